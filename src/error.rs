@@ -1,0 +1,200 @@
+//! The one error type: a kind for callers, and a message, a place and a hint for people.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::Serialize;
+use sqlparser::tokenizer::Span;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// The project, a query or its data is wrong.
+    Invalid,
+    /// A model, table, column, file or environment does not exist.
+    NotFound,
+    /// The state moved under a plan or a commit.
+    Conflict,
+    /// The disk failed or refused.
+    Unavailable,
+    /// A query needed more memory than the limit allows.
+    Exhausted,
+    /// Something that we stored cannot be read back.
+    Corrupt,
+    Bug,
+}
+
+/// Lines and columns count from 1, in characters.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Place {
+    pub file: Option<String>,
+    pub line: usize,
+    pub column: usize,
+    #[serde(skip)]
+    pub width: usize,
+    /// The text of the line, kept so that showing the error reads no file.
+    #[serde(skip)]
+    pub source: Option<String>,
+}
+
+/// One thing that is wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub place: Option<Place>,
+    pub hint: Option<String>,
+}
+
+/// One or more problems, so that a project's faults can be reported together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(Vec<Problem>);
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(vec![Problem { kind, message: message.into(), place: None, hint: None }])
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Conflict, message)
+    }
+
+    pub fn corrupt(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Corrupt, message)
+    }
+
+    pub fn bug(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Bug, message)
+    }
+
+    /// `action` completes "cannot ... PATH".
+    pub fn io(action: &str, path: &Path, cause: std::io::Error) -> Self {
+        let missing = cause.kind() == std::io::ErrorKind::NotFound;
+        let kind = if missing { ErrorKind::NotFound } else { ErrorKind::Unavailable };
+        Self::new(kind, format!("cannot {action} {}: {cause}", path.display()))
+    }
+
+    /// Fails with all of `errors` at once, if there are any.
+    pub fn all(errors: impl IntoIterator<Item = Error>) -> Result<()> {
+        let mut problems: Vec<Problem> = errors.into_iter().flat_map(|error| error.0).collect();
+        problems.dedup();
+        if problems.is_empty() { Ok(()) } else { Err(Self(problems)) }
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.first().map_or(ErrorKind::Bug, |problem| problem.kind)
+    }
+
+    pub fn problems(&self) -> &[Problem] {
+        &self.0
+    }
+
+    /// The problems of one kind, if any.
+    pub fn only(mut self, kind: ErrorKind) -> Option<Self> {
+        self.0.retain(|problem| problem.kind == kind);
+        (!self.0.is_empty()).then_some(self)
+    }
+
+    /// Adds a hint where there is none: the innermost one knows best.
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        let hint = hint.into();
+        self.each(|problem| _ = problem.hint.get_or_insert_with(|| hint.clone()))
+    }
+
+    /// Hints at the known name nearest to `wrong`, if one is near.
+    pub fn suggest<S: AsRef<str>>(self, wrong: &str, known: impl IntoIterator<Item = S>) -> Self {
+        match nearest(wrong, known) {
+            Some(name) => self.hint(format!("did you mean `{name}`?")),
+            None => self,
+        }
+    }
+
+    /// Says what was being done, as in "shop.orders: ...".
+    pub fn context(self, context: impl fmt::Display) -> Self {
+        self.each(|problem| problem.message = format!("{context}: {}", problem.message))
+    }
+
+    /// Places the problems that have no place yet. An empty span places nothing.
+    pub fn at(self, span: Span) -> Self {
+        if span.start.line == 0 {
+            return self;
+        }
+        let width = if span.end.line == span.start.line { span.end.column.saturating_sub(span.start.column) } else { 1 };
+        let place = Place {
+            line: span.start.line as usize,
+            column: span.start.column as usize,
+            width: width as usize,
+            ..Place::default()
+        };
+        self.each(|problem| _ = problem.place.get_or_insert_with(|| place.clone()))
+    }
+
+    pub fn at_line(self, line: usize) -> Self {
+        self.each(|problem| _ = problem.place.get_or_insert_with(|| Place { line, ..Place::default() }))
+    }
+
+    /// Names the file for the problems that have none yet. `text` is that file's content, or empty.
+    pub fn in_file(self, file: &str, text: &str) -> Self {
+        self.each(|problem| {
+            let place = problem.place.get_or_insert_with(Place::default);
+            if place.file.is_none() {
+                place.file = Some(file.to_owned());
+                place.source = place.line.checked_sub(1).and_then(|index| text.lines().nth(index)).map(str::to_owned);
+            }
+        })
+    }
+
+    fn each(mut self, change: impl FnMut(&mut Problem)) -> Self {
+        self.0.iter_mut().for_each(change);
+        self
+    }
+}
+
+/// The known name that a typing slip most likely stands for.
+pub fn nearest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+    let wrong = wrong.to_lowercase();
+    let tolerated = (wrong.chars().count() / 3).max(1);
+    let candidates = known.into_iter().filter_map(|name| {
+        let lower = name.as_ref().to_lowercase();
+        let distance = strsim::damerau_levenshtein(&wrong, &lower);
+        let overlaps = wrong.len().min(lower.len()) > 3 && (lower.contains(&wrong) || wrong.contains(&lower));
+        (distance <= tolerated || overlaps).then(|| (distance, name.as_ref().to_owned()))
+    });
+    candidates.min().map(|(_, name)| name)
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.file.as_deref().unwrap_or("query"))?;
+        [self.line, self.column].iter().take_while(|number| **number > 0).try_for_each(|number| write!(f, ":{number}"))
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        if let Some(place) = &self.place {
+            write!(f, " ({place})")?;
+        }
+        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<String> = self.0.iter().map(Problem::to_string).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,4 @@
+//! Builds, versions, refreshes and serves data products from SQL models, with no warehouse.
+
+mod error;
+mod sql;
