@@ -129,7 +129,8 @@ impl Error {
         if span.start.line == 0 {
             return self;
         }
-        let width = if span.end.line == span.start.line { span.end.column.saturating_sub(span.start.column) } else { 1 };
+        let width =
+            if span.end.line == span.start.line { span.end.column.saturating_sub(span.start.column) } else { 1 };
         let place = Place {
             line: span.start.line as usize,
             column: span.start.column as usize,

@@ -51,6 +51,7 @@ fn syntax_error(error: ParserError) -> Error {
         Some((text, Location::new(line.parse().ok()?, column.parse().ok()?)))
     });
     let (text, place) = placed.unwrap_or((&message, Location::empty()));
-    let text = text.replacen("Expected: ", "expected ", 1).replace("found: EOF", "found nothing").replace("found: ", "found ");
+    let text =
+        text.replacen("Expected: ", "expected ", 1).replace("found: EOF", "found nothing").replace("found: ", "found ");
     Error::invalid(format!("syntax error: {text}")).at(place.span_to(place))
 }

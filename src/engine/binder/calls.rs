@@ -1,0 +1,249 @@
+//! Function calls: taking one apart, and finding what implements it.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use arrow::array::new_null_array;
+use arrow::datatypes::DataType;
+use sqlparser::ast::{
+    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, NullTreatment,
+};
+
+use super::aggregates::{Aggregation, is_aggregate};
+use super::scope::{Env, Kind, Typed};
+use super::window::is_window_function;
+use super::{Planner, refuse, unsupported};
+use crate::engine::functions::types::type_name;
+use crate::engine::functions::{Overload, apply, overloads};
+use crate::error::{Error, Result};
+
+/// Each name's overloads, with the name of the kernel of each.
+static OVERLOADS: LazyLock<HashMap<&'static str, Vec<(String, &'static Overload)>>> = LazyLock::new(|| {
+    let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+    for overload in overloads() {
+        let params: Vec<String> = overload.params.iter().map(type_name).collect();
+        let dialect = overload.only.map(|dialect| format!("{dialect} ")).unwrap_or_default();
+        let kernel =
+            format!("{dialect}{}[{}]", overload.names.split(", ").next().unwrap_or_default(), params.join(","));
+        overload.names.split(", ").for_each(|name| by_name.entry(name).or_default().push((kernel.clone(), overload)));
+    }
+    by_name
+});
+
+/// A call's arguments and the clauses among them, not yet bound.
+#[derive(Default)]
+pub struct Arguments<'q> {
+    pub exprs: Vec<&'q ast::Expr>,
+    /// The name before `:=` or `=>` for each of `exprs`.
+    pub names: Vec<Option<String>>,
+    pub star: bool,
+    pub distinct: bool,
+    pub order_by: &'q [ast::OrderByExpr],
+    pub ignore_nulls: bool,
+}
+
+pub fn wrong_arguments(name: &str, args: &[Typed]) -> Error {
+    let types: Vec<String> = args.iter().map(|arg| type_name(&arg.ty)).collect();
+    match &types[..] {
+        [left, right] if !name.starts_with(char::is_alphabetic) => {
+            Error::invalid(format!("cannot apply {name} to {left} and {right}"))
+        }
+        _ => Error::invalid(format!("{name} cannot take ({})", types.join(", "))),
+    }
+}
+
+impl Planner<'_> {
+    /// `receiver` is what stands before the dot in a chained call.
+    pub(super) fn function(
+        &mut self,
+        function: &ast::Function,
+        mut receiver: Option<Typed>,
+        env: &Env,
+    ) -> Result<Typed> {
+        let parts: Vec<_> = function.name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
+        let Some((name, qualifier)) = parts.split_last() else { return Err(unsupported("this function name")) };
+        let name = name.value.to_lowercase();
+        if !matches!(qualifier, [schema] if ["pg_catalog", "main"].contains(&&*schema.value.to_lowercase()))
+            && !qualifier.is_empty()
+        {
+            let value = if self.is_postgres() { None } else { self.try_name(qualifier, env)? };
+            receiver = Some(value.ok_or_else(|| Error::invalid(format!("unknown function `{}`", function.name)))?);
+        }
+        refuse(&[(function.parameters != FunctionArguments::None, "a second list of arguments")])?;
+        if let FunctionArguments::Subquery(query) = &function.args {
+            refuse(&[(name != "array", "a subquery without its own parentheses")])?;
+            return self.list_subquery(query, env);
+        }
+        let arguments = self.arguments(function)?;
+        if is_aggregate(&name) || is_window_function(&name) {
+            let call = self.aggregation(function, &arguments, receiver, env)?;
+            return if is_window_function(&name)
+                || function.over.is_some() && call.order.is_empty() && matches!(&*name, "first" | "last")
+            {
+                self.window_function(&name, call)
+            } else {
+                self.aggregate_function(&name, call)
+            };
+        }
+        let aggregates = function.over.is_some() || function.filter.is_some() || !function.within_group.is_empty();
+        if aggregates
+            || arguments.star
+            || arguments.distinct
+            || arguments.ignore_nulls
+            || !arguments.order_by.is_empty()
+        {
+            return Err(Error::invalid(format!("`{name}` is not a known aggregate or window function")));
+        }
+        if let Some(value) = self.call_with_syntax(&name, receiver.as_ref(), &arguments, env)? {
+            return Ok(value);
+        }
+        if let Some(parameter) = arguments.names.iter().flatten().next() {
+            return Err(unsupported(format!("the named argument `{parameter}` of {name}")));
+        }
+        let args: Vec<Typed> = receiver.into_iter().chain(self.exprs(arguments.exprs, env)?).collect();
+        if let Some(now) = args.is_empty().then(|| self.clock(&name)).flatten() {
+            return Ok(now);
+        }
+        self.call(&name, args)
+    }
+
+    fn arguments<'q>(&self, function: &'q ast::Function) -> Result<Arguments<'q>> {
+        let mut arguments = Arguments {
+            ignore_nulls: function.null_treatment == Some(NullTreatment::IgnoreNulls),
+            ..Arguments::default()
+        };
+        let FunctionArguments::List(list) = &function.args else { return Ok(arguments) };
+        arguments.distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
+        for written in &list.args {
+            let (name, arg) = match written {
+                FunctionArg::Unnamed(arg) => (None, arg),
+                FunctionArg::Named { name, arg, .. }
+                | FunctionArg::ExprNamed { name: ast::Expr::Identifier(name), arg, .. } => {
+                    (Some(self.dialect.spell(name)), arg)
+                }
+                FunctionArg::ExprNamed { .. } => return Err(unsupported(format!("the argument `{written}`"))),
+            };
+            match arg {
+                FunctionArgExpr::Expr(expr) => {
+                    arguments.exprs.push(expr);
+                    arguments.names.push(name);
+                }
+                FunctionArgExpr::Wildcard if list.args.len() == 1 => arguments.star = true,
+                _ => return Err(unsupported(format!("the argument `{written}`"))),
+            }
+        }
+        for clause in &list.clauses {
+            match clause {
+                FunctionArgumentClause::OrderBy(keys) => arguments.order_by = keys,
+                FunctionArgumentClause::IgnoreOrRespectNulls(nulls) => {
+                    arguments.ignore_nulls = *nulls == NullTreatment::IgnoreNulls
+                }
+                other => return Err(unsupported(format!("`{other}` in a function call"))),
+            }
+        }
+        Ok(arguments)
+    }
+
+    fn aggregation(
+        &mut self,
+        function: &ast::Function,
+        arguments: &Arguments,
+        receiver: Option<Typed>,
+        env: &Env,
+    ) -> Result<Aggregation> {
+        refuse(&[(arguments.names.iter().any(Option::is_some), "a named argument of an aggregate")])?;
+        let env = &Env { totals: if function.over.is_some() { env.totals } else { &[] }, ..*env };
+        let within_group = !function.within_group.is_empty();
+        let call = Aggregation {
+            args: receiver.into_iter().chain(self.exprs(arguments.exprs.iter().copied(), env)?).collect(),
+            order: self.inner_order(if within_group { &function.within_group } else { arguments.order_by }, env)?,
+            filter: function.filter.as_ref().map(|filter| self.predicate(filter, env, "FILTER")).transpose()?,
+            over: function.over.as_ref().map(|window| self.window(window, env)).transpose()?,
+            distinct: arguments.distinct,
+            ignore_nulls: arguments.ignore_nulls,
+            within_group,
+        };
+        let inputs = || {
+            call.args.iter().chain(call.order.iter().map(|key| &key.value)).map(|value| &value.expr).chain(&call.filter)
+        };
+        let place = if call.over.is_some() { "a window function's arguments" } else { "an aggregate" };
+        inputs().try_for_each(|input| self.check_allowed(input, place, call.over.is_some(), false))?;
+        let only_outer = inputs().any(|input| input.contains_outer()) && !inputs().any(|input| input.any_column_refs());
+        refuse(&[(only_outer && call.over.is_none(), "an aggregate of only an outer query's columns")])?;
+        Ok(call)
+    }
+
+    /// A scalar function by its SQL name.
+    pub(super) fn call(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+        if self.is_unknown(&args) {
+            return Ok(self.unknown(args));
+        }
+        for family in [
+            Self::general_function,
+            Self::number_function,
+            Self::text_function,
+            Self::time_function,
+            Self::list_function,
+        ] {
+            if let Some(value) = family(self, name, &args)? {
+                return Ok(value);
+            }
+        }
+        let value = self.overloaded(name, args)?;
+        // PostgreSQL counts and measures in INTEGER.
+        if self.is_postgres() && value.ty == DataType::Int64 { self.cast(value, &DataType::Int32) } else { Ok(value) }
+    }
+
+    /// The overload that needs the least casting.
+    pub(super) fn overloaded(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+        if self.is_unknown(&args) {
+            return Ok(self.unknown(args));
+        }
+        let named = OVERLOADS.get(name).map_or(&[][..], Vec::as_slice);
+        let candidates = || named.iter().filter(|(_, overload)| overload.only.is_none_or(|only| only == self.dialect));
+        let cost = |overload: &Overload| -> Option<u32> {
+            (overload.params.len() == args.len())
+                .then(|| args.iter().zip(&overload.params).map(|(arg, to)| self.distance(arg, to)).sum())?
+        };
+        let best =
+            candidates().filter_map(|candidate| Some((cost(candidate.1)?, candidate))).min_by_key(|(cost, _)| *cost);
+        let Some((_, (kernel, overload))) = best else {
+            if candidates().next().is_none() {
+                return Err(self.unknown_function(name, &args));
+            }
+            let signature = |(_, overload): &(_, &Overload)| {
+                format!("({})", overload.params.iter().map(type_name).collect::<Vec<_>>().join(", "))
+            };
+            let hint = match name.starts_with(char::is_alphabetic) {
+                true => format!("it takes {}", candidates().map(signature).collect::<Vec<_>>().join(" or ")),
+                false if args.iter().any(|arg| arg.kind == Kind::Plain && arg.ty == DataType::Utf8View) => {
+                    "cast the text, or join texts with ||".to_owned()
+                }
+                false => "cast one of them".to_owned(),
+            };
+            return Err(wrong_arguments(name, &args).hint(hint));
+        };
+        let args = args
+            .into_iter()
+            .zip(&overload.params)
+            .map(|(arg, to)| Ok(self.cast(arg, to)?.expr))
+            .collect::<Result<_>>()?;
+        Ok(Typed::new(apply(kernel, args, overload.returns.clone(), overload.run), overload.returns.clone()))
+    }
+
+    fn unknown_function(&self, name: &str, args: &[Typed]) -> Error {
+        if !name.starts_with(char::is_alphabetic) {
+            return wrong_arguments(name, args);
+        }
+        Error::invalid(format!("the function `{name}` is unknown or not supported in the {} dialect", self.dialect))
+    }
+
+    /// A NULL of no type. It keeps `args`, which may hold aggregates and columns that the query depends on.
+    pub(super) fn unknown(&self, args: Vec<Typed>) -> Typed {
+        let args = args.into_iter().map(|arg| arg.expr).collect();
+        Typed::new(
+            apply("typed_null", args, DataType::Null, |call| Ok(new_null_array(call.returns, call.rows))),
+            DataType::Null,
+        )
+    }
+}

@@ -1,0 +1,121 @@
+//! Comparisons. A literal takes the column's type wherever that changes no answer, so that Parquet statistics apply.
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
+
+use super::Planner;
+use super::coerce::Meeting;
+use super::list_functions::row_fields;
+use super::nodes::case;
+use super::scope::{Kind, Typed};
+use crate::engine::functions::Caster;
+use crate::engine::functions::dates::interval_length;
+use crate::engine::functions::nested::compare_nested;
+use crate::engine::functions::types::{HUGEINT, INTERVAL, decimal_shape, type_name};
+use crate::error::{Error, Result};
+
+/// A value whose order in Arrow is the order of `value` in SQL.
+pub fn sortable(value: Typed) -> Typed {
+    if value.ty == INTERVAL { Typed::new(interval_length(value.expr), HUGEINT) } else { value }
+}
+
+impl Planner<'_> {
+    pub(super) fn compare(&self, left: Typed, op: Operator, right: Typed) -> Result<Expr> {
+        if let (Some(left), Some(right)) = (row_fields(&left), row_fields(&right))
+            && self.is_postgres()
+        {
+            return self.compare_rows(left, op, right);
+        }
+        if let (Some(_), None, Some(swapped)) = (left.expr.as_literal(), right.expr.as_literal(), op.swap()) {
+            return self.compare(right, swapped, left);
+        }
+        let orders = matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
+        let (ty, right) = self.comparable(&left, right, if orders { Meeting::Ordering } else { Meeting::Equality })?;
+        if let Some(narrow) = self.narrowed(&right, &left.ty, &ty) {
+            return Ok(binary_expr(sortable(left).expr, op, sortable(narrow).expr));
+        }
+        if orders
+            && left.ty == DataType::Date32
+            && matches!(ty, DataType::Timestamp(..))
+            && right.expr.as_literal().is_some()
+        {
+            // The literal is past midnight, so a date is either at or before its day, or after.
+            let op = if matches!(op, Operator::Lt | Operator::LtEq) { Operator::LtEq } else { Operator::Gt };
+            return Ok(binary_expr(left.expr, op, self.cast(right, &DataType::Date32)?.expr));
+        }
+        let ty = if ty.is_null() { DataType::Int32 } else { ty };
+        let (left, right) = (sortable(self.cast(left, &ty)?).expr, sortable(self.cast(right, &ty)?).expr);
+        Ok(if ty.is_nested() && op != Operator::Eq {
+            compare_nested(left, op, right)
+        } else {
+            binary_expr(left, op, right)
+        })
+    }
+
+    /// The type in which two values compare, and `right` with its type settled if it was a quoted literal.
+    fn comparable(&self, left: &Typed, mut right: Typed, meeting: Meeting) -> Result<(DataType, Typed)> {
+        if right.kind == Kind::Untyped && self.is_postgres() {
+            right = match left.ty {
+                DataType::Decimal128(..) => self.numeric(right)?,
+                _ if left.kind == Kind::Jsonb => self.cast_to_json(right, true, true)?,
+                _ => right,
+            };
+        }
+        let ty = self.common_type(&[left, &right], meeting, "a comparison").map_err(|_| {
+            Error::invalid(format!("cannot compare {} with {}", type_name(&left.ty), type_name(&right.ty)))
+                .hint("cast one of them")
+        })?;
+        Ok((ty, right))
+    }
+
+    /// The literal `value` as a `narrow`, if it is one and comparing there is the same as comparing in `common`.
+    fn narrowed(&self, value: &Typed, narrow: &DataType, common: &DataType) -> Option<Typed> {
+        let is_moment = |ty: &DataType| matches!(ty, DataType::Date32 | DataType::Timestamp(..));
+        let exact = [narrow, common, &value.ty].iter().all(|ty| decimal_shape(ty).is_some());
+        let literal =
+            value.expr.as_literal().filter(|_| exact || [narrow, common, &value.ty].into_iter().all(is_moment))?;
+        let (caster, written) = (Caster { dialect: self.dialect, strict: true }, literal.to_array().ok()?);
+        let narrowed = caster.array(&written, narrow).ok()?;
+        let same = *caster.array(&narrowed, &value.ty).ok()? == *written;
+        ScalarValue::try_from_array(&narrowed, 0).ok().filter(|_| same).map(Typed::literal)
+    }
+
+    /// Rows compare field by field, and a NULL that is reached makes the answer NULL.
+    pub(super) fn compare_rows(&self, left: Vec<Typed>, op: Operator, right: Vec<Typed>) -> Result<Expr> {
+        if left.len() != right.len() {
+            return Err(Error::invalid(format!("cannot compare rows of {} and {} values", left.len(), right.len())));
+        }
+        let mut rest: Option<Expr> = None;
+        for (left, right) in left.into_iter().zip(right).rev() {
+            let here = self.compare(left.clone(), op, right.clone())?;
+            rest = Some(match (rest, op) {
+                (None, _) => here,
+                (Some(rest), Operator::Eq | Operator::IsNotDistinctFrom) => here.and(rest),
+                (Some(rest), Operator::NotEq | Operator::IsDistinctFrom) => here.or(rest),
+                (Some(rest), _) => case([(self.compare(left, Operator::Eq, right)?, rest)], Some(here)),
+            });
+        }
+        rest.ok_or_else(|| Error::invalid("cannot compare empty rows"))
+    }
+
+    pub(super) fn in_list(&self, value: Typed, list: Vec<Typed>) -> Result<Expr> {
+        if value.ty.is_nested() || value.ty == INTERVAL || value.ty.is_null() {
+            let tests = list.into_iter().map(|item| self.compare(value.clone(), Operator::Eq, item));
+            return Ok(tests
+                .collect::<Result<Vec<_>>>()?
+                .into_iter()
+                .reduce(Expr::or)
+                .unwrap_or(Typed::literal(false).expr));
+        }
+        let all: Vec<&Typed> = std::iter::once(&value).chain(&list).collect();
+        let ty = self.common_type(&all, Meeting::Equality, "IN")?;
+        let narrowed: Option<Vec<_>> =
+            list.iter().map(|item| Some(self.narrowed(item, &value.ty, &ty)?.expr)).collect();
+        if let Some(narrowed) = narrowed {
+            return Ok(value.expr.in_list(narrowed, false));
+        }
+        let list = list.into_iter().map(|item| Ok(self.cast(item, &ty)?.expr)).collect::<Result<_>>()?;
+        Ok(self.cast(value, &ty)?.expr.in_list(list, false))
+    }
+}

@@ -1,0 +1,169 @@
+//! From a syntax tree to a typed logical plan with the values, types and names of the query's dialect.
+//!
+//! DuckDB and PostgreSQL queries are bound here, and every cast is explicit, so the plan's schema is right without
+//! DataFusion's analyzer. What is not implemented is an error with a place. DataFusion's own dialect is in `native`.
+
+mod aggregates;
+mod arithmetic;
+mod calls;
+mod coerce;
+mod compare;
+mod data_types;
+mod decorrelate;
+mod expr;
+mod from;
+mod grouping;
+mod join;
+mod list_functions;
+mod literal;
+mod naming;
+mod native;
+mod nodes;
+mod operators;
+mod order;
+mod query;
+mod scalars;
+mod scope;
+mod select;
+mod set_operations;
+mod star;
+mod subquery;
+mod table_functions;
+mod time_functions;
+mod window;
+
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Display;
+
+use arrow::datatypes::DataType;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use sqlparser::ast;
+
+use self::scope::Relation;
+use super::functions::types::TEXT;
+use crate::error::{Error, Result};
+use crate::sql::Dialect;
+
+/// What a query can read.
+pub trait Tables {
+    /// A name that is no CTE in scope, with its parts as `Dialect::spell` gives them. The plan's field names are the
+    /// columns' names, and are unique.
+    fn table(&self, name: &[String]) -> Result<LogicalPlan>;
+
+    /// A `read_*` function or `parquet_scan`, by its lower-case name, which is empty for `FROM 'file.csv'`.
+    fn file(&self, function: &str, arguments: &[ast::FunctionArg]) -> Result<LogicalPlan>;
+}
+
+pub struct Binder<'a> {
+    pub dialect: Dialect,
+    pub tables: &'a dyn Tables,
+    pub state: &'a SessionState,
+    pub now: jiff::Timestamp,
+}
+
+pub struct Bound {
+    /// Its field names are unique, and mean nothing.
+    pub plan: LogicalPlan,
+    /// What the user sees for each column. A name may repeat.
+    pub names: Vec<String>,
+    /// Whether the plan holds a literal made from `Binder::now`.
+    pub reads_clock: bool,
+}
+
+impl Binder<'_> {
+    pub fn query(&self, query: &ast::Query) -> Result<Bound> {
+        if self.dialect == Dialect::DataFusion {
+            return native::query(self, query);
+        }
+        let mut planner = Planner::new(self);
+        let relation = planner.query(query, None).and_then(|relation| planner.with_storable_types(relation));
+        // A later failure may be no more than an echo of a wrong name.
+        Error::all(planner.wrong_names)?;
+        let relation = relation?;
+        let names = relation.columns.into_iter().map(|column| column.name).collect();
+        Ok(Bound { plan: relation.plan, names, reads_clock: planner.reads_clock })
+    }
+
+    pub fn data_type(&self, ty: &ast::DataType) -> Result<DataType> {
+        data_types::resolve(ty, self.dialect)
+    }
+}
+
+/// Adapts a session to the plans made here.
+pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let options = builder.config().get_or_insert_default().options_mut();
+    // The logical and the physical plan may disagree on whether a CASE can be NULL, which harms nothing.
+    options.execution.skip_physical_aggregate_schema_check = true;
+    builder
+}
+
+/// The state of binding one statement.
+struct Planner<'a> {
+    binder: &'a Binder<'a>,
+    dialect: Dialect,
+    /// Innermost last.
+    ctes: Vec<query::Cte>,
+    names_given: usize,
+    /// Unknown names, each of which was bound as NULL so that the rest can be checked.
+    wrong_names: Vec<Error>,
+    /// Whether a NULL-typed column may stand for one whose type is not known.
+    has_unknown_types: bool,
+    outer_references: usize,
+    reads_clock: bool,
+}
+
+impl<'a> Planner<'a> {
+    fn new(binder: &'a Binder<'a>) -> Self {
+        Self {
+            binder,
+            dialect: binder.dialect,
+            ctes: Vec::new(),
+            names_given: 0,
+            wrong_names: Vec::new(),
+            has_unknown_types: false,
+            outer_references: 0,
+            reads_clock: false,
+        }
+    }
+
+    fn is_postgres(&self) -> bool {
+        self.dialect == Dialect::Postgres
+    }
+
+    /// A name that nothing else in the statement's plan has, so that the plan needs no scopes.
+    fn fresh_name(&mut self, stem: &str) -> String {
+        self.names_given += 1;
+        format!("{}#{}", stem.chars().take(32).collect::<String>(), self.names_given)
+    }
+
+    fn recover(&mut self, error: Error) {
+        self.has_unknown_types = true;
+        if !self.wrong_names.contains(&error) {
+            self.wrong_names.push(error);
+        }
+    }
+
+    /// Gives a column of bare NULLs the type that the dialect gives it.
+    fn with_storable_types(&mut self, relation: Relation) -> Result<Relation> {
+        if self.has_unknown_types || !relation.columns.iter().any(|column| column.value.ty.is_null()) {
+            return Ok(relation);
+        }
+        let (mut columns, ty) = (relation.columns, if self.is_postgres() { TEXT } else { DataType::Int32 });
+        for column in columns.iter_mut().filter(|column| column.value.ty.is_null()) {
+            column.value = self.cast(column.value.clone(), &ty)?;
+        }
+        self.output(relation.plan, columns)
+    }
+}
+
+fn unsupported(what: impl Display) -> Error {
+    Error::invalid(format!("{what} is not supported"))
+}
+
+/// Fails on the first of these clauses that is present.
+fn refuse(clauses: &[(bool, &str)]) -> Result<()> {
+    clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, clause)| Err(unsupported(clause)))
+}

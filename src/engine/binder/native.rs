@@ -1,0 +1,258 @@
+//! The `datafusion` dialect: DataFusion's own planner, with our tables and clock, and arithmetic that cannot wrap.
+
+use std::cell::{Cell, RefCell};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, DataFusionError, Result as DfResult, TableReference, plan_datafusion_err};
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::{ViewTable, provider_as_source};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, ExprSchemable, HigherOrderUDF, LogicalPlan, Operator, ScalarUDF, TableSource,
+    WindowFunctionDefinition, WindowUDF,
+};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::optimizer::{AnalyzerRule, simplify_expressions::ExprSimplifier};
+use datafusion::sql::planner::{ParserOptions, SqlToRel};
+use sqlparser::ast::{self, Spanned, TableFactor, VisitMut, VisitorMut};
+use sqlparser::tokenizer::{Location, Span};
+
+use super::from::{quoted_path, reads_files};
+use super::{Binder, Bound, Planner};
+use crate::engine::functions::arithmetic::{Arithmetic, negate};
+use crate::engine::functions::sum::checked_sum;
+use crate::engine::functions::types::{TIME, TIMESTAMP, timestamptz};
+use crate::error::{Error, Result};
+use crate::sql::Dialect;
+
+/// The schema under which the files of a query are planned as tables, by their number.
+const FILES: &str = "file read by the query";
+
+pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
+    let mut query = query.clone();
+    let mut context = Context { binder, files: Vec::new(), table_error: RefCell::new(None) };
+    if let ControlFlow::Break(error) = query.visit(&mut context) {
+        return Err(error);
+    }
+    let start = super::query::first_token(&query.body);
+    let options = ParserOptions::from(&context.options().sql_parser).with_collect_spans(true);
+    let planned =
+        SqlToRel::new_with_options(&context, options).sql_statement_to_plan(ast::Statement::Query(Box::new(query)));
+    let placed = |error: DataFusionError| {
+        let span = error.diagnostic().and_then(|diagnostic| diagnostic.span).map_or(start, |span| {
+            Span::new(Location::new(span.start.line, span.start.column), Location::new(span.end.line, span.end.column))
+        });
+        context.table_error.take().unwrap_or_else(|| error.into()).at(span)
+    };
+    let plan = planned.map_err(placed)?;
+    let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+    let reads_clock = Cell::new(false);
+    let plan = TypeCoercion::new()
+        .analyze(plan, context.options())
+        .and_then(|plan| harden(plan, binder, &reads_clock))
+        .map_err(placed)?;
+
+    let mut planner = Planner::new(binder);
+    let columns = super::nodes::all_columns(&plan).into_iter().zip(plan.schema().fields()).map(|(column, field)| {
+        let ty = crate::engine::functions::types::canonical(field.data_type());
+        crate::engine::functions::cast(column, field.data_type(), &ty, Dialect::DataFusion)
+            .alias(planner.fresh_name(field.name()))
+    });
+    let columns = columns.collect();
+    Ok(Bound { plan: super::nodes::project(plan, columns)?, names, reads_clock: reads_clock.get() })
+}
+
+/// Swaps in the supplied clock, and our kernels for those that wrap on overflow.
+fn harden(plan: LogicalPlan, binder: &Binder, reads_clock: &Cell<bool>) -> DfResult<LogicalPlan> {
+    let hardened = plan.transform_up_with_subqueries(|node| {
+        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+        let node = node.map_expressions(|expr| {
+            let name = names.save(&expr);
+            let hardened =
+                expr.transform_up(|expr| harden_expr(expr, &schema, binder, reads_clock).map(Transformed::yes))?;
+            Ok(hardened.update_data(|expr| name.restore(expr)))
+        })?;
+        node.map_data(LogicalPlan::recompute_schema)
+    });
+    Ok(hardened?.data)
+}
+
+fn harden_expr(expr: Expr, schema: &DFSchema, binder: &Binder, reads_clock: &Cell<bool>) -> DfResult<Expr> {
+    let candidate = matches!(
+        expr,
+        Expr::BinaryExpr(_)
+            | Expr::Negative(_)
+            | Expr::ScalarFunction(_)
+            | Expr::AggregateFunction(_)
+            | Expr::WindowFunction(_)
+    );
+    let Some(ty) = candidate.then(|| expr.get_type(schema).ok()).flatten() else { return Ok(expr) };
+    let exact = ty.is_integer() || matches!(ty, DataType::Decimal128(_, 0..));
+    Ok(match expr {
+        Expr::BinaryExpr(sum) if exact && sum.left.get_type(schema)?.is_numeric() => match sum.op {
+            Operator::Plus => Arithmetic::Add.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
+            Operator::Minus => Arithmetic::Subtract.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
+            Operator::Multiply => Arithmetic::Multiply.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
+            _ => Expr::BinaryExpr(sum),
+        },
+        Expr::Negative(value) if exact => negate(*value, ty, false),
+        Expr::AggregateFunction(mut call) if exact && call.func.name() == "sum" => {
+            call.func = checked_sum(ty);
+            Expr::AggregateFunction(call)
+        }
+        Expr::WindowFunction(mut call) if exact && call.fun.name() == "sum" => {
+            call.fun = WindowFunctionDefinition::AggregateUDF(checked_sum(ty));
+            Expr::WindowFunction(call)
+        }
+        Expr::ScalarFunction(call) if call.args.is_empty() => match Planner::new(binder).clock(call.name()) {
+            Some(now) => {
+                reads_clock.set(true);
+                Expr::Literal(
+                    now.expr
+                        .as_literal()
+                        .ok_or_else(|| plan_datafusion_err!("the clock is no literal"))?
+                        .cast_to(&ty)?,
+                    None,
+                )
+            }
+            None => Expr::ScalarFunction(call),
+        },
+        other => other,
+    })
+}
+
+struct Context<'a> {
+    binder: &'a Binder<'a>,
+    files: Vec<LogicalPlan>,
+    /// Why a table could not be read. DataFusion's own error would lose the kind and the hint.
+    table_error: RefCell<Option<Error>>,
+}
+
+impl VisitorMut for Context<'_> {
+    type Break = Error;
+
+    /// DataFusion's table functions take no named arguments, so files are read first and given table names.
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        let TableFactor::Table { name, args, .. } = factor else { return ControlFlow::Continue(()) };
+        let function = name.to_string().to_lowercase();
+        let file = match (quoted_path(name), &args) {
+            (Some(path), None) => self.binder.tables.file("", &[path]),
+            (_, Some(args)) if reads_files(&function) => self.binder.tables.file(&function, &args.args),
+            _ => return ControlFlow::Continue(()),
+        };
+        match file {
+            Ok(plan) => self.files.push(plan),
+            Err(error) => return ControlFlow::Break(error.at(name.span())),
+        }
+        *name = [FILES.to_owned(), self.files.len().to_string()]
+            .map(|part| ast::Ident::with_quote('"', part))
+            .to_vec()
+            .into();
+        *args = None;
+        ControlFlow::Continue(())
+    }
+}
+
+impl ContextProvider for Context<'_> {
+    fn get_table_source(&self, name: TableReference) -> DfResult<Arc<dyn TableSource>> {
+        let number = name.table().parse::<usize>().ok().filter(|_| name.schema() == Some(FILES));
+        let plan = match number.and_then(|number| self.files.get(number.checked_sub(1)?)) {
+            Some(file) => file.clone(),
+            None => self.binder.tables.table(&name.to_vec()).map_err(|error| {
+                self.table_error.replace(Some(error));
+                plan_datafusion_err!("table '{name}' not found")
+            })?,
+        };
+        Ok(provider_as_source(Arc::new(ViewTable::new(plan, None))))
+    }
+
+    fn get_table_function_source(&self, name: &str, args: Vec<Expr>) -> DfResult<Arc<dyn TableSource>> {
+        let state = self.binder.state;
+        let function =
+            state.table_functions().get(name).ok_or_else(|| plan_datafusion_err!("unknown table function `{name}`"))?;
+        let simplifier = ExprSimplifier::new(SimplifyContext::default());
+        let args = args
+            .into_iter()
+            .map(|arg| simplifier.simplify(simplifier.coerce(arg, &DFSchema::empty())?))
+            .collect::<DfResult<Vec<_>>>()?;
+        let provider =
+            function.create_table_provider_with_args(datafusion::catalog::TableFunctionArgs::new(&args, state))?;
+        Ok(provider_as_source(provider))
+    }
+
+    fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> DfResult<Arc<dyn TableSource>> {
+        Ok(provider_as_source(Arc::new(CteWorkTable::new(name, schema))))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        self.binder.state.expr_planners()
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(Microseconds))
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        self.binder.state.scalar_functions().get(name).cloned()
+    }
+
+    fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
+        self.binder.state.higher_order_functions().get(name).cloned()
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        self.binder.state.aggregate_functions().get(name).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        self.binder.state.window_functions().get(name).cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        self.binder.state.config_options()
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        self.binder.state.scalar_functions().keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        self.binder.state.higher_order_functions().keys().cloned().collect()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        self.binder.state.aggregate_functions().keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        self.binder.state.window_functions().keys().cloned().collect()
+    }
+}
+
+/// Times in microseconds, where DataFusion's nanoseconds end in the year 2262.
+#[derive(Debug)]
+struct Microseconds;
+
+impl TypePlanner for Microseconds {
+    fn plan_type_field(&self, ty: &ast::DataType) -> DfResult<Option<FieldRef>> {
+        use ast::TimezoneInfo::{Tz, WithTimeZone};
+        let ty = match ty {
+            ast::DataType::Timestamp(None, Tz | WithTimeZone) => timestamptz(),
+            ast::DataType::Timestamp(None, _) | ast::DataType::Datetime(None) => TIMESTAMP,
+            ast::DataType::Time(None, ast::TimezoneInfo::None) => TIME,
+            _ => return Ok(None),
+        };
+        Ok(Some(Arc::new(arrow::datatypes::Field::new("", ty, true))))
+    }
+}

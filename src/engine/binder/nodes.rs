@@ -1,0 +1,161 @@
+//! Plan nodes, built without the name resolution of DataFusion's builder: our names are unique already.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, NullEquality, ScalarValue};
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{
+    Case, Distinct, Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, Projection, SortExpr, SubqueryAlias,
+    Window, WindowUDF,
+};
+
+use super::Planner;
+use super::scope::{Named, Relation, Typed, column};
+use crate::error::{Error, Result};
+
+pub fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(input))?))
+}
+
+pub fn all_columns(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::Column).collect()
+}
+
+/// Adds columns.
+pub fn extend(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    let exprs = all_columns(&input).into_iter().chain(exprs).collect();
+    project(input, exprs)
+}
+
+pub fn filter(input: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    Ok(match conditions.into_iter().reduce(Expr::and) {
+        Some(predicate) => LogicalPlan::Filter(Filter::try_new(predicate, Arc::new(input))?),
+        None => input,
+    })
+}
+
+pub fn distinct(input: LogicalPlan) -> LogicalPlan {
+    LogicalPlan::Distinct(Distinct::All(Arc::new(input)))
+}
+
+pub fn join(
+    left: LogicalPlan,
+    right: LogicalPlan,
+    kind: JoinType,
+    on: impl IntoIterator<Item = Expr>,
+) -> Result<LogicalPlan> {
+    let always = (kind != JoinType::Inner).then(|| Typed::literal(true).expr);
+    let (left, right, on) = (Arc::new(left), Arc::new(right), on.into_iter().reduce(Expr::and).or(always));
+    let join =
+        Join::try_new(left, right, Vec::new(), on, kind, JoinConstraint::On, NullEquality::NullEqualsNothing, false);
+    Ok(LogicalPlan::Join(join?))
+}
+
+pub fn case(branches: impl IntoIterator<Item = (Expr, Expr)>, otherwise: Option<Expr>) -> Expr {
+    let branches = branches.into_iter().map(|(when, then)| (Box::new(when), Box::new(then)));
+    Expr::Case(Case::new(None, branches.collect(), otherwise.map(Box::new)))
+}
+
+pub fn contains(expr: &Expr, wanted: impl Fn(&Expr) -> bool) -> bool {
+    expr.exists(|expr| Ok(wanted(expr))).unwrap_or(false)
+}
+
+pub fn has_aggregate(expr: &Expr) -> bool {
+    contains(expr, |expr| matches!(expr, Expr::AggregateFunction(_)))
+}
+
+pub fn has_window(expr: &Expr) -> bool {
+    contains(expr, |expr| matches!(expr, Expr::WindowFunction(_)))
+}
+
+/// Replaces the outermost parts of `expr` for which `replacement` gives something.
+pub fn replace(expr: &mut Expr, mut replacement: impl FnMut(&Expr) -> Result<Option<Expr>>) -> Result<()> {
+    let mut failure = None;
+    let rewritten = std::mem::take(expr).transform_down(|expr| {
+        Ok(match replacement(&expr) {
+            Ok(Some(new)) => Transformed::new(new, true, TreeNodeRecursion::Jump),
+            Ok(None) => Transformed::no(expr),
+            Err(error) => {
+                failure = Some(error);
+                Transformed::new(expr, false, TreeNodeRecursion::Stop)
+            }
+        })
+    });
+    *expr = rewritten?.data;
+    failure.map_or(Ok(()), Err)
+}
+
+impl Planner<'_> {
+    /// A relation of exactly these columns.
+    pub(super) fn output(&mut self, input: LogicalPlan, mut columns: Vec<Named>) -> Result<Relation> {
+        let input = self.lift_subqueries(input, columns.iter_mut().map(|column| &mut column.value.expr), true)?;
+        let mut exprs = Vec::with_capacity(columns.len());
+        for named in &mut columns {
+            let name = self.fresh_name(&named.name);
+            let held = named.value.like(column(&name));
+            exprs.push(std::mem::replace(&mut named.value, held).expr.alias(name));
+        }
+        Ok(Relation::new(project(input, exprs)?, columns))
+    }
+
+    /// The same rows under column names that nothing else has, so that a query can be read twice.
+    pub(super) fn requalify(&mut self, relation: Relation, stem: &str) -> Result<Relation> {
+        let qualifier = datafusion::common::TableReference::bare(self.fresh_name(stem));
+        let plan = LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(Arc::new(relation.plan), qualifier)?);
+        let mut columns = relation.columns;
+        for (named, field) in columns.iter_mut().zip(all_columns(&plan)) {
+            named.value = named.value.like(field);
+        }
+        Ok(Relation { plan, columns, open: relation.open })
+    }
+
+    /// Adds a ranking function's UInt64 column.
+    pub(super) fn ranked(
+        &mut self,
+        input: LogicalPlan,
+        function: Arc<WindowUDF>,
+        partition_by: Vec<Expr>,
+        order_by: Vec<SortExpr>,
+    ) -> Result<(LogicalPlan, Expr)> {
+        let (mut call, name) = (WindowFunction::new(function, Vec::new()), self.fresh_name("position"));
+        (call.params.partition_by, call.params.order_by) = (partition_by, order_by);
+        let window = Window::try_new(vec![Expr::from(call).alias(&name)], Arc::new(input))?;
+        Ok((LogicalPlan::Window(window), column(&name)))
+    }
+
+    /// The value of an expression that reads no column.
+    pub(super) fn constant(&self, value: &Typed, what: &str) -> Result<ScalarValue> {
+        if let Some(literal) = value.expr.as_literal() {
+            return Ok(literal.clone());
+        }
+        let varies = |expr: &Expr| {
+            matches!(
+                expr,
+                Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)
+            ) || super::subquery::subquery_of(expr).is_some()
+        };
+        if contains(&value.expr, varies) {
+            return Err(Error::invalid(format!("{what} must be a constant")));
+        }
+        let schema = DFSchema::empty();
+        let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(1));
+        let row = arrow::array::RecordBatch::try_new_with_options(schema.inner().clone(), Vec::new(), &options);
+        let evaluate = || {
+            let result = self.binder.state.create_physical_expr(value.expr.clone(), &schema)?.evaluate(&row?)?;
+            ScalarValue::try_from_array(&result.into_array(1)?, 0)
+        };
+        Ok(evaluate()?)
+    }
+
+    /// `None` for NULL.
+    pub(super) fn constant_integer(&self, value: Typed, what: &str) -> Result<Option<i64>> {
+        let value = self.cast(value, &arrow::datatypes::DataType::Int64)?;
+        Ok(self.constant(&value, what)?.try_into().ok())
+    }
+
+    pub(super) fn constant_text(&self, value: &Typed, what: &str) -> Result<String> {
+        let text = self.constant(value, what)?.try_as_str().flatten().map(str::to_owned);
+        text.ok_or_else(|| Error::invalid(format!("{what} must be text")))
+    }
+}

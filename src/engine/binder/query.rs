@@ -1,0 +1,204 @@
+//! A whole query: its CTEs, its body, and the ORDER BY and LIMIT that follow.
+
+use std::sync::Arc;
+
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, RecursiveQuery, Union, Values};
+use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier, Spanned};
+
+use super::coerce::Meeting;
+use super::nodes::{all_columns, project};
+use super::order::Ending;
+use super::scope::{Env, Named, Relation, Typed};
+use super::{Planner, refuse, unsupported};
+use crate::error::{Error, Result};
+
+pub struct Cte {
+    pub name: String,
+    pub relation: Relation,
+    pub reads: usize,
+}
+
+impl Planner<'_> {
+    #[recursive::recursive]
+    pub(super) fn query(&mut self, query: &ast::Query, outer: Option<&Env>) -> Result<Relation> {
+        let depth = self.ctes.len();
+        let result = self.query_with_ctes(query, outer);
+        self.ctes.truncate(depth);
+        result.map_err(|error| error.at(first_token(&query.body)))
+    }
+
+    fn query_with_ctes(&mut self, query: &ast::Query, outer: Option<&Env>) -> Result<Relation> {
+        refuse(&[
+            (!query.locks.is_empty() || query.for_clause.is_some(), "a FOR clause"),
+            (query.settings.is_some() || query.format_clause.is_some(), "SETTINGS or FORMAT"),
+            (!query.pipe_operators.is_empty(), "the pipe operator"),
+        ])?;
+        let depth = self.ctes.len();
+        for (with, cte) in query.with.iter().flat_map(|with| with.cte_tables.iter().map(move |cte| (with, cte))) {
+            let name = self.dialect.spell(&cte.alias.name);
+            if self.ctes[depth..].iter().any(|other| self.dialect.same_name(&other.name, &name)) {
+                return Err(Error::invalid(format!("the CTE `{name}` is defined twice")).at(cte.alias.name.span));
+            }
+            let recursive = if with.recursive { self.recursive_cte(&name, cte, outer)? } else { None };
+            let relation = match recursive {
+                Some(relation) => relation,
+                None => {
+                    let relation = self.query(&cte.query, outer)?;
+                    self.rename_columns(relation, &cte.alias)?
+                }
+            };
+            self.ctes.push(Cte { name, relation, reads: 0 });
+        }
+        let ending = self.ending(query)?;
+        match &*query.body {
+            SetExpr::Select(select) => self.select(select, &ending, outer),
+            body => {
+                let relation = self.body(body, outer)?;
+                self.order_result(relation, &ending, outer)
+            }
+        }
+    }
+
+    #[recursive::recursive]
+    pub(super) fn body(&mut self, body: &SetExpr, outer: Option<&Env>) -> Result<Relation> {
+        match body {
+            SetExpr::Select(select) => self.select(select, &Ending::default(), outer),
+            SetExpr::Query(query) => self.query(query, outer),
+            SetExpr::Values(values) => self.values(values, outer),
+            SetExpr::SetOperation { left, op, set_quantifier, right } => {
+                self.set_operation(left, *op, *set_quantifier, right, outer)
+            }
+            _ => Err(unsupported("a statement other than SELECT inside a query")),
+        }
+        .map_err(|error| error.at(first_token(body)))
+    }
+
+    /// `None` if the CTE does not read itself.
+    fn recursive_cte(&mut self, name: &str, cte: &ast::Cte, outer: Option<&Env>) -> Result<Option<Relation>> {
+        let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*cte.query.body else {
+            return Ok(None);
+        };
+        let first = self.body(left, outer)?;
+        let first = self.with_storable_types(first)?;
+        let first = self.rename_columns(first, &cte.alias)?;
+        let table = self.fresh_name(name);
+        let fields = first.plan.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let work = CteWorkTable::new(&table, Arc::new(arrow::datatypes::Schema::new(fields.collect::<Vec<_>>())));
+        let scan = LogicalPlanBuilder::scan(
+            datafusion::common::TableReference::bare(table.as_str()),
+            provider_as_source(Arc::new(work)),
+            None,
+        )?;
+        self.ctes.push(Cte {
+            name: name.to_owned(),
+            relation: Relation::new(scan.build()?, first.columns.clone()),
+            reads: 0,
+        });
+        let next = self.body(right, outer);
+        let reads = self.ctes.pop().map_or(0, |cte| cte.reads);
+        let mut next = next?;
+        if reads == 0 {
+            return Ok(None);
+        }
+        let query = &cte.query;
+        refuse(&[
+            (reads > 1, "a recursive CTE that reads itself twice"),
+            (
+                query.order_by.is_some() || query.limit_clause.is_some() || query.with.is_some(),
+                "WITH, ORDER BY or LIMIT in a recursive CTE",
+            ),
+        ])?;
+        super::set_operations::check_width(&first, &next, "UNION")?;
+        let mut exprs = Vec::new();
+        for ((column, start), field) in next.columns.drain(..).zip(&first.columns).zip(first.plan.schema().fields()) {
+            exprs.push(self.cast(column.value, &start.value.ty)?.expr.alias(field.name()));
+        }
+        let distinct = *set_quantifier != SetQuantifier::All;
+        let recursion =
+            RecursiveQuery::try_new(table, Arc::new(first.plan), Arc::new(project(next.plan, exprs)?), distinct)?;
+        Ok(Some(Relation::new(LogicalPlan::RecursiveQuery(recursion), first.columns)))
+    }
+
+    /// Applies the column list of an alias.
+    pub(super) fn rename_columns(&self, mut relation: Relation, alias: &ast::TableAlias) -> Result<Relation> {
+        let (given, present) = (alias.columns.len(), relation.columns.len());
+        if given > present && !relation.open {
+            let message = format!("`{}` has {present} columns, but {given} names are given", alias.name.value);
+            return Err(Error::invalid(message).at(alias.name.span));
+        }
+        refuse(&[(alias.columns.iter().any(|column| column.data_type.is_some()), "a type in a list of column names")])?;
+        for (column, name) in relation.columns.iter_mut().zip(&alias.columns) {
+            column.name = self.dialect.spell(&name.name);
+        }
+        Ok(relation)
+    }
+
+    fn values(&mut self, values: &ast::Values, outer: Option<&Env>) -> Result<Relation> {
+        let nothing = Relation::one_row()?;
+        let width = values.rows.first().map_or(0, |row| row.content.len());
+        let mut cells: Vec<Vec<Typed>> = vec![Vec::new(); width];
+        for row in &values.rows {
+            if row.content.len() != width {
+                return Err(Error::invalid("the rows of VALUES differ in length").at(row.opening_token.0.span));
+            }
+            for (column, value) in cells.iter_mut().zip(self.exprs(&row.content, &Env::new(&nothing, outer))?) {
+                self.check_allowed(&value.expr, "VALUES", false, false)?;
+                column.push(value);
+            }
+        }
+        let mut rows: Vec<Vec<Named>> = vec![Vec::new(); values.rows.len()];
+        for (index, column) in cells.into_iter().enumerate() {
+            let name = if self.is_postgres() { format!("column{}", index + 1) } else { format!("col{index}") };
+            for (row, value) in rows.iter_mut().zip(self.unify(column, Meeting::Choice, "VALUES")?) {
+                row.push(Named::new(&name, value));
+            }
+        }
+        if rows
+            .iter()
+            .flatten()
+            .all(|cell| self.constant(&cell.value, "VALUES").is_ok() && !cell.value.expr.is_volatile())
+        {
+            return self.literal_rows(rows);
+        }
+        let mut rows =
+            rows.into_iter().map(|row| self.output(nothing.plan.clone(), row)).collect::<Result<Vec<_>>>()?;
+        if rows.len() == 1 {
+            return Ok(rows.remove(0));
+        }
+        let columns = rows[0].columns.clone();
+        Ok(Relation::new(
+            LogicalPlan::Union(Union::try_new_with_loose_types(
+                rows.into_iter().map(|row| Arc::new(row.plan)).collect(),
+            )?),
+            columns,
+        ))
+    }
+
+    fn literal_rows(&mut self, rows: Vec<Vec<Named>>) -> Result<Relation> {
+        let mut columns = rows.first().cloned().unwrap_or_default();
+        let fields = columns
+            .iter()
+            .map(|column| arrow::datatypes::Field::new(self.fresh_name(&column.name), column.value.ty.clone(), true));
+        let schema = datafusion::common::DFSchema::try_from(arrow::datatypes::Schema::new(fields.collect::<Vec<_>>()))?;
+        let values = rows.into_iter().map(|row| row.into_iter().map(|cell| cell.value.expr).collect()).collect();
+        let plan = LogicalPlan::Values(Values { schema: Arc::new(schema), values });
+        for (column, field) in columns.iter_mut().zip(all_columns(&plan)) {
+            column.value = column.value.like(field);
+        }
+        Ok(Relation::new(plan, columns))
+    }
+}
+
+/// Where a query starts: the place for a fault that has no better one.
+pub fn first_token(mut body: &SetExpr) -> sqlparser::tokenizer::Span {
+    loop {
+        body = match body {
+            SetExpr::Select(select) => return select.select_token.0.span,
+            SetExpr::Query(query) => &query.body,
+            SetExpr::SetOperation { left, .. } => left,
+            other => return other.span(),
+        };
+    }
+}

@@ -1,0 +1,135 @@
+//! One SELECT: its clauses are bound first, and then stacked in the order in which SQL evaluates them.
+
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use sqlparser::ast::{self, Distinct, SelectFlavor, SelectItem};
+
+use super::expr::place;
+use super::nodes::has_aggregate;
+use super::order::{Ending, SortKey};
+use super::scope::{Env, Named, Relation, Typed};
+use super::{Planner, refuse, unsupported};
+use crate::error::Result;
+
+/// The select list. `aliases` are the columns that were named with AS.
+#[derive(Default)]
+pub struct Outputs {
+    pub columns: Vec<Named>,
+    pub aliases: Vec<Named>,
+    pub open: bool,
+}
+
+impl Planner<'_> {
+    pub(super) fn select(&mut self, select: &ast::Select, ending: &Ending, outer: Option<&Env>) -> Result<Relation> {
+        refuse(&[
+            (select.top.is_some(), "TOP"),
+            (select.into.is_some(), "SELECT INTO"),
+            (
+                select.exclude.is_some() || select.select_modifiers.is_some() || select.value_table_mode.is_some(),
+                "this form of SELECT",
+            ),
+            (!select.lateral_views.is_empty(), "LATERAL VIEW"),
+            (select.prewhere.is_some(), "PREWHERE"),
+            (!select.connect_by.is_empty(), "CONNECT BY"),
+            (
+                !select.cluster_by.is_empty() || !select.distribute_by.is_empty() || !select.sort_by.is_empty(),
+                "CLUSTER, DISTRIBUTE or SORT BY",
+            ),
+        ])?;
+        let input = self.tables(&select.from, outer)?;
+        let env = Env { windows: &select.named_window, ..Env::new(&input, outer) };
+        let Outputs { mut columns, aliases, open } = self.outputs(select, &env)?;
+
+        let reusable = if self.is_postgres() { &[] } else { &aliases[..] };
+        let totals: Vec<Named> = reusable.iter().filter(|alias| has_aggregate(&alias.value.expr)).cloned().collect();
+        let early = Env { aliases: reusable, ..env };
+        let late = Env { totals: &totals, ..early };
+        let condition = self.clause(select.selection.as_ref(), &early, "WHERE", false, false)?;
+        let grouping = self.grouping(&select.group_by, &columns, &Env { aliases: &aliases, ..env })?;
+        let mut having = self.clause(select.having.as_ref(), &late, "HAVING", true, false)?;
+        let mut qualify = self.clause(select.qualify.as_ref(), &late, "QUALIFY", true, true)?;
+        let mut order = self.sort_keys(ending, &columns, &late)?;
+        let mut distinct_on: Option<Vec<Typed>> = match &select.distinct {
+            Some(Distinct::On(keys)) => Some(
+                keys.iter()
+                    .map(|key| self.output_or_expr(key, &columns, &late, "DISTINCT ON"))
+                    .collect::<Result<_>>()?,
+            ),
+            _ => None,
+        };
+
+        let mut plan = self.restrict(input.plan.clone(), condition)?;
+        let mut results: Vec<&mut Expr> = columns.iter_mut().map(|column| &mut column.value.expr).collect();
+        results.extend(order.iter_mut().map(|key: &mut SortKey| &mut key.value.expr));
+        results.extend(distinct_on.iter_mut().flatten().map(|key| &mut key.expr));
+        if grouping.is_some()
+            || having.is_some()
+            || results.iter().map(|expr| &**expr).chain(&qualify).any(has_aggregate)
+        {
+            let exprs = results.iter_mut().map(|expr| &mut **expr).chain(&mut having).chain(&mut qualify);
+            plan = self.aggregate(plan, grouping.unwrap_or_default(), exprs.collect(), &input.columns)?;
+            plan = self.restrict(plan, having)?;
+        }
+        plan = self.windows(plan, results.iter_mut().map(|expr| &mut **expr).chain(&mut qualify).collect())?;
+        plan = self.restrict(plan, qualify)?;
+        let plan: LogicalPlan = self.unnest_outputs(plan, results)?;
+
+        if select.distinct == Some(Distinct::Distinct) {
+            distinct_on = Some(columns.iter().map(|column| column.value.clone()).collect());
+            if self.is_postgres()
+                && order.iter().any(|key| columns.iter().all(|column| column.value.expr != key.value.expr))
+            {
+                return Err(crate::error::Error::invalid(
+                    "with SELECT DISTINCT, what ORDER BY uses must be in the select list",
+                ));
+            }
+        }
+        Ok(Relation { open, ..self.finish(plan, columns, distinct_on, order, ending)? })
+    }
+
+    fn clause(
+        &mut self,
+        expr: Option<&ast::Expr>,
+        env: &Env,
+        clause: &str,
+        aggregates: bool,
+        windows: bool,
+    ) -> Result<Option<Expr>> {
+        let Some(expr) = expr else { return Ok(None) };
+        let condition = self.predicate(expr, env, clause)?;
+        self.check_allowed(&condition, clause, aggregates, windows).map_err(|error| error.at(place(expr)))?;
+        Ok(Some(condition))
+    }
+
+    fn outputs(&mut self, select: &ast::Select, env: &Env) -> Result<Outputs> {
+        let mut outputs = Outputs::default();
+        let everything = [SelectItem::Wildcard(Default::default())];
+        let items = if select.flavor == SelectFlavor::FromFirstNoSelect { &everything[..] } else { &select.projection };
+        refuse(&[(items.is_empty(), "a SELECT without columns")])?;
+        for item in items {
+            let env = Env { aliases: if self.is_postgres() { &[] } else { &outputs.aliases }, ..*env };
+            match item {
+                SelectItem::UnnamedExpr(expr) => outputs.columns.extend(self.output_columns(expr, None, &env)?),
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    let columns = self.output_columns(expr, Some(self.dialect.spell(alias)), &env)?;
+                    outputs.aliases.extend(columns.iter().cloned());
+                    outputs.columns.extend(columns);
+                }
+                SelectItem::Wildcard(options) => {
+                    outputs.open |= env.scope.open;
+                    outputs.columns.extend(self.star(None, options, &env)?);
+                }
+                SelectItem::QualifiedWildcard(qualifier, options) => {
+                    let known = self.wrong_names.len();
+                    outputs.columns.extend(self.star(Some(qualifier), options, &env)?);
+                    outputs.open |= env.scope.open || self.wrong_names.len() > known;
+                }
+                SelectItem::ExprWithAliases { .. } => return Err(unsupported("more than one alias for a column")),
+            }
+        }
+        if outputs.columns.is_empty() && outputs.open {
+            outputs.columns.push(Named::new("", Typed::null()));
+        }
+        refuse(&[(outputs.columns.is_empty(), "a SELECT without columns")])?;
+        Ok(outputs)
+    }
+}

@@ -1,0 +1,118 @@
+//! Functions that give rows, in FROM or in the select list. Each is the UNNEST of a list.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::{Column, UnnestOptions};
+use datafusion::logical_expr::{Expr, LogicalPlan, Unnest, expr};
+use indexmap::IndexMap;
+use sqlparser::ast::{self, TableAlias};
+
+use super::Planner;
+use super::calls::wrong_arguments;
+use super::nodes::{contains, extend, replace};
+use super::scope::{Env, Kind, Named, Relation, Typed, column};
+use crate::engine::functions::types::{element_of, list_of};
+use crate::error::{Error, Result};
+
+fn is_unnest(expr: &Expr) -> bool {
+    matches!(expr, Expr::Unnest(_))
+}
+
+/// A marker for each element of `list`, until `unnest_outputs` gives it a node.
+pub fn each_element(list: Typed) -> Result<Typed> {
+    let ty = element_of(&list.ty).ok_or_else(|| wrong_arguments("unnest", std::slice::from_ref(&list)))?.clone();
+    Ok(Typed { expr: Expr::Unnest(expr::Unnest::new(list.expr)), ty, kind: list.kind })
+}
+
+impl Planner<'_> {
+    /// The columns of a function that gives rows, each as a list; `None` for any other function.
+    pub(super) fn row_lists(&self, name: &str, args: &[Typed]) -> Result<Option<Vec<Named>>> {
+        let list = match (name, args) {
+            ("unnest", [_, ..]) => {
+                let list = |arg: &Typed| {
+                    if arg.ty.is_null() { self.cast(arg.clone(), &list_of(DataType::Null)) } else { Ok(arg.clone()) }
+                };
+                return args.iter().map(|arg| Ok(Named::new(name, list(arg)?))).collect::<Result<_>>().map(Some);
+            }
+            ("generate_series" | "range", _) => self.series(name, args)?,
+            ("generate_subscripts", [list, _]) => {
+                self.series("generate_series", &[Typed::literal(1), self.call("len", vec![list.clone()])?])?
+            }
+            ("regexp_split_to_table", _) => self.call("regexp_split_to_array", args.to_vec())?,
+            ("string_to_table", _) => self.call("string_to_array", args.to_vec())?,
+            ("regexp_matches", _) if self.is_postgres() => self.overloaded(name, args.to_vec())?,
+            _ => return self.json_row_lists(name, args),
+        };
+        Ok(Some(vec![Named::new(name, list)]))
+    }
+
+    fn series(&self, name: &str, args: &[Typed]) -> Result<Typed> {
+        if self.is_unknown(args) {
+            return self.cast(self.unknown(args.to_vec()), &list_of(DataType::Null));
+        }
+        let narrow = self.is_postgres() && args.iter().all(|arg| matches!(arg.ty, DataType::Int16 | DataType::Int32));
+        let list = self.overloaded(name, args.to_vec())?;
+        if narrow { self.cast(list, &list_of(DataType::Int32)) } else { Ok(list) }
+    }
+
+    pub(super) fn table_function(
+        &mut self,
+        name: &str,
+        args: &[&ast::Expr],
+        ordinality: bool,
+        alias: Option<&TableAlias>,
+        beside: Option<&Env>,
+    ) -> Result<Relation> {
+        let nothing = Relation::one_row()?;
+        let args = self.exprs(args.iter().copied(), &Env::new(&nothing, beside))?;
+        args.iter().try_for_each(|arg| self.check_allowed(&arg.expr, "FROM", false, false))?;
+        let unknown = || Error::invalid(format!("the table function `{name}` is unknown or not supported"));
+        let mut columns = self.row_lists(name, &args)?.ok_or_else(unknown)?;
+        // PostgreSQL names a lone column after its table, unless the function names it.
+        if let ([only], Some(alias), true) = (&mut columns[..], alias, self.is_postgres())
+            && only.name == name
+        {
+            only.name = self.dialect.spell(&alias.name);
+        }
+        if ordinality {
+            let lengths =
+                columns.iter().map(|column| self.call("len", vec![column.value.clone()])).collect::<Result<_>>()?;
+            let numbers =
+                self.overloaded("generate_series", vec![Typed::literal(1), self.call("greatest", lengths)?])?;
+            columns.push(Named::new("ordinality", numbers.of_kind(Kind::Plain)));
+        }
+        for column in &mut columns {
+            column.value = each_element(column.value.clone())?;
+        }
+        let plan =
+            self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
+        self.aliased(Relation::new(plan, columns), alias, &[name.to_owned()])
+    }
+
+    /// Unnests side by side the lists that `exprs` ask for, inner ones first, and makes `exprs` read the elements.
+    pub(super) fn unnest_outputs(&mut self, mut plan: LogicalPlan, mut exprs: Vec<&mut Expr>) -> Result<LogicalPlan> {
+        exprs.retain(|expr| contains(expr, is_unnest));
+        while exprs.iter().any(|expr| contains(expr, is_unnest)) {
+            let mut lists: IndexMap<Expr, String> = IndexMap::new();
+            for expr in &mut exprs {
+                replace(expr, |part| match part {
+                    Expr::Unnest(call) if !contains(&call.expr, is_unnest) => Ok(Some(column(
+                        lists.entry((*call.expr).clone()).or_insert_with(|| self.fresh_name("element")),
+                    ))),
+                    _ => Ok(None),
+                })?;
+            }
+            let (mut lists, names): (Vec<Expr>, Vec<String>) = lists.into_iter().unzip();
+            plan = self.lift_subqueries(plan, &mut lists, true)?;
+            plan = extend(plan, lists.into_iter().zip(&names).map(|(list, name)| list.alias(name)))?;
+            let columns = names.into_iter().map(Column::new_unqualified).collect();
+            plan = LogicalPlan::Unnest(Unnest::try_new(
+                Arc::new(plan),
+                columns,
+                UnnestOptions::new().with_preserve_nulls(false),
+            )?);
+        }
+        Ok(plan)
+    }
+}

@@ -1,0 +1,153 @@
+//! Plays the scripts in `tests/sql`, whose answers came from the real databases.
+//!
+//! A script is statements apart by blank lines. Each is followed by `----` and its rows, or `error`. A statement
+//! that starts with `name :=` defines a table for those after it.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+use super::*;
+use crate::engine::text;
+use crate::sql::{parse_query, tokenize};
+
+struct Database {
+    dialect: Dialect,
+    state: SessionState,
+    tables: HashMap<String, LogicalPlan>,
+}
+
+impl Tables for Database {
+    fn table(&self, name: &[String]) -> Result<LogicalPlan> {
+        let name = name.join(".").to_lowercase();
+        self.tables.get(&name).cloned().ok_or_else(|| Error::not_found(format!("unknown table `{name}`")))
+    }
+
+    fn file(&self, function: &str, _: &[ast::FunctionArg]) -> Result<LogicalPlan> {
+        Err(unsupported(function))
+    }
+}
+
+impl Database {
+    fn new(dialect: Dialect) -> Self {
+        let config = SessionConfig::new().with_target_partitions(2).set_str("datafusion.execution.time_zone", "UTC");
+        let state = configure(SessionStateBuilder::new_with_default_features().with_config(config)).build();
+        Self { dialect, state, tables: HashMap::new() }
+    }
+
+    fn bind(&self, sql: &str) -> Result<Bound> {
+        let now = "2026-01-04T05:06:07Z".parse().unwrap();
+        Binder { dialect: self.dialect, tables: self, state: &self.state, now }
+            .query(&parse_query(tokenize(sql, self.dialect)?, self.dialect)?)
+    }
+
+    async fn run(&self, sql: &str) -> Result<(Vec<String>, arrow::array::RecordBatch)> {
+        let bound = self.bind(sql)?;
+        let schema = bound.plan.schema().inner().clone();
+        let batches = SessionContext::new_with_state(self.state.clone())
+            .execute_logical_plan(bound.plan)
+            .await?
+            .collect()
+            .await?;
+        let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let schema = arrow::datatypes::Schema::new(fields.collect::<Vec<_>>()).into();
+        // This also checks that the binder's types are those of the result.
+        let rows = arrow::compute::concat_batches(&schema, &batches).map_err(|error| Error::bug(error.to_string()))?;
+        Ok((bound.names, rows))
+    }
+
+    async fn define(&mut self, name: &str, sql: &str) {
+        let (names, rows) = self.run(sql).await.unwrap();
+        let rows =
+            arrow::array::RecordBatch::try_from_iter(names.into_iter().zip(rows.columns().iter().cloned())).unwrap();
+        let table = MemTable::try_new(rows.schema(), vec![vec![rows]]).unwrap();
+        let scan = LogicalPlanBuilder::scan(name, provider_as_source(std::sync::Arc::new(table)), None).unwrap();
+        self.tables.insert(name.to_owned(), scan.build().unwrap());
+    }
+
+    /// The rows as a script has them, under the column names if the statement asks for those.
+    async fn answer(&self, sql: &str) -> Result<Vec<String>> {
+        let (names, rows) = self.run(sql).await?;
+        let spell = |column| text::spell(&crate::engine::functions::to_canonical(column).unwrap(), self.dialect);
+        let columns: Vec<_> = rows.columns().iter().map(spell).collect();
+        let cell = |value: Option<&str>| {
+            value.map_or("NULL".to_owned(), |text| {
+                if text.is_empty() { "(empty)".to_owned() } else { text.replace('\n', "\\n") }
+            })
+        };
+        let mut columns: Vec<_> = columns.iter().map(|column| column.iter()).collect();
+        let line = |_| columns.iter_mut().map(|column| cell(column.next().flatten())).collect::<Vec<_>>().join(" | ");
+        let header = sql.ends_with("-- names").then(|| names.join(" | "));
+        Ok(header.into_iter().chain((0..rows.num_rows()).map(line)).collect())
+    }
+}
+
+/// Fractions may differ in their last digits, and PostgreSQL's in their trailing zeros. It prints a boolean as a letter.
+fn same_line(found: &str, expected: &str, dialect: Dialect) -> bool {
+    let same_cell = |(found, expected): (&str, &str)| match (found.parse::<f64>(), expected.parse::<f64>()) {
+        _ if found == expected
+            || dialect == Dialect::Postgres && matches!((found, expected), ("true", "t") | ("false", "f")) =>
+        {
+            true
+        }
+        (Ok(one), Ok(other))
+            if found.len().max(expected.len()) > 12
+                && (found.contains('.') || dialect == Dialect::Postgres && expected.contains('.')) =>
+        {
+            (one - other).abs() <= other.abs() * 1e-13
+        }
+        _ => false,
+    };
+    found.split(" | ").count() == expected.split(" | ").count()
+        && found.split(" | ").zip(expected.split(" | ")).all(same_cell)
+}
+
+async fn play(path: &Path, dialect: Dialect) -> Vec<String> {
+    let (mut database, mut failures) = (Database::new(dialect), Vec::new());
+    let script = std::fs::read_to_string(path).unwrap();
+    for block in script.split("\n\n").map(|block| block.trim_matches('\n')).filter(|block| !block.starts_with('#')) {
+        let Some((sql, expected)) = block.split_once("\n----") else {
+            let (name, sql) = block.split_once(" := ").unwrap();
+            database.define(name, sql).await;
+            continue;
+        };
+        let expected: Vec<&str> = expected.lines().skip(1).collect();
+        let answer = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(database.answer(sql))).await;
+        let answer = answer.unwrap_or_else(|_| Err(Error::bug("panic")));
+        let agrees = match &answer {
+            Ok(found) => {
+                found.len() == expected.len()
+                    && found.iter().zip(&expected).all(|(found, expected)| same_line(found, expected, dialect))
+            }
+            Err(error) => expected == ["error"] && error.kind() != crate::error::ErrorKind::Bug,
+        };
+        if !agrees {
+            let found = answer.map_or_else(|error| format!("error: {error}"), |rows| rows.join("\n            "));
+            failures.push(format!("{sql}\n  expected: {}\n     found: {found}", expected.join("\n            ")));
+        }
+    }
+    failures
+}
+
+async fn play_all(dialect: Dialect) {
+    let scripts = glob::glob(&format!("{}/tests/sql/{dialect}/*.sql", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let (mut played, mut failures) = (0, Vec::new());
+    for script in scripts {
+        failures.extend(play(&script.unwrap(), dialect).await);
+        played += 1;
+    }
+    assert!(played > 0 && failures.is_empty(), "{}\n{} statements differ", failures.join("\n"), failures.len());
+}
+
+#[tokio::test]
+async fn the_duckdb_dialect_answers_as_duckdb_does() {
+    play_all(Dialect::DuckDb).await;
+}
+
+#[tokio::test]
+async fn the_postgres_dialect_answers_as_postgresql_does() {
+    play_all(Dialect::Postgres).await;
+}

@@ -1,0 +1,52 @@
+//! The kernels that give each dialect its values: casts, checked arithmetic, and the function library.
+//!
+//! Kernels take and give the types of `types::canonical`. The binder chooses among them and casts their arguments.
+
+pub mod arithmetic;
+pub mod calendar;
+mod cast;
+pub mod date_parts;
+pub mod dates;
+mod kernel;
+pub mod lists;
+mod math;
+pub mod nested;
+pub mod patterns;
+pub mod read_text;
+pub mod read_time;
+pub mod rounding;
+mod rows;
+pub mod strings;
+pub mod sum;
+pub mod types;
+
+use std::sync::LazyLock;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::Expr;
+
+pub use self::cast::{Caster, can_cast, to_canonical};
+pub use self::kernel::{Call, apply};
+pub use self::rows::{Overload, elements};
+use crate::error::Result;
+use crate::sql::Dialect;
+
+/// The dialect's CAST: a value that does not fit is an error.
+pub fn cast(expr: Expr, from: &DataType, to: &DataType, dialect: Dialect) -> Expr {
+    Caster { dialect, strict: true }.expr(expr, from, to)
+}
+
+/// The dialect's CAST of an array. The error names the first value that does not fit.
+pub fn cast_array(array: &ArrayRef, to: &DataType, dialect: Dialect) -> Result<ArrayRef> {
+    Ok(Caster { dialect, strict: true }.array(array, to)?)
+}
+
+/// Every function of fixed types. A name with a space in it is one that only the binder calls.
+pub fn overloads() -> &'static [Overload] {
+    static ALL: LazyLock<Vec<Overload>> = LazyLock::new(|| {
+        let families = [dates::overloads, math::overloads, patterns::overloads, strings::overloads];
+        families.into_iter().flat_map(|family| family()).collect()
+    });
+    &ALL
+}

@@ -1,0 +1,90 @@
+//! Structs and maps, and the order of nested values.
+
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::compute::{SortOptions, nullif};
+use arrow::datatypes::{DataType, Fields, Int64Type};
+use datafusion::common::{Result, internal_err};
+use datafusion::logical_expr::{Expr, Operator};
+
+use super::kernel::{apply, failure};
+use super::lists::compact;
+use super::rows::elements;
+use super::types::map_of;
+
+pub const PACK: &str = "pack_struct";
+
+pub fn pack(values: Vec<Expr>, ty: DataType) -> Expr {
+    apply(PACK, values, ty, |call| {
+        let DataType::Struct(fields) = call.returns else { return internal_err!("{PACK} must give a struct") };
+        Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), call.arrays()?, None, call.rows)?))
+    })
+}
+
+/// One field of each struct; NULL where the struct is.
+pub fn field(records: &StructArray, index: usize) -> Result<ArrayRef> {
+    let values = records.column(index);
+    if records.null_count() == 0 || values.data_type().is_null() {
+        return Ok(values.clone());
+    }
+    Ok(nullif(values, &arrow::compute::is_null(records)?)?)
+}
+
+pub fn get_field(record: Expr, fields: &Fields, index: usize) -> Expr {
+    let (name, ty) = (format!("field {}", fields[index].name()), fields[index].data_type().clone());
+    apply(name, vec![record], ty, move |call| field(call.args[0].values.as_struct(), index))
+}
+
+pub fn map_from_lists(keys: &ListArray, values: &ListArray) -> Result<ArrayRef> {
+    let either_null = arrow::compute::or(&arrow::compute::is_null(keys)?, &arrow::compute::is_null(values)?)?;
+    let (keys, values) =
+        (compact(nullif(keys, &either_null)?.as_list())?, compact(nullif(values, &either_null)?.as_list())?);
+    if keys.offsets() != values.offsets() {
+        return Err(failure("a map needs as many keys as values"));
+    }
+    let order = make_comparator(keys.values(), keys.values(), SortOptions::default())?;
+    let repeats = |row| {
+        let mut sorted: Vec<usize> = elements(&keys, row).collect();
+        sorted.sort_by(|left, right| order(*left, *right));
+        sorted.windows(2).any(|pair| order(pair[0], pair[1]).is_eq())
+    };
+    if keys.values().logical_null_count() > 0 || (0..keys.len()).any(repeats) {
+        return Err(failure("the keys of a map must differ, and cannot be NULL"));
+    }
+    let DataType::Map(entry, _) = map_of(keys.value_type(), values.value_type()) else {
+        return internal_err!("no map type");
+    };
+    let DataType::Struct(fields) = entry.data_type() else { return internal_err!("no entry type") };
+    let entries = StructArray::try_new(fields.clone(), vec![keys.values().clone(), values.values().clone()], None)?;
+    Ok(Arc::new(MapArray::try_new(entry, keys.offsets().clone(), entries, keys.nulls().cloned(), false)?))
+}
+
+/// Inside a list or a struct, NULL equals NULL and is greater than any other value.
+pub fn compare_nested(left: Expr, op: Operator, right: Expr) -> Expr {
+    apply(format!("nested {op}"), vec![left, right], DataType::Boolean, move |call| {
+        let (left, right) = (call.array(0)?, call.array(1)?);
+        let order = make_comparator(&left, &right, SortOptions { descending: false, nulls_first: false })?;
+        let test = |row| match (op, order(row, row)) {
+            (Operator::IsDistinctFrom, order) => Some(order.is_ne()),
+            (Operator::IsNotDistinctFrom, order) => Some(order.is_eq()),
+            _ if left.is_null(row) || right.is_null(row) => None,
+            (Operator::Lt, order) => Some(order.is_lt()),
+            (Operator::LtEq, order) => Some(order.is_le()),
+            (Operator::Gt, order) => Some(order.is_gt()),
+            (Operator::GtEq, order) => Some(order.is_ge()),
+            (_, order) => Some(order.is_eq() == (op == Operator::Eq)),
+        };
+        Ok(Arc::new((0..call.rows).map(test).collect::<BooleanArray>()))
+    })
+}
+
+/// The value of a scalar subquery that had `count` rows.
+pub fn only_row(value: Expr, count: Expr, ty: DataType) -> Expr {
+    apply("only_row", vec![value, count], ty, |call| {
+        if call.args[1].values.as_primitive::<Int64Type>().iter().any(|count| count > Some(1)) {
+            return Err(failure("a subquery that is used as a value returned more than one row"));
+        }
+        call.array(0)
+    })
+}

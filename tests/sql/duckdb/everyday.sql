@@ -1,0 +1,614 @@
+SELECT '2024-03-09'::DATE AS r
+----
+2024-03-09
+
+SELECT '42'::INT AS a, CAST('7' AS BIGINT) AS b
+----
+42 | 7
+
+SELECT 42::TEXT AS a, CAST(7 AS VARCHAR) AS b
+----
+42 | 7
+
+SELECT 2.5::DECIMAL(4,1)::INT AS a, 9.99::DECIMAL(4,2)::INT AS b
+----
+3 | 10
+
+SELECT '1.23456'::DECIMAL AS r
+----
+1.235
+
+SELECT (2::DOUBLE / 3)::NUMERIC AS r
+----
+0.667
+
+SELECT '2024-03-09 10:11:12'::TIMESTAMP AS r
+----
+2024-03-09 10:11:12
+
+SELECT (TIMESTAMP '2024-03-09 23:59:59')::DATE AS r
+----
+2024-03-09
+
+SELECT '2024-03-09 10:11:12'::DATE AS r
+----
+2024-03-09
+
+SELECT '9999-12-31 23:59:59'::TIMESTAMP AS r
+----
+9999-12-31 23:59:59
+
+SELECT d > TIMESTAMP '2024-01-01 00:00:00' AS r FROM (VALUES (DATE '9999-12-31')) AS t(d)
+----
+true
+
+SELECT TRY_CAST('9999-12-31 00:00:00' AS TIMESTAMP) AS r
+----
+9999-12-31 00:00:00
+
+SELECT 3::DOUBLE::TEXT AS a, 0.25::DOUBLE::TEXT AS b
+----
+3.0 | 0.25
+
+SELECT LEFT((TIMESTAMP '2024-03-09 10:11:12')::TEXT, 10) AS r
+----
+2024-03-09
+
+SELECT 'true'::BOOLEAN AS a, '0'::BOOLEAN AS b, 1::BOOLEAN AS c, TRUE::INT AS d
+----
+true | false | true | 1
+
+SELECT '2024-03-09 10:11:12'::DATETIME AS r
+----
+2024-03-09 10:11:12
+
+SELECT 'abcdef'::VARCHAR(3) AS r
+----
+abcdef
+
+SELECT 1.5::FLOAT AS a, '10:30:00'::TIME AS b
+----
+1.5 | 10:30:00
+
+SELECT COUNT(*) AS a, COUNT(n) AS b, COUNT(DISTINCT n) AS c FROM (VALUES (1), (1), (NULL), (4)) AS t(n)
+----
+4 | 3 | 2
+
+SELECT k, SUM(n) AS s FROM (VALUES ('a', 1), ('b', 5), ('a', 2)) AS t(k, n) GROUP BY k ORDER BY k
+----
+a | 3
+b | 5
+
+SELECT SUM(n) AS r FROM (VALUES (9223372036854775807), (1)) AS t(n)
+----
+9223372036854775808
+
+SELECT SUM(n) AS a, COUNT(n) AS b FROM (VALUES (1)) AS t(n) WHERE n > 5
+----
+NULL | 0
+
+SELECT MIN(d) AS a, MAX(s) AS b FROM (VALUES (DATE '2024-01-02', 'x'), (DATE '2023-05-06', 'y')) AS t(d, s)
+----
+2023-05-06 | y
+
+SELECT l.k, r.v FROM (VALUES (1), (2)) AS l(k) LEFT JOIN (VALUES (2, 'two')) AS r(k, v) ON l.k = r.k ORDER BY l.k
+----
+1 | NULL
+2 | two
+
+WITH one AS (SELECT 2 AS n), two AS (SELECT n * 3 AS m FROM one) SELECT * FROM two
+----
+6
+
+SELECT DATE '2024-03-09' BETWEEN '2024-03-01' AND '2024-03-09' AS r
+----
+true
+
+SELECT TIMESTAMP '2024-03-09 08:00:00' BETWEEN DATE '2024-03-01' AND DATE '2024-03-09' AS r
+----
+false
+
+SELECT DISTINCT n FROM (VALUES (2), (1), (2)) AS t(n) ORDER BY n
+----
+1
+2
+
+SELECT NULL IS NULL AS a, 1 IS NOT NULL AS b, 1 IS DISTINCT FROM NULL AS c
+----
+true | true | true
+
+SELECT CASE WHEN n < 2 THEN 'low' WHEN n < 9 THEN 'mid' END AS r FROM (VALUES (1), (5), (20)) AS t(n) ORDER BY n
+----
+low
+mid
+NULL
+
+SELECT CASE WHEN n = 1 THEN DATE '2024-01-05' ELSE '2099-12-31' END AS r FROM (VALUES (1), (2)) AS t(n) ORDER BY n
+----
+2024-01-05
+2099-12-31
+
+SELECT COALESCE(NULL, 0) AS a, COALESCE(NULL, 'none') AS b
+----
+0 | none
+
+SELECT COALESCE(NULL::DATE, '2099-12-31') AS r
+----
+2099-12-31
+
+SELECT n FROM (VALUES (2), (NULL), (1)) AS t(n) ORDER BY n
+----
+1
+2
+NULL
+
+SELECT n FROM (VALUES (2), (NULL), (1)) AS t(n) ORDER BY n DESC
+----
+2
+1
+NULL
+
+SELECT 7 / 2 AS r
+----
+3.5
+
+SELECT COUNT(n) / COUNT(*) AS r FROM (VALUES (1), (NULL)) AS t(n)
+----
+0.5
+
+SELECT 10::DECIMAL(10,2) / 3::DECIMAL(10,2) AS r
+----
+3.3333333333333335
+
+SELECT n / 0 AS r FROM (VALUES (1)) AS t(n)
+----
+inf
+
+SELECT 7 // 2 AS a, -7 // 2 AS b
+----
+3 | -3
+
+SELECT 0.1 + 0.2 AS a, 0.1 + 0.2 = 0.3 AS b
+----
+0.3 | true
+
+SELECT 19.99::DECIMAL(10,2) * 1.1 AS r
+----
+21.989
+
+SELECT ROUND(100.0 * 1 / 3, 2) AS r
+----
+33.33
+
+SELECT 4.25::DECIMAL(10,2) * 3 AS r
+----
+12.75
+
+SELECT TRY_CAST(3000000000 AS INT) AS r
+----
+NULL
+
+SELECT k, n, ROW_NUMBER() OVER (PARTITION BY k ORDER BY n) AS r FROM (VALUES ('a', 2), ('a', 1), ('b', 9)) AS t(k, n) ORDER BY k, n
+----
+a | 1 | 1
+a | 2 | 2
+b | 9 | 1
+
+SELECT k FROM (SELECT k, ROW_NUMBER() OVER (ORDER BY d DESC) AS rn FROM (VALUES ('dated', DATE '2024-01-01'), ('undated', NULL)) AS t(k, d)) AS s WHERE rn = 1
+----
+dated
+
+SELECT 1 - ROW_NUMBER() OVER (ORDER BY n) AS r FROM (VALUES (1), (2)) AS t(n) ORDER BY n
+----
+0
+-1
+
+SELECT DATE '2024-02-28' + INTERVAL '2 days' AS r
+----
+2024-03-01 00:00:00
+
+SELECT DATE '2024-02-28' + INTERVAL '6 hours' AS r
+----
+2024-02-28 06:00:00
+
+SELECT (DATE '2024-01-31' + INTERVAL '1' MONTH)::DATE AS r
+----
+2024-02-29
+
+SELECT TIMESTAMP '2024-02-28 00:00:00' + INTERVAL (n) DAY AS r FROM (VALUES (2)) AS t(n)
+----
+2024-03-01 00:00:00
+
+SELECT TIMESTAMP '2024-02-28 00:00:00' + n * INTERVAL '1 day' AS r FROM (VALUES (2)) AS t(n)
+----
+2024-03-01 00:00:00
+
+SELECT DATE '2024-02-28' + 2 AS r
+----
+2024-03-01
+
+SELECT (DATE '2024-03-09' - DATE '2024-02-28') / 4 AS r
+----
+2.5
+
+SELECT 1 AS n UNION ALL SELECT 1 UNION ALL SELECT 2 ORDER BY n
+----
+1
+1
+2
+
+SELECT DATE '2024-01-01' AS d UNION ALL SELECT TIMESTAMP '2024-01-02 03:00:00' ORDER BY d
+----
+2024-01-01 00:00:00
+2024-01-02 03:00:00
+
+SELECT 1 AS a, 2 AS b, 3 AS c UNION ALL SELECT 4, NULL, NULL ORDER BY a
+----
+1 | 2 | 3
+4 | NULL | NULL
+
+SELECT * FROM (SELECT n, n FROM (VALUES (1)) AS t(n)) AS s
+----
+1 | 1
+
+SELECT DATE_DIFF('day', DATE '2024-02-28', DATE '2024-03-09') AS r
+----
+10
+
+SELECT DATEDIFF('minute', TIMESTAMP '2024-01-01 10:00:59', TIMESTAMP '2024-01-01 10:02:01') AS r
+----
+2
+
+SELECT CONCAT('a', NULL, 'b', 3) AS r
+----
+ab3
+
+SELECT CONCAT('at ', TIMESTAMP '2024-03-09 10:11:12') AS r
+----
+at 2024-03-09 10:11:12
+
+SELECT 'a' || s AS r FROM (VALUES ('b'), (NULL)) AS t(s) ORDER BY s
+----
+ab
+NULL
+
+SELECT TRIM('  a ') AS a, LTRIM('  a') AS b, RTRIM('axx', 'x') AS c
+----
+a | a | a
+
+SELECT TRIM('xax', 'x') AS r
+----
+a
+
+SELECT TRY_CAST('x' AS INT) AS a, TRY_CAST('' AS DOUBLE) AS b, TRY_CAST('2024-02-31' AS DATE) AS c
+----
+NULL | NULL | NULL
+
+SELECT TRY_CAST(' 12 ' AS INT) AS a, TRY_CAST(' 1.5 ' AS DOUBLE) AS b
+----
+12 | 1.5
+
+SELECT TRY_CAST('2024/03/09' AS DATE) AS r
+----
+2024-03-09
+
+SELECT TRY_CAST('20240309' AS DATE) AS r
+----
+NULL
+
+SELECT ROUND(1.005, 2) AS r
+----
+1.01
+
+SELECT ROUND(2.345::DECIMAL(10,3), 2) AS r
+----
+2.35
+
+SELECT ROUND(17, 2) AS r
+----
+17
+
+SELECT EXTRACT(SECOND FROM TIMESTAMP '2024-01-01 00:00:07.9') AS r
+----
+7
+
+SELECT EXTRACT(DOW FROM DATE '2024-08-11') AS r
+----
+0
+
+SELECT EXTRACT(ISODOW FROM DATE '2024-08-11') AS r
+----
+7
+
+SELECT EXTRACT(EPOCH FROM TIMESTAMP '2024-01-02 00:00:00' - TIMESTAMP '2024-01-01 12:00:00') AS r
+----
+43200.0
+
+SELECT DATE_PART('day', TIMESTAMP '2024-03-09 12:00:00' - TIMESTAMP '2024-01-01 00:00:00') AS r
+----
+68
+
+SELECT STRFTIME(DATE '2024-03-09', '%Y-%m-%d') AS r
+----
+2024-03-09
+
+SELECT STRFTIME(DATE '2024-03-09', '%Y%m%d')::INT AS r
+----
+20240309
+
+SELECT AVG(n) AS r FROM (VALUES (1), (2)) AS t(n)
+----
+1.5
+
+SELECT AVG(n::DECIMAL(10,2)) AS r FROM (VALUES (1), (1), (2)) AS t(n)
+----
+1.3333333333333333
+
+SELECT 2 IN (1, 2) AS a, 3 NOT IN (1, NULL) AS b
+----
+true | NULL
+
+SELECT n FROM (VALUES (1), (2)) AS t(n) WHERE n IN (SELECT 2)
+----
+2
+
+SELECT n % 2 AS parity, COUNT(*) AS c FROM (VALUES (1), (2), (3)) AS t(n) GROUP BY 1 ORDER BY 1
+----
+0 | 1
+1 | 2
+
+SELECT n + 1 AS m, COUNT(*) AS c FROM (VALUES (1), (1)) AS t(n) GROUP BY m HAVING c > 1
+----
+2 | 2
+
+SELECT n * 2 AS twice, twice + 1 AS more FROM (VALUES (4)) AS t(n)
+----
+8 | 9
+
+SELECT itemid AS r FROM (SELECT 1 AS "ItemId") AS s
+----
+1
+
+SELECT 1 AS ItemId
+----
+1
+
+SELECT LAG(n) OVER (ORDER BY n) AS a, LEAD(n, 1, 0) OVER (ORDER BY n) AS b FROM (VALUES (1), (2)) AS t(n) ORDER BY n
+----
+NULL | 2
+1 | 0
+
+SELECT REGEXP_REPLACE('ab-cd', '(\w+)-(\w+)', '\2-\1') AS r
+----
+cd-ab
+
+SELECT REGEXP_MATCHES('box 12', '[0-9]+') AS r
+----
+true
+
+SELECT 'box 12' ~ '[0-9]+' AS r
+----
+false
+
+SELECT MD5(CONCAT(COALESCE(7::TEXT, '?'), '/', 'k')) AS r
+----
+c37337b48eb40c80a19a323bb30fe380
+
+SELECT MD5((TIMESTAMP '2024-03-09 10:11:12')::TEXT) AS r
+----
+0124a214666dbc3a686e2df81ea7b287
+
+SELECT SHA256('k') AS r
+----
+8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a
+
+SELECT YEAR(d) AS y, MONTH(d) AS m, DAY(d) AS dd FROM (VALUES (DATE '2024-08-11')) AS t(d)
+----
+2024 | 8 | 11
+
+SELECT DAYOFWEEK(DATE '2024-08-11') AS a, DAYNAME(DATE '2024-08-11') AS b, MONTHNAME(DATE '2024-08-11') AS c
+----
+0 | Sunday | August
+
+SELECT DATE_TRUNC('month', DATE '2024-08-11') AS r
+----
+2024-08-01 00:00:00
+
+SELECT DATE(TIMESTAMP '2024-08-11 09:00:00') AS r
+----
+2024-08-11
+
+SELECT n FROM GENERATE_SERIES(1, 3) AS t(n) ORDER BY n
+----
+1
+2
+3
+
+SELECT d::DATE AS d FROM GENERATE_SERIES(DATE '2024-01-30', DATE '2024-02-01', INTERVAL '1 day') AS t(d) ORDER BY 1
+----
+2024-01-30
+2024-01-31
+2024-02-01
+
+SELECT n FROM generate_series(1, 3) AS t(n) ORDER BY n
+----
+1
+2
+3
+
+SELECT d FROM generate_series(DATE '2024-01-30', DATE '2024-02-01', INTERVAL '1 day') AS t(d) ORDER BY d
+----
+2024-01-30 00:00:00
+2024-01-31 00:00:00
+2024-02-01 00:00:00
+
+SELECT * FROM generate_series(1, 2) ORDER BY 1
+----
+1
+2
+
+SELECT UNNEST([3, 4]) AS n ORDER BY n
+----
+3
+4
+
+SELECT k, u.n FROM (VALUES ('a', [1, 2])) AS t(k, l), UNNEST(t.l) AS u(n) ORDER BY u.n
+----
+a | 1
+a | 2
+
+SELECT k, u.n FROM (VALUES ('a', [1, 2])) AS t(k, l) CROSS JOIN unnest(t.l) AS u(n) ORDER BY u.n
+----
+a | 1
+a | 2
+
+SELECT COALESCE(x.k, y.k) AS k FROM (VALUES (1)) AS x(k) FULL JOIN (VALUES (2)) AS y(k) ON x.k = y.k ORDER BY 1
+----
+1
+2
+
+SELECT a, b FROM (VALUES (1), (2)) AS x(a) CROSS JOIN (VALUES (5), (6)) AS y(b) ORDER BY a, b LIMIT 3
+----
+1 | 5
+1 | 6
+2 | 5
+
+SELECT GREATEST(1, NULL, 3) AS a, LEAST(1, NULL, 3) AS b
+----
+3 | 1
+
+SELECT LEN('planet') AS r
+----
+6
+
+SELECT LENGTH([10, 20]) AS r
+----
+2
+
+SELECT SPLIT('a,b,c', ',')[2] AS r
+----
+b
+
+SELECT SPLIT_PART('a,b', ',', 2) AS a, SPLIT_PART('a,b', ',', 5) AS b
+----
+b | (empty)
+
+SELECT SUBSTRING('planet', 2, 3) AS a, REPLACE('a-b', '-', '+') AS b, LPAD('7', 3, '0') AS c
+----
+lan | a+b | 007
+
+SELECT ANY_VALUE(n) AS r FROM (VALUES (NULL), (4)) AS t(n)
+----
+4
+
+SELECT n FROM (VALUES (1), (2)) AS t(n) WHERE NOT EXISTS (SELECT 1 FROM (VALUES (1)) AS u(m) WHERE u.m = t.n)
+----
+2
+
+SELECT (SELECT MAX(m) FROM (VALUES (1, 8), (2, 9)) AS u(k, m) WHERE u.k = t.n) AS r FROM (VALUES (1)) AS t(n)
+----
+8
+
+SELECT TIMESTAMPTZ '2024-01-15 12:00:00+00' AT TIME ZONE 'America/Chicago' AS r
+----
+2024-01-15 06:00:00
+
+SELECT STRPTIME('09/03/2024', '%d/%m/%Y') AS r
+----
+2024-03-09 00:00:00
+
+SELECT MAKE_DATE(2024, 2, 29) AS r
+----
+2024-02-29
+
+SELECT DATE_ADD(DATE '2024-02-10', INTERVAL 1 MONTH) AS r
+----
+2024-03-10 00:00:00
+
+SELECT AGE(TIMESTAMP '2024-03-09 00:00:00', TIMESTAMP '2022-01-01 00:00:00')::TEXT AS r
+----
+2 years 2 months 8 days
+
+SELECT IF(1 < 2, 'yes', 'no') AS r
+----
+yes
+
+SELECT RANK() OVER (ORDER BY n) AS a, DENSE_RANK() OVER (ORDER BY n) AS b FROM (VALUES (1), (1), (2)) AS t(n) ORDER BY n
+----
+1 | 1
+1 | 1
+3 | 2
+
+SELECT FIRST_VALUE(v IGNORE NULLS) OVER (ORDER BY n) AS r FROM (VALUES (1, NULL), (2, 'b')) AS t(n, v) ORDER BY n
+----
+NULL
+b
+
+SELECT k, n FROM (VALUES ('a', 1), ('a', 2)) AS t(k, n) QUALIFY ROW_NUMBER() OVER (PARTITION BY k ORDER BY n DESC) = 1
+----
+a | 2
+
+SELECT k, SUM(n) AS s FROM (VALUES ('a', 1), ('a', 2)) AS t(k, n) GROUP BY ALL
+----
+a | 3
+
+SELECT 1 AS a, 2 AS b UNION ALL BY NAME SELECT 3 AS b ORDER BY b
+----
+1 | 2
+NULL | 3
+
+SELECT n FROM (VALUES (1), (2)) AS t(n) INTERSECT SELECT 2
+----
+2
+
+SELECT COUNT(DISTINCT (a, b)) AS r FROM (VALUES (1, 1), (1, 1), (1, 2)) AS t(a, b)
+----
+2
+
+SELECT COUNT_IF(n > 1) AS r FROM (VALUES (1), (2)) AS t(n)
+----
+1
+
+SELECT 'Maple' LIKE 'M%' AS a, 'Maple' ILIKE '%PL_' AS b
+----
+true | true
+
+SELECT ABS(-2) AS a, SQRT(16) AS b, ROUND(SIN(RADIANS(30)), 6) AS c, FLOOR(2.7::DOUBLE) AS d
+----
+2 | 4.0 | 0.5 | 2.0
+
+SELECT POWER(2, 10) AS r
+----
+1024.0
+
+SELECT 2 ^ 3 AS r
+----
+8.0
+
+SELECT 2000000000::INT * 2::BIGINT AS r
+----
+4000000000
+
+SELECT STDDEV(n) AS r FROM (VALUES (1), (3), (5)) AS t(n)
+----
+2.0
+
+SELECT MEDIAN(n) AS r FROM (VALUES (1), (2)) AS t(n)
+----
+1.5
+
+SELECT ARG_MAX(k, n) AS r FROM (VALUES ('a', 1), ('b', 2)) AS t(k, n)
+----
+b
+
+SELECT '{"k": "v"}' ->> '$.k' AS r
+----
+v
+
+SELECT s.k AS r FROM (SELECT {'k': 1} AS s) AS t
+----
+1
+
+SELECT DISTINCT ON (k) k, n FROM (VALUES ('a', 2), ('a', 1)) AS t(k, n) ORDER BY k, n
+----
+a | 1

@@ -1,0 +1,495 @@
+SELECT '2024-03-09'::DATE AS r
+----
+2024-03-09
+
+SELECT '42'::INT AS a, CAST('7' AS BIGINT) AS b
+----
+42 | 7
+
+SELECT 42::TEXT AS a, CAST(7 AS VARCHAR) AS b
+----
+42 | 7
+
+SELECT 2.5::DECIMAL(4,1)::INT AS a, 9.99::DECIMAL(4,2)::INT AS b
+----
+3 | 10
+
+SELECT '1.23456'::DECIMAL AS r
+----
+1.23456
+
+SELECT '2024-03-09 10:11:12'::TIMESTAMP AS r
+----
+2024-03-09 10:11:12
+
+SELECT (TIMESTAMP '2024-03-09 23:59:59')::DATE AS r
+----
+2024-03-09
+
+SELECT '2024-03-09 10:11:12'::DATE AS r
+----
+2024-03-09
+
+SELECT '9999-12-31 23:59:59'::TIMESTAMP AS r
+----
+9999-12-31 23:59:59
+
+SELECT d > TIMESTAMP '2024-01-01 00:00:00' AS r FROM (VALUES (DATE '9999-12-31')) AS t(d)
+----
+t
+
+SELECT LEFT((TIMESTAMP '2024-03-09 10:11:12')::TEXT, 10) AS r
+----
+2024-03-09
+
+SELECT 'true'::BOOLEAN AS a, '0'::BOOLEAN AS b, 1::BOOLEAN AS c, TRUE::INT AS d
+----
+t | f | t | 1
+
+SELECT 'abcdef'::VARCHAR(3) AS r
+----
+abc
+
+SELECT 1.5::FLOAT AS a, '10:30:00'::TIME AS b
+----
+1.5 | 10:30:00
+
+SELECT COUNT(*) AS a, COUNT(n) AS b, COUNT(DISTINCT n) AS c FROM (VALUES (1), (1), (NULL), (4)) AS t(n)
+----
+4 | 3 | 2
+
+SELECT k, SUM(n) AS s FROM (VALUES ('a', 1), ('b', 5), ('a', 2)) AS t(k, n) GROUP BY k ORDER BY k
+----
+a | 3
+b | 5
+
+SELECT SUM(n) AS r FROM (VALUES (9223372036854775807), (1)) AS t(n)
+----
+9223372036854775808
+
+SELECT SUM(n) AS a, COUNT(n) AS b FROM (VALUES (1)) AS t(n) WHERE n > 5
+----
+NULL | 0
+
+SELECT MIN(d) AS a, MAX(s) AS b FROM (VALUES (DATE '2024-01-02', 'x'), (DATE '2023-05-06', 'y')) AS t(d, s)
+----
+2023-05-06 | y
+
+SELECT l.k, r.v FROM (VALUES (1), (2)) AS l(k) LEFT JOIN (VALUES (2, 'two')) AS r(k, v) ON l.k = r.k ORDER BY l.k
+----
+1 | NULL
+2 | two
+
+WITH one AS (SELECT 2 AS n), two AS (SELECT n * 3 AS m FROM one) SELECT * FROM two
+----
+6
+
+SELECT DATE '2024-03-09' BETWEEN '2024-03-01' AND '2024-03-09' AS r
+----
+t
+
+SELECT TIMESTAMP '2024-03-09 08:00:00' BETWEEN DATE '2024-03-01' AND DATE '2024-03-09' AS r
+----
+f
+
+SELECT DISTINCT n FROM (VALUES (2), (1), (2)) AS t(n) ORDER BY n
+----
+1
+2
+
+SELECT NULL IS NULL AS a, 1 IS NOT NULL AS b, 1 IS DISTINCT FROM NULL AS c
+----
+t | t | t
+
+SELECT CASE WHEN n < 2 THEN 'low' WHEN n < 9 THEN 'mid' END AS r FROM (VALUES (1), (5), (20)) AS t(n) ORDER BY n
+----
+low
+mid
+NULL
+
+SELECT CASE WHEN n = 1 THEN DATE '2024-01-05' ELSE '2099-12-31' END AS r FROM (VALUES (1), (2)) AS t(n) ORDER BY n
+----
+2024-01-05
+2099-12-31
+
+SELECT COALESCE(NULL, 0) AS a, COALESCE(NULL, 'none') AS b
+----
+0 | none
+
+SELECT COALESCE(NULL::DATE, '2099-12-31') AS r
+----
+2099-12-31
+
+SELECT n FROM (VALUES (2), (NULL), (1)) AS t(n) ORDER BY n
+----
+1
+2
+NULL
+
+SELECT n FROM (VALUES (2), (NULL), (1)) AS t(n) ORDER BY n DESC
+----
+NULL
+2
+1
+
+SELECT 7 / 2 AS r
+----
+3
+
+SELECT COUNT(n) / COUNT(*) AS r FROM (VALUES (1), (NULL)) AS t(n)
+----
+0
+
+SELECT 10::DECIMAL(10,2) / 3::DECIMAL(10,2) AS r
+----
+3.3333333333333333
+
+SELECT 0.1 + 0.2 AS a, 0.1 + 0.2 = 0.3 AS b
+----
+0.3 | t
+
+SELECT 19.99::DECIMAL(10,2) * 1.1 AS r
+----
+21.989
+
+SELECT ROUND(100.0 * 1 / 3, 2) AS r
+----
+33.33
+
+SELECT 4.25::DECIMAL(10,2) * 3 AS r
+----
+12.75
+
+SELECT k, n, ROW_NUMBER() OVER (PARTITION BY k ORDER BY n) AS r FROM (VALUES ('a', 2), ('a', 1), ('b', 9)) AS t(k, n) ORDER BY k, n
+----
+a | 1 | 1
+a | 2 | 2
+b | 9 | 1
+
+SELECT k FROM (SELECT k, ROW_NUMBER() OVER (ORDER BY d DESC) AS rn FROM (VALUES ('dated', DATE '2024-01-01'), ('undated', NULL)) AS t(k, d)) AS s WHERE rn = 1
+----
+undated
+
+SELECT 1 - ROW_NUMBER() OVER (ORDER BY n) AS r FROM (VALUES (1), (2)) AS t(n) ORDER BY n
+----
+0
+-1
+
+SELECT DATE '2024-02-28' + INTERVAL '2 days' AS r
+----
+2024-03-01 00:00:00
+
+SELECT DATE '2024-02-28' + INTERVAL '6 hours' AS r
+----
+2024-02-28 06:00:00
+
+SELECT (DATE '2024-01-31' + INTERVAL '1' MONTH)::DATE AS r
+----
+2024-02-29
+
+SELECT TIMESTAMP '2024-02-28 00:00:00' + n * INTERVAL '1 day' AS r FROM (VALUES (2)) AS t(n)
+----
+2024-03-01 00:00:00
+
+SELECT DATE '2024-02-28' + 2 AS r
+----
+2024-03-01
+
+SELECT (DATE '2024-03-09' - DATE '2024-02-28') / 4 AS r
+----
+2
+
+SELECT 1 AS n UNION ALL SELECT 1 UNION ALL SELECT 2 ORDER BY n
+----
+1
+1
+2
+
+SELECT DATE '2024-01-01' AS d UNION ALL SELECT TIMESTAMP '2024-01-02 03:00:00' ORDER BY d
+----
+2024-01-01 00:00:00
+2024-01-02 03:00:00
+
+SELECT 1 AS a, 2 AS b, 3 AS c UNION ALL SELECT 4, NULL, NULL ORDER BY a
+----
+1 | 2 | 3
+4 | NULL | NULL
+
+SELECT * FROM (SELECT n, n FROM (VALUES (1)) AS t(n)) AS s
+----
+1 | 1
+
+SELECT CONCAT('a', NULL, 'b', 3) AS r
+----
+ab3
+
+SELECT CONCAT('at ', TIMESTAMP '2024-03-09 10:11:12') AS r
+----
+at 2024-03-09 10:11:12
+
+SELECT 'a' || s AS r FROM (VALUES ('b'), (NULL)) AS t(s) ORDER BY s
+----
+ab
+NULL
+
+SELECT TRIM('  a ') AS a, LTRIM('  a') AS b, RTRIM('axx', 'x') AS c
+----
+a | a | a
+
+SELECT TRIM('xax', 'x') AS r
+----
+a
+
+SELECT ROUND(1.005, 2) AS r
+----
+1.01
+
+SELECT ROUND(2.345::DECIMAL(10,3), 2) AS r
+----
+2.35
+
+SELECT ROUND(17, 2) AS r
+----
+17.00
+
+SELECT EXTRACT(SECOND FROM TIMESTAMP '2024-01-01 00:00:07.9') AS r
+----
+7.900000
+
+SELECT EXTRACT(DOW FROM DATE '2024-08-11') AS r
+----
+0
+
+SELECT EXTRACT(ISODOW FROM DATE '2024-08-11') AS r
+----
+7
+
+SELECT EXTRACT(EPOCH FROM TIMESTAMP '2024-01-02 00:00:00' - TIMESTAMP '2024-01-01 12:00:00') AS r
+----
+43200.000000
+
+SELECT DATE_PART('day', TIMESTAMP '2024-03-09 12:00:00' - TIMESTAMP '2024-01-01 00:00:00') AS r
+----
+68
+
+SELECT AVG(n) AS r FROM (VALUES (1), (2)) AS t(n)
+----
+1.5000000000000000
+
+SELECT AVG(n::DECIMAL(10,2)) AS r FROM (VALUES (1), (1), (2)) AS t(n)
+----
+1.3333333333333333
+
+SELECT 2 IN (1, 2) AS a, 3 NOT IN (1, NULL) AS b
+----
+t | NULL
+
+SELECT n FROM (VALUES (1), (2)) AS t(n) WHERE n IN (SELECT 2)
+----
+2
+
+SELECT n % 2 AS parity, COUNT(*) AS c FROM (VALUES (1), (2), (3)) AS t(n) GROUP BY 1 ORDER BY 1
+----
+0 | 1
+1 | 2
+
+SELECT 1 AS ItemId
+----
+1
+
+SELECT LAG(n) OVER (ORDER BY n) AS a, LEAD(n, 1, 0) OVER (ORDER BY n) AS b FROM (VALUES (1), (2)) AS t(n) ORDER BY n
+----
+NULL | 2
+1 | 0
+
+SELECT REGEXP_REPLACE('ab-cd', '(\w+)-(\w+)', '\2-\1') AS r
+----
+cd-ab
+
+SELECT 'box 12' ~ '[0-9]+' AS r
+----
+t
+
+SELECT MD5(CONCAT(COALESCE(7::TEXT, '?'), '/', 'k')) AS r
+----
+c37337b48eb40c80a19a323bb30fe380
+
+SELECT MD5((TIMESTAMP '2024-03-09 10:11:12')::TEXT) AS r
+----
+0124a214666dbc3a686e2df81ea7b287
+
+SELECT DATE_TRUNC('month', DATE '2024-08-11') AS r
+----
+2024-08-01 00:00:00+00
+
+SELECT DATE(TIMESTAMP '2024-08-11 09:00:00') AS r
+----
+2024-08-11
+
+SELECT n FROM GENERATE_SERIES(1, 3) AS t(n) ORDER BY n
+----
+1
+2
+3
+
+SELECT d::DATE AS d FROM GENERATE_SERIES(DATE '2024-01-30', DATE '2024-02-01', INTERVAL '1 day') AS t(d) ORDER BY 1
+----
+2024-01-30
+2024-01-31
+2024-02-01
+
+SELECT n FROM generate_series(1, 3) AS t(n) ORDER BY n
+----
+1
+2
+3
+
+SELECT d FROM generate_series(DATE '2024-01-30', DATE '2024-02-01', INTERVAL '1 day') AS t(d) ORDER BY d
+----
+2024-01-30 00:00:00+00
+2024-01-31 00:00:00+00
+2024-02-01 00:00:00+00
+
+SELECT * FROM generate_series(1, 2) ORDER BY 1
+----
+1
+2
+
+SELECT COALESCE(x.k, y.k) AS k FROM (VALUES (1)) AS x(k) FULL JOIN (VALUES (2)) AS y(k) ON x.k = y.k ORDER BY 1
+----
+1
+2
+
+SELECT a, b FROM (VALUES (1), (2)) AS x(a) CROSS JOIN (VALUES (5), (6)) AS y(b) ORDER BY a, b LIMIT 3
+----
+1 | 5
+1 | 6
+2 | 5
+
+SELECT GREATEST(1, NULL, 3) AS a, LEAST(1, NULL, 3) AS b
+----
+3 | 1
+
+SELECT SPLIT_PART('a,b', ',', 2) AS a, SPLIT_PART('a,b', ',', 5) AS b
+----
+b | (empty)
+
+SELECT SUBSTRING('planet', 2, 3) AS a, REPLACE('a-b', '-', '+') AS b, LPAD('7', 3, '0') AS c
+----
+lan | a+b | 007
+
+SELECT n FROM (VALUES (1), (2)) AS t(n) WHERE NOT EXISTS (SELECT 1 FROM (VALUES (1)) AS u(m) WHERE u.m = t.n)
+----
+2
+
+SELECT (SELECT MAX(m) FROM (VALUES (1, 8), (2, 9)) AS u(k, m) WHERE u.k = t.n) AS r FROM (VALUES (1)) AS t(n)
+----
+8
+
+SELECT TIMESTAMPTZ '2024-01-15 12:00:00+00' AT TIME ZONE 'America/Chicago' AS r
+----
+2024-01-15 06:00:00
+
+SELECT MAKE_DATE(2024, 2, 29) AS r
+----
+2024-02-29
+
+SELECT RANK() OVER (ORDER BY n) AS a, DENSE_RANK() OVER (ORDER BY n) AS b FROM (VALUES (1), (1), (2)) AS t(n) ORDER BY n
+----
+1 | 1
+1 | 1
+3 | 2
+
+SELECT n FROM (VALUES (1), (2)) AS t(n) INTERSECT SELECT 2
+----
+2
+
+SELECT COUNT(DISTINCT (a, b)) AS r FROM (VALUES (1, 1), (1, 1), (1, 2)) AS t(a, b)
+----
+2
+
+SELECT 'Maple' LIKE 'M%' AS a, 'Maple' ILIKE '%PL_' AS b
+----
+t | t
+
+SELECT POWER(2, 10) AS r
+----
+1024
+
+SELECT 2 ^ 3 AS r
+----
+8
+
+SELECT 2000000000::INT * 2::BIGINT AS r
+----
+4000000000
+
+SELECT STDDEV(n) AS r FROM (VALUES (1), (3), (5)) AS t(n)
+----
+2.0000000000000000
+
+SELECT DISTINCT ON (k) k, n FROM (VALUES ('a', 2), ('a', 1)) AS t(k, n) ORDER BY k, n
+----
+a | 1
+
+SELECT TO_CHAR(DATE '2024-03-09', 'YYYY-MM') AS a, TO_CHAR(TIMESTAMP '2024-03-09 14:05:06', 'DD Mon YYYY HH24:MI:SS') AS b
+----
+2024-03 | 09 Mar 2024 14:05:06
+
+SELECT TRIM(TO_CHAR(DATE '2024-03-09', 'Day')) AS a, TO_CHAR(DATE '2024-03-09', 'FMMonth') AS b, TO_CHAR(DATE '2024-03-09', 'Q') AS c
+----
+Saturday | March | 1
+
+SELECT EXTRACT(YEAR FROM AGE(DATE '2024-03-09', DATE '2020-05-01')) AS y, EXTRACT(MONTH FROM AGE(DATE '2024-03-09', DATE '2020-05-01')) AS m
+----
+3 | 10
+
+SELECT ROUND(1::NUMERIC / NULLIF(3, 0) * 100, 2) AS a, ROUND((2::NUMERIC / 3)::NUMERIC, 4) AS b
+----
+33.33 | 0.6667
+
+SELECT ROUND(SUM(a)::NUMERIC / NULLIF(COUNT(*), 0), 3) AS r FROM (VALUES (1), (2), (2)) AS t(a)
+----
+1.667
+
+SELECT MODE() WITHIN GROUP (ORDER BY c) AS r FROM (VALUES ('a'), ('b'), ('b')) AS t(c)
+----
+b
+
+SELECT EXTRACT(DAY FROM TIMESTAMP '2024-03-09 12:00:00' - TIMESTAMP '2024-01-01 00:00:00') AS r
+----
+68
+
+SELECT DATE_TRUNC('week', DATE '2024-03-09')::DATE AS a, (DATE_TRUNC('month', DATE '2024-03-09') + INTERVAL '1 month' - INTERVAL '1 day')::DATE AS b
+----
+2024-03-04 | 2024-03-31
+
+SELECT 2 = ANY(ARRAY[1, 2]) AS a, 'x' <> ALL(ARRAY['y', 'z']) AS b
+----
+t | t
+
+SELECT n, NTILE(3) OVER (ORDER BY n DESC) AS r FROM (VALUES (1), (2), (3), (4)) AS t(n) ORDER BY n
+----
+1 | 3
+2 | 2
+3 | 1
+4 | 1
+
+SELECT INITCAP('hello big world') AS a, LPAD(7::TEXT, 3, '0') AS b, POSITION('b' IN 'abc') AS c
+----
+Hello Big World | 007 | 2
+
+SELECT n FROM (VALUES (3), (1), (2)) AS t(n) ORDER BY n FETCH FIRST 2 ROWS ONLY
+----
+1
+2
+
+SELECT k, SUM(n) AS s FROM (VALUES ('a', 1), ('b', 2)) AS t(k, n) GROUP BY ROLLUP (k) ORDER BY k
+----
+a | 1
+b | 2
+NULL | 3
+
+WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 4) SELECT SUM(n) AS s FROM r
+----
+10
