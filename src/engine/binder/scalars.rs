@@ -85,6 +85,7 @@ impl Planner<'_> {
     pub(super) fn number_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         let exact = |value: &Typed| decimal_shape(&value.ty).is_some();
         Ok(Some(match (name, args) {
+            ("pi", []) => Typed::literal(std::f64::consts::PI),
             ("abs", [value]) => self.negate(value.clone(), true)?,
             ("mod", [left, right]) => self.arithmetic(Arithmetic::Remainder, left.clone(), right.clone())?,
             ("add", [left, right]) => self.arithmetic(Arithmetic::Add, left.clone(), right.clone())?,

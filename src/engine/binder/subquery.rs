@@ -142,7 +142,9 @@ impl Planner<'_> {
             Expr::ScalarSubquery(rows) if rows.outer_ref_columns.is_empty() && in_projection => Ok(None),
             Expr::ScalarSubquery(rows) if in_projection && is_keyed_aggregate(rows, input) => Ok(None),
             Expr::ScalarSubquery(rows) => self.join_value(input, rows).map(Some),
-            Expr::Exists(test) => self.join_existence(input, &test.subquery).map(Some),
+            Expr::Exists(test) => self
+                .join_existence(input, &test.subquery)
+                .map(|found| Some(if test.negated { not(found) } else { found })),
             Expr::SetComparison(test) => {
                 let mut probe = (*test.expr).clone();
                 self.lift(input, &mut probe, false)?;
@@ -283,7 +285,7 @@ fn as_semi_join(test: &Expr, input: &LogicalPlan) -> Result<Option<Expr>> {
     };
     let correlated = !rows.outer_ref_columns.is_empty();
     Ok(match test {
-        Expr::Exists(_) if correlated => Some(Expr::Exists(Exists::new(rows.clone(), negated))),
+        Expr::Exists(test) if correlated => Some(Expr::Exists(Exists::new(rows.clone(), negated != test.negated))),
         Expr::SetComparison(any)
             if any.op == Operator::Eq
                 && any.expr.any_column_refs()

@@ -43,7 +43,6 @@ fn width_bucket(x: f64, low: f64, high: f64, count: i64) -> Result<i64> {
 
 pub fn overloads() -> Vec<Overload> {
     vec![
-        scalar!("pi", || -> f64 { std::f64::consts::PI }),
         scalar!("sqrt", |x: f64| -> f64 {
             if x < 0.0 { Err(failure(format!("cannot take the square root of {x}"))) } else { Ok(x.sqrt()) }?
         }),
