@@ -44,7 +44,7 @@ pub fn value(array: &ArrayRef, row: usize, dialect: Dialect) -> String {
 
 pub fn decimal(value: i128, scale: i8) -> String {
     let mut speller = Speller { out: String::new(), postgres: false };
-    speller.decimal(value, scale);
+    speller.decimal(value, scale, true);
     speller.out
 }
 
@@ -80,7 +80,7 @@ impl Speller {
             DataType::Boolean => put!(self, "{}", array.as_boolean().value(row)),
             DataType::Float32 => self.float(get!(Float32Type), 6),
             DataType::Float64 => self.float(get!(Float64Type), 15),
-            DataType::Decimal128(_, scale) => self.decimal(get!(Decimal128Type), *scale),
+            DataType::Decimal128(precision, scale) => self.decimal(get!(Decimal128Type), *scale, self.postgres || *precision as i8 > *scale),
             DataType::BinaryView => self.blob(array.as_binary_view().value(row)),
             DataType::Date32 => self.moment(Date(get!(Date32Type)), None, false),
             DataType::Time64(_) => self.time(Time(get!(Time64MicrosecondType))),
@@ -113,9 +113,11 @@ impl Speller {
         }
     }
 
-    fn decimal(&mut self, value: i128, scale: i8) {
+    /// DuckDB writes no zero before the point if the type has no digit there.
+    fn decimal(&mut self, value: i128, scale: i8, has_whole: bool) {
         let (sign, size, unit) = (if value < 0 { "-" } else { "" }, value.unsigned_abs(), power_of_ten(scale) as u128);
         match usize::try_from(scale) {
+            Ok(width @ 1..) if !has_whole => put!(self, "{sign}.{size:0width$}"),
             Ok(width @ 1..) => put!(self, "{sign}{}.{:0width$}", size / unit, size % unit),
             _ => put!(self, "{value}{}", "0".repeat(scale.unsigned_abs().into())),
         }
@@ -201,7 +203,7 @@ impl Speller {
                 self.member(column, row, "(),\"\\");
             }
         }
-        self.out.push_str(if !named && !self.postgres && records.num_columns() == 1 { "," } else { "" });
+
         self.out.push(if named { '}' } else { ')' });
     }
 

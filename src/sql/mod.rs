@@ -3,7 +3,10 @@
 //! Tokens keep their place in the user's file through macro expansion, so every later error can point at it.
 
 mod dialect;
+mod grammar;
 mod parse;
+mod pivot;
+mod respell;
 mod tokens;
 
 pub use dialect::Dialect;

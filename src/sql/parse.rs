@@ -1,10 +1,13 @@
 //! Tokens to syntax trees.
 
 use sqlparser::ast::{DataType, Query, Statement};
-use sqlparser::dialect::{DuckDbDialect, GenericDialect, PostgreSqlDialect};
+use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token};
 
+use super::grammar::Grammar;
+use super::pivot::respell_pivots;
+use super::respell::respell;
 use super::{Dialect, Tokens};
 use crate::error::{Error, Result};
 
@@ -25,12 +28,14 @@ pub fn parse_data_type(tokens: Tokens, dialect: Dialect) -> Result<DataType> {
 /// Runs `rule`, which must use up the tokens but for closing semicolons.
 fn parse<T>(tokens: Tokens, dialect: Dialect, rule: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
     let grammar: &dyn sqlparser::dialect::Dialect = match dialect {
-        Dialect::DuckDb => &DuckDbDialect {},
-        Dialect::Postgres => &PostgreSqlDialect {},
+        Dialect::DuckDb => &Grammar { duckdb: true },
+        Dialect::Postgres => &Grammar { duckdb: false },
         Dialect::DataFusion => &GenericDialect {},
     };
+    let tokens = if dialect == Dialect::DuckDb { respell_pivots(tokens)? } else { tokens };
     let last = tokens.last().map(|token| token.span);
-    let mut parser = Parser::new(grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
+    let mut parser =
+        Parser::new(grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(respell(&tokens, dialect));
     let parsed = rule(&mut parser).and_then(|parsed| {
         while parser.consume_token(&Token::SemiColon) {}
         match parser.peek_token() {

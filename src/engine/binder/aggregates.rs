@@ -16,6 +16,7 @@ use super::scope::Typed;
 use super::window::Over;
 use super::{Planner, refuse};
 use crate::engine::functions::arithmetic::{Arithmetic, mean};
+use crate::engine::functions::floats;
 use crate::engine::functions::lists::sorted_by;
 use crate::engine::functions::sum::checked_sum;
 use crate::engine::functions::types::{INTERVAL, TEXT, decimal_shape, list_of};
@@ -27,7 +28,7 @@ const ACCUMULATED: &str = "count count_star count_if countif sum fsum sumkahan k
     regr_slope regr_intercept regr_r2 regr_avgx regr_avgy regr_sxx regr_syy regr_sxy regr_count grouping grouping_id \
     approx_count_distinct";
 const COLLECTED: &str = "list array_agg string_agg group_concat listagg median mode quantile quantile_cont quantile_disc \
-    percentile_cont percentile_disc product skewness kurtosis kurtosis_pop entropy mad sem histogram geomean \
+    approx_quantile percentile_cont percentile_disc product skewness kurtosis kurtosis_pop entropy mad sem histogram geomean \
     geometric_mean weighted_avg wavg json_agg jsonb_agg json_group_array json_object_agg jsonb_object_agg json_group_object";
 
 pub fn aggregate_names() -> impl Iterator<Item = &'static str> {
@@ -156,6 +157,14 @@ impl Planner<'_> {
             ("min" | "max", [value]) if value.ty == INTERVAL || value.ty.is_nested() => {
                 self.extreme(value, value, name == "min", &call.only_where(value.expr.clone().is_not_null()))?
             }
+            ("min" | "max", [value]) if value.ty.is_floating() => {
+                let rank = Typed::new(floats::to_rank(self.cast(value.clone(), &Float64)?.expr), Int64);
+                let best = same(
+                    if name == "min" { builtin::min_max::min_udaf() } else { builtin::min_max::max_udaf() },
+                    &rank,
+                );
+                self.cast(Typed::new(floats::from_rank(best.expr), Float64), &value.ty)?
+            }
             ("min", [value]) => same(builtin::min_max::min_udaf(), value),
             ("max", [value]) => same(builtin::min_max::max_udaf(), value),
             ("bool_and" | "every" | "bool_or", [test]) => {
@@ -193,10 +202,12 @@ impl Planner<'_> {
 
     fn sum(&self, value: &Typed, call: &Aggregation) -> Result<Typed> {
         let Some((_, scale)) = decimal_shape(&value.ty) else {
-            let total = Typed::new(
-                call.emit(builtin::sum::sum_udaf(), vec![self.cast(value.clone(), &Float64)?.expr]),
-                Float64,
-            );
+            let doubles = self.cast(value.clone(), &Float64)?;
+            let total = match call.slides() {
+                _ if call.distinct => self.overloaded("list_sum", vec![call.collect(&doubles)])?,
+                true => doubles.like(call.emit(floats::sliding_sum(), vec![doubles.expr.clone()])),
+                false => doubles.like(call.emit(builtin::sum::sum_udaf(), vec![doubles.expr.clone()])),
+            };
             return self.cast(total, if self.is_postgres() { &value.ty } else { &Float64 });
         };
         let ty =

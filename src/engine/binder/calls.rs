@@ -5,16 +5,18 @@ use std::sync::LazyLock;
 
 use arrow::array::new_null_array;
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Expr;
 use sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, NullTreatment,
 };
 
-use super::aggregates::{Aggregation, is_aggregate};
+use super::aggregates::{Aggregation, aggregate_names, is_aggregate};
 use super::scope::{Env, Kind, Typed};
-use super::window::is_window_function;
+use super::window::{WINDOW_FUNCTIONS, is_window_function};
 use super::{Planner, refuse, unsupported};
 use crate::engine::functions::types::type_name;
-use crate::engine::functions::{Overload, apply, overloads};
+use crate::engine::functions::{Call, Operand, Overload, apply, overloads};
 use crate::error::{Error, Result};
 
 /// Each name's overloads, with the name of the kernel of each.
@@ -29,6 +31,10 @@ static OVERLOADS: LazyLock<HashMap<&'static str, Vec<(String, &'static Overload)
     }
     by_name
 });
+
+/// The commonest functions that have no overloads, for hints.
+const OTHER_NAMES: &str =
+    "abs ceil coalesce concat concat_ws date_part date_trunc floor greatest least lower nullif round trunc upper";
 
 /// A call's arguments and the clauses among them, not yet bound.
 #[derive(Default)]
@@ -50,6 +56,27 @@ pub fn wrong_arguments(name: &str, args: &[Typed]) -> Error {
         }
         _ => Error::invalid(format!("{name} cannot take ({})", types.join(", "))),
     }
+}
+
+/// Tries a constant format, pattern or zone on a harmless value, so that a fault in it is found before any row is read.
+fn check_pattern(name: &str, args: &[Expr], overload: &Overload) -> Result<()> {
+    let takes_pattern =
+        name.contains("regex") || matches!(name, "strftime" | "try_strptime" | "to_char" | "timezone" | "similar to");
+    let subject = usize::from(name == "timezone");
+    let sample = |(position, (arg, ty)): (usize, (&Expr, &DataType))| match arg.as_literal() {
+        _ if position == subject => ScalarValue::new_default(ty).ok(),
+        literal => literal.cloned(),
+    };
+    let samples = args.iter().zip(&overload.params).enumerate().map(sample);
+    if let Some(samples) = takes_pattern.then(|| samples.collect::<Option<Vec<_>>>()).flatten() {
+        let operand = |value: &ScalarValue| Ok(Operand { values: value.to_array()?, constant: true });
+        (overload.run)(&Call {
+            args: samples.iter().map(operand).collect::<Result<_>>()?,
+            rows: 1,
+            returns: &overload.returns,
+        })?;
+    }
+    Ok(())
 }
 
 impl Planner<'_> {
@@ -103,6 +130,25 @@ impl Planner<'_> {
         let args: Vec<Typed> = receiver.into_iter().chain(self.exprs(arguments.exprs, env)?).collect();
         if let Some(now) = args.is_empty().then(|| self.clock(&name)).flatten() {
             return Ok(now);
+        }
+        if let ([digits], "current_timestamp" | "localtimestamp" | "current_time" | "localtime") = (&args[..], &*name) {
+            let now = self.clock(&name);
+            return self.overloaded("round seconds", now.into_iter().chain([digits.clone()]).collect());
+        }
+        if let ([moment], "age") = (&args[..], &*name) {
+            let today = self.clock("current_date");
+            return self.call("age", today.into_iter().chain([moment.clone()]).collect());
+        }
+        if !matches!(&*name, "range" | "generate_series") || self.is_postgres() {
+            match self.row_lists(&name, &args)?.as_deref() {
+                Some([list]) => return super::table_functions::each_element(list.value.clone()),
+                Some(_) => {
+                    return Err(
+                        unsupported(format!("{name} with several columns in a select list")).hint("put it in FROM")
+                    );
+                }
+                None => {}
+            }
         }
         self.call(&name, args)
     }
@@ -178,13 +224,16 @@ impl Planner<'_> {
         if self.is_unknown(&args) {
             return Ok(self.unknown(args));
         }
-        for family in [
+        let families = [
             Self::general_function,
             Self::number_function,
             Self::text_function,
             Self::time_function,
+            Self::json_function,
             Self::list_function,
-        ] {
+            Self::record_function,
+        ];
+        for family in families {
             if let Some(value) = family(self, name, &args)? {
                 return Ok(value);
             }
@@ -223,11 +272,12 @@ impl Planner<'_> {
             };
             return Err(wrong_arguments(name, &args).hint(hint));
         };
-        let args = args
+        let args: Vec<Expr> = args
             .into_iter()
             .zip(&overload.params)
             .map(|(arg, to)| Ok(self.cast(arg, to)?.expr))
             .collect::<Result<_>>()?;
+        check_pattern(name, &args, overload)?;
         Ok(Typed::new(apply(kernel, args, overload.returns.clone(), overload.run), overload.returns.clone()))
     }
 
@@ -235,7 +285,29 @@ impl Planner<'_> {
         if !name.starts_with(char::is_alphabetic) {
             return wrong_arguments(name, args);
         }
-        Error::invalid(format!("the function `{name}` is unknown or not supported in the {} dialect", self.dialect))
+        let types: Vec<String> = args.iter().map(|arg| type_name(&arg.ty)).collect();
+        let message = format!(
+            "the function `{name}({})` is unknown or not supported in the {} dialect",
+            types.join(", "),
+            self.dialect
+        );
+        let usable = |overloads: &[(String, &Overload)]| {
+            overloads.iter().any(|(_, overload)| overload.only.is_none_or(|only| only == self.dialect))
+        };
+        let named = OVERLOADS
+            .iter()
+            .filter(|(name, overloads)| !name.contains(' ') && usable(overloads))
+            .map(|(name, _)| *name);
+        let known = named
+            .chain(aggregate_names())
+            .chain(WINDOW_FUNCTIONS.split(' '))
+            .chain(OTHER_NAMES.split_ascii_whitespace());
+        let similar: Vec<&str> = known.filter(|known| known.len().abs_diff(name.len()) <= 2).collect();
+        if similar.contains(&name) {
+            wrong_arguments(name, args)
+        } else {
+            Error::invalid(message).suggest(name, similar)
+        }
     }
 
     /// A NULL of no type. It keeps `args`, which may hold aggregates and columns that the query depends on.

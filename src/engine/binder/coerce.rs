@@ -171,6 +171,9 @@ impl Planner<'_> {
             return Some(if double { Float64 } else { Float32 });
         };
         let (scale, whole) = (one.1.max(other.1), (one.0 as i8 - one.1).max(other.0 as i8 - other.1));
+        // Where not all digits fit, DuckDB gives up decimals, except to compare or beside an integer.
+        let integer = [left, right].iter().any(|ty| ty.is_integer() || **ty == HUGEINT);
+        let scale = if self.is_postgres() || compares || integer { scale } else { scale.min(38 - whole) };
         Some(Decimal128((whole + scale).min(38) as u8, scale))
     }
 }

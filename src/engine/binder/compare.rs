@@ -6,8 +6,8 @@ use datafusion::logical_expr::{Expr, Operator, binary_expr};
 
 use super::Planner;
 use super::coerce::Meeting;
-use super::list_functions::row_fields;
 use super::nodes::case;
+use super::records::row_fields;
 use super::scope::{Kind, Typed};
 use crate::engine::functions::Caster;
 use crate::engine::functions::dates::interval_length;

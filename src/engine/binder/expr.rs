@@ -1,12 +1,13 @@
 //! Each form of expression, bound to a typed value.
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, Operator, not};
+use datafusion::logical_expr::{Expr, Operator, lit, not};
 use sqlparser::ast::{self, AccessExpr, CastKind, CeilFloorKind, DateTimeField, Spanned, Subscript, TrimWhereField};
 
 use super::coerce::Meeting;
-use super::list_functions::{record, row, row_fields};
+use super::guards::{guarded, lazy_case, may_fail};
 use super::nodes::{case, contains};
+use super::records::{record, row, row_fields};
 use super::scope::{Env, Typed};
 use super::{Planner, unsupported};
 use crate::error::{Error, Result};
@@ -230,6 +231,17 @@ impl Planner<'_> {
         env: &Env,
     ) -> Result<Typed> {
         let operand = operand.map(|operand| self.expr(operand, env)).transpose()?;
+        if let Some(drawn) = operand.as_ref().filter(|operand| operand.expr.is_volatile()) {
+            // A random operand is drawn once: the CASE is on the position of the value that it equals.
+            let values = self.call_on("list_value", branches.iter().map(|branch| &branch.condition), env)?;
+            let position = self.call("list_position", vec![values, drawn.clone()])?;
+            let results = self.exprs(branches.iter().map(|branch| &branch.result).chain(otherwise), env)?;
+            let mut chosen = self.choose((1..=branches.len() as i32).map(lit).collect(), results, "CASE")?;
+            if let Expr::Case(case) = &mut chosen.expr {
+                case.expr = Some(Box::new(position.expr));
+            }
+            return Ok(chosen);
+        }
         let mut tests = Vec::new();
         for branch in branches {
             tests.push(match &operand {
@@ -254,9 +266,15 @@ impl Planner<'_> {
             return Ok(self.unknown(results));
         };
         let mut results = results.into_iter().map(|result| result.expr);
-        let branches: Vec<_> = tests.into_iter().zip(results.by_ref()).collect();
+        let branches: Vec<_> = tests.into_iter().map(guarded).zip(results.by_ref()).collect();
         let otherwise = results.next();
-        Ok(shape.like(if branches.is_empty() { otherwise.unwrap_or_default() } else { case(branches, otherwise) }))
+        let protects =
+            branches.iter().flat_map(|(test, result)| [test, result]).skip(1).chain(&otherwise).any(may_fail);
+        Ok(shape.like(match shape.ty {
+            _ if branches.is_empty() => otherwise.unwrap_or_default(),
+            DataType::Boolean if protects => lazy_case(branches, otherwise),
+            _ => case(branches, otherwise),
+        }))
     }
 
     /// Fields, subscripts and, in DuckDB, chained calls.

@@ -81,6 +81,27 @@ impl Planner<'_> {
                 relation.columns.retain(|column| !column.hidden);
                 self.aliased(relation, alias.as_ref(), &[])
             }
+            TableFactor::Pivot {
+                table,
+                aggregate_functions,
+                value_column,
+                value_source,
+                default_on_null: None,
+                alias,
+            } => {
+                let input = self.factor(table, beside, outer)?;
+                let relation = self
+                    .pivot(&input, aggregate_functions, value_column, value_source)
+                    .map_err(|error| error.at(factor.span()))?;
+                self.aliased(relation, alias.as_ref(), &[])
+            }
+            TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias } => {
+                let (input, keeps_nulls) =
+                    (self.factor(table, beside, outer)?, *null_inclusion == Some(ast::NullInclusion::IncludeNulls));
+                let relation =
+                    self.unpivot(&input, value, name, columns, keeps_nulls).map_err(|error| error.at(name.span))?;
+                self.aliased(relation, alias.as_ref(), &[])
+            }
             other => Err(unsupported(format!("`{other}` in FROM")).at(other.span())),
         }
     }

@@ -10,6 +10,14 @@ use super::subquery::subquery_of;
 use super::{Planner, unsupported};
 use crate::error::{Error, Result};
 
+#[derive(Clone, Copy, PartialEq)]
+enum Pairing {
+    Plain,
+    /// The right side reads an outer column, which may be the left side's.
+    MaybeLateral,
+    AsOf,
+}
+
 impl Planner<'_> {
     /// A whole FROM clause.
     pub(super) fn tables(&mut self, items: &[ast::TableWithJoins], outer: Option<&Env>) -> Result<Relation> {
@@ -20,13 +28,16 @@ impl Planner<'_> {
             let mut relation = self.factor(&item.relation, beside.as_ref().or(outer), outer)?;
             // An item that reads its neighbours joins them first, which gives the same rows.
             if let Some(left) = all.take_if(|_| self.outer_references > before) {
-                relation = self.join(left, relation, JoinType::Inner, &JoinConstraint::None, true, outer)?;
+                relation =
+                    self.join(left, relation, JoinType::Inner, &JoinConstraint::None, Pairing::MaybeLateral, outer)?;
             }
             for join in &item.joins {
                 relation = self.next_join(relation, join, outer).map_err(|error| error.at(join.relation.span()))?;
             }
             all = Some(match all {
-                Some(left) => self.join(left, relation, JoinType::Inner, &JoinConstraint::None, false, outer)?,
+                Some(left) => {
+                    self.join(left, relation, JoinType::Inner, &JoinConstraint::None, Pairing::Plain, outer)?
+                }
                 None => relation,
             });
         }
@@ -50,7 +61,20 @@ impl Planner<'_> {
         let before = self.outer_references;
         let right = self.factor(&join.relation, Some(&Env::new(&left, outer)), outer)?;
         let lateral = self.outer_references > before && !matches!(join.relation, TableFactor::NestedJoin { .. });
-        self.join(left, right, kind, constraint, lateral, outer)
+        self.join(
+            left,
+            right,
+            kind,
+            constraint,
+            if join.global {
+                Pairing::AsOf
+            } else if lateral {
+                Pairing::MaybeLateral
+            } else {
+                Pairing::Plain
+            },
+            outer,
+        )
     }
 
     fn join(
@@ -59,7 +83,7 @@ impl Planner<'_> {
         right: Relation,
         kind: JoinType,
         constraint: &JoinConstraint,
-        maybe_lateral: bool,
+        pairing: Pairing,
         outer: Option<&Env>,
     ) -> Result<Relation> {
         self.check_distinct_tables(&left, &right)?;
@@ -75,7 +99,7 @@ impl Planner<'_> {
                 self.check_allowed(&condition, "ON", false, false).map_err(|error| error.at(expr.span()))?;
                 (Some(condition), Vec::new())
             }
-            JoinConstraint::Using(names) => self.using(&both, left_width, names, kind)?,
+            JoinConstraint::Using(names) => self.using(&both, left_width, names, kind, pairing)?,
             JoinConstraint::Natural => {
                 let (left, right) = both.columns.split_at(left_width);
                 let shared = |column: &&Named| {
@@ -84,13 +108,14 @@ impl Planner<'_> {
                 let names = left.iter().filter(|column| !column.hidden).filter(shared);
                 let names: Vec<_> =
                     names.map(|column| vec![ast::Ident::with_quote('"', &column.name)].into()).collect();
-                self.using(&both, left_width, &names, kind)?
+                self.using(&both, left_width, &names, kind, pairing)?
             }
         };
-        let lateral =
-            maybe_lateral && outer_columns(&right.plan).iter().any(|column| left.plan.schema().has_column(column));
+        let lateral = pairing == Pairing::MaybeLateral
+            && outer_columns(&right.plan).iter().any(|column| left.plan.schema().has_column(column));
         both.plan = match condition {
             _ if lateral => self.lateral_join(left.plan, right.plan, kind, condition)?,
+            Some(condition) if pairing == Pairing::AsOf => self.asof_join(left.plan, right.plan, kind, condition)?,
             None if kind == JoinType::Inner => both.plan,
             Some(condition) if contains(&condition, |expr| subquery_of(expr).is_some()) => {
                 self.join_on_subquery(left.plan, right.plan, kind, condition)?
@@ -126,6 +151,7 @@ impl Planner<'_> {
         left_width: usize,
         names: &[ast::ObjectName],
         kind: JoinType,
+        pairing: Pairing,
     ) -> Result<(Option<Expr>, Vec<Key>)> {
         let (mut tests, mut keys) = (Vec::new(), Vec::new());
         for written in names {
@@ -147,9 +173,9 @@ impl Planner<'_> {
             }
             let [left, right] = positions[..] else { continue };
             let (one, other) = (both.columns[left].value.clone(), both.columns[right].value.clone());
-            tests.push(
-                self.compare(one.clone(), Operator::Eq, other.clone()).map_err(|error| error.at(written.span()))?,
-            );
+            let op =
+                if pairing == Pairing::AsOf && tests.len() + 1 == names.len() { Operator::GtEq } else { Operator::Eq };
+            tests.push(self.compare(one.clone(), op, other.clone()).map_err(|error| error.at(written.span()))?);
             let value = match kind {
                 JoinType::Full => self.call("coalesce", vec![one, other])?,
                 JoinType::Right => other,

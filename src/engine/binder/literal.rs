@@ -49,9 +49,8 @@ impl Planner<'_> {
     pub(super) fn number(&self, written: &str) -> Result<Typed> {
         let digits = written.replace('_', "");
         if let Ok(value) = digits.parse::<i64>() {
-            return Ok(i32::try_from(value)
-                .map_or_else(|_| Typed::literal(value), Typed::literal)
-                .of_kind(Kind::Integer));
+            let narrow = i32::try_from(value).ok().filter(|value| self.is_postgres() || *value != i32::MIN);
+            return Ok(narrow.map_or_else(|| Typed::literal(value), Typed::literal).of_kind(Kind::Integer));
         }
         match exact_number(&digits) {
             Some(exact) if self.is_postgres() => Ok(exact),
@@ -71,11 +70,15 @@ impl Planner<'_> {
             );
         }
         let value = self.expr(&interval.value, env)?;
+        let has_unit = value.as_text().is_some_and(|text| text.contains(char::is_alphabetic));
         let Some(field) = &interval.leading_field else {
             let text = self.cast(value, &TEXT)?.of_kind(Kind::Untyped);
             return self.cast(text, &INTERVAL);
         };
         let name = field.to_string().to_lowercase();
+        if has_unit && self.is_postgres() {
+            return self.call("date_trunc", vec![Typed::text(name), self.cast(value, &INTERVAL)?]);
+        }
         let unit = read_time::interval_unit(&name).ok_or_else(|| unsupported(format!("the interval unit {field}")))?;
         let count = match self.cast(value, &DataType::Float64)? {
             seconds if name.starts_with("second") || name.starts_with("millisecond") => seconds,

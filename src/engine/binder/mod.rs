@@ -5,6 +5,7 @@
 
 mod aggregates;
 mod arithmetic;
+mod asof;
 mod calls;
 mod coerce;
 mod compare;
@@ -13,7 +14,10 @@ mod decorrelate;
 mod expr;
 mod from;
 mod grouping;
+mod guards;
 mod join;
+mod json_functions;
+mod lambdas;
 mod list_functions;
 mod literal;
 mod naming;
@@ -21,7 +25,10 @@ mod native;
 mod nodes;
 mod operators;
 mod order;
+mod pivot;
 mod query;
+mod records;
+mod reductions;
 mod scalars;
 mod scope;
 mod select;
@@ -35,6 +42,7 @@ mod window;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::fmt::Display;
 
 use arrow::datatypes::DataType;
@@ -97,6 +105,7 @@ pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let options = builder.config().get_or_insert_default().options_mut();
     // The logical and the physical plan may disagree on whether a CASE can be NULL, which harms nothing.
     options.execution.skip_physical_aggregate_schema_check = true;
+    builder.physical_optimizers().get_or_insert_default().rules.insert(0, std::sync::Arc::new(guards::GuardFilters));
     builder
 }
 
@@ -106,7 +115,7 @@ struct Planner<'a> {
     dialect: Dialect,
     /// Innermost last.
     ctes: Vec<query::Cte>,
-    names_given: usize,
+    names_given: Cell<usize>,
     /// Unknown names, each of which was bound as NULL so that the rest can be checked.
     wrong_names: Vec<Error>,
     /// Whether a NULL-typed column may stand for one whose type is not known.
@@ -121,7 +130,7 @@ impl<'a> Planner<'a> {
             binder,
             dialect: binder.dialect,
             ctes: Vec::new(),
-            names_given: 0,
+            names_given: Cell::new(0),
             wrong_names: Vec::new(),
             has_unknown_types: false,
             outer_references: 0,
@@ -134,9 +143,9 @@ impl<'a> Planner<'a> {
     }
 
     /// A name that nothing else in the statement's plan has, so that the plan needs no scopes.
-    fn fresh_name(&mut self, stem: &str) -> String {
-        self.names_given += 1;
-        format!("{}#{}", stem.chars().take(32).collect::<String>(), self.names_given)
+    fn fresh_name(&self, stem: &str) -> String {
+        self.names_given.update(|count| count + 1);
+        format!("{}#{}", stem.chars().take(32).collect::<String>(), self.names_given.get())
     }
 
     fn recover(&mut self, error: Error) {

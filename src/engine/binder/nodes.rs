@@ -142,7 +142,7 @@ impl Planner<'_> {
         let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(1));
         let row = arrow::array::RecordBatch::try_new_with_options(schema.inner().clone(), Vec::new(), &options);
         let evaluate = || {
-            let result = self.binder.state.create_physical_expr(value.expr.clone(), &schema)?.evaluate(&row?)?;
+            let result = crate::engine::functions::lambda::physical(value.expr.clone(), &schema)?.evaluate(&row?)?;
             ScalarValue::try_from_array(&result.into_array(1)?, 0)
         };
         Ok(evaluate()?)
@@ -152,6 +152,14 @@ impl Planner<'_> {
     pub(super) fn constant_integer(&self, value: Typed, what: &str) -> Result<Option<i64>> {
         let value = self.cast(value, &arrow::datatypes::DataType::Int64)?;
         Ok(self.constant(&value, what)?.try_into().ok())
+    }
+
+    pub(super) fn constant_list(&self, list: &Typed, what: &str) -> Result<Vec<Typed>> {
+        let ScalarValue::List(list) = self.constant(list, what)? else {
+            return Err(Error::invalid(format!("{what} must be a list")));
+        };
+        let items = list.value(0);
+        (0..items.len()).map(|index| Ok(Typed::literal(ScalarValue::try_from_array(&items, index)?))).collect()
     }
 
     pub(super) fn constant_text(&self, value: &Typed, what: &str) -> Result<String> {

@@ -55,7 +55,7 @@ impl Planner<'_> {
             PGBitwiseXor => return self.bitwise(left, Operator::BitwiseXor, right),
             PGBitwiseShiftLeft | PGBitwiseShiftRight => {
                 let ty = left.ty.clone();
-                return self.cast(self.call(&op.to_string(), vec![left, right])?, &ty);
+                return self.cast(self.overloaded(&op.to_string(), vec![left, right])?, &ty);
             }
             StringConcat => return self.concatenate(left, right),
             PGLikeMatch | PGILikeMatch => return self.like(left, right, None, *op == PGILikeMatch).map(Typed::boolean),
@@ -157,7 +157,7 @@ impl Planner<'_> {
     fn overlaps(&self, left: &Typed, right: &Typed) -> Result<Typed> {
         let mut ends = Vec::new();
         for period in [left, right] {
-            let Some(Ok([start, end])) = super::list_functions::row_fields(period).map(<[Typed; 2]>::try_from) else {
+            let Some(Ok([start, end])) = super::records::row_fields(period).map(<[Typed; 2]>::try_from) else {
                 return Err(Error::invalid("OVERLAPS needs a start and an end on each side"));
             };
             let is_length = matches!(end.ty, DataType::Interval(_));

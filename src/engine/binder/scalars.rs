@@ -12,9 +12,10 @@ use super::coerce::Meeting;
 use super::compare::sortable;
 use super::scope::{Kind, Typed};
 use crate::engine::functions::arithmetic::Arithmetic;
+use crate::engine::functions::printf::Template;
 use crate::engine::functions::rounding::Rounding;
-use crate::engine::functions::strings;
 use crate::engine::functions::types::*;
+use crate::engine::functions::{lists, strings};
 use crate::error::Result;
 
 fn exprs(values: Vec<Typed>) -> Vec<Expr> {
@@ -25,6 +26,12 @@ impl Planner<'_> {
     pub(super) fn general_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         let duckdb = !self.is_postgres();
         Ok(Some(match (name, args) {
+            // DataFusion's COALESCE computes each argument twice.
+            ("coalesce" | "ifnull", [_, ..]) if args.iter().any(|arg| arg.expr.is_volatile()) => {
+                let list = self.call("list_value", args.to_vec())?;
+                let ty = element_of(&list.ty).cloned().unwrap_or(Null);
+                Typed::new(lists::first_present(list.expr, ty.clone()), ty)
+            }
             ("coalesce", [_, ..]) | ("ifnull", [_, _]) => self.among(builtin::core::coalesce(), name, args)?,
             ("greatest" | "least", [first, rest @ ..]) if args.iter().any(|arg| arg.ty == INTERVAL) => {
                 let op = if name == "greatest" { Operator::Gt } else { Operator::Lt };
@@ -36,6 +43,7 @@ impl Planner<'_> {
             }
             ("greatest", [_, ..]) => self.among(builtin::core::greatest(), name, args)?,
             ("least", [_, ..]) => self.among(builtin::core::least(), name, args)?,
+            ("nullif", [value, _]) if value.expr.is_volatile() => self.among(builtin::core::nullif(), name, args)?,
             ("nullif", [value, other]) => {
                 let same = self.compare(value.clone(), Operator::Eq, other.clone())?;
                 self.choose(vec![same], vec![Typed::null(), value.clone()], name)?
@@ -59,6 +67,7 @@ impl Planner<'_> {
                 self.about(value, name)?
             }
             ("pg_typeof", [value]) if !duckdb => self.about(value, postgres_type_name(value))?,
+            ("try", [value]) if duckdb => self.attempt(value)?,
             ("random", []) => Typed::new(builtin::math::random().call(Vec::new()), Float64),
             ("uuid" | "uuidv4" | "gen_random_uuid", []) => {
                 self.cast(Typed::new(builtin::string::uuid().call(Vec::new()), Utf8), &TEXT)?
@@ -101,6 +110,8 @@ impl Planner<'_> {
                 )?;
                 self.cast(self.arithmetic(Arithmetic::Divide, whole, right)?, &HUGEINT)?
             }
+            ("factorial", [_]) => self.cast(self.overloaded(name, args.to_vec())?, &HUGEINT)?,
+            ("trim_scale", [value]) if self.is_postgres() => self.numeric(value.clone())?.of_kind(Kind::Numeric),
             ("xor", [left, right]) => self.bitwise(left.clone(), Operator::BitwiseXor, right.clone())?,
             ("round", [value, digits @ ..]) if digits.len() <= 1 => {
                 self.round(Rounding::Nearest, value, digits.first())?
@@ -182,9 +193,38 @@ impl Planner<'_> {
                 let mut texts = exprs(texts()?);
                 Typed::new(strings::join(texts.remove(0), texts), TEXT)
             }
+            ("printf" | "format", [template, values @ ..]) => {
+                let template = self.coerce(template.clone(), &TEXT, &format!("the first argument of {name}"))?;
+                let (style, values) = match name {
+                    _ if self.is_postgres() => (Template::Postgres, texts()?.split_off(1)),
+                    "printf" => (Template::Percent, values.to_vec()),
+                    _ => (Template::Braces, values.to_vec()),
+                };
+                Typed::new(style.expr(template.expr, exprs(values)), TEXT)
+            }
+            ("quote_literal" | "quote_nullable", [value]) if value.ty != TEXT => {
+                self.call(name, vec![self.cast(value.clone(), &TEXT)?])?
+            }
+            ("to_char", [number, format]) if number.ty.is_numeric() => {
+                self.overloaded("number to_char", vec![self.cast(number.clone(), &TEXT)?, format.clone()])?
+            }
+            ("regexp_extract", [text, pattern, names]) if element_of(&names.ty).is_some() => {
+                let groups = self.constant_list(names, "the names of the groups")?.into_iter().zip(1..);
+                let field = |(name, group): (Typed, i64)| {
+                    let value =
+                        self.overloaded("regexp_extract", vec![text.clone(), pattern.clone(), Typed::literal(group)])?;
+                    Ok((self.constant_text(&name, "the name of a group")?, value))
+                };
+                let fields = self.pack(None, groups.map(field).collect::<Result<_>>()?, false)?;
+                self.choose(vec![text.expr.clone().is_not_null()], vec![fields], name)?
+            }
+            ("to_number", [_, _]) => self.numeric(self.overloaded(name, args.to_vec())?)?,
+            ("to_hex", [number]) if self.is_postgres() && number.ty == Int32 => {
+                self.overloaded("narrow to_hex", args.to_vec())?
+            }
             ("lower" | "lcase" | "upper" | "ucase", [text]) => {
                 let text = self.coerce(text.clone(), &TEXT, &format!("the argument of {name}"))?;
-                Typed::new(strings::change_case(text.expr, name.starts_with('u')), TEXT)
+                Typed::new(strings::change_case(text.expr, name.starts_with('u'), self.dialect), TEXT)
             }
             _ => return Ok(None),
         }))

@@ -21,7 +21,7 @@ pub enum Kind {
     Untyped,
     /// An integer literal, which in DuckDB takes any integer type that holds it.
     Integer,
-    /// Text that is JSON.
+    /// Text that is JSON, or a list of such texts.
     Json,
     /// PostgreSQL's JSON in normal form.
     Jsonb,
@@ -69,7 +69,7 @@ impl Typed {
     }
 
     pub fn is_json(&self) -> bool {
-        matches!(self.kind, Kind::Json | Kind::Jsonb)
+        matches!(self.kind, Kind::Json | Kind::Jsonb) && self.ty == DataType::Utf8View
     }
 
     pub fn as_text(&self) -> Option<&str> {
@@ -91,11 +91,13 @@ pub struct Named {
     pub value: Typed,
     /// A key of `USING` that only a qualified name reaches.
     pub hidden: bool,
+    /// The only column of a function in FROM, which the table's name also stands for.
+    pub is_whole_row: bool,
 }
 
 impl Named {
     pub fn new(name: impl Into<String>, value: Typed) -> Self {
-        Self { table: Arc::default(), name: name.into(), value, hidden: false }
+        Self { table: Arc::default(), name: name.into(), value, hidden: false, is_whole_row: false }
     }
 
     /// Either name may be the shorter, as tables resolve with or without a catalog.
@@ -230,8 +232,11 @@ impl Planner<'_> {
         }
         let row: Vec<_> =
             env.scope.columns.iter().filter(|column| parts.len() == 1 && column.is_in(parts, self.dialect)).collect();
+        if let [only @ Named { is_whole_row: true, .. }] = row[..] {
+            return Ok(Some((only.value.clone(), 1)));
+        }
         let fields = row.iter().map(|column| (column.name.clone(), column.value.clone()));
-        Ok((!row.is_empty()).then(|| (super::list_functions::record(fields.collect()), 1)))
+        Ok((!row.is_empty()).then(|| (super::records::record(fields.collect()), 1)))
     }
 
     pub(super) fn find_column<'c>(

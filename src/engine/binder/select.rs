@@ -95,7 +95,12 @@ impl Planner<'_> {
         windows: bool,
     ) -> Result<Option<Expr>> {
         let Some(expr) = expr else { return Ok(None) };
-        let condition = self.predicate(expr, env, clause)?;
+        let condition = match self.for_each_column(expr, env)? {
+            Some(tests) => tests.into_iter().try_fold(Typed::literal(true).expr, |all, (_, test)| {
+                self.condition(test, clause).map(|test| all.and(test))
+            })?,
+            None => self.predicate(expr, env, clause)?,
+        };
         self.check_allowed(&condition, clause, aggregates, windows).map_err(|error| error.at(place(expr)))?;
         Ok(Some(condition))
     }

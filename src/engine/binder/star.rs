@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 const EACH: &str = "each column";
 
 /// The arguments of `expr`, if it is a call of `name`.
-fn call_of<'e>(expr: &'e ast::Expr, name: &str) -> Option<&'e [FunctionArg]> {
+pub fn call_of<'e>(expr: &'e ast::Expr, name: &str) -> Option<&'e [FunctionArg]> {
     let ast::Expr::Function(ast::Function { name: called, args: FunctionArguments::List(list), .. }) = expr else {
         return None;
     };
@@ -127,7 +127,7 @@ impl Planner<'_> {
                 matches!(options, [option] if option.to_string().to_lowercase().replace(' ', "") == "recursive:=true");
             let mut value = self.expr(inner, env)?;
             while recursive && element_of(&value.ty).is_some() {
-                value = self.call("unnest", vec![value])?;
+                value = super::table_functions::each_element(value)?;
             }
             if matches!(value.ty, DataType::Struct(_)) && (recursive || options.is_empty()) {
                 return self.leaves(&value, recursive);

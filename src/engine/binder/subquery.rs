@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use crate::engine::functions::types::list_of;
 use arrow::datatypes::DataType;
 use datafusion::common::{ScalarValue, Spans};
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
-use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
+use datafusion::logical_expr::SortExpr;
+use datafusion::logical_expr::expr::{AggregateFunction, Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::utils::{split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
     Aggregate, Expr, ExprSchemable, JoinType, LogicalPlan, Operator, Subquery, binary_expr, lit, not,
@@ -16,11 +19,12 @@ use super::aggregates::count_rows;
 use super::coerce::Meeting;
 use super::compare::sortable;
 use super::decorrelate::{outer_columns, outer_references};
-use super::list_functions::{row, row_fields};
 use super::nodes::{self, all_columns, case, contains, distinct, extend, filter, project, replace};
 use super::operators::comparison;
+use super::records::{row, row_fields};
 use super::scope::{Env, Named, Relation, Typed, as_outer, column};
 use super::{Planner, unsupported};
+use crate::engine::functions::apply;
 use crate::engine::functions::nested::only_row;
 use crate::error::{Error, Result};
 
@@ -56,7 +60,26 @@ impl Planner<'_> {
 
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query, env: &Env) -> Result<Typed> {
         let relation = self.single_column(query, env)?;
-        Ok(relation.columns[0].value.like(Expr::ScalarSubquery(subquery(relation.plan))))
+        let nullable = relation.plan.schema().field(0).is_nullable();
+        let value = relation.columns[0].value.like(Expr::ScalarSubquery(subquery(relation.plan)));
+        // DataFusion forgets that a subquery without a row is NULL.
+        Ok(if nullable {
+            value
+        } else {
+            value.like(apply("or_null", vec![value.expr.clone()], value.ty.clone(), |call| call.array(0)))
+        })
+    }
+
+    /// `ARRAY(query)`, in the order of the query's rows.
+    pub(super) fn list_subquery(&mut self, query: &ast::Query, env: &Env) -> Result<Typed> {
+        let Relation { plan, mut columns, .. } = self.single_column(query, env)?;
+        let (plan, order) = with_sort_keys(plan);
+        let (value, name) = (columns.remove(0).value, self.fresh_name("list"));
+        let collect = AggregateFunction::new_udf(array_agg_udaf(), vec![value.expr], false, None, order, None);
+        let plan = Aggregate::try_new(Arc::new(plan), Vec::new(), vec![Expr::AggregateFunction(collect).alias(&name)])?;
+        let list = Expr::ScalarSubquery(subquery(project(LogicalPlan::Aggregate(plan), vec![column(&name)])?));
+        let list = Typed::new(list, list_of(value.ty));
+        Ok(self.call("coalesce", vec![list, self.call("list_value", Vec::new())?])?.of_kind(value.kind))
     }
 
     pub(super) fn exists(&mut self, query: &ast::Query, env: &Env) -> Result<Expr> {
@@ -224,6 +247,18 @@ impl Planner<'_> {
             }
             _ => self.dependent_join(left, right, kind, on),
         }
+    }
+}
+
+/// A query's plan before it drops the columns that only its ORDER BY needs, and that order.
+fn with_sort_keys(plan: LogicalPlan) -> (LogicalPlan, Vec<SortExpr>) {
+    let untrimmed = match &plan {
+        LogicalPlan::Projection(node) if node.expr.iter().all(|expr| expr.try_as_col().is_some()) => &*node.input,
+        other => other,
+    };
+    match if let LogicalPlan::Limit(node) = untrimmed { &*node.input } else { untrimmed } {
+        LogicalPlan::Sort(sort) => (untrimmed.clone(), sort.expr.clone()),
+        _ => (plan, Vec::new()),
     }
 }
 

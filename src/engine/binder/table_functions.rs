@@ -12,6 +12,7 @@ use super::Planner;
 use super::calls::wrong_arguments;
 use super::nodes::{contains, extend, replace};
 use super::scope::{Env, Kind, Named, Relation, Typed, column};
+use crate::engine::functions::arithmetic::Arithmetic;
 use crate::engine::functions::types::{element_of, list_of};
 use crate::error::{Error, Result};
 
@@ -31,7 +32,13 @@ impl Planner<'_> {
         let list = match (name, args) {
             ("unnest", [_, ..]) => {
                 let list = |arg: &Typed| {
-                    if arg.ty.is_null() { self.cast(arg.clone(), &list_of(DataType::Null)) } else { Ok(arg.clone()) }
+                    let mut list =
+                        if arg.ty.is_null() { self.cast(arg.clone(), &list_of(DataType::Null))? } else { arg.clone() };
+                    // PostgreSQL's nested lists are one array of several dimensions.
+                    while self.is_postgres() && element_of(&list.ty).and_then(element_of).is_some() {
+                        list = self.call("flatten", vec![list])?;
+                    }
+                    Ok::<_, Error>(list)
                 };
                 return args.iter().map(|arg| Ok(Named::new(name, list(arg)?))).collect::<Result<_>>().map(Some);
             }
@@ -50,6 +57,23 @@ impl Planner<'_> {
     fn series(&self, name: &str, args: &[Typed]) -> Result<Typed> {
         if self.is_unknown(args) {
             return self.cast(self.unknown(args.to_vec()), &list_of(DataType::Null));
+        }
+        if let ([start, end, step @ ..], true) =
+            (args, self.is_postgres() && args.iter().any(|arg| matches!(arg.ty, DataType::Decimal128(..))))
+        {
+            let step = step.first().cloned().unwrap_or(Typed::literal(1));
+            let steps = self.arithmetic(
+                Arithmetic::Divide,
+                self.arithmetic(Arithmetic::Subtract, end.clone(), start.clone())?,
+                self.numeric(step.clone())?,
+            )?;
+            let counts = self.overloaded(
+                name,
+                vec![Typed::literal(0), self.cast(self.call("floor", vec![steps])?, &DataType::Int64)?],
+            )?;
+            return self.map_list(counts, |count, _| {
+                self.arithmetic(Arithmetic::Add, start.clone(), self.arithmetic(Arithmetic::Multiply, count, step)?)
+            });
         }
         let narrow = self.is_postgres() && args.iter().all(|arg| matches!(arg.ty, DataType::Int16 | DataType::Int32));
         let list = self.overloaded(name, args.to_vec())?;
@@ -70,10 +94,11 @@ impl Planner<'_> {
         let unknown = || Error::invalid(format!("the table function `{name}` is unknown or not supported"));
         let mut columns = self.row_lists(name, &args)?.ok_or_else(unknown)?;
         // PostgreSQL names a lone column after its table, unless the function names it.
-        if let ([only], Some(alias), true) = (&mut columns[..], alias, self.is_postgres())
-            && only.name == name
-        {
-            only.name = self.dialect.spell(&alias.name);
+        if let ([only], Some(alias), true) = (&mut columns[..], alias, self.is_postgres()) {
+            only.is_whole_row = !ordinality;
+            if only.name == name {
+                only.name = self.dialect.spell(&alias.name);
+            }
         }
         if ordinality {
             let lengths =

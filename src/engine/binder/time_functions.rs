@@ -11,7 +11,7 @@ use crate::engine::functions::arithmetic::Arithmetic;
 use crate::engine::functions::calendar;
 use crate::engine::functions::date_parts::Part;
 use crate::engine::functions::read_time::interval_unit;
-use crate::engine::functions::types::{INTERVAL, TIME, TIMESTAMP, timestamptz, type_name};
+use crate::engine::functions::types::{INTERVAL, TIME, TIMESTAMP, element_of, timestamptz, type_name};
 use crate::error::{Error, Result};
 
 /// DuckDB's functions that are named after the part they give.
@@ -43,6 +43,17 @@ impl Planner<'_> {
     pub(super) fn time_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         let duckdb = !self.is_postgres();
         Ok(Some(match (name, args) {
+            ("date_part" | "datepart", [parts, value]) if element_of(&parts.ty).is_some() => {
+                let field = |part: Typed| {
+                    Ok((self.constant_text(&part, "a date part")?, self.call(name, vec![part, value.clone()])?))
+                };
+                self.pack(
+                    None,
+                    self.constant_list(parts, "the date parts")?.into_iter().map(field).collect::<Result<_>>()?,
+                    false,
+                )?
+            }
+            ("days_in_month", [_]) if duckdb => self.call("day", vec![self.call("last_day", args.to_vec())?])?,
             ("extract" | "date_part" | "datepart", [part, value]) => {
                 self.extract(self.part(part, name)?, value, name == "extract")?
             }
@@ -95,6 +106,25 @@ impl Planner<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    pub(super) fn make_interval(&self, args: Vec<(Option<String>, Typed)>) -> Result<Typed> {
+        const UNITS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
+        args.into_iter().enumerate().try_fold(
+            interval_literal(Default::default())?,
+            |sum, (position, (name, count))| {
+                let name = name.as_deref().or(UNITS.get(position).copied()).filter(|name| UNITS.contains(name));
+                let unit = name
+                    .and_then(interval_unit)
+                    .ok_or_else(|| Error::invalid(format!("make_interval takes {}", UNITS.join(", "))))?;
+                let count = self.coerce(
+                    count,
+                    if name == Some("secs") { &Float64 } else { &Int64 },
+                    "an argument of make_interval",
+                )?;
+                self.overloaded("+", vec![sum, self.overloaded("*", vec![interval_literal(unit)?, count])?])
+            },
+        )
     }
 
     fn part(&self, part: &Typed, function: &str) -> Result<Part> {

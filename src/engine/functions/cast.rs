@@ -267,7 +267,7 @@ impl Caster {
                 read_time::interval(text, dialect).filter(|interval| interval.to_arrow().is_ok())
             }),
             Timestamp(_, zone) => {
-                let keeps_clock = zone.is_none() && dialect == Dialect::Postgres;
+                let keeps_clock = zone.is_none() && dialect != Dialect::DataFusion;
                 let read =
                     |text| read_time::timestamp(text, dialect).map(|at| if keeps_clock { at.local } else { at.utc });
                 let times: TimestampMicrosecondArray = texts.iter().map(|text| Some(read(text?)?.0)).collect();

@@ -60,8 +60,6 @@ fn operators() -> Vec<Overload> {
             (by != 0.0).then(|| span.scaled(|field| field / by)).transpose()?
         })
         .duckdb(),
-        scalar!("/", |span: Interval, by: i64| -> Option<Interval> { (by != 0).then(|| share(span, by)).transpose()? })
-            .duckdb(),
         scalar!("/", |span: Interval, by: f64| -> Interval {
             if by == 0.0 { Err(failure("division by zero")) } else { span.scaled(|field| field / by) }?
         })
@@ -70,13 +68,6 @@ fn operators() -> Vec<Overload> {
             a.min(b) == c.min(d) || a.min(b) < c.max(d) && c.min(d) < a.max(b)
         }),
     ]
-}
-
-/// One of `parts` equal shares, with each field's remainder handed down to the next.
-pub fn share(span: Interval, parts: i64) -> Result<Interval> {
-    let (months, parts) = (i128::from(span.months), i128::from(parts));
-    let days = i128::from(span.days) + months % parts * 30;
-    Interval::new(months / parts, days / parts, (i128::from(span.micros) + days % parts * i128::from(DAY)) / parts)
 }
 
 fn make_date(year: i64, month: i64, day: i64) -> Result<Date> {

@@ -1,13 +1,18 @@
 //! List functions for any type of element. Each one picks positions, and takes the elements that are there.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use arrow::array::*;
-use arrow::compute::{SortOptions, take};
-use arrow::datatypes::DataType;
+use arrow::compute::{SortOptions, concat, take};
+use arrow::datatypes::{DataType, Decimal128Type, IntervalMonthDayNanoType};
 use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, SortExpr};
 
-use super::kernel::apply;
-use super::rows::{elements, into_lists};
+use super::calendar::Interval;
+use super::kernel::{Call, Operand, apply, failure};
+use super::rows::{Output, elements, into_lists, read};
+use crate::engine::text::is_null;
 
 /// A list for each row, from the positions in `values` that `choose` adds. It returns false for a NULL list.
 pub fn gather(
@@ -60,6 +65,227 @@ pub fn sorted_by(values: Expr, keys: Vec<SortExpr>, ty: DataType) -> Expr {
                     .unwrap_or(std::cmp::Ordering::Equal)
             });
             Ok(lists[0].is_valid(row))
+        })
+    })
+}
+
+/// One element for each row, from the position that `choose` gives.
+pub fn pick(values: &ArrayRef, rows: usize, choose: impl FnMut(usize) -> Option<usize>) -> Result<ArrayRef> {
+    let positions: UInt64Array =
+        (0..rows).map(choose).map(|position| position.map(|position| position as u64)).collect();
+    Ok(take(values, &positions, None)?)
+}
+
+/// A list argument, which may be one list for all rows.
+pub struct Lists<'a> {
+    lists: &'a ListArray,
+    operand: &'a Operand,
+}
+
+impl<'a> Lists<'a> {
+    pub fn of(call: &'a Call, position: usize) -> Self {
+        Self { lists: call.args[position].values.as_list(), operand: &call.args[position] }
+    }
+
+    pub fn values(&self) -> &'a ArrayRef {
+        self.lists.values()
+    }
+
+    /// The positions of a row's elements; `None` for a NULL list.
+    pub fn get(&self, row: usize) -> Option<Range<usize>> {
+        let index = self.operand.index(row);
+        self.lists.is_valid(index).then(|| elements(self.lists, index))
+    }
+
+    /// The positions of a row's elements that are not NULL.
+    pub fn present(&self, row: usize) -> Option<Vec<usize>> {
+        Some(self.get(row)?.filter(|position| !is_null(self.values(), *position)).collect())
+    }
+
+    /// Compares two of the elements.
+    pub fn order(&self) -> Result<DynComparator> {
+        let values = match self.values().as_primitive_opt::<IntervalMonthDayNanoType>() {
+            Some(spans) => Arc::new(spans.unary::<_, Decimal128Type>(|span| Interval::from(span).length())),
+            None => self.values().clone(),
+        };
+        comparator(&values, &values)
+    }
+}
+
+fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynComparator> {
+    Ok(make_comparator(left, right, SortOptions { descending: false, nulls_first: false })?)
+}
+
+/// A function that makes each list from positions in the first argument's.
+fn rearrange(
+    name: impl Into<String>,
+    args: Vec<Expr>,
+    ty: DataType,
+    choose: impl Fn(&Call, usize, Range<usize>) -> Result<Option<Vec<usize>>> + Send + Sync + 'static,
+) -> Expr {
+    apply(name, args, ty, move |call| {
+        let lists = Lists::of(call, 0);
+        gather(lists.values(), call.rows, |row, chosen| {
+            let positions = lists.get(row).map(|range| choose(call, row, range)).transpose()?.flatten();
+            Ok(positions.map(|positions| chosen.extend(positions)).is_some())
+        })
+    })
+}
+
+/// The values of several arrays in one, and where each array starts in it.
+fn pooled<'a>(arrays: impl Iterator<Item = &'a ArrayRef>) -> Result<(ArrayRef, Vec<usize>)> {
+    let arrays: Vec<&dyn Array> = arrays.map(AsRef::as_ref).collect();
+    let starts = arrays.iter().scan(0, |next, array| Some(std::mem::replace(next, *next + array.len())));
+    Ok((concat(&arrays)?, starts.collect()))
+}
+
+pub fn make(values: Vec<Expr>, ty: DataType) -> Expr {
+    apply("make_list", values, ty, |call| {
+        if let (DataType::List(element), true) = (call.returns, call.args.is_empty()) {
+            return into_lists(new_empty_array(element.data_type()), &[Some(0)]);
+        }
+        let (values, starts) = pooled(call.args.iter().map(|arg| &arg.values))?;
+        gather(&values, call.rows, |row, chosen| {
+            chosen.extend(call.args.iter().zip(&starts).map(|(arg, start)| start + arg.index(row)));
+            Ok(true)
+        })
+    })
+}
+
+/// A NULL list counts as empty, unless all are NULL.
+pub fn concatenate(lists: Vec<Expr>, ty: DataType) -> Expr {
+    apply("concatenate_lists", lists, ty, |call| {
+        let lists: Vec<Lists> = (0..call.args.len()).map(|position| Lists::of(call, position)).collect();
+        let (values, starts) = pooled(lists.iter().map(Lists::values))?;
+        gather(&values, call.rows, |row, chosen| {
+            chosen.extend(
+                lists
+                    .iter()
+                    .zip(&starts)
+                    .flat_map(|(list, start)| list.get(row).unwrap_or_default().map(move |position| start + position)),
+            );
+            Ok(lists.iter().any(|list| list.get(row).is_some()))
+        })
+    })
+}
+
+pub fn length(list: Expr) -> Expr {
+    apply("list_length", vec![list], DataType::Int64, |call| {
+        i64::collect(call.rows, &mut |row| Ok(Lists::of(call, 0).get(row).map(|range| range.len() as i64)))
+    })
+}
+
+/// Positions count from 1, and negative ones from the end if `wraps`.
+fn offset(position: i64, length: usize, wraps: bool) -> i64 {
+    if position < 0 && wraps { length as i64 + position } else { position.saturating_sub(1) }
+}
+
+pub fn element(list: Expr, position: Expr, ty: DataType, wraps: bool) -> Expr {
+    apply(if wraps { "list_element_from_either_end" } else { "list_element" }, vec![list, position], ty, move |call| {
+        let lists = Lists::of(call, 0);
+        pick(lists.values(), call.rows, |row| {
+            let mut range = lists.get(row)?;
+            range.nth(offset(read(&call.args[1], row)?, range.len(), wraps).try_into().ok()?)
+        })
+    })
+}
+
+pub fn first_present(list: Expr, ty: DataType) -> Expr {
+    apply("list_first_present", vec![list], ty, |call| {
+        let lists = Lists::of(call, 0);
+        pick(lists.values(), call.rows, |row| lists.get(row)?.find(|position| !is_null(lists.values(), *position)))
+    })
+}
+
+/// The arguments are the list, the first and the last position, and the step.
+pub fn slice(args: Vec<Expr>, ty: DataType, wraps: bool) -> Expr {
+    rearrange(if wraps { "list_slice_from_either_end" } else { "list_slice" }, args, ty, move |call, row, range| {
+        let [Some(first), Some(last), Some(step)] = [1, 2, 3].map(|position| read::<i64>(&call.args[position], row))
+        else {
+            return Ok(None);
+        };
+        let (first, last) =
+            if step < 0 && (first, last) != (1, i32::MAX.into()) { (last, first) } else { (first, last) };
+        let bound = |offset: i64| range.start + offset.clamp(0, range.len() as i64) as usize;
+        let kept = bound(offset(first, range.len(), wraps))..bound(offset(last, range.len(), wraps).saturating_add(1));
+        match step.unsigned_abs() as usize {
+            0 => Err(failure("the step of a slice cannot be 0")),
+            stride if step < 0 => Ok(Some(kept.rev().step_by(stride).collect())),
+            stride => Ok(Some(kept.step_by(stride).collect())),
+        }
+    })
+}
+
+pub fn reverse(list: Expr, ty: DataType) -> Expr {
+    rearrange("list_reverse", vec![list], ty, |_, _, range| Ok(Some(range.rev().collect())))
+}
+
+/// The elements where the list of booleans beside them is true.
+pub fn keep_where(list: Expr, mask: Expr, ty: DataType) -> Expr {
+    rearrange("list_where", vec![list, mask], ty, |call, row, range| {
+        let mask = read::<Vec<Option<bool>>>(&call.args[1], row);
+        Ok(mask.map(|mask| {
+            range
+                .chain(std::iter::repeat(ABSENT))
+                .zip(mask)
+                .filter(|(_, keep)| *keep == Some(true))
+                .map(|(position, _)| position)
+                .collect()
+        }))
+    })
+}
+
+/// Without NULLs and repeats.
+pub fn distinct(list: Expr, ty: DataType) -> Expr {
+    apply("list_distinct", vec![list], ty, |call| {
+        let lists = Lists::of(call, 0);
+        let order = lists.order()?;
+        gather(lists.values(), call.rows, |row, chosen| {
+            let Some(mut positions) = lists.present(row) else { return Ok(false) };
+            positions.sort_by(|left, right| order(*left, *right));
+            positions.dedup_by(|left, right| order(*left, *right).is_eq());
+            positions.sort_unstable();
+            chosen.extend(positions);
+            Ok(true)
+        })
+    })
+}
+
+pub fn flatten(lists: Expr, ty: DataType) -> Expr {
+    apply("list_flatten", vec![lists], ty, |call| {
+        let outer = Lists::of(call, 0);
+        let inner = outer.values().as_list::<i32>();
+        gather(inner.values(), call.rows, |row, chosen| {
+            Ok(outer
+                .present(row)
+                .map(|lists| chosen.extend(lists.into_iter().flat_map(|list| elements(inner, list))))
+                .is_some())
+        })
+    })
+}
+
+/// Where a value first is in a list, from 1. NULL finds NULL.
+pub fn position(list: Expr, value: Expr) -> Expr {
+    apply("list_position", vec![list, value], DataType::Int32, |call| {
+        let (lists, value) = (Lists::of(call, 0), &call.args[1]);
+        let order = comparator(lists.values(), &value.values)?;
+        i32::collect(call.rows, &mut |row| {
+            Ok(lists
+                .get(row)
+                .and_then(|mut range| range.position(|position| order(position, value.index(row)).is_eq()))
+                .map(|index| index as i32 + 1))
+        })
+    })
+}
+
+/// Whether any of a list's booleans is true, by the rules of OR.
+pub fn any(tests: Expr) -> Expr {
+    apply("list_any", vec![tests], DataType::Boolean, |call| {
+        bool::collect(call.rows, &mut |row| {
+            let tests = read::<Vec<Option<bool>>>(&call.args[0], row);
+            Ok(tests.and_then(|tests| {
+                if tests.contains(&Some(true)) { Some(true) } else { (!tests.contains(&None)).then_some(false) }
+            }))
         })
     })
 }

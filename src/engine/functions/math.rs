@@ -22,6 +22,12 @@ fn defined(result: f64, inputs: &[f64], name: &str) -> Result<f64> {
     }
 }
 
+/// The sines of round angles are exactly 0, a half or 1.
+fn settled(sine: f64) -> f64 {
+    let nearest = (sine * 2.0).round() / 2.0 + 0.0;
+    if (sine - nearest).abs() < 1e-15 { nearest } else { sine }
+}
+
 fn gcd(a: i64, b: i64) -> i128 {
     let (mut a, mut b) = (i128::from(a).abs(), i128::from(b).abs());
     while b != 0 {
@@ -85,6 +91,8 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("lcm, least_common_multiple", |a: i64, b: i64| -> i64 {
             bigint(Some((i128::from(a) * i128::from(b)).abs() / gcd(a, b).max(1)), "lcm")?
         }),
+        scalar!("sind", |x: f64| -> f64 { settled(x.to_radians().sin()) }).postgres(),
+        scalar!("cosd", |x: f64| -> f64 { settled(x.to_radians().cos()) }).postgres(),
         scalar!("factorial", |n: i64| -> i64 {
             bigint((1..=i128::from(n)).try_fold(1, i128::checked_mul), "factorial")?
         }),

@@ -7,17 +7,28 @@ pub mod calendar;
 mod cast;
 pub mod date_parts;
 pub mod dates;
+mod encodings;
+pub mod floats;
+pub mod json;
+mod jsonb;
 mod kernel;
+pub mod lambda;
 pub mod lists;
 mod math;
 pub mod nested;
+mod number_format;
 pub mod patterns;
+pub mod printf;
 pub mod read_text;
 pub mod read_time;
+pub mod reductions;
 pub mod rounding;
 mod rows;
+mod strftime;
 pub mod strings;
 pub mod sum;
+mod to_char;
+pub mod to_json;
 pub mod types;
 
 use std::sync::LazyLock;
@@ -27,7 +38,7 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 
 pub use self::cast::{Caster, can_cast, to_canonical};
-pub use self::kernel::{Call, apply};
+pub use self::kernel::{Call, Operand, apply};
 pub use self::rows::{Overload, elements};
 use crate::error::Result;
 use crate::sql::Dialect;
@@ -45,7 +56,19 @@ pub fn cast_array(array: &ArrayRef, to: &DataType, dialect: Dialect) -> Result<A
 /// Every function of fixed types. A name with a space in it is one that only the binder calls.
 pub fn overloads() -> &'static [Overload] {
     static ALL: LazyLock<Vec<Overload>> = LazyLock::new(|| {
-        let families = [dates::overloads, math::overloads, patterns::overloads, strings::overloads];
+        let families = [
+            dates::overloads,
+            encodings::overloads,
+            json::overloads,
+            jsonb::overloads,
+            math::overloads,
+            patterns::overloads,
+            reductions::overloads,
+            strftime::overloads,
+            strings::overloads,
+            to_char::overloads,
+            number_format::overloads,
+        ];
         families.into_iter().flat_map(|family| family()).collect()
     });
     &ALL

@@ -88,3 +88,22 @@ pub fn only_row(value: Expr, count: Expr, ty: DataType) -> Expr {
         call.array(0)
     })
 }
+
+/// The keys (0) or the values (1) of each map, as a list.
+pub fn map_side(map: Expr, side: usize, ty: DataType) -> Expr {
+    apply(["map_key_list", "map_value_list"][side], vec![map], ty, move |call| {
+        let (maps, DataType::List(field)) = (call.args[0].values.as_map(), call.returns) else {
+            return internal_err!("no list type");
+        };
+        Ok(Arc::new(ListArray::try_new(
+            field.clone(),
+            maps.offsets().clone(),
+            maps.entries().column(side).clone(),
+            maps.nulls().cloned(),
+        )?))
+    })
+}
+
+pub fn make_map(keys: Expr, values: Expr, ty: DataType) -> Expr {
+    apply("make_map", vec![keys, values], ty, |call| map_from_lists(call.array(0)?.as_list(), call.array(1)?.as_list()))
+}

@@ -164,10 +164,11 @@ fn replace(text: &str, pattern: &str, replacement: &str, flags: &str, dialect: D
     if !replacement.contains('\\') {
         return Ok(regex.replacen(text, limit, regex::NoExpand(replacement)).into_owned());
     }
+    let whole = if dialect == Postgres { '&' } else { '0' };
     let expand = |found: &Captures| {
         let (mut out, mut chars) = (String::new(), replacement.chars().peekable());
         while let Some(ch) = chars.next() {
-            match chars.next_if(|next| ch == '\\' && matches!(next, '0'..='9' | '&' | '\\')) {
+            match chars.next_if(|next| ch == '\\' && (matches!(next, '1'..='9' | '\\') || *next == whole)) {
                 None | Some('\\') => out.push(ch),
                 Some(digit) => out.push_str(group(found, digit.to_digit(10).unwrap_or(0).into()).unwrap_or_default()),
             }

@@ -108,7 +108,7 @@ impl<'a> Cursor<'a> {
         let fraction = if self.eat(".") { self.fraction(postgres) } else { 0 };
         if postgres {
             self.skip_spaces();
-            if let Some(half) = ["am", "pm"].iter().position(|half| self.eat(half)) {
+            if let Some(half) = ["am", "pm"].iter().position(|half| !self.0.contains('/') && self.eat(half)) {
                 hour = (hour <= 12).then_some(hour % 12 + half as i64 * 12)?;
             }
         }

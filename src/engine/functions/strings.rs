@@ -5,10 +5,12 @@ use std::sync::Arc;
 use arrow::array::{AsArray, StringViewBuilder};
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
+use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
 
 use super::kernel::{apply, failure};
 use super::rows::{Output, Overload, read, scalar};
 use super::types::TEXT;
+use crate::sql::Dialect;
 
 /// The longest text that a function may build, in bytes.
 const LONGEST: usize = 1 << 30;
@@ -34,8 +36,9 @@ fn recase(ch: char, upper: bool) -> char {
     .unwrap_or(ch)
 }
 
-pub fn change_case(text: Expr, upper: bool) -> Expr {
-    apply(if upper { "simple_upper" } else { "simple_lower" }, vec![text], TEXT, move |call| {
+pub fn change_case(text: Expr, upper: bool, dialect: Dialect) -> Expr {
+    let capital_s = upper && dialect == Dialect::DuckDb;
+    apply(format!("{dialect}_{}", if upper { "upper" } else { "lower" }), vec![text], TEXT, move |call| {
         let (mut builder, mut buffer) = (StringViewBuilder::with_capacity(call.rows), String::new());
         for text in call.args[0].values.as_string_view() {
             buffer.clear();
@@ -44,7 +47,11 @@ pub fn change_case(text: Expr, upper: bool) -> Expr {
                     buffer.push_str(text);
                     if upper { buffer.make_ascii_uppercase() } else { buffer.make_ascii_lowercase() }
                 }
-                _ => buffer.extend(text.unwrap_or_default().chars().map(|ch| recase(ch, upper))),
+                _ => buffer.extend(
+                    text.unwrap_or_default()
+                        .chars()
+                        .map(|ch| if capital_s && ch == 'ß' { 'ẞ' } else { recase(ch, upper) }),
+                ),
             }
             builder.append_option(text.and(Some(&buffer)));
         }
@@ -164,6 +171,13 @@ fn measuring() -> Vec<Overload> {
             strsim::generic_damerau_levenshtein(one.as_bytes(), other.as_bytes()) as i64
         })
         .duckdb(),
+        scalar!("jaccard", |one: &str, other: &str| -> f64 {
+            let [one, other] = [one, other].map(|text| text.bytes().collect::<std::collections::HashSet<_>>());
+            let union = Some(one.union(&other).count()).filter(|_| !one.is_empty() && !other.is_empty());
+            one.intersection(&other).count() as f64
+                / union.ok_or_else(|| failure("jaccard needs texts that are not empty"))? as f64
+        })
+        .duckdb(),
         scalar!("hamming, mismatches", |one: &str, other: &str| -> i64 {
             strsim::generic_hamming(one.bytes(), other.bytes())
                 .map_err(|_| failure("hamming needs texts of the same length"))? as i64
@@ -271,6 +285,16 @@ fn building() -> Vec<Overload> {
             if from.is_empty() { text.to_owned() } else { text.replace(from, to) }
         }),
         scalar!("translate", |text: &str, from: &str, to: &str| -> String { translate(text, from, to) }),
+        scalar!("nfc_normalize", |text: &str| -> String {
+            ComposingNormalizer::new_nfc().normalize(text).into_owned()
+        })
+        .duckdb(),
+        scalar!("strip_accents", |text: &str| -> String {
+            let decomposed = DecomposingNormalizer::new_nfd().normalize(text);
+            let bare = super::patterns::regex(r"\p{M}", "", Dialect::DuckDb)?.replace_all(&decomposed, "");
+            ComposingNormalizer::new_nfc().normalize(&bare).into_owned()
+        })
+        .duckdb(),
         scalar!("reverse", |text: &str| -> String { text.chars().rev().collect() }),
         scalar!("repeat", |text: &str, count: i64| -> String { text.repeat(checked_size(count, text.len())?) }),
         scalar!("lpad", |text: &str, width: i64, fill: &str| -> String { pad(text, width, fill, true)? }),

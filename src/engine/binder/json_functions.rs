@@ -1,0 +1,231 @@
+//! JSON functions, operators and casts. A JSON value is text whose `Kind` says so.
+
+use arrow::datatypes::DataType;
+
+use super::Planner;
+use super::aggregates::Aggregation;
+use super::calls::wrong_arguments;
+use super::records::record;
+use super::scope::{Kind, Named, Typed};
+use crate::engine::functions::json::{Node, has_wildcard, open};
+use crate::engine::functions::to_json::{assemble, to_json};
+use crate::engine::functions::types::{TEXT, element_of, list_of, struct_of};
+use crate::error::{Error, Result};
+use crate::sql::{parse_data_type, tokenize};
+
+impl Planner<'_> {
+    pub(super) fn json_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        match (name, args) {
+            ("to_json" | "to_jsonb" | "json_quote" | "row_to_json" | "array_to_json", [value]) => {
+                self.stored_as(name, self.to_json(value.clone())?).map(Some)
+            }
+            ("array_extract", [json, _]) if json.is_json() => self.json_function("->", args),
+            _ if self.is_postgres() => self.postgres_json(name, args),
+            _ => self.duckdb_json(name, args),
+        }
+    }
+
+    fn duckdb_json(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        Ok(Some(match (name, args) {
+            ("->" | "json_extract" | "json_extract_path", [json, path]) => match element_of(&path.ty) {
+                Some(_) => self.map_list(path.clone(), |path, _| self.call(name, vec![json.clone(), path]))?,
+                None if path.as_text().is_some_and(has_wildcard) => {
+                    self.overloaded("json extract all", args.to_vec())?
+                }
+                None => self.overloaded("json_extract", args.to_vec())?,
+            }
+            .of_kind(Kind::Json),
+            ("->>" | "json_extract_string" | "json_extract_path_text", [_, _]) => {
+                self.json_as_text(self.call("->", args.to_vec())?)?
+            }
+            ("json_value", [_, _]) => {
+                let found = self.call("->", args.to_vec())?;
+                let others = ["OBJECT", "ARRAY", "NULL"].map(Typed::text).to_vec();
+                self.choose(
+                    vec![self.in_list(self.call("json_type", vec![found.clone()])?, others)?],
+                    vec![Typed::null(), found],
+                    name,
+                )?
+            }
+            ("json_exists", [json, _]) => self.choose(
+                vec![json.expr.clone().is_not_null()],
+                vec![Typed::boolean(self.call("->", args.to_vec())?.expr.is_not_null())],
+                name,
+            )?,
+            ("json_type" | "json_keys" | "json_array_length", [_, _]) => match self.call("->", args.to_vec())? {
+                part if part.ty == TEXT => self.call(name, vec![part])?,
+                parts => self.map_list(parts, |part, _| self.call(name, vec![part]))?,
+            },
+            ("json" | "json_merge_patch", _) => self.overloaded(name, args.to_vec())?.of_kind(Kind::Json),
+            ("json_array", _) => self.build_json(name, None, args, ["[", "", ",", "]"])?,
+            ("json_object", _) => self.build_json_object(name, args, ["{", ":", ",", "}"])?,
+            ("from_json" | "json_transform" | "from_json_strict" | "json_transform_strict", [json, structure]) => {
+                let ty = self.json_structure(&self.constant_text(structure, "the structure")?)?;
+                self.cast_from_json(self.coerce(json.clone(), &TEXT, "the JSON")?, &ty, name.ends_with("strict"))?
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn postgres_json(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        let part_of = |json: &Typed| if json.kind == Kind::Jsonb { Kind::Jsonb } else { Kind::Json };
+        Ok(Some(match (name.trim_start_matches("jsonb_").trim_start_matches("json_"), args) {
+            ("->" | "#>" | "#-", [json, _]) => self.overloaded(name, args.to_vec())?.of_kind(part_of(json)),
+            ("->>" | "#>>", [_, _]) => self.json_as_text(self.call(&name[..2], args.to_vec())?)?,
+            _ if !name.starts_with("json") => return Ok(None),
+            (function @ ("extract_path" | "extract_path_text"), [json, path @ ..]) => {
+                let args = vec![self.json_argument(name, json)?, self.call("list_value", path.to_vec())?];
+                self.call(if function == "extract_path" { "#>" } else { "#>>" }, args)?
+            }
+            ("set" | "strip_nulls", [json, rest @ ..]) => {
+                let json = self.json_argument(name, json)?;
+                self.overloaded(name, [std::slice::from_ref(&json), rest].concat())?.of_kind(json.kind)
+            }
+            ("build_array", _) => self.build_json(name, None, args, ["[", "", ", ", "]"])?,
+            ("build_object", _) => self.build_json_object(name, args, ["{", " : ", ", ", "}"])?,
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The first argument of a PostgreSQL function, as the JSON or JSONB that its name asks for.
+    fn json_argument(&self, function: &str, json: &Typed) -> Result<Typed> {
+        self.cast_to_json(json.clone(), function.starts_with("jsonb"), true)
+    }
+
+    /// A function's JSON result, in normal form if its name says JSONB.
+    fn stored_as(&self, function: &str, json: Typed) -> Result<Typed> {
+        if function.contains("jsonb") { self.cast_to_json(json, true, true) } else { Ok(json.of_kind(Kind::Json)) }
+    }
+
+    fn to_json(&self, value: Typed) -> Result<Typed> {
+        let value = match value.kind {
+            _ if value.is_json() => return if self.is_postgres() { Ok(value) } else { self.call("json", vec![value]) },
+            Kind::Numeric if value.ty.is_numeric() => return Ok(self.cast(value, &TEXT)?.of_kind(Kind::Json)),
+            _ => value,
+        };
+        Ok(Typed::new(to_json(value.expr, matches!(value.kind, Kind::Json | Kind::Jsonb), self.dialect), TEXT)
+            .of_kind(Kind::Json))
+    }
+
+    fn json_as_text(&self, json: Typed) -> Result<Typed> {
+        if element_of(&json.ty).is_some() {
+            self.map_list(json, |part, _| self.json_as_text(part))
+        } else {
+            self.overloaded("json as text", vec![json])
+        }
+    }
+
+    fn build_json_object(&self, name: &str, args: &[Typed], marks: [&'static str; 4]) -> Result<Typed> {
+        if !args.len().is_multiple_of(2) {
+            return Err(Error::invalid(format!("{name} needs a value for each key")));
+        }
+        let keys = args.iter().step_by(2).map(|key| self.cast(key.clone(), &TEXT)).collect::<Result<_>>()?;
+        let values: Vec<Typed> = args.iter().skip(1).step_by(2).cloned().collect();
+        self.build_json(name, Some(self.cast(self.call("list_value", keys)?, &list_of(TEXT))?), &values, marks)
+    }
+
+    fn build_json(&self, name: &str, keys: Option<Typed>, values: &[Typed], marks: [&'static str; 4]) -> Result<Typed> {
+        let values =
+            self.call("list_value", values.iter().map(|value| self.to_json(value.clone())).collect::<Result<_>>()?)?;
+        let values = self.cast(values, &list_of(TEXT))?;
+        self.stored_as(name, Typed::new(assemble(keys.map(|keys| keys.expr), values.expr, marks), TEXT))
+    }
+
+    pub(super) fn json_aggregate(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Typed> {
+        let values = |value: &Typed| {
+            self.map_list(call.collect(value).of_kind(value.kind), |value, _| self.to_json(value)).map(|list| list.expr)
+        };
+        let json = match (name, args) {
+            ("json_group_array", [value]) => assemble(None, values(value)?, ["[", "", ",", "]"]),
+            ("json_agg" | "jsonb_agg", [value]) => {
+                assemble(None, values(value)?, ["[", "", if value.ty.is_nested() { ", \n " } else { ", " }, "]"])
+            }
+            ("json_group_object" | "json_object_agg" | "jsonb_object_agg", [key, value]) => {
+                let marks = if name == "json_group_object" { ["{", ":", ",", "}"] } else { ["{ ", " : ", ", ", " }"] };
+                assemble(Some(call.collect(&self.cast(key.clone(), &TEXT)?).expr), values(value)?, marks)
+            }
+            _ => return Err(wrong_arguments(name, args)),
+        };
+        self.stored_as(name, Typed::new(json, TEXT))
+    }
+
+    /// The columns of the JSON functions that give rows, each as a list.
+    pub(super) fn json_row_lists(&self, name: &str, args: &[Typed]) -> Result<Option<Vec<Named>>> {
+        if let ("json_each", [json, path @ ..], false) = (name, args, self.is_postgres()) {
+            let json = if path.is_empty() { json.clone() } else { self.call("->", args.to_vec())? };
+            let values = self.overloaded("json each value", vec![json.clone()])?.of_kind(Kind::Json);
+            let types = self.map_list(values.clone(), |value, _| self.call("json_type", vec![value]))?;
+            return Ok(Some(vec![
+                Named::new("key", self.overloaded("json each key", vec![json])?),
+                Named::new("value", values),
+                Named::new("type", types),
+            ]));
+        }
+        let function =
+            name.strip_prefix("jsonb_").or_else(|| name.strip_prefix("json_")).filter(|_| self.is_postgres());
+        let (Some(function), [json]) = (function, args) else { return Ok(None) };
+        let parts = |kernel: &str| {
+            let json = self.json_argument(name, json)?;
+            let kind = if matches!(kernel, "json elements" | "json values") { json.kind } else { Kind::Plain };
+            let list = self.overloaded(kernel, vec![json])?.of_kind(kind);
+            if list.ty.is_null() { self.cast(list, &list_of(DataType::Null)) } else { Ok(list) }
+        };
+        Ok(Some(match function {
+            "array_elements" => vec![Named::new("value", parts("json elements")?)],
+            "array_elements_text" => vec![Named::new("value", parts("json elements_text")?)],
+            "object_keys" => vec![Named::new(name, parts("json keys")?)],
+            "each" => vec![Named::new("key", parts("json keys")?), Named::new("value", parts("json values")?)],
+            "each_text" => vec![
+                Named::new("key", parts("json keys")?),
+                Named::new("value", self.json_as_text(parts("json values")?)?),
+            ],
+            _ => return Ok(None),
+        }))
+    }
+
+    pub(super) fn cast_to_json(&self, value: Typed, normal: bool, strict: bool) -> Result<Typed> {
+        let kind = if normal && self.is_postgres() { Kind::Jsonb } else { Kind::Json };
+        let json = match value.ty {
+            _ if value.is_json() && (value.kind == kind || kind == Kind::Json) => value,
+            TEXT | DataType::Null if kind == Kind::Jsonb => self.overloaded("as jsonb", vec![value])?,
+            TEXT | DataType::Null => self.overloaded(if strict { "as json" } else { "try as json" }, vec![value])?,
+            _ if self.is_postgres() => return Err(wrong_arguments("a cast to JSON", &[value]).hint("use to_json")),
+            _ => self.to_json(value)?,
+        };
+        Ok(json.of_kind(kind))
+    }
+
+    pub(super) fn cast_from_json(&self, json: Typed, to: &DataType, strict: bool) -> Result<Typed> {
+        let json = json.of_kind(Kind::Json);
+        match to {
+            DataType::List(element) => self.map_list(self.overloaded("json items", vec![json])?, |item, _| {
+                self.cast_from_json(item, element.data_type(), strict)
+            }),
+            DataType::Struct(fields) => {
+                let field = |field: &arrow::datatypes::FieldRef| {
+                    let member = self.call("->", vec![json.clone(), Typed::text(field.name())])?;
+                    Ok((field.name().clone(), self.cast_from_json(member, field.data_type(), strict)?))
+                };
+                let fields = record(fields.iter().map(field).collect::<Result<_>>()?);
+                self.choose(vec![self.json_as_text(json)?.expr.is_not_null()], vec![fields], "a cast")
+            }
+            _ => self.convert(self.json_as_text(json)?, to, strict),
+        }
+    }
+
+    /// The type that DuckDB writes as `{"a": "INTEGER", "b": ["VARCHAR"]}`.
+    #[recursive::recursive]
+    fn json_structure(&self, structure: &str) -> Result<DataType> {
+        match open(structure)? {
+            Node::Text(name) => super::data_types::resolve(
+                &parse_data_type(tokenize(&name, self.dialect)?, self.dialect)?,
+                self.dialect,
+            ),
+            Node::Array(items) if items.len() == 1 => Ok(list_of(self.json_structure(items[0])?)),
+            Node::Object(members) if !members.is_empty() => Ok(struct_of(
+                members.into_iter().map(|(key, ty)| Ok((key, self.json_structure(ty)?))).collect::<Result<Vec<_>>>()?,
+            )),
+            _ => Err(Error::invalid(format!("{structure} describes no type"))),
+        }
+    }
+}

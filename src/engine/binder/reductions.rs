@@ -1,0 +1,133 @@
+//! Aggregates of one list's elements: `list_sum`, `list_aggregate`, and the finish of a collected aggregate.
+
+use arrow::datatypes::DataType::{self, *};
+use datafusion::logical_expr::Expr;
+
+use super::Planner;
+use super::scope::Typed;
+use crate::engine::functions::arithmetic::Arithmetic;
+use crate::engine::functions::lists;
+use crate::engine::functions::reductions::{self, Tie};
+use crate::engine::functions::types::*;
+use crate::error::Result;
+
+impl Planner<'_> {
+    /// `None` if there is no such aggregate for these arguments. A last option of TRUE means a descending order.
+    pub(super) fn reduce(&self, name: &str, list: Typed, options: &[Typed]) -> Result<Option<Typed>> {
+        let element =
+            Typed { expr: Expr::default(), ty: element_of(&list.ty).cloned().unwrap_or(Null), kind: list.kind };
+        let present = || self.filter_list(list.clone(), |element, _| Ok(Typed::boolean(element.expr.is_not_null())));
+        let at = |list: Typed, position: i64| self.call("list_extract", vec![list, Typed::literal(position)]);
+        let (options, descending) = match options {
+            [rest @ .., last] if *last == Typed::literal(true) => (rest, true),
+            _ => (options, false),
+        };
+        let ordered = element.ty.is_numeric() || element.ty.is_temporal();
+        Ok(Some(match (name, options) {
+            ("count", []) => self.call("len", vec![present()?])?,
+            ("first", []) => at(list, 1)?,
+            ("last", []) => at(list, -1)?,
+            ("any_value", []) => element.like(lists::first_present(list.expr, element.ty.clone())),
+            ("min" | "bool_and", []) => self.quantile(list, &Typed::literal(0.0), false, false)?,
+            ("max" | "bool_or", []) => self.quantile(list, &Typed::literal(1.0), false, false)?,
+            ("sum" | "avg" | "mean", []) if element.ty == INTERVAL => {
+                self.overloaded(if name == "sum" { "list_sum" } else { "list_avg" }, vec![list])?
+            }
+            ("sum", []) if element.ty.is_floating() => self.overloaded("list_sum", vec![list])?,
+            ("sum", []) if element.ty.is_numeric() || element.ty.is_null() => {
+                let ty = Decimal128(38, decimal_shape(&element.ty).map_or(0, |(_, scale)| scale));
+                Typed::new(reductions::exact_sum(self.cast(list, &list_of(ty.clone()))?.expr, ty.clone()), ty)
+            }
+            ("avg" | "mean", []) if element.ty.is_numeric() || element.ty.is_null() => self.arithmetic(
+                Arithmetic::Divide,
+                self.call("list_sum", vec![list.clone()])?,
+                self.call("list_count", vec![list])?,
+            )?,
+            ("avg" | "mean", []) if matches!(element.ty, Date32 | Timestamp(..)) && !self.is_postgres() => {
+                let micros =
+                    self.call("list_avg", vec![self.map_list(list, |moment, _| self.call("epoch_us", vec![moment]))?])?;
+                let mean = self.call("make_timestamp", vec![self.cast(micros, &Int64)?])?;
+                if element.ty == Date32 { mean } else { self.cast(mean, &element.ty)? }
+            }
+            ("string_agg", [] | [_]) => {
+                let any = at(present()?, 1)?.expr.is_not_null();
+                let joined = self.call(
+                    "array_to_string",
+                    vec![list, options.first().cloned().unwrap_or_else(|| Typed::text(","))],
+                )?;
+
+                self.choose(vec![any], vec![joined], name)?
+            }
+            ("median", []) => self.quantile(list, &Typed::literal(0.5), ordered, false)?,
+            ("quantile_cont" | "percentile_cont", [fraction]) if ordered => {
+                self.quantile(list, fraction, true, descending)?
+            }
+            ("quantile" | "approx_quantile" | "quantile_disc" | "percentile_disc", [fraction]) => {
+                self.quantile(list, fraction, false, descending)?
+            }
+            ("mad", []) if element.ty.is_numeric() => {
+                let median = self.call("list_median", vec![list.clone()])?;
+                let distances = self.map_list(list, |value, _| {
+                    self.negate(self.arithmetic(Arithmetic::Subtract, value, median)?, true)
+                })?;
+                self.call("list_median", vec![distances])?
+            }
+            ("mode", []) => {
+                let tie = if !self.is_postgres() {
+                    Tie::First
+                } else if descending {
+                    Tie::Greatest
+                } else {
+                    Tie::Least
+                };
+                element.like(reductions::mode(list.expr, element.ty.clone(), tie))
+            }
+            ("histogram", []) => {
+                let ty = map_of(element.ty, UInt64);
+                Typed::new(reductions::histogram(list.expr, ty.clone()), ty)
+            }
+            ("entropy", []) => Typed::new(reductions::entropy(list.expr), Float64),
+            ("bit_and" | "bit_or", []) if element.ty.is_integer() => {
+                self.cast(self.overloaded(&format!("list_{name}"), vec![list])?, &element.ty)?
+            }
+            (
+                "product" | "variance" | "var_samp" | "var_pop" | "stddev" | "stddev_samp" | "stddev_pop" | "sem"
+                | "skewness" | "kurtosis" | "kurtosis_pop",
+                [],
+            ) => {
+                return Ok(self.overloaded(&format!("list_{name}"), vec![list]).ok());
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// One quantile, or a list of them for a list of fractions.
+    fn quantile(&self, list: Typed, fraction: &Typed, continuous: bool, descending: bool) -> Result<Typed> {
+        if element_of(&fraction.ty).is_some() {
+            let one = |fraction| self.quantile(list.clone(), fraction, continuous, descending);
+            let all = self.call(
+                "list_value",
+                self.constant_list(fraction, "the quantiles")?.iter().map(one).collect::<Result<_>>()?,
+            )?;
+            return self.choose(
+                vec![self.quantile(list, &Typed::literal(0.0), false, false)?.expr.is_not_null()],
+                vec![all],
+                "quantile",
+            );
+        }
+        let ty: DataType = match element_of(&list.ty).cloned().unwrap_or(Null) {
+            ty if !continuous => ty,
+            Date32 => TIMESTAMP,
+            ty @ Decimal128(..) if ty != HUGEINT && !self.is_postgres() => ty,
+            ty if ty.is_numeric() => Float64,
+            ty => ty,
+        };
+        let (list, fraction) =
+            (self.cast(list, &list_of(ty.clone()))?, self.coerce(fraction.clone(), &Float64, "a quantile")?);
+        Ok(Typed {
+            expr: reductions::quantile(list.expr, fraction.expr, ty.clone(), continuous, descending),
+            ty,
+            kind: list.kind,
+        })
+    }
+}

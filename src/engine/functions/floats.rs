@@ -1,0 +1,98 @@
+//! Aggregates of floats, where DataFusion's give wrong values.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use datafusion::common::{Result, ScalarValue, internal_err};
+use datafusion::logical_expr::{Accumulator, AggregateUDF, Expr, Volatility, create_udaf};
+
+use super::kernel::apply;
+
+/// Flips the bits of negative floats, so that all order as integers. It is its own inverse.
+fn reflect(bits: i64) -> i64 {
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
+/// A DOUBLE as a BIGINT of the same rank, NaN last. DataFusion's grouped MIN and MAX lose NaN and the infinities.
+pub fn to_rank(value: Expr) -> Expr {
+    apply("rank_of_double", vec![value], DataType::Int64, |call| {
+        let rank = |value: f64| reflect(if value.is_nan() { value.abs() } else { value }.to_bits() as i64);
+        Ok(Arc::new(call.args[0].values.as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
+    })
+}
+
+pub fn from_rank(rank: Expr) -> Expr {
+    apply("double_of_rank", vec![rank], DataType::Float64, |call| {
+        Ok(Arc::new(
+            call.args[0]
+                .values
+                .as_primitive::<Int64Type>()
+                .unary::<_, Float64Type>(|rank| f64::from_bits(reflect(rank) as u64)),
+        ))
+    })
+}
+
+/// SUM over a frame that slides. Subtracting the rows that leave would keep their rounding errors for good.
+pub fn sliding_sum() -> Arc<AggregateUDF> {
+    let accumulator = Arc::new(|_: datafusion::logical_expr::function::AccumulatorArgs| {
+        Ok(Box::new(Frame::default()) as Box<dyn Accumulator>)
+    });
+    let (input, state) = (vec![DataType::Float64], Arc::new(Vec::new()));
+    Arc::new(create_udaf("sliding_sum", input, Arc::new(DataType::Float64), Volatility::Immutable, accumulator, state))
+}
+
+/// A queue as two stacks, so that each sum holds only rows that are still in the frame.
+#[derive(Debug, Default)]
+struct Frame {
+    newer: Vec<f64>,
+    newer_sum: f64,
+    /// For each older row, the oldest last: the sum of it and the older rows that came after it.
+    older_sums: Vec<f64>,
+}
+
+impl Accumulator for Frame {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        for value in values[0].as_primitive::<Float64Type>().iter().flatten() {
+            self.newer.push(value);
+            self.newer_sum += value;
+        }
+        Ok(())
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        for _ in values[0].null_count()..values[0].len() {
+            if self.older_sums.is_empty() {
+                let running = |sum: &mut f64, value: f64| {
+                    *sum += value;
+                    Some(*sum)
+                };
+                self.older_sums.extend(self.newer.drain(..).rev().scan(0.0, running));
+                self.newer_sum = 0.0;
+            }
+            self.older_sums.pop();
+        }
+        Ok(())
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let any = !self.newer.is_empty() || !self.older_sums.is_empty();
+        Ok(ScalarValue::Float64(any.then(|| self.older_sums.last().unwrap_or(&0.0) + self.newer_sum)))
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + (self.newer.capacity() + self.older_sums.capacity()) * size_of::<f64>()
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        internal_err!("a window frame has no partial state")
+    }
+
+    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
+        internal_err!("a window frame has no partial state")
+    }
+}

@@ -1,0 +1,96 @@
+//! SQL values as JSON.
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::Expr;
+
+use super::json::{Style, double, quote};
+use super::kernel::{apply, failure};
+use super::rows::{Output, elements, read};
+use super::types::{TEXT, is_row};
+use crate::engine::text;
+use crate::sql::Dialect;
+
+/// Each value as compact JSON. `holds_json` says that the texts in it are JSON already.
+pub fn to_json(value: Expr, holds_json: bool, dialect: Dialect) -> Expr {
+    apply(format!("{dialect}_{}to_json", if holds_json { "nested_" } else { "" }), vec![value], TEXT, move |call| {
+        let values = &call.args[0].values;
+        String::collect(call.rows, &mut |row| {
+            Ok((!text::is_null(values, row)).then(|| write(values, row, holds_json, dialect)))
+        })
+    })
+}
+
+fn write(array: &ArrayRef, row: usize, holds_json: bool, dialect: Dialect) -> String {
+    if text::is_null(array, row) {
+        return "null".to_owned();
+    }
+    let (postgres, plain) = (dialect == Dialect::Postgres, || text::value(array, row, dialect));
+    match array.data_type() {
+        DataType::List(_) => {
+            let lists = array.as_list::<i32>();
+            Style::Compact.array(
+                &elements(lists, row)
+                    .map(|index| write(lists.values(), index, holds_json, dialect))
+                    .collect::<Vec<_>>(),
+            )
+        }
+        DataType::Struct(fields) => {
+            let name = |name: &String| {
+                if !is_row(fields) {
+                    name.clone()
+                } else if postgres {
+                    name.replace('#', "f")
+                } else {
+                    String::new()
+                }
+            };
+            let members = fields.iter().zip(array.as_struct().columns());
+            Style::Compact.object(
+                members.map(|(field, column)| (name(field.name()), write(column, row, false, dialect))).collect(),
+            )
+        }
+        DataType::Map(..) => {
+            let maps = array.as_map();
+            let entries = (maps.value_offsets()[row]..maps.value_offsets()[row + 1]).map(|index| index as usize);
+            Style::Compact.object(
+                entries
+                    .map(|index| {
+                        (text::value(maps.keys(), index, dialect), write(maps.values(), index, false, dialect))
+                    })
+                    .collect(),
+            )
+        }
+        DataType::Timestamp(_, zone) if postgres => {
+            quote(&(plain().replacen(' ', "T", 1) + if zone.is_some() { ":00" } else { "" }))
+        }
+        DataType::Utf8View if holds_json => plain(),
+        DataType::Boolean => plain(),
+        ty if ty.is_numeric() => match plain().parse::<f64>() {
+            Ok(number) if !number.is_finite() => quote(&plain()),
+            Ok(number) if !postgres && (ty.is_floating() || matches!(ty, DataType::Decimal128(..=15, _))) => {
+                double(number)
+            }
+            _ => plain(),
+        },
+        _ => quote(&plain()),
+    }
+}
+
+/// An array or an object from lists of JSON values and of keys, with the given text around and between its parts.
+pub fn assemble(keys: Option<Expr>, values: Expr, [open, colon, comma, close]: [&'static str; 4]) -> Expr {
+    apply(format!("json {open}{colon}{comma}{close}"), [values].into_iter().chain(keys).collect(), TEXT, move |call| {
+        String::collect(call.rows, &mut |row| {
+            let list = |operand| read::<Vec<Option<&str>>>(operand, row);
+            let Some(values) = list(&call.args[0]) else { return Ok(None) };
+            let mut parts: Vec<String> = values.into_iter().map(|value| value.unwrap_or("null").to_owned()).collect();
+            for (part, key) in parts.iter_mut().zip(call.args.get(1).and_then(list).unwrap_or_default()) {
+                *part = format!(
+                    "{}{colon}{part}",
+                    quote(key.ok_or_else(|| failure("the key of a JSON object cannot be NULL"))?)
+                );
+            }
+            Ok(Some(format!("{open}{}{close}", parts.join(comma))))
+        })
+    })
+}

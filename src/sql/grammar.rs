@@ -1,0 +1,234 @@
+//! The grammar of DuckDB and PostgreSQL, where sqlparser's differs: precedence, and forms that it lacks.
+//!
+//! DuckDB's grammar descends from PostgreSQL's, so the two share their precedence.
+
+use std::any::TypeId;
+
+use sqlparser::ast::*;
+use sqlparser::dialect::{DuckDbDialect, PostgreSqlDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Span, Token};
+
+use super::respell::is_word;
+
+type Parsed<T = Expr> = Result<T, ParserError>;
+
+#[derive(Debug)]
+pub struct Grammar {
+    pub duckdb: bool,
+}
+
+macro_rules! supports {
+    (both: $($shared:ident),*; duckdb: $($own:ident),*) => {
+        $(fn $shared(&self) -> bool { true })*
+        $(fn $own(&self) -> bool { self.duckdb })*
+    };
+}
+
+impl sqlparser::dialect::Dialect for Grammar {
+    fn dialect(&self) -> TypeId {
+        if self.duckdb { TypeId::of::<DuckDbDialect>() } else { TypeId::of::<PostgreSqlDialect>() }
+    }
+
+    fn is_identifier_start(&self, ch: char) -> bool {
+        PostgreSqlDialect {}.is_identifier_start(ch)
+    }
+
+    fn is_identifier_part(&self, ch: char) -> bool {
+        PostgreSqlDialect {}.is_identifier_part(ch)
+    }
+
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        PostgreSqlDialect {}.is_reserved_for_identifier(keyword)
+    }
+
+    // PostgreSQL has no `{key: value}`, but the options of `read_csv` need it.
+    supports!(
+        both: supports_filter_during_aggregation, supports_group_by_expr, supports_bitwise_shift_operators,
+            supports_named_fn_args_with_assignment_operator, supports_dictionary_syntax, allow_extract_custom,
+            allow_extract_single_quotes, supports_array_typedef_with_brackets, supports_notnull_operator,
+            supports_comma_separated_trim, supports_comment_on, supports_select_expr_star,
+            supports_window_clause_named_window_reference, supports_load_extension;
+        duckdb: supports_trailing_commas, support_map_literal_syntax, supports_from_first_select, supports_order_by_all,
+            supports_select_wildcard_exclude, supports_select_wildcard_replace, supports_select_wildcard_rename,
+            supports_window_function_null_treatment_arg, supports_map_literal_with_angle_brackets,
+            supports_values_as_table_factor, supports_install, supports_detach, supports_factorial_operator
+    );
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        PostgreSqlDialect {}.prec_value(precedence)
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Parsed<u8>> {
+        let precedence = match &parser.peek_token_ref().token {
+            Token::Tilde | Token::TildeAsterisk | Token::ExclamationMarkTilde | Token::ExclamationMarkTildeAsterisk => {
+                Precedence::PgOther
+            }
+            Token::DoubleTilde | Token::DoubleTildeAsterisk => Precedence::PgOther,
+            Token::ExclamationMarkDoubleTilde | Token::ExclamationMarkDoubleTildeAsterisk => Precedence::PgOther,
+            word if is_word(word, "isnull") => Precedence::Is,
+            word if self.duckdb && is_word(word, "glob") => Precedence::Like,
+            _ => return PostgreSqlDialect {}.get_next_precedence(parser),
+        };
+        Some(Ok(self.prec_value(precedence)))
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed> {
+        let (first, second) = (&parser.peek_token_ref().token, &parser.peek_nth_token_ref(1).token);
+        match first {
+            Token::Minus => {
+                parser.advance_token();
+                // A sign binds tighter than `^`, so -2 ^ 2 is 4.
+                let operand = parser.parse_subexpr(self.prec_value(Precedence::AtTz));
+                Some(operand.map(|operand| Expr::UnaryOp { op: UnaryOperator::Minus, expr: Box::new(operand) }))
+            }
+            Token::LBracket if self.duckdb && is_comprehension(parser) => Some(comprehension(parser)),
+            word if self.duckdb && is_word(word, "lambda") && matches!(second, Token::Word(_)) => {
+                matches!(parser.peek_nth_token_ref(2).token, Token::Colon | Token::Comma)
+                    .then(|| parser.maybe_parse(lambda).transpose())?
+            }
+            _ => None,
+        }
+    }
+
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Parsed> {
+        self.infix(parser, left, precedence).transpose()
+    }
+}
+
+impl Grammar {
+    fn infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Parsed<Option<Expr>> {
+        let left = || Box::new(left.clone());
+        let op = match &parser.peek_token().token {
+            Token::Overlap => BinaryOperator::PGOverlap,
+            Token::CaretAt => BinaryOperator::PGStartsWith,
+            word if is_word(word, "glob") => BinaryOperator::Custom("GLOB".to_owned()),
+            word if is_word(word, "isnull") => {
+                parser.advance_token();
+                return Ok(Some(Expr::IsNull(left())));
+            }
+            // sqlparser would take all the rest, with any AND, as the right side.
+            _ if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) => {
+                return Ok(Some(Expr::IsDistinctFrom(left(), Box::new(parser.parse_subexpr(precedence)?))));
+            }
+            _ if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) => {
+                return Ok(Some(Expr::IsNotDistinctFrom(left(), Box::new(parser.parse_subexpr(precedence)?))));
+            }
+            _ => return self.negatable(parser, &left, precedence),
+        };
+        parser.advance_token();
+        Ok(Some(Expr::BinaryOp { left: left(), op, right: Box::new(parser.parse_subexpr(precedence)?) }))
+    }
+
+    /// `IN list`, `BETWEEN SYMMETRIC` and `LIKE ANY`, each with or without NOT.
+    fn negatable(&self, parser: &mut Parser, left: &dyn Fn() -> Box<Expr>, precedence: u8) -> Parsed<Option<Expr>> {
+        let negated = is_word(&parser.peek_token_ref().token, "not");
+        let [first, second] = [0, 1].map(|ahead| parser.peek_nth_token(ahead + usize::from(negated)).token);
+        let skip =
+            |parser: &mut Parser, count: usize| (0..count + usize::from(negated)).for_each(|_| parser.advance_token());
+        let test = if self.duckdb && is_word(&first, "in") && second != Token::LParen {
+            skip(parser, 1);
+            Expr::BinaryOp {
+                left: left(),
+                op: BinaryOperator::Custom("IN".to_owned()),
+                right: Box::new(parser.parse_subexpr(precedence)?),
+            }
+        } else if is_word(&first, "between") && is_word(&second, "symmetric") {
+            skip(parser, 2);
+            let one = Box::new(parser.parse_subexpr(precedence)?);
+            parser.expect_keyword_is(Keyword::AND)?;
+            let other = Box::new(parser.parse_subexpr(precedence)?);
+            let between = |low, high| Box::new(Expr::Between { expr: left(), negated: false, low, high });
+            Expr::BinaryOp {
+                left: between(one.clone(), other.clone()),
+                op: BinaryOperator::Or,
+                right: between(other, one),
+            }
+        } else if (is_word(&first, "like") || is_word(&first, "ilike"))
+            && ["any", "some", "all"].iter().any(|word| is_word(&second, word))
+        {
+            use BinaryOperator::{PGILikeMatch, PGLikeMatch, PGNotILikeMatch, PGNotLikeMatch};
+            skip(parser, 2);
+            let compare_op = match (is_word(&first, "like"), negated) {
+                (true, false) => PGLikeMatch,
+                (true, true) => PGNotLikeMatch,
+                (false, false) => PGILikeMatch,
+                (false, true) => PGNotILikeMatch,
+            };
+            let (left, right) = (left(), Box::new(parser.parse_prefix()?));
+            return Ok(Some(match is_word(&second, "all") {
+                true => Expr::AllOp { left, compare_op, right },
+                false => Expr::AnyOp { left, compare_op, right, is_some: false },
+            }));
+        } else {
+            return Ok(None);
+        };
+        let test = Expr::Nested(Box::new(test));
+        Ok(Some(if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(test) } } else { test }))
+    }
+}
+
+fn lambda_of(names: &[Ident], body: Expr) -> Expr {
+    let params = names.iter().map(|name| LambdaFunctionParameter { name: name.clone(), data_type: None }).collect();
+    Expr::Lambda(LambdaFunction {
+        params: OneOrManyWithParens::Many(params),
+        body: Box::new(body),
+        syntax: LambdaSyntax::Arrow,
+    })
+}
+
+/// `lambda x, i: body`
+fn lambda(parser: &mut Parser) -> Parsed {
+    parser.advance_token();
+    let names = parser.parse_comma_separated(Parser::parse_identifier)?;
+    parser.expect_token(&Token::Colon)?;
+    Ok(lambda_of(&names, parser.parse_expr()?))
+}
+
+fn is_comprehension(parser: &Parser) -> bool {
+    let mut depth = 0;
+    for index in parser.index() + 1.. {
+        match &parser.token_at(index).token {
+            Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
+            Token::RParen | Token::RBracket | Token::RBrace if depth > 0 => depth -= 1,
+            Token::RBracket | Token::Comma if depth == 0 => break,
+            Token::EOF => break,
+            word if depth == 0 && is_word(word, "for") => return true,
+            _ => {}
+        }
+    }
+    false
+}
+
+/// `[body FOR x IN list IF test]`, as the list functions that it stands for.
+fn comprehension(parser: &mut Parser) -> Parsed {
+    let span = parser.expect_token(&Token::LBracket)?.span;
+    let body = parser.parse_expr()?;
+    parser.expect_keyword_is(Keyword::FOR)?;
+    let names = parser.parse_comma_separated(Parser::parse_identifier)?;
+    parser.expect_keyword_is(Keyword::IN)?;
+    let mut list = parser.parse_expr()?;
+    if parser.parse_keyword(Keyword::IF) {
+        if names.len() > 1 {
+            return parser.expected_ref("no IF in a comprehension with an index", parser.peek_token_ref());
+        }
+        list = call("list_filter", span, [list, lambda_of(&names, parser.parse_expr()?)]);
+    }
+    parser.expect_token(&Token::RBracket)?;
+    Ok(call("list_transform", span, [list, lambda_of(&names, body)]))
+}
+
+fn call(name: &str, span: Span, args: [Expr; 2]) -> Expr {
+    let args = args.into_iter().map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))).collect();
+    Expr::Function(Function {
+        name: vec![Ident::with_span(span, name)].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}

@@ -1,0 +1,87 @@
+//! DuckDB's PIVOT and UNPIVOT statements, respelled as the clauses of FROM that the parser knows.
+//!
+//! The clause has no GROUP BY, so those columns follow the aggregates as `grouped_by(...)`.
+
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::Tokens;
+use super::respell::is_word;
+use crate::error::{Error, Result};
+
+type Slice<'t> = &'t [TokenWithSpan];
+
+pub fn respell_pivots(mut tokens: Tokens) -> Result<Tokens> {
+    // From the back, so that a statement inside another is done first.
+    for start in (0..tokens.len()).rev() {
+        let starts_query = start == 0 || matches!(tokens[start - 1].token, Token::LParen | Token::RParen);
+        if !starts_query || !["pivot", "unpivot"].iter().any(|word| is_word(&tokens[start].token, word)) {
+            continue;
+        }
+        let (statement, _) = until(&tokens[start..], &["order", "limit"]);
+        let (source, rest) = until(&statement[1..], &["on", "join", "where"]);
+        let is_source =
+            matches!(source.first().map(|first| &first.token), Some(Token::Word(_) | Token::SingleQuotedString(_)))
+                || source.get(1).is_some_and(|second| {
+                    ["select", "from", "with", "values"].iter().any(|word| is_word(&second.token, word))
+                });
+        if let (Some(rest), true) = (after(rest, "on"), is_source) {
+            let clause = clause(&statement[0], source, rest)?;
+            tokens.splice(start..start + statement.len(), clause);
+        }
+    }
+    Ok(tokens)
+}
+
+fn clause(keyword: &TokenWithSpan, source: Slice, rest: Slice) -> Result<Tokens> {
+    let spell = |text: &str| -> Tokens {
+        let token = |word| match word {
+            "(" => Token::LParen,
+            ")" => Token::RParen,
+            "*" => Token::Mul,
+            "," => Token::Comma,
+            word => Token::make_word(word, None),
+        };
+        text.split(' ').map(|word| TokenWithSpan::new(token(word), keyword.span)).collect()
+    };
+    let or = |given: Option<Slice>, default| given.map_or_else(|| spell(default), <[_]>::to_vec);
+    let (columns, rest) = until(rest, &["using", "group", "into"]);
+    let inside = if is_word(&keyword.token, "unpivot") {
+        let names = after(rest, "into")
+            .and_then(|rest| after(rest, "name"))
+            .and_then(|rest| Some((rest.get(..1)?, after(&rest[1..], "value")?)));
+        if names.is_none() && !rest.is_empty() {
+            return Err(Error::invalid("syntax error: expected INTO NAME column VALUE column").at(rest[0].span));
+        }
+        let (name, value) = names.unzip();
+        [or(value, "value"), spell("FOR"), or(name, "name"), spell("IN ("), columns.to_vec(), spell(")")].concat()
+    } else {
+        if until(columns, &["in"]).1.is_empty() {
+            let error = Error::invalid(
+                "a PIVOT without a list of values is not supported, as its columns would depend on the data",
+            );
+            return Err(error.hint("list them: ON year IN (2024, 2025)").at(keyword.span));
+        }
+        let (aggregates, rest) = until(rest, &["group"]);
+        let groups = after(rest, "group")
+            .map(|rest| [spell(", grouped_by ("), after(rest, "by").unwrap_or(rest).to_vec(), spell(")")].concat());
+        [or(after(aggregates, "using"), "count ( * )"), groups.unwrap_or_default(), spell("FOR"), columns.to_vec()]
+            .concat()
+    };
+    Ok([spell("SELECT * FROM"), source.to_vec(), vec![keyword.clone()], spell("("), inside, spell(")")].concat())
+}
+
+/// Splits before the first of `words` outside brackets, or else at the end of the enclosing query.
+fn until<'t>(tokens: Slice<'t>, words: &[&str]) -> (Slice<'t>, Slice<'t>) {
+    let mut depth = 0;
+    let end = tokens.iter().position(|token| {
+        depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+        depth < 0
+            || token.token == Token::SemiColon
+            || depth == 0 && words.iter().any(|word| is_word(&token.token, word))
+    });
+    tokens.split_at(end.unwrap_or(tokens.len()))
+}
+
+fn after<'t>(tokens: Slice<'t>, word: &str) -> Option<Slice<'t>> {
+    tokens.split_first().filter(|(first, _)| is_word(&first.token, word)).map(|(_, rest)| rest)
+}

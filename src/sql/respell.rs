@@ -1,0 +1,241 @@
+//! Tokens respelled as the equivalents that the parser knows. Each keeps its place in the user's text.
+//!
+//! The syntax tree has no field for DuckDB's `ASOF JOIN`, so it travels as a join marked `global`.
+
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
+
+use super::{Dialect, Tokens};
+
+/// The functions whose second argument is a lambda, where `->` is not the JSON operator.
+const TAKE_LAMBDAS: &str = "list_transform array_transform list_apply array_apply apply list_filter array_filter filter \
+    list_reduce array_reduce reduce";
+
+/// Words that other dialects reserve, and that are plain names in DuckDB and PostgreSQL.
+const FOREIGN_KEYWORDS: [Keyword; 19] = {
+    use Keyword::*;
+    [
+        APPLY, CLUSTER, CONNECT, DISTRIBUTE, DIV, GLOBAL, MATCH, MEMBER, MINUS, OPEN, OPERATOR, OUTPUT, PREWHERE,
+        REGEXP, RLIKE, SETTINGS, SORT, TOP, XOR,
+    ]
+};
+
+/// The words that end an item of a select list.
+const AFTER_SELECT_LIST: [&str; 12] = [
+    "from",
+    "where",
+    "group",
+    "having",
+    "qualify",
+    "window",
+    "order",
+    "limit",
+    "offset",
+    "union",
+    "intersect",
+    "except",
+];
+
+/// Whether `token` is `word`, unquoted.
+pub fn is_word(token: &Token, word: &str) -> bool {
+    matches!(token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
+}
+
+/// An open bracket.
+#[derive(Default)]
+struct Group {
+    /// The lower-case word before it.
+    function: String,
+    /// Which argument we are in. A chained call starts at 1.
+    argument: usize,
+    is_map_type: bool,
+    in_type: bool,
+}
+
+struct Respeller<'a> {
+    rest: &'a [TokenWithSpan],
+    out: Tokens,
+    groups: Vec<Group>,
+    dialect: Dialect,
+}
+
+#[recursive::recursive]
+pub fn respell(tokens: &[TokenWithSpan], dialect: Dialect) -> Tokens {
+    let mut respeller = Respeller { rest: tokens, out: Vec::with_capacity(tokens.len()), groups: Vec::new(), dialect };
+    while !respeller.rest.is_empty() {
+        respeller.step();
+    }
+    respeller.out
+}
+
+impl Respeller<'_> {
+    fn ahead(&self, count: usize) -> &Token {
+        self.rest.get(count).map_or(&Token::EOF, |token| &token.token)
+    }
+
+    fn behind(&self, count: usize) -> &Token {
+        self.out.iter().nth_back(count).map_or(&Token::EOF, |token| &token.token)
+    }
+
+    /// Puts `tokens` in the place of the next `count`.
+    fn replace(&mut self, count: usize, tokens: impl IntoIterator<Item = Token>) {
+        let span = self.rest[0].span;
+        self.out.extend(tokens.into_iter().map(|token| TokenWithSpan::new(token, span)));
+        self.rest = &self.rest[count..];
+    }
+
+    fn keep(&mut self, count: usize) {
+        self.out.extend_from_slice(&self.rest[..count]);
+        self.rest = &self.rest[count..];
+    }
+
+    fn step(&mut self) {
+        let (duckdb, ours) = (self.dialect == Dialect::DuckDb, self.dialect != Dialect::DataFusion);
+        let touching = matches!(self.rest, [one, other, ..] if one.span.end == other.span.start);
+        let starts_argument = |distance| matches!(self.behind(distance), Token::LParen | Token::Comma);
+        let group = self.groups.last();
+        if duckdb && starts_argument(0) && group.is_some_and(takes_lambda) && self.lambda() {
+            return;
+        }
+        let reads_file = self
+            .groups
+            .last()
+            .is_some_and(|group| group.function.starts_with("read_") || group.function == "parquet_scan");
+        match (self.ahead(0), self.ahead(1)) {
+            (Token::LParen | Token::LBracket | Token::LBrace, _) => self.open(),
+            (Token::RParen | Token::RBracket | Token::RBrace, _) => match self.groups.pop() {
+                Some(Group { is_map_type: true, .. }) => self.replace(1, [Token::Gt]),
+                _ => self.keep(1),
+            },
+            (Token::Comma, _) => {
+                self.groups.last_mut().into_iter().for_each(|group| group.argument += 1);
+                self.keep(1);
+            }
+            // Anywhere else, `a = 1` in a call is a comparison.
+            (Token::Eq, _)
+                if reads_file && matches!((self.behind(1), self.behind(0)), (Token::Comma, Token::Word(_))) =>
+            {
+                self.replace(1, [Token::Assignment]);
+            }
+            (Token::Mul, Token::Mul) if duckdb && touching => self.replace(2, [Token::Caret]),
+            (Token::EscapedStringLiteral(text), _) if duckdb => {
+                self.replace(1, [Token::SingleQuotedString(text.clone())])
+            }
+            (Token::Placeholder(mark), next) if self.dialect == Dialect::Postgres && mark == "?" => match next {
+                Token::Pipe if touching => self.replace(2, [Token::QuestionPipe]),
+                Token::Ampersand if touching => self.replace(2, [Token::QuestionAnd]),
+                _ => self.replace(1, [Token::Question]),
+            },
+            (word, next)
+                if duckdb
+                    && is_word(word, "asof")
+                    && ["join", "left", "inner"].iter().any(|word| is_word(next, word)) =>
+            {
+                self.replace(1, [Token::make_keyword("GLOBAL")]);
+            }
+            (Token::Word(word), _) if ours && FOREIGN_KEYWORDS.contains(&word.keyword) => {
+                self.replace(1, [Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() })]);
+            }
+            // A hint that changes no result.
+            (word, Token::LParen) if duckdb && is_word(word, "materialized") => {
+                self.out.pop_if(|before| is_word(&before.token, "not"));
+                self.replace(1, []);
+            }
+            (Token::Word(_), Token::Colon) if duckdb && self.starts_select_item() => self.prefix_alias(),
+            (side, from)
+                if ours
+                    && is_word(from, "from")
+                    && ["both", "leading", "trailing"].iter().any(|word| is_word(side, word)) =>
+            {
+                self.keep(1);
+                self.replace(0, [Token::SingleQuotedString(" ".to_owned())]);
+            }
+            _ => self.keep(1),
+        }
+    }
+
+    fn open(&mut self) {
+        let duckdb = self.dialect == Dialect::DuckDb;
+        let function = match (self.behind(0), self.ahead(0)) {
+            (Token::Word(word), Token::LParen) => word.value.to_lowercase(),
+            _ => String::new(),
+        };
+        let outer = self.groups.last();
+        let in_cast = is_word(self.behind(1), "as") && outer.is_some_and(|group| group.function.ends_with("cast"));
+        let in_type = in_cast || *self.behind(1) == Token::DoubleColon || outer.is_some_and(|group| group.in_type);
+        let is_map_type = duckdb && in_type && function == "map";
+        let bare_filter =
+            duckdb && function == "filter" && *self.behind(1) == Token::RParen && !is_word(self.ahead(1), "where");
+        let argument = usize::from(*self.behind(1) == Token::Period);
+        self.groups.push(Group {
+            in_type: in_type && matches!(&*function, "map" | "struct"),
+            function,
+            argument,
+            is_map_type,
+        });
+        if is_map_type {
+            self.replace(1, [Token::Lt]);
+        } else if bare_filter {
+            self.replace(1, [Token::LParen, Token::make_keyword("WHERE")]);
+        } else {
+            self.keep(1);
+        }
+    }
+
+    /// Whether the nearest clause before here, at this depth, is a select list, and a new item of it starts.
+    fn starts_select_item(&self) -> bool {
+        let mut depth = 0;
+        let clause = self.out.iter().rev().map(|token| &token.token).find(|token| {
+            depth -= nesting(token);
+            depth < 0 || depth == 0 && AFTER_SELECT_LIST.iter().chain(&["select"]).any(|word| is_word(token, word))
+        });
+        let starts_item =
+            *self.behind(0) == Token::Comma || is_word(self.behind(0), "select") || is_word(self.behind(0), "distinct");
+        starts_item && clause.is_some_and(|clause| is_word(clause, "select"))
+    }
+
+    /// Turns `name: value` into `value AS name`.
+    fn prefix_alias(&mut self) {
+        let (name, value) = (self.rest[0].clone(), &self.rest[2..]);
+        let mut depth = 0;
+        let length = value.iter().position(|token| {
+            depth += nesting(&token.token);
+            let ends = matches!(token.token, Token::Comma | Token::SemiColon)
+                || AFTER_SELECT_LIST.iter().any(|word| is_word(&token.token, word));
+            depth < 0 || depth == 0 && ends
+        });
+        let (value, rest) = value.split_at(length.unwrap_or(value.len()));
+        self.out.extend(respell(value, self.dialect));
+        self.out.extend([TokenWithSpan::new(Token::make_keyword("AS"), name.span), name]);
+        self.rest = rest;
+    }
+
+    /// Turns `x ->` or `(x, i) ->` into `lambda x, i:`, if that is next.
+    fn lambda(&mut self) -> bool {
+        let wrapped = usize::from(*self.ahead(0) == Token::LParen);
+        let names = match wrapped {
+            0 => usize::from(matches!(self.ahead(0), Token::Word(_))),
+            _ => self.rest[1..].iter().take_while(|token| matches!(token.token, Token::Word(_) | Token::Comma)).count(),
+        };
+        if names == 0 || *self.ahead(names + 2 * wrapped) != Token::Arrow {
+            return false;
+        }
+        self.replace(wrapped, [Token::make_word("lambda", None)]);
+        self.keep(names);
+        self.replace(wrapped + 1, [Token::Colon]);
+        true
+    }
+}
+
+fn takes_lambda(group: &Group) -> bool {
+    group.function == "columns"
+        || group.argument == 1 && TAKE_LAMBDAS.split_ascii_whitespace().any(|name| name == group.function)
+}
+
+fn nesting(token: &Token) -> i32 {
+    match token {
+        Token::LParen | Token::LBracket | Token::LBrace => 1,
+        Token::RParen | Token::RBracket | Token::RBrace => -1,
+        _ => 0,
+    }
+}

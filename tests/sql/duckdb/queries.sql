@@ -1,0 +1,492 @@
+emp := SELECT * FROM (VALUES (1, 'Ann', 10, 100.50, DATE '2020-01-15', NULL), (2, 'Bob', 10, 80.00, DATE '2021-06-01', 1), (3, 'Cy', 20, 80.00, DATE '2021-06-03', 1), (4, 'Di', 20, NULL, DATE '2023-02-28', 3), (5, NULL, NULL, 55.25, NULL, 3), (6, 'Ed', 20, 120.00, DATE '2019-11-30', NULL)) AS t(id, name, dept, pay, hired, boss)
+
+dept := SELECT * FROM (VALUES (10, 'sales'), (20, 'ops'), (30, 'empty'), (NULL, 'none')) AS t(dept, title)
+
+SELECT id, NAME, e.pay, id AS "Two Words", count(*) OVER () AS N FROM emp AS e WHERE id = 1 -- names
+----
+id | name | pay | Two Words | N
+1 | Ann | 100.50 | 1 | 1
+
+SELECT count(*), sum(id), max(id) + 1, coalesce(max(id), 0), min(id)::TEXT, 1, 'a', abs(min(pay)) FROM emp -- names
+----
+count_star() | sum(id) | (max(id) + 1) | COALESCE(max(id), 0) | CAST(min(id) AS VARCHAR) | 1 | 'a' | abs(min(pay))
+6 | 21 | 7 | 6 | 1 | 1 | a | 55.25
+
+SELECT * FROM (VALUES (1, 2)) AS t -- names
+----
+col0 | col1
+1 | 2
+
+SELECT * FROM (SELECT id, id, 1 AS x FROM emp WHERE id = 1) AS s -- names
+----
+id | id_1 | x
+1 | 1 | 1
+
+SELECT * FROM emp AS e(a, b) WHERE a = 1 -- names
+----
+a | b | dept | pay | hired | boss
+1 | Ann | 10 | 100.50 | 2020-01-15 | NULL
+
+SELECT * FROM generate_series(1, 1) AS g -- names
+----
+generate_series
+1
+
+SELECT * FROM unnest(ARRAY['a', 'b']) WITH ORDINALITY AS u -- names
+----
+unnest | ordinality
+a | 1
+b | 2
+
+SELECT "ID" FROM emp WHERE id = 1 -- names
+----
+id
+1
+
+VALUES (1, 'a'), (2.5, NULL) ORDER BY 1 DESC
+----
+2.5 | NULL
+1.0 | a
+
+SELECT id FROM emp ORDER BY pay DESC, id
+----
+6
+1
+2
+3
+5
+4
+
+SELECT id FROM emp ORDER BY pay NULLS FIRST, name DESC NULLS LAST LIMIT 4 OFFSET 1
+----
+5
+3
+2
+1
+
+SELECT -id AS id FROM emp ORDER BY id LIMIT 2
+----
+-6
+-5
+
+SELECT -id AS id FROM emp ORDER BY id + 0 LIMIT 2
+----
+-1
+-2
+
+SELECT id FROM emp ORDER BY 2
+----
+error
+
+SELECT id FROM emp ORDER BY id LIMIT ALL OFFSET 5
+----
+6
+
+SELECT id FROM emp ORDER BY id LIMIT NULL OFFSET 2 + 3
+----
+6
+
+SELECT id FROM emp LIMIT 0
+----
+
+SELECT id FROM emp LIMIT -1
+----
+error
+
+SELECT id FROM emp ORDER BY id OFFSET 1 ROWS FETCH NEXT 1 ROW ONLY
+----
+2
+
+SELECT i FROM (VALUES (INTERVAL '1 day'), (INTERVAL '30 hours'), (INTERVAL '1 month')) AS t(i) ORDER BY i DESC
+----
+1 month
+30:00:00
+1 day
+
+SELECT DISTINCT dept, pay > 80 FROM emp ORDER BY 1, 2
+----
+10 | false
+10 | true
+20 | false
+20 | true
+20 | NULL
+NULL | false
+
+SELECT DISTINCT ON (dept) name, pay FROM emp ORDER BY dept, pay DESC NULLS LAST LIMIT 2
+----
+Ann | 100.50
+Ed | 120.00
+
+SELECT DISTINCT ON (1) id % 2 AS odd, id FROM emp ORDER BY odd, id DESC
+----
+0 | 6
+1 | 5
+
+SELECT dept FROM emp UNION SELECT dept FROM dept ORDER BY 1
+----
+10
+20
+30
+NULL
+
+SELECT dept FROM emp INTERSECT SELECT dept FROM dept ORDER BY 1
+----
+10
+20
+NULL
+
+SELECT dept FROM dept EXCEPT SELECT dept FROM emp
+----
+30
+
+SELECT dept FROM emp EXCEPT ALL SELECT dept FROM dept ORDER BY 1
+----
+10
+20
+20
+
+SELECT dept FROM emp INTERSECT ALL SELECT dept FROM emp WHERE id > 3 ORDER BY 1
+----
+20
+20
+NULL
+
+SELECT 1 UNION SELECT 2 INTERSECT SELECT 3
+----
+1
+
+(SELECT id FROM emp ORDER BY id DESC LIMIT 1) UNION ALL (SELECT 0.5) ORDER BY id
+----
+0.5
+6.0
+
+SELECT 1 AS a UNION ALL SELECT 'x'
+----
+1
+x
+
+SELECT hired FROM emp WHERE id = 1 UNION ALL SELECT '2030-01-01' ORDER BY 1
+----
+2020-01-15
+2030-01-01
+
+SELECT NULL AS a UNION ALL SELECT 1 ORDER BY 1
+----
+1
+NULL
+
+SELECT 1, 2 UNION SELECT 1
+----
+error
+
+SELECT a, count(*) FROM (SELECT id AS a FROM emp UNION ALL SELECT boss FROM emp UNION ALL SELECT 1) AS u WHERE a < 4 GROUP BY a ORDER BY a
+----
+1 | 4
+2 | 1
+3 | 3
+
+WITH e AS (SELECT * FROM emp WHERE id < 3), emp AS (SELECT id + 10 AS id FROM emp) SELECT a.id, b.id, (SELECT max(id) FROM emp) FROM e AS a JOIN e AS b ON a.id <= b.id ORDER BY 1, 2
+----
+1 | 1 | 16
+1 | 2 | 16
+2 | 2 | 16
+
+WITH a(x) AS MATERIALIZED (SELECT 1) SELECT * FROM (WITH a AS (SELECT x + 1 AS y FROM a) SELECT * FROM a) AS s
+----
+2
+
+WITH RECURSIVE chain AS (SELECT id, name::TEXT AS path, 0 AS depth, ARRAY[id] AS seen FROM emp WHERE boss IS NULL UNION ALL SELECT e.id, path || '>' || coalesce(e.name, '?'), depth + 1, array_append(seen, e.id) FROM emp AS e JOIN chain ON e.boss = chain.id) SELECT * FROM chain ORDER BY id
+----
+1 | Ann | 0 | [1]
+2 | Ann>Bob | 1 | [1, 2]
+3 | Ann>Cy | 1 | [1, 3]
+4 | Ann>Cy>Di | 2 | [1, 3, 4]
+5 | Ann>Cy>? | 2 | [1, 3, 5]
+6 | Ed | 0 | [6]
+
+WITH RECURSIVE n(x) AS (SELECT 1 UNION SELECT x % 3 + 1 FROM n) SELECT a.x, b.x FROM n AS a JOIN n AS b ON a.x = b.x + 1 ORDER BY 1
+----
+2 | 1
+3 | 2
+
+WITH RECURSIVE plain AS (SELECT 1 AS x UNION ALL SELECT 2), days(d) AS (SELECT DATE '2024-02-28' UNION ALL SELECT (d + INTERVAL '1 day')::DATE FROM days WHERE d < '2024-03-01') SELECT d, (SELECT sum(x) FROM plain) FROM days ORDER BY 1
+----
+2024-02-28 | 3
+2024-02-29 | 3
+2024-03-01 | 3
+
+SELECT x FROM (SELECT NULL AS x) AS s WHERE x IS NULL ORDER BY x
+----
+NULL
+
+SELECT id FROM emp WHERE NULL
+----
+
+SELECT id FROM emp WHERE pay > 80.004 AND id <> 1.5 AND id < 3000000000 AND dept IN (10, 20.0) ORDER BY 1
+----
+1
+6
+
+SELECT id FROM emp WHERE id > 0 AND 10 / (id - 6) < 0 AND CASE WHEN id = 1 THEN 0 ELSE 1 / (id - 1) END >= 0 AND id < 6 AND FALSE
+----
+
+SELECT id, CASE WHEN id = 1 THEN NULL ELSE 10 % (id - 1) END, CASE WHEN name ~ '^[0-9]+$' THEN name::INT END FROM emp ORDER BY 1
+----
+1 | NULL | NULL
+2 | 0 | NULL
+3 | 0 | NULL
+4 | 1 | NULL
+5 | 2 | NULL
+6 | 0 | NULL
+
+SELECT x::INT FROM (SELECT * FROM (VALUES ('1'), ('x')) AS t(x) WHERE x <> 'x') AS s WHERE x::INT > 0
+----
+1
+
+SELECT id, id IS NULL OR id <> id, NOT (pay > 80), boss = boss, boss NOT IN (1), (boss = 1) = TRUE, name LIKE '%' FROM emp ORDER BY 1
+----
+1 | false | false | NULL | NULL | NULL | true
+2 | false | true | true | false | true | true
+3 | false | true | true | false | true | true
+4 | false | NULL | true | true | false | true
+5 | false | true | true | true | false | NULL
+6 | false | false | NULL | NULL | NULL | true
+
+SELECT d FROM dept AS d WHERE dept = 10
+----
+{'dept': 10, 'title': sales}
+
+SELECT nosuch FROM emp
+----
+error
+
+SELECT x.id FROM emp
+----
+error
+
+SELECT * FROM nosuch
+----
+error
+
+SELECT year, month, value, date, type FROM (SELECT 1 AS year, 2 AS month, 3 AS value, 4 AS date, 5 AS type) AS t
+----
+1 | 2 | 3 | 4 | 5
+
+SELECT t.order, t."select" FROM (SELECT 1 AS order, 2 AS select) AS t
+----
+1 | 2
+
+FROM dept ORDER BY ALL DESC
+----
+30 | empty
+20 | ops
+10 | sales
+NULL | none
+
+FROM emp SELECT id, name, WHERE id = 1
+----
+1 | Ann
+
+SELECT * EXCLUDE (hired, boss) REPLACE (pay * 2 AS pay) RENAME (id AS key) FROM emp WHERE id = 1 -- names
+----
+key | name | dept | pay
+1 | Ann | 10 | 201.00
+
+SELECT e.* EXCLUDE dept, d.title FROM emp AS e JOIN dept AS d USING (dept) WHERE id = 1 -- names
+----
+id | name | pay | hired | boss | title
+1 | Ann | 100.50 | 2020-01-15 | NULL | sales
+
+SELECT * EXCLUDE (nosuch) FROM emp
+----
+error
+
+SELECT max(COLUMNS('^(id|pay)$')), min(COLUMNS(['name'])) FROM emp -- names
+----
+id | pay | name
+6 | 120.00 | Ann
+
+SELECT COLUMNS(* EXCLUDE (title)) + 1 FROM dept ORDER BY 1 -- names
+----
+dept
+11
+21
+31
+NULL
+
+SELECT id FROM emp WHERE COLUMNS(*) IS NOT NULL ORDER BY 1
+----
+2
+3
+
+SELECT id + 1 AS id, id AS same, same * 2 AS twice FROM emp WHERE twice = 2
+----
+2 | 1 | 2
+
+SELECT 1 AS a, 'x' AS b UNION BY NAME SELECT 2.5 AS A, TRUE AS c ORDER BY a -- names
+----
+a | b | c
+1.0 | x | NULL
+2.5 | NULL | true
+
+SELECT DISTINCT dept FROM emp WHERE id IN (1, 3) ORDER BY id DESC
+----
+20
+10
+
+SELECT * FROM range(2) -- names
+----
+range
+0
+1
+
+SELECT range FROM range(10, 0, -4) ORDER BY 1
+----
+2
+6
+10
+
+SELECT s.* FROM (SELECT {'a': 1, 'b': 2} AS s) -- names
+----
+a | b
+1 | 2
+
+SELECT unnest({'a': 1, 'b': {'c': 2}}) -- names
+----
+a | b
+1 | {'c': 2}
+
+SELECT unnest([{'a': 1, 'b': {'c': 2}}], recursive := true) -- names
+----
+a | c
+1 | 2
+
+SELECT * FROM (SELECT dept, boss, pay FROM emp) PIVOT (sum(pay) FOR dept IN (10, 20 AS ops)) ORDER BY boss -- names
+----
+boss | 10 | ops
+1 | 80.00 | 80.00
+3 | NULL | NULL
+NULL | 100.50 | 120.00
+
+SELECT * FROM (SELECT dept, pay FROM emp) PIVOT (count(*) AS n, avg(pay) AS mean FOR dept IN (10, 30)) -- names
+----
+10_n | 10_mean | 30_n | 30_mean
+2 | 90.25 | 0 | NULL
+
+SELECT * FROM (SELECT id, dept, boss FROM emp WHERE id < 3) UNPIVOT (v FOR k IN (dept, boss)) ORDER BY ALL -- names
+----
+id | k | v
+1 | dept | 10
+2 | boss | 1
+2 | dept | 10
+
+PIVOT emp ON dept IN (10, 20) USING sum(pay) GROUP BY boss ORDER BY boss -- names
+----
+boss | 10 | 20
+1 | 80.00 | 80.00
+3 | NULL | NULL
+NULL | 100.50 | 120.00
+
+UNPIVOT (SELECT id, dept, boss FROM emp WHERE id < 3) ON dept, boss INTO NAME k VALUE v ORDER BY ALL -- names
+----
+id | k | v
+1 | dept | 10
+2 | boss | 1
+2 | dept | 10
+
+SELECT twice: id * 2, n: name FROM emp WHERE id = 1 -- names
+----
+twice | n
+2 | Ann
+
+SELECT * FROM VALUES (1), (2) AS t(a) ORDER BY a
+----
+1
+2
+
+SELECT id FROM emp WHERE id IN [1, 2] AND id NOT IN [2] AND boss IS NULL
+----
+1
+
+raw := SELECT * FROM (VALUES ('12', 0, '2024-01-05', '{"a": 1}'), ('x', 2, 'soon', 'oops'), ('7', 5, '2023-01-05', '{"a": 2}'), ('', 1, '', '')) AS t(s, n, d, j)
+
+SELECT s FROM raw WHERE s ~ '^[0-9]+$' AND s::INT > 10
+----
+12
+
+SELECT s FROM (SELECT s, s::INT AS i, d::DATE AS day FROM raw WHERE s ~ '^[0-9]+$') AS t WHERE i > 5 AND day > '2024-01-01'
+----
+12
+
+SELECT s FROM (SELECT s FROM raw WHERE length(j) > 4) AS t WHERE s::INT < 10
+----
+7
+
+SELECT n FROM raw WHERE n <> 0 AND 10 / n > 3 ORDER BY 1
+----
+1
+2
+
+SELECT n FROM raw WHERE n = 0 OR 10 / n > 5 ORDER BY 1
+----
+0
+1
+
+SELECT sum(CASE WHEN s ~ '^[0-9]+$' AND s::INT > 10 THEN 1 ELSE 0 END), count(CASE WHEN n = 0 OR 10 / n > 5 THEN 1 END) FROM raw
+----
+1 | 2
+
+SELECT CASE WHEN s ~ '^[0-9]+$' THEN s::INT + s::INT END, CASE WHEN length(j) > 4 THEN s::INT END, coalesce(nullif(n, 0), s::INT) FROM raw ORDER BY n
+----
+24 | 12 | 12
+NULL | NULL | 1
+NULL | NULL | 2
+14 | 7 | 5
+
+SELECT sum(s::INT) FILTER (WHERE n <> 2) FROM raw WHERE s ~ '^[0-9]+$'
+----
+19
+
+SELECT r.s, e.id FROM (SELECT s FROM raw WHERE s ~ '^[0-9]+$') AS r JOIN emp AS e ON r.s::INT = e.id + 6 ORDER BY 1
+----
+12 | 6
+7 | 1
+
+SELECT top, output, sort, open FROM (SELECT 1 AS top, 2 output, 3 sort, 4 open) AS settings
+----
+1 | 2 | 3 | 4
+
+SELECT TRY(s::INT), TRY(ln(n)), TRY(d::DATE + 1) FROM raw ORDER BY n
+----
+12 | NULL | 2024-01-06
+NULL | 0.0 | NULL
+NULL | 0.6931471805599453 | NULL
+7 | 1.6094379124341003 | 2023-01-06
+
+SELECT j ->> 'a' FROM raw WHERE json_valid(j) AND (j ->> 'a') = '2'
+----
+2
+
+WITH wide AS (PIVOT (SELECT dept, boss FROM emp) ON boss IN (1, 3)) SELECT * FROM wide ORDER BY 1 -- names
+----
+dept | 1 | 3
+10 | 1 | 0
+20 | 1 | 1
+NULL | 0 | 1
+
+UNPIVOT (SELECT id, dept, boss FROM emp WHERE id = 2) ON COLUMNS(* EXCLUDE (id)) ORDER BY ALL -- names
+----
+id | name | value
+2 | boss | 1
+2 | dept | 10
+
+SELECT CASE WHEN s ~ '^[0-9]+$' THEN s::INT > 10 ELSE FALSE END FROM raw ORDER BY n
+----
+true
+false
+false
+false
+
+SELECT n FROM raw WHERE CASE WHEN s ~ '^[0-9]+$' THEN s::INT > 10 END
+----
+0

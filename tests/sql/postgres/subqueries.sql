@@ -1,0 +1,300 @@
+emp := SELECT * FROM (VALUES (1, 'Ann', 10, 100.50, DATE '2020-01-15', NULL), (2, 'Bob', 10, 80.00, DATE '2021-06-01', 1), (3, 'Cy', 20, 80.00, DATE '2021-06-03', 1), (4, 'Di', 20, NULL, DATE '2023-02-28', 3), (5, NULL, NULL, 55.25, NULL, 3), (6, 'Ed', 20, 120.00, DATE '2019-11-30', NULL)) AS t(id, name, dept, pay, hired, boss)
+
+dept := SELECT * FROM (VALUES (10, 'sales'), (20, 'ops'), (30, 'empty'), (NULL, 'none')) AS t(dept, title)
+
+SELECT id, (SELECT title FROM dept WHERE dept = emp.dept) FROM emp ORDER BY 1
+----
+1 | sales
+2 | sales
+3 | ops
+4 | ops
+5 | NULL
+6 | ops
+
+SELECT title, (SELECT name FROM emp WHERE dept = d.dept) FROM dept AS d
+----
+error
+
+SELECT (SELECT id FROM emp)
+----
+error
+
+SELECT (SELECT id, name FROM emp LIMIT 1)
+----
+error
+
+SELECT (SELECT id FROM emp WHERE FALSE), (SELECT max(id) FROM emp) + 1
+----
+NULL | 7
+
+SELECT title, (SELECT name FROM emp WHERE dept = d.dept ORDER BY hired DESC LIMIT 1) FROM dept AS d ORDER BY 1
+----
+empty | NULL
+none | NULL
+ops | Di
+sales | Bob
+
+SELECT title, (SELECT name FROM emp WHERE dept = d.dept ORDER BY id LIMIT 1 OFFSET 1) FROM dept AS d ORDER BY 1
+----
+empty | NULL
+none | NULL
+ops | Di
+sales | Bob
+
+SELECT title, (SELECT count(*) FROM emp WHERE dept = d.dept), (SELECT coalesce(sum(pay), 0) FROM emp WHERE dept = d.dept), (SELECT avg(id) FROM emp WHERE dept = d.dept) FROM dept AS d ORDER BY 1
+----
+empty | 0 | 0 | NULL
+none | 0 | 0 | NULL
+ops | 3 | 200.00 | 4.3333333333333333
+sales | 2 | 180.50 | 1.5000000000000000
+
+SELECT title, (SELECT count(DISTINCT pay) + 1 FROM emp WHERE dept = d.dept), (SELECT string_agg(name, ',' ORDER BY id) FROM emp WHERE dept = d.dept) FROM dept AS d ORDER BY 1
+----
+empty | 1 | NULL
+none | 1 | NULL
+ops | 3 | Cy,Di,Ed
+sales | 3 | Ann,Bob
+
+SELECT title FROM dept AS d WHERE (SELECT count(*) FROM emp WHERE dept = d.dept) = 0 ORDER BY 1
+----
+empty
+none
+
+SELECT id, (SELECT count(*) FROM emp AS o WHERE o.pay > e.pay), (SELECT sum(o.pay) FROM emp AS o WHERE o.id <= e.id) FROM emp AS e ORDER BY 1
+----
+1 | 1 | 100.50
+2 | 2 | 180.50
+3 | 2 | 260.50
+4 | 0 | 260.50
+5 | 4 | 315.75
+6 | 0 | 435.75
+
+SELECT id, (SELECT max(o.pay - e.pay) FROM emp AS o WHERE o.dept = e.dept), (SELECT e.id * 2) FROM emp AS e ORDER BY 1
+----
+1 | 0.00 | 2
+2 | 20.50 | 4
+3 | 40.00 | 6
+4 | NULL | 8
+5 | NULL | 10
+6 | 0.00 | 12
+
+SELECT id FROM emp AS e WHERE pay > (SELECT avg(pay) FROM emp WHERE dept = e.dept) ORDER BY 1
+----
+1
+6
+
+SELECT id FROM emp AS e WHERE pay >= (SELECT avg(pay) FROM emp) ORDER BY 1
+----
+1
+6
+
+SELECT title, (SELECT count(*) FROM emp WHERE dept = d.dept HAVING count(*) > 2), (SELECT max(id) FROM emp WHERE dept = d.dept GROUP BY dept) FROM dept AS d ORDER BY 1
+----
+empty | NULL | NULL
+none | NULL | NULL
+ops | 3 | 6
+sales | NULL | 2
+
+SELECT id, EXISTS (SELECT 1 FROM emp AS o WHERE o.boss = e.id), NOT EXISTS (SELECT 1 FROM dept WHERE dept > 99) FROM emp AS e ORDER BY 1
+----
+1 | t | t
+2 | f | t
+3 | t | t
+4 | f | t
+5 | f | t
+6 | f | t
+
+SELECT id FROM emp AS e WHERE id = 6 OR EXISTS (SELECT * FROM emp WHERE boss = e.id) ORDER BY 1
+----
+1
+3
+6
+
+SELECT id FROM emp AS e WHERE NOT EXISTS (SELECT 1 FROM emp AS o WHERE o.dept = e.dept AND o.pay > e.pay) ORDER BY 1
+----
+1
+4
+5
+6
+
+SELECT id FROM emp AS e WHERE EXISTS (SELECT 1 FROM emp AS o WHERE o.boss = e.id LIMIT 1) AND EXISTS (SELECT 1 FROM dept) ORDER BY 1
+----
+1
+3
+
+SELECT id FROM emp AS e WHERE EXISTS (SELECT count(*) FROM emp AS o WHERE o.boss = e.id) ORDER BY 1
+----
+1
+2
+3
+4
+5
+6
+
+SELECT id FROM emp AS e WHERE EXISTS (SELECT 1 FROM dept WHERE e.id > 4) ORDER BY 1
+----
+5
+6
+
+SELECT title FROM dept AS d WHERE EXISTS (SELECT 1 FROM emp WHERE dept = d.dept GROUP BY boss HAVING count(*) > 0 AND boss = 3)
+----
+ops
+
+SELECT title FROM dept AS d WHERE EXISTS (SELECT 1 FROM emp AS e WHERE e.dept = d.dept AND EXISTS (SELECT 1 FROM emp AS r WHERE r.boss = e.id AND r.dept <> d.dept))
+----
+sales
+
+SELECT title FROM dept AS d WHERE NOT EXISTS (SELECT 1 FROM emp AS e WHERE NOT EXISTS (SELECT 1 FROM emp AS r WHERE r.dept = d.dept AND r.id >= e.id))
+----
+ops
+
+SELECT id FROM emp WHERE id NOT IN (SELECT boss FROM emp)
+----
+
+SELECT id FROM emp WHERE id NOT IN (SELECT boss FROM emp WHERE boss IS NOT NULL) ORDER BY 1
+----
+2
+4
+5
+6
+
+SELECT id FROM emp WHERE boss NOT IN (SELECT id FROM emp WHERE id > 2) ORDER BY 1
+----
+2
+3
+
+SELECT id FROM emp WHERE boss NOT IN (SELECT id FROM emp WHERE id > 20) ORDER BY 1
+----
+1
+2
+3
+4
+5
+6
+
+SELECT id FROM emp WHERE id::BIGINT + 1 NOT IN (SELECT boss FROM emp WHERE id < 3) ORDER BY 1
+----
+
+SELECT id, id IN (SELECT boss FROM emp), boss IN (SELECT id FROM emp WHERE id > 2), boss NOT IN (SELECT id FROM emp WHERE FALSE) FROM emp ORDER BY 1
+----
+1 | t | NULL | t
+2 | NULL | f | t
+3 | t | f | t
+4 | NULL | t | t
+5 | NULL | t | t
+6 | NULL | NULL | t
+
+SELECT id FROM emp AS e WHERE id NOT IN (SELECT boss FROM emp WHERE dept = e.dept) ORDER BY 1
+----
+5
+
+SELECT id FROM emp AS e WHERE id IN (SELECT boss FROM emp WHERE dept = e.dept) ORDER BY 1
+----
+1
+3
+
+SELECT id FROM emp WHERE (dept, pay) IN (SELECT dept, max(pay) FROM emp GROUP BY dept) ORDER BY 1
+----
+1
+6
+
+SELECT id FROM emp WHERE (id, boss) NOT IN (SELECT id, 1 FROM emp WHERE id < 4) ORDER BY 1
+----
+4
+5
+6
+
+SELECT id FROM emp WHERE id IN (SELECT id FROM emp ORDER BY hired LIMIT 2) ORDER BY 1
+----
+1
+6
+
+SELECT id, pay > ALL (SELECT pay FROM emp WHERE dept = 10), pay >= ANY (SELECT pay FROM emp WHERE dept = 20), id = ANY (SELECT boss FROM emp), id <> ALL (SELECT 1) FROM emp ORDER BY 1
+----
+1 | f | t | t | f
+2 | f | t | NULL | t
+3 | f | t | t | t
+4 | NULL | NULL | NULL | t
+5 | f | NULL | NULL | t
+6 | t | t | NULL | t
+
+SELECT dept FROM emp GROUP BY dept HAVING sum(pay) >= ALL (SELECT sum(pay) FROM emp GROUP BY dept)
+----
+20
+
+SELECT dept, (SELECT title FROM dept WHERE dept = e.dept), count(*) FROM emp AS e GROUP BY dept ORDER BY 1
+----
+10 | sales | 2
+20 | ops | 3
+NULL | NULL | 1
+
+SELECT dept, (SELECT title FROM dept WHERE dept = e.id) FROM emp AS e GROUP BY dept
+----
+error
+
+SELECT (SELECT title FROM dept WHERE dept = e.dept) AS t, count(*) FROM emp AS e GROUP BY 1 ORDER BY 1
+----
+ops | 3
+sales | 2
+NULL | 1
+
+SELECT sum(CASE WHEN id IN (SELECT boss FROM emp) THEN 1 ELSE 0 END), sum((SELECT count(*) FROM emp WHERE boss = e.id)), sum(pay) / (SELECT count(*) FROM dept) FROM emp AS e
+----
+2 | 4 | 108.9375000000000000
+
+SELECT id FROM emp AS e ORDER BY (SELECT count(*) FROM emp WHERE boss = e.id) DESC, id LIMIT 3
+----
+1
+3
+2
+
+SELECT id, (SELECT count(*) FROM (SELECT id FROM emp WHERE boss = e.id UNION SELECT e.id) AS u) FROM emp AS e ORDER BY 1
+----
+1 | 3
+2 | 1
+3 | 3
+4 | 1
+5 | 1
+6 | 1
+
+SELECT id, (WITH mine AS (SELECT * FROM emp WHERE boss = e.id) SELECT max(a.id + b.id) FROM mine AS a, mine AS b) FROM emp AS e ORDER BY 1
+----
+1 | 6
+2 | NULL
+3 | 10
+4 | NULL
+5 | NULL
+6 | NULL
+
+SELECT id, (SELECT max(v) FROM (VALUES (id), (boss), (3)) AS x(v)), (SELECT sum(x) FROM unnest(ARRAY[id, boss]) AS u(x)) FROM emp ORDER BY 1
+----
+1 | 3 | 1
+2 | 3 | 3
+3 | 3 | 4
+4 | 4 | 7
+5 | 5 | 8
+6 | 6 | 6
+
+SELECT title, ARRAY(SELECT name FROM emp WHERE dept = d.dept ORDER BY hired DESC), ARRAY(SELECT id FROM emp ORDER BY id DESC LIMIT 2) FROM dept AS d ORDER BY 1
+----
+empty | {} | {6,5}
+none | {} | {6,5}
+ops | {Di,Cy,Ed} | {6,5}
+sales | {Bob,Ann} | {6,5}
+
+SELECT id, CASE WHEN boss IS NULL THEN 'top' ELSE (SELECT name FROM emp WHERE id = e.boss) END, sum(id) OVER (ORDER BY id) / (SELECT 1) FROM emp AS e ORDER BY 1
+----
+1 | top | 1
+2 | Ann | 3
+3 | Ann | 6
+4 | Cy | 10
+5 | Cy | 15
+6 | top | 21
+
+SELECT 3 IN (SELECT boss FROM emp), 9 IN (SELECT boss FROM emp), '2020-01-15' IN (SELECT hired FROM emp)
+----
+t | NULL | t
+
+SELECT id FROM emp WHERE 3 IN (SELECT boss FROM emp) AND id < 2
+----
+1
