@@ -132,10 +132,8 @@ impl Planner<'_> {
         let args =
             call.args.iter().map(|arg| self.cast(arg.clone(), if arg.ty.is_null() { &untyped } else { &arg.ty }));
         let args = args.collect::<Result<Vec<_>>>()?;
-        match self.accumulated(name, &args, &call)? {
-            Some(value) => Ok(value),
-            None => self.collected(name, &args, &call),
-        }
+        let value = self.accumulated(name, &args, &call)?.map_or_else(|| self.collected(name, &args, &call), Ok)?;
+        if call.over.is_some() { super::window::reduced_in_frame(value) } else { Ok(value) }
     }
 
     fn accumulated(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Option<Typed>> {
@@ -179,6 +177,8 @@ impl Planner<'_> {
             }
             ("bit_xor", [value]) if value.ty.is_integer() => same(builtin::bit_and_or_xor::bit_xor_udaf(), value),
             ("first" | "arbitrary" | "last", [value]) => self.pick(value, name == "last", call)?,
+            ("any_value", [_]) if call.over.is_some() && call.order.is_empty() && call.filter.is_none() => self
+                .window_function("first_value", Aggregation { ignore_nulls: true, distinct: false, ..call.clone() })?,
             ("any_value", [value]) => self.pick(value, false, &call.only_where(value.expr.clone().is_not_null()))?,
             (
                 "arg_min" | "argmin" | "min_by" | "arg_max" | "argmax" | "max_by" | "arg_min_null" | "arg_max_null",

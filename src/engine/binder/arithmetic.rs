@@ -1,13 +1,12 @@
 //! The types of `+`, `-`, `*`, `/`, `//` and `%`.
 
 use arrow::datatypes::DataType::{self, *};
-use datafusion::logical_expr::{Operator, binary_expr};
 
 use super::Planner;
 use super::coerce::{Meeting, common_kind};
 use super::scope::{Kind, Typed};
 use crate::engine::functions::arithmetic::{Arithmetic, negate};
-use crate::engine::functions::types::{HUGEINT, INTERVAL, NUMERIC_SCALE, decimal_shape, type_name};
+use crate::engine::functions::types::{HUGEINT, INTERVAL, NUMERIC_SCALE, TIME, TIMESTAMP, decimal_shape, type_name};
 use crate::error::{Error, Result};
 
 impl Planner<'_> {
@@ -32,20 +31,7 @@ impl Planner<'_> {
             _ => common,
         };
         let (left, right) = (self.cast(left, &ty)?.expr, self.cast(right, &ty)?.expr);
-        let native = match op {
-            _ if !ty.is_floating() || self.is_postgres() => None,
-            Arithmetic::Add => Some(Operator::Plus),
-            Arithmetic::Subtract => Some(Operator::Minus),
-            Arithmetic::Multiply => Some(Operator::Multiply),
-            Arithmetic::Divide => Some(Operator::Divide),
-            Arithmetic::Remainder => Some(Operator::Modulo),
-            Arithmetic::IntegerDivide => None,
-        };
-        let expr = match native {
-            Some(operator) => binary_expr(left, operator, right),
-            None => op.expr(left, right, ty.clone(), self.dialect),
-        };
-        Ok(Typed::new(expr, ty))
+        Ok(Typed::new(op.expr(left, right, ty.clone(), self.dialect), ty))
     }
 
     /// Gives a NULL or a quoted literal the type of the number beside it.
@@ -94,6 +80,14 @@ impl Planner<'_> {
         {
             left = self.cast(left, &right.ty)?;
         }
+        if self.is_postgres() && !(op == Arithmetic::Add && (left.ty == Date32 || right.ty == Date32)) {
+            // PostgreSQL takes a time of day for a length where nothing else fits.
+            if right.ty == TIME && left.ty != TIME && !(op == Arithmetic::Add && left.ty == INTERVAL) {
+                right = self.cast(right, &INTERVAL)?;
+            } else if left.ty == TIME && (right.ty.is_numeric() || matches!(right.ty, Timestamp(..))) {
+                left = self.cast(left, &INTERVAL)?;
+            }
+        }
         let commutes = matches!(op, Arithmetic::Add | Arithmetic::Multiply);
         let rank = |value: &Typed| match value.ty {
             Date32 => 3,
@@ -105,7 +99,7 @@ impl Planner<'_> {
             std::mem::swap(&mut left, &mut right);
         }
         if left.ty == Date32 && right.ty == INTERVAL {
-            left = self.cast(left, &Timestamp(arrow::datatypes::TimeUnit::Microsecond, None))?;
+            left = self.cast(left, &TIMESTAMP)?;
         }
         self.overloaded(op.symbol(), vec![left, right])
     }

@@ -43,6 +43,8 @@ pub struct Arguments<'q> {
     /// The name before `:=` or `=>` for each of `exprs`.
     pub names: Vec<Option<String>>,
     pub star: bool,
+    /// The `t` of `t.*`.
+    pub whole_row: Option<Vec<ast::Ident>>,
     pub distinct: bool,
     pub order_by: &'q [ast::OrderByExpr],
     pub ignore_nulls: bool,
@@ -102,6 +104,9 @@ impl Planner<'_> {
             return self.list_subquery(query, env);
         }
         let arguments = self.arguments(function)?;
+        if let Some(table) = &arguments.whole_row {
+            receiver = Some(self.name(table, env)?);
+        }
         if is_aggregate(&name) || is_window_function(&name) {
             let call = self.aggregation(function, &arguments, receiver, env)?;
             return if is_window_function(&name)
@@ -175,6 +180,9 @@ impl Planner<'_> {
                     arguments.names.push(name);
                 }
                 FunctionArgExpr::Wildcard if list.args.len() == 1 => arguments.star = true,
+                FunctionArgExpr::QualifiedWildcard(table) if list.args.len() == 1 && self.is_postgres() => {
+                    arguments.whole_row = table.0.iter().map(|part| part.as_ident().cloned()).collect();
+                }
                 _ => return Err(unsupported(format!("the argument `{written}`"))),
             }
         }

@@ -8,15 +8,16 @@ use std::sync::Arc;
 use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, FetchType, Join, JoinType, Limit, LogicalPlan, Operator, SkipType, Union, Unnest,
-    Window, binary_expr, lit,
+    Aggregate, BinaryExpr, Distinct, Expr, FetchType, Filter, Join, JoinType, Limit, LogicalPlan, Operator, SkipType,
+    Union, Unnest, Window, binary_expr, lit,
 };
 use indexmap::IndexSet;
 
-use super::nodes::{all_columns, case, contains, distinct, filter, join, project, replace};
+use super::nodes::{all_columns, case, contains, distinct, extend, filter, is_volatile, join, project, replace};
 use super::scope::Relation;
-use super::{Planner, unsupported};
+use super::{Planner, refuse, unsupported};
 use crate::error::Result;
 
 /// The references to enclosing queries. A subquery that is still inside `plan` reads only `plan` itself.
@@ -44,6 +45,8 @@ struct Domain {
     plan: LogicalPlan,
     /// The outer columns, in the order of the plan's.
     outer: Vec<Column>,
+    /// Whether the plan is the outer rows themselves, and not their distinct values under new names.
+    is_whole: bool,
 }
 
 impl Domain {
@@ -66,6 +69,29 @@ impl Domain {
         Ok(expr)
     }
 
+    /// If the filter equates each outer column with a value of its own input, those values can stand for the domain.
+    fn equated(&self, node: &Filter) -> Option<Vec<Expr>> {
+        let tests = split_conjunction(&node.predicate);
+        let inner_side = |outer: &Column, test: &Expr| {
+            let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = test else { return None };
+            let equates = |(one, other): &(&Expr, &Expr)| {
+                matches!(one, Expr::OuterReferenceColumn(_, column) if column == outer)
+                    && !other.contains_outer()
+                    && !other.is_volatile()
+            };
+            [(&**left, &**right), (right, left)].into_iter().find(equates).map(|(_, inner)| inner.clone())
+        };
+        let key = |(outer, key): (&Column, Expr)| {
+            Some(named_as(tests.iter().find_map(|test| inner_side(outer, test))?, &key))
+        };
+        self.outer
+            .iter()
+            .zip(self.keys())
+            .map(key)
+            .collect::<Option<_>>()
+            .filter(|_| !self.is_whole && !self.is_read_by(&node.input))
+    }
+
     /// `exprs`, substituted, under the names of `fields`.
     fn substitute_all(&self, exprs: &[Expr], fields: &[Expr]) -> Result<Vec<Expr>> {
         exprs.iter().zip(fields).map(|(expr, field)| Ok(named_as(self.substitute(expr)?, field))).collect()
@@ -81,6 +107,24 @@ fn named_as(expr: Expr, field: &Expr) -> Expr {
 
 fn same(left: Vec<Expr>, right: Vec<Expr>) -> impl Iterator<Item = Expr> {
     left.into_iter().zip(right).map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right))
+}
+
+/// A part of `plan` with all of its values for `columns`. Leaving out the subqueries that were joined in before keeps
+/// the plan from doubling with each one.
+fn source_of<'p>(plan: &'p LogicalPlan, columns: &[Column]) -> &'p LogicalPlan {
+    let below = match plan {
+        LogicalPlan::Join(node) if node.join_type == JoinType::Left => &node.left,
+        LogicalPlan::Filter(node) if matches!(&*node.input, LogicalPlan::Join(node) if node.join_type == JoinType::Left) => {
+            &node.input
+        }
+        LogicalPlan::Projection(node)
+            if columns.iter().all(|column| node.expr.contains(&Expr::Column(column.clone()))) =>
+        {
+            &node.input
+        }
+        _ => return plan,
+    };
+    if columns.iter().all(|column| below.schema().has_column(column)) { source_of(below, columns) } else { plan }
 }
 
 /// Whether each input row's results depend on no other row, so that the outer rows need not be distinct.
@@ -106,19 +150,22 @@ impl Planner<'_> {
         if outer.is_empty() {
             return join(left, right, kind, on);
         }
-        let whole = Domain { outer: left.schema().columns(), plan: left };
+        let whole = Domain { outer: left.schema().columns(), plan: left, is_whole: true };
         if kind == JoinType::Inner && is_row_wise(&right, &whole) {
             return filter(self.push(&right, &whole)?, on);
         }
         let keys: Vec<Expr> = outer.iter().cloned().map(Expr::Column).collect();
-        let domain = self.renamed(&Domain { plan: distinct(project(whole.plan.clone(), keys.clone())?), outer })?;
+        let source = source_of(&whole.plan, &outer);
+        refuse(&[(is_volatile(source), "this correlated subquery on rows with random values")])?;
+        let values = distinct(project(source.clone(), keys.clone())?);
+        let domain = self.renamed(&Domain { plan: values, outer, is_whole: false })?;
         let right = self.push(&right, &domain)?;
         join(whole.plan, right, kind, same(keys, domain.keys()).chain(on))
     }
 
     fn renamed(&mut self, domain: &Domain) -> Result<Domain> {
         let keys = domain.keys().into_iter().map(|key| key.alias(self.fresh_name("outer"))).collect();
-        Ok(Domain { plan: project(domain.plan.clone(), keys)?, outer: domain.outer.clone() })
+        Ok(Domain { plan: project(domain.plan.clone(), keys)?, outer: domain.outer.clone(), is_whole: false })
     }
 
     /// A plan with the columns of `plan` and of the domain: the rows of `plan` for each row of the domain.
@@ -134,7 +181,13 @@ impl Planner<'_> {
         }
         let fields = all_columns(plan);
         match plan {
-            LogicalPlan::Filter(node) => filter(self.push(&node.input, domain)?, [domain.substitute(&node.predicate)?]),
+            LogicalPlan::Filter(node) => {
+                let input = match domain.equated(node) {
+                    Some(keys) => extend((*node.input).clone(), keys)?,
+                    None => self.push(&node.input, domain)?,
+                };
+                filter(input, [domain.substitute(&node.predicate)?])
+            }
             LogicalPlan::Projection(node) => project(
                 self.push(&node.input, domain)?,
                 [domain.substitute_all(&node.expr, &fields)?, domain.keys()].concat(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::LogicalPlan;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Spanned, TableAlias, TableFactor};
 
-use super::nodes::all_columns;
+use super::nodes::{all_columns, is_volatile};
 use super::scope::{Env, Named, Relation, Typed};
 use super::{Planner, refuse, unsupported};
 use crate::engine::functions::cast;
@@ -116,6 +116,10 @@ impl Planner<'_> {
             self.ctes.iter_mut().rev().find(|cte| matches!(&parts[..], [only] if dialect.same_name(only, &cte.name)));
         let Some(cte) = cte else { return self.scan(self.binder.tables.table(&parts), name, alias, &parts) };
         cte.reads += 1;
+        if cte.reads == 2 && is_volatile(&cte.relation.plan) {
+            return Err(unsupported(format!("reading `{}` twice, when it draws random values,", cte.name))
+                .hint("make it a model of its own"));
+        }
         let relation = cte.relation.clone();
         let relation = self.requalify(relation, &parts[0])?;
         self.aliased(relation, alias, &parts)

@@ -28,7 +28,10 @@ impl Planner<'_> {
     fn duckdb_json(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         Ok(Some(match (name, args) {
             ("->" | "json_extract" | "json_extract_path", [json, path]) => match element_of(&path.ty) {
-                Some(_) => self.map_list(path.clone(), |path, _| self.call(name, vec![json.clone(), path]))?,
+                Some(_) => {
+                    let parts = self.map_list(path.clone(), |path, _| self.call(name, vec![json.clone(), path]))?;
+                    self.choose(vec![json.expr.clone().is_not_null()], vec![parts], name)?
+                }
                 None if path.as_text().is_some_and(has_wildcard) => {
                     self.overloaded("json extract all", args.to_vec())?
                 }
@@ -47,11 +50,12 @@ impl Planner<'_> {
                     name,
                 )?
             }
-            ("json_exists", [json, _]) => self.choose(
-                vec![json.expr.clone().is_not_null()],
-                vec![Typed::boolean(self.call("->", args.to_vec())?.expr.is_not_null())],
-                name,
-            )?,
+            ("json_exists", [json, path]) if path.ty == TEXT && !path.as_text().is_some_and(has_wildcard) => self
+                .choose(
+                    vec![json.expr.clone().is_not_null()],
+                    vec![Typed::boolean(self.call("->", args.to_vec())?.expr.is_not_null())],
+                    name,
+                )?,
             ("json_type" | "json_keys" | "json_array_length", [_, _]) => match self.call("->", args.to_vec())? {
                 part if part.ty == TEXT => self.call(name, vec![part])?,
                 parts => self.map_list(parts, |part, _| self.call(name, vec![part]))?,

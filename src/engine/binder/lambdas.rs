@@ -10,7 +10,7 @@ use super::nodes::{contains, replace};
 use super::scope::{Env, Named, Typed, column};
 use super::subquery::subquery_of;
 use super::{Planner, refuse, unsupported};
-use crate::engine::functions::lambda::Lambda;
+use crate::engine::functions::lambda::{Body, Lambda};
 use crate::engine::functions::lists;
 use crate::engine::functions::types::{element_of, list_of, type_name};
 use crate::error::{Error, Result};
@@ -164,6 +164,6 @@ impl Planner<'_> {
             };
             Ok(Some(column(&format!("${position}"))))
         })?;
-        Ok(Lambda { body, captures: captures.into_iter().collect() })
+        Ok(Lambda { body: Body::new(body), captures: captures.into_iter().collect() })
     }
 }

@@ -25,7 +25,11 @@ fn plain_name(name: &str) -> &str {
         Some("push_back") => "append",
         Some("aggr") => "aggregate",
         Some(rest) => rest,
-        None if matches!(name, "len" | "length" | "cardinality" | "concat" | "contains" | "flatten" | "trim_array") => {
+        None if matches!(
+            name,
+            "len" | "length" | "cardinality" | "concat" | "contains" | "flatten" | "grade_up" | "trim_array"
+        ) =>
+        {
             name
         }
         None => "",
@@ -83,6 +87,10 @@ impl Planner<'_> {
                     .call("nullif", vec![self.call("least", vec![length()?, Typed::literal(1)])?, Typed::literal(0)])?,
                 _ => self.call("nullif", vec![length()?, Typed::literal(0)])?,
             },
+            ("length" | "upper", [dimension]) if dimension.as_integer() == Some(2) => self.call(
+                name,
+                vec![self.call("list_extract", vec![list.clone(), Typed::literal(1)])?, Typed::literal(1)],
+            )?,
             ("extract", [index]) => Typed {
                 expr: lists::element(expr, position(index)?, element.clone(), !postgres),
                 ty: element,

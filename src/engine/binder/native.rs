@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DataFusionError, Result as DfResult, TableReference, plan_datafusion_err};
@@ -59,7 +59,7 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
         .and_then(|plan| harden(plan, binder, &reads_clock))
         .map_err(placed)?;
 
-    let mut planner = Planner::new(binder);
+    let planner = Planner::new(binder);
     let columns = super::nodes::all_columns(&plan).into_iter().zip(plan.schema().fields()).map(|(column, field)| {
         let ty = crate::engine::functions::types::canonical(field.data_type());
         crate::engine::functions::cast(column, field.data_type(), &ty, Dialect::DataFusion)
@@ -85,6 +85,7 @@ fn harden(plan: LogicalPlan, binder: &Binder, reads_clock: &Cell<bool>) -> DfRes
 }
 
 fn harden_expr(expr: Expr, schema: &DFSchema, binder: &Binder, reads_clock: &Cell<bool>) -> DfResult<Expr> {
+    let expr = compared_in_microseconds(expr, schema)?;
     let candidate = matches!(
         expr,
         Expr::BinaryExpr(_)
@@ -126,6 +127,22 @@ fn harden_expr(expr: Expr, schema: &DFSchema, binder: &Binder, reads_clock: &Cel
         },
         other => other,
     })
+}
+
+/// DataFusion compares a date with a timestamp in nanoseconds, which fails for the year 9999.
+fn compared_in_microseconds(expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
+    let compared = match &expr {
+        Expr::BinaryExpr(test) if test.op.negate().is_some() => &test.left,
+        Expr::Between(test) => &test.expr,
+        _ => return Ok(expr),
+    };
+    let Ok(DataType::Timestamp(TimeUnit::Nanosecond, zone)) = compared.get_type(schema) else { return Ok(expr) };
+    let ty = DataType::Timestamp(TimeUnit::Microsecond, zone);
+    let recast = |side| {
+        let widened = if let Expr::Cast(cast) = side { *cast.expr } else { side };
+        Ok(Transformed::yes(datafusion::logical_expr::cast(widened, ty.clone())))
+    };
+    Ok(expr.map_children(recast)?.data)
 }
 
 struct Context<'a> {

@@ -69,6 +69,11 @@ pub fn has_window(expr: &Expr) -> bool {
     contains(expr, |expr| matches!(expr, Expr::WindowFunction(_)))
 }
 
+/// Whether running `plan` twice may give other values.
+pub fn is_volatile(plan: &LogicalPlan) -> bool {
+    plan.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile))).unwrap_or(false)
+}
+
 /// Replaces the outermost parts of `expr` for which `replacement` gives something.
 pub fn replace(expr: &mut Expr, mut replacement: impl FnMut(&Expr) -> Result<Option<Expr>>) -> Result<()> {
     let mut failure = None;

@@ -236,7 +236,12 @@ impl Planner<'_> {
             return Ok(Some((only.value.clone(), 1)));
         }
         let fields = row.iter().map(|column| (column.name.clone(), column.value.clone()));
-        Ok((!row.is_empty()).then(|| (super::records::record(fields.collect()), 1)))
+        let Some(present) = row.iter().map(|column| column.value.expr.clone().is_not_null()).reduce(Expr::or) else {
+            return Ok(None);
+        };
+        let whole = super::records::record(fields.collect());
+        // In PostgreSQL the row that an outer join adds is itself NULL.
+        Ok(Some((if self.is_postgres() { self.choose(vec![present], vec![whole], "a row")? } else { whole }, 1)))
     }
 
     pub(super) fn find_column<'c>(

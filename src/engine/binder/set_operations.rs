@@ -43,7 +43,16 @@ impl Planner<'_> {
         let all = matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName);
         let plan = match op {
             SetOperator::Union => {
-                LogicalPlan::Union(Union::try_new_with_loose_types(vec![Arc::new(first.plan), Arc::new(second.plan)])?)
+                {
+                    // A long chain stays one node.
+                    let mut inputs = if let LogicalPlan::Union(chain) = first.plan {
+                        chain.inputs
+                    } else {
+                        vec![Arc::new(first.plan)]
+                    };
+                    inputs.push(Arc::new(second.plan));
+                    LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?)
+                }
             }
             SetOperator::Intersect => self.matching_rows(first.plan, second.plan, JoinType::LeftSemi, all)?,
             SetOperator::Except | SetOperator::Minus => {
@@ -82,7 +91,11 @@ impl Planner<'_> {
             one.value = self.cast(one.value.clone(), &ty)?.of_kind(kind);
             other.value = self.cast(other.value.clone(), &ty)?;
         }
-        Ok((self.output(left.plan, left.columns)?, self.output(right.plan, right.columns)?))
+        let mut settled = |side: Relation| {
+            let unchanged = side.columns.iter().map(|column| &column.value.expr).eq(&all_columns(&side.plan));
+            if unchanged { Ok(side) } else { self.output(side.plan, side.columns) }
+        };
+        Ok((settled(left)?, settled(right)?))
     }
 
     /// With ALL, the n-th copy of a row matches only the n-th copy on the other side.

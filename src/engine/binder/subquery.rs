@@ -183,6 +183,10 @@ impl Planner<'_> {
         let rows = &*test.subquery.subquery;
         let mut probes = Vec::new();
         for probe in probes_of(&probe, rows) {
+            if probe.try_as_col().is_some() {
+                probes.push(probe);
+                continue;
+            }
             let name = self.fresh_name("probe");
             *input = extend(input.clone(), [probe.alias(&name)])?;
             probes.push(column(&name));

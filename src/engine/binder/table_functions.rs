@@ -43,7 +43,7 @@ impl Planner<'_> {
                 return args.iter().map(|arg| Ok(Named::new(name, list(arg)?))).collect::<Result<_>>().map(Some);
             }
             ("generate_series" | "range", _) => self.series(name, args)?,
-            ("generate_subscripts", [list, _]) => {
+            ("generate_subscripts", [list, dimension]) if dimension.as_integer() == Some(1) => {
                 self.series("generate_series", &[Typed::literal(1), self.call("len", vec![list.clone()])?])?
             }
             ("regexp_split_to_table", _) => self.call("regexp_split_to_array", args.to_vec())?,

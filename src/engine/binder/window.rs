@@ -9,7 +9,7 @@ use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFuncti
 use datafusion::logical_expr::{
     Expr, LogicalPlan, SortExpr, Window, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, lit,
 };
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
 
 use super::aggregates::Aggregation;
@@ -18,7 +18,8 @@ use super::nodes::{case, has_window, replace};
 use super::order::SortKey;
 use super::scope::{Env, Typed, column};
 use super::{Planner, refuse, unsupported};
-use crate::engine::functions::types::{INTERVAL, TEXT, type_name};
+use crate::engine::functions::frame_lists::reduce_frame;
+use crate::engine::functions::types::{INTERVAL, TEXT, TIMESTAMP, type_name};
 use crate::error::{Error, Result};
 
 pub const WINDOW_FUNCTIONS: &str =
@@ -50,6 +51,27 @@ impl Over {
         adjust(&mut call.params);
         call.into()
     }
+}
+
+/// Moves the work on lists that `value` collects over a window into the window function. Otherwise each row would
+/// get a copy of its whole frame.
+pub fn reduced_in_frame(value: Typed) -> Result<Typed> {
+    let (mut body, mut args, mut shared) = (value.expr.clone(), IndexSet::new(), None);
+    let mut movable = true;
+    replace(&mut body, |part| match part {
+        Expr::WindowFunction(call) if call.fun.name() == "array_agg" && !call.params.distinct => {
+            let params = WindowFunctionParams { args: Vec::new(), ..call.params.clone() };
+            movable &= *shared.get_or_insert_with(|| params.clone()) == params;
+            Ok(Some(column(&format!("${}", args.insert_full(call.params.args[0].clone()).0))))
+        }
+        _ => {
+            movable &= !matches!(part, Expr::WindowFunction(_) | Expr::Column(_) | Expr::OuterReferenceColumn(..));
+            Ok(None)
+        }
+    })?;
+    let Some(params) = shared.filter(|_| movable) else { return Ok(value) };
+    let params = WindowFunctionParams { args: args.into_iter().collect(), ..params };
+    Ok(value.like(WindowFunction { fun: reduce_frame(body, value.ty.clone()).into(), params }.into()))
 }
 
 impl Planner<'_> {
@@ -123,12 +145,10 @@ impl Planner<'_> {
                     ty if ty.is_numeric() => ty.clone(),
                     ty => return Err(unsupported(format!("a RANGE with an offset over {}", type_name(ty)))),
                 };
-                let ty = if key.value.ty == DataType::Date32 {
-                    crate::engine::functions::types::TIMESTAMP
-                } else if distance == INTERVAL {
-                    key.value.ty.clone()
-                } else {
-                    distance.clone()
+                let ty = match &key.value.ty {
+                    DataType::Date32 => TIMESTAMP,
+                    ty @ DataType::Timestamp(..) => ty.clone(),
+                    _ => distance.clone(),
                 };
                 key.value = self.cast(key.value.clone(), &ty)?;
             }

@@ -1,4 +1,4 @@
-//! Arithmetic on integers and decimals that fails where it would wrap, and PostgreSQL's checks on floats.
+//! Arithmetic on integers and decimals that fails where it would wrap, and on floats with each dialect's checks.
 
 use std::sync::Arc;
 
@@ -41,16 +41,21 @@ impl Arithmetic {
 
     /// Both sides have the type `returns`, except that decimals keep their own precision and scale.
     pub fn expr(self, left: Expr, right: Expr, returns: DataType, dialect: Dialect) -> Expr {
-        let zero_gives_null = self.divides() && dialect == Dialect::DuckDb;
-        let name = format!("{}{}", self.noun().replace(' ', "_"), if zero_gives_null { "_or_null" } else { "" });
-        apply(name, vec![left, right], returns, move |call| Operation { op: self, call, zero_gives_null }.run())
+        let duckdb = dialect == Dialect::DuckDb;
+        let name = format!(
+            "{}{}",
+            self.noun().replace(' ', "_"),
+            if duckdb && (self.divides() || returns.is_floating()) { "_lenient" } else { "" }
+        );
+        apply(name, vec![left, right], returns, move |call| Operation { op: self, call, lenient: duckdb }.run())
     }
 }
 
 struct Operation<'a> {
     op: Arithmetic,
     call: &'a Call<'a>,
-    zero_gives_null: bool,
+    /// As in DuckDB: exact division by zero gives NULL, and floats may become infinite.
+    lenient: bool,
 }
 
 impl Operation<'_> {
@@ -63,8 +68,8 @@ impl Operation<'_> {
         downcast_integer! {
             self.call.returns => (integers),
             DataType::Decimal128(precision, scale) => self.decimals(*precision, *scale),
-            DataType::Float32 => self.floats::<Float32Type>(),
-            _ => self.floats::<Float64Type>(),
+            DataType::Float32 => self.floats::<Float32Type>(f32::NAN),
+            _ => self.floats::<Float64Type>(f64::NAN),
         }
     }
 
@@ -78,18 +83,29 @@ impl Operation<'_> {
         }
     }
 
-    fn floats<T: ArrowPrimitiveType<Native: Into<f64>>>(&self) -> Result<ArrayRef> {
-        let finite = |value: T::Native| value.into().is_finite();
+    fn floats<T: ArrowPrimitiveType<Native: Into<f64>>>(&self, nan: T::Native) -> Result<ArrayRef> {
+        match self.op {
+            Arithmetic::Add => self.each_float::<T>(nan, T::Native::add_wrapping),
+            Arithmetic::Subtract => self.each_float::<T>(nan, T::Native::sub_wrapping),
+            Arithmetic::Multiply => self.each_float::<T>(nan, T::Native::mul_wrapping),
+            Arithmetic::Divide | Arithmetic::IntegerDivide => self.each_float::<T>(nan, T::Native::div_wrapping),
+            Arithmetic::Remainder => self.each_float::<T>(nan, T::Native::mod_wrapping),
+        }
+    }
+
+    /// The processor gives 0 / 0 a negative NaN, which Arrow sorts first, where SQL sorts every NaN last.
+    fn each_float<T: ArrowPrimitiveType<Native: Into<f64>>>(
+        &self,
+        nan: T::Native,
+        op: impl Fn(T::Native, T::Native) -> T::Native,
+    ) -> Result<ArrayRef> {
+        let result = |a, b| Some(op(a, b)).map(|result| if result.into().is_nan() { nan } else { result });
+        if self.lenient && self.op != Arithmetic::IntegerDivide {
+            return self.each::<T>(result);
+        }
+        let (finite, divides) = (|value: T::Native| value.into().is_finite(), self.op.divides());
         self.each::<T>(|a, b| {
-            let result = match self.op {
-                _ if self.op.divides() && b.into() == 0.0 => return None,
-                Arithmetic::Add => a.add_wrapping(b),
-                Arithmetic::Subtract => a.sub_wrapping(b),
-                Arithmetic::Multiply => a.mul_wrapping(b),
-                Arithmetic::Divide | Arithmetic::IntegerDivide => a.div_wrapping(b),
-                Arithmetic::Remainder => a.mod_wrapping(b),
-            };
-            (finite(result) || !finite(a) || !finite(b)).then_some(result)
+            result(a, b).filter(|result| !(divides && b.into() == 0.0) && (finite(*result) || !finite(a) || !finite(b)))
         })
     }
 
@@ -159,7 +175,7 @@ impl Operation<'_> {
     /// Why a row has no result; `Ok` if it is to be NULL.
     fn explain(&self, row: usize, by_zero: bool) -> Result<()> {
         if by_zero && self.op.divides() {
-            return if self.zero_gives_null { Ok(()) } else { Err(failure("division by zero")) };
+            return if self.lenient { Ok(()) } else { Err(failure("division by zero")) };
         }
         let [a, b] = [0, 1]
             .map(|side| &self.call.args[side])

@@ -2,7 +2,8 @@
 //!
 //! Its body is an expression over the columns `$0`, `$1` ...: the parameters, then the values it captures.
 
-use std::sync::Arc;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::{interleave, take};
@@ -18,8 +19,48 @@ use super::kernel::{Call, apply, failure};
 use super::lists::{compact, pick};
 use super::rows::{elements, into_lists};
 
+/// An expression over the columns `$0`, `$1` ..., planned when it first sees their types.
+#[derive(Debug)]
+pub struct Body {
+    expr: Expr,
+    planned: OnceLock<Arc<dyn PhysicalExpr>>,
+}
+
+impl Body {
+    pub fn new(expr: Expr) -> Self {
+        Self { expr, planned: OnceLock::new() }
+    }
+
+    pub fn run(&self, columns: Vec<ArrayRef>) -> Result<ArrayRef> {
+        let columns = columns.into_iter().enumerate().map(|(position, values)| (format!("${position}"), values, true));
+        let batch = RecordBatch::try_from_iter_with_nullable(columns)?;
+        let planned = match self.planned.get() {
+            Some(planned) => planned,
+            None => {
+                let planned = physical(self.expr.clone(), &DFSchema::try_from(batch.schema())?)?;
+                self.planned.get_or_init(|| planned)
+            }
+        };
+        planned.evaluate(&batch)?.into_array(batch.num_rows())
+    }
+}
+
+impl PartialEq for Body {
+    fn eq(&self, other: &Self) -> bool {
+        self.expr == other.expr
+    }
+}
+
+impl Eq for Body {}
+
+impl Hash for Body {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.expr.hash(state);
+    }
+}
+
 pub struct Lambda {
-    pub body: Expr,
+    pub body: Body,
     pub captures: Vec<Expr>,
 }
 
@@ -40,16 +81,12 @@ impl Lambda {
         for position in call.args.len() - self.captures.len()..call.args.len() {
             params.push(take(&call.array(position)?, rows, None)?);
         }
-        let batch = RecordBatch::try_from_iter(
-            params.into_iter().enumerate().map(|(position, values)| (format!("${position}"), values)),
-        )?;
-        let body = physical(self.body.clone(), &DFSchema::try_from(batch.schema())?)?;
-        body.evaluate(&batch)?.into_array(rows.len())
+        self.body.run(params)
     }
 
     /// The body, which has no parameters, or NULL in the rows where it fails.
     pub fn attempt(self, ty: DataType) -> Expr {
-        apply(format!("try({})", self.body), self.captures.clone(), ty, move |call| {
+        apply(format!("try({})", self.body.expr), self.captures.clone(), ty, move |call| {
             self.attempt_rows(call, 0..call.rows as u32)
         })
     }
@@ -69,7 +106,7 @@ impl Lambda {
 
     /// The parameters are the element and its position.
     pub fn transform(self, list: Expr, ty: DataType) -> Expr {
-        apply(format!("transform({})", self.body), [vec![list], self.captures.clone()].concat(), ty, move |call| {
+        apply(format!("transform({})", self.body.expr), [vec![list], self.captures.clone()].concat(), ty, move |call| {
             let lists = compact(call.array(0)?.as_list())?;
             let slots = || {
                 (0..call.rows).flat_map(|row| (1..=elements(&lists, row).len()).map(move |position| (row, position)))
@@ -84,7 +121,7 @@ impl Lambda {
 
     /// The parameters are the result so far, the element and its position. All rows advance together.
     pub fn reduce(self, list: Expr, ty: DataType) -> Expr {
-        apply(format!("reduce({})", self.body), [vec![list], self.captures.clone()].concat(), ty, move |call| {
+        apply(format!("reduce({})", self.body.expr), [vec![list], self.captures.clone()].concat(), ty, move |call| {
             let lists = compact(call.array(0)?.as_list())?;
             if (0..call.rows).any(|row| lists.is_valid(row) && elements(&lists, row).is_empty()) {
                 return Err(failure("cannot reduce an empty list"));

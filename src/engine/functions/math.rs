@@ -40,6 +40,15 @@ fn bigint(value: Option<i128>, name: &str) -> Result<i64> {
     value.and_then(|value| value.try_into().ok()).ok_or_else(|| failure(format!("overflow in {name}")))
 }
 
+fn to_base(number: i64, radix: i64) -> Result<String> {
+    if number < 0 || !(2..=36).contains(&radix) {
+        return Err(failure("to_base needs a number that is not negative, and a base from 2 to 36"));
+    }
+    let shifted = std::iter::successors(Some(number), |rest| Some(rest / radix).filter(|rest| *rest > 0));
+    let digits: Vec<char> = shifted.filter_map(|rest| char::from_digit((rest % radix) as u32, 36)).collect();
+    Ok(digits.iter().rev().map(char::to_ascii_uppercase).collect())
+}
+
 fn width_bucket(x: f64, low: f64, high: f64, count: i64) -> Result<i64> {
     if count <= 0 || low == high || x.is_nan() {
         return Err(failure("width_bucket needs a number, two different bounds and a positive count"));
@@ -80,6 +89,7 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("degrees", |x: f64| -> f64 { x.to_degrees() }),
         scalar!("radians", |x: f64| -> f64 { x.to_radians() }),
         scalar!("sign", |x: f64| -> i32 { i32::from(x > 0.0) - i32::from(x < 0.0) }),
+        scalar!("to_base", |number: i64, radix: i64| -> String { to_base(number, radix)? }).duckdb(),
         scalar!("signbit", |x: f64| -> bool { x.is_sign_negative() }).duckdb(),
         scalar!("even", |x: f64| -> f64 { ((x.abs() / 2.0).ceil() * 2.0).copysign(x) }).duckdb(),
         scalar!("isnan", |x: f64| -> bool { x.is_nan() }).duckdb(),

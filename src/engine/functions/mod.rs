@@ -9,6 +9,7 @@ pub mod date_parts;
 pub mod dates;
 mod encodings;
 pub mod floats;
+pub mod frame_lists;
 pub mod json;
 mod jsonb;
 mod kernel;

@@ -183,7 +183,11 @@ fn extract<'t>(text: &'t str, pattern: &str, index: i64, flags: &str) -> Result<
 }
 
 fn extract_all<'t>(text: &'t str, pattern: &str, index: i64, flags: &str) -> Result<Vec<Option<&'t str>>> {
-    Ok(regex(pattern, flags, DuckDb)?.captures_iter(text).map(|found| group(&found, index)).collect())
+    let regex = regex(pattern, flags, DuckDb)?;
+    if !(0..regex.captures_len() as i64).contains(&index) {
+        return Err(failure(format!("the regular expression '{pattern}' has no group {index}")));
+    }
+    Ok(regex.captures_iter(text).map(|found| group(&found, index)).collect())
 }
 
 /// For each match, or only the first without the flag `g`: its groups, or the whole match if it has none.
@@ -227,7 +231,9 @@ fn locate<'t>(
         .captures_iter(rest)
         .nth(nth as usize - 1)
         .and_then(|found| found.get(index as usize));
-    Ok(found.map(|found| (start + length(&rest[..found.start()]), found.as_str())))
+    Ok(found
+        .filter(|_| start <= length(text) + 1)
+        .map(|found| (start + length(&rest[..found.start()]), found.as_str())))
 }
 
 fn count(text: &str, pattern: &str, start: i64, flags: &str) -> Result<i64> {
@@ -279,9 +285,9 @@ fn duckdb() -> Vec<Overload> {
             extract_all(text, pattern, index, flags)?
         }),
         scalar!("regexp_split_to_array, string_split_regex, str_split_regex", |text: &str,
-                                                                               pattern: &str|
+                                                                               pattern: Option<&str>|
          -> Vec<&str> {
-            split(text, pattern, "", DuckDb)?
+            pattern.map_or(Ok(vec![text]), |pattern| split(text, pattern, "", DuckDb))?
         }),
         scalar!("regexp_escape", |text: &str| -> String {
             text.chars()

@@ -110,8 +110,10 @@ fn interpolate(values: &ArrayRef, found: &[Option<(usize, usize, f64)>]) -> Resu
     })
 }
 
-/// For each row, its distinct elements in order: the first position of each, and how often it occurs.
-fn tally(lists: &Lists, rows: usize) -> Result<Vec<Option<Vec<(usize, usize)>>>> {
+/// A list's distinct elements in order: the first position of each, and how often it occurs.
+type Tally = Vec<(usize, usize)>;
+
+fn tally(lists: &Lists, rows: usize) -> Result<Vec<Option<Tally>>> {
     let order = lists.order()?;
     let runs = |mut present: Vec<usize>| {
         present.sort_by(|left, right| order(*left, *right));

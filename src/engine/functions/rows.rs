@@ -119,7 +119,11 @@ macro_rules! primitive {
 
 primitive!(i32, Int32Type, DataType::Int32, i32::from, Ok);
 primitive!(i64, Int64Type, DataType::Int64, i64::from, Ok);
-primitive!(f64, Float64Type, DataType::Float64, f64::from, Ok);
+primitive!(f64, Float64Type, DataType::Float64, f64::from, |value: f64| Ok(if value.is_nan() {
+    f64::NAN
+} else {
+    value
+}));
 primitive!(Date, Date32Type, DataType::Date32, Date, |date| Ok(date.0));
 primitive!(Time, Time64MicrosecondType, TIME, Time, |time| Ok(time.0));
 primitive!(Timestamp, TimestampMicrosecondType, TIMESTAMP, Timestamp, |time| Ok(time.0));

@@ -279,3 +279,11 @@ SELECT dept, count(*) AS n FROM emp GROUP BY dept QUALIFY rank() OVER (ORDER BY 
 SELECT approx_quantile(id, 0.5) > 0 FROM emp
 ----
 true
+
+SELECT round(x) + 0, count(*) FROM (VALUES (-0.2::FLOAT8), (0.2)) AS t(x) GROUP BY round(x)
+----
+0.0 | 2
+
+SELECT count(DISTINCT round(x)) FROM (VALUES (-0.2::FLOAT8), (0.2)) AS t(x)
+----
+1

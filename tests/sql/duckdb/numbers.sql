@@ -681,3 +681,14 @@ SELECT sum(1) // 2
 SELECT error('stop')
 ----
 error
+
+SELECT a, a / b > 1, isnan(a / b) FROM (VALUES (0, 0), (1, 0), (-1, 0), (2, 4)) AS t(a, b) ORDER BY a / b
+----
+-1 | false | false
+2 | false | false
+1 | true | false
+0 | true | true
+
+SELECT to_base(255, 16)
+----
+FF

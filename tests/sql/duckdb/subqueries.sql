@@ -292,3 +292,12 @@ true | NULL | true
 SELECT id FROM emp WHERE 3 IN (SELECT boss FROM emp) AND id < 2
 ----
 1
+
+SELECT id, id IN (SELECT boss FROM emp), id + 1 IN (SELECT boss FROM emp), dept IN (SELECT dept FROM dept), (SELECT min(id) FROM emp WHERE id > e.id), (SELECT max(id) FROM emp WHERE id < e.id), (SELECT name FROM emp WHERE id = e.boss), (SELECT title FROM dept WHERE dept = e.dept), (SELECT count(*) FROM emp WHERE pay < e.pay), EXISTS (SELECT 1 FROM emp WHERE boss = e.id AND dept = e.dept) FROM emp AS e ORDER BY 1
+----
+1 | true | NULL | true | 2 | NULL | NULL | sales | 3 | true
+2 | NULL | true | true | 3 | 1 | Ann | sales | 1 | false
+3 | true | NULL | true | 4 | 2 | Ann | ops | 1 | true
+4 | NULL | NULL | true | 5 | 3 | Cy | ops | 0 | false
+5 | NULL | NULL | NULL | 6 | 4 | Cy | NULL | 0 | false
+6 | NULL | NULL | true | NULL | 5 | NULL | ops | 4 | false

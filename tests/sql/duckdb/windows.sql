@@ -169,3 +169,12 @@ SELECT id, count(*) OVER (ORDER BY hired RANGE BETWEEN INTERVAL 3 DAYS PRECEDING
 4 | 1
 5 | 1
 6 | 1
+
+SELECT id, string_agg(name, ',' ORDER BY id DESC) OVER w, mode(dept) OVER w, arg_min(name, hired) OVER w, median(id) FILTER (WHERE id <> 3) OVER w FROM emp WINDOW w AS (ORDER BY id ROWS BETWEEN 3 PRECEDING AND 1 PRECEDING) ORDER BY id
+----
+1 | NULL | NULL | NULL | NULL
+2 | Ann | 10 | Ann | 1.0
+3 | Bob,Ann | 10 | Ann | 1.5
+4 | Cy,Bob,Ann | 10 | Ann | 1.5
+5 | Di,Cy,Bob | 20 | Bob | 3.0
+6 | Di,Cy | 20 | Cy | 4.5

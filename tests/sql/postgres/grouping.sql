@@ -243,3 +243,18 @@ error
 SELECT id AS a, a + 1 FROM emp
 ----
 error
+
+SELECT round(x) + 0, count(*) FROM (VALUES (-0.2::FLOAT8), (0.2)) AS t(x) GROUP BY round(x)
+----
+0 | 2
+
+SELECT count(DISTINCT round(x)) FROM (VALUES (-0.2::FLOAT8), (0.2)) AS t(x)
+----
+1
+
+SELECT title, count(e.*), count(e) FROM dept LEFT JOIN emp AS e USING (dept) GROUP BY 1 ORDER BY 1
+----
+empty | 0 | 0
+none | 0 | 0
+ops | 3 | 3
+sales | 2 | 2

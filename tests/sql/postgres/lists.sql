@@ -261,3 +261,7 @@ SELECT unnest(ARRAY[[1, 2], [3, 4]])
 2
 3
 4
+
+SELECT array_length(ARRAY[[1, 2, 3]], 2)
+----
+3

@@ -37,7 +37,7 @@ async fn all_wrong_names_are_reported_at_once() {
          unknown column `o.zzz` (query:1:19); the columns are id, big, amount, day, note\n\
          unknown table or alias `x` (query:2:3); did you mean `o`?\n\
          unknown column `dya` (query:2:36); did you mean `day`?\n\
-         unknown table `nosuch` (query:2:76)"
+         unknown table `nosuch` (query:2:77)"
     );
 }
 

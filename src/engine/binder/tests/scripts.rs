@@ -34,7 +34,7 @@ fn same_line(found: &str, expected: &str, dialect: Dialect) -> bool {
         && found.split(" | ").zip(expected.split(" | ")).all(same_cell)
 }
 
-async fn play(path: &Path, dialect: Dialect) -> Vec<String> {
+pub async fn play(path: &Path, dialect: Dialect) -> Vec<String> {
     let (mut database, mut failures) = (Database::new(dialect), Vec::new());
     let script = std::fs::read_to_string(path).unwrap();
     for block in script.split("\n\n").map(|block| block.trim_matches('\n')).filter(|block| !block.starts_with('#')) {
