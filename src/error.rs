@@ -46,6 +46,15 @@ pub struct Problem {
     pub message: String,
     pub place: Option<Place>,
     pub hint: Option<String>,
+    /// Lines to show as they are, such as the rows that failed an audit.
+    pub detail: Option<String>,
+}
+
+/// Something that the user should know, and that stops nothing.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Remark {
+    Notice(String),
+    Warning(String),
 }
 
 /// One or more problems, so that a project's faults can be reported together.
@@ -54,7 +63,7 @@ pub struct Error(Vec<Problem>);
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(vec![Problem { kind, message: message.into(), place: None, hint: None }])
+        Self(vec![Problem { kind, message: message.into(), place: None, hint: None, detail: None }])
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -91,6 +100,13 @@ impl Error {
         if problems.is_empty() { Ok(()) } else { Err(Self(problems)) }
     }
 
+    /// All the values, or all the errors.
+    pub fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+        let mut errors = Vec::new();
+        let values = results.into_iter().filter_map(|result| result.map_err(|error| errors.push(error)).ok()).collect();
+        Self::all(errors).map(|()| values)
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.0.first().map_or(ErrorKind::Bug, |problem| problem.kind)
     }
@@ -109,6 +125,10 @@ impl Error {
     pub fn hint(self, hint: impl Into<String>) -> Self {
         let hint = hint.into();
         self.each(|problem| _ = problem.hint.get_or_insert_with(|| hint.clone()))
+    }
+
+    pub fn detail(self, detail: String) -> Self {
+        self.each(|problem| problem.detail = Some(detail.clone()))
     }
 
     /// Hints at the known name nearest to `wrong`, if one is near.
@@ -142,6 +162,11 @@ impl Error {
 
     pub fn at_line(self, line: usize) -> Self {
         self.each(|problem| _ = problem.place.get_or_insert_with(|| Place { line, ..Place::default() }))
+    }
+
+    /// Forgets places that are in no file yet, for SQL that we wrote and the user never saw.
+    pub fn unplaced(self) -> Self {
+        self.each(|problem| _ = problem.place.take_if(|place| place.file.is_none()))
     }
 
     /// Names the file for the problems that have none yet. `text` is that file's content, or empty.

@@ -2,10 +2,17 @@
 //!
 //! Tokens keep their place in the user's file through macro expansion, so every later error can point at it.
 
+mod canonical;
 mod dialect;
+mod fragment;
+pub mod macros;
 mod parse;
+mod references;
 mod tokens;
 
+pub use canonical::{canonical, fold_case, quote_name, quote_text, spell};
 pub use dialect::Dialect;
-pub use parse::{parse_data_type, parse_query, parse_statement};
+pub use fragment::{Fragment, split, starts_with_word, word};
+pub use parse::{parse_data_type, parse_query};
+pub use references::{file_path, name_parts, visit_tables};
 pub use tokens::{Tokens, tokenize};

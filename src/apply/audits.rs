@@ -1,0 +1,74 @@
+//! Runs audits on rows that no reader can see yet.
+
+use std::sync::Arc;
+
+use super::{Event, Work};
+use crate::error::{Error, Remark, Result};
+use crate::hash::Digest;
+use crate::model::{Audit, Window};
+use crate::plan::Task;
+use crate::snapshot::Manifest;
+
+const SAMPLE_ROWS: usize = 5;
+
+impl Work<'_> {
+    /// Runs the model's audits at `positions`. `candidate` is the table as it would be and the batch within it; without
+    /// one they see the model as it stands. All are run, so that one failure names every fault.
+    pub(super) fn audit(
+        &self,
+        task: &Task,
+        positions: impl Iterator<Item = usize>,
+        window: Window,
+        candidate: Option<[Arc<Manifest>; 2]>,
+    ) -> Result<()> {
+        let model = &task.snapshot.model;
+        let mut view = self.books.view(Some(&model.name));
+        view.candidate = candidate;
+        let check = |audit: &Audit| {
+            if view.candidate.as_ref().is_some_and(|[_, batch]| passes_by_statistics(audit, batch)) {
+                return Ok(());
+            }
+            let rows =
+                audit.render(model, window).and_then(|query| self.context.engine.query(&query, audit.dialect, &view));
+            let failing = rows.and_then(|rows| rows.sample(SAMPLE_ROWS)).map_err(|error| audit.locate(model, error))?;
+            if failing.total == 0 {
+                return Ok(());
+            }
+            let batch = if task.is_whole() { String::new() } else { format!(", {}", window.interval) };
+            let rows = if failing.total == 1 { "row" } else { "rows" };
+            let message =
+                format!("the audit {} failed on {}{batch}: it found {} {rows}", audit.name, model.name, failing.total);
+            if audit.blocking {
+                return Err(model
+                    .definition
+                    .locate(Error::invalid(message).at_line(audit.line).detail(failing.to_string())));
+            }
+            self.tell(Event::Remark(Remark::Warning(format!(
+                "{message}, and does not block\n{}",
+                failing.to_string().trim_end()
+            ))));
+            Ok(())
+        };
+        Error::all(positions.filter_map(|position| check(model.audits.get(position)?).err()))
+    }
+
+    /// A new or edited audit runs on the rows that are there, before promotion.
+    pub(super) fn audit_stored_rows(&self, task: &Task, digests: &[Digest]) -> Result<()> {
+        if task.audits.is_empty() {
+            return Ok(());
+        }
+        let (table, now) = (self.books.manifest(&task.version)?, self.context.engine.now);
+        let window = table.done.span().map_or(Window::since(task.start, now), |interval| Window { interval, now });
+        let stored = task.snapshot.model.kind.is_stored().then(|| [table.clone(), table]);
+        self.audit(task, task.audits.iter().copied(), window, stored)?;
+        let passed = task.audits.iter().filter_map(|position| digests.get(*position));
+        self.books.stage(|ledger| ledger.edit(&task.version).map(|manifest| manifest.audits.extend(passed)))
+    }
+}
+
+/// The writer counted each column's NULLs, so a `not_null` that holds needs no query.
+fn passes_by_statistics(audit: &Audit, batch: &Manifest) -> bool {
+    let has_no_null =
+        |column: &String| batch.files.iter().all(|file| file.stats.get(column).is_some_and(|stats| stats.nulls == 0));
+    audit.not_null_columns().is_some_and(|columns| columns.iter().all(has_no_null))
+}

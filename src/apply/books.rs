@@ -1,0 +1,254 @@
+//! An operation's picture of the tables, which runs ahead of the state.
+//!
+//! There are two ledgers. `committed` is what the state will hold once the committer has caught up; `staged` has the
+//! drafts as well, and is what queries read. Promotion commits the difference.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::committer::{Committer, Order};
+use super::{Context, Event};
+use crate::engine::{Catalog, Relation};
+use crate::error::Result;
+use crate::hash::Digest;
+use crate::model::{BATCH_SCHEMA, Window};
+use crate::name::{EnvName, ModelName, NameIndex};
+use crate::plan::Task;
+use crate::snapshot::{Environment, Fill, Ledger, Manifest, VersionId};
+use crate::state::Commit;
+
+pub struct Books<'a> {
+    context: &'a Context<'a>,
+    environment: &'a Environment,
+    tasks: HashMap<&'a ModelName, &'a Task>,
+    names: NameIndex,
+    seeds: &'a HashMap<Digest, Bytes>,
+    tables: Mutex<Tables>,
+}
+
+struct Tables {
+    committed: Ledger,
+    staged: Ledger,
+    plain: BTreeMap<ModelName, VersionId>,
+    temporary: BTreeMap<ModelName, Arc<Manifest>>,
+    temporary_files: Vec<String>,
+    /// Files of drafts, which this operation wrote and has not handed to the committer.
+    uncommitted: HashSet<String>,
+    /// Files that this operation wrote into versions that no environment serves. No reader can have them open.
+    private: HashSet<String>,
+}
+
+/// The names that one query sees.
+pub struct View<'b, 'a> {
+    books: &'b Books<'a>,
+    /// A model's rows as they would be, and the batch among them that is being checked.
+    pub candidate: Option<[Arc<Manifest>; 2]>,
+    /// The model that `@this_model` means.
+    pub subject: Option<&'b ModelName>,
+    /// Reads what the environment serves now, where it has the model.
+    pub before_plan: bool,
+}
+
+impl<'a> Books<'a> {
+    pub fn new(
+        context: &'a Context<'a>,
+        environment: &'a Environment,
+        tasks: &'a [Task],
+        seeds: &'a HashMap<Digest, Bytes>,
+    ) -> Self {
+        let state = context.state;
+        let tables = Tables {
+            committed: state.ledger.clone(),
+            staged: state.ledger.clone(),
+            plain: state.plain_tables.clone(),
+            temporary: BTreeMap::new(),
+            temporary_files: Vec::new(),
+            uncommitted: HashSet::new(),
+            private: HashSet::new(),
+        };
+        let tasks = tasks.iter().map(|task| (task.snapshot.name(), task)).collect();
+        Self {
+            context,
+            environment,
+            tasks,
+            names: NameIndex::new(environment.entries.keys()),
+            seeds,
+            tables: Mutex::new(tables),
+        }
+    }
+
+    pub fn view<'b>(&'b self, subject: Option<&'b ModelName>) -> View<'b, 'a> {
+        View { books: self, candidate: None, subject, before_plan: false }
+    }
+
+    pub fn manifest(&self, version: &VersionId) -> Result<Arc<Manifest>> {
+        self.tables.lock().staged.get(version).cloned()
+    }
+
+    /// A change that waits for promotion.
+    pub fn stage(&self, change: impl FnOnce(&mut Ledger) -> Result<()>) -> Result<()> {
+        change(&mut self.tables.lock().staged)
+    }
+
+    pub fn prepare(&self, task: &Task) -> Result<()> {
+        let mut tables = self.tables.lock();
+        task.prepare(&mut tables.staged)?;
+        if task.draft { Ok(()) } else { task.prepare(&mut tables.committed) }
+    }
+
+    /// Takes in an audited batch. Unless it is a draft it goes to the committer, which tells of it when it is durable.
+    pub fn record(&self, task: &Task, fill: Fill, built: Option<Event>, committer: &Committer) -> Result<()> {
+        let mut tables = self.tables.lock();
+        let before = tables.staged.get(&task.version)?.clone();
+        tables.staged.fill(&task.version, fill.clone())?;
+        let (added, dropped) = difference(&before, tables.staged.get(&task.version)?);
+        if task.draft {
+            tables.uncommitted.extend(added);
+            self.context
+                .engine
+                .warehouse
+                .discard(dropped.iter().filter(|path| tables.uncommitted.remove(*path)).map(String::as_str));
+            built.into_iter().for_each(|event| (self.context.events)(event));
+            return Ok(());
+        }
+        tables.committed.fill(&task.version, fill)?;
+        if task.create.is_some() {
+            tables.private.extend(added.iter().cloned());
+        }
+        let discard = dropped.into_iter().filter(|path| tables.private.remove(path)).collect();
+        let commit = Commit { manifests: tables.committed.take_unsaved(), ..Commit::default() };
+        // Sent under the lock, so that commits reach the state in the order in which they were made.
+        committer.send(Order { commit, sync: added, discard, event: built, moved: None })
+    }
+
+    /// Sends every draft together with `commit`.
+    pub fn promote(&self, mut commit: Commit, committer: &Committer) -> Result<()> {
+        let mut tables = self.tables.lock();
+        let state = self.context.state;
+        commit.manifests = tables.staged.take_unsaved();
+        let pending: HashSet<VersionId> =
+            tables.committed.take_unsaved().iter().map(|manifest| manifest.version.clone()).collect();
+        commit.manifests.retain(|staged| {
+            pending.contains(&staged.version) || tables.committed.get(&staged.version).ok() != Some(staged)
+        });
+        let served: HashSet<_> =
+            state.environments.get(&self.environment.name).into_iter().flat_map(|served| served.versions()).collect();
+        let has_moved = |staged: &&Arc<Manifest>| {
+            served.contains(&staged.version)
+                && state.ledger.get(&staged.version).is_ok_and(|before| !before.same_rows(staged))
+        };
+        let moved: BTreeSet<VersionId> =
+            commit.manifests.iter().filter(has_moved).map(|manifest| manifest.version.clone()).collect();
+        tables.committed = tables.staged.clone();
+        committer.send(Order {
+            commit,
+            sync: tables.uncommitted.drain().collect(),
+            discard: Vec::new(),
+            event: None,
+            moved: Some(moved),
+        })
+    }
+
+    pub fn plain_table(&self, name: &ModelName) -> Result<Option<Arc<Manifest>>> {
+        let tables = self.tables.lock();
+        let lasting = || tables.plain.get(name).map(|version| tables.staged.get(version).cloned()).transpose();
+        tables.temporary.get(name).map_or_else(lasting, |temporary| Ok(Some(temporary.clone())))
+    }
+
+    /// Replaces or drops a plain table. One that is `temporary`, or was made so, never reaches the state.
+    pub fn put_plain_table(
+        &self,
+        name: &ModelName,
+        table: Option<Manifest>,
+        temporary: bool,
+        committer: &Committer,
+    ) -> Result<()> {
+        let before = self.plain_table(name)?;
+        let added = table
+            .iter()
+            .flat_map(|table| &table.files)
+            .filter(|file| before.as_ref().is_none_or(|before| !before.files.contains(file)));
+        let added: Vec<String> = added.map(|file| file.path.clone()).collect();
+        let mut tables = self.tables.lock();
+        if tables.temporary.remove(name).is_some() || temporary {
+            tables.temporary.extend(table.map(|table| (name.clone(), Arc::new(table))));
+            tables.temporary_files.extend(added);
+            return Ok(());
+        }
+        let version = table.as_ref().map(|table| table.version.clone());
+        match table {
+            Some(table) => {
+                tables.plain.insert(name.clone(), table.version.clone());
+                tables.staged.put(table.clone());
+                tables.committed.put(table);
+            }
+            None => _ = tables.plain.remove(name),
+        }
+        let commit = Commit {
+            manifests: tables.committed.take_unsaved(),
+            plain_tables: vec![(name.clone(), version)],
+            ..Commit::default()
+        };
+        committer.send(Order { sync: added, ..commit.into() })
+    }
+
+    /// Removes the files of drafts that were never promoted, and of temporary tables.
+    pub fn discard_uncommitted(&self) {
+        let tables = self.tables.lock();
+        self.context
+            .engine
+            .warehouse
+            .discard(tables.uncommitted.iter().chain(&tables.temporary_files).map(String::as_str));
+    }
+}
+
+/// The paths of the files that were added, and of those that were dropped.
+fn difference(before: &Manifest, after: &Manifest) -> (Vec<String>, Vec<String>) {
+    let [before, after] =
+        [before, after].map(|manifest| manifest.files.iter().map(|file| &file.path).collect::<HashSet<_>>());
+    let only = |left: &HashSet<&String>, right| left.difference(right).map(|path| (*path).clone()).collect();
+    (only(&after, &before), only(&before, &after))
+}
+
+impl Catalog for View<'_, '_> {
+    fn resolve(&self, reference: &ModelName, _: Option<&EnvName>) -> Result<Relation> {
+        let Books { context, environment, tasks, names, .. } = self.books;
+        let is_batch = reference.schema() == Some(BATCH_SCHEMA);
+        let name = match names.require(self.subject.filter(|_| is_batch).unwrap_or(reference)) {
+            Ok(name) => name,
+            Err(unknown) => return self.books.plain_table(reference)?.map(Relation::Stored).ok_or(unknown),
+        };
+        if let Some([whole, batch]) = self.candidate.as_ref().filter(|_| self.subject == Some(name)) {
+            return Ok(Relation::Stored(if is_batch { batch } else { whole }.clone()));
+        }
+        let served = context
+            .state
+            .environments
+            .get(&environment.name)
+            .filter(|_| self.before_plan)
+            .and_then(|served| served.entries.get(name));
+        let (snapshot, entry) = match served {
+            Some(entry) => (context.state.snapshot(entry)?, entry),
+            None => (&tasks[name].snapshot, &environment.entries[name]),
+        };
+        if !snapshot.model.kind.is_stored() {
+            return Ok(Relation::Computed {
+                snapshot: snapshot.clone(),
+                window: Window::since(entry.start, context.engine.now),
+                scope: None,
+            });
+        }
+        // Before its task has begun, a new version is not in the ledger.
+        self.books
+            .manifest(&entry.version)
+            .or_else(|error| tasks[name].create.clone().ok_or(error))
+            .map(Relation::Stored)
+    }
+
+    fn seed(&self, content: Digest) -> Result<Bytes> {
+        self.books.seeds.get(&content).cloned().map_or_else(|| self.books.context.writer.read()?.seed(content), Ok)
+    }
+}

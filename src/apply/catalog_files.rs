@@ -1,0 +1,197 @@
+//! `catalog/<env>.json` and `catalog/<env>.sql`: the virtual layer for readers outside vulcan.
+//!
+//! They name each live file, never a glob. They follow from the state alone, and carry a stamp of what they were made
+//! from, so any command can tell that they are out of date and make them again.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+use sqlparser::tokenizer::Token;
+
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::hash::Hasher;
+use crate::model::{Bindings, Column, Type, Window};
+use crate::name::{EnvName, ModelName, NameIndex};
+use crate::project::{in_order, tables_of};
+use crate::snapshot::{DataFile, Environment, Manifest, Snapshot, StateView};
+use crate::sql::{Dialect, parse_query, quote_name, quote_text, spell};
+use crate::storage::{CATALOG_MARK, Warehouse};
+
+pub fn paths(env: &EnvName) -> [String; 2] {
+    [format!("catalog/{env}.json"), format!("catalog/{env}.sql")]
+}
+
+/// Whether any environment's files differ from what `publish` would write.
+pub fn are_outdated(state: &StateView, warehouse: &Warehouse, project: &Path) -> Result<bool> {
+    Ok(!outdated(state, warehouse, project)?.is_empty())
+}
+
+pub fn publish(state: &StateView, engine: &Engine, project: &Path) -> Result<()> {
+    for (environment, stamp) in outdated(state, &engine.warehouse, project)? {
+        let [json_path, sql_path] = paths(&environment.name);
+        let (json, sql) =
+            Publisher { state, environment, engine, project, names: NameIndex::new(environment.entries.keys()) }
+                .render()?;
+        engine.warehouse.replace(&json_path, &json)?;
+        // Last, because its stamp vouches for both.
+        engine.warehouse.replace(&sql_path, &format!("{stamp}\n{sql}"))?;
+    }
+    Ok(())
+}
+
+fn outdated<'s>(state: &'s StateView, warehouse: &Warehouse, project: &Path) -> Result<Vec<(&'s Environment, String)>> {
+    let mut found = Vec::new();
+    for environment in state.environments.values() {
+        let mut hasher = Hasher::new("catalog");
+        hasher.text(warehouse.root().to_string_lossy()).text(project.to_string_lossy());
+        for entry in environment.entries.values() {
+            hasher.digest(entry.snapshot).text(entry.version.to_string());
+            state.ledger.get(&entry.version)?.files.iter().for_each(|file| _ = hasher.text(&file.path));
+        }
+        let stamp = format!("{CATALOG_MARK}, and replaced as the data changes. Stamp: {}", hasher.finish());
+        let [json_path, sql_path] = paths(&environment.name);
+        if !warehouse.path(&json_path).exists()
+            || !warehouse.read(&sql_path)?.is_some_and(|sql| sql.starts_with(&stamp))
+        {
+            found.push((environment.as_ref(), stamp));
+        }
+    }
+    Ok(found)
+}
+
+struct Publisher<'a> {
+    state: &'a StateView,
+    environment: &'a Environment,
+    engine: &'a Engine,
+    project: &'a Path,
+    names: NameIndex,
+}
+
+impl Publisher<'_> {
+    fn render(&self) -> Result<(String, String)> {
+        let env = &self.environment.name;
+        let schemas: BTreeSet<String> = self.environment.entries.keys().map(|name| name.schema_in(env)).collect();
+        let mut tables: String =
+            schemas.iter().map(|schema| format!("CREATE SCHEMA IF NOT EXISTS {};\n", quote_name(schema))).collect();
+        // Views come last: one whose source is missing stops DuckDB from reading further.
+        let mut views = String::new();
+        let (mut models, mut left_out) = (serde_json::Map::new(), HashSet::new());
+        for (name, snapshot) in &in_order(&self.state.snapshots_of(self.environment)?)? {
+            let manifest = self.state.ledger.get(&self.environment.entries[name].version)?;
+            let create = |query: &str| format!("CREATE OR REPLACE VIEW {} AS {query};\n", self.exposed(name));
+            let mut described =
+                json!({"kind": snapshot.model.kind.to_string(), "columns": columns_json(&manifest.columns)});
+            if snapshot.model.kind.is_stored() {
+                tables += &create(&self.table_query(manifest));
+                described["version"] = json!(manifest.version);
+                described["rows"] = json!(manifest.rows());
+                described["files"] = manifest.files.iter().map(|file| self.path(file)).collect();
+                let evolved = manifest
+                    .files
+                    .iter()
+                    .filter_map(|file| Some((self.path(file), columns_json(file.columns.as_ref()?))));
+                described["file_columns"] = Value::Object(evolved.collect());
+            } else if let Some(query) = self.view_query(snapshot, &left_out)? {
+                views += &create(&query);
+                described["sql"] = json!(query);
+            } else {
+                left_out.insert(name.clone());
+                views += &format!(
+                    "-- {name} is left out: DuckDB could give other values for it, or cannot read what it reads.\n"
+                );
+            }
+            models.insert(name.to_string(), described);
+        }
+        models.sort_keys();
+        let json = serde_json::to_string_pretty(&json!({"environment": env, "models": models}))
+            .map_err(|cause| Error::bug(cause.to_string()))?;
+        Ok((json + "\n", tables + &views))
+    }
+
+    fn exposed(&self, name: &ModelName) -> String {
+        format!("{}.{}", quote_name(&name.schema_in(&self.environment.name)), quote_name(name.table()))
+    }
+
+    fn path(&self, file: &DataFile) -> String {
+        self.engine.warehouse.path(&file.path).to_string_lossy().into_owned()
+    }
+
+    fn table_query(&self, manifest: &Manifest) -> String {
+        let mut by_columns: IndexMap<&[Column], Vec<String>> = IndexMap::new();
+        for file in &manifest.files {
+            by_columns
+                .entry(file.columns.as_deref().unwrap_or(&manifest.columns))
+                .or_default()
+                .push(quote_text(&self.path(file)));
+        }
+        let select = |in_file: &[Column]| {
+            let value = |column: &Column| {
+                let name = quote_name(&column.name);
+                match in_file.iter().find(|stored| stored.name == column.name) {
+                    None => format!("CAST(NULL AS {}) AS {name}", column.of),
+                    Some(_) if column.of == Type::Interval => {
+                        format!(
+                            "to_months({name}.months) + to_days({name}.days) + to_microseconds({name}.micros) AS {name}"
+                        )
+                    }
+                    Some(stored) if stored == column => name,
+                    Some(_) => format!("CAST({name} AS {}) AS {name}", column.of),
+                }
+            };
+            format!("SELECT {}", manifest.columns.iter().map(value).collect::<Vec<_>>().join(", "))
+        };
+        let part = |(columns, files): (&&[Column], &Vec<String>)| {
+            format!("{} FROM read_parquet([{}], hive_partitioning = false)", select(columns), files.join(", "))
+        };
+        let parts: Vec<String> = by_columns.iter().map(part).collect();
+        if parts.is_empty() { format!("{} WHERE false", select(&[])) } else { parts.join(" UNION ALL ") }
+    }
+
+    /// The view's own SQL, with this environment's names and absolute paths, if DuckDB reads it as we do.
+    fn view_query(&self, snapshot: &Snapshot, left_out: &HashSet<ModelName>) -> Result<Option<String>> {
+        let model = &snapshot.model;
+        let is_duckdb = model.dialect == Dialect::DuckDb || model.kind == crate::model::Kind::External;
+        let Some(query) = model.query.as_ref().filter(|_| is_duckdb) else { return Ok(None) };
+        let window = Window::since(self.environment.entries[&model.name].start, self.engine.now);
+        let tokens = Bindings::of(model, window).expand(query, model.dialect)?;
+        let mut references = Vec::new();
+        for (reference, span) in tables_of(parse_query(tokens.clone(), model.dialect)?, model.dialect) {
+            let Some(name) = self.names.find(&reference).filter(|name| !left_out.contains(*name)) else {
+                return Ok(None);
+            };
+            references.push((span, self.exposed(name)));
+        }
+        let is_path = |text: &String| snapshot.sources.iter().any(|(source, _)| source.paths.contains(text));
+        let mut sql = Vec::with_capacity(tokens.len());
+        for token in &tokens {
+            let reference =
+                references.iter_mut().find(|(span, _)| span.start <= token.span.start && token.span.end <= span.end);
+            sql.push(match (reference, &token.token) {
+                (Some((_, name)), _) => std::mem::take(name),
+                (None, Token::SingleQuotedString(path)) if is_path(path) => {
+                    quote_text(&self.project.join(path).to_string_lossy())
+                }
+                (None, Token::Word(path)) if is_path(&path.value) => {
+                    quote_text(&self.project.join(&path.value).to_string_lossy())
+                }
+                (None, other) => spell(other),
+            });
+        }
+        let names: Vec<String> = snapshot.columns.iter().map(|column| quote_name(&column.name)).collect();
+        let casts: Vec<String> = names
+            .iter()
+            .zip(&snapshot.columns)
+            .map(|(name, column)| format!("CAST({name} AS {}) AS {name}", column.of))
+            .collect();
+        // Declared columns are picked by name; the query's own are in order, whatever DuckDB would call them.
+        let renamed = if model.columns.is_empty() { format!("({})", names.join(", ")) } else { String::new() };
+        Ok(Some(format!("SELECT {} FROM ({}) AS model{renamed}", casts.join(", "), sql.join(" "))))
+    }
+}
+
+fn columns_json(columns: &[Column]) -> Value {
+    columns.iter().map(|column| json!({"name": column.name, "type": column.of.to_string()})).collect()
+}

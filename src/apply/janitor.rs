@@ -1,0 +1,55 @@
+//! Removes what has outlived its retention. It runs under the writer lock, so no work is in progress.
+//!
+//! The state forgets first, the catalog files are put right next, and only then are files removed.
+
+use jiff::SignedDuration;
+use serde::Serialize;
+
+use super::{Context, catalog_files};
+use crate::error::Result;
+use crate::name::EnvName;
+use crate::time::Timestamp;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Swept {
+    pub environments: Vec<EnvName>,
+    pub versions: usize,
+    pub files: usize,
+    pub bytes: u64,
+}
+
+impl Context<'_> {
+    /// Removes those of `environments` that have expired, with their catalog files.
+    pub fn remove_expired(&self, among: impl Fn(&EnvName) -> bool) -> Result<Vec<EnvName>> {
+        let wall = (self.wall)();
+        let removed = self
+            .writer
+            .remove_environments(wall, |env| among(&env.name) && env.expires_at.is_some_and(|expiry| expiry <= wall))?;
+        let kept = self.writer.read()?.environment_names()?;
+        for file in self.engine.warehouse.catalog_files()? {
+            if !kept.iter().any(|env| catalog_files::paths(env).contains(&file)) {
+                self.engine.warehouse.remove(&file)?;
+            }
+        }
+        Ok(removed)
+    }
+
+    pub fn sweep(&self, ttl: SignedDuration) -> Result<Swept> {
+        let warehouse = &self.engine.warehouse;
+        let environments = self.remove_expired(|_| true)?;
+        let cutoff = (self.wall)().checked_sub(ttl).unwrap_or(Timestamp::MIN);
+        let pruned = self.writer.forget_before(cutoff)?;
+        let mut swept = Swept { environments, versions: pruned.versions, ..Swept::default() };
+        // A file that a run wrote and soon replaced is in no manifest, yet a reader may have it open: it too gets its time.
+        let mut unheld = warehouse.data_files()?;
+        unheld.retain(|file| file.modified <= cutoff && !pruned.held_files.contains(&file.path));
+        if !unheld.is_empty() {
+            catalog_files::publish(&self.writer.read()?.view()?, self.engine, self.project)?;
+        }
+        for file in unheld {
+            warehouse.remove(&file.path)?;
+            (swept.files, swept.bytes) = (swept.files + 1, swept.bytes + file.bytes);
+        }
+        Ok(swept)
+    }
+}

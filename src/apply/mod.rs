@@ -1,0 +1,235 @@
+//! Does what a plan or a run decided: builds, audits, commits, promotes and cleans up. It holds the writer lock.
+//!
+//! Every batch takes one path: write new files, audit them, sync them, then one transaction that names them.
+//! A crash anywhere on it leaves only orphans.
+
+mod audits;
+mod books;
+mod build;
+pub mod catalog_files;
+mod committer;
+pub mod janitor;
+mod scheduler;
+mod statements;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use books::Books;
+use bytes::Bytes;
+use committer::Committer;
+use serde::Serialize;
+
+use crate::engine::Engine;
+use crate::error::{Error, Remark, Result};
+use crate::hash::Digest;
+use crate::name::{EnvName, ModelName};
+use crate::plan::{Plan, Revert, Task};
+use crate::snapshot::{Environment, OpId, Operation, OperationKind, Outcome, StateView};
+use crate::state::{Commit, Writer};
+use crate::time::{Interval, IntervalSet, Timestamp};
+
+/// What happens on the way, for whoever is watching.
+#[derive(Clone, Debug)]
+pub enum Event {
+    Remark(Remark),
+    /// The work begins, with this many batches to compute.
+    Started {
+        batches: u64,
+    },
+    Building {
+        model: ModelName,
+    },
+    /// `interval` is given for an incremental model.
+    Built {
+        model: ModelName,
+        interval: Option<Interval>,
+        rows: u64,
+        seconds: f64,
+    },
+    /// The model's work has ended, well or not.
+    Ended {
+        model: ModelName,
+    },
+    Finished,
+}
+
+pub type Events = Arc<dyn Fn(Event) + Send + Sync>;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub id: OpId,
+    pub environment: EnvName,
+    pub outcome: Outcome,
+    pub promoted: bool,
+    pub built: Vec<BuiltModel>,
+    pub failed: Vec<ModelName>,
+    /// Not tried, because a model above them failed.
+    pub skipped: Vec<ModelName>,
+    #[serde(skip)]
+    pub error: Option<Error>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BuiltModel {
+    pub model: ModelName,
+    pub intervals: IntervalSet,
+    pub rows: u64,
+}
+
+/// What every operation works with.
+pub struct Context<'a> {
+    pub engine: &'a Engine,
+    pub writer: &'a Writer,
+    /// As read under the lock.
+    pub state: &'a StateView,
+    pub project: &'a Path,
+    pub events: &'a Events,
+    pub wall: fn() -> Timestamp,
+}
+
+/// One operation under way.
+struct Work<'a> {
+    context: &'a Context<'a>,
+    environment: &'a Environment,
+    books: Books<'a>,
+    committer: Committer<'a>,
+    /// Statements share their tables, so those of one model run at a time.
+    statement_turn: parking_lot::Mutex<()>,
+}
+
+impl Context<'_> {
+    /// `seeds` are the files of the project's seeds.
+    pub fn apply(&self, plan: &Plan, seeds: &HashMap<Digest, Bytes>) -> Result<Report> {
+        plan.check_basis(self.state)?;
+        let environment = Environment { op: self.state.next_op, ..plan.environment.clone() };
+        let settings = &environment.settings;
+        self.operate(OperationKind::Plan, plan.summary(), &environment, &plan.tasks, seeds, |work, report| {
+            work.run_hooks(&settings.before_all, true)?;
+            if environment.name.is_prod() {
+                work.books.stage(|ledger| ledger.restate_everywhere(&plan.restated))?;
+            }
+            scheduler::run(work, &plan.tasks, report)?;
+
+            let served = self.state.environments.get(&environment.name).filter(|_| !plan.was_unfinalized);
+            let is_switched = |task: &&Task| {
+                served.and_then(|served| served.entries.get(task.snapshot.name()))
+                    != environment.entries.get(task.snapshot.name())
+            };
+            let switched = plan.tasks.iter().filter(is_switched).map(|task| &task.snapshot.model);
+            let updates: Vec<_> = switched.filter(|model| !model.on_virtual_update.is_empty()).collect();
+            let finalized = updates.is_empty() && settings.after_all.is_empty();
+            let snapshots = plan
+                .tasks
+                .iter()
+                .map(|task| &task.snapshot)
+                .filter(|snapshot| !self.state.snapshots.contains_key(&snapshot.id()));
+            let snapshots: Vec<_> = snapshots.cloned().collect();
+            let new_seeds = snapshots.iter().filter_map(|snapshot| snapshot.model.kind.seed_content());
+            let seeds = new_seeds.filter_map(|content| Some((content, seeds.get(&content)?.clone()))).collect();
+            work.promote(Commit {
+                snapshots,
+                seeds,
+                environment: Some(Environment { finalized, ..environment.clone() }),
+                ..Commit::default()
+            })?;
+            report.promoted = true;
+
+            if !finalized {
+                updates.into_iter().try_for_each(|model| work.run_virtual_update(model))?;
+                work.run_hooks(&settings.after_all, false)?;
+                let environment = Some(Environment { finalized: true, ..environment.clone() });
+                work.committer.send(Commit { environment, ..Commit::default() }.into())?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn run(&self, environment: &Environment, tasks: &[Task]) -> Result<Report> {
+        let count = tasks.iter().filter(|task| task.computes_rows()).count();
+        let summary = if count == 0 { String::new() } else { format!("{count} due") };
+        self.operate(OperationKind::Run, summary, environment, tasks, &HashMap::new(), |work, report| {
+            if !tasks.iter().any(Task::has_work) {
+                report.outcome = Outcome::NothingToDo;
+                return Ok(());
+            }
+            work.run_hooks(&environment.settings.before_all, false)?;
+            let built = scheduler::run(work, tasks, report);
+            Error::all(
+                [built.err(), work.run_hooks(&environment.settings.after_all, false).err()].into_iter().flatten(),
+            )
+        })
+    }
+
+    pub fn revert(&self, revert: &Revert) -> Result<Report> {
+        revert.check_basis(self.state)?;
+        let environment = Environment { op: self.state.next_op, ..revert.environment.clone() };
+        self.operate(OperationKind::Revert, revert.summary(), &environment, &[], &HashMap::new(), |work, report| {
+            work.books.stage(|ledger| revert.play(ledger))?;
+            let snapshots = revert.snapshots.values().cloned().collect();
+            work.promote(Commit { snapshots, environment: Some(environment.clone()), ..Commit::default() })?;
+            report.promoted = true;
+            Ok(())
+        })
+    }
+
+    /// Logs the operation, runs `body` beside a committer, and logs how it ended. A failure of `body` is in the report.
+    fn operate(
+        &self,
+        kind: OperationKind,
+        summary: String,
+        environment: &Environment,
+        tasks: &[Task],
+        seeds: &HashMap<Digest, Bytes>,
+        body: impl FnOnce(&Work, &mut Report) -> Result<()>,
+    ) -> Result<Report> {
+        let (id, name) = (self.state.next_op, environment.name.clone());
+        let operation =
+            Operation { summary, ..Operation::begin(id, kind, name.clone(), self.engine.now, (self.wall)()) };
+        let (built, failed, skipped) = Default::default();
+        let mut report = Report {
+            id,
+            environment: name,
+            outcome: Outcome::Success,
+            promoted: false,
+            built,
+            failed,
+            skipped,
+            error: None,
+        };
+        std::thread::scope(|scope| {
+            let books = Books::new(self, environment, tasks, seeds);
+            let work = Work {
+                context: self,
+                environment,
+                books,
+                committer: Committer::start(scope, self, operation),
+                statement_turn: Default::default(),
+            };
+            if tasks.iter().any(Task::has_work) {
+                // On record from the start, so that an operation that is killed shows as unfinished.
+                work.committer.send(Commit::default().into())?;
+            }
+            report.error = body(&work, &mut report).err();
+            if report.error.is_some() {
+                report.outcome = Outcome::Failure;
+            }
+            work.books.discard_uncommitted();
+            work.committer.finish(report.outcome, report.error.as_ref())
+        })?;
+        Ok(report)
+    }
+}
+
+impl Work<'_> {
+    /// One transaction for the environment and every draft.
+    fn promote(&self, commit: Commit) -> Result<()> {
+        self.books.promote(commit, &self.committer)?;
+        self.committer.flush()
+    }
+
+    fn tell(&self, event: Event) {
+        (self.context.events)(event);
+    }
+}

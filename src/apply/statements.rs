@@ -1,0 +1,132 @@
+//! Runs hooks and a model's statements. Their tables take the same commit path as models.
+
+use std::io::BufWriter;
+
+use super::Work;
+use super::books::View;
+use crate::engine::{Export, Rows};
+use crate::error::{Error, Result};
+use crate::hash::{Hasher, random_id};
+use crate::model::{Format, Model, Statement, Window};
+use crate::name::ModelName;
+use crate::project::{columns_after, hook_statements, model_statements};
+use crate::snapshot::Manifest;
+use crate::sql::{Dialect, Fragment};
+
+impl Work<'_> {
+    /// Before a plan, hooks read the models as the environment still serves them.
+    pub(super) fn run_hooks(&self, hooks: &[Fragment], before_plan: bool) -> Result<()> {
+        let settings = &self.environment.settings;
+        let mut view = self.books.view(None);
+        view.before_plan = before_plan;
+        let statements = hook_statements(settings, hooks, &self.environment.name, self.context.engine.now)?;
+        statements.iter().try_for_each(|(statement, text)| {
+            self.execute(statement, settings.dialect, &view).map_err(|error| text.locate(error))
+        })
+    }
+
+    pub(super) fn run_virtual_update(&self, model: &Model) -> Result<()> {
+        let window = Window::since(self.environment.entries[&model.name].start, self.context.engine.now);
+        self.run_model_statements(model, &model.on_virtual_update, window, &self.books.view(Some(&model.name)))
+    }
+
+    pub(super) fn run_model_statements(
+        &self,
+        model: &Model,
+        statements: &[Fragment],
+        window: Window,
+        view: &View,
+    ) -> Result<()> {
+        model_statements(model, statements, window, &self.environment.name)?.iter().try_for_each(|(statement, text)| {
+            self.execute(statement, model.dialect, view).map_err(|error| text.locate(error).context(&model.name))
+        })
+    }
+
+    fn execute(&self, statement: &Statement, dialect: Dialect, view: &View) -> Result<()> {
+        let rows = statement.query().map(|query| self.context.engine.query(query, dialect, view)).transpose()?;
+        match (statement, statement.target(), rows) {
+            (Statement::Export { path, format, header, delimiter, .. }, _, Some(rows)) => {
+                let format = match format {
+                    Format::Csv => Export::Csv { header: *header, delimiter: *delimiter },
+                    Format::Json => Export::JsonLines,
+                    Format::Parquet => Export::Parquet,
+                };
+                self.export(&rows, path, format)
+            }
+            (_, Some(table), rows) => self.change_table(statement, table, rows, dialect),
+            // A query on its own is run for the error that it may raise.
+            (_, None, Some(rows)) => rows.for_each(|_| Ok(())),
+            (_, None, None) => Ok(()),
+        }
+    }
+
+    /// The file gets its name only when it is whole.
+    fn export(&self, rows: &Rows, path: &str, format: Export) -> Result<()> {
+        let target = self.context.project.join(path);
+        let failed = |cause| Error::io("write", path.as_ref(), cause);
+        let folder = target.parent().unwrap_or(self.context.project);
+        let mut builder = tempfile::Builder::new();
+        let create = |path: &std::path::Path| std::fs::File::create_new(path);
+        let mut draft = std::fs::create_dir_all(folder)
+            .and_then(|()| builder.prefix(".").make_in(folder, create))
+            .map_err(failed)?;
+        rows.export(format, &mut BufWriter::new(&mut draft))?;
+        draft
+            .as_file()
+            .sync_data()
+            .and_then(|()| draft.persist(&target).map_err(|cause| cause.error))
+            .map(drop)
+            .map_err(failed)
+    }
+
+    fn change_table(
+        &self,
+        statement: &Statement,
+        name: &ModelName,
+        rows: Option<Rows>,
+        dialect: Dialect,
+    ) -> Result<()> {
+        let before = self.books.plain_table(name)?;
+        let given = rows.as_ref().map(Rows::columns).transpose()?.unwrap_or_default();
+        let columns = columns_after(
+            statement,
+            before.as_ref().map(|table| &table.columns[..]),
+            &given,
+            dialect,
+            self.context.engine,
+        )?;
+        let Some(columns) = columns else {
+            return before.map_or(Ok(()), |_| self.books.put_plain_table(name, None, false, &self.committer));
+        };
+        let mut table = match (statement, before) {
+            (Statement::Create { if_absent: true, .. }, Some(_)) => return Ok(()),
+            (Statement::Create { .. }, _) | (_, None) => {
+                Manifest::empty(Hasher::new("table").text(random_id()?).finish().into(), name.clone(), Vec::new(), true)
+            }
+            (_, Some(before)) => Manifest::clone(&before),
+        };
+        table.evolve(columns);
+        if let Some(mut rows) = rows {
+            let all = || table.columns.iter().map(|column| column.name.clone());
+            rows.names = match statement {
+                Statement::Insert { columns, .. } if !columns.is_empty() => columns.clone(),
+                Statement::Rewrite { updated, .. } => {
+                    let is_updated = |name: &String| updated.iter().any(|updated| updated.eq_ignore_ascii_case(name));
+                    all()
+                        .map(|name| if is_updated(&name) { format!("{name} before") } else { name })
+                        .chain(updated.clone())
+                        .collect()
+                }
+                _ => all().collect(),
+            };
+            let kept = if matches!(statement, Statement::Insert { .. }) { &table.files[..] } else { &[] };
+            table.files = self.write_plain(&table, &rows.padded_to(&table.columns, dialect)?, kept)?;
+        }
+        self.books.put_plain_table(
+            name,
+            Some(table),
+            matches!(statement, Statement::Create { temporary: true, .. }),
+            &self.committer,
+        )
+    }
+}

@@ -1,0 +1,165 @@
+//! Sends each command to the workspace, and its result to the user.
+
+use std::io::{BufWriter, IsTerminal};
+
+use serde_json::json;
+
+use super::arguments::{self, Command, RowFormat, State};
+use super::plan_view::{self, Detail};
+use super::terminal::{Pipe, confirm, print, say, show};
+use super::{deploy, views};
+use crate::engine::{Export, Rows};
+use crate::error::{Error, Result};
+use crate::workspace::{DiffRequest, Expand, PlanRequest, Workspace};
+
+const TABLE_ROWS: usize = 1000;
+const HISTORY_ROWS: usize = 50;
+
+pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
+    let json = command.wants_json();
+    match command {
+        Command::Init(_) => Err(Error::bug("init needs no project")),
+        Command::Plan(given) => deploy::plan(workspace, *given),
+        Command::Run(given) => deploy::run(workspace, given),
+        Command::Revert(given) => deploy::revert(workspace, given),
+        Command::Fetchdf(given) => {
+            workspace.query(&given.sql, given.env, given.as_of.as_ref(), given.execution_time.as_ref(), |rows| {
+                print_rows(&rows, given.format, TABLE_ROWS)
+            })
+        }
+        Command::Evaluate(given) => workspace.evaluate(&given.model, &given.window.into(), |rows| {
+            print_rows(&rows.limit(given.limit)?, given.format, given.limit)
+        }),
+        Command::Render(given) => render(workspace, given),
+        Command::Diff(given) => {
+            // A diff only looks, so nothing that a plan would need permission for stands in its way.
+            let (all, detail) = (vec!["*".to_owned()], Detail { diffs: true, every_model: true });
+            let request = PlanRequest {
+                env: given.environment,
+                allow_destructive: all.clone(),
+                allow_additive: all,
+                ..PlanRequest::default()
+            };
+            let plan = workspace.plan(&request)?.plan;
+            show(json, &plan_view::changes_json(&plan, detail), |_| plan_view::changes(&plan, detail))
+        }
+        Command::TableDiff(given) => table_diff(workspace, given),
+        Command::Lineage(given) => show(json, &workspace.lineage(&given.target)?, views::lineage),
+        Command::History(given) => {
+            let mut operations = workspace.history(given.env.as_ref())?;
+            let older = operations
+                .split_off(given.limit.unwrap_or(if json { usize::MAX } else { HISTORY_ROWS }).min(operations.len()));
+            let more = if older.is_empty() {
+                String::new()
+            } else {
+                format!("… and {} older (--limit lists more)", older.len())
+            };
+            show(json, &operations, |operations| views::history(operations) + &more)
+        }
+        Command::Environments(_) => show(json, &workspace.environments()?, |all| views::environments(all)),
+        Command::TableName(given) => show(json, &workspace.table(&given.model, given.env, given.prod)?, |table| {
+            table.directory.display().to_string()
+        }),
+        Command::Info(given) => show(json, &workspace.info(!given.skip_connection)?, |info| {
+            views::info(info, given.verbose, !given.skip_connection)
+        }),
+        Command::Invalidate(arguments::Invalidate { environment, sync, .. }) => {
+            workspace.invalidate(&environment, sync)?;
+            let fate = if sync { "and removed" } else { "and goes with the next run or janitor" };
+            show(json, &json!({"environment": environment, "removed": sync}), |_| {
+                format!("`{environment}` is invalidated, {fate}.")
+            })
+        }
+        Command::Janitor(given) => {
+            show(json, &workspace.janitor(given.ignore_ttl)?, |swept| format!("Removed {}.", views::holdings(swept)))
+        }
+        Command::Destroy(given) => {
+            if !given.yes {
+                say(&format!("This removes the state, with {}, for good.", views::holdings(&workspace.holdings()?)));
+                if !confirm("Destroy them?", true, "--yes")? {
+                    return Ok(());
+                }
+            }
+            show(json, &workspace.destroy()?, |swept| format!("Removed the state, with {}.", views::holdings(swept)))
+        }
+        Command::State(command) => state(workspace, command, json),
+    }
+}
+
+fn print_rows(rows: &Rows, format: RowFormat, table_rows: usize) -> Result<()> {
+    let export = match format {
+        RowFormat::Table => {
+            let sample = rows.sample(table_rows)?;
+            print(&sample.to_string())?;
+            if sample.total > sample.rows.len() as u64 {
+                say("--format csv prints all rows");
+            }
+            return Ok(());
+        }
+        RowFormat::Parquet if std::io::stdout().is_terminal() => {
+            return Err(Error::invalid("Parquet is not for a terminal").hint("send it to a file: > result.parquet"));
+        }
+        RowFormat::Parquet => Export::Parquet,
+        RowFormat::Csv => Export::Csv { header: true, delimiter: b',' },
+        RowFormat::Json => Export::JsonArray,
+    };
+    rows.export(export, &mut BufWriter::new(Pipe))
+}
+
+fn render(workspace: &Workspace, given: arguments::Render) -> Result<()> {
+    let named = given.expand.iter().filter(|name| !name.eq_ignore_ascii_case("false")).map(|name| name.parse());
+    let all = given.expand.iter().any(|name| name.eq_ignore_ascii_case("true"));
+    let expand = if all { Expand::All } else { Expand::Only(named.collect::<Result<_>>()?) };
+    let (query, dialect) = workspace.render(&given.model, &given.window.into(), &expand)?;
+    let sql = if given.no_format { query.to_string() } else { format!("{query:#}") };
+    show(given.report.is_json(), &json!({"model": given.model, "dialect": dialect, "sql": sql}), |_| sql.clone())
+}
+
+fn table_diff(workspace: &Workspace, given: arguments::TableDiff) -> Result<()> {
+    let request = DiffRequest {
+        source: given.sides.0,
+        target: given.sides.1,
+        models: given.model.into_iter().chain(given.select_model).collect(),
+        on: given.on,
+        skip_columns: given.skip_columns,
+        filter: given.filter,
+        decimals: given.decimals,
+        samples: given.limit.unwrap_or(if given.show_sample { 20 } else { 5 }),
+        skip_grain_check: given.skip_grain_check,
+    };
+    show(given.report.is_json(), &workspace.table_diff(&request)?, |diffs| match &diffs[..] {
+        [] if request.models.is_empty() => "The models that both environments have use the same tables.".to_owned(),
+        [] => "The selection matches no model.".to_owned(),
+        diffs => diffs.iter().map(views::table_diff).collect::<Vec<_>>().join("\n\n"),
+    })
+}
+
+fn state(workspace: &Workspace, command: State, json: bool) -> Result<()> {
+    let (file, environments, [verb, way]) = match command {
+        State::Export { output_file: file, environment, local, no_confirm, .. } => {
+            let export = if local { workspace.export_local()? } else { workspace.export_state(&environment)? };
+            if file.exists()
+                && !no_confirm
+                && !confirm(&format!("Overwrite {}?", file.display()), true, "--no-confirm")?
+            {
+                return Ok(());
+            }
+            let text = serde_json::to_vec(&export).map_err(|cause| Error::bug(cause.to_string()))?;
+            std::fs::write(&file, text).map_err(|cause| Error::io("write", &file, cause))?;
+            (file, export.environments.into_iter().map(|environment| environment.name).collect(), ["Exported", "to"])
+        }
+        State::Import { input_file: file, replace, no_confirm, .. } => {
+            let question =
+                if replace { "Replace the whole state?" } else { "Replace the environments that the file has too?" };
+            if !no_confirm && !workspace.environments()?.is_empty() && !confirm(question, true, "--no-confirm")? {
+                return Ok(());
+            }
+            let imported = workspace.import_state(&file, replace)?;
+            (file, imported, ["Imported", "from"])
+        }
+    };
+    let count = views::count(environments.len() as u64, "environment");
+    show(json, &json!({"file": file, "environments": environments}), |_| {
+        format!("{verb} {count} {way} {}.", file.display())
+    })
+}

@@ -1,0 +1,171 @@
+//! The commands that change rows: `plan` and `revert`, which show what they will do and ask first, and `run`.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::plan_view::{self, Detail};
+use super::terminal::{GREEN, ask, can_ask, confirm, paint, print, print_json, remark, say};
+use super::{arguments, views};
+use crate::apply::Report;
+use crate::error::{Error, Remark, Result};
+use crate::plan::{Category, ChangeKind};
+use crate::snapshot::OpId;
+use crate::workspace::{PlanRequest, Planned, RunRequest, Workspace};
+
+pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
+    let defaults = workspace.config.plan;
+    let (json, auto_apply, may_ask) =
+        (given.report.is_json(), given.auto_apply || defaults.auto_apply, !given.no_prompts);
+    let detail = Detail { diffs: !given.no_diff && !defaults.no_diff, every_model: given.verbose > 0 };
+    let needless = [
+        (given.include_unmodified, "--include-unmodified is always on: an environment has every model"),
+        (given.skip_tests, "--skip-tests has no effect: no unit tests are run"),
+        (given.skip_linter, "--skip-linter has no effect: no linter is run"),
+    ];
+    needless.iter().filter(|(given, _)| *given).for_each(|(_, why)| remark(&Remark::Notice((*why).to_owned())));
+    let mut planned = workspace.plan(&PlanRequest {
+        env: given.environment,
+        create_from: given.create_from,
+        span: given.window.into(),
+        select: given.select_model,
+        restate: given.restate_model,
+        backfill_only: given.backfill_model,
+        allow_destructive: given.allow_destructive_model,
+        allow_additive: given.allow_additive_model,
+        skip_backfill: given.skip_backfill,
+        empty_backfill: given.empty_backfill,
+        forward_only: given.forward_only,
+        effective_from: given.effective_from,
+        enable_preview: given.enable_preview,
+        no_gaps: given.no_gaps,
+        min_intervals: given.min_intervals,
+        run: given.run,
+        ignore_cron: given.ignore_cron,
+        // The lock is never held at a prompt.
+        hold_lock: auto_apply && !given.explain && !given.no_auto_categorization,
+    })?;
+    if given.no_auto_categorization {
+        categorize(&mut planned, may_ask && !defaults.no_prompts)?;
+    }
+
+    let (plan, env) = (&planned.plan, planned.plan.environment.name.clone());
+    let document = if json { plan_view::json(plan, detail) } else { Value::Null };
+    let asks = !auto_apply && !given.explain && !plan.is_empty();
+    match (json, plan.is_empty()) {
+        (false, true) => print(&format!("No changes: `{env}` matches the project, and has nothing to build."))?,
+        (false, false) if given.explain => {
+            print(&format!("{}\n\n{}", plan_view::text(plan, detail), plan_view::steps(plan)))?
+        }
+        (false, false) => print(&format!("{}\n\n", plan_view::text(plan, detail)))?,
+        (true, _) if asks && may_ask && can_ask() => say(&plan_view::text(plan, detail)),
+        (true, _) => {}
+    }
+    plan.warnings.iter().for_each(|warning| remark(&Remark::Warning(warning.clone())));
+    let agreed = if asks {
+        confirm(&format!("Apply this plan to `{env}`?"), may_ask, "--auto-apply")
+    } else {
+        Ok(!given.explain)
+    };
+    let report = agreed.and_then(|agreed| if agreed { workspace.apply(planned) } else { Ok(None) });
+    finish(json, document, report, |report| match (report.promoted, &report.error) {
+        (true, None) => format!("{} to `{env}`: {}.", paint(GREEN, "Applied"), views::built(report)),
+        (true, Some(_)) => format!(
+            "`{env}` was switched over, but is not finalized. The next plan runs the remaining statements again."
+        ),
+        (false, _) => format!(
+            "The plan failed, and `{env}` is unchanged. The next plan reuses what was committed.{}",
+            views::failures(report)
+        ),
+    })
+}
+
+/// Asks for a verdict on each direct change.
+fn categorize(planned: &mut Planned, may_ask: bool) -> Result<()> {
+    let mut verdicts = BTreeMap::new();
+    let is_open = |category| matches!(category, Category::Breaking | Category::NonBreaking);
+    for change in
+        planned.plan.changes.iter().filter(|change| change.change == ChangeKind::Direct && is_open(change.category))
+    {
+        let unanswered = || {
+            Error::invalid(format!("the change to {} has no category, and none can be asked for", change.model))
+                .hint("plan in a terminal without --no-prompts, or leave out --no-auto-categorization")
+        };
+        if !may_ask || !can_ask() {
+            return Err(unanswered());
+        }
+        say(&format!("{} is directly modified:\n{}", change.model, change.diff.as_deref().unwrap_or_default()));
+        say(
+            "[1] breaking: build it and everything downstream again\n[2] non-breaking: build only it again\n[3] forward-only: keep the rows that are built",
+        );
+        let verdict = loop {
+            match ask(&format!("Which is it? (the analysis finds it {})", change.category.name()))
+                .ok_or_else(unanswered)?
+                .as_str()
+            {
+                "1" => break Category::Breaking,
+                "2" => break Category::NonBreaking,
+                "3" => break Category::ForwardOnly,
+                _ => say("Answer 1, 2 or 3."),
+            }
+        };
+        verdicts.insert(change.model.clone(), verdict);
+    }
+    planned.categorize(verdicts)
+}
+
+pub fn run(workspace: &Workspace, given: arguments::Run) -> Result<()> {
+    let report = workspace.run(&RunRequest {
+        env: given.environment,
+        span: given.window.into(),
+        select: given.select_model,
+        no_auto_upstream: given.no_auto_upstream,
+        ignore_cron: given.ignore_cron,
+        skip_janitor: given.skip_janitor,
+    })?;
+    finish(given.report.is_json(), json!({}), Ok(Some(report)), views::run)
+}
+
+pub fn revert(workspace: &Workspace, given: arguments::Revert) -> Result<()> {
+    let planned = workspace.plan_revert(given.environment, given.to.map(OpId), given.auto_apply && !given.explain)?;
+    let (revert, json) = (&planned.revert, given.report.is_json());
+    let (env, undone) = (revert.environment.name.clone(), revert.undone.iter().map(|operation| operation.id));
+    let document = json!({"environment": env, "undoes": undone.collect::<Vec<_>>(), "models": revert.effects});
+    let asks = !given.auto_apply && !given.explain;
+    if !json {
+        print(&views::revert(revert))?;
+    } else if asks && !given.no_prompts && can_ask() {
+        say(&views::revert(revert));
+    }
+    let agreed =
+        if asks { confirm(&format!("Revert `{env}`?"), !given.no_prompts, "--auto-apply") } else { Ok(!given.explain) };
+    let report = agreed.and_then(|agreed| agreed.then(|| workspace.revert(planned)).transpose());
+    finish(json, document, report, |report| match report.error {
+        None => format!(
+            "{} `{env}`. Another `vulcan revert` undoes this; `vulcan plan` applies the files again.",
+            paint(GREEN, "Reverted")
+        ),
+        Some(_) => format!("The revert failed, and `{env}` is unchanged."),
+    })
+}
+
+/// Prints how it went, as text or added to `document`, and fails if the operation did.
+fn finish(
+    json: bool,
+    mut document: Value,
+    report: Result<Option<Report>>,
+    as_text: impl FnOnce(&Report) -> String,
+) -> Result<()> {
+    let (error, report) = match report {
+        Ok(report) => (report.as_ref().and_then(|report| report.error.clone()), report),
+        Err(error) => (Some(error), None),
+    };
+    if let (true, Some(fields)) = (json, document.as_object_mut()) {
+        fields.extend(json!(report).as_object().cloned().unwrap_or_default());
+        fields.extend(error.as_ref().map(|error| ("errors".to_owned(), json!(error.problems()))));
+        print_json(&document)?;
+    } else if let Some(report) = &report {
+        print(&as_text(report))?;
+    }
+    error.map_or(Ok(()), Err)
+}

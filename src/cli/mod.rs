@@ -1,0 +1,49 @@
+//! The command line: parse, call the workspace, render. Results go to stdout, and all else to stderr.
+
+mod arguments;
+mod commands;
+mod deploy;
+mod init;
+mod plan_view;
+mod progress;
+mod terminal;
+mod views;
+
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+
+use crate::engine::STACK_BYTES;
+use crate::error::{Error, Result};
+use crate::project::Location;
+use crate::workspace::Workspace;
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let json = arguments.command.wants_json();
+    // The main thread's stack is too small for deep queries, and so are the defaults.
+    let pool =
+        rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global().map_err(|cause| cause.to_string());
+    let thread = pool.and_then(|()| {
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(arguments)).map_err(|cause| cause.to_string())
+    });
+    let ended = thread.and_then(|thread| thread.join().map_err(|_| "it panicked".to_owned()));
+    match ended.unwrap_or_else(|cause| Err(Error::bug(format!("the command failed: {cause}")))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) if terminal::reader_has_left() => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::report(&error, json);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments) -> Result<()> {
+    let root = paths.unwrap_or_else(|| ".".into());
+    if let Command::Init(arguments) = command {
+        return init::run(&root, &arguments);
+    }
+    let workspace = Workspace::open(&Location { root, gateway, dotenv }, progress::watcher(ignore_warnings))?;
+    commands::run(&workspace, command)
+}

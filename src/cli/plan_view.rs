@@ -1,0 +1,175 @@
+//! A plan for people and for programs.
+
+use serde_json::{Value, json};
+
+use super::terminal::{BOLD, DIM, GREEN, RED, YELLOW, paint};
+use super::views::{Tree, count};
+use crate::plan::{Category, Change, ChangeKind, Plan, Task};
+
+/// How many models of one group are listed, unless all are asked for.
+const LISTED: usize = 30;
+
+#[derive(Clone, Copy)]
+pub struct Detail {
+    pub diffs: bool,
+    pub every_model: bool,
+}
+
+pub fn json(plan: &Plan, detail: Detail) -> Value {
+    let backfill = |task: &Task| json!({"model": task.snapshot.name(), "intervals": task.intervals, "preview": task.preview, "batches": task.batch_count(), "whole": task.is_whole()});
+    let audited = plan.tasks.iter().filter(|task| !task.audits.is_empty());
+    let marked = plan.tasks.iter().filter(|task| task.empty && !task.intervals.is_empty());
+    let mut document = changes_json(plan, detail);
+    document["backfill"] = plan.backfills().map(backfill).collect();
+    document["marked_done"] =
+        marked.map(|task| json!({"model": task.snapshot.name(), "intervals": task.intervals})).collect();
+    document["restated"] = json!(plan.restated.keys().collect::<Vec<_>>());
+    document["audits"] =
+        audited.map(|task| json!({"model": task.snapshot.name(), "audits": audit_names(task)})).collect();
+    document["warnings"] = json!(plan.warnings);
+    document
+}
+
+pub fn changes_json(plan: &Plan, detail: Detail) -> Value {
+    let changes = plan
+        .changes
+        .iter()
+        .map(|change| Change { diff: change.diff.clone().filter(|_| detail.diffs), ..change.clone() });
+    json!({
+        "environment": plan.environment.name,
+        "new": plan.is_new,
+        "unfinalized": plan.was_unfinalized,
+        "changes": changes.collect::<Vec<_>>(),
+        "settings": plan.setting_changes,
+    })
+}
+
+pub fn changes(plan: &Plan, detail: Detail) -> String {
+    let env = &plan.environment.name;
+    let title = match (&plan.compared_with, plan.is_new) {
+        (Some(base), true) if base != env => format!("New environment `{env}`, made from `{base}`"),
+        (_, true) => format!("New environment `{env}`"),
+        _ if plan.changes.is_empty() && plan.setting_changes.is_empty() => {
+            format!("The project has no differences from `{env}`")
+        }
+        _ => format!("Differences from `{env}`"),
+    };
+    let mut sections = vec![paint(BOLD, title)];
+    if plan.was_unfinalized {
+        sections.push(format!(
+            "`{env}` is not finalized: its last plan was promoted, but the statements after that did not finish."
+        ));
+    }
+    let groups = plan.changes.chunk_by(|left, right| left.change == right.change).map(|group| {
+        let (title, style) = match group[0].change {
+            ChangeKind::Added => ("Added", GREEN),
+            ChangeKind::Removed => ("Removed", RED),
+            ChangeKind::Direct => ("Directly modified", YELLOW),
+            ChangeKind::Indirect => ("Indirectly modified", YELLOW),
+            ChangeKind::Metadata => ("Metadata updated", DIM),
+        };
+        Tree::new(paint(style, title), listed(group.iter().map(|change| change_node(change, detail)), detail))
+    });
+    let settings = plan.setting_changes.iter().map(|setting| {
+        let lines = [(&setting.from, '-', RED), (&setting.to, '+', GREEN)]
+            .map(|(value, sign, style)| value.as_ref().map(|value| paint(style, format_args!("  {sign}{value}"))));
+        Tree::leaf([Some(setting.name.clone())].into_iter().chain(lines).flatten().collect::<Vec<_>>().join("\n"))
+    });
+    sections.extend(Tree::new(paint(BOLD, "Models"), groups.collect()).unless_empty());
+    sections.extend(Tree::new(paint(BOLD, "Settings"), settings.collect()).unless_empty());
+    sections.join("\n\n")
+}
+
+fn change_node(change: &Change, detail: Detail) -> Tree {
+    let mut text = change.model.to_string();
+    if matches!(change.change, ChangeKind::Direct | ChangeKind::Indirect) {
+        let style =
+            if matches!(change.category, Category::Breaking | Category::IndirectBreaking) { RED } else { GREEN };
+        text += &format!(" ({})", paint(style, change.category.name()));
+        text.extend((!change.reasons.is_empty()).then(|| format!(": {}", change.reasons.join("; "))));
+    }
+    for line in change.diff.iter().filter(|_| detail.diffs).flat_map(|diff| diff.lines()) {
+        let style = match line.chars().next() {
+            Some('+') => GREEN,
+            Some('-') => RED,
+            _ => DIM,
+        };
+        text += &format!("\n  {}", paint(style, line));
+    }
+    Tree::leaf(text)
+}
+
+pub fn text(plan: &Plan, detail: Detail) -> String {
+    let section = |title: &str, nodes: &mut dyn Iterator<Item = Tree>| {
+        Tree::new(paint(BOLD, title), listed(nodes, detail)).unless_empty()
+    };
+    let line = |task: &Task, what: String| Tree::leaf(format!("{}: {what}", task.snapshot.name()));
+    let build = |task: &Task| {
+        let mut notes = Vec::new();
+        notes.extend((task.batch_count() > 1).then(|| count(task.batch_count(), "batch")));
+        if !task.redo.is_empty() && !plan.restated.is_empty() {
+            let whole = format!("rebuilt whole, as a {} model cannot restate a window", task.snapshot.model.kind);
+            notes.push(if task.is_whole() { whole } else { "restated".to_owned() });
+        }
+        notes.extend(task.preview.then(|| "preview".to_owned()));
+        let what = if task.is_whole() { "full refresh".to_owned() } else { task.intervals.to_string() };
+        line(task, if notes.is_empty() { what } else { format!("{what} ({})", notes.join(", ")) })
+    };
+    let tasks = || plan.tasks.iter().filter(|task| task.snapshot.model.kind.is_stored());
+    let mut marked = tasks()
+        .filter(|task| task.empty && !task.intervals.is_empty())
+        .map(|task| line(task, task.intervals.to_string()));
+    let left_stale = tasks().filter(|task| !task.redo.is_empty() && task.intervals.is_empty());
+    let mut left_stale =
+        left_stale.map(|task| line(task, if task.is_whole() { "all rows".to_owned() } else { task.redo.to_string() }));
+    let mut audited =
+        plan.tasks.iter().filter(|task| !task.audits.is_empty()).map(|task| line(task, audit_names(task).join(", ")));
+    let sections = [
+        Some(changes(plan, detail)),
+        section("To build", &mut plan.backfills().map(build)).or_else(|| Some("Nothing needs building.".to_owned())),
+        section("To count as done, with nothing computed", &mut marked),
+        section("To mark stale, for a later run", &mut left_stale),
+        section("Audits to run on the stored rows", &mut audited),
+    ];
+    sections.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}
+
+/// What applying does, in order.
+pub fn steps(plan: &Plan) -> String {
+    let (settings, env) = (&plan.environment.settings, &plan.environment.name);
+    let hooks = |name: &str, hooks: &[_]| {
+        (!hooks.is_empty()).then(|| format!("Run {name} ({})", count(hooks.len() as u64, "statement")))
+    };
+    let some =
+        |number: usize, text: &dyn Fn(String) -> String| (number > 0).then(|| text(count(number as u64, "model")));
+    let drafts = plan.backfills().filter(|task| task.draft).count();
+    let steps = [
+        hooks("before_all", &settings.before_all),
+        some(plan.backfills().count() - drafts, &|models| {
+            format!("Build and audit {models} where no reader sees them, committing each batch")
+        }),
+        some(drafts, &|models| format!("Build and audit {models} as a draft")),
+        some(plan.tasks.iter().filter(|task| !task.audits.is_empty()).count(), &|models| {
+            format!("Audit the stored rows of {models}")
+        }),
+        Some(format!("Switch `{env}` over in one transaction")),
+        hooks("after_all", &settings.after_all),
+    ];
+    let numbered = steps.into_iter().flatten().enumerate().map(|(index, step)| format!("\n{}. {step}", index + 1));
+    paint(BOLD, "Steps") + &numbered.collect::<String>()
+}
+
+fn audit_names(task: &Task) -> Vec<&str> {
+    task.audits
+        .iter()
+        .filter_map(|position| task.snapshot.model.audits.get(*position))
+        .map(|audit| audit.name.as_str())
+        .collect()
+}
+
+fn listed(mut nodes: impl Iterator<Item = Tree>, detail: Detail) -> Vec<Tree> {
+    let mut shown: Vec<Tree> = nodes.by_ref().take(if detail.every_model { usize::MAX } else { LISTED }).collect();
+    let more = nodes.count();
+    shown.extend((more > 0).then(|| Tree::leaf(paint(DIM, format_args!("… and {more} more (-v lists them)")))));
+    shown
+}

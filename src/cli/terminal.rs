@@ -1,0 +1,139 @@
+//! Writing to the user and asking them. Colour is left out where it would not show, or `NO_COLOR` says so.
+
+use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use crate::error::{Error, ErrorKind, Problem, Remark, Result};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+
+static READER_HAS_LEFT: AtomicBool = AtomicBool::new(false);
+static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
+
+pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Standard output for rows. A closed pipe, as after `| head`, ends the query and is no failure.
+pub struct Pipe;
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        std::io::stdout().write(bytes).inspect_err(note_closed)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        std::io::stdout().flush().inspect_err(note_closed)
+    }
+}
+
+fn note_closed(error: &std::io::Error) {
+    READER_HAS_LEFT.fetch_or(error.kind() == std::io::ErrorKind::BrokenPipe, Ordering::Relaxed);
+}
+
+pub fn reader_has_left() -> bool {
+    READER_HAS_LEFT.load(Ordering::Relaxed)
+}
+
+/// A reader who has left stops nothing: a plan that is piped into `head` is still applied.
+pub fn print(text: &str) -> Result<()> {
+    HAS_PRINTED.store(true, Ordering::Relaxed);
+    match writeln!(anstream::stdout(), "{}", text.strip_suffix('\n').unwrap_or(text)) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::new(ErrorKind::Unavailable, format!("cannot write the result: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(&serde_json::to_string_pretty(value).map_err(|cause| Error::bug(cause.to_string()))?)
+}
+
+/// Text and JSON come from the same value.
+pub fn show<T: Serialize>(json: bool, value: &T, as_text: impl FnOnce(&T) -> String) -> Result<()> {
+    if json { print_json(value) } else { print(&as_text(value)) }
+}
+
+pub fn say(text: &str) {
+    // With no way to speak to the user, there is no way to say so either.
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+pub fn remark(remark: &Remark) {
+    match remark {
+        Remark::Notice(text) => say(&format!("{} {text}", paint(DIM, "notice:"))),
+        Remark::Warning(text) => say(&format!("{} {text}", paint(YELLOW.bold(), "warning:"))),
+    }
+}
+
+pub fn can_ask() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
+/// `None` if the input has ended.
+pub fn ask(question: &str) -> Option<String> {
+    let _ = write!(anstream::stderr(), "{} ", paint(BOLD, question));
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer).ok().filter(|read| *read > 0).map(|_| answer.trim().to_lowercase())
+}
+
+/// Without a terminal, or told not to ask, this fails and names `flag`: a script must not take silence for success.
+pub fn confirm(question: &str, may_ask: bool, flag: &str) -> Result<bool> {
+    if !may_ask || !can_ask() {
+        let why = if may_ask { "there is no terminal to ask on" } else { "--no-prompts forbids asking" };
+        return Err(Error::invalid(format!("nothing was changed: this needs a confirmation, and {why}"))
+            .hint(format!("pass {flag} to go ahead")));
+    }
+    let agreed = matches!(ask(&format!("{question} [y/N]")).as_deref(), Some("y" | "yes"));
+    if !agreed {
+        say("Nothing was changed.");
+    }
+    Ok(agreed)
+}
+
+pub fn report(error: &Error, json: bool) {
+    say(&error.problems().iter().map(render).collect::<Vec<_>>().join("\n\n"));
+    if error.problems().len() > 1 {
+        say(&paint(RED.bold(), format_args!("\n{} errors", error.problems().len())));
+    }
+    if json && !HAS_PRINTED.load(Ordering::Relaxed) {
+        let _ = print_json(&serde_json::json!({"errors": error.problems()}));
+    }
+}
+
+fn render(problem: &Problem) -> String {
+    let mut group = Group::with_title(Level::ERROR.primary_title(problem.message.as_str()));
+    if let Some(place) = &problem.place {
+        let file = place.file.as_deref().unwrap_or("query");
+        group = match place.source.as_deref().filter(|_| place.column > 0) {
+            Some(line) => {
+                let byte = |column: usize| line.char_indices().nth(column).map_or(line.len(), |(at, _)| at);
+                let span = byte(place.column - 1)..byte(place.column - 1 + place.width.max(1));
+                group.element(
+                    Snippet::source(line)
+                        .line_start(place.line)
+                        .path(file)
+                        .annotation(AnnotationKind::Primary.span(span)),
+                )
+            }
+            None if place.line > 0 => group.element(Origin::path(file).line(place.line)),
+            None => group.element(Origin::path(file)),
+        };
+    }
+    let mut text = Renderer::styled().render(&[group]);
+    text.extend(problem.hint.iter().map(|hint| format!("\n{} {hint}", paint(BOLD, "hint:"))));
+    text.extend(problem.detail.iter().flat_map(|detail| detail.lines()).map(|line| format!("\n    {line}")));
+    if problem.kind == ErrorKind::Bug {
+        text += "\nThis is a fault in vulcan, not in your project. Nothing that was committed is affected.";
+    }
+    text
+}

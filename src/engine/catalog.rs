@@ -1,0 +1,134 @@
+//! Turns names into rows: stored tables are scanned, and views are put in the place of their names.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::logical_expr::LogicalPlan;
+use sqlparser::ast::{FunctionArg, Query};
+
+use super::binder::Tables;
+use super::rows::Fit;
+use super::{Engine, Rows};
+use crate::error::{Error, Result};
+use crate::hash::Digest;
+use crate::model::{Column, Kind, Source, Window};
+use crate::name::{EnvName, ModelName};
+use crate::snapshot::{Manifest, Snapshot};
+use crate::sql::Dialect;
+
+const MAX_VIEW_DEPTH: usize = 1000;
+
+pub enum Relation {
+    Stored(Arc<Manifest>),
+    /// Computed by whoever reads it. The names in its query are those of the environment `scope`.
+    Computed {
+        snapshot: Arc<Snapshot>,
+        window: Window,
+        scope: Option<EnvName>,
+    },
+}
+
+pub trait Catalog {
+    /// `scope` is that of the view in which the name stands, if any.
+    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation>;
+    fn seed(&self, content: Digest) -> Result<Bytes>;
+}
+
+/// What the views of one query share.
+struct Expansion<'a> {
+    engine: &'a Engine,
+    catalog: &'a dyn Catalog,
+    resolved: RefCell<HashMap<(ModelName, Option<EnvName>), LogicalPlan>>,
+    input_bytes: Cell<u64>,
+    depth: Cell<usize>,
+}
+
+/// The names that one query or view sees.
+struct Names<'a> {
+    expansion: &'a Expansion<'a>,
+    scope: Option<&'a EnvName>,
+    dialect: Dialect,
+    snapshot: Option<&'a Snapshot>,
+}
+
+impl Engine {
+    pub fn query<'e>(&'e self, query: &Query, dialect: Dialect, catalog: &dyn Catalog) -> Result<Rows<'e>> {
+        let expansion = Expansion::new(self, catalog);
+        let names = Names { expansion: &expansion, scope: None, dialect, snapshot: None };
+        let bound = self.binder(dialect, &names, self.now)?.query(query)?;
+        Ok(Rows::new(self, bound.plan, bound.names, expansion.input_bytes.get()))
+    }
+
+    /// The rows that the model gives for the window, with the columns of its snapshot.
+    pub fn evaluate<'e>(&'e self, snapshot: &Snapshot, window: Window, catalog: &dyn Catalog) -> Result<Rows<'e>> {
+        let expansion = Expansion::new(self, catalog);
+        let plan = expansion.compute(snapshot, window, None)?;
+        Ok(Rows::named_by_schema(self, plan, expansion.input_bytes.get()))
+    }
+}
+
+impl<'a> Expansion<'a> {
+    fn new(engine: &'a Engine, catalog: &'a dyn Catalog) -> Self {
+        Self { engine, catalog, resolved: RefCell::default(), input_bytes: Cell::new(0), depth: Cell::new(0) }
+    }
+
+    fn take(&self, rows: Rows) -> LogicalPlan {
+        self.input_bytes.set(self.input_bytes.get().saturating_add(rows.input_bytes));
+        rows.plan
+    }
+
+    fn compute(&self, snapshot: &Snapshot, window: Window, scope: Option<&EnvName>) -> Result<LogicalPlan> {
+        let (engine, model) = (self.engine, &snapshot.model);
+        if self.depth.replace(self.depth.get() + 1) >= MAX_VIEW_DEPTH {
+            return Err(Error::invalid(format!("views are nested more than {MAX_VIEW_DEPTH} deep"))
+                .hint("make one of them FULL"));
+        }
+        let rows = if let Kind::Seed { content, .. } = &model.kind {
+            engine.seed_rows(model, self.catalog.seed(*content)?, &snapshot.columns)
+        } else {
+            let names = Names { expansion: self, scope, dialect: model.dialect, snapshot: Some(snapshot) };
+            let bound =
+                model.render(window).and_then(|query| engine.binder(model.dialect, &names, window.now)?.query(&query));
+            bound.map(|bound| Rows::new(engine, bound.plan, bound.names, 0))
+        };
+        self.depth.set(self.depth.get() - 1);
+        let fit = if model.columns.is_empty() { Fit::Lossless } else { Fit::Cast(model.dialect) };
+        let rows = rows.and_then(|rows| rows.conform(&snapshot.columns, fit)).and_then(|rows| {
+            match model.kind.time_column() {
+                // A query that forgets to filter must not write into other intervals.
+                Some(time_column) => rows.within(time_column, window.interval),
+                None => Ok(rows),
+            }
+        });
+        rows.map(|rows| self.take(rows)).map_err(|error| model.locate(error))
+    }
+}
+
+impl Tables for Names<'_> {
+    fn table(&self, name: &[String]) -> Result<LogicalPlan> {
+        let expansion = self.expansion;
+        let key = (ModelName::from_parts(name)?, self.scope.cloned());
+        if let Some(plan) = expansion.resolved.borrow().get(&key) {
+            return Ok(plan.clone());
+        }
+        let plan = match expansion.catalog.resolve(&key.0, self.scope)? {
+            Relation::Stored(manifest) => expansion.take(expansion.engine.scan(&manifest, &manifest.files)?),
+            Relation::Computed { snapshot, window, scope } => expansion.compute(&snapshot, window, scope.as_ref())?,
+        };
+        expansion.resolved.borrow_mut().insert(key, plan.clone());
+        Ok(plan)
+    }
+
+    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
+        let source = Source::from_call(function, arguments)?;
+        let recorded = self.snapshot.map_or(&[][..], |snapshot| &snapshot.sources);
+        // A path that holds a date names other files in each interval; they are expected to look alike.
+        let expected: Vec<Column> = match recorded.iter().find(|(known, _)| *known == source) {
+            Some((_, columns)) => columns.clone(),
+            None => recorded.iter().flat_map(|(_, columns)| columns.clone()).collect(),
+        };
+        Ok(self.expansion.take(self.expansion.engine.source_rows(&source, self.dialect, &expected)?))
+    }
+}

@@ -1,0 +1,210 @@
+//! Results as text and as files for other tools. Values are spelled as DuckDB casts them to text.
+
+use std::fmt;
+use std::io::Write;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::DataType;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use super::scan::arrow_schema;
+use super::{Rows, to_text};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{Column, Type};
+use crate::sql::Dialect;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Export {
+    Csv { header: bool, delimiter: u8 },
+    JsonArray,
+    JsonLines,
+    Parquet,
+}
+
+/// The first rows of a result as text, and how many there are in all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Sample {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Option<String>>>,
+    pub total: u64,
+}
+
+impl Rows<'_> {
+    pub fn sample(&self, size: usize) -> Result<Sample> {
+        let mut sample = Sample { columns: self.names.clone(), ..Sample::default() };
+        self.for_each(|batch| {
+            sample.total += batch.num_rows() as u64;
+            let head = batch.slice(0, batch.num_rows().min(size - sample.rows.len()));
+            let texts = head.columns().iter().map(to_text).collect::<Result<Vec<_>>>()?;
+            let row =
+                |row| texts.iter().map(|column| column.is_valid(row).then(|| column.value(row).to_owned())).collect();
+            sample.rows.extend((0..head.num_rows()).map(row));
+            Ok(())
+        })?;
+        Ok(sample)
+    }
+
+    pub fn export(&self, format: Export, out: &mut (dyn Write + Send)) -> Result<()> {
+        match format {
+            Export::Csv { header, delimiter } => self.export_csv(header, char::from(delimiter), out),
+            Export::JsonArray | Export::JsonLines => self.export_json(matches!(format, Export::JsonArray), out),
+            Export::Parquet => self.export_parquet(out),
+        }?;
+        out.flush().map_err(unwritable)
+    }
+
+    fn export_csv(&self, header: bool, delimiter: char, out: &mut dyn Write) -> Result<()> {
+        let line = |text: &mut String, cells: &mut dyn Iterator<Item = Option<&str>>| {
+            for (index, cell) in cells.enumerate() {
+                text.extend((index > 0).then_some(delimiter));
+                match cell {
+                    None => {}
+                    // Quotes tell the empty string from NULL.
+                    Some(cell) if cell.is_empty() || cell.contains([delimiter, '"', '\n', '\r']) => {
+                        *text += &crate::sql::quote_name(cell)
+                    }
+                    Some(cell) => *text += cell,
+                }
+            }
+            text.push('\n');
+        };
+        // The header waits for the first rows, so that a query that fails at once prints nothing.
+        let mut text = String::new();
+        if header {
+            line(&mut text, &mut self.names.iter().map(|name| Some(name.as_str())));
+        }
+        self.for_each(|batch| {
+            let texts = batch.columns().iter().map(to_text).collect::<Result<Vec<_>>>()?;
+            for row in 0..batch.num_rows() {
+                line(&mut text, &mut texts.iter().map(|column| column.is_valid(row).then(|| column.value(row))));
+            }
+            out.write_all(std::mem::take(&mut text).as_bytes()).map_err(unwritable)
+        })?;
+        out.write_all(text.as_bytes()).map_err(unwritable)
+    }
+
+    fn export_json(&self, as_array: bool, out: &mut dyn Write) -> Result<()> {
+        let names: Vec<String> = self.columns()?.into_iter().map(|column| column.name).collect();
+        let mut before = if as_array { "[\n" } else { "" };
+        let mut any = false;
+        self.for_each(|batch| {
+            for object in json_objects(names.iter(), batch.columns(), batch.num_rows())? {
+                write!(out, "{before}{object}").map_err(unwritable)?;
+                (before, any) = (if as_array { ",\n" } else { "\n" }, true);
+            }
+            Ok(())
+        })?;
+        let end = match (as_array, any) {
+            (true, true) => "\n]\n",
+            (true, false) => "[]\n",
+            (false, true) => "\n",
+            (false, false) => "",
+        };
+        out.write_all(end.as_bytes()).map_err(unwritable)
+    }
+
+    fn export_parquet(&self, out: &mut (dyn Write + Send)) -> Result<()> {
+        let writable = |column: Column| {
+            Column::new(
+                column.name,
+                if column.of == Type::Interval { Type::Text } else { column.of.or_known(&Type::Int(32)) },
+            )
+        };
+        let columns: Vec<Column> = self.columns()?.into_iter().map(writable).collect();
+        let schema = arrow_schema(&columns);
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+        let mut writer = ArrowWriter::try_new_with_options(out, schema.clone(), options).map_err(unwritable)?;
+        let rows = self.clone().padded_to(&columns, Dialect::DuckDb)?;
+        rows.for_each(|batch| {
+            writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?).map_err(unwritable)
+        })?;
+        writer.close().map(drop).map_err(unwritable)
+    }
+}
+
+fn unwritable(cause: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("cannot write the result: {cause}"))
+}
+
+fn json_objects<'n>(names: impl Iterator<Item = &'n String>, arrays: &[ArrayRef], rows: usize) -> Result<Vec<String>> {
+    let fields = names
+        .zip(arrays)
+        .map(|(name, array)| Ok((json_string(name), json_values(array)?)))
+        .collect::<Result<Vec<_>>>()?;
+    let object = |row: usize| {
+        fields.iter().map(|(name, values)| format!("{name}: {}", values[row])).collect::<Vec<_>>().join(", ")
+    };
+    Ok((0..rows).map(|row| format!("{{{}}}", object(row))).collect())
+}
+
+/// Numbers are written digit for digit, never through a float.
+fn json_values(array: &ArrayRef) -> Result<Vec<String>> {
+    let values: Vec<String> = match array.data_type() {
+        DataType::Struct(fields) => {
+            json_objects(fields.iter().map(|field| field.name()), array.as_struct().columns(), array.len())?
+        }
+        DataType::List(_) => {
+            let list = |items: Option<ArrayRef>| {
+                Ok(format!("[{}]", items.as_ref().map(json_values).transpose()?.unwrap_or_default().join(", ")))
+            };
+            array.as_list::<i32>().iter().map(list).collect::<Result<_>>()?
+        }
+        of => {
+            let is_bare = |text: &str| {
+                *of == DataType::Boolean || (of.is_numeric() && text.ends_with(|ch: char| ch.is_ascii_digit()))
+            };
+            let value = |text: &str| if is_bare(text) { text.to_owned() } else { json_string(text) };
+            to_text(array)?.iter().map(|text| text.map_or("null".to_owned(), value)).collect()
+        }
+    };
+    Ok(values
+        .into_iter()
+        .enumerate()
+        .map(|(row, value)| if array.is_null(row) { "null".to_owned() } else { value })
+        .collect())
+}
+
+fn json_string(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// A table with a line for each row. Control characters are escaped, so that data cannot steer a terminal.
+impl fmt::Display for Sample {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = |text: &str| {
+            text.chars()
+                .map(|ch| if ch.is_control() { ch.escape_default().to_string() } else { ch.into() })
+                .collect::<String>()
+        };
+        let header: Vec<String> = self.columns.iter().map(|name| shown(name)).collect();
+        let rows: Vec<Vec<String>> = self
+            .rows
+            .iter()
+            .map(|row| row.iter().map(|cell| shown(cell.as_deref().unwrap_or("NULL"))).collect())
+            .collect();
+        let width = |column: usize| rows.iter().chain([&header]).map(|row| row[column].width()).max().unwrap_or(0);
+        let widths: Vec<usize> = (0..header.len()).map(width).collect();
+        let is_number = |column: usize| {
+            self.rows.iter().filter_map(|row| row[column].as_ref()).all(|cell| cell.parse::<f64>().is_ok())
+        };
+        let to_right: Vec<bool> = (0..header.len()).map(|column| !rows.is_empty() && is_number(column)).collect();
+        let rule: Vec<String> = widths.iter().map(|width| "─".repeat(*width)).collect();
+        for row in [&header, &rule].into_iter().chain(&rows) {
+            let padded = row.iter().enumerate().map(|(column, cell)| {
+                let padding = " ".repeat(widths[column].saturating_sub(cell.width()));
+                if to_right[column] { padding + cell } else { format!("{cell}{padding}") }
+            });
+            writeln!(f, "{}", padded.collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+        match self.total.saturating_sub(self.rows.len() as u64) {
+            0 => Ok(()),
+            more => writeln!(f, "… and {more} more"),
+        }
+    }
+}

@@ -1,0 +1,413 @@
+//! Reads from a resolved plan what each output column, and the set of rows, is computed from.
+//!
+//! Digests ignore names and aliases. Equal digests must mean equal values; unequal ones only cost a rebuild.
+//! So a plan with anything in it that is not handled here is taken to depend on everything.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::{
+    Distinct, Expr, ExprSchemable, GroupingSet, Join, JoinType, LogicalPlan, SortExpr, Volatility,
+};
+
+use super::{Shape, to_text};
+use crate::hash::{Digest, Hasher};
+use crate::snapshot::{Input, Lineage, Trace};
+
+/// `scanned` gives the table behind each scan. `code` stands for the query where it cannot be traced.
+pub fn trace(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Digest) -> Lineage {
+    let mut tracer = Tracer { scanned, outer: Vec::new() };
+    tracer.root(plan).unwrap_or_else(|| opaque(plan, scanned, code))
+}
+
+fn opaque(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Digest) -> Lineage {
+    let mut shapes: Vec<&Arc<Shape>> = scanned.values().collect();
+    shapes.sort_by_key(|shape| (&shape.name, shape.rows));
+    let mut all = Mix::new("opaque");
+    all.hasher.digest(code);
+    for table in shapes.into_iter().map(|shape| of_table(shape)) {
+        all.add(&table.rows).extend(&table.columns);
+    }
+    let rows = all.volatile(true).finish();
+    let column = |index: usize| Mix::new("column").text(index).add(&rows).finish();
+    Lineage { columns: (0..plan.schema().fields().len()).map(column).collect(), rows }
+}
+
+fn of_table(shape: &Shape) -> Lineage {
+    let column = |(column, digest): (&crate::model::Column, &Digest)| Trace {
+        digest: *digest,
+        inputs: [Input(shape.name.clone(), column.name.clone())].into(),
+        volatile: false,
+    };
+    let rows = Trace { digest: shape.rows, ..Trace::default() };
+    Lineage { rows, columns: shape.columns.iter().zip(&shape.values).map(column).collect() }
+}
+
+/// A trace in the making.
+struct Mix {
+    hasher: Hasher,
+    inputs: BTreeSet<Input>,
+    volatile: bool,
+}
+
+impl Mix {
+    fn new(what: &str) -> Self {
+        Self { hasher: Hasher::new(what), inputs: BTreeSet::new(), volatile: false }
+    }
+
+    fn text(&mut self, text: impl ToString) -> &mut Self {
+        self.hasher.text(text.to_string());
+        self
+    }
+
+    fn add(&mut self, trace: &Trace) -> &mut Self {
+        self.hasher.digest(trace.digest);
+        self.inputs.extend(trace.inputs.iter().cloned());
+        self.volatile(trace.volatile)
+    }
+
+    fn extend(&mut self, traces: &[Trace]) -> &mut Self {
+        traces.iter().fold(self.text(traces.len()), Self::add)
+    }
+
+    /// For where order means nothing, so that reordering columns changes no rows.
+    fn extend_unordered(&mut self, traces: &[Trace]) -> &mut Self {
+        let mut sorted = traces.to_vec();
+        sorted.sort_by_key(|trace| trace.digest);
+        self.extend(&sorted)
+    }
+
+    fn volatile(&mut self, volatile: bool) -> &mut Self {
+        self.volatile |= volatile;
+        self
+    }
+
+    fn finish(&mut self) -> Trace {
+        Trace { digest: self.hasher.finish(), inputs: std::mem::take(&mut self.inputs), volatile: self.volatile }
+    }
+}
+
+/// The columns that an expression can name.
+#[derive(Clone)]
+struct Scope {
+    schema: Arc<DFSchema>,
+    columns: Vec<Trace>,
+}
+
+impl Scope {
+    fn find(&self, column: &Column) -> Option<Trace> {
+        self.columns.get(self.schema.maybe_index_of_column(column)?).cloned()
+    }
+}
+
+struct Tracer<'a> {
+    scanned: &'a HashMap<String, Arc<Shape>>,
+    outer: Vec<Scope>,
+}
+
+impl Tracer<'_> {
+    /// A table is a set of rows, so the order that the query ends with is no part of it.
+    fn root(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
+        match plan {
+            LogicalPlan::Sort(sort) if sort.fetch.is_none() => self.root(&sort.input),
+            LogicalPlan::Projection(projection) => {
+                let Lineage { rows, columns } = self.root(&projection.input)?;
+                let scope = Scope { schema: projection.input.schema().clone(), columns };
+                Some(Lineage { rows, columns: self.exprs(&projection.expr, &scope)? })
+            }
+            other => self.plan(other),
+        }
+    }
+
+    fn input(&mut self, plan: &LogicalPlan) -> Option<(Trace, Scope)> {
+        let Lineage { rows, columns } = self.plan(plan)?;
+        Some((rows, Scope { schema: plan.schema().clone(), columns }))
+    }
+
+    fn plan(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
+        let (rows, columns) = match plan {
+            LogicalPlan::TableScan(scan)
+                if scan.projection.is_none() && scan.filters.is_empty() && scan.fetch.is_none() =>
+            {
+                return Some(of_table(self.scanned.get(scan.table_name.table())?));
+            }
+            LogicalPlan::SubqueryAlias(alias) => return self.plan(&alias.input),
+            LogicalPlan::Subquery(subquery) => return self.plan(&subquery.subquery),
+            LogicalPlan::Join(join) => self.join(join)?,
+            LogicalPlan::EmptyRelation(empty) => {
+                let column = |field: &arrow::datatypes::FieldRef| Mix::new("null").text(field.data_type()).finish();
+                (
+                    Mix::new("empty").text(empty.produce_one_row).finish(),
+                    empty.schema.fields().iter().map(column).collect(),
+                )
+            }
+            LogicalPlan::Values(values) => {
+                let scope = Scope { schema: Arc::new(DFSchema::empty()), columns: Vec::new() };
+                let cells = values.values.iter().map(|row| self.exprs(row, &scope)).collect::<Option<Vec<_>>>()?;
+                (Mix::new("values").text(cells.len()).finish(), stacked(&cells, plan)?)
+            }
+            LogicalPlan::Union(union) => {
+                let inputs = union.inputs.iter().map(|input| self.plan(input)).collect::<Option<Vec<_>>>()?;
+                let (rows, columns): (Vec<_>, Vec<_>) =
+                    inputs.into_iter().map(|input| (input.rows, input.columns)).unzip();
+                (Mix::new("union").extend(&rows).finish(), stacked(&columns, plan)?)
+            }
+            _ => match plan.inputs()[..] {
+                [input] => {
+                    let (rows, scope) = self.input(input)?;
+                    self.unary(plan, rows, scope)?
+                }
+                _ => return None,
+            },
+        };
+        (columns.len() == plan.schema().fields().len()).then_some(Lineage { rows, columns })
+    }
+
+    fn unary(&mut self, plan: &LogicalPlan, rows: Trace, scope: Scope) -> Option<(Trace, Vec<Trace>)> {
+        Some(match plan {
+            LogicalPlan::Projection(projection) => (rows, self.exprs(&projection.expr, &scope)?),
+            LogicalPlan::Filter(filter) => {
+                (Mix::new("filter").add(&rows).add(&self.expr(&filter.predicate, &scope)?).finish(), scope.columns)
+            }
+            LogicalPlan::Window(window) => {
+                let over_rows = |value: &Trace| Mix::new("window").digest_of(&rows).add(value).finish();
+                let added: Vec<Trace> = self.exprs(&window.window_expr, &scope)?.iter().map(over_rows).collect();
+                (rows, [scope.columns, added].concat())
+            }
+            LogicalPlan::Aggregate(aggregate) => {
+                let grouping = self.exprs(&aggregate.group_expr, &scope)?;
+                let grouped = Mix::new("group").add(&rows).extend_unordered(&grouping).finish();
+                let mut columns = match &aggregate.group_expr[..] {
+                    [Expr::GroupingSet(sets)] => {
+                        let keys: Vec<Expr> = sets.distinct_expr().into_iter().cloned().collect();
+                        [self.exprs(&keys, &scope)?, vec![Mix::new("grouping id").extend(&grouping).finish()]].concat()
+                    }
+                    _ => grouping,
+                };
+                columns.extend(self.exprs(&aggregate.aggr_expr, &scope)?);
+                (grouped, columns)
+            }
+            // Order decides what a LIMIT keeps and what an order-sensitive aggregate sees.
+            LogicalPlan::Sort(sort) => {
+                let keys = self.sorts(&sort.expr, &scope)?;
+                (Mix::new("sort").add(&rows).extend(&keys).text(format!("{:?}", sort.fetch)).finish(), scope.columns)
+            }
+            LogicalPlan::Limit(limit) => {
+                let mut kept = Mix::new("limit");
+                kept.add(&rows).text(limit.skip.is_some());
+                for bound in limit.skip.iter().chain(&limit.fetch) {
+                    kept.add(&self.expr(bound, &scope)?);
+                }
+                // Among ties, or with no order at all, another build may keep other rows.
+                (kept.volatile(true).finish(), scope.columns)
+            }
+            LogicalPlan::Distinct(Distinct::All(_)) => {
+                (Mix::new("distinct").add(&rows).extend_unordered(&scope.columns).finish(), scope.columns)
+            }
+            LogicalPlan::Distinct(Distinct::On(on)) => {
+                let (keys, order) = (
+                    self.exprs(&on.on_expr, &scope)?,
+                    self.sorts(on.sort_expr.as_deref().unwrap_or_default(), &scope)?,
+                );
+                (
+                    Mix::new("distinct on").add(&rows).extend(&keys).extend(&order).finish(),
+                    self.exprs(&on.select_expr, &scope)?,
+                )
+            }
+            LogicalPlan::Unnest(unnest)
+                if unnest.struct_type_columns.is_empty() && unnest.options.recursions.iter().all(|r| r.depth == 1) =>
+            {
+                let is_list = |index: &usize| unnest.list_type_columns.iter().any(|(list, _)| list == index);
+                let lists: Vec<Trace> =
+                    (0..scope.columns.len()).filter(is_list).map(|index| scope.columns[index].clone()).collect();
+                let nulls = format!("{:?}", unnest.options.null_handling);
+                let column = |index: &usize| {
+                    Some(Mix::new("unnested").text(is_list(index)).add(scope.columns.get(*index)?).finish())
+                };
+                let columns = unnest.dependency_indices.iter().map(column).collect::<Option<_>>()?;
+                (Mix::new("unnest").add(&rows).extend(&lists).text(nulls).finish(), columns)
+            }
+            _ => return None,
+        })
+    }
+
+    fn join(&mut self, join: &Join) -> Option<(Trace, Vec<Trace>)> {
+        // The side is part of a column's identity: in a self-join, a.x and b.x differ.
+        let sided = |side: &str, scope: Scope| Scope {
+            columns: scope.columns.iter().map(|column| Mix::new(side).add(column).finish()).collect(),
+            schema: scope.schema,
+        };
+        let (left_rows, left) = self.input(&join.left)?;
+        let left = sided("left", left);
+        let (right_rows, right) = self.nested(&left, |tracer| tracer.input(&join.right))?;
+        let right = sided("right", right);
+        let both = Scope {
+            schema: Arc::new(left.schema.join(&right.schema).ok()?),
+            columns: [left.columns.clone(), right.columns.clone()].concat(),
+        };
+        let mut rows = Mix::new("join");
+        rows.text(join.join_type)
+            .text(format!("{:?} {}", join.null_equality, join.null_aware))
+            .add(&left_rows)
+            .add(&right_rows);
+        for (left_key, right_key) in &join.on {
+            rows.text("on").add(&self.expr(left_key, &left)?).add(&self.expr(right_key, &right)?);
+        }
+        rows.extend(&self.exprs(join.filter.as_slice(), &both)?);
+        let columns = match join.join_type {
+            JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full => both.columns,
+            JoinType::LeftSemi | JoinType::LeftAnti => left.columns,
+            JoinType::RightSemi | JoinType::RightAnti => right.columns,
+            JoinType::LeftMark | JoinType::RightMark => return None,
+        };
+        Some((rows.finish(), columns))
+    }
+
+    fn nested<T>(&mut self, outer: &Scope, inner: impl FnOnce(&mut Self) -> T) -> T {
+        self.outer.push(outer.clone());
+        let traced = inner(self);
+        self.outer.pop();
+        traced
+    }
+
+    fn exprs(&mut self, exprs: &[Expr], scope: &Scope) -> Option<Vec<Trace>> {
+        exprs.iter().map(|expr| self.expr(expr, scope)).collect()
+    }
+
+    fn sorts(&mut self, sorts: &[SortExpr], scope: &Scope) -> Option<Vec<Trace>> {
+        let key = |sort: &SortExpr| {
+            Some(
+                Mix::new("key")
+                    .text(directions(std::slice::from_ref(sort)))
+                    .add(&self.expr(&sort.expr, scope)?)
+                    .finish(),
+            )
+        };
+        sorts.iter().map(key).collect()
+    }
+
+    fn expr(&mut self, expr: &Expr, scope: &Scope) -> Option<Trace> {
+        let mut mix = Mix::new(expr.variant_name());
+        let subquery = match expr {
+            Expr::Alias(alias) => return self.expr(&alias.expr, scope),
+            Expr::Column(column) => return scope.find(column),
+            Expr::OuterReferenceColumn(_, column) => {
+                let (depth, found) = self
+                    .outer
+                    .iter()
+                    .rev()
+                    .enumerate()
+                    .find_map(|(depth, outer)| Some((depth, outer.find(column)?)))?;
+                return Some(mix.text(depth).add(&found).finish());
+            }
+            Expr::Exists(exists) => Some((&exists.subquery, exists.negated.to_string())),
+            Expr::InSubquery(within) => Some((&within.subquery, within.negated.to_string())),
+            Expr::SetComparison(set) => Some((&set.subquery, format!("{} {}", set.op, set.quantifier))),
+            Expr::ScalarSubquery(subquery) => Some((subquery, String::new())),
+            _ => None,
+        };
+        match subquery {
+            Some((subquery, detail)) => {
+                let inner = self.nested(scope, |tracer| tracer.plan(&subquery.subquery))?;
+                let values = if matches!(expr, Expr::Exists(_)) { &[][..] } else { &inner.columns };
+                mix.text(detail).add(&inner.rows).extend(values);
+            }
+            None => _ = mix.text(detail(expr, &scope.schema)?).volatile(is_volatile(expr)),
+        }
+        let mut children = Vec::new();
+        expr.apply_children(|child| {
+            children.push(child);
+            Ok(TreeNodeRecursion::Continue)
+        })
+        .ok()?;
+        for child in children {
+            mix.add(&self.expr(child, scope)?);
+        }
+        Some(mix.finish())
+    }
+}
+
+impl Mix {
+    /// The trace's digest alone: lineage lists what decides the rows once, not under every column.
+    fn digest_of(&mut self, trace: &Trace) -> &mut Self {
+        self.hasher.digest(trace.digest);
+        self
+    }
+}
+
+/// Each column of `plan`, from the same position in each of `parts`.
+fn stacked(parts: &[Vec<Trace>], plan: &LogicalPlan) -> Option<Vec<Trace>> {
+    let column = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
+        let traces = parts.iter().map(|part| part.get(index).cloned()).collect::<Option<Vec<_>>>()?;
+        Some(Mix::new("stacked").text(field.data_type()).extend(&traces).finish())
+    };
+    plan.schema().fields().iter().enumerate().map(column).collect()
+}
+
+fn is_volatile(expr: &Expr) -> bool {
+    match expr {
+        Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Immutable,
+        _ => false,
+    }
+}
+
+fn directions(sorts: &[SortExpr]) -> String {
+    sorts.iter().map(|sort| format!("{} {};", sort.asc, sort.nulls_first)).collect()
+}
+
+/// All that sets a node apart from another of its variant with the same children.
+fn detail(expr: &Expr, schema: &DFSchema) -> Option<String> {
+    Some(match expr {
+        Expr::Literal(value, _) => {
+            format!("{} {:?}", value.data_type(), to_text(&value.to_array().ok()?).ok()?.iter().next()?)
+        }
+        Expr::BinaryExpr(binary) => binary.op.to_string(),
+        Expr::Like(like) | Expr::SimilarTo(like) => {
+            format!("{} {} {:?}", like.negated, like.case_insensitive, like.escape_char)
+        }
+        Expr::Between(between) => between.negated.to_string(),
+        Expr::InList(list) => list.negated.to_string(),
+        Expr::Case(case) => format!("{} {}", case.expr.is_some(), case.else_expr.is_some()),
+        Expr::Cast(cast) => cast.field.data_type().to_string(),
+        Expr::TryCast(cast) => cast.field.data_type().to_string(),
+        Expr::ScalarFunction(call) => format!("{} {}", call.name(), expr.get_type(schema).ok()?),
+        Expr::AggregateFunction(call) => {
+            let given = &call.params;
+            let shape = (given.args.len(), given.distinct, given.filter.is_some(), given.null_treatment);
+            format!("{} {shape:?} {} {}", call.func.name(), directions(&given.order_by), expr.get_type(schema).ok()?)
+        }
+        Expr::WindowFunction(call) => {
+            let given = &call.params;
+            let shape = (
+                given.args.len(),
+                given.partition_by.len(),
+                given.distinct,
+                given.filter.is_some(),
+                given.null_treatment,
+            );
+            let (order, frame) = (directions(&given.order_by), &given.window_frame);
+            format!("{} {shape:?} {order} {frame} {}", call.fun.name(), expr.get_type(schema).ok()?)
+        }
+        Expr::GroupingSet(GroupingSet::Rollup(_)) => "rollup".to_owned(),
+        Expr::GroupingSet(GroupingSet::Cube(_)) => "cube".to_owned(),
+        Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => {
+            format!("{:?}", sets.iter().map(Vec::len).collect::<Vec<_>>())
+        }
+        Expr::HigherOrderFunction(call) => call.func.name().to_owned(),
+        Expr::Lambda(lambda) => lambda.params.join(","),
+        Expr::LambdaVariable(variable) => variable.name.clone(),
+        Expr::Not(_)
+        | Expr::Negative(_)
+        | Expr::IsNull(_)
+        | Expr::IsNotNull(_)
+        | Expr::IsTrue(_)
+        | Expr::IsNotTrue(_)
+        | Expr::IsFalse(_)
+        | Expr::IsNotFalse(_)
+        | Expr::IsUnknown(_)
+        | Expr::IsNotUnknown(_) => String::new(),
+        _ => return None,
+    })
+}

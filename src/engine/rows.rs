@@ -1,0 +1,206 @@
+//! A query that is ready to run.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arrow::array::RecordBatch;
+use datafusion::common::ScalarValue;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::physical_plan::{SendableRecordBatchStream, execute_stream, execute_stream_partitioned};
+use futures::StreamExt;
+use tokio::task::JoinSet;
+
+use super::{Engine, functions};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{Column, Type, find_column};
+use crate::snapshot::DataFile;
+use crate::sql::Dialect;
+use crate::storage::TableSink;
+use crate::time::{Interval, Timestamp, Unit};
+
+/// Below this much input, a query runs as one partition.
+const PARALLEL_FROM_BYTES: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub struct Rows<'e> {
+    engine: &'e Engine,
+    pub(super) plan: LogicalPlan,
+    /// As the user sees them; they may repeat.
+    pub names: Vec<String>,
+    pub(super) input_bytes: u64,
+}
+
+/// How a column may differ from the one that it is to fill.
+#[derive(Clone, Copy)]
+pub enum Fit {
+    /// Only by a type that holds all its values.
+    Lossless,
+    /// By any type that the dialect casts from.
+    Cast(Dialect),
+    /// As `Cast`, and a missing column is NULL.
+    Padded(Dialect),
+}
+
+impl<'e> Rows<'e> {
+    pub(super) fn new(engine: &'e Engine, plan: LogicalPlan, names: Vec<String>, input_bytes: u64) -> Self {
+        Self { engine, plan, names, input_bytes }
+    }
+
+    pub(super) fn named_by_schema(engine: &'e Engine, plan: LogicalPlan, input_bytes: u64) -> Self {
+        let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+        Self::new(engine, plan, names, input_bytes)
+    }
+
+    /// A repeated name gets a number, as in `id`, `id_1`.
+    pub fn columns(&self) -> Result<Vec<Column>> {
+        let mut columns: Vec<Column> = Vec::with_capacity(self.names.len());
+        for (name, field) in self.names.iter().zip(self.plan.schema().fields()) {
+            let mut candidates = std::iter::once(name.clone()).chain((1..).map(|n| format!("{name}_{n}")));
+            let unused = candidates.find(|name| columns.iter().all(|column| !column.name.eq_ignore_ascii_case(name)));
+            let of = Type::of(field.data_type()).map_err(|error| error.context(format_args!("column `{name}`")))?;
+            columns.push(Column::new(unused.unwrap_or_default(), of));
+        }
+        Ok(columns)
+    }
+
+    /// Picks `wanted` by name, each with exactly its type.
+    pub(super) fn conform(self, wanted: &[Column], fit: Fit) -> Result<Self> {
+        let given = self.columns()?;
+        let pick = |column: &Column| {
+            let to = column.of.arrow();
+            let Some(index) = find_column(&given, &column.name) else {
+                if let Fit::Padded(_) = fit {
+                    return Ok(lit(ScalarValue::try_from(&to)?).alias(&column.name));
+                }
+                return Err(Error::not_found(format!(
+                    "the model has the column `{}`, but its rows do not",
+                    column.name
+                ))
+                .suggest(&column.name, &self.names)
+                .hint("if a source has changed, `vulcan plan` takes the change in"));
+            };
+            let dialect = match fit {
+                Fit::Cast(dialect) | Fit::Padded(dialect) => dialect,
+                Fit::Lossless if given[index].of.fits(&column.of) => Dialect::DuckDb,
+                Fit::Lossless => {
+                    let (name, now, applied) = (&column.name, &given[index].of, &column.of);
+                    return Err(Error::invalid(format!(
+                        "the column `{name}` is now {now}, but was applied as {applied}"
+                    ))
+                    .hint("mend the source, or take the change in with `vulcan plan`"));
+                }
+            };
+            let (qualifier, field) = self.plan.schema().qualified_field(index);
+            let value = Expr::from((qualifier, field));
+            let cast =
+                if *field.data_type() == to { value } else { functions::cast(value, field.data_type(), &to, dialect) };
+            Ok(cast.alias(&column.name))
+        };
+        let picked = Error::gather(wanted.iter().map(pick))?;
+        let plan = LogicalPlanBuilder::from(self.plan).project(picked)?.build()?;
+        Ok(Self::named_by_schema(self.engine, plan, self.input_bytes))
+    }
+
+    /// Casts to `columns` by name. Those that the rows lack are NULL.
+    pub fn padded_to(self, columns: &[Column], dialect: Dialect) -> Result<Self> {
+        if self.columns()? == columns
+            && self.plan.schema().fields().iter().zip(columns).all(|(f, c)| *f.data_type() == c.of.arrow())
+        {
+            return Ok(self);
+        }
+        self.conform(columns, Fit::Padded(dialect))
+    }
+
+    /// Keeps the rows whose date or timestamp lies in the interval.
+    pub fn within(mut self, time_column: &str, interval: Interval) -> Result<Self> {
+        let columns = self.columns()?;
+        let index =
+            find_column(&columns, time_column).ok_or_else(|| Error::bug(format!("no time column `{time_column}`")))?;
+        let edge = |at: Timestamp| match columns[index].of {
+            Type::Date => ScalarValue::Date32(Some(Unit::Day.ceil(at).as_second().div_euclid(86_400) as i32)),
+            Type::TimestampTz => ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), Some("UTC".into())),
+            _ => ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None),
+        };
+        let time = Expr::from(self.plan.schema().qualified_field(index));
+        let inside = time.clone().gt_eq(lit(edge(interval.start()))).and(time.lt(lit(edge(interval.end()))));
+        self.plan = LogicalPlanBuilder::from(self.plan).filter(inside)?.build()?;
+        Ok(self)
+    }
+
+    pub fn limit(mut self, rows: usize) -> Result<Self> {
+        self.plan = LogicalPlanBuilder::from(self.plan).limit(0, Some(rows.min(i64::MAX as usize)))?.build()?;
+        Ok(self)
+    }
+
+    /// Streams the rows into files. `new_sink` is called again if the first try runs out of memory.
+    pub fn write(&self, new_sink: impl Fn() -> TableSink) -> Result<Vec<DataFile>> {
+        self.run(&AtomicBool::new(true), async |state| {
+            let sink = Arc::new(new_sink());
+            let streams = execute_stream_partitioned(state.create_physical_plan(&self.plan).await?, state.task_ctx())?;
+            match <[_; 1]>::try_from(streams) {
+                Ok([only]) => drain(only, |batch| sink.write(0, batch)).await?,
+                Err(streams) => {
+                    let mut tasks = JoinSet::new();
+                    for (partition, stream) in streams.into_iter().enumerate() {
+                        let sink = sink.clone();
+                        tasks.spawn(async move { drain(stream, |batch| sink.write(partition, batch)).await });
+                    }
+                    while let Some(ended) = tasks.join_next().await {
+                        if let Err(error) =
+                            ended.unwrap_or_else(|cause| Err(Error::bug(format!("the engine failed: {cause}"))))
+                        {
+                            tasks.shutdown().await;
+                            return Err(error);
+                        }
+                    }
+                }
+            }
+            sink.finish()
+        })
+    }
+
+    /// Hands over the rows in the query's order.
+    pub fn for_each(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        let nothing_given = AtomicBool::new(true);
+        self.run(&nothing_given, async |state| {
+            let stream = execute_stream(state.create_physical_plan(&self.plan).await?, state.task_ctx())?;
+            drain(stream, |batch| {
+                nothing_given.store(false, Ordering::Relaxed);
+                each(batch)
+            })
+            .await
+        })
+    }
+
+    /// Hash joins cannot spill. So a query that runs out of memory gets a second try, alone and with sort-merge joins.
+    fn run<T>(&self, may_repeat: &AtomicBool, mut attempt: impl AsyncFnMut(&SessionState) -> Result<T>) -> Result<T> {
+        let session = self.engine.session()?;
+        let state = if self.input_bytes < PARALLEL_FROM_BYTES { &session.serial } else { &session.parallel };
+        let first = {
+            let _turn = self.engine.memory_turn.read();
+            session.runtime.block_on(attempt(state))
+        };
+        match first {
+            Err(error) if error.kind() == ErrorKind::Exhausted && may_repeat.load(Ordering::Relaxed) => {
+                let _turn = self.engine.memory_turn.write();
+                let mut frugal = state.clone();
+                let options = frugal.config_mut().options_mut();
+                options.optimizer.prefer_hash_join = false;
+                // The planner considers a sort-merge join only when there are several partitions.
+                options.execution.target_partitions = 2;
+                session.runtime.block_on(attempt(&frugal))
+            }
+            ended => ended,
+        }
+    }
+}
+
+async fn drain(mut stream: SendableRecordBatchStream, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+    while let Some(batch) = stream.next().await.transpose()? {
+        if batch.num_rows() > 0 {
+            each(batch)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,180 @@
+//! Scans of Parquet files that we already know, so that planning lists no directory and reads no footer.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics, TableReference};
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::datasource::{TableType, provider_as_source};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, Volatility, create_udf,
+};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use indexmap::IndexMap;
+
+use super::error::external;
+use super::{Engine, Rows};
+use crate::error::{Error, Result};
+use crate::model::{Column, Type};
+use crate::snapshot::{DataFile, Manifest};
+use crate::sql::Dialect;
+use crate::storage::{decode_intervals, stored_type};
+
+#[derive(Debug)]
+pub struct ParquetTable {
+    schema: TableSchema,
+    files: Vec<PartitionedFile>,
+    statistics: Statistics,
+}
+
+impl ParquetTable {
+    /// `constants` are the columns whose value each file carries in `partition_values`.
+    pub fn new(columns: &[Column], constants: &[Column], files: Vec<PartitionedFile>, rows: u64) -> Self {
+        let schema = TableSchema::builder(arrow_schema(columns))
+            .with_table_partition_cols(constants.iter().map(|column| Arc::new(column.field())).collect::<Vec<_>>())
+            .build();
+        let row_bytes: usize = columns.iter().map(|column| column.of.arrow().primitive_width().unwrap_or(16)).sum();
+        let statistics = Statistics {
+            num_rows: Precision::Exact(rows as usize),
+            total_byte_size: Precision::Inexact((rows as usize).saturating_mul(row_bytes)),
+            column_statistics: Statistics::unknown_column(schema.table_schema()),
+        };
+        Self { schema, files, statistics }
+    }
+
+    pub fn file(path: &Path, bytes: u64) -> Result<PartitionedFile> {
+        let mut file = PartitionedFile::new("", bytes);
+        file.object_meta.location = object_store::path::Path::from_absolute_path(path)
+            .map_err(|cause| Error::invalid(format!("cannot read {}: {cause}", path.display())))?;
+        Ok(file)
+    }
+}
+
+#[async_trait]
+impl TableProvider for ParquetTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.table_schema().clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        if self.files.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema(), projection)?)));
+        }
+        let source = Arc::new(ParquetSource::new(self.schema.clone()));
+        let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
+            .with_file_groups(FileGroup::new(self.files.clone()).split_files(state.config().target_partitions()))
+            .with_statistics(self.statistics.clone())
+            .with_projection_indices(projection.cloned())?
+            .with_limit(limit);
+        ParquetFormat::new().create_physical_plan(state, config.build()).await
+    }
+}
+
+pub fn arrow_schema(columns: &[Column]) -> SchemaRef {
+    Arc::new(Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>()))
+}
+
+pub fn scan_of(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+    Ok(LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(table), None)?.build()?)
+}
+
+impl Engine {
+    /// The rows in `files`, with the columns that the manifest has now.
+    pub fn scan<'e>(&'e self, manifest: &Manifest, files: &[DataFile]) -> Result<Rows<'e>> {
+        let mut by_columns: IndexMap<&[Column], Vec<&DataFile>> = IndexMap::new();
+        for file in files {
+            by_columns.entry(file.columns.as_deref().unwrap_or(&manifest.columns)).or_default().push(file);
+        }
+        let mut plan: Option<LogicalPlan> = None;
+        for (columns, files) in &by_columns {
+            let part = self.scan_alike(manifest, columns, files)?.padded_to(&manifest.columns, Dialect::DuckDb)?.plan;
+            plan = Some(match plan {
+                Some(earlier) => LogicalPlanBuilder::from(earlier).union(part)?.build()?,
+                None => part,
+            });
+        }
+        let plan = plan.map_or_else(|| self.scan_alike(manifest, &manifest.columns, &[]).map(|rows| rows.plan), Ok)?;
+        Ok(Rows::named_by_schema(self, plan, files.iter().map(|file| file.bytes).sum()))
+    }
+
+    fn scan_alike<'e>(&'e self, manifest: &Manifest, columns: &[Column], files: &[&DataFile]) -> Result<Rows<'e>> {
+        let stored: Vec<Column> =
+            columns.iter().map(|column| Column::new(&column.name, stored_type(&column.of))).collect();
+        let known = |file: &&DataFile| {
+            let listed = ParquetTable::file(&self.warehouse.path(&file.path), file.bytes)?;
+            Ok(listed.with_statistics(Arc::new(file_statistics(file, &stored))))
+        };
+        let listed = files.iter().map(known).collect::<Result<Vec<_>>>()?;
+        let each_file = listed.iter().filter_map(|file| file.statistics.as_deref());
+        let merged = Statistics::try_merge_iter(each_file, &arrow_schema(&stored))?;
+        let mut table = ParquetTable::new(&stored, &[], listed, files.iter().map(|file| file.rows).sum());
+        table.statistics.column_statistics = merged.column_statistics;
+        let mut plan = scan_of(manifest.model.as_str(), Arc::new(table))?;
+        if stored != columns {
+            let decode = |(value, column): (datafusion::common::Column, &Column)| match column.of {
+                Type::Interval => decoded_interval(value.into()).alias(&column.name),
+                _ => value.into(),
+            };
+            let decoded: Vec<Expr> = plan.schema().columns().into_iter().zip(columns).map(decode).collect();
+            plan = LogicalPlanBuilder::from(plan).project(decoded)?.build()?;
+        }
+        Ok(Rows::named_by_schema(self, plan, 0))
+    }
+}
+
+fn file_statistics(file: &DataFile, columns: &[Column]) -> Statistics {
+    let of_column = |column: &Column| {
+        let Some(stats) = file.stats.get(&column.name) else { return ColumnStatistics::new_unknown() };
+        let through = if column.of == Type::Date { DataType::Int32 } else { DataType::Int64 };
+        let exact = |value: Option<i64>| {
+            let typed = value
+                .and_then(|value| ScalarValue::from(value).cast_to(&through).ok()?.cast_to(&column.of.arrow()).ok());
+            typed.map_or(Precision::Absent, Precision::Exact)
+        };
+        ColumnStatistics::new_unknown()
+            .with_null_count(Precision::Exact(stats.nulls as usize))
+            .with_min_value(exact(stats.range.map(|range| range.0)))
+            .with_max_value(exact(stats.range.map(|range| range.1)))
+    };
+    Statistics {
+        num_rows: Precision::Exact(file.rows as usize),
+        total_byte_size: Precision::Inexact(file.bytes as usize),
+        column_statistics: columns.iter().map(of_column).collect(),
+    }
+}
+
+fn decoded_interval(stored: Expr) -> Expr {
+    let decode = |arguments: &[ColumnarValue]| {
+        let arrays = ColumnarValue::values_to_arrays(arguments)?;
+        Ok(ColumnarValue::Array(decode_intervals(&arrays[0]).map_err(external)?))
+    };
+    let (from, to) = (stored_type(&Type::Interval).arrow(), Type::Interval.arrow());
+    create_udf("stored_interval", vec![from], to, Volatility::Immutable, Arc::new(decode)).call(vec![stored])
+}

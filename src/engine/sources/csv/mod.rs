@@ -1,0 +1,273 @@
+//! CSV files as people save them. One pass over each finds its layout and types; queries then read it again.
+
+mod evidence;
+mod records;
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, Date32Array, StringArray, StringViewArray, Time64MicrosecondArray, TimestampMicrosecondArray,
+};
+use csv::StringRecord;
+use encoding_rs::{Encoding, WINDOWS_1252};
+use evidence::{Evidence, Spelling};
+use records::{Layout, Stop};
+
+use super::dates::read_time;
+use super::files::SourceFile;
+use super::numbers::{Digits, Number};
+use super::stream::{self, BATCH_ROWS, Emit, TextFile};
+use super::{Request, SourceTable, wider};
+use crate::engine::functions::cast_array;
+use crate::error::{Error, Result};
+use crate::model::{Column, Type, find_column};
+use crate::sql::Dialect;
+
+#[derive(Debug)]
+struct CsvFile {
+    layout: Layout,
+    has_header: bool,
+    /// The number of cells that a record should have.
+    width: usize,
+    /// Each with its position in a record.
+    columns: Vec<(usize, String, Evidence)>,
+}
+
+pub fn open(request: &Request) -> Result<SourceTable> {
+    let mut files = request.files.iter().map(|file| CsvFile::inspect(file, request)).collect::<Result<Vec<_>>>()?;
+    share_evidence(&mut files);
+    let typed = |file: &CsvFile| {
+        file.columns.iter().map(|(_, name, evidence)| Column::new(name, evidence.narrowest())).collect()
+    };
+    let each_file: Vec<Vec<Column>> = files.iter().map(typed).collect();
+    let mut columns = request.unite(&each_file, |left, right| wider(left, right).or(Some(Type::Text)))?;
+    for column in &mut columns {
+        // A big integer in one file and a fraction in another must not meet in a DOUBLE.
+        let digits = files.iter().filter_map(|file| file.column(&column.name)?.2.digits()).reduce(Digits::merge);
+        let found = digits.filter(|_| column.of == Type::Double).map_or(column.of.clone(), Digits::narrowest);
+        column.of = request.settle(&column.name, found);
+    }
+    if columns.is_empty() {
+        columns = if request.options.complete { &request.options.types } else { request.expected }.to_vec();
+    }
+    if columns.is_empty() {
+        return Err(request.files[0].error_at(0, Error::invalid("the file is empty, so its columns are unknown")));
+    }
+    let table = stream::table(request, columns, files.into_iter().map(|file| Box::new(file) as _).collect())?;
+    match request.options.types.iter().find(|typed| find_column(&table.columns, &typed.name).is_none()) {
+        Some(stray) => {
+            Err(Error::not_found(format!("a type is given for `{}`, but the file has no such column", stray.name))
+                .suggest(&stray.name, table.columns.iter().map(|column| &column.name)))
+        }
+        None => Ok(table),
+    }
+}
+
+/// Settles a column's spelling by its file's other columns first, then by the same column in the other files.
+fn share_evidence(files: &mut [CsvFile]) {
+    for file in files.iter_mut() {
+        let all: Vec<Evidence> = file.columns.iter().map(|(_, _, evidence)| evidence.clone()).collect();
+        for (_, _, evidence) in &mut file.columns {
+            all.iter().for_each(|other| evidence.learn_from(other));
+        }
+    }
+    let mut agreed: std::collections::HashMap<String, Evidence> = std::collections::HashMap::new();
+    for (_, name, evidence) in files.iter().flat_map(|file| &file.columns) {
+        agreed.entry(name.to_lowercase()).or_insert_with(|| evidence.clone()).learn_from(evidence);
+    }
+    for (_, name, evidence) in files.iter_mut().flat_map(|file| &mut file.columns) {
+        agreed.get(&name.to_lowercase()).into_iter().for_each(|agreed| evidence.learn_from(agreed));
+    }
+}
+
+impl CsvFile {
+    fn inspect(file: &SourceFile, request: &Request) -> Result<Self> {
+        let inspected = match Self::inspect_as(file, request, request.options.encoding) {
+            Err(Stop::NotUtf8(_)) => Self::inspect_as(file, request, Some(WINDOWS_1252)),
+            inspected => inspected,
+        };
+        inspected.map_err(|stop| match stop {
+            Stop::Failed(error) => error,
+            Stop::NotUtf8(line) => {
+                file.error_at(line, Error::invalid("the file is marked as UTF-8, but this line is not"))
+            }
+        })
+    }
+
+    fn inspect_as(file: &SourceFile, request: &Request, encoding: Option<&'static Encoding>) -> Result<Self, Stop> {
+        let options = request.options;
+        let mut csv =
+            Self { layout: Layout::detect(file, options, encoding)?, has_header: false, width: 0, columns: Vec::new() };
+        let layout = csv.layout.clone();
+        let mut first: Option<(u64, StringRecord)> = None;
+        let mut evidence: Vec<Evidence> = Vec::new();
+        let add = |evidence: &mut [Evidence], line, record: &StringRecord| {
+            for (cell, column) in record.iter().zip(evidence) {
+                layout
+                    .value(cell)
+                    .map(str::trim)
+                    .filter(|text| !text.is_empty())
+                    .inspect(|text| column.add(text, line, &layout));
+            }
+        };
+        layout.each_record(&mut |line, record| {
+            if first.is_none() {
+                (first, csv.width) = (Some((line, record.clone())), record.len());
+                evidence = vec![Evidence::new(&layout); record.len()];
+            } else if csv.is_whole(line, record)? {
+                add(&mut evidence, line, record);
+            }
+            Ok(true)
+        })?;
+        let Some((first_line, first)) = first else { return Ok(csv) };
+
+        let mut with_first = evidence.clone();
+        add(&mut with_first, first_line, &first);
+        csv.has_header = options.header.unwrap_or_else(|| is_header(&first, &evidence, &with_first, request));
+        if options.complete && options.names.len() != csv.width {
+            let error = Error::invalid(format!(
+                "`columns` names {} columns, but the file has {}",
+                options.names.len(),
+                csv.width
+            ));
+            return Err(file.error_at(first_line, error).into());
+        }
+        let written =
+            |index: usize| options.names.get(index).map(String::as_str).or(first.get(index).filter(|_| csv.has_header));
+        let names = request.column_names((0..csv.width).map(|index| written(index).unwrap_or("")));
+        let columns = names.into_iter().zip(if csv.has_header { evidence } else { with_first }).enumerate();
+        // A spreadsheet saves the unused cells beside its table too.
+        let used = columns.filter(|(index, (_, evidence))| {
+            evidence.seen || written(*index).is_none_or(|name| !name.trim().is_empty())
+        });
+        csv.columns = used.map(|(index, (name, evidence))| (index, name, evidence)).collect();
+        Ok(csv)
+    }
+
+    fn column(&self, name: &str) -> Option<&(usize, String, Evidence)> {
+        self.columns.iter().find(|(_, own, _)| own.eq_ignore_ascii_case(name))
+    }
+
+    /// False for a record that is to be passed over.
+    fn is_whole(&self, line: u64, record: &StringRecord) -> Result<bool> {
+        let options = &self.layout.options;
+        let spills = record.iter().skip(self.width).any(|cell| !cell.trim().is_empty());
+        if !spills && (record.len() >= self.width || options.null_padding) {
+            return Ok(true);
+        }
+        let hint = match spills {
+            true => format!("quote values that hold a `{}`", char::from(self.layout.delimiter).escape_default()),
+            false if options.of_seed => "give every row all its cells".to_owned(),
+            false => format!("to read the missing ones as NULL, {}", options.spell("null_padding", "true")),
+        };
+        let error = Error::invalid(format!("this row has {} cells, but the first has {}", record.len(), self.width));
+        if options.ignore_errors { Ok(false) } else { Err(self.layout.file.error_at(line, error.hint(hint))) }
+    }
+
+    fn arrays(&self, batch: &Batch, columns: &[Column]) -> Result<Vec<ArrayRef>> {
+        let array = |column: &Column| {
+            let Some((position, name, evidence)) = self.column(&column.name) else {
+                return Ok(arrow::array::new_null_array(&column.of.arrow(), batch.lines.len()));
+            };
+            let spelling = evidence.spelling(name, &column.of, &self.layout)?;
+            let cell =
+                |row: usize| batch.cells.get(row * self.width + position).and_then(|cell| self.layout.value(cell));
+            let cells: Vec<Option<&str>> = (0..batch.lines.len()).map(cell).collect();
+            self.convert(&cells, &column.of, spelling).ok_or_else(|| {
+                let row =
+                    cells.iter().position(|cell| self.convert(&[*cell], &column.of, spelling).is_none()).unwrap_or(0);
+                let value = cells.get(row).copied().flatten().unwrap_or_default();
+                let error = Error::invalid(format!("cannot convert '{value}' in the column `{name}` to {}", column.of));
+                self.layout.file.error_at(batch.lines.get(row).copied().unwrap_or(0), error)
+            })
+        };
+        columns.iter().map(array).collect()
+    }
+
+    fn convert(&self, cells: &[Option<&str>], of: &Type, spelling: Spelling) -> Option<ArrayRef> {
+        let values = cells.iter().map(|cell| cell.map(str::trim).filter(|text| !text.is_empty()));
+        let moment = |text: &str| self.layout.moment(text, spelling.order);
+        fn all<'t, T, A: FromIterator<Option<T>>>(
+            values: impl Iterator<Item = Option<&'t str>>,
+            read: impl Fn(&'t str) -> Option<T>,
+        ) -> Option<A> {
+            values.map(|value| value.map_or(Some(None), |text| read(text).map(Some))).collect()
+        }
+        Some(match of {
+            Type::Text => Arc::new(cells.iter().copied().collect::<StringViewArray>()),
+            Type::Date => Arc::new(all::<_, Date32Array>(values, |text| moment(text).map(|moment| moment.days()))?),
+            Type::Time => {
+                Arc::new(all::<_, Time64MicrosecondArray>(values, |text| read_time(text).map(|time| time.0))?)
+            }
+            Type::Timestamp | Type::TimestampTz => {
+                let micros: TimestampMicrosecondArray = all(values, |text| moment(text).map(|moment| moment.micros))?;
+                Arc::new(micros.with_data_type(of.arrow()))
+            }
+            _ => {
+                let plain = |text| Some(Number::read(text, spelling.marks).map_or(text.into(), |number| number.plain));
+                let texts: ArrayRef = Arc::new(all::<_, StringArray>(values, plain)?);
+                cast_array(&texts, &of.arrow(), Dialect::DuckDb).ok()?
+            }
+        })
+    }
+}
+
+/// The first row is a header unless it fits the types of the rows below it. Over text alone, it is one.
+fn is_header(first: &StringRecord, below: &[Evidence], with_first: &[Evidence], request: &Request) -> bool {
+    let is_typed = |evidence: &Evidence| !matches!(evidence.narrowest(), Type::Text | Type::Unknown);
+    let known = request.options.names.iter().chain(request.expected.iter().map(|column| &column.name));
+    let names_a_column = known.clone().any(|name| first.iter().any(|cell| cell.trim().eq_ignore_ascii_case(name)));
+    let breaks_a_type =
+        below.iter().zip(with_first).any(|(below, with_first)| is_typed(below) && !is_typed(with_first));
+    names_a_column || breaks_a_type || (!with_first.iter().any(is_typed) && !request.options.complete)
+}
+
+impl Layout {
+    /// The cell's text, or `None` for NULL.
+    fn value<'c>(&self, cell: &'c str) -> Option<&'c str> {
+        let text = if self.spaced { cell.strip_prefix(' ').unwrap_or(cell) } else { cell };
+        let is_null =
+            self.options.nulls.as_ref().map_or(text.is_empty(), |nulls| nulls.iter().any(|null| null == text));
+        (!is_null).then_some(text)
+    }
+}
+
+/// Records laid end to end, each padded to the file's width.
+#[derive(Default)]
+struct Batch {
+    cells: StringRecord,
+    lines: Vec<u64>,
+}
+
+impl Batch {
+    fn push(&mut self, line: u64, record: &StringRecord, width: usize) {
+        (0..width).for_each(|index| self.cells.push_field(record.get(index).unwrap_or("")));
+        self.lines.push(line);
+    }
+}
+
+impl TextFile for CsvFile {
+    fn read(&self, columns: &[Column], emit: Emit) -> Result<()> {
+        let (mut batch, mut is_header) = (Batch::default(), self.has_header);
+        let converts = |line, record: &StringRecord| {
+            let mut alone = Batch::default();
+            alone.push(line, record, self.width);
+            self.arrays(&alone, &self.layout.options.types).is_ok()
+        };
+        let read = self.layout.each_record(&mut |line, record| {
+            if !std::mem::take(&mut is_header)
+                && self.is_whole(line, record)?
+                && (!self.layout.options.ignore_errors || converts(line, record))
+            {
+                batch.push(line, record, self.width);
+            }
+            if batch.lines.len() < BATCH_ROWS {
+                return Ok(true);
+            }
+            let full = std::mem::take(&mut batch);
+            emit(self.arrays(&full, columns)?, full.lines.len())
+        });
+        read.map_err(|stop| self.layout.failure(stop))?;
+        emit(self.arrays(&batch, columns)?, batch.lines.len()).map(drop)
+    }
+}

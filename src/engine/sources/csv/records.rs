@@ -1,0 +1,222 @@
+//! Splits a CSV file into records, and finds out how: its encoding, its delimiter and where its table starts.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, Read};
+
+use csv::{ByteRecord, ReaderBuilder, StringRecord};
+use encoding_rs::Encoding;
+
+use super::super::files::SourceFile;
+use super::super::numbers::{Marks, Number};
+use super::super::options::Options;
+use crate::error::{Error, Result};
+
+const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+const SAMPLE_RECORDS: usize = 200;
+const MAX_TITLE_RECORDS: usize = 20;
+/// Read after the last byte. If it does not come out as a record of its own, an open quote has swallowed it.
+const END_MARK: &str = "\u{1}end\u{1}";
+
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub file: SourceFile,
+    pub options: Options,
+    pub encoding: Option<&'static Encoding>,
+    pub delimiter: u8,
+    /// The lines above the table.
+    pub skip: u64,
+    /// Every delimiter is followed by a space that is no part of the value.
+    pub spaced: bool,
+}
+
+pub enum Stop {
+    NotUtf8(u64),
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Layout {
+    pub fn detect(file: &SourceFile, options: &Options, encoding: Option<&'static Encoding>) -> Result<Self, Stop> {
+        let mut layout = Self {
+            file: file.clone(),
+            options: options.clone(),
+            encoding,
+            delimiter: b',',
+            skip: options.skip.unwrap_or(0),
+            spaced: false,
+        };
+        let mut start = Vec::new();
+        file.open_text(encoding)?.take(64).read_to_end(&mut start).map_err(|cause| layout.unreadable(cause))?;
+        if start.contains(&0) || start.starts_with(b"PK\x03\x04") {
+            let error = Error::invalid("this is not a text file in a known encoding");
+            return Err(file
+                .error_at(0, error.hint(format!("if it is UTF-16, {}", options.spell("encoding", "'utf-16le'"))))
+                .into());
+        }
+        // Excel's way to name the delimiter.
+        let named = match start.as_slice() {
+            [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] => Some(*delimiter),
+            _ => None,
+        };
+        layout.skip = layout.skip.max(named.is_some().into());
+        let candidates = options.delimiter.or(named).map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
+        let mut best: Option<(Sample, u8)> = None;
+        for delimiter in candidates {
+            let sample = Sample::take(&Self { delimiter, ..layout.clone() })?;
+            if best.as_ref().is_none_or(|(best, _)| sample.score() > best.score()) {
+                best = Some((sample, delimiter));
+            }
+        }
+        if let Some((sample, delimiter)) = best {
+            layout.delimiter = delimiter;
+            let header =
+                if options.skip.is_none() && options.header != Some(false) { sample.header_after_title() } else { 0 };
+            if let Some((line, first)) = sample.records.get(header) {
+                layout.skip = if header > 0 { line - 1 } else { layout.skip };
+                layout.spaced = first.len() > 1 && first.iter().skip(1).all(|cell| cell.starts_with(' '));
+            }
+        }
+        Ok(layout)
+    }
+
+    /// Calls `each` with the line and the cells of every record that is not blank, until it returns false.
+    pub fn each_record(&self, each: &mut dyn FnMut(u64, &StringRecord) -> Result<bool>) -> Result<(), Stop> {
+        let mut text = Lines { inner: self.file.open_text(self.encoding)?, after_return: false };
+        let mut skipped = std::io::BufReader::new(&mut text);
+        for _ in 0..self.skip {
+            if skipped.skip_until(b'\n').map_err(|cause| self.unreadable(cause))? == 0 {
+                break;
+            }
+        }
+        let quote = self.options.quote.unwrap_or(Some(b'"'));
+        let mut reader = ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(self.delimiter)
+            .quoting(quote.is_some())
+            .quote(quote.unwrap_or(b'"'))
+            .escape(self.options.escape.filter(|escape| Some(*escape) != quote))
+            .comment(self.options.comment)
+            .from_reader(skipped.chain(std::io::Cursor::new(format!("\n{END_MARK}\n"))));
+        let mut bytes = ByteRecord::new();
+        while reader.read_byte_record(&mut bytes).map_err(|cause| self.unreadable(cause.into()))? {
+            // The reader's own start position is before any blank lines, so count back from the record's end.
+            let inner_lines = bytes.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
+            let line = (self.skip + reader.position().line()).saturating_sub(inner_lines + 1).max(1);
+            if bytes.as_slice() == END_MARK.as_bytes() {
+                break;
+            }
+            if bytes.as_slice().trim_ascii_end().ends_with(END_MARK.as_bytes()) {
+                let error = Error::invalid("a quote opens here and is never closed");
+                return Err(self
+                    .file
+                    .error_at(line + 1, error.hint("close it, or write a quote inside a value as \"\""))
+                    .into());
+            }
+            let record = StringRecord::from_byte_record(bytes).map_err(|_| Stop::NotUtf8(line))?;
+            if !record.as_slice().trim().is_empty() && !each(line, &record)? {
+                break;
+            }
+            bytes = record.into_byte_record();
+        }
+        Ok(())
+    }
+
+    pub fn failure(&self, stop: Stop) -> Error {
+        match stop {
+            Stop::Failed(error) => error,
+            Stop::NotUtf8(line) => {
+                let hint = format!("name its encoding: {}", self.options.spell("encoding", "'windows-1252'"));
+                self.file.error_at(line, Error::invalid("this line is not UTF-8").hint(hint))
+            }
+        }
+    }
+
+    fn unreadable(&self, cause: std::io::Error) -> Error {
+        Error::io("read", self.file.label.as_ref(), cause)
+    }
+}
+
+/// Makes every line ending `\n`, so that a value with a line break in it is the same from any system.
+struct Lines<R> {
+    inner: R,
+    after_return: bool,
+}
+
+impl<R: Read> Read for Lines<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        loop {
+            let read = self.inner.read(buffer)?;
+            if read == 0 || (!self.after_return && !buffer[..read].contains(&b'\r')) {
+                return Ok(read);
+            }
+            let mut kept = 0;
+            for index in 0..read {
+                let byte = buffer[index];
+                if !(std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n') {
+                    buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                    kept += 1;
+                }
+            }
+            if kept > 0 {
+                return Ok(kept);
+            }
+        }
+    }
+}
+
+/// The first records, as one delimiter splits them.
+struct Sample {
+    records: Vec<(u64, StringRecord)>,
+    /// The commonest number of cells, and how many records have it.
+    width: usize,
+    agreeing: usize,
+}
+
+impl Sample {
+    fn take(layout: &Layout) -> Result<Self, Stop> {
+        let mut records = Vec::new();
+        let read = layout.each_record(&mut |line, record| {
+            records.push((line, record.clone()));
+            Ok(records.len() < SAMPLE_RECORDS)
+        });
+        // A wrong delimiter can leave a quote open; with the right one, the full pass reports it.
+        if let Err(stop @ Stop::NotUtf8(_)) = read {
+            return Err(stop);
+        }
+        let mut widths: BTreeMap<usize, usize> = BTreeMap::new();
+        records.iter().for_each(|(_, record)| *widths.entry(record.len()).or_default() += 1);
+        let (width, agreeing) = widths.into_iter().max_by_key(|(width, count)| (*count, *width)).unwrap_or_default();
+        Ok(Self { records, width, agreeing })
+    }
+
+    fn score(&self) -> (bool, usize, usize) {
+        (self.width > 1, self.agreeing, self.width)
+    }
+
+    /// The position of the header, if what stands above it is clearly a title; else 0.
+    fn header_after_title(&self) -> usize {
+        let filled = |record: &StringRecord| record.iter().filter(|cell| !cell.trim().is_empty()).count();
+        let used = self.records.iter().map(|(_, record)| filled(record)).max().unwrap_or(0);
+        let is_title = |record: &StringRecord| {
+            let starts_row = record.get(0).is_some_and(|cell| !cell.trim().is_empty());
+            starts_row && (record.len() < self.width || filled(record) * 2 <= used)
+        };
+        let is_header = |record: &StringRecord| {
+            let is_label = |cell: &str| {
+                cell.trim().starts_with(|ch: char| !ch.is_ascii_digit())
+                    && Number::read(cell.trim(), Marks::POINT).is_none()
+            };
+            record.len() >= self.width
+                && filled(record) == used
+                && record.iter().filter(|cell| is_label(cell)).count() == used
+        };
+        let titles = self.records.iter().take(MAX_TITLE_RECORDS).take_while(|(_, record)| is_title(record)).count();
+        if self.records.get(titles).is_some_and(|(_, record)| is_header(record)) { titles } else { 0 }
+    }
+}

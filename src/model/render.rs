@@ -1,0 +1,128 @@
+//! The variables that a model's SQL can use, and SQL with them filled in.
+
+use std::collections::BTreeMap;
+
+use sqlparser::ast::Query;
+
+use super::{Kind, Model};
+use crate::error::{Error, Result};
+use crate::name::EnvName;
+use crate::sql::macros::{self, Value, Variables};
+use crate::sql::{Dialect, Fragment, Tokens, fold_case, parse_query, quote_name, tokenize};
+use crate::time::{Interval, Timestamp, Unit, civil, minus_microsecond};
+
+const PREFIXES: [&str; 3] = ["start", "end", "execution"];
+const SUFFIXES: [&str; 9] = ["dt", "dtntz", "date", "ds", "ts", "tstz", "hour", "epoch", "millis"];
+
+/// The time that SQL sees.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    pub interval: Interval,
+    pub now: Timestamp,
+}
+
+impl Window {
+    /// For SQL that is read but not run. Every field of start, end and now differs, within one and between two.
+    pub fn made_up(which: i64) -> Self {
+        let at = |step: i64| Timestamp::from_second(981_173_106 + (which * 3 + step) * 34_304_461).unwrap_or_default();
+        Self { interval: Interval::new(at(0), at(1)).unwrap_or(Interval::ALL), now: at(2) }
+    }
+
+    /// For a view or a hook, which has no interval of its own: from `start` until now.
+    pub fn since(start: Timestamp, now: Timestamp) -> Self {
+        Self { interval: Interval::new(start, now).unwrap_or_else(|| Interval::ending_at(now, Unit::Day)), now }
+    }
+}
+
+pub struct Bindings<'a> {
+    project: &'a BTreeMap<String, Value>,
+    own: BTreeMap<String, Value>,
+    window: Window,
+}
+
+impl<'a> Bindings<'a> {
+    pub fn new(project: &'a BTreeMap<String, Value>, window: Window) -> Self {
+        Self { project, own: BTreeMap::new(), window }
+    }
+
+    pub fn of(model: &'a Model, window: Window) -> Self {
+        let name: Vec<String> = model.name.as_str().split('.').map(quote_name).collect();
+        Self::new(&model.variables, window)
+            .with("this_model", Value::Sql(name.join(".")))
+            .with("model_kind_name", Value::Text(model.kind.to_string()))
+    }
+
+    /// Only statements see the environment: rows that depended on it could not be shared between environments.
+    pub fn in_env(self, env: &EnvName) -> Self {
+        self.with("this_env", Value::Text(env.to_string()))
+    }
+
+    pub fn with(mut self, name: &str, value: Value) -> Self {
+        self.own.insert(name.to_owned(), value);
+        self
+    }
+
+    /// Errors are placed, but in no file yet.
+    pub fn expand(&self, sql: &Fragment, dialect: Dialect) -> Result<Tokens> {
+        let mut tokens = macros::expand(&tokenize(&sql.in_place(), dialect)?, self, dialect)?;
+        fold_case(&mut tokens);
+        Ok(tokens)
+    }
+
+    pub fn query(&self, sql: &Fragment, dialect: Dialect) -> Result<Query> {
+        parse_query(self.expand(sql, dialect)?, dialect)
+    }
+
+    pub fn is_time_variable(name: &str) -> bool {
+        name.split_once('_').is_some_and(|(prefix, suffix)| PREFIXES.contains(&prefix) && SUFFIXES.contains(&suffix))
+    }
+
+    fn time(&self, name: &str) -> Option<Value> {
+        let (prefix, suffix) = name.split_once('_')?;
+        let at = match prefix {
+            "start" => self.window.interval.start(),
+            // Models compare with BETWEEN, so they are given the last instant inside the interval.
+            "end" => minus_microsecond(self.window.interval.end()),
+            "execution" => self.window.now,
+            _ => return None,
+        };
+        let date = at.strftime("%Y-%m-%d").to_string();
+        let fraction = if at.subsec_microsecond() == 0 { "" } else { "%.6f" };
+        let time = at.strftime(&format!("%Y-%m-%d %H:%M:%S{fraction}")).to_string();
+        let typed = |text: String, of: &str| Value::Typed { text, of: of.to_owned() };
+        Some(match suffix {
+            "dt" => typed(time + "+00:00", "TIMESTAMPTZ"),
+            "dtntz" => typed(time, "TIMESTAMP"),
+            "date" => typed(date, "DATE"),
+            "ds" => Value::Text(date),
+            "ts" => Value::Text(time),
+            "tstz" => Value::Text(time + "+00:00"),
+            "hour" => Value::Sql(civil(at).hour().to_string()),
+            "epoch" => Value::Sql(format!("{:?}", at.as_millisecond() as f64 / 1000.0)),
+            "millis" => Value::Sql(at.as_millisecond().to_string()),
+            _ => return None,
+        })
+    }
+}
+
+impl Variables for Bindings<'_> {
+    fn get(&self, name: &str) -> Option<Value> {
+        self.own.get(name).cloned().or_else(|| self.time(name)).or_else(|| self.project.get(name).cloned())
+    }
+
+    fn names(&self) -> Vec<String> {
+        let times = PREFIXES.iter().flat_map(|prefix| SUFFIXES.iter().map(move |suffix| format!("{prefix}_{suffix}")));
+        self.own.keys().chain(self.project.keys()).cloned().chain(times).collect()
+    }
+}
+
+impl Model {
+    /// The model's query for one window.
+    pub fn render(&self, window: Window) -> Result<Query> {
+        let Some(query) = &self.query else {
+            let from = if let Kind::Seed { path, .. } = &self.kind { path } else { &self.definition.file };
+            return Err(Error::invalid(format!("{} has no query: its rows are in {from}", self.name)));
+        };
+        Bindings::of(self, window).query(query, self.dialect).map_err(|error| self.locate(error))
+    }
+}

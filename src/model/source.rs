@@ -1,0 +1,142 @@
+//! Files outside the warehouse that a query reads, as named by `read_csv(...)` and its siblings.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sqlparser::ast::{self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Spanned, UnaryOperator};
+
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Parquet,
+    Csv,
+    Json,
+}
+
+const FUNCTIONS: [(&str, Format); 8] = [
+    ("read_parquet", Format::Parquet),
+    ("read_csv", Format::Csv),
+    ("read_json", Format::Json),
+    ("parquet_scan", Format::Parquet),
+    ("read_csv_auto", Format::Csv),
+    ("read_json_auto", Format::Json),
+    ("read_ndjson", Format::Json),
+    ("read_ndjson_auto", Format::Json),
+];
+
+impl Format {
+    pub fn of_path(path: &str) -> Option<Self> {
+        let lower = path.to_lowercase();
+        match lower.strip_suffix(".gz").unwrap_or(&lower).rsplit('.').next()? {
+            "parquet" | "pq" => Some(Self::Parquet),
+            "csv" | "tsv" | "txt" => Some(Self::Csv),
+            "json" | "jsonl" | "ndjson" => Some(Self::Json),
+            _ => None,
+        }
+    }
+
+    pub fn function(self) -> &'static str {
+        FUNCTIONS.iter().find(|(_, format)| *format == self).map_or("", |(name, _)| name)
+    }
+}
+
+/// The value of a reader's option.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setting {
+    Text(String),
+    List(Vec<String>),
+    Pairs(Vec<(String, String)>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Source {
+    pub format: Format,
+    /// Files or globs, relative to the project.
+    pub paths: Vec<String>,
+    pub options: BTreeMap<String, Setting>,
+}
+
+impl Source {
+    /// Reads a call such as `read_csv('a.csv', delim = ';')`. With no `function`, the path gives the format.
+    pub fn from_call(function: &str, arguments: &[FunctionArg]) -> Result<Self> {
+        let mut paths = None;
+        let mut options = BTreeMap::new();
+        for argument in arguments {
+            let (name, value) = named(argument)?;
+            match (name, setting(value).map_err(|error| error.at(value.span()))?) {
+                (Some(name), setting) => _ = options.insert(name.to_lowercase(), setting),
+                (None, Setting::Text(path)) if paths.is_none() => paths = Some(vec![path]),
+                (None, Setting::List(list)) if paths.is_none() && !list.is_empty() => paths = Some(list),
+                (None, _) => {
+                    let error =
+                        Error::invalid(format!("{function} takes a path or a list of paths, then named options"));
+                    return Err(error.at(value.span()));
+                }
+            }
+        }
+        let paths = paths.ok_or_else(|| Error::invalid(format!("{function} needs a path")))?;
+        let format = if function.is_empty() {
+            paths.first().and_then(|path| Format::of_path(path)).ok_or_else(|| {
+                Error::invalid(format!("cannot tell the format of `{}` from its name", paths.join(", ")))
+                    .hint("use read_parquet, read_csv or read_json")
+            })?
+        } else {
+            FUNCTIONS.iter().find(|(name, _)| *name == function).map(|(_, format)| *format).ok_or_else(|| {
+                Error::invalid(format!("the table function `{function}` is not supported"))
+                    .hint("files are read by read_parquet, read_csv and read_json")
+            })?
+        };
+        Ok(Self { format, paths, options })
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.paths.join(", "))
+    }
+}
+
+fn named(argument: &FunctionArg) -> Result<(Option<&str>, &Expr)> {
+    match argument {
+        FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
+        | FunctionArg::ExprNamed { name: Expr::Identifier(name), arg: FunctionArgExpr::Expr(value), .. } => {
+            Ok((Some(&name.value), value))
+        }
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => match value {
+            Expr::BinaryOp { left, op: BinaryOperator::Eq, right } => match left.as_ref() {
+                Expr::Identifier(name) => Ok((Some(&name.value), right)),
+                _ => Ok((None, value)),
+            },
+            _ => Ok((None, value)),
+        },
+        other => Err(Error::invalid(format!("`{other}` is not a path or an option")).at(other.span())),
+    }
+}
+
+fn setting(value: &Expr) -> Result<Setting> {
+    Ok(match value {
+        Expr::Array(list) => Setting::List(list.elem.iter().map(constant).collect::<Result<_>>()?),
+        Expr::Dictionary(fields) => {
+            let pair = |field: &ast::DictionaryField| Ok((field.key.value.clone(), constant(&field.value)?));
+            Setting::Pairs(fields.iter().map(pair).collect::<Result<_>>()?)
+        }
+        _ => Setting::Text(constant(value)?),
+    })
+}
+
+/// Files are found before the query runs, so only literals and their concatenations can name them.
+fn constant(value: &Expr) -> Result<String> {
+    match value {
+        Expr::Value(literal) => Ok(literal.value.clone().into_string().unwrap_or_else(|| literal.value.to_string())),
+        Expr::Identifier(word) => Ok(word.value.clone()),
+        Expr::Nested(inner) => constant(inner),
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => Ok(format!("-{}", constant(expr)?)),
+        Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => Ok(constant(left)? + &constant(right)?),
+        other => Err(Error::invalid(format!("`{other}` is not a constant"))
+            .hint("put a variable into a path as in 'data/@{start_ds}/*.csv'")),
+    }
+}

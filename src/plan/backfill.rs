@@ -1,0 +1,276 @@
+//! What a plan builds: how far each model goes, what a restatement redoes, and what must stay a draft or a preview.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::schedule::{Goal, Schedule};
+use super::versions::{Assigned, Assignment, Origin, unused_version};
+use super::{Backfill, PlanOptions, Task};
+use crate::error::{Error, Result};
+use crate::model::Kind;
+use crate::name::{EnvName, ModelName};
+use crate::project::Project;
+use crate::snapshot::{Cadence, Entry, Environment, Manifest, Preview, Snapshot, StateView, VersionId};
+use crate::time::{Interval, IntervalSet, Timestamp, Unit};
+
+pub struct Built {
+    pub tasks: Vec<Task>,
+    pub entries: BTreeMap<ModelName, Entry>,
+    pub restated: BTreeMap<ModelName, IntervalSet>,
+    pub warnings: Vec<String>,
+}
+
+/// What a model hands down to its children.
+#[derive(Clone, Default)]
+struct Trail {
+    /// The start, unless it is only a default of a model that has no intervals.
+    start: Option<Timestamp>,
+    /// How far it goes, if prod is behind the clock.
+    horizon: Option<Timestamp>,
+    restated: IntervalSet,
+    /// Where a forward-only change takes effect.
+    effective: IntervalSet,
+    diverges: bool,
+    /// It has, or is made from, rows that no commit holds until promotion.
+    drafted: bool,
+}
+
+struct Planner<'a> {
+    state: &'a StateView,
+    base: Option<&'a Environment>,
+    prod: Option<&'a Environment>,
+    options: &'a PlanOptions,
+    served: HashSet<&'a VersionId>,
+    prod_versions: HashSet<&'a VersionId>,
+    /// Outside prod, the models that something of this environment's own is built from.
+    needed: HashSet<&'a ModelName>,
+    restated: BTreeMap<ModelName, IntervalSet>,
+    schedule: Schedule<'a>,
+    trails: HashMap<&'a ModelName, Trail>,
+    warnings: Vec<String>,
+}
+
+pub fn schedule(
+    project: &Project,
+    state: &StateView,
+    base: Option<&Environment>,
+    assigned: &Assigned,
+    options: &PlanOptions,
+) -> Result<Built> {
+    let mut planner = Planner {
+        state,
+        base,
+        prod: state.environments.get(&EnvName::prod()).map(Arc::as_ref),
+        options,
+        served: state.environments.values().flat_map(|environment| environment.versions()).collect(),
+        prod_versions: state.prod_versions(),
+        needed: HashSet::new(),
+        restated: BTreeMap::new(),
+        schedule: Schedule::new(&state.ledger, options.now),
+        trails: HashMap::new(),
+        warnings: Vec::new(),
+    };
+    for (name, snapshot) in project.snapshots.iter().rev() {
+        let is_own =
+            !planner.prod_versions.contains(&assigned.models[name].manifest.version) && snapshot.model.kind.is_stored();
+        if is_own || planner.needed.contains(name) || options.restate.contains(name) {
+            planner.needed.extend(snapshot.waits_for().chain([name]));
+        }
+    }
+    let window = IntervalSet::between(options.start.unwrap_or(Timestamp::MIN), options.end.unwrap_or(Timestamp::MAX));
+    let restatable = options
+        .restate
+        .iter()
+        .filter(|name| project.snapshots.get(*name).is_some_and(|snapshot| !planner.is_protected(snapshot)));
+    planner.restated = restatable.map(|name| (name.clone(), window.clone())).collect();
+    if options.env.is_prod() {
+        planner.schedule.ledger.restate_everywhere(&planner.restated)?;
+    }
+    for (name, snapshot) in &project.snapshots {
+        let trail = planner.add(snapshot, &assigned.models[name])?;
+        planner.trails.insert(name, trail);
+    }
+    planner.check_gaps()?;
+    let Planner { schedule: Schedule { tasks, .. }, restated, warnings, .. } = planner;
+    let entry = |task: &Task| Entry { snapshot: task.snapshot.id(), version: task.version.clone(), start: task.start };
+    let entries = tasks.iter().map(|task| (task.snapshot.name().clone(), entry(task))).collect();
+    Ok(Built { tasks, entries, restated, warnings })
+}
+
+impl Planner<'_> {
+    fn add(&mut self, snapshot: &Arc<Snapshot>, assignment: &Assignment) -> Result<Trail> {
+        let (options, model, name) = (self.options, &snapshot.model, snapshot.name());
+        let mut trail = self.inherit(snapshot);
+        let start = self.start(snapshot, &mut trail)?;
+        let goal = self.goal(snapshot, assignment, &mut trail)?;
+        let mut task = self.schedule.blank(snapshot, assignment.manifest.version.clone(), start);
+        task.create = (assignment.origin != Origin::Existing).then(|| assignment.manifest.clone());
+        task.redo = self.redo(snapshot, assignment, goal, &mut trail);
+
+        let is_built = Schedule::is_built(snapshot);
+        let is_prods = !options.env.is_prod() && self.prod_versions.contains(&task.version);
+        let is_chosen =
+            options.backfill != Backfill::Skip && options.backfill_only.as_ref().is_none_or(|only| only.contains(name));
+        let diverges =
+            !options.env.is_prod() && is_built && (!trail.restated.is_empty() || (trail.diverges && !is_prods));
+        if diverges && !assignment.manifest.diverges() {
+            self.make_preview(&mut task, assignment, Preview::Diverged);
+        } else if is_prods
+            && is_chosen
+            && self.needed.contains(name)
+            && model.kind.is_stored()
+            && !self.schedule.missing(&task, goal)?.is_empty()
+        {
+            self.make_preview(&mut task, assignment, Preview::Filled);
+        }
+        if is_built && (!is_prods || task.create.is_some()) {
+            task.reads = Some(self.schedule.reads(snapshot));
+        }
+        task.prepare(&mut self.schedule.ledger)?;
+        if task.reads.is_some() && is_chosen {
+            task.intervals = self.schedule.missing(&task, goal)?;
+            // A seed is never due again, so marking it done would leave it empty for good.
+            task.empty = options.backfill == Backfill::Empty && !matches!(model.kind, Kind::Seed { .. });
+        }
+        let is_clone = task.create.as_ref().is_some_and(|created| !created.done.is_empty());
+        task.draft = trail.drafted || is_clone || self.served.contains(&task.version) || !task.redo.is_empty();
+        trail.drafted |= task.draft && (task.has_work() || is_clone);
+
+        let digests = task.audit_digests()?;
+        let version = self.schedule.add(task)?.version.clone();
+        let manifest = self.schedule.ledger.get(&version)?.clone();
+        trail.diverges = manifest.diverges() || (trail.diverges && !model.kind.is_stored());
+        if let Some(task) = self.schedule.tasks.last_mut() {
+            task.preview = manifest.preview.is_some();
+            let unpassed = digests.iter().enumerate().filter(|(_, digest)| !manifest.audits.contains(digest));
+            // A view that prod has never audited has rows all the same.
+            let has_rows = !manifest.done.is_empty() || (!model.kind.is_stored() && is_chosen);
+            task.audits = unpassed.filter(|_| has_rows).map(|(position, _)| position).collect();
+        }
+        Ok(trail)
+    }
+
+    fn inherit(&self, snapshot: &Snapshot) -> Trail {
+        let earlier = |left: Option<Timestamp>, right: Option<Timestamp>| left.into_iter().chain(right).min();
+        let mut trail = snapshot.parents.iter().filter_map(|parent| self.trails.get(parent)).fold(
+            Trail::default(),
+            |all, parent| Trail {
+                start: earlier(all.start, parent.start),
+                horizon: earlier(all.horizon, parent.horizon),
+                restated: all.restated.union(&parent.restated),
+                effective: all.effective.union(&parent.effective),
+                diverges: all.diverges || parent.diverges,
+                drafted: all.drafted || parent.drafted,
+            },
+        );
+        trail.drafted |=
+            snapshot.prerequisites.iter().filter_map(|other| self.trails.get(other)).any(|other| other.drafted);
+        trail
+    }
+
+    fn start(&self, snapshot: &Snapshot, trail: &mut Trail) -> Result<Timestamp> {
+        let (model, now) = (&snapshot.model, self.options.now);
+        let mut applied = None;
+        for entry in
+            [self.base, self.prod].into_iter().flatten().filter_map(|environment| environment.entries.get(&model.name))
+        {
+            applied = applied.or((self.state.snapshot(entry)?.model.start == model.start).then_some(entry.start));
+        }
+        let own = model.start.as_ref().map(|start| applied.unwrap_or_else(|| start.as_start(now)));
+        let start = own.or(trail.start).or(applied).unwrap_or_else(|| Unit::Day.add(now, -1));
+        if own.is_some() || model.kind.time_column().is_some() {
+            trail.start = Some(start);
+        }
+        Ok(start)
+    }
+
+    /// As far as prod has got; for a model that prod has not built, as far as its parents, else to the clock.
+    fn goal(&self, snapshot: &Snapshot, assignment: &Assignment, trail: &mut Trail) -> Result<Goal> {
+        let (options, model, now) = (self.options, &snapshot.model, self.options.now);
+        let due = if options.ignore_cron { model.last_end(now, now) } else { model.due_until(now)? };
+        let in_prod =
+            self.prod.and_then(|prod| prod.entries.get(&model.name)).map(|entry| self.state.ledger.get(&entry.version));
+        let prod_mark = in_prod
+            .transpose()?
+            .and_then(|manifest| manifest.mark())
+            .filter(|_| !matches!(model.kind, Kind::Seed { .. }));
+        if prod_mark.is_some() && model.kind.is_stored() {
+            trail.horizon = prod_mark.filter(|mark| *mark < due);
+        }
+        let usual = prod_mark.unwrap_or_else(|| trail.horizon.map_or(due, |horizon| horizon.min(due)));
+        let usual = usual.max(assignment.manifest.mark().unwrap_or(usual));
+        let furthest = usual.max(due);
+        // A restatement's window says what to redo. It is no reason to leave a new version half built.
+        let is_restating = !options.restate.is_empty();
+        let is_bounded =
+            !is_restating || assignment.old.as_ref().is_some_and(|old| old.data_id() == snapshot.data_id());
+        let until = if options.run || (options.end.is_some() && !is_restating) { furthest } else { usual };
+        let until = model.last_end(options.end.filter(|_| is_bounded).map_or(until, |end| end.min(until)), now);
+        let latest_from = model.unit.add(until, -i64::from(options.min_intervals));
+        let from = options
+            .start
+            .filter(|_| is_bounded)
+            .map(|start| if options.min_intervals > 0 { start.min(latest_from) } else { start });
+        Ok(Goal { from, until, wait_for_parents: true })
+    }
+
+    fn is_protected(&self, snapshot: &Snapshot) -> bool {
+        snapshot.model.disable_restatement && self.options.env.is_prod()
+    }
+
+    /// The times that the model must build again although it has them.
+    fn redo(&mut self, snapshot: &Snapshot, assignment: &Assignment, goal: Goal, trail: &mut Trail) -> IntervalSet {
+        let (options, name, cadence) = (self.options, snapshot.name(), Cadence::of(snapshot));
+        let own = self.restated.get(name).map(|times| cadence.own(times)).unwrap_or_default();
+        trail.restated = cadence.downstream(&trail.restated).union(&own);
+        if self.is_protected(snapshot) && (!trail.restated.is_empty() || options.restate.contains(name)) {
+            self.warnings.push(format!("{name} is not restated, because it has `disable_restatement true`"));
+            trail.restated = IntervalSet::default();
+        }
+        trail.effective = match assignment.origin {
+            Origin::ForwardOnly { effective_from } => {
+                let last_day = Unit::Day.add(goal.until, -1);
+                let previewed = (options.preview && !options.env.is_prod())
+                    .then(|| goal.from.or(effective_from).unwrap_or(last_day));
+                let own = previewed.map(|from| IntervalSet::between(from, goal.until));
+                let own =
+                    own.or(effective_from.map(|from| IntervalSet::between(from, Timestamp::MAX))).unwrap_or_default();
+                cadence.own(&own).union(&cadence.downstream(&trail.effective))
+            }
+            _ if snapshot.model.kind.is_stored() => IntervalSet::default(),
+            _ => trail.effective.clone(),
+        };
+        let built = &assignment.manifest.done;
+        let built = if cadence == Cadence::Whole && !built.is_empty() { Interval::ALL.into() } else { built.clone() };
+        trail.restated.union(&trail.effective).intersect(&built)
+    }
+
+    fn make_preview(&self, task: &mut Task, assignment: &Assignment, preview: Preview) {
+        let clone = assignment.manifest.clone_as(unused_version(self.state, &task.snapshot, "preview"), true);
+        task.version = clone.version.clone();
+        task.create = Some(Arc::new(Manifest { preview: Some(preview), ..clone }));
+    }
+
+    /// A table must not lose intervals unnoticed: that is a warning in prod, and an error with `--no-gaps`.
+    fn check_gaps(&mut self) -> Result<()> {
+        let mut gaps = Vec::new();
+        for task in self.schedule.tasks.iter().filter(|task| task.snapshot.model.kind.is_stored()) {
+            let (model, now) = (&task.snapshot.model, &self.schedule.ledger.get(&task.version)?.done);
+            let Some(entry) = self.base.and_then(|base| base.entries.get(&model.name)) else { continue };
+            let own =
+                IntervalSet::between(model.unit.floor(task.start), model.last_end(Timestamp::MAX, self.options.now));
+            let lost = self.state.ledger.get(&entry.version)?.done.narrow(model.unit).intersect(&own).without(now);
+            if !lost.is_empty() && (!task.is_whole() || now.is_empty()) {
+                gaps.push(format!("{} will lack {lost}, which it has now", model.name));
+            }
+        }
+        if self.options.no_gaps {
+            return Error::all(
+                gaps.into_iter()
+                    .map(|gap| Error::invalid(gap).hint("build those intervals too, or leave out --no-gaps")),
+            );
+        }
+        self.warnings.extend(gaps.into_iter().filter(|_| self.options.env.is_prod()));
+        Ok(())
+    }
+}

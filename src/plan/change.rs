@@ -1,0 +1,205 @@
+//! How the project differs from an environment, and whom each difference reaches.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::versions::Assigned;
+use crate::error::Result;
+use crate::name::ModelName;
+use crate::project::Project;
+use crate::snapshot::{Environment, Settings, Snapshot, StateView};
+use crate::sql::{Fragment, canonical};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Added,
+    Removed,
+    Direct,
+    Indirect,
+    Metadata,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Category {
+    Breaking,
+    NonBreaking,
+    IndirectBreaking,
+    IndirectNonBreaking,
+    ForwardOnly,
+    Metadata,
+}
+
+impl ChangeKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Removed => "removed",
+            Self::Direct => "direct",
+            Self::Indirect => "indirect",
+            Self::Metadata => "metadata",
+        }
+    }
+}
+
+impl Category {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Breaking => "breaking",
+            Self::NonBreaking => "non-breaking",
+            Self::IndirectBreaking => "indirect breaking",
+            Self::IndirectNonBreaking => "indirect non-breaking",
+            Self::ForwardOnly => "forward-only",
+            Self::Metadata => "metadata",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    pub model: ModelName,
+    pub change: ChangeKind,
+    pub category: Category,
+    pub reasons: Vec<String>,
+    /// A unified diff of the definition, if that was edited.
+    pub diff: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SettingChange {
+    pub name: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+pub fn kind_of(old: Option<&Arc<Snapshot>>, new: &Snapshot) -> Option<ChangeKind> {
+    let Some(old) = old else { return Some(ChangeKind::Added) };
+    let files_changed = old.upstream == new.upstream && old.fingerprint.parents != new.fingerprint.parents;
+    if old.fingerprint.data != new.fingerprint.data || old.parents != new.parents || files_changed {
+        Some(ChangeKind::Direct)
+    } else if old.fingerprint.parents != new.fingerprint.parents {
+        Some(ChangeKind::Indirect)
+    } else {
+        (old.fingerprint.metadata != new.fingerprint.metadata).then_some(ChangeKind::Metadata)
+    }
+}
+
+/// What a reader of `old` would find different in `new`. Empty means non-breaking.
+pub fn breakages(old: &Snapshot, new: &Snapshot) -> Vec<String> {
+    if !has_same_rows(old, new) {
+        return vec!["its rows can change".to_owned()];
+    }
+    let fate = |name: &String| match new.exported_column(name) {
+        None => Some(format!("removes {name}")),
+        now => (now != old.exported_column(name)).then(|| format!("changes {name}")),
+    };
+    old.columns.iter().filter_map(|column| fate(&column.name)).collect()
+}
+
+pub fn additions(old: &Snapshot, new: &Snapshot) -> Vec<String> {
+    let added = new.columns.iter().filter(|column| old.columns.iter().all(|known| known.name != column.name));
+    added.map(|column| format!("adds {}", column.name)).collect()
+}
+
+fn has_same_rows(old: &Snapshot, new: &Snapshot) -> bool {
+    old.exported(&old.lineage.rows) == new.exported(&new.lineage.rows)
+}
+
+/// What a child reads of one parent that is no longer as it was.
+pub fn reasons_from(parent: [&Snapshot; 2], child: [&Snapshot; 2]) -> Vec<String> {
+    let [old, new] = parent;
+    if old.content_id() == new.content_id() {
+        return Vec::new();
+    }
+    if !has_same_rows(old, new) {
+        return vec![format!("the rows of {} can change", new.name())];
+    }
+    if child[1].model.depends_on.contains(new.name()) {
+        return vec![format!("depends on {}", new.name())];
+    }
+    let read: BTreeSet<_> =
+        child.iter().flat_map(|child| child.lineage.inputs()).filter(|input| input.0 == new.name().as_str()).collect();
+    let changed = read.into_iter().filter(|input| old.exported_column(&input.1) != new.exported_column(&input.1));
+    changed.map(|input| format!("reads {input}")).collect()
+}
+
+pub fn list(
+    project: &Project,
+    state: &StateView,
+    base: Option<&Environment>,
+    assigned: &Assigned,
+) -> Result<Vec<Change>> {
+    let mut changes = Vec::new();
+    for (name, new) in &project.snapshots {
+        let assignment = &assigned.models[name];
+        if let Some((change, category)) = assignment.change {
+            let diff = assignment.old.as_ref().and_then(|old| diff(old, new));
+            changes.push(Change { model: name.clone(), change, category, reasons: assignment.reasons.clone(), diff });
+        }
+    }
+    for (name, entry) in
+        base.iter().flat_map(|base| &base.entries).filter(|(name, _)| !project.snapshots.contains_key(*name))
+    {
+        let reasons = vec![format!("was in {}", state.snapshot(entry)?.model.definition.file)];
+        changes.push(Change {
+            model: name.clone(),
+            change: ChangeKind::Removed,
+            category: Category::Breaking,
+            reasons,
+            diff: None,
+        });
+    }
+    changes.sort_by(|left, right| (left.change, &left.model).cmp(&(right.change, &right.model)));
+    Ok(changes)
+}
+
+fn diff(old: &Snapshot, new: &Snapshot) -> Option<String> {
+    let edited = (old.fingerprint.data, old.fingerprint.metadata) != (new.fingerprint.data, new.fingerprint.metadata);
+    let [old_text, new_text] = [old, new].map(|snapshot| {
+        let model = &snapshot.model;
+        // What the file does not show, so that a change made elsewhere still has a diff.
+        let variables = model.variables.iter().map(|(name, value)| format!("@{name} = {}\n", value.sql()));
+        let audits = model
+            .audits
+            .iter()
+            .filter_map(|audit| audit.query.as_ref().filter(|query| query.file != model.definition.file));
+        let audits = audits.map(|query| format!("-- {}\n{}\n", query.file, query.text.trim_end()));
+        [format!("{}\n", model.definition.text.trim_end())]
+            .into_iter()
+            .chain(variables)
+            .chain(audits)
+            .collect::<String>()
+    });
+    (edited && old_text != new_text)
+        .then(|| similar::TextDiff::from_lines(&old_text, &new_text).unified_diff().context_radius(2).to_string())
+}
+
+pub fn in_settings(old: Option<&Settings>, new: &Settings) -> Result<Vec<SettingChange>> {
+    let blank = Settings { vde: true, ..Settings::default() };
+    let old = old.unwrap_or(&blank);
+    let mut changes = Vec::new();
+    let mut compare = |name: &str, from: Option<String>, to: Option<String>| {
+        changes.extend((from != to).then(|| SettingChange { name: name.to_owned(), from, to }));
+    };
+    for name in old.properties.keys().chain(new.properties.keys()).collect::<BTreeSet<_>>() {
+        compare(name, old.properties.get(name).cloned(), new.properties.get(name).cloned());
+    }
+    compare("vde", Some(old.vde.to_string()), Some(new.vde.to_string()));
+    let hooks = |settings: &Settings, hooks: &[Fragment]| -> Result<Option<String>> {
+        let each = hooks.iter().map(|hook| Ok(canonical(&hook.tokens(settings.dialect)?).replace("@ ", "@")));
+        Ok(Some(each.collect::<Result<Vec<_>>>()?.join("; ")).filter(|all| !all.is_empty()))
+    };
+    compare("before_all", hooks(old, &old.before_all)?, hooks(new, &new.before_all)?);
+    compare("after_all", hooks(old, &old.after_all)?, hooks(new, &new.after_all)?);
+    for name in old.variables.keys().filter(|name| new.variables.contains_key(*name)) {
+        compare(
+            &format!("@{name}"),
+            old.variables.get(name).map(|value| value.sql()),
+            new.variables.get(name).map(|value| value.sql()),
+        );
+    }
+    Ok(changes)
+}

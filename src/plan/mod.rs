@@ -1,0 +1,197 @@
+//! Decides what to do. Pure: a typed project and a view of the state go in, and a value comes out.
+//!
+//! Showing a plan and applying it read the same tasks, so the preview cannot drift from the work.
+
+mod backfill;
+mod change;
+mod revert;
+mod run;
+mod schedule;
+mod schema;
+mod versions;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use change::{Category, Change, ChangeKind, SettingChange};
+use jiff::SignedDuration;
+pub use revert::{Action, Past, Revert, past_retention, revert};
+pub use run::{RunOptions, schedule_run};
+pub use schedule::Task;
+
+use crate::error::{Error, Result};
+use crate::name::{EnvName, ModelName};
+use crate::project::Project;
+use crate::snapshot::{Environment, OpId, StateView, VersionId};
+use crate::time::{IntervalSet, Timestamp};
+
+#[derive(Clone, Debug)]
+pub struct PlanOptions {
+    pub env: EnvName,
+    pub create_from: EnvName,
+    /// The time that models see.
+    pub now: Timestamp,
+    pub wall: Timestamp,
+    /// How long the environment is to live. Prod and pinned ones have no limit.
+    pub ttl: Option<SignedDuration>,
+    pub start: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+    pub min_intervals: u32,
+    pub restate: BTreeSet<ModelName>,
+    /// If given, only these are built.
+    pub backfill_only: Option<BTreeSet<ModelName>>,
+    pub backfill: Backfill,
+    /// Builds what is due as well, as `run` would.
+    pub run: bool,
+    pub ignore_cron: bool,
+    pub no_gaps: bool,
+    pub forward_only: bool,
+    pub effective_from: Option<Timestamp>,
+    pub preview: bool,
+    pub allow_destructive: BTreeSet<ModelName>,
+    pub allow_additive: BTreeSet<ModelName>,
+    /// The user's own verdict on direct changes, which overrules the analysis.
+    pub categories: BTreeMap<ModelName, Category>,
+    pub use_finalized_state: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backfill {
+    Compute,
+    /// The intervals stay missing.
+    Skip,
+    /// The intervals count as done, with no rows.
+    Empty,
+}
+
+pub struct Plan {
+    /// As it will be once promoted.
+    pub environment: Environment,
+    pub is_new: bool,
+    /// The environment that the changes are relative to.
+    pub compared_with: Option<EnvName>,
+    /// The last plan promoted, but its `after_all` did not finish.
+    pub was_unfinalized: bool,
+    pub changes: Vec<Change>,
+    pub setting_changes: Vec<SettingChange>,
+    /// The models that the user restates, with the times.
+    pub restated: BTreeMap<ModelName, IntervalSet>,
+    /// One for each model, parents first.
+    pub tasks: Vec<Task>,
+    pub warnings: Vec<String>,
+    pub now: Timestamp,
+    basis: Basis,
+}
+
+/// What a plan or a revert was made from. If any of it moves, it is void.
+struct Basis {
+    environments: [(Option<OpId>, EnvName); 2],
+    revisions: Vec<(Option<u64>, VersionId)>,
+}
+
+pub fn plan(project: &Project, state: &StateView, options: &PlanOptions) -> Result<Plan> {
+    let env = &options.env;
+    if !project.settings.vde && !env.is_prod() {
+        return Err(Error::invalid(format!("there can be no environment `{env}` with `vde: false`"))
+            .hint("without the virtual layer there is only prod; set `vde: true` to use others"));
+    }
+    let current =
+        state.environments.get(env).filter(|current| current.expires_at.is_none_or(|expiry| expiry > options.wall));
+    let base = match current {
+        Some(current) if options.use_finalized_state && !current.finalized => state.last_finalized.get(env),
+        Some(current) => Some(current),
+        None if options.create_from.is_prod() => state.environments.get(&options.create_from),
+        None => Some(state.environment(&options.create_from)?),
+    };
+    let base = base.map(Arc::as_ref);
+
+    let assigned = versions::assign(project, state, base, options)?;
+    let (changes, mut warnings) = (change::list(project, state, base, &assigned)?, assigned.warnings.clone());
+    let built = backfill::schedule(project, state, base, &assigned, options)?;
+    warnings.extend(built.warnings);
+
+    let basis = Basis::new(
+        state,
+        env,
+        built.entries.values().map(|entry| &entry.version).chain(base.into_iter().flat_map(Environment::versions)),
+    );
+    Ok(Plan {
+        environment: Environment {
+            name: env.clone(),
+            op: OpId::default(),
+            updated_at: options.wall,
+            expires_at: options.ttl.and_then(|ttl| options.wall.checked_add(ttl).ok()),
+            finalized: false,
+            settings: project.settings.clone(),
+            entries: built.entries,
+        },
+        is_new: current.is_none(),
+        compared_with: base.map(|base| base.name.clone()),
+        was_unfinalized: current.is_some_and(|current| !current.finalized),
+        changes,
+        setting_changes: change::in_settings(base.map(|base| &base.settings), &project.settings)?,
+        restated: built.restated,
+        tasks: built.tasks,
+        warnings,
+        now: options.now,
+        basis,
+    })
+}
+
+impl Plan {
+    pub fn is_empty(&self) -> bool {
+        let nothing_differs = self.changes.is_empty() && self.setting_changes.is_empty() && self.restated.is_empty();
+        nothing_differs && !self.is_new && !self.was_unfinalized && !self.tasks.iter().any(Task::has_work)
+    }
+
+    /// The tasks that compute rows.
+    pub fn backfills(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.iter().filter(|task| task.computes_rows())
+    }
+
+    pub fn check_basis(&self, state: &StateView) -> Result<()> {
+        self.basis.check(state, "plan")
+    }
+
+    /// For the history: "2 added, 1 direct, restated shop.orders".
+    pub fn summary(&self) -> String {
+        let counts = self
+            .changes
+            .chunk_by(|left, right| left.change == right.change)
+            .map(|same| format!("{} {}", same.len(), same[0].change.name()));
+        let settings = self.setting_changes.iter().map(|setting| format!("set {}", setting.name));
+        let restated = self.restated.keys().map(|name| format!("restated {name}"));
+        let built = Some(self.backfills().count()).filter(|count| *count > 0).map(|count| format!("{count} to build"));
+        counts.chain(settings).chain(restated).chain(built).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Basis {
+    /// Prod counts for every environment: it sets how far to build, and which versions are off limits.
+    fn new<'a>(state: &'a StateView, env: &EnvName, versions: impl Iterator<Item = &'a VersionId>) -> Self {
+        let environments = [env.clone(), EnvName::prod()].map(|name| (Self::op(state, &name), name));
+        let revisions =
+            versions.chain(state.prod_versions()).map(|version| (Self::revision(state, version), version.clone()));
+        Self { environments, revisions: revisions.collect() }
+    }
+
+    fn op(state: &StateView, name: &EnvName) -> Option<OpId> {
+        state.environments.get(name).map(|environment| environment.op)
+    }
+
+    fn revision(state: &StateView, version: &VersionId) -> Option<u64> {
+        state.ledger.get(version).ok().map(|manifest| manifest.revision)
+    }
+
+    fn check(&self, state: &StateView, what: &str) -> Result<()> {
+        let moved = match self.environments.iter().find(|(op, name)| Self::op(state, name) != *op) {
+            Some((_, name)) => format!("the environment `{name}` has changed"),
+            None if self.revisions.iter().any(|(revision, version)| Self::revision(state, version) != *revision) => {
+                "its tables have been written to".to_owned()
+            }
+            None => return Ok(()),
+        };
+        Err(Error::conflict(format!("the {what} is out of date: {moved} since it was made"))
+            .hint(format!("nothing was changed; {what} again")))
+    }
+}

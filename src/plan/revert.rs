@@ -1,0 +1,164 @@
+//! Putting an environment back as it was, with no compute.
+//!
+//! Names go back to their old versions. A version that the reverted plans wrote to goes back to its revision from just
+//! before the first of them did; every other one stays as runs have left it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::schedule::Schedule;
+use super::versions::unused_version;
+use super::{Basis, Task};
+use crate::error::{Error, Result};
+use crate::name::{EnvName, ModelName};
+use crate::project::in_order;
+use crate::snapshot::{Environment, Ledger, Manifest, OpId, Operation, Preview, Snapshot, StateView, VersionId};
+use crate::time::{IntervalSet, Timestamp};
+
+/// What the state remembers of the time to go back to.
+pub struct Past {
+    pub environment: Environment,
+    pub snapshots: BTreeMap<ModelName, Arc<Snapshot>>,
+    /// The promotions since then, oldest first.
+    pub undone: Vec<Operation>,
+    /// Every retained revision of the old versions that those moved.
+    pub revisions: HashMap<VersionId, Vec<Manifest>>,
+}
+
+pub struct Revert {
+    pub environment: Environment,
+    pub snapshots: BTreeMap<ModelName, Arc<Snapshot>>,
+    pub undone: Vec<Operation>,
+    pub effects: Vec<Effect>,
+    restored: Vec<Restored>,
+    /// Put each version under its old parents again.
+    links: Vec<Task>,
+    basis: Basis,
+}
+
+struct Restored {
+    manifest: Manifest,
+    /// The times at which it differs from the revision that it replaces.
+    taken_back: IntervalSet,
+    /// The times that operations which are not reverted have written or marked since.
+    outdated: IntervalSet,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Effect {
+    pub model: ModelName,
+    pub action: Action,
+    /// What the table has now and will lack, until a run builds it again.
+    pub dropped: IntervalSet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Remove,
+    BringBack,
+    RestoreDefinition,
+    RestoreRows,
+}
+
+pub fn past_retention(env: &EnvName, op: OpId) -> Error {
+    Error::not_found(format!("`{env}` as of operation {op} is past retention: the janitor has removed it"))
+        .hint("`snapshot_ttl` in config.yaml sets how long the past is kept")
+}
+
+pub fn revert(state: &StateView, past: Past, wall: Timestamp) -> Result<Revert> {
+    let Past { mut environment, snapshots, undone, revisions } = past;
+    let (env, target) = (environment.name.clone(), environment.op);
+    let (current, prod_versions) = (state.environment(&env)?, state.prod_versions());
+    let undone_ids: BTreeSet<OpId> = undone.iter().map(|operation| operation.id).collect();
+    let mut restored = Vec::new();
+    for (name, entry) in &mut environment.entries {
+        let head = state.ledger.get(&entry.version).map_err(|_| past_retention(&env, target))?;
+        let Some(first) = undone.iter().find(|operation| operation.moved.contains(&entry.version)) else { continue };
+        let all = revisions.get(&entry.version).map_or(&[][..], Vec::as_slice);
+        let (before, since) = all.split_at(all.partition_point(|revision| revision.op < first.id));
+        let old = before.last().ok_or_else(|| past_retention(&env, first.id.previous()))?;
+        let changed = |undone_too: bool| {
+            let counted = since.iter().filter(|revision| undone_too || !undone_ids.contains(&revision.op));
+            counted.flat_map(|revision| revision.changed.iter()).collect::<IntervalSet>()
+        };
+        let (taken_back, outdated) = (changed(true), changed(false));
+        let manifest =
+            Manifest { revision: head.revision, holds: head.holds.clone(), changed: taken_back.clone(), ..old.clone() };
+        restored.push(if env.is_prod() || !prod_versions.contains(&entry.version) {
+            Restored { manifest, taken_back, outdated }
+        } else {
+            // Prod has come to use the version, so this environment gets its old rows as a clone.
+            entry.version = unused_version(state, &snapshots[name], "revert");
+            let manifest =
+                Manifest { preview: Some(Preview::Filled), ..manifest.clone_as(entry.version.clone(), true) };
+            Restored { manifest, taken_back: IntervalSet::default(), outdated }
+        });
+    }
+
+    let mut schedule = Schedule::new(&state.ledger, wall);
+    for (name, snapshot) in &in_order(&snapshots)? {
+        let entry = &environment.entries[name];
+        let mut task = schedule.blank(snapshot, entry.version.clone(), entry.start);
+        let is_ours = env.is_prod() || !prod_versions.contains(&entry.version);
+        task.reads = (is_ours && Schedule::is_built(snapshot)).then(|| schedule.reads(snapshot));
+        schedule.add(task)?;
+    }
+    environment = Environment { updated_at: wall, expires_at: current.expires_at, finalized: true, ..environment };
+    let basis = Basis::new(state, &env, environment.versions().chain(current.versions()));
+    let mut revert =
+        Revert { environment, snapshots, undone, effects: Vec::new(), restored, links: schedule.tasks, basis };
+    let mut after = state.ledger.clone();
+    revert.play(&mut after)?;
+    revert.effects = effects(state, current, &revert.environment, &after)?;
+    Ok(revert)
+}
+
+fn effects(state: &StateView, current: &Environment, target: &Environment, after: &Ledger) -> Result<Vec<Effect>> {
+    let mut effects = Vec::new();
+    for name in current.entries.keys().chain(target.entries.keys()).collect::<BTreeSet<_>>() {
+        let (action, dropped) = match (current.entries.get(name), target.entries.get(name)) {
+            (Some(now), Some(then)) => {
+                let (rows_now, rows_then) = (state.ledger.get(&now.version)?, after.get(&then.version)?);
+                let is_stored = state.snapshot(now)?.model.kind.is_stored();
+                let dropped = if is_stored { rows_now.done.without(&rows_then.done) } else { IntervalSet::default() };
+                match () {
+                    () if now.snapshot != then.snapshot => (Action::RestoreDefinition, dropped),
+                    () if rows_now.files != rows_then.files || !dropped.is_empty() => (Action::RestoreRows, dropped),
+                    () => continue,
+                }
+            }
+            (Some(_), None) => (Action::Remove, IntervalSet::default()),
+            (None, _) => (Action::BringBack, IntervalSet::default()),
+        };
+        effects.push(Effect { model: name.clone(), action, dropped });
+    }
+    Ok(effects)
+}
+
+impl Revert {
+    pub fn play(&self, ledger: &mut Ledger) -> Result<()> {
+        // Readers are marked first, so that those which are restored too lose the marks again.
+        for restored in self.restored.iter().filter(|restored| !restored.taken_back.is_empty()) {
+            ledger.mark_readers(&restored.manifest.version, &restored.taken_back)?;
+        }
+        self.restored.iter().for_each(|restored| ledger.put(restored.manifest.clone()));
+        self.links.iter().try_for_each(|task| task.prepare(ledger))?;
+        self.restored.iter().try_for_each(|restored| ledger.mark_stale(&restored.manifest.version, &restored.outdated))
+    }
+
+    pub fn restored_files(&self) -> impl Iterator<Item = &str> {
+        self.restored.iter().flat_map(|restored| &restored.manifest.files).map(|file| file.path.as_str())
+    }
+
+    pub fn check_basis(&self, state: &StateView) -> Result<()> {
+        self.basis.check(state, "revert")
+    }
+
+    pub fn summary(&self) -> String {
+        let ids: Vec<String> = self.undone.iter().map(|operation| operation.id.to_string()).collect();
+        format!("undid {}", ids.join(", "))
+    }
+}

@@ -1,0 +1,289 @@
+//! Gives each model a version: one that holds its rows already, a clone for a forward-only change, or a new one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::change::{self, Category, ChangeKind};
+use super::{PlanOptions, schema};
+use crate::error::{Error, Result};
+use crate::hash::{Digest, Hasher};
+use crate::model::Kind;
+use crate::name::{EnvName, ModelName};
+use crate::project::Project;
+use crate::snapshot::{Cadence, Environment, Manifest, Preview, Snapshot, StateView, VersionId};
+use crate::time::Timestamp;
+
+pub struct Assigned {
+    pub models: HashMap<ModelName, Assignment>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Assignment {
+    /// The snapshot that the environment has now.
+    pub old: Option<Arc<Snapshot>>,
+    pub change: Option<(ChangeKind, Category)>,
+    pub reasons: Vec<String>,
+    pub manifest: Arc<Manifest>,
+    pub origin: Origin,
+    /// The user called its change, or one above it, breaking or non-breaking against the analysis.
+    overruled: Option<Category>,
+    /// Its history, or that of a table above it, is being kept through a change.
+    keeps_old_rows: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Existing,
+    New,
+    /// A clone with the same rows, because `vde` was switched.
+    Moved,
+    ForwardOnly {
+        effective_from: Option<Timestamp>,
+    },
+}
+
+struct Assigner<'a> {
+    project: &'a Project,
+    state: &'a StateView,
+    base: Option<&'a Environment>,
+    options: &'a PlanOptions,
+    /// By data id or content id, the newest version that holds it.
+    holders: HashMap<Digest, &'a Arc<Manifest>>,
+    /// By data id, how some environment previews it as forward-only.
+    previewed: HashMap<Digest, Option<Timestamp>>,
+    done: Assigned,
+}
+
+/// A snapshot with the version that an environment has for it.
+type Deployed<'a> = (&'a Arc<Snapshot>, &'a Arc<Manifest>);
+
+pub fn assign(
+    project: &Project,
+    state: &StateView,
+    base: Option<&Environment>,
+    options: &PlanOptions,
+) -> Result<Assigned> {
+    let mut manifests: Vec<_> = state.ledger.iter().filter(|manifest| manifest.preview.is_none()).collect();
+    manifests.sort_by_key(|manifest| (manifest.op, &manifest.version));
+    let holders =
+        manifests.into_iter().flat_map(|manifest| manifest.holds.iter().map(move |id| (*id, manifest))).collect();
+    let mut previewed = HashMap::new();
+    for version in state.environments.values().flat_map(|environment| environment.versions()) {
+        let manifest = state.ledger.get(version)?;
+        if let Some(Preview::ForwardOnly { effective_from }) = manifest.preview {
+            previewed.extend(manifest.holds.iter().map(|id| (*id, effective_from)));
+        }
+    }
+    let done = Assigned { models: HashMap::new(), warnings: Vec::new() };
+    let mut assigner = Assigner { project, state, base, options, holders, previewed, done };
+    let mut refusals = Vec::new();
+    for (name, snapshot) in &project.snapshots {
+        let assignment = assigner.assign(snapshot, &mut refusals)?;
+        assigner.done.models.insert(name.clone(), assignment);
+    }
+    let is_forward_only = |assignment: &Assignment| matches!(assignment.origin, Origin::ForwardOnly { .. });
+    if options.effective_from.is_some() && !assigner.done.models.values().any(is_forward_only) {
+        assigner.done.warnings.push("--effective-from changes nothing: the plan has no forward-only change".to_owned());
+    }
+    Error::all(refusals).map(|()| assigner.done)
+}
+
+/// An id that no version has. `purpose` tells apart those that one plan makes for one model.
+pub fn unused_version(state: &StateView, snapshot: &Snapshot, purpose: &str) -> VersionId {
+    let mut hasher = Hasher::new("version");
+    hasher.digest(snapshot.content_id()).text(purpose).text(state.next_op.to_string());
+    loop {
+        match VersionId::from(hasher.text("again").finish()) {
+            version if state.ledger.contains(&version) => {}
+            version => return version,
+        }
+    }
+}
+
+impl<'a> Assigner<'a> {
+    fn assign(&mut self, new: &Arc<Snapshot>, refusals: &mut Vec<Error>) -> Result<Assignment> {
+        let (options, model) = (self.options, &new.model);
+        let old = self.deployed(self.base, new.name())?;
+        let prod = self.deployed(self.state.environments.get(&EnvName::prod()).map(Arc::as_ref), new.name())?;
+        let kind = change::kind_of(old.map(|(snapshot, _)| snapshot), new);
+        let data_changed = matches!(kind, Some(ChangeKind::Direct | ChangeKind::Indirect));
+        let causes = old.filter(|_| data_changed).map(|(old, _)| self.causes(old, new)).unwrap_or_default();
+        let parents = || new.parents.iter().filter_map(|parent| self.done.models.get(parent));
+
+        let is_indirect = kind == Some(ChangeKind::Indirect);
+        let verdict = options.categories.get(new.name()).copied().filter(|_| kind == Some(ChangeKind::Direct));
+        let forced =
+            verdict == Some(Category::Breaking) || parents().any(|parent| parent.overruled == Some(Category::Breaking));
+        let excused = is_indirect
+            && !causes.is_empty()
+            && causes.iter().all(|(parent, _)| parent.overruled == Some(Category::NonBreaking))
+            && old.is_some_and(|(old, _)| old.columns == new.columns);
+        let is_forward_only =
+            |parent: &Assignment| parent.change.is_some_and(|(_, category)| category == Category::ForwardOnly);
+        let always_forward =
+            options.forward_only || !self.project.settings.vde || verdict == Some(Category::ForwardOnly);
+        let previewed = self.previewed.get(&new.data_id());
+        let forward_only = always_forward
+            || model.forward_only
+            || previewed.is_some()
+            || (is_indirect && !causes.is_empty() && causes.iter().all(|(parent, _)| is_forward_only(parent)));
+        // A version built elsewhere has the new logic in all its history, which is not what keeping history means.
+        let under_old_rows = parents().any(|parent| parent.keeps_old_rows);
+        let may_reuse = !(always_forward && data_changed) && !under_old_rows && self.project.settings.vde;
+        let same_content = |(snapshot, _): &Deployed| snapshot.content_id() == new.content_id() && !forced;
+
+        let existing = (old.filter(|(old, _)| old.data_id() == new.data_id()))
+            .or(prod.filter(|(prod, _)| prod.data_id() == new.data_id()))
+            .map(|(_, manifest)| manifest)
+            .or(self.holders.get(&new.data_id()).copied().filter(|_| may_reuse))
+            .or(old
+                .filter(|old| same_content(old) || (excused && !forced))
+                .or(prod.filter(same_content))
+                .map(|(_, manifest)| manifest))
+            .or(self.holders.get(&new.content_id()).copied().filter(|_| may_reuse && !forced));
+
+        let mut reasons: Vec<String> = causes.into_iter().flat_map(|(_, reasons)| reasons).collect();
+        let versioned = self.project.settings.vde;
+        let (manifest, origin) = match (existing, prod.or(old).filter(|_| forward_only)) {
+            (Some(manifest), _) if manifest.is_versioned() == versioned => (manifest.clone(), Origin::Existing),
+            (Some(manifest), _) => {
+                let moved = manifest.clone_as(unused_version(self.state, new, "moved"), versioned);
+                (Arc::new(Manifest { holds: manifest.holds.clone(), ..moved }), Origin::Moved)
+            }
+            (None, Some(source)) => {
+                let effective_from = options.effective_from.or(previewed.copied().flatten());
+                // A refusal is kept for the end, so that one plan names all the models that need permission.
+                let cloned = self
+                    .clone_forward(source, new, effective_from)
+                    .map_err(|error| refusals.push(error))
+                    .ok()
+                    .flatten();
+                cloned.map_or_else(
+                    || self.new_version(new),
+                    |clone| (Arc::new(clone), Origin::ForwardOnly { effective_from }),
+                )
+            }
+            (None, None) => self.new_version(new),
+        };
+
+        let kept = old.is_some_and(|(_, old)| old.version == manifest.version) || origin == Origin::Moved;
+        let breakages = old
+            .filter(|_| kind == Some(ChangeKind::Direct))
+            .map(|(old, _)| change::breakages(old, new))
+            .unwrap_or_default();
+        let keeps_history =
+            matches!(origin, Origin::ForwardOnly { .. }) || (!model.kind.is_stored() && forward_only && !kept);
+        let category = kind.map(|kind| match kind {
+            ChangeKind::Metadata => Category::Metadata,
+            ChangeKind::Added | ChangeKind::Removed => Category::Breaking,
+            _ if keeps_history => Category::ForwardOnly,
+            ChangeKind::Indirect if kept => Category::IndirectNonBreaking,
+            ChangeKind::Indirect => Category::IndirectBreaking,
+            ChangeKind::Direct => verdict
+                .filter(|verdict| *verdict != Category::ForwardOnly)
+                .unwrap_or(if breakages.is_empty() { Category::NonBreaking } else { Category::Breaking }),
+        });
+        match (kind, old) {
+            (Some(ChangeKind::Direct), Some((old, _))) => {
+                let files_changed = old.fingerprint.data == new.fingerprint.data && old.parents == new.parents;
+                let files = new
+                    .sources
+                    .iter()
+                    .filter(|_| files_changed)
+                    .map(|(source, _)| format!("the columns of {source} have changed"));
+                reasons = files.chain(breakages).chain(change::additions(old, new)).chain(reasons).collect();
+            }
+            (Some(ChangeKind::Indirect), _) if kept => {
+                reasons = vec![
+                    if excused { "the change above it was called non-breaking" } else { "reads nothing that changed" }
+                        .to_owned(),
+                ];
+            }
+            (Some(ChangeKind::Indirect), _) if reasons.is_empty() => {
+                reasons.push(
+                    if forced {
+                        "a change above it was called breaking"
+                    } else {
+                        "it cannot be shown to be unaffected"
+                    }
+                    .to_owned(),
+                );
+            }
+            _ => {}
+        }
+        let overruled =
+            if forced { Some(Category::Breaking) } else { verdict.or(excused.then_some(Category::NonBreaking)) };
+        let keeps_old_rows = matches!(origin, Origin::ForwardOnly { .. }) || (under_old_rows && !kept);
+        Ok(Assignment {
+            old: old.map(|(old, _)| old.clone()),
+            change: kind.zip(category),
+            reasons,
+            manifest,
+            origin,
+            overruled,
+            keeps_old_rows,
+        })
+    }
+
+    fn deployed(&self, environment: Option<&Environment>, name: &ModelName) -> Result<Option<Deployed<'a>>> {
+        let entry = environment.and_then(|environment| environment.entries.get(name));
+        entry.map(|entry| Ok((self.state.snapshot(entry)?, self.state.ledger.get(&entry.version)?))).transpose()
+    }
+
+    /// The parents whose changes reach the model, each with what of it is read.
+    fn causes(&self, old: &Snapshot, new: &Snapshot) -> Vec<(&Assignment, Vec<String>)> {
+        let cause = |name: &ModelName| {
+            let parent = self.done.models.get(name)?;
+            let reasons = change::reasons_from([parent.old.as_ref()?, self.project.snapshots.get(name)?], [old, new]);
+            (!reasons.is_empty()).then_some((parent, reasons))
+        };
+        new.parents.iter().filter_map(cause).collect()
+    }
+
+    fn new_version(&self, snapshot: &Snapshot) -> (Arc<Manifest>, Origin) {
+        let version = unused_version(self.state, snapshot, "new");
+        let empty =
+            Manifest::empty(version, snapshot.name().clone(), snapshot.columns.clone(), self.project.settings.vde);
+        (Arc::new(Manifest { cadence: Cadence::of(snapshot), ..empty }), Origin::New)
+    }
+
+    /// `None` where there is no history that the new definition could go on from.
+    fn clone_forward(
+        &mut self,
+        (old, source): Deployed,
+        new: &Snapshot,
+        effective_from: Option<Timestamp>,
+    ) -> Result<Option<Manifest>> {
+        let (model, options) = (&new.model, self.options);
+        let is_incremental = |snapshot: &Snapshot| snapshot.model.kind.time_column().is_some();
+        let columns = match (&old.model.kind, &model.kind) {
+            (Kind::Full, Kind::Full) => new.columns.clone(),
+            (before, after)
+                if is_incremental(old)
+                    && before == after
+                    && old.model.unit >= model.unit
+                    && keeps_time_values(source, new) =>
+            {
+                schema::evolve(model, &source.columns, &new.columns, options, &mut self.done.warnings)?
+            }
+            _ if is_incremental(old) && !source.files.is_empty() => {
+                let what =
+                    ["changes the kind, the time column or the interval unit, so the history is built again"
+                        .to_owned()];
+                return schema::judge_destructive(model, &what, options, &mut self.done.warnings).map(|()| None);
+            }
+            _ => return Ok(None),
+        };
+        let mut clone = source.clone_as(unused_version(self.state, new, "forward"), self.project.settings.vde);
+        clone.evolve(columns);
+        clone.preview = (!options.env.is_prod()).then_some(Preview::ForwardOnly { effective_from });
+        Ok(Some(clone))
+    }
+}
+
+fn keeps_time_values(source: &Manifest, new: &Snapshot) -> bool {
+    let type_in = |columns: &[crate::model::Column]| {
+        Some(columns[crate::model::find_column(columns, new.model.kind.time_column()?)?].of.clone())
+    };
+    type_in(&source.columns).zip(type_in(&new.columns)).is_some_and(|(old, new)| old.fits(&new))
+}

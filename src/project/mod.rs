@@ -1,0 +1,35 @@
+//! From a folder to a `Project`: the config, the definitions, their graph, and each model typed against its parents.
+//!
+//! Faults are gathered on the way, so that one command reports them all.
+
+mod config;
+mod definitions;
+mod externals;
+mod graph;
+mod keys;
+mod selector;
+mod statements;
+mod typing;
+mod yaml;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+pub use config::{Config, Location};
+pub use definitions::Definitions;
+pub use graph::{in_order, tables_of};
+use indexmap::IndexMap;
+pub use selector::Selection;
+pub use statements::{columns_after, hook_statements, model_statements};
+
+use crate::hash::Digest;
+use crate::name::ModelName;
+use crate::snapshot::{Settings, Snapshot};
+
+pub struct Project {
+    /// Parents first.
+    pub snapshots: IndexMap<ModelName, Arc<Snapshot>>,
+    pub seeds: HashMap<Digest, Bytes>,
+    pub settings: Settings,
+}

@@ -1,0 +1,391 @@
+//! Types the whole graph, parents first, and so turns models into snapshots.
+//!
+//! A model whose fingerprint is deployed already takes its types from there. That makes a plan with few changes
+//! quick, and keeps a new release of the engine from rebuilding anything.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use sqlparser::ast::{Expr, SelectItem, SetExpr};
+
+use super::graph::{Graph, tables_of};
+use super::statements::Placed;
+use super::{Definitions, Project, columns_after, hook_statements, model_statements};
+use crate::engine::{Described, Engine, Shape};
+use crate::error::{Error, ErrorKind, Remark, Result};
+use crate::hash::{Digest, Hasher};
+use crate::model::{BATCH_SCHEMA, Column, Kind, Model, Statement, Type, Window};
+use crate::name::{EnvName, ModelName};
+use crate::snapshot::{Fingerprint, Settings, Snapshot, StateView};
+use crate::sql::{Dialect, Fragment, quote_text};
+
+/// What became of a model.
+enum Typed {
+    Snapshot(Arc<Snapshot>, OnceLock<Arc<Shape>>),
+    /// It has a fault, or a parent has. If the names of its columns can be told, its readers are checked against them.
+    Broken(Option<Arc<Shape>>),
+}
+
+struct Typing<'a> {
+    definitions: &'a Definitions,
+    graph: &'a Graph,
+    engine: &'a Engine,
+    env: &'a EnvName,
+    /// By name and data hash, those of the target environment first.
+    deployed: HashMap<(&'a ModelName, Digest), Vec<&'a Arc<Snapshot>>>,
+    typed: HashMap<&'a ModelName, Typed>,
+    /// The plain tables as they will be once the statements seen so far have run.
+    plain: Mutex<BTreeMap<ModelName, Vec<Column>>>,
+    skipped: Mutex<BTreeSet<String>>,
+}
+
+impl Project {
+    /// Fails with every fault in the project. Remarks are added to `definitions`.
+    pub fn build(
+        settings: &Settings,
+        definitions: &mut Definitions,
+        state: &StateView,
+        env: &EnvName,
+        engine: &Engine,
+    ) -> Result<Self> {
+        let graph = Graph::of(definitions);
+        let (layers, cycles) = graph.layers(&definitions.models);
+        let mut errors = [definitions.errors.clone(), cycles].concat();
+        let mut typing = Typing::new(definitions, &graph, state, env, engine)?;
+        let hooks = |hooks| hook_statements(settings, hooks, env, engine.now);
+        let stored = typing.plain.lock().clone();
+        // Models may read the tables that before_all makes. Its faults are found below, once it can see the models.
+        let _ =
+            hooks(&settings.before_all).map(|statements| typing.check_statements(&statements, settings.dialect, None));
+
+        let mut snapshots = indexmap::IndexMap::new();
+        for layer in layers {
+            let models = layer.into_iter().filter_map(|name| definitions.models.get(name)).collect::<Vec<_>>();
+            let results: Vec<_> = models.par_iter().map(|model| typing.model(model)).collect();
+            for (model, (typed, error)) in models.into_iter().zip(results) {
+                if let Typed::Snapshot(snapshot, _) = &typed {
+                    snapshots.insert(model.name.clone(), snapshot.clone());
+                }
+                typing.typed.insert(&model.name, typed);
+                errors.extend(error);
+            }
+        }
+        if errors.is_empty() {
+            let after_models = std::mem::replace(&mut *typing.plain.lock(), stored);
+            let check = |fragments| typing.check_statements(&hooks(fragments)?, settings.dialect, None);
+            errors.extend(check(&settings.before_all).err());
+            typing.plain.lock().extend(after_models);
+            for model in definitions.models.values() {
+                errors.extend(typing.check_own_statements(model, &model.on_virtual_update, None).err());
+            }
+            errors.extend(check(&settings.after_all).err());
+        }
+        let skipped: Vec<String> = typing.skipped.into_inner().into_iter().collect();
+        if !skipped.is_empty() {
+            definitions.remarks.push(Remark::Notice(format!(
+                "these statements mean nothing here, and are skipped: {}",
+                skipped.join(", ")
+            )));
+        }
+        Error::all(errors)?;
+        Ok(Self { snapshots, seeds: definitions.seeds.clone(), settings: settings.clone() })
+    }
+
+    /// For looking at part of a project, where hooks would name models that are left out.
+    pub fn without_hooks(mut definitions: Definitions, state: &StateView, engine: &Engine) -> Result<Self> {
+        Self::build(&Settings::default(), &mut definitions, state, &EnvName::prod(), engine)
+    }
+}
+
+impl<'a> Typing<'a> {
+    fn new(
+        definitions: &'a Definitions,
+        graph: &'a Graph,
+        state: &'a StateView,
+        env: &'a EnvName,
+        engine: &'a Engine,
+    ) -> Result<Self> {
+        let mut environments: Vec<_> = state.environments.values().collect();
+        environments.sort_by_key(|other| (other.name != *env, !other.name.is_prod()));
+        let mut deployed: HashMap<_, Vec<&Arc<Snapshot>>> = HashMap::new();
+        for entry in environments.iter().flat_map(|environment| environment.entries.values()) {
+            let snapshot = state.snapshot(entry)?;
+            deployed.entry((snapshot.name(), snapshot.fingerprint.data)).or_default().push(snapshot);
+        }
+        let plain = state
+            .plain_tables
+            .iter()
+            .map(|(name, version)| Ok((name.clone(), state.ledger.get(version)?.columns.clone())));
+        let plain = Mutex::new(plain.collect::<Result<_>>()?);
+        Ok(Self { definitions, graph, engine, env, deployed, typed: HashMap::new(), plain, skipped: Mutex::default() })
+    }
+
+    fn model(&self, model: &Model) -> (Typed, Option<Error>) {
+        let is_sound = |name| matches!(self.typed.get(name), Some(Typed::Snapshot(..)));
+        let error = if self.graph.waits_for(&model.name).all(is_sound) {
+            match self.snapshot(model) {
+                Ok(snapshot) => {
+                    let faults = self.check_attachments(&snapshot).err();
+                    return (Typed::Snapshot(snapshot, OnceLock::new()), faults);
+                }
+                Err(error) => Some(error),
+            }
+        } else {
+            self.wrong_names(model)
+        };
+        let shape = written_columns(model).map(|columns| Arc::new(Shape::outside(model.name.to_string(), "", columns)));
+        (Typed::Broken(shape), error)
+    }
+
+    /// Under a broken parent no type is certain, but a name that exists nowhere is wrong all the same.
+    fn wrong_names(&self, model: &Model) -> Option<Error> {
+        let query = match model.render(Window::made_up(0)) {
+            Ok(query) => query,
+            Err(error) => return model.query.as_ref().map(|_| error),
+        };
+        let has_columns = |name| matches!(self.typed.get(name), Some(Typed::Snapshot(..) | Typed::Broken(Some(_))));
+        let error = if self.graph.edges[&model.name].parents.keys().all(has_columns) {
+            self.engine.type_query(&query, model.dialect, &|name| self.shape(name)).err()
+        } else {
+            let unknown =
+                tables_of(query, model.dialect).into_iter().filter(|(name, _)| self.graph.names.find(name).is_none());
+            Error::all(unknown.filter_map(|(name, span)| Some(self.shape(&name).err()?.at(span)))).err()
+        };
+        error?.only(ErrorKind::NotFound).map(|error| model.locate(error))
+    }
+
+    fn snapshot(&self, model: &Model) -> Result<Arc<Snapshot>> {
+        let edges = &self.graph.edges[&model.name];
+        let snapshot_of = |name| match self.typed.get(name) {
+            Some(Typed::Snapshot(parent, _)) => Some(parent),
+            _ => None,
+        };
+        let (data, metadata) = (Fingerprint::data_hash(model)?, Fingerprint::metadata_hash(model)?);
+        let upstream =
+            Fingerprint::upstream_hash(edges.parents.keys().filter_map(snapshot_of).map(|parent| parent.data_id()));
+        self.check_depends_on(model)?;
+        self.check_own_statements(model, &model.pre_statements, Some(&[]))?;
+
+        let deployed =
+            self.deployed.get(&(&model.name, data)).into_iter().flatten().filter(|known| known.upstream == upstream);
+        // A source that cannot be read now is no change: there may be nothing to build from it.
+        let has_same_sources = |known: &&&Arc<Snapshot>| {
+            known.sources.iter().all(|(source, columns)| {
+                self.engine.source_columns(source, model.dialect, columns).ok().is_none_or(|now| now == *columns)
+            })
+        };
+        let (described, parents) = match deployed.clone().find(has_same_sources) {
+            Some(known) => {
+                let is_same = |other: &&&Arc<Snapshot>| {
+                    other.fingerprint == Fingerprint { metadata, ..known.fingerprint }
+                        && other.prerequisites == edges.prerequisites
+                };
+                if let Some(same) = deployed.clone().find(is_same) {
+                    return Ok(Arc::clone(same));
+                }
+                (described_by(known), known.fingerprint.parents)
+            }
+            None => {
+                let mut described = self.engine.describe(model, &|name| self.shape(name), self.seed(model)?)?;
+                // Nothing says what a declared parent gives to the rows, so all of it counts.
+                for parent in edges.declared.iter().filter_map(snapshot_of) {
+                    let rows = &mut described.lineage.rows.digest;
+                    *rows = Hasher::new("depends_on").digest(*rows).digest(parent.content_id()).finish();
+                }
+                let reads_files = !described.sources.is_empty();
+                let parents = if reads_files {
+                    Fingerprint::with_columns_from_files(upstream, &described.columns)
+                } else {
+                    upstream
+                };
+                // Files that changed without changing the model's columns change nothing.
+                (
+                    deployed
+                        .clone()
+                        .find(|known| known.fingerprint.parents == parents)
+                        .map_or(described, |known| described_by(known)),
+                    parents,
+                )
+            }
+        };
+        let Described { columns, lineage, sources } = described;
+        Ok(Arc::new(Snapshot {
+            model: model.clone(),
+            fingerprint: Fingerprint { data, metadata, parents },
+            upstream,
+            parents: edges.parents.keys().cloned().collect(),
+            prerequisites: edges.prerequisites.clone(),
+            columns,
+            lineage,
+            sources,
+        }))
+    }
+
+    fn seed(&self, model: &Model) -> Result<Option<bytes::Bytes>> {
+        let Kind::Seed { content, .. } = &model.kind else { return Ok(None) };
+        self.definitions
+            .seeds
+            .get(content)
+            .cloned()
+            .map(Some)
+            .ok_or_else(|| Error::bug(format!("the file of {} was not read", model.name)))
+    }
+
+    fn check_depends_on(&self, model: &Model) -> Result<()> {
+        let unknown = model
+            .depends_on
+            .iter()
+            .filter(|name| !self.definitions.unlocated.contains(*name))
+            .filter_map(|name| self.shape(name).err());
+        Error::all(unknown).map_err(|error| model.definition.locate(error.context("depends_on")))
+    }
+
+    /// Audits and post-statements, which see the model's own columns.
+    fn check_attachments(&self, snapshot: &Arc<Snapshot>) -> Result<()> {
+        let model = &snapshot.model;
+        let is_deployed = self
+            .deployed
+            .get(&(&model.name, snapshot.fingerprint.data))
+            .is_some_and(|known| known.iter().any(|known| Arc::ptr_eq(known, snapshot)));
+        let audits = model.audits.iter().filter(|_| !is_deployed || !snapshot.prerequisites.is_empty());
+        let faults = audits.filter_map(|audit| {
+            let shapes = |name: &ModelName| self.shape_seen_by(model, &snapshot.columns, name);
+            let typed = audit
+                .render(model, Window::made_up(0))
+                .and_then(|query| self.engine.type_query(&query, audit.dialect, &shapes));
+            typed.err().map(|error| audit.locate(model, error))
+        });
+        Error::all(
+            faults.chain(self.check_own_statements(model, &model.post_statements, Some(&snapshot.columns)).err()),
+        )
+    }
+
+    /// `own` are the model's columns, where it is not among the typed ones yet.
+    fn check_own_statements(&self, model: &Model, fragments: &[Fragment], own: Option<&[Column]>) -> Result<()> {
+        let statements = model_statements(model, fragments, Window::made_up(0), self.env)?;
+        self.check_statements(&statements, model.dialect, own.map(|columns| (model, columns)))
+    }
+
+    fn check_statements(
+        &self,
+        statements: &[Placed],
+        dialect: Dialect,
+        own: Option<(&Model, &[Column])>,
+    ) -> Result<()> {
+        let shapes = |name: &ModelName| {
+            own.map_or_else(|| self.shape(name), |(model, columns)| self.shape_seen_by(model, columns, name))
+        };
+        // A pre-statement comes before the model is typed, so one that reads the model can only be checked as it runs.
+        let reads_untyped_self = |statement: &Statement| {
+            let read = statement.query().map(|query| tables_of(query.clone(), dialect)).unwrap_or_default();
+            own.is_some_and(|(model, columns)| {
+                columns.is_empty() && read.iter().any(|(name, _)| self.graph.names.find(name) == Some(&model.name))
+            })
+        };
+        let check = |statement: &Statement| {
+            if let Statement::Skipped(words) = statement {
+                self.skipped.lock().insert(words.clone());
+            }
+            if let Some(model) = statement.target().and_then(|table| self.graph.names.find(table)) {
+                return Err(Error::invalid(format!("a statement cannot change the model {model}"))
+                    .hint("a model's rows come from its query alone"));
+            }
+            if reads_untyped_self(statement) {
+                return Ok(());
+            }
+            let given = statement
+                .query()
+                .map(|query| self.engine.type_query(query, dialect, &shapes))
+                .transpose()?
+                .unwrap_or_default();
+            let Some(table) = statement.target() else { return Ok(()) };
+            let mut plain = self.plain.lock();
+            // Whether a plain CREATE finds its table there depends on when it runs, which is not known here.
+            let is_plain_create = matches!(statement, Statement::Create { if_absent: false, .. });
+            match columns_after(
+                statement,
+                plain.get(table).map(Vec::as_slice).filter(|_| !is_plain_create),
+                &given,
+                dialect,
+                self.engine,
+            )? {
+                Some(columns) => plain.insert(table.clone(), columns),
+                None => plain.remove(table),
+            };
+            Ok(())
+        };
+        Error::all(statements.iter().filter_map(|(statement, fragment)| Some(fragment.locate(check(statement).err()?))))
+    }
+
+    fn shape_seen_by(&self, model: &Model, columns: &[Column], name: &ModelName) -> Result<Arc<Shape>> {
+        if name.schema() == Some(BATCH_SCHEMA) || self.graph.names.find(name) == Some(&model.name) {
+            return Ok(Arc::new(Shape::outside(model.name.to_string(), "", columns.to_vec())));
+        }
+        self.shape(name)
+    }
+
+    fn shape(&self, reference: &ModelName) -> Result<Arc<Shape>> {
+        let name = match self.graph.names.require(reference) {
+            Ok(name) => name,
+            Err(unknown) => {
+                let plain = self.plain.lock().get(reference).cloned();
+                let shape =
+                    plain.map(|columns| Arc::new(Shape::outside(reference.to_string(), reference.as_str(), columns)));
+                return shape.ok_or_else(|| self.unknown_table(reference, unknown));
+            }
+        };
+        match self.typed.get(name) {
+            Some(Typed::Snapshot(snapshot, shape)) => Ok(shape.get_or_init(|| Arc::new(Shape::of(snapshot))).clone()),
+            Some(Typed::Broken(Some(shape))) => Ok(shape.clone()),
+            _ => Err(Error::invalid(format!("{name} cannot be read here"))),
+        }
+    }
+
+    fn unknown_table(&self, name: &ModelName, unknown: Error) -> Error {
+        let entry = format!("- name: {}\n  path: data/{}/*.parquet", quote_text(name.as_str()), name.table());
+        if crate::name::NameIndex::new(&self.definitions.unlocated).find(name).is_some() {
+            return Error::not_found(format!(
+                "the external model {name} has no `path`, and other databases are not contacted"
+            ))
+            .hint("export it to Parquet, CSV or JSON, and name the files in external_models.yaml")
+            .detail(entry);
+        }
+        if unknown.problems().iter().any(|problem| problem.hint.is_some()) {
+            return unknown;
+        }
+        unknown.hint("if it is a source, name its files in external_models.yaml").detail(entry)
+    }
+}
+
+fn described_by(snapshot: &Snapshot) -> Described {
+    Described {
+        columns: snapshot.columns.clone(),
+        lineage: snapshot.lineage.clone(),
+        sources: snapshot.sources.clone(),
+    }
+}
+
+/// The model's columns, with no types, if its text names every one.
+fn written_columns(model: &Model) -> Option<Vec<Column>> {
+    let untyped = |name: String| Column::new(name, Type::Unknown);
+    if !model.columns.is_empty() {
+        return Some(model.columns.iter().map(|column| untyped(column.name.clone())).collect());
+    }
+    let query = model.render(Window::made_up(0)).ok()?;
+    let mut body = query.body.as_ref();
+    while let SetExpr::SetOperation { left, .. } = body {
+        body = left;
+    }
+    let name = |item: &SelectItem| match item {
+        SelectItem::ExprWithAlias { alias: name, .. } | SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
+            Some(model.dialect.spell(name))
+        }
+        SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) => parts.last().map(|name| model.dialect.spell(name)),
+        _ => None,
+    };
+    let names: Vec<String> = body.as_select()?.projection.iter().map(name).collect::<Option<_>>()?;
+    (!names.is_empty() && names.iter().collect::<BTreeSet<_>>().len() == names.len())
+        .then(|| names.into_iter().map(untyped).collect())
+}

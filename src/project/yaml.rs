@@ -1,0 +1,118 @@
+//! Reads YAML files, with their `{{ env_var(...) }}`, into JSON values. The only user of serde_yaml.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+
+/// The process's environment, over the project's `.env`.
+pub type EnvVars = Arc<BTreeMap<String, String>>;
+
+const UNSET: &str = "__vulcan_unset_";
+const HELD: &str = "__vulcan_held_";
+
+/// A variable that is unset leaves a mark, which `require_set` finds if the value is used.
+pub fn read(file: &str, text: &str, env: &EnvVars) -> Result<Value> {
+    let held: Arc<Mutex<Vec<String>>> = Arc::default();
+    let has_jinja = text.contains("{{") || text.contains("{%");
+    let rendered =
+        if has_jinja { render(text, env, &held).map_err(|error| error.in_file(file, ""))? } else { text.to_owned() };
+    // The line is not quoted in errors, as it may hold a password.
+    let mut value = parse(&rendered).map_err(|error| error.in_file(file, ""))?;
+    restore(&mut value, &held.lock());
+    Ok(value)
+}
+
+pub fn parse(text: &str) -> Result<Value> {
+    let malformed = |cause: serde_yaml::Error| {
+        let message = cause.to_string();
+        let error =
+            Error::invalid(format!("not valid YAML: {}", message.split(" at line ").next().unwrap_or(&message)));
+        let has_tab = text.lines().any(|line| line.trim_start_matches(' ').starts_with('\t'));
+        let error = if has_tab { error.hint("indent with spaces, not tabs") } else { error };
+        cause.location().map(|at| at.line()).into_iter().fold(error, Error::at_line)
+    };
+    let mut yaml: serde_yaml::Value = serde_yaml::from_str(text).map_err(malformed)?;
+    yaml.apply_merge().map_err(malformed)?;
+    serde_json::to_value(yaml).map_err(|cause| Error::invalid(format!("not valid YAML: {cause}")))
+}
+
+fn render(text: &str, env: &EnvVars, held: &Arc<Mutex<Vec<String>>>) -> Result<String> {
+    let (env, held) = (env.clone(), held.clone());
+    let mut jinja = minijinja::Environment::new();
+    jinja.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
+    jinja.add_function("env_var", move |name: String, default: Option<minijinja::Value>| match env.get(&name) {
+        // What YAML would read as syntax is put in after parsing, so a value stays one value.
+        Some(value)
+            if value.contains(['"', '\'', '\\', '\n', '#'])
+                || value.contains(": ")
+                || value.starts_with(['*', '&', '!', '%', '@', '`', '|', '>']) =>
+        {
+            let mut held = held.lock();
+            held.push(value.clone());
+            minijinja::Value::from(format!("{HELD}{}_", held.len() - 1))
+        }
+        Some(value) => value.as_str().into(),
+        None => default.unwrap_or_else(|| format!("{UNSET}{name}.").into()),
+    });
+    // A commented-out line is no template.
+    let lines: Vec<&str> = text
+        .lines()
+        .map(|line| if line.trim_start().starts_with('#') && line.contains('{') { "" } else { line })
+        .collect();
+    jinja.render_str(&(lines.join("\n") + "\n"), ()).map_err(|cause| {
+        let error = Error::invalid(format!(
+            "cannot fill in the template: {}",
+            cause.detail().map_or(cause.kind().to_string(), str::to_owned)
+        ));
+        cause
+            .line()
+            .into_iter()
+            .fold(error, Error::at_line)
+            .hint("a variable is written {{ env_var('NAME', 'default') }}")
+    })
+}
+
+fn restore(value: &mut Value, held: &[String]) {
+    match value {
+        Value::String(text) if text.contains(HELD) => {
+            *text = held
+                .iter()
+                .enumerate()
+                .fold(text.clone(), |text, (index, value)| text.replace(&format!("{HELD}{index}_"), value));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| restore(item, held)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| restore(field, held)),
+        _ => {}
+    }
+}
+
+pub fn require_set(value: &Value) -> Result<()> {
+    let text = value.to_string();
+    let Some(name) = text.split(UNSET).nth(1).and_then(|rest| rest.split('.').next()) else { return Ok(()) };
+    Err(Error::invalid(format!("the environment variable {name} is not set"))
+        .hint(format!("set it, add it to .env, or give a default: env_var('{name}', '...')")))
+}
+
+/// A string, a number or a boolean as text.
+pub fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+/// The line of the last key of `path`, found by reading down the text, as the parser keeps no places.
+pub fn line_of(text: &str, path: &[String]) -> usize {
+    let mut lines = text.lines().enumerate();
+    let find = |key: &String| {
+        let is_key =
+            |line: &str| line.trim_start_matches([' ', '-', '"', '\'']).to_lowercase().starts_with(&key.to_lowercase());
+        lines.find(|(_, line)| is_key(line)).map(|(index, _)| index + 1)
+    };
+    path.iter().map_while(find).last().unwrap_or(0)
+}

@@ -1,0 +1,52 @@
+//! An environment maps names to snapshots, and so to directories.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{OpId, VersionId};
+use crate::hash::Digest;
+use crate::name::{EnvName, ModelName};
+use crate::sql::macros::Value;
+use crate::sql::{Dialect, Fragment};
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    pub name: EnvName,
+    /// The plan or revert that made it so.
+    pub op: OpId,
+    pub updated_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    /// False between promotion and the end of `after_all`.
+    pub finalized: bool,
+    pub settings: Settings,
+    pub entries: BTreeMap<ModelName, Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub snapshot: Digest,
+    pub version: VersionId,
+    /// Fixed when planned, so that a default or relative `start` does not drift with the clock.
+    pub start: Timestamp,
+}
+
+/// The part of the config that is applied by a plan, as models are.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// The data product's name, domain and version, and the virtual layer's settings.
+    pub properties: BTreeMap<String, String>,
+    pub vde: bool,
+    pub before_all: Vec<Fragment>,
+    pub after_all: Vec<Fragment>,
+    /// The hooks' dialect, and the variables that they use.
+    pub dialect: Dialect,
+    pub variables: BTreeMap<String, Value>,
+}
+
+impl Environment {
+    pub fn versions(&self) -> impl Iterator<Item = &VersionId> {
+        self.entries.values().map(|entry| &entry.version)
+    }
+}

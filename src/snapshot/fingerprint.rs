@@ -1,0 +1,165 @@
+//! The three hashes that say whether, and how, a model changed.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::hash::{Digest, Hasher};
+use crate::model::{Column, Kind, Model, Setting};
+use crate::sql::{Fragment, canonical, macros};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// What decides the rows and their layout.
+    pub data: Digest,
+    /// Everything else in the definition.
+    pub metadata: Digest,
+    /// The data of everything upstream.
+    pub parents: Digest,
+}
+
+impl Fingerprint {
+    pub fn data_hash(model: &Model) -> Result<Digest> {
+        let mut hasher = Hasher::new("data");
+        hasher.digest(Self::frame_hash(model)?);
+        hash_sql(&mut hasher, "query", &model.query, model)?;
+        for column in &model.columns {
+            hasher.text("column").text(&column.name).text(&column.of);
+        }
+        if let Kind::Seed { content, options, .. } = &model.kind {
+            hasher.text("seed").digest(*content);
+            options.iter().for_each(|(name, setting)| hash_setting(hasher.text(name), setting));
+        }
+        Ok(hasher.finish())
+    }
+
+    /// The part of the data hash that the query's lineage cannot see. A change in it changes every row.
+    pub fn frame_hash(model: &Model) -> Result<Digest> {
+        let mut hasher = Hasher::new("frame");
+        hasher.text(model.kind.to_string()).text(model.dialect.to_string()).field("stamp", model.stamp.as_ref());
+        if let Some(time_column) = model.kind.time_column() {
+            hasher.text(time_column.to_lowercase()).text(model.unit.name());
+        }
+        hash_sql(&mut hasher, "pre", &model.pre_statements, model)?;
+        hash_sql(&mut hasher, "post", &model.post_statements, model)?;
+        Ok(hasher.finish())
+    }
+
+    pub fn metadata_hash(model: &Model) -> Result<Digest> {
+        let mut hasher = Hasher::new("metadata");
+        hasher
+            .text(&model.cron.expression)
+            .text(model.unit.name())
+            .field("cron_tz", model.cron.zone.as_ref())
+            .field("start", model.start.as_ref())
+            .field("end", model.end.as_ref())
+            .field("batch_size", model.batch_size)
+            .field("lookback", Some(model.lookback))
+            .field("forward_only", Some(model.forward_only))
+            .field("disable_restatement", Some(model.disable_restatement))
+            .text(model.on_destructive_change.name())
+            .text(model.on_additive_change.name());
+        for audit in &model.audits {
+            hasher.text("audit").digest(audit.digest(model)?);
+        }
+        let tags = model.tags.iter().map(|tag| ("tag", tag.as_str()));
+        let grain = model.grain.iter().map(|column| ("grain", column.as_str()));
+        let depends_on = model.depends_on.iter().map(|parent| ("depends_on", parent.as_str()));
+        let labels = model.labels.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        for (name, value) in tags.chain(grain).chain(depends_on).chain(labels) {
+            hasher.text(name).text(value);
+        }
+        hash_sql(&mut hasher, "on_virtual_update", &model.on_virtual_update, model)?;
+        Ok(hasher.finish())
+    }
+
+    /// `parents` are the data ids of the parents, in the order of their names.
+    pub fn upstream_hash(parents: impl Iterator<Item = Digest>) -> Digest {
+        let mut hasher = Hasher::new("parents");
+        parents.for_each(|parent| _ = hasher.digest(parent));
+        hasher.finish()
+    }
+
+    /// Files are parents too: when they change the columns that a model gives, its data has changed.
+    pub fn with_columns_from_files(upstream: Digest, columns: &[Column]) -> Digest {
+        let mut hasher = Hasher::new("files");
+        hasher.digest(upstream);
+        columns.iter().for_each(|column| _ = hasher.text(&column.name).text(column.of.to_string()));
+        hasher.finish()
+    }
+}
+
+/// SQL counts together with the values of the variables that it uses.
+fn hash_sql<'a>(
+    hasher: &mut Hasher,
+    part: &str,
+    sql: impl IntoIterator<Item = &'a Fragment>,
+    model: &Model,
+) -> Result<()> {
+    for fragment in sql {
+        let tokens = fragment.tokens(model.dialect)?;
+        hasher.text(part).text(canonical(&tokens));
+        for name in macros::mentioned(&tokens) {
+            hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));
+        }
+    }
+    Ok(())
+}
+
+fn hash_setting(hasher: &mut Hasher, setting: &Setting) {
+    match setting {
+        Setting::Text(text) => _ = hasher.text(text),
+        Setting::List(items) => items.iter().for_each(|item| _ = hasher.text("item").text(item)),
+        Setting::Pairs(pairs) => pairs.iter().for_each(|(key, value)| _ = hasher.text("pair").text(key).text(value)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Defaults, read_model};
+
+    const ORDERS: &str = "
+        MODEL (
+          name shop.orders,
+          kind INCREMENTAL_BY_TIME_RANGE (time_column day, batch_size 7),
+          cron '@daily',
+          audits (not_null(columns := (id))),
+          description 'One row per order'
+        );
+        SELECT id, amount * @rate AS amount, day FROM raw.orders WHERE day BETWEEN @start_date AND @end_date";
+
+    fn hashes(text: &str, rate: &str) -> (Digest, Digest) {
+        let variables =
+            [("rate", rate), ("unused", rate)].map(|(name, sql)| (name.into(), macros::Value::Sql(sql.into())));
+        let defaults = Defaults::new(variables.into()).unwrap();
+        let model = read_model(&Fragment::whole("orders.sql", text), &defaults, &[]).unwrap().model.unwrap();
+        (Fingerprint::data_hash(&model).unwrap(), Fingerprint::metadata_hash(&model).unwrap())
+    }
+
+    /// If this fails, the change would rebuild every user's warehouse.
+    #[test]
+    fn a_fingerprint_never_moves() {
+        let (data, metadata) = hashes(ORDERS, "2");
+        assert_eq!(data.to_string(), "PIN_DATA");
+        assert_eq!(metadata.to_string(), "PIN_METADATA");
+        assert_eq!(Fingerprint::upstream_hash([data].into_iter()).to_string(), "PIN_PARENTS");
+    }
+
+    #[test]
+    fn each_edit_moves_only_its_own_part() {
+        let (data, metadata) = hashes(ORDERS, "2");
+        let moved = |old: &str, new: &str, rate: &str| {
+            let edited = hashes(&ORDERS.replace(old, new), rate);
+            (edited.0 != data, edited.1 != metadata)
+        };
+        assert_eq!(moved("SELECT id,", "-- ids\nselect\n  ID ,", "2"), (false, false));
+        assert_eq!(moved("amount *", "amount +", "2"), (true, false));
+        assert_eq!(moved("time_column day", "time_column id", "2"), (true, false));
+        assert_eq!(moved("", "", "3"), (true, false));
+        assert_eq!(moved("batch_size 7", "batch_size 1", "2"), (false, true));
+        assert_eq!(moved("(id))", "(day))", "2"), (false, true));
+        assert_eq!(moved("One row", "A row", "2"), (false, true));
+        assert_eq!(moved("'@daily'", "'0 6 * * *'", "2"), (false, true));
+        assert_eq!(moved("'@daily'", "'@monthly'", "2"), (true, true));
+    }
+}

@@ -1,0 +1,251 @@
+//! The manifests of all versions, and the rules by which a write to one makes others stale.
+//!
+//! Planning runs these rules on a copy, with fills that carry no files, so a plan sees the staleness that it will cause.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::manifest::Read;
+use super::{Cadence, DataFile, Manifest, Snapshot, VersionId};
+use crate::error::{Error, Result};
+use crate::hash::Digest;
+use crate::name::ModelName;
+use crate::time::{Interval, IntervalSet, Timestamp};
+
+/// What a model reads in one environment: its stored ancestors, and with no version the views on the way to them.
+pub type Reads = BTreeMap<ModelName, Option<VersionId>>;
+
+/// One built batch.
+#[derive(Clone, Debug)]
+pub struct Fill {
+    pub interval: Interval,
+    /// All the live files afterwards, if they changed.
+    pub files: Option<Vec<DataFile>>,
+    pub audits: BTreeSet<Digest>,
+}
+
+#[derive(Clone, Default)]
+pub struct Ledger {
+    manifests: HashMap<VersionId, Arc<Manifest>>,
+    /// By the name of a model, every version that lists it in `reads`, now or earlier.
+    readers: HashMap<ModelName, BTreeSet<VersionId>>,
+    touched: HashSet<VersionId>,
+    unsaved: BTreeSet<VersionId>,
+}
+
+impl FromIterator<Arc<Manifest>> for Ledger {
+    fn from_iter<I: IntoIterator<Item = Arc<Manifest>>>(manifests: I) -> Self {
+        let mut ledger = Self::default();
+        manifests.into_iter().for_each(|manifest| ledger.index(manifest));
+        ledger
+    }
+}
+
+impl Ledger {
+    pub fn get(&self, version: &VersionId) -> Result<&Arc<Manifest>> {
+        self.manifests.get(version).ok_or_else(|| Error::corrupt(format!("the state lacks version {version}")))
+    }
+
+    pub fn contains(&self, version: &VersionId) -> bool {
+        self.manifests.contains_key(version)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Manifest>> {
+        self.manifests.values()
+    }
+
+    /// The manifests that changed since this was last asked.
+    pub fn take_unsaved(&mut self) -> Vec<Arc<Manifest>> {
+        std::mem::take(&mut self.unsaved).iter().filter_map(|version| self.manifests.get(version).cloned()).collect()
+    }
+
+    /// Adds a version, or puts another revision in the place of its current one.
+    pub fn put(&mut self, manifest: Manifest) {
+        self.touched.insert(manifest.version.clone());
+        self.unsaved.insert(manifest.version.clone());
+        self.index(Arc::new(manifest));
+    }
+
+    pub fn edit(&mut self, version: &VersionId) -> Result<&mut Manifest> {
+        let manifest = self.manifests.get_mut(version).map(Arc::make_mut);
+        let manifest = manifest.ok_or_else(|| Error::corrupt(format!("the state lacks version {version}")))?;
+        if self.touched.insert(version.clone()) {
+            manifest.changed = IntervalSet::default();
+        }
+        self.unsaved.insert(version.clone());
+        Ok(manifest)
+    }
+
+    /// Records that the version's rows are those of `snapshot`, so that later plans find them.
+    pub fn adopt(&mut self, version: &VersionId, snapshot: &Snapshot) -> Result<()> {
+        let ids = [snapshot.data_id(), snapshot.content_id()];
+        let held = &self.get(version)?.holds;
+        if !ids.iter().all(|id| held.contains(id)) {
+            self.edit(version)?.holds.extend(ids);
+        }
+        Ok(())
+    }
+
+    /// Puts the version under the given parents. Where a parent's version is a new one, whatever it has that the old
+    /// one lacked was built from a gap, and becomes stale.
+    pub fn link(&mut self, version: &VersionId, snapshot: &Snapshot, reads: &Reads) -> Result<()> {
+        let current = self.get(version)?.clone();
+        let (cadence, keeps_history) = (Cadence::of(snapshot), snapshot.model.disable_restatement);
+        let linked = current.reads.iter().map(|(name, read)| (name, read.as_ref().map(|read| &read.version)));
+        let same_parents = linked.eq(reads.iter().map(|(name, version)| (name, version.as_ref())));
+        if same_parents && current.cadence == cadence && current.keeps_history == keeps_history {
+            return Ok(());
+        }
+        let now_read = self.as_read(reads)?;
+        let mut gaps = IntervalSet::default();
+        for (name, new) in &now_read {
+            if let (Some(new), Some(Some(old))) = (new, current.reads.get(name))
+                && new.version != old.version
+            {
+                gaps = gaps.union(&reached(&current, old, &new.valid.without(&old.valid)));
+            }
+        }
+        let manifest = self.edit(version)?;
+        (manifest.cadence, manifest.keeps_history) = (cadence, keeps_history);
+        for (name, new) in now_read {
+            let old = manifest.reads.get(&name).and_then(Option::as_ref);
+            // The same parent may have moved on, but these rows were made from what it had then.
+            if old.map(|old| &old.version) != new.as_ref().map(|new| &new.version) || new.is_none() {
+                manifest.reads.insert(name, new);
+            }
+        }
+        manifest.reads.retain(|name, _| reads.contains_key(name));
+        reads.keys().for_each(|name| _ = self.readers.entry(name.clone()).or_default().insert(version.clone()));
+        self.mark_stale(version, &gaps)
+    }
+
+    /// Records a batch, and marks what was built from the rows or the gap that it replaces.
+    pub fn fill(&mut self, version: &VersionId, fill: Fill) -> Result<()> {
+        let parents = self
+            .get(version)?
+            .reads
+            .iter()
+            .map(|(name, read)| (name.clone(), read.as_ref().map(|read| read.version.clone())));
+        let reads = self.as_read(&parents.collect())?;
+        let manifest = self.edit(version)?;
+        let filled = IntervalSet::from(fill.interval);
+        let replaces_all = manifest.cadence == Cadence::Whole || manifest.done.without(&filled).is_empty();
+        let changed = match manifest.cadence {
+            Cadence::Whole if manifest.done.is_empty() => Interval::ALL.into(),
+            // An ordinary refresh has no stale times, and so changes nothing for its readers.
+            Cadence::Whole => std::mem::take(&mut manifest.stale),
+            Cadence::Intervals { .. } => filled.clone(),
+        };
+        manifest.done = manifest.done.union(&filled);
+        manifest.stale = manifest.stale.without(&changed);
+        manifest.changed = manifest.changed.union(&changed);
+        manifest.audits = if replaces_all { fill.audits } else { &manifest.audits & &fill.audits };
+        manifest.reads = reads;
+        if let Some(files) = fill.files {
+            manifest.files = files;
+        }
+        self.mark_readers(version, &changed)
+    }
+
+    /// Marks the version's own rows, and through them everything downstream.
+    pub fn mark_stale(&mut self, version: &VersionId, times: &IntervalSet) -> Result<()> {
+        let mut pending = vec![(version.clone(), times.clone())];
+        while let Some((version, times)) = pending.pop() {
+            let manifest = self.get(&version)?;
+            // What is stale already was passed on when it was marked, and will be again when it is rebuilt.
+            let newly = times.intersect(&manifest.valid());
+            if !newly.is_empty() {
+                let manifest = self.edit(&version)?;
+                manifest.stale = manifest.stale.union(&newly);
+                manifest.changed = manifest.changed.union(&newly);
+                pending.extend(self.reached_readers(&version, &newly)?);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn mark_readers(&mut self, version: &VersionId, changed: &IntervalSet) -> Result<()> {
+        self.reached_readers(version, changed)?.iter().try_for_each(|(reader, times)| self.mark_stale(reader, times))
+    }
+
+    /// The sources of these models changed: marks every version of them and of their descendants, used or not.
+    /// It goes by name, since the version that an old child read may be gone.
+    pub fn restate_everywhere(&mut self, restated: &BTreeMap<ModelName, IntervalSet>) -> Result<()> {
+        let own = |manifest: &Arc<Manifest>| {
+            Some((manifest.version.clone(), manifest.cadence.own(restated.get(&manifest.model)?)))
+        };
+        let mut marks: Vec<_> = self.iter().filter(|manifest| !manifest.keeps_history).filter_map(own).collect();
+        let mut pending: Vec<(ModelName, IntervalSet)> = restated.clone().into_iter().collect();
+        let mut passed: HashMap<ModelName, IntervalSet> = HashMap::new();
+        while let Some((model, times)) = pending.pop() {
+            let passed = passed.entry(model.clone()).or_default();
+            let times = times.without(passed);
+            *passed = passed.union(&times);
+            for reader in self.readers_of(&model).filter(|reader| !reader.keeps_history && !times.is_empty()) {
+                let built = if reader.cadence == Cadence::Whole { Interval::ALL.into() } else { reader.done.clone() };
+                let reached = reader.cadence.downstream(&times).intersect(&built);
+                pending.push((reader.model.clone(), reached.clone()));
+                marks.push((reader.version.clone(), reached));
+            }
+        }
+        marks.iter().try_for_each(|(version, times)| self.mark_stale(version, times))
+    }
+
+    fn readers_of<'a>(&'a self, model: &'a ModelName) -> impl Iterator<Item = &'a Arc<Manifest>> {
+        let listed = self.readers.get(model).into_iter().flatten().filter_map(|reader| self.manifests.get(reader));
+        listed.filter(|reader| reader.reads.contains_key(model))
+    }
+
+    fn reached_readers(&self, version: &VersionId, changed: &IntervalSet) -> Result<Vec<(VersionId, IntervalSet)>> {
+        let model = &self.get(version)?.model;
+        let reach = |reader: &Arc<Manifest>| {
+            let read = reader.reads.get(model)?.as_ref().filter(|read| read.version == *version)?;
+            let changed = if reader.keeps_history { changed.without(&read.valid) } else { changed.clone() };
+            Some((reader.version.clone(), reached(reader, read, &changed)))
+        };
+        Ok(self.readers_of(model).take_while(|_| !changed.is_empty()).filter_map(reach).collect())
+    }
+
+    fn as_read(&self, reads: &Reads) -> Result<BTreeMap<ModelName, Option<Read>>> {
+        let read = |version: &VersionId| self.get(version).map(|parent| parent.as_read());
+        reads.iter().map(|(name, version)| Ok((name.clone(), version.as_ref().map(read).transpose()?))).collect()
+    }
+
+    /// Takes in a manifest that is saved already.
+    pub fn index(&mut self, manifest: Arc<Manifest>) {
+        for parent in manifest.reads.keys() {
+            self.readers.entry(parent.clone()).or_default().insert(manifest.version.clone());
+        }
+        self.manifests.insert(manifest.version.clone(), manifest);
+    }
+}
+
+/// The times of `reader` that a change at `changed` in one parent reaches.
+fn reached(reader: &Manifest, read: &Read, changed: &IntervalSet) -> IntervalSet {
+    match reader.cadence {
+        // It read all that the parent had, which may have been more than its own schedule asked for.
+        Cadence::Whole => {
+            let built_until = reader.mark().max(read.until);
+            changed.intersect(&IntervalSet::between(Timestamp::MIN, built_until.unwrap_or(Timestamp::MIN)))
+        }
+        Cadence::Intervals { .. } => reader.cadence.downstream(changed),
+    }
+}
+
+impl Cadence {
+    /// What must be built again to redo `times`.
+    pub fn own(self, times: &IntervalSet) -> IntervalSet {
+        match self {
+            Self::Whole => times.clone(),
+            Self::Intervals { unit, .. } => times.widen(unit),
+        }
+    }
+
+    /// What must be built again when a parent changes at `times`.
+    pub fn downstream(self, times: &IntervalSet) -> IntervalSet {
+        match self {
+            Self::Whole => times.clone(),
+            Self::Intervals { unit, lookback } => times.widen(unit).extend(unit, 0, lookback),
+        }
+    }
+}

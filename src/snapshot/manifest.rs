@@ -1,0 +1,221 @@
+//! A version is one directory of Parquet files. Its manifest is the only truth about what it holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{OpId, Snapshot};
+use crate::hash::Digest;
+use crate::model::Column;
+use crate::name::ModelName;
+use crate::time::{Interval, IntervalSet, Timestamp, Unit};
+
+const MAX_DIRECTORY_NAME: usize = 120;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct VersionId(String);
+
+impl From<Digest> for VersionId {
+    fn from(digest: Digest) -> Self {
+        Self(digest.to_string()[..16].to_owned())
+    }
+}
+
+impl fmt::Display for VersionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// One revision of a version. A view has one too, with no files: it records the audits that the view passed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub version: VersionId,
+    pub model: ModelName,
+    /// Where new files go, relative to the warehouse. A clone's older files lie elsewhere.
+    pub directory: String,
+    /// 0 until the first commit.
+    pub revision: u64,
+    pub op: OpId,
+    pub written_at: Timestamp,
+    /// The data ids and content ids of the snapshots whose rows these are.
+    pub holds: BTreeSet<Digest>,
+    pub preview: Option<Preview>,
+    pub cadence: Cadence,
+    /// Restating a parent leaves these rows alone.
+    pub keeps_history: bool,
+    pub columns: Vec<Column>,
+    pub files: Vec<DataFile>,
+    pub done: IntervalSet,
+    /// Readable, but to be built again. A table that is built whole keeps here the times whose inputs changed.
+    pub stale: IntervalSet,
+    /// What `op` wrote or marked. A revert needs it to know what it takes back.
+    pub changed: IntervalSet,
+    /// The digests of the audits that every row has been through.
+    pub audits: BTreeSet<Digest>,
+    /// What the rows are made from, through views. Views and external models are listed with no `Read`.
+    pub reads: BTreeMap<ModelName, Option<Read>>,
+}
+
+/// A clone that one environment other than prod may change. It is never promoted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Preview {
+    /// Of prod's rows, with intervals that prod lacks.
+    Filled,
+    /// With rows that prod would not get by building the same code: restated, or built from another such preview.
+    Diverged,
+    /// Of a forward-only change, which prod will then apply as forward-only too.
+    ForwardOnly { effective_from: Option<Timestamp> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cadence {
+    /// Each build replaces every row.
+    Whole,
+    Intervals {
+        unit: Unit,
+        lookback: u32,
+    },
+}
+
+/// A parent's version, as it stood when the child last read it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Read {
+    pub version: VersionId,
+    pub valid: IntervalSet,
+    /// How far it had rows, stale ones included.
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DataFile {
+    /// Relative to the warehouse.
+    pub path: String,
+    pub rows: u64,
+    pub bytes: u64,
+    pub checksum: Digest,
+    /// The times of its rows, in a table that has a time column.
+    pub time: Option<Interval>,
+    pub stats: BTreeMap<String, ColumnStats>,
+    /// Set once the table's columns have changed: those of this file that still count, with the types that it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Vec<Column>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ColumnStats {
+    pub nulls: u64,
+    /// The least and greatest value of an integer, date or timestamp column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<(i64, i64)>,
+}
+
+impl Cadence {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        match snapshot.model.kind.time_column() {
+            Some(_) => Self::Intervals { unit: snapshot.model.unit, lookback: snapshot.model.lookback },
+            None => Self::Whole,
+        }
+    }
+}
+
+impl Manifest {
+    /// `versioned` is false without the virtual layer, where a model has one directory for good.
+    pub fn empty(version: VersionId, model: ModelName, columns: Vec<Column>, versioned: bool) -> Self {
+        Self {
+            directory: directory(&model, versioned.then_some(&version)),
+            version,
+            model,
+            revision: 0,
+            op: OpId::default(),
+            written_at: Timestamp::UNIX_EPOCH,
+            holds: BTreeSet::new(),
+            preview: None,
+            cadence: Cadence::Whole,
+            keeps_history: false,
+            columns,
+            files: Vec::new(),
+            done: IntervalSet::default(),
+            stale: IntervalSet::default(),
+            changed: IntervalSet::default(),
+            audits: BTreeSet::new(),
+            reads: BTreeMap::new(),
+        }
+    }
+
+    /// A new version that starts from this one's files, copying none.
+    pub fn clone_as(&self, version: VersionId, versioned: bool) -> Self {
+        Self {
+            directory: directory(&self.model, versioned.then_some(&version)),
+            version,
+            revision: 0,
+            holds: BTreeSet::new(),
+            preview: None,
+            changed: IntervalSet::default(),
+            ..self.clone()
+        }
+    }
+
+    /// Whether what is built from this version must stay out of prod too.
+    pub fn diverges(&self) -> bool {
+        self.preview.as_ref().is_some_and(|preview| *preview != Preview::Filled)
+    }
+
+    pub fn is_versioned(&self) -> bool {
+        self.directory.ends_with(&self.version.0)
+    }
+
+    /// Gives the table other columns without rewriting a file. Old values of a column that is gone, or whose new
+    /// type cannot hold them, are hidden for good, so that they do not come back with a later column of that name.
+    pub fn evolve(&mut self, columns: Vec<Column>) {
+        for file in self.files.iter_mut().filter(|_| columns != self.columns) {
+            let mut kept = file.columns.take().unwrap_or_else(|| self.columns.clone());
+            kept.retain(|old| columns.iter().any(|new| new.name == old.name && old.of.fits(&new.of)));
+            file.stats.retain(|name, _| kept.iter().any(|old| old.name == *name && columns.contains(old)));
+            file.columns = Some(kept);
+        }
+        self.columns = columns;
+    }
+
+    /// The times for which a reader gets good rows.
+    pub fn valid(&self) -> IntervalSet {
+        match self.cadence {
+            Cadence::Whole if !self.done.is_empty() => IntervalSet::from(Interval::ALL).without(&self.stale),
+            _ => self.done.without(&self.stale),
+        }
+    }
+
+    /// How far the version has been built.
+    pub fn mark(&self) -> Option<Timestamp> {
+        self.done.span().map(Interval::end)
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.files.iter().map(|file| file.rows).sum()
+    }
+
+    /// Whether a reader or a later build could tell the two apart.
+    pub fn same_rows(&self, other: &Self) -> bool {
+        self.files == other.files && self.done == other.done && self.stale == other.stale
+    }
+
+    pub(super) fn as_read(&self) -> Read {
+        let until = if self.cadence == Cadence::Whole { self.mark().map(|_| Timestamp::MAX) } else { self.mark() };
+        Read { version: self.version.clone(), valid: self.valid(), until }
+    }
+}
+
+fn directory(model: &ModelName, version: Option<&VersionId>) -> String {
+    let table = format!("{}/{}", directory_name(model.schema().unwrap_or("main")), directory_name(model.table()));
+    version.map_or(table.clone(), |version| format!("{table}/{version}"))
+}
+
+/// Only characters that every disk and store takes, so no name can leave the warehouse. Two names may come out
+/// alike, which is harmless: no file name is used twice.
+fn directory_name(name: &str) -> String {
+    let safe = |ch: char| if ch.is_ascii_alphanumeric() || ch == '-' { ch } else { '_' };
+    name.chars().take(MAX_DIRECTORY_NAME).map(safe).collect()
+}

@@ -1,0 +1,112 @@
+//! What is applied and built: snapshots, versions, environments and operations. Plain data, and what the state stores.
+
+mod environment;
+mod fingerprint;
+mod ledger;
+mod lineage;
+mod manifest;
+mod operation;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+pub use environment::{Entry, Environment, Settings};
+pub use fingerprint::Fingerprint;
+pub use ledger::{Fill, Ledger, Reads};
+pub use lineage::{Input, Lineage, Trace};
+pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, VersionId};
+pub use operation::{OpId, Operation, OperationKind, Outcome};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::hash::{Digest, Hasher};
+use crate::model::{Column, Model, Source};
+use crate::name::{EnvName, ModelName};
+
+/// A model's definition, typed against its parents.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub model: Model,
+    pub fingerprint: Fingerprint,
+    /// The parents' part of the fingerprint before the sources were looked at. It finds a snapshot without typing it.
+    pub upstream: Digest,
+    /// The models that the rows are made from.
+    pub parents: BTreeSet<ModelName>,
+    /// Further models that must be built first, because an audit or a statement reads them.
+    pub prerequisites: BTreeSet<ModelName>,
+    pub columns: Vec<Column>,
+    pub lineage: Lineage,
+    /// The files that the query reads, with the columns that they had.
+    pub sources: Vec<(Source, Vec<Column>)>,
+}
+
+impl Snapshot {
+    pub fn name(&self) -> &ModelName {
+        &self.model.name
+    }
+
+    pub fn id(&self) -> Digest {
+        Hasher::new("snapshot").digest(self.data_id()).digest(self.fingerprint.metadata).finish()
+    }
+
+    /// Equal for snapshots that have the same code all the way up.
+    pub fn data_id(&self) -> Digest {
+        Hasher::new("data").text(self.name()).digest(self.fingerprint.data).digest(self.fingerprint.parents).finish()
+    }
+
+    /// Equal for snapshots that have the same code and read the same values, whatever else changed above them.
+    pub fn content_id(&self) -> Digest {
+        let mut hasher = Hasher::new("content");
+        hasher.text(self.name()).digest(self.fingerprint.data).digest(self.lineage.rows.digest);
+        for (column, trace) in self.columns.iter().zip(&self.lineage.columns) {
+            hasher.text(&column.name).text(column.of.to_string()).digest(trace.digest);
+        }
+        hasher.finish()
+    }
+
+    pub fn waits_for(&self) -> impl Iterator<Item = &ModelName> {
+        self.parents.iter().chain(&self.prerequisites)
+    }
+}
+
+/// The state as a plan or a run sees it, read in one transaction.
+#[derive(Clone, Default)]
+pub struct StateView {
+    pub environments: BTreeMap<EnvName, Arc<Environment>>,
+    /// For each environment that is not finalized, the last state of it that was.
+    pub last_finalized: BTreeMap<EnvName, Arc<Environment>>,
+    /// Every snapshot of those environments.
+    pub snapshots: HashMap<Digest, Arc<Snapshot>>,
+    pub ledger: Ledger,
+    /// The tables that hooks and statements made.
+    pub plain_tables: BTreeMap<ModelName, VersionId>,
+    pub next_op: OpId,
+}
+
+impl StateView {
+    pub fn environment(&self, name: &EnvName) -> Result<&Arc<Environment>> {
+        self.environments.get(name).ok_or_else(|| no_environment(name, self.environments.keys()))
+    }
+
+    /// The versions that prod uses, which only prod may change.
+    pub fn prod_versions(&self) -> HashSet<&VersionId> {
+        self.environments.get(&EnvName::prod()).into_iter().flat_map(|prod| prod.versions()).collect()
+    }
+
+    pub fn snapshot(&self, entry: &Entry) -> Result<&Arc<Snapshot>> {
+        self.snapshots
+            .get(&entry.snapshot)
+            .ok_or_else(|| Error::corrupt(format!("the state lacks snapshot {}", entry.snapshot)))
+    }
+
+    pub fn snapshots_of(&self, environment: &Environment) -> Result<BTreeMap<ModelName, Arc<Snapshot>>> {
+        environment.entries.iter().map(|(name, entry)| Ok((name.clone(), self.snapshot(entry)?.clone()))).collect()
+    }
+}
+
+pub fn no_environment<'a>(name: &EnvName, known: impl Iterator<Item = &'a EnvName>) -> Error {
+    let command = if name.is_prod() { "vulcan plan".to_owned() } else { format!("vulcan plan {name}") };
+    Error::not_found(format!("there is no environment `{name}`"))
+        .suggest(name.as_str(), known.map(EnvName::as_str))
+        .hint(format!("create it with `{command}`"))
+}

@@ -1,0 +1,81 @@
+//! A piece of SQL together with the place where the user wrote it.
+
+use serde::{Deserialize, Serialize};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+
+use super::{Dialect, Tokens, tokenize};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fragment {
+    /// Relative to the project.
+    pub file: String,
+    /// The line of the file on which `text` starts.
+    pub line: usize,
+    /// Padded with spaces to its column in the file.
+    pub text: String,
+}
+
+impl Fragment {
+    pub fn whole(file: &str, text: &str) -> Self {
+        Self { file: file.to_owned(), line: 1, text: text.to_owned() }
+    }
+
+    /// The tokens, with their places in the file.
+    pub fn tokens(&self, dialect: Dialect) -> Result<Tokens> {
+        tokenize(&self.in_place(), dialect).map_err(|error| self.locate(error))
+    }
+
+    /// Says that the error arose in this fragment.
+    pub fn locate(&self, error: Error) -> Error {
+        let first_line = self.text.contains(|ch: char| !ch.is_whitespace()).then_some(self.line);
+        first_line.into_iter().fold(error, Error::at_line).in_file(&self.file, &self.in_place())
+    }
+
+    /// The part from the first of `tokens` to the last, which must be this fragment's own.
+    pub fn part(&self, tokens: &[TokenWithSpan]) -> Self {
+        let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { return Self::whole(&self.file, "") };
+        let (start, end) = (first.span.start, last.span.end);
+        let padding = " ".repeat((start.column as usize).saturating_sub(1));
+        let text = self.text.get(self.offset(start)..self.offset(end)).unwrap_or_default();
+        Self { file: self.file.clone(), line: start.line as usize, text: padding + text }
+    }
+
+    /// The text, on the lines that it has in the file.
+    pub fn in_place(&self) -> String {
+        "\n".repeat(self.line.saturating_sub(1)) + &self.text
+    }
+
+    fn offset(&self, at: Location) -> usize {
+        let lines_before = (at.line as usize).saturating_sub(self.line);
+        let line: usize = self.text.split_inclusive('\n').take(lines_before).map(str::len).sum();
+        let columns = self.text[line..].chars().take((at.column as usize).saturating_sub(1));
+        line + columns.map(char::len_utf8).sum::<usize>()
+    }
+}
+
+/// Splits at each `separator` that is outside all brackets. Empty parts are left out.
+pub fn split<'t>(tokens: &'t [TokenWithSpan], separator: &Token) -> Vec<&'t [TokenWithSpan]> {
+    let mut depth = 0usize;
+    let parts = tokens.split(|token| {
+        match token.token {
+            Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
+            Token::RParen | Token::RBracket | Token::RBrace => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth == 0 && token.token == *separator
+    });
+    parts.filter(|part| !part.is_empty()).collect()
+}
+
+/// The token's text, if it is an unquoted word.
+pub fn word(token: &TokenWithSpan) -> Option<&str> {
+    match &token.token {
+        Token::Word(word) if word.quote_style.is_none() => Some(&word.value),
+        _ => None,
+    }
+}
+
+pub fn starts_with_word(tokens: &[TokenWithSpan], expected: &str) -> bool {
+    tokens.first().and_then(word).is_some_and(|found| found.eq_ignore_ascii_case(expected))
+}

@@ -1,0 +1,36 @@
+//! The past: operations, and environments and versions as an earlier operation left them.
+//!
+//! A record is kept as each operation left it, and the oldest go first. So the latest one at or before an operation is
+//! the right one, and if there is none, that operation is past retention.
+
+use super::Reader;
+use super::records::{self, op_key};
+use crate::error::Result;
+use crate::name::EnvName;
+use crate::snapshot::{Environment, Manifest, OpId, Operation, VersionId};
+
+impl Reader {
+    /// Oldest first.
+    pub fn operations(&self) -> Result<Vec<Operation>> {
+        self.all(records::OPERATIONS)
+    }
+
+    pub fn operation(&self, id: OpId) -> Result<Option<Operation>> {
+        self.get(records::OPERATIONS, &op_key(id))
+    }
+
+    pub fn environment_as_of(&self, name: &EnvName, op: OpId) -> Result<Option<Environment>> {
+        let all = self.past_environments(name)?.into_iter().chain(self.environment(name)?);
+        Ok(all.rev().find(|environment| environment.op <= op))
+    }
+
+    /// Every retained revision, oldest first. Empty if the version is gone.
+    pub fn revisions(&self, version: &VersionId) -> Result<Vec<Manifest>> {
+        let key = version.to_string();
+        Ok(self.past(records::PAST_MANIFESTS, &key)?.into_iter().chain(self.get(records::MANIFESTS, &key)?).collect())
+    }
+
+    pub fn manifest_as_of(&self, version: &VersionId, op: OpId) -> Result<Option<Manifest>> {
+        Ok(self.revisions(version)?.into_iter().rfind(|manifest| manifest.op <= op))
+    }
+}

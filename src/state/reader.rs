@@ -1,0 +1,160 @@
+//! Reading the state as of one commit.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rayon::prelude::*;
+use redb::{ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable};
+use serde::de::DeserializeOwned;
+
+use super::records::{self, Past, Table, check_format, decode, past_key};
+use super::{builder, failed, in_state};
+use crate::error::{Error, Result};
+use crate::hash::Digest;
+use crate::name::{EnvName, ModelName};
+use crate::snapshot::{Environment, Manifest, OpId, Operation, Snapshot, StateView, VersionId};
+
+/// Sees one commit for as long as it lives. Before the first plan it sees an empty state.
+#[derive(Default)]
+pub struct Reader {
+    transaction: Option<ReadTransaction>,
+    // Declared last, so that it is closed after the transaction.
+    _database: Option<Box<dyn Send + Sync>>,
+}
+
+impl Reader {
+    /// Creates nothing.
+    pub fn open(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        let opened = match builder().open_read_only(path) {
+            // A writer was killed, and only a writable handle can tidy up after it.
+            Err(redb::DatabaseError::RepairAborted) => builder().open(path).map_err(failed).and_then(Self::owning),
+            other => other.map_err(failed).and_then(Self::owning),
+        };
+        opened.map_err(in_state(path))
+    }
+
+    fn owning(database: impl ReadableDatabase + Send + Sync + 'static) -> Result<Self> {
+        let transaction = Self::of(&database)?.transaction;
+        Ok(Self { transaction, _database: Some(Box::new(database)) })
+    }
+
+    pub(super) fn of(database: &impl ReadableDatabase) -> Result<Self> {
+        let reader = Self { transaction: Some(database.begin_read().map_err(failed)?), _database: None };
+        let format = reader.get(records::META, "format")?;
+        check_format(format.ok_or_else(|| Error::corrupt("this file is not a vulcan state"))?)?;
+        Ok(reader)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.transaction.is_some()
+    }
+
+    pub fn id(&self) -> Result<Option<String>> {
+        self.get(records::META, "id")
+    }
+
+    /// Everything that a plan or a run works from.
+    pub fn view(&self) -> Result<StateView> {
+        let environments = self.environments()?;
+        let mut last_finalized = BTreeMap::new();
+        for unfinalized in environments.iter().filter(|env| !env.finalized) {
+            let found = self.past_environments(&unfinalized.name)?.into_iter().rfind(|past| past.finalized);
+            last_finalized.extend(found.map(|past| (past.name.clone(), Arc::new(past))));
+        }
+        let all = environments.iter().chain(last_finalized.values().map(Arc::as_ref));
+        let ids: HashSet<Digest> = all.flat_map(|env| env.entries.values()).map(|entry| entry.snapshot).collect();
+        Ok(StateView {
+            snapshots: ids.into_par_iter().map(|id| Ok((id, self.snapshot(id)?))).collect::<Result<_>>()?,
+            environments: environments.into_iter().map(|env| (env.name.clone(), Arc::new(env))).collect(),
+            last_finalized,
+            ledger: self.all::<Arc<Manifest>>(records::MANIFESTS)?.into_iter().collect(),
+            plain_tables: self.plain_tables()?,
+            next_op: OpId(self.last_operation()?.map_or(0, |operation| operation.id.0) + 1),
+        })
+    }
+
+    pub fn environments(&self) -> Result<Vec<Environment>> {
+        self.all(records::ENVIRONMENTS)
+    }
+
+    pub fn environment_names(&self) -> Result<Vec<EnvName>> {
+        self.entries(records::ENVIRONMENTS, .., |key, _| key.parse())
+    }
+
+    pub fn environment(&self, name: &EnvName) -> Result<Option<Environment>> {
+        self.get(records::ENVIRONMENTS, name.as_str())
+    }
+
+    /// The earlier states of an environment that are still retained, oldest first.
+    pub fn past_environments(&self, name: &EnvName) -> Result<Vec<Environment>> {
+        self.past(records::PAST_ENVIRONMENTS, name.as_str())
+    }
+
+    pub(super) fn past<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Vec<T>> {
+        let (first, last) = (past_key(key, OpId(0)), past_key(key, OpId(u64::MAX)));
+        self.entries(table, first.as_str()..=last.as_str(), |_, bytes| decode(bytes).map(|past: Past<T>| past.record))
+    }
+
+    pub fn snapshot(&self, id: Digest) -> Result<Arc<Snapshot>> {
+        self.get(records::SNAPSHOTS, &id.to_string())?
+            .ok_or_else(|| Error::corrupt(format!("the state lacks snapshot {id}")))
+    }
+
+    pub fn manifest(&self, version: &VersionId) -> Result<Arc<Manifest>> {
+        self.get(records::MANIFESTS, &version.to_string())?
+            .ok_or_else(|| Error::corrupt(format!("the state lacks version {version}")))
+    }
+
+    pub fn plain_tables(&self) -> Result<BTreeMap<ModelName, VersionId>> {
+        Ok(self
+            .entries(records::PLAIN_TABLES, .., |key, bytes| Ok((key.parse()?, decode(bytes)?)))?
+            .into_iter()
+            .collect())
+    }
+
+    pub fn seed(&self, content: Digest) -> Result<Bytes> {
+        let found = self.with(records::SEEDS, &content.to_string(), |bytes| Ok(Bytes::copy_from_slice(bytes)))?;
+        found.ok_or_else(|| Error::corrupt(format!("the state lacks seed {content}")))
+    }
+
+    pub fn last_operation(&self) -> Result<Option<Operation>> {
+        let Some(table) = self.table(records::OPERATIONS)? else { return Ok(None) };
+        table.last().map_err(failed)?.map(|(_, bytes)| decode(bytes.value())).transpose()
+    }
+
+    pub(super) fn get<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Option<T>> {
+        self.with(table, key, decode)
+    }
+
+    pub(super) fn all<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<T>> {
+        self.entries(table, .., |_, bytes| decode(bytes))
+    }
+
+    pub(super) fn entries<T>(
+        &self,
+        table: Table,
+        keys: impl redb::KeyRange<&'static str>,
+        read: impl Fn(&str, &[u8]) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let Some(table) = self.table(table)? else { return Ok(Vec::new()) };
+        let entries = table.range(keys).map_err(failed)?;
+        entries.map(|entry| entry.map_err(failed).and_then(|(key, bytes)| read(key.value(), bytes.value()))).collect()
+    }
+
+    fn with<T>(&self, table: Table, key: &str, read: impl Fn(&[u8]) -> Result<T>) -> Result<Option<T>> {
+        let Some(table) = self.table(table)? else { return Ok(None) };
+        table.get(key).map_err(failed)?.map(|bytes| read(bytes.value())).transpose()
+    }
+
+    fn table(&self, table: Table) -> Result<Option<ReadOnlyTable<&'static str, &'static [u8]>>> {
+        match self.transaction.as_ref().map(|transaction| transaction.open_table(table)) {
+            None | Some(Err(redb::TableError::TableDoesNotExist(_))) => Ok(None),
+            Some(opened) => opened.map(Some).map_err(failed),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The tables of the state. Keys are text and values are JSON, so that a later release can add a field.
+
+use redb::{ReadableTable, TableDefinition};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{FORMAT, failed};
+use crate::error::{Error, Result};
+use crate::snapshot::OpId;
+use crate::time::Timestamp;
+
+pub type Table = TableDefinition<'static, &'static str, &'static [u8]>;
+
+/// `format`, and `id`, which tells this state from any other.
+pub const META: Table = TableDefinition::new("meta");
+pub const ENVIRONMENTS: Table = TableDefinition::new("environments");
+pub const SNAPSHOTS: Table = TableDefinition::new("snapshots");
+/// The current revision of each version.
+pub const MANIFESTS: Table = TableDefinition::new("manifests");
+pub const OPERATIONS: Table = TableDefinition::new("operations");
+pub const PLAIN_TABLES: Table = TableDefinition::new("plain_tables");
+/// The bytes of seed files, by their digest.
+pub const SEEDS: Table = TableDefinition::new("seeds");
+/// Replaced records, as each operation left them, under `past_key`.
+pub const PAST_ENVIRONMENTS: Table = TableDefinition::new("past_environments");
+pub const PAST_MANIFESTS: Table = TableDefinition::new("past_manifests");
+
+pub const ALL: [Table; 9] =
+    [META, ENVIRONMENTS, SNAPSHOTS, MANIFESTS, OPERATIONS, PLAIN_TABLES, SEEDS, PAST_ENVIRONMENTS, PAST_MANIFESTS];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Past<T> {
+    /// Retention counts from here.
+    pub replaced_at: Timestamp,
+    pub record: T,
+}
+
+/// Padded, so that text order is number order.
+pub fn op_key(op: OpId) -> String {
+    format!("{:020}", op.0)
+}
+
+pub fn past_key(key: impl std::fmt::Display, op: OpId) -> String {
+    format!("{key}/{}", op_key(op))
+}
+
+pub fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json::to_vec(record).map_err(|cause| Error::bug(format!("cannot encode a record: {cause}")))
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|cause| Error::corrupt(format!("the state holds a damaged record: {cause}")))
+}
+
+pub fn get<T: DeserializeOwned>(
+    table: &impl ReadableTable<&'static str, &'static [u8]>,
+    key: &str,
+) -> Result<Option<T>> {
+    table.get(key).map_err(failed)?.map(|bytes| decode(bytes.value())).transpose()
+}
+
+pub fn check_format(format: u32) -> Result<()> {
+    if format > FORMAT {
+        return Err(Error::invalid(format!("the state has format {format}, and this vulcan reads up to {FORMAT}"))
+            .hint("upgrade vulcan; nothing was changed"));
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! Forgetting: expired environments, and whatever was replaced or last used before a cutoff.
+
+use std::collections::HashSet;
+
+use super::Writer;
+use super::records::{self, Past, Table, decode, past_key};
+use super::writer::{put, remove};
+use crate::error::Result;
+use crate::name::EnvName;
+use crate::snapshot::{Environment, Manifest};
+use crate::time::Timestamp;
+
+pub struct Pruned {
+    pub versions: usize,
+    /// Every file that a remaining revision names.
+    pub held_files: HashSet<String>,
+}
+
+impl Writer {
+    /// Changes when an environment expires, and nothing else about it.
+    pub fn set_expiry(&self, environment: &Environment, expires_at: Timestamp) -> Result<()> {
+        let changed = Environment { expires_at: Some(expires_at), ..environment.clone() };
+        self.transact(|transaction| put(transaction, records::ENVIRONMENTS, changed.name.as_str(), &changed))
+    }
+
+    /// They pass into history, where they keep their versions until retention ends.
+    pub fn remove_environments(&self, wall: Timestamp, which: impl Fn(&Environment) -> bool) -> Result<Vec<EnvName>> {
+        let removed: Vec<Environment> = self.read()?.environments()?.into_iter().filter(which).collect();
+        if !removed.is_empty() {
+            self.transact(|transaction| {
+                removed.iter().try_for_each(|record| {
+                    put(
+                        transaction,
+                        records::PAST_ENVIRONMENTS,
+                        &past_key(&record.name, record.op),
+                        &Past { replaced_at: wall, record },
+                    )?;
+                    remove(transaction, records::ENVIRONMENTS, record.name.as_str())
+                })
+            })?;
+        }
+        Ok(removed.into_iter().map(|environment| environment.name).collect())
+    }
+
+    pub fn forget_before(&self, cutoff: Timestamp) -> Result<Pruned> {
+        let reader = self.read()?;
+        let mut gone: Vec<(Table, String)> = Vec::new();
+
+        let mut environments = reader.environments()?;
+        let mut unfinalized: HashSet<EnvName> =
+            environments.iter().filter(|env| !env.finalized).map(|env| env.name.clone()).collect();
+        let past = reader.entries(records::PAST_ENVIRONMENTS, .., |key, bytes| {
+            Ok((key.to_owned(), decode::<Past<Environment>>(bytes)?))
+        })?;
+        for (key, past) in past.into_iter().rev() {
+            // A plan may still be compared with the last finalized state.
+            let is_needed = unfinalized.contains(&past.record.name);
+            if past.record.finalized {
+                unfinalized.remove(&past.record.name);
+            }
+            if is_needed || past.replaced_at > cutoff {
+                environments.push(past.record)
+            } else {
+                gone.push((records::PAST_ENVIRONMENTS, key))
+            }
+        }
+
+        let plain_tables = reader.plain_tables()?;
+        let used: HashSet<_> =
+            environments.iter().flat_map(Environment::versions).chain(plain_tables.values()).collect();
+        let (heads, unused): (Vec<Manifest>, _) = reader
+            .all(records::MANIFESTS)?
+            .into_iter()
+            .partition(|head: &Manifest| used.contains(&head.version) || head.written_at > cutoff);
+        gone.extend(unused.iter().map(|head| (records::MANIFESTS, head.version.to_string())));
+        let kept: HashSet<_> = heads.iter().map(|head| &head.version).collect();
+        let mut held_files: HashSet<String> =
+            heads.iter().flat_map(|head| &head.files).map(|file| file.path.clone()).collect();
+        for (key, past) in reader
+            .entries(records::PAST_MANIFESTS, .., |key, bytes| Ok((key.to_owned(), decode::<Past<Manifest>>(bytes)?)))?
+        {
+            if past.replaced_at > cutoff && kept.contains(&past.record.version) {
+                held_files.extend(past.record.files.into_iter().map(|file| file.path));
+            } else {
+                gone.push((records::PAST_MANIFESTS, key));
+            }
+        }
+
+        let snapshots: HashSet<_> =
+            environments.iter().flat_map(|env| env.entries.values()).map(|entry| entry.snapshot).collect();
+        let unused_keys = |table: Table, used: HashSet<String>| -> Result<Vec<(Table, String)>> {
+            let keys = reader.entries(table, .., |key, _| Ok(key.to_owned()))?;
+            Ok(keys.into_iter().filter(|key| !used.contains(key)).map(|key| (table, key)).collect())
+        };
+        let unused_snapshots = unused_keys(records::SNAPSHOTS, snapshots.iter().map(ToString::to_string).collect())?;
+        if !unused_snapshots.is_empty() {
+            let seeds = snapshots
+                .iter()
+                .map(|id| Ok(reader.snapshot(*id)?.model.kind.seed_content()))
+                .collect::<Result<Vec<_>>>()?;
+            gone.extend(unused_keys(records::SEEDS, seeds.iter().flatten().map(ToString::to_string).collect())?);
+            gone.extend(unused_snapshots);
+        }
+        if !gone.is_empty() {
+            self.transact(|transaction| gone.iter().try_for_each(|(table, key)| remove(transaction, *table, key)))?;
+        }
+        Ok(Pruned { versions: unused.len(), held_files })
+    }
+}

@@ -1,0 +1,198 @@
+//! The state as one JSON document, for `state export` and `state import`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Serialize};
+
+use super::records::{self, Past, check_format, decode, op_key, past_key};
+use super::writer::{put, put_bytes};
+use super::{Commit, FORMAT, Reader, Writer, failed};
+use crate::error::{Error, Result};
+use crate::hash::Digest;
+use crate::name::{EnvName, ModelName};
+use crate::snapshot::{Environment, Manifest, Operation, Snapshot, VersionId, no_environment};
+use crate::time::Timestamp;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Export {
+    format: u32,
+    /// Absent from an export of local files, which cannot be imported.
+    pub id: Option<String>,
+    pub environments: Vec<Environment>,
+    pub snapshots: Vec<Arc<Snapshot>>,
+    pub manifests: Vec<Arc<Manifest>>,
+    plain_tables: BTreeMap<ModelName, VersionId>,
+    /// In base64.
+    seeds: BTreeMap<Digest, String>,
+    operations: Vec<Operation>,
+    past_environments: Vec<Past<Environment>>,
+    past_manifests: Vec<Past<Manifest>>,
+}
+
+impl Export {
+    pub fn of_snapshots(snapshots: Vec<Arc<Snapshot>>) -> Self {
+        Self { format: FORMAT, snapshots, ..Self::default() }
+    }
+
+    pub fn read(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: u32,
+        }
+        let malformed = |cause: serde_json::Error| Error::invalid(format!("not a state export: {cause}"));
+        check_format(serde_json::from_slice::<Head>(bytes).map_err(malformed)?.format)?;
+        let export: Self = serde_json::from_slice(bytes).map_err(malformed)?;
+        export.check().map(|()| export)
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.id.is_none() {
+            return Err(Error::invalid("an export made with --local cannot be imported"));
+        }
+        let snapshots: BTreeSet<Digest> = self.snapshots.iter().map(|snapshot| snapshot.id()).collect();
+        let versions: BTreeSet<&VersionId> = self.manifests.iter().map(|manifest| &manifest.version).collect();
+        let mut entries = self.environments.iter().flat_map(|environment| &environment.entries);
+        if let Some((name, _)) =
+            entries.find(|(_, entry)| !snapshots.contains(&entry.snapshot) || !versions.contains(&entry.version))
+        {
+            return Err(Error::invalid(format!(
+                "the export is incomplete: it lacks the snapshot or the version of {name}"
+            )));
+        }
+        let all = self.manifests.iter().map(Arc::as_ref).chain(self.past_manifests.iter().map(|past| &past.record));
+        let mut paths =
+            all.flat_map(|manifest| manifest.files.iter().map(|file| &file.path).chain([&manifest.directory]));
+        if let Some(path) =
+            paths.find(|path| path.split(['/', '\\']).any(|part| part.is_empty() || part == ".." || part.contains(':')))
+        {
+            return Err(Error::invalid(format!("the export names `{path}`, which is outside the warehouse")));
+        }
+        Ok(())
+    }
+
+    pub fn empty(id: Option<String>) -> Self {
+        Self { format: FORMAT, id, ..Self::default() }
+    }
+
+    pub fn used_versions(&self) -> BTreeSet<VersionId> {
+        self.environments.iter().flat_map(Environment::versions).chain(self.plain_tables.values()).cloned().collect()
+    }
+
+    /// Drops the history from the last point at which one of its files is missing.
+    pub fn forget_history_without(&mut self, has_file: impl Fn(&str) -> bool) {
+        let broken =
+            self.past_manifests.iter().filter(|past| !past.record.files.iter().all(|file| has_file(&file.path)));
+        let last_broken: BTreeMap<VersionId, _> =
+            broken.map(|past| (past.record.version.clone(), past.record.op)).collect();
+        self.past_manifests.retain(|past| last_broken.get(&past.record.version).is_none_or(|op| past.record.op > *op));
+    }
+
+    fn seed_bytes(&self) -> Result<Vec<(Digest, bytes::Bytes)>> {
+        let decoded = |text| {
+            STANDARD.decode(text).map_err(|cause| Error::invalid(format!("a seed in the export is damaged: {cause}")))
+        };
+        self.seeds.iter().map(|(digest, text)| Ok((*digest, decoded(text)?.into()))).collect()
+    }
+}
+
+impl Reader {
+    /// With `only`, those environments as they are now, with no history.
+    pub fn export(&self, only: &[EnvName]) -> Result<Export> {
+        let seeds = self.entries(records::SEEDS, .., |key, bytes| {
+            Ok((decode(format!("\"{key}\"").as_bytes())?, STANDARD.encode(bytes)))
+        })?;
+        let mut export = Export {
+            format: FORMAT,
+            id: self.id()?,
+            environments: self.environments()?,
+            snapshots: self.all(records::SNAPSHOTS)?,
+            manifests: self.all(records::MANIFESTS)?,
+            plain_tables: self.plain_tables()?,
+            seeds: seeds.into_iter().collect(),
+            operations: self.operations()?,
+            past_environments: self.all(records::PAST_ENVIRONMENTS)?,
+            past_manifests: self.all(records::PAST_MANIFESTS)?,
+        };
+        if !only.is_empty() {
+            let known: Vec<EnvName> = export.environments.iter().map(|environment| environment.name.clone()).collect();
+            Error::all(
+                only.iter().filter(|name| !known.contains(name)).map(|name| no_environment(name, known.iter())),
+            )?;
+            export.environments.retain(|environment| only.contains(&environment.name));
+            let entries = export.environments.iter().flat_map(|environment| environment.entries.values());
+            let snapshots: BTreeSet<Digest> = entries.map(|entry| entry.snapshot).collect();
+            let versions = export.used_versions();
+            export.snapshots.retain(|snapshot| snapshots.contains(&snapshot.id()));
+            export.manifests.retain(|manifest| versions.contains(&manifest.version));
+            (export.past_environments, export.past_manifests) = (Vec::new(), Vec::new());
+        }
+        Ok(export)
+    }
+}
+
+impl Writer {
+    /// Becomes the exported state, in one transaction.
+    pub fn replace_with(&self, export: &Export) -> Result<()> {
+        let seeds = export.seed_bytes()?;
+        self.transact(|transaction| {
+            records::ALL.iter().try_for_each(|table| transaction.delete_table(*table).map(drop).map_err(failed))?;
+            put(transaction, records::META, "format", &FORMAT)?;
+            put(transaction, records::META, "id", &export.id)?;
+            export
+                .environments
+                .iter()
+                .try_for_each(|env| put(transaction, records::ENVIRONMENTS, env.name.as_str(), env))?;
+            export
+                .snapshots
+                .iter()
+                .try_for_each(|snapshot| put(transaction, records::SNAPSHOTS, &snapshot.id().to_string(), snapshot))?;
+            export
+                .manifests
+                .iter()
+                .try_for_each(|head| put(transaction, records::MANIFESTS, &head.version.to_string(), head))?;
+            export
+                .plain_tables
+                .iter()
+                .try_for_each(|(name, version)| put(transaction, records::PLAIN_TABLES, name.as_str(), version))?;
+            seeds
+                .iter()
+                .try_for_each(|(digest, bytes)| put_bytes(transaction, records::SEEDS, &digest.to_string(), bytes))?;
+            export
+                .operations
+                .iter()
+                .try_for_each(|operation| put(transaction, records::OPERATIONS, &op_key(operation.id), operation))?;
+            for past in &export.past_environments {
+                put(transaction, records::PAST_ENVIRONMENTS, &past_key(&past.record.name, past.record.op), past)?;
+            }
+            let past_manifest = |past: &Past<Manifest>| {
+                put(transaction, records::PAST_MANIFESTS, &past_key(&past.record.version, past.record.op), past)
+            };
+            export.past_manifests.iter().try_for_each(past_manifest)
+        })
+    }
+
+    /// Takes one exported environment in place of that of the same name. A version or a plain table that the state
+    /// has already is kept as it is, since other environments may use it.
+    pub fn merge(
+        &self,
+        export: &Export,
+        environment: &Environment,
+        operation: &Operation,
+        wall: Timestamp,
+    ) -> Result<()> {
+        let state = self.read()?.view()?;
+        let new = export.manifests.iter().filter(|manifest| !state.ledger.contains(&manifest.version));
+        let new_tables = export.plain_tables.iter().filter(|(name, _)| !state.plain_tables.contains_key(*name));
+        let commit = Commit {
+            manifests: new.map(|manifest| Arc::new(Manifest { revision: 0, ..Manifest::clone(manifest) })).collect(),
+            snapshots: export.snapshots.clone(),
+            seeds: export.seed_bytes()?,
+            plain_tables: new_tables.map(|(name, version)| (name.clone(), Some(version.clone()))).collect(),
+            environment: Some(Environment { op: operation.id, ..environment.clone() }),
+        };
+        self.commit(&[&commit], operation, wall)
+    }
+}

@@ -1,0 +1,141 @@
+//! Writes one Parquet file, gathering what its manifest says about it.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::compute::{cast, max, min};
+use arrow::datatypes::{Int64Type, Schema, SchemaRef};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+use super::intervals::encode_intervals;
+use super::{Warehouse, stored_type};
+use crate::error::{Error, ErrorKind, Result};
+use crate::hash::random_id;
+use crate::model::{Column, Type};
+use crate::snapshot::{ColumnStats, DataFile};
+use crate::time::{Interval, Timestamp};
+
+const ROW_GROUP_ROWS: usize = 256 * 1024;
+const MICROS_PER_DAY: i64 = 86_400_000_000;
+
+pub struct FileWriter {
+    writer: ArrowWriter<Checksummed>,
+    schema: SchemaRef,
+    relative: String,
+    path: PathBuf,
+    columns: Arc<[Column]>,
+    stats: Vec<ColumnStats>,
+    rows: u64,
+    /// A row group is held in memory until it is this large.
+    row_group_bytes: usize,
+}
+
+struct Checksummed {
+    file: BufWriter<File>,
+    hasher: blake3::Hasher,
+}
+
+impl Write for Checksummed {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl FileWriter {
+    pub fn create(
+        warehouse: &Warehouse,
+        directory: &str,
+        columns: Arc<[Column]>,
+        row_group_bytes: usize,
+    ) -> Result<Self> {
+        let relative = format!("{directory}/{}.parquet", random_id()?);
+        let path = warehouse.path(&relative);
+        let file = std::fs::create_dir_all(warehouse.path(directory)).and_then(|()| File::create_new(&path));
+        let file = BufWriter::with_capacity(1 << 16, file.map_err(|cause| Error::io("create", &path, cause))?);
+        let fields = columns.iter().map(|column| Column::new(&column.name, stored_type(&column.of)).field());
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+            .build();
+        // Without Arrow's own metadata, other tools see plain strings rather than string views.
+        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+        let sink = Checksummed { file, hasher: blake3::Hasher::new() };
+        let writer =
+            ArrowWriter::try_new_with_options(sink, schema.clone(), options).map_err(|cause| failed(&path, cause))?;
+        let stats = vec![ColumnStats::default(); columns.len()];
+        Ok(Self { writer, schema, relative, path, columns, stats, rows: 0, row_group_bytes })
+    }
+
+    pub fn relative_path(&self) -> &str {
+        &self.relative
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.writer.bytes_written() + self.writer.in_progress_size()
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        for ((array, column), stats) in batch.columns().iter().zip(self.columns.iter()).zip(&mut self.stats) {
+            stats.nulls += array.logical_null_count() as u64;
+            let found = integers(array, &column.of).and_then(|values| min(&values).zip(max(&values)));
+            stats.range = [stats.range, found].into_iter().flatten().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        }
+        self.rows += batch.num_rows() as u64;
+        let stored = RecordBatch::try_new(self.schema.clone(), batch.columns().iter().map(encode_intervals).collect());
+        self.writer
+            .write(&stored.map_err(|cause| failed(&self.path, cause))?)
+            .map_err(|cause| failed(&self.path, cause))?;
+        if self.writer.memory_size() > self.row_group_bytes {
+            self.writer.flush().map_err(|cause| failed(&self.path, cause))?;
+        }
+        Ok(())
+    }
+
+    /// The file is complete afterwards, but not yet synced.
+    pub fn finish(self, time_column: Option<usize>) -> Result<DataFile> {
+        let mut sink = self.writer.into_inner().map_err(|cause| failed(&self.path, cause))?;
+        sink.flush().map_err(|cause| failed(&self.path, cause))?;
+        let time = time_column.and_then(|index| {
+            let ((first, last), scale) =
+                (self.stats.get(index)?.range?, micros_per_value(&self.columns.get(index)?.of));
+            let at = |value: i64| Timestamp::from_microsecond(value.saturating_mul(scale)).ok();
+            Interval::new(at(first)?, at(last.saturating_add(1))?)
+        });
+        Ok(DataFile {
+            path: self.relative,
+            rows: self.rows,
+            bytes: sink.hasher.count(),
+            checksum: sink.hasher.finalize().into(),
+            time,
+            stats: self.columns.iter().map(|column| column.name.clone()).zip(self.stats).collect(),
+            columns: None,
+        })
+    }
+}
+
+/// The values of a column whose range the manifest keeps.
+pub fn integers(array: &ArrayRef, of: &Type) -> Option<Int64Array> {
+    matches!(of, Type::Int(_) | Type::Date | Type::Timestamp | Type::TimestampTz).then_some(())?;
+    Some(cast(array, &Type::Int(64).arrow()).ok()?.as_primitive_opt::<Int64Type>()?.clone())
+}
+
+pub fn micros_per_value(time_type: &Type) -> i64 {
+    if *time_type == Type::Date { MICROS_PER_DAY } else { 1 }
+}
+
+fn failed(path: &std::path::Path, cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("cannot write {}: {cause}", path.display()))
+}

@@ -1,0 +1,185 @@
+//! Cuts a stream of rows into files of tens of megabytes.
+//!
+//! A small result becomes one file. A large one is spread over lanes that are encoded side by side: slices of time
+//! where there is a time column, so that replacing an interval later touches few files, and otherwise the query's
+//! partitions. Nothing is sorted.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::{BatchCoalescer, take_record_batch};
+use parking_lot::Mutex;
+
+use super::Warehouse;
+use super::file::{FileWriter, integers, micros_per_value};
+use crate::error::{Error, Result};
+use crate::model::Column;
+use crate::snapshot::DataFile;
+use crate::time::Interval;
+
+const LANES: usize = 16;
+const FILE_BYTES: usize = 64 << 20;
+/// Rows are held back until they take this much memory, to see whether one file will do.
+const SMALL_BYTES: usize = 8 << 20;
+const SMALL_BYTES_WITH_TIME: usize = 96 << 20;
+const HELD_BATCH_ROWS: usize = 8192;
+
+pub struct TableSink {
+    warehouse: Warehouse,
+    directory: String,
+    columns: Arc<[Column]>,
+    /// The time column's position, and the span of its values.
+    time: Option<(usize, Interval)>,
+    memory: usize,
+    /// `None` once the result has proved large.
+    held: Mutex<Option<Held>>,
+    lanes: Vec<Mutex<Option<FileWriter>>>,
+    finished: Mutex<Vec<DataFile>>,
+    /// Removed on drop, unless `finish` has handed them over.
+    created: Mutex<Vec<String>>,
+}
+
+#[derive(Default)]
+struct Held {
+    /// Copies the rows, so that a few of them cannot pin the large buffers that they were cut from.
+    coalescer: Option<BatchCoalescer>,
+    batches: Vec<RecordBatch>,
+    bytes: usize,
+}
+
+impl TableSink {
+    /// `memory` is what the sink may hold, in bytes.
+    pub fn new(
+        warehouse: &Warehouse,
+        directory: &str,
+        columns: &[Column],
+        time: Option<(usize, Interval)>,
+        memory: usize,
+    ) -> Self {
+        Self {
+            warehouse: warehouse.clone(),
+            directory: directory.to_owned(),
+            columns: columns.into(),
+            time,
+            memory,
+            held: Mutex::new(Some(Held::default())),
+            lanes: (0..LANES).map(|_| Mutex::new(None)).collect(),
+            finished: Mutex::default(),
+            created: Mutex::default(),
+        }
+    }
+
+    /// For merging small files, which spreading would only cut up again.
+    pub fn in_one_lane(mut self) -> Self {
+        self.lanes.truncate(1);
+        self
+    }
+
+    /// May be called from several threads, each with its own `partition`.
+    pub fn write(&self, partition: usize, batch: RecordBatch) -> Result<()> {
+        let small = if self.time.is_some() { SMALL_BYTES_WITH_TIME } else { SMALL_BYTES }.min(self.memory / 2);
+        let ready = {
+            let mut held = self.held.lock();
+            match held.as_mut() {
+                None => vec![batch],
+                Some(kept) => {
+                    kept.push(batch)?;
+                    held.take_if(|kept| kept.bytes > small).map(Held::into_batches).transpose()?.unwrap_or_default()
+                }
+            }
+        };
+        ready.iter().try_for_each(|batch| self.spread(partition, batch))
+    }
+
+    /// The files, in order. No rows make no file.
+    pub fn finish(&self) -> Result<Vec<DataFile>> {
+        let held = self.held.lock().take().map(Held::into_batches).transpose()?.unwrap_or_default();
+        held.iter().try_for_each(|batch| self.append(0, batch))?;
+        for writer in self.lanes.iter().filter_map(|lane| lane.lock().take()) {
+            self.close(writer)?;
+        }
+        self.created.lock().clear();
+        Ok(std::mem::take(&mut self.finished.lock()))
+    }
+
+    fn spread(&self, partition: usize, batch: &RecordBatch) -> Result<()> {
+        let Some((index, span)) = self.time.filter(|_| self.lanes.len() > 1) else {
+            return self.append(partition % self.lanes.len(), batch);
+        };
+        let of = &self.columns[index].of;
+        let times = integers(batch.column(index), of).ok_or_else(|| Error::bug("the time column holds no times"))?;
+        let scale = micros_per_value(of);
+        let (first, end) = (span.start().as_microsecond() / scale, span.end().as_microsecond() / scale);
+        let slice = (end - first) / LANES as i64 + 1;
+        let mut rows: [Vec<u32>; LANES] = Default::default();
+        for (row, time) in times.values().iter().enumerate() {
+            rows[(time.saturating_sub(first) / slice).clamp(0, LANES as i64 - 1) as usize].push(row as u32);
+        }
+        let mut lanes: Vec<_> = rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect();
+        // Partitions start at different lanes, so that they seldom wait for each other.
+        let start = partition * 7 % lanes.len().max(1);
+        lanes.rotate_left(start);
+        for (lane, rows) in lanes {
+            if rows.len() == batch.num_rows() {
+                return self.append(lane, batch);
+            }
+            self.append(lane, &take_record_batch(batch, &UInt32Array::from(rows)).map_err(arrow_failed)?)?;
+        }
+        Ok(())
+    }
+
+    fn append(&self, lane: usize, batch: &RecordBatch) -> Result<()> {
+        if batch.num_rows() == 0 {
+            return Ok(());
+        }
+        let mut lane = self.lanes[lane].lock();
+        let writer = match &mut *lane {
+            Some(writer) => writer,
+            empty => {
+                let row_group_bytes = (self.memory / LANES).clamp(1 << 20, FILE_BYTES);
+                let writer =
+                    FileWriter::create(&self.warehouse, &self.directory, self.columns.clone(), row_group_bytes)?;
+                self.created.lock().push(writer.relative_path().to_owned());
+                empty.insert(writer)
+            }
+        };
+        writer.write(batch)?;
+        lane.take_if(|writer| writer.bytes() >= FILE_BYTES).map_or(Ok(()), |full| self.close(full))
+    }
+
+    fn close(&self, writer: FileWriter) -> Result<()> {
+        let file = writer.finish(self.time.map(|(index, _)| index))?;
+        self.finished.lock().push(file);
+        Ok(())
+    }
+}
+
+impl Drop for TableSink {
+    fn drop(&mut self) {
+        self.warehouse.discard(self.created.get_mut().iter().map(String::as_str));
+    }
+}
+
+impl Held {
+    fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        let coalescer = self.coalescer.get_or_insert_with(|| BatchCoalescer::new(batch.schema(), HELD_BATCH_ROWS));
+        coalescer.push_batch(batch).map_err(arrow_failed)?;
+        while let Some(full) = coalescer.next_completed_batch() {
+            self.bytes += full.get_array_memory_size();
+            self.batches.push(full);
+        }
+        Ok(())
+    }
+
+    fn into_batches(mut self) -> Result<Vec<RecordBatch>> {
+        if let Some(coalescer) = &mut self.coalescer {
+            coalescer.finish_buffered_batch().map_err(arrow_failed)?;
+            self.batches.extend(coalescer.next_completed_batch());
+        }
+        Ok(self.batches)
+    }
+}
+
+fn arrow_failed(cause: arrow::error::ArrowError) -> Error {
+    Error::bug(format!("cannot arrange rows for writing: {cause}"))
+}

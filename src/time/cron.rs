@@ -1,0 +1,85 @@
+//! When a model's intervals become due.
+
+use croner::parser::{CronParser, Seconds};
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::{Timestamp, Unit};
+use crate::error::{Error, Result};
+
+/// Enough ticks to meet February in a monthly schedule, and both gaps of a twice-daily one.
+const TICKS_SAMPLED: usize = 14;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cron {
+    pub expression: String,
+    pub zone: Option<String>,
+}
+
+impl Cron {
+    pub fn new(expression: &str, zone: Option<&str>) -> Result<Self> {
+        let cron = Self { expression: expression.trim().to_owned(), zone: zone.map(str::to_owned) };
+        cron.last_tick(Timestamp::UNIX_EPOCH).map(|_| cron)
+    }
+
+    /// The latest tick at or before `now`.
+    pub fn last_tick(&self, now: Timestamp) -> Result<Timestamp> {
+        let now = Timestamp::from_second(now.as_second()).unwrap_or(now).to_zoned_datetime(self.time_zone()?);
+        let tick = self.pattern()?.find_previous_occurrence(&now, true).map_err(|cause| self.refused(cause))?;
+        Ok(tick.timestamp())
+    }
+
+    /// The longest unit that fits between any two ticks.
+    pub fn unit(&self) -> Result<Unit> {
+        let from = Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
+        let ticks: Vec<i64> =
+            self.pattern()?.iter_after(from).take(TICKS_SAMPLED).map(|tick| tick.timestamp().as_second()).collect();
+        Ok(Unit::fitting(ticks.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap_or(i64::MAX)))
+    }
+
+    fn pattern(&self) -> Result<croner::Cron> {
+        let expression = if self.expression == "@midnight" { "@daily" } else { &self.expression };
+        let parser = CronParser::builder().seconds(Seconds::Disallowed).sloppy_ranges(true).build();
+        parser.parse(expression).map_err(|cause| self.refused(cause))
+    }
+
+    fn time_zone(&self) -> Result<TimeZone> {
+        let Some(zone) = &self.zone else { return Ok(TimeZone::UTC) };
+        TimeZone::get(zone).map_err(|_| {
+            Error::invalid(format!("`{zone}` is not a time zone")).hint("use a name such as 'Europe/Oslo'")
+        })
+    }
+
+    fn refused(&self, cause: impl std::fmt::Display) -> Error {
+        Error::invalid(format!("`{}` is not a usable cron expression: {cause}", self.expression))
+            .hint("write five fields, as in '0 6 * * *', or @hourly, @daily, @weekly, @monthly or @yearly")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_unit_follows_the_shortest_gap() {
+        let unit = |expression| Cron::new(expression, None).unwrap().unit().unwrap();
+        assert_eq!(unit("*/5 * * * *"), Unit::FiveMinute);
+        assert_eq!(unit("0 6,18 * * *"), Unit::Hour);
+        assert_eq!(unit("@weekly"), Unit::Day);
+        assert_eq!(unit("@monthly"), Unit::Month);
+        assert_eq!(unit("@yearly"), Unit::Year);
+    }
+
+    #[test]
+    fn a_tick_counts_from_its_own_instant_and_in_its_own_zone() {
+        let tick = |zone, now: &str| Cron::new("0 6 * * *", zone).unwrap().last_tick(now.parse().unwrap()).unwrap();
+        assert_eq!(tick(None, "2026-01-04T06:00:00.5Z").to_string(), "2026-01-04T06:00:00Z");
+        assert_eq!(tick(None, "2026-01-04T05:59:59Z").to_string(), "2026-01-03T06:00:00Z");
+        assert_eq!(tick(Some("Europe/Oslo"), "2026-07-04T05:00:00Z").to_string(), "2026-07-04T04:00:00Z");
+    }
+
+    #[test]
+    fn a_schedule_that_never_ticks_is_refused() {
+        assert!(Cron::new("0 0 31 2 *", None).is_err());
+    }
+}

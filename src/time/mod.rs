@@ -1,0 +1,33 @@
+//! Instants, intervals and schedules. Everything is UTC; only a cron may name another zone.
+
+mod cron;
+mod interval;
+mod parse;
+mod unit;
+
+pub use cron::Cron;
+pub use interval::{Interval, IntervalSet};
+pub use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+pub use parse::{TimeSpec, parse_duration};
+pub use unit::Unit;
+
+pub fn civil(instant: Timestamp) -> DateTime {
+    Offset::UTC.to_datetime(instant)
+}
+
+/// Saturates, because `end '9999-12-31'` is a common way to say "never".
+fn instant(civil: DateTime) -> Timestamp {
+    Offset::UTC.to_timestamp(civil).unwrap_or(if civil.year() < 0 { Timestamp::MIN } else { Timestamp::MAX })
+}
+
+/// `2026-01-04 09:30:00`, or only the date at midnight.
+pub fn show(instant: Timestamp) -> String {
+    let format = if Unit::Day.floor(instant) == instant { "%Y-%m-%d" } else { "%Y-%m-%d %H:%M:%S" };
+    instant.strftime(format).to_string()
+}
+
+pub fn minus_microsecond(instant: Timestamp) -> Timestamp {
+    instant.checked_sub(jiff::SignedDuration::from_micros(1)).unwrap_or(instant)
+}

@@ -1,0 +1,108 @@
+//! The library's front door: one project with one gateway. It joins the layers, and supplies the wall clock.
+
+mod catalogs;
+mod history;
+mod inspect;
+mod lineage;
+mod planning;
+mod table_diff;
+mod upkeep;
+
+pub use history::AsOf;
+pub use inspect::{EnvironmentInfo, Expand, Info, Span};
+pub use lineage::{Branch, Family};
+pub use planning::{PlanRequest, Planned, RunRequest};
+pub use table_diff::{DiffRequest, TableDiff};
+
+use crate::apply::{Context, Event, Events};
+use crate::engine::{Engine, Limits};
+use crate::error::{Error, Remark, Result};
+use crate::name::EnvName;
+use crate::project::{Config, Definitions, Location, Project};
+use crate::snapshot::StateView;
+use crate::state::{Reader, Writer, WriterLock};
+use crate::storage::Warehouse;
+use crate::time::{TimeSpec, Timestamp};
+
+pub struct Workspace {
+    pub config: Config,
+    events: Events,
+}
+
+impl Workspace {
+    pub fn open(location: &Location, events: Events) -> Result<Self> {
+        let mut workspace = Self { config: Config::load(location)?, events };
+        let remarks = std::mem::take(&mut workspace.config.remarks);
+        workspace.remark(remarks);
+        Ok(workspace)
+    }
+
+    fn env_or_default(&self, env: Option<EnvName>) -> EnvName {
+        env.unwrap_or_else(|| self.config.default_environment.clone())
+    }
+
+    fn remark(&self, remarks: impl IntoIterator<Item = Remark>) {
+        remarks.into_iter().for_each(|remark| (self.events)(Event::Remark(remark)));
+    }
+
+    /// The time that models see.
+    fn clock(execution_time: Option<&TimeSpec>) -> Timestamp {
+        execution_time.map_or_else(Self::wall, |time| time.as_start(Self::wall()))
+    }
+
+    /// In whole microseconds, as SQL has it.
+    fn wall() -> Timestamp {
+        Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default()
+    }
+
+    fn warehouse(&self) -> Warehouse {
+        Warehouse::new(self.config.warehouse.clone())
+    }
+
+    fn engine(&self, now: Timestamp) -> Engine {
+        Engine::new(
+            self.config.root.clone(),
+            self.warehouse(),
+            Limits::new(self.config.memory_limit, self.config.threads),
+            now,
+        )
+    }
+
+    fn reader(&self) -> Result<Reader> {
+        Reader::open(&self.config.state)
+    }
+
+    /// Types the definitions, passing on what was remarked even if that fails.
+    fn build(
+        &self,
+        mut definitions: Definitions,
+        state: &StateView,
+        env: &EnvName,
+        engine: &Engine,
+    ) -> Result<Project> {
+        let project = Project::build(&self.config.settings, &mut definitions, state, env, engine);
+        self.remark(definitions.remarks);
+        project
+    }
+
+    fn lock(&self, purpose: &str) -> Result<WriterLock> {
+        WriterLock::acquire(&self.config.state, purpose, |holder| {
+            self.remark([Remark::Notice(format!("waiting for {holder} to finish"))])
+        })
+    }
+
+    /// Opens the state for writing, once the warehouse is known to be its own.
+    fn writer(&self, lock: WriterLock) -> Result<Writer> {
+        if !self.config.state.exists() {
+            // A state that is made now owns nothing yet, and must not be left behind by a refusal.
+            self.warehouse().check_owner("")?;
+        }
+        let writer = Writer::open(lock)?;
+        self.warehouse().claim(&writer.read()?.id()?.ok_or_else(|| Error::corrupt("the state has no id"))?)?;
+        Ok(writer)
+    }
+
+    fn context<'a>(&'a self, engine: &'a Engine, writer: &'a Writer, state: &'a StateView) -> Context<'a> {
+        Context { engine, writer, state, project: &self.config.root, events: &self.events, wall: Self::wall }
+    }
+}

@@ -1,0 +1,200 @@
+//! Making and applying plans, and running.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Span, Workspace};
+use crate::apply::{Report, catalog_files};
+use crate::engine::Engine;
+use crate::error::{Error, Remark, Result};
+use crate::model::Kind;
+use crate::name::{EnvName, ModelName};
+use crate::plan::{self, Backfill, Category, Plan, PlanOptions, RunOptions};
+use crate::project::{Definitions, Project, Selection};
+use crate::snapshot::{StateView, no_environment};
+use crate::state::WriterLock;
+use crate::time::TimeSpec;
+
+/// A plan's options as the user gives them. Each list holds selectors.
+#[derive(Clone, Debug, Default)]
+pub struct PlanRequest {
+    pub env: Option<EnvName>,
+    pub create_from: Option<EnvName>,
+    pub span: Span,
+    pub select: Vec<String>,
+    pub restate: Vec<String>,
+    pub backfill_only: Vec<String>,
+    pub allow_destructive: Vec<String>,
+    pub allow_additive: Vec<String>,
+    pub skip_backfill: bool,
+    pub empty_backfill: bool,
+    pub forward_only: bool,
+    pub effective_from: Option<TimeSpec>,
+    pub enable_preview: bool,
+    pub no_gaps: bool,
+    pub min_intervals: u32,
+    pub run: bool,
+    pub ignore_cron: bool,
+    /// Takes the writer lock before planning, for a plan that is applied unasked. It then cannot go out of date.
+    pub hold_lock: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RunRequest {
+    pub env: Option<EnvName>,
+    pub span: Span,
+    pub select: Vec<String>,
+    pub no_auto_upstream: bool,
+    pub ignore_cron: bool,
+    pub skip_janitor: bool,
+}
+
+pub struct Planned {
+    pub plan: Plan,
+    project: Project,
+    options: PlanOptions,
+    state: StateView,
+    engine: Engine,
+    lock: Option<WriterLock>,
+}
+
+impl Planned {
+    /// Plans again, with the user's own verdict on some direct changes.
+    pub fn categorize(&mut self, categories: BTreeMap<ModelName, Category>) -> Result<()> {
+        self.options.categories = categories;
+        self.plan = plan::plan(&self.project, &self.state, &self.options)?;
+        Ok(())
+    }
+}
+
+impl Workspace {
+    /// Changes nothing.
+    pub fn plan(&self, request: &PlanRequest) -> Result<Planned> {
+        let (config, env) = (&self.config, self.env_or_default(request.env.clone()));
+        let lock = request.hold_lock.then(|| self.lock("plan")).transpose()?;
+        let now = Self::clock(request.span.execution_time.as_ref());
+        let (start, end) = request.span.bounds(now)?;
+        if request.run && !env.is_prod() {
+            return Err(
+                Error::invalid("--run works only in prod").hint(format!("apply the plan, then `vulcan run {env}`"))
+            );
+        }
+        let reader = self.reader()?;
+        let (state, definitions) = rayon::join(|| reader.view(), || Definitions::read(config));
+        let (state, mut definitions) = (state?, definitions?);
+        let create_from = request.create_from.clone().unwrap_or_else(EnvName::prod);
+        if request.create_from.is_some() && state.environments.contains_key(&env) {
+            self.remark([Remark::Notice(format!("--create-from has no effect: `{env}` exists already"))]);
+        }
+        if !request.select.is_empty() {
+            let base = state.environments.get(&env).or(state.environments.get(&create_from));
+            let deployed = base.map(|base| state.snapshots_of(base)).transpose()?.unwrap_or_default();
+            definitions.check()?;
+            let selection = Selection::of_snapshots(&config.root, deployed.values()).with_definitions(&definitions);
+            let selected = chosen(&selection, "--select-model", &request.select)?;
+            definitions.keep_changes_of(&selected, &deployed);
+            for content in deployed.values().filter_map(|snapshot| snapshot.model.kind.seed_content()) {
+                definitions.seeds.insert(content, reader.seed(content)?);
+            }
+        }
+        drop(reader);
+        let engine = self.engine(now);
+        let project = self.build(definitions, &state, &env, &engine)?;
+        if project.snapshots.values().all(|snapshot| snapshot.model.kind == Kind::External) {
+            self.remark([Remark::Warning(format!("there are no models in {}", config.root.join("models").display()))]);
+        }
+
+        let selection = Selection::of_snapshots(&config.root, project.snapshots.values());
+        let backfill_only = chosen(&selection, "--backfill-model", &request.backfill_only)?;
+        let options = PlanOptions {
+            ttl: (!env.is_prod() && !config.pinned_environments.contains(&env)).then_some(config.environment_ttl),
+            env,
+            create_from,
+            now,
+            wall: Self::wall(),
+            start,
+            end,
+            min_intervals: request.min_intervals,
+            restate: chosen(&selection, "--restate-model", &request.restate)?,
+            backfill_only: (!request.backfill_only.is_empty()).then(|| selection.with_ancestors(&backfill_only)),
+            backfill: match (request.skip_backfill, request.empty_backfill) {
+                (true, _) => Backfill::Skip,
+                (_, true) => Backfill::Empty,
+                _ => Backfill::Compute,
+            },
+            run: request.run,
+            ignore_cron: request.ignore_cron,
+            no_gaps: request.no_gaps,
+            forward_only: request.forward_only || config.plan.forward_only,
+            effective_from: request.effective_from.as_ref().map(|from| from.as_start(now)),
+            preview: request.enable_preview || request.forward_only || config.plan.enable_preview,
+            allow_destructive: selection.select(&request.allow_destructive)?,
+            allow_additive: selection.select(&request.allow_additive)?,
+            categories: BTreeMap::new(),
+            use_finalized_state: config.plan.use_finalized_state,
+        };
+        Ok(Planned { plan: plan::plan(&project, &state, &options)?, project, options, state, engine, lock })
+    }
+
+    /// `None` if the plan is empty. A failed build is in the report.
+    pub fn apply(&self, planned: Planned) -> Result<Option<Report>> {
+        let Planned { plan, project, mut state, mut engine, lock, .. } = planned;
+        let is_held = lock.is_some();
+        if plan.is_empty() && !catalog_files::are_outdated(&state, &engine.warehouse, &self.config.root)? {
+            return Ok(None);
+        }
+        let writer = self.writer(lock.map_or_else(|| self.lock("plan"), Ok)?)?;
+        if !is_held {
+            // Time has passed at a prompt: the state and the sources are looked at again.
+            (state, engine) = (writer.read()?.view()?, self.engine(plan.now));
+        }
+        if plan.is_empty() {
+            return catalog_files::publish(&state, &engine, &self.config.root).map(|()| None);
+        }
+        self.context(&engine, &writer, &state).apply(&plan, &project.seeds).map(Some)
+    }
+
+    /// Reads no model file. A failed build is in the report.
+    pub fn run(&self, request: &RunRequest) -> Result<Report> {
+        let env = self.env_or_default(request.env.clone());
+        if !self.config.state.exists() {
+            return Err(no_environment(&env, [].iter()));
+        }
+        let writer = self.writer(self.lock("run")?)?;
+        let (state, now) = (writer.read()?.view()?, Self::clock(request.span.execution_time.as_ref()));
+        let (environment, (start, end)) = (state.environment(&env)?, request.span.bounds(now)?);
+        let snapshots = state.snapshots_of(environment)?;
+        let selection = Selection::of_snapshots(&self.config.root, snapshots.values());
+        let selected = selection.select(&request.select)?;
+        if selected.is_empty() && !request.select.is_empty() {
+            self.remark([Remark::Notice("--select-model matches no model".to_owned())]);
+        }
+        let only = (!request.select.is_empty())
+            .then(|| if request.no_auto_upstream { selected } else { selection.with_ancestors(&selected) });
+        let options = RunOptions {
+            now,
+            start,
+            end,
+            ignore_cron: request.ignore_cron,
+            only,
+            wait_for_parents: !request.no_auto_upstream,
+        };
+        let (tasks, engine) = (plan::schedule_run(&state, environment, &options)?, self.engine(now));
+        let context = self.context(&engine, &writer, &state);
+        let report = context.run(environment, &tasks)?;
+        if !request.skip_janitor
+            && let Err(error) = context.sweep(self.config.snapshot_ttl)
+        {
+            self.remark([Remark::Warning(format!("the janitor failed, which does not affect the run: {error}"))]);
+        }
+        Ok(report)
+    }
+}
+
+/// A flag that chooses nothing is a slip, unless it asks for what a branch touches.
+fn chosen(selection: &Selection, flag: &str, selectors: &[String]) -> Result<BTreeSet<ModelName>> {
+    let names = selection.select(selectors)?;
+    if names.is_empty() && !selectors.is_empty() && !selectors.iter().any(|selector| selector.contains("git:")) {
+        return Err(Error::not_found(format!("{flag} {} matches no model", selectors.join(" "))));
+    }
+    Ok(names)
+}
