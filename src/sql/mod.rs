@@ -5,9 +5,12 @@
 mod canonical;
 mod dialect;
 mod fragment;
+mod grammar;
 pub mod macros;
 mod parse;
+mod pivot;
 mod references;
+mod respell;
 mod tokens;
 
 pub use canonical::{canonical, fold_case, quote_name, quote_text, spell};
