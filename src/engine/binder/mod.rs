@@ -9,6 +9,7 @@ mod asof;
 mod calls;
 mod coerce;
 mod compare;
+mod corrections;
 mod data_types;
 mod decorrelate;
 mod expr;
@@ -106,6 +107,7 @@ pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     // The logical and the physical plan may disagree on whether a CASE can be NULL, which harms nothing.
     options.execution.skip_physical_aggregate_schema_check = true;
     builder.physical_optimizers().get_or_insert_default().rules.insert(0, std::sync::Arc::new(guards::GuardFilters));
+    corrections::install(&mut builder);
     builder
 }
 

@@ -207,3 +207,47 @@ error
 SELECT count(*) FROM emp FULL JOIN dept ON FALSE
 ----
 10
+
+SELECT id, title FROM emp LEFT JOIN dept AS d ON emp.dept = d.dept AND title = 'sales' ORDER BY title, id DESC
+----
+2 | sales
+1 | sales
+6 | NULL
+5 | NULL
+4 | NULL
+3 | NULL
+
+SELECT id, flag, count(*) OVER (PARTITION BY flag) FROM emp LEFT JOIN (SELECT DISTINCT boss, 1 AS flag FROM emp) AS b ON id = b.boss ORDER BY flag, id
+----
+1 | 1 | 2
+3 | 1 | 2
+2 | NULL | 4
+4 | NULL | 4
+5 | NULL | 4
+6 | NULL | 4
+
+SELECT flag, count(*) FROM emp LEFT JOIN (SELECT dept AS k, 'yes' AS flag FROM dept) AS d ON id * 10 = k + 10 GROUP BY flag ORDER BY flag
+----
+yes | 3
+NULL | 3
+
+SELECT id FROM emp AS e ORDER BY EXISTS (SELECT 1 FROM emp WHERE boss = e.id) DESC, id
+----
+1
+3
+2
+4
+5
+6
+
+WITH totals AS (SELECT dept, count(*) AS n FROM emp GROUP BY dept) SELECT t.dept, id, sum(n) FROM totals AS t JOIN emp ON emp.dept = t.dept GROUP BY t.dept, id ORDER BY t.dept, id DESC
+----
+10 | 2 | 2
+10 | 1 | 2
+20 | 6 | 3
+20 | 4 | 3
+20 | 3 | 3
+
+WITH totals AS (SELECT dept FROM emp GROUP BY dept), pairs AS (SELECT t.dept, id FROM totals AS t JOIN emp ON emp.dept = t.dept GROUP BY t.dept, id) SELECT count(*), (SELECT count(*) FROM (SELECT dept FROM pairs GROUP BY dept, id) AS g) FROM dept LEFT JOIN pairs USING (dept)
+----
+7 | 5

@@ -1,0 +1,161 @@
+//! Rules that keep DataFusion's optimizers from two false beliefs, each of which gives wrong rows.
+//!
+//! - It takes a column that was unique anywhere below a GROUP BY to decide all of the other keys. It then drops those
+//!   from ORDER BY and GROUP BY, and removes joins.
+//! - It takes a column that is constant on the optional side of an outer join to be constant after it, where it is
+//!   also NULL. It then skips sorts on that column.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{FunctionalDependencies, JoinType, Result, Statistics};
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::{Distinct, LogicalPlan};
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+
+/// The rules that act on what DataFusion believes to be unique.
+const TRUSTING_RULES: [&str; 3] = ["eliminate_join", "eliminate_duplicated_expr", "optimize_projections"];
+
+pub fn install(builder: &mut SessionStateBuilder) {
+    let rules = &mut builder.optimizer().get_or_insert_default().rules;
+    for position in (0..rules.len()).rev() {
+        if TRUSTING_RULES.contains(&rules[position].name()) {
+            rules.insert(position, Arc::new(ForgetUniqueKeys));
+        }
+    }
+    builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(ForgetOuterConstants));
+}
+
+#[derive(Debug)]
+struct ForgetUniqueKeys;
+
+impl OptimizerRule for ForgetUniqueKeys {
+    fn name(&self) -> &str {
+        "forget_unique_keys"
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        plan.transform_up_with_subqueries(|mut node| {
+            let schema = match &mut node {
+                LogicalPlan::Projection(node) => &mut node.schema,
+                LogicalPlan::Aggregate(node) => &mut node.schema,
+                LogicalPlan::Window(node) => &mut node.schema,
+                LogicalPlan::Join(node) => &mut node.schema,
+                LogicalPlan::Union(node) => &mut node.schema,
+                LogicalPlan::Unnest(node) => &mut node.schema,
+                LogicalPlan::SubqueryAlias(node) => &mut node.schema,
+                LogicalPlan::RecursiveQuery(node) => &mut node.schema,
+                LogicalPlan::Distinct(Distinct::On(node)) => &mut node.schema,
+                _ => return Ok(Transformed::no(node)),
+            };
+            if schema.functional_dependencies().is_empty() {
+                return Ok(Transformed::no(node));
+            }
+            *schema = Arc::new(schema.as_ref().clone().with_functional_dependencies(FunctionalDependencies::empty())?);
+            Ok(Transformed::yes(node))
+        })
+    }
+}
+
+#[derive(Debug)]
+struct ForgetOuterConstants;
+
+impl PhysicalOptimizerRule for ForgetOuterConstants {
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        let corrected = plan.transform_up(|node| {
+            let kind = (node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type()))
+                .or_else(|| node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type()))
+                .or_else(|| node.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::join_type));
+            let optional =
+                [JoinType::Right, JoinType::Left].map(|side| kind == Some(side) || kind == Some(JoinType::Full));
+            let misleads =
+                node.children().into_iter().zip(optional).any(|(side, optional)| optional && knows_values(side));
+            Ok(if misleads { Transformed::yes(Opaque::around(node)) } else { Transformed::no(node) })
+        });
+        Ok(corrected?.data)
+    }
+
+    fn name(&self) -> &str {
+        "forget_outer_constants"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// Whether something is known of the plan's values that rows of NULLs could make untrue.
+fn knows_values(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    let is_column =
+        |expr: &Arc<dyn PhysicalExpr>| expr.downcast_ref::<datafusion::physical_expr::expressions::Column>().is_some();
+    let known = &plan.properties().eq_properties;
+    !known.constants().is_empty() || known.eq_group().iter().any(|equal| !equal.iter().all(is_column))
+}
+
+/// Its input's rows, of which nothing is known but their partitioning and statistics.
+#[derive(Debug)]
+struct Opaque {
+    input: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+}
+
+impl Opaque {
+    fn around(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+        let properties =
+            input.properties().as_ref().clone().with_eq_properties(EquivalenceProperties::new(input.schema()));
+        Arc::new(Self { input, properties: Arc::new(properties) })
+    }
+}
+
+impl DisplayAs for Opaque {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for Opaque {
+    fn name(&self) -> &str {
+        "OpaqueExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Self::around(children.swap_remove(0)))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        self.input.execute(partition, context)
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        vec![ChildStats::At(partition)]
+    }
+
+    fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        Ok(inputs[0].clone())
+    }
+}
