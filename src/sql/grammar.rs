@@ -10,7 +10,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Span, Token};
 
-use super::respell::is_word;
+use super::respell::{is_word, nesting};
 
 type Parsed<T = Expr> = Result<T, ParserError>;
 
@@ -83,6 +83,11 @@ impl sqlparser::dialect::Dialect for Grammar {
                 let operand = parser.parse_subexpr(self.prec_value(Precedence::AtTz));
                 Some(operand.map(|operand| Expr::UnaryOp { op: UnaryOperator::Minus, expr: Box::new(operand) }))
             }
+            word if is_word(word, "interval")
+                && !matches!(second, Token::SingleQuotedString(_) | Token::Number(..) | Token::LParen) =>
+            {
+                Some(parser.parse_identifier().map(Expr::Identifier))
+            }
             Token::LBracket if self.duckdb && is_comprehension(parser) => Some(comprehension(parser)),
             word if self.duckdb && is_word(word, "lambda") && matches!(second, Token::Word(_)) => {
                 matches!(parser.peek_nth_token_ref(2).token, Token::Colon | Token::Comma)
@@ -134,6 +139,14 @@ impl Grammar {
                 op: BinaryOperator::Custom("IN".to_owned()),
                 right: Box::new(parser.parse_subexpr(precedence)?),
             }
+        } else if is_word(&first, "in")
+            && second == Token::LParen
+            && starts_with_subquery(parser, 2 + usize::from(negated))
+        {
+            skip(parser, 2);
+            let list = parser.parse_comma_separated(Parser::parse_expr)?;
+            parser.expect_token(&Token::RParen)?;
+            Expr::InList { expr: left(), list, negated: false }
         } else if is_word(&first, "between") && is_word(&second, "symmetric") {
             skip(parser, 2);
             let one = Box::new(parser.parse_subexpr(precedence)?);
@@ -184,6 +197,17 @@ fn lambda(parser: &mut Parser) -> Parsed {
     let names = parser.parse_comma_separated(Parser::parse_identifier)?;
     parser.expect_token(&Token::Colon)?;
     Ok(lambda_of(&names, parser.parse_expr()?))
+}
+
+/// Whether something in parentheses and then a comma lie this far ahead. sqlparser would take that for one query.
+fn starts_with_subquery(parser: &Parser, ahead: usize) -> bool {
+    let (start, mut depth) = (parser.index() + ahead, 0);
+    let end = (start..).find(|index| {
+        depth += nesting(&parser.token_at(*index).token);
+        depth <= 0 || parser.token_at(*index).token == Token::EOF
+    });
+    is_word(&parser.token_at(start + 1).token, "select")
+        && end.is_some_and(|end| end > start && parser.token_at(end + 1).token == Token::Comma)
 }
 
 fn is_comprehension(parser: &Parser) -> bool {

@@ -133,7 +133,11 @@ impl Respeller<'_> {
             {
                 self.replace(1, [Token::make_keyword("GLOBAL")]);
             }
-            (Token::Word(word), _) if ours && FOREIGN_KEYWORDS.contains(&word.keyword) => {
+            (Token::Word(word), _)
+                if ours
+                    && (FOREIGN_KEYWORDS.contains(&word.keyword)
+                        || word.keyword == Keyword::VIEW && *self.behind(0) == Token::Comma) =>
+            {
                 self.replace(1, [Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() })]);
             }
             // A hint that changes no result.
@@ -232,7 +236,8 @@ fn takes_lambda(group: &Group) -> bool {
         || group.argument == 1 && TAKE_LAMBDAS.split_ascii_whitespace().any(|name| name == group.function)
 }
 
-fn nesting(token: &Token) -> i32 {
+/// How a token changes the depth of brackets.
+pub fn nesting(token: &Token) -> i32 {
     match token {
         Token::LParen | Token::LBracket | Token::LBrace => 1,
         Token::RParen | Token::RBracket | Token::RBrace => -1,

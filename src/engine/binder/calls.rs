@@ -16,7 +16,7 @@ use super::scope::{Env, Kind, Typed};
 use super::window::{WINDOW_FUNCTIONS, is_window_function};
 use super::{Planner, refuse, unsupported};
 use crate::engine::functions::types::type_name;
-use crate::engine::functions::{Call, Operand, Overload, apply, overloads};
+use crate::engine::functions::{Call, Operand, Overload, apply, apply_to_any, overloads};
 use crate::error::{Error, Result};
 
 /// Each name's overloads, with the name of the kernel of each.
@@ -322,7 +322,7 @@ impl Planner<'_> {
     pub(super) fn unknown(&self, args: Vec<Typed>) -> Typed {
         let args = args.into_iter().map(|arg| arg.expr).collect();
         Typed::new(
-            apply("typed_null", args, DataType::Null, |call| Ok(new_null_array(call.returns, call.rows))),
+            apply_to_any("typed_null", args, DataType::Null, |call| Ok(new_null_array(call.returns, call.rows))),
             DataType::Null,
         )
     }

@@ -17,6 +17,7 @@ use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
 /// The rules that act on what DataFusion believes to be unique.
@@ -76,7 +77,12 @@ impl PhysicalOptimizerRule for ForgetOuterConstants {
                 [JoinType::Right, JoinType::Left].map(|side| kind == Some(side) || kind == Some(JoinType::Full));
             let misleads =
                 node.children().into_iter().zip(optional).any(|(side, optional)| optional && knows_values(side));
-            Ok(if misleads { Transformed::yes(Opaque::around(node)) } else { Transformed::no(node) })
+            // A sort that is pushed into the inputs of a union, and shortened there, fails DataFusion's own check.
+            let has_twins = |input: &&Arc<dyn ExecutionPlan>| {
+                input.properties().eq_properties.eq_group().iter().any(|equal| equal.len() > 1)
+            };
+            let confuses = node.downcast_ref::<UnionExec>().is_some() && node.children().iter().any(has_twins);
+            Ok(if misleads || confuses { Transformed::yes(Opaque::around(node)) } else { Transformed::no(node) })
         });
         Ok(corrected?.data)
     }

@@ -105,6 +105,7 @@ impl Planner<'_> {
         for call in &mut calls {
             resolve_grouping_call(call, &keys)?;
         }
+        let input = self.inherit_order(input, &mut calls)?;
         let mut plan = self.unnest_outputs(input, computed.iter_mut().collect())?;
         plan = self.lift_subqueries(plan, computed.iter_mut().chain(&mut calls), false)?;
         if computed != held {

@@ -1,12 +1,14 @@
 //! JSON functions, operators and casts. A JSON value is text whose `Kind` says so.
 
 use arrow::datatypes::DataType;
+use sqlparser::ast::{self, TableAlias, TableAliasColumnDef};
 
 use super::Planner;
 use super::aggregates::Aggregation;
 use super::calls::wrong_arguments;
 use super::records::record;
 use super::scope::{Kind, Named, Typed};
+use super::table_functions::each_element;
 use crate::engine::functions::json::{Node, has_wildcard, open};
 use crate::engine::functions::to_json::{assemble, to_json};
 use crate::engine::functions::types::{TEXT, element_of, list_of, struct_of};
@@ -185,6 +187,28 @@ impl Planner<'_> {
             ],
             _ => return Ok(None),
         }))
+    }
+
+    /// `json_to_record` or, if `many`, `json_to_recordset`: the alias gives the columns and their types.
+    pub(super) fn json_records(&self, json: &Typed, many: bool, alias: &TableAlias) -> Result<Vec<Named>> {
+        let objects = if many {
+            self.overloaded("json elements", vec![json.clone()])?
+        } else {
+            self.call("list_value", vec![json.clone()])?
+        };
+        let object = each_element(objects)?;
+        let column = |column: &TableAliasColumnDef| {
+            let name = self.dialect.spell(&column.name);
+            let ty =
+                column.data_type.as_ref().ok_or_else(|| Error::invalid(format!("the column `{name}` needs a type")))?;
+            let member = self.call("->", vec![object.clone(), Typed::text(&name)])?;
+            let is_text = !matches!(ty, ast::DataType::JSON | ast::DataType::JSONB | ast::DataType::Array(_));
+            Ok(Named::new(
+                name,
+                self.explicit_cast(if is_text { self.json_as_text(member)? } else { member }, ty, true)?,
+            ))
+        };
+        alias.columns.iter().map(column).collect()
     }
 
     pub(super) fn cast_to_json(&self, value: Typed, normal: bool, strict: bool) -> Result<Typed> {

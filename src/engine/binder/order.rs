@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use datafusion::functions_window::rank::rank_udwf;
 use datafusion::functions_window::row_number::row_number_udwf;
-use datafusion::logical_expr::{Limit, LogicalPlan, Sort, SortExpr, lit};
+use datafusion::logical_expr::{Expr, Limit, LogicalPlan, Sort, SortExpr, lit};
 use sqlparser::ast::{self, LimitClause, OrderByKind, OrderByOptions};
 
 use super::compare::sortable;
 use super::expr::place;
-use super::nodes::{distinct, filter, project};
-use super::scope::{Env, Named, Relation, Typed};
+use super::nodes::{all_columns, distinct, extend, filter, project};
+use super::scope::{Env, Named, Relation, Typed, column};
 use super::{Planner, refuse};
 use crate::error::{Error, Result};
 
@@ -90,11 +90,15 @@ impl Planner<'_> {
                 Ok(columns.iter().map(|column| self.sort_key(column.value.clone(), *options)).collect())
             }
             Some(OrderByKind::Expressions(keys)) => {
-                let key = |key: &ast::OrderByExpr| {
-                    self.output_or_expr(&key.expr, columns, env, "ORDER BY")
-                        .map(|value| self.sort_key(value, key.options))
-                };
-                keys.iter().map(key).collect()
+                let mut order = Vec::new();
+                for key in keys {
+                    let values = match self.for_each_column(&key.expr, env)? {
+                        Some(each) => each.into_iter().map(|(_, value)| value).collect(),
+                        None => vec![self.output_or_expr(&key.expr, columns, env, "ORDER BY")?],
+                    };
+                    order.extend(values.into_iter().map(|value| self.sort_key(value, key.options)));
+                }
+                Ok(order)
             }
         }
     }
@@ -139,6 +143,44 @@ impl Planner<'_> {
                     .at(*span))
             }
         }
+    }
+
+    /// If `plan` is an ordered subquery with only row-by-row work above it: the same plan with its sort keys as extra
+    /// columns. DataFusion drops an order that nothing asks for, where both databases keep it.
+    pub(super) fn with_order(&self, plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
+        let below = match plan {
+            LogicalPlan::Sort(sort) => {
+                let names: Vec<String> = sort.expr.iter().map(|_| self.fresh_name("order")).collect();
+                let keys = || sort.expr.iter().zip(&names);
+                let plan = extend(plan.clone(), keys().map(|(key, name)| key.expr.clone().alias(name)))?;
+                return Ok(Some((plan, keys().map(|(key, name)| key.with_expr(column(name))).collect())));
+            }
+            LogicalPlan::Projection(_)
+            | LogicalPlan::Filter(_)
+            | LogicalPlan::Limit(_)
+            | LogicalPlan::SubqueryAlias(_) => plan.inputs()[0],
+            _ => return Ok(None),
+        };
+        let Some((input, mut order)) = self.with_order(below)? else { return Ok(None) };
+        let plan = match plan {
+            LogicalPlan::Projection(node) => {
+                project(input, node.expr.iter().cloned().chain(order.iter().map(|key| key.expr.clone())).collect())?
+            }
+            other => other.with_new_exprs(other.expressions(), vec![input])?,
+        };
+        for (key, column) in order.iter_mut().rev().zip(all_columns(&plan).into_iter().rev()) {
+            key.expr = column;
+        }
+        Ok(Some((plan, order)))
+    }
+
+    /// Gives the calls that depend on the order of rows, and name none, the order of `input`.
+    pub(super) fn inherit_order(&self, input: LogicalPlan, calls: &mut [Expr]) -> Result<LogicalPlan> {
+        let orders: Vec<_> = calls.iter_mut().filter_map(unordered).collect();
+        let ordered = if orders.is_empty() { None } else { self.with_order(&input)? };
+        let Some((plan, keys)) = ordered else { return Ok(input) };
+        orders.into_iter().for_each(|order| order.clone_from(&keys));
+        Ok(plan)
     }
 
     /// Orders and limits a set operation, VALUES or a query in parentheses.
@@ -208,4 +250,20 @@ impl Planner<'_> {
         }
         Ok(Relation::new(plan, columns))
     }
+}
+
+/// The empty ORDER BY of a call whose result depends on the order of rows.
+fn unordered(call: &mut Expr) -> Option<&mut Vec<SortExpr>> {
+    let order = match call {
+        Expr::AggregateFunction(call)
+            if !call.params.distinct && matches!(call.func.name(), "array_agg" | "first_value" | "last_value") =>
+        {
+            &mut call.params.order_by
+        }
+        Expr::WindowFunction(call) if !call.fun.name().ends_with("rank") && call.fun.name() != "cume_dist" => {
+            &mut call.params.order_by
+        }
+        _ => return None,
+    };
+    Some(order).filter(|order| order.is_empty())
 }

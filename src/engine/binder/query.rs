@@ -11,6 +11,7 @@ use super::coerce::Meeting;
 use super::nodes::{all_columns, project};
 use super::order::Ending;
 use super::scope::{Env, Named, Relation, Typed};
+use super::set_operations::{check_width, named_like};
 use super::{Planner, refuse, unsupported};
 use crate::error::{Error, Result};
 
@@ -110,7 +111,7 @@ impl Planner<'_> {
                 "WITH, ORDER BY or LIMIT in a recursive CTE",
             ),
         ])?;
-        super::set_operations::check_width(&first, &next, "UNION")?;
+        check_width(&first, &next, "UNION")?;
         let mut exprs = Vec::new();
         for ((column, start), field) in next.columns.drain(..).zip(&first.columns).zip(first.plan.schema().fields()) {
             exprs.push(self.cast(column.value, &start.value.ty)?.expr.alias(field.name()));
@@ -167,13 +168,10 @@ impl Planner<'_> {
         if rows.len() == 1 {
             return Ok(rows.remove(0));
         }
-        let columns = rows[0].columns.clone();
-        Ok(Relation::new(
-            LogicalPlan::Union(Union::try_new_with_loose_types(
-                rows.into_iter().map(|row| Arc::new(row.plan)).collect(),
-            )?),
-            columns,
-        ))
+        let first = rows[0].clone();
+        let inputs =
+            rows.into_iter().map(|row| named_like(row.plan, &first.plan).map(Arc::new)).collect::<Result<_>>()?;
+        Ok(Relation::new(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?), first.columns))
     }
 
     fn literal_rows(&mut self, rows: Vec<Vec<Named>>) -> Result<Relation> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::AsArray;
 use arrow::datatypes::DataType::{self, *};
 use datafusion::functions as builtin;
 use datafusion::logical_expr::{Expr, Operator, ScalarUDF};
@@ -15,7 +16,7 @@ use crate::engine::functions::arithmetic::Arithmetic;
 use crate::engine::functions::printf::Template;
 use crate::engine::functions::rounding::Rounding;
 use crate::engine::functions::types::*;
-use crate::engine::functions::{lists, strings};
+use crate::engine::functions::{Call, apply, failure, lists, strings};
 use crate::error::Result;
 
 fn exprs(values: Vec<Typed>) -> Vec<Expr> {
@@ -68,6 +69,12 @@ impl Planner<'_> {
             }
             ("pg_typeof", [value]) if !duckdb => self.about(value, postgres_type_name(value))?,
             ("try", [value]) if duckdb => self.attempt(value)?,
+            ("error", [message]) if duckdb => {
+                let raise = |call: &Call| {
+                    Err(failure(call.args[0].values.as_string_view().iter().flatten().next().unwrap_or_default()))
+                };
+                Typed::new(apply("raise", vec![self.cast(message.clone(), &TEXT)?.expr], Null, raise), Null)
+            }
             ("random", []) => Typed::new(builtin::math::random().call(Vec::new()), Float64),
             ("uuid" | "uuidv4" | "gen_random_uuid", []) => {
                 self.cast(Typed::new(builtin::string::uuid().call(Vec::new()), Utf8), &TEXT)?

@@ -22,6 +22,14 @@ pub fn check_width(left: &Relation, right: &Relation, op: &str) -> Result<()> {
     }
 }
 
+/// The inputs of a Union need the same names, as the optimizer may let any one of them stand for it.
+pub fn named_like(plan: LogicalPlan, model: &LogicalPlan) -> Result<LogicalPlan> {
+    let renamed =
+        all_columns(&plan).into_iter().zip(model.schema().fields()).map(|(column, field)| column.alias(field.name()));
+    let renamed = renamed.collect();
+    project(plan, renamed)
+}
+
 impl Planner<'_> {
     pub(super) fn set_operation(
         &mut self,
@@ -50,7 +58,7 @@ impl Planner<'_> {
                     } else {
                         vec![Arc::new(first.plan)]
                     };
-                    inputs.push(Arc::new(second.plan));
+                    inputs.push(Arc::new(named_like(second.plan, &inputs[0])?));
                     LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?)
                 }
             }

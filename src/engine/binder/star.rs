@@ -119,7 +119,13 @@ impl Planner<'_> {
     /// The columns that one expression of the select list gives.
     pub(super) fn output_columns(&mut self, expr: &ast::Expr, alias: Option<String>, env: &Env) -> Result<Vec<Named>> {
         if let Some(expansions) = self.for_each_column(expr, env)? {
-            let named = |(name, value)| Named::new(alias.as_ref().map_or(name, |alias: &String| alias.clone()), value);
+            refuse(&[(
+                alias.as_ref().is_some_and(|alias| alias.replace(r"\0", "").contains('\\')),
+                r"a group other than \0 in the alias of COLUMNS",
+            )])?;
+            let named = |(name, value): (String, _)| {
+                Named::new(alias.as_ref().map_or(name.clone(), |alias| alias.replace(r"\0", &name)), value)
+            };
             return Ok(expansions.into_iter().map(named).collect());
         }
         if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)), options @ ..]) = call_of(expr, "unnest") {
@@ -186,12 +192,31 @@ impl Planner<'_> {
                 });
                 columns
             }
+            [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Lambda(lambda)))] => {
+                let mut kept = Vec::new();
+                for column in self.star(None, &all, env)? {
+                    let locals: Vec<_> = lambda
+                        .params
+                        .iter()
+                        .map(|param| Named::new(&param.name.value, Typed::text(&column.name)))
+                        .collect();
+                    let test = self.predicate(&lambda.body, &Env { locals: &locals, ..*env }, "COLUMNS")?;
+                    kept.extend(
+                        (self.constant(&Typed::boolean(test), "the test of COLUMNS")? == true.into()).then_some(column),
+                    );
+                }
+                kept
+            }
             [FunctionArg::Unnamed(FunctionArgExpr::Expr(pattern @ ast::Expr::Value(_)))] => {
                 let pattern = self.expr(pattern, env)?;
                 let pattern = regex(&self.constant_text(&pattern, "the pattern of COLUMNS")?, "", self.dialect)?;
                 self.star(None, &all, env)?.into_iter().filter(|column| pattern.is_match(&column.name)).collect()
             }
-            _ => return Err(super::unsupported("this form of COLUMNS").hint("give `*`, a pattern or a list of names")),
+            _ => {
+                return Err(
+                    super::unsupported("this form of COLUMNS").hint("give `*`, a pattern, a lambda or a list of names")
+                );
+            }
         };
         if columns.is_empty() && !env.scope.open {
             Err(Error::not_found("COLUMNS matches no column"))

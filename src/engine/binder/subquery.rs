@@ -7,7 +7,6 @@ use arrow::datatypes::DataType;
 use datafusion::common::{ScalarValue, Spans};
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
-use datafusion::logical_expr::SortExpr;
 use datafusion::logical_expr::expr::{AggregateFunction, Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::utils::{split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
@@ -24,7 +23,7 @@ use super::operators::comparison;
 use super::records::{row, row_fields};
 use super::scope::{Env, Named, Relation, Typed, as_outer, column};
 use super::{Planner, unsupported};
-use crate::engine::functions::apply;
+use crate::engine::functions::apply_to_any;
 use crate::engine::functions::nested::only_row;
 use crate::error::{Error, Result};
 
@@ -66,14 +65,14 @@ impl Planner<'_> {
         Ok(if nullable {
             value
         } else {
-            value.like(apply("or_null", vec![value.expr.clone()], value.ty.clone(), |call| call.array(0)))
+            value.like(apply_to_any("or_null", vec![value.expr.clone()], value.ty.clone(), |call| call.array(0)))
         })
     }
 
     /// `ARRAY(query)`, in the order of the query's rows.
     pub(super) fn list_subquery(&mut self, query: &ast::Query, env: &Env) -> Result<Typed> {
         let Relation { plan, mut columns, .. } = self.single_column(query, env)?;
-        let (plan, order) = with_sort_keys(plan);
+        let (plan, order) = self.with_order(&plan)?.unwrap_or((plan, Vec::new()));
         let (value, name) = (columns.remove(0).value, self.fresh_name("list"));
         let collect = AggregateFunction::new_udf(array_agg_udaf(), vec![value.expr], false, None, order, None);
         let plan = Aggregate::try_new(Arc::new(plan), Vec::new(), vec![Expr::AggregateFunction(collect).alias(&name)])?;
@@ -251,18 +250,6 @@ impl Planner<'_> {
             }
             _ => self.dependent_join(left, right, kind, on),
         }
-    }
-}
-
-/// A query's plan before it drops the columns that only its ORDER BY needs, and that order.
-fn with_sort_keys(plan: LogicalPlan) -> (LogicalPlan, Vec<SortExpr>) {
-    let untrimmed = match &plan {
-        LogicalPlan::Projection(node) if node.expr.iter().all(|expr| expr.try_as_col().is_some()) => &*node.input,
-        other => other,
-    };
-    match if let LogicalPlan::Limit(node) = untrimmed { &*node.input } else { untrimmed } {
-        LogicalPlan::Sort(sort) => (untrimmed.clone(), sort.expr.clone()),
-        _ => (plan, Vec::new()),
     }
 }
 

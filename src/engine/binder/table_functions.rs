@@ -91,6 +91,14 @@ impl Planner<'_> {
         let nothing = Relation::one_row()?;
         let args = self.exprs(args.iter().copied(), &Env::new(&nothing, beside))?;
         args.iter().try_for_each(|arg| self.check_allowed(&arg.expr, "FROM", false, false))?;
+        if let (Some(alias), [json]) =
+            (alias.filter(|_| name.starts_with("json") && name.contains("_to_record")), &args[..])
+        {
+            let mut columns = self.json_records(json, name.ends_with("set"), alias)?;
+            let plan =
+                self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
+            return self.aliased(Relation::new(plan, columns), None, &[self.dialect.spell(&alias.name)]);
+        }
         let unknown = || Error::invalid(format!("the table function `{name}` is unknown or not supported"));
         let mut columns = self.row_lists(name, &args)?.ok_or_else(unknown)?;
         // PostgreSQL names a lone column after its table, unless the function names it.

@@ -271,6 +271,7 @@ impl Planner<'_> {
             })?;
         }
         let (mut calls, names): (Vec<Expr>, Vec<String>) = calls.into_iter().unzip();
+        let input = self.inherit_order(input, &mut calls)?;
         let mut plan = self.lift_subqueries(input, &mut calls, false)?;
         let mut nodes: IndexMap<_, Vec<Expr>> = IndexMap::new();
         for (call, name) in calls.into_iter().zip(names) {

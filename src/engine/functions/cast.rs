@@ -9,7 +9,7 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Cast, Expr};
 
 use super::calendar::{Date, Interval, Time, Timestamp};
-use super::kernel::{apply, failure};
+use super::kernel::{apply, apply_to_any, failure};
 use super::rows::{Blob, Output};
 use super::types::*;
 use super::{read_text, read_time};
@@ -107,7 +107,7 @@ impl Caster {
             let run = |call: &super::Call| Ok(new_null_array(call.returns, call.rows));
             return match expr {
                 Expr::Literal(..) => Expr::Literal(null, None),
-                _ => apply("typed_null", vec![expr], to.clone(), run),
+                _ => apply_to_any("typed_null", vec![expr], to.clone(), run),
             };
         }
         if is_lossless(from, to) && expr.as_literal().is_none() {

@@ -62,11 +62,25 @@ pub fn apply(
     returns: DataType,
     run: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Expr {
+    build(name.into(), args, returns, false, Arc::new(run))
+}
+
+/// `apply`, for a kernel that works on arguments of any type, even Arrow's NULL type.
+pub fn apply_to_any(
+    name: impl Into<String>,
+    args: Vec<Expr>,
+    returns: DataType,
+    run: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Expr {
+    build(name.into(), args, returns, true, Arc::new(run))
+}
+
+fn build(name: String, args: Vec<Expr>, returns: DataType, takes_any_type: bool, run: Arc<Run>) -> Expr {
     let signature = match args.len() {
         0 => Signature::nullary(Volatility::Immutable),
         count => Signature::any(count, Volatility::Immutable),
     };
-    let kernel = Kernel { name: name.into(), returns, signature, run: Arc::new(run) };
+    let kernel = Kernel { name, returns, takes_any_type, signature, run };
     let literals: Option<Vec<_>> =
         args.iter().map(|arg| arg.as_literal().cloned().map(ColumnarValue::Scalar)).collect();
     match literals.map(|literals| kernel.evaluate(literals, 1)) {
@@ -80,6 +94,7 @@ type Run = dyn Fn(&Call) -> Result<ArrayRef> + Send + Sync;
 struct Kernel {
     name: String,
     returns: DataType,
+    takes_any_type: bool,
     signature: Signature,
     run: Arc<Run>,
 }
@@ -93,6 +108,10 @@ impl Kernel {
         let args = args.into_iter().map(operand).collect::<Result<Vec<_>>>()?;
         if rows == 0 {
             return Ok(ColumnarValue::Array(arrow::array::new_empty_array(&self.returns)));
+        }
+        // The optimizer probes filters with untyped NULLs, and takes an error as "cannot tell".
+        if !self.takes_any_type && args.iter().any(|arg| arg.values.data_type().is_null()) {
+            return Err(failure(format!("{} cannot take a NULL of no type", self.name)));
         }
         let constant = args.iter().all(|arg| arg.constant);
         let result = (self.run)(&Call { args, rows: if constant { 1 } else { rows }, returns: &self.returns })?;

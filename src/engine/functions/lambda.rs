@@ -15,7 +15,7 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use super::kernel::{Call, apply, failure};
+use super::kernel::{Call, apply_to_any, failure};
 use super::lists::{compact, pick};
 use super::rows::{elements, into_lists};
 
@@ -86,7 +86,7 @@ impl Lambda {
 
     /// The body, which has no parameters, or NULL in the rows where it fails.
     pub fn attempt(self, ty: DataType) -> Expr {
-        apply(format!("try({})", self.body.expr), self.captures.clone(), ty, move |call| {
+        apply_to_any(format!("try({})", self.body.expr), self.captures.clone(), ty, move |call| {
             self.attempt_rows(call, 0..call.rows as u32)
         })
     }
@@ -106,42 +106,54 @@ impl Lambda {
 
     /// The parameters are the element and its position.
     pub fn transform(self, list: Expr, ty: DataType) -> Expr {
-        apply(format!("transform({})", self.body.expr), [vec![list], self.captures.clone()].concat(), ty, move |call| {
-            let lists = compact(call.array(0)?.as_list())?;
-            let slots = || {
-                (0..call.rows).flat_map(|row| (1..=elements(&lists, row).len()).map(move |position| (row, position)))
-            };
-            let positions = Arc::new(Int64Array::from_iter_values(slots().map(|(_, position)| position as i64)));
-            let rows = UInt32Array::from_iter_values(slots().map(|(row, _)| row as u32));
-            let lengths: Vec<_> =
-                (0..call.rows).map(|row| lists.is_valid(row).then(|| elements(&lists, row).len())).collect();
-            into_lists(self.run(call, vec![lists.values().clone(), positions], &rows)?, &lengths)
-        })
+        apply_to_any(
+            format!("transform({})", self.body.expr),
+            [vec![list], self.captures.clone()].concat(),
+            ty,
+            move |call| {
+                let lists = compact(call.array(0)?.as_list())?;
+                let slots = || {
+                    (0..call.rows)
+                        .flat_map(|row| (1..=elements(&lists, row).len()).map(move |position| (row, position)))
+                };
+                let positions = Arc::new(Int64Array::from_iter_values(slots().map(|(_, position)| position as i64)));
+                let rows = UInt32Array::from_iter_values(slots().map(|(row, _)| row as u32));
+                let lengths: Vec<_> =
+                    (0..call.rows).map(|row| lists.is_valid(row).then(|| elements(&lists, row).len())).collect();
+                into_lists(self.run(call, vec![lists.values().clone(), positions], &rows)?, &lengths)
+            },
+        )
     }
 
     /// The parameters are the result so far, the element and its position. All rows advance together.
     pub fn reduce(self, list: Expr, ty: DataType) -> Expr {
-        apply(format!("reduce({})", self.body.expr), [vec![list], self.captures.clone()].concat(), ty, move |call| {
-            let lists = compact(call.array(0)?.as_list())?;
-            if (0..call.rows).any(|row| lists.is_valid(row) && elements(&lists, row).is_empty()) {
-                return Err(failure("cannot reduce an empty list"));
-            }
-            let mut results = pick(lists.values(), call.rows, |row| elements(&lists, row).next())?;
-            for step in 1.. {
-                let going: BooleanArray = (0..call.rows).map(|row| Some(elements(&lists, row).len() > step)).collect();
-                let rows: Vec<usize> = going.values().set_indices().collect();
-                if rows.is_empty() {
-                    break;
+        apply_to_any(
+            format!("reduce({})", self.body.expr),
+            [vec![list], self.captures.clone()].concat(),
+            ty,
+            move |call| {
+                let lists = compact(call.array(0)?.as_list())?;
+                if (0..call.rows).any(|row| lists.is_valid(row) && elements(&lists, row).is_empty()) {
+                    return Err(failure("cannot reduce an empty list"));
                 }
-                let so_far = arrow::compute::filter(&results, &going)?;
-                let next = pick(lists.values(), rows.len(), |index| elements(&lists, rows[index]).nth(step))?;
-                let positions = Arc::new(Int64Array::from_value(step as i64 + 1, rows.len()));
-                let stepped =
-                    self.run(call, vec![so_far, next, positions], &rows.iter().map(|row| *row as u32).collect())?;
-                let source = |row| rows.binary_search(&row).map_or((0, row), |index| (1, index));
-                results = interleave(&[&results, &stepped], &(0..call.rows).map(source).collect::<Vec<_>>())?;
-            }
-            Ok(results)
-        })
+                let mut results = pick(lists.values(), call.rows, |row| elements(&lists, row).next())?;
+                for step in 1.. {
+                    let going: BooleanArray =
+                        (0..call.rows).map(|row| Some(elements(&lists, row).len() > step)).collect();
+                    let rows: Vec<usize> = going.values().set_indices().collect();
+                    if rows.is_empty() {
+                        break;
+                    }
+                    let so_far = arrow::compute::filter(&results, &going)?;
+                    let next = pick(lists.values(), rows.len(), |index| elements(&lists, rows[index]).nth(step))?;
+                    let positions = Arc::new(Int64Array::from_value(step as i64 + 1, rows.len()));
+                    let stepped =
+                        self.run(call, vec![so_far, next, positions], &rows.iter().map(|row| *row as u32).collect())?;
+                    let source = |row| rows.binary_search(&row).map_or((0, row), |index| (1, index));
+                    results = interleave(&[&results, &stepped], &(0..call.rows).map(source).collect::<Vec<_>>())?;
+                }
+                Ok(results)
+            },
+        )
     }
 }

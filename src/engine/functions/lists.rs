@@ -10,7 +10,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, SortExpr};
 
 use super::calendar::Interval;
-use super::kernel::{Call, Operand, apply, failure};
+use super::kernel::{Call, Operand, apply, apply_to_any, failure};
 use super::rows::{Output, elements, into_lists, read};
 use crate::engine::text::is_null;
 
@@ -140,7 +140,7 @@ fn pooled<'a>(arrays: impl Iterator<Item = &'a ArrayRef>) -> Result<(ArrayRef, V
 }
 
 pub fn make(values: Vec<Expr>, ty: DataType) -> Expr {
-    apply("make_list", values, ty, |call| {
+    apply_to_any("make_list", values, ty, |call| {
         if let (DataType::List(element), true) = (call.returns, call.args.is_empty()) {
             return into_lists(new_empty_array(element.data_type()), &[Some(0)]);
         }
@@ -266,7 +266,7 @@ pub fn flatten(lists: Expr, ty: DataType) -> Expr {
 
 /// Where a value first is in a list, from 1. NULL finds NULL.
 pub fn position(list: Expr, value: Expr) -> Expr {
-    apply("list_position", vec![list, value], DataType::Int32, |call| {
+    apply_to_any("list_position", vec![list, value], DataType::Int32, |call| {
         let (lists, value) = (Lists::of(call, 0), &call.args[1]);
         let order = comparator(lists.values(), &value.values)?;
         i32::collect(call.rows, &mut |row| {

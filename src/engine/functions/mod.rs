@@ -39,7 +39,7 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 
 pub use self::cast::{Caster, can_cast, to_canonical};
-pub use self::kernel::{Call, Operand, apply};
+pub use self::kernel::{Call, Operand, apply, apply_to_any, failure};
 pub use self::rows::{Overload, elements};
 use crate::error::Result;
 use crate::sql::Dialect;

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Fields, Int64Type};
 use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::{Expr, Operator};
 
-use super::kernel::{apply, failure};
+use super::kernel::{apply, apply_to_any, failure};
 use super::lists::compact;
 use super::rows::elements;
 use super::types::map_of;
@@ -16,7 +16,7 @@ use super::types::map_of;
 pub const PACK: &str = "pack_struct";
 
 pub fn pack(values: Vec<Expr>, ty: DataType) -> Expr {
-    apply(PACK, values, ty, |call| {
+    apply_to_any(PACK, values, ty, |call| {
         let DataType::Struct(fields) = call.returns else { return internal_err!("{PACK} must give a struct") };
         Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), call.arrays()?, None, call.rows)?))
     })
@@ -81,7 +81,7 @@ pub fn compare_nested(left: Expr, op: Operator, right: Expr) -> Expr {
 
 /// The value of a scalar subquery that had `count` rows.
 pub fn only_row(value: Expr, count: Expr, ty: DataType) -> Expr {
-    apply("only_row", vec![value, count], ty, |call| {
+    apply_to_any("only_row", vec![value, count], ty, |call| {
         if call.args[1].values.as_primitive::<Int64Type>().iter().any(|count| count > Some(1)) {
             return Err(failure("a subquery that is used as a value returned more than one row"));
         }

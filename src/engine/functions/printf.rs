@@ -5,7 +5,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use super::encodings::{quote_identifier, quote_literal};
-use super::kernel::{apply, failure};
+use super::kernel::{apply_to_any, failure};
 use super::read_time::Cursor;
 use super::rows::{Output, read};
 use super::types::TEXT;
@@ -38,7 +38,7 @@ struct Slot {
 
 impl Template {
     pub fn expr(self, template: Expr, values: Vec<Expr>) -> Expr {
-        apply(
+        apply_to_any(
             ["fill_percent", "fill_braces", "fill_postgres"][self as usize],
             [vec![template], values].concat(),
             TEXT,

@@ -5,7 +5,7 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 
 use super::json::{Style, double, quote};
-use super::kernel::{apply, failure};
+use super::kernel::{apply, apply_to_any, failure};
 use super::rows::{Output, elements, read};
 use super::types::{TEXT, is_row};
 use crate::engine::text;
@@ -13,12 +13,17 @@ use crate::sql::Dialect;
 
 /// Each value as compact JSON. `holds_json` says that the texts in it are JSON already.
 pub fn to_json(value: Expr, holds_json: bool, dialect: Dialect) -> Expr {
-    apply(format!("{dialect}_{}to_json", if holds_json { "nested_" } else { "" }), vec![value], TEXT, move |call| {
-        let values = &call.args[0].values;
-        String::collect(call.rows, &mut |row| {
-            Ok((!text::is_null(values, row)).then(|| write(values, row, holds_json, dialect)))
-        })
-    })
+    apply_to_any(
+        format!("{dialect}_{}to_json", if holds_json { "nested_" } else { "" }),
+        vec![value],
+        TEXT,
+        move |call| {
+            let values = &call.args[0].values;
+            String::collect(call.rows, &mut |row| {
+                Ok((!text::is_null(values, row)).then(|| write(values, row, holds_json, dialect)))
+            })
+        },
+    )
 }
 
 fn write(array: &ArrayRef, row: usize, holds_json: bool, dialect: Dialect) -> String {

@@ -288,3 +288,15 @@ WITH totals AS (SELECT dept, count(*) AS n FROM emp GROUP BY dept) SELECT t.dept
 WITH totals AS (SELECT dept FROM emp GROUP BY dept), pairs AS (SELECT t.dept, id FROM totals AS t JOIN emp ON emp.dept = t.dept GROUP BY t.dept, id) SELECT count(*), (SELECT count(*) FROM (SELECT dept FROM pairs GROUP BY dept, id) AS g) FROM dept LEFT JOIN pairs USING (dept)
 ----
 7 | 5
+
+SELECT id, title FROM emp LEFT JOIN dept AS d ON emp.dept = d.dept WHERE emp.dept + 1 <> 11 AND concat(emp.dept, 'x') LIKE '%x' ORDER BY 1
+----
+3 | ops
+4 | ops
+6 | ops
+
+SELECT e.id, b.id FROM emp AS e LEFT JOIN emp AS b ON e.name = b.name WHERE concat(e.name, 'x') = 'x' OR length(e.name) = 3 ORDER BY 1
+----
+1 | 1
+2 | 2
+5 | NULL

@@ -490,3 +490,227 @@ false
 SELECT n FROM raw WHERE CASE WHEN s ~ '^[0-9]+$' THEN s::INT > 10 END
 ----
 0
+
+SELECT id AS a FROM emp WHERE FALSE UNION ALL SELECT DISTINCT dept AS b FROM emp ORDER BY 1
+----
+10
+20
+NULL
+
+SELECT c.id, o.dept FROM emp AS c JOIN (SELECT id, dept FROM emp) AS o USING (id) WHERE c.hired >= '2021-01-01' AND c.hired < DATE '2021-01-01' + 365 ORDER BY c.id
+----
+2 | 10
+3 | 20
+
+SELECT upper(name) AS n FROM emp GROUP BY upper(name) HAVING upper(name) > 'B' ORDER BY length(upper(name)), n
+----
+CY
+DI
+ED
+BOB
+
+SELECT CASE WHEN pay >= 100 THEN 'high' WHEN pay >= 60 AND id > 1 THEN 'mid' ELSE 'low' END AS band, count(*) FROM emp GROUP BY CASE WHEN pay >= 100 THEN 'high' WHEN pay >= 60 AND id > 1 THEN 'mid' ELSE 'low' END ORDER BY 1
+----
+high | 2
+low | 2
+mid | 2
+
+SELECT date_trunc('year', hired)::DATE, round(100.0 * count(*) / sum(count(*)) OVER (), 1), round(avg(pay), 2), sum(pay) / nullif(count(pay), 0) FROM emp GROUP BY 1 ORDER BY 1
+----
+2019-01-01 | 16.7 | 120.0 | 120.0
+2020-01-01 | 16.7 | 100.5 | 100.5
+2021-01-01 | 33.3 | 80.0 | 80.0
+2023-01-01 | 16.7 | NULL | NULL
+NULL | 16.7 | 55.25 | 55.25
+
+SELECT id, round((pay - lag(pay) OVER (ORDER BY id)) / nullif(lag(pay) OVER (ORDER BY id), 0) * 100, 2), (pay / 3)::DECIMAL(10,2), floor(pay / 7), pay * 1.19, ceil(id / 2.0) FROM emp ORDER BY 1
+----
+1 | NULL | 33.50 | 14.0 | 119.5950 | 1.0
+2 | -20.4 | 26.67 | 11.0 | 95.2000 | 1.0
+3 | 0.0 | 26.67 | 11.0 | 95.2000 | 2.0
+4 | NULL | NULL | NULL | NULL | 2.0
+5 | NULL | 18.42 | 7.0 | 65.7475 | 3.0
+6 | 117.19 | 40.00 | 17.0 | 142.8000 | 3.0
+
+SELECT hired, count(*) FROM emp GROUP BY hired HAVING hired > TIMESTAMP '2021-06-01 10:00:00' ORDER BY 1
+----
+2021-06-03 | 1
+2023-02-28 | 1
+
+SELECT pay FROM emp WHERE pay::FLOAT8 > 80 OR pay = 55.25::FLOAT8 ORDER BY pay::TEXT
+----
+100.50
+120.00
+55.25
+
+SELECT d::DATE, count(id) FROM generate_series((SELECT min(hired) FROM emp WHERE id IN (2, 3)), (SELECT max(hired) FROM emp WHERE id IN (2, 3)), INTERVAL '1 day') AS g(d) LEFT JOIN emp ON hired = d GROUP BY 1 ORDER BY 1
+----
+2021-06-01 | 1
+2021-06-02 | 0
+2021-06-03 | 1
+
+WITH span AS (SELECT min(hired) AS a, max(hired) AS b FROM emp WHERE dept = 10) SELECT count(*) FROM span, generate_series(a, b, INTERVAL '1 month') AS m
+----
+17
+
+SELECT CAST(id AS VARCHAR) || '-' || CAST(hired AS TEXT), CAST(pay AS DOUBLE PRECISION), CAST(hired AS TIMESTAMP WITH TIME ZONE), md5(concat_ws('|', id, name, pay, hired)) FROM emp ORDER BY id
+----
+1-2020-01-15 | 100.5 | 2020-01-15 00:00:00+00 | 6c0cf805203a27966ac69504c6dd365f
+2-2021-06-01 | 80.0 | 2021-06-01 00:00:00+00 | c0ca4b1be4e891c7ca80a691a2804cfe
+3-2021-06-03 | 80.0 | 2021-06-03 00:00:00+00 | 9018428b9d3297b1710ebc0a2a03b5da
+4-2023-02-28 | NULL | 2023-02-28 00:00:00+00 | ba442cd8258d7815874634bff76bdf92
+NULL | 55.25 | NULL | 76944fe06b4033729330b55e903f36fe
+6-2019-11-30 | 120.0 | 2019-11-30 00:00:00+00 | 9be1b488ae0ca262e4bd9da32c86eaff
+
+SELECT e.name "Name", count(*) total, 1 AS "a.b" FROM emp e WHERE e.name IS NOT NULL GROUP BY "Name" ORDER BY total, "Name", "a.b" LIMIT 2 -- names
+----
+Name | total | a.b
+Ann | 1 | 1
+Bob | 1 | 1
+
+SELECT ALL x.* FROM ((SELECT 1 AS a) UNION (SELECT 2)) x ORDER BY (a) DESC
+----
+2
+1
+
+SELECT 1 WHERE 1 IN ((SELECT 1), 2) AND 2 IN ((SELECT id FROM emp))
+----
+1
+
+SELECT id FROM emp WHERE (hired, id) > ('2021-06-01', 2) ORDER BY 1
+----
+error
+
+SELECT INTERVAL '1 day' * id, hired + id, hired - INTERVAL '1' YEAR, age(DATE '2024-01-01', hired) > INTERVAL '3 years' FROM emp ORDER BY 1
+----
+1 day | 2020-01-16 | 2019-01-15 00:00:00 | true
+2 days | 2021-06-03 | 2020-06-01 00:00:00 | false
+3 days | 2021-06-06 | 2020-06-03 00:00:00 | false
+4 days | 2023-03-04 | 2022-02-28 00:00:00 | false
+5 days | NULL | NULL | NULL
+6 days | 2019-12-06 | 2018-11-30 00:00:00 | true
+
+SELECT left(name, 1) left_one, right(name, 1), position('n' IN name), time, timestamp, interval FROM emp, (SELECT 1 AS time, 2 AS timestamp, 3 AS interval) AS k WHERE id = 1
+----
+A | n | 2 | 1 | 2 | 3
+
+SELECT key, value, position, user_id, level, rank, count, text, format, sample, start, view FROM (SELECT 1 AS key, 2 AS value, 3 AS position, 4 AS user_id, 5 AS level, 6 AS rank, 7 AS count, 8 AS text, 9 AS format, 10 AS sample, 11 AS start, 12 AS view) AS t
+----
+1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9 | 10 | 11 | 12
+
+SELECT name.upper().len(), hired.year(), pay.round(1) FROM emp WHERE id = 1
+----
+3 | 2020 | 100.5
+
+SELECT id.sum(), list(id).list_sort()[1] FROM emp
+----
+21 | 1
+
+SELECT * FROM emp ORDER BY ALL LIMIT 1
+----
+1 | Ann | 10 | 100.50 | 2020-01-15 | NULL
+
+SELECT COLUMNS(c -> c LIKE 'd%') FROM emp WHERE id = 1
+----
+10
+
+SELECT COLUMNS('dept') AS 'x_\0' FROM emp WHERE id = 1 -- names
+----
+x_dept
+10
+
+SELECT id FROM emp ORDER BY COLUMNS('dept|pay') DESC, id
+----
+6
+3
+4
+1
+2
+5
+
+SELECT date_trunc('month', hired) + INTERVAL 1 MONTH - INTERVAL 1 DAY, strftime(hired, '%Y-%m'), datediff('day', hired, DATE '2024-01-01') / 365.25, hired::VARCHAR[1:4] FROM emp WHERE id = 1
+----
+error
+
+SELECT unnest(string_split('a,b', ',')) AS x, generate_subscripts(string_split('a,b', ','), 1) AS i
+----
+a | 1
+b | 2
+
+SELECT x FROM unnest([1, 2]) AS x
+----
+{'unnest': 1}
+{'unnest': 2}
+
+SELECT unnest FROM unnest([1, 2])
+----
+1
+2
+
+SELECT i FROM range(1, 3) t(i), range(i) ORDER BY 1
+----
+1
+2
+2
+
+SELECT CASE WHEN id > 1 THEN TRUE ELSE 0 END, CASE WHEN id = 1 THEN '1' ELSE 2 END, id IN ('1', 2.0), name = 1 IS NULL FROM emp WHERE id = 5
+----
+1 | 2 | false | true
+
+SELECT dept, list(DISTINCT boss ORDER BY boss), string_agg(DISTINCT boss, '|' ORDER BY boss) FROM emp GROUP BY ALL ORDER BY ALL
+----
+10 | [1, NULL] | 1
+20 | [1, 3, NULL] | 1|3
+NULL | [3] | 3
+
+SELECT dept AS d, max(pay) FROM emp GROUP BY ALL HAVING max(pay) > 100 ORDER BY d
+----
+10 | 100.50
+20 | 120.00
+
+SELECT dept, pay - max(pay) FROM emp GROUP BY ALL ORDER BY ALL
+----
+error
+
+SELECT mode() WITHIN GROUP (ORDER BY dept), quantile_cont(id, [0.5]), listagg(id) FROM emp WHERE id = 1
+----
+10 | [1.0] | 1
+
+SELECT id, row_number() OVER (PARTITION BY dept ORDER BY pay DESC) = 1 AS best FROM emp QUALIFY best ORDER BY id
+----
+1 | true
+5 | true
+6 | true
+
+SELECT 1 AS a UNION ALL SELECT 2 ORDER BY a DESC LIMIT 1
+----
+2
+
+SELECT if(id = 1, error('stop'), id) FROM emp WHERE id = 2
+----
+2
+
+SELECT make_date(year(hired), 1, 1), dayofmonth(hired), week(hired), monthname(hired)[:3], epoch(hired)::BIGINT, to_timestamp(epoch(hired))::DATE FROM emp WHERE id = 1
+----
+2020-01-01 | 15 | 3 | Jan | 1579046400 | 2020-01-15
+
+SELECT dept, first(id), last(id), list(id), any_value(name) FROM (SELECT id, dept, name FROM emp ORDER BY hired DESC LIMIT 5) WHERE id > 0 GROUP BY dept ORDER BY dept
+----
+10 | 2 | 1 | [2, 1] | Bob
+20 | 4 | 6 | [4, 3, 6] | Di
+
+WITH sorted AS (SELECT id FROM emp ORDER BY name DESC) SELECT id, lag(id) OVER (), row_number() OVER (), rank() OVER (), sum(id) OVER () FROM sorted ORDER BY id
+----
+1 | 2 | 5 | 1 | 21
+2 | 3 | 4 | 1 | 21
+3 | 4 | 3 | 1 | 21
+4 | 6 | 2 | 1 | 21
+5 | 1 | 6 | 1 | 21
+6 | NULL | 1 | 1 | 21
+
+SELECT boss, dept, 2, name FROM emp WHERE id < 3 UNION ALL SELECT boss, boss, id, name FROM emp WHERE id > 4 ORDER BY 1, 2, 3, 4
+----
+1 | 10 | 2 | Bob
+3 | 3 | 5 | NULL
+NULL | 10 | 2 | Ann
+NULL | NULL | 6 | Ed

@@ -301,3 +301,17 @@ SELECT id, id IN (SELECT boss FROM emp), id + 1 IN (SELECT boss FROM emp), dept 
 4 | NULL | NULL | true | 5 | 3 | Cy | ops | 0 | false
 5 | NULL | NULL | NULL | 6 | 4 | Cy | NULL | 0 | false
 6 | NULL | NULL | true | NULL | 5 | NULL | ops | 4 | false
+
+SELECT title, (SELECT sum(pay) * 2 / count(*) FROM emp WHERE dept = d.dept), (SELECT concat(max(name), '!') FROM emp WHERE dept = d.dept), (SELECT coalesce(max(id) + 1, count(*) - 1) FROM emp WHERE dept = d.dept), (SELECT round(avg(pay), 1) FROM emp WHERE dept = d.dept), (SELECT array_agg(id ORDER BY id) FROM emp WHERE dept = d.dept), (SELECT max(pay::FLOAT8) FROM emp WHERE dept = d.dept) FROM dept AS d ORDER BY 1
+----
+empty | NULL | ! | -1 | NULL | NULL | NULL
+none | NULL | ! | -1 | NULL | NULL | NULL
+ops | 133.33333333333334 | Ed! | 7 | 100.0 | [3, 4, 6] | 120.0
+sales | 180.5 | Bob! | 3 | 90.3 | [1, 2] | 100.5
+
+SELECT title, ARRAY(SELECT id FROM emp WHERE dept = d.dept ORDER BY hired DESC LIMIT 2) FROM dept AS d ORDER BY 1
+----
+empty | []
+none | []
+ops | [4, 3]
+sales | [2, 1]

@@ -360,3 +360,163 @@ f
 SELECT n FROM raw WHERE CASE WHEN s ~ '^[0-9]+$' THEN s::INT > 10 END
 ----
 0
+
+SELECT id AS a FROM emp WHERE FALSE UNION ALL SELECT DISTINCT dept AS b FROM emp ORDER BY 1
+----
+10
+20
+NULL
+
+SELECT c.id, o.dept FROM emp AS c JOIN (SELECT id, dept FROM emp) AS o USING (id) WHERE c.hired >= '2021-01-01' AND c.hired < DATE '2021-01-01' + 365 ORDER BY c.id
+----
+2 | 10
+3 | 20
+
+SELECT upper(name) AS n FROM emp GROUP BY upper(name) HAVING upper(name) > 'B' ORDER BY length(upper(name)), n
+----
+CY
+DI
+ED
+BOB
+
+SELECT CASE WHEN pay >= 100 THEN 'high' WHEN pay >= 60 AND id > 1 THEN 'mid' ELSE 'low' END AS band, count(*) FROM emp GROUP BY CASE WHEN pay >= 100 THEN 'high' WHEN pay >= 60 AND id > 1 THEN 'mid' ELSE 'low' END ORDER BY 1
+----
+high | 2
+low | 2
+mid | 2
+
+SELECT date_trunc('year', hired)::DATE, round(100.0 * count(*) / sum(count(*)) OVER (), 1), round(avg(pay), 2), sum(pay) / nullif(count(pay), 0) FROM emp GROUP BY 1 ORDER BY 1
+----
+2019-01-01 | 16.7 | 120.00 | 120.0000000000000000
+2020-01-01 | 16.7 | 100.50 | 100.5000000000000000
+2021-01-01 | 33.3 | 80.00 | 80.0000000000000000
+2023-01-01 | 16.7 | NULL | NULL
+NULL | 16.7 | 55.25 | 55.2500000000000000
+
+SELECT id, round((pay - lag(pay) OVER (ORDER BY id)) / nullif(lag(pay) OVER (ORDER BY id), 0) * 100, 2), (pay / 3)::DECIMAL(10,2), floor(pay / 7), pay * 1.19, ceil(id / 2.0) FROM emp ORDER BY 1
+----
+1 | NULL | 33.50 | 14 | 119.5950 | 1
+2 | -20.40 | 26.67 | 11 | 95.2000 | 1
+3 | 0.00 | 26.67 | 11 | 95.2000 | 2
+4 | NULL | NULL | NULL | NULL | 2
+5 | NULL | 18.42 | 7 | 65.7475 | 3
+6 | 117.19 | 40.00 | 17 | 142.8000 | 3
+
+SELECT hired, count(*) FROM emp GROUP BY hired HAVING hired > TIMESTAMP '2021-06-01 10:00:00' ORDER BY 1
+----
+2021-06-03 | 1
+2023-02-28 | 1
+
+SELECT pay FROM emp WHERE pay::FLOAT8 > 80 OR pay = 55.25::FLOAT8 ORDER BY pay::TEXT
+----
+100.50
+120.00
+55.25
+
+SELECT d::DATE, count(id) FROM generate_series((SELECT min(hired) FROM emp WHERE id IN (2, 3)), (SELECT max(hired) FROM emp WHERE id IN (2, 3)), INTERVAL '1 day') AS g(d) LEFT JOIN emp ON hired = d GROUP BY 1 ORDER BY 1
+----
+2021-06-01 | 1
+2021-06-02 | 0
+2021-06-03 | 1
+
+WITH span AS (SELECT min(hired) AS a, max(hired) AS b FROM emp WHERE dept = 10) SELECT count(*) FROM span, generate_series(a, b, INTERVAL '1 month') AS m
+----
+17
+
+SELECT CAST(id AS VARCHAR) || '-' || CAST(hired AS TEXT), CAST(pay AS DOUBLE PRECISION), CAST(hired AS TIMESTAMP WITH TIME ZONE), md5(concat_ws('|', id, name, pay, hired)) FROM emp ORDER BY id
+----
+1-2020-01-15 | 100.5 | 2020-01-15 00:00:00+00 | 6c0cf805203a27966ac69504c6dd365f
+2-2021-06-01 | 80 | 2021-06-01 00:00:00+00 | c0ca4b1be4e891c7ca80a691a2804cfe
+3-2021-06-03 | 80 | 2021-06-03 00:00:00+00 | 9018428b9d3297b1710ebc0a2a03b5da
+4-2023-02-28 | NULL | 2023-02-28 00:00:00+00 | ba442cd8258d7815874634bff76bdf92
+NULL | 55.25 | NULL | 76944fe06b4033729330b55e903f36fe
+6-2019-11-30 | 120 | 2019-11-30 00:00:00+00 | 9be1b488ae0ca262e4bd9da32c86eaff
+
+SELECT e.name "Name", count(*) total, 1 AS "a.b" FROM emp e WHERE e.name IS NOT NULL GROUP BY "Name" ORDER BY total, "Name", "a.b" LIMIT 2 -- names
+----
+Name | total | a.b
+Ann | 1 | 1
+Bob | 1 | 1
+
+SELECT ALL x.* FROM ((SELECT 1 AS a) UNION (SELECT 2)) x ORDER BY (a) DESC
+----
+2
+1
+
+SELECT 1 WHERE 1 IN ((SELECT 1), 2) AND 2 IN ((SELECT id FROM emp))
+----
+1
+
+SELECT id FROM emp WHERE (hired, id) > ('2021-06-01', 2) ORDER BY 1
+----
+3
+4
+
+SELECT INTERVAL '1 day' * id, hired + id, hired - INTERVAL '1' YEAR, age(DATE '2024-01-01', hired) > INTERVAL '3 years' FROM emp ORDER BY 1
+----
+1 day | 2020-01-16 | 2019-01-15 00:00:00 | t
+2 days | 2021-06-03 | 2020-06-01 00:00:00 | f
+3 days | 2021-06-06 | 2020-06-03 00:00:00 | f
+4 days | 2023-03-04 | 2022-02-28 00:00:00 | f
+5 days | NULL | NULL | NULL
+6 days | 2019-12-06 | 2018-11-30 00:00:00 | t
+
+SELECT left(name, 1) left_one, right(name, 1), position('n' IN name), time, timestamp, interval FROM emp, (SELECT 1 AS time, 2 AS timestamp, 3 AS interval) AS k WHERE id = 1
+----
+A | n | 2 | 1 | 2 | 3
+
+SELECT key, value, position, user_id, level, rank, count, text, format, sample, start, view FROM (SELECT 1 AS key, 2 AS value, 3 AS position, 4 AS user_id, 5 AS level, 6 AS rank, 7 AS count, 8 AS text, 9 AS format, 10 AS sample, 11 AS start, 12 AS view) AS t
+----
+1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9 | 10 | 11 | 12
+
+SELECT name FROM emp WHERE hired > now() - INTERVAL '100 years' AND hired < current_date + 1 AND name ~~* 'a%'
+----
+Ann
+
+SELECT to_char(hired, 'YYYY-MM'), date_part('year', age(DATE '2024-01-01', hired))::INT, (hired + TIME '10:00')::TEXT, extract(epoch FROM hired::TIMESTAMP - TIMESTAMP '2020-01-01') / 86400 FROM emp WHERE id = 1
+----
+2020-01 | 3 | 2020-01-15 10:00:00 | 14.0000000000000000
+
+SELECT * FROM (SELECT id FROM emp ORDER BY id) AS s LIMIT 1
+----
+1
+
+SELECT array_agg(id) FROM (SELECT id FROM emp ORDER BY id DESC) AS s
+----
+{6,5,4,3,2,1}
+
+SELECT string_agg(name, ',') FROM (SELECT name FROM emp ORDER BY hired) AS s
+----
+Ed,Ann,Bob,Cy,Di
+
+SELECT id, row_number() OVER () FROM (SELECT id FROM emp ORDER BY id DESC) AS s
+----
+6 | 1
+5 | 2
+4 | 3
+3 | 4
+2 | 5
+1 | 6
+
+SELECT * FROM jsonb_to_recordset('[{"a": 1, "b": "x"}]') AS t(a INT, b TEXT)
+----
+1 | x
+
+SELECT sum(x), avg(x), sum(x)::TEXT FROM (SELECT s::NUMERIC AS x FROM (VALUES ('1.5'), ('2.25')) AS t(s)) AS n
+----
+3.75 | 1.8750000000000000 | 3.75
+
+SELECT round(sum(pay) / sum(id) * sum(pay) / 7 * 100, 4), round(power(max(pay) / min(pay), 1.0 / 3) - 1, 6) FROM emp
+----
+129168.7500 | 0.295039
+
+SELECT date_trunc('month', hired)::DATE + 1, hired BETWEEN '2020-01-01' AND '2020-12-31', (pay > 90)::INT, pay::INT % 7 FROM emp WHERE id = 1
+----
+2020-01-02 | t | 1 | 3
+
+SELECT boss, dept, 2, name FROM emp WHERE id < 3 UNION ALL SELECT boss, boss, id, name FROM emp WHERE id > 4 ORDER BY 1, 2, 3, 4
+----
+1 | 10 | 2 | Bob
+3 | 3 | 5 | NULL
+NULL | 10 | 2 | Ann
+NULL | NULL | 6 | Ed

@@ -307,3 +307,17 @@ SELECT id, id IN (SELECT boss FROM emp), id + 1 IN (SELECT boss FROM emp), dept 
 4 | NULL | NULL | t | 5 | 3 | Cy | ops | 0 | f
 5 | NULL | NULL | NULL | 6 | 4 | Cy | NULL | 0 | f
 6 | NULL | NULL | t | NULL | 5 | NULL | ops | 4 | f
+
+SELECT title, (SELECT sum(pay) * 2 / count(*) FROM emp WHERE dept = d.dept), (SELECT concat(max(name), '!') FROM emp WHERE dept = d.dept), (SELECT coalesce(max(id) + 1, count(*) - 1) FROM emp WHERE dept = d.dept), (SELECT round(avg(pay), 1) FROM emp WHERE dept = d.dept), (SELECT array_agg(id ORDER BY id) FROM emp WHERE dept = d.dept), (SELECT max(pay::FLOAT8) FROM emp WHERE dept = d.dept) FROM dept AS d ORDER BY 1
+----
+empty | NULL | ! | -1 | NULL | NULL | NULL
+none | NULL | ! | -1 | NULL | NULL | NULL
+ops | 133.3333333333333333 | Ed! | 7 | 100.0 | {3,4,6} | 120
+sales | 180.5000000000000000 | Bob! | 3 | 90.3 | {1,2} | 100.5
+
+SELECT title, ARRAY(SELECT id FROM emp WHERE dept = d.dept ORDER BY hired DESC LIMIT 2) FROM dept AS d ORDER BY 1
+----
+empty | {}
+none | {}
+ops | {4,3}
+sales | {2,1}
