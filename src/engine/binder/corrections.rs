@@ -2,8 +2,8 @@
 //!
 //! - It takes a column that was unique anywhere below a GROUP BY to decide all of the other keys. It then drops those
 //!   from ORDER BY and GROUP BY, and removes joins.
-//! - It takes a column that is constant on the optional side of an outer join to be constant after it, where it is
-//!   also NULL. It then skips sorts on that column.
+//! - It takes a column that is constant below ROLLUP, or on the optional side of an outer join, to be constant
+//!   after it, where it is also NULL. It then skips sorts on that column.
 
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use datafusion::logical_expr::{Distinct, LogicalPlan};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::union::UnionExec;
@@ -73,8 +74,11 @@ impl PhysicalOptimizerRule for ForgetOuterConstants {
             let kind = (node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type()))
                 .or_else(|| node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type()))
                 .or_else(|| node.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::join_type));
-            let optional =
+            let mut optional =
                 [JoinType::Right, JoinType::Left].map(|side| kind == Some(side) || kind == Some(JoinType::Full));
+            optional[0] |= node
+                .downcast_ref::<AggregateExec>()
+                .is_some_and(|aggregate| !aggregate.group_expr().null_expr().is_empty());
             let misleads =
                 node.children().into_iter().zip(optional).any(|(side, optional)| optional && knows_values(side));
             // A sort that is pushed into the inputs of a union, and shortened there, fails DataFusion's own check.

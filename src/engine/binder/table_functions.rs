@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
-use datafusion::common::{Column, UnnestOptions};
-use datafusion::logical_expr::{Expr, LogicalPlan, Unnest, expr};
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::{Column, TableReference, UnnestOptions};
+use datafusion::datasource::provider_as_source;
+use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Unnest, expr};
 use indexmap::IndexMap;
 use sqlparser::ast::{self, TableAlias};
 
 use super::Planner;
 use super::calls::wrong_arguments;
-use super::nodes::{contains, extend, replace};
+use super::nodes::{all_columns, contains, extend, replace};
 use super::scope::{Env, Kind, Named, Relation, Typed, column};
 use crate::engine::functions::arithmetic::Arithmetic;
 use crate::engine::functions::types::{element_of, list_of};
 use crate::error::{Error, Result};
+
+const LONGEST_LIST: i128 = 100_000;
 
 fn is_unnest(expr: &Expr) -> bool {
     matches!(expr, Expr::Unnest(_))
@@ -75,9 +79,39 @@ impl Planner<'_> {
                 self.arithmetic(Arithmetic::Add, start.clone(), self.arithmetic(Arithmetic::Multiply, count, step)?)
             });
         }
-        let narrow = self.is_postgres() && args.iter().all(|arg| matches!(arg.ty, DataType::Int16 | DataType::Int32));
         let list = self.overloaded(name, args.to_vec())?;
-        if narrow { self.cast(list, &list_of(DataType::Int32)) } else { Ok(list) }
+        if list.ty == list_of(DataType::Int64) { self.cast(list, &list_of(self.series_type(args))) } else { Ok(list) }
+    }
+
+    /// A constant series of integers that is too long to hold as a list, as a table that makes its rows on demand.
+    fn long_series(&mut self, name: &str, args: &[Typed]) -> Result<Option<Relation>> {
+        let (start, end, step) = match args.iter().map(Typed::as_integer).collect::<Option<Vec<_>>>().as_deref() {
+            _ if !matches!(name, "generate_series" | "range") => return Ok(None),
+            Some(&[end]) if !self.is_postgres() => (0, end, 1),
+            Some(&[start, end]) => (start, end, 1),
+            Some(&[start, end, step]) => (start, end, step),
+            _ => return Ok(None),
+        };
+        if (i128::from(end) - i128::from(start)).checked_div(step.into()).is_none_or(|count| count <= LONGEST_LIST) {
+            return Ok(None);
+        }
+        let schema = Arc::new(Schema::new(vec![Field::new(name, DataType::Int64, false)]));
+        let series =
+            GenSeriesArgs::Int64Args { start, end, step, include_end: name != "range", name: "generate_series" };
+        let table = TableReference::bare(format!("{name}({start}, {end}, {step})"));
+        let scan = LogicalPlanBuilder::scan(
+            table,
+            provider_as_source(Arc::new(GenerateSeriesTable::new(schema, series))),
+            None,
+        )?
+        .build()?;
+        let number = self.cast(Typed::new(all_columns(&scan).remove(0), DataType::Int64), &self.series_type(args))?;
+        self.output(scan, vec![Named::new(name, number)]).map(Some)
+    }
+
+    fn series_type(&self, args: &[Typed]) -> DataType {
+        let narrow = self.is_postgres() && args.iter().all(|arg| matches!(arg.ty, DataType::Int16 | DataType::Int32));
+        if narrow { DataType::Int32 } else { DataType::Int64 }
     }
 
     pub(super) fn table_function(
@@ -100,13 +134,20 @@ impl Planner<'_> {
             return self.aliased(Relation::new(plan, columns), None, &[self.dialect.spell(&alias.name)]);
         }
         let unknown = || Error::invalid(format!("the table function `{name}` is unknown or not supported"));
-        let mut columns = self.row_lists(name, &args)?.ok_or_else(unknown)?;
+        let streamed = if ordinality { None } else { self.long_series(name, &args)? };
+        let mut columns = match &streamed {
+            Some(series) => series.columns.clone(),
+            None => self.row_lists(name, &args)?.ok_or_else(unknown)?,
+        };
         // PostgreSQL names a lone column after its table, unless the function names it.
         if let ([only], Some(alias), true) = (&mut columns[..], alias, self.is_postgres()) {
             only.is_whole_row = !ordinality;
             if only.name == name {
                 only.name = self.dialect.spell(&alias.name);
             }
+        }
+        if let Some(series) = streamed {
+            return self.aliased(Relation { columns, ..series }, alias, &[name.to_owned()]);
         }
         if ordinality {
             let lengths =

@@ -15,7 +15,7 @@ use super::rows::{Overload, scalar};
 use super::types::HUGEINT;
 
 /// The most elements that one series may have.
-const LONGEST_SERIES: usize = 1 << 30;
+const LONGEST_SERIES: usize = 1 << 28;
 
 pub fn interval_length(interval: Expr) -> Expr {
     apply("interval_length", vec![interval], HUGEINT, |call| {

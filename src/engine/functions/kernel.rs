@@ -151,7 +151,8 @@ impl Eq for Kernel {}
 
 impl Hash for Kernel {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
+        // DataFusion shares common subexpressions by their hash and the function's name alone.
+        (&self.name, &self.returns).hash(state);
     }
 }
 

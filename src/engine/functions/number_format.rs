@@ -32,6 +32,9 @@ struct Format<'f> {
 }
 
 fn parse(format: &str) -> Result<Format<'_>> {
+    if format.len() > 1000 {
+        return Err(failure("a number's template can have at most 1000 characters"));
+    }
     let (mut cursor, mut parsed) = (Cursor(format), Format { pieces: Vec::new(), compact: false, leading_sign: false });
     while let Some(first) = cursor.0.chars().next() {
         let rest = cursor.0;

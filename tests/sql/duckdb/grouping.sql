@@ -287,3 +287,19 @@ SELECT round(x) + 0, count(*) FROM (VALUES (-0.2::FLOAT8), (0.2)) AS t(x) GROUP 
 SELECT count(DISTINCT round(x)) FROM (VALUES (-0.2::FLOAT8), (0.2)) AS t(x)
 ----
 1
+
+SELECT dept, boss, count(*) FROM emp WHERE dept = 20 GROUP BY CUBE (dept, boss) ORDER BY dept NULLS FIRST, boss, 3
+----
+NULL | 1 | 1
+NULL | 3 | 1
+NULL | NULL | 1
+NULL | NULL | 3
+20 | 1 | 1
+20 | 3 | 1
+20 | NULL | 1
+20 | NULL | 3
+
+SELECT dept, count(*) FROM emp WHERE dept = 20 GROUP BY ROLLUP (dept) ORDER BY dept
+----
+20 | 3
+NULL | 3

@@ -589,3 +589,7 @@ SELECT * FROM unnest([{'a': 1, 'b': 2}]) -- names
 ----
 unnest
 {'a': 1, 'b': 2}
+
+SELECT {'a': id}, {'b': id}, id::DECIMAL(4,1) + 1, id::DECIMAL(9,1) + 1 FROM emp WHERE id = 1
+----
+{'a': 1} | {'b': 1} | 2.0 | 2.0

@@ -520,3 +520,11 @@ SELECT boss, dept, 2, name FROM emp WHERE id < 3 UNION ALL SELECT boss, boss, id
 3 | 3 | 5 | NULL
 NULL | 10 | 2 | Ann
 NULL | NULL | 6 | Ed
+
+SELECT count(*), sum(n), max(n) FROM generate_series(300000, 1, -2) AS t(n)
+----
+150000 | 22500150000 | 300000
+
+SELECT count(*) FROM generate_series(1, 200000) AS a(n) JOIN generate_series(1, 200000) AS b(n) USING (n) WHERE n > 5
+----
+199995
