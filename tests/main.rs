@@ -1,1 +1,9 @@
+//! Tests that drive the real binary.
+#![allow(clippy::unwrap_used)]
 
+mod cases;
+mod histories;
+mod layers;
+mod output;
+mod processes;
+mod project;

@@ -38,7 +38,7 @@ impl Work<'_> {
         let digests = if task.has_work() { task.audit_digests()? } else { Vec::new() };
         for interval in task.batches() {
             let window = Window { interval, now: self.context.engine.now };
-            let mut fill = Fill { interval, files: None, audits: digests.iter().copied().collect() };
+            let mut fill = Fill { interval, files: None, audits: digests.iter().copied().collect(), empty: task.empty };
             let mut event = None;
             if task.computes_rows() {
                 let began = Instant::now();

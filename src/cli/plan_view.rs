@@ -71,9 +71,11 @@ pub fn changes(plan: &Plan, detail: Detail) -> String {
         Tree::new(paint(style, title), listed(group.iter().map(|change| change_node(change, detail)), detail))
     });
     let settings = plan.setting_changes.iter().map(|setting| {
-        let lines = [(&setting.from, '-', RED), (&setting.to, '+', GREEN)]
-            .map(|(value, sign, style)| value.as_ref().map(|value| paint(style, format_args!("  {sign}{value}"))));
-        Tree::leaf([Some(setting.name.clone())].into_iter().chain(lines).flatten().collect::<Vec<_>>().join("\n"))
+        let sides = [(&setting.from, '-', RED), (&setting.to, '+', GREEN)].into_iter();
+        let lines = sides.flat_map(|(value, sign, style)| {
+            value.iter().flat_map(|value| value.lines()).map(move |line| paint(style, format_args!("  {sign}{line}")))
+        });
+        Tree::leaf(lines.fold(setting.name.clone(), |text, line| text + "\n" + &line))
     });
     sections.extend(Tree::new(paint(BOLD, "Models"), groups.collect()).unless_empty());
     sections.extend(Tree::new(paint(BOLD, "Settings"), settings.collect()).unless_empty());

@@ -90,7 +90,7 @@ pub fn ask(question: &str) -> Option<String> {
 pub fn confirm(question: &str, may_ask: bool, flag: &str) -> Result<bool> {
     if !may_ask || !can_ask() {
         let why = if may_ask { "there is no terminal to ask on" } else { "--no-prompts forbids asking" };
-        return Err(Error::invalid(format!("nothing was changed: this needs a confirmation, and {why}"))
+        return Err(Error::invalid(format!("nothing was changed: \"{question}\" needs an answer, and {why}"))
             .hint(format!("pass {flag} to go ahead")));
     }
     let agreed = matches!(ask(&format!("{question} [y/N]")).as_deref(), Some("y" | "yes"));

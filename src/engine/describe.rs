@@ -1,7 +1,7 @@
 //! Types a model against its parents, and traces its lineage, without reading a stored row.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -17,7 +17,7 @@ use crate::hash::{Digest, Hasher};
 use crate::model::{Bindings, Column, Kind, Model, Source, Type, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Fingerprint, Lineage, Snapshot, Trace};
-use crate::sql::{Dialect, macros};
+use crate::sql::Dialect;
 use crate::time::{Interval, Unit};
 
 /// A table as its readers see it.
@@ -150,8 +150,7 @@ impl Engine {
     /// The query is bound at two made-up times. What differs between them depends on the time, and the pair of
     /// digests tells a time variable from a literal that happens to equal it.
     fn describe_query(&self, model: &Model, shapes: Shapes, declared: &[Column]) -> Result<Described> {
-        let tokens = model.query.iter().map(|query| query.tokens(model.dialect)).collect::<Result<Vec<_>>>()?;
-        let mentioned: BTreeSet<String> = tokens.iter().flat_map(|tokens| macros::mentioned(tokens)).collect();
+        let mentioned = model.variables_mentioned()?;
         let uses_time = mentioned.iter().any(|name| Bindings::is_time_variable(name));
         let expected = if model.kind == Kind::External { declared } else { &[] };
         let bind = |window| self.describe_at(model, shapes, expected, window);
@@ -227,7 +226,8 @@ fn finish(model: &Model, mut described: Described, declared: &[Column]) -> Resul
         trace.digest = Hasher::new("stored").digest(trace.digest).text(column.of.to_string()).finish();
     }
     let mut rows = Hasher::new("model rows");
-    rows.digest(lineage.rows.digest).digest(Fingerprint::frame_hash(model)?);
+    // Two models with one query can still differ, by their start or by what was restated.
+    rows.text(&model.name).digest(lineage.rows.digest).digest(Fingerprint::frame_hash(model)?);
     if let Some(name) = model.kind.time_column() {
         let time = &lineage.columns[check_time_column(model, columns, name)?];
         rows.digest(time.digest);

@@ -18,9 +18,10 @@ impl From<DataFusionError> for Error {
             cause = current.source();
         }
         match error.find_root() {
-            DataFusionError::ResourcesExhausted(_) => {
+            DataFusionError::ResourcesExhausted(cause) => {
                 Self::new(ErrorKind::Exhausted, "the query needs more memory than the limit allows")
                     .hint("raise `memory_limit` under `connection` in config.yaml, or give the model a `batch_size`")
+                    .detail(cause.clone())
             }
             DataFusionError::ArrowError(cause, _) => arrow_error(cause),
             DataFusionError::Execution(message) | DataFusionError::Plan(message) => Self::invalid(message),

@@ -10,6 +10,7 @@ mod error;
 mod export;
 mod functions;
 mod lineage;
+mod memory;
 mod rows;
 mod scan;
 mod sources;
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 pub use catalog::{Catalog, Relation};
-use datafusion::execution::memory_pool::FairSpillPool;
+
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
@@ -42,6 +43,8 @@ pub const STACK_BYTES: usize = 256 << 20;
 const DEFAULT_MEMORY_SHARE: f64 = 0.6;
 /// Of the limit. The rest is for rows on their way into files.
 const QUERY_MEMORY_SHARE: f64 = 0.8;
+/// Unbounded, one sort's merge takes all the memory that the others need for theirs.
+const SPILLS_MERGED_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -135,7 +138,8 @@ impl Session {
             .map_err(|cause| Error::bug(format!("cannot start the engine's threads: {cause}")))?;
         let query_memory = (limits.memory as f64 * QUERY_MEMORY_SHARE) as usize;
         let environment = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(FairSpillPool::new(query_memory)))
+            .with_memory_pool(Arc::new(memory::QueryMemory::new(query_memory)))
+            .with_max_spill_merge_fan_in(SPILLS_MERGED_AT_ONCE)
             .with_max_temp_directory_size(u64::MAX)
             .with_object_list_cache_limit(0)
             .build_arc()?;

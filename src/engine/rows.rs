@@ -21,6 +21,7 @@ use crate::time::{Interval, Timestamp, Unit};
 
 /// Below this much input, a query runs as one partition.
 const PARALLEL_FROM_BYTES: u64 = 1 << 20;
+const FRUGAL_BATCH_ROWS: &str = "1024";
 
 #[derive(Clone)]
 pub struct Rows<'e> {
@@ -189,6 +190,7 @@ impl<'e> Rows<'e> {
                 options.optimizer.prefer_hash_join = false;
                 // The planner considers a sort-merge join only when there are several partitions.
                 options.execution.target_partitions = 2;
+                options.set("datafusion.execution.batch_size", FRUGAL_BATCH_ROWS)?;
                 session.runtime.block_on(attempt(&frugal))
             }
             ended => ended,

@@ -82,6 +82,15 @@ fn read(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) -> Res
         return Ok(ReadModel { model: None, without_effect });
     }
 
+    if let (Some(start), Some(end)) = (&model.start, &model.end)
+        && start.is_after(end)
+    {
+        let at = given
+            .iter()
+            .rfind(|property| ["start", "end"].contains(&property.name.as_str()))
+            .map_or(tokens[0].span, |property| property.value.span());
+        return Err(Error::invalid(format!("the model ends ({end}) before it starts ({start})")).at(at));
+    }
     let inline = read_body(file, body, &mut model)?;
     let dialect = model.dialect;
     let resolved = Error::gather(calls.into_iter().map(|call| call.resolve(inline.iter().chain(audits), dialect)))?;

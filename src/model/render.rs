@@ -1,6 +1,6 @@
 //! The variables that a model's SQL can use, and SQL with them filled in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sqlparser::ast::Query;
 
@@ -73,6 +73,11 @@ impl<'a> Bindings<'a> {
         parse_query(self.expand(sql, dialect)?, dialect)
     }
 
+    /// `@start_*` or `@end_*`.
+    pub fn is_window_variable(name: &str) -> bool {
+        Self::is_time_variable(name) && !name.starts_with("execution")
+    }
+
     pub fn is_time_variable(name: &str) -> bool {
         name.split_once('_').is_some_and(|(prefix, suffix)| PREFIXES.contains(&prefix) && SUFFIXES.contains(&suffix))
     }
@@ -117,6 +122,12 @@ impl Variables for Bindings<'_> {
 }
 
 impl Model {
+    /// The variables that the query may use.
+    pub fn variables_mentioned(&self) -> Result<BTreeSet<String>> {
+        let tokens = self.query.as_ref().map(|query| query.tokens(self.dialect)).transpose()?;
+        Ok(macros::mentioned(&tokens.unwrap_or_default()))
+    }
+
     /// The model's query for one window.
     pub fn render(&self, window: Window) -> Result<Query> {
         let Some(query) = &self.query else {

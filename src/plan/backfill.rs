@@ -7,11 +7,11 @@ use super::schedule::{Goal, Schedule};
 use super::versions::{Assigned, Assignment, Origin, unused_version};
 use super::{Backfill, PlanOptions, Task};
 use crate::error::{Error, Result};
-use crate::model::Kind;
+use crate::model::{Bindings, Kind, Model};
 use crate::name::{EnvName, ModelName};
 use crate::project::Project;
 use crate::snapshot::{Cadence, Entry, Environment, Manifest, Preview, Snapshot, StateView, VersionId};
-use crate::time::{Interval, IntervalSet, Timestamp, Unit};
+use crate::time::{IntervalSet, Timestamp, Unit};
 
 pub struct Built {
     pub tasks: Vec<Task>,
@@ -78,6 +78,9 @@ pub fn schedule(
         }
     }
     let window = IntervalSet::between(options.start.unwrap_or(Timestamp::MIN), options.end.unwrap_or(Timestamp::MAX));
+    if !options.restate.is_empty() && options.start.is_some_and(|start| start >= options.now) {
+        return Err(Error::invalid("there is nothing to restate: --start is not before the execution time"));
+    }
     let restatable = options
         .restate
         .iter()
@@ -105,22 +108,25 @@ impl Planner<'_> {
         let goal = self.goal(snapshot, assignment, &mut trail)?;
         let mut task = self.schedule.blank(snapshot, assignment.manifest.version.clone(), start);
         task.create = (assignment.origin != Origin::Existing).then(|| assignment.manifest.clone());
+        trail.restated = trail.restated.union(&self.moved_span(snapshot, assignment, start)?);
         task.redo = self.redo(snapshot, assignment, goal, &mut trail);
 
         let is_built = Schedule::is_built(snapshot);
         let is_prods = !options.env.is_prod() && self.prod_versions.contains(&task.version);
         let is_chosen =
             options.backfill != Backfill::Skip && options.backfill_only.as_ref().is_none_or(|only| only.contains(name));
-        let diverges =
-            !options.env.is_prod() && is_built && (!trail.restated.is_empty() || (trail.diverges && !is_prods));
-        if diverges && !assignment.manifest.diverges() {
-            self.make_preview(&mut task, assignment, Preview::Diverged);
-        } else if is_prods
-            && is_chosen
+        // A seed is never due again, so marking it done would leave it empty for good.
+        task.empty = options.backfill == Backfill::Empty && !matches!(model.kind, Kind::Seed { .. });
+        let lacks_rows = is_chosen
             && self.needed.contains(name)
             && model.kind.is_stored()
-            && !self.schedule.missing(&task, goal)?.is_empty()
-        {
+            && (task.create.is_some() || !self.schedule.missing(&task, goal)?.is_empty());
+        let diverges = !options.env.is_prod()
+            && is_built
+            && (!trail.restated.is_empty() || (trail.diverges && !is_prods) || (task.empty && lacks_rows));
+        if diverges && !assignment.manifest.diverges() {
+            self.make_preview(&mut task, assignment, Preview::Diverged);
+        } else if is_prods && lacks_rows {
             self.make_preview(&mut task, assignment, Preview::Filled);
         }
         if is_built && (!is_prods || task.create.is_some()) {
@@ -129,8 +135,6 @@ impl Planner<'_> {
         task.prepare(&mut self.schedule.ledger)?;
         if task.reads.is_some() && is_chosen {
             task.intervals = self.schedule.missing(&task, goal)?;
-            // A seed is never due again, so marking it done would leave it empty for good.
-            task.empty = options.backfill == Backfill::Empty && !matches!(model.kind, Kind::Seed { .. });
         }
         let is_clone = task.create.as_ref().is_some_and(|created| !created.done.is_empty());
         task.draft = trail.drafted || is_clone || self.served.contains(&task.version) || !task.redo.is_empty();
@@ -214,6 +218,26 @@ impl Planner<'_> {
         Ok(Goal { from, until, wait_for_parents: true })
     }
 
+    /// The times at which an edit of `start` or `end` changes rows that no stale mark would reach: those of a query that
+    /// has the span as its window, and, outside prod, those that prod's table lacks.
+    fn moved_span(&self, snapshot: &Snapshot, assignment: &Assignment, start: Timestamp) -> Result<IntervalSet> {
+        let (model, entry) = (&snapshot.model, self.base.and_then(|base| base.entries.get(snapshot.name())));
+        let (Some(entry), Some(old)) = (entry, &assignment.old) else { return Ok(IntervalSet::default()) };
+        let end = |model: &Model| model.last_end(Timestamp::MAX, self.options.now);
+        let (before, now) =
+            (IntervalSet::between(entry.start, end(&old.model)), IntervalSet::between(start, end(model)));
+        Ok(match model.kind.time_column() {
+            _ if before == now => IntervalSet::default(),
+            Some(_) if !self.options.env.is_prod() && self.prod_versions.contains(&assignment.manifest.version) => {
+                IntervalSet::between(start, entry.start)
+            }
+            None if model.variables_mentioned()?.iter().any(|name| Bindings::is_window_variable(name)) => {
+                before.without(&now).union(&now.without(&before))
+            }
+            _ => IntervalSet::default(),
+        })
+    }
+
     fn is_protected(&self, snapshot: &Snapshot) -> bool {
         snapshot.model.disable_restatement && self.options.env.is_prod()
     }
@@ -240,9 +264,7 @@ impl Planner<'_> {
             _ if snapshot.model.kind.is_stored() => IntervalSet::default(),
             _ => trail.effective.clone(),
         };
-        let built = &assignment.manifest.done;
-        let built = if cadence == Cadence::Whole && !built.is_empty() { Interval::ALL.into() } else { built.clone() };
-        trail.restated.union(&trail.effective).intersect(&built)
+        trail.restated.union(&trail.effective).intersect(&assignment.manifest.built())
     }
 
     fn make_preview(&self, task: &mut Task, assignment: &Assignment, preview: Preview) {

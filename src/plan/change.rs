@@ -188,12 +188,19 @@ pub fn in_settings(old: Option<&Settings>, new: &Settings) -> Result<Vec<Setting
         compare(name, old.properties.get(name).cloned(), new.properties.get(name).cloned());
     }
     compare("vde", Some(old.vde.to_string()), Some(new.vde.to_string()));
-    let hooks = |settings: &Settings, hooks: &[Fragment]| -> Result<Option<String>> {
-        let each = hooks.iter().map(|hook| Ok(canonical(&hook.tokens(settings.dialect)?).replace("@ ", "@")));
-        Ok(Some(each.collect::<Result<Vec<_>>>()?.join("; ")).filter(|all| !all.is_empty()))
-    };
-    compare("before_all", hooks(old, &old.before_all)?, hooks(new, &new.before_all)?);
-    compare("after_all", hooks(old, &old.after_all)?, hooks(new, &new.after_all)?);
+    for (name, before, after) in
+        [("before_all", &old.before_all, &new.before_all), ("after_all", &old.after_all, &new.after_all)]
+    {
+        let meaning = |hooks: &[Fragment], dialect| {
+            hooks.iter().map(|hook| Ok(canonical(&hook.tokens(dialect)?))).collect::<Result<Vec<_>>>()
+        };
+        let written = |hooks: &[Fragment]| {
+            hooks.iter().map(|hook| format!("{};", hook.text.trim())).reduce(|all, next| all + "\n" + &next)
+        };
+        if meaning(before, old.dialect)? != meaning(after, new.dialect)? {
+            compare(name, written(before), written(after));
+        }
+    }
     for name in old.variables.keys().filter(|name| new.variables.contains_key(*name)) {
         compare(
             &format!("@{name}"),

@@ -142,7 +142,7 @@ impl Revert {
     pub fn play(&self, ledger: &mut Ledger) -> Result<()> {
         // Readers are marked first, so that those which are restored too lose the marks again.
         for restored in self.restored.iter().filter(|restored| !restored.taken_back.is_empty()) {
-            ledger.mark_readers(&restored.manifest.version, &restored.taken_back)?;
+            ledger.mark_readers(&restored.manifest.version, &restored.taken_back, &restored.taken_back)?;
         }
         self.restored.iter().for_each(|restored| ledger.put(restored.manifest.clone()));
         self.links.iter().try_for_each(|task| task.prepare(ledger))?;

@@ -195,7 +195,8 @@ impl<'a> Schedule<'a> {
         if !task.intervals.is_empty() {
             let audits: BTreeSet<Digest> = task.audit_digests()?.into_iter().collect();
             for interval in task.intervals.iter() {
-                self.ledger.fill(&task.version, Fill { interval, files: None, audits: audits.clone() })?;
+                self.ledger
+                    .fill(&task.version, Fill { interval, files: None, audits: audits.clone(), empty: task.empty })?;
             }
         }
         let (name, position) = (task.snapshot.name().clone(), self.tasks.len());

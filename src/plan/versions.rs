@@ -130,17 +130,24 @@ impl<'a> Assigner<'a> {
         // A version built elsewhere has the new logic in all its history, which is not what keeping history means.
         let under_old_rows = parents().any(|parent| parent.keeps_old_rows);
         let may_reuse = !(always_forward && data_changed) && !under_old_rows && self.project.settings.vde;
+        // Rows inherited from earlier code will do only where history is to be kept.
+        let holder = |id| {
+            self.holders
+                .get(&id)
+                .copied()
+                .filter(|manifest| may_reuse && (forward_only || manifest.inherited.is_empty()))
+        };
         let same_content = |(snapshot, _): &Deployed| snapshot.content_id() == new.content_id() && !forced;
 
         let existing = (old.filter(|(old, _)| old.data_id() == new.data_id()))
             .or(prod.filter(|(prod, _)| prod.data_id() == new.data_id()))
             .map(|(_, manifest)| manifest)
-            .or(self.holders.get(&new.data_id()).copied().filter(|_| may_reuse))
+            .or(holder(new.data_id()))
             .or(old
                 .filter(|old| same_content(old) || (excused && !forced))
                 .or(prod.filter(same_content))
                 .map(|(_, manifest)| manifest))
-            .or(self.holders.get(&new.content_id()).copied().filter(|_| may_reuse && !forced));
+            .or(holder(new.content_id()).filter(|_| !forced));
 
         let mut reasons: Vec<String> = causes.into_iter().flat_map(|(_, reasons)| reasons).collect();
         let versioned = self.project.settings.vde;
@@ -166,6 +173,12 @@ impl<'a> Assigner<'a> {
             (None, None) => self.new_version(new),
         };
 
+        if origin == Origin::New
+            && model.kind.time_column().is_some()
+            && let Some((_, old)) = old.filter(|(_, old)| !old.inherited.is_empty())
+        {
+            self.done.warnings.push(format!("{} has kept {} through an earlier change; this plan computes those intervals with the code as it is now", model.name, old.inherited));
+        }
         let kept = old.is_some_and(|(_, old)| old.version == manifest.version) || origin == Origin::Moved;
         let breakages = old
             .filter(|_| kind == Some(ChangeKind::Direct))
@@ -276,6 +289,7 @@ impl<'a> Assigner<'a> {
         };
         let mut clone = source.clone_as(unused_version(self.state, new, "forward"), self.project.settings.vde);
         clone.evolve(columns);
+        clone.inherited = clone.built();
         clone.preview = (!options.env.is_prod()).then_some(Preview::ForwardOnly { effective_from });
         Ok(Some(clone))
     }

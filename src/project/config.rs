@@ -136,9 +136,7 @@ impl Config {
         settings.vde = top.get("vde").flag()?.unwrap_or(true);
         for key in PROPERTIES.iter().map(|name| top.get(name)).filter(Key::is_given) {
             yaml::require_set(key.value).map_err(|error| key.blame(error))?;
-            settings
-                .properties
-                .insert(key.name().to_owned(), yaml::scalar(key.value).unwrap_or_else(|| key.value.to_string()));
+            settings.properties.insert(key.name().to_owned(), key.as_written());
         }
 
         let plan = top.get("plan");

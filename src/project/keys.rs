@@ -84,6 +84,15 @@ impl<'a> Key<'a> {
         })
     }
 
+    /// Any value as text. A number keeps its spelling, since version 1.10 is not version 1.1.
+    pub fn as_written(&self) -> String {
+        let line = self.line().checked_sub(1).and_then(|index| self.source.lines().nth(index));
+        let written = line.and_then(|line| line.split_once(':')?.1.split_whitespace().next());
+        let same_number =
+            written.filter(|written| self.value.is_number() && written.parse().ok() == self.value.as_f64());
+        same_number.map(str::to_owned).or_else(|| yaml::scalar(self.value)).unwrap_or_else(|| self.value.to_string())
+    }
+
     pub fn line(&self) -> usize {
         yaml::line_of(self.source, &self.path)
     }

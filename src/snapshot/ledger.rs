@@ -22,6 +22,8 @@ pub struct Fill {
     /// All the live files afterwards, if they changed.
     pub files: Option<Vec<DataFile>>,
     pub audits: BTreeSet<Digest>,
+    /// Nothing was computed.
+    pub empty: bool,
 }
 
 #[derive(Clone, Default)]
@@ -86,8 +88,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Puts the version under the given parents. Where a parent's version is a new one, whatever it has that the old
-    /// one lacked was built from a gap, and becomes stale.
+    /// Puts the version under the given parents. Where a parent's version is a new one, what was built from times at
+    /// which the two differ becomes stale.
     pub fn link(&mut self, version: &VersionId, snapshot: &Snapshot, reads: &Reads) -> Result<()> {
         let current = self.get(version)?.clone();
         let (cadence, keeps_history) = (Cadence::of(snapshot), snapshot.model.disable_restatement);
@@ -96,27 +98,56 @@ impl Ledger {
         if same_parents && current.cadence == cadence && current.keeps_history == keeps_history {
             return Ok(());
         }
-        let now_read = self.as_read(reads)?;
+        let mut now_read = self.as_read(reads)?;
         let mut gaps = IntervalSet::default();
-        for (name, new) in &now_read {
-            if let (Some(new), Some(Some(old))) = (new, current.reads.get(name))
-                && new.version != old.version
-            {
-                gaps = gaps.union(&reached(&current, old, &new.valid.without(&old.valid)));
+        for (name, new) in &mut now_read {
+            let (Some(new), Some(Some(old))) = (new, current.reads.get(name)) else { continue };
+            if new.version != old.version {
+                let keeps_old_rows = snapshot.model.forward_only || keeps_history;
+                gaps = gaps.union(&reached(
+                    &current,
+                    old,
+                    &self.drift(old, &new.version, keeps_old_rows, &mut HashMap::new()),
+                ));
+                // What the old version had and the new one lacks, these rows have seen all the same.
+                (new.valid, new.until) = (new.valid.union(&old.valid), new.until.max(old.until));
+            } else {
+                *new = old.clone();
             }
         }
         let manifest = self.edit(version)?;
-        (manifest.cadence, manifest.keeps_history) = (cadence, keeps_history);
-        for (name, new) in now_read {
-            let old = manifest.reads.get(&name).and_then(Option::as_ref);
-            // The same parent may have moved on, but these rows were made from what it had then.
-            if old.map(|old| &old.version) != new.as_ref().map(|new| &new.version) || new.is_none() {
-                manifest.reads.insert(name, new);
-            }
-        }
-        manifest.reads.retain(|name, _| reads.contains_key(name));
+        (manifest.cadence, manifest.keeps_history, manifest.reads) = (cadence, keeps_history, now_read);
         reads.keys().for_each(|name| _ = self.readers.entry(name.clone()).or_default().insert(version.clone()));
         self.mark_stale(version, &gaps)
+    }
+
+    /// The times at which `version` has other rows than the one that was read in its place, although their code gives
+    /// the same: the old one, or one above it, had a gap there, or rows inherited from earlier code.
+    fn drift(
+        &self,
+        old: &Read,
+        version: &VersionId,
+        keeps_old_rows: bool,
+        known: &mut HashMap<[VersionId; 2], IntervalSet>,
+    ) -> IntervalSet {
+        let (Some(before), Some(now)) = (self.manifests.get(&old.version), self.manifests.get(version)) else {
+            return Interval::ALL.into();
+        };
+        let pair = [old.version.clone(), version.clone()];
+        if !known.contains_key(&pair) {
+            let mut within =
+                if keeps_old_rows { IntervalSet::default() } else { before.inherited.without(&now.inherited) };
+            for (name, read_now) in &now.reads {
+                if let (Some(read_now), Some(Some(read_before))) = (read_now, before.reads.get(name))
+                    && read_now.version != read_before.version
+                {
+                    let above = self.drift(read_before, &read_now.version, keeps_old_rows, known);
+                    within = within.union(&reached(before, read_before, &above).without(&now.inherited));
+                }
+            }
+            known.insert(pair.clone(), within.intersect(&before.built()));
+        }
+        now.valid().without(&old.valid).union(&known[&pair])
     }
 
     /// Records a batch, and marks what was built from the rows or the gap that it replaces.
@@ -136,15 +167,22 @@ impl Ledger {
             Cadence::Whole => std::mem::take(&mut manifest.stale),
             Cadence::Intervals { .. } => filled.clone(),
         };
+        let rewritten = match manifest.cadence {
+            Cadence::Whole if !manifest.done.is_empty() => changed.clone(),
+            _ => changed.intersect(&manifest.done),
+        };
         manifest.done = manifest.done.union(&filled);
         manifest.stale = manifest.stale.without(&changed);
+        let covered = if manifest.cadence == Cadence::Whole { Interval::ALL.into() } else { filled };
+        manifest.inherited =
+            if fill.empty { manifest.inherited.union(&covered) } else { manifest.inherited.without(&covered) };
         manifest.changed = manifest.changed.union(&changed);
         manifest.audits = if replaces_all { fill.audits } else { &manifest.audits & &fill.audits };
         manifest.reads = reads;
         if let Some(files) = fill.files {
             manifest.files = files;
         }
-        self.mark_readers(version, &changed)
+        self.mark_readers(version, &changed, &rewritten)
     }
 
     /// Marks the version's own rows, and through them everything downstream.
@@ -158,14 +196,17 @@ impl Ledger {
                 let manifest = self.edit(&version)?;
                 manifest.stale = manifest.stale.union(&newly);
                 manifest.changed = manifest.changed.union(&newly);
-                pending.extend(self.reached_readers(&version, &newly)?);
+                pending.extend(self.reached_readers(&version, &newly, &newly)?);
             }
         }
         Ok(())
     }
 
-    pub fn mark_readers(&mut self, version: &VersionId, changed: &IntervalSet) -> Result<()> {
-        self.reached_readers(version, changed)?.iter().try_for_each(|(reader, times)| self.mark_stale(reader, times))
+    /// `rewritten` is the part of `changed` that had rows before. The rest is news only to a reader that saw a gap there.
+    pub fn mark_readers(&mut self, version: &VersionId, changed: &IntervalSet, rewritten: &IntervalSet) -> Result<()> {
+        self.reached_readers(version, changed, rewritten)?
+            .iter()
+            .try_for_each(|(reader, times)| self.mark_stale(reader, times))
     }
 
     /// The sources of these models changed: marks every version of them and of their descendants, used or not.
@@ -182,8 +223,7 @@ impl Ledger {
             let times = times.without(passed);
             *passed = passed.union(&times);
             for reader in self.readers_of(&model).filter(|reader| !reader.keeps_history && !times.is_empty()) {
-                let built = if reader.cadence == Cadence::Whole { Interval::ALL.into() } else { reader.done.clone() };
-                let reached = reader.cadence.downstream(&times).intersect(&built);
+                let reached = reader.cadence.downstream(&times).intersect(&reader.built());
                 pending.push((reader.model.clone(), reached.clone()));
                 marks.push((reader.version.clone(), reached));
             }
@@ -196,11 +236,17 @@ impl Ledger {
         listed.filter(|reader| reader.reads.contains_key(model))
     }
 
-    fn reached_readers(&self, version: &VersionId, changed: &IntervalSet) -> Result<Vec<(VersionId, IntervalSet)>> {
+    fn reached_readers(
+        &self,
+        version: &VersionId,
+        changed: &IntervalSet,
+        rewritten: &IntervalSet,
+    ) -> Result<Vec<(VersionId, IntervalSet)>> {
         let model = &self.get(version)?.model;
         let reach = |reader: &Arc<Manifest>| {
             let read = reader.reads.get(model)?.as_ref().filter(|read| read.version == *version)?;
-            let changed = if reader.keeps_history { changed.without(&read.valid) } else { changed.clone() };
+            let unseen = changed.without(&read.valid);
+            let changed = if reader.keeps_history { unseen } else { unseen.union(rewritten) };
             Some((reader.version.clone(), reached(reader, read, &changed)))
         };
         Ok(self.readers_of(model).take_while(|_| !changed.is_empty()).filter_map(reach).collect())

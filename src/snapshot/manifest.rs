@@ -50,6 +50,8 @@ pub struct Manifest {
     pub done: IntervalSet,
     /// Readable, but to be built again. A table that is built whole keeps here the times whose inputs changed.
     pub stale: IntervalSet,
+    /// Done, but not by this code: kept through a forward-only change, or counted as done with no rows.
+    pub inherited: IntervalSet,
     /// What `op` wrote or marked. A revert needs it to know what it takes back.
     pub changed: IntervalSet,
     /// The digests of the audits that every row has been through.
@@ -85,6 +87,7 @@ pub enum Cadence {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Read {
     pub version: VersionId,
+    /// The times for which the child has seen good rows, of this version or of one that it replaced.
     pub valid: IntervalSet,
     /// How far it had rows, stale ones included.
     pub until: Option<Timestamp>,
@@ -140,6 +143,7 @@ impl Manifest {
             files: Vec::new(),
             done: IntervalSet::default(),
             stale: IntervalSet::default(),
+            inherited: IntervalSet::default(),
             changed: IntervalSet::default(),
             audits: BTreeSet::new(),
             reads: BTreeMap::new(),
@@ -180,12 +184,14 @@ impl Manifest {
         self.columns = columns;
     }
 
+    /// The times that its rows stand for: all of them, for a table that is built whole.
+    pub fn built(&self) -> IntervalSet {
+        if self.cadence == Cadence::Whole && !self.done.is_empty() { Interval::ALL.into() } else { self.done.clone() }
+    }
+
     /// The times for which a reader gets good rows.
     pub fn valid(&self) -> IntervalSet {
-        match self.cadence {
-            Cadence::Whole if !self.done.is_empty() => IntervalSet::from(Interval::ALL).without(&self.stale),
-            _ => self.done.without(&self.stale),
-        }
+        self.built().without(&self.stale)
     }
 
     /// How far the version has been built.

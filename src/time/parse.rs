@@ -28,6 +28,13 @@ impl TimeSpec {
         }
     }
 
+    /// Whether a span from here to `end` is empty whatever the clock says.
+    pub fn is_after(&self, end: &Self) -> bool {
+        [Timestamp::UNIX_EPOCH, Unit::Year.add(Timestamp::MAX, -1000)]
+            .into_iter()
+            .all(|now| self.as_start(now) >= end.as_end(now))
+    }
+
     /// The first instant that is no longer included.
     pub fn as_end(&self, now: Timestamp) -> Timestamp {
         match moment(&self.0, now) {

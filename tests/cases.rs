@@ -1,0 +1,111 @@
+//! Plays the stories in `tests/cases/`. Each starts with `=== name` in an empty project, and has steps:
+//!
+//! | Step | Meaning |
+//! |---|---|
+//! | `--- use NAME` | copy the project in `fixtures/NAME` |
+//! | `--- file PATH`, `--- append PATH`, `--- remove PATH` | write the lines that follow, add them, or delete the file |
+//! | `--- edit PATH` | the next line is `old => new` |
+//! | `--- ok ARGS`, `--- fails ARGS` | exit status 0 or 1; the output mentions each line that follows |
+//! | `--- builds ARGS` | the plan would compute exactly the models that follow |
+//! | `--- rows SQL` | the query returns the CSV rows that follow |
+//!
+//! `@2026-01-04` stands for `--execution-time 2026-01-04`. A plan under `ok` or `fails` is applied unasked.
+//! `VULCAN_CASE=words` plays only the stories whose names hold those words.
+
+use rayon::prelude::*;
+
+use crate::project::Project;
+
+macro_rules! case_files {
+    ($($name:ident),*) => {$(
+        #[test]
+        fn $name() {
+            play_file(include_str!(concat!("cases/", stringify!($name), ".cases")));
+        }
+    )*};
+}
+
+case_files!(core, models, plan, impact, history, forward_only, statements, sources);
+
+fn play_file(text: &str) {
+    let wanted = std::env::var("VULCAN_CASE").unwrap_or_default();
+    let stories = sections(text, "=== ");
+    assert!(!stories.is_empty());
+    let play = |(name, story): &(&str, String)| {
+        let project = Project::empty();
+        sections(story, "--- ")
+            .iter()
+            .find_map(|(head, body)| Some(format!("=== {name}\n--- {head}\n{}", step(&project, head, body).err()?)))
+    };
+    let failures: Vec<String> =
+        stories.par_iter().filter(|(name, _)| name.contains(&wanted)).filter_map(play).collect();
+    assert!(
+        failures.is_empty(),
+        "{} of {} stories failed:\n\n{}",
+        failures.len(),
+        stories.len(),
+        failures.join("\n\n")
+    );
+}
+
+/// Each line that starts with `mark`, with the lines up to the next.
+fn sections<'t>(text: &'t str, mark: &str) -> Vec<(&'t str, String)> {
+    let mut found: Vec<(&str, String)> = Vec::new();
+    for line in text.lines() {
+        match (line.strip_prefix(mark), found.last_mut()) {
+            (Some(head), _) => found.push((head, String::new())),
+            (None, Some((_, body))) => *body += &format!("{line}\n"),
+            (None, None) => {}
+        }
+    }
+    found
+}
+
+fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
+    let (verb, rest) = head.split_once(' ').unwrap();
+    let body = format!("{}\n", body.trim_end_matches('\n'));
+    let mut lines: Vec<&str> = body.lines().filter(|line| !line.is_empty()).collect();
+    let output = |line: String, status: i32| {
+        let ended = project.call(&line);
+        if ended.status == Some(status) {
+            Ok(ended)
+        } else {
+            Err(format!("exit status {:?}\n{}", ended.status, ended.text()))
+        }
+    };
+    match verb {
+        "use" => project.copy_fixture(rest),
+        "file" => project.write(rest, &body),
+        "append" => project.write(rest, project.read(rest) + &body),
+        "remove" => std::fs::remove_file(project.path(rest)).unwrap(),
+        "edit" => {
+            body.trim_end_matches('\n').split_once(" => ").map(|(old, new)| project.edit(rest, old, new)).unwrap()
+        }
+        "ok" | "fails" => {
+            let flags = if rest.starts_with("plan") { "--auto-apply --no-prompts" } else { "" };
+            let text = output(format!("{rest} {flags}"), (verb == "fails").into())?.text();
+            if let Some(absent) = lines.iter().find(|line| !text.to_lowercase().contains(&line.to_lowercase())) {
+                return Err(format!("the output does not mention {absent:?}\n{text}"));
+            }
+        }
+        "builds" => {
+            let plan: serde_json::Value =
+                serde_json::from_str(&output(format!("{rest} --explain --format json"), 0)?.out).unwrap();
+            let mut built: Vec<&str> =
+                plan["backfill"].as_array().unwrap().iter().map(|step| step["model"].as_str().unwrap()).collect();
+            built.sort_unstable();
+            lines.sort_unstable();
+            if built != lines {
+                return Err(format!("would build {built:?}"));
+            }
+        }
+        "rows" => {
+            let csv = output(format!("fetchdf {} --format csv", shlex::try_quote(rest).unwrap()), 0)?.out;
+            if !csv.lines().skip(1).eq(lines) {
+                return Err(format!("got\n{csv}"));
+            }
+        }
+        _ => panic!("unknown step {verb:?}"),
+    }
+    Ok(())
+}

@@ -1,0 +1,226 @@
+//! Small random projects whose rows do not depend on when, or in which batches, they are built.
+//!
+//! Every model has the columns `id, k, a, b, day`, and perhaps `extra`. An edit changes one choice in one model.
+
+use std::fmt::Write;
+
+pub const MODELS: usize = 6;
+pub const DAYS: u64 = 14;
+
+/// SplitMix64, so that a seed means the same history in every release.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn below(&mut self, limit: u64) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ (mixed >> 31)) % limit
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len() as u64) as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Kind {
+    Incremental,
+    Full,
+    View,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Shape {
+    Map,
+    Star,
+    Group,
+    Distinct,
+    Join,
+    Lookup,
+    Qualify,
+    Union,
+    Exists,
+    Unnest,
+}
+
+const SHAPES: [Shape; 10] = {
+    use Shape::*;
+    [Map, Star, Group, Distinct, Join, Lookup, Qualify, Union, Exists, Unnest]
+};
+const VALUES: [&str; 6] = ["a", "b", "a + 1", "b * 2", "a + b", "7"];
+const FILTERS: [&str; 5] = ["TRUE", "TRUE", "a % 3 <> 0", "b % 4 <> 1", "k <> 2"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Model {
+    kind: Kind,
+    shape: Shape,
+    parents: [usize; 2],
+    a: &'static str,
+    b: &'static str,
+    extra: Option<&'static str>,
+    filter: &'static str,
+    batch_size: u64,
+    lookback: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Graph {
+    models: Vec<Model>,
+    /// The seed's one column of values.
+    weights: [u64; 3],
+    has_last: bool,
+}
+
+impl Graph {
+    pub fn random(random: &mut Random) -> Self {
+        Self {
+            models: (0..MODELS).map(|index| Model::random(index, random)).collect(),
+            weights: [1, 2, 3],
+            has_last: true,
+        }
+    }
+
+    pub fn edit(&mut self, random: &mut Random) {
+        // Edits near the top have the most to reach.
+        let index = random.below(MODELS as u64).min(random.below(MODELS as u64)) as usize;
+        let (other, model) = (Model::random(index, random), &mut self.models[index]);
+        match random.below(14) {
+            0..=2 => model.a = other.a,
+            3..=5 => model.b = other.b,
+            6 | 7 => model.extra = model.extra.xor(Some(other.a)),
+            8 => model.filter = other.filter,
+            9 => (model.shape, model.parents) = (other.shape, other.parents),
+            10 => model.kind = other.kind,
+            11 => (model.batch_size, model.lookback) = (other.batch_size, other.lookback),
+            12 => self.weights[random.below(3) as usize] += 1,
+            _ => self.has_last = !self.has_last,
+        }
+    }
+
+    /// With `failing`, the last model but one gets an audit that no rows can pass.
+    pub fn files(&self, failing: bool) -> Vec<(String, String)> {
+        let weights =
+            self.weights.iter().enumerate().fold("k,w\n".to_owned(), |text, (k, w)| format!("{text}{k},{w}\n"));
+        let mut files = vec![
+            ("seeds/weights.csv".to_owned(), weights),
+            (
+                "models/weights.sql".to_owned(),
+                "MODEL (name x.weights, kind SEED (path '../seeds/weights.csv'));".to_owned(),
+            ),
+            ("audits/never.sql".to_owned(), "AUDIT (name never); SELECT COUNT(*) FROM @this_model".to_owned()),
+        ];
+        for (index, model) in self.models.iter().enumerate() {
+            let enabled = self.has_last || index + 1 < MODELS;
+            let audits = if failing && index + 2 == MODELS { "never" } else { "not_null(columns := (day))" };
+            let header =
+                format!("MODEL (name x.m{index}, kind {}, enabled {enabled}, audits ({audits}));", model.kind());
+            files.push((format!("models/m{index}.sql"), format!("{header}\n{}\n", model.query(index))));
+        }
+        files
+    }
+
+    /// Every row of every model, in order.
+    pub fn dump(&self) -> String {
+        let each = (0..MODELS - usize::from(!self.has_last)).map(|index| {
+            let extra = if self.has_extra(index) { "extra" } else { "NULL" };
+            format!("SELECT {index} AS m, day, id, k, a, b, {extra} AS extra FROM x.m{index}")
+        });
+        format!("{} ORDER BY 1, 2, 3, 4, 5, 6, 7", each.collect::<Vec<_>>().join(" UNION ALL "))
+    }
+
+    fn has_extra(&self, index: usize) -> bool {
+        let model = &self.models[index];
+        if model.shape == Shape::Star { self.has_extra(model.parents[0]) } else { model.extra.is_some() }
+    }
+}
+
+impl Model {
+    fn random(index: usize, random: &mut Random) -> Self {
+        let is_root = index == 0;
+        Self {
+            kind: if is_root {
+                Kind::Incremental
+            } else {
+                random.pick(&[Kind::Incremental, Kind::Incremental, Kind::Full, Kind::View])
+            },
+            shape: if is_root { Shape::Map } else { random.pick(&SHAPES) },
+            parents: [(); 2].map(|()| random.below(index.max(1) as u64) as usize),
+            a: random.pick(&VALUES),
+            b: random.pick(&VALUES),
+            extra: random.pick(&[None, None, Some("a"), Some("b")]),
+            filter: random.pick(&FILTERS),
+            batch_size: random.pick(&[2, 100, 100]),
+            lookback: random.pick(&[0, 0, 1]),
+        }
+    }
+
+    fn kind(&self) -> String {
+        match self.kind {
+            Kind::Incremental => format!(
+                "INCREMENTAL_BY_TIME_RANGE (time_column day, batch_size {}, lookback {})",
+                self.batch_size, self.lookback
+            ),
+            Kind::Full => "FULL".to_owned(),
+            Kind::View => "VIEW".to_owned(),
+        }
+    }
+
+    /// Each shape keeps days apart, so any kind can have any shape.
+    fn query(&self, index: usize) -> String {
+        let [first, second] = self
+            .parents
+            .map(|parent| if index == 0 { "read_csv('events.csv')".to_owned() } else { format!("x.m{parent}") });
+        let window = if self.kind == Kind::Incremental { " AND day BETWEEN @start_date AND @end_date" } else { "" };
+        let rows = format!("(SELECT * FROM {first} WHERE {}{window})", self.filter);
+        let each = |wrap: &str| {
+            let named = [(self.a, "a"), (self.b, "b")].into_iter().chain(self.extra.map(|extra| (extra, "extra")));
+            // A name such as `a` means the input's column, which wins over an alias.
+            named.fold(String::new(), |mut list, (value, name)| {
+                write!(list, ", CAST({wrap}({value}) % 1000 AS BIGINT) AS {name}").unwrap();
+                list
+            })
+        };
+        let map = |from: &str| format!("SELECT id, k, day{} FROM {from}", each(""));
+        match self.shape {
+            Shape::Map => map(&rows),
+            Shape::Star => format!("SELECT * FROM {rows}"),
+            Shape::Group => format!("SELECT MIN(id) AS id, k, day{} FROM {rows} GROUP BY k, day", each("SUM")),
+            Shape::Distinct => format!("SELECT DISTINCT k AS id, k, day{} FROM {rows}", each("")),
+            Shape::Join => map(&format!(
+                "(SELECT l.id, l.k, l.day, l.a, r.b FROM {rows} AS l JOIN (SELECT day, MAX(b) AS b FROM {second} GROUP BY day) AS r ON l.day = r.day)"
+            )),
+            Shape::Lookup => {
+                map(&format!("(SELECT id, k, day, a * w AS a, b FROM {rows} AS l JOIN x.weights USING (k))"))
+            }
+            Shape::Qualify => {
+                map(&format!("(SELECT * FROM {rows} QUALIFY RANK() OVER (PARTITION BY day ORDER BY b) <= 2)"))
+            }
+            Shape::Union => {
+                format!("{} UNION ALL {}", map(&rows), map(&format!("(SELECT * FROM {second} WHERE k = 0{window})")))
+            }
+            Shape::Exists => map(&format!(
+                "(SELECT * FROM {rows} AS l WHERE EXISTS (SELECT 1 FROM {second} AS r WHERE r.day = l.day AND r.a % 3 = l.k))"
+            )),
+            Shape::Unnest => map(&format!("(SELECT id, k, day, UNNEST([a, 1]) AS a, b FROM {rows})")),
+        }
+    }
+}
+
+/// The source. `corrections` counts, for each day, how often its values have been put right.
+pub fn events(corrections: &[u64]) -> String {
+    let mut csv = "id,k,a,b,day\n".to_owned();
+    for id in 0..DAYS * 4 {
+        let (day, shift) = (id / 4, corrections[(id / 4) as usize]);
+        writeln!(
+            csv,
+            "{id},{},{},{},2026-01-{:02}",
+            id % 3,
+            (id * 7 + shift) % 23,
+            (id * 11 + shift * 5) % 19,
+            day + 1
+        )
+        .unwrap();
+    }
+    csv
+}

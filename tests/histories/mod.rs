@@ -1,0 +1,204 @@
+//! Incremental equals fresh: whatever has happened to a project, its tables are those of one build from nothing.
+//!
+//! `VULCAN_HISTORIES=n` plays more histories, and `VULCAN_SEED=n` starts from another seed.
+
+mod graph;
+
+use std::collections::HashMap;
+
+use graph::{DAYS, Graph, Random, events};
+use rayon::prelude::*;
+
+use crate::project::Project;
+
+const STEPS: usize = 16;
+
+/// What an environment is made from.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Inputs {
+    graph: Graph,
+    corrections: Vec<u64>,
+}
+
+struct History {
+    seed: u64,
+    random: Random,
+    project: Project,
+    /// The files on disk.
+    local: Inputs,
+    drafts: Vec<Graph>,
+    /// Prod after each promotion that is still retained, with the operation's id.
+    applied: Vec<(u64, Inputs)>,
+    dev: Option<Graph>,
+    /// Prod is built up to this day of January.
+    today: u64,
+    log: Vec<String>,
+    fresh: HashMap<(Inputs, u64), Vec<String>>,
+}
+
+#[test]
+fn any_history_ends_in_the_rows_of_a_build_from_nothing() {
+    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+    let first: u64 = setting("VULCAN_SEED", 1);
+    let count = setting("VULCAN_HISTORIES", if std::env::var("VULCAN_SEED").is_ok() { 1 } else { 6 });
+    (first..first + count).into_par_iter().for_each(|seed| {
+        let mut history = History::new(seed);
+        history.plan_prod("");
+        (0..STEPS).for_each(|_| history.step());
+        history.plan_prod("");
+    });
+}
+
+fn write(project: &Project, inputs: &Inputs, failing: bool) {
+    project.write("events.csv", events(&inputs.corrections));
+    inputs.graph.files(failing).into_iter().for_each(|(path, text)| project.write(path, text));
+}
+
+impl History {
+    fn new(seed: u64) -> Self {
+        let mut random = Random(seed);
+        let local = Inputs { graph: Graph::random(&mut random), corrections: vec![0; DAYS as usize] };
+        let (drafts, applied, log, fresh) = Default::default();
+        Self { seed, random, project: Project::empty(), local, drafts, applied, dev: None, today: 5, log, fresh }
+    }
+
+    fn step(&mut self) {
+        if self.random.below(3) > 0 {
+            self.drafts.push(self.local.graph.clone());
+            (0..=self.random.below(2)).for_each(|_| self.local.graph.edit(&mut self.random));
+        } else if !self.drafts.is_empty() && self.random.below(2) == 0 {
+            self.local.graph = self.drafts[self.random.below(self.drafts.len() as u64) as usize].clone();
+        }
+        match self.random.below(16) {
+            0..=3 => self.plan_prod(""),
+            4..=6 => self.plan_dev(),
+            7 => self.plan_partly(),
+            8 | 9 => self.run(),
+            10 | 11 => {
+                let day = self.random.below(self.today - 1);
+                self.local.corrections[day as usize] += 1;
+                self.plan_prod(&format!("--restate-model x.m0 --start 2026-01-{0:02} --end 2026-01-{0:02}", day + 1));
+            }
+            12 | 13 => self.revert(),
+            14 => self.fail(),
+            _ => self.clean_up(),
+        }
+    }
+
+    fn plan_prod(&mut self, flags: &str) {
+        self.apply_to_prod(flags);
+        self.check("prod", self.local.clone());
+    }
+
+    fn apply_to_prod(&mut self, flags: &str) {
+        write(&self.project, &self.local, false);
+        let report = self.call(&format!("plan {} --auto-apply {flags}", self.clock()), 0);
+        self.applied.extend(report["id"].as_u64().map(|id| (id, self.local.clone())));
+    }
+
+    fn plan_dev(&mut self) {
+        let flags = self.random.pick(&["", "", "", "--start 2026-01-03", "--skip-backfill", "--restate-model x.m1"]);
+        write(&self.project, &self.local, false);
+        self.call(&format!("plan dev {} --auto-apply {flags}", self.clock()), 0);
+        self.dev = Some(self.local.graph.clone());
+        if flags.is_empty() {
+            self.check("dev", self.local.clone());
+        }
+    }
+
+    fn plan_partly(&mut self) {
+        let flags =
+            self.random.pick(&["--start 2026-01-02 --end 2026-01-03", "--skip-backfill", "--backfill-model x.m2"]);
+        self.apply_to_prod(flags);
+        self.catch_up();
+    }
+
+    /// Dev goes first, and so builds from parents that prod then fills.
+    fn run(&mut self) {
+        self.today = (self.today + 1 + self.random.below(2)).min(DAYS);
+        let run_dev = format!("run dev {}", self.clock());
+        self.dev.clone().inspect(|_| _ = self.call(&run_dev, 0));
+        self.catch_up();
+        if let Some(graph) = self.dev.clone() {
+            self.call(&run_dev, 0);
+            self.check("dev", Inputs { graph, ..self.local.clone() });
+        }
+    }
+
+    fn catch_up(&mut self) {
+        self.call(&format!("run {}", self.clock()), 0);
+        self.check("prod", self.applied.last().unwrap().1.clone());
+    }
+
+    fn revert(&mut self) {
+        let Some(last) = self.applied.len().checked_sub(2) else { return };
+        let back_to = if self.random.below(3) == 0 { self.random.below(last as u64 + 1) as usize } else { last };
+        let (id, then) = self.applied[back_to].clone();
+        let flags = if back_to == last { String::new() } else { format!("--to {id}") };
+        let report = self.call(&format!("revert --auto-apply {flags}"), 0);
+        self.applied.push((report["id"].as_u64().unwrap(), then.clone()));
+        let sources_differ =
+            self.applied[back_to..].iter().any(|(_, inputs)| inputs.corrections != self.local.corrections);
+        if back_to == last || !sources_differ {
+            write(&self.project, &then, false);
+            self.catch_up();
+        }
+        if sources_differ {
+            // Rows from before a correction are back, while other versions have it. A restatement ends that.
+            self.apply_to_prod("--restate-model x.m0");
+            self.catch_up();
+        }
+    }
+
+    fn fail(&mut self) {
+        let flags = self.random.pick(&["", "--restate-model x.m0"]);
+        write(&self.project, &self.local, true);
+        self.call(&format!("plan {} --auto-apply {flags}", self.clock()), 1);
+        self.check("prod", self.applied.last().unwrap().1.clone());
+    }
+
+    fn clean_up(&mut self) {
+        if self.dev.take_if(|_| self.random.below(2) == 0).is_some() {
+            self.call("invalidate dev", 0);
+        }
+        self.call("janitor --ignore-ttl", 0);
+        self.applied.drain(..self.applied.len() - 1);
+        self.check("prod", self.applied[0].1.clone());
+    }
+
+    fn clock(&self) -> String {
+        format!("@2026-01-{:02}", self.today)
+    }
+
+    fn call(&mut self, line: &str, status: i32) -> serde_json::Value {
+        self.log.push(format!("vulcan {line}"));
+        let ended = self.project.call(&format!("{line} --format json"));
+        assert_eq!(ended.status, Some(status), "{}\n{}", self.story(), ended.err);
+        serde_json::from_str(&ended.out).unwrap()
+    }
+
+    fn check(&mut self, env: &str, inputs: Inputs) {
+        let (query, clock) = (inputs.graph.dump(), self.clock());
+        let found = self.project.rows(&if env == "dev" { query.replace("x.m", "x__dev.m") } else { query.clone() });
+        let build = |(inputs, _): &(Inputs, u64)| {
+            let fresh = Project::empty();
+            write(&fresh, inputs, false);
+            fresh.ok(&format!("plan {clock} --auto-apply"));
+            fresh.rows(&query)
+        };
+        let expected = self.fresh.entry((inputs.clone(), self.today)).or_insert_with_key(build).clone();
+        let difference =
+            found.iter().map(Some).chain([None]).zip(expected.iter().map(Some).chain([None])).find(|(a, b)| a != b);
+        let models: Vec<String> = inputs.graph.files(false).into_iter().map(|(_, text)| text).collect();
+        assert!(
+            difference.is_none(),
+            "{}\n{env} differs from a fresh build, first at {difference:?}\n{}",
+            self.story(),
+            models.join("\n")
+        );
+    }
+
+    fn story(&self) -> String {
+        format!("VULCAN_SEED={}\n{}", self.seed, self.log.join("\n"))
+    }
+}

@@ -1,0 +1,132 @@
+//! What the commands print, for people and for programs.
+
+use insta::assert_snapshot;
+use serde_json::json;
+
+use crate::project::Project;
+
+fn changed_shop() -> Project {
+    let project = Project::of("shop");
+    project.edit("models/orders.sql", "description", "grain id, description");
+    project.ok("plan --auto-apply @2026-01-04");
+    project.edit("models/orders.sql", "amount, order_date", "GREATEST(amount, 20) AS amount, order_date");
+    project
+}
+
+#[test]
+fn a_plan_says_what_changes_whom_it_reaches_and_why() {
+    assert_snapshot!(changed_shop().ok("plan --explain @2026-01-04"));
+}
+
+#[test]
+fn a_plan_as_json_has_the_documented_keys() {
+    let plan = changed_shop().json("plan --explain @2026-01-04");
+    let changes = plan["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|change| json!([change["model"], change["change"], change["category"]]));
+    assert_eq!(
+        json!(changes.collect::<Vec<_>>()),
+        json!([
+            ["shop.orders", "direct", "breaking"],
+            ["shop.daily", "indirect", "indirect_non_breaking"],
+            ["shop.revenue", "indirect", "indirect_breaking"]
+        ])
+    );
+    let first = &plan["backfill"][0];
+    assert_eq!(
+        json!([plan["environment"], first["model"], first["intervals"], first["preview"]]),
+        json!(["prod", "shop.orders", [["2026-01-01T00:00:00Z", "2026-01-04T00:00:00Z"]], false])
+    );
+}
+
+#[test]
+fn all_faults_of_a_project_come_at_once() {
+    let project = Project::of("shop");
+    project.edit("models/orders.sql", "id, customer", "id, custmer AS customer");
+    project.edit("models/revenue.sql", "SUM(amount)", "SUM(amuont)");
+    project.edit("models/daily.sql", "FROM shop.orders", "FROM shop.order");
+    project.write("models/a.sql", "MODEL (name x.a);\nSELECT * FROM x.b");
+    project.write("models/b.sql", "MODEL (name x.b);\nSELECT * FROM x.a");
+    project.write("models/c.sql", "MODEL (\n  name x.c,\n  crom '@daily'\n);\nSELECT 1");
+    let ended = project.call("plan --explain --ignore-warnings");
+    assert_eq!(ended.status, Some(1));
+    assert_snapshot!(ended.err);
+    assert!(!project.path(".vulcan").exists());
+}
+
+#[test]
+fn table_diff_and_lineage_read_well() {
+    let project = changed_shop();
+    project.ok("plan dev --auto-apply @2026-01-04");
+    assert_snapshot!(
+        [project.ok("table_diff prod:dev shop.orders"), project.ok("lineage shop.orders.customer")].join("\n")
+    );
+}
+
+#[test]
+fn rows_keep_null_the_empty_string_and_every_digit_apart() {
+    let project = Project::empty();
+    let query = "fetchdf \"SELECT NULL AS a, '' AS b, 'x,y' AS c, 9007199254740993.50 AS d, [1, NULL] AS e\" --format";
+    assert_eq!(project.ok(&format!("{query} csv")), "a,b,c,d,e\n,\"\",\"x,y\",9007199254740993.50,\"[1, NULL]\"\n");
+    assert_eq!(
+        project.ok(&format!("{query} json")),
+        "[\n{\"a\": null, \"b\": \"\", \"c\": \"x,y\", \"d\": 9007199254740993.50, \"e\": [1, null]}\n]\n"
+    );
+    project.write("out.parquet", project.command(&format!("{query} parquet")).output().unwrap().stdout);
+    assert_eq!(project.rows("FROM 'out.parquet'"), [",\"\",\"x,y\",9007199254740993.50,\"[1, NULL]\""]);
+}
+
+#[test]
+fn without_a_terminal_nothing_waits_and_nothing_is_applied() {
+    let project = Project::of("shop");
+    let ended = project.call("plan @2026-01-04");
+    assert!(
+        ended.status == Some(1) && ended.out.contains("To build") && ended.err.contains("--auto-apply"),
+        "{}",
+        ended.text()
+    );
+    assert!(!project.path(".vulcan").exists());
+    assert_eq!(project.call("plan --start soon").status, Some(2));
+}
+
+#[test]
+fn a_new_project_plans_in_every_dialect() {
+    for dialect in ["duckdb", "postgres", "datafusion"] {
+        let project = Project::empty();
+        project.ok(&format!("-p new init {dialect}"));
+        project.ok("-p new plan --auto-apply");
+        assert!(
+            project.ok("-p new fetchdf 'SELECT SUM(revenue) FROM shop.revenue' --format csv").ends_with("\n118.40\n")
+        );
+        assert_eq!(project.call("-p new init").status, Some(1));
+    }
+}
+
+#[test]
+fn the_example_plans_and_its_marts_agree() {
+    let project = Project::of("bikeshare");
+    project.ok("plan --auto-apply @2026-02-01");
+    let totals = "SELECT (SELECT SUM(revenue) FROM marts.weekly_revenue), (SELECT SUM(spent) FROM marts.rider_value), (SELECT SUM(trips) FROM marts.fleet)";
+    assert_eq!(project.rows(totals), ["517.95,517.95,183"]);
+}
+
+#[test]
+fn secrets_reach_neither_the_state_nor_the_output() {
+    let project = Project::of("shop");
+    project.write(".env", "PASSWORD='hunter\"2: x'\n");
+    project.edit(
+        "config.yaml",
+        "database: peer.duckdb",
+        "password: \"{{ env_var('PASSWORD') }}\"\n      host: {{ env_var('NOT_SET_ANYWHERE') }}",
+    );
+    project.write(
+        "config.yaml",
+        project.read("config.yaml") + "before_all:\n  - CREATE SECRET (TYPE s3, SECRET '{{ env_var('PASSWORD') }}')\n",
+    );
+    let said = project.call("plan --auto-apply @2026-01-04");
+    assert_eq!(said.status, Some(0), "{}", said.text());
+    project.ok("state export -o state.json");
+    assert!(!(said.text() + &project.read("state.json")).contains("hunter"));
+}

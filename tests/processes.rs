@@ -1,0 +1,182 @@
+//! Kills, commands side by side, and states that are damaged, foreign or moved.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+
+use redb::TableDefinition;
+
+use crate::project::Project;
+
+const DAYS: &str = "MODEL (name x.days, kind INCREMENTAL_BY_TIME_RANGE (time_column d, batch_size 1));
+SELECT @start_date AS d, 1 AS n FROM range(100)";
+const TOTAL: &str = "SELECT COUNT(*), COUNT(DISTINCT d), SUM(n) FROM x.days";
+
+fn days() -> Project {
+    let project = Project::empty();
+    project.write("models/days.sql", DAYS);
+    project
+}
+
+/// Starts a command, and returns once it has reported `batches` commits.
+fn start(project: &Project, line: &str, batches: usize) -> (Child, impl Iterator<Item = String> + use<>) {
+    let mut child = project.command(line).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+    assert_eq!(lines.by_ref().filter(|line| line.contains("built")).take(batches).count(), batches);
+    (child, lines)
+}
+
+fn kill((mut child, _lines): (Child, impl Sized)) {
+    child.kill().unwrap();
+    assert!(!child.wait().unwrap().success(), "the command ended before it could be killed");
+}
+
+#[test]
+fn a_killed_plan_changes_nothing_and_resumes_where_it_stopped() {
+    let project = days();
+    project.ok("plan --auto-apply @2026-01-03");
+    project.edit("models/days.sql", "1 AS n", "2 AS n");
+    kill(start(&project, "plan --auto-apply --run @2027-01-01", 10));
+    assert_eq!(project.rows(TOTAL), ["200,2,200"]);
+    assert_eq!(project.json("history")[0]["outcome"], "unfinished");
+
+    let left = project.json("plan --explain --run @2027-01-01")["backfill"][0]["batches"].as_u64().unwrap();
+    assert!((1..=355).contains(&left), "{left} batches are left");
+    project.ok("plan --auto-apply --run @2027-01-01");
+    assert_eq!(project.rows(TOTAL), ["36500,365,73000"]);
+    project.ok("janitor --ignore-ttl");
+    assert!(project.parquet_files().len() <= 17, "small files are merged");
+    assert_eq!(project.rows(TOTAL), ["36500,365,73000"]);
+}
+
+#[test]
+fn killed_runs_leave_whole_batches_and_no_duplicates() {
+    let project = days();
+    project.ok("plan --auto-apply @2026-01-02");
+    for batches in [1, 7, 20] {
+        kill(start(&project, "run @2027-01-01", batches));
+        assert_eq!(project.rows("SELECT COUNT(*) = 100 * COUNT(DISTINCT d) FROM x.days"), ["true"]);
+    }
+    project.ok("run @2027-01-01");
+    assert_eq!(project.rows(TOTAL), ["36500,365,36500"]);
+}
+
+#[test]
+fn a_second_writer_waits_and_a_reader_does_not() {
+    let project = days();
+    project.ok("plan --auto-apply @2026-01-03");
+    let lock = std::fs::File::options().write(true).open(project.path(".vulcan/state.lock")).unwrap();
+    lock.lock().unwrap();
+    let mut waiting = [(); 2].map(|()| start(&project, "run @2026-02-01", 0));
+    for (_, lines) in &mut waiting {
+        assert!(lines.any(|line| line.contains("waiting for `vulcan plan` (process")));
+    }
+    assert_eq!(project.rows(TOTAL), ["200,2,200"]);
+    drop(lock);
+    while waiting.iter_mut().any(|(child, _)| child.try_wait().unwrap().is_none()) {
+        assert_eq!(project.rows("SELECT COUNT(*) = 100 * COUNT(DISTINCT d) FROM x.days"), ["true"]);
+    }
+    assert!(waiting.iter_mut().all(|(child, _)| child.wait().unwrap().success()));
+    assert_eq!(project.rows(TOTAL), ["3100,31,3100"]);
+    assert_eq!(project.json("history")[0]["outcome"], "nothing_to_do");
+}
+
+#[test]
+fn a_plan_whose_basis_has_moved_is_refused() {
+    let project = Project::of("shop");
+    project.ok("plan --auto-apply @2026-01-04");
+    project.write("config.yaml", project.read("config.yaml") + "plan:\n  auto_apply: true\n");
+    let lock = std::fs::File::options().write(true).open(project.path(".vulcan/state.lock")).unwrap();
+    lock.lock().unwrap();
+    // With this flag the plan is made before the lock is taken, as at a prompt. Added models need no verdict.
+    project.write("models/one.sql", "MODEL (name shop.one, kind FULL); SELECT 1 AS n");
+    let mut plans = [(); 2].map(|()| start(&project, "plan --no-auto-categorization @2026-01-04", 0));
+    plans.iter_mut().for_each(|(_, lines)| assert!(lines.any(|line| line.contains("waiting for"))));
+    drop(lock);
+    let mut ends = plans
+        .map(|(mut child, lines)| (lines.collect::<String>().contains("out of date"), child.wait().unwrap().code()));
+    ends.sort_unstable();
+    assert_eq!(ends, [(false, Some(0)), (true, Some(1))]);
+}
+
+#[test]
+fn a_newer_state_is_refused_untouched() {
+    let project = days();
+    project.ok("plan --auto-apply @2026-01-03");
+    let path = project.path(".vulcan/state.redb");
+    let meta: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
+    let database = redb::Builder::new().set_concurrency_mode(redb::ConcurrencyMode::MultiWriter).open(&path).unwrap();
+    let transaction = database.begin_write().unwrap();
+    transaction.open_table(meta).unwrap().insert("format", b"2".as_slice()).unwrap();
+    transaction.commit().unwrap();
+    drop(database);
+    let before = std::fs::read(&path).unwrap();
+    for line in ["run", "plan --auto-apply", "janitor", "fetchdf 'SELECT 1'"] {
+        let ended = project.call(line);
+        assert!(ended.status == Some(1) && ended.err.contains("format 2"), "{line}: {}", ended.text());
+    }
+    assert!(std::fs::read(&path).unwrap() == before);
+}
+
+#[test]
+fn a_moved_project_runs_on_and_its_catalog_follows() {
+    let (old, new) = (Project::of("shop"), Project::empty());
+    old.ok("plan --auto-apply @2026-01-04");
+    std::fs::rename(old.path(""), new.path("moved")).unwrap();
+    assert!(new.ok("-p moved plan --auto-apply @2026-01-04").contains("No changes"));
+    let catalog: serde_json::Value =
+        serde_json::from_str(&new.read("moved/.vulcan/warehouse/catalog/prod.json")).unwrap();
+    let file = catalog["models"]["shop.orders"]["files"][0].as_str().unwrap();
+    assert!(
+        new.ok(&format!("fetchdf --format csv \"SELECT SUM(amount) FROM read_parquet('{file}')\""))
+            .ends_with("\n100\n")
+    );
+    new.ok("-p moved run @2026-01-05");
+}
+
+#[test]
+fn destroy_and_the_janitor_remove_only_what_we_wrote() {
+    let project = Project::of("shop");
+    project.ok("plan --auto-apply @2026-01-04");
+    let theirs = [".vulcan/warehouse/shop/orders/notes/mine.parquet", ".vulcan/warehouse/catalog/mine.sql"];
+    theirs.iter().for_each(|path| project.write(path, "mine"));
+    project.ok("janitor --ignore-ttl");
+    assert_eq!(project.call("destroy").status, Some(1), "it needs a confirmation");
+    assert_eq!(project.parquet_files().len(), 4);
+    project.ok("destroy --yes");
+    assert_eq!(project.parquet_files(), [project.path(theirs[0])]);
+    assert_eq!(project.read(theirs[1]), "mine");
+    assert!(!project.path(".vulcan/state.redb").exists());
+    project.ok("plan --auto-apply @2026-01-04");
+}
+
+#[test]
+fn a_join_that_outgrows_the_memory_limit_still_finishes() {
+    let project = Project::empty();
+    project.write("config.yaml", "gateways:\n  local:\n    connection:\n      memory_limit: 32MiB\n      threads: 2\n");
+    project.write(
+        "models/wide.sql",
+        "MODEL (name x.wide, kind FULL); SELECT n, REPEAT(CAST(n AS VARCHAR), 30) AS text FROM range(200000) AS t(n)",
+    );
+    project.write("models/pairs.sql", "MODEL (name x.pairs, kind FULL); SELECT a.n, a.text = b.text AS same FROM x.wide AS a JOIN x.wide AS b USING (n)");
+    project.ok("plan --auto-apply");
+    assert_eq!(project.rows("SELECT COUNT(*), MIN(same) FROM x.pairs"), ["200000,true"]);
+}
+
+#[test]
+fn git_selects_the_models_that_a_branch_touches() {
+    let project = Project::of("shop");
+    let git = |line: &str| {
+        let mut command = std::process::Command::new("git");
+        command
+            .args(["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"])
+            .args(line.split(' '));
+        assert!(command.current_dir(project.path("")).output().unwrap().status.success());
+    };
+    ["init -b main", "add .", "commit -m start", "checkout -b work"].into_iter().for_each(git);
+    project.ok("plan --auto-apply @2026-01-04");
+    project.edit("models/daily.sql", "COUNT(id)", "COUNT(*)");
+    git("commit -am edit");
+    project.write("models/one.sql", "MODEL (name shop.one, kind FULL); SELECT 1 AS n");
+    let plan = project.json("plan --explain @2026-01-04 --select-model git:main --restate-model git:main");
+    assert_eq!(plan["restated"], serde_json::json!(["shop.daily", "shop.one"]));
+}
