@@ -43,7 +43,7 @@ impl Planner<'_> {
                 return args.iter().map(|arg| Ok(Named::new(name, list(arg)?))).collect::<Result<_>>().map(Some);
             }
             ("generate_series" | "range", _) => self.series(name, args)?,
-            ("generate_subscripts", [list, _]) => {
+            ("generate_subscripts", [list, dimension]) if dimension.as_integer() == Some(1) => {
                 self.series("generate_series", &[Typed::literal(1), self.call("len", vec![list.clone()])?])?
             }
             ("regexp_split_to_table", _) => self.call("regexp_split_to_array", args.to_vec())?,
@@ -91,6 +91,14 @@ impl Planner<'_> {
         let nothing = Relation::one_row()?;
         let args = self.exprs(args.iter().copied(), &Env::new(&nothing, beside))?;
         args.iter().try_for_each(|arg| self.check_allowed(&arg.expr, "FROM", false, false))?;
+        if let (Some(alias), [json]) =
+            (alias.filter(|_| name.starts_with("json") && name.contains("_to_record")), &args[..])
+        {
+            let mut columns = self.json_records(json, name.ends_with("set"), alias)?;
+            let plan =
+                self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
+            return self.aliased(Relation::new(plan, columns), None, &[self.dialect.spell(&alias.name)]);
+        }
         let unknown = || Error::invalid(format!("the table function `{name}` is unknown or not supported"));
         let mut columns = self.row_lists(name, &args)?.ok_or_else(unknown)?;
         // PostgreSQL names a lone column after its table, unless the function names it.

@@ -292,3 +292,26 @@ true | NULL | true
 SELECT id FROM emp WHERE 3 IN (SELECT boss FROM emp) AND id < 2
 ----
 1
+
+SELECT id, id IN (SELECT boss FROM emp), id + 1 IN (SELECT boss FROM emp), dept IN (SELECT dept FROM dept), (SELECT min(id) FROM emp WHERE id > e.id), (SELECT max(id) FROM emp WHERE id < e.id), (SELECT name FROM emp WHERE id = e.boss), (SELECT title FROM dept WHERE dept = e.dept), (SELECT count(*) FROM emp WHERE pay < e.pay), EXISTS (SELECT 1 FROM emp WHERE boss = e.id AND dept = e.dept) FROM emp AS e ORDER BY 1
+----
+1 | true | NULL | true | 2 | NULL | NULL | sales | 3 | true
+2 | NULL | true | true | 3 | 1 | Ann | sales | 1 | false
+3 | true | NULL | true | 4 | 2 | Ann | ops | 1 | true
+4 | NULL | NULL | true | 5 | 3 | Cy | ops | 0 | false
+5 | NULL | NULL | NULL | 6 | 4 | Cy | NULL | 0 | false
+6 | NULL | NULL | true | NULL | 5 | NULL | ops | 4 | false
+
+SELECT title, (SELECT sum(pay) * 2 / count(*) FROM emp WHERE dept = d.dept), (SELECT concat(max(name), '!') FROM emp WHERE dept = d.dept), (SELECT coalesce(max(id) + 1, count(*) - 1) FROM emp WHERE dept = d.dept), (SELECT round(avg(pay), 1) FROM emp WHERE dept = d.dept), (SELECT array_agg(id ORDER BY id) FROM emp WHERE dept = d.dept), (SELECT max(pay::FLOAT8) FROM emp WHERE dept = d.dept) FROM dept AS d ORDER BY 1
+----
+empty | NULL | ! | -1 | NULL | NULL | NULL
+none | NULL | ! | -1 | NULL | NULL | NULL
+ops | 133.33333333333334 | Ed! | 7 | 100.0 | [3, 4, 6] | 120.0
+sales | 180.5 | Bob! | 3 | 90.3 | [1, 2] | 100.5
+
+SELECT title, ARRAY(SELECT id FROM emp WHERE dept = d.dept ORDER BY hired DESC LIMIT 2) FROM dept AS d ORDER BY 1
+----
+empty | []
+none | []
+ops | [4, 3]
+sales | [2, 1]
