@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cases;
+mod files;
 mod histories;
 mod layers;
 mod output;

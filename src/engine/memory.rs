@@ -13,11 +13,13 @@ use datafusion::execution::memory_pool::{
 pub struct QueryMemory {
     all: GreedyMemoryPool,
     spilling: FairSpillPool,
+    /// The most that an operator which holds nothing is never refused.
+    first_batch: usize,
 }
 
 impl QueryMemory {
     pub fn new(bytes: usize) -> Self {
-        Self { all: GreedyMemoryPool::new(bytes), spilling: FairSpillPool::new(bytes / 2) }
+        Self { all: GreedyMemoryPool::new(bytes), spilling: FairSpillPool::new(bytes / 2), first_batch: bytes / 4 }
     }
 }
 
@@ -63,8 +65,10 @@ impl MemoryPool for QueryMemory {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
-        if is_repartition(reservation.consumer()) {
-            self.all.grow(reservation, bytes);
+        // An operator that holds nothing cannot give way, and a merge beside it takes all that is free.
+        let is_first_batch = reservation.size() == 0 && bytes <= self.first_batch;
+        if is_repartition(reservation.consumer()) || is_first_batch {
+            self.grow(reservation, bytes);
             return Ok(());
         }
         self.all.try_grow(reservation, bytes)?;
@@ -103,8 +107,10 @@ mod tests {
             (reserve("sort", true), reserve("merge", false), reserve("RepartitionExec[0]", true));
         assert!(sort.try_grow(51).is_err() && sort.try_grow(50).is_ok());
         assert!(merge.try_grow(51).is_err() && merge.try_grow(50).is_ok());
-        assert!(repartition.try_grow(10).is_ok());
-        drop((sort, merge, repartition));
+        assert!(repartition.try_grow(30).is_ok());
+        let late = reserve("merge", false);
+        assert!(late.try_grow(26).is_err() && late.try_grow(25).is_ok() && late.try_grow(1).is_err());
+        drop((sort, merge, repartition, late));
         assert_eq!(pool.reserved(), 0);
     }
 }

@@ -215,7 +215,7 @@ fn declared_columns(value: Value, model: &Model) -> Result<Vec<DeclaredColumn>> 
 
 /// A seed's settings have pandas' names; the reader's have DuckDB's.
 fn csv_settings(value: Value) -> Result<BTreeMap<String, Setting>> {
-    const NAMES: [(&str, &str); 10] = [
+    const NAMES: [(&str, &str); 12] = [
         ("delimiter", "delim"),
         ("quotechar", "quote"),
         ("escapechar", "escape"),
@@ -226,6 +226,8 @@ fn csv_settings(value: Value) -> Result<BTreeMap<String, Setting>> {
         ("thousands", "thousands"),
         ("dateformat", "dateformat"),
         ("timestampformat", "timestampformat"),
+        ("units_row", "units_row"),
+        ("totals_row", "totals_row"),
     ];
     // The reader finds these out, or already behaves so.
     const IMPLIED: [&str; 4] = ["doublequote", "skipinitialspace", "lineterminator", "keep_default_na"];

@@ -129,7 +129,8 @@ impl<'a> Assigner<'a> {
             || (is_indirect && !causes.is_empty() && causes.iter().all(|(parent, _)| is_forward_only(parent)));
         // A version built elsewhere has the new logic in all its history, which is not what keeping history means.
         let under_old_rows = parents().any(|parent| parent.keeps_old_rows);
-        let may_reuse = !(always_forward && data_changed) && !under_old_rows && self.project.settings.vde;
+        let keeps_history = under_old_rows || (always_forward && data_changed);
+        let may_reuse = !keeps_history && self.project.settings.vde;
         // Rows inherited from earlier code will do only where history is to be kept.
         let holder = |id| {
             self.holders

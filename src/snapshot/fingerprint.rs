@@ -140,9 +140,8 @@ mod tests {
     #[test]
     fn a_fingerprint_never_moves() {
         let (data, metadata) = hashes(ORDERS, "2");
-        assert_eq!(data.to_string(), "PIN_DATA");
-        assert_eq!(metadata.to_string(), "PIN_METADATA");
-        assert_eq!(Fingerprint::upstream_hash([data].into_iter()).to_string(), "PIN_PARENTS");
+        let parents = Fingerprint::upstream_hash([data].into_iter());
+        assert_eq!([data, metadata, parents].map(|hash| hash.to_string()), ["PIN1", "PIN2", "PIN3"]);
     }
 
     #[test]

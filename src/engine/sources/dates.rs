@@ -22,22 +22,22 @@ const MONTHS: [&str; 12] = [
 /// How to take a date of three numbers that does not start with a four-digit year.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Order {
-    DayFirst,
-    MonthFirst,
-    YearFirst,
+    Dmy,
+    Mdy,
+    Ymd,
 }
 
 impl Order {
-    pub const ALL: [Self; 3] = [Self::DayFirst, Self::MonthFirst, Self::YearFirst];
+    pub const ALL: [Self; 3] = [Self::Dmy, Self::Mdy, Self::Ymd];
 
     /// The `dateformat` that reads `example` in this order.
     pub fn format_for(self, example: &str) -> String {
         let date = example.split([' ', 'T']).next().unwrap_or(example);
         let year = if date.rsplit(['/', '-', '.']).next().is_some_and(|last| last.len() == 4) { "%Y" } else { "%y" };
         let parts = match self {
-            Self::DayFirst => ["%d", "%m", year],
-            Self::MonthFirst => ["%m", "%d", year],
-            Self::YearFirst => [year, "%m", "%d"],
+            Self::Dmy => ["%d", "%m", year],
+            Self::Mdy => ["%m", "%d", year],
+            Self::Ymd => [year, "%m", "%d"],
         };
         parts.join(date.matches(['/', '-', '.']).next().unwrap_or("/"))
     }
@@ -128,10 +128,10 @@ fn read_date(text: &str, order: Order) -> Option<Date> {
         match order {
             _ if !plausible || !alike => return None,
             _ if a.len() == 4 => (year(a)?, small(b)?, small(c)?),
-            Order::DayFirst => (year(c)?, small(b)?, small(a)?),
+            Order::Dmy => (year(c)?, small(b)?, small(a)?),
             // Where dots are used, the day comes first.
-            Order::MonthFirst if mark != '.' => (year(c)?, small(a)?, small(b)?),
-            Order::YearFirst if is_short && mark != '.' => (year(a)?, small(b)?, number(c, 2..=2)?),
+            Order::Mdy if mark != '.' => (year(c)?, small(a)?, small(b)?),
+            Order::Ymd if is_short && mark != '.' => (year(a)?, small(b)?, number(c, 2..=2)?),
             _ => return None,
         }
     };

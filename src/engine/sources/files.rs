@@ -51,8 +51,12 @@ pub fn list(project: &Path, patterns: &[String]) -> Result<Vec<SourceFile>> {
             let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
             let found = glob::glob_with(&inside.to_string_lossy(), options)
                 .map_err(|cause| Error::invalid(format!("`{pattern}` is not a valid glob: {}", cause.msg)))?;
-            let listed =
-                found.map(|path| path.map_err(|cause| Error::io("list", &cause.path().to_owned(), cause.into())));
+            let listed = found.map(|path| {
+                path.map_err(|cause| {
+                    let path = cause.path().to_owned();
+                    Error::io("list", &path, cause.into())
+                })
+            });
             listed.collect::<Result<Vec<_>>>()?.into_iter().filter(|path| path.is_file()).collect()
         };
         if paths.is_empty() {

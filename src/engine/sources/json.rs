@@ -129,9 +129,8 @@ fn moment(text: &str, options: &Options) -> Option<Moment> {
         .into_iter()
         .flatten()
         .find_map(|format| Moment::read_as(text, format));
-    by_format.or_else(|| {
-        Moment::read(text, Order::YearFirst).filter(|_| starts_with_year(text) && !text[4..].starts_with('.'))
-    })
+    by_format
+        .or_else(|| Moment::read(text, Order::Ymd).filter(|_| starts_with_year(text) && !text[4..].starts_with('.')))
 }
 
 impl Seen {

@@ -10,7 +10,7 @@ use crate::model::{Column, Format, Setting, Type};
 const COMMON: [&str; 5] = ["union_by_name", "filename", "hive_partitioning", "hive_types", "compression"];
 const TEXT: [&str; 7] =
     ["columns", "dateformat", "timestampformat", "encoding", "ignore_errors", "auto_detect", "sample_size"];
-const CSV: [&str; 21] = [
+const CSV: [&str; 23] = [
     "header",
     "delim",
     "sep",
@@ -29,6 +29,8 @@ const CSV: [&str; 21] = [
     "decimal_separator",
     "thousands",
     "null_padding",
+    "units_row",
+    "totals_row",
     "normalize_names",
     "parallel",
     "max_line_size",
@@ -62,6 +64,8 @@ pub struct Options {
     pub decimal: Option<char>,
     pub thousands: Option<char>,
     pub null_padding: bool,
+    pub units_row: Option<bool>,
+    pub totals_row: Option<bool>,
     /// Hints then speak of `csv_settings`.
     pub of_seed: bool,
 }
@@ -153,6 +157,8 @@ impl Options {
             "decimal_separator" => self.decimal = one_of(&[".", ","]).and(text())?.chars().next(),
             "thousands" => self.thousands = text()?.chars().next(),
             "null_padding" => self.null_padding = flag()?,
+            "units_row" => self.units_row = Some(flag()?),
+            "totals_row" => self.totals_row = Some(flag()?),
             // The readers tell these from the content, so any of the values is honoured.
             "compression" => one_of(&["auto", "auto_detect", "gzip", "none", "uncompressed"])?,
             "format" => one_of(&["auto", "array", "newline_delimited", "nd", "unstructured"])?,

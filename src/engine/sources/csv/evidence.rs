@@ -125,7 +125,7 @@ impl Evidence {
     /// Fails where the values could mean two things and nothing says which.
     pub fn spelling(&self, column: &str, of: &Type, layout: &Layout) -> Result<Spelling> {
         let marks = self.numbers.first().map_or(layout.possible_marks()[0], |(marks, _)| *marks);
-        let spelling = Spelling { marks, order: self.orders.first().copied().unwrap_or(Order::DayFirst) };
+        let spelling = Spelling { marks, order: self.orders.first().copied().unwrap_or(Order::Dmy) };
         let Some((line, value)) = self.disputed.as_ref().filter(|_| *of != Type::Text) else { return Ok(spelling) };
         let (readings, option, choices) = match (&self.orders[..], &self.numbers[..]) {
             ([first, second, ..], _) => {

@@ -1,6 +1,7 @@
 //! CSV files as people save them. One pass over each finds its layout and types; queries then read it again.
 
 mod evidence;
+mod margins;
 mod records;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use arrow::array::{
 use csv::StringRecord;
 use encoding_rs::{Encoding, WINDOWS_1252};
 use evidence::{Evidence, Spelling};
+use margins::Margin;
 use records::{Layout, Stop};
 
 use super::dates::read_time;
@@ -31,6 +33,8 @@ struct CsvFile {
     width: usize,
     /// Each with its position in a record.
     columns: Vec<(usize, String, Evidence)>,
+    /// The lines of the rows of units and totals.
+    margins: Vec<u64>,
 }
 
 pub fn open(request: &Request) -> Result<SourceTable> {
@@ -96,8 +100,13 @@ impl CsvFile {
 
     fn inspect_as(file: &SourceFile, request: &Request, encoding: Option<&'static Encoding>) -> Result<Self, Stop> {
         let options = request.options;
-        let mut csv =
-            Self { layout: Layout::detect(file, options, encoding)?, has_header: false, width: 0, columns: Vec::new() };
+        let mut csv = Self {
+            layout: Layout::detect(file, options, encoding)?,
+            has_header: false,
+            width: 0,
+            columns: Vec::new(),
+            margins: Vec::new(),
+        };
         let layout = csv.layout.clone();
         let mut first: Option<(u64, StringRecord)> = None;
         let mut evidence: Vec<Evidence> = Vec::new();
@@ -110,15 +119,29 @@ impl CsvFile {
                     .inspect(|text| column.add(text, line, &layout));
             }
         };
+        let mut suspects: Vec<(Margin, u64, StringRecord)> = Vec::new();
+        let mut is_second = true;
         layout.each_record(&mut |line, record| {
             if first.is_none() {
                 (first, csv.width) = (Some((line, record.clone())), record.len());
                 evidence = vec![Evidence::new(&layout); record.len()];
             } else if csv.is_whole(line, record)? {
-                add(&mut evidence, line, record);
+                if let Some((_, line, not_last)) = suspects.pop_if(|(margin, ..)| *margin == Margin::Totals) {
+                    add(&mut evidence, line, &not_last);
+                }
+                match Margin::suspect(record, std::mem::take(&mut is_second)) {
+                    Some(margin) => suspects.push((margin, line, record.clone())),
+                    None => add(&mut evidence, line, record),
+                }
             }
             Ok(true)
         })?;
+        for (margin, line, record) in suspects {
+            match margin.confirm(line, &record, &evidence, &layout)? {
+                true => csv.margins.push(line),
+                false => add(&mut evidence, line, &record),
+            }
+        }
         let Some((first_line, first)) = first else { return Ok(csv) };
 
         let mut with_first = evidence.clone();
@@ -256,6 +279,7 @@ impl TextFile for CsvFile {
         };
         let read = self.layout.each_record(&mut |line, record| {
             if !std::mem::take(&mut is_header)
+                && !self.margins.contains(&line)
                 && self.is_whole(line, record)?
                 && (!self.layout.options.ignore_errors || converts(line, record))
             {

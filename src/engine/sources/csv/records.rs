@@ -53,7 +53,8 @@ impl Layout {
         let mut start = Vec::new();
         file.open_text(encoding)?.take(64).read_to_end(&mut start).map_err(|cause| layout.unreadable(cause))?;
         if start.contains(&0) || start.starts_with(b"PK\x03\x04") {
-            let error = Error::invalid("this is not a text file in a known encoding");
+            let error =
+                Error::invalid("this is not text in a known encoding: it has NUL bytes, or is a ZIP or Excel file");
             return Err(file
                 .error_at(0, error.hint(format!("if it is UTF-16, {}", options.spell("encoding", "'utf-16le'"))))
                 .into());

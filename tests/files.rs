@@ -1,0 +1,99 @@
+//! Files as people save them, down to the bytes.
+
+use std::io::Write;
+
+use crate::project::Project;
+
+const CLEAN: &str = "id,name,zip,amount,day\n1,Åsa,01234,1234.5,2026-01-24\n2,NA,10001,0.25,2026-12-01\n";
+const ROWS: [&str; 2] = ["1,Åsa,01234,1235.5,2026-01-25", "2,NA,10001,1.25,2026-12-02"];
+const TYPED: &str = "SELECT id, name, zip, amount + 1, day + 1 FROM";
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// The same text from other editors and systems.
+fn encodings(text: &str) -> Vec<(&'static str, Vec<u8>)> {
+    vec![
+        ("plain", text.into()),
+        ("bom", format!("\u{feff}{text}").into()),
+        ("crlf", text.replace('\n', "\r\n").into()),
+        ("cr", text.replace('\n', "\r").into()),
+        ("utf16", utf16(&text.replace('\n', "\r\n"))),
+        ("windows", encoding_rs::WINDOWS_1252.encode(text).0.into()),
+    ]
+}
+
+fn spreadsheets() -> Vec<(&'static str, Vec<u8>)> {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(CLEAN.as_bytes()).unwrap();
+    let layouts = [
+        ("semicolons", CLEAN.replace(',', ";").replace('.', ",")),
+        ("tabs", CLEAN.replace(',', "\t")),
+        ("blanks", CLEAN.replace('\n', "\n\n,,,,\n")),
+        ("title", format!("Orders of the year,,,,\n\n{CLEAN}")),
+        ("padded", CLEAN.replace("id,name", " ID , Name ")),
+        ("dates", CLEAN.replace("2026-01-24", "24/01/2026").replace("2026-12-01", "01/12/2026")),
+    ];
+    let layouts = layouts.into_iter().map(|(name, text)| (name, text.into_bytes()));
+    layouts.chain(encodings(CLEAN)).chain([("gzip", gzip.finish().unwrap())]).collect()
+}
+
+#[test]
+fn a_source_reads_the_same_however_it_was_saved() {
+    let project = Project::empty();
+    for (name, bytes) in spreadsheets() {
+        project.write("orders.csv", bytes);
+        assert_eq!(project.rows(&format!("{TYPED} read_csv('orders.csv') ORDER BY id")), ROWS, "{name}");
+    }
+    for (name, bytes) in encodings("{\"name\": \"Åsa\"}\n{\"name\": \"NA\"}\n") {
+        project.write("names.json", bytes);
+        assert_eq!(project.rows("SELECT name FROM read_json('names.json') ORDER BY 1"), ["NA", "Åsa"], "{name}");
+    }
+}
+
+#[test]
+fn a_seed_reads_the_same_however_it_was_saved() {
+    let project = Project::empty();
+    for (name, bytes) in spreadsheets() {
+        project.write(format!("seeds/{name}.csv"), bytes);
+        let model = format!("MODEL (name saved.{name}, kind SEED (path '../seeds/{name}.csv'));");
+        project.write(format!("models/{name}.sql"), model);
+    }
+    project.ok("plan --auto-apply @2026-01-02");
+    for (name, _) in spreadsheets() {
+        assert_eq!(project.rows(&format!("{TYPED} saved.{name} ORDER BY id")), ROWS, "{name}");
+    }
+}
+
+#[test]
+fn saving_sql_and_yaml_another_way_changes_nothing() {
+    let project = Project::empty();
+    let config = encodings("# Café\nvariables:\n  city: Århus\nmodel_defaults:\n  start: 2026-01-01\n");
+    let model = encodings("MODEL (name shop.city, kind FULL);\n-- Café\nSELECT @city || 'é\n!' AS city\n");
+    for ((name, config), (_, model)) in config.into_iter().zip(model) {
+        project.write("config.yaml", config);
+        project.write("models/city.sql", model);
+        if name == "plain" {
+            project.ok("plan --auto-apply @2026-01-02");
+        }
+        assert_eq!(project.json("plan --explain @2026-01-02")["changes"], serde_json::json!([]), "{name}");
+    }
+    assert_eq!(project.rows("SELECT replace(city, chr(10), '') FROM shop.city"), ["Århusé!"]);
+}
+
+#[test]
+fn rows_of_units_and_totals_are_never_taken_for_data_unasked() {
+    let project = Project::empty();
+    let units = (CLEAN.replacen('\n', "\n,,,EUR,\n", 1), "units_row", "orders.csv:2");
+    let totals = (format!("{CLEAN}Total,,,1234.75,\n"), "totals_row", "orders.csv:4");
+    for (text, option, place) in [units, totals] {
+        project.write("orders.csv", text);
+        let refused = project.call("fetchdf \"SELECT * FROM 'orders.csv'\"");
+        assert!(refused.err.contains(option) && refused.err.contains(place), "{}", refused.text());
+        assert_eq!(project.rows(&format!("{TYPED} read_csv('orders.csv', {option} = true) ORDER BY id")), ROWS);
+        assert_eq!(project.rows(&format!("SELECT count(*) FROM read_csv('orders.csv', {option} = false)")), ["3"]);
+    }
+    project.write("brands.csv", "brand,shops\n,NA\nTotal,3\nShell,4\nTotal,5\n");
+    assert_eq!(project.rows("SELECT count(*) FROM 'brands.csv'"), ["4"]);
+}
