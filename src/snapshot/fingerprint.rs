@@ -141,7 +141,14 @@ mod tests {
     fn a_fingerprint_never_moves() {
         let (data, metadata) = hashes(ORDERS, "2");
         let parents = Fingerprint::upstream_hash([data].into_iter());
-        assert_eq!([data, metadata, parents].map(|hash| hash.to_string()), ["PIN1", "PIN2", "PIN3"]);
+        assert_eq!(
+            [data, metadata, parents].map(|hash| hash.to_string()),
+            [
+                "588d35a7d8df506f67b1bfb41183be60",
+                "e9c00e94a3f440af0621ad0a241550cd",
+                "b878f4cfed17d12b1250fb1d2a2d1df7"
+            ]
+        );
     }
 
     #[test]
