@@ -29,6 +29,12 @@ fn is_repartition(consumer: &MemoryConsumer) -> bool {
     consumer.name().starts_with("RepartitionExec")
 }
 
+/// A merge cannot spill, and holds a few batches of each of a bounded number of runs. It counts a text buffer once for
+/// every batch that shares it, so refusing it fails queries that fit.
+fn is_merge(consumer: &MemoryConsumer) -> bool {
+    consumer.name().starts_with("ExternalSorterMerge")
+}
+
 fn spills(consumer: &MemoryConsumer) -> bool {
     consumer.can_spill() && !is_repartition(consumer)
 }
@@ -67,7 +73,7 @@ impl MemoryPool for QueryMemory {
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         // An operator that holds nothing cannot give way, and a merge beside it takes all that is free.
         let is_first_batch = reservation.size() == 0 && bytes <= self.first_batch;
-        if is_repartition(reservation.consumer()) || is_first_batch {
+        if is_repartition(reservation.consumer()) || is_merge(reservation.consumer()) || is_first_batch {
             self.grow(reservation, bytes);
             return Ok(());
         }
@@ -100,17 +106,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sorts_leave_room_and_a_repartition_is_never_refused() {
+    fn sorts_leave_room_and_bounded_operators_are_never_refused() {
         let pool: Arc<dyn MemoryPool> = Arc::new(QueryMemory::new(100));
         let reserve = |name: &str, can_spill| MemoryConsumer::new(name).with_can_spill(can_spill).register(&pool);
-        let (sort, merge, repartition) =
-            (reserve("sort", true), reserve("merge", false), reserve("RepartitionExec[0]", true));
+        let (sort, join, repartition) =
+            (reserve("sort", true), reserve("join", false), reserve("RepartitionExec[0]", true));
         assert!(sort.try_grow(51).is_err() && sort.try_grow(50).is_ok());
-        assert!(merge.try_grow(51).is_err() && merge.try_grow(50).is_ok());
+        assert!(join.try_grow(51).is_err() && join.try_grow(50).is_ok());
         assert!(repartition.try_grow(30).is_ok());
-        let late = reserve("merge", false);
+        let (late, merge) = (reserve("join", false), reserve("ExternalSorterMerge[0]", false));
+        assert!(merge.try_grow(30).is_ok());
         assert!(late.try_grow(26).is_err() && late.try_grow(25).is_ok() && late.try_grow(1).is_err());
-        drop((sort, merge, repartition, late));
+        drop((sort, join, merge, repartition, late));
         assert_eq!(pool.reserved(), 0);
     }
 }

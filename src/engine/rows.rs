@@ -21,7 +21,8 @@ use crate::time::{Interval, Timestamp, Unit};
 
 /// Below this much input, a query runs as one partition.
 const PARALLEL_FROM_BYTES: u64 = 1 << 20;
-const FRUGAL_BATCH_ROWS: &str = "1024";
+/// Merging spills holds a few batches of each, so a second try gets one row of batch for this much of the limit.
+const MEMORY_PER_FRUGAL_ROW: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Rows<'e> {
@@ -190,7 +191,8 @@ impl<'e> Rows<'e> {
                 options.optimizer.prefer_hash_join = false;
                 // The planner considers a sort-merge join only when there are several partitions.
                 options.execution.target_partitions = 2;
-                options.set("datafusion.execution.batch_size", FRUGAL_BATCH_ROWS)?;
+                let batch_rows = (self.engine.limits.memory / MEMORY_PER_FRUGAL_ROW).clamp(64, 1024);
+                options.set("datafusion.execution.batch_size", &batch_rows.to_string())?;
                 session.runtime.block_on(attempt(&frugal))
             }
             ended => ended,
