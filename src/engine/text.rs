@@ -80,7 +80,9 @@ impl Speller {
             DataType::Boolean => put!(self, "{}", array.as_boolean().value(row)),
             DataType::Float32 => self.float(get!(Float32Type), 6),
             DataType::Float64 => self.float(get!(Float64Type), 15),
-            DataType::Decimal128(precision, scale) => self.decimal(get!(Decimal128Type), *scale, self.postgres || *precision as i8 > *scale),
+            DataType::Decimal128(precision, scale) => {
+                self.decimal(get!(Decimal128Type), *scale, self.postgres || *precision as i8 > *scale);
+            }
             DataType::BinaryView => self.blob(array.as_binary_view().value(row)),
             DataType::Date32 => self.moment(Date(get!(Date32Type)), None, false),
             DataType::Time64(_) => self.time(Time(get!(Time64MicrosecondType))),

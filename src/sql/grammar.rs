@@ -48,12 +48,12 @@ impl sqlparser::dialect::Dialect for Grammar {
         both: supports_filter_during_aggregation, supports_group_by_expr, supports_bitwise_shift_operators,
             supports_named_fn_args_with_assignment_operator, supports_dictionary_syntax, allow_extract_custom,
             allow_extract_single_quotes, supports_array_typedef_with_brackets, supports_notnull_operator,
-            supports_comma_separated_trim, supports_comment_on, supports_select_expr_star,
-            supports_window_clause_named_window_reference, supports_load_extension;
+            supports_comma_separated_trim,  supports_select_expr_star,
+            supports_window_clause_named_window_reference;
         duckdb: supports_trailing_commas, support_map_literal_syntax, supports_from_first_select, supports_order_by_all,
             supports_select_wildcard_exclude, supports_select_wildcard_replace, supports_select_wildcard_rename,
             supports_window_function_null_treatment_arg, supports_map_literal_with_angle_brackets,
-            supports_values_as_table_factor, supports_install, supports_detach, supports_factorial_operator
+            supports_values_as_table_factor,  supports_factorial_operator
     );
 
     fn prec_value(&self, precedence: Precedence) -> u8 {

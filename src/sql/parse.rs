@@ -1,6 +1,6 @@
 //! Tokens to syntax trees.
 
-use sqlparser::ast::{DataType, Query, Statement};
+use sqlparser::ast::{DataType, Query};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token};
@@ -15,10 +15,6 @@ const MAX_NESTING: usize = 200;
 
 pub fn parse_query(tokens: Tokens, dialect: Dialect) -> Result<Query> {
     parse(tokens, dialect, |parser| parser.parse_query().map(|query| *query))
-}
-
-pub fn parse_statement(tokens: Tokens, dialect: Dialect) -> Result<Statement> {
-    parse(tokens, dialect, |parser| parser.parse_statement())
 }
 
 pub fn parse_data_type(tokens: Tokens, dialect: Dialect) -> Result<DataType> {

@@ -8,8 +8,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 use super::{Dialect, Tokens};
 
 /// The functions whose second argument is a lambda, where `->` is not the JSON operator.
-const TAKE_LAMBDAS: &str = "list_transform array_transform list_apply array_apply apply list_filter array_filter filter \
-    list_reduce array_reduce reduce";
+const TAKE_LAMBDAS: &str = "list_transform array_transform list_apply array_apply apply list_filter array_filter \
+    filter list_reduce array_reduce reduce";
 
 /// Words that other dialects reserve, and that are plain names in DuckDB and PostgreSQL.
 const FOREIGN_KEYWORDS: [Keyword; 19] = {

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr, lit};
 use super::calls::wrong_arguments;
 use super::order::SortKey;
 use super::scope::Typed;
-use super::window::Over;
+use super::window::{Over, reduced_in_frame};
 use super::{Planner, refuse};
 use crate::engine::functions::arithmetic::{Arithmetic, mean};
 use crate::engine::functions::floats;
@@ -22,14 +22,15 @@ use crate::engine::functions::sum::checked_sum;
 use crate::engine::functions::types::{INTERVAL, TEXT, decimal_shape, list_of};
 use crate::error::{Error, Result};
 
-const ACCUMULATED: &str = "count count_star count_if countif sum fsum sumkahan kahan_sum avg mean favg min max bool_and \
-    bool_or every bit_and bit_or bit_xor first last arbitrary any_value arg_min arg_max argmin argmax min_by max_by \
-    arg_min_null arg_max_null stddev stddev_samp stddev_pop variance var_samp var_pop corr covar_pop covar_samp \
+const ACCUMULATED: &str = "count count_star count_if countif sum fsum sumkahan kahan_sum avg mean favg min max \
+    bool_and bool_or every bit_and bit_or bit_xor first last arbitrary any_value arg_min arg_max argmin argmax min_by \
+    max_by arg_min_null arg_max_null stddev stddev_samp stddev_pop variance var_samp var_pop corr covar_pop covar_samp \
     regr_slope regr_intercept regr_r2 regr_avgx regr_avgy regr_sxx regr_syy regr_sxy regr_count grouping grouping_id \
     approx_count_distinct";
-const COLLECTED: &str = "list array_agg string_agg group_concat listagg median mode quantile quantile_cont quantile_disc \
-    approx_quantile percentile_cont percentile_disc product skewness kurtosis kurtosis_pop entropy mad sem histogram geomean \
-    geometric_mean weighted_avg wavg json_agg jsonb_agg json_group_array json_object_agg jsonb_object_agg json_group_object";
+const COLLECTED: &str = "list array_agg string_agg group_concat listagg median mode quantile quantile_cont \
+    quantile_disc approx_quantile percentile_cont percentile_disc product skewness kurtosis kurtosis_pop entropy mad \
+    sem histogram geomean geometric_mean weighted_avg wavg json_agg jsonb_agg json_group_array json_object_agg \
+    jsonb_object_agg json_group_object";
 
 pub fn aggregate_names() -> impl Iterator<Item = &'static str> {
     ACCUMULATED.split_ascii_whitespace().chain(COLLECTED.split_ascii_whitespace())
@@ -133,7 +134,7 @@ impl Planner<'_> {
             call.args.iter().map(|arg| self.cast(arg.clone(), if arg.ty.is_null() { &untyped } else { &arg.ty }));
         let args = args.collect::<Result<Vec<_>>>()?;
         let value = self.accumulated(name, &args, &call)?.map_or_else(|| self.collected(name, &args, &call), Ok)?;
-        if call.over.is_some() { super::window::reduced_in_frame(value) } else { Ok(value) }
+        if call.over.is_some() { reduced_in_frame(value) } else { Ok(value) }
     }
 
     fn accumulated(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Option<Typed>> {

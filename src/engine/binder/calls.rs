@@ -13,6 +13,7 @@ use sqlparser::ast::{
 
 use super::aggregates::{Aggregation, aggregate_names, is_aggregate};
 use super::scope::{Env, Kind, Typed};
+use super::table_functions::each_element;
 use super::window::{WINDOW_FUNCTIONS, is_window_function};
 use super::{Planner, refuse, unsupported};
 use crate::engine::functions::types::type_name;
@@ -146,7 +147,7 @@ impl Planner<'_> {
         }
         if !matches!(&*name, "range" | "generate_series") || self.is_postgres() {
             match self.row_lists(&name, &args)?.as_deref() {
-                Some([list]) => return super::table_functions::each_element(list.value.clone()),
+                Some([list]) => return each_element(list.value.clone()),
                 Some(_) => {
                     return Err(
                         unsupported(format!("{name} with several columns in a select list")).hint("put it in FROM")

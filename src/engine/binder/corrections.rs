@@ -1,4 +1,4 @@
-//! Rules that keep DataFusion's optimizers from two false beliefs, each of which gives wrong rows.
+//! Rules that keep DataFusion's optimizers from giving wrong rows. The two chief causes:
 //!
 //! - It takes a column that was unique anywhere below a GROUP BY to decide all of the other keys. It then drops those
 //!   from ORDER BY and GROUP BY, and removes joins.
@@ -13,6 +13,7 @@ use datafusion::common::{FunctionalDependencies, JoinType, Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::{Distinct, LogicalPlan};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -31,7 +32,7 @@ pub fn install(builder: &mut SessionStateBuilder) {
             rules.insert(position, Arc::new(ForgetUniqueKeys));
         }
     }
-    builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(ForgetOuterConstants));
+    builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(ShieldNodes));
 }
 
 #[derive(Debug)]
@@ -65,34 +66,22 @@ impl OptimizerRule for ForgetUniqueKeys {
     }
 }
 
+/// Hides from the later rules each node that they would get wrong.
 #[derive(Debug)]
-struct ForgetOuterConstants;
+struct ShieldNodes;
 
-impl PhysicalOptimizerRule for ForgetOuterConstants {
+impl PhysicalOptimizerRule for ShieldNodes {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
         let corrected = plan.transform_up(|node| {
-            let kind = (node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type()))
-                .or_else(|| node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type()))
-                .or_else(|| node.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::join_type));
-            let mut optional =
-                [JoinType::Right, JoinType::Left].map(|side| kind == Some(side) || kind == Some(JoinType::Full));
-            optional[0] |= node
-                .downcast_ref::<AggregateExec>()
-                .is_some_and(|aggregate| !aggregate.group_expr().null_expr().is_empty());
             let misleads =
-                node.children().into_iter().zip(optional).any(|(side, optional)| optional && knows_values(side));
-            // A sort that is pushed into the inputs of a union, and shortened there, fails DataFusion's own check.
-            let has_twins = |input: &&Arc<dyn ExecutionPlan>| {
-                input.properties().eq_properties.eq_group().iter().any(|equal| equal.len() > 1)
-            };
-            let confuses = node.downcast_ref::<UnionExec>().is_some() && node.children().iter().any(has_twins);
-            Ok(if misleads || confuses { Transformed::yes(Opaque::around(node)) } else { Transformed::no(node) })
+                adds_nulls_to_known_values(&node) || is_union_of_equal_columns(&node) || is_filtering_merge_join(&node);
+            Ok(if misleads { Transformed::yes(Opaque::around(node)) } else { Transformed::no(node) })
         });
         Ok(corrected?.data)
     }
 
     fn name(&self) -> &str {
-        "forget_outer_constants"
+        "shield_nodes"
     }
 
     fn schema_check(&self) -> bool {
@@ -100,10 +89,33 @@ impl PhysicalOptimizerRule for ForgetOuterConstants {
     }
 }
 
+fn adds_nulls_to_known_values(node: &Arc<dyn ExecutionPlan>) -> bool {
+    if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
+        return !aggregate.group_expr().null_expr().is_empty() && knows_values(aggregate.input());
+    }
+    let kind = (node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type()))
+        .or_else(|| node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type()))
+        .or_else(|| node.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::join_type));
+    let optional = [JoinType::Right, JoinType::Left].map(|side| kind == Some(side) || kind == Some(JoinType::Full));
+    node.children().into_iter().zip(optional).any(|(side, optional)| optional && knows_values(side))
+}
+
+/// A sort that is pushed into the inputs of such a union, and shortened there, fails DataFusion's own check.
+fn is_union_of_equal_columns(node: &Arc<dyn ExecutionPlan>) -> bool {
+    let has_twins = |input: &&Arc<dyn ExecutionPlan>| {
+        input.properties().eq_properties.eq_group().iter().any(|equal| equal.len() > 1)
+    };
+    node.downcast_ref::<UnionExec>().is_some() && node.children().iter().any(has_twins)
+}
+
+/// A projection that is pushed through such a join leaves its filter reading the wrong columns.
+fn is_filtering_merge_join(node: &Arc<dyn ExecutionPlan>) -> bool {
+    node.downcast_ref::<SortMergeJoinExec>().is_some_and(|join| join.filter().is_some())
+}
+
 /// Whether something is known of the plan's values that rows of NULLs could make untrue.
 fn knows_values(plan: &Arc<dyn ExecutionPlan>) -> bool {
-    let is_column =
-        |expr: &Arc<dyn PhysicalExpr>| expr.downcast_ref::<datafusion::physical_expr::expressions::Column>().is_some();
+    let is_column = |expr: &Arc<dyn PhysicalExpr>| expr.downcast_ref::<Column>().is_some();
     let known = &plan.properties().eq_properties;
     !known.constants().is_empty() || known.eq_group().iter().any(|equal| !equal.iter().all(is_column))
 }

@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo};
 
+use super::literal::exact_number;
 use super::scope::{Kind, Typed};
 use super::{Planner, unsupported};
 use crate::engine::functions::types::*;
@@ -126,7 +127,7 @@ impl Planner<'_> {
         if let Some((precision, scale)) = decimal_shape(&value.ty) {
             return self.cast(value, &DataType::Decimal128(precision, scale));
         }
-        if let Some(exact) = value.as_text().and_then(|text| super::literal::exact_number(text.trim())) {
+        if let Some(exact) = value.as_text().and_then(|text| exact_number(text.trim())) {
             return Ok(exact);
         }
         if value.ty == DataType::Boolean {

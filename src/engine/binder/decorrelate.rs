@@ -112,11 +112,10 @@ fn same(left: Vec<Expr>, right: Vec<Expr>) -> impl Iterator<Item = Expr> {
 /// A part of `plan` with all of its values for `columns`. Leaving out the subqueries that were joined in before keeps
 /// the plan from doubling with each one.
 fn source_of<'p>(plan: &'p LogicalPlan, columns: &[Column]) -> &'p LogicalPlan {
+    let is_left_join = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Join(node) if node.join_type == JoinType::Left);
     let below = match plan {
         LogicalPlan::Join(node) if node.join_type == JoinType::Left => &node.left,
-        LogicalPlan::Filter(node) if matches!(&*node.input, LogicalPlan::Join(node) if node.join_type == JoinType::Left) => {
-            &node.input
-        }
+        LogicalPlan::Filter(node) if is_left_join(&node.input) => &node.input,
         LogicalPlan::Projection(node)
             if columns.iter().all(|column| node.expr.contains(&Expr::Column(column.clone()))) =>
         {

@@ -3,10 +3,11 @@
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, Operator, lit, not};
 use sqlparser::ast::{self, AccessExpr, CastKind, CeilFloorKind, DateTimeField, Spanned, Subscript, TrimWhereField};
+use sqlparser::tokenizer::Span;
 
 use super::coerce::Meeting;
 use super::guards::{guarded, lazy_case, may_fail};
-use super::nodes::{case, contains};
+use super::nodes::{case, contains, has_aggregate, has_window};
 use super::records::{record, row, row_fields};
 use super::scope::{Env, Typed};
 use super::{Planner, unsupported};
@@ -17,12 +18,10 @@ fn negated_if(negated: bool, test: Expr) -> Typed {
 }
 
 /// The place to show for a fault in `expr`. The parser keeps none for some forms.
-pub fn place(expr: &ast::Expr) -> sqlparser::tokenizer::Span {
+pub fn place(expr: &ast::Expr) -> Span {
     match expr {
         ast::Expr::Function(function) => function.name.span(),
-        ast::Expr::Dictionary(fields) => {
-            sqlparser::tokenizer::Span::union_iter(fields.iter().map(|field| field.key.span))
-        }
+        ast::Expr::Dictionary(fields) => Span::union_iter(fields.iter().map(|field| field.key.span)),
         _ => expr.span(),
     }
 }
@@ -52,9 +51,9 @@ impl Planner<'_> {
 
     /// Refuses what only a later clause can compute.
     pub(super) fn check_allowed(&self, value: &Expr, clause: &str, aggregates: bool, windows: bool) -> Result<()> {
-        let refused = if !aggregates && super::nodes::has_aggregate(value) {
+        let refused = if !aggregates && has_aggregate(value) {
             "an aggregate"
-        } else if !windows && super::nodes::has_window(value) {
+        } else if !windows && has_window(value) {
             "a window function"
         } else if contains(value, |expr| matches!(expr, Expr::Unnest(_))) {
             "UNNEST"

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Column;
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
 use indexmap::{IndexMap, IndexSet};
 use sqlparser::ast::{self, GroupByExpr};
 use sqlparser::tokenizer::{Location, Span};
 
+use super::aggregates::count_rows;
 use super::expr::place;
-use super::nodes::{contains, has_aggregate, has_window, project, replace};
+use super::nodes::{all_columns, contains, has_aggregate, has_window, project, replace};
 use super::scope::{Env, Named, column};
 use super::subquery::subquery_of;
 use super::{Planner, refuse};
@@ -113,8 +115,7 @@ impl Planner<'_> {
             for (key, held) in computed.into_iter().zip(&held) {
                 needed.insert(if key == *held { key } else { key.alias(held.schema_name().to_string()) });
             }
-            let read =
-                |column: &datafusion::common::Column| calls.iter().any(|call| call.column_refs().contains(column));
+            let read = |column: &Column| calls.iter().any(|call| call.column_refs().contains(column));
             needed.extend(plan.schema().columns().into_iter().filter(read).map(Expr::Column));
             plan = project(plan, needed.into_iter().collect())?;
         }
@@ -138,11 +139,14 @@ impl Planner<'_> {
         mut names: Vec<String>,
     ) -> Result<LogicalPlan> {
         if calls.is_empty() && group.is_empty() {
-            calls.push(super::aggregates::count_rows());
+            calls.push(count_rows());
             names.push(self.fresh_name("count"));
         }
         // DataFusion rewrites DISTINCT aggregates and GROUPING only where they have no alias.
-        let is_special = |expr: &Expr| matches!(expr, Expr::AggregateFunction(call) if call.params.distinct || call.func.name() == "grouping");
+        let is_special = |expr: &Expr| match expr {
+            Expr::AggregateFunction(call) => call.params.distinct || call.func.name() == "grouping",
+            _ => false,
+        };
         let shown: IndexSet<String> =
             calls.iter().filter(|_| calls.iter().any(is_special)).map(|call| call.schema_name().to_string()).collect();
         if shown.len() != calls.len() || calls.is_empty() {
@@ -150,7 +154,7 @@ impl Planner<'_> {
             return Ok(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), group, calls)?));
         }
         let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), group, calls)?);
-        let mut exprs = super::nodes::all_columns(&plan);
+        let mut exprs = all_columns(&plan);
         let calls = exprs.split_off(exprs.len() - names.len());
         exprs.retain(|key| key.try_as_col().is_none_or(|key| key.name != Aggregate::INTERNAL_GROUPING_ID));
         exprs.extend(calls.into_iter().zip(names).map(|(call, name)| call.alias(name)));

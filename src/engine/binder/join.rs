@@ -5,7 +5,7 @@ use sqlparser::ast::{self, JoinConstraint, JoinOperator, Spanned, TableFactor};
 
 use super::decorrelate::outer_columns;
 use super::nodes::{self, all_columns, contains, project};
-use super::scope::{Env, Named, Relation, Typed, not_among};
+use super::scope::{Env, Named, Relation, Typed, column, not_among};
 use super::subquery::subquery_of;
 use super::{Planner, unsupported};
 use crate::error::{Error, Result};
@@ -223,7 +223,7 @@ impl Planner<'_> {
             let mut value = part.clone();
             let name = self.fresh_name("subquery");
             *side = nodes::extend(self.lift_subqueries(side.clone(), [&mut value], true)?, [value.alias(&name)])?;
-            Ok(Some(super::scope::column(&name)))
+            Ok(Some(column(&name)))
         })?;
         let [left, right] = sides;
         project(nodes::join(left, right, kind, [condition])?, kept)

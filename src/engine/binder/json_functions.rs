@@ -1,11 +1,12 @@
 //! JSON functions, operators and casts. A JSON value is text whose `Kind` says so.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use sqlparser::ast::{self, TableAlias, TableAliasColumnDef};
 
 use super::Planner;
 use super::aggregates::Aggregation;
 use super::calls::wrong_arguments;
+use super::data_types::resolve;
 use super::records::record;
 use super::scope::{Kind, Named, Typed};
 use super::table_functions::each_element;
@@ -230,7 +231,7 @@ impl Planner<'_> {
                 self.cast_from_json(item, element.data_type(), strict)
             }),
             DataType::Struct(fields) => {
-                let field = |field: &arrow::datatypes::FieldRef| {
+                let field = |field: &FieldRef| {
                     let member = self.call("->", vec![json.clone(), Typed::text(field.name())])?;
                     Ok((field.name().clone(), self.cast_from_json(member, field.data_type(), strict)?))
                 };
@@ -245,10 +246,7 @@ impl Planner<'_> {
     #[recursive::recursive]
     fn json_structure(&self, structure: &str) -> Result<DataType> {
         match open(structure)? {
-            Node::Text(name) => super::data_types::resolve(
-                &parse_data_type(tokenize(&name, self.dialect)?, self.dialect)?,
-                self.dialect,
-            ),
+            Node::Text(name) => resolve(&parse_data_type(tokenize(&name, self.dialect)?, self.dialect)?, self.dialect),
             Node::Array(items) if items.len() == 1 => Ok(list_of(self.json_structure(items[0])?)),
             Node::Object(members) if !members.is_empty() => Ok(struct_of(
                 members.into_iter().map(|(key, ty)| Ok((key, self.json_structure(ty)?))).collect::<Result<Vec<_>>>()?,

@@ -4,7 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef, TimeUnit};
+use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DataFusionError, Result as DfResult, TableReference, plan_datafusion_err};
@@ -25,10 +26,12 @@ use sqlparser::ast::{self, Spanned, TableFactor, VisitMut, VisitorMut};
 use sqlparser::tokenizer::{Location, Span};
 
 use super::from::{quoted_path, reads_files};
+use super::nodes::{all_columns, project};
+use super::query::first_token;
 use super::{Binder, Bound, Planner};
 use crate::engine::functions::arithmetic::{Arithmetic, negate};
 use crate::engine::functions::sum::checked_sum;
-use crate::engine::functions::types::{TIME, TIMESTAMP, timestamptz};
+use crate::engine::functions::types::{TIME, TIMESTAMP, canonical, timestamptz};
 use crate::error::{Error, Result};
 use crate::sql::Dialect;
 
@@ -41,7 +44,7 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
     if let ControlFlow::Break(error) = query.visit(&mut context) {
         return Err(error);
     }
-    let start = super::query::first_token(&query.body);
+    let start = first_token(&query.body);
     let options = ParserOptions::from(&context.options().sql_parser).with_collect_spans(true);
     let planned =
         SqlToRel::new_with_options(&context, options).sql_statement_to_plan(ast::Statement::Query(Box::new(query)));
@@ -60,13 +63,13 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
         .map_err(placed)?;
 
     let planner = Planner::new(binder);
-    let columns = super::nodes::all_columns(&plan).into_iter().zip(plan.schema().fields()).map(|(column, field)| {
-        let ty = crate::engine::functions::types::canonical(field.data_type());
+    let columns = all_columns(&plan).into_iter().zip(plan.schema().fields()).map(|(column, field)| {
+        let ty = canonical(field.data_type());
         crate::engine::functions::cast(column, field.data_type(), &ty, Dialect::DataFusion)
             .alias(planner.fresh_name(field.name()))
     });
     let columns = columns.collect();
-    Ok(Bound { plan: super::nodes::project(plan, columns)?, names, reads_clock: reads_clock.get() })
+    Ok(Bound { plan: project(plan, columns)?, names, reads_clock: reads_clock.get() })
 }
 
 /// Swaps in the supplied clock, and our kernels for those that wrap on overflow.
@@ -199,8 +202,7 @@ impl ContextProvider for Context<'_> {
             .into_iter()
             .map(|arg| simplifier.simplify(simplifier.coerce(arg, &DFSchema::empty())?))
             .collect::<DfResult<Vec<_>>>()?;
-        let provider =
-            function.create_table_provider_with_args(datafusion::catalog::TableFunctionArgs::new(&args, state))?;
+        let provider = function.create_table_provider_with_args(TableFunctionArgs::new(&args, state))?;
         Ok(provider_as_source(provider))
     }
 
@@ -270,6 +272,6 @@ impl TypePlanner for Microseconds {
             ast::DataType::Time(None, ast::TimezoneInfo::None) => TIME,
             _ => return Ok(None),
         };
-        Ok(Some(Arc::new(arrow::datatypes::Field::new("", ty, true))))
+        Ok(Some(Arc::new(Field::new("", ty, true))))
     }
 }

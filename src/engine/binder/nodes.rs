@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, NullEquality, ScalarValue};
+use datafusion::common::{DFSchema, NullEquality, ScalarValue, TableReference};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
     Case, Distinct, Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, Projection, SortExpr, SubqueryAlias,
@@ -12,6 +14,8 @@ use datafusion::logical_expr::{
 
 use super::Planner;
 use super::scope::{Named, Relation, Typed, column};
+use super::subquery::subquery_of;
+use crate::engine::functions::lambda::physical;
 use crate::error::{Error, Result};
 
 pub fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
@@ -106,7 +110,7 @@ impl Planner<'_> {
 
     /// The same rows under column names that nothing else has, so that a query can be read twice.
     pub(super) fn requalify(&mut self, relation: Relation, stem: &str) -> Result<Relation> {
-        let qualifier = datafusion::common::TableReference::bare(self.fresh_name(stem));
+        let qualifier = TableReference::bare(self.fresh_name(stem));
         let plan = LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(Arc::new(relation.plan), qualifier)?);
         let mut columns = relation.columns;
         for (named, field) in columns.iter_mut().zip(all_columns(&plan)) {
@@ -138,16 +142,16 @@ impl Planner<'_> {
             matches!(
                 expr,
                 Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)
-            ) || super::subquery::subquery_of(expr).is_some()
+            ) || subquery_of(expr).is_some()
         };
         if contains(&value.expr, varies) {
             return Err(Error::invalid(format!("{what} must be a constant")));
         }
         let schema = DFSchema::empty();
-        let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(1));
-        let row = arrow::array::RecordBatch::try_new_with_options(schema.inner().clone(), Vec::new(), &options);
+        let options = RecordBatchOptions::new().with_row_count(Some(1));
+        let row = RecordBatch::try_new_with_options(schema.inner().clone(), Vec::new(), &options);
         let evaluate = || {
-            let result = crate::engine::functions::lambda::physical(value.expr.clone(), &schema)?.evaluate(&row?)?;
+            let result = physical(value.expr.clone(), &schema)?.evaluate(&row?)?;
             ScalarValue::try_from_array(&result.into_array(1)?, 0)
         };
         Ok(evaluate()?)
@@ -155,7 +159,7 @@ impl Planner<'_> {
 
     /// `None` for NULL.
     pub(super) fn constant_integer(&self, value: Typed, what: &str) -> Result<Option<i64>> {
-        let value = self.cast(value, &arrow::datatypes::DataType::Int64)?;
+        let value = self.cast(value, &DataType::Int64)?;
         Ok(self.constant(&value, what)?.try_into().ok())
     }
 

@@ -5,6 +5,7 @@ use datafusion::logical_expr::{Expr, Like, Operator, binary_expr, not};
 use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 
 use super::coerce::Meeting;
+use super::records::row_fields;
 use super::scope::{Env, Kind, Typed};
 use super::{Planner, unsupported};
 use crate::engine::functions::arithmetic::Arithmetic;
@@ -157,7 +158,7 @@ impl Planner<'_> {
     fn overlaps(&self, left: &Typed, right: &Typed) -> Result<Typed> {
         let mut ends = Vec::new();
         for period in [left, right] {
-            let Some(Ok([start, end])) = super::records::row_fields(period).map(<[Typed; 2]>::try_from) else {
+            let Some(Ok([start, end])) = row_fields(period).map(<[Typed; 2]>::try_from) else {
                 return Err(Error::invalid("OVERLAPS needs a start and an end on each side"));
             };
             let is_length = matches!(end.ty, DataType::Interval(_));

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::{Field, Schema};
+use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, RecursiveQuery, Union, Values};
 use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier, Spanned};
+use sqlparser::tokenizer::Span;
 
 use super::coerce::Meeting;
 use super::nodes::{all_columns, project};
@@ -86,12 +89,9 @@ impl Planner<'_> {
         let first = self.rename_columns(first, &cte.alias)?;
         let table = self.fresh_name(name);
         let fields = first.plan.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        let work = CteWorkTable::new(&table, Arc::new(arrow::datatypes::Schema::new(fields.collect::<Vec<_>>())));
-        let scan = LogicalPlanBuilder::scan(
-            datafusion::common::TableReference::bare(table.as_str()),
-            provider_as_source(Arc::new(work)),
-            None,
-        )?;
+        let work = CteWorkTable::new(&table, Arc::new(Schema::new(fields.collect::<Vec<_>>())));
+        let scan =
+            LogicalPlanBuilder::scan(TableReference::bare(table.as_str()), provider_as_source(Arc::new(work)), None)?;
         self.ctes.push(Cte {
             name: name.to_owned(),
             relation: Relation::new(scan.build()?, first.columns.clone()),
@@ -176,10 +176,9 @@ impl Planner<'_> {
 
     fn literal_rows(&mut self, rows: Vec<Vec<Named>>) -> Result<Relation> {
         let mut columns = rows.first().cloned().unwrap_or_default();
-        let fields = columns
-            .iter()
-            .map(|column| arrow::datatypes::Field::new(self.fresh_name(&column.name), column.value.ty.clone(), true));
-        let schema = datafusion::common::DFSchema::try_from(arrow::datatypes::Schema::new(fields.collect::<Vec<_>>()))?;
+        let fields =
+            columns.iter().map(|column| Field::new(self.fresh_name(&column.name), column.value.ty.clone(), true));
+        let schema = DFSchema::try_from(Schema::new(fields.collect::<Vec<_>>()))?;
         let values = rows.into_iter().map(|row| row.into_iter().map(|cell| cell.value.expr).collect()).collect();
         let plan = LogicalPlan::Values(Values { schema: Arc::new(schema), values });
         for (column, field) in columns.iter_mut().zip(all_columns(&plan)) {
@@ -190,7 +189,7 @@ impl Planner<'_> {
 }
 
 /// Where a query starts: the place for a fault that has no better one.
-pub fn first_token(mut body: &SetExpr) -> sqlparser::tokenizer::Span {
+pub fn first_token(mut body: &SetExpr) -> Span {
     loop {
         body = match body {
             SetExpr::Select(select) => return select.select_token.0.span,

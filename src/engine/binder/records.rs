@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
+use sqlparser::ast::BinaryOperator;
 
 use super::Planner;
 use super::calls::wrong_arguments;
@@ -126,8 +127,7 @@ impl Planner<'_> {
                 self.call("list_extract", vec![values, self.call("list_position", vec![keys, key.clone()])?])?
             }
             ("map_extract" | "element_at", [wanted]) => {
-                let mask = self
-                    .map_list(keys, |key, _| self.operate(key, &sqlparser::ast::BinaryOperator::Eq, wanted.clone()))?;
+                let mask = self.map_list(keys, |key, _| self.operate(key, &BinaryOperator::Eq, wanted.clone()))?;
                 self.call("list_where", vec![values, mask])?
             }
             _ => return Ok(None),

@@ -11,6 +11,7 @@ use super::Planner;
 use super::calls::wrong_arguments;
 use super::coerce::Meeting;
 use super::compare::sortable;
+use super::nodes::has_aggregate;
 use super::scope::{Kind, Typed};
 use crate::engine::functions::arithmetic::Arithmetic;
 use crate::engine::functions::printf::Template;
@@ -85,7 +86,7 @@ impl Planner<'_> {
 
     /// A constant that describes `value`. An aggregate in it still makes the query one.
     fn about(&self, value: &Typed, text: String) -> Result<Typed> {
-        if !super::nodes::has_aggregate(&value.expr) {
+        if !has_aggregate(&value.expr) {
             return Ok(Typed::text(text));
         }
         self.choose(vec![value.expr.clone().is_null()], vec![Typed::text(&text), Typed::text(text)], "typeof")

@@ -10,6 +10,7 @@ use sqlparser::ast::{self, Ident};
 use sqlparser::tokenizer::Span;
 
 use super::Planner;
+use super::records::record;
 use crate::error::{Error, Result, nearest};
 use crate::sql::Dialect;
 
@@ -239,7 +240,7 @@ impl Planner<'_> {
         let Some(present) = row.iter().map(|column| column.value.expr.clone().is_not_null()).reduce(Expr::or) else {
             return Ok(None);
         };
-        let whole = super::records::record(fields.collect());
+        let whole = record(fields.collect());
         // In PostgreSQL the row that an outer join adds is itself NULL.
         Ok(Some((if self.is_postgres() { self.choose(vec![present], vec![whole], "a row")? } else { whole }, 1)))
     }

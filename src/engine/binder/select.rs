@@ -8,7 +8,7 @@ use super::nodes::has_aggregate;
 use super::order::{Ending, SortKey};
 use super::scope::{Env, Named, Relation, Typed};
 use super::{Planner, refuse, unsupported};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The select list. `aliases` are the columns that were named with AS.
 #[derive(Default)]
@@ -78,9 +78,7 @@ impl Planner<'_> {
             if self.is_postgres()
                 && order.iter().any(|key| columns.iter().all(|column| column.value.expr != key.value.expr))
             {
-                return Err(crate::error::Error::invalid(
-                    "with SELECT DISTINCT, what ORDER BY uses must be in the select list",
-                ));
+                return Err(Error::invalid("with SELECT DISTINCT, what ORDER BY uses must be in the select list"));
             }
         }
         Ok(Relation { open, ..self.finish(plan, columns, distinct_on, order, ending)? })

@@ -30,6 +30,14 @@ pub fn named_like(plan: LogicalPlan, model: &LogicalPlan) -> Result<LogicalPlan>
     project(plan, renamed)
 }
 
+/// A long chain stays one node.
+fn union(first: LogicalPlan, second: LogicalPlan) -> Result<LogicalPlan> {
+    let second = Arc::new(named_like(second, &first)?);
+    let mut inputs = if let LogicalPlan::Union(chain) = first { chain.inputs } else { vec![Arc::new(first)] };
+    inputs.push(second);
+    Ok(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?))
+}
+
 impl Planner<'_> {
     pub(super) fn set_operation(
         &mut self,
@@ -50,18 +58,7 @@ impl Planner<'_> {
             self.align_types(first, second, &op.to_string()).map_err(|error| error.at(first_token(right)))?;
         let all = matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName);
         let plan = match op {
-            SetOperator::Union => {
-                {
-                    // A long chain stays one node.
-                    let mut inputs = if let LogicalPlan::Union(chain) = first.plan {
-                        chain.inputs
-                    } else {
-                        vec![Arc::new(first.plan)]
-                    };
-                    inputs.push(Arc::new(named_like(second.plan, &inputs[0])?));
-                    LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?)
-                }
-            }
+            SetOperator::Union => union(first.plan, second.plan)?,
             SetOperator::Intersect => self.matching_rows(first.plan, second.plan, JoinType::LeftSemi, all)?,
             SetOperator::Except | SetOperator::Minus => {
                 self.matching_rows(first.plan, second.plan, JoinType::LeftAnti, all)?

@@ -8,7 +8,9 @@ use sqlparser::ast::{
     SelectItemQualifiedWildcardKind as Qualifier, Spanned, WildcardAdditionalOptions,
 };
 
+use super::expr::place;
 use super::scope::{Env, Named, Typed, not_among, unknown_table};
+use super::table_functions::each_element;
 use super::{Planner, refuse};
 use crate::engine::functions::patterns::regex;
 use crate::engine::functions::types::{element_of, type_name};
@@ -133,7 +135,7 @@ impl Planner<'_> {
                 matches!(options, [option] if option.to_string().to_lowercase().replace(' ', "") == "recursive:=true");
             let mut value = self.expr(inner, env)?;
             while recursive && element_of(&value.ty).is_some() {
-                value = super::table_functions::each_element(value)?;
+                value = each_element(value)?;
             }
             if matches!(value.ty, DataType::Struct(_)) && (recursive || options.is_empty()) {
                 return self.leaves(&value, recursive);
@@ -171,7 +173,7 @@ impl Planner<'_> {
             ControlFlow::Continue(())
         });
         let mut expansions = Vec::new();
-        for column in self.selected_columns(&args, env).map_err(|error| error.at(super::expr::place(expr)))? {
+        for column in self.selected_columns(&args, env).map_err(|error| error.at(place(expr)))? {
             let locals = [Named::new(EACH, column.value)];
             expansions.push((column.name, self.expr(&template, &Env { locals: &locals, ..*env })?));
         }

@@ -7,13 +7,15 @@ use datafusion::common::ScalarValue;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, SortExpr, Window, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, lit,
+    Expr, LogicalPlan, Operator, SortExpr, Window, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    WindowFunctionDefinition, lit,
 };
 use indexmap::{IndexMap, IndexSet};
 use sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
 
 use super::aggregates::Aggregation;
 use super::calls::wrong_arguments;
+use super::coerce::Meeting;
 use super::nodes::{case, has_window, replace};
 use super::order::SortKey;
 use super::scope::{Env, Typed, column};
@@ -176,11 +178,7 @@ impl Planner<'_> {
             if *distance == INTERVAL && value.ty.is_integer() {
                 value = self.call("to_days", vec![value])?;
             }
-            let exact = self.compare(
-                self.cast(value.clone(), distance)?,
-                datafusion::logical_expr::Operator::Eq,
-                value.clone(),
-            )?;
+            let exact = self.compare(self.cast(value.clone(), distance)?, Operator::Eq, value.clone())?;
             let value = self.constant(&self.cast(value, distance)?, "a frame's offset")?;
             let exact = self.constant(&Typed::boolean(exact), "a frame's offset")? == ScalarValue::from(true);
             if !exact || value < ScalarValue::new_zero(distance)? {
@@ -250,7 +248,7 @@ impl Planner<'_> {
                 let shifted = |value: Expr| emit(function(), vec![value, lit(offset.abs())]);
                 let Some(default) = options.get(1) else { return Ok(value.like(shifted(value.expr.clone()))) };
                 let ty = match self.is_postgres() || value.ty.is_null() {
-                    true => self.common_type(&[value, default], super::coerce::Meeting::Choice, name)?,
+                    true => self.common_type(&[value, default], Meeting::Choice, name)?,
                     false => value.ty.clone(),
                 };
                 let (value, default) = (self.cast(value.clone(), &ty)?, self.cast(default.clone(), &ty)?);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::buffer::NullBuffer;
+use arrow::compute::binary;
 use arrow::datatypes::*;
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
@@ -105,7 +106,8 @@ impl Operation<'_> {
         }
         let (finite, divides) = (|value: T::Native| value.into().is_finite(), self.op.divides());
         self.each::<T>(|a, b| {
-            result(a, b).filter(|result| !(divides && b.into() == 0.0) && (finite(*result) || !finite(a) || !finite(b)))
+            let overflowed = |result| !finite(result) && finite(a) && finite(b);
+            result(a, b).filter(|result| !(divides && b.into() == 0.0 || overflowed(*result)))
         })
     }
 
@@ -261,8 +263,7 @@ pub fn mean(sum: Expr, count: Expr) -> Expr {
         let (sums, counts) = (call.array(0)?, call.array(1)?);
         let unit = power_of_ten(decimal_shape(sums.data_type()).map_or(0, |shape| shape.1)) as f64;
         let (sums, counts) = (sums.as_primitive::<Decimal128Type>(), counts.as_primitive::<Int64Type>());
-        let means: Float64Array =
-            arrow::compute::binary(sums, counts, |sum, count| sum as f64 / (count as f64 * unit))?;
+        let means: Float64Array = binary(sums, counts, |sum, count| sum as f64 / (count as f64 * unit))?;
         Ok(Arc::new(means))
     })
 }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
-use datafusion::common::{Result, ScalarValue};
+use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::logical_expr::{Cast, Expr};
 
 use super::calendar::{Date, Interval, Time, Timestamp};
 use super::kernel::{apply, apply_to_any, failure};
+use super::lists::compact;
+use super::nested::{self, map_from_lists};
 use super::rows::{Blob, Output};
 use super::types::*;
 use super::{read_text, read_time};
@@ -88,13 +90,13 @@ pub fn divide_rounding(value: i128, divisor: i128) -> i128 {
     quotient + if rounds_away { value.signum() * divisor.signum() } else { 0 }
 }
 
-pub fn decimal_to_double(value: i128, scale: i8) -> f64 {
-    let unit = power_of_ten(scale);
-    match i64::try_from(value) {
-        Ok(small) if small.unsigned_abs() < 1 << 53 => small as f64 / unit as f64,
+fn decimals_to_doubles(decimals: &Decimal128Array) -> Float64Array {
+    let (scale, unit) = (decimals.scale(), power_of_ten(decimals.scale()) as f64);
+    decimals.unary(|value| match i64::try_from(value) {
+        Ok(small) if small.unsigned_abs() < 1 << 53 => small as f64 / unit,
         // Parsing rounds once, where converting and then dividing would round twice.
         _ => format!("{value}e-{scale}").parse().unwrap_or(f64::NAN),
-    }
+    })
 }
 
 impl Caster {
@@ -147,10 +149,8 @@ impl Caster {
         Ok(match (array.data_type(), to) {
             (_, Utf8View) => Arc::new(text::spell(array, self.dialect)),
             (Utf8View, _) => self.parse(array.as_string_view(), to)?,
-            (Decimal128(_, scale), Float32 | Float64) => {
-                let doubles: Float64Array =
-                    array.as_primitive::<Decimal128Type>().unary(|value| decimal_to_double(value, *scale));
-                arrow_cast(&(Arc::new(doubles) as ArrayRef), to, true)?
+            (Decimal128(..), Float32 | Float64) => {
+                arrow_cast(&(Arc::new(decimals_to_doubles(array.as_primitive())) as ArrayRef), to, true)?
             }
             (Decimal128(..), Boolean) => {
                 Arc::new(BooleanArray::from_unary(array.as_primitive::<Decimal128Type>(), |value| value != 0))
@@ -185,14 +185,14 @@ impl Caster {
                 Arc::new(array.as_primitive::<IntervalMonthDayNanoType>().unary::<_, Time64MicrosecondType>(time))
             }
             (List(_), List(field)) => {
-                let lists = super::lists::compact(array.as_list())?;
+                let lists = compact(array.as_list())?;
                 let values = self.array(lists.values(), field.data_type())?;
                 Arc::new(ListArray::try_new(field.clone(), lists.offsets().clone(), values, lists.nulls().cloned())?)
             }
             (Struct(from), Struct(fields)) => {
                 let sources = field_sources(from, fields).ok_or_else(|| no_cast(array.data_type(), to))?;
                 let column = |(source, field): (Option<usize>, &FieldRef)| match source {
-                    Some(index) => self.array(&super::nested::field(array.as_struct(), index)?, field.data_type()),
+                    Some(index) => self.array(&nested::field(array.as_struct(), index)?, field.data_type()),
                     None => Ok(new_null_array(field.data_type(), array.len())),
                 };
                 let columns = sources.into_iter().zip(fields).map(column).collect::<Result<_>>()?;
@@ -289,14 +289,14 @@ impl Caster {
                 let entries = |text: &str| read_text::entries(text, '=', dialect).map(Vec::into_iter);
                 let keys = each::<Vec<_>>(texts, |text| Some(entries(text)?.map(|entry| entry.0).collect()))?;
                 let values = each::<Vec<_>>(texts, |text| Some(entries(text)?.map(|entry| entry.1).collect()))?;
-                self.array(&super::nested::map_from_lists(keys.as_list(), values.as_list())?, to)
+                self.array(&map_from_lists(keys.as_list(), values.as_list())?, to)
             }
             _ => Err(no_cast(&TEXT, to)),
         }
     }
 }
 
-fn no_cast(from: &DataType, to: &DataType) -> datafusion::common::DataFusionError {
+fn no_cast(from: &DataType, to: &DataType) -> DataFusionError {
     failure(format!("cannot convert {} to {}", type_name(from), type_name(to)))
 }
 
@@ -312,7 +312,8 @@ pub fn fit(units: Decimal128Array, to: &DataType) -> Result<ArrayRef> {
         _ => {
             let limit = power_of_ten(decimal_shape(to).map_or(38, |(precision, _)| precision)).unsigned_abs();
             let fits = |value: &i128| value.unsigned_abs() < limit;
-            let fitted = if units.values().iter().all(fits) { units } else { units.unary_opt(|value| Some(value).filter(fits)) };
+            let all_fit = units.values().iter().all(fits);
+            let fitted = if all_fit { units } else { units.unary_opt(|value| Some(value).filter(fits)) };
             Arc::new(fitted.with_data_type(to.clone()))
         }
     })

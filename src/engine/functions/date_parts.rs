@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array};
-use arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int64Type, TimestampMicrosecondType};
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
@@ -113,8 +113,8 @@ impl Part {
             } else {
                 Arc::new(
                     parts
-                        .as_primitive::<arrow::datatypes::Int64Type>()
-                        .unary::<_, arrow::datatypes::Decimal128Type>(i128::from)
+                        .as_primitive::<Int64Type>()
+                        .unary::<_, Decimal128Type>(i128::from)
                         .with_data_type(call.returns.clone()),
                 )
             })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Decimal128Type, IntervalMonthDayNanoType};
-use datafusion::common::Result;
+use datafusion::common::{DataFusionError, Result};
 use datafusion::logical_expr::Expr;
 use jiff::tz::{Offset, TimeZone};
 
@@ -308,7 +308,7 @@ fn conversions() -> Vec<Overload> {
     ]
 }
 
-fn too_long() -> datafusion::common::DataFusionError {
+fn too_long() -> DataFusionError {
     failure(format!("a series cannot have more than {LONGEST_SERIES} elements"))
 }
 

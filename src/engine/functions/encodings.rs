@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use datafusion::common::Result;
+use datafusion::common::{DataFusionError, Result};
 use md5::{Digest, Md5};
 use sha2::{Sha224, Sha256, Sha384, Sha512};
 
@@ -47,7 +47,7 @@ fn sha1(bytes: &[u8]) -> Vec<u8> {
     hash.into_iter().flat_map(u32::to_be_bytes).collect()
 }
 
-fn unreadable(text: &str, what: &str) -> datafusion::common::DataFusionError {
+fn unreadable(text: &str, what: &str) -> DataFusionError {
     failure(format!("cannot convert '{text}' to {what}"))
 }
 
@@ -123,10 +123,10 @@ pub fn quote_literal(text: &str) -> String {
 }
 
 pub fn quote_identifier(name: &str) -> String {
-    const RESERVED: &str = "all and any array as asc between both case cast check column constraint create cross default \
-        desc distinct do else end except false fetch for foreign from full grant group having in inner intersect into is \
-        join leading left like limit not null offset on only or order outer primary references right select some table \
-        then time timestamp to trailing true union unique user using values when where window with";
+    const RESERVED: &str = "all and any array as asc between both case cast check column constraint create cross \
+        default desc distinct do else end except false fetch for foreign from full grant group having in inner \
+        intersect into is join leading left like limit not null offset on only or order outer primary references right \
+        select some table then time timestamp to trailing true union unique user using values when where window with";
     let plain = name.starts_with(|ch: char| ch.is_ascii_lowercase() || ch == '_')
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
         && !RESERVED.split_ascii_whitespace().any(|word| word == name);

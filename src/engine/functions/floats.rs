@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::common::{Result, ScalarValue, internal_err};
+use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Expr, Volatility, create_udaf};
 
 use super::kernel::apply;
@@ -35,9 +36,7 @@ pub fn from_rank(rank: Expr) -> Expr {
 
 /// SUM over a frame that slides. Subtracting the rows that leave would keep their rounding errors for good.
 pub fn sliding_sum() -> Arc<AggregateUDF> {
-    let accumulator = Arc::new(|_: datafusion::logical_expr::function::AccumulatorArgs| {
-        Ok(Box::new(Frame::default()) as Box<dyn Accumulator>)
-    });
+    let accumulator = Arc::new(|_: AccumulatorArgs| Ok(Box::new(Frame::default()) as Box<dyn Accumulator>));
     let (input, state) = (vec![DataType::Float64], Arc::new(Vec::new()));
     Arc::new(create_udaf("sliding_sum", input, Arc::new(DataType::Float64), Volatility::Immutable, accumulator, state))
 }

@@ -7,7 +7,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow::array::{Array, ArrayRef, UInt32Array, new_empty_array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result, ScalarValue};
@@ -107,7 +107,7 @@ impl Kernel {
         };
         let args = args.into_iter().map(operand).collect::<Result<Vec<_>>>()?;
         if rows == 0 {
-            return Ok(ColumnarValue::Array(arrow::array::new_empty_array(&self.returns)));
+            return Ok(ColumnarValue::Array(new_empty_array(&self.returns)));
         }
         // The optimizer probes filters with untyped NULLs, and takes an error as "cannot tell".
         if !self.takes_any_type && args.iter().any(|arg| arg.values.data_type().is_null()) {

@@ -5,7 +5,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::{interleave, take};
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result};
@@ -95,7 +95,7 @@ impl Lambda {
     fn attempt_rows(&self, call: &Call, rows: std::ops::Range<u32>) -> Result<ArrayRef> {
         let middle = rows.start.midpoint(rows.end);
         match self.run(call, Vec::new(), &rows.clone().collect()) {
-            Err(_) if rows.len() == 1 => Ok(arrow::array::new_null_array(call.returns, 1)),
+            Err(_) if rows.len() == 1 => Ok(new_null_array(call.returns, 1)),
             Err(_) => Ok(arrow::compute::concat(&[
                 &self.attempt_rows(call, rows.start..middle)?,
                 &self.attempt_rows(call, middle..rows.end)?,

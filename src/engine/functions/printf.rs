@@ -1,6 +1,6 @@
 //! Filling templates: DuckDB's `printf` and `format`, and PostgreSQL's `format`.
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, Float64Array};
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
@@ -8,7 +8,7 @@ use super::encodings::{quote_identifier, quote_literal};
 use super::kernel::{apply_to_any, failure};
 use super::read_time::Cursor;
 use super::rows::{Output, read};
-use super::types::TEXT;
+use super::types::{TEXT, type_name};
 use crate::engine::text;
 use crate::sql::Dialect;
 
@@ -141,11 +141,9 @@ impl Template {
                     .and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)));
                 parts.map_or(scientific.clone(), |(digits, exponent)| format!("{digits}{kind}{exponent:+03}"))
             }
-            (None | Some('s'), _, Some(number), _) if slot.precision.is_none() => text::value(
-                &(std::sync::Arc::new(arrow::array::Float64Array::from(vec![number])) as ArrayRef),
-                0,
-                Dialect::DuckDb,
-            ),
+            (None | Some('s'), _, Some(number), _) if slot.precision.is_none() => {
+                text::value(&(std::sync::Arc::new(Float64Array::from(vec![number])) as ArrayRef), 0, Dialect::DuckDb)
+            }
             (None | Some('s'), _, None, text) => {
                 text.unwrap_or_default().chars().take(slot.precision.unwrap_or(usize::MAX)).collect()
             }
@@ -153,7 +151,7 @@ impl Template {
                 return Err(failure(format!(
                     "the format '{}' is not supported for {}",
                     kind.unwrap_or('.'),
-                    super::types::type_name(ty)
+                    type_name(ty)
                 )));
             }
         };

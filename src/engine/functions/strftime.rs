@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use datafusion::common::Result;
+use datafusion::common::{DataFusionError, Result};
 
 use super::calendar::*;
 use super::kernel::failure;
@@ -37,7 +37,7 @@ fn expansion(code: char) -> Option<&'static str> {
     }
 }
 
-fn unknown_code(code: char) -> datafusion::common::DataFusionError {
+fn unknown_code(code: char) -> DataFusionError {
     failure(format!("the date format %{code} is unknown or not supported"))
 }
 

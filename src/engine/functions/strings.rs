@@ -8,7 +8,8 @@ use datafusion::logical_expr::Expr;
 use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
 
 use super::kernel::{apply, failure};
-use super::rows::{Output, Overload, read, scalar};
+use super::patterns::regex;
+use super::rows::{Blob, Output, Overload, read, scalar};
 use super::types::TEXT;
 use crate::sql::Dialect;
 
@@ -291,7 +292,7 @@ fn building() -> Vec<Overload> {
         .duckdb(),
         scalar!("strip_accents", |text: &str| -> String {
             let decomposed = DecomposingNormalizer::new_nfd().normalize(text);
-            let bare = super::patterns::regex(r"\p{M}", "", Dialect::DuckDb)?.replace_all(&decomposed, "");
+            let bare = regex(r"\p{M}", "", Dialect::DuckDb)?.replace_all(&decomposed, "");
             ComposingNormalizer::new_nfc().normalize(&bare).into_owned()
         })
         .duckdb(),
@@ -317,6 +318,6 @@ fn building() -> Vec<Overload> {
                 .ok_or_else(|| failure(format!("{code} is no character")))?
                 .to_string()
         }),
-        scalar!("||", |left: &[u8], right: &[u8]| -> super::rows::Blob { super::rows::Blob([left, right].concat()) }),
+        scalar!("||", |left: &[u8], right: &[u8]| -> Blob { Blob([left, right].concat()) }),
     ]
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use datafusion::common::Result;
+use datafusion::common::{DataFusionError, Result};
 
 use super::calendar::*;
 use super::kernel::failure;
@@ -171,7 +171,7 @@ impl Shown {
     }
 }
 
-fn unsupported(code: &str) -> datafusion::common::DataFusionError {
+fn unsupported(code: &str) -> DataFusionError {
     failure(format!("the template pattern {code} is not supported for this value"))
 }
 

@@ -692,3 +692,13 @@ SELECT a, a / b > 1, isnan(a / b) FROM (VALUES (0, 0), (1, 0), (-1, 0), (2, 4)) 
 SELECT to_base(255, 16)
 ----
 FF
+
+SELECT n, n = 1.5, n < 1.5, n >= 1.5::FLOAT8, n::BIGINT < 3000000000, n IN (1.0, 2.5), d = 1.255, d < 1.255, d > 1, d BETWEEN 1 AND 1.25 FROM (VALUES (1, 1.25), (2, 1.26)) AS t(n, d) ORDER BY n
+----
+1 | false | true | false | true | true | false | true | true | true
+2 | false | false | true | true | false | false | false | true | false
+
+SELECT x = x, x <> x, x * 0, x - x, x / x, NOT (x < 1), x >= 1 AND x < 5 FROM (VALUES ('nan'::FLOAT8), (2)) AS t(x) ORDER BY x
+----
+true | false | 0.0 | 0.0 | 1.0 | true | true
+true | false | nan | nan | nan | true | false

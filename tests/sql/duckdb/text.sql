@@ -681,3 +681,12 @@ c2db330f6083854c99d4b5bfb6e8f29f201be699
 SELECT sha1(repeat('a', 200))
 ----
 e61cfffe0d9195a525fc6cf06ca2d77119c24a40
+
+SELECT s, s LIKE 'a\c', s LIKE 'a\\c', s LIKE 'a\%', s LIKE 'a!%%' ESCAPE '!', s NOT LIKE 'a\_%', s ILIKE 'A\%%', s LIKE '%\c', s LIKE s FROM (VALUES ('a\c'), ('ac'), ('a%'), ('a\\c'), ('a_c'), ('a\x')) AS t(s) ORDER BY s
+----
+a% | false | false | false | true | true | false | false | true
+a\\c | false | true | true | false | false | true | true | true
+a\c | true | false | true | false | false | true | true | true
+a\x | false | false | true | false | false | true | false | true
+a_c | false | false | false | false | true | false | false | true
+ac | false | false | false | false | true | false | false | true

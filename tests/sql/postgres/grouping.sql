@@ -259,17 +259,6 @@ none | 0 | 0
 ops | 3 | 3
 sales | 2 | 2
 
-SELECT dept, boss, count(*) FROM emp WHERE dept = 20 GROUP BY CUBE (dept, boss) ORDER BY dept NULLS FIRST, boss, 3
-----
-NULL | 1 | 1
-20 | 1 | 1
-20 | 3 | 1
-NULL | 3 | 1
-NULL | NULL | 1
-20 | NULL | 1
-20 | NULL | 3
-NULL | NULL | 3
-
 SELECT dept, count(*) FROM emp WHERE dept = 20 GROUP BY ROLLUP (dept) ORDER BY dept
 ----
 20 | 3

@@ -789,3 +789,13 @@ SELECT to_number('12,454.8-', '99G999D9S')
 SELECT to_number('12.345', '99.9')
 ----
 12.3
+
+SELECT n, n = 1.5, n < 1.5, n >= 1.5::FLOAT8, n::BIGINT < 3000000000, n IN (1.0, 2.5), d = 1.255, d < 1.255, d > 1, d BETWEEN 1 AND 1.25 FROM (VALUES (1, 1.25), (2, 1.26)) AS t(n, d) ORDER BY n
+----
+1 | f | t | f | t | t | f | t | t | t
+2 | f | f | t | t | f | f | f | t | f
+
+SELECT x = x, x <> x, x * 0, x - x, x / x, NOT (x < 1), x >= 1 AND x < 5 FROM (VALUES ('nan'::FLOAT8), (2)) AS t(x) ORDER BY x
+----
+t | f | 0 | 0 | 1 | t | t
+t | f | NaN | NaN | NaN | t | f

@@ -580,3 +580,12 @@ SELECT length(gen_random_uuid()::TEXT)
 SELECT pg_catalog.upper('a')
 ----
 A
+
+SELECT s, s LIKE 'a\c', s LIKE 'a\\c', s LIKE 'a\%', s LIKE 'a!%%' ESCAPE '!', s NOT LIKE 'a\_%', s ILIKE 'A\%%', s LIKE '%\c', s LIKE s FROM (VALUES ('a\c'), ('ac'), ('a%'), ('a\\c'), ('a_c'), ('a\x')) AS t(s) ORDER BY s
+----
+a% | f | f | t | t | t | t | f | t
+a\\c | f | f | f | f | t | f | t | f
+a\c | f | t | f | f | t | f | t | f
+a\x | f | f | f | f | t | f | f | f
+a_c | f | f | f | f | f | f | t | t
+ac | t | f | f | f | t | f | t | t

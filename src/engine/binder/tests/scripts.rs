@@ -9,7 +9,8 @@ use super::Database;
 use crate::error::Error;
 use crate::sql::Dialect;
 
-/// Fractions may differ in their last digits, and PostgreSQL's in their trailing zeros. It prints a boolean as a letter.
+/// Fractions may differ in their last digits, and PostgreSQL's in their trailing zeros.
+/// It prints a boolean as a letter.
 fn same_line(found: &str, expected: &str, dialect: Dialect) -> bool {
     let same_cell = |(found, expected): (&str, &str)| match (found.parse::<f64>(), expected.parse::<f64>()) {
         _ if found == expected
