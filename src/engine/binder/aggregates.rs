@@ -90,9 +90,10 @@ impl Aggregation {
     /// The values as a list, in this call's order; NULL if there are none.
     pub fn collect(&self, value: &Typed) -> Typed {
         let (list, ty) = (builtin::array_agg::array_agg_udaf, list_of(value.ty.clone()));
-        if self.order.is_empty() || self.over.is_none() && !self.distinct {
-            return Typed::new(self.emit_ordered(list(), vec![value.expr.clone()], &self.order), ty);
+        if self.order.is_empty() {
+            return Typed::new(self.emit(list(), vec![value.expr.clone()]), ty);
         }
+        // Collecting the keys beside the values and sorting afterwards is vectorised, unlike DataFusion's ordered collection.
         let keys = self
             .order
             .iter()
