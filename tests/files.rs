@@ -32,6 +32,9 @@ fn spreadsheets() -> Vec<(&'static str, Vec<u8>)> {
         ("tabs", CLEAN.replace(',', "\t")),
         ("blanks", CLEAN.replace('\n', "\n\n,,,,\n")),
         ("title", format!("Orders of the year,,,,\n\n{CLEAN}")),
+        ("wide_title", format!("Orders,by,day,and,zip\n\n{CLEAN}")),
+        ("preamble", format!("Orders,,,,\nSaved,on,the,2026-01-01,\n{CLEAN}")),
+        ("spaced", CLEAN.replace(',', ", ").replace("Åsa", "\"Åsa\"")),
         ("padded", CLEAN.replace("id,name", " ID , Name ")),
         ("dates", CLEAN.replace("2026-01-24", "24/01/2026").replace("2026-12-01", "01/12/2026")),
     ];
@@ -96,4 +99,19 @@ fn rows_of_units_and_totals_are_never_taken_for_data_unasked() {
     }
     project.write("brands.csv", "brand,shops\n,NA\nTotal,3\nShell,4\nTotal,5\n");
     assert_eq!(project.rows("SELECT count(*) FROM 'brands.csv'"), ["4"]);
+}
+
+#[test]
+fn what_could_be_read_two_ways_is_refused_with_the_way_out() {
+    let project = Project::empty();
+    project.write("titled.csv", "Sales, Q1\nid,v\n1,2\n3,4\n");
+    project.write("keys.json", r#"[{"id": 1, "ID": 2}]"#);
+    assert!(project.call("fetchdf \"FROM 'titled.csv'\"").err.contains("add skip = 1"));
+    assert_eq!(project.rows("SELECT sum(v) FROM read_csv('titled.csv', skip = 1)"), ["6"]);
+    assert_eq!(project.rows("SELECT count(*) FROM read_csv('titled.csv', skip = 0)"), ["3"]);
+    assert!(project.call("fetchdf \"FROM 'keys.json'\"").err.contains("`id` and `ID` differ only in case"));
+    assert_eq!(project.rows("FROM read_json('keys.json', columns = {'ID': 'INT'})"), ["2"]);
+
+    project.write("settings.csv", "name,value\nmode,fast\nretries,3\n");
+    assert_eq!(project.rows("FROM 'settings.csv' WHERE name = 'mode'"), ["mode,fast"]);
 }

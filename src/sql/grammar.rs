@@ -43,6 +43,11 @@ impl sqlparser::dialect::Dialect for Grammar {
         PostgreSqlDialect {}.is_reserved_for_identifier(keyword)
     }
 
+    fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
+        let starts_clause = *keyword == Keyword::WINDOW || (self.duckdb && *keyword == Keyword::QUALIFY);
+        !starts_clause && DuckDbDialect {}.is_column_alias(keyword, parser)
+    }
+
     // PostgreSQL has no `{key: value}`, but the options of `read_csv` need it.
     supports!(
         both: supports_filter_during_aggregation, supports_group_by_expr, supports_bitwise_shift_operators,

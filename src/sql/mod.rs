@@ -5,6 +5,7 @@
 mod canonical;
 mod dialect;
 mod fragment;
+mod from_first;
 mod grammar;
 pub mod macros;
 mod parse;

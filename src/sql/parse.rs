@@ -5,6 +5,7 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token};
 
+use super::from_first::add_select_lists;
 use super::grammar::Grammar;
 use super::pivot::respell_pivots;
 use super::respell::respell;
@@ -28,7 +29,7 @@ fn parse<T>(tokens: Tokens, dialect: Dialect, rule: impl FnOnce(&mut Parser) -> 
         Dialect::Postgres => &Grammar { duckdb: false },
         Dialect::DataFusion => &GenericDialect {},
     };
-    let tokens = if dialect == Dialect::DuckDb { respell_pivots(tokens)? } else { tokens };
+    let tokens = if dialect == Dialect::DuckDb { add_select_lists(respell_pivots(tokens)?) } else { tokens };
     let last = tokens.last().map(|token| token.span);
     let mut parser =
         Parser::new(grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(respell(&tokens, dialect));

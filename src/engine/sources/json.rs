@@ -60,6 +60,14 @@ pub fn open(request: &Request) -> Result<SourceTable> {
                 Ok(true)
             })?;
         }
+        if let Some((one, other)) = clashing_keys(&keys) {
+            let error = Error::invalid(format!(
+                "the keys `{one}` and `{other}` differ only in case, so they would be one column"
+            ));
+            return Err(
+                file.error_at(0, error.hint("rename one, or list the keys to read, as in columns = {'id': 'BIGINT'}"))
+            );
+        }
         files.push(Box::new(json));
     }
     let mut columns: Vec<Column> =
@@ -106,14 +114,27 @@ fn items(value: &RawValue) -> Vec<&RawValue> {
     serde_json::from_str(value.get()).unwrap_or_default()
 }
 
-/// Keys that differ only in case are one column, as they are to SQL.
+/// Keys that differ only in case are one column, as they are to SQL, unless one object has both.
 fn add_fields(known: &mut IndexMap<String, Seen>, object: Object, options: &Options, depth: usize) {
-    for (key, value) in object {
-        let index =
-            known.get_index_of(&key).or_else(|| known.keys().position(|known| known.eq_ignore_ascii_case(&key)));
-        let index = index.unwrap_or_else(|| known.insert_full(key, Seen::Nothing).0);
+    for (key, value) in &object {
+        let alike = |other: &String| other.eq_ignore_ascii_case(key);
+        let is_alone = || object.keys().filter(|other| alike(other)).count() == 1;
+        let index = known.get_index_of(key).or_else(|| known.keys().position(alike).filter(|_| is_alone()));
+        let index = index.unwrap_or_else(|| known.insert_full(key.clone(), Seen::Nothing).0);
         known[index].add(value, options, depth);
     }
+}
+
+/// Two keys of one object, at any depth, that SQL cannot tell apart.
+fn clashing_keys(keys: &IndexMap<String, Seen>) -> Option<(&String, &String)> {
+    let mut folded = std::collections::HashMap::new();
+    keys.iter().find_map(|(key, mut seen)| {
+        while let Seen::List(item) = seen {
+            seen = item;
+        }
+        let inner = if let Seen::Object(inner) = seen { clashing_keys(inner) } else { None };
+        folded.insert(key.to_ascii_lowercase(), key).map(|earlier| (earlier, key)).or(inner)
+    })
 }
 
 fn field<'j>(object: &Object<'j>, name: &str) -> Option<&'j RawValue> {

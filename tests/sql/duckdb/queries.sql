@@ -726,3 +726,35 @@ SELECT count(*) FROM generate_series(1, 200000) AS a(n) JOIN generate_series(1, 
 SELECT count(*), max(range), typeof(max(range)) FROM range(200000)
 ----
 200000 | 199999 | BIGINT
+
+FROM range(5) t(i) WHERE i > 2 ORDER BY i
+----
+3
+4
+
+WITH o AS (FROM range(4) t(i) WHERE i <> 1) FROM o WHERE EXISTS (FROM o AS p WHERE p.i = o.i + 1) UNION ALL FROM o WHERE i IS DISTINCT FROM 0 ORDER BY 1
+----
+2
+2
+3
+
+FROM (VALUES (1), (1)) t(i) GROUP BY i HAVING i = 1
+----
+1
+
+FROM range(5) t(i) SELECT i QUALIFY row_number() OVER (ORDER BY i) = 1
+----
+0
+
+FROM range(2) t(i) SELECT sum(i) OVER w AS s, i WINDOW w AS (ORDER BY i) ORDER BY i
+----
+0 | 0
+1 | 1
+
+SELECT list(c) AS l, string_agg(c) AS s, first(c) AS f, list(id ORDER BY id DESC) AS b FROM (VALUES (1, 'a'), (2, 'b')) t(id, c)
+----
+[a, b] | a,b | a | [2, 1]
+
+SELECT arg_max(c, v) AS a, max(id, 2) AS b FROM (VALUES (1, 'a', 5), (2, 'b', 5)) t(id, c, v)
+----
+a | [2, 1]

@@ -21,7 +21,7 @@ impl Margin {
     /// What a record looks like before the types of the other rows are known.
     pub fn suspect(record: &StringRecord, is_under_header: bool) -> Option<Self> {
         let label = record.get(0)?.trim().trim_end_matches(':');
-        let is_word = |cell: &str| !cell.contains(|ch: char| ch.is_ascii_digit()) && !is_one_of(cell.trim(), &MISSING);
+        let is_word = |cell: &str| !cell.contains(|ch: char| ch.is_ascii_digit()) && !is_missing(cell);
         if is_under_header {
             (label.is_empty() && record.iter().all(is_word)).then_some(Self::Units)
         } else {
@@ -59,6 +59,10 @@ impl Margin {
             }
         }
     }
+}
+
+pub fn is_missing(cell: &str) -> bool {
+    is_one_of(cell.trim(), &MISSING)
 }
 
 fn is_one_of(text: &str, words: &[&str]) -> bool {

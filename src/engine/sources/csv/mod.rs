@@ -3,6 +3,7 @@
 mod evidence;
 mod margins;
 mod records;
+mod sample;
 
 use std::sync::Arc;
 
@@ -242,16 +243,15 @@ fn is_header(first: &StringRecord, below: &[Evidence], with_first: &[Evidence], 
     let names_a_column = known.clone().any(|name| first.iter().any(|cell| cell.trim().eq_ignore_ascii_case(name)));
     let breaks_a_type =
         below.iter().zip(with_first).any(|(below, with_first)| is_typed(below) && !is_typed(with_first));
-    names_a_column || breaks_a_type || (!with_first.iter().any(is_typed) && !request.options.complete)
+    names_a_column || breaks_a_type || !with_first.iter().any(is_typed)
 }
 
 impl Layout {
     /// The cell's text, or `None` for NULL.
     fn value<'c>(&self, cell: &'c str) -> Option<&'c str> {
-        let text = if self.spaced { cell.strip_prefix(' ').unwrap_or(cell) } else { cell };
         let is_null =
-            self.options.nulls.as_ref().map_or(text.is_empty(), |nulls| nulls.iter().any(|null| null == text));
-        (!is_null).then_some(text)
+            self.options.nulls.as_ref().map_or(cell.is_empty(), |nulls| nulls.iter().any(|null| null == cell));
+        (!is_null).then_some(cell)
     }
 }
 

@@ -1,19 +1,16 @@
 //! Splits a CSV file into records, and finds out how: its encoding, its delimiter and where its table starts.
 
-use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 
 use csv::{ByteRecord, ReaderBuilder, StringRecord};
 use encoding_rs::Encoding;
 
 use super::super::files::SourceFile;
-use super::super::numbers::{Marks, Number};
 use super::super::options::Options;
+use super::sample::Sample;
 use crate::error::{Error, Result};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
-const SAMPLE_RECORDS: usize = 200;
-const MAX_TITLE_RECORDS: usize = 20;
 /// Read after the last byte. If it does not come out as a record of its own, an open quote has swallowed it.
 const END_MARK: &str = "\u{1}end\u{1}";
 
@@ -75,8 +72,11 @@ impl Layout {
         }
         if let Some((sample, delimiter)) = best {
             layout.delimiter = delimiter;
-            let header =
-                if options.skip.is_none() && options.header != Some(false) { sample.header_after_title() } else { 0 };
+            let header = if options.skip.is_none() && options.header != Some(false) {
+                sample.header_after_title(&layout)?
+            } else {
+                0
+            };
             if let Some((line, first)) = sample.records.get(header) {
                 layout.skip = if header > 0 { line - 1 } else { layout.skip };
                 layout.spaced = first.len() > 1 && first.iter().skip(1).all(|cell| cell.starts_with(' '));
@@ -95,6 +95,8 @@ impl Layout {
             }
         }
         let quote = self.options.quote.unwrap_or(Some(b'"'));
+        let text =
+            Unspaced { inner: skipped, delimiter: self.spaced.then_some(self.delimiter), quote, at: Place::MayQuote };
         let mut reader = ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
@@ -103,7 +105,7 @@ impl Layout {
             .quote(quote.unwrap_or(b'"'))
             .escape(self.options.escape.filter(|escape| Some(*escape) != quote))
             .comment(self.options.comment)
-            .from_reader(skipped.chain(std::io::Cursor::new(format!("\n{END_MARK}\n"))));
+            .from_reader(text.chain(std::io::Cursor::new(format!("\n{END_MARK}\n"))));
         let mut bytes = ByteRecord::new();
         while reader.read_byte_record(&mut bytes).map_err(|cause| self.unreadable(cause.into()))? {
             // The reader's own start position is before any blank lines, so count back from the record's end.
@@ -171,53 +173,47 @@ impl<R: Read> Read for Lines<R> {
     }
 }
 
-/// The first records, as one delimiter splits them.
-struct Sample {
-    records: Vec<(u64, StringRecord)>,
-    /// The commonest number of cells, and how many records have it.
-    width: usize,
-    agreeing: usize,
+/// Drops the space after each delimiter, so that a quote behind it opens a value.
+struct Unspaced<R> {
+    inner: R,
+    /// `None` passes everything through.
+    delimiter: Option<u8>,
+    quote: Option<u8>,
+    at: Place,
 }
 
-impl Sample {
-    fn take(layout: &Layout) -> Result<Self, Stop> {
-        let mut records = Vec::new();
-        let read = layout.each_record(&mut |line, record| {
-            records.push((line, record.clone()));
-            Ok(records.len() < SAMPLE_RECORDS)
-        });
-        // A wrong delimiter can leave a quote open; with the right one, the full pass reports it.
-        if let Err(stop @ Stop::NotUtf8(_)) = read {
-            return Err(stop);
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    AfterDelimiter,
+    /// A quote here opens a value, or doubles the one that seemed to close it.
+    MayQuote,
+    Plain,
+    Quoted,
+}
+
+impl<R: Read> Read for Unspaced<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        loop {
+            let read = self.inner.read(buffer)?;
+            let Some(delimiter) = self.delimiter.filter(|_| read > 0) else { return Ok(read) };
+            let mut kept = 0;
+            for index in 0..read {
+                let byte = buffer[index];
+                let (is_quote, is_gap) = (Some(byte) == self.quote, self.at == Place::AfterDelimiter && byte == b' ');
+                self.at = match self.at {
+                    Place::Quoted if is_quote => Place::MayQuote,
+                    Place::Quoted => Place::Quoted,
+                    Place::AfterDelimiter | Place::MayQuote if is_quote => Place::Quoted,
+                    _ if byte == delimiter => Place::AfterDelimiter,
+                    _ if is_gap || byte == b'\n' => Place::MayQuote,
+                    _ => Place::Plain,
+                };
+                buffer[kept] = byte;
+                kept += usize::from(!is_gap);
+            }
+            if kept > 0 {
+                return Ok(kept);
+            }
         }
-        let mut widths: BTreeMap<usize, usize> = BTreeMap::new();
-        records.iter().for_each(|(_, record)| *widths.entry(record.len()).or_default() += 1);
-        let (width, agreeing) = widths.into_iter().max_by_key(|(width, count)| (*count, *width)).unwrap_or_default();
-        Ok(Self { records, width, agreeing })
-    }
-
-    fn score(&self) -> (bool, usize, usize) {
-        (self.width > 1, self.agreeing, self.width)
-    }
-
-    /// The position of the header, if what stands above it is clearly a title; else 0.
-    fn header_after_title(&self) -> usize {
-        let filled = |record: &StringRecord| record.iter().filter(|cell| !cell.trim().is_empty()).count();
-        let used = self.records.iter().map(|(_, record)| filled(record)).max().unwrap_or(0);
-        let is_title = |record: &StringRecord| {
-            let starts_row = record.get(0).is_some_and(|cell| !cell.trim().is_empty());
-            starts_row && (record.len() < self.width || filled(record) * 2 <= used)
-        };
-        let is_header = |record: &StringRecord| {
-            let is_label = |cell: &str| {
-                cell.trim().starts_with(|ch: char| !ch.is_ascii_digit())
-                    && Number::read(cell.trim(), Marks::POINT).is_none()
-            };
-            record.len() >= self.width
-                && filled(record) == used
-                && record.iter().filter(|cell| is_label(cell)).count() == used
-        };
-        let titles = self.records.iter().take(MAX_TITLE_RECORDS).take_while(|(_, record)| is_title(record)).count();
-        if self.records.get(titles).is_some_and(|(_, record)| is_header(record)) { titles } else { 0 }
     }
 }

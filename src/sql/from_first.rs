@@ -1,0 +1,51 @@
+//! DuckDB's `FROM t WHERE ...`, given the `SELECT *` that the parser needs before any further clause.
+
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::Tokens;
+use super::respell::{is_word, nesting};
+
+const CLAUSES: [&str; 5] = ["where", "group", "having", "qualify", "window"];
+const SET_OPERATORS: [&str; 3] = ["union", "intersect", "except"];
+
+/// How far the query in one pair of brackets has got.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Start,
+    From,
+    Selected,
+}
+
+pub fn add_select_lists(tokens: Tokens) -> Tokens {
+    let mut out: Tokens = Vec::with_capacity(tokens.len());
+    let (mut stage, mut outer) = (Stage::Start, Vec::new());
+    for token in tokens {
+        let is_one_of = |words: &[&str]| words.iter().any(|word| is_word(&token.token, word));
+        let is_field = out.last().is_some_and(|last| last.token == Token::Period);
+        match nesting(&token.token) {
+            1 => outer.push(std::mem::replace(&mut stage, Stage::Start)),
+            -1 => stage = outer.pop().unwrap_or(stage),
+            _ if is_field => {}
+            _ if is_one_of(&["select"]) => stage = Stage::Selected,
+            _ if is_one_of(&SET_OPERATORS) => stage = Stage::Start,
+            _ if stage == Stage::Start && is_one_of(&["from"]) && !ends_a_comparison(&out) => stage = Stage::From,
+            _ if stage == Stage::From && is_one_of(&CLAUSES) && !is_within(&out) => {
+                out.extend([Token::make_keyword("SELECT"), Token::Mul].map(|new| TokenWithSpan::new(new, token.span)));
+                stage = Stage::Selected;
+            }
+            _ => {}
+        }
+        out.push(token);
+    }
+    out
+}
+
+/// As in `IS [NOT] DISTINCT FROM`.
+fn ends_a_comparison(before: &[TokenWithSpan]) -> bool {
+    matches!(before, [.., is, distinct] if is_word(&distinct.token, "distinct") && !is_word(&is.token, "union"))
+}
+
+/// As in `WITHIN GROUP`.
+fn is_within(before: &[TokenWithSpan]) -> bool {
+    before.last().is_some_and(|last| is_word(&last.token, "within"))
+}
