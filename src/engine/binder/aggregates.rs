@@ -152,7 +152,10 @@ impl Planner<'_> {
             ("sum", [value]) if value.ty == Boolean && !self.is_postgres() => {
                 self.sum(&self.cast(value.clone(), &Int32)?, call)?
             }
-            ("sum" | "fsum" | "sumkahan" | "kahan_sum", [value]) if value.ty.is_numeric() => self.sum(value, call)?,
+            ("sum", [value]) if value.ty.is_numeric() => self.sum(value, call)?,
+            ("fsum" | "sumkahan" | "kahan_sum", [value]) if value.ty.is_numeric() => {
+                self.sum(&self.cast(value.clone(), &Float64)?, call)?
+            }
             ("avg" | "mean" | "favg", [value]) if value.ty.is_numeric() => self.average(value, call)?,
             ("min" | "max", [value]) if value.ty == INTERVAL || value.ty.is_nested() => {
                 self.extreme(value, value, name == "min", &call.only_where(value.expr.clone().is_not_null()))?

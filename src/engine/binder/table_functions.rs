@@ -133,7 +133,15 @@ impl Planner<'_> {
                 self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
             return self.aliased(Relation::new(plan, columns), None, &[self.dialect.spell(&alias.name)]);
         }
-        let unknown = || Error::invalid(format!("the table function `{name}` is unknown or not supported"));
+        let unknown = || {
+            let error = Error::invalid(format!("the table function `{name}` is unknown or not supported"));
+            if !["postgres_", "mysql_", "sqlite_", "dblink"].iter().any(|database| name.starts_with(database)) {
+                return error;
+            }
+            error
+                .hint("other databases are not contacted: export the table, and name its files in external_models.yaml")
+                .detail("- name: raw.orders\n  path: data/orders/*.parquet".to_owned())
+        };
         let streamed = if ordinality { None } else { self.long_series(name, &args)? };
         let mut columns = match &streamed {
             Some(series) => series.columns.clone(),

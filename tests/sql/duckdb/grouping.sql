@@ -303,3 +303,7 @@ SELECT dept, count(*) FROM emp WHERE dept = 20 GROUP BY ROLLUP (dept) ORDER BY d
 ----
 20 | 3
 NULL | 3
+
+SELECT fsum(x) AS f, kahan_sum(x) AS k FROM (VALUES (1), (2)) t(x)
+----
+3.0 | 3.0
