@@ -201,8 +201,8 @@ impl Planner<'_> {
         if prod_mark.is_some() && model.kind.is_stored() {
             trail.horizon = prod_mark.filter(|mark| *mark < due);
         }
-        let usual = prod_mark.unwrap_or_else(|| trail.horizon.map_or(due, |horizon| horizon.min(due)));
-        let usual = usual.max(assignment.manifest.mark().unwrap_or(usual));
+        let ahead_from = prod_mark.unwrap_or_else(|| trail.horizon.map_or(due, |horizon| horizon.min(due)));
+        let usual = ahead_from.max(assignment.manifest.mark().unwrap_or(ahead_from));
         let furthest = usual.max(due);
         // A restatement's window says what to redo. It is no reason to leave a new version half built.
         let is_restating = !options.restate.is_empty();
@@ -215,7 +215,7 @@ impl Planner<'_> {
             .start
             .filter(|_| is_bounded)
             .map(|start| if options.min_intervals > 0 { start.min(latest_from) } else { start });
-        Ok(Goal { from, until, wait_for_parents: true })
+        Ok(Goal { from, until, ahead_from, wait_for_parents: true })
     }
 
     /// The times at which an edit of `start` or `end` changes rows that no stale mark would reach: those of a query that

@@ -40,8 +40,15 @@ pub fn schedule_run(state: &StateView, environment: &Environment, options: &RunO
             if options.only.as_ref().is_none_or(|only| only.contains(name)) {
                 let due = if options.ignore_cron { model.last_end(now, now) } else { model.due_until(now)? };
                 let until = options.end.map_or(due, |end| due.min(model.unit.floor(end)));
-                task.intervals = schedule
-                    .missing(&task, Goal { from: options.start, until, wait_for_parents: options.wait_for_parents })?;
+                task.intervals = schedule.missing(
+                    &task,
+                    Goal {
+                        from: options.start,
+                        until,
+                        ahead_from: Timestamp::MAX,
+                        wait_for_parents: options.wait_for_parents,
+                    },
+                )?;
             }
         }
         schedule.add(task)?;

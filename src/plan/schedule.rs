@@ -84,6 +84,8 @@ impl Task {
 pub struct Goal {
     pub from: Option<Timestamp>,
     pub until: Timestamp,
+    /// How far the environment has got. Rows past it came with a reused version.
+    pub ahead_from: Timestamp,
     pub wait_for_parents: bool,
 }
 
@@ -167,11 +169,19 @@ impl<'a> Schedule<'a> {
         // What this schedule makes stale, it builds again, also outside its window.
         let stale_before = self.before.get(&task.version).map(|before| before.stale.clone()).unwrap_or_default();
         let caused = manifest.stale.without(&stale_before).union(&manifest.stale.intersect(&task.redo));
+
         let missing = wanted.without(&manifest.valid()).union(&caused).widen(unit).intersect(&own);
         let ready = if goal.wait_for_parents {
             self.covered_by_parents(&task.snapshot)?.narrow(unit).intersect(&own)
         } else {
             own
+        };
+        // A reused version can be ahead of its ancestors. A FULL parent hides their gap, and its refresh marks nothing.
+        let ahead = manifest.done.intersect(&IntervalSet::between(goal.ahead_from, Timestamp::MAX));
+        let ready = if ahead.is_empty() {
+            ready
+        } else {
+            ready.without(&ahead.without(&self.covered_through_whole_parents(&task.snapshot)?.narrow(unit)).widen(unit))
         };
         let missing = missing.intersect(&ready);
         let looked_back = missing.without(&manifest.done).extend(unit, model.lookback, 0).intersect(&manifest.done);
@@ -186,6 +196,19 @@ impl<'a> Schedule<'a> {
             let model = &parent.snapshot.model;
             let own = IntervalSet::between(model.unit.floor(parent.start), model.last_end(Timestamp::MAX, self.now));
             covered = covered.without(&own.without(&self.ledger.get(&parent.version)?.valid()));
+        }
+        Ok(covered)
+    }
+
+    fn covered_through_whole_parents(&self, snapshot: &Snapshot) -> Result<IntervalSet> {
+        let (mut covered, mut seen) = (IntervalSet::from(Interval::ALL), BTreeSet::new());
+        let mut pending = vec![snapshot];
+        while let Some(child) = pending.pop() {
+            let parents = child.parents.iter().filter(|name| seen.insert(*name)).filter_map(|name| self.task(name));
+            for parent in parents.filter(|parent| parent.is_whole()) {
+                covered = covered.intersect(&self.covered_by_parents(&parent.snapshot)?);
+                pending.push(&parent.snapshot);
+            }
         }
         Ok(covered)
     }
