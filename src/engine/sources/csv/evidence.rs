@@ -108,6 +108,10 @@ impl Evidence {
         }
     }
 
+    pub fn is_typed(&self) -> bool {
+        !matches!(self.narrowest(), Type::Text | Type::Unknown)
+    }
+
     /// Lets a column that can be read only one way decide for this one: a file has one author.
     pub fn learn_from(&mut self, other: &Self) {
         if let [(marks, digits)] = other.numbers[..]

@@ -6,7 +6,6 @@ use csv::StringRecord;
 use super::evidence::Evidence;
 use super::records::Layout;
 use crate::error::{Error, Result};
-use crate::model::Type;
 
 const TOTALS: [&str; 5] = ["total", "totals", "grand total", "subtotal", "sum"];
 const MISSING: [&str; 5] = ["na", "n/a", "null", "none", "-"];
@@ -31,7 +30,6 @@ impl Margin {
 
     /// Whether the record is to be passed over. `others` is what the rest of the rows show.
     pub fn confirm(self, line: u64, record: &StringRecord, others: &[Evidence], layout: &Layout) -> Result<bool> {
-        let is_typed = |column: &Evidence| !matches!(column.narrowest(), Type::Text | Type::Unknown);
         let is_empty = |cell: &str| cell.trim().is_empty();
         let mut cells = record.iter().zip(others);
         let (what, option, said, stands_out) = match self {
@@ -39,14 +37,19 @@ impl Margin {
                 let breaks = |cell: &str, column: &Evidence| {
                     let mut with_cell = column.clone();
                     with_cell.add(cell.trim(), line, layout);
-                    is_typed(column) && !is_typed(&with_cell)
+                    column.is_typed() && !with_cell.is_typed()
                 };
                 let stands_out = cells.any(|(cell, column)| !is_empty(cell) && breaks(cell, column));
                 ("units", "units_row", layout.options.units_row, stands_out)
             }
             Self::Totals => {
                 let has_gap = cells.any(|(cell, column)| is_empty(cell) && column.seen);
-                ("totals", "totals_row", layout.options.totals_row, has_gap || others.first().is_some_and(is_typed))
+                (
+                    "totals",
+                    "totals_row",
+                    layout.options.totals_row,
+                    has_gap || others.first().is_some_and(Evidence::is_typed),
+                )
             }
         };
         match said {

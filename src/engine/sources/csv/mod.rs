@@ -238,12 +238,11 @@ impl CsvFile {
 
 /// The first row is a header unless it fits the types of the rows below it. Over text alone, it is one.
 fn is_header(first: &StringRecord, below: &[Evidence], with_first: &[Evidence], request: &Request) -> bool {
-    let is_typed = |evidence: &Evidence| !matches!(evidence.narrowest(), Type::Text | Type::Unknown);
     let known = request.options.names.iter().chain(request.expected.iter().map(|column| &column.name));
     let names_a_column = known.clone().any(|name| first.iter().any(|cell| cell.trim().eq_ignore_ascii_case(name)));
     let breaks_a_type =
-        below.iter().zip(with_first).any(|(below, with_first)| is_typed(below) && !is_typed(with_first));
-    names_a_column || breaks_a_type || !with_first.iter().any(is_typed)
+        below.iter().zip(with_first).any(|(below, with_first)| below.is_typed() && !with_first.is_typed());
+    names_a_column || breaks_a_type || !with_first.iter().any(Evidence::is_typed)
 }
 
 impl Layout {
