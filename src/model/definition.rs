@@ -43,6 +43,10 @@ pub struct Model {
     pub audits: Vec<Audit>,
     pub tags: Vec<String>,
     pub grain: Vec<String>,
+    /// The linter's rules that do not apply, in lower case. `all` stands for every rule.
+    pub ignored_rules: Vec<String>,
+    /// False keeps `vulcan format` away from the file.
+    pub formatting: bool,
     /// Properties that only describe: the owner, descriptions, terms and the like.
     pub labels: BTreeMap<String, String>,
 }
@@ -157,6 +161,8 @@ impl Model {
             audits: Vec::new(),
             tags: Vec::new(),
             grain: Vec::new(),
+            ignored_rules: Vec::new(),
+            formatting: true,
             labels: BTreeMap::new(),
         }
     }

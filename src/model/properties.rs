@@ -25,7 +25,7 @@ const LABELS: [&str; 9] = [
     "profiles",
 ];
 /// These steer a warehouse or a tool that is not here, and change no row.
-pub const WITHOUT_EFFECT: [&str; 12] = [
+pub const WITHOUT_EFFECT: [&str; 10] = [
     "partitioned_by",
     "clustered_by",
     "table_format",
@@ -35,15 +35,15 @@ pub const WITHOUT_EFFECT: [&str; 12] = [
     "session_properties",
     "gateway",
     "optimize_query",
-    "formatting",
-    "ignored_rules",
     "batch_concurrency",
 ];
 /// These would change rows, so passing over them is not an option.
 const UNSUPPORTED: [&str; 4] = ["signals", "blueprints", "auto_restatement_cron", "auto_restatement_intervals"];
 const KIND_PROPERTIES: [&str; 6] =
     ["batch_size", "lookback", "forward_only", "disable_restatement", "on_destructive_change", "on_additive_change"];
-const GENERAL: [&str; 17] = [
+const GENERAL: [&str; 19] = [
+    "formatting",
+    "ignored_rules",
     "name",
     "kind",
     "dialect",
@@ -113,6 +113,8 @@ impl Draft {
             "stamp" => model.stamp = Some(value.text()?),
             "enabled" => self.enabled = value.flag()?,
             "tags" => model.tags = texts()?,
+            "ignored_rules" => model.ignored_rules = texts()?.iter().map(|rule| rule.to_lowercase()).collect(),
+            "formatting" => model.formatting = value.flag()?,
             "grain" | "grains" => model.grain = grain(value),
             "batch_size" => model.batch_size = Some(value.number(1)?),
             "lookback" => model.lookback = value.number(0)?,

@@ -37,7 +37,9 @@ const PROPERTIES: [&str; 12] = [
     "metadata",
     "gateway_managed_virtual_layer",
 ];
-const HONOURED: [&str; 15] = [
+const HONOURED: [&str; 17] = [
+    "linter",
+    "format",
     "gateways",
     "default_gateway",
     "default_connection",
@@ -55,10 +57,10 @@ const HONOURED: [&str; 15] = [
     "project",
 ];
 /// Keys of Vulcan and SQLMesh that change no row here.
-const WITHOUT_EFFECT: &str = "default_test_connection default_scheduler env_vars linter notification_targets users \
+const WITHOUT_EFFECT: &str = "default_test_connection default_scheduler env_vars notification_targets users \
     username physical_schema_mapping physical_schema_override environment_suffix_target environment_catalog_mapping \
     physical_table_naming_convention virtual_environment_mode time_column_format infer_python_dependencies log_limit \
-    cache_dir loader loader_kwargs format ui migration run janitor cicd_bot dbt object_store transpiler graphql state \
+    cache_dir loader loader_kwargs ui migration run janitor cicd_bot dbt object_store transpiler graphql state \
     pgq analytics openlineage heimdall model_naming disable_anonymized_analytics feature_flags";
 
 /// Where to find a project, and which of its gateways to use.
@@ -86,7 +88,15 @@ pub struct Config {
     pub ignore_patterns: Vec<glob::Pattern>,
     pub plan: PlanDefaults,
     pub(super) env_vars: EnvVars,
+    document: Document,
     pub remarks: Vec<Remark>,
+}
+
+/// The file as it was read, for the sections that only some commands need.
+struct Document {
+    file: String,
+    text: String,
+    value: Value,
 }
 
 /// The config's `plan:` section: flags that are then always on.
@@ -110,6 +120,10 @@ impl Config {
         let mut value = yaml::read(file, &text, &env_vars)?;
         apply_overrides(&mut value, &env_vars);
         Self::read(&Key::root(file, &text, &value), root, location.gateway.as_deref(), env_vars)
+    }
+
+    pub(super) fn section(&self, name: &str) -> Key<'_> {
+        Key::root(&self.document.file, &self.document.text, &self.document.value).get(name)
     }
 
     fn read(top: &Key, root: PathBuf, chosen: Option<&str>, env_vars: EnvVars) -> Result<Self> {
@@ -177,6 +191,7 @@ impl Config {
             },
             root,
             env_vars,
+            document: Document { file: top.file.to_owned(), text: top.source.to_owned(), value: top.value.clone() },
             remarks,
         })
     }

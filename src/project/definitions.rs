@@ -10,7 +10,8 @@ use regex::Regex;
 
 use super::Config;
 use super::externals::{self, External};
-use crate::engine::decode_text;
+use super::files::{files_in, has_extension, read_text, relative};
+
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
 use crate::model::{AuditDefinition, Kind, Model, read_model};
@@ -19,7 +20,7 @@ use crate::snapshot::Snapshot;
 use crate::sql::Fragment;
 
 /// Folders of Vulcan and SQLMesh projects that hold nothing that changes a row.
-const UNREAD_FOLDERS: [&str; 5] = ["tests", "checks", "semantics", "metrics", "linter"];
+const UNREAD_FOLDERS: [&str; 3] = ["checks", "semantics", "metrics"];
 
 /// Finds the name in a header that does not parse.
 static NAME: LazyLock<Regex> =
@@ -201,38 +202,4 @@ fn read_model_file(file: &Fragment, config: &Config, audits: &[AuditDefinition])
         seed = Some(bytes.into());
     }
     Ok(ModelFile { model: read.model, seed, without_effect: read.without_effect })
-}
-
-/// The files below a folder of the project, in order, without hidden or ignored ones.
-fn files_in(config: &Config, folder: &str) -> Result<Vec<PathBuf>> {
-    let folder = config.root.join(folder);
-    if !folder.is_dir() {
-        return Ok(Vec::new());
-    }
-    let is_ignored = |path: &Path| {
-        // As in a .gitignore, a pattern may match from any depth.
-        let relative = relative(config, path);
-        let mut tails =
-            std::iter::successors(Some(relative.as_str()), |tail| tail.split_once('/').map(|(_, rest)| rest));
-        tails.any(|tail| config.ignore_patterns.iter().any(|pattern| pattern.matches(tail)))
-    };
-    let walk = walkdir::WalkDir::new(&folder).follow_links(true).sort_by_file_name().into_iter();
-    let visible = walk.filter_entry(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-    let entries = visible.collect::<Result<Vec<_>, _>>().map_err(|cause| Error::io("list", &folder, cause.into()))?;
-    let files = entries.into_iter().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
-    Ok(files.filter(|path| config.ignore_patterns.is_empty() || !is_ignored(path)).collect())
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
-}
-
-fn relative(config: &Config, path: &Path) -> String {
-    path.strip_prefix(&config.root).unwrap_or(path).to_string_lossy().replace('\\', "/")
-}
-
-fn read_text(config: &Config, path: &Path) -> Result<Fragment> {
-    let file = relative(config, path);
-    let bytes = std::fs::read(path).map_err(|cause| Error::io("read", file.as_ref(), cause))?;
-    Ok(Fragment::whole(&file, &decode_text(&bytes)))
 }

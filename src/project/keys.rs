@@ -8,7 +8,7 @@ use crate::error::{Error, Remark, Result, nearest};
 #[derive(Clone)]
 pub struct Key<'a> {
     pub file: &'a str,
-    source: &'a str,
+    pub source: &'a str,
     path: Vec<String>,
     /// Null if the key is absent.
     pub value: &'a Value,

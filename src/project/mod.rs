@@ -5,6 +5,7 @@
 mod config;
 mod definitions;
 mod externals;
+mod files;
 mod graph;
 mod keys;
 mod selector;
