@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::tool_arguments::{CreateExternalModels, CreateTest, Format, Lint, Test};
 use crate::name::{EnvName, ModelName};
 use crate::sql::Dialect;
 use crate::time::TimeSpec;
@@ -48,6 +49,16 @@ pub enum Command {
     Render(Render),
     /// Run a model's query and print the rows, storing nothing
     Evaluate(Evaluate),
+    /// Run the unit tests
+    Test(Test),
+    /// Write a unit test that expects what a model gives now
+    CreateTest(CreateTest),
+    /// Check the models against the linter's rules
+    Lint(Lint),
+    /// Lay out the files of models and audits in one style
+    Format(Format),
+    /// List the tables that models read in external_models.yaml, with their columns
+    CreateExternalModels(CreateExternalModels),
     /// Show how the local files differ from an environment
     Diff(Diff),
     /// Compare a model's rows in two environments
@@ -203,9 +214,14 @@ pub struct Plan {
     /// Let these models gain columns
     #[arg(long, value_name = "SELECTOR", help_heading = "Forward-only")]
     pub allow_additive_model: Vec<String>,
-    #[arg(long, hide = true)]
+    /// Do not run the unit tests
+    #[arg(long, help_heading = "Checks")]
     pub skip_tests: bool,
-    #[arg(long, hide = true)]
+    /// Run only the tests of the models that the plan changes or restates
+    #[arg(long, conflicts_with = "skip_tests", help_heading = "Checks")]
+    pub test_changed_only: bool,
+    /// Do not run the linter
+    #[arg(long, help_heading = "Checks")]
     pub skip_linter: bool,
 }
 
@@ -476,6 +492,11 @@ impl Command {
             Self::Init(Init { report, .. })
             | Self::Run(Run { report, .. })
             | Self::Render(Render { report, .. })
+            | Self::Test(Test { report, .. })
+            | Self::CreateTest(CreateTest { report, .. })
+            | Self::Lint(Lint { report, .. })
+            | Self::Format(Format { report, .. })
+            | Self::CreateExternalModels(CreateExternalModels { report, .. })
             | Self::Diff(Diff { report, .. })
             | Self::TableDiff(TableDiff { report, .. })
             | Self::Lineage(Lineage { report, .. })

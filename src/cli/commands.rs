@@ -7,7 +7,7 @@ use serde_json::json;
 use super::arguments::{self, Command, RowFormat, State};
 use super::plan_view::{self, Detail};
 use super::terminal::{Pipe, confirm, print, say, show};
-use super::{deploy, views};
+use super::{deploy, tools, views};
 use crate::engine::{Export, Rows};
 use crate::error::{Error, Result};
 use crate::workspace::{DiffRequest, Expand, PlanRequest, Workspace};
@@ -31,6 +31,11 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
             print_rows(&rows.limit(given.limit)?, given.format, given.limit)
         }),
         Command::Render(given) => render(workspace, given),
+        Command::Test(given) => tools::test(workspace, given),
+        Command::CreateTest(given) => tools::create_test(workspace, given),
+        Command::Lint(given) => tools::lint(workspace, given),
+        Command::Format(given) => tools::format(workspace, given),
+        Command::CreateExternalModels(given) => tools::create_external_models(workspace, given),
         Command::Diff(given) => {
             // A diff only looks, so nothing that a plan would need permission for stands in its way.
             let (all, detail) = (vec!["*".to_owned()], Detail { diffs: true, every_model: true });
@@ -38,6 +43,8 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
                 env: given.environment,
                 allow_destructive: all.clone(),
                 allow_additive: all,
+                skip_tests: true,
+                skip_linter: true,
                 ..PlanRequest::default()
             };
             let plan = workspace.plan(&request)?.plan;

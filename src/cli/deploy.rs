@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::plan_view::{self, Detail};
-use super::terminal::{GREEN, ask, can_ask, confirm, paint, print, print_json, remark, say};
+use super::terminal::{GREEN, ask, can_ask, confirm, needless, paint, print, print_json, remark, say};
 use super::{arguments, views};
 use crate::apply::Report;
 use crate::error::{Error, Remark, Result};
@@ -18,12 +18,7 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
     let (json, auto_apply, may_ask) =
         (given.report.is_json(), given.auto_apply || defaults.auto_apply, !given.no_prompts);
     let detail = Detail { diffs: !given.no_diff && !defaults.no_diff, every_model: given.verbose > 0 };
-    let needless = [
-        (given.include_unmodified, "--include-unmodified is always on: an environment has every model"),
-        (given.skip_tests, "--skip-tests has no effect: no unit tests are run"),
-        (given.skip_linter, "--skip-linter has no effect: no linter is run"),
-    ];
-    needless.iter().filter(|(given, _)| *given).for_each(|(_, why)| remark(&Remark::Notice((*why).to_owned())));
+    needless(given.include_unmodified, "--include-unmodified is always on: an environment has every model");
     let mut planned = workspace.plan(&PlanRequest {
         env: given.environment,
         create_from: given.create_from,
@@ -42,6 +37,9 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         min_intervals: given.min_intervals,
         run: given.run,
         ignore_cron: given.ignore_cron,
+        skip_tests: given.skip_tests,
+        test_changed_only: given.test_changed_only,
+        skip_linter: given.skip_linter,
         // The lock is never held at a prompt.
         hold_lock: auto_apply && !given.explain && !given.no_auto_categorization,
     })?;

@@ -7,6 +7,8 @@ mod init;
 mod plan_view;
 mod progress;
 mod terminal;
+mod tool_arguments;
+mod tools;
 mod views;
 
 use std::process::ExitCode;

@@ -75,6 +75,13 @@ pub fn remark(remark: &Remark) {
     }
 }
 
+/// Says why a flag that was given changes nothing.
+pub fn needless(given: bool, why: &str) {
+    if given {
+        remark(&Remark::Notice(why.to_owned()));
+    }
+}
+
 pub fn can_ask() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
@@ -110,8 +117,16 @@ pub fn report(error: &Error, json: bool) {
     }
 }
 
-fn render(problem: &Problem) -> String {
-    let mut group = Group::with_title(Level::ERROR.primary_title(problem.message.as_str()));
+pub fn render(problem: &Problem) -> String {
+    render_as(Level::ERROR, problem)
+}
+
+pub fn render_warning(problem: &Problem) -> String {
+    render_as(Level::WARNING, problem)
+}
+
+fn render_as(level: Level, problem: &Problem) -> String {
+    let mut group = Group::with_title(level.primary_title(problem.message.as_str()));
     if let Some(place) = &problem.place {
         let file = place.file.as_deref().unwrap_or("query");
         group = match place.source.as_deref().filter(|_| place.column > 0) {

@@ -4,6 +4,7 @@
 
 mod canonical;
 mod dialect;
+mod format;
 mod fragment;
 mod from_first;
 mod grammar;
@@ -16,6 +17,7 @@ mod tokens;
 
 pub use canonical::{canonical, fold_case, quote_name, quote_text, spell};
 pub use dialect::Dialect;
+pub use format::{Case, Style, format};
 pub use fragment::{Fragment, split, starts_with_word, word};
 pub use parse::{parse_data_type, parse_query};
 pub use references::{file_path, name_parts, visit_tables};

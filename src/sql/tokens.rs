@@ -21,7 +21,7 @@ pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
 
 /// A dialect's lexical rules, except that `@` never joins a name or an operator: it starts a macro.
 #[derive(Debug)]
-struct Lexicon(Dialect);
+pub(super) struct Lexicon(pub(super) Dialect);
 
 impl sqlparser::dialect::Dialect for Lexicon {
     fn dialect(&self) -> TypeId {

@@ -35,7 +35,7 @@ impl Workspace {
     /// `target` is a model, or a model and a column.
     pub fn lineage(&self, target: &str) -> Result<Family> {
         let project = self.build(
-            Definitions::read(&self.config)?,
+            &mut Definitions::read(&self.config)?,
             &self.reader()?.view()?,
             &EnvName::prod(),
             &self.engine(Self::wall()),

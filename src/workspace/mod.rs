@@ -1,6 +1,8 @@
 //! The library's front door: one project with one gateway. It joins the layers, and supplies the wall clock.
 
+mod authoring;
 mod catalogs;
+mod checks;
 mod history;
 mod inspect;
 mod lineage;
@@ -8,6 +10,7 @@ mod planning;
 mod table_diff;
 mod upkeep;
 
+pub use checks::{DIFF_ROWS, TestRequest};
 pub use history::AsOf;
 pub use inspect::{EnvironmentInfo, Expand, Info, Span};
 pub use lineage::{Branch, Family};
@@ -45,6 +48,14 @@ impl Workspace {
         remarks.into_iter().for_each(|remark| (self.events)(Event::Remark(remark)));
     }
 
+    /// Passes on what `work` remarks, even if it fails.
+    fn remarking<T>(&self, work: impl FnOnce(&mut Vec<Remark>) -> T) -> T {
+        let mut remarks = Vec::new();
+        let result = work(&mut remarks);
+        self.remark(remarks);
+        result
+    }
+
     /// The time that models see.
     fn clock(execution_time: Option<&TimeSpec>) -> Timestamp {
         execution_time.map_or_else(Self::wall, |time| time.as_start(Self::wall()))
@@ -75,13 +86,13 @@ impl Workspace {
     /// Types the definitions, passing on what was remarked even if that fails.
     fn build(
         &self,
-        mut definitions: Definitions,
+        definitions: &mut Definitions,
         state: &StateView,
         env: &EnvName,
         engine: &Engine,
     ) -> Result<Project> {
-        let project = Project::build(&self.config.settings, &mut definitions, state, env, engine);
-        self.remark(definitions.remarks);
+        let project = Project::build(&self.config.settings, definitions, state, env, engine);
+        self.remark(std::mem::take(&mut definitions.remarks));
         project
     }
 

@@ -9,7 +9,7 @@ use crate::error::{Error, Remark, Result};
 use crate::model::Kind;
 use crate::name::{EnvName, ModelName};
 use crate::plan::{self, Backfill, Category, Plan, PlanOptions, RunOptions};
-use crate::project::{Definitions, Project, Selection};
+use crate::project::{Definitions, Outlines, Project, Selection, find_tests};
 use crate::snapshot::{StateView, no_environment};
 use crate::state::WriterLock;
 use crate::time::TimeSpec;
@@ -34,6 +34,9 @@ pub struct PlanRequest {
     pub min_intervals: u32,
     pub run: bool,
     pub ignore_cron: bool,
+    pub skip_tests: bool,
+    pub test_changed_only: bool,
+    pub skip_linter: bool,
     /// Takes the writer lock before planning, for a plan that is applied unasked. It then cannot go out of date.
     pub hold_lock: bool,
 }
@@ -85,6 +88,7 @@ impl Workspace {
         if request.create_from.is_some() && state.environments.contains_key(&env) {
             self.remark([Remark::Notice(format!("--create-from has no effect: `{env}` exists already"))]);
         }
+        let mut only = None;
         if !request.select.is_empty() {
             let base = state.environments.get(&env).or(state.environments.get(&create_from));
             let deployed = base.map(|base| state.snapshots_of(base)).transpose()?.unwrap_or_default();
@@ -95,10 +99,18 @@ impl Workspace {
             for content in deployed.values().filter_map(|snapshot| snapshot.model.kind.seed_content()) {
                 definitions.seeds.insert(content, reader.seed(content)?);
             }
+            only = Some(selected);
         }
         drop(reader);
         let engine = self.engine(now);
-        let project = self.build(definitions, &state, &env, &engine)?;
+        let project = self.build(&mut definitions, &state, &env, &engine);
+        if !request.skip_linter
+            && let Some(linter) = self.linter()?
+        {
+            let outlines = Outlines::new(config, &definitions, &engine, project.as_ref().ok());
+            self.require_clean(&linter, &outlines, only.as_ref(), project.as_ref().err())?;
+        }
+        let project = project?;
         if project.snapshots.values().all(|snapshot| snapshot.model.kind == Kind::External) {
             self.remark([Remark::Warning(format!("there are no models in {}", config.root.join("models").display()))]);
         }
@@ -132,7 +144,17 @@ impl Workspace {
             categories: BTreeMap::new(),
             use_finalized_state: config.plan.use_finalized_state,
         };
-        Ok(Planned { plan: plan::plan(&project, &state, &options)?, project, options, state, engine, lock })
+        let plan = plan::plan(&project, &state, &options)?;
+        let test_files = if request.skip_tests { Vec::new() } else { find_tests(config)? };
+        if !test_files.is_empty() {
+            if request.test_changed_only {
+                let changed = plan.changes.iter().map(|change| change.model.clone()).chain(options.restate.clone());
+                only = Some(changed.filter(|name| only.as_ref().is_none_or(|only| only.contains(name))).collect());
+            }
+            let outlines = Outlines::new(config, &definitions, &engine, Some(&project));
+            self.require_passing(&test_files, &outlines, only.as_ref())?;
+        }
+        Ok(Planned { plan, project, options, state, engine, lock })
     }
 
     /// `None` if the plan is empty. A failed build is in the report.

@@ -84,7 +84,7 @@ impl Workspace {
     /// The snapshots of the local files, for other tools to read.
     pub fn export_local(&self) -> Result<Export> {
         let project = self.build(
-            Definitions::read(&self.config)?,
+            &mut Definitions::read(&self.config)?,
             &self.reader()?.view()?,
             &EnvName::prod(),
             &self.engine(Self::wall()),

@@ -1,0 +1,155 @@
+//! Reads `tests/**/test*.yaml`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use rayon::prelude::*;
+use regex::Regex;
+use serde_json::Value as Json;
+
+use super::data::Data;
+use super::{UnitTest, Vars};
+use crate::error::{Error, Remark, Result};
+use crate::model::Bindings;
+use crate::project::config::as_sql;
+use crate::project::files::{files_in, has_extension, read_text};
+use crate::project::keys::Key;
+use crate::project::{Config, yaml};
+use crate::sql::Fragment;
+use crate::sql::macros::Value;
+
+static GATEWAY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?m)^\s+gateway:\s*["']?([\w-]+)"#).expect("a valid pattern"));
+/// JSON has no such numbers, so they would be read as NULL.
+static NOT_FINITE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?im)([:,-] +|\[)([-+]?)\.(inf|nan)( *(?:[,\]}#]|\r?$))").expect("a valid pattern"));
+
+pub fn find_tests(config: &Config) -> Result<Vec<PathBuf>> {
+    Ok(files_in(config, "tests")?.into_iter().filter(|path| is_test_file(path)).collect())
+}
+
+pub(super) fn is_test_file(path: &Path) -> bool {
+    has_extension(path, &["yaml", "yml"])
+        && path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("test"))
+}
+
+/// Fails with the faults of all the files.
+pub fn read_tests(config: &Config, paths: &[PathBuf], remarks: &mut Vec<Remark>) -> Result<Vec<UnitTest>> {
+    let read = |path: &PathBuf| {
+        let mut remarks = Vec::new();
+        (read_text(config, path).and_then(|file| read_file(config, &file, &mut remarks)), remarks)
+    };
+    let (tests, remarked): (Vec<_>, Vec<_>) = paths.par_iter().map(read).unzip();
+    remarks.extend(remarked.into_iter().flatten().collect::<BTreeSet<_>>());
+    Ok(Error::gather(tests)?.into_iter().flatten().collect())
+}
+
+pub(super) fn read_file(config: &Config, file: &Fragment, remarks: &mut Vec<Remark>) -> Result<Vec<UnitTest>> {
+    let value = parse(config, file)?;
+    let root = Key::root(&file.file, &file.text, &value);
+    let tests = root.fields().map_err(|error| error.hint("start each test with its name, as in `test_orders:`"))?;
+    Error::gather(tests.iter().map(|test| read_test(config, test, remarks)))
+}
+
+pub(super) fn parse(config: &Config, file: &Fragment) -> Result<Json> {
+    let has_jinja = file.text.contains("{{") || file.text.contains("{%");
+    let text = if has_jinja { fill_in(config, &file.text) } else { Ok(file.text.clone()) };
+    text.and_then(|text| yaml::parse(&NOT_FINITE.replace_all(&text, "${1}${2}${3}${4}")))
+        .map_err(|error| error.in_file(&file.file, &file.text))
+}
+
+fn fill_in(config: &Config, text: &str) -> Result<String> {
+    let mut variables = config.defaults.variables.clone();
+    if let Some(named) = GATEWAY.captures(text) {
+        let own = config.section("gateways").get(&named[1]).get("variables").fields()?;
+        variables.extend(own.iter().map(|key| (key.name().to_lowercase(), variable(key.value))));
+        variables.insert("gateway".to_owned(), Value::Text(named[1].to_lowercase()));
+    }
+    let as_text = |value| if let Value::Text(text) = value { text } else { value.sql() };
+    let variables: BTreeMap<String, String> =
+        variables.into_iter().map(|(name, value)| (name, as_text(value))).collect();
+    let (gateway, env_vars) = (variables.get("gateway").cloned().unwrap_or_default(), config.env_vars.clone());
+    let found = |name: &str, value: Option<&String>, default: Option<minijinja::Value>| {
+        let unset = || minijinja::Error::new(minijinja::ErrorKind::UndefinedError, format!("`{name}` is not set"));
+        value.map(|text| text.as_str().into()).or(default).ok_or_else(unset)
+    };
+    let mut jinja = minijinja::Environment::new();
+    jinja.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
+    jinja.add_function("gateway", move || gateway.clone());
+    jinja.add_function("env_var", move |name: String, default| found(&name, env_vars.get(&name), default));
+    jinja.add_function("var", move |name: String, default| found(&name, variables.get(&name.to_lowercase()), default));
+    jinja.render_str(&format!("{text}\n"), ()).map_err(|cause| {
+        let why = cause.detail().map_or(cause.kind().to_string(), str::to_owned);
+        cause.line().into_iter().fold(Error::invalid(format!("cannot fill in the template: {why}")), Error::at_line)
+    })
+}
+
+fn read_test(config: &Config, test: &Key, remarks: &mut Vec<Remark>) -> Result<UnitTest> {
+    let honoured = ["model", "description", "inputs", "outputs", "vars"];
+    if !test.survey(&honoured, &["schema", "gateway"], remarks)?.is_empty() {
+        let notice = "a test's `schema` and `gateway` choose no database: tests run in memory, on the embedded engine";
+        remarks.push(Remark::Notice(notice.to_owned()));
+    }
+    let lacks = |key: &Key, what: &str| key.blame(Error::invalid(format!("the test has no {what}")));
+    let model = test.get("model").read(str::parse)?.ok_or_else(|| lacks(test, "`model`"))?;
+    let mut inputs = BTreeMap::new();
+    for input in test.get("inputs").fields()? {
+        let name = input.name().parse().map_err(|error| input.blame(error))?;
+        if inputs.insert(name, Data::read(config, &input, false, remarks)?).is_some() {
+            return Err(input.blame(Error::invalid("this input is given twice")));
+        }
+    }
+    let section = test.get("outputs");
+    section.survey(&["query", "ctes", "partial"], &[], remarks)?;
+    let partial = section.get("partial").flag()?.unwrap_or_default();
+    let ctes = section.get("ctes").fields()?.into_iter().map(|cte| (Some(cte.name().to_owned()), cte));
+    let outputs = ctes.chain(Some(section.get("query")).filter(Key::is_given).map(|query| (None, query)));
+    let outputs = Error::gather(outputs.map(|(cte, key)| Ok((cte, Data::read(config, &key, partial, remarks)?))))?;
+    if outputs.is_empty() {
+        return Err(lacks(&section, "`query` or `ctes` under `outputs`").hint("to expect no rows, write `query: []`"));
+    }
+    Ok(UnitTest {
+        name: test.name().to_owned(),
+        file: test.file.to_owned(),
+        line: line_of_test(test),
+        model,
+        description: test.get("description").text()?,
+        inputs,
+        outputs,
+        vars: read_vars(&test.get("vars"))?,
+    })
+}
+
+/// Names of tests often start alike, which is all that `Key::line` looks at.
+fn line_of_test(test: &Key) -> usize {
+    let is_head =
+        |line: &str| line.split_once(':').is_some_and(|(key, _)| key.trim_matches(['"', '\'']) == test.name());
+    test.source.lines().position(is_head).map_or_else(|| test.line(), |index| index + 1)
+}
+
+pub(super) fn read_vars(section: &Key) -> Result<Vars> {
+    let mut vars = Vars::default();
+    for key in section.fields()? {
+        let name = key.name().to_lowercase();
+        // `start_ds` and its like say the same as `start`.
+        let stem = name.split('_').next().filter(|_| Bindings::is_time_variable(&name));
+        match stem.unwrap_or(&name) {
+            "start" => vars.start = key.read(str::parse)?,
+            "end" => vars.end = key.read(str::parse)?,
+            "execution" if stem.is_some() => vars.execution_time = key.read(str::parse)?,
+            "execution_time" | "latest" => vars.execution_time = key.read(str::parse)?,
+            _ => _ = vars.others.insert(name.clone(), variable(key.value)),
+        }
+    }
+    match (&vars.start, &vars.end) {
+        (Some(start), Some(end)) if start != end && start.is_after(end) => {
+            Err(section.blame(Error::invalid("`start` is after `end`")))
+        }
+        _ => Ok(vars),
+    }
+}
+
+fn variable(value: &Json) -> Value {
+    value.as_str().map_or_else(|| Value::Sql(as_sql(value)), |text| Value::Text(text.to_owned()))
+}
