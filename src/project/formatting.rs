@@ -76,7 +76,7 @@ pub fn format_files(config: &Config, request: &FormatRequest, remarks: &mut Vec<
         if model.is_some_and(|model| !model.formatting) {
             return Ok(None);
         }
-        let file = Editable::open(config, path)?;
+        let file = Editable::open(path, relative(config, path))?;
         let own = || FORMATTING.captures(&file.text).map(|found| found[1].eq_ignore_ascii_case("true"));
         if model.is_none() && !own().unwrap_or(by_default) {
             return Ok(None);

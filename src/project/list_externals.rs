@@ -35,8 +35,8 @@ pub struct Listing {
 /// With `strict`, a table without a path is an error. After an error the file is as it was.
 pub fn list_externals(outlines: &Outlines, strict: bool) -> Result<Listing> {
     let config = outlines.config;
-    let paths = FILES.map(|name| config.root.join(name));
-    let file = Editable::open(config, paths.iter().find(|path| path.exists()).unwrap_or(&paths[0]))?;
+    let name = FILES.into_iter().find(|name| config.root.join(name).exists()).unwrap_or(FILES[0]);
+    let file = Editable::open(&config.root.join(name), name.to_owned())?;
     let without_path = unlocated(outlines)?;
     if strict {
         let refuse = |name| Error::not_found(format!("{name} is no model, and has no `path` in {}", file.name));

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use sqlparser::ast::{Expr, Query, Select, SelectItem, SetExpr};
 
+use super::files::read_text;
 use super::listed::{self, Listed};
 use super::{Config, Definitions, Project};
 use crate::engine::{Engine, Shape};
@@ -41,7 +42,24 @@ impl<'a> Outlines<'a> {
         self.definitions.models.get(self.names.find(name)?)
     }
 
-    pub(super) fn is_unreadable(&self, name: &ModelName) -> bool {
+    /// Why the model's file could not be read, if it could not.
+    pub(super) fn faults_of(&self, name: &ModelName) -> Option<Error> {
+        let name = NameIndex::new(&self.definitions.unreadable).find(name)?.clone();
+        let defines = |file: &String| {
+            let text = read_text(self.config, &self.config.root.join(file)).map(|file| file.text).unwrap_or_default();
+            let words: Vec<&str> = text
+                .split(|ch: char| ch.is_whitespace() || "(),".contains(ch))
+                .filter(|word| !word.is_empty())
+                .collect();
+            words.windows(2).any(|pair| pair[0].eq_ignore_ascii_case("name") && pair[1].parse() == Ok(name.clone()))
+        };
+        let is_own = |error: &&Error| {
+            error.problems().iter().filter_map(|problem| problem.place.as_ref()?.file.as_ref()).any(defines)
+        };
+        Error::all(self.definitions.errors.iter().filter(is_own).cloned()).and_then(|()| self.definitions.check()).err()
+    }
+
+    fn is_unreadable(&self, name: &ModelName) -> bool {
         NameIndex::new(&self.definitions.unreadable).find(name).is_some()
     }
 

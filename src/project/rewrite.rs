@@ -3,8 +3,6 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::Config;
-use super::files::relative;
 use crate::error::{Error, Result};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -19,8 +17,7 @@ pub struct Editable {
 }
 
 impl Editable {
-    pub fn open(config: &Config, path: &Path) -> Result<Self> {
-        let name = relative(config, path);
+    pub fn open(path: &Path, name: String) -> Result<Self> {
         let bytes = if path.exists() { std::fs::read(path) } else { Ok(Vec::new()) };
         let text =
             String::from_utf8(bytes.map_err(|cause| Error::io("read", name.as_ref(), cause))?).map_err(|_| {
@@ -80,4 +77,21 @@ pub fn yaml_text(text: &str) -> String {
         }
     }
     quoted + "\""
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_keeps_its_mark_and_line_endings_or_is_not_touched() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.sql");
+        std::fs::write(&path, "\u{feff}a\r\nb\r\n").unwrap();
+        let file = Editable::open(&path, String::new()).unwrap();
+        file.replace(&format!("{}c\n", file.text)).unwrap();
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "\u{feff}a\r\nb\r\nc\r\n");
+        std::fs::write(&path, b"caf\xe9").unwrap();
+        assert!(Editable::open(&path, String::new()).is_err());
+    }
 }

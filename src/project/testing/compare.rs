@@ -217,7 +217,8 @@ impl Difference {
 
     /// At most `limit` rows of each kind.
     pub fn table(&self, limit: usize) -> String {
-        let is_whole = limit == usize::MAX || self.columns.len() <= NARROW || self.changed.is_empty();
+        let is_whole =
+            limit == usize::MAX || self.columns.len() <= NARROW || self.missing.len() + self.unexpected.len() > 0;
         let is_shown = |at: &usize| is_whole || *at < 2 || self.changed.iter().any(|change| change.differs[*at]);
         let shown: Vec<usize> = (0..self.columns.len()).filter(is_shown).collect();
         let line = |label: String, cell: &dyn Fn(usize) -> String| -> Vec<Option<String>> {

@@ -36,7 +36,8 @@ const CSV_SETTINGS: [(&str, &str); 14] = [
     ("totals_row", "totals_row"),
 ];
 /// The reader finds these out, or already behaves so.
-const IMPLIED_SETTINGS: [&str; 5] = ["skip_blank_lines", "doublequote", "lineterminator", "parse_dates", "engine"];
+const IMPLIED_SETTINGS: [&str; 6] =
+    ["skip_blank_lines", "skipinitialspace", "doublequote", "lineterminator", "parse_dates", "engine"];
 /// Tests that were written for pandas spell NULL in these ways.
 const CSV_NULLS: [&str; 10] = ["NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"];
 

@@ -21,9 +21,10 @@ use crate::sql::macros::Value;
 
 static GATEWAY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?m)^\s+gateway:\s*["']?([\w-]+)"#).expect("a valid pattern"));
-/// JSON has no such numbers, so they would be read as NULL.
-static NOT_FINITE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?im)([:,-] +|\[)([-+]?)\.(inf|nan)( *(?:[,\]}#]|\r?$))").expect("a valid pattern"));
+/// Numbers that JSON cannot hold, and that are therefore read as text.
+static ODD_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?im)(\w: +|^ *- +)(?:([-+]?)\.(inf|nan)|(-?\d{20,}))( *(?:[,}#]|$))").expect("a valid pattern")
+});
 
 pub fn find_tests(config: &Config) -> Result<Vec<PathBuf>> {
     Ok(files_in(config, "tests")?.into_iter().filter(|path| is_test_file(path)).collect())
@@ -55,7 +56,7 @@ pub(super) fn read_file(config: &Config, file: &Fragment, remarks: &mut Vec<Rema
 pub(super) fn parse(config: &Config, file: &Fragment) -> Result<Json> {
     let has_jinja = file.text.contains("{{") || file.text.contains("{%");
     let text = if has_jinja { fill_in(config, &file.text) } else { Ok(file.text.clone()) };
-    text.and_then(|text| yaml::parse(&NOT_FINITE.replace_all(&text, "${1}${2}${3}${4}")))
+    text.and_then(|text| yaml::parse(&ODD_NUMBER.replace_all(&text, "${1}'${2}${3}${4}'${5}")))
         .map_err(|error| error.in_file(&file.file, &file.text))
 }
 

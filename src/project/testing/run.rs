@@ -28,7 +28,7 @@ impl UnitTest {
     pub fn run(&self, outlines: &Outlines) -> TestResult {
         let checked = match outlines.model(&self.model) {
             Some(model) => Some(Trial::new(self, outlines, model).check()),
-            None => outlines.is_unreadable(&self.model).then(|| outlines.definitions.check().map(|()| Vec::new())),
+            None => outlines.faults_of(&self.model).map(Err),
         };
         let (status, differences, errors) = match checked {
             None => (Status::Skipped, Vec::new(), None),
