@@ -96,7 +96,10 @@ impl Error {
     /// Fails with all of `errors` at once, if there are any.
     pub fn all(errors: impl IntoIterator<Item = Error>) -> Result<()> {
         let mut problems: Vec<Problem> = errors.into_iter().flat_map(|error| error.0).collect();
-        problems.dedup();
+        // A loop in a macro repeats its fault.
+        problems.dedup_by(|next, kept| {
+            (&next.message, &next.place, &next.detail) == (&kept.message, &kept.place, &kept.detail)
+        });
         if problems.is_empty() { Ok(()) } else { Err(Self(problems)) }
     }
 

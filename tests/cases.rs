@@ -25,7 +25,7 @@ macro_rules! case_files {
     )*};
 }
 
-case_files!(core, models, plan, impact, history, forward_only, statements, sources);
+case_files!(core, models, kinds, macros, plan, impact, history, forward_only, statements, sources);
 
 fn play_file(text: &str) {
     let wanted = std::env::var("VULCAN_CASE").unwrap_or_default();

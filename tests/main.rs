@@ -1,6 +1,7 @@
 //! Tests that drive the real binary.
 #![allow(clippy::unwrap_used)]
 
+mod audits;
 mod cases;
 mod files;
 mod histories;

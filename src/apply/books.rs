@@ -100,7 +100,7 @@ impl<'a> Books<'a> {
     }
 
     /// Takes in an audited batch. Unless it is a draft it goes to the committer, which tells of it when it is durable.
-    pub fn record(&self, task: &Task, fill: Fill, built: Option<Event>, committer: &Committer) -> Result<()> {
+    pub fn record(&self, task: &Task, fill: Fill, built: Vec<Event>, committer: &Committer) -> Result<()> {
         let mut tables = self.tables.lock();
         let before = tables.staged.get(&task.version)?.clone();
         tables.staged.fill(&task.version, fill.clone())?;
@@ -121,7 +121,7 @@ impl<'a> Books<'a> {
         let discard = dropped.into_iter().filter(|path| tables.private.remove(path)).collect();
         let commit = Commit { manifests: tables.committed.take_unsaved(), ..Commit::default() };
         // Sent under the lock, so that commits reach the state in the order in which they were made.
-        committer.send(Order { commit, sync: added, discard, event: built, moved: None })
+        committer.send(Order { commit, sync: added, discard, events: built, moved: None })
     }
 
     /// Sends every draft together with `commit`.
@@ -147,7 +147,7 @@ impl<'a> Books<'a> {
             commit,
             sync: tables.uncommitted.drain().collect(),
             discard: Vec::new(),
-            event: None,
+            events: Vec::new(),
             moved: Some(moved),
         })
     }

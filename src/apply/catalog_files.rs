@@ -8,12 +8,12 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Location, Token};
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::hash::Hasher;
-use crate::model::{Bindings, Column, Type, Window};
+use crate::model::{Bindings, Column, Kind, Type, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::project::{in_order, tables_of};
 use crate::snapshot::{DataFile, Environment, Manifest, Snapshot, StateView};
@@ -80,6 +80,9 @@ impl Publisher<'_> {
         let mut views = String::new();
         let (mut models, mut left_out) = (serde_json::Map::new(), HashSet::new());
         for (name, snapshot) in &in_order(&self.state.snapshots_of(self.environment)?)? {
+            if snapshot.model.kind == Kind::Audit {
+                continue;
+            }
             let manifest = self.state.ledger.get(&self.environment.entries[name].version)?;
             let create = |query: &str| format!("CREATE OR REPLACE VIEW {} AS {query};\n", self.exposed(name));
             let mut described =
@@ -153,10 +156,14 @@ impl Publisher<'_> {
     /// The view's own SQL, with this environment's names and absolute paths, if DuckDB reads it as we do.
     fn view_query(&self, snapshot: &Snapshot, left_out: &HashSet<ModelName>) -> Result<Option<String>> {
         let model = &snapshot.model;
-        let is_duckdb = model.dialect == Dialect::DuckDb || model.kind == crate::model::Kind::External;
+        let is_duckdb = model.dialect == Dialect::DuckDb || model.kind == Kind::External;
         let Some(query) = model.query.as_ref().filter(|_| is_duckdb) else { return Ok(None) };
         let window = Window::since(self.environment.entries[&model.name].start, self.engine.now);
-        let tokens = Bindings::of(model, window).expand(query, model.dialect)?;
+        let mut tokens = Bindings::of(model, window).expand(query, model.dialect)?;
+        // Tokens from one macro share a place, so each gets a line of its own to be found by.
+        for (line, token) in (1..).zip(&mut tokens) {
+            token.span = Location::new(line, 1).span_to(Location::new(line, 2));
+        }
         let mut references = Vec::new();
         for (reference, span) in tables_of(parse_query(tokens.clone(), model.dialect)?, model.dialect) {
             let Some(name) = self.names.find(&reference).filter(|name| !left_out.contains(*name)) else {

@@ -21,14 +21,14 @@ pub struct Order {
     pub sync: Vec<String>,
     /// Files to remove once it has replaced them.
     pub discard: Vec<String>,
-    pub event: Option<Event>,
+    pub events: Vec<Event>,
     /// Makes it a promotion, with the served versions whose rows it changes.
     pub moved: Option<BTreeSet<VersionId>>,
 }
 
 impl From<Commit> for Order {
     fn from(commit: Commit) -> Self {
-        Self { commit, sync: Vec::new(), discard: Vec::new(), event: None, moved: None }
+        Self { commit, sync: Vec::new(), discard: Vec::new(), events: Vec::new(), moved: None }
     }
 }
 
@@ -106,13 +106,13 @@ fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>)
         warehouse.discard(replaced);
 
         let promotes = orders.iter().any(|order| order.commit.environment.is_some());
-        for Order { commit, event, .. } in orders {
+        for Order { commit, events, .. } in orders {
             commit.manifests.into_iter().for_each(|manifest| durable.ledger.index(manifest));
             durable.snapshots.extend(commit.snapshots.into_iter().map(|snapshot| (snapshot.id(), snapshot)));
             durable
                 .environments
                 .extend(commit.environment.map(|environment| (environment.name.clone(), environment.into())));
-            event.into_iter().for_each(|event| (context.events)(event));
+            events.into_iter().for_each(|event| (context.events)(event));
         }
         let is_last = operation.finished_at.is_some();
         if is_last || promotes || published.elapsed() >= CATALOG_PERIOD {

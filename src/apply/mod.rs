@@ -8,7 +8,9 @@ mod books;
 mod build;
 pub mod catalog_files;
 mod committer;
+mod files;
 pub mod janitor;
+mod merge;
 mod scheduler;
 mod statements;
 
@@ -26,6 +28,7 @@ use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};
 use crate::plan::{Plan, Revert, Task};
+use crate::project::Hook;
 use crate::snapshot::{Environment, OpId, Operation, OperationKind, Outcome, StateView};
 use crate::state::{Commit, Writer};
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -106,7 +109,7 @@ impl Context<'_> {
         let environment = Environment { op: self.state.next_op, ..plan.environment.clone() };
         let settings = &environment.settings;
         self.operate(OperationKind::Plan, plan.summary(), &environment, &plan.tasks, seeds, |work, report| {
-            work.run_hooks(&settings.before_all, true)?;
+            work.run_hooks(Hook::BeforeAll, true)?;
             if environment.name.is_prod() {
                 work.books.stage(|ledger| ledger.restate_everywhere(&plan.restated))?;
             }
@@ -138,7 +141,7 @@ impl Context<'_> {
 
             if !finalized {
                 updates.into_iter().try_for_each(|model| work.run_virtual_update(model))?;
-                work.run_hooks(&settings.after_all, false)?;
+                work.run_hooks(Hook::AfterAll, false)?;
                 let environment = Some(Environment { finalized: true, ..environment.clone() });
                 work.committer.send(Commit { environment, ..Commit::default() }.into())?;
             }
@@ -154,11 +157,9 @@ impl Context<'_> {
                 report.outcome = Outcome::NothingToDo;
                 return Ok(());
             }
-            work.run_hooks(&environment.settings.before_all, false)?;
+            work.run_hooks(Hook::BeforeAll, false)?;
             let built = scheduler::run(work, tasks, report);
-            Error::all(
-                [built.err(), work.run_hooks(&environment.settings.after_all, false).err()].into_iter().flatten(),
-            )
+            Error::all([built.err(), work.run_hooks(Hook::AfterAll, false).err()].into_iter().flatten())
         })
     }
 

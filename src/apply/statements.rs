@@ -9,17 +9,23 @@ use crate::error::{Error, Result};
 use crate::hash::{Hasher, random_id};
 use crate::model::{Format, Model, Statement, Window};
 use crate::name::ModelName;
-use crate::project::{columns_after, hook_statements, model_statements};
+use crate::project::{Hook, Stage, columns_after, hook_statements, model_statements};
 use crate::snapshot::Manifest;
 use crate::sql::{Dialect, Fragment};
 
 impl Work<'_> {
     /// Before a plan, hooks read the models as the environment still serves them.
-    pub(super) fn run_hooks(&self, hooks: &[Fragment], before_plan: bool) -> Result<()> {
+    pub(super) fn run_hooks(&self, hook: Hook, before_plan: bool) -> Result<()> {
         let settings = &self.environment.settings;
         let mut view = self.books.view(None);
         view.before_plan = before_plan;
-        let statements = hook_statements(settings, hooks, &self.environment.name, self.context.engine.now)?;
+        let statements = hook_statements(
+            settings,
+            hook,
+            &self.environment.name,
+            self.environment.entries.keys(),
+            self.context.engine.now,
+        )?;
         statements.iter().try_for_each(|(statement, text)| {
             self.execute(statement, settings.dialect, &view).map_err(|error| text.locate(error))
         })
@@ -27,7 +33,13 @@ impl Work<'_> {
 
     pub(super) fn run_virtual_update(&self, model: &Model) -> Result<()> {
         let window = Window::since(self.environment.entries[&model.name].start, self.context.engine.now);
-        self.run_model_statements(model, &model.on_virtual_update, window, &self.books.view(Some(&model.name)))
+        self.run_model_statements(
+            model,
+            &model.on_virtual_update,
+            window,
+            Stage::Promoting,
+            &self.books.view(Some(&model.name)),
+        )
     }
 
     pub(super) fn run_model_statements(
@@ -35,11 +47,14 @@ impl Work<'_> {
         model: &Model,
         statements: &[Fragment],
         window: Window,
+        stage: Stage,
         view: &View,
     ) -> Result<()> {
-        model_statements(model, statements, window, &self.environment.name)?.iter().try_for_each(|(statement, text)| {
-            self.execute(statement, model.dialect, view).map_err(|error| text.locate(error).context(&model.name))
-        })
+        model_statements(model, statements, window, stage, &self.environment.name)?.iter().try_for_each(
+            |(statement, text)| {
+                self.execute(statement, model.dialect, view).map_err(|error| text.locate(error).context(&model.name))
+            },
+        )
     }
 
     fn execute(&self, statement: &Statement, dialect: Dialect, view: &View) -> Result<()> {

@@ -44,6 +44,7 @@ fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments
     if let Command::Init(arguments) = command {
         return init::run(&root, &arguments);
     }
-    let workspace = Workspace::open(&Location { root, gateway, dotenv }, progress::watcher(ignore_warnings))?;
+    let workspace =
+        Workspace::open(&Location { root, others: Vec::new(), gateway, dotenv }, progress::watcher(ignore_warnings))?;
     commands::run(&workspace, command)
 }

@@ -17,6 +17,7 @@ use crate::model::{Column, Kind, Source, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Manifest, Snapshot};
 use crate::sql::Dialect;
+use crate::time::{Interval, Timestamp};
 
 const MAX_VIEW_DEPTH: usize = 1000;
 
@@ -50,13 +51,14 @@ struct Names<'a> {
     expansion: &'a Expansion<'a>,
     scope: Option<&'a EnvName>,
     dialect: Dialect,
-    snapshot: Option<&'a Snapshot>,
+    /// The model whose query it is, with its window.
+    model: Option<(&'a Snapshot, Window)>,
 }
 
 impl Engine {
     pub fn query<'e>(&'e self, query: &Query, dialect: Dialect, catalog: &dyn Catalog) -> Result<Rows<'e>> {
         let expansion = Expansion::new(self, catalog);
-        let names = Names { expansion: &expansion, scope: None, dialect, snapshot: None };
+        let names = Names { expansion: &expansion, scope: None, dialect, model: None };
         let bound = self.binder(dialect, &names, self.now)?.query(query)?;
         Ok(Rows::new(self, bound.plan, bound.names, expansion.input_bytes.get()))
     }
@@ -88,20 +90,16 @@ impl<'a> Expansion<'a> {
         let rows = if let Kind::Seed { content, .. } = &model.kind {
             engine.seed_rows(model, self.catalog.seed(*content)?, &snapshot.columns)
         } else {
-            let names = Names { expansion: self, scope, dialect: model.dialect, snapshot: Some(snapshot) };
+            let names = Names { expansion: self, scope, dialect: model.dialect, model: Some((snapshot, window)) };
             let bound =
                 model.render(window).and_then(|query| engine.binder(model.dialect, &names, window.now)?.query(&query));
             bound.map(|bound| Rows::new(engine, bound.plan, bound.names, 0))
         };
         self.depth.set(self.depth.get() - 1);
         let fit = if model.columns.is_empty() { Fit::Lossless } else { Fit::Cast(model.dialect) };
-        let rows = rows.and_then(|rows| rows.conform(&snapshot.columns, fit)).and_then(|rows| {
-            match model.kind.time_column() {
-                // A query that forgets to filter must not write into other intervals.
-                Some(time_column) => rows.within(time_column, window.interval),
-                None => Ok(rows),
-            }
-        });
+        let rows = rows.and_then(|rows| rows.conform(snapshot.query_columns(), fit));
+        // A query that forgets to filter must not write into other intervals.
+        let rows = rows.and_then(|rows| rows.within(&model.kind, window.interval));
         rows.map(|rows| self.take(rows)).map_err(|error| model.locate(error))
     }
 }
@@ -113,9 +111,29 @@ impl Tables for Names<'_> {
         if let Some(plan) = expansion.resolved.borrow().get(&key) {
             return Ok(plan.clone());
         }
-        let plan = match expansion.catalog.resolve(&key.0, self.scope)? {
-            Relation::Stored(manifest) => expansion.take(expansion.engine.scan(&manifest, &manifest.files)?),
-            Relation::Computed { snapshot, window, scope } => expansion.compute(&snapshot, window, scope.as_ref())?,
+        // What depends on the reader is not shared with other readers.
+        let plan = match (expansion.catalog.resolve(&key.0, self.scope)?, self.model) {
+            (Relation::Stored(own), Some((reader, window))) if own.model == *reader.name() => {
+                // Later rows are there only when it builds an interval again, and must make no difference then.
+                let earlier = Interval::new(Timestamp::MIN, window.interval.start()).unwrap_or(Interval::ALL);
+                return Ok(
+                    expansion.take(expansion.engine.scan(&own, &own.files)?.within(&reader.model.kind, earlier)?)
+                );
+            }
+            (Relation::Computed { snapshot, .. }, Some((reader, _))) if snapshot.name() == reader.name() => {
+                let empty =
+                    Manifest::empty(Digest::default().into(), snapshot.name().clone(), snapshot.columns.clone(), true);
+                return Ok(expansion.engine.scan(&empty, &[])?.plan);
+            }
+            (Relation::Computed { snapshot, scope, .. }, Some((_, window)))
+                if snapshot.model.kind == Kind::Embedded =>
+            {
+                return expansion.compute(&snapshot, window, scope.as_ref());
+            }
+            (Relation::Stored(manifest), _) => expansion.take(expansion.engine.scan(&manifest, &manifest.files)?),
+            (Relation::Computed { snapshot, window, scope }, _) => {
+                expansion.compute(&snapshot, window, scope.as_ref())?
+            }
         };
         expansion.resolved.borrow_mut().insert(key, plan.clone());
         Ok(plan)
@@ -123,7 +141,7 @@ impl Tables for Names<'_> {
 
     fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
         let source = Source::from_call(function, arguments)?;
-        let recorded = self.snapshot.map_or(&[][..], |snapshot| &snapshot.sources);
+        let recorded = self.model.map_or(&[][..], |(snapshot, _)| &snapshot.sources);
         // A path that holds a date names other files in each interval; they are expected to look alike.
         let expected: Vec<Column> = match recorded.iter().find(|(known, _)| *known == source) {
             Some((_, columns)) => columns.clone(),

@@ -18,7 +18,7 @@ use crate::model::{Bindings, Column, Kind, Model, Source, Type, Window, find_col
 use crate::name::ModelName;
 use crate::snapshot::{Fingerprint, Lineage, Snapshot, Trace};
 use crate::sql::Dialect;
-use crate::time::{Interval, Unit};
+use crate::time::{Interval, TimeFormat, Unit};
 
 /// A table as its readers see it.
 #[derive(Debug)]
@@ -111,14 +111,26 @@ impl Engine {
         Error::gather(typed)
     }
 
+    fn added_columns(&self, model: &Model) -> Result<Vec<Column>> {
+        let Kind::Scd2(scd2) = &model.kind else { return Ok(Vec::new()) };
+        let of = self.parse_type(&scd2.time_type, model.dialect).and_then(|of| match of.is_temporal() {
+            true => Ok(of),
+            false => Err(Error::invalid(format!("`time_data_type` is {of}, not a date or a timestamp"))),
+        });
+        let of = of.map_err(|error| model.locate_property("time_data_type", error))?;
+        Ok(model.kind.added_columns().into_iter().map(|name| Column::new(name, of.clone())).collect())
+    }
+
     /// `seed` holds the file of a seed.
     pub fn describe(&self, model: &Model, shapes: Shapes, seed: Option<Bytes>) -> Result<Described> {
-        let declared = self.declared_columns(model)?;
+        let mut declared = self.declared_columns(model)?;
+        let added = self.added_columns(model)?;
+        declared.retain(|column| find_column(&added, &column.name).is_none());
         let described = match seed {
             Some(bytes) => self.describe_seed(model, bytes, &declared),
             None => self.describe_query(model, shapes, &declared),
         };
-        described.and_then(|described| finish(model, described, &declared)).map_err(|error| model.locate(error))
+        described.and_then(|described| finish(model, described, &declared, added)).map_err(|error| model.locate(error))
     }
 
     /// A seed's lineage is its values, so an edit reaches only the readers of the columns that it touches.
@@ -204,7 +216,7 @@ impl Engine {
 }
 
 /// Applies what the header says to what the query gives.
-fn finish(model: &Model, mut described: Described, declared: &[Column]) -> Result<Described> {
+fn finish(model: &Model, mut described: Described, declared: &[Column], added: Vec<Column>) -> Result<Described> {
     let Described { columns, lineage, .. } = &mut described;
     if !declared.is_empty() {
         let position = |column: &Column| {
@@ -228,32 +240,67 @@ fn finish(model: &Model, mut described: Described, declared: &[Column]) -> Resul
     let mut rows = Hasher::new("model rows");
     // Two models with one query can still differ, by their start or by what was restated.
     rows.text(&model.name).digest(lineage.rows.digest).digest(Fingerprint::frame_hash(model)?);
-    if let Some(name) = model.kind.time_column() {
-        let time = &lineage.columns[check_time_column(model, columns, name)?];
-        rows.digest(time.digest);
-        lineage.rows.inputs.extend(time.inputs.iter().cloned());
+    for position in deciding_columns(model, columns)? {
+        let deciding = &lineage.columns[position];
+        rows.digest(deciding.digest);
+        lineage.rows.inputs.extend(deciding.inputs.iter().cloned());
+        lineage.rows.volatile |= deciding.volatile && (model.kind.is_merged() || model.reads_itself);
     }
     lineage.rows.digest = rows.finish();
+    for column in added {
+        if find_column(columns, &column.name).is_some() {
+            let error =
+                Error::invalid(format!("the query has a column `{}`, which {} adds itself", column.name, model.kind));
+            return Err(
+                model.locate_property("kind", error.hint("leave it out, or set `valid_from_name` and `valid_to_name`"))
+            );
+        }
+        let digest = Hasher::new("added").digest(lineage.rows.digest).text(&column.name).finish();
+        lineage.columns.push(Trace { digest, ..lineage.rows.clone() });
+        columns.push(column);
+    }
     Ok(described)
 }
 
+/// The positions of the columns whose values decide which rows the table has.
+fn deciding_columns(model: &Model, columns: &[Column]) -> Result<Vec<usize>> {
+    let time = model.kind.time_column().map(|name| check_time_column(model, columns, name)).transpose();
+    let time = time.map_err(|error| model.locate_property("time_column", error))?;
+    Ok(match &model.kind {
+        // What it reads of itself, or what a merge computes, may carry any column into any other.
+        _ if model.reads_itself => (0..columns.len()).collect(),
+        Kind::UniqueKey { key, when_matched, merge_filter: None } if when_matched.is_empty() => {
+            model.columns_in(key, columns)?
+        }
+        Kind::UniqueKey { .. } | Kind::Scd2(_) => (0..columns.len()).collect(),
+        Kind::Partition => model.columns_in(&model.partitioned_by, columns)?,
+        _ => time.into_iter().collect(),
+    })
+}
+
 fn check_time_column(model: &Model, columns: &[Column], name: &str) -> Result<usize> {
-    let line =
-        model.definition.text.lines().position(|line| line.to_lowercase().contains("time_column")).unwrap_or(0) + 1;
-    let refuse = |error: Error| Err(model.definition.locate(error.at_line(line)));
     let Some(index) = find_column(columns, name) else {
         let error = Error::not_found(format!("the time column `{name}` is not among the columns of {}", model.name));
-        return refuse(error.suggest(name, columns.iter().map(|column| &column.name)).hint("select it in the query"));
+        return Err(error.suggest(name, columns.iter().map(|column| &column.name)).hint("select it in the query"));
     };
-    match &columns[index].of {
-        Type::Date if model.unit < Unit::Day => refuse(
-            Error::invalid(format!("the time column `{name}` is a DATE, but the interval unit is {}", model.unit))
-                .hint("use a TIMESTAMP column, or set `interval_unit day`"),
-        ),
-        Type::Date | Type::Timestamp | Type::TimestampTz => Ok(index),
-        other => refuse(
-            Error::invalid(format!("the time column `{name}` is {other}, not a date or a timestamp"))
-                .hint(format!("select CAST({name} AS DATE) AS {name}")),
-        ),
+    let format = if let Kind::TimeRange { format, .. } = &model.kind { format.as_deref() } else { None };
+    let finest = match &columns[index].of {
+        Type::Timestamp | Type::TimestampTz => Unit::FiveMinute,
+        Type::Date => Unit::Day,
+        Type::Text | Type::Int(_) | Type::UInt(_) => TimeFormat::new(format, false).finest_unit().unwrap_or(Unit::Day),
+        other => {
+            return Err(Error::invalid(format!(
+                "the time column `{name}` is {other}, not a date, a timestamp or text"
+            ))
+            .hint(format!("select CAST({name} AS DATE) AS {name}")));
+        }
+    };
+    if model.unit < finest {
+        return Err(Error::invalid(format!(
+            "the time column `{name}` holds a {finest}, but the interval unit is {}",
+            model.unit
+        ))
+        .hint(format!("use a TIMESTAMP column, or set `interval_unit {finest}`")));
     }
+    Ok(index)
 }

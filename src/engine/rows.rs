@@ -3,21 +3,22 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
 use datafusion::common::ScalarValue;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf, lit};
 use datafusion::physical_plan::{SendableRecordBatchStream, execute_stream, execute_stream_partitioned};
 use futures::StreamExt;
 use tokio::task::JoinSet;
 
+use super::error::external;
 use super::{Engine, functions};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Column, Type, find_column};
+use crate::model::{Column, Kind, Type, find_column};
 use crate::snapshot::DataFile;
 use crate::sql::Dialect;
 use crate::storage::TableSink;
-use crate::time::{Interval, Timestamp, Unit};
+use crate::time::{Interval, TimeFormat, Timestamp, Unit};
 
 /// Below this much input, a query runs as one partition.
 const PARALLEL_FROM_BYTES: u64 = 1 << 20;
@@ -114,9 +115,9 @@ impl<'e> Rows<'e> {
         self.conform(columns, Fit::Padded(dialect))
     }
 
-    /// Keeps the rows whose date or timestamp lies in the interval.
-    pub fn within(mut self, time_column: &str, interval: Interval) -> Result<Self> {
-        let columns = self.columns()?;
+    /// Keeps the rows whose time column lies in the interval. A kind that has none keeps all.
+    pub fn within(mut self, kind: &Kind, interval: Interval) -> Result<Self> {
+        let (Kind::TimeRange { time_column, format }, columns) = (kind, self.columns()?) else { return Ok(self) };
         let index =
             find_column(&columns, time_column).ok_or_else(|| Error::bug(format!("no time column `{time_column}`")))?;
         let edge = |at: Timestamp| match columns[index].of {
@@ -124,9 +125,23 @@ impl<'e> Rows<'e> {
             Type::TimestampTz => ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), Some("UTC".into())),
             _ => ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None),
         };
-        let time = Expr::from(self.plan.schema().qualified_field(index));
+        let (mut time, of) = (Expr::from(self.plan.schema().qualified_field(index)), &columns[index].of);
+        if !of.is_temporal() {
+            let text = functions::cast(time, &of.arrow(), &Type::Text.arrow(), Dialect::DuckDb);
+            time = parsed_time(text, TimeFormat::new(format.as_deref(), *of != Type::Text));
+        }
         let inside = time.clone().gt_eq(lit(edge(interval.start()))).and(time.lt(lit(edge(interval.end()))));
         self.plan = LogicalPlanBuilder::from(self.plan).filter(inside)?.build()?;
+        Ok(self)
+    }
+
+    /// Orders the rows by the columns at `positions`.
+    pub fn sorted_by(mut self, positions: &[usize]) -> Result<Self> {
+        if !positions.is_empty() {
+            let key = |index: &usize| Expr::from(self.plan.schema().qualified_field(*index)).sort(true, false);
+            let keys: Vec<_> = positions.iter().map(key).collect();
+            self.plan = LogicalPlanBuilder::from(self.plan).sort(keys)?.build()?;
+        }
         Ok(self)
     }
 
@@ -198,6 +213,19 @@ impl<'e> Rows<'e> {
             ended => ended,
         }
     }
+}
+
+/// Volatile, so that it is not moved ahead of the query's own filters, to fail on rows that those leave out.
+fn parsed_time(text: Expr, format: TimeFormat) -> Expr {
+    let name = format!("time_column {format:?}");
+    let parse = move |arguments: &[ColumnarValue]| {
+        let texts = ColumnarValue::values_to_arrays(arguments)?;
+        let micros = |text: Option<&str>| text.map(|text| format.parse(text).map(|at| at.as_microsecond())).transpose();
+        let times: Result<TimestampMicrosecondArray> = texts[0].as_string_view().iter().map(micros).collect();
+        Ok(ColumnarValue::Array(Arc::new(times.map_err(external)?)))
+    };
+    create_udf(&name, vec![Type::Text.arrow()], Type::Timestamp.arrow(), Volatility::Volatile, Arc::new(parse))
+        .call(vec![text])
 }
 
 async fn drain(mut stream: SendableRecordBatchStream, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {

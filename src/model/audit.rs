@@ -1,20 +1,20 @@
 //! Audits: queries that must return no row. A model keeps its audits whole, so `run` needs no `audits/` folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::Query;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
+use super::built_in_audits::BuiltIn;
 use super::header::{Value, block, properties};
 use super::{Bindings, Model, Window};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
-use crate::sql::{Dialect, Fragment, canonical, macros, quote_name, quote_text, split, starts_with_word};
+use crate::sql::{Dialect, Fragment, canonical, macros, quote_name, split, starts_with_word, tokenize, written};
 
 /// The schema under which an audit finds the rows that it is to check: `@this_model`.
 pub const BATCH_SCHEMA: &str = "vulcan__batch";
-const BUILT_IN: [&str; 2] = ["not_null", "unique_values"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Audit {
@@ -43,20 +43,29 @@ pub struct AuditCall {
 pub struct AuditDefinition {
     pub name: String,
     pub query: Fragment,
-    dialect: Dialect,
+    /// The header, if no model is needed to run it.
+    pub standalone: Option<Fragment>,
+    pub(super) dialect: Dialect,
     blocking: bool,
     skip: bool,
     defaults: BTreeMap<String, String>,
 }
 
 impl AuditCall {
-    pub fn read(value: Value) -> Result<Self> {
+    /// Reads a call that stands outside any model's file.
+    pub fn parse(text: &str, dialect: Dialect) -> Result<Self> {
+        let tokens = Some(tokenize(text, dialect)?).filter(|tokens| !tokens.is_empty());
+        let call = Self::read(Value(&tokens.ok_or_else(|| Error::invalid("an audit has no name"))?));
+        call.map(|call| Self { span: Span::empty(), ..call }).map_err(Error::unplaced)
+    }
+
+    pub(super) fn read(value: Value) -> Result<Self> {
         let (name, given) = value.call()?;
         let mut call = Self { name, arguments: BTreeMap::new(), blocking: None, span: value.span() };
         for argument in given {
             match argument.name.as_str() {
                 "blocking" => call.blocking = Some(argument.value.flag()?),
-                _ => _ = call.arguments.insert(argument.name, argument_sql(argument.value.0)),
+                _ => _ = call.arguments.insert(argument.name, written(argument.value.0)),
             }
         }
         Ok(call)
@@ -84,35 +93,18 @@ impl AuditCall {
             }));
         }
         let base = name.strip_suffix("_non_blocking").unwrap_or(&name);
-        if !BUILT_IN.contains(&base) {
-            let known = definitions.map(|defined| defined.name.as_str()).chain(BUILT_IN);
+        let Some(built_in) = BuiltIn::named(base) else {
+            let known =
+                definitions.map(|defined| defined.name.as_str()).chain(BuiltIn::names().map(|name| name as &str));
             return Err(Error::not_found(format!("there is no audit named `{name}`"))
                 .at(span)
                 .suggest(&name, known)
-                .hint(format!("the built-in audits are {}; define others in audits/", BUILT_IN.join(" and "))));
-        }
-        let unknown = arguments.keys().find(|argument| !["columns", "condition"].contains(&argument.as_str()));
-        let blocking = blocking.unwrap_or(base == name);
-        let audit = Audit { name: base.to_owned(), blocking, dialect, arguments: arguments.clone(), query: None, line };
-        let fault = match unknown {
-            Some(unknown) => format!("{base} has no argument `{unknown}`"),
-            None if audit.columns()?.is_empty() => format!("{base} needs `columns`"),
-            None => return Ok(Some(audit)),
+                .hint("define it in audits/, as AUDIT (name ...); followed by a query for the rows that fail"));
         };
-        Err(Error::invalid(fault).at(span).hint(format!("write {base}(columns := (a, b))")))
+        built_in.check(&arguments).map_err(|error| error.at(span))?;
+        let blocking = blocking.unwrap_or(base == name);
+        Ok(Some(Audit { name: base.to_owned(), blocking, dialect, arguments, query: None, line }))
     }
-}
-
-/// Canonical SQL, but with each macro kept in one piece.
-fn argument_sql(tokens: &[TokenWithSpan]) -> String {
-    let mut sql = String::new();
-    for (index, token) in tokens.iter().enumerate() {
-        if index > 0 && tokens[index - 1].token != Token::AtSign {
-            sql.push(' ');
-        }
-        sql += &canonical(std::slice::from_ref(token));
-    }
-    sql
 }
 
 impl AuditDefinition {
@@ -135,11 +127,27 @@ impl AuditDefinition {
     ) -> Result<Self> {
         let (inside, rest) = block(header, "AUDIT")?;
         let here = Value(&header[..1]).span();
-        let query = Some(rest).filter(|rest| !rest.is_empty()).or_else(|| following.next());
-        let query = query.filter(|query| !starts_with_word(query, "audit"));
-        let query = file.part(query.ok_or_else(|| Error::invalid("this audit has no query").at(here))?);
-        let mut audit =
-            Self { name: String::new(), query, dialect, blocking: true, skip: false, defaults: BTreeMap::new() };
+        // Its `@DEF` statements are kept in front of the query.
+        let mut query: Vec<TokenWithSpan> = Vec::new();
+        for statement in Some(rest).filter(|rest| !rest.is_empty()).into_iter().chain(following) {
+            query.extend(statement.iter().cloned().filter(|_| !starts_with_word(statement, "audit")));
+            if !macros::is_call(statement, "def") {
+                break;
+            }
+        }
+        if query.is_empty() {
+            return Err(Error::invalid("this audit has no query").at(here));
+        }
+        let query = file.part(&query);
+        let mut audit = Self {
+            name: String::new(),
+            query,
+            standalone: None,
+            dialect,
+            blocking: true,
+            skip: false,
+            defaults: BTreeMap::new(),
+        };
         for property in properties(inside)? {
             match property.name.as_str() {
                 "name" => audit.name = property.value.text()?.to_lowercase(),
@@ -148,16 +156,39 @@ impl AuditDefinition {
                 "skip" => audit.skip = property.value.flag()?,
                 "defaults" => {
                     let defaults = properties(property.value.inside())?.into_iter();
-                    audit.defaults = defaults.map(|default| (default.name, argument_sql(default.value.0))).collect();
+                    audit.defaults = defaults.map(|default| (default.name, written(default.value.0))).collect();
                 }
-                "standalone" if property.value.flag()? => {
-                    return Err(property.refuse("standalone audits are not supported"));
+                "standalone" => {
+                    audit.standalone = property.value.flag()?.then(|| file.part(&header[..header.len() - rest.len()]))
                 }
-                "standalone" | "description" | "owner" | "tags" | "formatting" => {}
-                _ => return Err(property.unknown("an audit", &["name", "dialect", "blocking", "skip", "defaults"])),
+                "description" | "owner" | "tags" | "formatting" | "stamp" | "project" => {}
+                "cron" | "cron_tz" | "interval_unit" | "start" | "end" | "depends_on" => {}
+                _ => {
+                    return Err(property
+                        .unknown("an audit", &["name", "dialect", "blocking", "skip", "defaults", "standalone"]));
+                }
             }
         }
+        let says_blocking =
+            properties(inside)?.into_iter().find(|property| property.name == "blocking" && audit.blocking);
+        if let Some(property) = says_blocking.filter(|_| audit.standalone.is_some()) {
+            return Err(property.refuse("a standalone audit cannot block: no model waits for it"));
+        }
+        audit.standalone.take_if(|_| audit.skip);
         if audit.name.is_empty() { Err(Error::invalid("this audit has no name").at(here)) } else { Ok(audit) }
+    }
+
+    /// For a standalone audit, whose model has the failing rows as its own.
+    pub(super) fn of_own_rows(&self, line: usize) -> Audit {
+        let query = Some(Fragment { text: "SELECT * FROM @this_model".to_owned(), ..self.query.clone() });
+        Audit {
+            name: self.name.clone(),
+            blocking: false,
+            dialect: self.dialect,
+            arguments: BTreeMap::new(),
+            query,
+            line,
+        }
     }
 }
 
@@ -173,38 +204,59 @@ impl Audit {
             "query",
             self.query.as_ref().map(|query| query.tokens(self.dialect)).transpose()?.as_deref().map(canonical),
         );
-        for name in self.mentioned()? {
+        for local in &model.locals {
+            hasher.text("local").text(canonical(&local.tokens(model.dialect)?));
+        }
+        for name in macros::reach(self.mentioned()?, &model.variables) {
             hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));
         }
         Ok(hasher.finish())
     }
 
     /// The variables that the query or an argument may use.
-    pub fn mentioned(&self) -> Result<Vec<String>> {
+    pub fn mentioned(&self) -> Result<BTreeSet<String>> {
         let arguments = self.arguments.values().map(|sql| Fragment::whole("", sql));
-        let fragments = self.query.iter().cloned().chain(arguments).filter(|fragment| fragment.text.contains('@'));
+        let fragments =
+            self.query.iter().cloned().chain(arguments).filter(|fragment| fragment.text.contains(['@', '{']));
         let tokens = fragments.map(|fragment| fragment.tokens(self.dialect)).collect::<Result<Vec<_>>>()?;
         Ok(tokens.iter().flat_map(|tokens| macros::mentioned(tokens)).collect())
     }
 
+    /// Whether it may read a table other than the one that it checks.
+    pub fn may_read_others(&self) -> bool {
+        self.query.is_some() || self.arguments.values().any(|sql| sql.contains("from") || sql.contains('@'))
+    }
+
     /// The columns of a plain `not_null`, which a file's statistics can pass without a query.
     pub fn not_null_columns(&self) -> Option<Vec<String>> {
-        let columns = self.columns().ok().filter(|_| self.query.is_none() && self.name == "not_null")?;
-        columns.iter().map(|sql| Value(&Fragment::whole("", sql).tokens(self.dialect).ok()?).text().ok()).collect()
+        let columns = self.arguments.get("columns").filter(|_| self.query.is_none() && self.name == "not_null")?;
+        let tokens = tokenize(columns, self.dialect).ok()?;
+        let name = |item: Value| match item.0 {
+            [TokenWithSpan { token: Token::Word(name), .. }] => Some(name.value.clone()),
+            _ => None,
+        };
+        Value(&tokens).items().into_iter().map(name).collect()
     }
 
     /// The query for the failing rows. It reads the rows to check as `BATCH_SCHEMA.<table>`.
     pub fn render(&self, model: &Model, window: Window) -> Result<Query> {
         let this_model = format!("{BATCH_SCHEMA}.{}", quote_name(model.name.table()));
-        let mut bindings = Bindings::of(model, window).with("this_model", macros::Value::Sql(this_model));
+        let mut bindings =
+            Bindings::of(model, window).at_stage("auditing").with("this_model", macros::Value::Sql(this_model));
+        let built_in = self.query.is_none().then(|| BuiltIn::named(&self.name)).flatten();
+        for (name, sql) in built_in.iter().flat_map(|built_in| built_in.defaults()) {
+            bindings = bindings.with(name, macros::Value::Sql(sql.to_owned()));
+        }
         for (name, sql) in &self.arguments {
             let tokens = bindings.expand(&Fragment::whole("", sql), self.dialect).map_err(Error::unplaced)?;
-            bindings = bindings.with(name, macros::Value::Sql(argument_sql(&tokens)));
+            bindings = bindings.with(name, macros::Value::of_tokens(&tokens));
         }
-        match &self.query {
-            Some(query) => bindings.query(query, self.dialect),
-            None => bindings.query(&Fragment::whole("", &self.built_in_query()?), self.dialect),
-        }
+        let query =
+            self.query.clone().or_else(|| built_in.map(|built_in| Fragment::whole("", &built_in.query(self.dialect))));
+        bindings.query(
+            &query.ok_or_else(|| Error::corrupt(format!("there is no built-in audit `{}`", self.name)))?,
+            self.dialect,
+        )
     }
 
     /// Says that the error arose in this audit of `model`.
@@ -214,29 +266,5 @@ impl Audit {
             Some(query) => query.locate(error),
             None => model.definition.locate(error.unplaced().at_line(self.line)),
         }
-    }
-
-    fn columns(&self) -> Result<Vec<String>> {
-        let tokens =
-            Fragment::whole("", self.arguments.get("columns").map_or("", String::as_str)).tokens(self.dialect)?;
-        let items = if tokens.is_empty() { Vec::new() } else { Value(&tokens).items() };
-        Ok(items.into_iter().map(|item| argument_sql(item.0)).collect())
-    }
-
-    fn built_in_query(&self) -> Result<String> {
-        let condition = if self.arguments.contains_key("condition") { "(@condition)" } else { "TRUE" };
-        let columns = self.columns()?;
-        if self.name == "not_null" {
-            let tests: Vec<String> = columns.iter().map(|column| format!("({column}) IS NULL")).collect();
-            return Ok(format!("SELECT * FROM @this_model WHERE ({}) AND {condition}", tests.join(" OR ")));
-        }
-        let repeats = |column: &String| {
-            format!(
-                "SELECT {} AS \"column\", CAST({column} AS VARCHAR) AS \"value\", COUNT(*) AS \"rows\" \
-                 FROM @this_model WHERE {condition} GROUP BY {column} HAVING COUNT(*) > 1",
-                quote_text(column)
-            )
-        };
-        Ok(columns.iter().map(repeats).collect::<Vec<_>>().join(" UNION ALL "))
     }
 }

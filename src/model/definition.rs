@@ -1,13 +1,12 @@
 //! A model as the user defined it, with the defaults filled in. It holds all that is needed to run it.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audit, Setting};
+use super::{Audit, Column, Kind};
 use crate::error::{Error, Result};
-use crate::hash::Digest;
+
 use crate::name::ModelName;
 use crate::sql::macros::Value;
 use crate::sql::{Dialect, Fragment};
@@ -22,6 +21,9 @@ pub struct Model {
     pub definition: Fragment,
     /// A seed has none.
     pub query: Option<Fragment>,
+    /// Its `@DEF` statements.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub locals: Vec<Fragment>,
     pub pre_statements: Vec<Fragment>,
     pub post_statements: Vec<Fragment>,
     pub on_virtual_update: Vec<Fragment>,
@@ -30,12 +32,23 @@ pub struct Model {
     pub columns: Vec<DeclaredColumn>,
     pub depends_on: Vec<ModelName>,
     pub stamp: Option<String>,
+    /// Rows are stored in the order of the columns in these two.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partitioned_by: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clustered_by: Vec<String>,
     pub cron: Cron,
     pub unit: Unit,
     pub start: Option<TimeSpec>,
     pub end: Option<TimeSpec>,
     pub batch_size: Option<u32>,
     pub lookback: u32,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_partials: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auto_restatement_cron: Option<Cron>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auto_restatement_intervals: Option<u32>,
     pub forward_only: bool,
     pub disable_restatement: bool,
     pub on_destructive_change: OnChange,
@@ -44,28 +57,19 @@ pub struct Model {
     pub tags: Vec<String>,
     pub grain: Vec<String>,
     /// The linter's rules that do not apply, in lower case. `all` stands for every rule.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored_rules: Vec<String>,
     /// False keeps `vulcan format` away from the file.
+    #[serde(default)]
     pub formatting: bool,
     /// Properties that only describe: the owner, descriptions, terms and the like.
     pub labels: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Full,
-    View,
-    /// Files under a name. Like a view, it stores nothing.
-    External,
-    Seed {
-        path: String,
-        content: Digest,
-        options: BTreeMap<String, Setting>,
-    },
-    TimeRange {
-        time_column: String,
-    },
+    /// Found by typing: whether the query names the model itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reads_itself: bool,
+    /// Found by typing, if a macro asks for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_columns: Option<BTreeMap<ModelName, Vec<Column>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,39 +103,6 @@ impl OnChange {
     }
 }
 
-impl Kind {
-    /// Whether the model has rows of its own, rather than a query that readers run.
-    pub fn is_stored(&self) -> bool {
-        !matches!(self, Self::View | Self::External)
-    }
-
-    pub fn seed_content(&self) -> Option<Digest> {
-        match self {
-            Self::Seed { content, .. } => Some(*content),
-            _ => None,
-        }
-    }
-
-    pub fn time_column(&self) -> Option<&str> {
-        match self {
-            Self::TimeRange { time_column } => Some(time_column),
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Full => "FULL",
-            Self::View => "VIEW",
-            Self::External => "EXTERNAL",
-            Self::Seed { .. } => "SEED",
-            Self::TimeRange { .. } => "INCREMENTAL_BY_TIME_RANGE",
-        })
-    }
-}
-
 impl Model {
     /// A model with every property at its built-in default.
     pub fn new(name: ModelName, kind: Kind, dialect: Dialect, definition: Fragment) -> Self {
@@ -141,6 +112,7 @@ impl Model {
             dialect,
             definition,
             query: None,
+            locals: Vec::new(),
             pre_statements: Vec::new(),
             post_statements: Vec::new(),
             on_virtual_update: Vec::new(),
@@ -148,12 +120,17 @@ impl Model {
             columns: Vec::new(),
             depends_on: Vec::new(),
             stamp: None,
+            partitioned_by: Vec::new(),
+            clustered_by: Vec::new(),
             cron: Cron { expression: "@daily".to_owned(), zone: None },
             unit: Unit::Day,
             start: None,
             end: None,
             batch_size: None,
             lookback: 0,
+            allow_partials: false,
+            auto_restatement_cron: None,
+            auto_restatement_intervals: None,
             forward_only: false,
             disable_restatement: false,
             on_destructive_change: OnChange::Error,
@@ -164,6 +141,8 @@ impl Model {
             ignored_rules: Vec::new(),
             formatting: true,
             labels: BTreeMap::new(),
+            reads_itself: false,
+            parent_columns: None,
         }
     }
 
@@ -174,7 +153,18 @@ impl Model {
 
     /// The end of the last interval that is due: a cron tick at or after it has passed.
     pub fn due_until(&self, now: Timestamp) -> Result<Timestamp> {
-        Ok(self.last_end(self.cron.last_tick(now).map_err(|error| self.locate(error))?, now))
+        Ok(self.last_end(self.last_tick(now)?, now))
+    }
+
+    pub fn last_tick(&self, now: Timestamp) -> Result<Timestamp> {
+        self.cron.last_tick(now).map_err(|error| self.locate(error))
+    }
+
+    /// Says that the error arose from the header's `property`, or from SQL that we made of it.
+    pub fn locate_property(&self, property: &str, error: Error) -> Error {
+        let is_there = |line: &str| line.split("--").next().is_some_and(|code| code.to_lowercase().contains(property));
+        let line = self.definition.text.lines().position(is_there).unwrap_or(0) + self.definition.line;
+        self.definition.locate(error.unplaced().at_line(line))
     }
 
     /// Says that the error arose in this model's query, or else in its definition.

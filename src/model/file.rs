@@ -2,26 +2,30 @@
 
 use std::collections::BTreeMap;
 
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::header::{Value, block, properties};
-use super::properties::{Draft, known};
-use super::{AuditDefinition, Kind, Model};
+use super::properties::{Draft, WITHOUT_EFFECT, known};
+use super::{AuditDefinition, Bindings, Kind, Model};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
-use crate::sql::macros::{self, Variables};
-use crate::sql::{Dialect, Fragment, split, starts_with_word};
+use crate::sql::macros::{self, Block, Variables};
+use crate::sql::{Dialect, Fragment, Tokens, split, starts_query, starts_with_word};
 
 /// What the project gives to every model.
 #[derive(Clone)]
 pub struct Defaults {
     draft: Draft,
+    /// With the Jinja macros.
     pub variables: BTreeMap<String, macros::Value>,
+    /// A model with no `name` is named after its path.
+    pub infer_names: bool,
 }
 
-pub struct ReadModel {
-    /// `None` if the file says `enabled false`.
-    pub model: Option<Model>,
+#[derive(Default)]
+pub struct ReadModels {
+    /// One for each blueprint, and none where the file says `enabled false`.
+    pub models: Vec<Model>,
     /// The properties that were given and do nothing here.
     pub without_effect: Vec<String>,
 }
@@ -30,7 +34,7 @@ impl Defaults {
     pub fn new(variables: BTreeMap<String, macros::Value>) -> Result<Self> {
         let blank =
             Model::new(ModelName::from_parts(&["unnamed"])?, Kind::View, Dialect::default(), Fragment::whole("", ""));
-        Ok(Self { draft: Draft::new(blank), variables })
+        Ok(Self { draft: Draft::new(blank), variables, infer_names: false })
     }
 
     pub fn property_names() -> Vec<&'static str> {
@@ -41,8 +45,22 @@ impl Defaults {
     pub fn set(&mut self, property: &str) -> Result<()> {
         let tokens = crate::sql::tokenize(property, self.dialect());
         tokens.and_then(|tokens| self.draft.apply_all(&properties(&tokens)?)).map_err(Error::unplaced)?;
-        self.draft.audits.iter_mut().for_each(|call| call.span = sqlparser::tokenizer::Span::empty());
+        self.draft.audits.iter_mut().for_each(|call| call.span = Span::empty());
         Ok(())
+    }
+
+    pub fn set_time_format(&mut self, format: Option<String>) {
+        self.draft.time_format = format;
+    }
+
+    /// These come before each model's own.
+    pub fn set_statements(&mut self, [pre, post, on_virtual_update]: [Vec<Fragment>; 3]) {
+        let model = &mut self.draft.model;
+        (model.pre_statements, model.post_statements, model.on_virtual_update) = (pre, post, on_virtual_update);
+    }
+
+    pub fn project(&self) -> Option<&String> {
+        self.draft.model.labels.get("project")
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -50,75 +68,170 @@ impl Defaults {
     }
 }
 
-impl Variables for Defaults {
+/// The variables of a header. Those of time are left standing, for the SQL of a merge to fill in when it runs.
+struct InHeader<'a>(&'a BTreeMap<String, macros::Value>);
+
+impl Variables for InHeader<'_> {
     fn get(&self, name: &str) -> Option<macros::Value> {
-        self.variables.get(name).cloned()
+        self.0
+            .get(name)
+            .cloned()
+            .or_else(|| Bindings::is_time_variable(name).then(|| macros::Value::Sql(format!("@{name}"))))
     }
 
     fn names(&self) -> Vec<String> {
-        self.variables.keys().cloned().collect()
+        self.0.keys().cloned().collect()
     }
 }
 
-pub fn read_model(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<ReadModel> {
-    read(file, defaults, audits).map_err(|error| file.locate(error))
+pub fn read_model(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<ReadModels> {
+    read_all(file, defaults, audits).map_err(|error| file.locate(error))
 }
 
-fn read(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<ReadModel> {
-    let tokens = file.tokens(defaults.dialect())?;
+fn read_all(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<ReadModels> {
+    let (tokens, dialect) = (file.tokens(defaults.dialect())?, defaults.dialect());
+    let mut read = ReadModels::default();
+    if tokens.is_empty() {
+        return Ok(read);
+    }
     let (header, body) = block(&tokens, "MODEL")?;
-    let header = expand_header(header, defaults)?;
-    let given = properties(&header)?;
-    if !given.iter().any(|property| property.name == "name") {
-        return Err(Error::invalid("this model has no name")
-            .at(tokens[0].span)
-            .hint("add `name schema.table` to MODEL (...)"));
+    let (blueprints, header): (Vec<_>, Vec<_>) =
+        split(header, &Token::Comma).into_iter().partition(|property| starts_with_word(property, "blueprints"));
+    let mut add = |variables: &BTreeMap<String, macros::Value>| {
+        let mut draft = read_header(file, &expand_header(&header, variables, dialect)?, tokens[0].span, defaults)?;
+        read.without_effect.append(&mut draft.without_effect);
+        if draft.enabled {
+            read.models.push(read_rest(file, body, draft, variables, audits)?);
+        }
+        Ok::<_, Error>(())
+    };
+    match blueprints.first() {
+        None => add(&defaults.variables)?,
+        Some(given) => {
+            for own in read_blueprints(&macros::expand(&[], given, &InHeader(&defaults.variables), dialect)?)? {
+                add(&defaults.variables.clone().into_iter().chain(own).collect())?;
+            }
+        }
     }
-    let mut draft = defaults.draft.clone();
-    draft.model.definition = file.clone();
-    draft.apply_all(&given)?;
-    let Draft { mut model, enabled, audits: calls, without_effect, .. } = draft;
-    if !enabled {
-        return Ok(ReadModel { model: None, without_effect });
-    }
-
-    if let (Some(start), Some(end)) = (&model.start, &model.end)
-        && start.is_after(end)
-    {
-        let at = given
-            .iter()
-            .rfind(|property| ["start", "end"].contains(&property.name.as_str()))
-            .map_or(tokens[0].span, |property| property.value.span());
-        return Err(Error::invalid(format!("the model ends ({end}) before it starts ({start})")).at(at));
-    }
-    let inline = read_body(file, body, &mut model)?;
-    let dialect = model.dialect;
-    let resolved = Error::gather(calls.into_iter().map(|call| call.resolve(inline.iter().chain(audits), dialect)))?;
-    model.audits = resolved.into_iter().flatten().collect();
-
-    let mut used = macros::mentioned(body);
-    for audit in &model.audits {
-        used.extend(audit.mentioned()?);
-    }
-    model.variables = used.into_iter().filter_map(|name| Some((name.clone(), defaults.get(&name)?))).collect();
-    Ok(ReadModel { model: Some(model), without_effect })
+    Ok(read)
 }
 
-/// Fills the project's variables into the header. An audit's arguments wait until it runs, as they may use its window.
-fn expand_header(header: &[TokenWithSpan], defaults: &Defaults) -> Result<Vec<TokenWithSpan>> {
-    let mut expanded = Vec::with_capacity(header.len() + 1);
-    for property in split(header, &Token::Comma) {
-        let waits =
-            ["audits", "assertions", "signals", "blueprints"].iter().any(|name| starts_with_word(property, name));
-        let is_bare_cron = starts_with_word(property, "cron") && property.len() == 3;
-        match macros::expand(property, defaults, defaults.dialect()) {
-            Ok(tokens) if !waits => expanded.extend(tokens),
-            Err(error) if !waits && !is_bare_cron => return Err(error),
-            _ => expanded.extend_from_slice(property),
+/// `blueprints ((a := 1, b := 2), (a := 3, b := 4))`, or the same from a macro.
+fn read_blueprints(property: &[TokenWithSpan]) -> Result<Vec<Vec<(String, macros::Value)>>> {
+    let has_sign = property.get(1).is_some_and(|sign| matches!(sign.token, Token::Assignment | Token::Eq));
+    let list = &property[1 + usize::from(has_sign)..];
+    let opens = |tokens: &[TokenWithSpan]| tokens.first().is_some_and(|first| first.token == Token::LParen);
+    let inside = crate::sql::bracketed(list).filter(|inside| inside.is_empty() || opens(inside)).unwrap_or(list);
+    let blueprint = |tokens| {
+        let variables = properties(Value(tokens).inside())?.into_iter().flat_map(|variable| {
+            let value = macros::Value::of_tokens(variable.value.0);
+            [(macros::blueprint_key(&variable.name), value.clone()), (variable.name, value)]
+        });
+        Ok(variables.collect())
+    };
+    split(inside, &Token::Comma).into_iter().map(blueprint).collect()
+}
+
+/// Fills in the macros. The arguments of an audit wait until it runs, as they may use its window.
+fn expand_header(
+    header: &[&[TokenWithSpan]],
+    variables: &BTreeMap<String, macros::Value>,
+    dialect: Dialect,
+) -> Result<Tokens> {
+    let expand = |tokens| macros::expand(&[], tokens, &InHeader(variables), dialect);
+    let (mut expanded, comma) = (Vec::new(), TokenWithSpan::wrap(Token::Comma));
+    for property in header {
+        let is_any = |names: &[&str]| names.iter().any(|name| starts_with_word(property, name));
+        if is_any(&["audits", "assertions", "signals"]) && property.len() > 1 {
+            let item = |Value(call)| if call[0].token == Token::AtSign { expand(call) } else { Ok(call.to_vec()) };
+            let items = properties(property)?[0].value.items().into_iter().map(item).collect::<Result<Vec<_>>>()?;
+            let [open, close] = [Token::LParen, Token::RParen].map(TokenWithSpan::wrap);
+            expanded.extend([vec![property[0].clone(), open], items.join(&comma), vec![close]].concat());
+        } else if is_any(&WITHOUT_EFFECT) {
+            expanded.extend_from_slice(property);
+        } else {
+            let is_bare_cron = is_any(&["cron"]) && property.len() == 3;
+            let tokens =
+                expand(property).or_else(|error| if is_bare_cron { Ok(property.to_vec()) } else { Err(error) })?;
+            // A macro that gives nothing takes its property away.
+            expanded.extend(Some(tokens).filter(|tokens| tokens.len() > 1 || property.len() == 1).unwrap_or_default());
         }
-        expanded.push(TokenWithSpan::wrap(Token::Comma));
+        expanded.push(comma.clone());
     }
     Ok(expanded)
+}
+
+fn read_header(file: &Fragment, header: &[TokenWithSpan], start: Span, defaults: &Defaults) -> Result<Draft> {
+    let given = properties(header)?;
+    let mut draft = defaults.draft.clone();
+    draft.model.definition = file.clone();
+    if !given.iter().any(|property| property.name == "name") {
+        let unnamed =
+            || Error::invalid("this model has no name").at(start).hint("add `name schema.table` to MODEL (...)");
+        draft.model.name = name_from_path(&file.file).filter(|_| defaults.infer_names).ok_or_else(unnamed)?;
+    }
+    draft.apply_all(&given)?;
+    if draft.enabled {
+        let named = |names: &[&str]| given.iter().rfind(|property| names.contains(&property.name.as_str()));
+        draft.finish(|names| named(names).map_or(start, |property| property.value.span()))?;
+    }
+    Ok(draft)
+}
+
+/// `models/shop/orders.sql` holds `shop.orders`.
+fn name_from_path(path: &str) -> Option<ModelName> {
+    let parts: Vec<&str> = path.rsplit_once('.')?.0.split('/').skip_while(|part| *part != "models").skip(1).collect();
+    ModelName::from_parts(&parts[parts.len().saturating_sub(3)..]).ok()
+}
+
+fn read_rest(
+    file: &Fragment,
+    body: &[TokenWithSpan],
+    Draft { mut model, audits: calls, .. }: Draft,
+    variables: &BTreeMap<String, macros::Value>,
+    audits: &[AuditDefinition],
+) -> Result<Model> {
+    let mut mentioned = macros::mentioned(body);
+    for default in [&model.pre_statements, &model.post_statements, &model.on_virtual_update].into_iter().flatten() {
+        mentioned.extend(macros::mentioned(&default.tokens(model.dialect)?));
+    }
+    let (inline, dialect) = (read_body(file, body, &mut model)?, model.dialect);
+    let resolved = Error::gather(calls.into_iter().map(|call| call.resolve(inline.iter().chain(audits), dialect)))?;
+    model.audits = resolved.into_iter().flatten().collect();
+    for audit in &model.audits {
+        mentioned.extend(audit.mentioned()?);
+    }
+    model.variables = macros::used(mentioned, variables);
+    Ok(model)
+}
+
+/// A standalone audit runs on a schedule of its own, so it becomes a model: a view of the rows that fail it.
+pub fn standalone_audit(audit: &AuditDefinition, header: &Fragment, defaults: &Defaults) -> Result<Model> {
+    const SHARED: [&str; 9] =
+        ["name", "cron", "cron_tz", "interval_unit", "start", "end", "owner", "tags", "depends_on"];
+    let tokens = header.tokens(audit.dialect)?;
+    let given = split(block(&tokens, "AUDIT")?.0, &Token::Comma).into_iter();
+    let given: Vec<_> = given.filter(|property| SHARED.iter().any(|name| starts_with_word(property, name))).collect();
+    let given = expand_header(&given, &defaults.variables, audit.dialect);
+    let draft = given
+        .and_then(|given| read_header(header, &given, tokens[0].span, defaults))
+        .map_err(|error| header.locate(error))?;
+    let Model { name, cron, unit, start, end, tags, depends_on, labels, .. } = draft.model;
+    let gap = "\n".repeat(audit.query.line.saturating_sub(header.line + header.text.matches('\n').count()));
+    let definition = Fragment { text: format!("{};{gap}{}", header.text, audit.query.text), ..header.clone() };
+    Ok(Model {
+        query: Some(audit.query.clone()),
+        variables: macros::used(macros::mentioned(&audit.query.tokens(audit.dialect)?), &defaults.variables),
+        audits: vec![audit.of_own_rows(header.line)],
+        cron,
+        unit,
+        start,
+        end,
+        tags,
+        depends_on,
+        labels,
+        ..Model::new(name, Kind::Audit, audit.dialect, definition)
+    })
 }
 
 /// Sorts the statements after the header into the model, and returns the audits defined among them.
@@ -129,14 +242,16 @@ fn read_body(file: &Fragment, body: &[TokenWithSpan], model: &mut Model) -> Resu
     while let Some(statement) = statements.next() {
         let starts = |word: &str| starts_with_word(statement, word);
         let refuse = |message: &str| Err(Error::invalid(message).at(Value(&statement[..1]).span()));
-        let is_query =
-            ["select", "with", "from", "values"].into_iter().any(starts) || statement[0].token == Token::LParen;
+        let is_query = starts_query(statement)
+            || statement[0].token == Token::LParen
+            || macros::gives_query(statement)
+            || Block::of(&statement[0].token).is_some_and(|block| block.is_query);
         if starts("audit") {
             inline.push(AuditDefinition::read(file, statement, &mut statements, model.dialect)?);
         } else if starts("on_virtual_update_begin") || starts("on_virtual_update_end") {
             in_virtual_update = starts("on_virtual_update_begin");
-        } else if starts("jinja_query_begin") || starts("jinja_statement_begin") {
-            return refuse("Jinja blocks are not supported");
+        } else if macros::is_call(statement, "def") {
+            model.locals.push(file.part(statement));
         } else if in_virtual_update {
             model.on_virtual_update.push(file.part(statement));
         } else if is_seed && statement[0].token == Token::AtSign && starts_with_word(&statement[1..], "insert_seed") {
@@ -155,6 +270,11 @@ fn read_body(file: &Fragment, body: &[TokenWithSpan], model: &mut Model) -> Resu
     }
     if in_virtual_update {
         return Err(Error::invalid("ON_VIRTUAL_UPDATE_BEGIN has no ON_VIRTUAL_UPDATE_END"));
+    }
+    if !is_seed && model.query.is_none() {
+        // Only a macro is left that could give it.
+        model.query =
+            model.pre_statements.pop_if(|last| last.file == file.file && last.text.trim_start().starts_with('@'));
     }
     if !is_seed && model.query.is_none() {
         let error = Error::invalid(format!("{} has no query", model.name)).hint("write a SELECT after the header");

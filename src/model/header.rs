@@ -6,7 +6,7 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use crate::error::{Error, Result};
 use crate::name::ModelName;
-use crate::sql::{canonical, split, starts_with_word, word};
+use crate::sql::{bracketed, canonical, closing, quote_name, span_of, split, starts_with_word, word, written};
 
 /// The tokens of one value. Never empty.
 #[derive(Clone, Copy)]
@@ -42,19 +42,6 @@ pub fn block<'t>(tokens: &'t [TokenWithSpan], keyword: &str) -> Result<(&'t [Tok
     Ok((&tokens[2..=close], &tokens[close + 2..]))
 }
 
-/// The position of the bracket that closes the first token.
-pub fn closing(tokens: &[TokenWithSpan]) -> Option<usize> {
-    let mut depth = 0usize;
-    tokens.iter().position(|token| {
-        match token.token {
-            Token::LParen | Token::LBracket => depth += 1,
-            Token::RParen | Token::RBracket => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        depth == 0
-    })
-}
-
 /// Reads `name value, name := value, name = value`.
 pub fn properties(tokens: &[TokenWithSpan]) -> Result<Vec<Property<'_>>> {
     let mut found: Vec<Property> = Vec::new();
@@ -77,7 +64,7 @@ pub fn properties(tokens: &[TokenWithSpan]) -> Result<Vec<Property<'_>>> {
 
 impl<'t> Value<'t> {
     pub fn span(self) -> Span {
-        Span::union_iter(self.0.iter().map(|token| token.span))
+        span_of(self.0)
     }
 
     pub fn expected(self, what: &str) -> Error {
@@ -96,10 +83,32 @@ impl<'t> Value<'t> {
             }
             _ => None,
         };
-        let joined =
-            self.0.windows(2).all(|pair| pair[0].span.end == pair[1].span.start || pair[0].span == pair[1].span);
+        let is_joined = |pair: &[TokenWithSpan]| {
+            pair[0].span.end == pair[1].span.start
+                || pair[0].span == pair[1].span
+                || pair.iter().any(|token| token.token == Token::Period)
+        };
+        let joined = self.0.windows(2).all(is_joined);
         let text: Option<String> = self.0.iter().map(piece).collect();
         text.filter(|_| joined).ok_or_else(|| self.expected("a single value"))
+    }
+
+    /// A column's name, in lower case unless it is quoted.
+    pub fn column(self) -> Result<String> {
+        self.text()
+            .map(|name| if self.0.iter().all(|token| word(token).is_some()) { name.to_lowercase() } else { name })
+    }
+
+    /// One or more pieces of SQL. A string among them is a column's name.
+    pub fn expressions(self) -> Result<Vec<String>> {
+        let sql = |item: Value| match item.0 {
+            [TokenWithSpan { token: Token::SingleQuotedString(name), .. }] => quote_name(name),
+            tokens => written(tokens),
+        };
+        Some(self.items())
+            .filter(|items| !items.is_empty())
+            .map(|items| items.into_iter().map(sql).collect())
+            .ok_or_else(|| self.expected("one or more columns"))
     }
 
     pub fn parse<T: FromStr<Err = Error>>(self) -> Result<T> {
@@ -125,9 +134,7 @@ impl<'t> Value<'t> {
 
     /// What stands inside `(...)`, `[...]` or `ARRAY[...]`, or else the value itself.
     pub fn inside(self) -> &'t [TokenWithSpan] {
-        let tokens = if starts_with_word(self.0, "array") && self.0.len() > 2 { &self.0[1..] } else { self.0 };
-        let opens = matches!(tokens[0].token, Token::LParen | Token::LBracket);
-        if opens && closing(tokens) == Some(tokens.len() - 1) { &tokens[1..tokens.len() - 1] } else { self.0 }
+        bracketed(self.0).unwrap_or(self.0)
     }
 
     pub fn items(self) -> Vec<Value<'t>> {

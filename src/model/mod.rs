@@ -1,18 +1,24 @@
 //! What users define: models, their kinds and properties, and audits. Plain data, read from text.
 
 mod audit;
+mod built_in_audits;
 mod definition;
 mod file;
 mod header;
+mod kind;
+mod kind_options;
+mod merge;
 mod properties;
 mod render;
 mod source;
 mod statement;
 mod types;
 
-pub use audit::{Audit, AuditDefinition, BATCH_SCHEMA};
-pub use definition::{DeclaredColumn, Kind, Model, OnChange};
-pub use file::{Defaults, read_model};
+pub use audit::{Audit, AuditCall, AuditDefinition, BATCH_SCHEMA};
+pub use definition::{DeclaredColumn, Model, OnChange};
+pub use file::{Defaults, read_model, standalone_audit};
+pub use kind::{Kind, MatchAction, Matched, Scd2};
+pub use merge::{Merge, MergeInput};
 pub use render::{Bindings, Window};
 pub use source::{Format, Setting, Source};
 pub use statement::{Alteration, Contents, Statement};

@@ -1,14 +1,12 @@
 //! What each property of `MODEL (...)` and of its kind means.
 
-use std::collections::BTreeMap;
-
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Span, Token};
 
 use super::audit::AuditCall;
 use super::header::{Property, Value, properties};
-use super::{DeclaredColumn, Kind, Model, OnChange, Setting};
+use super::kind_options::Options;
+use super::{DeclaredColumn, Kind, Model, OnChange};
 use crate::error::{Error, Result};
-use crate::hash::Digest;
 use crate::sql::{canonical, parse_data_type};
 use crate::time::{Cron, Unit};
 
@@ -25,23 +23,41 @@ const LABELS: [&str; 9] = [
     "profiles",
 ];
 /// These steer a warehouse or a tool that is not here, and change no row.
-pub const WITHOUT_EFFECT: [&str; 10] = [
-    "partitioned_by",
-    "clustered_by",
+pub const WITHOUT_EFFECT: [&str; 14] = [
     "table_format",
     "storage_format",
     "physical_properties",
+    "table_properties",
     "virtual_properties",
     "session_properties",
+    "physical_version",
+    "physical_schema_override",
+    "grants",
+    "grants_target_layer",
     "gateway",
     "optimize_query",
+    "validate_query",
     "batch_concurrency",
 ];
 /// These would change rows, so passing over them is not an option.
-const UNSUPPORTED: [&str; 4] = ["signals", "blueprints", "auto_restatement_cron", "auto_restatement_intervals"];
-const KIND_PROPERTIES: [&str; 6] =
-    ["batch_size", "lookback", "forward_only", "disable_restatement", "on_destructive_change", "on_additive_change"];
-const GENERAL: [&str; 19] = [
+const UNSUPPORTED: [&str; 1] = ["signals"];
+/// The options of every incremental kind.
+const KIND_PROPERTIES: [&str; 9] = [
+    "batch_size",
+    "batch_concurrency",
+    "lookback",
+    "forward_only",
+    "disable_restatement",
+    "on_destructive_change",
+    "on_additive_change",
+    "auto_restatement_cron",
+    "auto_restatement_intervals",
+];
+const GENERAL: [&str; 23] = [
+    "partitioned_by",
+    "clustered_by",
+    "allow_partials",
+    "blueprints",
     "formatting",
     "ignored_rules",
     "name",
@@ -62,7 +78,6 @@ const GENERAL: [&str; 19] = [
     "grain",
     "grains",
 ];
-const KINDS: [&str; 4] = ["FULL", "VIEW", "SEED", "INCREMENTAL_BY_TIME_RANGE"];
 
 /// A model while its properties are being read: first the project's defaults, then its own.
 #[derive(Clone)]
@@ -72,12 +87,26 @@ pub struct Draft {
     pub audits: Vec<AuditCall>,
     /// The properties that were given and do nothing here.
     pub without_effect: Vec<String>,
+    /// The project's `time_column_format`.
+    pub time_format: Option<String>,
     explicit_unit: bool,
+    /// Unless given, these two follow the kind.
+    forward_only: Option<bool>,
+    disable_restatement: Option<bool>,
 }
 
 impl Draft {
     pub fn new(model: Model) -> Self {
-        Self { model, enabled: true, audits: Vec::new(), without_effect: Vec::new(), explicit_unit: false }
+        Self {
+            model,
+            enabled: true,
+            audits: Vec::new(),
+            without_effect: Vec::new(),
+            time_format: None,
+            explicit_unit: false,
+            forward_only: None,
+            disable_restatement: None,
+        }
     }
 
     pub fn apply_all(&mut self, properties: &[Property]) -> Result<()> {
@@ -118,15 +147,19 @@ impl Draft {
             "grain" | "grains" => model.grain = grain(value),
             "batch_size" => model.batch_size = Some(value.number(1)?),
             "lookback" => model.lookback = value.number(0)?,
-            "forward_only" => model.forward_only = value.flag()?,
-            "disable_restatement" => model.disable_restatement = value.flag()?,
+            "forward_only" => self.forward_only = Some(value.flag()?),
+            "disable_restatement" => self.disable_restatement = Some(value.flag()?),
             "on_destructive_change" => model.on_destructive_change = on_change(value)?,
             "on_additive_change" => model.on_additive_change = on_change(value)?,
-            "allow_partials" if !value.flag()? => {}
-            name @ ("owner" | "description") => _ = model.labels.insert(name.to_owned(), value.text()?),
+            "allow_partials" => model.allow_partials = value.flag()?,
+            "auto_restatement_cron" => model.auto_restatement_cron = Some(Cron::new(&value.text()?, None)?),
+            "auto_restatement_intervals" => model.auto_restatement_intervals = Some(value.number(1)?),
+            "partitioned_by" => model.partitioned_by = value.expressions()?,
+            "clustered_by" => model.clustered_by = value.expressions()?,
+            name @ ("owner" | "description" | "project") => _ = model.labels.insert(name.to_owned(), value.text()?),
             name if LABELS.contains(&name) => _ = model.labels.insert(name.to_owned(), canonical(value.0)),
             name if WITHOUT_EFFECT.contains(&name) => self.without_effect.push(name.to_owned()),
-            name if UNSUPPORTED.contains(&name) || name == "allow_partials" => {
+            name if UNSUPPORTED.contains(&name) => {
                 return Err(property.refuse(format!("the property `{name}` is not supported")));
             }
             _ => return Err(property.unknown("a model", &known())),
@@ -135,59 +168,46 @@ impl Draft {
     }
 
     fn apply_kind(&mut self, value: Value) -> Result<()> {
-        let (name, options) = value.call()?;
-        let take = |wanted: &str| options.iter().find(|option| option.name == wanted).map(|option| option.value);
-        let need = |wanted: &str, example: &str| {
-            take(wanted).ok_or_else(|| {
-                let kind = name.to_uppercase();
-                Error::invalid(format!("{kind} needs `{wanted}`"))
-                    .hint(format!("write kind {kind} ({wanted} {example})"))
-            })
-        };
-        let (kind, own): (Kind, &[&str]) = match name.as_str() {
-            "full" => (Kind::Full, &[]),
-            "view" if take("materialized").map(Value::flag).transpose()? == Some(true) => {
-                return Err(Error::invalid("materialized views are not supported").hint("use kind FULL"));
-            }
-            "view" => (Kind::View, &["materialized"]),
-            "seed" => {
-                let path = need("path", "'../seeds/file.csv'")?.text()?;
-                let options = take("csv_settings").map(csv_settings).transpose()?.unwrap_or_default();
-                (Kind::Seed { path, content: Digest::default(), options }, &["path", "csv_settings"])
-            }
-            "incremental_by_time_range" => {
-                let time_column = match need("time_column", "order_date")?.items()[..] {
-                    // A format says how text is read as time; a date or a timestamp needs none.
-                    [column] | [column, _] => column.text()?,
-                    _ => return Err(value.expected("one time column")),
-                };
-                (Kind::TimeRange { time_column }, &["time_column", "partition_by_time_column"])
-            }
-            _ => {
-                return Err(Error::invalid(format!("the kind `{}` is not supported", name.to_uppercase()))
-                    .hint(format!("the kinds are {}", KINDS.join(", "))));
-            }
-        };
-        let incremental = kind.time_column().is_some();
-        self.model.kind = kind;
-        for option in options.iter().filter(|option| !own.contains(&option.name.as_str())) {
-            let option_name = option.name.as_str();
-            let shared = KIND_PROPERTIES.contains(&option_name) || option_name == "batch_concurrency";
-            if (shared && incremental) || UNSUPPORTED.contains(&option_name) {
-                self.apply(option)?;
-            } else if option_name == "batch_size" && name == "seed" {
-                self.without_effect.push("batch_size on a seed".to_owned());
-            } else {
-                return Err(option
-                    .unknown(&name.to_uppercase(), &[own, &KIND_PROPERTIES[..usize::from(incremental) * 6]].concat()));
+        let mut options = Options::of(value)?;
+        self.model.kind = options.read_kind(self.time_format.as_deref())?;
+        let shared = if self.model.kind.is_incremental() { &KIND_PROPERTIES[..] } else { &[] };
+        for option in &options.left {
+            match option.name.as_str() {
+                name if shared.contains(&name) => self.apply(option).map_err(|error| error.at(option.value.span()))?,
+                "batch_size" if options.kind == "SEED" => self.without_effect.push("batch_size on a seed".to_owned()),
+                _ => return Err(option.unknown(&options.kind, &[&options.asked_for, shared].concat())),
             }
         }
         Ok(())
     }
+
+    /// Settles what depends on several properties. `place` says where one of them was written.
+    pub fn finish(&mut self, place: impl Fn(&[&str]) -> Span) -> Result<()> {
+        let model = &mut self.model;
+        model.forward_only = self.forward_only.unwrap_or(model.kind.has_history());
+        model.disable_restatement = self.disable_restatement.unwrap_or(model.kind.has_history());
+        if let (Some(start), Some(end)) = (&model.start, &model.end)
+            && start.is_after(end)
+        {
+            return Err(Error::invalid(format!("the model ends ({end}) before it starts ({start})"))
+                .at(place(&["start", "end"])));
+        }
+        let fault = match (&model.kind, &model.auto_restatement_cron, model.auto_restatement_intervals) {
+            (Kind::Partition, ..) if model.partitioned_by.is_empty() => {
+                "this kind needs `partitioned_by` among the model's properties"
+            }
+            (_, None, Some(_)) => "`auto_restatement_intervals` needs `auto_restatement_cron`",
+            (kind, _, Some(_)) if kind.is_merged() => {
+                "this kind is restated whole, so it cannot have `auto_restatement_intervals`"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::invalid(fault).at(place(&["kind"])))
+    }
 }
 
 pub fn known() -> Vec<&'static str> {
-    [&GENERAL[..], &LABELS, &WITHOUT_EFFECT, &UNSUPPORTED, &KIND_PROPERTIES, &["allow_partials"]].concat()
+    [&GENERAL[..], &LABELS, &WITHOUT_EFFECT, &UNSUPPORTED, &KIND_PROPERTIES].concat()
 }
 
 fn on_change(value: Value) -> Result<OnChange> {
@@ -206,50 +226,8 @@ fn grain(value: Value) -> Vec<String> {
 fn declared_columns(value: Value, model: &Model) -> Result<Vec<DeclaredColumn>> {
     let column = |property: Property| {
         parse_data_type(property.value.0.to_vec(), model.dialect)?;
-        let name = match &property.name_as_written.token {
-            Token::Word(word) if word.quote_style.is_some() => word.value.clone(),
-            _ => property.name,
-        };
+        let name = Value(std::slice::from_ref(property.name_as_written)).column()?;
         Ok(DeclaredColumn { name, of: canonical(property.value.0) })
     };
     properties(value.inside())?.into_iter().map(column).collect()
-}
-
-/// A seed's settings have pandas' names; the reader's have DuckDB's.
-fn csv_settings(value: Value) -> Result<BTreeMap<String, Setting>> {
-    const NAMES: [(&str, &str); 12] = [
-        ("delimiter", "delim"),
-        ("quotechar", "quote"),
-        ("escapechar", "escape"),
-        ("encoding", "encoding"),
-        ("na_values", "nullstr"),
-        ("skiprows", "skip"),
-        ("decimal", "decimal_separator"),
-        ("thousands", "thousands"),
-        ("dateformat", "dateformat"),
-        ("timestampformat", "timestampformat"),
-        ("units_row", "units_row"),
-        ("totals_row", "totals_row"),
-    ];
-    // The reader finds these out, or already behaves so.
-    const IMPLIED: [&str; 4] = ["doublequote", "skipinitialspace", "lineterminator", "keep_default_na"];
-    let mut options = BTreeMap::new();
-    for setting in properties(value.inside())? {
-        if IMPLIED.contains(&setting.name.as_str()) {
-            continue;
-        }
-        let Some((_, name)) = NAMES.iter().find(|(pandas, duckdb)| [pandas, duckdb].contains(&&setting.name.as_str()))
-        else {
-            return Err(setting.unknown("csv_settings", &NAMES.map(|(pandas, _)| pandas)));
-        };
-        let value = match *name {
-            "nullstr" => {
-                let listed = setting.value.items().into_iter().map(Value::text);
-                Setting::List(listed.chain([Ok(String::new())]).collect::<Result<_>>()?)
-            }
-            _ => Setting::Text(setting.value.text()?),
-        };
-        options.insert((*name).to_owned(), value);
-    }
-    Ok(options)
 }

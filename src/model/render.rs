@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexSet;
 use sqlparser::ast::Query;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{Kind, Model};
+use super::{Column, Kind, Model, find_column};
 use crate::error::{Error, Result};
-use crate::name::EnvName;
-use crate::sql::macros::{self, Value, Variables};
+use crate::name::{EnvName, ModelName, NameIndex};
+use crate::sql::macros::{self, Table, Value, Variables};
 use crate::sql::{Dialect, Fragment, Tokens, fold_case, parse_query, quote_name, tokenize};
 use crate::time::{Interval, Timestamp, Unit, civil, minus_microsecond};
 
+const STAGE: &str = "runtime_stage";
 const PREFIXES: [&str; 3] = ["start", "end", "execution"];
 const SUFFIXES: [&str; 9] = ["dt", "dtntz", "date", "ds", "ts", "tstz", "hour", "epoch", "millis"];
 
@@ -38,16 +41,16 @@ pub struct Bindings<'a> {
     project: &'a BTreeMap<String, Value>,
     own: BTreeMap<String, Value>,
     window: Window,
+    model: Option<&'a Model>,
 }
-
 impl<'a> Bindings<'a> {
     pub fn new(project: &'a BTreeMap<String, Value>, window: Window) -> Self {
-        Self { project, own: BTreeMap::new(), window }
+        Self { project, own: BTreeMap::new(), window, model: None }
     }
 
     pub fn of(model: &'a Model, window: Window) -> Self {
         let name: Vec<String> = model.name.as_str().split('.').map(quote_name).collect();
-        Self::new(&model.variables, window)
+        Self { model: Some(model), ..Self::new(&model.variables, window) }
             .with("this_model", Value::Sql(name.join(".")))
             .with("model_kind_name", Value::Text(model.kind.to_string()))
     }
@@ -57,6 +60,10 @@ impl<'a> Bindings<'a> {
         self.with("this_env", Value::Text(env.to_string()))
     }
 
+    pub fn at_stage(self, stage: &str) -> Self {
+        self.with(STAGE, Value::Text(stage.to_owned()))
+    }
+
     pub fn with(mut self, name: &str, value: Value) -> Self {
         self.own.insert(name.to_owned(), value);
         self
@@ -64,7 +71,10 @@ impl<'a> Bindings<'a> {
 
     /// Errors are placed, but in no file yet.
     pub fn expand(&self, sql: &Fragment, dialect: Dialect) -> Result<Tokens> {
-        let mut tokens = macros::expand(&tokenize(&sql.in_place(), dialect)?, self, dialect)?;
+        let locals = self.model.iter().flat_map(|model| &model.locals).map(|local| local.tokens(dialect));
+        let locals = locals.collect::<Result<Vec<_>>>()?.concat();
+        let mut tokens = macros::expand(&locals, &tokenize(&sql.in_place(), dialect)?, self, dialect)?;
+        tokens.drain(..tokens.iter().take_while(|token| token.token == Token::SemiColon).count());
         fold_case(&mut tokens);
         Ok(tokens)
     }
@@ -112,20 +122,58 @@ impl<'a> Bindings<'a> {
 
 impl Variables for Bindings<'_> {
     fn get(&self, name: &str) -> Option<Value> {
-        self.own.get(name).cloned().or_else(|| self.time(name)).or_else(|| self.project.get(name).cloned())
+        self.own
+            .get(name)
+            .cloned()
+            .or_else(|| self.time(name))
+            .or_else(|| self.project.get(name).cloned())
+            .or_else(|| (name == STAGE).then(|| Value::Text("evaluating".to_owned())))
     }
 
     fn names(&self) -> Vec<String> {
         let times = PREFIXES.iter().flat_map(|prefix| SUFFIXES.iter().map(move |suffix| format!("{prefix}_{suffix}")));
-        self.own.keys().chain(self.project.keys()).cloned().chain(times).collect()
+        self.own.keys().chain(self.project.keys()).cloned().chain(times).chain([STAGE.to_owned()]).collect()
+    }
+
+    fn table(&self, name: &[String]) -> Table {
+        let Some(parents) = self.model.and_then(|model| model.parent_columns.as_ref()) else {
+            return Table::NotYetKnown;
+        };
+        let found =
+            ModelName::from_parts(name).ok().and_then(|name| parents.get(NameIndex::new(parents.keys()).find(&name)?));
+        found.map_or(Table::Unknown, |columns| {
+            Table::Columns(columns.iter().map(|column| (column.name.clone(), column.of.to_string())).collect())
+        })
     }
 }
 
 impl Model {
-    /// The variables that the query may use.
+    /// The variables and macros that the query may use.
     pub fn variables_mentioned(&self) -> Result<BTreeSet<String>> {
-        let tokens = self.query.as_ref().map(|query| query.tokens(self.dialect)).transpose()?;
-        Ok(macros::mentioned(&tokens.unwrap_or_default()))
+        let tokens =
+            self.query.iter().chain(&self.locals).map(|sql| sql.tokens(self.dialect)).collect::<Result<Vec<_>>>()?;
+        Ok(macros::reach(macros::mentioned(&tokens.concat()), &self.variables))
+    }
+
+    /// Whether the query can be rendered in full only once `parent_columns` are known.
+    pub fn needs_parent_columns(&self) -> Result<bool> {
+        let may = |sql: &Fragment| {
+            sql.text
+                .split('@')
+                .skip(1)
+                .any(|rest| rest.starts_with(['s', 'S', 'u', 'U']) && !rest.starts_with("start_"))
+        };
+        Ok(self.query.iter().chain(&self.locals).any(may) && macros::needs_columns(&self.variables_mentioned()?))
+    }
+
+    /// The positions of the columns that some expressions of the header name.
+    pub fn columns_in(&self, expressions: &[String], columns: &[Column]) -> Result<Vec<usize>> {
+        let column = |token: TokenWithSpan| {
+            if let Token::Word(name) = token.token { find_column(columns, &name.value) } else { None }
+        };
+        let positions: IndexSet<usize> =
+            tokenize(&expressions.join(" "), self.dialect)?.into_iter().filter_map(column).collect();
+        Ok(positions.into_iter().collect())
     }
 
     /// The model's query for one window.

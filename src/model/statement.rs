@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use sqlparser::ast::Query;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::header::{Value, closing, properties};
+use super::header::{Value, properties};
 use super::{DeclaredColumn, Format};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
-use crate::sql::{Dialect, Tokens, canonical, parse_query, split, tokenize, word};
+use crate::sql::{Dialect, Tokens, canonical, closing, has_words, parse_query, split, starts_query, tokenize, word};
 
 /// Statements that mean nothing without a warehouse, by their first words.
 const WITHOUT_MEANING: [&str; 25] = [
@@ -293,10 +293,7 @@ impl<'t> Cursor<'t> {
     }
 
     fn at(&self, words: &str) -> bool {
-        words
-            .split(' ')
-            .enumerate()
-            .all(|(index, word)| self.rest.get(index).is_some_and(|token| is_word(token, &[word])))
+        has_words(self.rest, words)
     }
 
     fn at_bracket(&self) -> bool {
@@ -304,7 +301,7 @@ impl<'t> Cursor<'t> {
     }
 
     fn at_query(&self) -> bool {
-        self.at_bracket() || ["select", "with", "from", "values"].iter().any(|word| self.at(word))
+        self.at_bracket() || starts_query(self.rest)
     }
 
     fn take(&mut self, words: &str) -> bool {

@@ -140,6 +140,10 @@ impl Type {
         }
     }
 
+    pub fn is_temporal(&self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz)
+    }
+
     /// Whether every value of this type is also one of `wider`.
     pub fn fits(&self, wider: &Self) -> bool {
         let digits = |bits: u8| i16::from(bits) * 3 / 10 + 1;

@@ -134,7 +134,9 @@ impl Planner<'_> {
         }
         task.prepare(&mut self.schedule.ledger)?;
         if task.reads.is_some() && is_chosen {
-            task.intervals = self.schedule.missing(&task, goal)?;
+            // A plan with no changes leaves the interval that is under way to `run`.
+            let is_rebuilt = task.create.is_some() || !task.redo.is_empty() || options.run;
+            self.schedule.aim(&mut task, Goal { partial_until: goal.partial_until.filter(|_| is_rebuilt), ..goal })?;
         }
         let is_clone = task.create.as_ref().is_some_and(|created| !created.done.is_empty());
         task.draft = trail.drafted || is_clone || self.served.contains(&task.version) || !task.redo.is_empty();
@@ -182,7 +184,7 @@ impl Planner<'_> {
         }
         let own = model.start.as_ref().map(|start| applied.unwrap_or_else(|| start.as_start(now)));
         let start = own.or(trail.start).or(applied).unwrap_or_else(|| Unit::Day.add(now, -1));
-        if own.is_some() || model.kind.time_column().is_some() {
+        if own.is_some() || model.kind.is_incremental() {
             trail.start = Some(start);
         }
         Ok(start)
@@ -191,7 +193,8 @@ impl Planner<'_> {
     /// As far as prod has got; for a model that prod has not built, as far as its parents, else to the clock.
     fn goal(&self, snapshot: &Snapshot, assignment: &Assignment, trail: &mut Trail) -> Result<Goal> {
         let (options, model, now) = (self.options, &snapshot.model, self.options.now);
-        let due = if options.ignore_cron { model.last_end(now, now) } else { model.due_until(now)? };
+        let tick = if options.ignore_cron { now } else { model.last_tick(now)? };
+        let due = model.last_end(tick, now);
         let in_prod =
             self.prod.and_then(|prod| prod.entries.get(&model.name)).map(|entry| self.state.ledger.get(&entry.version));
         let prod_mark = in_prod
@@ -215,7 +218,8 @@ impl Planner<'_> {
             .start
             .filter(|_| is_bounded)
             .map(|start| if options.min_intervals > 0 { start.min(latest_from) } else { start });
-        Ok(Goal { from, until, ahead_from, wait_for_parents: true })
+        let partial_until = Some(options.end.map_or(tick, |end| end.min(tick)));
+        Ok(Goal { from, until, ahead_from, wait_for_parents: true, partial_until })
     }
 
     /// The times at which an edit of `start` or `end` changes rows that no stale mark would reach: those of a query that
@@ -226,12 +230,12 @@ impl Planner<'_> {
         let end = |model: &Model| model.last_end(Timestamp::MAX, self.options.now);
         let (before, now) =
             (IntervalSet::between(entry.start, end(&old.model)), IntervalSet::between(start, end(model)));
-        Ok(match model.kind.time_column() {
-            _ if before == now => IntervalSet::default(),
-            Some(_) if !self.options.env.is_prod() && self.prod_versions.contains(&assignment.manifest.version) => {
+        Ok(match model.kind.is_incremental() {
+            _ if before == now || model.kind.has_history() => IntervalSet::default(),
+            true if !self.options.env.is_prod() && self.prod_versions.contains(&assignment.manifest.version) => {
                 IntervalSet::between(start, entry.start)
             }
-            None if model.variables_mentioned()?.iter().any(|name| Bindings::is_window_variable(name)) => {
+            false if model.variables_mentioned()?.iter().any(|name| Bindings::is_window_variable(name)) => {
                 before.without(&now).union(&now.without(&before))
             }
             _ => IntervalSet::default(),
@@ -246,7 +250,7 @@ impl Planner<'_> {
     fn redo(&mut self, snapshot: &Snapshot, assignment: &Assignment, goal: Goal, trail: &mut Trail) -> IntervalSet {
         let (options, name, cadence) = (self.options, snapshot.name(), Cadence::of(snapshot));
         let own = self.restated.get(name).map(|times| cadence.own(times)).unwrap_or_default();
-        trail.restated = cadence.downstream(&trail.restated).union(&own);
+        trail.restated = cadence.restated_with(&trail.restated).union(&own);
         if self.is_protected(snapshot) && (!trail.restated.is_empty() || options.restate.contains(name)) {
             self.warnings.push(format!("{name} is not restated, because it has `disable_restatement true`"));
             trail.restated = IntervalSet::default();
@@ -259,7 +263,12 @@ impl Planner<'_> {
                 let own = previewed.map(|from| IntervalSet::between(from, goal.until));
                 let own =
                     own.or(effective_from.map(|from| IntervalSet::between(from, Timestamp::MAX))).unwrap_or_default();
-                cadence.own(&own).union(&cadence.downstream(&trail.effective))
+                match cadence {
+                    Cadence::InOrder { replays: true, .. } => cadence.downstream(&own.union(&trail.effective)),
+                    // An interval that is taken twice would count twice, so the change waits for the next one.
+                    Cadence::InOrder { .. } => IntervalSet::default(),
+                    _ => cadence.own(&own).union(&cadence.downstream(&trail.effective)),
+                }
             }
             _ if snapshot.model.kind.is_stored() => IntervalSet::default(),
             _ => trail.effective.clone(),

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use super::Task;
 use super::schedule::{Goal, Schedule};
 use crate::error::Result;
+use crate::model::Model;
 use crate::name::ModelName;
 use crate::project::in_order;
-use crate::snapshot::{Environment, StateView};
-use crate::time::Timestamp;
+use crate::snapshot::{Environment, Manifest, StateView};
+use crate::time::{IntervalSet, Timestamp};
 
 #[derive(Clone, Debug)]
 pub struct RunOptions {
@@ -35,23 +36,40 @@ pub fn schedule_run(state: &StateView, environment: &Environment, options: &RunO
             || (!prod_versions.contains(&entry.version)
                 && (manifest.preview.is_some() || !reads.values().flatten().any(diverges)));
         if is_ours && Schedule::is_built(snapshot) {
+            let is_chosen = options.only.as_ref().is_none_or(|only| only.contains(name));
+            if is_chosen
+                && environment.name.is_prod()
+                && let Some(times) = auto_restatement(model, manifest, now)?
+            {
+                (task.redo, task.restated_at) = (times, Some(now));
+            }
             task.reads = Some(reads);
             task.prepare(&mut schedule.ledger)?;
-            if options.only.as_ref().is_none_or(|only| only.contains(name)) {
-                let due = if options.ignore_cron { model.last_end(now, now) } else { model.due_until(now)? };
-                let until = options.end.map_or(due, |end| due.min(model.unit.floor(end)));
-                task.intervals = schedule.missing(
-                    &task,
-                    Goal {
-                        from: options.start,
-                        until,
-                        ahead_from: Timestamp::MAX,
-                        wait_for_parents: options.wait_for_parents,
-                    },
-                )?;
+            if is_chosen {
+                let tick = if options.ignore_cron { now } else { model.last_tick(now)? };
+                let limit = options.end.map_or(tick, |end| tick.min(end));
+                let goal = Goal {
+                    from: options.start,
+                    until: model.last_end(limit, now),
+                    ahead_from: Timestamp::MAX,
+                    wait_for_parents: options.wait_for_parents,
+                    partial_until: Some(limit),
+                };
+                schedule.aim(&mut task, goal)?;
             }
         }
         schedule.add(task)?;
     }
     Ok(schedule.tasks)
+}
+
+/// The times to build again, if `auto_restatement_cron` has ticked since that was last done.
+fn auto_restatement(model: &Model, manifest: &Manifest, now: Timestamp) -> Result<Option<IntervalSet>> {
+    let cron = model.auto_restatement_cron.as_ref().filter(|_| !model.disable_restatement);
+    let (Some(cron), Some(last), Some(mark)) = (cron, manifest.restated_at, manifest.mark()) else { return Ok(None) };
+    let until = model.due_until(now)?.max(mark);
+    let from =
+        model.auto_restatement_intervals.map_or(Timestamp::MIN, |count| model.unit.add(until, -i64::from(count)));
+    let times = manifest.cadence.own(&IntervalSet::between(from, until)).intersect(&manifest.built());
+    Ok((cron.last_tick(now)? > last).then_some(times))
 }

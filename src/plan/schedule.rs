@@ -27,6 +27,12 @@ pub struct Task {
     /// Marked stale first: a restatement, or the part of a forward-only change that is to take effect.
     pub redo: IntervalSet,
     pub intervals: IntervalSet,
+    /// The table starts again from no rows.
+    pub afresh: bool,
+    /// With `allow_partials`: the interval that is under way is built too, as it stands at this time.
+    pub partial_until: Option<Timestamp>,
+    /// To record as the version's last automatic restatement.
+    pub restated_at: Option<Timestamp>,
     /// The intervals are recorded as done, with nothing computed.
     pub empty: bool,
     /// Positions in the model's audits of those that its stored rows have not been through.
@@ -38,23 +44,38 @@ pub struct Task {
 
 impl Task {
     pub fn has_work(&self) -> bool {
-        !self.intervals.is_empty() || !self.audits.is_empty() || !self.redo.is_empty()
+        self.has_batches() || !self.audits.is_empty() || !self.redo.is_empty()
+    }
+
+    fn has_batches(&self) -> bool {
+        !self.intervals.is_empty() || self.partial_until.is_some()
     }
 
     pub fn computes_rows(&self) -> bool {
-        !self.intervals.is_empty() && !self.empty && self.snapshot.model.kind.is_stored()
+        self.has_batches() && !self.empty && self.snapshot.model.kind.is_stored()
     }
 
     pub fn is_whole(&self) -> bool {
         Cadence::of(&self.snapshot) == Cadence::Whole
     }
 
-    pub fn batches(&self) -> impl Iterator<Item = Interval> + '_ {
-        self.intervals.batches(self.snapshot.model.unit, self.batch_size())
+    /// Each batch, with how far it goes if it is partial.
+    pub fn batches(&self) -> impl Iterator<Item = (Interval, Option<Timestamp>)> + '_ {
+        let whole = self.intervals.batches(self.snapshot.model.unit, self.batch_size());
+        let in_one = self.partial_until.filter(|_| self.is_whole());
+        whole
+            .map(move |interval| (interval, in_one))
+            .chain(self.partial().map(|interval| (interval, self.partial_until)))
+    }
+
+    /// The interval that is built although it is not over.
+    pub fn partial(&self) -> Option<Interval> {
+        let unit = self.snapshot.model.unit;
+        self.partial_until.filter(|_| !self.is_whole()).map(|until| Interval::ending_at(unit.ceil(until), unit))
     }
 
     pub fn batch_count(&self) -> u64 {
-        self.intervals.batch_count(self.snapshot.model.unit, self.batch_size())
+        self.intervals.batch_count(self.snapshot.model.unit, self.batch_size()) + u64::from(self.partial().is_some())
     }
 
     fn batch_size(&self) -> Option<u32> {
@@ -75,6 +96,9 @@ impl Task {
         if let Some(reads) = &self.reads {
             ledger.link(&self.version, &self.snapshot, reads)?;
         }
+        if self.restated_at.is_some() && ledger.get(&self.version)?.restated_at != self.restated_at {
+            ledger.edit(&self.version)?.restated_at = self.restated_at;
+        }
         ledger.mark_stale(&self.version, &self.redo)
     }
 }
@@ -87,6 +111,8 @@ pub struct Goal {
     /// How far the environment has got. Rows past it came with a reused version.
     pub ahead_from: Timestamp,
     pub wait_for_parents: bool,
+    /// How far a model with `allow_partials` may go.
+    pub partial_until: Option<Timestamp>,
 }
 
 pub struct Schedule<'a> {
@@ -117,6 +143,7 @@ impl<'a> Schedule<'a> {
 
     /// A task that does nothing yet. The model's parents must have been added.
     pub fn blank(&self, snapshot: &Arc<Snapshot>, version: VersionId, start: Timestamp) -> Task {
+        let never_restated = self.ledger.get(&version).ok().is_none_or(|manifest| manifest.restated_at.is_none());
         Task {
             snapshot: snapshot.clone(),
             version,
@@ -126,6 +153,9 @@ impl<'a> Schedule<'a> {
             reads: None,
             redo: IntervalSet::default(),
             intervals: IntervalSet::default(),
+            afresh: false,
+            partial_until: None,
+            restated_at: snapshot.model.auto_restatement_cron.as_ref().filter(|_| never_restated).map(|_| self.now),
             empty: false,
             audits: Vec::new(),
             draft: false,
@@ -148,6 +178,30 @@ impl<'a> Schedule<'a> {
         snapshot.model.kind.is_stored() || !snapshot.model.audits.is_empty()
     }
 
+    /// Gives the prepared task what it must build to meet the goal.
+    pub fn aim(&self, task: &mut Task, goal: Goal) -> Result<()> {
+        let (model, manifest) = (&task.snapshot.model, self.ledger.get(&task.version)?);
+        let may_be_partial =
+            model.allow_partials && model.kind.is_stored() && model.kind.seed_content().is_none() && !task.empty;
+        let is_under_way = |until: &Timestamp| {
+            let begun = model.unit.floor(*until);
+            let is_own = task.start < *until && begun < model.last_end(Timestamp::MAX, self.now);
+            is_own && begun == goal.until && begun < *until && manifest.mark().is_none_or(|mark| mark <= begun)
+        };
+        let is_news = |until: &Timestamp| manifest.partial_until < Some(*until) || !manifest.stale.is_empty();
+        let partial_until = goal.partial_until.filter(|until| may_be_partial && is_under_way(until) && is_news(until));
+        let mut intervals = self.missing(task, goal)?;
+        if task.is_whole() && partial_until.is_some() {
+            intervals = self.whole_span(task, goal)?;
+        }
+        let first_built = manifest.done.span().map(|done| done.start().max(model.unit.floor(task.start)));
+        task.afresh = model.kind.is_merged()
+            && !self.lacking(task)?.intersect(&intervals).intersect(&manifest.done).is_empty()
+            && self.lacking(task)?.span().zip(first_built).is_some_and(|(lacking, first)| lacking.start() <= first);
+        (task.intervals, task.partial_until) = (intervals, partial_until);
+        Ok(())
+    }
+
     /// The intervals that the prepared task must build to meet the goal.
     pub fn missing(&self, task: &Task, goal: Goal) -> Result<IntervalSet> {
         let (model, manifest) = (&task.snapshot.model, self.ledger.get(&task.version)?);
@@ -161,17 +215,16 @@ impl<'a> Schedule<'a> {
             if manifest.stale.is_empty() && !manifest.mark().is_none_or(is_due) {
                 return Ok(IntervalSet::default());
             }
-            let last = Interval::ending_at(goal.until.max(manifest.mark().unwrap_or(goal.until)), unit);
-            return Ok(IntervalSet::between(unit.floor(task.start).min(last.start()), last.end()));
+            return self.whole_span(task, goal);
         }
-        let own = IntervalSet::between(unit.floor(task.start), model.last_end(Timestamp::MAX, self.now));
+        let own = self.own_span(task);
         let wanted = IntervalSet::between(goal.from.map_or(Timestamp::MIN, |from| unit.floor(from)), goal.until);
         // What this schedule makes stale, it builds again, also outside its window.
         let stale_before = self.before.get(&task.version).map(|before| before.stale.clone()).unwrap_or_default();
         let caused = manifest.stale.without(&stale_before).union(&manifest.stale.intersect(&task.redo));
 
         let missing = wanted.without(&manifest.valid()).union(&caused).widen(unit).intersect(&own);
-        let ready = if goal.wait_for_parents {
+        let ready = if goal.wait_for_parents && !model.allow_partials {
             self.covered_by_parents(&task.snapshot)?.narrow(unit).intersect(&own)
         } else {
             own
@@ -183,19 +236,57 @@ impl<'a> Schedule<'a> {
         } else {
             ready.without(&ahead.without(&self.covered_through_whole_parents(&task.snapshot)?.narrow(unit)).widen(unit))
         };
-        let missing = missing.intersect(&ready);
+        let missing = match manifest.cadence {
+            Cadence::InOrder { .. } => self.in_order(task, &missing, &ready)?,
+            _ => missing.intersect(&ready),
+        };
         let looked_back = missing.without(&manifest.done).extend(unit, model.lookback, 0).intersect(&manifest.done);
         Ok(missing.union(&looked_back.intersect(&ready)))
+    }
+
+    fn whole_span(&self, task: &Task, goal: Goal) -> Result<IntervalSet> {
+        let unit = task.snapshot.model.unit;
+        let last =
+            Interval::ending_at(goal.until.max(self.ledger.get(&task.version)?.mark().unwrap_or(goal.until)), unit);
+        Ok(IntervalSet::between(unit.floor(task.start).min(last.start()), last.end()))
+    }
+
+    fn own_span(&self, task: &Task) -> IntervalSet {
+        let model = &task.snapshot.model;
+        IntervalSet::between(model.unit.floor(task.start), model.last_end(Timestamp::MAX, self.now))
+    }
+
+    /// All that a model which takes its intervals in order has yet to take: what it lacks, and everything after that.
+    fn lacking(&self, task: &Task) -> Result<IntervalSet> {
+        let (manifest, own) = (self.ledger.get(&task.version)?, self.own_span(task));
+        let mut lacking = own.without(&manifest.valid()).widen(task.snapshot.model.unit);
+        if let Cadence::InOrder { replays: false, .. } = manifest.cadence
+            && let Some(good) =
+                manifest.valid().span().filter(|good| lacking.span().is_some_and(|gaps| gaps.start() < good.end()))
+        {
+            // What came after a gap is mixed into the rows, so the gap is closed by starting again, or never.
+            let after = IntervalSet::between(good.end(), Timestamp::MAX);
+            lacking = if manifest.keeps_history { lacking.intersect(&after) } else { own.clone() };
+        }
+        Ok(IntervalSet::between(lacking.span().map_or(Timestamp::MAX, Interval::start), Timestamp::MAX).intersect(&own))
+    }
+
+    /// One unbroken run from the first interval that is lacking. One that goes back must catch up again with what the
+    /// table has, or readers would lose rows.
+    fn in_order(&self, task: &Task, missing: &IntervalSet, ready: &IntervalSet) -> Result<IntervalSet> {
+        let (lacking, mark) = (self.lacking(task)?, self.ledger.get(&task.version)?.mark());
+        let (Some(asked), Some(lacking)) = (missing.span(), lacking.span()) else { return Ok(IntervalSet::default()) };
+        let caught_up = mark.unwrap_or(Timestamp::MIN).min(lacking.end());
+        let possible = ready.intersect(&IntervalSet::between(lacking.start(), asked.end().max(caught_up)));
+        Ok(possible.iter().take(1).filter(|run| run.start() == lacking.start() && run.end() >= caught_up).collect())
     }
 
     /// The times at which every time-range parent has its rows, or never will have any.
     fn covered_by_parents(&self, snapshot: &Snapshot) -> Result<IntervalSet> {
         let mut covered = IntervalSet::from(Interval::ALL);
-        for parent in self.reads(snapshot).keys().filter_map(|name| self.task(name)).filter(|parent| !parent.is_whole())
-        {
-            let model = &parent.snapshot.model;
-            let own = IntervalSet::between(model.unit.floor(parent.start), model.last_end(Timestamp::MAX, self.now));
-            covered = covered.without(&own.without(&self.ledger.get(&parent.version)?.valid()));
+        let is_time_range = |parent: &&Task| parent.snapshot.model.kind.time_column().is_some();
+        for parent in self.reads(snapshot).keys().filter_map(|name| self.task(name)).filter(is_time_range) {
+            covered = covered.without(&self.own_span(parent).without(&self.ledger.get(&parent.version)?.valid()));
         }
         Ok(covered)
     }
@@ -218,8 +309,9 @@ impl<'a> Schedule<'a> {
         if !task.intervals.is_empty() {
             let audits: BTreeSet<Digest> = task.audit_digests()?.into_iter().collect();
             for interval in task.intervals.iter() {
-                self.ledger
-                    .fill(&task.version, Fill { interval, files: None, audits: audits.clone(), empty: task.empty })?;
+                let fill =
+                    Fill { interval, files: None, audits: audits.clone(), empty: task.empty, partial_until: None };
+                self.ledger.fill(&task.version, fill)?;
             }
         }
         let (name, position) = (task.snapshot.name().clone(), self.tasks.len());

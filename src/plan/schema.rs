@@ -77,7 +77,7 @@ fn judge(
     what: &[String],
     warnings: &mut Vec<String>,
 ) -> Result<()> {
-    let message = format!("the forward-only change to {} is {sort}: it {}", model.name, what.join(", and "));
+    let message = format!("the change to {} is {sort}: it {}", model.name, what.join(", and "));
     match policy {
         _ if what.is_empty() || allowed => {}
         OnChange::Error => {

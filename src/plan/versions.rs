@@ -130,7 +130,8 @@ impl<'a> Assigner<'a> {
         // A version built elsewhere has the new logic in all its history, which is not what keeping history means.
         let under_old_rows = parents().any(|parent| parent.keeps_old_rows);
         let keeps_history = under_old_rows || (always_forward && data_changed);
-        let may_reuse = !keeps_history && self.project.settings.vde;
+        // An older version of a table with history lacks what has happened since.
+        let may_reuse = !keeps_history && self.project.settings.vde && !(model.kind.has_history() && prod.is_some());
         // Rows inherited from earlier code will do only where history is to be kept.
         let holder = |id| {
             self.holders
@@ -174,8 +175,17 @@ impl<'a> Assigner<'a> {
             (None, None) => self.new_version(new),
         };
 
+        let history = prod.filter(|(prod, rows)| prod.model.kind.has_history() && !rows.files.is_empty());
+        let loses_history = |(_, rows): Deployed| origin != Origin::Moved && rows.version != manifest.version;
+        if !forward_only
+            && history.is_some_and(loses_history)
+            && !old.is_some_and(|(_, old)| old.version == manifest.version)
+        {
+            let what = ["discards the history that the table has gathered".to_owned()];
+            refusals.extend(schema::judge_destructive(model, &what, options, &mut self.done.warnings).err());
+        }
         if origin == Origin::New
-            && model.kind.time_column().is_some()
+            && model.kind.is_incremental()
             && let Some((_, old)) = old.filter(|(_, old)| !old.inherited.is_empty())
         {
             self.done.warnings.push(format!("{} has kept {} through an earlier change; this plan computes those intervals with the code as it is now", model.name, old.inherited));
@@ -269,20 +279,19 @@ impl<'a> Assigner<'a> {
         effective_from: Option<Timestamp>,
     ) -> Result<Option<Manifest>> {
         let (model, options) = (&new.model, self.options);
-        let is_incremental = |snapshot: &Snapshot| snapshot.model.kind.time_column().is_some();
+        let is_incremental = |snapshot: &Snapshot| snapshot.model.kind.is_incremental();
         let columns = match (&old.model.kind, &model.kind) {
-            (Kind::Full, Kind::Full) => new.columns.clone(),
+            (Kind::Full, Kind::Full) | (Kind::MaterializedView, Kind::MaterializedView) => new.columns.clone(),
             (before, after)
                 if is_incremental(old)
-                    && before == after
-                    && old.model.unit >= model.unit
-                    && keeps_time_values(source, new) =>
+                    && after.continues(before)
+                    && (after.is_merged() || (old.model.unit >= model.unit && keeps_time_values(source, new))) =>
             {
                 schema::evolve(model, &source.columns, &new.columns, options, &mut self.done.warnings)?
             }
             _ if is_incremental(old) && !source.files.is_empty() => {
                 let what =
-                    ["changes the kind, the time column or the interval unit, so the history is built again"
+                    ["changes the kind, the key, the time column or the interval unit, so the history is built again"
                         .to_owned()];
                 return schema::judge_destructive(model, &what, options, &mut self.done.warnings).map(|()| None);
             }

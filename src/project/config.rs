@@ -7,8 +7,9 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 use serde_json::Value;
 
+use super::files::jinja_macros;
 use super::keys::Key;
-use super::statements::read_hooks;
+use super::statements::{read_hooks, read_listed};
 use super::yaml::{self, EnvVars};
 use crate::engine::decode_text;
 use crate::error::{Error, Remark, Result};
@@ -23,7 +24,8 @@ const MIN_MEMORY: usize = 16 << 20;
 const MAX_THREADS: usize = 1024;
 
 /// Applied by a plan, and shown in its diff.
-const PROPERTIES: [&str; 12] = [
+const PROPERTIES: [&str; 13] = [
+    "reference_links",
     "name",
     "domain",
     "version",
@@ -37,7 +39,9 @@ const PROPERTIES: [&str; 12] = [
     "metadata",
     "gateway_managed_virtual_layer",
 ];
-const HONOURED: [&str; 17] = [
+const HONOURED: [&str; 19] = [
+    "model_naming",
+    "time_column_format",
     "linter",
     "format",
     "gateways",
@@ -59,14 +63,16 @@ const HONOURED: [&str; 17] = [
 /// Keys of Vulcan and SQLMesh that change no row here.
 const WITHOUT_EFFECT: &str = "default_test_connection default_scheduler env_vars notification_targets users \
     username physical_schema_mapping physical_schema_override environment_suffix_target environment_catalog_mapping \
-    physical_table_naming_convention virtual_environment_mode time_column_format infer_python_dependencies log_limit \
+    physical_table_naming_convention virtual_environment_mode  infer_python_dependencies log_limit \
     cache_dir loader loader_kwargs ui migration run janitor cicd_bot dbt object_store transpiler graphql state \
-    pgq analytics openlineage heimdall model_naming disable_anonymized_analytics feature_flags";
+    pgq analytics openlineage heimdall  disable_anonymized_analytics feature_flags";
 
 /// Where to find a project, and which of its gateways to use.
 #[derive(Clone, Debug, Default)]
 pub struct Location {
     pub root: PathBuf,
+    /// Further projects, whose models join those of the first.
+    pub others: Vec<PathBuf>,
     pub gateway: Option<String>,
     pub dotenv: Option<PathBuf>,
 }
@@ -89,6 +95,10 @@ pub struct Config {
     pub plan: PlanDefaults,
     pub(super) env_vars: EnvVars,
     document: Document,
+    /// The further projects. Only what they say about their own models counts, and their hooks.
+    pub(super) others: Vec<Config>,
+    /// For one of those, the root of the first.
+    base: Option<PathBuf>,
     pub remarks: Vec<Remark>,
 }
 
@@ -112,14 +122,45 @@ pub struct PlanDefaults {
 
 impl Config {
     pub fn load(location: &Location) -> Result<Self> {
-        let root =
-            location.root.canonicalize().map_err(|cause| Error::io("open the project", &location.root, cause))?;
+        let mut first = Self::load_one(&location.root, location.gateway.as_deref(), location)?;
+        for root in &location.others {
+            // The gateway may be one that only the first project defines.
+            let other = Self::load_one(root, first.gateway.as_deref(), location)
+                .or_else(|_| Self::load_one(root, None, location));
+            let mut other = other.map_err(|error| error.context(root.display()))?;
+            if [&first].into_iter().chain(&first.others).all(|known| known.root != other.root) {
+                let (settings, theirs) = (&mut first.settings, std::mem::take(&mut other.settings));
+                settings.before_all.extend(theirs.before_all);
+                settings.after_all.extend(theirs.after_all);
+                theirs
+                    .variables
+                    .into_iter()
+                    .for_each(|(name, value)| _ = settings.variables.entry(name).or_insert(value));
+                first.remarks.extend(other.remarks.extract_if(.., |remark| matches!(remark, Remark::Warning(_))));
+                first.others.push(Self { base: Some(first.root.clone()), ..other });
+            }
+        }
+        Ok(first)
+    }
+
+    /// This project and the further ones.
+    pub(super) fn projects(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.others)
+    }
+
+    /// What the paths in snapshots are relative to.
+    pub(super) fn base(&self) -> &Path {
+        self.base.as_ref().unwrap_or(&self.root)
+    }
+
+    fn load_one(root: &Path, gateway: Option<&str>, location: &Location) -> Result<Self> {
+        let root = root.canonicalize().map_err(|cause| Error::io("open the project", root, cause))?;
         let root = if root.is_file() { root.parent().map_or(root.clone(), Path::to_owned) } else { root };
         let (file, text) = config_file(&root)?;
         let env_vars = env_vars(&root, location.dotenv.as_deref())?;
         let mut value = yaml::read(file, &text, &env_vars)?;
         apply_overrides(&mut value, &env_vars);
-        Self::read(&Key::root(file, &text, &value), root, location.gateway.as_deref(), env_vars)
+        Self::read(&Key::root(file, &text, &value), root, gateway, env_vars)
     }
 
     pub(super) fn section(&self, name: &str) -> Key<'_> {
@@ -145,7 +186,16 @@ impl Config {
             local => Ok(normalized(&root.join(local))),
         };
 
-        let defaults = model_defaults(top, &gateway, gateway_name.as_deref(), &mut remarks)?;
+        let ignore_patterns = each(&top.get("ignore_patterns"), |text| {
+            glob::Pattern::new(text).map_err(|cause| Error::invalid(format!("not a valid glob: {}", cause.msg)))
+        })?;
+        let defaults = model_defaults(
+            top,
+            &gateway,
+            gateway_name.as_deref(),
+            jinja_macros(&root, &ignore_patterns)?,
+            &mut remarks,
+        )?;
         let mut settings = read_hooks(top, &defaults)?;
         settings.vde = top.get("vde").flag()?.unwrap_or(true);
         for key in PROPERTIES.iter().map(|name| top.get(name)).filter(Key::is_given) {
@@ -165,9 +215,7 @@ impl Config {
                 idle.join(", ")
             )));
         }
-        let pattern = |text: &str| {
-            glob::Pattern::new(text).map_err(|cause| Error::invalid(format!("not a valid glob: {}", cause.msg)))
-        };
+
         Ok(Self {
             gateway: gateway_name,
             state: state.get("path").read(local_path)?.unwrap_or_else(|| home.join("state.redb")),
@@ -180,7 +228,7 @@ impl Config {
             environment_ttl: top.get("environment_ttl").read(parse_duration)?.unwrap_or(WEEK),
             pinned_environments: each(&top.get("pinned_environments"), str::parse)?,
             default_environment: top.get("default_target_environment").read(str::parse)?.unwrap_or_else(EnvName::prod),
-            ignore_patterns: each(&top.get("ignore_patterns"), pattern)?,
+            ignore_patterns,
             plan: PlanDefaults {
                 auto_apply: is_on("auto_apply")?,
                 no_prompts: is_on("no_prompts")?,
@@ -192,6 +240,8 @@ impl Config {
             root,
             env_vars,
             document: Document { file: top.file.to_owned(), text: top.source.to_owned(), value: top.value.clone() },
+            others: Vec::new(),
+            base: None,
             remarks,
         })
     }
@@ -304,18 +354,23 @@ fn embedded_connections<'a>(top: &Key<'a>, gateway: &Key<'a>, remarks: &mut Vec<
     Ok([connection, state])
 }
 
-fn model_defaults(top: &Key, gateway: &Key, gateway_name: Option<&str>, remarks: &mut Vec<Remark>) -> Result<Defaults> {
+fn model_defaults(
+    top: &Key,
+    gateway: &Key,
+    gateway_name: Option<&str>,
+    jinja_macros: Vec<(String, macros::Value)>,
+    remarks: &mut Vec<Remark>,
+) -> Result<Defaults> {
     let mut variables =
         BTreeMap::from([("gateway".to_owned(), macros::Value::Text(gateway_name.unwrap_or("").to_owned()))]);
     for variable in top.get("variables").fields()?.into_iter().chain(gateway.get("variables").fields()?) {
         yaml::require_set(variable.value).map_err(|error| variable.blame(error))?;
-        let value = variable
-            .value
-            .as_str()
-            .map_or_else(|| macros::Value::Sql(as_sql(variable.value)), |text| macros::Value::Text(text.to_owned()));
-        variables.insert(variable.name().to_lowercase(), value);
+        variables.insert(variable.name().to_lowercase(), macros::Value::of_json(variable.value));
     }
+    variables.extend(jinja_macros);
     let mut defaults = Defaults::new(variables)?;
+    defaults.infer_names = top.get("model_naming").get("infer_names").flag()?.unwrap_or_default();
+    defaults.set_time_format(top.get("time_column_format").text()?);
     let section = top.get("model_defaults");
     let statements = ["pre_statements", "post_statements", "on_virtual_update"];
     let known = [Defaults::property_names(), statements.to_vec()].concat();
@@ -324,7 +379,8 @@ fn model_defaults(top: &Key, gateway: &Key, gateway_name: Option<&str>, remarks:
         let name = key.name().to_lowercase();
         yaml::require_set(key.value).map_err(|error| key.blame(error))?;
         let value = match (name.as_str(), key.value) {
-            (name, _) if statements.contains(&name) || name == "name" => {
+            (name, _) if statements.contains(&name) => continue,
+            ("name" | "blueprints", _) => {
                 return Err(key.blame(Error::invalid("this cannot be a default")));
             }
             (name, _) if !known.contains(&name) => continue,
@@ -340,6 +396,11 @@ fn model_defaults(top: &Key, gateway: &Key, gateway_name: Option<&str>, remarks:
             (_, value) => as_sql(value),
         };
         defaults.set(&format!("{name} {value}")).map_err(|error| key.blame(error))?;
+    }
+    let [pre, post, on_virtual_update] = statements.map(|name| read_listed(&section.get(name), defaults.dialect()));
+    defaults.set_statements([pre?, post?, on_virtual_update?]);
+    if let Some(project) = top.get("project").text()?.filter(|project| !project.is_empty()) {
+        defaults.set(&format!("project {}", quote_text(&project)))?;
     }
     Ok(defaults)
 }

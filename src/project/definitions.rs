@@ -14,10 +14,9 @@ use super::files::{files_in, has_extension, read_text, relative};
 
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
-use crate::model::{AuditDefinition, Kind, Model, read_model};
+use crate::model::{AuditDefinition, Kind, Model, read_model, standalone_audit};
 use crate::name::{ModelName, NameIndex};
 use crate::snapshot::Snapshot;
-use crate::sql::Fragment;
 
 /// Folders of Vulcan and SQLMesh projects that hold nothing that changes a row.
 const UNREAD_FOLDERS: [&str; 3] = ["checks", "semantics", "metrics"];
@@ -39,74 +38,113 @@ pub struct Definitions {
     pub remarks: Vec<Remark>,
 }
 
-struct ModelFile {
-    model: Option<Model>,
-    seed: Option<Bytes>,
-    without_effect: Vec<String>,
-}
-
 impl Definitions {
     /// Faults in the files are kept for `Project::build`, which adds its own.
     pub fn read(config: &Config) -> Result<Self> {
-        let mut definitions = Self::read_externals(config)?;
-        let mut audits: Vec<AuditDefinition> = Vec::new();
-        for path in files_in(config, "audits")?.iter().filter(|path| has_extension(path, &["sql"])) {
-            let read =
-                read_text(config, path).and_then(|file| AuditDefinition::read_file(&file, config.defaults.dialect()));
-            for audit in read.map_err(|error| definitions.errors.push(error)).unwrap_or_default() {
-                if let Some(first) = audits.iter().find(|first| first.name == audit.name) {
-                    let error =
-                        Error::invalid(format!("the audit `{}` is also defined in {}", audit.name, first.query.file));
-                    definitions.errors.push(audit.query.locate(error));
-                }
-                audits.push(audit);
-            }
-        }
-        definitions.audits = audits.len();
-
-        let paths = files_in(config, "models")?;
-        let read = |path: &PathBuf| {
-            let file = read_text(config, path).map_err(|error| (error, None))?;
-            read_model_file(&file, config, &audits)
-                .map_err(|error| (error, NAME.captures(&file.text).and_then(|found| found[1].parse().ok())))
-        };
-        let files: Vec<_> = paths.par_iter().filter(|path| has_extension(path, &["sql"])).map(read).collect();
+        let mut definitions = Self::default();
         let mut without_effect = BTreeSet::new();
-        for file in files {
-            match file {
-                Ok(file) => {
-                    without_effect.extend(file.without_effect);
-                    file.model.into_iter().for_each(|model| definitions.add(model, file.seed.clone()));
-                }
-                Err((error, name)) => {
-                    definitions.errors.push(error);
-                    definitions.unreadable.extend::<Option<ModelName>>(name);
-                }
-            }
+        for project in config.projects() {
+            let audits = definitions.read_audits(project)?;
+            definitions.add_externals(project, &audits)?;
+            without_effect.extend(definitions.add_models(project, &audits)?);
         }
         if !without_effect.is_empty() {
             let names = without_effect.into_iter().collect::<Vec<_>>().join(", ");
             definitions.remarks.push(Remark::Notice(format!("these model properties have no effect here: {names}")));
         }
-        definitions.note_other_files(config, &paths)?;
         Ok(definitions)
     }
 
     /// Only the external models, which can be queried before any plan.
     pub fn read_externals(config: &Config) -> Result<Self> {
         let mut definitions = Self::default();
-        let named = ["external_models.yaml", "external_models.yml"].map(|name| config.root.join(name));
-        let paths = named.into_iter().filter(|path| path.is_file()).chain(files_in(config, "external_models")?);
-        for path in paths.filter(|path| has_extension(path, &["yaml", "yml"])) {
-            match read_text(config, &path).and_then(|file| externals::read(&file, config, &mut definitions.remarks)) {
-                Err(error) => definitions.errors.push(error),
+        for project in config.projects() {
+            definitions.add_externals(project, &Self::default().read_audits(project)?)?;
+        }
+        Ok(definitions)
+    }
+
+    /// Adds the standalone audits, and returns the others.
+    fn read_audits(&mut self, config: &Config) -> Result<Vec<AuditDefinition>> {
+        let mut audits: Vec<AuditDefinition> = Vec::new();
+        for path in files_in(config, "audits")?.iter().filter(|path| has_extension(path, &["sql"])) {
+            let read =
+                read_text(config, path).and_then(|file| AuditDefinition::read_file(&file, config.defaults.dialect()));
+            for audit in read.map_err(|error| self.errors.push(error)).unwrap_or_default() {
+                if let Some(first) = audits.iter().find(|first| first.name == audit.name) {
+                    let error =
+                        Error::invalid(format!("the audit `{}` is also defined in {}", audit.name, first.query.file));
+                    self.errors.push(audit.query.locate(error));
+                }
+                self.audits += 1;
+                match audit.standalone.as_ref().map(|header| standalone_audit(&audit, header, &config.defaults)) {
+                    Some(Ok(model)) => self.add(model, None),
+                    Some(Err(error)) => self.errors.push(error),
+                    None => audits.push(audit),
+                }
+            }
+        }
+        Ok(audits)
+    }
+
+    fn add_externals(&mut self, config: &Config, audits: &[AuditDefinition]) -> Result<()> {
+        let named = ["external_models.yaml", "external_models.yml", "schema.yaml"].map(|name| config.root.join(name));
+        // `schema.yaml` is the older name, which counts only where the newer is not used.
+        let named = named.into_iter().find(|path| path.is_file());
+        for path in named
+            .into_iter()
+            .chain(files_in(config, "external_models")?)
+            .filter(|path| has_extension(path, &["yaml", "yml"]))
+        {
+            match read_text(config, &path).and_then(|file| externals::read(&file, config, audits, &mut self.remarks)) {
+                Err(error) => self.errors.push(error),
                 Ok(externals) => externals.into_iter().for_each(|external| match external {
-                    External::Located(model) => definitions.add(*model, None),
-                    External::Unlocated(name) => _ = definitions.unlocated.insert(name),
+                    External::Located(model) => self.add(*model, None),
+                    External::Unlocated(name) => _ = self.unlocated.insert(name),
                 }),
             }
         }
-        Ok(definitions)
+        Ok(())
+    }
+
+    /// Returns the properties that were given and do nothing here.
+    fn add_models(&mut self, config: &Config, audits: &[AuditDefinition]) -> Result<Vec<String>> {
+        let paths = files_in(config, "models")?;
+        let read = |path: &PathBuf| {
+            let file = read_text(config, path).map_err(|error| (error, None))?;
+            let with_seeds = read_model(&file, &config.defaults, audits).and_then(|read| {
+                let models =
+                    read.models.into_iter().map(|mut model| read_seed(&mut model, config).map(|seed| (model, seed)));
+                Ok((models.collect::<Result<Vec<_>>>()?, read.without_effect))
+            });
+            with_seeds.map_err(|error| (error, NAME.captures(&file.text).and_then(|found| found[1].parse().ok())))
+        };
+        let files: Vec<_> = paths.par_iter().filter(|path| has_extension(path, &["sql"])).map(read).collect();
+        let mut all_without_effect = Vec::new();
+        for file in files {
+            match file {
+                Ok((models, without_effect)) => {
+                    all_without_effect.extend(without_effect);
+                    models.into_iter().for_each(|(model, seed)| self.add(model, seed));
+                }
+                Err((error, name)) => {
+                    self.errors.push(error);
+                    self.unreadable.extend::<Option<ModelName>>(name);
+                }
+            }
+        }
+        self.note_other_files(config, &paths).map(|()| all_without_effect)
+    }
+
+    /// Adds the deployed models of the projects that are not being read, so that a plan of one leaves the rest alone.
+    pub fn keep_other_projects(&mut self, config: &Config, deployed: &BTreeMap<ModelName, Arc<Snapshot>>) {
+        let local: Vec<&String> = config.projects().filter_map(|project| project.defaults.project()).collect();
+        let is_foreign = |model: &Model| {
+            !local.is_empty() && model.labels.get("project").is_some_and(|project| !local.contains(&project))
+        };
+        for snapshot in deployed.values().filter(|snapshot| is_foreign(&snapshot.model)) {
+            self.models.entry(snapshot.name().clone()).or_insert_with(|| snapshot.model.clone());
+        }
     }
 
     /// Keeps the local definitions of the selected models, and takes the others as they are deployed.
@@ -179,27 +217,20 @@ impl Definitions {
     }
 }
 
-fn read_model_file(file: &Fragment, config: &Config, audits: &[AuditDefinition]) -> Result<ModelFile> {
-    if file.tokens(config.defaults.dialect())?.is_empty() {
-        return Ok(ModelFile { model: None, seed: None, without_effect: Vec::new() });
-    }
-    let mut read = read_model(file, &config.defaults, audits)?;
-    let mut seed = None;
-    if let Some(Model { kind: Kind::Seed { path, content, .. }, .. }) = &mut read.model {
-        let line = file.text.lines().position(|line| line.contains(path.as_str())).unwrap_or(0) + 1;
-        let beside_model = Path::new(&file.file).parent().unwrap_or(Path::new(""));
-        let absolute =
-            config.root.join(path.strip_prefix("$root/").map_or_else(|| beside_model.join(&*path), PathBuf::from));
-        let bytes = std::fs::read(&absolute).map_err(|cause| {
-            file.locate(
-                Error::io("read the seed", path.as_ref(), cause)
-                    .at_line(line)
-                    .hint("the path is relative to the model's file"),
-            )
-        })?;
-        *path = relative(config, &absolute.canonicalize().unwrap_or(absolute));
-        *content = blake3::hash(&bytes).into();
-        seed = Some(bytes.into());
-    }
-    Ok(ModelFile { model: read.model, seed, without_effect: read.without_effect })
+/// Reads a seed's file, and gives the model its content and its path within the project.
+fn read_seed(model: &mut Model, config: &Config) -> Result<Option<Bytes>> {
+    let Model { kind: Kind::Seed { path, content, .. }, definition: file, .. } = model else { return Ok(None) };
+    let line = file.text.lines().position(|line| line.contains(path.as_str())).unwrap_or(0) + 1;
+    let beside_model = config.base().join(Path::new(&file.file).parent().unwrap_or(Path::new("")));
+    let absolute = path.strip_prefix("$root/").map_or_else(|| beside_model.join(&*path), |path| config.root.join(path));
+    let bytes = std::fs::read(&absolute).map_err(|cause| {
+        file.locate(
+            Error::io("read the seed", path.as_ref(), cause)
+                .at_line(line)
+                .hint("the path is relative to the model's file"),
+        )
+    })?;
+    *path = relative(config, &absolute.canonicalize().unwrap_or(absolute));
+    *content = blake3::hash(&bytes).into();
+    Ok(Some(bytes.into()))
 }

@@ -7,7 +7,7 @@ use super::config::as_sql;
 use super::keys::Key;
 use super::yaml;
 use crate::error::{Error, Remark, Result};
-use crate::model::{DeclaredColumn, Format, Kind, Model};
+use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Format, Kind, Model};
 use crate::name::ModelName;
 use crate::sql::{Dialect, Fragment, macros, quote_name};
 
@@ -21,7 +21,12 @@ pub enum External {
     Unlocated(ModelName),
 }
 
-pub fn read(file: &Fragment, config: &Config, remarks: &mut Vec<Remark>) -> Result<Vec<External>> {
+pub fn read(
+    file: &Fragment,
+    config: &Config,
+    audits: &[AuditDefinition],
+    remarks: &mut Vec<Remark>,
+) -> Result<Vec<External>> {
     let value = yaml::read(&file.file, &file.text, &config.env_vars)?;
     let root = Key::root(&file.file, &file.text, &value);
     if root.is_given() && !value.is_array() {
@@ -43,14 +48,14 @@ pub fn read(file: &Fragment, config: &Config, remarks: &mut Vec<Remark>) -> Resu
                 .lines()
                 .position(|line| line.contains("name") && line.contains(&name))
                 .map_or(1, |index| index + 1);
-            let external = read_entry(&entry, &name, line, config, remarks);
+            let external = read_entry(&entry, &name, line, config, audits);
             externals.push(external.map_err(|error| error.at_line(line).in_file(&file.file, &file.text))?);
         }
     }
     Ok(externals)
 }
 
-fn read_entry(entry: &Key, name: &str, line: usize, config: &Config, remarks: &mut Vec<Remark>) -> Result<External> {
+fn read_entry(entry: &Key, name: &str, line: usize, config: &Config, audits: &[AuditDefinition]) -> Result<External> {
     let name: ModelName = name.parse()?;
     let paths = entry.get("path").texts()?;
     let Some(first_path) = paths.first() else { return Ok(External::Unlocated(name)) };
@@ -59,11 +64,7 @@ fn read_entry(entry: &Key, name: &str, line: usize, config: &Config, remarks: &m
             Error::invalid(format!("cannot tell the format of {name}"))
                 .hint("add `format: parquet`, `format: csv` or `format: json`")
         })?;
-    if entry.get("audits").is_given() || entry.get("assertions").is_given() {
-        remarks.push(Remark::Warning(format!(
-            "the audits of the external model {name} are not run; put them on a model that reads it"
-        )));
-    }
+
     let mut arguments = vec![as_sql(&if paths.len() == 1 { first_path.as_str().into() } else { paths.into() })];
     for option in entry.get("options").fields()? {
         yaml::require_set(option.value)?;
@@ -80,8 +81,15 @@ fn read_entry(entry: &Key, name: &str, line: usize, config: &Config, remarks: &m
     // Only DuckDB's grammar has the `{...}` that some options need.
     let dialect = if query.text.contains(" = {") { Dialect::DuckDb } else { config.defaults.dialect() };
     let mut model = Model::new(name, Kind::External, dialect, definition);
-    let used = macros::mentioned(&query.tokens(dialect)?);
-    model.variables = config.defaults.variables.clone().into_iter().filter(|(name, _)| used.contains(name)).collect();
+    let mut mentioned = macros::mentioned(&query.tokens(dialect)?);
+    for given in entry.get("audits").items().iter().chain(&entry.get("assertions").items()) {
+        let audit = audit_call(given, dialect).and_then(|call| call.resolve(audits.iter(), dialect));
+        if let Some(audit) = audit.map_err(|error| given.blame(error))? {
+            mentioned.extend(audit.mentioned()?);
+            model.audits.push(Audit { line, ..audit });
+        }
+    }
+    model.variables = macros::used(mentioned, &config.defaults.variables);
     model.labels = entry
         .get("description")
         .text()?
@@ -89,4 +97,22 @@ fn read_entry(entry: &Key, name: &str, line: usize, config: &Config, remarks: &m
         .unwrap_or_default();
     (model.query, model.columns) = (Some(query), columns);
     Ok(External::Located(Box::new(model)))
+}
+
+/// `not_null(columns := (id))`, or `{name: not_null, columns: "[id]"}`, whose values are SQL.
+fn audit_call(given: &Key, dialect: Dialect) -> Result<AuditCall> {
+    let Some(name) = given.get("name").text()? else {
+        return AuditCall::parse(&given.text()?.unwrap_or_default(), dialect);
+    };
+    let argument = |field: &Key| {
+        let sql = if field.value.is_array() {
+            format!("[{}]", field.texts()?.join(", "))
+        } else {
+            field.text()?.unwrap_or_default()
+        };
+        Ok(format!("{} := {sql}", quote_name(field.name())))
+    };
+    let arguments =
+        given.fields()?.iter().filter(|field| field.name() != "name").map(argument).collect::<Result<Vec<_>>>()?;
+    AuditCall::parse(&format!("{name}({})", arguments.join(", ")), dialect)
 }

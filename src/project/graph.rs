@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use sqlparser::ast::{Query, Spanned, TableFactor};
 use sqlparser::tokenizer::Span;
 
-use super::{Definitions, model_statements};
+use super::{Definitions, Stage, model_statements};
 use crate::error::{Error, Result};
 use crate::model::{Model, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
@@ -30,6 +30,8 @@ pub struct Edges {
     /// The parents that only `depends_on` names.
     pub declared: BTreeSet<ModelName>,
     pub prerequisites: BTreeSet<ModelName>,
+    /// A table may read its own earlier rows. That makes it no parent of itself.
+    pub reads_itself: bool,
 }
 
 impl Graph {
@@ -70,7 +72,11 @@ impl Graph {
         let path = ways_back.min().map(|(_, path)| path).unwrap_or_default();
         if path.len() == 1 {
             let span = self.edges[first].parents.get(first).copied().unwrap_or(Span::empty());
-            return model.locate(Error::invalid(format!("{first} reads itself, which is a cycle")).at(span));
+            return model.locate(
+                Error::invalid(format!("{first} reads itself, which is a cycle"))
+                    .at(span)
+                    .hint("only a model that stores its rows can read them"),
+            );
         }
         let names: Vec<&str> = [first].iter().chain(&path).map(|name| name.as_str()).collect();
         let steps = || [first].into_iter().chain(path.iter().copied()).zip(&path);
@@ -97,22 +103,22 @@ impl Edges {
             edges.parents.entry(name).or_insert(span);
         }
         edges.declared = model.depends_on.iter().filter_map(|name| names.find(name)).cloned().collect();
-        edges.declared.retain(|name| !edges.parents.contains_key(name));
+        edges.declared.retain(|name| !edges.parents.contains_key(name) && *name != model.name);
+        edges.reads_itself = model.kind.is_stored() && edges.parents.remove(&model.name).is_some();
 
-        let statements = model_statements(model, &model.pre_statements, window, &EnvName::prod());
+        let statements = model_statements(model, &model.pre_statements, window, Stage::Creating, &EnvName::prod());
         let read_before = statements.into_iter().flatten().filter_map(|(statement, _)| statement.query().cloned());
         // What a pre-statement reads may reach the rows by way of a plain table.
         let read_before = read_before.flat_map(|query| known(query, model.dialect)).map(|(name, _)| name);
         edges.declared.extend(read_before.filter(|name| *name != model.name));
         edges.declared.iter().for_each(|name| _ = edges.parents.entry(name.clone()).or_insert(Span::empty()));
 
-        let statements = model_statements(model, &model.post_statements, window, &EnvName::prod());
+        let statements = model_statements(model, &model.post_statements, window, Stage::Creating, &EnvName::prod());
         let read_after = statements
             .into_iter()
             .flatten()
             .filter_map(|(statement, _)| Some((statement.query()?.clone(), model.dialect)));
-        let audits =
-            model.audits.iter().filter(|audit| audit.query.is_some() || audit.arguments.contains_key("condition"));
+        let audits = model.audits.iter().filter(|audit| audit.may_read_others());
         let audited = audits.filter_map(|audit| Some((audit.render(model, window).ok()?, audit.dialect)));
         let others = read_after.chain(audited).flat_map(|(query, dialect)| known(query, dialect)).map(|(name, _)| name);
         edges.prerequisites = others.filter(|name| *name != model.name && !edges.parents.contains_key(name)).collect();

@@ -22,7 +22,7 @@ pub use definitions::Definitions;
 pub use graph::{in_order, tables_of};
 use indexmap::IndexMap;
 pub use selector::Selection;
-pub use statements::{columns_after, hook_statements, model_statements};
+pub use statements::{Hook, Stage, columns_after, hook_statements, model_statements};
 
 use crate::hash::Digest;
 use crate::name::ModelName;

@@ -1,5 +1,7 @@
 //! Hooks and a model's statements: reading them, and what each does to the columns of the plain tables.
 
+use std::collections::BTreeSet;
+
 use sqlparser::tokenizer::Token;
 
 use super::keys::Key;
@@ -8,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::model::{
     Alteration, Bindings, Column, Contents, DeclaredColumn, Defaults, Model, Statement, Type, Window, find_column,
 };
-use crate::name::EnvName;
+use crate::name::{EnvName, ModelName};
 use crate::snapshot::Settings;
 use crate::sql::{Dialect, Fragment, macros, split};
 use crate::time::Timestamp;
@@ -16,61 +18,100 @@ use crate::time::Timestamp;
 /// A statement, with the text that its errors belong to.
 pub type Placed<'f> = (Statement, &'f Fragment);
 
-pub(super) fn read_hooks(top: &Key, defaults: &Defaults) -> Result<Settings> {
-    let dialect = defaults.dialect();
-    let mut settings = Settings { dialect, ..Settings::default() };
-    for (name, hooks) in [("before_all", &mut settings.before_all), ("after_all", &mut settings.after_all)] {
-        let key = top.get(name);
-        let mut line = key.line() + 1;
-        for text in key.texts()? {
-            let whole = Fragment { file: top.file.to_owned(), line, text };
-            let tokens = whole.tokens(dialect)?;
-            let used = macros::mentioned(&tokens);
-            settings.variables.extend(defaults.variables.clone().into_iter().filter(|(name, _)| used.contains(name)));
-            for statement in split(&tokens, &Token::SemiColon) {
-                hooks.push(match Statement::read(statement, dialect) {
-                    // These are skipped anyway, and are where keys and passwords stand.
-                    Ok(Statement::Skipped(words))
-                        if words.ends_with("SECRET") || ["SET", "CREATE ROLE"].contains(&words.as_str()) =>
-                    {
-                        Fragment { text: words, ..whole.clone() }
-                    }
-                    _ => whole.part(statement),
-                });
-            }
-            line += whole.text.lines().count() + usize::from(whole.text.contains('\n'));
-        }
-    }
-    Ok(settings)
+#[derive(Clone, Copy)]
+pub enum Hook {
+    BeforeAll,
+    AfterAll,
 }
 
-pub fn hook_statements<'f>(
-    settings: &Settings,
-    hooks: &'f [Fragment],
+/// What `@runtime_stage` says.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// The first batch of a table. It is evaluated as well.
+    Creating,
+    Evaluating,
+    Promoting,
+}
+
+pub(super) fn read_hooks(top: &Key, defaults: &Defaults) -> Result<Settings> {
+    let dialect = defaults.dialect();
+    let (before_all, after_all) =
+        (read_listed(&top.get("before_all"), dialect)?, read_listed(&top.get("after_all"), dialect)?);
+    let tokens = before_all.iter().chain(&after_all).map(|hook| hook.tokens(dialect)).collect::<Result<Vec<_>>>()?;
+    let variables = macros::used(macros::mentioned(&tokens.concat()), &defaults.variables);
+    Ok(Settings { dialect, before_all, after_all, variables, ..Settings::default() })
+}
+
+/// The statements in a list of the config.
+pub(super) fn read_listed(key: &Key, dialect: Dialect) -> Result<Vec<Fragment>> {
+    let (mut statements, mut line) = (Vec::new(), key.line() + 1);
+    for text in key.texts()? {
+        let whole = Fragment { file: key.file.to_owned(), line, text };
+        for statement in split(&whole.tokens(dialect)?, &Token::SemiColon) {
+            statements.push(match Statement::read(statement, dialect) {
+                // These are skipped anyway, and are where keys and passwords stand.
+                Ok(Statement::Skipped(words))
+                    if words.ends_with("SECRET") || ["SET", "CREATE ROLE"].contains(&words.as_str()) =>
+                {
+                    Fragment { text: words, ..whole.clone() }
+                }
+                _ => whole.part(statement),
+            });
+        }
+        line += whole.text.lines().count() + usize::from(whole.text.contains('\n'));
+    }
+    Ok(statements)
+}
+
+/// `models` are those of the environment.
+pub fn hook_statements<'f, 'm>(
+    settings: &'f Settings,
+    hook: Hook,
     env: &EnvName,
+    models: impl Iterator<Item = &'m ModelName>,
     now: Timestamp,
 ) -> Result<Vec<Placed<'f>>> {
-    let bindings = Bindings::new(&settings.variables, Window::since(Timestamp::UNIX_EPOCH, now)).in_env(env);
-    read_all(hooks, &bindings, settings.dialect)
+    let (hooks, stage) = match hook {
+        Hook::BeforeAll => (&settings.before_all, "before_all"),
+        Hook::AfterAll => (&settings.after_all, "after_all"),
+    };
+    let exposed = models
+        .take_while(|_| !hooks.is_empty())
+        .map(|name| (name.schema_in(env), format!("{}.{}", name.schema_in(env), name.table())));
+    let (schemas, views): (BTreeSet<String>, BTreeSet<String>) = exposed.unzip();
+    let list = |names: BTreeSet<String>| macros::Value::List(names.into_iter().map(macros::Value::Text).collect());
+    let bindings =
+        Bindings::new(&settings.variables, Window::since(Timestamp::UNIX_EPOCH, now)).in_env(env).at_stage(stage);
+    read_all(hooks, &[bindings.with("schemas", list(schemas)).with("views", list(views))], settings.dialect)
 }
 
 pub fn model_statements<'f>(
     model: &Model,
     statements: &'f [Fragment],
     window: Window,
+    stage: Stage,
     env: &EnvName,
 ) -> Result<Vec<Placed<'f>>> {
-    if statements.is_empty() {
-        return Ok(Vec::new());
-    }
-    read_all(statements, &Bindings::of(model, window).in_env(env), model.dialect)
+    let stages: &[&str] = match stage {
+        _ if statements.is_empty() => &[],
+        Stage::Creating => &["creating", "evaluating"],
+        Stage::Evaluating => &["evaluating"],
+        Stage::Promoting => &["promoting"],
+    };
+    let bindings: Vec<_> = stages.iter().map(|stage| Bindings::of(model, window).in_env(env).at_stage(stage)).collect();
+    read_all(statements, &bindings, model.dialect)
 }
 
-fn read_all<'f>(fragments: &'f [Fragment], bindings: &Bindings, dialect: Dialect) -> Result<Vec<Placed<'f>>> {
-    let read = |fragment| Statement::read(&bindings.expand(fragment, dialect)?, dialect);
-    Error::gather(
-        fragments.iter().map(|fragment| Ok((read(fragment).map_err(|error| fragment.locate(error))?, fragment))),
-    )
+/// A statement that is the same at every stage runs once. A macro may give several statements, or none.
+fn read_all<'f>(fragments: &'f [Fragment], stages: &[Bindings], dialect: Dialect) -> Result<Vec<Placed<'f>>> {
+    let read = |fragment: &'f Fragment| {
+        let mut forms = stages.iter().map(|bindings| bindings.expand(fragment, dialect)).collect::<Result<Vec<_>>>()?;
+        forms.dedup();
+        let statements = forms.iter().flat_map(|tokens| split(tokens, &Token::SemiColon));
+        statements.map(|tokens| Ok((Statement::read(tokens, dialect)?, fragment))).collect::<Result<Vec<_>>>()
+    };
+    let all = Error::gather(fragments.iter().map(|fragment| read(fragment).map_err(|error| fragment.locate(error))))?;
+    Ok(all.into_iter().flatten().collect())
 }
 
 /// The columns that the statement's table has afterwards, or `None` if there is no such table then.

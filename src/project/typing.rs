@@ -3,6 +3,7 @@
 //! A model whose fingerprint is deployed already takes its types from there. That makes a plan with few changes
 //! quick, and keeps a new release of the engine from rebuilding anything.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
@@ -12,11 +13,11 @@ use sqlparser::ast::{Expr, SelectItem, SetExpr};
 
 use super::graph::{Graph, tables_of};
 use super::statements::Placed;
-use super::{Definitions, Project, columns_after, hook_statements, model_statements};
+use super::{Definitions, Hook, Project, Stage, columns_after, hook_statements, model_statements};
 use crate::engine::{Described, Engine, Shape};
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::hash::{Digest, Hasher};
-use crate::model::{BATCH_SCHEMA, Column, Kind, Model, Statement, Type, Window};
+use crate::model::{BATCH_SCHEMA, Column, Kind, Merge, Model, Statement, Type, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Fingerprint, Settings, Snapshot, StateView};
 use crate::sql::{Dialect, Fragment, quote_text};
@@ -54,11 +55,10 @@ impl Project {
         let (layers, cycles) = graph.layers(&definitions.models);
         let mut errors = [definitions.errors.clone(), cycles].concat();
         let mut typing = Typing::new(definitions, &graph, state, env, engine)?;
-        let hooks = |hooks| hook_statements(settings, hooks, env, engine.now);
+        let hooks = |hook| hook_statements(settings, hook, env, definitions.models.keys(), engine.now);
         let stored = typing.plain.lock().clone();
         // Models may read the tables that before_all makes. Its faults are found below, once it can see the models.
-        let _ =
-            hooks(&settings.before_all).map(|statements| typing.check_statements(&statements, settings.dialect, None));
+        let _ = hooks(Hook::BeforeAll).map(|statements| typing.check_statements(&statements, settings.dialect, None));
 
         let mut snapshots = indexmap::IndexMap::new();
         for layer in layers {
@@ -74,13 +74,13 @@ impl Project {
         }
         if errors.is_empty() {
             let after_models = std::mem::replace(&mut *typing.plain.lock(), stored);
-            let check = |fragments| typing.check_statements(&hooks(fragments)?, settings.dialect, None);
-            errors.extend(check(&settings.before_all).err());
+            let check = |hook| typing.check_statements(&hooks(hook)?, settings.dialect, None);
+            errors.extend(check(Hook::BeforeAll).err());
             typing.plain.lock().extend(after_models);
             for model in definitions.models.values() {
                 errors.extend(typing.check_own_statements(model, &model.on_virtual_update, None).err());
             }
-            errors.extend(check(&settings.after_all).err());
+            errors.extend(check(Hook::AfterAll).err());
         }
         let skipped: Vec<String> = typing.skipped.into_inner().into_iter().collect();
         if !skipped.is_empty() {
@@ -135,7 +135,8 @@ impl<'a> Typing<'a> {
         } else {
             self.wrong_names(model)
         };
-        let shape = written_columns(model).map(|columns| Arc::new(Shape::outside(model.name.to_string(), "", columns)));
+        let shape = written_columns(model, self.engine)
+            .map(|columns| Arc::new(Shape::outside(model.name.to_string(), "", columns)));
         (Typed::Broken(shape), error)
     }
 
@@ -146,7 +147,10 @@ impl<'a> Typing<'a> {
             Err(error) => return model.query.as_ref().map(|_| error),
         };
         let has_columns = |name| matches!(self.typed.get(name), Some(Typed::Snapshot(..) | Typed::Broken(Some(_))));
-        let error = if self.graph.edges[&model.name].parents.keys().all(has_columns) {
+        let error = if self.graph.edges[&model.name].parents.keys().all(has_columns)
+            && !self.graph.edges[&model.name].reads_itself
+            && !model.needs_parent_columns().ok()?
+        {
             self.engine.type_query(&query, model.dialect, &|name| self.shape(name)).err()
         } else {
             let unknown =
@@ -162,6 +166,7 @@ impl<'a> Typing<'a> {
             Some(Typed::Snapshot(parent, _)) => Some(parent),
             _ => None,
         };
+        let model = &*self.informed(model)?;
         let (data, metadata) = (Fingerprint::data_hash(model)?, Fingerprint::metadata_hash(model)?);
         let upstream =
             Fingerprint::upstream_hash(edges.parents.keys().filter_map(snapshot_of).map(|parent| parent.data_id()));
@@ -188,7 +193,7 @@ impl<'a> Typing<'a> {
                 (described_by(known), known.fingerprint.parents)
             }
             None => {
-                let mut described = self.engine.describe(model, &|name| self.shape(name), self.seed(model)?)?;
+                let mut described = self.describe(model)?;
                 // Nothing says what a declared parent gives to the rows, so all of it counts.
                 for parent in edges.declared.iter().filter_map(snapshot_of) {
                     let rows = &mut described.lineage.rows.digest;
@@ -221,6 +226,44 @@ impl<'a> Typing<'a> {
             lineage,
             sources,
         }))
+    }
+
+    /// The model with what only its place in the graph can tell.
+    fn informed<'m>(&self, model: &'m Model) -> Result<Cow<'m, Model>> {
+        let (edges, mut informed) = (&self.graph.edges[&model.name], Cow::Borrowed(model));
+        if edges.reads_itself != model.reads_itself {
+            informed.to_mut().reads_itself = edges.reads_itself;
+        }
+        if model.needs_parent_columns()? {
+            let columns = edges.parents.keys().map(|name| Ok((name.clone(), self.shape(name)?.columns.clone())));
+            informed.to_mut().parent_columns = Some(columns.collect::<Result<_>>()?);
+        }
+        Ok(informed)
+    }
+
+    /// The columns of a model that reads itself are guessed, and the guess is put right until the query agrees with it.
+    fn describe(&self, model: &Model) -> Result<Described> {
+        const GUESSES: usize = 5;
+        if !model.reads_itself {
+            return self.engine.describe(model, &|name| self.shape(name), self.seed(model)?);
+        }
+        let unknown = || {
+            let error =
+                Error::invalid(format!("{} reads itself, so its types cannot be told from its query", model.name));
+            model.definition.locate(error.hint("list them in the header, as in columns (id INT, day DATE)"))
+        };
+        let mut own = match self.engine.declared_columns(model)? {
+            declared if declared.is_empty() => written_columns(model, self.engine).ok_or_else(unknown)?,
+            declared => declared,
+        };
+        for _ in 0..GUESSES {
+            let described = self.engine.describe(model, &|name| self.shape_seen_by(model, &own, name), None)?;
+            if described.columns == own {
+                return Ok(described);
+            }
+            own = described.columns;
+        }
+        Err(unknown())
     }
 
     fn seed(&self, model: &Model) -> Result<Option<bytes::Bytes>> {
@@ -257,14 +300,41 @@ impl<'a> Typing<'a> {
                 .and_then(|query| self.engine.type_query(&query, audit.dialect, &shapes));
             typed.err().map(|error| audit.locate(model, error))
         });
+        let in_statements = self.check_own_statements(model, &model.post_statements, Some(&snapshot.columns)).err();
         Error::all(
-            faults.chain(self.check_own_statements(model, &model.post_statements, Some(&snapshot.columns)).err()),
+            faults.chain(in_statements).chain((!is_deployed).then(|| self.check_header(snapshot).err()).flatten()),
         )
+    }
+
+    /// The keys, conditions and columns that the header names.
+    fn check_header(&self, snapshot: &Snapshot) -> Result<()> {
+        let Snapshot { model, columns, .. } = snapshot;
+        for (property, expressions) in
+            [("partitioned_by", &model.partitioned_by), ("clustered_by", &model.clustered_by)]
+        {
+            for sql in expressions.iter().filter(|sql| !["auto", "none"].contains(&sql.as_str())) {
+                if model.columns_in(std::slice::from_ref(sql), columns)?.is_empty() {
+                    let error = Error::not_found(format!("{property}: `{sql}` is no column of {}", model.name));
+                    return Err(
+                        model.locate_property(property, error.suggest(sql, columns.iter().map(|column| &column.name)))
+                    );
+                }
+            }
+        }
+        let shapes = |name: &ModelName| self.shape_seen_by(model, columns, name);
+        let typed = Merge::of(model, columns, Window::made_up(0), false).and_then(|merge| {
+            merge
+                .iter()
+                .flat_map(Merge::queries)
+                .try_for_each(|query| self.engine.type_query(query, model.dialect, &shapes).map(drop))
+        });
+        typed.map_err(|error| model.locate_property("kind", error.context(&model.kind)))
     }
 
     /// `own` are the model's columns, where it is not among the typed ones yet.
     fn check_own_statements(&self, model: &Model, fragments: &[Fragment], own: Option<&[Column]>) -> Result<()> {
-        let statements = model_statements(model, fragments, Window::made_up(0), self.env)?;
+        let stage = if own.is_some() { Stage::Creating } else { Stage::Promoting };
+        let statements = model_statements(model, fragments, Window::made_up(0), stage, self.env)?;
         self.check_statements(&statements, model.dialect, own.map(|columns| (model, columns)))
     }
 
@@ -367,8 +437,8 @@ fn described_by(snapshot: &Snapshot) -> Described {
     }
 }
 
-/// The model's columns, with no types, if its text names every one.
-fn written_columns(model: &Model) -> Option<Vec<Column>> {
+/// The model's columns, if its text names every one. Only those that it casts have a type.
+fn written_columns(model: &Model, engine: &Engine) -> Option<Vec<Column>> {
     let untyped = |name: String| Column::new(name, Type::Unknown);
     if !model.columns.is_empty() {
         return Some(model.columns.iter().map(|column| untyped(column.name.clone())).collect());
@@ -378,14 +448,24 @@ fn written_columns(model: &Model) -> Option<Vec<Column>> {
     while let SetExpr::SetOperation { left, .. } = body {
         body = left;
     }
-    let name = |item: &SelectItem| match item {
-        SelectItem::ExprWithAlias { alias: name, .. } | SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
-            Some(model.dialect.spell(name))
-        }
-        SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) => parts.last().map(|name| model.dialect.spell(name)),
-        _ => None,
+    let column = |item: &SelectItem| {
+        let (SelectItem::UnnamedExpr(value) | SelectItem::ExprWithAlias { expr: value, .. }) = item else {
+            return None;
+        };
+        let (inner, of) = match value {
+            Expr::Cast { expr, data_type, .. } => {
+                (expr.as_ref(), engine.parse_type(&data_type.to_string(), model.dialect).ok())
+            }
+            _ => (value, None),
+        };
+        let name = match (item, inner) {
+            (SelectItem::ExprWithAlias { alias: name, .. }, _) | (_, Expr::Identifier(name)) => name,
+            (_, Expr::CompoundIdentifier(parts)) => parts.last()?,
+            _ => return None,
+        };
+        Some(Column::new(model.dialect.spell(name), of.unwrap_or(Type::Unknown)))
     };
-    let names: Vec<String> = body.as_select()?.projection.iter().map(name).collect::<Option<_>>()?;
-    (!names.is_empty() && names.iter().collect::<BTreeSet<_>>().len() == names.len())
-        .then(|| names.into_iter().map(untyped).collect())
+    let columns: Vec<Column> = body.as_select()?.projection.iter().map(column).collect::<Option<_>>()?;
+    let names: BTreeSet<_> = columns.iter().map(|column| &column.name).collect();
+    (!columns.is_empty() && names.len() == columns.len()).then_some(columns)
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::hash::{Digest, Hasher};
-use crate::model::{Column, Kind, Model, Setting};
+use crate::model::{Column, Kind, MatchAction, Matched, Model, Setting};
 use crate::sql::{Fragment, canonical, macros};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +22,10 @@ impl Fingerprint {
         let mut hasher = Hasher::new("data");
         hasher.digest(Self::frame_hash(model)?);
         hash_sql(&mut hasher, "query", &model.query, model)?;
+        hash_sql(&mut hasher, "local", &model.locals, model)?;
+        for (name, layout) in [("partitioned_by", &model.partitioned_by), ("clustered_by", &model.clustered_by)] {
+            layout.iter().for_each(|sql| _ = hasher.text(name).text(sql));
+        }
         for column in &model.columns {
             hasher.text("column").text(&column.name).text(&column.of);
         }
@@ -36,8 +40,9 @@ impl Fingerprint {
     pub fn frame_hash(model: &Model) -> Result<Digest> {
         let mut hasher = Hasher::new("frame");
         hasher.text(model.kind.to_string()).text(model.dialect.to_string()).field("stamp", model.stamp.as_ref());
-        if let Some(time_column) = model.kind.time_column() {
-            hasher.text(time_column.to_lowercase()).text(model.unit.name());
+        hash_kind(&mut hasher, model);
+        if !model.pre_statements.is_empty() || !model.post_statements.is_empty() {
+            hash_sql(&mut hasher, "local", &model.locals, model)?;
         }
         hash_sql(&mut hasher, "pre", &model.pre_statements, model)?;
         hash_sql(&mut hasher, "post", &model.post_statements, model)?;
@@ -56,6 +61,9 @@ impl Fingerprint {
             .field("lookback", Some(model.lookback))
             .field("forward_only", Some(model.forward_only))
             .field("disable_restatement", Some(model.disable_restatement))
+            .field("allow_partials", model.allow_partials.then_some(true))
+            .field("auto_restatement_cron", model.auto_restatement_cron.as_ref().map(|cron| &cron.expression))
+            .field("auto_restatement_intervals", model.auto_restatement_intervals)
             .text(model.on_destructive_change.name())
             .text(model.on_additive_change.name());
         for audit in &model.audits {
@@ -88,6 +96,40 @@ impl Fingerprint {
     }
 }
 
+fn hash_kind(hasher: &mut Hasher, model: &Model) {
+    let list = |hasher: &mut Hasher, name: &str, items: &[String]| {
+        items.iter().for_each(|item| _ = hasher.text(name).text(item))
+    };
+    match &model.kind {
+        Kind::MaterializedView => _ = hasher.text("materialized"),
+        Kind::TimeRange { time_column, format } => {
+            _ = hasher.text(time_column.to_lowercase()).field("format", format.as_ref())
+        }
+        Kind::UniqueKey { key, when_matched, merge_filter } => {
+            list(hasher.field("merge_filter", merge_filter.as_ref()), "key", key);
+            for Matched { condition, action } in when_matched {
+                hasher.text("when_matched").text(condition);
+                match action {
+                    MatchAction::Set(set) => set.iter().for_each(|(column, value)| _ = hasher.text(column).text(value)),
+                    MatchAction::SetAll => _ = hasher.text("*"),
+                    MatchAction::Delete => _ = hasher.text("delete"),
+                }
+            }
+        }
+        Kind::Partition => list(hasher, "key", &model.partitioned_by),
+        Kind::Scd2(scd2) => {
+            list(hasher, "key", &scd2.key);
+            list(hasher, "compared", scd2.compared.as_deref().unwrap_or_default());
+            hasher.field("updated_at", scd2.updated_at.as_ref()).text(&scd2.valid_from).text(&scd2.valid_to);
+            hasher.text(&scd2.time_type).text(scd2.closes_deleted.to_string()).text(scd2.starts_at_change.to_string());
+        }
+        _ => {}
+    }
+    if model.kind.is_incremental() {
+        hasher.text(model.unit.name());
+    }
+}
+
 /// SQL counts together with the values of the variables that it uses.
 fn hash_sql<'a>(
     hasher: &mut Hasher,
@@ -98,7 +140,7 @@ fn hash_sql<'a>(
     for fragment in sql {
         let tokens = fragment.tokens(model.dialect)?;
         hasher.text(part).text(canonical(&tokens));
-        for name in macros::mentioned(&tokens) {
+        for name in macros::reach(macros::mentioned(&tokens), &model.variables) {
             hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));
         }
     }
@@ -132,7 +174,7 @@ mod tests {
         let variables =
             [("rate", rate), ("unused", rate)].map(|(name, sql)| (name.into(), macros::Value::Sql(sql.into())));
         let defaults = Defaults::new(variables.into()).unwrap();
-        let model = read_model(&Fragment::whole("orders.sql", text), &defaults, &[]).unwrap().model.unwrap();
+        let model = read_model(&Fragment::whole("orders.sql", text), &defaults, &[]).unwrap().models.remove(0);
         (Fingerprint::data_hash(&model).unwrap(), Fingerprint::metadata_hash(&model).unwrap())
     }
 

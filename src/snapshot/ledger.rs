@@ -24,6 +24,8 @@ pub struct Fill {
     pub audits: BTreeSet<Digest>,
     /// Nothing was computed.
     pub empty: bool,
+    /// The interval is not over: it has rows up to here, and stays missing.
+    pub partial_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Default)]
@@ -160,12 +162,19 @@ impl Ledger {
         let reads = self.as_read(&parents.collect())?;
         let manifest = self.edit(version)?;
         let filled = IntervalSet::from(fill.interval);
+        if let Some(until) = fill.partial_until.filter(|_| manifest.cadence != Cadence::Whole) {
+            manifest.audits = if manifest.files.is_empty() { fill.audits } else { &manifest.audits & &fill.audits };
+            (manifest.partial_until, manifest.changed) = (Some(until), manifest.changed.union(&filled));
+            manifest.files = fill.files.unwrap_or_else(|| manifest.files.clone());
+            return Ok(());
+        }
+        manifest.partial_until = fill.partial_until.or(manifest.partial_until);
         let replaces_all = manifest.cadence == Cadence::Whole || manifest.done.without(&filled).is_empty();
         let changed = match manifest.cadence {
             Cadence::Whole if manifest.done.is_empty() => Interval::ALL.into(),
             // An ordinary refresh has no stale times, and so changes nothing for its readers.
             Cadence::Whole => std::mem::take(&mut manifest.stale),
-            Cadence::Intervals { .. } => filled.clone(),
+            _ => filled.clone(),
         };
         let rewritten = match manifest.cadence {
             Cadence::Whole if !manifest.done.is_empty() => changed.clone(),
@@ -223,9 +232,11 @@ impl Ledger {
             let times = times.without(passed);
             *passed = passed.union(&times);
             for reader in self.readers_of(&model).filter(|reader| !reader.keeps_history && !times.is_empty()) {
-                let reached = reader.cadence.downstream(&times).intersect(&reader.built());
-                pending.push((reader.model.clone(), reached.clone()));
-                marks.push((reader.version.clone(), reached));
+                let reached = reader.cadence.restated_with(&times);
+                let built = reached.intersect(&reader.built());
+                let is_in_order = matches!(reader.cadence, Cadence::InOrder { .. });
+                pending.push((reader.model.clone(), if is_in_order { reached } else { built.clone() }));
+                marks.push((reader.version.clone(), built));
             }
         }
         marks.iter().try_for_each(|(version, times)| self.mark_stale(version, times))
@@ -274,24 +285,36 @@ fn reached(reader: &Manifest, read: &Read, changed: &IntervalSet) -> IntervalSet
             let built_until = reader.mark().max(read.until);
             changed.intersect(&IntervalSet::between(Timestamp::MIN, built_until.unwrap_or(Timestamp::MIN)))
         }
+        // Its history could only be thrown away, not put right.
+        Cadence::InOrder { replays: false, .. } if reader.keeps_history => IntervalSet::default(),
+        Cadence::InOrder { .. } => reader.cadence.downstream(&changed.intersect(&reader.done)),
         Cadence::Intervals { .. } => reader.cadence.downstream(changed),
     }
 }
 
 impl Cadence {
-    /// What must be built again to redo `times`.
+    /// What must be built again to restate `times`.
     pub fn own(self, times: &IntervalSet) -> IntervalSet {
         match self {
-            Self::Whole => times.clone(),
             Self::Intervals { unit, .. } => times.widen(unit),
+            Self::InOrder { .. } if !times.is_empty() => Interval::ALL.into(),
+            _ => times.clone(),
         }
     }
 
     /// What must be built again when a parent changes at `times`.
     pub fn downstream(self, times: &IntervalSet) -> IntervalSet {
-        match self {
-            Self::Whole => times.clone(),
-            Self::Intervals { unit, lookback } => times.widen(unit).extend(unit, 0, lookback),
+        match (self, times.span()) {
+            (Self::Intervals { unit, lookback }, _) => times.widen(unit).extend(unit, 0, lookback),
+            (Self::InOrder { unit, replays: true }, Some(span)) => {
+                IntervalSet::between(unit.floor(span.start()), Timestamp::MAX)
+            }
+            _ => self.own(times),
         }
+    }
+
+    /// What must be built again when a parent is restated at `times`.
+    pub fn restated_with(self, times: &IntervalSet) -> IntervalSet {
+        self.own(&self.downstream(times))
     }
 }

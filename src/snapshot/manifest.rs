@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{OpId, Snapshot};
 use crate::hash::Digest;
-use crate::model::Column;
+use crate::model::{Column, Kind};
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
 
@@ -52,6 +52,12 @@ pub struct Manifest {
     pub stale: IntervalSet,
     /// Done, but not by this code: kept through a forward-only change, or counted as done with no rows.
     pub inherited: IntervalSet,
+    /// With `allow_partials`: how far the rows of the interval after `done` go.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partial_until: Option<Timestamp>,
+    /// With `auto_restatement_cron`: the execution time of the first build, or of the last such restatement.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restated_at: Option<Timestamp>,
     /// What `op` wrote or marked. A revert needs it to know what it takes back.
     pub changed: IntervalSet,
     /// The digests of the audits that every row has been through.
@@ -80,6 +86,12 @@ pub enum Cadence {
     Intervals {
         unit: Unit,
         lookback: u32,
+    },
+    /// Each interval builds on those before it.
+    InOrder {
+        unit: Unit,
+        /// Whether taking the intervals from some point on a second time gives what taking them once would have.
+        replays: bool,
     },
 }
 
@@ -118,9 +130,17 @@ pub struct ColumnStats {
 
 impl Cadence {
     pub fn of(snapshot: &Snapshot) -> Self {
-        match snapshot.model.kind.time_column() {
-            Some(_) => Self::Intervals { unit: snapshot.model.unit, lookback: snapshot.model.lookback },
-            None => Self::Whole,
+        let (model, unit) = (&snapshot.model, snapshot.model.unit);
+        match &model.kind {
+            Kind::TimeRange { .. } if model.reads_itself => Self::InOrder { unit, replays: true },
+            Kind::TimeRange { .. } => Self::Intervals { unit, lookback: model.lookback },
+            Kind::UniqueKey { when_matched, merge_filter, .. } => Self::InOrder {
+                unit,
+                replays: when_matched.is_empty() && merge_filter.is_none() && !model.reads_itself,
+            },
+            Kind::Partition => Self::InOrder { unit, replays: !model.reads_itself },
+            Kind::Unmanaged | Kind::Scd2(_) => Self::InOrder { unit, replays: false },
+            _ => Self::Whole,
         }
     }
 }
@@ -144,6 +164,8 @@ impl Manifest {
             done: IntervalSet::default(),
             stale: IntervalSet::default(),
             inherited: IntervalSet::default(),
+            partial_until: None,
+            restated_at: None,
             changed: IntervalSet::default(),
             audits: BTreeSet::new(),
             reads: BTreeMap::new(),

@@ -64,6 +64,11 @@ impl Snapshot {
         hasher.finish()
     }
 
+    /// The columns without those that the kind adds.
+    pub fn query_columns(&self) -> &[Column] {
+        &self.columns[..self.columns.len().saturating_sub(self.model.kind.added_columns().len())]
+    }
+
     pub fn waits_for(&self) -> impl Iterator<Item = &ModelName> {
         self.parents.iter().chain(&self.prerequisites)
     }

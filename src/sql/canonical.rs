@@ -18,6 +18,26 @@ pub fn canonical(tokens: &[TokenWithSpan]) -> String {
     kept.map(|(_, token)| spell(&token.token)).collect::<Vec<_>>().join(" ")
 }
 
+/// SQL that reads back as the same tokens, with each macro and each name that is joined from one kept in one piece.
+pub fn written(tokens: &[TokenWithSpan]) -> String {
+    let (mut sql, mut in_macro) = (String::new(), false);
+    for (index, token) in tokens.iter().enumerate() {
+        let previous = index.checked_sub(1).map(|index| &tokens[index]);
+        let is_piece = |token: &TokenWithSpan| {
+            matches!(token.token, Token::Word(_) | Token::Number(..) | Token::AtSign | Token::LBrace | Token::RBrace)
+        };
+        let is_joined = previous.is_some_and(|previous| {
+            let touches = previous.span.end == token.span.start && token.span.start.line > 0;
+            previous.token == Token::AtSign
+                || (touches && is_piece(previous) && is_piece(token) && (in_macro || token.token == Token::AtSign))
+        });
+        in_macro = is_joined || token.token == Token::AtSign;
+        sql.extend((previous.is_some() && !is_joined).then_some(' '));
+        sql += &spell(&token.token);
+    }
+    sql
+}
+
 pub fn spell(token: &Token) -> String {
     match token {
         Token::Word(word) if word.quote_style.is_none() => word.value.to_ascii_lowercase(),

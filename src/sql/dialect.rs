@@ -37,7 +37,8 @@ impl FromStr for Dialect {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text.trim().to_lowercase().as_str() {
+        // Names match as the database itself matches them, so the settings of SQLMesh's own parser say nothing here.
+        match text.split(',').next().unwrap_or(text).trim().to_lowercase().as_str() {
             "duckdb" | "" => Ok(Self::DuckDb),
             "postgres" | "postgresql" => Ok(Self::Postgres),
             "datafusion" => Ok(Self::DataFusion),

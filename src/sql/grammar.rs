@@ -44,7 +44,7 @@ impl sqlparser::dialect::Dialect for Grammar {
     }
 
     fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
-        let starts_clause = *keyword == Keyword::WINDOW || (self.duckdb && *keyword == Keyword::QUALIFY);
+        let starts_clause = [Keyword::WINDOW, Keyword::QUALIFY].contains(keyword);
         !starts_clause && DuckDbDialect {}.is_column_alias(keyword, parser)
     }
 

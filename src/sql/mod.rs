@@ -14,9 +14,9 @@ mod references;
 mod respell;
 mod tokens;
 
-pub use canonical::{canonical, fold_case, quote_name, quote_text, spell};
+pub use canonical::{canonical, fold_case, quote_name, quote_text, spell, written};
 pub use dialect::Dialect;
-pub use fragment::{Fragment, split, starts_with_word, word};
+pub use fragment::{Fragment, bracketed, closing, has_words, span_of, split, starts_query, starts_with_word, word};
 pub use parse::{parse_data_type, parse_query};
 pub use references::{file_path, name_parts, visit_tables};
 pub use tokens::{Tokens, tokenize};

@@ -1,6 +1,6 @@
 //! Tokens to syntax trees.
 
-use sqlparser::ast::{DataType, Query};
+use sqlparser::ast::{DataType, Expr, Query};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token};
@@ -16,6 +16,10 @@ const MAX_NESTING: usize = 200;
 
 pub fn parse_query(tokens: Tokens, dialect: Dialect) -> Result<Query> {
     parse(tokens, dialect, |parser| parser.parse_query().map(|query| *query))
+}
+
+pub fn parse_expression(tokens: Tokens, dialect: Dialect) -> Result<Expr> {
+    parse(tokens, dialect, |parser| parser.parse_expr())
 }
 
 pub fn parse_data_type(tokens: Tokens, dialect: Dialect) -> Result<DataType> {

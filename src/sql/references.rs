@@ -20,7 +20,7 @@ pub fn name_parts(name: &ObjectName, dialect: Dialect) -> Vec<String> {
 pub fn file_path(name: &ObjectName) -> Option<&str> {
     let [part] = name.0.as_slice() else { return None };
     let ident = part.as_ident()?;
-    (ident.quote_style == Some('\'') || ident.value.contains('.')).then_some(&ident.value)
+    ident.value.contains(['.', '/', '*']).then_some(&ident.value)
 }
 
 struct Scopes<'a> {

@@ -3,15 +3,49 @@
 use std::any::TypeId;
 
 use sqlparser::dialect::{DuckDbDialect, GenericDialect, PostgreSqlDialect};
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use super::Dialect;
+use super::macros::Block;
 use crate::error::{Error, Result};
 
 /// Tokens without white space or comments.
 pub type Tokens = Vec<TokenWithSpan>;
 
+/// A Jinja block, which need not be SQL, becomes one token.
 pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
+    let (mut tokens, mut done) = (Vec::new(), 0);
+    // What is done is blanked, so that the rest keeps its place.
+    let after = |done: usize, until: usize| {
+        let blank = text[..done].chars().map(|ch| if ch == '\n' { ch } else { ' ' });
+        blank.collect::<String>() + &text[done..until]
+    };
+    for (keyword, end) in Block::candidates(text) {
+        let before = (keyword.start >= done).then(|| tokenize_sql(&after(done, keyword.end), dialect).ok()).flatten();
+        // In a comment or a string, the keyword starts nothing.
+        let Some([before @ .., begin, _]) = before.as_deref() else { continue };
+        if begin.span.start != location(&text[..keyword.start]) {
+            continue;
+        }
+        done = end.ok_or_else(|| Error::invalid("this block has no JINJA_END").at(begin.span))?;
+        let block = Token::Placeholder(text[keyword.start..done].replace("\r\n", "\n"));
+        tokens.extend_from_slice(before);
+        tokens.push(TokenWithSpan::new(block, begin.span.start.span_to(location(&text[..done]))));
+    }
+    if done == 0 {
+        return tokenize_sql(text, dialect);
+    }
+    tokens.extend(tokenize_sql(&after(done, text.len()), dialect)?);
+    Ok(tokens)
+}
+
+/// The place just after `text`.
+fn location(text: &str) -> Location {
+    let last_line = text.rsplit('\n').next().unwrap_or_default();
+    Location::new(text.matches('\n').count() as u64 + 1, last_line.chars().count() as u64 + 1)
+}
+
+fn tokenize_sql(text: &str, dialect: Dialect) -> Result<Tokens> {
     let mut tokens = Tokenizer::new(&Lexicon(dialect), text)
         .tokenize_with_location()
         .map_err(|error| Error::invalid(error.message.to_lowercase()).at(error.location.span_to(error.location)))?;

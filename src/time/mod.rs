@@ -1,11 +1,13 @@
 //! Instants, intervals and schedules. Everything is UTC; only a cron may name another zone.
 
 mod cron;
+mod format;
 mod interval;
 mod parse;
 mod unit;
 
 pub use cron::Cron;
+pub use format::TimeFormat;
 pub use interval::{Interval, IntervalSet};
 pub use jiff::Timestamp;
 use jiff::civil::DateTime;

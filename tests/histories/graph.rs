@@ -28,7 +28,41 @@ enum Kind {
     Incremental,
     Full,
     View,
+    Embedded,
+    Materialized,
+    /// By time range, with its day as text.
+    TextTime,
+    /// By time range, leaving out the days that it finds in itself.
+    SelfReading,
+    Keyed,
+    /// By key, adding up what matches, so that a day which is taken twice shows.
+    Summing,
+    Partitioned,
+    Appended,
+    Versioned,
 }
+
+const KINDS: [Kind; 16] = {
+    use Kind::*;
+    [
+        Incremental,
+        Incremental,
+        Incremental,
+        Full,
+        Full,
+        View,
+        View,
+        Embedded,
+        Materialized,
+        TextTime,
+        SelfReading,
+        Keyed,
+        Summing,
+        Partitioned,
+        Appended,
+        Versioned,
+    ]
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Shape {
@@ -49,6 +83,8 @@ const SHAPES: [Shape; 10] = {
     [Map, Star, Group, Distinct, Join, Lookup, Qualify, Union, Exists, Unnest]
 };
 const VALUES: [&str; 6] = ["a", "b", "a + 1", "b * 2", "a + b", "7"];
+/// Lets the kinds that keep their history be built again, so that they too can be compared.
+const REBUILT: &str = "forward_only false, disable_restatement false, on_destructive_change allow";
 const FILTERS: [&str; 5] = ["TRUE", "TRUE", "a % 3 <> 0", "b % 4 <> 1", "k <> 2"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -113,9 +149,14 @@ impl Graph {
         for (index, model) in self.models.iter().enumerate() {
             let enabled = self.has_last || index + 1 < MODELS;
             let audits = if failing && index + 2 == MODELS { "never" } else { "not_null(columns := (day))" };
-            let header =
-                format!("MODEL (name x.m{index}, kind {}, enabled {enabled}, audits ({audits}));", model.kind());
-            files.push((format!("models/m{index}.sql"), format!("{header}\n{}\n", model.query(index))));
+            let header = format!(
+                "MODEL (name x.m{index}, kind {}, enabled {enabled}, audits ({audits}), {REBUILT});",
+                model.kind(index)
+            );
+            files.push((
+                format!("models/m{index}.sql"),
+                format!("{header}\n{}\n", model.for_kind(index, self.has_extra(index))),
+            ));
         }
         files
     }
@@ -124,7 +165,8 @@ impl Graph {
     pub fn dump(&self) -> String {
         let each = (0..MODELS - usize::from(!self.has_last)).map(|index| {
             let extra = if self.has_extra(index) { "extra" } else { "NULL" };
-            format!("SELECT {index} AS m, day, id, k, a, b, {extra} AS extra FROM x.m{index}")
+            let until = if self.models[index].kind == Kind::Versioned { "valid_to" } else { "NULL" };
+            format!("SELECT {index} AS m, day, id, k, a, b, {extra} AS extra, {until} AS until FROM x.m{index}")
         });
         format!("{} ORDER BY 1, 2, 3, 4, 5, 6, 7", each.collect::<Vec<_>>().join(" UNION ALL "))
     }
@@ -139,11 +181,7 @@ impl Model {
     fn random(index: usize, random: &mut Random) -> Self {
         let is_root = index == 0;
         Self {
-            kind: if is_root {
-                Kind::Incremental
-            } else {
-                random.pick(&[Kind::Incremental, Kind::Incremental, Kind::Full, Kind::View])
-            },
+            kind: if is_root { Kind::Incremental } else { random.pick(&KINDS) },
             shape: if is_root { Shape::Map } else { random.pick(&SHAPES) },
             parents: [(); 2].map(|()| random.below(index.max(1) as u64) as usize),
             a: random.pick(&VALUES),
@@ -155,14 +193,57 @@ impl Model {
         }
     }
 
-    fn kind(&self) -> String {
+    fn kind(&self, index: usize) -> String {
+        let (key, batches) = (Self::key(index), format!("batch_size {}", self.batch_size));
+        let looking_back = format!("{batches}, lookback {}", self.lookback);
         match self.kind {
-            Kind::Incremental => format!(
-                "INCREMENTAL_BY_TIME_RANGE (time_column day, batch_size {}, lookback {})",
-                self.batch_size, self.lookback
-            ),
+            Kind::Incremental | Kind::SelfReading => {
+                format!("INCREMENTAL_BY_TIME_RANGE (time_column day, {looking_back})")
+            }
             Kind::Full => "FULL".to_owned(),
             Kind::View => "VIEW".to_owned(),
+            Kind::Embedded => "EMBEDDED".to_owned(),
+            Kind::Materialized => "VIEW (materialized true)".to_owned(),
+            Kind::TextTime => format!("INCREMENTAL_BY_TIME_RANGE (time_column (ds, '%d.%m.%Y'), {looking_back})"),
+            Kind::Keyed => format!("INCREMENTAL_BY_UNIQUE_KEY (unique_key ({key}), {looking_back})"),
+            Kind::Summing => format!(
+                "INCREMENTAL_BY_UNIQUE_KEY (unique_key (day, id), {batches}, \
+                 when_matched (WHEN MATCHED THEN UPDATE SET a = target.a + source.a))"
+            ),
+            Kind::Partitioned => format!("INCREMENTAL_BY_PARTITION ({looking_back}), partitioned_by (day, k)"),
+            Kind::Appended => format!("INCREMENTAL_UNMANAGED ({batches})"),
+            Kind::Versioned => format!("SCD_TYPE_2_BY_TIME (unique_key k, updated_at_name day, {looking_back})"),
+        }
+    }
+
+    /// Only the last model, which nothing reads, lets a day replace the rows of earlier ones.
+    fn key(index: usize) -> &'static str {
+        if index + 1 == MODELS { "NULLIF(k, 0)" } else { "day, k" }
+    }
+
+    /// The query, with what its kind asks of the rows.
+    fn for_kind(&self, index: usize, has_extra: bool) -> String {
+        let values = if has_extra {
+            "a::BIGINT AS a, b::BIGINT AS b, extra::BIGINT AS extra"
+        } else {
+            "a::BIGINT AS a, b::BIGINT AS b"
+        };
+        let (columns, query) = (format!("id, k, day::DATE AS day, {values}"), self.query(index));
+        let one_for = |key: &str| {
+            let order = if has_extra { "day DESC, id, k, a, b, extra" } else { "day DESC, id, k, a, b" };
+            format!(
+                "SELECT {columns} FROM ({query}) QUALIFY ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY {order}) = 1"
+            )
+        };
+        match self.kind {
+            Kind::TextTime => format!("SELECT {columns}, STRFTIME(day, '%d.%m.%Y') AS ds FROM ({query})"),
+            Kind::SelfReading => {
+                format!("SELECT {columns} FROM ({query}) WHERE day NOT IN (SELECT day FROM x.m{index})")
+            }
+            Kind::Keyed => one_for(Self::key(index)),
+            Kind::Summing => one_for("day, id"),
+            Kind::Versioned => one_for("day, k"),
+            _ => query,
         }
     }
 
@@ -171,7 +252,8 @@ impl Model {
         let [first, second] = self
             .parents
             .map(|parent| if index == 0 { "read_csv('events.csv')".to_owned() } else { format!("x.m{parent}") });
-        let window = if self.kind == Kind::Incremental { " AND day BETWEEN @start_date AND @end_date" } else { "" };
+        let is_whole = matches!(self.kind, Kind::Full | Kind::View | Kind::Embedded | Kind::Materialized);
+        let window = if is_whole { "" } else { " AND day BETWEEN @start_date AND @end_date" };
         let rows = format!("(SELECT * FROM {first} WHERE {}{window})", self.filter);
         let each = |wrap: &str| {
             let named = [(self.a, "a"), (self.b, "b")].into_iter().chain(self.extra.map(|extra| (extra, "extra")));

@@ -1,0 +1,109 @@
+//! Works a batch into a table by key. Only the files that hold an affected row are written again.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use sqlparser::ast::Query;
+
+use super::Work;
+use super::books::View;
+use super::files::NewFiles;
+use crate::engine::{Catalog, Relation};
+use crate::error::{Error, Result};
+use crate::hash::Digest;
+use crate::model::{Kind, Merge, MergeInput, Model, Window};
+use crate::name::{EnvName, ModelName};
+use crate::snapshot::{DataFile, Manifest};
+
+const SAMPLE_KEYS: usize = 5;
+
+/// The tables that a merge's queries read, in front of the models.
+struct Inputs<'a> {
+    models: &'a View<'a, 'a>,
+    table: &'a Manifest,
+    source: &'a [DataFile],
+    target: &'a [DataFile],
+    added: &'a [DataFile],
+}
+
+impl Work<'_> {
+    /// The files of `table` afterwards.
+    pub(super) fn merge(
+        &self,
+        model: &Model,
+        window: Window,
+        table: &Manifest,
+        source: &[DataFile],
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let models = self.books.view(Some(&model.name));
+        let mut work = || {
+            let Some(merge) = Merge::of(model, &table.columns, window, table.done.is_empty())? else {
+                return Ok([&table.files, source].concat());
+            };
+            let may_match =
+                |file: &DataFile| merge.matching_columns.iter().all(|column| may_share_value(file, source, column));
+            let (candidates, mut files): (Vec<_>, Vec<_>) = table.files.iter().cloned().partition(may_match);
+            let inputs = Inputs { models: &models, table, source, target: &candidates, added: &[] };
+            let rows = |query: &Query, inputs: &Inputs| self.context.engine.query(query, model.dialect, inputs);
+            let mut write = |query, inputs: &Inputs| {
+                new.write(table, &rows(query, inputs)?.padded_to(&table.columns, model.dialect)?, None)
+            };
+
+            let repeated =
+                merge.repeated_keys.as_ref().map(|query| rows(query, &inputs)?.sample(SAMPLE_KEYS)).transpose()?;
+            if let Some(repeated) = repeated.filter(|repeated| repeated.total > 0) {
+                let values = repeated.rows[0].iter().map(|value| value.as_deref().unwrap_or("NULL"));
+                let key = repeated.columns.iter().zip(values).take(repeated.columns.len() - 1);
+                let key: Vec<String> = key.map(|(column, value)| format!("{column} = {value}")).collect();
+                return Err(Error::invalid(format!("the batch has more than one row for the key {}", key.join(", ")))
+                    .hint(way_to_one_row(&model.kind))
+                    .detail(repeated.to_string()));
+            }
+            let added = merge.additions.as_ref().map_or(Ok(source.to_vec()), |query| write(query, &inputs))?;
+            for file in &candidates {
+                let inputs = Inputs { target: std::slice::from_ref(file), added: &added, ..inputs };
+                let is_affected = rows(&merge.affected, &inputs)?.sample(1)?.total > 0;
+                files.extend(if is_affected { write(&merge.remaining, &inputs)? } else { vec![file.clone()] });
+            }
+            Ok([files, added].concat())
+        };
+        work().map_err(|error| model.locate_property("kind", error))
+    }
+}
+
+fn way_to_one_row(kind: &Kind) -> &'static str {
+    match kind {
+        Kind::Scd2(scd2) if scd2.compared.is_none() => {
+            "versions of one key are ordered by their time, so each needs a time of its own"
+        }
+        _ => {
+            "keep one with QUALIFY ROW_NUMBER() OVER (PARTITION BY key ORDER BY ...) = 1, or set `batch_size 1` if each interval has one"
+        }
+    }
+}
+
+/// False only if the statistics prove that no row of the file equals one of `others` in the column.
+fn may_share_value(file: &DataFile, others: &[DataFile], column: &str) -> bool {
+    others.iter().any(|other| {
+        let (Some(own), Some(other)) = (file.stats.get(column), other.stats.get(column)) else { return true };
+        (own.nulls > 0 && other.nulls > 0)
+            || own.range.zip(other.range).is_none_or(|(own, other)| own.0 <= other.1 && other.0 <= own.1)
+    })
+}
+
+impl Catalog for Inputs<'_> {
+    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
+        let files = match MergeInput::named(name) {
+            Some(MergeInput::Source) => self.source,
+            Some(MergeInput::Target) => self.target,
+            Some(MergeInput::Added) => self.added,
+            None => return self.models.resolve(name, scope),
+        };
+        Ok(Relation::Stored(Arc::new(Manifest { files: files.to_vec(), ..self.table.clone() })))
+    }
+
+    fn seed(&self, content: Digest) -> Result<Bytes> {
+        self.models.seed(content)
+    }
+}

@@ -1,0 +1,224 @@
+//! Computes the conditions of macros, which must be decided before the query is typed.
+
+use std::cmp::Ordering;
+
+use sqlparser::ast::{
+    self, BinaryOperator as Op, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator,
+};
+
+use crate::error::{Error, Result};
+use crate::sql::parse::parse_expression;
+use crate::sql::{Dialect, Tokens, quote_text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Constant {
+    Null,
+    Boolean(bool),
+    Integer(i128),
+    Float(f64),
+    /// Dates and times too, which order as their text does.
+    Text(String),
+    List(Vec<Constant>),
+}
+
+use Constant::{Boolean, Float, Integer, List, Null, Text};
+
+pub fn evaluate(tokens: Tokens, dialect: Dialect) -> Result<Constant> {
+    value(&parse_expression(tokens, dialect)?)
+}
+
+impl Constant {
+    pub fn is_true(&self) -> bool {
+        match self {
+            Null => false,
+            Boolean(value) => *value,
+            Integer(_) | Float(_) => self.number() != Some(0.0),
+            Text(text) => !text.is_empty(),
+            List(items) => !items.is_empty(),
+        }
+    }
+
+    pub fn sql(&self) -> String {
+        match self {
+            Null => "NULL".to_owned(),
+            Boolean(value) => value.to_string(),
+            Integer(value) => value.to_string(),
+            Float(value) => format!("{value:?}"),
+            Text(text) => quote_text(text),
+            List(items) => format!("({})", items.iter().map(Self::sql).collect::<Vec<_>>().join(", ")),
+        }
+    }
+
+    fn text(&self) -> String {
+        if let Text(text) = self { text.clone() } else { self.sql() }
+    }
+
+    fn number(&self) -> Option<f64> {
+        match self {
+            Integer(value) => Some(*value as f64),
+            Float(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    fn truth(&self) -> Option<bool> {
+        (*self != Null).then(|| self.is_true())
+    }
+
+    fn items(self) -> Vec<Self> {
+        if let List(items) = self { items } else { vec![self] }
+    }
+}
+
+#[recursive::recursive]
+fn value(expr: &Expr) -> Result<Constant> {
+    let each = |all: &[Expr]| all.iter().map(value).collect::<Result<Vec<_>>>();
+    // An audit's argument is NULL if it was left out, and otherwise any SQL.
+    let is_null = |inner: &Expr| value(inner).is_ok_and(|found| found == Null);
+    let negated_if = |negated: bool, found: Option<bool>| found.map_or(Null, |found| Boolean(found != negated));
+    let is_in = |sought: &Expr, list: Vec<Constant>| {
+        let sought = value(sought)?;
+        Ok::<_, Error>(
+            (sought != Null).then(|| list.iter().any(|item| compare(&sought, item) == Some(Ordering::Equal))),
+        )
+    };
+    let computed = match expr {
+        Expr::Value(literal) => match &literal.value {
+            ast::Value::Null => Some(Null),
+            ast::Value::Boolean(value) => Some(Boolean(*value)),
+            ast::Value::Number(digits, _) => number(digits),
+            other => other.clone().into_string().map(Text),
+        },
+        Expr::TypedString(typed) => typed.value.value.clone().into_string().map(Text),
+        Expr::Nested(inner) => Some(value(inner)?),
+        Expr::Tuple(items) | Expr::Array(ast::Array { elem: items, .. }) => Some(List(each(items)?)),
+        Expr::IsNull(inner) => Some(Boolean(is_null(inner))),
+        Expr::IsNotNull(inner) => Some(Boolean(!is_null(inner))),
+        Expr::IsTrue(inner) => Some(Boolean(value(inner)?.is_true())),
+        Expr::IsNotTrue(inner) => Some(Boolean(!value(inner)?.is_true())),
+        Expr::IsFalse(inner) => Some(Boolean(value(inner)?.truth() == Some(false))),
+        Expr::IsNotFalse(inner) => Some(Boolean(value(inner)?.truth() != Some(false))),
+        Expr::UnaryOp { op: UnaryOperator::Not, expr } => Some(negated_if(true, value(expr)?.truth())),
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => binary(Integer(0), &Op::Minus, value(expr)?),
+        Expr::BinaryOp { left, op, right } => match (value(left)?, op) {
+            (left, Op::And | Op::Or) if left.truth() == Some(*op == Op::Or) => Some(Boolean(*op == Op::Or)),
+            (left, op) => binary(left, op, value(right)?),
+        },
+        Expr::InList { expr, list, negated } => {
+            Some(negated_if(*negated, is_in(expr, each(list)?.into_iter().flat_map(Constant::items).collect())?))
+        }
+        Expr::Between { expr, negated, low, high } => {
+            let (middle, low, high) = (value(expr)?, value(low)?, value(high)?);
+            let edges = binary(low, &Op::LtEq, middle.clone()).zip(binary(middle, &Op::LtEq, high));
+            edges.and_then(|(low, high)| binary(low, &Op::And, high)).map(|inside| negated_if(*negated, inside.truth()))
+        }
+        Expr::Like { negated, expr, pattern, escape_char: None, .. } => {
+            let pattern = regex::escape(&value(pattern)?.text()).replace('%', ".*").replace('_', ".");
+            let text = Some(value(expr)?).filter(|text| *text != Null);
+            let pattern = regex::Regex::new(&format!("(?s)^{pattern}$")).ok();
+            pattern.map(|pattern| negated_if(*negated, text.map(|text| pattern.is_match(&text.text()))))
+        }
+        Expr::Case { operand, conditions, else_result, .. } => {
+            for branch in conditions {
+                let when = value(&branch.condition)?;
+                if operand
+                    .as_ref()
+                    .map_or(Ok(when.is_true()), |operand| Ok::<_, Error>(is_in(operand, vec![when])? == Some(true)))?
+                {
+                    return value(&branch.result);
+                }
+            }
+            Some(else_result.as_deref().map_or(Ok(Null), value)?)
+        }
+        Expr::Cast { expr, data_type, .. } => cast(value(expr)?, &data_type.to_string().to_lowercase()),
+        Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) => {
+            let argument = |argument: &FunctionArg| match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => value(argument),
+                _ => Err(not_constant(expr)),
+            };
+            function(&name.to_string().to_lowercase(), &list.args.iter().map(argument).collect::<Result<Vec<_>>>()?)
+        }
+        _ => None,
+    };
+    computed.ok_or_else(|| not_constant(expr))
+}
+
+fn not_constant(expr: &Expr) -> Error {
+    Error::invalid(format!("a macro cannot compute `{expr}`"))
+        .hint("macros are expanded before the query runs, from literals and variables alone; to test rows, use CASE")
+}
+
+fn number(digits: &str) -> Option<Constant> {
+    digits.parse().map(Integer).ok().or_else(|| digits.parse().ok().filter(|value: &f64| value.is_finite()).map(Float))
+}
+
+fn compare(left: &Constant, right: &Constant) -> Option<Ordering> {
+    match (left, right) {
+        (Integer(left), Integer(right)) => Some(left.cmp(right)),
+        (Text(left), Text(right)) => Some(left.cmp(right)),
+        (Boolean(left), Boolean(right)) => Some(left.cmp(right)),
+        _ => left.number()?.partial_cmp(&right.number()?),
+    }
+}
+
+fn binary(left: Constant, op: &Op, right: Constant) -> Option<Constant> {
+    let order = compare(&left, &right);
+    Some(match (op, &left, &right) {
+        (Op::And | Op::Or, ..) if right.truth() == Some(*op == Op::Or) || left.truth() == Some(*op == Op::Or) => {
+            Boolean(*op == Op::Or)
+        }
+        (_, Null, _) | (_, _, Null) => Null,
+        (Op::And | Op::Or, ..) => Boolean(*op == Op::And),
+        (Op::Eq | Op::NotEq, ..) => Boolean((order == Some(Ordering::Equal) || left == right) == (*op == Op::Eq)),
+        (Op::Lt, ..) => Boolean(order?.is_lt()),
+        (Op::LtEq, ..) => Boolean(order?.is_le()),
+        (Op::Gt, ..) => Boolean(order?.is_gt()),
+        (Op::GtEq, ..) => Boolean(order?.is_ge()),
+        (Op::StringConcat, ..) => Text(left.text() + &right.text()),
+        (Op::Plus, Integer(left), Integer(right)) => Integer(left.checked_add(*right)?),
+        (Op::Minus, Integer(left), Integer(right)) => Integer(left.checked_sub(*right)?),
+        (Op::Multiply, Integer(left), Integer(right)) => Integer(left.checked_mul(*right)?),
+        (Op::Modulo, Integer(left), Integer(right)) => Integer(left.checked_rem(*right)?),
+        (Op::DuckIntegerDivide, Integer(left), Integer(right)) => Integer(left.checked_div(*right)?),
+        _ => {
+            let (left, right) = (left.number()?, right.number()?);
+            let result = match op {
+                Op::Plus => left + right,
+                Op::Minus => left - right,
+                Op::Multiply => left * right,
+                Op::Divide => left / right,
+                _ => return None,
+            };
+            result.is_finite().then_some(Float(result))?
+        }
+    })
+}
+
+fn cast(from: Constant, to: &str) -> Option<Constant> {
+    let is = |names: &[&str]| names.iter().any(|name| to.starts_with(name));
+    let as_number = || if let Text(text) = &from { number(text.trim()) } else { from.number().map(|_| from.clone()) };
+    match () {
+        () if from == Null => Some(Null),
+        () if to == "date" => Some(Text(from.text().get(..10)?.to_owned())),
+        () if is(&["text", "varchar", "string", "timestamp"]) => Some(Text(from.text())),
+        () if is(&["double", "float", "real"]) => as_number()?.number().map(Float),
+        () if is(&["bool"]) => from.text().to_lowercase().parse().ok().map(Boolean),
+        () if to.ends_with("int") || to == "integer" => as_number().filter(|number| matches!(number, Integer(_))),
+        () => None,
+    }
+}
+
+fn function(name: &str, arguments: &[Constant]) -> Option<Constant> {
+    let known = || arguments.iter().filter(|argument| **argument != Null);
+    Some(match (name, arguments) {
+        ("coalesce" | "ifnull", _) => known().next().cloned().unwrap_or(Null),
+        ("concat", _) => Text(known().map(Constant::text).collect()),
+        ("lower" | "upper" | "length" | "len" | "abs", [Null]) => Null,
+        ("lower", [Text(text)]) => Text(text.to_lowercase()),
+        ("upper", [Text(text)]) => Text(text.to_uppercase()),
+        ("length" | "len", [Text(text)]) => Integer(text.chars().count() as i128),
+        ("abs", [Integer(value)]) => Integer(value.checked_abs()?),
+        ("abs", [Float(value)]) => Float(value.abs()),
+        _ => return None,
+    })
+}

@@ -1,0 +1,231 @@
+//! `JINJA_QUERY_BEGIN; ... JINJA_END;` and the macros in `macros/*.sql`.
+//!
+//! A block is one token until it is expanded. The tokens that it gives are placed on the lines of the template that
+//! wrote them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use minijinja::{Environment, UndefinedBehavior, Value as Jinja};
+use regex::Regex;
+use sqlparser::tokenizer::{Location, Span, Token};
+
+use super::{ANY, Value, Variables, blueprint_key};
+use crate::error::{Error, Result};
+use crate::sql::{Dialect, Fragment, Tokens, tokenize};
+
+/// Enough for a query of a million lines, and an end to a loop that has none.
+const FUEL: u64 = 20_000_000;
+/// Private-use characters around a position in the template, which is carried through rendering.
+const MARK: [char; 2] = ['\u{f8f0}', '\u{f8f1}'];
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+static BEGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bjinja_(query|statement)_begin\s*;"));
+static END: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bjinja_end\b"));
+static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+"));
+static COMPUTED_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"var\s*\(\s*([^'"\s]|['"]\w*['"]\s*[^\s,)])"#));
+/// A tag, or the white space at the start of a line.
+static BOUNDARY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)(\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|\n)\s*"));
+static DEFINITION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?s)\{#.*?#\}|\{%[-+]?\s*(?:macro\s+(\w+).*?|(endmacro)\s*[-+]?)%\}"));
+
+#[derive(Clone, Copy)]
+pub struct Block<'t> {
+    pub is_query: bool,
+    /// From its first keyword to its last.
+    pub text: &'t str,
+}
+
+impl<'t> Block<'t> {
+    pub fn of(token: &'t Token) -> Option<Self> {
+        let Token::Placeholder(text) = token else { return None };
+        Some(Self { is_query: BEGIN.captures(text)?[1].eq_ignore_ascii_case("query"), text })
+    }
+
+    /// Where the keyword of each possible block stands in `text`, with the block's end if it has one.
+    pub fn candidates(text: &str) -> impl Iterator<Item = (std::ops::Range<usize>, Option<usize>)> {
+        BEGIN.find_iter(text).map(|begin| (begin.range(), END.find_at(text, begin.end()).map(|end| end.end())))
+    }
+}
+
+pub(super) fn key(name: &str) -> String {
+    format!("jinja:{}", name.to_lowercase())
+}
+
+/// Any word of a template may be a variable or a macro.
+pub(super) fn mentioned(template: &str) -> BTreeSet<String> {
+    let words = WORD.find_iter(template).map(|word| word.as_str().to_lowercase());
+    let computed = COMPUTED_NAME.is_match(template).then(|| ANY.to_owned());
+    words.flat_map(|word| [key(&word), blueprint_key(&word), word]).chain(computed).collect()
+}
+
+/// The macros of one file, under their keys.
+pub fn read_definitions(file: &Fragment) -> Result<Vec<(String, Value)>> {
+    let text = file.text.replace("\r\n", "\n");
+    if let Err(cause) = environment().template_from_str(&text) {
+        return Err(file.locate(refused(&cause).at_line(cause.line().unwrap_or(1))));
+    }
+    let (mut definitions, mut open) = (Vec::new(), Vec::new());
+    for tag in DEFINITION.captures_iter(&text) {
+        let whole = tag.get_match();
+        open.extend(tag.get(1).map(|name| (name.as_str(), whole.start())));
+        if let Some((name, start)) = tag.get(2).and_then(|_| open.pop()).filter(|_| open.is_empty()) {
+            let (line, text) = (text[..start].matches('\n').count() + 1, text[start..whole.end()].to_owned());
+            definitions.push((key(name), Value::Jinja(Fragment { file: file.file.clone(), line, text })));
+        }
+    }
+    Ok(definitions)
+}
+
+/// `start` is where the block stands in its file.
+pub(super) fn render(block: Block, start: Location, variables: &dyn Variables, dialect: Dialect) -> Result<Tokens> {
+    let values: BTreeMap<String, Value> =
+        variables.names().into_iter().filter_map(|name| Some((name.clone(), variables.get(&name)?))).collect();
+    let definitions = super::used(mentioned(block.text), &values).into_values();
+    let definitions: Vec<Fragment> = definitions
+        .filter_map(|value| if let Value::Jinja(definition) = value { Some(definition) } else { None })
+        .collect();
+    let preamble: String = definitions.iter().map(|definition| definition.text.clone() + "\n").collect();
+    let body = &block.text[BEGIN.find(block.text).map_or(0, |begin| begin.end())..block.text.len() - "jinja_end".len()];
+    let first_line =
+        start.line as usize + block.text[..block.text.len() - body.len() - "jinja_end".len()].matches('\n').count();
+
+    let jinja = with_variables(values);
+    let plain = jinja.render_str(&format!("{preamble}{body}"), ()).map_err(|cause| {
+        let mut line = cause.line().unwrap_or(1);
+        for definition in &definitions {
+            match line.checked_sub(definition.text.matches('\n').count() + 1).filter(|further| *further > 0) {
+                Some(further) => line = further,
+                None => return definition.locate(refused(&cause).at_line(definition.line + line - 1)),
+            }
+        }
+        refused(&cause).at_line(first_line + line - 1)
+    })?;
+    // A filter on captured text can see the marks. Then every token is placed at the start of the block.
+    let marked = jinja.render_str(&format!("{preamble}{}", with_marks(body, first_line)), ()).unwrap_or_default();
+    let places = Places::of(&marked, start).filter(|places| places.text == plain).unwrap_or(Places {
+        text: plain,
+        marks: Vec::new(),
+        start,
+    });
+    match tokenize(&places.text, dialect) {
+        Ok(tokens) => Ok(places.move_to_template(tokens)),
+        Err(error) => Err(error.unplaced().context("in what the template gives")),
+    }
+}
+
+fn environment() -> Environment<'static> {
+    let mut jinja = Environment::new();
+    jinja.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    jinja.set_fuel(Some(FUEL));
+    jinja.set_debug(true);
+    jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    jinja
+}
+
+fn with_variables(values: BTreeMap<String, Value>) -> Environment<'static> {
+    let mut jinja = environment();
+    let values: Arc<BTreeMap<String, Jinja>> =
+        Arc::new(values.iter().map(|(name, value)| (name.clone(), to_jinja(value))).collect());
+    values.iter().for_each(|(name, value)| jinja.add_global(name.clone(), value.clone()));
+    let gateway = values.get("gateway").cloned().unwrap_or_default();
+    jinja.add_function("gateway", move || gateway.clone());
+    let keys: [fn(&str) -> String; 2] = [str::to_owned, blueprint_key];
+    for (function, key) in ["var", "blueprint_var"].into_iter().zip(keys) {
+        let values = values.clone();
+        jinja.add_function(function, move |name: &str, default: Option<Jinja>| {
+            values.get(&key(&name.to_lowercase())).cloned().or(default).unwrap_or(Jinja::from(()))
+        });
+    }
+    jinja
+}
+
+fn to_jinja(value: &Value) -> Jinja {
+    match value {
+        Value::Text(text) | Value::Typed { text, .. } => text.as_str().into(),
+        Value::Sql(sql) if sql.eq_ignore_ascii_case("null") => ().into(),
+        Value::Sql(sql) => (sql.parse::<i64>().map(Jinja::from).ok())
+            .or_else(|| sql.parse::<f64>().ok().filter(|number| number.is_finite()).map(Jinja::from))
+            .or_else(|| sql.parse::<bool>().map(Jinja::from).ok())
+            .unwrap_or_else(|| sql.as_str().into()),
+        Value::List(items) => items.iter().map(to_jinja).collect::<Vec<_>>().into(),
+        Value::Map(fields) => Jinja::from_pairs(fields.iter().map(|(name, value)| (name.as_str(), to_jinja(value)))),
+        Value::Jinja(_) => Jinja::UNDEFINED,
+    }
+}
+
+fn refused(cause: &minijinja::Error) -> Error {
+    let written = cause.template_source().zip(cause.range()).and_then(|(source, range)| source.get(range));
+    let what = cause.detail().map_or(cause.kind().to_string(), str::to_owned);
+    let written = written.filter(|written| !written.contains('\n')).map(|written| format!(" at `{written}`"));
+    Error::invalid(format!("Jinja: {what}{}", written.unwrap_or_default()))
+}
+
+/// Marks each place at which output can resume. No mark stands next to white space that a tag could strip.
+fn with_marks(template: &str, first_line: usize) -> String {
+    let (mut marked, mut from, mut line) = (String::new(), 0, first_line);
+    for boundary in BOUNDARY.find_iter(template) {
+        let (passed, rest) = (&template[from..boundary.end()], &template[boundary.end()..]);
+        (from, line) = (boundary.end(), line + passed.matches('\n').count());
+        marked += passed;
+        if !rest.is_empty() && !["{%", "{#", "{{-"].iter().any(|tag| rest.starts_with(tag)) {
+            let column = template[..from].rsplit('\n').next().map_or(0, |before| before.chars().count()) + 1;
+            marked += &format!("{}{line}:{column}{}", MARK[0], MARK[1]);
+        }
+    }
+    marked + &template[from..]
+}
+
+/// Rendered text, and for some places in it the place in the template.
+struct Places {
+    text: String,
+    marks: Vec<(Location, Location)>,
+    start: Location,
+}
+
+impl Places {
+    fn of(marked: &str, start: Location) -> Option<Self> {
+        let (mut text, mut marks, mut here) = (String::new(), Vec::new(), Location::new(1, 1));
+        for (index, piece) in marked.split(MARK).enumerate() {
+            if index % 2 == 1 {
+                let (line, column) = piece.split_once(':')?;
+                marks.push((here, Location::new(line.parse().ok()?, column.parse().ok()?)));
+                continue;
+            }
+            text += piece;
+            for ch in piece.chars() {
+                here = if ch == '\n' {
+                    Location::new(here.line + 1, 1)
+                } else {
+                    Location::new(here.line, here.column + 1)
+                };
+            }
+        }
+        Some(Self { text, marks, start })
+    }
+
+    /// Tokens that touch still touch afterwards, and no others, since macros and names depend on that.
+    fn move_to_template(&self, mut tokens: Tokens) -> Tokens {
+        let mut previous: Option<(Span, Span)> = None;
+        for token in &mut tokens {
+            let Span { start, end } = token.span;
+            let mark = self.marks[..self.marks.partition_point(|(rendered, _)| *rendered <= start)].last();
+            let mut moved = mark.map_or(self.start, |(rendered, written)| {
+                let further = if rendered.line == start.line { start.column - rendered.column } else { 0 };
+                Location::new(written.line, written.column + further)
+            });
+            match previous {
+                Some((was, is)) if was.end == start => moved = is.end,
+                Some((_, is)) if is.end == moved => moved.column += 1,
+                _ => {}
+            }
+            let width = if end.line == start.line { end.column - start.column } else { 1 };
+            let span = moved.span_to(Location::new(moved.line, moved.column + width));
+            previous = Some((std::mem::replace(&mut token.span, span), span));
+        }
+        tokens
+    }
+}

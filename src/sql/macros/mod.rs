@@ -1,0 +1,207 @@
+//! Variables, macros and Jinja, expanded token by token.
+//!
+//! A value enters the query as a token, never as text to be read again, so a quote in it stays a quote. As in SQLMesh,
+//! what a macro gives is put in as it is, with no brackets around it.
+
+mod arguments;
+mod clauses;
+mod constant;
+mod expander;
+mod helpers;
+mod jinja;
+mod operators;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+pub use jinja::{Block, read_definitions};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::{Dialect, Fragment, Tokens, quote_text, word};
+use crate::error::Result;
+
+/// `@name` or `@{name}` within a string or a quoted name.
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"@\{(\w+)\}|@(\w+)").expect("a valid pattern"));
+/// Stands among the mentioned names where a variable's name is itself computed.
+const ANY: &str = "*";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Value {
+    Text(String),
+    /// A number, a boolean, a name or an expression.
+    Sql(String),
+    /// Text of a type, such as `DATE`.
+    Typed {
+        text: String,
+        of: String,
+    },
+    List(Vec<Value>),
+    Map(Vec<(String, Value)>),
+    /// `{% macro ... %}`, kept under the name that `jinja::key` gives.
+    Jinja(Fragment),
+}
+
+impl Value {
+    pub fn sql(&self) -> String {
+        match self {
+            Self::Text(text) => quote_text(text),
+            Self::Sql(sql) => sql.clone(),
+            Self::Typed { text, of } => format!("CAST({} AS {of})", quote_text(text)),
+            Self::List(items) => format!("({})", items.iter().map(Self::sql).collect::<Vec<_>>().join(", ")),
+            Self::Map(fields) => {
+                let fields = fields.iter().map(|(name, value)| format!("{}: {}", quote_text(name), value.sql()));
+                format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
+            }
+            Self::Jinja(definition) => definition.text.clone(),
+        }
+    }
+
+    pub fn of_json(value: &serde_json::Value) -> Self {
+        use serde_json::Value as Json;
+        match value {
+            Json::String(text) => Self::Text(text.clone()),
+            Json::Array(items) => Self::List(items.iter().map(Self::of_json).collect()),
+            Json::Object(fields) => {
+                Self::Map(fields.iter().map(|(name, value)| (name.clone(), Self::of_json(value))).collect())
+            }
+            Json::Null | Json::Bool(_) | Json::Number(_) => Self::Sql(value.to_string()),
+        }
+    }
+
+    /// What the tokens stand for: a lone string is text.
+    pub fn of_tokens(tokens: &[TokenWithSpan]) -> Self {
+        match tokens {
+            [TokenWithSpan { token: Token::SingleQuotedString(text), .. }] => Self::Text(text.clone()),
+            _ => Self::Sql(super::written(tokens)),
+        }
+    }
+}
+
+/// What a macro knows of a table.
+pub enum Table {
+    /// Its columns' names, each with its type.
+    Columns(Vec<(String, String)>),
+    /// Nothing is typed yet: the query is wanted only for the tables that it names.
+    NotYetKnown,
+    /// It is no model, but a CTE for instance.
+    Unknown,
+}
+
+pub trait Variables {
+    /// `name` is in lower case.
+    fn get(&self, name: &str) -> Option<Value>;
+    fn names(&self) -> Vec<String>;
+
+    fn table(&self, _name: &[String]) -> Table {
+        Table::NotYetKnown
+    }
+}
+
+/// `definitions` are `@DEF` statements, which give no tokens of their own.
+pub fn expand(
+    definitions: &[TokenWithSpan],
+    tokens: &[TokenWithSpan],
+    variables: &dyn Variables,
+    dialect: Dialect,
+) -> Result<Tokens> {
+    let mut expander = expander::Expander::new(variables, dialect);
+    expander.expand(definitions)?;
+    expander.expand(tokens)
+}
+
+/// The key under which `@BLUEPRINT_VAR` finds a blueprint's variable.
+pub fn blueprint_key(name: &str) -> String {
+    format!("blueprint:{name}")
+}
+
+/// The lower-case name of every variable and macro that the tokens may use.
+pub fn mentioned(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for (index, token) in tokens.iter().enumerate() {
+        let rest = &tokens[index..];
+        if let Some(name) = variable(rest).or_else(|| braced(rest)).map(str::to_lowercase) {
+            if ["var", "blueprint_var"].contains(&name.as_str()) {
+                names.extend(match rest.get(3).map(|argument| &argument.token) {
+                    Some(Token::SingleQuotedString(name)) => [name.to_lowercase(), blueprint_key(&name.to_lowercase())],
+                    _ => [ANY.to_owned(), name.clone()],
+                });
+            }
+            names.insert(name);
+        }
+        let text = match &token.token {
+            Token::SingleQuotedString(text) => text,
+            Token::Word(word) if word.quote_style.is_some() => &word.value,
+            other => {
+                names.extend(Block::of(other).into_iter().flat_map(|block| jinja::mentioned(block.text)));
+                continue;
+            }
+        };
+        let found = PLACEHOLDER.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2)));
+        names.extend(found.map(|name| name.as_str().to_lowercase()));
+    }
+    names
+}
+
+/// Adds what the Jinja macros among `names` mention in their turn, and every name if one is computed.
+pub fn reach(mut names: BTreeSet<String>, variables: &BTreeMap<String, Value>) -> BTreeSet<String> {
+    let mut pending: Vec<String> = names.iter().cloned().collect();
+    while let Some(name) = pending.pop() {
+        let further = match variables.get(&name) {
+            Some(Value::Jinja(definition)) => jinja::mentioned(&definition.text),
+            _ if name == ANY => variables.keys().filter(|name| !name.starts_with(&jinja::key(""))).cloned().collect(),
+            _ => continue,
+        };
+        pending.extend(further.into_iter().filter(|name| names.insert(name.clone())));
+    }
+    names
+}
+
+/// Those of `variables` that SQL which mentions `names` can use.
+pub fn used(names: BTreeSet<String>, variables: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
+    reach(names, variables).into_iter().filter_map(|name| Some((name.clone(), variables.get(&name)?.clone()))).collect()
+}
+
+/// Whether the tokens start with a call of the macro `name`.
+pub fn is_call(tokens: &[TokenWithSpan], name: &str) -> bool {
+    variable(tokens).is_some_and(|found| found.eq_ignore_ascii_case(name))
+        && tokens.get(2).is_some_and(|open| open.token == Token::LParen)
+}
+
+/// Whether the tokens start with a macro that gives a whole query.
+pub fn gives_query(tokens: &[TokenWithSpan]) -> bool {
+    ["union", "deduplicate", "date_spine", "with"].iter().any(|name| is_call(tokens, name))
+}
+
+/// Whether a macro among `names` asks for a table's columns.
+pub fn needs_columns(names: &BTreeSet<String>) -> bool {
+    ["star", "union"].iter().any(|name| names.contains(*name))
+}
+
+fn touches(left: &TokenWithSpan, right: &TokenWithSpan) -> bool {
+    left.span.end == right.span.start
+}
+
+/// `@name` at the start of `tokens`.
+fn variable(tokens: &[TokenWithSpan]) -> Option<&str> {
+    match tokens {
+        [at, name, ..] if at.token == Token::AtSign && touches(at, name) => word(name),
+        _ => None,
+    }
+}
+
+/// `@{name}` at the start of `tokens`.
+fn braced(tokens: &[TokenWithSpan]) -> Option<&str> {
+    match tokens {
+        [at, open, name, close, ..]
+            if (&at.token, &open.token, &close.token) == (&Token::AtSign, &Token::LBrace, &Token::RBrace) =>
+        {
+            word(name)
+        }
+        _ => None,
+    }
+}
