@@ -12,6 +12,7 @@ use super::files::{files_in, has_extension, relative};
 use super::rewrite::Editable;
 use super::{Config, Definitions};
 use crate::error::{Error, Remark, Result};
+use crate::model::Kind;
 use crate::sql::{Case, Style, format};
 
 const MAX_INDENT: usize = 16;
@@ -59,10 +60,15 @@ pub struct Formatted {
 
 pub fn format_files(config: &Config, request: &FormatRequest, remarks: &mut Vec<Remark>) -> Result<Formatted> {
     let (style, definitions) = (style(config, request, remarks)?, Definitions::read(config)?);
-    let models: HashMap<&str, _> =
-        definitions.models.values().map(|model| (model.definition.file.as_str(), model)).collect();
+    let models: HashMap<&str, _> = definitions
+        .models
+        .values()
+        .filter(|model| model.kind != Kind::Audit)
+        .map(|model| (model.definition.file.as_str(), model))
+        .collect();
     let by_default = config.section("model_defaults").get("formatting").flag()?.unwrap_or(true);
-    let mut paths = [files_in(config, "models")?, files_in(config, "audits")?].concat();
+    let folders = config.projects().flat_map(|project| ["models", "audits"].map(|folder| files_in(project, folder)));
+    let mut paths = Error::gather(folders)?.concat();
     paths.retain(|path| has_extension(path, &["sql"]));
     let wanted = Error::gather(request.paths.iter().map(|given| {
         let mut places = [config.root.join(given)].into_iter().chain(given.canonicalize());

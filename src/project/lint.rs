@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;
 use sqlparser::ast::{Expr, Query, SelectItem, Spanned};
-use sqlparser::tokenizer::Span;
+use sqlparser::tokenizer::{Span, Token};
 
 use super::files::{files_in, has_extension};
-use super::outlines::{outer_selects, output_name, shape};
+use super::outlines::{informed, outer_selects, output_name, shape};
 use super::{Config, Outlines, find_tests, read_tests, tables_of};
 use crate::error::{Error, Problem, Remark, Result};
 use crate::model::{Kind, Model, Window};
@@ -104,7 +104,8 @@ impl Linter {
         let tests = read_tests(outlines.config, &files, &mut Vec::new())?;
         let tested = tests.iter().filter_map(|test| Some(&outlines.model(&test.model)?.name)).collect();
         let check = |model: &&Model| {
-            let query = model.query.as_ref().map(|_| model.render(Window::made_up(0))).transpose()?;
+            let informed = informed(model, &|name| outlines.columns(name))?;
+            let query = model.query.as_ref().map(|_| informed.render(Window::made_up(0))).transpose()?;
             let subject = Subject { model, query, outlines, tested: &tested };
             let applies = |rule: &str| !model.ignored_rules.iter().any(|ignored| ignored == rule || ignored == "all");
             let found = self.rules.iter().filter(|(rule, ..)| applies(rule)).flat_map(|&(rule, check, severity)| {
@@ -118,7 +119,8 @@ impl Linter {
             });
             Ok(found.collect::<Vec<_>>())
         };
-        let found: Vec<_> = models.par_iter().filter(|model| model.kind != Kind::External).map(check).collect();
+        let found: Vec<_> =
+            models.par_iter().filter(|model| !matches!(model.kind, Kind::External | Kind::Audit)).map(check).collect();
         Ok(Error::gather(found)?.into_iter().flatten().collect())
     }
 }
@@ -204,7 +206,7 @@ fn ambiguous_projections(subject: &Subject) -> Vec<Error> {
 
 fn missing_audits(subject: &Subject) -> Vec<Error> {
     let model = subject.model;
-    let lacks = model.audits.is_empty() && model.kind.to_string() != "EMBEDDED";
+    let lacks = model.audits.is_empty() && model.kind != Kind::Embedded;
     let hint = "add some, as in `audits (not_null(columns := (id)))`";
     lacks.then(|| subject.in_header(format!("{} has no audits", model.name)).hint(hint)).into_iter().collect()
 }
@@ -229,5 +231,10 @@ fn missing_test(subject: &Subject) -> Vec<Error> {
 fn any_star(subject: &Subject) -> Vec<Error> {
     let violation =
         |star| subject.in_query(star, format!("{} selects `*`", subject.model.name)).hint("name the columns");
-    subject.star().map(violation).into_iter().collect()
+    // One that a macro or a template gives was not written.
+    let is_written = |star: &Span| {
+        let tokens = subject.model.query.as_ref().and_then(|query| query.tokens(subject.model.dialect).ok());
+        tokens.into_iter().flatten().any(|token| token.token == Token::Mul && token.span == *star)
+    };
+    subject.star().filter(is_written).map(violation).into_iter().collect()
 }

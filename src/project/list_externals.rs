@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::listed::{self, FILES, Listed};
 use super::rewrite::{Editable, yaml_text};
-use super::{Outlines, hook_statements, model_statements, tables_of, yaml};
+use super::{Hook, Outlines, Stage, hook_statements, model_statements, tables_of, yaml};
 use crate::error::{Error, Result};
 use crate::model::{Column, Model, Type, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
@@ -77,14 +77,16 @@ pub fn list_externals(outlines: &Outlines, strict: bool) -> Result<Listing> {
 /// The tables that models read, but that no model, file or statement makes.
 fn unlocated(outlines: &Outlines) -> Result<Vec<ModelName>> {
     let (settings, window, env) = (&outlines.config.settings, Window::made_up(0), EnvName::prod());
-    let (mut read, mut statements) =
-        (BTreeSet::new(), hook_statements(settings, &settings.before_all, &env, window.now)?);
+    let (mut read, mut statements) = (
+        BTreeSet::new(),
+        hook_statements(settings, Hook::BeforeAll, &env, outlines.definitions.models.keys(), window.now)?,
+    );
     for model in outlines.definitions.models.values() {
         let query = model.query.as_ref().map(|_| model.render(window)).transpose()?;
         read.extend(query.into_iter().flat_map(|query| tables_of(query, model.dialect)).map(|(name, _)| name));
         read.extend(model.depends_on.iter().cloned());
         for fragments in [&model.pre_statements, &model.post_statements] {
-            statements.extend(model_statements(model, fragments, window, &env)?);
+            statements.extend(model_statements(model, fragments, window, Stage::Creating, &env)?);
         }
     }
     let made = NameIndex::new(statements.iter().filter_map(|(statement, _)| statement.target()));

@@ -33,7 +33,7 @@ pub use lint::{Linter, Severity, Violation};
 pub use list_externals::{Listing, list_externals};
 pub use outlines::Outlines;
 pub use selector::Selection;
-pub use statements::{columns_after, hook_statements, model_statements};
+pub use statements::{Hook, Stage, columns_after, hook_statements, model_statements};
 pub use testing::{NewTest, Status, TestResult, UnitTest, find_tests, read_tests, write_test};
 
 use crate::hash::Digest;

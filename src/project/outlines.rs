@@ -2,6 +2,7 @@
 //!
 //! Unit tests and the linter work where a plan cannot: with sources that have no files, and beside broken models.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
@@ -10,7 +11,7 @@ use sqlparser::ast::{Expr, Query, Select, SelectItem, SetExpr};
 
 use super::files::read_text;
 use super::listed::{self, Listed};
-use super::{Config, Definitions, Project};
+use super::{Config, Definitions, Project, tables_of};
 use crate::engine::{Engine, Shape};
 use crate::error::{Error, Result};
 use crate::model::{Column, Model, Type, Window};
@@ -75,7 +76,7 @@ impl<'a> Outlines<'a> {
 
     fn listed(&self, name: &ModelName) -> Option<&Listed> {
         let (names, all) = self.listed.get_or_init(|| {
-            let all = listed::everywhere(self.config);
+            let all: Vec<Listed> = self.config.projects().flat_map(listed::everywhere).collect();
             (NameIndex::new(all.iter().map(|listed| &listed.name)), all)
         });
         let name = names.find(name)?;
@@ -111,8 +112,9 @@ impl<'a> Outlines<'a> {
             shape(parent, columns.filter(|columns| is_own || columns.iter().all(|column| column.of != Type::Unknown)))
         };
         let seed = model.kind.seed_content().and_then(|content| self.definitions.seeds.get(&content).cloned());
-        let described = self.engine.describe(model, &shapes, seed).ok();
-        let columns = described.map(|described| described.columns).or_else(|| self.as_written(model));
+        let informed = informed(model, &|parent| self.columns_under(parent, &readers)).ok()?;
+        let described = self.engine.describe(&informed, &shapes, seed).ok();
+        let columns = described.map(|described| described.columns).or_else(|| self.as_written(&informed));
         self.found.lock().insert(model.name.clone(), columns.clone());
         columns
     }
@@ -134,6 +136,21 @@ impl<'a> Outlines<'a> {
         };
         outer_selects(&query).first()?.projection.iter().map(column).collect()
     }
+}
+
+/// The model with its parents' columns, if a macro such as `@STAR` needs them.
+pub(super) fn informed<'m>(
+    model: &'m Model,
+    columns: &dyn Fn(&ModelName) -> Option<Vec<Column>>,
+) -> Result<Cow<'m, Model>> {
+    let mut informed = Cow::Borrowed(model);
+    if model.needs_parent_columns()? {
+        let parents = tables_of(model.render(Window::made_up(0))?, model.dialect).into_iter();
+        let typed = |name: &ModelName| columns(name).filter(|all| all.iter().all(|column| column.of != Type::Unknown));
+        informed.to_mut().parent_columns =
+            Some(parents.filter_map(|(name, _)| Some((name.clone(), typed(&name)?))).collect());
+    }
+    Ok(informed)
 }
 
 pub(super) fn shape(name: &ModelName, columns: Option<Vec<Column>>) -> Result<Arc<Shape>> {

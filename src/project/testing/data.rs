@@ -80,7 +80,7 @@ impl Data {
             is_csv.unwrap_or(rows.value.is_string() || path.as_ref().is_some_and(|path| path.ends_with(".csv")));
         let csv = |name, bytes| Ok(Rows::Csv { name, bytes, options: csv_options(&key.get("csv_settings"))? });
         let file = |path: &str| {
-            let beside_test = config.root.join(key.file).with_file_name(path);
+            let beside_test = config.base().join(key.file).with_file_name(path);
             let found = [config.root.join(path), beside_test].into_iter().find(|path| path.is_file());
             let missing =
                 Error::not_found(format!("there is no file {path}")).hint("the path is relative to the project");

@@ -12,7 +12,6 @@ use super::data::Data;
 use super::{UnitTest, Vars};
 use crate::error::{Error, Remark, Result};
 use crate::model::Bindings;
-use crate::project::config::as_sql;
 use crate::project::files::{files_in, has_extension, read_text};
 use crate::project::keys::Key;
 use crate::project::{Config, yaml};
@@ -27,7 +26,8 @@ static ODD_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn find_tests(config: &Config) -> Result<Vec<PathBuf>> {
-    Ok(files_in(config, "tests")?.into_iter().filter(|path| is_test_file(path)).collect())
+    let files = Error::gather(config.projects().map(|project| files_in(project, "tests")))?;
+    Ok(files.into_iter().flatten().filter(|path| is_test_file(path)).collect())
 }
 
 pub(super) fn is_test_file(path: &Path) -> bool {
@@ -38,7 +38,8 @@ pub(super) fn is_test_file(path: &Path) -> bool {
 /// Fails with the faults of all the files.
 pub fn read_tests(config: &Config, paths: &[PathBuf], remarks: &mut Vec<Remark>) -> Result<Vec<UnitTest>> {
     let read = |path: &PathBuf| {
-        let mut remarks = Vec::new();
+        let owner = config.projects().find(|project| path.starts_with(project.root.join("tests")));
+        let (config, mut remarks) = (owner.unwrap_or(config), Vec::new());
         (read_text(config, path).and_then(|file| read_file(config, &file, &mut remarks)), remarks)
     };
     let (tests, remarked): (Vec<_>, Vec<_>) = paths.par_iter().map(read).unzip();
@@ -64,7 +65,7 @@ fn fill_in(config: &Config, text: &str) -> Result<String> {
     let mut variables = config.defaults.variables.clone();
     if let Some(named) = GATEWAY.captures(text) {
         let own = config.section("gateways").get(&named[1]).get("variables").fields()?;
-        variables.extend(own.iter().map(|key| (key.name().to_lowercase(), variable(key.value))));
+        variables.extend(own.iter().map(|key| (key.name().to_lowercase(), Value::of_json(key.value))));
         variables.insert("gateway".to_owned(), Value::Text(named[1].to_lowercase()));
     }
     let as_text = |value| if let Value::Text(text) = value { text } else { value.sql() };
@@ -140,7 +141,7 @@ pub(super) fn read_vars(section: &Key) -> Result<Vars> {
             "end" => vars.end = key.read(str::parse)?,
             "execution" if stem.is_some() => vars.execution_time = key.read(str::parse)?,
             "execution_time" | "latest" => vars.execution_time = key.read(str::parse)?,
-            _ => _ = vars.others.insert(name.clone(), variable(key.value)),
+            _ => _ = vars.others.insert(name.clone(), Value::of_json(key.value)),
         }
     }
     match (&vars.start, &vars.end) {
@@ -149,8 +150,4 @@ pub(super) fn read_vars(section: &Key) -> Result<Vars> {
         }
         _ => Ok(vars),
     }
-}
-
-fn variable(value: &Json) -> Value {
-    value.as_str().map_or_else(|| Value::Sql(as_sql(value)), |text| Value::Text(text.to_owned()))
 }

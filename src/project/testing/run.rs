@@ -8,9 +8,9 @@ use super::data::{Data, type_of};
 use super::{Status, TestResult, UnitTest};
 use crate::engine::{Grid, Rows};
 use crate::error::{Error, Result};
-use crate::model::{Column, Model, Type, Window, find_column};
+use crate::model::{Column, Kind, Model, Type, Window, find_column};
 use crate::name::{ModelName, NameIndex};
-use crate::project::Outlines;
+use crate::project::outlines::{Outlines, informed};
 use crate::sql::macros::Value;
 use crate::sql::{parse_query, quote_name, tokenize};
 use crate::time::{Interval, Timestamp, Unit};
@@ -71,7 +71,12 @@ impl<'a> Trial<'a> {
         let mut model = model.clone();
         model.variables.extend(self.test.vars.others.clone());
         model.variables.insert("runtime_stage".to_owned(), Value::Text("testing".to_owned()));
-        model.render(self.window)
+        let columns = |name: &ModelName| {
+            let input = NameIndex::new(self.test.inputs.keys()).find(name).cloned();
+            let given = input.and_then(|input| self.input(name, &self.test.inputs[&input], true).ok());
+            given.map(|grid| grid.columns).or_else(|| self.outlines.columns(name))
+        };
+        informed(&model, &columns)?.render(self.window)
     }
 
     /// A query that gives the rows of one CTE of `whole`.
@@ -118,7 +123,7 @@ impl<'a> Trial<'a> {
                 let columns = self.outlines.columns(name).unwrap_or_default();
                 engine.rows_of(name.as_str(), &Grid { columns, rows: Vec::new() })
             }
-            (None, Some(parent)) if parent.kind.to_string() == "EMBEDDED" && !within.contains(&&parent.name) => {
+            (None, Some(parent)) if parent.kind == Kind::Embedded && !within.contains(&&parent.name) => {
                 self.bind(parent, &self.render(parent)?, dates, &within)
             }
             _ => Err(Error::invalid(format!("it gives no rows for {name}"))

@@ -135,7 +135,7 @@ LIMIT 3";
         let mut count = 0;
         for entry in std::fs::read_dir(folder).unwrap() {
             for line in std::fs::read_to_string(entry.unwrap().path()).unwrap().lines() {
-                if line.starts_with("SELECT") && line.ends_with(';') {
+                if line.starts_with("SELECT") && line.matches('(').count() == line.matches(')').count() {
                     laid_out(line, Style { max_text_width: 30, leading_comma: count % 2 == 0, ..STYLE });
                     count += 1;
                 }

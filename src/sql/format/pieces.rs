@@ -1,17 +1,11 @@
 //! Cuts a file into the pieces that are never taken apart, each with its comments.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use sqlparser::tokenizer::{Location, Span, Token, Tokenizer, Whitespace};
 
 use crate::error::{Error, Result};
+use crate::sql::macros::Block;
 use crate::sql::tokens::Lexicon;
-use crate::sql::{Dialect, starts_with_word, tokenize};
-
-static JINJA_BEGIN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)\b(JINJA_(?:QUERY|STATEMENT)_BEGIN)\s*;").expect("a valid pattern"));
-static JINJA_END: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\bJINJA_END\b").expect("a valid pattern"));
+use crate::sql::{Dialect, tokenize};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -71,18 +65,14 @@ pub fn read(text: &str, dialect: Dialect) -> Result<Vec<Piece>> {
     let (mut reader, mut done) = (Reader::default(), 0);
     // Spaces stand in for what has been read, so that places stay those of the file.
     let until = |done: usize, end: usize| text[..done].replace(|ch| ch != '\n', " ") + &text[done..end];
-    for found in JINJA_BEGIN.captures_iter(text) {
-        let Some(marker) = found.get(1).filter(|marker| marker.start() >= done) else { continue };
-        // One that stands in a comment or a string starts nothing.
-        let tokens = tokenize(&until(done, marker.end()), dialect).unwrap_or_default();
-        let Some(last) = tokens.last().filter(|_| starts_with_word(&tokens[tokens.len() - 1..], marker.as_str()))
-        else {
-            continue;
-        };
-        let unclosed = || Error::invalid(format!("{} has no JINJA_END", marker.as_str())).at(last.span);
-        let end = JINJA_END.find_at(text, marker.end()).ok_or_else(unclosed)?.end();
-        reader.sql(&until(done, marker.start()), dialect)?;
-        reader.piece(&text[marker.start()..end], Kind::Jinja, last.span.start);
+    let offset = |at: Location| {
+        let line: usize = text.split_inclusive('\n').take(at.line as usize - 1).map(str::len).sum();
+        line + text[line..].chars().take(at.column as usize - 1).map(char::len_utf8).sum::<usize>()
+    };
+    for block in tokenize(text, dialect)?.iter().filter(|token| Block::of(&token.token).is_some()) {
+        let (start, end) = (offset(block.span.start), offset(block.span.end));
+        reader.sql(&until(done, start), dialect)?;
+        reader.piece(&text[start..end], Kind::Jinja, block.span.start);
         done = end;
     }
     reader.sql(&until(done, text.len()), dialect)?;
