@@ -25,7 +25,21 @@ macro_rules! case_files {
     )*};
 }
 
-case_files!(core, models, kinds, macros, plan, impact, history, forward_only, statements, sources, unit_tests, tools);
+case_files!(
+    core,
+    models,
+    kinds,
+    macros,
+    audits,
+    plan,
+    impact,
+    history,
+    forward_only,
+    statements,
+    sources,
+    unit_tests,
+    tools
+);
 
 fn play_file(text: &str) {
     let wanted = std::env::var("VULCAN_CASE").unwrap_or_default();

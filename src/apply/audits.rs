@@ -6,15 +6,47 @@ use super::{Event, Work};
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
 use crate::model::{Audit, Window};
+use crate::name::ModelName;
 use crate::plan::Task;
 use crate::snapshot::Manifest;
 
-const SAMPLE_ROWS: usize = 5;
+pub const FAILING_ROWS_SHOWN: usize = 5;
 
 impl Work<'_> {
-    /// Runs the model's audits at `positions`. `candidate` is the table as it would be and the batch within it; without
+    /// Runs the model's audits at `positions`, but for the late ones. `candidate` is the table as it would be and the batch within it; without
     /// one they see the model as it stands. All are run, so that one failure names every fault.
     pub(super) fn audit(
+        &self,
+        task: &Task,
+        positions: impl Iterator<Item = usize>,
+        window: Window,
+        candidate: Option<[Arc<Manifest>; 2]>,
+    ) -> Result<()> {
+        self.run_audits(
+            task,
+            positions.filter(|position| !task.snapshot.late_audits.contains(position)),
+            window,
+            candidate,
+        )
+    }
+
+    /// For each model that was built or newly audited. They see all its rows.
+    pub(super) fn run_late_audits(&self, tasks: &[Task], failed: impl Fn(&ModelName) -> bool) -> Result<()> {
+        let due = tasks.iter().filter(|task| task.has_work() && !task.empty && !task.snapshot.late_audits.is_empty());
+        Error::all(due.filter(|task| !failed(task.snapshot.name())).filter_map(|task| {
+            let window = self.stored_window(task);
+            window
+                .and_then(|window| self.run_audits(task, task.snapshot.late_audits.iter().copied(), window, None))
+                .err()
+        }))
+    }
+
+    fn stored_window(&self, task: &Task) -> Result<Window> {
+        let (built, now) = (self.books.manifest(&task.version)?.done.span(), self.context.engine.now);
+        Ok(built.map_or(Window::since(task.start, now), |interval| Window { interval, now }))
+    }
+
+    fn run_audits(
         &self,
         task: &Task,
         positions: impl Iterator<Item = usize>,
@@ -30,7 +62,8 @@ impl Work<'_> {
             }
             let rows =
                 audit.render(model, window).and_then(|query| self.context.engine.query(&query, audit.dialect, &view));
-            let failing = rows.and_then(|rows| rows.sample(SAMPLE_ROWS)).map_err(|error| audit.locate(model, error))?;
+            let failing =
+                rows.and_then(|rows| rows.sample(FAILING_ROWS_SHOWN)).map_err(|error| audit.locate(model, error))?;
             if failing.total == 0 {
                 return Ok(());
             }
@@ -57,8 +90,7 @@ impl Work<'_> {
         if task.audits.is_empty() {
             return Ok(());
         }
-        let (table, now) = (self.books.manifest(&task.version)?, self.context.engine.now);
-        let window = table.done.span().map_or(Window::since(task.start, now), |interval| Window { interval, now });
+        let (table, window) = (self.books.manifest(&task.version)?, self.stored_window(task)?);
         let stored = task.snapshot.model.kind.is_stored().then(|| [table.clone(), table]);
         self.audit(task, task.audits.iter().copied(), window, stored)?;
         let passed = task.audits.iter().filter_map(|position| digests.get(*position));

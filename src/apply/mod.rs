@@ -18,6 +18,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use audits::FAILING_ROWS_SHOWN;
 use books::Books;
 use bytes::Bytes;
 use committer::Committer;

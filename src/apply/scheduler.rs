@@ -83,6 +83,9 @@ pub fn run(work: &Work, tasks: &[Task], report: &mut Report) -> Result<()> {
         }
         report.built.extend((!built.intervals.is_empty()).then_some(built));
     }
+    errors.extend(
+        work.run_late_audits(tasks, |name| report.failed.contains(name) || report.skipped.contains(name)).err(),
+    );
     Error::all(errors)
 }
 

@@ -18,9 +18,9 @@ use crate::workspace::{AsOf, Span};
 )]
 #[command(after_help = "Start with `vulcan init`, then `vulcan plan`.")]
 pub struct Arguments {
-    /// The project's folder [default: the current one]
+    /// The project's folder [default: the current one]; give several to plan them as one
     #[arg(short, long, global = true, value_name = "PATH", help_heading = "Project")]
-    pub paths: Option<PathBuf>,
+    pub paths: Vec<PathBuf>,
     /// The gateway to use, with its variables and its own state
     #[arg(long, global = true, value_name = "NAME", help_heading = "Project")]
     pub gateway: Option<String>,
@@ -59,6 +59,8 @@ pub enum Command {
     Format(Format),
     /// List the tables that models read in external_models.yaml, with their columns
     CreateExternalModels(CreateExternalModels),
+    /// Run the audits on the rows that are stored
+    Audit(Audit),
     /// Show how the local files differ from an environment
     Diff(Diff),
     /// Compare a model's rows in two environments
@@ -294,6 +296,20 @@ pub struct Evaluate {
 }
 
 #[derive(Args)]
+pub struct Audit {
+    /// Only the audits of these models
+    #[arg(long, alias = "select-model", value_name = "SELECTOR")]
+    pub model: Vec<String>,
+    /// [default: prod]
+    #[arg(long, alias = "environment")]
+    pub env: Option<EnvName>,
+    #[command(flatten)]
+    pub window: Window,
+    #[command(flatten)]
+    pub report: Report,
+}
+
+#[derive(Args)]
 pub struct Diff {
     /// [default: prod]
     pub environment: Option<EnvName>,
@@ -497,6 +513,7 @@ impl Command {
             | Self::Lint(Lint { report, .. })
             | Self::Format(Format { report, .. })
             | Self::CreateExternalModels(CreateExternalModels { report, .. })
+            | Self::Audit(Audit { report, .. })
             | Self::Diff(Diff { report, .. })
             | Self::TableDiff(TableDiff { report, .. })
             | Self::Lineage(Lineage { report, .. })

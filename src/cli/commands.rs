@@ -31,6 +31,7 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
             print_rows(&rows.limit(given.limit)?, given.format, given.limit)
         }),
         Command::Render(given) => render(workspace, given),
+        Command::Audit(given) => tools::audit(workspace, given),
         Command::Test(given) => tools::test(workspace, given),
         Command::CreateTest(given) => tools::create_test(workspace, given),
         Command::Lint(given) => tools::lint(workspace, given),

@@ -42,11 +42,11 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments) -> Result<()> {
-    let root = paths.unwrap_or_else(|| ".".into());
+    let mut paths = paths.into_iter();
+    let (root, others): (_, Vec<_>) = (paths.next().unwrap_or_else(|| ".".into()), paths.collect());
     if let Command::Init(arguments) = command {
-        return init::run(&root, &arguments);
+        return [root].iter().chain(&others).try_for_each(|root| init::run(root, &arguments));
     }
-    let workspace =
-        Workspace::open(&Location { root, others: Vec::new(), gateway, dotenv }, progress::watcher(ignore_warnings))?;
+    let workspace = Workspace::open(&Location { root, others, gateway, dotenv }, progress::watcher(ignore_warnings))?;
     commands::run(&workspace, command)
 }

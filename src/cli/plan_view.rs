@@ -16,7 +16,7 @@ pub struct Detail {
 }
 
 pub fn json(plan: &Plan, detail: Detail) -> Value {
-    let backfill = |task: &Task| json!({"model": task.snapshot.name(), "intervals": task.intervals, "preview": task.preview, "batches": task.batch_count(), "whole": task.is_whole()});
+    let backfill = |task: &Task| json!({"model": task.snapshot.name(), "intervals": task.all_intervals(), "preview": task.preview, "batches": task.batch_count(), "whole": task.is_whole()});
     let audited = plan.tasks.iter().filter(|task| !task.audits.is_empty());
     let marked = plan.tasks.iter().filter(|task| task.empty && !task.intervals.is_empty());
     let mut document = changes_json(plan, detail);
@@ -114,7 +114,9 @@ pub fn text(plan: &Plan, detail: Detail) -> String {
             notes.push(if task.is_whole() { whole } else { "restated".to_owned() });
         }
         notes.extend(task.preview.then(|| "preview".to_owned()));
-        let what = if task.is_whole() { "full refresh".to_owned() } else { task.intervals.to_string() };
+        notes.extend(task.afresh.then(|| "from the start".to_owned()));
+        notes.extend(task.partial().map(|partial| format!("{partial} as far as it has got")));
+        let what = if task.is_whole() { "full refresh".to_owned() } else { task.all_intervals().to_string() };
         line(task, if notes.is_empty() { what } else { format!("{what} ({})", notes.join(", ")) })
     };
     let tasks = || plan.tasks.iter().filter(|task| task.snapshot.model.kind.is_stored());

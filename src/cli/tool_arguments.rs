@@ -54,7 +54,7 @@ pub struct CreateTest {
     /// The project's folder [default: the current one]
     // Takes the place of the global flag, whose `-p` is `--path` here.
     #[arg(long, value_name = "PATH", help_heading = "Project")]
-    pub paths: Option<PathBuf>,
+    pub paths: Vec<PathBuf>,
     #[command(flatten)]
     pub report: Report,
 }

@@ -2,13 +2,36 @@
 
 use serde_json::json;
 
+use super::arguments::Audit;
 use super::terminal::{GREEN, RED, YELLOW, needless, paint, render, render_warning, show};
 use super::tool_arguments::{CreateExternalModels, CreateTest, Format, Lint, Test};
 use super::views::count;
 use crate::error::{Error, Result};
 use crate::name::ModelName;
 use crate::project::{FormatRequest, NewTest, Severity, Status, TestResult};
-use crate::workspace::{DIFF_ROWS, TestRequest, Workspace};
+use crate::workspace::{Audited, DIFF_ROWS, TestRequest, Workspace};
+
+pub fn audit(workspace: &Workspace, given: Audit) -> Result<()> {
+    let audited = workspace.audit(&given.model, given.env, &given.window.into())?;
+    let failed = || audited.iter().filter(|audited| audited.failing_rows > 0);
+    let blocking = failed().filter(|audited| audited.blocking).count() as u64;
+    show(given.report.is_json(), &json!({"failed": failed().count(), "audits": audited}), |_| {
+        let entry = |Audited { model, audit, blocking, failing_rows, sample }: &Audited| {
+            let status = if *blocking { paint(RED, "failed") } else { paint(YELLOW, "failed, and does not block") };
+            format!(
+                "{audit} on {model} {status}: it found {}\n{}\n\n",
+                count(*failing_rows, "row"),
+                sample.to_string().trim_end()
+            )
+        };
+        let (all, failures) = (audited.len(), failed().count());
+        failed()
+            .map(entry)
+            .chain([format!("{}: {} passed, {failures} failed.", count(all as u64, "audit"), all - failures)])
+            .collect()
+    })?;
+    if blocking == 0 { Ok(()) } else { Err(Error::invalid(format!("{} failed", count(blocking, "blocking audit")))) }
+}
 
 pub fn test(workspace: &Workspace, given: Test) -> Result<()> {
     needless(given.preserve_fixtures, "--preserve-fixtures has no effect: a test's inputs exist only in memory");

@@ -23,6 +23,8 @@ const MAX_VIEW_DEPTH: usize = 1000;
 
 pub enum Relation {
     Stored(Arc<Manifest>),
+    /// The rows whose time column lies in the interval.
+    Within(Arc<Manifest>, Kind, Interval),
     /// Computed by whoever reads it. The names in its query are those of the environment `scope`.
     Computed {
         snapshot: Arc<Snapshot>,
@@ -131,6 +133,9 @@ impl Tables for Names<'_> {
                 return expansion.compute(&snapshot, window, scope.as_ref());
             }
             (Relation::Stored(manifest), _) => expansion.take(expansion.engine.scan(&manifest, &manifest.files)?),
+            (Relation::Within(table, kind, times), _) => {
+                expansion.take(expansion.engine.scan(&table, &table.files)?.within(&kind, times)?)
+            }
             (Relation::Computed { snapshot, window, scope }, _) => {
                 expansion.compute(&snapshot, window, scope.as_ref())?
             }

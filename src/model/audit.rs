@@ -130,7 +130,7 @@ impl AuditDefinition {
         // Its `@DEF` statements are kept in front of the query.
         let mut query: Vec<TokenWithSpan> = Vec::new();
         for statement in Some(rest).filter(|rest| !rest.is_empty()).into_iter().chain(following) {
-            query.extend(statement.iter().cloned().filter(|_| !starts_with_word(statement, "audit")));
+            query.extend_from_slice(if starts_with_word(statement, "audit") { &[] } else { statement });
             if !macros::is_call(statement, "def") {
                 break;
             }

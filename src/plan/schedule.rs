@@ -68,6 +68,10 @@ impl Task {
             .chain(self.partial().map(|interval| (interval, self.partial_until)))
     }
 
+    pub fn all_intervals(&self) -> IntervalSet {
+        self.intervals.iter().chain(self.partial()).collect()
+    }
+
     /// The interval that is built although it is not over.
     pub fn partial(&self) -> Option<Interval> {
         let unit = self.snapshot.model.unit;

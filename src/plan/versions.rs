@@ -179,7 +179,7 @@ impl<'a> Assigner<'a> {
         let loses_history = |(_, rows): Deployed| origin != Origin::Moved && rows.version != manifest.version;
         if !forward_only
             && history.is_some_and(loses_history)
-            && !old.is_some_and(|(_, old)| old.version == manifest.version)
+            && old.is_none_or(|(_, old)| old.version != manifest.version)
         {
             let what = ["discards the history that the table has gathered".to_owned()];
             refusals.extend(schema::judge_destructive(model, &what, options, &mut self.done.warnings).err());

@@ -137,7 +137,13 @@ impl Definitions {
     }
 
     /// Adds the deployed models of the projects that are not being read, so that a plan of one leaves the rest alone.
-    pub fn keep_other_projects(&mut self, config: &Config, deployed: &BTreeMap<ModelName, Arc<Snapshot>>) {
+    /// Returns the names of those that were there before, if it added any.
+    pub fn keep_other_projects(
+        &mut self,
+        config: &Config,
+        deployed: &BTreeMap<ModelName, Arc<Snapshot>>,
+    ) -> Option<BTreeSet<ModelName>> {
+        let own: BTreeSet<ModelName> = self.models.keys().cloned().collect();
         let local: Vec<&String> = config.projects().filter_map(|project| project.defaults.project()).collect();
         let is_foreign = |model: &Model| {
             !local.is_empty() && model.labels.get("project").is_some_and(|project| !local.contains(&project))
@@ -145,6 +151,7 @@ impl Definitions {
         for snapshot in deployed.values().filter(|snapshot| is_foreign(&snapshot.model)) {
             self.models.entry(snapshot.name().clone()).or_insert_with(|| snapshot.model.clone());
         }
+        (own.len() < self.models.len()).then_some(own)
     }
 
     /// Keeps the local definitions of the selected models, and takes the others as they are deployed.
@@ -172,6 +179,7 @@ impl Definitions {
             }
         }
         self.models.retain(|name, _| kept.contains(name));
+        self.models.values_mut().for_each(|model| model.audits.retain(|audit| audit.blocking));
         if kept.is_disjoint(&self.unreadable) {
             self.errors.clear();
         }

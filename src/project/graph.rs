@@ -32,6 +32,7 @@ pub struct Edges {
     pub prerequisites: BTreeSet<ModelName>,
     /// A table may read its own earlier rows. That makes it no parent of itself.
     pub reads_itself: bool,
+    pub late_audits: BTreeSet<usize>,
 }
 
 impl Graph {
@@ -83,7 +84,7 @@ impl Graph {
         let by_audit = steps()
             .any(|(reader, read)| self.edges.get(reader).is_some_and(|edges| edges.prerequisites.contains(*read)));
         let hint = if by_audit {
-            "an audit or a statement cannot read a model that is built from its own"
+            "a blocking audit or a statement cannot read a model that is built from its own; one that does not block can"
         } else {
             "each reads the next; remove one of those references"
         };
@@ -118,10 +119,20 @@ impl Edges {
             .into_iter()
             .flatten()
             .filter_map(|(statement, _)| Some((statement.query()?.clone(), model.dialect)));
-        let audits = model.audits.iter().filter(|audit| audit.may_read_others());
-        let audited = audits.filter_map(|audit| Some((audit.render(model, window).ok()?, audit.dialect)));
-        let others = read_after.chain(audited).flat_map(|(query, dialect)| known(query, dialect)).map(|(name, _)| name);
-        edges.prerequisites = others.filter(|name| *name != model.name && !edges.parents.contains_key(name)).collect();
+        let others = |query, dialect| {
+            known(query, dialect)
+                .map(|(name, _)| name)
+                .filter(|name| *name != model.name && !edges.parents.contains_key(name))
+        };
+        edges.prerequisites = read_after.flat_map(|(query, dialect)| others(query, dialect)).collect();
+        for (position, audit) in model.audits.iter().enumerate().filter(|(_, audit)| audit.may_read_others()) {
+            let mut read = audit.render(model, window).into_iter().flat_map(|query| others(query, audit.dialect));
+            if audit.blocking {
+                edges.prerequisites.extend(read);
+            } else if read.next().is_some() {
+                edges.late_audits.insert(position);
+            }
+        }
         edges
     }
 }

@@ -3,7 +3,7 @@
 //! Unit tests and the linter work where a plan cannot: with sources that have no files, and beside broken models.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -99,7 +99,7 @@ impl<'a> Outlines<'a> {
             return Some(snapshot.columns.clone());
         }
         if readers.contains(&&model.name) {
-            return self.as_written(model);
+            return written_columns(model, self.engine);
         }
         if let Some(found) = self.found.lock().get(&model.name) {
             return found.clone();
@@ -114,28 +114,37 @@ impl<'a> Outlines<'a> {
         let seed = model.kind.seed_content().and_then(|content| self.definitions.seeds.get(&content).cloned());
         let informed = informed(model, &|parent| self.columns_under(parent, &readers)).ok()?;
         let described = self.engine.describe(&informed, &shapes, seed).ok();
-        let columns = described.map(|described| described.columns).or_else(|| self.as_written(&informed));
+        let columns = described.map(|described| described.columns).or_else(|| written_columns(&informed, self.engine));
         self.found.lock().insert(model.name.clone(), columns.clone());
         columns
     }
 
-    /// From the header, or else from the names and casts of the outermost SELECT.
-    fn as_written(&self, model: &Model) -> Option<Vec<Column>> {
-        let typed = |sql: &str| self.engine.parse_type(sql, model.dialect).unwrap_or(Type::Unknown);
-        if !model.columns.is_empty() {
-            return Some(model.columns.iter().map(|column| Column::new(&column.name, typed(&column.of))).collect());
-        }
-        let query = model.render(Window::made_up(0)).ok()?;
-        let column = |item: &SelectItem| {
-            let of = match item {
-                SelectItem::UnnamedExpr(Expr::Cast { data_type, .. })
-                | SelectItem::ExprWithAlias { expr: Expr::Cast { data_type, .. }, .. } => typed(&data_type.to_string()),
-                _ => Type::Unknown,
-            };
-            Some(Column::new(model.dialect.spell(output_name(item)?), of))
-        };
-        outer_selects(&query).first()?.projection.iter().map(column).collect()
+    /// The models whose macros ask for their parents' columns, with those filled in.
+    pub fn informed_models(&self) -> Vec<Model> {
+        let filled =
+            |model| informed(model, &|parent| self.columns(parent)).ok().filter(|model| model.parent_columns.is_some());
+        self.definitions.models.values().filter_map(filled).map(Cow::into_owned).collect()
     }
+}
+
+/// From the header, or else from the names and casts of the outermost SELECT, if it names each column once.
+pub(super) fn written_columns(model: &Model, engine: &Engine) -> Option<Vec<Column>> {
+    let typed = |sql: &str| engine.parse_type(sql, model.dialect).unwrap_or(Type::Unknown);
+    if !model.columns.is_empty() {
+        return Some(model.columns.iter().map(|column| Column::new(&column.name, typed(&column.of))).collect());
+    }
+    let query = model.render(Window::made_up(0)).ok()?;
+    let column = |item: &SelectItem| {
+        let of = match item {
+            SelectItem::UnnamedExpr(Expr::Cast { data_type, .. })
+            | SelectItem::ExprWithAlias { expr: Expr::Cast { data_type, .. }, .. } => typed(&data_type.to_string()),
+            _ => Type::Unknown,
+        };
+        Some(Column::new(model.dialect.spell(output_name(item)?), of))
+    };
+    let columns: Vec<Column> = outer_selects(&query).first()?.projection.iter().map(column).collect::<Option<_>>()?;
+    let names: HashSet<_> = columns.iter().map(|column| &column.name).collect();
+    (!columns.is_empty() && names.len() == columns.len()).then_some(columns)
 }
 
 /// The model with its parents' columns, if a macro such as `@STAR` needs them.

@@ -9,15 +9,15 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use sqlparser::ast::{Expr, SelectItem, SetExpr};
 
 use super::graph::{Graph, tables_of};
+use super::outlines::written_columns;
 use super::statements::Placed;
 use super::{Definitions, Hook, Project, Stage, columns_after, hook_statements, model_statements};
 use crate::engine::{Described, Engine, Shape};
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::hash::{Digest, Hasher};
-use crate::model::{BATCH_SCHEMA, Column, Kind, Merge, Model, Statement, Type, Window};
+use crate::model::{BATCH_SCHEMA, Column, Kind, Merge, Model, Statement, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Fingerprint, Settings, Snapshot, StateView};
 use crate::sql::{Dialect, Fragment, quote_text};
@@ -81,6 +81,10 @@ impl Project {
                 errors.extend(typing.check_own_statements(model, &model.on_virtual_update, None).err());
             }
             errors.extend(check(Hook::AfterAll).err());
+            let late = |snapshot: &Arc<Snapshot>| {
+                typing.check_audits(snapshot, |position| snapshot.late_audits.contains(&position)).err()
+            };
+            errors.extend(snapshots.values().filter_map(late));
         }
         let skipped: Vec<String> = typing.skipped.into_inner().into_iter().collect();
         if !skipped.is_empty() {
@@ -222,6 +226,7 @@ impl<'a> Typing<'a> {
             upstream,
             parents: edges.parents.keys().cloned().collect(),
             prerequisites: edges.prerequisites.clone(),
+            late_audits: edges.late_audits.clone(),
             columns,
             lineage,
             sources,
@@ -252,10 +257,7 @@ impl<'a> Typing<'a> {
                 Error::invalid(format!("{} reads itself, so its types cannot be told from its query", model.name));
             model.definition.locate(error.hint("list them in the header, as in columns (id INT, day DATE)"))
         };
-        let mut own = match self.engine.declared_columns(model)? {
-            declared if declared.is_empty() => written_columns(model, self.engine).ok_or_else(unknown)?,
-            declared => declared,
-        };
+        let mut own = written_columns(model, self.engine).ok_or_else(unknown)?;
         for _ in 0..GUESSES {
             let described = self.engine.describe(model, &|name| self.shape_seen_by(model, &own, name), None)?;
             if described.columns == own {
@@ -292,18 +294,29 @@ impl<'a> Typing<'a> {
             .deployed
             .get(&(&model.name, snapshot.fingerprint.data))
             .is_some_and(|known| known.iter().any(|known| Arc::ptr_eq(known, snapshot)));
-        let audits = model.audits.iter().filter(|_| !is_deployed || !snapshot.prerequisites.is_empty());
-        let faults = audits.filter_map(|audit| {
-            let shapes = |name: &ModelName| self.shape_seen_by(model, &snapshot.columns, name);
-            let typed = audit
-                .render(model, Window::made_up(0))
-                .and_then(|query| self.engine.type_query(&query, audit.dialect, &shapes));
-            typed.err().map(|error| audit.locate(model, error))
-        });
+        let is_unchecked = !is_deployed || !snapshot.prerequisites.is_empty();
+        let faults = self
+            .check_audits(snapshot, |position| is_unchecked && !snapshot.late_audits.contains(&position))
+            .err()
+            .into_iter();
         let in_statements = self.check_own_statements(model, &model.post_statements, Some(&snapshot.columns)).err();
         Error::all(
             faults.chain(in_statements).chain((!is_deployed).then(|| self.check_header(snapshot).err()).flatten()),
         )
+    }
+
+    fn check_audits(&self, snapshot: &Snapshot, which: impl Fn(usize) -> bool) -> Result<()> {
+        let model = &snapshot.model;
+        let shapes = |name: &ModelName| self.shape_seen_by(model, &snapshot.columns, name);
+        Error::all(model.audits.iter().enumerate().filter(|(position, _)| which(*position)).filter_map(|(_, audit)| {
+            let query = audit.render(model, Window::made_up(0));
+            Some(
+                audit.locate(
+                    model,
+                    query.and_then(|query| self.engine.type_query(&query, audit.dialect, &shapes)).err()?,
+                ),
+            )
+        }))
     }
 
     /// The keys, conditions and columns that the header names.
@@ -435,37 +448,4 @@ fn described_by(snapshot: &Snapshot) -> Described {
         lineage: snapshot.lineage.clone(),
         sources: snapshot.sources.clone(),
     }
-}
-
-/// The model's columns, if its text names every one. Only those that it casts have a type.
-fn written_columns(model: &Model, engine: &Engine) -> Option<Vec<Column>> {
-    let untyped = |name: String| Column::new(name, Type::Unknown);
-    if !model.columns.is_empty() {
-        return Some(model.columns.iter().map(|column| untyped(column.name.clone())).collect());
-    }
-    let query = model.render(Window::made_up(0)).ok()?;
-    let mut body = query.body.as_ref();
-    while let SetExpr::SetOperation { left, .. } = body {
-        body = left;
-    }
-    let column = |item: &SelectItem| {
-        let (SelectItem::UnnamedExpr(value) | SelectItem::ExprWithAlias { expr: value, .. }) = item else {
-            return None;
-        };
-        let (inner, of) = match value {
-            Expr::Cast { expr, data_type, .. } => {
-                (expr.as_ref(), engine.parse_type(&data_type.to_string(), model.dialect).ok())
-            }
-            _ => (value, None),
-        };
-        let name = match (item, inner) {
-            (SelectItem::ExprWithAlias { alias: name, .. }, _) | (_, Expr::Identifier(name)) => name,
-            (_, Expr::CompoundIdentifier(parts)) => parts.last()?,
-            _ => return None,
-        };
-        Some(Column::new(model.dialect.spell(name), of.unwrap_or(Type::Unknown)))
-    };
-    let columns: Vec<Column> = body.as_select()?.projection.iter().map(column).collect::<Option<_>>()?;
-    let names: BTreeSet<_> = columns.iter().map(|column| &column.name).collect();
-    (!columns.is_empty() && names.len() == columns.len()).then_some(columns)
 }

@@ -34,6 +34,10 @@ pub struct Snapshot {
     pub parents: BTreeSet<ModelName>,
     /// Further models that must be built first, because an audit or a statement reads them.
     pub prerequisites: BTreeSet<ModelName>,
+    /// The positions of the audits that read other models and do not block. They run once everything is built, so
+    /// they may read any model, even one that is built from this.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub late_audits: BTreeSet<usize>,
     pub columns: Vec<Column>,
     pub lineage: Lineage,
     /// The files that the query reads, with the columns that they had.

@@ -54,8 +54,8 @@ impl sqlparser::dialect::Dialect for Grammar {
             supports_named_fn_args_with_assignment_operator, supports_dictionary_syntax, allow_extract_custom,
             allow_extract_single_quotes, supports_array_typedef_with_brackets, supports_notnull_operator,
             supports_comma_separated_trim,  supports_select_expr_star,
-            supports_window_clause_named_window_reference;
-        duckdb: supports_trailing_commas, support_map_literal_syntax, supports_from_first_select, supports_order_by_all,
+            supports_window_clause_named_window_reference, supports_trailing_commas;
+        duckdb: support_map_literal_syntax, supports_from_first_select, supports_order_by_all,
             supports_select_wildcard_exclude, supports_select_wildcard_replace, supports_select_wildcard_rename,
             supports_window_function_null_treatment_arg, supports_map_literal_with_angle_brackets,
             supports_values_as_table_factor,  supports_factorial_operator

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 /// Tokens without white space or comments.
 pub type Tokens = Vec<TokenWithSpan>;
 
-/// A Jinja block, which need not be SQL, becomes one token.
+/// A Jinja block, which need not be SQL, becomes one token. A Jinja comment is a comment anywhere.
 pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
     let (mut tokens, mut done) = (Vec::new(), 0);
     // What is done is blanked, so that the rest keeps its place.
@@ -27,10 +27,14 @@ pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
         if begin.span.start != location(&text[..keyword.start]) {
             continue;
         }
-        done = end.ok_or_else(|| Error::invalid("this block has no JINJA_END").at(begin.span))?;
+        let is_comment = begin.token == Token::LBrace;
+        let unclosed = if is_comment { "this comment has no #}" } else { "this block has no JINJA_END" };
+        done = end.ok_or_else(|| Error::invalid(unclosed).at(begin.span))?;
         let block = Token::Placeholder(text[keyword.start..done].replace("\r\n", "\n"));
         tokens.extend_from_slice(before);
-        tokens.push(TokenWithSpan::new(block, begin.span.start.span_to(location(&text[..done]))));
+        tokens.extend(
+            (!is_comment).then(|| TokenWithSpan::new(block, begin.span.start.span_to(location(&text[..done])))),
+        );
     }
     if done == 0 {
         return tokenize_sql(text, dialect);

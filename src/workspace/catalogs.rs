@@ -22,7 +22,7 @@ use crate::state::Reader;
 pub struct Applied<'a> {
     workspace: &'a Workspace,
     engine: &'a Engine,
-    pub reader: Reader,
+    pub reader: Arc<Reader>,
     env: EnvName,
     /// Reads the past, as this operation left it.
     as_of: Option<OpId>,
@@ -38,11 +38,11 @@ impl<'a> Applied<'a> {
     pub fn new(
         workspace: &'a Workspace,
         engine: &'a Engine,
-        reader: Reader,
+        reader: impl Into<Arc<Reader>>,
         env: EnvName,
         as_of: Option<OpId>,
     ) -> Self {
-        Self { workspace, engine, reader, env, as_of, environments: RefCell::default() }
+        Self { workspace, engine, reader: reader.into(), env, as_of, environments: RefCell::default() }
     }
 
     fn environment(&self, name: &EnvName) -> Result<Option<Rc<Indexed>>> {

@@ -11,7 +11,7 @@ use crate::engine::{Limits, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Kind, Model, Window};
 use crate::name::{EnvName, ModelName};
-use crate::project::{Definitions, Project};
+use crate::project::{Definitions, Outlines, Project};
 use crate::snapshot::{Environment, OpId, VersionId};
 use crate::sql::{Dialect, Fragment, file_path, name_parts, parse_query, starts_with_word, visit_tables};
 use crate::time::{Interval, TimeSpec, Timestamp};
@@ -141,7 +141,10 @@ impl Workspace {
 
     /// The local definition's query, with its variables filled in.
     pub fn render(&self, name: &ModelName, span: &Span, expand: &Expand) -> Result<(Query, Dialect)> {
-        let definitions = Definitions::read(&self.config)?;
+        let mut definitions = Definitions::read(&self.config)?;
+        let engine = self.engine(Self::wall());
+        let informed = Outlines::new(&self.config, &definitions, &engine, None).informed_models();
+        definitions.models.extend(informed.into_iter().map(|model| (model.name.clone(), model)));
         let model = definitions.find(name)?;
         let window = span.window(model, Self::clock(span.execution_time.as_ref()))?;
         let expanded: Option<Vec<&ModelName>> = match expand {
@@ -208,13 +211,14 @@ impl Workspace {
         if check_state {
             self.warehouse().check_owner(&reader.id()?.unwrap_or_default())?;
         }
-        let external_models = definitions.models.values().filter(|model| model.kind == Kind::External).count();
+        let count = |kind| definitions.models.values().filter(|model| model.kind == kind).count();
+        let external_models = count(Kind::External);
         let limits = Limits::new(config.memory_limit, config.threads);
         Ok(Info {
             project: config.root.clone(),
             gateway: config.gateway.clone(),
             dialect: config.defaults.dialect(),
-            models: definitions.models.len() - external_models,
+            models: definitions.models.len() - external_models - count(Kind::Audit),
             external_models,
             audits: definitions.audits,
             warehouse: config.warehouse.clone(),

@@ -1,21 +1,24 @@
 //! The library's front door: one project with one gateway. It joins the layers, and supplies the wall clock.
 
+mod auditing;
 mod authoring;
 mod catalogs;
-mod checks;
+
 mod history;
 mod inspect;
 mod lineage;
 mod planning;
 mod table_diff;
+mod testing;
 mod upkeep;
 
-pub use checks::{DIFF_ROWS, TestRequest};
+pub use auditing::Audited;
 pub use history::AsOf;
 pub use inspect::{EnvironmentInfo, Expand, Info, Span};
 pub use lineage::{Branch, Family};
 pub use planning::{PlanRequest, Planned, RunRequest};
 pub use table_diff::{DiffRequest, TableDiff};
+pub use testing::{DIFF_ROWS, TestRequest};
 
 use crate::apply::{Context, Event, Events};
 use crate::engine::{Engine, Limits};

@@ -88,18 +88,20 @@ impl Workspace {
         if request.create_from.is_some() && state.environments.contains_key(&env) {
             self.remark([Remark::Notice(format!("--create-from has no effect: `{env}` exists already"))]);
         }
-        let mut only = None;
+        let base = state.environments.get(&env).or(state.environments.get(&create_from));
+        let deployed = base.map(|base| state.snapshots_of(base)).transpose()?.unwrap_or_default();
+        let mut only = definitions.keep_other_projects(config, &deployed);
         if !request.select.is_empty() {
-            let base = state.environments.get(&env).or(state.environments.get(&create_from));
-            let deployed = base.map(|base| state.snapshots_of(base)).transpose()?.unwrap_or_default();
             definitions.check()?;
             let selection = Selection::of_snapshots(&config.root, deployed.values()).with_definitions(&definitions);
             let selected = chosen(&selection, "--select-model", &request.select)?;
             definitions.keep_changes_of(&selected, &deployed);
-            for content in deployed.values().filter_map(|snapshot| snapshot.model.kind.seed_content()) {
-                definitions.seeds.insert(content, reader.seed(content)?);
-            }
             only = Some(selected);
+        }
+        for content in
+            deployed.values().filter(|_| only.is_some()).filter_map(|snapshot| snapshot.model.kind.seed_content())
+        {
+            definitions.seeds.insert(content, reader.seed(content)?);
         }
         drop(reader);
         let engine = self.engine(now);

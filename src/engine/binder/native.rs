@@ -52,7 +52,9 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
         let span = error.diagnostic().and_then(|diagnostic| diagnostic.span).map_or(start, |span| {
             Span::new(Location::new(span.start.line, span.start.column), Location::new(span.end.line, span.end.column))
         });
-        context.table_error.take().unwrap_or_else(|| error.into()).at(span)
+        // The planner also asks for the names of CTEs, and passes over that failure.
+        let is_about_table = error.find_root().message().starts_with("table '");
+        context.table_error.take().filter(|_| is_about_table).unwrap_or_else(|| error.into()).at(span)
     };
     let plan = planned.map_err(placed)?;
     let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect();

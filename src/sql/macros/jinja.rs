@@ -10,6 +10,7 @@ use minijinja::{Environment, UndefinedBehavior, Value as Jinja};
 use regex::Regex;
 use sqlparser::tokenizer::{Location, Span, Token};
 
+use super::collections::{self, with_changeable_variables};
 use super::{ANY, Value, Variables, blueprint_key};
 use crate::error::{Error, Result};
 use crate::sql::{Dialect, Fragment, Tokens, tokenize};
@@ -24,6 +25,7 @@ fn pattern(text: &str) -> Regex {
 }
 
 static BEGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bjinja_(query|statement)_begin\s*;"));
+static OPENING: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{}|\{{#", BEGIN.as_str())));
 static END: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bjinja_end\b"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+"));
 static COMPUTED_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"var\s*\(\s*([^'"\s]|['"]\w*['"]\s*[^\s,)])"#));
@@ -45,9 +47,17 @@ impl<'t> Block<'t> {
         Some(Self { is_query: BEGIN.captures(text)?[1].eq_ignore_ascii_case("query"), text })
     }
 
-    /// Where the keyword of each possible block stands in `text`, with the block's end if it has one.
+    /// Where each possible block or `{# comment #}` opens in `text`, with its end if it has one.
     pub fn candidates(text: &str) -> impl Iterator<Item = (std::ops::Range<usize>, Option<usize>)> {
-        BEGIN.find_iter(text).map(|begin| (begin.range(), END.find_at(text, begin.end()).map(|end| end.end())))
+        // Most files have neither, and need not wait for a pattern to be compiled.
+        let may_have = text.contains("{#") || text.as_bytes().windows(6).any(|six| six.eq_ignore_ascii_case(b"jinja_"));
+        may_have.then(|| OPENING.find_iter(text)).into_iter().flatten().map(|opening| {
+            let end = match opening.as_str() {
+                "{#" => text[opening.end()..].find("#}").map(|at| opening.end() + at + 2),
+                _ => END.find_at(text, opening.end()).map(|end| end.end()),
+            };
+            (opening.range(), end)
+        })
     }
 }
 
@@ -94,7 +104,8 @@ pub(super) fn render(block: Block, start: Location, variables: &dyn Variables, d
         start.line as usize + block.text[..block.text.len() - body.len() - "jinja_end".len()].matches('\n').count();
 
     let jinja = with_variables(values);
-    let plain = jinja.render_str(&format!("{preamble}{body}"), ()).map_err(|cause| {
+    let render = |body: &str| jinja.render_str(&with_changeable_variables(&format!("{preamble}{body}")), ());
+    let plain = render(body).map_err(|cause| {
         let mut line = cause.line().unwrap_or(1);
         for definition in &definitions {
             match line.checked_sub(definition.text.matches('\n').count() + 1).filter(|further| *further > 0) {
@@ -105,7 +116,7 @@ pub(super) fn render(block: Block, start: Location, variables: &dyn Variables, d
         refused(&cause).at_line(first_line + line - 1)
     })?;
     // A filter on captured text can see the marks. Then every token is placed at the start of the block.
-    let marked = jinja.render_str(&format!("{preamble}{}", with_marks(body, first_line)), ()).unwrap_or_default();
+    let marked = render(&with_marks(body, first_line)).unwrap_or_default();
     let places = Places::of(&marked, start).filter(|places| places.text == plain).unwrap_or(Places {
         text: plain,
         marks: Vec::new(),
@@ -122,6 +133,7 @@ fn environment() -> Environment<'static> {
     jinja.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     jinja.set_fuel(Some(FUEL));
     jinja.set_debug(true);
+    jinja.add_function(collections::FUNCTION, collections::changeable);
     jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     jinja
 }
@@ -158,10 +170,7 @@ fn to_jinja(value: &Value) -> Jinja {
 }
 
 fn refused(cause: &minijinja::Error) -> Error {
-    let written = cause.template_source().zip(cause.range()).and_then(|(source, range)| source.get(range));
-    let what = cause.detail().map_or(cause.kind().to_string(), str::to_owned);
-    let written = written.filter(|written| !written.contains('\n')).map(|written| format!(" at `{written}`"));
-    Error::invalid(format!("Jinja: {what}{}", written.unwrap_or_default()))
+    Error::invalid(format!("Jinja: {}", cause.detail().map_or(cause.kind().to_string(), str::to_owned)))
 }
 
 /// Marks each place at which output can resume. No mark stands next to white space that a tag could strip.

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod clauses;
+mod collections;
 mod constant;
 mod expander;
 mod helpers;

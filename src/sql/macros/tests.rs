@@ -122,6 +122,14 @@ fn jinja_gives_sql_that_may_hold_macros() {
             &block("{% set t %}\nab{% endset %}{{ t | trim | length }}, {{ var('no', 0) }}, {{ var('zo' ~ 'ne') }}"),
             "2, 0, eu",
         ),
+        (
+            &block(
+                "{% set l = [1] %}{% set d = {} %}{% for n in [2] %}{% do l.append(n) %}{{ d.update({'k': n}) }}{% endfor %}\
+ {{ l | join('+') }}{% for k, v in d.items() %}, {{ k }}{{ v }}{% endfor %}",
+            ),
+            "1 + 2, k2",
+        ),
+        ("a {#- it's #}, '{#' /* {# */", "a, '{#'"),
         (&block("{{ var('sizes') }}, {{ var('on') }}"), "['s', 'm'], true"),
     ]);
 }
@@ -138,11 +146,8 @@ fn a_fault_is_placed_on_the_line_that_the_user_wrote() {
             "\nJINJA_QUERY_BEGIN;\n{% for n in [1, 2] %}\na,\n{% endfor %}\n  @no\nJINJA_END",
             "there is no variable `@no` here (query:6:3)",
         ),
-        (
-            "\nJINJA_QUERY_BEGIN;\n{{ twice(1) }}\n{{ nothing }}\nJINJA_END",
-            "Jinja: undefined value at `nothing` (query:4)",
-        ),
-        ("JINJA_QUERY_BEGIN; {{ bad() }} JINJA_END", "Jinja: undefined value at `nope` (macros/m.sql:6)"),
+        ("\nJINJA_QUERY_BEGIN;\n{{ twice(1) }}\n{{ nothing }}\nJINJA_END", "Jinja: `nothing` is undefined (query:4)"),
+        ("JINJA_QUERY_BEGIN; {{ bad() }} JINJA_END", "Jinja: undefined value (macros/m.sql:6)"),
         ("\nJINJA_QUERY_BEGIN; SELECT 1", "this block has no JINJA_END (query:2:1)"),
     ] {
         let found = expanded(sql).unwrap_err().to_string();
