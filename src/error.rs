@@ -6,6 +6,8 @@ use std::path::Path;
 use serde::Serialize;
 use sqlparser::tokenizer::Span;
 
+const NO_FILE: &str = "no file matches";
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -112,6 +114,15 @@ impl Error {
 
     pub fn kind(&self) -> ErrorKind {
         self.0.first().map_or(ErrorKind::Bug, |problem| problem.kind)
+    }
+
+    pub fn no_file(pattern: &str) -> Self {
+        Self::not_found(format!("{NO_FILE} `{pattern}`"))
+    }
+
+    /// Whether all that is wrong is that a source has no file.
+    pub fn is_missing_file(&self) -> bool {
+        self.0.iter().all(|problem| problem.kind == ErrorKind::NotFound && problem.message.starts_with(NO_FILE))
     }
 
     pub fn problems(&self) -> &[Problem] {

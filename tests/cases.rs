@@ -30,6 +30,7 @@ case_files!(
     models,
     kinds,
     macros,
+    running,
     audits,
     plan,
     impact,

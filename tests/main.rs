@@ -9,3 +9,4 @@ mod layers;
 mod output;
 mod processes;
 mod project;
+mod unattended;

@@ -11,7 +11,7 @@ use crate::hash::Digest;
 use crate::model::Window;
 use crate::plan::Task;
 use crate::project::Stage;
-use crate::snapshot::{Cadence, DataFile, Fill, Manifest};
+use crate::snapshot::{Cadence, DataFile, Fill, Inputs, Manifest};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// With how far it goes if it is partial.
@@ -19,7 +19,11 @@ type Batch = (Interval, Option<Timestamp>);
 
 impl Work<'_> {
     pub(super) fn perform(&self, task: &Task, built: &mut BuiltModel) -> Result<()> {
+        task.fault.clone().map_or(Ok(()), Err)?;
         self.books.prepare(task)?;
+        if task.has_work() && (self.context.must_stop)() {
+            return Ok(());
+        }
         let digests = if task.has_work() { task.audit_digests()? } else { Vec::new() };
         if !task.computes_rows() {
             task.batches().try_for_each(|(interval, _)| self.pass_over(task, interval, &digests))?;
@@ -27,20 +31,27 @@ impl Work<'_> {
         }
         self.tell(Event::Building { model: built.model.clone() });
         let mut batches = task.batches().peekable();
-        // While a table goes over its past again it holds older rows than readers have, so that is one commit.
         let table = self.books.manifest(&task.version)?;
+        let mut inputs = table.inputs.clone();
+        if !task.is_whole() {
+            self.context.engine.catch_up(&mut inputs, &task.snapshot, &table.done)?;
+        }
+        // While a table goes over its past again it holds older rows than readers have, so that is one commit.
         let past_until = table.mark().filter(|_| matches!(table.cadence, Cadence::InOrder { .. }));
         let past: Vec<Batch> =
             std::iter::from_fn(|| batches.next_if(|(batch, _)| Some(batch.start()) < past_until)).collect();
-        self.commit_batches(task, &past, task.afresh, &digests, built)?;
-        batches.try_for_each(|batch| self.commit_batches(task, &[batch], false, &digests, built))?;
+        let commits = Some(past).filter(|past| !past.is_empty()).into_iter().chain(batches.map(|batch| vec![batch]));
+        let mut inputs = Some(inputs);
+        for batches in commits.take_while(|_| !(self.context.must_stop)()) {
+            self.commit_batches(task, &batches, inputs.take(), &digests, built)?;
+        }
         self.audit_stored_rows(task, &digests)
     }
 
     /// Records an interval for which no rows are computed: one of a view, which is audited, or of an empty backfill.
     fn pass_over(&self, task: &Task, interval: Interval, digests: &[Digest]) -> Result<()> {
         let audits = digests.iter().copied().collect();
-        let mut fill = Fill { interval, files: None, audits, empty: task.empty, partial_until: None };
+        let mut fill = Fill { interval, files: None, inputs: None, audits, empty: task.empty, partial_until: None };
         if task.empty {
             // No audit ran, so rows that are there from before have been through no more than they had.
             let manifest = self.books.manifest(&task.version)?;
@@ -51,25 +62,35 @@ impl Work<'_> {
         self.books.record(task, fill, Vec::new(), &self.committer)
     }
 
-    /// Builds batches that follow each other, and records them as one.
+    /// Builds batches that follow each other, and records them as one. The task's first come with `inputs`: the record of
+    /// what the table was made from, brought up to date.
     fn commit_batches(
         &self,
         task: &Task,
         batches: &[Batch],
-        afresh: bool,
+        inputs: Option<Inputs>,
         digests: &[Digest],
         built: &mut BuiltModel,
     ) -> Result<()> {
         let (Some((first, _)), Some((last, partial_until))) = (batches.first(), batches.last()) else { return Ok(()) };
         let mut table = Manifest::clone(&*self.books.manifest(&task.version)?);
-        if afresh {
+        if task.afresh && inputs.is_some() {
             (table.files, table.done) = Default::default();
         }
+        let (engine, mut inputs) = (self.context.engine, inputs.unwrap_or_else(|| table.inputs.clone()));
         let (mut new, mut events, mut total) = (NewFiles::new(self), Vec::new(), 0);
         for (interval, _) in batches.iter().copied() {
             let began = Instant::now();
-            let (files, rows) =
-                self.build(task, Window { interval, now: self.context.engine.now }, &table, &mut new)?;
+            let window = Window { interval, now: engine.now };
+            // Files that cannot be listed fail the build too, which says where.
+            let read =
+                || engine.inputs(&task.snapshot, window, &self.books.view(Some(&built.model))).unwrap_or_default();
+            let whole = task.is_whole().then(read);
+            if whole.as_ref().is_some_and(|now| inputs.prove_unchanged(now)) && table.stale.is_empty() {
+                return self.keep_unchanged(task, &table, (interval, *partial_until), digests, built);
+            }
+            let (files, rows) = self.build(task, window, &table, &mut new)?;
+            inputs = whole.unwrap_or_else(|| engine.add_inputs(std::mem::take(&mut inputs), read()));
             new.discard_all_but(&files);
             (table.files, table.done, total) = (files, table.done.union(&interval.into()), total + rows);
             let (model, seconds) = (built.model.clone(), began.elapsed().as_secs_f64());
@@ -77,9 +98,43 @@ impl Work<'_> {
         }
         let (interval, audits) = (first.hull(*last), digests.iter().copied().collect());
         (built.rows, built.intervals) = (built.rows + total, built.intervals.union(&IntervalSet::from(interval)));
-        let fill =
-            Fill { interval, files: Some(new.keep(table.files)), audits, empty: false, partial_until: *partial_until };
+        let fill = Fill {
+            interval,
+            files: Some(new.keep(table.files)),
+            inputs: Some(inputs),
+            audits,
+            empty: false,
+            partial_until: *partial_until,
+        };
         self.books.record(task, fill, events, &self.committer)
+    }
+
+    /// The audits still run, as they may read the clock or other models.
+    fn keep_unchanged(
+        &self,
+        task: &Task,
+        table: &Manifest,
+        (interval, partial_until): Batch,
+        digests: &[Digest],
+        built: &mut BuiltModel,
+    ) -> Result<()> {
+        let rows = Arc::new(table.clone());
+        self.audit(
+            task,
+            0..digests.len(),
+            Window { interval, now: self.context.engine.now },
+            Some([rows.clone(), rows]),
+        )?;
+        built.unchanged = true;
+        let fill = Fill {
+            interval,
+            files: None,
+            inputs: None,
+            audits: digests.iter().copied().collect(),
+            empty: false,
+            partial_until,
+        };
+        self.books.record(task, fill, vec![Event::Unchanged { model: built.model.clone() }], &self.committer)
     }
 
     /// Computes and audits one batch. Returns the files of `table` with it, and the number of its rows.

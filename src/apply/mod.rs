@@ -52,6 +52,10 @@ pub enum Event {
         rows: u64,
         seconds: f64,
     },
+    /// It is due, and nothing that it reads has changed.
+    Unchanged {
+        model: ModelName,
+    },
     /// The model's work has ended, well or not.
     Ended {
         model: ModelName,
@@ -68,6 +72,8 @@ pub struct Report {
     pub outcome: Outcome,
     pub promoted: bool,
     pub built: Vec<BuiltModel>,
+    /// Due, but marked done without computing, because nothing that they read has changed.
+    pub unchanged: Vec<ModelName>,
     pub failed: Vec<ModelName>,
     /// Not tried, because a model above them failed.
     pub skipped: Vec<ModelName>,
@@ -80,6 +86,8 @@ pub struct BuiltModel {
     pub model: ModelName,
     pub intervals: IntervalSet,
     pub rows: u64,
+    #[serde(skip)]
+    pub unchanged: bool,
 }
 
 /// What every operation works with.
@@ -91,6 +99,8 @@ pub struct Context<'a> {
     pub project: &'a Path,
     pub events: &'a Events,
     pub wall: fn() -> Timestamp,
+    /// Asked before each commit's work begins. Once true it stays true, and the rest is left for another operation.
+    pub must_stop: &'a (dyn Fn() -> bool + Sync),
 }
 
 /// One operation under way.
@@ -189,13 +199,14 @@ impl Context<'_> {
         let (id, name) = (self.state.next_op, environment.name.clone());
         let operation =
             Operation { summary, ..Operation::begin(id, kind, name.clone(), self.engine.now, (self.wall)()) };
-        let (built, failed, skipped) = Default::default();
+        let (built, unchanged, failed, skipped) = Default::default();
         let mut report = Report {
             id,
             environment: name,
             outcome: Outcome::Success,
             promoted: false,
             built,
+            unchanged,
             failed,
             skipped,
             error: None,

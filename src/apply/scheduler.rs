@@ -81,6 +81,7 @@ pub fn run(work: &Work, tasks: &[Task], report: &mut Report) -> Result<()> {
             report.failed.push(built.model.clone());
             errors.push(error);
         }
+        report.unchanged.extend(built.unchanged.then(|| built.model.clone()));
         report.built.extend((!built.intervals.is_empty()).then_some(built));
     }
     errors.extend(
@@ -92,7 +93,7 @@ pub fn run(work: &Work, tasks: &[Task], report: &mut Report) -> Result<()> {
 /// A panic in the engine fails its model, and leaves the others to finish.
 fn attempt(work: &Work, task: &Task) -> (BuiltModel, Result<()>) {
     let model = task.snapshot.name();
-    let mut built = BuiltModel { model: model.clone(), intervals: Default::default(), rows: 0 };
+    let mut built = BuiltModel { model: model.clone(), intervals: Default::default(), rows: 0, unchanged: false };
     let result = catch_unwind(AssertUnwindSafe(|| work.perform(task, &mut built)));
     if task.computes_rows() {
         work.tell(Event::Ended { model: model.clone() });

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::run_arguments::{CheckIntervals, Pause, Run};
 use super::tool_arguments::{CreateExternalModels, CreateTest, Format, Lint, Test};
 use crate::name::{EnvName, ModelName};
 use crate::sql::Dialect;
@@ -43,6 +44,12 @@ pub enum Command {
     Plan(Box<Plan>),
     /// Build the intervals that are due, from the applied state
     Run(Run),
+    /// Show the intervals that are missing, and what each waits for
+    CheckIntervals(CheckIntervals),
+    /// Have runs pass over some models
+    Pause(Pause),
+    /// Let runs build paused models again
+    Resume(Pause),
     /// Run a SQL query
     Fetchdf(Fetch),
     /// Print a model's query with its variables filled in
@@ -225,28 +232,6 @@ pub struct Plan {
     /// Do not run the linter
     #[arg(long, help_heading = "Checks")]
     pub skip_linter: bool,
-}
-
-#[derive(Args)]
-pub struct Run {
-    /// [default: prod]
-    pub environment: Option<EnvName>,
-    #[command(flatten)]
-    pub window: Window,
-    /// Build only these models and their ancestors
-    #[arg(long, alias = "select", value_name = "SELECTOR")]
-    pub select_model: Vec<String>,
-    /// Leave out the ancestors, and do not wait for them
-    #[arg(long, requires = "select_model")]
-    pub no_auto_upstream: bool,
-    /// Take every whole interval without waiting for its cron
-    #[arg(long)]
-    pub ignore_cron: bool,
-    /// Do not clean up afterwards
-    #[arg(long)]
-    pub skip_janitor: bool,
-    #[command(flatten)]
-    pub report: Report,
 }
 
 #[derive(Args)]
@@ -507,6 +492,9 @@ impl Command {
             Self::Plan(plan) => plan.report.is_json(),
             Self::Init(Init { report, .. })
             | Self::Run(Run { report, .. })
+            | Self::CheckIntervals(CheckIntervals { report, .. })
+            | Self::Pause(Pause { report, .. })
+            | Self::Resume(Pause { report, .. })
             | Self::Render(Render { report, .. })
             | Self::Test(Test { report, .. })
             | Self::CreateTest(CreateTest { report, .. })

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::arguments::{self, Command, RowFormat, State};
 use super::plan_view::{self, Detail};
 use super::terminal::{Pipe, confirm, print, say, show};
-use super::{deploy, tools, views};
+use super::{deploy, running, tools, views};
 use crate::engine::{Export, Rows};
 use crate::error::{Error, Result};
 use crate::workspace::{DiffRequest, Expand, PlanRequest, Workspace};
@@ -18,9 +18,11 @@ const HISTORY_ROWS: usize = 50;
 pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
     let json = command.wants_json();
     match command {
-        Command::Init(_) => Err(Error::bug("init needs no project")),
+        Command::Init(_) | Command::Run(_) => Err(Error::bug("this command is started elsewhere")),
         Command::Plan(given) => deploy::plan(workspace, *given),
-        Command::Run(given) => deploy::run(workspace, given),
+        Command::CheckIntervals(given) => running::check_intervals(workspace, given),
+        Command::Pause(given) => running::set_paused(workspace, given, true),
+        Command::Resume(given) => running::set_paused(workspace, given, false),
         Command::Revert(given) => deploy::revert(workspace, given),
         Command::Fetchdf(given) => {
             workspace.query(&given.sql, given.env, given.as_of.as_ref(), given.execution_time.as_ref(), |rows| {

@@ -1,4 +1,4 @@
-//! The commands that change rows: `plan` and `revert`, which show what they will do and ask first, and `run`.
+//! The commands that change rows: `plan` and `revert`, which show what they will do and ask first.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::apply::Report;
 use crate::error::{Error, Remark, Result};
 use crate::plan::{Category, ChangeKind};
 use crate::snapshot::OpId;
-use crate::workspace::{PlanRequest, Planned, RunRequest, Workspace};
+use crate::workspace::{PlanRequest, Planned, Workspace};
 
 pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
     let defaults = workspace.config.plan;
@@ -48,7 +48,8 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
     }
 
     let (plan, env) = (&planned.plan, planned.plan.environment.name.clone());
-    let document = if json { plan_view::json(plan, detail) } else { Value::Null };
+    let mut document = if json { plan_view::json(plan, detail) } else { Value::Null };
+    document["late_data"] = json!(planned.late_data);
     let asks = !auto_apply && !given.explain && !plan.is_empty();
     match (json, plan.is_empty()) {
         (false, true) => print(&format!("No changes: `{env}` matches the project, and has nothing to build."))?,
@@ -111,18 +112,6 @@ fn categorize(planned: &mut Planned, may_ask: bool) -> Result<()> {
         verdicts.insert(change.model.clone(), verdict);
     }
     planned.categorize(verdicts)
-}
-
-pub fn run(workspace: &Workspace, given: arguments::Run) -> Result<()> {
-    let report = workspace.run(&RunRequest {
-        env: given.environment,
-        span: given.window.into(),
-        select: given.select_model,
-        no_auto_upstream: given.no_auto_upstream,
-        ignore_cron: given.ignore_cron,
-        skip_janitor: given.skip_janitor,
-    })?;
-    finish(given.report.is_json(), json!({}), Ok(Some(report)), views::run)
 }
 
 pub fn revert(workspace: &Workspace, given: arguments::Revert) -> Result<()> {

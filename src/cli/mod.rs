@@ -6,6 +6,8 @@ mod deploy;
 mod init;
 mod plan_view;
 mod progress;
+mod run_arguments;
+mod running;
 mod terminal;
 mod tool_arguments;
 mod tools;
@@ -32,7 +34,7 @@ pub fn main() -> ExitCode {
     });
     let ended = thread.and_then(|thread| thread.join().map_err(|_| "it panicked".to_owned()));
     match ended.unwrap_or_else(|cause| Err(Error::bug(format!("the command failed: {cause}")))) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status.into(),
         Err(_) if terminal::reader_has_left() => ExitCode::SUCCESS,
         Err(error) => {
             terminal::report(&error, json);
@@ -41,12 +43,16 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments) -> Result<()> {
+/// Returns the exit status.
+fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments) -> Result<u8> {
     let mut paths = paths.into_iter();
     let (root, others): (_, Vec<_>) = (paths.next().unwrap_or_else(|| ".".into()), paths.collect());
     if let Command::Init(arguments) = command {
-        return [root].iter().chain(&others).try_for_each(|root| init::run(root, &arguments));
+        return [root].iter().chain(&others).try_for_each(|root| init::run(root, &arguments)).map(|()| 0);
     }
     let workspace = Workspace::open(&Location { root, others, gateway, dotenv }, progress::watcher(ignore_warnings))?;
-    commands::run(&workspace, command)
+    match command {
+        Command::Run(given) => running::run(&workspace, given),
+        other => commands::run(&workspace, other).map(|()| 0),
+    }
 }

@@ -34,20 +34,21 @@ impl Progress {
         match event {
             Event::Remark(text) => self.above_bar(|| remark(&text)),
             Event::Started { batches } => {
-                self.total = batches;
+                (self.done, self.total) = (0, batches);
                 self.bar = (batches > 0 && std::io::stderr().is_terminal()).then(|| bar(batches));
             }
             Event::Building { model } => self.building.push(model),
             Event::Ended { model } => self.building.retain(|other| *other != model),
             Event::Built { model, interval, rows, seconds } => {
                 self.done += 1;
-                let step = paint(
-                    DIM,
-                    format_args!("[{:>width$}/{}]", self.done, self.total, width = self.total.to_string().len()),
-                );
+                let step = self.step();
                 let interval = interval.map_or(String::new(), |interval| format!(" {interval}"));
                 let figures = paint(DIM, format_args!("({}, {seconds:.2} s)", count(rows, "row")));
                 self.above_bar(|| say(&format!("{step} {} {model}{interval} {figures}", paint(GREEN, "built"))));
+            }
+            Event::Unchanged { model } => {
+                self.done += 1;
+                self.above_bar(|| say(&format!("{} {} {model}", self.step(), paint(DIM, "unchanged"))));
             }
             Event::Finished => self.bar.take().into_iter().for_each(|bar| bar.finish_and_clear()),
         }
@@ -55,6 +56,10 @@ impl Progress {
             bar.set_position(self.done);
             bar.set_message(self.building.iter().map(ModelName::as_str).collect::<Vec<_>>().join(", "));
         }
+    }
+
+    fn step(&self) -> String {
+        paint(DIM, format_args!("[{:>width$}/{}]", self.done, self.total, width = self.total.to_string().len()))
     }
 
     fn above_bar(&self, write: impl Fn()) {

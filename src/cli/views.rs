@@ -6,7 +6,7 @@ use crate::apply::janitor::Swept;
 use crate::engine::Sample;
 use crate::name::ModelName;
 use crate::plan::{Action, Revert};
-use crate::snapshot::{Operation, Outcome};
+use crate::snapshot::Operation;
 use crate::time::Timestamp;
 use crate::workspace::{Branch, EnvironmentInfo, Family, Info, TableDiff};
 
@@ -146,16 +146,6 @@ pub fn revert(revert: &Revert) -> String {
         .chain(["Nothing is computed, and no project file is touched.".to_owned()])
         .collect::<Vec<_>>()
         .join("\n\n")
-}
-
-pub fn run(report: &Report) -> String {
-    match report.outcome {
-        Outcome::NothingToDo => format!("Nothing to do: no interval of `{}` is due.", report.environment),
-        Outcome::Failure => {
-            format!("The run of `{}` failed; it {}.{}", report.environment, built(report), failures(report))
-        }
-        _ => format!("{} `{}`: {}.", paint(GREEN, "Ran"), report.environment, built(report)),
-    }
 }
 
 pub fn info(info: &Info, verbose: bool, checked: bool) -> String {

@@ -40,6 +40,7 @@ fn of_table(shape: &Shape) -> Lineage {
         digest: *digest,
         inputs: [Input(shape.name.clone(), column.name.clone())].into(),
         volatile: false,
+        is_copy: true,
     };
     let rows = Trace { digest: shape.rows, ..Trace::default() };
     Lineage { rows, columns: shape.columns.iter().zip(&shape.values).map(column).collect() }
@@ -85,7 +86,12 @@ impl Mix {
     }
 
     fn finish(&mut self) -> Trace {
-        Trace { digest: self.hasher.finish(), inputs: std::mem::take(&mut self.inputs), volatile: self.volatile }
+        Trace {
+            digest: self.hasher.finish(),
+            inputs: std::mem::take(&mut self.inputs),
+            volatile: self.volatile,
+            is_copy: false,
+        }
     }
 }
 
@@ -236,7 +242,11 @@ impl Tracer<'_> {
     fn join(&mut self, join: &Join) -> Option<(Trace, Vec<Trace>)> {
         // The side is part of a column's identity: in a self-join, a.x and b.x differ.
         let sided = |side: &str, scope: Scope| Scope {
-            columns: scope.columns.iter().map(|column| Mix::new(side).add(column).finish()).collect(),
+            columns: scope
+                .columns
+                .iter()
+                .map(|column| Trace { is_copy: column.is_copy, ..Mix::new(side).add(column).finish() })
+                .collect(),
             schema: scope.schema,
         };
         let (left_rows, left) = self.input(&join.left)?;
@@ -322,10 +332,13 @@ impl Tracer<'_> {
             Ok(TreeNodeRecursion::Continue)
         })
         .ok()?;
+        let mut is_copy = is_cast(expr);
         for child in children {
-            mix.add(&self.expr(child, scope)?);
+            let child = self.expr(child, scope)?;
+            is_copy &= child.is_copy;
+            mix.add(&child);
         }
-        Some(mix.finish())
+        Some(Trace { is_copy, ..mix.finish() })
     }
 }
 
@@ -341,9 +354,16 @@ impl Mix {
 fn stacked(parts: &[Vec<Trace>], plan: &LogicalPlan) -> Option<Vec<Trace>> {
     let column = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
         let traces = parts.iter().map(|part| part.get(index).cloned()).collect::<Option<Vec<_>>>()?;
-        Some(Mix::new("stacked").text(field.data_type()).extend(&traces).finish())
+        Some(Trace {
+            is_copy: traces.iter().all(|trace| trace.is_copy),
+            ..Mix::new("stacked").text(field.data_type()).extend(&traces).finish()
+        })
     };
     plan.schema().fields().iter().enumerate().map(column).collect()
+}
+
+fn is_cast(expr: &Expr) -> bool {
+    matches!(expr, Expr::Cast(_)) || matches!(expr, Expr::ScalarFunction(call) if call.name().contains("cast"))
 }
 
 fn is_volatile(expr: &Expr) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audit, Column, Kind};
+use super::{Audit, Column, Kind, Signal};
 use crate::error::{Error, Result};
 
 use crate::name::ModelName;
@@ -54,6 +54,11 @@ pub struct Model {
     pub on_destructive_change: OnChange,
     pub on_additive_change: OnChange,
     pub audits: Vec<Audit>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub signals: Vec<Signal>,
+    /// `on_late_data restate`
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restates_late_data: bool,
     pub tags: Vec<String>,
     pub grain: Vec<String>,
     /// The linter's rules that do not apply, in lower case. `all` stands for every rule.
@@ -136,6 +141,8 @@ impl Model {
             on_destructive_change: OnChange::Error,
             on_additive_change: OnChange::Allow,
             audits: Vec::new(),
+            signals: Vec::new(),
+            restates_late_data: false,
             tags: Vec::new(),
             grain: Vec::new(),
             ignored_rules: Vec::new(),

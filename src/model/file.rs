@@ -132,7 +132,7 @@ fn read_blueprints(property: &[TokenWithSpan]) -> Result<Vec<Vec<(String, macros
     split(inside, &Token::Comma).into_iter().map(blueprint).collect()
 }
 
-/// Fills in the macros. The arguments of an audit wait until it runs, as they may use its window.
+/// Fills in the macros. The arguments of an audit or a signal wait until it runs, as they may use its window.
 fn expand_header(
     header: &[&[TokenWithSpan]],
     variables: &BTreeMap<String, macros::Value>,
@@ -200,6 +200,9 @@ fn read_rest(
     model.audits = resolved.into_iter().flatten().collect();
     for audit in &model.audits {
         mentioned.extend(audit.mentioned()?);
+    }
+    for signal in &model.signals {
+        mentioned.extend(signal.mentioned(dialect)?);
     }
     model.variables = macros::used(mentioned, variables);
     Ok(model)

@@ -5,7 +5,7 @@ use sqlparser::tokenizer::{Span, Token};
 use super::audit::AuditCall;
 use super::header::{Property, Value, properties};
 use super::kind_options::Options;
-use super::{DeclaredColumn, Kind, Model, OnChange};
+use super::{DeclaredColumn, Kind, Model, OnChange, Signal};
 use crate::error::{Error, Result};
 use crate::sql::{canonical, parse_data_type};
 use crate::time::{Cron, Unit};
@@ -23,7 +23,7 @@ const LABELS: [&str; 9] = [
     "profiles",
 ];
 /// These steer a warehouse or a tool that is not here, and change no row.
-pub const WITHOUT_EFFECT: [&str; 14] = [
+pub const WITHOUT_EFFECT: [&str; 13] = [
     "table_format",
     "storage_format",
     "physical_properties",
@@ -37,12 +37,11 @@ pub const WITHOUT_EFFECT: [&str; 14] = [
     "gateway",
     "optimize_query",
     "validate_query",
-    "batch_concurrency",
 ];
-/// These would change rows, so passing over them is not an option.
-const UNSUPPORTED: [&str; 1] = ["signals"];
+
 /// The options of every incremental kind.
-const KIND_PROPERTIES: [&str; 9] = [
+const KIND_PROPERTIES: [&str; 10] = [
+    "on_late_data",
     "batch_size",
     "batch_concurrency",
     "lookback",
@@ -53,7 +52,8 @@ const KIND_PROPERTIES: [&str; 9] = [
     "auto_restatement_cron",
     "auto_restatement_intervals",
 ];
-const GENERAL: [&str; 23] = [
+const GENERAL: [&str; 24] = [
+    "signals",
     "partitioned_by",
     "clustered_by",
     "allow_partials",
@@ -151,6 +151,16 @@ impl Draft {
             "disable_restatement" => self.disable_restatement = Some(value.flag()?),
             "on_destructive_change" => model.on_destructive_change = on_change(value)?,
             "on_additive_change" => model.on_additive_change = on_change(value)?,
+            // It is an upper bound, and a model's batches run one at a time.
+            "batch_concurrency" => _ = value.number(1)?,
+            "signals" => model.signals = Error::gather(value.items().into_iter().map(Signal::read))?,
+            "on_late_data" => {
+                model.restates_late_data = match value.text()?.to_lowercase().as_str() {
+                    "restate" => true,
+                    "warn" => false,
+                    _ => return Err(value.expected("warn or restate")),
+                }
+            }
             "allow_partials" => model.allow_partials = value.flag()?,
             "auto_restatement_cron" => model.auto_restatement_cron = Some(Cron::new(&value.text()?, None)?),
             "auto_restatement_intervals" => model.auto_restatement_intervals = Some(value.number(1)?),
@@ -159,9 +169,7 @@ impl Draft {
             name @ ("owner" | "description" | "project") => _ = model.labels.insert(name.to_owned(), value.text()?),
             name if LABELS.contains(&name) => _ = model.labels.insert(name.to_owned(), canonical(value.0)),
             name if WITHOUT_EFFECT.contains(&name) => self.without_effect.push(name.to_owned()),
-            name if UNSUPPORTED.contains(&name) => {
-                return Err(property.refuse(format!("the property `{name}` is not supported")));
-            }
+
             _ => return Err(property.unknown("a model", &known())),
         }
         Ok(())
@@ -207,7 +215,7 @@ impl Draft {
 }
 
 pub fn known() -> Vec<&'static str> {
-    [&GENERAL[..], &LABELS, &WITHOUT_EFFECT, &UNSUPPORTED, &KIND_PROPERTIES].concat()
+    [&GENERAL[..], &LABELS, &WITHOUT_EFFECT, &KIND_PROPERTIES].concat()
 }
 
 fn on_change(value: Value) -> Result<OnChange> {

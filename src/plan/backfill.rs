@@ -111,7 +111,7 @@ impl Planner<'_> {
         trail.restated = trail.restated.union(&self.moved_span(snapshot, assignment, start)?);
         task.redo = self.redo(snapshot, assignment, goal, &mut trail);
 
-        let is_built = Schedule::is_built(snapshot);
+        let is_built = Task::is_ever_built(snapshot);
         let is_prods = !options.env.is_prod() && self.prod_versions.contains(&task.version);
         let is_chosen =
             options.backfill != Backfill::Skip && options.backfill_only.as_ref().is_none_or(|only| only.contains(name));
@@ -191,7 +191,7 @@ impl Planner<'_> {
     }
 
     /// As far as prod has got; for a model that prod has not built, as far as its parents, else to the clock.
-    fn goal(&self, snapshot: &Snapshot, assignment: &Assignment, trail: &mut Trail) -> Result<Goal> {
+    fn goal(&self, snapshot: &Snapshot, assignment: &Assignment, trail: &mut Trail) -> Result<Goal<'static>> {
         let (options, model, now) = (self.options, &snapshot.model, self.options.now);
         let tick = if options.ignore_cron { now } else { model.last_tick(now)? };
         let due = model.last_end(tick, now);
@@ -211,7 +211,12 @@ impl Planner<'_> {
         let is_restating = !options.restate.is_empty();
         let is_bounded =
             !is_restating || assignment.old.as_ref().is_some_and(|old| old.data_id() == snapshot.data_id());
-        let until = if options.run || (options.end.is_some() && !is_restating) { furthest } else { usual };
+        // Only `run` asks signals.
+        let until = if (options.run && model.signals.is_empty()) || (options.end.is_some() && !is_restating) {
+            furthest
+        } else {
+            usual
+        };
         let until = model.last_end(options.end.filter(|_| is_bounded).map_or(until, |end| end.min(until)), now);
         let latest_from = model.unit.add(until, -i64::from(options.min_intervals));
         let from = options
@@ -219,7 +224,7 @@ impl Planner<'_> {
             .filter(|_| is_bounded)
             .map(|start| if options.min_intervals > 0 { start.min(latest_from) } else { start });
         let partial_until = Some(options.end.map_or(tick, |end| end.min(tick)));
-        Ok(Goal { from, until, ahead_from, wait_for_parents: true, partial_until })
+        Ok(Goal { from, until, ahead_from, wait_for_parents: true, partial_until, held: None })
     }
 
     /// The times at which an edit of `start` or `end` changes rows that no stale mark would reach: those of a query that

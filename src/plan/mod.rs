@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use change::{Category, Change, ChangeKind, SettingChange};
 use jiff::SignedDuration;
 pub use revert::{Action, Past, Revert, past_retention, revert};
-pub use run::{RunOptions, schedule_run};
+pub use run::{Agenda, Missing, Outlook, RunOptions, Wait, schedule_run};
 pub use schedule::Task;
 
 use crate::error::{Error, Result};

@@ -103,7 +103,7 @@ pub fn revert(state: &StateView, past: Past, wall: Timestamp) -> Result<Revert> 
         let entry = &environment.entries[name];
         let mut task = schedule.blank(snapshot, entry.version.clone(), entry.start);
         let is_ours = env.is_prod() || !prod_versions.contains(&entry.version);
-        task.reads = (is_ours && Schedule::is_built(snapshot)).then(|| schedule.reads(snapshot));
+        task.reads = (is_ours && Task::is_ever_built(snapshot)).then(|| schedule.reads(snapshot));
         schedule.add(task)?;
     }
     environment = Environment { updated_at: wall, expires_at: current.expires_at, finalized: true, ..environment };

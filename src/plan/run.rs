@@ -1,15 +1,17 @@
-//! What a run does: every interval that is due or stale, from the applied state alone.
+//! What a run does: every interval that is due or stale and that nothing holds back, from the applied state alone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::Serialize;
 
 use super::Task;
 use super::schedule::{Goal, Schedule};
 use crate::error::Result;
-use crate::model::Model;
+use crate::model::{Model, Signal};
 use crate::name::ModelName;
 use crate::project::in_order;
 use crate::snapshot::{Environment, Manifest, StateView};
-use crate::time::{IntervalSet, Timestamp};
+use crate::time::{Interval, IntervalSet, Timestamp};
 
 #[derive(Clone, Debug)]
 pub struct RunOptions {
@@ -20,56 +22,213 @@ pub struct RunOptions {
     /// If given, only these are built.
     pub only: Option<BTreeSet<ModelName>>,
     pub wait_for_parents: bool,
+    pub paused: BTreeSet<ModelName>,
+    /// The times to build again because their source files have changed.
+    pub late: BTreeMap<ModelName, IntervalSet>,
 }
 
-/// One task for each model, parents first.
-pub fn schedule_run(state: &StateView, environment: &Environment, options: &RunOptions) -> Result<Vec<Task>> {
-    let (now, prod_versions) = (options.now, state.prod_versions());
-    let mut schedule = Schedule::new(&state.ledger, now);
+/// Gives the part of some intervals that one of a model's signals does not let through.
+pub type Gate<'a> = &'a dyn Fn(&Model, &Signal, &IntervalSet) -> Result<IntervalSet>;
+
+/// What keeps an interval from being built.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "for", rename_all = "snake_case")]
+pub enum Wait {
+    /// The next run builds it.
+    Nothing,
+    Cron {
+        until: Option<Timestamp>,
+    },
+    Signal {
+        signal: String,
+    },
+    Resume,
+    Parents {
+        models: Vec<ModelName>,
+    },
+    EarlierIntervals,
+    /// The table is prod's, so only a run of prod builds it.
+    Prod,
+}
+
+/// Where one model stands.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outlook {
+    pub model: ModelName,
+    pub missing: Vec<Missing>,
+    /// When the clock next gives it work.
+    pub next_due: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Missing {
+    pub intervals: IntervalSet,
+    pub waits: Wait,
+}
+
+pub struct Agenda {
+    /// One for each model, parents first.
+    pub tasks: Vec<Task>,
+    /// One for each chosen model that has anything to build, ever.
+    pub outlooks: Vec<Outlook>,
+}
+
+struct Runner<'a> {
+    schedule: Schedule<'a>,
+    options: &'a RunOptions,
+    gate: Gate<'a>,
+    /// For a model that is held back and has no intervals to show it, the time from which its readers must wait.
+    held_from: HashMap<ModelName, Timestamp>,
+}
+
+pub fn schedule_run(state: &StateView, environment: &Environment, options: &RunOptions, gate: Gate) -> Result<Agenda> {
+    let prod_versions = state.prod_versions();
+    let schedule = Schedule::new(&state.ledger, options.now);
+    let (mut runner, mut outlooks) = (Runner { schedule, options, gate, held_from: HashMap::new() }, Vec::new());
     for (name, snapshot) in &in_order(&state.snapshots_of(environment)?)? {
-        let (entry, model) = (&environment.entries[name], &snapshot.model);
-        let mut task = schedule.blank(snapshot, entry.version.clone(), entry.start);
-        let (reads, manifest) = (schedule.reads(snapshot), state.ledger.get(&entry.version)?);
+        let entry = &environment.entries[name];
+        let mut task = runner.schedule.blank(snapshot, entry.version.clone(), entry.start);
+        let (reads, manifest) = (runner.schedule.reads(snapshot), state.ledger.get(&entry.version)?);
         let diverges = |version| state.ledger.get(version).is_ok_and(|parent| parent.diverges());
         // A version that prod uses, or could come to use, takes no rows from another environment's previews.
         let is_ours = environment.name.is_prod()
             || (!prod_versions.contains(&entry.version)
                 && (manifest.preview.is_some() || !reads.values().flatten().any(diverges)));
-        if is_ours && Schedule::is_built(snapshot) {
-            let is_chosen = options.only.as_ref().is_none_or(|only| only.contains(name));
-            if is_chosen
-                && environment.name.is_prod()
-                && let Some(times) = auto_restatement(model, manifest, now)?
-            {
-                (task.redo, task.restated_at) = (times, Some(now));
+        let is_chosen = Task::is_ever_built(snapshot) && options.only.as_ref().is_none_or(|only| only.contains(name));
+        if is_ours && Task::is_ever_built(snapshot) {
+            if is_chosen && !options.paused.contains(name) && !snapshot.model.disable_restatement {
+                runner.restate(&mut task, manifest, environment.name.is_prod())?;
             }
             task.reads = Some(reads);
-            task.prepare(&mut schedule.ledger)?;
-            if is_chosen {
-                let tick = if options.ignore_cron { now } else { model.last_tick(now)? };
-                let limit = options.end.map_or(tick, |end| tick.min(end));
-                let goal = Goal {
-                    from: options.start,
-                    until: model.last_end(limit, now),
-                    ahead_from: Timestamp::MAX,
-                    wait_for_parents: options.wait_for_parents,
-                    partial_until: Some(limit),
-                };
-                schedule.aim(&mut task, goal)?;
-            }
+            task.prepare(&mut runner.schedule.ledger)?;
         }
-        schedule.add(task)?;
+        if is_chosen {
+            outlooks.push(runner.aim(&mut task)?);
+        }
+        runner.schedule.add(task)?;
     }
-    Ok(schedule.tasks)
+    Ok(Agenda { tasks: runner.schedule.tasks, outlooks })
 }
 
-/// The times to build again, if `auto_restatement_cron` has ticked since that was last done.
-fn auto_restatement(model: &Model, manifest: &Manifest, now: Timestamp) -> Result<Option<IntervalSet>> {
-    let cron = model.auto_restatement_cron.as_ref().filter(|_| !model.disable_restatement);
-    let (Some(cron), Some(last), Some(mark)) = (cron, manifest.restated_at, manifest.mark()) else { return Ok(None) };
-    let until = model.due_until(now)?.max(mark);
-    let from =
-        model.auto_restatement_intervals.map_or(Timestamp::MIN, |count| model.unit.add(until, -i64::from(count)));
-    let times = manifest.cadence.own(&IntervalSet::between(from, until)).intersect(&manifest.built());
-    Ok((cron.last_tick(now)? > last).then_some(times))
+impl Runner<'_> {
+    /// Marks late data, and what `auto_restatement_cron` asks for if it has ticked since it was last obeyed.
+    fn restate(&self, task: &mut Task, manifest: &Manifest, in_prod: bool) -> Result<()> {
+        let (model, now) = (&task.snapshot.model, self.options.now);
+        let mut times = self.options.late.get(&model.name).cloned().unwrap_or_default();
+        if let (Some(cron), Some(last), Some(mark)) =
+            (&model.auto_restatement_cron, manifest.restated_at, manifest.mark())
+            && in_prod
+            && cron.last_tick(now)? > last
+        {
+            let until = model.due_until(now)?.max(mark);
+            let from = model
+                .auto_restatement_intervals
+                .map_or(Timestamp::MIN, |count| model.unit.add(until, -i64::from(count)));
+            (times, task.restated_at) = (times.union(&IntervalSet::between(from, until)), Some(now));
+        }
+        task.redo = manifest.cadence.own(&times).intersect(&manifest.built());
+        Ok(())
+    }
+
+    fn goal(&self, model: &Model, ignore_cron: bool) -> Result<Goal<'static>> {
+        let RunOptions { now, start, end, wait_for_parents, .. } = *self.options;
+        let tick = if ignore_cron { now } else { model.last_tick(now)? };
+        let limit = end.map_or(tick, |end| tick.min(end));
+        let (until, partial_until) = (model.last_end(limit, now), Some(limit));
+        Ok(Goal { from: start, until, ahead_from: Timestamp::MAX, wait_for_parents, partial_until, held: None })
+    }
+
+    /// Gives the task what is due and ready, and says what the rest waits for.
+    fn aim(&mut self, task: &mut Task) -> Result<Outlook> {
+        let snapshot = task.snapshot.clone();
+        let (model, manifest) = (&snapshot.model, self.schedule.ledger.get(&task.version)?.clone());
+        let goal = self.goal(model, self.options.ignore_cron)?;
+        // A table that is built whole shows only what it has yet to cover.
+        let unbuilt = |goal: Goal| {
+            let mut free = task.clone();
+            self.schedule.aim(&mut free, Goal { wait_for_parents: false, ..goal })?;
+            let (all, last) = (free.all_intervals(), Interval::ending_at(goal.until, model.unit));
+            let new = Some(all.without(&manifest.done)).filter(|new| !new.is_empty() || all.is_empty());
+            Ok::<_, crate::error::Error>(if free.is_whole() { new.unwrap_or(last.into()) } else { all })
+        };
+        let (due, ended) = (unbuilt(goal)?, unbuilt(self.goal(model, true)?)?);
+
+        let mut reasons = match &task.reads {
+            None => vec![(Interval::ALL.into(), Wait::Prod)],
+            Some(_) if self.options.paused.contains(&model.name) => vec![(Interval::ALL.into(), Wait::Resume)],
+            Some(_) => self.holds(task, &due, &manifest).unwrap_or_else(|error| {
+                task.fault = Some(error);
+                Vec::new()
+            }),
+        };
+        let held: IntervalSet =
+            reasons.iter().flat_map(|(times, _)| times.intersect(&due).iter().collect::<Vec<_>>()).collect();
+        let is_stopped =
+            matches!(reasons.first(), Some((_, Wait::Prod | Wait::Resume))) || (task.is_whole() && !held.is_empty());
+        if !is_stopped {
+            self.schedule.aim(task, Goal { held: Some(&held), ..goal })?;
+        }
+        if let Some(first) = held.span().filter(|_| task.reads.is_some() && model.kind.time_column().is_none()) {
+            let from = if task.is_whole() {
+                manifest.mark().unwrap_or(Timestamp::MIN).min(first.start())
+            } else {
+                first.start()
+            };
+            self.held_from.insert(model.name.clone(), from);
+        }
+
+        let parents = self.schedule.lagging_parents(&snapshot, &due.without(&task.all_intervals()))?;
+        reasons.insert(0, (task.all_intervals(), Wait::Nothing));
+        reasons.insert(1, (ended.without(&due), Wait::Cron { until: model.cron.next_tick(self.options.now) }));
+        let otherwise = if parents.is_empty() { Wait::EarlierIntervals } else { Wait::Parents { models: parents } };
+        let (mut left, mut missing) = (due.union(&ended), Vec::new());
+        for (times, waits) in reasons.into_iter().chain([(Interval::ALL.into(), otherwise)]) {
+            let intervals = left.intersect(&times);
+            left = left.without(&intervals);
+            missing.extend((!intervals.is_empty()).then_some(Missing { intervals, waits }));
+        }
+        let is_active = task.reads.is_some() && !self.options.paused.contains(&model.name);
+        let next_due = self.next_due(task, &manifest, goal).filter(|_| is_active);
+        Ok(Outlook { model: model.name.clone(), missing, next_due })
+    }
+
+    /// The parts of `due` that signals, and parents that are held themselves, hold back.
+    fn holds(&self, task: &Task, due: &IntervalSet, manifest: &Manifest) -> Result<Vec<(IntervalSet, Wait)>> {
+        let (model, mut holds) = (&task.snapshot.model, Vec::new());
+        let waits_for_parents = self.options.wait_for_parents && !model.allow_partials;
+        let parents: Vec<&Task> =
+            task.reads.iter().flatten().filter_map(|(name, _)| self.schedule.task(name)).collect();
+        for name in parents.iter().map(|parent| parent.snapshot.name()).filter(|_| waits_for_parents) {
+            let after =
+                self.held_from.get(name).map(|from| IntervalSet::between(*from, Timestamp::MAX).widen(model.unit));
+            holds.extend(after.map(|after| (after, Wait::Parents { models: vec![name.clone()] })));
+        }
+        // What was let through once is not asked about again: the sign of it may be long gone.
+        let asked = match due.span().filter(|_| task.is_whole()) {
+            Some(span) => Interval::ending_at(span.end(), model.unit).into(),
+            None => due.clone(),
+        };
+        let asked = asked.without(&manifest.done);
+        // A view builds nothing, so its signals hold back its readers.
+        let views = parents.iter().map(|parent| &parent.snapshot.model).filter(|parent| !parent.kind.is_stored());
+        for owner in [model].into_iter().chain(views).filter(|_| !asked.is_empty()) {
+            for signal in &owner.signals {
+                let unready = (self.gate)(owner, signal, &asked.widen(owner.unit))?.widen(model.unit).intersect(&asked);
+                holds.push((unready, Wait::Signal { signal: signal.to_string() }));
+            }
+        }
+        Ok(holds)
+    }
+
+    fn next_due(&self, task: &Task, manifest: &Manifest, goal: Goal) -> Option<Timestamp> {
+        let (model, now) = (&task.snapshot.model, self.options.now);
+        let reached = goal.until.max(manifest.mark().unwrap_or(goal.until)).max(model.unit.floor(task.start));
+        let end = Some(model.unit.add(reached, 1)).filter(|end| *end <= model.last_end(Timestamp::MAX, now));
+        let not_before = end.filter(|_| model.kind.seed_content().is_none()).map(|end| match model.allow_partials {
+            true => now,
+            false => crate::time::minus_microsecond(end).max(now),
+        });
+        let restated = model.auto_restatement_cron.as_ref().and_then(|cron| cron.next_tick(now));
+        not_before.and_then(|after| model.cron.next_tick(after)).into_iter().chain(restated).min()
+    }
 }

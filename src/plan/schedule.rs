@@ -5,7 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::Kind;
 use crate::name::ModelName;
@@ -40,11 +40,18 @@ pub struct Task {
     /// Nothing of it is committed before promotion.
     pub draft: bool,
     pub preview: bool,
+    /// Deciding what to build failed, and so does the task.
+    pub fault: Option<Error>,
 }
 
 impl Task {
+    /// Whether a model has anything to build, ever. A view has only its audits to run.
+    pub fn is_ever_built(snapshot: &Snapshot) -> bool {
+        snapshot.model.kind.is_stored() || !snapshot.model.audits.is_empty()
+    }
+
     pub fn has_work(&self) -> bool {
-        self.has_batches() || !self.audits.is_empty() || !self.redo.is_empty()
+        self.fault.is_some() || self.has_batches() || !self.audits.is_empty() || !self.redo.is_empty()
     }
 
     fn has_batches(&self) -> bool {
@@ -109,7 +116,7 @@ impl Task {
 
 /// How far to build one model.
 #[derive(Clone, Copy)]
-pub struct Goal {
+pub struct Goal<'a> {
     pub from: Option<Timestamp>,
     pub until: Timestamp,
     /// How far the environment has got. Rows past it came with a reused version.
@@ -117,6 +124,8 @@ pub struct Goal {
     pub wait_for_parents: bool,
     /// How far a model with `allow_partials` may go.
     pub partial_until: Option<Timestamp>,
+    /// The times that must wait, whatever the parents have.
+    pub held: Option<&'a IntervalSet>,
 }
 
 pub struct Schedule<'a> {
@@ -164,6 +173,7 @@ impl<'a> Schedule<'a> {
             audits: Vec::new(),
             draft: false,
             preview: false,
+            fault: None,
         }
     }
 
@@ -177,11 +187,6 @@ impl<'a> Schedule<'a> {
         reads
     }
 
-    /// Whether a model has anything to build, ever. A view has only its audits to run.
-    pub fn is_built(snapshot: &Snapshot) -> bool {
-        snapshot.model.kind.is_stored() || !snapshot.model.audits.is_empty()
-    }
-
     /// Gives the prepared task what it must build to meet the goal.
     pub fn aim(&self, task: &mut Task, goal: Goal) -> Result<()> {
         let (model, manifest) = (&task.snapshot.model, self.ledger.get(&task.version)?);
@@ -190,7 +195,12 @@ impl<'a> Schedule<'a> {
         let is_under_way = |until: &Timestamp| {
             let begun = model.unit.floor(*until);
             let is_own = task.start < *until && begun < model.last_end(Timestamp::MAX, self.now);
-            is_own && begun == goal.until && begun < *until && manifest.mark().is_none_or(|mark| mark <= begun)
+            let is_held = goal.held.and_then(IntervalSet::span).is_some_and(|held| held.end() > begun);
+            is_own
+                && !is_held
+                && begun == goal.until
+                && begun < *until
+                && manifest.mark().is_none_or(|mark| mark <= begun)
         };
         let is_news = |until: &Timestamp| manifest.partial_until < Some(*until) || !manifest.stale.is_empty();
         let partial_until = goal.partial_until.filter(|until| may_be_partial && is_under_way(until) && is_news(until));
@@ -209,7 +219,7 @@ impl<'a> Schedule<'a> {
     /// The intervals that the prepared task must build to meet the goal.
     pub fn missing(&self, task: &Task, goal: Goal) -> Result<IntervalSet> {
         let (model, manifest) = (&task.snapshot.model, self.ledger.get(&task.version)?);
-        if !Self::is_built(&task.snapshot) {
+        if !Task::is_ever_built(&task.snapshot) {
             return Ok(IntervalSet::default());
         }
         let unit = model.unit;
@@ -233,6 +243,7 @@ impl<'a> Schedule<'a> {
         } else {
             own
         };
+        let ready = ready.without(goal.held.unwrap_or(&IntervalSet::default()));
         // A reused version can be ahead of its ancestors. A FULL parent hides their gap, and its refresh marks nothing.
         let ahead = manifest.done.intersect(&IntervalSet::between(goal.ahead_from, Timestamp::MAX));
         let ready = if ahead.is_empty() {
@@ -287,12 +298,27 @@ impl<'a> Schedule<'a> {
 
     /// The times at which every time-range parent has its rows, or never will have any.
     fn covered_by_parents(&self, snapshot: &Snapshot) -> Result<IntervalSet> {
-        let mut covered = IntervalSet::from(Interval::ALL);
-        let is_time_range = |parent: &&Task| parent.snapshot.model.kind.time_column().is_some();
-        for parent in self.reads(snapshot).keys().filter_map(|name| self.task(name)).filter(is_time_range) {
-            covered = covered.without(&self.own_span(parent).without(&self.ledger.get(&parent.version)?.valid()));
-        }
-        Ok(covered)
+        Ok(self
+            .gaps_of_parents(snapshot)?
+            .iter()
+            .fold(Interval::ALL.into(), |covered, (_, gaps)| covered.without(gaps)))
+    }
+
+    /// The time-range parents that lack some of `times`.
+    pub fn lagging_parents(&self, snapshot: &Snapshot, times: &IntervalSet) -> Result<Vec<ModelName>> {
+        let gaps = if times.is_empty() { Vec::new() } else { self.gaps_of_parents(snapshot)? };
+        Ok(gaps.into_iter().filter(|(_, gaps)| !gaps.intersect(times).is_empty()).map(|(name, _)| name).collect())
+    }
+
+    fn gaps_of_parents(&self, snapshot: &Snapshot) -> Result<Vec<(ModelName, IntervalSet)>> {
+        let parents = self.reads(snapshot).into_keys().filter_map(|name| self.task(&name));
+        let gaps = |parent: &Task| {
+            Ok((
+                parent.snapshot.name().clone(),
+                self.own_span(parent).without(&self.ledger.get(&parent.version)?.valid()),
+            ))
+        };
+        parents.filter(|parent| parent.snapshot.model.kind.time_column().is_some()).map(gaps).collect()
     }
 
     fn covered_through_whole_parents(&self, snapshot: &Snapshot) -> Result<IntervalSet> {
@@ -313,8 +339,14 @@ impl<'a> Schedule<'a> {
         if !task.intervals.is_empty() {
             let audits: BTreeSet<Digest> = task.audit_digests()?.into_iter().collect();
             for interval in task.intervals.iter() {
-                let fill =
-                    Fill { interval, files: None, audits: audits.clone(), empty: task.empty, partial_until: None };
+                let fill = Fill {
+                    interval,
+                    files: None,
+                    inputs: None,
+                    audits: audits.clone(),
+                    empty: task.empty,
+                    partial_until: None,
+                };
                 self.ledger.fill(&task.version, fill)?;
             }
         }

@@ -384,7 +384,7 @@ fn model_defaults(
                 return Err(key.blame(Error::invalid("this cannot be a default")));
             }
             (name, _) if !known.contains(&name) => continue,
-            ("audits" | "assertions", _) => format!("({})", key.texts()?.join(", ")),
+            ("audits" | "assertions" | "signals", _) => format!("({})", key.texts()?.join(", ")),
             ("kind", Value::String(kind)) => kind.clone(),
             ("kind", Value::Object(fields)) => {
                 let options = fields

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Definitions;
 use super::graph::Graph;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Kind, Model};
 use crate::name::{ModelName, NameIndex};
 use crate::snapshot::Snapshot;
@@ -54,6 +54,22 @@ impl<'a> Selection<'a> {
             );
         }
         Ok(chosen)
+    }
+
+    /// `None` if there is no expression. A plain name that is no model chooses nothing, as when it has been disabled.
+    pub fn select_if_any(
+        &self,
+        expressions: &[String],
+        unknown: &mut dyn FnMut(Error),
+    ) -> Result<Option<BTreeSet<ModelName>>> {
+        let mut chosen = BTreeSet::new();
+        for expression in expressions {
+            match self.select(std::slice::from_ref(expression)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => unknown(error),
+                names => chosen.extend(names?),
+            }
+        }
+        Ok((!expressions.is_empty()).then_some(chosen))
     }
 
     /// The models with all their ancestors.

@@ -17,7 +17,7 @@ use super::{Definitions, Hook, Project, Stage, columns_after, hook_statements, m
 use crate::engine::{Described, Engine, Shape};
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::hash::{Digest, Hasher};
-use crate::model::{BATCH_SCHEMA, Column, Kind, Merge, Model, Statement, Window};
+use crate::model::{BATCH_SCHEMA, Column, Condition, Kind, Merge, Model, Signal, Statement, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Fingerprint, Settings, Snapshot, StateView};
 use crate::sql::{Dialect, Fragment, quote_text};
@@ -85,6 +85,7 @@ impl Project {
                 typing.check_audits(snapshot, |position| snapshot.late_audits.contains(&position)).err()
             };
             errors.extend(snapshots.values().filter_map(late));
+            errors.extend(snapshots.values().filter_map(|snapshot| typing.check_signals(&snapshot.model).err()));
         }
         let skipped: Vec<String> = typing.skipped.into_inner().into_iter().collect();
         if !skipped.is_empty() {
@@ -317,6 +318,16 @@ impl<'a> Typing<'a> {
                 ),
             )
         }))
+    }
+
+    fn check_signals(&self, model: &Model) -> Result<()> {
+        let check = |signal: &Signal| match signal.condition(model, Window::made_up(0))? {
+            Condition::Sql(query) => self.engine.type_query(&query, model.dialect, &|name| self.shape(name)).map(drop),
+            Condition::FileExists(_) | Condition::Delay(_) => Ok(()),
+        };
+        // The file that a query reads may be what it waits for.
+        let fault = |signal| check(signal).err().filter(|error| !error.is_missing_file());
+        Error::all(model.signals.iter().filter_map(|signal| Some(signal.locate(model, fault(signal)?))))
     }
 
     /// The keys, conditions and columns that the header names.

@@ -61,6 +61,7 @@ impl Fingerprint {
             .field("lookback", Some(model.lookback))
             .field("forward_only", Some(model.forward_only))
             .field("disable_restatement", Some(model.disable_restatement))
+            .field("on_late_data", model.restates_late_data.then_some("restate"))
             .field("allow_partials", model.allow_partials.then_some(true))
             .field("auto_restatement_cron", model.auto_restatement_cron.as_ref().map(|cron| &cron.expression))
             .field("auto_restatement_intervals", model.auto_restatement_intervals)
@@ -68,6 +69,12 @@ impl Fingerprint {
             .text(model.on_additive_change.name());
         for audit in &model.audits {
             hasher.text("audit").digest(audit.digest(model)?);
+        }
+        for signal in &model.signals {
+            hasher.text("signal").text(signal.to_string());
+            for name in signal.mentioned(model.dialect)? {
+                hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));
+            }
         }
         let tags = model.tags.iter().map(|tag| ("tag", tag.as_str()));
         let grain = model.grain.iter().map(|column| ("grain", column.as_str()));

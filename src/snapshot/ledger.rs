@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::manifest::Read;
-use super::{Cadence, DataFile, Manifest, Snapshot, VersionId};
+use super::{Cadence, DataFile, Inputs, Manifest, Snapshot, VersionId};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::ModelName;
@@ -21,6 +21,8 @@ pub struct Fill {
     pub interval: Interval,
     /// All the live files afterwards, if they changed.
     pub files: Option<Vec<DataFile>>,
+    /// What all the rows were made from, if they were computed.
+    pub inputs: Option<Inputs>,
     pub audits: BTreeSet<Digest>,
     /// Nothing was computed.
     pub empty: bool,
@@ -162,6 +164,9 @@ impl Ledger {
         let reads = self.as_read(&parents.collect())?;
         let manifest = self.edit(version)?;
         let filled = IntervalSet::from(fill.interval);
+        if let Some(inputs) = fill.inputs {
+            manifest.inputs = Inputs { late: inputs.late.without(&filled), ..inputs };
+        }
         if let Some(until) = fill.partial_until.filter(|_| manifest.cadence != Cadence::Whole) {
             manifest.audits = if manifest.files.is_empty() { fill.audits } else { &manifest.audits & &fill.audits };
             (manifest.partial_until, manifest.changed) = (Some(until), manifest.changed.union(&filled));

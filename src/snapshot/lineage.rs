@@ -25,6 +25,9 @@ pub struct Trace {
     /// The value differs from build to build, as that of `random()` or `now()` does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub volatile: bool,
+    /// The value is that of an input, or a cast of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_copy: bool,
 }
 
 /// A column of a parent model or of a source file.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{OpId, Snapshot};
+use super::{Inputs, OpId, Snapshot};
 use crate::hash::Digest;
 use crate::model::{Column, Kind};
 use crate::name::ModelName;
@@ -64,6 +64,8 @@ pub struct Manifest {
     pub audits: BTreeSet<Digest>,
     /// What the rows are made from, through views. Views and external models are listed with no `Read`.
     pub reads: BTreeMap<ModelName, Option<Read>>,
+    #[serde(default)]
+    pub inputs: Inputs,
 }
 
 /// A clone that one environment other than prod may change. It is never promoted.
@@ -169,6 +171,7 @@ impl Manifest {
             changed: IntervalSet::default(),
             audits: BTreeSet::new(),
             reads: BTreeMap::new(),
+            inputs: Inputs::default(),
         }
     }
 

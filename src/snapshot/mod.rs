@@ -2,6 +2,7 @@
 
 mod environment;
 mod fingerprint;
+mod inputs;
 mod ledger;
 mod lineage;
 mod manifest;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub use environment::{Entry, Environment, Settings};
 pub use fingerprint::Fingerprint;
+pub use inputs::{FileStamp, Inputs, SourceRead};
 pub use ledger::{Fill, Ledger, Reads};
 pub use lineage::{Input, Lineage, Trace};
 pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, VersionId};

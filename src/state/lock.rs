@@ -1,4 +1,6 @@
 //! The one writer lock of a state. It is a lock of the operating system, so it ends with its process.
+//!
+//! Commands that a person waits for queue at a second file. A run looks there between commits, and steps aside.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::Write;
@@ -12,20 +14,45 @@ pub struct WriterLock {
 }
 
 impl WriterLock {
-    /// Waits for the lock. If it is held, `waiting` is first told by whom.
+    /// Waits for the lock, ahead of any run. If it is held, `waiting` is first told by whom.
     pub fn acquire(state: &Path, purpose: &str, waiting: impl FnOnce(&str)) -> Result<Self> {
-        let path = Self::path(state);
+        Self::take(state, purpose, |holder| {
+            waiting(holder);
+            let queue = open(&queue_path(state))?;
+            queue.lock_shared().map(|()| Some(queue)).map_err(|cause| Error::io("lock", &queue_path(state), cause))
+        })
+    }
+
+    /// As `acquire`, but behind whoever is queueing, and without asking another run to step aside.
+    pub fn acquire_for_run(state: &Path, waiting: impl FnOnce(&str)) -> Result<Self> {
+        if let Ok(queue) = File::open(queue_path(state)) {
+            queue.lock().map_err(|cause| Error::io("lock", &queue_path(state), cause))?;
+        }
+        Self::take(state, "run", |holder| {
+            waiting(holder);
+            Ok(None)
+        })
+    }
+
+    /// Whether a command is queueing for the lock.
+    pub fn is_wanted(state: &Path) -> bool {
+        File::open(queue_path(state)).is_ok_and(|queue| matches!(queue.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// What `waiting` returns is kept until the lock is ours.
+    fn take(state: &Path, purpose: &str, waiting: impl FnOnce(&str) -> Result<Option<File>>) -> Result<Self> {
+        let path = state.with_extension("lock");
         let failed = |cause| Error::io("lock", &path, cause);
         if let Some(folder) = path.parent() {
             std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
         }
-        let mut file = OpenOptions::new().create(true).write(true).truncate(false).open(&path).map_err(failed)?;
+        let mut file = open(&path)?;
         match file.try_lock() {
             Ok(()) => {}
             Err(TryLockError::Error(cause)) => return Err(failed(cause)),
             Err(TryLockError::WouldBlock) => {
                 let holder = std::fs::read_to_string(&path).ok().filter(|holder| !holder.is_empty());
-                waiting(holder.as_deref().unwrap_or("another process"));
+                let _place = waiting(holder.as_deref().unwrap_or("another process"))?;
                 file.lock().map_err(failed)?;
             }
         }
@@ -33,8 +60,13 @@ impl WriterLock {
         file.set_len(0).and_then(|()| file.write_all(holder.as_bytes())).map_err(failed)?;
         Ok(Self { _file: file, state: state.to_owned() })
     }
+}
 
-    fn path(state: &Path) -> PathBuf {
-        state.with_extension("lock")
-    }
+fn queue_path(state: &Path) -> PathBuf {
+    state.with_extension("queue")
+}
+
+fn open(path: &Path) -> Result<File> {
+    let opened = OpenOptions::new().create(true).read(true).write(true).truncate(false).open(path);
+    opened.map_err(|cause| Error::io("lock", path, cause))
 }

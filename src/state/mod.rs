@@ -4,6 +4,7 @@
 
 mod history;
 mod lock;
+mod pauses;
 mod reader;
 mod records;
 mod retention;

@@ -19,14 +19,26 @@ pub const SNAPSHOTS: Table = TableDefinition::new("snapshots");
 pub const MANIFESTS: Table = TableDefinition::new("manifests");
 pub const OPERATIONS: Table = TableDefinition::new("operations");
 pub const PLAIN_TABLES: Table = TableDefinition::new("plain_tables");
+/// Since when, by `<environment>/<model>`.
+pub const PAUSES: Table = TableDefinition::new("pauses");
 /// The bytes of seed files, by their digest.
 pub const SEEDS: Table = TableDefinition::new("seeds");
 /// Replaced records, as each operation left them, under `past_key`.
 pub const PAST_ENVIRONMENTS: Table = TableDefinition::new("past_environments");
 pub const PAST_MANIFESTS: Table = TableDefinition::new("past_manifests");
 
-pub const ALL: [Table; 9] =
-    [META, ENVIRONMENTS, SNAPSHOTS, MANIFESTS, OPERATIONS, PLAIN_TABLES, SEEDS, PAST_ENVIRONMENTS, PAST_MANIFESTS];
+pub const ALL: [Table; 10] = [
+    META,
+    PAUSES,
+    ENVIRONMENTS,
+    SNAPSHOTS,
+    MANIFESTS,
+    OPERATIONS,
+    PLAIN_TABLES,
+    SEEDS,
+    PAST_ENVIRONMENTS,
+    PAST_MANIFESTS,
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Past<T> {

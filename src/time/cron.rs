@@ -29,6 +29,12 @@ impl Cron {
         Ok(tick.timestamp())
     }
 
+    /// The earliest tick after `now`.
+    pub fn next_tick(&self, now: Timestamp) -> Option<Timestamp> {
+        let now = Timestamp::from_second(now.as_second()).ok()?.to_zoned_datetime(self.time_zone().ok()?);
+        Some(self.pattern().ok()?.find_next_occurrence(&now, false).ok()?.timestamp())
+    }
+
     /// The longest unit that fits between any two ticks.
     pub fn unit(&self) -> Result<Unit> {
         let from = Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
@@ -76,6 +82,31 @@ mod tests {
         assert_eq!(tick(None, "2026-01-04T06:00:00.5Z").to_string(), "2026-01-04T06:00:00Z");
         assert_eq!(tick(None, "2026-01-04T05:59:59Z").to_string(), "2026-01-03T06:00:00Z");
         assert_eq!(tick(Some("Europe/Oslo"), "2026-07-04T05:00:00Z").to_string(), "2026-07-04T04:00:00Z");
+    }
+
+    #[test]
+    fn every_tick_comes_once_and_in_order_when_the_clocks_change() {
+        for (expression, day, expected) in [
+            ("30 2 * * *", "2026-03-28T12:00:00Z", ["03-29 01:00", "03-30 00:30", "03-31 00:30"]),
+            ("30 2 * * *", "2026-10-24T12:00:00Z", ["10-25 00:30", "10-26 01:30", "10-27 01:30"]),
+            ("0 * * * *", "2026-03-28T23:30:00Z", ["03-29 00:00", "03-29 01:00", "03-29 02:00"]),
+            ("0 * * * *", "2026-10-24T23:30:00Z", ["10-25 00:00", "10-25 01:00", "10-25 02:00"]),
+        ] {
+            let cron = Cron::new(expression, Some("Europe/Oslo")).unwrap();
+            let ticks: Vec<Timestamp> =
+                std::iter::successors(day.parse().ok(), |at| cron.next_tick(*at)).skip(1).take(3).collect();
+            assert_eq!(ticks.iter().map(|tick| tick.strftime("%m-%d %H:%M").to_string()).collect::<Vec<_>>(), expected);
+            for pair in ticks.windows(2) {
+                for second in (pair[0].as_second()..pair[1].as_second()).step_by(600) {
+                    let now = Timestamp::from_second(second).unwrap();
+                    assert_eq!(
+                        (cron.last_tick(now).unwrap(), cron.next_tick(now)),
+                        (pair[0], Some(pair[1])),
+                        "{expression} at {now}"
+                    );
+                }
+            }
+        }
     }
 
     #[test]

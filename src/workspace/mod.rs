@@ -6,17 +6,22 @@ mod catalogs;
 
 mod history;
 mod inspect;
+mod late_data;
 mod lineage;
 mod planning;
+mod running;
+mod signals;
 mod table_diff;
 mod testing;
 mod upkeep;
+mod watching;
 
 pub use auditing::Audited;
 pub use history::AsOf;
 pub use inspect::{EnvironmentInfo, Expand, Info, Span};
 pub use lineage::{Branch, Family};
-pub use planning::{PlanRequest, Planned, RunRequest};
+pub use planning::{PlanRequest, Planned};
+pub use running::{Idle, Prospect, Ran, RunRequest};
 pub use table_diff::{DiffRequest, TableDiff};
 pub use testing::{DIFF_ROWS, TestRequest};
 
@@ -100,9 +105,11 @@ impl Workspace {
     }
 
     fn lock(&self, purpose: &str) -> Result<WriterLock> {
-        WriterLock::acquire(&self.config.state, purpose, |holder| {
-            self.remark([Remark::Notice(format!("waiting for {holder} to finish"))])
-        })
+        WriterLock::acquire(&self.config.state, purpose, |holder| self.tell_of_waiting(holder))
+    }
+
+    fn tell_of_waiting(&self, holder: &str) {
+        self.remark([Remark::Notice(format!("waiting for {holder} to finish"))]);
     }
 
     /// Opens the state for writing, once the warehouse is known to be its own.
@@ -117,6 +124,14 @@ impl Workspace {
     }
 
     fn context<'a>(&'a self, engine: &'a Engine, writer: &'a Writer, state: &'a StateView) -> Context<'a> {
-        Context { engine, writer, state, project: &self.config.root, events: &self.events, wall: Self::wall }
+        Context {
+            engine,
+            writer,
+            state,
+            project: &self.config.root,
+            events: &self.events,
+            wall: Self::wall,
+            must_stop: &|| false,
+        }
     }
 }

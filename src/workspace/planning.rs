@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::late_data::{self, Late};
 use super::{Span, Workspace};
 use crate::apply::{Report, catalog_files};
 use crate::engine::Engine;
 use crate::error::{Error, Remark, Result};
 use crate::model::Kind;
 use crate::name::{EnvName, ModelName};
-use crate::plan::{self, Backfill, Category, Plan, PlanOptions, RunOptions};
+use crate::plan::{self, Backfill, Category, Plan, PlanOptions};
 use crate::project::{Definitions, Outlines, Project, Selection, find_tests};
-use crate::snapshot::{StateView, no_environment};
+use crate::snapshot::StateView;
 use crate::state::WriterLock;
 use crate::time::TimeSpec;
 
@@ -41,18 +42,10 @@ pub struct PlanRequest {
     pub hold_lock: bool,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct RunRequest {
-    pub env: Option<EnvName>,
-    pub span: Span,
-    pub select: Vec<String>,
-    pub no_auto_upstream: bool,
-    pub ignore_cron: bool,
-    pub skip_janitor: bool,
-}
-
 pub struct Planned {
     pub plan: Plan,
+    /// What the plan leaves as it is.
+    pub late_data: Vec<Late>,
     project: Project,
     options: PlanOptions,
     state: StateView,
@@ -156,7 +149,14 @@ impl Workspace {
             let outlines = Outlines::new(config, &definitions, &engine, Some(&project));
             self.require_passing(&test_files, &outlines, only.as_ref())?;
         }
-        Ok(Planned { plan, project, options, state, engine, lock })
+        let tables = plan.tasks.iter().filter(|task| task.reads.is_some());
+        let tables = tables.filter_map(|task| {
+            Some((task.snapshot.as_ref(), task.create.as_ref().or(state.ledger.get(&task.version).ok())?.as_ref()))
+        });
+        let mut late_data = late_data::find(&tables.collect::<Vec<_>>(), &options.env, &engine);
+        late_data.retain(|late| !late.is_taken_in_by(&plan.tasks));
+        self.remark(late_data.iter().map(|late| late.remark(false)));
+        Ok(Planned { plan, late_data, project, options, state, engine, lock })
     }
 
     /// `None` if the plan is empty. A failed build is in the report.
@@ -175,42 +175,6 @@ impl Workspace {
             return catalog_files::publish(&state, &engine, &self.config.root).map(|()| None);
         }
         self.context(&engine, &writer, &state).apply(&plan, &project.seeds).map(Some)
-    }
-
-    /// Reads no model file. A failed build is in the report.
-    pub fn run(&self, request: &RunRequest) -> Result<Report> {
-        let env = self.env_or_default(request.env.clone());
-        if !self.config.state.exists() {
-            return Err(no_environment(&env, [].iter()));
-        }
-        let writer = self.writer(self.lock("run")?)?;
-        let (state, now) = (writer.read()?.view()?, Self::clock(request.span.execution_time.as_ref()));
-        let (environment, (start, end)) = (state.environment(&env)?, request.span.bounds(now)?);
-        let snapshots = state.snapshots_of(environment)?;
-        let selection = Selection::of_snapshots(&self.config.root, snapshots.values());
-        let selected = selection.select(&request.select)?;
-        if selected.is_empty() && !request.select.is_empty() {
-            self.remark([Remark::Notice("--select-model matches no model".to_owned())]);
-        }
-        let only = (!request.select.is_empty())
-            .then(|| if request.no_auto_upstream { selected } else { selection.with_ancestors(&selected) });
-        let options = RunOptions {
-            now,
-            start,
-            end,
-            ignore_cron: request.ignore_cron,
-            only,
-            wait_for_parents: !request.no_auto_upstream,
-        };
-        let (tasks, engine) = (plan::schedule_run(&state, environment, &options)?, self.engine(now));
-        let context = self.context(&engine, &writer, &state);
-        let report = context.run(environment, &tasks)?;
-        if !request.skip_janitor
-            && let Err(error) = context.sweep(self.config.snapshot_ttl)
-        {
-            self.remark([Remark::Warning(format!("the janitor failed, which does not affect the run: {error}"))]);
-        }
-        Ok(report)
     }
 }
 

@@ -43,6 +43,8 @@ mod window;
 #[cfg(test)]
 mod tests;
 
+pub use self::from::{quoted_path, reads_files};
+
 use std::cell::Cell;
 use std::fmt::Display;
 

@@ -83,7 +83,7 @@ pub fn list(project: &Path, patterns: &[String]) -> Result<Vec<SourceFile>> {
 fn no_match(project: &Path, pattern: &str) -> Error {
     let folder = Path::new(pattern).parent().unwrap_or(Path::new(""));
     let beside = std::fs::read_dir(project.join(folder)).into_iter().flatten().flatten();
-    Error::not_found(format!("no file matches `{pattern}`"))
+    Error::no_file(pattern)
         .suggest(pattern, beside.map(|entry| folder.join(entry.file_name()).to_string_lossy().into_owned()))
         .hint("paths are relative to the project's folder")
 }

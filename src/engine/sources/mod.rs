@@ -9,6 +9,7 @@ mod json;
 mod numbers;
 mod options;
 mod parquet;
+mod stamps;
 mod stream;
 
 use std::collections::HashMap;
@@ -27,6 +28,7 @@ use super::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Column, Format, Kind, Model, Source, Type, find_column};
 use crate::sql::Dialect;
+use crate::time::Timestamp;
 
 type Once<T> = Arc<OnceLock<Result<T>>>;
 /// A source, whether its names are folded, and the columns that it is expected to have.
@@ -34,6 +36,8 @@ type TableKey = (Source, bool, Vec<Column>);
 
 pub struct Sources {
     project: PathBuf,
+    /// By the wall clock. No listing is older.
+    pub opened_at: Timestamp,
     listings: Mutex<HashMap<Vec<String>, Once<Vec<SourceFile>>>>,
     tables: Mutex<HashMap<TableKey, Once<SourceTable>>>,
 }
@@ -57,7 +61,11 @@ struct Request<'a> {
 
 impl Sources {
     pub fn new(project: PathBuf) -> Self {
-        Self { project, listings: Mutex::default(), tables: Mutex::default() }
+        Self { project, opened_at: Timestamp::now(), listings: Mutex::default(), tables: Mutex::default() }
+    }
+
+    fn list(&self, paths: &[String]) -> Result<Vec<SourceFile>> {
+        once(&self.listings, paths.to_vec(), || files::list(&self.project, paths))
     }
 }
 
@@ -97,14 +105,15 @@ impl Engine {
     }
 
     fn source(&self, source: &Source, dialect: Dialect, expected: &[Column]) -> Result<SourceTable> {
-        let Sources { project, listings, tables } = &self.sources;
+        let tables = &self.sources.tables;
         let fold_names = dialect != Dialect::DuckDb;
-        let list = || once(listings, source.paths.clone(), || files::list(project, &source.paths));
+
         let open = |expected: &[Column]| {
             once(tables, (source.clone(), fold_names, expected.to_vec()), || {
                 let options =
                     Options::read(source.format, &source.options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
-                let request = Request { files: &list()?, options: &options, fold_names, expected };
+                let request =
+                    Request { files: &self.sources.list(&source.paths)?, options: &options, fold_names, expected };
                 match source.format {
                     Format::Parquet => parquet::open(&request),
                     Format::Csv => csv::open(&request),

@@ -1,0 +1,223 @@
+//! `run`, once or as a scheduler, and the commands that look at its work or hold it back.
+
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::run_arguments::{CheckIntervals, Pause, Run};
+use super::terminal::{BOLD, GREEN, paint, print, print_json, report, say, show};
+use super::views::{self, Tree, count};
+use crate::error::{Error, Result};
+use crate::name::ModelName;
+use crate::plan::{Missing, Outlook, Wait};
+use crate::snapshot::Outcome;
+use crate::time::{Timestamp, show as show_time};
+use crate::workspace::{Idle, Prospect, Ran, RunRequest, Workspace};
+
+/// How many waiting models a run names.
+const LISTED: usize = 10;
+
+static STOP: AtomicBool = AtomicBool::new(false);
+
+/// Returns the exit status.
+pub fn run(workspace: &Workspace, given: Run) -> Result<u8> {
+    let json = given.report.is_json();
+    let request = RunRequest {
+        env: given.environment,
+        span: given.window.into(),
+        select: given.select_model,
+        no_auto_upstream: given.no_auto_upstream,
+        ignore_cron: given.ignore_cron,
+        ignore_signals: false,
+        skip_janitor: given.skip_janitor,
+        stop_on_env_update: given.exit_on_env_update.is_some(),
+    };
+    let stopped_by_update = if given.watch {
+        watch(workspace, &request, json)?
+    } else {
+        let ran = workspace.run(&request)?;
+        if json {
+            print_json(&document(&ran))?
+        } else {
+            print(&text(&ran))?
+        }
+        ran.report
+            .and_then(|report| report.error)
+            .filter(|_| !ran.stopped_by_update)
+            .map_or(Ok(ran.stopped_by_update), Err)?
+    };
+    Ok(given.exit_on_env_update.filter(|_| stopped_by_update).unwrap_or(0))
+}
+
+/// Prints each run that did something, and what it then waits for if that is news. JSON is one line for each.
+fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<bool> {
+    stop_on_signals()?;
+    let (mut stopped_by_update, mut last) = (false, String::new());
+    let tell = |ran: Result<&Ran, &Error>, retry_in: Option<Duration>| {
+        let error = ran.map_or_else(Some, |ran| ran.report.as_ref()?.error.as_ref());
+        if let Ok(ran) = ran {
+            let is_news = std::mem::replace(&mut last, waiting(&ran.prospect)) != last;
+            stopped_by_update = ran.stopped_by_update;
+            if ran.report.is_some() || stopped_by_update || is_news {
+                // With nobody left to read it, the work still has to go on.
+                let _ = print(&if json {
+                    document(ran).to_string()
+                } else {
+                    format!("[{}] {}", time(Timestamp::now()), text(ran))
+                });
+            }
+        }
+        error.into_iter().for_each(|error| report(error, false));
+        retry_in.into_iter().for_each(|wait| say(&format!("Trying again in {:.0} s.", wait.as_secs_f64().ceil())));
+        if stopped_by_update { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    workspace.watch(request, &STOP, tell).map(|()| stopped_by_update)
+}
+
+/// The first SIGTERM or Ctrl-C lets the batches in hand commit. The second ends the process, which loses only those.
+fn stop_on_signals() -> Result<()> {
+    let failed = |cause| Error::bug(format!("cannot listen for signals: {cause}"));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().map_err(failed)?;
+    let mut next = runtime.block_on(async { signals() }).map_err(failed)?;
+    let listen = move || {
+        runtime.block_on(next());
+        STOP.store(true, Ordering::Relaxed);
+        say("Stopping once the work in hand is committed.");
+        runtime.block_on(next());
+        std::process::exit(1)
+    };
+    std::thread::Builder::new().spawn(listen).map(drop).map_err(failed)
+}
+
+#[cfg(unix)]
+fn signals() -> std::io::Result<impl AsyncFnMut() + Send> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} })
+}
+
+#[cfg(not(unix))]
+fn signals() -> std::io::Result<impl AsyncFnMut() + Send> {
+    Ok(async || _ = tokio::signal::ctrl_c().await)
+}
+
+pub fn check_intervals(workspace: &Workspace, given: CheckIntervals) -> Result<()> {
+    let (prospect, mut outlooks) = workspace.check_intervals(&RunRequest {
+        env: given.environment,
+        span: given.window.into(),
+        select: given.select_model,
+        ignore_signals: given.no_signals,
+        ..RunRequest::default()
+    })?;
+    outlooks.sort_by(|left, right| left.model.cmp(&right.model));
+    let document = json!({"models": outlooks, "next_due": prospect.next_due, "late_data": prospect.late_data});
+    show(given.report.is_json(), &document, |_| {
+        let lacking = tree("Missing", outlooks.iter().filter(|outlook| !outlook.missing.is_empty()), usize::MAX);
+        let none = if prospect.reason == Some(Idle::NoModelSelected) {
+            "The selection matches no model."
+        } else {
+            "No interval is missing."
+        };
+        format!("{}\n{}", lacking.unwrap_or(none.to_owned()), next_due(&prospect))
+    })
+}
+
+pub fn set_paused(workspace: &Workspace, given: Pause, paused: bool) -> Result<()> {
+    let changed = workspace.set_paused(&given.models, given.env, paused)?;
+    show(given.report.is_json(), &json!({"paused": paused, "models": changed}), |_| {
+        match (changed.is_empty(), paused) {
+            (true, true) => "Those models are paused already.".to_owned(),
+            (true, false) => "None of those models is paused.".to_owned(),
+            (false, true) => format!("Paused {}. Runs pass over them until `vulcan resume`.", names(&changed)),
+            (false, false) => format!("Resumed {}. The next run catches up.", names(&changed)),
+        }
+    })
+}
+
+fn document(ran: &Ran) -> Value {
+    let mut fields = json!(ran.report).as_object().cloned().unwrap_or_default();
+    fields.entry("outcome").or_insert(json!(Outcome::NothingToDo));
+    fields.extend(json!(ran.prospect).as_object().cloned().unwrap_or_default());
+    fields.insert("environment_updated".to_owned(), json!(ran.stopped_by_update));
+    fields.extend(
+        ran.report.iter().flat_map(|report| &report.error).map(|error| ("errors".to_owned(), json!(error.problems()))),
+    );
+    fields.into()
+}
+
+fn text(ran: &Ran) -> String {
+    let done = match (&ran.report, ran.prospect.reason) {
+        _ if ran.stopped_by_update => return "Stopped, because the environment has been changed.".to_owned(),
+        (Some(report), None) => {
+            let unchanged = Some(report.unchanged.len() as u64).filter(|number| *number > 0);
+            let unchanged =
+                unchanged.map(|number| format!(", and found {} unchanged", count(number, "model"))).unwrap_or_default();
+            let (env, built) = (&report.environment, views::built(report));
+            match report.outcome {
+                Outcome::Failure => {
+                    format!("The run of `{env}` failed; it {built}{unchanged}.{}", views::failures(report))
+                }
+                _ => format!("{} `{env}`: {built}{unchanged}.", paint(GREEN, "Ran")),
+            }
+        }
+        (_, reason) => format!(
+            "Nothing to do: {}.",
+            match reason.unwrap_or(Idle::UpToDate) {
+                Idle::UpToDate => "every interval is up to date",
+                Idle::NotScheduled => "no model is scheduled to run yet, as its cron has not ticked",
+                Idle::Paused => "the models that could run are paused",
+                Idle::BlockedBySignals => "the models that are due are blocked by signals",
+                Idle::NoModelSelected => "the selection matches no model",
+            }
+        ),
+    };
+    format!("{done}\n{}", waiting(&ran.prospect))
+}
+
+/// That a weekly model has not taken Tuesday yet is no news.
+fn waiting(prospect: &Prospect) -> String {
+    let is_held = |outlook: &&Outlook| {
+        outlook.missing.iter().any(|missing| matches!(missing.waits, Wait::Signal { .. } | Wait::Resume))
+    };
+    tree("Held back", prospect.waiting.iter().filter(is_held), LISTED).map(|tree| tree + "\n").unwrap_or_default()
+        + &next_due(prospect)
+}
+
+fn next_due(prospect: &Prospect) -> String {
+    prospect
+        .next_due
+        .map_or("No further work is scheduled.".to_owned(), |due| format!("Next work is due at {} UTC.", time(due)))
+}
+
+fn tree<'a>(title: &str, mut outlooks: impl Iterator<Item = &'a Outlook>, most: usize) -> Option<String> {
+    let leaf = |Missing { intervals, waits }: &Missing| {
+        let why = match waits {
+            Wait::Nothing => "is ready for the next run".to_owned(),
+            Wait::Cron { until } => format!(
+                "waits for its cron{}",
+                until.map(|tick| format!(", until {}", show_time(tick))).unwrap_or_default()
+            ),
+            Wait::Signal { signal } => format!("waits for the signal {signal}"),
+            Wait::Resume => "is paused".to_owned(),
+            Wait::Parents { models } => format!("waits for {}", names(models)),
+            Wait::EarlierIntervals => "waits for earlier intervals".to_owned(),
+            Wait::Prod => "waits for a run of prod, whose table it is".to_owned(),
+        };
+        Tree::leaf(format!("{intervals} {why}"))
+    };
+    let node = |outlook: &Outlook| Tree::new(outlook.model.to_string(), outlook.missing.iter().map(leaf).collect());
+    let mut nodes: Vec<Tree> = outlooks.by_ref().take(most).map(node).collect();
+    let more = Some(outlooks.count()).filter(|more| *more > 0);
+    nodes.extend(more.map(|more| Tree::leaf(format!("… and {more} more (`vulcan check_intervals` lists them)"))));
+    Tree::new(paint(BOLD, title), nodes).unless_empty()
+}
+
+fn names<'a>(models: impl IntoIterator<Item = &'a ModelName>) -> String {
+    models.into_iter().map(ModelName::as_str).collect::<Vec<_>>().join(", ")
+}
+
+fn time(at: Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M:%S").to_string()
+}

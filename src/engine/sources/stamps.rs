@@ -1,0 +1,96 @@
+//! What can be told of source files without reading their rows.
+
+use std::sync::LazyLock;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::{max, min};
+use arrow::datatypes::TimestampMicrosecondType;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use regex::Regex;
+
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::model::{Format, Type};
+use crate::snapshot::FileStamp;
+use crate::time::{Interval, Timestamp, Unit};
+
+/// `2026-01-31`, `20260131`, `2026/01/31` or `year=2026/month=1/day=31`.
+static DATE: LazyLock<Regex> = LazyLock::new(|| {
+    let forms = r"(20\d\d)[-_/]?(\d\d)[-_/]?(\d\d)|year=(\d{4})/month=(\d\d?)/day=(\d\d?)";
+    Regex::new(&format!(r"(?:^|[^0-9a-zA-Z])(?:{forms})(?:[^0-9a-z]|$)")).expect("a valid pattern")
+});
+
+impl Engine {
+    /// From the one listing that this engine makes of the paths.
+    pub(in crate::engine) fn stamps(&self, paths: &[String]) -> Result<Vec<FileStamp>> {
+        let stamp = |file: super::SourceFile| {
+            let modified = file.modified.try_into().unwrap_or(Timestamp::MAX);
+            FileStamp { path: file.label, bytes: file.bytes, modified, time: None }
+        };
+        Ok(self.sources.list(paths)?.into_iter().map(stamp).collect())
+    }
+
+    /// Whether a path or a glob names a file.
+    pub fn has_file(&self, path: &str) -> Result<bool> {
+        match self.sources.list(&[path.to_owned()]) {
+            Err(error) if error.is_missing_file() => Ok(false),
+            listed => listed.map(|_| true),
+        }
+    }
+
+    /// The span of a Parquet file's `column`, or else the day that the path names.
+    pub(in crate::engine) fn time_of(&self, path: &str, column: Option<&str>) -> Option<Interval> {
+        let column = column.filter(|_| Format::of_path(path) == Some(Format::Parquet));
+        column.and_then(|column| self.span_in_footer(path, column)).or_else(|| day_in(path))
+    }
+
+    fn span_in_footer(&self, path: &str, column: &str) -> Option<Interval> {
+        let file = std::fs::File::open(self.sources.project.join(path)).ok()?;
+        let footer = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).ok()?;
+        let field = footer.schema().fields().iter().find(|field| field.name().eq_ignore_ascii_case(column))?;
+        Type::of(field.data_type()).ok().filter(Type::is_temporal)?;
+        let statistics = StatisticsConverter::try_new(field.name(), footer.schema(), footer.parquet_schema()).ok()?;
+        let groups = footer.metadata().row_groups();
+        let micros = |edges: ArrayRef| {
+            let edges =
+                arrow::compute::cast(&edges, &Type::Timestamp.arrow()).ok().filter(|edges| edges.null_count() == 0)?;
+            edges.as_primitive_opt::<TimestampMicrosecondType>().cloned()
+        };
+        let first = min(&micros(statistics.row_group_mins(groups).ok()?)?)?;
+        let last = max(&micros(statistics.row_group_maxes(groups).ok()?)?)?;
+        Interval::new(Timestamp::from_microsecond(first).ok()?, Timestamp::from_microsecond(last.checked_add(1)?).ok()?)
+    }
+}
+
+/// The last date in the path.
+fn day_in(path: &str) -> Option<Interval> {
+    let found = DATE.captures_iter(path).last()?;
+    let [year, month, day] = found.iter().skip(1).flatten().map(|part| part.as_str()).collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let start: Timestamp = format!("{year}-{month:0>2}-{day:0>2}T00:00:00Z").parse().ok()?;
+    Interval::new(start, Unit::Day.add(start, 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_names_a_day_only_if_it_holds_a_real_date() {
+        let day = |path| day_in(path).map(|day| day.to_string());
+        for path in [
+            "in/2026-01-31/a.csv",
+            "orders_20260131.csv",
+            "2025-12-01/2026/01/31/x",
+            "year=2026/month=1/day=31/x",
+            "d_20260131T0900.csv",
+        ] {
+            assert_eq!(day(path).as_deref(), Some("2026-01-31"), "{path}");
+        }
+        for path in ["orders.csv", "part-2026023100.csv", "2026-02-31.csv", "ab20260131f.parquet"] {
+            assert_eq!(day(path), None, "{path}");
+        }
+    }
+}

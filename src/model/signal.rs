@@ -1,0 +1,94 @@
+//! Signals: conditions that must hold before a run takes an interval.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use sqlparser::ast::Query;
+
+use super::header::Value;
+use super::{Bindings, Model, Window};
+use crate::error::{Error, Result};
+use crate::sql::{Dialect, Fragment, macros, written};
+use crate::time::parse_duration;
+
+/// Each with its one argument, and an example of that.
+const BUILT_IN: [(&str, &str, &str); 3] = [
+    ("file_exists", "path", "'in/@{start_ds}/_SUCCESS'"),
+    ("sql", "query", "'SELECT COUNT(*) > 0 FROM raw.loads WHERE day = @start_date'"),
+    ("delay", "by", "'2 hours'"),
+];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signal {
+    pub name: String,
+    /// SQL, by name.
+    pub arguments: BTreeMap<String, String>,
+    /// The line of the model's file that asks for it.
+    pub line: usize,
+}
+
+/// What a signal asks of one interval.
+#[derive(PartialEq)]
+pub enum Condition {
+    /// A path or a glob.
+    FileExists(String),
+    /// Its first value must be true.
+    Sql(Box<Query>),
+    /// This long must have passed since the interval's end.
+    Delay(SignedDuration),
+}
+
+impl Signal {
+    pub(super) fn read(value: Value) -> Result<Self> {
+        let (name, given) = value.call()?;
+        let Some((_, parameter, example)) = BUILT_IN.iter().find(|(known, ..)| *known == name) else {
+            return Err(Error::not_found(format!("there is no signal named `{name}`"))
+                .at(value.span())
+                .suggest(&name, BUILT_IN.map(|(name, ..)| name))
+                .hint("the signals are file_exists, sql and delay; those written in Python are not supported"));
+        };
+        if !matches!(&given[..], [only] if only.name == *parameter) {
+            let error = Error::invalid(format!("{name} takes one argument, `{parameter}`")).at(value.span());
+            return Err(error.hint(format!("write {name}({parameter} := {example})")));
+        }
+        let arguments = given.into_iter().map(|argument| (argument.name, written(argument.value.0))).collect();
+        Ok(Self { name, arguments, line: value.span().start.line as usize })
+    }
+
+    /// The variables that it may use.
+    pub fn mentioned(&self, dialect: Dialect) -> Result<BTreeSet<String>> {
+        let tokens = self.arguments.values().map(|sql| Fragment::whole("", sql).tokens(dialect));
+        Ok(macros::mentioned(&tokens.collect::<Result<Vec<_>>>()?.concat()))
+    }
+
+    pub fn condition(&self, model: &Model, window: Window) -> Result<Condition> {
+        let (bindings, sql) = (Bindings::of(model, window), self.arguments.values().next().map_or("", String::as_str));
+        let value = macros::Value::of_tokens(&bindings.expand(&Fragment::whole("", sql), model.dialect)?);
+        match (self.name.as_str(), value) {
+            ("sql", macros::Value::Text(query) | macros::Value::Sql(query)) => {
+                bindings.query(&Fragment::whole("", &query), model.dialect).map(|query| Condition::Sql(query.into()))
+            }
+            ("file_exists", macros::Value::Text(path)) if path.contains("@{") => {
+                Err(Error::not_found(format!("`{path}` names a variable that does not exist")))
+            }
+            ("file_exists", macros::Value::Text(path)) => Ok(Condition::FileExists(path)),
+            ("delay", macros::Value::Text(length)) => parse_duration(&length).map(Condition::Delay),
+            _ => Err(Error::invalid("its argument must be text in quotes")),
+        }
+    }
+
+    /// Says that the error arose in this signal of `model`.
+    pub fn locate(&self, model: &Model, error: Error) -> Error {
+        let error = error.context(format_args!("the signal {} of {}", self.name, model.name));
+        model.definition.locate(error.unplaced().at_line(self.line))
+    }
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let arguments: Vec<String> = self.arguments.iter().map(|(name, sql)| format!("{name} := {sql}")).collect();
+        write!(f, "{}({})", self.name, arguments.join(", "))
+    }
+}

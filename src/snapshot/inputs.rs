@@ -1,0 +1,50 @@
+//! What a version's rows were made from, so that a later command can tell whether that has changed.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::hash::Digest;
+use crate::name::ModelName;
+use crate::time::{Interval, IntervalSet, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inputs {
+    /// The SQL of the last build, if running it on the same inputs is sure to give the same rows.
+    pub code: Option<Digest>,
+    /// The revision of each table that the last build read, as a digest of its files' checksums.
+    pub tables: BTreeMap<ModelName, Digest>,
+    pub sources: Vec<SourceRead>,
+    /// Finished intervals behind which files have changed since.
+    pub late: IntervalSet,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceRead {
+    /// Files or globs.
+    pub paths: Vec<String>,
+    /// The batch that they were read for, if the paths hold its time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<Interval>,
+    /// The column whose values become the model's time column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_column: Option<String>,
+    pub files: Vec<FileStamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileStamp {
+    pub path: String,
+    pub bytes: u64,
+    pub modified: Timestamp,
+    /// The times of its rows, where its statistics or its path tell them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Interval>,
+}
+
+impl Inputs {
+    /// Whether building from `now` would give the rows that were built from these.
+    pub fn prove_unchanged(&self, now: &Self) -> bool {
+        self.code.is_some() && self == now
+    }
+}

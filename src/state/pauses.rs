@@ -1,0 +1,30 @@
+//! The models that runs are to pass over. A pause goes by name, so it outlasts plans.
+
+use std::collections::BTreeSet;
+
+use super::writer::{put, remove};
+use super::{Reader, Writer, records};
+use crate::error::Result;
+use crate::name::{EnvName, ModelName};
+use crate::time::Timestamp;
+
+impl Reader {
+    pub fn paused(&self, env: &EnvName) -> Result<BTreeSet<ModelName>> {
+        // `0` follows `/`.
+        let (first, end) = (format!("{env}/"), format!("{env}0"));
+        let names = self.entries(records::PAUSES, first.as_str()..end.as_str(), |key, _| key[first.len()..].parse())?;
+        Ok(names.into_iter().collect())
+    }
+}
+
+impl Writer {
+    /// With no `since`, the models are resumed.
+    pub fn set_paused(&self, env: &EnvName, models: &BTreeSet<ModelName>, since: Option<Timestamp>) -> Result<()> {
+        self.transact(|transaction| {
+            models.iter().map(|model| format!("{env}/{model}")).try_for_each(|key| match since {
+                Some(since) => put(transaction, records::PAUSES, &key, &since),
+                None => remove(transaction, records::PAUSES, &key),
+            })
+        })
+    }
+}
