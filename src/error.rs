@@ -141,6 +141,11 @@ impl Error {
         self.each(|problem| _ = problem.hint.get_or_insert_with(|| hint.clone()))
     }
 
+    /// Drops the hints that hold `text`.
+    pub fn without_hints_of(self, text: &str) -> Self {
+        self.each(|problem| _ = problem.hint.take_if(|hint| hint.contains(text)))
+    }
+
     pub fn detail(self, detail: String) -> Self {
         self.each(|problem| problem.detail = Some(detail.clone()))
     }

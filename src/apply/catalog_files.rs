@@ -17,7 +17,7 @@ use crate::model::{Bindings, Column, Kind, Type, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::project::{in_order, tables_of};
 use crate::snapshot::{DataFile, Environment, Manifest, Snapshot, StateView};
-use crate::sql::{Dialect, parse_query, quote_name, quote_text, spell};
+use crate::sql::{Dialect, name_cast_columns, parse_query, quote_name, quote_text, spell, tokenize};
 use crate::storage::{CATALOG_MARK, Warehouse};
 
 pub fn paths(env: &EnvName) -> [String; 2] {
@@ -160,6 +160,10 @@ impl Publisher<'_> {
         let Some(query) = model.query.as_ref().filter(|_| is_duckdb) else { return Ok(None) };
         let window = Window::since(self.environment.entries[&model.name].start, self.engine.now);
         let mut tokens = Bindings::of(model, window).expand(query, model.dialect)?;
+        let mut named = parse_query(tokens.clone(), model.dialect)?;
+        if name_cast_columns(&mut named) {
+            tokens = tokenize(&named.to_string(), model.dialect)?;
+        }
         // Tokens from one macro share a place, so each gets a line of its own to be found by.
         for (line, token) in (1..).zip(&mut tokens) {
             token.span = Location::new(line, 1).span_to(Location::new(line, 2));

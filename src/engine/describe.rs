@@ -127,7 +127,12 @@ impl Engine {
         let added = self.added_columns(model)?;
         declared.retain(|column| find_column(&added, &column.name).is_none());
         let described = match seed {
-            Some(bytes) => self.describe_seed(model, bytes, &declared),
+            Some(bytes) => self.describe_seed(model, bytes, &declared).map_err(|error| match declared.is_empty() {
+                true => error,
+                false => {
+                    error.hint("if the seed's file spells NULL so, list it: csv_settings (na_values = ('NA', '-'))")
+                }
+            }),
             None => self.describe_query(model, shapes, &declared),
         };
         described.and_then(|described| finish(model, described, &declared, added)).map_err(|error| model.locate(error))

@@ -177,7 +177,7 @@ impl Model {
     /// Says that the error arose in this model's query, or else in its definition.
     pub fn locate(&self, error: Error) -> Error {
         match &self.query {
-            Some(query) if self.kind != Kind::External => query.locate(error),
+            Some(query) if self.kind != Kind::External => self.definition.locate(query.start_at(error)),
             _ => self.definition.locate(error.unplaced()),
         }
     }

@@ -166,8 +166,11 @@ fn read_header(file: &Fragment, header: &[TokenWithSpan], start: Span, defaults:
     let mut draft = defaults.draft.clone();
     draft.model.definition = file.clone();
     if !given.iter().any(|property| property.name == "name") {
-        let unnamed =
-            || Error::invalid("this model has no name").at(start).hint("add `name schema.table` to MODEL (...)");
+        let unnamed = || {
+            Error::invalid("this model has no name")
+                .at(start)
+                .hint("add `name schema.table` to MODEL (...), or set `infer_names: true` in the config")
+        };
         draft.model.name = name_from_path(&file.file).filter(|_| defaults.infer_names).ok_or_else(unnamed)?;
     }
     draft.apply_all(&given)?;

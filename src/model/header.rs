@@ -45,7 +45,7 @@ pub fn block<'t>(tokens: &'t [TokenWithSpan], keyword: &str) -> Result<(&'t [Tok
 /// Reads `name value, name := value, name = value`.
 pub fn properties(tokens: &[TokenWithSpan]) -> Result<Vec<Property<'_>>> {
     let mut found: Vec<Property> = Vec::new();
-    for part in split(tokens, &Token::Comma) {
+    for part in with_assignments_joined(tokens) {
         let first = &part[0];
         let name = Value(&part[..1]).text().map_err(|_| Value(part).expected("the name of a property"))?.to_lowercase();
         let has_sign =
@@ -60,6 +60,21 @@ pub fn properties(tokens: &[TokenWithSpan]) -> Result<Vec<Property<'_>>> {
         found.push(property);
     }
     Ok(found)
+}
+
+/// Splits at commas, except before `target.column = ...`, which goes on with a `when_matched` that has no brackets.
+fn with_assignments_joined(tokens: &[TokenWithSpan]) -> Vec<&[TokenWithSpan]> {
+    let (mut parts, mut start, mut end) = (Vec::new(), 0, 0);
+    for part in split(tokens, &Token::Comma) {
+        let at = end + tokens[end..].iter().take_while(|token| token.token == Token::Comma).count();
+        let goes_on = starts_with_word(part, "target") && part.get(1).is_some_and(|dot| dot.token == Token::Period);
+        if !goes_on || parts.pop().is_none() {
+            start = at;
+        }
+        end = at + part.len();
+        parts.push(&tokens[start..end]);
+    }
+    parts
 }
 
 impl<'t> Value<'t> {

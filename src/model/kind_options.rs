@@ -170,7 +170,8 @@ fn matched(clause: &[TokenWithSpan]) -> Result<Matched> {
 
 /// A seed's settings have pandas' names; the reader's have DuckDB's.
 fn csv_settings(value: Value) -> Result<BTreeMap<String, Setting>> {
-    const NAMES: [(&str, &str); 12] = [
+    const NAMES: [(&str, &str); 13] = [
+        ("skipinitialspace", "skipinitialspace"),
         ("delimiter", "delim"),
         ("quotechar", "quote"),
         ("escapechar", "escape"),
@@ -185,24 +186,29 @@ fn csv_settings(value: Value) -> Result<BTreeMap<String, Setting>> {
         ("totals_row", "totals_row"),
     ];
     // The reader finds these out, or already behaves so.
-    const IMPLIED: [&str; 4] = ["doublequote", "skipinitialspace", "lineterminator", "keep_default_na"];
-    let mut options = BTreeMap::new();
+    const IMPLIED: [&str; 2] = ["doublequote", "lineterminator"];
+    const PANDAS_NULLS: &str =
+        "#N/A,#N/A N/A,#NA,-1.#IND,-1.#QNAN,-NaN,-nan,1.#IND,1.#QNAN,<NA>,N/A,NA,NULL,NaN,None,n/a,nan,null";
+    let (mut options, mut nulls) = (BTreeMap::new(), Vec::new());
     for setting in properties(value.inside())? {
-        if IMPLIED.contains(&setting.name.as_str()) {
+        if setting.name == "keep_default_na" {
+            let kept = if setting.value.flag()? { PANDAS_NULLS } else { "" };
+            nulls.extend(kept.split(',').map(str::to_owned));
+        }
+        if IMPLIED.contains(&setting.name.as_str()) || setting.name == "keep_default_na" {
             continue;
         }
         let Some((_, name)) = NAMES.iter().find(|(pandas, duckdb)| [pandas, duckdb].contains(&&setting.name.as_str()))
         else {
             return Err(setting.unknown("csv_settings", &NAMES.map(|(pandas, _)| pandas)));
         };
-        let value = match *name {
-            "nullstr" => {
-                let listed = setting.value.items().into_iter().map(Value::text);
-                Setting::List(listed.chain([Ok(String::new())]).collect::<Result<_>>()?)
-            }
-            _ => Setting::Text(setting.value.text()?),
-        };
-        options.insert((*name).to_owned(), value);
+        match *name {
+            "nullstr" => nulls.extend(setting.value.items().into_iter().map(Value::text).collect::<Result<Vec<_>>>()?),
+            _ => _ = options.insert((*name).to_owned(), Setting::Text(setting.value.text()?)),
+        }
     }
+    options.extend(
+        (!nulls.is_empty()).then(|| ("nullstr".to_owned(), Setting::List([nulls, vec![String::new()]].concat()))),
+    );
     Ok(options)
 }

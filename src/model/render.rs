@@ -10,7 +10,7 @@ use super::{Column, Kind, Model, find_column};
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::sql::macros::{self, Table, Value, Variables};
-use crate::sql::{Dialect, Fragment, Tokens, fold_case, parse_query, quote_name, tokenize};
+use crate::sql::{Dialect, Fragment, Tokens, fold_case, name_cast_columns, parse_query, quote_name, tokenize};
 use crate::time::{Interval, Timestamp, Unit, civil, minus_microsecond};
 
 const STAGE: &str = "runtime_stage";
@@ -80,7 +80,9 @@ impl<'a> Bindings<'a> {
     }
 
     pub fn query(&self, sql: &Fragment, dialect: Dialect) -> Result<Query> {
-        parse_query(self.expand(sql, dialect)?, dialect)
+        let mut query = parse_query(self.expand(sql, dialect)?, dialect)?;
+        name_cast_columns(&mut query);
+        Ok(query)
     }
 
     /// `@start_*` or `@end_*`.
@@ -113,7 +115,7 @@ impl<'a> Bindings<'a> {
             "ts" => Value::Text(time),
             "tstz" => Value::Text(time + "+00:00"),
             "hour" => Value::Sql(civil(at).hour().to_string()),
-            "epoch" => Value::Sql(format!("{:?}", at.as_millisecond() as f64 / 1000.0)),
+            "epoch" => typed(format!("{:?}", at.as_millisecond() as f64 / 1000.0), "DOUBLE PRECISION"),
             "millis" => Value::Sql(at.as_millisecond().to_string()),
             _ => return None,
         })

@@ -39,7 +39,8 @@ const PROPERTIES: [&str; 13] = [
     "metadata",
     "gateway_managed_virtual_layer",
 ];
-const HONOURED: [&str; 19] = [
+const HONOURED: [&str; 20] = [
+    "infer_names",
     "model_naming",
     "time_column_format",
     "linter",
@@ -369,7 +370,8 @@ fn model_defaults(
     }
     variables.extend(jinja_macros);
     let mut defaults = Defaults::new(variables)?;
-    defaults.infer_names = top.get("model_naming").get("infer_names").flag()?.unwrap_or_default();
+    defaults.infer_names =
+        top.get("model_naming").get("infer_names").or(top.get("infer_names")).flag()?.unwrap_or_default();
     defaults.set_time_format(top.get("time_column_format").text()?);
     let section = top.get("model_defaults");
     let statements = ["pre_statements", "post_statements", "on_virtual_update"];

@@ -8,11 +8,12 @@ use sqlparser::ast::{Expr, Query, SelectItem, Spanned};
 use sqlparser::tokenizer::{Span, Token};
 
 use super::files::{files_in, has_extension};
-use super::outlines::{informed, outer_selects, output_name, shape};
+use super::outlines::{informed, outer_selects, shape};
 use super::{Config, Outlines, find_tests, read_tests, tables_of};
 use crate::error::{Error, Problem, Remark, Result};
 use crate::model::{Kind, Model, Window};
 use crate::name::ModelName;
+use crate::sql::output_name;
 
 type Check = fn(&Subject) -> Vec<Error>;
 

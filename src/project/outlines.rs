@@ -16,6 +16,7 @@ use crate::engine::{Engine, Shape};
 use crate::error::{Error, Result};
 use crate::model::{Column, Model, Type, Window};
 use crate::name::{ModelName, NameIndex};
+use crate::sql::output_name;
 
 pub struct Outlines<'a> {
     pub config: &'a Config,
@@ -179,21 +180,4 @@ pub(super) fn outer_selects(query: &Query) -> Vec<&Select> {
         }
     }
     selects
-}
-
-/// The alias, or the column that is selected, perhaps with a cast.
-pub(super) fn output_name(item: &SelectItem) -> Option<&sqlparser::ast::Ident> {
-    let mut value = match item {
-        SelectItem::ExprWithAlias { alias, .. } => return Some(alias),
-        SelectItem::UnnamedExpr(value) => value,
-        _ => return None,
-    };
-    loop {
-        match value {
-            Expr::Cast { expr: inner, .. } | Expr::Nested(inner) => value = inner,
-            Expr::Identifier(name) => return Some(name),
-            Expr::CompoundIdentifier(parts) => return parts.last(),
-            _ => return None,
-        }
-    }
 }

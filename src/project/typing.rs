@@ -352,7 +352,10 @@ impl<'a> Typing<'a> {
                 .flat_map(Merge::queries)
                 .try_for_each(|query| self.engine.type_query(query, model.dialect, &shapes).map(drop))
         });
-        typed.map_err(|error| model.locate_property("kind", error.context(&model.kind)))
+        let hint = format!("keys and conditions are {} SQL on the model's columns", model.dialect);
+        typed.map_err(|error| {
+            model.locate_property("kind", error.without_hints_of("vulcan_").hint(hint).context(&model.kind))
+        })
     }
 
     /// `own` are the model's columns, where it is not among the typed ones yet.

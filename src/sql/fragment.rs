@@ -28,8 +28,12 @@ impl Fragment {
 
     /// Says that the error arose in this fragment.
     pub fn locate(&self, error: Error) -> Error {
-        let first_line = self.text.contains(|ch: char| !ch.is_whitespace()).then_some(self.line);
-        first_line.into_iter().fold(error, Error::at_line).in_file(&self.file, &self.in_place())
+        self.start_at(error).in_file(&self.file, &self.in_place())
+    }
+
+    /// Gives an error that has no place the fragment's first line.
+    pub fn start_at(&self, error: Error) -> Error {
+        if self.text.contains(|ch: char| !ch.is_whitespace()) { error.at_line(self.line) } else { error }
     }
 
     /// The part from the first of `tokens` to the last, which must be this fragment's own.

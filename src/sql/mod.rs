@@ -2,6 +2,7 @@
 //!
 //! Tokens keep their place in the user's file through macro expansion, so every later error can point at it.
 
+mod aliases;
 mod canonical;
 mod dialect;
 mod format;
@@ -15,6 +16,7 @@ mod references;
 mod respell;
 mod tokens;
 
+pub use aliases::{name_cast_columns, output_name};
 pub use canonical::{canonical, fold_case, quote_name, quote_text, spell, written};
 pub use dialect::Dialect;
 pub use format::{Case, Style, format};

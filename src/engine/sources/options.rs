@@ -10,7 +10,8 @@ use crate::model::{Column, Format, Setting, Type};
 const COMMON: [&str; 5] = ["union_by_name", "filename", "hive_partitioning", "hive_types", "compression"];
 const TEXT: [&str; 7] =
     ["columns", "dateformat", "timestampformat", "encoding", "ignore_errors", "auto_detect", "sample_size"];
-const CSV: [&str; 23] = [
+const CSV: [&str; 24] = [
+    "skipinitialspace",
     "header",
     "delim",
     "sep",
@@ -64,6 +65,7 @@ pub struct Options {
     pub decimal: Option<char>,
     pub thousands: Option<char>,
     pub null_padding: bool,
+    pub skip_initial_space: bool,
     pub units_row: Option<bool>,
     pub totals_row: Option<bool>,
     /// Hints then speak of `csv_settings`.
@@ -156,6 +158,7 @@ impl Options {
             "nullstr" => self.nulls = Some(list()?),
             "decimal_separator" => self.decimal = one_of(&[".", ","]).and(text())?.chars().next(),
             "thousands" => self.thousands = text()?.chars().next(),
+            "skipinitialspace" => self.skip_initial_space = flag()?,
             "null_padding" => self.null_padding = flag()?,
             "units_row" => self.units_row = Some(flag()?),
             "totals_row" => self.totals_row = Some(flag()?),

@@ -122,6 +122,11 @@ LIMIT 3";
     }
 
     #[test]
+    fn an_operator_stays_in_one_piece() {
+        assert!(laid_out("select 2**3, a<->b, j?|k", STYLE).contains("2 ** 3,\n  a <-> b,\n  j ?| k"));
+    }
+
+    #[test]
     fn macros_and_jinja_are_kept_to_the_letter() {
         let jinja = "JINJA_STATEMENT_BEGIN;\n{% if x %} it's   odd {% endif %}\nJINJA_END;";
         let sql = format!("{jinja}select a_@{{X}}_b,total_@c,@EACH([left,B],x->@'in_@x'),- -1 from @s.t");

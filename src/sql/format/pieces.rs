@@ -146,7 +146,11 @@ impl Reader {
         self.is_line_blank = false;
         if let Some(last) = self.pieces.last_mut().filter(|last| touches && is_glued(last, text, kind)) {
             last.text += text;
-            last.kind = if last.kind == Kind::Macro || kind == Kind::Macro { Kind::Macro } else { Kind::Value };
+            last.kind = match (last.kind, kind) {
+                (Kind::Macro, _) | (_, Kind::Macro) => Kind::Macro,
+                (Kind::Symbol, _) => Kind::Symbol,
+                _ => Kind::Value,
+            };
             return;
         }
         let text = text.to_owned();
@@ -166,12 +170,16 @@ impl Reader {
     }
 }
 
+const SPLIT_OPERATORS: [&str; 5] = ["**", "?|", "?&", "<->", "<=>"];
+
 /// Whether a token that touches `last` is one name or one literal with it.
 fn is_glued(last: &Piece, text: &str, kind: Kind) -> bool {
     let is_open = last.kind == Kind::Macro && last.text.matches("@{").count() > last.text.matches('}').count();
     match (last.kind, kind) {
         (Kind::Macro, Kind::Symbol) => (text == "{" && last.text.ends_with('@')) || (text == "}" && is_open),
         (Kind::Word | Kind::Value | Kind::Macro, Kind::Macro) | (Kind::Macro, Kind::Word | Kind::Value) => true,
+        // The tokenizer gives some operators in two halves.
+        (Kind::Symbol, Kind::Symbol) => SPLIT_OPERATORS.contains(&format!("{}{text}", last.text).as_str()),
         // As in `10d` and `U&'a'`, but not `'a'AS`.
         (Kind::Value, Kind::Word | Kind::Value) => last.text.ends_with(|ch: char| ch.is_alphanumeric() || ch == '.'),
         _ => false,

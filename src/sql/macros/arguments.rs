@@ -144,7 +144,14 @@ impl Expander<'_> {
     }
 
     pub fn constant(&mut self, argument: Argument) -> Result<Constant> {
-        constant::evaluate(self.expand(argument)?, self.dialect).map_err(|error| error.at(span_of(argument)))
+        self.compute(|expander| expander.expand(argument)).map_err(|error| error.at(span_of(argument)))
+    }
+
+    pub fn compute(&mut self, expression: impl FnOnce(&mut Self) -> Result<Tokens>) -> Result<Constant> {
+        let was_computing = std::mem::replace(&mut self.is_computing, true);
+        let tokens = expression(self);
+        self.is_computing = was_computing;
+        constant::evaluate(tokens?, self.dialect)
     }
 
     pub fn holds(&mut self, condition: Argument) -> Result<bool> {

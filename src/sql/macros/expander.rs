@@ -6,7 +6,7 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use super::arguments::{Call, Lambda};
 use super::{Block, PLACEHOLDER, Value, Variables, braced, clauses, jinja, touches, variable};
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, Tokens, closing, span_of, tokenize, word, written};
+use crate::sql::{Dialect, Tokens, bracketed, closing, span_of, split, tokenize, word, written};
 
 const MAX_DEPTH: usize = 100;
 const MAX_TOKENS: usize = 2_000_000;
@@ -18,6 +18,8 @@ pub struct Expander<'v> {
     pub definitions: Vec<(String, Defined)>,
     /// The parameters of the lambdas that are being applied. They may be written without `@`.
     pub parameters: Vec<(String, Tokens)>,
+    /// What is being expanded will be computed here, so each value keeps together.
+    pub is_computing: bool,
     depth: usize,
     produced: usize,
 }
@@ -35,7 +37,15 @@ enum Piece<'t> {
 
 impl<'v> Expander<'v> {
     pub fn new(variables: &'v dyn Variables, dialect: Dialect) -> Self {
-        Self { variables, dialect, definitions: Vec::new(), parameters: Vec::new(), depth: 0, produced: 0 }
+        Self {
+            variables,
+            dialect,
+            definitions: Vec::new(),
+            parameters: Vec::new(),
+            is_computing: false,
+            depth: 0,
+            produced: 0,
+        }
     }
 
     /// Counts one level of macros within macros.
@@ -85,7 +95,8 @@ impl<'v> Expander<'v> {
         }
         let is_function = rest.get(1).is_some_and(|next| next.token == Token::LParen);
         if let Some(value) = word(first).filter(|_| !is_function).and_then(|name| self.parameter(name)) {
-            out.extend(as_placed(value.clone(), first.span, out.last(), rest.get(1)));
+            let value = as_placed(value.clone(), first.span, out.last(), rest.get(1));
+            self.put(value, rest.get(1), out);
             return (1, Ok(()));
         }
         let (used, token) = match (&first.token, rest.get(1).filter(|next| touches(first, next))) {
@@ -109,7 +120,8 @@ impl<'v> Expander<'v> {
         if rest.get(2).is_some_and(|open| open.token == Token::LParen && closing(&rest[2..]).is_none()) {
             return Err(Error::invalid(format!("the bracket after @{name} is never closed")));
         }
-        out.extend(as_placed(self.require(name)?, span_of(&rest[..2]), out.last(), rest.get(2)));
+        let value = as_placed(self.require(name)?, span_of(&rest[..2]), out.last(), rest.get(2));
+        self.put(value, rest.get(2), out);
         Ok(())
     }
 
@@ -129,9 +141,24 @@ impl<'v> Expander<'v> {
             Err(error) => (call.length, Err(error.at(call.span))),
             Ok(results) if results.is_empty() => (call.length + clauses::close_gap(after, out), Ok(())),
             Ok(results) => {
-                out.extend(results.join(&TokenWithSpan::new(Token::Comma, call.span)));
+                self.put(results.join(&TokenWithSpan::new(Token::Comma, call.span)), after.first(), out);
                 (call.length, Ok(()))
             }
+        }
+    }
+
+    /// A cast takes all of a value, and IN takes a list in any brackets.
+    fn put(&self, value: Tokens, after: Option<&TokenWithSpan>, out: &mut Tokens) {
+        let list =
+            bracketed(&value).filter(|_| out.last().and_then(word).is_some_and(|word| word.eq_ignore_ascii_case("in")));
+        let is_cast = after.is_some_and(|next| next.token == Token::DoubleColon);
+        let is_several = value.len() > 1 && split(&value, &Token::Comma).len() == 1 && bracketed(&value).is_none();
+        match list.or((is_several && (is_cast || self.is_computing)).then_some(&value)) {
+            Some(inside) => {
+                let bracket = |token| TokenWithSpan::new(token, span_of(inside));
+                out.extend([&[bracket(Token::LParen)], inside, &[bracket(Token::RParen)]].concat());
+            }
+            None => out.extend(value),
         }
     }
 

@@ -11,6 +11,7 @@ use regex::Regex;
 use sqlparser::tokenizer::{Location, Span, Token};
 
 use super::collections::{self, with_changeable_variables};
+use super::moment::moment;
 use super::{ANY, Value, Variables, blueprint_key};
 use crate::error::{Error, Result};
 use crate::sql::{Dialect, Fragment, Tokens, tokenize};
@@ -133,6 +134,7 @@ fn environment() -> Environment<'static> {
     jinja.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     jinja.set_fuel(Some(FUEL));
     jinja.set_debug(true);
+    minijinja_contrib::add_to_environment(&mut jinja);
     jinja.add_function(collections::FUNCTION, collections::changeable);
     jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     jinja
@@ -157,7 +159,8 @@ fn with_variables(values: BTreeMap<String, Value>) -> Environment<'static> {
 
 fn to_jinja(value: &Value) -> Jinja {
     match value {
-        Value::Text(text) | Value::Typed { text, .. } => text.as_str().into(),
+        Value::Text(text) => text.as_str().into(),
+        Value::Typed { text, .. } => text.parse::<f64>().map_or_else(|_| moment(text), Jinja::from),
         Value::Sql(sql) if sql.eq_ignore_ascii_case("null") => ().into(),
         Value::Sql(sql) => (sql.parse::<i64>().map(Jinja::from).ok())
             .or_else(|| sql.parse::<f64>().ok().filter(|number| number.is_finite()).map(Jinja::from))

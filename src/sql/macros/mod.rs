@@ -1,7 +1,7 @@
 //! Variables, macros and Jinja, expanded token by token.
 //!
 //! A value enters the query as a token, never as text to be read again, so a quote in it stays a quote. As in SQLMesh,
-//! what a macro gives is put in as it is, with no brackets around it.
+//! what a macro gives is put in as it is, with no brackets around it, unless it is cast or computed.
 
 mod arguments;
 mod clauses;
@@ -10,6 +10,7 @@ mod constant;
 mod expander;
 mod helpers;
 mod jinja;
+mod moment;
 mod operators;
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::arguments::{Call, Lambda};
 use super::expander::{Defined, Expander, text_of};
-use super::{blueprint_key, clauses, constant, helpers};
+use super::{Value, blueprint_key, clauses, helpers};
 use crate::error::{Error, Result};
 use crate::sql::{Tokens, starts_query, starts_with_word, tokenize, word};
 
@@ -95,6 +95,10 @@ impl Expander<'_> {
         let name = self.text_or(named.get("name"), "")?.to_lowercase();
         let key = if call.name == "var" { name } else { blueprint_key(&name) };
         match (self.variables.get(&key), named.get("default")) {
+            (Some(Value::List(items)), _) => {
+                let items: Vec<String> = items.iter().map(Value::sql).collect();
+                Ok(vec![self.tokens(&format!("ARRAY[{}]", items.join(", ")))?])
+            }
             (Some(value), _) => Ok(vec![self.tokens(&value.sql())?]),
             (None, Some(default)) => self.results(default),
             (None, None) => Ok(vec![self.tokens("NULL")?]),
@@ -124,8 +128,9 @@ impl Expander<'_> {
             match (operator, results.last()) {
                 ("each", _) => results.extend(self.apply(function, vec![item])?),
                 ("filter", _) => {
-                    let condition = self.apply(function, vec![item.clone()])?.concat();
-                    results.extend(constant::evaluate(condition, self.dialect)?.is_true().then_some(item));
+                    let holds =
+                        self.compute(|expander| Ok(expander.apply(function, vec![item.clone()])?.concat()))?.is_true();
+                    results.extend(holds.then_some(item));
                 }
                 (_, None) => results.push(item),
                 (_, Some(so_far)) => results = self.apply(function, vec![so_far.clone(), item])?,

@@ -78,6 +78,11 @@ fn loops_and_conditions_compute() {
         ("SELECT @IF(FALSE, a) AS x, b, @IF(FALSE, c), d, @EACH([], e -> e) FROM t", "SELECT b, d FROM t"),
         ("@IF(TRUE, UPDATE t SET a = 1, b = 2)", "UPDATE t SET a = 1, b = 2"),
         ("@IF(FALSE, SELECT a, b FROM x, SELECT c, d FROM y)", "SELECT c, d FROM y"),
+        (
+            "@DEF(y, 1 + 2) @EVAL(@y * 3), @y::INT, @EACH([a * b], x -> x::INT), @IF(TRUE, a - b)::INT",
+            "9, (1 + 2)::INT, (a * b)::INT, (a - b)::INT",
+        ),
+        ("has(@VAR('sizes'), s), s IN @VAR('sizes')", "has(ARRAY['s', 'm'], s), s IN ('s', 'm')"),
         ("@AND(a OR b, NULL, c), @OR()", "(a OR b) AND (c), TRUE"),
     ]);
 }

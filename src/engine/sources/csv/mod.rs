@@ -113,11 +113,7 @@ impl CsvFile {
         let mut evidence: Vec<Evidence> = Vec::new();
         let add = |evidence: &mut [Evidence], line, record: &StringRecord| {
             for (cell, column) in record.iter().zip(evidence) {
-                layout
-                    .value(cell)
-                    .map(str::trim)
-                    .filter(|text| !text.is_empty())
-                    .inspect(|text| column.add(text, line, &layout));
+                layout.value(cell).and_then(|text| layout.figure(text)).inspect(|text| column.add(text, line, &layout));
             }
         };
         let mut suspects: Vec<(Margin, u64, StringRecord)> = Vec::new();
@@ -209,7 +205,7 @@ impl CsvFile {
     }
 
     fn convert(&self, cells: &[Option<&str>], of: &Type, spelling: Spelling) -> Option<ArrayRef> {
-        let values = cells.iter().map(|cell| cell.map(str::trim).filter(|text| !text.is_empty()));
+        let values = cells.iter().map(|cell| cell.and_then(|text| self.layout.figure(text)));
         let moment = |text: &str| self.layout.moment(text, spelling.order);
         fn all<'t, T, A: FromIterator<Option<T>>>(
             values: impl Iterator<Item = Option<&'t str>>,
@@ -248,9 +244,17 @@ fn is_header(first: &StringRecord, below: &[Evidence], with_first: &[Evidence], 
 impl Layout {
     /// The cell's text, or `None` for NULL.
     fn value<'c>(&self, cell: &'c str) -> Option<&'c str> {
+        let cell = if self.options.skip_initial_space { cell.trim_start_matches(' ') } else { cell };
         let is_null =
             self.options.nulls.as_ref().map_or(cell.is_empty(), |nulls| nulls.iter().any(|null| null == cell));
         (!is_null).then_some(cell)
+    }
+
+    /// The value as a column that is not text sees it. There, a seed's `NULL` can mean nothing else.
+    fn figure<'c>(&self, value: &'c str) -> Option<&'c str> {
+        let spells_null =
+            |text: &str| self.options.of_seed && self.options.nulls.is_none() && ["NULL", "null"].contains(&text);
+        Some(value.trim()).filter(|text| !text.is_empty() && !spells_null(text))
     }
 }
 
