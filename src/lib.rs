@@ -18,6 +18,7 @@ mod state;
 mod storage;
 
 mod engine;
+mod notify;
 
 mod project;
 

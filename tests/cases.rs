@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `--- use NAME` | copy the project in `fixtures/NAME` |
 //! | `--- file PATH`, `--- append PATH`, `--- remove PATH` | write the lines that follow, add them, or delete the file |
+//! | `--- age PATH` | make the file look an hour old |
 //! | `--- edit PATH` | the next line is `old => new` |
 //! | `--- ok ARGS`, `--- fails ARGS` | exit status 0 or 1; the output mentions each line that follows |
 //! | `--- builds ARGS` | the plan would compute exactly the models that follow |
@@ -31,6 +32,8 @@ case_files!(
     kinds,
     macros,
     running,
+    checks,
+    activity,
     audits,
     plan,
     impact,
@@ -92,6 +95,7 @@ fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
         "use" => project.copy_fixture(rest),
         "file" => project.write(rest, &body),
         "append" => project.write(rest, project.read(rest) + &body),
+        "age" => project.age(rest),
         "remove" => std::fs::remove_file(project.path(rest)).unwrap(),
         "edit" => {
             body.trim_end_matches('\n').split_once(" => ").map(|(old, new)| project.edit(rest, old, new)).unwrap()

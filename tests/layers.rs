@@ -4,7 +4,7 @@ use std::path::Path;
 
 use regex::Regex;
 
-const ORDER: [&str; 14] = [
+const ORDER: [&str; 15] = [
     "error",
     "hash",
     "name",
@@ -15,6 +15,7 @@ const ORDER: [&str; 14] = [
     "state",
     "storage",
     "engine",
+    "notify",
     "project",
     "plan",
     "apply",

@@ -6,6 +6,7 @@ mod cases;
 mod files;
 mod histories;
 mod layers;
+mod notifications;
 mod output;
 mod processes;
 mod project;

@@ -9,16 +9,16 @@ use crate::project::Project;
 
 const DAYS: &str = "MODEL (name x.days, kind INCREMENTAL_BY_TIME_RANGE (time_column d, batch_size 1));
 SELECT @start_date AS d, 1 AS n FROM range(100)";
-const TOTAL: &str = "SELECT COUNT(*), COUNT(DISTINCT d), SUM(n) FROM x.days";
+pub const TOTAL: &str = "SELECT COUNT(*), COUNT(DISTINCT d), SUM(n) FROM x.days";
 
-fn days() -> Project {
+pub fn days() -> Project {
     let project = Project::empty();
     project.write("models/days.sql", DAYS);
     project
 }
 
 /// Starts a command, and returns once it has reported `batches` commits.
-fn start(project: &Project, line: &str, batches: usize) -> (Child, impl Iterator<Item = String> + use<>) {
+pub fn start(project: &Project, line: &str, batches: usize) -> (Child, impl Iterator<Item = String> + use<>) {
     let mut child = project.command(line).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
     assert_eq!(lines.by_ref().filter(|line| line.contains("built")).take(batches).count(), batches);
@@ -37,7 +37,7 @@ fn a_killed_plan_changes_nothing_and_resumes_where_it_stopped() {
     project.edit("models/days.sql", "1 AS n", "2 AS n");
     kill(start(&project, "plan --auto-apply --run @2027-01-01", 10));
     assert_eq!(project.rows(TOTAL), ["200,2,200"]);
-    assert_eq!(project.json("history")[0]["outcome"], "unfinished");
+    assert_eq!(project.json("history")[0]["outcome"], "interrupted");
 
     let left = project.json("plan --explain --run @2027-01-01")["backfill"][0]["batches"].as_u64().unwrap();
     assert!((1..=355).contains(&left), "{left} batches are left");

@@ -6,7 +6,7 @@ use super::{Event, Work};
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
 use crate::model::{Audit, Window};
-use crate::name::ModelName;
+
 use crate::plan::Task;
 use crate::snapshot::Manifest;
 
@@ -31,19 +31,18 @@ impl Work<'_> {
     }
 
     /// For each model that was built or newly audited. They see all its rows.
-    pub(super) fn run_late_audits(&self, tasks: &[Task], failed: impl Fn(&ModelName) -> bool) -> Result<()> {
-        let due = tasks.iter().filter(|task| task.has_work() && !task.empty && !task.snapshot.late_audits.is_empty());
-        Error::all(due.filter(|task| !failed(task.snapshot.name())).filter_map(|task| {
-            let window = self.stored_window(task);
-            window
-                .and_then(|window| self.run_audits(task, task.snapshot.late_audits.iter().copied(), window, None))
-                .err()
+    pub(super) fn run_late_audits(&self, completed: Vec<&Task>) -> Result<()> {
+        let due = completed.into_iter().filter(|task| !task.empty && !task.snapshot.late_audits.is_empty());
+        Error::all(due.filter_map(|task| {
+            let positions = task.snapshot.late_audits.iter().copied();
+            let ran = self.stored_window(task).and_then(|window| self.run_audits(task, positions, window, None));
+            let logged = self.log(task, |run| run.error = ran.as_ref().err().map(Error::to_string));
+            ran.and(logged).err()
         }))
     }
 
-    fn stored_window(&self, task: &Task) -> Result<Window> {
-        let (built, now) = (self.books.manifest(&task.version)?.done.span(), self.context.engine.now);
-        Ok(built.map_or(Window::since(task.start, now), |interval| Window { interval, now }))
+    pub(super) fn stored_window(&self, task: &Task) -> Result<Window> {
+        Ok(Window::of_rows(self.books.manifest(&task.version)?.done.span(), task.start, self.context.engine.now))
     }
 
     fn run_audits(
@@ -56,14 +55,16 @@ impl Work<'_> {
         let model = &task.snapshot.model;
         let mut view = self.books.view(Some(&model.name));
         view.candidate = candidate;
-        let check = |audit: &Audit| {
+        let check = |position: usize, audit: &Audit| {
             if view.candidate.as_ref().is_some_and(|[_, batch]| passes_by_statistics(audit, batch)) {
+                self.note_audit(task, position, audit, 0);
                 return Ok(());
             }
             let rows =
                 audit.render(model, window).and_then(|query| self.context.engine.query(&query, audit.dialect, &view));
             let failing =
                 rows.and_then(|rows| rows.sample(FAILING_ROWS_SHOWN)).map_err(|error| audit.locate(model, error))?;
+            self.note_audit(task, position, audit, failing.total);
             if failing.total == 0 {
                 return Ok(());
             }
@@ -82,7 +83,7 @@ impl Work<'_> {
             ))));
             Ok(())
         };
-        Error::all(positions.filter_map(|position| check(model.audits.get(position)?).err()))
+        Error::all(positions.filter_map(|position| check(position, model.audits.get(position)?).err()))
     }
 
     /// A new or edited audit runs on the rows that are there, before promotion.

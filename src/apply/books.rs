@@ -17,7 +17,7 @@ use crate::hash::Digest;
 use crate::model::{BATCH_SCHEMA, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::plan::Task;
-use crate::snapshot::{Environment, Fill, Ledger, Manifest, VersionId};
+use crate::snapshot::{Environment, Fill, Ledger, Manifest, ModelRun, VersionId};
 use crate::state::Commit;
 
 pub struct Books<'a> {
@@ -39,6 +39,13 @@ struct Tables {
     uncommitted: HashSet<String>,
     /// Files that this operation wrote into versions that no environment serves. No reader can have them open.
     private: HashSet<String>,
+}
+
+/// What is told and recorded with a batch.
+#[derive(Default)]
+pub struct Progress {
+    pub events: Vec<Event>,
+    pub run: Option<ModelRun>,
 }
 
 /// The names that one query sees.
@@ -100,7 +107,13 @@ impl<'a> Books<'a> {
     }
 
     /// Takes in an audited batch. Unless it is a draft it goes to the committer, which tells of it when it is durable.
-    pub fn record(&self, task: &Task, fill: Fill, built: Vec<Event>, committer: &Committer) -> Result<()> {
+    pub fn record(
+        &self,
+        task: &Task,
+        fill: Fill,
+        Progress { events, run }: Progress,
+        committer: &Committer,
+    ) -> Result<()> {
         let mut tables = self.tables.lock();
         let before = tables.staged.get(&task.version)?.clone();
         tables.staged.fill(&task.version, fill.clone())?;
@@ -111,7 +124,7 @@ impl<'a> Books<'a> {
                 .engine
                 .warehouse
                 .discard(dropped.iter().filter(|path| tables.uncommitted.remove(*path)).map(String::as_str));
-            built.into_iter().for_each(|event| (self.context.events)(event));
+            events.into_iter().for_each(|event| (self.context.events)(event));
             return Ok(());
         }
         tables.committed.fill(&task.version, fill)?;
@@ -119,9 +132,9 @@ impl<'a> Books<'a> {
             tables.private.extend(added.iter().cloned());
         }
         let discard = dropped.into_iter().filter(|path| tables.private.remove(path)).collect();
-        let commit = Commit { manifests: tables.committed.take_unsaved(), ..Commit::default() };
+        let commit = Commit { manifests: tables.committed.take_unsaved(), ..run.map(Commit::from).unwrap_or_default() };
         // Sent under the lock, so that commits reach the state in the order in which they were made.
-        committer.send(Order { commit, sync: added, discard, events: built, moved: None })
+        committer.send(Order { commit, sync: added, discard, events, moved: None })
     }
 
     /// Sends every draft together with `commit`.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::books::Progress;
 use super::files::NewFiles;
 use super::{BuiltModel, Event, Work};
 use crate::engine::Rows;
@@ -25,6 +26,9 @@ impl Work<'_> {
             return Ok(());
         }
         let digests = if task.has_work() { task.audit_digests()? } else { Vec::new() };
+        if task.computes_rows() {
+            self.log(task, |_| ())?;
+        }
         if !task.computes_rows() {
             task.batches().try_for_each(|(interval, _)| self.pass_over(task, interval, &digests))?;
             return self.audit_stored_rows(task, &digests);
@@ -59,7 +63,7 @@ impl Work<'_> {
         } else {
             self.audit(task, 0..digests.len(), Window { interval, now: self.context.engine.now }, None)?;
         }
-        self.books.record(task, fill, Vec::new(), &self.committer)
+        self.books.record(task, fill, Progress::default(), &self.committer)
     }
 
     /// Builds batches that follow each other, and records them as one. The task's first come with `inputs`: the record of
@@ -98,6 +102,10 @@ impl Work<'_> {
         }
         let (interval, audits) = (first.hull(*last), digests.iter().copied().collect());
         (built.rows, built.intervals) = (built.rows + total, built.intervals.union(&IntervalSet::from(interval)));
+        let bytes = new.bytes_among(&table.files);
+        let run = self.note(task, |run| {
+            (run.rows, run.intervals, run.bytes) = (built.rows, built.intervals.clone(), run.bytes + bytes)
+        });
         let fill = Fill {
             interval,
             files: Some(new.keep(table.files)),
@@ -106,7 +114,7 @@ impl Work<'_> {
             empty: false,
             partial_until: *partial_until,
         };
-        self.books.record(task, fill, events, &self.committer)
+        self.books.record(task, fill, Progress { events, run: Some(run) }, &self.committer)
     }
 
     /// The audits still run, as they may read the clock or other models.
@@ -134,7 +142,9 @@ impl Work<'_> {
             empty: false,
             partial_until,
         };
-        self.books.record(task, fill, vec![Event::Unchanged { model: built.model.clone() }], &self.committer)
+        let events = vec![Event::Unchanged { model: built.model.clone() }];
+        let run = Some(self.note(task, |run| run.intervals = interval.into()));
+        self.books.record(task, fill, Progress { events, run }, &self.committer)
     }
 
     /// Computes and audits one batch. Returns the files of `table` with it, and the number of its rows.

@@ -1,7 +1,7 @@
 //! Makes commits durable, in order, on a thread of its own. Those that are ready together share one round of syncs
 //! and one transaction, and the models that wait for them go on meanwhile.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
@@ -74,7 +74,7 @@ fn stopped() -> Error {
 fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>) -> Result<()> {
     let warehouse = &context.engine.warehouse;
     let mut durable: StateView = context.state.clone();
-    let mut published = Instant::now();
+    let (mut published, mut runs) = (Instant::now(), BTreeMap::new());
     while let Ok(first) = inbox.recv() {
         let (mut orders, mut waiting, deadline) = (Vec::new(), None, Instant::now() + GATHERING);
         let mut next = Some(first);
@@ -94,6 +94,12 @@ fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>)
         for moved in orders.iter_mut().filter_map(|order| order.moved.take()) {
             (operation.promoted, operation.moved) = (true, moved);
         }
+        if operation.finished_at.is_some() && !operation.promoted {
+            (operation.totals.affected, operation.totals.virtual_updates) = (0, 0);
+        }
+        let logged = orders.iter().flat_map(|order| &order.commit.activity.model_runs);
+        runs.extend(logged.map(|run| (run.model.clone(), run.clone())));
+        operation.totals = operation.totals.with_runs(runs.values());
         let replaced: BTreeSet<&str> = orders.iter().flat_map(|order| &order.discard).map(String::as_str).collect();
         warehouse.sync(
             orders.iter().flat_map(|order| &order.sync).map(String::as_str).filter(|path| !replaced.contains(path)),

@@ -30,6 +30,11 @@ impl<'w> NewFiles<'w> {
         Self { work, paths: Vec::new() }
     }
 
+    /// The size of those of `files` that are new.
+    pub fn bytes_among(&self, files: &[DataFile]) -> u64 {
+        files.iter().filter(|file| self.paths.contains(&file.path)).map(|file| file.bytes).sum()
+    }
+
     /// `time` names the time column, and the span of its values.
     pub fn write(&mut self, table: &Manifest, rows: &Rows, time: Option<(&str, Interval)>) -> Result<Vec<DataFile>> {
         self.write_as(table, rows, time, |sink| sink)

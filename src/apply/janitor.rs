@@ -2,13 +2,16 @@
 //!
 //! The state forgets first, the catalog files are put right next, and only then are files removed.
 
-use jiff::SignedDuration;
 use serde::Serialize;
 
 use super::{Context, catalog_files};
 use crate::error::Result;
 use crate::name::EnvName;
+use crate::project::Retention;
 use crate::time::Timestamp;
+
+/// A sweep reads all the past that is kept and lists the warehouse, so runs sweep only this often within the retention.
+const SWEEPS_PER_RETENTION: i32 = 20;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Swept {
@@ -34,11 +37,23 @@ impl Context<'_> {
         Ok(removed)
     }
 
-    pub fn sweep(&self, ttl: SignedDuration) -> Result<Swept> {
+    pub fn tidy_after_run(&self, retention: Retention) -> Result<()> {
+        let pause = retention.snapshots.min(retention.activity) / SWEEPS_PER_RETENTION;
+        let since = self.writer.read()?.swept_at()?.map(|last| last.duration_until((self.wall)()));
+        if since.is_some_and(|since| since.is_positive() && since < pause) {
+            return self.remove_expired(|_| true).map(drop);
+        }
+        self.sweep(retention).map(drop)
+    }
+
+    pub fn sweep(&self, retention: Retention) -> Result<Swept> {
         let warehouse = &self.engine.warehouse;
         let environments = self.remove_expired(|_| true)?;
-        let cutoff = (self.wall)().checked_sub(ttl).unwrap_or(Timestamp::MIN);
-        let pruned = self.writer.forget_before(cutoff)?;
+        let wall = (self.wall)();
+        let [cutoff, activity_cutoff] =
+            [retention.snapshots, retention.activity].map(|ttl| wall.checked_sub(ttl).unwrap_or(Timestamp::MIN));
+        let pruned = self.writer.forget_before(cutoff, wall)?;
+        self.writer.forget_activity(activity_cutoff, &pruned.held_operations)?;
         let mut swept = Swept { environments, versions: pruned.versions, ..Swept::default() };
         // A file that a run wrote and soon replaced is in no manifest, yet a reader may have it open: it too gets its time.
         let mut unheld = warehouse.data_files()?;

@@ -3,34 +3,42 @@
 //! Every batch takes one path: write new files, audit them, sync them, then one transaction that names them.
 //! A crash anywhere on it leaves only orphans.
 
+mod alerts;
 mod audits;
 mod books;
 mod build;
 pub mod catalog_files;
+mod checks;
 mod committer;
 mod files;
 pub mod janitor;
+mod journal;
 mod merge;
+pub mod quality;
 mod scheduler;
 mod statements;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+pub use alerts::Herald;
 pub use audits::FAILING_ROWS_SHOWN;
 use books::Books;
 use bytes::Bytes;
 use committer::Committer;
+use journal::Journal;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::engine::Engine;
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};
+use crate::notify::Audience;
 use crate::plan::{Plan, Revert, Task};
 use crate::project::Hook;
-use crate::snapshot::{Environment, OpId, Operation, OperationKind, Outcome, StateView};
+use crate::snapshot::{Environment, Inspection, OpId, Operation, OperationKind, Outcome, StateView, Totals};
 use crate::state::{Commit, Writer};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
@@ -77,8 +85,20 @@ pub struct Report {
     pub failed: Vec<ModelName>,
     /// Not tried, because a model above them failed.
     pub skipped: Vec<ModelName>,
+    pub checks: Vec<Inspection>,
     #[serde(skip)]
     pub error: Option<Error>,
+    /// As `skipped`, with those that had no rows to compute.
+    #[serde(skip)]
+    untried: HashSet<ModelName>,
+}
+
+impl Report {
+    /// The tasks that had work, and did it.
+    fn completed<'t>(&self, tasks: &'t [Task]) -> Vec<&'t Task> {
+        let ended_well = |name| !self.failed.contains(name) && !self.untried.contains(name);
+        tasks.iter().filter(|task| task.has_work() && ended_well(task.snapshot.name())).collect()
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -98,6 +118,7 @@ pub struct Context<'a> {
     pub state: &'a StateView,
     pub project: &'a Path,
     pub events: &'a Events,
+    pub audience: &'a Audience,
     pub wall: fn() -> Timestamp,
     /// Asked before each commit's work begins. Once true it stays true, and the rest is left for another operation.
     pub must_stop: &'a (dyn Fn() -> bool + Sync),
@@ -107,10 +128,26 @@ pub struct Context<'a> {
 struct Work<'a> {
     context: &'a Context<'a>,
     environment: &'a Environment,
+    tasks: &'a [Task],
     books: Books<'a>,
+    journal: Journal,
+    herald: Mutex<Herald>,
     committer: Committer<'a>,
     /// Statements share their tables, so those of one model run at a time.
-    statement_turn: parking_lot::Mutex<()>,
+    statement_turn: Mutex<()>,
+}
+
+/// What an operation sets out to do.
+struct Intent {
+    kind: OperationKind,
+    summary: String,
+    totals: Totals,
+}
+
+impl From<OperationKind> for Intent {
+    fn from(kind: OperationKind) -> Self {
+        Self { kind, summary: String::new(), totals: Totals::default() }
+    }
 }
 
 impl Context<'_> {
@@ -119,18 +156,21 @@ impl Context<'_> {
         plan.check_basis(self.state)?;
         let environment = Environment { op: self.state.next_op, ..plan.environment.clone() };
         let settings = &environment.settings;
-        self.operate(OperationKind::Plan, plan.summary(), &environment, &plan.tasks, seeds, |work, report| {
+        let served = self.state.environments.get(&environment.name).filter(|_| !plan.was_unfinalized);
+        let is_switched = |task: &&Task| {
+            served.and_then(|served| served.entries.get(task.snapshot.name()))
+                != environment.entries.get(task.snapshot.name())
+        };
+        let virtual_updates = plan.tasks.iter().filter(is_switched).count() as u64;
+        let totals = Totals { affected: plan.changes.len() as u64, virtual_updates, ..Totals::default() };
+        let intent = Intent { kind: OperationKind::Plan, summary: plan.summary(), totals };
+        self.operate(intent, &environment, &plan.tasks, seeds, |work, report| {
             work.run_hooks(Hook::BeforeAll, true)?;
             if environment.name.is_prod() {
                 work.books.stage(|ledger| ledger.restate_everywhere(&plan.restated))?;
             }
             scheduler::run(work, &plan.tasks, report)?;
 
-            let served = self.state.environments.get(&environment.name).filter(|_| !plan.was_unfinalized);
-            let is_switched = |task: &&Task| {
-                served.and_then(|served| served.entries.get(task.snapshot.name()))
-                    != environment.entries.get(task.snapshot.name())
-            };
             let switched = plan.tasks.iter().filter(is_switched).map(|task| &task.snapshot.model);
             let updates: Vec<_> = switched.filter(|model| !model.on_virtual_update.is_empty()).collect();
             let finalized = updates.is_empty() && settings.after_all.is_empty();
@@ -149,6 +189,7 @@ impl Context<'_> {
                 ..Commit::default()
             })?;
             report.promoted = true;
+            work.run_checks(plan.tasks.iter().filter(|task| self.has_news_for_checks(plan, task)), report);
 
             if !finalized {
                 updates.into_iter().try_for_each(|model| work.run_virtual_update(model))?;
@@ -163,21 +204,29 @@ impl Context<'_> {
     pub fn run(&self, environment: &Environment, tasks: &[Task]) -> Result<Report> {
         let count = tasks.iter().filter(|task| task.computes_rows()).count();
         let summary = if count == 0 { String::new() } else { format!("{count} due") };
-        self.operate(OperationKind::Run, summary, environment, tasks, &HashMap::new(), |work, report| {
-            if !tasks.iter().any(Task::has_work) {
-                report.outcome = Outcome::NothingToDo;
-                return Ok(());
-            }
-            work.run_hooks(Hook::BeforeAll, false)?;
-            let built = scheduler::run(work, tasks, report);
-            Error::all([built.err(), work.run_hooks(Hook::AfterAll, false).err()].into_iter().flatten())
-        })
+        self.operate(
+            Intent { summary, ..OperationKind::Run.into() },
+            environment,
+            tasks,
+            &HashMap::new(),
+            |work, report| {
+                if !tasks.iter().any(Task::has_work) {
+                    report.outcome = Outcome::NothingToDo;
+                    return Ok(());
+                }
+                work.run_hooks(Hook::BeforeAll, false)?;
+                let built = scheduler::run(work, tasks, report);
+                work.run_checks(report.completed(tasks).into_iter(), report);
+                Error::all([built.err(), work.run_hooks(Hook::AfterAll, false).err()].into_iter().flatten())
+            },
+        )
     }
 
     pub fn revert(&self, revert: &Revert) -> Result<Report> {
         revert.check_basis(self.state)?;
         let environment = Environment { op: self.state.next_op, ..revert.environment.clone() };
-        self.operate(OperationKind::Revert, revert.summary(), &environment, &[], &HashMap::new(), |work, report| {
+        let intent = Intent { summary: revert.summary(), ..OperationKind::Revert.into() };
+        self.operate(intent, &environment, &[], &HashMap::new(), |work, report| {
             work.books.stage(|ledger| revert.play(ledger))?;
             let snapshots = revert.snapshots.values().cloned().collect();
             work.promote(Commit { snapshots, environment: Some(environment.clone()), ..Commit::default() })?;
@@ -189,17 +238,23 @@ impl Context<'_> {
     /// Logs the operation, runs `body` beside a committer, and logs how it ended. A failure of `body` is in the report.
     fn operate(
         &self,
-        kind: OperationKind,
-        summary: String,
+        Intent { kind, summary, totals }: Intent,
         environment: &Environment,
         tasks: &[Task],
         seeds: &HashMap<Digest, Bytes>,
         body: impl FnOnce(&Work, &mut Report) -> Result<()>,
     ) -> Result<Report> {
         let (id, name) = (self.state.next_op, environment.name.clone());
-        let operation =
-            Operation { summary, ..Operation::begin(id, kind, name.clone(), self.engine.now, (self.wall)()) };
-        let (built, unchanged, failed, skipped) = Default::default();
+        let totals = Totals { due: tasks.iter().filter(|task| task.computes_rows()).count() as u64, ..totals };
+        let has_work = tasks.iter().any(Task::has_work);
+        let topics = alerts::topics(kind).filter(|_| has_work || kind != OperationKind::Run);
+        let herald = Mutex::new(Herald::new(self.audience, self.events, &name, Some(id)));
+        let operation = Operation {
+            summary: summary.clone(),
+            totals,
+            ..Operation::begin(id, kind, name.clone(), self.engine.now, (self.wall)())
+        };
+        let (built, unchanged, failed, skipped, checks) = Default::default();
         let mut report = Report {
             id,
             environment: name,
@@ -209,28 +264,43 @@ impl Context<'_> {
             unchanged,
             failed,
             skipped,
+            checks,
             error: None,
+            untried: HashSet::new(),
         };
         std::thread::scope(|scope| {
             let books = Books::new(self, environment, tasks, seeds);
             let work = Work {
                 context: self,
                 environment,
+                tasks,
                 books,
+                journal: Journal::default(),
+                herald,
                 committer: Committer::start(scope, self, operation),
                 statement_turn: Default::default(),
             };
-            if tasks.iter().any(Task::has_work) {
-                // On record from the start, so that an operation that is killed shows as unfinished.
+            if has_work || kind == OperationKind::Check {
+                // On record from the start, so that an operation that is killed shows as interrupted.
                 work.committer.send(Commit::default().into())?;
             }
+            topics.into_iter().for_each(|[start, ..]| work.announce(start, summary.clone(), Vec::new()));
             report.error = body(&work, &mut report).err();
             if report.error.is_some() {
                 report.outcome = Outcome::Failure;
             }
             work.books.discard_uncommitted();
-            work.committer.finish(report.outcome, report.error.as_ref())
+            work.announce_faults(&report);
+            let finished = work.committer.finish(report.outcome, report.error.as_ref());
+            // Whoever started a run tells of a failure that is returned.
+            if let Some([_, end, failure]) = topics.filter(|_| finished.is_ok() || kind != OperationKind::Run) {
+                let topic = if finished.is_ok() && report.error.is_none() { end } else { failure };
+                let detail = finished.as_ref().map_or_else(Error::to_string, |()| report.account());
+                work.herald.lock().announce(topic, (self.wall)(), detail, Vec::new());
+            }
+            finished
         })?;
+        self.write_metrics();
         Ok(report)
     }
 }

@@ -10,6 +10,7 @@ use super::{BuiltModel, Event, Report, Work};
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Result};
 use crate::plan::Task;
+use crate::snapshot::ModelOutcome;
 
 struct Queue {
     /// The task with the longest chain behind it goes first.
@@ -74,7 +75,11 @@ pub fn run(work: &Work, tasks: &[Task], report: &mut Report) -> Result<()> {
     let mut errors = Vec::new();
     for (task, ended) in tasks.iter().zip(queue.into_inner().ended) {
         let Some((built, result)) = ended else {
-            report.skipped.extend(task.computes_rows().then(|| task.snapshot.name().clone()));
+            report.untried.insert(task.snapshot.name().clone());
+            if task.computes_rows() {
+                report.skipped.push(task.snapshot.name().clone());
+                work.log(task, |run| run.outcome = ModelOutcome::Skipped)?;
+            }
             continue;
         };
         if let Err(error) = result {
@@ -84,9 +89,7 @@ pub fn run(work: &Work, tasks: &[Task], report: &mut Report) -> Result<()> {
         report.unchanged.extend(built.unchanged.then(|| built.model.clone()));
         report.built.extend((!built.intervals.is_empty()).then_some(built));
     }
-    errors.extend(
-        work.run_late_audits(tasks, |name| report.failed.contains(name) || report.skipped.contains(name)).err(),
-    );
+    errors.extend(work.run_late_audits(report.completed(tasks)).err());
     Error::all(errors)
 }
 
@@ -98,5 +101,7 @@ fn attempt(work: &Work, task: &Task) -> (BuiltModel, Result<()>) {
     if task.computes_rows() {
         work.tell(Event::Ended { model: model.clone() });
     }
-    (built, result.unwrap_or_else(|_| Err(Error::bug(format!("{model}: the engine panicked")))))
+    let result = result.unwrap_or_else(|_| Err(Error::bug(format!("{model}: the engine panicked"))));
+    let logged = work.log_end(task, built.unchanged, result.as_ref().err());
+    (built, result.and(logged))
 }

@@ -68,13 +68,15 @@ pub enum Command {
     CreateExternalModels(CreateExternalModels),
     /// Run the audits on the rows that are stored
     Audit(Audit),
+    /// Run the data quality checks and profiles
+    Check(Check),
     /// Show how the local files differ from an environment
     Diff(Diff),
     /// Compare a model's rows in two environments
     TableDiff(TableDiff),
     /// Show what a model or a column is made from, and what is made from it
     Lineage(Lineage),
-    /// List plans, runs and reverts, newest first
+    /// List plans, runs and reverts, newest first, or show one
     History(History),
     /// Undo the last plan, computing nothing
     Revert(Revert),
@@ -295,6 +297,24 @@ pub struct Audit {
 }
 
 #[derive(Args)]
+pub struct Check {
+    /// Only the checks of these models, or one as MODEL.CHECK
+    #[arg(long, aliases = ["select-model", "model"], value_name = "SELECTOR")]
+    pub select: Vec<String>,
+    /// [default: prod]
+    #[arg(long, alias = "environment")]
+    pub env: Option<EnvName>,
+    /// The time that checks take to be now
+    #[arg(long, value_name = "TIME")]
+    pub execution_time: Option<TimeSpec>,
+    /// List the checks that pass too
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    pub verbose: u8,
+    #[command(flatten)]
+    pub report: Report,
+}
+
+#[derive(Args)]
 pub struct Diff {
     /// [default: prod]
     pub environment: Option<EnvName>,
@@ -347,6 +367,9 @@ pub struct Lineage {
 
 #[derive(Args)]
 pub struct History {
+    /// The operation to show
+    #[arg(conflicts_with_all = ["env", "limit"])]
+    pub id: Option<u64>,
     /// Only those of this environment
     #[arg(long, alias = "environment")]
     pub env: Option<EnvName>,
@@ -502,6 +525,7 @@ impl Command {
             | Self::Format(Format { report, .. })
             | Self::CreateExternalModels(CreateExternalModels { report, .. })
             | Self::Audit(Audit { report, .. })
+            | Self::Check(Check { report, .. })
             | Self::Diff(Diff { report, .. })
             | Self::TableDiff(TableDiff { report, .. })
             | Self::Lineage(Lineage { report, .. })

@@ -7,13 +7,12 @@ use serde_json::json;
 use super::arguments::{self, Command, RowFormat, State};
 use super::plan_view::{self, Detail};
 use super::terminal::{Pipe, confirm, print, say, show};
-use super::{deploy, running, tools, views};
+use super::{activity, deploy, running, tools, views};
 use crate::engine::{Export, Rows};
 use crate::error::{Error, Result};
 use crate::workspace::{DiffRequest, Expand, PlanRequest, Workspace};
 
 const TABLE_ROWS: usize = 1000;
-const HISTORY_ROWS: usize = 50;
 
 pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
     let json = command.wants_json();
@@ -55,17 +54,8 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
         }
         Command::TableDiff(given) => table_diff(workspace, given),
         Command::Lineage(given) => show(json, &workspace.lineage(&given.target)?, views::lineage),
-        Command::History(given) => {
-            let mut operations = workspace.history(given.env.as_ref())?;
-            let older = operations
-                .split_off(given.limit.unwrap_or(if json { usize::MAX } else { HISTORY_ROWS }).min(operations.len()));
-            let more = if older.is_empty() {
-                String::new()
-            } else {
-                format!("… and {} older (--limit lists more)", older.len())
-            };
-            show(json, &operations, |operations| views::history(operations) + &more)
-        }
+        Command::History(given) => activity::history(workspace, given),
+        Command::Check(given) => activity::check(workspace, given),
         Command::Environments(_) => show(json, &workspace.environments()?, |all| views::environments(all)),
         Command::TableName(given) => show(json, &workspace.table(&given.model, given.env, given.prod)?, |table| {
             table.directory.display().to_string()

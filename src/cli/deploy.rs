@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::plan_view::{self, Detail};
 use super::terminal::{GREEN, ask, can_ask, confirm, needless, paint, print, print_json, remark, say};
-use super::{arguments, views};
+use super::{activity, arguments, views};
 use crate::apply::Report;
 use crate::error::{Error, Remark, Result};
 use crate::plan::{Category, ChangeKind};
@@ -153,6 +153,7 @@ fn finish(
         fields.extend(error.as_ref().map(|error| ("errors".to_owned(), json!(error.problems()))));
         print_json(&document)?;
     } else if let Some(report) = &report {
+        activity::checks(&report.checks, activity::Detail::Brief).iter().try_for_each(|found| print(found))?;
         print(&as_text(report))?;
     }
     error.map_or(Ok(()), Err)

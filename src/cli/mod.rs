@@ -1,5 +1,6 @@
 //! The command line: parse, call the workspace, render. Results go to stdout, and all else to stderr.
 
+mod activity;
 mod arguments;
 mod commands;
 mod deploy;

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::activity::{Detail, checks};
 use super::run_arguments::{CheckIntervals, Pause, Run};
 use super::terminal::{BOLD, GREEN, paint, print, print_json, report, say, show};
-use super::views::{self, Tree, count};
+use super::views::{self, Tree, count, time};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
 use crate::plan::{Missing, Outlook, Wait};
@@ -173,7 +174,8 @@ fn text(ran: &Ran) -> String {
             }
         ),
     };
-    format!("{done}\n{}", waiting(&ran.prospect))
+    let found = ran.report.as_ref().and_then(|report| checks(&report.checks, Detail::Brief));
+    format!("{}{done}\n{}", found.map(|text| text + "\n").unwrap_or_default(), waiting(&ran.prospect))
 }
 
 /// That a weekly model has not taken Tuesday yet is no news.
@@ -216,8 +218,4 @@ fn tree<'a>(title: &str, mut outlooks: impl Iterator<Item = &'a Outlook>, most: 
 
 fn names<'a>(models: impl IntoIterator<Item = &'a ModelName>) -> String {
     models.into_iter().map(ModelName::as_str).collect::<Vec<_>>().join(", ")
-}
-
-fn time(at: Timestamp) -> String {
-    at.strftime("%Y-%m-%d %H:%M:%S").to_string()
 }

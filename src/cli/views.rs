@@ -51,19 +51,19 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { plural })
 }
 
-fn time(at: Timestamp) -> String {
+pub fn time(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
 /// How serde spells a variant, for people.
-fn words(variant: &impl serde::Serialize) -> String {
+pub fn words(variant: &impl serde::Serialize) -> String {
     serde_json::to_value(variant)
         .ok()
         .and_then(|name| name.as_str().map(|name| name.replace('_', " ")))
         .unwrap_or_default()
 }
 
-fn table<const N: usize>(columns: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(columns: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.map(|row| row.into_iter().map(Some).collect()).collect();
     Sample { columns: columns.map(str::to_owned).to_vec(), total: rows.len() as u64, rows }.to_string()
 }

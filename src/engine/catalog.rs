@@ -10,7 +10,7 @@ use sqlparser::ast::{FunctionArg, Query};
 
 use super::binder::Tables;
 use super::rows::Fit;
-use super::{Engine, Rows};
+use super::{Engine, Grid, Rows};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Column, Kind, Source, Window};
@@ -31,6 +31,7 @@ pub enum Relation {
         window: Window,
         scope: Option<EnvName>,
     },
+    Values(Grid),
 }
 
 pub trait Catalog {
@@ -133,6 +134,7 @@ impl Tables for Names<'_> {
                 return expansion.compute(&snapshot, window, scope.as_ref());
             }
             (Relation::Stored(manifest), _) => expansion.take(expansion.engine.scan(&manifest, &manifest.files)?),
+            (Relation::Values(grid), _) => expansion.take(expansion.engine.rows_of(key.0.table(), &grid)?),
             (Relation::Within(table, kind, times), _) => {
                 expansion.take(expansion.engine.scan(&table, &table.files)?.within(&kind, times)?)
             }

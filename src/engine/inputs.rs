@@ -174,7 +174,7 @@ impl<'a> Walk<'a> {
             match self.seen.insert(name.clone()).then(|| self.catalog.resolve(&name, None)) {
                 None => {}
                 // Such as a `depends_on` in another database. If the query needs it, running it says so.
-                Some(Err(_)) => self.is_repeatable = false,
+                Some(Err(_) | Ok(Relation::Values(_))) => self.is_repeatable = false,
                 Some(Ok(Relation::Stored(table) | Relation::Within(table, ..))) => {
                     let mut revision = Hasher::new("revision");
                     table.columns.iter().for_each(|column| _ = revision.text(&column.name).text(column.of.to_string()));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audit, Column, Kind, Signal};
+use super::{Audit, Check, Column, Kind, Signal};
 use crate::error::{Error, Result};
 
 use crate::name::ModelName;
@@ -56,6 +56,11 @@ pub struct Model {
     pub audits: Vec<Audit>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub signals: Vec<Signal>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+    /// The columns to profile.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub profiles: Vec<String>,
     /// `on_late_data restate`
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restates_late_data: bool,
@@ -142,6 +147,8 @@ impl Model {
             on_additive_change: OnChange::Allow,
             audits: Vec::new(),
             signals: Vec::new(),
+            checks: Vec::new(),
+            profiles: Vec::new(),
             restates_late_data: false,
             tags: Vec::new(),
             grain: Vec::new(),
@@ -151,6 +158,10 @@ impl Model {
             reads_itself: false,
             parent_columns: None,
         }
+    }
+
+    pub fn is_watched(&self) -> bool {
+        !self.checks.is_empty() || !self.profiles.is_empty()
     }
 
     /// The end of the last whole interval before `limit` and within the model's own `end`.

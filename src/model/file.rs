@@ -26,6 +26,7 @@ pub struct Defaults {
 pub struct ReadModels {
     /// One for each blueprint, and none where the file says `enabled false`.
     pub models: Vec<Model>,
+    pub disabled: Vec<ModelName>,
     /// The properties that were given and do nothing here.
     pub without_effect: Vec<String>,
 }
@@ -102,6 +103,8 @@ fn read_all(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) ->
         read.without_effect.append(&mut draft.without_effect);
         if draft.enabled {
             read.models.push(read_rest(file, body, draft, variables, audits)?);
+        } else {
+            read.disabled.push(draft.model.name);
         }
         Ok::<_, Error>(())
     };

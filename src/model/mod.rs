@@ -1,7 +1,10 @@
-//! What users define: models, their kinds and properties, and audits. Plain data, read from text.
+//! What users define: models, their kinds and properties, audits and checks. Plain data, read from text.
 
 mod audit;
 mod built_in_audits;
+mod check;
+mod check_rule;
+mod check_sql;
 mod definition;
 mod file;
 mod header;
@@ -16,6 +19,8 @@ mod statement;
 mod types;
 
 pub use audit::{Audit, AuditCall, AuditDefinition, BATCH_SCHEMA};
+pub use check::{Basis, Check, Comparison, Criterion, Metric, Threshold};
+pub use check_sql::{Measure, Measured, is_number};
 pub use definition::{DeclaredColumn, Model, OnChange};
 pub use file::{Defaults, read_model, standalone_audit};
 pub use kind::{Kind, MatchAction, Matched, Scd2};

@@ -11,17 +11,8 @@ use crate::sql::{canonical, parse_data_type};
 use crate::time::{Cron, Unit};
 
 /// Kept and fingerprinted, with no effect on rows.
-const LABELS: [&str; 9] = [
-    "owner",
-    "description",
-    "column_descriptions",
-    "column_tags",
-    "column_terms",
-    "terms",
-    "references",
-    "project",
-    "profiles",
-];
+const LABELS: [&str; 8] =
+    ["owner", "description", "column_descriptions", "column_tags", "column_terms", "terms", "references", "project"];
 /// These steer a warehouse or a tool that is not here, and change no row.
 pub const WITHOUT_EFFECT: [&str; 13] = [
     "table_format",
@@ -52,7 +43,8 @@ const KIND_PROPERTIES: [&str; 10] = [
     "auto_restatement_cron",
     "auto_restatement_intervals",
 ];
-const GENERAL: [&str; 24] = [
+const GENERAL: [&str; 25] = [
+    "profiles",
     "signals",
     "partitioned_by",
     "clustered_by",
@@ -141,6 +133,7 @@ impl Draft {
             "depends_on" => model.depends_on = value.items().into_iter().map(Value::name).collect::<Result<_>>()?,
             "stamp" => model.stamp = Some(value.text()?),
             "enabled" => self.enabled = value.flag()?,
+            "profiles" => model.profiles = value.items().into_iter().map(Value::column).collect::<Result<_>>()?,
             "tags" => model.tags = texts()?,
             "ignored_rules" => model.ignored_rules = texts()?.iter().map(|rule| rule.to_lowercase()).collect(),
             "formatting" => model.formatting = value.flag()?,

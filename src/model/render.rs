@@ -31,6 +31,11 @@ impl Window {
         Self { interval: Interval::new(at(0), at(1)).unwrap_or(Interval::ALL), now: at(2) }
     }
 
+    /// For SQL about all the rows that a table has. `built` spans its intervals.
+    pub fn of_rows(built: Option<Interval>, start: Timestamp, now: Timestamp) -> Self {
+        built.map_or(Self::since(start, now), |interval| Self { interval, now })
+    }
+
     /// For a view or a hook, which has no interval of its own: from `start` until now.
     pub fn since(start: Timestamp, now: Timestamp) -> Self {
         Self { interval: Interval::new(start, now).unwrap_or_else(|| Interval::ending_at(now, Unit::Day)), now }

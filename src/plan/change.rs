@@ -136,7 +136,7 @@ pub fn list(
     for (name, new) in &project.snapshots {
         let assignment = &assigned.models[name];
         if let Some((change, category)) = assignment.change {
-            let diff = assignment.old.as_ref().and_then(|old| diff(old, new));
+            let diff = assignment.old.as_ref().map_or_else(|| added_checks(new), |old| diff(old, new));
             changes.push(Change { model: name.clone(), change, category, reasons: assignment.reasons.clone(), diff });
         }
     }
@@ -156,6 +156,12 @@ pub fn list(
     Ok(changes)
 }
 
+/// They are in files of their own, which the name of an added model does not stand for.
+fn added_checks(new: &Snapshot) -> Option<String> {
+    let lines = new.model.checks.iter().map(|check| format!("+{}\n", check.heading()));
+    lines.reduce(|all, next| all + &next)
+}
+
 fn diff(old: &Snapshot, new: &Snapshot) -> Option<String> {
     let edited = (old.fingerprint.data, old.fingerprint.metadata) != (new.fingerprint.data, new.fingerprint.metadata);
     let [old_text, new_text] = [old, new].map(|snapshot| {
@@ -171,6 +177,8 @@ fn diff(old: &Snapshot, new: &Snapshot) -> Option<String> {
             .into_iter()
             .chain(variables)
             .chain(audits)
+            .chain(model.checks.iter().map(ToString::to_string))
+            .chain(model.profiles.iter().map(|column| format!("profile {column}\n")))
             .collect::<String>()
     });
     (edited && old_text != new_text)

@@ -45,9 +45,9 @@ pub struct Task {
 }
 
 impl Task {
-    /// Whether a model has anything to build, ever. A view has only its audits to run.
+    /// Whether a model has anything to build, ever. A view has only its audits and checks to run.
     pub fn is_ever_built(snapshot: &Snapshot) -> bool {
-        snapshot.model.kind.is_stored() || !snapshot.model.audits.is_empty()
+        snapshot.model.kind.is_stored() || !snapshot.model.audits.is_empty() || snapshot.model.is_watched()
     }
 
     pub fn has_work(&self) -> bool {

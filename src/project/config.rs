@@ -10,16 +10,19 @@ use serde_json::Value;
 use super::files::jinja_macros;
 use super::keys::Key;
 use super::statements::{read_hooks, read_listed};
+use super::targets::read_targets;
 use super::yaml::{self, EnvVars};
 use crate::engine::decode_text;
 use crate::error::{Error, Remark, Result};
 use crate::model::Defaults;
 use crate::name::EnvName;
+use crate::notify::Audience;
 use crate::snapshot::Settings;
 use crate::sql::{macros, quote_text};
 use crate::time::parse_duration;
 
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
+const ACTIVITY_TTL: SignedDuration = SignedDuration::from_hours(90 * 24);
 const MIN_MEMORY: usize = 16 << 20;
 const MAX_THREADS: usize = 1024;
 
@@ -39,7 +42,12 @@ const PROPERTIES: [&str; 13] = [
     "metadata",
     "gateway_managed_virtual_layer",
 ];
-const HONOURED: [&str; 20] = [
+const HONOURED: [&str; 25] = [
+    "notification_targets",
+    "users",
+    "username",
+    "metrics_file",
+    "activity_ttl",
     "infer_names",
     "model_naming",
     "time_column_format",
@@ -62,8 +70,8 @@ const HONOURED: [&str; 20] = [
     "project",
 ];
 /// Keys of Vulcan and SQLMesh that change no row here.
-const WITHOUT_EFFECT: &str = "default_test_connection default_scheduler env_vars notification_targets users \
-    username physical_schema_mapping physical_schema_override environment_suffix_target environment_catalog_mapping \
+const WITHOUT_EFFECT: &str = "default_test_connection default_scheduler env_vars \
+    physical_schema_mapping physical_schema_override environment_suffix_target environment_catalog_mapping \
     physical_table_naming_convention virtual_environment_mode  infer_python_dependencies log_limit \
     cache_dir loader loader_kwargs ui migration run janitor cicd_bot dbt object_store transpiler graphql state \
     pgq analytics openlineage heimdall  disable_anonymized_analytics feature_flags";
@@ -88,7 +96,10 @@ pub struct Config {
     pub threads: Option<usize>,
     pub defaults: Defaults,
     pub settings: Settings,
-    pub snapshot_ttl: SignedDuration,
+    pub retention: Retention,
+    pub audience: Audience,
+    /// Where queries find the state as tables.
+    pub state_schema: String,
     pub environment_ttl: SignedDuration,
     pub pinned_environments: Vec<EnvName>,
     pub default_environment: EnvName,
@@ -101,6 +112,13 @@ pub struct Config {
     /// For one of those, the root of the first.
     base: Option<PathBuf>,
     pub remarks: Vec<Remark>,
+}
+
+/// How long the janitor keeps the past.
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    pub snapshots: SignedDuration,
+    pub activity: SignedDuration,
 }
 
 /// The file as it was read, for the sections that only some commands need.
@@ -174,8 +192,8 @@ impl Config {
         let mut idle = top.survey(&[&HONOURED[..], &PROPERTIES].concat(), &without_effect, &mut remarks)?;
         let (gateway, is_default) = pick_gateway(top, chosen)?;
         let gateway_name = gateway.is_given().then(|| gateway.name().to_lowercase());
-        let honoured = ["connection", "state_connection", "variables"];
-        idle.extend(gateway.survey(&honoured, &["test_connection", "scheduler", "state_schema"], &mut remarks)?);
+        let honoured = ["connection", "state_connection", "variables", "state_schema"];
+        idle.extend(gateway.survey(&honoured, &["test_connection", "scheduler"], &mut remarks)?);
 
         let [connection, state] = embedded_connections(top, &gateway, &mut remarks)?;
         let home = match &gateway_name {
@@ -217,6 +235,7 @@ impl Config {
             )));
         }
 
+        let folder_name = || root.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
             gateway: gateway_name,
             state: state.get("path").read(local_path)?.unwrap_or_else(|| home.join("state.redb")),
@@ -225,7 +244,16 @@ impl Config {
             threads: connection.get("threads").read(threads)?,
             defaults,
             settings,
-            snapshot_ttl: top.get("snapshot_ttl").read(parse_duration)?.unwrap_or(WEEK),
+            retention: Retention {
+                snapshots: top.get("snapshot_ttl").read(parse_duration)?.unwrap_or(WEEK),
+                activity: top.get("activity_ttl").read(parse_duration)?.unwrap_or(ACTIVITY_TTL),
+            },
+            audience: Audience {
+                project: top.get("name").or(top.get("project")).text()?.unwrap_or_else(folder_name),
+                targets: read_targets(top, &mut remarks),
+                metrics_file: top.get("metrics_file").read(local_path)?,
+            },
+            state_schema: gateway.get("state_schema").text()?.unwrap_or("vulcan".to_owned()).to_lowercase(),
             environment_ttl: top.get("environment_ttl").read(parse_duration)?.unwrap_or(WEEK),
             pinned_environments: each(&top.get("pinned_environments"), str::parse)?,
             default_environment: top.get("default_target_environment").read(str::parse)?.unwrap_or_else(EnvName::prod),

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use regex::Regex;
 
 use super::Config;
+use super::checks::{self, Pack};
 use super::externals::{self, External};
 use super::files::{files_in, has_extension, read_text, relative};
 
@@ -17,9 +18,10 @@ use crate::hash::Digest;
 use crate::model::{AuditDefinition, Kind, Model, read_model, standalone_audit};
 use crate::name::{ModelName, NameIndex};
 use crate::snapshot::Snapshot;
+use crate::sql::macros;
 
 /// Folders of Vulcan and SQLMesh projects that hold nothing that changes a row.
-const UNREAD_FOLDERS: [&str; 3] = ["checks", "semantics", "metrics"];
+const UNREAD_FOLDERS: [&str; 2] = ["semantics", "metrics"];
 
 /// Finds the name in a header that does not parse.
 static NAME: LazyLock<Regex> =
@@ -34,6 +36,7 @@ pub struct Definitions {
     pub(super) unlocated: BTreeSet<ModelName>,
     /// Models whose files could not be read. Their readers are spared a second error.
     pub(super) unreadable: BTreeSet<ModelName>,
+    pub(super) disabled: BTreeSet<ModelName>,
     pub(super) errors: Vec<Error>,
     pub remarks: Vec<Remark>,
 }
@@ -48,6 +51,7 @@ impl Definitions {
             definitions.add_externals(project, &audits)?;
             without_effect.extend(definitions.add_models(project, &audits)?);
         }
+        config.projects().try_for_each(|project| definitions.add_yaml_files(project))?;
         if !without_effect.is_empty() {
             let names = without_effect.into_iter().collect::<Vec<_>>().join(", ");
             definitions.remarks.push(Remark::Notice(format!("these model properties have no effect here: {names}")));
@@ -115,7 +119,7 @@ impl Definitions {
             let with_seeds = read_model(&file, &config.defaults, audits).and_then(|read| {
                 let models =
                     read.models.into_iter().map(|mut model| read_seed(&mut model, config).map(|seed| (model, seed)));
-                Ok((models.collect::<Result<Vec<_>>>()?, read.without_effect))
+                Ok((models.collect::<Result<Vec<_>>>()?, read.without_effect, read.disabled))
             });
             with_seeds.map_err(|error| (error, NAME.captures(&file.text).and_then(|found| found[1].parse().ok())))
         };
@@ -123,7 +127,8 @@ impl Definitions {
         let mut all_without_effect = Vec::new();
         for file in files {
             match file {
-                Ok((models, without_effect)) => {
+                Ok((models, without_effect, disabled)) => {
+                    self.disabled.extend(disabled);
                     all_without_effect.extend(without_effect);
                     models.into_iter().for_each(|(model, seed)| self.add(model, seed));
                 }
@@ -133,7 +138,56 @@ impl Definitions {
                 }
             }
         }
-        self.note_other_files(config, &paths).map(|()| all_without_effect)
+        self.refuse_python(config, &paths).map(|()| all_without_effect)
+    }
+
+    /// The files that say more about the models.
+    fn add_yaml_files(&mut self, config: &Config) -> Result<()> {
+        let names = NameIndex::new(self.models.keys().chain(&self.unreadable).chain(&self.disabled));
+        let mut unread = Vec::new();
+        for folder in ["checks", "dq", "models"] {
+            for path in files_in(config, folder)?.iter().filter(|path| has_extension(path, &["yaml", "yml"])) {
+                let file = read_text(config, path)?;
+                if folder == "models" && !checks::is_dq(&file) {
+                    unread = vec!["YAML files in models/".to_owned()];
+                    continue;
+                }
+                let packs = checks::read(&file, &mut self.remarks).map_err(|error| self.errors.push(error));
+                for pack in packs.unwrap_or_default() {
+                    let added = self.add_checks(pack, &names, config);
+                    self.errors.extend(added.err());
+                }
+            }
+        }
+        for folder in UNREAD_FOLDERS {
+            unread.extend((!files_in(config, folder)?.is_empty()).then(|| format!("{folder}/")));
+        }
+        if !unread.is_empty() {
+            self.remarks.push(Remark::Notice(format!("not supported, and so not read: {}", unread.join(", "))));
+        }
+        Ok(())
+    }
+
+    fn add_checks(&mut self, pack: Pack, names: &NameIndex, config: &Config) -> Result<()> {
+        let name = names.require(&pack.model).map_err(|error| error.at_line(pack.line).in_file(&pack.file, ""))?;
+        let Some(model) = self.models.get_mut(name) else { return Ok(()) };
+        for mut check in pack.checks {
+            for sql in check.sql() {
+                let tokens = sql.tokens(model.dialect).map_err(|error| check.locate(error))?;
+                for (name, value) in macros::used(macros::mentioned(&tokens), &config.defaults.variables) {
+                    model.variables.entry(name).or_insert(value);
+                }
+            }
+            let mut candidates = [check.name.clone()].into_iter().chain((2..).map(|n| format!("{} ({n})", check.name)));
+            let unused = candidates.find(|name| model.checks.iter().all(|known| known.name != *name));
+            check.name = unused.unwrap_or_default();
+            model.checks.push(check);
+        }
+        for column in pack.profiles {
+            model.profiles.retain(|known| !known.eq_ignore_ascii_case(&column));
+            model.profiles.push(column);
+        }
+        Ok(())
     }
 
     /// Adds the deployed models of the projects that are not being read, so that a plan of one leaves the rest alone.
@@ -179,7 +233,10 @@ impl Definitions {
             }
         }
         self.models.retain(|name, _| kept.contains(name));
-        self.models.values_mut().for_each(|model| model.audits.retain(|audit| audit.blocking));
+        for model in self.models.values_mut() {
+            model.audits.retain(|audit| audit.blocking);
+            (model.checks, model.signals) = Default::default();
+        }
         if kept.is_disjoint(&self.unreadable) {
             self.errors.clear();
         }
@@ -201,25 +258,12 @@ impl Definitions {
         self.models.insert(model.name.clone(), model);
     }
 
-    fn note_other_files(&mut self, config: &Config, in_models: &[PathBuf]) -> Result<()> {
+    fn refuse_python(&mut self, config: &Config, in_models: &[PathBuf]) -> Result<()> {
         for path in in_models.iter().filter(|path| has_extension(path, &["py"])) {
             let file = read_text(config, path)?;
             if file.text.contains("@model") {
                 self.errors.push(Error::invalid("Python models are not supported").in_file(&file.file, ""));
             }
-        }
-        let mut unread = Vec::new();
-        for folder in UNREAD_FOLDERS {
-            unread.extend((!files_in(config, folder)?.is_empty()).then(|| format!("{folder}/")));
-        }
-        unread.extend(
-            in_models
-                .iter()
-                .any(|path| has_extension(path, &["yaml", "yml"]))
-                .then(|| "YAML files in models/".to_owned()),
-        );
-        if !unread.is_empty() {
-            self.remarks.push(Remark::Notice(format!("not supported, and so not read: {}", unread.join(", "))));
         }
         Ok(())
     }

@@ -2,6 +2,8 @@
 //!
 //! Faults are gathered on the way, so that one command reports them all.
 
+mod check_options;
+mod checks;
 mod config;
 mod definitions;
 mod externals;
@@ -16,6 +18,7 @@ mod outlines;
 mod rewrite;
 mod selector;
 mod statements;
+mod targets;
 mod testing;
 mod typing;
 mod yaml;
@@ -24,7 +27,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-pub use config::{Config, Location};
+pub use config::{Config, Location, Retention};
 pub use definitions::Definitions;
 pub use formatting::{FormatRequest, Formatted, format_files};
 pub use graph::{in_order, tables_of};

@@ -17,7 +17,7 @@ use super::{Definitions, Hook, Project, Stage, columns_after, hook_statements, m
 use crate::engine::{Described, Engine, Shape};
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::hash::{Digest, Hasher};
-use crate::model::{BATCH_SCHEMA, Column, Condition, Kind, Merge, Model, Signal, Statement, Window};
+use crate::model::{BATCH_SCHEMA, Check, Column, Condition, Kind, Measured, Merge, Model, Signal, Statement, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Fingerprint, Settings, Snapshot, StateView};
 use crate::sql::{Dialect, Fragment, quote_text};
@@ -86,6 +86,8 @@ impl Project {
             };
             errors.extend(snapshots.values().filter_map(late));
             errors.extend(snapshots.values().filter_map(|snapshot| typing.check_signals(&snapshot.model).err()));
+            let watched: Vec<_> = snapshots.values().filter(|snapshot| snapshot.model.is_watched()).collect();
+            errors.par_extend(watched.par_iter().filter_map(|snapshot| typing.check_checks(snapshot).err()));
         }
         let skipped: Vec<String> = typing.skipped.into_inner().into_iter().collect();
         if !skipped.is_empty() {
@@ -328,6 +330,20 @@ impl<'a> Typing<'a> {
         // The file that a query reads may be what it waits for.
         let fault = |signal| check(signal).err().filter(|error| !error.is_missing_file());
         Error::all(model.signals.iter().filter_map(|signal| Some(signal.locate(model, fault(signal)?))))
+    }
+
+    fn check_checks(&self, Snapshot { model, columns, .. }: &Snapshot) -> Result<()> {
+        let table = Measured { model, columns, window: Window::made_up(0) };
+        let typed = |check: &Check| {
+            let measure = table.measure(check)?;
+            let scan = measure.aggregate.map(|aggregate| table.scan(&[&aggregate])).transpose()?;
+            let mut queries = scan.iter().chain(&measure.offenders);
+            queries
+                .try_for_each(|query| self.engine.type_query(query, model.dialect, &|name| self.shape(name)).map(drop))
+        };
+        let in_checks = model.checks.iter().filter_map(|check| Some(check.locate(typed(check).err()?)));
+        let unknown = model.profiles.iter().filter_map(|name| table.column(name).err());
+        Error::all(in_checks.chain(unknown.map(|error| model.locate_property("profiles", error.context("profiles")))))
     }
 
     /// The keys, conditions and columns that the header names.

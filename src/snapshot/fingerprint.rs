@@ -76,6 +76,11 @@ impl Fingerprint {
                 hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));
             }
         }
+        for check in &model.checks {
+            hasher.text(check.to_string());
+            hash_sql(&mut hasher, "check", &check.sql(), model)?;
+        }
+        model.profiles.iter().for_each(|column| _ = hasher.text("profile").text(column));
         let tags = model.tags.iter().map(|tag| ("tag", tag.as_str()));
         let grain = model.grain.iter().map(|column| ("grain", column.as_str()));
         let depends_on = model.depends_on.iter().map(|parent| ("depends_on", parent.as_str()));

@@ -1,5 +1,6 @@
 //! What is applied and built: snapshots, versions, environments and operations. Plain data, and what the state stores.
 
+mod activity;
 mod environment;
 mod fingerprint;
 mod inputs;
@@ -11,6 +12,10 @@ mod operation;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+pub use activity::{
+    Activity, AuditResult, CheckOutcome, CheckResult, Inspection, ModelOutcome, ModelRun, Statistic, Tally, Totals,
+    Trend, Trends,
+};
 pub use environment::{Entry, Environment, Settings};
 pub use fingerprint::Fingerprint;
 pub use inputs::{FileStamp, Inputs, SourceRead};

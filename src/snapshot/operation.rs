@@ -1,11 +1,11 @@
-//! The log of plans, runs and reverts.
+//! The log of plans, runs, reverts and checks.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::VersionId;
+use super::{Totals, VersionId};
 use crate::name::EnvName;
 use crate::time::Timestamp;
 
@@ -32,16 +32,44 @@ pub enum OperationKind {
     Run,
     Revert,
     Import,
+    Check,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl OperationKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plan => "plan",
+            Self::Run => "run",
+            Self::Revert => "revert",
+            Self::Import => "import",
+            Self::Check => "check",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    /// Still running, or killed.
+    /// As stored. A reader tells from the writer lock which of the next two it is.
     Unfinished,
+    Running,
+    Interrupted,
     Success,
     Failure,
     NothingToDo,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unfinished => "unfinished",
+            Self::Running => "running",
+            Self::Interrupted => "interrupted",
+            Self::Success => "success",
+            Self::Failure => "failure",
+            Self::NothingToDo => "nothing_to_do",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +88,11 @@ pub struct Operation {
     pub promoted: bool,
     /// The versions that the environment already served and whose rows or stale marks the promotion changed.
     pub moved: BTreeSet<VersionId>,
+    #[serde(default)]
+    pub totals: Totals,
+    /// The id of the process.
+    #[serde(default)]
+    pub process: u32,
 }
 
 impl Operation {
@@ -82,6 +115,8 @@ impl Operation {
             error: None,
             promoted: false,
             moved: BTreeSet::new(),
+            totals: Totals::default(),
+            process: std::process::id(),
         }
     }
 }

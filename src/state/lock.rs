@@ -39,6 +39,13 @@ impl WriterLock {
         File::open(queue_path(state)).is_ok_and(|queue| matches!(queue.try_lock(), Err(TryLockError::WouldBlock)))
     }
 
+    /// Looking holds the lock for a moment if it is free, which a writer waits out.
+    pub fn is_held_by(state: &Path, process: u32) -> bool {
+        let path = state.with_extension("lock");
+        File::open(&path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+            && std::fs::read_to_string(&path).is_ok_and(|holder| holder.ends_with(&format!("(process {process})")))
+    }
+
     /// What `waiting` returns is kept until the lock is ours.
     fn take(state: &Path, purpose: &str, waiting: impl FnOnce(&str) -> Result<Option<File>>) -> Result<Self> {
         let path = state.with_extension("lock");

@@ -2,6 +2,7 @@
 //!
 //! Transactions are short, and the writer lock is never one, so readers neither block a writer nor wait for one.
 
+mod activity;
 mod history;
 mod lock;
 mod pauses;

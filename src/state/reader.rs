@@ -127,6 +127,13 @@ impl Reader {
         table.last().map_err(failed)?.map(|(_, bytes)| decode(bytes.value())).transpose()
     }
 
+    /// The oldest operations, for as long as they meet `test`.
+    pub(super) fn first_operations(&self, test: impl Fn(&Operation) -> bool) -> Result<Vec<Operation>> {
+        let Some(table) = self.table(records::OPERATIONS)? else { return Ok(Vec::new()) };
+        let all = table.iter().map_err(failed)?.map(|entry| decode(entry.map_err(failed)?.1.value()));
+        all.take_while(|operation| operation.as_ref().map_or(true, &test)).collect()
+    }
+
     pub(super) fn get<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Option<T>> {
         self.with(table, key, decode)
     }

@@ -11,7 +11,7 @@ use crate::time::Timestamp;
 
 pub type Table = TableDefinition<'static, &'static str, &'static [u8]>;
 
-/// `format`, and `id`, which tells this state from any other.
+/// `format`; `id`, which tells this state from any other; and `swept_at`.
 pub const META: Table = TableDefinition::new("meta");
 pub const ENVIRONMENTS: Table = TableDefinition::new("environments");
 pub const SNAPSHOTS: Table = TableDefinition::new("snapshots");
@@ -27,7 +27,19 @@ pub const SEEDS: Table = TableDefinition::new("seeds");
 pub const PAST_ENVIRONMENTS: Table = TableDefinition::new("past_environments");
 pub const PAST_MANIFESTS: Table = TableDefinition::new("past_manifests");
 
-pub const ALL: [Table; 10] = [
+/// By `<operation>/<model>`.
+pub const MODEL_RUNS: Table = TableDefinition::new("model_runs");
+pub const INSPECTIONS: Table = TableDefinition::new("inspections");
+/// By `<environment>/<model>`.
+pub const TRENDS: Table = TableDefinition::new("trends");
+/// By `<environment>/<kind of operation>`.
+pub const TALLIES: Table = TableDefinition::new("tallies");
+
+pub const ALL: [Table; 14] = [
+    MODEL_RUNS,
+    INSPECTIONS,
+    TRENDS,
+    TALLIES,
     META,
     PAUSES,
     ENVIRONMENTS,

@@ -2,18 +2,26 @@
 
 use std::collections::HashSet;
 
-use super::Writer;
 use super::records::{self, Past, Table, decode, past_key};
 use super::writer::{put, remove};
+use super::{Reader, Writer};
 use crate::error::Result;
 use crate::name::EnvName;
-use crate::snapshot::{Environment, Manifest};
+use crate::snapshot::{Environment, Manifest, OpId};
 use crate::time::Timestamp;
 
 pub struct Pruned {
     pub versions: usize,
     /// Every file that a remaining revision names.
     pub held_files: HashSet<String>,
+    /// The operations that made those revisions, and the remaining environments.
+    pub held_operations: HashSet<OpId>,
+}
+
+impl Reader {
+    pub fn swept_at(&self) -> Result<Option<Timestamp>> {
+        self.get(records::META, "swept_at")
+    }
 }
 
 impl Writer {
@@ -42,7 +50,7 @@ impl Writer {
         Ok(removed.into_iter().map(|environment| environment.name).collect())
     }
 
-    pub fn forget_before(&self, cutoff: Timestamp) -> Result<Pruned> {
+    pub fn forget_before(&self, cutoff: Timestamp, wall: Timestamp) -> Result<Pruned> {
         let reader = self.read()?;
         let mut gone: Vec<(Table, String)> = Vec::new();
 
@@ -76,10 +84,13 @@ impl Writer {
         let kept: HashSet<_> = heads.iter().map(|head| &head.version).collect();
         let mut held_files: HashSet<String> =
             heads.iter().flat_map(|head| &head.files).map(|file| file.path.clone()).collect();
+        let mut held_operations: HashSet<OpId> =
+            environments.iter().map(|env| env.op).chain(heads.iter().map(|head| head.op)).collect();
         for (key, past) in reader
             .entries(records::PAST_MANIFESTS, .., |key, bytes| Ok((key.to_owned(), decode::<Past<Manifest>>(bytes)?)))?
         {
             if past.replaced_at > cutoff && kept.contains(&past.record.version) {
+                held_operations.insert(past.record.op);
                 held_files.extend(past.record.files.into_iter().map(|file| file.path));
             } else {
                 gone.push((records::PAST_MANIFESTS, key));
@@ -101,9 +112,10 @@ impl Writer {
             gone.extend(unused_keys(records::SEEDS, seeds.iter().flatten().map(ToString::to_string).collect())?);
             gone.extend(unused_snapshots);
         }
-        if !gone.is_empty() {
-            self.transact(|transaction| gone.iter().try_for_each(|(table, key)| remove(transaction, *table, key)))?;
-        }
-        Ok(Pruned { versions: unused.len(), held_files })
+        self.transact(|transaction| {
+            gone.iter().try_for_each(|(table, key)| remove(transaction, *table, key))?;
+            put(transaction, records::META, "swept_at", &wall)
+        })?;
+        Ok(Pruned { versions: unused.len(), held_files, held_operations })
     }
 }

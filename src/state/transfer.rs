@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::records::{self, Past, check_format, decode, op_key, past_key};
 use super::writer::{put, put_bytes};
-use super::{Commit, FORMAT, Reader, Writer, failed};
+use super::{Commit, FORMAT, Reader, Writer, activity, failed};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};
-use crate::snapshot::{Environment, Manifest, Operation, Snapshot, VersionId, no_environment};
+use crate::snapshot::{Activity, Environment, Manifest, Operation, Snapshot, VersionId, no_environment};
 use crate::time::Timestamp;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub struct Export {
     operations: Vec<Operation>,
     past_environments: Vec<Past<Environment>>,
     past_manifests: Vec<Past<Manifest>>,
+    #[serde(default)]
+    activity: Activity,
 }
 
 impl Export {
@@ -115,6 +117,7 @@ impl Reader {
             operations: self.operations()?,
             past_environments: self.all(records::PAST_ENVIRONMENTS)?,
             past_manifests: self.all(records::PAST_MANIFESTS)?,
+            activity: if only.is_empty() { self.activity()? } else { Activity::default() },
         };
         if !only.is_empty() {
             let known: Vec<EnvName> = export.environments.iter().map(|environment| environment.name.clone()).collect();
@@ -164,6 +167,7 @@ impl Writer {
                 .operations
                 .iter()
                 .try_for_each(|operation| put(transaction, records::OPERATIONS, &op_key(operation.id), operation))?;
+            activity::write(transaction, &[&export.activity])?;
             for past in &export.past_environments {
                 put(transaction, records::PAST_ENVIRONMENTS, &past_key(&past.record.name, past.record.op), past)?;
             }
@@ -192,6 +196,7 @@ impl Writer {
             seeds: export.seed_bytes()?,
             plain_tables: new_tables.map(|(name, version)| (name.clone(), Some(version.clone()))).collect(),
             environment: Some(Environment { op: operation.id, ..environment.clone() }),
+            ..Commit::default()
         };
         self.commit(&[&commit], operation, wall)
     }

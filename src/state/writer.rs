@@ -10,11 +10,11 @@ use redb::{Database, WriteTransaction};
 use serde::Serialize;
 
 use super::records::{self, Past, Table, encode, get, op_key, past_key};
-use super::{FORMAT, Reader, WriterLock, builder, failed, in_state};
+use super::{FORMAT, Reader, WriterLock, activity, builder, failed, in_state};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, random_id};
 use crate::name::ModelName;
-use crate::snapshot::{Environment, Manifest, Operation, Snapshot, VersionId};
+use crate::snapshot::{Activity, Environment, Manifest, Operation, Snapshot, VersionId};
 use crate::time::Timestamp;
 
 /// Every file that it names must be synced already.
@@ -27,6 +27,7 @@ pub struct Commit {
     pub environment: Option<Environment>,
     /// A table with no version is dropped.
     pub plain_tables: Vec<(ModelName, Option<VersionId>)>,
+    pub activity: Activity,
 }
 
 pub struct Writer {
@@ -90,6 +91,10 @@ impl Writer {
                 heads.insert(key.as_str(), encode(&next)?.as_slice()).map_err(failed)?;
             }
             commits.iter().try_for_each(|commit| write_definitions(transaction, commit, wall))?;
+            activity::write(transaction, &commits.iter().map(|commit| &commit.activity).collect::<Vec<_>>())?;
+            if operation.finished_at.is_some() {
+                activity::count(transaction, operation)?;
+            }
             put(transaction, records::OPERATIONS, &op_key(operation.id), operation)
         })?;
         written.extend(revisions);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::state_tables::STATE_TABLES;
 use super::{Span, Workspace};
 use crate::engine::{Catalog, Engine, Relation};
 use crate::error::{Error, Result};
@@ -97,6 +98,22 @@ impl<'a> Applied<'a> {
         self.reader.manifest_as_of(version, op)?.map(Arc::new).ok_or_else(|| past_retention(env, op))
     }
 
+    fn state_table(&self, name: &ModelName) -> Result<Option<Relation>> {
+        let in_schema = name.schema().map(|schema| schema == self.workspace.config.state_schema);
+        let found = STATE_TABLES.iter().find(|(known, _)| *known == name.table());
+        match (found, in_schema) {
+            (Some((_, table)), None | Some(true)) => {
+                table(&self.reader, &self.workspace.standing(&self.reader)?).map(Relation::Values).map(Some)
+            }
+            (None, Some(true)) if name.table().starts_with('_') => {
+                let (error, names) =
+                    (Error::not_found(format!("the state has no table {name}")), STATE_TABLES.map(|(name, _)| name));
+                Err(error.suggest(name.table(), names).hint(format!("it has {}", names.join(", "))))
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// An external model that no plan has applied yet.
     fn local_external(&self, name: &ModelName) -> Result<Option<Relation>> {
         let mut externals = Definitions::read_externals(&self.workspace.config)?;
@@ -128,6 +145,9 @@ impl Catalog for Applied<'_> {
         }
         if let Some(version) = self.reader.plain_tables()?.get(name) {
             return self.manifest(version, env).map(Relation::Stored);
+        }
+        if let Some(relation) = self.state_table(name)? {
+            return Ok(relation);
         }
         if let Some(relation) = self.local_external(name)? {
             return Ok(relation);

@@ -60,7 +60,9 @@ pub struct PlannedRevert {
 impl Workspace {
     /// Newest first.
     pub fn history(&self, env: Option<&EnvName>) -> Result<Vec<Operation>> {
-        let all = self.reader()?.operations()?;
+        let reader = self.reader()?;
+        let (mut all, standing) = (reader.operations()?, self.standing(&reader)?);
+        all.iter_mut().for_each(|operation| operation.outcome = standing.of(operation));
         if let Some(env) = env.filter(|env| all.iter().all(|operation| operation.environment != **env)) {
             return Err(no_environment(env, all.iter().map(|operation| &operation.environment)));
         }

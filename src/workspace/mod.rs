@@ -1,9 +1,10 @@
 //! The library's front door: one project with one gateway. It joins the layers, and supplies the wall clock.
 
+mod activity;
 mod auditing;
 mod authoring;
 mod catalogs;
-
+mod checking;
 mod history;
 mod inspect;
 mod late_data;
@@ -11,11 +12,13 @@ mod lineage;
 mod planning;
 mod running;
 mod signals;
+mod state_tables;
 mod table_diff;
 mod testing;
 mod upkeep;
 mod watching;
 
+pub use activity::Account;
 pub use auditing::Audited;
 pub use history::AsOf;
 pub use inspect::{EnvironmentInfo, Expand, Info, Span};
@@ -130,6 +133,7 @@ impl Workspace {
             state,
             project: &self.config.root,
             events: &self.events,
+            audience: &self.config.audience,
             wall: Self::wall,
             must_stop: &|| false,
         }

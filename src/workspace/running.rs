@@ -9,10 +9,11 @@ use super::catalogs::Applied;
 use super::late_data::{self, Late};
 use super::signals::Signals;
 use super::{Span, Workspace};
-use crate::apply::{Context, Report};
+use crate::apply::{Context, Herald, Report};
 use crate::engine::Engine;
 use crate::error::{Error, Remark, Result};
 use crate::name::{EnvName, ModelName};
+use crate::notify::Topic;
 use crate::plan::{self, Agenda, Outlook, RunOptions, Task, Wait};
 use crate::project::Selection;
 use crate::snapshot::{OpId, Outcome, StateView, no_environment};
@@ -91,9 +92,18 @@ impl Workspace {
         self.pass(request, &Pass { now, resting: &resting, stop: &stop, records_idle: true, applied_by: None })
     }
 
+    /// A run that cannot begin has no operation to tell of its failure, so that is told here.
+    pub(super) fn pass(&self, request: &RunRequest, pass: &Pass) -> Result<Ran> {
+        self.work_off(request, pass).inspect_err(|error| {
+            let mut herald =
+                Herald::new(&self.config.audience, &self.events, &self.env_or_default(request.env.clone()), None);
+            herald.announce(Topic::RunFailure, Self::wall(), error.to_string(), Vec::new());
+        })
+    }
+
     /// One clock and one listing of each source, for as many operations as it takes: it ends one to let a waiting
     /// command in, and begins another if its own work may have satisfied a signal.
-    pub(super) fn pass(&self, request: &RunRequest, pass: &Pass) -> Result<Ran> {
+    fn work_off(&self, request: &RunRequest, pass: &Pass) -> Result<Ran> {
         let (env, engine, path) = (self.env_or_default(request.env.clone()), self.engine(pass.now), &self.config.state);
         if !path.exists() {
             return Err(no_environment(&env, [].iter()));
@@ -130,7 +140,7 @@ impl Workspace {
             if report.is_some()
                 && !request.skip_janitor
                 && !stopped_by_update
-                && let Err(error) = context.sweep(self.config.snapshot_ttl)
+                && let Err(error) = context.tidy_after_run(self.config.retention)
             {
                 self.remark([Remark::Warning(format!("the janitor failed, which does not affect the run: {error}"))]);
             }
@@ -276,6 +286,7 @@ fn joined(earlier: Report, mut later: Report) -> Report {
             None => later.built.insert(0, before),
         }
     }
+    later.checks.splice(..0, earlier.checks);
     later.error = Error::all(earlier.error.into_iter().chain(later.error)).err();
     later.outcome = if later.error.is_some() { Outcome::Failure } else { later.outcome };
     later

@@ -9,7 +9,7 @@ use crate::apply::catalog_files;
 use crate::apply::janitor::Swept;
 use crate::error::{Error, Result};
 use crate::name::EnvName;
-use crate::project::Definitions;
+use crate::project::{Definitions, Retention};
 use crate::snapshot::{Manifest, Operation, OperationKind, Outcome, no_environment};
 use crate::state::{Export, Writer, WriterLock};
 
@@ -36,11 +36,9 @@ impl Workspace {
         let writer = self.writer(self.lock("janitor")?)?;
         let (state, engine) = (writer.read()?.view()?, self.engine(Self::wall()));
         catalog_files::publish(&state, &engine, &self.config.root)?;
-        self.context(&engine, &writer, &state).sweep(if ignore_ttl {
-            SignedDuration::ZERO
-        } else {
-            self.config.snapshot_ttl
-        })
+        let kept = self.config.retention;
+        let retention = if ignore_ttl { Retention { snapshots: SignedDuration::ZERO, ..kept } } else { kept };
+        self.context(&engine, &writer, &state).sweep(retention)
     }
 
     /// What `destroy` would remove.

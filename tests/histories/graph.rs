@@ -84,7 +84,8 @@ const SHAPES: [Shape; 10] = {
 };
 const VALUES: [&str; 6] = ["a", "b", "a + 1", "b * 2", "a + b", "7"];
 /// Lets the kinds that keep their history be built again, so that they too can be compared.
-const REBUILT: &str = "forward_only false, disable_restatement false, on_destructive_change allow";
+const REBUILT: &str =
+    "forward_only false, disable_restatement false, on_destructive_change allow, on_late_data restate";
 const FILTERS: [&str; 5] = ["TRUE", "TRUE", "a % 3 <> 0", "b % 4 <> 1", "k <> 2"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -98,6 +99,7 @@ struct Model {
     filter: &'static str,
     batch_size: u64,
     lookback: u64,
+    has_signal: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -128,7 +130,10 @@ impl Graph {
             8 => model.filter = other.filter,
             9 => (model.shape, model.parents) = (other.shape, other.parents),
             10 => model.kind = other.kind,
-            11 => (model.batch_size, model.lookback) = (other.batch_size, other.lookback),
+            11 => {
+                (model.batch_size, model.lookback, model.has_signal) =
+                    (other.batch_size, other.lookback, other.has_signal)
+            }
             12 => self.weights[random.below(3) as usize] += 1,
             _ => self.has_last = !self.has_last,
         }
@@ -149,8 +154,9 @@ impl Graph {
         for (index, model) in self.models.iter().enumerate() {
             let enabled = self.has_last || index + 1 < MODELS;
             let audits = if failing && index + 2 == MODELS { "never" } else { "not_null(columns := (day))" };
+            let signal = if model.has_signal { "file_exists(path := 'ready/@{start_ds}')" } else { "" };
             let header = format!(
-                "MODEL (name x.m{index}, kind {}, enabled {enabled}, audits ({audits}), {REBUILT});",
+                "MODEL (name x.m{index}, kind {}, enabled {enabled}, audits ({audits}), signals ({signal}), {REBUILT});",
                 model.kind(index)
             );
             files.push((
@@ -190,6 +196,7 @@ impl Model {
             filter: random.pick(&FILTERS),
             batch_size: random.pick(&[2, 100, 100]),
             lookback: random.pick(&[0, 0, 1]),
+            has_signal: random.below(3) == 0,
         }
     }
 
@@ -251,7 +258,7 @@ impl Model {
     fn query(&self, index: usize) -> String {
         let [first, second] = self
             .parents
-            .map(|parent| if index == 0 { "read_csv('events.csv')".to_owned() } else { format!("x.m{parent}") });
+            .map(|parent| if index == 0 { "read_csv('events/*.csv')".to_owned() } else { format!("x.m{parent}") });
         let is_whole = matches!(self.kind, Kind::Full | Kind::View | Kind::Embedded | Kind::Materialized);
         let window = if is_whole { "" } else { " AND day BETWEEN @start_date AND @end_date" };
         let rows = format!("(SELECT * FROM {first} WHERE {}{window})", self.filter);
@@ -289,20 +296,12 @@ impl Model {
     }
 }
 
-/// The source. `corrections` counts, for each day, how often its values have been put right.
-pub fn events(corrections: &[u64]) -> String {
+/// The source's file for a day, counted from 0, whose values have been put right `shift` times.
+pub fn events(day: u64, shift: u64) -> (String, String) {
+    let date = format!("2026-01-{:02}", day + 1);
     let mut csv = "id,k,a,b,day\n".to_owned();
-    for id in 0..DAYS * 4 {
-        let (day, shift) = (id / 4, corrections[(id / 4) as usize]);
-        writeln!(
-            csv,
-            "{id},{},{},{},2026-01-{:02}",
-            id % 3,
-            (id * 7 + shift) % 23,
-            (id * 11 + shift * 5) % 19,
-            day + 1
-        )
-        .unwrap();
+    for id in day * 4..day * 4 + 4 {
+        writeln!(csv, "{id},{},{},{},{date}", id % 3, (id * 7 + shift) % 23, (id * 11 + shift * 5) % 19).unwrap();
     }
-    csv
+    (format!("events/{date}.csv"), csv)
 }

@@ -50,7 +50,11 @@ fn any_history_ends_in_the_rows_of_a_build_from_nothing() {
 }
 
 fn write(project: &Project, inputs: &Inputs, failing: bool) {
-    project.write("events.csv", events(&inputs.corrections));
+    for (path, csv) in (0..).zip(&inputs.corrections).map(|(day, shift)| events(day, *shift)) {
+        if std::fs::read_to_string(project.path(&path)).ok().as_ref() != Some(&csv) {
+            project.write(path, csv);
+        }
+    }
     inputs.graph.files(failing).into_iter().for_each(|(path, text)| project.write(path, text));
 }
 
@@ -59,7 +63,9 @@ impl History {
         let mut random = Random(seed);
         let local = Inputs { graph: Graph::random(&mut random), corrections: vec![0; DAYS as usize] };
         let (drafts, applied, log, fresh) = Default::default();
-        Self { seed, random, project: Project::empty(), local, drafts, applied, dev: None, today: 5, log, fresh }
+        let project = Project::empty();
+        (1..5).for_each(|day| project.write(format!("ready/2026-01-{day:02}"), ""));
+        Self { seed, random, project, local, drafts, applied, dev: None, today: 5, log, fresh }
     }
 
     fn step(&mut self) {
@@ -69,7 +75,7 @@ impl History {
         } else if !self.drafts.is_empty() && self.random.below(2) == 0 {
             self.local.graph = self.drafts[self.random.below(self.drafts.len() as u64) as usize].clone();
         }
-        match self.random.below(16) {
+        match self.random.below(18) {
             0..=3 => self.plan_prod(""),
             4..=6 => self.plan_dev(),
             7 => self.plan_partly(),
@@ -81,6 +87,7 @@ impl History {
             }
             12 | 13 => self.revert(),
             14 => self.fail(),
+            15 | 16 => self.correct_source(),
             _ => self.clean_up(),
         }
     }
@@ -94,12 +101,29 @@ impl History {
         write(&self.project, &self.local, false);
         let report = self.call(&format!("plan {} --auto-apply {flags}", self.clock()), 0);
         self.applied.extend(report["id"].as_u64().map(|id| (id, self.local.clone())));
+        self.take_in_late_data("prod", &report);
+    }
+
+    /// A version that a plan takes up again may be from before a correction, which the plan then says.
+    fn take_in_late_data(&mut self, env: &str, plan: &serde_json::Value) {
+        if plan["late_data"].as_array().is_some_and(|late| !late.is_empty()) {
+            self.call(&format!("run {env} {}", self.clock()), 0);
+        }
+    }
+
+    /// Nobody restates anything: the run has to notice.
+    fn correct_source(&mut self) {
+        self.local.corrections[self.random.below(self.today - 1) as usize] += 1;
+        self.applied.last_mut().unwrap().1.corrections.clone_from(&self.local.corrections);
+        write(&self.project, &self.local, false);
+        self.catch_up();
     }
 
     fn plan_dev(&mut self) {
         let flags = self.random.pick(&["", "", "", "--start 2026-01-03", "--skip-backfill", "--restate-model x.m1"]);
         write(&self.project, &self.local, false);
-        self.call(&format!("plan dev {} --auto-apply {flags}", self.clock()), 0);
+        let report = self.call(&format!("plan dev {} --auto-apply {flags}", self.clock()), 0);
+        self.take_in_late_data("dev", &report);
         self.dev = Some(self.local.graph.clone());
         if flags.is_empty() {
             self.check("dev", self.local.clone());
@@ -113,9 +137,17 @@ impl History {
         self.catch_up();
     }
 
-    /// Dev goes first, and so builds from parents that prod then fills.
+    /// Dev goes first, and so builds from parents that prod then fills. The signals of the new days come in any order,
+    /// with a run before each.
     fn run(&mut self) {
-        self.today = (self.today + 1 + self.random.below(2)).min(DAYS);
+        let mut days: Vec<u64> = (self.today..(self.today + 1 + self.random.below(2)).min(DAYS)).collect();
+        self.today += days.len() as u64;
+        while !days.is_empty() {
+            self.call(&format!("run {}", self.clock()), 0);
+            let day = days.remove(self.random.below(days.len() as u64) as usize);
+            self.log.push(format!("touch ready/2026-01-{day:02}"));
+            self.project.write(format!("ready/2026-01-{day:02}"), "");
+        }
         let run_dev = format!("run dev {}", self.clock());
         self.dev.clone().inspect(|_| _ = self.call(&run_dev, 0));
         self.catch_up();

@@ -1,0 +1,123 @@
+//! `vulcan check` and `vulcan history`, and the text form of what checks found.
+
+use indexmap::IndexSet;
+use serde_json::json;
+
+use super::arguments::{Check, History};
+use super::terminal::{BOLD, GREEN, RED, YELLOW, paint, show};
+use super::views::{self, Tree, count, table, time, words};
+use crate::engine::{Sample, cell_text};
+use crate::error::{Error, Result};
+use crate::snapshot::{CheckOutcome, CheckResult, Inspection, ModelRun, OpId};
+use crate::workspace::{Account, Workspace};
+
+const HISTORY_ROWS: usize = 50;
+
+/// How much is said about checks. Those that did not pass are always listed.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Detail {
+    Brief,
+    WithSamples,
+    Everything,
+}
+
+pub fn check(workspace: &Workspace, given: Check) -> Result<()> {
+    let found = workspace.check(&given.select, given.env, given.execution_time.as_ref())?;
+    let failed = found.iter().flat_map(|found| &found.checks).filter(|check| check.outcome.is_failure()).count();
+    let detail = if given.verbose > 0 { Detail::Everything } else { Detail::WithSamples };
+    show(given.report.is_json(), &json!({"failed": failed, "checks": found}), |_| {
+        checks(&found, detail).unwrap_or("The project has no checks.".to_owned())
+    })?;
+    if failed == 0 { Ok(()) } else { Err(Error::invalid(format!("{} did not pass", count(failed as u64, "check")))) }
+}
+
+pub fn history(workspace: &Workspace, given: History) -> Result<()> {
+    let json = given.report.is_json();
+    if let Some(id) = given.id {
+        return show(json, &workspace.account(OpId(id))?, account);
+    }
+    let mut operations = workspace.history(given.env.as_ref())?;
+    let limit = given.limit.unwrap_or(if json { usize::MAX } else { HISTORY_ROWS });
+    let more = match operations.split_off(limit.min(operations.len())).len() {
+        0 => String::new(),
+        older => format!("… and {older} older (--limit lists more)"),
+    };
+    show(json, &operations, |operations| views::history(operations) + &more)
+}
+
+pub fn checks(all: &[Inspection], detail: Detail) -> Option<String> {
+    let result = |check: &CheckResult| {
+        let style = match check.outcome {
+            CheckOutcome::Pass => GREEN,
+            CheckOutcome::Warn => YELLOW,
+            CheckOutcome::Fail | CheckOutcome::Error => RED,
+        };
+        let samples = (detail > Detail::Brief && !check.samples.is_empty()).then(|| samples(check));
+        let outcome = paint(style, check.outcome.name());
+        Tree::leaf(format!("{outcome} {}: {}\n{}", check.name, check.finding(), samples.unwrap_or_default()))
+    };
+    let model = |found: &Inspection| {
+        let listed =
+            found.checks.iter().filter(|check| detail == Detail::Everything || check.outcome != CheckOutcome::Pass);
+        Tree::new(found.model.to_string(), listed.map(result).collect()).unless_empty().map(Tree::leaf)
+    };
+    let title = format!("{} {}", paint(BOLD, "Checks:"), CheckOutcome::summary(all));
+    let checks = all
+        .iter()
+        .any(|found| !found.checks.is_empty())
+        .then(|| Tree::new(title.clone(), all.iter().filter_map(model).collect()).unless_empty().unwrap_or(title));
+    let columns = all
+        .iter()
+        .flat_map(|found| found.profiles.iter().filter_map(|figure| Some((&found.model, figure.column.as_ref()?))));
+    let columns = columns.collect::<IndexSet<_>>().len() as u64;
+    let profiles = (columns > 0).then(|| format!("{} {}", paint(BOLD, "Profiled:"), count(columns, "column")));
+    checks.into_iter().chain(profiles).reduce(|checks, profiles| checks + "\n" + &profiles)
+}
+
+fn samples(check: &CheckResult) -> String {
+    let columns = check.samples.iter().take(1).flat_map(|row| row.keys().cloned()).collect();
+    let rows: Vec<_> = check.samples.iter().map(|row| row.values().map(cell_text).collect()).collect();
+    Sample { columns, total: rows.len() as u64, rows }.to_string()
+}
+
+fn account(Account { operation: op, models, checks: found }: &Account) -> String {
+    let title = paint(BOLD, format_args!("{} {} of `{}`:", words(&op.kind), op.id, op.environment));
+    let facts = [
+        ("Started", Some(format!("{} UTC", time(op.started_at)))),
+        ("Ended", op.finished_at.map(|at| format!("{} UTC", time(at)))),
+        ("Execution time", Some(format!("{} UTC", time(op.execution_time)))),
+        ("Summary", Some(op.summary.clone()).filter(|summary| !summary.is_empty())),
+    ];
+    let facts = facts.into_iter().filter_map(|(name, value)| Some(format!("\n{name}: {}", value?)));
+    let head = format!("{title} {}{}", words(&op.outcome), facts.collect::<String>());
+
+    let row = |run: &ModelRun| {
+        let passed = run.audits.iter().filter(|audit| audit.failing_rows == 0).count();
+        [
+            run.model.to_string(),
+            words(&run.outcome),
+            if run.intervals.is_empty() { String::new() } else { run.intervals.to_string() },
+            indicatif::HumanCount(run.rows).to_string(),
+            indicatif::HumanBytes(run.bytes).to_string(),
+            format!("{:.2}", run.seconds),
+            if run.audits.is_empty() { String::new() } else { format!("{passed} of {} passed", run.audits.len()) },
+        ]
+    };
+    let columns = ["model", "outcome", "intervals", "rows", "bytes", "seconds", "audits"];
+    let table = (!models.is_empty()).then(|| table(columns, models.iter().map(row)).trim_end().to_owned());
+    let audits = models.iter().flat_map(|run| {
+        let failed = run.audits.iter().filter(|audit| audit.failing_rows > 0);
+        failed.map(|audit| Tree::leaf(format!("{} on {}: {}", audit.name, run.model, audit.finding())))
+    });
+    let errors =
+        op.error.iter().chain(models.iter().filter_map(|run| run.error.as_ref())).flat_map(|text| text.lines());
+    let errors = errors.collect::<IndexSet<_>>().into_iter().map(|line| Tree::leaf(line.to_owned()));
+    let sections = [
+        Some(head),
+        table,
+        Tree::new(paint(BOLD, "Failed audits"), audits.collect()).unless_empty(),
+        checks(found, Detail::Everything),
+        Tree::new(paint(BOLD, "Errors"), errors.collect()).unless_empty(),
+    ];
+    sections.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}

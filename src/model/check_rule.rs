@@ -1,0 +1,245 @@
+//! Reads the one line that is a check's rule, such as `change for avg(amount) between -10% and 10%`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::check::{AGGREGATES, Basis, Check, Comparison, Metric, Threshold};
+use crate::error::{Error, Result};
+
+const DEFAULT_SAMPLES: usize = 5;
+const ANOMALY_DEVIATIONS: f64 = 3.0;
+const OTHER_METRICS: [&str; 10] = [
+    "row_count",
+    "missing_count",
+    "missing_percent",
+    "invalid_count",
+    "invalid_percent",
+    "duplicate_count",
+    "duplicate_percent",
+    "percentile",
+    "median",
+    "freshness",
+];
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+static RULE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?isx)^ (?: (?<change>change\s+for\s+) | (?<anomaly>anomaly\s+detection\s+for\s+) )?
+        (?<metric>failed\s+rows|\w+) \s* (?: \( (?<arguments>(?:"[^"]*"|[^()"])*) \) )? (?<threshold>.*) $"#,
+    )
+});
+static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:"[^"]*"|[^,"])+"#));
+static BETWEEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(not\s+)?between\s+(.+?)\s+and\s+(.+)$"));
+static OF_AVERAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(.*%)\s*of\s+historical_avg\s*\((.*)\)\s*$"));
+static AGE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(\d+(?:\.\d+)?)\s*(weeks?|days?|hours?|minutes?|seconds?|w|d|h|m|s)\s*"));
+
+impl Check {
+    /// A check with no options, named after its rule.
+    pub fn of_rule(rule: &str) -> Result<Self> {
+        let rule = rule.trim();
+        let parts = RULE.captures(rule).ok_or_else(|| {
+            Error::invalid(format!("`{rule}` is not a rule")).hint("write it as `missing_count(email) = 0`")
+        })?;
+        let is_anomaly = parts.name("anomaly").is_some();
+        let arguments = parts.name("arguments").map(|found| found.as_str());
+        let metric = match metric(&parts["metric"], arguments.unwrap_or_default()) {
+            Err(_) if is_anomaly && arguments.is_none() => metric("sum", &parts["metric"])?,
+            other => other?,
+        };
+        let mut check = Self {
+            name: rule.to_owned(),
+            rule: rule.to_owned(),
+            options: Default::default(),
+            metric,
+            basis: match parts.name("change") {
+                Some(_) => Basis::Change,
+                None if is_anomaly => Basis::Anomaly,
+                None => Basis::Value,
+            },
+            expected: None,
+            fail_when: None,
+            warn_when: None,
+            warn_only: false,
+            filters: Vec::new(),
+            samples: DEFAULT_SAMPLES,
+            file: String::new(),
+            line: 0,
+        };
+        let mut threshold = parts["threshold"].trim();
+        if let Some(found) = OF_AVERAGE.captures(threshold).filter(|_| check.basis == Basis::Value) {
+            if Self::of_rule(&found[2])?.metric != check.metric {
+                return Err(Error::invalid("historical_avg takes the metric that the rule measures"));
+            }
+            (check.basis, threshold) = (Basis::ShareOfAverage, found.get(1).map_or("", |share| share.as_str()));
+        }
+        check.expected = (!threshold.is_empty()).then(|| check.read_threshold(threshold)).transpose()?;
+        Ok(check)
+    }
+
+    /// Reads `> 10`, `when between 1% and 5%` and the like. The first one says whether a change is in percent.
+    pub fn read_threshold(&mut self, written: &str) -> Result<Threshold> {
+        let lower = written.trim().to_lowercase().replace("!=", "<>").replace("==", "=").replace('−', "-");
+        let text = lower.strip_prefix("when").unwrap_or(&lower).trim();
+        if self.basis == Basis::Change && text.contains('%') && !self.has_threshold() {
+            self.basis = Basis::PercentChange;
+        }
+        if let Some(found) = BETWEEN.captures(text) {
+            let (low, high) = (self.number(&found[2])?, self.number(&found[3])?);
+            if low > high {
+                return Err(Error::invalid(format!("no number is {text}")).hint("give the lower bound first"));
+            }
+            let bounds = vec![(Comparison::AtLeast, low), (Comparison::AtMost, high)];
+            return Ok(Threshold { bounds, negated: found.get(1).is_some() });
+        }
+        let found = Comparison::ALL.into_iter().find_map(|known| Some((known, text.strip_prefix(known.symbol())?)));
+        let (comparison, bound) = found.ok_or_else(|| {
+            Error::invalid(format!("`{written}` is not a threshold")).hint("write it as `> 10` or `between 1 and 5`")
+        })?;
+        Ok(Threshold::new(comparison, self.number(bound.trim())?))
+    }
+
+    /// Gives the threshold that goes without saying, once the options are read.
+    pub fn finish(&mut self) -> Result<()> {
+        if self.has_threshold() {
+            return Ok(());
+        }
+        self.expected = Some(match (self.basis, &self.metric) {
+            (Basis::Anomaly, _) => Threshold::new(Comparison::AtMost, ANOMALY_DEVIATIONS),
+            (Basis::Value, Metric::FailedRows { .. }) => Threshold::new(Comparison::Equal, 0.0),
+            _ => {
+                return Err(Error::invalid(format!("`{}` has no threshold", self.rule))
+                    .hint("add one such as `= 0`, or the option `fail: when > 0`"));
+            }
+        });
+        Ok(())
+    }
+
+    fn has_threshold(&self) -> bool {
+        self.expected.is_some() || self.fail_when.is_some() || self.warn_when.is_some()
+    }
+
+    fn number(&self, text: &str) -> Result<f64> {
+        let plain = |text: &str| text.trim().parse().ok().filter(|number: &f64| number.is_finite());
+        let (number, wanted) = match (self.basis, &self.metric) {
+            (Basis::PercentChange | Basis::ShareOfAverage, _) => {
+                (text.strip_suffix('%').and_then(plain).or(plain(text).filter(|zero| *zero == 0.0)), "a percentage")
+            }
+            (Basis::Value, Metric::Freshness { .. }) => (seconds(text), "an age such as 30m, 12h or 1d6h"),
+            (Basis::Value, metric) if metric.is_percent() => (plain(text.trim_end_matches('%')), "a percentage"),
+            _ => (plain(text), "a plain number such as 1000 or 0.5"),
+        };
+        number.ok_or_else(|| Error::invalid(format!("expected {wanted}, found `{text}`")))
+    }
+}
+
+impl Metric {
+    pub fn is_percent(&self) -> bool {
+        match self {
+            Self::Missing { percent, .. } | Self::Invalid { percent, .. } | Self::Duplicates { percent, .. } => {
+                *percent
+            }
+            _ => false,
+        }
+    }
+}
+
+fn metric(name: &str, arguments: &str) -> Result<Metric> {
+    let name = name.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+    let unquoted = |text: &str| match text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(quoted) => quoted.replace("\"\"", "\""),
+        None => text.to_owned(),
+    };
+    let arguments: Vec<String> =
+        ARGUMENT.find_iter(arguments.trim()).map(|one| unquoted(one.as_str().trim())).collect();
+    let (percent, column) = (name.ends_with("_percent"), arguments.first().cloned().unwrap_or_default());
+    let known = || OTHER_METRICS.into_iter().chain(AGGREGATES.map(|(name, _)| name)).chain(["failed rows"]);
+    Ok(match (name.as_str(), &arguments[..]) {
+        ("row_count", []) => Metric::RowCount,
+        ("count", [all]) if all == "*" => Metric::RowCount,
+        ("failed rows", []) => Metric::FailedRows { query: None },
+        ("missing_count" | "missing_percent", [_]) => Metric::Missing { column, percent, missing: Vec::new() },
+        ("invalid_count" | "invalid_percent", [_]) => {
+            Metric::Invalid { column, percent, missing: Vec::new(), valid: Vec::new() }
+        }
+        ("duplicate_count" | "duplicate_percent", [_, ..]) => Metric::Duplicates { columns: arguments, percent },
+        ("freshness", [_]) => Metric::Freshness { column },
+        ("median", [_]) => Metric::Percentile { column, fraction: 0.5 },
+        ("percentile", [_, rank]) => {
+            let rank = rank.parse().ok().filter(|rank| (0.0..=100.0).contains(rank));
+            let rank: f64 = rank.ok_or_else(|| Error::invalid("a percentile is given as 95 or as 0.95"))?;
+            Metric::Percentile { column, fraction: if rank < 1.0 { rank } else { rank / 100.0 } }
+        }
+        (_, [_]) if AGGREGATES.iter().any(|(known, _)| *known == name) => Metric::Aggregate { function: name, column },
+        _ if known().any(|known| known == name) => {
+            let usage = match name.as_str() {
+                "row_count" | "failed rows" => "",
+                "percentile" => "(column, 95)",
+                _ => "(column)",
+            };
+            return Err(Error::invalid(format!("`{name}` is written as {name}{usage}")));
+        }
+        _ => return Err(Error::invalid(format!("there is no metric `{name}`")).suggest(&name, known())),
+    })
+}
+
+fn seconds(text: &str) -> Option<f64> {
+    let part = |found: regex::Captures| {
+        let units = [('w', 604_800.0), ('d', 86_400.0), ('h', 3600.0), ('m', 60.0), ('s', 1.0)];
+        let (_, unit) = units.into_iter().find(|(letter, _)| found[2].starts_with(*letter))?;
+        Some(found[1].parse::<f64>().ok()? * unit)
+    };
+    let is_whole = !text.is_empty() && AGE.replace_all(text, "").is_empty();
+    AGE.captures_iter(text).map(part).sum::<Option<f64>>().filter(|sum| is_whole && sum.is_finite())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_accepts_the_numbers_that_it_names() {
+        for (rule, basis, accepted, refused) in [
+            ("row_count>=10", Basis::Value, 10.0, 9.0),
+            ("ROW_COUNT != 0", Basis::Value, 1.0, 0.0),
+            ("avg(\"net (EUR)\") not between -1 and 1e3", Basis::Value, 1001.0, 1000.0),
+            ("missing_percent(a) < 5 %", Basis::Value, 4.9, 5.0),
+            ("freshness(at) < 1d12h", Basis::Value, 129_599.0, 129_600.0),
+            ("freshness(at) <= 90 minutes", Basis::Value, 5400.0, 5401.0),
+            ("change for row_count between -10% and 10%", Basis::PercentChange, -10.0, 11.0),
+            ("change for sum(a) > -5", Basis::Change, 0.0, -5.0),
+            ("row_count >= 95% of historical_avg(row_count)", Basis::ShareOfAverage, 95.0, 94.0),
+        ] {
+            let check = Check::of_rule(rule).unwrap();
+            let expected = check.expected.unwrap();
+            assert_eq!(
+                (check.basis, expected.holds(accepted), expected.holds(refused)),
+                (basis, true, false),
+                "{rule}"
+            );
+        }
+    }
+
+    #[test]
+    fn what_could_be_misread_is_refused() {
+        for rule in [
+            "row_count > 1,000",
+            "row_count > 5%",
+            "row_count > nan",
+            "row_count between 5 and 1",
+            "freshness(at) < 5",
+            "freshness(at) < 1 month",
+            "change for row_count between -5 and 5%",
+            "sum(a, b) > 0",
+            "percentile(a, 101) > 0",
+            "row_count >= 95% of historical_avg(sum(a))",
+            "",
+        ] {
+            assert!(Check::of_rule(rule).is_err(), "{rule}");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The targets that take a POST of JSON.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use ureq::http::{HeaderName, HeaderValue, Uri};
+use ureq::tls::TlsConfig;
+
+use super::Message;
+use crate::error::{Error, Result};
+use crate::hash::random_id;
+
+const MAX_ANSWER_BYTES: u64 = 1 << 20;
+
+pub struct Http {
+    url: Uri,
+    headers: Vec<(HeaderName, HeaderValue)>,
+    payload: Payload,
+}
+
+pub enum Payload {
+    Plain,
+    CloudEvent { source: Option<String> },
+    SlackWebhook,
+    SlackApi { channel: String },
+    Teams,
+}
+
+impl Http {
+    /// No error repeats the URL or a header's value.
+    pub fn new(url: &str, headers: Vec<(String, String)>, payload: Payload) -> Result<Self> {
+        let url = url.trim().parse().ok().filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")));
+        let header = |(name, value): (String, String)| {
+            let parsed = name.parse().ok().zip(value.trim().parse().ok());
+            parsed.ok_or_else(|| Error::invalid(format!("the header `{name}` has a character that HTTP forbids")))
+        };
+        Ok(Self {
+            url: url.ok_or_else(|| Error::invalid("`url` is not an http or https address"))?,
+            headers: headers.into_iter().map(header).collect::<Result<_>>()?,
+            payload,
+        })
+    }
+
+    pub(super) fn send(&self, message: &Message, timeout: Duration) -> Result<(), String> {
+        #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and mail uses it too")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let config = ureq::Agent::config_builder()
+            .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build())
+            .timeout_global(Some(timeout))
+            .http_status_as_error(false)
+            // A redirect would carry the message, and any token, to a host that the config does not name.
+            .max_redirects(0)
+            .user_agent(concat!("vulcan/", env!("CARGO_PKG_VERSION")));
+        let mut request = config.build().new_agent().post(&self.url);
+        if self.headers.iter().all(|(name, _)| name != "content-type") {
+            let kind = if let Payload::CloudEvent { .. } = self.payload { "cloudevents+json" } else { "json" };
+            request = request.content_type(format!("application/{kind}; charset=utf-8"));
+        }
+        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let mut answer = request.send(self.payload.of(message)?.to_string()).map_err(cause)?;
+        if !answer.status().is_success() {
+            return Err(format!("it answered {}", answer.status()));
+        }
+        if let Payload::SlackApi { .. } = self.payload {
+            // Slack refuses with status 200.
+            let body = answer.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(cause)?;
+            let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+            let is_code = |code: &&str| code.chars().all(|ch| ch.is_ascii_lowercase() || ch == '_');
+            if body["ok"] != true {
+                return Err(format!("it answered {}", body["error"].as_str().filter(is_code).unwrap_or("no `ok`")));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Payload {
+    fn of(&self, message: &Message) -> Result<Value, String> {
+        let mut plain = json!(message);
+        plain["text"] = message.text().into();
+        // Slack reads these three as markup even with `mrkdwn` off; `<!channel>` would wake everyone.
+        let slack = message.text().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        Ok(match self {
+            Self::Plain => plain,
+            Self::CloudEvent { source } => json!({
+                "specversion": "1.0",
+                "id": random_id().map_err(|error| error.to_string())?,
+                "source": source.clone().unwrap_or_else(|| {
+                    format!("/vulcan/{}", utf8_percent_encode(&message.project, NON_ALPHANUMERIC))
+                }),
+                "type": format!("vulcan.{}", message.topic.name()),
+                "subject": message.environment,
+                "time": message.time,
+                "datacontenttype": "application/json",
+                "data": plain,
+            }),
+            Self::SlackWebhook => json!({"text": slack, "mrkdwn": false}),
+            Self::SlackApi { channel } => json!({"channel": channel, "text": slack, "mrkdwn": false}),
+            Self::Teams => {
+                // A TextRun is the one element of a card that is not read as Markdown.
+                let line = |text| json!({"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text}]});
+                let body: Value = message.text().lines().map(line).collect();
+                let card = json!({"type": "AdaptiveCard", "version": "1.2", "body": body});
+                let attachment = json!({"contentType": "application/vnd.microsoft.card.adaptive", "content": card});
+                json!({"type": "message", "attachments": [attachment]})
+            }
+        })
+    }
+}
+
+/// In our own words, since the library's may quote the URL.
+fn cause(error: ureq::Error) -> String {
+    match error {
+        ureq::Error::Io(cause) if cause.raw_os_error().is_some() => cause.kind().to_string(),
+        ureq::Error::Io(cause) if cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
+            format!("TLS failed: {cause}")
+        }
+        ureq::Error::Rustls(cause) => format!("TLS failed: {cause}"),
+        ureq::Error::HostNotFound => "its host was not found".to_owned(),
+        ureq::Error::Protocol(_) => "its answer is not HTTP".to_owned(),
+        _ => "the connection failed".to_owned(),
+    }
+}

@@ -1,0 +1,78 @@
+//! Mail, by SMTP.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use lettre::message::Mailbox;
+use lettre::message::header::ContentType;
+use lettre::transport::smtp::authentication::Credentials;
+use lettre::transport::smtp::client::{Tls, TlsParameters};
+use lettre::{SmtpTransport, Transport};
+
+use super::Message;
+use crate::error::{Error, Result};
+
+const TLS_PORT: u16 = 465;
+
+pub struct Mail {
+    pub host: String,
+    pub port: Option<u16>,
+    pub security: Option<Security>,
+    /// The user and the password.
+    pub login: Option<(String, String)>,
+    pub sender: Mailbox,
+    pub recipients: Vec<Mailbox>,
+    pub subject: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Security {
+    Tls,
+    StartTls,
+    None,
+}
+
+impl Mail {
+    pub fn address(text: &str) -> Result<Mailbox> {
+        let address = text.parse().ok().filter(|_| !text.contains(char::is_control));
+        address.ok_or_else(|| Error::invalid("expected a mail address"))
+    }
+
+    pub(super) fn send(&self, message: &Message, timeout: Duration) -> Result<(), String> {
+        let subject = self.subject.as_ref().map_or_else(|| message.title(), |text| text.replace(char::is_control, " "));
+        let head =
+            lettre::Message::builder().from(self.sender.clone()).subject(subject).header(ContentType::TEXT_PLAIN);
+        let head = self.recipients.iter().cloned().fold(head, |head, recipient| head.to(recipient));
+        let mail = head.body(message.text()).map_err(|cause| cause.to_string())?;
+
+        let port = self.port.unwrap_or(match self.security {
+            Some(Security::StartTls) => 587,
+            Some(Security::None) => 25,
+            _ => TLS_PORT,
+        });
+        let parameters = || TlsParameters::new(self.host.clone()).map_err(cause);
+        let is_local = self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        // Unless the config says so, nothing leaves the machine in the clear.
+        let tls = match self.security {
+            Some(Security::Tls) => Tls::Wrapper(parameters()?),
+            None if port == TLS_PORT => Tls::Wrapper(parameters()?),
+            Some(Security::None) => Tls::None,
+            None if is_local => Tls::None,
+            Some(Security::StartTls) | None => Tls::Required(parameters()?),
+        };
+        let mut server = SmtpTransport::builder_dangerous(&self.host).port(port).tls(tls).timeout(Some(timeout));
+        if let Some((user, password)) = self.login.clone() {
+            server = server.credentials(Credentials::new(user, password));
+        }
+        server.build().send(&mail).map(drop).map_err(cause)
+    }
+}
+
+/// A server's own words may repeat what it was sent, so only its code is passed on.
+fn cause(error: lettre::transport::smtp::Error) -> String {
+    match error.status() {
+        Some(code) => format!("it answered {code}"),
+        None if error.is_response() => "its answer is not SMTP".to_owned(),
+        None => error.to_string(),
+    }
+}

@@ -1,0 +1,113 @@
+//! What there is to tell.
+
+use serde::Serialize;
+
+use crate::name::{EnvName, ModelName};
+use crate::snapshot::OpId;
+use crate::time::Timestamp;
+
+/// Slack and Teams refuse much more.
+const MAX_TEXT_CHARS: usize = 3000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    ApplyStart,
+    ApplyEnd,
+    ApplyFailure,
+    RunStart,
+    RunEnd,
+    RunFailure,
+    DqStart,
+    DqEnd,
+    DqFailure,
+}
+
+impl Topic {
+    /// Today's spelling of each comes first.
+    pub const SPELLINGS: [(&str, Self); 13] = [
+        ("apply_start", Self::ApplyStart),
+        ("apply_end", Self::ApplyEnd),
+        ("apply_failure", Self::ApplyFailure),
+        ("run_start", Self::RunStart),
+        ("run_end", Self::RunEnd),
+        ("run_failure", Self::RunFailure),
+        ("dq_start", Self::DqStart),
+        ("dq_end", Self::DqEnd),
+        ("dq_failure", Self::DqFailure),
+        ("audit_failure", Self::DqFailure),
+        ("check_start", Self::DqStart),
+        ("check_end", Self::DqEnd),
+        ("check_failure", Self::DqFailure),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::SPELLINGS.iter().find(|(_, topic)| *topic == self).map_or("", |(name, _)| name)
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::ApplyFailure | Self::RunFailure | Self::DqFailure)
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Message {
+    #[serde(rename = "event")]
+    pub topic: Topic,
+    pub project: String,
+    pub environment: EnvName,
+    /// None for a command that failed before its operation began.
+    pub operation: Option<OpId>,
+    pub time: Timestamp,
+    /// What is to be done, what was done, or the error.
+    pub detail: String,
+    #[serde(rename = "failures")]
+    pub faults: Vec<Fault>,
+}
+
+/// An audit or a check that failed. It holds no row.
+#[derive(Clone, Debug, Serialize)]
+pub struct Fault {
+    pub model: ModelName,
+    pub owner: Option<String>,
+    /// `audit` or `check`.
+    pub kind: &'static str,
+    pub name: String,
+    pub message: String,
+}
+
+impl Message {
+    /// One line.
+    pub fn title(&self) -> String {
+        let what = match self.topic {
+            Topic::ApplyStart => "a plan is being applied to",
+            Topic::ApplyEnd => "a plan was applied to",
+            Topic::ApplyFailure => "a plan failed in",
+            Topic::RunStart => "a run has started in",
+            Topic::RunEnd => "a run has finished in",
+            Topic::RunFailure => "a run failed in",
+            Topic::DqStart => "checks have started in",
+            Topic::DqEnd => "checks have finished in",
+            Topic::DqFailure => "audits or checks failed in",
+        };
+        format!("{}: {what} {}", self.project, self.environment).replace(char::is_control, " ")
+    }
+
+    pub fn text(&self) -> String {
+        let faults = self
+            .faults
+            .iter()
+            .map(|Fault { model, kind, name, message, .. }| format!("{model}, {kind} {name}: {message}"));
+        let lines = [self.title(), self.detail.clone()].into_iter().chain(faults).filter(|line| !line.is_empty());
+        let text = lines.collect::<Vec<_>>().join("\n");
+        text.char_indices().nth(MAX_TEXT_CHARS).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
+    }
+
+    /// The part that concerns an owner, if any.
+    pub(super) fn for_owner(&self, owner: Option<&str>) -> Option<Self> {
+        let mut message = self.clone();
+        let Some(owner) = owner.filter(|_| self.topic == Topic::DqFailure) else { return Some(message) };
+        message.faults.retain(|fault| fault.owner.as_ref().is_some_and(|theirs| theirs.eq_ignore_ascii_case(owner)));
+        (self.environment.is_prod() && !message.faults.is_empty()).then_some(message)
+    }
+}

@@ -1,0 +1,122 @@
+//! The state in Prometheus's text format. Counters come from the state, so they go on across processes.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::snapshot::{CheckOutcome, OperationKind, Outcome, StateView, Tally, Trends};
+use crate::time::Timestamp;
+
+/// A name and what it means. One that ends in `_total` is a counter, and the others are gauges.
+type Family = (&'static str, &'static str);
+
+const OPERATIONS: Family = ("operations_total", "Plans, runs, reverts and checks that have ended.");
+const LAST_OPERATION: Family = ("last_operation_timestamp_seconds", "When the last one ended.");
+const LAST_FAILED: Family = ("last_operation_failed", "1 if the last one that had work failed.");
+const AFFECTED: Family = ("models_affected_total", "Models that plans added, changed or removed.");
+const VIRTUAL_UPDATES: Family = ("virtual_updates_total", "Names that plans pointed at another snapshot or version.");
+const MODELS: Family = ("backfill_models_total", "Builds of a model.");
+const ROWS: Family = ("backfill_rows_total", "Rows built.");
+const BYTES: Family = ("backfill_bytes_total", "Bytes written.");
+const SECONDS: Family = ("backfill_seconds_total", "Time spent building models.");
+const FRESH_UNTIL: Family = ("model_fresh_until_timestamp_seconds", "The end of the model's last built interval.");
+const MODEL_ROWS: Family = ("model_rows", "Rows that the model has.");
+const CHECKS: Family = ("checks", "The model's checks, by their last outcome.");
+const CHECK_FAILING: Family = ("check_failing", "1 if the check's last outcome is fail or error.");
+const CHECK_VALUE: Family = ("check_value", "The number that the check last measured.");
+
+#[derive(Default)]
+struct Samples(BTreeMap<Family, String>);
+
+impl Samples {
+    fn add(&mut self, family: Family, labels: &[(&str, &str)], value: f64) {
+        let escaped = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        let labels: Vec<String> = labels.iter().map(|(name, text)| format!("{name}=\"{}\"", escaped(text))).collect();
+        *self.0.entry(family).or_default() += &format!("vulcan_{}{{{}}} {value}\n", family.0, labels.join(","));
+    }
+
+    fn add_tally(
+        &mut self,
+        project: &str,
+        Tally { environment, kind, outcomes, totals, last_at, last_failed }: &Tally,
+    ) {
+        let labels = [("project", project), ("environment", environment.as_str()), ("operation", kind.name())];
+        let with_outcome = |outcome| [&labels[..], &[("outcome", outcome)]].concat();
+        // A counter that is there from 0 lets an alert see its first step.
+        for outcome in [Outcome::Success, Outcome::Failure, Outcome::NothingToDo] {
+            self.add(
+                OPERATIONS,
+                &with_outcome(outcome.name()),
+                outcomes.get(&outcome).map_or(0.0, |count| *count as f64),
+            );
+        }
+        self.add(LAST_OPERATION, &labels, seconds(*last_at));
+        self.add(LAST_FAILED, &labels, (*last_failed).into());
+        if *kind == OperationKind::Plan {
+            self.add(AFFECTED, &labels[..2], totals.affected as f64);
+            self.add(VIRTUAL_UPDATES, &labels[..2], totals.virtual_updates as f64);
+        }
+        if matches!(kind, OperationKind::Plan | OperationKind::Run) {
+            for (outcome, count) in [("built", totals.built), ("failed", totals.failed), ("skipped", totals.skipped)] {
+                self.add(MODELS, &with_outcome(outcome), count as f64);
+            }
+            self.add(ROWS, &labels, totals.rows as f64);
+            self.add(BYTES, &labels, totals.bytes as f64);
+            self.add(SECONDS, &labels, totals.seconds);
+        }
+    }
+}
+
+pub fn render(project: &str, state: &StateView, tallies: &[Tally], trends: &[Trends]) -> Result<String> {
+    let mut samples = Samples::default();
+    let current = tallies
+        .iter()
+        .filter(|tally| tally.environment.is_prod() || state.environments.contains_key(&tally.environment));
+    current.for_each(|tally| samples.add_tally(project, tally));
+    let trends: BTreeMap<_, _> = trends.iter().map(|of| ((&of.environment, &of.model), &of.checks)).collect();
+    for environment in state.environments.values() {
+        for (name, entry) in &environment.entries {
+            let (model, manifest) = (&state.snapshot(entry)?.model, state.ledger.get(&entry.version)?);
+            let labels = [("project", project), ("environment", environment.name.as_str()), ("model", name.as_str())];
+            let with = |label| [&labels[..], &[label]].concat();
+            if model.kind.is_stored() {
+                samples.add(MODEL_ROWS, &labels, manifest.rows() as f64);
+                manifest.mark().into_iter().for_each(|mark| samples.add(FRESH_UNTIL, &labels, seconds(mark)));
+            }
+            let Some(known) = trends.get(&(&environment.name, name)).filter(|_| !model.checks.is_empty()) else {
+                continue;
+            };
+            let measured = || model.checks.iter().filter_map(|check| known.get_key_value(&check.name));
+            for outcome in CheckOutcome::ALL {
+                let count = measured().filter(|(_, trend)| trend.outcome == outcome).count();
+                samples.add(CHECKS, &with(("outcome", outcome.name())), count as f64);
+            }
+            for (check, trend) in measured() {
+                samples.add(CHECK_FAILING, &with(("check", check)), trend.outcome.is_failure().into());
+                trend.value.into_iter().for_each(|value| samples.add(CHECK_VALUE, &with(("check", check)), value));
+            }
+        }
+    }
+    let family = |((name, help), lines): (Family, String)| {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        format!("# HELP vulcan_{name} {help}\n# TYPE vulcan_{name} {kind}\n{lines}")
+    };
+    Ok(samples.0.into_iter().map(family).collect())
+}
+
+/// The file gets its name only when it is whole, since a collector may read it at any time.
+pub fn write(path: &Path, text: &str) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let write = || {
+        std::fs::create_dir_all(folder)?;
+        let mut draft = tempfile::Builder::new().prefix(".").make_in(folder, |path| std::fs::File::create_new(path))?;
+        draft.write_all(text.as_bytes())?;
+        draft.persist(path).map(drop).map_err(|cause| cause.error)
+    };
+    write().map_err(|cause| Error::io("write", path, cause))
+}
+
+fn seconds(at: Timestamp) -> f64 {
+    at.as_second() as f64
+}

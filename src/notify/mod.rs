@@ -1,0 +1,120 @@
+//! Tells people and monitoring systems what happened. A target that fails costs a warning, and nothing else.
+//!
+//! Targets hold secrets, so none of them can be printed or stored.
+
+mod http;
+mod mail;
+mod message;
+pub mod metrics;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+pub use http::{Http, Payload};
+pub use mail::{Mail, Security};
+pub use message::{Fault, Message, Topic};
+
+use crate::error::Remark;
+
+/// Who is told, as the config has it.
+pub struct Audience {
+    /// What messages and metrics call the project.
+    pub project: String,
+    pub targets: Vec<Arc<Target>>,
+    pub metrics_file: Option<PathBuf>,
+}
+
+pub struct Target {
+    /// Its type and its place in the config, for warnings.
+    pub label: String,
+    pub channel: Channel,
+    pub topics: Vec<Topic>,
+    /// Hears only of the faults in this owner's models, and only in prod.
+    pub owner: Option<String>,
+    pub timeout: Duration,
+}
+
+pub enum Channel {
+    Console,
+    Http(Http),
+    Mail(Box<Mail>),
+}
+
+type Remarks = Arc<dyn Fn(Remark) + Send + Sync>;
+
+/// One operation's messages. Each target gets its own in order, while the work goes on. Dropping it waits for them.
+pub struct Outbox {
+    lanes: Vec<(Arc<Target>, Option<Lane>)>,
+    remark: Remarks,
+}
+
+struct Lane {
+    messages: Sender<Message>,
+    thread: JoinHandle<()>,
+}
+
+impl Outbox {
+    pub fn new(targets: &[Arc<Target>], remark: impl Fn(Remark) + Send + Sync + 'static) -> Self {
+        Self { lanes: targets.iter().map(|target| (target.clone(), None)).collect(), remark: Arc::new(remark) }
+    }
+
+    pub fn post(&mut self, message: &Message) {
+        for (target, lane) in self.lanes.iter_mut().filter(|(target, _)| target.topics.contains(&message.topic)) {
+            let Some(message) = message.for_owner(target.owner.as_deref()) else { continue };
+            if let Channel::Console = target.channel {
+                (self.remark)(Remark::Notice(message.text()));
+                continue;
+            }
+            let lane = lane.get_or_insert_with(|| Lane::start(Arc::clone(target), self.remark.clone()));
+            _ = lane.messages.send(message);
+        }
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        for Lane { messages, thread } in self.lanes.drain(..).filter_map(|(_, lane)| lane) {
+            drop(messages);
+            _ = thread.join();
+        }
+    }
+}
+
+impl Lane {
+    fn start(target: Arc<Target>, remark: Remarks) -> Self {
+        let (messages, inbox) = channel::<Message>();
+        let thread = std::thread::spawn(move || {
+            let mut has_failed = false;
+            for message in inbox {
+                // Each try may take the whole time-out, which after a failure only bad news is worth.
+                let topic = message.topic;
+                if (!has_failed || topic.is_failure())
+                    && let Err(cause) = target.deliver(message)
+                {
+                    has_failed = true;
+                    remark(Remark::Warning(format!("{} was not told of {}: {cause}", target.label, topic.name())));
+                }
+            }
+        });
+        Self { messages, thread }
+    }
+}
+
+impl Target {
+    fn deliver(self: &Arc<Self>, message: Message) -> Result<(), String> {
+        let (target, (done, wait)) = (self.clone(), channel());
+        // A socket's time-out holds for each read, so a server that drips its answer is left behind on this thread.
+        std::thread::spawn(move || {
+            let patience = target.timeout.saturating_mul(2);
+            done.send(match &target.channel {
+                Channel::Console => Ok(()),
+                Channel::Http(http) => http.send(&message, patience),
+                Channel::Mail(mail) => mail.send(&message, patience),
+            })
+        });
+        wait.recv_timeout(self.timeout).unwrap_or_else(|_| Err(format!("no answer within {:?}", self.timeout)))
+    }
+}

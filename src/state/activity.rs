@@ -1,0 +1,126 @@
+//! The records of what operations did. Their keys start with the operation, so one operation's are a range, and so are
+//! all that are past retention.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use redb::WriteTransaction;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::records::{self, Table, decode, encode, get, op_key};
+use super::writer::{put, remove};
+use super::{Reader, Writer, failed};
+use crate::error::Result;
+use crate::name::{EnvName, ModelName};
+use crate::snapshot::{Activity, Inspection, ModelRun, OpId, Operation, Tally, Trends};
+use crate::time::Timestamp;
+
+impl Reader {
+    /// Those of one operation, or all.
+    pub fn model_runs(&self, op: Option<OpId>) -> Result<Vec<ModelRun>> {
+        self.of_operation(records::MODEL_RUNS, op)
+    }
+
+    pub fn inspections(&self, op: Option<OpId>) -> Result<Vec<Inspection>> {
+        self.of_operation(records::INSPECTIONS, op)
+    }
+
+    fn of_operation<T: DeserializeOwned>(&self, table: Table, op: Option<OpId>) -> Result<Vec<T>> {
+        let (first, end) = op.map_or((0, u64::MAX), |op| (op.0, op.0.saturating_add(1)));
+        self.entries(table, op_key(OpId(first)).as_str()..op_key(OpId(end)).as_str(), |_, bytes| decode(bytes))
+    }
+
+    pub fn trends_of(&self, environment: &EnvName, model: &ModelName) -> Result<Option<Trends>> {
+        self.get(records::TRENDS, &format!("{environment}/{model}"))
+    }
+
+    pub fn trends(&self) -> Result<Vec<Trends>> {
+        self.all(records::TRENDS)
+    }
+
+    pub fn tallies(&self) -> Result<Vec<Tally>> {
+        self.all(records::TALLIES)
+    }
+
+    pub(super) fn activity(&self) -> Result<Activity> {
+        Ok(Activity {
+            model_runs: self.model_runs(None)?,
+            inspections: self.inspections(None)?,
+            trends: self.trends()?,
+            tallies: self.tallies()?,
+        })
+    }
+}
+
+impl Writer {
+    /// Forgets the operations that began before `cutoff`, and reads no later one. The last operation stays whole. Those
+    /// in `needed` lose only their details.
+    pub fn forget_activity(&self, cutoff: Timestamp, needed: &HashSet<OpId>) -> Result<()> {
+        let reader = self.read()?;
+        let last = reader.last_operation()?.map(|operation| operation.id);
+        let old = reader.first_operations(|operation| operation.started_at <= cutoff && Some(operation.id) != last)?;
+        let Some(end) = old.last().map(|newest| op_key(OpId(newest.id.0 + 1))) else { return Ok(()) };
+
+        let environments: HashMap<_, _> =
+            reader.environments()?.into_iter().map(|env| (env.name.clone(), env)).collect();
+        let unneeded = || old.iter().filter(|operation| !needed.contains(&operation.id));
+        // One earlier promotion stays, so that a revert can tell a past that is gone from none at all.
+        let witnesses: HashMap<_, _> = unneeded()
+            .filter(|operation| operation.promoted && environments.contains_key(&operation.environment))
+            .map(|operation| (&operation.environment, operation.id))
+            .collect();
+        let mut gone: Vec<(Table, String)> = unneeded()
+            .filter(|operation| witnesses.get(&operation.environment) != Some(&operation.id))
+            .map(|operation| (records::OPERATIONS, op_key(operation.id)))
+            .collect();
+        for table in [records::MODEL_RUNS, records::INSPECTIONS] {
+            gone.extend(reader.entries(table, ..end.as_str(), |key, _| Ok((table, key.to_owned())))?);
+        }
+        if gone.is_empty() {
+            return Ok(());
+        }
+        let is_gone = |trends: &Trends| {
+            environments.get(&trends.environment).is_none_or(|env| !env.entries.contains_key(&trends.model))
+        };
+        gone.extend(reader.trends()?.into_iter().filter(is_gone).map(|trends| (records::TRENDS, trends_key(&trends))));
+        let tallies = reader.tallies()?.into_iter().filter(|tally| !environments.contains_key(&tally.environment));
+        gone.extend(tallies.map(|tally| (records::TALLIES, tally_key(&tally))));
+        self.transact(|transaction| gone.iter().try_for_each(|(table, key)| remove(transaction, *table, key)))
+    }
+}
+
+/// Of several records with one key, the last counts.
+pub(super) fn write(transaction: &WriteTransaction, all: &[&Activity]) -> Result<()> {
+    let key = |op: OpId, model: &ModelName| format!("{}/{model}", op_key(op));
+    let runs = all.iter().flat_map(|activity| &activity.model_runs).map(|run| (key(run.op, &run.model), run));
+    put_all(transaction, records::MODEL_RUNS, runs.collect())?;
+    let found = all.iter().flat_map(|activity| &activity.inspections).map(|found| (key(found.op, &found.model), found));
+    put_all(transaction, records::INSPECTIONS, found.collect())?;
+    let trends = all.iter().flat_map(|activity| &activity.trends).map(|trends| (trends_key(trends), trends));
+    put_all(transaction, records::TRENDS, trends.collect())?;
+    let tallies = all.iter().flat_map(|activity| &activity.tallies).map(|tally| (tally_key(tally), tally));
+    put_all(transaction, records::TALLIES, tallies.collect())
+}
+
+/// Adds an operation that has finished to its tally.
+pub(super) fn count(transaction: &WriteTransaction, operation: &Operation) -> Result<()> {
+    let key = tally_key(&Tally::after(None, operation));
+    let before = get(&transaction.open_table(records::TALLIES).map_err(failed)?, &key)?;
+    put(transaction, records::TALLIES, &key, &Tally::after(before, operation))
+}
+
+fn put_all(transaction: &WriteTransaction, table: Table, all: BTreeMap<String, &impl Serialize>) -> Result<()> {
+    if all.is_empty() {
+        return Ok(());
+    }
+    let mut table = transaction.open_table(table).map_err(failed)?;
+    all.iter().try_for_each(|(key, record)| table.insert(key.as_str(), &encode(record)?[..]).map(drop).map_err(failed))
+}
+
+fn trends_key(trends: &Trends) -> String {
+    format!("{}/{}", trends.environment, trends.model)
+}
+
+fn tally_key(tally: &Tally) -> String {
+    format!("{}/{}", tally.environment, tally.kind.name())
+}
