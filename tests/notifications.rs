@@ -126,6 +126,7 @@ fn a_webhook_hears_each_event_in_order_and_nothing_of_an_idle_run() {
     let failure = server.bodies().pop().unwrap();
     assert_eq!((&failure["event"], &failure["operation"]), (&"run_failure".into(), &4.into()));
     assert!(failure["text"].as_str().unwrap().contains("shop.orders"), "{failure}");
+    project.copy_fixture("shop");
     project.write(
         "models/bad.sql",
         "MODEL (name shop.bad, kind FULL, audits (not_null(columns := (a)))); SELECT NULL::INT AS a",

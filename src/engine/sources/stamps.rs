@@ -65,7 +65,9 @@ impl Engine {
 
 /// The last date in the path.
 fn day_in(path: &str) -> Option<Interval> {
-    let found = DATE.captures_iter(path).last()?;
+    // One separator may end a date and begin the next.
+    let next = |found: &regex::Captures| DATE.captures_at(path, path.floor_char_boundary(found.get_match().end() - 1));
+    let found = std::iter::successors(DATE.captures(path), next).last()?;
     let [year, month, day] = found.iter().skip(1).flatten().map(|part| part.as_str()).collect::<Vec<_>>()[..] else {
         return None;
     };
