@@ -40,6 +40,7 @@ struct Typing<'a> {
     /// The plain tables as they will be once the statements seen so far have run.
     plain: Mutex<BTreeMap<ModelName, Vec<Column>>>,
     skipped: Mutex<BTreeSet<String>>,
+    warnings: Mutex<BTreeSet<Remark>>,
 }
 
 impl Project {
@@ -89,7 +90,8 @@ impl Project {
             let watched: Vec<_> = snapshots.values().filter(|snapshot| snapshot.model.is_watched()).collect();
             errors.par_extend(watched.par_iter().filter_map(|snapshot| typing.check_checks(snapshot).err()));
         }
-        let skipped: Vec<String> = typing.skipped.into_inner().into_iter().collect();
+        let (skipped, warnings) = (Vec::from_iter(typing.skipped.into_inner()), typing.warnings.into_inner());
+        definitions.remarks.extend(warnings);
         if !skipped.is_empty() {
             definitions.remarks.push(Remark::Notice(format!(
                 "these statements mean nothing here, and are skipped: {}",
@@ -126,7 +128,17 @@ impl<'a> Typing<'a> {
             .iter()
             .map(|(name, version)| Ok((name.clone(), state.ledger.get(version)?.columns.clone())));
         let plain = Mutex::new(plain.collect::<Result<_>>()?);
-        Ok(Self { definitions, graph, engine, env, deployed, typed: HashMap::new(), plain, skipped: Mutex::default() })
+        Ok(Self {
+            definitions,
+            graph,
+            engine,
+            env,
+            deployed,
+            typed: HashMap::new(),
+            plain,
+            skipped: Mutex::default(),
+            warnings: Mutex::default(),
+        })
     }
 
     fn model(&self, model: &Model) -> (Typed, Option<Error>) {
@@ -332,14 +344,20 @@ impl<'a> Typing<'a> {
         Error::all(model.signals.iter().filter_map(|signal| Some(signal.locate(model, fault(signal)?))))
     }
 
+    /// A name that is gone refuses the plan. SQL whose types do not fit only warns, since a check never blocks.
     fn check_checks(&self, Snapshot { model, columns, .. }: &Snapshot) -> Result<()> {
         let table = Measured { model, columns, window: Window::made_up(0) };
         let typed = |check: &Check| {
             let measure = table.measure(check)?;
             let scan = measure.aggregate.map(|aggregate| table.scan(&[&aggregate])).transpose()?;
             let mut queries = scan.iter().chain(&measure.offenders);
-            queries
-                .try_for_each(|query| self.engine.type_query(query, model.dialect, &|name| self.shape(name)).map(drop))
+            match queries.find_map(|query| self.engine.type_query(query, model.dialect, &|name| self.shape(name)).err())
+            {
+                Some(error) if error.kind() == ErrorKind::NotFound => return Err(error),
+                Some(error) => _ = self.warnings.lock().insert(Remark::Warning(check.locate(error).to_string())),
+                None => {}
+            }
+            Ok(())
         };
         let in_checks = model.checks.iter().filter_map(|check| Some(check.locate(typed(check).err()?)));
         let unknown = model.profiles.iter().filter_map(|name| table.column(name).err());
