@@ -50,6 +50,9 @@ pub struct Problem {
     pub hint: Option<String>,
     /// Lines to show as they are, such as the rows that failed an audit.
     pub detail: Option<String>,
+    /// The member of a semantic query that is at fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
 }
 
 /// Something that the user should know, and that stops nothing.
@@ -65,7 +68,7 @@ pub struct Error(Vec<Problem>);
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(vec![Problem { kind, message: message.into(), place: None, hint: None, detail: None }])
+        Self(vec![Problem { kind, message: message.into(), place: None, hint: None, detail: None, member: None }])
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -148,6 +151,18 @@ impl Error {
 
     pub fn detail(self, detail: String) -> Self {
         self.each(|problem| problem.detail = Some(detail.clone()))
+    }
+
+    /// Names the member where none is named yet, in the message too.
+    pub fn about_member(self, member: &str) -> Self {
+        self.each(|problem| {
+            if problem.member.is_none() && !member.is_empty() {
+                problem.member = Some(member.to_owned());
+                if !problem.message.contains(member) {
+                    problem.message = format!("{member}: {}", problem.message);
+                }
+            }
+        })
     }
 
     /// Hints at the known name nearest to `wrong`, if one is near.

@@ -12,6 +12,8 @@ mod sql;
 
 mod model;
 
+mod semantic;
+
 mod snapshot;
 
 mod state;
@@ -27,6 +29,8 @@ mod plan;
 mod apply;
 
 mod workspace;
+
+mod server;
 
 mod cli;
 

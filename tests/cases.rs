@@ -8,6 +8,7 @@
 //! | `--- edit PATH` | the next line is `old => new` |
 //! | `--- ok ARGS`, `--- fails ARGS` | exit status 0 or 1; the output mentions each line that follows |
 //! | `--- builds ARGS` | the plan would compute exactly the models that follow |
+//! | `--- answers QUERY` | the semantic query returns the CSV rows that follow |
 //! | `--- rows SQL` | the query returns the CSV rows that follow |
 //!
 //! `@2026-01-04` stands for `--execution-time 2026-01-04`. A plan under `ok` or `fails` is applied unasked.
@@ -34,6 +35,7 @@ case_files!(
     running,
     checks,
     activity,
+    semantics,
     audits,
     plan,
     impact,
@@ -44,6 +46,12 @@ case_files!(
     unit_tests,
     tools
 );
+
+#[test]
+fn semantic_dialects() {
+    let story = include_str!("cases/semantic_dialects.cases");
+    play_file(&["duckdb", "postgres", "datafusion"].map(|dialect| story.replace("DIALECT", dialect)).join("\n"));
+}
 
 fn play_file(text: &str) {
     let wanted = std::env::var("VULCAN_CASE").unwrap_or_default();
@@ -118,8 +126,9 @@ fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
                 return Err(format!("would build {built:?}"));
             }
         }
-        "rows" => {
-            let csv = output(format!("fetchdf {} --format csv", shlex::try_quote(rest).unwrap()), 0)?.out;
+        "rows" | "answers" => {
+            let command = if verb == "rows" { "fetchdf" } else { "query" };
+            let csv = output(format!("{command} {} --format csv", shlex::try_quote(rest).unwrap()), 0)?.out;
             if !csv.lines().skip(1).eq(lines) {
                 return Err(format!("got\n{csv}"));
             }

@@ -4,13 +4,14 @@ use std::path::Path;
 
 use regex::Regex;
 
-const ORDER: [&str; 15] = [
+const ORDER: [&str; 17] = [
     "error",
     "hash",
     "name",
     "time",
     "sql",
     "model",
+    "semantic",
     "snapshot",
     "state",
     "storage",
@@ -20,10 +21,11 @@ const ORDER: [&str; 15] = [
     "plan",
     "apply",
     "workspace",
+    "server",
 ];
 /// A crate, and the only place that may name it.
-const CONFINED: [(&str, &str); 3] =
-    [("redb::", "state/"), ("datafusion::", "engine/"), ("serde_yaml::", "project/yaml.rs")];
+const CONFINED: [(&str, &str); 4] =
+    [("axum::", "server/"), ("redb::", "state/"), ("datafusion::", "engine/"), ("serde_yaml::", "project/yaml.rs")];
 const IMPURE: [&str; 5] = ["std::fs", "::now()", "println!", "crate::engine", "crate::state"];
 
 fn sources() -> Vec<(String, String)> {
@@ -57,7 +59,10 @@ fn dependencies_stay_in_their_modules_and_planning_stays_pure() {
             assert!(path.starts_with(home) || !text.contains(name), "{path} uses {name}");
         }
         for name in IMPURE {
-            assert!(!path.starts_with("plan/") || !text.contains(name), "{path} uses {name}");
+            assert!(
+                !["plan/", "semantic/"].iter().any(|pure| path.starts_with(pure)) || !text.contains(name),
+                "{path} uses {name}"
+            );
         }
     }
 }

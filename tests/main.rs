@@ -1,8 +1,10 @@
 //! Tests that drive the real binary.
 #![allow(clippy::unwrap_used)]
 
+mod api;
 mod audits;
 mod cases;
+mod fan_out;
 mod files;
 mod histories;
 mod layers;
@@ -10,4 +12,5 @@ mod notifications;
 mod output;
 mod processes;
 mod project;
+mod server;
 mod unattended;

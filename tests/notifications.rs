@@ -54,6 +54,7 @@ impl Server {
                 let Some(Ok(command)) = reader.by_ref().lines().next() else { return };
                 head += &format!("{command}\n");
                 answer = match &command[..4] {
+                    "RCPT" if command.contains("gone@") => "550 unknown",
                     "EHLO" => "250-here\r\n250 AUTH PLAIN",
                     "AUTH" => "235 known",
                     "QUIT" => "221 bye",
@@ -191,6 +192,10 @@ notification_targets:
     assert!(head.contains("AUTH PLAIN AHJvYm90AGh1bnRlcjJodW50ZXIy\nMAIL FROM:<vulcan@example.com>"), "{head}");
     assert_eq!(head.matches("RCPT TO").count(), 2);
     assert!(body.contains("\nSubject: shop  Bcc:") && !body.contains("\nBcc:") && body.contains("found 4"), "{body}");
+
+    project.edit("config.yaml", "a@example", "gone@example");
+    assert!(call(&project, "check", 1).err.contains("for gone@example.com it answered 550"));
+    assert!(server.received.try_recv().unwrap().head.contains("RCPT TO:<b@example.com>"));
 
     project.edit("config.yaml", "  user:", "  security: starttls\n  user:");
     assert!(call(&project, "run @2026-01-05", 0).err.contains("STARTTLS"));

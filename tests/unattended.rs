@@ -37,7 +37,7 @@ impl Drop for Watcher {
     }
 }
 
-fn terminate(child: &mut Child) -> Option<i32> {
+pub fn terminate(child: &mut Child) -> Option<i32> {
     assert!(Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap().success());
     child.wait().unwrap().code()
 }

@@ -1,7 +1,7 @@
 //! What an operation tells the notification targets, and the metrics file.
 
 use super::{Context, Event, Events, Report, Work};
-use crate::error::{Error, Remark, Result};
+use crate::error::{Error, Remark};
 use crate::name::{EnvName, ModelName};
 use crate::notify::{Audience, Fault, Message, Outbox, Topic, metrics};
 use crate::snapshot::{OpId, OperationKind};
@@ -78,14 +78,8 @@ impl Report {
 impl Context<'_> {
     pub(super) fn write_metrics(&self) {
         let Some(path) = &self.audience.metrics_file else { return };
-        let write = || -> Result<()> {
-            let reader = self.writer.read()?;
-            metrics::write(
-                path,
-                &metrics::render(&self.audience.project, &reader.view()?, &reader.tallies()?, &reader.trends()?)?,
-            )
-        };
-        if let Err(error) = write() {
+        let text = self.writer.read().and_then(|reader| metrics::render(&self.audience.project, &reader, None));
+        if let Err(error) = text.and_then(|text| metrics::write(path, &text)) {
             (self.events)(Event::Remark(Remark::Warning(format!("the metrics file is out of date: {error}"))));
         }
     }

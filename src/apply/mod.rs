@@ -181,10 +181,11 @@ impl Context<'_> {
                 .filter(|snapshot| !self.state.snapshots.contains_key(&snapshot.id()));
             let snapshots: Vec<_> = snapshots.cloned().collect();
             let new_seeds = snapshots.iter().filter_map(|snapshot| snapshot.model.kind.seed_content());
-            let seeds = new_seeds.filter_map(|content| Some((content, seeds.get(&content)?.clone()))).collect();
+            let seeds = new_seeds.filter_map(|content| Some((content, seeds.get(&content)?.clone())));
+            let semantics = plan.semantics.encoded().map(|(fingerprint, bytes)| (fingerprint, bytes.into()));
             work.promote(Commit {
+                blobs: seeds.chain(semantics).collect(),
                 snapshots,
-                seeds,
                 environment: Some(Environment { finalized, ..environment.clone() }),
                 ..Commit::default()
             })?;
@@ -201,22 +202,26 @@ impl Context<'_> {
         })
     }
 
-    pub fn run(&self, environment: &Environment, tasks: &[Task]) -> Result<Report> {
+    /// `resting` counts the models that have failed before, and are not tried.
+    pub fn run(&self, environment: &Environment, tasks: &[Task], resting: usize) -> Result<Report> {
         let count = tasks.iter().filter(|task| task.computes_rows()).count();
         let summary = if count == 0 { String::new() } else { format!("{count} due") };
+        let totals = Totals { resting: resting as u64, ..Totals::default() };
         self.operate(
-            Intent { summary, ..OperationKind::Run.into() },
+            Intent { kind: OperationKind::Run, summary, totals },
             environment,
             tasks,
             &HashMap::new(),
             |work, report| {
                 if !tasks.iter().any(Task::has_work) {
                     report.outcome = Outcome::NothingToDo;
+                    work.run_checks(tasks.iter().filter(|task| task.checks_anyway), report);
                     return Ok(());
                 }
                 work.run_hooks(Hook::BeforeAll, false)?;
                 let built = scheduler::run(work, tasks, report);
-                work.run_checks(report.completed(tasks).into_iter(), report);
+                let completed = report.completed(tasks).into_iter().filter(|task| !task.checks_anyway);
+                work.run_checks(completed.chain(tasks.iter().filter(|task| task.checks_anyway)), report);
                 Error::all([built.err(), work.run_hooks(Hook::AfterAll, false).err()].into_iter().flatten())
             },
         )

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::run_arguments::{CheckIntervals, Pause, Run};
+use super::serving::{Api, Query, Transpile};
 use super::tool_arguments::{CreateExternalModels, CreateTest, Format, Lint, Test};
 use crate::name::{EnvName, ModelName};
 use crate::sql::Dialect;
@@ -52,6 +53,12 @@ pub enum Command {
     Resume(Pause),
     /// Run a SQL query
     Fetchdf(Fetch),
+    /// Run a semantic query
+    Query(Query),
+    /// Print the SQL that a semantic query means
+    Transpile(Transpile),
+    /// Serve queries over HTTP
+    Api(Api),
     /// Print a model's query with its variables filled in
     Render(Render),
     /// Run a model's query and print the rows, storing nothing
@@ -112,6 +119,8 @@ enum ReportFormat {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum RowFormat {
+    // As `transpile` takes it, where it names the form of the query.
+    #[value(alias = "sql")]
     Table,
     Csv,
     Json,
@@ -511,7 +520,7 @@ impl Command {
     /// Whether the command reports as JSON, a failure included. Rows are no report.
     pub fn wants_json(&self) -> bool {
         match self {
-            Self::Fetchdf(_) | Self::Evaluate(_) => false,
+            Self::Fetchdf(_) | Self::Evaluate(_) | Self::Query(_) | Self::Transpile(_) | Self::Api(_) => false,
             Self::Plan(plan) => plan.report.is_json(),
             Self::Init(Init { report, .. })
             | Self::Run(Run { report, .. })

@@ -7,17 +7,17 @@ use serde_json::json;
 use super::arguments::{self, Command, RowFormat, State};
 use super::plan_view::{self, Detail};
 use super::terminal::{Pipe, confirm, print, say, show};
-use super::{activity, deploy, running, tools, views};
+use super::{activity, deploy, running, serving, tools, views};
 use crate::engine::{Export, Rows};
 use crate::error::{Error, Result};
 use crate::workspace::{DiffRequest, Expand, PlanRequest, Workspace};
 
-const TABLE_ROWS: usize = 1000;
+pub const TABLE_ROWS: usize = 1000;
 
 pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
     let json = command.wants_json();
     match command {
-        Command::Init(_) | Command::Run(_) => Err(Error::bug("this command is started elsewhere")),
+        Command::Init(_) | Command::Run(_) | Command::Api(_) => Err(Error::bug("this command is started elsewhere")),
         Command::Plan(given) => deploy::plan(workspace, *given),
         Command::CheckIntervals(given) => running::check_intervals(workspace, given),
         Command::Pause(given) => running::set_paused(workspace, given, true),
@@ -31,6 +31,8 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
         Command::Evaluate(given) => workspace.evaluate(&given.model, &given.window.into(), |rows| {
             print_rows(&rows.limit(given.limit)?, given.format, given.limit)
         }),
+        Command::Query(given) => serving::query(workspace, given),
+        Command::Transpile(given) => serving::transpile(workspace, given),
         Command::Render(given) => render(workspace, given),
         Command::Audit(given) => tools::audit(workspace, given),
         Command::Test(given) => tools::test(workspace, given),
@@ -86,7 +88,7 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
     }
 }
 
-fn print_rows(rows: &Rows, format: RowFormat, table_rows: usize) -> Result<()> {
+pub fn print_rows(rows: &Rows, format: RowFormat, table_rows: usize) -> Result<()> {
     let export = match format {
         RowFormat::Table => {
             let sample = rows.sample(table_rows)?;

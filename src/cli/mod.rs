@@ -9,6 +9,8 @@ mod plan_view;
 mod progress;
 mod run_arguments;
 mod running;
+mod serving;
+mod stopping;
 mod terminal;
 mod tool_arguments;
 mod tools;
@@ -54,6 +56,7 @@ fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments
     let workspace = Workspace::open(&Location { root, others, gateway, dotenv }, progress::watcher(ignore_warnings))?;
     match command {
         Command::Run(given) => running::run(&workspace, given),
+        Command::Api(given) => serving::api(workspace, given).map(|()| 0),
         other => commands::run(&workspace, other).map(|()| 0),
     }
 }

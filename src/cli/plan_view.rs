@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::terminal::{BOLD, DIM, GREEN, RED, YELLOW, paint};
 use super::views::{Tree, count};
-use crate::plan::{Category, Change, ChangeKind, Plan, Task};
+use crate::plan::{Category, Change, ChangeKind, Plan, SemanticChange, Task};
 
 /// How many models of one group are listed, unless all are asked for.
 const LISTED: usize = 30;
@@ -35,12 +35,17 @@ pub fn changes_json(plan: &Plan, detail: Detail) -> Value {
         .changes
         .iter()
         .map(|change| Change { diff: change.diff.clone().filter(|_| detail.diffs), ..change.clone() });
+    let semantics = plan
+        .semantic_changes
+        .iter()
+        .map(|change| SemanticChange { diff: change.diff.clone().filter(|_| detail.diffs), ..change.clone() });
     json!({
-        "environment": plan.environment.name,
+    "environment": plan.environment.name,
         "new": plan.is_new,
         "unfinalized": plan.was_unfinalized,
         "changes": changes.collect::<Vec<_>>(),
         "settings": plan.setting_changes,
+    "semantics": semantics.collect::<Vec<_>>(),
     })
 }
 
@@ -49,7 +54,7 @@ pub fn changes(plan: &Plan, detail: Detail) -> String {
     let title = match (&plan.compared_with, plan.is_new) {
         (Some(base), true) if base != env => format!("New environment `{env}`, made from `{base}`"),
         (_, true) => format!("New environment `{env}`"),
-        _ if plan.changes.is_empty() && plan.setting_changes.is_empty() => {
+        _ if !plan.has_differences() => {
             format!("The project has no differences from `{env}`")
         }
         _ => format!("Differences from `{env}`"),
@@ -61,14 +66,7 @@ pub fn changes(plan: &Plan, detail: Detail) -> String {
         ));
     }
     let groups = plan.changes.chunk_by(|left, right| left.change == right.change).map(|group| {
-        let (title, style) = match group[0].change {
-            ChangeKind::Added => ("Added", GREEN),
-            ChangeKind::Removed => ("Removed", RED),
-            ChangeKind::Direct => ("Directly modified", YELLOW),
-            ChangeKind::Indirect => ("Indirectly modified", YELLOW),
-            ChangeKind::Metadata => ("Metadata updated", DIM),
-        };
-        Tree::new(paint(style, title), listed(group.iter().map(|change| change_node(change, detail)), detail))
+        Tree::new(heading(group[0].change), listed(group.iter().map(|change| change_node(change, detail)), detail))
     });
     let settings = plan.setting_changes.iter().map(|setting| {
         let sides = [(&setting.from, '-', RED), (&setting.to, '+', GREEN)].into_iter();
@@ -78,8 +76,28 @@ pub fn changes(plan: &Plan, detail: Detail) -> String {
         Tree::leaf(lines.fold(setting.name.clone(), |text, line| text + "\n" + &line))
     });
     sections.extend(Tree::new(paint(BOLD, "Models"), groups.collect()).unless_empty());
+    for (kind, title) in [("semantic_model", "Semantic models"), ("metric", "Metrics")] {
+        let changes: Vec<_> = plan.semantic_changes.iter().filter(|change| change.kind == kind).collect();
+        let node = |change: &&SemanticChange| {
+            let reasons = (!change.reasons.is_empty()).then(|| format!(": {}", change.reasons.join("; ")));
+            with_diff(change.name.clone() + &reasons.unwrap_or_default(), change.diff.as_ref(), detail)
+        };
+        let groups = changes.chunk_by(|left, right| left.change == right.change);
+        let groups = groups.map(|group| Tree::new(heading(group[0].change), listed(group.iter().map(node), detail)));
+        sections.extend(Tree::new(paint(BOLD, title), groups.collect()).unless_empty());
+    }
     sections.extend(Tree::new(paint(BOLD, "Settings"), settings.collect()).unless_empty());
     sections.join("\n\n")
+}
+
+fn heading(change: ChangeKind) -> String {
+    match change {
+        ChangeKind::Added => paint(GREEN, "Added"),
+        ChangeKind::Removed => paint(RED, "Removed"),
+        ChangeKind::Direct => paint(YELLOW, "Directly modified"),
+        ChangeKind::Indirect => paint(YELLOW, "Indirectly modified"),
+        ChangeKind::Metadata => paint(DIM, "Metadata updated"),
+    }
 }
 
 fn change_node(change: &Change, detail: Detail) -> Tree {
@@ -90,7 +108,11 @@ fn change_node(change: &Change, detail: Detail) -> Tree {
         text += &format!(" ({})", paint(style, change.category.name()));
         text.extend((!change.reasons.is_empty()).then(|| format!(": {}", change.reasons.join("; "))));
     }
-    for line in change.diff.iter().filter(|_| detail.diffs).flat_map(|diff| diff.lines()) {
+    with_diff(text, change.diff.as_ref(), detail)
+}
+
+fn with_diff(mut text: String, diff: Option<&String>, detail: Detail) -> Tree {
+    for line in diff.iter().filter(|_| detail.diffs).flat_map(|diff| diff.lines()) {
         let style = match line.chars().next() {
             Some('+') => GREEN,
             Some('-') => RED,

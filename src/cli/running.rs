@@ -1,13 +1,14 @@
 //! `run`, once or as a scheduler, and the commands that look at its work or hold it back.
 
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::activity::{Detail, checks};
 use super::run_arguments::{CheckIntervals, Pause, Run};
+use super::stopping::{STOP, stop_on_signals};
 use super::terminal::{BOLD, GREEN, paint, print, print_json, report, say, show};
 use super::views::{self, Tree, count, time};
 use crate::error::{Error, Result};
@@ -19,8 +20,6 @@ use crate::workspace::{Idle, Prospect, Ran, RunRequest, Workspace};
 
 /// How many waiting models a run names.
 const LISTED: usize = 10;
-
-static STOP: AtomicBool = AtomicBool::new(false);
 
 /// Returns the exit status.
 pub fn run(workspace: &Workspace, given: Run) -> Result<u8> {
@@ -36,7 +35,7 @@ pub fn run(workspace: &Workspace, given: Run) -> Result<u8> {
         stop_on_env_update: given.exit_on_env_update.is_some(),
     };
     let stopped_by_update = if given.watch {
-        watch(workspace, &request, json)?
+        stop_on_signals().and_then(|()| watch(workspace, &request, json))?
     } else {
         let ran = workspace.run(&request)?;
         if json {
@@ -53,8 +52,7 @@ pub fn run(workspace: &Workspace, given: Run) -> Result<u8> {
 }
 
 /// Prints each run that did something, and what it then waits for if that is news. JSON is one line for each.
-fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<bool> {
-    stop_on_signals()?;
+pub fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<bool> {
     let (mut stopped_by_update, mut last) = (false, String::new());
     let tell = |ran: Result<&Ran, &Error>, retry_in: Option<Duration>| {
         let error = ran.map_or_else(Some, |ran| ran.report.as_ref()?.error.as_ref());
@@ -75,33 +73,6 @@ fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<bool
         if stopped_by_update { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     workspace.watch(request, &STOP, tell).map(|()| stopped_by_update)
-}
-
-/// The first SIGTERM or Ctrl-C lets the batches in hand commit. The second ends the process, which loses only those.
-fn stop_on_signals() -> Result<()> {
-    let failed = |cause| Error::bug(format!("cannot listen for signals: {cause}"));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().map_err(failed)?;
-    let mut next = runtime.block_on(async { signals() }).map_err(failed)?;
-    let listen = move || {
-        runtime.block_on(next());
-        STOP.store(true, Ordering::Relaxed);
-        say("Stopping once the work in hand is committed.");
-        runtime.block_on(next());
-        std::process::exit(1)
-    };
-    std::thread::Builder::new().spawn(listen).map(drop).map_err(failed)
-}
-
-#[cfg(unix)]
-fn signals() -> std::io::Result<impl AsyncFnMut() + Send> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} })
-}
-
-#[cfg(not(unix))]
-fn signals() -> std::io::Result<impl AsyncFnMut() + Send> {
-    Ok(async || _ = tokio::signal::ctrl_c().await)
 }
 
 pub fn check_intervals(workspace: &Workspace, given: CheckIntervals) -> Result<()> {
@@ -168,7 +139,7 @@ fn text(ran: &Ran) -> String {
             match reason.unwrap_or(Idle::UpToDate) {
                 Idle::UpToDate => "every interval is up to date",
                 Idle::NotScheduled => "no model is scheduled to run yet, as its cron has not ticked",
-                Idle::Paused => "the models that could run are paused",
+                Idle::Paused => "the models that could run are paused or wait for a retry",
                 Idle::BlockedBySignals => "the models that are due are blocked by signals",
                 Idle::NoModelSelected => "the selection matches no model",
             }
@@ -181,7 +152,7 @@ fn text(ran: &Ran) -> String {
 /// That a weekly model has not taken Tuesday yet is no news.
 fn waiting(prospect: &Prospect) -> String {
     let is_held = |outlook: &&Outlook| {
-        outlook.missing.iter().any(|missing| matches!(missing.waits, Wait::Signal { .. } | Wait::Resume))
+        outlook.missing.iter().any(|missing| matches!(missing.waits, Wait::Signal { .. } | Wait::Resume | Wait::Retry))
     };
     tree("Held back", prospect.waiting.iter().filter(is_held), LISTED).map(|tree| tree + "\n").unwrap_or_default()
         + &next_due(prospect)
@@ -204,7 +175,8 @@ fn tree<'a>(title: &str, mut outlooks: impl Iterator<Item = &'a Outlook>, most: 
             Wait::Signal { signal } => format!("waits for the signal {signal}"),
             Wait::Resume => "is paused".to_owned(),
             Wait::Parents { models } => format!("waits for {}", names(models)),
-            Wait::EarlierIntervals => "waits for earlier intervals".to_owned(),
+            Wait::Retry => "has failed, and waits to be tried again".to_owned(),
+            Wait::OtherIntervals => "waits for other intervals of the model".to_owned(),
             Wait::Prod => "waits for a run of prod, whose table it is".to_owned(),
         };
         Tree::leaf(format!("{intervals} {why}"))

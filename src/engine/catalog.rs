@@ -1,19 +1,20 @@
 //! Turns names into rows: stored tables are scanned, and views are put in the place of their names.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{FunctionArg, Query};
 
-use super::binder::Tables;
+use super::binder::{Clock, Tables};
 use super::rows::Fit;
 use super::{Engine, Grid, Rows};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
-use crate::model::{Column, Kind, Source, Window};
+use crate::model::{Bindings, Column, Kind, Source, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Manifest, Snapshot};
 use crate::sql::Dialect;
@@ -47,6 +48,17 @@ struct Expansion<'a> {
     resolved: RefCell<HashMap<(ModelName, Option<EnvName>), LogicalPlan>>,
     input_bytes: Cell<u64>,
     depth: Cell<usize>,
+    /// Kept for a client's query, which may not name a file itself.
+    reading: Option<RefCell<Reading>>,
+}
+
+/// What decides a query's rows, beside the tables that it names.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// Chance counts as the instant.
+    pub clock: Clock,
+    /// The paths or globs of each source that its views read.
+    pub sources: BTreeSet<Vec<String>>,
 }
 
 /// The names that one query or view sees.
@@ -60,9 +72,33 @@ struct Names<'a> {
 
 impl Engine {
     pub fn query<'e>(&'e self, query: &Query, dialect: Dialect, catalog: &dyn Catalog) -> Result<Rows<'e>> {
-        let expansion = Expansion::new(self, catalog);
-        let names = Names { expansion: &expansion, scope: None, dialect, model: None };
+        self.bind(query, dialect, &Expansion::new(self, catalog))
+    }
+
+    /// A query that can read only what the catalog names.
+    pub fn confined_query<'e>(
+        &'e self,
+        query: &Query,
+        dialect: Dialect,
+        catalog: &dyn Catalog,
+    ) -> Result<(Rows<'e>, Reading)> {
+        let expansion = Expansion { reading: Some(RefCell::default()), ..Expansion::new(self, catalog) };
+        let rows = self.bind(query, dialect, &expansion)?;
+        rows.plan.apply_with_subqueries(|node| {
+            expansion.note_clock(if node.expressions().iter().any(Expr::is_volatile) {
+                Clock::Instant
+            } else {
+                Clock::Unread
+            });
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok((rows, expansion.reading.unwrap_or_default().into_inner()))
+    }
+
+    fn bind<'e>(&'e self, query: &Query, dialect: Dialect, expansion: &Expansion) -> Result<Rows<'e>> {
+        let names = Names { expansion, scope: None, dialect, model: None };
         let bound = self.binder(dialect, &names, self.now)?.query(query)?;
+        expansion.note_clock(bound.clock);
         Ok(Rows::new(self, bound.plan, bound.names, expansion.input_bytes.get()))
     }
 
@@ -76,7 +112,18 @@ impl Engine {
 
 impl<'a> Expansion<'a> {
     fn new(engine: &'a Engine, catalog: &'a dyn Catalog) -> Self {
-        Self { engine, catalog, resolved: RefCell::default(), input_bytes: Cell::new(0), depth: Cell::new(0) }
+        Self {
+            engine,
+            catalog,
+            resolved: RefCell::default(),
+            input_bytes: Cell::new(0),
+            depth: Cell::new(0),
+            reading: None,
+        }
+    }
+
+    fn note_clock(&self, clock: Clock) {
+        self.reading.iter().map(RefCell::borrow_mut).for_each(|mut reading| reading.clock = reading.clock.max(clock));
     }
 
     fn take(&self, rows: Rows) -> LogicalPlan {
@@ -96,7 +143,19 @@ impl<'a> Expansion<'a> {
             let names = Names { expansion: self, scope, dialect: model.dialect, model: Some((snapshot, window)) };
             let bound =
                 model.render(window).and_then(|query| engine.binder(model.dialect, &names, window.now)?.query(&query));
-            bound.map(|bound| Rows::new(engine, bound.plan, bound.names, 0))
+            // A view's window ends now.
+            let mentioned = if self.reading.is_some() { model.variables_mentioned()? } else { BTreeSet::new() };
+            for name in mentioned.iter().filter(|name| Bindings::is_time_variable(name) && !name.starts_with("start_"))
+            {
+                self.note_clock(if name.ends_with("_date") || name.ends_with("_ds") {
+                    Clock::Date
+                } else {
+                    Clock::Instant
+                });
+            }
+            bound
+                .inspect(|bound| self.note_clock(bound.clock))
+                .map(|bound| Rows::new(engine, bound.plan, bound.names, 0))
         };
         self.depth.set(self.depth.get() - 1);
         let fit = if model.columns.is_empty() { Fit::Lossless } else { Fit::Cast(model.dialect) };
@@ -147,7 +206,11 @@ impl Tables for Names<'_> {
     }
 
     fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
+        if self.expansion.reading.is_some() && self.model.is_none() {
+            return Err(Error::invalid("files cannot be read here").hint("query the applied models"));
+        }
         let source = Source::from_call(function, arguments)?;
+        self.expansion.reading.iter().for_each(|reading| _ = reading.borrow_mut().sources.insert(source.paths.clone()));
         let recorded = self.model.map_or(&[][..], |(snapshot, _)| &snapshot.sources);
         // A path that holds a date names other files in each interval; they are expected to look alike.
         let expected: Vec<Column> = match recorded.iter().find(|(known, _)| *known == source) {

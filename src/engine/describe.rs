@@ -210,7 +210,7 @@ impl Engine {
         let bound = self.binder(model.dialect, &typing, window.now)?.query(&model.render(window)?)?;
         let lineage = lineage::trace(&bound.plan, &typing.scanned.borrow(), Fingerprint::data_hash(model)?);
         let columns = Rows::new(self, bound.plan, bound.names, 0).columns()?;
-        Ok((Described { columns, lineage, sources: typing.sources.take() }, bound.reads_clock))
+        Ok((Described { columns, lineage, sources: typing.sources.take() }, bound.clock != super::Clock::Unread))
     }
 
     fn real_windows(&self, model: &Model) -> Result<[Window; 2]> {

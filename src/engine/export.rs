@@ -18,6 +18,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Column, Type};
 use crate::sql::Dialect;
 
+const ROW_GROUP_BYTES: usize = 32 << 20;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Export {
     Csv { header: bool, delimiter: u8 },
@@ -59,29 +61,19 @@ impl Rows<'_> {
     }
 
     fn export_csv(&self, header: bool, delimiter: char, out: &mut dyn Write) -> Result<()> {
-        let line = |text: &mut String, cells: &mut dyn Iterator<Item = Option<&str>>| {
-            for (index, cell) in cells.enumerate() {
-                text.extend((index > 0).then_some(delimiter));
-                match cell {
-                    None => {}
-                    // Quotes tell the empty string from NULL.
-                    Some(cell) if cell.is_empty() || cell.contains([delimiter, '"', '\n', '\r']) => {
-                        *text += &crate::sql::quote_name(cell)
-                    }
-                    Some(cell) => *text += cell,
-                }
-            }
-            text.push('\n');
-        };
         // The header waits for the first rows, so that a query that fails at once prints nothing.
         let mut text = String::new();
         if header {
-            line(&mut text, &mut self.names.iter().map(|name| Some(name.as_str())));
+            csv_line(&mut text, delimiter, self.names.iter().map(|name| Some(name.as_str())));
         }
         self.for_each(|batch| {
             let texts = batch.columns().iter().map(to_text).collect::<Result<Vec<_>>>()?;
             for row in 0..batch.num_rows() {
-                line(&mut text, &mut texts.iter().map(|column| column.is_valid(row).then(|| column.value(row))));
+                csv_line(
+                    &mut text,
+                    delimiter,
+                    texts.iter().map(|column| column.is_valid(row).then(|| column.value(row))),
+                );
             }
             out.write_all(std::mem::take(&mut text).as_bytes()).map_err(unwritable)
         })?;
@@ -122,10 +114,26 @@ impl Rows<'_> {
         let mut writer = ArrowWriter::try_new_with_options(out, schema.clone(), options).map_err(unwritable)?;
         let rows = self.clone().padded_to(&columns, Dialect::DuckDb)?;
         rows.for_each(|batch| {
-            writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?).map_err(unwritable)
+            writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?).map_err(unwritable)?;
+            if writer.memory_size() > ROW_GROUP_BYTES { writer.flush().map_err(unwritable) } else { Ok(()) }
         })?;
         writer.close().map(drop).map_err(unwritable)
     }
+}
+
+pub(super) fn csv_line(text: &mut String, delimiter: char, cells: impl Iterator<Item = Option<impl AsRef<str>>>) {
+    for (index, cell) in cells.enumerate() {
+        text.extend((index > 0).then_some(delimiter));
+        match cell.as_ref().map(AsRef::as_ref) {
+            None => {}
+            // Quotes tell the empty string from NULL.
+            Some(cell) if cell.is_empty() || cell.contains([delimiter, '"', '\n', '\r']) => {
+                *text += &crate::sql::quote_name(cell)
+            }
+            Some(cell) => *text += cell,
+        }
+    }
+    text.push('\n');
 }
 
 fn unwritable(cause: impl fmt::Display) -> Error {
@@ -144,7 +152,7 @@ fn json_objects<'n>(names: impl Iterator<Item = &'n String>, arrays: &[ArrayRef]
 }
 
 /// Numbers are written digit for digit, never through a float.
-fn json_values(array: &ArrayRef) -> Result<Vec<String>> {
+pub(super) fn json_values(array: &ArrayRef) -> Result<Vec<String>> {
     let values: Vec<String> = match array.data_type() {
         DataType::Struct(fields) => {
             json_objects(fields.iter().map(|field| field.name()), array.as_struct().columns(), array.len())?

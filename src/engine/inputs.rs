@@ -9,12 +9,12 @@ use sqlparser::ast::TableFactor;
 use super::binder::{quoted_path, reads_files};
 use super::{Catalog, Engine, Relation};
 use crate::error::Result;
-use crate::hash::Hasher;
+use crate::hash::{Digest, Hasher};
 use crate::model::{Kind, Source, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{FileStamp, Input, Inputs, Snapshot, SourceRead, Trace};
-use crate::sql::{name_parts, visit_tables};
-use crate::time::{IntervalSet, Timestamp};
+use crate::sql::{Dialect, name_parts, visit_tables};
+use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// Some file systems keep times to two seconds, so a younger file could change again and keep its stamp.
 const TOO_RECENT: SignedDuration = SignedDuration::from_secs(2);
@@ -30,6 +30,8 @@ pub struct LateData {
     pub intervals: IntervalSet,
     /// Some of `files` have rows whose times are not known.
     pub unplaced: bool,
+    /// Intervals whose files have gone, so that building them again would lose rows.
+    pub orphaned: IntervalSet,
 }
 
 /// A walk through a query and the views under it.
@@ -52,14 +54,30 @@ impl Engine {
                 source.batch = at_any_time.iter().all(|other| other.paths != source.paths).then_some(window.interval);
             }
         }
-        let is_settled = |file: &FileStamp| file.modified.duration_until(self.sources.opened_at) > TOO_RECENT;
+
         for source in &mut walk.inputs.sources {
             source.files = self.stamps(&source.paths)?;
-            walk.is_repeatable &= source.files.iter().all(is_settled);
+            walk.is_repeatable &= source.files.iter().all(|file| self.is_settled(file));
         }
         let has_statements = !model.pre_statements.is_empty() || !model.post_statements.is_empty();
         let code = (walk.is_repeatable && !has_statements).then(|| walk.code.digest(snapshot.data_id()).finish());
         Ok(Inputs { code, ..walk.inputs })
+    }
+
+    fn is_settled(&self, file: &FileStamp) -> bool {
+        file.modified.duration_until(self.sources.opened_at) > TOO_RECENT
+    }
+
+    /// Changes when one of the files does. `None` if that cannot be told yet.
+    pub fn sources_digest<'p>(&self, sources: impl IntoIterator<Item = &'p Vec<String>>) -> Option<Digest> {
+        let mut hasher = Hasher::new("sources");
+        for paths in sources {
+            for file in self.stamps(paths).ok()? {
+                self.is_settled(&file).then_some(())?;
+                hasher.text(&file.path).text(file.bytes.to_string()).text(file.modified.to_string());
+            }
+        }
+        Some(hasher.finish())
     }
 
     /// The record of an incremental model once a batch that reads `now` is added to `before`.
@@ -97,7 +115,7 @@ impl Engine {
                     files.push(same.clone());
                     continue;
                 }
-                let file = self.with_time(&file, source);
+                let file = self.with_time_of_rows(&file, source, model.dialect);
                 match [Some(&file), old].into_iter().flatten().map(|file| file.time).collect::<Option<IntervalSet>>() {
                     Some(times) => {
                         let behind = times.widen(model.unit).intersect(done);
@@ -108,16 +126,28 @@ impl Engine {
                     None if model.kind.is_merged() => {}
                     None => {
                         late.files.push(file.path.clone());
-                        late.unplaced = true;
+                        (late.unplaced, inputs.late) = (true, done.clone());
                     }
                 }
                 files.push(file);
             }
+            let gone: IntervalSet = known.values().map(|file| file.time.unwrap_or(Interval::ALL)).collect();
+            inputs.orphaned = inputs.orphaned.union(&gone.widen(model.unit).intersect(done));
             late.removed.extend(known.into_keys().map(str::to_owned).collect::<BTreeSet<_>>());
             source.files = files;
         }
         late.intervals = inputs.late.clone();
+        if late != LateData::default() {
+            late.orphaned = inputs.orphaned.clone();
+        }
         Ok(if model.kind.has_history() || done.is_empty() { LateData::default() } else { late })
+    }
+
+    /// A name may give the day of delivery, so a file that is new or has changed is read.
+    fn with_time_of_rows(&self, file: &FileStamp, source: &SourceRead, dialect: Dialect) -> FileStamp {
+        let read = source.reader.as_ref().zip(source.time_column.as_ref()).filter(|_| source.batch.is_none());
+        let time = read.and_then(|(reader, column)| self.span_of_rows(&file.path, reader, column, dialect));
+        time.map_or_else(|| self.with_time(file, source), |time| FileStamp { time: Some(time), ..file.clone() })
     }
 
     fn with_time(&self, file: &FileStamp, source: &SourceRead) -> FileStamp {
@@ -168,7 +198,14 @@ impl<'a> Walk<'a> {
         for source in sources {
             let source = source?;
             let time_column = time_from(&source.to_string());
-            self.inputs.sources.push(SourceRead { paths: source.paths, batch: None, time_column, files: Vec::new() });
+            let reader = time_column.as_ref().map(|_| Source { paths: Vec::new(), ..source.clone() });
+            self.inputs.sources.push(SourceRead {
+                paths: source.paths,
+                batch: None,
+                time_column,
+                reader,
+                files: Vec::new(),
+            });
         }
         for name in names {
             match self.seen.insert(name.clone()).then(|| self.catalog.resolve(&name, None)) {

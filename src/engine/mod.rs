@@ -13,6 +13,8 @@ mod grid;
 mod inputs;
 mod lineage;
 mod memory;
+mod restraint;
+mod results;
 mod rows;
 mod scan;
 mod sources;
@@ -21,7 +23,8 @@ mod text;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-pub use catalog::{Catalog, Relation};
+pub use binder::{Clock, is_aggregate};
+pub use catalog::{Catalog, Reading, Relation};
 
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -31,6 +34,8 @@ pub use export::{Export, Sample};
 pub use grid::{Grid, cell_text, respell};
 pub use inputs::LateData;
 use parking_lot::RwLock;
+pub use restraint::{Halt, restrain_thread};
+pub use results::{Page, PageFormat, ResultFile};
 pub use rows::Rows;
 pub use sources::decode_text;
 pub use text::to_text;
@@ -54,6 +59,8 @@ const SPILLS_MERGED_AT_ONCE: usize = 8;
 pub struct Limits {
     pub memory: usize,
     pub threads: usize,
+    /// Its threads make no huge values, as its queries are those of clients.
+    pub restrained: bool,
 }
 
 impl Limits {
@@ -61,6 +68,7 @@ impl Limits {
         Self {
             memory: memory.unwrap_or_else(|| (machine_memory() as f64 * DEFAULT_MEMORY_SHARE) as usize),
             threads: threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
+            restrained: false,
         }
     }
 
@@ -90,9 +98,10 @@ pub struct Engine {
     pub now: Timestamp,
     sources: sources::Sources,
     /// Made on first use: a plan that finds nothing changed never needs it.
-    session: OnceLock<Result<Session>>,
+    session: Arc<OnceLock<Result<Session>>>,
     /// Held shared by each query, and alone by one that ran out of memory and tries again.
-    memory_turn: RwLock<()>,
+    memory_turn: Arc<RwLock<()>>,
+    halt: Option<Halt>,
 }
 
 struct Session {
@@ -106,7 +115,18 @@ impl Engine {
     /// Sources are found relative to `project`.
     pub fn new(project: PathBuf, warehouse: Warehouse, limits: Limits, now: Timestamp) -> Self {
         let sources = sources::Sources::new(project);
-        Self { warehouse, limits, now, sources, session: OnceLock::new(), memory_turn: RwLock::new(()) }
+        Self { warehouse, limits, now, sources, session: Arc::default(), memory_turn: Arc::default(), halt: None }
+    }
+
+    /// An engine for one more command, with its own clock and listings. The two share their threads and their memory.
+    pub fn fork(&self, now: Timestamp, halt: Option<Halt>) -> Self {
+        let (session, memory_turn) = (self.session.clone(), self.memory_turn.clone());
+        Self {
+            session,
+            memory_turn,
+            halt,
+            ..Self::new(self.sources.project.clone(), self.warehouse.clone(), self.limits, now)
+        }
     }
 
     fn session(&self) -> Result<&Session> {
@@ -137,6 +157,7 @@ impl Session {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(limits.threads)
             .thread_stack_size(STACK_BYTES / 8)
+            .on_thread_start(move || limits.restrained.then(restrain_thread).unwrap_or_default())
             .enable_time()
             .build()
             .map_err(|cause| Error::bug(format!("cannot start the engine's threads: {cause}")))?;

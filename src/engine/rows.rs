@@ -12,6 +12,7 @@ use futures::StreamExt;
 use tokio::task::JoinSet;
 
 use super::error::external;
+use super::restraint::unless_halted;
 use super::{Engine, functions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Column, Kind, Type, find_column};
@@ -181,7 +182,11 @@ impl<'e> Rows<'e> {
     pub fn for_each(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let nothing_given = AtomicBool::new(true);
         self.run(&nothing_given, async |state| {
-            let stream = execute_stream(state.create_physical_plan(&self.plan).await?, state.task_ctx())?;
+            let plan = match &self.engine.halt {
+                Some(halt) => halt.physical_plan(&self.plan, state).await?,
+                None => state.create_physical_plan(&self.plan).await?,
+            };
+            let stream = execute_stream(plan, state.task_ctx())?;
             drain(stream, |batch| {
                 nothing_given.store(false, Ordering::Relaxed);
                 each(batch)
@@ -196,7 +201,7 @@ impl<'e> Rows<'e> {
         let state = if self.input_bytes < PARALLEL_FROM_BYTES { &session.serial } else { &session.parallel };
         let first = {
             let _turn = self.engine.memory_turn.read();
-            session.runtime.block_on(attempt(state))
+            session.runtime.block_on(unless_halted(self.engine.halt.as_ref(), attempt(state)))
         };
         match first {
             Err(error) if error.kind() == ErrorKind::Exhausted && may_repeat.load(Ordering::Relaxed) => {
@@ -208,7 +213,7 @@ impl<'e> Rows<'e> {
                 options.execution.target_partitions = 2;
                 let batch_rows = (self.engine.limits.memory / MEMORY_PER_FRUGAL_ROW).clamp(64, 1024);
                 options.set("datafusion.execution.batch_size", &batch_rows.to_string())?;
-                session.runtime.block_on(attempt(&frugal))
+                session.runtime.block_on(unless_halted(self.engine.halt.as_ref(), attempt(&frugal)))
             }
             ended => ended,
         }

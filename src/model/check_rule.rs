@@ -48,7 +48,9 @@ impl Check {
         let is_anomaly = parts.name("anomaly").is_some();
         let arguments = parts.name("arguments").map(|found| found.as_str());
         let metric = match metric(&parts["metric"], arguments.unwrap_or_default()) {
-            Err(_) if is_anomaly && arguments.is_none() => metric("sum", &parts["metric"])?,
+            Err(_) if (is_anomaly || parts.name("change").is_some()) && arguments.is_none() => {
+                metric("sum", &parts["metric"])?
+            }
             other => other?,
         };
         let mut check = Self {

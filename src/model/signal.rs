@@ -70,8 +70,11 @@ impl Signal {
             ("sql", macros::Value::Text(query) | macros::Value::Sql(query)) => {
                 bindings.query(&Fragment::whole("", &query), model.dialect).map(|query| Condition::Sql(query.into()))
             }
-            ("file_exists", macros::Value::Text(path)) if path.contains("@{") => {
-                Err(Error::not_found(format!("`{path}` names a variable that does not exist")))
+            ("file_exists", macros::Value::Text(path))
+                if ["@{", "@start_", "@end_", "@execution_"].iter().any(|mark| path.contains(mark)) =>
+            {
+                Err(Error::not_found(format!("`{path}` has a variable that is not filled in"))
+                    .hint("write one as @{start_ds}"))
             }
             ("file_exists", macros::Value::Text(path)) => Ok(Condition::FileExists(path)),
             ("delay", macros::Value::Text(length)) => parse_duration(&length).map(Condition::Delay),

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use lettre::address::Envelope;
 use lettre::message::Mailbox;
 use lettre::message::header::ContentType;
 use lettre::transport::smtp::authentication::Credentials;
@@ -64,7 +65,18 @@ impl Mail {
         if let Some((user, password)) = self.login.clone() {
             server = server.credentials(Credentials::new(user, password));
         }
-        server.build().send(&mail).map(drop).map_err(cause)
+        let server = server.build();
+        match server.send(&mail) {
+            // One address that is refused must not keep the mail from the others.
+            Err(refusal) if refusal.is_permanent() && self.recipients.len() > 1 => {
+                let alone = |to: &Mailbox| {
+                    let envelope = Envelope::new(Some(self.sender.email.clone()), vec![to.email.clone()]).ok()?;
+                    Some(format!("for {} {}", to.email, cause(server.send_raw(&envelope, &mail.formatted()).err()?)))
+                };
+                self.recipients.iter().filter_map(alone).reduce(|all, next| all + ", " + &next).map_or(Ok(()), Err)
+            }
+            sent => sent.map(drop).map_err(cause),
+        }
     }
 }
 

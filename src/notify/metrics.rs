@@ -5,7 +5,10 @@ use std::io::Write;
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::snapshot::{CheckOutcome, OperationKind, Outcome, StateView, Tally, Trends};
+use crate::name::EnvName;
+use crate::snapshot::serving::Counts;
+use crate::snapshot::{CheckOutcome, OperationKind, Outcome, Tally};
+use crate::state::Reader;
 use crate::time::Timestamp;
 
 /// A name and what it means. One that ends in `_total` is a counter, and the others are gauges.
@@ -25,6 +28,12 @@ const MODEL_ROWS: Family = ("model_rows", "Rows that the model has.");
 const CHECKS: Family = ("checks", "The model's checks, by their last outcome.");
 const CHECK_FAILING: Family = ("check_failing", "1 if the check's last outcome is fail or error.");
 const CHECK_VALUE: Family = ("check_value", "The number that the check last measured.");
+
+const QUERY_REQUESTS: Family = ("query_requests_total", "Queries that were submitted.");
+const QUERY_EXECUTIONS: Family = ("query_executions_total", "Executions that have ended.");
+const QUERY_FAILURES: Family = ("query_failures_total", "Executions that failed.");
+const QUERIES_QUEUED: Family = ("queries_queued", "Executions that wait for a worker.");
+const QUERIES_RUNNING: Family = ("queries_running", "Executions under way.");
 
 #[derive(Default)]
 struct Samples(BTreeMap<Family, String>);
@@ -68,8 +77,25 @@ impl Samples {
     }
 }
 
-pub fn render(project: &str, state: &StateView, tallies: &[Tally], trends: &[Trends]) -> Result<String> {
-    let mut samples = Samples::default();
+/// What a server adds.
+pub struct Queries<'a> {
+    pub environment: &'a EnvName,
+    pub counts: Counts,
+}
+
+pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Result<String> {
+    let (mut samples, state, tallies, trends) =
+        (Samples::default(), reader.view()?, reader.tallies()?, reader.trends()?);
+    if let Some(Queries { environment, counts }) = queries {
+        let labels = [("project", project), ("environment", environment.as_str())];
+        for (strategy, count) in ["execute", "from_cache", "await_primary"].into_iter().zip(counts.submitted) {
+            samples.add(QUERY_REQUESTS, &[&labels[..], &[("strategy", strategy)]].concat(), count as f64);
+        }
+        samples.add(QUERY_EXECUTIONS, &labels, counts.executed as f64);
+        samples.add(QUERY_FAILURES, &labels, counts.failed as f64);
+        samples.add(QUERIES_QUEUED, &labels, counts.queued as f64);
+        samples.add(QUERIES_RUNNING, &labels, counts.running as f64);
+    }
     let current = tallies
         .iter()
         .filter(|tally| tally.environment.is_prod() || state.environments.contains_key(&tally.environment));

@@ -181,8 +181,11 @@ fn diff(old: &Snapshot, new: &Snapshot) -> Option<String> {
             .chain(model.profiles.iter().map(|column| format!("profile {column}\n")))
             .collect::<String>()
     });
-    (edited && old_text != new_text)
-        .then(|| similar::TextDiff::from_lines(&old_text, &new_text).unified_diff().context_radius(2).to_string())
+    unified_diff(&old_text, &new_text).filter(|_| edited)
+}
+
+pub fn unified_diff(old: &str, new: &str) -> Option<String> {
+    (old != new).then(|| similar::TextDiff::from_lines(old, new).unified_diff().context_radius(2).to_string())
 }
 
 pub fn in_settings(old: Option<&Settings>, new: &Settings) -> Result<Vec<SettingChange>> {

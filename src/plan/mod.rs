@@ -8,6 +8,7 @@ mod revert;
 mod run;
 mod schedule;
 mod schema;
+mod semantics;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,10 +19,12 @@ use jiff::SignedDuration;
 pub use revert::{Action, Past, Revert, past_retention, revert};
 pub use run::{Agenda, Missing, Outlook, RunOptions, Wait, schedule_run};
 pub use schedule::Task;
+pub use semantics::SemanticChange;
 
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
 use crate::project::Project;
+use crate::semantic::Semantics;
 use crate::snapshot::{Environment, OpId, StateView, VersionId};
 use crate::time::{IntervalSet, Timestamp};
 
@@ -74,6 +77,8 @@ pub struct Plan {
     pub was_unfinalized: bool,
     pub changes: Vec<Change>,
     pub setting_changes: Vec<SettingChange>,
+    pub semantic_changes: Vec<SemanticChange>,
+    pub semantics: Arc<Semantics>,
     /// The models that the user restates, with the times.
     pub restated: BTreeMap<ModelName, IntervalSet>,
     /// One for each model, parents first.
@@ -124,10 +129,13 @@ pub fn plan(project: &Project, state: &StateView, options: &PlanOptions) -> Resu
             finalized: false,
             settings: project.settings.clone(),
             entries: built.entries,
+            semantics: project.semantics.encoded().map(|(fingerprint, _)| fingerprint),
         },
         is_new: current.is_none(),
         compared_with: base.map(|base| base.name.clone()),
         was_unfinalized: current.is_some_and(|current| !current.finalized),
+        semantic_changes: semantics::list(&state.semantics_of(base), &project.semantics, &changes),
+        semantics: project.semantics.clone(),
         changes,
         setting_changes: change::in_settings(base.map(|base| &base.settings), &project.settings)?,
         restated: built.restated,
@@ -139,8 +147,12 @@ pub fn plan(project: &Project, state: &StateView, options: &PlanOptions) -> Resu
 }
 
 impl Plan {
+    pub fn has_differences(&self) -> bool {
+        !self.changes.is_empty() || !self.setting_changes.is_empty() || !self.semantic_changes.is_empty()
+    }
+
     pub fn is_empty(&self) -> bool {
-        let nothing_differs = self.changes.is_empty() && self.setting_changes.is_empty() && self.restated.is_empty();
+        let nothing_differs = !self.has_differences() && self.restated.is_empty();
         nothing_differs && !self.is_new && !self.was_unfinalized && !self.tasks.iter().any(Task::has_work)
     }
 
@@ -162,7 +174,9 @@ impl Plan {
         let settings = self.setting_changes.iter().map(|setting| format!("set {}", setting.name));
         let restated = self.restated.keys().map(|name| format!("restated {name}"));
         let built = Some(self.backfills().count()).filter(|count| *count > 0).map(|count| format!("{count} to build"));
-        counts.chain(settings).chain(restated).chain(built).collect::<Vec<_>>().join(", ")
+        let semantic =
+            Some(self.semantic_changes.len()).filter(|count| *count > 0).map(|count| format!("{count} semantic"));
+        counts.chain(semantic).chain(settings).chain(restated).chain(built).collect::<Vec<_>>().join(", ")
     }
 }
 

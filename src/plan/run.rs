@@ -23,6 +23,8 @@ pub struct RunOptions {
     pub only: Option<BTreeSet<ModelName>>,
     pub wait_for_parents: bool,
     pub paused: BTreeSet<ModelName>,
+    /// Those that have failed, and are not to be tried yet.
+    pub resting: BTreeSet<ModelName>,
     /// The times to build again because their source files have changed.
     pub late: BTreeMap<ModelName, IntervalSet>,
 }
@@ -43,10 +45,12 @@ pub enum Wait {
         signal: String,
     },
     Resume,
+    Retry,
     Parents {
         models: Vec<ModelName>,
     },
-    EarlierIntervals,
+    /// Those before it; or, with `lookback`, the new one that it is built with.
+    OtherIntervals,
     /// The table is prod's, so only a run of prod builds it.
     Prod,
 }
@@ -96,7 +100,11 @@ pub fn schedule_run(state: &StateView, environment: &Environment, options: &RunO
                 && (manifest.preview.is_some() || !reads.values().flatten().any(diverges)));
         let is_chosen = Task::is_ever_built(snapshot) && options.only.as_ref().is_none_or(|only| only.contains(name));
         if is_ours && Task::is_ever_built(snapshot) {
-            if is_chosen && !options.paused.contains(name) && !snapshot.model.disable_restatement {
+            if is_chosen
+                && !options.paused.contains(name)
+                && !options.resting.contains(name)
+                && !snapshot.model.disable_restatement
+            {
                 runner.restate(&mut task, manifest, environment.name.is_prod())?;
             }
             task.reads = Some(reads);
@@ -156,6 +164,7 @@ impl Runner<'_> {
         let mut reasons = match &task.reads {
             None => vec![(Interval::ALL.into(), Wait::Prod)],
             Some(_) if self.options.paused.contains(&model.name) => vec![(Interval::ALL.into(), Wait::Resume)],
+            Some(_) if self.options.resting.contains(&model.name) => vec![(Interval::ALL.into(), Wait::Retry)],
             Some(_) => self.holds(task, &due, &manifest).unwrap_or_else(|error| {
                 task.fault = Some(error);
                 Vec::new()
@@ -163,8 +172,8 @@ impl Runner<'_> {
         };
         let held: IntervalSet =
             reasons.iter().flat_map(|(times, _)| times.intersect(&due).iter().collect::<Vec<_>>()).collect();
-        let is_stopped =
-            matches!(reasons.first(), Some((_, Wait::Prod | Wait::Resume))) || (task.is_whole() && !held.is_empty());
+        let is_stopped = matches!(reasons.first(), Some((_, Wait::Prod | Wait::Resume | Wait::Retry)))
+            || (task.is_whole() && !held.is_empty());
         if !is_stopped {
             self.schedule.aim(task, Goal { held: Some(&held), ..goal })?;
         }
@@ -180,7 +189,7 @@ impl Runner<'_> {
         let parents = self.schedule.lagging_parents(&snapshot, &due.without(&task.all_intervals()))?;
         reasons.insert(0, (task.all_intervals(), Wait::Nothing));
         reasons.insert(1, (ended.without(&due), Wait::Cron { until: model.cron.next_tick(self.options.now) }));
-        let otherwise = if parents.is_empty() { Wait::EarlierIntervals } else { Wait::Parents { models: parents } };
+        let otherwise = if parents.is_empty() { Wait::OtherIntervals } else { Wait::Parents { models: parents } };
         let (mut left, mut missing) = (due.union(&ended), Vec::new());
         for (times, waits) in reasons.into_iter().chain([(Interval::ALL.into(), otherwise)]) {
             let intervals = left.intersect(&times);

@@ -42,6 +42,8 @@ pub struct Task {
     pub preview: bool,
     /// Deciding what to build failed, and so does the task.
     pub fault: Option<Error>,
+    /// Its checks run even if it builds nothing.
+    pub checks_anyway: bool,
 }
 
 impl Task {
@@ -174,6 +176,7 @@ impl<'a> Schedule<'a> {
             draft: false,
             preview: false,
             fault: None,
+            checks_anyway: false,
         }
     }
 

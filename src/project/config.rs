@@ -42,7 +42,8 @@ const PROPERTIES: [&str; 13] = [
     "metadata",
     "gateway_managed_virtual_layer",
 ];
-const HONOURED: [&str; 25] = [
+const HONOURED: [&str; 26] = [
+    "api",
     "notification_targets",
     "users",
     "username",
@@ -461,6 +462,13 @@ fn normalized(path: &Path) -> PathBuf {
 }
 
 fn memory(text: &str) -> Result<usize> {
+    let bytes = size(text).ok().filter(|bytes| *bytes >= MIN_MEMORY);
+    bytes.ok_or_else(|| {
+        Error::invalid(format!("`{text}` is not a size of at least 16 MiB")).hint("write it as 2GB or 512MiB")
+    })
+}
+
+pub(super) fn size(text: &str) -> Result<usize> {
     let (number, unit) = text.split_at(text.find(|ch: char| !ch.is_ascii_digit() && ch != '.').unwrap_or(text.len()));
     let unit = unit.trim().to_lowercase();
     let base: f64 = if unit.contains('i') { 1024.0 } else { 1000.0 };
@@ -468,9 +476,7 @@ fn memory(text: &str) -> Result<usize> {
         ["", "k", "m", "g", "t"].iter().position(|prefix| *prefix == unit.trim_end_matches('b').trim_end_matches('i'));
     let bytes =
         number.parse::<f64>().ok().zip(power).map(|(number, power)| (number * base.powi(power as i32)) as usize);
-    bytes.filter(|bytes| *bytes >= MIN_MEMORY).ok_or_else(|| {
-        Error::invalid(format!("`{text}` is not a size of at least 16 MiB")).hint("write it as 2GB or 512MiB")
-    })
+    bytes.ok_or_else(|| Error::invalid(format!("`{text}` is not a size")).hint("write it as 2GB or 512MiB"))
 }
 
 fn threads(text: &str) -> Result<usize> {

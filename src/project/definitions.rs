@@ -8,20 +8,18 @@ use bytes::Bytes;
 use rayon::prelude::*;
 use regex::Regex;
 
-use super::Config;
 use super::checks::{self, Pack};
 use super::externals::{self, External};
 use super::files::{files_in, has_extension, read_text, relative};
+use super::{Config, semantics};
 
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
 use crate::model::{AuditDefinition, Kind, Model, read_model, standalone_audit};
 use crate::name::{ModelName, NameIndex};
+use crate::semantic::Semantics;
 use crate::snapshot::Snapshot;
 use crate::sql::macros;
-
-/// Folders of Vulcan and SQLMesh projects that hold nothing that changes a row.
-const UNREAD_FOLDERS: [&str; 2] = ["semantics", "metrics"];
 
 /// Finds the name in a header that does not parse.
 static NAME: LazyLock<Regex> =
@@ -32,6 +30,7 @@ pub struct Definitions {
     pub models: BTreeMap<ModelName, Model>,
     pub seeds: HashMap<Digest, Bytes>,
     pub audits: usize,
+    pub semantics: Semantics,
     /// External models that have no `path`.
     pub(super) unlocated: BTreeSet<ModelName>,
     /// Models whose files could not be read. Their readers are spared a second error.
@@ -45,6 +44,7 @@ impl Definitions {
     /// Faults in the files are kept for `Project::build`, which adds its own.
     pub fn read(config: &Config) -> Result<Self> {
         let mut definitions = Self::default();
+        definitions.semantics.dialect = config.defaults.dialect();
         let mut without_effect = BTreeSet::new();
         for project in config.projects() {
             let audits = definitions.read_audits(project)?;
@@ -145,25 +145,32 @@ impl Definitions {
     fn add_yaml_files(&mut self, config: &Config) -> Result<()> {
         let names = NameIndex::new(self.models.keys().chain(&self.unreadable).chain(&self.disabled));
         let mut unread = Vec::new();
-        for folder in ["checks", "dq", "models"] {
+        for folder in ["checks", "dq", "models", "semantics", "metrics"] {
             for path in files_in(config, folder)?.iter().filter(|path| has_extension(path, &["yaml", "yml"])) {
                 let file = read_text(config, path)?;
-                if folder == "models" && !checks::is_dq(&file) {
-                    unread = vec!["YAML files in models/".to_owned()];
+                if ["checks", "dq"].contains(&folder) || checks::is_dq(&file) {
+                    let packs = checks::read(&file, &mut self.remarks).map_err(|error| self.errors.push(error));
+                    for pack in packs.unwrap_or_default() {
+                        let added = self.add_checks(pack, &names, config);
+                        self.errors.extend(added.err());
+                    }
                     continue;
                 }
-                let packs = checks::read(&file, &mut self.remarks).map_err(|error| self.errors.push(error));
-                for pack in packs.unwrap_or_default() {
-                    let added = self.add_checks(pack, &names, config);
-                    self.errors.extend(added.err());
+                match semantics::read(&file, &mut self.semantics, &mut self.remarks) {
+                    Ok(is_ours) => unread.extend((!is_ours).then_some(file.file)),
+                    Err(error) => self.errors.push(error),
                 }
             }
         }
-        for folder in UNREAD_FOLDERS {
-            unread.extend((!files_in(config, folder)?.is_empty()).then(|| format!("{folder}/")));
+        for semantic in self.semantics.models.values_mut() {
+            names.find(&semantic.model).into_iter().for_each(|name| semantic.model = name.clone());
         }
+        // SQLMesh's own metrics are SQL.
+        let others = files_in(config, "metrics")?.into_iter().filter(|path| has_extension(path, &["sql"]));
+        unread.extend(others.map(|path| relative(config, &path)));
         if !unread.is_empty() {
-            self.remarks.push(Remark::Notice(format!("not supported, and so not read: {}", unread.join(", "))));
+            let what = "not read, as they are no YAML of `kind` dq, semantic or metric";
+            self.remarks.push(Remark::Notice(format!("these files are {what}: {}", unread.join(", "))));
         }
         Ok(())
     }
@@ -233,6 +240,7 @@ impl Definitions {
             }
         }
         self.models.retain(|name, _| kept.contains(name));
+        self.semantics = Semantics::default();
         for model in self.models.values_mut() {
             model.audits.retain(|audit| audit.blocking);
             (model.checks, model.signals) = Default::default();

@@ -2,6 +2,7 @@
 //!
 //! Faults are gathered on the way, so that one command reports them all.
 
+mod api_settings;
 mod check_options;
 mod checks;
 mod config;
@@ -17,6 +18,7 @@ mod listed;
 mod outlines;
 mod rewrite;
 mod selector;
+mod semantics;
 mod statements;
 mod targets;
 mod testing;
@@ -26,6 +28,7 @@ mod yaml;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub use api_settings::{Access, ApiSettings};
 use bytes::Bytes;
 pub use config::{Config, Location, Retention};
 pub use definitions::Definitions;
@@ -39,8 +42,11 @@ pub use selector::Selection;
 pub use statements::{Hook, Stage, columns_after, hook_statements, model_statements};
 pub use testing::{NewTest, Status, TestResult, UnitTest, find_tests, read_tests, write_test};
 
+pub use yaml::to_yaml;
+
 use crate::hash::Digest;
 use crate::name::ModelName;
+use crate::semantic::Semantics;
 use crate::snapshot::{Settings, Snapshot};
 
 pub struct Project {
@@ -48,4 +54,5 @@ pub struct Project {
     pub snapshots: IndexMap<ModelName, Arc<Snapshot>>,
     pub seeds: HashMap<Digest, Bytes>,
     pub settings: Settings,
+    pub semantics: Arc<Semantics>,
 }

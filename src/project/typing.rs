@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
@@ -14,13 +15,14 @@ use super::graph::{Graph, tables_of};
 use super::outlines::written_columns;
 use super::statements::Placed;
 use super::{Definitions, Hook, Project, Stage, columns_after, hook_statements, model_statements};
-use crate::engine::{Described, Engine, Shape};
+use crate::engine::{Described, Engine, Shape, is_aggregate};
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{BATCH_SCHEMA, Check, Column, Condition, Kind, Measured, Merge, Model, Signal, Statement, Window};
 use crate::name::{EnvName, ModelName};
+use crate::semantic::{Layer, Probe};
 use crate::snapshot::{Fingerprint, Settings, Snapshot, StateView};
-use crate::sql::{Dialect, Fragment, quote_text};
+use crate::sql::{Dialect, Fragment, bind, parse_query, quote_text, tokenize};
 
 /// What became of a model.
 enum Typed {
@@ -61,7 +63,7 @@ impl Project {
         // Models may read the tables that before_all makes. Its faults are found below, once it can see the models.
         let _ = hooks(Hook::BeforeAll).map(|statements| typing.check_statements(&statements, settings.dialect, None));
 
-        let mut snapshots = indexmap::IndexMap::new();
+        let mut snapshots = IndexMap::new();
         for layer in layers {
             let models = layer.into_iter().filter_map(|name| definitions.models.get(name)).collect::<Vec<_>>();
             let results: Vec<_> = models.par_iter().map(|model| typing.model(model)).collect();
@@ -89,6 +91,7 @@ impl Project {
             errors.extend(snapshots.values().filter_map(|snapshot| typing.check_signals(&snapshot.model).err()));
             let watched: Vec<_> = snapshots.values().filter(|snapshot| snapshot.model.is_watched()).collect();
             errors.par_extend(watched.par_iter().filter_map(|snapshot| typing.check_checks(snapshot).err()));
+            errors.extend(typing.check_semantics(&snapshots).err());
         }
         let (skipped, warnings) = (Vec::from_iter(typing.skipped.into_inner()), typing.warnings.into_inner());
         definitions.remarks.extend(warnings);
@@ -99,7 +102,12 @@ impl Project {
             )));
         }
         Error::all(errors)?;
-        Ok(Self { snapshots, seeds: definitions.seeds.clone(), settings: settings.clone() })
+        Ok(Self {
+            snapshots,
+            seeds: definitions.seeds.clone(),
+            settings: settings.clone(),
+            semantics: definitions.semantics.clone().into(),
+        })
     }
 
     /// For looking at part of a project, where hooks would name models that are left out.
@@ -362,6 +370,25 @@ impl<'a> Typing<'a> {
         let in_checks = model.checks.iter().filter_map(|check| Some(check.locate(typed(check).err()?)));
         let unknown = model.profiles.iter().filter_map(|name| table.column(name).err());
         Error::all(in_checks.chain(unknown.map(|error| model.locate_property("profiles", error.context("profiles")))))
+    }
+
+    /// Each stage builds on the one before, whose faults it would only repeat.
+    fn check_semantics(&self, snapshots: &IndexMap<ModelName, Arc<Snapshot>>) -> Result<()> {
+        let (semantics, dialect) = (&self.definitions.semantics, self.definitions.semantics.dialect);
+        Error::all(semantics.models.iter().filter_map(|(name, semantic)| {
+            let missing = self.graph.names.require(&semantic.model).err()?;
+            Some(semantic.origin.locate(missing.context(format_args!("semantic model {name}"))))
+        }))?;
+        let fault = |Probe { subject, origin, query }: Probe| {
+            let query =
+                query.and_then(|query| parse_query(bind(&tokenize(&query.sql, dialect)?, &query.parameters)?, dialect));
+            let error =
+                query.and_then(|query| self.engine.type_query(&query, dialect, &|name| self.shape(name))).err()?;
+            Some(origin.locate(error.context(subject)))
+        };
+        let check = |probes: Vec<Probe>| Error::all(probes.into_par_iter().filter_map(fault).collect::<Vec<_>>());
+        let layer = Layer::new(semantics, |name| Some(&snapshots.get(name)?.columns[..]), is_aggregate);
+        check(layer.model_probes()).and_then(|()| check(layer.metric_probes()))
     }
 
     /// The keys, conditions and columns that the header names.

@@ -40,6 +40,10 @@ pub fn parse(text: &str) -> Result<Value> {
     serde_json::to_value(yaml).map_err(|cause| Error::invalid(format!("not valid YAML: {cause}")))
 }
 
+pub fn to_yaml(value: &impl serde::Serialize) -> String {
+    serde_yaml::to_string(value).unwrap_or_else(|cause| format!("# {cause}\n"))
+}
+
 fn render(text: &str, env: &EnvVars, held: &Arc<Mutex<Vec<String>>>) -> Result<String> {
     let (env, held) = (env.clone(), held.clone());
     let mut jinja = minijinja::Environment::new();

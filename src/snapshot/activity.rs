@@ -75,6 +75,8 @@ pub struct Totals {
     pub built: u64,
     pub failed: u64,
     pub skipped: u64,
+    /// The models that had failed before, and were not tried.
+    pub resting: u64,
     pub rows: u64,
     pub bytes: u64,
     pub seconds: f64,
@@ -179,6 +181,8 @@ pub struct Statistic {
 pub struct Trends {
     pub environment: EnvName,
     pub model: ModelName,
+    /// The execution time of the last checks.
+    pub checked_as_of: Timestamp,
     /// By the check's name.
     pub checks: BTreeMap<String, Trend>,
 }
@@ -203,7 +207,7 @@ pub struct Tally {
     pub outcomes: BTreeMap<Outcome, u64>,
     pub totals: Totals,
     pub last_at: Timestamp,
-    /// Doing nothing is no proof that a failure is over, so that leaves this as it is.
+    /// Not trying is no proof that a failure is over, so that leaves this as it is.
     pub last_failed: bool,
 }
 
@@ -219,6 +223,7 @@ impl Tally {
             built: sum.built + more.built,
             failed: sum.failed + more.failed,
             skipped: sum.skipped + more.skipped,
+            resting: sum.resting + more.resting,
             rows: sum.rows + more.rows,
             bytes: sum.bytes + more.bytes,
             seconds: sum.seconds + more.seconds,
@@ -231,7 +236,8 @@ impl Tally {
             outcomes,
             totals,
             last_at: operation.finished_at.unwrap_or(operation.started_at),
-            last_failed: *outcome == Outcome::Failure || (had_failed && *outcome == Outcome::NothingToDo),
+            last_failed: *outcome == Outcome::Failure
+                || (had_failed && (*outcome == Outcome::NothingToDo || more.resting > 0)),
         }
     }
 }

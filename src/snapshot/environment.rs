@@ -22,6 +22,9 @@ pub struct Environment {
     pub finalized: bool,
     pub settings: Settings,
     pub entries: BTreeMap<ModelName, Entry>,
+    /// The fingerprint of its semantic models and metrics, under which the state keeps them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub semantics: Option<Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

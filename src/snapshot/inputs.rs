@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::hash::Digest;
+use crate::model::Source;
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
@@ -17,6 +18,9 @@ pub struct Inputs {
     pub sources: Vec<SourceRead>,
     /// Finished intervals behind which files have changed since.
     pub late: IntervalSet,
+    /// Finished intervals that may hold rows of files which have gone. Building them again would lose those.
+    #[serde(default)]
+    pub orphaned: IntervalSet,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +33,9 @@ pub struct SourceRead {
     /// The column whose values become the model's time column.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_column: Option<String>,
+    /// How the files are read, where that can find the times of their rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reader: Option<Source>,
     pub files: Vec<FileStamp>,
 }
 
@@ -37,7 +44,7 @@ pub struct FileStamp {
     pub path: String,
     pub bytes: u64,
     pub modified: Timestamp,
-    /// The times of its rows, where its statistics or its path tell them.
+    /// The times of its rows, as far as they are known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Interval>,
 }

@@ -165,7 +165,8 @@ impl Ledger {
         let manifest = self.edit(version)?;
         let filled = IntervalSet::from(fill.interval);
         if let Some(inputs) = fill.inputs {
-            manifest.inputs = Inputs { late: inputs.late.without(&filled), ..inputs };
+            manifest.inputs =
+                Inputs { late: inputs.late.without(&filled), orphaned: inputs.orphaned.without(&filled), ..inputs };
         }
         if let Some(until) = fill.partial_until.filter(|_| manifest.cadence != Cadence::Whole) {
             manifest.audits = if manifest.files.is_empty() { fill.audits } else { &manifest.audits & &fill.audits };

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Inputs, OpId, Snapshot};
-use crate::hash::Digest;
+use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Kind};
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
@@ -222,6 +222,17 @@ impl Manifest {
     /// How far the version has been built.
     pub fn mark(&self) -> Option<Timestamp> {
         self.done.span().map(Interval::end)
+    }
+
+    /// Changes whenever a reader could get other rows.
+    pub fn files_digest(&self) -> Digest {
+        let mut hasher = Hasher::new("files");
+        hasher.text(&self.version.0);
+        self.columns.iter().for_each(|column| _ = hasher.text(&column.name).text(column.of.to_string()));
+        self.files
+            .iter()
+            .for_each(|file| _ = hasher.text(&file.path).field("columns", file.columns.as_ref().map(Vec::len)));
+        hasher.finish()
     }
 
     pub fn rows(&self) -> u64 {

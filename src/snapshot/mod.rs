@@ -8,6 +8,7 @@ mod ledger;
 mod lineage;
 mod manifest;
 mod operation;
+pub mod serving;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -29,6 +30,7 @@ use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Model, Source};
 use crate::name::{EnvName, ModelName};
+use crate::semantic::Semantics;
 
 /// A model's definition, typed against its parents.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,6 +95,8 @@ pub struct StateView {
     pub last_finalized: BTreeMap<EnvName, Arc<Environment>>,
     /// Every snapshot of those environments.
     pub snapshots: HashMap<Digest, Arc<Snapshot>>,
+    /// And their semantic models and metrics.
+    pub semantics: HashMap<Digest, Arc<Semantics>>,
     pub ledger: Ledger,
     /// The tables that hooks and statements made.
     pub plain_tables: BTreeMap<ModelName, VersionId>,
@@ -113,6 +117,10 @@ impl StateView {
         self.snapshots
             .get(&entry.snapshot)
             .ok_or_else(|| Error::corrupt(format!("the state lacks snapshot {}", entry.snapshot)))
+    }
+
+    pub fn semantics_of(&self, environment: Option<&Environment>) -> Arc<Semantics> {
+        environment.and_then(|environment| self.semantics.get(&environment.semantics?)).cloned().unwrap_or_default()
     }
 
     pub fn snapshots_of(&self, environment: &Environment) -> Result<BTreeMap<ModelName, Arc<Snapshot>>> {

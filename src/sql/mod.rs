@@ -10,6 +10,7 @@ mod fragment;
 mod from_first;
 mod grammar;
 pub mod macros;
+mod parameters;
 mod parse;
 mod pivot;
 mod references;
@@ -21,6 +22,7 @@ pub use canonical::{canonical, fold_case, quote_name, quote_text, spell, written
 pub use dialect::Dialect;
 pub use format::{Case, Style, format};
 pub use fragment::{Fragment, bracketed, closing, has_words, span_of, split, starts_query, starts_with_word, word};
-pub use parse::{parse_data_type, parse_query};
+pub use parameters::{Parameters, bind, with_values};
+pub use parse::{parse_data_type, parse_expression, parse_query};
 pub use references::{file_path, name_parts, visit_tables};
 pub use tokens::{Tokens, tokenize};

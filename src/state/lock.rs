@@ -73,7 +73,7 @@ fn queue_path(state: &Path) -> PathBuf {
     state.with_extension("queue")
 }
 
-fn open(path: &Path) -> Result<File> {
+pub(super) fn open(path: &Path) -> Result<File> {
     let opened = OpenOptions::new().create(true).read(true).write(true).truncate(false).open(path);
     opened.map_err(|cause| Error::io("lock", path, cause))
 }

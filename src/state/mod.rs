@@ -3,19 +3,25 @@
 //! Transactions are short, and the writer lock is never one, so readers neither block a writer nor wait for one.
 
 mod activity;
+mod follower;
 mod history;
 mod lock;
 mod pauses;
 mod reader;
 mod records;
 mod retention;
+mod serving;
+mod serving_retention;
 mod transfer;
 mod writer;
 
 use std::path::Path;
 
+pub use follower::Follower;
 pub use lock::WriterLock;
 pub use reader::Reader;
+pub use serving::{Note, ServeLog, serve_path};
+pub use serving_retention::Keep;
 pub use transfer::Export;
 pub use writer::{Commit, Writer};
 

@@ -14,6 +14,7 @@ use super::{builder, failed, in_state};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};
+use crate::semantic::Semantics;
 use crate::snapshot::{Environment, Manifest, OpId, Operation, Snapshot, StateView, VersionId};
 
 /// Sees one commit for as long as it lives. Before the first plan it sees an empty state.
@@ -39,7 +40,11 @@ impl Reader {
     }
 
     fn owning(database: impl ReadableDatabase + Send + Sync + 'static) -> Result<Self> {
-        let transaction = Self::of(&database)?.transaction;
+        Self::sharing(Arc::new(database))
+    }
+
+    pub(super) fn sharing(database: Arc<impl ReadableDatabase + Send + Sync + 'static>) -> Result<Self> {
+        let transaction = Self::of(database.as_ref())?.transaction;
         Ok(Self { transaction, _database: Some(Box::new(database)) })
     }
 
@@ -67,9 +72,11 @@ impl Reader {
             last_finalized.extend(found.map(|past| (past.name.clone(), Arc::new(past))));
         }
         let all = environments.iter().chain(last_finalized.values().map(Arc::as_ref));
+        let semantics: HashSet<Digest> = all.clone().filter_map(|env| env.semantics).collect();
         let ids: HashSet<Digest> = all.flat_map(|env| env.entries.values()).map(|entry| entry.snapshot).collect();
         Ok(StateView {
             snapshots: ids.into_par_iter().map(|id| Ok((id, self.snapshot(id)?))).collect::<Result<_>>()?,
+            semantics: semantics.into_iter().map(|id| Ok((id, self.semantics(id)?))).collect::<Result<_>>()?,
             environments: environments.into_iter().map(|env| (env.name.clone(), Arc::new(env))).collect(),
             last_finalized,
             ledger: self.all::<Arc<Manifest>>(records::MANIFESTS)?.into_iter().collect(),
@@ -118,8 +125,18 @@ impl Reader {
     }
 
     pub fn seed(&self, content: Digest) -> Result<Bytes> {
-        let found = self.with(records::SEEDS, &content.to_string(), |bytes| Ok(Bytes::copy_from_slice(bytes)))?;
+        let found = self.with(records::BLOBS, &content.to_string(), |bytes| Ok(Bytes::copy_from_slice(bytes)))?;
         found.ok_or_else(|| Error::corrupt(format!("the state lacks seed {content}")))
+    }
+
+    pub fn semantics(&self, fingerprint: Digest) -> Result<Arc<Semantics>> {
+        self.get(records::BLOBS, &fingerprint.to_string())?
+            .ok_or_else(|| Error::corrupt(format!("the state lacks semantics {fingerprint}")))
+    }
+
+    /// Differs from that of every other commit.
+    pub fn commit_id(&self) -> Result<Option<String>> {
+        self.get(records::META, "commit")
     }
 
     pub fn last_operation(&self) -> Result<Option<Operation>> {
@@ -158,7 +175,7 @@ impl Reader {
         table.get(key).map_err(failed)?.map(|bytes| read(bytes.value())).transpose()
     }
 
-    fn table(&self, table: Table) -> Result<Option<ReadOnlyTable<&'static str, &'static [u8]>>> {
+    pub(super) fn table(&self, table: Table) -> Result<Option<ReadOnlyTable<&'static str, &'static [u8]>>> {
         match self.transaction.as_ref().map(|transaction| transaction.open_table(table)) {
             None | Some(Err(redb::TableError::TableDoesNotExist(_))) => Ok(None),
             Some(opened) => opened.map(Some).map_err(failed),

@@ -11,7 +11,7 @@ use crate::time::Timestamp;
 
 pub type Table = TableDefinition<'static, &'static str, &'static [u8]>;
 
-/// `format`; `id`, which tells this state from any other; and `swept_at`.
+/// `format`; `id`, which tells this state from any other; `commit`; and `swept_at`.
 pub const META: Table = TableDefinition::new("meta");
 pub const ENVIRONMENTS: Table = TableDefinition::new("environments");
 pub const SNAPSHOTS: Table = TableDefinition::new("snapshots");
@@ -21,8 +21,8 @@ pub const OPERATIONS: Table = TableDefinition::new("operations");
 pub const PLAIN_TABLES: Table = TableDefinition::new("plain_tables");
 /// Since when, by `<environment>/<model>`.
 pub const PAUSES: Table = TableDefinition::new("pauses");
-/// The bytes of seed files, by their digest.
-pub const SEEDS: Table = TableDefinition::new("seeds");
+/// Seed files and semantic definitions, by the digest of their bytes.
+pub const BLOBS: Table = TableDefinition::new("seeds");
 /// Replaced records, as each operation left them, under `past_key`.
 pub const PAST_ENVIRONMENTS: Table = TableDefinition::new("past_environments");
 pub const PAST_MANIFESTS: Table = TableDefinition::new("past_manifests");
@@ -47,7 +47,7 @@ pub const ALL: [Table; 14] = [
     MANIFESTS,
     OPERATIONS,
     PLAIN_TABLES,
-    SEEDS,
+    BLOBS,
     PAST_ENVIRONMENTS,
     PAST_MANIFESTS,
 ];

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use redb::TableHandle;
+
 use super::records::{self, Past, Table, decode, past_key};
 use super::writer::{put, remove};
 use super::{Reader, Writer};
@@ -104,12 +106,15 @@ impl Writer {
             Ok(keys.into_iter().filter(|key| !used.contains(key)).map(|key| (table, key)).collect())
         };
         let unused_snapshots = unused_keys(records::SNAPSHOTS, snapshots.iter().map(ToString::to_string).collect())?;
-        if !unused_snapshots.is_empty() {
+        if !unused_snapshots.is_empty()
+            || gone.iter().any(|(table, _)| table.name() == records::PAST_ENVIRONMENTS.name())
+        {
             let seeds = snapshots
                 .iter()
                 .map(|id| Ok(reader.snapshot(*id)?.model.kind.seed_content()))
                 .collect::<Result<Vec<_>>>()?;
-            gone.extend(unused_keys(records::SEEDS, seeds.iter().flatten().map(ToString::to_string).collect())?);
+            let blobs = seeds.into_iter().chain(environments.iter().map(|env| env.semantics)).flatten();
+            gone.extend(unused_keys(records::BLOBS, blobs.map(|digest| digest.to_string()).collect())?);
             gone.extend(unused_snapshots);
         }
         self.transact(|transaction| {

@@ -25,7 +25,7 @@ pub struct Export {
     pub snapshots: Vec<Arc<Snapshot>>,
     pub manifests: Vec<Arc<Manifest>>,
     plain_tables: BTreeMap<ModelName, VersionId>,
-    /// In base64.
+    /// In base64, with the semantic definitions.
     seeds: BTreeMap<Digest, String>,
     operations: Vec<Operation>,
     past_environments: Vec<Past<Environment>>,
@@ -103,7 +103,7 @@ impl Export {
 impl Reader {
     /// With `only`, those environments as they are now, with no history.
     pub fn export(&self, only: &[EnvName]) -> Result<Export> {
-        let seeds = self.entries(records::SEEDS, .., |key, bytes| {
+        let seeds = self.entries(records::BLOBS, .., |key, bytes| {
             Ok((decode(format!("\"{key}\"").as_bytes())?, STANDARD.encode(bytes)))
         })?;
         let mut export = Export {
@@ -162,7 +162,7 @@ impl Writer {
                 .try_for_each(|(name, version)| put(transaction, records::PLAIN_TABLES, name.as_str(), version))?;
             seeds
                 .iter()
-                .try_for_each(|(digest, bytes)| put_bytes(transaction, records::SEEDS, &digest.to_string(), bytes))?;
+                .try_for_each(|(digest, bytes)| put_bytes(transaction, records::BLOBS, &digest.to_string(), bytes))?;
             export
                 .operations
                 .iter()
@@ -193,7 +193,7 @@ impl Writer {
         let commit = Commit {
             manifests: new.map(|manifest| Arc::new(Manifest { revision: 0, ..Manifest::clone(manifest) })).collect(),
             snapshots: export.snapshots.clone(),
-            seeds: export.seed_bytes()?,
+            blobs: export.seed_bytes()?,
             plain_tables: new_tables.map(|(name, version)| (name.clone(), Some(version.clone()))).collect(),
             environment: Some(Environment { op: operation.id, ..environment.clone() }),
             ..Commit::default()

@@ -23,7 +23,7 @@ pub struct Commit {
     /// Each still carries the number of the revision that it was read at.
     pub manifests: Vec<Arc<Manifest>>,
     pub snapshots: Vec<Arc<Snapshot>>,
-    pub seeds: Vec<(Digest, Bytes)>,
+    pub blobs: Vec<(Digest, Bytes)>,
     pub environment: Option<Environment>,
     /// A table with no version is dropped.
     pub plain_tables: Vec<(ModelName, Option<VersionId>)>,
@@ -110,8 +110,8 @@ fn write_definitions(transaction: &WriteTransaction, commit: &Commit, wall: Time
     for snapshot in &commit.snapshots {
         put(transaction, records::SNAPSHOTS, &snapshot.id().to_string(), snapshot)?;
     }
-    for (digest, bytes) in &commit.seeds {
-        put_bytes(transaction, records::SEEDS, &digest.to_string(), bytes)?;
+    for (digest, bytes) in &commit.blobs {
+        put_bytes(transaction, records::BLOBS, &digest.to_string(), bytes)?;
     }
     for (name, version) in &commit.plain_tables {
         match version {
@@ -136,7 +136,7 @@ fn write_definitions(transaction: &WriteTransaction, commit: &Commit, wall: Time
 }
 
 /// The file gets its name only when it is whole, so that neither a reader nor a crash meets half a state.
-fn create(path: &Path) -> Result<()> {
+pub(super) fn create(path: &Path) -> Result<()> {
     let draft = path.with_extension("new");
     if draft.exists() {
         std::fs::remove_file(&draft).map_err(|cause| Error::io("remove", &draft, cause))?;
@@ -154,9 +154,10 @@ fn create(path: &Path) -> Result<()> {
     synced.map_err(|cause| Error::io("create", path, cause))
 }
 
-fn transact(database: &Database, change: impl FnOnce(&WriteTransaction) -> Result<()>) -> Result<()> {
+pub(super) fn transact(database: &Database, change: impl FnOnce(&WriteTransaction) -> Result<()>) -> Result<()> {
     let transaction = database.begin_write().map_err(failed)?;
     change(&transaction)?;
+    put(&transaction, records::META, "commit", &random_id()?)?;
     transaction.commit().map_err(failed)
 }
 

@@ -1,14 +1,16 @@
 //! Finding and removing our own files. Only names of the form that we give are ever listed, so that nothing of the
 //! user's is removed, even from a directory that is shared.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use super::{OWNER_FILE, Warehouse};
 use crate::error::{Error, Result};
+use crate::snapshot::serving::RESULTS;
 use crate::time::Timestamp;
 
 /// `<schema>/<table>/<version>/<file>`, or one less without the virtual layer.
-const DATA_DEPTHS: std::ops::RangeInclusive<usize> = 3..=4;
+const DATA_DEPTHS: RangeInclusive<usize> = 3..=4;
 
 pub struct Listed {
     pub path: String,
@@ -18,6 +20,15 @@ pub struct Listed {
 
 impl Warehouse {
     pub fn data_files(&self) -> Result<Vec<Listed>> {
+        self.own_files(&self.root, DATA_DEPTHS)
+    }
+
+    /// The results of the API's queries.
+    pub fn result_files(&self) -> Result<Vec<Listed>> {
+        self.own_files(&self.path(RESULTS), 1..=1)
+    }
+
+    fn own_files(&self, folder: &Path, depths: RangeInclusive<usize>) -> Result<Vec<Listed>> {
         let is_ours = |name: &str| {
             name.strip_suffix(".parquet")
                 .is_some_and(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
@@ -27,13 +38,11 @@ impl Warehouse {
         let is_foreign = |entry: &walkdir::DirEntry| {
             entry.depth() > 0 && entry.file_type().is_dir() && entry.path().join(OWNER_FILE).is_file()
         };
-        let walk = walkdir::WalkDir::new(&self.root)
-            .max_depth(*DATA_DEPTHS.end())
-            .into_iter()
-            .filter_entry(|entry| !is_foreign(entry));
-        for entry in walk.take_while(|_| self.root.exists()) {
+        let walk =
+            walkdir::WalkDir::new(folder).max_depth(*depths.end()).into_iter().filter_entry(|entry| !is_foreign(entry));
+        for entry in walk.take_while(|_| folder.exists()) {
             let entry = entry.map_err(|cause| Error::io("list", &self.root, cause.into()))?;
-            if DATA_DEPTHS.contains(&entry.depth())
+            if depths.contains(&entry.depth())
                 && entry.file_type().is_file()
                 && is_ours(&entry.file_name().to_string_lossy())
             {

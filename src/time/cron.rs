@@ -25,7 +25,7 @@ impl Cron {
     /// The latest tick at or before `now`.
     pub fn last_tick(&self, now: Timestamp) -> Result<Timestamp> {
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now).to_zoned_datetime(self.time_zone()?);
-        let tick = self.pattern()?.find_previous_occurrence(&now, true).map_err(|cause| self.refused(cause))?;
+        let tick = self.pattern()?.find_previous_occurrence(&now, true).map_err(|_| self.refused("it never ticks"))?;
         Ok(tick.timestamp())
     }
 

@@ -104,8 +104,9 @@ pub fn parse_duration(text: &str) -> Result<SignedDuration> {
     let lower = text.trim().to_lowercase();
     let epoch = civil(Timestamp::UNIX_EPOCH);
     let end = span(lower.strip_prefix("in ").unwrap_or(&lower)).and_then(|span| epoch.checked_add(span).ok());
-    end.map(|end| end.duration_since(epoch))
-        .ok_or_else(|| Error::invalid(format!("`{text}` is not a length of time")).hint("write it as 'in 1 week'"))
+    end.map(|end| end.duration_since(epoch)).ok_or_else(|| {
+        Error::invalid(format!("`{text}` is not a length of time")).hint("write it as '2 hours' or '1 week'")
+    })
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::query_tables::QUERY_TABLES;
 use super::state_tables::STATE_TABLES;
 use super::{Span, Workspace};
 use crate::engine::{Catalog, Engine, Relation};
@@ -17,7 +18,7 @@ use crate::name::{EnvName, ModelName, NameIndex};
 use crate::plan::past_retention;
 use crate::project::{Definitions, Project};
 use crate::snapshot::{Entry, Environment, Manifest, OpId, StateView, VersionId, no_environment};
-use crate::state::Reader;
+use crate::state::{Reader, serve_path};
 
 /// The environments as of one commit. It reads from the state only what a query names.
 pub struct Applied<'a> {
@@ -100,15 +101,24 @@ impl<'a> Applied<'a> {
 
     fn state_table(&self, name: &ModelName) -> Result<Option<Relation>> {
         let in_schema = name.schema().map(|schema| schema == self.workspace.config.state_schema);
+        if let Some((_, table)) =
+            QUERY_TABLES.iter().find(|(known, _)| *known == name.table() && in_schema != Some(false))
+        {
+            return table(&Reader::open(&serve_path(&self.workspace.config.state))?, &self.reader)
+                .map(Relation::Values)
+                .map(Some);
+        }
         let found = STATE_TABLES.iter().find(|(known, _)| *known == name.table());
         match (found, in_schema) {
             (Some((_, table)), None | Some(true)) => {
                 table(&self.reader, &self.workspace.standing(&self.reader)?).map(Relation::Values).map(Some)
             }
             (None, Some(true)) if name.table().starts_with('_') => {
-                let (error, names) =
-                    (Error::not_found(format!("the state has no table {name}")), STATE_TABLES.map(|(name, _)| name));
-                Err(error.suggest(name.table(), names).hint(format!("it has {}", names.join(", "))))
+                let (error, names) = (
+                    Error::not_found(format!("the state has no table {name}")),
+                    [&STATE_TABLES.map(|(name, _)| name)[..], &QUERY_TABLES.map(|(name, _)| name)].concat(),
+                );
+                Err(error.suggest(name.table(), &names).hint(format!("it has {}", names.join(", "))))
             }
             _ => Ok(None),
         }

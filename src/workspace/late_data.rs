@@ -21,6 +21,9 @@ pub struct Late {
     pub automatic: bool,
     /// The command that restates it.
     pub command: String,
+    /// What can be built again without losing rows.
+    #[serde(skip)]
+    pub safe: IntervalSet,
     #[serde(skip)]
     done: IntervalSet,
 }
@@ -50,13 +53,16 @@ pub fn find(tables: &[(&Snapshot, &Manifest)], env: &EnvName, engine: &Engine) -
         let is_plain = name.as_str().chars().all(|ch| ch.is_alphanumeric() || "._".contains(ch));
         let selector = if is_plain { name.to_string() } else { format!("'{}'", name.as_str().replace('\'', r"'\''")) };
         let command = format!("vulcan plan{env} --restate-model {selector}{}", window.unwrap_or_default());
-        let automatic =
-            model.restates_late_data && !model.disable_restatement && (data.unplaced || !data.intervals.is_empty());
+        // A kind that merges is restated whole.
+        let at_risk = if model.kind.is_merged() && !data.orphaned.is_empty() { &manifest.done } else { &data.orphaned };
+        let safe = data.intervals.without(at_risk);
+        let automatic = model.restates_late_data && !model.disable_restatement && !safe.is_empty();
         (data != LateData::default()).then(|| Late {
             model: name.clone(),
             data,
             automatic,
             command,
+            safe,
             done: manifest.done.clone(),
         })
     };
@@ -64,21 +70,16 @@ pub fn find(tables: &[(&Snapshot, &Manifest)], env: &EnvName, engine: &Engine) -
 }
 
 impl Late {
-    /// What must be built again to take in the added and changed files.
-    pub fn times(&self) -> &IntervalSet {
-        if self.data.unplaced { &self.done } else { &self.data.intervals }
-    }
-
     /// Whether the tasks build all of it again anyway, as with `lookback`.
     pub fn is_taken_in_by(&self, tasks: &[Task]) -> bool {
-        let affected = if self.data.removed.is_empty() { self.times() } else { &self.done };
+        let affected = if self.data.removed.is_empty() { &self.data.intervals } else { &self.done };
         let is_own = |task: &&Task| *task.snapshot.name() == self.model && task.computes_rows();
         tasks.iter().find(is_own).is_some_and(|task| affected.without(&task.intervals).is_empty())
     }
 
     /// `is_restating` says that this command is taking it in.
     pub fn remark(&self, is_restating: bool) -> Remark {
-        let LateData { files, removed, intervals, unplaced } = &self.data;
+        let LateData { files, removed, intervals, unplaced, orphaned } = &self.data;
         let list = |paths: &[String], what: &str| {
             let more =
                 paths.len().checked_sub(FILES_NAMED).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
@@ -88,11 +89,13 @@ impl Late {
         let what =
             [list(files, "changed"), list(removed, "went")].into_iter().flatten().collect::<Vec<_>>().join(", and ");
         let what = if what.is_empty() { "source files changed".to_owned() } else { what };
-        let affected = match (intervals.is_empty(), unplaced) {
-            (true, _) => "finished intervals may lack that".to_owned(),
-            (false, false) => format!("{intervals} was built before that"),
-            (false, true) => format!("{intervals} was built before that, and other intervals may lack it too"),
+        let affected = match intervals.is_empty() || *unplaced {
+            true => "finished intervals may lack that".to_owned(),
+            false => format!("{intervals} was built before that"),
         };
+        let losing = (!orphaned.is_empty())
+            .then(|| format!(" (building {orphaned} again loses the rows of files that have gone)"));
+        let affected = affected + &losing.unwrap_or_default();
         let text = format!("late data for {}: {what}, and {affected}", self.model);
         match (self.automatic, is_restating) {
             (true, true) => Remark::Notice(format!("{text}; restating")),

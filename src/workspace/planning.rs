@@ -91,6 +91,11 @@ impl Workspace {
             definitions.keep_changes_of(&selected, &deployed);
             only = Some(selected);
         }
+        if let Some(only) = &only {
+            definitions
+                .semantics
+                .keep_changes_of(|model| only.contains(model), &state.semantics_of(base.map(AsRef::as_ref)));
+        }
         for content in
             deployed.values().filter(|_| only.is_some()).filter_map(|snapshot| snapshot.model.kind.seed_content())
         {

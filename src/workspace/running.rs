@@ -12,13 +12,14 @@ use super::{Span, Workspace};
 use crate::apply::{Context, Herald, Report};
 use crate::engine::Engine;
 use crate::error::{Error, Remark, Result};
+use crate::model::{Metric, Model};
 use crate::name::{EnvName, ModelName};
 use crate::notify::Topic;
 use crate::plan::{self, Agenda, Outlook, RunOptions, Task, Wait};
 use crate::project::Selection;
-use crate::snapshot::{OpId, Outcome, StateView, no_environment};
+use crate::snapshot::{Environment, OpId, Outcome, StateView, no_environment};
 use crate::state::{Reader, WriterLock};
-use crate::time::{IntervalSet, Timestamp};
+use crate::time::{IntervalSet, Timestamp, show};
 
 #[derive(Clone, Debug, Default)]
 pub struct RunRequest {
@@ -117,9 +118,11 @@ impl Workspace {
             let environment = state.environment(&env)?;
             let stopped_by_update =
                 request.stop_on_env_update && applied_by.replace(environment.op).is_some_and(|op| op != environment.op);
-            let has_work = tasks.iter().any(Task::has_work) && !stopped_by_update;
+            let has_work = tasks.iter().any(|task| task.has_work() || (task.checks_anyway && report.is_none()))
+                && !stopped_by_update;
             if report.is_none() && (has_work || pass.records_idle) {
                 self.remark(prospect.late_data.iter().map(|late| late.remark(true)));
+                self.remark(built_past_now(&state, environment, pass.now));
             }
             let has_yielded = AtomicBool::new(false);
             let must_stop = || {
@@ -128,7 +131,7 @@ impl Workspace {
             };
             let context = Context { must_stop: &must_stop, ..self.context(&engine, &writer, &state) };
             if has_work || (report.is_none() && pass.records_idle) {
-                let latest = context.run(environment, &tasks)?;
+                let latest = context.run(environment, &tasks, resting.len())?;
                 let has_built = !latest.built.is_empty();
                 resting.extend(latest.failed.iter().cloned());
                 report = Some(report.into_iter().fold(latest, |later, earlier| joined(earlier, later)));
@@ -207,7 +210,7 @@ impl Workspace {
             .select_if_any(&request.select, &mut |unknown| self.remark([Remark::Warning(unknown.to_string())]))?;
         let only = selected
             .map(|selected| if request.no_auto_upstream { selected } else { selection.with_ancestors(&selected) });
-        let paused: BTreeSet<ModelName> = reader.paused(&env)?.into_iter().chain(resting.iter().cloned()).collect();
+        let paused: BTreeSet<ModelName> = reader.paused(&env)?;
 
         let (prod_versions, mut tables) = (state.prod_versions(), Vec::new());
         for (name, entry) in
@@ -217,11 +220,13 @@ impl Workspace {
             tables.extend(is_ours.then_some((snapshots[name].as_ref(), state.ledger.get(&entry.version)?.as_ref())));
         }
         let mut late_data = late_data::find(&tables, &env, engine);
-        late_data.iter_mut().for_each(|late| late.automatic &= !paused.contains(&late.model));
+        late_data
+            .iter_mut()
+            .for_each(|late| late.automatic &= !paused.contains(&late.model) && !resting.contains(&late.model));
         let late: BTreeMap<ModelName, IntervalSet> = late_data
             .iter()
             .filter(|late| late.automatic)
-            .map(|late| (late.model.clone(), late.times().clone()))
+            .map(|late| (late.model.clone(), late.safe.clone()))
             .collect();
 
         let is_unmatched = only.as_ref().is_some_and(BTreeSet::is_empty);
@@ -233,6 +238,7 @@ impl Workspace {
             only,
             wait_for_parents: !request.no_auto_upstream,
             paused,
+            resting: resting.clone(),
             late,
         };
         let catalog = Applied::new(self, engine, reader, env, None);
@@ -240,7 +246,11 @@ impl Workspace {
         let gate = |model: &_, signal: &_, asked: &_| {
             if request.ignore_signals { Ok(IntervalSet::default()) } else { signals.unready(model, signal, asked) }
         };
-        let Agenda { tasks, outlooks } = plan::schedule_run(&state, environment, &options, &gate)?;
+        let Agenda { mut tasks, outlooks } = plan::schedule_run(&state, environment, &options, &gate)?;
+        let chosen: BTreeSet<&ModelName> = outlooks.iter().map(|outlook| &outlook.model).collect();
+        for task in tasks.iter_mut().filter(|task| chosen.contains(task.snapshot.name())) {
+            task.checks_anyway = is_freshness_due(&task.snapshot.model, &catalog.reader, &environment.name, now)?;
+        }
 
         late_data.retain(|late| late.automatic || !late.is_taken_in_by(&tasks));
         let still_waiting = |outlook: &Outlook| {
@@ -256,7 +266,7 @@ impl Workspace {
         let reason = match () {
             () if is_unmatched => Idle::NoModelSelected,
             () if waits_for(|wait| matches!(wait, Wait::Signal { .. })) => Idle::BlockedBySignals,
-            () if all_paused || waits_for(|wait| *wait == Wait::Resume) => Idle::Paused,
+            () if all_paused || waits_for(|wait| matches!(wait, Wait::Resume | Wait::Retry)) => Idle::Paused,
             () if waits_for(|wait| matches!(wait, Wait::Cron { .. })) => Idle::NotScheduled,
             () => Idle::UpToDate,
         };
@@ -266,6 +276,28 @@ impl Workspace {
         let awaits_query = signals.awaits_query.get();
         Ok((Survey { state, tasks, prospect, awaits_query }, outlooks))
     }
+}
+
+/// Rows age most when none are built, so their freshness is checked at each cron tick whatever else happens.
+fn is_freshness_due(model: &Model, reader: &Reader, env: &EnvName, now: Timestamp) -> Result<bool> {
+    if !model.checks.iter().any(|check| matches!(check.metric, Metric::Freshness { .. })) {
+        return Ok(false);
+    }
+    let last = reader.trends_of(env, &model.name)?.map(|trends| trends.checked_as_of);
+    Ok(last < Some(model.last_tick(now)?))
+}
+
+/// One run with a mistyped year would otherwise leave a model at rest in silence.
+fn built_past_now(state: &StateView, environment: &Environment, now: Timestamp) -> Option<Remark> {
+    let marks = environment
+        .entries
+        .iter()
+        .filter_map(|(name, entry)| Some((state.ledger.get(&entry.version).ok()?.mark()?, name)));
+    let (mark, name) = marks.max().filter(|(mark, _)| *mark > now)?;
+    Some(Remark::Warning(format!(
+        "{name} is built until {}, which is after now; it gets no work before then",
+        show(mark)
+    )))
 }
 
 /// Two operations of one run, as one.
@@ -288,6 +320,9 @@ fn joined(earlier: Report, mut later: Report) -> Report {
     }
     later.checks.splice(..0, earlier.checks);
     later.error = Error::all(earlier.error.into_iter().chain(later.error)).err();
-    later.outcome = if later.error.is_some() { Outcome::Failure } else { later.outcome };
+    later.outcome = [Outcome::Failure, Outcome::Success]
+        .into_iter()
+        .find(|outcome| [earlier.outcome, later.outcome].contains(outcome))
+        .unwrap_or(later.outcome);
     later
 }

@@ -12,11 +12,11 @@ use crate::snapshot::{CheckResult, Inspection, ModelRun, Operation, OperationKin
 use crate::state::Reader;
 use crate::time::IntervalSet;
 
-const TEXT: Type = Type::Text;
-const WHOLE: Type = Type::Int(64);
+pub const TEXT: Type = Type::Text;
+pub const WHOLE: Type = Type::Int(64);
 const NUMBER: Type = Type::Double;
 const TIME: Type = Type::Timestamp;
-const FLAG: Type = Type::Boolean;
+pub const FLAG: Type = Type::Boolean;
 
 type Table = fn(&Reader, &Standing) -> Result<Grid>;
 
@@ -33,13 +33,15 @@ pub const STATE_TABLES: [(&str, Table); 8] = [
 
 /// A row for each item, with each column's name, type and value side by side.
 macro_rules! grid {
-    ($item:pat in $items:expr; $($name:ident: $of:ident = $value:expr),+ $(,)?) => {
+    ($item:pat in $items:expr; $($name:ident: $of:ident $(($($none:tt)*))? = $value:expr),+ $(,)?) => {
         Ok(Grid {
-            columns: vec![$(Column::new(stringify!($name), $of)),+],
+            columns: vec![$(Column::new(stringify!($name), $of $(($($none)*))?)),+],
             rows: $items.map(|$item| vec![$(json!($value)),+]).collect(),
         })
     };
 }
+
+pub(super) use grid;
 
 fn runs(reader: &Reader, standing: &Standing) -> Result<Grid> {
     let is_plan = |op: &Operation| op.kind == OperationKind::Plan;

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::name::EnvName;
 use crate::project::{Definitions, Retention};
 use crate::snapshot::{Manifest, Operation, OperationKind, Outcome, no_environment};
-use crate::state::{Export, Writer, WriterLock};
+use crate::state::{Export, ServeLog, Writer, WriterLock, serve_path};
 
 impl Workspace {
     /// Lets the environment expire now. With `sync` it is removed at once; otherwise by the next janitor.
@@ -38,7 +38,12 @@ impl Workspace {
         catalog_files::publish(&state, &engine, &self.config.root)?;
         let kept = self.config.retention;
         let retention = if ignore_ttl { Retention { snapshots: SignedDuration::ZERO, ..kept } } else { kept };
-        self.context(&engine, &writer, &state).sweep(retention)
+        let mut swept = self.context(&engine, &writer, &state).sweep(retention)?;
+        if let Some(path) = Some(serve_path(&self.config.state)).filter(|path| path.exists()) {
+            let removed = self.sweep_serving(&ServeLog::open(&path, None)?, ignore_ttl)?;
+            (swept.files, swept.bytes) = (swept.files + removed.len(), swept.bytes + removed.iter().sum::<u64>());
+        }
+        Ok(swept)
     }
 
     /// What `destroy` would remove.
@@ -66,11 +71,13 @@ impl Workspace {
         let (held, id) = (self.holdings()?, writer.read()?.id()?);
         // The state forgets first, so that an interrupted destroy leaves no manifest without its files.
         writer.replace_with(&Export::empty(id))?;
-        let data = warehouse.data_files()?.into_iter().map(|file| file.path);
+        let data = warehouse.data_files()?.into_iter().chain(warehouse.result_files()?).map(|file| file.path);
         warehouse.catalog_files()?.into_iter().chain(data).try_for_each(|file| warehouse.remove(&file))?;
         warehouse.release()?;
         // The lock file stays: another process may be waiting on it.
-        std::fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause))?;
+        for path in [&serve_path(path), path].into_iter().filter(|path| path.exists()) {
+            std::fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause))?;
+        }
         Ok(held)
     }
 

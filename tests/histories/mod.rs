@@ -2,7 +2,7 @@
 //!
 //! `VULCAN_HISTORIES=n` plays more histories, and `VULCAN_SEED=n` starts from another seed.
 
-mod graph;
+pub mod graph;
 
 use std::collections::HashMap;
 

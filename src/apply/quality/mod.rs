@@ -53,7 +53,8 @@ impl Inspector<'_> {
             trends.insert(check.name.clone(), Trend { measure, rows, outcome, value, earlier });
             results.push(result);
         }
-        let trends = Trends { environment: env.clone(), model: model.clone(), checks: trends };
+        let trends =
+            Trends { environment: env.clone(), model: model.clone(), checked_as_of: self.engine.now, checks: trends };
         Ok((Inspection { op, environment, model, at, checks: results, profiles: self.profile(&scanned) }, trends))
     }
 
@@ -114,10 +115,7 @@ impl Inspector<'_> {
     }
 
     fn rows_digest(&self) -> Digest {
-        let mut hasher = Hasher::new("rows");
-        hasher.text(self.manifest.version.to_string()).text(self.manifest.done.to_string());
-        self.manifest.files.iter().for_each(|file| _ = hasher.text(&file.path));
-        hasher.finish()
+        Hasher::new("rows").digest(self.manifest.files_digest()).text(self.manifest.done.to_string()).finish()
     }
 }
 

@@ -43,6 +43,7 @@ mod window;
 #[cfg(test)]
 mod tests;
 
+pub use self::aggregates::is_aggregate;
 pub use self::from::{quoted_path, reads_files};
 
 use std::cell::Cell;
@@ -80,8 +81,18 @@ pub struct Bound {
     pub plan: LogicalPlan,
     /// What the user sees for each column. A name may repeat.
     pub names: Vec<String>,
-    /// Whether the plan holds a literal made from `Binder::now`.
-    pub reads_clock: bool,
+    /// How much of `Binder::now` the plan's literals hold.
+    pub clock: Clock,
+}
+
+/// For how long the same tables give the same rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Clock {
+    #[default]
+    Unread,
+    /// Until midnight in UTC.
+    Date,
+    Instant,
 }
 
 impl Binder<'_> {
@@ -95,7 +106,7 @@ impl Binder<'_> {
         Error::all(planner.wrong_names)?;
         let relation = relation?;
         let names = relation.columns.into_iter().map(|column| column.name).collect();
-        Ok(Bound { plan: relation.plan, names, reads_clock: planner.reads_clock })
+        Ok(Bound { plan: relation.plan, names, clock: planner.clock_read })
     }
 
     pub fn data_type(&self, ty: &ast::DataType) -> Result<DataType> {
@@ -125,7 +136,7 @@ struct Planner<'a> {
     /// Whether a NULL-typed column may stand for one whose type is not known.
     has_unknown_types: bool,
     outer_references: usize,
-    reads_clock: bool,
+    clock_read: Clock,
 }
 
 impl<'a> Planner<'a> {
@@ -138,7 +149,7 @@ impl<'a> Planner<'a> {
             wrong_names: Vec::new(),
             has_unknown_types: false,
             outer_references: 0,
-            reads_clock: false,
+            clock_read: Clock::Unread,
         }
     }
 

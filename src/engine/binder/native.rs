@@ -71,7 +71,11 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
             .alias(planner.fresh_name(field.name()))
     });
     let columns = columns.collect();
-    Ok(Bound { plan: project(plan, columns)?, names, reads_clock: reads_clock.get() })
+    Ok(Bound {
+        plan: project(plan, columns)?,
+        names,
+        clock: if reads_clock.get() { super::Clock::Instant } else { super::Clock::Unread },
+    })
 }
 
 /// Swaps in the supplied clock, and our kernels for those that wrap on overflow.

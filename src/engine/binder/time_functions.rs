@@ -36,7 +36,8 @@ impl Planner<'_> {
             }
             _ => return None,
         };
-        self.reads_clock = true;
+        let read = if matches!(value, ScalarValue::Date32(_)) { super::Clock::Date } else { super::Clock::Instant };
+        self.clock_read = self.clock_read.max(read);
         Some(Typed::literal(value))
     }
 

@@ -13,6 +13,7 @@ use super::kernel::{apply, failure};
 use super::read_time::Cursor;
 use super::rows::{Overload, scalar};
 use super::types::HUGEINT;
+use crate::engine::restraint::allow_value;
 
 /// The most elements that one series may have.
 const LONGEST_SERIES: usize = 1 << 28;
@@ -317,6 +318,7 @@ fn numbers(start: i64, end: i64, step: i64, inclusive: bool) -> Result<Vec<i64>>
     let count =
         room.checked_div_euclid(i128::from(step).abs()).ok_or_else(|| failure("the step of a series cannot be 0"))? + 1;
     let count = usize::try_from(count.max(0)).ok().filter(|count| *count <= LONGEST_SERIES).ok_or_else(too_long)?;
+    allow_value(count * size_of::<i64>())?;
     Ok(std::iter::successors(Some(start), |number| number.checked_add(step)).take(count).collect())
 }
 
@@ -332,6 +334,7 @@ fn moments(start: Timestamp, end: Timestamp, step: Interval, inclusive: bool) ->
     {
         return Err(too_long());
     }
+    allow_value(((i128::from(end.0) - i128::from(start.0)) / step.length()).max(0) as usize * size_of::<i64>())?;
     let (mut all, mut next) = (Vec::new(), start);
     while if next == end { inclusive } else { (next < end) == signs.contains(&1) } {
         all.push(next);

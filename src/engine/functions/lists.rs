@@ -12,6 +12,7 @@ use datafusion::logical_expr::{Expr, SortExpr};
 use super::calendar::Interval;
 use super::kernel::{Call, Operand, apply, apply_to_any, failure};
 use super::rows::{Output, elements, into_lists, read};
+use crate::engine::restraint::allow_value;
 use crate::engine::text::is_null;
 
 /// A list for each row, from the positions in `values` that `choose` adds. It returns false for a NULL list.
@@ -24,6 +25,7 @@ pub fn gather(
     for row in 0..rows {
         let before = positions.len();
         lengths.push(choose(row, &mut positions)?.then_some(positions.len() - before));
+        allow_value(positions.len() * size_of::<usize>())?;
     }
     let positions: UInt64Array =
         positions.into_iter().map(|position| (position != ABSENT).then_some(position as u64)).collect();

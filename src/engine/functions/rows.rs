@@ -10,6 +10,7 @@ use datafusion::common::Result;
 use super::calendar::{Date, Instant, Interval, Time, Timestamp};
 use super::kernel::{Call, Operand};
 use super::types::{BLOB, INTERVAL, TEXT, TIME, TIMESTAMP, list_of, timestamptz};
+use crate::engine::restraint::allow_value;
 use crate::sql::Dialect;
 
 /// One signature of a function, and what computes it.
@@ -160,7 +161,7 @@ impl AsRef<[u8]> for Blob {
 }
 
 macro_rules! output {
-    ($rust:ty, $builder:ty, $sql:expr) => {
+    ($rust:ty, $builder:ty, $sql:expr, $bytes:expr) => {
         impl SqlType for $rust {
             fn data_type() -> DataType {
                 $sql
@@ -169,9 +170,12 @@ macro_rules! output {
 
         impl Output for $rust {
             fn collect(rows: usize, source: Source<Self>) -> Result<ArrayRef> {
-                let mut builder = <$builder>::with_capacity(rows);
+                let (mut builder, mut bytes) = (<$builder>::with_capacity(rows), 0);
                 for row in 0..rows {
-                    builder.append_option(source(row)?);
+                    let value = source(row)?;
+                    bytes += value.as_ref().map_or(0, $bytes);
+                    allow_value(bytes)?;
+                    builder.append_option(value);
                 }
                 Ok(Arc::new(builder.finish()))
             }
@@ -179,11 +183,11 @@ macro_rules! output {
     };
 }
 
-output!(bool, BooleanBuilder, DataType::Boolean);
-output!(&str, StringViewBuilder, TEXT);
-output!(String, StringViewBuilder, TEXT);
-output!(&[u8], BinaryViewBuilder, BLOB);
-output!(Blob, BinaryViewBuilder, BLOB);
+output!(bool, BooleanBuilder, DataType::Boolean, |_| 0);
+output!(&str, StringViewBuilder, TEXT, |text| text.len());
+output!(String, StringViewBuilder, TEXT, String::len);
+output!(&[u8], BinaryViewBuilder, BLOB, |bytes| bytes.len());
+output!(Blob, BinaryViewBuilder, BLOB, |blob| blob.0.len());
 
 impl<T: SqlType> SqlType for Option<T> {
     fn data_type() -> DataType {
@@ -235,6 +239,7 @@ impl<T: Output> Output for Vec<T> {
             let list = source(row)?;
             lengths.push(list.as_ref().map(Vec::len));
             items.extend(list.into_iter().flatten());
+            allow_value(items.len() * size_of::<T>())?;
         }
         let count = items.len();
         let mut items = items.into_iter();

@@ -11,6 +11,7 @@ use super::kernel::{apply, failure};
 use super::patterns::regex;
 use super::rows::{Blob, Output, Overload, read, scalar};
 use super::types::TEXT;
+use crate::engine::restraint::allow_value;
 use crate::sql::Dialect;
 
 /// The longest text that a function may build, in bytes.
@@ -94,7 +95,10 @@ fn postgres_substring(text: &str, start: i64, count: i64) -> Result<&str> {
 
 fn checked_size(count: i64, each: usize) -> Result<usize> {
     let count = usize::try_from(count).unwrap_or(0);
-    if count.saturating_mul(each) > LONGEST { Err(failure("the text would be longer than 1 GB")) } else { Ok(count) }
+    if count.saturating_mul(each) > LONGEST {
+        return Err(failure("the text would be longer than 1 GB"));
+    }
+    allow_value(count * each).map(|()| count)
 }
 
 fn pad(text: &str, width: i64, fill: &str, left: bool) -> Result<String> {

@@ -35,7 +35,7 @@ type Once<T> = Arc<OnceLock<Result<T>>>;
 type TableKey = (Source, bool, Vec<Column>);
 
 pub struct Sources {
-    project: PathBuf,
+    pub project: PathBuf,
     /// By the wall clock. No listing is older.
     pub opened_at: Timestamp,
     listings: Mutex<HashMap<Vec<String>, Once<Vec<SourceFile>>>>,

@@ -1,8 +1,8 @@
-//! What can be told of source files without reading their rows.
+//! When source files were written, and the times of their rows.
 
 use std::sync::LazyLock;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{max, min};
 use arrow::datatypes::TimestampMicrosecondType;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
@@ -11,8 +11,9 @@ use regex::Regex;
 
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::model::{Format, Type};
+use crate::model::{Format, Source, Type, find_column};
 use crate::snapshot::FileStamp;
+use crate::sql::Dialect;
 use crate::time::{Interval, Timestamp, Unit};
 
 /// `2026-01-31`, `20260131`, `2026/01/31` or `year=2026/month=1/day=31`.
@@ -52,15 +53,40 @@ impl Engine {
         Type::of(field.data_type()).ok().filter(Type::is_temporal)?;
         let statistics = StatisticsConverter::try_new(field.name(), footer.schema(), footer.parquet_schema()).ok()?;
         let groups = footer.metadata().row_groups();
-        let micros = |edges: ArrayRef| {
-            let edges =
-                arrow::compute::cast(&edges, &Type::Timestamp.arrow()).ok().filter(|edges| edges.null_count() == 0)?;
-            edges.as_primitive_opt::<TimestampMicrosecondType>().cloned()
-        };
-        let first = min(&micros(statistics.row_group_mins(groups).ok()?)?)?;
-        let last = max(&micros(statistics.row_group_maxes(groups).ok()?)?)?;
-        Interval::new(Timestamp::from_microsecond(first).ok()?, Timestamp::from_microsecond(last.checked_add(1)?).ok()?)
+        let edges = [statistics.row_group_mins(groups).ok()?, statistics.row_group_maxes(groups).ok()?];
+        let [least, greatest] = edges.map(|edges| span_of(&edges).filter(|_| edges.null_count() == 0));
+        Some(least?.hull(greatest?))
     }
+
+    /// The span of `column` in one file of a source.
+    pub(in crate::engine) fn span_of_rows(
+        &self,
+        path: &str,
+        reader: &Source,
+        column: &str,
+        dialect: Dialect,
+    ) -> Option<Interval> {
+        if let Some(span) = self.span_in_footer(path, column) {
+            return Some(span);
+        }
+        let rows = self.source_rows(&Source { paths: vec![path.to_owned()], ..reader.clone() }, dialect, &[]).ok()?;
+        let columns = rows.columns().ok()?;
+        let time = &columns[find_column(&columns, column).filter(|index| columns[*index].of.is_temporal())?];
+        let mut spans = Vec::new();
+        let collect = |batch: RecordBatch| {
+            spans.extend(span_of(batch.column(0)));
+            Ok(())
+        };
+        rows.padded_to(std::slice::from_ref(time), dialect).and_then(|times| times.for_each(collect)).ok()?;
+        spans.into_iter().reduce(Interval::hull)
+    }
+}
+
+fn span_of(times: &ArrayRef) -> Option<Interval> {
+    let times = arrow::compute::cast(times, &Type::Timestamp.arrow()).ok()?;
+    let micros = times.as_primitive_opt::<TimestampMicrosecondType>()?;
+    let [first, end] = [min(micros)?, max(micros)?.checked_add(1)?].map(Timestamp::from_microsecond);
+    Interval::new(first.ok()?, end.ok()?)
 }
 
 /// The last date in the path.

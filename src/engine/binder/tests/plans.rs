@@ -138,7 +138,10 @@ async fn the_clock_is_the_one_supplied() {
     for dialect in [DuckDb, Postgres, DataFusion] {
         let (database, sql) = (Database::new(dialect), "SELECT now(), current_date");
         assert_eq!(database.answer(sql).await.unwrap(), ["2026-01-04 05:06:07+00 | 2026-01-04"]);
-        assert!(database.bind(sql).unwrap().reads_clock && !database.bind("SELECT 1").unwrap().reads_clock);
+        assert!(
+            database.bind(sql).unwrap().clock != crate::engine::Clock::Unread
+                && database.bind("SELECT 1").unwrap().clock == crate::engine::Clock::Unread
+        );
     }
 }
 

@@ -1,0 +1,139 @@
+//! The semantic layer from the command line, and the API server.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use clap::{Args, ValueEnum};
+
+use super::arguments::RowFormat;
+use super::commands::{TABLE_ROWS, print_rows};
+use super::running;
+use super::stopping::{STOP, stop_on_signals};
+use super::terminal::{needless, print, remark, report, say};
+use crate::engine::STACK_BYTES;
+use crate::error::{Error, Remark, Result};
+use crate::name::EnvName;
+use crate::server::Server;
+use crate::snapshot::serving::Ask;
+use crate::time::TimeSpec;
+use crate::workspace::{RunRequest, Service, Workspace};
+
+#[derive(Args)]
+pub struct Semantic {
+    /// JSON, or SQL with MEASURE()
+    query: String,
+    /// [default: prod]
+    #[arg(long, alias = "environment")]
+    env: Option<EnvName>,
+    /// The time that the query takes to be now
+    #[arg(long, value_name = "TIME")]
+    execution_time: Option<TimeSpec>,
+}
+
+#[derive(Args)]
+pub struct Transpile {
+    #[command(flatten)]
+    semantic: Semantic,
+    /// The form of the query [default: json if it starts with a brace]
+    #[arg(long, value_enum)]
+    format: Option<Form>,
+    /// Always so here: CTEs and subqueries work
+    #[arg(long)]
+    disable_post_processing: bool,
+}
+
+#[derive(Args)]
+pub struct Query {
+    #[command(flatten)]
+    semantic: Semantic,
+    /// How to print the rows
+    #[arg(long, value_enum, default_value = "table")]
+    format: RowFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Form {
+    Json,
+    Sql,
+}
+
+#[derive(Args)]
+pub struct Api {
+    /// The address to listen on; any but loopback needs `api.token` in the config
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// 0 takes any that is free
+    #[arg(long, default_value = "8000")]
+    port: u16,
+    /// The environment to serve [default: prod]
+    #[arg(long, alias = "environment")]
+    env: Option<EnvName>,
+    /// How many queries run at once [default: the threads, and at least 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
+    workers: Option<u8>,
+    /// Keep the data fresh too, as `run --watch` does
+    #[arg(long)]
+    schedule: bool,
+    /// Always so here: each request sees the last plan
+    #[arg(long)]
+    reload: bool,
+}
+
+impl Semantic {
+    fn ask(&self, form: Option<Form>) -> Result<Ask> {
+        if form == Some(Form::Sql) || (form.is_none() && !self.query.trim_start().starts_with('{')) {
+            return Ok(Ask::SemanticSql(self.query.clone()));
+        }
+        serde_json::from_str(&self.query)
+            .map(Ask::Semantic)
+            .map_err(|cause| Error::invalid(format!("not valid JSON: {cause}")))
+    }
+}
+
+pub fn transpile(
+    workspace: &Workspace,
+    Transpile { semantic, format, disable_post_processing }: Transpile,
+) -> Result<()> {
+    needless(disable_post_processing, "--disable-post-processing changes nothing: CTEs and subqueries always work");
+    workspace
+        .semantic_query(&semantic.ask(format)?, semantic.env, semantic.execution_time.as_ref(), |sql, _| print(&sql))
+}
+
+pub fn query(workspace: &Workspace, Query { semantic, format }: Query) -> Result<()> {
+    let (ask, time) = (semantic.ask(None)?, semantic.execution_time.as_ref());
+    workspace.semantic_query(&ask, semantic.env, time, |_, rows| print_rows(&rows, format, TABLE_ROWS))
+}
+
+pub fn api(workspace: Workspace, given: Api) -> Result<()> {
+    needless(given.reload, "--reload is always on: each request sees the last plan");
+    let (workspace, mut remarks) = (Arc::new(workspace), Vec::new());
+    let access = workspace.config.api_access(&mut remarks)?;
+    let service = Service::open(workspace.clone(), given.env)?;
+    let (env, unready) = (service.env.clone(), service.served().err());
+    if let Some(error) = unready.clone().filter(|_| given.schedule) {
+        return Err(error);
+    }
+    let server = Server::bind(service, access, &given.host, given.port)?;
+    remarks.extend(unready.map(|error| Remark::Warning(format!("nothing can be queried yet: {error}"))));
+    remarks.iter().for_each(remark);
+    stop_on_signals()?;
+    say(&format!("Serving `{env}` on http://{}", server.address()?));
+    std::thread::scope(|scope| {
+        let request = RunRequest { env: Some(env), ..RunRequest::default() };
+        let schedule = move || {
+            // A server whose data has stopped moving must not look healthy.
+            let ended = running::watch(&workspace, &request, false).inspect_err(|error| report(error, false));
+            STOP.store(true, Ordering::Relaxed);
+            ended.is_ok()
+        };
+        let scheduler =
+            given.schedule.then(|| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, schedule));
+        let scheduler = scheduler.transpose().map_err(|cause| Error::bug(format!("cannot start a thread: {cause}")))?;
+        let served = server.serve(given.workers.map(usize::from), &STOP);
+        STOP.store(true, Ordering::Relaxed);
+        let is_sound = scheduler.is_none_or(|scheduler| scheduler.join().unwrap_or(false));
+        served.and_then(|()| {
+            if is_sound { Ok(()) } else { Err(Error::invalid("the scheduler stopped, and so did the server")) }
+        })
+    })
+}

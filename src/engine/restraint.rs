@@ -1,0 +1,108 @@
+//! What keeps a client's query from holding the server: a way to halt it, and a bound on the values that it makes.
+//!
+//! The memory pool counts what operators hold, but not what one call of a function such as `repeat` returns.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, Join, LogicalPlan};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coop::CooperativeExec;
+
+use tokio_util::sync::CancellationToken;
+
+use super::error::external;
+use super::functions::{apply_to_any, failure};
+use crate::error::{Error, ErrorKind, Result};
+
+const RESTRAINED_BYTES: usize = 64 << 20;
+
+thread_local! {
+    static LARGEST_VALUE: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+/// From now on, a function that runs on this thread may return only so much for one batch of rows.
+pub fn restrain_thread() {
+    LARGEST_VALUE.set(RESTRAINED_BYTES);
+}
+
+pub fn allow_value(bytes: usize) -> datafusion::error::Result<()> {
+    if bytes <= LARGEST_VALUE.get() {
+        return Ok(());
+    }
+    Err(failure(format!("a function would make more than {} MiB of values at once", RESTRAINED_BYTES >> 20)))
+}
+
+#[derive(Clone)]
+pub struct Halt {
+    cancel: CancellationToken,
+    began: Instant,
+    patience: Duration,
+}
+
+impl Halt {
+    pub fn new(cancel: CancellationToken, patience: Duration) -> Self {
+        Self { cancel, began: Instant::now(), patience }
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.cancel.is_cancelled() {
+            return Err(Error::new(ErrorKind::Unavailable, "the query was cancelled"));
+        }
+        if self.began.elapsed() < self.patience {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Exhausted, format!("the query took longer than the limit of {:?}", self.patience)))
+    }
+
+    /// DataFusion gives way only where it reads, and a join can go on for hours on one batch. So joins give way after
+    /// each batch that they make, and their conditions, which may let no row through, look at the halt.
+    pub(super) async fn physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        state: &SessionState,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let checked = |condition: Expr| {
+            let halt = self.clone();
+            apply_to_any("unless halted", vec![condition], DataType::Boolean, move |call| {
+                halt.check().map_err(external).and(call.array(0))
+            })
+        };
+        let plan = state.optimize(plan)?.transform_up_with_subqueries(|node| match node {
+            LogicalPlan::Join(join) => {
+                Ok(Transformed::yes(LogicalPlan::Join(Join { filter: join.filter.map(checked), ..join })))
+            }
+            other => Ok(Transformed::no(other)),
+        })?;
+        let multiplies =
+            |node: &dyn ExecutionPlan| ["Join", "Unnest", "Recursive"].iter().any(|kind| node.name().contains(kind));
+        let plan = state.query_planner().create_physical_plan(&plan.data, state).await?;
+        let plan = plan.transform_up(|node| match multiplies(node.as_ref()) {
+            true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)),
+            false => Ok(Transformed::no(node)),
+        });
+        Ok(plan?.data)
+    }
+}
+
+/// Dropping a query's stream ends its tasks.
+pub async fn unless_halted<T>(halt: Option<&Halt>, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let Some(halt) = halt else { return work.await };
+    let halted = async {
+        loop {
+            _ = tokio::time::timeout(halt.patience.saturating_sub(halt.began.elapsed()), halt.cancel.cancelled()).await;
+            if let Err(error) = halt.check() {
+                return error;
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        error = halted => Err(error),
+        ended = work => ended,
+    }
+}

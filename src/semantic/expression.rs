@@ -1,0 +1,156 @@
+//! The SQL in definitions and queries: reading it, replacing its parts, and writing it out again.
+//!
+//! Once its names are resolved, each is a `reference`: two quoted parts, a semantic model's name and a member's.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{self, Expr, Ident, Value, VisitMut, VisitorMut, visit_expressions_mut};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::error::{Error, Result};
+use crate::sql::{Dialect, parse_expression, quote_name, quote_text, tokenize};
+
+/// An expression about one joined row.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sql {
+    /// With columns as `"model"."column"`.
+    pub text: String,
+    /// With columns as `"model.column"`, which is how a subquery hands them on.
+    pub flat: String,
+    pub columns: BTreeSet<(String, String)>,
+}
+
+impl Sql {
+    pub fn column(model: &str, column: &str) -> Self {
+        Self {
+            text: format!("{}.{}", quote_name(model), quote_name(column)),
+            flat: quote_name(&format!("{model}.{column}")),
+            columns: [(model.to_owned(), column.to_owned())].into(),
+        }
+    }
+
+    pub fn map(&self, wrap: impl Fn(&str) -> String) -> Self {
+        Self { text: wrap(&self.text), flat: wrap(&self.flat), columns: self.columns.clone() }
+    }
+
+    /// `operator` is AND or OR.
+    pub fn joined(parts: &[Self], operator: &str) -> Self {
+        let join = |text: fn(&Self) -> &str| {
+            format!("({})", parts.iter().map(text).collect::<Vec<_>>().join(&format!(" {operator} ")))
+        };
+        let columns = parts.iter().flat_map(|part| part.columns.iter().cloned()).collect();
+        Self { text: join(|part| &part.text), flat: join(|part| &part.flat), columns }
+    }
+
+    pub fn models(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(|(model, _)| model.as_str())
+    }
+}
+
+/// `{orders.amount}` becomes a quoted name, which unlike a bare one has to be found.
+pub fn parse(text: &str, dialect: Dialect) -> Result<Expr> {
+    let tokens = tokenize(text, dialect)?;
+    let (mut rest, mut unbraced) = (&tokens[..], Vec::new());
+    while let [first, after @ ..] = rest {
+        let name = after.iter().take_while(|part| matches!(part.token, Token::Word(_) | Token::Period)).count();
+        if first.token == Token::LBrace && after.get(name).is_some_and(|close| close.token == Token::RBrace) {
+            unbraced.extend(after[..name].iter().map(|part| match &part.token {
+                Token::Word(word) => TokenWithSpan::new(Token::make_word(&word.value, Some('"')), part.span),
+                _ => part.clone(),
+            }));
+            rest = &after[name + 1..];
+        } else {
+            unbraced.push(first.clone());
+            rest = after;
+        }
+    }
+    parse_expression(unbraced, dialect)
+}
+
+pub fn name_parts(expr: &Expr) -> Option<&[Ident]> {
+    match expr {
+        Expr::Identifier(only) => Some(std::slice::from_ref(only)),
+        Expr::CompoundIdentifier(parts) => Some(parts),
+        _ => None,
+    }
+}
+
+pub fn reference(model: &str, member: &str) -> Expr {
+    Expr::CompoundIdentifier([model, member].map(|part| Ident::with_quote('"', part)).into())
+}
+
+pub fn as_reference(expr: &Expr) -> Option<(&str, &str)> {
+    match name_parts(expr)? {
+        [model, member] if model.quote_style.is_some() => Some((&model.value, &member.value)),
+        _ => None,
+    }
+}
+
+/// The name of a call that is not over a window, and its arguments.
+pub fn as_call(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
+    let Expr::Function(ast::Function { name, args, over: None, .. }) = expr else { return None };
+    let listed = if let ast::FunctionArguments::List(list) = args { &list.args[..] } else { &[] };
+    let plain = listed.iter().filter_map(|argument| match argument {
+        ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(value)) => Some(value),
+        _ => None,
+    });
+    Some((name.to_string().to_lowercase(), plain.collect()))
+}
+
+/// SQL that is finished: it is written out as it is, and nothing looks inside it.
+pub fn raw(text: impl Into<String>) -> Expr {
+    Expr::Value(Value::Placeholder(text.into()).with_empty_span())
+}
+
+/// The parser's own printing takes two quotes in a text for one that is escaped already.
+pub fn spelled(mut node: impl VisitMut + Display) -> String {
+    let _: ControlFlow<()> = visit_expressions_mut(&mut node, |expr| {
+        if let Expr::Value(ast::ValueWithSpan { value: Value::SingleQuotedString(text), .. }) = expr {
+            *expr = raw(quote_text(text));
+        }
+        ControlFlow::Continue(())
+    });
+    node.to_string()
+}
+
+/// Offers each expression outside subqueries to `replace`, outermost first. What it gives is not looked into.
+pub fn rewrite(node: &mut impl VisitMut, replace: impl FnMut(&Expr) -> Result<Option<Expr>>) -> Result<()> {
+    node.visit(&mut Rewriter { replace, subqueries: 0, pending: None }).break_value().map_or(Ok(()), Err)
+}
+
+struct Rewriter<F> {
+    replace: F,
+    subqueries: usize,
+    /// Held back until the visitor has left the leaf that stands in for it.
+    pending: Option<Expr>,
+}
+
+impl<F: FnMut(&Expr) -> Result<Option<Expr>>> VisitorMut for Rewriter<F> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<Error> {
+        self.subqueries += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<Error> {
+        self.subqueries -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        match if self.subqueries == 0 { (self.replace)(expr) } else { Ok(None) } {
+            Ok(None) => {}
+            Ok(replacement) => (*expr, self.pending) = (raw(""), replacement),
+            Err(error) => return ControlFlow::Break(error),
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.pending.take().into_iter().for_each(|replacement| *expr = replacement);
+        ControlFlow::Continue(())
+    }
+}

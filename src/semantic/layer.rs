@@ -1,0 +1,198 @@
+//! The definitions beside the columns of their models: what a name means.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sqlparser::ast::Expr;
+
+use super::expression::{self, Sql, as_reference, name_parts, raw, reference, rewrite, spelled};
+use super::{Dimension, Measure, Segment, SemanticModel, Semantics};
+use crate::error::{Error, Result};
+use crate::model::{Column, find_column};
+use crate::name::ModelName;
+use crate::sql::quote_name;
+
+#[derive(Clone)]
+pub struct Layer<'a> {
+    pub(super) semantics: &'a Semantics,
+    columns: BTreeMap<&'a str, &'a [Column]>,
+    pub(super) is_aggregate: fn(&str) -> bool,
+    /// Definitions may use members that queries cannot.
+    pub(super) shows_hidden: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub model: &'a str,
+    pub name: &'a str,
+    pub role: Role<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    Dimension(&'a Column, Option<&'a Dimension>),
+    Measure(&'a Measure),
+    Segment(&'a Segment),
+}
+
+pub const DIMENSION: &[&str] = &["dimension"];
+pub const MEASURE: &[&str] = &["measure"];
+pub const SEGMENT: &[&str] = &["segment"];
+
+impl<'a> Layer<'a> {
+    pub fn new(
+        semantics: &'a Semantics,
+        columns_of: impl Fn(&ModelName) -> Option<&'a [Column]>,
+        is_aggregate: fn(&str) -> bool,
+    ) -> Self {
+        let columns = |(name, semantic): (&'a String, &SemanticModel)| {
+            (name.as_str(), columns_of(&semantic.model).unwrap_or_default())
+        };
+        Self { semantics, columns: semantics.models.iter().map(columns).collect(), is_aggregate, shows_hidden: false }
+    }
+
+    pub(super) fn model(&self, name: &str) -> Result<(&'a str, &'a SemanticModel)> {
+        named(&self.semantics.models, name).ok_or_else(|| {
+            let error = Error::not_found(format!("there is no semantic model `{name}`"));
+            let hint = match self.semantics.models.is_empty() {
+                true => "none is applied: define some, then run `vulcan plan`".to_owned(),
+                false => format!("there are {}", self.columns.keys().copied().collect::<Vec<_>>().join(", ")),
+            };
+            error.suggest(name, self.columns.keys()).hint(hint)
+        })
+    }
+
+    /// As it stands in FROM.
+    pub(super) fn table(&self, model: &str) -> Result<String> {
+        let table = self.model(model)?.1.model.as_str().split('.').map(quote_name).collect::<Vec<_>>().join(".");
+        Ok(format!("{table} AS {}", quote_name(model)))
+    }
+
+    /// Any column, be it a dimension or not.
+    pub(super) fn column(&self, model: &str, name: &str) -> Result<&'a Column> {
+        let ((model, semantic), none) = (self.model(model)?, &[][..]);
+        let columns = self.columns.get(model).copied().unwrap_or(none);
+        find_column(columns, name).map(|index| &columns[index]).ok_or_else(|| {
+            Error::not_found(format!("{} has no column `{name}`", semantic.model))
+                .suggest(name, columns.iter().map(|column| &column.name))
+        })
+    }
+
+    /// Those that a query may name.
+    pub fn members(&self, model: &str) -> Vec<Member<'a>> {
+        let Ok((model, semantic)) = self.model(model) else { return Vec::new() };
+        let is_among =
+            |names: &[String], column: &Column| names.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+        let is_dimension = |column: &&Column| {
+            (semantic.includes.is_empty() || is_among(&semantic.includes, column))
+                && !is_among(&semantic.excludes, column)
+        };
+        let columns = self.columns.get(model).copied().unwrap_or_default().iter();
+        let dimensions = columns.filter(|column| self.shows_hidden || is_dimension(column)).map(|column| {
+            let said = named(&semantic.dimensions, &column.name).map(|(_, dimension)| dimension);
+            (&column.name, Role::Dimension(column, said), said.is_some_and(|said| said.hidden))
+        });
+        let measures = semantic.measures.iter().map(|(name, measure)| (name, Role::Measure(measure), measure.hidden));
+        let segments = semantic.segments.iter().map(|(name, segment)| (name, Role::Segment(segment), segment.hidden));
+        let shown = dimensions.chain(measures).chain(segments).filter(|(.., hidden)| self.shows_hidden || !hidden);
+        shown.map(|(name, role, _)| Member { model, name, role }).collect()
+    }
+
+    /// `model.name`, or a name that only one of `among` has. Of the `roles`, the earlier wins.
+    pub(super) fn member(&self, written: &str, roles: &[&str], among: &[&str]) -> Result<Member<'a>> {
+        let find = || {
+            let (models, name) = match written.split_once('.') {
+                Some((model, name)) => (vec![self.model(model)?.0], name),
+                None => (among.to_vec(), written),
+            };
+            let all: Vec<Member> = models.into_iter().flat_map(|model| self.members(model)).collect();
+            let mut same: Vec<&Member> = all.iter().filter(|member| member.name.eq_ignore_ascii_case(name)).collect();
+            same.sort_by_key(|member| member.name != name);
+            for role in roles {
+                let mut fitting = same.iter().filter(|member| member.role.name() == *role);
+                let Some(first) = fitting.next() else { continue };
+                return match fitting.find(|other| other.model != first.model) {
+                    None => Ok(**first),
+                    Some(other) => Err(Error::invalid(format!("`{written}` could be {first} or {other}"))),
+                };
+            }
+            let wanted = roles.join(" or ");
+            let known = all.iter().filter(|member| roles.contains(&member.role.name()));
+            Err(match same.first() {
+                Some(other) => Error::invalid(format!("`{written}` is a {}, not a {wanted}", other.role.name())),
+                None => Error::not_found(format!("there is no {wanted} `{written}`"))
+                    .suggest(name, known.map(|member| member.name)),
+            })
+        };
+        find().map_err(|error| error.about_member(written))
+    }
+
+    pub(super) fn model_names(&self) -> Vec<&'a str> {
+        self.columns.keys().copied().collect()
+    }
+
+    /// An expression of a definition in `own`, with its names as references.
+    pub(super) fn read(&self, own: &str, text: &str) -> Result<Expr> {
+        let (mut expr, layer) = (expression::parse(text, self.semantics.dialect)?, self.with_hidden());
+        rewrite(&mut expr, |expr| {
+            let (model, name) = match name_parts(expr) {
+                Some([name]) => (own, name),
+                Some([model, name]) => (model.value.as_str(), name),
+                _ => return Ok(None),
+            };
+            let member = layer.member(&format!("{model}.{}", name.value), &["dimension", "measure"], &[]);
+            match member {
+                Ok(member) => Ok(Some(reference(member.model, member.name))),
+                // A bare word may be something else, such as a lambda's parameter.
+                Err(_) if name.quote_style.is_none() => Ok(None),
+                Err(_) => self.column(model, &name.value).map(|_| None),
+            }
+        })?;
+        Ok(expr)
+    }
+
+    /// The references in `expr` as columns.
+    pub(super) fn row(&self, expr: &Expr) -> Result<Sql> {
+        let mut columns = BTreeSet::new();
+        let mut write = |form: fn(Sql) -> String| {
+            let mut written = expr.clone();
+            rewrite(&mut written, |expr| {
+                let Some((model, name)) = as_reference(expr) else { return Ok(None) };
+                let column = Sql::column(model, &self.column(model, name)?.name);
+                columns.extend(column.columns.clone());
+                Ok(Some(raw(form(column))))
+            })?;
+            Ok::<_, Error>(spelled(written))
+        };
+        Ok(Sql { text: write(|column| column.text)?, flat: write(|column| column.flat)?, columns })
+    }
+
+    pub(super) fn condition(&self, own: &str, text: &str) -> Result<Sql> {
+        Ok(self.row(&self.read(own, text)?)?.map(|sql| format!("({sql})")))
+    }
+
+    pub(super) fn with_hidden(&self) -> Self {
+        Self { shows_hidden: true, ..self.clone() }
+    }
+}
+
+impl Role<'_> {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Dimension(..) => "dimension",
+            Self::Measure(_) => "measure",
+            Self::Segment(_) => "segment",
+        }
+    }
+}
+
+impl std::fmt::Display for Member<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.model, self.name)
+    }
+}
+
+/// The entry of exactly this name, else of one that differs only in case.
+pub(super) fn named<'m, T>(all: &'m BTreeMap<String, T>, name: &str) -> Option<(&'m str, &'m T)> {
+    let found = all.get_key_value(name).or_else(|| all.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)));
+    found.map(|(name, value)| (name.as_str(), value))
+}

@@ -1,0 +1,34 @@
+//! The semantic layer: measures, dimensions and joins by name, and the SQL that a question about them means.
+//!
+//! Pure. A measure is computed over the rows of its own model, each counted once in a group, so no join can inflate it.
+
+mod calendar;
+mod definition;
+mod expression;
+mod filter;
+mod grouping;
+mod joins;
+mod layer;
+mod measures;
+mod probes;
+mod query;
+mod select;
+
+pub use calendar::{Grain, Period};
+pub use definition::{
+    About, Dimension, Join, Measure, MeasureType, Metric, Origin, Reach, Relationship, RollingWindow, Segment,
+    SemanticModel, Semantics,
+};
+pub use layer::{Layer, Member, Role};
+pub use probes::Probe;
+pub use query::Query;
+
+use crate::sql::Parameters;
+
+/// SQL in the dialect of the definitions.
+pub struct Compiled {
+    pub sql: String,
+    pub parameters: Parameters,
+    /// Whether a parameter comes from a date such as "last week".
+    pub is_relative: bool,
+}

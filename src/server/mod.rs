@@ -1,0 +1,204 @@
+//! The HTTP API: parse, call the service, render. Whatever blocks runs on threads of its own.
+
+mod activity;
+mod failure;
+mod guard;
+mod meta;
+mod perspectives;
+mod probes;
+mod quality;
+mod results;
+mod statements;
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use axum::{Json, Router, middleware};
+use failure::Failure;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use utoipa::OpenApi;
+
+use crate::engine::{STACK_BYTES, restrain_thread};
+use crate::error::{Error, ErrorKind, Result};
+use crate::project::Access;
+use crate::workspace::Service;
+
+const MAX_BODY_BYTES: usize = 1 << 20;
+const BLOCKING_THREADS: usize = 128;
+/// For the responses that are on their way when the server is told to stop.
+const GRACE: Duration = Duration::from_secs(2);
+
+struct App {
+    service: Service,
+    access: Access,
+    is_loopback: bool,
+    /// Signs the URLs of results. It is never stored, so they end with the process.
+    signing_key: [u8; 32],
+    /// Pages are built in memory, so only a few at once.
+    page_turns: Semaphore,
+}
+
+type Shared = axum::extract::State<Arc<App>>;
+type Reply<T = Json<Value>> = Result<T, Failure>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "vulcan", description = "Semantic and SQL queries on the applied models of one environment."),
+    paths(
+        statements::submit_semantic,
+        statements::submit_semantic_sql,
+        statements::submit_sql,
+        statements::poll,
+        statements::cancel,
+        results::of_statement,
+        results::download,
+        perspectives::list,
+        perspectives::create,
+        perspectives::show,
+        perspectives::change,
+        perspectives::remove,
+        perspectives::result,
+        meta::describe,
+        activity::timeline,
+        activity::plan,
+        activity::run,
+        activity::model_runs,
+        quality::checks,
+        quality::check,
+        quality::snapshot,
+        probes::live,
+        probes::ready,
+        probes::metrics,
+    )
+)]
+struct Api;
+
+pub struct Server {
+    app: Arc<App>,
+    listener: TcpListener,
+}
+
+impl Server {
+    pub fn bind(service: Service, access: Access, host: &str, port: u16) -> Result<Self> {
+        let refused = |cause| Error::new(ErrorKind::Unavailable, format!("cannot listen on {host}:{port}: {cause}"));
+        let addresses: Vec<SocketAddr> =
+            std::net::ToSocketAddrs::to_socket_addrs(&(host, port)).map_err(refused)?.collect();
+        let is_loopback = addresses.iter().all(|address| address.ip().is_loopback());
+        if !is_loopback && access.token.is_none() {
+            return Err(Error::invalid(format!("{host} can be reached from other machines, which needs a token"))
+                .hint("add `api: {token: \"{{ env_var('VULCAN_TOKEN') }}\"}` to config.yaml"));
+        }
+        let listener =
+            TcpListener::bind(&addresses[..]).and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
+        let mut signing_key = [0; 32];
+        getrandom::fill(&mut signing_key).map_err(|cause| Error::bug(format!("no random bytes: {cause}")))?;
+        let page_turns = Semaphore::new(service.threads());
+        Ok(Self {
+            app: Arc::new(App { service, access, is_loopback, signing_key, page_turns }),
+            listener: listener.map_err(refused)?,
+        })
+    }
+
+    pub fn address(&self) -> Result<SocketAddr> {
+        self.listener.local_addr().map_err(broken)
+    }
+
+    /// Runs up to `workers` queries at once. Returns once `stop` is set.
+    pub fn serve(self, workers: Option<usize>, stop: &'static AtomicBool) -> Result<()> {
+        let Self { app, listener } = self;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(app.service.threads().min(4))
+            .max_blocking_threads(BLOCKING_THREADS)
+            .thread_stack_size(STACK_BYTES)
+            .on_thread_start(restrain_thread)
+            .enable_all()
+            .build()
+            .map_err(broken)?;
+        let stopped = async move || {
+            while !stop.load(Ordering::Relaxed) {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        std::thread::scope(|scope| {
+            let start = |life: fn(&Service)| {
+                let service = &app.service;
+                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
+                    restrain_thread();
+                    life(service);
+                })
+            };
+            let lives =
+                std::iter::repeat_n(Service::work as fn(&Service), workers.unwrap_or(app.service.threads().max(2)));
+            let served = lives.chain([Service::keep_up as _]).try_for_each(|life| start(life).map(drop)).and_then(|()| {
+                runtime.block_on(async {
+                    let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|socket| _ = socket.set_nodelay(true));
+                    tokio::select! {
+                        served = axum::serve(listener, routes(app.clone())).with_graceful_shutdown(stopped()) => served,
+                        () = async { stopped().await; tokio::time::sleep(GRACE).await } => Ok(()),
+                    }
+                })
+            });
+            let ended = app.service.stop();
+            runtime.shutdown_timeout(GRACE);
+            served.map_err(broken).and(ended)
+        })
+    }
+}
+
+fn routes(app: Arc<App>) -> Router {
+    let saved = || get(perspectives::list).post(perspectives::create);
+    let versioned = Router::new()
+        .route("/query/semantic/rest", post(statements::submit_semantic))
+        .route("/query/semantic/sql", post(statements::submit_semantic_sql))
+        .route("/query/statement", post(statements::submit_sql))
+        .route("/query/statement/{id}", get(statements::poll).delete(statements::cancel))
+        .route("/query/statement/{id}/result", get(results::of_statement))
+        .route("/results/{file}", get(results::download))
+        .route("/perspectives", saved())
+        .route("/perspectives/", saved())
+        .route("/perspectives/{slug}", get(perspectives::show).put(perspectives::change).delete(perspectives::remove))
+        .route("/perspectives/{slug}/result", get(perspectives::result))
+        .route("/meta", get(meta::describe))
+        .route("/activity/timeline", get(activity::timeline))
+        .route("/activity/timeline/plans/{id}", get(activity::plan))
+        .route("/activity/timeline/runs/{id}", get(activity::run))
+        .route("/activity/timeline/models/{model}/runs", get(activity::model_runs))
+        .route("/quality/checks", get(quality::checks))
+        .route("/quality/checks/{identity}", get(quality::check))
+        .route("/quality/snapshot/{run_id}", get(quality::snapshot));
+    Router::new()
+        .nest("/api/v1", versioned)
+        .route("/livez", get(probes::live))
+        .route("/readyz", get(probes::ready))
+        .route("/metrics", get(probes::metrics))
+        .route("/openapi.json", get(async || Json(Api::openapi())))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(app.clone(), guard::admit))
+        .with_state(app)
+}
+
+async fn blocking<T: Send + 'static>(app: Arc<App>, work: impl FnOnce(&App) -> Reply<T> + Send + 'static) -> Reply<T> {
+    let ended = tokio::task::spawn_blocking(move || work(&app)).await;
+    ended.unwrap_or_else(|_| Err(Error::bug("the request's thread panicked").into()))
+}
+
+fn link(path: impl std::fmt::Display) -> Value {
+    json!({"href": format!("/api/v1/{path}"), "method": "GET"})
+}
+
+/// The part of `all` that `limit` and `offset` ask for, and how it lies in the whole.
+fn paginate<T>(all: Vec<T>, limit: Option<usize>, offset: Option<usize>) -> (Vec<T>, Value) {
+    let (limit, offset, total) = (limit.unwrap_or(50).min(1000), offset.unwrap_or(0), all.len());
+    let position = json!({"limit": limit, "offset": offset, "has_more": total > offset.saturating_add(limit)});
+    (all.into_iter().skip(offset).take(limit).collect(), position)
+}
+
+fn broken(cause: std::io::Error) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("the server failed: {cause}"))
+}

@@ -1,0 +1,203 @@
+//! A result as Parquet, behind a signed URL, or a page of it as text.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Path, Query as Params, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_util::io::ReaderStream;
+use utoipa::IntoParams;
+
+use super::failure::Complaint;
+use super::statements::{flag, typed};
+use super::{App, Failure, Reply, Shared, blocking, link};
+use crate::engine::{Page, PageFormat, ResultFile};
+use crate::error::Error;
+use crate::model::find_column;
+use crate::snapshot::serving::{Answer, Status};
+use crate::time::Timestamp;
+use crate::workspace::Told;
+
+const URL_SECONDS: i64 = 15 * 60;
+const PARQUET: &str = "application/vnd.apache.parquet";
+/// The first type of a format is the one that is sent.
+const MEDIA_TYPES: [(&str, Format); 10] = [
+    (PARQUET, Format::Parquet),
+    ("application/json", Format::Json),
+    ("text/csv", Format::Csv),
+    ("application/yaml", Format::Yaml),
+    ("application/x-yaml", Format::Yaml),
+    ("text/yaml", Format::Yaml),
+    ("application/parquet", Format::Parquet),
+    ("application/x-parquet", Format::Parquet),
+    ("application/octet-stream", Format::Parquet),
+    ("*/*", Format::Parquet),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Parquet,
+    Json,
+    Csv,
+    Yaml,
+}
+
+#[derive(Deserialize, IntoParams)]
+pub struct Wanted {
+    /// parquet, json, csv or yaml. It wins over `Accept`. Parquet is always the whole result.
+    format: Option<String>,
+    limit: Option<usize>,
+    offset: Option<usize>,
+    /// Names, with commas between them.
+    columns: Option<String>,
+    /// Leaves text in CSV as it is, even if a spreadsheet would run it.
+    raw: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+pub struct Signed {
+    expires: i64,
+    signature: String,
+}
+
+/// Fetch a statement's result
+#[utoipa::path(get, path = "/api/v1/query/statement/{id}/result", params(Wanted), responses(
+    (status = 200, description = "CSV, or JSON or YAML with cols, types, rows and row_count"),
+    (status = 307, description = "The URL of the Parquet file"),
+    (status = 400, description = "It has not succeeded", body = Complaint),
+    (status = 404, body = Complaint),
+    (status = 406, body = Complaint),
+    (status = 410, description = "It is past retention", body = Complaint)))]
+pub async fn of_statement(
+    State(app): Shared,
+    Path(id): Path<String>,
+    Params(wanted): Params<Wanted>,
+    headers: HeaderMap,
+) -> Reply<Response> {
+    let told = blocking(app.clone(), move |app| Ok(app.service.tell(&id)?)).await?;
+    respond(app, told, wanted, &headers).await
+}
+
+/// Download a Parquet file by the URL that a result gave
+#[utoipa::path(get, path = "/api/v1/results/{file}", params(Signed),
+    responses((status = 200, content_type = "application/vnd.apache.parquet"), (status = 403, body = Complaint)))]
+pub async fn download(State(app): Shared, Path(file): Path<String>, Params(signed): Params<Signed>) -> Reply<Response> {
+    let id = file.trim_end_matches(".parquet");
+    let is_signed =
+        blake3::Hash::from_hex(&signed.signature).is_ok_and(|given| given == signature(&app, id, signed.expires));
+    if !is_signed || signed.expires < Timestamp::now().as_second() {
+        return Err(Failure::new(
+            StatusCode::FORBIDDEN,
+            "the URL is not valid, or has expired; ask for the result again",
+        ));
+    }
+    let file = tokio::fs::File::open(app.service.answer_file(id)).await.map_err(|_| gone())?;
+    let length = file.metadata().await.map_err(|_| gone())?.len().to_string();
+    let headers = [(header::CONTENT_TYPE, PARQUET.to_owned()), (header::CONTENT_LENGTH, length)];
+    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 1 << 16))).into_response())
+}
+
+pub async fn respond(
+    app: Arc<App>,
+    Told { statement, answer, .. }: Told,
+    wanted: Wanted,
+    headers: &HeaderMap,
+) -> Reply<Response> {
+    let format = format(wanted.format.as_deref(), headers)?;
+    if statement.status != Status::Success {
+        let why = statement.course.error.map(|error| format!(": {error}")).unwrap_or_default();
+        return Err(
+            Error::invalid(format!("there is no result, as the status is {}{why}", json!(statement.status))).into()
+        );
+    }
+    let answer = answer.filter(|answer| app.service.answer_file(&answer.id).is_file()).ok_or_else(gone)?;
+    if format == Format::Parquet {
+        let expires = Timestamp::now().as_second() + URL_SECONDS;
+        let signature = signature(&app, &answer.id, expires);
+        let url = format!("/api/v1/results/{}.parquet?expires={expires}&signature={signature}", answer.id);
+        return Ok(Redirect::temporary(&url).into_response());
+    }
+    let _turn = app.page_turns.acquire().await;
+    let text = blocking(app.clone(), move |app| page(app, &statement.id, &answer, &wanted, format)).await?;
+    let media_type = MEDIA_TYPES.iter().find(|(_, known)| *known == format).map_or("", |(name, _)| name);
+    let charset = if format == Format::Csv { "; charset=utf-8" } else { "" };
+    Ok(([(header::CONTENT_TYPE, format!("{media_type}{charset}"))], text).into_response())
+}
+
+fn page(app: &App, statement: &str, answer: &Answer, wanted: &Wanted, format: Format) -> Reply<String> {
+    let position = |name: &str| {
+        // A member's full name will do too.
+        let spellings = [name.to_owned(), name.replace('.', "_"), name.rsplit('.').next().unwrap_or(name).to_owned()];
+        spellings.iter().find_map(|name| find_column(&answer.columns, name.trim())).ok_or_else(|| {
+            Error::invalid(format!("the result has no column `{name}`"))
+                .suggest(name, answer.columns.iter().map(|column| &column.name))
+        })
+    };
+    let columns = match wanted.columns.as_deref().filter(|names| !names.is_empty()) {
+        Some(names) => Error::gather(names.split(',').map(position))?,
+        None => (0..answer.columns.len()).collect(),
+    };
+    let (page, file) = (
+        Page { columns, offset: wanted.offset.unwrap_or(0), limit: wanted.limit },
+        ResultFile::open(&app.service.answer_file(&answer.id))?,
+    );
+    if format == Format::Csv {
+        return Ok(file.lines(&page, PageFormat::Csv { inert: flag("raw", &wanted.raw)? != Some(true) })?.concat());
+    }
+    let (rows, columns) =
+        (file.lines(&page, PageFormat::Json)?, page.columns.iter().map(|position| &answer.columns[*position]));
+    let fields: [(&str, Value); 6] = [
+        ("cols", columns.clone().map(|column| column.name.as_str()).collect()),
+        ("types", columns.map(typed).collect()),
+        ("row_count", rows.len().into()),
+        ("total_row_count", answer.rows.into()),
+        ("size_bytes", answer.bytes.into()),
+        ("_links", json!({"self": link(format!("query/statement/{statement}/result"))})),
+    ];
+    // The rows are text already, so that no number goes through a float.
+    if format == Format::Json {
+        let fields: String = fields.iter().map(|(name, value)| format!("\"{name}\": {value}, ")).collect();
+        return Ok(format!("{{{fields}\"rows\": [\n{}\n]}}\n", rows.join(",\n")));
+    }
+    let fields: String = fields.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
+    let rows = if rows.is_empty() { " []".to_owned() } else { rows.iter().map(|row| format!("\n- {row}")).collect() };
+    // JSON is YAML, but for these characters, which it has only inside texts.
+    let escaped = |ch: char| match ch {
+        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+            format!("\\u{:04x}", ch as u32)
+        }
+        _ => ch.into(),
+    };
+    Ok(format!("{fields}rows:{rows}\n").chars().map(escaped).collect())
+}
+
+fn format(named: Option<&str>, headers: &HeaderMap) -> Reply<Format> {
+    let refused = |status| Failure::new(status, "the formats are parquet, json, csv and yaml");
+    if let Some(name) = named {
+        let formats =
+            [("parquet", Format::Parquet), ("json", Format::Json), ("csv", Format::Csv), ("yaml", Format::Yaml)];
+        let found = formats.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        return found.map(|(_, format)| format).ok_or_else(|| refused(StatusCode::BAD_REQUEST));
+    }
+    let accepted = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or("*/*");
+    let weighed = accepted.rsplit(',').filter_map(|item| {
+        let mut parts = item.split(';').map(str::trim);
+        let name = parts.next()?;
+        let weight: f32 = parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0);
+        let (_, format) = MEDIA_TYPES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name) && weight > 0.0)?;
+        Some(((weight * 1000.0) as u32, name != "*/*", *format))
+    });
+    let best = weighed.max_by_key(|(weight, is_named, _)| (*weight, *is_named));
+    best.map(|(.., format)| format).ok_or_else(|| refused(StatusCode::NOT_ACCEPTABLE))
+}
+
+fn signature(app: &App, id: &str, expires: i64) -> blake3::Hash {
+    blake3::keyed_hash(&app.signing_key, format!("{expires}/{id}").as_bytes())
+}
+
+fn gone() -> Failure {
+    Failure::new(StatusCode::GONE, "the result is past retention; submit the query again")
+}

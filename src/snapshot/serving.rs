@@ -1,0 +1,201 @@
+//! What the query API stores: the questions that it was asked, each request, the results, and saved queries.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::error::Result;
+use crate::hash::{Digest, Hasher, random_id};
+use crate::model::Column;
+use crate::name::{EnvName, ModelName};
+use crate::sql::Parameters;
+use crate::time::Timestamp;
+
+/// The warehouse's folder of results.
+pub const RESULTS: &str = "results";
+
+/// A query as a client gave it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ask {
+    Sql { sql: String, parameters: Parameters },
+    SemanticSql(String),
+    Semantic(Value),
+}
+
+/// An `Ask` with the SQL that it meant. All the requests for it share one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Question {
+    pub environment: EnvName,
+    pub ask: Ask,
+    pub sql: String,
+    pub parameters: Parameters,
+    /// Of the SQL without its layout, and the parameters.
+    pub fingerprint: Digest,
+    /// The models that it reads, through views.
+    pub depends_on: Vec<ModelName>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Status {
+    /// A worker is free for it.
+    Accepted,
+    Queued,
+    InProgress,
+    Success,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Strategy {
+    Execute,
+    FromCache,
+    AwaitPrimary,
+}
+
+/// One request.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Statement {
+    /// Starts with the time, so that the oldest come first.
+    pub id: String,
+    pub question: Digest,
+    /// The fingerprint with all that decides the rows. `None` if they hold only for the instant.
+    pub truth: Option<Digest>,
+    pub strategy: Strategy,
+    pub status: Status,
+    pub submitted_at: Timestamp,
+    #[serde(flatten)]
+    pub course: Course,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub primary: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl_minutes: Option<u32>,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub meta: Value,
+}
+
+/// How an execution went, as far as it has.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Course {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Timestamp>,
+    /// The id of an `Answer`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// A Parquet file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Answer {
+    pub id: String,
+    pub rows: u64,
+    pub bytes: u64,
+    pub columns: Vec<Column>,
+    pub sql: String,
+    pub created_at: Timestamp,
+}
+
+/// The last execution of a fingerprint.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CacheEntry {
+    pub environment: EnvName,
+    pub fingerprint: Digest,
+    pub truth: Digest,
+    /// Of the models that it read.
+    pub revisions: BTreeMap<ModelName, Digest>,
+    pub course: Course,
+    pub expires_at: Option<Timestamp>,
+}
+
+/// A saved query, with its last good result.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Perspective {
+    pub id: String,
+    pub environment: EnvName,
+    pub slug: String,
+    pub name: String,
+    pub description: Option<String>,
+    pub tags: Vec<String>,
+    pub terms: Vec<String>,
+    pub auto_refresh: bool,
+    pub is_public: bool,
+    pub statement: Statement,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+/// Since the server started.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    /// By `Strategy`.
+    pub submitted: [u64; 3],
+    pub executed: u64,
+    pub failed: u64,
+    pub queued: usize,
+    pub running: usize,
+}
+
+impl Question {
+    pub fn id(&self) -> Digest {
+        Hasher::new("question").text(serde_json::json!(self).to_string()).finish()
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self.ask {
+            Ask::Sql { .. } => "RAW_SQL",
+            Ask::SemanticSql(_) => "SEMANTIC_SQL",
+            Ask::Semantic(_) => "SEMANTIC_REST",
+        }
+    }
+
+    pub fn rest_query(&self) -> Option<&Value> {
+        if let Ask::Semantic(query) = &self.ask { Some(query) } else { None }
+    }
+
+    pub fn semantic_sql(&self) -> Option<&String> {
+        if let Ask::SemanticSql(sql) = &self.ask { Some(sql) } else { None }
+    }
+}
+
+impl Status {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Success | Self::Failed | Self::Cancelled)
+    }
+}
+
+impl Statement {
+    pub fn new_id(at: Timestamp) -> Result<String> {
+        Ok(Self::id_prefix(at) + &random_id()?[12..])
+    }
+
+    pub fn id_prefix(at: Timestamp) -> String {
+        format!("{:012x}", at.as_millisecond().max(0))
+    }
+
+    /// Takes on how an execution stands.
+    pub fn follow(&mut self, course: &Course) {
+        self.course = course.clone();
+        self.status = match course {
+            Course { answer: Some(_), .. } => Status::Success,
+            Course { error: Some(_), .. } => Status::Failed,
+            Course { started_at: Some(_), .. } => Status::InProgress,
+            _ => self.status,
+        };
+    }
+}
+
+impl Answer {
+    /// Relative to the warehouse.
+    pub fn path(id: &str) -> String {
+        format!("{RESULTS}/{id}.parquet")
+    }
+}

@@ -1,0 +1,58 @@
+//! Values for `$1`, `$name` and `:name`. Each becomes a token of its own, so none is ever read as SQL.
+
+use serde_json::Value;
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+
+use super::{Dialect, Tokens, spell, tokenize};
+use crate::error::{Error, Result};
+
+pub type Parameters = serde_json::Map<String, Value>;
+
+pub fn bind(tokens: &[TokenWithSpan], parameters: &Parameters) -> Result<Tokens> {
+    let (mut bound, mut rest) = (Vec::with_capacity(tokens.len()), tokens);
+    while let [first, after @ ..] = rest {
+        let value = match (&first.token, after.first()) {
+            (Token::Placeholder(name), _) => {
+                name.strip_prefix('$').and_then(|name| parameters.get(name)).map(|value| (value, 0))
+            }
+            (Token::Colon, Some(TokenWithSpan { token: Token::Word(name), span })) if span.start == first.span.end => {
+                parameters.get(&name.value).map(|value| (value, 1))
+            }
+            _ => None,
+        };
+        match value {
+            Some((value, _)) => {
+                bound.extend(literal(value)?.into_iter().map(|token| TokenWithSpan::new(token, first.span)))
+            }
+            None => bound.push(first.clone()),
+        }
+        rest = &after[value.map_or(0, |(_, more)| more)..];
+    }
+    Ok(bound)
+}
+
+/// For showing: the SQL as it is laid out, with each `$name` as a literal.
+pub fn with_values(sql: &str, parameters: &Parameters, dialect: Dialect) -> Result<String> {
+    let mut lines: Vec<String> = sql.split('\n').map(str::to_owned).collect();
+    for TokenWithSpan { token, span } in tokenize(sql, dialect)?.into_iter().rev() {
+        let (Token::Placeholder(name), Location { line, column }) = (token, span.start) else { continue };
+        let (Some(value), Some(line)) = (parameters.get(&name[1..]), lines.get_mut(line as usize - 1)) else {
+            continue;
+        };
+        let start = line.char_indices().nth(column as usize - 1).map_or(line.len(), |(at, _)| at);
+        line.replace_range(start..start + name.len(), &literal(value)?.iter().map(spell).collect::<String>());
+    }
+    Ok(lines.join("\n"))
+}
+
+fn literal(value: &Value) -> Result<Vec<Token>> {
+    Ok(match value {
+        Value::String(text) => vec![Token::SingleQuotedString(text.clone())],
+        Value::Null | Value::Bool(_) => vec![Token::make_keyword(&value.to_string())],
+        Value::Number(number) => match number.to_string().strip_prefix('-') {
+            Some(digits) => vec![Token::LParen, Token::Minus, Token::Number(digits.to_owned(), false), Token::RParen],
+            None => vec![Token::Number(number.to_string(), false)],
+        },
+        _ => return Err(Error::invalid("a parameter is a text, a number, true, false or null")),
+    })
+}
