@@ -201,6 +201,7 @@ fn limits_fail_the_query_and_the_failure_is_remembered() {
         (ENDLESS, "longer than the limit"),
         ("SELECT * FROM store.lines", "more than the limit of 5 rows"),
         ("SELECT max(length(repeat('x', 1000000 + n))) FROM range(5000) t(n)", "64 MiB"),
+        ("SELECT levenshtein(repeat('a', 30000 + n), repeat('b', 30000)) FROM range(5) t(n)", "too long to compare"),
     ] {
         let failed = server.ended(&server.sql(sql));
         assert!(failed["error"].as_str().is_some_and(|error| error.contains(cause)), "{failed}");

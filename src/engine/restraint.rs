@@ -20,9 +20,11 @@ use super::functions::{apply_to_any, failure};
 use crate::error::{Error, ErrorKind, Result};
 
 const RESTRAINED_BYTES: usize = 64 << 20;
+const RESTRAINED_COMPARISONS: usize = 1 << 28;
 
 thread_local! {
     static LARGEST_VALUE: Cell<usize> = const { Cell::new(usize::MAX) };
+    static COMPARISONS: Cell<usize> = const { Cell::new(0) };
 }
 
 /// From now on, a function that runs on this thread may return only so much for one batch of rows.
@@ -35,6 +37,19 @@ pub fn allow_value(bytes: usize) -> datafusion::error::Result<()> {
         return Ok(());
     }
     Err(failure(format!("a function would make more than {} MiB of values at once", RESTRAINED_BYTES >> 20)))
+}
+
+pub fn begin_batch() {
+    COMPARISONS.set(0);
+}
+
+/// For a function that compares each byte of one text with each of the other, since no call can be halted midway.
+pub fn allow_comparing(one: &str, other: &str) -> datafusion::error::Result<()> {
+    COMPARISONS.set(COMPARISONS.get().saturating_add(one.len().saturating_mul(other.len())));
+    if LARGEST_VALUE.get() == usize::MAX || COMPARISONS.get() <= RESTRAINED_COMPARISONS {
+        return Ok(());
+    }
+    Err(failure("the texts are too long to compare within the server's limits"))
 }
 
 #[derive(Clone)]

@@ -99,6 +99,10 @@ impl Reader<'_> {
         };
         for (name, key) in described.iter().filter(|(_, key)| key.value.is_object()) {
             let granularities = self.each(&key.get("granularities"), |reader, key| {
+                if let Some(shift) = Some(key.get("offset").or(key.get("origin"))).filter(Key::is_given) {
+                    let error = Error::invalid("a granularity cannot be shifted");
+                    return Err(shift.blame(error.hint("compute the bucket as a column of the model")));
+                }
                 reader.about(key, &["interval"])?;
                 let period: Period = parsed(key, "interval")?;
                 Some(period)

@@ -182,6 +182,15 @@ impl Calendar {
         }
     }
 
+    /// Text holds a date, which is never shifted, or a time in UTC.
+    pub fn local_of_text(&self, text: &str, dialect: Dialect) -> String {
+        let time = format!("CAST({text} AS TIMESTAMP)");
+        match self.local(&time, dialect) {
+            same if same == time => time,
+            local => format!("CASE WHEN strpos(CAST({text} AS TEXT), ':') > 0 THEN {local} ELSE {time} END"),
+        }
+    }
+
     /// The ends of the calendar, which people use for "never", stay as they are.
     pub fn in_utc(&self, local: DateTime) -> DateTime {
         self.zone.to_timestamp(local).map_or(local, crate::time::civil)

@@ -9,7 +9,7 @@ use super::expression::{Sql, as_reference};
 use super::layer::{Layer, Member, Role};
 use crate::error::{Error, Result};
 use crate::model::{Type, is_number};
-use crate::sql::Parameters;
+use crate::sql::{Dialect, Parameters};
 
 const OPERATORS: [&str; 22] = [
     "equals",
@@ -41,6 +41,7 @@ const EXACT_DIGITS: usize = 15;
 pub struct Values {
     pub parameters: Parameters,
     pub calendar: Calendar,
+    pub dialect: Dialect,
 }
 
 impl Values {
@@ -123,7 +124,9 @@ impl Values {
         require_time(of)?;
         let edge = self.moment(edge, of);
         Ok(subject.map(|subject| match of {
-            Type::Text | Type::Unknown => format!("CAST({subject} AS TIMESTAMP) {comparison} {edge}"),
+            Type::Text | Type::Unknown => {
+                format!("{} {comparison} {edge}", self.calendar.local_of_text(subject, self.dialect))
+            }
             _ => format!("{subject} {comparison} {edge}"),
         }))
     }

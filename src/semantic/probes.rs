@@ -61,8 +61,13 @@ impl<'a> Layer<'a> {
     pub fn metric_probes(&self) -> Vec<Probe<'a>> {
         let probe = |(name, metric): (&String, &'a Metric)| {
             let dimensions = metric.dimensions.keys().cloned().collect();
-            let query = self
-                .compile(&Query { metric: Some(name.clone()), dimensions, ..Query::default() }, Timestamp::UNIX_EPOCH);
+            let asked = Query { metric: Some(name.clone()), dimensions, ..Query::default() };
+            let query = self.compile(&asked, Timestamp::UNIX_EPOCH);
+            let is_hidden = |_: &Error| self.with_hidden().compile(&asked, Timestamp::UNIX_EPOCH).is_ok();
+            let query = query.map_err(|error| match is_hidden(&error) {
+                true => error.hint("it is hidden, and a metric shows its members to clients"),
+                false => error,
+            });
             Probe { subject: format!("metric {name}"), origin: &metric.origin, query }
         };
         self.semantics.metrics.iter().map(probe).collect()

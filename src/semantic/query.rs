@@ -99,7 +99,7 @@ impl Layer<'_> {
             return Err(Error::invalid(format!("a query can have at most {MAX_MEMBERS} members")));
         }
         let calendar = Calendar::new(query.timezone.as_deref(), now)?;
-        let values = Values { parameters: Default::default(), calendar };
+        let values = Values { parameters: Default::default(), calendar, dialect: self.semantics.dialect };
         let mut compiler = Compiler { grouping: Grouping::new(self), values, outputs: Vec::new(), having: Vec::new() };
         compiler.add_members(query)?;
         query.filters.iter().try_for_each(|filter| compiler.add_filter(filter, 0))?;
@@ -203,11 +203,11 @@ impl<'a> Compiler<'_, 'a> {
 
     /// A date is the same in every zone.
     fn local(&self, member: Member) -> Sql {
-        let time = Sql::column(member.model, member.name).map(|column| format!("CAST({column} AS TIMESTAMP)"));
+        let (column, dialect) = (Sql::column(member.model, member.name), self.grouping.layer.semantics.dialect);
+        let time = column.map(|column| format!("CAST({column} AS TIMESTAMP)"));
         match self.grouping.layer.type_of(member) {
-            Type::Timestamp | Type::TimestampTz => {
-                time.map(|time| self.values.calendar.local(time, self.grouping.layer.semantics.dialect))
-            }
+            Type::Timestamp | Type::TimestampTz => time.map(|time| self.values.calendar.local(time, dialect)),
+            Type::Text | Type::Unknown => column.map(|text| self.values.calendar.local_of_text(text, dialect)),
             _ => time,
         }
     }

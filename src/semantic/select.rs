@@ -32,7 +32,10 @@ impl Layer<'_> {
         let (dialect, mut faults) = (self.semantics.dialect, Vec::new());
         let mut query = parse_query(tokens, dialect)?;
         visit_tables(&mut query, dialect, &mut |table| {
-            let TableFactor::Table { name, args: None, .. } = table else { return };
+            let TableFactor::Table { name, args: None, alias, .. } = table else { return };
+            if alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()) {
+                faults.push(Error::invalid("the members of a semantic model cannot be renamed in FROM"));
+            }
             let written = sql::name_parts(name, dialect).join(".");
             match self.model(written.strip_prefix("public.").unwrap_or(&written)) {
                 Ok((model, _)) => *name = ObjectName::from(vec![Ident::new(MARK), Ident::new(model)]),
@@ -146,14 +149,16 @@ impl<'l, 'a> Scope<'l, 'a> {
     fn called_measure(&self, expr: &Expr) -> Result<Option<Member<'a>>> {
         let Some((function, arguments)) = as_call(expr) else { return Ok(None) };
         let parts = if let [only] = arguments[..] { name_parts(only) } else { None };
+        let is_plain = || expr.to_string().to_lowercase() == format!("{function}({})", arguments[0]).to_lowercase();
         if function == "measure" {
-            return self
-                .member(parts.ok_or_else(|| Error::invalid("MEASURE takes the name of one measure"))?, MEASURE)
-                .map(Some);
+            let misused = || {
+                Error::invalid("MEASURE takes the name of one measure, with no DISTINCT or FILTER")
+                    .hint("filter in WHERE, or define a measure with `filters`")
+            };
+            return self.member(parts.filter(|_| is_plain()).ok_or_else(misused)?, MEASURE).map(Some);
         }
         let member = parts.and_then(|parts| self.member(parts, &["dimension", "measure"]).ok());
-        let is_plain =
-            || matches!(expr, Expr::Function(call) if call.filter.is_none() && !call.to_string().contains("DISTINCT "));
+
         Ok(member.filter(|member| {
             use MeasureType::{Avg, Count, Max, Min, Sum};
             let Role::Measure(measure) = member.role else { return false };
@@ -275,7 +280,12 @@ impl<'l, 'a> Scope<'l, 'a> {
         select.selection = select.having.take();
         let mut models = self.names();
         let within = Within { member: "", model: self.layer.finest(&models)?, window: None };
+        let has_one_grain = self.layer.determines(within.model, models.iter().copied());
         let mut value = |expr: &Expr| {
+            if !has_one_grain && as_call(expr).is_some_and(|(name, values)| name == "count" && values.is_empty()) {
+                return Err(Error::invalid("count(*) could count the rows of any model in FROM")
+                    .hint(format!("write MEASURE({}.count)", within.model)));
+            }
             if let Some(found) = keys.iter().position(|key| key == expr) {
                 return Ok(Some(raw(key_name(positions[found]))));
             }

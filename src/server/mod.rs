@@ -156,6 +156,7 @@ fn routes(app: Arc<App>) -> Router {
     let versioned = Router::new()
         .route("/query/semantic/rest", post(statements::submit_semantic))
         .route("/query/semantic/sql", post(statements::submit_semantic_sql))
+        .route("/query/semantic/graphql", post(no_graphql))
         .route("/query/statement", post(statements::submit_sql))
         .route("/query/statement/{id}", get(statements::poll).delete(statements::cancel))
         .route("/query/statement/{id}/result", get(results::of_statement))
@@ -181,6 +182,10 @@ fn routes(app: Arc<App>) -> Router {
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(app.clone(), guard::admit))
         .with_state(app)
+}
+
+async fn no_graphql() -> Failure {
+    Error::not_found("GraphQL is not supported").hint("use /api/v1/query/semantic/rest or /semantic/sql").into()
 }
 
 async fn blocking<T: Send + 'static>(app: Arc<App>, work: impl FnOnce(&App) -> Reply<T> + Send + 'static) -> Reply<T> {

@@ -114,6 +114,7 @@ impl Kernel {
             return Err(failure(format!("{} cannot take a NULL of no type", self.name)));
         }
         let constant = args.iter().all(|arg| arg.constant);
+        crate::engine::restraint::begin_batch();
         let result = (self.run)(&Call { args, rows: if constant { 1 } else { rows }, returns: &self.returns })?;
         if constant {
             ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar)

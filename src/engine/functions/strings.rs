@@ -11,7 +11,7 @@ use super::kernel::{apply, failure};
 use super::patterns::regex;
 use super::rows::{Blob, Output, Overload, read, scalar};
 use super::types::TEXT;
-use crate::engine::restraint::allow_value;
+use crate::engine::restraint::{allow_comparing, allow_value};
 use crate::sql::Dialect;
 
 /// The longest text that a function may build, in bytes.
@@ -169,10 +169,13 @@ fn measuring() -> Vec<Overload> {
         scalar!("ascii", |text: &str| -> i32 { text.chars().next().map_or(0, |ch| ch as i32) }),
         scalar!("unicode, ord", |text: &str| -> i32 { text.chars().next().map_or(-1, |ch| ch as i32) }).duckdb(),
         scalar!("levenshtein, editdist3", |one: &str, other: &str| -> i64 {
+            allow_comparing(one, other)?;
             strsim::generic_levenshtein(&one.as_bytes().to_vec(), &other.as_bytes().to_vec()) as i64
         })
         .duckdb(),
         scalar!("damerau_levenshtein", |one: &str, other: &str| -> i64 {
+            allow_comparing(one, other)?;
+            allow_value(one.len().saturating_mul(other.len()).saturating_mul(size_of::<usize>()))?;
             strsim::generic_damerau_levenshtein(one.as_bytes(), other.as_bytes()) as i64
         })
         .duckdb(),
@@ -192,6 +195,7 @@ fn measuring() -> Vec<Overload> {
             if one.is_empty() {
                 0.0
             } else {
+                allow_comparing(one, other)?;
                 strsim::generic_jaro(&one.as_bytes().to_vec(), &other.as_bytes().to_vec())
             }
         })
@@ -200,6 +204,7 @@ fn measuring() -> Vec<Overload> {
             if one.is_empty() {
                 0.0
             } else {
+                allow_comparing(one, other)?;
                 strsim::generic_jaro_winkler(&one.as_bytes().to_vec(), &other.as_bytes().to_vec())
             }
         })
