@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def many_runs(binary: Path, runs: int, card: Scorecard) -> None:
     with scratch(binary) as project:
         write_hourly(project)
         project.run("plan", "--auto-apply", *clock(0))
-        commands = {
+        commands: dict[str, Callable[[int], list[str]]] = {
             "idle run": lambda hour: ["run", *clock(hour)],
             "query of the FULL model": lambda _: ["fetchdf", QUERY],
             "query of all the events": lambda _: ["fetchdf", "SELECT sum(n) FROM app.events"],

@@ -203,6 +203,16 @@ impl Error {
         self.each(|problem| _ = problem.place.take_if(|place| place.file.is_none()))
     }
 
+    /// For faults in SQL that we made of `file`, line by line. `text` is what the user wrote there.
+    pub fn on_lines_of(self, file: &str, text: &str) -> Self {
+        self.each(|problem| {
+            for place in problem.place.iter_mut().filter(|place| place.file.as_deref() == Some(file)) {
+                *place = Place { line: place.line, ..Place::default() };
+            }
+        })
+        .in_file(file, text)
+    }
+
     /// Names the file for the problems that have none yet. `text` is that file's content, or empty.
     pub fn in_file(self, file: &str, text: &str) -> Self {
         self.each(|problem| {

@@ -19,6 +19,8 @@ mod snapshot;
 mod state;
 mod storage;
 
+mod python;
+
 mod engine;
 mod notify;
 

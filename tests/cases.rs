@@ -53,6 +53,12 @@ fn semantic_dialects() {
     play_file(&["duckdb", "postgres", "datafusion"].map(|dialect| story.replace("DIALECT", dialect)).join("\n"));
 }
 
+#[test]
+#[ignore = "needs Python with pandas, Polars, pyarrow and sqlglot"]
+fn python() {
+    play_file(include_str!("cases/python.cases"));
+}
+
 fn play_file(text: &str) {
     let wanted = std::env::var("VULCAN_CASE").unwrap_or_default();
     let stories = sections(text, "=== ");

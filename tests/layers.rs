@@ -4,7 +4,7 @@ use std::path::Path;
 
 use regex::Regex;
 
-const ORDER: [&str; 17] = [
+const ORDER: [&str; 18] = [
     "error",
     "hash",
     "name",
@@ -15,6 +15,7 @@ const ORDER: [&str; 17] = [
     "snapshot",
     "state",
     "storage",
+    "python",
     "engine",
     "notify",
     "project",

@@ -12,5 +12,7 @@ mod notifications;
 mod output;
 mod processes;
 mod project;
+#[cfg(unix)]
+mod python;
 mod server;
 mod unattended;

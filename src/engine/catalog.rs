@@ -14,11 +14,12 @@ use super::rows::Fit;
 use super::{Engine, Grid, Rows};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
-use crate::model::{Bindings, Column, Kind, Source, Window};
+use crate::model::{Bindings, Column, Kind, Model, Signal, Source, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Manifest, Snapshot};
 use crate::sql::Dialect;
-use crate::time::{Interval, Timestamp};
+use crate::sql::macros::Routine;
+use crate::time::{Interval, IntervalSet, Timestamp};
 
 const MAX_VIEW_DEPTH: usize = 1000;
 
@@ -102,6 +103,17 @@ impl Engine {
         Ok(Rows::new(self, bound.plan, bound.names, expansion.input_bytes.get()))
     }
 
+    /// The part of `asked` that a signal in Python lets through.
+    pub fn ask_signal(
+        &self,
+        signal: (&Model, &Signal, &Routine),
+        asked: &IntervalSet,
+        catalog: &dyn Catalog,
+    ) -> Result<IntervalSet> {
+        let expansion = &Expansion::new(self, catalog);
+        self.python_signal(signal, asked, &Names { expansion, scope: None, dialect: signal.0.dialect, model: None })
+    }
+
     /// The rows that the model gives for the window, with the columns of its snapshot.
     pub fn evaluate<'e>(&'e self, snapshot: &Snapshot, window: Window, catalog: &dyn Catalog) -> Result<Rows<'e>> {
         let expansion = Expansion::new(self, catalog);
@@ -139,6 +151,9 @@ impl<'a> Expansion<'a> {
         }
         let rows = if let Kind::Seed { content, .. } = &model.kind {
             engine.seed_rows(model, self.catalog.seed(*content)?, &snapshot.columns)
+        } else if let Some(routine) = model.routine() {
+            let names = Names { expansion: self, scope, dialect: model.dialect, model: Some((snapshot, window)) };
+            engine.python_rows((model, routine), snapshot.query_columns(), window, &names)
         } else {
             let names = Names { expansion: self, scope, dialect: model.dialect, model: Some((snapshot, window)) };
             let bound =

@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Bindings, Column, Kind, Model, Source, Type, Window, find_column};
 use crate::name::ModelName;
-use crate::snapshot::{Fingerprint, Lineage, Snapshot, Trace};
+use crate::snapshot::{Fingerprint, Input, Lineage, Snapshot, Trace};
 use crate::sql::Dialect;
 use crate::time::{Interval, TimeFormat, Unit};
 
@@ -133,6 +133,7 @@ impl Engine {
                     error.hint("if the seed's file spells NULL so, list it: csv_settings (na_values = ('NA', '-'))")
                 }
             }),
+            None if model.routine().is_some() => describe_python(model, shapes, &declared),
             None => self.describe_query(model, shapes, &declared),
         };
         described.and_then(|described| finish(model, described, &declared, added)).map_err(|error| model.locate(error))
@@ -218,6 +219,22 @@ impl Engine {
         let earliest = model.start.as_ref().map_or(latest, |start| model.unit.add(start.as_start(self.now), 1));
         Ok([earliest, latest].map(|end| Window { interval: Interval::ending_at(end, model.unit), now: self.now }))
     }
+}
+
+/// Nothing is known of how its rows come about, so each column is made of all that it can read, and of chance.
+fn describe_python(model: &Model, shapes: Shapes, declared: &[Column]) -> Result<Described> {
+    let parents = model.depends_on.iter().filter_map(|name| shapes(name).ok());
+    let inputs = parents.filter(|parent| parent.name != model.name.as_str()).flat_map(|parent| {
+        parent.columns.iter().map(|column| Input(parent.name.clone(), column.name.clone())).collect::<Vec<_>>()
+    });
+    let rows =
+        Trace { digest: Fingerprint::data_hash(model)?, inputs: inputs.collect(), volatile: true, is_copy: false };
+    let trace = |column: &Column| Trace {
+        digest: Hasher::new("python").digest(rows.digest).text(&column.name).finish(),
+        ..rows.clone()
+    };
+    let columns = declared.iter().map(trace).collect();
+    Ok(Described { columns: declared.to_vec(), lineage: Lineage { rows, columns }, sources: Vec::new() })
 }
 
 /// Applies what the header says to what the query gives.

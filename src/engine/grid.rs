@@ -19,9 +19,10 @@ use super::functions::{cast_array, to_canonical};
 use super::scan::{arrow_schema, scan_of};
 use super::{Engine, Rows, to_text};
 use crate::error::{Error, Result};
-use crate::model::{Column, Model, Source, Type, find_column};
+use crate::model::{Column, Model, Source, Type, Window, find_column};
 use crate::name::ModelName;
 use crate::sql::Dialect;
+use crate::sql::macros::Routine;
 use crate::time::Timestamp;
 
 /// Lists are arrays, and structs and maps objects. The engine gives every other value as text, so no digit is lost.
@@ -62,6 +63,18 @@ impl Engine {
         let rows = Rows::new(self, bound.plan, bound.names, 0);
         let columns = rows.columns()?;
         rows.conform(&columns, super::rows::Fit::Lossless)
+    }
+
+    /// As `query_on`, for a model that is written in Python.
+    pub fn python_on<'e>(
+        &'e self,
+        model: (&Model, &Routine),
+        window: Window,
+        inputs: Inputs<'_, 'e>,
+    ) -> Result<Rows<'e>> {
+        let mut columns = self.declared_columns(model.0)?;
+        columns.retain(|column| !model.0.kind.added_columns().contains(&column.name.as_str()));
+        self.python_rows(model, &columns, window, &Given { engine: self, dialect: model.0.dialect, inputs })
     }
 
     /// The values, each cast to its column's type.

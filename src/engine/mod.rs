@@ -12,7 +12,9 @@ mod functions;
 mod grid;
 mod inputs;
 mod lineage;
+mod lossless;
 mod memory;
+mod python;
 mod restraint;
 mod results;
 mod rows;
@@ -102,6 +104,7 @@ pub struct Engine {
     /// Held shared by each query, and alone by one that ran out of memory and tries again.
     memory_turn: Arc<RwLock<()>>,
     halt: Option<Halt>,
+    python: Option<Arc<crate::python::Python>>,
 }
 
 struct Session {
@@ -115,7 +118,16 @@ impl Engine {
     /// Sources are found relative to `project`.
     pub fn new(project: PathBuf, warehouse: Warehouse, limits: Limits, now: Timestamp) -> Self {
         let sources = sources::Sources::new(project);
-        Self { warehouse, limits, now, sources, session: Arc::default(), memory_turn: Arc::default(), halt: None }
+        Self {
+            warehouse,
+            limits,
+            now,
+            sources,
+            session: Arc::default(),
+            memory_turn: Arc::default(),
+            halt: None,
+            python: None,
+        }
     }
 
     /// An engine for one more command, with its own clock and listings. The two share their threads and their memory.
@@ -125,6 +137,7 @@ impl Engine {
             session,
             memory_turn,
             halt,
+            python: self.python.clone(),
             ..Self::new(self.sources.project.clone(), self.warehouse.clone(), self.limits, now)
         }
     }

@@ -64,6 +64,10 @@ impl Defaults {
         self.draft.model.labels.get("project")
     }
 
+    pub(super) fn kind(&self) -> &Kind {
+        &self.draft.model.kind
+    }
+
     pub fn dialect(&self) -> Dialect {
         self.draft.model.dialect
     }
@@ -208,6 +212,7 @@ fn read_rest(
         mentioned.extend(audit.mentioned()?);
     }
     for signal in &model.signals {
+        signal.check(variables)?;
         mentioned.extend(signal.mentioned(dialect)?);
     }
     model.variables = macros::used(mentioned, variables);

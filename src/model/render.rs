@@ -170,7 +170,9 @@ impl Model {
                 .skip(1)
                 .any(|rest| rest.starts_with(['s', 'S', 'u', 'U']) && !rest.starts_with("start_"))
         };
-        Ok(self.query.iter().chain(&self.locals).any(may) && macros::needs_columns(&self.variables_mentioned()?))
+        let has_python = self.variables.values().any(|value| value.routine().is_some());
+        Ok((has_python || self.query.iter().chain(&self.locals).any(may))
+            && macros::needs_columns(&self.variables_mentioned()?))
     }
 
     /// The positions of the columns that some expressions of the header name.

@@ -10,6 +10,7 @@ use sqlparser::ast::Query;
 use super::header::Value;
 use super::{Bindings, Model, Window};
 use crate::error::{Error, Result};
+use crate::sql::macros::{Role, Routine};
 use crate::sql::{Dialect, Fragment, macros, written};
 use crate::time::parse_duration;
 
@@ -43,24 +44,50 @@ pub enum Condition {
 impl Signal {
     pub(super) fn read(value: Value) -> Result<Self> {
         let (name, given) = value.call()?;
-        let Some((_, parameter, example)) = BUILT_IN.iter().find(|(known, ..)| *known == name) else {
-            return Err(Error::not_found(format!("there is no signal named `{name}`"))
-                .at(value.span())
-                .suggest(&name, BUILT_IN.map(|(name, ..)| name))
-                .hint("the signals are file_exists, sql and delay; those written in Python are not supported"));
-        };
-        if !matches!(&given[..], [only] if only.name == *parameter) {
-            let error = Error::invalid(format!("{name} takes one argument, `{parameter}`")).at(value.span());
-            return Err(error.hint(format!("write {name}({parameter} := {example})")));
-        }
         let arguments = given.into_iter().map(|argument| (argument.name, written(argument.value.0))).collect();
         Ok(Self { name, arguments, line: value.span().start.line as usize })
+    }
+
+    /// That it is one of the project's `variables`, or is built in and has its argument.
+    pub(super) fn check(&self, variables: &BTreeMap<String, macros::Value>) -> Result<()> {
+        let Self { name, arguments, line } = self;
+        if variables.contains_key(&Role::Signal.key(name)) {
+            return Ok(());
+        }
+        let Some((_, parameter, example)) = BUILT_IN.iter().find(|(known, ..)| known == name) else {
+            let own = variables.keys().filter_map(|key| key.strip_prefix(&Role::Signal.key("")));
+            return Err(Error::not_found(format!("there is no signal named `{name}`"))
+                .at_line(*line)
+                .suggest(name, own.chain(BUILT_IN.map(|(name, ..)| name)))
+                .hint("use file_exists, sql or delay, or define it in Python under signals/"));
+        };
+        if !arguments.keys().eq([parameter]) {
+            let error = Error::invalid(format!("{name} takes one argument, `{parameter}`")).at_line(*line);
+            return Err(error.hint(format!("write {name}({parameter} := {example})")));
+        }
+        Ok(())
+    }
+
+    /// `None` if it is built in.
+    pub fn routine<'m>(&self, model: &'m Model) -> Option<&'m Routine> {
+        model.variables.get(&Role::Signal.key(&self.name))?.routine().map(AsRef::as_ref)
+    }
+
+    /// Its arguments with their macros filled in.
+    pub fn values(&self, model: &Model, window: Window) -> Result<macros::Arguments> {
+        let value = |(name, sql): (&String, &String)| {
+            let tokens = Bindings::of(model, window).expand(&Fragment::whole("", sql), model.dialect)?;
+            Ok((Some(name.clone()), macros::as_argument(&tokens)))
+        };
+        self.arguments.iter().map(value).collect()
     }
 
     /// The variables that it may use.
     pub fn mentioned(&self, dialect: Dialect) -> Result<BTreeSet<String>> {
         let tokens = self.arguments.values().map(|sql| Fragment::whole("", sql).tokens(dialect));
-        Ok(macros::mentioned(&tokens.collect::<Result<Vec<_>>>()?.concat()))
+        let mut names = macros::mentioned(&tokens.collect::<Result<Vec<_>>>()?.concat());
+        names.insert(Role::Signal.key(&self.name));
+        Ok(names)
     }
 
     pub fn condition(&self, model: &Model, window: Window) -> Result<Condition> {

@@ -167,7 +167,13 @@ fn diff(old: &Snapshot, new: &Snapshot) -> Option<String> {
     let [old_text, new_text] = [old, new].map(|snapshot| {
         let model = &snapshot.model;
         // What the file does not show, so that a change made elsewhere still has a diff.
-        let variables = model.variables.iter().map(|(name, value)| format!("@{name} = {}\n", value.sql()));
+        let variables = model.variables.iter().filter(|(_, value)| value.routine().is_none());
+        let variables = variables.map(|(name, value)| format!("@{name} = {}\n", value.sql()));
+        let routines = model.variables.values().filter_map(|value| value.routine());
+        let modules = routines.flat_map(|routine| routine.modules.values());
+        let modules = modules.filter(|module| module.file != model.definition.file);
+        let modules: BTreeSet<_> =
+            modules.map(|module| format!("# {}\n{}\n", module.file, module.text.trim_end())).collect();
         let audits = model
             .audits
             .iter()
@@ -176,6 +182,7 @@ fn diff(old: &Snapshot, new: &Snapshot) -> Option<String> {
         [format!("{}\n", model.definition.text.trim_end())]
             .into_iter()
             .chain(variables)
+            .chain(modules)
             .chain(audits)
             .chain(model.checks.iter().map(ToString::to_string))
             .chain(model.profiles.iter().map(|column| format!("profile {column}\n")))
@@ -212,12 +219,15 @@ pub fn in_settings(old: Option<&Settings>, new: &Settings) -> Result<Vec<Setting
             compare(name, written(before), written(after));
         }
     }
-    for name in old.variables.keys().filter(|name| new.variables.contains_key(*name)) {
-        compare(
-            &format!("@{name}"),
-            old.variables.get(name).map(|value| value.sql()),
-            new.variables.get(name).map(|value| value.sql()),
-        );
+    let further = old.further_variables.iter().filter_map(|(file, old)| Some((old, new.further_variables.get(file)?)));
+    for (old, new) in [(&old.variables, &new.variables)].into_iter().chain(further) {
+        for (name, (old, new)) in old.iter().filter_map(|(name, old)| Some((name, (old, new.get(name)?)))) {
+            compare(&format!("@{}", name.trim_start_matches("python:")), Some(old.sql()), Some(new.sql()));
+        }
+    }
+    for name in old.requirements.keys().chain(new.requirements.keys()).collect::<BTreeSet<_>>() {
+        let [from, to] = [old, new].map(|settings| settings.requirements.get(name).cloned());
+        compare(&format!("requirement {name}"), from, to);
     }
     Ok(changes)
 }

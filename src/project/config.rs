@@ -17,6 +17,7 @@ use crate::error::{Error, Remark, Result};
 use crate::model::Defaults;
 use crate::name::EnvName;
 use crate::notify::Audience;
+use crate::python::Python;
 use crate::snapshot::Settings;
 use crate::sql::{macros, quote_text};
 use crate::time::parse_duration;
@@ -42,7 +43,8 @@ const PROPERTIES: [&str; 13] = [
     "metadata",
     "gateway_managed_virtual_layer",
 ];
-const HONOURED: [&str; 26] = [
+const HONOURED: [&str; 27] = [
+    "python",
     "api",
     "notification_targets",
     "users",
@@ -106,6 +108,7 @@ pub struct Config {
     pub default_environment: EnvName,
     pub ignore_patterns: Vec<glob::Pattern>,
     pub plan: PlanDefaults,
+    pub python: Arc<Python>,
     pub(super) env_vars: EnvVars,
     document: Document,
     /// The further projects. Only what they say about their own models counts, and their hooks.
@@ -149,13 +152,6 @@ impl Config {
                 .or_else(|_| Self::load_one(root, None, location));
             let mut other = other.map_err(|error| error.context(root.display()))?;
             if [&first].into_iter().chain(&first.others).all(|known| known.root != other.root) {
-                let (settings, theirs) = (&mut first.settings, std::mem::take(&mut other.settings));
-                settings.before_all.extend(theirs.before_all);
-                settings.after_all.extend(theirs.after_all);
-                theirs
-                    .variables
-                    .into_iter()
-                    .for_each(|(name, value)| _ = settings.variables.entry(name).or_insert(value));
                 first.remarks.extend(other.remarks.extract_if(.., |remark| matches!(remark, Remark::Warning(_))));
                 first.others.push(Self { base: Some(first.root.clone()), ..other });
             }
@@ -176,8 +172,8 @@ impl Config {
     fn load_one(root: &Path, gateway: Option<&str>, location: &Location) -> Result<Self> {
         let root = root.canonicalize().map_err(|cause| Error::io("open the project", root, cause))?;
         let root = if root.is_file() { root.parent().map_or(root.clone(), Path::to_owned) } else { root };
-        let (file, text) = config_file(&root)?;
         let env_vars = env_vars(&root, location.dotenv.as_deref())?;
+        let (file, text) = config_file(&root, &env_vars)?;
         let mut value = yaml::read(file, &text, &env_vars)?;
         apply_overrides(&mut value, &env_vars);
         Self::read(&Key::root(file, &text, &value), root, gateway, env_vars)
@@ -267,6 +263,7 @@ impl Config {
                 enable_preview: plan.get("enable_preview").flag()?.unwrap_or(true),
                 use_finalized_state: is_on("use_finalized_state")?,
             },
+            python: Python::new(super::python::read_setup(&top.get("python"), &root, &env_vars, &mut remarks)?).into(),
             root,
             env_vars,
             document: Document { file: top.file.to_owned(), text: top.source.to_owned(), value: top.value.clone() },
@@ -281,7 +278,7 @@ fn each<T>(list: &Key, read: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
     list.items().iter().filter_map(|item| item.read(&read).transpose()).collect()
 }
 
-fn config_file(root: &Path) -> Result<(&'static str, String)> {
+fn config_file(root: &Path, env_vars: &EnvVars) -> Result<(&'static str, String)> {
     let found: Vec<&str> = ["config.yaml", "config.yml"].into_iter().filter(|name| root.join(name).exists()).collect();
     match found[..] {
         [name] => Ok((
@@ -289,9 +286,7 @@ fn config_file(root: &Path) -> Result<(&'static str, String)> {
             decode_text(&std::fs::read(root.join(name)).map_err(|cause| Error::io("read", name.as_ref(), cause))?),
         )),
         [_, _] => Err(Error::invalid("there is both a config.yaml and a config.yml").hint("remove one of them")),
-        _ if root.join("config.py").exists() => {
-            Err(Error::invalid("config.py is not supported").hint("write a config.yaml"))
-        }
+        _ if root.join("config.py").exists() => Err(super::python::refuse_config(root, env_vars.clone())),
         _ => Err(Error::not_found(format!("there is no config.yaml in {}", root.display()))
             .hint("start a project with `vulcan init`, or point at one with `-p PATH`")),
     }

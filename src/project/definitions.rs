@@ -15,10 +15,11 @@ use super::{Config, semantics};
 
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
-use crate::model::{AuditDefinition, Kind, Model, read_model, standalone_audit};
+use crate::model::{AuditDefinition, Defaults, Kind, Model, read_model, standalone_audit};
 use crate::name::{ModelName, NameIndex};
+use crate::python::FoundModel;
 use crate::semantic::Semantics;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Settings, Snapshot};
 use crate::sql::macros;
 
 /// Finds the name in a header that does not parse.
@@ -31,6 +32,8 @@ pub struct Definitions {
     pub seeds: HashMap<Digest, Bytes>,
     pub audits: usize,
     pub semantics: Semantics,
+    /// With the hooks of every project.
+    pub settings: Settings,
     /// External models that have no `path`.
     pub(super) unlocated: BTreeSet<ModelName>,
     /// Models whose files could not be read. Their readers are spared a second error.
@@ -46,12 +49,18 @@ impl Definitions {
         let mut definitions = Self::default();
         definitions.semantics.dialect = config.defaults.dialect();
         let mut without_effect = BTreeSet::new();
+        let mut all_defaults = Vec::new();
         for project in config.projects() {
-            let audits = definitions.read_audits(project)?;
-            definitions.add_externals(project, &audits)?;
-            without_effect.extend(definitions.add_models(project, &audits)?);
+            let (defaults, in_python) = definitions.read_python(config, project)?;
+            let audits = definitions.read_audits(project, &defaults)?;
+            definitions.add_externals(project, &defaults, &audits)?;
+            without_effect.extend(definitions.add_models(project, &defaults, &audits, &in_python)?);
+            super::statements::add_hooks(&mut definitions.settings, project, &defaults)?;
+            all_defaults.push(defaults);
         }
-        config.projects().try_for_each(|project| definitions.add_yaml_files(project))?;
+        for (project, defaults) in config.projects().zip(&all_defaults) {
+            definitions.add_yaml_files(project, defaults)?;
+        }
         if !without_effect.is_empty() {
             let names = without_effect.into_iter().collect::<Vec<_>>().join(", ");
             definitions.remarks.push(Remark::Notice(format!("these model properties have no effect here: {names}")));
@@ -63,13 +72,14 @@ impl Definitions {
     pub fn read_externals(config: &Config) -> Result<Self> {
         let mut definitions = Self::default();
         for project in config.projects() {
-            definitions.add_externals(project, &Self::default().read_audits(project)?)?;
+            let defaults = &project.defaults;
+            definitions.add_externals(project, defaults, &Self::default().read_audits(project, defaults)?)?;
         }
         Ok(definitions)
     }
 
     /// Adds the standalone audits, and returns the others.
-    fn read_audits(&mut self, config: &Config) -> Result<Vec<AuditDefinition>> {
+    fn read_audits(&mut self, config: &Config, defaults: &Defaults) -> Result<Vec<AuditDefinition>> {
         let mut audits: Vec<AuditDefinition> = Vec::new();
         for path in files_in(config, "audits")?.iter().filter(|path| has_extension(path, &["sql"])) {
             let read =
@@ -81,7 +91,7 @@ impl Definitions {
                     self.errors.push(audit.query.locate(error));
                 }
                 self.audits += 1;
-                match audit.standalone.as_ref().map(|header| standalone_audit(&audit, header, &config.defaults)) {
+                match audit.standalone.as_ref().map(|header| standalone_audit(&audit, header, defaults)) {
                     Some(Ok(model)) => self.add(model, None),
                     Some(Err(error)) => self.errors.push(error),
                     None => audits.push(audit),
@@ -91,7 +101,7 @@ impl Definitions {
         Ok(audits)
     }
 
-    fn add_externals(&mut self, config: &Config, audits: &[AuditDefinition]) -> Result<()> {
+    fn add_externals(&mut self, config: &Config, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<()> {
         let named = ["external_models.yaml", "external_models.yml", "schema.yaml"].map(|name| config.root.join(name));
         // `schema.yaml` is the older name, which counts only where the newer is not used.
         let named = named.into_iter().find(|path| path.is_file());
@@ -100,7 +110,9 @@ impl Definitions {
             .chain(files_in(config, "external_models")?)
             .filter(|path| has_extension(path, &["yaml", "yml"]))
         {
-            match read_text(config, &path).and_then(|file| externals::read(&file, config, audits, &mut self.remarks)) {
+            match read_text(config, &path)
+                .and_then(|file| externals::read(&file, config, defaults, audits, &mut self.remarks))
+            {
                 Err(error) => self.errors.push(error),
                 Ok(externals) => externals.into_iter().for_each(|external| match external {
                     External::Located(model) => self.add(*model, None),
@@ -112,18 +124,29 @@ impl Definitions {
     }
 
     /// Returns the properties that were given and do nothing here.
-    fn add_models(&mut self, config: &Config, audits: &[AuditDefinition]) -> Result<Vec<String>> {
+    fn add_models(
+        &mut self,
+        config: &Config,
+        defaults: &Defaults,
+        audits: &[AuditDefinition],
+        in_python: &[FoundModel],
+    ) -> Result<Vec<String>> {
         let paths = files_in(config, "models")?;
         let read = |path: &PathBuf| {
             let file = read_text(config, path).map_err(|error| (error, None))?;
-            let with_seeds = read_model(&file, &config.defaults, audits).and_then(|read| {
+            let with_seeds = read_model(&file, defaults, audits).and_then(|read| {
                 let models =
                     read.models.into_iter().map(|mut model| read_seed(&mut model, config).map(|seed| (model, seed)));
                 Ok((models.collect::<Result<Vec<_>>>()?, read.without_effect, read.disabled))
             });
             with_seeds.map_err(|error| (error, NAME.captures(&file.text).and_then(|found| found[1].parse().ok())))
         };
-        let files: Vec<_> = paths.par_iter().filter(|path| has_extension(path, &["sql"])).map(read).collect();
+        let mut files: Vec<_> = paths.par_iter().filter(|path| has_extension(path, &["sql"])).map(read).collect();
+        files.extend(in_python.iter().map(|found| {
+            let read = super::python::read_model(found, defaults, audits);
+            let read = read.map_err(|error| (error, found.routine.name.parse().ok()))?;
+            Ok((read.models.into_iter().map(|model| (model, None)).collect(), read.without_effect, read.disabled))
+        }));
         let mut all_without_effect = Vec::new();
         for file in files {
             match file {
@@ -138,11 +161,11 @@ impl Definitions {
                 }
             }
         }
-        self.refuse_python(config, &paths).map(|()| all_without_effect)
+        Ok(all_without_effect)
     }
 
     /// The files that say more about the models.
-    fn add_yaml_files(&mut self, config: &Config) -> Result<()> {
+    fn add_yaml_files(&mut self, config: &Config, defaults: &Defaults) -> Result<()> {
         let names = NameIndex::new(self.models.keys().chain(&self.unreadable).chain(&self.disabled));
         let mut unread = Vec::new();
         for folder in ["checks", "dq", "models", "semantics", "metrics"] {
@@ -151,7 +174,7 @@ impl Definitions {
                 if ["checks", "dq"].contains(&folder) || checks::is_dq(&file) {
                     let packs = checks::read(&file, &mut self.remarks).map_err(|error| self.errors.push(error));
                     for pack in packs.unwrap_or_default() {
-                        let added = self.add_checks(pack, &names, config);
+                        let added = self.add_checks(pack, &names, defaults);
                         self.errors.extend(added.err());
                     }
                     continue;
@@ -175,13 +198,13 @@ impl Definitions {
         Ok(())
     }
 
-    fn add_checks(&mut self, pack: Pack, names: &NameIndex, config: &Config) -> Result<()> {
+    fn add_checks(&mut self, pack: Pack, names: &NameIndex, defaults: &Defaults) -> Result<()> {
         let name = names.require(&pack.model).map_err(|error| error.at_line(pack.line).in_file(&pack.file, ""))?;
         let Some(model) = self.models.get_mut(name) else { return Ok(()) };
         for mut check in pack.checks {
             for sql in check.sql() {
                 let tokens = sql.tokens(model.dialect).map_err(|error| check.locate(error))?;
-                for (name, value) in macros::used(macros::mentioned(&tokens), &config.defaults.variables) {
+                for (name, value) in macros::used(macros::mentioned(&tokens), &defaults.variables) {
                     model.variables.entry(name).or_insert(value);
                 }
             }
@@ -264,16 +287,6 @@ impl Definitions {
             self.seeds.insert(*content, bytes);
         }
         self.models.insert(model.name.clone(), model);
-    }
-
-    fn refuse_python(&mut self, config: &Config, in_models: &[PathBuf]) -> Result<()> {
-        for path in in_models.iter().filter(|path| has_extension(path, &["py"])) {
-            let file = read_text(config, path)?;
-            if file.text.contains("@model") {
-                self.errors.push(Error::invalid("Python models are not supported").in_file(&file.file, ""));
-            }
-        }
-        Ok(())
     }
 }
 

@@ -7,7 +7,7 @@ use super::config::as_sql;
 use super::keys::Key;
 use super::yaml;
 use crate::error::{Error, Remark, Result};
-use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Format, Kind, Model};
+use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, Format, Kind, Model};
 use crate::name::ModelName;
 use crate::sql::{Dialect, Fragment, macros, quote_name};
 
@@ -24,6 +24,7 @@ pub enum External {
 pub fn read(
     file: &Fragment,
     config: &Config,
+    defaults: &Defaults,
     audits: &[AuditDefinition],
     remarks: &mut Vec<Remark>,
 ) -> Result<Vec<External>> {
@@ -48,14 +49,20 @@ pub fn read(
                 .lines()
                 .position(|line| line.contains("name") && line.contains(&name))
                 .map_or(1, |index| index + 1);
-            let external = read_entry(&entry, &name, line, config, audits);
+            let external = read_entry(&entry, &name, line, defaults, audits);
             externals.push(external.map_err(|error| error.at_line(line).in_file(&file.file, &file.text))?);
         }
     }
     Ok(externals)
 }
 
-fn read_entry(entry: &Key, name: &str, line: usize, config: &Config, audits: &[AuditDefinition]) -> Result<External> {
+fn read_entry(
+    entry: &Key,
+    name: &str,
+    line: usize,
+    defaults: &Defaults,
+    audits: &[AuditDefinition],
+) -> Result<External> {
     let name: ModelName = name.parse()?;
     let paths = entry.get("path").texts()?;
     let Some(first_path) = paths.first() else { return Ok(External::Unlocated(name)) };
@@ -79,7 +86,7 @@ fn read_entry(entry: &Key, name: &str, line: usize, config: &Config, audits: &[A
         Fragment { file: entry.file.to_owned(), line, text: format!("{name}: {text}{}\n", described.concat()) };
     let query = Fragment { text, ..definition.clone() };
     // Only DuckDB's grammar has the `{...}` that some options need.
-    let dialect = if query.text.contains(" = {") { Dialect::DuckDb } else { config.defaults.dialect() };
+    let dialect = if query.text.contains(" = {") { Dialect::DuckDb } else { defaults.dialect() };
     let mut model = Model::new(name, Kind::External, dialect, definition);
     let mut mentioned = macros::mentioned(&query.tokens(dialect)?);
     for given in entry.get("audits").items().iter().chain(&entry.get("assertions").items()) {
@@ -89,7 +96,7 @@ fn read_entry(entry: &Key, name: &str, line: usize, config: &Config, audits: &[A
             model.audits.push(Audit { line, ..audit });
         }
     }
-    model.variables = macros::used(mentioned, &config.defaults.variables);
+    model.variables = macros::used(mentioned, &defaults.variables);
     model.labels = entry
         .get("description")
         .text()?

@@ -104,8 +104,9 @@ impl Edges {
             edges.parents.entry(name).or_insert(span);
         }
         edges.declared = model.depends_on.iter().filter_map(|name| names.find(name)).cloned().collect();
+        let declares_itself = model.routine().is_some() && edges.declared.contains(&model.name);
         edges.declared.retain(|name| !edges.parents.contains_key(name) && *name != model.name);
-        edges.reads_itself = model.kind.is_stored() && edges.parents.remove(&model.name).is_some();
+        edges.reads_itself = declares_itself || (model.kind.is_stored() && edges.parents.remove(&model.name).is_some());
 
         let statements = model_statements(model, &model.pre_statements, window, Stage::Creating, &EnvName::prod());
         let read_before = statements.into_iter().flatten().filter_map(|(statement, _)| statement.query().cloned());

@@ -76,7 +76,7 @@ pub fn list_externals(outlines: &Outlines, strict: bool) -> Result<Listing> {
 
 /// The tables that models read, but that no model, file or statement makes.
 fn unlocated(outlines: &Outlines) -> Result<Vec<ModelName>> {
-    let (settings, window, env) = (&outlines.config.settings, Window::made_up(0), EnvName::prod());
+    let (settings, window, env) = (&outlines.definitions.settings, Window::made_up(0), EnvName::prod());
     let (mut read, mut statements) = (
         BTreeSet::new(),
         hook_statements(settings, Hook::BeforeAll, &env, outlines.definitions.models.keys(), window.now)?,

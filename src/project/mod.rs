@@ -16,6 +16,7 @@ mod lint;
 mod list_externals;
 mod listed;
 mod outlines;
+mod python;
 mod rewrite;
 mod selector;
 mod semantics;

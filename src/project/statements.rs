@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use sqlparser::tokenizer::Token;
 
+use super::Config;
+use super::files::relative;
 use super::keys::Key;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -37,9 +39,24 @@ pub(super) fn read_hooks(top: &Key, defaults: &Defaults) -> Result<Settings> {
     let dialect = defaults.dialect();
     let (before_all, after_all) =
         (read_listed(&top.get("before_all"), dialect)?, read_listed(&top.get("after_all"), dialect)?);
-    let tokens = before_all.iter().chain(&after_all).map(|hook| hook.tokens(dialect)).collect::<Result<Vec<_>>>()?;
+    Ok(Settings { dialect, before_all, after_all, ..Settings::default() })
+}
+
+/// Adds a project's hooks to `settings`, with those of its variables and macros that they use.
+pub(super) fn add_hooks(settings: &mut Settings, project: &Config, defaults: &Defaults) -> Result<()> {
+    let own = &project.settings;
+    let hooks = || own.before_all.iter().chain(&own.after_all);
+    let tokens = hooks().map(|hook| hook.tokens(own.dialect)).collect::<Result<Vec<_>>>()?;
     let variables = macros::used(macros::mentioned(&tokens.concat()), &defaults.variables);
-    Ok(Settings { dialect, before_all, after_all, variables, ..Settings::default() })
+    if project.base() == project.root {
+        *settings = Settings { variables, requirements: std::mem::take(&mut settings.requirements), ..own.clone() };
+        return Ok(());
+    }
+    let placed = |hook: &Fragment| Fragment { file: relative(project, &project.root.join(&hook.file)), ..hook.clone() };
+    settings.before_all.extend(own.before_all.iter().map(placed));
+    settings.after_all.extend(own.after_all.iter().map(placed));
+    settings.further_variables.extend(hooks().next().map(|hook| (placed(hook).file, variables)));
+    Ok(())
 }
 
 /// The statements in a list of the config.
@@ -80,9 +97,14 @@ pub fn hook_statements<'f, 'm>(
         .map(|name| (name.schema_in(env), format!("{}.{}", name.schema_in(env), name.table())));
     let (schemas, views): (BTreeSet<String>, BTreeSet<String>) = exposed.unzip();
     let list = |names: BTreeSet<String>| macros::Value::List(names.into_iter().map(macros::Value::Text).collect());
-    let bindings =
-        Bindings::new(&settings.variables, Window::since(Timestamp::UNIX_EPOCH, now)).in_env(env).at_stage(stage);
-    read_all(hooks, &[bindings.with("schemas", list(schemas)).with("views", list(views))], settings.dialect)
+    let (schemas, views) = (list(schemas), list(views));
+    let read = |hook: &'f Fragment| {
+        let variables = settings.further_variables.get(&hook.file).unwrap_or(&settings.variables);
+        let bindings = Bindings::new(variables, Window::since(Timestamp::UNIX_EPOCH, now)).in_env(env).at_stage(stage);
+        let bindings = bindings.with("schemas", schemas.clone()).with("views", views.clone());
+        read_all(std::slice::from_ref(hook), &[bindings], settings.dialect)
+    };
+    Ok(Error::gather(hooks.iter().map(read))?.into_iter().flatten().collect())
 }
 
 pub fn model_statements<'f>(

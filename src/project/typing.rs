@@ -47,14 +47,8 @@ struct Typing<'a> {
 
 impl Project {
     /// Fails with every fault in the project. Remarks are added to `definitions`.
-    pub fn build(
-        settings: &Settings,
-        definitions: &mut Definitions,
-        state: &StateView,
-        env: &EnvName,
-        engine: &Engine,
-    ) -> Result<Self> {
-        let graph = Graph::of(definitions);
+    pub fn build(definitions: &mut Definitions, state: &StateView, env: &EnvName, engine: &Engine) -> Result<Self> {
+        let (graph, settings) = (Graph::of(definitions), &definitions.settings.clone());
         let (layers, cycles) = graph.layers(&definitions.models);
         let mut errors = [definitions.errors.clone(), cycles].concat();
         let mut typing = Typing::new(definitions, &graph, state, env, engine)?;
@@ -112,7 +106,8 @@ impl Project {
 
     /// For looking at part of a project, where hooks would name models that are left out.
     pub fn without_hooks(mut definitions: Definitions, state: &StateView, engine: &Engine) -> Result<Self> {
-        Self::build(&Settings::default(), &mut definitions, state, &EnvName::prod(), engine)
+        definitions.settings = Settings::default();
+        Self::build(&mut definitions, state, &EnvName::prod(), engine)
     }
 }
 
@@ -306,6 +301,7 @@ impl<'a> Typing<'a> {
             .depends_on
             .iter()
             .filter(|name| !self.definitions.unlocated.contains(*name))
+            .filter(|name| !model.reads_itself || self.graph.names.find(name) != Some(&model.name))
             .filter_map(|name| self.shape(name).err());
         Error::all(unknown).map_err(|error| model.definition.locate(error.context("depends_on")))
     }
@@ -349,7 +345,8 @@ impl<'a> Typing<'a> {
         };
         // The file that a query reads may be what it waits for.
         let fault = |signal| check(signal).err().filter(|error| !error.is_missing_file());
-        Error::all(model.signals.iter().filter_map(|signal| Some(signal.locate(model, fault(signal)?))))
+        let built_in = model.signals.iter().filter(|signal| signal.routine(model).is_none());
+        Error::all(built_in.filter_map(|signal| Some(signal.locate(model, fault(signal)?))))
     }
 
     /// A name that is gone refuses the plan. SQL whose types do not fit only warns, since a check never blocks.

@@ -46,6 +46,12 @@ pub struct Settings {
     /// The hooks' dialect, and the variables that they use.
     pub dialect: Dialect,
     pub variables: BTreeMap<String, Value>,
+    /// The variables of further projects' hooks, by the file that holds those.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub further_variables: BTreeMap<String, BTreeMap<String, Value>>,
+    /// The versions of the Python packages that the project imports.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub requirements: BTreeMap<String, String>,
 }
 
 impl Environment {

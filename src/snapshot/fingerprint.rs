@@ -22,6 +22,7 @@ impl Fingerprint {
         let mut hasher = Hasher::new("data");
         hasher.digest(Self::frame_hash(model)?);
         hash_sql(&mut hasher, "query", &model.query, model)?;
+        hash_sql(&mut hasher, "python", &model.routine().map(|_| Model::own_call("")), model)?;
         hash_sql(&mut hasher, "local", &model.locals, model)?;
         for (name, layout) in [("partitioned_by", &model.partitioned_by), ("clustered_by", &model.clustered_by)] {
             layout.iter().for_each(|sql| _ = hasher.text(name).text(sql));
@@ -72,7 +73,7 @@ impl Fingerprint {
         }
         for signal in &model.signals {
             hasher.text("signal").text(signal.to_string());
-            for name in signal.mentioned(model.dialect)? {
+            for name in macros::reach(signal.mentioned(model.dialect)?, &model.variables) {
                 hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));
             }
         }

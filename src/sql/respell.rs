@@ -140,6 +140,16 @@ impl Respeller<'_> {
             {
                 self.replace(1, [Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() })]);
             }
+            // DuckDB itself refuses this, but SQLMesh takes it, so projects have it.
+            (word, Token::LParen)
+                if duckdb
+                    && is_word(word, "except")
+                    && *self.behind(0) == Token::Mul
+                    && *self.ahead(2) != Token::LParen
+                    && !super::starts_query(&self.rest[2..]) =>
+            {
+                self.replace(1, [Token::make_keyword("EXCLUDE")]);
+            }
             // A hint that changes no result.
             (word, Token::LParen) if duckdb && is_word(word, "materialized") => {
                 self.out.pop_if(|before| is_word(&before.token, "not"));

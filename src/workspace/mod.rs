@@ -51,6 +51,7 @@ pub struct Workspace {
 impl Workspace {
     pub fn open(location: &Location, events: Events) -> Result<Self> {
         let mut workspace = Self { config: Config::load(location)?, events };
+        crate::sql::macros::set_foreign(std::sync::Arc::downgrade(&workspace.config.python) as _);
         let remarks = std::mem::take(&mut workspace.config.remarks);
         workspace.remark(remarks);
         Ok(workspace)
@@ -93,6 +94,7 @@ impl Workspace {
             Limits::new(self.config.memory_limit, self.config.threads),
             now,
         )
+        .with_python(self.config.python.clone())
     }
 
     fn reader(&self) -> Result<Reader> {
@@ -107,7 +109,7 @@ impl Workspace {
         env: &EnvName,
         engine: &Engine,
     ) -> Result<Project> {
-        let project = Project::build(&self.config.settings, definitions, state, env, engine);
+        let project = Project::build(definitions, state, env, engine);
         self.remark(std::mem::take(&mut definitions.remarks));
         project
     }

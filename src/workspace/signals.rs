@@ -37,6 +37,12 @@ impl<'a> Signals<'a> {
     }
 
     fn judge(&self, model: &Model, signal: &Signal, asked: &IntervalSet) -> Result<IntervalSet> {
+        if let Some(routine) = signal.routine(model) {
+            let unready = asked.without(&self.engine.ask_signal((model, signal, routine), asked, self.catalog)?);
+            self.awaits_outside.update(|awaits| awaits || !unready.is_empty());
+            self.awaits_query.update(|awaits| awaits || !unready.is_empty());
+            return Ok(unready);
+        }
         let now = self.engine.now;
         let (mut unready, mut last): (Vec<Interval>, Option<(Condition, bool)>) = (Vec::new(), None);
         for interval in asked.batches(model.unit, Some(1)) {

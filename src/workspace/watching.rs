@@ -69,6 +69,7 @@ impl Workspace {
                 retries.iter().filter(|(_, retry)| retry.at > began).filter_map(|(name, _)| name.clone()).collect();
             let ran =
                 self.pass(request, &Pass { now: clock(), resting: &resting, stop, records_idle: false, applied_by });
+            self.config.python.dismiss();
             let report = ran.as_ref().ok().and_then(|ran| ran.report.as_ref());
             let mut failed: Vec<_> = report.iter().flat_map(|report| &report.failed).cloned().map(Some).collect();
             let has_failed = ran.is_err() || report.is_some_and(|report| report.error.is_some());

@@ -12,6 +12,8 @@ mod parquet;
 mod stamps;
 mod stream;
 
+pub(super) use stream::{Emit, TextFile, table_of};
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};

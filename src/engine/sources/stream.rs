@@ -58,6 +58,11 @@ pub fn table(request: &Request, own: Vec<Column>, files: Vec<Box<dyn TextFile>>)
     Ok(SourceTable { columns, provider, bytes: request.bytes() })
 }
 
+/// A table of one file that is no source.
+pub fn table_of(own: Vec<Column>, file: Box<dyn TextFile>) -> Arc<dyn TableProvider> {
+    Arc::new(TextTable(Arc::new(Files { files: vec![file], schema: arrow_schema(&own), own, from_path: Vec::new() })))
+}
+
 #[async_trait]
 impl TableProvider for TextTable {
     fn schema(&self) -> SchemaRef {

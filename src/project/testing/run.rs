@@ -55,22 +55,36 @@ impl<'a> Trial<'a> {
     }
 
     fn check(&self) -> Result<Vec<Difference>> {
-        let whole = self.render(self.model)?;
+        let whole = self.whole()?;
         let differences = self.test.outputs.iter().map(|(cte, data)| {
             let blame = |error| data.blame(error, &self.test.file);
-            let query = cte.as_ref().map_or_else(|| Ok(whole.clone()), |cte| self.cte(&whole, cte).map_err(blame))?;
-            let actual = self.result(&query)?;
+            let query = match (&whole, cte) {
+                (Some(whole), Some(cte)) => Some(self.cte(whole, cte).map_err(blame)?),
+                (None, Some(_)) => return Err(blame(Error::invalid("a Python model has no CTEs"))),
+                (_, None) => whole.clone(),
+            };
+            let actual = self.result(query.as_ref())?;
             let expected = data.grid(self.outlines.engine, self.model.dialect, self.clock, &actual.columns);
-            let order = order_of(&query, &actual.columns);
+            let order = query.map_or(Order::Any, |query| order_of(&query, &actual.columns));
             expected.and_then(|expected| compare(cte.clone(), &expected, &actual, data.partial, order)).map_err(blame)
         });
         Ok(Error::gather(differences)?.into_iter().flatten().collect())
     }
 
-    pub fn render(&self, model: &Model) -> Result<Query> {
+    /// The model's query. One whose rows come from Python has none.
+    pub fn whole(&self) -> Result<Option<Query>> {
+        self.model.routine().is_none().then(|| self.render(self.model)).transpose()
+    }
+
+    fn with_vars(&self, model: &Model) -> Model {
         let mut model = model.clone();
         model.variables.extend(self.test.vars.others.clone());
         model.variables.insert("runtime_stage".to_owned(), Value::Text("testing".to_owned()));
+        model
+    }
+
+    fn render(&self, model: &Model) -> Result<Query> {
+        let model = self.with_vars(model);
         let columns = |name: &ModelName| {
             let input = NameIndex::new(self.test.inputs.keys()).find(name).cloned();
             let given = input.and_then(|input| self.input(name, &self.test.inputs[&input], true).ok());
@@ -103,14 +117,14 @@ impl<'a> Trial<'a> {
     }
 
     /// YAML does not say whether `2026-01-01` is a date or text. Where nothing else does, it is what the query needs.
-    pub fn result(&self, query: &Query) -> Result<Grid> {
+    pub fn result(&self, query: Option<&Query>) -> Result<Grid> {
         let bind = |dates| self.bind(self.model, query, dates, &[]);
         let rows = bind(true).or_else(|error| bind(false).map_err(|_| error))?;
         rows.grid().map_err(|error| self.model.locate(error))
     }
 
     /// `within` are the models into which this one is being inlined.
-    fn bind(&self, model: &Model, query: &Query, dates: bool, within: &[&ModelName]) -> Result<Rows<'a>> {
+    fn bind(&self, model: &Model, query: Option<&Query>, dates: bool, within: &[&ModelName]) -> Result<Rows<'a>> {
         let (engine, given) = (self.outlines.engine, NameIndex::new(self.test.inputs.keys()));
         let within = [within, &[&model.name]].concat();
         let table = |name: &ModelName| match (given.find(name), self.outlines.model(name)) {
@@ -124,12 +138,17 @@ impl<'a> Trial<'a> {
                 engine.rows_of(name.as_str(), &Grid { columns, rows: Vec::new() })
             }
             (None, Some(parent)) if parent.kind == Kind::Embedded && !within.contains(&&parent.name) => {
-                self.bind(parent, &self.render(parent)?, dates, &within)
+                self.bind(parent, Some(&self.render(parent)?), dates, &within)
             }
             _ => Err(Error::invalid(format!("it gives no rows for {name}"))
                 .hint(format!("add `{name}` under `inputs`; `[]` stands for no rows"))),
         };
-        engine.query_on(query, model.dialect, self.clock, &table).map_err(|error| model.locate(error))
+        let rows = match (query, model.routine()) {
+            (Some(query), _) => engine.query_on(query, model.dialect, self.clock, &table),
+            (None, Some(routine)) => engine.python_on((&self.with_vars(model), routine), self.window, &table),
+            (None, None) => Err(Error::bug("a model with neither a query nor a function")),
+        };
+        rows.map_err(|error| model.locate(error))
     }
 
     /// The rows with all the columns of the table that they stand for.

@@ -71,13 +71,15 @@ pub fn write_test(
     };
     let draft = read(format!("{text}  outputs:\n    query: []\n"))?;
     let trial = Trial::new(&draft, outlines, model);
-    let query = trial.render(model)?;
-    let result = trial.result(&query)?;
+    let query = trial.whole()?;
+    let result = trial.result(query.as_ref())?;
     text += "  outputs:\n";
-    if let Some(with) = query.with.as_ref().filter(|_| new.include_ctes) {
+    if let Some(query) = query.as_ref().filter(|_| new.include_ctes)
+        && let Some(with) = &query.with
+    {
         text += "    ctes:\n";
         for cte in with.cte_tables.iter().map(|cte| &cte.alias.name.value) {
-            text += &rows(cte, &trial.result(&trial.cte(&query, cte)?)?, 6);
+            text += &rows(cte, &trial.result(Some(&trial.cte(query, cte)?))?, 6);
         }
     }
     text += &rows("query", &result, 4);

@@ -84,7 +84,7 @@ impl<'t> Call<'t> {
     }
 }
 
-fn keyword(argument: Argument) -> Option<String> {
+pub fn keyword(argument: Argument) -> Option<String> {
     match argument {
         [TokenWithSpan { token: Token::Word(name), .. }, sign, _, ..] if sign.token == Token::Assignment => {
             Some(name.value.to_lowercase())

@@ -168,7 +168,7 @@ fn to_jinja(value: &Value) -> Jinja {
             .unwrap_or_else(|| sql.as_str().into()),
         Value::List(items) => items.iter().map(to_jinja).collect::<Vec<_>>().into(),
         Value::Map(fields) => Jinja::from_pairs(fields.iter().map(|(name, value)| (name.as_str(), to_jinja(value)))),
-        Value::Jinja(_) => Jinja::UNDEFINED,
+        Value::Jinja(_) | Value::Python(_) => Jinja::UNDEFINED,
     }
 }
 

@@ -8,6 +8,7 @@ mod clauses;
 mod collections;
 mod constant;
 mod expander;
+mod foreign;
 mod helpers;
 mod jinja;
 mod moment;
@@ -16,8 +17,9 @@ mod operators;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
+pub use foreign::{Arguments, Foreign, Question, Role, Routine, as_argument, set_foreign};
 pub use jinja::{Block, read_definitions};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -46,9 +48,15 @@ pub enum Value {
     Map(Vec<(String, Value)>),
     /// `{% macro ... %}`, kept under the name that `jinja::key` gives.
     Jinja(Fragment),
+    /// Kept under the name that its role gives.
+    Python(Arc<Routine>),
 }
 
 impl Value {
+    pub fn routine(&self) -> Option<&Arc<Routine>> {
+        if let Self::Python(routine) = self { Some(routine) } else { None }
+    }
+
     pub fn sql(&self) -> String {
         match self {
             Self::Text(text) => quote_text(text),
@@ -60,6 +68,7 @@ impl Value {
                 format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
             }
             Self::Jinja(definition) => definition.text.clone(),
+            Self::Python(routine) => format!("{} in Python, {}", routine.name, routine.digest),
         }
     }
 
@@ -133,6 +142,9 @@ pub fn mentioned(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
                     _ => [ANY.to_owned(), name.clone()],
                 });
             }
+            if rest.get(2).is_some_and(|open| open.token == Token::LParen) {
+                names.insert(Role::Macro.key(&name));
+            }
             names.insert(name);
         }
         let text = match &token.token {
@@ -149,13 +161,17 @@ pub fn mentioned(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
     names
 }
 
-/// Adds what the Jinja macros among `names` mention in their turn, and every name if one is computed.
+/// Adds what the Jinja and Python macros among `names` mention in their turn, and every name if one is computed.
 pub fn reach(mut names: BTreeSet<String>, variables: &BTreeMap<String, Value>) -> BTreeSet<String> {
     let mut pending: Vec<String> = names.iter().cloned().collect();
     while let Some(name) = pending.pop() {
         let further = match variables.get(&name) {
             Some(Value::Jinja(definition)) => jinja::mentioned(&definition.text),
-            _ if name == ANY => variables.keys().filter(|name| !name.starts_with(&jinja::key(""))).cloned().collect(),
+            Some(Value::Python(routine)) => routine.mentions.clone(),
+            _ if name == ANY => {
+                let plain = variables.iter().filter(|(_, value)| !matches!(value, Value::Jinja(_) | Value::Python(_)));
+                plain.map(|(name, _)| name.clone()).collect()
+            }
             _ => continue,
         };
         pending.extend(further.into_iter().filter(|name| names.insert(name.clone())));
@@ -181,7 +197,7 @@ pub fn gives_query(tokens: &[TokenWithSpan]) -> bool {
 
 /// Whether a macro among `names` asks for a table's columns.
 pub fn needs_columns(names: &BTreeSet<String>) -> bool {
-    ["star", "union"].iter().any(|name| names.contains(*name))
+    ["star", "union", "columns_to_types"].iter().any(|name| names.contains(*name))
 }
 
 fn touches(left: &TokenWithSpan, right: &TokenWithSpan) -> bool {

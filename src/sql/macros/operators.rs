@@ -16,6 +16,7 @@ impl Expander<'_> {
         OPERATORS.contains(&name)
             || helpers::NAMES.contains(&name)
             || matches!(self.defined(name), Some(Defined::Function(_)))
+            || self.routine(name).is_some()
     }
 
     /// What the call gives: one piece of SQL, a list of them, or nothing.
@@ -33,6 +34,9 @@ impl Expander<'_> {
     fn dispatch(&mut self, call: &Call) -> Result<Vec<Tokens>> {
         if let Some(Defined::Function(function)) = self.defined(&call.name).cloned() {
             return self.call_defined(&function, call);
+        }
+        if let Some(routine) = self.routine(&call.name) {
+            return self.call_foreign(&routine, call);
         }
         match (call.name.as_str(), &call.arguments[..]) {
             ("def", [[name], value]) => {
@@ -76,7 +80,7 @@ impl Expander<'_> {
                 let defined = self.definitions.iter().map(|(name, _)| name.as_str());
                 Err(Error::not_found(format!("there is no macro `@{name}(...)`"))
                     .suggest(name, defined.chain(OPERATORS).chain(helpers::NAMES).chain(clauses::NAMES))
-                    .hint("define it with @DEF; macros written in Python are not supported"))
+                    .hint("define it with @DEF, or in Python under macros/"))
             }
         }
     }

@@ -1,0 +1,223 @@
+//! Python models and signals: it answers their queries, and takes in a model's rows.
+//!
+//! The rows wait in a scratch file until the function has ended, so a failure halfway gives none, and memory stays flat.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Seek};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use parking_lot::Mutex;
+use serde_json::{Value as Json, json};
+
+use super::binder::Tables;
+use super::lossless::convert;
+use super::scan::{arrow_schema, scan_of};
+use super::sources::{Emit, TextFile, table_of};
+use super::{Engine, Rows};
+use crate::error::{Error, Result};
+use crate::model::{Bindings, Column, Model, Signal, Window, find_column};
+use crate::name::{ModelName, NameIndex};
+use crate::python::{self, Python, sqlglot_name};
+use crate::sql::macros::{Question, Routine, Variables};
+use crate::sql::{Fragment, parse_query, quote_name, tokenize};
+use crate::time::{Interval, IntervalSet, Timestamp, minus_microsecond};
+
+/// What a function may read.
+struct Sight<'a> {
+    engine: &'a Engine,
+    model: &'a Model,
+    window: Window,
+    tables: &'a dyn Tables,
+    /// A signal has none, and may read any table.
+    declared: Option<NameIndex>,
+}
+
+#[derive(Debug)]
+struct Spool(Mutex<File>);
+
+impl Engine {
+    pub fn with_python(self, python: Arc<Python>) -> Self {
+        Self { python: Some(python), ..self }
+    }
+
+    fn python(&self) -> Result<&Python> {
+        self.python.as_deref().ok_or_else(|| Error::bug("this engine cannot run Python"))
+    }
+
+    pub(super) fn python_rows<'e>(
+        &'e self,
+        (model, routine): (&Model, &Routine),
+        columns: &[Column],
+        window: Window,
+        tables: &dyn Tables,
+    ) -> Result<Rows<'e>> {
+        let (python, schema) = (self.python()?, arrow_schema(columns));
+        let declared = Some(NameIndex::new(model.depends_on.iter().chain([&model.name])));
+        let sight = Sight { engine: self, model, window, tables, declared };
+        let times = BTreeMap::from([
+            ("start", window.interval.start()),
+            ("end", minus_microsecond(window.interval.end())),
+            ("execution_time", window.now),
+        ]);
+        let is_passed = |name: &&String| !name.contains(':') && model.variables.contains_key(*name);
+        let request = json!({
+            "do": "model",
+            "routine": routine,
+            "dialect": sqlglot_name(model.dialect),
+            "times": times.into_iter().map(|(name, at)| (name, spelled(at))).collect::<BTreeMap<_, _>>(),
+            "columns": columns.iter().map(|column| &column.name).collect::<Vec<_>>(),
+            "variables": model.variables.keys().filter(is_passed).collect::<Vec<_>>(),
+        });
+        let mut spool = StreamWriter::try_new(BufWriter::new(python.scratch_file()?), &schema)?;
+        let mut bytes = 0;
+        python.call::<()>(&request, &mut |question, rows| sight.answer(question, rows), &mut |batch| {
+            let batch = RecordBatch::try_new(schema.clone(), pick(&batch, columns)?)?;
+            bytes += batch.get_array_memory_size() as u64;
+            Ok(spool.write(&batch)?)
+        })?;
+        let file = spool.into_inner()?.into_inner().map_err(|cause| unspooled(cause.into_error()))?;
+        let table = table_of(columns.to_vec(), Box::new(Spool(file.into())));
+        Ok(Rows::named_by_schema(self, scan_of(model.name.table(), table)?, bytes))
+    }
+
+    /// The part of `asked` that the signal lets through.
+    pub(super) fn python_signal(
+        &self,
+        (model, signal, routine): (&Model, &Signal, &Routine),
+        asked: &IntervalSet,
+        tables: &dyn Tables,
+    ) -> Result<IntervalSet> {
+        let Some(interval) = asked.span() else { return Ok(IntervalSet::default()) };
+        let sight = Sight { engine: self, model, window: Window { interval, now: self.now }, tables, declared: None };
+        let batch = asked.batches(model.unit, Some(1)).map(|each| [each.start(), each.end()].map(spelled));
+        let request = json!({
+            "do": "signal",
+            "routine": routine,
+            "dialect": sqlglot_name(model.dialect),
+            "batch": batch.collect::<Vec<_>>(),
+            "arguments": signal.values(model, sight.window)?,
+        });
+        let answer = &mut |question: &Question, rows: python::Rows| sight.answer(question, rows);
+        let ready = self.python()?.call::<Vec<[Timestamp; 2]>>(&request, answer, &mut |_| Ok(()))?.value;
+        let ready: IntervalSet = ready.into_iter().filter_map(|[start, end]| Interval::new(start, end)).collect();
+        Ok(ready.narrow(model.unit).intersect(asked))
+    }
+}
+
+impl Sight<'_> {
+    fn answer(&self, question: &Question, send: python::Rows) -> Result<Json> {
+        let (bindings, dialect) = (Bindings::of(self.model, self.window), self.model.dialect);
+        match question {
+            Question::Variable(name) => Ok(json!(bindings.get(name).map(|value| value.sql()))),
+            Question::Variables(_) => Ok(json!(bindings.names())),
+            Question::Table(written) | Question::Columns(written) => {
+                let name = match written.contains('@') {
+                    true => crate::sql::canonical(&bindings.expand(&Fragment::whole("", written), dialect)?),
+                    false => written.clone(),
+                };
+                let name: ModelName = name.replace(" . ", ".").parse()?;
+                self.admit(&name)?;
+                Ok(json!(name.as_str().split('.').map(quote_name).collect::<Vec<_>>().join(".")))
+            }
+            Question::Query(sql) => {
+                let mut tokens = tokenize(sql, dialect)?;
+                crate::sql::fold_case(&mut tokens);
+                let bound =
+                    self.engine.binder(dialect, self, self.window.now)?.query(&parse_query(tokens, dialect)?)?;
+                let rows = Rows::new(self.engine, bound.plan, bound.names, 0);
+                let fields = rows.columns()?.into_iter().map(|column| without_views(&column.field()));
+                let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+                send(RecordBatch::new_empty(schema.clone()))?;
+                rows.for_each(|batch| {
+                    let arrays = batch.columns().iter().zip(schema.fields());
+                    let arrays = arrays.map(|(array, field)| arrow::compute::cast(array, field.data_type()));
+                    send(RecordBatch::try_new(schema.clone(), arrays.collect::<Result<_, _>>()?)?)
+                })?;
+                Ok(Json::Null)
+            }
+        }
+    }
+
+    fn admit(&self, name: &ModelName) -> Result<()> {
+        if self.declared.as_ref().is_none_or(|declared| declared.find(name).is_some()) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("{} reads {name}, which is not among its dependencies", self.model.name))
+            .hint(format!("add it to `depends_on`, or call context.resolve_table(\"{name}\")")))
+    }
+}
+
+impl Tables for Sight<'_> {
+    fn table(&self, name: &[String]) -> Result<datafusion::logical_expr::LogicalPlan> {
+        self.admit(&ModelName::from_parts(name)?).and_then(|()| self.tables.table(name))
+    }
+
+    fn file(
+        &self,
+        function: &str,
+        arguments: &[sqlparser::ast::FunctionArg],
+    ) -> Result<datafusion::logical_expr::LogicalPlan> {
+        self.tables.file(function, arguments)
+    }
+}
+
+impl TextFile for Spool {
+    fn read(&self, columns: &[Column], emit: Emit) -> Result<()> {
+        let mut file = self.0.lock();
+        file.rewind().map_err(unspooled)?;
+        for batch in StreamReader::try_new(BufReader::new(&*file), None)? {
+            let batch = batch?;
+            let arrays = columns.iter().filter_map(|column| batch.column_by_name(&column.name).cloned());
+            if !emit(arrays.collect(), batch.num_rows())? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The declared columns by name, each in its type. Others are left out.
+fn pick(batch: &RecordBatch, columns: &[Column]) -> Result<Vec<arrow::array::ArrayRef>> {
+    let given = batch.schema_ref().fields().iter().map(|field| Column::new(field.name(), crate::model::Type::Unknown));
+    let given: Vec<Column> = given.collect();
+    Error::gather(columns.iter().map(|column| {
+        let names = || given.iter().map(|column| column.name.as_str());
+        let index = find_column(&given, &column.name).ok_or_else(|| {
+            Error::not_found(format!("the rows lack the declared column `{}`", column.name))
+                .suggest(&column.name, names())
+                .hint(format!("they have: {}", names().collect::<Vec<_>>().join(", ")))
+        })?;
+        if names().filter(|name| *name == given[index].name).count() > 1 {
+            return Err(Error::invalid(format!("the rows have two columns named `{}`", column.name)));
+        }
+        convert(batch.column(index), &column.of)
+            .map_err(|error| error.context(format_args!("column `{}`", column.name)))
+    }))
+}
+
+/// Older releases of pyarrow cannot read views.
+fn without_views(field: &Field) -> Field {
+    let of = match field.data_type() {
+        DataType::Utf8View => DataType::Utf8,
+        DataType::BinaryView => DataType::Binary,
+        DataType::List(item) => DataType::List(without_views(item).into()),
+        DataType::Map(entries, sorted) => DataType::Map(without_views(entries).into(), *sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| without_views(field)).collect()),
+        other => other.clone(),
+    };
+    field.clone().with_data_type(of)
+}
+
+/// As every release of Python reads it.
+fn spelled(at: Timestamp) -> String {
+    at.strftime("%Y-%m-%dT%H:%M:%S%.6f").to_string()
+}
+
+fn unspooled(cause: std::io::Error) -> Error {
+    Error::io("keep", "the rows of a Python model".as_ref(), cause)
+}

@@ -1,0 +1,150 @@
+//! Runs a project's Python in worker processes. None is started until there is something to run.
+//!
+//! The worker's own package, `vulcan_worker`, is part of the binary, and is handed to each interpreter at its start.
+
+mod answers;
+mod discovery;
+mod interpreter;
+mod worker;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+pub use discovery::{Discovered, FoundModel};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value as Json, json};
+use worker::{Frame, Worker};
+
+use crate::error::{Error, Result};
+use crate::sql::Dialect;
+use crate::sql::macros::Question;
+
+pub struct Setup {
+    /// The project's, which is also the worker's working directory.
+    pub root: PathBuf,
+    pub interpreter: Option<String>,
+    /// For one call: a batch of a model, a macro, a signal, or the import of the project.
+    pub timeout: Duration,
+    pub env_vars: Arc<BTreeMap<String, String>>,
+}
+
+pub struct Python {
+    setup: Setup,
+    idle: Mutex<Vec<Worker>>,
+    answers: answers::Answers,
+}
+
+pub type Rows<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
+/// A query's rows go to the second argument, before its answer.
+pub type Answering<'a> = &'a mut dyn FnMut(&Question, Rows) -> Result<Json>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Message {
+    Ask(Question),
+    Done(Done<Json>),
+    Failed(Fault),
+}
+
+#[derive(Deserialize)]
+pub struct Done<T> {
+    pub value: T,
+    /// Whether the project's code read a file or called a service.
+    looked_outside: bool,
+}
+
+/// An exception.
+#[derive(Clone, Deserialize, serde::Serialize)]
+pub struct Fault {
+    message: String,
+    file: Option<String>,
+    line: usize,
+    source: String,
+    traceback: Option<String>,
+    hint: Option<String>,
+    /// The file that was being imported.
+    pub entry: Option<String>,
+}
+
+impl Python {
+    pub fn new(setup: Setup) -> Self {
+        let answers = answers::Answers::new(setup.root.join(".vulcan/cache/python"));
+        Self { setup, idle: Mutex::default(), answers }
+    }
+
+    /// Ends the idle workers, so that the next call sees the packages as they are then.
+    pub fn dismiss(&self) {
+        self.idle.lock().clear();
+        self.answers.forget();
+    }
+
+    /// For what is on its way from Python into a table. It has no name, so it goes when it is closed.
+    pub fn scratch_file(&self) -> Result<std::fs::File> {
+        let folder = self.setup.root.join(".vulcan");
+        let file = tempfile::tempfile_in(&folder).or_else(|_| tempfile::tempfile());
+        file.map_err(|cause| Error::io("make a temporary file in", &folder, cause))
+    }
+
+    /// The settings in a config.py, as far as they can be read without running it.
+    pub fn config_settings(&self, text: &str) -> Result<Json> {
+        self.call_alone(&json!({"do": "config", "text": text})).map(|done| done.value)
+    }
+
+    fn call_alone<T: DeserializeOwned>(&self, request: &Json) -> Result<Done<T>> {
+        self.call(request, &mut |_, _| Err(Error::invalid("nothing can be asked here")), &mut |_| Ok(()))
+    }
+
+    /// The rows that Python gives go to `take`. A worker is used again only if its call came to a proper end.
+    pub fn call<T: DeserializeOwned>(&self, request: &Json, answer: Answering, take: Rows) -> Result<Done<T>> {
+        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find_map(Worker::if_alive);
+        let mut worker = idle.map_or_else(|| Worker::start(&self.setup), Ok)?;
+        let deadline = Instant::now().checked_add(self.setup.timeout);
+        let garbled = |cause| Error::bug(format!("the Python worker sent what cannot be read: {cause}"));
+        worker.send(request)?;
+        let ended = loop {
+            let message = match worker.receive(deadline)?.ok_or_else(|| self.timed_out())? {
+                Frame::Rows(batches) => {
+                    batches.into_iter().try_for_each(&mut *take)?;
+                    continue;
+                }
+                Frame::Json(bytes) => serde_json::from_slice(&bytes).map_err(garbled)?,
+            };
+            match message {
+                Message::Ask(question) => {
+                    let reply = answer(&question, &mut |batch| worker.send_rows(&batch));
+                    let refusal = |error: Error| json!({"error": error.unplaced().to_string()});
+                    worker.send(&reply.map_or_else(refusal, |value| json!({"value": value})))?;
+                }
+                Message::Done(done) => break Ok(done),
+                Message::Failed(fault) => break Err(Error::from(fault)),
+            }
+        };
+        self.idle.lock().push(worker);
+        let Done { value, looked_outside } = ended?;
+        Ok(Done { value: serde_json::from_value(value).map_err(garbled)?, looked_outside })
+    }
+
+    fn timed_out(&self) -> Error {
+        Error::invalid(format!("Python took longer than the limit of {:?}, and was stopped", self.setup.timeout))
+            .hint("raise `python: {timeout: ...}` in config.yaml, or give the model a `batch_size`")
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(Fault { message, file, line, source, traceback, hint, .. }: Fault) -> Self {
+        let error = traceback.into_iter().fold(Error::invalid(message), Error::detail);
+        let error = hint.into_iter().fold(error, Error::hint);
+        let text = "\n".repeat(line.saturating_sub(1)) + &source;
+        file.into_iter().fold(error, |error, file| error.at_line(line).in_file(&file, &text))
+    }
+}
+
+/// It has no dialect for DataFusion, whose SQL follows PostgreSQL's.
+pub fn sqlglot_name(dialect: Dialect) -> &'static str {
+    if dialect == Dialect::DuckDb { "duckdb" } else { "postgres" }
+}

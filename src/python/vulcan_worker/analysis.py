@@ -1,0 +1,185 @@
+"""What a function's code is made of, read from the syntax trees of its modules.
+
+A definition that no reached code names is left out, so that a new macro does not rebuild the users of its neighbours.
+Names are matched across modules and scopes: in doubt, code counts.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import hashlib
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+from .api import PACKAGES
+from .importer import Modules
+
+Statements = list[tuple[str, ast.stmt]]
+"""Top-level ones, each with its module."""
+
+ROLES = {"model", "macro", "signal"}
+REFLECTION = {"globals", "getattr", "vars", "eval", "exec", "__dict__", "getmembers"}
+CHANGEABLE = {"environ", "getenv", "now", "utcnow", "today", "time", "time_ns", "random", "uuid1", "uuid4", "secrets"}
+CHANGEABLE |= {"yesterday", "yesterday_ds", "exists", "isfile", "is_file", "stat"}
+ANY_VARIABLE = {"*", "start_ts", "execution_ts"}
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+class Code:
+    def __init__(self, modules: Modules) -> None:
+        trees = {name: ast.parse(module["text"]) for name, module in sorted(modules.items())}
+        self.statements = [(name, part) for name, tree in trees.items() for each in tree.body for part in parts(each)]
+
+    def statement_at(self, module: str, line: int) -> ast.stmt:
+        own = (statement for name, statement in self.statements if name == module)
+        return next(statement for statement in own if line <= (statement.end_lineno or 0))
+
+    def reached(self, roots: Iterable[ast.AST]) -> Statements:
+        roots = [*roots, *(statement for _, statement in self.statements if defined_by(statement) is None)]
+        kept = {id(root) for root in roots}
+        named: set[str] = set()
+        while roots:
+            named.update(*(names_in(bare(root)) for root in roots))
+            left = (statement for _, statement in self.statements if id(statement) not in kept)
+            roots = [statement for statement in left if named & (REFLECTION | (defined_by(statement) or set()))]
+            kept.update(map(id, roots))
+        return [(name, bare(statement)) for name, statement in self.statements if id(statement) in kept]
+
+    def loads_alike(self) -> bool:
+        """Whether importing it defines the same things each time."""
+        decorators = [each for _, statement in self.statements for each in getattr(statement, "decorator_list", [])]
+        return is_steady([*decorators, *(statement for _, statement in self.reached(decorators))])
+
+
+def parts(statement: ast.stmt) -> list[ast.stmt]:
+    """An import as one for each name, and a docstring as nothing."""
+    if isinstance(statement, (ast.Import, ast.ImportFrom)):
+        copies = [copy.copy(statement) for _ in statement.names]
+        for each, alias in zip(copies, statement.names):
+            each.names = [alias]
+        return list(copies)
+    return [] if is_text(statement) else [statement]
+
+
+def is_text(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def is_ours(decorator: ast.expr) -> bool:
+    return ast.unparse(getattr(decorator, "func", decorator)).rpartition(".")[2] in ROLES
+
+
+def bare(node: Any) -> Any:
+    """Without our decorators, whose properties have a fingerprint of their own."""
+    if not isinstance(node, FUNCTIONS):
+        return node
+    node = copy.copy(node)
+    node.decorator_list = [each for each in node.decorator_list if not is_ours(each)]
+    return node
+
+
+def defined_by(statement: ast.stmt) -> set[str] | None:
+    """The names that it binds, if that is all that it does."""
+    if isinstance(statement, FUNCTIONS):
+        return {statement.name} if all(map(is_ours, statement.decorator_list)) else None
+    if isinstance(statement, (ast.Import, ast.ImportFrom)):
+        alias = statement.names[0]
+        return None if alias.name == "*" else {alias.asname or alias.name.partition(".")[0]}
+    if isinstance(statement, (ast.Assign, ast.AnnAssign)):
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        names = {target.id for target in targets if isinstance(target, ast.Name)}
+        if len(names) == len(targets) and not any(isinstance(node, ast.Call) for node in ast.walk(statement)):
+            return names
+    return None
+
+
+def names_in(root: ast.AST) -> set[str]:
+    fields = {ast.Name: "id", ast.Attribute: "attr", ast.alias: "name"}
+    return {getattr(node, fields[type(node)]) for node in ast.walk(root) if type(node) in fields}
+
+
+def is_steady(nodes: Iterable[ast.AST]) -> bool:
+    return not any(CHANGEABLE & names_in(node) for node in nodes)
+
+
+def digest(statements: Statements, own_module: str) -> str:
+    """Its bytes are stored: changing them rebuilds every Python model. They must not depend on Python's version."""
+    lines = (f"{'' if module == own_module else module} {spelled(statement)}" for module, statement in statements)
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:32]
+
+
+def spelled(node: Any) -> str:
+    if isinstance(node, list):
+        return "[" + ",".join(spelled(each) for each in node if not is_text(each)) + "]"
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.JoinedStr):
+        return "f" + spelled([each for each in node.values if getattr(each, "value", None) != ""])
+    if isinstance(node, ast.ImportFrom) and (node.module or "").partition(".")[0] in PACKAGES:
+        return "ours" + spelled(node.names)
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    fields = sorted((name, value) for name, value in ast.iter_fields(node) if name not in ("ctx", "type_comment"))
+    given = (f"{name}={spelled(value)}" for name, value in fields if value is not None and value != [])
+    return f"{type(node).__name__}({','.join(given)})"
+
+
+def mentions(statements: Statements, gives_sql: bool) -> set[str]:
+    """The variables and macros that the code may use, by the keys that vulcan has for them."""
+    found: set[str] = set()
+    for _, statement in statements:
+        keyed: set[int] = set()
+        for node in ast.walk(statement):
+            holder, key = lookup(node)
+            if holder:
+                keyed.add(id(holder))
+                name = str(key.value).lower() if isinstance(key, ast.Constant) else None
+                found |= {name, f"blueprint:{name}"} if name else ANY_VARIABLE
+            if isinstance(node, ast.Attribute):
+                found |= {node.attr} & {"gateway", "columns_to_types"}
+                found |= ANY_VARIABLE if node.attr in ("locals", "variables") and id(node) not in keyed else set()
+            if gives_sql and isinstance(node, ast.Constant) and isinstance(node.value, str):
+                for name, call in re.findall(r"@\{?(\w+)(\(?)", node.value.lower()):
+                    found |= {name, f"python:{name}"} if call else {name}
+                    found |= {"*"} if call and name in ("var", "blueprint_var") else set()
+    return found
+
+
+def lookup(node: ast.AST) -> tuple[ast.AST | None, ast.AST | None]:
+    """For `var(key)`, `locals[key]`, `kwargs.get(key)` and the like: what is asked, and the key."""
+    key = node.slice if isinstance(node, ast.Subscript) else None
+    holder = node.value if isinstance(node, ast.Subscript) else None
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        key = next(iter([*node.args, *(each.value for each in node.keywords)]), None)
+        holder = node.func.value if node.func.attr == "get" else node.func
+    name = getattr(holder, "attr", None) or getattr(holder, "id", None)
+    asks = key is not None and name in ("var", "blueprint_var", "locals", "variables", "kwargs")
+    return (holder, key) if asks else (None, None)
+
+
+def tables(statements: Statements) -> Iterator[str]:
+    """The arguments of `resolve_table` that are made of constants, and of variables, which become `@{name}`."""
+    context = SimpleNamespace(var="@{{{}}}".format, blueprint_var="@{{{}}}".format)
+    for module, statement in statements:
+        nodes = list(ast.walk(statement))
+        local = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        local |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        for call in (node for node in nodes if isinstance(node, ast.Call)):
+            if not re.fullmatch(r".*\.resolve_table|(context|ctx)\.table", ast.unparse(call.func)):
+                continue
+            for argument in [*call.args, *(each.value for each in call.keywords)][:1]:
+                inner = (each for each in ast.walk(argument) if isinstance(each, ast.Call))
+                if names_in(argument) & (local - {"context"}) or not all(map(is_bare_variable, inner)):
+                    continue
+                try:
+                    yield str(eval(ast.unparse(argument), vars(sys.modules[module]), {"context": context}))
+                except (LookupError, NameError, AttributeError):
+                    continue
+
+
+def is_bare_variable(call: ast.Call) -> bool:
+    return bool(re.fullmatch(r"context\.(blueprint_)?var\('\w+'\)", ast.unparse(call)))

@@ -1,0 +1,144 @@
+//! Macros that are written in Python. Here they are only data; whatever implements `Foreign` runs them.
+//!
+//! SQL is rendered in many places that know no project, so a process has one `Foreign`: that of the last one opened.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
+
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::arguments::{Call, keyword};
+use super::expander::Expander;
+use super::{Table, Value};
+use crate::error::{Error, Result};
+use crate::sql::{Dialect, Tokens, written};
+
+static FOREIGN: RwLock<Option<Weak<dyn Foreign>>> = RwLock::new(None);
+
+/// A Python function, with all the project's code that it imports.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Routine {
+    pub role: Role,
+    pub name: String,
+    /// The one of `modules` that defines it.
+    pub module: String,
+    pub modules: BTreeMap<String, Module>,
+    /// Of the code that it reaches, without comments or layout.
+    pub digest: String,
+    /// The variables and macros that it may use.
+    pub mentions: BTreeSet<String>,
+    /// Whether that code leaves the clock, chance and the environment alone.
+    pub is_steady: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Model,
+    Macro,
+    Signal,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Module {
+    /// Relative to the project.
+    pub file: String,
+    pub text: String,
+}
+
+/// What Python asks while it runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    Variable(String),
+    Variables(String),
+    Columns(String),
+    Table(String),
+    Query(String),
+}
+
+/// Each as SQL, and with its name if it is given by name.
+pub type Arguments = Vec<(Option<String>, String)>;
+
+pub trait Foreign: Send + Sync {
+    /// The pieces of SQL that the macro gives.
+    fn expand(
+        &self,
+        routine: &Routine,
+        arguments: &Arguments,
+        dialect: Dialect,
+        answer: &dyn Fn(&Question) -> Result<Json>,
+    ) -> Result<Vec<String>>;
+}
+
+pub fn set_foreign(foreign: Weak<dyn Foreign>) {
+    *FOREIGN.write() = Some(foreign);
+}
+
+impl Role {
+    /// Where a routine stands among the variables. A model's own function is called as a macro is.
+    pub fn key(self, name: &str) -> String {
+        format!("{}:{}", if self == Self::Signal { "signal" } else { "python" }, name.to_lowercase())
+    }
+}
+
+impl Routine {
+    pub fn source(&self) -> Option<&Module> {
+        self.modules.get(&self.module)
+    }
+}
+
+/// As people write it, with no spaces around a dot.
+pub fn as_argument(tokens: &[TokenWithSpan]) -> String {
+    tokens.split(|token| token.token == Token::Period).map(written).collect::<Vec<_>>().join(".")
+}
+
+impl Expander<'_> {
+    pub fn routine(&self, name: &str) -> Option<Arc<Routine>> {
+        self.variables.get(&Role::Macro.key(name)).as_ref().and_then(Value::routine).cloned()
+    }
+
+    pub fn call_foreign(&mut self, routine: &Routine, call: &Call) -> Result<Vec<Tokens>> {
+        let mut arguments = Arguments::new();
+        for argument in &call.arguments {
+            let name = keyword(argument);
+            let values = self.results(&argument[if name.is_some() { 2 } else { 0 }..])?;
+            let values: Vec<String> = values.iter().map(|value| as_argument(value)).collect();
+            arguments.push(match &values[..] {
+                [only] => (name, only.clone()),
+                _ => (name, format!("[{}]", values.join(", "))),
+            });
+        }
+        let foreign = FOREIGN.read().as_ref().and_then(Weak::upgrade);
+        let foreign = foreign.ok_or_else(|| Error::bug("a Python macro is called with no project open"))?;
+        let pieces = foreign.expand(routine, &arguments, self.dialect, &|question| self.answer(question))?;
+        let pieces = pieces.iter().map(|sql| {
+            let tokens = crate::sql::tokenize(sql, self.dialect).and_then(|tokens| self.expand(&tokens));
+            let tokens = tokens.map_err(|error| error.unplaced().context(format_args!("what @{} gave", call.name)))?;
+            Ok(tokens.into_iter().map(|token| TokenWithSpan::wrap(token.token)).collect())
+        });
+        let mut pieces = pieces.collect::<Result<Vec<Tokens>>>()?;
+        pieces.retain(|piece| !piece.is_empty());
+        Ok(pieces)
+    }
+
+    fn answer(&self, question: &Question) -> Result<Json> {
+        match question {
+            Question::Variable(name) => Ok(json!(self.lookup(name)?.map(|tokens| as_argument(&tokens)))),
+            Question::Variables(_) => Ok(json!(self.variables.names())),
+            Question::Columns(table) => {
+                let parts: Vec<String> = table.split('.').map(|part| part.trim_matches('"').to_owned()).collect();
+                match self.variables.table(&parts) {
+                    Table::Columns(columns) => Ok(json!(columns)),
+                    Table::NotYetKnown => Ok(Json::Null),
+                    Table::Unknown => Err(Error::not_found(format!("{table} is no model that this query reads"))
+                        .hint("select from it, or name it in `depends_on`")),
+                }
+            }
+            Question::Table(_) | Question::Query(_) => Err(Error::invalid("a macro cannot run queries")),
+        }
+    }
+}
