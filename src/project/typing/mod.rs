@@ -3,6 +3,8 @@
 //! A model whose fingerprint is deployed already takes its types from there. That makes a plan with few changes
 //! quick, and keeps a new release of the engine from rebuilding anything.
 
+mod validation;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
@@ -13,16 +15,14 @@ use rayon::prelude::*;
 
 use super::graph::{Graph, tables_of};
 use super::outlines::written_columns;
-use super::statements::Placed;
-use super::{Definitions, Hook, Project, Stage, columns_after, hook_statements, model_statements};
-use crate::engine::{Described, Engine, Shape, is_aggregate};
+use super::{Definitions, Hook, Project, hook_statements};
+use crate::engine::{Described, Engine, Shape};
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::hash::{Digest, Hasher};
-use crate::model::{BATCH_SCHEMA, Check, Column, Condition, Kind, Measured, Merge, Model, Signal, Statement, Window};
+use crate::model::{BATCH_SCHEMA, Column, Kind, Model, Window};
 use crate::name::{EnvName, ModelName};
-use crate::semantic::{Layer, Probe};
 use crate::snapshot::{Fingerprint, Settings, Snapshot, StateView};
-use crate::sql::{Dialect, Fragment, bind, parse_query, quote_text, tokenize};
+use crate::sql::quote_text;
 
 /// What became of a model.
 enum Typed {
@@ -294,184 +294,6 @@ impl<'a> Typing<'a> {
             .cloned()
             .map(Some)
             .ok_or_else(|| Error::bug(format!("the file of {} was not read", model.name)))
-    }
-
-    fn check_depends_on(&self, model: &Model) -> Result<()> {
-        let unknown = model
-            .depends_on
-            .iter()
-            .filter(|name| !self.definitions.unlocated.contains(*name))
-            .filter(|name| !model.reads_itself || self.graph.names.find(name) != Some(&model.name))
-            .filter_map(|name| self.shape(name).err());
-        Error::all(unknown).map_err(|error| model.definition.locate(error.context("depends_on")))
-    }
-
-    /// Audits and post-statements, which see the model's own columns.
-    fn check_attachments(&self, snapshot: &Arc<Snapshot>) -> Result<()> {
-        let model = &snapshot.model;
-        let is_deployed = self
-            .deployed
-            .get(&(&model.name, snapshot.fingerprint.data))
-            .is_some_and(|known| known.iter().any(|known| Arc::ptr_eq(known, snapshot)));
-        let is_unchecked = !is_deployed || !snapshot.prerequisites.is_empty();
-        let faults = self
-            .check_audits(snapshot, |position| is_unchecked && !snapshot.late_audits.contains(&position))
-            .err()
-            .into_iter();
-        let in_statements = self.check_own_statements(model, &model.post_statements, Some(&snapshot.columns)).err();
-        Error::all(
-            faults.chain(in_statements).chain((!is_deployed).then(|| self.check_header(snapshot).err()).flatten()),
-        )
-    }
-
-    fn check_audits(&self, snapshot: &Snapshot, which: impl Fn(usize) -> bool) -> Result<()> {
-        let model = &snapshot.model;
-        let shapes = |name: &ModelName| self.shape_seen_by(model, &snapshot.columns, name);
-        Error::all(model.audits.iter().enumerate().filter(|(position, _)| which(*position)).filter_map(|(_, audit)| {
-            let query = audit.render(model, Window::made_up(0));
-            Some(
-                audit.locate(
-                    model,
-                    query.and_then(|query| self.engine.type_query(&query, audit.dialect, &shapes)).err()?,
-                ),
-            )
-        }))
-    }
-
-    fn check_signals(&self, model: &Model) -> Result<()> {
-        let check = |signal: &Signal| match signal.condition(model, Window::made_up(0))? {
-            Condition::Sql(query) => self.engine.type_query(&query, model.dialect, &|name| self.shape(name)).map(drop),
-            Condition::FileExists(_) | Condition::Delay(_) => Ok(()),
-        };
-        // The file that a query reads may be what it waits for.
-        let fault = |signal| check(signal).err().filter(|error| !error.is_missing_file());
-        let built_in = model.signals.iter().filter(|signal| signal.routine(model).is_none());
-        Error::all(built_in.filter_map(|signal| Some(signal.locate(model, fault(signal)?))))
-    }
-
-    /// A name that is gone refuses the plan. SQL whose types do not fit only warns, since a check never blocks.
-    fn check_checks(&self, Snapshot { model, columns, .. }: &Snapshot) -> Result<()> {
-        let table = Measured { model, columns, window: Window::made_up(0) };
-        let typed = |check: &Check| {
-            let measure = table.measure(check)?;
-            let scan = measure.aggregate.map(|aggregate| table.scan(&[&aggregate])).transpose()?;
-            let mut queries = scan.iter().chain(&measure.offenders);
-            match queries.find_map(|query| self.engine.type_query(query, model.dialect, &|name| self.shape(name)).err())
-            {
-                Some(error) if error.kind() == ErrorKind::NotFound => return Err(error),
-                Some(error) => _ = self.warnings.lock().insert(Remark::Warning(check.locate(error).to_string())),
-                None => {}
-            }
-            Ok(())
-        };
-        let in_checks = model.checks.iter().filter_map(|check| Some(check.locate(typed(check).err()?)));
-        let unknown = model.profiles.iter().filter_map(|name| table.column(name).err());
-        Error::all(in_checks.chain(unknown.map(|error| model.locate_property("profiles", error.context("profiles")))))
-    }
-
-    /// Each stage builds on the one before, whose faults it would only repeat.
-    fn check_semantics(&self, snapshots: &IndexMap<ModelName, Arc<Snapshot>>) -> Result<()> {
-        let (semantics, dialect) = (&self.definitions.semantics, self.definitions.semantics.dialect);
-        Error::all(semantics.models.iter().filter_map(|(name, semantic)| {
-            let missing = self.graph.names.require(&semantic.model).err()?;
-            Some(semantic.origin.locate(missing.context(format_args!("semantic model {name}"))))
-        }))?;
-        let fault = |Probe { subject, origin, query }: Probe| {
-            let query =
-                query.and_then(|query| parse_query(bind(&tokenize(&query.sql, dialect)?, &query.parameters)?, dialect));
-            let error =
-                query.and_then(|query| self.engine.type_query(&query, dialect, &|name| self.shape(name))).err()?;
-            Some(origin.locate(error.context(subject)))
-        };
-        let check = |probes: Vec<Probe>| Error::all(probes.into_par_iter().filter_map(fault).collect::<Vec<_>>());
-        let layer = Layer::new(semantics, |name| Some(&snapshots.get(name)?.columns[..]), is_aggregate);
-        check(layer.model_probes()).and_then(|()| check(layer.metric_probes()))
-    }
-
-    /// The keys, conditions and columns that the header names.
-    fn check_header(&self, snapshot: &Snapshot) -> Result<()> {
-        let Snapshot { model, columns, .. } = snapshot;
-        for (property, expressions) in
-            [("partitioned_by", &model.partitioned_by), ("clustered_by", &model.clustered_by)]
-        {
-            for sql in expressions.iter().filter(|sql| !["auto", "none"].contains(&sql.as_str())) {
-                if model.columns_in(std::slice::from_ref(sql), columns)?.is_empty() {
-                    let error = Error::not_found(format!("{property}: `{sql}` is no column of {}", model.name));
-                    return Err(
-                        model.locate_property(property, error.suggest(sql, columns.iter().map(|column| &column.name)))
-                    );
-                }
-            }
-        }
-        let shapes = |name: &ModelName| self.shape_seen_by(model, columns, name);
-        let typed = Merge::of(model, columns, Window::made_up(0), false).and_then(|merge| {
-            merge
-                .iter()
-                .flat_map(Merge::queries)
-                .try_for_each(|query| self.engine.type_query(query, model.dialect, &shapes).map(drop))
-        });
-        let hint = format!("keys and conditions are {} SQL on the model's columns", model.dialect);
-        typed.map_err(|error| {
-            model.locate_property("kind", error.without_hints_of("vulcan_").hint(hint).context(&model.kind))
-        })
-    }
-
-    /// `own` are the model's columns, where it is not among the typed ones yet.
-    fn check_own_statements(&self, model: &Model, fragments: &[Fragment], own: Option<&[Column]>) -> Result<()> {
-        let stage = if own.is_some() { Stage::Creating } else { Stage::Promoting };
-        let statements = model_statements(model, fragments, Window::made_up(0), stage, self.env)?;
-        self.check_statements(&statements, model.dialect, own.map(|columns| (model, columns)))
-    }
-
-    fn check_statements(
-        &self,
-        statements: &[Placed],
-        dialect: Dialect,
-        own: Option<(&Model, &[Column])>,
-    ) -> Result<()> {
-        let shapes = |name: &ModelName| {
-            own.map_or_else(|| self.shape(name), |(model, columns)| self.shape_seen_by(model, columns, name))
-        };
-        // A pre-statement comes before the model is typed, so one that reads the model can only be checked as it runs.
-        let reads_untyped_self = |statement: &Statement| {
-            let read = statement.query().map(|query| tables_of(query.clone(), dialect)).unwrap_or_default();
-            own.is_some_and(|(model, columns)| {
-                columns.is_empty() && read.iter().any(|(name, _)| self.graph.names.find(name) == Some(&model.name))
-            })
-        };
-        let check = |statement: &Statement| {
-            if let Statement::Skipped(words) = statement {
-                self.skipped.lock().insert(words.clone());
-            }
-            if let Some(model) = statement.target().and_then(|table| self.graph.names.find(table)) {
-                return Err(Error::invalid(format!("a statement cannot change the model {model}"))
-                    .hint("a model's rows come from its query alone"));
-            }
-            if reads_untyped_self(statement) {
-                return Ok(());
-            }
-            let given = statement
-                .query()
-                .map(|query| self.engine.type_query(query, dialect, &shapes))
-                .transpose()?
-                .unwrap_or_default();
-            let Some(table) = statement.target() else { return Ok(()) };
-            let mut plain = self.plain.lock();
-            // Whether a plain CREATE finds its table there depends on when it runs, which is not known here.
-            let is_plain_create = matches!(statement, Statement::Create { if_absent: false, .. });
-            match columns_after(
-                statement,
-                plain.get(table).map(Vec::as_slice).filter(|_| !is_plain_create),
-                &given,
-                dialect,
-                self.engine,
-            )? {
-                Some(columns) => plain.insert(table.clone(), columns),
-                None => plain.remove(table),
-            };
-            Ok(())
-        };
-        Error::all(statements.iter().filter_map(|(statement, fragment)| Some(fragment.locate(check(statement).err()?))))
     }
 
     fn shape_seen_by(&self, model: &Model, columns: &[Column], name: &ModelName) -> Result<Arc<Shape>> {
