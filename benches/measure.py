@@ -44,9 +44,11 @@ class Project:
     def median_seconds(self, times: int, *arguments: str) -> float:
         return statistics.median(self.run(*arguments).seconds for _ in range(times))
 
+    def output(self, *arguments: str) -> str:
+        return subprocess.check_output([self.binary, *arguments], cwd=self.root, text=True)
+
     def rows(self, sql: str) -> list[str]:
-        command = [str(self.binary), "fetchdf", sql, "--format", "csv"]
-        return subprocess.check_output(command, cwd=self.root, text=True).splitlines()[1:]
+        return self.output("fetchdf", sql, "--format", "csv").splitlines()[1:]
 
 
 @contextmanager

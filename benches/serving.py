@@ -109,8 +109,7 @@ async def uncached(project: Project, port: int, card: Scorecard) -> None:
     connection = await Connection.open(port)
     start_up = project.median_seconds(21, "fetchdf", "SELECT 1")
     for name, query in [("1,000 rows", SMALL), ("5 million rows", LARGE)]:
-        transpile = [project.binary, "transpile", json.dumps(query)]
-        sql = (await asyncio.to_thread(subprocess.check_output, transpile, cwd=project.root)).decode()
+        sql = project.output("transpile", json.dumps(query))
         engine = max(project.median_seconds(21, "fetchdf", sql) - start_up, 0) * 1000
         times = []
         for limit in range(100, 141):

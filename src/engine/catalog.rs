@@ -158,6 +158,9 @@ impl<'a> Expansion<'a> {
             let names = Names { expansion: self, scope, dialect: model.dialect, model: Some((snapshot, window)) };
             let bound =
                 model.render(window).and_then(|query| engine.binder(model.dialect, &names, window.now)?.query(&query));
+            if model.variables.values().filter_map(|value| value.routine()).any(|routine| !routine.is_steady) {
+                self.note_clock(Clock::Instant);
+            }
             // A view's window ends now.
             let mentioned = if self.reading.is_some() { model.variables_mentioned()? } else { BTreeSet::new() };
             for name in mentioned.iter().filter(|name| Bindings::is_time_variable(name) && !name.starts_with("start_"))

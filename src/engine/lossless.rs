@@ -42,6 +42,10 @@ fn require_same(given: &ArrayRef, converted: &ArrayRef) -> Result<()> {
     let (from, to) = (Type::of(given.data_type())?, Type::of(converted.data_type())?);
     let floats = |values| Ok::<_, Error>(cast_to(values, &Type::Double)?.as_primitive::<Float64Type>().clone());
     match (&from, &to) {
+        (Type::List(_) | Type::Struct(_) | Type::Map(..), Type::Text) => {
+            Err(Error::invalid(format!("it is {from}, not text"))
+                .hint("write it with json.dumps, or declare that type"))
+        }
         _ if from.fits(&to) || to == Type::Text => Ok(()),
         (Type::List(_), Type::List(_)) => {
             let [given, converted] = [given, converted].map(|lists| {
@@ -68,14 +72,16 @@ fn require_same(given: &ArrayRef, converted: &ArrayRef) -> Result<()> {
         // To declare a float is to ask for the nearest one.
         (Type::Double | Type::Decimal(..) | Type::Text, Type::Float | Type::Double) => Ok(()),
         (Type::Float | Type::Double | Type::Text, Type::Decimal(..)) | (Type::Text, Type::Int(_) | Type::UInt(_)) => {
-            let noise = match from {
-                Type::Text => f64::EPSILON,
-                Type::Float => f32::EPSILON.into(),
-                _ => FLOAT_NOISE,
+            let (precision, noise) = match from {
+                Type::Text => (f64::EPSILON, 0.0),
+                Type::Float => (f32::EPSILON.into(), 0.0),
+                _ => (f64::EPSILON, FLOAT_NOISE),
             };
+            let last_digit = if let Type::Decimal(_, scale) = to { 10f64.powi(-i32::from(scale)) } else { 1.0 };
+            let tolerance = |size: f64| (noise * size.max(1.0)).min(last_digit / 100.0).max(precision * size);
             let (before, after) = (floats(given)?, floats(converted)?);
             let differs = |(before, after): (Option<f64>, Option<f64>)| {
-                before.zip(after).is_some_and(|(before, after)| (before - after).abs() > noise * before.abs().max(1.0))
+                before.zip(after).is_some_and(|(before, after)| (before - after).abs() > tolerance(before.abs()))
             };
             refuse_first(before.iter().zip(&after).map(differs), given, &to)
         }

@@ -20,7 +20,7 @@ use super::scan::{arrow_schema, scan_of};
 use super::sources::{Emit, TextFile, table_of};
 use super::{Engine, Rows};
 use crate::error::{Error, Result};
-use crate::model::{Bindings, Column, Model, Signal, Window, find_column};
+use crate::model::{Bindings, Column, DeclaredColumn, Model, Signal, Window, find_column};
 use crate::name::{ModelName, NameIndex};
 use crate::python::{self, Python, sqlglot_name};
 use crate::sql::macros::{Question, Routine, Variables};
@@ -65,12 +65,13 @@ impl Engine {
             ("execution_time", window.now),
         ]);
         let is_passed = |name: &&String| !name.contains(':') && model.variables.contains_key(*name);
+        let declared_type = |column: &DeclaredColumn| (column.name.to_lowercase(), column.of.to_lowercase());
         let request = json!({
             "do": "model",
             "routine": routine,
             "dialect": sqlglot_name(model.dialect),
             "times": times.into_iter().map(|(name, at)| (name, spelled(at))).collect::<BTreeMap<_, _>>(),
-            "columns": columns.iter().map(|column| &column.name).collect::<Vec<_>>(),
+            "columns": model.columns.iter().map(declared_type).collect::<BTreeMap<_, _>>(),
             "variables": model.variables.keys().filter(is_passed).collect::<Vec<_>>(),
         });
         let mut spool = StreamWriter::try_new(BufWriter::new(python.scratch_file()?), &schema)?;

@@ -101,15 +101,16 @@ impl Foreign for Python {
             given
         };
         let done = self.call::<Vec<String>>(&request, &mut noting, &mut |_| Ok(()))?;
+        if !routine.is_steady || done.looked_outside {
+            return Ok(done.value);
+        }
         let mut all = answers.expansions.lock();
-        if all.values().map(Vec::len).sum::<usize>() > CALLS_IN_MEMORY {
+        if all.len() > CALLS_IN_MEMORY {
             all.clear();
         }
         let same_call = all.entry(key).or_insert(known);
         same_call.push(Expansion { asked, pieces: done.value.clone() });
-        if routine.is_steady && !done.looked_outside {
-            answers.store(key, same_call);
-        }
+        answers.store(key, same_call);
         Ok(done.value)
     }
 }

@@ -113,7 +113,7 @@ impl Worker {
         });
         let how = status.map_or("it closed its pipes".to_owned(), |status| status.to_string());
         Error::new(ErrorKind::Unavailable, format!("the Python worker ended before it was done ({how})"))
-            .hint("it crashed or was killed, perhaps for lack of memory; what it printed stands above")
+            .hint("if it printed no cause above, it crashed or was killed, perhaps for lack of memory")
     }
 }
 

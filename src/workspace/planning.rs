@@ -151,6 +151,12 @@ impl Workspace {
                 let changed = plan.changes.iter().map(|change| change.model.clone()).chain(options.restate.clone());
                 only = Some(changed.filter(|name| only.as_ref().is_none_or(|only| only.contains(name))).collect());
             }
+            // With nothing to apply, it is not worth starting an interpreter.
+            if plan.is_empty() && project.snapshots.values().any(|snapshot| snapshot.model.routine().is_some()) {
+                let mut in_sql = only.unwrap_or_else(|| project.snapshots.keys().cloned().collect());
+                in_sql.retain(|name| project.snapshots.get(name).is_none_or(|each| each.model.routine().is_none()));
+                only = Some(in_sql);
+            }
             let outlines = Outlines::new(config, &definitions, &engine, Some(&project));
             self.require_passing(&test_files, &outlines, only.as_ref())?;
         }

@@ -25,6 +25,8 @@ ROLES = {"model", "macro", "signal"}
 REFLECTION = {"globals", "getattr", "vars", "eval", "exec", "__dict__", "getmembers"}
 CHANGEABLE = {"environ", "getenv", "now", "utcnow", "today", "time", "time_ns", "random", "uuid1", "uuid4", "secrets"}
 CHANGEABLE |= {"yesterday", "yesterday_ds", "exists", "isfile", "is_file", "stat"}
+# What opens a file in native code is not heard by the lookout.
+NATIVE_READERS = re.compile(r"(read|scan|open)_|(connect|dataset|duckdb|pyarrow|polars)$")
 ANY_VARIABLE = {"*", "start_ts", "execution_ts"}
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -85,7 +87,8 @@ def bare(node: Any) -> Any:
 def defined_by(statement: ast.stmt) -> set[str] | None:
     """The names that it binds, if that is all that it does."""
     if isinstance(statement, FUNCTIONS):
-        return {statement.name} if all(map(is_ours, statement.decorator_list)) else None
+        is_plain = all(map(is_ours, statement.decorator_list)) and not statement.name.startswith("__")
+        return {statement.name} if is_plain else None
     if isinstance(statement, (ast.Import, ast.ImportFrom)):
         alias = statement.names[0]
         return None if alias.name == "*" else {alias.asname or alias.name.partition(".")[0]}
@@ -99,11 +102,14 @@ def defined_by(statement: ast.stmt) -> set[str] | None:
 
 def names_in(root: ast.AST) -> set[str]:
     fields = {ast.Name: "id", ast.Attribute: "attr", ast.alias: "name"}
-    return {getattr(node, fields[type(node)]) for node in ast.walk(root) if type(node) in fields}
+    names = {getattr(node, fields[type(node)]) for node in ast.walk(root) if type(node) in fields}
+    # As in frame.query("n > @LIMIT").
+    texts = (node.value for node in ast.walk(root) if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    return names.union(*(re.findall(r"@(\w+)", text) for text in texts))
 
 
 def is_steady(nodes: Iterable[ast.AST]) -> bool:
-    return not any(CHANGEABLE & names_in(node) for node in nodes)
+    return not any(name in CHANGEABLE or NATIVE_READERS.match(name) for node in nodes for name in names_in(node))
 
 
 def digest(statements: Statements, own_module: str) -> str:
@@ -128,20 +134,24 @@ def spelled(node: Any) -> str:
     return f"{type(node).__name__}({','.join(given)})"
 
 
-def mentions(statements: Statements, gives_sql: bool) -> set[str]:
-    """The variables and macros that the code may use, by the keys that vulcan has for them."""
+def mentions(statements: Statements, gives_sql: bool, entry_line: int | None) -> set[str]:
+    """The variables and macros that the code may use. The function on `entry_line` is given the variables."""
     found: set[str] = set()
     for _, statement in statements:
-        keyed: set[int] = set()
+        # What holds the variables may be handed on, and then be asked for any.
+        holders = {node.kwarg.arg for node in ast.walk(statement) if isinstance(node, ast.arguments) and node.kwarg}
+        holders = holders if statement.lineno == entry_line else set()
+        keyed = {id(node.func) for node in ast.walk(statement) if isinstance(node, ast.Call)}
         for node in ast.walk(statement):
-            holder, key = lookup(node)
+            holder, key = lookup(node, holders)
             if holder:
                 keyed.add(id(holder))
                 name = str(key.value).lower() if isinstance(key, ast.Constant) else None
                 found |= {name, f"blueprint:{name}"} if name else ANY_VARIABLE
             if isinstance(node, ast.Attribute):
                 found |= {node.attr} & {"gateway", "columns_to_types"}
-                found |= ANY_VARIABLE if node.attr in ("locals", "variables") and id(node) not in keyed else set()
+            if id(node) not in keyed and holds_variables(node, holders):
+                found |= ANY_VARIABLE
             if gives_sql and isinstance(node, ast.Constant) and isinstance(node.value, str):
                 for name, call in re.findall(r"@\{?(\w+)(\(?)", node.value.lower()):
                     found |= {name, f"python:{name}"} if call else {name}
@@ -149,16 +159,20 @@ def mentions(statements: Statements, gives_sql: bool) -> set[str]:
     return found
 
 
-def lookup(node: ast.AST) -> tuple[ast.AST | None, ast.AST | None]:
+def holds_variables(node: ast.AST | None, holders: set[str]) -> bool:
+    if isinstance(node, ast.Attribute):
+        return node.attr in ("var", "blueprint_var", "locals", "variables")
+    return isinstance(node, ast.Name) and node.id in holders
+
+
+def lookup(node: ast.AST, holders: set[str]) -> tuple[ast.AST | None, ast.AST | None]:
     """For `var(key)`, `locals[key]`, `kwargs.get(key)` and the like: what is asked, and the key."""
     key = node.slice if isinstance(node, ast.Subscript) else None
     holder = node.value if isinstance(node, ast.Subscript) else None
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         key = next(iter([*node.args, *(each.value for each in node.keywords)]), None)
         holder = node.func.value if node.func.attr == "get" else node.func
-    name = getattr(holder, "attr", None) or getattr(holder, "id", None)
-    asks = key is not None and name in ("var", "blueprint_var", "locals", "variables", "kwargs")
-    return (holder, key) if asks else (None, None)
+    return (holder, key) if key is not None and holds_variables(holder, holders) else (None, None)
 
 
 def tables(statements: Statements) -> Iterator[str]:

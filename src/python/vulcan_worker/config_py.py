@@ -46,6 +46,8 @@ def called(call: ast.Call, assigned: dict[str, Any]) -> Any:
     if call.args or not (name[:1].isupper() or name == "dict"):
         return TO_FILL_IN
     fields = {each.arg: value_of(each.value, assigned) for each in call.keywords if each.arg}
+    for spread in (value_of(each.value, assigned) for each in call.keywords if not each.arg):
+        fields.update(spread if isinstance(spread, dict) else {TO_FILL_IN: TO_FILL_IN})
     return {key: TO_FILL_IN if key in ("password", "token", "url") else each for key, each in fields.items()}
 
 

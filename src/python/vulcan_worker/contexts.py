@@ -44,6 +44,9 @@ class Context:
     def gateway(self) -> Any:
         return self.var("gateway")
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"`{name}` is not supported; docs/python.md lists what is. Writing takes a post_statement")
+
 
 class ExecutionContext(Context):
     def resolve_table(self, model_name: str) -> str:
@@ -95,6 +98,8 @@ class MacroEvaluator(Context):
     @property
     def this_model(self) -> str:
         return str(self._required("this_model", "a model"))
+
+    this_model_fqn = this_model
 
     @property
     def this_env(self) -> Any:

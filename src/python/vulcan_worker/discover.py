@@ -48,7 +48,8 @@ def describe(registered: Registered, whole: analysis.Code, dialect: str) -> dict
     role, properties = registered.role, dict(registered.properties)
     statement = whole.statement_at(registered.module, registered.line)
     reached, is_sql = whole.reached([statement]), bool(properties.pop("is_sql", False))
-    mentions = analysis.mentions(reached, gives_sql=is_sql or role == "macro")
+    gives_rows = role == "model" and not is_sql
+    mentions = analysis.mentions(reached, is_sql or role == "macro", statement.lineno if gives_rows else None)
     routine = {
         "role": role,
         "name": registered.name,

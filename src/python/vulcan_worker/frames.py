@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,7 +39,7 @@ def to_pandas(table: Any) -> Any:
     return pandas.DataFrame({name: series(column) for name, column in zip(table.column_names, table.columns)})
 
 
-def pieces(result: Any, columns: list[str]) -> Iterator[memoryview]:
+def pieces(result: Any, columns: dict[str, str]) -> Iterator[memoryview]:
     """What a model returns or yields, as streams of a bounded size."""
     is_several = isinstance(result, (Iterator, list, tuple)) or type(result).__name__ == "RecordBatchReader"
     for frame in result if is_several else [result]:
@@ -50,7 +51,8 @@ def pieces(result: Any, columns: list[str]) -> Iterator[memoryview]:
             yield memoryview(sink.getvalue())
 
 
-def to_arrow(frame: Any, columns: list[str]) -> Any:
+def to_arrow(frame: Any, columns: dict[str, str]) -> Any:
+    """`columns` has the declared types, by name and all in lower case."""
     kinds = {f"{of.__module__.partition('.')[0]}.{of.__name__}" for of in type(frame).__mro__}
     if not kinds & {"pandas.DataFrame", "polars.DataFrame", "polars.LazyFrame", "pyarrow.Table", "pyarrow.RecordBatch"}:
         found = "None" if frame is None else f"a {type(frame).__name__}"
@@ -61,11 +63,13 @@ def to_arrow(frame: Any, columns: list[str]) -> Any:
     if "pandas.DataFrame" not in kinds:
         frame = frame.collect() if "polars.LazyFrame" in kinds else frame
         return frame.to_arrow() if hasattr(frame, "to_arrow") else arrow.table(frame)
-    wanted, arrays = {name.lower() for name in columns}, []
+    arrays = []
     for name, series in frame.items():
+        of = columns.get(str(name).lower())
+        if of in ("json", "jsonb"):
+            series = series.map(lambda value: json.dumps(value) if isinstance(value, (dict, list)) else value)
         try:
-            is_used = str(name).lower() in wanted
-            arrays.append(arrow.array(series, from_pandas=True) if is_used else arrow.nulls(len(frame)))
+            arrays.append(arrow.array(series, from_pandas=True) if of else arrow.nulls(len(frame)))
         except (arrow.ArrowException, OverflowError) as cause:
             raise VulcanError(f"the values of the column `{name}` have no one type: {cause.args[0]}") from None
     return arrow.table(arrays, names=[str(name) for name in frame.columns])

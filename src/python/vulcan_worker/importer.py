@@ -58,12 +58,14 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if self.has(fullname):
             return ModuleSpec(fullname, self, is_package=self.is_package(fullname))
-        found = importlib.machinery.PathFinder.find_spec(fullname, path) if path is None else None
+        if path is not None or not self.modules:
+            return None
+        found = importlib.machinery.PathFinder.find_spec(fullname, [*sys.path, self.home])
         origin = os.path.abspath(found.origin) if found and found.origin else ""
         if origin.startswith(self.home + os.sep) and not any(map(origin.startswith, self.installed())):
             file = os.path.relpath(origin, self.home)
             raise VulcanError(
-                f"{file} would not be stored with the plan; import it by its path from the project's root"
+                f"{file} would not be stored with the plan; name it in an import statement, from the project's root"
             )
         return None
 

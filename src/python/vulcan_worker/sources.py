@@ -22,6 +22,7 @@ def gather(root: str, entry: str, file: str) -> tuple[Modules, set[str]]:
     """`root` is empty or ends in a slash. The second result has the top-level names of all other imports."""
     modules: Modules = {}
     outside: set[str] = set()
+    folders = [root, *own_folders()]
     pending = [(entry, file), *locate(root, entry)]
     while pending:
         name, path = pending.pop(0)
@@ -34,12 +35,21 @@ def gather(root: str, entry: str, file: str) -> tuple[Modules, set[str]]:
             top = wanted.partition(".")[0]
             if top in PACKAGES or not top:
                 continue
-            found = [] if top in sys.modules else locate(root, wanted)
+            found = [] if top in sys.modules else next(filter(None, (locate(each, wanted) for each in folders)), [])
             if not found and top not in sys.modules and not importlib.util.find_spec(top):
                 found = locate(os.path.dirname(path) + "/", wanted) if os.path.dirname(path) else []
             pending.extend(found)
             outside.update([] if found else [top])
     return modules, outside - {name.partition(".")[0] for name in modules}
+
+
+def own_folders() -> Iterator[str]:
+    """Those on the search path that lie in the project, and hold its code and no installed packages."""
+    for entry in filter(os.path.isdir, sys.path):
+        path = os.path.relpath(entry).replace(os.sep, "/") + "/"
+        is_pythons = os.path.abspath(entry).startswith((sys.prefix + os.sep, sys.base_prefix + os.sep))
+        if not path.startswith(".") and not is_pythons and not any(n.endswith(".dist-info") for n in os.listdir(entry)):
+            yield path
 
 
 def locate(folder: str, name: str) -> list[tuple[str, str]]:
