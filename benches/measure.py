@@ -29,6 +29,10 @@ class Project:
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
         (self.root / path).write_text(text)
 
+    def edit(self, model: str, old: str, new: str) -> None:
+        path = self.root / "models" / f"{model}.sql"
+        path.write_text(path.read_text().replace(old, new))
+
     def run(self, *arguments: str) -> Cost:
         """The whole process, which must succeed."""
         with tempfile.TemporaryFile() as log:
@@ -38,7 +42,7 @@ class Project:
             seconds = time.perf_counter() - began
             if status != 0:
                 log.seek(0)
-                raise SystemExit(f"vulcan {' '.join(arguments)} failed:\n{log.read().decode()}")
+                raise SystemExit(f"{self.binary.name} {' '.join(arguments)} failed:\n{log.read().decode()}")
         return Cost(seconds, usage.ru_maxrss / 1024)
 
     def median_seconds(self, times: int, *arguments: str) -> float:
@@ -54,7 +58,7 @@ class Project:
 @contextmanager
 def scratch(binary: Path) -> Iterator[Project]:
     with tempfile.TemporaryDirectory() as folder:
-        yield Project(binary.resolve(), Path(folder))
+        yield Project(binary.absolute(), Path(folder))
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -69,4 +73,4 @@ class Scorecard:
 
     def add(self, name: str, figure: str, target: str, is_met: bool) -> None:
         self.missed |= not is_met
-        print(f"{name:<44} {figure:<40} {target:<18} {'ok' if is_met else 'MISSED'}", flush=True)
+        print(f"{name:<52} {figure:<48} {target:<18} {'ok' if is_met else 'MISSED'}", flush=True)
