@@ -3,11 +3,12 @@
 //! They name each live file, never a glob. They follow from the state alone, and carry a stamp of what they were made
 //! from, so any command can tell that they are out of date and make them again.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+use rayon::prelude::*;
+use serde::Serialize;
 use sqlparser::tokenizer::{Location, Token};
 
 use crate::engine::Engine;
@@ -16,7 +17,7 @@ use crate::hash::Hasher;
 use crate::model::{Bindings, Column, Kind, Type, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::project::{in_order, tables_of};
-use crate::snapshot::{DataFile, Environment, Manifest, Snapshot, StateView};
+use crate::snapshot::{DataFile, Environment, Manifest, Snapshot, StateView, VersionId};
 use crate::sql::{Dialect, name_cast_columns, parse_query, quote_name, quote_text, spell, tokenize};
 use crate::storage::{CATALOG_MARK, Warehouse};
 
@@ -62,6 +63,41 @@ fn outdated<'s>(state: &'s StateView, warehouse: &Warehouse, project: &Path) -> 
     Ok(found)
 }
 
+#[derive(Serialize)]
+struct Document<'a> {
+    environment: &'a EnvName,
+    models: BTreeMap<&'a ModelName, Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    kind: String,
+    columns: Vec<Described>,
+    #[serde(flatten)]
+    table: Option<Table<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sql: Option<String>,
+    /// The models that `sql` names.
+    #[serde(skip)]
+    reads: Vec<&'a ModelName>,
+}
+
+#[derive(Serialize)]
+struct Table<'a> {
+    version: &'a VersionId,
+    rows: u64,
+    files: Vec<String>,
+    file_columns: IndexMap<String, Vec<Described>>,
+    #[serde(skip)]
+    query: String,
+}
+
+#[derive(Serialize)]
+struct Described {
+    name: String,
+    r#type: String,
+}
+
 struct Publisher<'a> {
     state: &'a StateView,
     environment: &'a Environment,
@@ -76,42 +112,54 @@ impl Publisher<'_> {
         let schemas: BTreeSet<String> = self.environment.entries.keys().map(|name| name.schema_in(env)).collect();
         let mut tables: String =
             schemas.iter().map(|schema| format!("CREATE SCHEMA IF NOT EXISTS {};\n", quote_name(schema))).collect();
+        let snapshots = in_order(&self.state.snapshots_of(self.environment)?)?;
+        let shown: Vec<&Snapshot> =
+            snapshots.values().map(AsRef::as_ref).filter(|each| each.model.kind != Kind::Audit).collect();
+        let entries: Vec<Entry> = shown.par_iter().map(|snapshot| self.entry(snapshot)).collect::<Result<_>>()?;
         // Views come last: one whose source is missing stops DuckDB from reading further.
-        let mut views = String::new();
-        let (mut models, mut left_out) = (serde_json::Map::new(), HashSet::new());
-        for (name, snapshot) in &in_order(&self.state.snapshots_of(self.environment)?)? {
-            if snapshot.model.kind == Kind::Audit {
-                continue;
-            }
-            let manifest = self.state.ledger.get(&self.environment.entries[name].version)?;
+        let (mut views, mut models, mut left_out) = (String::new(), BTreeMap::new(), HashSet::new());
+        for (snapshot, mut entry) in shown.into_iter().zip(entries) {
+            let name = snapshot.name();
             let create = |query: &str| format!("CREATE OR REPLACE VIEW {} AS {query};\n", self.exposed(name));
-            let mut described =
-                json!({"kind": snapshot.model.kind.to_string(), "columns": columns_json(&manifest.columns)});
-            if snapshot.model.kind.is_stored() {
-                tables += &create(&self.table_query(manifest));
-                described["version"] = json!(manifest.version);
-                described["rows"] = json!(manifest.rows());
-                described["files"] = manifest.files.iter().map(|file| self.path(file)).collect();
-                let evolved = manifest
-                    .files
-                    .iter()
-                    .filter_map(|file| Some((self.path(file), columns_json(file.columns.as_ref()?))));
-                described["file_columns"] = Value::Object(evolved.collect());
-            } else if let Some(query) = self.view_query(snapshot, &left_out)? {
-                views += &create(&query);
-                described["sql"] = json!(query);
+            if let Some(table) = &entry.table {
+                tables += &create(&table.query);
+            } else if let Some(query) =
+                entry.sql.as_ref().filter(|_| !entry.reads.iter().any(|read| left_out.contains(read)))
+            {
+                views += &create(query);
             } else {
-                left_out.insert(name.clone());
+                entry.sql = None;
+                left_out.insert(name);
                 views += &format!(
                     "-- {name} is left out: DuckDB could give other values for it, or cannot read what it reads.\n"
                 );
             }
-            models.insert(name.to_string(), described);
+            models.insert(name, entry);
         }
-        models.sort_keys();
-        let json = serde_json::to_string_pretty(&json!({"environment": env, "models": models}))
+        let json = serde_json::to_string_pretty(&Document { environment: env, models })
             .map_err(|cause| Error::bug(cause.to_string()))?;
         Ok((json + "\n", tables + &views))
+    }
+
+    fn entry(&self, snapshot: &Snapshot) -> Result<Entry<'_>> {
+        let (kind, manifest) =
+            (&snapshot.model.kind, self.state.ledger.get(&self.environment.entries[snapshot.name()].version)?);
+        let evolved = |file: &DataFile| Some((self.path(file), described(file.columns.as_ref()?)));
+        let table = kind.is_stored().then(|| Table {
+            version: &manifest.version,
+            rows: manifest.rows(),
+            files: manifest.files.iter().map(|file| self.path(file)).collect(),
+            file_columns: manifest.files.iter().filter_map(evolved).collect(),
+            query: self.table_query(manifest),
+        });
+        let (sql, reads) = if kind.is_stored() { None } else { self.view_query(snapshot)? }.unzip();
+        Ok(Entry {
+            kind: kind.to_string(),
+            columns: described(&manifest.columns),
+            table,
+            sql,
+            reads: reads.unwrap_or_default(),
+        })
     }
 
     fn exposed(&self, name: &ModelName) -> String {
@@ -153,8 +201,9 @@ impl Publisher<'_> {
         if parts.is_empty() { format!("{} WHERE false", select(&[])) } else { parts.join(" UNION ALL ") }
     }
 
-    /// The view's own SQL, with this environment's names and absolute paths, if DuckDB reads it as we do.
-    fn view_query(&self, snapshot: &Snapshot, left_out: &HashSet<ModelName>) -> Result<Option<String>> {
+    /// The view's own SQL, with this environment's names and absolute paths, and the models that it names. `None` unless
+    /// DuckDB reads it as we do.
+    fn view_query(&self, snapshot: &Snapshot) -> Result<Option<(String, Vec<&ModelName>)>> {
         let model = &snapshot.model;
         let is_duckdb = model.dialect == Dialect::DuckDb || model.kind == Kind::External;
         let Some(query) = model.query.as_ref().filter(|_| is_duckdb) else { return Ok(None) };
@@ -168,12 +217,13 @@ impl Publisher<'_> {
         for (line, token) in (1..).zip(&mut tokens) {
             token.span = Location::new(line, 1).span_to(Location::new(line, 2));
         }
-        let mut references = Vec::new();
+        let (mut references, mut reads) = (Vec::new(), Vec::new());
         for (reference, span) in tables_of(parse_query(tokens.clone(), model.dialect)?, model.dialect) {
-            let Some(name) = self.names.find(&reference).filter(|name| !left_out.contains(*name)) else {
+            let Some(name) = self.names.find(&reference) else {
                 return Ok(None);
             };
             references.push((span, self.exposed(name)));
+            reads.push(name);
         }
         let is_path = |text: &String| snapshot.sources.iter().any(|(source, _)| source.paths.contains(text));
         let mut sql = Vec::with_capacity(tokens.len());
@@ -199,10 +249,10 @@ impl Publisher<'_> {
             .collect();
         // Declared columns are picked by name; the query's own are in order, whatever DuckDB would call them.
         let renamed = if model.columns.is_empty() { format!("({})", names.join(", ")) } else { String::new() };
-        Ok(Some(format!("SELECT {} FROM ({}) AS model{renamed}", casts.join(", "), sql.join(" "))))
+        Ok(Some((format!("SELECT {} FROM ({}) AS model{renamed}", casts.join(", "), sql.join(" ")), reads)))
     }
 }
 
-fn columns_json(columns: &[Column]) -> Value {
-    columns.iter().map(|column| json!({"name": column.name, "type": column.of.to_string()})).collect()
+fn described(columns: &[Column]) -> Vec<Described> {
+    columns.iter().map(|column| Described { name: column.name.clone(), r#type: column.of.to_string() }).collect()
 }

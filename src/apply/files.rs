@@ -58,6 +58,7 @@ impl<'w> NewFiles<'w> {
                 &table.columns,
                 time,
                 engine.limits.memory_per_sink(),
+                rows.input_bytes,
             ))
         })?;
         // Text has no range in a file's statistics.

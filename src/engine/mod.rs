@@ -21,6 +21,7 @@ mod rows;
 mod scan;
 mod sources;
 mod text;
+mod tuning;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -56,6 +57,9 @@ const DEFAULT_MEMORY_SHARE: f64 = 0.6;
 const QUERY_MEMORY_SHARE: f64 = 0.8;
 /// Unbounded, one sort's merge takes all the memory that the others need for theirs.
 const SPILLS_MERGED_AT_ONCE: usize = 8;
+/// A batch that is spread over slices of time must still give each a good share.
+const LARGE_BATCH_ROWS: usize = 16_384;
+const AMPLE_MEMORY_PER_THREAD: usize = 512 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -188,9 +192,14 @@ impl Session {
             options.sort_spill_reservation_bytes.min(query_memory / 16 / limits.threads);
         let builder =
             SessionStateBuilder::new().with_config(config).with_runtime_env(environment).with_default_features();
-        let serial = binder::configure(builder).build();
+        let mut builder = binder::configure(builder);
+        tuning::install(&mut builder);
+        let serial = builder.build();
         let mut parallel = serial.clone();
         parallel.config_mut().options_mut().execution.target_partitions = limits.threads;
+        if limits.memory / limits.threads >= AMPLE_MEMORY_PER_THREAD {
+            *parallel.config_mut() = parallel.config().clone().with_batch_size(LARGE_BATCH_ROWS);
+        }
         Ok(Self { runtime, serial, parallel })
     }
 }

@@ -32,7 +32,7 @@ pub struct Rows<'e> {
     pub(super) plan: LogicalPlan,
     /// As the user sees them; they may repeat.
     pub names: Vec<String>,
-    pub(super) input_bytes: u64,
+    pub input_bytes: u64,
 }
 
 /// How a column may differ from the one that it is to fill.
@@ -155,7 +155,8 @@ impl<'e> Rows<'e> {
     pub fn write(&self, new_sink: impl Fn() -> TableSink) -> Result<Vec<DataFile>> {
         self.run(&AtomicBool::new(true), async |state| {
             let sink = Arc::new(new_sink());
-            let streams = execute_stream_partitioned(state.create_physical_plan(&self.plan).await?, state.task_ctx())?;
+            let plan = state.create_physical_plan(&self.plan).await?;
+            let streams = execute_stream_partitioned(plan, state.task_ctx())?;
             match <[_; 1]>::try_from(streams) {
                 Ok([only]) => drain(only, |batch| sink.write(0, batch)).await?,
                 Err(streams) => {

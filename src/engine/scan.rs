@@ -52,6 +52,15 @@ impl ParquetTable {
         Self { schema, files, statistics }
     }
 
+    /// Another writer's bounds may be loose or wrong, so they only serve estimates.
+    pub fn with_likely_ranges(mut self, ranges: impl Iterator<Item = Option<(i64, i64)>>) -> Self {
+        let columns = self.statistics.column_statistics.iter_mut().zip(self.schema.table_schema().fields());
+        for ((column, field), range) in columns.zip(ranges) {
+            [column.min_value, column.max_value] = bounds(range, field.data_type()).map(Precision::to_inexact);
+        }
+        self
+    }
+
     pub fn file(path: &Path, bytes: u64) -> Result<PartitionedFile> {
         let mut file = PartitionedFile::new("", bytes);
         file.object_meta.location = object_store::path::Path::from_absolute_path(path)
@@ -149,19 +158,20 @@ impl Engine {
     }
 }
 
+fn bounds(range: Option<(i64, i64)>, of: &DataType) -> [Precision<ScalarValue>; 2] {
+    let through = if *of == DataType::Date32 { DataType::Int32 } else { DataType::Int64 };
+    let typed = |value: i64| ScalarValue::from(value).cast_to(&through).ok()?.cast_to(of).ok();
+    <[_; 2]>::from(range.unzip()).map(|value| value.and_then(typed).map_or(Precision::Absent, Precision::Exact))
+}
+
 fn file_statistics(file: &DataFile, columns: &[Column]) -> Statistics {
     let of_column = |column: &Column| {
         let Some(stats) = file.stats.get(&column.name) else { return ColumnStatistics::new_unknown() };
-        let through = if column.of == Type::Date { DataType::Int32 } else { DataType::Int64 };
-        let exact = |value: Option<i64>| {
-            let typed = value
-                .and_then(|value| ScalarValue::from(value).cast_to(&through).ok()?.cast_to(&column.of.arrow()).ok());
-            typed.map_or(Precision::Absent, Precision::Exact)
-        };
+        let [least, greatest] = bounds(stats.range, &column.of.arrow());
         ColumnStatistics::new_unknown()
             .with_null_count(Precision::Exact(stats.nulls as usize))
-            .with_min_value(exact(stats.range.map(|range| range.0)))
-            .with_max_value(exact(stats.range.map(|range| range.1)))
+            .with_min_value(least)
+            .with_max_value(greatest)
     };
     Statistics {
         num_rows: Precision::Exact(file.rows as usize),

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use sqlparser::ast::{Query, Spanned, TableFactor};
 use sqlparser::tokenizer::Span;
 
+use super::untouched::Untouched;
 use super::{Definitions, Stage, model_statements};
 use crate::error::{Error, Result};
 use crate::model::{Model, Window};
@@ -37,9 +38,14 @@ pub struct Edges {
 
 impl Graph {
     pub fn of(definitions: &Definitions) -> Self {
+        Self::knowing(definitions, &Untouched::default())
+    }
+
+    pub(super) fn knowing(definitions: &Definitions, untouched: &Untouched) -> Self {
         let names = NameIndex::new(definitions.models.keys().chain(&definitions.unreadable));
         let edges =
-            definitions.models.par_iter().map(|(name, model)| (name.clone(), Edges::of(model, &names))).collect();
+            |model: &Model| untouched.with_edges(&model.name).map_or_else(|| Edges::of(model, &names), Edges::applied);
+        let edges = definitions.models.par_iter().map(|(name, model)| (name.clone(), edges(model))).collect();
         Self { names, edges }
     }
 
@@ -71,8 +77,9 @@ impl Graph {
     fn cycle_error(&self, graph: &DiGraphMap<&ModelName, ()>, model: &Model, first: &ModelName) -> Error {
         let ways_back = self.waits_for(first).filter_map(|next| astar(graph, next, |name| name == first, |_| 1, |_| 0));
         let path = ways_back.min().map(|(_, path)| path).unwrap_or_default();
+        let places = Edges::of(model, &self.names).parents;
         if path.len() == 1 {
-            let span = self.edges[first].parents.get(first).copied().unwrap_or(Span::empty());
+            let span = places.get(first).copied().unwrap_or(Span::empty());
             return model.locate(
                 Error::invalid(format!("{first} reads itself, which is a cycle"))
                     .at(span)
@@ -88,12 +95,23 @@ impl Graph {
         } else {
             "each reads the next; remove one of those references"
         };
-        let span = path.first().and_then(|next| self.edges[first].parents.get(*next)).copied().unwrap_or(Span::empty());
+        let span = path.first().and_then(|next| places.get(*next)).copied().unwrap_or(Span::empty());
         model.locate(Error::invalid(format!("these models form a cycle: {}", names.join(" -> "))).at(span).hint(hint))
     }
 }
 
 impl Edges {
+    /// They have no places.
+    fn applied(snapshot: &Snapshot) -> Self {
+        Self {
+            parents: snapshot.parents.iter().map(|parent| (parent.clone(), Span::empty())).collect(),
+            prerequisites: snapshot.prerequisites.clone(),
+            reads_itself: snapshot.model.reads_itself,
+            late_audits: snapshot.late_audits.clone(),
+            ..Self::default()
+        }
+    }
+
     fn of(model: &Model, names: &NameIndex) -> Self {
         let window = Window::made_up(0);
         let known = |query: Query, dialect| {

@@ -24,6 +24,7 @@ mod statements;
 mod targets;
 mod testing;
 mod typing;
+mod untouched;
 mod yaml;
 
 use std::collections::HashMap;

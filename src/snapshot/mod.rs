@@ -11,7 +11,7 @@ mod operation;
 pub mod serving;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use activity::{
     Activity, AuditResult, CheckOutcome, CheckResult, Inspection, ModelOutcome, ModelRun, Statistic, Tally, Totals,
@@ -51,6 +51,22 @@ pub struct Snapshot {
     pub lineage: Lineage,
     /// The files that the query reads, with the columns that they had.
     pub sources: Vec<(Source, Vec<Column>)>,
+    #[serde(skip)]
+    pub ids: Ids,
+}
+
+/// A snapshot's ids, each worked out on first use.
+#[derive(Clone, Debug, Default)]
+pub struct Ids {
+    own: OnceLock<Digest>,
+    data: OnceLock<Digest>,
+    content: OnceLock<Digest>,
+}
+
+impl PartialEq for Ids {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Snapshot {
@@ -59,22 +75,28 @@ impl Snapshot {
     }
 
     pub fn id(&self) -> Digest {
-        Hasher::new("snapshot").digest(self.data_id()).digest(self.fingerprint.metadata).finish()
+        *self
+            .ids
+            .own
+            .get_or_init(|| Hasher::new("snapshot").digest(self.data_id()).digest(self.fingerprint.metadata).finish())
     }
 
     /// Equal for snapshots that have the same code all the way up.
     pub fn data_id(&self) -> Digest {
-        Hasher::new("data").text(self.name()).digest(self.fingerprint.data).digest(self.fingerprint.parents).finish()
+        let Fingerprint { data, parents, .. } = self.fingerprint;
+        *self.ids.data.get_or_init(|| Hasher::new("data").text(self.name()).digest(data).digest(parents).finish())
     }
 
     /// Equal for snapshots that have the same code and read the same values, whatever else changed above them.
     pub fn content_id(&self) -> Digest {
-        let mut hasher = Hasher::new("content");
-        hasher.text(self.name()).digest(self.fingerprint.data).digest(self.lineage.rows.digest);
-        for (column, trace) in self.columns.iter().zip(&self.lineage.columns) {
-            hasher.text(&column.name).text(column.of.to_string()).digest(trace.digest);
-        }
-        hasher.finish()
+        *self.ids.content.get_or_init(|| {
+            let mut hasher = Hasher::new("content");
+            hasher.text(self.name()).digest(self.fingerprint.data).digest(self.lineage.rows.digest);
+            for (column, trace) in self.columns.iter().zip(&self.lineage.columns) {
+                hasher.text(&column.name).text(column.of.to_string()).digest(trace.digest);
+            }
+            hasher.finish()
+        })
     }
 
     /// The columns without those that the kind adds.

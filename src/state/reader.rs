@@ -74,8 +74,10 @@ impl Reader {
         let all = environments.iter().chain(last_finalized.values().map(Arc::as_ref));
         let semantics: HashSet<Digest> = all.clone().filter_map(|env| env.semantics).collect();
         let ids: HashSet<Digest> = all.flat_map(|env| env.entries.values()).map(|entry| entry.snapshot).collect();
+        // The ids are worked out here, side by side, for a planner that works alone.
+        let with_ids = |id| self.snapshot(id).inspect(|snapshot| _ = (snapshot.id(), snapshot.content_id()));
         Ok(StateView {
-            snapshots: ids.into_par_iter().map(|id| Ok((id, self.snapshot(id)?))).collect::<Result<_>>()?,
+            snapshots: ids.into_par_iter().map(|id| Ok((id, with_ids(id)?))).collect::<Result<_>>()?,
             semantics: semantics.into_iter().map(|id| Ok((id, self.semantics(id)?))).collect::<Result<_>>()?,
             environments: environments.into_iter().map(|env| (env.name.clone(), Arc::new(env))).collect(),
             last_finalized,

@@ -10,7 +10,9 @@ use arrow::compute::{cast, max, min};
 use arrow::datatypes::{Int64Type, Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression;
+
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::WriterProperties;
 
 use super::intervals::encode_intervals;
@@ -21,7 +23,6 @@ use crate::model::{Column, Type};
 use crate::snapshot::{ColumnStats, DataFile};
 use crate::time::{Interval, Timestamp};
 
-const ROW_GROUP_ROWS: usize = 256 * 1024;
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 pub struct FileWriter {
@@ -58,6 +59,7 @@ impl FileWriter {
         warehouse: &Warehouse,
         directory: &str,
         columns: Arc<[Column]>,
+        properties: WriterProperties,
         row_group_bytes: usize,
     ) -> Result<Self> {
         let relative = format!("{directory}/{}.parquet", random_id()?);
@@ -66,10 +68,7 @@ impl FileWriter {
         let file = BufWriter::with_capacity(1 << 16, file.map_err(|cause| Error::io("create", &path, cause))?);
         let fields = columns.iter().map(|column| Column::new(&column.name, stored_type(&column.of)).field());
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
-            .build();
+
         // Without Arrow's own metadata, other tools see plain strings rather than string views.
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
         let sink = Checksummed { file, hasher: blake3::Hasher::new() };
@@ -88,10 +87,8 @@ impl FileWriter {
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        for ((array, column), stats) in batch.columns().iter().zip(self.columns.iter()).zip(&mut self.stats) {
+        for (array, stats) in batch.columns().iter().zip(&mut self.stats) {
             stats.nulls += array.logical_null_count() as u64;
-            let found = integers(array, &column.of).and_then(|values| min(&values).zip(max(&values)));
-            stats.range = [stats.range, found].into_iter().flatten().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         }
         self.rows += batch.num_rows() as u64;
         let stored = RecordBatch::try_new(self.schema.clone(), batch.columns().iter().map(encode_intervals).collect());
@@ -105,8 +102,12 @@ impl FileWriter {
     }
 
     /// The file is complete afterwards, but not yet synced.
-    pub fn finish(self, time_column: Option<usize>) -> Result<DataFile> {
-        let mut sink = self.writer.into_inner().map_err(|cause| failed(&self.path, cause))?;
+    pub fn finish(mut self, time_column: Option<usize>) -> Result<DataFile> {
+        let footer = self.writer.finish().map_err(|cause| failed(&self.path, cause))?;
+        for (column, stats) in self.columns.iter().zip(&mut self.stats) {
+            stats.range = footer_range(&footer, &self.schema, column);
+        }
+        let sink = self.writer.inner_mut();
         sink.flush().map_err(|cause| failed(&self.path, cause))?;
         let time = time_column.and_then(|index| {
             let ((first, last), scale) =
@@ -126,9 +127,23 @@ impl FileWriter {
     }
 }
 
+/// The least and greatest value of an integer, date or timestamp column, as the footer's statistics give them.
+pub fn footer_range(footer: &ParquetMetaData, schema: &Schema, column: &Column) -> Option<(i64, i64)> {
+    (*schema.field_with_name(&column.name).ok()?.data_type() == column.of.arrow() && has_range(&column.of))
+        .then_some(())?;
+    let bounds = StatisticsConverter::try_new(&column.name, schema, footer.file_metadata().schema_descr()).ok()?;
+    let (least, greatest) =
+        (bounds.row_group_mins(footer.row_groups()).ok()?, bounds.row_group_maxes(footer.row_groups()).ok()?);
+    min(&integers(&least, &column.of)?).zip(max(&integers(&greatest, &column.of)?))
+}
+
+fn has_range(of: &Type) -> bool {
+    matches!(of, Type::Int(_) | Type::Date | Type::Timestamp | Type::TimestampTz)
+}
+
 /// The values of a column whose range the manifest keeps.
 pub fn integers(array: &ArrayRef, of: &Type) -> Option<Int64Array> {
-    matches!(of, Type::Int(_) | Type::Date | Type::Timestamp | Type::TimestampTz).then_some(())?;
+    has_range(of).then_some(())?;
     Some(cast(array, &Type::Int(64).arrow()).ok()?.as_primitive_opt::<Int64Type>()?.clone())
 }
 

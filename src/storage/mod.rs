@@ -2,6 +2,7 @@
 //!
 //! A file is written under a name that is never used again, and means nothing until a manifest names it.
 
+mod encoding;
 mod file;
 mod intervals;
 mod listing;
@@ -11,6 +12,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+pub use file::footer_range;
 pub use intervals::{decode_intervals, stored_type};
 pub use listing::CATALOG_MARK;
 pub use sink::TableSink;

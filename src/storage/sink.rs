@@ -4,24 +4,30 @@
 //! where there is a time column, so that replacing an interval later touches few files, and otherwise the query's
 //! partitions. Nothing is sorted.
 
-use std::sync::Arc;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::{BatchCoalescer, take_record_batch};
 use parking_lot::Mutex;
+use rayon::prelude::*;
 
-use super::Warehouse;
+use parquet::file::properties::WriterProperties;
+
 use super::file::{FileWriter, integers, micros_per_value};
+use super::{Warehouse, encoding};
 use crate::error::{Error, Result};
 use crate::model::Column;
 use crate::snapshot::DataFile;
 use crate::time::Interval;
 
-const LANES: usize = 16;
+/// Each lane has buffers of its own for every column.
+const LANES: RangeInclusive<u64> = 8..=16;
+const INPUT_BYTES_PER_LANE: u64 = 48 << 20;
 const FILE_BYTES: usize = 64 << 20;
 /// Rows are held back until they take this much memory, to see whether one file will do.
 const SMALL_BYTES: usize = 8 << 20;
-const SMALL_BYTES_WITH_TIME: usize = 96 << 20;
+const SMALL_BYTES_WITH_TIME: usize = 48 << 20;
 const HELD_BATCH_ROWS: usize = 8192;
 
 pub struct TableSink {
@@ -33,6 +39,8 @@ pub struct TableSink {
     memory: usize,
     /// `None` once the result has proved large.
     held: Mutex<Option<Held>>,
+    /// Chosen from the first rows.
+    properties: OnceLock<WriterProperties>,
     lanes: Vec<Mutex<Option<FileWriter>>>,
     finished: Mutex<Vec<DataFile>>,
     /// Removed on drop, unless `finish` has handed them over.
@@ -48,14 +56,16 @@ struct Held {
 }
 
 impl TableSink {
-    /// `memory` is what the sink may hold, in bytes.
+    /// `memory` is what the sink may hold, and `input_bytes` the size of what its query reads.
     pub fn new(
         warehouse: &Warehouse,
         directory: &str,
         columns: &[Column],
         time: Option<(usize, Interval)>,
         memory: usize,
+        input_bytes: u64,
     ) -> Self {
+        let lanes = (input_bytes / INPUT_BYTES_PER_LANE).clamp(*LANES.start(), *LANES.end());
         Self {
             warehouse: warehouse.clone(),
             directory: directory.to_owned(),
@@ -63,7 +73,8 @@ impl TableSink {
             time,
             memory,
             held: Mutex::new(Some(Held::default())),
-            lanes: (0..LANES).map(|_| Mutex::new(None)).collect(),
+            properties: OnceLock::new(),
+            lanes: (0..lanes).map(|_| Mutex::new(None)).collect(),
             finished: Mutex::default(),
             created: Mutex::default(),
         }
@@ -95,14 +106,18 @@ impl TableSink {
     pub fn finish(&self) -> Result<Vec<DataFile>> {
         let held = self.held.lock().take().map(Held::into_batches).transpose()?.unwrap_or_default();
         held.iter().try_for_each(|batch| self.append(0, batch))?;
-        for writer in self.lanes.iter().filter_map(|lane| lane.lock().take()) {
-            self.close(writer)?;
-        }
+        let open: Vec<FileWriter> = self.lanes.iter().filter_map(|lane| lane.lock().take()).collect();
+        let closed: Vec<DataFile> = open.into_par_iter().map(|writer| self.close(writer)).collect::<Result<_>>()?;
         self.created.lock().clear();
-        Ok(std::mem::take(&mut self.finished.lock()))
+        Ok([std::mem::take(&mut *self.finished.lock()), closed].concat())
+    }
+
+    fn properties(&self, batch: &RecordBatch) -> &WriterProperties {
+        self.properties.get_or_init(|| encoding::properties(&self.columns, batch))
     }
 
     fn spread(&self, partition: usize, batch: &RecordBatch) -> Result<()> {
+        self.properties(batch);
         let Some((index, span)) = self.time.filter(|_| self.lanes.len() > 1) else {
             return self.append(partition % self.lanes.len(), batch);
         };
@@ -110,16 +125,17 @@ impl TableSink {
         let times = integers(batch.column(index), of).ok_or_else(|| Error::bug("the time column holds no times"))?;
         let scale = micros_per_value(of);
         let (first, end) = (span.start().as_microsecond() / scale, span.end().as_microsecond() / scale);
-        let slice = (end - first) / LANES as i64 + 1;
-        let mut rows: [Vec<u32>; LANES] = Default::default();
+        let count = self.lanes.len() as i64;
+        let slice = (end - first) / count + 1;
+        let mut rows = vec![Vec::new(); self.lanes.len()];
         for (row, time) in times.values().iter().enumerate() {
-            rows[(time.saturating_sub(first) / slice).clamp(0, LANES as i64 - 1) as usize].push(row as u32);
+            rows[(time.saturating_sub(first) / slice).clamp(0, count - 1) as usize].push(row as u32);
         }
         let mut lanes: Vec<_> = rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect();
-        // Partitions start at different lanes, so that they seldom wait for each other.
-        let start = partition * 7 % lanes.len().max(1);
-        lanes.rotate_left(start);
-        for (lane, rows) in lanes {
+        while !lanes.is_empty() {
+            // A lane that another partition is writing to is left for later.
+            let (lane, rows) =
+                lanes.swap_remove(lanes.iter().position(|(lane, _)| !self.lanes[*lane].is_locked()).unwrap_or(0));
             if rows.len() == batch.num_rows() {
                 return self.append(lane, batch);
             }
@@ -136,21 +152,26 @@ impl TableSink {
         let writer = match &mut *lane {
             Some(writer) => writer,
             empty => {
-                let row_group_bytes = (self.memory / LANES).clamp(1 << 20, FILE_BYTES);
-                let writer =
-                    FileWriter::create(&self.warehouse, &self.directory, self.columns.clone(), row_group_bytes)?;
+                let row_group_bytes = (self.memory / self.lanes.len()).clamp(1 << 20, FILE_BYTES);
+                let writer = FileWriter::create(
+                    &self.warehouse,
+                    &self.directory,
+                    self.columns.clone(),
+                    self.properties(batch).clone(),
+                    row_group_bytes,
+                )?;
                 self.created.lock().push(writer.relative_path().to_owned());
                 empty.insert(writer)
             }
         };
         writer.write(batch)?;
-        lane.take_if(|writer| writer.bytes() >= FILE_BYTES).map_or(Ok(()), |full| self.close(full))
+        let closed = lane.take_if(|writer| writer.bytes() >= FILE_BYTES).map(|full| self.close(full)).transpose()?;
+        self.finished.lock().extend(closed);
+        Ok(())
     }
 
-    fn close(&self, writer: FileWriter) -> Result<()> {
-        let file = writer.finish(self.time.map(|(index, _)| index))?;
-        self.finished.lock().push(file);
-        Ok(())
+    fn close(&self, writer: FileWriter) -> Result<DataFile> {
+        writer.finish(self.time.map(|(index, _)| index))
     }
 }
 

@@ -1,5 +1,8 @@
 //! When a model's intervals become due.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use croner::parser::{CronParser, Seconds};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -10,7 +13,12 @@ use crate::error::{Error, Result};
 /// Enough ticks to meet February in a monthly schedule, and both gaps of a twice-daily one.
 const TICKS_SAMPLED: usize = 14;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+thread_local! {
+    /// Thousands of models ask the same few schedules about the same instant.
+    static LAST_ANSWERS: RefCell<HashMap<Cron, (Timestamp, Timestamp)>> = RefCell::default();
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Cron {
     pub expression: String,
     pub zone: Option<String>,
@@ -24,6 +32,16 @@ impl Cron {
 
     /// The latest tick at or before `now`.
     pub fn last_tick(&self, now: Timestamp) -> Result<Timestamp> {
+        if let Some((_, tick)) =
+            LAST_ANSWERS.with_borrow(|known| known.get(self).copied()).filter(|(asked, _)| *asked == now)
+        {
+            return Ok(tick);
+        }
+        self.find_last_tick(now)
+            .inspect(|tick| _ = LAST_ANSWERS.with_borrow_mut(|known| known.insert(self.clone(), (now, *tick))))
+    }
+
+    fn find_last_tick(&self, now: Timestamp) -> Result<Timestamp> {
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now).to_zoned_datetime(self.time_zone()?);
         let tick = self.pattern()?.find_previous_occurrence(&now, true).map_err(|_| self.refused("it never ticks"))?;
         Ok(tick.timestamp())

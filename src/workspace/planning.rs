@@ -167,26 +167,45 @@ impl Workspace {
         let mut late_data = late_data::find(&tables.collect::<Vec<_>>(), &options.env, &engine);
         late_data.retain(|late| !late.is_taken_in_by(&plan.tasks));
         self.remark(late_data.iter().map(|late| late.remark(false)));
+        drop_later(definitions);
         Ok(Planned { plan, late_data, project, options, state, engine, lock })
     }
 
     /// `None` if the plan is empty. A failed build is in the report.
     pub fn apply(&self, planned: Planned) -> Result<Option<Report>> {
-        let Planned { plan, project, mut state, mut engine, lock, .. } = planned;
+        let Planned { plan, project, mut state, engine, lock, .. } = planned;
+        let report = self.carry_out(&plan, &project, &mut state, engine, lock);
+        drop_later((plan, project, state));
+        report
+    }
+
+    fn carry_out(
+        &self,
+        plan: &Plan,
+        project: &Project,
+        state: &mut StateView,
+        mut engine: Engine,
+        lock: Option<WriterLock>,
+    ) -> Result<Option<Report>> {
         let is_held = lock.is_some();
-        if plan.is_empty() && !catalog_files::are_outdated(&state, &engine.warehouse, &self.config.root)? {
+        if plan.is_empty() && !catalog_files::are_outdated(state, &engine.warehouse, &self.config.root)? {
             return Ok(None);
         }
         let writer = self.writer(lock.map_or_else(|| self.lock("plan"), Ok)?)?;
         if !is_held {
             // Time has passed at a prompt: the state and the sources are looked at again.
-            (state, engine) = (writer.read()?.view()?, self.engine(plan.now));
+            (*state, engine) = (writer.read()?.view()?, self.engine(plan.now));
         }
         if plan.is_empty() {
-            return catalog_files::publish(&state, &engine, &self.config.root).map(|()| None);
+            return catalog_files::publish(state, &engine, &self.config.root).map(|()| None);
         }
-        self.context(&engine, &writer, &state).apply(&plan, &project.seeds).map(Some)
+        self.context(&engine, &writer, state).apply(plan, &project.seeds).map(Some)
     }
+}
+
+/// Freeing a large project takes a tenth of the time of planning it, and a command that is about to end need not wait.
+fn drop_later(value: impl Send + 'static) {
+    rayon::spawn(move || drop(value));
 }
 
 /// A flag that chooses nothing is a slip, unless it asks for what a branch touches.

@@ -1,5 +1,6 @@
-//! Parquet files that others wrote. Their footers are read once, for the columns and the row counts.
+//! Parquet files that others wrote. Their footers are read once, for the columns, row counts and ranges.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
@@ -10,10 +11,17 @@ use super::{Request, SourceTable, wider};
 use crate::engine::scan::ParquetTable;
 use crate::error::{Error, Result};
 use crate::model::{Column, Type};
+use crate::storage::footer_range;
+
+struct Footer {
+    rows: u64,
+    /// Of the integer, date and timestamp columns.
+    ranges: HashMap<String, (i64, i64)>,
+}
 
 pub fn open(request: &Request) -> Result<SourceTable> {
     let footers = request.files.iter().map(footer).collect::<Result<Vec<_>>>()?;
-    let (each_file, rows): (Vec<Vec<Column>>, Vec<u64>) = footers.into_iter().unzip();
+    let (each_file, footers): (Vec<Vec<Column>>, Vec<_>) = footers.into_iter().unzip();
     let own = request.unite(&each_file, wider)?;
     // The scan matches names exactly, and would read another spelling as NULL.
     for (file, columns) in request.files.iter().zip(&each_file) {
@@ -36,11 +44,22 @@ pub fn open(request: &Request) -> Result<SourceTable> {
             values.iter().map(|values| ScalarValue::try_from_array(values, index)).collect::<Result<_, _>>()?;
         Ok(listed)
     });
-    let provider = Arc::new(ParquetTable::new(&own, &constants, listed.collect::<Result<_>>()?, rows.iter().sum()));
+    let table = ParquetTable::new(
+        &own,
+        &constants,
+        listed.collect::<Result<_>>()?,
+        footers.iter().map(|footer| footer.rows).sum(),
+    );
+    let range = |column: &Column| {
+        let each =
+            footers.iter().filter(|footer| footer.rows > 0).map(|footer| footer.ranges.get(&column.name).copied());
+        each.reduce(|a, b| a.zip(b).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))))?
+    };
+    let provider = Arc::new(table.with_likely_ranges(own.iter().map(range)));
     Ok(SourceTable { columns: [own, constants].concat(), provider, bytes: request.bytes() })
 }
 
-fn footer(file: &SourceFile) -> Result<(Vec<Column>, u64)> {
+fn footer(file: &SourceFile) -> Result<(Vec<Column>, Footer)> {
     let opened = std::fs::File::open(&file.path).map_err(|cause| Error::io("read", file.label.as_ref(), cause))?;
     let metadata = ArrowReaderMetadata::load(&opened, ArrowReaderOptions::new())
         .map_err(|cause| Error::invalid(format!("{} is not a readable Parquet file: {cause}", file.label)))?;
@@ -50,5 +69,10 @@ fn footer(file: &SourceFile) -> Result<(Vec<Column>, u64)> {
         Ok(Column::new(field.name(), of))
     };
     let rows = metadata.metadata().file_metadata().num_rows().max(0) as u64;
-    Ok((metadata.schema().fields().iter().map(column).collect::<Result<_>>()?, rows))
+    let columns: Vec<Column> = metadata.schema().fields().iter().map(column).collect::<Result<_>>()?;
+    let ranges = columns
+        .iter()
+        .filter_map(|column| Some((column.name.clone(), footer_range(metadata.metadata(), metadata.schema(), column)?)))
+        .collect();
+    Ok((columns, Footer { rows, ranges }))
 }

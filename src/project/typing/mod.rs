@@ -15,6 +15,7 @@ use rayon::prelude::*;
 
 use super::graph::{Graph, tables_of};
 use super::outlines::written_columns;
+use super::untouched::Untouched;
 use super::{Definitions, Hook, Project, hook_statements};
 use crate::engine::{Described, Engine, Shape};
 use crate::error::{Error, ErrorKind, Remark, Result};
@@ -34,6 +35,7 @@ enum Typed {
 struct Typing<'a> {
     definitions: &'a Definitions,
     graph: &'a Graph,
+    untouched: Untouched<'a>,
     engine: &'a Engine,
     env: &'a EnvName,
     /// By name and data hash, those of the target environment first.
@@ -48,10 +50,11 @@ struct Typing<'a> {
 impl Project {
     /// Fails with every fault in the project. Remarks are added to `definitions`.
     pub fn build(definitions: &mut Definitions, state: &StateView, env: &EnvName, engine: &Engine) -> Result<Self> {
-        let (graph, settings) = (Graph::of(definitions), &definitions.settings.clone());
+        let untouched = Untouched::find(definitions, state, env);
+        let (graph, settings) = (Graph::knowing(definitions, &untouched), &definitions.settings.clone());
         let (layers, cycles) = graph.layers(&definitions.models);
         let mut errors = [definitions.errors.clone(), cycles].concat();
-        let mut typing = Typing::new(definitions, &graph, state, env, engine)?;
+        let mut typing = Typing::new(definitions, &graph, untouched, state, env, engine)?;
         let hooks = |hook| hook_statements(settings, hook, env, definitions.models.keys(), engine.now);
         let stored = typing.plain.lock().clone();
         // Models may read the tables that before_all makes. Its faults are found below, once it can see the models.
@@ -115,6 +118,7 @@ impl<'a> Typing<'a> {
     fn new(
         definitions: &'a Definitions,
         graph: &'a Graph,
+        untouched: Untouched<'a>,
         state: &'a StateView,
         env: &'a EnvName,
         engine: &'a Engine,
@@ -134,6 +138,7 @@ impl<'a> Typing<'a> {
         Ok(Self {
             definitions,
             graph,
+            untouched,
             engine,
             env,
             deployed,
@@ -189,7 +194,10 @@ impl<'a> Typing<'a> {
             _ => None,
         };
         let model = &*self.informed(model)?;
-        let (data, metadata) = (Fingerprint::data_hash(model)?, Fingerprint::metadata_hash(model)?);
+        let (data, metadata) = match self.untouched.get(&model.name) {
+            Some(applied) => (applied.fingerprint.data, applied.fingerprint.metadata),
+            None => (Fingerprint::data_hash(model)?, Fingerprint::metadata_hash(model)?),
+        };
         let upstream =
             Fingerprint::upstream_hash(edges.parents.keys().filter_map(snapshot_of).map(|parent| parent.data_id()));
         self.check_depends_on(model)?;
@@ -248,6 +256,7 @@ impl<'a> Typing<'a> {
             columns,
             lineage,
             sources,
+            ids: Default::default(),
         }))
     }
 
