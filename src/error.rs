@@ -6,6 +6,9 @@ use std::path::Path;
 use serde::Serialize;
 use sqlparser::tokenizer::Span;
 
+const MAX_MESSAGE_BYTES: usize = 8000;
+/// Comparing two names takes the product of their lengths.
+const MAX_SUGGESTED_BYTES: usize = 300;
 const NO_FILE: &str = "no file matches";
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -68,7 +71,11 @@ pub struct Error(Vec<Problem>);
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(vec![Problem { kind, message: message.into(), place: None, hint: None, detail: None, member: None }])
+        let mut message: String = message.into();
+        if message.len() > MAX_MESSAGE_BYTES {
+            message.replace_range(message.floor_char_boundary(MAX_MESSAGE_BYTES).., "…");
+        }
+        Self(vec![Problem { kind, message, place: None, hint: None, detail: None, member: None }])
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -234,12 +241,15 @@ impl Error {
 pub fn nearest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
     let wrong = wrong.to_lowercase();
     let tolerated = (wrong.chars().count() / 3).max(1);
-    let candidates = known.into_iter().filter_map(|name| {
-        let lower = name.as_ref().to_lowercase();
-        let distance = strsim::damerau_levenshtein(&wrong, &lower);
-        let overlaps = wrong.len().min(lower.len()) > 3 && (lower.contains(&wrong) || wrong.contains(&lower));
-        (distance <= tolerated || overlaps).then(|| (distance, name.as_ref().to_owned()))
-    });
+    let candidates = known
+        .into_iter()
+        .filter(|name| name.as_ref().len().max(wrong.len()) <= MAX_SUGGESTED_BYTES)
+        .filter_map(|name| {
+            let lower = name.as_ref().to_lowercase();
+            let distance = strsim::damerau_levenshtein(&wrong, &lower);
+            let overlaps = wrong.len().min(lower.len()) > 3 && (lower.contains(&wrong) || wrong.contains(&lower));
+            (distance <= tolerated || overlaps).then(|| (distance, name.as_ref().to_owned()))
+        });
     candidates.min().map(|(_, name)| name)
 }
 

@@ -16,8 +16,9 @@ mod semantic;
 
 mod snapshot;
 
-mod state;
 mod storage;
+
+mod state;
 
 mod python;
 

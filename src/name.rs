@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
+const MAX_MODEL_LENGTH: usize = 1000;
 const MAX_ENV_LENGTH: usize = 100;
 
 /// `table`, `schema.table` or `catalog.schema.table`.
@@ -19,6 +20,9 @@ impl ModelName {
     pub fn from_parts<S: AsRef<str>>(parts: &[S]) -> Result<Self> {
         let parts: Vec<&str> = parts.iter().map(AsRef::as_ref).collect();
         let name = parts.join(".").to_lowercase();
+        if name.len() > MAX_MODEL_LENGTH {
+            return Err(Error::invalid(format!("a model's name may have at most {MAX_MODEL_LENGTH} bytes")));
+        }
         let is_part = |part: &&str| !part.is_empty() && !part.contains(|ch: char| ch == '.' || ch.is_control());
         if !(1..=3).contains(&parts.len()) || !parts.iter().all(is_part) {
             return Err(Error::invalid(format!("`{name}` is not a model name")).hint("write it as schema.table"));

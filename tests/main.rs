@@ -4,15 +4,26 @@
 mod api;
 mod audits;
 mod cases;
+mod custody;
+mod damage;
 mod fan_out;
+#[cfg(target_os = "linux")]
+mod faults;
 mod files;
 mod histories;
+mod large;
 mod layers;
+#[cfg(unix)]
+mod limits;
 mod notifications;
 mod output;
 mod processes;
 mod project;
 #[cfg(unix)]
 mod python;
+#[cfg(target_os = "linux")]
+mod s3;
+#[cfg(target_os = "linux")]
+mod s3_server;
 mod server;
 mod unattended;

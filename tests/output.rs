@@ -130,3 +130,13 @@ fn secrets_reach_neither_the_state_nor_the_output() {
     project.ok("state export -o state.json");
     assert!(!(said.text() + &project.read("state.json")).contains("hunter"));
 }
+
+#[test]
+fn a_pull_request_comment_keeps_the_users_text_as_text() {
+    let project = Project::empty();
+    project.write("models/notes.sql", "MODEL (name x.notes, kind FULL, grain id);\nSELECT 1 AS id, 'plain' AS note");
+    project.ok("plan --auto-apply @2026-01-02");
+    project.edit("models/notes.sql", "'plain' AS note", "'<b>@all | ![x](y)\n```' AS note, 2 AS \"a|`b\"");
+    let plan = project.ok("plan pr_1 --auto-apply --format markdown @2026-01-02");
+    insta::assert_snapshot!(plan + &project.ok("table_diff prod:pr_1 --format markdown"));
+}

@@ -6,6 +6,7 @@ use std::process::{Child, Stdio};
 use redb::TableDefinition;
 
 use crate::project::Project;
+use crate::server::{Server, eventually};
 
 const DAYS: &str = "MODEL (name x.days, kind INCREMENTAL_BY_TIME_RANGE (time_column d, batch_size 1));
 SELECT @start_date AS d, 1 AS n FROM range(100)";
@@ -179,4 +180,67 @@ fn git_selects_the_models_that_a_branch_touches() {
     project.write("models/one.sql", "MODEL (name shop.one, kind FULL); SELECT 1 AS n");
     let plan = project.json("plan --explain @2026-01-04 --select-model git:main --restate-model git:main");
     assert_eq!(plan["restated"], serde_json::json!(["shop.daily", "shop.one"]));
+}
+
+#[test]
+fn plans_runs_and_janitors_side_by_side_lose_nothing_and_fail_no_reader() {
+    let project = days();
+    project.write("models/total.sql", "MODEL (name x.total, kind FULL); SELECT count(*) AS n FROM x.days");
+    project.ok("plan --auto-apply @2026-01-03");
+    project.write("models/one.sql", "MODEL (name x.one, kind FULL); SELECT 1 AS n");
+    let writers = [
+        &["run @2026-01-20", "run @2026-02-10"][..],
+        &["run @2026-01-30", "run @2026-02-10"],
+        &["plan --auto-apply --restate-model x.days --start 2026-01-02 --end 2026-01-02 @2026-02-10"; 3],
+        &["plan --auto-apply @2026-02-10", "plan dev --auto-apply @2026-02-10"],
+        &["janitor --ignore-ttl"; 3],
+    ];
+    let (server, whole) = (
+        Server::start(&project, ""),
+        "SELECT sum(n) = 100 * count(DISTINCT d) AND (SELECT n % 100 = 0 FROM x.total) FROM x.days",
+    );
+    std::thread::scope(|scope| {
+        let writing = writers.map(|lines| scope.spawn(|| lines.iter().for_each(|line| _ = project.ok(line))));
+        while !writing.iter().all(|thread| thread.is_finished()) {
+            let asked = server.sql(whole);
+            assert_eq!(project.rows(whole), ["true"]);
+            assert_eq!(server.ended(&asked)["status"], "SUCCESS");
+        }
+    });
+    assert_eq!(project.rows(TOTAL), ["4000,40,4000"]);
+    assert_eq!(project.rows("SELECT x.total.n, x__dev.one.n FROM x.total, x__dev.one"), ["4000,1"]);
+    project.ok("verify");
+}
+
+#[test]
+fn the_janitor_leaves_the_files_of_a_query_that_is_running() {
+    let project = days();
+    project.edit("models/days.sql", "range(100)", "range(50000)");
+    project.ok("plan --auto-apply @2026-01-05");
+    let mut reader = project.command("fetchdf 'FROM x.days' --format csv").stdout(Stdio::piped()).spawn().unwrap();
+    let mut rows = BufReader::new(reader.stdout.take().unwrap()).lines().map_while(Result::ok);
+    assert_eq!(rows.next().unwrap(), "d,n");
+    project.ok("plan --auto-apply --restate-model x.days @2026-01-05");
+    assert_eq!(project.json("janitor --ignore-ttl")["files"], 0);
+    assert!(rows.count() == 200_000 && reader.wait().unwrap().success());
+    assert_eq!(project.json("janitor --ignore-ttl")["files"], 4);
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_does_not_wait_for_a_batch_that_has_no_end() {
+    let project = days();
+    project.edit(
+        "models/days.sql",
+        "1 AS n FROM range(100)",
+        "sum(range) AS n FROM range(@IF(@start_ds = '2026-01-04', 1000000000000000, 1))",
+    );
+    project.ok("plan --auto-apply @2026-01-02");
+    for (line, batches) in [("run --watch", 2), ("run", 0), ("plan --auto-apply --run", 0)] {
+        let (mut child, _lines) = start(&project, line, batches);
+        eventually(|| (project.json("history")[0]["outcome"] == "running").then_some(()));
+        assert!(std::process::Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success());
+        assert!(!eventually(|| child.try_wait().unwrap()).success());
+        assert_eq!(project.rows("SELECT count(*) FROM x.days"), ["3"]);
+    }
 }

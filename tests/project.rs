@@ -27,7 +27,22 @@ pub struct Ended {
     pub err: String,
 }
 
+/// `VULCAN_BINARY` names another, such as a release build for the long modes.
+pub fn binary() -> PathBuf {
+    std::env::var_os("VULCAN_BINARY").unwrap_or(env!("CARGO_BIN_EXE_vulcan").into()).into()
+}
+
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
 impl Ended {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self { status: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+    }
+
     pub fn text(&self) -> String {
         format!("{}{}", self.out, self.err)
     }
@@ -44,6 +59,25 @@ impl Project {
         let project = Self::empty();
         project.copy_fixture(fixture);
         project
+    }
+
+    /// With its state and its warehouse.
+    pub fn copy(&self) -> Self {
+        let copy = Self::empty();
+        for file in
+            walkdir::WalkDir::new(self.path("")).into_iter().flatten().filter(|entry| entry.file_type().is_file())
+        {
+            let relative = file.path().strip_prefix(self.path("")).unwrap();
+            copy.write(relative, std::fs::read(file.path()).unwrap());
+            let written = std::fs::File::options().append(true).open(copy.path(relative)).unwrap();
+            written.set_modified(file.metadata().unwrap().modified().unwrap()).unwrap();
+        }
+        copy
+    }
+
+    pub fn connect(&self, connection: &Value) {
+        let config = serde_json::json!({"gateways": {"local": {"connection": connection}}, "model_defaults": {"start": "2026-01-01"}});
+        self.write("config.yaml", serde_json::to_string_pretty(&config).unwrap());
     }
 
     pub fn copy_fixture(&self, name: &str) {
@@ -81,7 +115,7 @@ impl Project {
 
     /// `line` is split as a shell would; a word such as `@2026-01-04` sets the execution time.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_vulcan"));
+        let mut command = Command::new(binary());
         for word in shlex::split(line).unwrap() {
             match word.strip_prefix('@').filter(|time| time.starts_with(|ch: char| ch.is_ascii_digit())) {
                 Some(time) => command.args(["--execution-time", time]),
@@ -93,14 +127,19 @@ impl Project {
             .current_dir(self.path(""))
             .stdin(Stdio::null())
             .env("TZ", "Pacific/Auckland")
-            .env_remove("CLICOLOR_FORCE");
+            .env_remove("CLICOLOR_FORCE")
+            .env("NO_PROXY", "127.0.0.1");
+        // A developer's own keys and endpoints stay out.
+        for (name, _) in std::env::vars()
+            .filter(|(name, _)| ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|store| name.starts_with(store)))
+        {
+            command.env_remove(name);
+        }
         command
     }
 
     pub fn call(&self, line: &str) -> Ended {
-        let output = self.command(line).output().unwrap();
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Ended { status: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+        Ended::of(&mut self.command(line))
     }
 
     /// The standard output of a command that must succeed.
@@ -108,6 +147,17 @@ impl Project {
         let ended = self.call(line);
         assert_eq!(ended.status, Some(0), "vulcan {line}\n{}", ended.text());
         ended.out
+    }
+
+    /// All the output of a command that must fail, and say each of `texts`.
+    pub fn fails(&self, line: &str, texts: &[&str]) -> String {
+        let ended = self.call(line);
+        assert!(
+            ended.status == Some(1) && texts.iter().all(|text| ended.text().contains(text)),
+            "vulcan {line}\n{}",
+            ended.text()
+        );
+        ended.text()
     }
 
     pub fn json(&self, line: &str) -> Value {

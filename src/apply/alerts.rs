@@ -33,7 +33,7 @@ pub(super) fn topics(kind: OperationKind) -> Option<[Topic; 3]> {
     match kind {
         OperationKind::Plan | OperationKind::Revert => Some([Topic::ApplyStart, Topic::ApplyEnd, Topic::ApplyFailure]),
         OperationKind::Run => Some([Topic::RunStart, Topic::RunEnd, Topic::RunFailure]),
-        OperationKind::Import | OperationKind::Check => None,
+        OperationKind::Import | OperationKind::Check | OperationKind::Repair => None,
     }
 }
 

@@ -19,7 +19,7 @@ use crate::name::{EnvName, ModelName, NameIndex};
 use crate::project::{in_order, tables_of};
 use crate::snapshot::{DataFile, Environment, Manifest, Snapshot, StateView, VersionId};
 use crate::sql::{Dialect, name_cast_columns, parse_query, quote_name, quote_text, spell, tokenize};
-use crate::storage::{CATALOG_MARK, Warehouse};
+use crate::storage::{CATALOG_MARK, Warehouse, is_url};
 
 pub fn paths(env: &EnvName) -> [String; 2] {
     [format!("catalog/{env}.json"), format!("catalog/{env}.sql")]
@@ -36,9 +36,9 @@ pub fn publish(state: &StateView, engine: &Engine, project: &Path) -> Result<()>
         let (json, sql) =
             Publisher { state, environment, engine, project, names: NameIndex::new(environment.entries.keys()) }
                 .render()?;
-        engine.warehouse.replace(&json_path, &json)?;
+        engine.warehouse.root.join(&json_path).replace(json.into())?;
         // Last, because its stamp vouches for both.
-        engine.warehouse.replace(&sql_path, &format!("{stamp}\n{sql}"))?;
+        engine.warehouse.root.join(&sql_path).replace(format!("{stamp}\n{sql}").into())?;
     }
     Ok(())
 }
@@ -47,16 +47,14 @@ fn outdated<'s>(state: &'s StateView, warehouse: &Warehouse, project: &Path) -> 
     let mut found = Vec::new();
     for environment in state.environments.values() {
         let mut hasher = Hasher::new("catalog");
-        hasher.text(warehouse.root().to_string_lossy()).text(project.to_string_lossy());
+        hasher.text(warehouse.root.to_string()).text(project.to_string_lossy());
         for entry in environment.entries.values() {
             hasher.digest(entry.snapshot).text(entry.version.to_string());
             state.ledger.get(&entry.version)?.files.iter().for_each(|file| _ = hasher.text(&file.path));
         }
         let stamp = format!("{CATALOG_MARK}, and replaced as the data changes. Stamp: {}", hasher.finish());
         let [json_path, sql_path] = paths(&environment.name);
-        if !warehouse.path(&json_path).exists()
-            || !warehouse.read(&sql_path)?.is_some_and(|sql| sql.starts_with(&stamp))
-        {
+        if !warehouse.root.join(&json_path).may_exist() || !warehouse.root.join(&sql_path).starts_with(&stamp)? {
             found.push((environment.as_ref(), stamp));
         }
     }
@@ -167,7 +165,7 @@ impl Publisher<'_> {
     }
 
     fn path(&self, file: &DataFile) -> String {
-        self.engine.warehouse.path(&file.path).to_string_lossy().into_owned()
+        self.engine.warehouse.shown(&file.path)
     }
 
     fn table_query(&self, manifest: &Manifest) -> String {
@@ -225,7 +223,8 @@ impl Publisher<'_> {
             references.push((span, self.exposed(name)));
             reads.push(name);
         }
-        let is_path = |text: &String| snapshot.sources.iter().any(|(source, _)| source.paths.contains(text));
+        let is_path =
+            |text: &String| !is_url(text) && snapshot.sources.iter().any(|(source, _)| source.paths.contains(text));
         let mut sql = Vec::with_capacity(tokens.len());
         for token in &tokens {
             let reference =

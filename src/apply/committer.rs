@@ -123,7 +123,8 @@ fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>)
         let is_last = operation.finished_at.is_some();
         if is_last || promotes || published.elapsed() >= CATALOG_PERIOD {
             // The commit stands whatever becomes of these files, and the next command repairs them.
-            if let Err(error) = catalog_files::publish(&durable, context.engine, context.project) {
+            let publish = |()| catalog_files::publish(&durable, context.engine, context.project);
+            if let Err(error) = context.writer.confirm_custody().and_then(publish) {
                 (context.events)(Event::Remark(crate::error::Remark::Warning(format!(
                     "the catalog files are out of date: {error}"
                 ))));

@@ -1,11 +1,11 @@
 //! Removes what has outlived its retention. It runs under the writer lock, so no work is in progress.
 //!
-//! The state forgets first, the catalog files are put right next, and only then are files removed.
+//! The state forgets first, its copy and the catalog files are put right next, and only then are files removed.
 
 use serde::Serialize;
 
-use super::{Context, catalog_files};
-use crate::error::Result;
+use super::{Context, Event, catalog_files};
+use crate::error::{Remark, Result};
 use crate::name::EnvName;
 use crate::project::Retention;
 use crate::time::Timestamp;
@@ -28,12 +28,9 @@ impl Context<'_> {
         let removed = self
             .writer
             .remove_environments(wall, |env| among(&env.name) && env.expires_at.is_some_and(|expiry| expiry <= wall))?;
-        let kept = self.writer.read()?.environment_names()?;
-        for file in self.engine.warehouse.catalog_files()? {
-            if !kept.iter().any(|env| catalog_files::paths(env).contains(&file)) {
-                self.engine.warehouse.remove(&file)?;
-            }
-        }
+        let kept: Vec<String> =
+            self.writer.read()?.environment_names()?.iter().flat_map(catalog_files::paths).collect();
+        self.engine.warehouse.remove(&self.engine.warehouse.catalog_files(&kept)?)?;
         Ok(removed)
     }
 
@@ -59,11 +56,18 @@ impl Context<'_> {
         let mut unheld = warehouse.data_files()?;
         unheld.retain(|file| file.modified <= cutoff && !pruned.held_files.contains(&file.path));
         if !unheld.is_empty() {
+            if !self.writer.release_files()? {
+                let notice = "some files stay until the next clean-up, as a query that is running may read them";
+                (self.events)(Event::Remark(Remark::Notice(notice.to_owned())));
+                return Ok(swept);
+            }
             catalog_files::publish(&self.writer.read()?.view()?, self.engine, self.project)?;
         }
-        for file in unheld {
-            warehouse.remove(&file.path)?;
-            (swept.files, swept.bytes) = (swept.files + 1, swept.bytes + file.bytes);
+        (swept.files, swept.bytes) = (unheld.len(), unheld.iter().map(|file| file.bytes).sum());
+        warehouse.remove(&unheld.into_iter().map(|file| file.path).collect::<Vec<_>>())?;
+        let stray = self.writer.stray_files()?;
+        if !stray.is_empty() {
+            self.writer.confirm_custody().and_then(|()| warehouse.remove(&stray))?;
         }
         Ok(swept)
     }

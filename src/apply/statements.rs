@@ -12,6 +12,7 @@ use crate::name::ModelName;
 use crate::project::{Hook, Stage, columns_after, hook_statements, model_statements};
 use crate::snapshot::Manifest;
 use crate::sql::{Dialect, Fragment};
+use crate::storage::{COPIES, OWNER_FILE, normalized};
 
 impl Work<'_> {
     /// Before a plan, hooks read the models as the environment still serves them.
@@ -80,6 +81,19 @@ impl Work<'_> {
         let target = self.context.project.join(path);
         let failed = |cause| Error::io("write", path.as_ref(), cause);
         let folder = target.parent().unwrap_or(self.context.project);
+        let own = self.context.engine.warehouse.root.to_string();
+        let is_foreign = |above: &&std::path::Path| {
+            above.join(OWNER_FILE).is_file()
+                && above.join(COPIES).is_dir()
+                && **above != *own
+                && !self.context.project.starts_with(above)
+        };
+        if let Some(warehouse) = normalized(folder).ancestors().find(is_foreign) {
+            return Err(Error::invalid(format!(
+                "cannot write {path}: {} is the warehouse of another state",
+                warehouse.display()
+            )));
+        }
         let mut builder = tempfile::Builder::new();
         let create = |path: &std::path::Path| std::fs::File::create_new(path);
         let mut draft = std::fs::create_dir_all(folder)

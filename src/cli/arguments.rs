@@ -6,6 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::run_arguments::{CheckIntervals, Pause, Run};
 use super::serving::{Api, Query, Transpile};
+use super::state::{State, Verify};
 use super::tool_arguments::{CreateExternalModels, CreateTest, Format, Lint, Test};
 use crate::name::{EnvName, ModelName};
 use crate::sql::Dialect;
@@ -99,7 +100,9 @@ pub enum Command {
     Janitor(Janitor),
     /// Remove the state and every file that vulcan wrote
     Destroy(Destroy),
-    /// Export or import the state
+    /// Check the state and every data file against their checksums
+    Verify(Verify),
+    /// Export, import, restore or clone the state
     #[command(subcommand)]
     State(State),
 }
@@ -115,6 +118,13 @@ pub struct Report {
 enum ReportFormat {
     Text,
     Json,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum ReviewFormat {
+    Text,
+    Json,
+    Markdown,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -179,8 +189,9 @@ pub struct Plan {
     /// List every model, however many there are
     #[arg(short, long, action = clap::ArgAction::Count)]
     pub verbose: u8,
-    #[command(flatten)]
-    pub report: Report,
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: ReviewFormat,
     #[command(flatten)]
     pub window: Window,
     /// Take only the changes to these models
@@ -362,8 +373,9 @@ pub struct TableDiff {
     /// Go on even if the key does not identify the rows
     #[arg(long)]
     pub skip_grain_check: bool,
-    #[command(flatten)]
-    pub report: Report,
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: ReviewFormat,
 }
 
 #[derive(Args)]
@@ -462,41 +474,6 @@ pub struct Destroy {
     pub report: Report,
 }
 
-#[derive(Subcommand)]
-pub enum State {
-    /// Write the state, without any rows, to a JSON file
-    Export {
-        /// The file to write
-        #[arg(short, long, value_name = "FILE")]
-        output_file: PathBuf,
-        /// Only this environment, with no history
-        #[arg(long, conflicts_with = "local")]
-        environment: Vec<EnvName>,
-        /// The snapshots of the local files instead; this cannot be imported
-        #[arg(long)]
-        local: bool,
-        /// Do not ask before overwriting the file
-        #[arg(long)]
-        no_confirm: bool,
-        #[command(flatten)]
-        report: Report,
-    },
-    /// Take in the environments of an exported state
-    Import {
-        /// The file to read
-        #[arg(short, long, value_name = "FILE")]
-        input_file: PathBuf,
-        /// Become that state, rather than adding its environments to this one
-        #[arg(long)]
-        replace: bool,
-        /// Do not ask before changing a state that exists
-        #[arg(long)]
-        no_confirm: bool,
-        #[command(flatten)]
-        report: Report,
-    },
-}
-
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     let sides = text.split_once(':').filter(|(source, target)| !source.is_empty() && !target.is_empty());
     sides
@@ -521,7 +498,9 @@ impl Command {
     pub fn wants_json(&self) -> bool {
         match self {
             Self::Fetchdf(_) | Self::Evaluate(_) | Self::Query(_) | Self::Transpile(_) | Self::Api(_) => false,
-            Self::Plan(plan) => plan.report.is_json(),
+            Self::Plan(plan) => plan.format == ReviewFormat::Json,
+            Self::TableDiff(diff) => diff.format == ReviewFormat::Json,
+            Self::State(state) => state.report().is_json(),
             Self::Init(Init { report, .. })
             | Self::Run(Run { report, .. })
             | Self::CheckIntervals(CheckIntervals { report, .. })
@@ -536,7 +515,6 @@ impl Command {
             | Self::Audit(Audit { report, .. })
             | Self::Check(Check { report, .. })
             | Self::Diff(Diff { report, .. })
-            | Self::TableDiff(TableDiff { report, .. })
             | Self::Lineage(Lineage { report, .. })
             | Self::History(History { report, .. })
             | Self::Revert(Revert { report, .. })
@@ -546,7 +524,7 @@ impl Command {
             | Self::Invalidate(Invalidate { report, .. })
             | Self::Janitor(Janitor { report, .. })
             | Self::Destroy(Destroy { report, .. })
-            | Self::State(State::Export { report, .. } | State::Import { report, .. }) => report.is_json(),
+            | Self::Verify(Verify { report, .. }) => report.is_json(),
         }
     }
 }

@@ -4,10 +4,10 @@ use std::io::{BufWriter, IsTerminal};
 
 use serde_json::json;
 
-use super::arguments::{self, Command, RowFormat, State};
+use super::arguments::{self, Command, ReviewFormat, RowFormat};
 use super::plan_view::{self, Detail};
 use super::terminal::{Pipe, confirm, print, say, show};
-use super::{activity, deploy, running, serving, tools, views};
+use super::{activity, deploy, markdown, running, serving, tools, views};
 use crate::engine::{Export, Rows};
 use crate::error::{Error, Result};
 use crate::workspace::{DiffRequest, Expand, PlanRequest, Workspace};
@@ -17,7 +17,9 @@ pub const TABLE_ROWS: usize = 1000;
 pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
     let json = command.wants_json();
     match command {
-        Command::Init(_) | Command::Run(_) | Command::Api(_) => Err(Error::bug("this command is started elsewhere")),
+        Command::Init(_) | Command::Run(_) | Command::Api(_) | Command::State(_) | Command::Verify(_) => {
+            Err(Error::bug("this command is started elsewhere"))
+        }
         Command::Plan(given) => deploy::plan(workspace, *given),
         Command::CheckIntervals(given) => running::check_intervals(workspace, given),
         Command::Pause(given) => running::set_paused(workspace, given, true),
@@ -59,9 +61,9 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
         Command::History(given) => activity::history(workspace, given),
         Command::Check(given) => activity::check(workspace, given),
         Command::Environments(_) => show(json, &workspace.environments()?, |all| views::environments(all)),
-        Command::TableName(given) => show(json, &workspace.table(&given.model, given.env, given.prod)?, |table| {
-            table.directory.display().to_string()
-        }),
+        Command::TableName(given) => {
+            show(json, &workspace.table(&given.model, given.env, given.prod)?, |table| table.directory.clone())
+        }
         Command::Info(given) => show(json, &workspace.info(!given.skip_connection)?, |info| {
             views::info(info, given.verbose, !given.skip_connection)
         }),
@@ -84,7 +86,6 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
             }
             show(json, &workspace.destroy()?, |swept| format!("Removed the state, with {}.", views::holdings(swept)))
         }
-        Command::State(command) => state(workspace, command, json),
     }
 }
 
@@ -129,39 +130,10 @@ fn table_diff(workspace: &Workspace, given: arguments::TableDiff) -> Result<()> 
         samples: given.limit.unwrap_or(if given.show_sample { 20 } else { 5 }),
         skip_grain_check: given.skip_grain_check,
     };
-    show(given.report.is_json(), &workspace.table_diff(&request)?, |diffs| match &diffs[..] {
+    show(given.format == ReviewFormat::Json, &workspace.table_diff(&request)?, |diffs| match &diffs[..] {
         [] if request.models.is_empty() => "The models that both environments have use the same tables.".to_owned(),
         [] => "The selection matches no model.".to_owned(),
+        diffs if given.format == ReviewFormat::Markdown => markdown::table_diffs(diffs),
         diffs => diffs.iter().map(views::table_diff).collect::<Vec<_>>().join("\n\n"),
-    })
-}
-
-fn state(workspace: &Workspace, command: State, json: bool) -> Result<()> {
-    let (file, environments, [verb, way]) = match command {
-        State::Export { output_file: file, environment, local, no_confirm, .. } => {
-            let export = if local { workspace.export_local()? } else { workspace.export_state(&environment)? };
-            if file.exists()
-                && !no_confirm
-                && !confirm(&format!("Overwrite {}?", file.display()), true, "--no-confirm")?
-            {
-                return Ok(());
-            }
-            let text = serde_json::to_vec(&export).map_err(|cause| Error::bug(cause.to_string()))?;
-            std::fs::write(&file, text).map_err(|cause| Error::io("write", &file, cause))?;
-            (file, export.environments.into_iter().map(|environment| environment.name).collect(), ["Exported", "to"])
-        }
-        State::Import { input_file: file, replace, no_confirm, .. } => {
-            let question =
-                if replace { "Replace the whole state?" } else { "Replace the environments that the file has too?" };
-            if !no_confirm && !workspace.environments()?.is_empty() && !confirm(question, true, "--no-confirm")? {
-                return Ok(());
-            }
-            let imported = workspace.import_state(&file, replace)?;
-            (file, imported, ["Imported", "from"])
-        }
-    };
-    let count = views::count(environments.len() as u64, "environment");
-    show(json, &json!({"file": file, "environments": environments}), |_| {
-        format!("{verb} {count} {way} {}.", file.display())
     })
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::arguments::{self, ReviewFormat};
 use super::plan_view::{self, Detail};
 use super::terminal::{GREEN, ask, can_ask, confirm, needless, paint, print, print_json, remark, say};
-use super::{activity, arguments, views};
+use super::{activity, markdown, views};
 use crate::apply::Report;
 use crate::error::{Error, Remark, Result};
 use crate::plan::{Category, ChangeKind};
@@ -16,10 +17,11 @@ use crate::workspace::{PlanRequest, Planned, Workspace};
 pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
     let defaults = workspace.config.plan;
     let (json, auto_apply, may_ask) =
-        (given.report.is_json(), given.auto_apply || defaults.auto_apply, !given.no_prompts);
+        (given.format == ReviewFormat::Json, given.auto_apply || defaults.auto_apply, !given.no_prompts);
     let detail = Detail { diffs: !given.no_diff && !defaults.no_diff, every_model: given.verbose > 0 };
     needless(given.include_unmodified, "--include-unmodified is always on: an environment has every model");
-    let mut planned = workspace.plan(&PlanRequest {
+    let is_markdown = given.format == ReviewFormat::Markdown;
+    let planned = workspace.plan(&PlanRequest {
         env: given.environment,
         create_from: given.create_from,
         span: given.window.into(),
@@ -42,7 +44,13 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         skip_linter: given.skip_linter,
         // The lock is never held at a prompt.
         hold_lock: auto_apply && !given.explain && !given.no_auto_categorization,
-    })?;
+    });
+    let tell_of_refusal = |error: &Error| {
+        if is_markdown {
+            _ = print(&markdown::outcome("No plan could be made.", Some(error)))
+        }
+    };
+    let mut planned = planned.inspect_err(tell_of_refusal)?;
     if given.no_auto_categorization {
         categorize(&mut planned, may_ask && !defaults.no_prompts)?;
     }
@@ -52,6 +60,7 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
     document["late_data"] = json!(planned.late_data);
     let asks = !auto_apply && !given.explain && !plan.is_empty();
     match (json, plan.is_empty()) {
+        _ if is_markdown => print(&markdown::plan(plan, detail))?,
         (false, true) => print(&format!("No changes: `{env}` matches the project, and has nothing to build."))?,
         (false, false) if given.explain => {
             print(&format!("{}\n\n{}", plan_view::text(plan, detail), plan_view::steps(plan)))?
@@ -67,6 +76,9 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         Ok(!given.explain)
     };
     let report = agreed.and_then(|agreed| if agreed { workspace.apply(planned) } else { Ok(None) });
+    if is_markdown {
+        return finish_comment(report);
+    }
     finish(json, document, report, |report| match (report.promoted, &report.error) {
         (true, None) => format!("{} to `{env}`: {}.", paint(GREEN, "Applied"), views::built(report)),
         (true, Some(_)) => format!(
@@ -78,6 +90,19 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
             views::failures(report)
         ),
     })
+}
+
+fn finish_comment(report: Result<Option<Report>>) -> Result<()> {
+    let (summary, error) = match report {
+        Ok(None) => return Ok(()),
+        Ok(Some(report)) if report.error.is_none() => {
+            activity::checks(&report.checks, activity::Detail::Brief).iter().for_each(|found| say(found));
+            (format!("Applied: {}.", views::built(&report)), None)
+        }
+        Ok(Some(Report { error, .. })) => ("The plan failed.".to_owned(), error),
+        Err(error) => ("The plan was not applied.".to_owned(), Some(error)),
+    };
+    print(&markdown::outcome(&summary, error.as_ref())).and(error.map_or(Ok(()), Err))
 }
 
 /// Asks for a verdict on each direct change.

@@ -5,11 +5,13 @@ mod arguments;
 mod commands;
 mod deploy;
 mod init;
+mod markdown;
 mod plan_view;
 mod progress;
 mod run_arguments;
 mod running;
 mod serving;
+mod state;
 mod stopping;
 mod terminal;
 mod tool_arguments;
@@ -29,6 +31,13 @@ use crate::workspace::Workspace;
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let json = arguments.command.wants_json();
+    let default_hook = std::panic::take_hook();
+    // The state turns these into an error of its own.
+    std::panic::set_hook(Box::new(move |panic| {
+        if !panic.location().is_some_and(|place| place.file().contains("redb-")) {
+            default_hook(panic)
+        }
+    }));
     // The main thread's stack is too small for deep queries, and so are the defaults.
     let pool =
         rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global().map_err(|cause| cause.to_string());
@@ -53,10 +62,13 @@ fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments
     if let Command::Init(arguments) = command {
         return [root].iter().chain(&others).try_for_each(|root| init::run(root, &arguments)).map(|()| 0);
     }
-    let workspace = Workspace::open(&Location { root, others, gateway, dotenv }, progress::watcher(ignore_warnings))?;
+    let mut workspace =
+        Workspace::open(&Location { root, others, gateway, dotenv }, progress::watcher(ignore_warnings))?;
     match command {
         Command::Run(given) => running::run(&workspace, given),
         Command::Api(given) => serving::api(workspace, given).map(|()| 0),
+        Command::State(given) => state::run(&mut workspace, given).map(|()| 0),
+        Command::Verify(given) => state::verify(&workspace, given),
         other => commands::run(&workspace, other).map(|()| 0),
     }
 }

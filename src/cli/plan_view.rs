@@ -128,19 +128,7 @@ pub fn text(plan: &Plan, detail: Detail) -> String {
         Tree::new(paint(BOLD, title), listed(nodes, detail)).unless_empty()
     };
     let line = |task: &Task, what: String| Tree::leaf(format!("{}: {what}", task.snapshot.name()));
-    let build = |task: &Task| {
-        let mut notes = Vec::new();
-        notes.extend((task.batch_count() > 1).then(|| count(task.batch_count(), "batch")));
-        if !task.redo.is_empty() && !plan.restated.is_empty() {
-            let whole = format!("rebuilt whole, as a {} model cannot restate a window", task.snapshot.model.kind);
-            notes.push(if task.is_whole() { whole } else { "restated".to_owned() });
-        }
-        notes.extend(task.preview.then(|| "preview".to_owned()));
-        notes.extend(task.afresh.then(|| "from the start".to_owned()));
-        notes.extend(task.partial().map(|partial| format!("{partial} as far as it has got")));
-        let what = if task.is_whole() { "full refresh".to_owned() } else { task.all_intervals().to_string() };
-        line(task, if notes.is_empty() { what } else { format!("{what} ({})", notes.join(", ")) })
-    };
+    let build = |task: &Task| line(task, build_summary(plan, task));
     let tasks = || plan.tasks.iter().filter(|task| task.snapshot.model.kind.is_stored());
     let mut marked = tasks()
         .filter(|task| task.empty && !task.intervals.is_empty())
@@ -158,6 +146,20 @@ pub fn text(plan: &Plan, detail: Detail) -> String {
         section("Audits to run on the stored rows", &mut audited),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn build_summary(plan: &Plan, task: &Task) -> String {
+    let mut notes = Vec::new();
+    notes.extend((task.batch_count() > 1).then(|| count(task.batch_count(), "batch")));
+    if !task.redo.is_empty() && !plan.restated.is_empty() {
+        let whole = format!("rebuilt whole, as a {} model cannot restate a window", task.snapshot.model.kind);
+        notes.push(if task.is_whole() { whole } else { "restated".to_owned() });
+    }
+    notes.extend(task.preview.then(|| "preview".to_owned()));
+    notes.extend(task.afresh.then(|| "from the start".to_owned()));
+    notes.extend(task.partial().map(|partial| format!("{partial} as far as it has got")));
+    let what = if task.is_whole() { "full refresh".to_owned() } else { task.all_intervals().to_string() };
+    if notes.is_empty() { what } else { format!("{what} ({})", notes.join(", ")) }
 }
 
 /// What applying does, in order.

@@ -2,34 +2,41 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use std::time::Duration;
+
 use super::terminal::say;
 use crate::error::{Error, Result};
 
 pub static STOP: AtomicBool = AtomicBool::new(false);
 
-/// The first SIGTERM or Ctrl-C lets the batches in hand commit. The second ends the process, which loses only those.
+const CTRL_C_GRACE: Duration = Duration::from_secs(1);
+
+/// SIGTERM lets the batches in hand commit, and Ctrl-C does if they are quick. A second signal ends the process, which
+/// loses only those.
 pub fn stop_on_signals() -> Result<()> {
     let failed = |cause| Error::bug(format!("cannot listen for signals: {cause}"));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().map_err(failed)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
     let mut next = runtime.block_on(async { signals() }).map_err(failed)?;
     let listen = move || {
-        runtime.block_on(next());
+        let is_ctrl_c = runtime.block_on(next());
         STOP.store(true, Ordering::Relaxed);
         say("Stopping once the work in hand is committed.");
-        runtime.block_on(next());
+        let patience = if is_ctrl_c { CTRL_C_GRACE } else { Duration::MAX };
+        _ = runtime.block_on(async { tokio::time::timeout(patience, next()).await });
         std::process::exit(1)
     };
     std::thread::Builder::new().spawn(listen).map(drop).map_err(failed)
 }
 
+/// The function waits for the next one, and tells whether it was Ctrl-C.
 #[cfg(unix)]
-fn signals() -> std::io::Result<impl AsyncFnMut() + Send> {
+fn signals() -> std::io::Result<impl AsyncFnMut() -> bool + Send> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} })
+    Ok(async move || tokio::select! { _ = terminate.recv() => false, _ = interrupt.recv() => true })
 }
 
 #[cfg(not(unix))]
-fn signals() -> std::io::Result<impl AsyncFnMut() + Send> {
-    Ok(async || _ = tokio::signal::ctrl_c().await)
+fn signals() -> std::io::Result<impl AsyncFnMut() -> bool + Send> {
+    Ok(async || tokio::signal::ctrl_c().await.is_ok())
 }

@@ -161,7 +161,7 @@ pub fn info(info: &Info, verbose: bool, checked: bool) -> String {
         ("Models", Some(info.models.to_string())),
         ("External models", Some(info.external_models.to_string())),
         ("Audits", Some(info.audits.to_string())),
-        ("Warehouse", Some(info.warehouse.display().to_string())),
+        ("Warehouse", Some(info.warehouse.clone())),
         ("State", Some(format!("{}{state}", info.state.display()))),
         ("Memory limit", verbose.then(|| indicatif::HumanBytes(info.memory_limit as u64).to_string())),
         ("Threads", verbose.then(|| info.threads.to_string())),
@@ -227,11 +227,8 @@ pub fn table_diff(diff: &TableDiff) -> String {
     ];
     let classes = classes.map(|(number, class)| Tree::leaf(format!("{number} {class}")));
     sections.extend(Tree::new(format!("{sizes}; matched by {}", rows.key.join(", ")), classes.into()).unless_empty());
-    // Rounded down, so that 100% means all.
-    let rates = rows.columns.iter().filter_map(|column| {
-        Some([column.name.clone(), format!("{:.1}%", (column.match_rate? * 1000.0).floor() / 10.0)])
-    });
-    sections.extend((rates.clone().count() > 0).then(|| table(["column", "match"], rates).trim_end().to_owned()));
+    let rates = match_rates(diff);
+    sections.extend((!rates.is_empty()).then(|| table(["column", "match"], rates.into_iter()).trim_end().to_owned()));
     let samples = [
         ("Different", &rows.different_sample),
         ("Only in the source", &rows.only_in_source_sample),
@@ -240,4 +237,14 @@ pub fn table_diff(diff: &TableDiff) -> String {
     let samples = samples.into_iter().filter(|(_, sample)| !sample.rows.is_empty());
     sections.extend(samples.map(|(title, sample)| format!("{title}:\n{}", sample.to_string().trim_end())));
     sections.join("\n\n")
+}
+
+/// Rounded down, so that 100% means all.
+pub fn match_rates(diff: &TableDiff) -> Vec<[String; 2]> {
+    let columns = diff.rows.iter().flat_map(|rows| &rows.columns);
+    columns
+        .filter_map(|column| {
+            Some([column.name.clone(), format!("{:.1}%", (column.match_rate? * 1000.0).floor() / 10.0)])
+        })
+        .collect()
 }

@@ -12,9 +12,6 @@ impl From<DataFusionError> for Error {
             if let Some(ours) = current.downcast_ref::<Error>() {
                 return ours.clone();
             }
-            if let Some(object_store::Error::NotFound { path, .. }) = current.downcast_ref() {
-                return Self::not_found(format!("the file {path} is missing"));
-            }
             cause = current.source();
         }
         match error.find_root() {

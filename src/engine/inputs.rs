@@ -65,7 +65,7 @@ impl Engine {
     }
 
     fn is_settled(&self, file: &FileStamp) -> bool {
-        file.modified.duration_until(self.sources.opened_at) > TOO_RECENT
+        file.etag.is_some() || file.modified.duration_until(self.sources.opened_at) > TOO_RECENT
     }
 
     /// Changes when one of the files does. `None` if that cannot be told yet.
@@ -74,7 +74,11 @@ impl Engine {
         for paths in sources {
             for file in self.stamps(paths).ok()? {
                 self.is_settled(&file).then_some(())?;
-                hasher.text(&file.path).text(file.bytes.to_string()).text(file.modified.to_string());
+                hasher
+                    .text(&file.path)
+                    .text(file.bytes.to_string())
+                    .text(file.modified.to_string())
+                    .field("etag", file.etag);
             }
         }
         Some(hasher.finish())
@@ -111,7 +115,7 @@ impl Engine {
             let mut files = Vec::with_capacity(listed.len());
             for file in listed {
                 let old = known.remove(file.path.as_str());
-                if let Some(same) = old.filter(|old| (old.bytes, old.modified) == (file.bytes, file.modified)) {
+                if let Some(same) = old.filter(|old| old.has_same_content(&file)) {
                     files.push(same.clone());
                     continue;
                 }

@@ -7,19 +7,25 @@ use datafusion::execution::memory_pool::{
     FairSpillPool, GreedyMemoryPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 
-/// Operators that can spill share half of the pool evenly. Given all of it, sorts leave nothing for merging what they
-/// spilled, and fail.
+/// Operators that can spill share half of the pool: as they come while it is not half full, and evenly after that. Given
+/// all of it, sorts leave nothing for merging what they spilled, and fail.
 #[derive(Debug)]
 pub struct QueryMemory {
     all: GreedyMemoryPool,
     spilling: FairSpillPool,
     /// The most that an operator which holds nothing is never refused.
     first_batch: usize,
+    half: usize,
 }
 
 impl QueryMemory {
     pub fn new(bytes: usize) -> Self {
-        Self { all: GreedyMemoryPool::new(bytes), spilling: FairSpillPool::new(bytes / 2), first_batch: bytes / 4 }
+        Self {
+            all: GreedyMemoryPool::new(bytes),
+            spilling: FairSpillPool::new(bytes / 2),
+            first_batch: bytes / 4,
+            half: bytes / 2,
+        }
     }
 }
 
@@ -73,7 +79,8 @@ impl MemoryPool for QueryMemory {
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         // An operator that holds nothing cannot give way, and a merge beside it takes all that is free.
         let is_first_batch = reservation.size() == 0 && bytes <= self.first_batch;
-        if is_repartition(reservation.consumer()) || is_merge(reservation.consumer()) || is_first_batch {
+        let has_room = self.reserved().saturating_add(bytes) <= self.half;
+        if is_repartition(reservation.consumer()) || is_merge(reservation.consumer()) || is_first_batch || has_room {
             self.grow(reservation, bytes);
             return Ok(());
         }

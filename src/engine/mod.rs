@@ -121,7 +121,7 @@ struct Session {
 impl Engine {
     /// Sources are found relative to `project`.
     pub fn new(project: PathBuf, warehouse: Warehouse, limits: Limits, now: Timestamp) -> Self {
-        let sources = sources::Sources::new(project);
+        let sources = sources::Sources::new(project, warehouse.stores.clone());
         Self {
             warehouse,
             limits,
@@ -183,7 +183,6 @@ impl Session {
             .with_memory_pool(Arc::new(memory::QueryMemory::new(query_memory)))
             .with_max_spill_merge_fan_in(SPILLS_MERGED_AT_ONCE)
             .with_max_temp_directory_size(u64::MAX)
-            .with_object_list_cache_limit(0)
             .build_arc()?;
         let mut config = SessionConfig::new().with_target_partitions(1);
         let options = &mut config.options_mut().execution;

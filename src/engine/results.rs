@@ -1,7 +1,6 @@
 //! Pages of a stored result, as text.
 
 use std::fs::File;
-use std::path::Path;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
@@ -32,8 +31,7 @@ pub struct Page {
 }
 
 impl ResultFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|cause| Error::io("read", "the result".as_ref(), cause))?;
+    pub fn open(file: File) -> Result<Self> {
         ParquetRecordBatchReaderBuilder::try_new(file).map(Self).map_err(damaged)
     }
 

@@ -1,6 +1,5 @@
 //! Scans of Parquet files that we already know, so that planning lists no directory and reads no footer.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
@@ -8,10 +7,14 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics, TableReference};
-use datafusion::datasource::file_format::FileFormat;
-use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use parquet::arrow::async_reader::AsyncFileReader;
+
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource,
+};
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::datasource::{TableType, provider_as_source};
 use datafusion::execution::object_store::ObjectStoreUrl;
@@ -28,18 +31,25 @@ use crate::error::{Error, Result};
 use crate::model::{Column, Type};
 use crate::snapshot::{DataFile, Manifest};
 use crate::sql::Dialect;
-use crate::storage::{decode_intervals, stored_type};
+use crate::storage::{ParquetFile, decode_intervals, stored_type};
 
 #[derive(Debug)]
 pub struct ParquetTable {
     schema: TableSchema,
     files: Vec<PartitionedFile>,
+    readers: Arc<Readers>,
     statistics: Statistics,
 }
 
 impl ParquetTable {
     /// `constants` are the columns whose value each file carries in `partition_values`.
-    pub fn new(columns: &[Column], constants: &[Column], files: Vec<PartitionedFile>, rows: u64) -> Self {
+    pub fn new(
+        columns: &[Column],
+        constants: &[Column],
+        files: Vec<(PartitionedFile, ParquetFile)>,
+        rows: u64,
+    ) -> Self {
+        let (files, readers) = files.into_iter().unzip();
         let schema = TableSchema::builder(arrow_schema(columns))
             .with_table_partition_cols(constants.iter().map(|column| Arc::new(column.field())).collect::<Vec<_>>())
             .build();
@@ -49,7 +59,7 @@ impl ParquetTable {
             total_byte_size: Precision::Inexact((rows as usize).saturating_mul(row_bytes)),
             column_statistics: Statistics::unknown_column(schema.table_schema()),
         };
-        Self { schema, files, statistics }
+        Self { schema, files, readers: Readers(readers).into(), statistics }
     }
 
     /// Another writer's bounds may be loose or wrong, so they only serve estimates.
@@ -61,11 +71,27 @@ impl ParquetTable {
         self
     }
 
-    pub fn file(path: &Path, bytes: u64) -> Result<PartitionedFile> {
-        let mut file = PartitionedFile::new("", bytes);
-        file.object_meta.location = object_store::path::Path::from_absolute_path(path)
-            .map_err(|cause| Error::invalid(format!("cannot read {}: {cause}", path.display())))?;
-        Ok(file)
+    /// The file at a position in `files`. The scan knows it by that position alone.
+    pub fn listed(position: usize, bytes: u64) -> PartitionedFile {
+        PartitionedFile::new(position.to_string(), bytes)
+    }
+}
+
+#[derive(Debug)]
+struct Readers(Vec<ParquetFile>);
+
+impl ParquetFileReaderFactory for Readers {
+    fn create_reader(
+        &self,
+        _: usize,
+        listed: PartitionedFile,
+        _: Option<usize>,
+        _: &ExecutionPlanMetricsSet,
+    ) -> datafusion::error::Result<Box<dyn AsyncFileReader + Send>> {
+        let file = listed.path().as_ref().parse().ok().and_then(|position: usize| self.0.get(position));
+        Ok(Box::new(
+            file.ok_or_else(|| external(Error::bug("a scan asked for a file that it was not given")))?.reader(),
+        ))
     }
 }
 
@@ -96,13 +122,14 @@ impl TableProvider for ParquetTable {
         if self.files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema(), projection)?)));
         }
-        let source = Arc::new(ParquetSource::new(self.schema.clone()));
+        let source =
+            Arc::new(ParquetSource::new(self.schema.clone()).with_parquet_file_reader_factory(self.readers.clone()));
         let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
             .with_file_groups(FileGroup::new(self.files.clone()).split_files(state.config().target_partitions()))
             .with_statistics(self.statistics.clone())
             .with_projection_indices(projection.cloned())?
             .with_limit(limit);
-        ParquetFormat::new().create_physical_plan(state, config.build()).await
+        Ok(DataSourceExec::from_data_source(config.build()))
     }
 }
 
@@ -136,12 +163,13 @@ impl Engine {
     fn scan_alike<'e>(&'e self, manifest: &Manifest, columns: &[Column], files: &[&DataFile]) -> Result<Rows<'e>> {
         let stored: Vec<Column> =
             columns.iter().map(|column| Column::new(&column.name, stored_type(&column.of))).collect();
-        let known = |file: &&DataFile| {
-            let listed = ParquetTable::file(&self.warehouse.path(&file.path), file.bytes)?;
-            Ok(listed.with_statistics(Arc::new(file_statistics(file, &stored))))
+        let known = |(position, file): (usize, &&DataFile)| {
+            let listed =
+                ParquetTable::listed(position, file.bytes).with_statistics(Arc::new(file_statistics(file, &stored)));
+            Ok((listed, self.warehouse.parquet(file)?))
         };
-        let listed = files.iter().map(known).collect::<Result<Vec<_>>>()?;
-        let each_file = listed.iter().filter_map(|file| file.statistics.as_deref());
+        let listed = files.iter().enumerate().map(known).collect::<Result<Vec<_>>>()?;
+        let each_file = listed.iter().filter_map(|(file, _)| file.statistics.as_deref());
         let merged = Statistics::try_merge_iter(each_file, &arrow_schema(&stored))?;
         let mut table = ParquetTable::new(&stored, &[], listed, files.iter().map(|file| file.rows).sum());
         table.statistics.column_statistics = merged.column_statistics;

@@ -93,6 +93,9 @@ pub fn read_model(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinitio
     read_all(file, defaults, audits).map_err(|error| file.locate(error))
 }
 
+/// Each model keeps the text of its file.
+const MAX_BLUEPRINT_BYTES: usize = 128 << 20;
+
 fn read_all(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<ReadModels> {
     let (tokens, dialect) = (file.tokens(defaults.dialect())?, defaults.dialect());
     let mut read = ReadModels::default();
@@ -115,7 +118,14 @@ fn read_all(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) ->
     match blueprints.first() {
         None => add(&defaults.variables)?,
         Some(given) => {
-            for own in read_blueprints(&macros::expand(&[], given, &InHeader(&defaults.variables), dialect)?)? {
+            let all = read_blueprints(&macros::expand(&[], given, &InHeader(&defaults.variables), dialect)?)?;
+            let most = MAX_BLUEPRINT_BYTES / file.text.len();
+            if all.len() > most {
+                return Err(
+                    Error::invalid(format!("a file of this size can have at most {most} blueprints")).at(given[0].span)
+                );
+            }
+            for own in all {
                 add(&defaults.variables.clone().into_iter().chain(own).collect())?;
             }
         }

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use super::files::jinja_macros;
+use super::files::{jinja_macros, read_from};
 use super::keys::Key;
 use super::statements::{read_hooks, read_listed};
 use super::targets::read_targets;
+use super::warehouse::read_warehouse;
 use super::yaml::{self, EnvVars};
 use crate::engine::decode_text;
 use crate::error::{Error, Remark, Result};
@@ -20,6 +21,7 @@ use crate::notify::Audience;
 use crate::python::Python;
 use crate::snapshot::Settings;
 use crate::sql::{macros, quote_text};
+use crate::storage::{Warehouse, normalized};
 use crate::time::parse_duration;
 
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -94,7 +96,9 @@ pub struct Config {
     pub root: PathBuf,
     pub gateway: Option<String>,
     pub state: PathBuf,
-    pub warehouse: PathBuf,
+    pub warehouse: Warehouse,
+    /// Whether the state is a clone, whose warehouse lies beside it.
+    pub is_clone: bool,
     pub memory_limit: Option<usize>,
     pub threads: Option<usize>,
     pub defaults: Defaults,
@@ -232,11 +236,14 @@ impl Config {
             )));
         }
 
+        let state = state.get("path").read(local_path)?.unwrap_or_else(|| home.join("state.redb"));
+        let (warehouse, is_clone) = read_warehouse(&connection, [&root, &home, &state], &env_vars)?;
         let folder_name = || root.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
             gateway: gateway_name,
-            state: state.get("path").read(local_path)?.unwrap_or_else(|| home.join("state.redb")),
-            warehouse: connection.get("warehouse").read(local_path)?.unwrap_or_else(|| home.join("warehouse")),
+            state,
+            warehouse,
+            is_clone,
             memory_limit: connection.get("memory_limit").read(memory)?,
             threads: connection.get("threads").read(threads)?,
             defaults,
@@ -281,10 +288,7 @@ fn each<T>(list: &Key, read: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
 fn config_file(root: &Path, env_vars: &EnvVars) -> Result<(&'static str, String)> {
     let found: Vec<&str> = ["config.yaml", "config.yml"].into_iter().filter(|name| root.join(name).exists()).collect();
     match found[..] {
-        [name] => Ok((
-            name,
-            decode_text(&std::fs::read(root.join(name)).map_err(|cause| Error::io("read", name.as_ref(), cause))?),
-        )),
+        [name] => Ok((name, read_from(root, &root.join(name))?.text)),
         [_, _] => Err(Error::invalid("there is both a config.yaml and a config.yml").hint("remove one of them")),
         _ if root.join("config.py").exists() => Err(super::python::refuse_config(root, env_vars.clone())),
         _ => Err(Error::not_found(format!("there is no config.yaml in {}", root.display()))
@@ -367,7 +371,8 @@ fn embedded_connections<'a>(top: &Key<'a>, gateway: &Key<'a>, remarks: &mut Vec<
         _ => key.survey(keys, &[], remarks).map(|_| key),
     };
     let connection = gateway.get("connection").or(top.get("default_connection"));
-    let connection = own(connection, "datafusion", &["type", "warehouse", "memory_limit", "threads"])?;
+    let connection =
+        own(connection, "datafusion", &["type", "warehouse", "memory_limit", "threads", "storage", "credentials"])?;
     let state = own(gateway.get("state_connection"), "redb", &["type", "path"])?;
     if !foreign.is_empty() {
         let verb = if foreign.len() == 1 { "is" } else { "are" };
@@ -442,18 +447,6 @@ pub(super) fn as_sql(value: &Value) -> String {
         }
         Value::Null | Value::Bool(_) | Value::Number(_) => value.to_string(),
     }
-}
-
-/// Without `.` and `..`, which an object store's paths cannot hold.
-fn normalized(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut whole, part| {
-        if part == std::path::Component::ParentDir {
-            whole.pop();
-        } else {
-            whole.push(part);
-        }
-        whole
-    })
 }
 
 fn memory(text: &str) -> Result<usize> {

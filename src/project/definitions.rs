@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::checks::{self, Pack};
 use super::externals::{self, External};
-use super::files::{files_in, has_extension, read_text, relative};
+use super::files::{MAX_SEED_MIB, files_in, has_extension, read_at_most, read_text, relative};
 use super::{Config, semantics};
 
 use crate::error::{Error, Remark, Result};
@@ -296,7 +296,7 @@ fn read_seed(model: &mut Model, config: &Config) -> Result<Option<Bytes>> {
     let line = file.text.lines().position(|line| line.contains(path.as_str())).unwrap_or(0) + 1;
     let beside_model = config.base().join(Path::new(&file.file).parent().unwrap_or(Path::new("")));
     let absolute = path.strip_prefix("$root/").map_or_else(|| beside_model.join(&*path), |path| config.root.join(path));
-    let bytes = std::fs::read(&absolute).map_err(|cause| {
+    let bytes = read_at_most(&absolute, MAX_SEED_MIB).map_err(|cause| {
         file.locate(
             Error::io("read the seed", path.as_ref(), cause)
                 .at_line(line)

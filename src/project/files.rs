@@ -1,5 +1,6 @@
 //! Finding and reading the files of a project.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
@@ -8,6 +9,10 @@ use super::Config;
 use crate::engine::decode_text;
 use crate::error::{Error, Result};
 use crate::sql::{Fragment, macros};
+
+const MAX_SQL_MIB: u64 = 2;
+const MAX_YAML_MIB: u64 = 16;
+pub const MAX_SEED_MIB: u64 = 256;
 
 /// The files below a folder of the project, in order, without hidden or ignored ones.
 pub fn files_in(config: &Config, folder: &str) -> Result<Vec<PathBuf>> {
@@ -58,8 +63,18 @@ pub fn read_text(config: &Config, path: &Path) -> Result<Fragment> {
     read_from(config.base(), path)
 }
 
-fn read_from(base: &Path, path: &Path) -> Result<Fragment> {
+pub fn read_from(base: &Path, path: &Path) -> Result<Fragment> {
     let file = relative_to(base, path);
-    let bytes = std::fs::read(path).map_err(|cause| Error::io("read", file.as_ref(), cause))?;
+    let most = if has_extension(path, &["sql"]) { MAX_SQL_MIB } else { MAX_YAML_MIB };
+    let bytes = read_at_most(path, most).map_err(|cause| Error::io("read", file.as_ref(), cause))?;
     Ok(Fragment::whole(&file, &decode_text(&bytes)))
+}
+
+/// Also ends on a device that does not.
+pub fn read_at_most(path: &Path, mib: u64) -> std::io::Result<Vec<u8>> {
+    let (file, too_large) =
+        (std::fs::File::open(path)?, || std::io::Error::other(format!("it is larger than {mib} MiB")));
+    let size = Some(file.metadata()?.len()).filter(|size| *size <= mib << 20).ok_or_else(too_large)?;
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    if file.take((mib << 20) + 1).read_to_end(&mut bytes)? as u64 > mib << 20 { Err(too_large()) } else { Ok(bytes) }
 }

@@ -10,6 +10,8 @@ mod definitions;
 mod externals;
 mod files;
 mod formatting;
+#[cfg(test)]
+mod fuzz;
 mod graph;
 mod keys;
 mod lint;
@@ -25,7 +27,9 @@ mod targets;
 mod testing;
 mod typing;
 mod untouched;
+mod warehouse;
 mod yaml;
+mod yaml_limits;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -44,6 +48,7 @@ pub use selector::Selection;
 pub use statements::{Hook, Stage, columns_after, hook_statements, model_statements};
 pub use testing::{NewTest, Status, TestResult, UnitTest, find_tests, read_tests, write_test};
 
+pub use warehouse::clone_folder;
 pub use yaml::to_yaml;
 
 use crate::hash::Digest;

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+
 use serde_json::Value;
 
+use super::yaml_limits::{check_aliases, check_nesting};
 use crate::error::{Error, Result};
 
 /// The process's environment, over the project's `.env`.
@@ -35,6 +37,10 @@ pub fn parse(text: &str) -> Result<Value> {
         let error = if has_tab { error.hint("indent with spaces, not tabs") } else { error };
         cause.location().map(|at| at.line()).into_iter().fold(error, Error::at_line)
     };
+    check_nesting(text)?;
+    if text.contains('&') && text.contains('*') {
+        check_aliases(serde_yaml::Deserializer::from_str(text)).map_err(malformed)?;
+    }
     let mut yaml: serde_yaml::Value = serde_yaml::from_str(text).map_err(malformed)?;
     yaml.apply_merge().map_err(malformed)?;
     serde_json::to_value(yaml).map_err(|cause| Error::invalid(format!("not valid YAML: {cause}")))
@@ -46,7 +52,7 @@ pub fn to_yaml(value: &impl serde::Serialize) -> String {
 
 fn render(text: &str, env: &EnvVars, held: &Arc<Mutex<Vec<String>>>) -> Result<String> {
     let (env, held) = (env.clone(), held.clone());
-    let mut jinja = minijinja::Environment::new();
+    let mut jinja = crate::sql::macros::bounded_jinja(text)?;
     jinja.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
     jinja.add_function("env_var", move |name: String, default: Option<minijinja::Value>| match env.get(&name) {
         // What YAML would read as syntax is put in after parsing, so a value stays one value.

@@ -1,6 +1,7 @@
 //! A result as Parquet, behind a signed URL, or a page of it as text.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Path, Query as Params, State};
@@ -15,9 +16,10 @@ use super::failure::Complaint;
 use super::statements::{flag, typed};
 use super::{App, Failure, Reply, Shared, blocking, link};
 use crate::engine::{Page, PageFormat, ResultFile};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::model::find_column;
 use crate::snapshot::serving::{Answer, Status};
+use crate::storage::Address;
 use crate::time::Timestamp;
 use crate::workspace::Told;
 
@@ -94,7 +96,8 @@ pub async fn download(State(app): Shared, Path(file): Path<String>, Params(signe
             "the URL is not valid, or has expired; ask for the result again",
         ));
     }
-    let file = tokio::fs::File::open(app.service.answer_file(id)).await.map_err(|_| gone())?;
+    let address = app.service.answer_file(id);
+    let file = tokio::fs::File::from_std(blocking(app.clone(), move |_| open(&address)).await?);
     let length = file.metadata().await.map_err(|_| gone())?.len().to_string();
     let headers = [(header::CONTENT_TYPE, PARQUET.to_owned()), (header::CONTENT_LENGTH, length)];
     Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 1 << 16))).into_response())
@@ -113,8 +116,13 @@ pub async fn respond(
             Error::invalid(format!("there is no result, as the status is {}{why}", json!(statement.status))).into()
         );
     }
-    let answer = answer.filter(|answer| app.service.answer_file(&answer.id).is_file()).ok_or_else(gone)?;
+    let answer = answer.ok_or_else(gone)?;
     if format == Format::Parquet {
+        let (address, lifetime) = (app.service.answer_file(&answer.id), Duration::from_secs(URL_SECONDS as u64));
+        let sign = move |_: &App| address.exists()?.then(|| address.signed_url(lifetime)).ok_or_else(gone);
+        if let Some(url) = blocking(app.clone(), sign).await? {
+            return Ok(Redirect::temporary(&url).into_response());
+        }
         let expires = Timestamp::now().as_second() + URL_SECONDS;
         let signature = signature(&app, &answer.id, expires);
         let url = format!("/api/v1/results/{}.parquet?expires={expires}&signature={signature}", answer.id);
@@ -142,7 +150,7 @@ fn page(app: &App, statement: &str, answer: &Answer, wanted: &Wanted, format: Fo
     };
     let (page, file) = (
         Page { columns, offset: wanted.offset.unwrap_or(0), limit: wanted.limit },
-        ResultFile::open(&app.service.answer_file(&answer.id))?,
+        ResultFile::open(open(&app.service.answer_file(&answer.id))?)?,
     );
     if format == Format::Csv {
         return Ok(file.lines(&page, PageFormat::Csv { inert: flag("raw", &wanted.raw)? != Some(true) })?.concat());
@@ -196,6 +204,10 @@ fn format(named: Option<&str>, headers: &HeaderMap) -> Reply<Format> {
 
 fn signature(app: &App, id: &str, expires: i64) -> blake3::Hash {
     blake3::keyed_hash(&app.signing_key, format!("{expires}/{id}").as_bytes())
+}
+
+fn open(result: &Address) -> Reply<std::fs::File> {
+    result.open().map_err(|error| if error.kind() == ErrorKind::NotFound { gone() } else { error.into() })
 }
 
 fn gone() -> Failure {

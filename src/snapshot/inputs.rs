@@ -44,9 +44,17 @@ pub struct FileStamp {
     pub path: String,
     pub bytes: u64,
     pub modified: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub etag: Option<String>,
     /// The times of its rows, as far as they are known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Interval>,
+}
+
+impl FileStamp {
+    pub fn has_same_content(&self, other: &Self) -> bool {
+        self.bytes == other.bytes && self.etag == other.etag && (self.etag.is_some() || self.modified == other.modified)
+    }
 }
 
 impl Inputs {

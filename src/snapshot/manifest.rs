@@ -109,17 +109,26 @@ pub struct Read {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DataFile {
-    /// Relative to the warehouse.
+    /// Relative to the warehouse, or in a cloned state a URL.
     pub path: String,
     pub rows: u64,
     pub bytes: u64,
     pub checksum: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Seal>,
     /// The times of its rows, in a table that has a time column.
     pub time: Option<Interval>,
     pub stats: BTreeMap<String, ColumnStats>,
     /// Set once the table's columns have changed: those of this file that still count, with the types that it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<Column>>,
+}
+
+/// A checksum of a file from `start` to its end, where the checksums of the rest are.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seal {
+    pub start: u64,
+    pub checksum: Digest,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -207,6 +216,29 @@ impl Manifest {
             file.columns = Some(kept);
         }
         self.columns = columns;
+    }
+
+    /// Takes out files that are lost, and counts as missing the times that they held, which it returns. Where rows do not
+    /// belong to single intervals, that is all of them.
+    pub fn lose(&mut self, is_lost: impl Fn(&DataFile) -> bool) -> IntervalSet {
+        let times =
+            self.files.iter().filter(|file| is_lost(file)).map(|file| file.time).collect::<Option<IntervalSet>>();
+        let lost = match (self.cadence, times) {
+            (Cadence::Intervals { unit, .. }, Some(times)) => {
+                self.files.retain(|file| !is_lost(file));
+                times.widen(unit)
+            }
+            _ => {
+                (self.files, self.inputs) = Default::default();
+                Interval::ALL.into()
+            }
+        };
+        let missing = self.done.intersect(&lost);
+        for times in [&mut self.done, &mut self.stale, &mut self.inherited] {
+            *times = times.without(&lost);
+        }
+        (self.changed, self.partial_until) = (self.changed.union(&missing), None);
+        missing
     }
 
     /// The times that its rows stand for: all of them, for a table that is built whole.

@@ -22,7 +22,7 @@ pub use fingerprint::Fingerprint;
 pub use inputs::{FileStamp, Inputs, SourceRead};
 pub use ledger::{Fill, Ledger, Reads};
 pub use lineage::{Input, Lineage, Trace};
-pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, VersionId};
+pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, Seal, VersionId};
 pub use operation::{OpId, Operation, OperationKind, Outcome};
 use serde::{Deserialize, Serialize};
 

@@ -33,6 +33,7 @@ pub enum OperationKind {
     Revert,
     Import,
     Check,
+    Repair,
 }
 
 impl OperationKind {
@@ -43,6 +44,7 @@ impl OperationKind {
             Self::Revert => "revert",
             Self::Import => "import",
             Self::Check => "check",
+            Self::Repair => "repair",
         }
     }
 }

@@ -80,6 +80,9 @@ impl sqlparser::dialect::Dialect for Grammar {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed> {
+        if let Err(stopped) = super::limits::count_try() {
+            return Some(Err(stopped));
+        }
         let (first, second) = (&parser.peek_token_ref().token, &parser.peek_nth_token_ref(1).token);
         match first {
             Token::Minus => {

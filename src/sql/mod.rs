@@ -9,6 +9,7 @@ mod format;
 mod fragment;
 mod from_first;
 mod grammar;
+mod limits;
 pub mod macros;
 mod parameters;
 mod parse;

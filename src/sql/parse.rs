@@ -1,18 +1,17 @@
 //! Tokens to syntax trees.
 
-use sqlparser::ast::{DataType, Expr, Query};
+use sqlparser::ast::{DataType, Expr, Query, Visit};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token};
 
 use super::from_first::add_select_lists;
 use super::grammar::Grammar;
+use super::limits::{MAX_NESTING, check_chains, check_tree, too_deep, with_bounded_tries};
 use super::pivot::respell_pivots;
 use super::respell::respell;
 use super::{Dialect, Tokens};
 use crate::error::{Error, Result};
-
-const MAX_NESTING: usize = 200;
 
 pub fn parse_query(tokens: Tokens, dialect: Dialect) -> Result<Query> {
     parse(tokens, dialect, |parser| parser.parse_query().map(|query| *query))
@@ -27,7 +26,12 @@ pub fn parse_data_type(tokens: Tokens, dialect: Dialect) -> Result<DataType> {
 }
 
 /// Runs `rule`, which must use up the tokens but for closing semicolons.
-fn parse<T>(tokens: Tokens, dialect: Dialect, rule: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
+fn parse<T: Visit>(
+    tokens: Tokens,
+    dialect: Dialect,
+    rule: impl Fn(&mut Parser) -> Result<T, ParserError>,
+) -> Result<T> {
+    check_chains(&tokens)?;
     let grammar: &dyn sqlparser::dialect::Dialect = match dialect {
         Dialect::DuckDb => &Grammar { duckdb: true },
         Dialect::Postgres => &Grammar { duckdb: false },
@@ -35,22 +39,32 @@ fn parse<T>(tokens: Tokens, dialect: Dialect, rule: impl FnOnce(&mut Parser) -> 
     };
     let tokens = if dialect == Dialect::DuckDb { add_select_lists(respell_pivots(tokens)?) } else { tokens };
     let last = tokens.last().map(|token| token.span);
-    let mut parser =
-        Parser::new(grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(respell(&tokens, dialect));
-    let parsed = rule(&mut parser).and_then(|parsed| {
-        while parser.consume_token(&Token::SemiColon) {}
-        match parser.peek_token() {
-            next if next.token == Token::EOF => Ok(parsed),
-            next => parser.expected("the end of the statement", next),
-        }
-    });
-    parsed.map_err(|error| last.into_iter().fold(syntax_error(error), Error::at))
+    let tried = |grammar| {
+        let mut parser = Parser::new(grammar)
+            .with_recursion_limit(MAX_NESTING)
+            .with_tokens_with_locations(respell(&tokens, dialect));
+        let parsed = with_bounded_tries(tokens.len(), || rule(&mut parser))
+            .ok_or_else(|| Error::invalid("syntax error, inside calls that are nested too deeply to tell where"))?;
+        let ended = parsed.and_then(|parsed| {
+            while parser.consume_token(&Token::SemiColon) {}
+            match parser.peek_token() {
+                next if next.token == Token::EOF => Ok(parsed),
+                next => parser.expected("the end of the statement", next),
+            }
+        });
+        Ok::<_, Error>(ended)
+    };
+    // Only our own grammar counts its tries, so it goes first.
+    let bounded = if dialect == Dialect::DataFusion { tried(&Grammar { duckdb: true }).map(drop) } else { Ok(()) };
+    let parsed = bounded.and_then(|()| tried(grammar)?.map_err(syntax_error));
+    let checked = parsed.and_then(|parsed| check_tree(&parsed, tokens.len()).map(|()| parsed));
+    checked.map_err(|error| last.into_iter().fold(error, Error::at))
 }
 
 /// The parser puts the place into its message; we want it apart.
 fn syntax_error(error: ParserError) -> Error {
     let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
-        return Error::invalid(format!("the SQL is nested more than {MAX_NESTING} levels deep"));
+        return too_deep();
     };
     let placed = message.rsplit_once(" at Line: ").and_then(|(text, place)| {
         let (line, column) = place.split_once(", Column: ")?;

@@ -12,6 +12,9 @@ use crate::error::{Error, Result};
 /// Tokens without white space or comments.
 pub type Tokens = Vec<TokenWithSpan>;
 
+/// The text is read again for each Jinja block or comment: this allows 400 of them in 50 kB.
+const MAX_BYTES_REREAD: usize = 20_000_000;
+
 /// A Jinja block, which need not be SQL, becomes one token. A Jinja comment is a comment anywhere.
 pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
     let (mut tokens, mut done) = (Vec::new(), 0);
@@ -20,7 +23,12 @@ pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
         let blank = text[..done].chars().map(|ch| if ch == '\n' { ch } else { ' ' });
         blank.collect::<String>() + &text[done..until]
     };
+    let mut bytes_read = 0;
     for (keyword, end) in Block::candidates(text) {
+        bytes_read += if keyword.start >= done { text.len() } else { 0 };
+        if bytes_read > MAX_BYTES_REREAD {
+            return Err(Error::invalid("there are too many Jinja blocks and comments for a file of this size"));
+        }
         let before = (keyword.start >= done).then(|| tokenize_sql(&after(done, keyword.end), dialect).ok()).flatten();
         // In a comment or a string, the keyword starts nothing.
         let Some([before @ .., begin, _]) = before.as_deref() else { continue };
@@ -54,7 +62,7 @@ fn tokenize_sql(text: &str, dialect: Dialect) -> Result<Tokens> {
         .tokenize_with_location()
         .map_err(|error| Error::invalid(error.message.to_lowercase()).at(error.location.span_to(error.location)))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    Ok(tokens)
+    super::limits::check_nesting(&tokens).map(|()| tokens)
 }
 
 /// A dialect's lexical rules, except that `@` never joins a name or an operator: it starts a macro.

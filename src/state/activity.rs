@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use redb::WriteTransaction;
+use super::transaction::Transaction;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::records::{self, Table, decode, encode, get, op_key};
-use super::writer::{put, remove};
+use super::records::{self, Table, decode, get, op_key};
+use super::transaction::{put, remove};
 use super::{Reader, Writer, failed};
 use crate::error::Result;
 use crate::name::{EnvName, ModelName};
@@ -90,7 +90,7 @@ impl Writer {
 }
 
 /// Of several records with one key, the last counts.
-pub(super) fn write(transaction: &WriteTransaction, all: &[&Activity]) -> Result<()> {
+pub(super) fn write(transaction: &Transaction, all: &[&Activity]) -> Result<()> {
     let key = |op: OpId, model: &ModelName| format!("{}/{model}", op_key(op));
     let runs = all.iter().flat_map(|activity| &activity.model_runs).map(|run| (key(run.op, &run.model), run));
     put_all(transaction, records::MODEL_RUNS, runs.collect())?;
@@ -103,18 +103,14 @@ pub(super) fn write(transaction: &WriteTransaction, all: &[&Activity]) -> Result
 }
 
 /// Adds an operation that has finished to its tally.
-pub(super) fn count(transaction: &WriteTransaction, operation: &Operation) -> Result<()> {
+pub(super) fn count(transaction: &Transaction, operation: &Operation) -> Result<()> {
     let key = tally_key(&Tally::after(None, operation));
     let before = get(&transaction.open_table(records::TALLIES).map_err(failed)?, &key)?;
     put(transaction, records::TALLIES, &key, &Tally::after(before, operation))
 }
 
-fn put_all(transaction: &WriteTransaction, table: Table, all: BTreeMap<String, &impl Serialize>) -> Result<()> {
-    if all.is_empty() {
-        return Ok(());
-    }
-    let mut table = transaction.open_table(table).map_err(failed)?;
-    all.iter().try_for_each(|(key, record)| table.insert(key.as_str(), &encode(record)?[..]).map(drop).map_err(failed))
+fn put_all(transaction: &Transaction, table: Table, all: BTreeMap<String, &impl Serialize>) -> Result<()> {
+    all.iter().try_for_each(|(key, record)| put(transaction, table, key, record))
 }
 
 fn trends_key(trends: &Trends) -> String {

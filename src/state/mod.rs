@@ -3,29 +3,39 @@
 //! Transactions are short, and the writer lock is never one, so readers neither block a writer nor wait for one.
 
 mod activity;
+mod copy;
+mod custody;
 mod follower;
 mod history;
+mod lease;
 mod lock;
 mod pauses;
 mod reader;
 mod records;
+mod restore;
 mod retention;
 mod serving;
 mod serving_retention;
+mod transaction;
 mod transfer;
+mod turn;
 mod writer;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+pub use custody::Custody;
 pub use follower::Follower;
+pub use lease::Lease;
 pub use lock::WriterLock;
 pub use reader::Reader;
 pub use serving::{Note, ServeLog, serve_path};
 pub use serving_retention::Keep;
+pub use transaction::Draft;
 pub use transfer::Export;
 pub use writer::{Commit, Writer};
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 
 /// The layout of the stored records. A state with a higher number is refused untouched.
 pub const FORMAT: u32 = 1;
@@ -39,17 +49,27 @@ fn builder() -> redb::Builder {
 
 fn failed(cause: impl Into<redb::Error>) -> Error {
     let cause = cause.into();
-    let damaged = match &cause {
+    let is_damaged = match &cause {
         redb::Error::Io(cause) => {
             matches!(cause.kind(), std::io::ErrorKind::InvalidData | std::io::ErrorKind::UnexpectedEof)
         }
         other => matches!(other, redb::Error::Corrupted(_)),
     };
-    if damaged {
-        Error::corrupt(format!("the state is damaged: {cause}")).hint("put back a copy of the file")
+    if is_damaged {
+        damaged(cause)
     } else {
         Error::new(ErrorKind::Unavailable, format!("cannot use the state: {cause}"))
     }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::corrupt(format!("the state is damaged: {cause}"))
+        .hint("`vulcan state restore` brings back its copy from the warehouse")
+}
+
+/// redb trusts the pages that it reads, and may panic on one that is damaged.
+fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(damaged("a page cannot be read")))
 }
 
 fn in_state(path: &Path) -> impl Fn(Error) -> Error {

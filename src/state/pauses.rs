@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::writer::{put, remove};
+use super::transaction::{put, remove};
 use super::{Reader, Writer, records};
 use crate::error::Result;
 use crate::name::{EnvName, ModelName};

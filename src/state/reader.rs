@@ -10,8 +10,8 @@ use redb::{ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable};
 use serde::de::DeserializeOwned;
 
 use super::records::{self, Past, Table, check_format, decode, past_key};
-use super::{builder, failed, in_state};
-use crate::error::{Error, Result};
+use super::{builder, damaged, failed, guarded, in_state};
+use crate::error::Result;
 use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};
 use crate::semantic::Semantics;
@@ -31,11 +31,11 @@ impl Reader {
         if !path.exists() {
             return Ok(Self::default());
         }
-        let opened = match builder().open_read_only(path) {
+        let opened = guarded(|| match builder().open_read_only(path) {
             // A writer was killed, and only a writable handle can tidy up after it.
             Err(redb::DatabaseError::RepairAborted) => builder().open(path).map_err(failed).and_then(Self::owning),
             other => other.map_err(failed).and_then(Self::owning),
-        };
+        });
         opened.map_err(in_state(path))
     }
 
@@ -51,7 +51,7 @@ impl Reader {
     pub(super) fn of(database: &impl ReadableDatabase) -> Result<Self> {
         let reader = Self { transaction: Some(database.begin_read().map_err(failed)?), _database: None };
         let format = reader.get(records::META, "format")?;
-        check_format(format.ok_or_else(|| Error::corrupt("this file is not a vulcan state"))?)?;
+        check_format(format.ok_or_else(|| damaged("it has no format number"))?)?;
         Ok(reader)
     }
 
@@ -110,13 +110,12 @@ impl Reader {
     }
 
     pub fn snapshot(&self, id: Digest) -> Result<Arc<Snapshot>> {
-        self.get(records::SNAPSHOTS, &id.to_string())?
-            .ok_or_else(|| Error::corrupt(format!("the state lacks snapshot {id}")))
+        self.get(records::SNAPSHOTS, &id.to_string())?.ok_or_else(|| damaged(format_args!("it lacks snapshot {id}")))
     }
 
     pub fn manifest(&self, version: &VersionId) -> Result<Arc<Manifest>> {
         self.get(records::MANIFESTS, &version.to_string())?
-            .ok_or_else(|| Error::corrupt(format!("the state lacks version {version}")))
+            .ok_or_else(|| damaged(format_args!("it lacks version {version}")))
     }
 
     pub fn plain_tables(&self) -> Result<BTreeMap<ModelName, VersionId>> {
@@ -127,13 +126,19 @@ impl Reader {
     }
 
     pub fn seed(&self, content: Digest) -> Result<Bytes> {
-        let found = self.with(records::BLOBS, &content.to_string(), |bytes| Ok(Bytes::copy_from_slice(bytes)))?;
-        found.ok_or_else(|| Error::corrupt(format!("the state lacks seed {content}")))
+        let found = self.with(records::BLOBS, &content.to_string(), |bytes| {
+            records::check(records::BLOBS, &content.to_string(), bytes).map(|()| Bytes::copy_from_slice(bytes))
+        })?;
+        found.ok_or_else(|| damaged(format_args!("it lacks seed {content}")))
     }
 
     pub fn semantics(&self, fingerprint: Digest) -> Result<Arc<Semantics>> {
         self.get(records::BLOBS, &fingerprint.to_string())?
-            .ok_or_else(|| Error::corrupt(format!("the state lacks semantics {fingerprint}")))
+            .ok_or_else(|| damaged(format_args!("it lacks semantics {fingerprint}")))
+    }
+
+    pub fn commits(&self) -> Result<u64> {
+        Ok(self.get(records::META, "commits")?.unwrap_or(0))
     }
 
     /// Differs from that of every other commit.
@@ -143,7 +148,7 @@ impl Reader {
 
     pub fn last_operation(&self) -> Result<Option<Operation>> {
         let Some(table) = self.table(records::OPERATIONS)? else { return Ok(None) };
-        table.last().map_err(failed)?.map(|(_, bytes)| decode(bytes.value())).transpose()
+        guarded(|| table.last().map_err(failed)?.map(|(_, bytes)| decode(bytes.value())).transpose())
     }
 
     /// The oldest operations, for as long as they meet `test`.
@@ -168,17 +173,21 @@ impl Reader {
         read: impl Fn(&str, &[u8]) -> Result<T>,
     ) -> Result<Vec<T>> {
         let Some(table) = self.table(table)? else { return Ok(Vec::new()) };
-        let entries = table.range(keys).map_err(failed)?;
-        entries.map(|entry| entry.map_err(failed).and_then(|(key, bytes)| read(key.value(), bytes.value()))).collect()
+        guarded(|| {
+            let entries = table.range(keys).map_err(failed)?;
+            entries
+                .map(|entry| entry.map_err(failed).and_then(|(key, bytes)| read(key.value(), bytes.value())))
+                .collect()
+        })
     }
 
     fn with<T>(&self, table: Table, key: &str, read: impl Fn(&[u8]) -> Result<T>) -> Result<Option<T>> {
         let Some(table) = self.table(table)? else { return Ok(None) };
-        table.get(key).map_err(failed)?.map(|bytes| read(bytes.value())).transpose()
+        guarded(|| table.get(key).map_err(failed)?.map(|bytes| read(bytes.value())).transpose())
     }
 
     pub(super) fn table(&self, table: Table) -> Result<Option<ReadOnlyTable<&'static str, &'static [u8]>>> {
-        match self.transaction.as_ref().map(|transaction| transaction.open_table(table)) {
+        match guarded(|| Ok(self.transaction.as_ref().map(|transaction| transaction.open_table(table))))? {
             None | Some(Err(redb::TableError::TableDoesNotExist(_))) => Ok(None),
             Some(opened) => opened.map(Some).map_err(failed),
         }

@@ -1,17 +1,19 @@
 //! The tables of the state. Keys are text and values are JSON, so that a later release can add a field.
 
-use redb::{ReadableTable, TableDefinition};
-use serde::de::DeserializeOwned;
+use redb::{ReadableTable, TableDefinition, TableHandle};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, failed};
+use super::{FORMAT, damaged, failed};
 use crate::error::{Error, Result};
+use crate::hash::Digest;
 use crate::snapshot::OpId;
 use crate::time::Timestamp;
 
 pub type Table = TableDefinition<'static, &'static str, &'static [u8]>;
 
-/// `format`; `id`, which tells this state from any other; `commit`; and `swept_at`.
+/// `format`; `id`, which tells this state from any other; `commit` and `commits`, the id and the number of the
+/// last; `turns`; and `swept_at`.
 pub const META: Table = TableDefinition::new("meta");
 pub const ENVIRONMENTS: Table = TableDefinition::new("environments");
 pub const SNAPSHOTS: Table = TableDefinition::new("snapshots");
@@ -68,12 +70,38 @@ pub fn past_key(key: impl std::fmt::Display, op: OpId) -> String {
     format!("{key}/{}", op_key(op))
 }
 
+/// The JSON, and on a second line its CRC-32. redb checks a page only after a crash.
 pub fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(record).map_err(|cause| Error::bug(format!("cannot encode a record: {cause}")))
+    let mut bytes =
+        serde_json::to_vec(record).map_err(|cause| Error::bug(format!("cannot encode a record: {cause}")))?;
+    bytes.extend(check_line(&bytes).as_bytes());
+    Ok(bytes)
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(bytes).map_err(|cause| Error::corrupt(format!("the state holds a damaged record: {cause}")))
+    serde_json::from_slice(json_of(bytes)?).map_err(|cause| damaged(format_args!("a record cannot be read: {cause}")))
+}
+
+fn check_line(json: &[u8]) -> String {
+    format!("\n{:08x}", crc32fast::hash(json))
+}
+
+/// The format's number and the semantic definitions are bare JSON.
+fn json_of(bytes: &[u8]) -> Result<&[u8]> {
+    match bytes.split_last_chunk::<9>() {
+        Some((json, line @ [b'\n', ..])) if check_line(json).as_bytes() == line => Ok(json),
+        Some((_, [b'\n', ..])) => Err(damaged("a record has the wrong checksum")),
+        _ => Ok(bytes),
+    }
+}
+
+/// Fails if the record is damaged.
+pub fn check(table: Table, key: &str, bytes: &[u8]) -> Result<()> {
+    if table.name() != BLOBS.name() {
+        return if json_of(bytes)?.len() < bytes.len() { Ok(()) } else { decode::<IgnoredAny>(bytes).map(drop) };
+    }
+    let is_sound = Digest::from(blake3::hash(bytes)).to_string() == key;
+    if is_sound { Ok(()) } else { Err(damaged(format_args!("the file {key} has the wrong checksum"))) }
 }
 
 pub fn get<T: DeserializeOwned>(

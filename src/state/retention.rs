@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use redb::TableHandle;
 
 use super::records::{self, Past, Table, decode, past_key};
-use super::writer::{put, remove};
+use super::transaction::{put, remove};
 use super::{Reader, Writer};
 use crate::error::Result;
 use crate::name::EnvName;

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use redb::{Database, ReadableTable, TableDefinition, WriteTransaction};
+use super::transaction::Transaction;
+use redb::{Database, ReadableTable, TableDefinition};
 
 use super::records::{Table, decode, encode};
-use super::writer::{create, put, remove, transact};
+use super::transaction::{Draft, put, remove, transact};
 use super::{Reader, builder, failed, in_state, lock};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
@@ -71,7 +72,7 @@ impl ServeLog {
         let folder = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
         let lock = serving.map(|env| claim(&path.with_extension(format!("{env}.lock")), env)).transpose()?;
-        if path.exists() { Reader::open(path).map(drop) } else { create(path).map_err(in_state(path)) }?;
+        if path.exists() { Reader::open(path).map(drop) } else { Draft::empty(path)?.install() }?;
         let database =
             Arc::new(builder().set_cache_size(CACHE_BYTES).open(path).map_err(failed).map_err(in_state(path))?);
         let ((batches, inbox), shared) = (channel::<Batch>(), database.clone());
@@ -79,7 +80,8 @@ impl ServeLog {
             while let Ok(first) = inbox.recv() {
                 let all: Vec<Batch> = [first].into_iter().chain(inbox.try_iter()).collect();
                 let written =
-                    transact(&shared, |transaction| write(transaction, all.iter().flat_map(|(notes, _)| notes)));
+                    transact(&shared, |transaction| write(transaction, all.iter().flat_map(|(notes, _)| notes)))
+                        .map(drop);
                 all.iter().for_each(|(_, done)| _ = done.send(written.clone()));
             }
         });
@@ -109,7 +111,7 @@ fn claim(path: &Path, env: &EnvName) -> Result<File> {
     }
 }
 
-fn write<'n>(transaction: &WriteTransaction, notes: impl Iterator<Item = &'n Note>) -> Result<()> {
+fn write<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n Note>) -> Result<()> {
     let open = |table| transaction.open_table(table).map_err(failed);
     let (mut statements, mut pending, mut questions) = (open(STATEMENTS)?, open(PENDING)?, open(QUESTIONS)?);
     let mut uses: BTreeMap<String, Timestamp> = BTreeMap::new();

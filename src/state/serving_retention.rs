@@ -7,7 +7,7 @@ use redb::{ReadableTable, ReadableTableMetadata};
 
 use super::records::{Table, decode, get};
 use super::serving::{ANSWERS, CACHE, PENDING, QUESTIONS, STATEMENTS, USES};
-use super::writer::{remove, transact};
+use super::transaction::{remove, transact};
 use super::{ServeLog, failed};
 use crate::error::Result;
 use crate::snapshot::serving::{CacheEntry, Statement};

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::records::{self, Past, check_format, decode, op_key, past_key};
-use super::writer::{put, put_bytes};
+use super::transaction::{put, put_bytes, put_identity};
 use super::{Commit, FORMAT, Reader, Writer, activity, failed};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
@@ -21,6 +21,9 @@ pub struct Export {
     format: u32,
     /// Absent from an export of local files, which cannot be imported.
     pub id: Option<String>,
+    /// How many the state had made.
+    #[serde(default)]
+    pub commits: u64,
     pub environments: Vec<Environment>,
     pub snapshots: Vec<Arc<Snapshot>>,
     pub manifests: Vec<Arc<Manifest>>,
@@ -79,6 +82,11 @@ impl Export {
         Self { format: FORMAT, id, ..Self::default() }
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let all = self.manifests.iter().map(Arc::as_ref).chain(self.past_manifests.iter().map(|past| &past.record));
+        all.flat_map(|manifest| &manifest.files).map(|file| file.path.as_str())
+    }
+
     pub fn used_versions(&self) -> BTreeSet<VersionId> {
         self.environments.iter().flat_map(Environment::versions).chain(self.plain_tables.values()).cloned().collect()
     }
@@ -109,6 +117,7 @@ impl Reader {
         let mut export = Export {
             format: FORMAT,
             id: self.id()?,
+            commits: self.commits()?,
             environments: self.environments()?,
             snapshots: self.all(records::SNAPSHOTS)?,
             manifests: self.all(records::MANIFESTS)?,
@@ -140,10 +149,11 @@ impl Writer {
     /// Becomes the exported state, in one transaction.
     pub fn replace_with(&self, export: &Export) -> Result<()> {
         let seeds = export.seed_bytes()?;
-        self.transact(|transaction| {
+        self.copy_anew();
+        self.take_turn_as(|transaction| {
             records::ALL.iter().try_for_each(|table| transaction.delete_table(*table).map(drop).map_err(failed))?;
-            put(transaction, records::META, "format", &FORMAT)?;
-            put(transaction, records::META, "id", &export.id)?;
+            put_identity(transaction, export.id.as_deref().unwrap_or_default())?;
+
             export
                 .environments
                 .iter()

@@ -1,18 +1,20 @@
 //! Changing the state. Every change to rows or environments is one `Commit`, in one durable transaction.
 
 use std::collections::HashMap;
-use std::path::Path;
+
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use redb::{Database, WriteTransaction};
-use serde::Serialize;
+use redb::Database;
 
-use super::records::{self, Past, Table, encode, get, op_key, past_key};
-use super::{FORMAT, Reader, WriterLock, activity, builder, failed, in_state};
+use super::turn::Turn;
+
+use super::records::{self, Past, get, op_key, past_key};
+use super::transaction::{Transaction, put, put_bytes, remove};
+use super::{Custody, Draft, Reader, WriterLock, activity, builder, failed, guarded, in_state};
 use crate::error::{Error, Result};
-use crate::hash::{Digest, random_id};
+use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::snapshot::{Activity, Environment, Manifest, Operation, Snapshot, VersionId};
 use crate::time::Timestamp;
@@ -30,25 +32,29 @@ pub struct Commit {
     pub activity: Activity,
 }
 
+/// Dropping it brings the copy in the warehouse up to date.
 pub struct Writer {
-    database: Database,
+    pub(super) database: Database,
     /// The revisions that this writer made, which are newer than those that its caller read.
     written: Mutex<HashMap<VersionId, u64>>,
-    _lock: WriterLock,
+    pub(super) turn: Mutex<Turn>,
+    pub(super) warn: Box<dyn Fn(Error) + Send + Sync>,
+    pub(super) lock: WriterLock,
 }
 
 impl Writer {
-    /// Creates the state if there is none.
-    pub fn open(lock: WriterLock) -> Result<Self> {
-        let path = lock.state.clone();
-        if path.exists() {
-            // A newer format is refused before a writable handle can touch the file.
-            Reader::open(&path)?;
-        } else {
-            create(&path).map_err(in_state(&path))?;
+    /// Creates the state if there is none. `custody` must have been read under the lock, and checked unless the state
+    /// is to take the warehouse over. `warn` is told if the copy cannot be written.
+    pub fn open(lock: WriterLock, custody: Custody, warn: impl Fn(Error) + Send + Sync + 'static) -> Result<Self> {
+        let path = &lock.state;
+        if !path.exists() {
+            Draft::empty(path)?.install()?;
         }
-        let database = builder().open(&path).map_err(failed).map_err(in_state(&path))?;
-        Ok(Self { database, written: Mutex::default(), _lock: lock })
+        // A newer format is refused before a writable handle can touch the file.
+        let turn = Turn::new(custody, &Reader::open(path)?)?;
+        let database = guarded(|| builder().open(path).map_err(failed)).map_err(in_state(path))?;
+
+        Ok(Self { database, written: Mutex::default(), turn: turn.into(), warn: Box::new(warn), lock })
     }
 
     pub fn read(&self) -> Result<Reader> {
@@ -64,10 +70,9 @@ impl Writer {
         let revisions: Vec<_> =
             latest.values().map(|manifest| (manifest.version.clone(), revision_read(manifest) + 1)).collect();
         self.transact(|transaction| {
-            let mut heads = transaction.open_table(records::MANIFESTS).map_err(failed)?;
             for manifest in latest.values() {
                 let key = manifest.version.to_string();
-                let stored: Option<Manifest> = get(&heads, &key)?;
+                let stored: Option<Manifest> = get(&transaction.open_table(records::MANIFESTS).map_err(failed)?, &key)?;
                 let revision = revision_read(manifest);
                 if stored.as_ref().map_or(0, |stored| stored.revision) != revision {
                     return Err(
@@ -88,7 +93,7 @@ impl Writer {
                     written_at: wall,
                     ..Manifest::clone(manifest)
                 };
-                heads.insert(key.as_str(), encode(&next)?.as_slice()).map_err(failed)?;
+                put(transaction, records::MANIFESTS, &key, &next)?;
             }
             commits.iter().try_for_each(|commit| write_definitions(transaction, commit, wall))?;
             activity::write(transaction, &commits.iter().map(|commit| &commit.activity).collect::<Vec<_>>())?;
@@ -100,13 +105,9 @@ impl Writer {
         written.extend(revisions);
         Ok(())
     }
-
-    pub(super) fn transact(&self, change: impl FnOnce(&WriteTransaction) -> Result<()>) -> Result<()> {
-        transact(&self.database, change)
-    }
 }
 
-fn write_definitions(transaction: &WriteTransaction, commit: &Commit, wall: Timestamp) -> Result<()> {
+fn write_definitions(transaction: &Transaction, commit: &Commit, wall: Timestamp) -> Result<()> {
     for snapshot in &commit.snapshots {
         put(transaction, records::SNAPSHOTS, &snapshot.id().to_string(), snapshot)?;
     }
@@ -133,42 +134,4 @@ fn write_definitions(transaction: &WriteTransaction, commit: &Commit, wall: Time
         put(transaction, records::ENVIRONMENTS, key, environment)?;
     }
     Ok(())
-}
-
-/// The file gets its name only when it is whole, so that neither a reader nor a crash meets half a state.
-pub(super) fn create(path: &Path) -> Result<()> {
-    let draft = path.with_extension("new");
-    if draft.exists() {
-        std::fs::remove_file(&draft).map_err(|cause| Error::io("remove", &draft, cause))?;
-    }
-    let database = builder().create(&draft).map_err(failed)?;
-    transact(&database, |transaction| {
-        put(transaction, records::META, "format", &FORMAT)?;
-        put(transaction, records::META, "id", &random_id()?)
-    })?;
-    database.close().map_err(failed)?;
-    let synced = std::fs::rename(&draft, path).and_then(|()| match path.parent() {
-        Some(folder) if cfg!(unix) => std::fs::File::open(folder)?.sync_all(),
-        _ => Ok(()),
-    });
-    synced.map_err(|cause| Error::io("create", path, cause))
-}
-
-pub(super) fn transact(database: &Database, change: impl FnOnce(&WriteTransaction) -> Result<()>) -> Result<()> {
-    let transaction = database.begin_write().map_err(failed)?;
-    change(&transaction)?;
-    put(&transaction, records::META, "commit", &random_id()?)?;
-    transaction.commit().map_err(failed)
-}
-
-pub(super) fn put(transaction: &WriteTransaction, table: Table, key: &str, record: &impl Serialize) -> Result<()> {
-    put_bytes(transaction, table, key, &encode(record)?)
-}
-
-pub(super) fn put_bytes(transaction: &WriteTransaction, table: Table, key: &str, bytes: &[u8]) -> Result<()> {
-    transaction.open_table(table).map_err(failed)?.insert(key, bytes).map(drop).map_err(failed)
-}
-
-pub(super) fn remove(transaction: &WriteTransaction, table: Table, key: &str) -> Result<()> {
-    transaction.open_table(table).map_err(failed)?.remove(key).map(drop).map_err(failed)
 }

@@ -1,8 +1,7 @@
 //! Writes one Parquet file, gathering what its manifest says about it.
 
-use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
@@ -15,8 +14,9 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::WriterProperties;
 
+use super::address::NewFile;
 use super::intervals::encode_intervals;
-use super::{Warehouse, stored_type};
+use super::{Address, Checksummed, Warehouse, stored_type};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hash::random_id;
 use crate::model::{Column, Type};
@@ -26,32 +26,15 @@ use crate::time::{Interval, Timestamp};
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 pub struct FileWriter {
-    writer: ArrowWriter<Checksummed>,
+    writer: ArrowWriter<Checksummed<BufWriter<NewFile>>>,
     schema: SchemaRef,
     relative: String,
-    path: PathBuf,
+    path: Address,
     columns: Arc<[Column]>,
     stats: Vec<ColumnStats>,
     rows: u64,
     /// A row group is held in memory until it is this large.
     row_group_bytes: usize,
-}
-
-struct Checksummed {
-    file: BufWriter<File>,
-    hasher: blake3::Hasher,
-}
-
-impl Write for Checksummed {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let written = self.file.write(bytes)?;
-        self.hasher.update(&bytes[..written]);
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        self.file.flush()
-    }
 }
 
 impl FileWriter {
@@ -63,15 +46,14 @@ impl FileWriter {
         row_group_bytes: usize,
     ) -> Result<Self> {
         let relative = format!("{directory}/{}.parquet", random_id()?);
-        let path = warehouse.path(&relative);
-        let file = std::fs::create_dir_all(warehouse.path(directory)).and_then(|()| File::create_new(&path));
-        let file = BufWriter::with_capacity(1 << 16, file.map_err(|cause| Error::io("create", &path, cause))?);
+        let path = warehouse.root.join(&relative);
+        let file = BufWriter::with_capacity(1 << 16, path.create()?);
         let fields = columns.iter().map(|column| Column::new(&column.name, stored_type(&column.of)).field());
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
 
         // Without Arrow's own metadata, other tools see plain strings rather than string views.
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-        let sink = Checksummed { file, hasher: blake3::Hasher::new() };
+        let sink = Checksummed::new(file);
         let writer =
             ArrowWriter::try_new_with_options(sink, schema.clone(), options).map_err(|cause| failed(&path, cause))?;
         let stats = vec![ColumnStats::default(); columns.len()];
@@ -103,12 +85,17 @@ impl FileWriter {
 
     /// The file is complete afterwards, but not yet synced.
     pub fn finish(mut self, time_column: Option<usize>) -> Result<DataFile> {
+        self.writer.flush().and_then(|()| Ok(self.writer.sync()?)).map_err(|cause| failed(&self.path, cause))?;
+        if let Some(checksums) = self.writer.inner_mut().begin_footer() {
+            self.writer.append_key_value_metadata(checksums);
+        }
         let footer = self.writer.finish().map_err(|cause| failed(&self.path, cause))?;
         for (column, stats) in self.columns.iter().zip(&mut self.stats) {
             stats.range = footer_range(&footer, &self.schema, column);
         }
         let sink = self.writer.inner_mut();
         sink.flush().map_err(|cause| failed(&self.path, cause))?;
+        sink.inner.get_mut().finish()?;
         let time = time_column.and_then(|index| {
             let ((first, last), scale) =
                 (self.stats.get(index)?.range?, micros_per_value(&self.columns.get(index)?.of));
@@ -118,8 +105,9 @@ impl FileWriter {
         Ok(DataFile {
             path: self.relative,
             rows: self.rows,
-            bytes: sink.hasher.count(),
-            checksum: sink.hasher.finalize().into(),
+            bytes: sink.bytes(),
+            checksum: sink.checksum(),
+            seal: sink.seal(),
             time,
             stats: self.columns.iter().map(|column| column.name.clone()).zip(self.stats).collect(),
             columns: None,
@@ -151,6 +139,9 @@ pub fn micros_per_value(time_type: &Type) -> i64 {
     if *time_type == Type::Date { MICROS_PER_DAY } else { 1 }
 }
 
-fn failed(path: &std::path::Path, cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("cannot write {}: {cause}", path.display()))
+fn failed(path: &Address, cause: impl std::fmt::Display) -> Error {
+    Error::new(
+        ErrorKind::Unavailable,
+        format!("cannot write {path}: {}", cause.to_string().trim_start_matches("External: ")),
+    )
 }

@@ -1,129 +1,123 @@
-//! The warehouse: Parquet files that never change, and the catalog files beside them.
+//! The warehouse: Parquet files that never change, and the catalog files beside them, on a disk or in an object store.
 //!
 //! A file is written under a name that is never used again, and means nothing until a manifest names it.
 
+mod address;
+mod checksums;
+mod credentials;
 mod encoding;
 mod file;
 mod intervals;
 mod listing;
+mod local;
+mod reading;
+mod remote;
 mod sink;
+mod stores;
 
 use std::collections::BTreeSet;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
+pub use address::{Address, Listed, NewFile, Seen};
+pub use checksums::Checksummed;
+pub use credentials::is_store_option;
 pub use file::footer_range;
 pub use intervals::{decode_intervals, stored_type};
-pub use listing::CATALOG_MARK;
+pub use listing::{CATALOG_MARK, COPIES, OWNER_FILE, SPARE_OWNER_FILE};
+pub use local::{create_folder, sync_folder};
+pub use reading::{Footers, ParquetFile};
 pub use sink::TableSink;
+pub use stores::{StoreSettings, Stores, normalized};
 
 use crate::error::{Error, Result};
+use crate::snapshot::DataFile;
 
-const OWNER_FILE: &str = "owner";
-/// A journalling file system serves concurrent syncs with one write to its log.
-const CONCURRENT_SYNCS: usize = 16;
+/// A journalling file system serves concurrent syncs with one write to its log, and a store answers each request slowly.
+const WAITS_AT_ONCE: usize = 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Warehouse {
-    root: PathBuf,
+    /// It need not exist yet.
+    pub root: Address,
+    pub stores: Arc<Stores>,
+    footers: Arc<Footers>,
 }
 
 impl Warehouse {
-    /// `root` is absolute, and need not exist yet.
-    pub fn new(root: PathBuf) -> Self {
-        Self { root }
+    pub fn new(root: Address, stores: Arc<Stores>) -> Self {
+        Self { root, stores, footers: Arc::default() }
     }
 
-    pub fn root(&self) -> &Path {
-        &self.root
+    /// Where to read a file that a manifest names. A cloned state names its origin's files by URL. Everything that
+    /// writes or removes starts from `root` instead, and so cannot reach those.
+    pub fn locate(&self, path: &str) -> Result<Address> {
+        if is_url(path) { self.stores.address(Path::new(""), path) } else { Ok(self.root.join(path)) }
     }
 
-    pub fn path(&self, relative: &str) -> PathBuf {
-        self.root.join(relative)
+    /// The path or URL that other tools open.
+    pub fn shown(&self, path: &str) -> String {
+        self.locate(path).map_or_else(|_| path.to_owned(), |address| address.to_string())
     }
 
-    /// Ties the warehouse to one state. To a second state, the first one's files would be orphans to clean up.
-    pub fn claim(&self, state_id: &str) -> Result<()> {
-        if self.check_owner(state_id)? {
-            return Ok(());
-        }
-        self.replace(OWNER_FILE, state_id).and_then(|()| sync_directory(&self.root))
+    /// Those of the paths at which there is no file.
+    pub fn missing<'a>(&self, paths: impl IntoIterator<Item = &'a str>) -> Result<BTreeSet<String>> {
+        let paths: Vec<&str> = BTreeSet::from_iter(paths).into_iter().collect();
+        let found = side_by_side(&paths, |path| self.locate(path)?.exists())?;
+        Ok(paths.into_iter().zip(found).filter(|(_, found)| !found).map(|(path, _)| path.to_owned()).collect())
     }
 
-    /// Fails if another state owns the warehouse. False if none does.
-    pub fn check_owner(&self, state_id: &str) -> Result<bool> {
-        match self.read(OWNER_FILE)? {
-            Some(owner) if owner.trim() != state_id => Err(Error::conflict(format!(
-                "the warehouse {} belongs to another state",
-                self.root.display()
-            ))
-            .hint(
-                "put that state back or import it, choose another `warehouse`, or delete the directory to start afresh",
-            )),
-            owner => Ok(owner.is_some()),
-        }
-    }
-
-    pub fn read(&self, relative: &str) -> Result<Option<String>> {
-        let path = self.path(relative);
-        match std::fs::read(&path) {
-            Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
-            Err(cause) => Err(Error::io("read", &path, cause)),
-        }
-    }
-
-    /// A reader sees the old text or the new, never a part.
-    pub fn replace(&self, relative: &str, text: &str) -> Result<()> {
-        let (path, draft) = (self.path(relative), self.path(&format!("{relative}.new")));
-        let write = || {
-            std::fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
-            let mut file = std::fs::File::create(&draft)?;
-            file.write_all(text.as_bytes())?;
-            file.sync_data()?;
-            std::fs::rename(&draft, &path)
-        };
-        write().map_err(|cause| Error::io("write", &path, cause))
+    pub fn parquet(&self, file: &DataFile) -> Result<ParquetFile> {
+        Ok(ParquetFile::own(self.locate(&file.path)?, file, self.footers.clone()))
     }
 
     /// Makes the files durable, with the directory entries that lead to them.
     pub fn sync<'a>(&self, files: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        let files: Vec<PathBuf> = files.into_iter().map(|file| self.path(file)).collect();
-        let above_root = self.root.parent().unwrap_or(&self.root);
-        let folders =
-            files.iter().flat_map(|file| file.ancestors().skip(1).take_while(|folder| folder.starts_with(above_root)));
+        let Address::Local(root) = &self.root else { return Ok(()) };
+        let files: Vec<_> = files.into_iter().map(|file| root.join(file)).collect();
+        let folders = files.iter().flat_map(|file| file.ancestors().skip(1).take_while(|each| each.starts_with(root)));
         let folders: BTreeSet<&Path> = folders.collect();
-        let targets: Vec<(&Path, bool)> = files
-            .iter()
-            .map(|file| (file.as_path(), true))
-            .chain(folders.into_iter().map(|folder| (folder, false)))
-            .collect();
-        let sync_each = |targets: &[(&Path, bool)]| {
-            targets.iter().try_for_each(|(path, is_file)| if *is_file { sync_file(path) } else { sync_directory(path) })
+        let targets: Vec<&Path> = files.iter().map(AsRef::as_ref).chain(folders.iter().copied()).collect();
+        let sync = |path: &&Path| {
+            let synced = if folders.contains(path) { local::sync_folder(path) } else { local::sync_file(path) };
+            synced.map_err(|cause| Error::io("sync", path, cause))
         };
-        std::thread::scope(|scope| {
-            let shares = targets.chunks(targets.len().div_ceil(CONCURRENT_SYNCS).max(1));
-            let threads: Vec<_> = shares.map(|share| scope.spawn(move || sync_each(share))).collect();
-            threads
-                .into_iter()
-                .try_for_each(|thread| thread.join().unwrap_or_else(|_| Err(Error::bug("a sync panicked"))))
-        })
+        side_by_side(&targets, sync).map(drop)
     }
 
     /// For files that no manifest ever named. One that cannot be removed is left to the janitor.
     pub fn discard<'a>(&self, files: impl IntoIterator<Item = &'a str>) {
-        files.into_iter().for_each(|file| _ = std::fs::remove_file(self.path(file)));
+        // Another thread may be about to write into a folder that this empties.
+        let _ = files.into_iter().try_for_each(|file| match self.root.join(file) {
+            Address::Local(path) => local::remove(&path, &path),
+            Address::Remote(object) => object.remove(),
+        });
+    }
+
+    /// Removes the files, and the directories that this leaves empty.
+    pub fn remove(&self, files: &[String]) -> Result<()> {
+        match &self.root {
+            Address::Local(root) => files.iter().try_for_each(|file| local::remove(&root.join(file), root)),
+            Address::Remote(root) => side_by_side(files, |file| root.join(file).remove()).map(drop),
+        }
     }
 }
 
-fn sync_file(path: &Path) -> Result<()> {
-    let file = std::fs::OpenOptions::new().append(true).open(path);
-    file.and_then(|file| file.sync_data()).map_err(|cause| Error::io("sync", path, cause))
+pub fn is_url(path: &str) -> bool {
+    path.contains("://")
 }
 
-fn sync_directory(path: &Path) -> Result<()> {
-    if !cfg!(unix) {
-        return Ok(());
+/// For work that mostly waits for a disk or a store.
+pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    let each = |share: &[T]| share.iter().map(&work).collect::<Result<Vec<R>>>();
+    if items.len() < 2 {
+        return each(items);
     }
-    std::fs::File::open(path).and_then(|folder| folder.sync_all()).map_err(|cause| Error::io("sync", path, cause))
+    std::thread::scope(|scope| {
+        let shares = items.chunks(items.len().div_ceil(WAITS_AT_ONCE));
+        let threads: Vec<_> = shares.map(|share| scope.spawn(move || each(share))).collect();
+        let ended =
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Err(Error::bug("a read panicked"))));
+        Ok(ended.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    })
 }

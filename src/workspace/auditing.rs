@@ -33,6 +33,7 @@ struct Subject<'a> {
 
 impl Workspace {
     pub fn audit(&self, selectors: &[String], env: Option<EnvName>, span: &Span) -> Result<Vec<Audited>> {
+        let _lease = self.lease();
         let (mut definitions, env) = (Definitions::read(&self.config)?, self.env_or_default(env));
         self.remark(std::mem::take(&mut definitions.remarks));
         definitions.check()?;

@@ -112,13 +112,10 @@ impl Workspace {
     }
 
     pub fn revert(&self, planned: PlannedRevert) -> Result<Report> {
-        let is_held = planned.lock.is_some();
         let writer = self.writer(planned.lock.map_or_else(|| self.lock("revert"), Ok)?)?;
         let (reader, engine) = (writer.read()?, self.engine(Self::wall()));
-        // At a prompt, the janitor may have removed the files that the old revisions name.
-        if !is_held
-            && let Some(missing) = planned.revert.restored_files().find(|path| !engine.warehouse.path(path).is_file())
-        {
+        // The files that the old revisions name may have been lost, or at a prompt removed by the janitor.
+        if let Some(missing) = engine.warehouse.missing(planned.revert.restored_files())?.first() {
             return Err(
                 past_retention(&planned.revert.environment.name, planned.revert.environment.op).context(missing)
             );

@@ -14,6 +14,7 @@ use crate::name::{EnvName, ModelName};
 use crate::project::{Definitions, Outlines, Project};
 use crate::snapshot::{Environment, OpId, VersionId};
 use crate::sql::{Dialect, Fragment, file_path, name_parts, parse_query, starts_with_word, visit_tables};
+use crate::storage::is_url;
 use crate::time::{Interval, TimeSpec, Timestamp};
 
 const MAX_EXPANSIONS: usize = 1000;
@@ -47,9 +48,9 @@ pub struct Table {
     pub model: ModelName,
     pub environment: EnvName,
     pub version: VersionId,
-    pub directory: PathBuf,
+    pub directory: String,
     /// Only these are live: the directory also holds replaced files, and a clone's older files lie elsewhere.
-    pub files: Vec<PathBuf>,
+    pub files: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -60,7 +61,7 @@ pub struct Info {
     pub models: usize,
     pub external_models: usize,
     pub audits: usize,
-    pub warehouse: PathBuf,
+    pub warehouse: String,
     pub state: PathBuf,
     /// `None` before the first plan, or if the state was not looked at.
     pub environments: Option<Vec<EnvName>>,
@@ -100,6 +101,7 @@ impl Workspace {
         time: Option<&TimeSpec>,
         with: impl FnOnce(Rows) -> Result<T>,
     ) -> Result<T> {
+        let _lease = self.lease();
         let (text, dialect, reader) = (Fragment::whole("query", sql), self.config.defaults.dialect(), self.reader()?);
         let past = as_of.map(|as_of| as_of.operation(&reader)).transpose()?;
         let engine = self.engine(
@@ -125,6 +127,7 @@ impl Workspace {
 
     /// The rows that the local definition gives, with nothing stored.
     pub fn evaluate<T>(&self, name: &ModelName, span: &Span, with: impl FnOnce(Rows) -> Result<T>) -> Result<T> {
+        let _lease = self.lease();
         let mut definitions = Definitions::read(&self.config)?;
         let name = definitions.find(name)?.name.clone();
         definitions.keep_ancestry_of(&name);
@@ -192,12 +195,16 @@ impl Workspace {
                 "{model} is a preview in `{env}`; its table in prod is made when the change is applied there"
             )));
         }
-        let files = manifest.files.iter().map(|file| engine.warehouse.path(&file.path)).collect();
+        let files = manifest.files.iter().map(|file| engine.warehouse.shown(&file.path)).collect();
+        // In a cloned state, a table that has had no build lies in the origin.
+        let borrowed = manifest.files.last().filter(|_| manifest.files.iter().all(|file| is_url(&file.path)));
+        let directory =
+            borrowed.and_then(|file| file.path.rsplit_once('/')).map_or(&*manifest.directory, |(folder, _)| folder);
         Ok(Table {
             model,
             environment: env,
             version: entry.version,
-            directory: engine.warehouse.path(&manifest.directory),
+            directory: engine.warehouse.shown(directory),
             files,
         })
     }
@@ -209,7 +216,7 @@ impl Workspace {
         definitions.check()?;
         let reader = if check_state { self.reader()? } else { Default::default() };
         if check_state {
-            self.warehouse().check_owner(&reader.id()?.unwrap_or_default())?;
+            self.custody()?;
         }
         let count = |kind| definitions.models.values().filter(|model| model.kind == kind).count();
         let external_models = count(Kind::External);
@@ -221,7 +228,7 @@ impl Workspace {
             models: definitions.models.len() - external_models - count(Kind::Audit),
             external_models,
             audits: definitions.audits,
-            warehouse: config.warehouse.clone(),
+            warehouse: config.warehouse.root.to_string(),
             state: config.state.clone(),
             environments: reader.exists().then(|| reader.environment_names()).transpose()?,
             memory_limit: limits.memory,

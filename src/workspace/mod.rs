@@ -18,7 +18,9 @@ mod signals;
 mod state_tables;
 mod table_diff;
 mod testing;
+mod transfer;
 mod upkeep;
+mod verifying;
 mod watching;
 
 pub use activity::Account;
@@ -32,15 +34,16 @@ pub use served::Served;
 pub use service::{Saving, Service, Submission, Told};
 pub use table_diff::{DiffRequest, TableDiff};
 pub use testing::{DIFF_ROWS, TestRequest};
+pub use verifying::Verified;
 
 use crate::apply::{Context, Event, Events};
 use crate::engine::{Engine, Limits};
-use crate::error::{Error, Remark, Result};
+use crate::error::{Remark, Result};
 use crate::name::EnvName;
 use crate::project::{Config, Definitions, Location, Project};
 use crate::snapshot::StateView;
-use crate::state::{Reader, Writer, WriterLock};
-use crate::storage::Warehouse;
+use crate::state::{Custody, Lease, Reader, Writer, WriterLock};
+
 use crate::time::{TimeSpec, Timestamp};
 
 pub struct Workspace {
@@ -54,6 +57,12 @@ impl Workspace {
         crate::sql::macros::set_foreign(std::sync::Arc::downgrade(&workspace.config.python) as _);
         let remarks = std::mem::take(&mut workspace.config.remarks);
         workspace.remark(remarks);
+        if workspace.config.is_clone {
+            workspace.remark([Remark::Notice(format!(
+                "this state is a clone, and writes only to {}",
+                workspace.config.warehouse.root
+            ))]);
+        }
         Ok(workspace)
     }
 
@@ -83,14 +92,10 @@ impl Workspace {
         Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default()
     }
 
-    fn warehouse(&self) -> Warehouse {
-        Warehouse::new(self.config.warehouse.clone())
-    }
-
     fn engine(&self, now: Timestamp) -> Engine {
         Engine::new(
             self.config.root.clone(),
-            self.warehouse(),
+            self.config.warehouse.clone(),
             Limits::new(self.config.memory_limit, self.config.threads),
             now,
         )
@@ -99,6 +104,11 @@ impl Workspace {
 
     fn reader(&self) -> Result<Reader> {
         Reader::open(&self.config.state)
+    }
+
+    /// For reading rows without the writer lock. The files of every later commit stay for as long as it lives.
+    fn lease(&self) -> Option<Lease> {
+        self.config.state.exists().then(|| Lease::take(&self.config.state))
     }
 
     /// Types the definitions, passing on what was remarked even if that fails.
@@ -124,13 +134,21 @@ impl Workspace {
 
     /// Opens the state for writing, once the warehouse is known to be its own.
     fn writer(&self, lock: WriterLock) -> Result<Writer> {
-        if !self.config.state.exists() {
-            // A state that is made now owns nothing yet, and must not be left behind by a refusal.
-            self.warehouse().check_owner("")?;
-        }
-        let writer = Writer::open(lock)?;
-        self.warehouse().claim(&writer.read()?.id()?.ok_or_else(|| Error::corrupt("the state has no id"))?)?;
-        Ok(writer)
+        let custody = Custody::read(&self.config.warehouse)?;
+        custody.check(&self.reader()?)?;
+        self.writer_taking_over(lock, custody)
+    }
+
+    fn writer_taking_over(&self, lock: WriterLock, custody: Custody) -> Result<Writer> {
+        let events = self.events.clone();
+        Writer::open(lock, custody, move |error| {
+            events(Event::Remark(Remark::Warning(format!("the state's copy in the warehouse is out of date: {error}"))))
+        })
+    }
+
+    /// Fails if the warehouse is another state's. For commands that do not hold the lock.
+    fn custody(&self) -> Result<Custody> {
+        Custody::read_checked(&self.config.warehouse, || self.reader())
     }
 
     fn context<'a>(&'a self, engine: &'a Engine, writer: &'a Writer, state: &'a StateView) -> Context<'a> {

@@ -67,6 +67,9 @@ impl Workspace {
     pub fn plan(&self, request: &PlanRequest) -> Result<Planned> {
         let (config, env) = (&self.config, self.env_or_default(request.env.clone()));
         let lock = request.hold_lock.then(|| self.lock("plan")).transpose()?;
+        if request.hold_lock && !config.state.exists() {
+            self.custody()?;
+        }
         let now = Self::clock(request.span.execution_time.as_ref());
         let (start, end) = request.span.bounds(now)?;
         if request.run && !env.is_prod() {

@@ -107,7 +107,7 @@ impl Workspace {
     fn work_off(&self, request: &RunRequest, pass: &Pass) -> Result<Ran> {
         let (env, engine, path) = (self.env_or_default(request.env.clone()), self.engine(pass.now), &self.config.state);
         if !path.exists() {
-            return Err(no_environment(&env, [].iter()));
+            return self.custody().and(Err(no_environment(&env, [].iter())));
         }
         let (mut report, mut applied_by, mut resting): (Option<Report>, _, _) =
             (None, pass.applied_by, pass.resting.clone());
@@ -160,6 +160,7 @@ impl Workspace {
 
     /// What each model lacks, and what that waits for. Changes nothing.
     pub fn check_intervals(&self, request: &RunRequest) -> Result<(Prospect, Vec<Outlook>)> {
+        let _lease = self.lease();
         let engine = self.engine(Self::clock(request.span.execution_time.as_ref()));
         let (survey, outlooks) = self.look_ahead(request, &BTreeSet::new(), self.reader()?, &engine)?;
         self.remark(survey.prospect.late_data.iter().map(|late| late.remark(false)));

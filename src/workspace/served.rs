@@ -157,6 +157,7 @@ impl Workspace {
         time: Option<&TimeSpec>,
         with: impl FnOnce(String, Rows) -> Result<T>,
     ) -> Result<T> {
+        let _lease = self.lease();
         let (served, engine) =
             (Served::read(&self.reader()?, &self.env_or_default(env), None)?, self.engine(Self::clock(time)));
         let query = served.compile(ask, engine.now)?;

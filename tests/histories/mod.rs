@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use graph::{DAYS, Graph, Random, events};
 use rayon::prelude::*;
 
-use crate::project::Project;
+use crate::project::{Project, setting};
 
 const STEPS: usize = 16;
 
@@ -38,7 +38,6 @@ struct History {
 
 #[test]
 fn any_history_ends_in_the_rows_of_a_build_from_nothing() {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let first: u64 = setting("VULCAN_SEED", 1);
     let count = setting("VULCAN_HISTORIES", if std::env::var("VULCAN_SEED").is_ok() { 1 } else { 6 });
     (first..first + count).into_par_iter().for_each(|seed| {
@@ -75,7 +74,7 @@ impl History {
         } else if !self.drafts.is_empty() && self.random.below(2) == 0 {
             self.local.graph = self.drafts[self.random.below(self.drafts.len() as u64) as usize].clone();
         }
-        match self.random.below(18) {
+        match self.random.below(21) {
             0..=3 => self.plan_prod(""),
             4..=6 => self.plan_dev(),
             7 => self.plan_partly(),
@@ -88,6 +87,8 @@ impl History {
             12 | 13 => self.revert(),
             14 => self.fail(),
             15 | 16 => self.correct_source(),
+            #[cfg(target_os = "linux")]
+            17..=19 => self.suffer_faults(),
             _ => self.clean_up(),
         }
     }
@@ -187,6 +188,33 @@ impl History {
         write(&self.project, &self.local, true);
         self.call(&format!("plan {} --auto-apply {flags}", self.clock()), 1);
         self.check("prod", self.applied.last().unwrap().1.clone());
+    }
+
+    /// The disk fails or the power goes, in a plan, a run and the janitor. Each is then simply started again.
+    #[cfg(target_os = "linux")]
+    fn suffer_faults(&mut self) {
+        use crate::faults::disk::{FAULTS, strike};
+        let suffer = |history: &mut Self, line: &str| {
+            let (fault, at) = (FAULTS[history.random.below(5) as usize], 1 + history.random.below(150));
+            let call = strike(&history.project, line, fault, at).call;
+            history.log.push(format!("vulcan {line}, with {fault:?} at {call:?}"));
+        };
+        let flags = self.random.pick(&["", "--restate-model x.m0"]);
+        write(&self.project, &self.local, false);
+        suffer(self, &format!("plan {} --auto-apply {flags}", self.clock()));
+        self.plan_prod(flags);
+        let environments = self.project.json("environments");
+        let prod = environments.as_array().unwrap().iter().find(|env| env["name"] == "prod").unwrap();
+        self.applied.push((prod["operation"].as_u64().unwrap(), self.local.clone()));
+        if self.today < DAYS {
+            self.project.write(format!("ready/2026-01-{:02}", self.today), "");
+            self.today += 1;
+        }
+        suffer(self, &format!("run {}", self.clock()));
+        self.catch_up();
+        self.dev.clone().inspect(|_| _ = self.call(&format!("run dev {}", self.clock()), 0));
+        suffer(self, "janitor --ignore-ttl");
+        self.clean_up();
     }
 
     fn clean_up(&mut self) {

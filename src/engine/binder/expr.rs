@@ -29,10 +29,12 @@ pub fn place(expr: &ast::Expr) -> Span {
 impl Planner<'_> {
     #[recursive::recursive]
     pub(super) fn expr(&mut self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
-        self.unplaced_expr(expr, env).map_err(|error| {
-            let placed = error.problems().iter().all(|problem| problem.place.is_some());
-            if placed { error } else { error.at(place(expr)) }
-        })
+        self.unplaced_expr(expr, env).and_then(|value| super::size::check_expr(&value.expr).map(|()| value)).map_err(
+            |error| {
+                let placed = error.problems().iter().all(|problem| problem.place.is_some());
+                if placed { error } else { error.at(place(expr)) }
+            },
+        )
     }
 
     pub(super) fn exprs<'e>(

@@ -34,6 +34,7 @@ mod scalars;
 mod scope;
 mod select;
 mod set_operations;
+mod size;
 mod star;
 mod subquery;
 mod table_functions;

@@ -57,6 +57,7 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
         context.table_error.take().filter(|_| is_about_table).unwrap_or_else(|| error.into()).at(span)
     };
     let plan = planned.map_err(placed)?;
+    super::size::check_plan(&plan).map_err(|error| error.at(start))?;
     let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
     let reads_clock = Cell::new(false);
     let plan = TypeCoercion::new()

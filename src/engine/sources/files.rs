@@ -1,15 +1,15 @@
-//! Finds a source's files, opens them as text, and reads the columns that their paths hold.
+//! Opens a source's files, and reads the columns that their paths hold.
 
 use std::io::{BufRead, BufReader, Cursor, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use arrow::array::{ArrayRef, StringArray};
 use bytes::Bytes;
 use encoding_rs::{Encoding, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 
 use super::Request;
 use super::numbers::{Marks, Number};
@@ -17,75 +17,28 @@ use crate::engine::functions::cast_array;
 use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
 use crate::sql::Dialect;
+use crate::storage::{Address, Footers, ParquetFile};
+use crate::time::Timestamp;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct SourceFile {
     /// The path as the user would write it.
     pub label: String,
-    pub path: PathBuf,
+    pub address: Address,
     pub bytes: u64,
-    pub modified: SystemTime,
+    pub modified: Timestamp,
+    pub etag: Option<String>,
+    pub footers: Arc<Footers>,
     /// A seed's bytes come from its snapshot, not from the disk.
-    content: Option<Bytes>,
+    pub content: Option<Bytes>,
 }
 
-/// The files that the paths or globs name, in order. Each must name at least one.
-pub fn list(project: &Path, patterns: &[String]) -> Result<Vec<SourceFile>> {
-    let mut files = Vec::new();
-    for pattern in patterns {
-        let local = pattern.strip_prefix("file://").unwrap_or(pattern);
-        if local.contains("://") {
-            return Err(Error::invalid(format!("cannot read `{pattern}`: only local files are supported")));
-        }
-        let exact = project.join(local);
-        let paths: Vec<PathBuf> = if exact.is_file() {
-            vec![exact]
-        } else if exact.is_dir() {
-            return Err(Error::invalid(format!("`{pattern}` is a directory"))
-                .hint(format!("name its files with a glob, as in '{}/**/*.parquet'", pattern.trim_end_matches('/'))));
-        } else {
-            let inside = Path::new(&glob::Pattern::escape(&project.to_string_lossy())).join(local);
-            let inside = if inside.ends_with("**") { inside.join("*") } else { inside };
-            let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-            let found = glob::glob_with(&inside.to_string_lossy(), options)
-                .map_err(|cause| Error::invalid(format!("`{pattern}` is not a valid glob: {}", cause.msg)))?;
-            let listed = found.map(|path| {
-                path.map_err(|cause| {
-                    let path = cause.path().to_owned();
-                    Error::io("list", &path, cause.into())
-                })
-            });
-            listed.collect::<Result<Vec<_>>>()?.into_iter().filter(|path| path.is_file()).collect()
-        };
-        if paths.is_empty() {
-            return Err(no_match(project, local));
-        }
-        for path in paths {
-            let metadata = path.metadata().map_err(|cause| Error::io("read", &path, cause))?;
-            let shown =
-                if Path::new(local).is_absolute() { &path } else { path.strip_prefix(project).unwrap_or(&path) };
-            let label = shown.to_string_lossy().into_owned();
-            let is_roundabout = path.components().any(|part| part == Component::ParentDir);
-            let path = if is_roundabout {
-                path.canonicalize().map_err(|cause| Error::io("read", &path, cause))?
-            } else {
-                path
-            };
-            let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
-            files.push(SourceFile { label, path, bytes: metadata.len(), modified, content: None });
-        }
+impl std::fmt::Debug for SourceFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.label)
     }
-    Ok(files)
-}
-
-fn no_match(project: &Path, pattern: &str) -> Error {
-    let folder = Path::new(pattern).parent().unwrap_or(Path::new(""));
-    let beside = std::fs::read_dir(project.join(folder)).into_iter().flatten().flatten();
-    Error::no_file(pattern)
-        .suggest(pattern, beside.map(|entry| folder.join(entry.file_name()).to_string_lossy().into_owned()))
-        .hint("paths are relative to the project's folder")
 }
 
 /// Text as its byte-order mark says, else UTF-8, else Windows-1252, with every line ending made `\n`.
@@ -99,11 +52,22 @@ impl SourceFile {
         let bytes = content.len() as u64;
         Self {
             label: label.to_owned(),
-            path: label.into(),
+            address: Address::Local(label.into()),
+            etag: None,
+            footers: Arc::default(),
             bytes,
-            modified: SystemTime::UNIX_EPOCH,
+            modified: Timestamp::UNIX_EPOCH,
             content: Some(content),
         }
+    }
+
+    pub fn parquet(&self) -> ParquetFile {
+        ParquetFile::foreign(self.address.clone(), self.bytes, self.footers.clone())
+    }
+
+    pub fn footer(&self) -> Result<ArrowReaderMetadata> {
+        ArrowReaderMetadata::try_new(self.parquet().metadata()?, ArrowReaderOptions::new())
+            .map_err(|cause| Error::invalid(format!("{} is not a readable Parquet file: {cause}", self.label)))
     }
 
     /// The content, unzipped and turned into UTF-8. A byte-order mark overrules `encoding`. With neither, bytes pass
@@ -112,7 +76,7 @@ impl SourceFile {
         let failed = |cause| Error::io("read", Path::new(&self.label), cause);
         let mut raw: Box<dyn BufRead> = match &self.content {
             Some(content) => Box::new(Cursor::new(content.clone())),
-            None => Box::new(BufReader::new(std::fs::File::open(&self.path).map_err(failed)?)),
+            None => Box::new(BufReader::new(self.address.stream(self.bytes)?)),
         };
         let zipped = raw.fill_buf().map_err(failed)?.starts_with(&GZIP_MAGIC);
         let plain: Box<dyn Read> = if zipped { Box::new(MultiGzDecoder::new(raw)) } else { raw };

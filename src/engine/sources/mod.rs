@@ -6,6 +6,7 @@ mod csv;
 mod dates;
 mod files;
 mod json;
+mod listing;
 mod numbers;
 mod options;
 mod parquet;
@@ -30,6 +31,7 @@ use super::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Column, Format, Kind, Model, Source, Type, find_column};
 use crate::sql::Dialect;
+use crate::storage::{Footers, Stores};
 use crate::time::Timestamp;
 
 type Once<T> = Arc<OnceLock<Result<T>>>;
@@ -38,6 +40,8 @@ type TableKey = (Source, bool, Vec<Column>);
 
 pub struct Sources {
     pub project: PathBuf,
+    stores: Arc<Stores>,
+    footers: Arc<Footers>,
     /// By the wall clock. No listing is older.
     pub opened_at: Timestamp,
     listings: Mutex<HashMap<Vec<String>, Once<Vec<SourceFile>>>>,
@@ -62,12 +66,19 @@ struct Request<'a> {
 }
 
 impl Sources {
-    pub fn new(project: PathBuf) -> Self {
-        Self { project, opened_at: Timestamp::now(), listings: Mutex::default(), tables: Mutex::default() }
+    pub fn new(project: PathBuf, stores: Arc<Stores>) -> Self {
+        Self {
+            project,
+            stores,
+            footers: Arc::default(),
+            opened_at: Timestamp::now(),
+            listings: Mutex::default(),
+            tables: Mutex::default(),
+        }
     }
 
     fn list(&self, paths: &[String]) -> Result<Vec<SourceFile>> {
-        once(&self.listings, paths.to_vec(), || files::list(&self.project, paths))
+        once(&self.listings, paths.to_vec(), || self.find(paths))
     }
 }
 

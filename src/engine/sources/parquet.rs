@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 
 use super::files::SourceFile;
 use super::{Request, SourceTable, wider};
 use crate::engine::scan::ParquetTable;
 use crate::error::{Error, Result};
 use crate::model::{Column, Type};
-use crate::storage::footer_range;
+use crate::storage::{footer_range, side_by_side};
 
 struct Footer {
     rows: u64,
@@ -20,7 +19,7 @@ struct Footer {
 }
 
 pub fn open(request: &Request) -> Result<SourceTable> {
-    let footers = request.files.iter().map(footer).collect::<Result<Vec<_>>>()?;
+    let footers = side_by_side(request.files, footer)?;
     let (each_file, footers): (Vec<Vec<Column>>, Vec<_>) = footers.into_iter().unzip();
     let own = request.unite(&each_file, wider)?;
     // The scan matches names exactly, and would read another spelling as NULL.
@@ -38,11 +37,10 @@ pub fn open(request: &Request) -> Result<SourceTable> {
     let (constants, values): (Vec<_>, Vec<_>) =
         request.path_columns(&own)?.into_iter().map(|path| (path.column, path.values)).unzip();
     let listed = request.files.iter().enumerate().map(|(index, file)| {
-        let mut listed = ParquetTable::file(&file.path, file.bytes)?;
-        listed.object_meta.last_modified = file.modified.into();
+        let mut listed = ParquetTable::listed(index, file.bytes);
         listed.partition_values =
             values.iter().map(|values| ScalarValue::try_from_array(values, index)).collect::<Result<_, _>>()?;
-        Ok(listed)
+        Ok((listed, file.parquet()))
     });
     let table = ParquetTable::new(
         &own,
@@ -60,9 +58,7 @@ pub fn open(request: &Request) -> Result<SourceTable> {
 }
 
 fn footer(file: &SourceFile) -> Result<(Vec<Column>, Footer)> {
-    let opened = std::fs::File::open(&file.path).map_err(|cause| Error::io("read", file.label.as_ref(), cause))?;
-    let metadata = ArrowReaderMetadata::load(&opened, ArrowReaderOptions::new())
-        .map_err(|cause| Error::invalid(format!("{} is not a readable Parquet file: {cause}", file.label)))?;
+    let metadata = file.footer()?;
     let column = |field: &arrow::datatypes::FieldRef| {
         let of = Type::of(field.data_type())
             .map_err(|error| error.context(format_args!("`{}` in {}", field.name(), file.label)))?;

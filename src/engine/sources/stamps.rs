@@ -6,9 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{max, min};
 use arrow::datatypes::TimestampMicrosecondType;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use regex::Regex;
 
+use super::files::SourceFile;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::model::{Format, Source, Type, find_column};
@@ -25,9 +25,12 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
 impl Engine {
     /// From the one listing that this engine makes of the paths.
     pub(in crate::engine) fn stamps(&self, paths: &[String]) -> Result<Vec<FileStamp>> {
-        let stamp = |file: super::SourceFile| {
-            let modified = file.modified.try_into().unwrap_or(Timestamp::MAX);
-            FileStamp { path: file.label, bytes: file.bytes, modified, time: None }
+        let stamp = |SourceFile { label: path, bytes, modified, etag, .. }| FileStamp {
+            path,
+            bytes,
+            modified,
+            etag,
+            time: None,
         };
         Ok(self.sources.list(paths)?.into_iter().map(stamp).collect())
     }
@@ -47,8 +50,7 @@ impl Engine {
     }
 
     fn span_in_footer(&self, path: &str, column: &str) -> Option<Interval> {
-        let file = std::fs::File::open(self.sources.project.join(path)).ok()?;
-        let footer = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).ok()?;
+        let footer = self.sources.file(path).ok()??.footer().ok()?;
         let field = footer.schema().fields().iter().find(|field| field.name().eq_ignore_ascii_case(column))?;
         Type::of(field.data_type()).ok().filter(Type::is_temporal)?;
         let statistics = StatisticsConverter::try_new(field.name(), footer.schema(), footer.parquet_schema()).ok()?;

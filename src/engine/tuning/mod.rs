@@ -1,5 +1,6 @@
 //! Rules that make large queries quicker, going by the tables' statistics. Wrong statistics cost time, never rows.
 
+mod count_distinct;
 mod dense_groups;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub fn install(builder: &mut SessionStateBuilder) {
     let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
     let joins = rules.iter().position(|rule| rule.name() == "join_selection").unwrap_or(0);
     rules.insert(joins, Arc::new(Rule("share_small_join_sides", share_small_side)));
+    rules.push(Arc::new(Rule("count_distinct", count_distinct::replace)));
     rules.push(Arc::new(Rule("dense_groups", dense_groups::replace)));
 }
 

@@ -14,6 +14,7 @@ use crate::model::{Column, Kind, Model, Setting, Type};
 use crate::name::ModelName;
 use crate::project::Config;
 use crate::project::files::read_text;
+use crate::project::files::{MAX_SEED_MIB, read_at_most};
 use crate::project::keys::Key;
 use crate::sql::{Dialect, Fragment, parse_query, tokenize};
 use crate::time::Timestamp;
@@ -92,7 +93,8 @@ impl Data {
             }
             (true, None, None) => written(&rows),
             (false, Some(path), None) if is_csv => {
-                let bytes = std::fs::read(file(&path)?).map_err(|cause| Error::io("read", path.as_ref(), cause))?;
+                let bytes = read_at_most(&file(&path)?, MAX_SEED_MIB)
+                    .map_err(|cause| Error::io("read", path.as_ref(), cause))?;
                 csv(path, bytes.into())
             }
             (false, Some(path), None) => {

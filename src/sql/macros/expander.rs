@@ -9,7 +9,9 @@ use crate::error::{Error, Result};
 use crate::sql::{Dialect, Tokens, bracketed, closing, span_of, split, tokenize, word, written};
 
 const MAX_DEPTH: usize = 100;
-const MAX_TOKENS: usize = 2_000_000;
+/// Text counts as a token for each `BYTES_PER_TOKEN`.
+const MAX_TOKENS: usize = 1_000_000;
+const BYTES_PER_TOKEN: usize = 16;
 
 pub struct Expander<'v> {
     pub variables: &'v dyn Variables,
@@ -51,7 +53,7 @@ impl<'v> Expander<'v> {
     /// Counts one level of macros within macros.
     pub fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth >= MAX_DEPTH || self.produced > MAX_TOKENS {
-            return Err(Error::invalid("the macros do not come to an end").hint("does one of them call itself?"));
+            return Err(endless());
         }
         self.depth += 1;
         let result = work(self);
@@ -66,14 +68,19 @@ impl<'v> Expander<'v> {
     fn walk(&mut self, tokens: &[TokenWithSpan]) -> Result<Tokens> {
         let (mut out, mut errors, mut rest) = (Vec::with_capacity(tokens.len()), Vec::new(), tokens);
         while !rest.is_empty() {
+            let before = out.len();
             let (used, stepped) = self.step(rest, &mut out);
+            self.produced += out.iter().skip(before).map(weight).sum::<usize>();
+            if self.produced > MAX_TOKENS {
+                return Err(endless().at(span_of(&rest[..used])));
+            }
             errors.extend(stepped.err().map(|error| error.at(span_of(&rest[..used]))));
             rest = &rest[used..];
             if self.depth > 1 && !errors.is_empty() {
                 break;
             }
         }
-        self.produced += if self.depth > 1 { out.len() } else { 0 };
+
         Error::all(errors).map(|()| out)
     }
 
@@ -208,16 +215,34 @@ impl<'v> Expander<'v> {
             Piece::Literal(text) => Ok(text.clone()),
             Piece::Variable(name) => self.text(name),
         };
-        pieces.iter().map(text).collect()
+        pieces.iter().try_fold(String::new(), |name, piece| {
+            if name.len() > MAX_TOKENS { Err(endless()) } else { Ok(name + &text(piece)?) }
+        })
     }
 
     /// Fills `@{name}`, and with `unbraced` also `@name`. What is no variable stays, as it may be plain text.
     pub fn interpolate(&self, text: &str, unbraced: bool) -> String {
+        let mut room = MAX_TOKENS * BYTES_PER_TOKEN;
         let fill = |found: &Captures| {
             let name = found.get(1).or(found.get(2).filter(|_| unbraced));
-            name.and_then(|name| self.text(name.as_str()).ok()).unwrap_or_else(|| found[0].to_owned())
+            // Once the room is used up, the result is refused anyway.
+            let filled = name.filter(|_| room > 0).and_then(|name| self.text(name.as_str()).ok());
+            filled.inspect(|text| room = room.saturating_sub(text.len())).unwrap_or_else(|| found[0].to_owned())
         };
         if text.contains('@') { PLACEHOLDER.replace_all(text, fill).into_owned() } else { text.to_owned() }
+    }
+}
+
+fn endless() -> Error {
+    Error::invalid("the macros do not come to an end")
+        .hint(format!("does one of them call itself? They may nest {MAX_DEPTH} deep, and make {MAX_TOKENS} tokens"))
+}
+
+fn weight(token: &TokenWithSpan) -> usize {
+    1 + match &token.token {
+        Token::SingleQuotedString(text) => text.len() / BYTES_PER_TOKEN,
+        Token::Word(word) => word.value.len() / BYTES_PER_TOKEN,
+        _ => 0,
     }
 }
 

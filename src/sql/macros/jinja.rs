@@ -16,8 +16,9 @@ use super::{ANY, Value, Variables, blueprint_key};
 use crate::error::{Error, Result};
 use crate::sql::{Dialect, Fragment, Tokens, tokenize};
 
-/// Enough for a query of a million lines, and an end to a loop that has none.
-const FUEL: u64 = 20_000_000;
+/// One step, or 64 bytes that are made, costs one.
+const FUEL: u64 = 1_000_000;
+const MAX_TEMPLATE_BYTES: usize = 256 << 10;
 /// Private-use characters around a position in the template, which is carried through rendering.
 const MARK: [char; 2] = ['\u{f8f0}', '\u{f8f1}'];
 
@@ -76,7 +77,7 @@ pub(super) fn mentioned(template: &str) -> BTreeSet<String> {
 /// The macros of one file, under their keys.
 pub fn read_definitions(file: &Fragment) -> Result<Vec<(String, Value)>> {
     let text = file.text.replace("\r\n", "\n");
-    if let Err(cause) = environment().template_from_str(&text) {
+    if let Err(cause) = environment(&text).map_err(|error| file.locate(error))?.template_from_str(&text) {
         return Err(file.locate(refused(&cause).at_line(cause.line().unwrap_or(1))));
     }
     let (mut definitions, mut open) = (Vec::new(), Vec::new());
@@ -104,7 +105,7 @@ pub(super) fn render(block: Block, start: Location, variables: &dyn Variables, d
     let first_line =
         start.line as usize + block.text[..block.text.len() - body.len() - "jinja_end".len()].matches('\n').count();
 
-    let jinja = with_variables(values);
+    let jinja = with_variables(environment(body)?, values);
     let render = |body: &str| jinja.render_str(&with_changeable_variables(&format!("{preamble}{body}")), ());
     let plain = render(body).map_err(|cause| {
         let mut line = cause.line().unwrap_or(1);
@@ -129,19 +130,27 @@ pub(super) fn render(block: Block, start: Location, variables: &dyn Variables, d
     }
 }
 
-fn environment() -> Environment<'static> {
+/// For rendering `template` within bounds of time and memory.
+pub fn bounded_jinja(template: &str) -> Result<Environment<'static>> {
+    if template.len() > MAX_TEMPLATE_BYTES {
+        return Err(Error::invalid(format!("the Jinja template is larger than {} KiB", MAX_TEMPLATE_BYTES >> 10)));
+    }
     let mut jinja = Environment::new();
-    jinja.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     jinja.set_fuel(Some(FUEL));
+    Ok(jinja)
+}
+
+fn environment(template: &str) -> Result<Environment<'static>> {
+    let mut jinja = bounded_jinja(template)?;
+    jinja.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     jinja.set_debug(true);
     minijinja_contrib::add_to_environment(&mut jinja);
     jinja.add_function(collections::FUNCTION, collections::changeable);
     jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    jinja
+    Ok(jinja)
 }
 
-fn with_variables(values: BTreeMap<String, Value>) -> Environment<'static> {
-    let mut jinja = environment();
+fn with_variables(mut jinja: Environment<'static>, values: BTreeMap<String, Value>) -> Environment<'static> {
     let values: Arc<BTreeMap<String, Jinja>> =
         Arc::new(values.iter().map(|(name, value)| (name.clone(), to_jinja(value))).collect());
     values.iter().for_each(|(name, value)| jinja.add_global(name.clone(), value.clone()));
@@ -173,18 +182,21 @@ fn to_jinja(value: &Value) -> Jinja {
 }
 
 fn refused(cause: &minijinja::Error) -> Error {
+    if cause.kind() == minijinja::ErrorKind::OutOfFuel {
+        return Error::invalid(format!("Jinja: the template takes more than {FUEL} steps, or makes more than 64 MB"));
+    }
     Error::invalid(format!("Jinja: {}", cause.detail().map_or(cause.kind().to_string(), str::to_owned)))
 }
 
 /// Marks each place at which output can resume. No mark stands next to white space that a tag could strip.
 fn with_marks(template: &str, first_line: usize) -> String {
-    let (mut marked, mut from, mut line) = (String::new(), 0, first_line);
+    let (mut marked, mut from, mut line, mut column) = (String::new(), 0, first_line, 1);
     for boundary in BOUNDARY.find_iter(template) {
         let (passed, rest) = (&template[from..boundary.end()], &template[boundary.end()..]);
         (from, line) = (boundary.end(), line + passed.matches('\n').count());
+        column = passed.chars().fold(column, |column, ch| if ch == '\n' { 1 } else { column + 1 });
         marked += passed;
         if !rest.is_empty() && !["{%", "{#", "{{-"].iter().any(|tag| rest.starts_with(tag)) {
-            let column = template[..from].rsplit('\n').next().map_or(0, |before| before.chars().count()) + 1;
             marked += &format!("{}{line}:{column}{}", MARK[0], MARK[1]);
         }
     }

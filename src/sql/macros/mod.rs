@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 pub use foreign::{Arguments, Foreign, Question, Role, Routine, as_argument, set_foreign};
-pub use jinja::{Block, read_definitions};
+pub use jinja::{Block, bounded_jinja, read_definitions};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::{Token, TokenWithSpan};

@@ -4,7 +4,7 @@
 //! A flight is forgotten only once its end is durable, so an identical query always finds it or its cache entry.
 
 use std::collections::{HashMap, VecDeque};
-use std::fs::File;
+
 use std::io::{BufWriter, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -20,7 +20,8 @@ use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::hash::{Digest, Hasher, random_id};
 use crate::semantic::Compiled;
 use crate::snapshot::serving::{Answer, Ask, CacheEntry, Counts, Course, Statement, Status, Strategy};
-use crate::state::Note;
+use crate::state::{Lease, Note};
+use crate::storage::NewFile;
 use crate::time::Timestamp;
 
 const FAILURE_MEMORY: SignedDuration = SignedDuration::from_mins(5);
@@ -55,6 +56,7 @@ struct Job {
     primary: String,
     prepared: Arc<Prepared>,
     served: Arc<Served>,
+    _lease: Arc<Lease>,
     now: Timestamp,
     truth: Option<Digest>,
     ttl: Option<SignedDuration>,
@@ -72,6 +74,7 @@ impl Flight {
 impl Service {
     /// Returns once the request is on record.
     pub fn submit(&self, ask: &Ask, submission: Submission) -> Result<Told> {
+        let lease = self.state.lease();
         let (served, now) = (self.served()?, Workspace::wall());
         let prepared = self.prepare(&served, ask, now)?;
         let (truth, ttl) = (
@@ -80,7 +83,7 @@ impl Service {
         );
         let is_usable = |course: &Course| {
             let is_young = course.ended_at.zip(ttl).is_none_or(|(ended, ttl)| ended.duration_until(now) < ttl);
-            let has_rows = course.answer.as_ref().is_some_and(|id| self.answer_file(id).is_file());
+            let has_rows = course.answer.as_ref().is_some_and(|id| self.answer_file(id).may_exist());
             !submission.renew
                 && is_young
                 && (has_rows || (course.error.is_some() && !submission.retry_on_recent_failure))
@@ -131,7 +134,7 @@ impl Service {
                 (statement.strategy, statement.status) =
                     (Strategy::Execute, if waiting.is_some() { Status::Queued } else { Status::Accepted });
                 let (primary, prepared, cancel) = (statement.id.clone(), prepared.clone(), CancellationToken::new());
-                let job = Arc::new(Job { primary, prepared, served, now, truth, ttl, cancel });
+                let job = Arc::new(Job { primary, prepared, served, now, truth, ttl, cancel, _lease: lease });
                 flights.all.insert(key, Flight { job, riders: vec![statement.clone()], course: Course::default() });
                 flights.queue.push_back(key);
                 self.work_added.notify_one();
@@ -276,23 +279,21 @@ impl Service {
         let most = self.settings.max_rows;
         let rows =
             job.served.rows(&engine, &query)?.0.limit(most.saturating_add(1).try_into().unwrap_or(usize::MAX))?;
-        let path = self.answer_file(&id);
+        let path = Answer::path(&id);
         let write = || {
-            let unwritable = |cause| Error::io("write", "the result".as_ref(), cause);
-            path.parent().map(std::fs::create_dir_all).transpose().map_err(unwritable)?;
-            let mut file = Bounded { file: BufWriter::new(File::create_new(&path).map_err(unwritable)?), bytes: 0 };
+            let mut file = Bounded { file: BufWriter::new(self.answer_file(&id).create()?), bytes: 0 };
             rows.export(Export::Parquet, &mut file)?;
-            let count = ResultFile::open(&path)?.rows();
+            let count = ResultFile::open(file.file.get_ref().handle()?)?.rows();
             if count > most {
                 return Err(
                     Error::invalid(format!("the result has more than the limit of {most} rows")).hint("add a LIMIT")
                 );
             }
-            file.file.get_ref().sync_data().map_err(unwritable)?;
+            file.file.get_mut().finish().and_then(|()| engine.warehouse.sync([path.as_str()]))?;
             let (columns, sql, created_at) = (rows.columns()?, query.sql.clone(), Workspace::wall());
             Ok(Answer { id: id.clone(), rows: count, bytes: file.bytes, columns, sql, created_at })
         };
-        write().inspect_err(|_| _ = std::fs::remove_file(&path))
+        write().inspect_err(|_| engine.warehouse.discard([path.as_str()]))
     }
 }
 
@@ -301,7 +302,7 @@ fn busy(why: String) -> Error {
 }
 
 struct Bounded {
-    file: BufWriter<File>,
+    file: BufWriter<NewFile>,
     bytes: u64,
 }
 

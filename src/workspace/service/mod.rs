@@ -8,7 +8,7 @@ mod perspectives;
 mod upkeep;
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -29,6 +29,7 @@ use crate::semantic::Compiled;
 use crate::snapshot::serving::{Answer, Ask, Question, Statement};
 use crate::sql::spell;
 use crate::state::{Follower, Reader, ServeLog, serve_path};
+use crate::storage::Address;
 use crate::time::{Timestamp, Unit};
 
 /// Of the text of the queries that are remembered as prepared.
@@ -71,10 +72,11 @@ pub struct Told {
 impl Service {
     pub fn open(workspace: Arc<Workspace>, env: Option<EnvName>) -> Result<Self> {
         let (config, env) = (&workspace.config, workspace.env_or_default(env));
+        workspace.custody()?;
         let limits = Limits { restrained: true, ..Limits::new(config.memory_limit, config.threads) };
         let service = Self {
             settings: config.api_settings()?,
-            engine: Engine::new(config.root.clone(), workspace.warehouse(), limits, Workspace::wall()),
+            engine: Engine::new(config.root.clone(), config.warehouse.clone(), limits, Workspace::wall()),
             state: Follower::new(config.state.clone()),
             log: ServeLog::open(&serve_path(&config.state), Some(&env))?,
             served: Mutex::default(),
@@ -126,8 +128,8 @@ impl Service {
         Ok(Told { question: log.question(statement.question)?.into(), statement, answer })
     }
 
-    pub fn answer_file(&self, id: &str) -> PathBuf {
-        self.engine.warehouse.path(&Answer::path(id))
+    pub fn answer_file(&self, id: &str) -> Address {
+        self.engine.warehouse.root.join(&Answer::path(id))
     }
 
     fn prepare(&self, served: &Served, ask: &Ask, now: Timestamp) -> Result<Arc<Prepared>> {

@@ -98,7 +98,7 @@ impl Service {
     }
 
     pub fn is_stale(&self, saved: &Perspective) -> bool {
-        let has_rows = saved.statement.course.answer.as_ref().is_some_and(|id| self.answer_file(id).is_file());
+        let has_rows = saved.statement.course.answer.as_ref().is_some_and(|id| self.answer_file(id).may_exist());
         !has_rows || saved.statement.truth.is_none() || self.truth_now(saved) != saved.statement.truth
     }
 

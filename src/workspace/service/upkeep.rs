@@ -9,12 +9,14 @@ use super::{Service, Workspace};
 use crate::error::{Remark, Result};
 use crate::hash::Digest;
 use crate::snapshot::serving::Answer;
-use crate::state::{Keep, ServeLog};
+use crate::state::{Keep, ServeLog, serve_path};
 use crate::time::Timestamp;
 
 const NAP: Duration = Duration::from_millis(200);
 /// The date and outside files change with no commit.
 const REFRESH_PERIOD: Duration = Duration::from_secs(30);
+/// What a client that has just asked gets to fetch its result, even if no past is to be kept.
+const TIME_TO_FETCH: Duration = Duration::from_secs(3);
 const SWEEP_PERIOD: Duration = Duration::from_secs(5 * 60);
 
 impl Service {
@@ -68,9 +70,13 @@ impl Service {
 impl Workspace {
     /// Returns the sizes of the files that it removed.
     pub(in crate::workspace) fn sweep_serving(&self, log: &ServeLog, ignore_ttl: bool) -> Result<Vec<u64>> {
-        let (settings, now, warehouse) = (self.config.api_settings()?, Self::wall(), self.warehouse());
+        let (settings, now, warehouse) = (self.config.api_settings()?, Self::wall(), &self.config.warehouse);
         let since =
             |ttl| now.checked_sub(if ignore_ttl { SignedDuration::ZERO } else { ttl }).unwrap_or(Timestamp::MIN);
+        let written = serve_path(&self.config.state).metadata().and_then(|file| file.modified()).ok();
+        if ignore_ttl && written.and_then(|at| at.elapsed().ok()).is_some_and(|since| since < TIME_TO_FETCH) {
+            std::thread::sleep(TIME_TO_FETCH);
+        }
         let known: Vec<String> = log.read()?.answers()?.into_iter().map(|answer| answer.id).collect();
         let kept = log.forget(&Keep {
             now,
@@ -79,7 +85,7 @@ impl Workspace {
             answers_since: since(settings.result_ttl),
             answer_bytes: settings.max_result_storage,
         })?;
-        if !warehouse.check_owner(&self.reader()?.id()?.unwrap_or_default())? {
+        if self.custody()?.owner.is_none() {
             return Ok(Vec::new());
         }
         let [known, kept] = [known, kept.into_iter().collect()]

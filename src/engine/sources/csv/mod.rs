@@ -26,6 +26,8 @@ use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
 use crate::sql::Dialect;
 
+const MAX_COLUMNS: usize = 10_000;
+
 #[derive(Debug)]
 struct CsvFile {
     layout: Layout,
@@ -120,6 +122,11 @@ impl CsvFile {
         let mut is_second = true;
         layout.each_record(&mut |line, record| {
             if first.is_none() {
+                if record.len() > MAX_COLUMNS {
+                    return Err(
+                        file.error_at(line, Error::invalid(format!("there are more than {MAX_COLUMNS} columns")))
+                    );
+                }
                 (first, csv.width) = (Some((line, record.clone())), record.len());
                 evidence = vec![Evidence::new(&layout); record.len()];
             } else if csv.is_whole(line, record)? {

@@ -1,5 +1,6 @@
 //! Splits a CSV file into records, and finds out how: its encoding, its delimiter and where its table starts.
 
+use std::cell::Cell;
 use std::io::{BufRead, Read};
 
 use csv::{ByteRecord, ReaderBuilder, StringRecord};
@@ -10,6 +11,7 @@ use super::super::options::Options;
 use super::sample::Sample;
 use crate::error::{Error, Result};
 
+const MAX_RECORD_BYTES: usize = 64 << 20;
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// Read after the last byte. If it does not come out as a record of its own, an open quote has swallowed it.
 const END_MARK: &str = "\u{1}end\u{1}";
@@ -24,6 +26,25 @@ pub struct Layout {
     pub skip: u64,
     /// Every delimiter is followed by a space that is no part of the value.
     pub spaced: bool,
+}
+
+/// Fails once `left` is used up.
+struct Metered<'a, R> {
+    inner: R,
+    left: &'a Cell<usize>,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, into: &mut [u8]) -> std::io::Result<usize> {
+        let read = self.inner.read(into)?;
+        let too_long = || {
+            std::io::Error::other(format!(
+                "a record is longer than {} MiB; is a quote never closed?",
+                MAX_RECORD_BYTES >> 20
+            ))
+        };
+        self.left.get().checked_sub(read).map(|left| self.left.set(left)).map(|()| read).ok_or_else(too_long)
+    }
 }
 
 pub enum Stop {
@@ -97,6 +118,8 @@ impl Layout {
         let quote = self.options.quote.unwrap_or(Some(b'"'));
         let text =
             Unspaced { inner: skipped, delimiter: self.spaced.then_some(self.delimiter), quote, at: Place::MayQuote };
+        let left = Cell::new(MAX_RECORD_BYTES);
+        let text = Metered { inner: text, left: &left };
         let mut reader = ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
@@ -108,6 +131,7 @@ impl Layout {
             .from_reader(text.chain(std::io::Cursor::new(format!("\n{END_MARK}\n"))));
         let mut bytes = ByteRecord::new();
         while reader.read_byte_record(&mut bytes).map_err(|cause| self.unreadable(cause.into()))? {
+            left.set(MAX_RECORD_BYTES);
             // The reader's own start position is before any blank lines, so count back from the record's end.
             let inner_lines = bytes.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
             let line = (self.skip + reader.position().line()).saturating_sub(inner_lines + 1).max(1);

@@ -1,0 +1,169 @@
+//! The commands that move or check the state: `state` and `verify`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::arguments::Report;
+use super::terminal::{GREEN, RED, confirm, paint, show};
+use super::views::{Tree, count, words};
+use crate::error::{Error, Result};
+use crate::name::EnvName;
+use crate::workspace::{Verified, Workspace};
+
+#[derive(Args)]
+pub struct Verify {
+    /// Count what the damaged files held as missing, so that the next run builds it again
+    #[arg(long)]
+    repair: bool,
+    #[command(flatten)]
+    pub report: Report,
+}
+
+#[derive(Subcommand)]
+pub enum State {
+    /// Write the state, without any rows, to a JSON file
+    Export {
+        /// The file to write
+        #[arg(short, long, value_name = "FILE")]
+        output_file: PathBuf,
+        /// Only this environment, with no history
+        #[arg(long, conflicts_with = "local")]
+        environment: Vec<EnvName>,
+        /// The snapshots of the local files instead; this cannot be imported
+        #[arg(long)]
+        local: bool,
+        /// Do not ask before overwriting the file
+        #[arg(long)]
+        no_confirm: bool,
+        #[command(flatten)]
+        report: Report,
+    },
+    /// Take in the environments of an exported state
+    Import {
+        /// The file to read
+        #[arg(short, long, value_name = "FILE")]
+        input_file: PathBuf,
+        /// Become that state, rather than adding its environments to this one
+        #[arg(long)]
+        replace: bool,
+        /// Do not ask before changing a state that exists
+        #[arg(long)]
+        no_confirm: bool,
+        #[command(flatten)]
+        report: Report,
+    },
+    /// Bring back a lost, damaged or outdated state from its copy in the warehouse
+    Restore {
+        #[command(flatten)]
+        report: Report,
+    },
+    /// Start from another warehouse's state, reading its files in place and writing only to a local folder
+    #[command(after_help = "Example: vulcan state clone s3://lake/shop && vulcan plan pr_123")]
+    Clone {
+        /// Its path or URL
+        #[arg(value_name = "WAREHOUSE_URL")]
+        warehouse: String,
+        #[command(flatten)]
+        report: Report,
+    },
+}
+
+impl State {
+    pub fn report(&self) -> Report {
+        let (Self::Export { report, .. }
+        | Self::Import { report, .. }
+        | Self::Restore { report, .. }
+        | Self::Clone { report, .. }) = self;
+        *report
+    }
+}
+
+pub fn run(workspace: &mut Workspace, command: State) -> Result<()> {
+    let json = command.report().is_json();
+    let tell = |environments: Vec<EnvName>, (key, value): (&str, serde_json::Value), [verb, rest]: [&str; 2]| {
+        let count = count(environments.len() as u64, "environment");
+        show(json, &json!({key: value, "environments": environments}), |_| format!("{verb} {count} {rest}."))
+    };
+    match command {
+        State::Export { output_file: file, environment, local, no_confirm, .. } => {
+            let export = if local { workspace.export_local()? } else { workspace.export_state(&environment)? };
+            if file.exists()
+                && !no_confirm
+                && !confirm(&format!("Overwrite {}?", file.display()), true, "--no-confirm")?
+            {
+                return Ok(());
+            }
+            let text = serde_json::to_vec(&export).map_err(|cause| Error::bug(cause.to_string()))?;
+            std::fs::write(&file, text).map_err(|cause| Error::io("write", &file, cause))?;
+            let names = export.environments.into_iter().map(|environment| environment.name).collect();
+            tell(names, ("file", json!(file)), ["Exported", &format!("to {}", file.display())])
+        }
+        State::Import { input_file: file, replace, no_confirm, .. } => {
+            let question =
+                if replace { "Replace the whole state?" } else { "Replace the environments that the file has too?" };
+            if !no_confirm && !workspace.environments()?.is_empty() && !confirm(question, true, "--no-confirm")? {
+                return Ok(());
+            }
+            tell(
+                workspace.import_state(&file, replace)?,
+                ("file", json!(file)),
+                ["Imported", &format!("from {}", file.display())],
+            )
+        }
+        State::Restore { .. } => {
+            let (environments, aside) = workspace.restore_state()?;
+            let kept = aside.iter().map(|aside| format!(". The state that was here is kept as {}", aside.display()));
+            let rest = format!("from {}{}", workspace.config.warehouse.root, kept.collect::<String>());
+            tell(environments, ("moved_aside", json!(aside)), ["Restored", &rest])
+        }
+        State::Clone { warehouse, .. } => {
+            let environments = workspace.clone_state(&warehouse)?;
+            let own = workspace.config.warehouse.root.to_string();
+            let rest = format!("from {warehouse}, which is only read. New files go to {own}");
+            tell(environments, ("warehouse", json!(own)), ["Cloned", &rest])
+        }
+    }
+}
+
+/// Returns the exit status.
+pub fn verify(workspace: &Workspace, given: Verify) -> Result<u8> {
+    let verified = workspace.verify(given.repair)?;
+    show(given.report.is_json(), &verified, findings).map(|()| u8::from(!verified.is_sound()))
+}
+
+fn findings(verified: &Verified) -> String {
+    let tables = verified.damaged.iter().map(|damage| {
+        let serving: Vec<&str> = damage.environments.iter().map(EnvName::as_str).collect();
+        let serving =
+            if serving.is_empty() { "in no environment".to_owned() } else { format!("in {}", serving.join(", ")) };
+        let fate = match &damage.intervals {
+            Some(intervals) if verified.repaired => format!("{intervals} now counts as missing"),
+            Some(intervals) => format!("{intervals} must be built again"),
+            None => "no build can bring these rows back; put the files back from a backup".to_owned(),
+        };
+        let files = damage.files.iter().map(|file| Tree::leaf(format!("{}: {}", file.path, words(&file.fault))));
+        Tree::new(format!("{} ({serving}): {fate}", damage.model), files.collect())
+    });
+    let copy = verified.state_copy.iter().map(|fault| {
+        Tree::leaf(format!("{fault}{}", if verified.repaired { "; it has been written again" } else { "" }))
+    });
+    let checked = format!(
+        "Checked the state and {} ({})",
+        count(verified.files as u64, "file"),
+        indicatif::HumanBytes(verified.bytes)
+    );
+    let Some(found) = Tree::new(paint(RED, "Damaged"), tables.chain(copy).collect()).unless_empty() else {
+        return format!("{checked}: {}.", paint(GREEN, "nothing is damaged"));
+    };
+    let next = match (verified.damaged.iter().any(|damage| damage.intervals.is_some()), verified.repaired) {
+        (true, true) => {
+            " `vulcan run` builds what is missing in each environment; until then, queries lack those rows."
+        }
+        (true, false) => " Put the files back, or have --repair count those intervals as missing.",
+        (false, false) if verified.state_copy.is_some() => " --repair copies the state again.",
+        (false, _) => "",
+    };
+    format!("{found}\n\n{checked}.{next}")
+}

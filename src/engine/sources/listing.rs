@@ -1,0 +1,108 @@
+//! Finds the files that a source's paths or globs name, on the disk or in an object store.
+
+use std::path::{Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+
+use super::Sources;
+use super::files::SourceFile;
+use crate::error::{Error, Result};
+use crate::storage::{Address, Listed, is_url};
+
+const MATCHING: MatchOptions =
+    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+
+impl Sources {
+    /// In order. Each pattern must name at least one.
+    pub(super) fn find(&self, patterns: &[String]) -> Result<Vec<SourceFile>> {
+        let mut files = Vec::new();
+        for pattern in patterns.iter().map(|pattern| pattern.strip_prefix("file://").unwrap_or(pattern)) {
+            files.extend(if is_url(pattern) { self.objects(pattern) } else { self.on_disk(pattern) }?);
+        }
+        Ok(files)
+    }
+
+    /// `path` is no glob.
+    pub(super) fn file(&self, path: &str) -> Result<Option<SourceFile>> {
+        let address = if is_url(path) {
+            self.stores.address(&self.project, path)?
+        } else {
+            Address::Local(self.project.join(path))
+        };
+        Ok(address.describe()?.map(|listed| self.source_file(path.to_owned(), address, listed)))
+    }
+
+    fn source_file(&self, label: String, address: Address, Listed { bytes, modified, etag, .. }: Listed) -> SourceFile {
+        let (address, footers) = (address.pinned_to(etag.clone()), self.footers.clone());
+        SourceFile { label, address, bytes, modified, etag, footers, content: None }
+    }
+
+    fn objects(&self, pattern: &str) -> Result<Vec<SourceFile>> {
+        // First, because it refuses a URL that holds a password, which the errors below would quote.
+        self.stores.address(&self.project, pattern)?;
+        let Some(wildcard) = pattern.find(['*', '?', '[']) else {
+            let none =
+                || Error::no_file(pattern).hint("a folder's files are named with a glob, as in 'folder/**/*.parquet'");
+            return self.file(pattern)?.map(|file| vec![file]).ok_or_else(none);
+        };
+        let (folder, below) = pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+        let glob = Pattern::new(&with_file_names(below)).map_err(|cause| invalid_glob(pattern, cause))?;
+        let address = self.stores.address(&self.project, folder)?;
+        let mut found = address.list(if below.contains("**") { usize::MAX } else { below.split('/').count() })?;
+        found.retain(|object| glob.matches_with(&object.path, MATCHING));
+        found.sort_by(|left, right| Path::new(&left.path).cmp(Path::new(&right.path)));
+        let file =
+            |object: Listed| self.source_file(format!("{folder}{}", object.path), address.join(&object.path), object);
+        if found.is_empty() { Err(Error::no_file(pattern)) } else { Ok(found.into_iter().map(file).collect()) }
+    }
+
+    fn on_disk(&self, pattern: &str) -> Result<Vec<SourceFile>> {
+        let (project, exact) = (&self.project, self.project.join(pattern));
+        if exact.is_dir() {
+            return Err(Error::invalid(format!("`{pattern}` is a directory"))
+                .hint(format!("name its files with a glob, as in '{}/**/*.parquet'", pattern.trim_end_matches('/'))));
+        }
+        let paths = if exact.is_file() { vec![exact] } else { matching_paths(project, pattern)? };
+        let mut files = Vec::with_capacity(paths.len());
+        for path in &paths {
+            let shown =
+                if Path::new(pattern).is_absolute() { path } else { path.strip_prefix(project).unwrap_or(path) };
+            let address = Address::Local(path.clone());
+            files.extend(
+                address
+                    .describe()?
+                    .map(|listed| self.source_file(shown.to_string_lossy().into_owned(), address, listed)),
+            );
+        }
+        if files.is_empty() { Err(no_match(project, pattern)) } else { Ok(files) }
+    }
+}
+
+fn matching_paths(project: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+    let inside = Path::new(&Pattern::escape(&project.to_string_lossy())).join(with_file_names(pattern));
+    let found = glob::glob_with(&inside.to_string_lossy(), MATCHING).map_err(|cause| invalid_glob(pattern, cause))?;
+    let listed = found.map(|path| {
+        path.map_err(|cause| {
+            let path = cause.path().to_owned();
+            Error::io("list", &path, cause.into())
+        })
+    });
+    Ok(listed.collect::<Result<Vec<_>>>()?.into_iter().filter(|path| path.is_file()).collect())
+}
+
+/// `**` alone matches only folders.
+fn with_file_names(pattern: &str) -> String {
+    if Path::new(pattern).ends_with("**") { format!("{}/*", pattern.trim_end_matches('/')) } else { pattern.to_owned() }
+}
+
+fn invalid_glob(pattern: &str, cause: glob::PatternError) -> Error {
+    Error::invalid(format!("`{pattern}` is not a valid glob: {}", cause.msg))
+}
+
+fn no_match(project: &Path, pattern: &str) -> Error {
+    let folder = Path::new(pattern).parent().unwrap_or(Path::new(""));
+    let beside = std::fs::read_dir(project.join(folder)).into_iter().flatten().flatten();
+    Error::no_file(pattern)
+        .suggest(pattern, beside.map(|entry| folder.join(entry.file_name()).to_string_lossy().into_owned()))
+        .hint("paths are relative to the project's folder")
+}

@@ -1,0 +1,131 @@
+//! Makes a bucket's client from the config and the usual variables.
+//!
+//! With no credentials, `object_store` asks the machine's metadata service, whatever the endpoint. Each provider's
+//! test below follows its builder, so that this happens only by opt-in.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::signer::Signer;
+use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
+
+use super::stores::{Bucket, Client, Provider, Sign};
+use crate::error::{Error, Result};
+
+const MAX_RETRIES: usize = 5;
+const RETRY_FOR: Duration = Duration::from_secs(50);
+const GOOGLE_DEFAULT: &str = ".config/gcloud/application_default_credentials.json";
+
+/// Whether any store takes an option of this name.
+pub fn is_store_option(name: &str) -> bool {
+    name.parse::<AmazonS3ConfigKey>().is_ok()
+        || name.parse::<GoogleConfigKey>().is_ok()
+        || name.parse::<AzureConfigKey>().is_ok()
+}
+
+pub fn connect(bucket: &Bucket) -> Result<Client> {
+    let retry = RetryConfig {
+        backoff: BackoffConfig { max_backoff: Duration::from_secs(5), ..BackoffConfig::default() },
+        max_retries: bucket.settings.max_retries.unwrap_or(MAX_RETRIES),
+        retry_timeout: RETRY_FOR,
+    };
+    let name = bucket.url.rsplit('/').next().unwrap_or_default();
+    match bucket.provider {
+        Provider::Aws => {
+            use AmazonS3ConfigKey::*;
+            let mut given = Given::read(bucket, "AWS_");
+            if bucket.settings.options.keys().any(|name| name.parse().ok() == Some(Endpoint)) {
+                given.values.remove(&S3Endpoint);
+            }
+            let has_keys = given.has_one_of(&[&[AccessKeyId], &[SecretAccessKey], &[WebIdentityTokenFile, RoleArn]]);
+            let signs = given.require(has_keys, &SkipSignature, "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")?;
+            let builder = AmazonS3Builder::new().with_client_options(given.transport(&[Endpoint, S3Endpoint]));
+            let builder = given.values.into_iter().fold(builder, |all, (key, value)| all.with_config(key, value));
+            client(bucket, builder.with_bucket_name(name).with_retry(retry).build(), signs)
+        }
+        Provider::Google => {
+            use GoogleConfigKey::*;
+            let mut given = Given::read(bucket, "GOOGLE_");
+            let default = std::env::home_dir().map(|home| home.join(GOOGLE_DEFAULT)).filter(|path| path.is_file());
+            if let Some(default) = default {
+                given.values.entry(ApplicationCredentials).or_insert(default.to_string_lossy().into_owned());
+            }
+            let has_keys = given.has_one_of(&[&[ServiceAccount], &[ServiceAccountKey], &[ApplicationCredentials]]);
+            let signs = given.require(has_keys, &SkipSignature, "GOOGLE_APPLICATION_CREDENTIALS")?;
+            let builder = GoogleCloudStorageBuilder::new().with_client_options(given.transport(&[BaseUrl]));
+            let builder = given.values.into_iter().fold(builder, |all, (key, value)| all.with_config(key, value));
+            client(bucket, builder.with_bucket_name(name).with_retry(retry).build(), signs)
+        }
+        Provider::Azure => {
+            use AzureConfigKey::*;
+            let given = Given::read(bucket, "AZURE_");
+            let principals = [ClientSecret, FederatedTokenFile].map(|proof| [ClientId, AuthorityId, proof]);
+            let has_keys = given.has_one_of(&[&[AccessKey], &[Token], &[SasKey], &principals[0], &principals[1]])
+                || given.is_on(&UseAzureCli)
+                || given.is_on(&UseEmulator);
+            let usual = "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY";
+            let signs = given.require(has_keys, &SkipSignature, usual)?;
+            let builder = MicrosoftAzureBuilder::new().with_client_options(given.transport(&[Endpoint]));
+            let builder = given.values.into_iter().fold(builder, |all, (key, value)| all.with_config(key, value));
+            client(bucket, builder.with_container_name(name).with_retry(retry).build(), signs)
+        }
+    }
+}
+
+struct Given<'a, K> {
+    bucket: &'a Bucket,
+    values: HashMap<K, String>,
+}
+
+impl<'a, K: FromStr + Eq + Hash> Given<'a, K> {
+    fn read(bucket: &'a Bucket, prefix: &str) -> Self {
+        let variables = bucket.settings.variables.iter().filter(|(name, _)| name.starts_with(prefix));
+        let all = variables.chain(&bucket.settings.options).filter(|(_, value)| !value.is_empty());
+        let values = all.filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value.clone())));
+        Self { bucket, values: values.collect() }
+    }
+
+    fn has_one_of(&self, sets: &[&[K]]) -> bool {
+        sets.iter().any(|set| set.iter().all(|key| self.values.contains_key(key)))
+    }
+
+    fn is_on(&self, key: &K) -> bool {
+        self.values.get(key).is_some_and(|value| ["true", "1", "yes", "on", "y"].contains(&&*value.to_lowercase()))
+    }
+
+    /// Whether requests are signed.
+    fn require(&self, has_keys: bool, anonymous: &K, usual: &str) -> Result<bool> {
+        if has_keys || self.is_on(anonymous) || self.bucket.settings.instance_credentials {
+            return Ok(!self.is_on(anonymous));
+        }
+        Err(Error::invalid(format!("there are no credentials for {}", self.bucket.url)).hint(format!(
+            "set {usual}; or in the connection, give `storage` keys, `storage: {{skip_signature: true}}` for a \
+             public bucket, or `credentials: instance` for the machine's own role"
+        )))
+    }
+
+    /// Whoever writes http:// means it.
+    fn transport(&self, endpoints: &[K]) -> ClientOptions {
+        let is_plain = |key| self.values.get(key).is_some_and(|url| url.starts_with("http://"));
+        ClientOptions::new().with_allow_http(endpoints.iter().any(is_plain))
+    }
+}
+
+fn client(bucket: &Bucket, built: object_store::Result<impl ObjectStore + Signer>, signs: bool) -> Result<Client> {
+    let refused = |cause: object_store::Error| {
+        Error::invalid(format!("cannot use {}: {}", bucket.url, bucket.without_secrets(&cause.to_string())))
+    };
+    let store = Arc::new(built.map_err(refused)?);
+    let signer = store.clone();
+    let sign: Sign = Arc::new(move |path, lifetime| {
+        let signer = signer.clone();
+        Box::pin(async move { Ok(signer.signed_url(http::Method::GET, &path, lifetime).await?.into()) })
+    });
+    Ok(Client { store, sign: signs.then_some(sign) })
+}

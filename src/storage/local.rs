@@ -1,0 +1,127 @@
+//! Files on a disk. They go through `std::fs`, since the local store of `object_store` cannot sync.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use bytes::Bytes;
+
+use super::address::{Listed, Seen, unless_missing};
+use crate::error::{Error, Result};
+use crate::time::Timestamp;
+
+pub fn describe(path: &Path, listed_as: String) -> Result<Listed> {
+    let metadata = path.metadata().map_err(|cause| Error::io("read", path, cause))?;
+    let modified = metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or(Timestamp::MAX);
+    Ok(Listed { path: listed_as, bytes: metadata.len(), modified, etag: None })
+}
+
+pub fn read_small(path: &Path) -> Result<Seen> {
+    std::fs::read(path).map(|content| untagged(content.into())).map_err(|cause| Error::io("read", path, cause))
+}
+
+fn untagged(content: Bytes) -> Seen {
+    Seen { content, tag: object_store::UpdateVersion { e_tag: None, version: None } }
+}
+
+pub fn read_ranges(path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    let read_all = || {
+        let mut file = File::open(path)?;
+        let end = file.metadata()?.len();
+        let read = |range: &Range<u64>| {
+            let length = range.end.min(end).saturating_sub(range.start);
+            let mut bytes = Vec::with_capacity(length as usize);
+            file.seek(SeekFrom::Start(range.start))?;
+            (&file).take(length).read_to_end(&mut bytes).map(|_| bytes.into())
+        };
+        ranges.iter().map(read).collect::<io::Result<_>>()
+    };
+    read_all().map_err(|cause| Error::io("read", path, cause))
+}
+
+pub fn create(path: &Path) -> io::Result<File> {
+    std::fs::create_dir_all(folder_of(path))?;
+    File::options().read(true).write(true).create_new(true).open(path)
+}
+
+pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    let draft = path.with_added_extension("new");
+    let write = || {
+        if !folder_of(path).exists() {
+            create_folder(folder_of(path))?;
+        }
+        let mut file = File::create(&draft)?;
+        file.write_all(content)?;
+        file.sync_data()?;
+        std::fs::rename(&draft, path)?;
+        sync_folder(folder_of(path))
+    };
+    write().inspect_err(|_| _ = std::fs::remove_file(&draft)).map_err(|cause| Error::io("write", path, cause))
+}
+
+pub fn swap(path: &Path, seen: Option<&Seen>, content: Bytes) -> Result<Option<Seen>> {
+    let lock = || {
+        if seen.is_none() {
+            create_folder(folder_of(path))?;
+        }
+        let folder = cfg!(unix).then(|| File::open(folder_of(path))).transpose()?;
+        folder.as_ref().map(File::lock).transpose().map(|_| folder)
+    };
+    let _lock = lock().map_err(|cause| Error::io("write", path, cause))?;
+    if unless_missing(read_small(path))?.as_ref().map(|now| &now.content) != seen.map(|seen| &seen.content) {
+        return Ok(None);
+    }
+    replace(path, &content).map(|()| Some(untagged(content)))
+}
+
+/// What is removed meanwhile is passed over.
+pub fn list(folder: &Path, depth: usize) -> Result<Vec<Listed>> {
+    let mut found = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).max_depth(depth) {
+        let entry = unless_missing(entry.map_err(|cause| match cause.into_io_error() {
+            Some(cause) => Error::io("list", folder, cause),
+            None => Error::bug("a listing followed a link"),
+        }))?;
+        if let Some(entry) = entry.filter(|entry| entry.file_type().is_file()) {
+            let relative = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+            found.extend(unless_missing(describe(entry.path(), relative.to_string_lossy().replace('\\', "/")))?);
+        }
+    }
+    Ok(found)
+}
+
+/// Removes the file, and the folders up to `root` that this leaves empty.
+pub fn remove(path: &Path, root: &Path) -> Result<()> {
+    unless_missing(std::fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause)))?;
+    let _ = path.ancestors().skip(1).take_while(|folder| folder.starts_with(root)).try_for_each(std::fs::remove_dir);
+    Ok(())
+}
+
+/// Durably, with the folders above it. One that is there may have been made by a thread or a process that did not sync it.
+pub fn create_folder(folder: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+
+    folder.ancestors().skip(1).try_for_each(|above| match sync_folder(above) {
+        Err(cause) if is_not_ours(&cause) => Ok(()),
+        synced => synced,
+    })
+}
+
+/// A folder that cannot be opened or synced at all was not made by us.
+fn is_not_ours(cause: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput | Unsupported)
+}
+
+pub fn sync_file(path: &Path) -> io::Result<()> {
+    File::options().append(true).open(path)?.sync_data()
+}
+
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}

@@ -1,0 +1,158 @@
+//! Checks the state, and every file that its manifests name, against their checksums.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Workspace;
+use crate::apply::catalog_files;
+use crate::error::{Error, Result};
+use crate::name::{EnvName, ModelName};
+use crate::snapshot::{Cadence, DataFile, Manifest, Operation, OperationKind, Outcome, StateView, VersionId};
+use crate::state::{Commit, Writer};
+use crate::storage::{Checksummed, side_by_side};
+use crate::time::IntervalSet;
+
+#[derive(Serialize)]
+pub struct Verified {
+    pub files: usize,
+    pub bytes: u64,
+    pub damaged: Vec<Damage>,
+    /// What is wrong with the state's copy in the warehouse.
+    pub state_copy: Option<String>,
+    pub repaired: bool,
+}
+
+#[derive(Serialize)]
+pub struct Damage {
+    pub model: ModelName,
+    pub version: VersionId,
+    /// Those that serve the version.
+    pub environments: Vec<EnvName>,
+    pub files: Vec<DamagedFile>,
+    /// What must be built again. `None` if no build can bring the rows back.
+    pub intervals: Option<IntervalSet>,
+}
+
+#[derive(Serialize)]
+pub struct DamagedFile {
+    pub path: String,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    Missing,
+    WrongSize,
+    WrongChecksum,
+}
+
+impl Verified {
+    pub fn is_sound(&self) -> bool {
+        match self.repaired {
+            true => self.damaged.iter().all(|damage| damage.intervals.is_some()),
+            false => self.damaged.is_empty() && self.state_copy.is_none(),
+        }
+    }
+}
+
+fn is_forward_only(state: &StateView, manifest: &Manifest) -> bool {
+    let entries = state.environments.values().filter_map(|env| env.entries.get(&manifest.model));
+    entries
+        .filter(|entry| entry.version == manifest.version)
+        .any(|entry| state.snapshot(entry).is_ok_and(|snapshot| snapshot.model.forward_only))
+}
+
+impl Workspace {
+    /// With `repair`, what the damaged files held counts as missing afterwards. Nothing is removed.
+    pub fn verify(&self, repair: bool) -> Result<Verified> {
+        let _lease = self.lease();
+        let reader = self.reader()?;
+        reader.check_records()?;
+        let state_copy = self.fault_of_copy()?;
+        let state = reader.view()?;
+        let files: BTreeMap<&str, &DataFile> =
+            state.ledger.iter().flat_map(|each| &each.files).map(|file| (&*file.path, file)).collect();
+        let files: Vec<&DataFile> = files.into_values().collect();
+        let faults = side_by_side(&files, |file| Ok(self.fault_of(file)?.map(|fault| (file.path.clone(), fault))))?;
+        let faults = faults.into_iter().flatten().collect();
+        drop(reader);
+
+        // A writer may have replaced some of the files meanwhile.
+        let now = self.reader()?.view()?;
+        let has_work = state_copy.is_some() || !self.assess(&now, &faults)?.0.is_empty();
+        let writer = (repair && has_work).then(|| self.writer(self.lock("verify")?)).transpose()?;
+        let now = writer.as_ref().map_or(Ok(now), |writer| writer.read()?.view())?;
+        let (damaged, mended) = self.assess(&now, &faults)?;
+        writer.iter().try_for_each(|writer| self.commit_repair(writer, &now, &mended))?;
+        let bytes = files.iter().map(|file| file.bytes).sum();
+        Ok(Verified { files: files.len(), bytes, damaged, state_copy, repaired: writer.is_some() })
+    }
+
+    /// A file that cannot be read is an error, not damage: the store may only be down.
+    fn fault_of(&self, file: &DataFile) -> Result<Option<Fault>> {
+        let address = self.config.warehouse.locate(&file.path)?;
+        let Some(found) = address.describe()? else { return Ok(Some(Fault::Missing)) };
+        if found.bytes != file.bytes {
+            return Ok(Some(Fault::WrongSize));
+        }
+        let mut read = std::io::BufWriter::with_capacity(1 << 18, Checksummed::new(std::io::sink()));
+        std::io::copy(&mut address.stream(file.bytes)?, &mut read).map_err(|cause| address.failed("read", cause))?;
+        let read = read.into_inner().map_err(|cause| Error::bug(cause.to_string()))?;
+        Ok((read.checksum() != file.checksum).then_some(Fault::WrongChecksum))
+    }
+
+    fn fault_of_copy(&self) -> Result<Option<String>> {
+        loop {
+            let custody = self.custody()?;
+            let fault = custody.check_copy().err().map(|error| error.problems()[0].message.clone());
+            if fault.is_none() || self.custody()?.owner == custody.owner {
+                return Ok(fault);
+            }
+        }
+    }
+
+    /// The damage, and the manifests without it.
+    fn assess(&self, state: &StateView, faults: &BTreeMap<String, Fault>) -> Result<(Vec<Damage>, Vec<Arc<Manifest>>)> {
+        let (mut ledger, mut damaged) = (state.ledger.clone(), Vec::new());
+        let is_lost = |file: &DataFile| faults.contains_key(&file.path);
+        for manifest in state.ledger.iter().filter(|manifest| manifest.files.iter().any(is_lost)) {
+            let version = &manifest.version;
+            let serving = state.environments.values().filter(|env| env.versions().any(|served| served == version));
+            let environments: Vec<EnvName> = serving.map(|env| env.name.clone()).collect();
+            // Such a table could only be built again whole, from sources that may have dropped its older rows.
+            let is_history = matches!(manifest.cadence, Cadence::InOrder { .. })
+                && (manifest.keeps_history || !manifest.inherited.is_empty() || is_forward_only(state, manifest));
+            let is_irreplaceable =
+                (is_history && !environments.is_empty()) || state.plain_tables.values().any(|table| table == version);
+            let described = |file: &DataFile| {
+                Some(DamagedFile { fault: *faults.get(&file.path)?, path: self.config.warehouse.shown(&file.path) })
+            };
+            damaged.push(Damage {
+                model: manifest.model.clone(),
+                version: version.clone(),
+                environments,
+                files: manifest.files.iter().filter_map(described).collect(),
+                intervals: if is_irreplaceable { None } else { Some(ledger.edit(version)?.lose(is_lost)) },
+            });
+        }
+        damaged.sort_by(|left, right| (&left.model, &left.version).cmp(&(&right.model, &right.version)));
+        Ok((damaged, ledger.take_unsaved()))
+    }
+
+    fn commit_repair(&self, writer: &Writer, state: &StateView, mended: &[Arc<Manifest>]) -> Result<()> {
+        let wall = Self::wall();
+        let operation = Operation {
+            outcome: Outcome::Success,
+            finished_at: Some(wall),
+            summary: format!("{} with lost files", mended.len()),
+            ..Operation::begin(state.next_op, OperationKind::Repair, EnvName::prod(), wall, wall)
+        };
+        writer.commit(&[&Commit { manifests: mended.to_vec(), ..Commit::default() }], &operation, wall)?;
+        writer.copy_anew();
+        writer.update_copy()?;
+        catalog_files::publish(&writer.read()?.view()?, &self.engine(wall), &self.config.root)
+    }
+}
