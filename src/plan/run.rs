@@ -135,6 +135,7 @@ impl Runner<'_> {
             (times, task.restated_at) = (times.union(&IntervalSet::between(from, until)), Some(now));
         }
         task.redo = manifest.cadence.own(&times).intersect(&manifest.built());
+        task.restates = !task.redo.is_empty();
         Ok(())
     }
 

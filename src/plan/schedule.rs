@@ -26,6 +26,8 @@ pub struct Task {
     pub reads: Option<Reads>,
     /// Marked stale first: a restatement, or the part of a forward-only change that is to take effect.
     pub redo: IntervalSet,
+    /// `redo` is a run's restatement, which the tasks below it do not know of.
+    pub restates: bool,
     pub intervals: IntervalSet,
     /// The table starts again from no rows.
     pub afresh: bool,
@@ -112,7 +114,11 @@ impl Task {
         if self.restated_at.is_some() && ledger.get(&self.version)?.restated_at != self.restated_at {
             ledger.edit(&self.version)?.restated_at = self.restated_at;
         }
-        ledger.mark_stale(&self.version, &self.redo)
+        if self.restates {
+            ledger.restate(&self.version, &self.redo)
+        } else {
+            ledger.mark_stale(&self.version, &self.redo)
+        }
     }
 }
 
@@ -167,6 +173,7 @@ impl<'a> Schedule<'a> {
             create: None,
             reads: None,
             redo: IntervalSet::default(),
+            restates: false,
             intervals: IntervalSet::default(),
             afresh: false,
             partial_until: None,

@@ -224,6 +224,24 @@ impl Ledger {
             .try_for_each(|(reader, times)| self.mark_stale(reader, times))
     }
 
+    /// As `mark_stale`, for rows that may go. A merge cannot take a key back, so what merges them is marked whole.
+    pub fn restate(&mut self, version: &VersionId, times: &IntervalSet) -> Result<()> {
+        let (mut pending, mut marks) =
+            (vec![(version.clone(), times.clone())], HashMap::<VersionId, IntervalSet>::new());
+        while let Some((version, times)) = pending.pop() {
+            let marked = marks.entry(version.clone()).or_default();
+            let times = times.without(marked);
+            *marked = marked.union(&times);
+            for (reader, reached) in self.reached_readers(&version, &times, &times)? {
+                let manifest = self.get(&reader)?;
+                if !manifest.keeps_history {
+                    pending.push((reader, manifest.cadence.own(&reached).intersect(&manifest.built())));
+                }
+            }
+        }
+        marks.iter().try_for_each(|(version, times)| self.mark_stale(version, times))
+    }
+
     /// The sources of these models changed: marks every version of them and of their descendants, used or not.
     /// It goes by name, since the version that an old child read may be gone.
     pub fn restate_everywhere(&mut self, restated: &BTreeMap<ModelName, IntervalSet>) -> Result<()> {
