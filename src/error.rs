@@ -100,9 +100,14 @@ impl Error {
 
     /// `action` completes "cannot ... PATH".
     pub fn io(action: &str, path: &Path, cause: std::io::Error) -> Self {
-        let missing = cause.kind() == std::io::ErrorKind::NotFound;
-        let kind = if missing { ErrorKind::NotFound } else { ErrorKind::Unavailable };
-        Self::new(kind, format!("cannot {action} {}: {cause}", path.display()))
+        use std::io::ErrorKind as Cause;
+        let kind = if cause.kind() == Cause::NotFound { ErrorKind::NotFound } else { ErrorKind::Unavailable };
+        let error = Self::new(kind, format!("cannot {action} {}: {cause}", path.display()));
+        match cause.kind() {
+            Cause::PermissionDenied | Cause::ReadOnlyFilesystem => error.hint("give this user access to it"),
+            Cause::StorageFull | Cause::QuotaExceeded => error.hint("free some space, then try again"),
+            _ => error,
+        }
     }
 
     /// Fails with all of `errors` at once, if there are any.
@@ -248,9 +253,10 @@ pub fn nearest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -
             let lower = name.as_ref().to_lowercase();
             let distance = strsim::damerau_levenshtein(&wrong, &lower);
             let overlaps = wrong.len().min(lower.len()) > 3 && (lower.contains(&wrong) || wrong.contains(&lower));
-            (distance <= tolerated || overlaps).then(|| (distance, name.as_ref().to_owned()))
+            let starts_otherwise = lower.chars().next() != wrong.chars().next();
+            (distance <= tolerated || overlaps).then(|| (distance, starts_otherwise, name.as_ref().to_owned()))
         });
-    candidates.min().map(|(_, name)| name)
+    candidates.min().map(|(.., name)| name)
 }
 
 impl fmt::Display for Place {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::histories::graph::Random;
-use crate::project::Project;
+use crate::project::{Project, setting};
 use crate::server::Server;
 
 /// Each with the table that its `parent` column points at. Orders and refunds share customers.
@@ -187,7 +187,6 @@ impl Filter {
 
 #[test]
 fn every_measure_counts_each_of_its_rows_once_in_a_group() {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let (seed, project) = (setting("VULCAN_SEED", 1), Project::empty());
     let mut random = Random(seed);
     let star = Star::random(&mut random);

@@ -99,7 +99,7 @@ fn hostile_input_is_refused_within_a_cap_on_memory() {
         ("larger than 256 MiB", file("models/a.sql", "MODEL (name x.a, kind SEED (path '/dev/zero'));".to_owned())),
         ("longer than 64 MiB", [file("a.csv", "a".repeat(65 << 20)), model("FROM 'a.csv'".to_owned())].concat()),
         ("10000 columns", [file("a.csv", "a,".repeat(MANY)), model("FROM 'a.csv'".to_owned())].concat()),
-        ("128 levels deep", file("config.yaml", format!("variables: {}", nested(MANY, "[", "", "]")))),
+        ("1000 open brackets", file("config.yaml", format!("variables: {}", nested(MANY, "[", "", "]")))),
         ("not valid YAML", file("config.yaml", format!("a0: &a0 [x]\n{}", chain(40, "a=>: &a=> [*a<, *a<]\n")))),
         (
             "aliases filled in",

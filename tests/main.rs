@@ -4,6 +4,7 @@
 mod api;
 mod audits;
 mod cases;
+mod clients;
 mod custody;
 mod damage;
 mod fan_out;
@@ -13,6 +14,7 @@ mod files;
 mod histories;
 mod large;
 mod layers;
+mod library;
 #[cfg(unix)]
 mod limits;
 mod notifications;
@@ -26,4 +28,6 @@ mod s3;
 #[cfg(target_os = "linux")]
 mod s3_server;
 mod server;
+#[cfg(unix)]
+mod tutorial;
 mod unattended;

@@ -99,9 +99,7 @@ fn shop(config: &str) -> Project {
 
 /// No proxy of the host's may stand between the binary and loopback.
 fn call(project: &Project, line: &str, status: i32) -> Ended {
-    let output = project.command(line).env("NO_PROXY", "*").env("no_proxy", "*").output().unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    let ended = Ended { status: output.status.code(), out, err };
+    let ended = Ended::of(project.command(line).env("NO_PROXY", "*").env("no_proxy", "*"));
     assert_eq!(ended.status, Some(status), "{}", ended.text());
     assert!(!ended.text().contains(SECRET), "{}", ended.text());
     ended

@@ -140,3 +140,85 @@ fn a_pull_request_comment_keeps_the_users_text_as_text() {
     let plan = project.ok("plan pr_1 --auto-apply --format markdown @2026-01-02");
     insta::assert_snapshot!(plan + &project.ok("table_diff prod:pr_1 --format markdown"));
 }
+
+#[test]
+fn a_large_project_stays_readable() {
+    let project = Project::empty();
+    let write = |query: &str| {
+        (0..240)
+            .for_each(|n| project.write(format!("models/m{n}.sql"), format!("MODEL (name x.m{n}, kind FULL); {query}")))
+    };
+    write("SELECT absent");
+    let refusal = project.fails("plan --explain", &["240 errors, of which these are the first 30"]);
+    assert_eq!(refusal.matches("error:").count(), 30);
+    let listed: serde_json::Value = serde_json::from_str(&project.call("plan --explain --format json").out).unwrap();
+    assert_eq!(listed["errors"].as_array().unwrap().len(), 240);
+    write("SELECT 1 AS n");
+    let said = project.call("plan --auto-apply").text();
+    assert!(said.lines().count() < 120 && said.contains("… and 210 more") && said.contains("[240/240]"), "{said}");
+}
+
+#[test]
+fn every_failure_names_a_next_step() {
+    let project = Project::of("shop");
+    project.ok("plan --auto-apply @2026-01-04");
+    for command in [
+        "-p absent info",
+        "fetchdf 'SELECT 1 +'",
+        "fetchdf 'FROM far.away'",
+        "render far.away",
+        "query '{'",
+        "revert --auto-apply",
+        "history 99",
+        "state import -i absent.json",
+        "state restore",
+        "run --start 2026-01-03 --end 2026-01-01",
+        "plan --select-model 'far.*'",
+    ] {
+        project.fails(command, &["\nhint: "]);
+    }
+}
+
+#[test]
+fn a_slip_gets_the_step_that_mends_it() {
+    let project = Project::empty();
+    project.ok("-p shop init");
+    for (command, step) in [
+        ("-p shop/models plan", "there is a project above it"),
+        ("-p shop plan --env dev", "an environment follows the command"),
+        ("-p shop plan --yes", "--auto-apply goes ahead"),
+        ("-p shop state import -i x -y", "--no-confirm goes ahead"),
+        ("init store", "vulcan init -p store"),
+        ("create_test shop.revenue --paths shop", "--query TABLE"),
+        ("-p shop fetchdf 'SHOW TABLES'", "vulcan._snapshots"),
+        ("-p shop fetchdf 'FROM {{ ref(1) }}'", "JINJA_QUERY_BEGIN"),
+        ("-p shop dag graph.svg", "graph.html"),
+    ] {
+        let ended = project.call(command);
+        assert!(ended.status != Some(0) && ended.err.contains(step), "{command}\n{}", ended.text());
+    }
+    project.edit("shop/seeds/orders.csv", "12.25", "much");
+    project.fails("-p shop plan", &["orders.csv:5", "amount", "much"]);
+    project.edit("shop/models/revenue.sql", "kind", "knd");
+    assert!(project.call("-p shop plan").err.contains("did you mean `kind`?"));
+}
+
+#[test]
+fn a_dry_run_never_empties_prod() {
+    let project = Project::empty();
+    project.write("models/m.sql", "MODEL (name x.m, kind FULL); SELECT 1 AS n");
+    project.ok("plan --auto-apply");
+    project.edit("models/m.sql", "1 AS", "2 AS");
+    project.fails("plan --dry-run --auto-apply", &["--explain changes nothing"]);
+    assert_eq!(project.rows("FROM x.m"), ["1"]);
+    assert_eq!(project.json("plan dev --dry-run --auto-apply")["built"], serde_json::json!([]));
+}
+
+#[test]
+fn evaluate_never_cuts_its_rows_in_silence() {
+    let project = Project::empty();
+    project.write("models/m.sql", "MODEL (name x.m, kind FULL); FROM range(1500)");
+    assert!(project.call("evaluate x.m").err.contains("and more"));
+    assert_eq!(project.ok("evaluate x.m --format csv").lines().count(), 1501);
+    assert_eq!(project.ok("evaluate x.m --format csv --limit 7").lines().count(), 8);
+}

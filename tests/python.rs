@@ -77,6 +77,14 @@ fn a_fingerprint_of_python_never_moves() {
         project.json("plan --explain")["settings"][0]["from"],
         "twice in Python, b66d9044d20fd4e996cdf4c76113a31f"
     );
+    // With imports, a docstring that names a macro, and text that releases cut differently.
+    let code = "import math\nfrom os import sep\n\n@macro()\ndef twice(e, n):\n    'See @other(x), and @rate.'\n    \
+        return repr(f'{math.pi:\\N{EM DASH}>5}' + sep)\n\n@macro()\ndef other(e):\n    return 1\n";
+    project.write("macros/twice.py", format!("from vulcan import macro\n{code}"));
+    let digest = || project.json("plan --explain")["settings"][0]["to"].clone();
+    assert_eq!(digest(), "twice in Python, 4834054c6c5eb63055e4d4252c0db03c");
+    project.edit("macros/twice.py", "See @other(x), and @rate.", "No more.");
+    assert_eq!(digest(), "twice in Python, 4834054c6c5eb63055e4d4252c0db03c");
 }
 
 #[test]

@@ -13,6 +13,8 @@ use crate::project::Project;
 pub struct Server {
     pub child: Child,
     pub url: String,
+    /// With `--pg-port`.
+    pub postgres: Option<String>,
     agent: ureq::Agent,
 }
 
@@ -38,11 +40,14 @@ impl Server {
         let mut command = project.command(&format!("api --port 0 {flags}"));
         let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let url =
-            lines.find_map(|line| Some(line.split_once(" on ").filter(|_| line.starts_with("Serving"))?.1.to_owned()));
+        let mut postgres = None;
+        let url = lines.find_map(|line| {
+            postgres = postgres.take().or(line.find("postgresql://").map(|start| line[start..].to_owned()));
+            Some(line.split_once(" on ").filter(|_| line.starts_with("Serving"))?.1.to_owned())
+        });
         std::thread::spawn(|| lines.count());
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0);
-        Self { child, url: url.expect("the server did not start"), agent: config.build().new_agent() }
+        Self { child, url: url.expect("the server did not start"), postgres, agent: config.build().new_agent() }
     }
 
     /// `line` is as in "GET /livez". A path with no slash before it is under /api/v1.

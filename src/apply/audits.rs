@@ -3,14 +3,25 @@
 use std::sync::Arc;
 
 use super::{Event, Work};
+use crate::engine::{Catalog, Engine, Sample};
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
-use crate::model::{Audit, Window};
-
+use crate::model::{Audit, Model, Window};
 use crate::plan::Task;
 use crate::snapshot::Manifest;
 
-pub const FAILING_ROWS_SHOWN: usize = 5;
+const FAILING_ROWS_SHOWN: usize = 5;
+
+pub fn failing_rows(
+    engine: &Engine,
+    audit: &Audit,
+    model: &Model,
+    window: Window,
+    catalog: &dyn Catalog,
+) -> Result<Sample> {
+    let rows = audit.render(model, window).and_then(|query| engine.query(&query, audit.dialect, catalog));
+    rows.and_then(|rows| rows.sample(FAILING_ROWS_SHOWN)).map_err(|error| audit.locate(model, error))
+}
 
 impl Work<'_> {
     /// Runs the model's audits at `positions`, but for the late ones. `candidate` is the table as it would be and the batch within it; without
@@ -57,25 +68,23 @@ impl Work<'_> {
         view.candidate = candidate;
         let check = |position: usize, audit: &Audit| {
             if view.candidate.as_ref().is_some_and(|[_, batch]| passes_by_statistics(audit, batch)) {
-                self.note_audit(task, position, audit, 0);
+                self.note_audit(task, position, audit, &Sample::default());
                 return Ok(());
             }
-            let rows =
-                audit.render(model, window).and_then(|query| self.context.engine.query(&query, audit.dialect, &view));
-            let failing =
-                rows.and_then(|rows| rows.sample(FAILING_ROWS_SHOWN)).map_err(|error| audit.locate(model, error))?;
-            self.note_audit(task, position, audit, failing.total);
+            let failing = failing_rows(self.context.engine, audit, model, window, &view)?;
+            self.note_audit(task, position, audit, &failing);
             if failing.total == 0 {
                 return Ok(());
             }
-            let batch = if task.is_whole() { String::new() } else { format!(", {}", window.interval) };
+            let batch = task.batch_suffix(window.interval);
             let rows = if failing.total == 1 { "row" } else { "rows" };
             let message =
                 format!("the audit {} failed on {}{batch}: it found {} {rows}", audit.name, model.name, failing.total);
             if audit.blocking {
                 return Err(model
                     .definition
-                    .locate(Error::invalid(message).at_line(audit.line).detail(failing.to_string())));
+                    .locate(Error::invalid(message).at_line(audit.line).detail(failing.to_string()))
+                    .hint("mend these rows at their source, or change the query or the audit"));
             }
             self.tell(Event::Remark(Remark::Warning(format!(
                 "{message}, and does not block\n{}",

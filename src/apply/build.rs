@@ -41,7 +41,7 @@ impl Work<'_> {
             self.context.engine.catch_up(&mut inputs, &task.snapshot, &table.done)?;
         }
         // While a table goes over its past again it holds older rows than readers have, so that is one commit.
-        let past_until = table.mark().filter(|_| matches!(table.cadence, Cadence::InOrder { .. }));
+        let past_until = table.built_until().filter(|_| matches!(table.cadence, Cadence::InOrder { .. }));
         let past: Vec<Batch> =
             std::iter::from_fn(|| batches.next_if(|(batch, _)| Some(batch.start()) < past_until)).collect();
         let commits = Some(past).filter(|past| !past.is_empty()).into_iter().chain(batches.map(|batch| vec![batch]));
@@ -151,16 +151,16 @@ impl Work<'_> {
     fn build(&self, task: &Task, window: Window, table: &Manifest, new: &mut NewFiles) -> Result<(Vec<DataFile>, u64)> {
         let (engine, model) = (self.context.engine, &task.snapshot.model);
         let failed = |error: Error| {
-            let batch = if task.is_whole() { String::new() } else { format!(", {}", window.interval) };
+            let batch = task.batch_suffix(window.interval);
             model.locate(error).context(format_args!("{}{batch}", model.name))
         };
         let with = |files| Arc::new(Manifest { files, ..table.clone() });
-        let has_statements = !model.pre_statements.is_empty() || !model.post_statements.is_empty();
-        let _turn = has_statements.then(|| self.statement_turn.lock());
+        let _turn = model.has_statements().then(|| self.statement_turn.lock());
         let stage = if table.done.is_empty() { Stage::Creating } else { Stage::Evaluating };
         let mut view = self.books.view(Some(&model.name));
-        view.candidate =
-            (has_statements || model.reads_itself).then(|| with(table.files.clone())).map(|own| [own.clone(), own]);
+        view.candidate = (model.has_statements() || model.reads_itself)
+            .then(|| with(table.files.clone()))
+            .map(|own| [own.clone(), own]);
         self.run_model_statements(model, &model.pre_statements, window, stage, &view)?;
 
         let time_column = model.kind.time_column();

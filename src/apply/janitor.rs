@@ -22,7 +22,7 @@ pub struct Swept {
 }
 
 impl Context<'_> {
-    /// Removes those of `environments` that have expired, with their catalog files.
+    /// Removes the expired environments `among` those chosen, and every catalog file that no environment has.
     pub fn remove_expired(&self, among: impl Fn(&EnvName) -> bool) -> Result<Vec<EnvName>> {
         let wall = (self.wall)();
         let removed = self

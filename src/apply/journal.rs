@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 
 use super::Work;
+use crate::engine::Sample;
 use crate::error::{Error, Result};
 use crate::model::Audit;
 use crate::name::ModelName;
@@ -40,14 +41,17 @@ impl Work<'_> {
     }
 
     /// `position` tells two uses of one audit apart.
-    pub(super) fn note_audit(&self, task: &Task, position: usize, audit: &Audit, failing_rows: u64) {
+    pub(super) fn note_audit(&self, task: &Task, position: usize, audit: &Audit, failing: &Sample) {
+        let (failing_rows, samples) = (failing.total, failing.records());
         self.note(task, |run| match run.audits.iter_mut().find(|known| known.position == position) {
+            Some(known) if known.failing_rows == 0 => (known.failing_rows, known.samples) = (failing_rows, samples),
             Some(known) => known.failing_rows += failing_rows,
             None => run.audits.push(AuditResult {
                 name: audit.name.clone(),
                 position,
                 blocking: audit.blocking,
                 failing_rows,
+                samples,
             }),
         });
     }

@@ -14,8 +14,8 @@ mod files;
 pub mod janitor;
 mod journal;
 mod merge;
+mod pool;
 pub mod quality;
-mod scheduler;
 mod statements;
 
 use std::collections::{HashMap, HashSet};
@@ -23,7 +23,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use alerts::Herald;
-pub use audits::FAILING_ROWS_SHOWN;
+pub use audits::failing_rows;
 use books::Books;
 use bytes::Bytes;
 use committer::Committer;
@@ -91,6 +91,35 @@ pub struct Report {
     /// As `skipped`, with those that had no rows to compute.
     #[serde(skip)]
     untried: HashSet<ModelName>,
+}
+
+impl Report {
+    /// Two operations of one run, as one.
+    pub fn followed_by(self, mut later: Self) -> Self {
+        for (all, before) in [
+            (&mut later.failed, self.failed),
+            (&mut later.skipped, self.skipped),
+            (&mut later.unchanged, self.unchanged),
+        ] {
+            all.retain(|name| !before.contains(name));
+            all.splice(..0, before);
+        }
+        for before in self.built.into_iter().rev() {
+            match later.built.iter_mut().find(|built| built.model == before.model) {
+                Some(built) => {
+                    (built.rows, built.intervals) = (built.rows + before.rows, built.intervals.union(&before.intervals))
+                }
+                None => later.built.insert(0, before),
+            }
+        }
+        later.checks.splice(..0, self.checks);
+        later.error = Error::all(self.error.into_iter().chain(later.error)).err();
+        later.outcome = [Outcome::Failure, Outcome::Success]
+            .into_iter()
+            .find(|outcome| [self.outcome, later.outcome].contains(outcome))
+            .unwrap_or(later.outcome);
+        later
+    }
 }
 
 impl Report {
@@ -167,9 +196,9 @@ impl Context<'_> {
         self.operate(intent, &environment, &plan.tasks, seeds, |work, report| {
             work.run_hooks(Hook::BeforeAll, true)?;
             if environment.name.is_prod() {
-                work.books.stage(|ledger| ledger.restate_everywhere(&plan.restated))?;
+                work.books.stage(|ledger| ledger.restate_all_versions(&plan.restated))?;
             }
-            scheduler::run(work, &plan.tasks, report)?;
+            pool::run(work, &plan.tasks, report)?;
 
             let switched = plan.tasks.iter().filter(is_switched).map(|task| &task.snapshot.model);
             let updates: Vec<_> = switched.filter(|model| !model.on_virtual_update.is_empty()).collect();
@@ -219,7 +248,7 @@ impl Context<'_> {
                     return Ok(());
                 }
                 work.run_hooks(Hook::BeforeAll, false)?;
-                let built = scheduler::run(work, tasks, report);
+                let built = pool::run(work, tasks, report);
                 let completed = report.completed(tasks).into_iter().filter(|task| !task.checks_anyway);
                 work.run_checks(completed.chain(tasks.iter().filter(|task| task.checks_anyway)), report);
                 Error::all([built.err(), work.run_hooks(Hook::AfterAll, false).err()].into_iter().flatten())

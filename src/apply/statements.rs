@@ -12,7 +12,7 @@ use crate::name::ModelName;
 use crate::project::{Hook, Stage, columns_after, hook_statements, model_statements};
 use crate::snapshot::Manifest;
 use crate::sql::{Dialect, Fragment};
-use crate::storage::{COPIES, OWNER_FILE, normalized};
+use crate::storage::{COPIES, OWNER_FILE, normalized, replace_file};
 
 impl Work<'_> {
     /// Before a plan, hooks read the models as the environment still serves them.
@@ -79,7 +79,6 @@ impl Work<'_> {
     /// The file gets its name only when it is whole.
     fn export(&self, rows: &Rows, path: &str, format: Export) -> Result<()> {
         let target = self.context.project.join(path);
-        let failed = |cause| Error::io("write", path.as_ref(), cause);
         let folder = target.parent().unwrap_or(self.context.project);
         let own = self.context.engine.warehouse.root.to_string();
         let is_foreign = |above: &&std::path::Path| {
@@ -92,20 +91,10 @@ impl Work<'_> {
             return Err(Error::invalid(format!(
                 "cannot write {path}: {} is the warehouse of another state",
                 warehouse.display()
-            )));
+            ))
+            .hint("write to a folder outside it"));
         }
-        let mut builder = tempfile::Builder::new();
-        let create = |path: &std::path::Path| std::fs::File::create_new(path);
-        let mut draft = std::fs::create_dir_all(folder)
-            .and_then(|()| builder.prefix(".").make_in(folder, create))
-            .map_err(failed)?;
-        rows.export(format, &mut BufWriter::new(&mut draft))?;
-        draft
-            .as_file()
-            .sync_data()
-            .and_then(|()| draft.persist(&target).map_err(|cause| cause.error))
-            .map(drop)
-            .map_err(failed)
+        replace_file(&target, path.as_ref(), |file| rows.export(format, &mut BufWriter::new(file)))
     }
 
     fn change_table(

@@ -28,7 +28,12 @@ pub fn check(workspace: &Workspace, given: Check) -> Result<()> {
     show(given.report.is_json(), &json!({"failed": failed, "checks": found}), |_| {
         checks(&found, detail).unwrap_or("The project has no checks.".to_owned())
     })?;
-    if failed == 0 { Ok(()) } else { Err(Error::invalid(format!("{} did not pass", count(failed as u64, "check")))) }
+    if failed == 0 {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("{} did not pass", count(failed as u64, "check")))
+            .hint("mend the rows or the rules, then run `vulcan check` again"))
+    }
 }
 
 pub fn history(workspace: &Workspace, given: History) -> Result<()> {

@@ -6,10 +6,11 @@ use serde_json::json;
 
 use super::arguments::{self, Command, ReviewFormat, RowFormat};
 use super::plan_view::{self, Detail};
-use super::terminal::{Pipe, confirm, print, say, show};
+use super::terminal::{Pipe, confirm, fitted, print, say, show};
 use super::{activity, deploy, markdown, running, serving, tools, views};
 use crate::engine::{Export, Rows};
 use crate::error::{Error, Result};
+use crate::server::graph_file;
 use crate::workspace::{DiffRequest, Expand, PlanRequest, Workspace};
 
 pub const TABLE_ROWS: usize = 1000;
@@ -17,9 +18,12 @@ pub const TABLE_ROWS: usize = 1000;
 pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
     let json = command.wants_json();
     match command {
-        Command::Init(_) | Command::Run(_) | Command::Api(_) | Command::State(_) | Command::Verify(_) => {
-            Err(Error::bug("this command is started elsewhere"))
-        }
+        Command::Init(_)
+        | Command::Run(_)
+        | Command::Api(_)
+        | Command::State(_)
+        | Command::Verify(_)
+        | Command::Completions { .. } => Err(Error::bug("this command is started elsewhere")),
         Command::Plan(given) => deploy::plan(workspace, *given),
         Command::CheckIntervals(given) => running::check_intervals(workspace, given),
         Command::Pause(given) => running::set_paused(workspace, given, true),
@@ -30,9 +34,13 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
                 print_rows(&rows, given.format, TABLE_ROWS)
             })
         }
-        Command::Evaluate(given) => workspace.evaluate(&given.model, &given.window.into(), |rows| {
-            print_rows(&rows.limit(given.limit)?, given.format, given.limit)
-        }),
+        Command::Evaluate(given) => {
+            workspace.evaluate(&given.model, &given.window.into(), |rows| match (given.limit, given.format) {
+                (None, RowFormat::Table) => first_rows(rows),
+                (None, format) => print_rows(&rows, format, TABLE_ROWS),
+                (Some(limit), format) => print_rows(&rows.limit(limit)?, format, limit),
+            })
+        }
         Command::Query(given) => serving::query(workspace, given),
         Command::Transpile(given) => serving::transpile(workspace, given),
         Command::Render(given) => render(workspace, given),
@@ -58,6 +66,7 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
         }
         Command::TableDiff(given) => table_diff(workspace, given),
         Command::Lineage(given) => show(json, &workspace.lineage(&given.target)?, views::lineage),
+        Command::Dag(given) => dag(workspace, given),
         Command::History(given) => activity::history(workspace, given),
         Command::Check(given) => activity::check(workspace, given),
         Command::Environments(_) => show(json, &workspace.environments()?, |all| views::environments(all)),
@@ -93,7 +102,7 @@ pub fn print_rows(rows: &Rows, format: RowFormat, table_rows: usize) -> Result<(
     let export = match format {
         RowFormat::Table => {
             let sample = rows.sample(table_rows)?;
-            print(&sample.to_string())?;
+            print(&fitted(&sample))?;
             if sample.total > sample.rows.len() as u64 {
                 say("--format csv prints all rows");
             }
@@ -109,6 +118,18 @@ pub fn print_rows(rows: &Rows, format: RowFormat, table_rows: usize) -> Result<(
     rows.export(export, &mut BufWriter::new(Pipe))
 }
 
+/// The rest is not counted, as that would compute it.
+fn first_rows(rows: Rows) -> Result<()> {
+    let mut sample = rows.limit(TABLE_ROWS + 1)?.sample(TABLE_ROWS)?;
+    let has_more = sample.total > TABLE_ROWS as u64;
+    sample.total = sample.rows.len() as u64;
+    print(&fitted(&sample))?;
+    if has_more {
+        say("… and more; --format csv prints all rows");
+    }
+    Ok(())
+}
+
 fn render(workspace: &Workspace, given: arguments::Render) -> Result<()> {
     let named = given.expand.iter().filter(|name| !name.eq_ignore_ascii_case("false")).map(|name| name.parse());
     let all = given.expand.iter().any(|name| name.eq_ignore_ascii_case("true"));
@@ -116,6 +137,19 @@ fn render(workspace: &Workspace, given: arguments::Render) -> Result<()> {
     let (query, dialect) = workspace.render(&given.model, &given.window.into(), &expand)?;
     let sql = if given.no_format { query.to_string() } else { format!("{query:#}") };
     show(given.report.is_json(), &json!({"model": given.model, "dialect": dialect, "sql": sql}), |_| sql.clone())
+}
+
+fn dag(workspace: &Workspace, arguments::Dag { file, select_model, report }: arguments::Dag) -> Result<()> {
+    // A slip such as `vulcan dag models/orders.sql` must not cost the file.
+    if file.extension().map_or(file.is_file(), |end| end != "html" && end != "htm") {
+        return Err(Error::invalid(format!("{} is no HTML file", file.display())).hint("name one, such as graph.html"));
+    }
+    let page = graph_file(&workspace.graph(&select_model)?);
+    std::fs::write(&file, page)
+        .map_err(|cause| Error::io("write", &file, cause).hint("name a file in a folder that exists"))?;
+    show(report.is_json(), &json!({"file": file.to_string_lossy()}), |_| {
+        format!("Wrote {}. Open it in a browser.", file.display())
+    })
 }
 
 fn table_diff(workspace: &Workspace, given: arguments::TableDiff) -> Result<()> {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{self, ReviewFormat};
 use super::plan_view::{self, Detail};
+use super::stopping::explain_ctrl_c;
 use super::terminal::{GREEN, ask, can_ask, confirm, needless, paint, print, print_json, remark, say};
 use super::{activity, markdown, views};
 use crate::apply::Report;
@@ -15,11 +16,19 @@ use crate::snapshot::OpId;
 use crate::workspace::{PlanRequest, Planned, Workspace};
 
 pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
+    explain_ctrl_c()?;
     let defaults = workspace.config.plan;
     let (json, auto_apply, may_ask) =
         (given.format == ReviewFormat::Json, given.auto_apply || defaults.auto_apply, !given.no_prompts);
     let detail = Detail { diffs: !given.no_diff && !defaults.no_diff, every_model: given.verbose > 0 };
     needless(given.include_unmodified, "--include-unmodified is always on: an environment has every model");
+    // The name promises that nothing happens, so it must at least not empty prod's tables.
+    let guards_prod = given.dry_run && workspace.env_or_default(given.environment.clone()).is_prod();
+    if given.dry_run {
+        let meaning =
+            "--dry-run means --skip-backfill, as in SQLMesh, so the plan is applied; --explain changes nothing";
+        remark(&Remark::Warning(meaning.to_owned()));
+    }
     let is_markdown = given.format == ReviewFormat::Markdown;
     let planned = workspace.plan(&PlanRequest {
         env: given.environment,
@@ -30,12 +39,12 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         backfill_only: given.backfill_model,
         allow_destructive: given.allow_destructive_model,
         allow_additive: given.allow_additive_model,
-        skip_backfill: given.skip_backfill,
+        skip_backfill: given.skip_backfill || given.dry_run,
         empty_backfill: given.empty_backfill,
         forward_only: given.forward_only,
         effective_from: given.effective_from,
         enable_preview: given.enable_preview,
-        no_gaps: given.no_gaps,
+        no_gaps: given.no_gaps || guards_prod,
         min_intervals: given.min_intervals,
         run: given.run,
         ignore_cron: given.ignore_cron,

@@ -4,32 +4,33 @@ mod activity;
 mod arguments;
 mod commands;
 mod deploy;
+mod help;
 mod init;
 mod markdown;
 mod plan_view;
 mod progress;
-mod run_arguments;
 mod running;
 mod serving;
 mod state;
 mod stopping;
 mod terminal;
-mod tool_arguments;
 mod tools;
 mod views;
 
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Result};
 use crate::project::Location;
 use crate::workspace::Workspace;
 
+/// Runs the command line. Not a stable interface.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let parsed = definition().try_get_matches().and_then(|matches| Arguments::from_arg_matches(&matches));
+    let arguments = parsed.unwrap_or_else(|error| help::with_tip(error).exit());
     let json = arguments.command.wants_json();
     let default_hook = std::panic::take_hook();
     // The state turns these into an error of its own.
@@ -55,6 +56,16 @@ pub fn main() -> ExitCode {
     }
 }
 
+fn definition() -> clap::Command {
+    help::add(Arguments::command(), "")
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut definition(), "vulcan", &mut script);
+    terminal::print(&String::from_utf8_lossy(&script))
+}
+
 /// Returns the exit status.
 fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments) -> Result<u8> {
     let mut paths = paths.into_iter();
@@ -62,8 +73,12 @@ fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments
     if let Command::Init(arguments) = command {
         return [root].iter().chain(&others).try_for_each(|root| init::run(root, &arguments)).map(|()| 0);
     }
+    if let Command::Completions { shell } = command {
+        return completions(shell).map(|()| 0);
+    }
     let mut workspace =
         Workspace::open(&Location { root, others, gateway, dotenv }, progress::watcher(ignore_warnings))?;
+    crate::sql::macros::set_foreign(std::sync::Arc::downgrade(&workspace.config.python) as _);
     match command {
         Command::Run(given) => running::run(&workspace, given),
         Command::Api(given) => serving::api(workspace, given).map(|()| 0),

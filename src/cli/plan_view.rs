@@ -144,6 +144,8 @@ pub fn text(plan: &Plan, detail: Detail) -> String {
         section("To count as done, with nothing computed", &mut marked),
         section("To mark stale, for a later run", &mut left_stale),
         section("Audits to run on the stored rows", &mut audited),
+        (plan.changes.len().max(plan.backfills().count()) > LISTED)
+            .then(|| format!("{} {}", paint(BOLD, "In all:"), plan.summary())),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }

@@ -1,4 +1,4 @@
-//! Progress on stderr: a line for each batch, and on a terminal a bar below them.
+//! Progress on stderr: lines for the batches, and on a terminal a bar below them.
 
 use std::io::IsTerminal;
 use std::sync::Arc;
@@ -11,6 +11,11 @@ use super::terminal::{DIM, GREEN, paint, remark, say};
 use super::views::count;
 use crate::apply::{Event, Events};
 use crate::name::ModelName;
+
+/// With more batches than this, only the first, the slow ones and each twentieth of the way get a line.
+const BATCHES_LISTED: u64 = 200;
+const FIRST_BATCHES: u64 = 10;
+const SLOW_SECONDS: f64 = 1.0;
 
 #[derive(Default)]
 struct Progress {
@@ -40,16 +45,11 @@ impl Progress {
             Event::Building { model } => self.building.push(model),
             Event::Ended { model } => self.building.retain(|other| *other != model),
             Event::Built { model, interval, rows, seconds } => {
-                self.done += 1;
-                let step = self.step();
                 let interval = interval.map_or(String::new(), |interval| format!(" {interval}"));
                 let figures = paint(DIM, format_args!("({}, {seconds:.2} s)", count(rows, "row")));
-                self.above_bar(|| say(&format!("{step} {} {model}{interval} {figures}", paint(GREEN, "built"))));
+                self.count(&format!("{} {model}{interval} {figures}", paint(GREEN, "built")), seconds >= SLOW_SECONDS);
             }
-            Event::Unchanged { model } => {
-                self.done += 1;
-                self.above_bar(|| say(&format!("{} {} {model}", self.step(), paint(DIM, "unchanged"))));
-            }
+            Event::Unchanged { model } => self.count(&format!("{} {model}", paint(DIM, "unchanged")), false),
             Event::Finished => self.bar.take().into_iter().for_each(|bar| bar.finish_and_clear()),
         }
         if let Some(bar) = &self.bar {
@@ -58,8 +58,13 @@ impl Progress {
         }
     }
 
-    fn step(&self) -> String {
-        paint(DIM, format_args!("[{:>width$}/{}]", self.done, self.total, width = self.total.to_string().len()))
+    fn count(&mut self, batch: &str, is_slow: bool) {
+        self.done += 1;
+        let (done, total) = (self.done, self.total);
+        if total <= BATCHES_LISTED || done <= FIRST_BATCHES || is_slow || done == total || done % (total / 20) == 0 {
+            let step = paint(DIM, format_args!("[{done:>width$}/{total}]", width = total.to_string().len()));
+            self.above_bar(|| say(&format!("{step} {batch}")));
+        }
     }
 
     fn above_bar(&self, write: impl Fn()) {

@@ -1,14 +1,13 @@
 //! `run`, once or as a scheduler, and the commands that look at its work or hold it back.
 
 use std::ops::ControlFlow;
-
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::activity::{Detail, checks};
-use super::run_arguments::{CheckIntervals, Pause, Run};
-use super::stopping::{STOP, stop_on_signals};
+use super::arguments::{CheckIntervals, Pause, Run};
+use super::stopping::{STOP, explain_ctrl_c, stop_on_signals};
 use super::terminal::{BOLD, GREEN, paint, print, print_json, report, say, show};
 use super::views::{self, Tree, count, time};
 use crate::error::{Error, Result};
@@ -37,7 +36,7 @@ pub fn run(workspace: &Workspace, given: Run) -> Result<u8> {
     let stopped_by_update = if given.watch {
         stop_on_signals().and_then(|()| watch(workspace, &request, json))?
     } else {
-        let ran = workspace.run(&request)?;
+        let ran = explain_ctrl_c().and_then(|()| workspace.run(&request))?;
         if json {
             print_json(&document(&ran))?
         } else {
@@ -102,7 +101,7 @@ pub fn set_paused(workspace: &Workspace, given: Pause, paused: bool) -> Result<(
         match (changed.is_empty(), paused) {
             (true, true) => "Those models are paused already.".to_owned(),
             (true, false) => "None of those models is paused.".to_owned(),
-            (false, true) => format!("Paused {}. Runs pass over them until `vulcan resume`.", names(&changed)),
+            (false, true) => format!("Paused {}, until `vulcan resume`.", names(&changed)),
             (false, false) => format!("Resumed {}. The next run catches up.", names(&changed)),
         }
     })

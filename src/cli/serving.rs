@@ -3,90 +3,26 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use clap::{Args, ValueEnum};
-
-use super::arguments::RowFormat;
+use super::arguments::{Api, Form, Query, Semantic, Transpile};
 use super::commands::{TABLE_ROWS, print_rows};
 use super::running;
 use super::stopping::{STOP, stop_on_signals};
 use super::terminal::{needless, print, remark, report, say};
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Remark, Result};
-use crate::name::EnvName;
 use crate::server::Server;
 use crate::snapshot::serving::Ask;
-use crate::time::TimeSpec;
 use crate::workspace::{RunRequest, Service, Workspace};
-
-#[derive(Args)]
-pub struct Semantic {
-    /// JSON, or SQL with MEASURE()
-    query: String,
-    /// [default: prod]
-    #[arg(long, alias = "environment")]
-    env: Option<EnvName>,
-    /// The time that the query takes to be now
-    #[arg(long, value_name = "TIME")]
-    execution_time: Option<TimeSpec>,
-}
-
-#[derive(Args)]
-pub struct Transpile {
-    #[command(flatten)]
-    semantic: Semantic,
-    /// The form of the query [default: json if it starts with a brace]
-    #[arg(long, value_enum)]
-    format: Option<Form>,
-    /// Always so here: CTEs and subqueries work
-    #[arg(long)]
-    disable_post_processing: bool,
-}
-
-#[derive(Args)]
-pub struct Query {
-    #[command(flatten)]
-    semantic: Semantic,
-    /// How to print the rows
-    #[arg(long, value_enum, default_value = "table")]
-    format: RowFormat,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Form {
-    Json,
-    Sql,
-}
-
-#[derive(Args)]
-pub struct Api {
-    /// The address to listen on; any but loopback needs `api.token` in the config
-    #[arg(long, default_value = "127.0.0.1")]
-    host: String,
-    /// 0 takes any that is free
-    #[arg(long, default_value = "8000")]
-    port: u16,
-    /// The environment to serve [default: prod]
-    #[arg(long, alias = "environment")]
-    env: Option<EnvName>,
-    /// How many queries run at once [default: the threads, and at least 2]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
-    workers: Option<u8>,
-    /// Keep the data fresh too, as `run --watch` does
-    #[arg(long)]
-    schedule: bool,
-    /// Always so here: each request sees the last plan
-    #[arg(long)]
-    reload: bool,
-}
 
 impl Semantic {
     fn ask(&self, form: Option<Form>) -> Result<Ask> {
         if form == Some(Form::Sql) || (form.is_none() && !self.query.trim_start().starts_with('{')) {
             return Ok(Ask::SemanticSql(self.query.clone()));
         }
-        serde_json::from_str(&self.query)
-            .map(Ask::Semantic)
-            .map_err(|cause| Error::invalid(format!("not valid JSON: {cause}")))
+        serde_json::from_str(&self.query).map(Ask::Semantic).map_err(|cause| {
+            Error::invalid(format!("not valid JSON: {cause}"))
+                .hint("a query is as in {\"measures\": [\"orders.revenue\"]}, or semantic SQL")
+        })
     }
 }
 
@@ -113,10 +49,13 @@ pub fn api(workspace: Workspace, given: Api) -> Result<()> {
     if let Some(error) = unready.clone().filter(|_| given.schedule) {
         return Err(error);
     }
-    let server = Server::bind(service, access, &given.host, given.port)?;
+    let server = Server::bind(service, access, &given.host, given.port, given.pg_port)?;
     remarks.extend(unready.map(|error| Remark::Warning(format!("nothing can be queried yet: {error}"))));
     remarks.iter().for_each(remark);
     stop_on_signals()?;
+    if let Some(address) = server.postgres_address()? {
+        say(&format!("Postgres clients connect to postgresql://{address}/vulcan"));
+    }
     say(&format!("Serving `{env}` on http://{}", server.address()?));
     std::thread::scope(|scope| {
         let request = RunRequest { env: Some(env), ..RunRequest::default() };
@@ -133,7 +72,12 @@ pub fn api(workspace: Workspace, given: Api) -> Result<()> {
         STOP.store(true, Ordering::Relaxed);
         let is_sound = scheduler.is_none_or(|scheduler| scheduler.join().unwrap_or(false));
         served.and_then(|()| {
-            if is_sound { Ok(()) } else { Err(Error::invalid("the scheduler stopped, and so did the server")) }
+            if is_sound {
+                Ok(())
+            } else {
+                Err(Error::invalid("the scheduler stopped, and so did the server")
+                    .hint("mend the error above, then start it again"))
+            }
         })
     })
 }

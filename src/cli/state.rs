@@ -1,84 +1,13 @@
 //! The commands that move or check the state: `state` and `verify`.
 
-use std::path::PathBuf;
-
-use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::arguments::Report;
+use super::arguments::{State, Verify};
 use super::terminal::{GREEN, RED, confirm, paint, show};
 use super::views::{Tree, count, words};
 use crate::error::{Error, Result};
 use crate::name::EnvName;
 use crate::workspace::{Verified, Workspace};
-
-#[derive(Args)]
-pub struct Verify {
-    /// Count what the damaged files held as missing, so that the next run builds it again
-    #[arg(long)]
-    repair: bool,
-    #[command(flatten)]
-    pub report: Report,
-}
-
-#[derive(Subcommand)]
-pub enum State {
-    /// Write the state, without any rows, to a JSON file
-    Export {
-        /// The file to write
-        #[arg(short, long, value_name = "FILE")]
-        output_file: PathBuf,
-        /// Only this environment, with no history
-        #[arg(long, conflicts_with = "local")]
-        environment: Vec<EnvName>,
-        /// The snapshots of the local files instead; this cannot be imported
-        #[arg(long)]
-        local: bool,
-        /// Do not ask before overwriting the file
-        #[arg(long)]
-        no_confirm: bool,
-        #[command(flatten)]
-        report: Report,
-    },
-    /// Take in the environments of an exported state
-    Import {
-        /// The file to read
-        #[arg(short, long, value_name = "FILE")]
-        input_file: PathBuf,
-        /// Become that state, rather than adding its environments to this one
-        #[arg(long)]
-        replace: bool,
-        /// Do not ask before changing a state that exists
-        #[arg(long)]
-        no_confirm: bool,
-        #[command(flatten)]
-        report: Report,
-    },
-    /// Bring back a lost, damaged or outdated state from its copy in the warehouse
-    Restore {
-        #[command(flatten)]
-        report: Report,
-    },
-    /// Start from another warehouse's state, reading its files in place and writing only to a local folder
-    #[command(after_help = "Example: vulcan state clone s3://lake/shop && vulcan plan pr_123")]
-    Clone {
-        /// Its path or URL
-        #[arg(value_name = "WAREHOUSE_URL")]
-        warehouse: String,
-        #[command(flatten)]
-        report: Report,
-    },
-}
-
-impl State {
-    pub fn report(&self) -> Report {
-        let (Self::Export { report, .. }
-        | Self::Import { report, .. }
-        | Self::Restore { report, .. }
-        | Self::Clone { report, .. }) = self;
-        *report
-    }
-}
 
 pub fn run(workspace: &mut Workspace, command: State) -> Result<()> {
     let json = command.report().is_json();
@@ -103,6 +32,7 @@ pub fn run(workspace: &mut Workspace, command: State) -> Result<()> {
         State::Import { input_file: file, replace, no_confirm, .. } => {
             let question =
                 if replace { "Replace the whole state?" } else { "Replace the environments that the file has too?" };
+            std::fs::metadata(&file).map_err(|cause| Error::io("read", &file, cause))?;
             if !no_confirm && !workspace.environments()?.is_empty() && !confirm(question, true, "--no-confirm")? {
                 return Ok(());
             }

@@ -1,7 +1,7 @@
-//! Ending a command that stays up.
+//! Ending a command on a signal.
 
+use std::io::IsTerminal;
 use std::sync::atomic::{AtomicBool, Ordering};
-
 use std::time::Duration;
 
 use super::terminal::say;
@@ -11,10 +11,30 @@ pub static STOP: AtomicBool = AtomicBool::new(false);
 
 const CTRL_C_GRACE: Duration = Duration::from_secs(1);
 
+const EXIT_ON_CTRL_C: i32 = 130;
+
+fn failed(cause: std::io::Error) -> Error {
+    Error::bug(format!("cannot listen for signals: {cause}"))
+}
+
+/// For a command that may end at any point. Someone at a terminal is told that no harm was done.
+pub fn explain_ctrl_c() -> Result<()> {
+    if !std::io::stderr().is_terminal() {
+        return Ok(());
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
+    let listen = move || {
+        if runtime.block_on(tokio::signal::ctrl_c()).is_ok() {
+            say("\nStopped. Readers see the last commit, and the same command goes on from what is built.");
+            std::process::exit(EXIT_ON_CTRL_C)
+        }
+    };
+    std::thread::Builder::new().spawn(listen).map(drop).map_err(failed)
+}
+
 /// SIGTERM lets the batches in hand commit, and Ctrl-C does if they are quick. A second signal ends the process, which
 /// loses only those.
 pub fn stop_on_signals() -> Result<()> {
-    let failed = |cause| Error::bug(format!("cannot listen for signals: {cause}"));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
     let mut next = runtime.block_on(async { signals() }).map_err(failed)?;
     let listen = move || {

@@ -7,6 +7,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use crate::engine::Sample;
 use crate::error::{Error, ErrorKind, Problem, Remark, Result};
 
 pub const BOLD: Style = Style::new().bold();
@@ -14,6 +15,8 @@ pub const DIM: Style = Style::new().dimmed();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const RED: Style = AnsiColor::Red.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+
+const ERRORS_SHOWN: usize = 30;
 
 static READER_HAS_LEFT: AtomicBool = AtomicBool::new(false);
 static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
@@ -52,6 +55,15 @@ pub fn print(text: &str) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// `None` unless standard output is a terminal.
+pub fn width() -> Option<usize> {
+    terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into())
+}
+
+pub fn fitted(table: &Sample) -> String {
+    width().map_or_else(|| table.to_string(), |width| format!("{table:width$}"))
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
@@ -108,12 +120,36 @@ pub fn confirm(question: &str, may_ask: bool, flag: &str) -> Result<bool> {
 }
 
 pub fn report(error: &Error, json: bool) {
-    say(&error.problems().iter().map(render).collect::<Vec<_>>().join("\n\n"));
-    if error.problems().len() > 1 {
-        say(&paint(RED.bold(), format_args!("\n{} errors", error.problems().len())));
+    let problems = error.problems();
+    say(&problems.iter().take(ERRORS_SHOWN).map(render).collect::<Vec<_>>().join("\n\n"));
+    if problems.len() > 1 {
+        let cut = format!(", of which these are the first {ERRORS_SHOWN}; --format json lists all");
+        let cut = if problems.len() > ERRORS_SHOWN { &cut } else { "" };
+        say(&paint(RED.bold(), format_args!("\n{} errors{cut}", problems.len())));
+    }
+    if let Some(first) = problems.first().filter(|_| problems.iter().all(|problem| problem.hint.is_none())) {
+        say(&format!("{} {}", paint(BOLD, "hint:"), next_step(first)));
     }
     if json && !HAS_PRINTED.load(Ordering::Relaxed) {
         let _ = print_json(&serde_json::json!({"errors": error.problems()}));
+    }
+}
+
+/// For an error that has no hint of its own.
+fn next_step(problem: &Problem) -> String {
+    let file = problem
+        .place
+        .as_ref()
+        .map(|place| place.file.as_deref().filter(|file| *file != "query").unwrap_or("the query"));
+    match (problem.kind, file) {
+        (ErrorKind::Invalid | ErrorKind::NotFound, Some(file)) => format!("correct {file}, then try again"),
+        (ErrorKind::Invalid, None) => "correct this, then try again; --help describes the command".into(),
+        (ErrorKind::NotFound, None) => "check the name, then try again".into(),
+        (ErrorKind::Conflict, _) => "another command got there first; try again".into(),
+        (ErrorKind::Unavailable, _) => "try again once that is mended; what was committed is kept".into(),
+        (ErrorKind::Exhausted, _) => "raise `memory_limit` in the connection".into(),
+        (ErrorKind::Corrupt, _) => "`vulcan verify` finds what is damaged, and says how to mend it".into(),
+        (ErrorKind::Bug, _) => "report it, with the command and this output".into(),
     }
 }
 

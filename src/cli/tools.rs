@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use super::arguments::Audit;
+use super::arguments::{Audit, CreateExternalModels, CreateTest, Format, Lint, Test};
 use super::terminal::{GREEN, RED, YELLOW, needless, paint, render, render_warning, show};
-use super::tool_arguments::{CreateExternalModels, CreateTest, Format, Lint, Test};
 use super::views::count;
 use crate::error::{Error, Result};
 use crate::name::ModelName;
@@ -30,7 +29,12 @@ pub fn audit(workspace: &Workspace, given: Audit) -> Result<()> {
             .chain([format!("{}: {} passed, {failures} failed.", count(all as u64, "audit"), all - failures)])
             .collect()
     })?;
-    if blocking == 0 { Ok(()) } else { Err(Error::invalid(format!("{} failed", count(blocking, "blocking audit")))) }
+    if blocking == 0 {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("{} failed", count(blocking, "blocking audit")))
+            .hint("mend the source or the model, then `vulcan plan --restate-model MODEL`"))
+    }
 }
 
 pub fn test(workspace: &Workspace, given: Test) -> Result<()> {
@@ -61,7 +65,12 @@ pub fn test(workspace: &Workspace, given: Test) -> Result<()> {
         };
         failures.chain(listed).chain([total]).collect()
     })?;
-    if failed == 0 { Ok(()) } else { Err(Error::invalid(format!("{} failed", count(failed as u64, "test")))) }
+    if failed == 0 {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("{} failed", count(failed as u64, "test")))
+            .hint("mend the model or the expected rows; `vulcan test -k NAME` runs one test"))
+    }
 }
 
 pub fn create_test(workspace: &Workspace, given: CreateTest) -> Result<()> {
@@ -71,7 +80,14 @@ pub fn create_test(workspace: &Workspace, given: CreateTest) -> Result<()> {
     let queries = Error::gather(pairs(&given.query).into_iter().map(|(table, sql)| Ok((table.parse()?, sql))))?;
     let CreateTest { model, name, path, include_ctes, overwrite, var, report, .. } = given;
     let new = NewTest { name, path, vars: pairs(&var), include_ctes, overwrite };
-    let (name, file) = workspace.create_test(&model, &queries, &new)?;
+    let (name, file) = workspace.create_test(&model, &queries, &new).map_err(|error| {
+        match error.to_string().contains("under `inputs`") {
+            true => error
+                .without_hints_of("`inputs`")
+                .hint("give each table that the model reads, as in: --query TABLE 'SELECT * FROM TABLE LIMIT 5'"),
+            false => error,
+        }
+    })?;
     show(report.is_json(), &json!({"name": name, "file": file}), |_| format!("Wrote the test {name} to {file}."))
 }
 
@@ -92,7 +108,12 @@ pub fn lint(workspace: &Workspace, given: Lint) -> Result<()> {
         };
         shown.chain([total]).collect()
     })?;
-    if errors == 0 { Ok(()) } else { Err(Error::invalid(format!("the linter found {}", count(errors, "error")))) }
+    if errors == 0 {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("the linter found {}", count(errors, "error")))
+            .hint("mend the models, or list the rule in their `ignored_rules`"))
+    }
 }
 
 pub fn format(workspace: &Workspace, given: Format) -> Result<()> {
@@ -121,7 +142,7 @@ pub fn format(workspace: &Workspace, given: Format) -> Result<()> {
         formatted.changed.iter().map(|file| format!("{verb} {file}\n")).chain([total]).collect()
     })?;
     let untidy = (check && !formatted.changed.is_empty())
-        .then(|| Error::invalid(format!("`vulcan format` would change {changed}")));
+        .then(|| Error::invalid(format!("`vulcan format` would change {changed}")).hint("run it without --check"));
     Error::all(formatted.errors.into_iter().chain(untidy))
 }
 

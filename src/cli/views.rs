@@ -1,6 +1,6 @@
 //! The text form of what commands report.
 
-use super::terminal::{BOLD, DIM, GREEN, RED, YELLOW, paint};
+use super::terminal::{BOLD, DIM, GREEN, RED, YELLOW, fitted, paint, width};
 use crate::apply::Report;
 use crate::apply::janitor::Swept;
 use crate::engine::Sample;
@@ -65,7 +65,7 @@ pub fn words(variant: &impl serde::Serialize) -> String {
 
 pub fn table<const N: usize>(columns: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.map(|row| row.into_iter().map(Some).collect()).collect();
-    Sample { columns: columns.map(str::to_owned).to_vec(), total: rows.len() as u64, rows }.to_string()
+    fitted(&Sample { columns: columns.map(str::to_owned).to_vec(), total: rows.len() as u64, rows })
 }
 
 pub fn built(report: &Report) -> String {
@@ -102,10 +102,15 @@ pub fn history(operations: &[Operation]) -> String {
     if operations.is_empty() {
         return "Nothing has been applied yet.".to_owned();
     }
+    // About what the other columns leave, or their names once each value has a line of its own.
+    let most = width().map_or(80, |width| width.saturating_sub(if width < 80 { 13 } else { 66 }).clamp(14, 80));
     let row = |op: &Operation| {
         let what = op.error.as_ref().and_then(|error| error.lines().next()).unwrap_or(&op.summary);
-        let what =
-            if what.chars().count() > 80 { what.chars().take(79).chain(['…']).collect() } else { what.to_owned() };
+        let what = if what.chars().count() > most {
+            what.chars().take(most - 1).chain(['…']).collect()
+        } else {
+            what.to_owned()
+        };
         [
             op.id.to_string(),
             time(op.finished_at.unwrap_or(op.started_at)),

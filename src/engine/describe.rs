@@ -1,7 +1,7 @@
 //! Types a model against its parents, and traces its lineage, without reading a stored row.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,15 +10,16 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, LogicalTableSour
 use sqlparser::ast::{FunctionArg, Query};
 
 use super::binder::Tables;
+use super::declared::apply_header;
 use super::scan::arrow_schema;
 use super::{Engine, Rows, lineage, to_text};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hash::{Digest, Hasher};
-use crate::model::{Bindings, Column, Kind, Model, Source, Type, Window, find_column};
+use crate::model::{Bindings, Column, Kind, Model, Source, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Fingerprint, Input, Lineage, Snapshot, Trace};
 use crate::sql::Dialect;
-use crate::time::{Interval, TimeFormat, Unit};
+use crate::time::Interval;
 
 /// A table as its readers see it.
 #[derive(Debug)]
@@ -49,12 +50,27 @@ impl Shape {
 
     /// A table of which only the columns are known. `identity` tells it from others.
     pub fn outside(name: String, identity: &str, columns: Vec<Column>) -> Self {
-        let rows = Hasher::new("outside").text(identity).finish();
+        let rows = Self::outside_rows(identity);
         let value = |column: &Column| {
             Hasher::new("column").digest(rows).text(&column.name).text(column.of.to_string()).finish()
         };
         Self { name, rows, values: columns.iter().map(value).collect(), columns }
     }
+
+    fn outside_rows(identity: &str) -> Digest {
+        Hasher::new("outside").text(identity).finish()
+    }
+}
+
+/// For the sources whose paths hold a time, and so name no file at a made-up one. Both lists are in the order in
+/// which the query reads them.
+#[derive(Clone, Copy, Default)]
+struct StandIns<'a> {
+    /// At a real time. They give the names and the columns.
+    real: &'a [(Source, Vec<Column>)],
+    /// At the first made-up time, once that is known. They give the columns' digests: like a filter, the time in a
+    /// path chooses rows, and changes no value.
+    first: &'a [(Source, Vec<Column>)],
 }
 
 /// Gives the binder tables that have columns and no rows, and notes which it asked for.
@@ -63,13 +79,22 @@ pub(super) struct Typing<'a> {
     shapes: Shapes<'a>,
     dialect: Dialect,
     expected: &'a [Column],
+    stand_ins: StandIns<'a>,
     scanned: RefCell<HashMap<String, Arc<Shape>>>,
     sources: RefCell<Vec<(Source, Vec<Column>)>>,
 }
 
 impl<'a> Typing<'a> {
     pub(super) fn new(engine: &'a Engine, shapes: Shapes<'a>, dialect: Dialect, expected: &'a [Column]) -> Self {
-        Self { engine, shapes, dialect, expected, scanned: RefCell::default(), sources: RefCell::default() }
+        Self {
+            engine,
+            shapes,
+            dialect,
+            expected,
+            stand_ins: StandIns::default(),
+            scanned: RefCell::default(),
+            sources: RefCell::default(),
+        }
     }
 
     fn scan(&self, shape: Arc<Shape>) -> Result<LogicalPlan> {
@@ -88,10 +113,19 @@ impl Tables for Typing<'_> {
 
     fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
         let source = Source::from_call(function, arguments)?;
-        let columns = self.engine.source_columns(&source, self.dialect, self.expected)?;
-        let identity = serde_json::to_string(&source).map_err(|cause| Error::bug(cause.to_string()))?;
-        let shape = Shape::outside(source.to_string(), &identity, columns.clone());
-        self.sources.borrow_mut().push((source, columns));
+        let (position, identity) = (self.sources.borrow().len(), source.digest().to_string());
+        let shape = match self.stand_ins.real.get(position) {
+            Some((real, columns)) => {
+                let first = self.stand_ins.first.get(position).map_or(&source, |(first, _)| first);
+                let shape = Shape::outside(real.to_string(), &first.digest().to_string(), columns.clone());
+                Shape { rows: Shape::outside_rows(&identity), ..shape }
+            }
+            None => {
+                let columns = self.engine.source_columns(&source, self.dialect, self.expected)?;
+                Shape::outside(source.to_string(), &identity, columns)
+            }
+        };
+        self.sources.borrow_mut().push((source, shape.columns.clone()));
         self.scan(Arc::new(shape))
     }
 }
@@ -127,16 +161,21 @@ impl Engine {
         let added = self.added_columns(model)?;
         declared.retain(|column| find_column(&added, &column.name).is_none());
         let described = match seed {
-            Some(bytes) => self.describe_seed(model, bytes, &declared).map_err(|error| match declared.is_empty() {
-                true => error,
-                false => {
-                    error.hint("if the seed's file spells NULL so, list it: csv_settings (na_values = ('NA', '-'))")
-                }
+            Some(bytes) if declared.is_empty() => self.describe_seed(model, bytes, &declared),
+            Some(bytes) => self.describe_seed(model, bytes.clone(), &declared).map_err(|error| {
+                let placed = self
+                    .misfit_in_seed(model, bytes, &declared)
+                    .filter(|_| error.problems()[0].message.contains("convert"));
+                placed
+                    .unwrap_or(error)
+                    .hint("correct the value, or if it means NULL, list it: csv_settings (na_values = ('NA', '-'))")
             }),
             None if model.routine().is_some() => describe_python(model, shapes, &declared),
             None => self.describe_query(model, shapes, &declared),
         };
-        described.and_then(|described| finish(model, described, &declared, added)).map_err(|error| model.locate(error))
+        described
+            .and_then(|described| apply_header(model, described, &declared, added))
+            .map_err(|error| model.locate(error))
     }
 
     /// A seed's lineage is its values, so an edit reaches only the readers of the columns that it touches.
@@ -165,24 +204,48 @@ impl Engine {
         })
     }
 
-    /// The query is bound at two made-up times. What differs between them depends on the time, and the pair of
-    /// digests tells a time variable from a literal that happens to equal it.
     fn describe_query(&self, model: &Model, shapes: Shapes, declared: &[Column]) -> Result<Described> {
         let mentioned = model.variables_mentioned()?;
-        let uses_time = mentioned.iter().any(|name| Bindings::is_time_variable(name));
         let expected = if model.kind == Kind::External { declared } else { &[] };
-        let bind = |window| self.describe_at(model, shapes, expected, window);
-        let (mut first, reads_clock) = match bind(Window::made_up(0)) {
-            Err(error) if uses_time && error.kind() == ErrorKind::NotFound => {
-                // A path that holds a date names no file at a made-up time.
+        let at_any_time = |real: &[_]| self.describe_at_any_time(model, shapes, expected, &mentioned, real);
+        match at_any_time(&[]) {
+            // A path that holds a date names no file at a made-up time.
+            Err(error) if uses_time(&mentioned) && error.kind() == ErrorKind::NotFound => {
+                let bind = |window| self.describe_at(model, shapes, expected, window, StandIns::default());
                 let [earliest, latest] = self.real_windows(model)?;
-                return bind(earliest).or_else(|_| bind(latest)).map(|(described, _)| described);
+                let (mut real, _) = bind(earliest).or_else(|_| bind(latest))?;
+                match at_any_time(&real.sources) {
+                    Ok(timeless) if timeless.columns == real.columns => real.lineage = timeless.lineage,
+                    // The time decides which sources there are, so no two builds are known to be alike.
+                    _ => real
+                        .lineage
+                        .columns
+                        .iter_mut()
+                        .chain([&mut real.lineage.rows])
+                        .for_each(|trace| trace.volatile = true),
+                }
+                Ok(real)
             }
-            bound => bound?,
-        };
-        if uses_time || reads_clock {
+            described => described,
+        }
+    }
+
+    /// The query is bound at two made-up times. What differs between them depends on the time, and the pair of
+    /// digests tells a time variable from a literal that happens to equal it.
+    fn describe_at_any_time(
+        &self,
+        model: &Model,
+        shapes: Shapes,
+        expected: &[Column],
+        mentioned: &BTreeSet<String>,
+        real: &[(Source, Vec<Column>)],
+    ) -> Result<Described> {
+        let bind =
+            |which, stand_ins: StandIns| self.describe_at(model, shapes, expected, Window::made_up(which), stand_ins);
+        let (mut first, reads_clock) = bind(0, StandIns { real, first: &[] })?;
+        if uses_time(mentioned) || reads_clock {
             let rows_follow_clock = reads_clock || mentioned.iter().any(|name| name.starts_with("execution_"));
-            let (second, _) = bind(Window::made_up(1))?;
+            let (second, _) = bind(1, StandIns { real, first: &first.sources })?;
             let merge = |trace: &mut Trace, other: &Trace, volatile: bool| {
                 if trace.digest != other.digest {
                     trace.digest = Hasher::new("timed").digest(trace.digest).digest(other.digest).finish();
@@ -206,8 +269,9 @@ impl Engine {
         shapes: Shapes,
         expected: &[Column],
         window: Window,
+        stand_ins: StandIns,
     ) -> Result<(Described, bool)> {
-        let typing = Typing::new(self, shapes, model.dialect, expected);
+        let typing = Typing { stand_ins, ..Typing::new(self, shapes, model.dialect, expected) };
         let bound = self.binder(model.dialect, &typing, window.now)?.query(&model.render(window)?)?;
         let lineage = lineage::trace(&bound.plan, &typing.scanned.borrow(), Fingerprint::data_hash(model)?);
         let columns = Rows::new(self, bound.plan, bound.names, 0).columns()?;
@@ -219,6 +283,10 @@ impl Engine {
         let earliest = model.start.as_ref().map_or(latest, |start| model.unit.add(start.as_start(self.now), 1));
         Ok([earliest, latest].map(|end| Window { interval: Interval::ending_at(end, model.unit), now: self.now }))
     }
+}
+
+fn uses_time(mentioned: &BTreeSet<String>) -> bool {
+    mentioned.iter().any(|name| Bindings::is_time_variable(name))
 }
 
 /// Nothing is known of how its rows come about, so each column is made of all that it can read, and of chance.
@@ -235,94 +303,4 @@ fn describe_python(model: &Model, shapes: Shapes, declared: &[Column]) -> Result
     };
     let columns = declared.iter().map(trace).collect();
     Ok(Described { columns: declared.to_vec(), lineage: Lineage { rows, columns }, sources: Vec::new() })
-}
-
-/// Applies what the header says to what the query gives.
-fn finish(model: &Model, mut described: Described, declared: &[Column], added: Vec<Column>) -> Result<Described> {
-    let Described { columns, lineage, .. } = &mut described;
-    if !declared.is_empty() {
-        let position = |column: &Column| {
-            find_column(columns, &column.name).ok_or_else(|| {
-                Error::not_found(format!(
-                    "{} declares the column `{}`, which its rows do not have",
-                    model.name, column.name
-                ))
-                .suggest(&column.name, columns.iter().map(|column| &column.name))
-            })
-        };
-        let positions = Error::gather(declared.iter().map(position))?;
-        lineage.columns = positions.into_iter().filter_map(|index| lineage.columns.get(index).cloned()).collect();
-        *columns = declared.to_vec();
-    }
-    let bare_null = if model.dialect == Dialect::DuckDb { Type::Int(32) } else { Type::Text };
-    for (column, trace) in columns.iter_mut().zip(&mut lineage.columns) {
-        column.of = column.of.clone().or_known(&bare_null);
-        trace.digest = Hasher::new("stored").digest(trace.digest).text(column.of.to_string()).finish();
-    }
-    let mut rows = Hasher::new("model rows");
-    // Two models with one query can still differ, by their start or by what was restated.
-    rows.text(&model.name).digest(lineage.rows.digest).digest(Fingerprint::frame_hash(model)?);
-    for position in deciding_columns(model, columns)? {
-        let deciding = &lineage.columns[position];
-        rows.digest(deciding.digest);
-        lineage.rows.inputs.extend(deciding.inputs.iter().cloned());
-        lineage.rows.volatile |= deciding.volatile && (model.kind.is_merged() || model.reads_itself);
-    }
-    lineage.rows.digest = rows.finish();
-    for column in added {
-        if find_column(columns, &column.name).is_some() {
-            let error =
-                Error::invalid(format!("the query has a column `{}`, which {} adds itself", column.name, model.kind));
-            return Err(
-                model.locate_property("kind", error.hint("leave it out, or set `valid_from_name` and `valid_to_name`"))
-            );
-        }
-        let digest = Hasher::new("added").digest(lineage.rows.digest).text(&column.name).finish();
-        lineage.columns.push(Trace { digest, ..lineage.rows.clone() });
-        columns.push(column);
-    }
-    Ok(described)
-}
-
-/// The positions of the columns whose values decide which rows the table has.
-fn deciding_columns(model: &Model, columns: &[Column]) -> Result<Vec<usize>> {
-    let time = model.kind.time_column().map(|name| check_time_column(model, columns, name)).transpose();
-    let time = time.map_err(|error| model.locate_property("time_column", error))?;
-    Ok(match &model.kind {
-        // What it reads of itself, or what a merge computes, may carry any column into any other.
-        _ if model.reads_itself => (0..columns.len()).collect(),
-        Kind::UniqueKey { key, when_matched, merge_filter: None } if when_matched.is_empty() => {
-            model.columns_in(key, columns)?
-        }
-        Kind::UniqueKey { .. } | Kind::Scd2(_) => (0..columns.len()).collect(),
-        Kind::Partition => model.columns_in(&model.partitioned_by, columns)?,
-        _ => time.into_iter().collect(),
-    })
-}
-
-fn check_time_column(model: &Model, columns: &[Column], name: &str) -> Result<usize> {
-    let Some(index) = find_column(columns, name) else {
-        let error = Error::not_found(format!("the time column `{name}` is not among the columns of {}", model.name));
-        return Err(error.suggest(name, columns.iter().map(|column| &column.name)).hint("select it in the query"));
-    };
-    let format = if let Kind::TimeRange { format, .. } = &model.kind { format.as_deref() } else { None };
-    let finest = match &columns[index].of {
-        Type::Timestamp | Type::TimestampTz => Unit::FiveMinute,
-        Type::Date => Unit::Day,
-        Type::Text | Type::Int(_) | Type::UInt(_) => TimeFormat::new(format, false).finest_unit().unwrap_or(Unit::Day),
-        other => {
-            return Err(Error::invalid(format!(
-                "the time column `{name}` is {other}, not a date, a timestamp or text"
-            ))
-            .hint(format!("select CAST({name} AS DATE) AS {name}")));
-        }
-    };
-    if model.unit < finest {
-        return Err(Error::invalid(format!(
-            "the time column `{name}` holds a {finest}, but the interval unit is {}",
-            model.unit
-        ))
-        .hint(format!("use a TIMESTAMP column, or set `interval_unit {finest}`")));
-    }
-    Ok(index)
 }

@@ -9,8 +9,6 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use serde::Serialize;
-use unicode_width::UnicodeWidthStr;
 
 use super::scan::arrow_schema;
 use super::{Rows, to_text};
@@ -28,29 +26,7 @@ pub enum Export {
     Parquet,
 }
 
-/// The first rows of a result as text, and how many there are in all.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Sample {
-    pub columns: Vec<String>,
-    pub rows: Vec<Vec<Option<String>>>,
-    pub total: u64,
-}
-
 impl Rows<'_> {
-    pub fn sample(&self, size: usize) -> Result<Sample> {
-        let mut sample = Sample { columns: self.names.clone(), ..Sample::default() };
-        self.for_each(|batch| {
-            sample.total += batch.num_rows() as u64;
-            let head = batch.slice(0, batch.num_rows().min(size - sample.rows.len()));
-            let texts = head.columns().iter().map(to_text).collect::<Result<Vec<_>>>()?;
-            let row =
-                |row| texts.iter().map(|column| column.is_valid(row).then(|| column.value(row).to_owned())).collect();
-            sample.rows.extend((0..head.num_rows()).map(row));
-            Ok(())
-        })?;
-        Ok(sample)
-    }
-
     pub fn export(&self, format: Export, out: &mut (dyn Write + Send)) -> Result<()> {
         match format {
             Export::Csv { header, delimiter } => self.export_csv(header, char::from(delimiter), out),
@@ -167,7 +143,12 @@ pub(super) fn json_values(array: &ArrayRef) -> Result<Vec<String>> {
             let is_bare = |text: &str| {
                 *of == DataType::Boolean || (of.is_numeric() && text.ends_with(|ch: char| ch.is_ascii_digit()))
             };
-            let value = |text: &str| if is_bare(text) { text.to_owned() } else { json_string(text) };
+            let value = |text: &str| match text.split_once('.') {
+                _ if !is_bare(text) => json_string(text),
+                // A DECIMAL(2,2) is spelled `.50`, which is not JSON.
+                Some((sign @ ("" | "-"), fraction)) => format!("{sign}0.{fraction}"),
+                _ => text.to_owned(),
+            };
             to_text(array)?.iter().map(|text| text.map_or("null".to_owned(), value)).collect()
         }
     };
@@ -180,39 +161,4 @@ pub(super) fn json_values(array: &ArrayRef) -> Result<Vec<String>> {
 
 fn json_string(text: &str) -> String {
     serde_json::Value::from(text).to_string()
-}
-
-/// A table with a line for each row. Control characters are escaped, so that data cannot steer a terminal.
-impl fmt::Display for Sample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = |text: &str| {
-            text.chars()
-                .map(|ch| if ch.is_control() { ch.escape_default().to_string() } else { ch.into() })
-                .collect::<String>()
-        };
-        let header: Vec<String> = self.columns.iter().map(|name| shown(name)).collect();
-        let rows: Vec<Vec<String>> = self
-            .rows
-            .iter()
-            .map(|row| row.iter().map(|cell| shown(cell.as_deref().unwrap_or("NULL"))).collect())
-            .collect();
-        let width = |column: usize| rows.iter().chain([&header]).map(|row| row[column].width()).max().unwrap_or(0);
-        let widths: Vec<usize> = (0..header.len()).map(width).collect();
-        let is_number = |column: usize| {
-            self.rows.iter().filter_map(|row| row[column].as_ref()).all(|cell| cell.parse::<f64>().is_ok())
-        };
-        let to_right: Vec<bool> = (0..header.len()).map(|column| !rows.is_empty() && is_number(column)).collect();
-        let rule: Vec<String> = widths.iter().map(|width| "─".repeat(*width)).collect();
-        for row in [&header, &rule].into_iter().chain(&rows) {
-            let padded = row.iter().enumerate().map(|(column, cell)| {
-                let padding = " ".repeat(widths[column].saturating_sub(cell.width()));
-                if to_right[column] { padding + cell } else { format!("{cell}{padding}") }
-            });
-            writeln!(f, "{}", padded.collect::<Vec<_>>().join("  ").trim_end())?;
-        }
-        match self.total.saturating_sub(self.rows.len() as u64) {
-            0 => Ok(()),
-            more => writeln!(f, "… and {more} more"),
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! Small tables as plain values, and queries that read nothing else: what unit tests are made of.
+//! Small tables as plain values: what unit tests are made of.
 
 use std::sync::Arc;
 
@@ -10,20 +10,14 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
 use bytes::Bytes;
 use datafusion::datasource::MemTable;
-use datafusion::logical_expr::LogicalPlan;
 use serde_json::Value;
-use sqlparser::ast::{FunctionArg, Query};
 
-use super::binder::Tables;
 use super::functions::{cast_array, to_canonical};
 use super::scan::{arrow_schema, scan_of};
 use super::{Engine, Rows, to_text};
 use crate::error::{Error, Result};
-use crate::model::{Column, Model, Source, Type, Window, find_column};
-use crate::name::ModelName;
+use crate::model::{Column, Model, Type, find_column};
 use crate::sql::Dialect;
-use crate::sql::macros::Routine;
-use crate::time::Timestamp;
 
 /// Lists are arrays, and structs and maps objects. The engine gives every other value as text, so no digit is lost.
 #[derive(Clone, Debug, Default)]
@@ -32,51 +26,7 @@ pub struct Grid {
     pub rows: Vec<Vec<Value>>,
 }
 
-type Inputs<'a, 'e> = &'a dyn Fn(&ModelName) -> Result<Rows<'e>>;
-
-struct Given<'a, 'e> {
-    engine: &'e Engine,
-    dialect: Dialect,
-    inputs: Inputs<'a, 'e>,
-}
-
-impl Tables for Given<'_, '_> {
-    fn table(&self, name: &[String]) -> Result<LogicalPlan> {
-        Ok((self.inputs)(&ModelName::from_parts(name)?)?.plan)
-    }
-
-    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
-        Ok(self.engine.source_rows(&Source::from_call(function, arguments)?, self.dialect, &[])?.plan)
-    }
-}
-
 impl Engine {
-    /// A query whose tables are `inputs`, and whose clock stands at `now`. Its rows can be an input in turn.
-    pub fn query_on<'e>(
-        &'e self,
-        query: &Query,
-        dialect: Dialect,
-        now: Timestamp,
-        inputs: Inputs<'_, 'e>,
-    ) -> Result<Rows<'e>> {
-        let bound = self.binder(dialect, &Given { engine: self, dialect, inputs }, now)?.query(query)?;
-        let rows = Rows::new(self, bound.plan, bound.names, 0);
-        let columns = rows.columns()?;
-        rows.conform(&columns, super::rows::Fit::Lossless)
-    }
-
-    /// As `query_on`, for a model that is written in Python.
-    pub fn python_on<'e>(
-        &'e self,
-        model: (&Model, &Routine),
-        window: Window,
-        inputs: Inputs<'_, 'e>,
-    ) -> Result<Rows<'e>> {
-        let mut columns = self.declared_columns(model.0)?;
-        columns.retain(|column| !model.0.kind.added_columns().contains(&column.name.as_str()));
-        self.python_rows(model, &columns, window, &Given { engine: self, dialect: model.0.dialect, inputs })
-    }
-
     /// The values, each cast to its column's type.
     pub fn rows_of<'e>(&'e self, name: &str, grid: &Grid) -> Result<Rows<'e>> {
         let arrays = grid.columns.iter().enumerate().map(|(index, column)| {
@@ -99,8 +49,7 @@ impl Rows<'_> {
     pub fn grid(&self) -> Result<Grid> {
         let mut grid = Grid { columns: self.columns()?, rows: Vec::new() };
         self.for_each(|batch| {
-            let columns = batch.columns().iter().map(values_of).collect::<Result<Vec<_>>>()?;
-            grid.rows.extend((0..batch.num_rows()).map(|row| columns.iter().map(|all| all[row].clone()).collect()));
+            grid.rows.extend(rows_of_batch(&batch)?);
             Ok(())
         })?;
         Ok(grid)
@@ -108,7 +57,7 @@ impl Rows<'_> {
 }
 
 /// The text as a value of the type is spelled, if it is one.
-pub fn respell(text: &str, of: &Type) -> Option<String> {
+pub fn spelled_as(text: &str, of: &Type) -> Option<String> {
     let array = array_of(&[&Value::from(text)], of).ok()?;
     to_text(&array).ok()?.iter().next()?.map(str::to_owned)
 }
@@ -120,6 +69,11 @@ pub fn cell_text(value: &Value) -> Option<String> {
         Value::String(text) => Some(text.clone()),
         other => Some(other.to_string()),
     }
+}
+
+pub fn rows_of_batch(batch: &RecordBatch) -> Result<Vec<Vec<Value>>> {
+    let columns = batch.columns().iter().map(values_of).collect::<Result<Vec<_>>>()?;
+    Ok((0..batch.num_rows()).map(|row| columns.iter().map(|all| all[row].clone()).collect()).collect())
 }
 
 fn values_of(array: &ArrayRef) -> Result<Vec<Value>> {

@@ -10,10 +10,10 @@ use super::binder::{quoted_path, reads_files};
 use super::{Catalog, Engine, Relation};
 use crate::error::Result;
 use crate::hash::{Digest, Hasher};
-use crate::model::{Kind, Source, Window, find_column};
+use crate::model::{Bindings, Kind, Source, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{FileStamp, Input, Inputs, Snapshot, SourceRead, Trace};
-use crate::sql::{Dialect, name_parts, visit_tables};
+use crate::sql::{Dialect, canonical, name_parts, parse_query, visit_tables};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// Some file systems keep times to two seconds, so a younger file could change again and keep its stamp.
@@ -59,8 +59,8 @@ impl Engine {
             source.files = self.stamps(&source.paths)?;
             walk.is_repeatable &= source.files.iter().all(|file| self.is_settled(file));
         }
-        let has_statements = !model.pre_statements.is_empty() || !model.post_statements.is_empty();
-        let code = (walk.is_repeatable && !has_statements).then(|| walk.code.digest(snapshot.data_id()).finish());
+        let code =
+            (walk.is_repeatable && !model.has_statements()).then(|| walk.code.digest(snapshot.data_id()).finish());
         Ok(Inputs { code, ..walk.inputs })
     }
 
@@ -179,11 +179,11 @@ impl<'a> Walk<'a> {
     fn model(&mut self, snapshot: &Snapshot, window: Window, time: Option<&Trace>) -> Result<()> {
         let (model, lineage) = (&snapshot.model, &snapshot.lineage);
         self.is_repeatable &= lineage.columns.iter().chain([&lineage.rows]).all(|trace| !trace.volatile);
-        if model.query.is_none() {
-            return Ok(());
-        }
-        let (mut query, mut names, mut sources) = (model.render(window)?, model.depends_on.clone(), Vec::new());
-        self.code.text(query.to_string());
+        let Some(sql) = &model.query else { return Ok(()) };
+        let tokens = Bindings::of(model, window).expand(sql, model.dialect).map_err(|error| model.locate(error))?;
+        self.code.text(canonical(&tokens));
+        let mut query = parse_query(tokens, model.dialect).map_err(|error| model.locate(error))?;
+        let (mut names, mut sources) = (model.depends_on.clone(), Vec::new());
         visit_tables(&mut query, model.dialect, &mut |table| {
             let TableFactor::Table { name, args, .. } = table else { return };
             let function = name_parts(name, model.dialect).pop().unwrap_or_default().to_lowercase();

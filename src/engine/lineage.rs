@@ -8,11 +8,10 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
-use datafusion::logical_expr::{
-    Distinct, Expr, ExprSchemable, GroupingSet, Join, JoinType, LogicalPlan, SortExpr, Volatility,
-};
+use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, Join, JoinType, LogicalPlan, SortExpr, Volatility};
 
-use super::{Shape, to_text};
+use super::functions::is_cast_kernel;
+use super::{Shape, plan_words};
 use crate::hash::{Digest, Hasher};
 use crate::snapshot::{Input, Lineage, Trace};
 
@@ -143,10 +142,12 @@ impl Tracer<'_> {
             LogicalPlan::Subquery(subquery) => return self.plan(&subquery.subquery),
             LogicalPlan::Join(join) => self.join(join)?,
             LogicalPlan::EmptyRelation(empty) => {
-                let column = |field: &arrow::datatypes::FieldRef| Mix::new("null").text(field.data_type()).finish();
+                let column = |field: &arrow::datatypes::FieldRef| {
+                    Some(Mix::new("null").text(plan_words::data_type(field.data_type())?).finish())
+                };
                 (
                     Mix::new("empty").text(empty.produce_one_row).finish(),
-                    empty.schema.fields().iter().map(column).collect(),
+                    empty.schema.fields().iter().map(column).collect::<Option<_>>()?,
                 )
             }
             LogicalPlan::Values(values) => {
@@ -198,7 +199,8 @@ impl Tracer<'_> {
             // Order decides what a LIMIT keeps and what an order-sensitive aggregate sees.
             LogicalPlan::Sort(sort) => {
                 let keys = self.sorts(&sort.expr, &scope)?;
-                (Mix::new("sort").add(&rows).extend(&keys).text(format!("{:?}", sort.fetch)).finish(), scope.columns)
+                let kept = sort.fetch.map_or("all".to_owned(), |count| count.to_string());
+                (Mix::new("sort").add(&rows).extend(&keys).text(kept).finish(), scope.columns)
             }
             LogicalPlan::Limit(limit) => {
                 let mut kept = Mix::new("limit");
@@ -228,7 +230,7 @@ impl Tracer<'_> {
                 let is_list = |index: &usize| unnest.list_type_columns.iter().any(|(list, _)| list == index);
                 let lists: Vec<Trace> =
                     (0..scope.columns.len()).filter(is_list).map(|index| scope.columns[index].clone()).collect();
-                let nulls = format!("{:?}", unnest.options.null_handling);
+                let nulls = plan_words::unnesting(&unnest.options.null_handling);
                 let column = |index: &usize| {
                     Some(Mix::new("unnested").text(is_list(index)).add(scope.columns.get(*index)?).finish())
                 };
@@ -258,10 +260,7 @@ impl Tracer<'_> {
             columns: [left.columns.clone(), right.columns.clone()].concat(),
         };
         let mut rows = Mix::new("join");
-        rows.text(join.join_type)
-            .text(format!("{:?} {}", join.null_equality, join.null_aware))
-            .add(&left_rows)
-            .add(&right_rows);
+        rows.text(plan_words::join(join)?).add(&left_rows).add(&right_rows);
         for (left_key, right_key) in &join.on {
             rows.text("on").add(&self.expr(left_key, &left)?).add(&self.expr(right_key, &right)?);
         }
@@ -290,7 +289,7 @@ impl Tracer<'_> {
         let key = |sort: &SortExpr| {
             Some(
                 Mix::new("key")
-                    .text(directions(std::slice::from_ref(sort)))
+                    .text(plan_words::directions(std::slice::from_ref(sort)))
                     .add(&self.expr(&sort.expr, scope)?)
                     .finish(),
             )
@@ -299,7 +298,6 @@ impl Tracer<'_> {
     }
 
     fn expr(&mut self, expr: &Expr, scope: &Scope) -> Option<Trace> {
-        let mut mix = Mix::new(expr.variant_name());
         let subquery = match expr {
             Expr::Alias(alias) => return self.expr(&alias.expr, scope),
             Expr::Column(column) => return scope.find(column),
@@ -310,21 +308,23 @@ impl Tracer<'_> {
                     .rev()
                     .enumerate()
                     .find_map(|(depth, outer)| Some((depth, outer.find(column)?)))?;
-                return Some(mix.text(depth).add(&found).finish());
+                return Some(Mix::new("outer").text(depth).add(&found).finish());
             }
-            Expr::Exists(exists) => Some((&exists.subquery, exists.negated.to_string())),
-            Expr::InSubquery(within) => Some((&within.subquery, within.negated.to_string())),
-            Expr::SetComparison(set) => Some((&set.subquery, format!("{} {}", set.op, set.quantifier))),
-            Expr::ScalarSubquery(subquery) => Some((subquery, String::new())),
+            Expr::Exists(exists) => Some(&exists.subquery),
+            Expr::InSubquery(within) => Some(&within.subquery),
+            Expr::SetComparison(set) => Some(&set.subquery),
+            Expr::ScalarSubquery(subquery) => Some(subquery),
             _ => None,
         };
-        match subquery {
-            Some((subquery, detail)) => {
-                let inner = self.nested(scope, |tracer| tracer.plan(&subquery.subquery))?;
-                let values = if matches!(expr, Expr::Exists(_)) { &[][..] } else { &inner.columns };
-                mix.text(detail).add(&inner.rows).extend(values);
-            }
-            None => _ = mix.text(detail(expr, &scope.schema)?).volatile(is_volatile(expr)),
+        let mut mix = Mix::new("expression");
+        mix.text(plan_words::node(expr)?).volatile(is_volatile(expr));
+        if matches!(expr, Expr::ScalarFunction(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)) {
+            mix.text(plan_words::data_type(&expr.get_type(scope.schema.as_ref()).ok()?)?);
+        }
+        if let Some(subquery) = subquery {
+            let inner = self.nested(scope, |tracer| tracer.plan(&subquery.subquery))?;
+            let values = if matches!(expr, Expr::Exists(_)) { &[][..] } else { &inner.columns };
+            mix.add(&inner.rows).extend(values);
         }
         let mut children = Vec::new();
         expr.apply_children(|child| {
@@ -356,14 +356,19 @@ fn stacked(parts: &[Vec<Trace>], plan: &LogicalPlan) -> Option<Vec<Trace>> {
         let traces = parts.iter().map(|part| part.get(index).cloned()).collect::<Option<Vec<_>>>()?;
         Some(Trace {
             is_copy: traces.iter().all(|trace| trace.is_copy),
-            ..Mix::new("stacked").text(field.data_type()).extend(&traces).finish()
+            ..Mix::new("stacked").text(plan_words::data_type(field.data_type())?).extend(&traces).finish()
         })
     };
     plan.schema().fields().iter().enumerate().map(column).collect()
 }
 
 fn is_cast(expr: &Expr) -> bool {
-    matches!(expr, Expr::Cast(_)) || matches!(expr, Expr::ScalarFunction(call) if call.name().contains("cast"))
+    match expr {
+        Expr::ScalarFunction(call) => {
+            is_cast_kernel(call.name()) || matches!(call.name(), "arrow_cast" | "arrow_try_cast")
+        }
+        other => matches!(other, Expr::Cast(_)),
+    }
 }
 
 fn is_volatile(expr: &Expr) -> bool {
@@ -371,63 +376,4 @@ fn is_volatile(expr: &Expr) -> bool {
         Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Immutable,
         _ => false,
     }
-}
-
-fn directions(sorts: &[SortExpr]) -> String {
-    sorts.iter().map(|sort| format!("{} {};", sort.asc, sort.nulls_first)).collect()
-}
-
-/// All that sets a node apart from another of its variant with the same children.
-fn detail(expr: &Expr, schema: &DFSchema) -> Option<String> {
-    Some(match expr {
-        Expr::Literal(value, _) => {
-            format!("{} {:?}", value.data_type(), to_text(&value.to_array().ok()?).ok()?.iter().next()?)
-        }
-        Expr::BinaryExpr(binary) => binary.op.to_string(),
-        Expr::Like(like) | Expr::SimilarTo(like) => {
-            format!("{} {} {:?}", like.negated, like.case_insensitive, like.escape_char)
-        }
-        Expr::Between(between) => between.negated.to_string(),
-        Expr::InList(list) => list.negated.to_string(),
-        Expr::Case(case) => format!("{} {}", case.expr.is_some(), case.else_expr.is_some()),
-        Expr::Cast(cast) => cast.field.data_type().to_string(),
-        Expr::TryCast(cast) => cast.field.data_type().to_string(),
-        Expr::ScalarFunction(call) => format!("{} {}", call.name(), expr.get_type(schema).ok()?),
-        Expr::AggregateFunction(call) => {
-            let given = &call.params;
-            let shape = (given.args.len(), given.distinct, given.filter.is_some(), given.null_treatment);
-            format!("{} {shape:?} {} {}", call.func.name(), directions(&given.order_by), expr.get_type(schema).ok()?)
-        }
-        Expr::WindowFunction(call) => {
-            let given = &call.params;
-            let shape = (
-                given.args.len(),
-                given.partition_by.len(),
-                given.distinct,
-                given.filter.is_some(),
-                given.null_treatment,
-            );
-            let (order, frame) = (directions(&given.order_by), &given.window_frame);
-            format!("{} {shape:?} {order} {frame} {}", call.fun.name(), expr.get_type(schema).ok()?)
-        }
-        Expr::GroupingSet(GroupingSet::Rollup(_)) => "rollup".to_owned(),
-        Expr::GroupingSet(GroupingSet::Cube(_)) => "cube".to_owned(),
-        Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => {
-            format!("{:?}", sets.iter().map(Vec::len).collect::<Vec<_>>())
-        }
-        Expr::HigherOrderFunction(call) => call.func.name().to_owned(),
-        Expr::Lambda(lambda) => lambda.params.join(","),
-        Expr::LambdaVariable(variable) => variable.name.clone(),
-        Expr::Not(_)
-        | Expr::Negative(_)
-        | Expr::IsNull(_)
-        | Expr::IsNotNull(_)
-        | Expr::IsTrue(_)
-        | Expr::IsNotTrue(_)
-        | Expr::IsFalse(_)
-        | Expr::IsNotFalse(_)
-        | Expr::IsUnknown(_)
-        | Expr::IsNotUnknown(_) => String::new(),
-        _ => return None,
-    })
 }

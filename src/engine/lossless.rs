@@ -28,8 +28,8 @@ pub fn convert(given: &ArrayRef, to: &Type) -> Result<ArrayRef> {
         refuse_first(distinct(&back, &given)?.iter().map(|differs| differs == Some(true)), &shown, to)?;
     }
     // A plain cast would drop an offset rather than apply it.
-    let has_offset = values.data_type() == &DataType::Utf8View && to.is_temporal();
-    let values = if has_offset { cast_to(&values, &Type::TimestampTz)? } else { values };
+    let is_time_as_text = values.data_type() == &DataType::Utf8View && to.is_temporal();
+    let values = if is_time_as_text { cast_to(&values, &Type::TimestampTz)? } else { values };
     let converted = cast_to(&values, to)?;
     require_same(&values, &converted).map(|()| converted)
 }

@@ -17,14 +17,14 @@ use serde_json::{Value as Json, json};
 use super::binder::Tables;
 use super::lossless::convert;
 use super::scan::{arrow_schema, scan_of};
-use super::sources::{Emit, TextFile, table_of};
+use super::sources::{Emit, StreamedFile, table_of};
 use super::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Bindings, Column, DeclaredColumn, Model, Signal, Window, find_column};
 use crate::name::{ModelName, NameIndex};
 use crate::python::{self, Python, sqlglot_name};
 use crate::sql::macros::{Question, Routine, Variables};
-use crate::sql::{Fragment, parse_query, quote_name, tokenize};
+use crate::sql::{Fragment, parse_query, quote_table, tokenize};
 use crate::time::{Interval, IntervalSet, Timestamp, minus_microsecond};
 
 /// What a function may read.
@@ -116,14 +116,15 @@ impl Sight<'_> {
         match question {
             Question::Variable(name) => Ok(json!(bindings.get(name).map(|value| value.sql()))),
             Question::Variables(_) => Ok(json!(bindings.names())),
-            Question::Table(written) | Question::Columns(written) => {
+            Question::Columns(_) => Err(Error::bug("only a macro can ask for columns")),
+            Question::Table(written) => {
                 let name = match written.contains('@') {
                     true => crate::sql::canonical(&bindings.expand(&Fragment::whole("", written), dialect)?),
                     false => written.clone(),
                 };
                 let name: ModelName = name.replace(" . ", ".").parse()?;
                 self.admit(&name)?;
-                Ok(json!(name.as_str().split('.').map(quote_name).collect::<Vec<_>>().join(".")))
+                Ok(json!(quote_table(&name)))
             }
             Question::Query(sql) => {
                 let mut tokens = tokenize(sql, dialect)?;
@@ -167,7 +168,7 @@ impl Tables for Sight<'_> {
     }
 }
 
-impl TextFile for Spool {
+impl StreamedFile for Spool {
     fn read(&self, columns: &[Column], emit: Emit) -> Result<()> {
         let mut file = self.0.lock();
         file.rewind().map_err(unspooled)?;

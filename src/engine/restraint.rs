@@ -64,7 +64,7 @@ impl Halt {
         Self { cancel, began: Instant::now(), patience }
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         if self.cancel.is_cancelled() {
             return Err(Error::new(ErrorKind::Unavailable, "the query was cancelled"));
         }

@@ -39,6 +39,10 @@ impl ResultFile {
         self.0.metadata().file_metadata().num_rows().unsigned_abs()
     }
 
+    pub fn batches(self) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+        Ok(self.0.build().map_err(damaged)?.map(|batch| batch.map_err(damaged)))
+    }
+
     /// A line for each row, after the header if it is CSV.
     pub fn lines(self, page: &Page, format: PageFormat) -> Result<Vec<String>> {
         let (mut lines, mut bytes) = (Vec::new(), 0);

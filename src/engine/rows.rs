@@ -13,9 +13,10 @@ use tokio::task::JoinSet;
 
 use super::error::external;
 use super::restraint::unless_halted;
+use super::scan::arrow_schema;
 use super::{Engine, functions};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Column, Kind, Type, find_column};
+use crate::model::{Column, Kind, Type, find_column, unused_name};
 use crate::snapshot::DataFile;
 use crate::sql::Dialect;
 use crate::storage::TableSink;
@@ -60,10 +61,9 @@ impl<'e> Rows<'e> {
     pub fn columns(&self) -> Result<Vec<Column>> {
         let mut columns: Vec<Column> = Vec::with_capacity(self.names.len());
         for (name, field) in self.names.iter().zip(self.plan.schema().fields()) {
-            let mut candidates = std::iter::once(name.clone()).chain((1..).map(|n| format!("{name}_{n}")));
-            let unused = candidates.find(|name| columns.iter().all(|column| !column.name.eq_ignore_ascii_case(name)));
+            let unused = unused_name(name, columns.iter().map(|column| &column.name));
             let of = Type::of(field.data_type()).map_err(|error| error.context(format_args!("column `{name}`")))?;
-            columns.push(Column::new(unused.unwrap_or_default(), of));
+            columns.push(Column::new(unused, of));
         }
         Ok(columns)
     }
@@ -179,6 +179,17 @@ impl<'e> Rows<'e> {
         })
     }
 
+    /// All the rows under their columns' names, in at least one batch.
+    pub fn batches(&self) -> Result<Vec<RecordBatch>> {
+        let (columns, mut batches) = (self.columns()?, Vec::new());
+        let schema = arrow_schema(&columns);
+        self.clone().padded_to(&columns, Dialect::DuckDb)?.for_each(|batch| {
+            batches.push(RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?);
+            Ok(())
+        })?;
+        Ok(if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches })
+    }
+
     /// Hands over the rows in the query's order.
     pub fn for_each(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let nothing_given = AtomicBool::new(true);
@@ -206,6 +217,8 @@ impl<'e> Rows<'e> {
         };
         match first {
             Err(error) if error.kind() == ErrorKind::Exhausted && may_repeat.load(Ordering::Relaxed) => {
+                // Time that ran out is exhaustion too, and waiting to be alone would hold up every other query.
+                self.engine.halt.as_ref().map_or(Ok(()), super::Halt::check)?;
                 let _turn = self.engine.memory_turn.write();
                 let mut frugal = state.clone();
                 let options = frugal.config_mut().options_mut();

@@ -11,7 +11,7 @@ use super::check::{AGGREGATES, Check, Criterion, Metric};
 use super::{Bindings, Column, Model, Type, Window, find_column};
 use crate::error::{Error, Result};
 use crate::name::{ModelName, NameIndex};
-use crate::sql::{Dialect, bracketed, parse_query, quote_name, quote_text, tokenize, written};
+use crate::sql::{Dialect, bracketed, parse_query, quote_name, quote_table, quote_text, tokenize, written};
 
 /// A model's table, as SQL is written about it.
 #[derive(Clone, Copy)]
@@ -128,7 +128,7 @@ impl Measured<'_> {
     }
 
     fn table(&self) -> String {
-        self.model.name.as_str().split('.').map(quote_name).collect::<Vec<_>>().join(".")
+        quote_table(&self.model.name)
     }
 
     fn parse(&self, sql: &str) -> Result<Query> {

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audit, Check, Column, Kind, Signal};
+use sqlparser::tokenizer::{Token, Word};
+
+use super::{Audit, Check, Column, Kind, Signal, find_column};
 use crate::error::{Error, Result};
 
 use crate::name::ModelName;
 use crate::sql::macros::Value;
-use crate::sql::{Dialect, Fragment};
+use crate::sql::{Dialect, Fragment, tokenize};
 use crate::time::{Cron, TimeSpec, Timestamp, Unit};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,7 +72,6 @@ pub struct Model {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored_rules: Vec<String>,
     /// False keeps `vulcan format` away from the file.
-    #[serde(default)]
     pub formatting: bool,
     /// Properties that only describe: the owner, descriptions, terms and the like.
     pub labels: BTreeMap<String, String>,
@@ -160,6 +161,10 @@ impl Model {
         }
     }
 
+    pub fn has_statements(&self) -> bool {
+        !self.pre_statements.is_empty() || !self.post_statements.is_empty()
+    }
+
     pub fn is_watched(&self) -> bool {
         !self.checks.is_empty() || !self.profiles.is_empty()
     }
@@ -191,5 +196,23 @@ impl Model {
             Some(query) if self.kind != Kind::External => self.definition.locate(query.start_at(error)),
             _ => self.definition.locate(error.unplaced()),
         }
+    }
+}
+
+impl Model {
+    /// One for each of `columns`.
+    pub fn column_descriptions(&self, columns: &[Column]) -> Vec<Option<String>> {
+        let tokens = self.labels.get("column_descriptions").and_then(|label| tokenize(label, self.dialect).ok());
+        let text = |token: &Token| match token {
+            Token::Word(Word { value, .. }) | Token::SingleQuotedString(value) => Some(value.clone()),
+            _ => None,
+        };
+        let mut descriptions = vec![None; columns.len()];
+        for entry in tokens.unwrap_or_default().windows(3).filter(|entry| entry[1].token == Token::Eq) {
+            if let Some(position) = text(&entry[0].token).and_then(|name| find_column(columns, &name)) {
+                descriptions[position] = text(&entry[2].token);
+            }
+        }
+        descriptions
     }
 }

@@ -150,7 +150,7 @@ fn read_blueprints(property: &[TokenWithSpan]) -> Result<Vec<Vec<(String, macros
 }
 
 /// Fills in the macros. The arguments of an audit or a signal wait until it runs, as they may use its window.
-fn expand_header(
+pub(super) fn expand_header(
     header: &[&[TokenWithSpan]],
     variables: &BTreeMap<String, macros::Value>,
     dialect: Dialect,
@@ -178,7 +178,12 @@ fn expand_header(
     Ok(expanded)
 }
 
-fn read_header(file: &Fragment, header: &[TokenWithSpan], start: Span, defaults: &Defaults) -> Result<Draft> {
+pub(super) fn read_header(
+    file: &Fragment,
+    header: &[TokenWithSpan],
+    start: Span,
+    defaults: &Defaults,
+) -> Result<Draft> {
     let given = properties(header)?;
     let mut draft = defaults.draft.clone();
     draft.model.definition = file.clone();
@@ -227,35 +232,6 @@ fn read_rest(
     }
     model.variables = macros::used(mentioned, variables);
     Ok(model)
-}
-
-/// A standalone audit runs on a schedule of its own, so it becomes a model: a view of the rows that fail it.
-pub fn standalone_audit(audit: &AuditDefinition, header: &Fragment, defaults: &Defaults) -> Result<Model> {
-    const SHARED: [&str; 9] =
-        ["name", "cron", "cron_tz", "interval_unit", "start", "end", "owner", "tags", "depends_on"];
-    let tokens = header.tokens(audit.dialect)?;
-    let given = split(block(&tokens, "AUDIT")?.0, &Token::Comma).into_iter();
-    let given: Vec<_> = given.filter(|property| SHARED.iter().any(|name| starts_with_word(property, name))).collect();
-    let given = expand_header(&given, &defaults.variables, audit.dialect);
-    let draft = given
-        .and_then(|given| read_header(header, &given, tokens[0].span, defaults))
-        .map_err(|error| header.locate(error))?;
-    let Model { name, cron, unit, start, end, tags, depends_on, labels, .. } = draft.model;
-    let gap = "\n".repeat(audit.query.line.saturating_sub(header.line + header.text.matches('\n').count()));
-    let definition = Fragment { text: format!("{};{gap}{}", header.text, audit.query.text), ..header.clone() };
-    Ok(Model {
-        query: Some(audit.query.clone()),
-        variables: macros::used(macros::mentioned(&audit.query.tokens(audit.dialect)?), &defaults.variables),
-        audits: vec![audit.of_own_rows(header.line)],
-        cron,
-        unit,
-        start,
-        end,
-        tags,
-        depends_on,
-        labels,
-        ..Model::new(name, Kind::Audit, audit.dialect, definition)
-    })
 }
 
 /// Sorts the statements after the header into the model, and returns the audits defined among them.

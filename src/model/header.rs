@@ -105,7 +105,8 @@ impl<'t> Value<'t> {
         };
         let joined = self.0.windows(2).all(is_joined);
         let text: Option<String> = self.0.iter().map(piece).collect();
-        text.filter(|_| joined).ok_or_else(|| self.expected("a single value"))
+        text.filter(|_| joined)
+            .ok_or_else(|| self.expected("a single value").hint("is a comma missing, or are quotes?"))
     }
 
     /// A column's name, in lower case unless it is quoted.

@@ -126,6 +126,7 @@ impl Kind {
     }
 }
 
+/// Fingerprints hash this.
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

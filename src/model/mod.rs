@@ -1,6 +1,8 @@
-//! What users define: models, their kinds and properties, audits and checks. Plain data, read from text.
+//! What users define: models, their kinds and properties, audits and checks. They are read from text,
+//! and give the SQL of their queries, merges, audits and checks.
 
 mod audit;
+mod audit_file;
 mod built_in_audits;
 mod check;
 mod check_rule;
@@ -19,11 +21,12 @@ mod source;
 mod statement;
 mod types;
 
-pub use audit::{Audit, AuditCall, AuditDefinition, BATCH_SCHEMA};
+pub use audit::{Audit, BATCH_SCHEMA};
+pub use audit_file::{AuditCall, AuditDefinition, standalone_audit};
 pub use check::{Basis, Check, Comparison, Criterion, Metric, Threshold};
 pub use check_sql::{Measure, Measured, is_number};
 pub use definition::{DeclaredColumn, Model, OnChange};
-pub use file::{Defaults, ReadModels, read_model, standalone_audit};
+pub use file::{Defaults, ReadModels, read_model};
 pub use kind::{Kind, MatchAction, Matched, Scd2};
 pub use merge::{Merge, MergeInput};
 pub use python::read_python_model;
@@ -31,4 +34,4 @@ pub use render::{Bindings, Window};
 pub use signal::{Condition, Signal};
 pub use source::{Format, Setting, Source};
 pub use statement::{Alteration, Contents, Statement};
-pub use types::{Column, Type, find_column};
+pub use types::{Column, Type, find_column, unused_name};

@@ -2,10 +2,9 @@
 
 use sqlparser::tokenizer::{Span, Token};
 
-use super::audit::AuditCall;
 use super::header::{Property, Value, properties};
 use super::kind_options::Options;
-use super::{DeclaredColumn, Kind, Model, OnChange, Signal};
+use super::{AuditCall, DeclaredColumn, Kind, Model, OnChange, Signal};
 use crate::error::{Error, Result};
 use crate::sql::{canonical, parse_data_type};
 use crate::time::{Cron, Unit};
@@ -217,7 +216,8 @@ fn on_change(value: Value) -> Result<OnChange> {
     found.ok_or_else(|| value.expected("error, warn, allow or ignore"))
 }
 
-/// Of several grains, as in `grains (id, (day, customer))`, the first identifies a row as well as any.
+/// Of several grains, as in `grains (id, (day, customer))`, the first in brackets counts. Without brackets,
+/// all the names are one grain.
 fn grain(value: Value) -> Vec<String> {
     let items = value.items();
     let first_group = items.iter().find(|item| item.0[0].token == Token::LParen).map(|group| group.items());

@@ -10,7 +10,7 @@ use super::{Column, Kind, Model, find_column};
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::sql::macros::{self, Table, Value, Variables};
-use crate::sql::{Dialect, Fragment, Tokens, fold_case, name_cast_columns, parse_query, quote_name, tokenize};
+use crate::sql::{Dialect, Fragment, Tokens, fold_case, name_cast_columns, parse_query, quote_table, tokenize};
 use crate::time::{Interval, Timestamp, Unit, civil, minus_microsecond};
 
 const STAGE: &str = "runtime_stage";
@@ -54,9 +54,8 @@ impl<'a> Bindings<'a> {
     }
 
     pub fn of(model: &'a Model, window: Window) -> Self {
-        let name: Vec<String> = model.name.as_str().split('.').map(quote_name).collect();
         Self { model: Some(model), ..Self::new(&model.variables, window) }
-            .with("this_model", Value::Sql(name.join(".")))
+            .with("this_model", Value::Sql(quote_table(&model.name)))
             .with("model_kind_name", Value::Text(model.kind.to_string()))
     }
 

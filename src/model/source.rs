@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use sqlparser::ast::{self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Spanned, UnaryOperator};
 
 use crate::error::{Error, Result};
+use crate::hash::{Digest, Hasher};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -52,6 +53,16 @@ pub enum Setting {
     Pairs(Vec<(String, String)>),
 }
 
+impl Setting {
+    pub fn add_to(&self, hasher: &mut Hasher) {
+        match self {
+            Self::Text(text) => _ = hasher.text(text),
+            Self::List(items) => items.iter().for_each(|item| _ = hasher.text("item").text(item)),
+            Self::Pairs(pairs) => pairs.iter().for_each(|(key, value)| _ = hasher.text("pair").text(key).text(value)),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Source {
     pub format: Format,
@@ -61,6 +72,15 @@ pub struct Source {
 }
 
 impl Source {
+    /// What stands for it in stored lineage.
+    pub fn digest(&self) -> Digest {
+        let mut hasher = Hasher::new("source");
+        hasher.text(self.format.function());
+        self.paths.iter().for_each(|path| _ = hasher.text("path").text(path));
+        self.options.iter().for_each(|(name, setting)| setting.add_to(hasher.text("option").text(name)));
+        hasher.finish()
+    }
+
     /// Reads a call such as `read_csv('a.csv', delim = ';')`. With no `function`, the path gives the format.
     pub fn from_call(function: &str, arguments: &[FunctionArg]) -> Result<Self> {
         let mut paths = None;

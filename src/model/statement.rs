@@ -12,7 +12,9 @@ use super::header::{Value, properties};
 use super::{DeclaredColumn, Format};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
-use crate::sql::{Dialect, Tokens, canonical, closing, has_words, parse_query, split, starts_query, tokenize, word};
+use crate::sql::{
+    Dialect, Tokens, canonical, closing, has_words, is_any, parse_query, split, starts_query, tokenize, unplaced,
+};
 
 /// Statements that mean nothing without a warehouse, by their first words.
 const WITHOUT_MEANING: [&str; 25] = [
@@ -132,13 +134,9 @@ struct Cursor<'t> {
     dialect: Dialect,
 }
 
-fn is_word(token: &TokenWithSpan, words: &[&str]) -> bool {
-    word(token).is_some_and(|found| words.iter().any(|word| word.eq_ignore_ascii_case(found)))
-}
-
 impl<'t> Cursor<'t> {
     fn statement(mut self) -> Result<Statement> {
-        let changes_values = self.rest.iter().take(3).any(|token| is_word(token, &SETTINGS_WITH_MEANING));
+        let changes_values = self.rest.iter().take(3).any(|token| is_any(token, &SETTINGS_WITH_MEANING));
         if let Some(skipped) = WITHOUT_MEANING
             .iter()
             .find(|words| self.at(words) && !(changes_values && ["set", "pragma"].contains(words)))
@@ -196,7 +194,7 @@ impl<'t> Cursor<'t> {
         let contents = if self.take("as") {
             Contents::Query(self.query(&[self.rest])?)
         } else {
-            let definitions = self.bracket()?.items().into_iter().filter(|item| !is_word(&item.0[0], &CONSTRAINTS));
+            let definitions = self.bracket()?.items().into_iter().filter(|item| !is_any(&item.0[0], &CONSTRAINTS));
             let columns = definitions.map(|item| column(item.0)).collect::<Result<_>>()?;
             self.end().map(|()| Contents::Columns(columns))?
         };
@@ -319,7 +317,7 @@ impl<'t> Cursor<'t> {
     /// Up to one of the words outside all brackets, or to the end.
     fn until(&mut self, words: &[&str]) -> &'t [TokenWithSpan] {
         let mut length = 0;
-        while self.rest.get(length).is_some_and(|token| !is_word(token, words)) {
+        while self.rest.get(length).is_some_and(|token| !is_any(token, words)) {
             length += closing(&self.rest[length..]).unwrap_or(0) + 1;
         }
         self.advance(length)
@@ -355,7 +353,7 @@ impl<'t> Cursor<'t> {
 
     /// Our own tokens, which have no place.
     fn sql(&self, text: &str) -> Result<Tokens> {
-        Ok(tokenize(text, self.dialect)?.into_iter().map(|token| TokenWithSpan::wrap(token.token)).collect())
+        tokenize(text, self.dialect).map(unplaced)
     }
 
     fn query(&self, parts: &[&[TokenWithSpan]]) -> Result<Box<Query>> {
@@ -379,12 +377,12 @@ impl<'t> Cursor<'t> {
 
 /// `name TYPE`. Constraints after it are not enforced, but a default would change rows.
 fn column(tokens: &[TokenWithSpan]) -> Result<DeclaredColumn> {
-    if let Some(default) = tokens.iter().skip(1).find(|token| is_word(token, &["default", "generated"])) {
+    if let Some(default) = tokens.iter().skip(1).find(|token| is_any(token, &["default", "generated"])) {
         return Err(Error::invalid("a column's default is not supported")
             .at(default.span)
             .hint("give the value in each INSERT"));
     }
-    let type_length = tokens.iter().skip(1).take_while(|token| !is_word(token, &CONSTRAINTS)).count();
+    let type_length = tokens.iter().skip(1).take_while(|token| !is_any(token, &CONSTRAINTS)).count();
     if type_length == 0 || split(tokens, &Token::Comma).len() > 1 {
         return Err(Error::invalid("expected a column's name and type"));
     }

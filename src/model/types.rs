@@ -24,6 +24,7 @@ pub enum Type {
     Boolean,
     /// With its width in bits.
     Int(u8),
+    #[serde(rename = "uint")]
     UInt(u8),
     Float,
     Double,
@@ -55,6 +56,12 @@ impl Column {
 pub fn find_column(columns: &[Column], name: &str) -> Option<usize> {
     let exact = columns.iter().position(|column| column.name == name);
     exact.or_else(|| columns.iter().position(|column| column.name.eq_ignore_ascii_case(name)))
+}
+
+/// `name`, or if that is taken the first free one of `name_1`, `name_2` ...
+pub fn unused_name<'t>(name: &str, taken: impl Iterator<Item = &'t String> + Clone) -> String {
+    let mut candidates = std::iter::once(name.to_owned()).chain((1..).map(|n| format!("{name}_{n}")));
+    candidates.find(|name| !taken.clone().any(|taken| taken.eq_ignore_ascii_case(name))).unwrap_or_default()
 }
 
 impl Type {

@@ -9,12 +9,13 @@ use crate::name::EnvName;
 use crate::snapshot::serving::Counts;
 use crate::snapshot::{CheckOutcome, OperationKind, Outcome, Tally};
 use crate::state::Reader;
+use crate::storage::replace_file;
 use crate::time::Timestamp;
 
 /// A name and what it means. One that ends in `_total` is a counter, and the others are gauges.
 type Family = (&'static str, &'static str);
 
-const OPERATIONS: Family = ("operations_total", "Plans, runs, reverts and checks that have ended.");
+const OPERATIONS: Family = ("operations_total", "Operations that have ended, such as plans and runs.");
 const LAST_OPERATION: Family = ("last_operation_timestamp_seconds", "When the last one ended.");
 const LAST_FAILED: Family = ("last_operation_failed", "1 if the last one that had work failed.");
 const AFFECTED: Family = ("models_affected_total", "Models that plans added, changed or removed.");
@@ -108,7 +109,7 @@ pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Resul
             let with = |label| [&labels[..], &[label]].concat();
             if model.kind.is_stored() {
                 samples.add(MODEL_ROWS, &labels, manifest.rows() as f64);
-                manifest.mark().into_iter().for_each(|mark| samples.add(FRESH_UNTIL, &labels, seconds(mark)));
+                manifest.built_until().into_iter().for_each(|mark| samples.add(FRESH_UNTIL, &labels, seconds(mark)));
             }
             let Some(known) = trends.get(&(&environment.name, name)).filter(|_| !model.checks.is_empty()) else {
                 continue;
@@ -133,14 +134,7 @@ pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Resul
 
 /// The file gets its name only when it is whole, since a collector may read it at any time.
 pub fn write(path: &Path, text: &str) -> Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let write = || {
-        std::fs::create_dir_all(folder)?;
-        let mut draft = tempfile::Builder::new().prefix(".").make_in(folder, |path| std::fs::File::create_new(path))?;
-        draft.write_all(text.as_bytes())?;
-        draft.persist(path).map(drop).map_err(|cause| cause.error)
-    };
-    write().map_err(|cause| Error::io("write", path, cause))
+    replace_file(path, path, |file| file.write_all(text.as_bytes()).map_err(|cause| Error::io("write", path, cause)))
 }
 
 fn seconds(at: Timestamp) -> f64 {

@@ -79,7 +79,8 @@ pub fn schedule(
     }
     let window = IntervalSet::between(options.start.unwrap_or(Timestamp::MIN), options.end.unwrap_or(Timestamp::MAX));
     if !options.restate.is_empty() && options.start.is_some_and(|start| start >= options.now) {
-        return Err(Error::invalid("there is nothing to restate: --start is not before the execution time"));
+        return Err(Error::invalid("there is nothing to restate: --start is not before the execution time")
+            .hint("give an earlier --start"));
     }
     let restatable = options
         .restate
@@ -87,7 +88,7 @@ pub fn schedule(
         .filter(|name| project.snapshots.get(*name).is_some_and(|snapshot| !planner.is_protected(snapshot)));
     planner.restated = restatable.map(|name| (name.clone(), window.clone())).collect();
     if options.env.is_prod() {
-        planner.schedule.ledger.restate_everywhere(&planner.restated)?;
+        planner.schedule.ledger.restate_all_versions(&planner.restated)?;
     }
     for (name, snapshot) in &project.snapshots {
         let trail = planner.add(snapshot, &assigned.models[name])?;
@@ -199,13 +200,13 @@ impl Planner<'_> {
             self.prod.and_then(|prod| prod.entries.get(&model.name)).map(|entry| self.state.ledger.get(&entry.version));
         let prod_mark = in_prod
             .transpose()?
-            .and_then(|manifest| manifest.mark())
+            .and_then(|manifest| manifest.built_until())
             .filter(|_| !matches!(model.kind, Kind::Seed { .. }));
         if prod_mark.is_some() && model.kind.is_stored() {
             trail.horizon = prod_mark.filter(|mark| *mark < due);
         }
         let ahead_from = prod_mark.unwrap_or_else(|| trail.horizon.map_or(due, |horizon| horizon.min(due)));
-        let usual = ahead_from.max(assignment.manifest.mark().unwrap_or(ahead_from));
+        let usual = ahead_from.max(assignment.manifest.built_until().unwrap_or(ahead_from));
         let furthest = usual.max(due);
         // A restatement's window says what to redo. It is no reason to leave a new version half built.
         let is_restating = !options.restate.is_empty();

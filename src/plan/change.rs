@@ -1,6 +1,6 @@
 //! How the project differs from an environment, and whom each difference reaches.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -77,7 +77,8 @@ pub struct SettingChange {
 
 pub fn kind_of(old: Option<&Arc<Snapshot>>, new: &Snapshot) -> Option<ChangeKind> {
     let Some(old) = old else { return Some(ChangeKind::Added) };
-    let files_changed = old.upstream == new.upstream && old.fingerprint.parents != new.fingerprint.parents;
+    let files_changed =
+        old.parents_without_files == new.parents_without_files && old.fingerprint.parents != new.fingerprint.parents;
     if old.fingerprint.data != new.fingerprint.data || old.parents != new.parents || files_changed {
         Some(ChangeKind::Direct)
     } else if old.fingerprint.parents != new.fingerprint.parents {
@@ -219,10 +220,14 @@ pub fn in_settings(old: Option<&Settings>, new: &Settings) -> Result<Vec<Setting
             compare(name, written(before), written(after));
         }
     }
-    let further = old.further_variables.iter().filter_map(|(file, old)| Some((old, new.further_variables.get(file)?)));
-    for (old, new) in [(&old.variables, &new.variables)].into_iter().chain(further) {
-        for (name, (old, new)) in old.iter().filter_map(|(name, old)| Some((name, (old, new.get(name)?)))) {
-            compare(&format!("@{}", name.trim_start_matches("python:")), Some(old.sql()), Some(new.sql()));
+    let (none, files) = (BTreeMap::new(), old.further_variables.keys().chain(new.further_variables.keys()));
+    let further = BTreeSet::from_iter(files)
+        .into_iter()
+        .map(|file| [old, new].map(|side| side.further_variables.get(file).unwrap_or(&none)));
+    for [old, new] in [[&old.variables, &new.variables]].into_iter().chain(further) {
+        for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+            let [from, to] = [old, new].map(|variables| variables.get(name).map(|value| value.sql()));
+            compare(&format!("@{}", name.trim_start_matches("python:")), from, to);
         }
     }
     for name in old.requirements.keys().chain(new.requirements.keys()).collect::<BTreeSet<_>>() {

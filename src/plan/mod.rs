@@ -9,6 +9,7 @@ mod run;
 mod schedule;
 mod schema;
 mod semantics;
+mod task;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,8 +19,8 @@ pub use change::{Category, Change, ChangeKind, SettingChange};
 use jiff::SignedDuration;
 pub use revert::{Action, Past, Revert, past_retention, revert};
 pub use run::{Agenda, Missing, Outlook, RunOptions, Wait, schedule_run};
-pub use schedule::Task;
 pub use semantics::SemanticChange;
+pub use task::Task;
 
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};

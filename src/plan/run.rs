@@ -124,7 +124,7 @@ impl Runner<'_> {
         let (model, now) = (&task.snapshot.model, self.options.now);
         let mut times = self.options.late.get(&model.name).cloned().unwrap_or_default();
         if let (Some(cron), Some(last), Some(mark)) =
-            (&model.auto_restatement_cron, manifest.restated_at, manifest.mark())
+            (&model.auto_restatement_cron, manifest.restated_at, manifest.built_until())
             && in_prod
             && cron.last_tick(now)? > last
         {
@@ -135,7 +135,7 @@ impl Runner<'_> {
             (times, task.restated_at) = (times.union(&IntervalSet::between(from, until)), Some(now));
         }
         task.redo = manifest.cadence.own(&times).intersect(&manifest.built());
-        task.restates = !task.redo.is_empty();
+        task.redo_reaches_readers = !task.redo.is_empty();
         Ok(())
     }
 
@@ -180,7 +180,7 @@ impl Runner<'_> {
         }
         if let Some(first) = held.span().filter(|_| task.reads.is_some() && model.kind.time_column().is_none()) {
             let from = if task.is_whole() {
-                manifest.mark().unwrap_or(Timestamp::MIN).min(first.start())
+                manifest.built_until().unwrap_or(Timestamp::MIN).min(first.start())
             } else {
                 first.start()
             };
@@ -232,7 +232,7 @@ impl Runner<'_> {
 
     fn next_due(&self, task: &Task, manifest: &Manifest, goal: Goal) -> Option<Timestamp> {
         let (model, now) = (&task.snapshot.model, self.options.now);
-        let reached = goal.until.max(manifest.mark().unwrap_or(goal.until)).max(model.unit.floor(task.start));
+        let reached = goal.until.max(manifest.built_until().unwrap_or(goal.until)).max(model.unit.floor(task.start));
         let end = Some(model.unit.add(reached, 1)).filter(|end| *end <= model.last_end(Timestamp::MAX, now));
         let not_before = end.filter(|_| model.kind.seed_content().is_none()).map(|end| match model.allow_partials {
             true => now,

@@ -129,9 +129,10 @@ impl<'a> Assigner<'a> {
             || (is_indirect && !causes.is_empty() && causes.iter().all(|(parent, _)| is_forward_only(parent)));
         // A version built elsewhere has the new logic in all its history, which is not what keeping history means.
         let under_old_rows = parents().any(|parent| parent.keeps_old_rows);
-        let keeps_history = under_old_rows || (always_forward && data_changed);
+        let must_keep_old_rows = under_old_rows || (always_forward && data_changed);
         // An older version of a table with history lacks what has happened since.
-        let may_reuse = !keeps_history && self.project.settings.vde && !(model.kind.has_history() && prod.is_some());
+        let may_reuse =
+            !must_keep_old_rows && self.project.settings.vde && !(model.kind.has_history() && prod.is_some());
         // Rows inherited from earlier code will do only where history is to be kept.
         let holder = |id| {
             self.holders
@@ -195,12 +196,12 @@ impl<'a> Assigner<'a> {
             .filter(|_| kind == Some(ChangeKind::Direct))
             .map(|(old, _)| change::breakages(old, new))
             .unwrap_or_default();
-        let keeps_history =
+        let is_forward_change =
             matches!(origin, Origin::ForwardOnly { .. }) || (!model.kind.is_stored() && forward_only && !kept);
         let category = kind.map(|kind| match kind {
             ChangeKind::Metadata => Category::Metadata,
             ChangeKind::Added | ChangeKind::Removed => Category::Breaking,
-            _ if keeps_history => Category::ForwardOnly,
+            _ if is_forward_change => Category::ForwardOnly,
             ChangeKind::Indirect if kept => Category::IndirectNonBreaking,
             ChangeKind::Indirect => Category::IndirectBreaking,
             ChangeKind::Direct => verdict

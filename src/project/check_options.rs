@@ -46,7 +46,7 @@ pub fn read_options(check: &mut Check, options: &Key, remarks: &mut Vec<Remark>)
     let attributes = options.get("attributes");
     let is_kept = |key: &Key| known.contains(&key.name().to_lowercase().as_str()) && key.name() != "attributes";
     for key in attributes.fields()?.into_iter().chain(options.fields()?.into_iter().filter(is_kept)) {
-        let text = yaml::scalar(key.value).unwrap_or_else(|| key.value.to_string());
+        let text = yaml::scalar(key.value).unwrap_or_else(|| yaml::json_text(key.value));
         check.options.extend(key.is_given().then(|| (key.name().to_lowercase(), text)));
     }
     check.options.remove("name");

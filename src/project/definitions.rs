@@ -12,7 +12,6 @@ use super::checks::{self, Pack};
 use super::externals::{self, External};
 use super::files::{MAX_SEED_MIB, files_in, has_extension, read_at_most, read_text, relative};
 use super::{Config, semantics};
-
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
 use crate::model::{AuditDefinition, Defaults, Kind, Model, read_model, standalone_audit};
@@ -55,7 +54,7 @@ impl Definitions {
             let audits = definitions.read_audits(project, &defaults)?;
             definitions.add_externals(project, &defaults, &audits)?;
             without_effect.extend(definitions.add_models(project, &defaults, &audits, &in_python)?);
-            super::statements::add_hooks(&mut definitions.settings, project, &defaults)?;
+            super::hooks::add_hooks(&mut definitions.settings, project, &defaults)?;
             all_defaults.push(defaults);
         }
         for (project, defaults) in config.projects().zip(&all_defaults) {
@@ -102,14 +101,7 @@ impl Definitions {
     }
 
     fn add_externals(&mut self, config: &Config, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<()> {
-        let named = ["external_models.yaml", "external_models.yml", "schema.yaml"].map(|name| config.root.join(name));
-        // `schema.yaml` is the older name, which counts only where the newer is not used.
-        let named = named.into_iter().find(|path| path.is_file());
-        for path in named
-            .into_iter()
-            .chain(files_in(config, "external_models")?)
-            .filter(|path| has_extension(path, &["yaml", "yml"]))
-        {
+        for path in super::listed::files(config)? {
             match read_text(config, &path)
                 .and_then(|file| externals::read(&file, config, defaults, audits, &mut self.remarks))
             {

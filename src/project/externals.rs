@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Config;
-use super::config::as_sql;
 use super::keys::Key;
+use super::model_defaults::as_sql;
 use super::yaml;
 use crate::error::{Error, Remark, Result};
 use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, Format, Kind, Model};

@@ -73,7 +73,10 @@ pub fn format_files(config: &Config, request: &FormatRequest, remarks: &mut Vec<
     let wanted = Error::gather(request.paths.iter().map(|given| {
         let mut places = [config.root.join(given)].into_iter().chain(given.canonicalize());
         let found = places.find(|place| paths.iter().any(|path| path.starts_with(place)));
-        found.ok_or_else(|| Error::not_found(format!("there is no model or audit at {}", given.display())))
+        found.ok_or_else(|| {
+            Error::not_found(format!("there is no model or audit at {}", given.display()))
+                .hint("name a .sql file or a folder under models/ or audits/")
+        })
     }))?;
     paths.retain(|path| wanted.is_empty() || wanted.iter().any(|place| path.starts_with(place)));
 

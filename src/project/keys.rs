@@ -84,13 +84,21 @@ impl<'a> Key<'a> {
         })
     }
 
+    /// Each item of a list, through `read`.
+    pub fn read_each<T>(&self, read: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+        self.items().iter().filter_map(|item| item.read(&read).transpose()).collect()
+    }
+
     /// Any value as text. A number keeps its spelling, since version 1.10 is not version 1.1.
     pub fn as_written(&self) -> String {
         let line = self.line().checked_sub(1).and_then(|index| self.source.lines().nth(index));
         let written = line.and_then(|line| line.split_once(':')?.1.split_whitespace().next());
         let same_number =
             written.filter(|written| self.value.is_number() && written.parse().ok() == self.value.as_f64());
-        same_number.map(str::to_owned).or_else(|| yaml::scalar(self.value)).unwrap_or_else(|| self.value.to_string())
+        same_number
+            .map(str::to_owned)
+            .or_else(|| yaml::scalar(self.value))
+            .unwrap_or_else(|| yaml::json_text(self.value))
     }
 
     pub fn line(&self) -> usize {
@@ -119,4 +127,15 @@ impl<'a> Key<'a> {
         }
         Ok(idle)
     }
+}
+
+pub(super) fn size(text: &str) -> Result<usize> {
+    let (number, unit) = text.split_at(text.find(|ch: char| !ch.is_ascii_digit() && ch != '.').unwrap_or(text.len()));
+    let unit = unit.trim().to_lowercase();
+    let base: f64 = if unit.contains('i') { 1024.0 } else { 1000.0 };
+    let power =
+        ["", "k", "m", "g", "t"].iter().position(|prefix| *prefix == unit.trim_end_matches('b').trim_end_matches('i'));
+    let bytes =
+        number.parse::<f64>().ok().zip(power).map(|(number, power)| (number * base.powi(power as i32)) as usize);
+    bytes.ok_or_else(|| Error::invalid(format!("`{text}` is not a size")).hint("write it as 2GB or 512MiB"))
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::listed::{self, FILES, Listed};
+use super::listed::{self, Listed};
 use super::rewrite::{Editable, yaml_text};
 use super::{Hook, Outlines, Stage, hook_statements, model_statements, tables_of, yaml};
 use crate::error::{Error, Result};
@@ -35,7 +35,7 @@ pub struct Listing {
 /// With `strict`, a table without a path is an error. After an error the file is as it was.
 pub fn list_externals(outlines: &Outlines, strict: bool) -> Result<Listing> {
     let config = outlines.config;
-    let name = FILES.into_iter().find(|name| config.root.join(name).exists()).unwrap_or(FILES[0]);
+    let name = listed::main_file(config);
     let file = Editable::open(&config.root.join(name), name.to_owned())?;
     let without_path = unlocated(outlines)?;
     if strict {

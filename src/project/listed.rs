@@ -1,5 +1,7 @@
 //! The entries of the external models' files as they are written, with or without a `path`.
 
+use std::path::PathBuf;
+
 use super::files::{files_in, has_extension, read_text};
 use super::keys::Key;
 use super::{Config, yaml};
@@ -7,7 +9,8 @@ use crate::error::Result;
 use crate::name::ModelName;
 use crate::sql::{Dialect, Fragment};
 
-pub const FILES: [&str; 2] = ["external_models.yaml", "external_models.yml"];
+/// Only the first that exists counts. `schema.yaml` is the older name.
+const NAMES: [&str; 3] = ["external_models.yaml", "external_models.yml", "schema.yaml"];
 
 pub struct Listed {
     /// Its place among all the entries of its file.
@@ -19,12 +22,21 @@ pub struct Listed {
     pub columns: Vec<(String, String)>,
 }
 
+/// The file in the project's root, which need not exist.
+pub fn main_file(config: &Config) -> &'static str {
+    NAMES.into_iter().find(|name| config.root.join(name).is_file()).unwrap_or(NAMES[0])
+}
+
+pub fn files(config: &Config) -> Result<Vec<PathBuf>> {
+    let main = Some(config.root.join(main_file(config))).filter(|path| path.is_file());
+    let all = main.into_iter().chain(files_in(config, "external_models")?);
+    Ok(all.filter(|path| has_extension(path, &["yaml", "yml"])).collect())
+}
+
 /// A file with a fault lists nothing: `Definitions` reports it.
 pub fn everywhere(config: &Config) -> Vec<Listed> {
-    let named = FILES.map(|name| config.root.join(name));
-    let paths = named.into_iter().chain(files_in(config, "external_models").unwrap_or_default());
-    let read = |path: std::path::PathBuf| in_file(config, &read_text(config, &path).ok()?).ok();
-    paths.filter(|path| has_extension(path, &["yaml", "yml"])).filter_map(read).flatten().collect()
+    let read = |path: PathBuf| in_file(config, &read_text(config, &path).ok()?).ok();
+    files(config).unwrap_or_default().into_iter().filter_map(read).flatten().collect()
 }
 
 /// The entries for the chosen gateway.

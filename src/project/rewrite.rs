@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::storage::replace_file;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -40,19 +41,11 @@ impl Editable {
 
 /// A reader, or a crash, finds the old text or the new. A link stays a link, and permissions stay.
 pub fn write_whole(path: &Path, text: &str) -> Result<()> {
-    let write = || {
-        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let folder = target.parent().unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let mut draft = tempfile::Builder::new().make_in(folder, |draft| std::fs::File::create_new(draft))?;
-        draft.write_all(text.as_bytes())?;
-        if let Ok(old) = std::fs::metadata(&target) {
-            draft.as_file().set_permissions(old.permissions())?;
-        }
-        draft.as_file().sync_data()?;
-        draft.persist(&target).map(drop).map_err(|failure| failure.error)
-    };
-    write().map_err(|cause| Error::io("write", path, cause))
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    replace_file(&target, path, |file| {
+        let permitted = std::fs::metadata(&target).map_or(Ok(()), |old| file.set_permissions(old.permissions()));
+        permitted.and_then(|()| file.write_all(text.as_bytes())).map_err(|cause| Error::io("write", path, cause))
+    })
 }
 
 /// Text as a YAML scalar that reads back as the same text, also inside brackets and under Jinja.

@@ -43,17 +43,7 @@ impl<'a> Selection<'a> {
 
     /// The models that any of the expressions chooses. A plain name that is no model is an error.
     pub fn select(&self, expressions: &[String]) -> Result<BTreeSet<ModelName>> {
-        let mut chosen = BTreeSet::new();
-        for expression in expressions {
-            let mut parser = Parser { selection: self, rest: expression, depth: 0 };
-            let names = parser.any().and_then(|names| {
-                if parser.rest.trim().is_empty() { Ok(names) } else { Err(parser.expected("`&` or `|`")) }
-            });
-            chosen.extend(
-                names.map_err(|error| error.context(format_args!("the selector `{expression}`")))?.into_iter().cloned(),
-            );
-        }
-        Ok(chosen)
+        self.choose(expressions, &mut Err)
     }
 
     /// `None` if there is no expression. A plain name that is no model chooses nothing, as when it has been disabled.
@@ -62,14 +52,29 @@ impl<'a> Selection<'a> {
         expressions: &[String],
         unknown: &mut dyn FnMut(Error),
     ) -> Result<Option<BTreeSet<ModelName>>> {
+        let chosen = self.choose(expressions, &mut |error| {
+            unknown(error);
+            Ok(())
+        })?;
+        Ok((!expressions.is_empty()).then_some(chosen))
+    }
+
+    fn choose(
+        &self,
+        expressions: &[String],
+        unknown: &mut dyn FnMut(Error) -> Result<()>,
+    ) -> Result<BTreeSet<ModelName>> {
         let mut chosen = BTreeSet::new();
         for expression in expressions {
-            match self.select(std::slice::from_ref(expression)) {
-                Err(error) if error.kind() == ErrorKind::NotFound => unknown(error),
-                names => chosen.extend(names?),
-            }
+            let within = |error: Error| error.context(format_args!("the selector `{expression}`"));
+            let mut parser = Parser { selection: self, rest: expression, depth: 0, unknown: Vec::new() };
+            let names = parser.any().and_then(|names| {
+                if parser.rest.trim().is_empty() { Ok(names) } else { Err(parser.expected("`&` or `|`")) }
+            });
+            chosen.extend(names.map_err(within)?.into_iter().cloned());
+            parser.unknown.into_iter().map(within).try_for_each(&mut *unknown)?;
         }
-        Ok((!expressions.is_empty()).then_some(chosen))
+        Ok(chosen)
     }
 
     /// The models with all their ancestors.
@@ -98,7 +103,7 @@ impl<'a> Selection<'a> {
         reached
     }
 
-    fn atom(&self, text: &str) -> Result<Names<'a>> {
+    fn atom(&self, text: &str, unknown: &mut Vec<Error>) -> Result<Names<'a>> {
         let pattern = |text: &str| {
             let escaped: Vec<String> = text.to_lowercase().split('*').map(glob::Pattern::escape).collect();
             glob::Pattern::new(&escaped.join("*").replace("**", "*")).map_err(|cause| Error::invalid(cause.msg))
@@ -123,10 +128,14 @@ impl<'a> Selection<'a> {
                     name_pattern.matches(name.as_str()) || name_pattern.matches(name.without_catalog())
                 }))
             }
-            None => {
-                let found = NameIndex::new(self.members.keys().copied()).require(&text.parse()?)?.clone();
-                Ok(self.matching(|name, _| *name == found))
-            }
+            None => match NameIndex::new(self.members.keys().copied()).require(&text.parse()?) {
+                Ok(found) => Ok(self.matching(|name, _| name == found)),
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    unknown.push(error);
+                    Ok(Names::new())
+                }
+                Err(error) => Err(error),
+            },
         }
     }
 }
@@ -136,6 +145,8 @@ struct Parser<'s, 'a> {
     selection: &'s Selection<'a>,
     rest: &'s str,
     depth: usize,
+    /// For each plain name that is no model.
+    unknown: Vec<Error>,
 }
 
 impl<'a> Parser<'_, 'a> {
@@ -186,7 +197,7 @@ impl<'a> Parser<'_, 'a> {
         }
         let (atom, rest) = self.rest.split_at(length);
         self.rest = rest;
-        self.selection.atom(atom)
+        self.selection.atom(atom, &mut self.unknown)
     }
 
     fn take(&mut self, sign: char) -> bool {
@@ -210,7 +221,8 @@ fn changed_files(root: &Path, branch: &str) -> Result<BTreeSet<String>> {
             return Err(Error::invalid(format!(
                 "git cannot compare with `{branch}`: {}",
                 said.lines().next().unwrap_or("no common commit")
-            )));
+            ))
+            .hint("fetch that branch, or name another"));
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     };

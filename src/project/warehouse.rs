@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::keys::Key;
 use super::yaml::EnvVars;
 use crate::error::{Error, Result};
+use crate::state::beside;
 use crate::storage::{Address, StoreSettings, Stores, Warehouse, is_store_option};
 
 const MAX_RETRIES: usize = 100;
@@ -13,7 +14,7 @@ const MAX_RETRIES: usize = 100;
 /// Where this exists, it is the warehouse, whatever the config says. So production's own config cannot make a clone
 /// write to production.
 pub fn clone_folder(state: &Path) -> PathBuf {
-    state.with_extension("clone")
+    beside(state, "clone")
 }
 
 /// With whether it is a clone's.

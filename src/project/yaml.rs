@@ -73,17 +73,14 @@ fn render(text: &str, env: &EnvVars, held: &Arc<Mutex<Vec<String>>>) -> Result<S
         .lines()
         .map(|line| if line.trim_start().starts_with('#') && line.contains('{') { "" } else { line })
         .collect();
-    jinja.render_str(&(lines.join("\n") + "\n"), ()).map_err(|cause| {
-        let error = Error::invalid(format!(
-            "cannot fill in the template: {}",
-            cause.detail().map_or(cause.kind().to_string(), str::to_owned)
-        ));
-        cause
-            .line()
-            .into_iter()
-            .fold(error, Error::at_line)
-            .hint("a variable is written {{ env_var('NAME', 'default') }}")
-    })
+    jinja
+        .render_str(&(lines.join("\n") + "\n"), ())
+        .map_err(|cause| template_error(cause).hint("a variable is written {{ env_var('NAME', 'default') }}"))
+}
+
+pub fn template_error(cause: minijinja::Error) -> Error {
+    let why = cause.detail().map_or(cause.kind().to_string(), str::to_owned);
+    cause.line().into_iter().fold(Error::invalid(format!("cannot fill in the template: {why}")), Error::at_line)
 }
 
 fn restore(value: &mut Value, held: &[String]) {
@@ -111,8 +108,22 @@ pub fn require_set(value: &Value) -> Result<()> {
 pub fn scalar(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        Value::Number(_) | Value::Bool(_) => Some(json_text(value)),
         _ => None,
+    }
+}
+
+/// Compact JSON, with numbers as fingerprints spell them.
+pub fn json_text(value: &Value) -> String {
+    match value {
+        Value::Number(number) => crate::sql::number_text(number),
+        Value::Array(items) => format!("[{}]", items.iter().map(json_text).collect::<Vec<_>>().join(",")),
+        Value::Object(fields) => {
+            let fields =
+                fields.iter().map(|(name, value)| format!("{}:{}", Value::from(name.as_str()), json_text(value)));
+            format!("{{{}}}", fields.collect::<Vec<_>>().join(","))
+        }
+        Value::Null | Value::Bool(_) | Value::String(_) => value.to_string(),
     }
 }
 

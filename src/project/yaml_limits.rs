@@ -23,7 +23,9 @@ pub fn check_nesting(text: &str) -> Result<()> {
     };
     let ended =
         text.bytes().try_fold(0, |open, byte| Some(deeper(open, byte)).filter(|open| *open <= MAX_OPEN_BRACKETS));
-    ended.map(drop).ok_or_else(|| Error::invalid("not valid YAML: it is nested more than 128 levels deep"))
+    ended
+        .map(drop)
+        .ok_or_else(|| Error::invalid(format!("not valid YAML: it has more than {MAX_OPEN_BRACKETS} open brackets")))
 }
 
 /// Walks a document with its aliases filled in, keeping nothing, until the bytes are spent.

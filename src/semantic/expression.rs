@@ -10,7 +10,7 @@ use sqlparser::ast::{self, Expr, Ident, Value, VisitMut, VisitorMut, visit_expre
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, parse_expression, quote_name, quote_text, tokenize};
+use crate::sql::{Dialect, IN_DUCKDB, parse_expression, quote_name, quote_text, tokenize};
 
 /// An expression about one joined row.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -104,11 +104,24 @@ pub fn raw(text: impl Into<String>) -> Expr {
     Expr::Value(Value::Placeholder(text.into()).with_empty_span())
 }
 
+pub fn in_duckdb(sql: &str) -> String {
+    format!("{IN_DUCKDB}({})", quote_text(sql))
+}
+
+/// Like `in_duckdb` once it is spelled. Until then, the references in it can still be rewritten.
+pub fn later_in_duckdb(expr: Expr) -> Expr {
+    Expr::Prefixed { prefix: Ident::new(IN_DUCKDB), value: expr.into() }
+}
+
 /// The parser's own printing takes two quotes in a text for one that is escaped already.
 pub fn spelled(mut node: impl VisitMut + Display) -> String {
     let _: ControlFlow<()> = visit_expressions_mut(&mut node, |expr| {
-        if let Expr::Value(ast::ValueWithSpan { value: Value::SingleQuotedString(text), .. }) = expr {
-            *expr = raw(quote_text(text));
+        match expr {
+            Expr::Value(ast::ValueWithSpan { value: Value::SingleQuotedString(text), .. }) => {
+                *expr = raw(quote_text(text))
+            }
+            Expr::Prefixed { prefix, value } if prefix.value == IN_DUCKDB => *expr = raw(in_duckdb(&value.to_string())),
+            _ => {}
         }
         ControlFlow::Continue(())
     });

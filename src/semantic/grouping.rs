@@ -17,7 +17,7 @@ const BUCKET: &str = "\"#bucket\"";
 
 #[derive(Clone, PartialEq)]
 pub struct Aggregate {
-    /// The measure that asked for it, for errors.
+    /// The measure that asked for it. Empty if the query itself did.
     pub member: String,
     /// The model whose rows it takes once each.
     pub owner: String,
@@ -110,7 +110,7 @@ impl<'l, 'a> Grouping<'l, 'a> {
             keys.iter().enumerate().map(|(position, key)| format!("{} AS {}", key.text, key_name(position))).collect();
         let filtered = |position: usize, call: &str, filter: Option<String>| {
             let filter = filter.map(|filter| format!(" FILTER (WHERE {filter})")).unwrap_or_default();
-            format!("{call}{filter} AS {}", value_name(position))
+            format!("{} AS {}", self.in_own_dialect(position, format!("{call}{filter}")), value_name(position))
         };
         let filter_of = |aggregate: &Aggregate| {
             (!aggregate.filters.is_empty()).then(|| Sql::joined(&aggregate.filters, "AND").text)
@@ -133,7 +133,7 @@ impl<'l, 'a> Grouping<'l, 'a> {
         let (distinct, mut outer) = (columns.len(), (0..keys.len()).map(key_name).collect::<Vec<_>>());
         for (position, aggregate) in aggregates() {
             let passes = filter_of(aggregate).map(|filter| {
-                columns.push(format!("bool_or({filter}) AS passes_{position}"));
+                columns.push(format!("bool_or({}) AS passes_{position}", self.in_own_dialect(position, filter)));
                 format!("passes_{position}")
             });
             outer.push(filtered(position, &aggregate.call.flat, passes));
@@ -142,9 +142,13 @@ impl<'l, 'a> Grouping<'l, 'a> {
         Ok(Part { sql: select(&outer, &format!("{} AS each_row_once", nested(&once)), &[], keys.len()), values })
     }
 
+    fn in_own_dialect(&self, aggregate: usize, sql: String) -> String {
+        if self.aggregates[aggregate].member.is_empty() { sql } else { self.layer.defined(&sql) }
+    }
+
     /// Puts each row into every bucket whose window holds it. Returns the join that brings in the buckets.
     fn roll(&self, window: RollingWindow, keys: &mut [Sql], conditions: &mut Vec<Sql>) -> Result<Option<String>> {
-        let dialect = self.layer.semantics.dialect;
+        let dialect = self.layer.dialect;
         let (axis, [start, end], join) = match &self.axis {
             Some(axis @ Axis { buckets: Some((key, period)), time, range }) => {
                 let (first, last, from) = match (range, time.models().next()) {
@@ -215,7 +219,11 @@ impl Layer<'_> {
 
     pub(super) fn joined(&self, root: &str, tree: &[Step]) -> Result<String> {
         tree.iter().try_fold(root.to_owned(), |from, Step { to, defined: (side, condition), .. }| {
-            Ok(format!("{from}\nLEFT JOIN {} ON {}", self.table(to)?, self.condition(side, condition)?.text))
+            Ok(format!(
+                "{from}\nLEFT JOIN {} ON {}",
+                self.table(to)?,
+                self.defined(&self.condition(side, condition)?.text)
+            ))
         })
     }
 }

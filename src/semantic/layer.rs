@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sqlparser::ast::Expr;
 
-use super::expression::{self, Sql, as_reference, name_parts, raw, reference, rewrite, spelled};
+use super::expression::{self, Sql, as_reference, in_duckdb, name_parts, raw, reference, rewrite, spelled};
 use super::{Dimension, Measure, Segment, SemanticModel, Semantics};
 use crate::error::{Error, Result};
 use crate::model::{Column, find_column};
 use crate::name::ModelName;
-use crate::sql::quote_name;
+use crate::sql::{Dialect, quote_name, quote_table};
 
 #[derive(Clone)]
 pub struct Layer<'a> {
@@ -18,6 +18,8 @@ pub struct Layer<'a> {
     pub(super) is_aggregate: fn(&str) -> bool,
     /// Definitions may use members that queries cannot.
     pub(super) shows_hidden: bool,
+    /// Of queries, and of the SQL that they mean.
+    pub(super) dialect: Dialect,
 }
 
 #[derive(Clone, Copy)]
@@ -47,14 +49,25 @@ impl<'a> Layer<'a> {
         let columns = |(name, semantic): (&'a String, &SemanticModel)| {
             (name.as_str(), columns_of(&semantic.model).unwrap_or_default())
         };
-        Self { semantics, columns: semantics.models.iter().map(columns).collect(), is_aggregate, shows_hidden: false }
+        let columns = semantics.models.iter().map(columns).collect();
+        Self { semantics, columns, is_aggregate, shows_hidden: false, dialect: semantics.dialect }
+    }
+
+    /// For a client that speaks only PostgreSQL's SQL. Definitions in DuckDB's keep their meaning.
+    pub fn for_postgres(self) -> Self {
+        Self { dialect: Dialect::Postgres, ..self }
+    }
+
+    /// `sql` comes from a definition, and is to stand in a query.
+    pub(super) fn defined(&self, sql: &str) -> String {
+        if self.dialect == self.semantics.dialect { sql.to_owned() } else { in_duckdb(sql) }
     }
 
     pub(super) fn model(&self, name: &str) -> Result<(&'a str, &'a SemanticModel)> {
         named(&self.semantics.models, name).ok_or_else(|| {
             let error = Error::not_found(format!("there is no semantic model `{name}`"));
             let hint = match self.semantics.models.is_empty() {
-                true => "none is applied: define some, then run `vulcan plan`".to_owned(),
+                true => "none is applied: define one in semantics/, then run `vulcan plan`".to_owned(),
                 false => format!("there are {}", self.columns.keys().copied().collect::<Vec<_>>().join(", ")),
             };
             error.suggest(name, self.columns.keys()).hint(hint)
@@ -63,7 +76,7 @@ impl<'a> Layer<'a> {
 
     /// As it stands in FROM.
     pub(super) fn table(&self, model: &str) -> Result<String> {
-        let table = self.model(model)?.1.model.as_str().split('.').map(quote_name).collect::<Vec<_>>().join(".");
+        let table = quote_table(&self.model(model)?.1.model);
         Ok(format!("{table} AS {}", quote_name(model)))
     }
 

@@ -96,7 +96,12 @@ impl Grouping<'_, '_> {
         let (member, owner, window) = (within.member.to_owned(), owner.to_owned(), within.window);
         let is_count = call.text.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("count("));
         let new = Aggregate { member, owner, call, filters, window, is_count };
-        let is_same = |known: &Aggregate| *known == Aggregate { member: known.member.clone(), ..new.clone() };
+        // The same text may mean one thing in a definition, and another in a query.
+        let has_one_dialect = self.layer.dialect == self.layer.semantics.dialect;
+        let is_same = |known: &Aggregate| {
+            *known == Aggregate { member: known.member.clone(), ..new.clone() }
+                && (has_one_dialect || known.member.is_empty() == new.member.is_empty())
+        };
         value_name(self.aggregates.iter().position(is_same).unwrap_or_else(|| {
             self.aggregates.push(new);
             self.aggregates.len() - 1

@@ -25,7 +25,6 @@ pub use query::Query;
 
 use crate::sql::Parameters;
 
-/// SQL in the dialect of the definitions.
 pub struct Compiled {
     pub sql: String,
     pub parameters: Parameters,

@@ -102,6 +102,9 @@ impl Layer<'_> {
         let values = Values { parameters: Default::default(), calendar, dialect: self.semantics.dialect };
         let mut compiler = Compiler { grouping: Grouping::new(self), values, outputs: Vec::new(), having: Vec::new() };
         compiler.add_members(query)?;
+        if compiler.outputs.is_empty() {
+            return Err(Error::invalid("the query has no measure and no dimension"));
+        }
         query.filters.iter().try_for_each(|filter| compiler.add_filter(filter, 0))?;
         let order = compiler.order(&query.order)?;
 

@@ -7,7 +7,7 @@ use sqlparser::ast::{
     TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
 };
 
-use super::expression::{Sql, as_call, as_reference, name_parts, raw, reference, rewrite, spelled};
+use super::expression::{Sql, as_call, as_reference, later_in_duckdb, name_parts, raw, reference, rewrite, spelled};
 use super::grouping::{Axis, Grouping, key_name};
 use super::layer::{MEASURE, Member, Role};
 use super::measures::Within;
@@ -29,7 +29,7 @@ struct Scope<'l, 'a> {
 impl Layer<'_> {
     pub fn compile_sql(&self, mut tokens: Tokens) -> Result<Compiled> {
         fold_case(&mut tokens);
-        let (dialect, mut faults) = (self.semantics.dialect, Vec::new());
+        let (dialect, mut faults) = (self.dialect, Vec::new());
         let mut query = parse_query(tokens, dialect)?;
         visit_tables(&mut query, dialect, &mut |table| {
             let TableFactor::Table { name, args: None, alias, .. } = table else { return };
@@ -39,6 +39,11 @@ impl Layer<'_> {
             let written = sql::name_parts(name, dialect).join(".");
             match self.model(written.strip_prefix("public.").unwrap_or(&written)) {
                 Ok((model, _)) => *name = ObjectName::from(vec![Ident::new(MARK), Ident::new(model)]),
+                Err(_) if written.trim_start_matches("public.").contains('.') => faults.push(
+                    Error::not_found(format!("there is no semantic model `{written}`"))
+                        .hint("semantic models have no schema, and a query on them can read no other table")
+                        .about_member(&written),
+                ),
                 Err(error) => faults.push(error.about_member(&written)),
             }
         });
@@ -112,6 +117,9 @@ impl<'l, 'a> Scope<'l, 'a> {
 
     fn member(&self, parts: &[Ident], roles: &[&str]) -> Result<Member<'a>> {
         let mut parts: Vec<&str> = parts.iter().map(|part| part.value.as_str()).collect();
+        if let ["public", _, _] = parts[..] {
+            parts.remove(0);
+        }
         if let [table, _] = &mut parts[..] {
             *table = self
                 .models
@@ -134,7 +142,12 @@ impl<'l, 'a> Scope<'l, 'a> {
             match (self.member(parts, &["dimension", "segment"]), alias) {
                 (found, Some((_, meant))) if aliases_first || found.is_err() => Ok(Some(meant.clone())),
                 (Ok(Member { model, role: Role::Segment(segment), .. }), _) => {
-                    Ok(Some(Expr::Nested(self.layer.read(model, &segment.expression)?.into())))
+                    let test = Expr::Nested(self.layer.read(model, &segment.expression)?.into());
+                    Ok(Some(if self.layer.dialect == self.layer.semantics.dialect {
+                        test
+                    } else {
+                        later_in_duckdb(test)
+                    }))
                 }
                 (Ok(member), _) => Ok(Some(reference(member.model, member.name))),
                 (Err(error), _) if self.member(parts, MEASURE).is_ok() => {
@@ -293,7 +306,7 @@ impl<'l, 'a> Scope<'l, 'a> {
                 let measure = self.layer.member(&written, MEASURE, &[])?;
                 return grouping
                     .measure(measure)
-                    .map(|sql| Some(raw(sql)))
+                    .map(|sql| Some(raw(self.layer.defined(&sql))))
                     .map_err(|error| error.about_member(&written));
             }
             let Some((model, name)) = as_reference(expr) else { return grouping.lift(expr, &within) };

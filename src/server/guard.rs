@@ -13,7 +13,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::{App, Failure, MAX_BODY_BYTES, Reply, Shared};
+use super::{App, Failure, MAX_BODY_BYTES, Reply, Shared, page};
 
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -56,7 +56,7 @@ fn check(app: &App, request: &Request) -> Reply<()> {
     }
     // A result's URL carries its own signature.
     let path = request.uri().path();
-    let is_open = ["/livez", "/readyz"].contains(&path) || path.starts_with("/api/v1/results/");
+    let is_open = ["/livez", "/readyz"].contains(&path) || path.starts_with("/api/v1/results/") || page::is_file(path);
     let Some(token) = app.access.token.as_ref().filter(|_| !is_open) else { return Ok(()) };
     let given = text(header::AUTHORIZATION)
         .and_then(|value| value.split_once(' '))

@@ -152,14 +152,14 @@ fn graph(served: &Served) -> Value {
 
 fn status(served: &Served, Snapshot { model, .. }: &Snapshot) -> Value {
     let (now, manifest) = (Timestamp::now(), &served.manifests[&model.name]);
-    let is_behind = manifest.mark() < model.due_until(now).ok() && model.kind.seed_content().is_none();
+    let is_behind = manifest.built_until() < model.due_until(now).ok() && model.kind.seed_content().is_none();
     json!({
         "model_name": model.name,
         "calculated_at": now,
         "nominal_prev": model.last_tick(now).ok(),
         "nominal_next": model.cron.next_tick(now),
-        "most_recent_run": manifest.mark().map(|_| manifest.written_at),
-        "built_until": manifest.mark(),
+        "most_recent_run": manifest.built_until().map(|_| manifest.written_at),
+        "built_until": manifest.built_until(),
         "is_pending": model.kind.is_stored() && (is_behind || !manifest.stale.is_empty()),
     })
 }

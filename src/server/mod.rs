@@ -1,10 +1,12 @@
-//! The HTTP API: parse, call the service, render. Whatever blocks runs on threads of its own.
+//! The HTTP API, the web page and the Postgres wire: parse, call the service, render. Whatever blocks runs on threads of its own.
 
 mod activity;
 mod failure;
 mod guard;
 mod meta;
+mod page;
 mod perspectives;
+mod postgres;
 mod probes;
 mod quality;
 mod results;
@@ -20,6 +22,7 @@ use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
 use failure::Failure;
+pub use page::graph_file;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use utoipa::OpenApi;
@@ -30,7 +33,7 @@ use crate::project::Access;
 use crate::workspace::Service;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
-const BLOCKING_THREADS: usize = 128;
+const BLOCKING_THREADS: usize = 128 + postgres::MAX_CONNECTIONS;
 /// For the responses that are on their way when the server is told to stop.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -82,26 +85,36 @@ struct Api;
 pub struct Server {
     app: Arc<App>,
     listener: TcpListener,
+    postgres: Option<TcpListener>,
 }
 
 impl Server {
-    pub fn bind(service: Service, access: Access, host: &str, port: u16) -> Result<Self> {
-        let refused = |cause| Error::new(ErrorKind::Unavailable, format!("cannot listen on {host}:{port}: {cause}"));
-        let addresses: Vec<SocketAddr> =
-            std::net::ToSocketAddrs::to_socket_addrs(&(host, port)).map_err(refused)?.collect();
+    pub fn bind(service: Service, access: Access, host: &str, port: u16, pg_port: Option<u16>) -> Result<Self> {
+        let addresses = std::net::ToSocketAddrs::to_socket_addrs(&(host, 0)).map_err(|cause| {
+            Error::new(ErrorKind::Unavailable, format!("cannot listen on {host}: {cause}"))
+                .hint("give --host an address of this machine")
+        });
+        let addresses: Vec<SocketAddr> = addresses?.collect();
         let is_loopback = addresses.iter().all(|address| address.ip().is_loopback());
         if !is_loopback && access.token.is_none() {
             return Err(Error::invalid(format!("{host} can be reached from other machines, which needs a token"))
                 .hint("add `api: {token: \"{{ env_var('VULCAN_TOKEN') }}\"}` to config.yaml"));
         }
-        let listener =
-            TcpListener::bind(&addresses[..]).and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
+        let listen = |port: u16, flag: &str| {
+            let with_port: Vec<_> = addresses.iter().map(|address| SocketAddr::new(address.ip(), port)).collect();
+            let listener = TcpListener::bind(&with_port[..]);
+            listener.and_then(|listener| listener.set_nonblocking(true).map(|()| listener)).map_err(|cause| {
+                Error::new(ErrorKind::Unavailable, format!("cannot listen on {host}:{port}: {cause}"))
+                    .hint(format!("choose another {flag}; 0 takes any that is free"))
+            })
+        };
         let mut signing_key = [0; 32];
         getrandom::fill(&mut signing_key).map_err(|cause| Error::bug(format!("no random bytes: {cause}")))?;
         let page_turns = Semaphore::new(service.threads());
         Ok(Self {
             app: Arc::new(App { service, access, is_loopback, signing_key, page_turns }),
-            listener: listener.map_err(refused)?,
+            listener: listen(port, "--port")?,
+            postgres: pg_port.map(|port| listen(port, "--pg-port")).transpose()?,
         })
     }
 
@@ -109,9 +122,13 @@ impl Server {
         self.listener.local_addr().map_err(broken)
     }
 
+    pub fn postgres_address(&self) -> Result<Option<SocketAddr>> {
+        self.postgres.as_ref().map(TcpListener::local_addr).transpose().map_err(broken)
+    }
+
     /// Runs up to `workers` queries at once. Returns once `stop` is set.
     pub fn serve(self, workers: Option<usize>, stop: &'static AtomicBool) -> Result<()> {
-        let Self { app, listener } = self;
+        let Self { app, listener, postgres } = self;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(app.service.threads().min(4))
             .max_blocking_threads(BLOCKING_THREADS)
@@ -138,6 +155,9 @@ impl Server {
             let served = lives.chain([Service::keep_up as _]).try_for_each(|life| start(life).map(drop)).and_then(|()| {
                 runtime.block_on(async {
                     let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|socket| _ = socket.set_nodelay(true));
+                    if let Some(listener) = postgres {
+                        tokio::spawn(postgres::serve(app.clone(), tokio::net::TcpListener::from_std(listener)?));
+                    }
                     tokio::select! {
                         served = axum::serve(listener, routes(app.clone())).with_graceful_shutdown(stopped()) => served,
                         () = async { stopped().await; tokio::time::sleep(GRACE).await } => Ok(()),
@@ -175,6 +195,8 @@ fn routes(app: Arc<App>) -> Router {
         .route("/quality/snapshot/{run_id}", get(quality::snapshot));
     Router::new()
         .nest("/api/v1", versioned)
+        .nest("/page", page::data::routes())
+        .merge(page::files())
         .route("/livez", get(probes::live))
         .route("/readyz", get(probes::ready))
         .route("/metrics", get(probes::metrics))

@@ -57,6 +57,9 @@ pub struct AuditResult {
     pub position: usize,
     pub blocking: bool,
     pub failing_rows: u64,
+    /// The first of them, each value as text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<serde_json::Map<String, serde_json::Value>>,
 }
 
 impl AuditResult {
@@ -68,7 +71,6 @@ impl AuditResult {
 
 /// An operation's models, added up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Totals {
     /// The models that it set out to build.
     pub due: u64,

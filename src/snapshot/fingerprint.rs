@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::hash::{Digest, Hasher};
-use crate::model::{Column, Kind, MatchAction, Matched, Model, Setting};
+use crate::model::{Column, Kind, MatchAction, Matched, Model};
 use crate::sql::{Fragment, canonical, macros};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ impl Fingerprint {
         }
         if let Kind::Seed { content, options, .. } = &model.kind {
             hasher.text("seed").digest(*content);
-            options.iter().for_each(|(name, setting)| hash_setting(hasher.text(name), setting));
+            options.iter().for_each(|(name, setting)| setting.add_to(hasher.text(name)));
         }
         Ok(hasher.finish())
     }
@@ -42,7 +42,7 @@ impl Fingerprint {
         let mut hasher = Hasher::new("frame");
         hasher.text(model.kind.to_string()).text(model.dialect.to_string()).field("stamp", model.stamp.as_ref());
         hash_kind(&mut hasher, model);
-        if !model.pre_statements.is_empty() || !model.post_statements.is_empty() {
+        if model.has_statements() {
             hash_sql(&mut hasher, "local", &model.locals, model)?;
         }
         hash_sql(&mut hasher, "pre", &model.pre_statements, model)?;
@@ -72,13 +72,15 @@ impl Fingerprint {
             hasher.text("audit").digest(audit.digest(model)?);
         }
         for signal in &model.signals {
-            hasher.text("signal").text(signal.to_string());
+            hasher.text("signal").text(&signal.name);
+            signal.arguments.iter().for_each(|(name, sql)| _ = hasher.text("argument").text(name).text(sql));
             for name in macros::reach(signal.mentioned(model.dialect)?, &model.variables) {
                 hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));
             }
         }
         for check in &model.checks {
-            hasher.text(check.to_string());
+            hasher.text("rule").text(&check.name).text(&check.rule);
+            check.options.iter().for_each(|(name, text)| _ = hasher.text("option").text(name).text(text.trim()));
             hash_sql(&mut hasher, "check", &check.sql(), model)?;
         }
         model.profiles.iter().for_each(|column| _ = hasher.text("profile").text(column));
@@ -158,14 +160,6 @@ fn hash_sql<'a>(
         }
     }
     Ok(())
-}
-
-fn hash_setting(hasher: &mut Hasher, setting: &Setting) {
-    match setting {
-        Setting::Text(text) => _ = hasher.text(text),
-        Setting::List(items) => items.iter().for_each(|item| _ = hasher.text("item").text(item)),
-        Setting::Pairs(pairs) => pairs.iter().for_each(|(key, value)| _ = hasher.text("pair").text(key).text(value)),
-    }
 }
 
 #[cfg(test)]

@@ -19,7 +19,6 @@ pub struct Inputs {
     /// Finished intervals behind which files have changed since.
     pub late: IntervalSet,
     /// Finished intervals that may hold rows of files which have gone. Building them again would lose those.
-    #[serde(default)]
     pub orphaned: IntervalSet,
 }
 

@@ -96,10 +96,10 @@ impl Ledger {
     /// which the two differ becomes stale.
     pub fn link(&mut self, version: &VersionId, snapshot: &Snapshot, reads: &Reads) -> Result<()> {
         let current = self.get(version)?.clone();
-        let (cadence, keeps_history) = (Cadence::of(snapshot), snapshot.model.disable_restatement);
+        let (cadence, restatement_disabled) = (Cadence::of(snapshot), snapshot.model.disable_restatement);
         let linked = current.reads.iter().map(|(name, read)| (name, read.as_ref().map(|read| &read.version)));
         let same_parents = linked.eq(reads.iter().map(|(name, version)| (name, version.as_ref())));
-        if same_parents && current.cadence == cadence && current.keeps_history == keeps_history {
+        if same_parents && current.cadence == cadence && current.restatement_disabled == restatement_disabled {
             return Ok(());
         }
         let mut now_read = self.as_read(reads)?;
@@ -107,7 +107,7 @@ impl Ledger {
         for (name, new) in &mut now_read {
             let (Some(new), Some(Some(old))) = (new, current.reads.get(name)) else { continue };
             if new.version != old.version {
-                let keeps_old_rows = snapshot.model.forward_only || keeps_history;
+                let keeps_old_rows = snapshot.model.forward_only || restatement_disabled;
                 gaps = gaps.union(&reached(
                     &current,
                     old,
@@ -120,7 +120,7 @@ impl Ledger {
             }
         }
         let manifest = self.edit(version)?;
-        (manifest.cadence, manifest.keeps_history, manifest.reads) = (cadence, keeps_history, now_read);
+        (manifest.cadence, manifest.restatement_disabled, manifest.reads) = (cadence, restatement_disabled, now_read);
         reads.keys().for_each(|name| _ = self.readers.entry(name.clone()).or_default().insert(version.clone()));
         self.mark_stale(version, &gaps)
     }
@@ -225,7 +225,7 @@ impl Ledger {
     }
 
     /// As `mark_stale`, for rows that may go. A merge cannot take a key back, so what merges them is marked whole.
-    pub fn restate(&mut self, version: &VersionId, times: &IntervalSet) -> Result<()> {
+    pub fn restate_version(&mut self, version: &VersionId, times: &IntervalSet) -> Result<()> {
         let (mut pending, mut marks) =
             (vec![(version.clone(), times.clone())], HashMap::<VersionId, IntervalSet>::new());
         while let Some((version, times)) = pending.pop() {
@@ -234,7 +234,7 @@ impl Ledger {
             *marked = marked.union(&times);
             for (reader, reached) in self.reached_readers(&version, &times, &times)? {
                 let manifest = self.get(&reader)?;
-                if !manifest.keeps_history {
+                if !manifest.restatement_disabled {
                     pending.push((reader, manifest.cadence.own(&reached).intersect(&manifest.built())));
                 }
             }
@@ -244,18 +244,18 @@ impl Ledger {
 
     /// The sources of these models changed: marks every version of them and of their descendants, used or not.
     /// It goes by name, since the version that an old child read may be gone.
-    pub fn restate_everywhere(&mut self, restated: &BTreeMap<ModelName, IntervalSet>) -> Result<()> {
+    pub fn restate_all_versions(&mut self, restated: &BTreeMap<ModelName, IntervalSet>) -> Result<()> {
         let own = |manifest: &Arc<Manifest>| {
             Some((manifest.version.clone(), manifest.cadence.own(restated.get(&manifest.model)?)))
         };
-        let mut marks: Vec<_> = self.iter().filter(|manifest| !manifest.keeps_history).filter_map(own).collect();
+        let mut marks: Vec<_> = self.iter().filter(|manifest| !manifest.restatement_disabled).filter_map(own).collect();
         let mut pending: Vec<(ModelName, IntervalSet)> = restated.clone().into_iter().collect();
         let mut passed: HashMap<ModelName, IntervalSet> = HashMap::new();
         while let Some((model, times)) = pending.pop() {
             let passed = passed.entry(model.clone()).or_default();
             let times = times.without(passed);
             *passed = passed.union(&times);
-            for reader in self.readers_of(&model).filter(|reader| !reader.keeps_history && !times.is_empty()) {
+            for reader in self.readers_of(&model).filter(|reader| !reader.restatement_disabled && !times.is_empty()) {
                 let reached = reader.cadence.restated_with(&times);
                 let built = reached.intersect(&reader.built());
                 let is_in_order = matches!(reader.cadence, Cadence::InOrder { .. });
@@ -281,7 +281,7 @@ impl Ledger {
         let reach = |reader: &Arc<Manifest>| {
             let read = reader.reads.get(model)?.as_ref().filter(|read| read.version == *version)?;
             let unseen = changed.without(&read.valid);
-            let changed = if reader.keeps_history { unseen } else { unseen.union(rewritten) };
+            let changed = if reader.restatement_disabled { unseen } else { unseen.union(rewritten) };
             Some((reader.version.clone(), reached(reader, read, &changed)))
         };
         Ok(self.readers_of(model).take_while(|_| !changed.is_empty()).filter_map(reach).collect())
@@ -306,11 +306,11 @@ fn reached(reader: &Manifest, read: &Read, changed: &IntervalSet) -> IntervalSet
     match reader.cadence {
         // It read all that the parent had, which may have been more than its own schedule asked for.
         Cadence::Whole => {
-            let built_until = reader.mark().max(read.until);
+            let built_until = reader.built_until().max(read.until);
             changed.intersect(&IntervalSet::between(Timestamp::MIN, built_until.unwrap_or(Timestamp::MIN)))
         }
         // Its history could only be thrown away, not put right.
-        Cadence::InOrder { replays: false, .. } if reader.keeps_history => IntervalSet::default(),
+        Cadence::InOrder { replays: false, .. } if reader.restatement_disabled => IntervalSet::default(),
         Cadence::InOrder { .. } => reader.cadence.downstream(&changed.intersect(&reader.done)),
         Cadence::Intervals { .. } => reader.cadence.downstream(changed),
     }

@@ -33,7 +33,7 @@ impl fmt::Display for VersionId {
 pub struct Manifest {
     pub version: VersionId,
     pub model: ModelName,
-    /// Where new files go, relative to the warehouse. A clone's older files lie elsewhere.
+    /// Where new files go, relative to the warehouse. A cloned version's older files lie elsewhere.
     pub directory: String,
     /// 0 until the first commit.
     pub revision: u64,
@@ -44,7 +44,7 @@ pub struct Manifest {
     pub preview: Option<Preview>,
     pub cadence: Cadence,
     /// Restating a parent leaves these rows alone.
-    pub keeps_history: bool,
+    pub restatement_disabled: bool,
     pub columns: Vec<Column>,
     pub files: Vec<DataFile>,
     pub done: IntervalSet,
@@ -64,7 +64,6 @@ pub struct Manifest {
     pub audits: BTreeSet<Digest>,
     /// What the rows are made from, through views. Views and external models are listed with no `Read`.
     pub reads: BTreeMap<ModelName, Option<Read>>,
-    #[serde(default)]
     pub inputs: Inputs,
 }
 
@@ -169,7 +168,7 @@ impl Manifest {
             holds: BTreeSet::new(),
             preview: None,
             cadence: Cadence::Whole,
-            keeps_history: false,
+            restatement_disabled: false,
             columns,
             files: Vec::new(),
             done: IntervalSet::default(),
@@ -252,7 +251,7 @@ impl Manifest {
     }
 
     /// How far the version has been built.
-    pub fn mark(&self) -> Option<Timestamp> {
+    pub fn built_until(&self) -> Option<Timestamp> {
         self.done.span().map(Interval::end)
     }
 
@@ -277,7 +276,11 @@ impl Manifest {
     }
 
     pub(super) fn as_read(&self) -> Read {
-        let until = if self.cadence == Cadence::Whole { self.mark().map(|_| Timestamp::MAX) } else { self.mark() };
+        let until = if self.cadence == Cadence::Whole {
+            self.built_until().map(|_| Timestamp::MAX)
+        } else {
+            self.built_until()
+        };
         Read { version: self.version.clone(), valid: self.valid(), until }
     }
 }

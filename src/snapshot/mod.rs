@@ -38,7 +38,7 @@ pub struct Snapshot {
     pub model: Model,
     pub fingerprint: Fingerprint,
     /// The parents' part of the fingerprint before the sources were looked at. It finds a snapshot without typing it.
-    pub upstream: Digest,
+    pub parents_without_files: Digest,
     /// The models that the rows are made from.
     pub parents: BTreeSet<ModelName>,
     /// Further models that must be built first, because an audit or a statement reads them.
@@ -154,5 +154,5 @@ pub fn no_environment<'a>(name: &EnvName, known: impl Iterator<Item = &'a EnvNam
     let command = if name.is_prod() { "vulcan plan".to_owned() } else { format!("vulcan plan {name}") };
     Error::not_found(format!("there is no environment `{name}`"))
         .suggest(name.as_str(), known.map(EnvName::as_str))
-        .hint(format!("create it with `{command}`"))
+        .hint(format!("`vulcan environments` lists those that exist, and `{command}` creates this one"))
 }

@@ -1,4 +1,4 @@
-//! The log of plans, runs, reverts and checks.
+//! The log of operations: plans, runs, reverts, checks, imports and repairs.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -90,10 +90,8 @@ pub struct Operation {
     pub promoted: bool,
     /// The versions that the environment already served and whose rows or stale marks the promotion changed.
     pub moved: BTreeSet<VersionId>,
-    #[serde(default)]
     pub totals: Totals,
     /// The id of the process.
-    #[serde(default)]
     pub process: u32,
 }
 

@@ -20,9 +20,30 @@ pub const RESULTS: &str = "results";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ask {
-    Sql { sql: String, parameters: Parameters },
+    Sql {
+        sql: String,
+        parameters: Parameters,
+    },
     SemanticSql(String),
     Semantic(Value),
+    /// SQL in the `postgres` dialect, which may read PostgreSQL's catalog too.
+    Postgres {
+        sql: String,
+        parameters: Parameters,
+        client: Client,
+    },
+    /// Semantic SQL in the `postgres` dialect, whatever that of the definitions is.
+    PostgresSemanticSql(String),
+}
+
+/// What a query over the Postgres wire knows of its session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Client {
+    pub user: String,
+    pub database: String,
+    pub search_path: Option<Vec<String>>,
+    /// Every table counts as visible, so that psql's `\dt` lists one whose bare name means another.
+    pub lists_all: bool,
 }
 
 /// An `Ask` with the SQL that it meant. All the requests for it share one.
@@ -144,6 +165,16 @@ pub struct Counts {
     pub running: usize,
 }
 
+impl Ask {
+    pub fn is_postgres(&self) -> bool {
+        matches!(self, Self::Postgres { .. } | Self::PostgresSemanticSql(_))
+    }
+
+    pub fn client(&self) -> Option<&Client> {
+        if let Self::Postgres { client, .. } = self { Some(client) } else { None }
+    }
+}
+
 impl Question {
     pub fn id(&self) -> Digest {
         Hasher::new("question").text(serde_json::json!(self).to_string()).finish()
@@ -151,8 +182,8 @@ impl Question {
 
     pub fn kind(&self) -> &'static str {
         match self.ask {
-            Ask::Sql { .. } => "RAW_SQL",
-            Ask::SemanticSql(_) => "SEMANTIC_SQL",
+            Ask::Sql { .. } | Ask::Postgres { .. } => "RAW_SQL",
+            Ask::SemanticSql(_) | Ask::PostgresSemanticSql(_) => "SEMANTIC_SQL",
             Ask::Semantic(_) => "SEMANTIC_REST",
         }
     }
@@ -162,7 +193,7 @@ impl Question {
     }
 
     pub fn semantic_sql(&self) -> Option<&String> {
-        if let Ask::SemanticSql(sql) = &self.ask { Some(sql) } else { None }
+        if let Ask::SemanticSql(sql) | Ask::PostgresSemanticSql(sql) = &self.ask { Some(sql) } else { None }
     }
 }
 

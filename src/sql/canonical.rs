@@ -1,41 +1,96 @@
 //! The form of SQL that fingerprints see: no layout, no comments, and no case where case means nothing.
 //!
-//! It is made from tokens, not from a syntax tree, so that a new parser cannot move a stored fingerprint.
+//! It is made from tokens, not from a syntax tree, so that a new parser cannot move a stored fingerprint. Operators
+//! are spelled by the tokenizer, and a test pins each.
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::word;
+use super::token_runs::{closing, is_one_operator, word};
+use crate::name::ModelName;
 
 pub fn canonical(tokens: &[TokenWithSpan]) -> String {
     let ends_list = |next: &TokenWithSpan| {
         matches!(next.token, Token::RParen | Token::RBracket)
             || word(next).is_some_and(|w| w.eq_ignore_ascii_case("from"))
     };
-    let kept = tokens.iter().enumerate().filter(|(index, token)| match token.token {
-        Token::Comma => !tokens.get(index + 1).is_some_and(ends_list),
-        _ => token.token != Token::SemiColon,
+    let kept = pieces(tokens).into_iter().enumerate().filter_map(|(index, piece)| {
+        let next = tokens.get(index + 1);
+        match tokens[index].token {
+            Token::SemiColon => None,
+            Token::Comma if next.is_some_and(ends_list) => None,
+            // `@ x` is an absolute value, and no variable.
+            Token::AtSign if !is_braced(&tokens[index..]) && !next.is_some_and(|next| touch(&tokens[index], next)) => {
+                Some("@·".to_owned())
+            }
+            _ if piece.continues_name => Some(format!("⁀{}", piece.text)),
+            _ => Some(piece.text),
+        }
     });
-    kept.map(|(_, token)| spell(&token.token)).collect::<Vec<_>>().join(" ")
+    kept.collect::<Vec<_>>().join(" ")
 }
 
 /// SQL that reads back as the same tokens, with each macro and each name that is joined from one kept in one piece.
 pub fn written(tokens: &[TokenWithSpan]) -> String {
-    let (mut sql, mut in_macro) = (String::new(), false);
-    for (index, token) in tokens.iter().enumerate() {
-        let previous = index.checked_sub(1).map(|index| &tokens[index]);
-        let is_piece = |token: &TokenWithSpan| {
-            matches!(token.token, Token::Word(_) | Token::Number(..) | Token::AtSign | Token::LBrace | Token::RBrace)
-        };
-        let is_joined = previous.is_some_and(|previous| {
-            let touches = previous.span.end == token.span.start && token.span.start.line > 0;
-            previous.token == Token::AtSign
-                || (touches && is_piece(previous) && is_piece(token) && (in_macro || token.token == Token::AtSign))
-        });
-        in_macro = is_joined || token.token == Token::AtSign;
-        sql.extend((previous.is_some() && !is_joined).then_some(' '));
-        sql += &spell(&token.token);
+    let mut sql = String::new();
+    for (index, piece) in pieces(tokens).into_iter().enumerate() {
+        if let Some(previous) = tokens[..index].last() {
+            let is_joined = piece.continues_name
+                || previous.token == Token::AtSign
+                || (2..=3).any(|back| index >= back && is_braced(&tokens[index - back..]))
+                || is_one_operator(previous, &tokens[index]);
+            sql.extend((!is_joined).then_some(' '));
+        }
+        sql += &piece.text;
     }
     sql
+}
+
+struct Piece {
+    text: String,
+    /// It makes one name with what stands before it, as in `total_@year` or `@{year}_usd`.
+    continues_name: bool,
+}
+
+/// A word keeps its case in a macro's arguments and in a joined name, as it may end up within quotes.
+fn pieces(tokens: &[TokenWithSpan]) -> Vec<Piece> {
+    let mut joined = vec![false; tokens.len() + 1];
+    for index in (1..tokens.len()).filter(|index| touch(&tokens[index - 1], &tokens[*index])) {
+        let is_text = |token: &TokenWithSpan| word(token).is_some() || matches!(token.token, Token::Number(..));
+        let (before, token) = (&tokens[..index], &tokens[index]);
+        let after_variable = index >= 4 && is_braced(&tokens[index - 4..])
+            || matches!(before, [.., at, name] if at.token == Token::AtSign && word(name).is_some());
+        let after_text = is_text(&tokens[index - 1]);
+        joined[index] = match token.token {
+            Token::AtSign => after_variable || after_text,
+            _ => is_text(token) && (after_variable || after_text && joined[index - 1]),
+        };
+    }
+    let mut call_ends = 0;
+    let piece = |(index, token): (usize, &TokenWithSpan)| {
+        if let [at, name, open, ..] = &tokens[index..]
+            && index >= call_ends
+            && (&at.token, &open.token) == (&Token::AtSign, &Token::LParen)
+            && word(name).is_some()
+        {
+            call_ends = closing(&tokens[index + 2..]).map_or(tokens.len(), |close| index + 2 + close);
+        }
+        let names_variable = tokens[..index].last().is_some_and(|previous| previous.token == Token::AtSign);
+        let keeps_case = !names_variable && (index < call_ends || joined[index] || joined[index + 1]);
+        let text = word(token).filter(|_| keeps_case).map_or_else(|| spell(&token.token), str::to_owned);
+        Piece { text, continues_name: joined[index] }
+    };
+    tokens.iter().enumerate().map(piece).collect()
+}
+
+fn touch(left: &TokenWithSpan, right: &TokenWithSpan) -> bool {
+    left.span.end == right.span.start && right.span.start.line > 0
+}
+
+/// Whether the tokens start with `@{name}`.
+fn is_braced(tokens: &[TokenWithSpan]) -> bool {
+    matches!(tokens, [at, open, name, close, ..]
+        if (&at.token, &open.token, &close.token) == (&Token::AtSign, &Token::LBrace, &Token::RBrace)
+            && word(name).is_some())
 }
 
 pub fn spell(token: &Token) -> String {
@@ -44,7 +99,23 @@ pub fn spell(token: &Token) -> String {
         Token::Word(word) => quote_name(&word.value),
         Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) => quote_text(text),
         Token::DollarQuotedString(text) => quote_text(&text.value),
-        other => other.to_string(),
+        Token::NationalStringLiteral(text) => format!("N{}", quote_text(text)),
+        Token::HexStringLiteral(text) => format!("X{}", quote_text(text)),
+        Token::SingleQuotedByteStringLiteral(text) => format!("B{}", quote_text(text)),
+        Token::UnicodeStringLiteral(text) => format!("U&{}", quote_text(text)),
+        Token::Number(digits, is_long) => format!("{digits}{}", if *is_long { "L" } else { "" }),
+        Token::Placeholder(text) => text.clone(),
+        operator => operator.to_string(),
+    }
+}
+
+/// A number of the config. Fingerprints hash this, so it is not left to serde_json's printer.
+pub fn number_text(number: &serde_json::Number) -> String {
+    match number.as_f64().filter(|_| number.is_f64()) {
+        None => number.to_string(),
+        Some(float) if float != 0.0 && !(1e-5..1e16).contains(&float.abs()) => format!("{float:e}"),
+        Some(float) if float.fract() == 0.0 => format!("{float}.0"),
+        Some(float) => float.to_string(),
     }
 }
 
@@ -61,6 +132,10 @@ pub fn fold_case(tokens: &mut [TokenWithSpan]) {
 
 pub fn quote_name(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub fn quote_table(name: &ModelName) -> String {
+    name.as_str().split('.').map(quote_name).collect::<Vec<_>>().join(".")
 }
 
 pub fn quote_text(text: &str) -> String {
@@ -86,5 +161,51 @@ mod tests {
         assert_ne!(of("SELECT 'A'"), of("SELECT 'a'"));
         assert_ne!(of("SELECT 1 AS \"A\""), of("SELECT 1 AS \"a\""));
         assert_ne!(of("SELECT 'a'' , ''b'"), of("SELECT 'a', 'b'"));
+    }
+
+    #[test]
+    fn case_counts_where_a_macro_can_put_it_into_quotes() {
+        assert_ne!(of("@DEF(r, EU)"), of("@DEF(r, eu)"));
+        assert_ne!(of("@EACH([EU], r -> '@{r}')"), of("@EACH([eu], r -> '@{r}')"));
+        assert_ne!(of("SELECT 1 AS Total_@y"), of("SELECT 1 AS total_@y"));
+        assert_eq!(of("SELECT @EACH([a], r -> @R) FROM T"), of("select @each([a], r -> @r) from t"));
+    }
+
+    #[test]
+    fn a_space_counts_where_it_parts_a_name() {
+        for parted in ["@{col} usd", "@{ col } usd", "total_ @y", "@a @b", "@{a} 1", "@ x", "@ 'a'"] {
+            let (left, right) = parted.rsplit_once(' ').unwrap();
+            assert_ne!(of(parted), of(&format!("{left}{right}")));
+        }
+        assert_eq!(of("@{ a }_b + (@c)"), of("@{a}_b+( @c )"));
+    }
+
+    #[test]
+    fn written_sql_keeps_what_is_joined() {
+        let sql = "a ** 2 , j ?| k , j ?& k , total_@y , @{a}_b c , @f ( EU )";
+        assert_eq!(written(&tokenize(sql, Dialect::Postgres).unwrap()), sql);
+    }
+
+    /// If one of these fails, the change would rebuild users' models.
+    #[test]
+    fn the_spelling_of_tokens_never_moves() {
+        let sql = "= == <> != < > <= >= <=> + - * ** / // % || | & && ^ ^@ ~ ~* !~ !~* ~~ ~~* !~~ !~~* ! !! << >> \
+            |/ ||/ -> ->> #> #>> #- # @> <@ @? @@ ? ?| ?& : :: := => . ( ) [ ] { } , 1_000 1.5e3 .5 1. 1L 0x1F x'ff' \
+            b'01' N'a''b' U&'a' E'a\\n' $$a$$ $t$a$t$ $1 $a 'a''b' \"A\"\"b\" Ab @a @{a}_b c_@d @F(G)";
+        let spelled = [Dialect::DuckDb, Dialect::Postgres, Dialect::DataFusion]
+            .map(|dialect| canonical(&tokenize(sql, dialect).unwrap()));
+        let datafusion = "= == <> <> < > <= >= <=> + - * * * / // % || | & && ^ ^@ ~ ~* !~ !~* ~~ ~~* !~~ !~~* ! !! << >> \
+            |/ ||/ -> ->> #> #>> #- # @> <@ @? @@ ? ? | ? & : :: := => . ( ) [ ] { } , 1_000 1.5e3 .5 1. 1L X'1F' X'ff' \
+            B'01' N'a''b' u & 'a' 'a\n' 'a' 'a' $1 $a 'a''b' \"A\"\"b\" ab @ a @ { a } ⁀_b c_ ⁀@ d @ f ( G )";
+        let (duckdb, postgres) = (datafusion.replace("B'01'", "b '01'"), datafusion.replace("//", "/ /"));
+        assert_eq!(spelled, [&duckdb, &postgres, datafusion]);
+    }
+
+    #[test]
+    fn the_spelling_of_numbers_never_moves() {
+        for text in ["7", "-7", "0.0", "0.1", "2.0", "-2.5", "0.00001", "1e-7", "1000000000000000.0", "1e21", "1.5e300"]
+        {
+            assert_eq!(number_text(&text.parse().unwrap()), text);
+        }
     }
 }

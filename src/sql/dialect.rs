@@ -8,6 +8,9 @@ use sqlparser::ast::Ident;
 
 use crate::error::{Error, Result};
 
+/// `"#duckdb"('a / b')` is an expression in DuckDB's dialect inside SQL of another. Only the semantic layer writes it.
+pub const IN_DUCKDB: &str = "\"#duckdb\"";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
@@ -48,6 +51,7 @@ impl FromStr for Dialect {
     }
 }
 
+/// Fingerprints hash this.
 impl fmt::Display for Dialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -3,7 +3,7 @@
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Tokens;
-use super::respell::{is_word, nesting};
+use super::token_runs::{is_word, nesting};
 
 const CLAUSES: [&str; 5] = ["where", "group", "having", "qualify", "window"];
 const SET_OPERATORS: [&str; 3] = ["union", "intersect", "except"];

@@ -10,7 +10,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Span, Token};
 
-use super::respell::{is_word, nesting};
+use super::token_runs::{is_word, nesting};
 
 type Parsed<T = Expr> = Result<T, ParserError>;
 

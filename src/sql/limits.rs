@@ -7,7 +7,7 @@ use sqlparser::ast::{Expr, Query, Select, Visit, Visitor};
 use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::respell::is_word;
+use super::token_runs::is_word;
 use crate::error::{Error, Result};
 
 pub const MAX_NESTING: usize = 200;

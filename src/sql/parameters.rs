@@ -33,14 +33,25 @@ pub fn bind(tokens: &[TokenWithSpan], parameters: &Parameters) -> Result<Tokens>
 
 /// For showing: the SQL as it is laid out, with each `$name` as a literal.
 pub fn with_values(sql: &str, parameters: &Parameters, dialect: Dialect) -> Result<String> {
+    let spelled = |value| Ok(literal(value)?.iter().map(spell).collect());
+    replace_placeholders(sql, dialect, |name| parameters.get(name).map(spelled).transpose())
+}
+
+/// Puts what `replace` gives, if anything, in the place of each `$name`.
+pub fn replace_placeholders(
+    sql: &str,
+    dialect: Dialect,
+    replace: impl Fn(&str) -> Result<Option<String>>,
+) -> Result<String> {
     let mut lines: Vec<String> = sql.split('\n').map(str::to_owned).collect();
     for TokenWithSpan { token, span } in tokenize(sql, dialect)?.into_iter().rev() {
         let (Token::Placeholder(name), Location { line, column }) = (token, span.start) else { continue };
-        let (Some(value), Some(line)) = (parameters.get(&name[1..]), lines.get_mut(line as usize - 1)) else {
+        let text = name.strip_prefix('$').map(&replace).transpose()?.flatten();
+        let (Some(text), Some(line)) = (text, lines.get_mut(line as usize - 1)) else {
             continue;
         };
         let start = line.char_indices().nth(column as usize - 1).map_or(line.len(), |(at, _)| at);
-        line.replace_range(start..start + name.len(), &literal(value)?.iter().map(spell).collect::<String>());
+        line.replace_range(start..start + name.len(), &text);
     }
     Ok(lines.join("\n"))
 }

@@ -2,8 +2,9 @@
 
 use sqlparser::ast::{DataType, Expr, Query, Visit};
 use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Location, Token};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::from_first::add_select_lists;
 use super::grammar::Grammar;
@@ -61,6 +62,24 @@ fn parse<T: Visit>(
     checked.map_err(|error| last.into_iter().fold(error, Error::at))
 }
 
+/// Refuses a statement of another kind. A misspelt first word is left to the parser.
+pub fn require_query(tokens: &[TokenWithSpan]) -> Result<()> {
+    let Some(Token::Word(first)) = tokens.first().map(|first| &first.token) else { return Ok(()) };
+    let verb = first.value.to_uppercase();
+    if first.keyword == Keyword::NoKeyword
+        || ["SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT"].contains(&&*verb)
+    {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("only queries can be run here, not {verb}")).hint(match &*verb {
+        "SHOW" | "DESCRIBE" | "DESC" => {
+            "`vulcan fetchdf 'SELECT * FROM vulcan._snapshots'` lists the models, and `vulcan dag` their columns"
+        }
+        "EXPLAIN" | "SET" => "send the query itself",
+        _ => "tables change by a plan or a run",
+    }))
+}
+
 /// The parser puts the place into its message; we want it apart.
 fn syntax_error(error: ParserError) -> Error {
     let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
@@ -73,5 +92,10 @@ fn syntax_error(error: ParserError) -> Error {
     let (text, place) = placed.unwrap_or((&message, Location::empty()));
     let text =
         text.replacen("Expected: ", "expected ", 1).replace("found: EOF", "found nothing").replace("found: ", "found ");
-    Error::invalid(format!("syntax error: {text}")).at(place.span_to(place))
+    let error = Error::invalid(format!("syntax error: {text}")).at(place.span_to(place));
+    if text.ends_with("found {") {
+        error.hint("Jinja must stand between JINJA_QUERY_BEGIN; and JINJA_END;")
+    } else {
+        error
+    }
 }

@@ -5,7 +5,7 @@
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Tokens;
-use super::respell::is_word;
+use super::token_runs::is_word;
 use crate::error::{Error, Result};
 
 type Slice<'t> = &'t [TokenWithSpan];

@@ -5,6 +5,7 @@
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
+use super::token_runs::{is_one_operator, is_word, nesting};
 use super::{Dialect, Tokens};
 
 /// The functions whose second argument is a lambda, where `->` is not the JSON operator.
@@ -35,11 +36,6 @@ const AFTER_SELECT_LIST: [&str; 12] = [
     "intersect",
     "except",
 ];
-
-/// Whether `token` is `word`, unquoted.
-pub fn is_word(token: &Token, word: &str) -> bool {
-    matches!(token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
-}
 
 /// An open bracket.
 #[derive(Default)]
@@ -91,7 +87,7 @@ impl Respeller<'_> {
 
     fn step(&mut self) {
         let (duckdb, ours) = (self.dialect == Dialect::DuckDb, self.dialect != Dialect::DataFusion);
-        let touching = matches!(self.rest, [one, other, ..] if one.span.end == other.span.start);
+        let touching = matches!(self.rest, [one, other, ..] if is_one_operator(one, other));
         let starts_argument = |distance| matches!(self.behind(distance), Token::LParen | Token::Comma);
         let group = self.groups.last();
         if duckdb && starts_argument(0) && group.is_some_and(takes_lambda) && self.lambda() {
@@ -244,13 +240,4 @@ impl Respeller<'_> {
 fn takes_lambda(group: &Group) -> bool {
     group.function == "columns"
         || group.argument == 1 && TAKE_LAMBDAS.split_ascii_whitespace().any(|name| name == group.function)
-}
-
-/// How a token changes the depth of brackets.
-pub fn nesting(token: &Token) -> i32 {
-    match token {
-        Token::LParen | Token::LBracket | Token::LBrace => 1,
-        Token::RParen | Token::RBracket | Token::RBrace => -1,
-        _ => 0,
-    }
 }

@@ -51,6 +51,11 @@ pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
     Ok(tokens)
 }
 
+/// For SQL that the user did not write as such.
+pub fn unplaced(tokens: Tokens) -> Tokens {
+    tokens.into_iter().map(|token| TokenWithSpan::wrap(token.token)).collect()
+}
+
 /// The place just after `text`.
 fn location(text: &str) -> Location {
     let last_line = text.rsplit('\n').next().unwrap_or_default();

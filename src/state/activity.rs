@@ -3,12 +3,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::transaction::Transaction;
+use super::transaction::{Transaction, put, remove};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::records::{self, Table, decode, get, op_key};
-use super::transaction::{put, remove};
 use super::{Reader, Writer, failed};
 use crate::error::Result;
 use crate::name::{EnvName, ModelName};
@@ -31,7 +30,7 @@ impl Reader {
     }
 
     pub fn trends_of(&self, environment: &EnvName, model: &ModelName) -> Result<Option<Trends>> {
-        self.get(records::TRENDS, &format!("{environment}/{model}"))
+        self.get(records::TRENDS, &records::model_key(environment, model))
     }
 
     pub fn trends(&self) -> Result<Vec<Trends>> {
@@ -114,7 +113,7 @@ fn put_all(transaction: &Transaction, table: Table, all: BTreeMap<String, &impl 
 }
 
 fn trends_key(trends: &Trends) -> String {
-    format!("{}/{}", trends.environment, trends.model)
+    records::model_key(&trends.environment, &trends.model)
 }
 
 fn tally_key(tally: &Tally) -> String {

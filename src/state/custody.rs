@@ -38,17 +38,13 @@ pub struct Custody {
 
 impl Custody {
     pub fn read(warehouse: &Warehouse) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Head {
-            format: u32,
-        }
         let address = warehouse.root.join(OWNER_FILE);
         let damaged = |cause| {
             Error::corrupt(format!("{address} is damaged, and so is its spare: {cause}"))
                 .hint("put it back from a backup; or, on the machine that has the state, delete both")
         };
         let decode = |seen: &Seen| {
-            check_format(serde_json::from_slice::<Head>(&seen.content).map_err(damaged)?.format)?;
+            check_format(super::records::format_of(&seen.content).map_err(damaged)?)?;
             serde_json::from_slice(&seen.content).map_err(damaged)
         };
         let seen = address.read_small()?;

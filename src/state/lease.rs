@@ -7,6 +7,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::beside;
 use crate::error::{Error, Result};
 use crate::hash::random_id;
 
@@ -21,7 +22,7 @@ pub struct Lease {
 impl Lease {
     /// To be taken before the state is read. Where it cannot be, as on a read-only disk, reading goes on without.
     pub fn take(state: &Path) -> Self {
-        let folder = state.with_extension("readers");
+        let folder = beside(state, "readers");
         loop {
             let path = folder.join(CURRENT);
             let create = || {
@@ -42,7 +43,7 @@ impl Lease {
 
     /// Whether all readers that began before now have ended, or do so soon.
     pub fn outlast_readers(state: &Path) -> Result<bool> {
-        let (folder, deadline) = (state.with_extension("readers"), Instant::now() + PATIENCE);
+        let (folder, deadline) = (beside(state, "readers"), Instant::now() + PATIENCE);
         let failed = |cause| Error::io("lock", &folder, cause);
         if folder.join(CURRENT).exists() {
             std::fs::rename(folder.join(CURRENT), folder.join(random_id()?)).map_err(failed)?;

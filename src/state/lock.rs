@@ -6,6 +6,7 @@ use std::fs::{File, OpenOptions, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use super::beside;
 use crate::error::{Error, Result};
 
 pub struct WriterLock {
@@ -41,14 +42,14 @@ impl WriterLock {
 
     /// Looking holds the lock for a moment if it is free, which a writer waits out.
     pub fn is_held_by(state: &Path, process: u32) -> bool {
-        let path = state.with_extension("lock");
+        let path = beside(state, "lock");
         File::open(&path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
             && std::fs::read_to_string(&path).is_ok_and(|holder| holder.ends_with(&format!("(process {process})")))
     }
 
     /// What `waiting` returns is kept until the lock is ours.
     fn take(state: &Path, purpose: &str, waiting: impl FnOnce(&str) -> Result<Option<File>>) -> Result<Self> {
-        let path = state.with_extension("lock");
+        let path = beside(state, "lock");
         let failed = |cause| Error::io("lock", &path, cause);
         if let Some(folder) = path.parent() {
             std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
@@ -70,7 +71,7 @@ impl WriterLock {
 }
 
 fn queue_path(state: &Path) -> PathBuf {
-    state.with_extension("queue")
+    beside(state, "queue")
 }
 
 pub(super) fn open(path: &Path) -> Result<File> {

@@ -9,10 +9,10 @@ mod follower;
 mod history;
 mod lease;
 mod lock;
+mod new_file;
 mod pauses;
 mod reader;
 mod records;
-mod restore;
 mod retention;
 mod serving;
 mod serving_retention;
@@ -22,16 +22,16 @@ mod turn;
 mod writer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use custody::Custody;
 pub use follower::Follower;
 pub use lease::Lease;
 pub use lock::WriterLock;
+pub use new_file::NewStateFile;
 pub use reader::Reader;
 pub use serving::{Note, ServeLog, serve_path};
 pub use serving_retention::Keep;
-pub use transaction::Draft;
 pub use transfer::Export;
 pub use writer::{Commit, Writer};
 
@@ -40,6 +40,16 @@ use crate::error::{Error, ErrorKind, Result};
 /// The layout of the stored records. A state with a higher number is refused untouched.
 pub const FORMAT: u32 = 1;
 const CACHE_BYTES: usize = 32 << 20;
+
+/// A file that goes with the state, and with no other: `state.lock` for `state.redb`, `shop.dev-lock` for `shop.dev`.
+pub fn beside(state: &Path, ending: &str) -> PathBuf {
+    if state.extension().is_some_and(|extension| extension == "redb") {
+        return state.with_extension(ending);
+    }
+    let mut path = state.as_os_str().to_owned();
+    path.push(format!("-{ending}"));
+    path.into()
+}
 
 fn builder() -> redb::Builder {
     let mut builder = redb::Builder::new();
@@ -53,7 +63,8 @@ fn failed(cause: impl Into<redb::Error>) -> Error {
         redb::Error::Io(cause) => {
             matches!(cause.kind(), std::io::ErrorKind::InvalidData | std::io::ErrorKind::UnexpectedEof)
         }
-        other => matches!(other, redb::Error::Corrupted(_)),
+        // A file of another redb is as good as damaged: the copy in the warehouse is the way out of both.
+        other => matches!(other, redb::Error::Corrupted(_) | redb::Error::UpgradeRequired(_)),
     };
     if is_damaged {
         damaged(cause)
@@ -74,4 +85,15 @@ fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 fn in_state(path: &Path) -> impl Fn(Error) -> Error {
     move |error| error.in_file(&path.display().to_string(), "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_states_share_a_side_file() {
+        let locks = ["a.redb", "a", "a.dev", "a.dev.redb"].map(|state| beside(Path::new(state), "lock"));
+        assert_eq!(locks, ["a.lock", "a-lock", "a.dev-lock", "a.dev.lock"].map(PathBuf::from));
+    }
 }

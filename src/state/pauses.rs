@@ -1,6 +1,6 @@
 //! The models that runs are to pass over. A pause goes by name, so it outlasts plans.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::transaction::{put, remove};
 use super::{Reader, Writer, records};
@@ -9,6 +9,16 @@ use crate::name::{EnvName, ModelName};
 use crate::time::Timestamp;
 
 impl Reader {
+    pub(super) fn pauses(&self) -> Result<BTreeMap<EnvName, BTreeMap<ModelName, Timestamp>>> {
+        let all = self.entries(records::PAUSES, .., |key, bytes| {
+            let (env, model) = key.split_once('/').unwrap_or_default();
+            Ok((env.parse()?, model.parse()?, records::decode(bytes)?))
+        })?;
+        let mut pauses: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+        all.into_iter().for_each(|(env, model, since)| _ = pauses.entry(env).or_default().insert(model, since));
+        Ok(pauses)
+    }
+
     pub fn paused(&self, env: &EnvName) -> Result<BTreeSet<ModelName>> {
         // `0` follows `/`.
         let (first, end) = (format!("{env}/"), format!("{env}0"));
@@ -21,7 +31,7 @@ impl Writer {
     /// With no `since`, the models are resumed.
     pub fn set_paused(&self, env: &EnvName, models: &BTreeSet<ModelName>, since: Option<Timestamp>) -> Result<()> {
         self.transact(|transaction| {
-            models.iter().map(|model| format!("{env}/{model}")).try_for_each(|key| match since {
+            models.iter().map(|model| records::model_key(env, model)).try_for_each(|key| match since {
                 Some(since) => put(transaction, records::PAUSES, &key, &since),
                 None => remove(transaction, records::PAUSES, &key),
             })

@@ -1,4 +1,4 @@
-//! The tables of the state. Keys are text and values are JSON, so that a later release can add a field.
+//! The tables of the state. Keys are text and values are JSON, but for blobs, so that a later release can add a field.
 
 use redb::{ReadableTable, TableDefinition, TableHandle};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -7,8 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::{FORMAT, damaged, failed};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
+use crate::name::{EnvName, ModelName};
 use crate::snapshot::OpId;
 use crate::time::Timestamp;
+
+/// serde_json reads 128 levels, and history and exports put a few around a record.
+const MAX_DEPTH: usize = 120;
 
 pub type Table = TableDefinition<'static, &'static str, &'static [u8]>;
 
@@ -24,7 +28,7 @@ pub const PLAIN_TABLES: Table = TableDefinition::new("plain_tables");
 /// Since when, by `<environment>/<model>`.
 pub const PAUSES: Table = TableDefinition::new("pauses");
 /// Seed files and semantic definitions, by the digest of their bytes.
-pub const BLOBS: Table = TableDefinition::new("seeds");
+pub const BLOBS: Table = TableDefinition::new("blobs");
 /// Replaced records, as each operation left them, under `past_key`.
 pub const PAST_ENVIRONMENTS: Table = TableDefinition::new("past_environments");
 pub const PAST_MANIFESTS: Table = TableDefinition::new("past_manifests");
@@ -66,6 +70,10 @@ pub fn op_key(op: OpId) -> String {
     format!("{:020}", op.0)
 }
 
+pub fn model_key(env: &EnvName, model: &ModelName) -> String {
+    format!("{env}/{model}")
+}
+
 pub fn past_key(key: impl std::fmt::Display, op: OpId) -> String {
     format!("{key}/{}", op_key(op))
 }
@@ -74,12 +82,29 @@ pub fn past_key(key: impl std::fmt::Display, op: OpId) -> String {
 pub fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
     let mut bytes =
         serde_json::to_vec(record).map_err(|cause| Error::bug(format!("cannot encode a record: {cause}")))?;
+    if depth(&bytes) > MAX_DEPTH {
+        return Err(Error::invalid("a type or a value is nested too deeply to be stored"));
+    }
     bytes.extend(check_line(&bytes).as_bytes());
     Ok(bytes)
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(json_of(bytes)?).map_err(|cause| damaged(format_args!("a record cannot be read: {cause}")))
+}
+
+fn depth(json: &[u8]) -> usize {
+    let (mut bytes, mut in_text, mut open, mut deepest) = (json.iter(), false, 0, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_text = !in_text,
+            b'\\' => _ = bytes.next(),
+            b'[' | b'{' if !in_text => (open, deepest) = (open + 1, deepest.max(open + 1)),
+            b']' | b'}' if !in_text => open -= 1,
+            _ => {}
+        }
+    }
+    deepest
 }
 
 fn check_line(json: &[u8]) -> String {
@@ -109,6 +134,15 @@ pub fn get<T: DeserializeOwned>(
     key: &str,
 ) -> Result<Option<T>> {
     table.get(key).map_err(failed)?.map(|bytes| decode(bytes.value())).transpose()
+}
+
+/// The format number of a JSON document, whatever else it holds.
+pub fn format_of(json: &[u8]) -> serde_json::Result<u32> {
+    #[derive(Deserialize)]
+    struct Head {
+        format: u32,
+    }
+    serde_json::from_slice::<Head>(json).map(|head| head.format)
 }
 
 pub fn check_format(format: u32) -> Result<()> {

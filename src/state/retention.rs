@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use redb::TableHandle;
 
-use super::records::{self, Past, Table, decode, past_key};
-use super::transaction::{put, remove};
+use super::records::{self, Past, Table, decode};
+use super::transaction::{put, put_past, remove};
 use super::{Reader, Writer};
 use crate::error::Result;
 use crate::name::EnvName;
@@ -37,14 +37,13 @@ impl Writer {
     pub fn remove_environments(&self, wall: Timestamp, which: impl Fn(&Environment) -> bool) -> Result<Vec<EnvName>> {
         let removed: Vec<Environment> = self.read()?.environments()?.into_iter().filter(which).collect();
         if !removed.is_empty() {
+            let pauses = self.read()?.pauses()?;
             self.transact(|transaction| {
                 removed.iter().try_for_each(|record| {
-                    put(
-                        transaction,
-                        records::PAST_ENVIRONMENTS,
-                        &past_key(&record.name, record.op),
-                        &Past { replaced_at: wall, record },
-                    )?;
+                    put_past(transaction, records::PAST_ENVIRONMENTS, record.name.as_str(), record.op, record, wall)?;
+                    for model in pauses.get(&record.name).into_iter().flat_map(|paused| paused.keys()) {
+                        remove(transaction, records::PAUSES, &records::model_key(&record.name, model))?;
+                    }
                     remove(transaction, records::ENVIRONMENTS, record.name.as_str())
                 })
             })?;

@@ -8,13 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use super::transaction::Transaction;
+use super::transaction::{Transaction, put, remove, transact};
 use redb::{Database, ReadableTable, TableDefinition};
 
 use super::records::{Table, decode, encode};
-use super::transaction::{Draft, put, remove, transact};
-use super::{Reader, builder, failed, in_state, lock};
-use crate::error::{Error, Result};
+use super::{NewStateFile, Reader, beside, builder, failed, in_state, lock};
+use crate::error::{Error, ErrorKind, Result};
 use crate::hash::Digest;
 use crate::name::EnvName;
 use crate::snapshot::serving::{Answer, CacheEntry, Perspective, Question, Statement};
@@ -63,7 +62,7 @@ impl Receipt {
 
 /// Beside the state.
 pub fn serve_path(state: &Path) -> PathBuf {
-    if state.ends_with("state.redb") { state.with_file_name("serve.redb") } else { state.with_extension("serve.redb") }
+    if state.ends_with("state.redb") { state.with_file_name("serve.redb") } else { beside(state, "serve.redb") }
 }
 
 impl ServeLog {
@@ -72,17 +71,23 @@ impl ServeLog {
         let folder = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
         let lock = serving.map(|env| claim(&path.with_extension(format!("{env}.lock")), env)).transpose()?;
-        if path.exists() { Reader::open(path).map(drop) } else { Draft::empty(path)?.install() }?;
+        if path.exists() { Reader::open(path).map(drop) } else { NewStateFile::empty(path)?.install() }?;
         let database =
             Arc::new(builder().set_cache_size(CACHE_BYTES).open(path).map_err(failed).map_err(in_state(path))?);
         let ((batches, inbox), shared) = (channel::<Batch>(), database.clone());
         std::thread::spawn(move || {
             while let Ok(first) = inbox.recv() {
                 let all: Vec<Batch> = [first].into_iter().chain(inbox.try_iter()).collect();
-                let written =
-                    transact(&shared, |transaction| write(transaction, all.iter().flat_map(|(notes, _)| notes)))
-                        .map(drop);
-                all.iter().for_each(|(_, done)| _ = done.send(written.clone()));
+                let commit = |batches: &[Batch]| {
+                    transact(&shared, |transaction| write(transaction, batches.iter().flat_map(|(notes, _)| notes)))
+                        .map(drop)
+                };
+                let together = commit(&all);
+                // A note that cannot be stored fails only its own sender.
+                let is_refused = together.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid);
+                for batch in &all {
+                    _ = batch.1.send(if is_refused { commit(std::slice::from_ref(batch)) } else { together.clone() });
+                }
             }
         });
         Ok(Self { database, batches, _lock: lock })
@@ -105,7 +110,8 @@ fn claim(path: &Path, env: &EnvName) -> Result<File> {
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => {
-            Err(Error::conflict(format!("another `vulcan api` is serving `{env}` already")))
+            Err(Error::conflict(format!("another `vulcan api` is serving `{env}` already"))
+                .hint("stop that one, or serve another environment with --env"))
         }
         Err(TryLockError::Error(cause)) => Err(Error::io("lock", path, cause)),
     }

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::records::{self, Past, check_format, decode, op_key, past_key};
+use super::records::{self, Past, check_format, decode, model_key, op_key, past_key};
 use super::transaction::{put, put_bytes, put_identity};
 use super::{Commit, FORMAT, Reader, Writer, activity, failed};
 use crate::error::{Error, Result};
@@ -22,40 +22,39 @@ pub struct Export {
     /// Absent from an export of local files, which cannot be imported.
     pub id: Option<String>,
     /// How many the state had made.
-    #[serde(default)]
     pub commits: u64,
     pub environments: Vec<Environment>,
     pub snapshots: Vec<Arc<Snapshot>>,
     pub manifests: Vec<Arc<Manifest>>,
     plain_tables: BTreeMap<ModelName, VersionId>,
-    /// In base64, with the semantic definitions.
-    seeds: BTreeMap<Digest, String>,
+    /// Seed files and semantic definitions, in base64.
+    blobs: BTreeMap<Digest, String>,
+    /// Since when.
+    pauses: BTreeMap<EnvName, BTreeMap<ModelName, Timestamp>>,
     operations: Vec<Operation>,
     past_environments: Vec<Past<Environment>>,
     past_manifests: Vec<Past<Manifest>>,
-    #[serde(default)]
     activity: Activity,
 }
 
 impl Export {
     pub fn of_snapshots(snapshots: Vec<Arc<Snapshot>>) -> Self {
-        Self { format: FORMAT, snapshots, ..Self::default() }
+        Self { snapshots, ..Self::empty(None) }
     }
 
     pub fn read(bytes: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Head {
-            format: u32,
-        }
-        let malformed = |cause: serde_json::Error| Error::invalid(format!("not a state export: {cause}"));
-        check_format(serde_json::from_slice::<Head>(bytes).map_err(malformed)?.format)?;
+        let malformed = |cause: serde_json::Error| {
+            Error::invalid(format!("not a state export: {cause}")).hint("`vulcan state export` writes one")
+        };
+        check_format(records::format_of(bytes).map_err(malformed)?)?;
         let export: Self = serde_json::from_slice(bytes).map_err(malformed)?;
         export.check().map(|()| export)
     }
 
     fn check(&self) -> Result<()> {
         if self.id.is_none() {
-            return Err(Error::invalid("an export made with --local cannot be imported"));
+            return Err(Error::invalid("an export made with --local cannot be imported")
+                .hint("export the state again, without --local"));
         }
         let snapshots: BTreeSet<Digest> = self.snapshots.iter().map(|snapshot| snapshot.id()).collect();
         let versions: BTreeSet<&VersionId> = self.manifests.iter().map(|manifest| &manifest.version).collect();
@@ -65,15 +64,17 @@ impl Export {
         {
             return Err(Error::invalid(format!(
                 "the export is incomplete: it lacks the snapshot or the version of {name}"
-            )));
+            ))
+            .hint("export the state again"));
         }
-        let all = self.manifests.iter().map(Arc::as_ref).chain(self.past_manifests.iter().map(|past| &past.record));
-        let mut paths =
-            all.flat_map(|manifest| manifest.files.iter().map(|file| &file.path).chain([&manifest.directory]));
+        let mut paths = self
+            .revisions()
+            .flat_map(|manifest| manifest.files.iter().map(|file| &file.path).chain([&manifest.directory]));
         if let Some(path) =
             paths.find(|path| path.split(['/', '\\']).any(|part| part.is_empty() || part == ".." || part.contains(':')))
         {
-            return Err(Error::invalid(format!("the export names `{path}`, which is outside the warehouse")));
+            return Err(Error::invalid(format!("the export names `{path}`, which is outside the warehouse"))
+                .hint("export the state again"));
         }
         Ok(())
     }
@@ -82,9 +83,12 @@ impl Export {
         Self { format: FORMAT, id, ..Self::default() }
     }
 
+    fn revisions(&self) -> impl Iterator<Item = &Manifest> {
+        self.manifests.iter().map(Arc::as_ref).chain(self.past_manifests.iter().map(|past| &past.record))
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &str> {
-        let all = self.manifests.iter().map(Arc::as_ref).chain(self.past_manifests.iter().map(|past| &past.record));
-        all.flat_map(|manifest| &manifest.files).map(|file| file.path.as_str())
+        self.revisions().flat_map(|manifest| &manifest.files).map(|file| file.path.as_str())
     }
 
     pub fn used_versions(&self) -> BTreeSet<VersionId> {
@@ -100,18 +104,20 @@ impl Export {
         self.past_manifests.retain(|past| last_broken.get(&past.record.version).is_none_or(|op| past.record.op > *op));
     }
 
-    fn seed_bytes(&self) -> Result<Vec<(Digest, bytes::Bytes)>> {
+    fn blob_bytes(&self) -> Result<Vec<(Digest, bytes::Bytes)>> {
         let decoded = |text| {
-            STANDARD.decode(text).map_err(|cause| Error::invalid(format!("a seed in the export is damaged: {cause}")))
+            STANDARD.decode(text).map_err(|cause| {
+                Error::invalid(format!("a file in the export is damaged: {cause}")).hint("export the state again")
+            })
         };
-        self.seeds.iter().map(|(digest, text)| Ok((*digest, decoded(text)?.into()))).collect()
+        self.blobs.iter().map(|(digest, text)| Ok((*digest, decoded(text)?.into()))).collect()
     }
 }
 
 impl Reader {
     /// With `only`, those environments as they are now, with no history.
     pub fn export(&self, only: &[EnvName]) -> Result<Export> {
-        let seeds = self.entries(records::BLOBS, .., |key, bytes| {
+        let blobs = self.entries(records::BLOBS, .., |key, bytes| {
             Ok((decode(format!("\"{key}\"").as_bytes())?, STANDARD.encode(bytes)))
         })?;
         let mut export = Export {
@@ -122,7 +128,8 @@ impl Reader {
             snapshots: self.all(records::SNAPSHOTS)?,
             manifests: self.all(records::MANIFESTS)?,
             plain_tables: self.plain_tables()?,
-            seeds: seeds.into_iter().collect(),
+            blobs: blobs.into_iter().collect(),
+            pauses: self.pauses()?,
             operations: self.operations()?,
             past_environments: self.all(records::PAST_ENVIRONMENTS)?,
             past_manifests: self.all(records::PAST_MANIFESTS)?,
@@ -134,6 +141,7 @@ impl Reader {
                 only.iter().filter(|name| !known.contains(name)).map(|name| no_environment(name, known.iter())),
             )?;
             export.environments.retain(|environment| only.contains(&environment.name));
+            export.pauses.retain(|env, _| only.contains(env));
             let entries = export.environments.iter().flat_map(|environment| environment.entries.values());
             let snapshots: BTreeSet<Digest> = entries.map(|entry| entry.snapshot).collect();
             let versions = export.used_versions();
@@ -148,7 +156,7 @@ impl Reader {
 impl Writer {
     /// Becomes the exported state, in one transaction.
     pub fn replace_with(&self, export: &Export) -> Result<()> {
-        let seeds = export.seed_bytes()?;
+        let blobs = export.blob_bytes()?;
         self.copy_anew();
         self.take_turn_as(|transaction| {
             records::ALL.iter().try_for_each(|table| transaction.delete_table(*table).map(drop).map_err(failed))?;
@@ -170,13 +178,18 @@ impl Writer {
                 .plain_tables
                 .iter()
                 .try_for_each(|(name, version)| put(transaction, records::PLAIN_TABLES, name.as_str(), version))?;
-            seeds
+            blobs
                 .iter()
                 .try_for_each(|(digest, bytes)| put_bytes(transaction, records::BLOBS, &digest.to_string(), bytes))?;
             export
                 .operations
                 .iter()
                 .try_for_each(|operation| put(transaction, records::OPERATIONS, &op_key(operation.id), operation))?;
+            for (env, paused) in &export.pauses {
+                paused
+                    .iter()
+                    .try_for_each(|(model, since)| put(transaction, records::PAUSES, &model_key(env, model), since))?;
+            }
             activity::write(transaction, &[&export.activity])?;
             for past in &export.past_environments {
                 put(transaction, records::PAST_ENVIRONMENTS, &past_key(&past.record.name, past.record.op), past)?;
@@ -203,7 +216,7 @@ impl Writer {
         let commit = Commit {
             manifests: new.map(|manifest| Arc::new(Manifest { revision: 0, ..Manifest::clone(manifest) })).collect(),
             snapshots: export.snapshots.clone(),
-            blobs: export.seed_bytes()?,
+            blobs: export.blob_bytes()?,
             plain_tables: new_tables.map(|(name, version)| (name.clone(), Some(version.clone()))).collect(),
             environment: Some(Environment { op: operation.id, ..environment.clone() }),
             ..Commit::default()

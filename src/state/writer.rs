@@ -8,11 +8,10 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use redb::Database;
 
+use super::records::{self, get, op_key};
+use super::transaction::{Transaction, put, put_bytes, put_past, remove};
 use super::turn::Turn;
-
-use super::records::{self, Past, get, op_key, past_key};
-use super::transaction::{Transaction, put, put_bytes, remove};
-use super::{Custody, Draft, Reader, WriterLock, activity, builder, failed, guarded, in_state};
+use super::{Custody, NewStateFile, Reader, WriterLock, activity, builder, failed, guarded, in_state};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::ModelName;
@@ -48,7 +47,7 @@ impl Writer {
     pub fn open(lock: WriterLock, custody: Custody, warn: impl Fn(Error) + Send + Sync + 'static) -> Result<Self> {
         let path = &lock.state;
         if !path.exists() {
-            Draft::empty(path)?.install()?;
+            NewStateFile::empty(path)?.install()?;
         }
         // A newer format is refused before a writable handle can touch the file.
         let turn = Turn::new(custody, &Reader::open(path)?)?;
@@ -80,12 +79,7 @@ impl Writer {
                     );
                 }
                 if let Some(record) = stored.filter(|stored| stored.op != operation.id) {
-                    put(
-                        transaction,
-                        records::PAST_MANIFESTS,
-                        &past_key(&key, record.op),
-                        &Past { replaced_at: wall, record },
-                    )?;
+                    put_past(transaction, records::PAST_MANIFESTS, &key, record.op, &record, wall)?;
                 }
                 let next = Manifest {
                     revision: revision + 1,
@@ -124,12 +118,7 @@ fn write_definitions(transaction: &Transaction, commit: &Commit, wall: Timestamp
         let key = environment.name.as_str();
         let stored: Option<Environment> = get(&transaction.open_table(records::ENVIRONMENTS).map_err(failed)?, key)?;
         if let Some(record) = stored.filter(|stored| stored.op != environment.op) {
-            put(
-                transaction,
-                records::PAST_ENVIRONMENTS,
-                &past_key(key, record.op),
-                &Past { replaced_at: wall, record },
-            )?;
+            put_past(transaction, records::PAST_ENVIRONMENTS, key, record.op, &record, wall)?;
         }
         put(transaction, records::ENVIRONMENTS, key, environment)?;
     }

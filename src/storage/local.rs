@@ -91,11 +91,25 @@ pub fn list(folder: &Path, depth: usize) -> Result<Vec<Listed>> {
     Ok(found)
 }
 
-/// Removes the file, and the folders up to `root` that this leaves empty.
-pub fn remove(path: &Path, root: &Path) -> Result<()> {
-    unless_missing(std::fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause)))?;
-    let _ = path.ancestors().skip(1).take_while(|folder| folder.starts_with(root)).try_for_each(std::fs::remove_dir);
-    Ok(())
+pub fn remove(path: &Path) -> Result<()> {
+    unless_missing(std::fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause))).map(drop)
+}
+
+/// Those above `file`, up to `root`.
+pub fn remove_empty_folders(file: &Path, root: &Path) {
+    _ = file.ancestors().skip(1).take_while(|folder| folder.starts_with(root)).try_for_each(std::fs::remove_dir);
+}
+
+/// The file gets its name only when it is whole and synced, so a reader, or a crash, finds the old one or the new.
+/// Errors call it `shown`.
+pub fn replace_file(path: &Path, shown: &Path, fill: impl FnOnce(&mut std::fs::File) -> Result<()>) -> Result<()> {
+    let (folder, failed) = (path.parent().unwrap_or(Path::new(".")), |cause| Error::io("write", shown, cause));
+    std::fs::create_dir_all(folder).map_err(failed)?;
+    let mut new =
+        tempfile::Builder::new().prefix(".").make_in(folder, |path| std::fs::File::create_new(path)).map_err(failed)?;
+    fill(new.as_file_mut())?;
+    new.as_file().sync_data().map_err(failed)?;
+    new.persist(path).map(drop).map_err(|failure| failed(failure.error))
 }
 
 /// Durably, with the folders above it. One that is there may have been made by a thread or a process that did not sync it.

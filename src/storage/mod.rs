@@ -25,7 +25,7 @@ pub use credentials::is_store_option;
 pub use file::footer_range;
 pub use intervals::{decode_intervals, stored_type};
 pub use listing::{CATALOG_MARK, COPIES, OWNER_FILE, SPARE_OWNER_FILE};
-pub use local::{create_folder, sync_folder};
+pub use local::{create_folder, replace_file, sync_folder};
 pub use reading::{Footers, ParquetFile};
 pub use sink::TableSink;
 pub use stores::{StoreSettings, Stores, normalized};
@@ -88,16 +88,21 @@ impl Warehouse {
     /// For files that no manifest ever named. One that cannot be removed is left to the janitor.
     pub fn discard<'a>(&self, files: impl IntoIterator<Item = &'a str>) {
         // Another thread may be about to write into a folder that this empties.
-        let _ = files.into_iter().try_for_each(|file| match self.root.join(file) {
-            Address::Local(path) => local::remove(&path, &path),
-            Address::Remote(object) => object.remove(),
-        });
+        for file in files {
+            _ = match self.root.join(file) {
+                Address::Local(path) => local::remove(&path),
+                Address::Remote(object) => object.remove(),
+            };
+        }
     }
 
     /// Removes the files, and the directories that this leaves empty.
     pub fn remove(&self, files: &[String]) -> Result<()> {
         match &self.root {
-            Address::Local(root) => files.iter().try_for_each(|file| local::remove(&root.join(file), root)),
+            Address::Local(root) => files
+                .iter()
+                .map(|file| root.join(file))
+                .try_for_each(|path| local::remove(&path).map(|()| local::remove_empty_folders(&path, root))),
             Address::Remote(root) => side_by_side(files, |file| root.join(file).remove()).map(drop),
         }
     }
@@ -120,4 +125,19 @@ pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R
             threads.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Err(Error::bug("a read panicked"))));
         Ok(ended.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn discarding_goes_on_after_a_file_that_stays() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir(root.path().join("folder")).unwrap();
+        std::fs::write(root.path().join("file"), "").unwrap();
+        let stores = Stores::new(StoreSettings::default());
+        Warehouse::new(Address::Local(root.path().to_owned()), stores.into()).discard(["folder", "file"]);
+        assert!(!root.path().join("file").exists());
+    }
 }

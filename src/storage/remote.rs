@@ -162,7 +162,8 @@ impl Object {
             return Err(Error::new(
                 ErrorKind::Unavailable,
                 format!("cannot {action} {self}: the store does not answer"),
-            ));
+            )
+            .hint("check the network and the endpoint, then try again"));
         }
         let (request, began) = (request(store, path), Instant::now());
         requests()?.spawn(async move { _ = answer.send(request.await) });

@@ -6,13 +6,13 @@ use serde::Serialize;
 
 use super::catalogs::Applied;
 use super::{Span, Workspace};
-use crate::apply::FAILING_ROWS_SHOWN;
+use crate::apply::failing_rows;
 use crate::engine::{Catalog, Engine, Relation, Sample};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Audit, BATCH_SCHEMA, Model, Window};
 use crate::name::{EnvName, ModelName};
-use crate::project::{Definitions, Selection};
+use crate::project::Selection;
 use crate::time::{Interval, Timestamp};
 
 #[derive(Serialize)]
@@ -34,9 +34,7 @@ struct Subject<'a> {
 impl Workspace {
     pub fn audit(&self, selectors: &[String], env: Option<EnvName>, span: &Span) -> Result<Vec<Audited>> {
         let _lease = self.lease();
-        let (mut definitions, env) = (Definitions::read(&self.config)?, self.env_or_default(env));
-        self.remark(std::mem::take(&mut definitions.remarks));
-        definitions.check()?;
+        let (definitions, env) = (self.checked_definitions()?, self.env_or_default(env));
         let chosen = Selection::of_snapshots(&self.config.root, []).with_definitions(&definitions).select(selectors)?;
         let engine = self.engine(Self::clock(span.execution_time.as_ref()));
         let (start, end) = span.bounds(engine.now)?;
@@ -69,9 +67,7 @@ impl Subject<'_> {
     }
 
     fn run(&self, audit: &Audit, window: Window, engine: &Engine) -> Result<Audited> {
-        let rows = audit.render(self.model, window).and_then(|query| engine.query(&query, audit.dialect, self));
-        let sample =
-            rows.and_then(|rows| rows.sample(FAILING_ROWS_SHOWN)).map_err(|error| audit.locate(self.model, error))?;
+        let sample = failing_rows(engine, audit, self.model, window, self)?;
         let (model, blocking) = (self.model.name.clone(), audit.blocking);
         Ok(Audited { model, audit: audit.name.clone(), blocking, failing_rows: sample.total, sample })
     }

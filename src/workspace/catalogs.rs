@@ -75,7 +75,8 @@ impl<'a> Applied<'a> {
         match (self.environment(name)?, self.as_of) {
             (Some(found), _) => Ok(found),
             (None, Some(op)) => {
-                Err(Error::not_found(format!("there was no environment `{name}` as of operation {op}")))
+                Err(Error::not_found(format!("there was no environment `{name}` as of operation {op}"))
+                    .hint("`vulcan history` lists the operations"))
             }
             (None, None) => Err(no_environment(name, self.reader.environment_names()?.iter())),
         }
@@ -191,7 +192,7 @@ impl Catalog for Local<'_> {
             self.state.ledger.iter().filter(|manifest| manifest.holds.contains(&content) && !manifest.done.is_empty());
         let best = built
             .filter(|_| snapshot.model.kind.is_stored())
-            .max_by_key(|manifest| (prod_versions.contains(&manifest.version), manifest.mark()));
+            .max_by_key(|manifest| (prod_versions.contains(&manifest.version), manifest.built_until()));
         if let Some(manifest) = best {
             return Ok(Relation::Stored(manifest.clone()));
         }

@@ -24,9 +24,7 @@ impl Workspace {
         env: Option<EnvName>,
         time: Option<&TimeSpec>,
     ) -> Result<Vec<Inspection>> {
-        let (mut definitions, env) = (Definitions::read(&self.config)?, self.env_or_default(env));
-        self.remark(std::mem::take(&mut definitions.remarks));
-        definitions.check()?;
+        let (definitions, env) = (self.checked_definitions()?, self.env_or_default(env));
         let chosen = self.chosen_checks(&definitions, selectors)?;
         if chosen.is_empty() {
             return Ok(Vec::new());
@@ -103,6 +101,7 @@ impl Workspace {
         };
         Some(watched().filter_map(narrowed).collect::<Vec<_>>()).filter(|chosen| !chosen.is_empty()).ok_or_else(|| {
             Error::not_found(format!("--select {} matches no model that has checks", selectors.join(" ")))
+                .hint("leave out --select to run all checks")
         })
     }
 }

@@ -93,7 +93,8 @@ impl Workspace {
                 None => Error::invalid(format!(
                     "there is nothing to go back to: operation {} created `{env}`",
                     undone[0].id
-                )),
+                ))
+                .hint("to change it, edit the models and run `vulcan plan`"),
             });
         };
         let moved =

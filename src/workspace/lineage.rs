@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::Workspace;
 use crate::error::{Error, Result};
 use crate::model::find_column;
-use crate::name::{EnvName, ModelName, NameIndex};
-use crate::project::{Definitions, Project};
+use crate::name::{ModelName, NameIndex};
+use crate::project::Project;
 
 #[derive(Serialize)]
 pub struct Family {
@@ -34,12 +34,7 @@ type Edges = BTreeMap<String, BTreeSet<(bool, String)>>;
 impl Workspace {
     /// `target` is a model, or a model and a column.
     pub fn lineage(&self, target: &str) -> Result<Family> {
-        let project = self.build(
-            &mut Definitions::read(&self.config)?,
-            &self.reader()?.view()?,
-            &EnvName::prod(),
-            &self.engine(Self::wall()),
-        )?;
+        let project = self.local_project()?;
         let (model, column) = find(&project, target)?;
         let (mut up, mut down) = (Edges::new(), Edges::new());
         let mut add = |from: String, to: String, decides_rows: bool| {

@@ -5,17 +5,23 @@ mod auditing;
 mod authoring;
 mod catalogs;
 mod checking;
+mod graph;
 mod history;
 mod inspect;
 mod late_data;
 mod lineage;
+mod pg_catalog;
 mod planning;
 mod query_tables;
+mod querying;
+mod rendering;
 mod running;
 mod served;
 mod service;
 mod signals;
+mod span;
 mod state_tables;
+mod survey;
 mod table_diff;
 mod testing;
 mod transfer;
@@ -25,13 +31,18 @@ mod watching;
 
 pub use activity::Account;
 pub use auditing::Audited;
+pub use graph::Graph;
 pub use history::AsOf;
-pub use inspect::{EnvironmentInfo, Expand, Info, Span};
+pub use inspect::{EnvironmentInfo, Info};
 pub use lineage::{Branch, Family};
+pub use pg_catalog::{PG_SETTINGS, PgCatalog};
 pub use planning::{PlanRequest, Planned};
-pub use running::{Idle, Prospect, Ran, RunRequest};
+pub use rendering::Expand;
+pub use running::{Ran, RunRequest};
 pub use served::Served;
 pub use service::{Saving, Service, Submission, Told};
+pub use span::Span;
+pub use survey::{Idle, Prospect};
 pub use table_diff::{DiffRequest, TableDiff};
 pub use testing::{DIFF_ROWS, TestRequest};
 pub use verifying::Verified;
@@ -41,9 +52,8 @@ use crate::engine::{Engine, Limits};
 use crate::error::{Remark, Result};
 use crate::name::EnvName;
 use crate::project::{Config, Definitions, Location, Project};
-use crate::snapshot::StateView;
+use crate::snapshot::{StateView, no_environment};
 use crate::state::{Custody, Lease, Reader, Writer, WriterLock};
-
 use crate::time::{TimeSpec, Timestamp};
 
 pub struct Workspace {
@@ -54,7 +64,7 @@ pub struct Workspace {
 impl Workspace {
     pub fn open(location: &Location, events: Events) -> Result<Self> {
         let mut workspace = Self { config: Config::load(location)?, events };
-        crate::sql::macros::set_foreign(std::sync::Arc::downgrade(&workspace.config.python) as _);
+
         let remarks = std::mem::take(&mut workspace.config.remarks);
         workspace.remark(remarks);
         if workspace.config.is_clone {
@@ -66,7 +76,7 @@ impl Workspace {
         Ok(workspace)
     }
 
-    fn env_or_default(&self, env: Option<EnvName>) -> EnvName {
+    pub fn env_or_default(&self, env: Option<EnvName>) -> EnvName {
         env.unwrap_or_else(|| self.config.default_environment.clone())
     }
 
@@ -122,6 +132,31 @@ impl Workspace {
         let project = Project::build(definitions, state, env, engine);
         self.remark(std::mem::take(&mut definitions.remarks));
         project
+    }
+
+    /// The local files, typed as for prod.
+    fn local_project(&self) -> Result<Project> {
+        self.build(
+            &mut Definitions::read(&self.config)?,
+            &self.reader()?.view()?,
+            &EnvName::prod(),
+            &self.engine(Self::wall()),
+        )
+    }
+
+    /// The local files, untyped. Fails if one cannot be read.
+    fn checked_definitions(&self) -> Result<Definitions> {
+        let mut definitions = Definitions::read(&self.config)?;
+        self.remark(std::mem::take(&mut definitions.remarks));
+        definitions.check().map(|()| definitions)
+    }
+
+    /// For changing an environment, so it makes no state where there is none.
+    fn writer_for(&self, env: &EnvName, purpose: &str) -> Result<Writer> {
+        if !self.config.state.exists() {
+            return Err(no_environment(env, [].iter()));
+        }
+        self.writer(self.lock(purpose)?)
     }
 
     fn lock(&self, purpose: &str) -> Result<WriterLock> {

@@ -1,4 +1,4 @@
-//! Making and applying plans, and running.
+//! Making and applying plans.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -215,7 +215,8 @@ fn drop_later(value: impl Send + 'static) {
 fn chosen(selection: &Selection, flag: &str, selectors: &[String]) -> Result<BTreeSet<ModelName>> {
     let names = selection.select(selectors)?;
     if names.is_empty() && !selectors.is_empty() && !selectors.iter().any(|selector| selector.contains("git:")) {
-        return Err(Error::not_found(format!("{flag} {} matches no model", selectors.join(" "))));
+        return Err(Error::not_found(format!("{flag} {} matches no model", selectors.join(" ")))
+            .hint("a selector is as in shop.orders, 'shop.*', +shop.orders or tag:daily"));
     }
     Ok(names)
 }

@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Workspace;
-use crate::engine::{Catalog, Engine, Reading, Relation, Rows, is_aggregate};
+use super::{PgCatalog, Workspace};
+use crate::engine::{Catalog, Clock, Engine, Reading, Relation, Rows, is_aggregate};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::Window;
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::semantic::{Compiled, Layer, Query, Semantics};
-use crate::snapshot::serving::Ask;
+use crate::snapshot::serving::{Ask, Client};
 use crate::snapshot::{Environment, Manifest, Snapshot, no_environment};
-use crate::sql::{Dialect, Fragment, Tokens, bind, parse_query, with_values, word};
+use crate::sql::{Dialect, Fragment, IN_DUCKDB, Parameters, Tokens, bind, parse_query, require_query, with_values};
 use crate::state::Reader;
 use crate::time::{TimeSpec, Timestamp};
 
@@ -31,7 +31,7 @@ pub struct Served {
     pub manifests: BTreeMap<ModelName, Arc<Manifest>>,
     /// Each changes when the rows of its model could, be it through its files or, for a view, its code.
     pub revisions: BTreeMap<ModelName, Digest>,
-    names: NameIndex,
+    pub(super) names: NameIndex,
 }
 
 /// Notes which models a query reads.
@@ -39,6 +39,7 @@ struct Confined<'a> {
     served: &'a Served,
     now: Timestamp,
     read: RefCell<BTreeSet<ModelName>>,
+    pg_catalog: Option<PgCatalog<'a>>,
 }
 
 impl Served {
@@ -86,14 +87,19 @@ impl Served {
     }
 
     pub fn compile(&self, ask: &Ask, now: Timestamp) -> Result<Compiled> {
+        let checked = |sql: &str| match sql.contains(IN_DUCKDB) {
+            // SQL inside it would pass by the limit on tokens.
+            true => Err(Error::invalid(format!("the name {IN_DUCKDB} is reserved"))),
+            false => self.tokens(sql, ask),
+        };
         match ask {
-            Ask::Sql { sql, parameters } => {
-                Ok(Compiled { sql: sql.clone(), parameters: parameters.clone(), is_relative: false })
+            Ask::Sql { sql, parameters } | Ask::Postgres { sql, parameters, .. } => {
+                checked(sql).map(|_| Compiled { sql: sql.clone(), parameters: parameters.clone(), is_relative: false })
             }
-            Ask::SemanticSql(sql) => {
-                let text = Fragment::whole("query", sql);
-                self.layer().compile_sql(self.tokens(sql)?).map_err(|error| match error.problems()[0].place {
-                    Some(_) => text.locate(error),
+            Ask::SemanticSql(sql) | Ask::PostgresSemanticSql(sql) => {
+                let layer = if ask.is_postgres() { self.layer().for_postgres() } else { self.layer() };
+                layer.compile_sql(checked(sql)?).map_err(|error| match error.problems()[0].place {
+                    Some(_) => Fragment::whole("query", sql).locate(error),
                     None => error,
                 })
             }
@@ -101,31 +107,61 @@ impl Served {
         }
     }
 
-    pub fn tokens(&self, sql: &str) -> Result<Tokens> {
-        let tokens = crate::sql::tokenize(sql, self.dialect())?;
-        if tokens.len() > MAX_TOKENS {
-            return Err(Error::invalid(format!("the SQL has more than {MAX_TOKENS} tokens")));
+    /// Semantic SQL if it reads a semantic model.
+    pub fn ask_of_client(&self, sql: String, parameters: Parameters, client: Client) -> Result<Ask> {
+        let parsed = parse_query(query_tokens(&sql, Dialect::Postgres)?, Dialect::Postgres);
+        if !parsed.is_ok_and(|mut query| PgCatalog::new(self, &client).reads_semantic_models(&mut query)) {
+            return Ok(Ask::Postgres { sql, parameters, client });
         }
-        match tokens.first().and_then(word).map(str::to_uppercase) {
-            Some(verb) if !["SELECT", "WITH", "FROM", "VALUES", "PIVOT", "UNPIVOT"].contains(&verb.as_str()) => {
-                Err(Error::invalid(format!("only queries can be run here, not {verb}"))
-                    .hint("tables change by a plan or a run"))
-            }
-            _ => Ok(tokens),
-        }
+        let sql = with_values(&sql, &parameters, Dialect::Postgres)?;
+        // DataFusion's own planner cannot share a query with another dialect.
+        Ok(if self.dialect() == Dialect::DataFusion { Ask::SemanticSql(sql) } else { Ask::PostgresSemanticSql(sql) })
+    }
+
+    fn dialect_of(&self, ask: &Ask) -> Dialect {
+        if ask.is_postgres() { Dialect::Postgres } else { self.dialect() }
+    }
+
+    /// `sql` is that of `ask`, or what it was compiled to.
+    pub fn tokens(&self, sql: &str, ask: &Ask) -> Result<Tokens> {
+        query_tokens(sql, self.dialect_of(ask))
     }
 
     /// With the models that the rows come from.
-    pub fn rows<'e>(&self, engine: &'e Engine, query: &Compiled) -> Result<(Rows<'e>, Reading, BTreeSet<ModelName>)> {
-        let parsed = parse_query(bind(&self.tokens(&query.sql)?, &query.parameters)?, self.dialect())?;
-        let catalog = Confined { served: self, now: engine.now, read: RefCell::default() };
-        let (rows, reading) = engine.confined_query(&parsed, self.dialect(), &catalog)?;
+    pub fn rows<'e>(
+        &self,
+        engine: &'e Engine,
+        query: &Compiled,
+        ask: &Ask,
+    ) -> Result<(Rows<'e>, Reading, BTreeSet<ModelName>)> {
+        let (tokens, dialect) = (bind(&self.tokens(&query.sql, ask)?, &query.parameters)?, self.dialect_of(ask));
+        let pg_catalog = ask.client().map(|client| PgCatalog::new(self, client));
+        let parsed = match &pg_catalog {
+            Some(pg_catalog) => pg_catalog.parse(tokens)?,
+            None => parse_query(tokens, dialect)?,
+        };
+        let catalog = Confined { served: self, now: engine.now, read: RefCell::default(), pg_catalog };
+        let (rows, mut reading) = engine.confined_query(&parsed, dialect, &catalog)?;
+        if catalog.pg_catalog.as_ref().is_some_and(PgCatalog::was_consulted) {
+            reading.clock = Clock::Instant;
+        }
         Ok((rows, reading, catalog.read.into_inner()))
     }
 }
 
+fn query_tokens(sql: &str, dialect: Dialect) -> Result<Tokens> {
+    let tokens = crate::sql::tokenize(sql, dialect)?;
+    if tokens.len() > MAX_TOKENS {
+        return Err(Error::invalid(format!("the SQL has more than {MAX_TOKENS} tokens")));
+    }
+    require_query(&tokens).map(|()| tokens)
+}
+
 impl Catalog for Confined<'_> {
     fn resolve(&self, reference: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
+        if let Some(grid) = self.pg_catalog.as_ref().map(|catalog| catalog.table(reference)).transpose()?.flatten() {
+            return Ok(Relation::Values(grid));
+        }
         let Served { environment, snapshots, manifests, names, .. } = self.served;
         let mut suffixed = reference.without_env_suffixes().into_iter().filter(|(_, env)| *env == environment.name);
         let plain_table = || manifests.get_key_value(reference).map(|(name, _)| name).filter(|_| scope.is_some());
@@ -161,7 +197,7 @@ impl Workspace {
         let (served, engine) =
             (Served::read(&self.reader()?, &self.env_or_default(env), None)?, self.engine(Self::clock(time)));
         let query = served.compile(ask, engine.now)?;
-        let (rows, ..) = served.rows(&engine, &query).map_err(Error::unplaced)?;
+        let (rows, ..) = served.rows(&engine, &query, ask).map_err(Error::unplaced)?;
         with(with_values(&query.sql, &query.parameters, served.dialect())?, rows)
     }
 }

@@ -14,7 +14,7 @@ use crate::time::IntervalSet;
 
 pub const TEXT: Type = Type::Text;
 pub const WHOLE: Type = Type::Int(64);
-const NUMBER: Type = Type::Double;
+pub const NUMBER: Type = Type::Double;
 const TIME: Type = Type::Timestamp;
 pub const FLAG: Type = Type::Boolean;
 

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
 use crate::name::{EnvName, ModelName};
 use crate::project::Selection;
-use crate::sql::{Dialect, parse_query, quote_name, tokenize};
+use crate::sql::{Dialect, parse_query, quote_name, quote_table, tokenize};
 
 #[derive(Clone, Debug, Default)]
 pub struct DiffRequest {
@@ -126,10 +126,8 @@ impl Comparison<'_> {
 
     fn compare(&self, tables: &[ModelName; 2]) -> Result<TableDiff> {
         let filter = self.request.filter.as_deref().unwrap_or("TRUE");
-        let sides = tables.each_ref().map(|table| {
-            let name: Vec<String> = table.as_str().split('.').map(quote_name).collect();
-            format!("(SELECT * FROM {} WHERE (\n{filter}\n))", name.join("."))
-        });
+        let sides =
+            tables.each_ref().map(|table| format!("(SELECT * FROM {} WHERE (\n{filter}\n))", quote_table(table)));
         let columns_of = |side: &String| self.rows(&format!("SELECT * FROM {side} AS side"))?.columns();
         let [source, target] = [columns_of(&sides[0])?, columns_of(&sides[1])?];
         let find = |columns: &[Column], name: &str| find_column(columns, name).map(|index| columns[index].clone());

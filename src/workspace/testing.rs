@@ -52,7 +52,8 @@ impl Workspace {
                 request.patterns.iter().any(|part| id.contains(part) || fits(part))
             });
             if tests.is_empty() {
-                return Err(Error::not_found(format!("no test matches {}", request.patterns.join(" or "))));
+                return Err(Error::not_found(format!("no test matches {}", request.patterns.join(" or ")))
+                    .hint("`vulcan test -v` lists the tests"));
             }
         }
         Ok(self.run_tests(&tests, &outlines))

@@ -6,9 +6,9 @@ use super::Workspace;
 use crate::apply::catalog_files;
 use crate::error::{Error, ErrorKind, Result};
 use crate::name::EnvName;
-use crate::project::{Definitions, clone_folder};
+use crate::project::clone_folder;
 use crate::snapshot::{Manifest, Operation, OperationKind, Outcome, no_environment};
-use crate::state::{Custody, Draft, Export, Writer};
+use crate::state::{Custody, Export, NewStateFile, Writer};
 use crate::storage::{Address, Warehouse, create_folder};
 
 impl Workspace {
@@ -19,12 +19,7 @@ impl Workspace {
 
     /// The snapshots of the local files, for other tools to read.
     pub fn export_local(&self) -> Result<Export> {
-        let project = self.build(
-            &mut Definitions::read(&self.config)?,
-            &self.reader()?.view()?,
-            &EnvName::prod(),
-            &self.engine(Self::wall()),
-        )?;
+        let project = self.local_project()?;
         Ok(Export::of_snapshots(project.snapshots.into_values().collect()))
     }
 
@@ -58,19 +53,20 @@ impl Workspace {
             Ok(state) if custody.owner.is_some() && custody.check(&state).is_ok() => {
                 return Err(Error::invalid(
                     "there is nothing to restore: this state is the warehouse's own, and is sound",
-                ));
+                )
+                .hint("to undo a plan, use `vulcan revert`"));
             }
             Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
             _ => {}
         }
-        let draft = Draft::restored(path, warehouse)?;
+        let new = NewStateFile::restored(path, warehouse)?;
         let aside = path
             .exists()
             .then(|| path.with_added_extension(Self::wall().strftime("before-%Y%m%dT%H%M%S%.f").to_string()));
         if let Some(aside) = &aside {
             std::fs::rename(path, aside).map_err(|cause| Error::io("move", path, cause))?;
         }
-        draft.install()?;
+        new.install()?;
         let writer = self.writer(lock)?;
         writer.take_turn()?;
         Ok((self.settle(&writer)?, aside))
@@ -88,14 +84,14 @@ impl Workspace {
         }
         if matches!(&origin.root, Address::Local(root) if root.canonicalize().ok().zip(folder.canonicalize().ok()).is_some_and(|(root, own)| root.starts_with(own)))
         {
-            return Err(Error::invalid("a clone cannot be made from itself"));
+            return Err(Error::invalid("a clone cannot be made from itself").hint("name another project's warehouse"));
         }
-        let draft = Draft::cloned(path, &origin)?;
+        let new = NewStateFile::cloned(path, &origin)?;
         self.remove_state_files()?;
         // The folder comes before the state, which without it would take the configured warehouse for its own.
         let emptied = if folder.exists() { std::fs::remove_dir_all(&folder) } else { Ok(()) };
         emptied.and_then(|()| create_folder(&folder)).map_err(|cause| Error::io("create", &folder, cause))?;
-        draft.install()?;
+        new.install()?;
         (self.config.warehouse, self.config.is_clone) = (Warehouse::new(Address::Local(folder), stores), true);
         let writer = self.writer(lock)?;
         writer.take_turn()?;

@@ -1,4 +1,6 @@
-//! Ending environments, and cleaning up.
+//! Pausing models, ending environments, and cleaning up.
+
+use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
@@ -6,9 +8,9 @@ use super::Workspace;
 use crate::apply::catalog_files;
 use crate::apply::janitor::Swept;
 use crate::error::{Error, Result};
-use crate::name::EnvName;
-use crate::project::Retention;
-use crate::snapshot::no_environment;
+use crate::name::{EnvName, ModelName};
+use crate::plan::Task;
+use crate::project::{Retention, Selection};
 use crate::state::{Export, ServeLog, serve_path};
 use crate::storage::{OWNER_FILE, SPARE_OWNER_FILE};
 
@@ -19,13 +21,26 @@ impl Workspace {
             return Err(Error::invalid("prod cannot be invalidated")
                 .hint("`vulcan revert` undoes a plan; `vulcan destroy` removes everything"));
         }
-        if !self.config.state.exists() {
-            return Err(no_environment(env, [].iter()));
-        }
-        let writer = self.writer(self.lock("invalidate")?)?;
+        let writer = self.writer_for(env, "invalidate")?;
         let (state, engine) = (writer.read()?.view()?, self.engine(Self::wall()));
         writer.set_expiry(state.environment(env)?, Self::wall())?;
         self.context(&engine, &writer, &state).remove_expired(|expired| sync && expired == env).map(drop)
+    }
+
+    /// Returns the models that this changes.
+    pub fn set_paused(&self, selectors: &[String], env: Option<EnvName>, paused: bool) -> Result<BTreeSet<ModelName>> {
+        let env = self.env_or_default(env);
+        let writer = self.writer_for(&env, if paused { "pause" } else { "resume" })?;
+        let (state, before) = (writer.read()?.view()?, writer.read()?.paused(&env)?);
+        let snapshots = state.snapshots_of(state.environment(&env)?)?;
+        let mut chosen = Selection::of_snapshots(&self.config.root, snapshots.values()).select(selectors)?;
+        chosen.retain(|name| !paused || Task::is_ever_built(&snapshots[name]));
+        if chosen.is_empty() {
+            return Err(Error::not_found(format!("{} matches no model that a run builds", selectors.join(" ")))
+                .hint("name a table; views and external models are never built"));
+        }
+        chosen.retain(|name| before.contains(name) != paused);
+        writer.set_paused(&env, &chosen, paused.then(Self::wall)).map(|()| chosen)
     }
 
     pub fn janitor(&self, ignore_ttl: bool) -> Result<Swept> {

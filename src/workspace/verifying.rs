@@ -124,7 +124,9 @@ impl Workspace {
             let environments: Vec<EnvName> = serving.map(|env| env.name.clone()).collect();
             // Such a table could only be built again whole, from sources that may have dropped its older rows.
             let is_history = matches!(manifest.cadence, Cadence::InOrder { .. })
-                && (manifest.keeps_history || !manifest.inherited.is_empty() || is_forward_only(state, manifest));
+                && (manifest.restatement_disabled
+                    || !manifest.inherited.is_empty()
+                    || is_forward_only(state, manifest));
             let is_irreplaceable =
                 (is_history && !environments.is_empty()) || state.plain_tables.values().any(|table| table == version);
             let described = |file: &DataFile| {

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Basis, Check, Measure, Measured, Metric};
 use crate::name::EnvName;
+use crate::project::json_text;
 use crate::snapshot::{CheckOutcome, CheckResult, Inspection, Manifest, OpId, Trend, Trends};
 use crate::state::Reader;
 use crate::time::Timestamp;
@@ -82,7 +83,7 @@ impl Inspector<'_> {
         });
         let (outcome, value, message, shown) =
             judged.unwrap_or_else(|error| (CheckOutcome::Error, None, error.unplaced().to_string(), None));
-        let Sample { columns, rows, .. } = shown.unwrap_or_default();
+
         CheckResult {
             name: check.name.clone(),
             rule: check.rule.clone(),
@@ -90,10 +91,7 @@ impl Inspector<'_> {
             outcome,
             value,
             message,
-            samples: rows
-                .into_iter()
-                .map(|row| columns.iter().cloned().zip(row.into_iter().map(Into::into)).collect())
-                .collect(),
+            samples: shown.unwrap_or_default().records(),
         }
     }
 
@@ -115,7 +113,12 @@ impl Inspector<'_> {
     }
 
     fn rows_digest(&self) -> Digest {
-        Hasher::new("rows").digest(self.manifest.files_digest()).text(self.manifest.done.to_string()).finish()
+        let mut hasher = Hasher::new("rows");
+        hasher.digest(self.manifest.files_digest());
+        for edge in self.manifest.done.iter().flat_map(|range| [range.start(), range.end()]) {
+            hasher.text(edge.as_microsecond().to_string());
+        }
+        hasher.finish()
     }
 }
 
@@ -133,6 +136,39 @@ impl Scanned {
     }
 }
 
+/// A check's history is dropped when this moves.
 fn measure_digest(check: &Check) -> Digest {
-    Hasher::new("measure").text(serde_json::json!([check.metric, check.filters]).to_string()).finish()
+    Hasher::new("measure").text(json_text(&serde_json::json!([check.metric, check.filters]))).finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Comparison, Criterion, Threshold};
+
+    #[test]
+    fn the_digest_of_a_measure_never_moves() {
+        let rules = [
+            "row_count",
+            "missing_count(a)",
+            "duplicate_percent(a, b)",
+            "avg(a)",
+            "percentile(a, 0.95)",
+            "freshness(a)",
+            "failed rows",
+        ];
+        let mut checks = Vec::from(rules.map(|rule| Check::of_rule(rule).unwrap()));
+        let valid = vec![
+            Criterion::AtLeast("1".into()),
+            Criterion::AtMost("9".into()),
+            Criterion::Length(Threshold::new(Comparison::Equal, 2.0)),
+            Criterion::Not(Criterion::Matches("x".into()).into()),
+        ];
+        let missing = vec![Criterion::Among(vec!["NA".into()])];
+        let metric = Metric::Invalid { column: "a".into(), percent: false, missing, valid };
+        checks.push(Check { metric, filters: vec!["b > 0".into()], ..checks[0].clone() });
+        let mut all = Hasher::new("all");
+        checks.iter().for_each(|check| _ = all.digest(measure_digest(check)));
+        assert_eq!(all.finish().to_string(), "e6a83edc3d0619050a6e916800dc5f65");
+    }
 }

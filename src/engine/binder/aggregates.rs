@@ -328,7 +328,7 @@ impl Planner<'_> {
                 options
                     .iter()
                     .try_for_each(|option| self.constant(option, &format!("an option of {name}")).map(drop))?;
-                self.reduce(name, call.collect(value), options)?.ok_or_else(|| wrong_arguments(name, args))
+                self.aggregate_list(name, call.collect(value), options)?.ok_or_else(|| wrong_arguments(name, args))
             }
             _ => Err(wrong_arguments(name, args)),
         }

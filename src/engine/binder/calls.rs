@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use arrow::array::new_null_array;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
@@ -17,7 +16,7 @@ use super::table_functions::each_element;
 use super::window::{WINDOW_FUNCTIONS, is_window_function};
 use super::{Planner, refuse, unsupported};
 use crate::engine::functions::types::type_name;
-use crate::engine::functions::{Call, Operand, Overload, apply, apply_to_any, overloads};
+use crate::engine::functions::{Call, Operand, Overload, apply, overloads, typed_null};
 use crate::error::{Error, Result};
 
 /// Each name's overloads, with the name of the kernel of each.
@@ -322,9 +321,6 @@ impl Planner<'_> {
     /// A NULL of no type. It keeps `args`, which may hold aggregates and columns that the query depends on.
     pub(super) fn unknown(&self, args: Vec<Typed>) -> Typed {
         let args = args.into_iter().map(|arg| arg.expr).collect();
-        Typed::new(
-            apply_to_any("typed_null", args, DataType::Null, |call| Ok(new_null_array(call.returns, call.rows))),
-            DataType::Null,
-        )
+        Typed::new(typed_null(args, DataType::Null), DataType::Null)
     }
 }

@@ -53,15 +53,19 @@ impl Planner<'_> {
         })
     }
 
-    /// The type in which two values compare, and `right` with its type settled if it was a quoted literal.
-    fn comparable(&self, left: &Typed, mut right: Typed, meeting: Meeting) -> Result<(DataType, Typed)> {
-        if right.kind == Kind::Untyped && self.is_postgres() {
-            right = match left.ty {
-                DataType::Decimal128(..) => self.numeric(right)?,
-                _ if left.kind == Kind::Jsonb => self.cast_to_json(right, true, true)?,
-                _ => right,
-            };
+    /// In PostgreSQL a quoted literal is read with all its digits beside a DECIMAL, and in normal form beside JSONB.
+    fn settled_beside(&self, left: &Typed, right: Typed) -> Result<Typed> {
+        match left.ty {
+            _ if right.kind != Kind::Untyped || !self.is_postgres() => Ok(right),
+            DataType::Decimal128(..) => self.numeric(right),
+            _ if left.kind == Kind::Jsonb => self.cast_to_json(right, true, true),
+            _ => Ok(right),
         }
+    }
+
+    /// The type in which two values compare, and `right` with its type settled if it was a quoted literal.
+    fn comparable(&self, left: &Typed, right: Typed, meeting: Meeting) -> Result<(DataType, Typed)> {
+        let right = self.settled_beside(left, right)?;
         let ty = self.common_type(&[left, &right], meeting, "a comparison").map_err(|_| {
             Error::invalid(format!("cannot compare {} with {}", type_name(&left.ty), type_name(&right.ty)))
                 .hint("cast one of them")
@@ -108,6 +112,7 @@ impl Planner<'_> {
                 .reduce(Expr::or)
                 .unwrap_or(Typed::literal(false).expr));
         }
+        let list = list.into_iter().map(|item| self.settled_beside(&value, item)).collect::<Result<Vec<_>>>()?;
         let all: Vec<&Typed> = std::iter::once(&value).chain(&list).collect();
         let ty = self.common_type(&all, Meeting::Equality, "IN")?;
         let narrowed: Option<Vec<_>> =

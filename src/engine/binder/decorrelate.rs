@@ -11,11 +11,13 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Distinct, Expr, FetchType, Filter, Join, JoinType, Limit, LogicalPlan, Operator, SkipType,
-    Union, Unnest, Window, binary_expr, lit,
+    Union, Unnest, Window, lit,
 };
 use indexmap::IndexSet;
 
-use super::nodes::{all_columns, case, contains, distinct, extend, filter, is_volatile, join, project, replace};
+use super::nodes::{
+    all_columns, case, contains, distinct, extend, filter, is_volatile, join, not_distinct, project, replace,
+};
 use super::scope::Relation;
 use super::{Planner, refuse, unsupported};
 use crate::error::Result;
@@ -105,10 +107,6 @@ fn named_as(expr: Expr, field: &Expr) -> Expr {
     }
 }
 
-fn same(left: Vec<Expr>, right: Vec<Expr>) -> impl Iterator<Item = Expr> {
-    left.into_iter().zip(right).map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right))
-}
-
 /// A part of `plan` with all of its values for `columns`. Leaving out the subqueries that were joined in before keeps
 /// the plan from doubling with each one.
 fn source_of<'p>(plan: &'p LogicalPlan, columns: &[Column]) -> &'p LogicalPlan {
@@ -159,7 +157,7 @@ impl Planner<'_> {
         let values = distinct(project(source.clone(), keys.clone())?);
         let domain = self.renamed(&Domain { plan: values, outer, is_whole: false })?;
         let right = self.push(&right, &domain)?;
-        join(whole.plan, right, kind, same(keys, domain.keys()).chain(on))
+        join(whole.plan, right, kind, not_distinct(keys, domain.keys()).chain(on))
     }
 
     fn renamed(&mut self, domain: &Domain) -> Result<Domain> {
@@ -263,7 +261,7 @@ impl Planner<'_> {
             false => field.clone(),
         });
         let values = values.chain(domain.keys()).collect();
-        project(join(domain.plan.clone(), grouped, JoinType::Left, same(domain.keys(), inner.keys()))?, values)
+        project(join(domain.plan.clone(), grouped, JoinType::Left, not_distinct(domain.keys(), inner.keys()))?, values)
     }
 
     fn push_join(&mut self, node: &Join, domain: &Domain) -> Result<LogicalPlan> {
@@ -278,7 +276,7 @@ impl Planner<'_> {
         if domain.is_read_by(&other) {
             let second = self.renamed(domain)?;
             other = self.push(&other, &second)?;
-            on.extend(same(domain.keys(), second.keys()));
+            on.extend(not_distinct(domain.keys(), second.keys()));
         }
         join(self.push(kept, domain)?, other, kind, on)
     }

@@ -1,5 +1,7 @@
 //! Each form of expression, bound to a typed value.
 
+use std::ops::ControlFlow;
+
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, Operator, lit, not};
 use sqlparser::ast::{self, AccessExpr, CastKind, CeilFloorKind, DateTimeField, Spanned, Subscript, TrimWhereField};
@@ -8,10 +10,12 @@ use sqlparser::tokenizer::Span;
 use super::coerce::Meeting;
 use super::guards::{guarded, lazy_case, may_fail};
 use super::nodes::{case, contains, has_aggregate, has_window};
-use super::records::{record, row, row_fields};
+use super::records::{row, row_fields};
 use super::scope::{Env, Typed};
+use super::table_functions::is_unnest;
 use super::{Planner, unsupported};
 use crate::error::{Error, Result};
+use crate::sql::{Dialect, IN_DUCKDB, parse_expression, tokenize, unplaced};
 
 fn negated_if(negated: bool, test: Expr) -> Typed {
     Typed::boolean(if negated { not(test) } else { test })
@@ -57,7 +61,7 @@ impl Planner<'_> {
             "an aggregate"
         } else if !windows && has_window(value) {
             "a window function"
-        } else if contains(value, |expr| matches!(expr, Expr::Unnest(_))) {
+        } else if contains(value, is_unnest) {
             "UNNEST"
         } else {
             return Ok(());
@@ -70,6 +74,19 @@ impl Planner<'_> {
         self.call(name, args)
     }
 
+    fn in_duckdb(&mut self, call: &ast::Function, env: &Env) -> Result<Typed> {
+        let text = ast::visit_expressions(&call.args, |part| match part {
+            ast::Expr::Value(value) => ControlFlow::Break(value.clone().into_string()),
+            _ => ControlFlow::Break(None),
+        });
+        let text = text.break_value().flatten().ok_or_else(|| super::unsupported(IN_DUCKDB))?;
+        let inner = parse_expression(unplaced(tokenize(&text, Dialect::DuckDb)?), Dialect::DuckDb)?;
+        let outer = std::mem::replace(&mut self.dialect, Dialect::DuckDb);
+        let value = self.expr(&inner, env);
+        self.dialect = outer;
+        value
+    }
+
     fn unplaced_expr(&mut self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
         use ast::Expr as Sql;
         match expr {
@@ -80,6 +97,7 @@ impl Planner<'_> {
             Sql::TypedString(typed) => self.explicit_cast(self.literal(&typed.value.value)?, &typed.data_type, true),
             Sql::Interval(interval) => self.interval(interval, env),
             Sql::Nested(inner) => self.expr(inner, env),
+            Sql::Function(function) if function.name.to_string() == IN_DUCKDB => self.in_duckdb(function, env),
             Sql::Function(function) => self.function(function, None, env),
             Sql::BinaryOp { left, op, right } => self.binary(left, op, right, env),
             Sql::UnaryOp { op, expr } => self.unary(*op, expr, env),
@@ -95,7 +113,7 @@ impl Planner<'_> {
             Sql::Tuple(items) => Ok(row(self.exprs(items, env)?)),
             Sql::Dictionary(fields) if !fields.is_empty() => {
                 let values = self.exprs(fields.iter().map(|field| &*field.value), env)?;
-                Ok(record(fields.iter().map(|field| field.key.value.clone()).zip(values).collect()))
+                self.pack(None, fields.iter().map(|field| field.key.value.clone()).zip(values).collect(), false)
             }
             Sql::Map(map) => {
                 let keys = self.call_on("list_value", map.entries.iter().map(|entry| &*entry.key), env)?;
@@ -142,7 +160,7 @@ impl Planner<'_> {
         }
     }
 
-    /// The forms whose value is a boolean.
+    /// The forms whose value is a boolean. Any other form is refused here.
     fn test(&mut self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
         use ast::Expr as Sql;
         let test = match expr {
@@ -200,7 +218,10 @@ impl Planner<'_> {
     fn between(&self, value: Typed, low: Typed, high: Typed) -> Result<Expr> {
         if value.expr.is_volatile() {
             return self.condition(
-                self.call("within", self.unify(vec![value, low, high], Meeting::Ordering, "BETWEEN")?)?,
+                self.call(
+                    "BETWEEN on a random value",
+                    self.unify(vec![value, low, high], Meeting::Ordering, "BETWEEN")?,
+                )?,
                 "BETWEEN",
             );
         }

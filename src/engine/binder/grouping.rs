@@ -6,7 +6,7 @@ use datafusion::common::Column;
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
 use indexmap::{IndexMap, IndexSet};
 use sqlparser::ast::{self, GroupByExpr};
-use sqlparser::tokenizer::{Location, Span};
+use sqlparser::tokenizer::Span;
 
 use super::aggregates::count_rows;
 use super::expr::place;
@@ -76,7 +76,7 @@ impl Planner<'_> {
     }
 
     /// Aggregates `input`, and rewrites `exprs` to read the keys and the aggregates that they use.
-    pub(super) fn aggregate(
+    pub(super) fn group(
         &mut self,
         input: LogicalPlan,
         grouping: Grouping,
@@ -180,9 +180,7 @@ impl Planner<'_> {
         let Some(loose) = loose else { return Ok(()) };
         let named = names.iter().find(|named| contains(&named.value.expr, |expr| expr.try_as_col() == Some(loose)));
         let name = named.map_or(&loose.name, |named| &named.name);
-        let span = loose.spans().first().map_or(Span::empty(), |span| {
-            Span::new(Location::new(span.start.line, span.start.column), Location::new(span.end.line, span.end.column))
-        });
+        let span = loose.spans().first().map_or(Span::empty(), super::sql_span);
         Err(Error::invalid(format!("the column `{name}` must be in GROUP BY or inside an aggregate")).at(span))
     }
 }

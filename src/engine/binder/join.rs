@@ -4,9 +4,9 @@ use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator};
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, Spanned, TableFactor};
 
 use super::decorrelate::outer_columns;
-use super::nodes::{self, all_columns, contains, project};
+use super::nodes::{self, all_columns, project};
 use super::scope::{Env, Named, Relation, Typed, column, not_among};
-use super::subquery::subquery_of;
+use super::subquery::{has_subquery, subquery_of};
 use super::{Planner, unsupported};
 use crate::error::{Error, Result};
 
@@ -117,7 +117,7 @@ impl Planner<'_> {
             _ if lateral => self.lateral_join(left.plan, right.plan, kind, condition)?,
             Some(condition) if pairing == Pairing::AsOf => self.asof_join(left.plan, right.plan, kind, condition)?,
             None if kind == JoinType::Inner => both.plan,
-            Some(condition) if contains(&condition, |expr| subquery_of(expr).is_some()) => {
+            Some(condition) if has_subquery(&condition) => {
                 self.join_on_subquery(left.plan, right.plan, kind, condition)?
             }
             condition => nodes::join(left.plan, right.plan, kind, condition)?,

@@ -183,12 +183,12 @@ impl Planner<'_> {
             }
             ("aggregate", [aggregate, options @ ..]) => {
                 let aggregate = self.constant_text(aggregate, "the name of the aggregate")?.to_lowercase();
-                let value = self.reduce(&aggregate, list.clone(), options)?;
+                let value = self.aggregate_list(&aggregate, list.clone(), options)?;
                 value.ok_or_else(|| {
                     Error::invalid(format!("{name} cannot compute `{aggregate}` of {}", type_name(&list.ty)))
                 })?
             }
-            _ if name.starts_with("list_") && !postgres => return self.reduce(function, list.clone(), args),
+            _ if name.starts_with("list_") && !postgres => return self.aggregate_list(function, list.clone(), args),
             _ => return Ok(None),
         }))
     }

@@ -9,11 +9,12 @@ mod asof;
 mod calls;
 mod coerce;
 mod compare;
-mod corrections;
+mod constants;
 mod data_types;
 mod decorrelate;
 mod expr;
 mod from;
+mod general_functions;
 mod grouping;
 mod guards;
 mod join;
@@ -24,21 +25,25 @@ mod literal;
 mod naming;
 mod native;
 mod nodes;
+mod number_functions;
 mod operators;
 mod order;
 mod pivot;
 mod query;
 mod records;
 mod reductions;
-mod scalars;
 mod scope;
 mod select;
 mod set_operations;
+mod shields;
 mod size;
 mod star;
 mod subquery;
+mod subquery_joins;
 mod table_functions;
+mod text_functions;
 mod time_functions;
+mod unique_keys;
 mod window;
 
 #[cfg(test)]
@@ -121,7 +126,8 @@ pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     // The logical and the physical plan may disagree on whether a CASE can be NULL, which harms nothing.
     options.execution.skip_physical_aggregate_schema_check = true;
     builder.physical_optimizers().get_or_insert_default().rules.insert(0, std::sync::Arc::new(guards::GuardFilters));
-    corrections::install(&mut builder);
+    unique_keys::install(&mut builder);
+    shields::install(&mut builder);
     builder
 }
 
@@ -191,4 +197,9 @@ fn unsupported(what: impl Display) -> Error {
 /// Fails on the first of these clauses that is present.
 fn refuse(clauses: &[(bool, &str)]) -> Result<()> {
     clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, clause)| Err(unsupported(clause)))
+}
+
+fn sql_span(span: datafusion::common::Span) -> sqlparser::tokenizer::Span {
+    let [start, end] = [span.start, span.end].map(|at| sqlparser::tokenizer::Location::new(at.line, at.column));
+    start.span_to(end)
 }

@@ -43,9 +43,9 @@ impl Planner<'_> {
                 let weak =
                     matches!(**expr, Sql::Cast { .. } | Sql::Case { .. } | Sql::TypedString(_) | Sql::Interval(_));
                 let inner = self.postgres_name(expr).filter(|name| !weak || name_of_column(expr) == Some(name));
-                return inner.or_else(|| Some(postgres_type_name(data_type)));
+                return inner.or_else(|| Some(cast_column_name(data_type)));
             }
-            Sql::TypedString(typed) => return Some(postgres_type_name(&typed.data_type)),
+            Sql::TypedString(typed) => return Some(cast_column_name(&typed.data_type)),
             Sql::Subquery(query) => {
                 return match query.body.as_select()?.projection.first()? {
                     ast::SelectItem::ExprWithAlias { alias, .. } => Some(self.dialect.spell(alias)),
@@ -135,7 +135,7 @@ fn name_of_column(expr: &ast::Expr) -> Option<&String> {
     }
 }
 
-fn postgres_type_name(ty: &ast::DataType) -> String {
+fn cast_column_name(ty: &ast::DataType) -> String {
     let written = ty.to_string().to_lowercase();
     let name = match written.split(['(', '[']).next().unwrap_or_default() {
         "smallint" => "int2",

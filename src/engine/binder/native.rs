@@ -23,7 +23,6 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{AnalyzerRule, simplify_expressions::ExprSimplifier};
 use datafusion::sql::planner::{ParserOptions, SqlToRel};
 use sqlparser::ast::{self, Spanned, TableFactor, VisitMut, VisitorMut};
-use sqlparser::tokenizer::{Location, Span};
 
 use super::from::{quoted_path, reads_files};
 use super::nodes::{all_columns, project};
@@ -49,9 +48,7 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
     let planned =
         SqlToRel::new_with_options(&context, options).sql_statement_to_plan(ast::Statement::Query(Box::new(query)));
     let placed = |error: DataFusionError| {
-        let span = error.diagnostic().and_then(|diagnostic| diagnostic.span).map_or(start, |span| {
-            Span::new(Location::new(span.start.line, span.start.column), Location::new(span.end.line, span.end.column))
-        });
+        let span = error.diagnostic().and_then(|diagnostic| diagnostic.span).map_or(start, super::sql_span);
         // The planner also asks for the names of CTEs, and passes over that failure.
         let is_about_table = error.find_root().message().starts_with("table '");
         context.table_error.take().filter(|_| is_about_table).unwrap_or_else(|| error.into()).at(span)

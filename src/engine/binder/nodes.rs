@@ -2,21 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, NullEquality, ScalarValue, TableReference};
+use datafusion::common::{NullEquality, TableReference};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    Case, Distinct, Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, Projection, SortExpr, SubqueryAlias,
-    Window, WindowUDF,
+    Case, Distinct, Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, Operator, Projection, SortExpr,
+    SubqueryAlias, Window, WindowUDF, binary_expr,
 };
 
 use super::Planner;
 use super::scope::{Named, Relation, Typed, column};
-use super::subquery::subquery_of;
-use crate::engine::functions::lambda::physical;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 pub fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(input))?))
@@ -54,6 +50,10 @@ pub fn join(
     let join =
         Join::try_new(left, right, Vec::new(), on, kind, JoinConstraint::On, NullEquality::NullEqualsNothing, false);
     Ok(LogicalPlan::Join(join?))
+}
+
+pub fn not_distinct(left: Vec<Expr>, right: Vec<Expr>) -> impl Iterator<Item = Expr> {
+    left.into_iter().zip(right).map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right))
 }
 
 pub fn case(branches: impl IntoIterator<Item = (Expr, Expr)>, otherwise: Option<Expr>) -> Expr {
@@ -131,48 +131,5 @@ impl Planner<'_> {
         (call.params.partition_by, call.params.order_by) = (partition_by, order_by);
         let window = Window::try_new(vec![Expr::from(call).alias(&name)], Arc::new(input))?;
         Ok((LogicalPlan::Window(window), column(&name)))
-    }
-
-    /// The value of an expression that reads no column.
-    pub(super) fn constant(&self, value: &Typed, what: &str) -> Result<ScalarValue> {
-        if let Some(literal) = value.expr.as_literal() {
-            return Ok(literal.clone());
-        }
-        let varies = |expr: &Expr| {
-            matches!(
-                expr,
-                Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)
-            ) || subquery_of(expr).is_some()
-        };
-        if contains(&value.expr, varies) {
-            return Err(Error::invalid(format!("{what} must be a constant")));
-        }
-        let schema = DFSchema::empty();
-        let options = RecordBatchOptions::new().with_row_count(Some(1));
-        let row = RecordBatch::try_new_with_options(schema.inner().clone(), Vec::new(), &options);
-        let evaluate = || {
-            let result = physical(value.expr.clone(), &schema)?.evaluate(&row?)?;
-            ScalarValue::try_from_array(&result.into_array(1)?, 0)
-        };
-        Ok(evaluate()?)
-    }
-
-    /// `None` for NULL.
-    pub(super) fn constant_integer(&self, value: Typed, what: &str) -> Result<Option<i64>> {
-        let value = self.cast(value, &DataType::Int64)?;
-        Ok(self.constant(&value, what)?.try_into().ok())
-    }
-
-    pub(super) fn constant_list(&self, list: &Typed, what: &str) -> Result<Vec<Typed>> {
-        let ScalarValue::List(list) = self.constant(list, what)? else {
-            return Err(Error::invalid(format!("{what} must be a list")));
-        };
-        let items = list.value(0);
-        (0..items.len()).map(|index| Ok(Typed::literal(ScalarValue::try_from_array(&items, index)?))).collect()
-    }
-
-    pub(super) fn constant_text(&self, value: &Typed, what: &str) -> Result<String> {
-        let text = self.constant(value, what)?.try_as_str().flatten().map(str::to_owned);
-        text.ok_or_else(|| Error::invalid(format!("{what} must be text")))
     }
 }

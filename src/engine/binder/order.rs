@@ -73,7 +73,7 @@ impl Planner<'_> {
     }
 
     /// NULL sorts last, except that PostgreSQL counts it as the greatest value.
-    pub(super) fn sort_key(&self, value: Typed, options: OrderByOptions) -> SortKey {
+    fn sort_key(&self, value: Typed, options: OrderByOptions) -> SortKey {
         let ascending = options.asc.unwrap_or(true);
         SortKey { value, ascending, nulls_first: options.nulls_first.unwrap_or(self.is_postgres() && !ascending) }
     }

@@ -73,7 +73,7 @@ impl Planner<'_> {
                 columns.push(Named::new(name, total.like(only_where(total.expr.clone(), &test)?)));
             }
         }
-        let plan = self.aggregate(
+        let plan = self.group(
             input.plan.clone(),
             grouping,
             columns.iter_mut().map(|column| &mut column.value.expr).collect(),

@@ -17,6 +17,7 @@ use super::scope::{Env, Named, Relation, Typed};
 use super::set_operations::{check_width, named_like};
 use super::{Planner, refuse, unsupported};
 use crate::error::{Error, Result};
+use crate::sql::{name_parts, visit_tables};
 
 pub struct Cte {
     pub name: String,
@@ -86,6 +87,10 @@ impl Planner<'_> {
         let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*cte.query.body else {
             return Ok(None);
         };
+        // Binding leaves traces, so a plain UNION must not be bound here and then again.
+        if !self.names_table(ast::Query { body: right.clone(), ..*cte.query.clone() }, name) {
+            return Ok(None);
+        }
         let first = self.body(left, outer)?;
         let first = self.with_storable_types(first)?;
         let first = self.rename_columns(first, &cte.alias)?;
@@ -122,6 +127,17 @@ impl Planner<'_> {
         let recursion =
             RecursiveQuery::try_new(table, Arc::new(first.plan), Arc::new(project(next.plan, exprs)?), distinct)?;
         Ok(Some(Relation::new(LogicalPlan::RecursiveQuery(recursion), first.columns)))
+    }
+
+    fn names_table(&self, mut query: ast::Query, wanted: &str) -> bool {
+        let mut is_named = false;
+        visit_tables(&mut query, self.dialect, &mut |table| {
+            if let ast::TableFactor::Table { name, args: None, .. } = table {
+                is_named |=
+                    matches!(&name_parts(name, self.dialect)[..], [only] if self.dialect.same_name(only, wanted));
+            }
+        });
+        is_named
     }
 
     /// Applies the column list of an alias.

@@ -13,7 +13,7 @@ use crate::error::Result;
 
 impl Planner<'_> {
     /// `None` if there is no such aggregate for these arguments. A last option of TRUE means a descending order.
-    pub(super) fn reduce(&self, name: &str, list: Typed, options: &[Typed]) -> Result<Option<Typed>> {
+    pub(super) fn aggregate_list(&self, name: &str, list: Typed, options: &[Typed]) -> Result<Option<Typed>> {
         let element =
             Typed { expr: Expr::default(), ty: element_of(&list.ty).cloned().unwrap_or(Null), kind: list.kind };
         let present = || self.filter_list(list.clone(), |element, _| Ok(Typed::boolean(element.expr.is_not_null())));

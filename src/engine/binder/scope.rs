@@ -168,6 +168,10 @@ pub fn as_outer(expr: Expr, plan: &LogicalPlan) -> Result<Expr> {
     Ok(rewritten?.data)
 }
 
+pub fn exprs_of(values: Vec<Typed>) -> Vec<Expr> {
+    values.into_iter().map(|value| value.expr).collect()
+}
+
 impl Planner<'_> {
     pub(super) fn spell_all(&self, name: &ast::ObjectName) -> Vec<String> {
         name.0

@@ -12,10 +12,10 @@ use crate::error::{Error, Result};
 
 /// The select list. `aliases` are the columns that were named with AS.
 #[derive(Default)]
-pub struct Outputs {
-    pub columns: Vec<Named>,
-    pub aliases: Vec<Named>,
-    pub open: bool,
+struct Outputs {
+    columns: Vec<Named>,
+    aliases: Vec<Named>,
+    open: bool,
 }
 
 impl Planner<'_> {
@@ -66,7 +66,7 @@ impl Planner<'_> {
             || results.iter().map(|expr| &**expr).chain(&qualify).any(has_aggregate)
         {
             let exprs = results.iter_mut().map(|expr| &mut **expr).chain(&mut having).chain(&mut qualify);
-            plan = self.aggregate(plan, grouping.unwrap_or_default(), exprs.collect(), &input.columns)?;
+            plan = self.group(plan, grouping.unwrap_or_default(), exprs.collect(), &input.columns)?;
             plan = self.restrict(plan, having)?;
         }
         plan = self.windows(plan, results.iter_mut().map(|expr| &mut **expr).chain(&mut qualify).collect())?;
@@ -107,7 +107,6 @@ impl Planner<'_> {
         let mut outputs = Outputs::default();
         let everything = [SelectItem::Wildcard(Default::default())];
         let items = if select.flavor == SelectFlavor::FromFirstNoSelect { &everything[..] } else { &select.projection };
-        refuse(&[(items.is_empty(), "a SELECT without columns")])?;
         for item in items {
             let env = Env { aliases: if self.is_postgres() { &[] } else { &outputs.aliases }, ..*env };
             match item {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::functions_window::row_number::row_number_udwf;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator, Union, binary_expr};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Union};
 use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 
 use super::Planner;
 use super::coerce::{Meeting, common_kind};
-use super::nodes::{all_columns, distinct, join, project};
+use super::nodes::{all_columns, distinct, join, not_distinct, project};
 use super::query::first_token;
 use super::scope::{Env, Kind, Named, Relation, Typed};
 use crate::error::{Error, Result};
@@ -117,8 +117,7 @@ impl Planner<'_> {
             left = self.ranked(left, row_number_udwf(), columns.clone(), Vec::new())?.0;
             right = self.ranked(right, row_number_udwf(), others, Vec::new())?.0;
         }
-        let pairs = all_columns(&left).into_iter().zip(all_columns(&right));
-        let same: Vec<_> = pairs.map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right)).collect();
+        let same = not_distinct(all_columns(&left), all_columns(&right));
         project(join(left, right, kind, same)?, columns)
     }
 }

@@ -133,6 +133,7 @@ impl Planner<'_> {
         if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)), options @ ..]) = call_of(expr, "unnest") {
             let recursive =
                 matches!(options, [option] if option.to_string().to_lowercase().replace(' ', "") == "recursive:=true");
+            let reads: Vec<usize> = self.ctes.iter().map(|cte| cte.reads).collect();
             let mut value = self.expr(inner, env)?;
             while recursive && element_of(&value.ty).is_some() {
                 value = each_element(value)?;
@@ -142,6 +143,8 @@ impl Planner<'_> {
             } else if recursive {
                 return Ok(vec![Named::new(alias.unwrap_or_else(|| self.column_name(expr, env)), value)]);
             }
+            // That only looked at the type, so it is no read of a CTE.
+            self.ctes.iter_mut().zip(reads).for_each(|(cte, reads)| cte.reads = reads);
         }
         let value = self.expr(expr, env)?;
         Ok(vec![Named::new(alias.unwrap_or_else(|| self.column_name(expr, env)), value)])

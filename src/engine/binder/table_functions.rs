@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 
 const LONGEST_LIST: i128 = 100_000;
 
-fn is_unnest(expr: &Expr) -> bool {
+pub fn is_unnest(expr: &Expr) -> bool {
     matches!(expr, Expr::Unnest(_))
 }
 
@@ -86,7 +86,7 @@ impl Planner<'_> {
     /// A constant series of integers that is too long to hold as a list, as a table that makes its rows on demand.
     fn long_series(&mut self, name: &str, args: &[Typed]) -> Result<Option<Relation>> {
         let (start, end, step) = match args.iter().map(Typed::as_integer).collect::<Option<Vec<_>>>().as_deref() {
-            _ if !matches!(name, "generate_series" | "range") => return Ok(None),
+            _ if name != "generate_series" && (name != "range" || self.is_postgres()) => return Ok(None),
             Some(&[end]) if !self.is_postgres() => (0, end, 1),
             Some(&[start, end]) => (start, end, 1),
             Some(&[start, end, step]) => (start, end, step),

@@ -15,7 +15,7 @@ use crate::engine::functions::types::{INTERVAL, TIME, TIMESTAMP, element_of, tim
 use crate::error::{Error, Result};
 
 /// DuckDB's functions that are named after the part they give.
-pub const PART_FUNCTIONS: &str = "year month day dayofmonth hour minute second millisecond microsecond quarter week \
+const PART_FUNCTIONS: &str = "year month day dayofmonth hour minute second millisecond microsecond quarter week \
     weekofyear dayofweek weekday isodow dayofyear isoyear yearweek decade century millennium era epoch julian \
     timezone_hour timezone_minute";
 
@@ -89,7 +89,7 @@ impl Planner<'_> {
             }
             ("date_add", [start, step]) if duckdb => self.arithmetic(Arithmetic::Add, start.clone(), step.clone())?,
             ("date", [value]) => self.cast(value.clone(), &Date32)?,
-            ("strftime", [format, value]) if value.ty.is_temporal() => {
+            ("strftime", [format, value]) if value.ty.is_temporal() && !format.ty.is_temporal() => {
                 self.call(name, vec![value.clone(), format.clone()])?
             }
             ("strptime" | "try_strptime", [_, format])

@@ -203,7 +203,7 @@ fn scaled_ratio(a: i128, b: i128, divisor: i128) -> Option<i128> {
     wide_ratio(i256::from_i128(a).checked_mul(i256::from_i128(b))?, i256::from_i128(divisor))
 }
 
-pub fn wide_ratio(dividend: i256, divisor: i256) -> Option<i128> {
+fn wide_ratio(dividend: i256, divisor: i256) -> Option<i128> {
     let doubled = dividend.checked_mul(i256::from(2))?.checked_div(divisor)?;
     doubled.checked_add(doubled.signum())?.checked_div(i256::from(2))?.to_i128()
 }

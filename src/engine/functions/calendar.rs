@@ -137,10 +137,15 @@ impl Date {
         sum.filter(|date| date.is_finite()).ok_or_else(|| out_of_range("date"))
     }
 
+    /// The months since January of year 0.
+    pub fn month_number(self) -> i64 {
+        let (year, month, _) = self.civil();
+        year * 12 + month - 1
+    }
+
     /// A day that the new month lacks becomes its last.
-    pub fn plus_months(self, months: i32) -> Option<Self> {
-        let (year, month, day) = self.civil();
-        let total = year * 12 + month - 1 + i64::from(months);
+    fn plus_months(self, months: i32) -> Option<Self> {
+        let (total, day) = (self.month_number() + i64::from(months), self.civil().2);
         let (year, month) = (total.div_euclid(12), total.rem_euclid(12) + 1);
         Self::new(year, month, day.min(days_in_month(year, month)))
     }

@@ -26,8 +26,8 @@ pub struct Caster {
     pub strict: bool,
 }
 
-/// Whether every value of `from` is the same value in `to`, so that Arrow's own cast is right.
-fn is_lossless(from: &DataType, to: &DataType) -> bool {
+/// Whether Arrow's own cast gives what both databases give, and cannot fail.
+fn arrow_casts_alike(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     if let (Some(from), Some(to)) = (integer_range(from), integer_range(to)) {
         return to.0 <= from.0 && from.1 <= to.1;
@@ -99,6 +99,16 @@ fn decimals_to_doubles(decimals: &Decimal128Array) -> Float64Array {
     })
 }
 
+/// A NULL of type `ty`, whatever `args` are.
+pub fn typed_null(args: Vec<Expr>, ty: DataType) -> Expr {
+    apply_to_any("typed_null", args, ty, |call| Ok(new_null_array(call.returns, call.rows)))
+}
+
+/// Whether `Caster::expr` gave the name. Those of other kernels may hold a user's words.
+pub fn is_cast_kernel(name: &str) -> bool {
+    name.split_once("_cast_to_").is_some_and(|(start, _)| start.chars().all(|ch| ch.is_ascii_lowercase() || ch == '_'))
+}
+
 impl Caster {
     pub fn expr(self, expr: Expr, from: &DataType, to: &DataType) -> Expr {
         if from == to {
@@ -106,13 +116,12 @@ impl Caster {
         }
         if let (DataType::Null, Ok(null)) = (from, ScalarValue::try_from(to)) {
             // Arrow cannot cast its NULL type to every other. The column stays an argument, for lineage.
-            let run = |call: &super::Call| Ok(new_null_array(call.returns, call.rows));
             return match expr {
                 Expr::Literal(..) => Expr::Literal(null, None),
-                _ => apply_to_any("typed_null", vec![expr], to.clone(), run),
+                _ => typed_null(vec![expr], to.clone()),
             };
         }
-        if is_lossless(from, to) && expr.as_literal().is_none() {
+        if arrow_casts_alike(from, to) && expr.as_literal().is_none() {
             return Expr::Cast(Cast::new(Box::new(expr), to.clone()));
         }
         let name = format!("{}_{}cast_to_{}", self.dialect, if self.strict { "" } else { "try_" }, type_name(to));
@@ -127,7 +136,7 @@ impl Caster {
         if array.logical_null_count() == array.len() {
             return Ok(new_null_array(to, array.len()));
         }
-        if is_lossless(from, to) {
+        if arrow_casts_alike(from, to) {
             return arrow_cast(array, to, false);
         }
         let (source, target) = (to_canonical(array)?, canonical(to));

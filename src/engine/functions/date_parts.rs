@@ -219,8 +219,7 @@ impl Part {
             IsoYear => Date::from_iso_week(date.iso_week().0, 1, 1)?,
             _ if unit.days > 0 => date,
             _ => {
-                let ((year, month, _), origin) = (date.civil(), if postgres && self <= Century { 12 } else { 0 });
-                let months = year * 12 + month - 1;
+                let (months, origin) = (date.month_number(), if postgres && self <= Century { 12 } else { 0 });
                 let months = months - (months - origin).rem_euclid(unit.months.into());
                 Date::new(months.div_euclid(12), months.rem_euclid(12) + 1, 1)?
             }
@@ -246,7 +245,7 @@ impl Part {
     }
 
     fn count(self, start: Timestamp, end: Timestamp, unit: Interval, whole: bool) -> Result<i64> {
-        let month = |moment: Timestamp| moment.date().civil().0 * 12 + moment.date().civil().1 - 1;
+        let month = |moment: Timestamp| moment.date().month_number();
         let (months, micros) = (i64::from(unit.months), i64::from(unit.days) * DAY + unit.micros);
         let span = end.0.checked_sub(start.0).ok_or_else(|| out_of_range("difference"))?;
         Ok(match (whole, months) {

@@ -4,19 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{Decimal128Type, IntervalMonthDayNanoType};
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 use jiff::tz::{Offset, TimeZone};
 
 use super::calendar::*;
+use super::cursor::Cursor;
 use super::kernel::{apply, failure};
-use super::read_time::Cursor;
 use super::rows::{Overload, scalar};
 use super::types::HUGEINT;
-use crate::engine::restraint::allow_value;
-
-/// The most elements that one series may have.
-const LONGEST_SERIES: usize = 1 << 28;
 
 pub fn interval_length(interval: Expr) -> Expr {
     apply("interval_length", vec![interval], HUGEINT, |call| {
@@ -26,15 +22,13 @@ pub fn interval_length(interval: Expr) -> Expr {
 }
 
 pub fn overloads() -> Vec<Overload> {
-    [operators(), constructors(), conversions(), series()].into_iter().flatten().collect()
+    [operators(), constructors(), conversions()].into_iter().flatten().collect()
 }
 
 fn operators() -> Vec<Overload> {
     vec![
         scalar!("+", |date: Date, days: i64| -> Date { date.plus_days(days)? }),
-        scalar!("+", |date: Date, time: Time| -> Timestamp {
-            date.at(time.0).ok_or_else(|| out_of_range("timestamp"))?
-        }),
+        scalar!("+", |date: Date, time: Time| -> Timestamp { combine(date, time)? }),
         scalar!("+", |start: Timestamp, step: Interval| -> Timestamp { start.plus(step)? }),
         scalar!("+", |start: Instant, step: Interval| -> Instant { Instant(start.0.plus(step)?) }),
         scalar!("+", |start: Time, step: Interval| -> Time { start.plus(step.micros) }),
@@ -202,7 +196,7 @@ fn postgres_zone(name: &str) -> Result<TimeZone> {
 
 /// The start of the bucket of `width` that holds `moment`, on a grid through `origin`.
 fn bucket(width: Interval, moment: Timestamp, origin: Option<Timestamp>) -> Result<Timestamp> {
-    let month = |moment: Timestamp| moment.date().civil().0 * 12 + moment.date().civil().1 - 1;
+    let month = |moment: Timestamp| moment.date().month_number();
     match width {
         _ if !moment.is_finite() => Ok(moment),
         Interval { months: 1.., days: 0, micros: 0 } => {
@@ -306,64 +300,5 @@ fn conversions() -> Vec<Overload> {
             Instant(Timestamp(round_seconds(moment.0.0, digits)))
         }),
         scalar!("round seconds", |time: Time, digits: i64| -> Time { Time(round_seconds(time.0, digits)) }),
-    ]
-}
-
-fn too_long() -> DataFusionError {
-    failure(format!("a series cannot have more than {LONGEST_SERIES} elements"))
-}
-
-fn numbers(start: i64, end: i64, step: i64, inclusive: bool) -> Result<Vec<i64>> {
-    let room = (i128::from(end) - i128::from(start)) * i128::from(step.signum()) - i128::from(!inclusive);
-    let count =
-        room.checked_div_euclid(i128::from(step).abs()).ok_or_else(|| failure("the step of a series cannot be 0"))? + 1;
-    let count = usize::try_from(count.max(0)).ok().filter(|count| *count <= LONGEST_SERIES).ok_or_else(too_long)?;
-    allow_value(count * size_of::<i64>())?;
-    Ok(std::iter::successors(Some(start), |number| number.checked_add(step)).take(count).collect())
-}
-
-/// Each step is added to the last element, so a series from January 31 stays on the 29th after February.
-fn moments(start: Timestamp, end: Timestamp, step: Interval, inclusive: bool) -> Result<Vec<Timestamp>> {
-    let signs = [step.months.signum().into(), step.days.signum().into(), step.micros.signum()];
-    if signs.contains(&1) == signs.contains(&-1) {
-        return Err(failure("the step of a series must go either forward or back"));
-    }
-    if (i128::from(end.0) - i128::from(start.0)) / step.length() > LONGEST_SERIES as i128
-        || !start.is_finite()
-        || !end.is_finite()
-    {
-        return Err(too_long());
-    }
-    allow_value(((i128::from(end.0) - i128::from(start.0)) / step.length()).max(0) as usize * size_of::<i64>())?;
-    let (mut all, mut next) = (Vec::new(), start);
-    while if next == end { inclusive } else { (next < end) == signs.contains(&1) } {
-        all.push(next);
-        next = next.plus(step)?;
-    }
-    Ok(all)
-}
-
-fn series() -> Vec<Overload> {
-    vec![
-        scalar!("generate_series", |end: i64| -> Vec<i64> { numbers(0, end, 1, true)? }).duckdb(),
-        scalar!("generate_series", |start: i64, end: i64| -> Vec<i64> { numbers(start, end, 1, true)? }),
-        scalar!("generate_series", |start: i64, end: i64, step: i64| -> Vec<i64> { numbers(start, end, step, true)? }),
-        scalar!("generate_series", |start: Timestamp, end: Timestamp, step: Interval| -> Vec<Timestamp> {
-            moments(start, end, step, true)?
-        }),
-        scalar!("generate_series", |start: Instant, end: Instant, step: Interval| -> Vec<Instant> {
-            moments(start.0, end.0, step, true)?.into_iter().map(Instant).collect()
-        }),
-        scalar!("range", |end: i64| -> Vec<i64> { numbers(0, end, 1, false)? }).duckdb(),
-        scalar!("range", |start: i64, end: i64| -> Vec<i64> { numbers(start, end, 1, false)? }).duckdb(),
-        scalar!("range", |start: i64, end: i64, step: i64| -> Vec<i64> { numbers(start, end, step, false)? }).duckdb(),
-        scalar!("range", |start: Timestamp, end: Timestamp, step: Interval| -> Vec<Timestamp> {
-            moments(start, end, step, false)?
-        })
-        .duckdb(),
-        scalar!("range", |start: Instant, end: Instant, step: Interval| -> Vec<Instant> {
-            moments(start.0, end.0, step, false)?.into_iter().map(Instant).collect()
-        })
-        .duckdb(),
     ]
 }

@@ -16,8 +16,10 @@ use super::types::list_of;
 
 /// `body` reads the list of each argument as `$0`, `$1` ...
 pub fn reduce_frame(body: Expr, returns: DataType) -> Arc<AggregateUDF> {
-    let (name, signature) = (format!("reduce_frame({body})"), Signature::variadic_any(Volatility::Immutable));
-    Arc::new(AggregateUDF::new_from_impl(Reduce { name, body: Arc::new(Body::new(body)), returns, signature }))
+    let body = Arc::new(Body::new(body));
+    let (name, signature) =
+        (format!("reduce_frame({})", body.digest()), Signature::variadic_any(Volatility::Immutable));
+    Arc::new(AggregateUDF::new_from_impl(Reduce { name, body, returns, signature }))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

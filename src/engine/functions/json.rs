@@ -4,8 +4,8 @@ use datafusion::common::Result;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::cursor::Cursor;
 use super::kernel::failure;
-use super::read_time::Cursor;
 use super::rows::{Overload, scalar};
 use super::{read_text, types};
 use crate::engine::text;

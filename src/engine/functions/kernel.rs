@@ -2,6 +2,7 @@
 //!
 //! The binder has already chosen the overload and cast the arguments, so a kernel has fixed types and coerces nothing.
 //! A name stands for one behaviour: whatever else decides the result must be an argument or the return type.
+//! Stored lineage hashes the names, so they stay as they are.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -62,7 +63,7 @@ pub fn apply(
     returns: DataType,
     run: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Expr {
-    build(name.into(), args, returns, false, Arc::new(run))
+    build(name.into(), args, returns, usize::MAX, Arc::new(run))
 }
 
 /// `apply`, for a kernel that works on arguments of any type, even Arrow's NULL type.
@@ -72,15 +73,25 @@ pub fn apply_to_any(
     returns: DataType,
     run: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Expr {
-    build(name.into(), args, returns, true, Arc::new(run))
+    build(name.into(), args, returns, 0, Arc::new(run))
 }
 
-fn build(name: String, args: Vec<Expr>, returns: DataType, takes_any_type: bool, run: Arc<Run>) -> Expr {
+/// `apply_to_any`, for a kernel that relies on the type of its first argument.
+pub fn apply_to_any_after_first(
+    name: impl Into<String>,
+    args: Vec<Expr>,
+    returns: DataType,
+    run: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Expr {
+    build(name.into(), args, returns, 1, Arc::new(run))
+}
+
+fn build(name: String, args: Vec<Expr>, returns: DataType, typed_args: usize, run: Arc<Run>) -> Expr {
     let signature = match args.len() {
         0 => Signature::nullary(Volatility::Immutable),
         count => Signature::any(count, Volatility::Immutable),
     };
-    let kernel = Kernel { name, returns, takes_any_type, signature, run };
+    let kernel = Kernel { name, returns, typed_args, signature, run };
     let literals: Option<Vec<_>> =
         args.iter().map(|arg| arg.as_literal().cloned().map(ColumnarValue::Scalar)).collect();
     match literals.map(|literals| kernel.evaluate(literals, 1)) {
@@ -89,12 +100,18 @@ fn build(name: String, args: Vec<Expr>, returns: DataType, takes_any_type: bool,
     }
 }
 
+/// The type that `function` gives, if it is a kernel.
+pub fn returns_of(function: &ScalarUDF) -> Option<&DataType> {
+    function.inner().downcast_ref::<Kernel>().map(|kernel| &kernel.returns)
+}
+
 type Run = dyn Fn(&Call) -> Result<ArrayRef> + Send + Sync;
 
 struct Kernel {
     name: String,
     returns: DataType,
-    takes_any_type: bool,
+    /// How many of the first arguments must have a type.
+    typed_args: usize,
     signature: Signature,
     run: Arc<Run>,
 }
@@ -110,7 +127,7 @@ impl Kernel {
             return Ok(ColumnarValue::Array(new_empty_array(&self.returns)));
         }
         // The optimizer probes filters with untyped NULLs, and takes an error as "cannot tell".
-        if !self.takes_any_type && args.iter().any(|arg| arg.values.data_type().is_null()) {
+        if args.iter().take(self.typed_args).any(|arg| arg.values.data_type().is_null()) {
             return Err(failure(format!("{} cannot take a NULL of no type", self.name)));
         }
         let constant = args.iter().all(|arg| arg.constant);

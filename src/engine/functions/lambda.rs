@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::{interleave, take};
 use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::execution_props::ExecutionProps;
@@ -15,9 +16,11 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use super::kernel::{Call, apply_to_any, failure};
+use super::kernel::{Call, apply_to_any, apply_to_any_after_first, failure, returns_of};
 use super::lists::{compact, pick};
 use super::rows::{elements, into_lists};
+use crate::engine::plan_words;
+use crate::hash::Digest;
 
 /// An expression over the columns `$0`, `$1` ..., planned when it first sees their types.
 #[derive(Debug)]
@@ -29,6 +32,30 @@ pub struct Body {
 impl Body {
     pub fn new(expr: Expr) -> Self {
         Self { expr, planned: OnceLock::new() }
+    }
+
+    /// Tells it from every other body, for the name of the function that runs it. DataFusion's own text for an
+    /// expression would not, as it leaves out brackets.
+    pub fn digest(&self) -> Digest {
+        let mut hasher = crate::hash::Hasher::new("body");
+        _ = self.expr.apply(|part| {
+            let words = match part {
+                Expr::Column(column) => Some(format!("column {}", column.name)),
+                Expr::Alias(_) => return Ok(TreeNodeRecursion::Continue),
+                _ => plan_words::node(part),
+            };
+            let returns = if let Expr::ScalarFunction(call) = part { returns_of(&call.func) } else { None };
+            let mut children = 0;
+            part.apply_children(|_| {
+                children += 1;
+                Ok(TreeNodeRecursion::Continue)
+            })?;
+            // Where we have no word, a digest that may move is better than one that two bodies share.
+            hasher.text(words.unwrap_or_else(|| format!("{part:?}"))).field("children", Some(children));
+            hasher.field("returns", returns.and_then(plan_words::data_type));
+            Ok(TreeNodeRecursion::Continue)
+        });
+        hasher.finish()
     }
 
     pub fn run(&self, columns: Vec<ArrayRef>) -> Result<ArrayRef> {
@@ -86,7 +113,7 @@ impl Lambda {
 
     /// The body, which has no parameters, or NULL in the rows where it fails.
     pub fn attempt(self, ty: DataType) -> Expr {
-        apply_to_any(format!("try({})", self.body.expr), self.captures.clone(), ty, move |call| {
+        apply_to_any(format!("try({})", self.body.digest()), self.captures.clone(), ty, move |call| {
             self.attempt_rows(call, 0..call.rows as u32)
         })
     }
@@ -106,8 +133,8 @@ impl Lambda {
 
     /// The parameters are the element and its position.
     pub fn transform(self, list: Expr, ty: DataType) -> Expr {
-        apply_to_any(
-            format!("transform({})", self.body.expr),
+        apply_to_any_after_first(
+            format!("transform({})", self.body.digest()),
             [vec![list], self.captures.clone()].concat(),
             ty,
             move |call| {
@@ -127,8 +154,8 @@ impl Lambda {
 
     /// The parameters are the result so far, the element and its position. All rows advance together.
     pub fn reduce(self, list: Expr, ty: DataType) -> Expr {
-        apply_to_any(
-            format!("reduce({})", self.body.expr),
+        apply_to_any_after_first(
+            format!("reduce({})", self.body.digest()),
             [vec![list], self.captures.clone()].concat(),
             ty,
             move |call| {

@@ -10,7 +10,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, SortExpr};
 
 use super::calendar::Interval;
-use super::kernel::{Call, Operand, apply, apply_to_any, failure};
+use super::kernel::{Call, Operand, apply, apply_to_any, apply_to_any_after_first, failure};
 use super::rows::{Output, elements, into_lists, read};
 use crate::engine::restraint::allow_value;
 use crate::engine::text::is_null;
@@ -33,7 +33,7 @@ pub fn gather(
 }
 
 /// A position that gives NULL.
-pub const ABSENT: usize = usize::MAX;
+const ABSENT: usize = usize::MAX;
 
 /// The same lists over only the values that they use.
 pub fn compact(lists: &ListArray) -> Result<ListArray> {
@@ -48,7 +48,7 @@ pub fn compact(lists: &ListArray) -> Result<ListArray> {
 pub fn sorted_by(values: Expr, keys: Vec<SortExpr>, ty: DataType) -> Expr {
     let options: Vec<_> =
         keys.iter().map(|key| SortOptions { descending: !key.asc, nulls_first: key.nulls_first }).collect();
-    let name = format!("sorted_by[{}]", options.iter().map(SortOptions::to_string).collect::<Vec<_>>().join(","));
+    let name = format!("sorted_by[{}]", crate::engine::plan_words::directions(&keys));
     apply(name, std::iter::once(values).chain(keys.into_iter().map(|key| key.expr)).collect(), ty, move |call| {
         let lists = call.arrays()?.iter().map(|lists| compact(lists.as_list())).collect::<Result<Vec<_>>>()?;
         let orders = lists[1..]
@@ -268,7 +268,7 @@ pub fn flatten(lists: Expr, ty: DataType) -> Expr {
 
 /// Where a value first is in a list, from 1. NULL finds NULL.
 pub fn position(list: Expr, value: Expr) -> Expr {
-    apply_to_any("list_position", vec![list, value], DataType::Int32, |call| {
+    apply_to_any_after_first("list_position", vec![list, value], DataType::Int32, |call| {
         let (lists, value) = (Lists::of(call, 0), &call.args[1]);
         let order = comparator(lists.values(), &value.values)?;
         i32::collect(call.rows, &mut |row| {

@@ -112,6 +112,6 @@ pub fn overloads() -> Vec<Overload> {
         .postgres(),
         scalar!("<<", |x: i64, by: i64| -> i64 { bigint((0..64).contains(&by).then(|| i128::from(x) << by), "<<")? }),
         scalar!(">>", |x: i64, by: i64| -> i64 { if (0..64).contains(&by) { x >> by } else { 0 } }),
-        scalar!("within", |x: f64, low: f64, high: f64| -> bool { low <= x && x <= high }),
+        scalar!("BETWEEN on a random value", |x: f64, low: f64, high: f64| -> bool { low <= x && x <= high }),
     ]
 }

@@ -5,6 +5,7 @@
 pub mod arithmetic;
 pub mod calendar;
 mod cast;
+mod cursor;
 pub mod date_parts;
 pub mod dates;
 mod encodings;
@@ -25,6 +26,7 @@ pub mod read_time;
 pub mod reductions;
 pub mod rounding;
 mod rows;
+mod series;
 mod strftime;
 pub mod strings;
 pub mod sum;
@@ -38,7 +40,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 
-pub use self::cast::{Caster, can_cast, to_canonical};
+pub use self::cast::{Caster, can_cast, is_cast_kernel, to_canonical, typed_null};
 pub use self::kernel::{Call, Operand, apply, apply_to_any, failure};
 pub use self::rows::{Overload, elements};
 use crate::error::Result;
@@ -65,6 +67,7 @@ pub fn overloads() -> &'static [Overload] {
             math::overloads,
             patterns::overloads,
             reductions::overloads,
+            series::overloads,
             strftime::overloads,
             strings::overloads,
             to_char::overloads,

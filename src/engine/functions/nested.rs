@@ -62,7 +62,8 @@ pub fn map_from_lists(keys: &ListArray, values: &ListArray) -> Result<ArrayRef> 
 
 /// Inside a list or a struct, NULL equals NULL and is greater than any other value.
 pub fn compare_nested(left: Expr, op: Operator, right: Expr) -> Expr {
-    apply(format!("nested {op}"), vec![left, right], DataType::Boolean, move |call| {
+    let name = format!("nested {}", crate::engine::plan_words::operator(op).unwrap_or_default());
+    apply(name, vec![left, right], DataType::Boolean, move |call| {
         let (left, right) = (call.array(0)?, call.array(1)?);
         let order = make_comparator(&left, &right, SortOptions { descending: false, nulls_first: false })?;
         let test = |row| match (op, order(row, row)) {

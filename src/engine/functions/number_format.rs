@@ -2,9 +2,9 @@
 
 use datafusion::common::Result;
 
+use super::cursor::Cursor;
 use super::kernel::failure;
 use super::read_text;
-use super::read_time::Cursor;
 use super::rows::{Overload, scalar};
 use super::to_char::ordinal_suffix;
 
@@ -16,7 +16,7 @@ enum Piece<'f> {
     },
     Point,
     Group,
-    /// What `S`, `MI`, `PL` or `SG` shows for a positive and for a negative number.
+    /// What `S`, `MI` or `SG` shows for a positive and for a negative number.
     Sign(&'static str, &'static str),
     /// `PR`
     Brackets,

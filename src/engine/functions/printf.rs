@@ -4,9 +4,9 @@ use arrow::array::{ArrayRef, Float64Array};
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
+use super::cursor::Cursor;
 use super::encodings::{quote_identifier, quote_literal};
-use super::kernel::{apply_to_any, failure};
-use super::read_time::Cursor;
+use super::kernel::{apply_to_any_after_first, failure};
 use super::rows::{Output, read};
 use super::types::{TEXT, type_name};
 use crate::engine::text;
@@ -38,7 +38,7 @@ struct Slot {
 
 impl Template {
     pub fn expr(self, template: Expr, values: Vec<Expr>) -> Expr {
-        apply_to_any(
+        apply_to_any_after_first(
             ["fill_percent", "fill_braces", "fill_postgres"][self as usize],
             [vec![template], values].concat(),
             TEXT,

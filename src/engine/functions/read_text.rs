@@ -1,6 +1,6 @@
 //! Numbers, booleans, blobs and nested values from the spellings that a cast accepts.
 
-use super::read_time::Cursor;
+use super::cursor::Cursor;
 use super::types::power_of_ten;
 use crate::sql::Dialect;
 
@@ -43,7 +43,7 @@ pub fn integer(text: &str, dialect: Dialect) -> Option<i128> {
 }
 
 /// DuckDB allows an underscore between two digits.
-pub fn without_separators(text: &str) -> Option<String> {
+fn without_separators(text: &str) -> Option<String> {
     let digit_at =
         |index: Option<usize>| index.and_then(|index| text.as_bytes().get(index)).is_some_and(u8::is_ascii_digit);
     let placed = text.match_indices('_').all(|(at, _)| digit_at(at.checked_sub(1)) && digit_at(Some(at + 1)));

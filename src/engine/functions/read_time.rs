@@ -1,40 +1,13 @@
 //! Dates, times and intervals from the spellings that a cast accepts.
 
 use super::calendar::{Date, HOUR, Interval, MINUTE, MONTHS, SECOND, Time, Timestamp, time_zone};
+use super::cursor::Cursor;
 use crate::sql::Dialect;
 
-/// The unread rest of a text.
-#[derive(Clone, Copy)]
-pub struct Cursor<'a>(pub &'a str);
-
-impl<'a> Cursor<'a> {
-    pub fn take_while(&mut self, most: usize, wanted: impl Fn(&u8) -> bool) -> &'a str {
-        let length = self.0.bytes().take(most).take_while(|byte| byte.is_ascii() && wanted(byte)).count();
-        let (taken, rest) = self.0.split_at(length);
-        self.0 = rest;
-        taken
-    }
-
-    pub fn digits(&mut self, most: usize) -> &'a str {
-        self.take_while(most, u8::is_ascii_digit)
-    }
-
-    pub fn number(&mut self, most: usize) -> Option<i64> {
-        self.digits(most).parse().ok()
-    }
-
-    pub fn word(&mut self) -> &'a str {
-        self.take_while(usize::MAX, u8::is_ascii_alphabetic)
-    }
-
-    pub fn skip_spaces(&mut self) {
-        self.0 = self.0.trim_start();
-    }
-
-    /// Consumes `prefix`, in any case.
-    pub fn eat(&mut self, prefix: &str) -> bool {
-        let split = self.0.split_at_checked(prefix.len()).filter(|(head, _)| head.eq_ignore_ascii_case(prefix));
-        split.map(|(_, rest)| self.0 = rest).is_some()
+impl Cursor<'_> {
+    /// The number of the month whose name comes next: in full, or with `short` its first three letters.
+    pub fn month(&mut self, short: bool) -> Option<i64> {
+        Some(MONTHS.iter().position(|name| self.eat(if short { &name[..3] } else { name }))? as i64 + 1)
     }
 
     /// The position in `names` of the name, or its first three letters, that comes next.
@@ -142,7 +115,10 @@ pub fn timestamp(text: &str, dialect: Dialect) -> Option<Written> {
     if !cursor.0.is_empty() {
         (cursor.eat("T") || cursor.eat(" ")).then_some(())?;
         cursor.skip_spaces();
-        time = cursor.time(dialect)?;
+        // JDBC writes a date with a zone, and no time.
+        if dialect != Dialect::Postgres || !cursor.0.starts_with(['+', '-']) {
+            time = cursor.time(dialect)?;
+        }
         cursor.skip_spaces();
     }
     let local = date?.at(time.0)?;

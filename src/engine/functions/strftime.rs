@@ -5,8 +5,8 @@ use std::fmt::Write;
 use datafusion::common::{DataFusionError, Result};
 
 use super::calendar::*;
+use super::cursor::Cursor;
 use super::kernel::failure;
-use super::read_time::Cursor;
 use super::rows::{Overload, scalar};
 
 enum Piece {
@@ -144,10 +144,8 @@ impl Reading {
                     self.year = Some(cursor.number(2).map(|year| year + if year < 69 { 2000 } else { 1900 })?)
                 }
                 Piece::Code('m', _) => self.month = Some(cursor.number(2)?),
-                Piece::Code('b' | 'h', _) => {
-                    self.month = Some(MONTHS.iter().position(|name| cursor.eat(&name[..3]))? as i64 + 1)
-                }
-                Piece::Code('B', _) => self.month = Some(MONTHS.iter().position(|name| cursor.eat(name))? as i64 + 1),
+                Piece::Code('b' | 'h', _) => self.month = Some(cursor.month(true)?),
+                Piece::Code('B', _) => self.month = Some(cursor.month(false)?),
                 Piece::Code('d', _) => self.day = Some(cursor.number(2)?),
                 Piece::Code('j', _) => self.day_of_year = Some(cursor.number(3)?),
                 Piece::Code('V', _) => self.iso_week = Some(cursor.number(2)?),

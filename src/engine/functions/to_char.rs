@@ -5,8 +5,8 @@ use std::fmt::Write;
 use datafusion::common::{DataFusionError, Result};
 
 use super::calendar::*;
+use super::cursor::Cursor;
 use super::kernel::failure;
-use super::read_time::Cursor;
 use super::rows::{Overload, scalar};
 use super::strftime::Reading;
 
@@ -217,8 +217,8 @@ fn read(text: &str, format: &str) -> Option<Result<Reading>> {
             "MI" => reading.minute = number(2)?,
             "SS" => reading.micros += number(2)? * SECOND,
             "MS" | "US" | "FF1" | "FF2" | "FF3" | "FF4" | "FF5" | "FF6" => reading.micros += cursor.fraction(true),
-            "MONTH" => reading.month = Some(MONTHS.iter().position(|name| cursor.eat(name))? as i64 + 1),
-            "MON" => reading.month = Some(MONTHS.iter().position(|name| cursor.eat(&name[..3]))? as i64 + 1),
+            "MONTH" => reading.month = Some(cursor.month(false)?),
+            "MON" => reading.month = Some(cursor.month(true)?),
             "DAY" | "DY" => _ = cursor.name(&WEEKDAYS)?,
             "AM" | "PM" | "A.M." | "P.M." => {
                 reading.afternoon = Some(["am", "a.m.", "pm", "p.m."].iter().position(|half| cursor.eat(half))? > 1)

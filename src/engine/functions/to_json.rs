@@ -66,8 +66,8 @@ fn write(array: &ArrayRef, row: usize, holds_json: bool, dialect: Dialect) -> St
                     .collect(),
             )
         }
-        DataType::Timestamp(_, zone) if postgres => {
-            quote(&(plain().replacen(' ', "T", 1) + if zone.is_some() { ":00" } else { "" }))
+        DataType::Timestamp(..) if postgres => {
+            quote(&(plain().replacen(' ', "T", 1) + if plain().ends_with("+00") { ":00" } else { "" }))
         }
         DataType::Utf8View if holds_json => plain(),
         DataType::Boolean => plain(),

@@ -1,22 +1,16 @@
-//! Opens a source's files, and reads the columns that their paths hold.
+//! Opens a source's files.
 
 use std::io::{BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringArray};
 use bytes::Bytes;
 use encoding_rs::{Encoding, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 
-use super::Request;
-use super::numbers::{Marks, Number};
-use crate::engine::functions::cast_array;
 use crate::error::{Error, Result};
-use crate::model::{Column, Type, find_column};
-use crate::sql::Dialect;
 use crate::storage::{Address, Footers, ParquetFile};
 use crate::time::Timestamp;
 
@@ -88,68 +82,4 @@ impl SourceFile {
     pub fn error_at(&self, line: u64, error: Error) -> Error {
         error.at_line(line as usize).in_file(&self.label, "")
     }
-
-    /// The `key=value` folders on the way to the file.
-    fn partitions(&self) -> Vec<(&str, &str)> {
-        let folders = self.label.split(['/', '\\']).rev().skip(1).filter_map(|folder| folder.split_once('='));
-        let mut partitions: Vec<_> = folders.filter(|(key, _)| !key.is_empty()).collect();
-        partitions.sort_unstable();
-        partitions
-    }
-}
-
-/// A column that has one value for each file.
-#[derive(Clone, Debug)]
-pub struct PathColumn {
-    pub column: Column,
-    pub values: ArrayRef,
-}
-
-impl Request<'_> {
-    /// The Hive partitions, unless the files hold such columns themselves, and the file's name if asked for.
-    pub fn path_columns(&self, own: &[Column]) -> Result<Vec<PathColumn>> {
-        let partitions: Vec<_> = self.files.iter().map(SourceFile::partitions).collect();
-        let keys = |file: &[(&str, &str)]| file.iter().map(|(key, _)| key.to_lowercase()).collect::<Vec<_>>();
-        let first = partitions.first().map(Vec::as_slice).unwrap_or_default();
-        let stray = partitions.iter().position(|file| keys(file) != keys(first));
-        if let (Some(stray), Some(true)) = (stray, self.options.hive_partitioning) {
-            let (stray, first) = (&self.files[stray].label, &self.files[0].label);
-            return Err(Error::invalid(format!("{stray} and {first} are not partitioned by the same keys")));
-        }
-        let mut columns = Vec::new();
-        let used =
-            first.iter().enumerate().filter(|_| stray.is_none() && self.options.hive_partitioning != Some(false));
-        for (index, (key, _)) in used.filter(|(_, (key, _))| find_column(own, key).is_none()) {
-            let texts: StringArray = partitions.iter().map(|file| partition_value(file[index].1)).collect();
-            let is_date = |text: &str| text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok();
-            let is_integer = |text: &str| {
-                Number::read(text, Marks::PLAIN).is_some_and(|number| number.fits_bigint() && !number.padded)
-            };
-            let found = match () {
-                () if texts.iter().flatten().all(is_date) => Type::Date,
-                () if texts.iter().flatten().all(is_integer) => Type::Int(64),
-                () => Type::Text,
-            };
-            let name = self.column_names([*key].into_iter()).concat();
-            let column = Column::new(&name, self.settle(&name, found));
-            columns.push(PathColumn {
-                values: cast_array(&(Arc::new(texts) as ArrayRef), &column.of.arrow(), Dialect::DuckDb)?,
-                column,
-            });
-        }
-        if let Some(name) = &self.options.filename {
-            if find_column(own, name).is_some() {
-                return Err(Error::invalid(format!("the files have a column `{name}` already"))
-                    .hint("write filename = 'another_name'"));
-            }
-            let labels = arrow::array::StringViewArray::from_iter_values(self.files.iter().map(|file| &file.label));
-            columns.push(PathColumn { column: Column::new(name, Type::Text), values: Arc::new(labels) });
-        }
-        Ok(columns)
-    }
-}
-
-fn partition_value(written: &str) -> Option<String> {
-    let decoded = percent_encoding::percent_decode_str(written).decode_utf8_lossy();
-    (!["NULL", "__HIVE_DEFAULT_PARTITION__"].contains(&written)).then(|| decoded.into_owned())
 }

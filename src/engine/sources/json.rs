@@ -15,7 +15,7 @@ use super::dates::{Moment, Order, starts_with_year};
 use super::files::SourceFile;
 use super::numbers::{Digits, Marks, Number};
 use super::options::Options;
-use super::stream::{self, BATCH_ROWS, Emit, TextFile};
+use super::stream::{self, BATCH_ROWS, Emit, StreamedFile};
 use super::{Request, SourceTable, wider};
 use crate::engine::functions::cast_array;
 use crate::error::{Error, Result};
@@ -47,7 +47,7 @@ struct JsonFile {
 pub fn open(request: &Request) -> Result<SourceTable> {
     let options = request.options;
     let mut keys: IndexMap<String, Seen> = IndexMap::new();
-    let mut files: Vec<Box<dyn TextFile>> = Vec::new();
+    let mut files: Vec<Box<dyn StreamedFile>> = Vec::new();
     for file in request.files {
         let encoding = match options.encoding {
             None if !is_utf8(file)? => Some(WINDOWS_1252),
@@ -329,7 +329,7 @@ impl JsonFile {
     }
 }
 
-impl TextFile for JsonFile {
+impl StreamedFile for JsonFile {
     fn read(&self, columns: &[Column], emit: Emit) -> Result<()> {
         let mut flush = |records: Vec<Box<RawValue>>| {
             let objects: Vec<Object> = records.iter().map(|record| fields(record)).collect();

@@ -10,10 +10,11 @@ mod listing;
 mod numbers;
 mod options;
 mod parquet;
+mod path_columns;
 mod stamps;
 mod stream;
 
-pub(super) use stream::{Emit, TextFile, table_of};
+pub(super) use stream::{Emit, StreamedFile, table_of};
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -29,7 +30,7 @@ use parking_lot::Mutex;
 use super::scan::scan_of;
 use super::{Engine, Rows};
 use crate::error::{Error, Result};
-use crate::model::{Column, Format, Kind, Model, Source, Type, find_column};
+use crate::model::{Column, Format, Kind, Model, Source, Type, find_column, unused_name};
 use crate::sql::Dialect;
 use crate::storage::{Footers, Stores};
 use crate::time::Timestamp;
@@ -107,11 +108,22 @@ impl Engine {
     }
 
     pub(super) fn seed_rows<'e>(&'e self, model: &Model, bytes: Bytes, expected: &[Column]) -> Result<Rows<'e>> {
+        self.read_seed(model, bytes, expected, &[])
+    }
+
+    /// A cast knows no lines, so a seed whose cast has failed is read again, with the types given to the reader.
+    pub(super) fn misfit_in_seed(&self, model: &Model, bytes: Bytes, declared: &[Column]) -> Option<Error> {
+        let error = self.read_seed(model, bytes, declared, declared).and_then(|rows| rows.sample(0)).err();
+        error.filter(|error| error.problems()[0].place.as_ref().is_some_and(|place| place.line > 0))
+    }
+
+    fn read_seed<'e>(&'e self, model: &Model, bytes: Bytes, expected: &[Column], types: &[Column]) -> Result<Rows<'e>> {
         let Kind::Seed { path, options, .. } = &model.kind else {
             return Err(Error::bug("only a seed has a seed file"));
         };
         let mut options = Options::read(Format::Csv, options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
         (options.header, options.of_seed) = (Some(true), true);
+        options.types.extend_from_slice(types);
         let files = [SourceFile::in_memory(path, bytes)];
         let table = csv::open(&Request { files: &files, options: &options, fold_names: true, expected })?;
         Ok(Rows::named_by_schema(self, scan_of(path, table.provider)?, 0))
@@ -157,9 +169,7 @@ impl Request<'_> {
                 _ if self.fold_names && is_plain => name.to_ascii_lowercase(),
                 _ => name.to_owned(),
             };
-            let mut candidates = std::iter::once(name.clone()).chain((1..).map(|n| format!("{name}_{n}")));
-            let unused = candidates.find(|name| !names.iter().any(|taken| taken.eq_ignore_ascii_case(name)));
-            names.extend(unused);
+            names.push(unused_name(&name, names.iter()));
         }
         names
     }

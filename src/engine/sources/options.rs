@@ -179,7 +179,6 @@ impl Options {
         }
         let name = match option {
             "decimal_separator" => "decimal",
-            "delim" => "delimiter",
             "skip" => "skiprows",
             other => other,
         };

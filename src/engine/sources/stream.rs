@@ -1,4 +1,4 @@
-//! A table over text files, each of which is read from start to end as the query asks for rows.
+//! A table over files, each of which is read from start to end as the query asks for rows.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
-use super::files::PathColumn;
+use super::path_columns::PathColumn;
 use super::{Request, SourceTable};
 use crate::engine::error::external;
 use crate::engine::scan::arrow_schema;
@@ -27,16 +27,16 @@ pub const BATCH_ROWS: usize = 8192;
 /// Takes one array for each column asked for, and the number of rows. Returns false when it wants no more.
 pub type Emit<'a> = &'a mut dyn FnMut(Vec<ArrayRef>, usize) -> Result<bool>;
 
-pub trait TextFile: Debug + Send + Sync {
+pub trait StreamedFile: Debug + Send + Sync {
     fn read(&self, columns: &[Column], emit: Emit) -> Result<()>;
 }
 
 #[derive(Debug)]
-struct TextTable(Arc<Files>);
+struct StreamedTable(Arc<Files>);
 
 #[derive(Debug)]
 struct Files {
-    files: Vec<Box<dyn TextFile>>,
+    files: Vec<Box<dyn StreamedFile>>,
     own: Vec<Column>,
     from_path: Vec<PathColumn>,
     schema: SchemaRef,
@@ -51,20 +51,25 @@ struct Share {
     schema: SchemaRef,
 }
 
-pub fn table(request: &Request, own: Vec<Column>, files: Vec<Box<dyn TextFile>>) -> Result<SourceTable> {
+pub fn table(request: &Request, own: Vec<Column>, files: Vec<Box<dyn StreamedFile>>) -> Result<SourceTable> {
     let from_path = request.path_columns(&own)?;
     let columns: Vec<Column> = own.iter().chain(from_path.iter().map(|path| &path.column)).cloned().collect();
-    let provider = Arc::new(TextTable(Arc::new(Files { files, own, from_path, schema: arrow_schema(&columns) })));
+    let provider = Arc::new(StreamedTable(Arc::new(Files { files, own, from_path, schema: arrow_schema(&columns) })));
     Ok(SourceTable { columns, provider, bytes: request.bytes() })
 }
 
 /// A table of one file that is no source.
-pub fn table_of(own: Vec<Column>, file: Box<dyn TextFile>) -> Arc<dyn TableProvider> {
-    Arc::new(TextTable(Arc::new(Files { files: vec![file], schema: arrow_schema(&own), own, from_path: Vec::new() })))
+pub fn table_of(own: Vec<Column>, file: Box<dyn StreamedFile>) -> Arc<dyn TableProvider> {
+    Arc::new(StreamedTable(Arc::new(Files {
+        files: vec![file],
+        schema: arrow_schema(&own),
+        own,
+        from_path: Vec::new(),
+    })))
 }
 
 #[async_trait]
-impl TableProvider for TextTable {
+impl TableProvider for StreamedTable {
     fn schema(&self) -> SchemaRef {
         self.0.schema.clone()
     }

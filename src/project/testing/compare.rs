@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::engine::{Grid, Sample, cell_text, respell};
+use crate::engine::{Grid, Sample, cell_text, spelled_as};
 use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
 use crate::name::ModelName;
@@ -163,13 +163,13 @@ fn normal(value: &Value, of: &Type) -> Value {
 fn spelled(text: String, of: &Type) -> String {
     let cast = match of {
         Type::Text | Type::Unknown => None,
-        Type::Date => respell(&text, &Type::Timestamp)
-            .map_or_else(|| respell(&text, of), |time| time.strip_suffix(" 00:00:00").map(str::to_owned)),
+        Type::Date => spelled_as(&text, &Type::Timestamp)
+            .map_or_else(|| spelled_as(&text, of), |time| time.strip_suffix(" 00:00:00").map(str::to_owned)),
         // A cast rounds, and 1.4 must not pass for 1.
         Type::Int(_) | Type::UInt(_) | Type::Decimal(..) => {
-            respell(&text, of).filter(|cast| cast.parse::<f64>().ok() == text.parse().ok())
+            spelled_as(&text, of).filter(|cast| cast.parse::<f64>().ok() == text.parse().ok())
         }
-        _ => respell(&text, of),
+        _ => spelled_as(&text, of),
     };
     cast.unwrap_or(text)
 }

@@ -8,13 +8,12 @@ use indexmap::{IndexMap, IndexSet};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::engine::{Engine, Grid, respell};
+use crate::engine::{Engine, Grid, spelled_as};
 use crate::error::{Error, Remark, Result};
 use crate::model::{Column, Kind, Model, Setting, Type};
 use crate::name::ModelName;
 use crate::project::Config;
-use crate::project::files::read_text;
-use crate::project::files::{MAX_SEED_MIB, read_at_most};
+use crate::project::files::{MAX_SEED_MIB, read_at_most, read_text};
 use crate::project::keys::Key;
 use crate::sql::{Dialect, Fragment, parse_query, tokenize};
 use crate::time::Timestamp;
@@ -177,7 +176,7 @@ pub fn type_of(values: &[&Value], dialect: Dialect, dates: bool) -> Type {
     let values: Vec<&Value> = values.iter().copied().filter(|value| !value.is_null()).collect();
     let all = |is: &dyn Fn(&Value) -> bool| values.iter().all(|value| is(value));
     let is_time = |value: &Value| {
-        value.as_str().is_some_and(|text| DATE.is_match(text) && respell(text, &Type::Timestamp).is_some())
+        value.as_str().is_some_and(|text| DATE.is_match(text) && spelled_as(text, &Type::Timestamp).is_some())
     };
     if values.is_empty() {
         Type::Unknown

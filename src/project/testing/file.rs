@@ -16,7 +16,10 @@ use crate::project::files::{files_in, has_extension, read_text};
 use crate::project::keys::Key;
 use crate::project::{Config, yaml};
 use crate::sql::Fragment;
-use crate::sql::macros::Value;
+use crate::sql::macros::{Value, bounded_jinja};
+
+static TAG: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?s)\{\{.*?(\}\}|$)|\{%.*?(%\}|$)").expect("a valid pattern"));
 
 static GATEWAY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?m)^\s+gateway:\s*["']?([\w-]+)"#).expect("a valid pattern"));
@@ -76,15 +79,13 @@ fn fill_in(config: &Config, text: &str) -> Result<String> {
         let unset = || minijinja::Error::new(minijinja::ErrorKind::UndefinedError, format!("`{name}` is not set"));
         value.map(|text| text.as_str().into()).or(default).ok_or_else(unset)
     };
-    let mut jinja = minijinja::Environment::new();
+    // Rows may be many, so only the tags count towards the template's size.
+    let mut jinja = bounded_jinja(&TAG.find_iter(text).map(|tag| tag.as_str()).collect::<String>())?;
     jinja.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
     jinja.add_function("gateway", move || gateway.clone());
     jinja.add_function("env_var", move |name: String, default| found(&name, env_vars.get(&name), default));
     jinja.add_function("var", move |name: String, default| found(&name, variables.get(&name.to_lowercase()), default));
-    jinja.render_str(&format!("{text}\n"), ()).map_err(|cause| {
-        let why = cause.detail().map_or(cause.kind().to_string(), str::to_owned);
-        cause.line().into_iter().fold(Error::invalid(format!("cannot fill in the template: {why}")), Error::at_line)
-    })
+    jinja.render_str(&format!("{text}\n"), ()).map_err(yaml::template_error)
 }
 
 fn read_test(config: &Config, test: &Key, remarks: &mut Vec<Remark>) -> Result<UnitTest> {

@@ -63,7 +63,11 @@ impl Project {
         let mut snapshots = IndexMap::new();
         for layer in layers {
             let models = layer.into_iter().filter_map(|name| definitions.models.get(name)).collect::<Vec<_>>();
-            let results: Vec<_> = models.par_iter().map(|model| typing.model(model)).collect();
+            // Statements take turns, as two models may use one scratch table.
+            let in_turn: Vec<_> =
+                models.iter().map(|model| model.has_statements().then(|| typing.model(model))).collect();
+            let all = in_turn.into_par_iter().zip(&models);
+            let results: Vec<_> = all.map(|(typed, model)| typed.unwrap_or_else(|| typing.model(model))).collect();
             for (model, (typed, error)) in models.into_iter().zip(results) {
                 if let Typed::Snapshot(snapshot, _) = &typed {
                     snapshots.insert(model.name.clone(), snapshot.clone());
@@ -203,8 +207,12 @@ impl<'a> Typing<'a> {
         self.check_depends_on(model)?;
         self.check_own_statements(model, &model.pre_statements, Some(&[]))?;
 
-        let deployed =
-            self.deployed.get(&(&model.name, data)).into_iter().flatten().filter(|known| known.upstream == upstream);
+        let deployed = self
+            .deployed
+            .get(&(&model.name, data))
+            .into_iter()
+            .flatten()
+            .filter(|known| known.parents_without_files == upstream);
         // A source that cannot be read now is no change: there may be nothing to build from it.
         let has_same_sources = |known: &&&Arc<Snapshot>| {
             known.sources.iter().all(|(source, columns)| {
@@ -249,7 +257,7 @@ impl<'a> Typing<'a> {
         Ok(Arc::new(Snapshot {
             model: model.clone(),
             fingerprint: Fingerprint { data, metadata, parents },
-            upstream,
+            parents_without_files: upstream,
             parents: edges.parents.keys().cloned().collect(),
             prerequisites: edges.prerequisites.clone(),
             late_audits: edges.late_audits.clone(),

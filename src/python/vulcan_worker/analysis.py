@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import copy
 import hashlib
+import itertools
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -71,6 +72,14 @@ def is_text(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
+def walk(root: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, but not into docstrings."""
+    nodes = [root]
+    for node in nodes:
+        nodes.extend(child for child in ast.iter_child_nodes(node) if not is_text(child))
+        yield node
+
+
 def is_ours(decorator: ast.expr) -> bool:
     return ast.unparse(getattr(decorator, "func", decorator)).rpartition(".")[2] in ROLES
 
@@ -104,7 +113,7 @@ def names_in(root: ast.AST) -> set[str]:
     fields = {ast.Name: "id", ast.Attribute: "attr", ast.alias: "name"}
     names = {getattr(node, fields[type(node)]) for node in ast.walk(root) if type(node) in fields}
     # As in frame.query("n > @LIMIT").
-    texts = (node.value for node in ast.walk(root) if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    texts = (node.value for node in walk(root) if isinstance(node, ast.Constant) and isinstance(node.value, str))
     return names.union(*(re.findall(r"@(\w+)", text) for text in texts))
 
 
@@ -124,14 +133,32 @@ def spelled(node: Any) -> str:
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if isinstance(node, ast.JoinedStr):
-        return "f" + spelled([each for each in node.values if getattr(each, "value", None) != ""])
+        return "f" + spelled(joined(node.values))
+    if isinstance(node, ast.FormattedValue) and isinstance(node.format_spec, ast.Constant):
+        return spelled(ast.FormattedValue(node.value, node.conversion, ast.JoinedStr([node.format_spec])))
     if isinstance(node, ast.ImportFrom) and (node.module or "").partition(".")[0] in PACKAGES:
         return "ours" + spelled(node.names)
     if not isinstance(node, ast.AST):
         return ascii(node)
     fields = sorted((name, value) for name, value in ast.iter_fields(node) if name not in ("ctx", "type_comment"))
-    given = (f"{name}={spelled(value)}" for name, value in fields if value is not None and value != [])
+    given = (f"{name}={spelled(value)}" for name, value in fields if is_given(name, value))
     return f"{type(node).__name__}({','.join(given)})"
+
+
+def is_given(field: str, value: Any) -> bool:
+    """A field that a later Python adds is empty or zero in code that does not use it."""
+    return bool(value) or (value in (0, False) and field in ("level", "is_async", "simple", "value"))
+
+
+def joined(pieces: list[ast.expr]) -> list[ast.expr]:
+    """Releases differ in where they cut the text of an f-string."""
+    whole: list[ast.expr] = []
+    for is_constant, run in itertools.groupby(pieces, lambda piece: isinstance(piece, ast.Constant)):
+        if not is_constant:
+            whole.extend(run)
+        elif text := "".join(getattr(piece, "value", "") for piece in run):
+            whole.append(ast.Constant(text))
+    return whole
 
 
 def mentions(statements: Statements, gives_sql: bool, entry_line: int | None) -> set[str]:
@@ -142,7 +169,7 @@ def mentions(statements: Statements, gives_sql: bool, entry_line: int | None) ->
         holders = {node.kwarg.arg for node in ast.walk(statement) if isinstance(node, ast.arguments) and node.kwarg}
         holders = holders if statement.lineno == entry_line else set()
         keyed = {id(node.func) for node in ast.walk(statement) if isinstance(node, ast.Call)}
-        for node in ast.walk(statement):
+        for node in walk(statement):
             holder, key = lookup(node, holders)
             if holder:
                 keyed.add(id(holder))

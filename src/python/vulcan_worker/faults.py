@@ -1,19 +1,16 @@
-"""Reports an exception with the user's frames, and notes when the user's code looks outside itself."""
+"""Reports an exception with the user's frames."""
 
 from __future__ import annotations
 
 import linecache
 import sys
 import traceback
-from types import FrameType
 from typing import Any
 
 from .api import PACKAGES
 from .channel import VulcanError
-from .importer import Importer
 
 PACKAGE_OF = {"yaml": "pyyaml", "sklearn": "scikit-learn", "dateutil": "python-dateutil", "bs4": "beautifulsoup4"}
-OUTSIDE = {"open", "os.listdir", "os.scandir", "os.system", "socket.connect", "subprocess.Popen", "sqlite3.connect"}
 
 
 def report(error: BaseException, files: set[str]) -> dict[str, Any]:
@@ -45,22 +42,3 @@ def hint(error: BaseException) -> str | None:
     if top and isinstance(error, ModuleNotFoundError):
         return f"if it is a package, install it with `{sys.executable} -m pip install {PACKAGE_OF.get(top, top)}`"
     return None
-
-
-class Lookout:
-    """An answer may be kept only if the code that gave it read no file and called no service."""
-
-    def __init__(self, importer: Importer) -> None:
-        self.has_seen = False
-        self._importer = importer
-        sys.addaudithook(self._hear)
-
-    def _hear(self, event: str, _: tuple[Any, ...]) -> None:
-        if event not in OUTSIDE or self.has_seen:
-            return
-        frame: FrameType | None = sys._getframe()
-        while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
-            if frame.f_code.co_filename in self._importer.files:
-                self.has_seen = True
-                return
-            frame = frame.f_back

@@ -12,6 +12,7 @@ from . import api, calls, config_py, faults
 from .channel import Channel, VulcanError
 from .discover import discover
 from .importer import Importer
+from .lookout import Lookout
 
 
 def main() -> None:
@@ -19,7 +20,7 @@ def main() -> None:
     end_with_vulcan(channel)
     api.install()
     importer = Importer()
-    lookout = faults.Lookout(importer)
+    lookout = Lookout(importer)
     while True:
         request = json.loads(channel.receive()[1])
         lookout.has_seen = False

@@ -5,7 +5,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::arguments::Call;
 use super::expander::Expander;
 use crate::error::Result;
-use crate::sql::{Tokens, closing, starts_with_word};
+use crate::sql::{Tokens, closing, is_any, starts_with_word};
 
 pub const NAMES: [&str; 7] = ["with", "join", "where", "group_by", "having", "order_by", "limit"];
 const LATER_CLAUSES: [&str; 12] = [
@@ -41,7 +41,7 @@ pub fn switch(expander: &mut Expander, call: &Call, after: &[TokenWithSpan], out
         return Ok(0);
     }
     if call.name == "with" {
-        let length = until(after, |rest| rest[0].token == Token::Comma || is_any(rest, &["select", "from"]));
+        let length = until(after, |rest| rest[0].token == Token::Comma || is_any(&rest[0], &["select", "from"]));
         let has_next = after.get(length).is_some_and(|next| next.token == Token::Comma);
         match (has_next, follows_cte) {
             (false, true) => _ = out.pop(),
@@ -53,11 +53,13 @@ pub fn switch(expander: &mut Expander, call: &Call, after: &[TokenWithSpan], out
         return Ok(length + usize::from(has_next));
     }
     let is_join = call.name == "join";
-    while out.pop_if(|last| is_join && is_any(std::slice::from_ref(last), &JOIN_TYPES)).is_some() {}
+    while out.pop_if(|last| is_join && is_any(last, &JOIN_TYPES)).is_some() {}
     // LEFT and RIGHT are functions too.
     let starts_join = |rest: &[TokenWithSpan]| {
         let is_function = rest.get(1).is_some_and(|next| next.token == Token::LParen);
-        rest[0].token == Token::Comma || starts_with_word(rest, "join") || (is_any(rest, &JOIN_TYPES) && !is_function)
+        rest[0].token == Token::Comma
+            || starts_with_word(rest, "join")
+            || (is_any(&rest[0], &JOIN_TYPES) && !is_function)
     };
     Ok(until(after, |rest| starts_clause(rest) || (is_join && starts_join(rest))))
 }
@@ -66,7 +68,7 @@ pub fn switch(expander: &mut Expander, call: &Call, after: &[TokenWithSpan], out
 pub fn close_gap(after: &[TokenWithSpan], out: &mut Tokens) -> usize {
     let opens_list = out.last().is_none_or(|last| {
         matches!(last.token, Token::Comma | Token::LParen | Token::LBracket)
-            || is_any(std::slice::from_ref(last), &["select", "distinct", "by"])
+            || is_any(last, &["select", "distinct", "by"])
     });
     let alias = if opens_list && starts_with_word(after, "as") { after.len().min(2) } else { 0 };
     let rest = &after[alias..];
@@ -79,12 +81,9 @@ pub fn close_gap(after: &[TokenWithSpan], out: &mut Tokens) -> usize {
     alias
 }
 
-fn is_any(tokens: &[TokenWithSpan], words: &[&str]) -> bool {
-    words.iter().any(|word| starts_with_word(tokens, word))
-}
-
 fn starts_clause(tokens: &[TokenWithSpan]) -> bool {
-    is_any(tokens, &LATER_CLAUSES) || Call::at(tokens).is_some_and(|call| is_clause(&call.name))
+    tokens.first().is_some_and(|first| is_any(first, &LATER_CLAUSES))
+        || Call::at(tokens).is_some_and(|call| is_clause(&call.name))
 }
 
 /// The number of tokens before `ends` holds outside all brackets, or before the query around them ends.

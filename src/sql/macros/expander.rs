@@ -6,7 +6,7 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use super::arguments::{Call, Lambda};
 use super::{Block, PLACEHOLDER, Value, Variables, braced, clauses, jinja, touches, variable};
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, Tokens, bracketed, closing, span_of, split, tokenize, word, written};
+use crate::sql::{Dialect, Tokens, bracketed, closing, span_of, split, tokenize, unplaced, word, written};
 
 const MAX_DEPTH: usize = 100;
 /// Text counts as a token for each `BYTES_PER_TOKEN`.
@@ -198,7 +198,7 @@ impl<'v> Expander<'v> {
     /// SQL that the user did not write as such, so it has no place yet.
     pub fn tokens(&self, sql: &str) -> Result<Tokens> {
         let tokens = tokenize(sql, self.dialect).map_err(Error::unplaced)?;
-        Ok(tokens.into_iter().map(|token| TokenWithSpan::wrap(token.token)).collect())
+        Ok(unplaced(tokens))
     }
 
     /// What `@{name}` puts into a name or a string.

@@ -14,7 +14,7 @@ use super::arguments::{Call, keyword};
 use super::expander::Expander;
 use super::{Table, Value};
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, Tokens, written};
+use crate::sql::{Dialect, Tokens, unplaced, written};
 
 static FOREIGN: RwLock<Option<Weak<dyn Foreign>>> = RwLock::new(None);
 
@@ -118,7 +118,7 @@ impl Expander<'_> {
         let pieces = pieces.iter().map(|sql| {
             let tokens = crate::sql::tokenize(sql, self.dialect).and_then(|tokens| self.expand(&tokens));
             let tokens = tokens.map_err(|error| error.unplaced().context(format_args!("what @{} gave", call.name)))?;
-            Ok(tokens.into_iter().map(|token| TokenWithSpan::wrap(token.token)).collect())
+            Ok(unplaced(tokens))
         });
         let mut pieces = pieces.collect::<Result<Vec<Tokens>>>()?;
         pieces.retain(|piece| !piece.is_empty());

@@ -8,9 +8,10 @@ use std::sync::{Arc, LazyLock};
 
 use minijinja::{Environment, UndefinedBehavior, Value as Jinja};
 use regex::Regex;
-use sqlparser::tokenizer::{Location, Span, Token};
+use sqlparser::tokenizer::{Location, Token};
 
 use super::collections::{self, with_changeable_variables};
+use super::jinja_places::{Places, with_marks};
 use super::moment::moment;
 use super::{ANY, Value, Variables, blueprint_key};
 use crate::error::{Error, Result};
@@ -19,10 +20,8 @@ use crate::sql::{Dialect, Fragment, Tokens, tokenize};
 /// One step, or 64 bytes that are made, costs one.
 const FUEL: u64 = 1_000_000;
 const MAX_TEMPLATE_BYTES: usize = 256 << 10;
-/// Private-use characters around a position in the template, which is carried through rendering.
-const MARK: [char; 2] = ['\u{f8f0}', '\u{f8f1}'];
 
-fn pattern(text: &str) -> Regex {
+pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
@@ -31,8 +30,6 @@ static OPENING: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{}|\{{#", 
 static END: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bjinja_end\b"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+"));
 static COMPUTED_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"var\s*\(\s*([^'"\s]|['"]\w*['"]\s*[^\s,)])"#));
-/// A tag, or the white space at the start of a line.
-static BOUNDARY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)(\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|\n)\s*"));
 static DEFINITION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?s)\{#.*?#\}|\{%[-+]?\s*(?:macro\s+(\w+).*?|(endmacro)\s*[-+]?)%\}"));
 
@@ -119,11 +116,7 @@ pub(super) fn render(block: Block, start: Location, variables: &dyn Variables, d
     })?;
     // A filter on captured text can see the marks. Then every token is placed at the start of the block.
     let marked = render(&with_marks(body, first_line)).unwrap_or_default();
-    let places = Places::of(&marked, start).filter(|places| places.text == plain).unwrap_or(Places {
-        text: plain,
-        marks: Vec::new(),
-        start,
-    });
+    let places = Places::within(plain, &marked, start);
     match tokenize(&places.text, dialect) {
         Ok(tokens) => Ok(places.move_to_template(tokens)),
         Err(error) => Err(error.unplaced().context("in what the template gives")),
@@ -186,70 +179,4 @@ fn refused(cause: &minijinja::Error) -> Error {
         return Error::invalid(format!("Jinja: the template takes more than {FUEL} steps, or makes more than 64 MB"));
     }
     Error::invalid(format!("Jinja: {}", cause.detail().map_or(cause.kind().to_string(), str::to_owned)))
-}
-
-/// Marks each place at which output can resume. No mark stands next to white space that a tag could strip.
-fn with_marks(template: &str, first_line: usize) -> String {
-    let (mut marked, mut from, mut line, mut column) = (String::new(), 0, first_line, 1);
-    for boundary in BOUNDARY.find_iter(template) {
-        let (passed, rest) = (&template[from..boundary.end()], &template[boundary.end()..]);
-        (from, line) = (boundary.end(), line + passed.matches('\n').count());
-        column = passed.chars().fold(column, |column, ch| if ch == '\n' { 1 } else { column + 1 });
-        marked += passed;
-        if !rest.is_empty() && !["{%", "{#", "{{-"].iter().any(|tag| rest.starts_with(tag)) {
-            marked += &format!("{}{line}:{column}{}", MARK[0], MARK[1]);
-        }
-    }
-    marked + &template[from..]
-}
-
-/// Rendered text, and for some places in it the place in the template.
-struct Places {
-    text: String,
-    marks: Vec<(Location, Location)>,
-    start: Location,
-}
-
-impl Places {
-    fn of(marked: &str, start: Location) -> Option<Self> {
-        let (mut text, mut marks, mut here) = (String::new(), Vec::new(), Location::new(1, 1));
-        for (index, piece) in marked.split(MARK).enumerate() {
-            if index % 2 == 1 {
-                let (line, column) = piece.split_once(':')?;
-                marks.push((here, Location::new(line.parse().ok()?, column.parse().ok()?)));
-                continue;
-            }
-            text += piece;
-            for ch in piece.chars() {
-                here = if ch == '\n' {
-                    Location::new(here.line + 1, 1)
-                } else {
-                    Location::new(here.line, here.column + 1)
-                };
-            }
-        }
-        Some(Self { text, marks, start })
-    }
-
-    /// Tokens that touch still touch afterwards, and no others, since macros and names depend on that.
-    fn move_to_template(&self, mut tokens: Tokens) -> Tokens {
-        let mut previous: Option<(Span, Span)> = None;
-        for token in &mut tokens {
-            let Span { start, end } = token.span;
-            let mark = self.marks[..self.marks.partition_point(|(rendered, _)| *rendered <= start)].last();
-            let mut moved = mark.map_or(self.start, |(rendered, written)| {
-                let further = if rendered.line == start.line { start.column - rendered.column } else { 0 };
-                Location::new(written.line, written.column + further)
-            });
-            match previous {
-                Some((was, is)) if was.end == start => moved = is.end,
-                Some((_, is)) if is.end == moved => moved.column += 1,
-                _ => {}
-            }
-            let width = if end.line == start.line { end.column - start.column } else { 1 };
-            let span = moved.span_to(Location::new(moved.line, moved.column + width));
-            previous = Some((std::mem::replace(&mut token.span, span), span));
-        }
-        tokens
-    }
 }

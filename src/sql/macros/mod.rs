@@ -11,6 +11,7 @@ mod expander;
 mod foreign;
 mod helpers;
 mod jinja;
+mod jinja_places;
 mod moment;
 mod operators;
 #[cfg(test)]
@@ -25,7 +26,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{Dialect, Fragment, Tokens, quote_text, word};
+use super::{Dialect, Fragment, Tokens, number_text, quote_text, word};
 use crate::error::Result;
 
 /// `@name` or `@{name}` within a string or a quoted name.
@@ -57,6 +58,7 @@ impl Value {
         if let Self::Python(routine) = self { Some(routine) } else { None }
     }
 
+    /// Fingerprints hash this.
     pub fn sql(&self) -> String {
         match self {
             Self::Text(text) => quote_text(text),
@@ -80,7 +82,8 @@ impl Value {
             Json::Object(fields) => {
                 Self::Map(fields.iter().map(|(name, value)| (name.clone(), Self::of_json(value))).collect())
             }
-            Json::Null | Json::Bool(_) | Json::Number(_) => Self::Sql(value.to_string()),
+            Json::Number(number) => Self::Sql(number_text(number)),
+            Json::Null | Json::Bool(_) => Self::Sql(value.to_string()),
         }
     }
 

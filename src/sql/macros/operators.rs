@@ -6,7 +6,7 @@ use super::arguments::{Call, Lambda};
 use super::expander::{Defined, Expander, text_of};
 use super::{Value, blueprint_key, clauses, helpers};
 use crate::error::{Error, Result};
-use crate::sql::{Tokens, starts_query, starts_with_word, tokenize, word};
+use crate::sql::{Tokens, starts_query, starts_with_word, tokenize, unplaced, word};
 
 const OPERATORS: [&str; 11] =
     ["def", "var", "blueprint_var", "if", "each", "filter", "reduce", "eval", "sql", "and", "or"];
@@ -159,8 +159,4 @@ fn is_statement(tokens: &[TokenWithSpan]) -> bool {
     const VERBS: [&str; 9] = ["create", "insert", "update", "delete", "alter", "drop", "grant", "revoke", "copy"];
     let has_more_words = tokens.get(1).is_some_and(|next| next.token != Token::LParen);
     starts_query(tokens) || (has_more_words && VERBS.iter().any(|verb| starts_with_word(tokens, verb)))
-}
-
-fn unplaced(tokens: Tokens) -> Tokens {
-    tokens.into_iter().map(|token| TokenWithSpan::wrap(token.token)).collect()
 }

@@ -18,6 +18,7 @@ use super::{Prepared, Served, Service, Told, Workspace};
 use crate::engine::{Export, Halt, ResultFile};
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::hash::{Digest, Hasher, random_id};
+use crate::model::Column;
 use crate::semantic::Compiled;
 use crate::snapshot::serving::{Answer, Ask, CacheEntry, Counts, Course, Statement, Status, Strategy};
 use crate::state::{Lease, Note};
@@ -74,6 +75,10 @@ impl Flight {
 impl Service {
     /// Returns once the request is on record.
     pub fn submit(&self, ask: &Ask, submission: Submission) -> Result<Told> {
+        self.submit_with_columns(ask, submission).map(|(told, _)| told)
+    }
+
+    pub fn submit_with_columns(&self, ask: &Ask, submission: Submission) -> Result<(Told, Vec<Column>)> {
         let lease = self.state.lease();
         let (served, now) = (self.served()?, Workspace::wall());
         let prepared = self.prepare(&served, ask, now)?;
@@ -146,7 +151,7 @@ impl Service {
             .send(vec![Note::Asked(prepared.id, prepared.question.clone()), Note::Statement(statement.clone())]);
         drop(flights);
         receipt.wait()?;
-        Ok(Told { statement, question: prepared.question.clone(), answer: None })
+        Ok((Told { statement, question: prepared.question.clone(), answer: None }, prepared.columns.clone()))
     }
 
     /// The work stops with its last rider.
@@ -179,7 +184,7 @@ impl Service {
     }
 
     /// Returns once the statement has ended.
-    pub(super) fn wait_for(&self, id: &str) -> Result<Told> {
+    pub fn wait_for(&self, id: &str) -> Result<Told> {
         let mut flights = self.flights.lock();
         let is_under_way =
             |flights: &mut Flights| flights.all.values().flat_map(|flight| &flight.riders).any(|rider| rider.id == id);
@@ -277,8 +282,11 @@ impl Service {
         let (engine, question, id) = (self.engine.fork(job.now, Some(halt)), &job.prepared.question, random_id()?);
         let query = Compiled { sql: question.sql.clone(), parameters: question.parameters.clone(), is_relative: false };
         let most = self.settings.max_rows;
-        let rows =
-            job.served.rows(&engine, &query)?.0.limit(most.saturating_add(1).try_into().unwrap_or(usize::MAX))?;
+        let rows = job
+            .served
+            .rows(&engine, &query, &question.ask)?
+            .0
+            .limit(most.saturating_add(1).try_into().unwrap_or(usize::MAX))?;
         let path = Answer::path(&id);
         let write = || {
             let mut file = Bounded { file: BufWriter::new(self.answer_file(&id).create()?), bytes: 0 };
@@ -309,7 +317,10 @@ struct Bounded {
 impl Write for Bounded {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         if self.bytes + bytes.len() as u64 > MAX_RESULT_BYTES {
-            return Err(std::io::Error::other("it is larger than the limit of 1 GiB"));
+            return Err(std::io::Error::other(format!(
+                "it is larger than the limit of {} GiB",
+                MAX_RESULT_BYTES >> 30
+            )));
         }
         self.file.write(bytes).inspect(|written| self.bytes += *written as u64)
     }

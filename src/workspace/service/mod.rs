@@ -23,6 +23,7 @@ use super::served::Served;
 use crate::engine::{Clock, Engine, Limits, Reading};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hash::{Digest, Hasher};
+use crate::model::Column;
 use crate::name::{EnvName, ModelName};
 use crate::project::ApiSettings;
 use crate::semantic::Compiled;
@@ -59,6 +60,8 @@ struct Prepared {
     id: Digest,
     question: Arc<Question>,
     reading: Reading,
+    /// Under the names that the query gives them, which may repeat.
+    columns: Vec<Column>,
 }
 
 /// A statement with all that is known about it.
@@ -132,24 +135,30 @@ impl Service {
         self.engine.warehouse.root.join(&Answer::path(id))
     }
 
+    pub fn columns(&self, ask: &Ask) -> Result<Vec<Column>> {
+        Ok(self.prepare(&*self.served()?, ask, Workspace::wall())?.columns.clone())
+    }
+
     fn prepare(&self, served: &Served, ask: &Ask, now: Timestamp) -> Result<Arc<Prepared>> {
         let (text, applied) = (serde_json::json!(ask).to_string(), served.environment.updated_at.to_string());
-        let key = Hasher::new("ask").text(&text).text(applied).text(Unit::Day.floor(now).to_string()).finish();
+        let key = Hasher::new("ask").text(&text).text(&applied).text(Unit::Day.floor(now).to_string()).finish();
         if let Some(known) = self.prepared.lock().0.get(&key) {
             return Ok(known.clone());
         }
         let (query, engine) = (served.compile(ask, now)?, self.engine.fork(now, None));
-        let (reading, models) = match served
-            .rows(&engine, &query)
-            .and_then(|(rows, reading, models)| rows.columns().map(|_| (reading, models)))
-        {
-            Err(error) if !matches!(ask, Ask::Sql { .. }) => return Err(error.unplaced()),
-            bound => bound?,
-        };
+        let bound = served.rows(&engine, &query, ask);
+        let (rows, reading, models) =
+            bound.map_err(|error| if let Ask::Sql { .. } = ask { error } else { error.unplaced() })?;
+        let columns =
+            rows.columns()?.into_iter().zip(rows.names).map(|(column, name)| Column { name, ..column }).collect();
         let Compiled { sql, parameters, is_relative } = query;
         // Case counts, as it can show in a column's name.
         let mut fingerprint = Hasher::new("fingerprint");
-        for token in served.tokens(&sql)? {
+        if ask.is_postgres() {
+            // What its names mean can change with any plan.
+            fingerprint.text(serde_json::json!(ask.client()).to_string()).text(applied);
+        }
+        for token in served.tokens(&sql, ask)? {
             fingerprint
                 .text(spell(&token.token))
                 .field("word", crate::sql::word(&token).filter(|word| !is_keyword(word)));
@@ -157,7 +166,7 @@ impl Service {
         let fingerprint = fingerprint.text(serde_json::json!(parameters).to_string()).finish();
         let (size, environment, depends_on) = (text.len() + sql.len(), self.env.clone(), models.into_iter().collect());
         let question = Question { environment, ask: ask.clone(), sql, parameters, fingerprint, depends_on };
-        let prepared = Arc::new(Prepared { id: question.id(), question: question.into(), reading });
+        let prepared = Arc::new(Prepared { id: question.id(), question: question.into(), reading, columns });
         if !is_relative {
             let (known, bytes) = &mut *self.prepared.lock();
             if *bytes > PREPARED_BYTES {

@@ -19,7 +19,7 @@ use records::{Layout, Stop};
 use super::dates::read_time;
 use super::files::SourceFile;
 use super::numbers::{Digits, Number};
-use super::stream::{self, BATCH_ROWS, Emit, TextFile};
+use super::stream::{self, BATCH_ROWS, Emit, StreamedFile};
 use super::{Request, SourceTable, wider};
 use crate::engine::functions::cast_array;
 use crate::error::{Error, Result};
@@ -279,7 +279,7 @@ impl Batch {
     }
 }
 
-impl TextFile for CsvFile {
+impl StreamedFile for CsvFile {
     fn read(&self, columns: &[Column], emit: Emit) -> Result<()> {
         let (mut batch, mut is_header) = (Batch::default(), self.has_header);
         let converts = |line, record: &StringRecord| {

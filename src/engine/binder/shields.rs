@@ -1,18 +1,14 @@
-//! Rules that keep DataFusion's optimizers from giving wrong rows. The two chief causes:
+//! A rule that hides from DataFusion's physical optimizers what would make them give wrong rows.
 //!
-//! - It takes a column that was unique anywhere below a GROUP BY to decide all of the other keys. It then drops those
-//!   from ORDER BY and GROUP BY, and removes joins.
-//! - It takes a column that is constant below ROLLUP, or on the optional side of an outer join, to be constant
-//!   after it, where it is also NULL. It then skips sorts on that column.
+//! Chiefly, they take a column that is constant below ROLLUP, or on the optional side of an outer join, to be constant
+//! after it, where it is also NULL. They then skip sorts on that column.
 
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{FunctionalDependencies, JoinType, Result, Statistics};
+use datafusion::common::{JoinType, Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::{Distinct, LogicalPlan};
-use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -22,48 +18,8 @@ use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
-/// The rules that act on what DataFusion believes to be unique.
-const TRUSTING_RULES: [&str; 3] = ["eliminate_join", "eliminate_duplicated_expr", "optimize_projections"];
-
 pub fn install(builder: &mut SessionStateBuilder) {
-    let rules = &mut builder.optimizer().get_or_insert_default().rules;
-    for position in (0..rules.len()).rev() {
-        if TRUSTING_RULES.contains(&rules[position].name()) {
-            rules.insert(position, Arc::new(ForgetUniqueKeys));
-        }
-    }
     builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(ShieldNodes));
-}
-
-#[derive(Debug)]
-struct ForgetUniqueKeys;
-
-impl OptimizerRule for ForgetUniqueKeys {
-    fn name(&self) -> &str {
-        "forget_unique_keys"
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        plan.transform_up_with_subqueries(|mut node| {
-            let schema = match &mut node {
-                LogicalPlan::Projection(node) => &mut node.schema,
-                LogicalPlan::Aggregate(node) => &mut node.schema,
-                LogicalPlan::Window(node) => &mut node.schema,
-                LogicalPlan::Join(node) => &mut node.schema,
-                LogicalPlan::Union(node) => &mut node.schema,
-                LogicalPlan::Unnest(node) => &mut node.schema,
-                LogicalPlan::SubqueryAlias(node) => &mut node.schema,
-                LogicalPlan::RecursiveQuery(node) => &mut node.schema,
-                LogicalPlan::Distinct(Distinct::On(node)) => &mut node.schema,
-                _ => return Ok(Transformed::no(node)),
-            };
-            if schema.functional_dependencies().is_empty() {
-                return Ok(Transformed::no(node));
-            }
-            *schema = Arc::new(schema.as_ref().clone().with_functional_dependencies(FunctionalDependencies::empty())?);
-            Ok(Transformed::yes(node))
-        })
-    }
 }
 
 /// Hides from the later rules each node that they would get wrong.

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
-use super::arguments::Report;
+use super::Report;
 use crate::name::ModelName;
-use crate::sql::Case;
+use crate::sql::{Case, Dialect};
 
 #[derive(Args)]
 pub struct Test {
@@ -23,7 +23,7 @@ pub struct Test {
     pub verbose: u8,
     #[arg(long, hide = true)]
     pub preserve_fixtures: bool,
-    /// Always so here: tests never read the state
+    /// Not needed: tests never read the state
     #[arg(long)]
     pub local: bool,
     #[command(flatten)]
@@ -32,6 +32,7 @@ pub struct Test {
 
 #[derive(Args)]
 pub struct CreateTest {
+    /// The model, such as shop.orders
     pub model: ModelName,
     /// A table that the model reads, and a query on prod that gives its rows for the test
     #[arg(short, long, num_args = 2, value_names = ["TABLE", "SQL"])]
@@ -64,7 +65,7 @@ pub struct Lint {
     /// Only this model [default: all]
     #[arg(long, alias = "models")]
     pub model: Vec<ModelName>,
-    /// Always so here: the linter never reads the state
+    /// Not needed: the linter never reads the state
     #[arg(long)]
     pub local: bool,
     #[arg(long, hide = true)]
@@ -101,7 +102,7 @@ pub struct Format {
     /// End each file with a line break
     #[arg(long)]
     pub append_newline: bool,
-    /// Always so here: casts stay as they are written
+    /// Not needed: casts stay as they are written
     #[arg(long)]
     pub no_rewrite_casts: bool,
     #[arg(long, hide = true)]
@@ -119,4 +120,28 @@ pub struct CreateExternalModels {
     pub strict: bool,
     #[command(flatten)]
     pub report: Report,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// The SQL dialect: duckdb, postgres or datafusion
+    #[arg(default_value = "duckdb", value_parser = dialect)]
+    pub dialect: Dialect,
+    /// What to put into the project
+    #[arg(short, long, value_enum, default_value = "default")]
+    pub template: Template,
+    #[command(flatten)]
+    pub report: Report,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Template {
+    /// A seed, an incremental model, a full model and an audit
+    Default,
+    /// Only the config and the folders
+    Empty,
+}
+
+fn dialect(text: &str) -> Result<Dialect, String> {
+    text.parse().map_err(|error| format!("{error}. To name the project's folder, write: vulcan init -p {text}"))
 }

@@ -1,21 +1,42 @@
-//! Makes a state file from the copy in a warehouse.
+//! Makes a state file: an empty one, or one from the copy in a warehouse.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use redb::TableHandle;
 
 use super::custody::Custody;
 use super::records::{self, Past, decode, encode};
-use super::transaction::{Draft, Transaction, put, put_bytes, remove};
-use crate::error::Result;
+use super::transaction::{Transaction, put, put_bytes, put_identity, remove, transact};
+use super::{beside, builder, failed, in_state};
+use crate::error::{Error, Result};
 use crate::hash::random_id;
 use crate::snapshot::Manifest;
-use crate::storage::{Warehouse, is_url};
+use crate::storage::{Warehouse, create_folder, is_url, sync_folder};
 
 /// The owner may replace parts of the copy while they are read.
 const TRIES: usize = 10;
 
-impl Draft {
+/// A state file that gets its name only when it is whole, so that neither a reader nor a crash meets half of one.
+pub struct NewStateFile {
+    unnamed: PathBuf,
+    path: PathBuf,
+}
+
+impl NewStateFile {
+    pub(super) fn empty(path: &Path) -> Result<Self> {
+        Self::write(path, |transaction| put_identity(transaction, &random_id()?)).map_err(in_state(path))
+    }
+
+    pub(super) fn write(path: &Path, fill: impl FnOnce(&Transaction) -> Result<()>) -> Result<Self> {
+        let new = Self { unnamed: beside(path, "new"), path: path.to_owned() };
+        if new.unnamed.exists() {
+            std::fs::remove_file(&new.unnamed).map_err(|cause| Error::io("remove", &new.unnamed, cause))?;
+        }
+        let database = builder().create(&new.unnamed).map_err(failed)?;
+        transact(&database, fill)?;
+        database.close().map(|()| new).map_err(failed)
+    }
+
     /// The state that owns the warehouse.
     pub fn restored(path: &Path, warehouse: &Warehouse) -> Result<Self> {
         Self::from_copy(path, warehouse, |transaction, custody| {
@@ -61,7 +82,7 @@ impl Draft {
         let (mut custody, mut tries) = (Custody::read(from)?, 1..TRIES);
         loop {
             let error = match Self::write(path, |transaction| fill(transaction, &custody)) {
-                Ok(draft) => return Ok(draft),
+                Ok(new) => return Ok(new),
                 Err(error) => error,
             };
             let before = std::mem::replace(&mut custody, Custody::read(from)?);
@@ -69,5 +90,19 @@ impl Draft {
                 return Err(error);
             }
         }
+    }
+
+    pub fn install(self) -> Result<()> {
+        let renamed = std::fs::rename(&self.unnamed, &self.path);
+        let synced = renamed.and_then(|()| {
+            self.path.parent().map_or(Ok(()), |folder| sync_folder(folder).and_then(|()| create_folder(folder)))
+        });
+        synced.map_err(|cause| Error::io("create", &self.path, cause))
+    }
+}
+
+impl Drop for NewStateFile {
+    fn drop(&mut self) {
+        _ = std::fs::remove_file(&self.unnamed);
     }
 }

@@ -1,0 +1,123 @@
+//! All that is to be done for one model, and the batches that this makes.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::hash::Digest;
+use crate::snapshot::{Cadence, Ledger, Manifest, Reads, Snapshot, VersionId};
+use crate::time::{Interval, IntervalSet, Timestamp};
+
+/// What is to be done for one model. Applying it does the same things in the same order as `Schedule` did.
+#[derive(Clone)]
+pub struct Task {
+    pub snapshot: Arc<Snapshot>,
+    pub version: VersionId,
+    pub start: Timestamp,
+    /// The tasks that must have succeeded first.
+    pub after: Vec<usize>,
+    /// The manifest to begin with, if the version is new.
+    pub create: Option<Arc<Manifest>>,
+    /// The parents to link the version to. `None` if it is prod's and this environment is not.
+    pub reads: Option<Reads>,
+    /// Marked stale first: a restatement, or the part of a forward-only change that is to take effect.
+    pub redo: IntervalSet,
+    /// `redo` is a run's restatement, which the tasks below it do not know of.
+    pub redo_reaches_readers: bool,
+    pub intervals: IntervalSet,
+    /// The table starts again from no rows.
+    pub afresh: bool,
+    /// With `allow_partials`: the interval that is under way is built too, as it stands at this time.
+    pub partial_until: Option<Timestamp>,
+    /// To record as the version's last automatic restatement.
+    pub restated_at: Option<Timestamp>,
+    /// The intervals are recorded as done, with nothing computed.
+    pub empty: bool,
+    /// Positions in the model's audits of those that its stored rows have not been through.
+    pub audits: Vec<usize>,
+    /// Nothing of it is committed before promotion.
+    pub draft: bool,
+    pub preview: bool,
+    /// Deciding what to build failed, and so does the task.
+    pub fault: Option<Error>,
+    /// Its checks run even if it builds nothing.
+    pub checks_anyway: bool,
+}
+
+impl Task {
+    /// Whether a model has anything to build, ever. A view has only its audits and checks to run.
+    pub fn is_ever_built(snapshot: &Snapshot) -> bool {
+        snapshot.model.kind.is_stored() || !snapshot.model.audits.is_empty() || snapshot.model.is_watched()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.fault.is_some() || self.has_batches() || !self.audits.is_empty() || !self.redo.is_empty()
+    }
+
+    fn has_batches(&self) -> bool {
+        !self.intervals.is_empty() || self.partial_until.is_some()
+    }
+
+    pub fn computes_rows(&self) -> bool {
+        self.has_batches() && !self.empty && self.snapshot.model.kind.is_stored()
+    }
+
+    pub fn is_whole(&self) -> bool {
+        Cadence::of(&self.snapshot) == Cadence::Whole
+    }
+
+    /// Each batch, with how far it goes if it is partial.
+    pub fn batches(&self) -> impl Iterator<Item = (Interval, Option<Timestamp>)> + '_ {
+        let whole = self.intervals.batches(self.snapshot.model.unit, self.batch_size());
+        let in_one = self.partial_until.filter(|_| self.is_whole());
+        whole
+            .map(move |interval| (interval, in_one))
+            .chain(self.partial().map(|interval| (interval, self.partial_until)))
+    }
+
+    pub fn all_intervals(&self) -> IntervalSet {
+        self.intervals.iter().chain(self.partial()).collect()
+    }
+
+    /// What follows the model's name in a message about one batch.
+    pub fn batch_suffix(&self, batch: Interval) -> String {
+        if self.is_whole() { String::new() } else { format!(", {batch}") }
+    }
+
+    /// The interval that is built although it is not over.
+    pub fn partial(&self) -> Option<Interval> {
+        let unit = self.snapshot.model.unit;
+        self.partial_until.filter(|_| !self.is_whole()).map(|until| Interval::ending_at(unit.ceil(until), unit))
+    }
+
+    pub fn batch_count(&self) -> u64 {
+        self.intervals.batch_count(self.snapshot.model.unit, self.batch_size()) + u64::from(self.partial().is_some())
+    }
+
+    fn batch_size(&self) -> Option<u32> {
+        self.snapshot.model.batch_size.filter(|_| !self.is_whole() && !self.empty)
+    }
+
+    pub fn audit_digests(&self) -> Result<Vec<Digest>> {
+        let model = &self.snapshot.model;
+        model.audits.iter().map(|audit| audit.digest(model)).collect()
+    }
+
+    /// The steps that come before any batch.
+    pub fn prepare(&self, ledger: &mut Ledger) -> Result<()> {
+        if let Some(manifest) = self.create.as_ref().filter(|_| !ledger.contains(&self.version)) {
+            ledger.put(Manifest::clone(manifest));
+        }
+        ledger.adopt(&self.version, &self.snapshot)?;
+        if let Some(reads) = &self.reads {
+            ledger.link(&self.version, &self.snapshot, reads)?;
+        }
+        if self.restated_at.is_some() && ledger.get(&self.version)?.restated_at != self.restated_at {
+            ledger.edit(&self.version)?.restated_at = self.restated_at;
+        }
+        if self.redo_reaches_readers {
+            ledger.restate_version(&self.version, &self.redo)
+        } else {
+            ledger.mark_stale(&self.version, &self.redo)
+        }
+    }
+}

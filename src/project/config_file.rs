@@ -1,0 +1,70 @@
+//! The config's text, `.env`, and the overrides in the environment.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::files::read_from;
+use super::yaml::{self, EnvVars};
+use crate::engine::decode_text;
+use crate::error::{Error, Result};
+
+const NAMES: [&str; 2] = ["config.yaml", "config.yml"];
+
+pub fn config_file(root: &Path, env_vars: &EnvVars) -> Result<(&'static str, String)> {
+    let found: Vec<&str> = NAMES.into_iter().filter(|name| root.join(name).exists()).collect();
+    match found[..] {
+        [name] => Ok((name, read_from(root, &root.join(name))?.text)),
+        [_, _] => Err(Error::invalid("there is both a config.yaml and a config.yml").hint("remove one of them")),
+        _ if root.join("config.py").exists() => Err(super::python::refuse_config(root, env_vars.clone())),
+        _ => {
+            let is_project = |folder: &&Path| NAMES.iter().any(|name| folder.join(name).exists());
+            let hint = match std::path::absolute(root).unwrap_or_default().ancestors().find(is_project) {
+                Some(above) => format!("there is a project above it: add `-p {}`", above.display()),
+                None => "start a project with `vulcan init`, or point at one with `-p PATH`".to_owned(),
+            };
+            Err(Error::not_found(format!("there is no config.yaml in {}", root.display())).hint(hint))
+        }
+    }
+}
+
+pub fn env_vars(root: &Path, named: Option<&Path>) -> Result<EnvVars> {
+    let mut variables = BTreeMap::new();
+    let path = named.map_or(root.join(".env"), Path::to_owned);
+    if named.is_some() || path.is_file() {
+        let text = decode_text(&std::fs::read(&path).map_err(|cause| Error::io("read", &path, cause))?);
+        for (index, entry) in dotenvy::from_read_iter(text.as_bytes()).enumerate() {
+            // The parser's own message would quote the line, which may hold a password.
+            let malformed = |_| Error::invalid(format!("entry {} of {} is not NAME=value", index + 1, path.display()));
+            variables
+                .extend([entry.map_err(malformed).map_err(|error| error.hint("quote a value that has spaces"))?]);
+        }
+    }
+    variables.extend(
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))),
+    );
+    Ok(Arc::new(variables))
+}
+
+/// `VULCAN__A__B=x` sets the key `b` under `a`, and wins over `SQLMESH__A__B`.
+pub fn apply_overrides(config: &mut Value, env_vars: &EnvVars) {
+    for prefix in ["SQLMESH__", "VULCAN__"] {
+        for (path, text) in env_vars.iter().filter_map(|(name, text)| Some((name.strip_prefix(prefix)?, text))) {
+            let slot = path.split("__").fold(&mut *config, |parent, key| {
+                let existing = parent
+                    .as_object()
+                    .and_then(|fields| fields.keys().find(|name| name.eq_ignore_ascii_case(key)).cloned());
+                if !parent.is_object() {
+                    *parent = Value::Object(serde_json::Map::new());
+                }
+                &mut parent[existing.unwrap_or_else(|| key.to_lowercase())]
+            });
+            let plain = serde_json::from_str::<Value>(text)
+                .ok()
+                .filter(|value| yaml::scalar(value).is_none_or(|same| same == *text));
+            *slot = plain.unwrap_or_else(|| Value::String(text.clone()));
+        }
+    }
+}

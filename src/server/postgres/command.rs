@@ -1,0 +1,104 @@
+//! Tells a client's queries from the statements about its session.
+
+use datafusion_postgres::pgwire::error::PgWireResult;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::refusal;
+use crate::server::MAX_BODY_BYTES;
+use crate::sql::{Dialect, Fragment, spell, split};
+
+const MAX_STATEMENTS: usize = 1000;
+/// Answers asyncpg's walk through nested types, of which there are only arrays here.
+const ARRAY_TYPES: &str = "SELECT oid, 'pg_catalog' AS ns, typname AS name, 'b'::bytea AS kind, NULL AS basetype,
+    typelem AS elemtype, NULL AS elemtype_name, ','::bytea AS elemdelim, NULL AS range_subtype, NULL AS attrtypoids
+    FROM pg_catalog.pg_type WHERE oid = ANY($1::oid[])";
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// Or any statement that is not known here, which the service then refuses.
+    Query(String),
+    Begin,
+    /// With its tag.
+    End(&'static str),
+    /// `None` is the default.
+    Set {
+        name: String,
+        value: Option<Vec<String>>,
+        is_local: bool,
+    },
+    ResetAll(&'static str),
+    Show(String),
+    Deallocate(String),
+    /// It has nothing to do where nothing is written.
+    Idle(&'static str),
+}
+
+pub fn parse(sql: &str) -> PgWireResult<Vec<Command>> {
+    let (text, too_long) =
+        (Fragment::whole("query", sql), |what: &str| refusal("54000", format!("the SQL has more than {what}")));
+    if sql.len() > MAX_BODY_BYTES {
+        return Err(too_long("1 MiB"));
+    }
+    let tokens = text.tokens(Dialect::Postgres)?;
+    let statements: Vec<_> =
+        split(&tokens, &Token::SemiColon).into_iter().filter(|tokens| !tokens.is_empty()).collect();
+    if statements.len() > MAX_STATEMENTS {
+        return Err(too_long(&format!("{MAX_STATEMENTS} statements")));
+    }
+    let command =
+        |tokens| Ok(of_session(tokens)?.unwrap_or_else(|| Command::Query(text.part(tokens).text.trim().to_owned())));
+    statements.into_iter().map(command).collect()
+}
+
+fn of_session(tokens: &[TokenWithSpan]) -> PgWireResult<Option<Command>> {
+    let text = |token: &TokenWithSpan| match &token.token {
+        Token::SingleQuotedString(text) => text.clone(),
+        Token::Word(word) if word.quote_style.is_some() => word.value.clone(),
+        other => spell(other),
+    };
+    let words: Vec<String> = tokens.iter().filter(|token| token.token != Token::Comma).map(text).collect();
+    let mut words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let is_local = words.starts_with(&["set", "local"]);
+    if is_local || words.starts_with(&["set", "session"]) {
+        words.remove(1);
+    }
+    let set = |name: &str, values: &[&str]| {
+        let value = (!["default"].eq(values)).then(|| values.iter().map(|value| (*value).to_owned()).collect());
+        Command::Set { name: name.to_lowercase(), value, is_local }
+    };
+    let checked = |modes: &[&str], command| match modes.contains(&"serializable") || modes.contains(&"repeatable") {
+        true => Err(refusal("0A000", "the only isolation level is READ COMMITTED: each query sees the last commit")),
+        false => Ok(command),
+    };
+    Ok(Some(match &words[..] {
+        ["begin", modes @ ..] | ["start", "transaction", modes @ ..] => checked(modes, Command::Begin)?,
+        ["set", "transaction" | "characteristics", modes @ ..] => checked(modes, Command::Idle("SET"))?,
+        ["commit" | "end", ..] => Command::End("COMMIT"),
+        ["rollback", rest @ ..] if rest.contains(&"to") => Command::Idle("ROLLBACK"),
+        ["rollback" | "abort", ..] => Command::End("ROLLBACK"),
+        ["savepoint", _] => Command::Idle("SAVEPOINT"),
+        ["release", ..] => Command::Idle("RELEASE"),
+        ["set", "role", "none"] => Command::Idle("SET"),
+        ["close", "all"] => Command::Idle("CLOSE CURSOR ALL"),
+        ["unlisten", _] => Command::Idle("UNLISTEN"),
+        ["set", "time", "zone", values @ ..] => set("timezone", values),
+        ["set", "names", values @ ..] => set("client_encoding", values),
+        ["set", name, "to" | "=", values @ ..] => set(name, values),
+        ["reset", "all"] => Command::ResetAll("RESET"),
+        ["discard", "all"] => Command::ResetAll("DISCARD ALL"),
+        ["reset", name] => set(name, &["default"]),
+        ["show", "time", "zone"] => Command::Show("timezone".to_owned()),
+        ["show", "transaction", "isolation", "level"] => Command::Show("transaction_isolation".to_owned()),
+        ["show", "all"] => Command::Query("SELECT name, setting FROM pg_catalog.pg_settings ORDER BY 1".to_owned()),
+        ["with", "recursive", "typeinfo_tree", ..] => Command::Query(ARRAY_TYPES.to_owned()),
+        ["show", name] => Command::Show(name.to_lowercase()),
+        ["deallocate", .., name] => Command::Deallocate((*name).to_owned()),
+        ["declare" | "fetch" | "copy" | "prepare" | "explain", ..] => {
+            return Err(refusal(
+                "0A000",
+                format!("{} is not supported: send the query itself", words[0].to_uppercase()),
+            ));
+        }
+        _ => return Ok(None),
+    }))
+}

@@ -1,0 +1,124 @@
+//! The Postgres wire, on the protocol of datafusion-postgres. Its queries go through the same service as those over
+//! HTTP, and so have the same queue, limits, cache and log.
+
+mod command;
+mod login;
+mod parameters;
+mod queries;
+mod results;
+mod session;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion_postgres::pgwire::api::auth::StartupHandler;
+use datafusion_postgres::pgwire::api::cancel::{CancelHandler, DefaultCancelHandler};
+use datafusion_postgres::pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler};
+use datafusion_postgres::pgwire::api::{ConnectionManager, PgWireServerHandlers};
+use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
+use datafusion_postgres::pgwire::tokio::process_socket;
+use login::Login;
+use parking_lot::Mutex;
+use session::Session;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use super::App;
+use crate::error::{Error, ErrorKind};
+
+/// Each may hold a blocking thread while its query runs.
+pub const MAX_CONNECTIONS: usize = 100;
+/// Such as when there are no file handles left.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+struct Connection {
+    app: Arc<App>,
+    /// Finds the connection whose query is to be cancelled.
+    all: Arc<ConnectionManager>,
+    seats: Arc<Semaphore>,
+    login: Option<Login>,
+    /// `None` until the client is let in.
+    session: Mutex<Option<Session>>,
+}
+
+struct Handlers(Arc<Connection>);
+
+pub async fn serve(app: Arc<App>, listener: TcpListener) {
+    let (all, seats) = (Arc::new(ConnectionManager::new()), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    let secret = login::Secret::of(&app);
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            continue;
+        };
+        let (app, all, seats, login) = (app.clone(), all.clone(), seats.clone(), secret.clone().map(login::scram));
+        let connection = Connection { app, all, seats, login, session: Mutex::default() };
+        tokio::spawn(process_socket(socket, None, Handlers(Arc::new(connection))));
+    }
+}
+
+impl PgWireServerHandlers for Handlers {
+    fn startup_handler(&self) -> Arc<impl StartupHandler> {
+        self.0.clone()
+    }
+
+    fn simple_query_handler(&self) -> Arc<impl SimpleQueryHandler> {
+        self.0.clone()
+    }
+
+    fn extended_query_handler(&self) -> Arc<impl ExtendedQueryHandler> {
+        self.0.clone()
+    }
+
+    fn cancel_handler(&self) -> Arc<impl CancelHandler> {
+        Arc::new(DefaultCancelHandler::new(self.0.all.clone()))
+    }
+}
+
+impl Connection {
+    /// The protocol would go on after a failed login, so everything that a client can ask for comes through here.
+    fn with_session<T>(&self, work: impl FnOnce(&mut Session) -> PgWireResult<T>) -> PgWireResult<T> {
+        work(self.session.lock().as_mut().ok_or_else(|| fatal("28000", "not logged in"))?)
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&App) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let app = self.app.clone();
+        let ended = tokio::task::spawn_blocking(move || work(&app)).await;
+        ended.unwrap_or_else(|_| Err(Error::bug("the query's thread panicked")))
+    }
+}
+
+/// `code` is the SQLSTATE.
+fn refusal(code: &str, message: impl Into<String>) -> PgWireError {
+    PgWireError::UserError(Box::new(ErrorInfo::new("ERROR".to_owned(), code.to_owned(), message.into())))
+}
+
+fn fatal(code: &str, message: impl Into<String>) -> PgWireError {
+    PgWireError::UserError(Box::new(ErrorInfo::new("FATAL".to_owned(), code.to_owned(), message.into())))
+}
+
+impl From<Error> for PgWireError {
+    fn from(error: Error) -> Self {
+        let Some(problem) = error.problems().first() else { return refusal("XX000", "") };
+        let says = |words: &str| problem.message.contains(words);
+        let code = match problem.kind {
+            _ if says("only queries can be run") => "25006",
+            _ if says("syntax error") => "42601",
+            ErrorKind::NotFound if says("no setting") => "42704",
+            ErrorKind::NotFound if says("column") => "42703",
+            ErrorKind::NotFound if says("function") => "42883",
+            ErrorKind::NotFound => "42P01",
+            ErrorKind::Invalid => "42000",
+            ErrorKind::Conflict => "40001",
+            ErrorKind::Unavailable | ErrorKind::Exhausted => "53000",
+            ErrorKind::Corrupt => "XX001",
+            ErrorKind::Bug => "XX000",
+        };
+        let mut info = ErrorInfo::new("ERROR".to_owned(), code.to_owned(), problem.message.replace('\0', ""));
+        info.hint = problem.hint.as_ref().map(|hint| hint.replace('\0', ""));
+        Self::UserError(Box::new(info))
+    }
+}

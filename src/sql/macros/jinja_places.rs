@@ -1,0 +1,89 @@
+//! Finds where in a template each token of its output was written, by rendering it once more with marks.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use sqlparser::tokenizer::{Location, Span};
+
+use super::jinja::pattern;
+use crate::sql::Tokens;
+
+/// Private-use characters around a position in the template, which is carried through rendering.
+const MARK: [char; 2] = ['\u{f8f0}', '\u{f8f1}'];
+/// A tag, or the white space at the start of a line.
+static BOUNDARY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)(\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|\n)\s*"));
+
+/// Marks each place at which output can resume. No mark stands next to white space that a tag could strip.
+pub fn with_marks(template: &str, first_line: usize) -> String {
+    let (mut marked, mut from, mut line, mut column) = (String::new(), 0, first_line, 1);
+    for boundary in BOUNDARY.find_iter(template) {
+        let (passed, rest) = (&template[from..boundary.end()], &template[boundary.end()..]);
+        (from, line) = (boundary.end(), line + passed.matches('\n').count());
+        column = passed.chars().fold(column, |column, ch| if ch == '\n' { 1 } else { column + 1 });
+        marked += passed;
+        if !rest.is_empty() && !["{%", "{#", "{{-"].iter().any(|tag| rest.starts_with(tag)) {
+            marked += &format!("{}{line}:{column}{}", MARK[0], MARK[1]);
+        }
+    }
+    marked + &template[from..]
+}
+
+/// Rendered text, and for some places in it the place in the template.
+pub struct Places {
+    pub text: String,
+    marks: Vec<(Location, Location)>,
+    start: Location,
+}
+
+impl Places {
+    /// `plain` and `marked` are what the template gives without and with marks.
+    pub fn within(plain: String, marked: &str, start: Location) -> Self {
+        Self::of(marked, start).filter(|places| places.text == plain).unwrap_or(Self {
+            text: plain,
+            marks: Vec::new(),
+            start,
+        })
+    }
+
+    fn of(marked: &str, start: Location) -> Option<Self> {
+        let (mut text, mut marks, mut here) = (String::new(), Vec::new(), Location::new(1, 1));
+        for (index, piece) in marked.split(MARK).enumerate() {
+            if index % 2 == 1 {
+                let (line, column) = piece.split_once(':')?;
+                marks.push((here, Location::new(line.parse().ok()?, column.parse().ok()?)));
+                continue;
+            }
+            text += piece;
+            for ch in piece.chars() {
+                here = if ch == '\n' {
+                    Location::new(here.line + 1, 1)
+                } else {
+                    Location::new(here.line, here.column + 1)
+                };
+            }
+        }
+        Some(Self { text, marks, start })
+    }
+
+    /// Tokens that touch still touch afterwards, and no others, since macros and names depend on that.
+    pub fn move_to_template(&self, mut tokens: Tokens) -> Tokens {
+        let mut previous: Option<(Span, Span)> = None;
+        for token in &mut tokens {
+            let Span { start, end } = token.span;
+            let mark = self.marks[..self.marks.partition_point(|(rendered, _)| *rendered <= start)].last();
+            let mut moved = mark.map_or(self.start, |(rendered, written)| {
+                let further = if rendered.line == start.line { start.column - rendered.column } else { 0 };
+                Location::new(written.line, written.column + further)
+            });
+            match previous {
+                Some((was, is)) if was.end == start => moved = is.end,
+                Some((_, is)) if is.end == moved => moved.column += 1,
+                _ => {}
+            }
+            let width = if end.line == start.line { end.column - start.column } else { 1 };
+            let span = moved.span_to(Location::new(moved.line, moved.column + width));
+            previous = Some((std::mem::replace(&mut token.span, span), span));
+        }
+        tokens
+    }
+}
