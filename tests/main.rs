@@ -11,6 +11,7 @@ mod fan_out;
 #[cfg(target_os = "linux")]
 mod faults;
 mod files;
+mod formats;
 mod histories;
 mod large;
 mod layers;

@@ -22,6 +22,8 @@ mod list_externals;
 mod listed;
 mod model_defaults;
 mod outlines;
+#[cfg(test)]
+mod pinned;
 mod plain_tables;
 mod python;
 mod rewrite;
