@@ -6,12 +6,12 @@
 //! | `--- file PATH`, `--- append PATH`, `--- remove PATH` | write the lines that follow, add them, or delete the file |
 //! | `--- age PATH` | make the file look an hour old |
 //! | `--- edit PATH` | the next line is `old => new` |
-//! | `--- ok ARGS`, `--- fails ARGS` | exit status 0 or 1; the output mentions each line that follows |
+//! | `--- ok ARGS`, `--- fails ARGS`, `--- try ARGS` | exit status 0, 1 or either; the output mentions each line that follows, and none that starts with `!` |
 //! | `--- builds ARGS` | the plan would compute exactly the models that follow |
 //! | `--- answers QUERY` | the semantic query returns the CSV rows that follow |
 //! | `--- rows SQL` | the query returns the CSV rows that follow |
 //!
-//! `@2026-01-04` stands for `--execution-time 2026-01-04`. A plan under `ok` or `fails` is applied unasked.
+//! `@2026-01-04` stands for `--execution-time 2026-01-04`. A plan under `ok`, `fails` or `try` is applied unasked.
 //! `VULCAN_CASE=words` plays only the stories whose names hold those words.
 
 use rayon::prelude::*;
@@ -44,7 +44,14 @@ case_files!(
     statements,
     sources,
     unit_tests,
-    tools
+    tools,
+    staleness,
+    late_rows,
+    irreplaceable,
+    identity,
+    source_changes,
+    safe_defaults,
+    renames
 );
 
 #[test]
@@ -57,6 +64,7 @@ fn semantic_dialects() {
 #[ignore = "needs Python with pandas, Polars, pyarrow and sqlglot"]
 fn python() {
     play_file(include_str!("cases/python.cases"));
+    play_file(include_str!("cases/python_identity.cases"));
 }
 
 fn play_file(text: &str) {
@@ -97,9 +105,9 @@ fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
     let (verb, rest) = head.split_once(' ').unwrap();
     let body = format!("{}\n", body.trim_end_matches('\n'));
     let mut lines: Vec<&str> = body.lines().filter(|line| !line.is_empty()).collect();
-    let output = |line: String, status: i32| {
+    let output = |line: String, statuses: &[i32]| {
         let ended = project.call(&line);
-        if ended.status == Some(status) {
+        if ended.status.is_some_and(|status| statuses.contains(&status)) {
             Ok(ended)
         } else {
             Err(format!("exit status {:?}\n{}", ended.status, ended.text()))
@@ -114,16 +122,26 @@ fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
         "edit" => {
             body.trim_end_matches('\n').split_once(" => ").map(|(old, new)| project.edit(rest, old, new)).unwrap()
         }
-        "ok" | "fails" => {
+        "ok" | "fails" | "try" => {
             let flags = if rest.starts_with("plan") { "--auto-apply --no-prompts" } else { "" };
-            let text = output(format!("{rest} {flags}"), (verb == "fails").into())?.text();
-            if let Some(absent) = lines.iter().find(|line| !text.to_lowercase().contains(&line.to_lowercase())) {
-                return Err(format!("the output does not mention {absent:?}\n{text}"));
+            let statuses: &[i32] = match verb {
+                "ok" => &[0],
+                "fails" => &[1],
+                _ => &[0, 1],
+            };
+            let text = output(format!("{rest} {flags}"), statuses)?.text();
+            let mentions = |words: &str| text.to_lowercase().contains(&words.to_lowercase());
+            for line in lines {
+                match line.strip_prefix('!') {
+                    Some(words) if mentions(words) => return Err(format!("the output mentions {words:?}\n{text}")),
+                    None if !mentions(line) => return Err(format!("the output does not mention {line:?}\n{text}")),
+                    _ => {}
+                }
             }
         }
         "builds" => {
             let plan: serde_json::Value =
-                serde_json::from_str(&output(format!("{rest} --explain --format json"), 0)?.out).unwrap();
+                serde_json::from_str(&output(format!("{rest} --explain --format json"), &[0])?.out).unwrap();
             let mut built: Vec<&str> =
                 plan["backfill"].as_array().unwrap().iter().map(|step| step["model"].as_str().unwrap()).collect();
             built.sort_unstable();
@@ -134,7 +152,7 @@ fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
         }
         "rows" | "answers" => {
             let command = if verb == "rows" { "fetchdf" } else { "query" };
-            let csv = output(format!("{command} {} --format csv", shlex::try_quote(rest).unwrap()), 0)?.out;
+            let csv = output(format!("{command} {} --format csv", shlex::try_quote(rest).unwrap()), &[0])?.out;
             if !csv.lines().skip(1).eq(lines) {
                 return Err(format!("got\n{csv}"));
             }

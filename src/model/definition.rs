@@ -66,6 +66,9 @@ pub struct Model {
     /// `on_late_data restate`
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restates_late_data: bool,
+    /// `on_late_data warn`
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_warns_of_late_data: bool,
     pub tags: Vec<String>,
     pub grain: Vec<String>,
     /// The linter's rules that do not apply, in lower case. `all` stands for every rule.
@@ -151,6 +154,7 @@ impl Model {
             checks: Vec::new(),
             profiles: Vec::new(),
             restates_late_data: false,
+            only_warns_of_late_data: false,
             tags: Vec::new(),
             grain: Vec::new(),
             ignored_rules: Vec::new(),

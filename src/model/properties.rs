@@ -147,10 +147,12 @@ impl Draft {
             "batch_concurrency" => _ = value.number(1)?,
             "signals" => model.signals = Error::gather(value.items().into_iter().map(Signal::read))?,
             "on_late_data" => {
-                model.restates_late_data = match value.text()?.to_lowercase().as_str() {
-                    "restate" => true,
-                    "warn" => false,
-                    _ => return Err(value.expected("warn or restate")),
+                (model.restates_late_data, model.only_warns_of_late_data) = match value.text()?.to_lowercase().as_str()
+                {
+                    "add" => (false, false),
+                    "restate" => (true, false),
+                    "warn" => (false, true),
+                    _ => return Err(value.expected("add, restate or warn")),
                 }
             }
             "allow_partials" => model.allow_partials = value.flag()?,

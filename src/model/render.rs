@@ -184,6 +184,11 @@ impl Model {
         Ok(positions.into_iter().collect())
     }
 
+    /// Cuts `interval` into the runs for each of which one rendering of the query is right.
+    pub fn runs(&self, interval: Interval, _now: Timestamp) -> Result<Vec<Interval>> {
+        Ok(vec![interval])
+    }
+
     /// The model's query for one window.
     pub fn render(&self, window: Window) -> Result<Query> {
         let Some(query) = &self.query else {

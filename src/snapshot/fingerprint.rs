@@ -63,6 +63,7 @@ impl Fingerprint {
             .field("forward_only", Some(model.forward_only))
             .field("disable_restatement", Some(model.disable_restatement))
             .field("on_late_data", model.restates_late_data.then_some("restate"))
+            .field("on_late_data", model.only_warns_of_late_data.then_some("warn"))
             .field("allow_partials", model.allow_partials.then_some(true))
             .field("auto_restatement_cron", model.auto_restatement_cron.as_ref().map(|cron| &cron.expression))
             .field("auto_restatement_intervals", model.auto_restatement_intervals)
