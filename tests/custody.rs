@@ -26,7 +26,7 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 fn assert_refused(project: &Project, lake: &Path, why: &str) {
     let before = contents(lake);
-    for line in ["plan dev --auto-apply", "run", "janitor --ignore-ttl", "info", "verify --repair", "api --port 0"] {
+    for line in ["plan dev --auto-apply", "run", "janitor --ignore-ttl", "info", "verify --repair --yes", "api --port 0"] {
         project.fails(line, &[why, "vulcan state restore"]);
     }
     assert!(contents(lake) == before);
@@ -75,7 +75,7 @@ fn a_lost_owner_file_gives_nothing_away_and_an_empty_folder_is_not_taken_for_the
     assert_refused(&other, &lake, "belongs to another state");
 
     std::fs::rename(&lake, &away).unwrap();
-    ["run", "verify --repair"]
+    ["run", "verify --repair --yes"]
         .into_iter()
         .for_each(|line| _ = production.fails(line, &["is not this state's warehouse"]));
     std::fs::rename(&away, &lake).unwrap();

@@ -63,7 +63,7 @@ fn a_damaged_file_is_named_and_never_read_as_rows_and_a_repair_builds_it_again()
         assert_eq!((found.status, &damage[0]["files"]), (Some(1), &json!([{"path": file, "fault": fault}])));
         let first = if model == "x.days" { "2026-01-02T00:00:00Z" } else { "2026-01-01T00:00:00Z" };
         assert_eq!(damage[0]["intervals"][0][0], first);
-        assert!(project.ok("verify --repair").contains("now counts as missing"));
+        assert!(project.ok("verify --repair --yes").contains("now counts as missing"));
         project.ok("verify");
         let built = project.json("run @2026-01-04");
         assert_eq!((built["built"].as_array().unwrap().len(), &built["built"][0]["model"]), (1, &json!(model)));
@@ -81,7 +81,7 @@ fn a_repair_never_throws_history_away() {
         let file = file_of(&project, "x.log", 0);
         let backup = std::fs::read(&file).unwrap();
         flip_middle(&file);
-        project.fails("verify --repair", &["no build can bring these rows back"]);
+        project.fails("verify --repair --yes", &["no build can bring these rows back"]);
         std::fs::write(file, backup).unwrap();
         assert_eq!(project.rows("SELECT sum(n) FROM x.log"), ["2"]);
     }
@@ -131,7 +131,7 @@ fn a_damaged_copy_restores_nothing_and_a_repair_writes_it_again() {
     other.fails(&clone, &["the state's copy is damaged"]);
     assert!(!other.path(".vulcan/state.redb").exists());
     project.fails("verify", &["the state's copy is damaged"]);
-    project.ok("verify --repair");
+    project.ok("verify --repair --yes");
     other.ok(&clone);
     std::fs::remove_file(part()).unwrap();
     project.ok("pause x.days");

@@ -17,7 +17,7 @@ use crate::hash::Digest;
 use crate::model::{BATCH_SCHEMA, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::plan::Task;
-use crate::snapshot::{Environment, Fill, Ledger, Manifest, ModelRun, VersionId};
+use crate::snapshot::{DataFile, Environment, Fill, Ledger, Manifest, ModelRun, Revision, VersionId};
 use crate::state::Commit;
 
 pub struct Books<'a> {
@@ -39,6 +39,14 @@ struct Tables {
     uncommitted: HashSet<String>,
     /// Files that this operation wrote into versions that no environment serves. No reader can have them open.
     private: HashSet<String>,
+    /// The versions with rows that only `staged` has, and those that are built from such.
+    drafts: HashSet<VersionId>,
+}
+
+impl Tables {
+    fn is_draft(&self, task: &Task) -> bool {
+        task.draft || self.drafts.contains(&task.version)
+    }
 }
 
 /// What is told and recorded with a batch.
@@ -57,6 +65,8 @@ pub struct View<'b, 'a> {
     pub subject: Option<&'b ModelName>,
     /// Reads what the environment serves now, where it has the model.
     pub before_plan: bool,
+    /// With that, computes again the tables that are built whole and that the plan replaces, so as to see today's input.
+    pub refreshes: bool,
 }
 
 impl<'a> Books<'a> {
@@ -75,6 +85,7 @@ impl<'a> Books<'a> {
             temporary_files: Vec::new(),
             uncommitted: HashSet::new(),
             private: HashSet::new(),
+            drafts: HashSet::new(),
         };
         let tasks = tasks.iter().map(|task| (task.snapshot.name(), task)).collect();
         Self {
@@ -88,7 +99,7 @@ impl<'a> Books<'a> {
     }
 
     pub fn view<'b>(&'b self, subject: Option<&'b ModelName>) -> View<'b, 'a> {
-        View { books: self, candidate: None, subject, before_plan: false }
+        View { books: self, candidate: None, subject, before_plan: false, refreshes: false }
     }
 
     pub fn manifest(&self, version: &VersionId) -> Result<Arc<Manifest>> {
@@ -100,10 +111,59 @@ impl<'a> Books<'a> {
         change(&mut self.tables.lock().staged)
     }
 
+    /// Gives a draft other files.
+    pub fn stage_files(&self, version: &VersionId, files: Vec<DataFile>) -> Result<()> {
+        let mut tables = self.tables.lock();
+        let before = tables.staged.get(version)?.clone();
+        tables.staged.edit(version)?.files = files;
+        let (added, _) = difference(&before, tables.staged.get(version)?);
+        tables.uncommitted.extend(added);
+        Ok(())
+    }
+
     pub fn prepare(&self, task: &Task) -> Result<()> {
         let mut tables = self.tables.lock();
         task.prepare(&mut tables.staged)?;
-        if task.draft { Ok(()) } else { task.prepare(&mut tables.committed) }
+        // A parent may have had more to build than the plan foresaw.
+        if task
+            .reads
+            .iter()
+            .flatten()
+            .filter_map(|(_, parent)| parent.as_ref())
+            .any(|parent| tables.drafts.contains(parent))
+        {
+            tables.drafts.insert(task.version.clone());
+        }
+        if tables.is_draft(task) { Ok(()) } else { task.prepare(&mut tables.committed) }
+    }
+
+    /// Takes in new marks on the task's table, whose rows stay as they are.
+    pub fn replace(&self, task: &Task, table: Manifest, committer: &Committer) -> Result<()> {
+        let mut tables = self.tables.lock();
+        let changed = table.changed.without(&tables.staged.get(&task.version)?.changed);
+        let marked = |manifest: &mut Manifest| {
+            *manifest = Manifest { changed: manifest.changed.union(&changed), ..table.clone() }
+        };
+        marked(tables.staged.edit(&task.version)?);
+        if tables.is_draft(task) {
+            return Ok(());
+        }
+        marked(tables.committed.edit(&task.version)?);
+        committer.send(Commit { manifests: tables.committed.take_unsaved(), ..Commit::default() }.into())
+    }
+
+    /// Commits the marks that no batch has taken along.
+    pub fn save(&self, committer: &Committer) -> Result<()> {
+        let mut tables = self.tables.lock();
+        let manifests = tables.committed.take_unsaved();
+        if manifests.is_empty() { Ok(()) } else { committer.send(Commit { manifests, ..Commit::default() }.into()) }
+    }
+
+    /// Whether another version, as it was read, is sure to have the rows that `version` has.
+    pub fn is_in_step(&self, read: &Revision, version: &VersionId) -> bool {
+        let ledger = &self.tables.lock().staged;
+        let is_as_read = ledger.get(&read.version).is_ok_and(|old| old.op == read.op);
+        read.version != *version && is_as_read && ledger.are_in_step(&read.version, version)
     }
 
     /// Takes in an audited batch. Unless it is a draft it goes to the committer, which tells of it when it is durable.
@@ -118,7 +178,8 @@ impl<'a> Books<'a> {
         let before = tables.staged.get(&task.version)?.clone();
         tables.staged.fill(&task.version, fill.clone())?;
         let (added, dropped) = difference(&before, tables.staged.get(&task.version)?);
-        if task.draft {
+        if tables.is_draft(task) {
+            tables.drafts.insert(task.version.clone());
             tables.uncommitted.extend(added);
             self.context
                 .engine
@@ -230,9 +291,11 @@ impl Catalog for View<'_, '_> {
     fn resolve(&self, reference: &ModelName, _: Option<&EnvName>) -> Result<Relation> {
         let Books { context, environment, tasks, names, .. } = self.books;
         let is_batch = reference.schema() == Some(BATCH_SCHEMA);
-        let name = match names.require(self.subject.filter(|_| is_batch).unwrap_or(reference)) {
-            Ok(name) => name,
-            Err(unknown) => return self.books.plain_table(reference)?.map(Relation::Stored).ok_or(unknown),
+        let applied = context.state.environments.get(&environment.name).filter(|_| self.refreshes);
+        let removed = || applied?.entries.get_key_value(reference).map(|(name, _)| name);
+        let name = match (names.require(self.subject.filter(|_| is_batch).unwrap_or(reference)), removed()) {
+            (_, Some(name)) | (Ok(name), _) => name,
+            (Err(unknown), _) => return self.books.plain_table(reference)?.map(Relation::Stored).ok_or(unknown),
         };
         if let Some([whole, batch]) = self.candidate.as_ref().filter(|_| self.subject == Some(name)) {
             return Ok(Relation::Stored(if is_batch { batch } else { whole }.clone()));
@@ -247,7 +310,9 @@ impl Catalog for View<'_, '_> {
             Some(entry) => (context.state.snapshot(entry)?, entry),
             None => (&tasks[name].snapshot, &environment.entries[name]),
         };
-        if !snapshot.model.kind.is_stored() {
+        let is_replaced = environment.entries.get(name).is_none_or(|new| new.version != entry.version);
+        let is_refreshed = self.refreshes && is_replaced && !snapshot.model.kind.is_incremental();
+        if !snapshot.model.kind.is_stored() || is_refreshed {
             return Ok(Relation::Computed {
                 snapshot: snapshot.clone(),
                 window: Window::since(entry.start, context.engine.now),

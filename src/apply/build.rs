@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::books::Progress;
+use super::books::{Progress, View};
 use super::files::NewFiles;
 use super::{BuiltModel, Event, Work};
 use crate::engine::Rows;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::hash::Digest;
-use crate::model::Window;
+use crate::model::{Model, Window};
+use crate::name::EnvName;
 use crate::plan::Task;
 use crate::project::Stage;
-use crate::snapshot::{Cadence, DataFile, Fill, Inputs, Manifest};
+use crate::snapshot::{Cadence, DataFile, Fill, Inputs, Losses, Manifest, Snapshot};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// With how far it goes if it is partial.
@@ -22,40 +23,52 @@ impl Work<'_> {
     pub(super) fn perform(&self, task: &Task, built: &mut BuiltModel) -> Result<()> {
         task.fault.clone().map_or(Ok(()), Err)?;
         self.books.prepare(task)?;
-        if task.has_work() && (self.context.must_stop)() {
+        if (self.context.must_stop)() {
             return Ok(());
         }
+        let task = &self.follow_parents(task)?;
+        let before = self.books.manifest(&task.version)?;
         let digests = if task.has_work() { task.audit_digests()? } else { Vec::new() };
         if task.computes_rows() {
-            self.log(task, |_| ())?;
-        }
-        if !task.computes_rows() {
+            self.log(task, |run| run.reasons = task.reasons.clone())?;
+            self.tell(Event::Building { model: built.model.clone() });
+            let computed = self.compute_batches(task, &before, &digests, built);
+            self.tell(Event::Ended { model: built.model.clone() });
+            computed?;
+        } else {
             task.batches().try_for_each(|(interval, _)| self.pass_over(task, interval, &digests))?;
-            return self.audit_stored_rows(task, &digests);
         }
-        self.tell(Event::Building { model: built.model.clone() });
-        let mut batches = task.batches().peekable();
-        let table = self.books.manifest(&task.version)?;
-        let mut inputs = table.inputs.clone();
-        if !task.is_whole() {
-            self.context.engine.catch_up(&mut inputs, &task.snapshot, &table.done)?;
-        }
-        // While a table goes over its past again it holds older rows than readers have, so that is one commit.
-        let past_until = table.built_until().filter(|_| matches!(table.cadence, Cadence::InOrder { .. }));
-        let past: Vec<Batch> =
-            std::iter::from_fn(|| batches.next_if(|(batch, _)| Some(batch.start()) < past_until)).collect();
-        let commits = Some(past).filter(|past| !past.is_empty()).into_iter().chain(batches.map(|batch| vec![batch]));
-        let mut inputs = Some(inputs);
-        for batches in commits.take_while(|_| !(self.context.must_stop)()) {
-            self.commit_batches(task, &batches, inputs.take(), &digests, built)?;
-        }
+        self.guard_rows(task, &before)?;
         self.audit_stored_rows(task, &digests)
+    }
+
+    fn compute_batches(&self, task: &Task, table: &Manifest, digests: &[Digest], built: &mut BuiltModel) -> Result<()> {
+        let is_ahead = task.all_intervals().span().is_some_and(|span| span.end() > (self.context.wall)());
+        if is_ahead && matches!(table.cadence, Cadence::InOrder { replays: false, .. }) {
+            let error = format!(
+                "{} cannot take an interval back, so it is not built for a time that has not come",
+                table.model
+            );
+            return Err(Error::invalid(error).hint("give an --execution-time that is not in the future"));
+        }
+        let mut batches = task.batches().peekable();
+        // While a table goes over its past again it holds older rows than readers have, so that is one commit.
+        let mark = table.built_until().filter(|_| matches!(table.cadence, Cadence::InOrder { .. }));
+        let past: Vec<Batch> =
+            std::iter::from_fn(|| batches.next_if(|(batch, _)| Some(batch.start()) < mark)).collect();
+        self.commit_batches(task, &past, task.afresh, digests, built)?;
+        for batch in batches.take_while(|_| !(self.context.must_stop)()) {
+            self.commit_batches(task, &[batch], false, digests, built)?;
+        }
+        Ok(())
     }
 
     /// Records an interval for which no rows are computed: one of a view, which is audited, or of an empty backfill.
     fn pass_over(&self, task: &Task, interval: Interval, digests: &[Digest]) -> Result<()> {
         let audits = digests.iter().copied().collect();
-        let mut fill = Fill { interval, files: None, inputs: None, audits, empty: task.empty, partial_until: None };
+        let lacks = task.lacks.clone();
+        let mut fill =
+            Fill { interval, files: None, inputs: None, audits, lacks, empty: task.empty, partial_until: None };
         if task.empty {
             // No audit ran, so rows that are there from before have been through no more than they had.
             let manifest = self.books.manifest(&task.version)?;
@@ -66,37 +79,61 @@ impl Work<'_> {
         self.books.record(task, fill, Progress::default(), &self.committer)
     }
 
-    /// Builds batches that follow each other, and records them as one. The task's first come with `inputs`: the record of
-    /// what the table was made from, brought up to date.
+    /// Builds batches that follow each other, and records them as one. With `afresh` they start from no rows.
     fn commit_batches(
         &self,
         task: &Task,
         batches: &[Batch],
-        inputs: Option<Inputs>,
+        afresh: bool,
         digests: &[Digest],
         built: &mut BuiltModel,
     ) -> Result<()> {
         let (Some((first, _)), Some((last, partial_until))) = (batches.first(), batches.last()) else { return Ok(()) };
-        let mut table = Manifest::clone(&*self.books.manifest(&task.version)?);
-        if task.afresh && inputs.is_some() {
+        let (stored, engine) = (self.books.manifest(&task.version)?, self.context.engine);
+        let (mut table, conditions) = (Manifest::clone(&stored), self.conditions(&task.snapshot));
+        if afresh {
             (table.files, table.done) = Default::default();
+            table.inputs.renew(&Interval::ALL.into());
         }
-        let (engine, mut inputs) = (self.context.engine, inputs.unwrap_or_else(|| table.inputs.clone()));
         let (mut new, mut events, mut total) = (NewFiles::new(self), Vec::new(), 0);
-        for (interval, _) in batches.iter().copied() {
-            let began = Instant::now();
-            let window = Window { interval, now: engine.now };
-            // Files that cannot be listed fail the build too, which says where.
-            let read =
-                || engine.inputs(&task.snapshot, window, &self.books.view(Some(&built.model))).unwrap_or_default();
-            let whole = task.is_whole().then(read);
-            if whole.as_ref().is_some_and(|now| inputs.prove_unchanged(now)) && table.stale.is_empty() {
-                return self.keep_unchanged(task, &table, (interval, *partial_until), digests, built);
+        let mut pending: Vec<Interval> = batches.iter().rev().map(|(interval, _)| *interval).collect();
+        while let Some(interval) = pending.pop() {
+            if let Some(parts) = self.replay_apart(task, &stored, interval) {
+                pending.extend(parts.into_iter().rev());
+                continue;
             }
-            let (files, rows) = self.build(task, window, &table, &mut new)?;
-            inputs = whole.unwrap_or_else(|| engine.add_inputs(std::mem::take(&mut inputs), read()));
-            new.discard_all_but(&files);
-            (table.files, table.done, total) = (files, table.done.union(&interval.into()), total + rows);
+            let (began, window) = (Instant::now(), Window { interval, now: engine.now });
+            // Files that cannot be listed fail the build too, which says where.
+            let read = engine.inputs(&task.snapshot, window, &self.books.view(Some(&built.model))).unwrap_or_default();
+            if !task.is_whole() {
+                conditions.record(&mut table.inputs, read, interval);
+            } else if table.inputs.prove_unchanged(&read) && table.stale.is_empty() {
+                table.inputs.sources = read.sources;
+                return self.keep_unchanged(task, table, (interval, *partial_until), digests, built);
+            } else {
+                table.inputs = Inputs { losses: self.losses(task, &table, &read, window)?, ..read };
+            }
+            let is_replay = task.snapshot.model.kind.is_merged() && stored.built_until() > Some(interval.start());
+            let rows = match self.build(task, window, &mut table, &mut new) {
+                // Intervals that were first merged one by one may hold a key once in each.
+                Err(error)
+                    if is_replay
+                        && error.kind() == ErrorKind::Invalid
+                        && task.snapshot.model.unit.count(interval) > 1 =>
+                {
+                    let parts: Vec<_> =
+                        IntervalSet::from(interval).batches(task.snapshot.model.unit, Some(1)).collect();
+                    pending.extend(parts.into_iter().rev());
+                    continue;
+                }
+                rows => rows?,
+            };
+            table.done = table.done.union(&interval.into());
+            if is_replay && !afresh && pending.last().is_none_or(|next| Some(next.start()) >= stored.built_until()) {
+                self.keep_gathered_rows(task, &stored, first.hull(interval), &mut table, &mut new)?;
+            }
+            new.discard_all_but(&table.files);
+            total += rows;
             let (model, seconds) = (built.model.clone(), began.elapsed().as_secs_f64());
             events.push(Event::Built { model, interval: (!task.is_whole()).then_some(interval), rows, seconds });
         }
@@ -109,19 +146,34 @@ impl Work<'_> {
         let fill = Fill {
             interval,
             files: Some(new.keep(table.files)),
-            inputs: Some(inputs),
+            inputs: Some(table.inputs),
             audits,
+            lacks: task.lacks.clone(),
             empty: false,
             partial_until: *partial_until,
         };
         self.books.record(task, fill, Progress { events, run: Some(run) }, &self.committer)
     }
 
+    /// What a table that is built whole, and those above it, have lost of their sources.
+    fn losses(&self, task: &Task, table: &Manifest, read: &Inputs, window: Window) -> Result<Losses> {
+        let state = self.context.state;
+        let served = [&self.environment.name, &EnvName::prod()]
+            .into_iter()
+            .find_map(|env| state.ledger.get(&state.environments.get(env)?.entries.get(&table.model)?.version).ok());
+        let before = served.filter(|_| table.done.is_empty()).map_or(&table.inputs, |served| &served.inputs);
+        let mut losses = self.conditions(&task.snapshot).losses(before, read, window, state.next_op);
+        for parent in table.reads.values().flatten() {
+            losses = losses.latest(self.books.manifest(&parent.version)?.inputs.losses);
+        }
+        Ok(losses)
+    }
+
     /// The audits still run, as they may read the clock or other models.
     fn keep_unchanged(
         &self,
         task: &Task,
-        table: &Manifest,
+        table: Manifest,
         (interval, partial_until): Batch,
         digests: &[Digest],
         built: &mut BuiltModel,
@@ -136,9 +188,10 @@ impl Work<'_> {
         built.unchanged = true;
         let fill = Fill {
             interval,
-            files: None,
-            inputs: None,
+            files: Some(table.files),
+            inputs: Some(table.inputs),
             audits: digests.iter().copied().collect(),
+            lacks: task.lacks.clone(),
             empty: false,
             partial_until,
         };
@@ -147,9 +200,9 @@ impl Work<'_> {
         self.books.record(task, fill, Progress { events, run }, &self.committer)
     }
 
-    /// Computes and audits one batch. Returns the files of `table` with it, and the number of its rows.
-    fn build(&self, task: &Task, window: Window, table: &Manifest, new: &mut NewFiles) -> Result<(Vec<DataFile>, u64)> {
-        let (engine, model) = (self.context.engine, &task.snapshot.model);
+    /// Computes and audits one batch. Works it into `table`, and returns the number of its rows.
+    fn build(&self, task: &Task, window: Window, table: &mut Manifest, new: &mut NewFiles) -> Result<u64> {
+        let model = &task.snapshot.model;
         let failed = |error: Error| {
             let batch = task.batch_suffix(window.interval);
             model.locate(error).context(format_args!("{}{batch}", model.name))
@@ -164,21 +217,10 @@ impl Work<'_> {
         self.run_model_statements(model, &model.pre_statements, window, stage, &view)?;
 
         let time_column = model.kind.time_column();
-        let mut order = model.columns_in(&[&model.partitioned_by[..], &model.clustered_by].concat(), &table.columns)?;
-        order.retain(|position| {
-            time_column.is_none_or(|time| !table.columns[*position].name.eq_ignore_ascii_case(time))
-        });
-        let rows = engine.evaluate(&task.snapshot, window, &view);
-        let rows = rows.and_then(|rows| rows.padded_to(&table.columns, model.dialect)?.sorted_by(&order));
-        let time = time_column.map(|column| (column, window.interval));
-        let batch = with(rows.and_then(|rows| new.write(table, &rows, time)).map_err(failed)?);
-        let files = match time_column {
-            Some(_) => {
-                new.outside(table, &model.kind, window.interval).map(|others| [others, batch.files.clone()].concat())
-            }
-            None if model.kind.is_merged() => self.merge(model, window, table, &batch.files, new),
-            None => Ok(batch.files.clone()),
-        };
+        let computed = self.compute(&task.snapshot, window, table, &view, new);
+        let (batch, kept) = self.keep_lost_intervals(task, window.interval, table, computed, new).map_err(failed)?;
+        let files = self.combine(model, window, table, &batch, new);
+        let batch = with(batch);
         let whole = with(files.map_err(failed)?);
 
         // A merge changes rows of any time, so its audits see them all.
@@ -188,7 +230,51 @@ impl Work<'_> {
 
         let files =
             if task.is_whole() { whole.files.clone() } else { new.compact(&whole, time_column).map_err(failed)? };
-        Ok((files, batch.rows()))
+        table.files = files;
+        let rebuilt = IntervalSet::from(window.interval).without(&kept);
+        if model.kind.is_merged() {
+            table.inputs.late = table.inputs.late.without(&rebuilt);
+        } else {
+            table.inputs.renew(&rebuilt);
+            // What made them stale is still not in them.
+            table.inputs.late = table.inputs.late.union(&kept.intersect(&table.stale));
+        }
+        Ok(batch.rows())
+    }
+
+    /// The files of one batch's own rows.
+    pub(super) fn compute(
+        &self,
+        snapshot: &Snapshot,
+        window: Window,
+        table: &Manifest,
+        view: &View,
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let (model, time_column) = (&snapshot.model, snapshot.model.kind.time_column());
+        let mut order = model.columns_in(&[&model.partitioned_by[..], &model.clustered_by].concat(), &table.columns)?;
+        order.retain(|position| {
+            time_column.is_none_or(|time| !table.columns[*position].name.eq_ignore_ascii_case(time))
+        });
+        let rows = self.context.engine.evaluate(snapshot, window, view)?;
+        let rows = rows.padded_to(&table.columns, model.dialect)?.sorted_by(&order)?;
+        new.write(table, &rows, time_column.map(|column| (column, window.interval)))
+    }
+
+    /// The files of `table` with the batch in it.
+    pub(super) fn combine(
+        &self,
+        model: &Model,
+        window: Window,
+        table: &Manifest,
+        batch: &[DataFile],
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        match model.kind.time_column() {
+            Some(_) => Ok([&new.outside(table, &model.kind, window.interval)?, batch].concat()),
+            None if model.kind.is_merged() => self.merge(model, window, table, batch, new),
+            None => Ok(batch.to_vec()),
+        }
     }
 
     /// The files of `table` once `rows` are added to `kept`.

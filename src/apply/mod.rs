@@ -11,11 +11,14 @@ pub mod catalog_files;
 mod checks;
 mod committer;
 mod files;
+mod irreplaceable;
 pub mod janitor;
 mod journal;
+mod keeping;
 mod merge;
 mod pool;
 pub mod quality;
+mod staleness;
 mod statements;
 
 use std::collections::{HashMap, HashSet};
@@ -31,11 +34,11 @@ use journal::Journal;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, Models};
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};
-use crate::notify::Audience;
+use crate::notify::{Audience, Topic};
 use crate::plan::{Plan, Revert, Task};
 use crate::project::Hook;
 use crate::snapshot::{Environment, Inspection, OpId, Operation, OperationKind, Outcome, StateView, Totals};
@@ -120,13 +123,17 @@ impl Report {
             .unwrap_or(later.outcome);
         later
     }
-}
 
-impl Report {
+    fn built_models(&self) -> HashSet<ModelName> {
+        self.built.iter().map(|built| built.model.clone()).collect()
+    }
+
     /// The tasks that had work, and did it.
     fn completed<'t>(&self, tasks: &'t [Task]) -> Vec<&'t Task> {
         let ended_well = |name| !self.failed.contains(name) && !self.untried.contains(name);
-        tasks.iter().filter(|task| task.has_work() && ended_well(task.snapshot.name())).collect()
+        let built = self.built_models();
+        let had_work = |task: &Task| task.has_work() || built.contains(task.snapshot.name());
+        tasks.iter().filter(|task| had_work(task) && ended_well(task.snapshot.name())).collect()
     }
 }
 
@@ -149,6 +156,8 @@ pub struct Context<'a> {
     pub events: &'a Events,
     pub audience: &'a Audience,
     pub wall: fn() -> Timestamp,
+    /// The corrections to source files that were found on the way here, to be announced.
+    pub late_data: &'a [String],
     /// Asked before each commit's work begins. Once true it stays true, and the rest is left for another operation.
     pub must_stop: &'a (dyn Fn() -> bool + Sync),
 }
@@ -158,7 +167,12 @@ struct Work<'a> {
     context: &'a Context<'a>,
     environment: &'a Environment,
     tasks: &'a [Task],
+    /// The plan that is being applied, if it is one.
+    plan: Option<&'a Plan>,
+    models: Models,
     books: Books<'a>,
+    /// The warnings of late data and of rows that were kept, for one notification.
+    late_data: Mutex<Vec<String>>,
     journal: Journal,
     herald: Mutex<Herald>,
     committer: Committer<'a>,
@@ -167,15 +181,16 @@ struct Work<'a> {
 }
 
 /// What an operation sets out to do.
-struct Intent {
+struct Intent<'a> {
     kind: OperationKind,
     summary: String,
     totals: Totals,
+    plan: Option<&'a Plan>,
 }
 
-impl From<OperationKind> for Intent {
+impl From<OperationKind> for Intent<'_> {
     fn from(kind: OperationKind) -> Self {
-        Self { kind, summary: String::new(), totals: Totals::default() }
+        Self { kind, summary: String::new(), totals: Totals::default(), plan: None }
     }
 }
 
@@ -192,11 +207,12 @@ impl Context<'_> {
         };
         let virtual_updates = plan.tasks.iter().filter(is_switched).count() as u64;
         let totals = Totals { affected: plan.changes.len() as u64, virtual_updates, ..Totals::default() };
-        let intent = Intent { kind: OperationKind::Plan, summary: plan.summary(), totals };
+        let intent = Intent { kind: OperationKind::Plan, summary: plan.summary(), totals, plan: Some(plan) };
         self.operate(intent, &environment, &plan.tasks, seeds, |work, report| {
             work.run_hooks(Hook::BeforeAll, true)?;
+            work.guard_removed_models()?;
             if environment.name.is_prod() {
-                work.books.stage(|ledger| ledger.restate_all_versions(&plan.restated))?;
+                work.books.stage(|ledger| ledger.restate(&plan.restated_below))?;
             }
             pool::run(work, &plan.tasks, report)?;
 
@@ -219,7 +235,9 @@ impl Context<'_> {
                 ..Commit::default()
             })?;
             report.promoted = true;
-            work.run_checks(plan.tasks.iter().filter(|task| self.has_news_for_checks(plan, task)), report);
+            let built = report.built_models();
+            let has_news = |task: &&Task| built.contains(task.snapshot.name()) || self.has_news_for_checks(plan, task);
+            work.run_checks(plan.tasks.iter().filter(has_news), report);
 
             if !finalized {
                 updates.into_iter().try_for_each(|model| work.run_virtual_update(model))?;
@@ -237,18 +255,25 @@ impl Context<'_> {
         let summary = if count == 0 { String::new() } else { format!("{count} due") };
         let totals = Totals { resting: resting as u64, ..Totals::default() };
         self.operate(
-            Intent { kind: OperationKind::Run, summary, totals },
+            Intent { kind: OperationKind::Run, summary, totals, plan: None },
             environment,
             tasks,
             &HashMap::new(),
             |work, report| {
                 if !tasks.iter().any(Task::has_work) {
+                    // Whether a parent's changes leave anything to build is known only once they have been looked at.
+                    tasks
+                        .iter()
+                        .filter(|task| task.is_behind)
+                        .try_for_each(|task| work.follow_parents(task).map(drop))?;
+                    work.books.save(&work.committer)?;
                     report.outcome = Outcome::NothingToDo;
                     work.run_checks(tasks.iter().filter(|task| task.checks_anyway), report);
                     return Ok(());
                 }
                 work.run_hooks(Hook::BeforeAll, false)?;
                 let built = pool::run(work, tasks, report);
+                work.books.save(&work.committer)?;
                 let completed = report.completed(tasks).into_iter().filter(|task| !task.checks_anyway);
                 work.run_checks(completed.chain(tasks.iter().filter(|task| task.checks_anyway)), report);
                 Error::all([built.err(), work.run_hooks(Hook::AfterAll, false).err()].into_iter().flatten())
@@ -262,6 +287,7 @@ impl Context<'_> {
         let intent = Intent { summary: revert.summary(), ..OperationKind::Revert.into() };
         self.operate(intent, &environment, &[], &HashMap::new(), |work, report| {
             work.books.stage(|ledger| revert.play(ledger))?;
+            work.copy_gathered_rows(revert)?;
             let snapshots = revert.snapshots.values().cloned().collect();
             work.promote(Commit { snapshots, environment: Some(environment.clone()), ..Commit::default() })?;
             report.promoted = true;
@@ -272,7 +298,7 @@ impl Context<'_> {
     /// Logs the operation, runs `body` beside a committer, and logs how it ended. A failure of `body` is in the report.
     fn operate(
         &self,
-        Intent { kind, summary, totals }: Intent,
+        Intent { kind, summary, totals, plan }: Intent,
         environment: &Environment,
         tasks: &[Task],
         seeds: &HashMap<Digest, Bytes>,
@@ -308,7 +334,10 @@ impl Context<'_> {
                 context: self,
                 environment,
                 tasks,
+                plan,
+                models: Models::new(tasks.iter().map(|task| &task.snapshot), self.state),
                 books,
+                late_data: Mutex::new(self.late_data.to_vec()),
                 journal: Journal::default(),
                 herald,
                 committer: Committer::start(scope, self, operation),
@@ -325,6 +354,10 @@ impl Context<'_> {
             }
             work.books.discard_uncommitted();
             work.announce_faults(&report);
+            let late_data = work.late_data.lock().join("\n");
+            if !late_data.is_empty() {
+                work.announce(Topic::LateData, late_data, Vec::new());
+            }
             let finished = work.committer.finish(report.outcome, report.error.as_ref());
             // Whoever started a run tells of a failure that is returned.
             if let Some([_, end, failure]) = topics.filter(|_| finished.is_ok() || kind != OperationKind::Run) {

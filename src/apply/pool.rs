@@ -98,9 +98,6 @@ fn attempt(work: &Work, task: &Task) -> (BuiltModel, Result<()>) {
     let model = task.snapshot.name();
     let mut built = BuiltModel { model: model.clone(), intervals: Default::default(), rows: 0, unchanged: false };
     let result = catch_unwind(AssertUnwindSafe(|| work.perform(task, &mut built)));
-    if task.computes_rows() {
-        work.tell(Event::Ended { model: model.clone() });
-    }
     let result = result.unwrap_or_else(|_| Err(Error::bug(format!("{model}: the engine panicked"))));
     let logged = work.log_end(task, built.unchanged, result.as_ref().err());
     (built, result.and(logged))

@@ -114,12 +114,16 @@ fn account(Account { operation: op, models, checks: found }: &Account) -> String
         let failed = run.audits.iter().filter(|audit| audit.failing_rows > 0);
         failed.map(|audit| Tree::leaf(format!("{} on {}: {}", audit.name, run.model, audit.finding())))
     });
+    let reasons = models.iter().flat_map(|run| {
+        run.reasons.iter().map(|reason| Tree::leaf(format!("{}, {}: {}", run.model, reason.intervals, reason.why)))
+    });
     let errors =
         op.error.iter().chain(models.iter().filter_map(|run| run.error.as_ref())).flat_map(|text| text.lines());
     let errors = errors.collect::<IndexSet<_>>().into_iter().map(|line| Tree::leaf(line.to_owned()));
     let sections = [
         Some(head),
         table,
+        Tree::new(paint(BOLD, "Built again"), reasons.collect()).unless_empty(),
         Tree::new(paint(BOLD, "Failed audits"), audits.collect()).unless_empty(),
         checks(found, Detail::Everything),
         Tree::new(paint(BOLD, "Errors"), errors.collect()).unless_empty(),

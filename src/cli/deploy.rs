@@ -149,7 +149,12 @@ fn categorize(planned: &mut Planned, may_ask: bool) -> Result<()> {
 }
 
 pub fn revert(workspace: &Workspace, given: arguments::Revert) -> Result<()> {
-    let planned = workspace.plan_revert(given.environment, given.to.map(OpId), given.auto_apply && !given.explain)?;
+    let planned = workspace.plan_revert(
+        given.environment,
+        given.to.map(OpId),
+        &given.allow_destructive_model,
+        given.auto_apply && !given.explain,
+    )?;
     let (revert, json) = (&planned.revert, given.report.is_json());
     let (env, undone) = (revert.environment.name.clone(), revert.undone.iter().map(|operation| operation.id));
     let document = json!({"environment": env, "undoes": undone.collect::<Vec<_>>(), "models": revert.effects});

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::terminal::{BOLD, DIM, GREEN, RED, YELLOW, paint};
 use super::views::{Tree, count};
 use crate::plan::{Category, Change, ChangeKind, Plan, SemanticChange, Task};
+use crate::snapshot::{RESTATED, Reason};
 
 /// How many models of one group are listed, unless all are asked for.
 const LISTED: usize = 30;
@@ -16,11 +17,15 @@ pub struct Detail {
 }
 
 pub fn json(plan: &Plan, detail: Detail) -> Value {
-    let backfill = |task: &Task| json!({"model": task.snapshot.name(), "intervals": task.all_intervals(), "preview": task.preview, "batches": task.batch_count(), "whole": task.is_whole()});
+    let backfill = |task: &Task| json!({"model": task.snapshot.name(), "intervals": task.all_intervals(), "preview": task.preview, "batches": task.batch_count(), "whole": task.is_whole(), "reasons": task.reasons});
     let audited = plan.tasks.iter().filter(|task| !task.audits.is_empty());
     let marked = plan.tasks.iter().filter(|task| task.empty && !task.intervals.is_empty());
     let mut document = changes_json(plan, detail);
     document["backfill"] = plan.backfills().map(backfill).collect();
+    let in_doubt = plan.tasks.iter().filter(|task| !task.may_redo.is_empty());
+    document["may_backfill"] = in_doubt
+        .map(|task| json!({"model": task.snapshot.name(), "intervals": (!task.is_whole()).then_some(&task.may_redo)}))
+        .collect();
     document["marked_done"] =
         marked.map(|task| json!({"model": task.snapshot.name(), "intervals": task.intervals})).collect();
     document["restated"] = json!(plan.restated.keys().collect::<Vec<_>>());
@@ -136,11 +141,15 @@ pub fn text(plan: &Plan, detail: Detail) -> String {
     let left_stale = tasks().filter(|task| !task.redo.is_empty() && task.intervals.is_empty());
     let mut left_stale =
         left_stale.map(|task| line(task, if task.is_whole() { "all rows".to_owned() } else { task.redo.to_string() }));
+    let mut in_doubt = tasks().filter(|task| !task.may_redo.is_empty()).map(|task| {
+        line(task, if task.is_whole() { "all rows".to_owned() } else { format!("at most {}", task.may_redo) })
+    });
     let mut audited =
         plan.tasks.iter().filter(|task| !task.audits.is_empty()).map(|task| line(task, audit_names(task).join(", ")));
     let sections = [
         Some(changes(plan, detail)),
         section("To build", &mut plan.backfills().map(build)).or_else(|| Some("Nothing needs building.".to_owned())),
+        section("To build again if rows that they read turn out to differ", &mut in_doubt),
         section("To count as done, with nothing computed", &mut marked),
         section("To mark stale, for a later run", &mut left_stale),
         section("Audits to run on the stored rows", &mut audited),
@@ -156,6 +165,10 @@ pub fn build_summary(plan: &Plan, task: &Task) -> String {
     if !task.redo.is_empty() && !plan.restated.is_empty() {
         let whole = format!("rebuilt whole, as a {} model cannot restate a window", task.snapshot.model.kind);
         notes.push(if task.is_whole() { whole } else { "restated".to_owned() });
+    }
+    for Reason { intervals, why } in task.reasons.iter().filter(|reason| reason.why != RESTATED) {
+        let is_all = task.is_whole() || *intervals == task.all_intervals();
+        notes.push(if is_all { why.clone() } else { format!("{intervals}: {why}") });
     }
     notes.extend(task.preview.then(|| "preview".to_owned()));
     notes.extend(task.afresh.then(|| "from the start".to_owned()));

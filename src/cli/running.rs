@@ -29,6 +29,7 @@ pub fn run(workspace: &Workspace, given: Run) -> Result<u8> {
         select: given.select_model,
         no_auto_upstream: given.no_auto_upstream,
         ignore_cron: given.ignore_cron,
+        force: given.force,
         ignore_signals: false,
         skip_janitor: given.skip_janitor,
         stop_on_env_update: given.exit_on_env_update.is_some(),

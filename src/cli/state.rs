@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::arguments::{State, Verify};
-use super::terminal::{GREEN, RED, confirm, paint, show};
+use super::terminal::{GREEN, RED, confirm, paint, say, show};
 use super::views::{Tree, count, words};
 use crate::error::{Error, Result};
 use crate::name::EnvName;
@@ -59,7 +59,15 @@ pub fn run(workspace: &mut Workspace, command: State) -> Result<()> {
 
 /// Returns the exit status.
 pub fn verify(workspace: &Workspace, given: Verify) -> Result<u8> {
-    let verified = workspace.verify(given.repair)?;
+    let mut verified = workspace.verify(&given.allow_destructive_model)?;
+    if given.repair && verified.can_be_repaired() {
+        if !given.yes {
+            say(&findings(&verified));
+        }
+        if given.yes || confirm("Repair this?", true, "--yes")? {
+            verified = workspace.repair(verified, &given.allow_destructive_model)?;
+        }
+    }
     show(given.report.is_json(), &verified, findings).map(|()| u8::from(!verified.is_sound()))
 }
 
@@ -69,9 +77,14 @@ fn findings(verified: &Verified) -> String {
         let serving =
             if serving.is_empty() { "in no environment".to_owned() } else { format!("in {}", serving.join(", ")) };
         let fate = match &damage.intervals {
+            Some(intervals) if intervals.is_empty() => "the rows of these files are given up".to_owned(),
             Some(intervals) if verified.repaired => format!("{intervals} now counts as missing"),
             Some(intervals) => format!("{intervals} must be built again"),
-            None => "no build can bring these rows back; put the files back from a backup".to_owned(),
+            None => format!(
+                "no build can bring these rows back; put the files back from a backup, or give them up with \
+                 --repair --allow-destructive-model {}",
+                damage.model
+            ),
         };
         let files = damage.files.iter().map(|file| Tree::leaf(format!("{}: {}", file.path, words(&file.fault))));
         Tree::new(format!("{} ({serving}): {fate}", damage.model), files.collect())

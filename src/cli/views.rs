@@ -138,7 +138,9 @@ pub fn revert(revert: &Revert) -> String {
         };
         let dropped = (!effect.dropped.is_empty())
             .then(|| paint(YELLOW, format_args!("; drops {} until the next run", effect.dropped)));
-        Tree::leaf(format!("{} {action}{}", effect.model, dropped.unwrap_or_default()))
+        let kept = (!effect.kept.is_empty())
+            .then(|| format!("; keeps its rows of {}, which cannot be built again", effect.kept));
+        Tree::leaf(format!("{} {action}{}{}", effect.model, dropped.unwrap_or_default(), kept.unwrap_or_default()))
     });
     let title = paint(BOLD, format_args!("Reverting `{}` undoes", revert.environment.name));
     let sections = [

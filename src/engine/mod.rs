@@ -5,6 +5,7 @@
 
 mod binder;
 mod catalog;
+mod changes;
 mod declared;
 mod describe;
 mod error;
@@ -34,6 +35,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use binder::{Clock, is_aggregate};
 pub use catalog::{Catalog, Reading, Relation};
+pub use changes::{Conditions, FileChanges, Input, Models};
 
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -41,7 +43,6 @@ use datafusion::prelude::SessionConfig;
 pub use describe::{Described, Shape};
 pub use export::Export;
 pub use grid::{Grid, cell_text, spelled_as};
-pub use inputs::LateData;
 use parking_lot::RwLock;
 pub use pg_tables::pg_table;
 pub use restraint::{Halt, restrain_thread};
@@ -112,6 +113,8 @@ pub struct Engine {
     /// The time that models see.
     pub now: Timestamp,
     sources: sources::Sources,
+    /// Shared with forks: it outlasts a command, as each entry says which state of a file it is for.
+    file_digests: Arc<sources::FileDigests>,
     /// Made on first use: a plan that finds nothing changed never needs it.
     session: Arc<OnceLock<Result<Session>>>,
     /// Held shared by each query, and alone by one that ran out of memory and tries again.
@@ -136,6 +139,7 @@ impl Engine {
             limits,
             now,
             sources,
+            file_digests: Arc::default(),
             session: Arc::default(),
             memory_turn: Arc::default(),
             halt: None,
@@ -150,6 +154,7 @@ impl Engine {
             session,
             memory_turn,
             halt,
+            file_digests: self.file_digests.clone(),
             python: self.python.clone(),
             ..Self::new(self.sources.project.clone(), self.warehouse.clone(), self.limits, now)
         }

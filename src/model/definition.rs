@@ -34,6 +34,9 @@ pub struct Model {
     pub columns: Vec<DeclaredColumn>,
     pub depends_on: Vec<ModelName>,
     pub stamp: Option<String>,
+    /// The name that it had before. Its rows are carried over from there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<ModelName>,
     /// Rows are stored in the order of the columns in these two.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partitioned_by: Vec<String>,
@@ -134,6 +137,7 @@ impl Model {
             columns: Vec::new(),
             depends_on: Vec::new(),
             stamp: None,
+            renamed_from: None,
             partitioned_by: Vec::new(),
             clustered_by: Vec::new(),
             cron: Cron { expression: "@daily".to_owned(), zone: None },

@@ -106,6 +106,15 @@ impl Kind {
         }
     }
 
+    /// The key by which a batch is merged, unless that is the model's `partitioned_by`.
+    pub fn key(&self) -> Option<&[String]> {
+        match self {
+            Self::UniqueKey { key, .. } => Some(key),
+            Self::Scd2(scd2) => Some(&scd2.key),
+            _ => None,
+        }
+    }
+
     pub fn seed_content(&self) -> Option<Digest> {
         match self {
             Self::Seed { content, .. } => Some(*content),

@@ -21,11 +21,12 @@ pub enum Topic {
     DqStart,
     DqEnd,
     DqFailure,
+    LateData,
 }
 
 impl Topic {
     /// Today's spelling of each comes first.
-    pub const SPELLINGS: [(&str, Self); 13] = [
+    pub const SPELLINGS: [(&str, Self); 14] = [
         ("apply_start", Self::ApplyStart),
         ("apply_end", Self::ApplyEnd),
         ("apply_failure", Self::ApplyFailure),
@@ -35,6 +36,7 @@ impl Topic {
         ("dq_start", Self::DqStart),
         ("dq_end", Self::DqEnd),
         ("dq_failure", Self::DqFailure),
+        ("late_data", Self::LateData),
         ("audit_failure", Self::DqFailure),
         ("check_start", Self::DqStart),
         ("check_end", Self::DqEnd),
@@ -89,6 +91,7 @@ impl Message {
             Topic::DqStart => "checks have started in",
             Topic::DqEnd => "checks have finished in",
             Topic::DqFailure => "audits or checks failed in",
+            Topic::LateData => "finished intervals differ from their input in",
         };
         format!("{}: {what} {}", self.project, self.environment).replace(char::is_control, " ")
     }

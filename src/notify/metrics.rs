@@ -10,7 +10,7 @@ use crate::snapshot::serving::Counts;
 use crate::snapshot::{CheckOutcome, OperationKind, Outcome, Tally};
 use crate::state::Reader;
 use crate::storage::replace_file;
-use crate::time::Timestamp;
+use crate::time::{IntervalSet, Timestamp};
 
 /// A name and what it means. One that ends in `_total` is a counter, and the others are gauges.
 type Family = (&'static str, &'static str);
@@ -26,6 +26,10 @@ const BYTES: Family = ("backfill_bytes_total", "Bytes written.");
 const SECONDS: Family = ("backfill_seconds_total", "Time spent building models.");
 const FRESH_UNTIL: Family = ("model_fresh_until_timestamp_seconds", "The end of the model's last built interval.");
 const MODEL_ROWS: Family = ("model_rows", "Rows that the model has.");
+const LATE_INTERVALS: Family =
+    ("model_late_intervals", "Finished intervals that lack a correction, or late rows that were not taken in.");
+const IRREPLACEABLE_INTERVALS: Family =
+    ("model_irreplaceable_intervals", "Finished intervals whose input has gone or was overwritten.");
 const CHECKS: Family = ("checks", "The model's checks, by their last outcome.");
 const CHECK_FAILING: Family = ("check_failing", "1 if the check's last outcome is fail or error.");
 const CHECK_VALUE: Family = ("check_value", "The number that the check last measured.");
@@ -110,6 +114,11 @@ pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Resul
             if model.kind.is_stored() {
                 samples.add(MODEL_ROWS, &labels, manifest.rows() as f64);
                 manifest.built_until().into_iter().for_each(|mark| samples.add(FRESH_UNTIL, &labels, seconds(mark)));
+            }
+            if model.kind.is_incremental() {
+                let count = |times: &IntervalSet| times.batch_count(model.unit, Some(1)) as f64;
+                samples.add(LATE_INTERVALS, &labels, count(&manifest.inputs.late));
+                samples.add(IRREPLACEABLE_INTERVALS, &labels, count(&manifest.inputs.irreplaceable()));
             }
             let Some(known) = trends.get(&(&environment.name, name)).filter(|_| !model.checks.is_empty()) else {
                 continue;

@@ -17,6 +17,7 @@ pub struct Built {
     pub tasks: Vec<Task>,
     pub entries: BTreeMap<ModelName, Entry>,
     pub restated: BTreeMap<ModelName, IntervalSet>,
+    pub restated_below: BTreeMap<ModelName, IntervalSet>,
     pub warnings: Vec<String>,
 }
 
@@ -50,12 +51,13 @@ struct Planner<'a> {
     warnings: Vec<String>,
 }
 
-pub fn schedule(
-    project: &Project,
-    state: &StateView,
-    base: Option<&Environment>,
+pub fn schedule<'a>(
+    project: &'a Project,
+    state: &'a StateView,
+    base: Option<&'a Environment>,
     assigned: &Assigned,
-    options: &PlanOptions,
+    options: &'a PlanOptions,
+    schedule: Schedule<'a>,
 ) -> Result<Built> {
     let mut planner = Planner {
         state,
@@ -66,7 +68,7 @@ pub fn schedule(
         prod_versions: state.prod_versions(),
         needed: HashSet::new(),
         restated: BTreeMap::new(),
-        schedule: Schedule::new(&state.ledger, options.now),
+        schedule,
         trails: HashMap::new(),
         warnings: Vec::new(),
     };
@@ -87,18 +89,17 @@ pub fn schedule(
         .iter()
         .filter(|name| project.snapshots.get(*name).is_some_and(|snapshot| !planner.is_protected(snapshot)));
     planner.restated = restatable.map(|name| (name.clone(), window.clone())).collect();
-    if options.env.is_prod() {
-        planner.schedule.ledger.restate_all_versions(&planner.restated)?;
-    }
     for (name, snapshot) in &project.snapshots {
         let trail = planner.add(snapshot, &assigned.models[name])?;
         planner.trails.insert(name, trail);
     }
     planner.check_gaps()?;
-    let Planner { schedule: Schedule { tasks, .. }, restated, warnings, .. } = planner;
+    let Planner { schedule: Schedule { tasks, .. }, restated, warnings, trails, .. } = planner;
+    let reached = trails.into_iter().filter(|(_, trail)| !restated.is_empty() && !trail.restated.is_empty());
+    let restated_below = reached.map(|(name, trail)| (name.clone(), trail.restated)).collect();
     let entry = |task: &Task| Entry { snapshot: task.snapshot.id(), version: task.version.clone(), start: task.start };
     let entries = tasks.iter().map(|task| (task.snapshot.name().clone(), entry(task))).collect();
-    Ok(Built { tasks, entries, restated, warnings })
+    Ok(Built { tasks, entries, restated, restated_below, warnings })
 }
 
 impl Planner<'_> {
@@ -111,6 +112,9 @@ impl Planner<'_> {
         task.create = (assignment.origin != Origin::Existing).then(|| assignment.manifest.clone());
         trail.restated = trail.restated.union(&self.moved_span(snapshot, assignment, start)?);
         task.redo = self.redo(snapshot, assignment, goal, &mut trail);
+        if options.restate.is_empty() {
+            task.redo_reason = "the change takes effect";
+        }
 
         let is_built = Task::is_ever_built(snapshot);
         let is_prods = !options.env.is_prod() && self.prod_versions.contains(&task.version);
@@ -139,9 +143,12 @@ impl Planner<'_> {
             let is_rebuilt = task.create.is_some() || !task.redo.is_empty() || options.run;
             self.schedule.aim(&mut task, Goal { partial_until: goal.partial_until.filter(|_| is_rebuilt), ..goal })?;
         }
+        if task.reads.is_some() {
+            task.may_redo = self.schedule.may_redo(&task)?;
+        }
         let is_clone = task.create.as_ref().is_some_and(|created| !created.done.is_empty());
         task.draft = trail.drafted || is_clone || self.served.contains(&task.version) || !task.redo.is_empty();
-        trail.drafted |= task.draft && (task.has_work() || is_clone);
+        trail.drafted |= task.draft && (task.has_work() || !task.may_redo.is_empty() || is_clone);
 
         let digests = task.audit_digests()?;
         let version = self.schedule.add(task)?.version.clone();
@@ -205,8 +212,8 @@ impl Planner<'_> {
         if prod_mark.is_some() && model.kind.is_stored() {
             trail.horizon = prod_mark.filter(|mark| *mark < due);
         }
-        let ahead_from = prod_mark.unwrap_or_else(|| trail.horizon.map_or(due, |horizon| horizon.min(due)));
-        let usual = ahead_from.max(assignment.manifest.built_until().unwrap_or(ahead_from));
+        let reached = prod_mark.unwrap_or_else(|| trail.horizon.map_or(due, |horizon| horizon.min(due)));
+        let usual = reached.max(assignment.manifest.built_until().unwrap_or(reached));
         let furthest = usual.max(due);
         // A restatement's window says what to redo. It is no reason to leave a new version half built.
         let is_restating = !options.restate.is_empty();
@@ -225,7 +232,7 @@ impl Planner<'_> {
             .filter(|_| is_bounded)
             .map(|start| if options.min_intervals > 0 { start.min(latest_from) } else { start });
         let partial_until = Some(options.end.map_or(tick, |end| end.min(tick)));
-        Ok(Goal { from, until, ahead_from, wait_for_parents: true, partial_until, held: None })
+        Ok(Goal { from, until, wait_for_parents: true, partial_until, held: None })
     }
 
     /// The times at which an edit of `start` or `end` changes rows that no stale mark would reach: those of a query that
@@ -256,7 +263,14 @@ impl Planner<'_> {
     fn redo(&mut self, snapshot: &Snapshot, assignment: &Assignment, goal: Goal, trail: &mut Trail) -> IntervalSet {
         let (options, name, cadence) = (self.options, snapshot.name(), Cadence::of(snapshot));
         let own = self.restated.get(name).map(|times| cadence.own(times)).unwrap_or_default();
-        trail.restated = cadence.restated_with(&trail.restated).union(&own);
+        // Files under a restated view make no commit whose changes could be followed, so the window stands for them.
+        let (table, is_view) =
+            (&assignment.manifest, |name: &ModelName| assignment.manifest.reads.get(name) == Some(&None));
+        let in_files = match self.restated.keys().any(is_view) && snapshot.model.kind.is_incremental() {
+            true => self.schedule.conditions(snapshot).reach_in_sources(&table.inputs, &trail.restated, &table.done),
+            false => IntervalSet::default(),
+        };
+        trail.restated = cadence.restated_with(&trail.restated).union(&cadence.own(&in_files)).union(&own);
         if self.is_protected(snapshot) && (!trail.restated.is_empty() || options.restate.contains(name)) {
             self.warnings.push(format!("{name} is not restated, because it has `disable_restatement true`"));
             trail.restated = IntervalSet::default();

@@ -2,8 +2,10 @@
 //!
 //! Showing a plan and applying it read the same tasks, so the preview cannot drift from the work.
 
+mod aim;
 mod backfill;
 mod change;
+mod gathered;
 mod revert;
 mod run;
 mod schedule;
@@ -11,6 +13,7 @@ mod schema;
 mod semantics;
 mod task;
 mod versions;
+mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -22,6 +25,7 @@ pub use run::{Agenda, Missing, Outlook, RunOptions, Wait, schedule_run};
 pub use semantics::SemanticChange;
 pub use task::Task;
 
+use crate::engine::{Engine, Models};
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
 use crate::project::Project;
@@ -82,6 +86,10 @@ pub struct Plan {
     pub semantics: Arc<Semantics>,
     /// The models that the user restates, with the times.
     pub restated: BTreeMap<ModelName, IntervalSet>,
+    /// Those, and the models that the restatement reaches.
+    pub restated_below: BTreeMap<ModelName, IntervalSet>,
+    /// The models that may lose rows which cannot be built again.
+    pub allow_destructive: BTreeSet<ModelName>,
     /// One for each model, parents first.
     pub tasks: Vec<Task>,
     pub warnings: Vec<String>,
@@ -95,7 +103,8 @@ struct Basis {
     revisions: Vec<(Option<u64>, VersionId)>,
 }
 
-pub fn plan(project: &Project, state: &StateView, options: &PlanOptions) -> Result<Plan> {
+/// `engine` only binds queries, to tell what each batch reads.
+pub fn plan(project: &Project, state: &StateView, options: &PlanOptions, engine: &Engine) -> Result<Plan> {
     let env = &options.env;
     if !project.settings.vde && !env.is_prod() {
         return Err(Error::invalid(format!("there can be no environment `{env}` with `vde: false`"))
@@ -113,7 +122,9 @@ pub fn plan(project: &Project, state: &StateView, options: &PlanOptions) -> Resu
 
     let assigned = versions::assign(project, state, base, options)?;
     let (changes, mut warnings) = (change::list(project, state, base, &assigned)?, assigned.warnings.clone());
-    let built = backfill::schedule(project, state, base, &assigned, options)?;
+    let models = Models::new(project.snapshots.values(), state);
+    let schedule = schedule::Schedule::new(&state.ledger, engine, &models);
+    let built = backfill::schedule(project, state, base, &assigned, options, schedule)?;
     warnings.extend(built.warnings);
 
     let basis = Basis::new(
@@ -140,6 +151,8 @@ pub fn plan(project: &Project, state: &StateView, options: &PlanOptions) -> Resu
         changes,
         setting_changes: change::in_settings(base.map(|base| &base.settings), &project.settings)?,
         restated: built.restated,
+        restated_below: built.restated_below,
+        allow_destructive: options.allow_destructive.clone(),
         tasks: built.tasks,
         warnings,
         now: options.now,
@@ -153,8 +166,9 @@ impl Plan {
     }
 
     pub fn is_empty(&self) -> bool {
+        let has_work = |task: &Task| task.has_work() || !task.may_redo.is_empty();
         let nothing_differs = !self.has_differences() && self.restated.is_empty();
-        nothing_differs && !self.is_new && !self.was_unfinalized && !self.tasks.iter().any(Task::has_work)
+        nothing_differs && !self.is_new && !self.was_unfinalized && !self.tasks.iter().any(has_work)
     }
 
     /// The tasks that compute rows.

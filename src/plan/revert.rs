@@ -8,14 +8,18 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::gathered::{self, Carried};
 use super::schedule::Schedule;
 use super::versions::unused_version;
 use super::{Basis, Task};
+use crate::engine::{Engine, Models};
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
 use crate::project::in_order;
 use crate::snapshot::{Environment, Ledger, Manifest, OpId, Operation, Preview, Snapshot, StateView, VersionId};
-use crate::time::{IntervalSet, Timestamp};
+use crate::time::IntervalSet;
+
+const TAKEN_BACK: &str = "a revert took back later work";
 
 /// What the state remembers of the time to go back to.
 pub struct Past {
@@ -25,6 +29,8 @@ pub struct Past {
     pub undone: Vec<Operation>,
     /// Every retained revision of the old versions that those moved.
     pub revisions: HashMap<VersionId, Vec<Manifest>>,
+    /// The models that may lose rows which cannot be built again.
+    pub allow_destructive: BTreeSet<ModelName>,
 }
 
 pub struct Revert {
@@ -32,6 +38,7 @@ pub struct Revert {
     pub snapshots: BTreeMap<ModelName, Arc<Snapshot>>,
     pub undone: Vec<Operation>,
     pub effects: Vec<Effect>,
+    pub carried: Vec<Carried>,
     restored: Vec<Restored>,
     /// Put each version under its old parents again.
     links: Vec<Task>,
@@ -52,6 +59,8 @@ pub struct Effect {
     pub action: Action,
     /// What the table has now and will lack, until a run builds it again.
     pub dropped: IntervalSet,
+    /// What it keeps of its present rows, because they cannot be built again.
+    pub kept: IntervalSet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -68,8 +77,9 @@ pub fn past_retention(env: &EnvName, op: OpId) -> Error {
         .hint("`snapshot_ttl` in config.yaml sets how long the past is kept")
 }
 
-pub fn revert(state: &StateView, past: Past, wall: Timestamp) -> Result<Revert> {
-    let Past { mut environment, snapshots, undone, revisions } = past;
+pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> {
+    let wall = engine.now;
+    let Past { mut environment, snapshots, undone, revisions, allow_destructive } = past;
     let (env, target) = (environment.name.clone(), environment.op);
     let (current, prod_versions) = (state.environment(&env)?, state.prod_versions());
     let undone_ids: BTreeSet<OpId> = undone.iter().map(|operation| operation.id).collect();
@@ -98,7 +108,44 @@ pub fn revert(state: &StateView, past: Past, wall: Timestamp) -> Result<Revert> 
         });
     }
 
-    let mut schedule = Schedule::new(&state.ledger, wall);
+    let (mut carried, mut refusals) = (Vec::new(), Vec::new());
+    for (name, entry) in current.entries.iter().filter(|(name, _)| env.is_prod() && !allow_destructive.contains(*name))
+    {
+        let (model, rows) = (&state.snapshot(entry)?.model, state.ledger.get(&entry.version)?);
+        let is_other_name = |old: &&Arc<Snapshot>| {
+            model.renamed_from.as_ref() == Some(old.name()) || old.model.renamed_from.as_ref() == Some(name)
+        };
+        let Some(old) = snapshots.get(name).or_else(|| snapshots.values().find(is_other_name)) else {
+            // A table that no run has added to is no more than its plan built.
+            let is_as_planned =
+                undone.iter().any(|operation| operation.id == rows.op) && rows.inputs.irreplaceable().is_empty();
+            let times = gathered::gathered(model, rows, None);
+            refusals.extend((!times.is_empty() && !is_as_planned).then(|| gathered::refusal(model, &times)));
+            continue;
+        };
+        let Some(target) = environment.entries.get_mut(old.name()) else { continue };
+        let position = restored.iter().position(|restored| restored.manifest.version == target.version);
+        let earlier =
+            position.map_or(state.ledger.get(&target.version)?.as_ref(), |position| &restored[position].manifest);
+        let times = gathered::gathered(model, rows, Some(earlier));
+        if times.is_empty() {
+            continue;
+        }
+        match gathered::carry(state, (model, rows), (old, earlier), &times) {
+            Some(mut new) => {
+                if let Some(position) = position {
+                    new.manifest.mark_stale(&restored.remove(position).outdated.without(&times), TAKEN_BACK);
+                }
+                target.version = new.manifest.version.clone();
+                carried.push(new);
+            }
+            None => refusals.push(gathered::refusal(model, &times)),
+        }
+    }
+    Error::all(refusals)?;
+
+    let models = Models::new(snapshots.values(), state);
+    let mut schedule = Schedule::new(&state.ledger, engine, &models);
     for (name, snapshot) in &in_order(&snapshots)? {
         let entry = &environment.entries[name];
         let mut task = schedule.blank(snapshot, entry.version.clone(), entry.start);
@@ -109,10 +156,14 @@ pub fn revert(state: &StateView, past: Past, wall: Timestamp) -> Result<Revert> 
     environment = Environment { updated_at: wall, expires_at: current.expires_at, finalized: true, ..environment };
     let basis = Basis::new(state, &env, environment.versions().chain(current.versions()));
     let mut revert =
-        Revert { environment, snapshots, undone, effects: Vec::new(), restored, links: schedule.tasks, basis };
+        Revert { environment, snapshots, undone, effects: Vec::new(), carried, restored, links: schedule.tasks, basis };
     let mut after = state.ledger.clone();
     revert.play(&mut after)?;
     revert.effects = effects(state, current, &revert.environment, &after)?;
+    for effect in &mut revert.effects {
+        let carried = revert.carried.iter().find(|carried| carried.manifest.model == effect.model);
+        effect.kept = carried.map(|carried| carried.times.clone()).unwrap_or_default();
+    }
     Ok(revert)
 }
 
@@ -133,7 +184,7 @@ fn effects(state: &StateView, current: &Environment, target: &Environment, after
             (Some(_), None) => (Action::Remove, IntervalSet::default()),
             (None, _) => (Action::BringBack, IntervalSet::default()),
         };
-        effects.push(Effect { model: name.clone(), action, dropped });
+        effects.push(Effect { model: name.clone(), action, dropped, kept: IntervalSet::default() });
     }
     Ok(effects)
 }
@@ -142,15 +193,23 @@ impl Revert {
     pub fn play(&self, ledger: &mut Ledger) -> Result<()> {
         // Readers are marked first, so that those which are restored too lose the marks again.
         for restored in self.restored.iter().filter(|restored| !restored.taken_back.is_empty()) {
-            ledger.mark_readers(&restored.manifest.version, &restored.taken_back, &restored.taken_back)?;
+            ledger.note_revision_read(&restored.manifest.version)?;
+            ledger.mark_whole_readers(&restored.manifest.version, &restored.taken_back, &IntervalSet::default())?;
         }
         self.restored.iter().for_each(|restored| ledger.put(restored.manifest.clone()));
+        self.carried.iter().for_each(|carried| ledger.put(carried.manifest.clone()));
         self.links.iter().try_for_each(|task| task.prepare(ledger))?;
-        self.restored.iter().try_for_each(|restored| ledger.mark_stale(&restored.manifest.version, &restored.outdated))
+        self.restored
+            .iter()
+            .try_for_each(|restored| ledger.mark_stale(&restored.manifest.version, &restored.outdated, TAKEN_BACK))
     }
 
     pub fn restored_files(&self) -> impl Iterator<Item = &str> {
-        self.restored.iter().flat_map(|restored| &restored.manifest.files).map(|file| file.path.as_str())
+        let tables = self.restored.iter().map(|restored| &restored.manifest);
+        tables
+            .chain(self.carried.iter().map(|carried| &carried.manifest))
+            .flat_map(|table| &table.files)
+            .map(|file| file.path.as_str())
     }
 
     pub fn check_basis(&self, state: &StateView) -> Result<()> {

@@ -1,11 +1,12 @@
 //! What a run does: every interval that is due or stale and that nothing holds back, from the applied state alone.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use serde::Serialize;
 
 use super::Task;
 use super::schedule::{Goal, Schedule};
+use crate::engine::{Engine, Models};
 use crate::error::Result;
 use crate::model::{Model, Signal};
 use crate::name::ModelName;
@@ -25,8 +26,9 @@ pub struct RunOptions {
     pub paused: BTreeSet<ModelName>,
     /// Those that have failed, and are not to be tried yet.
     pub resting: BTreeSet<ModelName>,
-    /// The times to build again because their source files have changed.
-    pub late: BTreeMap<ModelName, IntervalSet>,
+    /// Those to build now, whether they are due or not.
+    pub forced: BTreeSet<ModelName>,
+    pub wall: Timestamp,
 }
 
 /// Gives the part of some intervals that one of a model's signals does not let through.
@@ -85,9 +87,16 @@ struct Runner<'a> {
     held_from: HashMap<ModelName, Timestamp>,
 }
 
-pub fn schedule_run(state: &StateView, environment: &Environment, options: &RunOptions, gate: Gate) -> Result<Agenda> {
+pub fn schedule_run(
+    state: &StateView,
+    environment: &Environment,
+    options: &RunOptions,
+    engine: &Engine,
+    models: &Models,
+    gate: Gate,
+) -> Result<Agenda> {
     let prod_versions = state.prod_versions();
-    let schedule = Schedule::new(&state.ledger, options.now);
+    let schedule = Schedule::new(&state.ledger, engine, models);
     let (mut runner, mut outlooks) = (Runner { schedule, options, gate, held_from: HashMap::new() }, Vec::new());
     for (name, snapshot) in &in_order(&state.snapshots_of(environment)?)? {
         let entry = &environment.entries[name];
@@ -100,11 +109,7 @@ pub fn schedule_run(state: &StateView, environment: &Environment, options: &RunO
                 && (manifest.preview.is_some() || !reads.values().flatten().any(diverges)));
         let is_chosen = Task::is_ever_built(snapshot) && options.only.as_ref().is_none_or(|only| only.contains(name));
         if is_ours && Task::is_ever_built(snapshot) {
-            if is_chosen
-                && !options.paused.contains(name)
-                && !options.resting.contains(name)
-                && !snapshot.model.disable_restatement
-            {
+            if is_chosen && !options.paused.contains(name) && !options.resting.contains(name) {
                 runner.restate(&mut task, manifest, environment.name.is_prod())?;
             }
             task.reads = Some(reads);
@@ -119,13 +124,21 @@ pub fn schedule_run(state: &StateView, environment: &Environment, options: &RunO
 }
 
 impl Runner<'_> {
-    /// Marks late data, and what `auto_restatement_cron` asks for if it has ticked since it was last obeyed.
+    /// Marks what is forced, and what `auto_restatement_cron` asks for if it has ticked since it was last obeyed.
     fn restate(&self, task: &mut Task, manifest: &Manifest, in_prod: bool) -> Result<()> {
         let (model, now) = (&task.snapshot.model, self.options.now);
-        let mut times = self.options.late.get(&model.name).cloned().unwrap_or_default();
+        // A slip in `--execution-time` would otherwise leave the model at rest until that time.
+        if manifest.built_until().is_some_and(|mark| mark > now.max(self.options.wall)) {
+            task.rewind_to = Some(model.unit.floor(now));
+        }
+        let mut times = IntervalSet::default();
+        if self.options.forced.contains(&model.name) && task.is_whole() {
+            (times, task.redo_reason) = (Interval::ALL.into(), "forced");
+        }
         if let (Some(cron), Some(last), Some(mark)) =
             (&model.auto_restatement_cron, manifest.restated_at, manifest.built_until())
             && in_prod
+            && !model.disable_restatement
             && cron.last_tick(now)? > last
         {
             let until = model.due_until(now)?.max(mark);
@@ -133,9 +146,9 @@ impl Runner<'_> {
                 .auto_restatement_intervals
                 .map_or(Timestamp::MIN, |count| model.unit.add(until, -i64::from(count)));
             (times, task.restated_at) = (times.union(&IntervalSet::between(from, until)), Some(now));
+            task.redo_reason = "auto_restatement_cron";
         }
         task.redo = manifest.cadence.own(&times).intersect(&manifest.built());
-        task.redo_reaches_readers = !task.redo.is_empty();
         Ok(())
     }
 
@@ -144,14 +157,14 @@ impl Runner<'_> {
         let tick = if ignore_cron { now } else { model.last_tick(now)? };
         let limit = end.map_or(tick, |end| tick.min(end));
         let (until, partial_until) = (model.last_end(limit, now), Some(limit));
-        Ok(Goal { from: start, until, ahead_from: Timestamp::MAX, wait_for_parents, partial_until, held: None })
+        Ok(Goal { from: start, until, wait_for_parents, partial_until, held: None })
     }
 
     /// Gives the task what is due and ready, and says what the rest waits for.
     fn aim(&mut self, task: &mut Task) -> Result<Outlook> {
         let snapshot = task.snapshot.clone();
         let (model, manifest) = (&snapshot.model, self.schedule.ledger.get(&task.version)?.clone());
-        let goal = self.goal(model, self.options.ignore_cron)?;
+        let goal = self.goal(model, self.options.ignore_cron || self.options.forced.contains(&model.name))?;
         // A table that is built whole shows only what it has yet to cover.
         let unbuilt = |goal: Goal| {
             let mut free = task.clone();
@@ -187,7 +200,10 @@ impl Runner<'_> {
             self.held_from.insert(model.name.clone(), from);
         }
 
-        let parents = self.schedule.lagging_parents(&snapshot, &due.without(&task.all_intervals()))?;
+        let left = due.without(&task.all_intervals());
+        let waits = self.schedule.waits(&snapshot, &left)?.into_iter();
+        let parents: Vec<_> =
+            waits.filter(|(_, held)| !held.intersect(&left).is_empty()).map(|(name, _)| name).collect();
         reasons.insert(0, (task.all_intervals(), Wait::Nothing));
         reasons.insert(1, (ended.without(&due), Wait::Cron { until: model.cron.next_tick(self.options.now) }));
         let otherwise = if parents.is_empty() { Wait::OtherIntervals } else { Wait::Parents { models: parents } };

@@ -6,20 +6,19 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::Task;
+use super::aim::Aim;
+use crate::engine::{Conditions, Engine, Input, Models};
 use crate::error::Result;
 use crate::hash::Digest;
-use crate::model::Kind;
 use crate::name::ModelName;
-use crate::snapshot::{Cadence, Fill, Ledger, Reads, Snapshot, VersionId};
-use crate::time::{Interval, IntervalSet, Timestamp};
+use crate::snapshot::{Fill, Ledger, Manifest, RESTATED, Reads, Snapshot, VersionId};
+use crate::time::{IntervalSet, Timestamp};
 
 /// How far to build one model.
 #[derive(Clone, Copy)]
 pub struct Goal<'a> {
     pub from: Option<Timestamp>,
     pub until: Timestamp,
-    /// How far the environment has got. Rows past it came with a reused version.
-    pub ahead_from: Timestamp,
     pub wait_for_parents: bool,
     /// How far a model with `allow_partials` may go.
     pub partial_until: Option<Timestamp>,
@@ -32,18 +31,23 @@ pub struct Schedule<'a> {
     pub ledger: Ledger,
     pub tasks: Vec<Task>,
     now: Timestamp,
+    /// Only to bind queries, which reads no file.
+    engine: &'a Engine,
+    models: &'a Models,
     positions: HashMap<ModelName, usize>,
     /// What reading each view means, as it is passed through.
     view_reads: HashMap<ModelName, Reads>,
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(before: &'a Ledger, now: Timestamp) -> Self {
+    pub fn new(before: &'a Ledger, engine: &'a Engine, models: &'a Models) -> Self {
         Self {
             before,
             ledger: before.clone(),
             tasks: Vec::new(),
-            now,
+            now: engine.now,
+            engine,
+            models,
             positions: HashMap::new(),
             view_reads: HashMap::new(),
         }
@@ -64,8 +68,14 @@ impl<'a> Schedule<'a> {
             create: None,
             reads: None,
             redo: IntervalSet::default(),
-            redo_reaches_readers: false,
+            redo_reason: RESTATED,
+            rewind_to: None,
+            aim: None,
             intervals: IntervalSet::default(),
+            reasons: Vec::new(),
+            may_redo: IntervalSet::default(),
+            is_behind: false,
+            lacks: IntervalSet::default(),
             afresh: false,
             partial_until: None,
             restated_at: snapshot.model.auto_restatement_cron.as_ref().filter(|_| never_restated).map(|_| self.now),
@@ -88,9 +98,24 @@ impl<'a> Schedule<'a> {
         reads
     }
 
+    pub fn conditions<'s>(&'s self, snapshot: &'s Snapshot) -> Conditions<'s> {
+        Conditions::new(self.engine, self.models, snapshot)
+    }
+
     /// Gives the prepared task what it must build to meet the goal.
     pub fn aim(&self, task: &mut Task, goal: Goal) -> Result<()> {
-        let (model, manifest) = (&task.snapshot.model, self.ledger.get(&task.version)?);
+        task.aim = Some(self.aim_at(task, goal)?);
+        task.take_aim(self.ledger.get(&task.version)?);
+        Ok(())
+    }
+
+    /// The intervals that the prepared task must build to meet the goal.
+    pub fn missing(&self, task: &Task, goal: Goal) -> Result<IntervalSet> {
+        Ok(task.missing(&self.aim_at(task, goal)?, self.ledger.get(&task.version)?))
+    }
+
+    fn aim_at(&self, task: &Task, goal: Goal) -> Result<Aim> {
+        let (model, table, own) = (&task.snapshot.model, self.ledger.get(&task.version)?, self.own_span(task));
         let may_be_partial =
             model.allow_partials && model.kind.is_stored() && model.kind.seed_content().is_none() && !task.empty;
         let is_under_way = |until: &Timestamp| {
@@ -101,144 +126,66 @@ impl<'a> Schedule<'a> {
                 && !is_held
                 && begun == goal.until
                 && begun < *until
-                && manifest.built_until().is_none_or(|mark| mark <= begun)
+                && table.built_until().is_none_or(|mark| mark <= begun)
         };
-        let is_news = |until: &Timestamp| manifest.partial_until < Some(*until) || !manifest.stale.is_empty();
-        let partial_until = goal.partial_until.filter(|until| may_be_partial && is_under_way(until) && is_news(until));
-        let mut intervals = self.missing(task, goal)?;
-        if task.is_whole() && partial_until.is_some() {
-            intervals = self.whole_span(task, goal)?;
+        let mut ready = own.without(goal.held.unwrap_or(&IntervalSet::default()));
+        if goal.wait_for_parents && !model.allow_partials && !task.is_whole() {
+            let due = own.intersect(&IntervalSet::between(Timestamp::MIN, goal.until)).without(&table.valid());
+            ready = self.waits(&task.snapshot, &due)?.iter().fold(ready, |ready, (_, held)| ready.without(held));
         }
-        let first_built = manifest.done.span().map(|done| done.start().max(model.unit.floor(task.start)));
-        task.afresh = model.kind.is_merged()
-            && !self.lacking(task)?.intersect(&intervals).intersect(&manifest.done).is_empty()
-            && self.lacking(task)?.span().zip(first_built).is_some_and(|(lacking, first)| lacking.start() <= first);
-        (task.intervals, task.partial_until) = (intervals, partial_until);
-        Ok(())
+        Ok(Aim {
+            from: goal.from,
+            until: goal.until,
+            own,
+            ready,
+            partial_until: goal.partial_until.filter(|until| may_be_partial && is_under_way(until)),
+            stale_before: self.before.get(&task.version).map(|before| before.stale.clone()).unwrap_or_default(),
+        })
     }
 
-    /// The intervals that the prepared task must build to meet the goal.
-    pub fn missing(&self, task: &Task, goal: Goal) -> Result<IntervalSet> {
-        let (model, manifest) = (&task.snapshot.model, self.ledger.get(&task.version)?);
-        if !Task::is_ever_built(&task.snapshot) {
-            return Ok(IntervalSet::default());
-        }
-        let unit = model.unit;
-        if task.is_whole() {
-            let is_due =
-                |mark| mark < goal.until && task.start < goal.until && !matches!(model.kind, Kind::Seed { .. });
-            if manifest.stale.is_empty() && !manifest.built_until().is_none_or(is_due) {
-                return Ok(IntervalSet::default());
-            }
-            return self.whole_span(task, goal);
-        }
-        let own = self.own_span(task);
-        let wanted = IntervalSet::between(goal.from.map_or(Timestamp::MIN, |from| unit.floor(from)), goal.until);
-        // What this schedule makes stale, it builds again, also outside its window.
-        let stale_before = self.before.get(&task.version).map(|before| before.stale.clone()).unwrap_or_default();
-        let caused = manifest.stale.without(&stale_before).union(&manifest.stale.intersect(&task.redo));
-
-        let missing = wanted.without(&manifest.valid()).union(&caused).widen(unit).intersect(&own);
-        let ready = if goal.wait_for_parents && !model.allow_partials {
-            self.covered_by_parents(&task.snapshot)?.narrow(unit).intersect(&own)
-        } else {
-            own
-        };
-        let ready = ready.without(goal.held.unwrap_or(&IntervalSet::default()));
-        // A reused version can be ahead of its ancestors. A FULL parent hides their gap, and its refresh marks nothing.
-        let ahead = manifest.done.intersect(&IntervalSet::between(goal.ahead_from, Timestamp::MAX));
-        let ready = if ahead.is_empty() {
-            ready
-        } else {
-            ready.without(&ahead.without(&self.covered_through_whole_parents(&task.snapshot)?.narrow(unit)).widen(unit))
-        };
-        let missing = match manifest.cadence {
-            Cadence::InOrder { .. } => self.in_order(task, &missing, &ready)?,
-            _ => missing.intersect(&ready),
-        };
-        let looked_back = missing.without(&manifest.done).extend(unit, model.lookback, 0).intersect(&manifest.done);
-        Ok(missing.union(&looked_back.intersect(&ready)))
-    }
-
-    fn whole_span(&self, task: &Task, goal: Goal) -> Result<IntervalSet> {
-        let unit = task.snapshot.model.unit;
-        let last = Interval::ending_at(
-            goal.until.max(self.ledger.get(&task.version)?.built_until().unwrap_or(goal.until)),
-            unit,
-        );
-        Ok(IntervalSet::between(unit.floor(task.start).min(last.start()), last.end()))
-    }
-
-    fn own_span(&self, task: &Task) -> IntervalSet {
+    pub fn own_span(&self, task: &Task) -> IntervalSet {
         let model = &task.snapshot.model;
         IntervalSet::between(model.unit.floor(task.start), model.last_end(Timestamp::MAX, self.now))
     }
 
-    /// All that a model which takes its intervals in order has yet to take: what it lacks, and everything after that.
-    fn lacking(&self, task: &Task) -> Result<IntervalSet> {
-        let (manifest, own) = (self.ledger.get(&task.version)?, self.own_span(task));
-        let mut lacking = own.without(&manifest.valid()).widen(task.snapshot.model.unit);
-        if let Cadence::InOrder { replays: false, .. } = manifest.cadence
-            && let Some(good) =
-                manifest.valid().span().filter(|good| lacking.span().is_some_and(|gaps| gaps.start() < good.end()))
-        {
-            // What came after a gap is mixed into the rows, so the gap is closed by starting again, or never.
-            let after = IntervalSet::between(good.end(), Timestamp::MAX);
-            lacking = if manifest.restatement_disabled { lacking.intersect(&after) } else { own.clone() };
-        }
-        Ok(IntervalSet::between(lacking.span().map_or(Timestamp::MAX, Interval::start), Timestamp::MAX).intersect(&own))
-    }
-
-    /// One unbroken run from the first interval that is lacking. One that goes back must catch up again with what the
-    /// table has, or readers would lose rows.
-    fn in_order(&self, task: &Task, missing: &IntervalSet, ready: &IntervalSet) -> Result<IntervalSet> {
-        let (lacking, mark) = (self.lacking(task)?, self.ledger.get(&task.version)?.built_until());
-        let (Some(asked), Some(lacking)) = (missing.span(), lacking.span()) else { return Ok(IntervalSet::default()) };
-        let caught_up = mark.unwrap_or(Timestamp::MIN).min(lacking.end());
-        let possible = ready.intersect(&IntervalSet::between(lacking.start(), asked.end().max(caught_up)));
-        Ok(possible.iter().take(1).filter(|run| run.start() == lacking.start() && run.end() >= caught_up).collect())
-    }
-
-    /// The times at which every time-range parent has its rows, or never will have any.
-    fn covered_by_parents(&self, snapshot: &Snapshot) -> Result<IntervalSet> {
-        Ok(self
-            .gaps_of_parents(snapshot)?
-            .iter()
-            .fold(Interval::ALL.into(), |covered, (_, gaps)| covered.without(gaps)))
-    }
-
-    /// The time-range parents that lack some of `times`.
-    pub fn lagging_parents(&self, snapshot: &Snapshot, times: &IntervalSet) -> Result<Vec<ModelName>> {
-        let gaps = if times.is_empty() { Vec::new() } else { self.gaps_of_parents(snapshot)? };
-        Ok(gaps.into_iter().filter(|(_, gaps)| !gaps.intersect(times).is_empty()).map(|(name, _)| name).collect())
-    }
-
-    fn gaps_of_parents(&self, snapshot: &Snapshot) -> Result<Vec<(ModelName, IntervalSet)>> {
-        let parents = self.reads(snapshot).into_keys().filter_map(|name| self.task(&name));
-        let gaps = |parent: &Task| {
-            Ok((
-                parent.snapshot.name().clone(),
-                self.own_span(parent).without(&self.ledger.get(&parent.version)?.valid()),
-            ))
-        };
-        parents.filter(|parent| parent.snapshot.model.kind.time_column().is_some()).map(gaps).collect()
-    }
-
-    fn covered_through_whole_parents(&self, snapshot: &Snapshot) -> Result<IntervalSet> {
-        let (mut covered, mut seen) = (IntervalSet::from(Interval::ALL), BTreeSet::new());
-        let mut pending = vec![snapshot];
-        while let Some(child) = pending.pop() {
-            let parents = child.parents.iter().filter(|name| seen.insert(*name)).filter_map(|name| self.task(name));
-            for parent in parents.filter(|parent| parent.is_whole()) {
-                covered = covered.intersect(&self.covered_by_parents(&parent.snapshot)?);
-                pending.push(&parent.snapshot);
+    /// An upper bound on the finished intervals that the parents' changes reach, beyond those that the task builds.
+    pub fn may_redo(&self, task: &Task) -> Result<IntervalSet> {
+        let (table, conditions) = (self.ledger.get(&task.version)?, self.conditions(&task.snapshot));
+        let is_rebuilt = task.is_whole() && !task.intervals.is_empty();
+        let finished = if is_rebuilt { IntervalSet::default() } else { table.valid().without(&task.intervals) };
+        let is_frozen = task.snapshot.model.disable_restatement || !task.snapshot.model.kind.is_stored();
+        let mut reached = IntervalSet::default();
+        for (name, read) in table.reads.iter().filter(|_| !finished.is_empty() && !is_frozen) {
+            let (Some(read), Some(parent)) = (read, self.task(name)) else { continue };
+            let was_behind = |before: &Arc<Manifest>| before.changed_parents().any(|(known, ..)| known == name);
+            let is_switched = read.behind.as_ref().is_some_and(|behind| behind.version != read.version);
+            let is_anywhere = is_switched || self.before.get(&task.version).is_ok_and(was_behind);
+            let mut changed = parent.may_redo.clone();
+            if read.behind.is_some() {
+                changed = changed.union(&parent.all_intervals());
             }
+            if !is_anywhere && changed.is_empty() {
+                continue;
+            }
+            reached = reached.union(&match changed.span() {
+                _ if task.is_whole() => finished.clone(),
+                _ if conditions.is_look_up(&Input::Table(name.clone()), &finished) => IntervalSet::default(),
+                Some(span) if !is_anywhere && parent.snapshot.model.kind.time_column().is_some() => {
+                    conditions.reach_in_parent(name, span, &finished)
+                }
+                _ => finished.clone(),
+            });
         }
-        Ok(covered)
+        Ok(table.cadence.own(&reached).intersect(&finished))
     }
 
     /// Plays the prepared task's batches, and keeps it.
-    pub fn add(&mut self, task: Task) -> Result<&mut Task> {
+    pub fn add(&mut self, mut task: Task) -> Result<&mut Task> {
+        let was_behind = |table: &Arc<Manifest>| table.changed_parents().next().is_some();
+        task.is_behind = task.reads.is_some() && self.before.get(&task.version).is_ok_and(was_behind);
+        if task.aim.is_some() && task.is_whole() && task.snapshot.model.kind.is_stored() {
+            task.lacks = self.lacks(&task.snapshot)?;
+        }
         if !task.intervals.is_empty() {
             let audits: BTreeSet<Digest> = task.audit_digests()?.into_iter().collect();
             for interval in task.intervals.iter() {
@@ -247,6 +194,7 @@ impl<'a> Schedule<'a> {
                     files: None,
                     inputs: None,
                     audits: audits.clone(),
+                    lacks: task.lacks.clone(),
                     empty: task.empty,
                     partial_until: None,
                 };

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::aim::Aim;
 use crate::error::{Error, Result};
 use crate::hash::Digest;
-use crate::snapshot::{Cadence, Ledger, Manifest, Reads, Snapshot, VersionId};
+use crate::snapshot::{Cadence, Ledger, Manifest, Reads, Reason, Snapshot, VersionId};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// What is to be done for one model. Applying it does the same things in the same order as `Schedule` did.
@@ -21,9 +22,21 @@ pub struct Task {
     pub reads: Option<Reads>,
     /// Marked stale first: a restatement, or the part of a forward-only change that is to take effect.
     pub redo: IntervalSet,
-    /// `redo` is a run's restatement, which the tasks below it do not know of.
-    pub redo_reaches_readers: bool,
+    /// Why, in a few words.
+    pub redo_reason: &'static str,
+    /// The times from here on were built for a clock that was ahead, and count as not built.
+    pub rewind_to: Option<Timestamp>,
+    /// `None` if the task is to build nothing.
+    pub aim: Option<Aim>,
     pub intervals: IntervalSet,
+    /// Why those of `intervals` that are built already are built again.
+    pub reasons: Vec<Reason>,
+    /// Further finished intervals that the parents' changes may reach. Only applying can tell.
+    pub may_redo: IntervalSet,
+    /// A parent has changed in a way that has yet to be held against the table.
+    pub is_behind: bool,
+    /// For a table that is built whole, as in its manifest.
+    pub lacks: IntervalSet,
     /// The table starts again from no rows.
     pub afresh: bool,
     /// With `allow_partials`: the interval that is under way is built too, as it stands at this time.
@@ -50,7 +63,8 @@ impl Task {
     }
 
     pub fn has_work(&self) -> bool {
-        self.fault.is_some() || self.has_batches() || !self.audits.is_empty() || !self.redo.is_empty()
+        let has_marks = !self.redo.is_empty() || self.rewind_to.is_some();
+        self.fault.is_some() || self.has_batches() || !self.audits.is_empty() || has_marks
     }
 
     fn has_batches(&self) -> bool {
@@ -114,10 +128,9 @@ impl Task {
         if self.restated_at.is_some() && ledger.get(&self.version)?.restated_at != self.restated_at {
             ledger.edit(&self.version)?.restated_at = self.restated_at;
         }
-        if self.redo_reaches_readers {
-            ledger.restate_version(&self.version, &self.redo)
-        } else {
-            ledger.mark_stale(&self.version, &self.redo)
+        if let Some(mark) = self.rewind_to {
+            ledger.edit(&self.version)?.rewind(mark);
         }
+        ledger.mark_stale(&self.version, &self.redo, self.redo_reason)
     }
 }

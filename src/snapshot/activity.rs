@@ -23,13 +23,16 @@ pub struct ModelRun {
     pub seconds: f64,
     pub audits: Vec<AuditResult>,
     pub error: Option<String>,
+    /// Why finished intervals were built again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<super::Reason>,
 }
 
 impl ModelRun {
     pub fn begin(op: OpId, model: &ModelName, started_at: Timestamp) -> Self {
-        let (intervals, rows, bytes, seconds, audits, error) = Default::default();
+        let (intervals, rows, bytes, seconds, audits, error, reasons) = Default::default();
         let (model, outcome) = (model.clone(), ModelOutcome::Running);
-        Self { op, model, outcome, started_at, intervals, rows, bytes, seconds, audits, error }
+        Self { op, model, outcome, started_at, intervals, rows, bytes, seconds, audits, error, reasons }
     }
 }
 

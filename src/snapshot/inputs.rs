@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::OpId;
 use crate::hash::Digest;
-use crate::model::Source;
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
@@ -16,10 +16,27 @@ pub struct Inputs {
     /// The revision of each table that the last build read, as a digest of its files' checksums.
     pub tables: BTreeMap<ModelName, Digest>,
     pub sources: Vec<SourceRead>,
-    /// Finished intervals behind which files have changed since.
+    /// Finished intervals that lack a change to their input: a correction, or late rows that were not taken in.
     pub late: IntervalSet,
-    /// Finished intervals that may hold rows of files which have gone. Building them again would lose those.
+    /// Finished intervals that may hold rows of files which have gone.
     pub orphaned: IntervalSet,
+    /// Finished intervals whose input has been overwritten, and no longer holds their rows.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    pub overwritten: IntervalSet,
+    /// Finished intervals that were built before a look-up changed, or whose files are no longer watched. Format 1
+    /// kept no such marks, so any of its intervals may be.
+    #[serde(default = "all_time")]
+    pub outdated: IntervalSet,
+    #[serde(default, skip_serializing_if = "Losses::is_none")]
+    pub losses: Losses,
+}
+
+/// A table that is built whole keeps nothing that its sources lose. These are the last operations in which it, or
+/// such a table above it, was built after a loss. They let a reader tell rows that were lost from rows that changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Losses {
+    pub files_gone: Option<OpId>,
+    pub overwritten: Option<OpId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,13 +46,10 @@ pub struct SourceRead {
     /// The batch that they were read for, if the paths hold its time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch: Option<Interval>,
-    /// The column whose values become the model's time column.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub time_column: Option<String>,
-    /// How the files are read, where that can find the times of their rows.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reader: Option<Source>,
     pub files: Vec<FileStamp>,
+    /// Those behind `orphaned`, so that they are known if they come back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gone: Vec<FileStamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,20 +59,74 @@ pub struct FileStamp {
     pub modified: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub etag: Option<String>,
-    /// The times of its rows, as far as they are known.
+    /// The status change time, which no program can set. Left out while it is too recent to vouch for the content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<Digest>,
+    /// The times of its rows in the column by which they are chosen, as far as they are known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Interval>,
 }
 
 impl FileStamp {
     pub fn has_same_content(&self, other: &Self) -> bool {
-        self.bytes == other.bytes && self.etag == other.etag && (self.etag.is_some() || self.modified == other.modified)
+        match (self.content, other.content) {
+            (Some(own), Some(other)) => own == other,
+            _ if self.etag.is_some() => (self.bytes, &self.etag) == (other.bytes, &other.etag),
+            _ => (self.bytes, self.modified) == (other.bytes, other.modified),
+        }
+    }
+}
+
+impl SourceRead {
+    pub fn has_same_files(&self, other: &Self) -> bool {
+        let is_same = |(own, other): (&FileStamp, &FileStamp)| own.path == other.path && own.has_same_content(other);
+        self.paths == other.paths
+            && self.files.len() == other.files.len()
+            && self.files.iter().zip(&other.files).all(is_same)
+    }
+}
+
+impl Losses {
+    fn is_none(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn latest(self, other: Self) -> Self {
+        Self { files_gone: self.files_gone.max(other.files_gone), overwritten: self.overwritten.max(other.overwritten) }
     }
 }
 
 impl Inputs {
     /// Whether building from `now` would give the rows that were built from these.
     pub fn prove_unchanged(&self, now: &Self) -> bool {
-        self.code.is_some() && self == now
+        self.code.is_some()
+            && (self.code, &self.tables, self.sources.len()) == (now.code, &now.tables, now.sources.len())
+            && self.sources.iter().zip(&now.sources).all(|(own, now)| own.has_same_files(now))
     }
+
+    /// The finished intervals whose rows may be the only copy.
+    pub fn irreplaceable(&self) -> IntervalSet {
+        self.orphaned.union(&self.overwritten)
+    }
+
+    /// The finished intervals for which the same code may now give other rows.
+    pub fn doubtful(&self) -> IntervalSet {
+        self.irreplaceable().union(&self.late).union(&self.outdated)
+    }
+
+    /// The rows of `times` now come from the input as it is.
+    pub fn renew(&mut self, times: &IntervalSet) {
+        for marks in [&mut self.late, &mut self.orphaned, &mut self.overwritten, &mut self.outdated] {
+            *marks = marks.without(times);
+        }
+        if self.orphaned.is_empty() {
+            self.sources.iter_mut().for_each(|source| source.gone.clear());
+        }
+    }
+}
+
+fn all_time() -> IntervalSet {
+    Interval::ALL.into()
 }

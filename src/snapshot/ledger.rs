@@ -1,12 +1,14 @@
-//! The manifests of all versions, and the rules by which a write to one makes others stale.
+//! The manifests of all versions, and what a write to one means for its readers.
 //!
-//! Planning runs these rules on a copy, with fills that carry no files, so a plan sees the staleness that it will cause.
+//! A reader that is built whole becomes stale at once. An incremental one only notes which revision it had read; the
+//! difference from that is held against its intervals when its turn comes. Planning runs these rules on a copy, with
+//! fills that carry no files.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::manifest::Read;
-use super::{Cadence, DataFile, Inputs, Manifest, Snapshot, VersionId};
+use super::{Cadence, DataFile, Inputs, Manifest, RESTATED, Revision, Snapshot, SourceRead, VersionId};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::ModelName;
@@ -19,11 +21,13 @@ pub type Reads = BTreeMap<ModelName, Option<VersionId>>;
 #[derive(Clone, Debug)]
 pub struct Fill {
     pub interval: Interval,
-    /// All the live files afterwards, if they changed.
+    /// All the live files afterwards. Planning has none to give, and takes it that they change.
     pub files: Option<Vec<DataFile>>,
     /// What all the rows were made from, if they were computed.
     pub inputs: Option<Inputs>,
     pub audits: BTreeSet<Digest>,
+    /// As in the manifest.
+    pub lacks: IntervalSet,
     /// Nothing was computed.
     pub empty: bool,
     /// The interval is not over: it has rows up to here, and stays missing.
@@ -92,8 +96,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// Puts the version under the given parents. Where a parent's version is a new one, what was built from times at
-    /// which the two differ becomes stale.
+    /// Puts the version under the given parents.
     pub fn link(&mut self, version: &VersionId, snapshot: &Snapshot, reads: &Reads) -> Result<()> {
         let current = self.get(version)?.clone();
         let (cadence, restatement_disabled) = (Cadence::of(snapshot), snapshot.model.disable_restatement);
@@ -103,188 +106,165 @@ impl Ledger {
             return Ok(());
         }
         let mut now_read = self.as_read(reads)?;
-        let mut gaps = IntervalSet::default();
-        for (name, new) in &mut now_read {
+        for (name, new) in now_read.iter_mut().filter(|_| !current.done.is_empty()) {
             let (Some(new), Some(Some(old))) = (new, current.reads.get(name)) else { continue };
-            if new.version != old.version {
-                let keeps_old_rows = snapshot.model.forward_only || restatement_disabled;
-                gaps = gaps.union(&reached(
-                    &current,
-                    old,
-                    &self.drift(old, &new.version, keeps_old_rows, &mut HashMap::new()),
-                ));
-                // What the old version had and the new one lacks, these rows have seen all the same.
-                (new.valid, new.until) = (new.valid.union(&old.valid), new.until.max(old.until));
-            } else {
-                *new = old.clone();
+            (new.until, new.behind) = (new.until.max(old.until), old.behind.clone());
+            if new.behind.is_none() && !self.are_in_step(&old.version, &new.version) {
+                let op = self.manifests.get(&old.version).map(|old| old.op).unwrap_or_default();
+                new.behind = Some(Revision { version: old.version.clone(), op });
             }
         }
         let manifest = self.edit(version)?;
         (manifest.cadence, manifest.restatement_disabled, manifest.reads) = (cadence, restatement_disabled, now_read);
         reads.keys().for_each(|name| _ = self.readers.entry(name.clone()).or_default().insert(version.clone()));
-        self.mark_stale(version, &gaps)
+        Ok(())
     }
 
-    /// The times at which `version` has other rows than the one that was read in its place, although their code gives
-    /// the same: the old one, or one above it, had a gap there, or rows inherited from earlier code.
-    fn drift(
-        &self,
-        old: &Read,
-        version: &VersionId,
-        keeps_old_rows: bool,
-        known: &mut HashMap<[VersionId; 2], IntervalSet>,
-    ) -> IntervalSet {
-        let (Some(before), Some(now)) = (self.manifests.get(&old.version), self.manifests.get(version)) else {
-            return Interval::ALL.into();
-        };
-        let pair = [old.version.clone(), version.clone()];
-        if !known.contains_key(&pair) {
-            let mut within =
-                if keeps_old_rows { IntervalSet::default() } else { before.inherited.without(&now.inherited) };
-            for (name, read_now) in &now.reads {
-                if let (Some(read_now), Some(Some(read_before))) = (read_now, before.reads.get(name))
-                    && read_now.version != read_before.version
-                {
-                    let above = self.drift(read_before, &read_now.version, keeps_old_rows, known);
-                    within = within.union(&reached(before, read_before, &above).without(&now.inherited));
+    /// Whether two versions of a model were built from the same input, so that their rows need not be compared.
+    pub fn are_in_step(&self, old: &VersionId, new: &VersionId) -> bool {
+        let (mut pending, mut seen) = (vec![(old, new)], HashSet::new());
+        while let Some((old, new)) = pending.pop() {
+            if old == new || !seen.insert((old, new)) {
+                continue;
+            }
+            let (Some(old), Some(new)) = (self.manifests.get(old), self.manifests.get(new)) else { return false };
+            if !old.files.is_empty() && old.files_beyond(new).is_empty() && new.files_beyond(old).is_empty() {
+                continue;
+            }
+            let has_same_files = |source: &SourceRead| {
+                let mut same_paths = new.inputs.sources.iter().filter(|other| other.paths == source.paths);
+                same_paths.all(|other| other.has_same_files(source))
+            };
+            let is_alike = old.done == new.done
+                && old.partial_until == new.partial_until
+                && old.inputs.sources.iter().all(has_same_files);
+            if !is_alike || !self.is_current(old) || !self.is_current(new) {
+                return false;
+            }
+            for (name, read) in &old.reads {
+                if let (Some(before), Some(Some(now))) = (read, new.reads.get(name)) {
+                    pending.push((&before.version, &now.version));
                 }
             }
-            known.insert(pair.clone(), within.intersect(&before.built()));
         }
-        now.valid().without(&old.valid).union(&known[&pair])
+        true
     }
 
-    /// Records a batch, and marks what was built from the rows or the gap that it replaces.
+    /// Whether the version has the rows that its code gives from its parents as they are.
+    fn is_current(&self, manifest: &Manifest) -> bool {
+        let has_seen = |(name, digest): (&ModelName, &Digest)| {
+            let parent = manifest.reads.get(name).and_then(|read| self.manifests.get(&read.as_ref()?.version));
+            parent.is_some_and(|parent| parent.content_digest() == *digest)
+        };
+        manifest.stale.is_empty()
+            && manifest.inherited.is_empty()
+            && manifest.inputs.doubtful().is_empty()
+            && manifest.changed_parents().next().is_none()
+            && (manifest.cadence != Cadence::Whole || manifest.inputs.tables.iter().all(has_seen))
+    }
+
+    /// Records a batch, and tells the readers.
     pub fn fill(&mut self, version: &VersionId, fill: Fill) -> Result<()> {
-        let parents = self
-            .get(version)?
-            .reads
-            .iter()
-            .map(|(name, read)| (name.clone(), read.as_ref().map(|read| read.version.clone())));
-        let reads = self.as_read(&parents.collect())?;
-        let manifest = self.edit(version)?;
-        let filled = IntervalSet::from(fill.interval);
-        if let Some(inputs) = fill.inputs {
-            manifest.inputs =
-                Inputs { late: inputs.late.without(&filled), orphaned: inputs.orphaned.without(&filled), ..inputs };
+        let before = self.get(version)?.clone();
+        let mut after = Manifest::clone(&before);
+        let (is_whole, filled) = (before.cadence == Cadence::Whole, IntervalSet::from(fill.interval));
+        let is_computed = fill.files.is_some();
+        after.files = fill.files.unwrap_or(after.files);
+        after.inputs = fill.inputs.unwrap_or(after.inputs);
+        let has_same_rows = is_computed && after.content_digest() == before.content_digest();
+        if !has_same_rows && !fill.empty {
+            self.note_revision_read(version)?;
         }
-        if let Some(until) = fill.partial_until.filter(|_| manifest.cadence != Cadence::Whole) {
-            manifest.audits = if manifest.files.is_empty() { fill.audits } else { &manifest.audits & &fill.audits };
-            (manifest.partial_until, manifest.changed) = (Some(until), manifest.changed.union(&filled));
-            manifest.files = fill.files.unwrap_or_else(|| manifest.files.clone());
+        after.changed = self.edit(version)?.changed.clone();
+        after.partial_until = fill.partial_until.or(after.partial_until);
+        if fill.partial_until.is_some() && !is_whole {
+            after.audits = if before.files.is_empty() { fill.audits } else { &before.audits & &fill.audits };
+            after.changed = after.changed.union(&filled);
+            *self.edit(version)? = after;
             return Ok(());
         }
-        manifest.partial_until = fill.partial_until.or(manifest.partial_until);
-        let replaces_all = manifest.cadence == Cadence::Whole || manifest.done.without(&filled).is_empty();
-        let changed = match manifest.cadence {
-            Cadence::Whole if manifest.done.is_empty() => Interval::ALL.into(),
-            // An ordinary refresh has no stale times, and so changes nothing for its readers.
-            Cadence::Whole => std::mem::take(&mut manifest.stale),
-            _ => filled.clone(),
+
+        let covered = if is_whole { Interval::ALL.into() } else { filled.clone() };
+        let new = covered.without(&before.built());
+        let rewritten = match is_whole {
+            // An ordinary refresh has no stale times, and so changes nothing for the readers that are not due.
+            true => before.stale.clone(),
+            false => filled.intersect(&before.done),
         };
-        let rewritten = match manifest.cadence {
-            Cadence::Whole if !manifest.done.is_empty() => changed.clone(),
-            _ => changed.intersect(&manifest.done),
-        };
-        manifest.done = manifest.done.union(&filled);
-        manifest.stale = manifest.stale.without(&changed);
-        let covered = if manifest.cadence == Cadence::Whole { Interval::ALL.into() } else { filled };
-        manifest.inherited =
-            if fill.empty { manifest.inherited.union(&covered) } else { manifest.inherited.without(&covered) };
-        manifest.changed = manifest.changed.union(&changed);
-        manifest.audits = if replaces_all { fill.audits } else { &manifest.audits & &fill.audits };
-        manifest.reads = reads;
-        if let Some(files) = fill.files {
-            manifest.files = files;
-        }
-        self.mark_readers(version, &changed, &rewritten)
+        let replaces_all = is_whole || before.done.without(&filled).is_empty();
+        after.audits = if replaces_all { fill.audits } else { &before.audits & &fill.audits };
+        after.done = before.done.union(&filled);
+        after.stale = before.stale.without(&covered);
+        after.inherited =
+            if fill.empty { before.inherited.union(&covered) } else { before.inherited.without(&covered) };
+        after.changed = after.changed.union(&new).union(&rewritten);
+        after.lacks = fill.lacks;
+        after.forget_settled_reasons();
+        let parents =
+            before.reads.iter().map(|(name, read)| (name.clone(), read.as_ref().map(|read| read.version.clone())));
+        after.reads = self.as_read(&parents.collect())?;
+        let caught_up = before.lacks.without(&after.lacks);
+        *self.edit(version)? = after;
+        self.mark_whole_readers(version, &if has_same_rows { new } else { new.union(&rewritten) }, &caught_up)
     }
 
-    /// Marks the version's own rows, and through them everything downstream.
-    pub fn mark_stale(&mut self, version: &VersionId, times: &IntervalSet) -> Result<()> {
-        let mut pending = vec![(version.clone(), times.clone())];
-        while let Some((version, times)) = pending.pop() {
-            let manifest = self.get(&version)?;
-            // What is stale already was passed on when it was marked, and will be again when it is rebuilt.
-            let newly = times.intersect(&manifest.valid());
-            if !newly.is_empty() {
-                let manifest = self.edit(&version)?;
-                manifest.stale = manifest.stale.union(&newly);
-                manifest.changed = manifest.changed.union(&newly);
-                pending.extend(self.reached_readers(&version, &newly, &newly)?);
+    pub fn mark_stale(&mut self, version: &VersionId, times: &IntervalSet, why: &str) -> Result<()> {
+        if !times.intersect(&self.get(version)?.built()).is_empty() {
+            self.edit(version)?.mark_stale(times, why);
+        }
+        Ok(())
+    }
+
+    /// Marks every version of these models, used or not, so that rows from before a restatement cannot be promoted.
+    pub fn restate(&mut self, restated: &BTreeMap<ModelName, IntervalSet>) -> Result<()> {
+        let own = |manifest: &Arc<Manifest>| {
+            Some((manifest.version.clone(), manifest.cadence.own(restated.get(&manifest.model)?)))
+        };
+        let marks: Vec<_> = self.iter().filter(|manifest| !manifest.restatement_disabled).filter_map(own).collect();
+        marks.iter().try_for_each(|(version, times)| self.mark_stale(version, times, RESTATED))
+    }
+
+    /// Call it before the version's rows change.
+    pub fn note_revision_read(&mut self, version: &VersionId) -> Result<()> {
+        let parent = self.get(version)?.clone();
+        let is_up_to_date = |(reader, read): &(&Arc<Manifest>, &Read)| {
+            reader.cadence != Cadence::Whole && !reader.done.is_empty() && read.behind.is_none()
+        };
+        let readers = self.readers_of(&parent).filter(is_up_to_date);
+        for reader in readers.map(|(reader, _)| reader.version.clone()).collect::<Vec<_>>() {
+            if let Some(Some(read)) = self.edit(&reader)?.reads.get_mut(&parent.model) {
+                read.behind = Some(parent.as_revision());
             }
         }
         Ok(())
     }
 
-    /// `rewritten` is the part of `changed` that had rows before. The rest is news only to a reader that saw a gap there.
-    pub fn mark_readers(&mut self, version: &VersionId, changed: &IntervalSet, rewritten: &IntervalSet) -> Result<()> {
-        self.reached_readers(version, changed, rewritten)?
-            .iter()
-            .try_for_each(|(reader, times)| self.mark_stale(reader, times))
-    }
-
-    /// As `mark_stale`, for rows that may go. A merge cannot take a key back, so what merges them is marked whole.
-    pub fn restate_version(&mut self, version: &VersionId, times: &IntervalSet) -> Result<()> {
-        let (mut pending, mut marks) =
-            (vec![(version.clone(), times.clone())], HashMap::<VersionId, IntervalSet>::new());
-        while let Some((version, times)) = pending.pop() {
-            let marked = marks.entry(version.clone()).or_default();
-            let times = times.without(marked);
-            *marked = marked.union(&times);
-            for (reader, reached) in self.reached_readers(&version, &times, &times)? {
-                let manifest = self.get(&reader)?;
-                if !manifest.restatement_disabled {
-                    pending.push((reader, manifest.cadence.own(&reached).intersect(&manifest.built())));
-                }
-            }
-        }
-        marks.iter().try_for_each(|(version, times)| self.mark_stale(version, times))
-    }
-
-    /// The sources of these models changed: marks every version of them and of their descendants, used or not.
-    /// It goes by name, since the version that an old child read may be gone.
-    pub fn restate_all_versions(&mut self, restated: &BTreeMap<ModelName, IntervalSet>) -> Result<()> {
-        let own = |manifest: &Arc<Manifest>| {
-            Some((manifest.version.clone(), manifest.cadence.own(restated.get(&manifest.model)?)))
-        };
-        let mut marks: Vec<_> = self.iter().filter(|manifest| !manifest.restatement_disabled).filter_map(own).collect();
-        let mut pending: Vec<(ModelName, IntervalSet)> = restated.clone().into_iter().collect();
-        let mut passed: HashMap<ModelName, IntervalSet> = HashMap::new();
-        while let Some((model, times)) = pending.pop() {
-            let passed = passed.entry(model.clone()).or_default();
-            let times = times.without(passed);
-            *passed = passed.union(&times);
-            for reader in self.readers_of(&model).filter(|reader| !reader.restatement_disabled && !times.is_empty()) {
-                let reached = reader.cadence.restated_with(&times);
-                let built = reached.intersect(&reader.built());
-                let is_in_order = matches!(reader.cadence, Cadence::InOrder { .. });
-                pending.push((reader.model.clone(), if is_in_order { reached } else { built.clone() }));
-                marks.push((reader.version.clone(), built));
-            }
-        }
-        marks.iter().try_for_each(|(version, times)| self.mark_stale(version, times))
-    }
-
-    fn readers_of<'a>(&'a self, model: &'a ModelName) -> impl Iterator<Item = &'a Arc<Manifest>> {
-        let listed = self.readers.get(model).into_iter().flatten().filter_map(|reader| self.manifests.get(reader));
-        listed.filter(|reader| reader.reads.contains_key(model))
-    }
-
-    fn reached_readers(
-        &self,
+    /// Marks the tables that were built whole from the version's rows at `changed`, or before it had `caught_up`.
+    pub fn mark_whole_readers(
+        &mut self,
         version: &VersionId,
         changed: &IntervalSet,
-        rewritten: &IntervalSet,
-    ) -> Result<Vec<(VersionId, IntervalSet)>> {
-        let model = &self.get(version)?.model;
-        let reach = |reader: &Arc<Manifest>| {
-            let read = reader.reads.get(model)?.as_ref().filter(|read| read.version == *version)?;
-            let unseen = changed.without(&read.valid);
-            let changed = if reader.restatement_disabled { unseen } else { unseen.union(rewritten) };
-            Some((reader.version.clone(), reached(reader, read, &changed)))
+        caught_up: &IntervalSet,
+    ) -> Result<()> {
+        let parent = self.get(version)?.clone();
+        let before = |mark: Option<Timestamp>| IntervalSet::between(Timestamp::MIN, mark.unwrap_or(Timestamp::MIN));
+        let reach = |(reader, read): (&Arc<Manifest>, &Read)| {
+            // It read all that the parent had, which may have been more than its own schedule asked for.
+            let rewritten = changed.intersect(&before(reader.built_until().max(read.until)));
+            (reader.version.clone(), rewritten.union(&caught_up.intersect(&before(reader.built_until()))))
         };
-        Ok(self.readers_of(model).take_while(|_| !changed.is_empty()).filter_map(reach).collect())
+        let readers = self.readers_of(&parent).filter(|(reader, _)| reader.cadence == Cadence::Whole);
+        let (marks, why): (Vec<_>, _) = (readers.map(reach).collect(), format!("{} changed", parent.model));
+        marks.iter().try_for_each(|(reader, times)| self.mark_stale(reader, times, &why))
+    }
+
+    fn readers_of<'a>(&'a self, parent: &'a Manifest) -> impl Iterator<Item = (&'a Arc<Manifest>, &'a Read)> {
+        let listed = self.readers.get(&parent.model).into_iter().flatten();
+        let reads = listed.filter_map(|reader| {
+            let reader = self.manifests.get(reader)?;
+            Some((reader, reader.reads.get(&parent.model)?.as_ref()?))
+        });
+        reads.filter(|(_, read)| read.version == parent.version)
     }
 
     fn as_read(&self, reads: &Reads) -> Result<BTreeMap<ModelName, Option<Read>>> {
@@ -298,47 +278,5 @@ impl Ledger {
             self.readers.entry(parent.clone()).or_default().insert(manifest.version.clone());
         }
         self.manifests.insert(manifest.version.clone(), manifest);
-    }
-}
-
-/// The times of `reader` that a change at `changed` in one parent reaches.
-fn reached(reader: &Manifest, read: &Read, changed: &IntervalSet) -> IntervalSet {
-    match reader.cadence {
-        // It read all that the parent had, which may have been more than its own schedule asked for.
-        Cadence::Whole => {
-            let built_until = reader.built_until().max(read.until);
-            changed.intersect(&IntervalSet::between(Timestamp::MIN, built_until.unwrap_or(Timestamp::MIN)))
-        }
-        // Its history could only be thrown away, not put right.
-        Cadence::InOrder { replays: false, .. } if reader.restatement_disabled => IntervalSet::default(),
-        Cadence::InOrder { .. } => reader.cadence.downstream(&changed.intersect(&reader.done)),
-        Cadence::Intervals { .. } => reader.cadence.downstream(changed),
-    }
-}
-
-impl Cadence {
-    /// What must be built again to restate `times`.
-    pub fn own(self, times: &IntervalSet) -> IntervalSet {
-        match self {
-            Self::Intervals { unit, .. } => times.widen(unit),
-            Self::InOrder { .. } if !times.is_empty() => Interval::ALL.into(),
-            _ => times.clone(),
-        }
-    }
-
-    /// What must be built again when a parent changes at `times`.
-    pub fn downstream(self, times: &IntervalSet) -> IntervalSet {
-        match (self, times.span()) {
-            (Self::Intervals { unit, lookback }, _) => times.widen(unit).extend(unit, 0, lookback),
-            (Self::InOrder { unit, replays: true }, Some(span)) => {
-                IntervalSet::between(unit.floor(span.start()), Timestamp::MAX)
-            }
-            _ => self.own(times),
-        }
-    }
-
-    /// What must be built again when a parent is restated at `times`.
-    pub fn restated_with(self, times: &IntervalSet) -> IntervalSet {
-        self.own(&self.downstream(times))
     }
 }

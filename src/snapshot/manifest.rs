@@ -1,11 +1,11 @@
 //! A version is one directory of Parquet files. Its manifest is the only truth about what it holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Inputs, OpId, Snapshot};
+use super::{Inputs, OpId, Reason, Snapshot};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Kind};
 use crate::name::ModelName;
@@ -50,6 +50,11 @@ pub struct Manifest {
     pub done: IntervalSet,
     /// Readable, but to be built again. A table that is built whole keeps here the times whose inputs changed.
     pub stale: IntervalSet,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<Reason>,
+    /// For a table that is built whole: the times that its time-range ancestors had yet to build when it read them.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    pub lacks: IntervalSet,
     /// Done, but not by this code: kept through a forward-only change, or counted as done with no rows.
     pub inherited: IntervalSet,
     /// With `allow_partials`: how far the rows of the interval after `done` go.
@@ -100,10 +105,18 @@ pub enum Cadence {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Read {
     pub version: VersionId,
-    /// The times for which the child has seen good rows, of this version or of one that it replaced.
-    pub valid: IntervalSet,
     /// How far it had rows, stale ones included.
     pub until: Option<Timestamp>,
+    /// Set once the parent has other rows than the child's intervals were last held against: these were those rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub behind: Option<Revision>,
+}
+
+/// A version as an operation left it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Revision {
+    pub version: VersionId,
+    pub op: OpId,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -173,6 +186,8 @@ impl Manifest {
             files: Vec::new(),
             done: IntervalSet::default(),
             stale: IntervalSet::default(),
+            reasons: Vec::new(),
+            lacks: IntervalSet::default(),
             inherited: IntervalSet::default(),
             partial_until: None,
             restated_at: None,
@@ -281,7 +296,51 @@ impl Manifest {
         } else {
             self.built_until()
         };
-        Read { version: self.version.clone(), valid: self.valid(), until }
+        Read { version: self.version.clone(), until, behind: None }
+    }
+
+    pub fn as_revision(&self) -> Revision {
+        Revision { version: self.version.clone(), op: self.op }
+    }
+
+    /// Each parent whose changes have yet to be held against the intervals: its version now, and its rows before.
+    pub fn changed_parents(&self) -> impl Iterator<Item = (&ModelName, &VersionId, &Revision)> {
+        let reads = self.reads.iter().filter_map(|(name, read)| Some((name, read.as_ref()?)));
+        reads.filter_map(|(name, read)| Some((name, &read.version, read.behind.as_ref()?)))
+    }
+
+    /// Equal for tables whose files have the same bytes, wherever they lie.
+    pub fn content_digest(&self) -> Digest {
+        let mut hasher = Hasher::new("revision");
+        self.columns.iter().for_each(|column| _ = hasher.text(&column.name).text(column.of.to_string()));
+        self.files.iter().for_each(|file| _ = hasher.digest(file.checksum));
+        hasher.finish()
+    }
+
+    /// The files that `other` has no copy of.
+    pub fn files_beyond(&self, other: &Self) -> Vec<DataFile> {
+        let mut copies: HashMap<Digest, Vec<&DataFile>> = HashMap::new();
+        other.files.iter().for_each(|file| copies.entry(file.checksum).or_default().push(file));
+        let mut has_copy = |file: &DataFile| {
+            let copies = copies.get_mut(&file.checksum)?;
+            let columns = file.columns.as_ref().unwrap_or(&self.columns);
+            let found = copies.iter().position(|copy| copy.columns.as_ref().unwrap_or(&other.columns) == columns)?;
+            Some(copies.swap_remove(found))
+        };
+        self.files.iter().filter(|file| has_copy(file).is_none()).cloned().collect()
+    }
+
+    /// Counts the times from `mark` on as not built. Their rows stay until they are.
+    pub fn rewind(&mut self, mark: Timestamp) {
+        let ahead = IntervalSet::between(mark, Timestamp::MAX);
+        self.changed = self.changed.union(&self.done.intersect(&ahead));
+        (self.done, self.partial_until) = (self.done.without(&ahead), None);
+        self.restated_at = self.restated_at.min(Some(mark));
+        if self.cadence == Cadence::Whole {
+            self.mark_stale(&Interval::ALL.into(), "it was built for a time that has not come");
+        } else {
+            (self.stale, self.inherited) = (self.stale.without(&ahead), self.inherited.without(&ahead));
+        }
     }
 }
 

@@ -9,6 +9,7 @@ mod lineage;
 mod manifest;
 mod operation;
 pub mod serving;
+mod staleness;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
@@ -19,12 +20,13 @@ pub use activity::{
 };
 pub use environment::{Entry, Environment, Settings};
 pub use fingerprint::Fingerprint;
-pub use inputs::{FileStamp, Inputs, SourceRead};
+pub use inputs::{FileStamp, Inputs, Losses, SourceRead};
 pub use ledger::{Fill, Ledger, Reads};
 pub use lineage::{Input, Lineage, Trace};
-pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, Seal, VersionId};
+pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, Revision, Seal, VersionId};
 pub use operation::{OpId, Operation, OperationKind, Outcome};
 use serde::{Deserialize, Serialize};
+pub use staleness::{Change, RESTATED, Reason};
 
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};

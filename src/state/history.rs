@@ -4,10 +4,10 @@
 //! the right one, and if there is none, that operation is past retention.
 
 use super::Reader;
-use super::records::{self, op_key};
+use super::records::{self, Past, op_key, past_key};
 use crate::error::Result;
 use crate::name::EnvName;
-use crate::snapshot::{Environment, Manifest, OpId, Operation, VersionId};
+use crate::snapshot::{Environment, Manifest, OpId, Operation, Revision, VersionId};
 
 impl Reader {
     /// Oldest first.
@@ -28,6 +28,15 @@ impl Reader {
     pub fn revisions(&self, version: &VersionId) -> Result<Vec<Manifest>> {
         let key = version.to_string();
         Ok(self.past(records::PAST_MANIFESTS, &key)?.into_iter().chain(self.get(records::MANIFESTS, &key)?).collect())
+    }
+
+    /// `None` if it is past retention.
+    pub fn revision(&self, Revision { version, op }: &Revision) -> Result<Option<Manifest>> {
+        let key = version.to_string();
+        match self.get::<Past<Manifest>>(records::PAST_MANIFESTS, &past_key(&key, *op))? {
+            Some(past) => Ok(Some(past.record)),
+            None => Ok(self.get(records::MANIFESTS, &key)?.filter(|head: &Manifest| head.op == *op)),
+        }
     }
 
     pub fn manifest_as_of(&self, version: &VersionId, op: OpId) -> Result<Option<Manifest>> {

@@ -38,7 +38,7 @@ pub use writer::{Commit, Writer};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The layout of the stored records. A state with a higher number is refused untouched.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 const CACHE_BYTES: usize = 32 << 20;
 
 /// A file that goes with the state, and with no other: `state.lock` for `state.redb`, `shop.dev-lock` for `shop.dev`.

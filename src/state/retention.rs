@@ -9,7 +9,7 @@ use super::transaction::{put, put_past, remove};
 use super::{Reader, Writer};
 use crate::error::Result;
 use crate::name::EnvName;
-use crate::snapshot::{Environment, Manifest, OpId};
+use crate::snapshot::{Environment, Manifest, OpId, Revision};
 use crate::time::Timestamp;
 
 pub struct Pruned {
@@ -77,10 +77,14 @@ impl Writer {
         let plain_tables = reader.plain_tables()?;
         let used: HashSet<_> =
             environments.iter().flat_map(Environment::versions).chain(plain_tables.values()).collect();
-        let (heads, unused): (Vec<Manifest>, _) = reader
-            .all(records::MANIFESTS)?
-            .into_iter()
-            .partition(|head: &Manifest| used.contains(&head.version) || head.written_at > cutoff);
+        let is_wanted = |head: &Manifest| used.contains(&head.version) || head.written_at > cutoff;
+        let all: Vec<Manifest> = reader.all(records::MANIFESTS)?;
+        // A reader that is behind needs the rows that it last read, to tell what has changed.
+        let behind = all.iter().filter(|head| is_wanted(head)).flat_map(Manifest::changed_parents);
+        let last_read: HashSet<Revision> = behind.map(|(_, _, revision)| revision.clone()).collect();
+        let read: HashSet<_> = last_read.iter().map(|revision| &revision.version).collect();
+        let (heads, unused): (Vec<Manifest>, _) =
+            all.into_iter().partition(|head| is_wanted(head) || read.contains(&head.version));
         gone.extend(unused.iter().map(|head| (records::MANIFESTS, head.version.to_string())));
         let kept: HashSet<_> = heads.iter().map(|head| &head.version).collect();
         let mut held_files: HashSet<String> =
@@ -90,7 +94,8 @@ impl Writer {
         for (key, past) in reader
             .entries(records::PAST_MANIFESTS, .., |key, bytes| Ok((key.to_owned(), decode::<Past<Manifest>>(bytes)?)))?
         {
-            if past.replaced_at > cutoff && kept.contains(&past.record.version) {
+            let is_retained = past.replaced_at > cutoff && kept.contains(&past.record.version);
+            if is_retained || last_read.contains(&past.record.as_revision()) {
                 held_operations.insert(past.record.op);
                 held_files.extend(past.record.files.into_iter().map(|file| file.path));
             } else {

@@ -66,6 +66,10 @@ pub fn remove(transaction: &Transaction, table: Table, key: &str) -> Result<()> 
 }
 
 pub fn put_identity(transaction: &Transaction, id: &str) -> Result<()> {
-    put_bytes(transaction, records::META, "format", FORMAT.to_string().as_bytes())?;
+    put_format(transaction)?;
     put(transaction, records::META, "id", &id)
+}
+
+pub fn put_format(transaction: &Transaction) -> Result<()> {
+    put_bytes(transaction, records::META, "format", FORMAT.to_string().as_bytes())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::copy::Keys;
 use super::custody::Owner;
-use super::transaction::{Transaction, put, transact};
+use super::transaction::{Transaction, put, put_format, transact};
 use super::{Custody, Lease, Reader, Writer, records};
 use crate::error::Result;
 use crate::hash::random_id;
@@ -32,6 +32,8 @@ impl Writer {
         let own = Vec::from_iter(turn.custody.owner.as_ref().map(|owner| owner.turn.clone()));
         let changed = transact(&self.database, |transaction| {
             change(transaction)?;
+            // An earlier format differs only in fields that have defaults, so its first change is its migration.
+            put_format(transaction)?;
             put(transaction, records::META, "turns", &own)
         })?;
         turn.changed.iter_mut().for_each(|keys| keys.extend(changed.iter().cloned()));

@@ -2,11 +2,12 @@
 
 use std::str::FromStr;
 
-use super::Workspace;
+use super::{Workspace, late_data};
 use crate::apply::Report;
 use crate::error::{Error, Result};
 use crate::name::EnvName;
 use crate::plan::{self, Past, Revert, past_retention};
+use crate::project::Selection;
 use crate::snapshot::{OpId, Operation, no_environment};
 use crate::state::{Reader, WriterLock};
 use crate::time::{TimeSpec, Timestamp};
@@ -70,12 +71,22 @@ impl Workspace {
     }
 
     /// Undoes the promotions after `to`, or else the last one. Changes nothing yet.
-    pub fn plan_revert(&self, env: Option<EnvName>, to: Option<OpId>, hold_lock: bool) -> Result<PlannedRevert> {
+    pub fn plan_revert(
+        &self,
+        env: Option<EnvName>,
+        to: Option<OpId>,
+        allow_destructive: &[String],
+        hold_lock: bool,
+    ) -> Result<PlannedRevert> {
         let env = self.env_or_default(env);
         let lock = (hold_lock && self.config.state.exists()).then(|| self.lock("revert")).transpose()?;
         let reader = self.reader()?;
-        let state = reader.view()?;
-        let current = state.environment(&env)?;
+        let (mut state, engine) = (reader.view()?, self.engine(Self::wall()));
+        let current = state.environment(&env)?.clone();
+        let deployed = state.snapshots_of(&current)?;
+        let allow_destructive =
+            Selection::of_snapshots(&self.config.root, deployed.values()).select(allow_destructive)?;
+        late_data::note_losses(&mut state, &env, &engine)?;
         let to = to
             .map(|id| AsOf::Operation(id).operation(&reader))
             .transpose()?
@@ -107,7 +118,11 @@ impl Workspace {
             .map(|(name, entry)| Ok((name.clone(), reader.snapshot(entry.snapshot)?)))
             .collect::<Result<_>>()?;
         Ok(PlannedRevert {
-            revert: plan::revert(&state, Past { environment, snapshots, undone, revisions }, Self::wall())?,
+            revert: plan::revert(
+                &state,
+                Past { environment, snapshots, undone, revisions, allow_destructive },
+                &engine,
+            )?,
             lock,
         })
     }

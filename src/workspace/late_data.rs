@@ -1,14 +1,16 @@
-//! Finding source files that have changed behind finished intervals, and saying so.
+//! Finding source files that have changed behind what is built, and saying so.
+
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::engine::{Engine, LateData};
-use crate::error::Remark;
+use crate::engine::{Conditions, Engine, FileChanges, Models};
+use crate::error::{Remark, Result};
 use crate::name::{EnvName, ModelName};
 use crate::plan::Task;
-use crate::snapshot::{Manifest, Snapshot};
-use crate::time::{IntervalSet, Unit, minus_microsecond, show};
+use crate::snapshot::{Cadence, Entry, Ledger, Manifest, Snapshot, StateView};
+use crate::time::{Interval, IntervalSet, Unit, minus_microsecond, show};
 
 const FILES_NAMED: usize = 3;
 
@@ -16,91 +18,216 @@ const FILES_NAMED: usize = 3;
 pub struct Late {
     pub model: ModelName,
     #[serde(flatten)]
-    pub data: LateData,
-    /// Whether a run restates it unasked.
+    pub changes: FileChanges,
+    /// The finished intervals that the changes reach.
+    pub intervals: IntervalSet,
+    /// Those that cannot be built again without losing rows.
+    pub orphaned: IntervalSet,
+    /// Whether a run takes all of it in unasked.
     pub automatic: bool,
-    /// The command that restates it.
-    pub command: String,
-    /// What can be built again without losing rows.
+    /// The command that takes in what a run does not, as far as that loses no row.
+    pub command: Option<String>,
+    /// The part of `intervals` that is built again unasked.
     #[serde(skip)]
-    pub safe: IntervalSet,
+    taken_in: IntervalSet,
     #[serde(skip)]
-    done: IntervalSet,
+    why: String,
+    /// It is of a table that is built whole.
+    #[serde(skip)]
+    is_whole: bool,
 }
 
-/// A source that cannot be listed is left to the build that needs it.
-pub fn find(tables: &[(&Snapshot, &Manifest)], env: &EnvName, engine: &Engine) -> Vec<Late> {
-    let survey = |(snapshot, manifest): &(&Snapshot, &Manifest)| {
-        let model = &snapshot.model;
-        let data = engine
-            .catch_up(
-                &mut Some(&manifest.inputs).filter(|_| model.kind.is_incremental())?.clone(),
-                snapshot,
-                &manifest.done,
-            )
-            .ok()?;
-        let window =
-            data.intervals.span().filter(|_| !data.unplaced && data.removed.is_empty() && !model.kind.is_merged());
-        let window = window.map(|span| match model.unit < Unit::Day {
-            true => format!(" --start {} --end {}", span.start(), span.end()),
-            false => format!(
-                " --start {} --end {}",
-                show(span.start()),
-                show(Unit::Day.floor(minus_microsecond(span.end())))
-            ),
-        });
-        let (name, env) = (&model.name, if env.is_prod() { String::new() } else { format!(" {env}") });
-        let is_plain = name.as_str().chars().all(|ch| ch.is_alphanumeric() || "._".contains(ch));
-        let selector = if is_plain { name.to_string() } else { format!("'{}'", name.as_str().replace('\'', r"'\''")) };
-        let command = format!("vulcan plan{env} --restate-model {selector}{}", window.unwrap_or_default());
-        // A kind that merges is restated whole.
-        let at_risk = if model.kind.is_merged() && !data.orphaned.is_empty() { &manifest.done } else { &data.orphaned };
-        let safe = data.intervals.without(at_risk);
-        let automatic = model.restates_late_data && !model.disable_restatement && !safe.is_empty();
-        (data != LateData::default()).then(|| Late {
-            model: name.clone(),
-            data,
-            automatic,
-            command,
-            safe,
-            done: manifest.done.clone(),
-        })
+/// A table whose sources have been looked at.
+pub struct Finding {
+    before: Arc<Manifest>,
+    after: Manifest,
+    changes: Result<FileChanges>,
+}
+
+/// Looks at the files behind each incremental table. `models` are those that the snapshots read.
+pub fn find(tables: &[(&Snapshot, &Arc<Manifest>)], models: &Models, engine: &Engine) -> Vec<Finding> {
+    let follow = |(snapshot, before): &(&Snapshot, &Arc<Manifest>)| {
+        let mut after = Manifest::clone(before);
+        let changes = Conditions::new(engine, models, snapshot).follow_sources(&mut after);
+        Finding { before: Arc::clone(before), after, changes }
     };
-    tables.par_iter().filter(|(_, manifest)| !manifest.inputs.sources.is_empty()).filter_map(survey).collect()
+    let is_watched = |(snapshot, table): &&(&Snapshot, &Arc<Manifest>)| {
+        snapshot.model.kind.is_incremental() && (!table.inputs.sources.is_empty() || !table.inputs.late.is_empty())
+    };
+    tables.par_iter().filter(is_watched).map(follow).collect()
+}
+
+/// Brings what `state` knows of the environment's irreplaceable rows up to the files as they are.
+pub fn note_losses(state: &mut StateView, env: &EnvName, engine: &Engine) -> Result<()> {
+    let environment = state.environment(env)?.clone();
+    let snapshots = state.snapshots_of(&environment)?;
+    let table = |(name, entry): (&ModelName, &Entry)| Ok((snapshots[name].as_ref(), state.ledger.get(&entry.version)?));
+    let tables = environment.entries.iter().map(table).collect::<Result<Vec<_>>>()?;
+    remember_stamps(state, engine);
+    for Finding { after, .. } in find(&tables, &Models::new(snapshots.values(), state), engine) {
+        // Only this is taken over: the rest of what was found stays to be found, and acted on, by a run.
+        let mut table = Manifest::clone(state.ledger.get(&after.version)?);
+        (table.inputs.orphaned, table.inputs.overwritten) = (after.inputs.orphaned, after.inputs.overwritten);
+        state.ledger.index(table.into());
+    }
+    Ok(())
+}
+
+pub fn remember_stamps(state: &StateView, engine: &Engine) {
+    engine
+        .remember_stamps(state.ledger.iter().flat_map(|table| &table.inputs.sources).flat_map(|source| &source.files));
+}
+
+impl Finding {
+    /// Returns whether that changes what there is to build or to keep.
+    pub fn record(&self, ledger: &mut Ledger) -> Result<bool> {
+        if self.changes.is_err() || self.after == *self.before {
+            return Ok(false);
+        }
+        let table = ledger.edit(&self.after.version)?;
+        let changed = table.changed.union(&self.after.stale.without(&self.before.stale));
+        *table = Manifest { changed, ..self.after.clone() };
+        Ok(self.after.stale != self.before.stale || self.after.inputs.doubtful() != self.before.inputs.doubtful())
+    }
+
+    /// A source that cannot be read is left as it was recorded, and looked at again by the next command.
+    pub fn fault(&self) -> Option<Remark> {
+        let error = self.changes.as_ref().err()?;
+        Some(Remark::Warning(format!("late data for {} cannot be looked for: {error}", self.before.model)))
+    }
+
+    /// `state` has this finding recorded.
+    pub fn late(&self, state: &StateView, env: &EnvName) -> Option<Late> {
+        let (table, changes) = (&self.after, self.changes.as_ref().ok()?.clone());
+        let taken_in = table.stale.without(&self.before.stale);
+        let pending = table.inputs.late.without(&table.stale);
+        if taken_in.is_empty() && pending.is_empty() && changes.removed.is_empty() {
+            return None;
+        }
+        let why = table.reasons_for(&pending).into_iter().map(|reason| reason.why).collect::<Vec<_>>();
+        Some(Late {
+            model: table.model.clone(),
+            changes,
+            intervals: taken_in.union(&pending),
+            orphaned: table.inputs.irreplaceable(),
+            automatic: pending.is_empty() && !taken_in.is_empty(),
+            command: restatement(table, &pending, state, env),
+            taken_in,
+            why: listed(&why),
+            is_whole: false,
+        })
+    }
+}
+
+/// The changed files behind a table that is built whole, and that is not about to be.
+pub fn behind_whole(table: &Manifest, env: &EnvName, engine: &Engine) -> Option<Late> {
+    let changes = engine.changed_files(&table.inputs).ok().filter(|changes| *changes != FileChanges::default())?;
+    let (intervals, orphaned, taken_in, why) = Default::default();
+    let (model, command) =
+        (table.model.clone(), Some(format!("{} --force {}", command("run", env), selector(&table.model))));
+    Some(Late { model, changes, intervals, orphaned, automatic: false, command, taken_in, why, is_whole: true })
+}
+
+/// The command for the first stretch of `pending` whose restatement loses no row and changes no forward-only history,
+/// in the model or below it.
+fn restatement(table: &Manifest, pending: &IntervalSet, state: &StateView, env: &EnvName) -> Option<String> {
+    let environment = state.environments.get(env).filter(|_| !table.restatement_disabled && !pending.is_empty())?;
+    let (mut reached, mut unsafe_times, mut next) = (vec![table], IntervalSet::default(), 0);
+    while let Some(parent) = reached.get(next).copied() {
+        let kept = parent.inputs.irreplaceable().union(&parent.inherited);
+        if parent.cadence != Cadence::Whole {
+            unsafe_times = unsafe_times.union(&parent.cadence.own(&kept));
+        }
+        for child in environment.versions().filter_map(|version| state.ledger.get(version).ok()) {
+            let is_reached = child.reads.contains_key(&parent.model) && !child.restatement_disabled;
+            if is_reached && reached.iter().all(|known| known.model != child.model) {
+                reached.push(child);
+            }
+        }
+        next += 1;
+    }
+    let window = pending.without(&unsafe_times).iter().next()?;
+    let restate = format!("{} --restate-model {}", command("plan", env), selector(&table.model));
+    Some(match table.cadence {
+        Cadence::Intervals { unit, .. } => format!("{restate} {}", window_flags(window, unit)),
+        _ => restate,
+    })
+}
+
+fn window_flags(window: Interval, unit: Unit) -> String {
+    match unit < Unit::Day {
+        true => format!("--start {} --end {}", window.start(), window.end()),
+        false => {
+            format!("--start {} --end {}", show(window.start()), show(Unit::Day.floor(minus_microsecond(window.end()))))
+        }
+    }
+}
+
+fn command(verb: &str, env: &EnvName) -> String {
+    if env.is_prod() { format!("vulcan {verb}") } else { format!("vulcan {verb} {env}") }
+}
+
+fn selector(name: &ModelName) -> String {
+    let is_plain = name.as_str().chars().all(|ch| ch.is_alphanumeric() || "._".contains(ch));
+    if is_plain { name.to_string() } else { format!("'{}'", name.as_str().replace('\'', r"'\''")) }
+}
+
+fn listed(items: &[String]) -> String {
+    let named = items[..items.len().min(FILES_NAMED)].join(", ");
+    if items.len() > FILES_NAMED { format!("{named} and {} more", items.len() - FILES_NAMED) } else { named }
 }
 
 impl Late {
-    /// Whether the tasks build all of it again anyway, as with `lookback`.
+    /// Whether it is a correction that the tasks take in anyway, as with `lookback` or a restatement.
     pub fn is_taken_in_by(&self, tasks: &[Task]) -> bool {
-        let affected = if self.data.removed.is_empty() { &self.data.intervals } else { &self.done };
         let is_own = |task: &&Task| *task.snapshot.name() == self.model && task.computes_rows();
-        tasks.iter().find(is_own).is_some_and(|task| affected.without(&task.intervals).is_empty())
+        let covers = |task: &Task| self.intervals.without(&task.intervals).is_empty();
+        self.taken_in.is_empty() && self.changes.removed.is_empty() && tasks.iter().find(is_own).is_some_and(covers)
     }
 
-    /// `is_restating` says that this command is taking it in.
-    pub fn remark(&self, is_restating: bool) -> Remark {
-        let LateData { files, removed, intervals, unplaced, orphaned } = &self.data;
-        let list = |paths: &[String], what: &str| {
-            let more =
-                paths.len().checked_sub(FILES_NAMED).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
-            let named = paths[..paths.len().min(FILES_NAMED)].join(", ");
-            (!paths.is_empty()).then(|| format!("{named}{} {what}", more.unwrap_or_default()))
-        };
-        let what =
-            [list(files, "changed"), list(removed, "went")].into_iter().flatten().collect::<Vec<_>>().join(", and ");
-        let what = if what.is_empty() { "source files changed".to_owned() } else { what };
-        let affected = match intervals.is_empty() || *unplaced {
-            true => "finished intervals may lack that".to_owned(),
-            false => format!("{intervals} was built before that"),
-        };
-        let losing = (!orphaned.is_empty())
-            .then(|| format!(" (building {orphaned} again loses the rows of files that have gone)"));
-        let affected = affected + &losing.unwrap_or_default();
-        let text = format!("late data for {}: {what}, and {affected}", self.model);
-        match (self.automatic, is_restating) {
-            (true, true) => Remark::Notice(format!("{text}; restating")),
-            (true, false) => Remark::Notice(format!("{text}; the next run restates it, as does `{}`", self.command)),
-            (false, _) => Remark::Warning(format!("{text}; to take it in, run `{}`", self.command)),
+    /// Whether this command is the first to see a file that was rewritten or removed.
+    pub fn is_new_correction(&self) -> bool {
+        !self.is_whole && !self.automatic && self.changes != FileChanges::default()
+    }
+
+    pub fn remark(&self) -> Remark {
+        if self.automatic && self.changes.removed.is_empty() || self.is_whole {
+            Remark::Notice(self.to_string())
+        } else {
+            Remark::Warning(self.to_string())
+        }
+    }
+}
+
+impl std::fmt::Display for Late {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let FileChanges { files, removed, .. } = &self.changes;
+        let named = [(files, "changed"), (removed, "went")].into_iter().filter(|(paths, _)| !paths.is_empty());
+        let what = named.map(|(paths, fate)| format!("{} {fate}", listed(paths))).collect::<Vec<_>>().join(", and ");
+        let (model, command) = (&self.model, self.command.as_deref());
+        if self.is_whole {
+            let command = command.unwrap_or_default();
+            return write!(
+                f,
+                "{what} since {model} was built; it is built again when it is due, or now by `{command}`"
+            );
+        }
+        let what = [&what, &self.why].into_iter().find(|what| !what.is_empty());
+        write!(f, "late data for {model}: {}", what.map_or("its input changed", String::as_str))?;
+        if !self.taken_in.is_empty() {
+            write!(f, "; restating {}", self.taken_in)?;
+        }
+        let pending = self.intervals.without(&self.taken_in);
+        if !pending.is_empty() {
+            write!(f, "; {pending} was built before that")?;
+        }
+        if !self.orphaned.is_empty() && (!removed.is_empty() || !pending.intersect(&self.orphaned).is_empty()) {
+            write!(f, "; the rows of {} stay, and cannot be built again while their input is gone", self.orphaned)?;
+        }
+        match command {
+            Some(command) => write!(f, "; to take it in, run `{command}`"),
+            None if pending.without(&self.orphaned).is_empty() => Ok(()),
+            None => write!(f, "; it is kept, as restating it is disabled or would change history that is to stay"),
         }
     }
 }

@@ -195,6 +195,7 @@ impl Workspace {
             events: &self.events,
             audience: &self.config.audience,
             wall: Self::wall,
+            late_data: &[],
             must_stop: &|| false,
         }
     }

@@ -9,7 +9,7 @@ use crate::apply::{Context, Herald, Report};
 use crate::error::{Remark, Result};
 use crate::name::{EnvName, ModelName};
 use crate::notify::Topic;
-use crate::snapshot::{Environment, OpId, Outcome, StateView, no_environment};
+use crate::snapshot::{OpId, Outcome, no_environment};
 use crate::state::WriterLock;
 use crate::time::{Timestamp, show};
 
@@ -20,6 +20,7 @@ pub struct RunRequest {
     pub select: Vec<String>,
     pub no_auto_upstream: bool,
     pub ignore_cron: bool,
+    pub force: Vec<String>,
     pub ignore_signals: bool,
     pub skip_janitor: bool,
     pub stop_on_env_update: bool,
@@ -71,31 +72,41 @@ impl Workspace {
         }
         let (mut report, mut applied_by, mut resting): (Option<Report>, _, _) =
             (None, pass.applied_by, pass.resting.clone());
+        let mut request = request.clone();
         loop {
             let writer = self.writer(WriterLock::acquire_for_run(path, |holder| self.tell_of_waiting(holder))?)?;
             let Survey { state, tasks, prospect, awaits_query, .. } =
-                self.survey(request, &resting, writer.read()?, &engine)?;
+                self.survey(&request, &resting, writer.read()?, &engine)?;
             let environment = state.environment(&env)?;
             let stopped_by_update =
                 request.stop_on_env_update && applied_by.replace(environment.op).is_some_and(|op| op != environment.op);
-            let has_work = tasks.iter().any(|task| task.has_work() || (task.checks_anyway && report.is_none()))
-                && !stopped_by_update;
+            let corrections = prospect.late_data.iter().filter(|late| late.is_new_correction());
+            let corrections: Vec<String> = corrections.map(ToString::to_string).collect();
+            let is_behind = tasks.iter().any(|task| task.is_behind);
+            let has_tasks = tasks.iter().any(|task| task.has_work() || (task.checks_anyway && report.is_none()));
+            let has_work = (has_tasks || is_behind || !corrections.is_empty()) && !stopped_by_update;
             if report.is_none() && (has_work || pass.records_idle) {
-                self.remark(prospect.late_data.iter().map(|late| late.remark(true)));
-                self.remark(built_past_now(&state, environment, pass.now));
+                self.remark(prospect.late_data.iter().map(|late| late.remark()));
+                self.remark(clock_ahead(pass.now));
             }
             let has_yielded = AtomicBool::new(false);
             let must_stop = || {
                 let is_wanted = has_yielded.load(Ordering::Relaxed) || WriterLock::is_wanted(path);
                 has_yielded.fetch_or(is_wanted, Ordering::Relaxed) || is_wanted || pass.stop.load(Ordering::Relaxed)
             };
-            let context = Context { must_stop: &must_stop, ..self.context(&engine, &writer, &state) };
+            let context =
+                Context { must_stop: &must_stop, late_data: &corrections, ..self.context(&engine, &writer, &state) };
             if has_work || (report.is_none() && pass.records_idle) {
                 let latest = context.run(environment, &tasks, resting.len())?;
                 let has_built = !latest.built.is_empty();
+                // Changes that were only looked at may have left intervals to build.
+                let has_looked = is_behind && latest.outcome == Outcome::NothingToDo;
+                if !has_yielded.load(Ordering::Relaxed) {
+                    request.force.clear();
+                }
                 resting.extend(latest.failed.iter().cloned());
                 report = Some(report.into_iter().fold(latest, |later, earlier| earlier.followed_by(later)));
-                let goes_on = has_yielded.load(Ordering::Relaxed) || (awaits_query && has_built);
+                let goes_on = has_yielded.load(Ordering::Relaxed) || (awaits_query && has_built) || has_looked;
                 if goes_on && !pass.stop.load(Ordering::Relaxed) {
                     continue;
                 }
@@ -119,15 +130,11 @@ impl Workspace {
     }
 }
 
-/// One run with a mistyped year would otherwise leave a model at rest in silence.
-fn built_past_now(state: &StateView, environment: &Environment, now: Timestamp) -> Option<Remark> {
-    let marks = environment
-        .entries
-        .iter()
-        .filter_map(|(name, entry)| Some((state.ledger.get(&entry.version).ok()?.built_until()?, name)));
-    let (mark, name) = marks.max().filter(|(mark, _)| *mark > now)?;
-    Some(Remark::Warning(format!(
-        "{name} is built until {}, which is after now; it gets no work before then",
-        show(mark)
-    )))
+fn clock_ahead(now: Timestamp) -> Option<Remark> {
+    (now > Workspace::wall()).then(|| {
+        Remark::Warning(format!(
+            "the execution time {} is in the future; a run at an earlier time builds the intervals since then again",
+            show(now)
+        ))
+    })
 }

@@ -1,14 +1,14 @@
 //! What a run would do now, and what is left waiting. It changes nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
 use super::catalogs::Applied;
-use super::late_data::{self, Late};
+use super::late_data::{self, Finding, Late};
 use super::signals::Signals;
 use super::{RunRequest, Workspace};
-use crate::engine::Engine;
+use crate::engine::{Engine, Models};
 use crate::error::{Error, Remark, Result};
 use crate::model::{Metric, Model};
 use crate::name::{EnvName, ModelName};
@@ -57,7 +57,7 @@ impl Workspace {
         let _lease = self.lease();
         let engine = self.engine(Self::clock(request.span.execution_time.as_ref()));
         let survey = self.survey(request, &BTreeSet::new(), self.reader()?, &engine)?;
-        self.remark(survey.prospect.late_data.iter().map(|late| late.remark(false)));
+        self.remark(survey.prospect.late_data.iter().map(|late| late.remark()));
         Error::all(survey.tasks.iter().filter_map(|task| task.fault.clone()))?;
         Ok((survey.prospect, survey.outlooks))
     }
@@ -69,32 +69,35 @@ impl Workspace {
         reader: Reader,
         engine: &Engine,
     ) -> Result<Survey> {
-        let (env, now, state) = (self.env_or_default(request.env.clone()), engine.now, reader.view()?);
-        let (environment, (start, end)) = (state.environment(&env)?, request.span.bounds(now)?);
+        let (env, now, mut state) = (self.env_or_default(request.env.clone()), engine.now, reader.view()?);
+        let (environment, (start, end)) = (&state.environment(&env)?.clone(), request.span.bounds(now)?);
         let snapshots = state.snapshots_of(environment)?;
         let selection = Selection::of_snapshots(&self.config.root, snapshots.values());
         let selected = selection
             .select_if_any(&request.select, &mut |unknown| self.remark([Remark::Warning(unknown.to_string())]))?;
+        let forced = super::planning::chosen(&selection, "--force", &request.force)?;
         let only = selected
+            .map(|selected| &selected | &forced)
             .map(|selected| if request.no_auto_upstream { selected } else { selection.with_ancestors(&selected) });
         let paused: BTreeSet<ModelName> = reader.paused(&env)?;
+
+        if let Some(name) = forced.intersection(&paused).next() {
+            return Err(Error::invalid(format!("{name} is paused")).hint(format!("run `vulcan resume {name}` first")));
+        }
 
         let (prod_versions, mut tables) = (state.prod_versions(), Vec::new());
         for (name, entry) in
             environment.entries.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only.contains(*name)))
         {
             let is_ours = env.is_prod() || !prod_versions.contains(&entry.version);
-            tables.extend(is_ours.then_some((snapshots[name].as_ref(), state.ledger.get(&entry.version)?.as_ref())));
+            tables.extend(is_ours.then_some((snapshots[name].as_ref(), state.ledger.get(&entry.version)?)));
         }
-        let mut late_data = late_data::find(&tables, &env, engine);
-        late_data
-            .iter_mut()
-            .for_each(|late| late.automatic &= !paused.contains(&late.model) && !resting.contains(&late.model));
-        let late: BTreeMap<ModelName, IntervalSet> = late_data
-            .iter()
-            .filter(|late| late.automatic)
-            .map(|late| (late.model.clone(), late.safe.clone()))
-            .collect();
+        let models = Models::new(snapshots.values(), &state);
+        late_data::remember_stamps(&state, engine);
+        let findings = late_data::find(&tables, &models, engine);
+        self.remark(findings.iter().filter_map(Finding::fault));
+        findings.iter().try_for_each(|finding| finding.record(&mut state.ledger).map(drop))?;
+        let mut late_data: Vec<Late> = findings.iter().filter_map(|finding| finding.late(&state, &env)).collect();
 
         let is_unmatched = only.as_ref().is_some_and(BTreeSet::is_empty);
         let options = RunOptions {
@@ -106,20 +109,26 @@ impl Workspace {
             wait_for_parents: !request.no_auto_upstream,
             paused,
             resting: resting.clone(),
-            late,
+            forced,
+            wall: Self::wall(),
         };
         let catalog = Applied::new(self, engine, reader, env, None);
         let signals = Signals::new(engine, &catalog);
         let gate = |model: &_, signal: &_, asked: &_| {
             if request.ignore_signals { Ok(IntervalSet::default()) } else { signals.unready(model, signal, asked) }
         };
-        let Agenda { mut tasks, outlooks } = plan::schedule_run(&state, environment, &options, &gate)?;
+        let Agenda { mut tasks, outlooks } = plan::schedule_run(&state, environment, &options, engine, &models, &gate)?;
         let chosen: BTreeSet<&ModelName> = outlooks.iter().map(|outlook| &outlook.model).collect();
         for task in tasks.iter_mut().filter(|task| chosen.contains(task.snapshot.name())) {
             task.checks_anyway = is_freshness_due(&task.snapshot.model, &catalog.reader, &environment.name, now)?;
         }
 
-        late_data.retain(|late| late.automatic || !late.is_taken_in_by(&tasks));
+        late_data.retain(|late| !late.is_taken_in_by(&tasks));
+        // With a listing of its own, as a hook or a model may yet write files that a build is to see.
+        let onlooker = engine.fork(now, None);
+        for task in tasks.iter().filter(|task| task.is_whole() && task.aim.is_some() && !task.computes_rows()) {
+            late_data.extend(late_data::behind_whole(state.ledger.get(&task.version)?, &environment.name, &onlooker));
+        }
         let still_waiting = |outlook: &Outlook| {
             let missing: Vec<_> =
                 outlook.missing.iter().filter(|missing| missing.waits != Wait::Nothing).cloned().collect();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Workspace;
+use super::{Workspace, late_data};
 use crate::apply::catalog_files;
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
@@ -22,6 +22,8 @@ pub struct Verified {
     /// What is wrong with the state's copy in the warehouse.
     pub state_copy: Option<String>,
     pub repaired: bool,
+    #[serde(skip)]
+    faults: BTreeMap<String, Fault>,
 }
 
 #[derive(Serialize)]
@@ -50,6 +52,10 @@ pub enum Fault {
 }
 
 impl Verified {
+    pub fn can_be_repaired(&self) -> bool {
+        self.state_copy.is_some() || self.damaged.iter().any(|damage| damage.intervals.is_some())
+    }
+
     pub fn is_sound(&self) -> bool {
         match self.repaired {
             true => self.damaged.iter().all(|damage| damage.intervals.is_some()),
@@ -66,8 +72,8 @@ fn is_forward_only(state: &StateView, manifest: &Manifest) -> bool {
 }
 
 impl Workspace {
-    /// With `repair`, what the damaged files held counts as missing afterwards. Nothing is removed.
-    pub fn verify(&self, repair: bool) -> Result<Verified> {
+    /// Changes nothing. `given_up` are the models whose damaged files may go although no build brings their rows back.
+    pub fn verify(&self, given_up: &[ModelName]) -> Result<Verified> {
         let _lease = self.lease();
         let reader = self.reader()?;
         reader.check_records()?;
@@ -81,14 +87,18 @@ impl Workspace {
         drop(reader);
 
         // A writer may have replaced some of the files meanwhile.
-        let now = self.reader()?.view()?;
-        let has_work = state_copy.is_some() || !self.assess(&now, &faults)?.0.is_empty();
-        let writer = (repair && has_work).then(|| self.writer(self.lock("verify")?)).transpose()?;
-        let now = writer.as_ref().map_or(Ok(now), |writer| writer.read()?.view())?;
-        let (damaged, mended) = self.assess(&now, &faults)?;
-        writer.iter().try_for_each(|writer| self.commit_repair(writer, &now, &mended))?;
+        let (damaged, _) = self.assess(&self.reader()?.view()?, &faults, given_up)?;
         let bytes = files.iter().map(|file| file.bytes).sum();
-        Ok(Verified { files: files.len(), bytes, damaged, state_copy, repaired: writer.is_some() })
+        Ok(Verified { files: files.len(), bytes, damaged, state_copy, repaired: false, faults })
+    }
+
+    /// What the damaged files held counts as missing afterwards. Nothing is removed.
+    pub fn repair(&self, verified: Verified, given_up: &[ModelName]) -> Result<Verified> {
+        let writer = self.writer(self.lock("verify")?)?;
+        let state = writer.read()?.view()?;
+        let (damaged, mended) = self.assess(&state, &verified.faults, given_up)?;
+        self.commit_repair(&writer, &state, &mended)?;
+        Ok(Verified { damaged, repaired: true, ..verified })
     }
 
     /// A file that cannot be read is an error, not damage: the store may only be down.
@@ -115,20 +125,38 @@ impl Workspace {
     }
 
     /// The damage, and the manifests without it.
-    fn assess(&self, state: &StateView, faults: &BTreeMap<String, Fault>) -> Result<(Vec<Damage>, Vec<Arc<Manifest>>)> {
+    fn assess(
+        &self,
+        state: &StateView,
+        faults: &BTreeMap<String, Fault>,
+        given_up: &[ModelName],
+    ) -> Result<(Vec<Damage>, Vec<Arc<Manifest>>)> {
         let (mut ledger, mut damaged) = (state.ledger.clone(), Vec::new());
         let is_lost = |file: &DataFile| faults.contains_key(&file.path);
+        let mut state = state.clone();
+        for env in state.environments.keys().filter(|_| !faults.is_empty()).cloned().collect::<Vec<_>>() {
+            late_data::note_losses(&mut state, &env, &self.engine(Self::wall()))?;
+        }
         for manifest in state.ledger.iter().filter(|manifest| manifest.files.iter().any(is_lost)) {
             let version = &manifest.version;
             let serving = state.environments.values().filter(|env| env.versions().any(|served| served == version));
             let environments: Vec<EnvName> = serving.map(|env| env.name.clone()).collect();
-            // Such a table could only be built again whole, from sources that may have dropped its older rows.
-            let is_history = matches!(manifest.cadence, Cadence::InOrder { .. })
-                && (manifest.restatement_disabled
-                    || !manifest.inherited.is_empty()
-                    || is_forward_only(state, manifest));
-            let is_irreplaceable =
-                (is_history && !environments.is_empty()) || state.plain_tables.values().any(|table| table == version);
+            let missing = Manifest::clone(manifest).lose(is_lost);
+            let is_in_order = matches!(manifest.cadence, Cadence::InOrder { .. });
+            let is_history = is_in_order && (manifest.restatement_disabled || is_forward_only(&state, manifest));
+            let at_risk = manifest.inputs.irreplaceable().union(&manifest.inherited).intersect(&missing);
+            let has_only_copy = is_history || (manifest.cadence != Cadence::Whole && !at_risk.is_empty());
+            let is_plain = state.plain_tables.values().any(|table| table == version);
+            let is_irreplaceable = is_plain || (has_only_copy && !environments.is_empty());
+            let intervals = match (is_irreplaceable, given_up.contains(&manifest.model)) {
+                (true, false) => None,
+                // Starting again would drop the sound files' rows too.
+                (true, true) if is_plain || is_in_order => {
+                    ledger.edit(version)?.files.retain(|file| !is_lost(file));
+                    Some(IntervalSet::default())
+                }
+                _ => Some(ledger.edit(version)?.lose(is_lost)),
+            };
             let described = |file: &DataFile| {
                 Some(DamagedFile { fault: *faults.get(&file.path)?, path: self.config.warehouse.shown(&file.path) })
             };
@@ -137,7 +165,7 @@ impl Workspace {
                 version: version.clone(),
                 environments,
                 files: manifest.files.iter().filter_map(described).collect(),
-                intervals: if is_irreplaceable { None } else { Some(ledger.edit(version)?.lose(is_lost)) },
+                intervals,
             });
         }
         damaged.sort_by(|left, right| (&left.model, &left.version).cmp(&(&right.model, &right.version)));

@@ -84,7 +84,7 @@ impl Workspace {
                 Err(error) if applied_by.is_none() => return Err(error.clone()),
                 Err(_) => {}
                 Ok(Ran { report, prospect, applied_by: op, .. }) => {
-                    let late: Vec<Remark> = prospect.late_data.iter().map(|late| late.remark(true)).collect();
+                    let late: Vec<Remark> = prospect.late_data.iter().map(|late| late.remark()).collect();
                     self.remark(late.iter().filter(|remark| report.is_none() && !told.contains(*remark)).cloned());
                     polls = if prospect.awaits_outside && report.is_none() { polls + 1 } else { 0 };
                     (applied_by, told) = (Some(*op), late);

@@ -5,7 +5,6 @@
 use std::fmt::Write;
 
 pub const MODELS: usize = 6;
-pub const DAYS: u64 = 14;
 
 /// SplitMix64, so that a seed means the same history in every release.
 pub struct Random(pub u64);
@@ -34,7 +33,11 @@ enum Kind {
     TextTime,
     /// By time range, leaving out the days that it finds in itself.
     SelfReading,
+    /// By time range, in hours.
+    Hourly,
     Keyed,
+    /// By a key that later days take over, so that the rows of old days go.
+    Latest,
     /// By key, adding up what matches, so that a day which is taken twice shows.
     Summing,
     Partitioned,
@@ -42,7 +45,7 @@ enum Kind {
     Versioned,
 }
 
-const KINDS: [Kind; 16] = {
+const KINDS: [Kind; 20] = {
     use Kind::*;
     [
         Incremental,
@@ -56,6 +59,10 @@ const KINDS: [Kind; 16] = {
         Materialized,
         TextTime,
         SelfReading,
+        Hourly,
+        Full,
+        Latest,
+        Latest,
         Keyed,
         Summing,
         Partitioned,
@@ -76,13 +83,30 @@ enum Shape {
     Union,
     Exists,
     Unnest,
+    /// A sum over the last three days.
+    Rolling,
+    /// Each row with a value of the one before it, however long ago.
+    Lag,
+    /// By a second time, a day or two after the parent's.
+    Later,
+    /// By a second time, which may be the day before the parent's.
+    Earlier,
 }
 
-const SHAPES: [Shape; 10] = {
+const SHAPES: [Shape; 14] = {
     use Shape::*;
-    [Map, Star, Group, Distinct, Join, Lookup, Qualify, Union, Exists, Unnest]
+    [Map, Star, Group, Distinct, Join, Lookup, Qualify, Union, Exists, Unnest, Rolling, Lag, Later, Earlier]
 };
-const VALUES: [&str; 6] = ["a", "b", "a + 1", "b * 2", "a + b", "7"];
+const VALUES: [&str; 8] = [
+    "a",
+    "b",
+    "a + 1",
+    "b * 2",
+    "a + b",
+    "7",
+    "@IF(@start_ds >= '2026-01-04', a, b)",
+    "@IF(@start_ds >= '2026-01-04', a + 2, b)",
+];
 /// Lets the kinds that keep their history be built again, so that they too can be compared.
 const REBUILT: &str =
     "forward_only false, disable_restatement false, on_destructive_change allow, on_late_data restate";
@@ -100,6 +124,7 @@ struct Model {
     batch_size: u64,
     lookback: u64,
     has_signal: bool,
+    ticks_late: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -108,6 +133,8 @@ pub struct Graph {
     /// The seed's one column of values.
     weights: [u64; 3],
     has_last: bool,
+    /// Whether the first model takes corrections in unasked.
+    pub restates: bool,
 }
 
 impl Graph {
@@ -116,6 +143,7 @@ impl Graph {
             models: (0..MODELS).map(|index| Model::random(index, random)).collect(),
             weights: [1, 2, 3],
             has_last: true,
+            restates: random.below(2) == 0,
         }
     }
 
@@ -131,8 +159,8 @@ impl Graph {
             9 => (model.shape, model.parents) = (other.shape, other.parents),
             10 => model.kind = other.kind,
             11 => {
-                (model.batch_size, model.lookback, model.has_signal) =
-                    (other.batch_size, other.lookback, other.has_signal)
+                (model.batch_size, model.lookback, model.has_signal, model.ticks_late) =
+                    (other.batch_size, other.lookback, other.has_signal, other.ticks_late)
             }
             12 => self.weights[random.below(3) as usize] += 1,
             _ => self.has_last = !self.has_last,
@@ -155,9 +183,19 @@ impl Graph {
             let enabled = self.has_last || index + 1 < MODELS;
             let audits = if failing && index + 2 == MODELS { "never" } else { "not_null(columns := (day))" };
             let signal = if model.has_signal { "file_exists(path := 'ready/@{start_ds}')" } else { "" };
+            let cron = match model.kind {
+                Kind::Hourly => "@hourly",
+                _ if model.ticks_late => "0 6 * * *",
+                _ => "@daily",
+            };
+            let policy = match model.kind {
+                Kind::Appended | Kind::Versioned => REBUILT,
+                _ if index == 0 && self.restates => "on_late_data restate",
+                _ => "on_late_data add",
+            };
             let header = format!(
-                "MODEL (name x.m{index}, kind {}, enabled {enabled}, audits ({audits}), signals ({signal}), {REBUILT});",
-                model.kind(index)
+                "MODEL (name x.m{index}, kind {}, cron '{cron}', enabled {enabled}, audits ({audits}), signals ({signal}), {policy});",
+                model.kind()
             );
             files.push((
                 format!("models/m{index}.sql"),
@@ -197,11 +235,12 @@ impl Model {
             batch_size: random.pick(&[2, 100, 100]),
             lookback: random.pick(&[0, 0, 1]),
             has_signal: random.below(3) == 0,
+            ticks_late: random.below(3) == 0,
         }
     }
 
-    fn kind(&self, index: usize) -> String {
-        let (key, batches) = (Self::key(index), format!("batch_size {}", self.batch_size));
+    fn kind(&self) -> String {
+        let (key, batches) = (self.key(), format!("batch_size {}", self.batch_size));
         let looking_back = format!("{batches}, lookback {}", self.lookback);
         match self.kind {
             Kind::Incremental | Kind::SelfReading => {
@@ -212,7 +251,8 @@ impl Model {
             Kind::Embedded => "EMBEDDED".to_owned(),
             Kind::Materialized => "VIEW (materialized true)".to_owned(),
             Kind::TextTime => format!("INCREMENTAL_BY_TIME_RANGE (time_column (ds, '%d.%m.%Y'), {looking_back})"),
-            Kind::Keyed => format!("INCREMENTAL_BY_UNIQUE_KEY (unique_key ({key}), {looking_back})"),
+            Kind::Hourly => "INCREMENTAL_BY_TIME_RANGE (time_column noon)".to_owned(),
+            Kind::Keyed | Kind::Latest => format!("INCREMENTAL_BY_UNIQUE_KEY (unique_key ({key}), {looking_back})"),
             Kind::Summing => format!(
                 "INCREMENTAL_BY_UNIQUE_KEY (unique_key (day, id), {batches}, \
                  when_matched (WHEN MATCHED THEN UPDATE SET a = target.a + source.a))"
@@ -223,9 +263,8 @@ impl Model {
         }
     }
 
-    /// Only the last model, which nothing reads, lets a day replace the rows of earlier ones.
-    fn key(index: usize) -> &'static str {
-        if index + 1 == MODELS { "NULLIF(k, 0)" } else { "day, k" }
+    fn key(&self) -> &'static str {
+        if self.kind == Kind::Latest { "NULLIF(id % 7, 0)" } else { "day, k" }
     }
 
     /// The query, with what its kind asks of the rows.
@@ -247,14 +286,15 @@ impl Model {
             Kind::SelfReading => {
                 format!("SELECT {columns} FROM ({query}) WHERE day NOT IN (SELECT day FROM x.m{index})")
             }
-            Kind::Keyed => one_for(Self::key(index)),
+            Kind::Hourly => format!("SELECT {columns}, day + INTERVAL 12 HOUR AS noon FROM ({query})"),
+            Kind::Keyed | Kind::Latest => one_for(self.key()),
             Kind::Summing => one_for("day, id"),
             Kind::Versioned => one_for("day, k"),
             _ => query,
         }
     }
 
-    /// Each shape keeps days apart, so any kind can have any shape.
+    /// No shape depends on where a batch begins, so any kind can have any shape.
     fn query(&self, index: usize) -> String {
         let [first, second] = self
             .parents
@@ -262,10 +302,16 @@ impl Model {
         let is_whole = matches!(self.kind, Kind::Full | Kind::View | Kind::Embedded | Kind::Materialized);
         let window = if is_whole { "" } else { " AND day BETWEEN @start_date AND @end_date" };
         let rows = format!("(SELECT * FROM {first} WHERE {}{window})", self.filter);
+        let shifted = |by: &str| {
+            let all = format!("SELECT id, k, day {by} AS day, a, b FROM {first} WHERE {}", self.filter);
+            format!("(SELECT * FROM ({all}) WHERE TRUE{window})")
+        };
         let each = |wrap: &str| {
             let named = [(self.a, "a"), (self.b, "b")].into_iter().chain(self.extra.map(|extra| (extra, "extra")));
             // A name such as `a` means the input's column, which wins over an alias.
             named.fold(String::new(), |mut list, (value, name)| {
+                // The batch of an embedded model is that of its reader.
+                let value = if self.kind == Kind::Embedded && value.starts_with('@') { "a" } else { value };
                 write!(list, ", CAST({wrap}({value}) % 1000 AS BIGINT) AS {name}").unwrap();
                 list
             })
@@ -291,17 +337,16 @@ impl Model {
             Shape::Exists => map(&format!(
                 "(SELECT * FROM {rows} AS l WHERE EXISTS (SELECT 1 FROM {second} AS r WHERE r.day = l.day AND r.a % 3 = l.k))"
             )),
+            Shape::Rolling => map(&format!(
+                "(SELECT l.id, l.k, l.day, l.a, (SELECT SUM(r.b) FROM {second} AS r WHERE r.day BETWEEN l.day - 2 AND l.day) AS b FROM {rows} AS l)"
+            )),
+            Shape::Lag => map(&format!(
+                "(SELECT * FROM (SELECT id, k, day, a, LAG(b, 1, 0) OVER (PARTITION BY k ORDER BY day, id, a, b) AS b FROM {first}) WHERE {}{window})",
+                self.filter
+            )),
+            Shape::Later => map(&shifted("+ (id % 3)::INT")),
+            Shape::Earlier => map(&shifted("- (id % 2)::INT")),
             Shape::Unnest => map(&format!("(SELECT id, k, day, UNNEST([a, 1]) AS a, b FROM {rows})")),
         }
     }
-}
-
-/// The source's file for a day, counted from 0, whose values have been put right `shift` times.
-pub fn events(day: u64, shift: u64) -> (String, String) {
-    let date = format!("2026-01-{:02}", day + 1);
-    let mut csv = "id,k,a,b,day\n".to_owned();
-    for id in day * 4..day * 4 + 4 {
-        writeln!(csv, "{id},{},{},{},{date}", id % 3, (id * 7 + shift) % 23, (id * 11 + shift * 5) % 19).unwrap();
-    }
-    (format!("events/{date}.csv"), csv)
 }

@@ -1,12 +1,15 @@
 //! Incremental equals fresh: whatever has happened to a project, its tables are those of one build from nothing.
+//! That build has every file there ever was, so no row may be lost with a file that was archived or overwritten.
 //!
 //! `VULCAN_HISTORIES=n` plays more histories, and `VULCAN_SEED=n` starts from another seed.
 
+mod events;
 pub mod graph;
 
 use std::collections::HashMap;
 
-use graph::{DAYS, Graph, Random, events};
+use events::{DAYS, LateRow};
+use graph::{Graph, Random};
 use rayon::prelude::*;
 
 use crate::project::{Project, setting};
@@ -26,6 +29,7 @@ struct History {
     project: Project,
     /// The files on disk.
     local: Inputs,
+    late: Vec<LateRow>,
     drafts: Vec<Graph>,
     /// Prod after each promotion that is still retained, with the operation's id.
     applied: Vec<(u64, Inputs)>,
@@ -33,7 +37,7 @@ struct History {
     /// Prod is built up to this day of January.
     today: u64,
     log: Vec<String>,
-    fresh: HashMap<(Inputs, u64), Vec<String>>,
+    fresh: HashMap<(Inputs, u64, usize), Vec<String>>,
 }
 
 #[test]
@@ -48,12 +52,8 @@ fn any_history_ends_in_the_rows_of_a_build_from_nothing() {
     });
 }
 
-fn write(project: &Project, inputs: &Inputs, failing: bool) {
-    for (path, csv) in (0..).zip(&inputs.corrections).map(|(day, shift)| events(day, *shift)) {
-        if std::fs::read_to_string(project.path(&path)).ok().as_ref() != Some(&csv) {
-            project.write(path, csv);
-        }
-    }
+fn write(project: &Project, inputs: &Inputs, late: &[LateRow], failing: bool) {
+    events::write(project, &inputs.corrections, late);
     inputs.graph.files(failing).into_iter().for_each(|(path, text)| project.write(path, text));
 }
 
@@ -61,10 +61,10 @@ impl History {
     fn new(seed: u64) -> Self {
         let mut random = Random(seed);
         let local = Inputs { graph: Graph::random(&mut random), corrections: vec![0; DAYS as usize] };
-        let (drafts, applied, log, fresh) = Default::default();
+        let (late, drafts, applied, log, fresh) = Default::default();
         let project = Project::empty();
         (1..5).for_each(|day| project.write(format!("ready/2026-01-{day:02}"), ""));
-        Self { seed, random, project, local, drafts, applied, dev: None, today: 5, log, fresh }
+        Self { seed, random, project, local, late, drafts, applied, dev: None, today: 5, log, fresh }
     }
 
     fn step(&mut self) {
@@ -74,19 +74,17 @@ impl History {
         } else if !self.drafts.is_empty() && self.random.below(2) == 0 {
             self.local.graph = self.drafts[self.random.below(self.drafts.len() as u64) as usize].clone();
         }
-        match self.random.below(21) {
+        match self.random.below(27) {
             0..=3 => self.plan_prod(""),
             4..=6 => self.plan_dev(),
             7 => self.plan_partly(),
             8 | 9 => self.run(),
-            10 | 11 => {
-                let day = self.random.below(self.today - 1);
-                self.local.corrections[day as usize] += 1;
-                self.plan_prod(&format!("--restate-model x.m0 --start 2026-01-{0:02} --end 2026-01-{0:02}", day + 1));
-            }
+            10 | 11 => self.restate(),
             12 | 13 => self.revert(),
             14 => self.fail(),
-            15 | 16 => self.correct_source(),
+            15 | 16 if self.local.graph.restates => self.correct_source(),
+            15 | 16 | 20..=22 => self.deliver_late(),
+            23..=25 => self.take_file_away(),
             #[cfg(target_os = "linux")]
             17..=19 => self.suffer_faults(),
             _ => self.clean_up(),
@@ -98,17 +96,81 @@ impl History {
         self.check("prod", self.local.clone());
     }
 
+    /// A restatement takes no edits, so a plan goes before it.
     fn apply_to_prod(&mut self, flags: &str) {
-        write(&self.project, &self.local, false);
-        let report = self.call(&format!("plan {} --auto-apply {flags}", self.clock()), 0);
-        self.applied.extend(report["id"].as_u64().map(|id| (id, self.local.clone())));
-        self.take_in_late_data("prod", &report);
+        if flags.contains("--restate-model") {
+            self.apply_to_prod("");
+        }
+        write(&self.project, &self.local, &self.late, false);
+        self.plan(flags);
     }
 
-    /// A version that a plan takes up again may be from before a correction, which the plan then says.
-    fn take_in_late_data(&mut self, env: &str, plan: &serde_json::Value) {
-        if plan["late_data"].as_array().is_some_and(|late| !late.is_empty()) {
-            self.call(&format!("run {env} {}", self.clock()), 0);
+    fn plan(&mut self, flags: &str) {
+        let report = self.call(&format!("plan {} --auto-apply {flags}", self.clock()), 0);
+        self.applied.extend(report["id"].as_u64().map(|id| (id, self.local.clone())));
+    }
+
+    fn restate(&mut self) {
+        self.apply_to_prod("");
+        let day = self.random.below(self.today - 1);
+        self.local.corrections[day as usize] += 1;
+        write(&self.project, &self.local, &self.late, false);
+        self.plan(&format!("--restate-model x.m0 --start {0} --end {0}", events::date(day)));
+        self.check("prod", self.local.clone());
+    }
+
+    fn deliver_late(&mut self) {
+        let day = self.random.below(self.today - 1);
+        let appended_to = (self.random.below(2) == 0).then_some(day);
+        self.late.push(LateRow { day, appended_to });
+        self.log.push(format!("a late row for {}, appended: {}", events::date(day), appended_to.is_some()));
+        if self.random.below(3) == 0 {
+            return self.plan_prod("");
+        }
+        events::write(&self.project, &self.applied.last().unwrap().1.corrections, &self.late);
+        self.catch_up();
+    }
+
+    /// While a day's file is archived or overwritten, a plan either keeps its rows or is refused.
+    fn take_file_away(&mut self) {
+        self.local.corrections.clone_from(&self.applied.last().unwrap().1.corrections);
+        write(&self.project, &self.local, &self.late, false);
+        let (day, is_archived) = (self.random.below(self.today - 1), self.random.below(3) > 0);
+        self.log.push(format!("{} goes, archived: {is_archived}", events::path(day)));
+        if is_archived {
+            std::fs::remove_file(self.project.path(events::path(day))).unwrap();
+        } else {
+            events::overwrite(&self.project, day);
+        }
+        if self.random.below(2) == 0 {
+            self.run_a_day();
+        }
+        let flags = self.random.pick(&["", "", "--restate-model x.m0"]);
+        let line = format!("plan {} --auto-apply {flags} --format json", self.clock());
+        self.log.push(format!("vulcan {line}"));
+        let ended = self.project.call(&line);
+        let is_refused = ended.status == Some(1) && ended.err.contains("--allow-destructive-model x.m0");
+        assert!(is_refused || (ended.status == Some(0) && flags.is_empty()), "{}\n{}", self.story(), ended.err);
+        if !is_refused {
+            let report: serde_json::Value = serde_json::from_str(&ended.out).unwrap();
+            self.applied.extend(report["id"].as_u64().map(|id| (id, self.local.clone())));
+        }
+        self.catch_up();
+        self.log.push("it comes back".to_owned());
+        write(&self.project, &self.local, &self.late, false);
+        self.catch_up();
+    }
+
+    fn run_a_day(&mut self) {
+        self.start_next_day();
+        self.catch_up();
+        self.dev.clone().inspect(|_| _ = self.call(&format!("run dev {}", self.clock()), 0));
+    }
+
+    fn start_next_day(&mut self) {
+        if self.today < DAYS {
+            self.project.write(format!("ready/2026-01-{:02}", self.today), "");
+            self.today += 1;
         }
     }
 
@@ -116,15 +178,17 @@ impl History {
     fn correct_source(&mut self) {
         self.local.corrections[self.random.below(self.today - 1) as usize] += 1;
         self.applied.last_mut().unwrap().1.corrections.clone_from(&self.local.corrections);
-        write(&self.project, &self.local, false);
+        write(&self.project, &self.local, &self.late, false);
         self.catch_up();
     }
 
     fn plan_dev(&mut self) {
         let flags = self.random.pick(&["", "", "", "--start 2026-01-03", "--skip-backfill", "--restate-model x.m1"]);
-        write(&self.project, &self.local, false);
-        let report = self.call(&format!("plan dev {} --auto-apply {flags}", self.clock()), 0);
-        self.take_in_late_data("dev", &report);
+        write(&self.project, &self.local, &self.late, false);
+        if flags.contains("--restate-model") {
+            self.call(&format!("plan dev {} --auto-apply", self.clock()), 0);
+        }
+        self.call(&format!("plan dev {} --auto-apply {flags}", self.clock()), 0);
         self.dev = Some(self.local.graph.clone());
         if flags.is_empty() {
             self.check("dev", self.local.clone());
@@ -144,10 +208,14 @@ impl History {
         let mut days: Vec<u64> = (self.today..(self.today + 1 + self.random.below(2)).min(DAYS)).collect();
         self.today += days.len() as u64;
         while !days.is_empty() {
-            self.call(&format!("run {}", self.clock()), 0);
+            // Before the later of the crons has ticked.
+            self.call(&format!("run @2026-01-{:02}T01:00:00", self.today), 0);
             let day = days.remove(self.random.below(days.len() as u64) as usize);
             self.log.push(format!("touch ready/2026-01-{day:02}"));
             self.project.write(format!("ready/2026-01-{day:02}"), "");
+        }
+        if self.random.below(2) == 0 {
+            self.call(&format!("run @2026-01-{:02}T01:00:00", self.today), 0);
         }
         let run_dev = format!("run dev {}", self.clock());
         self.dev.clone().inspect(|_| _ = self.call(&run_dev, 0));
@@ -173,7 +241,7 @@ impl History {
         let sources_differ =
             self.applied[back_to..].iter().any(|(_, inputs)| inputs.corrections != self.local.corrections);
         if back_to == last || !sources_differ {
-            write(&self.project, &then, false);
+            write(&self.project, &then, &self.late, false);
             self.catch_up();
         }
         if sources_differ {
@@ -184,8 +252,8 @@ impl History {
     }
 
     fn fail(&mut self) {
-        let flags = self.random.pick(&["", "--restate-model x.m0"]);
-        write(&self.project, &self.local, true);
+        let flags = self.random.pick(&["", "--restate-model x.m0 --select-model 'x.*'"]);
+        write(&self.project, &self.local, &self.late, true);
         self.call(&format!("plan {} --auto-apply {flags}", self.clock()), 1);
         self.check("prod", self.applied.last().unwrap().1.clone());
     }
@@ -200,16 +268,17 @@ impl History {
             history.log.push(format!("vulcan {line}, with {fault:?} at {call:?}"));
         };
         let flags = self.random.pick(&["", "--restate-model x.m0"]);
-        write(&self.project, &self.local, false);
+        write(&self.project, &self.local, &self.late, false);
         suffer(self, &format!("plan {} --auto-apply {flags}", self.clock()));
-        self.plan_prod(flags);
+        // The plan may have been applied all the same.
         let environments = self.project.json("environments");
         let prod = environments.as_array().unwrap().iter().find(|env| env["name"] == "prod").unwrap();
-        self.applied.push((prod["operation"].as_u64().unwrap(), self.local.clone()));
-        if self.today < DAYS {
-            self.project.write(format!("ready/2026-01-{:02}", self.today), "");
-            self.today += 1;
+        let (operation, (last, before)) = (prod["operation"].as_u64().unwrap(), self.applied.last().unwrap().clone());
+        if operation != last {
+            self.applied.push((operation, if flags.is_empty() { self.local.clone() } else { before }));
         }
+        self.plan_prod(flags);
+        self.start_next_day();
         suffer(self, &format!("run {}", self.clock()));
         self.catch_up();
         self.dev.clone().inspect(|_| _ = self.call(&format!("run dev {}", self.clock()), 0));
@@ -227,7 +296,7 @@ impl History {
     }
 
     fn clock(&self) -> String {
-        format!("@2026-01-{:02}", self.today)
+        format!("@2026-01-{:02}T07:00:00", self.today)
     }
 
     fn call(&mut self, line: &str, status: i32) -> serde_json::Value {
@@ -240,13 +309,14 @@ impl History {
     fn check(&mut self, env: &str, inputs: Inputs) {
         let (query, clock) = (inputs.graph.dump(), self.clock());
         let found = self.project.rows(&if env == "dev" { query.replace("x.m", "x__dev.m") } else { query.clone() });
-        let build = |(inputs, _): &(Inputs, u64)| {
+        let build = |(inputs, ..): &(Inputs, u64, usize)| {
             let fresh = Project::empty();
-            write(&fresh, inputs, false);
+            write(&fresh, inputs, &self.late, false);
             fresh.ok(&format!("plan {clock} --auto-apply"));
             fresh.rows(&query)
         };
-        let expected = self.fresh.entry((inputs.clone(), self.today)).or_insert_with_key(build).clone();
+        let expected =
+            self.fresh.entry((inputs.clone(), self.today, self.late.len())).or_insert_with_key(build).clone();
         let difference =
             found.iter().map(Some).chain([None]).zip(expected.iter().map(Some).chain([None])).find(|(a, b)| a != b);
         let models: Vec<String> = inputs.graph.files(false).into_iter().map(|(_, text)| text).collect();

@@ -154,6 +154,9 @@ pub struct Revert {
     /// Show what it would do, and change nothing
     #[arg(long)]
     pub explain: bool,
+    /// Let these models lose rows that cannot be built again
+    #[arg(long, value_name = "SELECTOR")]
+    pub allow_destructive_model: Vec<String>,
     #[command(flatten)]
     pub report: Report,
 }

@@ -21,6 +21,9 @@ pub struct Run {
     /// Take every whole interval without waiting for its cron
     #[arg(long)]
     pub ignore_cron: bool,
+    /// Build these models now, whether they are due or not
+    #[arg(long, value_name = "SELECTOR", conflicts_with = "watch")]
+    pub force: Vec<String>,
     /// Do not clean up afterwards
     #[arg(long)]
     pub skip_janitor: bool,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use super::Report;
-use crate::name::EnvName;
+use crate::name::{EnvName, ModelName};
 
 #[derive(Args)]
 pub struct Info {
@@ -53,6 +53,12 @@ pub struct Verify {
     /// Count what the damaged files held as missing, so that the next run builds it again
     #[arg(long)]
     pub repair: bool,
+    /// Do not ask before repairing
+    #[arg(short, long, aliases = ["auto-apply", "no-confirm"], requires = "repair")]
+    pub yes: bool,
+    /// Also take the damaged files out of these models, whose rows cannot be built again
+    #[arg(long, value_name = "MODEL", requires = "repair")]
+    pub allow_destructive_model: Vec<ModelName>,
     #[command(flatten)]
     pub report: Report,
 }

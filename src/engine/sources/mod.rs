@@ -14,6 +14,7 @@ mod path_columns;
 mod stamps;
 mod stream;
 
+pub(super) use stamps::FileDigests;
 pub(super) use stream::{Emit, StreamedFile, table_of};
 
 use std::collections::HashMap;
@@ -33,7 +34,6 @@ use crate::error::{Error, Result};
 use crate::model::{Column, Format, Kind, Model, Source, Type, find_column, unused_name};
 use crate::sql::Dialect;
 use crate::storage::{Footers, Stores};
-use crate::time::Timestamp;
 
 type Once<T> = Arc<OnceLock<Result<T>>>;
 /// A source, whether its names are folded, and the columns that it is expected to have.
@@ -43,8 +43,6 @@ pub struct Sources {
     pub project: PathBuf,
     stores: Arc<Stores>,
     footers: Arc<Footers>,
-    /// By the wall clock. No listing is older.
-    pub opened_at: Timestamp,
     listings: Mutex<HashMap<Vec<String>, Once<Vec<SourceFile>>>>,
     tables: Mutex<HashMap<TableKey, Once<SourceTable>>>,
 }
@@ -68,14 +66,7 @@ struct Request<'a> {
 
 impl Sources {
     pub fn new(project: PathBuf, stores: Arc<Stores>) -> Self {
-        Self {
-            project,
-            stores,
-            footers: Arc::default(),
-            opened_at: Timestamp::now(),
-            listings: Mutex::default(),
-            tables: Mutex::default(),
-        }
+        Self { project, stores, footers: Arc::default(), listings: Mutex::default(), tables: Mutex::default() }
     }
 
     fn list(&self, paths: &[String]) -> Result<Vec<SourceFile>> {

@@ -1,38 +1,113 @@
-//! When source files were written, and the times of their rows.
+//! What source files hold: a digest of their bytes, and the times of their rows.
 
-use std::sync::LazyLock;
+use std::collections::HashMap;
+use std::io::Read;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{max, min};
 use arrow::datatypes::TimestampMicrosecondType;
+use jiff::SignedDuration;
+use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use regex::Regex;
 
 use super::files::SourceFile;
-use crate::engine::Engine;
-use crate::error::Result;
-use crate::model::{Format, Source, Type, find_column};
+use super::options::Options;
+use super::{Once, Request, csv, json, once};
+use crate::engine::scan::scan_of;
+use crate::engine::{Engine, Rows};
+use crate::error::{Error, Result};
+use crate::hash::{Digest, Hasher};
+use crate::model::{Column, Format, Source, Type};
 use crate::snapshot::FileStamp;
 use crate::sql::Dialect;
-use crate::time::{Interval, Timestamp, Unit};
+use crate::storage::{Address, side_by_side};
+use crate::time::{Interval, Timestamp};
 
-/// `2026-01-31`, `20260131`, `2026/01/31` or `year=2026/month=1/day=31`.
-static DATE: LazyLock<Regex> = LazyLock::new(|| {
-    let forms = r"(20\d\d)[-_/]?(\d\d)[-_/]?(\d\d)|year=(\d{4})/month=(\d\d?)/day=(\d\d?)";
-    Regex::new(&format!(r"(?:^|[^0-9a-zA-Z])(?:{forms})(?:[^0-9a-z]|$)")).expect("a valid pattern")
-});
+/// Some file systems keep times to two seconds, so a younger file could change again and keep its stamp.
+const TOO_RECENT: SignedDuration = SignedDuration::from_secs(2);
+/// A server sees ever new states of its files.
+const MAX_DIGESTS_KEPT: usize = 1 << 20;
+
+/// A file's path, size, status change time and entity tag.
+type FileState = (String, u64, Option<Timestamp>, Option<String>);
+
+/// The digests of the files that have been read for one, here or by an earlier command.
+#[derive(Default)]
+pub struct FileDigests(Mutex<HashMap<FileState, Once<Digest>>>);
+
+fn state_of(file: &FileStamp) -> Option<FileState> {
+    let is_vouched_for = file.changed.is_some() || file.etag.is_some();
+    is_vouched_for.then(|| (file.path.clone(), file.bytes, file.changed, file.etag.clone()))
+}
 
 impl Engine {
+    /// Spares reading these files again while they stay as they are.
+    pub fn remember_stamps<'a>(&self, stamps: impl Iterator<Item = &'a FileStamp>) {
+        let mut digests = self.file_digests.0.lock();
+        for (state, content) in stamps.filter_map(|file| state_of(file).zip(file.content)) {
+            digests.entry(state).or_default().get_or_init(|| Ok(content));
+        }
+    }
+
     /// From the one listing that this engine makes of the paths.
     pub(in crate::engine) fn stamps(&self, paths: &[String]) -> Result<Vec<FileStamp>> {
-        let stamp = |SourceFile { label: path, bytes, modified, etag, .. }| FileStamp {
-            path,
-            bytes,
-            modified,
-            etag,
+        let mut digests = self.file_digests.0.lock();
+        if digests.len() > MAX_DIGESTS_KEPT {
+            digests.clear();
+        }
+        drop(digests);
+        side_by_side(&self.sources.list(paths)?, |file| self.stamp(file))
+    }
+
+    fn stamp(&self, file: &SourceFile) -> Result<FileStamp> {
+        let mut stamp = FileStamp {
+            path: file.label.clone(),
+            bytes: file.bytes,
+            modified: file.modified,
+            etag: file.etag.clone(),
+            changed: settled_change_time(file),
+            content: None,
             time: None,
         };
-        Ok(self.sources.list(paths)?.into_iter().map(stamp).collect())
+        let read = || match &file.etag {
+            // A query reads only parts of such an object, and it cannot grow.
+            Some(etag) if Format::of_path(&file.label) == Some(Format::Parquet) => {
+                Ok(Hasher::new("entity tag").text(etag).finish())
+            }
+            _ => digest_of(file, file.bytes),
+        };
+        stamp.content = Some(state_of(&stamp).map_or_else(read, |state| once(&self.file_digests.0, state, read))?);
+        Ok(stamp)
+    }
+
+    /// Whether the file starts with all that it held before.
+    pub(in crate::engine) fn has_only_grown(&self, old: &FileStamp, new: &FileStamp) -> bool {
+        let start = || digest_of(&self.sources.file(&new.path).ok()??, old.bytes).ok();
+        old.bytes < new.bytes && old.content.is_some() && start() == old.content
+    }
+
+    /// The rows in the first `stamp.bytes` of one of the source's files.
+    pub(in crate::engine) fn file_rows<'e>(
+        &'e self,
+        (source, columns): &(Source, Vec<Column>),
+        stamp: &FileStamp,
+        dialect: Dialect,
+    ) -> Result<Rows<'e>> {
+        let listed = self.sources.list(&source.paths)?;
+        let file = listed.iter().find(|file| file.label == stamp.path).ok_or_else(|| Error::no_file(&stamp.path))?;
+        if listed.len() == 1 && file.bytes == stamp.bytes {
+            return self.source_rows(source, dialect, columns);
+        }
+        let options = Options::read(source.format, &source.options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
+        let files = [SourceFile { bytes: stamp.bytes, ..file.clone() }];
+        let request =
+            Request { files: &files, options: &options, fold_names: dialect != Dialect::DuckDb, expected: columns };
+        let table = match source.format {
+            Format::Parquet => super::parquet::open(&request),
+            Format::Csv => csv::open(&request),
+            Format::Json => json::open(&request),
+        }?;
+        Ok(Rows::named_by_schema(self, scan_of(&stamp.path, table.provider)?, table.bytes))
     }
 
     /// Whether a path or a glob names a file.
@@ -43,13 +118,8 @@ impl Engine {
         }
     }
 
-    /// The span of a Parquet file's `column`, or else the day that the path names.
-    pub(in crate::engine) fn time_of(&self, path: &str, column: Option<&str>) -> Option<Interval> {
-        let column = column.filter(|_| Format::of_path(path) == Some(Format::Parquet));
-        column.and_then(|column| self.span_in_footer(path, column)).or_else(|| day_in(path))
-    }
-
-    fn span_in_footer(&self, path: &str, column: &str) -> Option<Interval> {
+    /// The span of `column` in a Parquet file, by its statistics.
+    pub(in crate::engine) fn span_in_footer(&self, path: &str, column: &str) -> Option<Interval> {
         let footer = self.sources.file(path).ok()??.footer().ok()?;
         let field = footer.schema().fields().iter().find(|field| field.name().eq_ignore_ascii_case(column))?;
         Type::of(field.data_type()).ok().filter(Type::is_temporal)?;
@@ -59,29 +129,41 @@ impl Engine {
         let [least, greatest] = edges.map(|edges| span_of(&edges).filter(|_| edges.null_count() == 0));
         Some(least?.hull(greatest?))
     }
+}
 
-    /// The span of `column` in one file of a source.
-    pub(in crate::engine) fn span_of_rows(
-        &self,
-        path: &str,
-        reader: &Source,
-        column: &str,
-        dialect: Dialect,
-    ) -> Option<Interval> {
-        if let Some(span) = self.span_in_footer(path, column) {
-            return Some(span);
-        }
-        let rows = self.source_rows(&Source { paths: vec![path.to_owned()], ..reader.clone() }, dialect, &[]).ok()?;
-        let columns = rows.columns().ok()?;
-        let time = &columns[find_column(&columns, column).filter(|index| columns[*index].of.is_temporal())?];
-        let mut spans = Vec::new();
-        let collect = |batch: RecordBatch| {
-            spans.extend(span_of(batch.column(0)));
+impl Rows<'_> {
+    /// `None` if no row has a time.
+    pub(in crate::engine) fn span_in(&self, column: &Column) -> Result<Option<Interval>> {
+        let mut span = None;
+        let widen = |batch: RecordBatch| {
+            span = span.into_iter().chain(span_of(batch.column(0))).reduce(Interval::hull);
             Ok(())
         };
-        rows.padded_to(std::slice::from_ref(time), dialect).and_then(|times| times.for_each(collect)).ok()?;
-        spans.into_iter().reduce(Interval::hull)
+        self.clone().padded_to(std::slice::from_ref(column), Dialect::DuckDb)?.for_each(widen)?;
+        Ok(span)
     }
+}
+
+fn digest_of(file: &SourceFile, bytes: u64) -> Result<Digest> {
+    let mut hasher = blake3::Hasher::new();
+    hasher
+        .update_reader(file.address.stream(bytes)?.take(bytes))
+        .map_err(|cause| file.address.failed("read", cause))?;
+    Ok(hasher.finalize().into())
+}
+
+/// `None` if the file is no longer as it was listed, or could change and keep this time.
+fn settled_change_time(file: &SourceFile) -> Option<Timestamp> {
+    let Address::Local(path) = &file.address else { return None };
+    let status = std::fs::metadata(path).ok().filter(|status| status.len() == file.bytes)?;
+    #[cfg(unix)]
+    let changed = {
+        use std::os::unix::fs::MetadataExt;
+        Timestamp::new(status.ctime(), status.ctime_nsec().try_into().ok()?).ok()?
+    };
+    #[cfg(not(unix))]
+    let changed = Timestamp::try_from(status.modified().ok()?).ok()?;
+    (changed.duration_until(Timestamp::now()) > TOO_RECENT).then_some(changed)
 }
 
 fn span_of(times: &ArrayRef) -> Option<Interval> {
@@ -89,38 +171,4 @@ fn span_of(times: &ArrayRef) -> Option<Interval> {
     let micros = times.as_primitive_opt::<TimestampMicrosecondType>()?;
     let [first, end] = [min(micros)?, max(micros)?.checked_add(1)?].map(Timestamp::from_microsecond);
     Interval::new(first.ok()?, end.ok()?)
-}
-
-/// The last date in the path.
-fn day_in(path: &str) -> Option<Interval> {
-    // One separator may end a date and begin the next.
-    let next = |found: &regex::Captures| DATE.captures_at(path, path.floor_char_boundary(found.get_match().end() - 1));
-    let found = std::iter::successors(DATE.captures(path), next).last()?;
-    let [year, month, day] = found.iter().skip(1).flatten().map(|part| part.as_str()).collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let start: Timestamp = format!("{year}-{month:0>2}-{day:0>2}T00:00:00Z").parse().ok()?;
-    Interval::new(start, Unit::Day.add(start, 1))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_path_names_a_day_only_if_it_holds_a_real_date() {
-        let day = |path| day_in(path).map(|day| day.to_string());
-        for path in [
-            "in/2026-01-31/a.csv",
-            "orders_20260131.csv",
-            "2025-12-01/2026/01/31/x",
-            "year=2026/month=1/day=31/x",
-            "d_20260131T0900.csv",
-        ] {
-            assert_eq!(day(path).as_deref(), Some("2026-01-31"), "{path}");
-        }
-        for path in ["orders.csv", "part-2026023100.csv", "2026-02-31.csv", "ab20260131f.parquet"] {
-            assert_eq!(day(path), None, "{path}");
-        }
-    }
 }

@@ -1,0 +1,270 @@
+//! Stops a plan before it drops rows of prod that cannot be built again.
+//!
+//! It costs nothing while a table's input is what it was. Otherwise, where the draft falls short of the stored rows,
+//! the applied code is run on today's input. If that does not give them back either, the source has lost them.
+
+use std::sync::Arc;
+
+use super::files::NewFiles;
+use super::keeping::steady_columns;
+use super::{Event, Work};
+use crate::engine::{Conditions, Models, Rows};
+use crate::error::{Error, Remark, Result};
+use crate::model::{Column, OnChange, Window};
+use crate::plan::Task;
+use crate::snapshot::{Entry, Manifest, Snapshot};
+use crate::time::{Interval, IntervalSet};
+
+const FILES_NAMED: usize = 3;
+
+/// How closely a draft must match the stored rows, by their times.
+#[derive(Default)]
+struct Doubts {
+    /// Row for row.
+    exact: IntervalSet,
+    /// With no fewer rows, or for a merged table, with every key.
+    counted: IntervalSet,
+    /// With any rows at all.
+    filled: IntervalSet,
+}
+
+/// A table as prod serves it.
+struct Served<'a> {
+    snapshot: &'a Arc<Snapshot>,
+    table: Manifest,
+}
+
+impl Doubts {
+    fn all(&self) -> IntervalSet {
+        self.exact.union(&self.counted).union(&self.filled)
+    }
+
+    fn within(&self, times: &IntervalSet) -> Self {
+        let [exact, counted, filled] = [&self.exact, &self.counted, &self.filled].map(|marks| marks.intersect(times));
+        Self { exact, counted, filled }
+    }
+}
+
+/// Why the rows of `times` cannot be built again.
+pub(super) fn cause(table: &Manifest, times: &IntervalSet) -> String {
+    if table.inputs.orphaned.intersect(times).is_empty() {
+        return "their input has been overwritten, and no longer holds them".to_owned();
+    }
+    let gone = table.inputs.sources.iter().flat_map(|source| source.gone.iter().rev());
+    let (near, far): (Vec<_>, Vec<_>) =
+        gone.partition(|file| file.time.is_none_or(|time| !times.intersect(&time.into()).is_empty()));
+    let paths: Vec<&str> = if near.is_empty() { far } else { near }.iter().map(|file| file.path.as_str()).collect();
+    match paths.len() {
+        0 => "source files have gone".to_owned(),
+        1 => format!("{} has gone", paths[0]),
+        2..=FILES_NAMED => format!("{} have gone", paths.join(", ")),
+        count => format!("{} and {} more have gone", paths[..FILES_NAMED].join(", "), count - FILES_NAMED),
+    }
+}
+
+impl Work<'_> {
+    pub(super) fn guard_removed_models(&self) -> Result<()> {
+        let Some(prod) = self.context.state.environments.get(&self.environment.name) else { return Ok(()) };
+        let renamed: Vec<_> = self.tasks.iter().filter_map(|task| task.snapshot.model.renamed_from.as_ref()).collect();
+        let removed = prod.entries.iter().filter(|(name, _)| !self.environment.entries.contains_key(*name));
+        let guard = |entry: &Entry| {
+            let Some(served) = self.served(entry)? else { return Ok(()) };
+            let lost = match served.snapshot.model.kind.has_history() {
+                true => served.table.done.clone(),
+                false => self.lost(&served, self.doubts(&served, None), None)?,
+            };
+            self.refuse(&served, None, &lost)
+        };
+        Error::all(removed.filter(|(name, _)| !renamed.contains(name)).filter_map(|(_, entry)| guard(entry).err()))
+    }
+
+    /// `before` is the task's own version before its batches.
+    pub(super) fn guard_rows(&self, task: &Task, before: &Manifest) -> Result<()> {
+        let (model, prod) = (&task.snapshot.model, self.context.state.environments.get(&self.environment.name));
+        let entry =
+            prod.and_then(|prod| prod.entries.get(&model.name).or(prod.entries.get(model.renamed_from.as_ref()?)));
+        let Some(entry) = entry.filter(|entry| entry.version != task.version || !task.redo.is_empty()) else {
+            return Ok(());
+        };
+        // Planning has asked about a table with history already.
+        let Some(mut served) = self.served(entry)?.filter(|served| !served.snapshot.model.kind.has_history()) else {
+            return Ok(());
+        };
+        let is_continued =
+            entry.version == task.version || task.create.as_ref().is_some_and(|clone| !clone.done.is_empty());
+        let mut replaced = IntervalSet::between(
+            model.unit.floor(task.start),
+            model.last_end(Interval::ALL.end(), self.context.engine.now),
+        );
+        if is_continued {
+            replaced = task.redo.intersect(&task.intervals);
+            served.table.inputs = before.inputs.clone();
+        } else {
+            self.follow_replaced_parents(&mut served)?;
+        }
+        let draft = self.books.manifest(&task.version)?;
+        let doubts = self.doubts(&served, Some(task)).within(&replaced);
+        let lost = self.lost(&served, doubts, model.kind.is_stored().then_some(&draft))?;
+        self.refuse(&served, Some(task), &lost)
+    }
+
+    /// `None` unless this is a plan of prod, and the table has rows to lose that the user has not given up.
+    fn served(&self, entry: &Entry) -> Result<Option<Served<'_>>> {
+        let Some(plan) = self.plan.filter(|_| self.environment.name.is_prod()) else { return Ok(None) };
+        let (snapshot, table) = (self.context.state.snapshot(entry)?, self.context.state.ledger.get(&entry.version)?);
+        let is_guarded = snapshot.model.kind.is_incremental()
+            && table.rows() > 0
+            && !plan.allow_destructive.contains(snapshot.name());
+        Ok(is_guarded.then(|| Served { snapshot, table: Manifest::clone(table) }))
+    }
+
+    /// A parent that this plan has built whole may lack what its sources have lost since the served one was built.
+    fn follow_replaced_parents(&self, served: &mut Served) -> Result<()> {
+        let state = self.context.state;
+        for (name, read) in served.table.reads.clone() {
+            let (Some(read), Some(entry)) = (read, self.environment.entries.get(&name)) else { continue };
+            let (Ok(old), Ok(new)) = (state.ledger.get(&read.version), self.books.manifest(&entry.version)) else {
+                continue;
+            };
+            if old.inputs.losses != new.inputs.losses || read.behind.is_some() {
+                let models =
+                    Models::new(state.snapshots_of(state.environment(&self.environment.name)?)?.values(), state);
+                let (last_read, mut marked) =
+                    (read.behind.map(|read| self.revision(&read)).transpose()?, served.table.clone());
+                let old = last_read.unwrap_or(Some(old.clone()));
+                Conditions::new(self.context.engine, &models, served.snapshot).follow_parent(
+                    &mut marked,
+                    old.as_deref(),
+                    &new,
+                );
+                served.table.inputs = marked.inputs;
+            }
+        }
+        Ok(())
+    }
+
+    fn doubts(&self, Served { snapshot, table }: &Served, task: Option<&Task>) -> Doubts {
+        let (model, inputs) = (&snapshot.model, &table.inputs);
+        let restated = self.plan.filter(|plan| plan.restated_below.contains_key(&model.name));
+        let mut doubts = Doubts { exact: inputs.orphaned.clone(), ..Doubts::default() };
+        if let (Some(plan), Some(task)) = (restated, task) {
+            let names_window = plan.restated.values().all(|window| *window != Interval::ALL.into());
+            if model.kind.is_merged() || (!names_window && self.conditions(&task.snapshot).keeps_copies(&table.done)) {
+                doubts.counted = inputs.overwritten.clone();
+            } else if !names_window {
+                doubts.filled = inputs.overwritten.clone();
+            }
+            return doubts;
+        }
+        let is_opaque = model.routine().is_some() || model.has_statements() || snapshot.lineage.rows.volatile;
+        let changed = if is_opaque { &table.done } else { &inputs.late.union(&inputs.outdated) };
+        doubts.counted = changed.without(&table.stale).without(&table.inherited).union(&inputs.overwritten);
+        // A key's values are meant to be overwritten; only the key itself is gathered.
+        if !matches!(table.cadence, crate::snapshot::Cadence::InOrder { replays: true, .. }) || !model.kind.is_merged()
+        {
+            doubts.exact = inputs.irreplaceable();
+        }
+        doubts
+    }
+
+    fn lost(&self, served: &Served, doubts: Doubts, draft: Option<&Manifest>) -> Result<IntervalSet> {
+        let doubts = doubts.within(&served.table.done);
+        if doubts.all().is_empty() {
+            return Ok(IntervalSet::default());
+        }
+        // A draft that cannot be compared, as with another key, is as good as none.
+        let short = self.falls_short(served, &doubts, draft).unwrap_or_else(|_| doubts.all());
+        if short.is_empty() {
+            return Ok(short);
+        }
+        let mut scratch = NewFiles::new(self);
+        let rebuilt = self.rebuild(served, &short, &mut scratch);
+        self.falls_short(served, &doubts.within(&short), Some(&rebuilt))
+    }
+
+    fn falls_short(&self, served: &Served, doubts: &Doubts, other: Option<&Manifest>) -> Result<IntervalSet> {
+        let (engine, model, table) = (self.context.engine, &served.snapshot.model, &served.table);
+        let Some(span) = doubts.all().span() else { return Ok(IntervalSet::default()) };
+        let rows = |table: &Manifest| -> Result<Rows> { engine.scan(table, &table.files)?.within(&model.kind, span) };
+        let has_columns = |other: &&Manifest| {
+            model.kind.time_column().is_none_or(|time| crate::model::find_column(&other.columns, time).is_some())
+        };
+        let other = other.filter(has_columns);
+        let shortfall =
+            |compared: &[Column]| engine.shortfall(model, rows(table)?, other.map(rows).transpose()?, compared);
+
+        let mut short = IntervalSet::default();
+        if !doubts.exact.is_empty() {
+            short = shortfall(&steady_columns(served.snapshot, table))?.lacking.intersect(&doubts.exact);
+        }
+        if !doubts.counted.is_empty() {
+            let key = if model.kind.is_merged() { model.kind.key().unwrap_or(&model.partitioned_by) } else { &[] };
+            let key: Vec<Column> =
+                model.columns_in(key, &table.columns)?.into_iter().map(|index| table.columns[index].clone()).collect();
+            short = short.union(&shortfall(&key)?.lacking.intersect(&doubts.counted));
+        }
+        if !doubts.filled.is_empty() {
+            let with_rows =
+                |table: &Manifest| engine.shortfall(model, rows(table)?, None, &[]).map(|found| found.lacking);
+            let emptied = with_rows(table)?.without(&other.map(with_rows).transpose()?.unwrap_or_default());
+            short = short.union(&emptied.intersect(&doubts.filled));
+        }
+        Ok(short)
+    }
+
+    /// The rows that the applied code gives for `times` from today's input. A batch that fails gives none.
+    fn rebuild(&self, Served { snapshot, table }: &Served, times: &IntervalSet, scratch: &mut NewFiles) -> Manifest {
+        let (model, now) = (&snapshot.model, self.context.engine.now);
+        let mut rebuilt = Manifest { files: Vec::new(), done: IntervalSet::default(), ..table.clone() };
+        let times = if model.kind.is_merged() { &table.done } else { times };
+        let runs = |batch| model.runs(batch, now).unwrap_or_else(|_| vec![batch]);
+        let mut pending: Vec<Interval> = times.batches(model.unit, model.batch_size).flat_map(runs).collect();
+        pending.reverse();
+        while let Some(interval) = pending.pop() {
+            let (window, mut view) = (Window { interval, now }, self.books.view(Some(&model.name)));
+            let own = Arc::new(if model.kind.is_merged() { &rebuilt } else { table }.clone());
+            (view.before_plan, view.refreshes, view.candidate) = (true, true, Some([own.clone(), own]));
+            let Ok(batch) = self.compute(snapshot, window, &rebuilt, &view, scratch) else { continue };
+            match self.combine(model, window, &rebuilt, &batch, scratch) {
+                Ok(files) => (rebuilt.files, rebuilt.done) = (files, rebuilt.done.union(&interval.into())),
+                // Intervals that were first merged one by one may hold a key once in each.
+                Err(_) if model.unit.count(interval) > 1 => {
+                    let parts: Vec<_> = IntervalSet::from(interval).batches(model.unit, Some(1)).collect();
+                    pending.extend(parts.into_iter().rev());
+                }
+                Err(_) => {}
+            }
+        }
+        rebuilt
+    }
+
+    fn refuse(&self, served: &Served, task: Option<&Task>, lost: &IntervalSet) -> Result<()> {
+        if lost.is_empty() {
+            return Ok(());
+        }
+        let (old, name) = (&served.snapshot.model, served.snapshot.name());
+        let why = match old.kind.has_history() {
+            true => "they are the history that it has gathered".to_owned(),
+            false => cause(&served.table, lost),
+        };
+        let what = if task.is_some() { "the plan" } else { "removing the model" };
+        let message = format!("{what} would drop rows of {name} from {lost} that cannot be built again: {why}");
+        let way_out = match task {
+            None => "if it has another name now, give that model `renamed_from`",
+            Some(_) if self.plan.is_some_and(|plan| !plan.restated.is_empty()) => {
+                "put the input back, or restate only other intervals with --start and --end"
+            }
+            Some(_) => "pass --forward-only to keep those rows and apply the change from now on",
+        };
+        let model = task.map_or(old, |task| &task.snapshot.model);
+        match model.on_destructive_change {
+            OnChange::Allow => {}
+            OnChange::Warn => self.tell(Event::Remark(Remark::Warning(message))),
+            OnChange::Error | OnChange::Ignore => {
+                let hint = format!("{way_out}; to drop them, pass `--allow-destructive-model {name}`");
+                return Err(model.definition.locate(Error::invalid(message).hint(hint)));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! Keeps the stored rows that a build which nobody asked for by name would lose: one for lookback, for late rows, or
+//! for a parent's change. It warns, and goes on.
+
+use super::Work;
+use super::files::NewFiles;
+use crate::error::Result;
+use crate::model::{Column, Kind, MatchAction, Matched, Model, Window};
+use crate::plan::{Revert, Task};
+use crate::snapshot::{Cadence, DataFile, Manifest, Snapshot};
+use crate::sql::quote_name;
+use crate::time::{Interval, IntervalSet};
+
+/// The columns that come out the same whenever they are built from the same input.
+pub(super) fn steady_columns(snapshot: &Snapshot, table: &Manifest) -> Vec<Column> {
+    let traced = snapshot.columns.iter().zip(&snapshot.lineage.columns);
+    let steady = traced.filter(|(column, trace)| !trace.volatile && table.columns.contains(column));
+    steady.map(|(column, _)| column.clone()).collect()
+}
+
+impl Work<'_> {
+    /// The times that a plan builds again because the user said so. It stops, where a run would keep their rows.
+    fn asked_for(&self, task: &Task) -> IntervalSet {
+        if self.plan.is_some() { task.redo.clone() } else { IntervalSet::default() }
+    }
+
+    /// The files of a batch by time range, with the stored rows in place of its own wherever it falls short of them.
+    /// Also returns those intervals.
+    pub(super) fn keep_lost_intervals(
+        &self,
+        task: &Task,
+        batch: Interval,
+        table: &Manifest,
+        computed: Result<Vec<DataFile>>,
+        new: &mut NewFiles,
+    ) -> Result<(Vec<DataFile>, IntervalSet)> {
+        let (engine, model, inputs) = (self.context.engine, &task.snapshot.model, &table.inputs);
+        let past = table.done.intersect(&batch.into()).without(&self.asked_for(task));
+        let Some(time_column) = model.kind.time_column().filter(|_| !past.is_empty()) else {
+            return Ok((computed?, IntervalSet::default()));
+        };
+        let conditions = self.conditions(&task.snapshot);
+        // The first must come back row for row. In the others values may change, but there may not be fewer rows.
+        let is_copy = !inputs.overwritten.is_empty() && conditions.keeps_copies(&past);
+        let exact = past.intersect(&if is_copy { inputs.orphaned.clone() } else { inputs.irreplaceable() });
+        let counted = match conditions.reads_only_outside() {
+            true => past.clone(),
+            false => past.intersect(&table.uncorrected().union(&inputs.overwritten)),
+        };
+        let files = match computed {
+            Err(error) if error.is_missing_file() && exact == batch.into() => Vec::new(),
+            computed => computed?,
+        };
+        let Some(span) = past.span().filter(|_| !exact.is_empty() || !counted.is_empty()) else {
+            return Ok((files, IntervalSet::default()));
+        };
+        let rows = |files: &[DataFile], times| engine.scan(table, files)?.within(&model.kind, times);
+        let compared = steady_columns(&task.snapshot, table);
+        let found = engine.shortfall(model, rows(&table.files, span)?, Some(rows(&files, span)?), &compared)?;
+        let mut kept = found.lacking.intersect(&exact);
+        // With as many rows in all, they have moved from one interval to another.
+        if found.net < 0 {
+            kept = kept.union(&found.fewer.intersect(&counted));
+        }
+        if kept.is_empty() {
+            return Ok((files, kept));
+        }
+        self.tell_of_kept_rows(task, &kept, &super::irreplaceable::cause(table, &kept));
+        let mut spliced = Vec::new();
+        for (times, from) in [(&kept, &table.files), (&IntervalSet::from(batch).without(&kept), &files)] {
+            for range in times.iter() {
+                spliced.extend(new.write(table, &rows(from, range)?, Some((time_column, range)))?);
+            }
+        }
+        Ok((spliced, kept))
+    }
+
+    /// A merged table whose input is not what it was does not start again from no rows.
+    pub(super) fn keep_merged_rows(&self, task: &mut Task, table: &mut Manifest) {
+        let at_risk = table.inputs.irreplaceable().union(&table.uncorrected());
+        if !task.afresh || at_risk.is_empty() || !self.asked_for(task).is_empty() {
+            return;
+        }
+        if let Cadence::InOrder { replays: false, .. } = table.cadence {
+            table.inputs.late = table.inputs.late.union(&std::mem::take(&mut table.stale));
+            task.take_aim(table);
+        }
+        task.afresh = false;
+    }
+
+    /// The batch cut where the past ends, if the past is to be put together with rows whose files have gone.
+    pub(super) fn replay_apart(&self, task: &Task, stored: &Manifest, batch: Interval) -> Option<[Interval; 2]> {
+        let mark = stored.built_until().filter(|_| task.snapshot.model.kind.is_merged())?;
+        let [past, new] = [Interval::new(batch.start(), mark)?, Interval::new(mark, batch.end())?];
+        (!stored.inputs.orphaned.is_empty()).then_some([past, new])
+    }
+
+    /// Going over the past without some of its files may have put older rows in the place of theirs. This takes the
+    /// stored ones back: those that are later, or all where nothing tells.
+    pub(super) fn keep_gathered_rows(
+        &self,
+        task: &Task,
+        stored: &Manifest,
+        replayed: Interval,
+        table: &mut Manifest,
+        new: &mut NewFiles,
+    ) -> Result<()> {
+        let orphaned = stored.inputs.orphaned.intersect(&replayed.into());
+        let (model, engine) = (&task.snapshot.model, self.context.engine);
+        if orphaned.is_empty() || stored.files.is_empty() || model.kind.has_history() || stored.files == table.files {
+            return Ok(());
+        }
+        let time = self.conditions(&task.snapshot).copy_of_time(&stored.inputs, &stored.done);
+        let kind = match (&model.kind, time) {
+            (Kind::UniqueKey { when_matched, merge_filter, .. }, _)
+                if !when_matched.is_empty() || merge_filter.is_some() =>
+            {
+                return Ok(());
+            }
+            (Kind::UniqueKey { key, .. }, Some(time)) => {
+                let condition = format!("source.{0} > target.{0}", quote_name(&time));
+                let when_matched = vec![Matched { condition, action: MatchAction::SetAll }];
+                Kind::UniqueKey { key: key.clone(), when_matched, merge_filter: None }
+            }
+            (kind, _) => {
+                let compared = steady_columns(&task.snapshot, stored);
+                let [before, after] = [stored, &*table].map(|table| engine.scan(table, &table.files));
+                if !engine.shortfall(model, before?, Some(after?), &compared)?.lacking.is_empty() {
+                    let cause = super::irreplaceable::cause(stored, &orphaned);
+                    self.tell_of_kept_rows(task, &orphaned, &format!("{cause}, so late rows only add keys"));
+                }
+                kind.clone()
+            }
+        };
+        // Written again, since a merge takes its batch's files into the table, and these may be there already.
+        let gathered = new.write(table, &engine.scan(stored, &stored.files)?, None)?;
+        let window = Window { interval: replayed, now: engine.now };
+        table.files = self.merge(&Model { kind, ..model.clone() }, window, table, &gathered, new)?;
+        Ok(())
+    }
+
+    /// Gives each table by time range that a revert brings back the rows which it is to keep of the present one.
+    pub(super) fn copy_gathered_rows(&self, revert: &Revert) -> Result<()> {
+        for carried in &revert.carried {
+            let (model, mut table) = (&revert.snapshots[&carried.manifest.model].model, carried.manifest.clone());
+            let Some(time_column) = model.kind.time_column() else { continue };
+            let mut new = NewFiles::new(self);
+            for range in carried.times.iter() {
+                let rows = self.context.engine.scan(&carried.from, &carried.from.files)?.within(&model.kind, range)?;
+                let copied =
+                    new.write(&table, &rows.padded_to(&table.columns, model.dialect)?, Some((time_column, range)))?;
+                table.files = [new.outside(&table, &model.kind, range)?, copied].concat();
+            }
+            self.books.stage_files(&table.version, new.keep(table.files))?;
+        }
+        Ok(())
+    }
+}

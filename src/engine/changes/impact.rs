@@ -1,0 +1,206 @@
+//! What the difference between two revisions of a parent does to a reader's finished intervals.
+
+use arrow::array::RecordBatch;
+
+use super::conditions::Conditions;
+use super::delta::{Comparison, Delta, net_rows};
+use super::outline::Input;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::model::{Column, Kind, find_column};
+use crate::name::ModelName;
+use crate::snapshot::{Change, Losses, Manifest};
+use crate::time::{Interval, IntervalSet};
+
+/// The intervals that read a row of a delta.
+#[derive(Default)]
+pub(super) struct Impact {
+    pub reached: IntervalSet,
+    /// Those that read fewer rows than before.
+    pub shrunk: IntervalSet,
+    /// Where removals were told apart: those that read a new row, and those that read an old one.
+    pub added: IntervalSet,
+    pub removed: IntervalSet,
+}
+
+/// A delta of one input, with the columns of it that count.
+pub(super) struct InputDelta<'a> {
+    pub input: &'a Input,
+    pub delta: Delta<'a>,
+    pub columns: &'a [Column],
+}
+
+impl Conditions<'_> {
+    /// Marks in `table` what follows from a parent's going from `old` to `new`. With no `old`, any row may have changed.
+    /// Returns the intervals that keep rows which the parent has lost.
+    pub fn follow_parent(&self, table: &mut Manifest, old: Option<&Manifest>, new: &Manifest) -> IntervalSet {
+        let (model, input, done) = (&self.snapshot.model, Input::Table(new.model.clone()), table.done.clone());
+        let has_intervals = self.models.get(&new.model).is_some_and(|parent| parent.model.kind.time_column().is_some());
+        // Any other parent overwrites its rows, and a table with history is there to keep them.
+        if model.kind.has_history() && !has_intervals && !model.restates_late_data {
+            return IntervalSet::default();
+        }
+        if self.is_look_up(&input, &done) {
+            self.note_look_up(table);
+            return IntervalSet::default();
+        }
+        let why = match old {
+            Some(old) if old.version != new.version => format!("{} was rebuilt from other input", new.model),
+            _ => format!("rows of {} changed", new.model),
+        };
+        let gap = old.filter(|_| has_intervals).map(|old| new.done.without(&old.done).widen(model.unit));
+        let mut change = Change { why, gap: gap.unwrap_or_default(), ..Change::default() };
+        let kept = old.and_then(|old| self.compare(table, &mut change, old, new).ok()).unwrap_or_else(|| {
+            (change.reached, change.takes_keys) = (done.clone(), model.kind.is_merged());
+            if new.inputs.losses != Losses::default() {
+                table.inputs.overwritten = done;
+            }
+            IntervalSet::default()
+        });
+        table.take_in(&change, model);
+        kept
+    }
+
+    /// The part of `among` that may read a parent's rows of the times in `span`.
+    pub fn reach_in_parent(&self, parent: &ModelName, span: Interval, among: &IntervalSet) -> IntervalSet {
+        let (input, Some(parent)) = (Input::Table(parent.clone()), self.models.get(parent)) else {
+            return among.clone();
+        };
+        let time =
+            parent.model.kind.time_column().map(str::to_owned).or_else(|| self.columns(&input, among).pop_first());
+        match time.and_then(|name| find_column(&parent.columns, &name)) {
+            Some(index) => self.reach_of_span(&input, &parent.columns[index], span, among),
+            None => among.clone(),
+        }
+    }
+
+    /// A look-up's changes do not go back in time, but they may keep the past from being built again.
+    pub(super) fn note_look_up(&self, table: &mut Manifest) {
+        let inputs = &mut table.inputs;
+        let marks = if self.keeps_copies(&table.done) { &mut inputs.overwritten } else { &mut inputs.outdated };
+        *marks = table.done.clone();
+    }
+
+    fn compare(
+        &self,
+        table: &mut Manifest,
+        change: &mut Change,
+        old: &Manifest,
+        new: &Manifest,
+    ) -> Result<IntervalSet> {
+        let (input, columns) = (Input::Table(new.model.clone()), self.columns_read(&new.model, &new.columns));
+        let changed = InputDelta { input: &input, delta: self.delta(old, new)?, columns: &columns };
+        let impact = self.impact(&changed, &table.done, false)?;
+        let (before, now) = (old.inputs.losses, new.inputs.losses);
+        let has_lost_files = before.files_gone != now.files_gone && !impact.reached.is_empty();
+        let has_lost_rows = before.overwritten != now.overwritten && !impact.shrunk.is_empty();
+        let (mut kept, inputs) = (IntervalSet::default(), &mut table.inputs);
+        change.reached = impact.reached;
+        if has_lost_files || (has_lost_rows && !self.has_only_moved(&changed, &table.done)?) {
+            let exact = self.impact(&changed, &change.reached, true)?;
+            kept = if has_lost_files { exact.removed } else { impact.shrunk };
+            if self.snapshot.model.restates_late_data && !has_lost_files {
+                let delta = Delta { old: None, new: Some(self.engine.scan(new, &new.files)?) };
+                kept = kept.without(&self.impact(&InputDelta { delta, ..changed }, &kept, false)?.reached);
+            }
+            let marks = if has_lost_files { &mut inputs.orphaned } else { &mut inputs.overwritten };
+            *marks = marks.union(&kept);
+            change.reached = change.reached.without(&kept.without(&exact.added));
+        }
+        change.takes_keys = self.takes_keys(&changed, &change.reached)?;
+        Ok(kept)
+    }
+
+    fn delta<'e>(&'e self, old: &Manifest, new: &Manifest) -> Result<Delta<'e>> {
+        let mut delta = self.engine.delta(old, new)?;
+        // A version that is not built as far yet has lost nothing: its rows are compared when they come.
+        if let (Some(parent), Some(built)) = (self.models.get(&new.model), new.done.span())
+            && old.version != new.version
+            && !old.done.without(&new.done).is_empty()
+        {
+            delta.old = delta.old.map(|rows| rows.within(&parent.model.kind, built)).transpose()?;
+        }
+        Ok(delta)
+    }
+
+    /// Whether every row that left an interval is in another, as after a date was put right.
+    fn has_only_moved(&self, changed: &InputDelta, among: &IntervalSet) -> Result<bool> {
+        let timed = self.columns(changed.input, among);
+        let others: Vec<Column> =
+            changed.columns.iter().filter(|column| !timed.contains(&column.name)).cloned().collect();
+        let filter = self.hull(changed.input, among);
+        let comparison = Comparison { by: &[], compared: &others, tells_removals: true, filter };
+        let differences = changed.delta.differences(self.engine, &comparison)?;
+        Ok(net_rows(&differences).iter().all(|net| *net > 0))
+    }
+
+    pub(super) fn takes_keys(&self, changed: &InputDelta, reached: &IntervalSet) -> Result<bool> {
+        let Some(span) = reached.span().filter(|_| self.snapshot.model.kind.is_merged()) else { return Ok(false) };
+        let Some(mut deciding) = self.deciding(changed.input, self.last_of(span)) else {
+            // Of Python nothing is known. Rows that only came are taken to bring keys, as they mostly do.
+            return Ok(self.snapshot.model.routine().is_none() || changed.delta.old.is_some());
+        };
+        if changed.delta.old.is_none() {
+            return Ok(false);
+        }
+        deciding.extend(self.columns(changed.input, reached));
+        let columns: Vec<Column> =
+            changed.columns.iter().filter(|column| deciding.contains(&column.name)).cloned().collect();
+        let of_keys = InputDelta { input: changed.input, delta: changed.delta.clone(), columns: &columns };
+        Ok(!self.impact(&of_keys, reached, true)?.removed.is_empty())
+    }
+
+    pub(super) fn impact(&self, changed: &InputDelta, among: &IntervalSet, tells_removals: bool) -> Result<Impact> {
+        let timed = self.columns(changed.input, among);
+        let by: Vec<Column> = changed.columns.iter().filter(|column| timed.contains(&column.name)).cloned().collect();
+        let differences = |filter| {
+            let comparison = Comparison { by: &by, compared: changed.columns, tells_removals, filter };
+            changed.delta.differences(self.engine, &comparison)
+        };
+        // The filter only saves work, and may fail on a row that the model leaves out.
+        let differences = differences(self.hull(changed.input, among)).or_else(|_| differences(None))?;
+        let [mut reached, mut shrunk, mut added, mut removed] = <[Vec<Interval>; 4]>::default();
+        let mut note = |interval: Interval, rows: &RecordBatch| {
+            let net = net_rows(rows);
+            reached.push(interval);
+            shrunk.extend((net.iter().sum::<i64>() < 0).then_some(interval));
+            added.extend(net.iter().any(|net| *net > 0).then_some(interval));
+            removed.extend(net.iter().any(|net| *net < 0).then_some(interval));
+        };
+        self.search(changed.input, &differences, among, &mut note);
+        Ok(Impact { reached: reached.into(), shrunk: shrunk.into(), added: added.into(), removed: removed.into() })
+    }
+
+    /// Whether a table that is built whole reads other values in `new` than it did in `old`.
+    pub fn reads_other_rows(&self, old: &Manifest, new: &Manifest) -> Result<bool> {
+        let compared = self.columns_read(&new.model, &new.columns);
+        let comparison = Comparison { by: &[], compared: &compared, tells_removals: false, filter: None };
+        Ok(self.delta(old, new)?.differences(self.engine, &comparison)?.num_rows() > 0)
+    }
+
+    /// Those of a parent's columns that the model, or a view on the way, reads.
+    fn columns_read(&self, parent: &ModelName, columns: &[Column]) -> Vec<Column> {
+        let readers = self.models.with_views(self.snapshot);
+        let may_read_any =
+            readers.iter().any(|reader| !reader.model.depends_on.is_empty() || reader.model.has_statements());
+        let read: Vec<_> = readers.iter().flat_map(|reader| reader.lineage.inputs()).collect();
+        let time = self.models.get(parent).map(|parent| &parent.model.kind).and_then(Kind::time_column);
+        let is_read = |column: &&Column| {
+            may_read_any
+                || time.is_some_and(|time| time.eq_ignore_ascii_case(&column.name))
+                || read.iter().any(|input| input.0 == parent.as_str() && input.1 == column.name)
+        };
+        columns.iter().filter(is_read).cloned().collect()
+    }
+}
+
+impl Engine {
+    /// Files never change, so those that both have are left out.
+    fn delta<'e>(&'e self, old: &Manifest, new: &Manifest) -> Result<Delta<'e>> {
+        let side = |table: &Manifest, other: &Manifest| {
+            let files = table.files_beyond(other);
+            (!files.is_empty()).then(|| self.scan(table, &files)).transpose()
+        };
+        Ok(Delta { old: side(old, new)?, new: side(new, old)? })
+    }
+}

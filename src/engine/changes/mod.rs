@@ -1,0 +1,15 @@
+//! Changes as data: the rows that a change removed and added, held against what each interval of a reader read.
+
+mod bounds;
+mod conditions;
+mod delta;
+mod impact;
+mod keys;
+mod outline;
+mod pushdown;
+mod shortfall;
+mod sources;
+
+pub use conditions::Conditions;
+pub use outline::{Input, Models};
+pub use sources::FileChanges;

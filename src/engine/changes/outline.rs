@@ -1,0 +1,146 @@
+//! A model's plan for one batch, through its views, over tables that have columns and no rows.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::common::TableReference;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, LogicalTableSource};
+use sqlparser::ast::FunctionArg;
+
+use crate::engine::binder::Tables;
+use crate::engine::rows::Fit;
+use crate::engine::scan::arrow_schema;
+use crate::engine::{Clock, Engine, Rows};
+use crate::error::{Error, Result};
+use crate::model::{Column, Kind, Source, Window};
+use crate::name::{ModelName, NameIndex};
+use crate::snapshot::{Snapshot, StateView};
+use crate::time::Timestamp;
+
+/// What a model can read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    Table(ModelName),
+    /// A source, by its paths or globs.
+    Files(Vec<String>),
+}
+
+/// The models of one environment, and the plain tables beside them.
+pub struct Models {
+    names: NameIndex,
+    snapshots: HashMap<ModelName, Arc<Snapshot>>,
+    plain_tables: HashMap<ModelName, Vec<Column>>,
+}
+
+impl Models {
+    pub fn new<'a>(snapshots: impl Iterator<Item = &'a Arc<Snapshot>>, state: &StateView) -> Self {
+        let snapshots: HashMap<_, _> = snapshots.map(|snapshot| (snapshot.name().clone(), snapshot.clone())).collect();
+        let columns =
+            |(name, version): (&ModelName, _)| Some((name.clone(), state.ledger.get(version).ok()?.columns.clone()));
+        let plain_tables = state.plain_tables.iter().filter_map(columns).collect();
+        Self { names: NameIndex::new(snapshots.keys()), snapshots, plain_tables }
+    }
+
+    pub fn get(&self, name: &ModelName) -> Option<&Arc<Snapshot>> {
+        self.snapshots.get(self.names.find(name)?)
+    }
+
+    /// The model, and the views that it reads, directly or through others.
+    pub fn with_views<'a>(&'a self, snapshot: &'a Snapshot) -> Vec<&'a Snapshot> {
+        let (mut found, mut next) = (vec![snapshot], 0);
+        while let Some(reader) = found.get(next).copied() {
+            for parent in reader.parents.iter().filter_map(|name| self.snapshots.get(name)) {
+                if !parent.model.kind.is_stored() && found.iter().all(|known| known.name() != parent.name()) {
+                    found.push(parent);
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+}
+
+pub struct Outline {
+    pub plan: LogicalPlan,
+    /// By the name of each scan.
+    pub inputs: HashMap<String, Input>,
+    pub reads_clock: bool,
+}
+
+struct Stubs<'a> {
+    engine: &'a Engine,
+    models: &'a Models,
+    /// The model or view whose query is being bound.
+    reader: &'a Snapshot,
+    window: Window,
+    inputs: &'a RefCell<HashMap<String, Input>>,
+    reads_clock: &'a Cell<bool>,
+}
+
+impl Outline {
+    pub fn of(engine: &Engine, models: &Models, snapshot: &Snapshot, window: Window) -> Result<Self> {
+        let (inputs, reads_clock) = Default::default();
+        let plan =
+            Stubs { engine, models, reader: snapshot, window, inputs: &inputs, reads_clock: &reads_clock }.bind()?;
+        Ok(Self { plan, inputs: inputs.into_inner(), reads_clock: reads_clock.get() })
+    }
+}
+
+pub fn empty_table(name: &str, columns: &[Column]) -> Result<LogicalPlan> {
+    let source = Arc::new(LogicalTableSource::new(arrow_schema(columns)));
+    Ok(LogicalPlanBuilder::scan(TableReference::bare(name), source, None)?.build()?)
+}
+
+impl Stubs<'_> {
+    #[recursive::recursive]
+    fn bind(&self) -> Result<LogicalPlan> {
+        let model = &self.reader.model;
+        let bound = self.engine.binder(model.dialect, self, self.window.now)?.query(&model.render(self.window)?)?;
+        self.reads_clock.update(|reads| reads || bound.clock != Clock::Unread);
+        let rows = Rows::new(self.engine, bound.plan, bound.names, 0);
+        let rows = rows.conform(self.reader.query_columns(), Fit::Cast(model.dialect))?;
+        Ok(rows.within(&model.kind, self.window.interval)?.plan)
+    }
+
+    fn scan(&self, input: Input, columns: &[Column]) -> Result<LogicalPlan> {
+        let name = format!("input {}", self.inputs.borrow().len());
+        self.inputs.borrow_mut().insert(name.clone(), input);
+        empty_table(&name, columns)
+    }
+}
+
+impl Tables for Stubs<'_> {
+    fn table(&self, name: &[String]) -> Result<LogicalPlan> {
+        let name = ModelName::from_parts(name)?;
+        let Some(parent) = self.models.get(&name) else {
+            let columns = self.models.plain_tables.get(&name);
+            return empty_table("plain", columns.ok_or_else(|| Error::not_found(format!("there is no table {name}")))?);
+        };
+        match parent.model.kind {
+            _ if parent.name() == self.reader.name() => empty_table("own", &parent.columns),
+            _ if parent.model.kind.is_stored() => self.scan(Input::Table(parent.name().clone()), &parent.columns),
+            Kind::Embedded => Stubs { reader: parent, ..*self }.bind(),
+            _ => {
+                Stubs { reader: parent, window: Window::since(Timestamp::UNIX_EPOCH, self.window.now), ..*self }.bind()
+            }
+        }
+    }
+
+    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
+        let source = Source::from_call(function, arguments)?;
+        let columns = planned_columns(self.reader, &source);
+        let columns = columns.ok_or_else(|| Error::not_found(format!("{source} was not planned")))?;
+        self.scan(Input::Files(source.paths.clone()), columns)
+    }
+}
+
+/// A path that holds the time was planned for another batch: the one that starts most alike.
+fn planned_columns<'a>(reader: &'a Snapshot, source: &Source) -> Option<&'a [Column]> {
+    let likeness = |planned: &Source| {
+        let common_start =
+            planned.to_string().bytes().zip(source.to_string().bytes()).take_while(|(a, b)| a == b).count();
+        (planned == source, common_start)
+    };
+    reader.sources.iter().max_by_key(|(planned, _)| likeness(planned)).map(|(_, columns)| &columns[..])
+}

@@ -1,0 +1,367 @@
+//! Carries the conditions that hold a batch's time down a plan, to the scans that they choose rows of.
+//!
+//! A condition passes a node only if rows that fail it can make no difference above. Where it cannot pass, the
+//! columns that it reads still count as timed, so that their table is not taken for a look-up.
+
+use std::collections::HashSet;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::{
+    Distinct, Expr, Join, JoinType, LogicalPlan, Window, WindowFrameBound, WindowFunctionDefinition, cast,
+};
+
+use super::bounds::{
+    BatchTime, Edge, comparison, conjuncts, contains, implied, is_moment, is_only_about, rejects_nulls, replace,
+};
+
+/// Window functions that see no row after the end of their frame.
+const WITHIN_FRAME: [&str; 7] = ["lag", "row_number", "rank", "dense_rank", "first_value", "last_value", "nth_value"];
+
+/// What is asked of a node's rows.
+#[derive(Clone, Default)]
+pub struct Demand {
+    pub tests: Vec<Expr>,
+    /// Columns that a condition reads which is not among `tests`.
+    pub timed: HashSet<Column>,
+}
+
+/// Each scan by its name, with conditions on its columns.
+pub fn push_down(plan: &LogicalPlan, time: &BatchTime) -> Vec<(String, Demand)> {
+    let mut walk = Walk { time, scans: Vec::new() };
+    walk.visit(plan, Demand::default(), &[]);
+    walk.scans
+}
+
+impl Demand {
+    fn block(&mut self, test: &Expr) {
+        self.timed.extend(test.column_refs().into_iter().cloned());
+    }
+
+    /// The same in terms of a node's input, where the node's columns are `values`.
+    fn through(&self, schema: &DFSchema, values: &[Expr]) -> Self {
+        let mut below = Self::default();
+        for test in &self.tests {
+            match substitute(test, schema, values) {
+                test if contains(&test, is_beyond_row) => below.block(&test),
+                test if test.any_column_refs() => below.tests.push(test),
+                _ => {}
+            }
+        }
+        for column in &self.timed {
+            below.block(&substitute(&column.clone().into(), schema, values));
+        }
+        below
+    }
+
+    fn keep(self, may_pass: impl Fn(&Expr) -> bool) -> Self {
+        let (tests, blocked): (Vec<_>, Vec<_>) = self.tests.into_iter().partition(may_pass);
+        let mut kept = Self { tests, timed: self.timed };
+        blocked.iter().for_each(|test| kept.block(test));
+        kept
+    }
+
+    fn within(self, schema: &DFSchema) -> Self {
+        let mut kept = self.keep(|test| is_over(test, schema));
+        kept.timed.retain(|column| schema.has_column(column));
+        kept
+    }
+}
+
+struct Walk<'a> {
+    time: &'a BatchTime,
+    scans: Vec<(String, Demand)>,
+}
+
+impl Walk<'_> {
+    /// `outer` holds of the row that a correlated subquery is run for, with its columns as `outer_name` gives them.
+    #[recursive::recursive]
+    fn visit(&mut self, plan: &LogicalPlan, demand: Demand, outer: &[Expr]) {
+        let below = match plan {
+            LogicalPlan::TableScan(scan) => {
+                let names: Vec<Expr> = scan.source.schema().fields().iter().map(|field| named(field.name())).collect();
+                return self.scans.push((scan.table_name.table().to_owned(), demand.through(plan.schema(), &names)));
+            }
+            LogicalPlan::Join(join) => return self.join(join, demand, outer),
+            LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
+                for input in plan.inputs() {
+                    self.visit(input, demand.through(plan.schema(), &columns_of(input)), outer);
+                }
+                return;
+            }
+            LogicalPlan::Projection(projection) => demand.through(plan.schema(), &projection.expr),
+            LogicalPlan::Filter(filter) => self.filter(demand, &conjuncts(&filter.predicate), &[&filter.input], outer),
+            LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.iter().any(is_grouping_set) => {
+                demand.through(plan.schema(), &[&aggregate.group_expr[..], &aggregate.aggr_expr].concat())
+            }
+            LogicalPlan::Window(window) => self.window(window, &demand),
+            LogicalPlan::Sort(sort) if sort.fetch.is_none() => demand,
+            LogicalPlan::Distinct(Distinct::All(_)) => demand,
+            LogicalPlan::Unnest(unnest) => {
+                let inputs = columns_of(&unnest.input);
+                let values: Vec<Expr> = unnest.dependency_indices.iter().map(|index| inputs[*index].clone()).collect();
+                let is_unnested = |index: usize| {
+                    unnest.list_type_columns.iter().any(|(list, _)| *list == index)
+                        || unnest.struct_type_columns.contains(&index)
+                };
+                let is_plain =
+                    |column: &&Column| !unnest.input.schema().maybe_index_of_column(column).is_some_and(is_unnested);
+                demand.through(plan.schema(), &values).keep(|test| test.column_refs().iter().all(is_plain))
+            }
+            LogicalPlan::Limit(_) | LogicalPlan::Sort(_) => demand.keep(|_| false),
+            _ if demand.tests.is_empty() && demand.timed.is_empty() => demand,
+            _ => {
+                let timed = plan.inputs().into_iter().flat_map(|input| input.schema().columns()).collect();
+                Demand { tests: Vec::new(), timed }
+            }
+        };
+        self.subqueries(plan, &below);
+        for input in plan.inputs() {
+            self.visit(input, below.clone().within(input.schema()), outer);
+        }
+    }
+
+    fn subqueries(&mut self, plan: &LogicalPlan, below: &Demand) {
+        let mut subqueries = Vec::new();
+        // The visitor cannot fail.
+        let _ = plan.apply_subqueries(|subquery| {
+            subqueries.extend(subquery.inputs().into_iter().cloned());
+            Ok(TreeNodeRecursion::Continue)
+        });
+        for subquery in subqueries {
+            let facts =
+                below.tests.iter().cloned().chain(plan.inputs().into_iter().flat_map(|input| self.facts(input)));
+            let as_outer = |part: &Expr| part.try_as_col().map(outer_name);
+            let outer: Vec<Expr> = facts.map(|fact| replace(&fact, as_outer)).collect();
+            self.visit(&subquery, Demand::default(), &outer);
+        }
+    }
+
+    /// Adds what `conditions` ask of the rows of `inputs`, directly or by comparing columns.
+    fn filter(&self, mut demand: Demand, conditions: &[Expr], inputs: &[&LogicalPlan], outer: &[Expr]) -> Demand {
+        let mut schema = DFSchema::empty();
+        inputs.iter().for_each(|input| schema.merge(input.schema()));
+        let mut links = Vec::new();
+        for condition in conditions {
+            if contains(condition, is_subquery) {
+                if self.time.is_in(condition) || self.has_timed_subquery(condition) {
+                    demand.timed.extend(moments_in(condition, &schema));
+                }
+            } else if self.time.is_in(condition) && !condition.contains_outer() {
+                demand.tests.push(condition.clone());
+            } else {
+                let link = replace(condition, |part| match part {
+                    Expr::OuterReferenceColumn(field, column) => {
+                        // The cast tells the column's type, which the schema lacks.
+                        let of = field.data_type().clone();
+                        Some(if is_moment(&of) { cast(outer_name(column), of) } else { outer_name(column) })
+                    }
+                    _ => None,
+                });
+                links.extend((link.column_refs().len() > 1).then_some(link));
+            }
+        }
+        if links.is_empty() {
+            return demand;
+        }
+        let mut facts = [&demand.tests, outer].concat();
+        facts.extend(inputs.iter().flat_map(|input| self.facts(input)));
+        // Twice, for a condition that reaches a third table by way of a second.
+        for link in links.iter().chain(&links) {
+            let found = implied(link, &facts, &schema);
+            let has_fact = |column: &&Column| facts.iter().any(|fact| fact.column_refs().contains(column));
+            if found.is_empty() && comparison(link).is_some() && link.column_refs().iter().any(has_fact) {
+                demand.timed.extend(moments_in(link, &schema));
+            }
+            for fact in found {
+                if !facts.contains(&fact) && is_over(&fact, &schema) {
+                    demand.tests.push(fact.clone());
+                    facts.push(fact);
+                }
+            }
+        }
+        demand
+    }
+
+    fn has_timed_subquery(&self, condition: &Expr) -> bool {
+        contains(condition, |part| subquery_of(part).is_some_and(|plan| self.time.is_in_plan(plan)))
+    }
+
+    fn join(&mut self, join: &Join, demand: Demand, outer: &[Expr]) {
+        let keys = join.on.iter().map(|(left, right)| left.clone().eq(right.clone()));
+        let conditions: Vec<Expr> = keys.chain(join.filter.iter().flat_map(conjuncts)).collect();
+        // Whether the left, and the right, keep rows that find no partner.
+        let mut keeps_unmatched = match join.join_type {
+            JoinType::Inner | JoinType::LeftSemi | JoinType::RightSemi => [false, false],
+            JoinType::Left | JoinType::LeftAnti | JoinType::LeftMark => [true, false],
+            JoinType::Right | JoinType::RightAnti | JoinType::RightMark => [false, true],
+            JoinType::Full => [true, true],
+        };
+        let sides = [join.left.as_ref(), join.right.as_ref()];
+        for (keeps, other) in keeps_unmatched.iter_mut().zip(sides.into_iter().rev()) {
+            *keeps &= !demand.tests.iter().any(|test| rejects_nulls(test) && is_over(test, other.schema()));
+        }
+        let of_pairs = self.filter(demand.clone(), &conditions, &sides, outer);
+        self.subqueries(&LogicalPlan::Join(join.clone()), &of_pairs);
+        for (index, side) in sides.into_iter().enumerate() {
+            let mut asked = if keeps_unmatched[index] { demand.clone() } else { of_pairs.clone() };
+            if keeps_unmatched[1 - index] {
+                // A row that fails such a test still matters: without it, its partner is padded with NULLs and may pass.
+                asked = asked.keep(|test| rejects_nulls(test) || !demand.tests.contains(test));
+            }
+            self.visit(side, asked.within(side.schema()), outer);
+        }
+    }
+
+    /// A condition on the partition passes. So does an upper bound, where rows only look back along it.
+    fn window(&self, window: &Window, demand: &Demand) -> Demand {
+        let values = [&columns_of(&window.input)[..], &window.window_expr].concat();
+        let asked = demand.through(&window.schema, &values);
+        let mut below = Demand { tests: Vec::new(), timed: asked.timed };
+        for test in asked.tests {
+            let traced = origin(&test, &window.input);
+            let is_on_partition = |function: &Expr| {
+                let Expr::WindowFunction(call) = function.clone().unalias() else { return false };
+                call.params.partition_by.iter().any(|key| is_only_about(&traced, &origin(key, &window.input)))
+            };
+            if window.window_expr.iter().all(is_on_partition) {
+                below.tests.push(test);
+                continue;
+            }
+            below.block(&test);
+            let passes = |function: &Expr| is_on_partition(function) || looks_back(function, &traced, &window.input);
+            if window.window_expr.iter().all(passes) {
+                below.tests.extend(self.time.half(&test, Edge::Upper));
+            }
+        }
+        below
+    }
+
+    /// Conditions with the batch's time that every row of `plan` meets.
+    #[recursive::recursive]
+    fn facts(&self, plan: &LogicalPlan) -> Vec<Expr> {
+        match plan {
+            LogicalPlan::Filter(filter) => {
+                let mut facts = conjuncts(&filter.predicate);
+                facts.retain(|fact| self.time.is_in(fact) && !contains(fact, is_beyond_row));
+                [facts, self.facts(&filter.input)].concat()
+            }
+            LogicalPlan::Projection(projection) => self.lift(plan, &projection.input, &projection.expr),
+            LogicalPlan::SubqueryAlias(alias) => self.lift(plan, &alias.input, &columns_of(&alias.input)),
+            LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.iter().any(is_grouping_set) => {
+                self.lift(plan, &aggregate.input, &aggregate.group_expr)
+            }
+            LogicalPlan::Join(join) => match join.join_type {
+                JoinType::Inner => [self.facts(&join.left), self.facts(&join.right)].concat(),
+                JoinType::Full => Vec::new(),
+                JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => self.facts(&join.left),
+                _ => self.facts(&join.right),
+            },
+            LogicalPlan::Window(_)
+            | LogicalPlan::Sort(_)
+            | LogicalPlan::Limit(_)
+            | LogicalPlan::Distinct(Distinct::All(_)) => {
+                plan.inputs().into_iter().flat_map(|input| self.facts(input)).collect()
+            }
+            // Such as a series of the batch's days. A fact that says nothing still marks the column as timed.
+            _ if self.time.is_in_plan(plan) => {
+                let columns = columns_of(plan).into_iter();
+                columns.filter(|column| !moments_in(column, plan.schema()).is_empty()).map(Expr::is_not_null).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The facts of `input`, for the columns of `plan`, which are `values`.
+    fn lift(&self, plan: &LogicalPlan, input: &LogicalPlan, values: &[Expr]) -> Vec<Expr> {
+        let (facts, placeholder) = (self.facts(input), named("lifted column"));
+        let mut lifted = Vec::new();
+        for (column, value) in columns_of(plan).into_iter().zip(values) {
+            let value = value.clone().unalias();
+            if !value.any_column_refs() && self.time.is_in(&value) && !contains(&value, is_beyond_row) {
+                lifted.push(column.eq(value));
+                continue;
+            }
+            let found = implied(&placeholder.clone().eq(value), &facts, input.schema());
+            lifted
+                .extend(found.iter().map(|fact| replace(fact, |part| (*part == placeholder).then(|| column.clone()))));
+        }
+        lifted
+    }
+}
+
+/// Whether `function` sees no row that comes after its own in the column that `test` reads.
+fn looks_back(function: &Expr, test: &Expr, input: &LogicalPlan) -> bool {
+    let Expr::WindowFunction(call) = function.clone().unalias() else { return false };
+    let Some(order) = call.params.order_by.first().filter(|order| order.asc) else { return false };
+    let stays_in_frame = match &call.fun {
+        WindowFunctionDefinition::AggregateUDF(_) => true,
+        // ASOF JOIN looks at the next row only to tell until when this one holds.
+        _ if matches!(function, Expr::Alias(alias) if alias.name.starts_with("until#")) => true,
+        WindowFunctionDefinition::WindowUDF(function) => WITHIN_FRAME.contains(&function.name()),
+    };
+    let ends_here = !matches!(call.params.window_frame.end_bound, WindowFrameBound::Following(_));
+    stays_in_frame && ends_here && origin(&order.expr, input).column_refs() == test.column_refs()
+}
+
+/// `expr` in terms of the first node below that does more than name and add columns.
+pub fn origin(expr: &Expr, plan: &LogicalPlan) -> Expr {
+    match plan {
+        LogicalPlan::Projection(projection) => {
+            origin(&substitute(expr, plan.schema(), &projection.expr), &projection.input)
+        }
+        LogicalPlan::Window(window) => origin(expr, &window.input),
+        _ => expr.clone(),
+    }
+}
+
+/// `expr` with each column of `schema` replaced by the value at its position.
+pub fn substitute(expr: &Expr, schema: &DFSchema, values: &[Expr]) -> Expr {
+    replace(expr, |part| Some(values.get(schema.maybe_index_of_column(part.try_as_col()?)?)?.clone().unalias()))
+}
+
+pub fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::Column).collect()
+}
+
+pub fn named(name: &str) -> Expr {
+    Column::new_unqualified(name).into()
+}
+
+pub fn is_subquery(expr: &Expr) -> bool {
+    subquery_of(expr).is_some()
+}
+
+pub fn is_grouping_set(expr: &Expr) -> bool {
+    matches!(expr, Expr::GroupingSet(_))
+}
+
+fn outer_name(column: &Column) -> Expr {
+    named(&format!("outer {}", column.flat_name()))
+}
+
+fn is_over(expr: &Expr, schema: &DFSchema) -> bool {
+    expr.column_refs().iter().all(|column| schema.has_column(column))
+}
+
+fn moments_in(expr: &Expr, schema: &DFSchema) -> Vec<Column> {
+    let is_temporal = |column: &Column| {
+        schema.qualified_field_from_column(column).is_ok_and(|(_, field)| is_moment(field.data_type()))
+    };
+    expr.column_refs().into_iter().cloned().filter(is_temporal).collect()
+}
+
+fn is_beyond_row(expr: &Expr) -> bool {
+    is_subquery(expr)
+        || matches!(expr, Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::OuterReferenceColumn(..))
+}
+
+fn subquery_of(expr: &Expr) -> Option<&LogicalPlan> {
+    match expr {
+        Expr::Exists(exists) => Some(&exists.subquery.subquery),
+        Expr::InSubquery(within) => Some(&within.subquery.subquery),
+        Expr::SetComparison(set) => Some(&set.subquery.subquery),
+        Expr::ScalarSubquery(subquery) => Some(&subquery.subquery),
+        _ => None,
+    }
+}

@@ -1,0 +1,131 @@
+//! What a change to its input does to a table's finished intervals, and why each is built again.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cadence, Manifest};
+use crate::model::Model;
+use crate::time::{Interval, IntervalSet, Timestamp};
+
+const MAX_REASONS: usize = 20;
+/// The reason that says that the user asked for the rows to change.
+pub const RESTATED: &str = "restated";
+
+/// Why some intervals are stale, or lack a change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reason {
+    pub intervals: IntervalSet,
+    pub why: String,
+}
+
+/// A change to one input, as one reader sees it.
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    pub why: String,
+    /// The intervals that read a row which came, went or changed.
+    pub reached: IntervalSet,
+    /// It may take a key out of a batch, which no merge can follow.
+    pub takes_keys: bool,
+    /// The times for which the input had no rows yet. No history is worth keeping that was built from a gap.
+    pub gap: IntervalSet,
+}
+
+impl Manifest {
+    pub fn mark_stale(&mut self, times: &IntervalSet, why: &str) {
+        let newly = times.intersect(&self.valid());
+        self.stale = self.stale.union(&newly);
+        self.changed = self.changed.union(&newly);
+        self.explain(&times.intersect(&self.stale), why);
+    }
+
+    /// The intervals keep their rows, and are reported until they are built again.
+    pub fn mark_late(&mut self, times: &IntervalSet, why: &str) {
+        self.inputs.late = self.inputs.late.union(times);
+        self.explain(times, why);
+    }
+
+    /// Marks what the change makes stale. Returns the intervals that are to keep their rows all the same.
+    pub fn take_in(&mut self, change: &Change, model: &Model) -> IntervalSet {
+        let reached = change.reached.intersect(&self.done);
+        if reached.is_empty() || (model.kind.has_history() && model.disable_restatement) {
+            return IntervalSet::default();
+        }
+        let keeps_all = model.disable_restatement || model.only_warns_of_late_data;
+        let kept = if keeps_all { &self.done } else { &self.inherited }.without(&change.gap);
+        let starts_again = change.takes_keys && kept.is_empty() && self.inputs.irreplaceable().is_empty();
+        let redo = match self.cadence {
+            Cadence::InOrder { replays: true, .. } if !starts_again => {
+                let after_kept =
+                    IntervalSet::between(kept.span().map_or(Timestamp::MIN, Interval::end), Timestamp::MAX);
+                self.cadence.downstream(&reached.intersect(&after_kept))
+            }
+            Cadence::InOrder { .. } if kept.is_empty() => self.done.clone(),
+            Cadence::InOrder { .. } => IntervalSet::default(),
+            _ => reached.without(&kept),
+        };
+        self.mark_stale(&redo, &change.why);
+        let withheld = reached.without(&redo);
+        self.mark_late(&withheld, &change.why);
+        withheld
+    }
+
+    /// The finished intervals that lack a correction which nobody has asked for yet.
+    pub fn uncorrected(&self) -> IntervalSet {
+        let restated = self.reasons.iter().filter(|reason| reason.why == RESTATED);
+        restated.fold(self.inputs.late.clone(), |late, reason| late.without(&reason.intervals))
+    }
+
+    pub fn reasons_for(&self, times: &IntervalSet) -> Vec<Reason> {
+        let within = |reason: &Reason| {
+            let intervals =
+                if self.cadence == Cadence::Whole { times.clone() } else { reason.intervals.intersect(times) };
+            (!intervals.is_empty()).then(|| Reason { intervals, why: reason.why.clone() })
+        };
+        self.reasons.iter().filter_map(within).collect()
+    }
+
+    pub(super) fn forget_settled_reasons(&mut self) {
+        let open = self.stale.union(&self.inputs.late);
+        self.reasons.iter_mut().for_each(|reason| reason.intervals = reason.intervals.intersect(&open));
+        self.reasons.retain(|reason| !reason.intervals.is_empty());
+    }
+
+    fn explain(&mut self, times: &IntervalSet, why: &str) {
+        if times.is_empty() {
+            return;
+        }
+        match self.reasons.iter_mut().find(|reason| reason.why == why) {
+            Some(reason) => reason.intervals = reason.intervals.union(times),
+            None => self.reasons.push(Reason { intervals: times.clone(), why: why.to_owned() }),
+        }
+        if self.reasons.len() > MAX_REASONS {
+            self.reasons.remove(0);
+        }
+    }
+}
+
+impl Cadence {
+    /// What must be built again to restate `times`.
+    pub fn own(self, times: &IntervalSet) -> IntervalSet {
+        match self {
+            Self::Intervals { unit, .. } => times.widen(unit),
+            Self::InOrder { .. } if !times.is_empty() => Interval::ALL.into(),
+            _ => times.clone(),
+        }
+    }
+
+    /// What must be built again when a parent changes at `times`.
+    pub fn downstream(self, times: &IntervalSet) -> IntervalSet {
+        match (self, times.span()) {
+            (Self::Intervals { unit, lookback }, _) => times.widen(unit).extend(unit, 0, lookback),
+            (Self::InOrder { unit, replays: true }, Some(span)) => {
+                IntervalSet::between(unit.floor(span.start()), Timestamp::MAX)
+            }
+            _ => self.own(times),
+        }
+    }
+
+    /// What must be built again when a parent is restated at `times`.
+    pub fn restated_with(self, times: &IntervalSet) -> IntervalSet {
+        self.own(&self.downstream(times))
+    }
+}
