@@ -84,6 +84,9 @@ pub struct Model {
     /// Found by typing, if a macro asks for them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_columns: Option<BTreeMap<ModelName, Vec<Column>>>,
+    /// Found by typing: the EMBEDDED models under it whose query varies with the time, and so cuts its batches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub embedded: Vec<Model>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -162,6 +165,7 @@ impl Model {
             labels: BTreeMap::new(),
             reads_itself: false,
             parent_columns: None,
+            embedded: Vec::new(),
         }
     }
 
