@@ -115,3 +115,41 @@ fn what_could_be_read_two_ways_is_refused_with_the_way_out() {
     project.write("settings.csv", "name,value\nmode,fast\nretries,3\n");
     assert_eq!(project.rows("FROM 'settings.csv' WHERE name = 'mode'"), ["mode,fast"]);
 }
+
+#[test]
+fn a_compressed_or_parquet_file_that_is_cut_short_is_an_error() {
+    let project = Project::empty();
+    let hook = "before_all: [\"COPY (FROM range(1000)) TO 'whole.parquet'\"]\n";
+    project.write("config.yaml", project.read("config.yaml") + hook);
+    project.ok("plan --auto-apply");
+    let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    zipped.write_all(CLEAN.as_bytes()).unwrap();
+    let parquet = std::fs::read(project.path("whole.parquet")).unwrap();
+    for (name, whole) in [("cut.csv.gz", zipped.finish().unwrap()), ("cut.parquet", parquet)] {
+        for length in [0, 1, 10, whole.len() / 2, whole.len() - 1] {
+            project.write(name, &whole[..length]);
+            project.age(name);
+            project.fails(&format!("fetchdf \"SELECT count(*) FROM '{name}'\""), &[name]);
+        }
+    }
+}
+
+#[test]
+fn a_line_that_is_being_written_is_never_read_in_part() {
+    let project = Project::empty();
+    project.write("log.csv", "n\n12345\n12");
+    let mut log = std::fs::File::options().append(true).open(project.path("log.csv")).unwrap();
+    let is_done = std::sync::atomic::AtomicBool::new(false);
+    let answers: Vec<String> = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(std::sync::atomic::Ordering::Relaxed) {
+                log.write_all(b"345\n12").unwrap();
+                std::thread::sleep(std::time::Duration::from_millis(2));
+            }
+        });
+        let answers = (0..3).map(|_| project.call("fetchdf \"SELECT min(n) FROM 'log.csv'\"").text()).collect();
+        is_done.store(true, std::sync::atomic::Ordering::Relaxed);
+        answers
+    });
+    assert!(answers.iter().all(|answer| answer.contains("12345")), "{answers:?}");
+}

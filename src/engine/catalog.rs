@@ -14,7 +14,7 @@ use super::rows::Fit;
 use super::{Engine, Grid, Rows};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
-use crate::model::{Bindings, Column, Kind, Model, Signal, Source, Window};
+use crate::model::{Bindings, Column, Kind, Model, Signal, Source, Window, find_column};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Manifest, Snapshot};
 use crate::sql::Dialect;
@@ -177,7 +177,16 @@ impl<'a> Expansion<'a> {
         };
         self.depth.set(self.depth.get() - 1);
         let fit = if model.columns.is_empty() { Fit::Lossless } else { Fit::Cast(model.dialect) };
-        let rows = rows.and_then(|rows| rows.conform(snapshot.query_columns(), fit));
+        let rows = rows.and_then(|rows| {
+            let (wanted, given) = (snapshot.query_columns(), rows.columns()?);
+            let mut present = wanted.to_vec();
+            present.retain(|column| find_column(&given, &column.name).is_some());
+            // A column that only another branch gives is NULL in this one.
+            if present.len() < wanted.len() && model.branches_on_time() {
+                return rows.conform(&present, fit)?.padded_to(wanted, model.dialect);
+            }
+            rows.conform(wanted, fit)
+        });
         // A query that forgets to filter must not write into other intervals.
         let rows = rows.and_then(|rows| rows.within(&model.kind, window.interval));
         rows.map(|rows| self.take(rows)).map_err(|error| model.locate(error))
@@ -230,11 +239,16 @@ impl Tables for Names<'_> {
         let source = Source::from_call(function, arguments)?;
         self.expansion.reading.iter().for_each(|reading| _ = reading.borrow_mut().sources.insert(source.paths.clone()));
         let recorded = self.model.map_or(&[][..], |(snapshot, _)| &snapshot.sources);
-        // A path that holds a date names other files in each interval; they are expected to look alike.
-        let expected: Vec<Column> = match recorded.iter().find(|(known, _)| *known == source) {
-            Some((_, columns)) => columns.clone(),
-            None => recorded.iter().flat_map(|(_, columns)| columns.clone()).collect(),
+        let (engine, reader) = (self.expansion.engine, self.model.map(|(snapshot, _)| snapshot));
+        let reader = reader.filter(|snapshot| snapshot.has_fixed_sources());
+        let rows = match reader.and_then(|snapshot| snapshot.planned_columns(&source)) {
+            Some(planned) => engine.planned_source_rows(&source, self.dialect, planned)?,
+            // No plan has seen these files. They are expected to look like the others.
+            None => {
+                let expected: Vec<Column> = recorded.iter().flat_map(|(_, columns)| columns.clone()).collect();
+                engine.source_rows(&source, self.dialect, &expected)?
+            }
         };
-        Ok(self.expansion.take(self.expansion.engine.source_rows(&source, self.dialect, &expected)?))
+        Ok(self.expansion.take(rows))
     }
 }

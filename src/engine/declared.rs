@@ -42,9 +42,19 @@ pub fn apply_header(
         let deciding = &lineage.columns[position];
         rows.digest(deciding.digest);
         lineage.rows.inputs.extend(deciding.inputs.iter().cloned());
+        lineage.rows.arbitrary |= deciding.arbitrary && (model.kind.is_merged() || model.reads_itself);
         lineage.rows.volatile |= deciding.volatile && (model.kind.is_merged() || model.reads_itself);
     }
     lineage.rows.digest = rows.finish();
+    let layout = [&model.partitioned_by[..], &model.clustered_by].concat();
+    if !layout.is_empty() {
+        let mut order = Hasher::new("layout");
+        order.field("order", lineage.order);
+        for position in model.columns_in(&layout, columns)? {
+            order.digest(lineage.columns[position].digest);
+        }
+        lineage.order = Some(order.finish());
+    }
     for column in added {
         if find_column(columns, &column.name).is_some() {
             let error =

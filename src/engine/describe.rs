@@ -1,7 +1,7 @@
 //! Types a model against its parents, and traces its lineage, without reading a stored row.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -12,14 +12,13 @@ use sqlparser::ast::{FunctionArg, Query};
 use super::binder::Tables;
 use super::declared::apply_header;
 use super::scan::arrow_schema;
-use super::{Engine, Rows, lineage, to_text};
-use crate::error::{Error, ErrorKind, Result};
+use super::{Clock, Engine, Rows, folded_time, lineage, to_text};
+use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Bindings, Column, Kind, Model, Source, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Fingerprint, Input, Lineage, Snapshot, Trace};
 use crate::sql::Dialect;
-use crate::time::Interval;
 
 /// A table as its readers see it.
 #[derive(Debug)]
@@ -28,6 +27,7 @@ pub struct Shape {
     pub columns: Vec<Column>,
     pub(super) rows: Digest,
     pub(super) values: Vec<Digest>,
+    pub(super) order: Option<Digest>,
 }
 
 pub type Shapes<'a> = &'a dyn Fn(&ModelName) -> Result<Arc<Shape>>;
@@ -45,6 +45,7 @@ impl Shape {
             columns: snapshot.columns.clone(),
             rows: snapshot.exported(&snapshot.lineage.rows),
             values: snapshot.lineage.columns.iter().map(|trace| snapshot.exported(trace)).collect(),
+            order: snapshot.lineage.order,
         }
     }
 
@@ -54,7 +55,7 @@ impl Shape {
         let value = |column: &Column| {
             Hasher::new("column").digest(rows).text(&column.name).text(column.of.to_string()).finish()
         };
-        Self { name, rows, values: columns.iter().map(value).collect(), columns }
+        Self { name, rows, values: columns.iter().map(value).collect(), columns, order: None }
     }
 
     fn outside_rows(identity: &str) -> Digest {
@@ -62,15 +63,25 @@ impl Shape {
     }
 }
 
-/// For the sources whose paths hold a time, and so name no file at a made-up one. Both lists are in the order in
-/// which the query reads them.
+/// Sources whose columns are known already. One whose path holds a time names no file at a made-up one.
 #[derive(Clone, Copy, Default)]
-struct StandIns<'a> {
+pub(super) struct StandIns<'a> {
     /// At a real time. They give the names and the columns.
-    real: &'a [(Source, Vec<Column>)],
-    /// At the first made-up time, once that is known. They give the columns' digests: like a filter, the time in a
-    /// path chooses rows, and changes no value.
-    first: &'a [(Source, Vec<Column>)],
+    pub real: &'a [(Source, Vec<Column>)],
+    /// The query reads no others.
+    pub is_complete: bool,
+    /// At the first made-up time, once that is known, in the order in which the query reads them. They give the
+    /// columns' digests: like a filter, the time in a path chooses rows, and changes no value.
+    pub first: &'a [Source],
+}
+
+/// One rendering of a query, bound.
+pub(super) struct Traced {
+    pub described: Described,
+    pub reads_clock: bool,
+    /// The sources as this rendering names them.
+    named: Vec<Source>,
+    pub scanned: Vec<Arc<Shape>>,
 }
 
 /// Gives the binder tables that have columns and no rows, and notes which it asked for.
@@ -82,6 +93,7 @@ pub(super) struct Typing<'a> {
     stand_ins: StandIns<'a>,
     scanned: RefCell<HashMap<String, Arc<Shape>>>,
     sources: RefCell<Vec<(Source, Vec<Column>)>>,
+    named: RefCell<Vec<Source>>,
 }
 
 impl<'a> Typing<'a> {
@@ -94,6 +106,7 @@ impl<'a> Typing<'a> {
             stand_ins: StandIns::default(),
             scanned: RefCell::default(),
             sources: RefCell::default(),
+            named: RefCell::default(),
         }
     }
 
@@ -113,19 +126,16 @@ impl Tables for Typing<'_> {
 
     fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
         let source = Source::from_call(function, arguments)?;
-        let (position, identity) = (self.sources.borrow().len(), source.digest().to_string());
-        let shape = match self.stand_ins.real.get(position) {
-            Some((real, columns)) => {
-                let first = self.stand_ins.first.get(position).map_or(&source, |(first, _)| first);
-                let shape = Shape::outside(real.to_string(), &first.digest().to_string(), columns.clone());
-                Shape { rows: Shape::outside_rows(&identity), ..shape }
-            }
-            None => {
-                let columns = self.engine.source_columns(&source, self.dialect, self.expected)?;
-                Shape::outside(source.to_string(), &identity, columns)
-            }
+        let StandIns { real, is_complete, first } = self.stand_ins;
+        let (real, columns) = match source.among(real, || is_complete) {
+            Some(known) => known.clone(),
+            None => (source.clone(), self.engine.source_columns(&source, self.dialect, self.expected)?),
         };
-        self.sources.borrow_mut().push((source, shape.columns.clone()));
+        let first = first.get(self.named.borrow().len()).unwrap_or(&source);
+        let shape = Shape::outside(real.to_string(), &first.digest().to_string(), columns.clone());
+        let shape = Shape { rows: Shape::outside_rows(&source.digest().to_string()), ..shape };
+        self.sources.borrow_mut().push((real, columns));
+        self.named.borrow_mut().push(source);
         self.scan(Arc::new(shape))
     }
 }
@@ -157,6 +167,21 @@ impl Engine {
 
     /// `seed` holds the file of a seed.
     pub fn describe(&self, model: &Model, shapes: Shapes, seed: Option<Bytes>) -> Result<Described> {
+        self.describe_with(model, shapes, seed, None)
+    }
+
+    /// What this release makes of an applied query, with the columns that its sources had then.
+    pub fn describe_again(&self, applied: &Snapshot, shapes: Shapes) -> Result<Described> {
+        self.describe_with(&applied.model, shapes, None, Some(&applied.sources))
+    }
+
+    fn describe_with(
+        &self,
+        model: &Model,
+        shapes: Shapes,
+        seed: Option<Bytes>,
+        sources: Option<&[(Source, Vec<Column>)]>,
+    ) -> Result<Described> {
         let mut declared = self.declared_columns(model)?;
         let added = self.added_columns(model)?;
         declared.retain(|column| find_column(&added, &column.name).is_none());
@@ -171,7 +196,7 @@ impl Engine {
                     .hint("correct the value, or if it means NULL, list it: csv_settings (na_values = ('NA', '-'))")
             }),
             None if model.routine().is_some() => describe_python(model, shapes, &declared),
-            None => self.describe_query(model, shapes, &declared),
+            None => self.describe_query(model, shapes, &declared, sources),
         };
         described
             .and_then(|described| apply_header(model, described, &declared, added))
@@ -197,96 +222,87 @@ impl Engine {
         })?;
         let trace = |hasher: &Hasher| Trace { digest: hasher.finish(), ..Trace::default() };
         let rows = trace(Hasher::new("seed").text(count.to_string()));
-        Ok(Described {
-            columns,
-            lineage: Lineage { rows, columns: hashers.iter().map(trace).collect() },
-            sources: Vec::new(),
-        })
+        Ok(Described { columns, lineage: Lineage::new(rows, hashers.iter().map(trace).collect()), sources: Vec::new() })
     }
 
-    fn describe_query(&self, model: &Model, shapes: Shapes, declared: &[Column]) -> Result<Described> {
-        let mentioned = model.variables_mentioned()?;
-        let expected = if model.kind == Kind::External { declared } else { &[] };
-        let at_any_time = |real: &[_]| self.describe_at_any_time(model, shapes, expected, &mentioned, real);
-        match at_any_time(&[]) {
-            // A path that holds a date names no file at a made-up time.
-            Err(error) if uses_time(&mentioned) && error.kind() == ErrorKind::NotFound => {
-                let bind = |window| self.describe_at(model, shapes, expected, window, StandIns::default());
-                let [earliest, latest] = self.real_windows(model)?;
-                let (mut real, _) = bind(earliest).or_else(|_| bind(latest))?;
-                match at_any_time(&real.sources) {
-                    Ok(timeless) if timeless.columns == real.columns => real.lineage = timeless.lineage,
-                    // The time decides which sources there are, so no two builds are known to be alike.
-                    _ => real
-                        .lineage
-                        .columns
-                        .iter_mut()
-                        .chain([&mut real.lineage.rows])
-                        .for_each(|trace| trace.volatile = true),
-                }
-                Ok(real)
-            }
-            described => described,
-        }
-    }
-
-    /// The query is bound at two made-up times. What differs between them depends on the time, and the pair of
-    /// digests tells a time variable from a literal that happens to equal it.
-    fn describe_at_any_time(
+    fn describe_query(
         &self,
         model: &Model,
         shapes: Shapes,
-        expected: &[Column],
-        mentioned: &BTreeSet<String>,
-        real: &[(Source, Vec<Column>)],
+        declared: &[Column],
+        sources: Option<&[(Source, Vec<Column>)]>,
     ) -> Result<Described> {
-        let bind =
-            |which, stand_ins: StandIns| self.describe_at(model, shapes, expected, Window::made_up(which), stand_ins);
-        let (mut first, reads_clock) = bind(0, StandIns { real, first: &[] })?;
-        if uses_time(mentioned) || reads_clock {
-            let rows_follow_clock = reads_clock || mentioned.iter().any(|name| name.starts_with("execution_"));
-            let (second, _) = bind(1, StandIns { real, first: &first.sources })?;
-            let merge = |trace: &mut Trace, other: &Trace, volatile: bool| {
-                if trace.digest != other.digest {
-                    trace.digest = Hasher::new("timed").digest(trace.digest).digest(other.digest).finish();
-                    trace.volatile |= volatile;
-                }
-            };
-            merge(&mut first.lineage.rows, &second.lineage.rows, rows_follow_clock);
-            first
-                .lineage
-                .columns
-                .iter_mut()
-                .zip(&second.lineage.columns)
-                .for_each(|(trace, other)| merge(trace, other, true));
-        }
-        Ok(first)
-    }
-
-    fn describe_at(
-        &self,
-        model: &Model,
-        shapes: Shapes,
-        expected: &[Column],
-        window: Window,
-        stand_ins: StandIns,
-    ) -> Result<(Described, bool)> {
-        let typing = Typing { stand_ins, ..Typing::new(self, shapes, model.dialect, expected) };
-        let bound = self.binder(model.dialect, &typing, window.now)?.query(&model.render(window)?)?;
-        let lineage = lineage::trace(&bound.plan, &typing.scanned.borrow(), Fingerprint::data_hash(model)?);
-        let columns = Rows::new(self, bound.plan, bound.names, 0).columns()?;
-        Ok((Described { columns, lineage, sources: typing.sources.take() }, bound.clock != super::Clock::Unread))
-    }
-
-    fn real_windows(&self, model: &Model) -> Result<[Window; 2]> {
-        let latest = model.due_until(self.now)?;
-        let earliest = model.start.as_ref().map_or(latest, |start| model.unit.add(start.as_start(self.now), 1));
-        Ok([earliest, latest].map(|end| Window { interval: Interval::ending_at(end, model.unit), now: self.now }))
+        let expected = if model.kind == Kind::External { declared } else { &[] };
+        let real = match sources {
+            Some(sources) => sources.to_vec(),
+            None => self.dated_sources(model, &|_| expected)?,
+        };
+        let is_branching = model.branches_on_time();
+        let stand_ins = StandIns { real: &real, is_complete: !is_branching, first: &[] };
+        let binding = Binding { engine: self, model, shapes, expected, stand_ins };
+        if is_branching { binding.every_branch() } else { binding.at_any_time() }
     }
 }
 
-fn uses_time(mentioned: &BTreeSet<String>) -> bool {
-    mentioned.iter().any(|name| Bindings::is_time_variable(name))
+/// What a model's query is bound against.
+#[derive(Clone, Copy)]
+pub(super) struct Binding<'a> {
+    pub engine: &'a Engine,
+    pub model: &'a Model,
+    shapes: Shapes<'a>,
+    expected: &'a [Column],
+    pub stand_ins: StandIns<'a>,
+}
+
+impl Binding<'_> {
+    pub fn trace(&self, query: &Query, window: Window) -> Result<Traced> {
+        let Self { engine, model, shapes, expected, stand_ins } = *self;
+        let typing = Typing { stand_ins, ..Typing::new(engine, shapes, model.dialect, expected) };
+        let bound = engine.binder(model.dialect, &typing, window.now)?.query(query)?;
+        let lineage = lineage::trace(&bound.plan, &typing.scanned.borrow(), Fingerprint::data_hash(model)?);
+        let columns = Rows::new(engine, bound.plan, bound.names, 0).columns()?;
+        Ok(Traced {
+            described: Described { columns, lineage, sources: typing.sources.take() },
+            reads_clock: bound.clock != Clock::Unread,
+            named: typing.named.take(),
+            scanned: typing.scanned.take().into_values().collect(),
+        })
+    }
+
+    /// For a query that is the same at all times but for their values. It is bound at two made-up times. What differs
+    /// between them depends on the time, and the pair of digests tells a time variable from a literal that equals it.
+    fn at_any_time(&self) -> Result<Described> {
+        let (model, windows) = (self.model, [0, 1].map(Window::made_up));
+        let mentioned = model.variables_mentioned()?;
+        let query = model.render(windows[0])?;
+        let Traced { mut described, reads_clock, named, .. } = self.trace(&query, windows[0])?;
+        if !reads_clock && !mentioned.iter().any(|name| Bindings::is_time_variable(name)) {
+            return Ok(described);
+        }
+        let later = Binding { stand_ins: StandIns { first: &named, ..self.stand_ins }, ..*self };
+        let mut queries = [query, model.render(windows[1])?];
+        let is_marked = folded_time::mark(&mut queries);
+        let mut second = later.trace(&queries[1], windows[1]);
+        if is_marked {
+            let Ok((first, marked)) = self.trace(&queries[0], windows[0]).and_then(|first| Ok((first, second?))) else {
+                // A mark stands where only a constant can, so it is not known what the time reaches.
+                described.lineage.traces_mut().for_each(|trace| trace.volatile = true);
+                return Ok(described);
+            };
+            (described.lineage, second) = (first.described.lineage, Ok(marked));
+        }
+        let (lineage, other) = (&mut described.lineage, second?.described.lineage);
+        let merge = |trace: &mut Trace, other: &Trace, volatile: bool| {
+            if trace.digest != other.digest {
+                trace.digest = Hasher::new("timed").digest(trace.digest).digest(other.digest).finish();
+                trace.volatile |= volatile;
+            }
+        };
+        let rows_follow_clock = reads_clock || mentioned.iter().any(|name| name.starts_with("execution_"));
+        merge(&mut lineage.rows, &other.rows, rows_follow_clock);
+        lineage.columns.iter_mut().zip(&other.columns).for_each(|(trace, other)| merge(trace, other, true));
+        Ok(described)
+    }
 }
 
 /// Nothing is known of how its rows come about, so each column is made of all that it can read, and of chance.
@@ -296,11 +312,11 @@ fn describe_python(model: &Model, shapes: Shapes, declared: &[Column]) -> Result
         parent.columns.iter().map(|column| Input(parent.name.clone(), column.name.clone())).collect::<Vec<_>>()
     });
     let rows =
-        Trace { digest: Fingerprint::data_hash(model)?, inputs: inputs.collect(), volatile: true, is_copy: false };
+        Trace { digest: Fingerprint::data_hash(model)?, inputs: inputs.collect(), volatile: true, ..Trace::default() };
     let trace = |column: &Column| Trace {
         digest: Hasher::new("python").digest(rows.digest).text(&column.name).finish(),
         ..rows.clone()
     };
     let columns = declared.iter().map(trace).collect();
-    Ok(Described { columns: declared.to_vec(), lineage: Lineage { rows, columns }, sources: Vec::new() })
+    Ok(Described { columns: declared.to_vec(), lineage: Lineage::new(rows, columns), sources: Vec::new() })
 }

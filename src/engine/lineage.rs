@@ -2,6 +2,8 @@
 //!
 //! Digests ignore names and aliases. Equal digests must mean equal values; unequal ones only cost a rebuild.
 //! So a plan with anything in it that is not handled here is taken to depend on everything.
+//!
+//! The order of the rows has a digest of its own, which counts only where a value can depend on it.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -11,7 +13,8 @@ use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, Join, JoinType, LogicalPlan, SortExpr, Volatility};
 
 use super::functions::is_cast_kernel;
-use super::{Shape, plan_words};
+use super::row_order::Dependence;
+use super::{Shape, plan_words, row_order};
 use crate::hash::{Digest, Hasher};
 use crate::snapshot::{Input, Lineage, Trace};
 
@@ -27,22 +30,23 @@ fn opaque(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Diges
     let mut all = Mix::new("opaque");
     all.hasher.digest(code);
     for table in shapes.into_iter().map(|shape| of_table(shape)) {
-        all.add(&table.rows).extend(&table.columns);
+        all.add(&table.rows).extend(&table.columns).in_order(table.order);
     }
     let rows = all.volatile(true).finish();
     let column = |index: usize| Mix::new("column").text(index).add(&rows).finish();
-    Lineage { columns: (0..plan.schema().fields().len()).map(column).collect(), rows }
+    let columns = (0..plan.schema().fields().len()).map(column).collect();
+    Lineage::new(rows, columns)
 }
 
 fn of_table(shape: &Shape) -> Lineage {
     let column = |(column, digest): (&crate::model::Column, &Digest)| Trace {
         digest: *digest,
         inputs: [Input(shape.name.clone(), column.name.clone())].into(),
-        volatile: false,
         is_copy: true,
+        ..Trace::default()
     };
     let rows = Trace { digest: shape.rows, ..Trace::default() };
-    Lineage { rows, columns: shape.columns.iter().zip(&shape.values).map(column).collect() }
+    Lineage { order: shape.order, ..Lineage::new(rows, shape.columns.iter().zip(&shape.values).map(column).collect()) }
 }
 
 /// A trace in the making.
@@ -50,11 +54,12 @@ struct Mix {
     hasher: Hasher,
     inputs: BTreeSet<Input>,
     volatile: bool,
+    arbitrary: bool,
 }
 
 impl Mix {
     fn new(what: &str) -> Self {
-        Self { hasher: Hasher::new(what), inputs: BTreeSet::new(), volatile: false }
+        Self { hasher: Hasher::new(what), inputs: BTreeSet::new(), volatile: false, arbitrary: false }
     }
 
     fn text(&mut self, text: impl ToString) -> &mut Self {
@@ -65,7 +70,19 @@ impl Mix {
     fn add(&mut self, trace: &Trace) -> &mut Self {
         self.hasher.digest(trace.digest);
         self.inputs.extend(trace.inputs.iter().cloned());
+        self.arbitrary |= trace.arbitrary;
         self.volatile(trace.volatile)
+    }
+
+    /// The trace's digest alone: lineage lists what decides the rows once, not under every column.
+    fn digest_of(&mut self, trace: &Trace) -> &mut Self {
+        self.hasher.digest(trace.digest);
+        self
+    }
+
+    fn in_order(&mut self, order: Option<Digest>) -> &mut Self {
+        self.hasher.field("order", order);
+        self
     }
 
     fn extend(&mut self, traces: &[Trace]) -> &mut Self {
@@ -89,6 +106,7 @@ impl Mix {
             digest: self.hasher.finish(),
             inputs: std::mem::take(&mut self.inputs),
             volatile: self.volatile,
+            arbitrary: self.arbitrary,
             is_copy: false,
         }
     }
@@ -99,6 +117,7 @@ impl Mix {
 struct Scope {
     schema: Arc<DFSchema>,
     columns: Vec<Trace>,
+    order: Option<Digest>,
 }
 
 impl Scope {
@@ -113,25 +132,40 @@ struct Tracer<'a> {
 }
 
 impl Tracer<'_> {
-    /// A table is a set of rows, so the order that the query ends with is no part of it.
+    /// A table is a set of rows, so the sort that the query ends with is no part of them, only of their order.
     fn root(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
         match plan {
-            LogicalPlan::Sort(sort) if sort.fetch.is_none() => self.root(&sort.input),
+            LogicalPlan::Sort(sort) if sort.fetch.is_none() => {
+                let Lineage { rows, columns, order, .. } = self.root(&sort.input)?;
+                let scope = Scope { schema: sort.input.schema().clone(), columns, order };
+                let order = self.order_after(plan, &scope)?;
+                Some(Lineage { order, ..Lineage::new(rows, scope.columns) })
+            }
             LogicalPlan::Projection(projection) => {
-                let Lineage { rows, columns } = self.root(&projection.input)?;
-                let scope = Scope { schema: projection.input.schema().clone(), columns };
-                Some(Lineage { rows, columns: self.exprs(&projection.expr, &scope)? })
+                let Lineage { rows, columns, order, .. } = self.root(&projection.input)?;
+                let scope = Scope { schema: projection.input.schema().clone(), columns, order };
+                Some(Lineage { order, ..Lineage::new(rows, self.exprs(&projection.expr, &scope)?) })
             }
             other => self.plan(other),
         }
     }
 
     fn input(&mut self, plan: &LogicalPlan) -> Option<(Trace, Scope)> {
-        let Lineage { rows, columns } = self.plan(plan)?;
-        Some((rows, Scope { schema: plan.schema().clone(), columns }))
+        let Lineage { rows, columns, order, .. } = self.plan(plan)?;
+        Some((rows, Scope { schema: plan.schema().clone(), columns, order }))
+    }
+
+    /// Sorts and windows move rows. What else does, as a join or a grouping, is in the digest of the rows.
+    fn order_after(&mut self, plan: &LogicalPlan, input: &Scope) -> Option<Option<Digest>> {
+        let keys = row_order::sort_keys(plan);
+        if keys.is_empty() {
+            return Some(input.order);
+        }
+        Some(Some(Mix::new("sorted").in_order(input.order).extend(&self.sorts(&keys, input)?).finish().digest))
     }
 
     fn plan(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
+        let mut order = None;
         let (rows, columns) = match plan {
             LogicalPlan::TableScan(scan)
                 if scan.projection.is_none() && scan.filters.is_empty() && scan.fetch.is_none() =>
@@ -140,7 +174,9 @@ impl Tracer<'_> {
             }
             LogicalPlan::SubqueryAlias(alias) => return self.plan(&alias.input),
             LogicalPlan::Subquery(subquery) => return self.plan(&subquery.subquery),
-            LogicalPlan::Join(join) => self.join(join)?,
+            LogicalPlan::Join(join) => {
+                return self.join(join).filter(|joined| joined.columns.len() == plan.schema().fields().len());
+            }
             LogicalPlan::EmptyRelation(empty) => {
                 let column = |field: &arrow::datatypes::FieldRef| {
                     Some(Mix::new("null").text(plan_words::data_type(field.data_type())?).finish())
@@ -151,12 +187,13 @@ impl Tracer<'_> {
                 )
             }
             LogicalPlan::Values(values) => {
-                let scope = Scope { schema: Arc::new(DFSchema::empty()), columns: Vec::new() };
+                let scope = Scope { schema: Arc::new(DFSchema::empty()), columns: Vec::new(), order: None };
                 let cells = values.values.iter().map(|row| self.exprs(row, &scope)).collect::<Option<Vec<_>>>()?;
                 (Mix::new("values").text(cells.len()).finish(), stacked(&cells, plan)?)
             }
             LogicalPlan::Union(union) => {
                 let inputs = union.inputs.iter().map(|input| self.plan(input)).collect::<Option<Vec<_>>>()?;
+                order = row_order::of_all(&inputs.iter().map(|input| input.order).collect::<Vec<_>>());
                 let (rows, columns): (Vec<_>, Vec<_>) =
                     inputs.into_iter().map(|input| (input.rows, input.columns)).unzip();
                 (Mix::new("union").extend(&rows).finish(), stacked(&columns, plan)?)
@@ -164,12 +201,13 @@ impl Tracer<'_> {
             _ => match plan.inputs()[..] {
                 [input] => {
                     let (rows, scope) = self.input(input)?;
+                    order = self.order_after(plan, &scope)?;
                     self.unary(plan, rows, scope)?
                 }
                 _ => return None,
             },
         };
-        (columns.len() == plan.schema().fields().len()).then_some(Lineage { rows, columns })
+        (columns.len() == plan.schema().fields().len()).then(|| Lineage { order, ..Lineage::new(rows, columns) })
     }
 
     fn unary(&mut self, plan: &LogicalPlan, rows: Trace, scope: Scope) -> Option<(Trace, Vec<Trace>)> {
@@ -193,7 +231,9 @@ impl Tracer<'_> {
                     }
                     _ => grouping,
                 };
-                columns.extend(self.exprs(&aggregate.aggr_expr, &scope)?);
+                // A count of some rows is not the count of others.
+                let over_rows = |value: &Trace| Mix::new("aggregate").digest_of(&grouped).add(value).finish();
+                columns.extend(self.exprs(&aggregate.aggr_expr, &scope)?.iter().map(over_rows));
                 (grouped, columns)
             }
             // Order decides what a LIMIT keeps and what an order-sensitive aggregate sees.
@@ -204,7 +244,7 @@ impl Tracer<'_> {
             }
             LogicalPlan::Limit(limit) => {
                 let mut kept = Mix::new("limit");
-                kept.add(&rows).text(limit.skip.is_some());
+                kept.add(&rows).text(limit.skip.is_some()).in_order(scope.order);
                 for bound in limit.skip.iter().chain(&limit.fetch) {
                     kept.add(&self.expr(bound, &scope)?);
                 }
@@ -219,8 +259,10 @@ impl Tracer<'_> {
                     self.exprs(&on.on_expr, &scope)?,
                     self.sorts(on.sort_expr.as_deref().unwrap_or_default(), &scope)?,
                 );
+                let mut kept = Mix::new("distinct on");
+                kept.arbitrary = order.is_empty();
                 (
-                    Mix::new("distinct on").add(&rows).extend(&keys).extend(&order).finish(),
+                    kept.add(&rows).extend(&keys).extend(&order).in_order(scope.order).finish(),
                     self.exprs(&on.select_expr, &scope)?,
                 )
             }
@@ -241,7 +283,7 @@ impl Tracer<'_> {
         })
     }
 
-    fn join(&mut self, join: &Join) -> Option<(Trace, Vec<Trace>)> {
+    fn join(&mut self, join: &Join) -> Option<Lineage> {
         // The side is part of a column's identity: in a self-join, a.x and b.x differ.
         let sided = |side: &str, scope: Scope| Scope {
             columns: scope
@@ -249,7 +291,7 @@ impl Tracer<'_> {
                 .iter()
                 .map(|column| Trace { is_copy: column.is_copy, ..Mix::new(side).add(column).finish() })
                 .collect(),
-            schema: scope.schema,
+            ..scope
         };
         let (left_rows, left) = self.input(&join.left)?;
         let left = sided("left", left);
@@ -258,6 +300,7 @@ impl Tracer<'_> {
         let both = Scope {
             schema: Arc::new(left.schema.join(&right.schema).ok()?),
             columns: [left.columns.clone(), right.columns.clone()].concat(),
+            order: row_order::of_all(&[left.order, right.order]),
         };
         let mut rows = Mix::new("join");
         rows.text(plan_words::join(join)?).add(&left_rows).add(&right_rows);
@@ -271,7 +314,7 @@ impl Tracer<'_> {
             JoinType::RightSemi | JoinType::RightAnti => right.columns,
             JoinType::LeftMark | JoinType::RightMark => return None,
         };
-        Some((rows.finish(), columns))
+        Some(Lineage { order: both.order, ..Lineage::new(rows.finish(), columns) })
     }
 
     fn nested<T>(&mut self, outer: &Scope, inner: impl FnOnce(&mut Self) -> T) -> T {
@@ -321,6 +364,10 @@ impl Tracer<'_> {
         if matches!(expr, Expr::ScalarFunction(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)) {
             mix.text(plan_words::data_type(&expr.get_type(scope.schema.as_ref()).ok()?)?);
         }
+        let dependence = Dependence::of(expr);
+        if dependence != Dependence::None {
+            mix.in_order(scope.order).arbitrary |= dependence == Dependence::Whole;
+        }
         if let Some(subquery) = subquery {
             let inner = self.nested(scope, |tracer| tracer.plan(&subquery.subquery))?;
             let values = if matches!(expr, Expr::Exists(_)) { &[][..] } else { &inner.columns };
@@ -339,14 +386,6 @@ impl Tracer<'_> {
             mix.add(&child);
         }
         Some(Trace { is_copy, ..mix.finish() })
-    }
-}
-
-impl Mix {
-    /// The trace's digest alone: lineage lists what decides the rows once, not under every column.
-    fn digest_of(&mut self, trace: &Trace) -> &mut Self {
-        self.hasher.digest(trace.digest);
-        self
     }
 }
 

@@ -4,11 +4,14 @@
 //! Its methods block, so callers are plain threads.
 
 mod binder;
+mod branches;
 mod catalog;
+mod dated_sources;
 mod declared;
 mod describe;
 mod error;
 mod export;
+mod folded_time;
 mod functions;
 mod given;
 mod grid;
@@ -21,6 +24,7 @@ mod plan_words;
 mod python;
 mod restraint;
 mod results;
+mod row_order;
 mod rows;
 mod sample;
 mod scan;

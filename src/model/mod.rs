@@ -3,6 +3,7 @@
 
 mod audit;
 mod audit_file;
+mod branches;
 mod built_in_audits;
 mod check;
 mod check_rule;
@@ -16,6 +17,8 @@ mod merge;
 mod properties;
 mod python;
 mod render;
+mod rendering;
+mod runs;
 mod signal;
 mod source;
 mod statement;

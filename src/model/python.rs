@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use super::file::read_model;
-use super::{AuditDefinition, Defaults, Model, ReadModels};
+use super::{AuditDefinition, Bindings, Defaults, Model, ReadModels, Window};
 use crate::error::{Error, Result};
 use crate::sql::Fragment;
 use crate::sql::macros::{Role, Routine, Value};
+use crate::time::Timestamp;
 
 const OWN_FUNCTION: &str = "python_model";
+/// In the year 2100, which is after whatever date the code switches on.
+const FAR_AHEAD: Timestamp = Timestamp::constant(4_118_083_200, 0);
 
 /// `around` is the SQL that would stand before and after the query in a model's file.
 pub fn read_python_model(
@@ -47,6 +50,30 @@ impl Model {
     /// The function that gives its rows, if one does.
     pub fn routine(&self) -> Option<&Arc<Routine>> {
         self.query.is_none().then(|| self.variables.get(&Role::Model.key(OWN_FUNCTION))?.routine()).flatten()
+    }
+
+    pub fn calls_python(&self) -> bool {
+        self.variables.values().any(|value| value.routine().is_some())
+    }
+
+    /// Keeps with each routine the SQL that it gives to the query, so that it is hashed, and is what a run uses.
+    /// A fault is left for typing to report.
+    pub fn store_python_sql(&mut self) {
+        let Some(query) = &self.query else { return };
+        let mut given = Vec::new();
+        for window in [Window::made_up(0), Window::of_unit(self.unit, FAR_AHEAD)] {
+            let mut bindings = Bindings::of(self, window);
+            bindings.expansions = Some(Default::default());
+            _ = bindings.expand(query, self.dialect);
+            given.extend(bindings.expansions.unwrap_or_default().into_inner());
+        }
+        for (key, expansion) in given {
+            if let Some(Value::Python(routine)) = self.variables.get_mut(&key)
+                && !routine.planned.contains(&expansion)
+            {
+                Arc::make_mut(routine).planned.push(expansion);
+            }
+        }
     }
 
     /// SQL that stands for a model's function and for the variables that it uses.

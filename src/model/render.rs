@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
+use parking_lot::Mutex;
 use sqlparser::ast::Query;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::{Column, Kind, Model, find_column};
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName, NameIndex};
-use crate::sql::macros::{self, Table, Value, Variables};
+use crate::sql::macros::{self, Expansion, Table, Value, Variables};
 use crate::sql::{Dialect, Fragment, Tokens, fold_case, name_cast_columns, parse_query, quote_table, tokenize};
 use crate::time::{Interval, Timestamp, Unit, civil, minus_microsecond};
 
@@ -31,6 +32,12 @@ impl Window {
         Self { interval: Interval::new(at(0), at(1)).unwrap_or(Interval::ALL), now: at(2) }
     }
 
+    /// One interval of `unit`, as a run just after it would see it.
+    pub fn of_unit(unit: Unit, within: Timestamp) -> Self {
+        let end = unit.add(within, 1);
+        Self { interval: Interval::ending_at(end, unit), now: end }
+    }
+
     /// For SQL about all the rows that a table has. `built` spans its intervals.
     pub fn of_rows(built: Option<Interval>, start: Timestamp, now: Timestamp) -> Self {
         built.map_or(Self::since(start, now), |interval| Self { interval, now })
@@ -47,10 +54,13 @@ pub struct Bindings<'a> {
     own: BTreeMap<String, Value>,
     window: Window,
     model: Option<&'a Model>,
+    /// What Python has given, each under its routine's key.
+    pub(super) expansions: Option<Mutex<Vec<(String, Expansion)>>>,
 }
+
 impl<'a> Bindings<'a> {
     pub fn new(project: &'a BTreeMap<String, Value>, window: Window) -> Self {
-        Self { project, own: BTreeMap::new(), window, model: None }
+        Self { project, own: BTreeMap::new(), window, model: None, expansions: None }
     }
 
     pub fn of(model: &'a Model, window: Window) -> Self {
@@ -141,6 +151,12 @@ impl Variables for Bindings<'_> {
         self.own.keys().chain(self.project.keys()).cloned().chain(times).chain([STAGE.to_owned()]).collect()
     }
 
+    fn note(&self, key: String, expansion: Expansion) {
+        if let Some(expansions) = &self.expansions {
+            expansions.lock().push((key, expansion));
+        }
+    }
+
     fn table(&self, name: &[String]) -> Table {
         let Some(parents) = self.model.and_then(|model| model.parent_columns.as_ref()) else {
             return Table::NotYetKnown;
@@ -182,11 +198,6 @@ impl Model {
         let positions: IndexSet<usize> =
             tokenize(&expressions.join(" "), self.dialect)?.into_iter().filter_map(column).collect();
         Ok(positions.into_iter().collect())
-    }
-
-    /// Cuts `interval` into the runs for each of which one rendering of the query is right.
-    pub fn runs(&self, interval: Interval, _now: Timestamp) -> Result<Vec<Interval>> {
-        Ok(vec![interval])
     }
 
     /// The model's query for one window.

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use sqlparser::ast::{self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Spanned, UnaryOperator};
+use sqlparser::ast::{
+    self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Query, Spanned, TableFactor, UnaryOperator,
+};
 
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
+use crate::sql::{Dialect, name_parts, visit_tables};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -79,6 +82,50 @@ impl Source {
         self.paths.iter().for_each(|path| _ = hasher.text("path").text(path));
         self.options.iter().for_each(|(name, setting)| setting.add_to(hasher.text("option").text(name)));
         hasher.finish()
+    }
+
+    /// Those that the query reads. A call with a fault is left out: binding it says what is wrong.
+    pub fn all_in(query: &mut Query, dialect: Dialect) -> Vec<Self> {
+        let mut sources = Vec::new();
+        visit_tables(query, dialect, &mut |table| match table {
+            TableFactor::Table { name, args: Some(args), .. } => {
+                let function = name_parts(name, dialect).pop().unwrap_or_default().to_lowercase();
+                sources.extend(Self::from_call(&function, &args.args).ok());
+            }
+            TableFactor::Table { name, .. } => {
+                let quoted =
+                    name.0.first().and_then(|part| part.as_ident()).filter(|path| path.quote_style == Some('\''));
+                if let Some(path) = quoted
+                    && let Some(format) = Format::of_path(&path.value)
+                {
+                    sources.push(Self { format, paths: vec![path.value.clone()], options: BTreeMap::new() });
+                }
+            }
+            _ => {}
+        });
+        sources
+    }
+
+    /// Whether the two differ only in the digits of their paths, as one dated path does between two days.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let undated = |source: &Self| source.to_string().replace(|ch: char| ch.is_ascii_digit(), "");
+        (self.format, &self.options) == (other.format, &other.options) && undated(self) == undated(other)
+    }
+
+    /// Which of a model's `planned` sources this is, at whatever time it was rendered. If they are known to hold it,
+    /// the nearest path will do, as a path may also hold the name of a month.
+    pub fn among<'p, T>(&self, planned: &'p [(Self, T)], is_there: impl FnOnce() -> bool) -> Option<&'p (Self, T)> {
+        let same = planned.iter().find(|(known, _)| known == self);
+        if let Some(found) = same.or_else(|| planned.iter().find(|(known, _)| known.is_like(self))) {
+            return Some(found);
+        }
+        let own = self.to_string();
+        let shared = |(known, _): &&(Self, T)| {
+            let known = known.to_string();
+            let start = own.bytes().zip(known.bytes()).take_while(|(a, b)| a == b).count();
+            start + own.bytes().rev().zip(known.bytes().rev()).take_while(|(a, b)| a == b).count()
+        };
+        planned.iter().filter(|(known, _)| known.format == self.format).max_by_key(shared).filter(|_| is_there())
     }
 
     /// Reads a call such as `read_csv('a.csv', delim = ';')`. With no `function`, the path gives the format.

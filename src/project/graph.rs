@@ -28,7 +28,7 @@ pub struct Graph {
 pub struct Edges {
     /// With the place in the query that names each.
     pub parents: BTreeMap<ModelName, Span>,
-    /// The parents that only `depends_on` names.
+    /// The parents that no known rendering of the query reads, such as those of `depends_on`.
     pub declared: BTreeSet<ModelName>,
     pub prerequisites: BTreeSet<ModelName>,
     /// A table may read its own earlier rows. That makes it no parent of itself.
@@ -118,11 +118,18 @@ impl Edges {
             tables_of(query, dialect).into_iter().filter_map(|(name, span)| Some((names.find(&name)?.clone(), span)))
         };
         let mut edges = Self::default();
-        for (name, span) in model.render(window).into_iter().flat_map(|query| known(query, model.dialect)) {
+        let is_branching = model.branches_on_time();
+        let windows = if is_branching { model.branch_windows() } else { vec![window] };
+        let branches = windows.into_iter().filter_map(|window| model.render(window).ok());
+        for (name, span) in branches.flat_map(|query| known(query, model.dialect)) {
             edges.parents.entry(name).or_insert(span);
         }
         edges.declared = model.depends_on.iter().filter_map(|name| names.find(name)).cloned().collect();
         let declares_itself = model.routine().is_some() && edges.declared.contains(&model.name);
+        if is_branching {
+            // A branch that none of those times took may read them.
+            edges.declared.extend(model.names_written().iter().filter_map(|name| names.find(name)).cloned());
+        }
         edges.declared.retain(|name| !edges.parents.contains_key(name) && *name != model.name);
         edges.reads_itself = declares_itself || (model.kind.is_stored() && edges.parents.remove(&model.name).is_some());
 

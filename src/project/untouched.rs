@@ -31,7 +31,7 @@ impl<'a> Untouched<'a> {
             snapshots.find(|snapshot| snapshot.model == *model).map(|snapshot| (snapshot.name(), snapshot.as_ref()))
         };
         // Python may answer differently each time.
-        let is_sql = |model: &&Model| model.variables.values().all(|value| value.routine().is_none());
+        let is_sql = |model: &&Model| !model.calls_python();
         Self {
             snapshots: definitions
                 .models
@@ -51,6 +51,8 @@ impl<'a> Untouched<'a> {
     /// A snapshot does not say which of its parents are only declared, so one that may have such is left out.
     pub fn with_edges(&self, name: &ModelName) -> Option<&'a Snapshot> {
         let declares_none = |model: &Model| model.depends_on.is_empty() && model.pre_statements.is_empty();
-        self.get(name).filter(|snapshot| self.same_names && declares_none(&snapshot.model))
+        // The first release looked for parents in one branch only.
+        let has_all_parents = |snapshot: &Snapshot| snapshot.lineage.is_current || !snapshot.model.branches_on_time();
+        self.get(name).filter(|snapshot| self.same_names && declares_none(&snapshot.model) && has_all_parents(snapshot))
     }
 }

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::Python;
@@ -16,10 +16,12 @@ use super::worker::PACKAGE;
 use crate::error::Result;
 use crate::hash::{Digest, Hasher};
 use crate::sql::Dialect;
-use crate::sql::macros::{Arguments, Foreign, Question, Routine};
+use crate::sql::macros::{Arguments, Expansion, Foreign, Given, Question, Routine};
 
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 const CALLS_IN_MEMORY: usize = 50_000;
+/// A macro that asks for the time has one for each interval, and they are searched one by one.
+const EXPANSIONS_OF_A_CALL: usize = 64;
 
 pub struct Answers {
     folder: PathBuf,
@@ -27,13 +29,6 @@ pub struct Answers {
     is_storing: AtomicBool,
     swept: Once,
     expansions: Mutex<HashMap<Digest, Vec<Expansion>>>,
-}
-
-/// It holds wherever the macro's questions get the same answers.
-#[derive(Clone, Serialize, Deserialize)]
-struct Expansion {
-    asked: Vec<(Question, Option<Json>)>,
-    pieces: Vec<String>,
 }
 
 impl Answers {
@@ -83,14 +78,13 @@ impl Foreign for Python {
         arguments: &Arguments,
         dialect: Dialect,
         answer: &dyn Fn(&Question) -> Result<Json>,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Given> {
         let answers = &self.answers;
         let key = Answers::key(&json!([routine.digest, routine.name, arguments, dialect]));
-        let holds = |known: &&Expansion| known.asked.iter().all(|(question, given)| answer(question).ok() == *given);
         let known = answers.expansions.lock().get(&key).cloned();
         let known = known.or_else(|| answers.read(key)).unwrap_or_default();
-        if let Some(known) = known.iter().find(holds) {
-            return Ok(known.pieces.clone());
+        if let Some(known) = known.iter().find(|known| known.holds(answer)) {
+            return Ok(Given { expansion: known.clone(), is_from_outside: false });
         }
         let request =
             json!({"do": "macro", "routine": routine, "arguments": arguments, "dialect": super::sqlglot_name(dialect)});
@@ -101,16 +95,20 @@ impl Foreign for Python {
             given
         };
         let done = self.call::<Vec<String>>(&request, &mut noting, &mut |_| Ok(()))?;
-        if !routine.is_steady || done.looked_outside {
-            return Ok(done.value);
+        let given = Given {
+            expansion: Expansion { arguments: arguments.clone(), asked, pieces: done.value },
+            is_from_outside: !routine.is_steady || done.looked_outside,
+        };
+        if given.is_from_outside || known.len() >= EXPANSIONS_OF_A_CALL {
+            return Ok(given);
         }
         let mut all = answers.expansions.lock();
         if all.len() > CALLS_IN_MEMORY {
             all.clear();
         }
         let same_call = all.entry(key).or_insert(known);
-        same_call.push(Expansion { asked, pieces: done.value.clone() });
+        same_call.push(given.expansion.clone());
         answers.store(key, same_call);
-        Ok(done.value)
+        Ok(given)
     }
 }

@@ -52,6 +52,8 @@ impl Worker {
         command
             .args(["-u", "-c", include_str!("boot.py"), &PACKAGE.len().to_string()])
             .current_dir(&setup.root)
+            // SQL is hashed, so that which is made from a set must come out the same each time.
+            .env("PYTHONHASHSEED", "0")
             .envs(&*setup.env_vars);
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);

@@ -16,6 +16,13 @@ pub struct Lineage {
     pub rows: Trace,
     /// One for each of the snapshot's columns.
     pub columns: Vec<Trace>,
+    /// What puts the rows into another order than that of their sources. Only a reader that depends on the order
+    /// takes it into its own digests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Digest>,
+    /// Its digests are as this release traces them. Otherwise some are kept from an earlier one, so as to rebuild nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_current: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +32,10 @@ pub struct Trace {
     /// The value differs from build to build, as that of `random()` or `now()` does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub volatile: bool,
+    /// The value rests on an order that the query leaves open, as that of `row_number() OVER ()` does. Rows that
+    /// were built stay right while the inputs are the same, but another build may give others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub arbitrary: bool,
     /// The value is that of an input, or a cast of it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_copy: bool,
@@ -41,6 +52,14 @@ impl fmt::Display for Input {
 }
 
 impl Lineage {
+    pub fn new(rows: Trace, columns: Vec<Trace>) -> Self {
+        Self { rows, columns, order: None, is_current: true }
+    }
+
+    pub fn traces_mut(&mut self) -> impl Iterator<Item = &mut Trace> {
+        self.columns.iter_mut().chain([&mut self.rows])
+    }
+
     pub fn inputs(&self) -> BTreeSet<&Input> {
         self.columns.iter().chain([&self.rows]).flat_map(|trace| &trace.inputs).collect()
     }
@@ -49,7 +68,7 @@ impl Lineage {
 impl super::Snapshot {
     /// The digest that readers see. What is volatile is the same only within one build, so it is tied to this content.
     pub fn exported(&self, trace: &Trace) -> Digest {
-        if !trace.volatile {
+        if !trace.volatile && !trace.arbitrary {
             return trace.digest;
         }
         crate::hash::Hasher::new("volatile").digest(trace.digest).digest(self.content_id()).finish()

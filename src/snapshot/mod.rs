@@ -49,7 +49,8 @@ pub struct Snapshot {
     pub late_audits: BTreeSet<usize>,
     pub columns: Vec<Column>,
     pub lineage: Lineage,
-    /// The files that the query reads, with the columns that they had.
+    /// The files that the query reads, in any of its branches, with the columns that the plan fixed. A path that
+    /// holds the time is here once, at one time.
     pub sources: Vec<(Source, Vec<Column>)>,
     #[serde(skip)]
     pub ids: Ids,
@@ -102,6 +103,16 @@ impl Snapshot {
     /// The columns without those that the kind adds.
     pub fn query_columns(&self) -> &[Column] {
         &self.columns[..self.columns.len().saturating_sub(self.model.kind.added_columns().len())]
+    }
+
+    /// The columns with which `source` is read, at whatever time the query was rendered.
+    pub fn planned_columns(&self, source: &Source) -> Option<&[Column]> {
+        source.among(&self.sources, || !self.model.branches_on_time()).map(|(_, columns)| columns.as_slice())
+    }
+
+    /// The first release typed a query that varies with the time from one day's files, and let the others differ.
+    pub fn has_fixed_sources(&self) -> bool {
+        self.lineage.is_current || !self.model.varies_with_time()
     }
 
     pub fn waits_for(&self) -> impl Iterator<Item = &ModelName> {

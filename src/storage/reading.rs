@@ -12,8 +12,8 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
-use super::Address;
 use super::checksums::{BLOCK_BYTES, blocks_in};
+use super::{Address, PinnedFile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::snapshot::{DataFile, Seal};
 
@@ -27,10 +27,12 @@ pub struct ParquetFile {
     pub bytes: u64,
     /// Of a file of ours. One that is read whole is all footer.
     seal: Option<Seal>,
+    /// Of a local file that is not ours.
+    pinned: Option<Arc<PinnedFile>>,
     cache: Arc<Footers>,
 }
 
-/// By address, so each file must stay the same for as long as this lives.
+/// By address, so a file that is not pinned must stay the same for as long as this lives.
 #[derive(Default)]
 pub struct Footers(Mutex<(HashMap<String, Arc<Footer>>, usize)>);
 
@@ -42,23 +44,26 @@ struct Footer {
 }
 
 impl ParquetFile {
-    pub fn foreign(address: Address, bytes: u64, cache: Arc<Footers>) -> Self {
-        Self { address, bytes, seal: None, cache }
+    pub fn foreign(address: Address, bytes: u64, pinned: Option<Arc<PinnedFile>>, cache: Arc<Footers>) -> Self {
+        Self { address, bytes, seal: None, pinned, cache }
     }
 
     pub(super) fn own(address: Address, file: &DataFile, cache: Arc<Footers>) -> Self {
         let seal = file.seal.unwrap_or(Seal { start: 0, checksum: file.checksum });
-        Self { address, bytes: file.bytes, seal: Some(seal), cache }
+        Self { address, bytes: file.bytes, seal: Some(seal), pinned: None, cache }
     }
 
     /// Blocks.
     pub fn metadata(&self) -> Result<Arc<ParquetMetaData>> {
-        let footer = self.footer(async |range| self.address.read_range(range));
+        let footer = self.footer(async |range| match &self.pinned {
+            Some(pinned) => Ok(pinned.read_ranges(&[range])?.swap_remove(0)),
+            None => self.address.read_range(range),
+        });
         Ok(futures::executor::block_on(footer)?.metadata.clone())
     }
 
     async fn footer<F: Future<Output = Result<Bytes>>>(&self, read: impl Fn(Range<u64>) -> F) -> Result<Arc<Footer>> {
-        let key = self.address.to_string();
+        let key = self.address.to_string() + &self.pinned.as_deref().map(PinnedFile::version).unwrap_or_default();
         if let Some(known) = self.cache.0.lock().0.get(&key) {
             return Ok(known.clone());
         }
@@ -91,6 +96,9 @@ impl ParquetFile {
     }
 
     async fn fetch(&self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+        if let Some(pinned) = &self.pinned {
+            return pinned.read_ranges(&ranges);
+        }
         self.address.read_ranges(ranges).await.map_err(|error| match error.kind() {
             ErrorKind::NotFound if self.seal.is_some() => {
                 Error::corrupt(format!("the file {} is missing", self.address)).hint(REPAIR)

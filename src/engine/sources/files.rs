@@ -11,7 +11,7 @@ use flate2::bufread::MultiGzDecoder;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 
 use crate::error::{Error, Result};
-use crate::storage::{Address, Footers, ParquetFile};
+use crate::storage::{Address, Footers, ParquetFile, PinnedFile};
 use crate::time::Timestamp;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -21,12 +21,15 @@ pub struct SourceFile {
     /// The path as the user would write it.
     pub label: String,
     pub address: Address,
+    /// Of text, only so many are read, however long the file is by then.
     pub bytes: u64,
     pub modified: Timestamp,
     pub etag: Option<String>,
     pub footers: Arc<Footers>,
     /// A seed's bytes come from its snapshot, not from the disk.
     pub content: Option<Bytes>,
+    /// The version that was listed, if it is local. An object is pinned by its address.
+    pub pinned: Option<Arc<PinnedFile>>,
 }
 
 impl std::fmt::Debug for SourceFile {
@@ -52,11 +55,12 @@ impl SourceFile {
             bytes,
             modified: Timestamp::UNIX_EPOCH,
             content: Some(content),
+            pinned: None,
         }
     }
 
     pub fn parquet(&self) -> ParquetFile {
-        ParquetFile::foreign(self.address.clone(), self.bytes, self.footers.clone())
+        ParquetFile::foreign(self.address.clone(), self.bytes, self.pinned.clone(), self.footers.clone())
     }
 
     pub fn footer(&self) -> Result<ArrowReaderMetadata> {
@@ -68,15 +72,35 @@ impl SourceFile {
     /// through unchecked, and the caller finds out whether they are UTF-8.
     pub fn open_text(&self, encoding: Option<&'static Encoding>) -> Result<impl BufRead + use<>> {
         let failed = |cause| Error::io("read", Path::new(&self.label), cause);
-        let mut raw: Box<dyn BufRead> = match &self.content {
-            Some(content) => Box::new(Cursor::new(content.clone())),
-            None => Box::new(BufReader::new(self.address.stream(self.bytes)?)),
+        let mut raw: Box<dyn BufRead> = match (&self.content, &self.pinned) {
+            (Some(content), _) => Box::new(Cursor::new(content.clone())),
+            (None, Some(pinned)) => Box::new(BufReader::new(pinned.stream(self.bytes).map_err(failed)?)),
+            (None, None) => Box::new(BufReader::new(self.address.stream(self.bytes)?.take(self.bytes))),
         };
         let zipped = raw.fill_buf().map_err(failed)?.starts_with(&GZIP_MAGIC);
         let plain: Box<dyn Read> = if zipped { Box::new(MultiGzDecoder::new(raw)) } else { raw };
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
         Ok(BufReader::with_capacity(1 << 16, decoder.build(plain)))
+    }
+
+    pub fn is_replaced(&self) -> bool {
+        self.pinned.as_ref().is_some_and(|pinned| pinned.is_replaced(self.bytes))
+    }
+
+    /// An export that failed, or has only just begun, leaves a file with nothing in it. That is no table without rows.
+    pub fn require_text(&self, encoding: Option<&'static Encoding>) -> Result<()> {
+        let first = self.open_text(encoding)?.bytes().find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
+        let first = first.transpose().map_err(|cause| Error::io("read", Path::new(&self.label), cause))?;
+        if first == Some(GZIP_MAGIC[0]) && self.bytes == 1 {
+            return Err(self.error_at(0, Error::invalid("the file is cut short")));
+        }
+        // Spark and Hadoop mark a complete folder so.
+        if first.is_some() || Path::new(&self.label).ends_with("_SUCCESS") {
+            return Ok(());
+        }
+        let hint = "it may still be being written. A table with no rows is a header in CSV, and [] in JSON";
+        Err(self.error_at(0, Error::invalid("the file is empty").hint(hint)))
     }
 
     pub fn error_at(&self, line: u64, error: Error) -> Error {

@@ -1,7 +1,8 @@
 //! JSON files: an array of objects, or objects one after another. Values stay text until their type is known, so a
 //! big number keeps its digits.
 
-use std::io::{BufRead, Read};
+use std::cell::Cell;
+use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ListArray, StringArray, StructArray};
@@ -12,14 +13,15 @@ use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::dates::{Moment, Order, starts_with_year};
+use super::faults::{Faults, misfit};
 use super::files::SourceFile;
 use super::numbers::{Digits, Marks, Number};
 use super::options::Options;
 use super::stream::{self, BATCH_ROWS, Emit, StreamedFile};
-use super::{Request, SourceTable, wider};
+use super::{Request, SourceTable, holds, wider};
 use crate::engine::functions::cast_array;
 use crate::error::{Error, Result};
-use crate::model::{Column, Type};
+use crate::model::{Column, Type, find_column};
 use crate::sql::Dialect;
 
 const MAX_DEPTH: usize = 64;
@@ -48,6 +50,7 @@ pub fn open(request: &Request) -> Result<SourceTable> {
     let options = request.options;
     let mut keys: IndexMap<String, Seen> = IndexMap::new();
     let mut files: Vec<Box<dyn StreamedFile>> = Vec::new();
+    let mut faults = Faults::default();
     for file in request.files {
         let encoding = match options.encoding {
             None if !is_utf8(file)? => Some(WINDOWS_1252),
@@ -59,6 +62,11 @@ pub fn open(request: &Request) -> Result<SourceTable> {
                 add_fields(&mut keys, fields(record), options, 0);
                 Ok(true)
             })?;
+        }
+        for (key, seen) in &keys {
+            if let Some(planned) = request.planned(key).filter(|planned| !seen.fits(&planned.of) && !faults.has(key)) {
+                faults.add(key, json.first_misfit(planned)?);
+            }
         }
         if let Some((one, other)) = clashing_keys(&keys) {
             let error = Error::invalid(format!(
@@ -82,7 +90,7 @@ pub fn open(request: &Request) -> Result<SourceTable> {
         .expected
         .iter()
         .filter(|expected| !options.complete && !keys.keys().any(|key| key.eq_ignore_ascii_case(&expected.name)));
-    let from_path = request.path_columns(&columns)?;
+    let from_path = request.path_columns(&columns, &mut faults)?;
     columns.extend(absent.filter(|expected| from_path.iter().all(|path| path.column.name != expected.name)).cloned());
     if columns.is_empty() {
         return Err(Error::invalid(format!(
@@ -91,7 +99,7 @@ pub fn open(request: &Request) -> Result<SourceTable> {
         ))
         .hint("name them, as in columns = {'id': 'BIGINT'}"));
     }
-    stream::table(request, columns, files)
+    stream::table(request, columns, files, faults)
 }
 
 fn is_utf8(file: &SourceFile) -> Result<bool> {
@@ -194,6 +202,17 @@ impl Seen {
         }
     }
 
+    /// An object may lack keys, and may gain some.
+    fn fits(&self, planned: &Type) -> bool {
+        match (self, planned) {
+            (Self::List(item), Type::List(planned)) => item.fits(planned),
+            (Self::Object(fields), Type::Struct(planned)) => fields
+                .iter()
+                .all(|(key, seen)| find_column(planned, key).is_none_or(|index| seen.fits(&planned[index].of))),
+            _ => holds(planned, &self.narrowest()),
+        }
+    }
+
     fn narrowest(&self) -> Type {
         match self {
             Self::Nothing => Type::Unknown,
@@ -238,8 +257,49 @@ impl<'de> Visitor<'de> for Items<'_> {
     }
 }
 
+/// Counts the line breaks that have been taken from it.
+struct CountingLines<'a, R> {
+    inner: R,
+    breaks: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for CountingLines<'_, R> {
+    /// One byte at a time, so that no buffer above reads ahead.
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let wanted = buffer.len().min(1);
+        let read = self.inner.read(&mut buffer[..wanted])?;
+        self.breaks.update(|breaks| breaks + u64::from(buffer[..read] == *b"\n"));
+        Ok(read)
+    }
+}
+
 impl JsonFile {
+    /// The error for the value from which on the key is no longer of its planned type.
+    fn first_misfit(&self, planned: &Column) -> Result<Error> {
+        let (breaks, mut seen) = (Cell::new(0), Seen::Nothing);
+        let mut error = self.file.error_at(0, misfit("a value", planned));
+        let text = BufReader::new(CountingLines { inner: self.file.open_text(self.encoding)?, breaks: &breaks });
+        self.each_record_in(text, &mut |record| {
+            let Some(value) = field(&fields(record), &planned.name) else { return Ok(true) };
+            seen.add(value, &self.options, 0);
+            if seen.fits(&planned.of) {
+                return Ok(true);
+            }
+            // The reader stands at the record's end, or with `ignore_errors` after its line.
+            let offset = value.get().as_ptr().addr().saturating_sub(record.get().as_ptr().addr());
+            let below = record.get().bytes().skip(offset).filter(|byte| *byte == b'\n').count() as u64;
+            let line = (breaks.get() + u64::from(!self.options.ignore_errors)).saturating_sub(below);
+            error = self.file.error_at(line, misfit(format_args!("{:.60}", value.get()), planned));
+            Ok(false)
+        })?;
+        Ok(error)
+    }
+
     fn each_record(&self, each: OnRecord) -> Result<()> {
+        self.each_record_in(self.file.open_text(self.encoding)?, each)
+    }
+
+    fn each_record_in(&self, text: impl BufRead, each: OnRecord) -> Result<()> {
         let unreadable = |cause| Error::io("read", self.file.label.as_ref(), cause);
         let malformed = |cause: serde_json::Error| {
             let message = cause.to_string();
@@ -257,14 +317,13 @@ impl JsonFile {
         };
         let first =
             self.file.open_text(self.encoding)?.bytes().find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
-        let text = self.file.open_text(self.encoding)?;
         if first.transpose().map_err(unreadable)? == Some(b'[') {
             let (mut json, mut stopped) = (serde_json::Deserializer::from_reader(text), None);
             let read =
                 json.deserialize_seq(Items { each: &mut checked, stopped: &mut stopped }).and_then(|()| json.end());
             return stopped.unwrap_or_else(|| read.map_err(malformed));
         }
-        let records: Box<dyn Iterator<Item = Result<Box<RawValue>>>> = if self.options.ignore_errors {
+        let records: Box<dyn Iterator<Item = Result<Box<RawValue>>> + '_> = if self.options.ignore_errors {
             Box::new(
                 text.lines().filter_map(|line| {
                     line.map(|line| serde_json::from_str(&line).ok()).map_err(unreadable).transpose()

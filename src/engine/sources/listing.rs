@@ -1,11 +1,12 @@
 //! Finds the files that a source's paths or globs name, on the disk or in an object store.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
 
-use super::Sources;
 use super::files::SourceFile;
+use super::{Sources, growing};
 use crate::error::{Error, Result};
 use crate::storage::{Address, Listed, is_url};
 
@@ -24,17 +25,22 @@ impl Sources {
 
     /// `path` is no glob.
     pub(super) fn file(&self, path: &str) -> Result<Option<SourceFile>> {
-        let address = if is_url(path) {
-            self.stores.address(&self.project, path)?
-        } else {
-            Address::Local(self.project.join(path))
-        };
+        if !is_url(path) {
+            return self.local_file(path.to_owned(), &self.project.join(path));
+        }
+        let address = self.stores.address(&self.project, path)?;
         Ok(address.describe()?.map(|listed| self.source_file(path.to_owned(), address, listed)))
     }
 
     fn source_file(&self, label: String, address: Address, Listed { bytes, modified, etag, .. }: Listed) -> SourceFile {
         let (address, footers) = (address.pinned_to(etag.clone()), self.footers.clone());
-        SourceFile { label, address, bytes, modified, etag, footers, content: None }
+        SourceFile { label, address, bytes, modified, etag, footers, content: None, pinned: None }
+    }
+
+    fn local_file(&self, label: String, path: &Path) -> Result<Option<SourceFile>> {
+        let Some((pinned, bytes)) = growing::pin(path)? else { return Ok(None) };
+        let file = self.source_file(label, Address::Local(path.to_owned()), pinned.listed());
+        Ok(Some(SourceFile { bytes, pinned: Some(Arc::new(pinned)), ..file }))
     }
 
     fn objects(&self, pattern: &str) -> Result<Vec<SourceFile>> {
@@ -67,12 +73,7 @@ impl Sources {
         for path in &paths {
             let shown =
                 if Path::new(pattern).is_absolute() { path } else { path.strip_prefix(project).unwrap_or(path) };
-            let address = Address::Local(path.clone());
-            files.extend(
-                address
-                    .describe()?
-                    .map(|listed| self.source_file(shown.to_string_lossy().into_owned(), address, listed)),
-            );
+            files.extend(self.local_file(shown.to_string_lossy().into_owned(), path)?);
         }
         if files.is_empty() { Err(no_match(project, pattern)) } else { Ok(files) }
     }

@@ -1,10 +1,13 @@
 //! Files outside the warehouse as tables: `read_parquet`, `read_csv`, `read_json` and seeds.
 //!
-//! Types are found from all of a source's values, never from a sample, so a late surprise loses no row.
+//! Types are found from all of a source's values, never from a sample, so a late surprise loses no row. A plan fixes
+//! them: an applied model reads its sources with the planned columns, and a value that does not fit is an error.
 
 mod csv;
 mod dates;
+mod faults;
 mod files;
+mod growing;
 mod json;
 mod listing;
 mod numbers;
@@ -22,11 +25,13 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use datafusion::catalog::TableProvider;
+use faults::{Faults, lacking};
 use files::SourceFile;
 pub use files::decode_text;
 use options::Options;
 use parking_lot::Mutex;
 
+use super::rows::Fit;
 use super::scan::scan_of;
 use super::{Engine, Rows};
 use crate::error::{Error, Result};
@@ -36,8 +41,14 @@ use crate::storage::{Footers, Stores};
 use crate::time::Timestamp;
 
 type Once<T> = Arc<OnceLock<Result<T>>>;
-/// A source, whether its names are folded, and the columns that it is expected to have.
-type TableKey = (Source, bool, Vec<Column>);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct TableKey {
+    source: Source,
+    fold_names: bool,
+    expected: Vec<Column>,
+    is_planned: bool,
+}
 
 pub struct Sources {
     pub project: PathBuf,
@@ -81,6 +92,16 @@ impl Sources {
     fn list(&self, paths: &[String]) -> Result<Vec<SourceFile>> {
         once(&self.listings, paths.to_vec(), || self.find(paths))
     }
+
+    /// Forgets what is known of the paths if one of their files was replaced, as by a `COPY` of this command.
+    /// A file that has only grown stays as it was listed, so that all batches see the same rows.
+    fn notice_replacements(&self, paths: &[String]) {
+        let listed = self.listings.lock().get(paths).and_then(|cell| cell.get().cloned());
+        if listed.is_some_and(|files| files.is_ok_and(|files| files.iter().any(SourceFile::is_replaced))) {
+            self.listings.lock().remove(paths);
+            self.tables.lock().retain(|key, _| key.source.paths != paths);
+        }
+    }
 }
 
 fn once<K: Eq + std::hash::Hash, T: Clone>(
@@ -94,7 +115,7 @@ fn once<K: Eq + std::hash::Hash, T: Clone>(
 
 impl Engine {
     pub fn source_columns(&self, source: &Source, dialect: Dialect, expected: &[Column]) -> Result<Vec<Column>> {
-        Ok(self.source(source, dialect, expected)?.columns)
+        Ok(self.source(source, dialect, expected, false)?.columns)
     }
 
     pub(super) fn source_rows<'e>(
@@ -103,8 +124,22 @@ impl Engine {
         dialect: Dialect,
         expected: &[Column],
     ) -> Result<Rows<'e>> {
-        let table = self.source(source, dialect, expected)?;
+        self.sources.notice_replacements(&source.paths);
+        let table = self.source(source, dialect, expected, false)?;
         Ok(Rows::named_by_schema(self, scan_of(&source.to_string(), table.provider)?, table.bytes))
+    }
+
+    /// The rows with exactly the `planned` columns.
+    pub(super) fn planned_source_rows<'e>(
+        &'e self,
+        source: &Source,
+        dialect: Dialect,
+        planned: &[Column],
+    ) -> Result<Rows<'e>> {
+        self.sources.notice_replacements(&source.paths);
+        let table = self.source(source, dialect, planned, true)?;
+        let rows = Rows::named_by_schema(self, scan_of(&source.to_string(), table.provider)?, table.bytes);
+        if table.columns == planned { Ok(rows) } else { rows.conform(planned, Fit::Lossless) }
     }
 
     pub(super) fn seed_rows<'e>(&'e self, model: &Model, bytes: Bytes, expected: &[Column]) -> Result<Rows<'e>> {
@@ -129,27 +164,30 @@ impl Engine {
         Ok(Rows::named_by_schema(self, scan_of(path, table.provider)?, 0))
     }
 
-    fn source(&self, source: &Source, dialect: Dialect, expected: &[Column]) -> Result<SourceTable> {
-        let tables = &self.sources.tables;
-        let fold_names = dialect != Dialect::DuckDb;
-
-        let open = |expected: &[Column]| {
-            once(tables, (source.clone(), fold_names, expected.to_vec()), || {
-                let options =
-                    Options::read(source.format, &source.options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
-                let request =
-                    Request { files: &self.sources.list(&source.paths)?, options: &options, fold_names, expected };
-                match source.format {
-                    Format::Parquet => parquet::open(&request),
-                    Format::Csv => csv::open(&request),
-                    Format::Json => json::open(&request),
-                }
-            })
-        };
+    fn source(&self, source: &Source, dialect: Dialect, expected: &[Column], is_planned: bool) -> Result<SourceTable> {
+        let (tables, fold_names) = (&self.sources.tables, dialect != Dialect::DuckDb);
+        let key = TableKey { source: source.clone(), fold_names, expected: expected.to_vec(), is_planned };
         // Usually the files are as expected, and the pass that found their types need not be repeated.
-        let inspected =
-            tables.lock().get(&(source.clone(), fold_names, Vec::new())).and_then(|cell| cell.get().cloned());
-        inspected.and_then(Result::ok).filter(|table| table.columns == expected).map_or_else(|| open(expected), Ok)
+        for earlier in [Vec::new(), expected.to_vec()] {
+            let earlier = TableKey { expected: earlier, is_planned: false, ..key.clone() };
+            let inspected = tables.lock().get(&earlier).and_then(|cell| cell.get().cloned());
+            if let Some(table) = inspected.and_then(Result::ok).filter(|table| table.columns == expected) {
+                return Ok(table);
+            }
+        }
+        once(tables, key, || {
+            let options = Options::read(source.format, &source.options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
+            let (options, files) = (Options { is_planned, ..options }, self.sources.list(&source.paths)?);
+            if source.format != Format::Parquet {
+                files.iter().try_for_each(|file| file.require_text(options.encoding))?;
+            }
+            let request = Request { files: &files, options: &options, fold_names, expected };
+            match source.format {
+                Format::Parquet => parquet::open(&request),
+                Format::Csv => csv::open(&request),
+                Format::Json => json::open(&request),
+            }
+        })
     }
 }
 
@@ -175,7 +213,12 @@ impl Request<'_> {
     }
 
     /// One list of columns for all files, which are matched by name.
-    fn unite(&self, each_file: &[Vec<Column>], common: impl Fn(&Type, &Type) -> Option<Type>) -> Result<Vec<Column>> {
+    fn unite(
+        &self,
+        each_file: &[Vec<Column>],
+        common: impl Fn(&Type, &Type) -> Option<Type>,
+        faults: &mut Faults,
+    ) -> Vec<Column> {
         let mut united: Vec<Column> = Vec::new();
         for (file, columns) in self.files.iter().zip(each_file) {
             for column in columns {
@@ -183,25 +226,36 @@ impl Request<'_> {
                     united.push(column.clone());
                     continue;
                 };
-                let earlier = &mut united[index].of;
-                *earlier = common(earlier, &column.of).ok_or_else(|| {
-                    let (name, of) = (&column.name, &column.of);
-                    Error::invalid(format!("`{name}` is {of} in {}, but {earlier} in the files before it", file.label))
-                })?;
+                let (name, of, earlier) = (&column.name, &column.of, &mut united[index].of);
+                match common(earlier, of) {
+                    Some(common) => *earlier = common,
+                    None => {
+                        let message =
+                            format!("`{name}` is {of} in {}, but {earlier} in the files before it", file.label);
+                        faults.add(name, Error::invalid(message));
+                    }
+                }
             }
         }
-        // A file with nothing in it has no header either, and lacks nothing.
+        if self.options.is_planned {
+            let is_gone = |planned: &&Column| find_column(&united, &planned.name).is_none();
+            let gone = self.expected.iter().filter(is_gone).filter(|planned| !self.is_in_path(&planned.name));
+            united.extend(gone.cloned().collect::<Vec<_>>());
+        }
+        // A file with no record in it has no header either, and lacks nothing.
         let with_columns = self.files.iter().zip(each_file).filter(|(_, columns)| !columns.is_empty());
         for (file, columns) in with_columns.filter(|_| !self.options.union_by_name) {
-            if let Some(missing) = united.iter().find(|column| find_column(columns, &column.name).is_none()) {
-                return Err(Error::invalid(format!(
-                    "{} lacks the column `{}`, which other files have",
-                    file.label, missing.name
-                ))
-                .hint("to read it as NULL there, add `union_by_name = true`"));
+            for missing in united.iter().filter(|column| find_column(columns, &column.name).is_none()) {
+                faults.add(&missing.name, lacking(&file.label, &missing.name));
             }
         }
-        Ok(united)
+        united
+    }
+
+    /// The column as the plan fixed it, unless the call itself gives its type.
+    fn planned(&self, name: &str) -> Option<&Column> {
+        let is_fixed = self.options.is_planned && find_column(&self.options.types, name).is_none();
+        find_column(self.expected, name).filter(|_| is_fixed).map(|index| &self.expected[index])
     }
 
     /// The type to read a column of text as, given the narrowest that holds its values.
@@ -209,18 +263,25 @@ impl Request<'_> {
         if let Some(index) = find_column(&self.options.types, name) {
             return self.options.types[index].of.clone();
         }
-        let is_number = |of: &Type| matches!(of, Type::Int(_) | Type::Double | Type::Decimal(..));
         match find_column(self.expected, name).map(|index| &self.expected[index].of) {
             _ if self.options.all_varchar => Type::Text,
-            Some(expected) if *expected == Type::Text || found.fits(expected) => expected.clone(),
-            Some(expected @ Type::Double) if found == Type::Int(64) => expected.clone(),
-            Some(expected @ Type::Decimal(_, 1..)) if is_number(&found) => expected.clone(),
+            Some(expected) if self.options.is_planned || holds(expected, &found) => expected.clone(),
             _ => found.or_known(&Type::Text),
         }
     }
 
     fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.bytes).sum()
+    }
+}
+
+/// Whether text whose narrowest type is `found` can be read as `expected`.
+fn holds(expected: &Type, found: &Type) -> bool {
+    match (expected, found) {
+        (Type::Text, _) | (Type::Double, Type::Int(64)) => true,
+        (Type::Decimal(38, scale), Type::Decimal(_, needed)) => needed <= scale,
+        (Type::Decimal(_, 1..), Type::Int(_) | Type::Double | Type::Decimal(..)) => true,
+        _ => found.fits(expected),
     }
 }
 

@@ -70,6 +70,8 @@ pub struct Options {
     pub totals_row: Option<bool>,
     /// Hints then speak of `csv_settings`.
     pub of_seed: bool,
+    /// The expected columns are those of a plan. The table has them, with their types, whatever the files hold now.
+    pub is_planned: bool,
 }
 
 impl Options {

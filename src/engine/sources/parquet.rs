@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 
+use super::faults::{Faults, misfit};
 use super::files::SourceFile;
 use super::{Request, SourceTable, wider};
 use crate::engine::scan::ParquetTable;
 use crate::error::{Error, Result};
-use crate::model::{Column, Type};
+use crate::model::{Column, Type, find_column};
 use crate::storage::{footer_range, side_by_side};
 
 struct Footer {
@@ -21,21 +22,32 @@ struct Footer {
 pub fn open(request: &Request) -> Result<SourceTable> {
     let footers = side_by_side(request.files, footer)?;
     let (each_file, footers): (Vec<Vec<Column>>, Vec<_>) = footers.into_iter().unzip();
-    let own = request.unite(&each_file, wider)?;
-    // The scan matches names exactly, and would read another spelling as NULL.
+    let mut faults = Faults::default();
     for (file, columns) in request.files.iter().zip(&each_file) {
-        if let Some(odd) = columns.iter().find(|column| own.iter().all(|united| united.name != column.name)) {
-            let message =
-                format!("{} spells the column `{}` in another case than the files before it", file.label, odd.name);
-            return Err(
-                Error::invalid(message).hint("read the two kinds of file apart, and put them together with UNION ALL")
-            );
+        for column in columns {
+            if let Some(planned) = request.planned(&column.name).filter(|planned| !holds(&planned.of, &column.of)) {
+                faults.add(&column.name, file.error_at(0, misfit(&column.of, planned)));
+            }
         }
     }
-    let own: Vec<Column> =
-        own.into_iter().map(|column| Column::new(column.name, column.of.or_known(&Type::Int(32)))).collect();
+    // Files that each fit the plan need not fit each other.
+    let common =
+        |left: &Type, right: &Type| if request.options.is_planned { Some(left.clone()) } else { wider(left, right) };
+    let mut own = request.unite(&each_file, common, &mut faults);
+    // The scan matches names exactly, and would read another spelling as NULL.
+    for (file, columns) in request.files.iter().zip(&each_file) {
+        for odd in columns.iter().filter(|column| own.iter().all(|united| united.name != column.name)) {
+            let message =
+                format!("{} spells the column `{}` in another case than the files before it", file.label, odd.name);
+            let hint = "read the two kinds of file apart, and put them together with UNION ALL";
+            faults.add(&odd.name, Error::invalid(message).hint(hint));
+        }
+    }
+    for column in &mut own {
+        column.of = request.planned(&column.name).unwrap_or(column).of.clone().or_known(&Type::Int(32));
+    }
     let (constants, values): (Vec<_>, Vec<_>) =
-        request.path_columns(&own)?.into_iter().map(|path| (path.column, path.values)).unzip();
+        request.path_columns(&own, &mut faults)?.into_iter().map(|path| (path.column, path.values)).unzip();
     let listed = request.files.iter().enumerate().map(|(index, file)| {
         let mut listed = ParquetTable::listed(index, file.bytes);
         listed.partition_values =
@@ -54,7 +66,19 @@ pub fn open(request: &Request) -> Result<SourceTable> {
         each.reduce(|a, b| a.zip(b).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))))?
     };
     let provider = Arc::new(table.with_likely_ranges(own.iter().map(range)));
-    Ok(SourceTable { columns: [own, constants].concat(), provider, bytes: request.bytes() })
+    Ok(faults.guard(SourceTable { columns: [own, constants].concat(), provider, bytes: request.bytes() }))
+}
+
+/// A struct may gain fields, as a file may gain columns.
+fn holds(planned: &Type, found: &Type) -> bool {
+    match (planned, found) {
+        (Type::List(planned), Type::List(found)) => holds(planned, found),
+        (Type::Struct(planned), Type::Struct(found)) => planned.iter().all(|field| {
+            find_column(found, &field.name)
+                .is_some_and(|at| found[at].name == field.name && holds(&field.of, &found[at].of))
+        }),
+        _ => wider(found, planned).as_ref() == Some(planned),
+    }
 }
 
 fn footer(file: &SourceFile) -> Result<(Vec<Column>, Footer)> {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
 
-use super::Request;
+use super::faults::{Faults, misfit};
 use super::files::SourceFile;
 use super::numbers::{Marks, Number};
+use super::{Request, holds};
 use crate::engine::functions::cast_array;
 use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
@@ -30,8 +31,14 @@ impl SourceFile {
 }
 
 impl Request<'_> {
+    /// Whether the paths give a column of that name, if the files do not.
+    pub fn is_in_path(&self, name: &str) -> bool {
+        let columns = self.path_columns(&[], &mut Faults::default()).unwrap_or_default();
+        columns.iter().any(|path| path.column.name.eq_ignore_ascii_case(name))
+    }
+
     /// The Hive partitions, unless the files hold such columns themselves, and the file's name if asked for.
-    pub fn path_columns(&self, own: &[Column]) -> Result<Vec<PathColumn>> {
+    pub fn path_columns(&self, own: &[Column], faults: &mut Faults) -> Result<Vec<PathColumn>> {
         let partitions: Vec<_> = self.files.iter().map(SourceFile::partitions).collect();
         let keys = |file: &[(&str, &str)]| file.iter().map(|(key, _)| key.to_lowercase()).collect::<Vec<_>>();
         let first = partitions.first().map(Vec::as_slice).unwrap_or_default();
@@ -44,18 +51,20 @@ impl Request<'_> {
         let used =
             first.iter().enumerate().filter(|_| stray.is_none() && self.options.hive_partitioning != Some(false));
         for (index, (key, _)) in used.filter(|(_, (key, _))| find_column(own, key).is_none()) {
-            let texts: StringArray = partitions.iter().map(|file| partition_value(file[index].1)).collect();
-            let is_date = |text: &str| text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok();
-            let is_integer = |text: &str| {
-                Number::read(text, Marks::PLAIN).is_some_and(|number| number.fits_bigint() && !number.padded)
-            };
-            let found = match () {
-                () if texts.iter().flatten().all(is_date) => Type::Date,
-                () if texts.iter().flatten().all(is_integer) => Type::Int(64),
-                () => Type::Text,
-            };
+            let mut texts: StringArray = partitions.iter().map(|file| partition_value(file[index].1)).collect();
+            let types: Vec<Type> = texts.iter().map(|text| text.map_or(Type::Unknown, type_of)).collect();
+            let mut known = types.iter().filter(|of| **of != Type::Unknown);
+            let first = known.next().unwrap_or(&Type::Date);
+            let found = if known.all(|of| of == first) { first.clone() } else { Type::Text };
             let name = self.column_names([*key].into_iter()).concat();
             let column = Column::new(&name, self.settle(&name, found));
+            if let Some(planned) = self.planned(&name)
+                && let Some(file) = types.iter().position(|of| !holds(&planned.of, of))
+            {
+                let error = misfit(format_args!("'{}' in the path", texts.value(file)), planned);
+                faults.add(&name, self.files[file].error_at(0, error));
+                texts = StringArray::new_null(self.files.len());
+            }
             columns.push(PathColumn {
                 values: cast_array(&(Arc::new(texts) as ArrayRef), &column.of.arrow(), Dialect::DuckDb)?,
                 column,
@@ -70,6 +79,16 @@ impl Request<'_> {
             columns.push(PathColumn { column: Column::new(name, Type::Text), values: Arc::new(labels) });
         }
         Ok(columns)
+    }
+}
+
+fn type_of(text: &str) -> Type {
+    if text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok() {
+        Type::Date
+    } else if Number::read(text, Marks::PLAIN).is_some_and(|number| number.fits_bigint() && !number.padded) {
+        Type::Int(64)
+    } else {
+        Type::Text
     }
 }
 

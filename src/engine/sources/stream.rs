@@ -15,6 +15,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
+use super::faults::Faults;
 use super::path_columns::PathColumn;
 use super::{Request, SourceTable};
 use crate::engine::error::external;
@@ -51,11 +52,16 @@ struct Share {
     schema: SchemaRef,
 }
 
-pub fn table(request: &Request, own: Vec<Column>, files: Vec<Box<dyn StreamedFile>>) -> Result<SourceTable> {
-    let from_path = request.path_columns(&own)?;
+pub fn table(
+    request: &Request,
+    own: Vec<Column>,
+    files: Vec<Box<dyn StreamedFile>>,
+    mut faults: Faults,
+) -> Result<SourceTable> {
+    let from_path = request.path_columns(&own, &mut faults)?;
     let columns: Vec<Column> = own.iter().chain(from_path.iter().map(|path| &path.column)).cloned().collect();
     let provider = Arc::new(StreamedTable(Arc::new(Files { files, own, from_path, schema: arrow_schema(&columns) })));
-    Ok(SourceTable { columns, provider, bytes: request.bytes() })
+    Ok(faults.guard(SourceTable { columns, provider, bytes: request.bytes() }))
 }
 
 /// A table of one file that is no source.

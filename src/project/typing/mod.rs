@@ -3,6 +3,8 @@
 //! A model whose fingerprint is deployed already takes its types from there. That makes a plan with few changes
 //! quick, and keeps a new release of the engine from rebuilding anything.
 
+mod earlier_releases;
+mod sources;
 mod validation;
 
 use std::borrow::Cow;
@@ -22,7 +24,7 @@ use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{BATCH_SCHEMA, Column, Kind, Model, Window};
 use crate::name::{EnvName, ModelName};
-use crate::snapshot::{Fingerprint, Settings, Snapshot, StateView};
+use crate::snapshot::{Environment, Fingerprint, Settings, Snapshot, StateView};
 use crate::sql::quote_text;
 
 /// What became of a model.
@@ -38,6 +40,9 @@ struct Typing<'a> {
     untouched: Untouched<'a>,
     engine: &'a Engine,
     env: &'a EnvName,
+    state: &'a StateView,
+    /// The target first.
+    environments: Vec<&'a Environment>,
     /// By name and data hash, those of the target environment first.
     deployed: HashMap<(&'a ModelName, Digest), Vec<&'a Arc<Snapshot>>>,
     typed: HashMap<&'a ModelName, Typed>,
@@ -50,6 +55,7 @@ struct Typing<'a> {
 impl Project {
     /// Fails with every fault in the project. Remarks are added to `definitions`.
     pub fn build(definitions: &mut Definitions, state: &StateView, env: &EnvName, engine: &Engine) -> Result<Self> {
+        earlier_releases::keep_applied_routines(definitions, state, env);
         let untouched = Untouched::find(definitions, state, env);
         let (graph, settings) = (Graph::knowing(definitions, &untouched), &definitions.settings.clone());
         let (layers, cycles) = graph.layers(&definitions.models);
@@ -127,8 +133,7 @@ impl<'a> Typing<'a> {
         env: &'a EnvName,
         engine: &'a Engine,
     ) -> Result<Self> {
-        let mut environments: Vec<_> = state.environments.values().collect();
-        environments.sort_by_key(|other| (other.name != *env, !other.name.is_prod()));
+        let environments = target_first(state, env);
         let mut deployed: HashMap<_, Vec<&Arc<Snapshot>>> = HashMap::new();
         for entry in environments.iter().flat_map(|environment| environment.entries.values()) {
             let snapshot = state.snapshot(entry)?;
@@ -145,6 +150,8 @@ impl<'a> Typing<'a> {
             untouched,
             engine,
             env,
+            state,
+            environments,
             deployed,
             typed: HashMap::new(),
             plain,
@@ -207,21 +214,15 @@ impl<'a> Typing<'a> {
         self.check_depends_on(model)?;
         self.check_own_statements(model, &model.pre_statements, Some(&[]))?;
 
-        let deployed = self
-            .deployed
-            .get(&(&model.name, data))
-            .into_iter()
-            .flatten()
-            .filter(|known| known.parents_without_files == upstream);
-        // A source that cannot be read now is no change: there may be nothing to build from it.
-        let has_same_sources = |known: &&&Arc<Snapshot>| {
-            known.sources.iter().all(|(source, columns)| {
-                self.engine.source_columns(source, model.dialect, columns).ok().is_none_or(|now| now == *columns)
-            })
-        };
-        let (described, parents) = match deployed.clone().find(has_same_sources) {
+        if let Some(applied) = self.applied_with_fewer_parents(model, data, metadata) {
+            return Ok(applied);
+        }
+
+        let deployed = self.deployed.get(&(&model.name, data)).into_iter().flatten();
+        let deployed = deployed.copied().filter(|known| known.parents_without_files == upstream);
+        let (described, parents) = match deployed.clone().find(|known| self.has_same_sources(known)) {
             Some(known) => {
-                let is_same = |other: &&&Arc<Snapshot>| {
+                let is_same = |other: &&Arc<Snapshot>| {
                     other.fingerprint == Fingerprint { metadata, ..known.fingerprint }
                         && other.prerequisites == edges.prerequisites
                 };
@@ -232,25 +233,17 @@ impl<'a> Typing<'a> {
             }
             None => {
                 let mut described = self.describe(model)?;
-                // Nothing says what a declared parent gives to the rows, so all of it counts.
-                for parent in edges.declared.iter().filter_map(snapshot_of) {
-                    let rows = &mut described.lineage.rows.digest;
-                    *rows = Hasher::new("depends_on").digest(*rows).digest(parent.content_id()).finish();
+                add_declared(&mut described, edges.declared.iter().filter_map(snapshot_of));
+                // Files that changed without changing what the model reads or gives change nothing.
+                match deployed.clone().find(|known| sources::reads_alike(known, &described)) {
+                    Some(known) => (described_by(known), known.fingerprint.parents),
+                    None => {
+                        let taken: Vec<Digest> = deployed.map(|known| known.fingerprint.parents).collect();
+                        let parents = sources::parents_hash(model, &described, upstream, &taken);
+                        self.keep_applied_digests(model, &mut described);
+                        (described, parents)
+                    }
                 }
-                let reads_files = !described.sources.is_empty();
-                let parents = if reads_files {
-                    Fingerprint::with_columns_from_files(upstream, &described.columns)
-                } else {
-                    upstream
-                };
-                // Files that changed without changing the model's columns change nothing.
-                (
-                    deployed
-                        .clone()
-                        .find(|known| known.fingerprint.parents == parents)
-                        .map_or(described, |known| described_by(known)),
-                    parents,
-                )
             }
         };
         let Described { columns, lineage, sources } = described;
@@ -278,7 +271,30 @@ impl<'a> Typing<'a> {
             let columns = edges.parents.keys().map(|name| Ok((name.clone(), self.shape(name)?.columns.clone())));
             informed.to_mut().parent_columns = Some(columns.collect::<Result<_>>()?);
         }
+        let embedded = self.varying_embedded_parents(model);
+        if embedded != model.embedded {
+            informed.to_mut().embedded = embedded;
+        }
+        if model.calls_python() {
+            informed.to_mut().store_python_sql();
+        }
         Ok(informed)
+    }
+
+    /// An EMBEDDED model is rendered for its reader's batch, so its branches and dated paths are the reader's too.
+    fn varying_embedded_parents(&self, model: &Model) -> Vec<Model> {
+        let mut varying = BTreeMap::new();
+        for name in self.graph.edges[&model.name].parents.keys() {
+            let Some(Typed::Snapshot(parent, _)) = self.typed.get(name) else { continue };
+            if parent.model.kind != Kind::Embedded {
+                continue;
+            }
+            varying.extend(parent.model.embedded.iter().map(|above| (&above.name, above.clone())));
+            if parent.model.varies_with_time() {
+                varying.insert(name, Model { embedded: Vec::new(), ..parent.model.clone() });
+            }
+        }
+        varying.into_values().collect()
     }
 
     /// The columns of a model that reads itself are guessed, and the guess is put right until the query agrees with it.
@@ -350,6 +366,20 @@ impl<'a> Typing<'a> {
             return unknown;
         }
         unknown.hint("if it is a source, name its files in external_models.yaml").detail(entry)
+    }
+}
+
+fn target_first<'a>(state: &'a StateView, env: &EnvName) -> Vec<&'a Environment> {
+    let mut environments: Vec<&Environment> = state.environments.values().map(AsRef::as_ref).collect();
+    environments.sort_by_key(|other| (other.name != *env, !other.name.is_prod()));
+    environments
+}
+
+/// Nothing says what a declared parent gives to the rows, so all of it counts.
+fn add_declared<'s>(described: &mut Described, parents: impl Iterator<Item = &'s Arc<Snapshot>>) {
+    for parent in parents {
+        let rows = &mut described.lineage.rows.digest;
+        *rows = Hasher::new("depends_on").digest(*rows).digest(parent.content_id()).finish();
     }
 }
 

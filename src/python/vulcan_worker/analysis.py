@@ -23,9 +23,15 @@ Statements = list[tuple[str, ast.stmt]]
 """Top-level ones, each with its module."""
 
 ROLES = {"model", "macro", "signal"}
-REFLECTION = {"globals", "getattr", "vars", "eval", "exec", "__dict__", "getmembers"}
-CHANGEABLE = {"environ", "getenv", "now", "utcnow", "today", "time", "time_ns", "random", "uuid1", "uuid4", "secrets"}
-CHANGEABLE |= {"yesterday", "yesterday_ds", "exists", "isfile", "is_file", "stat"}
+# Code that uses one of these may reach any definition without naming it.
+REFLECTION = {"globals", "locals", "vars", "dir", "getattr", "hasattr", "eval", "exec", "__dict__", "__getattribute__"}
+REFLECTION |= {"getmembers", "getmodule", "attrgetter", "methodcaller", "import_module", "__import__", "modules"}
+REFLECTION |= {"f_globals", "f_locals", "__globals__", "__builtins__", "builtins", "get_type_hints", "register_globals"}
+# And with these, comments, layout and docstrings may decide what it gives.
+OWN_TEXT = {"__doc__", "getdoc", "getsource", "getsourcelines", "getcomments"}
+CLOCK = {"now", "utcnow", "today", "time", "time_ns", "random", "uuid1", "uuid4", "secrets"}
+CLOCK |= {"yesterday", "yesterday_ds"}
+CHANGEABLE = CLOCK | {"environ", "getenv", "exists", "isfile", "is_file", "stat"}
 # What opens a file in native code is not heard by the lookout.
 NATIVE_READERS = re.compile(r"(read|scan|open)_|(connect|dataset|duckdb|pyarrow|polars)$")
 ANY_VARIABLE = {"*", "start_ts", "execution_ts"}
@@ -36,6 +42,13 @@ class Code:
     def __init__(self, modules: Modules) -> None:
         trees = {name: ast.parse(module["text"]) for name, module in sorted(modules.items())}
         self.statements = [(name, part) for name, tree in trees.items() for each in tree.body for part in parts(each)]
+        self.texts = [module["text"] for _, module in sorted(modules.items())]
+        own = {part for name in modules for part in name.split(".")}
+        aliases = [node for tree in trees.values() for node in ast.walk(tree) if isinstance(node, ast.alias)]
+        self.module_names: set[str] = set()
+        """What the imports call the project's modules."""
+        for alias in (alias for alias in aliases if alias.name.rpartition(".")[2] in own):
+            self.module_names.update((alias.asname or alias.name).split("."))
 
     def statement_at(self, module: str, line: int) -> ast.stmt:
         own = (statement for name, statement in self.statements if name == module)
@@ -45,12 +58,38 @@ class Code:
         roots = [*roots, *(statement for _, statement in self.statements if defined_by(statement) is None)]
         kept = {id(root) for root in roots}
         named: set[str] = set()
+        quoted: set[str] = set()
+        reaches_all = False
+
+        def is_reached(statement: ast.stmt) -> bool:
+            # Text can name a value, as a template or DuckDB's `FROM frame` does.
+            words = quoted if isinstance(statement, (ast.Assign, ast.AnnAssign)) else set()
+            return reaches_all or any(name in named or name in words for name in defined_by(statement) or ())
+
         while roots:
-            named.update(*(names_in(bare(root)) for root in roots))
+            for root in map(bare, roots):
+                named |= names_in(root)
+                quoted |= words_in(root)
+                reaches_all |= is_reflective(root) or self.hands_on_a_module(root)
             left = (statement for _, statement in self.statements if id(statement) not in kept)
-            roots = [statement for statement in left if named & (REFLECTION | (defined_by(statement) or set()))]
+            roots = [statement for statement in left if is_reached(statement)]
             kept.update(map(id, roots))
         return [(name, bare(statement)) for name, statement in self.statements if id(statement) in kept]
+
+    def hands_on_a_module(self, root: ast.AST) -> bool:
+        """Whether one of the project's modules is used other than by naming something in it."""
+        nodes = list(ast.walk(root))
+        before_a_dot = {id(node.value) for node in nodes if isinstance(node, ast.Attribute)}
+        values = (node for node in nodes if id(node) not in before_a_dot)
+        names = (node.id if isinstance(node, ast.Name) else attribute(node) for node in values)
+        return not self.module_names.isdisjoint(names)
+
+    def digest(self, statements: Statements, own_module: str) -> str:
+        """Its bytes are stored: changing them rebuilds every Python model. They must not depend on Python's version."""
+        lines = [f"{'' if module == own_module else module} {spelled(statement)}" for module, statement in statements]
+        if any(names_in(statement) & OWN_TEXT for _, statement in statements):
+            lines += self.texts
+        return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:32]
 
     def loads_alike(self) -> bool:
         """Whether importing it defines the same things each time."""
@@ -97,6 +136,7 @@ def defined_by(statement: ast.stmt) -> set[str] | None:
     """The names that it binds, if that is all that it does."""
     if isinstance(statement, FUNCTIONS):
         is_plain = all(map(is_ours, statement.decorator_list)) and not statement.name.startswith("__")
+        is_plain = is_plain and not has_effects(statement.args)
         return {statement.name} if is_plain else None
     if isinstance(statement, (ast.Import, ast.ImportFrom)):
         alias = statement.names[0]
@@ -104,9 +144,28 @@ def defined_by(statement: ast.stmt) -> set[str] | None:
     if isinstance(statement, (ast.Assign, ast.AnnAssign)):
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
         names = {target.id for target in targets if isinstance(target, ast.Name)}
-        if len(names) == len(targets) and not any(isinstance(node, ast.Call) for node in ast.walk(statement)):
+        if len(names) == len(targets) and "__all__" not in names and not has_effects(statement):
             return names
     return None
+
+
+def has_effects(root: ast.AST) -> bool:
+    return any(isinstance(node, (ast.Call, ast.NamedExpr)) for node in ast.walk(root))
+
+
+def attribute(node: ast.AST) -> str | None:
+    return node.attr if isinstance(node, ast.Attribute) else None
+
+
+def is_reflective(root: ast.AST) -> bool:
+    """`evaluator.locals` holds variables, and is not Python's `locals`."""
+    uses_builtin = any(isinstance(node, ast.Name) and node.id == "locals" for node in ast.walk(root))
+    return uses_builtin or bool(names_in(root) & (REFLECTION - {"locals"}))
+
+
+def words_in(root: ast.AST) -> set[str]:
+    texts = (node.value for node in walk(root) if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    return {word for text in texts for word in re.findall(r"\w+", text)}
 
 
 def names_in(root: ast.AST) -> set[str]:
@@ -121,10 +180,13 @@ def is_steady(nodes: Iterable[ast.AST]) -> bool:
     return not any(name in CHANGEABLE or NATIVE_READERS.match(name) for node in nodes for name in names_in(node))
 
 
-def digest(statements: Statements, own_module: str) -> str:
-    """Its bytes are stored: changing them rebuilds every Python model. They must not depend on Python's version."""
-    lines = (f"{'' if module == own_module else module} {spelled(statement)}" for module, statement in statements)
-    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:32]
+def reads_clock(nodes: Iterable[ast.AST]) -> bool:
+    """Or chance. A variable that is only called `time` or `today` does not."""
+    parts = [part for node in nodes for part in ast.walk(node)]
+    called = {ast.unparse(part.func).rpartition(".")[2] for part in parts if isinstance(part, ast.Call)}
+    imported = {part.name.partition(".")[0] for part in parts if isinstance(part, ast.alias)}
+    imported |= {part.module or "" for part in parts if isinstance(part, ast.ImportFrom)}
+    return bool(CLOCK & (called | imported | {attribute(part) or "" for part in parts}))
 
 
 def spelled(node: Any) -> str:

@@ -54,8 +54,9 @@ def describe(registered: Registered, whole: analysis.Code, dialect: str) -> dict
         "role": role,
         "name": registered.name,
         "module": registered.module,
-        "digest": analysis.digest(reached, registered.module),
+        "digest": whole.digest(reached, registered.module),
         "is_steady": analysis.is_steady(each for _, each in reached),
+        "is_storable": not analysis.reads_clock(each for _, each in reached),
     }
     if role != "model":
         return {"routine": {**routine, "mentions": sorted(mentions)}, "line": statement.lineno}

@@ -14,6 +14,7 @@ use super::arguments::{Call, keyword};
 use super::expander::Expander;
 use super::{Table, Value};
 use crate::error::{Error, Result};
+use crate::hash::Hasher;
 use crate::sql::{Dialect, Tokens, unplaced, written};
 
 static FOREIGN: RwLock<Option<Weak<dyn Foreign>>> = RwLock::new(None);
@@ -32,6 +33,38 @@ pub struct Routine {
     pub mentions: BTreeSet<String>,
     /// Whether that code leaves the clock, chance and the environment alone.
     pub is_steady: bool,
+    /// Whether it leaves the clock and chance alone, so that a plan can store what it gives. The first release
+    /// stored none, and what that applied does not say so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_storable: Option<bool>,
+    /// What it gave to one model's query when that was planned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub planned: Vec<Expansion>,
+}
+
+/// One call of a macro. It holds wherever the arguments are the same, and the questions get the same answers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Expansion {
+    pub arguments: Arguments,
+    pub asked: Vec<(Question, Option<Json>)>,
+    pub pieces: Vec<String>,
+}
+
+pub struct Given {
+    pub expansion: Expansion,
+    /// It may have come from a file, a service, the environment or the clock.
+    pub is_from_outside: bool,
+}
+
+impl Expansion {
+    pub fn holds(&self, answer: &dyn Fn(&Question) -> Result<Json>) -> bool {
+        self.asked.iter().all(|(question, given)| answer(question).ok() == *given)
+    }
+
+    fn answer(&self, question: &Question) -> Result<Json> {
+        let given = self.asked.iter().find(|(asked, _)| asked == question).and_then(|(_, given)| given.clone());
+        given.ok_or_else(|| Error::invalid("the plan has no answer to that"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,7 +83,7 @@ pub struct Module {
 }
 
 /// What Python asks while it runs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Question {
     Variable(String),
@@ -71,7 +104,7 @@ pub trait Foreign: Send + Sync {
         arguments: &Arguments,
         dialect: Dialect,
         answer: &dyn Fn(&Question) -> Result<Json>,
-    ) -> Result<Vec<String>>;
+    ) -> Result<Given>;
 }
 
 pub fn set_foreign(foreign: Weak<dyn Foreign>) {
@@ -88,6 +121,20 @@ impl Role {
 impl Routine {
     pub fn source(&self) -> Option<&Module> {
         self.modules.get(&self.module)
+    }
+
+    /// Fingerprints hash this.
+    pub fn identity(&self) -> String {
+        let code = format!("{} in Python, {}", self.name, self.digest);
+        if self.planned.is_empty() {
+            return code;
+        }
+        let mut hasher = Hasher::new("python sql");
+        for expansion in &self.planned {
+            hasher.text("call");
+            expansion.pieces.iter().for_each(|piece| _ = hasher.text(piece));
+        }
+        format!("{code}, giving {}", hasher.finish())
     }
 }
 
@@ -112,9 +159,7 @@ impl Expander<'_> {
                 _ => (name, format!("[{}]", values.join(", "))),
             });
         }
-        let foreign = FOREIGN.read().as_ref().and_then(Weak::upgrade);
-        let foreign = foreign.ok_or_else(|| Error::bug("a Python macro is called with no project open"))?;
-        let pieces = foreign.expand(routine, &arguments, self.dialect, &|question| self.answer(question))?;
+        let pieces = self.pieces(routine, &call.name, &arguments)?;
         let pieces = pieces.iter().map(|sql| {
             let tokens = crate::sql::tokenize(sql, self.dialect).and_then(|tokens| self.expand(&tokens));
             let tokens = tokens.map_err(|error| error.unplaced().context(format_args!("what @{} gave", call.name)))?;
@@ -123,6 +168,32 @@ impl Expander<'_> {
         let mut pieces = pieces.collect::<Result<Vec<Tokens>>>()?;
         pieces.retain(|piece| !piece.is_empty());
         Ok(pieces)
+    }
+
+    /// The SQL that the plan stored for this call, or else what Python gives now.
+    fn pieces(&self, routine: &Routine, name: &str, arguments: &Arguments) -> Result<Vec<String>> {
+        let answer = |question: &Question| self.answer(question);
+        let is_this_call = |planned: &&Expansion| planned.arguments == *arguments && planned.holds(&answer);
+        if let Some(planned) = routine.planned.iter().find(is_this_call) {
+            return Ok(planned.pieces.clone());
+        }
+        let foreign = FOREIGN.read().as_ref().and_then(Weak::upgrade);
+        let foreign = foreign.ok_or_else(|| Error::bug("a Python macro is called with no project open"))?;
+        let Given { expansion, is_from_outside } = foreign.expand(routine, arguments, self.dialect, &answer)?;
+        // SQL that depends on the time cannot be stored for every interval, but what is stored shows if it is still so.
+        for planned in routine.planned.iter().filter(|_| is_from_outside) {
+            let again = foreign.expand(routine, &planned.arguments, self.dialect, &|question| planned.answer(question));
+            if !again.is_ok_and(|again| again.expansion.pieces == planned.pieces) {
+                let error = Error::invalid(format!("{} gives other SQL than when it was planned", routine.name));
+                return Err(error.hint("a file or a variable that it reads has changed; `vulcan plan` takes that in"));
+            }
+        }
+        // What follows from a parent's columns is the parent's change, not the model's own.
+        let follows_parent = expansion.asked.iter().any(|(question, _)| matches!(question, Question::Columns(_)));
+        if routine.is_storable == Some(true) && (is_from_outside || !follows_parent) {
+            self.variables.note(Role::Macro.key(name), expansion.clone());
+        }
+        Ok(expansion.pieces)
     }
 
     fn answer(&self, question: &Question) -> Result<Json> {

@@ -7,6 +7,7 @@ mod arguments;
 mod clauses;
 mod collections;
 mod constant;
+mod decisions;
 mod expander;
 mod foreign;
 mod helpers;
@@ -20,7 +21,8 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
-pub use foreign::{Arguments, Foreign, Question, Role, Routine, as_argument, set_foreign};
+pub use decisions::may_decide;
+pub use foreign::{Arguments, Expansion, Foreign, Given, Question, Role, Routine, as_argument, set_foreign};
 pub use jinja::{Block, bounded_jinja, read_definitions};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -70,7 +72,7 @@ impl Value {
                 format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
             }
             Self::Jinja(definition) => definition.text.clone(),
-            Self::Python(routine) => format!("{} in Python, {}", routine.name, routine.digest),
+            Self::Python(routine) => routine.identity(),
         }
     }
 
@@ -114,6 +116,9 @@ pub trait Variables {
     fn table(&self, _name: &[String]) -> Table {
         Table::NotYetKnown
     }
+
+    /// Hears of the SQL that the routine under `key` gave, if it is such as a plan stores.
+    fn note(&self, _key: String, _expansion: Expansion) {}
 }
 
 /// `definitions` are `@DEF` statements, which give no tokens of their own.

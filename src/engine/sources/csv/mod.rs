@@ -17,10 +17,11 @@ use margins::Margin;
 use records::{Layout, Stop};
 
 use super::dates::read_time;
+use super::faults::{Faults, misfit};
 use super::files::SourceFile;
 use super::numbers::{Digits, Number};
 use super::stream::{self, BATCH_ROWS, Emit, StreamedFile};
-use super::{Request, SourceTable, wider};
+use super::{Request, SourceTable, holds, wider};
 use crate::engine::functions::cast_array;
 use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
@@ -47,7 +48,11 @@ pub fn open(request: &Request) -> Result<SourceTable> {
         file.columns.iter().map(|(_, name, evidence)| Column::new(name, evidence.narrowest())).collect()
     };
     let each_file: Vec<Vec<Column>> = files.iter().map(typed).collect();
-    let mut columns = request.unite(&each_file, |left, right| wider(left, right).or(Some(Type::Text)))?;
+    let mut faults = Faults::default();
+    for file in &files {
+        file.compare_with_plan(request, &mut faults)?;
+    }
+    let mut columns = request.unite(&each_file, |left, right| wider(left, right).or(Some(Type::Text)), &mut faults);
     for column in &mut columns {
         // A big integer in one file and a fraction in another must not meet in a DOUBLE.
         let digits = files.iter().filter_map(|file| file.column(&column.name)?.2.digits()).reduce(Digits::merge);
@@ -60,7 +65,7 @@ pub fn open(request: &Request) -> Result<SourceTable> {
     if columns.is_empty() {
         return Err(request.files[0].error_at(0, Error::invalid("the file is empty, so its columns are unknown")));
     }
-    let table = stream::table(request, columns, files.into_iter().map(|file| Box::new(file) as _).collect())?;
+    let table = stream::table(request, columns, files.into_iter().map(|file| Box::new(file) as _).collect(), faults)?;
     match request.options.types.iter().find(|typed| find_column(&table.columns, &typed.name).is_none()) {
         Some(stray) => {
             Err(Error::not_found(format!("a type is given for `{}`, but the file has no such column", stray.name))
@@ -169,6 +174,43 @@ impl CsvFile {
         });
         csv.columns = used.map(|(index, (name, evidence))| (index, name, evidence)).collect();
         Ok(csv)
+    }
+
+    fn compare_with_plan(&self, request: &Request, faults: &mut Faults) -> Result<()> {
+        for (position, name, evidence) in &self.columns {
+            let Some(planned) = request.planned(name) else { continue };
+            if !holds(&planned.of, &evidence.narrowest()) && !faults.has(name) {
+                let (line, value) = self.first_misfit(*position, &planned.of)?;
+                faults.add(name, self.layout.file.error_at(line, misfit(value, planned)));
+            }
+        }
+        let Some((_, last, _)) = self.columns.last().filter(|_| request.options.is_planned) else { return Ok(()) };
+        let has_rows = self.columns.iter().any(|(.., evidence)| evidence.seen);
+        let is_cut = |planned: &Column| planned.name.starts_with(last.as_str()) && self.column(&planned.name).is_none();
+        if !has_rows && request.expected.iter().any(is_cut) && find_column(request.expected, last).is_none() {
+            let error = Error::invalid("the file ends within its header").hint("it may still be being written");
+            return Err(self.layout.file.error_at(1, error));
+        }
+        Ok(())
+    }
+
+    /// The line and the value from which on the column is no longer of that type.
+    fn first_misfit(&self, position: usize, of: &Type) -> Result<(u64, String)> {
+        let layout = &self.layout;
+        let (mut evidence, mut is_header) = (Evidence::new(layout), self.has_header);
+        let mut found = None;
+        let read = layout.each_record(&mut |line, record| {
+            if std::mem::take(&mut is_header) || self.margins.contains(&line) || !self.is_whole(line, record)? {
+                return Ok(true);
+            }
+            if let Some(text) = record.get(position).and_then(|cell| layout.figure(layout.value(cell)?)) {
+                evidence.add(text, line, layout);
+                found = (!holds(of, &evidence.narrowest())).then(|| (line, format!("'{text}'")));
+            }
+            Ok(found.is_none())
+        });
+        read.map_err(|stop| layout.failure(stop))?;
+        Ok(found.unwrap_or_else(|| (0, "a value".to_owned())))
     }
 
     fn column(&self, name: &str) -> Option<&(usize, String, Evidence)> {

@@ -1,0 +1,149 @@
+//! Queries that are not the same at all times: `@IF`, Jinja or Python on the date, and paths that hold it.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use sqlparser::tokenizer::Token;
+
+use super::rendering::Renderer;
+use super::{Bindings, Model, Source, Window};
+use crate::name::ModelName;
+use crate::sql::Tokens;
+use crate::sql::macros::{self, Block, Value};
+use crate::time::{Interval, Timestamp, Unit};
+
+/// A year, a date or a time, as SQL, Jinja or Python's `date(2025, 7, 1)` spell it.
+static DATE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"\b((?:19|20)\d\d)(?:(?:[-/]|, ?)(\d\d?)(?:(?:[-/]|, ?)(\d\d?)(?:[ T](\d\d:\d\d))?)?|(\d\d)(\d\d))?\b")
+});
+static DOTTED_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+(\.\w+)+"));
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)--[^\n]*|/\*.*?\*/|\{#.*?#\}"));
+/// For a name that holds the year, as `sales_{{ start_date.year }}` does.
+const YEARS: std::ops::RangeInclusive<i64> = 2010..=2050;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+impl Model {
+    pub fn varies_with_time(&self) -> bool {
+        self.branches_on_time() || self.has_dated_paths()
+    }
+
+    /// Whether a time can decide what the query is, rather than only stand in it as a value.
+    pub fn branches_on_time(&self) -> bool {
+        let may = |text: &str| {
+            let after_name = |rest: &str| rest.trim_start_matches(is_word).trim_start().starts_with(['(', '{']);
+            text.split('@').skip(1).any(after_name) || text.contains("{{") || text.contains("{%")
+        };
+        self.query.iter().chain(&self.locals).any(|sql| may(&sql.text))
+            && macros::may_decide(&self.own_tokens(), &self.variables, Bindings::is_time_variable)
+    }
+
+    pub fn has_dated_paths(&self) -> bool {
+        let has_variables = |text: &str| text.contains('@') || text.contains("{{");
+        self.query.as_ref().is_some_and(|sql| has_variables(&sql.text))
+            && self.may_read_files()
+            && self.sources_at(Window::made_up(0)) != self.sources_at(Window::made_up(1))
+    }
+
+    /// False only if no rendering does.
+    pub fn may_read_files(&self) -> bool {
+        const SIGNS: [&str; 8] = ["read_", "parquet", ".pq", ".csv", ".tsv", ".txt", "json", ".gz"];
+        let written = self.written_text().to_lowercase();
+        SIGNS.iter().any(|sign| written.contains(sign))
+    }
+
+    /// The sources that the query reads then. None if it cannot be rendered.
+    pub fn sources_at(&self, window: Window) -> Vec<Source> {
+        self.render(window).map(|mut query| Source::all_in(&mut query, self.dialect)).unwrap_or_default()
+    }
+
+    /// One window for each branch that could be found: around every date that is written, and across the calendar.
+    /// Nothing that must hold for all times rests on these alone.
+    pub fn branch_windows(&self) -> Vec<Window> {
+        let dates = self.dates_written();
+        let mut times = Vec::new();
+        for date in &dates {
+            times.extend([self.unit.add(*date, -1), *date, Unit::Day.add(*date, 1).max(self.unit.add(*date, 1))]);
+        }
+        let year = |year: i64| Unit::Year.add(Timestamp::UNIX_EPOCH, year - 1970);
+        let after = Unit::Year.add(dates.last().copied().unwrap_or(year(*YEARS.start())), 1);
+        // Each rendering in Python is a call to the worker.
+        let is_cheap = !self.calls_python();
+        times.extend((0..if is_cheap { 31 } else { 7 }).map(|day| Unit::Day.add(after, day)));
+        if is_cheap {
+            times.extend((1..12).map(|month| Unit::Month.add(after, month)));
+            times.extend((1..24).filter(|_| self.unit < Unit::Day).map(|hour| Unit::Hour.add(after, hour)));
+            times.extend(YEARS.map(year));
+        }
+        let whole = Interval::new(Timestamp::UNIX_EPOCH, after).map(|interval| Window { interval, now: after });
+        let units = times.into_iter().map(|time| Window::of_unit(self.unit, time));
+        let (renderer, mut seen) = (Renderer::new(self), HashSet::new());
+        let windows = [Window::made_up(0)].into_iter().chain(units).chain(whole);
+        windows.filter(|window| seen.insert(renderer.render(*window).shape)).collect()
+    }
+
+    /// The dotted names in its SQL and Jinja, whichever branch they stand in. Most are of columns.
+    pub fn names_written(&self) -> BTreeSet<ModelName> {
+        let mut text = String::new();
+        for token in self.own_tokens() {
+            match (&token.token, Block::of(&token.token)) {
+                (_, Some(block)) => text += &format!(" {} ", COMMENT.replace_all(block.text, " ")),
+                (Token::Word(word), _) if text.ends_with('.') => text += &word.value,
+                (Token::Word(word), _) => text += &format!(" {}", word.value),
+                (Token::Period, _) => text.push('.'),
+                _ => text.push(' '),
+            }
+        }
+        DOTTED_NAME.find_iter(&text).filter_map(|name| name.as_str().parse().ok()).collect()
+    }
+
+    /// Whether the name occurs anywhere in what the query is made from.
+    pub fn mentions(&self) -> impl Fn(&str) -> bool + use<> {
+        let written = self.written_text().to_lowercase();
+        move |name| {
+            let name = name.to_lowercase();
+            let stands_alone = |(at, _): (usize, &str)| {
+                !written[..at].ends_with(is_word) && !written[at + name.len()..].starts_with(is_word)
+            };
+            written.match_indices(&name).any(stands_alone)
+        }
+    }
+
+    /// In order.
+    pub(super) fn dates_written(&self) -> Vec<Timestamp> {
+        let date = |found: regex::Captures| {
+            let part =
+                |indexes: [usize; 2]| found.get(indexes[0]).or(found.get(indexes[1])).map_or("1", |part| part.as_str());
+            let time = found.get(4).map_or("00:00", |time| time.as_str());
+            format!("{}-{:0>2}-{:0>2}T{time}:00Z", &found[1], part([2, 5]), part([3, 6])).parse().ok()
+        };
+        let dates: BTreeSet<Timestamp> = DATE.captures_iter(&self.written_text()).filter_map(date).collect();
+        dates.into_iter().collect()
+    }
+
+    /// The query with its definitions, variables, Jinja macros and Python.
+    pub(super) fn written_text(&self) -> String {
+        let mut texts: Vec<String> = self.query.iter().chain(&self.locals).map(|sql| sql.text.clone()).collect();
+        for value in self.variables.values() {
+            match value {
+                Value::Python(routine) => {
+                    texts.extend(routine.modules.values().map(|module| module.text.clone()));
+                    texts.extend(routine.planned.iter().flat_map(|planned| planned.pieces.clone()));
+                }
+                other => texts.push(other.sql()),
+            }
+        }
+        texts.join("\n")
+    }
+
+    fn own_tokens(&self) -> Tokens {
+        self.locals.iter().chain(&self.query).flat_map(|sql| sql.tokens(self.dialect).unwrap_or_default()).collect()
+    }
+}
+
+fn is_word(ch: char) -> bool {
+    ch.is_alphanumeric() || ch == '_'
+}

@@ -1,0 +1,174 @@
+//! Cuts a batch where the query changes: at a branch on the date, and where a source's path holds another time.
+//!
+//! Every interval of a day or more is rendered. Shorter ones are rendered day by day, and searched where two differ,
+//! unless the query shows that it changes within days.
+
+use std::collections::BTreeSet;
+
+use super::rendering::{Renderer, Rendering};
+use super::{Kind, Model, Window};
+use crate::error::Result;
+use crate::time::{Interval, Timestamp, Unit, minus_microsecond};
+
+struct Cutter<'a> {
+    models: Vec<&'a Model>,
+    renderers: Vec<Renderer<'a>>,
+    unit: Unit,
+    now: Timestamp,
+}
+
+/// The start of one interval, and how the queries read in it.
+type Sample = (Timestamp, Vec<Rendering>);
+
+impl Model {
+    /// False if `runs` never cuts.
+    pub fn may_have_runs(&self) -> bool {
+        (self.kind.is_incremental() || self.kind == Kind::Embedded)
+            && (!self.embedded.is_empty() || self.varies_with_time())
+    }
+
+    /// Cuts `interval` into the runs for each of which one rendering of the query is right.
+    pub fn runs(&self, interval: Interval, now: Timestamp) -> Result<Vec<Interval>> {
+        if self.unit.count(interval) < 2 || !self.may_have_runs() {
+            return Ok(vec![interval]);
+        }
+        let models: Vec<&Model> = self.embedded.iter().chain(self.varies_with_time().then_some(self)).collect();
+        let renderers = models.iter().copied().map(Renderer::new).collect();
+        let cutter = Cutter { models, renderers, unit: self.unit, now };
+        let edges: Vec<Timestamp> =
+            [interval.start()].into_iter().chain(cutter.changes(interval)).chain([interval.end()]).collect();
+        let mut runs = Vec::new();
+        for run in edges.windows(2).filter_map(|pair| Interval::new(pair[0], pair[1])) {
+            cutter.add_run(run, &mut runs);
+        }
+        Ok(runs)
+    }
+}
+
+impl Cutter<'_> {
+    fn render(&self, interval: Interval) -> Vec<Rendering> {
+        self.renderers.iter().map(|renderer| renderer.render(Window { interval, now: self.now })).collect()
+    }
+
+    fn sample(&self, within: Timestamp) -> Sample {
+        let interval = Interval::ending_at(self.unit.add(within, 1), self.unit);
+        (interval.start(), self.render(interval))
+    }
+
+    /// The starts of the intervals that read otherwise than the one before.
+    fn changes(&self, interval: Interval) -> Vec<Timestamp> {
+        let mut times: BTreeSet<Timestamp> = starts(interval, self.step(interval)).collect();
+        times.insert(self.unit.floor(minus_microsecond(interval.end())));
+        // A condition may hold for only a part of a day that it names.
+        for date in self.models.iter().flat_map(|model| model.dates_written()) {
+            let day = Interval::ending_at(Unit::Day.add(date, 1), Unit::Day);
+            times.extend(day.overlap(interval).into_iter().flat_map(|part| starts(part, self.unit)));
+        }
+        self.changes_between(times.into_iter())
+    }
+
+    /// How far apart the samples may be.
+    fn step(&self, interval: Interval) -> Unit {
+        if self.unit >= Unit::Day {
+            return self.unit;
+        }
+        let first_day = Interval::new(interval.start(), Unit::Hour.add(interval.start(), 25));
+        let first_day = first_day.and_then(|day| day.overlap(interval)).unwrap_or(interval);
+        let mut changes = self.changes_between(starts(first_day, self.unit));
+        changes.retain(|time| Unit::Day.floor(*time) != *time);
+        let names = |word: &str| self.models.iter().any(|model| model.written_text().contains(word));
+        if names(".minute") || changes.iter().filter(|time| Unit::Hour.floor(**time) != **time).count() > 1 {
+            self.unit
+        } else if names("_hour") || names(".hour") || changes.len() > 1 {
+            Unit::Hour
+        } else {
+            Unit::Day
+        }
+    }
+
+    fn changes_between(&self, times: impl Iterator<Item = Timestamp>) -> Vec<Timestamp> {
+        let (mut changes, mut earlier) = (Vec::new(), None);
+        for later in times.map(|time| self.sample(time)) {
+            if let Some(earlier) = &earlier {
+                self.search(earlier, &later, &mut changes);
+            }
+            earlier = Some(later);
+        }
+        changes
+    }
+
+    fn search(&self, earlier: &Sample, later: &Sample, changes: &mut Vec<Timestamp>) {
+        let Some(between) = Interval::new(earlier.0, later.0).filter(|_| earlier.1 != later.1) else { return };
+        let count = self.unit.count(between) as i64;
+        if count == 1 {
+            return changes.push(later.0);
+        }
+        // Most changes are at midnight or on the hour, where the samples are.
+        if self.sample(self.unit.add(later.0, -1)).1 == earlier.1 {
+            return changes.push(later.0);
+        }
+        let middle = self.sample(self.unit.add(earlier.0, count / 2));
+        self.search(earlier, &middle, changes);
+        self.search(&middle, later, changes);
+    }
+
+    /// A condition on the window's length, such as `@start_ds = @end_ds`, reads otherwise for a run than for its parts.
+    fn add_run(&self, run: Interval, runs: &mut Vec<Interval>) {
+        let count = self.unit.count(run) as i64;
+        let shapes = |renderings: Vec<Rendering>| renderings.into_iter().map(|rendering| rendering.shape);
+        if count < 2 || shapes(self.render(run)).eq(shapes(self.sample(run.start()).1)) {
+            return runs.push(run);
+        }
+        let middle = self.unit.add(run.start(), count / 2);
+        for half in [Interval::new(run.start(), middle), Interval::new(middle, run.end())].into_iter().flatten() {
+            self.add_run(half, runs);
+        }
+    }
+}
+
+/// The interval's start, and that of each later `step` in it.
+fn starts(interval: Interval, step: Unit) -> impl Iterator<Item = Timestamp> {
+    std::iter::successors(Some(interval.start()), move |start| Some(step.add(*start, 1)))
+        .take_while(move |start| *start < interval.end())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Defaults, read_model};
+    use crate::sql::Fragment;
+
+    /// The times at which the first quarter of 2026 is cut.
+    fn cuts(unit: &str, query: &str) -> Vec<String> {
+        let text =
+            format!("MODEL (name s.m, kind INCREMENTAL_BY_TIME_RANGE (time_column t), interval_unit {unit});\n{query}");
+        let defaults = Defaults::new(Default::default()).unwrap();
+        let model = read_model(&Fragment::whole("m.sql", &text), &defaults, &[]).unwrap().models.remove(0);
+        let [start, end] = ["2026-01-01T00:00:00Z", "2026-04-01T00:00:00Z"].map(|time| time.parse().unwrap());
+        let runs = model.runs(Interval::new(start, end).unwrap(), end).unwrap();
+        runs[1..].iter().map(|run| run.start().strftime("%m-%d %H:%M").to_string()).collect()
+    }
+
+    #[test]
+    fn a_time_that_is_only_a_value_cuts_nothing() {
+        for query in [
+            "SELECT t FROM read_csv('a.csv') WHERE t BETWEEN @start_ts AND @end_ts",
+            "@DEF(since, @start_ts); SELECT @IF(1 = 1, t) FROM a WHERE t >= @since AND n < @end_millis",
+            "JINJA_QUERY_BEGIN; {% set last = end_dt %} SELECT t FROM a WHERE t <= '{{ last }}' JINJA_END;",
+        ] {
+            assert_eq!(cuts("five_minute", query), [""; 0], "{query}");
+        }
+    }
+
+    #[test]
+    fn a_batch_is_cut_where_the_query_changes() {
+        assert_eq!(cuts("day", "SELECT @IF(@start_ds >= '2026-02-10', 1, 2) AS t"), ["02-10 00:00"]);
+        let part_of_a_day = "SELECT @IF(@start_ts >= '2026-02-10 10:05' AND @start_ts < '2026-02-10 11:00', 1, 2) AS t";
+        assert_eq!(cuts("five_minute", part_of_a_day), ["02-10 10:05", "02-10 11:00"]);
+        let monthly = "JINJA_QUERY_BEGIN; FROM read_csv('in/{{ start_date.strftime('%Y-%m') }}.csv') JINJA_END;";
+        assert_eq!(cuts("five_minute", monthly), ["02-01 00:00", "03-01 00:00"]);
+        assert_eq!(cuts("hour", "FROM read_csv('in/' || @start_ds || '.csv')").len(), 89);
+        assert_eq!(cuts("half_hour", "SELECT @IF(@start_hour = 3, 1, 2) AS t").len(), 180);
+        assert_eq!(cuts("day", "SELECT @IF(@start_ds = @end_ds, 1, 2) AS t").len(), 89);
+    }
+}

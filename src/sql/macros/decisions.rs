@@ -1,0 +1,55 @@
+//! Whether a variable can decide what SQL the macros give, rather than only stand in it as a value.
+//!
+//! It is read from the text, not from a trial, so it holds for every value. In doubt it says yes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::arguments::Call;
+use super::jinja::{self, Block, pattern};
+use super::{Role, Value, braced, helpers, mentioned, reach};
+
+/// `{{ name }}`, as a date may be formatted, and `@name`. One that is glued to a word is part of a name.
+static PRINTED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\W\{\{-?\s*\w+(\.(strftime|isoformat|date)\([^()]*\))*\s*-?\}\}|\W@\w+"));
+/// With these, what a template prints can come back as a value.
+static CAPTURES: LazyLock<Regex> = LazyLock::new(|| pattern(r"@\w+\s*\(|\bend(set|call|filter|macro)\b"));
+
+pub fn may_decide(tokens: &[TokenWithSpan], variables: &BTreeMap<String, Value>, is_it: fn(&str) -> bool) -> bool {
+    let reaches = |names: BTreeSet<String>| reach(names, variables).iter().any(|name| is_it(name));
+    let (mut is_defined, mut has_conditions) = (false, false);
+    for (index, token) in tokens.iter().enumerate() {
+        let rest = &tokens[index..];
+        let decides = if let Some(block) = Block::of(&token.token) {
+            has_conditions = true;
+            let unprinted = PRINTED.replace_all(block.text, " ");
+            reaches(jinja::mentioned(if CAPTURES.is_match(block.text) { block.text } else { &unprinted }))
+        } else if let Some(call) = Call::at(rest) {
+            let is_python = variables.contains_key(&Role::Macro.key(&call.name));
+            let computed = match (call.name.as_str(), &call.arguments[..]) {
+                _ if is_python => &rest[..call.length],
+                ("def", _) => {
+                    is_defined |= reaches(mentioned(call.inside));
+                    continue;
+                }
+                ("and" | "or" | "var" | "blueprint_var", _) => continue,
+                (name, _) if helpers::NAMES.contains(&name) => continue,
+                ("if" | "each" | "reduce", [first, ..]) => *first,
+                _ => call.inside,
+            };
+            has_conditions = true;
+            reaches(mentioned(computed))
+        } else {
+            let is_name =
+                braced(rest).is_some() || matches!(&token.token, Token::Word(word) if word.value.contains('@'));
+            is_name && reaches(mentioned(&rest[..if token.token == Token::AtSign { 4 } else { 1 }]))
+        };
+        if decides {
+            return true;
+        }
+    }
+    is_defined && has_conditions
+}
