@@ -60,6 +60,7 @@ impl<'a> Schedule<'a> {
             snapshot: snapshot.clone(),
             version,
             start,
+            now: self.now,
             after: snapshot.waits_for().filter_map(|name| self.positions.get(name).copied()).collect(),
             create: None,
             reads: None,

@@ -13,6 +13,8 @@ pub struct Task {
     pub snapshot: Arc<Snapshot>,
     pub version: VersionId,
     pub start: Timestamp,
+    /// The time that the model sees.
+    pub now: Timestamp,
     /// The tasks that must have succeeded first.
     pub after: Vec<usize>,
     /// The manifest to begin with, if the version is new.
@@ -67,11 +69,21 @@ impl Task {
 
     /// Each batch, with how far it goes if it is partial.
     pub fn batches(&self) -> impl Iterator<Item = (Interval, Option<Timestamp>)> + '_ {
-        let whole = self.intervals.batches(self.snapshot.model.unit, self.batch_size());
+        let whole =
+            self.intervals.batches(self.snapshot.model.unit, self.batch_size()).flat_map(|batch| self.runs(batch));
         let in_one = self.partial_until.filter(|_| self.is_whole());
         whole
             .map(move |interval| (interval, in_one))
             .chain(self.partial().map(|interval| (interval, self.partial_until)))
+    }
+
+    fn runs(&self, batch: Interval) -> Vec<Interval> {
+        let runs = self.is_cut().then(|| self.snapshot.model.runs(batch, self.now).ok());
+        runs.flatten().unwrap_or_else(|| vec![batch])
+    }
+
+    fn is_cut(&self) -> bool {
+        !self.empty && self.snapshot.model.may_have_runs()
     }
 
     pub fn all_intervals(&self) -> IntervalSet {
@@ -90,6 +102,9 @@ impl Task {
     }
 
     pub fn batch_count(&self) -> u64 {
+        if self.is_cut() {
+            return self.batches().count() as u64;
+        }
         self.intervals.batch_count(self.snapshot.model.unit, self.batch_size()) + u64::from(self.partial().is_some())
     }
 
