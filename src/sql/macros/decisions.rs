@@ -13,10 +13,9 @@ use super::jinja::{self, Block, pattern};
 use super::{Role, Value, braced, helpers, mentioned, reach};
 
 /// `{{ name }}`, as a date may be formatted, and `@name`. One that is glued to a word is part of a name.
-static PRINTED: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\W\{\{-?\s*\w+(\.(strftime|isoformat|date)\([^()]*\))*\s*-?\}\}|\W@\w+"));
+static PRINTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\W\{\{-?\s*\w+(\.\w+(\([^()]*\))?)*\s*-?\}\}|\W@\w+"));
 /// With these, what a template prints can come back as a value.
-static CAPTURES: LazyLock<Regex> = LazyLock::new(|| pattern(r"@\w+\s*\(|\bend(set|call|filter|macro)\b"));
+static CAPTURES: LazyLock<Regex> = LazyLock::new(|| pattern(r"@(\w+)\s*\(|\bend(?:set|call|filter|macro)\b"));
 
 pub fn may_decide(tokens: &[TokenWithSpan], variables: &BTreeMap<String, Value>, is_it: fn(&str) -> bool) -> bool {
     let reaches = |names: BTreeSet<String>| reach(names, variables).iter().any(|name| is_it(name));
@@ -26,7 +25,9 @@ pub fn may_decide(tokens: &[TokenWithSpan], variables: &BTreeMap<String, Value>,
         let decides = if let Some(block) = Block::of(&token.token) {
             has_conditions = true;
             let unprinted = PRINTED.replace_all(block.text, " ");
-            reaches(jinja::mentioned(if CAPTURES.is_match(block.text) { block.text } else { &unprinted }))
+            let is_helper = |name: regex::Match| helpers::NAMES.contains(&name.as_str().to_lowercase().as_str());
+            let only_prints = CAPTURES.captures_iter(block.text).all(|found| found.get(1).is_some_and(is_helper));
+            reaches(jinja::mentioned(if only_prints { &unprinted } else { block.text }))
         } else if let Some(call) = Call::at(rest) {
             let is_python = variables.contains_key(&Role::Macro.key(&call.name));
             let computed = match (call.name.as_str(), &call.arguments[..]) {
