@@ -4,12 +4,15 @@
 //! Its methods block, so callers are plain threads.
 
 mod binder;
+mod branches;
 mod catalog;
 mod changes;
+mod dated_sources;
 mod declared;
 mod describe;
 mod error;
 mod export;
+mod folded_time;
 mod functions;
 mod given;
 mod grid;
@@ -22,6 +25,7 @@ mod plan_words;
 mod python;
 mod restraint;
 mod results;
+mod row_order;
 mod rows;
 mod sample;
 mod scan;
