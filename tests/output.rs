@@ -204,14 +204,12 @@ fn a_slip_gets_the_step_that_mends_it() {
 }
 
 #[test]
-fn a_dry_run_never_empties_prod() {
+fn a_dry_run_needs_no_answer_and_makes_no_state() {
     let project = Project::empty();
     project.write("models/m.sql", "MODEL (name x.m, kind FULL); SELECT 1 AS n");
-    project.ok("plan --auto-apply");
-    project.edit("models/m.sql", "1 AS", "2 AS");
-    project.fails("plan --dry-run --auto-apply", &["--explain changes nothing"]);
-    assert_eq!(project.rows("FROM x.m"), ["1"]);
-    assert_eq!(project.json("plan dev --dry-run --auto-apply")["built"], serde_json::json!([]));
+    assert!(project.ok("plan --dry-run").contains("x.m"));
+    assert!(project.ok("plan dev --dry-run --auto-apply").contains("x.m"));
+    assert!(!project.path(".vulcan").exists());
 }
 
 #[test]

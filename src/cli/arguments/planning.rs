@@ -17,7 +17,7 @@ pub struct Plan {
     #[arg(long)]
     pub no_prompts: bool,
     /// Show the plan with its steps, and change nothing
-    #[arg(long)]
+    #[arg(long, visible_alias = "dry-run")]
     pub explain: bool,
     /// Leave out the SQL diffs
     #[arg(long)]
@@ -51,8 +51,6 @@ pub struct Plan {
     /// Build nothing; the intervals stay missing
     #[arg(long, conflicts_with_all = ["empty_backfill", "backfill_model", "run"], help_heading = "What to build")]
     pub skip_backfill: bool,
-    #[arg(long, hide = true, conflicts_with_all = ["empty_backfill", "backfill_model", "run"])]
-    pub dry_run: bool,
     /// Build nothing, and count the intervals as done
     #[arg(long, help_heading = "What to build")]
     pub empty_backfill: bool,
@@ -152,7 +150,7 @@ pub struct Revert {
     #[arg(long)]
     pub no_prompts: bool,
     /// Show what it would do, and change nothing
-    #[arg(long)]
+    #[arg(long, visible_alias = "dry-run")]
     pub explain: bool,
     #[command(flatten)]
     pub report: Report,
