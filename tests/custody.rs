@@ -1,6 +1,6 @@
 //! One warehouse and several states: lost, outdated, unrelated and cloned ones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -171,4 +171,27 @@ fn the_recipe_in_the_docs_makes_a_comment() {
     assert!(shell.env("WAREHOUSE", production.path("lake")).env("PR", "7").output().unwrap().status.success());
     let comment = checkout.read("comment.md");
     assert!(comment.starts_with("### Plan for `pr_7`") && comment.contains("`shop__pr_7.daily` (target)"), "{comment}");
+}
+
+#[cfg(unix)]
+#[test]
+fn the_state_its_copy_and_its_export_are_for_their_owner_alone() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let project = Project::of("shop");
+    let modes = || {
+        let parts = contents(&project.path(".vulcan/warehouse/state.copy")).into_keys();
+        let parts = parts.filter(|path| path.extension().is_some_and(|end| end == "records"));
+        let files = parts.chain([project.path(".vulcan/state.redb")]);
+        Vec::from_iter(BTreeSet::from_iter(files.map(|path| path.metadata().unwrap().permissions().mode() & 0o777)))
+    };
+    project.ok("plan --auto-apply @2026-01-03");
+    assert_eq!(modes(), [0o600]);
+    for (given, kept, day) in [(0o660, 0o660, 4), (0o644, 0o600, 5)] {
+        std::fs::set_permissions(project.path(".vulcan/state.redb"), PermissionsExt::from_mode(given)).unwrap();
+        project.ok(&format!("run @2026-01-0{day}"));
+        assert_eq!(modes(), [kept]);
+    }
+    project.ok("state export -o state.json");
+    assert_eq!(project.path("state.json").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::config_file::{apply_overrides, config_file, env_vars};
 use super::files::jinja_macros;
 use super::gateways::{embedded_connections, memory, pick_gateway, threads};
+use super::homes;
 use super::hooks::read_hooks;
 use super::keys::Key;
 use super::model_defaults::model_defaults;
@@ -93,6 +94,8 @@ pub struct Config {
     /// Absolute.
     pub root: PathBuf,
     pub gateway: Option<String>,
+    /// The gateway whose state it uses: itself, unless it has `state_of`.
+    pub state_owner: Option<String>,
     pub state: PathBuf,
     pub warehouse: Warehouse,
     /// Whether the state is a clone, whose warehouse lies beside it.
@@ -178,6 +181,7 @@ impl Config {
         let env_vars = env_vars(&root, location.dotenv.as_deref())?;
         let (file, text) = config_file(&root, &env_vars)?;
         let mut value = yaml::read(file, &text, &env_vars)?;
+        super::env_values::remember_secrets(file, &text, &value, &env_vars);
         apply_overrides(&mut value, &env_vars);
         let top = Key::root(file, &text, &value);
         // The gateway may be one that only the first project defines.
@@ -194,19 +198,13 @@ impl Config {
         let mut remarks = Vec::new();
         let without_effect: Vec<&str> = WITHOUT_EFFECT.split_whitespace().collect();
         let mut idle = top.survey(&[&HONOURED[..], &PROPERTIES].concat(), &without_effect, &mut remarks)?;
-        let (gateway, is_default) = pick_gateway(top, chosen)?;
+        let (gateway, default_gateway) = pick_gateway(top, chosen)?;
         let gateway_name = gateway.is_given().then(|| gateway.name().to_lowercase());
-        let honoured = ["connection", "state_connection", "variables", "state_schema"];
+        let honoured = ["connection", "state_connection", "variables", "state_schema", "state_of"];
         idle.extend(gateway.survey(&honoured, &["test_connection", "scheduler"], &mut remarks)?);
 
         let [connection, state] = embedded_connections(top, &gateway, &mut remarks)?;
-        let own_folder = |name: &str| Ok(root.join(".vulcan/gateways").join(name.parse::<EnvName>()?.as_str()));
-        let home = match gateway_name.as_deref().map(own_folder) {
-            // A gateway that becomes the default keeps the state that it has.
-            Some(Ok(folder)) if !is_default || folder.is_dir() => folder,
-            Some(Err(error)) if !is_default => return Err(error),
-            _ => root.join(".vulcan"),
-        };
+        let home = homes::home(&root, top, [&gateway, &default_gateway], &mut remarks)?;
         let local_path = |text: &str| match text.strip_prefix("file://").unwrap_or(text) {
             remote if remote.contains("://") => Err(Error::invalid("only a local path is supported")),
             local => Ok(normalized(&root.join(local))),
@@ -247,6 +245,7 @@ impl Config {
         let folder_name = || root.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
             gateway: gateway_name,
+            state_owner: homes::state_owner(top, &gateway)?,
             state,
             warehouse,
             is_clone,

@@ -9,11 +9,11 @@ use crate::error::{Error, Remark, Result};
 const MIN_MEMORY: usize = 16 << 20;
 const MAX_THREADS: usize = 1024;
 
-/// The gateway, and whether it is the one that is used when none is named.
-pub fn pick_gateway<'a>(top: &Key<'a>, chosen: Option<&str>) -> Result<(Key<'a>, bool)> {
+/// The gateway, and the one that is used when none is named.
+pub fn pick_gateway<'a>(top: &Key<'a>, chosen: Option<&str>) -> Result<(Key<'a>, Key<'a>)> {
     let gateways = top.get("gateways");
     if gateways.get("connection").is_given() && chosen.is_none() {
-        return Ok((gateways, true));
+        return Ok((gateways.clone(), gateways));
     }
     let all = gateways.fields()?;
     let find = |name: &str| {
@@ -29,8 +29,7 @@ pub fn pick_gateway<'a>(top: &Key<'a>, chosen: Option<&str>) -> Result<(Key<'a>,
         top.get("default_gateway").read(|name| if name.is_empty() { Ok(None) } else { find(name).map(Some) })?;
     let default = named_default.flatten().or_else(|| all.first().cloned()).unwrap_or(gateways);
     let gateway = chosen.map(find).transpose()?.unwrap_or_else(|| default.clone());
-    let is_default = gateway.name() == default.name();
-    Ok((gateway, is_default))
+    Ok((gateway, default))
 }
 
 /// The connection and the state connection. One of another type is never contacted, so none of its keys is read.

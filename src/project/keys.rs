@@ -33,6 +33,10 @@ impl<'a> Key<'a> {
         self.path.last().map_or("", String::as_str)
     }
 
+    pub fn path(&self) -> &[String] {
+        &self.path
+    }
+
     pub fn is_given(&self) -> bool {
         !self.value.is_null()
     }

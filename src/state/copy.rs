@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::path::Path;
 
 use redb::{ReadableTable, TableHandle};
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use super::records::{self, Table};
 use super::{Reader, failed};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, random_id};
-use crate::storage::{COPIES, Checksummed, Warehouse};
+use crate::storage::{Address, COPIES, Checksummed, Warehouse};
 
 /// In place of a value's length.
 const REMOVED: u32 = u32::MAX;
@@ -31,8 +32,8 @@ pub struct Part {
 }
 
 impl Custody {
-    /// `changed` are the records in which the state differs from the copy, if that is known.
-    pub(super) fn update_copy(&mut self, state: &Reader, changed: Option<Keys>) -> Result<()> {
+    /// `changed` are the records in which the state differs from the copy, if that is known. `file` is the state's own.
+    pub(super) fn update_copy(&mut self, state: &Reader, file: &Path, changed: Option<Keys>) -> Result<()> {
         let before = self.owner.clone().unwrap_or_default();
         let (mut copy, mut keys) = (before.copy.clone(), changed);
         while let (Some(known), Some(newest)) = (&mut keys, copy.last())
@@ -54,7 +55,8 @@ impl Custody {
             (copy, keys) = (Vec::new(), None);
         }
         let replaced: Vec<String> = before.copy[copy.len()..].iter().map(Part::path).collect();
-        copy.push(Part::write(&self.warehouse, state, keys.as_ref())?);
+        copy.iter().for_each(|part| part.take_mode_of(file, &self.warehouse));
+        copy.push(Part::write(&self.warehouse, state, file, keys.as_ref())?);
         self.replace(Owner { state: state.id()?.unwrap_or_default(), commits: state.commits()?, copy, ..before })?;
         self.keep_spare()?;
         self.warehouse.discard(replaced.iter().map(String::as_str));
@@ -88,11 +90,19 @@ impl Part {
         format!("{COPIES}/{}.records", self.id)
     }
 
-    fn write(warehouse: &Warehouse, state: &Reader, keys: Option<&Keys>) -> Result<Self> {
+    /// Whoever may read the state may read its copy, and no one else. Not every file system has modes.
+    fn take_mode_of(&self, state_file: &Path, warehouse: &Warehouse) {
+        if let (Address::Local(path), Ok(about)) = (warehouse.root.join(&self.path()), state_file.metadata()) {
+            _ = std::fs::set_permissions(path, about.permissions());
+        }
+    }
+
+    fn write(warehouse: &Warehouse, state: &Reader, state_file: &Path, keys: Option<&Keys>) -> Result<Self> {
         let part = Self { id: random_id()?, bytes: 0, checksum: Digest::default() };
         let (path, address) = (part.path(), warehouse.root.join(&part.path()));
         let write = || {
             let mut file = BufWriter::with_capacity(1 << 18, Checksummed::new(address.create()?));
+            part.take_mode_of(state_file, warehouse);
             state.visit(keys, &mut |table, key, value| {
                 let fields = [Some(table.name().as_bytes()), Some(key.as_bytes()), value];
                 let write_field = |field: Option<&[u8]>| {
@@ -103,7 +113,7 @@ impl Part {
             })?;
             let mut file = file.into_inner().map_err(|cause| address.failed("write", cause.into_error()))?;
             file.inner.finish().and_then(|()| warehouse.sync([path.as_str()]))?;
-            Ok(Self { bytes: file.bytes(), checksum: file.checksum(), ..part })
+            Ok(Self { bytes: file.bytes(), checksum: file.checksum(), ..part.clone() })
         };
         write().inspect_err(|_| warehouse.discard([path.as_str()]))
     }

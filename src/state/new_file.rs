@@ -7,11 +7,11 @@ use redb::TableHandle;
 use super::custody::Custody;
 use super::records::{self, Past, decode, encode};
 use super::transaction::{Transaction, put, put_bytes, put_identity, remove, transact};
-use super::{beside, builder, failed, in_state};
+use super::{Reader, beside, builder, failed, in_state};
 use crate::error::{Error, Result};
 use crate::hash::random_id;
 use crate::snapshot::Manifest;
-use crate::storage::{Warehouse, create_folder, is_url, sync_folder};
+use crate::storage::{Warehouse, create_folder, create_private, is_url, sync_folder};
 
 /// The owner may replace parts of the copy while they are read.
 const TRIES: usize = 10;
@@ -32,6 +32,7 @@ impl NewStateFile {
         if new.unnamed.exists() {
             std::fs::remove_file(&new.unnamed).map_err(|cause| Error::io("remove", &new.unnamed, cause))?;
         }
+        create_private(&new.unnamed).map_err(|cause| Error::io("create", path, cause))?;
         let database = builder().create(&new.unnamed).map_err(failed)?;
         transact(&database, fill)?;
         database.close().map(|()| new).map_err(failed)
@@ -74,6 +75,7 @@ impl NewStateFile {
                 put_bytes(transaction, table, key, value)
             })?;
             remove(transaction, records::META, "turns")?;
+            remove(transaction, records::META, "gateway")?;
             put(transaction, records::META, "id", &random_id()?)
         })
     }
@@ -90,6 +92,10 @@ impl NewStateFile {
                 return Err(error);
             }
         }
+    }
+
+    pub fn read(&self) -> Result<Reader> {
+        Reader::open(&self.unnamed)
     }
 
     pub fn install(self) -> Result<()> {

@@ -63,6 +63,11 @@ impl Reader {
         self.get(records::META, "id")
     }
 
+    /// The gateway that last wrote to it, if that had a name.
+    pub fn gateway(&self) -> Result<Option<String>> {
+        self.get(records::META, "gateway")
+    }
+
     /// Everything that a plan or a run works from.
     pub fn view(&self) -> Result<StateView> {
         let environments = self.environments()?;

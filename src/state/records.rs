@@ -17,7 +17,7 @@ const MAX_DEPTH: usize = 120;
 pub type Table = TableDefinition<'static, &'static str, &'static [u8]>;
 
 /// `format`; `id`, which tells this state from any other; `commit` and `commits`, the id and the number of the
-/// last; `turns`; and `swept_at`.
+/// last; `turns`; `gateway`; and `swept_at`.
 pub const META: Table = TableDefinition::new("meta");
 pub const ENVIRONMENTS: Table = TableDefinition::new("environments");
 pub const SNAPSHOTS: Table = TableDefinition::new("snapshots");

@@ -72,6 +72,7 @@ impl ServeLog {
         std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
         let lock = serving.map(|env| claim(&path.with_extension(format!("{env}.lock")), env)).transpose()?;
         if path.exists() { Reader::open(path).map(drop) } else { NewStateFile::empty(path)?.install() }?;
+        crate::storage::keep_from_others(path);
         let database =
             Arc::new(builder().set_cache_size(CACHE_BYTES).open(path).map_err(failed).map_err(in_state(path))?);
         let ((batches, inbox), shared) = (channel::<Batch>(), database.clone());

@@ -57,6 +57,7 @@ impl Writer {
         turns.extend([before.turn.clone(), new.clone()]);
         transact(&self.database, |transaction| {
             become_owner(transaction)?;
+            self.gateway.iter().try_for_each(|name| put(transaction, records::META, "gateway", name))?;
             put(transaction, records::META, "commits", &commits)?;
             put(transaction, records::META, "turns", &turns)
         })?;
@@ -90,7 +91,7 @@ impl Writer {
     pub fn update_copy(&self) -> Result<()> {
         let Turn { custody, has_changes, changed, .. } = &mut *self.turn.lock();
         if std::mem::take(has_changes) {
-            custody.update_copy(&self.read()?, changed.take())?;
+            custody.update_copy(&self.read()?, &self.lock.state, changed.take())?;
             *changed = Some(Keys::new());
         }
         Ok(())

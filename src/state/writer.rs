@@ -38,22 +38,30 @@ pub struct Writer {
     written: Mutex<HashMap<VersionId, u64>>,
     pub(super) turn: Mutex<Turn>,
     pub(super) warn: Box<dyn Fn(Error) + Send + Sync>,
+    /// The state is this gateway's from the first change on.
+    pub(super) gateway: Option<String>,
     pub(super) lock: WriterLock,
 }
 
 impl Writer {
     /// Creates the state if there is none. `custody` must have been read under the lock, and checked unless the state
     /// is to take the warehouse over. `warn` is told if the copy cannot be written.
-    pub fn open(lock: WriterLock, custody: Custody, warn: impl Fn(Error) + Send + Sync + 'static) -> Result<Self> {
+    pub fn open(
+        lock: WriterLock,
+        custody: Custody,
+        gateway: Option<String>,
+        warn: impl Fn(Error) + Send + Sync + 'static,
+    ) -> Result<Self> {
         let path = &lock.state;
         if !path.exists() {
             NewStateFile::empty(path)?.install()?;
         }
         // A newer format is refused before a writable handle can touch the file.
         let turn = Turn::new(custody, &Reader::open(path)?)?;
+        crate::storage::keep_from_others(path);
         let database = guarded(|| builder().open(path).map_err(failed)).map_err(in_state(path))?;
 
-        Ok(Self { database, written: Mutex::default(), turn: turn.into(), warn: Box::new(warn), lock })
+        Ok(Self { database, written: Mutex::default(), turn: turn.into(), warn: Box::new(warn), gateway, lock })
     }
 
     pub fn read(&self) -> Result<Reader> {

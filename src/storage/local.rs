@@ -112,6 +112,28 @@ pub fn replace_file(path: &Path, shown: &Path, fill: impl FnOnce(&mut std::fs::F
     new.persist(path).map(drop).map_err(|failure| failed(failure.error))
 }
 
+/// An empty file that only its owner can open. What is no plain file, such as a pipe, keeps its mode.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let file = options.write(true).create(true).truncate(true).open(path)?;
+    keep_from_others(path);
+    Ok(file)
+}
+
+/// Leaves a file that anyone can read to its owner alone. A mode that was narrowed to a group is a choice, and stays.
+/// Only the owner can do this, and not on every file system, so a failure is passed over.
+pub fn keep_from_others(path: &Path) {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        if path.metadata().is_ok_and(|about| about.is_file() && about.permissions().mode() & 0o007 != 0) {
+            _ = std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o600));
+        }
+    }
+}
+
 /// Durably, with the folders above it. One that is there may have been made by a thread or a process that did not sync it.
 pub fn create_folder(folder: &Path) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;

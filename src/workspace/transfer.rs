@@ -60,6 +60,7 @@ impl Workspace {
             _ => {}
         }
         let new = NewStateFile::restored(path, warehouse)?;
+        self.config.check_gateway(&new.read()?, &warehouse.root)?;
         let aside = path
             .exists()
             .then(|| path.with_added_extension(Self::wall().strftime("before-%Y%m%dT%H%M%S%.f").to_string()));
@@ -85,6 +86,10 @@ impl Workspace {
         if matches!(&origin.root, Address::Local(root) if root.canonicalize().ok().zip(folder.canonicalize().ok()).is_some_and(|(root, own)| root.starts_with(own)))
         {
             return Err(Error::invalid("a clone cannot be made from itself").hint("name another project's warehouse"));
+        }
+        // A damaged clone is replaced, but not another gateway's.
+        if let Some(refusal) = self.reader().err().filter(|error| error.kind() == ErrorKind::Conflict) {
+            return Err(refusal);
         }
         let new = NewStateFile::cloned(path, &origin)?;
         self.remove_state_files()?;
