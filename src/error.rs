@@ -1,10 +1,14 @@
 //! The one error type: a kind for callers, and a message, a place and a hint for people.
+//!
+//! Secrets are hidden in each text as it comes in, so an error can be printed, stored or served as it is.
 
 use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
 use sqlparser::tokenizer::Span;
+
+use crate::secrets::hide;
 
 const MAX_MESSAGE_BYTES: usize = 8000;
 /// Comparing two names takes the product of their lengths.
@@ -56,6 +60,9 @@ pub struct Problem {
     /// The member of a semantic query that is at fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub member: Option<String>,
+    /// The message is known to hold no value of any row.
+    #[serde(skip)]
+    pub quotes_no_cell: bool,
 }
 
 /// Something that the user should know, and that stops nothing.
@@ -65,17 +72,34 @@ pub enum Remark {
     Warning(String),
 }
 
+impl Remark {
+    pub fn without_secrets(&self) -> Self {
+        match self {
+            Self::Notice(text) => Self::Notice(hide(text)),
+            Self::Warning(text) => Self::Warning(hide(text)),
+        }
+    }
+}
+
 /// One or more problems, so that a project's faults can be reported together.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(Vec<Problem>);
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let mut message: String = message.into();
+        let mut message = hide(&message.into());
         if message.len() > MAX_MESSAGE_BYTES {
             message.replace_range(message.floor_char_boundary(MAX_MESSAGE_BYTES).., "…");
         }
-        Self(vec![Problem { kind, message, place: None, hint: None, detail: None, member: None }])
+        Self(vec![Problem {
+            kind,
+            message,
+            place: None,
+            hint: None,
+            detail: None,
+            member: None,
+            quotes_no_cell: false,
+        }])
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -137,7 +161,7 @@ impl Error {
 
     /// Whether all that is wrong is that a source has no file.
     pub fn is_missing_file(&self) -> bool {
-        self.0.iter().all(|problem| problem.kind == ErrorKind::NotFound && problem.message.starts_with(NO_FILE))
+        self.0.iter().all(|problem| problem.kind == ErrorKind::NotFound && problem.message.starts_with(&hide(NO_FILE)))
     }
 
     pub fn problems(&self) -> &[Problem] {
@@ -152,7 +176,7 @@ impl Error {
 
     /// Adds a hint where there is none: the innermost one knows best.
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        let hint = hint.into();
+        let hint = hide(&hint.into());
         self.each(|problem| _ = problem.hint.get_or_insert_with(|| hint.clone()))
     }
 
@@ -162,7 +186,23 @@ impl Error {
     }
 
     pub fn detail(self, detail: String) -> Self {
-        self.each(|problem| problem.detail = Some(detail.clone()))
+        self.each(|problem| problem.detail = Some(hide(&detail)))
+    }
+
+    pub fn quoting_no_cell(self) -> Self {
+        self.each(|problem| problem.quotes_no_cell = true)
+    }
+
+    /// For those who may not see rows. Any message about wrong data may quote some, so only its place is told.
+    pub fn without_cells(&self) -> String {
+        let line = |problem: &Problem| {
+            if problem.quotes_no_cell || !matches!(problem.kind, ErrorKind::Invalid | ErrorKind::Bug) {
+                return problem.to_string();
+            }
+            let place = problem.place.as_ref().map(|place| format!(" at {place}"));
+            format!("an error{}, whose text is left out as it may quote rows", place.unwrap_or_default())
+        };
+        self.0.iter().map(line).collect::<Vec<_>>().join("\n")
     }
 
     /// Names the member where none is named yet, in the message too.
@@ -187,6 +227,7 @@ impl Error {
 
     /// Says what was being done, as in "shop.orders: ...".
     pub fn context(self, context: impl fmt::Display) -> Self {
+        let context = hide(&context.to_string());
         self.each(|problem| problem.message = format!("{context}: {}", problem.message))
     }
 
@@ -230,8 +271,8 @@ impl Error {
         self.each(|problem| {
             let place = problem.place.get_or_insert_with(Place::default);
             if place.file.is_none() {
-                place.file = Some(file.to_owned());
-                place.source = place.line.checked_sub(1).and_then(|index| text.lines().nth(index)).map(str::to_owned);
+                place.file = Some(hide(file));
+                place.source = place.line.checked_sub(1).and_then(|index| text.lines().nth(index)).map(hide);
             }
         })
     }

@@ -10,6 +10,7 @@ use super::terminal::{Pipe, confirm, fitted, print, say, show};
 use super::{activity, deploy, markdown, running, serving, tools, views};
 use crate::engine::{Export, Rows};
 use crate::error::{Error, Result};
+use crate::secrets::hide;
 use crate::server::graph_file;
 use crate::workspace::{DiffRequest, Expand, PlanRequest, Workspace};
 
@@ -135,7 +136,7 @@ fn render(workspace: &Workspace, given: arguments::Render) -> Result<()> {
     let all = given.expand.iter().any(|name| name.eq_ignore_ascii_case("true"));
     let expand = if all { Expand::All } else { Expand::Only(named.collect::<Result<_>>()?) };
     let (query, dialect) = workspace.render(&given.model, &given.window.into(), &expand)?;
-    let sql = if given.no_format { query.to_string() } else { format!("{query:#}") };
+    let sql = hide(&if given.no_format { query.to_string() } else { format!("{query:#}") });
     show(given.report.is_json(), &json!({"model": given.model, "dialect": dialect, "sql": sql}), |_| sql.clone())
 }
 
@@ -164,7 +165,13 @@ fn table_diff(workspace: &Workspace, given: arguments::TableDiff) -> Result<()> 
         samples: given.limit.unwrap_or(if given.show_sample { 20 } else { 5 }),
         skip_grain_check: given.skip_grain_check,
     };
-    show(given.format == ReviewFormat::Json, &workspace.table_diff(&request)?, |diffs| match &diffs[..] {
+    let mut diffs = workspace.table_diff(&request)?;
+    for rows in diffs.iter_mut().filter_map(|diff| diff.rows.as_mut()) {
+        for sample in [&mut rows.different_sample, &mut rows.only_in_source_sample, &mut rows.only_in_target_sample] {
+            sample.rows.iter_mut().flatten().flatten().for_each(|cell| *cell = hide(cell));
+        }
+    }
+    show(given.format == ReviewFormat::Json, &diffs, |diffs| match &diffs[..] {
         [] if request.models.is_empty() => "The models that both environments have use the same tables.".to_owned(),
         [] => "The selection matches no model.".to_owned(),
         diffs if given.format == ReviewFormat::Markdown => markdown::table_diffs(diffs),

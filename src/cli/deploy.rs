@@ -12,6 +12,7 @@ use super::{activity, markdown, views};
 use crate::apply::Report;
 use crate::error::{Error, Remark, Result};
 use crate::plan::{Category, ChangeKind};
+use crate::secrets::hide;
 use crate::snapshot::OpId;
 use crate::workspace::{PlanRequest, Planned, Workspace};
 
@@ -22,13 +23,6 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         (given.format == ReviewFormat::Json, given.auto_apply || defaults.auto_apply, !given.no_prompts);
     let detail = Detail { diffs: !given.no_diff && !defaults.no_diff, every_model: given.verbose > 0 };
     needless(given.include_unmodified, "--include-unmodified is always on: an environment has every model");
-    // The name promises that nothing happens, so it must at least not empty prod's tables.
-    let guards_prod = given.dry_run && workspace.env_or_default(given.environment.clone()).is_prod();
-    if given.dry_run {
-        let meaning =
-            "--dry-run means --skip-backfill, as in SQLMesh, so the plan is applied; --explain changes nothing";
-        remark(&Remark::Warning(meaning.to_owned()));
-    }
     let is_markdown = given.format == ReviewFormat::Markdown;
     let planned = workspace.plan(&PlanRequest {
         env: given.environment,
@@ -39,12 +33,12 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         backfill_only: given.backfill_model,
         allow_destructive: given.allow_destructive_model,
         allow_additive: given.allow_additive_model,
-        skip_backfill: given.skip_backfill || given.dry_run,
+        skip_backfill: given.skip_backfill,
         empty_backfill: given.empty_backfill,
         forward_only: given.forward_only,
         effective_from: given.effective_from,
         enable_preview: given.enable_preview,
-        no_gaps: given.no_gaps || guards_prod,
+        no_gaps: given.no_gaps,
         min_intervals: given.min_intervals,
         run: given.run,
         ignore_cron: given.ignore_cron,
@@ -64,9 +58,11 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         categorize(&mut planned, may_ask && !defaults.no_prompts)?;
     }
 
+    planned.plan.warnings.iter_mut().for_each(|warning| *warning = hide(warning));
     let (plan, env) = (&planned.plan, planned.plan.environment.name.clone());
     let mut document = if json { plan_view::json(plan, detail) } else { Value::Null };
     document["late_data"] = json!(planned.late_data);
+    hide_in_json(&mut document["late_data"]);
     let asks = !auto_apply && !given.explain && !plan.is_empty();
     match (json, plan.is_empty()) {
         _ if is_markdown => print(&markdown::plan(plan, detail))?,
@@ -79,6 +75,7 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         (true, _) => {}
     }
     plan.warnings.iter().for_each(|warning| remark(&Remark::Warning(warning.clone())));
+    needless(given.explain && given.auto_apply, "nothing is applied: --explain and --dry-run only show the plan");
     let agreed = if asks {
         confirm(&format!("Apply this plan to `{env}`?"), may_ask, "--auto-apply")
     } else {
@@ -99,6 +96,15 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
             views::failures(report)
         ),
     })
+}
+
+fn hide_in_json(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = hide(text),
+        Value::Array(items) => items.iter_mut().for_each(hide_in_json),
+        Value::Object(fields) => fields.values_mut().for_each(hide_in_json),
+        _ => {}
+    }
 }
 
 fn finish_comment(report: Result<Option<Report>>) -> Result<()> {

@@ -81,7 +81,7 @@ pub fn say(text: &str) {
 }
 
 pub fn remark(remark: &Remark) {
-    match remark {
+    match remark.without_secrets() {
         Remark::Notice(text) => say(&format!("{} {text}", paint(DIM, "notice:"))),
         Remark::Warning(text) => say(&format!("{} {text}", paint(YELLOW.bold(), "warning:"))),
     }

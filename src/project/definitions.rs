@@ -64,6 +64,8 @@ impl Definitions {
             let names = without_effect.into_iter().collect::<Vec<_>>().join(", ");
             definitions.remarks.push(Remark::Notice(format!("these model properties have no effect here: {names}")));
         }
+        definitions.check_renames();
+        definitions.note_secrets();
         Ok(definitions)
     }
 
@@ -227,16 +229,24 @@ impl Definitions {
         for snapshot in deployed.values().filter(|snapshot| is_foreign(&snapshot.model)) {
             self.models.entry(snapshot.name().clone()).or_insert_with(|| snapshot.model.clone());
         }
-        (own.len() < self.models.len()).then_some(own)
+        if own.len() == self.models.len() {
+            return None;
+        }
+        self.note_secrets();
+        Some(own)
     }
 
     /// Keeps the local definitions of the selected models, and takes the others as they are deployed.
     pub fn keep_changes_of(&mut self, selected: &BTreeSet<ModelName>, deployed: &BTreeMap<ModelName, Arc<Snapshot>>) {
+        // A rename is one change, although it has two names.
+        let former = selected.iter().filter_map(|name| self.models.get(name)?.renamed_from.clone());
+        let gone: BTreeSet<ModelName> = former.filter(|name| !self.models.contains_key(name)).collect();
         self.models.retain(|name, model| {
             selected.contains(name) || (model.kind == Kind::External && !deployed.contains_key(name))
         });
-        let others = deployed.iter().filter(|(name, _)| !selected.contains(*name));
+        let others = deployed.iter().filter(|(name, _)| !selected.contains(*name) && !gone.contains(*name));
         self.models.extend(others.map(|(name, snapshot)| (name.clone(), snapshot.model.clone())));
+        self.note_secrets();
     }
 
     /// The model that a name means. If there is none, a fault in some file may be why.
@@ -268,6 +278,20 @@ impl Definitions {
     /// Fails with the faults found in the files so far.
     pub fn check(&self) -> Result<()> {
         Error::all(self.errors.clone())
+    }
+
+    fn check_renames(&mut self) {
+        let mut successors = HashMap::new();
+        for model in self.models.values() {
+            let Some(former) = &model.renamed_from else { continue };
+            let fault = match successors.insert(former, &model.name) {
+                _ if *former == model.name => format!("{former} cannot be renamed from itself"),
+                Some(other) => format!("both {other} and {} are renamed from {former}", model.name),
+                None => continue,
+            };
+            let error = Error::invalid(fault).hint("`renamed_from` gives the name that this one model had before");
+            self.errors.push(model.locate_property("renamed_from", error));
+        }
     }
 
     fn add(&mut self, model: Model, seed: Option<Bytes>) {

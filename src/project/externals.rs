@@ -29,6 +29,7 @@ pub fn read(
     remarks: &mut Vec<Remark>,
 ) -> Result<Vec<External>> {
     let value = yaml::read(&file.file, &file.text, &config.env_vars)?;
+    super::env_values::remember_secrets(&file.file, &file.text, &value, &config.env_vars);
     let root = Key::root(&file.file, &file.text, &value);
     if root.is_given() && !value.is_array() {
         return Err(root.blame(

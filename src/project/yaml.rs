@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::yaml_limits::{check_aliases, check_nesting};
 use crate::error::{Error, Result};
+use crate::secrets;
 
 /// The process's environment, over the project's `.env`.
 pub type EnvVars = Arc<BTreeMap<String, String>>;
@@ -54,7 +55,7 @@ fn render(text: &str, env: &EnvVars, held: &Arc<Mutex<Vec<String>>>) -> Result<S
     let (env, held) = (env.clone(), held.clone());
     let mut jinja = crate::sql::macros::bounded_jinja(text)?;
     jinja.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
-    jinja.add_function("env_var", move |name: String, default: Option<minijinja::Value>| match env.get(&name) {
+    jinja.add_function("env_var", move |name: String, default: Option<minijinja::Value>| match env_var(&env, &name) {
         // What YAML would read as syntax is put in after parsing, so a value stays one value.
         Some(value)
             if value.contains(['"', '\'', '\\', '\n', '#'])
@@ -76,6 +77,15 @@ fn render(text: &str, env: &EnvVars, held: &Arc<Mutex<Vec<String>>>) -> Result<S
     jinja
         .render_str(&(lines.join("\n") + "\n"), ())
         .map_err(|cause| template_error(cause).hint("a variable is written {{ env_var('NAME', 'default') }}"))
+}
+
+/// A plain word or a small number becomes a secret only if `remember_secrets` finds that SQL can use it.
+pub fn env_var<'e>(env: &'e EnvVars, name: &str) -> Option<&'e String> {
+    let value = env.get(name)?;
+    if secrets::is_distinctive(value.trim()) {
+        secrets::remember(value, name);
+    }
+    Some(value)
 }
 
 pub fn template_error(cause: minijinja::Error) -> Error {

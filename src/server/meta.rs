@@ -5,6 +5,7 @@ use axum::extract::State;
 use serde_json::{Value, json};
 
 use super::{Reply, Shared, blocking};
+use crate::secrets::hide;
 use crate::semantic::{About, Grain, Member, Metric, Role};
 use crate::snapshot::Snapshot;
 use crate::time::Timestamp;
@@ -18,6 +19,7 @@ pub async fn describe(State(app): Shared) -> Reply {
         let settings = &served.environment.settings;
         let mut product = json!({"name": config.audience.project, "environment": served.environment.name});
         for (name, text) in &settings.properties {
+            let text = &hide(text);
             let nested = serde_json::from_str(text).ok().filter(|value: &Value| value.is_array() || value.is_object());
             product[name] = nested.unwrap_or_else(|| text.as_str().into());
         }
@@ -54,8 +56,8 @@ fn models(served: &Served, snapshot: &Snapshot) -> Vec<Value> {
         "depends_on": snapshot.parents.iter().map(|parent| json!({"model_name": parent})).collect::<Value>(),
         "fields": columns.collect::<Value>(),
         "grains": model.grain,
-        "description": model.labels.get("description"),
-        "owner": model.labels.get("owner"),
+        "description": model.labels.get("description").map(|text| hide(text)),
+        "owner": model.labels.get("owner").map(|text| hide(text)),
         "tags": model.tags,
         "has_checks": !model.checks.is_empty(),
         "profiles": model.profiles,

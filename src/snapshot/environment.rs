@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{OpId, VersionId};
 use crate::hash::Digest;
+use crate::model::Model;
 use crate::name::{EnvName, ModelName};
+use crate::secrets::{self, Secrets};
 use crate::sql::macros::Value;
 use crate::sql::{Dialect, Fragment};
 use crate::time::Timestamp;
@@ -52,9 +54,24 @@ pub struct Settings {
     /// The versions of the Python packages that the project imports.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub requirements: BTreeMap<String, String>,
+    /// Those of the stored values, here or in a snapshot, that came from the environment.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "remembered")]
+    pub secrets: Secrets,
+}
+
+/// Whoever reads an environment, from the state or from an export, can then show none of them.
+fn remembered<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Secrets, D::Error> {
+    let stored = Secrets::deserialize(deserializer)?;
+    stored.iter().for_each(|(value, name)| secrets::remember(value, name));
+    Ok(stored)
 }
 
 impl Environment {
+    /// Under the model's former name, where it is not renamed yet.
+    pub fn entry_of(&self, model: &Model) -> Option<&Entry> {
+        self.entries.get(&model.name).or_else(|| self.entries.get(model.renamed_from.as_ref()?))
+    }
+
     pub fn versions(&self) -> impl Iterator<Item = &VersionId> {
         self.entries.values().map(|entry| &entry.version)
     }

@@ -83,7 +83,9 @@ fn fill_in(config: &Config, text: &str) -> Result<String> {
     let mut jinja = bounded_jinja(&TAG.find_iter(text).map(|tag| tag.as_str()).collect::<String>())?;
     jinja.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
     jinja.add_function("gateway", move || gateway.clone());
-    jinja.add_function("env_var", move |name: String, default| found(&name, env_vars.get(&name), default));
+    jinja.add_function("env_var", move |name: String, default| {
+        found(&name, crate::project::yaml::env_var(&env_vars, &name), default)
+    });
     jinja.add_function("var", move |name: String, default| found(&name, variables.get(&name.to_lowercase()), default));
     jinja.render_str(&format!("{text}\n"), ()).map_err(yaml::template_error)
 }

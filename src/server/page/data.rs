@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind};
 use crate::name::NameIndex;
+use crate::secrets::hide;
 use crate::server::activity::History;
 use crate::server::{App, Reply, Shared, blocking};
 use crate::snapshot::{Cadence, Environment, Inspection, Manifest, Snapshot};
@@ -58,8 +59,8 @@ async fn model(State(app): Shared, Path(name): Path<String>) -> Reply {
             "name": name,
             "kind": model.kind.to_string(),
             "cron": model.cron.expression,
-            "description": model.labels.get("description"),
-            "owner": model.labels.get("owner"),
+            "description": model.labels.get("description").map(|text| hide(text)),
+            "owner": model.labels.get("owner").map(|text| hide(text)),
             "tags": model.tags,
             "grain": model.grain,
             "audits": model.audits.iter().map(|audit| audit.name.as_str()).collect::<Value>(),
@@ -67,7 +68,7 @@ async fn model(State(app): Shared, Path(name): Path<String>) -> Reply {
             "children": children.map(|child| child.name().as_str()).collect::<Value>(),
             "columns": columns.iter().zip(model.column_descriptions(columns)).map(column).collect::<Value>(),
             "file": model.definition.file,
-            "sql": model.definition.text,
+            "sql": hide(&model.definition.text),
             "rows": rows(snapshot, manifest),
             "bytes": manifest.files.iter().map(|file| file.bytes).sum::<u64>(),
             "coverage": coverage(&served, snapshot)?,
@@ -113,7 +114,7 @@ fn versions(reader: &Reader, served: &Served, snapshot: &Snapshot) -> Result<Vec
             "version": entry.version,
             "environments": users.map(|other| other.name.as_str()).collect::<Value>(),
             "rows": snapshot.as_ref().zip(manifest).and_then(|(snapshot, manifest)| rows(snapshot, &manifest)),
-            "sql": snapshot.as_ref().map(|snapshot| &snapshot.model.definition.text),
+            "sql": snapshot.as_ref().map(|snapshot| hide(&snapshot.model.definition.text)),
         }))
     };
     Ok(past.iter().rev().filter_map(version).collect())

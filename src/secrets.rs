@@ -1,0 +1,138 @@
+//! The values that came from the environment, which no plan, error or page may show.
+//!
+//! An error can quote a value wherever it is raised, so the list is the process's, and it only grows.
+
+use std::collections::BTreeMap;
+
+use parking_lot::RwLock;
+
+/// Each value, with the name that is shown in its place.
+pub type Secrets = BTreeMap<String, String>;
+
+static KNOWN: RwLock<Secrets> = RwLock::new(BTreeMap::new());
+
+const NOT_SHOWN: &str = "(not shown)";
+
+pub fn remember(value: &str, name: &str) {
+    let value = value.trim();
+    if !value.is_empty() && !KNOWN.read().contains_key(value) {
+        KNOWN.write().insert(value.to_owned(), name.to_owned());
+    }
+}
+
+pub fn are_any_known() -> bool {
+    !KNOWN.read().is_empty()
+}
+
+/// False for values such as `eu`, `4` or a date, which a message may hold by chance.
+pub fn is_distinctive(value: &str) -> bool {
+    let letters = value.chars().filter(|ch| ch.is_alphabetic()).count();
+    match letters {
+        0 => value.len() >= 6 && value.chars().all(|ch| ch.is_ascii_digit()),
+        _ if letters == value.chars().count() => letters >= 8,
+        _ => value.len() >= 4,
+    }
+}
+
+/// For a message. A value that is not distinctive is hidden only between quotes.
+pub fn hide(text: &str) -> String {
+    replace(text, false, &mut Secrets::new())
+}
+
+/// For text that the environment has filled in, where any match is the value.
+pub fn hide_all(text: &str) -> String {
+    replace(text, true, &mut Secrets::new())
+}
+
+/// Those that `hide_all` would hide.
+pub fn found_in(text: &str) -> Secrets {
+    let mut found = Secrets::new();
+    replace(text, true, &mut found);
+    found
+}
+
+/// Both sides of a change, which still differ if they did.
+pub fn hide_change(old: &str, new: &str) -> [String; 2] {
+    let (old_shown, new_shown) = (hide_all(old), hide_all(new));
+    if old != new && old_shown == new_shown {
+        return [old_shown, format!("{} (another value)", new_shown.trim_end())];
+    }
+    // The old text may hold the same secret as it once was, or as it was written out.
+    if new_shown != new && old_shown == old {
+        return [NOT_SHOWN.to_owned(), new_shown];
+    }
+    [old_shown, new_shown]
+}
+
+fn replace(text: &str, everywhere: bool, found: &mut Secrets) -> String {
+    let known = KNOWN.read();
+    if known.is_empty() {
+        return text.to_owned();
+    }
+    let (mut shown, mut rest, mut quote) = (String::with_capacity(text.len()), text, None);
+    while let Some(next) = rest.chars().next() {
+        let follows_word = shown.ends_with(char::is_alphanumeric);
+        let matched = |(value, name)| {
+            let length = spelling_at(rest, value)?;
+            let is_whole_word = !follows_word && !rest[length..].starts_with(char::is_alphanumeric);
+            let is_hidden = is_distinctive(value) || (is_whole_word && (everywhere || quote.is_some()));
+            is_hidden.then_some((length, value, name))
+        };
+        let length = if let Some(length) = placeholder_at(rest, &known) {
+            shown += &rest[..length];
+            length
+        } else if let Some((length, value, name)) = known.iter().map(as_texts).filter_map(matched).max() {
+            found.insert(value.to_owned(), name.to_owned());
+            shown += &format!("${{{name}}}");
+            length
+        } else {
+            if quote == Some(next) {
+                quote = None;
+            } else if quote.is_none() && !follows_word && ['\'', '"', '`'].contains(&next) {
+                quote = Some(next);
+            }
+            shown.push(next);
+            next.len_utf8()
+        };
+        rest = &rest[length..];
+    }
+    shown
+}
+
+fn as_texts<'a>((value, name): (&'a String, &'a String)) -> (&'a str, &'a str) {
+    (value, name)
+}
+
+/// The length of the value at the start of `text`, in any case, and as SQL or JSON may have escaped it.
+fn spelling_at(text: &str, value: &str) -> Option<usize> {
+    let mut rest = text;
+    for wanted in value.chars() {
+        rest = match wanted {
+            '\'' if rest.starts_with("''") => &rest[2..],
+            '"' if rest.starts_with("\\\"") => &rest[2..],
+            '\n' if rest.starts_with("\\n") => &rest[2..],
+            _ => rest.strip_prefix(|ch: char| ch.eq_ignore_ascii_case(&wanted))?,
+        };
+    }
+    Some(text.len() - rest.len())
+}
+
+/// Text may be hidden twice, and a name may hold its own value.
+fn placeholder_at(text: &str, known: &Secrets) -> Option<usize> {
+    let (name, _) = text.strip_prefix("${")?.split_once('}')?;
+    known.values().any(|known| known == name).then_some(name.len() + 3)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plain_word_is_hidden_only_where_it_is_quoted() {
+        remember("it's-0-secret", "KEY");
+        remember("zq", "ZQ");
+        assert_eq!(hide("xIT''S-0-SECRETx in zq, 'zq/a', 'zqa'"), "x${KEY}x in zq, '${ZQ}/a', 'zqa'");
+        assert_eq!(hide_all(&hide_all("zq")), "${ZQ}");
+        assert_eq!(hide_change("'older'", "'zq'"), [NOT_SHOWN, "'${ZQ}'"]);
+    }
+}
