@@ -274,3 +274,33 @@ fn the_metrics_file_counts_across_commands() {
         assert!(metrics.lines().any(|found| found == line), "{line}\n{metrics}");
     }
 }
+
+#[test]
+fn only_a_target_that_asks_is_told_values_of_rows() {
+    let servers = [(); 2].map(|()| Server::http("200 OK", ""));
+    let [plain, trusted] = servers.each_ref().map(Server::url);
+    let project = Project::empty();
+    let targets = format!(
+        "notification_targets:
+- {{type: webhook, url: '{plain}', notify_on: {EVERY_EVENT}}}
+- {{type: webhook, url: '{trusted}', notify_on: {EVERY_EVENT}, include_values: true}}
+"
+    );
+    project.write("config.yaml", project.read("config.yaml") + &targets);
+    project.write("p.csv", "mail,pay\nann@example.com,987654\n");
+    project.write(
+        "models/p.sql",
+        "MODEL (name x.p, kind INCREMENTAL_BY_UNIQUE_KEY (unique_key mail), \
+         audits (forall(criteria := (pay < 5), blocking := false))); FROM 'p.csv'",
+    );
+    project.write("checks/p.yml", "checks:\n  x.p:\n    validity:\n      - max(pay) < 5\n");
+    call(&project, "plan --auto-apply @2026-01-02", 0);
+    project.write("p.csv", "mail,pay\nbob@example.com,1\nbob@example.com,2\n");
+    call(&project, "run @2026-01-03", 1);
+
+    let [plain, trusted] = servers.each_ref().map(|server| Value::from(server.bodies()).to_string());
+    for value in ["ann@example.com", "found 987654", "bob@example.com"] {
+        assert!(!plain.contains(value) && trusted.contains(value), "{value}\n{plain}\n{trusted}");
+    }
+    assert!(plain.contains("failed: x.p") && plain.contains("models/p.sql"), "{plain}");
+}

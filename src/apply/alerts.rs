@@ -1,10 +1,13 @@
 //! What an operation tells the notification targets, and the metrics file.
 
+use serde_json::{Map, Value};
+
 use super::{Context, Event, Events, Report, Work};
-use crate::error::{Error, Remark};
+use crate::error::Remark;
+use crate::model::{Metric, Model};
 use crate::name::{EnvName, ModelName};
-use crate::notify::{Audience, Fault, Message, Outbox, Topic, metrics};
-use crate::snapshot::{OpId, OperationKind};
+use crate::notify::{Audience, Fault, Message, Outbox, Text, Topic, metrics};
+use crate::snapshot::{CheckOutcome, CheckResult, OpId, OperationKind};
 use crate::time::Timestamp;
 
 /// One operation's line to the targets.
@@ -22,8 +25,8 @@ impl Herald {
         Self { outbox, project: audience.project.clone(), environment: environment.clone(), operation }
     }
 
-    pub fn announce(&mut self, topic: Topic, time: Timestamp, detail: String, faults: Vec<Fault>) {
-        let (project, environment) = (self.project.clone(), self.environment.clone());
+    pub fn announce(&mut self, topic: Topic, time: Timestamp, detail: impl Into<Text>, faults: Vec<Fault>) {
+        let (project, environment, detail) = (self.project.clone(), self.environment.clone(), detail.into());
         self.outbox.post(&Message { topic, project, environment, operation: self.operation, time, detail, faults });
     }
 }
@@ -44,20 +47,28 @@ impl Work<'_> {
 
     /// The audits and checks that failed, in one message.
     pub(super) fn announce_faults(&self, report: &Report) {
-        let fault = |model: &ModelName, kind, name: &String, message| {
+        let definition = |model: &ModelName| {
             let deployed = || self.context.state.snapshot(self.environment.entries.get(model)?).ok();
             let snapshot = self.tasks.iter().map(|task| &task.snapshot).find(|snapshot| snapshot.name() == model);
-            let owner = snapshot.or_else(deployed).and_then(|snapshot| snapshot.model.labels.get("owner")).cloned();
+            snapshot.or_else(deployed).map(|snapshot| &snapshot.model)
+        };
+        let fault = |model: &ModelName, kind, name: &String, message| {
+            let owner = definition(model).and_then(|model| model.labels.get("owner")).cloned();
             Fault { model: model.clone(), owner, kind, name: name.clone(), message }
         };
         let mut faults = Vec::new();
         for run in self.journal.lock().values() {
-            let failed = run.audits.iter().filter(|audit| audit.failing_rows > 0);
-            faults.extend(failed.map(|audit| fault(&run.model, "audit", &audit.name, audit.finding())));
+            for audit in run.audits.iter().filter(|audit| audit.failing_rows > 0) {
+                let with_values = Some(with_samples(audit.finding(), &audit.samples));
+                faults.push(fault(&run.model, "audit", &audit.name, Text { plain: audit.finding(), with_values }));
+            }
         }
         for found in &report.checks {
-            let failed = found.checks.iter().filter(|check| check.outcome.is_failure());
-            faults.extend(failed.map(|check| fault(&found.model, "check", &check.name, check.finding())));
+            for check in found.checks.iter().filter(|check| check.outcome.is_failure()) {
+                let plain = finding_without_cells(check, definition(&found.model));
+                let with_values = Some(with_samples(check.finding(), &check.samples));
+                faults.push(fault(&found.model, "check", &check.name, Text { plain, with_values }));
+            }
         }
         if !faults.is_empty() {
             self.announce(Topic::DqFailure, String::new(), faults);
@@ -65,13 +76,40 @@ impl Work<'_> {
     }
 }
 
+fn with_samples(finding: String, samples: &[Map<String, Value>]) -> String {
+    samples.iter().fold(finding, |text, row| format!("{text}\n{}", Value::Object(row.clone())))
+}
+
+/// A count is no cell's value. A maximum is one, a sum may be, and an error may quote one.
+fn finding_without_cells(result: &CheckResult, model: Option<&Model>) -> String {
+    let check = model.and_then(|model| model.checks.iter().find(|check| check.name == result.name));
+    let is_count = check.is_some_and(|check| match &check.metric {
+        Metric::Aggregate { function, .. } => function.ends_with("count"),
+        Metric::Percentile { .. } => false,
+        _ => true,
+    });
+    let message = match result.outcome {
+        CheckOutcome::Error => "could not be measured",
+        _ if is_count => return result.finding(),
+        _ => "does not hold",
+    };
+    CheckResult { message: message.to_owned(), ..result.clone() }.finding()
+}
+
 impl Report {
     /// For the message that ends an operation.
-    pub(super) fn account(&self) -> String {
-        let rows: u64 = self.built.iter().map(|built| built.rows).sum();
-        self.error
-            .as_ref()
-            .map_or_else(|| format!("models built: {}, rows: {rows}", self.built.len()), Error::to_string)
+    pub(super) fn account(&self) -> Text {
+        let Some(error) = &self.error else {
+            let rows: u64 = self.built.iter().map(|built| built.rows).sum();
+            return format!("models built: {}, rows: {rows}", self.built.len()).into();
+        };
+        let mut text = Text::from(error);
+        if !self.failed.is_empty() {
+            let names: Vec<&str> = self.failed.iter().map(ModelName::as_str).collect();
+            text.plain = format!("failed: {}\n{}", names.join(", "), text.plain);
+        }
+        text.plain += &format!("\n`vulcan history {}` has the details", self.id);
+        text
     }
 }
 

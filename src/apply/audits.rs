@@ -83,7 +83,7 @@ impl Work<'_> {
             if audit.blocking {
                 return Err(model
                     .definition
-                    .locate(Error::invalid(message).at_line(audit.line).detail(failing.to_string()))
+                    .locate(Error::invalid(message).quoting_no_cell().at_line(audit.line).detail(failing.to_string()))
                     .hint("mend these rows at their source, or change the query or the audit"));
             }
             self.tell(Event::Remark(Remark::Warning(format!(

@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
+use super::Target;
+use crate::error::{Error, Problem};
 use crate::name::{EnvName, ModelName};
+use crate::secrets::hide;
 use crate::snapshot::OpId;
 use crate::time::Timestamp;
 
@@ -60,12 +63,43 @@ pub struct Message {
     pub operation: Option<OpId>,
     pub time: Timestamp,
     /// What is to be done, what was done, or the error.
-    pub detail: String,
+    pub detail: Text,
     #[serde(rename = "failures")]
     pub faults: Vec<Fault>,
 }
 
-/// An audit or a check that failed. It holds no row.
+/// Words that may quote rows, which most targets must not get.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(transparent)]
+pub struct Text {
+    pub plain: String,
+    /// For a target with `include_values`.
+    #[serde(skip)]
+    pub with_values: Option<String>,
+}
+
+impl From<String> for Text {
+    fn from(plain: String) -> Self {
+        Self { plain, with_values: None }
+    }
+}
+
+impl From<&Error> for Text {
+    fn from(error: &Error) -> Self {
+        let with_detail = |problem: &Problem| format!("{problem}\n{}", problem.detail.as_deref().unwrap_or_default());
+        let problems = error.problems().iter().map(|problem| with_detail(problem).trim_end().to_owned());
+        Self { plain: error.without_cells(), with_values: Some(problems.collect::<Vec<_>>().join("\n")) }
+    }
+}
+
+impl Text {
+    fn settle(&mut self, include_values: bool) {
+        let chosen = self.with_values.take().filter(|_| include_values);
+        self.plain = hide(chosen.as_ref().unwrap_or(&self.plain));
+    }
+}
+
+/// An audit or a check that failed.
 #[derive(Clone, Debug, Serialize)]
 pub struct Fault {
     pub model: ModelName,
@@ -73,7 +107,7 @@ pub struct Fault {
     /// `audit` or `check`.
     pub kind: &'static str,
     pub name: String,
-    pub message: String,
+    pub message: Text,
 }
 
 impl Message {
@@ -97,16 +131,20 @@ impl Message {
         let faults = self
             .faults
             .iter()
-            .map(|Fault { model, kind, name, message, .. }| format!("{model}, {kind} {name}: {message}"));
-        let lines = [self.title(), self.detail.clone()].into_iter().chain(faults).filter(|line| !line.is_empty());
+            .map(|Fault { model, kind, name, message, .. }| format!("{model}, {kind} {name}: {}", message.plain));
+        let lines = [self.title(), self.detail.plain.clone()].into_iter().chain(faults).filter(|line| !line.is_empty());
         let text = lines.collect::<Vec<_>>().join("\n");
         text.char_indices().nth(MAX_TEXT_CHARS).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
     }
 
-    /// The part that concerns an owner, if any.
-    pub(super) fn for_owner(&self, owner: Option<&str>) -> Option<Self> {
+    /// The part that the target may see and that concerns it, if any.
+    pub(super) fn for_target(&self, target: &Target) -> Option<Self> {
         let mut message = self.clone();
-        let Some(owner) = owner.filter(|_| self.topic == Topic::DqFailure) else { return Some(message) };
+        message.detail.settle(target.include_values);
+        message.faults.iter_mut().for_each(|fault| fault.message.settle(target.include_values));
+        let Some(owner) = target.owner.as_ref().filter(|_| self.topic == Topic::DqFailure) else {
+            return Some(message);
+        };
         message.faults.retain(|fault| fault.owner.as_ref().is_some_and(|theirs| theirs.eq_ignore_ascii_case(owner)));
         (self.environment.is_prod() && !message.faults.is_empty()).then_some(message)
     }

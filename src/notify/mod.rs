@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub use http::{Http, Payload};
 pub use mail::{Mail, Security};
-pub use message::{Fault, Message, Topic};
+pub use message::{Fault, Message, Text, Topic};
 
 use crate::error::Remark;
 
@@ -35,6 +35,8 @@ pub struct Target {
     /// Hears only of the faults in this owner's models, and only in prod.
     pub owner: Option<String>,
     pub timeout: Duration,
+    /// Whether it may be told values of rows.
+    pub include_values: bool,
 }
 
 pub enum Channel {
@@ -63,7 +65,7 @@ impl Outbox {
 
     pub fn post(&mut self, message: &Message) {
         for (target, lane) in self.lanes.iter_mut().filter(|(target, _)| target.topics.contains(&message.topic)) {
-            let Some(message) = message.for_owner(target.owner.as_deref()) else { continue };
+            let Some(message) = message.for_target(target) else { continue };
             if let Channel::Console = target.channel {
                 (self.remark)(Remark::Notice(message.text()));
                 continue;

@@ -66,7 +66,7 @@ fn target(key: &Key, label: &str, owner: Option<String>, remarks: &mut Vec<Remar
         let error = Error::invalid(format!("there is no type `{kind}`"));
         return Err(key.blame(error.suggest(&kind, names).hint(format!("the types are {}", names.join(", ")))));
     };
-    key.survey(&[&["type", "notify_on", "timeout"], *own].concat(), &[], remarks)?;
+    key.survey(&[&["type", "notify_on", "timeout", "include_values"], *own].concat(), &[], remarks)?;
     let post = |payload| {
         let given = if own.contains(&"headers") { key.get("headers").fields()? } else { Vec::new() };
         let headers = given.iter().map(|header| Ok((header.name().to_owned(), header.text()?.unwrap_or_default())));
@@ -106,7 +106,8 @@ fn target(key: &Key, label: &str, owner: Option<String>, remarks: &mut Vec<Remar
     let topics =
         events.iter().filter_map(|event| topic(event, label).map_err(|remark| remarks.push(remark)).ok()).collect();
     let timeout = key.get("timeout").read(timeout)?.unwrap_or(TIMEOUT);
-    Ok(Target { label: label.to_owned(), channel, topics, owner, timeout })
+    let include_values = key.get("include_values").flag()?.unwrap_or_default();
+    Ok(Target { label: label.to_owned(), channel, topics, owner, timeout, include_values })
 }
 
 fn topic(event: &str, label: &str) -> Result<Topic, Remark> {
