@@ -10,7 +10,7 @@ use crate::hash::{Hasher, random_id};
 use crate::model::{Format, Model, Statement, Window};
 use crate::name::ModelName;
 use crate::project::{Hook, Stage, columns_after, hook_statements, model_statements};
-use crate::snapshot::Manifest;
+use crate::snapshot::{Manifest, VersionId, is_plain_table_of};
 use crate::sql::{Dialect, Fragment};
 use crate::storage::{COPIES, OWNER_FILE, normalized, replace_file};
 
@@ -59,6 +59,9 @@ impl Work<'_> {
     }
 
     fn execute(&self, statement: &Statement, dialect: Dialect, view: &View) -> Result<()> {
+        if matches!(statement, Statement::Export { is_prods: true, .. }) {
+            return Ok(());
+        }
         let rows = statement.query().map(|query| self.context.engine.query(query, dialect, view)).transpose()?;
         match (statement, statement.target(), rows) {
             (Statement::Export { path, format, header, delimiter, .. }, _, Some(rows)) => {
@@ -116,11 +119,19 @@ impl Work<'_> {
         let Some(columns) = columns else {
             return before.map_or(Ok(()), |_| self.books.put_plain_table(name, None, false, &self.committer));
         };
+        let new_version = || Ok::<VersionId, Error>(Hasher::new("table").text(random_id()?).finish().into());
+        let is_borrowed = |table: &Manifest| {
+            let env = &self.environment.name;
+            !env.is_prod()
+                && !is_plain_table_of(name, env)
+                && self.context.state.plain_tables.get(name) == Some(&table.version)
+        };
         let mut table = match (statement, before) {
             (Statement::Create { if_absent: true, .. }, Some(_)) => return Ok(()),
             (Statement::Create { .. }, _) | (_, None) => {
-                Manifest::empty(Hasher::new("table").text(random_id()?).finish().into(), name.clone(), Vec::new(), true)
+                Manifest::empty(new_version()?, name.clone(), Vec::new(), true)
             }
+            (_, Some(before)) if is_borrowed(&before) => before.clone_as(new_version()?, true),
             (_, Some(before)) => Manifest::clone(&before),
         };
         table.evolve(columns);

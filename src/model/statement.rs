@@ -57,6 +57,8 @@ pub enum Statement {
         format: Format,
         header: bool,
         delimiter: u8,
+        /// It stands in another environment, and prod would write the same file.
+        is_prods: bool,
     },
     Create {
         table: ModelName,
@@ -286,7 +288,7 @@ impl<'t> Cursor<'t> {
             None if path.ends_with(".gz") || path.contains("://") => {
                 Err(Error::invalid("COPY writes local files, uncompressed"))
             }
-            None => Ok(Statement::Export { query, path, format, header, delimiter }),
+            None => Ok(Statement::Export { query, path, format, header, delimiter, is_prods: false }),
         }
     }
 

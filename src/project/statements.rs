@@ -1,6 +1,7 @@
 //! Hooks and a model's statements, with their macros filled in.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use sqlparser::tokenizer::Token;
 
@@ -9,6 +10,7 @@ use crate::model::{Bindings, Model, Statement, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::Settings;
 use crate::sql::{Dialect, Fragment, macros, split};
+use crate::storage::normalized;
 use crate::time::Timestamp;
 
 /// A statement, with the text that its errors belong to.
@@ -41,19 +43,22 @@ pub fn hook_statements<'f, 'm>(
         Hook::BeforeAll => (&settings.before_all, "before_all"),
         Hook::AfterAll => (&settings.after_all, "after_all"),
     };
-    let exposed = models
-        .take_while(|_| !hooks.is_empty())
-        .map(|name| (name.schema_in(env), format!("{}.{}", name.schema_in(env), name.table())));
-    let (schemas, views): (BTreeSet<String>, BTreeSet<String>) = exposed.unzip();
-    let list = |names: BTreeSet<String>| macros::Value::List(names.into_iter().map(macros::Value::Text).collect());
-    let (schemas, views) = (list(schemas), list(views));
-    let read = |hook: &'f Fragment| {
-        let variables = settings.further_variables.get(&hook.file).unwrap_or(&settings.variables);
-        let bindings = Bindings::new(variables, Window::since(Timestamp::UNIX_EPOCH, now)).in_env(env).at_stage(stage);
-        let bindings = bindings.with("schemas", schemas.clone()).with("views", views.clone());
-        read_all(std::slice::from_ref(hook), &[bindings], settings.dialect)
-    };
-    Ok(Error::gather(hooks.iter().map(read))?.into_iter().flatten().collect())
+    let models: Vec<&ModelName> = models.take_while(|_| !hooks.is_empty()).collect();
+    marking_prods_files(env, |env| {
+        let exposed =
+            models.iter().map(|name| (name.schema_in(env), format!("{}.{}", name.schema_in(env), name.table())));
+        let (schemas, views): (BTreeSet<String>, BTreeSet<String>) = exposed.unzip();
+        let list = |names: BTreeSet<String>| macros::Value::List(names.into_iter().map(macros::Value::Text).collect());
+        let (schemas, views) = (list(schemas), list(views));
+        let read = |hook: &'f Fragment| {
+            let variables = settings.further_variables.get(&hook.file).unwrap_or(&settings.variables);
+            let bindings =
+                Bindings::new(variables, Window::since(Timestamp::UNIX_EPOCH, now)).in_env(env).at_stage(stage);
+            let bindings = bindings.with("schemas", schemas.clone()).with("views", views.clone());
+            read_all(std::slice::from_ref(hook), &[bindings], settings.dialect)
+        };
+        Ok(Error::gather(hooks.iter().map(read))?.into_iter().flatten().collect())
+    })
 }
 
 pub fn model_statements<'f>(
@@ -69,8 +74,31 @@ pub fn model_statements<'f>(
         Stage::Evaluating => &["evaluating"],
         Stage::Promoting => &["promoting"],
     };
-    let bindings: Vec<_> = stages.iter().map(|stage| Bindings::of(model, window).in_env(env).at_stage(stage)).collect();
-    read_all(statements, &bindings, model.dialect)
+    marking_prods_files(env, |env| {
+        let bindings: Vec<_> =
+            stages.iter().map(|stage| Bindings::of(model, window).in_env(env).at_stage(stage)).collect();
+        read_all(statements, &bindings, model.dialect)
+    })
+}
+
+/// A file is the environment's own only if the same statements, read for prod, do not name it.
+fn marking_prods_files<'f>(
+    env: &EnvName,
+    read: impl Fn(&EnvName) -> Result<Vec<Placed<'f>>>,
+) -> Result<Vec<Placed<'f>>> {
+    let mut statements = read(env)?;
+    if env.is_prod() || !statements.iter().any(|(statement, _)| matches!(statement, Statement::Export { .. })) {
+        return Ok(statements);
+    }
+    let in_prod = read(&EnvName::prod());
+    let file = |path: &str| normalized(&Path::new("/").join(path));
+    for (statement, _) in &mut statements {
+        if let Statement::Export { path, is_prods, .. } = statement {
+            let is_same = |(other, _): &Placed| matches!(other, Statement::Export { path: other, .. } if file(other) == file(path));
+            *is_prods = in_prod.as_ref().map_or(true, |all| all.iter().any(is_same));
+        }
+    }
+    Ok(statements)
 }
 
 /// A statement that is the same at every stage runs once. A macro may give several statements, or none.

@@ -197,6 +197,15 @@ impl Typing<'_> {
             };
             Ok(())
         };
+        for (statement, Fragment { file, line, .. }) in statements {
+            if matches!(statement, Statement::Export { is_prods: true, .. }) {
+                self.warnings.lock().insert(Remark::Notice(format!(
+                    "the COPY at {file}:{line} is skipped in `{}`, as the file is prod's; \
+                     a path with @{{this_env}} gives each environment its own",
+                    self.env
+                )));
+            }
+        }
         Error::all(statements.iter().filter_map(|(statement, fragment)| Some(fragment.locate(check(statement).err()?))))
     }
 }
