@@ -11,7 +11,7 @@ use super::files::NewFiles;
 use crate::engine::{Catalog, Relation};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
-use crate::model::{Kind, Merge, MergeInput, Model, Window};
+use crate::model::{Column, ColumnFill, Kind, Merge, MergeInput, Model, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{DataFile, Manifest};
 
@@ -46,7 +46,7 @@ impl Work<'_> {
             let (candidates, mut files): (Vec<_>, Vec<_>) = table.files.iter().cloned().partition(may_match);
             let inputs = Inputs { models: &models, table, source, target: &candidates, added: &[] };
             let rows = |query: &Query, inputs: &Inputs| self.context.engine.query(query, model.dialect, inputs);
-            let mut write = |query, inputs: &Inputs| {
+            let mut write = |query: &Query, inputs: &Inputs| {
                 new.write(table, &rows(query, inputs)?.padded_to(&table.columns, model.dialect)?, None)
             };
 
@@ -60,16 +60,55 @@ impl Work<'_> {
                     .hint(way_to_one_row(&model.kind))
                     .detail(repeated.to_string()));
             }
-            let added = merge.additions.as_ref().map_or(Ok(source.to_vec()), |query| write(query, &inputs))?;
+            let mut targets = Vec::new();
             for file in &candidates {
+                let lacking = unfilled_columns(model, table, file);
+                let (Kind::Scd2(scd2), false) = (&model.kind, lacking.is_empty()) else {
+                    targets.push(file.clone());
+                    continue;
+                };
+                let fill = ColumnFill::of(model, scd2, [&table.columns, &lacking], window)?;
+                let inputs = Inputs { target: std::slice::from_ref(file), ..inputs };
+                if rows(&fill.filled, &inputs)?.limit(1)?.sample(1)?.total == 0 {
+                    targets.push(file.clone());
+                } else {
+                    targets.extend(write(&fill.filled, &inputs)?);
+                    targets.extend(still_lacking(write(&fill.others, &inputs)?, table, &lacking));
+                }
+            }
+            let inputs = Inputs { target: &targets, ..inputs };
+            let added = merge.additions.as_ref().map_or(Ok(source.to_vec()), |query| write(query, &inputs))?;
+            for file in &targets {
                 let inputs = Inputs { target: std::slice::from_ref(file), added: &added, ..inputs };
-                let is_affected = rows(&merge.affected, &inputs)?.sample(1)?.total > 0;
-                files.extend(if is_affected { write(&merge.remaining, &inputs)? } else { vec![file.clone()] });
+                if rows(&merge.affected, &inputs)?.sample(1)?.total == 0 {
+                    files.push(file.clone());
+                } else {
+                    let lacking = unfilled_columns(model, table, file);
+                    files.extend(still_lacking(write(&merge.remaining, &inputs)?, table, &lacking));
+                }
             }
             Ok([files, added].concat())
         };
         work().map_err(|error| model.locate_property("kind", error))
     }
+}
+
+/// The columns that an SCD2 table gained after the current versions in the file were written.
+fn unfilled_columns(model: &Model, table: &Manifest, file: &DataFile) -> Vec<Column> {
+    let (Kind::Scd2(scd2), Some(own)) = (&model.kind, &file.columns) else { return Vec::new() };
+    if file.stats.get(&scd2.valid_to).is_some_and(|stats| stats.nulls == 0) {
+        return Vec::new();
+    }
+    table.columns.iter().filter(|column| own.iter().all(|known| known.name != column.name)).cloned().collect()
+}
+
+/// A key may be missing from many batches. Until one has it, its NULL must not pass for a value that was seen.
+fn still_lacking(mut files: Vec<DataFile>, table: &Manifest, lacking: &[Column]) -> Vec<DataFile> {
+    for file in files.iter_mut().filter(|_| !lacking.is_empty()) {
+        file.columns = Some(table.columns.iter().filter(|column| !lacking.contains(column)).cloned().collect());
+        file.stats.retain(|name, _| lacking.iter().all(|column| column.name != *name));
+    }
+    files
 }
 
 fn way_to_one_row(kind: &Kind) -> &'static str {

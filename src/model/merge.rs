@@ -51,6 +51,14 @@ pub struct Merge {
     pub matching_columns: Vec<String>,
 }
 
+/// The queries that give an SCD2 table's current versions their values in columns that were added after them.
+pub struct ColumnFill {
+    /// The current versions that the batch has unchanged, with its values in those columns.
+    pub filled: Query,
+    /// The other rows of the target.
+    pub others: Query,
+}
+
 struct Writer<'a> {
     key: &'a [String],
     columns: &'a [Column],
@@ -98,6 +106,41 @@ impl Merge {
 
     pub fn queries(&self) -> impl Iterator<Item = &Query> {
         self.repeated_keys.iter().chain(&self.additions).chain([&self.affected, &self.remaining])
+    }
+}
+
+impl ColumnFill {
+    /// `added` are those of the table's `columns` that the target lacks.
+    pub fn of(model: &Model, scd2: &Scd2, [columns, added]: [&[Column]; 2], window: Window) -> Result<Self> {
+        let writer = Writer { key: &scd2.key, columns };
+        let to = writer.column(&scd2.valid_to)?;
+        let mut compared = Vec::new();
+        for sql in writer.compared(scd2)? {
+            if model.columns_in(std::slice::from_ref(&sql), added)?.is_empty() {
+                compared.push(sql);
+            }
+        }
+        if let (None, Some(updated_at)) = (&scd2.compared, &scd2.updated_at) {
+            compared.push(writer.column(updated_at)?);
+        }
+        // A row is unchanged if it is equal in these, so they serve as further parts of the key.
+        let key = [&scd2.key[..], &compared].concat();
+        let writer = Writer { key: &key, columns };
+        let joined = format!(
+            "{} AS target LEFT JOIN {} AS source ON {}",
+            writer.keyed(Target, &[]),
+            writer.keyed_rows(&batch_rows(scd2), &[]),
+            writer.same_key("source", "target")
+        );
+        let is_filled = format!("target.{to} IS NULL AND source.vulcan_found IS NOT NULL");
+        let side = |column: &Column| if added.contains(column) { "source" } else { "target" };
+        let filled = writer.list(|column, name| format!("{}.{name}", side(column)));
+        let kept = writer.list(|_, name| format!("target.{name}"));
+        let query = |sql: String| Bindings::of(model, window).query(&Fragment::whole("", &sql), model.dialect);
+        Ok(Self {
+            filled: query(format!("SELECT {filled} FROM {joined} WHERE {is_filled}"))?,
+            others: query(format!("SELECT {kept} FROM {joined} WHERE NOT ({is_filled})"))?,
+        })
     }
 }
 
@@ -163,14 +206,7 @@ impl Writer<'_> {
         let time = |sql: &str| format!("CAST({sql} AS {})", scd2.time_type);
         let updated_at = scd2.updated_at.as_deref().map(|name| self.column(name)).transpose()?;
         let now = time("@execution_ts");
-        let is_own = |name: &String| *name != from && *name != to;
-        let compared: Vec<String> = match &scd2.compared {
-            None => Vec::new(),
-            Some(all) if all.is_empty() => {
-                self.columns.iter().map(|column| quote_name(&column.name)).filter(is_own).collect()
-            }
-            Some(some) => some.clone(),
-        };
+        let compared = self.compared(scd2)?;
         let mut extras = vec![format!("{} AS vulcan_at", updated_at.as_deref().map_or(now.clone(), time))];
         extras.extend(compared.iter().enumerate().map(|(index, sql)| format!("{sql} AS vulcan_compared_{index}")));
         let differs = |index| format!("source.vulcan_compared_{index} IS DISTINCT FROM latest.vulcan_compared_{index}");
@@ -197,8 +233,7 @@ impl Writer<'_> {
              ELSE GREATEST(COALESCE(source.vulcan_at, {now}), past.vulcan_from, past.vulcan_to) END",
             in_order("source")
         );
-        let distinct = format!("(SELECT DISTINCT * FROM {}) AS source", table(Source));
-        let batch = if by_time { distinct } else { table(Source) };
+        let batch = batch_rows(scd2);
         let edges = [format!("MAX({from}) AS vulcan_from"), format!("MAX({to}) AS vulcan_to")];
         let versions = format!(
             "SELECT source.*, {start} AS vulcan_start FROM {} AS source \
@@ -241,6 +276,19 @@ impl Writer<'_> {
             values: self.list(|_, name| {
                 if name == to { format!("COALESCE(target.{to}, {end})") } else { format!("target.{name}") }
             }),
+        })
+    }
+
+    /// What a new version differs in. None, if it is told by its time.
+    fn compared(&self, scd2: &Scd2) -> Result<Vec<String>> {
+        let (from, to) = (self.column(&scd2.valid_from)?, self.column(&scd2.valid_to)?);
+        let is_own = |name: &String| *name != from && *name != to;
+        Ok(match &scd2.compared {
+            None => Vec::new(),
+            Some(all) if all.is_empty() => {
+                self.columns.iter().map(|column| quote_name(&column.name)).filter(is_own).collect()
+            }
+            Some(some) => some.clone(),
         })
     }
 
@@ -296,6 +344,15 @@ impl Writer<'_> {
                 .suggest(name, self.columns.iter().map(|column| &column.name))
                 .hint("select it in the query")
         })
+    }
+}
+
+/// By time, a batch may repeat a row.
+fn batch_rows(scd2: &Scd2) -> String {
+    if scd2.compared.is_none() {
+        format!("(SELECT DISTINCT * FROM {}) AS source", table(Source))
+    } else {
+        table(Source)
     }
 }
 
