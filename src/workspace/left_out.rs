@@ -1,0 +1,261 @@
+//! Warns of rows that a plan leaves out although the user may expect them. Whatever cannot be looked at cheaply, or at
+//! all, gives no warning.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::catalogs::Local;
+use crate::engine::{Catalog, Engine, LeftOut, Relation, Shape};
+use crate::error::{Error, Result};
+use crate::hash::Digest;
+use crate::model::{Column, Model, Type, Window, find_column};
+use crate::name::{EnvName, ModelName, NameIndex};
+use crate::plan::{ChangeKind, Plan, PlanOptions, Task};
+use crate::project::Project;
+use crate::secrets::hide;
+use crate::snapshot::{Input, Snapshot, StateView, Trace};
+use crate::time::{Interval, Timestamp, show};
+
+const MODELS_NAMED: usize = 3;
+/// For one plan.
+const QUERIES_RUN: usize = 20;
+/// For one such query.
+const TABLES_READ: usize = 12;
+
+struct Search<'a> {
+    local: Local<'a>,
+    /// For a column of a model or a source, and a start.
+    known: BTreeMap<(&'a Input, Timestamp), Option<LeftOut>>,
+    queries_left: usize,
+}
+
+pub fn warnings(
+    plan: &Plan,
+    project: &Project,
+    state: &StateView,
+    options: &PlanOptions,
+    engine: &Engine,
+) -> Vec<String> {
+    let mut warnings = Vec::from_iter(window_before_start(plan, options));
+    let changes: HashMap<&ModelName, ChangeKind> = plan.changes.iter().map(|each| (&each.model, each.change)).collect();
+    let base = plan.compared_with.as_ref().and_then(|base| state.environments.get(base));
+    let mut search =
+        Search { local: Local { project, state, engine }, known: BTreeMap::new(), queries_left: QUERIES_RUN };
+    let (mut early, mut undated) = (BTreeMap::<Timestamp, Vec<&Task>>::new(), Vec::new());
+    for task in plan.tasks.iter().filter(|task| changes.contains_key(task.snapshot.name())) {
+        let (snapshot, model) = (&project.snapshots[task.snapshot.name()], &task.snapshot.model);
+        let is_edited = matches!(changes[&model.name], ChangeKind::Added | ChangeKind::Direct);
+        if is_edited {
+            warnings.extend(search.end_date_warning(snapshot, task));
+        }
+        let has_moved = base.and_then(|base| base.entry_of(model)).is_some_and(|entry| entry.start != task.start);
+        if model.kind.is_incremental() && (is_edited || has_moved) {
+            let start = model.unit.floor(task.start);
+            let found = search.left_out(snapshot, start);
+            if found.early {
+                early.entry(start).or_default().push(task);
+            }
+            undated.extend(found.undated.then_some(task));
+        }
+    }
+    for (start, tasks) in early {
+        warnings.push(format!(
+            "`start` leaves out rows of {}: the source has rows from before {}; set an earlier `start` to take them in",
+            listed(&tasks),
+            show(start)
+        ));
+    }
+    for task in undated {
+        let model = &task.snapshot.model;
+        let time = model.kind.time_column().map_or("time".to_owned(), |name| format!("time column `{name}`"));
+        warnings.push(format!(
+            "{} drops the rows whose {time} is NULL, as they are in no interval; \
+             give them a time with COALESCE, or leave them out with IS NOT NULL",
+            model.name
+        ));
+    }
+    warnings.iter().map(|warning| hide(warning)).collect()
+}
+
+fn window_before_start(plan: &Plan, options: &PlanOptions) -> Option<String> {
+    let asked = options.start?;
+    let is_cut = |task: &&Task| {
+        let model = &task.snapshot.model;
+        let is_meant = options.restate.is_empty() || options.restate.contains(&model.name);
+        is_meant && model.kind.is_incremental() && asked < model.unit.floor(task.start)
+    };
+    let tasks: Vec<&Task> = plan.tasks.iter().filter(is_cut).collect();
+    let earliest = tasks.iter().map(|task| task.snapshot.model.unit.floor(task.start)).min()?;
+    Some(format!(
+        "--start {} is before the `start` of {}, so nothing before {} is built there; set an earlier `start` for that",
+        show(asked),
+        listed(&tasks),
+        show(earliest)
+    ))
+}
+
+fn listed(tasks: &[&Task]) -> String {
+    let names: Vec<&str> = tasks.iter().take(MODELS_NAMED).map(|task| task.snapshot.name().as_str()).collect();
+    match tasks.len() - names.len() {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
+}
+
+fn mentions(model: &Model, words: &[&str]) -> bool {
+    let text = model.query.as_ref().map(|query| query.text.to_lowercase()).unwrap_or_default();
+    words.iter().any(|word| text.contains(word))
+}
+
+/// Such a query may be long at work on no input at all.
+fn makes_up_rows(model: &Model) -> bool {
+    model.routine().is_some() || mentions(model, &["range(", "range (", "generate_series", "date_spine", "recursive"])
+}
+
+impl<'a> Search<'a> {
+    /// The column that the time comes from rules most models out. For the rest, their own query has the last word.
+    fn left_out(&mut self, snapshot: &'a Snapshot, start: Timestamp) -> LeftOut {
+        let model = &snapshot.model;
+        let suspected = match model.kind.time_column().and_then(|name| find_column(&snapshot.columns, name)) {
+            Some(time) => snapshot.lineage.columns.get(time).and_then(|trace| self.in_trace(snapshot, trace, start)),
+            None => self.in_filter(snapshot, start),
+        };
+        if suspected == Some(LeftOut::default()) {
+            return LeftOut::default();
+        }
+        if model.kind.time_column().is_some() && !makes_up_rows(model) && self.queries_left > 0 {
+            self.queries_left -= 1;
+            let catalog = Cheap { local: &self.local, reader: &model.name, tables_read: Cell::new(0) };
+            if let Ok(Some(found)) = self.local.engine.left_out_of_model(model, start, &catalog) {
+                return found;
+            }
+        }
+        let suspected = suspected.unwrap_or_default();
+        LeftOut { undated: suspected.undated && !mentions(model, &["coalesce", "null"]), ..suspected }
+    }
+
+    /// A kind with no time column takes its interval by the only time that decides its rows, if there is one.
+    fn in_filter(&mut self, snapshot: &'a Snapshot, start: Timestamp) -> Option<LeftOut> {
+        let is_time = |input: &&Input| self.column(snapshot, input).is_some_and(|column| column.of.is_temporal());
+        match snapshot.lineage.rows.inputs.iter().filter(is_time).collect::<Vec<_>>()[..] {
+            [time] if mentions(&snapshot.model, &["@start_"]) => self.in_input(snapshot, time, start),
+            _ => None,
+        }
+    }
+
+    /// `None` if the times do not plainly come from a source.
+    fn in_trace(&mut self, snapshot: &'a Snapshot, trace: &'a Trace, start: Timestamp) -> Option<LeftOut> {
+        if trace.inputs.is_empty() || (trace.inputs.len() > 1 && !trace.is_copy) {
+            return None;
+        }
+        let mut all = LeftOut::default();
+        for input in &trace.inputs {
+            let found = self.in_input(snapshot, input, start)?;
+            all = LeftOut { undated: all.undated || found.undated, early: all.early || found.early };
+        }
+        Some(all)
+    }
+
+    fn in_input(&mut self, reader: &'a Snapshot, input: &'a Input, start: Timestamp) -> Option<LeftOut> {
+        if let Some(known) = self.known.get(&(input, start)) {
+            return *known;
+        }
+        let Input(table, name) = input;
+        let found = match self.parent(reader, input) {
+            // It has its own warnings.
+            Some((parent, _))
+                if parent.model.kind.time_column().is_some_and(|time| time.eq_ignore_ascii_case(name)) =>
+            {
+                Some(LeftOut::default())
+            }
+            Some((parent, trace)) => self.in_trace(parent, trace, start),
+            None => {
+                self.column(reader, input).filter(|column| column.of.is_temporal())?;
+                let (source, columns) = reader.sources.iter().find(|(source, _)| source.to_string() == *table)?;
+                self.local.engine.left_out_of_source((source, columns), name, reader.model.dialect, start).ok()
+            }
+        };
+        self.known.insert((input, start), found);
+        found
+    }
+
+    fn parent(&self, reader: &Snapshot, Input(table, name): &Input) -> Option<(&'a Snapshot, &'a Trace)> {
+        let parent =
+            self.local.project.snapshots.get(reader.parents.iter().find(|parent| parent.as_str() == table)?)?;
+        Some((parent, parent.lineage.columns.get(find_column(&parent.columns, name)?)?))
+    }
+
+    fn column(&self, reader: &'a Snapshot, input: &Input) -> Option<&'a Column> {
+        let of_source = || reader.sources.iter().find(|(source, _)| source.to_string() == input.0).map(|(_, all)| all);
+        let columns = self.parent(reader, input).map(|(parent, _)| &parent.columns).or_else(of_source)?;
+        columns.get(find_column(columns, &input.1)?)
+    }
+
+    fn end_date_warning(&self, snapshot: &'a Snapshot, task: &Task) -> Option<String> {
+        let (model, project) = (&snapshot.model, self.local.project);
+        let variable = ["end_ds", "end_date"].into_iter().find(|name| mentions(model, &[*name]))?;
+        let inputs = snapshot.lineage.inputs();
+        let has_time = |input: &&Input| {
+            self.column(snapshot, input).is_some_and(|column| matches!(column.of, Type::Timestamp | Type::TimestampTz))
+        };
+        if !inputs.iter().any(has_time) && !mentions(model, &["timestamp", "strptime"]) {
+            return None;
+        }
+        let names = NameIndex::new(snapshot.parents.iter().chain([&model.name]));
+        let shapes = |name: &ModelName| Ok(Arc::new(Shape::of(&project.snapshots[names.require(name)?])));
+        let bounded = |window| self.local.engine.timestamps_bounded_by_end_date(model, window, &shapes);
+        // A path that holds a date names no file at a made-up time.
+        let first = Window {
+            interval: Interval::ending_at(model.unit.add(task.start, 1), model.unit),
+            now: self.local.engine.now,
+        };
+        let columns = bounded(Window::made_up(0)).or_else(|_| bounded(first)).ok()?;
+        let holds_midnights = |name: &String| match inputs.iter().find(|input| input.1.eq_ignore_ascii_case(name)) {
+            Some(input) => self.is_truncated(snapshot, input),
+            None => mentions(model, &["trunc"]),
+        };
+        let column = columns.into_iter().find(|name| !holds_midnights(name))?;
+        Some(format!(
+            "{} compares the timestamp `{column}` with @{variable}, which is midnight, so the later rows of each \
+             batch's last day are left out; compare it with @end_ts or @end_dt, or cast it to DATE",
+            model.name
+        ))
+    }
+
+    /// Whether a model above seems to have cut the column down to whole days.
+    fn is_truncated(&self, reader: &Snapshot, input: &Input) -> bool {
+        let Some((parent, trace)) = self.parent(reader, input) else { return false };
+        match trace.inputs.first() {
+            Some(above) if trace.is_copy => self.is_truncated(parent, above),
+            _ => mentions(&parent.model, &["trunc"]),
+        }
+    }
+}
+
+/// The local project, as far as it is quick to compute.
+struct Cheap<'a> {
+    local: &'a Local<'a>,
+    reader: &'a ModelName,
+    tables_read: Cell<usize>,
+}
+
+impl Catalog for Cheap<'_> {
+    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
+        let count = self.tables_read.replace(self.tables_read.get() + 1);
+        match self.local.resolve(name, scope)? {
+            Relation::Computed { snapshot, .. }
+                if count >= TABLES_READ || makes_up_rows(&snapshot.model) || snapshot.name() == self.reader =>
+            {
+                Err(Error::invalid(format!("{name} is not built yet")))
+            }
+            relation => Ok(relation),
+        }
+    }
+
+    fn seed(&self, content: Digest) -> Result<Bytes> {
+        self.local.seed(content)
+    }
+}
