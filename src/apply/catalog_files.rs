@@ -17,9 +17,13 @@ use crate::hash::Hasher;
 use crate::model::{Bindings, Column, Kind, Type, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::project::{in_order, tables_of};
+use crate::secrets::{found_in, is_distinctive};
 use crate::snapshot::{DataFile, Environment, Manifest, Snapshot, StateView, VersionId};
 use crate::sql::{Dialect, name_cast_columns, parse_query, quote_name, quote_text, spell, tokenize};
 use crate::storage::{CATALOG_MARK, Warehouse, is_url};
+
+/// By a column's name, the one that it has in a file.
+type StoredAs = BTreeMap<String, String>;
 
 pub fn paths(env: &EnvName) -> [String; 2] {
     [format!("catalog/{env}.json"), format!("catalog/{env}.sql")]
@@ -94,6 +98,8 @@ struct Table<'a> {
 struct Described {
     name: String,
     r#type: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stored_as: Option<String>,
 }
 
 struct Publisher<'a> {
@@ -129,7 +135,7 @@ impl Publisher<'_> {
                 entry.sql = None;
                 left_out.insert(name);
                 views += &format!(
-                    "-- {name} is left out: DuckDB could give other values for it, or cannot read what it reads.\n"
+                    "-- {name} is left out: DuckDB could give other values for it, cannot read what it reads, or would be told a secret.\n"
                 );
             }
             models.insert(name, entry);
@@ -142,7 +148,11 @@ impl Publisher<'_> {
     fn entry(&self, snapshot: &Snapshot) -> Result<Entry<'_>> {
         let (kind, manifest) =
             (&snapshot.model.kind, self.state.ledger.get(&self.environment.entries[snapshot.name()].version)?);
-        let evolved = |file: &DataFile| Some((self.path(file), described(file.columns.as_ref()?)));
+        let evolved = |file: &DataFile| {
+            let mut columns = described(file.columns.as_ref()?);
+            columns.iter_mut().for_each(|column| column.stored_as = file.stored_as.get(&column.name).cloned());
+            Some((self.path(file), columns))
+        };
         let table = kind.is_stored().then(|| Table {
             version: &manifest.version,
             rows: manifest.rows(),
@@ -169,38 +179,47 @@ impl Publisher<'_> {
     }
 
     fn table_query(&self, manifest: &Manifest) -> String {
-        let mut by_columns: IndexMap<&[Column], Vec<String>> = IndexMap::new();
+        let mut by_columns: IndexMap<(&[Column], &StoredAs), Vec<String>> = IndexMap::new();
         for file in &manifest.files {
             by_columns
-                .entry(file.columns.as_deref().unwrap_or(&manifest.columns))
+                .entry((file.columns.as_deref().unwrap_or(&manifest.columns), &file.stored_as))
                 .or_default()
                 .push(quote_text(&self.path(file)));
         }
-        let select = |in_file: &[Column]| {
+        let select = |in_file: &[Column], stored_as: &StoredAs| {
             let value = |column: &Column| {
                 let name = quote_name(&column.name);
+                let own = stored_as.get(&column.name).map_or(name.clone(), |stored| quote_name(stored));
                 match in_file.iter().find(|stored| stored.name == column.name) {
                     None => format!("CAST(NULL AS {}) AS {name}", column.of),
                     Some(_) if column.of == Type::Interval => {
                         format!(
-                            "to_months({name}.months) + to_days({name}.days) + to_microseconds({name}.micros) AS {name}"
+                            "to_months({own}.months) + to_days({own}.days) + to_microseconds({own}.micros) AS {name}"
                         )
                     }
-                    Some(stored) if stored == column => name,
-                    Some(_) => format!("CAST({name} AS {}) AS {name}", column.of),
+                    Some(stored) if stored == column && own == name => name,
+                    Some(_) => format!("CAST({own} AS {}) AS {name}", column.of),
                 }
             };
             format!("SELECT {}", manifest.columns.iter().map(value).collect::<Vec<_>>().join(", "))
         };
-        let part = |(columns, files): (&&[Column], &Vec<String>)| {
-            format!("{} FROM read_parquet([{}], hive_partitioning = false)", select(columns), files.join(", "))
+        let part = |((columns, stored_as), files): (&(&[Column], &StoredAs), &Vec<String>)| {
+            format!(
+                "{} FROM read_parquet([{}], hive_partitioning = false)",
+                select(columns, stored_as),
+                files.join(", ")
+            )
         };
         let parts: Vec<String> = by_columns.iter().map(part).collect();
-        if parts.is_empty() { format!("{} WHERE false", select(&[])) } else { parts.join(" UNION ALL ") }
+        if parts.is_empty() {
+            format!("{} WHERE false", select(&[], &StoredAs::new()))
+        } else {
+            parts.join(" UNION ALL ")
+        }
     }
 
     /// The view's own SQL, with this environment's names and absolute paths, and the models that it names. `None` unless
-    /// DuckDB reads it as we do.
+    /// DuckDB reads it as we do, and it holds no secret.
     fn view_query(&self, snapshot: &Snapshot) -> Result<Option<(String, Vec<&ModelName>)>> {
         let model = &snapshot.model;
         let is_duckdb = model.dialect == Dialect::DuckDb || model.kind == Kind::External;
@@ -237,6 +256,10 @@ impl Publisher<'_> {
                 (None, Token::Word(path)) if is_path(&path.value) => {
                     quote_text(&self.project.join(&path.value).to_string_lossy())
                 }
+                // Others may read these files. A path is no more secret than those of the tables.
+                (None, other) if found_in(&other.to_string()).keys().any(|value| is_distinctive(value)) => {
+                    return Ok(None);
+                }
                 (None, other) => spell(other),
             });
         }
@@ -253,5 +276,8 @@ impl Publisher<'_> {
 }
 
 fn described(columns: &[Column]) -> Vec<Described> {
-    columns.iter().map(|column| Described { name: column.name.clone(), r#type: column.of.to_string() }).collect()
+    columns
+        .iter()
+        .map(|column| Described { name: column.name.clone(), r#type: column.of.to_string(), stored_as: None })
+        .collect()
 }

@@ -144,12 +144,13 @@ pub fn scan_of(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan>
 impl Engine {
     /// The rows in `files`, with the columns that the manifest has now.
     pub fn scan<'e>(&'e self, manifest: &Manifest, files: &[DataFile]) -> Result<Rows<'e>> {
-        let mut by_columns: IndexMap<&[Column], Vec<&DataFile>> = IndexMap::new();
+        let mut by_columns: IndexMap<_, Vec<&DataFile>> = IndexMap::new();
         for file in files {
-            by_columns.entry(file.columns.as_deref().unwrap_or(&manifest.columns)).or_default().push(file);
+            let columns = file.columns.as_deref().unwrap_or(&manifest.columns);
+            by_columns.entry((columns, &file.stored_as)).or_default().push(file);
         }
         let mut plan: Option<LogicalPlan> = None;
-        for (columns, files) in &by_columns {
+        for ((columns, _), files) in &by_columns {
             let part = self.scan_alike(manifest, columns, files)?.padded_to(&manifest.columns, Dialect::DuckDb)?.plan;
             plan = Some(match plan {
                 Some(earlier) => LogicalPlanBuilder::from(earlier).union(part)?.build()?,
@@ -161,11 +162,14 @@ impl Engine {
     }
 
     fn scan_alike<'e>(&'e self, manifest: &Manifest, columns: &[Column], files: &[&DataFile]) -> Result<Rows<'e>> {
-        let stored: Vec<Column> =
-            columns.iter().map(|column| Column::new(&column.name, stored_type(&column.of))).collect();
+        let as_stored = |column: &Column| {
+            let name = files.first().map_or(column.name.as_str(), |file| file.stored_name(&column.name));
+            Column::new(name, stored_type(&column.of))
+        };
+        let stored: Vec<Column> = columns.iter().map(as_stored).collect();
         let known = |(position, file): (usize, &&DataFile)| {
             let listed =
-                ParquetTable::listed(position, file.bytes).with_statistics(Arc::new(file_statistics(file, &stored)));
+                ParquetTable::listed(position, file.bytes).with_statistics(Arc::new(file_statistics(file, columns)));
             Ok((listed, self.warehouse.parquet(file)?))
         };
         let listed = files.iter().enumerate().map(known).collect::<Result<Vec<_>>>()?;
@@ -177,7 +181,7 @@ impl Engine {
         if stored != columns {
             let decode = |(value, column): (datafusion::common::Column, &Column)| match column.of {
                 Type::Interval => decoded_interval(value.into()).alias(&column.name),
-                _ => value.into(),
+                _ => Expr::from(value).alias(&column.name),
             };
             let decoded: Vec<Expr> = plan.schema().columns().into_iter().zip(columns).map(decode).collect();
             plan = LogicalPlanBuilder::from(plan).project(decoded)?.build()?;

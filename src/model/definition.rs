@@ -34,6 +34,11 @@ pub struct Model {
     pub columns: Vec<DeclaredColumn>,
     pub depends_on: Vec<ModelName>,
     pub stamp: Option<String>,
+    /// The name that it had before. Its rows are carried over from there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<ModelName>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub renamed_columns: Vec<RenamedColumn>,
     /// Rows are stored in the order of the columns in these two.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partitioned_by: Vec<String>,
@@ -93,6 +98,12 @@ pub struct DeclaredColumn {
     pub of: String,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RenamedColumn {
+    pub new: String,
+    pub old: String,
+}
+
 /// What to do when a forward-only change alters the schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -134,6 +145,8 @@ impl Model {
             columns: Vec::new(),
             depends_on: Vec::new(),
             stamp: None,
+            renamed_from: None,
+            renamed_columns: Vec::new(),
             partitioned_by: Vec::new(),
             clustered_by: Vec::new(),
             cron: Cron { expression: "@daily".to_owned(), zone: None },

@@ -4,7 +4,7 @@ use sqlparser::tokenizer::{Span, Token};
 
 use super::header::{Property, Value, properties};
 use super::kind_options::Options;
-use super::{AuditCall, DeclaredColumn, Kind, Model, OnChange, Signal};
+use super::{AuditCall, DeclaredColumn, Kind, Model, OnChange, RenamedColumn, Signal};
 use crate::error::{Error, Result};
 use crate::sql::{canonical, parse_data_type};
 use crate::time::{Cron, Unit};
@@ -42,7 +42,9 @@ const KIND_PROPERTIES: [&str; 10] = [
     "auto_restatement_cron",
     "auto_restatement_intervals",
 ];
-const GENERAL: [&str; 25] = [
+const GENERAL: [&str; 27] = [
+    "renamed_from",
+    "renamed_columns",
     "profiles",
     "signals",
     "partitioned_by",
@@ -131,6 +133,8 @@ impl Draft {
             "columns" => model.columns = declared_columns(value, model)?,
             "depends_on" => model.depends_on = value.items().into_iter().map(Value::name).collect::<Result<_>>()?,
             "stamp" => model.stamp = Some(value.text()?),
+            "renamed_from" => model.renamed_from = Some(value.name()?),
+            "renamed_columns" => model.renamed_columns = renamed_columns(value)?,
             "enabled" => self.enabled = value.flag()?,
             "profiles" => model.profiles = value.items().into_iter().map(Value::column).collect::<Result<_>>()?,
             "tags" => model.tags = texts()?,
@@ -233,4 +237,27 @@ fn declared_columns(value: Value, model: &Model) -> Result<Vec<DeclaredColumn>> 
         Ok(DeclaredColumn { name, of: canonical(property.value.0) })
     };
     properties(value.inside())?.into_iter().map(column).collect()
+}
+
+/// `(new_name = old_name, ...)`
+fn renamed_columns(value: Value) -> Result<Vec<RenamedColumn>> {
+    let mut renamed: Vec<RenamedColumn> = Vec::new();
+    for item in value.items() {
+        let (new, old) = match item.0 {
+            [new, sign, old] if matches!(sign.token, Token::Eq | Token::Assignment) => (new, old),
+            _ => return Err(item.expected("new_name = old_name")),
+        };
+        let [new, old] = [new, old].map(|name| Value(std::slice::from_ref(name)).column());
+        let (new, old) = (new?, old?);
+        let is_repeated =
+            |known: &RenamedColumn| known.new.eq_ignore_ascii_case(&new) || known.old.eq_ignore_ascii_case(&old);
+        if new == old {
+            return Err(Error::invalid(format!("`{new}` cannot be renamed from itself")).at(item.span()));
+        }
+        if renamed.iter().any(is_repeated) {
+            return Err(Error::invalid(format!("`{new}` or `{old}` is renamed twice")).at(item.span()));
+        }
+        renamed.push(RenamedColumn { new, old });
+    }
+    Ok(renamed)
 }

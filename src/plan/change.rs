@@ -7,8 +7,10 @@ use serde::Serialize;
 
 use super::versions::Assigned;
 use crate::error::Result;
+use crate::model::Kind;
 use crate::name::ModelName;
-use crate::project::Project;
+use crate::project::{Project, Succession};
+use crate::secrets::{hide, hide_all, hide_change};
 use crate::snapshot::{Environment, Settings, Snapshot, StateView};
 use crate::sql::{Fragment, canonical};
 
@@ -79,7 +81,8 @@ pub fn kind_of(old: Option<&Arc<Snapshot>>, new: &Snapshot) -> Option<ChangeKind
     let Some(old) = old else { return Some(ChangeKind::Added) };
     let files_changed =
         old.parents_without_files == new.parents_without_files && old.fingerprint.parents != new.fingerprint.parents;
-    if old.fingerprint.data != new.fingerprint.data || old.parents != new.parents || files_changed {
+    let is_edited = old.fingerprint.data != new.fingerprint.data || old.parents != new.parents;
+    if is_edited || files_changed || old.name() != new.name() {
         Some(ChangeKind::Direct)
     } else if old.fingerprint.parents != new.fingerprint.parents {
         Some(ChangeKind::Indirect)
@@ -103,6 +106,12 @@ pub fn breakages(old: &Snapshot, new: &Snapshot) -> Vec<String> {
 pub fn additions(old: &Snapshot, new: &Snapshot) -> Vec<String> {
     let added = new.columns.iter().filter(|column| old.columns.iter().all(|known| known.name != column.name));
     added.map(|column| format!("adds {}", column.name)).collect()
+}
+
+pub fn renames(old: &Snapshot, new: &Snapshot, succession: Option<&Succession>) -> Vec<String> {
+    let columns = succession.into_iter().flat_map(|succession| &succession.columns);
+    let columns = columns.map(|column| format!("renames {} to {}", column.old, column.new));
+    (old.name() != new.name()).then(|| format!("renamed from {}", old.name())).into_iter().chain(columns).collect()
 }
 
 fn has_same_rows(old: &Snapshot, new: &Snapshot) -> bool {
@@ -138,13 +147,18 @@ pub fn list(
         let assignment = &assigned.models[name];
         if let Some((change, category)) = assignment.change {
             let diff = assignment.old.as_ref().map_or_else(|| added_checks(new), |old| diff(old, new));
-            changes.push(Change { model: name.clone(), change, category, reasons: assignment.reasons.clone(), diff });
+            let reasons = assignment.reasons.iter().map(|reason| hide(reason)).collect();
+            changes.push(Change { model: name.clone(), change, category, reasons, diff });
         }
     }
     for (name, entry) in
         base.iter().flat_map(|base| &base.entries).filter(|(name, _)| !project.snapshots.contains_key(*name))
     {
-        let reasons = vec![format!("was in {}", state.snapshot(entry)?.model.definition.file)];
+        let successor = project.snapshots.values().find(|new| new.model.renamed_from.as_ref() == Some(name));
+        let reasons = vec![match successor {
+            Some(new) => format!("renamed to {}", new.name()),
+            None => format!("was in {}", state.snapshot(entry)?.model.definition.file),
+        }];
         changes.push(Change {
             model: name.clone(),
             change: ChangeKind::Removed,
@@ -165,11 +179,19 @@ fn added_checks(new: &Snapshot) -> Option<String> {
 
 fn diff(old: &Snapshot, new: &Snapshot) -> Option<String> {
     let edited = (old.fingerprint.data, old.fingerprint.metadata) != (new.fingerprint.data, new.fingerprint.metadata);
-    let [old_text, new_text] = [old, new].map(|snapshot| {
+    let definitions = [old, new].map(|snapshot| snapshot.model.definition.text.clone());
+    // Only an external model's text is filled in from the environment.
+    let is_external = [old, new].iter().any(|snapshot| snapshot.model.kind == Kind::External);
+    let definitions = if is_external { hide_change(&definitions[0], &definitions[1]) } else { definitions };
+    let names: BTreeSet<&String> = old.model.variables.keys().chain(new.model.variables.keys()).collect();
+    let values = |name: &String| {
+        let values = [old, new].map(|side| side.model.variables.get(name).filter(|value| value.routine().is_none()));
+        shown(values.map(|value| value.map(|value| value.sql())))
+    };
+    let [old_text, new_text] = [(0, old), (1, new)].map(|(side, snapshot)| {
         let model = &snapshot.model;
         // What the file does not show, so that a change made elsewhere still has a diff.
-        let variables = model.variables.iter().filter(|(_, value)| value.routine().is_none());
-        let variables = variables.map(|(name, value)| format!("@{name} = {}\n", value.sql()));
+        let variables = names.iter().filter_map(|name| Some(format!("@{name} = {}\n", values(name)[side].as_ref()?)));
         let routines = model.variables.values().filter_map(|value| value.routine());
         let modules = routines.flat_map(|routine| routine.modules.values());
         let modules = modules.filter(|module| module.file != model.definition.file);
@@ -180,7 +202,7 @@ fn diff(old: &Snapshot, new: &Snapshot) -> Option<String> {
             .iter()
             .filter_map(|audit| audit.query.as_ref().filter(|query| query.file != model.definition.file));
         let audits = audits.map(|query| format!("-- {}\n{}\n", query.file, query.text.trim_end()));
-        [format!("{}\n", model.definition.text.trim_end())]
+        [format!("{}\n", definitions[side].trim_end())]
             .into_iter()
             .chain(variables)
             .chain(modules)
@@ -192,6 +214,14 @@ fn diff(old: &Snapshot, new: &Snapshot) -> Option<String> {
     unified_diff(&old_text, &new_text).filter(|_| edited)
 }
 
+/// The old and the new value, without secrets.
+fn shown(sides: [Option<String>; 2]) -> [Option<String>; 2] {
+    match sides {
+        [Some(old), Some(new)] => hide_change(&old, &new).map(Some),
+        _ => sides.map(|side| side.as_deref().map(hide_all)),
+    }
+}
+
 pub fn unified_diff(old: &str, new: &str) -> Option<String> {
     (old != new).then(|| similar::TextDiff::from_lines(old, new).unified_diff().context_radius(2).to_string())
 }
@@ -201,7 +231,10 @@ pub fn in_settings(old: Option<&Settings>, new: &Settings) -> Result<Vec<Setting
     let old = old.unwrap_or(&blank);
     let mut changes = Vec::new();
     let mut compare = |name: &str, from: Option<String>, to: Option<String>| {
-        changes.extend((from != to).then(|| SettingChange { name: name.to_owned(), from, to }));
+        if from != to {
+            let [from, to] = shown([from, to]);
+            changes.push(SettingChange { name: name.to_owned(), from, to });
+        }
     };
     for name in old.properties.keys().chain(new.properties.keys()).collect::<BTreeSet<_>>() {
         compare(name, old.properties.get(name).cloned(), new.properties.get(name).cloned());

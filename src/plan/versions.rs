@@ -7,7 +7,7 @@ use super::change::{self, Category, ChangeKind};
 use super::{PlanOptions, schema};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
-use crate::model::Kind;
+use crate::model::{Column, Kind, find_column};
 use crate::name::{EnvName, ModelName};
 use crate::project::Project;
 use crate::snapshot::{Cadence, Environment, Manifest, Preview, Snapshot, StateView, VersionId};
@@ -35,7 +35,7 @@ pub struct Assignment {
 pub enum Origin {
     Existing,
     New,
-    /// A clone with the same rows, because `vde` was switched.
+    /// A clone with the same rows, because `vde` was switched or something was renamed.
     Moved,
     ForwardOnly {
         effective_from: Option<Timestamp>,
@@ -103,8 +103,8 @@ pub fn unused_version(state: &StateView, snapshot: &Snapshot, purpose: &str) -> 
 impl<'a> Assigner<'a> {
     fn assign(&mut self, new: &Arc<Snapshot>, refusals: &mut Vec<Error>) -> Result<Assignment> {
         let (options, model) = (self.options, &new.model);
-        let old = self.deployed(self.base, new.name())?;
-        let prod = self.deployed(self.state.environments.get(&EnvName::prod()).map(Arc::as_ref), new.name())?;
+        let old = self.deployed(self.base, new)?;
+        let prod = self.deployed(self.state.environments.get(&EnvName::prod()).map(Arc::as_ref), new)?;
         let kind = change::kind_of(old.map(|(snapshot, _)| snapshot), new);
         let data_changed = matches!(kind, Some(ChangeKind::Direct | ChangeKind::Indirect));
         let causes = old.filter(|_| data_changed).map(|(old, _)| self.causes(old, new)).unwrap_or_default();
@@ -142,25 +142,36 @@ impl<'a> Assigner<'a> {
         };
         let same_content = |(snapshot, _): &Deployed| snapshot.content_id() == new.content_id() && !forced;
 
-        let existing = (old.filter(|(old, _)| old.data_id() == new.data_id()))
+        // What an environment built before the rename was declared has none of the rows that prod will carry over.
+        let lacks_rename = |(old, _): &Deployed| {
+            let declared = [&old.model, model].map(|side| (&side.renamed_from, &side.renamed_columns));
+            declared[0] != declared[1]
+                && prod.is_some_and(|(prod, _)| self.project.renames.succession(prod, new).is_some())
+        };
+        let unchanged = (old.filter(|old| old.0.data_id() == new.data_id() && !lacks_rename(old)))
             .or(prod.filter(|(prod, _)| prod.data_id() == new.data_id()))
-            .map(|(_, manifest)| manifest)
+            .map(|(_, manifest)| manifest);
+        let only_renamed = [old, prod].into_iter().flatten().find_map(|deployed| self.only_renamed(deployed, new));
+        let only_renamed = only_renamed.filter(|_| unchanged.is_none() && !forced);
+        let existing = unchanged
             .or(holder(new.data_id()))
             .or(old
-                .filter(|old| same_content(old) || (excused && !forced))
+                .filter(|old| !lacks_rename(old) && (same_content(old) || (excused && !forced)))
                 .or(prod.filter(same_content))
                 .map(|(_, manifest)| manifest))
             .or(holder(new.content_id()).filter(|_| !forced));
 
         let mut reasons: Vec<String> = causes.into_iter().flat_map(|(_, reasons)| reasons).collect();
         let versioned = self.project.settings.vde;
-        let (manifest, origin) = match (existing, prod.or(old).filter(|_| forward_only)) {
-            (Some(manifest), _) if manifest.is_versioned() == versioned => (manifest.clone(), Origin::Existing),
-            (Some(manifest), _) => {
+        let is_only_renamed = only_renamed.is_some();
+        let (manifest, origin) = match (only_renamed, existing, prod.or(old).filter(|_| forward_only)) {
+            (Some(carried), ..) => carried,
+            (_, Some(manifest), _) if manifest.is_versioned() == versioned => (manifest.clone(), Origin::Existing),
+            (_, Some(manifest), _) => {
                 let moved = manifest.clone_as(unused_version(self.state, new, "moved"), versioned);
                 (Arc::new(Manifest { holds: manifest.holds.clone(), ..moved }), Origin::Moved)
             }
-            (None, Some(source)) => {
+            (_, None, Some(source)) => {
                 let effective_from = options.effective_from.or(previewed.copied().flatten());
                 // A refusal is kept for the end, so that one plan names all the models that need permission.
                 let cloned = self
@@ -173,7 +184,7 @@ impl<'a> Assigner<'a> {
                     |clone| (Arc::new(clone), Origin::ForwardOnly { effective_from }),
                 )
             }
-            (None, None) => self.new_version(new),
+            (_, None, None) => self.new_version(new),
         };
 
         let history = prod.filter(|(prod, rows)| prod.model.kind.has_history() && !rows.files.is_empty());
@@ -193,7 +204,7 @@ impl<'a> Assigner<'a> {
         }
         let kept = old.is_some_and(|(_, old)| old.version == manifest.version) || origin == Origin::Moved;
         let breakages = old
-            .filter(|_| kind == Some(ChangeKind::Direct))
+            .filter(|_| kind == Some(ChangeKind::Direct) && !is_only_renamed)
             .map(|(old, _)| change::breakages(old, new))
             .unwrap_or_default();
         let is_forward_change =
@@ -209,6 +220,7 @@ impl<'a> Assigner<'a> {
                 .unwrap_or(if breakages.is_empty() { Category::NonBreaking } else { Category::Breaking }),
         });
         match (kind, old) {
+            (Some(ChangeKind::Direct), Some(_)) if is_only_renamed => reasons = vec!["keeps its rows".to_owned()],
             (Some(ChangeKind::Direct), Some((old, _))) => {
                 let files_changed = old.fingerprint.data == new.fingerprint.data && old.parents == new.parents;
                 let files = new
@@ -236,6 +248,9 @@ impl<'a> Assigner<'a> {
             }
             _ => {}
         }
+        if let Some((old, _)) = old {
+            reasons.splice(..0, change::renames(old, new, self.project.renames.succession(old, new)));
+        }
         let overruled =
             if forced { Some(Category::Breaking) } else { verdict.or(excused.then_some(Category::NonBreaking)) };
         let keeps_old_rows = matches!(origin, Origin::ForwardOnly { .. }) || (under_old_rows && !kept);
@@ -250,16 +265,41 @@ impl<'a> Assigner<'a> {
         })
     }
 
-    fn deployed(&self, environment: Option<&Environment>, name: &ModelName) -> Result<Option<Deployed<'a>>> {
-        let entry = environment.and_then(|environment| environment.entries.get(name));
-        entry.map(|entry| Ok((self.state.snapshot(entry)?, self.state.ledger.get(&entry.version)?))).transpose()
+    /// What the model goes on from in the environment, which has its former name while a rename is pending.
+    fn deployed(&self, environment: Option<&Environment>, new: &Snapshot) -> Result<Option<Deployed<'a>>> {
+        let Some(entry) = environment.and_then(|environment| environment.entry_of(&new.model)) else { return Ok(None) };
+        let (old, renames) = (self.state.snapshot(entry)?, &self.project.renames);
+        let is_own =
+            if old.name() == new.name() { !renames.is_taken(old) } else { renames.succession(old, new).is_some() };
+        Ok(is_own.then_some((old, self.state.ledger.get(&entry.version)?)))
+    }
+
+    /// The deployed rows, if only names have changed. They need a clone where those names are the table's own.
+    fn only_renamed(&self, (old, source): Deployed, new: &Snapshot) -> Option<(Arc<Manifest>, Origin)> {
+        let succession = self.project.renames.succession(old, new).filter(|succession| succession.is_same)?;
+        let versioned = self.project.settings.vde;
+        let has_same_names = old.name() == new.name() && succession.columns.is_empty();
+        if has_same_names && old.columns == new.columns && source.is_versioned() == versioned {
+            return Some((source.clone(), Origin::Existing));
+        }
+        let renamed = source.renamed(new.name(), &succession.columns);
+        let mut clone = renamed.clone_as(unused_version(self.state, new, "renamed"), versioned);
+        let mut columns = clone.columns.clone();
+        columns.sort_by_key(|column| find_column(&new.columns, &column.name).unwrap_or(usize::MAX));
+        clone.evolve(columns);
+        clone.preview = source.preview.clone();
+        Some((Arc::new(clone), Origin::Moved))
     }
 
     /// The parents whose changes reach the model, each with what of it is read.
     fn causes(&self, old: &Snapshot, new: &Snapshot) -> Vec<(&Assignment, Vec<String>)> {
         let cause = |name: &ModelName| {
             let parent = self.done.models.get(name)?;
-            let reasons = change::reasons_from([parent.old.as_ref()?, self.project.snapshots.get(name)?], [old, new]);
+            let (before, after) = (parent.old.as_ref()?, self.project.snapshots.get(name)?);
+            if self.project.renames.succession(before, after).is_some_and(|succession| succession.is_same) {
+                return None;
+            }
+            let reasons = change::reasons_from([before, after], [old, new]);
             (!reasons.is_empty()).then_some((parent, reasons))
         };
         new.parents.iter().filter_map(cause).collect()
@@ -280,6 +320,9 @@ impl<'a> Assigner<'a> {
         effective_from: Option<Timestamp>,
     ) -> Result<Option<Manifest>> {
         let (model, options) = (&new.model, self.options);
+        let succession = self.project.renames.succession(old, new);
+        let old = succession.map_or(old, |succession| &succession.before);
+        let source = &source.renamed(new.name(), succession.map_or(&[], |succession| &succession.columns));
         let is_incremental = |snapshot: &Snapshot| snapshot.model.kind.is_incremental();
         let columns = match (&old.model.kind, &model.kind) {
             (Kind::Full, Kind::Full) | (Kind::MaterializedView, Kind::MaterializedView) => new.columns.clone(),
@@ -307,8 +350,6 @@ impl<'a> Assigner<'a> {
 }
 
 fn keeps_time_values(source: &Manifest, new: &Snapshot) -> bool {
-    let type_in = |columns: &[crate::model::Column]| {
-        Some(columns[crate::model::find_column(columns, new.model.kind.time_column()?)?].of.clone())
-    };
+    let type_in = |columns: &[Column]| Some(columns[find_column(columns, new.model.kind.time_column()?)?].of.clone());
     type_in(&source.columns).zip(type_in(&new.columns)).is_some_and(|(old, new)| old.fits(&new))
 }

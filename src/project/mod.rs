@@ -8,6 +8,7 @@ mod checks;
 mod config;
 mod config_file;
 mod definitions;
+mod env_values;
 mod externals;
 mod files;
 mod formatting;
@@ -15,6 +16,7 @@ mod formatting;
 mod fuzz;
 mod gateways;
 mod graph;
+mod homes;
 mod hooks;
 mod keys;
 mod lint;
@@ -26,6 +28,7 @@ mod outlines;
 mod pinned;
 mod plain_tables;
 mod python;
+mod renames;
 mod rewrite;
 mod selector;
 mod semantics;
@@ -52,6 +55,7 @@ pub use lint::{Linter, Severity, Violation};
 pub use list_externals::{Listing, list_externals};
 pub use outlines::Outlines;
 pub use plain_tables::columns_after;
+pub use renames::{Renames, Succession};
 pub use selector::Selection;
 pub use statements::{Hook, Stage, hook_statements, model_statements};
 pub use testing::{NewTest, Status, TestResult, UnitTest, find_tests, read_tests, write_test};
@@ -70,4 +74,5 @@ pub struct Project {
     pub seeds: HashMap<Digest, Bytes>,
     pub settings: Settings,
     pub semantics: Arc<Semantics>,
+    pub renames: Renames,
 }

@@ -38,7 +38,7 @@ pub fn model_defaults(
         yaml::require_set(key.value).map_err(|error| key.blame(error))?;
         let value = match (name.as_str(), key.value) {
             (name, _) if statements.contains(&name) => continue,
-            ("name" | "blueprints", _) => {
+            ("name" | "blueprints" | "renamed_from" | "renamed_columns", _) => {
                 return Err(key.blame(Error::invalid("this cannot be a default")));
             }
             (name, _) if !known.contains(&name) => continue,

@@ -67,8 +67,12 @@ impl Fingerprint {
             .field("allow_partials", model.allow_partials.then_some(true))
             .field("auto_restatement_cron", model.auto_restatement_cron.as_ref().map(|cron| &cron.expression))
             .field("auto_restatement_intervals", model.auto_restatement_intervals)
+            .field("renamed_from", model.renamed_from.as_ref())
             .text(model.on_destructive_change.name())
             .text(model.on_additive_change.name());
+        for column in &model.renamed_columns {
+            hasher.text("renamed_column").text(&column.new).text(&column.old);
+        }
         for audit in &model.audits {
             hasher.text("audit").digest(audit.digest(model)?);
         }

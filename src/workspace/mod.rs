@@ -9,6 +9,7 @@ mod graph;
 mod history;
 mod inspect;
 mod late_data;
+mod left_out;
 mod lineage;
 mod pg_catalog;
 mod planning;
@@ -28,6 +29,8 @@ mod transfer;
 mod upkeep;
 mod verifying;
 mod watching;
+
+use std::sync::Arc;
 
 pub use activity::Account;
 pub use auditing::Audited;
@@ -51,9 +54,10 @@ use crate::apply::{Context, Event, Events};
 use crate::engine::{Engine, Limits};
 use crate::error::{Remark, Result};
 use crate::name::EnvName;
-use crate::project::{Config, Definitions, Location, Project};
+use crate::project::{Config, Definitions, Location, Project, Renames};
 use crate::snapshot::{StateView, no_environment};
 use crate::state::{Custody, Lease, Reader, Writer, WriterLock};
+use crate::storage::keep_from_others;
 use crate::time::{TimeSpec, Timestamp};
 
 pub struct Workspace {
@@ -63,6 +67,10 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn open(location: &Location, events: Events) -> Result<Self> {
+        let events: Events = Arc::new(move |event| match event {
+            Event::Remark(remark) => events(Event::Remark(remark.without_secrets())),
+            other => events(other),
+        });
         let mut workspace = Self { config: Config::load(location)?, events };
 
         let remarks = std::mem::take(&mut workspace.config.remarks);
@@ -113,7 +121,9 @@ impl Workspace {
     }
 
     fn reader(&self) -> Result<Reader> {
-        Reader::open(&self.config.state)
+        let reader = Reader::open(&self.config.state)?;
+        self.config.check_gateway(&reader, self.config.state.display())?;
+        Ok(reader)
     }
 
     /// For reading rows without the writer lock. The files of every later commit stay for as long as it lives.
@@ -129,7 +139,10 @@ impl Workspace {
         env: &EnvName,
         engine: &Engine,
     ) -> Result<Project> {
-        let project = Project::build(definitions, state, env, engine);
+        let project = Project::build(definitions, state, env, engine).and_then(|project| {
+            let renames = Renames::find(&project, state, env, engine, &mut definitions.remarks)?;
+            Ok(Project { renames, ..project })
+        });
         self.remark(std::mem::take(&mut definitions.remarks));
         project
     }
@@ -160,7 +173,10 @@ impl Workspace {
     }
 
     fn lock(&self, purpose: &str) -> Result<WriterLock> {
-        WriterLock::acquire(&self.config.state, purpose, |holder| self.tell_of_waiting(holder))
+        let lock = WriterLock::acquire(&self.config.state, purpose, |holder| self.tell_of_waiting(holder))?;
+        self.config.claim_home()?;
+        keep_from_others(&self.config.state);
+        Ok(lock)
     }
 
     fn tell_of_waiting(&self, holder: &str) {
@@ -176,7 +192,8 @@ impl Workspace {
 
     fn writer_taking_over(&self, lock: WriterLock, custody: Custody) -> Result<Writer> {
         let events = self.events.clone();
-        Writer::open(lock, custody, move |error| {
+        self.config.claim_home()?;
+        Writer::open(lock, custody, self.config.state_owner.clone(), move |error| {
             events(Event::Remark(Remark::Warning(format!("the state's copy in the warehouse is out of date: {error}"))))
         })
     }
