@@ -33,6 +33,8 @@
 
 // A module imports only from those declared above it; `tests/layers.rs` holds that order.
 
+mod secrets;
+
 mod error;
 
 mod hash;

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use regex::Regex;
 
-const ORDER: [&str; 18] = [
+const ORDER: [&str; 19] = [
+    "secrets",
     "error",
     "hash",
     "name",

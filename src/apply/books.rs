@@ -70,7 +70,7 @@ impl<'a> Books<'a> {
         let tables = Tables {
             committed: state.ledger.clone(),
             staged: state.ledger.clone(),
-            plain: state.plain_tables.clone(),
+            plain: crate::snapshot::plain_tables_in(&state.plain_tables, &environment.name),
             temporary: BTreeMap::new(),
             temporary_files: Vec::new(),
             uncommitted: HashSet::new(),
@@ -202,7 +202,7 @@ impl<'a> Books<'a> {
         }
         let commit = Commit {
             manifests: tables.committed.take_unsaved(),
-            plain_tables: vec![(name.clone(), version)],
+            plain_tables: vec![(crate::snapshot::plain_table_key(name, &self.environment.name)?, version)],
             ..Commit::default()
         };
         committer.send(Order { sync: added, ..commit.into() })

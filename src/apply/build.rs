@@ -25,6 +25,7 @@ impl Work<'_> {
         if task.has_work() && (self.context.must_stop)() {
             return Ok(());
         }
+        self.replay_statements(task)?;
         let digests = if task.has_work() { task.audit_digests()? } else { Vec::new() };
         if task.computes_rows() {
             self.log(task, |_| ())?;

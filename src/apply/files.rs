@@ -88,9 +88,11 @@ impl<'w> NewFiles<'w> {
         let mut files = table.files.clone();
         files.sort_by_key(|file| file.time.map(Interval::start));
         let mut groups: Vec<Vec<DataFile>> = Vec::new();
+        // A file that lacks a column says that its rows have not been given one, which an SCD2 merge goes by.
+        let is_complete = |file: &DataFile| file.columns.as_ref().is_none_or(|own| own.len() == table.columns.len());
         for file in files.iter().cloned() {
             let has_room = |group: &[DataFile]| {
-                group.iter().chain([&file]).all(|file| file.bytes < SMALL_FILE_BYTES)
+                group.iter().chain([&file]).all(|file| file.bytes < SMALL_FILE_BYTES && is_complete(file))
                     && group.iter().map(|file| file.bytes).sum::<u64>() < MERGED_FILE_BYTES
             };
             match groups.last_mut() {

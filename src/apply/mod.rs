@@ -16,6 +16,7 @@ mod journal;
 mod merge;
 mod pool;
 pub mod quality;
+mod replay;
 mod statements;
 
 use std::collections::{HashMap, HashSet};
@@ -329,7 +330,7 @@ impl Context<'_> {
             // Whoever started a run tells of a failure that is returned.
             if let Some([_, end, failure]) = topics.filter(|_| finished.is_ok() || kind != OperationKind::Run) {
                 let topic = if finished.is_ok() && report.error.is_none() { end } else { failure };
-                let detail = finished.as_ref().map_or_else(Error::to_string, |()| report.account());
+                let detail = finished.as_ref().map_or_else(Into::into, |()| report.account());
                 work.herald.lock().announce(topic, (self.wall)(), detail, Vec::new());
             }
             finished

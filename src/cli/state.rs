@@ -25,7 +25,9 @@ pub fn run(workspace: &mut Workspace, command: State) -> Result<()> {
                 return Ok(());
             }
             let text = serde_json::to_vec(&export).map_err(|cause| Error::bug(cause.to_string()))?;
-            std::fs::write(&file, text).map_err(|cause| Error::io("write", &file, cause))?;
+            let written =
+                crate::storage::create_private(&file).and_then(|mut new| std::io::Write::write_all(&mut new, &text));
+            written.map_err(|cause| Error::io("write", &file, cause))?;
             let names = export.environments.into_iter().map(|environment| environment.name).collect();
             tell(names, ("file", json!(file)), ["Exported", &format!("to {}", file.display())])
         }

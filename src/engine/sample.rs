@@ -84,7 +84,8 @@ impl Sample {
     pub fn records(&self) -> Vec<serde_json::Map<String, serde_json::Value>> {
         self.rows
             .iter()
-            .map(|row| self.columns.iter().cloned().zip(row.iter().cloned().map(Into::into)).collect())
+            .map(|row| row.iter().map(|cell| cell.as_deref().map(crate::secrets::hide).into()))
+            .map(|cells| self.columns.iter().cloned().zip(cells).collect())
             .collect()
     }
 }

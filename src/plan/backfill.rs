@@ -178,8 +178,7 @@ impl Planner<'_> {
     fn start(&self, snapshot: &Snapshot, trail: &mut Trail) -> Result<Timestamp> {
         let (model, now) = (&snapshot.model, self.options.now);
         let mut applied = None;
-        for entry in
-            [self.base, self.prod].into_iter().flatten().filter_map(|environment| environment.entries.get(&model.name))
+        for entry in [self.base, self.prod].into_iter().flatten().filter_map(|environment| environment.entry_of(model))
         {
             applied = applied.or((self.state.snapshot(entry)?.model.start == model.start).then_some(entry.start));
         }
@@ -197,7 +196,7 @@ impl Planner<'_> {
         let tick = if options.ignore_cron { now } else { model.last_tick(now)? };
         let due = model.last_end(tick, now);
         let in_prod =
-            self.prod.and_then(|prod| prod.entries.get(&model.name)).map(|entry| self.state.ledger.get(&entry.version));
+            self.prod.and_then(|prod| prod.entry_of(model)).map(|entry| self.state.ledger.get(&entry.version));
         let prod_mark = in_prod
             .transpose()?
             .and_then(|manifest| manifest.built_until())
@@ -231,7 +230,7 @@ impl Planner<'_> {
     /// The times at which an edit of `start` or `end` changes rows that no stale mark would reach: those of a query that
     /// has the span as its window, and, outside prod, those that prod's table lacks.
     fn moved_span(&self, snapshot: &Snapshot, assignment: &Assignment, start: Timestamp) -> Result<IntervalSet> {
-        let (model, entry) = (&snapshot.model, self.base.and_then(|base| base.entries.get(snapshot.name())));
+        let (model, entry) = (&snapshot.model, self.base.and_then(|base| base.entry_of(&snapshot.model)));
         let (Some(entry), Some(old)) = (entry, &assignment.old) else { return Ok(IntervalSet::default()) };
         let end = |model: &Model| model.last_end(Timestamp::MAX, self.options.now);
         let (before, now) =
@@ -293,7 +292,7 @@ impl Planner<'_> {
         let mut gaps = Vec::new();
         for task in self.schedule.tasks.iter().filter(|task| task.snapshot.model.kind.is_stored()) {
             let (model, now) = (&task.snapshot.model, &self.schedule.ledger.get(&task.version)?.done);
-            let Some(entry) = self.base.and_then(|base| base.entries.get(&model.name)) else { continue };
+            let Some(entry) = self.base.and_then(|base| base.entry_of(model)) else { continue };
             let own =
                 IntervalSet::between(model.unit.floor(task.start), model.last_end(Timestamp::MAX, self.options.now));
             let lost = self.state.ledger.get(&entry.version)?.done.narrow(model.unit).intersect(&own).without(now);

@@ -121,6 +121,9 @@ pub struct DataFile {
     /// Set once the table's columns have changed: those of this file that still count, with the types that it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<Column>>,
+    /// For each of `columns` that was renamed since, the name that it has in the file.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stored_as: BTreeMap<String, String>,
 }
 
 /// A checksum of a file from `start` to its end, where the checksums of the rest are.

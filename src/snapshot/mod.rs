@@ -8,6 +8,8 @@ mod ledger;
 mod lineage;
 mod manifest;
 mod operation;
+mod plain_tables;
+mod renaming;
 pub mod serving;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -24,6 +26,7 @@ pub use ledger::{Fill, Ledger, Reads};
 pub use lineage::{Input, Lineage, Trace};
 pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, Seal, VersionId};
 pub use operation::{OpId, Operation, OperationKind, Outcome};
+pub use plain_tables::{is_plain_table_of, plain_table_key, plain_tables_in};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};

@@ -37,12 +37,17 @@ impl Writer {
     pub fn remove_environments(&self, wall: Timestamp, which: impl Fn(&Environment) -> bool) -> Result<Vec<EnvName>> {
         let removed: Vec<Environment> = self.read()?.environments()?.into_iter().filter(which).collect();
         if !removed.is_empty() {
-            let pauses = self.read()?.pauses()?;
+            let (pauses, plain_tables) = (self.read()?.pauses()?, self.read()?.plain_tables()?);
             self.transact(|transaction| {
                 removed.iter().try_for_each(|record| {
                     put_past(transaction, records::PAST_ENVIRONMENTS, record.name.as_str(), record.op, record, wall)?;
                     for model in pauses.get(&record.name).into_iter().flat_map(|paused| paused.keys()) {
                         remove(transaction, records::PAUSES, &records::model_key(&record.name, model))?;
+                    }
+                    for name in
+                        plain_tables.keys().filter(|name| crate::snapshot::is_plain_table_of(name, &record.name))
+                    {
+                        remove(transaction, records::PLAIN_TABLES, name.as_str())?;
                     }
                     remove(transaction, records::ENVIRONMENTS, record.name.as_str())
                 })

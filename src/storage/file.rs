@@ -111,6 +111,7 @@ impl FileWriter {
             time,
             stats: self.columns.iter().map(|column| column.name.clone()).zip(self.stats).collect(),
             columns: None,
+            stored_as: Default::default(),
         })
     }
 }

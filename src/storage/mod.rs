@@ -25,7 +25,7 @@ pub use credentials::is_store_option;
 pub use file::footer_range;
 pub use intervals::{decode_intervals, stored_type};
 pub use listing::{CATALOG_MARK, COPIES, OWNER_FILE, SPARE_OWNER_FILE};
-pub use local::{create_folder, replace_file, sync_folder};
+pub use local::{create_folder, create_private, keep_from_others, replace_file, sync_folder};
 pub use reading::{Footers, ParquetFile};
 pub use sink::TableSink;
 pub use stores::{StoreSettings, Stores, normalized};

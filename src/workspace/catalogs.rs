@@ -154,7 +154,7 @@ impl Catalog for Applied<'_> {
                 },
             });
         }
-        if let Some(version) = self.reader.plain_tables()?.get(name) {
+        if let Some(version) = crate::snapshot::plain_tables_in(&self.reader.plain_tables()?, env).get(name) {
             return self.manifest(version, env).map(Relation::Stored);
         }
         if let Some(relation) = self.state_table(name)? {

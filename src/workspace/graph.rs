@@ -85,7 +85,7 @@ impl Graph {
             Node {
                 name: snapshot.name().to_string(),
                 kind: snapshot.model.kind.to_string().split([' ', '(']).next().unwrap_or_default().to_owned(),
-                description: snapshot.model.labels.get("description").cloned(),
+                description: snapshot.model.labels.get("description").map(|text| crate::secrets::hide(text)),
                 tags: snapshot.model.tags.clone(),
                 parents: read
                     .filter_map(|name| Some(places.get(name.as_str())?.0))
@@ -99,7 +99,7 @@ impl Graph {
             }
         };
         let file = |(name, columns): (&String, &&[Column])| Node {
-            name: name.clone(),
+            name: crate::secrets::hide_all(name),
             kind: "FILE".to_owned(),
             columns: columns.iter().map(|column| NodeColumn::new(column, Vec::new())).collect(),
             ..Node::default()

@@ -147,7 +147,9 @@ impl Workspace {
             categories: BTreeMap::new(),
             use_finalized_state: config.plan.use_finalized_state,
         };
-        let plan = plan::plan(&project, &state, &options)?;
+        let mut plan = plan::plan(&project, &state, &options)?;
+        let left_out = super::left_out::warnings(&plan, &project, &state, &options, &engine);
+        plan.warnings.extend(left_out);
         let test_files = if request.skip_tests { Vec::new() } else { find_tests(config)? };
         if !test_files.is_empty() {
             if request.test_changed_only {

@@ -58,7 +58,7 @@ impl Workspace {
         self.work_off(request, pass).inspect_err(|error| {
             let mut herald =
                 Herald::new(&self.config.audience, &self.events, &self.env_or_default(request.env.clone()), None);
-            herald.announce(Topic::RunFailure, Self::wall(), error.to_string(), Vec::new());
+            herald.announce(Topic::RunFailure, Self::wall(), error, Vec::new());
         })
     }
 

@@ -49,7 +49,7 @@ impl Served {
             return Err(no_environment(env, reader.environment_names()?.iter()));
         };
         let (mut snapshots, mut manifests, mut revisions) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        for (name, version) in reader.plain_tables()? {
+        for (name, version) in crate::snapshot::plain_tables_in(&reader.plain_tables()?, env) {
             let manifest = reader.manifest(&version)?;
             revisions.insert(name.clone(), manifest.files_digest());
             manifests.insert(name, manifest);

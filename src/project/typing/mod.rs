@@ -108,6 +108,7 @@ impl Project {
             seeds: definitions.seeds.clone(),
             settings: settings.clone(),
             semantics: definitions.semantics.clone().into(),
+            renames: Default::default(),
         })
     }
 
@@ -134,10 +135,9 @@ impl<'a> Typing<'a> {
             let snapshot = state.snapshot(entry)?;
             deployed.entry((snapshot.name(), snapshot.fingerprint.data)).or_default().push(snapshot);
         }
-        let plain = state
-            .plain_tables
-            .iter()
-            .map(|(name, version)| Ok((name.clone(), state.ledger.get(version)?.columns.clone())));
+        let plain = crate::snapshot::plain_tables_in(&state.plain_tables, env)
+            .into_iter()
+            .map(|(name, version)| Ok((name, state.ledger.get(&version)?.columns.clone())));
         let plain = Mutex::new(plain.collect::<Result<_>>()?);
         Ok(Self {
             definitions,
