@@ -119,7 +119,11 @@ fn a_clone_builds_only_what_a_change_reaches_and_cannot_touch_production() {
     let config = checkout.read("config.yaml");
     checkout.write(
         "config.yaml",
-        config.replacen('{', &format!("{{after_all: [\"COPY shop.daily TO '{}/a.csv'\"],", lake.display()), 1),
+        config.replacen(
+            '{',
+            &format!("{{after_all: [\"COPY shop.daily TO '{}/@{{this_env}}.csv'\"],", lake.display()),
+            1,
+        ),
     );
     checkout.fails("plan pr_124 --auto-apply @2026-01-03", &["the warehouse of another state"]);
     checkout.write("config.yaml", config);

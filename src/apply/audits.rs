@@ -8,6 +8,7 @@ use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
 use crate::model::{Audit, Model, Window};
 use crate::plan::Task;
+use crate::secrets::hide;
 use crate::snapshot::Manifest;
 
 const FAILING_ROWS_SHOWN: usize = 5;
@@ -20,7 +21,10 @@ pub fn failing_rows(
     catalog: &dyn Catalog,
 ) -> Result<Sample> {
     let rows = audit.render(model, window).and_then(|query| engine.query(&query, audit.dialect, catalog));
-    rows.and_then(|rows| rows.sample(FAILING_ROWS_SHOWN)).map_err(|error| audit.locate(model, error))
+    let mut sample =
+        rows.and_then(|rows| rows.sample(FAILING_ROWS_SHOWN)).map_err(|error| audit.locate(model, error))?;
+    sample.rows.iter_mut().flatten().flatten().for_each(|cell| *cell = hide(cell));
+    Ok(sample)
 }
 
 impl Work<'_> {

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
+use rayon::prelude::*;
 
 use super::catalogs::Local;
 use crate::engine::{Catalog, Engine, LeftOut, Relation, Shape};
@@ -28,8 +30,7 @@ const TABLES_READ: usize = 12;
 struct Search<'a> {
     local: Local<'a>,
     /// For a column of a model or a source, and a start.
-    known: BTreeMap<(&'a Input, Timestamp), Option<LeftOut>>,
-    queries_left: usize,
+    known: Mutex<BTreeMap<(&'a Input, Timestamp), Option<LeftOut>>>,
 }
 
 pub fn warnings(
@@ -42,23 +43,28 @@ pub fn warnings(
     let mut warnings = Vec::from_iter(window_before_start(plan, options));
     let changes: HashMap<&ModelName, ChangeKind> = plan.changes.iter().map(|each| (&each.model, each.change)).collect();
     let base = plan.compared_with.as_ref().and_then(|base| state.environments.get(base));
-    let mut search =
-        Search { local: Local { project, state, engine }, known: BTreeMap::new(), queries_left: QUERIES_RUN };
+    let search = Search { local: Local { project, state, engine }, known: Mutex::default() };
+    let is_edited =
+        |task: &&Task| matches!(changes.get(task.snapshot.name()), Some(ChangeKind::Added | ChangeKind::Direct));
+    let has_moved = |task: &&Task| {
+        base.and_then(|base| base.entry_of(&task.snapshot.model)).is_some_and(|entry| entry.start != task.start)
+    };
+    let edited: Vec<&Task> = plan.tasks.iter().filter(is_edited).collect();
+    warnings.par_extend(edited.into_par_iter().filter_map(|task| search.end_date_warning(task)));
+
+    let incremental = plan.tasks.iter().filter(|task| task.snapshot.model.kind.is_incremental());
+    let searched: Vec<&Task> = incremental.filter(|task| is_edited(task) || has_moved(task)).collect();
+    let mut suspects: Vec<_> = searched.into_par_iter().map(|task| (task, search.suspected(task))).collect();
+    suspects.retain(|(_, suspected)| *suspected != Some(LeftOut::default()));
     let (mut early, mut undated) = (BTreeMap::<Timestamp, Vec<&Task>>::new(), Vec::new());
-    for task in plan.tasks.iter().filter(|task| changes.contains_key(task.snapshot.name())) {
-        let (snapshot, model) = (&project.snapshots[task.snapshot.name()], &task.snapshot.model);
-        let is_edited = matches!(changes[&model.name], ChangeKind::Added | ChangeKind::Direct);
-        if is_edited {
-            warnings.extend(search.end_date_warning(snapshot, task));
+    for (position, (task, suspected)) in suspects.into_iter().enumerate() {
+        let confirmed = if position < QUERIES_RUN { search.by_own_query(task) } else { None };
+        let found = confirmed.or(suspected).unwrap_or_default();
+        if found.early {
+            early.entry(first_interval_start(task)).or_default().push(task);
         }
-        let has_moved = base.and_then(|base| base.entry_of(model)).is_some_and(|entry| entry.start != task.start);
-        if model.kind.is_incremental() && (is_edited || has_moved) {
-            let start = model.unit.floor(task.start);
-            let found = search.left_out(snapshot, start);
-            if found.early {
-                early.entry(start).or_default().push(task);
-            }
-            undated.extend(found.undated.then_some(task));
+        if found.undated && (confirmed.is_some() || !mentions(&task.snapshot.model, &["coalesce", "null"])) {
+            undated.push(task);
         }
     }
     for (start, tasks) in early {
@@ -85,16 +91,20 @@ fn window_before_start(plan: &Plan, options: &PlanOptions) -> Option<String> {
     let is_cut = |task: &&Task| {
         let model = &task.snapshot.model;
         let is_meant = options.restate.is_empty() || options.restate.contains(&model.name);
-        is_meant && model.kind.is_incremental() && asked < model.unit.floor(task.start)
+        is_meant && model.kind.is_incremental() && asked < first_interval_start(task)
     };
     let tasks: Vec<&Task> = plan.tasks.iter().filter(is_cut).collect();
-    let earliest = tasks.iter().map(|task| task.snapshot.model.unit.floor(task.start)).min()?;
+    let earliest = tasks.iter().map(|task| first_interval_start(task)).min()?;
     Some(format!(
         "--start {} is before the `start` of {}, so nothing before {} is built there; set an earlier `start` for that",
         show(asked),
         listed(&tasks),
         show(earliest)
     ))
+}
+
+fn first_interval_start(task: &Task) -> Timestamp {
+    task.snapshot.model.unit.floor(task.start)
 }
 
 fn listed(tasks: &[&Task]) -> String {
@@ -116,29 +126,26 @@ fn makes_up_rows(model: &Model) -> bool {
 }
 
 impl<'a> Search<'a> {
-    /// The column that the time comes from rules most models out. For the rest, their own query has the last word.
-    fn left_out(&mut self, snapshot: &'a Snapshot, start: Timestamp) -> LeftOut {
-        let model = &snapshot.model;
-        let suspected = match model.kind.time_column().and_then(|name| find_column(&snapshot.columns, name)) {
-            Some(time) => snapshot.lineage.columns.get(time).and_then(|trace| self.in_trace(snapshot, trace, start)),
-            None => self.in_filter(snapshot, start),
-        };
-        if suspected == Some(LeftOut::default()) {
-            return LeftOut::default();
+    /// By the column that the time comes from, which rules most models out. `None` if there is no such column.
+    fn suspected(&self, task: &'a Task) -> Option<LeftOut> {
+        let (snapshot, start) = (&*task.snapshot, first_interval_start(task));
+        match snapshot.model.kind.time_column().and_then(|name| find_column(&snapshot.columns, name)) {
+            Some(time) => self.in_trace(snapshot, snapshot.lineage.columns.get(time)?, start),
+            None => Some(self.in_filter(snapshot, start).unwrap_or_default()),
         }
-        if model.kind.time_column().is_some() && !makes_up_rows(model) && self.queries_left > 0 {
-            self.queries_left -= 1;
-            let catalog = Cheap { local: &self.local, reader: &model.name, tables_read: Cell::new(0) };
-            if let Ok(Some(found)) = self.local.engine.left_out_of_model(model, start, &catalog) {
-                return found;
-            }
+    }
+
+    fn by_own_query(&self, task: &Task) -> Option<LeftOut> {
+        let model = &task.snapshot.model;
+        if model.kind.time_column().is_none() || makes_up_rows(model) {
+            return None;
         }
-        let suspected = suspected.unwrap_or_default();
-        LeftOut { undated: suspected.undated && !mentions(model, &["coalesce", "null"]), ..suspected }
+        let catalog = Cheap { local: &self.local, reader: &model.name, tables_read: Cell::new(0) };
+        self.local.engine.left_out_of_model(model, first_interval_start(task), &catalog).ok()?
     }
 
     /// A kind with no time column takes its interval by the only time that decides its rows, if there is one.
-    fn in_filter(&mut self, snapshot: &'a Snapshot, start: Timestamp) -> Option<LeftOut> {
+    fn in_filter(&self, snapshot: &'a Snapshot, start: Timestamp) -> Option<LeftOut> {
         let is_time = |input: &&Input| self.column(snapshot, input).is_some_and(|column| column.of.is_temporal());
         match snapshot.lineage.rows.inputs.iter().filter(is_time).collect::<Vec<_>>()[..] {
             [time] if mentions(&snapshot.model, &["@start_"]) => self.in_input(snapshot, time, start),
@@ -147,7 +154,7 @@ impl<'a> Search<'a> {
     }
 
     /// `None` if the times do not plainly come from a source.
-    fn in_trace(&mut self, snapshot: &'a Snapshot, trace: &'a Trace, start: Timestamp) -> Option<LeftOut> {
+    fn in_trace(&self, snapshot: &'a Snapshot, trace: &'a Trace, start: Timestamp) -> Option<LeftOut> {
         if trace.inputs.is_empty() || (trace.inputs.len() > 1 && !trace.is_copy) {
             return None;
         }
@@ -159,8 +166,8 @@ impl<'a> Search<'a> {
         Some(all)
     }
 
-    fn in_input(&mut self, reader: &'a Snapshot, input: &'a Input, start: Timestamp) -> Option<LeftOut> {
-        if let Some(known) = self.known.get(&(input, start)) {
+    fn in_input(&self, reader: &'a Snapshot, input: &'a Input, start: Timestamp) -> Option<LeftOut> {
+        if let Some(known) = self.known.lock().get(&(input, start)) {
             return *known;
         }
         let Input(table, name) = input;
@@ -178,7 +185,7 @@ impl<'a> Search<'a> {
                 self.local.engine.left_out_of_source((source, columns), name, reader.model.dialect, start).ok()
             }
         };
-        self.known.insert((input, start), found);
+        self.known.lock().insert((input, start), found);
         found
     }
 
@@ -194,11 +201,12 @@ impl<'a> Search<'a> {
         columns.get(find_column(columns, &input.1)?)
     }
 
-    fn end_date_warning(&self, snapshot: &'a Snapshot, task: &Task) -> Option<String> {
+    fn end_date_warning(&self, task: &'a Task) -> Option<String> {
+        let snapshot = &*task.snapshot;
         let (model, project) = (&snapshot.model, self.local.project);
         let variable = ["end_ds", "end_date"].into_iter().find(|name| mentions(model, &[*name]))?;
-        let inputs = snapshot.lineage.inputs();
-        let has_time = |input: &&Input| {
+        let inputs = &snapshot.lineage.rows.inputs;
+        let has_time = |input: &Input| {
             self.column(snapshot, input).is_some_and(|column| matches!(column.of, Type::Timestamp | Type::TimestampTz))
         };
         if !inputs.iter().any(has_time) && !mentions(model, &["timestamp", "strptime"]) {
