@@ -126,9 +126,11 @@ fn what_reads_the_clock_chance_or_a_file_is_not_served_past_its_truth() {
     }
     assert_eq!(second_time("SELECT * FROM store.live"), "from_cache");
     for n in [2, 3] {
-        project.write("live.csv", format!("n\n{n}\n"));
+        project.replace_keeping_time("live.csv", &format!("n\n{n}\n"));
         assert_eq!(server.rows(&server.sql("SELECT * FROM store.live")), json!([[n]]));
     }
+    project.write("live.csv", "n\n3\n");
+    assert_eq!(server.sql("SELECT * FROM store.live")["strategy"], "from_cache");
 }
 
 #[test]

@@ -29,6 +29,7 @@ macro_rules! case_files {
 
 case_files!(
     core,
+    everyday,
     models,
     kinds,
     macros,

@@ -88,6 +88,24 @@ fn a_repair_never_throws_history_away() {
 }
 
 #[test]
+fn a_repair_asks_and_spares_the_rows_of_archived_files() {
+    let project = Project::empty();
+    project.write("in/a.csv", "d,n\n2026-01-01,1\n");
+    project.write("in/b.csv", "d,n\n2026-01-02,2\n");
+    let kind = "INCREMENTAL_BY_TIME_RANGE (time_column d, batch_size 1)";
+    project.write("models/days.sql", format!("MODEL (name x.days, kind {kind}); SELECT * FROM read_csv('in/*.csv')"));
+    project.ok("plan --auto-apply @2026-01-03");
+    flip_middle(&file_of(&project, "x.days", 0));
+    project.fails("verify --repair", &["--yes"]);
+    project.fails("verify", &["x.days"]);
+
+    std::fs::remove_file(project.path("in/a.csv")).unwrap();
+    project.fails("verify --repair --yes", &["no build can bring these rows back"]);
+    project.ok("verify --repair --yes --allow-destructive-model x.days");
+    assert_eq!(project.rows("SELECT n FROM x.days"), ["2"]);
+}
+
+#[test]
 fn a_damaged_state_is_refused_and_restored() {
     let whole = project();
     let expected = whole.rows(ROWS);

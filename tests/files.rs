@@ -153,3 +153,21 @@ fn a_line_that_is_being_written_is_never_read_in_part() {
     });
     assert!(answers.iter().all(|answer| answer.contains("12345")), "{answers:?}");
 }
+
+#[test]
+fn a_file_is_known_by_its_content_and_not_by_its_size_and_time() {
+    let project = Project::empty();
+    project.write("models/a.sql", "MODEL (name s.a, kind FULL); SELECT * FROM read_csv('n.csv')");
+    project.write("n.csv", "n\n1\n");
+    project.age("n.csv");
+    // Only the status of a file that has rested is trusted, and that is the path to be tried here.
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    project.ok("plan --auto-apply @2026-01-02");
+
+    project.replace_keeping_time("n.csv", "n\n2\n");
+    project.ok("run @2026-01-03");
+    assert_eq!(project.rows("SELECT n FROM s.a"), ["2"]);
+
+    project.write("n.csv", "n\n2\n");
+    assert_eq!(project.json("run @2026-01-04")["unchanged"], serde_json::json!(["s.a"]));
+}

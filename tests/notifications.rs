@@ -138,6 +138,25 @@ fn a_webhook_hears_each_event_in_order_and_nothing_of_an_idle_run() {
 }
 
 #[test]
+fn a_correction_is_announced_once_and_late_rows_are_not() {
+    let server = Server::http("204 No Content", "");
+    let url = server.url();
+    let project = shop(&format!("notification_targets:\n- {{type: webhook, url: '{url}', notify_on: [late_data]}}\n"));
+    call(&project, "plan --auto-apply @2026-01-04", 0);
+    let grown = project.read("data/orders.csv") + "7,dee,1,2026-01-01\n";
+    project.write("data/orders.csv", &grown);
+    call(&project, "run @2026-01-04", 0);
+    assert!(server.events().is_empty());
+
+    project.replace_keeping_time("data/orders.csv", &grown.replace("7,dee,1", "7,dee,2"));
+    call(&project, "run @2026-01-04", 0);
+    call(&project, "run @2026-01-04", 0);
+    let told = server.bodies();
+    assert_eq!(told.len(), 1, "{told:?}");
+    assert!(told[0]["detail"].as_str().unwrap().contains("shop.orders: data/orders.csv changed"), "{told:?}");
+}
+
+#[test]
 fn each_kind_of_target_gets_its_own_form_in_which_names_stay_text() {
     let servers = [(); 4].map(|()| Server::http("200 OK", r#"{"ok": true}"#));
     let [hook, api, cloud, teams] = servers.each_ref().map(Server::url);
@@ -273,4 +292,34 @@ fn the_metrics_file_counts_across_commands() {
     ] {
         assert!(metrics.lines().any(|found| found == line), "{line}\n{metrics}");
     }
+}
+
+#[test]
+fn only_a_target_that_asks_is_told_values_of_rows() {
+    let servers = [(); 2].map(|()| Server::http("200 OK", ""));
+    let [plain, trusted] = servers.each_ref().map(Server::url);
+    let project = Project::empty();
+    let targets = format!(
+        "notification_targets:
+- {{type: webhook, url: '{plain}', notify_on: {EVERY_EVENT}}}
+- {{type: webhook, url: '{trusted}', notify_on: {EVERY_EVENT}, include_values: true}}
+"
+    );
+    project.write("config.yaml", project.read("config.yaml") + &targets);
+    project.write("p.csv", "mail,pay\nann@example.com,987654\n");
+    project.write(
+        "models/p.sql",
+        "MODEL (name x.p, kind INCREMENTAL_BY_UNIQUE_KEY (unique_key mail), \
+         audits (forall(criteria := (pay < 5), blocking := false))); FROM 'p.csv'",
+    );
+    project.write("checks/p.yml", "checks:\n  x.p:\n    validity:\n      - max(pay) < 5\n");
+    call(&project, "plan --auto-apply @2026-01-02", 0);
+    project.write("p.csv", "mail,pay\nbob@example.com,1\nbob@example.com,2\n");
+    call(&project, "run @2026-01-03", 1);
+
+    let [plain, trusted] = servers.each_ref().map(|server| Value::from(server.bodies()).to_string());
+    for value in ["ann@example.com", "found 987654", "bob@example.com"] {
+        assert!(!plain.contains(value) && trusted.contains(value), "{value}\n{plain}\n{trusted}");
+    }
+    assert!(plain.contains("failed: x.p") && plain.contains("models/p.sql"), "{plain}");
 }

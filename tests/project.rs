@@ -107,6 +107,13 @@ impl Project {
         file.set_modified(SystemTime::now() - Duration::from_secs(3600)).unwrap();
     }
 
+    /// As `rsync -t` or an unpacked archive does.
+    pub fn replace_keeping_time(&self, relative: &str, content: &str) {
+        let modified = self.path(relative).metadata().unwrap().modified().unwrap();
+        self.write(relative, content);
+        std::fs::File::options().append(true).open(self.path(relative)).unwrap().set_modified(modified).unwrap();
+    }
+
     pub fn edit(&self, relative: &str, old: &str, new: &str) {
         let text = self.read(relative);
         assert!(text.contains(old), "{old:?} is not in {relative}");

@@ -27,6 +27,7 @@ impl Work<'_> {
             return Ok(());
         }
         let task = &self.follow_parents(task)?;
+        self.replay_statements(task)?;
         let before = self.books.manifest(&task.version)?;
         let digests = if task.has_work() { task.audit_digests()? } else { Vec::new() };
         if task.computes_rows() {

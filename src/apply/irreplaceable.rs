@@ -81,8 +81,7 @@ impl Work<'_> {
     /// `before` is the task's own version before its batches.
     pub(super) fn guard_rows(&self, task: &Task, before: &Manifest) -> Result<()> {
         let (model, prod) = (&task.snapshot.model, self.context.state.environments.get(&self.environment.name));
-        let entry =
-            prod.and_then(|prod| prod.entries.get(&model.name).or(prod.entries.get(model.renamed_from.as_ref()?)));
+        let entry = prod.and_then(|prod| prod.entry_of(model));
         let Some(entry) = entry.filter(|entry| entry.version != task.version || !task.redo.is_empty()) else {
             return Ok(());
         };
@@ -127,8 +126,8 @@ impl Work<'_> {
                 continue;
             };
             if old.inputs.losses != new.inputs.losses || read.behind.is_some() {
-                let models =
-                    Models::new(state.snapshots_of(state.environment(&self.environment.name)?)?.values(), state);
+                let env = &self.environment.name;
+                let models = Models::new(state.snapshots_of(state.environment(env)?)?.values(), state, env);
                 let (last_read, mut marked) =
                     (read.behind.map(|read| self.revision(&read)).transpose()?, served.table.clone());
                 let old = last_read.unwrap_or(Some(old.clone()));

@@ -18,6 +18,7 @@ mod keeping;
 mod merge;
 mod pool;
 pub mod quality;
+mod replay;
 mod staleness;
 mod statements;
 
@@ -335,7 +336,7 @@ impl Context<'_> {
                 environment,
                 tasks,
                 plan,
-                models: Models::new(tasks.iter().map(|task| &task.snapshot), self.state),
+                models: Models::new(tasks.iter().map(|task| &task.snapshot), self.state, &environment.name),
                 books,
                 late_data: Mutex::new(self.late_data.to_vec()),
                 journal: Journal::default(),
@@ -362,7 +363,7 @@ impl Context<'_> {
             // Whoever started a run tells of a failure that is returned.
             if let Some([_, end, failure]) = topics.filter(|_| finished.is_ok() || kind != OperationKind::Run) {
                 let topic = if finished.is_ok() && report.error.is_none() { end } else { failure };
-                let detail = finished.as_ref().map_or_else(Error::to_string, |()| report.account());
+                let detail = finished.as_ref().map_or_else(Into::into, |()| report.account());
                 work.herald.lock().announce(topic, (self.wall)(), detail, Vec::new());
             }
             finished

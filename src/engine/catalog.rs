@@ -177,16 +177,7 @@ impl<'a> Expansion<'a> {
         };
         self.depth.set(self.depth.get() - 1);
         let fit = if model.columns.is_empty() { Fit::Lossless } else { Fit::Cast(model.dialect) };
-        let rows = rows.and_then(|rows| {
-            let (wanted, given) = (snapshot.query_columns(), rows.columns()?);
-            let mut present = wanted.to_vec();
-            present.retain(|column| find_column(&given, &column.name).is_some());
-            // A column that only another branch gives is NULL in this one.
-            if present.len() < wanted.len() && model.branches_on_time() {
-                return rows.conform(&present, fit)?.padded_to(wanted, model.dialect);
-            }
-            rows.conform(wanted, fit)
-        });
+        let rows = rows.and_then(|rows| rows.with_columns_of(snapshot, fit));
         // A query that forgets to filter must not write into other intervals.
         let rows = rows.and_then(|rows| rows.within(&model.kind, window.interval));
         rows.map(|rows| self.take(rows)).map_err(|error| model.locate(error))
@@ -250,5 +241,18 @@ impl Tables for Names<'_> {
             }
         };
         Ok(self.expansion.take(rows))
+    }
+}
+
+impl Rows<'_> {
+    /// A column that only another branch of the model gives is NULL.
+    pub(super) fn with_columns_of(self, snapshot: &Snapshot, fit: Fit) -> Result<Self> {
+        let (wanted, given) = (snapshot.query_columns(), self.columns()?);
+        let mut present = wanted.to_vec();
+        present.retain(|column| find_column(&given, &column.name).is_some());
+        if present.len() < wanted.len() && snapshot.model.branches_on_time() {
+            return self.conform(&present, fit)?.padded_to(wanted, snapshot.model.dialect);
+        }
+        self.conform(wanted, fit)
     }
 }

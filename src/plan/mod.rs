@@ -122,7 +122,7 @@ pub fn plan(project: &Project, state: &StateView, options: &PlanOptions, engine:
 
     let assigned = versions::assign(project, state, base, options)?;
     let (changes, mut warnings) = (change::list(project, state, base, &assigned)?, assigned.warnings.clone());
-    let models = Models::new(project.snapshots.values(), state);
+    let models = Models::new(project.snapshots.values(), state, &options.env);
     let schedule = schedule::Schedule::new(&state.ledger, engine, &models);
     let built = backfill::schedule(project, state, base, &assigned, options, schedule)?;
     warnings.extend(built.warnings);

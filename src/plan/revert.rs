@@ -144,7 +144,7 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
     }
     Error::all(refusals)?;
 
-    let models = Models::new(snapshots.values(), state);
+    let models = Models::new(snapshots.values(), state, &env);
     let mut schedule = Schedule::new(&state.ledger, engine, &models);
     for (name, snapshot) in &in_order(&snapshots)? {
         let entry = &environment.entries[name];

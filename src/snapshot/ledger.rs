@@ -107,7 +107,9 @@ impl Ledger {
         }
         let mut now_read = self.as_read(reads)?;
         for (name, new) in now_read.iter_mut().filter(|_| !current.done.is_empty()) {
-            let (Some(new), Some(Some(old))) = (new, current.reads.get(name)) else { continue };
+            let Some(new) = new else { continue };
+            let by_former_name = || current.reads.get(self.get(&new.version).ok()?.renamed_from.as_ref()?);
+            let Some(Some(old)) = current.reads.get(name).or_else(by_former_name) else { continue };
             (new.until, new.behind) = (new.until.max(old.until), old.behind.clone());
             if new.behind.is_none() && !self.are_in_step(&old.version, &new.version) {
                 let op = self.manifests.get(&old.version).map(|old| old.op).unwrap_or_default();

@@ -33,6 +33,9 @@ impl fmt::Display for VersionId {
 pub struct Manifest {
     pub version: VersionId,
     pub model: ModelName,
+    /// The name under which its readers knew the version that it was cloned from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<ModelName>,
     /// Where new files go, relative to the warehouse. A cloned version's older files lie elsewhere.
     pub directory: String,
     /// 0 until the first commit.
@@ -134,6 +137,9 @@ pub struct DataFile {
     /// Set once the table's columns have changed: those of this file that still count, with the types that it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<Vec<Column>>,
+    /// For each of `columns` that was renamed since, the name that it has in the file.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stored_as: BTreeMap<String, String>,
 }
 
 /// A checksum of a file from `start` to its end, where the checksums of the rest are.
@@ -175,6 +181,7 @@ impl Manifest {
             directory: directory(&model, versioned.then_some(&version)),
             version,
             model,
+            renamed_from: None,
             revision: 0,
             op: OpId::default(),
             written_at: Timestamp::UNIX_EPOCH,
@@ -323,8 +330,8 @@ impl Manifest {
         other.files.iter().for_each(|file| copies.entry(file.checksum).or_default().push(file));
         let mut has_copy = |file: &DataFile| {
             let copies = copies.get_mut(&file.checksum)?;
-            let columns = file.columns.as_ref().unwrap_or(&self.columns);
-            let found = copies.iter().position(|copy| copy.columns.as_ref().unwrap_or(&other.columns) == columns)?;
+            let columns = file.stored_columns(&self.columns);
+            let found = copies.iter().position(|copy| copy.stored_columns(&other.columns) == columns)?;
             Some(copies.swap_remove(found))
         };
         self.files.iter().filter(|file| has_copy(file).is_none()).cloned().collect()

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cadence, Manifest};
 use crate::model::Model;
+use crate::secrets::hide;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 const MAX_REASONS: usize = 20;
@@ -93,9 +94,10 @@ impl Manifest {
         if times.is_empty() {
             return;
         }
+        let why = hide(why);
         match self.reasons.iter_mut().find(|reason| reason.why == why) {
             Some(reason) => reason.intervals = reason.intervals.union(times),
-            None => self.reasons.push(Reason { intervals: times.clone(), why: why.to_owned() }),
+            None => self.reasons.push(Reason { intervals: times.clone(), why }),
         }
         if self.reasons.len() > MAX_REASONS {
             self.reasons.remove(0);

@@ -64,7 +64,7 @@ pub fn note_losses(state: &mut StateView, env: &EnvName, engine: &Engine) -> Res
     let table = |(name, entry): (&ModelName, &Entry)| Ok((snapshots[name].as_ref(), state.ledger.get(&entry.version)?));
     let tables = environment.entries.iter().map(table).collect::<Result<Vec<_>>>()?;
     remember_stamps(state, engine);
-    for Finding { after, .. } in find(&tables, &Models::new(snapshots.values(), state), engine) {
+    for Finding { after, .. } in find(&tables, &Models::new(snapshots.values(), state, env), engine) {
         // Only this is taken over: the rest of what was found stays to be found, and acted on, by a run.
         let mut table = Manifest::clone(state.ledger.get(&after.version)?);
         (table.inputs.orphaned, table.inputs.overwritten) = (after.inputs.orphaned, after.inputs.overwritten);

@@ -141,6 +141,8 @@ impl Workspace {
         if record(&findings, &mut state)? {
             plan = plan::plan(&project, &state, &options, &engine)?;
         }
+        let left_out = super::left_out::warnings(&plan, &project, &state, &options, &engine);
+        plan.warnings.extend(left_out);
         let test_files = if request.skip_tests || restates_only { Vec::new() } else { find_tests(config)? };
         if let (Ok(definitions), false) = (&definitions, test_files.is_empty()) {
             if request.test_changed_only {
@@ -182,7 +184,13 @@ impl Workspace {
             self.remark([Remark::Notice(notice.to_owned())]);
         }
         let (seeds, settings) = (Default::default(), base.settings.clone());
-        Ok(Project { snapshots, seeds, settings, semantics: state.semantics_of(Some(base)) })
+        Ok(Project {
+            snapshots,
+            seeds,
+            settings,
+            semantics: state.semantics_of(Some(base)),
+            renames: Default::default(),
+        })
     }
 
     /// The project as its files have it, and the models whose edits are taken, if not all.
@@ -286,11 +294,11 @@ fn look_at_sources(
             taken_up.push((task.snapshot.as_ref(), state.ledger.get(&task.version)?));
         }
     }
-    let mut findings = late_data::find(&served, &Models::new(deployed.values(), state), engine);
+    let mut findings = late_data::find(&served, &Models::new(deployed.values(), state, &plan.environment.name), engine);
     if !taken_up.is_empty() {
         findings.extend(late_data::find(
             &taken_up,
-            &Models::new(plan.tasks.iter().map(|task| &task.snapshot), state),
+            &Models::new(plan.tasks.iter().map(|task| &task.snapshot), state, &plan.environment.name),
             engine,
         ));
     }

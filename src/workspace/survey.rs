@@ -92,7 +92,7 @@ impl Workspace {
             let is_ours = env.is_prod() || !prod_versions.contains(&entry.version);
             tables.extend(is_ours.then_some((snapshots[name].as_ref(), state.ledger.get(&entry.version)?)));
         }
-        let models = Models::new(snapshots.values(), &state);
+        let models = Models::new(snapshots.values(), &state, &env);
         late_data::remember_stamps(&state, engine);
         let findings = late_data::find(&tables, &models, engine);
         self.remark(findings.iter().filter_map(Finding::fault));

@@ -191,7 +191,7 @@ impl Graph {
             let policy = match model.kind {
                 Kind::Appended | Kind::Versioned => REBUILT,
                 _ if index == 0 && self.restates => "on_late_data restate",
-                _ => "on_late_data add",
+                _ => "description 'late rows are taken in by default'",
             };
             let header = format!(
                 "MODEL (name x.m{index}, kind {}, cron '{cron}', enabled {enabled}, audits ({audits}), signals ({signal}), {policy});",

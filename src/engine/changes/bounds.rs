@@ -3,10 +3,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, cast, lit};
 
 /// Smaller numbers may be a month or a weekday, which come round again.
 const LEAST_RISING_NUMBER: i64 = 100_000;
@@ -150,7 +150,8 @@ fn carry_over((target, op, known): (&Expr, Operator, &Expr), fact: &Expr, schema
     // A function from time to time keeps the order; one that gives a weekday does not.
     let keeps_order = known == value || known.get_type(schema).is_ok_and(|of| is_moment(&of));
     if !keeps_order || !is_only_about(known, value) {
-        return None;
+        let facts = on_timestamp(fact, schema);
+        return facts.iter().filter_map(|fact| carry_over((target, op, known), fact, schema)).reduce(Expr::and);
     }
     let at_limit = replace(known, |part| (part == value).then(|| inclusive(limit, fact_op)));
     let halves = [Edge::Lower, Edge::Upper].into_iter().filter(|edge| half_of(fact_op, *edge).is_some());
@@ -195,19 +196,33 @@ fn half_of(op: Operator, edge: Edge) -> Option<Operator> {
 }
 
 /// The last value that `op limit` lets through. Without this, a day's bound would take in the next day.
+/// The literal stays in it, since that is how a condition is known to hold the batch's time.
 fn inclusive(limit: &Expr, op: Operator) -> Expr {
-    let step = match op {
-        Operator::Lt => -1,
-        Operator::Gt => 1,
-        _ => 0,
+    let step = match limit.get_type(&DFSchema::empty()) {
+        Ok(DataType::Date32) => ScalarValue::new_interval_mdn(0, 1, 0),
+        Ok(DataType::Timestamp(TimeUnit::Microsecond, _)) => ScalarValue::new_interval_mdn(0, 0, 1000),
+        _ => return limit.clone(),
     };
-    match limit.as_literal() {
-        Some(ScalarValue::Date32(Some(day))) => lit(ScalarValue::Date32(Some(day.saturating_add(step)))),
-        Some(ScalarValue::TimestampMicrosecond(Some(micros), zone)) => {
-            lit(ScalarValue::TimestampMicrosecond(Some(micros.saturating_add(step.into())), zone.clone()))
-        }
+    match op {
+        Operator::Lt => limit.clone() - lit(step),
+        Operator::Gt => limit.clone() + lit(step),
         _ => limit.clone(),
     }
+}
+
+/// What a bound on the date of a timestamp says of the timestamp itself.
+fn on_timestamp(fact: &Expr, schema: &DFSchema) -> Vec<Expr> {
+    let Some((Expr::Cast(date), op, limit)) = bound(fact) else { return Vec::new() };
+    let is_date = |expr: &Expr| expr.get_type(schema).is_ok_and(|of| of == DataType::Date32);
+    let of = DataType::Timestamp(TimeUnit::Microsecond, None);
+    if !is_date(limit) || !is_date(&Expr::Cast(date.clone())) || date.expr.get_type(schema).ok().as_ref() != Some(&of) {
+        return Vec::new();
+    }
+    let (timestamp, midnight) = (Expr::clone(&date.expr), cast(inclusive(limit, op), of));
+    let next_midnight = midnight.clone() + lit(ScalarValue::new_interval_mdn(0, 1, 0));
+    let lower = half_of(op, Edge::Lower).map(|_| timestamp.clone().gt_eq(midnight));
+    let upper = half_of(op, Edge::Upper).map(|_| timestamp.lt(next_midnight));
+    lower.into_iter().chain(upper).collect()
 }
 
 /// Dates and timestamps do, and so do text that starts with the year, and numbers such as 20260131.

@@ -14,7 +14,7 @@ use super::pushdown::named;
 use crate::engine::error::external;
 use crate::engine::{Engine, Rows, to_text};
 use crate::error::Result;
-use crate::model::Column;
+use crate::model::{Column, find_column};
 use crate::sql::Dialect;
 
 const NET: &str = "net rows";
@@ -81,7 +81,12 @@ pub fn net_rows(differences: &RecordBatch) -> &[i64] {
 }
 
 fn signed(rows: &Rows, comparison: &Comparison, compared: &[Column], sign: i64) -> Result<LogicalPlan> {
-    let columns = [comparison.by, compared].concat();
+    let mut columns = [comparison.by, compared].concat();
+    let filtered = comparison.filter.iter().flat_map(Expr::column_refs);
+    let filtered: Vec<&str> = filtered.map(|column| column.name.as_str()).collect();
+    let mut further = rows.columns()?;
+    further.retain(|column| filtered.contains(&column.name.as_str()) && find_column(&columns, &column.name).is_none());
+    columns.extend(further);
     let plan = if columns.is_empty() { rows.clone() } else { rows.clone().padded_to(&columns, Dialect::DuckDb)? }.plan;
     let mut side = LogicalPlanBuilder::from(plan);
     if let Some(filter) = &comparison.filter {

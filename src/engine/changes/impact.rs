@@ -6,7 +6,7 @@ use super::conditions::Conditions;
 use super::delta::{Comparison, Delta, net_rows};
 use super::outline::Input;
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Column, Kind, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Change, Losses, Manifest};
@@ -50,7 +50,9 @@ impl Conditions<'_> {
         };
         let gap = old.filter(|_| has_intervals).map(|old| new.done.without(&old.done).widen(model.unit));
         let mut change = Change { why, gap: gap.unwrap_or_default(), ..Change::default() };
-        let kept = old.and_then(|old| self.compare(table, &mut change, old, new).ok()).unwrap_or_else(|| {
+        let old = old.ok_or_else(|| Error::not_found("its earlier rows are past retention"));
+        let kept = old.and_then(|old| self.compare(table, &mut change, old, new)).unwrap_or_else(|error| {
+            change.why = format!("{}, and cannot be compared: {error}", change.why);
             (change.reached, change.takes_keys) = (done.clone(), model.kind.is_merged());
             if new.inputs.losses != Losses::default() {
                 table.inputs.overwritten = done;
@@ -90,6 +92,12 @@ impl Conditions<'_> {
     ) -> Result<IntervalSet> {
         let (input, columns) = (Input::Table(new.model.clone()), self.columns_read(&new.model, &new.columns));
         let changed = InputDelta { input: &input, delta: self.delta(old, new)?, columns: &columns };
+        let timed = self.columns(&input, &table.done);
+        if let Some(name) = timed.iter().find(|name| find_column(&old.columns, name).is_none())
+            && changed.delta.old.is_some()
+        {
+            return Err(Error::not_found(format!("it had no column `{name}`")));
+        }
         let impact = self.impact(&changed, &table.done, false)?;
         let (before, now) = (old.inputs.losses, new.inputs.losses);
         let has_lost_files = before.files_gone != now.files_gone && !impact.reached.is_empty();

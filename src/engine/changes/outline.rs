@@ -14,8 +14,8 @@ use crate::engine::scan::arrow_schema;
 use crate::engine::{Clock, Engine, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, Source, Window};
-use crate::name::{ModelName, NameIndex};
-use crate::snapshot::{Snapshot, StateView};
+use crate::name::{EnvName, ModelName, NameIndex};
+use crate::snapshot::{Snapshot, StateView, plain_tables_in};
 use crate::time::Timestamp;
 
 /// What a model can read.
@@ -34,11 +34,11 @@ pub struct Models {
 }
 
 impl Models {
-    pub fn new<'a>(snapshots: impl Iterator<Item = &'a Arc<Snapshot>>, state: &StateView) -> Self {
+    pub fn new<'a>(snapshots: impl Iterator<Item = &'a Arc<Snapshot>>, state: &StateView, env: &EnvName) -> Self {
         let snapshots: HashMap<_, _> = snapshots.map(|snapshot| (snapshot.name().clone(), snapshot.clone())).collect();
         let columns =
             |(name, version): (&ModelName, _)| Some((name.clone(), state.ledger.get(version).ok()?.columns.clone()));
-        let plain_tables = state.plain_tables.iter().filter_map(columns).collect();
+        let plain_tables = plain_tables_in(&state.plain_tables, env).iter().filter_map(columns).collect();
         Self { names: NameIndex::new(snapshots.keys()), snapshots, plain_tables }
     }
 
@@ -99,7 +99,7 @@ impl Stubs<'_> {
         let bound = self.engine.binder(model.dialect, self, self.window.now)?.query(&model.render(self.window)?)?;
         self.reads_clock.update(|reads| reads || bound.clock != Clock::Unread);
         let rows = Rows::new(self.engine, bound.plan, bound.names, 0);
-        let rows = rows.conform(self.reader.query_columns(), Fit::Cast(model.dialect))?;
+        let rows = rows.with_columns_of(self.reader, Fit::Cast(model.dialect))?;
         Ok(rows.within(&model.kind, self.window.interval)?.plan)
     }
 
@@ -129,18 +129,8 @@ impl Tables for Stubs<'_> {
 
     fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
         let source = Source::from_call(function, arguments)?;
-        let columns = planned_columns(self.reader, &source);
+        let columns = self.reader.planned_columns(&source);
         let columns = columns.ok_or_else(|| Error::not_found(format!("{source} was not planned")))?;
         self.scan(Input::Files(source.paths.clone()), columns)
     }
-}
-
-/// A path that holds the time was planned for another batch: the one that starts most alike.
-fn planned_columns<'a>(reader: &'a Snapshot, source: &Source) -> Option<&'a [Column]> {
-    let likeness = |planned: &Source| {
-        let common_start =
-            planned.to_string().bytes().zip(source.to_string().bytes()).take_while(|(a, b)| a == b).count();
-        (planned == source, common_start)
-    };
-    reader.sources.iter().max_by_key(|(planned, _)| likeness(planned)).map(|(_, columns)| &columns[..])
 }

@@ -296,12 +296,12 @@ fn looks_back(function: &Expr, test: &Expr, input: &LogicalPlan) -> bool {
     let Some(order) = call.params.order_by.first().filter(|order| order.asc) else { return false };
     let stays_in_frame = match &call.fun {
         WindowFunctionDefinition::AggregateUDF(_) => true,
-        // ASOF JOIN looks at the next row only to tell until when this one holds.
-        _ if matches!(function, Expr::Alias(alias) if alias.name.starts_with("until#")) => true,
         WindowFunctionDefinition::WindowUDF(function) => WITHIN_FRAME.contains(&function.name()),
     };
     let ends_here = !matches!(call.params.window_frame.end_bound, WindowFrameBound::Following(_));
-    stays_in_frame && ends_here && origin(&order.expr, input).column_refs() == test.column_refs()
+    // ASOF JOIN looks at the next row only to tell until when this one holds.
+    let is_asof = matches!(function, Expr::Alias(alias) if alias.name.starts_with("until#"));
+    (is_asof || (stays_in_frame && ends_here)) && origin(&order.expr, input).column_refs() == test.column_refs()
 }
 
 /// `expr` in terms of the first node below that does more than name and add columns.
@@ -345,10 +345,10 @@ fn is_over(expr: &Expr, schema: &DFSchema) -> bool {
 }
 
 fn moments_in(expr: &Expr, schema: &DFSchema) -> Vec<Column> {
-    let is_temporal = |column: &Column| {
+    let is_temporal = |column: &&Column| {
         schema.qualified_field_from_column(column).is_ok_and(|(_, field)| is_moment(field.data_type()))
     };
-    expr.column_refs().into_iter().cloned().filter(is_temporal).collect()
+    expr.column_refs().into_iter().filter(is_temporal).cloned().collect()
 }
 
 fn is_beyond_row(expr: &Expr) -> bool {

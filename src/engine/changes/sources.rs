@@ -15,6 +15,7 @@ use super::outline::{Input, Outline};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::model::{Column, Format, Source, Window};
+use crate::secrets::hide;
 use crate::snapshot::{Change, FileStamp, Inputs, Losses, Manifest, OpId, SourceRead};
 use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -109,8 +110,8 @@ impl Engine {
         let mut changes = FileChanges::default();
         for source in &inputs.sources {
             let listing = Listing::of(self, source)?;
-            changes.files.extend(listing.changed().map(|(file, _)| file.path.clone()));
-            changes.removed.extend(listing.gone.into_iter().map(|file| file.path));
+            changes.files.extend(listing.changed().map(|(file, _)| hide(&file.path)));
+            changes.removed.extend(listing.gone.iter().map(|file| hide(&file.path)));
         }
         Ok(changes)
     }
@@ -163,7 +164,7 @@ impl<'a> Conditions<'a> {
             let orphaned = reach(file.time);
             if !orphaned.is_empty() {
                 table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
-                changes.removed.push(file.path.clone());
+                changes.removed.push(hide(&file.path));
                 source.gone.push(file);
             }
         }
@@ -192,7 +193,7 @@ impl<'a> Conditions<'a> {
                 change.reached = change.reached.without(&table.inputs.orphaned.without(&table.inputs.late));
                 table.inputs.orphaned = table.inputs.orphaned.without(&reach(file.time).without(&still_gone));
             }
-            changes.files.extend((!change.reached.is_empty()).then(|| file.path.clone()));
+            changes.files.extend((!change.reached.is_empty()).then(|| hide(&file.path)));
             match fate {
                 Fate::Rewritten(_) if !model.restates_late_data => table.mark_late(&change.reached, &change.why),
                 Fate::Rewritten(_) => {

@@ -72,16 +72,22 @@ impl SourceFile {
     /// through unchecked, and the caller finds out whether they are UTF-8.
     pub fn open_text(&self, encoding: Option<&'static Encoding>) -> Result<impl BufRead + use<>> {
         let failed = |cause| Error::io("read", Path::new(&self.label), cause);
-        let mut raw: Box<dyn BufRead> = match (&self.content, &self.pinned) {
-            (Some(content), _) => Box::new(Cursor::new(content.clone())),
-            (None, Some(pinned)) => Box::new(BufReader::new(pinned.stream(self.bytes).map_err(failed)?)),
-            (None, None) => Box::new(BufReader::new(self.address.stream(self.bytes)?.take(self.bytes))),
-        };
+        let mut raw = self.open_bytes(self.bytes)?;
         let zipped = raw.fill_buf().map_err(failed)?.starts_with(&GZIP_MAGIC);
         let plain: Box<dyn Read> = if zipped { Box::new(MultiGzDecoder::new(raw)) } else { raw };
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
         Ok(BufReader::with_capacity(1 << 16, decoder.build(plain)))
+    }
+
+    /// The first `bytes` of the version that was listed.
+    pub fn open_bytes(&self, bytes: u64) -> Result<Box<dyn BufRead>> {
+        let failed = |cause| Error::io("read", Path::new(&self.label), cause);
+        Ok(match (&self.content, &self.pinned) {
+            (Some(content), _) => Box::new(Cursor::new(content.clone()).take(bytes)),
+            (None, Some(pinned)) => Box::new(BufReader::new(pinned.stream(bytes).map_err(failed)?)),
+            (None, None) => Box::new(BufReader::new(self.address.stream(bytes)?.take(bytes))),
+        })
     }
 
     pub fn is_replaced(&self) -> bool {

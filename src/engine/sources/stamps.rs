@@ -1,7 +1,6 @@
 //! What source files hold: a digest of their bytes, and the times of their rows.
 
 use std::collections::HashMap;
-use std::io::Read;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{max, min};
@@ -96,10 +95,14 @@ impl Engine {
         let listed = self.sources.list(&source.paths)?;
         let file = listed.iter().find(|file| file.label == stamp.path).ok_or_else(|| Error::no_file(&stamp.path))?;
         if listed.len() == 1 && file.bytes == stamp.bytes {
-            return self.source_rows(source, dialect, columns);
+            return self.planned_source_rows(source, dialect, columns);
         }
         let options = Options::read(source.format, &source.options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
+        let options = Options { is_planned: true, ..options };
         let files = [SourceFile { bytes: stamp.bytes, ..file.clone() }];
+        if source.format != Format::Parquet {
+            files[0].require_text(options.encoding)?;
+        }
         let request =
             Request { files: &files, options: &options, fold_names: dialect != Dialect::DuckDb, expected: columns };
         let table = match source.format {
@@ -146,9 +149,7 @@ impl Rows<'_> {
 
 fn digest_of(file: &SourceFile, bytes: u64) -> Result<Digest> {
     let mut hasher = blake3::Hasher::new();
-    hasher
-        .update_reader(file.address.stream(bytes)?.take(bytes))
-        .map_err(|cause| file.address.failed("read", cause))?;
+    hasher.update_reader(file.open_bytes(bytes)?).map_err(|cause| file.address.failed("read", cause))?;
     Ok(hasher.finalize().into())
 }
 
