@@ -50,7 +50,7 @@ fn a_lost_machine_comes_back_with_its_history_and_the_old_one_is_then_refused() 
     assert_eq!(new.rows(ORDERS), old.rows(ORDERS));
     assert_refused(&old, &old.path("lake"), "this state is outdated");
     new.ok("revert --auto-apply");
-    assert!(new.ok("plan --auto-apply @2026-01-03").contains("No changes"));
+    assert_eq!(new.json("plan --auto-apply @2026-01-03")["changes"], json!([]));
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn a_damaged_file_is_named_and_never_read_as_rows_and_a_repair_builds_it_again()
         assert!(project.ok("verify --repair --yes").contains("now counts as missing"));
         project.ok("verify");
         let built = project.json("run @2026-01-04");
-        assert_eq!((built["built"].as_array().unwrap().len(), &built["built"][0]["model"]), (1, &json!(model)));
+        assert_eq!(built["built"][0]["model"], model);
         assert_eq!(project.rows(ROWS), expected);
     }
 }

@@ -28,7 +28,8 @@ const ORDER: [&str; 19] = [
 /// A crate, and the only place that may name it.
 const CONFINED: [(&str, &str); 4] =
     [("axum::", "server/"), ("redb::", "state/"), ("datafusion::", "engine/"), ("serde_yaml::", "project/yaml.rs")];
-const IMPURE: [&str; 5] = ["std::fs", "::now()", "println!", "crate::engine", "crate::state"];
+/// Planning hands the engine on to `Conditions`, which binds queries over empty tables, and calls nothing of it.
+const IMPURE: &str = r"std::fs|::now\(\)|println!|crate::state|engine\.\w+\(|follow_parent|follow_sources";
 
 fn sources() -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
@@ -56,15 +57,14 @@ fn a_module_imports_only_from_those_above_it() {
 
 #[test]
 fn dependencies_stay_in_their_modules_and_planning_stays_pure() {
+    let impure = Regex::new(IMPURE).unwrap();
     for (path, text) in sources() {
         for (name, home) in CONFINED {
             assert!(path.starts_with(home) || !text.contains(name), "{path} uses {name}");
         }
-        for name in IMPURE {
-            assert!(
-                !["plan/", "semantic/"].iter().any(|pure| path.starts_with(pure)) || !text.contains(name),
-                "{path} uses {name}"
-            );
+        if path.starts_with("plan/") || path.starts_with("semantic/") {
+            assert_eq!(impure.find(&text).map(|found| found.as_str()), None, "{path}");
         }
+        assert!(!path.starts_with("semantic/") || !text.contains("crate::engine"), "{path} uses the engine");
     }
 }

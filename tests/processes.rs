@@ -107,13 +107,13 @@ fn a_newer_state_is_refused_untouched() {
     let meta: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
     let database = redb::Builder::new().set_concurrency_mode(redb::ConcurrencyMode::MultiWriter).open(&path).unwrap();
     let transaction = database.begin_write().unwrap();
-    transaction.open_table(meta).unwrap().insert("format", b"2".as_slice()).unwrap();
+    transaction.open_table(meta).unwrap().insert("format", b"3".as_slice()).unwrap();
     transaction.commit().unwrap();
     drop(database);
     let before = std::fs::read(&path).unwrap();
     for line in ["run", "plan --auto-apply", "janitor", "fetchdf 'SELECT 1'"] {
         let ended = project.call(line);
-        assert!(ended.status == Some(1) && ended.err.contains("format 2"), "{line}: {}", ended.text());
+        assert!(ended.status == Some(1) && ended.err.contains("format 3"), "{line}: {}", ended.text());
     }
     assert!(std::fs::read(&path).unwrap() == before);
 }

@@ -126,7 +126,7 @@ fn a_late_parquet_file_is_placed_by_its_statistics() {
     project.write("external_models.yaml", "- name: raw.visits\n  path: in/*.parquet\n");
     project.write(
         "models/visits.sql",
-        "MODEL (name x.visits, kind INCREMENTAL_BY_TIME_RANGE (time_column day)); SELECT seen AS day FROM raw.visits",
+        "MODEL (name x.visits, kind INCREMENTAL_BY_TIME_RANGE (time_column day), on_late_data warn); SELECT seen AS day FROM raw.visits",
     );
     project.ok("plan --auto-apply @2026-01-06");
     save("in/future.parquet", "'2026-01-09'");

@@ -67,6 +67,8 @@ pub struct View<'b, 'a> {
     pub before_plan: bool,
     /// With that, computes again the tables that are built whole and that the plan replaces, so as to see today's input.
     pub refreshes: bool,
+    /// Read in the place of their models' tables.
+    pub earlier: Vec<Arc<Manifest>>,
 }
 
 impl<'a> Books<'a> {
@@ -99,7 +101,7 @@ impl<'a> Books<'a> {
     }
 
     pub fn view<'b>(&'b self, subject: Option<&'b ModelName>) -> View<'b, 'a> {
-        View { books: self, candidate: None, subject, before_plan: false, refreshes: false }
+        View { books: self, candidate: None, subject, before_plan: false, refreshes: false, earlier: Vec::new() }
     }
 
     pub fn manifest(&self, version: &VersionId) -> Result<Arc<Manifest>> {
@@ -299,6 +301,9 @@ impl Catalog for View<'_, '_> {
         };
         if let Some([whole, batch]) = self.candidate.as_ref().filter(|_| self.subject == Some(name)) {
             return Ok(Relation::Stored(if is_batch { batch } else { whole }.clone()));
+        }
+        if let Some(table) = self.earlier.iter().find(|table| table.model == *name) {
+            return Ok(Relation::Stored(table.clone()));
         }
         let served = context
             .state

@@ -43,9 +43,12 @@ impl Work<'_> {
         self.audit_stored_rows(task, &digests)
     }
 
+    fn is_ahead(&self, task: &Task) -> bool {
+        task.intervals.span().is_some_and(|span| span.end() > (self.context.wall)())
+    }
+
     fn compute_batches(&self, task: &Task, table: &Manifest, digests: &[Digest], built: &mut BuiltModel) -> Result<()> {
-        let is_ahead = task.all_intervals().span().is_some_and(|span| span.end() > (self.context.wall)());
-        if is_ahead && matches!(table.cadence, Cadence::InOrder { replays: false, .. }) {
+        if self.is_ahead(task) && matches!(table.cadence, Cadence::InOrder { replays: false, .. }) {
             let error = format!(
                 "{} cannot take an interval back, so it is not built for a time that has not come",
                 table.model
@@ -95,6 +98,9 @@ impl Work<'_> {
         if afresh {
             (table.files, table.done) = Default::default();
             table.inputs.renew(&Interval::ALL.into());
+        }
+        if self.is_ahead(task) && !task.is_whole() {
+            table.inputs.ahead_from.get_or_insert(stored.built_until().unwrap_or(first.start()));
         }
         let (mut new, mut events, mut total) = (NewFiles::new(self), Vec::new(), 0);
         let mut pending: Vec<Interval> = batches.iter().rev().map(|(interval, _)| *interval).collect();
@@ -239,6 +245,7 @@ impl Work<'_> {
             table.inputs.renew(&rebuilt);
             // What made them stale is still not in them.
             table.inputs.late = table.inputs.late.union(&kept.intersect(&table.stale));
+            table.inputs.overwritten = table.inputs.overwritten.union(&kept.without(&table.inputs.orphaned));
         }
         Ok(batch.rows())
     }

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use super::files::NewFiles;
-use super::keeping::steady_columns;
 use super::{Event, Work};
 use crate::engine::{Conditions, Models, Rows};
 use crate::error::{Error, Remark, Result};
@@ -24,6 +23,8 @@ struct Doubts {
     exact: IntervalSet,
     /// With no fewer rows, or for a merged table, with every key.
     counted: IntervalSet,
+    /// In the columns that are copies of look-ups.
+    copied: IntervalSet,
     /// With any rows at all.
     filled: IntervalSet,
 }
@@ -36,12 +37,13 @@ struct Served<'a> {
 
 impl Doubts {
     fn all(&self) -> IntervalSet {
-        self.exact.union(&self.counted).union(&self.filled)
+        self.exact.union(&self.counted).union(&self.copied).union(&self.filled)
     }
 
     fn within(&self, times: &IntervalSet) -> Self {
-        let [exact, counted, filled] = [&self.exact, &self.counted, &self.filled].map(|marks| marks.intersect(times));
-        Self { exact, counted, filled }
+        let all = [&self.exact, &self.counted, &self.copied, &self.filled];
+        let [exact, counted, copied, filled] = all.map(|marks| marks.intersect(times));
+        Self { exact, counted, copied, filled }
     }
 }
 
@@ -135,6 +137,7 @@ impl Work<'_> {
                     &mut marked,
                     old.as_deref(),
                     &new,
+                    &IntervalSet::clone,
                 );
                 served.table.inputs = marked.inputs;
             }
@@ -153,8 +156,12 @@ impl Work<'_> {
             } else if !names_window {
                 doubts.filled = inputs.overwritten.clone();
             }
+            if !names_window {
+                doubts.copied = inputs.outdated.union(&inputs.overwritten);
+            }
             return doubts;
         }
+        doubts.copied = inputs.outdated.clone();
         let is_opaque = model.routine().is_some() || model.has_statements() || snapshot.lineage.rows.volatile;
         let changed = if is_opaque { &table.done } else { &inputs.late.union(&inputs.outdated) };
         doubts.counted = changed.without(&table.stale).without(&table.inherited).union(&inputs.overwritten);
@@ -167,7 +174,10 @@ impl Work<'_> {
     }
 
     fn lost(&self, served: &Served, doubts: Doubts, draft: Option<&Manifest>) -> Result<IntervalSet> {
-        let doubts = doubts.within(&served.table.done);
+        let mut doubts = doubts.within(&served.table.done);
+        if !doubts.copied.is_empty() && self.conditions(served.snapshot).copied_columns(&served.table).is_empty() {
+            doubts.copied = IntervalSet::default();
+        }
         if doubts.all().is_empty() {
             return Ok(IntervalSet::default());
         }
@@ -193,8 +203,12 @@ impl Work<'_> {
             |compared: &[Column]| engine.shortfall(model, rows(table)?, other.map(rows).transpose()?, compared);
 
         let mut short = IntervalSet::default();
+        let conditions = self.conditions(served.snapshot);
         if !doubts.exact.is_empty() {
-            short = shortfall(&steady_columns(served.snapshot, table))?.lacking.intersect(&doubts.exact);
+            short = shortfall(&conditions.steady_columns(table))?.lacking.intersect(&doubts.exact);
+        }
+        if !doubts.copied.is_empty() {
+            short = short.union(&shortfall(&conditions.copied_columns(table))?.lacking.intersect(&doubts.copied));
         }
         if !doubts.counted.is_empty() {
             let key = if model.kind.is_merged() { model.kind.key().unwrap_or(&model.partitioned_by) } else { &[] };
@@ -250,6 +264,9 @@ impl Work<'_> {
         let message = format!("{what} would drop rows of {name} from {lost} that cannot be built again: {why}");
         let way_out = match task {
             None => "if it has another name now, give that model `renamed_from`",
+            Some(_) if self.plan.is_some_and(|plan| !plan.restated.is_empty()) && old.kind.is_merged() => {
+                "put the input back, or restate only later intervals with --start"
+            }
             Some(_) if self.plan.is_some_and(|plan| !plan.restated.is_empty()) => {
                 "put the input back, or restate only other intervals with --start and --end"
             }

@@ -4,18 +4,11 @@
 use super::Work;
 use super::files::NewFiles;
 use crate::error::Result;
-use crate::model::{Column, Kind, MatchAction, Matched, Model, Window};
+use crate::model::{Kind, MatchAction, Matched, Model, Window};
 use crate::plan::{Revert, Task};
-use crate::snapshot::{Cadence, DataFile, Manifest, Snapshot};
+use crate::snapshot::{Cadence, DataFile, Manifest, WITHHELD};
 use crate::sql::quote_name;
 use crate::time::{Interval, IntervalSet};
-
-/// The columns that come out the same whenever they are built from the same input.
-pub(super) fn steady_columns(snapshot: &Snapshot, table: &Manifest) -> Vec<Column> {
-    let traced = snapshot.columns.iter().zip(&snapshot.lineage.columns);
-    let steady = traced.filter(|(column, trace)| !trace.volatile && table.columns.contains(column));
-    steady.map(|(column, _)| column.clone()).collect()
-}
 
 impl Work<'_> {
     /// The times that a plan builds again because the user said so. It stops, where a run would keep their rows.
@@ -34,14 +27,13 @@ impl Work<'_> {
         new: &mut NewFiles,
     ) -> Result<(Vec<DataFile>, IntervalSet)> {
         let (engine, model, inputs) = (self.context.engine, &task.snapshot.model, &table.inputs);
-        let past = table.done.intersect(&batch.into()).without(&self.asked_for(task));
+        let past = table.done.union(&inputs.irreplaceable()).intersect(&batch.into()).without(&self.asked_for(task));
         let Some(time_column) = model.kind.time_column().filter(|_| !past.is_empty()) else {
             return Ok((computed?, IntervalSet::default()));
         };
         let conditions = self.conditions(&task.snapshot);
         // The first must come back row for row. In the others values may change, but there may not be fewer rows.
-        let is_copy = !inputs.overwritten.is_empty() && conditions.keeps_copies(&past);
-        let exact = past.intersect(&if is_copy { inputs.orphaned.clone() } else { inputs.irreplaceable() });
+        let exact = past.intersect(&inputs.irreplaceable());
         let counted = match conditions.reads_only_outside() {
             true => past.clone(),
             false => past.intersect(&table.uncorrected().union(&inputs.overwritten)),
@@ -50,16 +42,26 @@ impl Work<'_> {
             Err(error) if error.is_missing_file() && exact == batch.into() => Vec::new(),
             computed => computed?,
         };
-        let Some(span) = past.span().filter(|_| !exact.is_empty() || !counted.is_empty()) else {
+        let copies = past.intersect(&inputs.outdated);
+        let Some(span) = past.span().filter(|_| [&exact, &counted, &copies].iter().any(|times| !times.is_empty()))
+        else {
             return Ok((files, IntervalSet::default()));
         };
         let rows = |files: &[DataFile], times| engine.scan(table, files)?.within(&model.kind, times);
-        let compared = steady_columns(&task.snapshot, table);
-        let found = engine.shortfall(model, rows(&table.files, span)?, Some(rows(&files, span)?), &compared)?;
-        let mut kept = found.lacking.intersect(&exact);
-        // With as many rows in all, they have moved from one interval to another.
-        if found.net < 0 {
-            kept = kept.union(&found.fewer.intersect(&counted));
+        let shortfall =
+            |compared: &[_]| engine.shortfall(model, rows(&table.files, span)?, Some(rows(&files, span)?), compared);
+        let mut kept = IntervalSet::default();
+        if !exact.is_empty() || !counted.is_empty() {
+            let found = shortfall(&conditions.steady_columns(table))?;
+            kept = found.lacking.intersect(&exact);
+            // With as many rows in all, they have moved from one interval to another.
+            if found.net < 0 {
+                kept = kept.union(&found.fewer.intersect(&counted));
+            }
+        }
+        let copied = if copies.is_empty() { Vec::new() } else { conditions.copied_columns(table) };
+        if !copied.is_empty() {
+            kept = kept.union(&shortfall(&copied)?.lacking.intersect(&copies));
         }
         if kept.is_empty() {
             return Ok((files, kept));
@@ -81,7 +83,8 @@ impl Work<'_> {
             return;
         }
         if let Cadence::InOrder { replays: false, .. } = table.cadence {
-            table.inputs.late = table.inputs.late.union(&std::mem::take(&mut table.stale));
+            let withheld = std::mem::take(&mut table.stale).without(&table.inputs.late);
+            table.mark_late(&withheld, WITHHELD);
             task.take_aim(table);
         }
         task.afresh = false;
@@ -117,16 +120,17 @@ impl Work<'_> {
                 return Ok(());
             }
             (Kind::UniqueKey { key, .. }, Some(time)) => {
-                let condition = format!("source.{0} > target.{0}", quote_name(&time));
-                let when_matched = vec![Matched { condition, action: MatchAction::SetAll }];
+                let when_matched =
+                    vec![Matched { condition: is_to_stay(&time, &orphaned), action: MatchAction::SetAll }];
                 Kind::UniqueKey { key: key.clone(), when_matched, merge_filter: None }
             }
             (kind, _) => {
-                let compared = steady_columns(&task.snapshot, stored);
+                let compared = self.conditions(&task.snapshot).steady_columns(stored);
                 let [before, after] = [stored, &*table].map(|table| engine.scan(table, &table.files));
                 if !engine.shortfall(model, before?, Some(after?), &compared)?.lacking.is_empty() {
                     let cause = super::irreplaceable::cause(stored, &orphaned);
                     self.tell_of_kept_rows(task, &orphaned, &format!("{cause}, so late rows only add keys"));
+                    table.inputs.late = table.inputs.late.union(&orphaned.intersect(&stored.stale));
                 }
                 kind.clone()
             }
@@ -154,4 +158,16 @@ impl Work<'_> {
         }
         Ok(())
     }
+}
+
+/// A stored row, which is the merge's `source`, stays if it is the later one, or as late and from a file that has gone.
+fn is_to_stay(time: &str, orphaned: &IntervalSet) -> String {
+    let time = quote_name(time);
+    let within = |range: Interval| {
+        let [start, end] = [range.start(), range.end()].map(|at| at.strftime("%Y-%m-%d %H:%M:%S"));
+        let at = format!("CAST(source.{time} AS TIMESTAMP)");
+        format!("({at} >= TIMESTAMP '{start}' AND {at} < TIMESTAMP '{end}')")
+    };
+    let is_orphaned = orphaned.iter().map(within).collect::<Vec<_>>().join(" OR ");
+    format!("source.{time} > target.{time} OR (source.{time} = target.{time} AND ({is_orphaned}))")
 }

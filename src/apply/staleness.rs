@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::{Event, Work};
-use crate::engine::Conditions;
+use crate::engine::{Conditions, Input};
 use crate::error::{Remark, Result};
+use crate::model::Window;
 use crate::plan::Task;
-use crate::snapshot::{Manifest, Revision, Snapshot};
+use crate::snapshot::{Cadence, Manifest, Revision, Snapshot};
 use crate::time::{Interval, IntervalSet};
 
 impl Work<'_> {
@@ -18,6 +19,7 @@ impl Work<'_> {
     pub(super) fn follow_parents(&self, task: &Task) -> Result<Task> {
         let (before, conditions) = (self.books.manifest(&task.version)?, self.conditions(&task.snapshot));
         let mut table = Manifest::clone(&before);
+        let differing = |times: &IntervalSet| self.differing(task, &before, times).unwrap_or_else(|_| times.clone());
         for (name, version, read) in before.changed_parents().filter(|_| task.reads.is_some()) {
             let (old, new) = (self.revision(read)?, self.books.manifest(version)?);
             let is_due_anyway = task.is_whole() && !table.stale.is_empty();
@@ -32,7 +34,7 @@ impl Work<'_> {
                 }
                 continue;
             }
-            let kept = conditions.follow_parent(&mut table, old.as_deref(), &new).without(&table.stale);
+            let kept = conditions.follow_parent(&mut table, old.as_deref(), &new, &differing).without(&table.stale);
             self.tell_of_kept_rows(task, &kept, &format!("{name} no longer has them"));
         }
         if task.reads.is_some() {
@@ -46,6 +48,31 @@ impl Work<'_> {
             self.books.replace(&task, table, &self.committer)?;
         }
         Ok(task)
+    }
+
+    /// The part of `times` for which the query gives other rows than it does from the parents as they were read. Both
+    /// see today's look-ups, so that those do not go back in time with a change that makes no difference.
+    fn differing(&self, task: &Task, table: &Manifest, times: &IntervalSet) -> Result<IntervalSet> {
+        let (engine, model, conditions) = (self.context.engine, &task.snapshot.model, self.conditions(&task.snapshot));
+        if !matches!(table.cadence, Cadence::Intervals { .. }) || model.has_statements() {
+            return Ok(times.clone());
+        }
+        let (mut then, now) = (self.books.view(Some(&model.name)), self.books.view(Some(&model.name)));
+        for (name, _, read) in table.changed_parents() {
+            if !conditions.is_look_up(&Input::Table(name.clone()), &table.done) {
+                let Some(old) = self.revision(read)?.filter(|old| old.model == *name) else { return Ok(times.clone()) };
+                then.earlier.push(old);
+            }
+        }
+        let mut differing = IntervalSet::default();
+        for batch in times.batches(model.unit, model.batch_size) {
+            for interval in model.runs(batch, engine.now)? {
+                let rows = |view| engine.evaluate(&task.snapshot, Window { interval, now: engine.now }, view);
+                let found = engine.shortfall(model, rows(&then)?, Some(rows(&now)?), task.snapshot.query_columns())?;
+                differing = differing.union(&found.differing);
+            }
+        }
+        Ok(model.whole_periods(&differing))
     }
 
     /// `None` if it is past retention.

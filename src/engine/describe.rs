@@ -82,6 +82,14 @@ pub(super) struct Traced {
     /// The sources as this rendering names them.
     named: Vec<Source>,
     pub scanned: Vec<Arc<Shape>>,
+    plan: LogicalPlan,
+    by_scan: HashMap<String, Arc<Shape>>,
+}
+
+impl Traced {
+    fn own_digests(&self) -> Option<Vec<Digest>> {
+        lineage::own_digests(&self.plan, &self.by_scan)
+    }
 }
 
 /// Gives the binder tables that have columns and no rows, and notes which it asked for.
@@ -260,12 +268,15 @@ impl Binding<'_> {
         let typing = Typing { stand_ins, ..Typing::new(engine, shapes, model.dialect, expected) };
         let bound = engine.binder(model.dialect, &typing, window.now)?.query(query)?;
         let lineage = lineage::trace(&bound.plan, &typing.scanned.borrow(), Fingerprint::data_hash(model)?);
-        let columns = Rows::new(engine, bound.plan, bound.names, 0).columns()?;
+        let columns = Rows::new(engine, bound.plan.clone(), bound.names, 0).columns()?;
+        let by_scan = typing.scanned.take();
         Ok(Traced {
             described: Described { columns, lineage, sources: typing.sources.take() },
             reads_clock: bound.clock != Clock::Unread,
             named: typing.named.take(),
-            scanned: typing.scanned.take().into_values().collect(),
+            scanned: by_scan.values().cloned().collect(),
+            plan: bound.plan,
+            by_scan,
         })
     }
 
@@ -275,23 +286,27 @@ impl Binding<'_> {
         let (model, windows) = (self.model, [0, 1].map(Window::made_up));
         let mentioned = model.variables_mentioned()?;
         let query = model.render(windows[0])?;
-        let Traced { mut described, reads_clock, named, .. } = self.trace(&query, windows[0])?;
+        let mut first = self.trace(&query, windows[0])?;
+        let (reads_clock, named) = (first.reads_clock, first.named.clone());
         if !reads_clock && !mentioned.iter().any(|name| Bindings::is_time_variable(name)) {
-            return Ok(described);
+            return Ok(first.described);
         }
         let later = Binding { stand_ins: StandIns { first: &named, ..self.stand_ins }, ..*self };
         let mut queries = [query, model.render(windows[1])?];
         let is_marked = folded_time::mark(&mut queries);
-        let mut second = later.trace(&queries[1], windows[1]);
+        let second = later.trace(&queries[1], windows[1]);
         if is_marked {
-            let Ok((first, marked)) = self.trace(&queries[0], windows[0]).and_then(|first| Ok((first, second?))) else {
+            let (Ok(mut marked), Ok(_)) = (self.trace(&queries[0], windows[0]), &second) else {
                 // A mark stands where only a constant can, so it is not known what the time reaches.
-                described.lineage.traces_mut().for_each(|trace| trace.volatile = true);
-                return Ok(described);
+                first.described.lineage.traces_mut().for_each(|trace| trace.volatile = true);
+                return Ok(first.described);
             };
-            (described.lineage, second) = (first.described.lineage, Ok(marked));
+            marked.described = Described { lineage: marked.described.lineage, ..first.described };
+            first = marked;
         }
-        let (lineage, other) = (&mut described.lineage, second?.described.lineage);
+        let second = second?;
+        let own = first.own_digests().zip(second.own_digests());
+        let (lineage, other) = (&mut first.described.lineage, second.described.lineage);
         let merge = |trace: &mut Trace, other: &Trace, volatile: bool| {
             if trace.digest != other.digest {
                 trace.digest = Hasher::new("timed").digest(trace.digest).digest(other.digest).finish();
@@ -300,8 +315,10 @@ impl Binding<'_> {
         };
         let rows_follow_clock = reads_clock || mentioned.iter().any(|name| name.starts_with("execution_"));
         merge(&mut lineage.rows, &other.rows, rows_follow_clock);
-        lineage.columns.iter_mut().zip(&other.columns).for_each(|(trace, other)| merge(trace, other, true));
-        Ok(described)
+        for (index, (trace, other)) in lineage.columns.iter_mut().zip(&other.columns).enumerate() {
+            merge(trace, other, own.as_ref().is_none_or(|(first, second)| first.get(index) != second.get(index)));
+        }
+        Ok(first.described)
     }
 }
 

@@ -21,6 +21,7 @@ const SMALL_INPUT_BYTES: u64 = 1 << 20;
 const TEXT_ROWS_READ: usize = 50_000;
 /// In the names of the functions that round a timestamp down.
 const ROUNDING: [&str; 4] = ["start_of_", "trunc", "bucket", "date_bin"];
+const WITHIN_A_DAY: [&str; 3] = ["hour", "minute", "second"];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct LeftOut {
@@ -145,10 +146,18 @@ fn column_with_time_of_day(value: &Expr, node: &LogicalPlan) -> Option<String> {
     let cuts_time = |expr: &Expr| {
         let is_rounding =
             matches!(expr, Expr::ScalarFunction(call) if ROUNDING.iter().any(|part| call.name().contains(part)));
+        let is_rounding = is_rounding && !WITHIN_A_DAY.iter().any(|unit| is_about(expr, unit));
         Ok(is_rounding || type_of(expr) == Some(Type::Date))
     };
     if !matches!(type_of(value)?, Type::Timestamp | Type::TimestampTz) || value.exists(cuts_time).ok()? {
         return None;
     }
     value.column_refs().into_iter().map(|column| column.name.clone()).min()
+}
+
+/// Whether the function's name, or a text among its arguments, holds the word.
+fn is_about(expr: &Expr, word: &str) -> bool {
+    let Expr::ScalarFunction(call) = expr else { return false };
+    let mut texts = call.args.iter().filter_map(|argument| argument.as_literal()?.try_as_str()?);
+    call.name().contains(word) || texts.any(|text| text.to_lowercase().contains(word))
 }

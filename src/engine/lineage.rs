@@ -20,8 +20,14 @@ use crate::snapshot::{Input, Lineage, Trace};
 
 /// `scanned` gives the table behind each scan. `code` stands for the query where it cannot be traced.
 pub fn trace(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Digest) -> Lineage {
-    let mut tracer = Tracer { scanned, outer: Vec::new() };
+    let mut tracer = Tracer { scanned, outer: Vec::new(), counts_grouped_rows: true };
     tracer.root(plan).unwrap_or_else(|| opaque(plan, scanned, code))
+}
+
+/// The columns' digests without the rows under an aggregate: a sum is no more of the batch's time than its rows are.
+pub fn own_digests(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>) -> Option<Vec<Digest>> {
+    let lineage = Tracer { scanned, outer: Vec::new(), counts_grouped_rows: false }.root(plan)?;
+    Some(lineage.columns.iter().map(|trace| trace.digest).collect())
 }
 
 fn opaque(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Digest) -> Lineage {
@@ -129,6 +135,7 @@ impl Scope {
 struct Tracer<'a> {
     scanned: &'a HashMap<String, Arc<Shape>>,
     outer: Vec<Scope>,
+    counts_grouped_rows: bool,
 }
 
 impl Tracer<'_> {
@@ -232,7 +239,8 @@ impl Tracer<'_> {
                     _ => grouping,
                 };
                 // A count of some rows is not the count of others.
-                let over_rows = |value: &Trace| Mix::new("aggregate").digest_of(&grouped).add(value).finish();
+                let counted = if self.counts_grouped_rows { &grouped } else { &Trace::default() };
+                let over_rows = |value: &Trace| Mix::new("aggregate").digest_of(counted).add(value).finish();
                 columns.extend(self.exprs(&aggregate.aggr_expr, &scope)?.iter().map(over_rows));
                 (grouped, columns)
             }

@@ -14,6 +14,7 @@ mod header;
 mod kind;
 mod kind_options;
 mod merge;
+mod periods;
 mod properties;
 mod python;
 mod renaming;

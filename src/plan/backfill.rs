@@ -116,6 +116,7 @@ impl Planner<'_> {
             task.redo_reason = "the change takes effect";
         }
 
+        trail.diverges |= !options.env.is_prod() && self.reads_plain_table(snapshot);
         let is_built = Task::is_ever_built(snapshot);
         let is_prods = !options.env.is_prod() && self.prod_versions.contains(&task.version);
         let is_chosen =
@@ -183,7 +184,8 @@ impl Planner<'_> {
     }
 
     fn start(&self, snapshot: &Snapshot, trail: &mut Trail) -> Result<Timestamp> {
-        let (model, now) = (&snapshot.model, self.options.now);
+        // A start is fixed by its plan, so a slip in `--execution-time` must not put it in the future.
+        let (model, now) = (&snapshot.model, self.options.now.min(self.options.wall));
         let mut applied = None;
         for entry in [self.base, self.prod].into_iter().flatten().filter_map(|environment| environment.entry_of(model))
         {
@@ -254,6 +256,18 @@ impl Planner<'_> {
         })
     }
 
+    /// Each environment may have its own, so rows that are made from one are no other's.
+    fn reads_plain_table(&self, snapshot: &Snapshot) -> bool {
+        let is_known = |table: &str| {
+            snapshot.parents.iter().chain([snapshot.name()]).any(|model| model.as_str() == table)
+                || snapshot.sources.iter().any(|(source, _)| source.to_string() == table)
+        };
+        let is_stored = |table: &str| self.state.plain_tables.keys().any(|name| name.as_str() == table);
+        // A model's own statements make temporary tables.
+        let is_plain = |table: &str| !is_known(table) && (snapshot.model.pre_statements.is_empty() || is_stored(table));
+        snapshot.lineage.inputs().into_iter().any(|input| is_plain(&input.0))
+    }
+
     fn is_protected(&self, snapshot: &Snapshot) -> bool {
         snapshot.model.disable_restatement && self.options.env.is_prod()
     }
@@ -261,7 +275,7 @@ impl Planner<'_> {
     /// The times that the model must build again although it has them.
     fn redo(&mut self, snapshot: &Snapshot, assignment: &Assignment, goal: Goal, trail: &mut Trail) -> IntervalSet {
         let (options, name, cadence) = (self.options, snapshot.name(), Cadence::of(snapshot));
-        let own = self.restated.get(name).map(|times| cadence.own(times)).unwrap_or_default();
+        let own = self.restated.get(name).cloned().unwrap_or_default();
         // Files under a restated view make no commit whose changes could be followed, so the window stands for them.
         let (table, is_view) =
             (&assignment.manifest, |name: &ModelName| assignment.manifest.reads.get(name) == Some(&None));
@@ -269,7 +283,12 @@ impl Planner<'_> {
             true => self.schedule.conditions(snapshot).reach_in_sources(&table.inputs, &trail.restated, &table.done),
             false => IntervalSet::default(),
         };
-        trail.restated = cadence.restated_with(&trail.restated).union(&cadence.own(&in_files)).union(&own);
+        let asked = snapshot.model.whole_periods(&cadence.downstream(&trail.restated).union(&in_files).union(&own));
+        trail.restated = if table.done.is_empty() || table.cadence != cadence {
+            cadence.own(&asked)
+        } else {
+            table.to_restate(&asked)
+        };
         if self.is_protected(snapshot) && (!trail.restated.is_empty() || options.restate.contains(name)) {
             self.warnings.push(format!("{name} is not restated, because it has `disable_restatement true`"));
             trail.restated = IntervalSet::default();

@@ -8,6 +8,8 @@ use crate::model::Model;
 use crate::snapshot::{Cadence, Manifest, Snapshot, StateView};
 use crate::time::IntervalSet;
 
+const REVERTED: &str = "the code that built it was reverted";
+
 /// A new version: an earlier table, with such rows from the current one.
 pub struct Carried {
     pub manifest: Manifest,
@@ -15,11 +17,34 @@ pub struct Carried {
     pub times: IntervalSet,
 }
 
-/// The intervals of `current` that `earlier` lacks, and whose rows may be the only copy.
+/// The intervals of `current` that `earlier` lacks, and whose rows may be the only copy. Input that has gone before
+/// may go again before the next run, so that is all of them or none.
 pub fn gathered(model: &Model, current: &Manifest, earlier: Option<&Manifest>) -> IntervalSet {
-    let irreplaceable = if model.kind.has_history() { current.done.clone() } else { current.inputs.irreplaceable() };
+    let is_at_risk = model.kind.has_history() || !current.inputs.irreplaceable().is_empty();
     let since = earlier.map_or(current.done.clone(), |earlier| current.done.without(&earlier.done));
-    if current.rows() == 0 { IntervalSet::default() } else { irreplaceable.intersect(&since) }
+    if current.rows() > 0 && is_at_risk { since } else { IntervalSet::default() }
+}
+
+/// The part of `times` that is irreplaceable already.
+pub fn lost_for_good(model: &Model, current: &Manifest, times: &IntervalSet) -> IntervalSet {
+    if model.kind.has_history() { times.clone() } else { times.intersect(&current.inputs.irreplaceable()) }
+}
+
+/// The current table under its earlier names, if nothing else has changed.
+pub fn rename_back(
+    state: &StateView,
+    current: &Arc<Manifest>,
+    snapshot: &Snapshot,
+    earlier: &Manifest,
+) -> Option<Carried> {
+    if current.same_as.as_ref() != Some(&earlier.version) && earlier.same_as.as_ref() != Some(&current.version) {
+        return None;
+    }
+    let version = unused_version(state, snapshot, "renamed back");
+    let mut manifest = current.named_as(earlier).clone_as(version, earlier.is_versioned());
+    manifest.evolve(earlier.columns.clone());
+    manifest.same_as = Some(current.version.clone());
+    Some(Carried { manifest, from: current.clone(), times: IntervalSet::default() })
 }
 
 /// `None` if the earlier definition cannot hold those rows, or a merged table would lose others by them.
@@ -30,6 +55,9 @@ pub fn carry(
     times: &IntervalSet,
 ) -> Option<Carried> {
     let (old, version) = (&snapshot.model, unused_version(state, snapshot, "gathered"));
+    let rename = |model: Model, columns: &Vec<_>| model.with_renamed_columns(columns).ok();
+    let model = &current.renames_to(earlier).iter().try_fold(model.clone(), rename)?;
+    let current = &Arc::new(current.named_as(earlier));
     if !old.kind.is_incremental() || !old.kind.continues(&model.kind) {
         return None;
     }
@@ -40,7 +68,7 @@ pub fn carry(
             current.columns.iter().any(|own| own.name == column.name && own.of.fits(&column.of))
         };
         let goes_on_from_it = earlier.done.without(&current.inherited).is_empty();
-        let has_all = goes_on_from_it || gathered(old, earlier, None).is_empty();
+        let has_all = goes_on_from_it || lost_for_good(old, earlier, &gathered(old, earlier, None)).is_empty();
         if !has_all || !earlier.columns.iter().all(has_column) {
             return None;
         }
@@ -49,7 +77,7 @@ pub fn carry(
         (manifest.done, manifest.inputs) = (current.done.clone(), current.inputs.clone());
         if let Cadence::InOrder { replays: true, .. } = manifest.cadence {
             let by_later_code = current.done.without(if goes_on_from_it { &earlier.done } else { &earlier.inherited });
-            manifest.mark_stale(&by_later_code, "the code that built it was reverted");
+            manifest.mark_stale(&by_later_code, REVERTED);
             return Some(Carried { manifest, from: current.clone(), times: times.clone() });
         }
     } else {
@@ -59,9 +87,27 @@ pub fn carry(
         manifest.done = manifest.done.union(times);
         manifest.inputs.orphaned = manifest.inputs.orphaned.union(&times.intersect(&current.inputs.orphaned));
         manifest.inputs.overwritten = manifest.inputs.overwritten.union(&times.intersect(&current.inputs.overwritten));
+        watch_files_of(&mut manifest, current, times);
+        manifest.mark_stale(&times.without(&lost_for_good(model, current, times)), REVERTED);
     }
     manifest.inherited = manifest.inherited.union(times);
     Some(Carried { manifest, from: current.clone(), times: times.clone() })
+}
+
+/// So that `table` knows it when the files go that its rows of `times` came from.
+fn watch_files_of(table: &mut Manifest, current: &Manifest, times: &IntervalSet) {
+    for source in &mut table.inputs.sources {
+        let same_paths = current.inputs.sources.iter().filter(|other| other.paths == source.paths);
+        for file in same_paths.flat_map(|other| &other.files) {
+            match source.files.iter_mut().find(|known| known.path == file.path) {
+                Some(known) => known.time = known.time.zip(file.time).map(|(then, now)| then.hull(now)),
+                None if file.time.is_some_and(|time| IntervalSet::from(time).without(times).is_empty()) => {
+                    source.files.push(file.clone())
+                }
+                None => {}
+            }
+        }
+    }
 }
 
 pub fn refusal(model: &Model, times: &IntervalSet) -> Error {

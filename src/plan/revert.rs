@@ -112,6 +112,9 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
     for (name, entry) in current.entries.iter().filter(|(name, _)| env.is_prod() && !allow_destructive.contains(*name))
     {
         let (model, rows) = (&state.snapshot(entry)?.model, state.ledger.get(&entry.version)?);
+        if !model.kind.is_stored() {
+            continue;
+        }
         let is_other_name = |old: &&Arc<Snapshot>| {
             model.renamed_from.as_ref() == Some(old.name()) || old.model.renamed_from.as_ref() == Some(name)
         };
@@ -119,7 +122,7 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
             // A table that no run has added to is no more than its plan built.
             let is_as_planned =
                 undone.iter().any(|operation| operation.id == rows.op) && rows.inputs.irreplaceable().is_empty();
-            let times = gathered::gathered(model, rows, None);
+            let times = gathered::lost_for_good(model, rows, &gathered::gathered(model, rows, None));
             refusals.extend((!times.is_empty() && !is_as_planned).then(|| gathered::refusal(model, &times)));
             continue;
         };
@@ -127,6 +130,11 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
         let position = restored.iter().position(|restored| restored.manifest.version == target.version);
         let earlier =
             position.map_or(state.ledger.get(&target.version)?.as_ref(), |position| &restored[position].manifest);
+        if let Some(new) = gathered::rename_back(state, rows, old, earlier).filter(|_| position.is_none()) {
+            target.version = new.manifest.version.clone();
+            carried.push(new);
+            continue;
+        }
         let times = gathered::gathered(model, rows, Some(earlier));
         if times.is_empty() {
             continue;
@@ -139,7 +147,10 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
                 target.version = new.manifest.version.clone();
                 carried.push(new);
             }
-            None => refusals.push(gathered::refusal(model, &times)),
+            None => {
+                let lost = gathered::lost_for_good(model, rows, &times);
+                refusals.extend((!lost.is_empty()).then(|| gathered::refusal(model, &lost)));
+            }
         }
     }
     Error::all(refusals)?;
@@ -182,7 +193,14 @@ fn effects(state: &StateView, current: &Environment, target: &Environment, after
                 }
             }
             (Some(_), None) => (Action::Remove, IntervalSet::default()),
-            (None, _) => (Action::BringBack, IntervalSet::default()),
+            (None, then) => {
+                let renamed = current.versions().filter_map(|version| state.ledger.get(version).ok());
+                let mut renamed =
+                    renamed.filter(|now| now.renames.last().is_some_and(|last| last.former_name == *name));
+                let rows_then = then.map(|then| after.get(&then.version)).transpose()?;
+                let dropped = renamed.next().zip(rows_then).map(|(now, then)| now.done.without(&then.done));
+                (Action::BringBack, dropped.unwrap_or_default())
+            }
         };
         effects.push(Effect { model: name.clone(), action, dropped, kept: IntervalSet::default() });
     }

@@ -128,8 +128,11 @@ impl Runner<'_> {
     fn restate(&self, task: &mut Task, manifest: &Manifest, in_prod: bool) -> Result<()> {
         let (model, now) = (&task.snapshot.model, self.options.now);
         // A slip in `--execution-time` would otherwise leave the model at rest until that time.
-        if manifest.built_until().is_some_and(|mark| mark > now.max(self.options.wall)) {
-            task.rewind_to = Some(model.unit.floor(now));
+        let (is_real, ahead_from) = (now <= self.options.wall, manifest.inputs.ahead_from);
+        if manifest.built_until().is_some_and(|mark| mark > now.max(self.options.wall))
+            || (is_real && ahead_from.is_some())
+        {
+            task.rewind_to = ahead_from.into_iter().chain([model.unit.floor(now)]).min();
         }
         let mut times = IntervalSet::default();
         if self.options.forced.contains(&model.name) && task.is_whole() {

@@ -1,6 +1,6 @@
 //! Gives each model a version: one that holds its rows already, a clone for a forward-only change, or a new one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::change::{self, Category, ChangeKind};
@@ -51,6 +51,8 @@ struct Assigner<'a> {
     holders: HashMap<Digest, &'a Arc<Manifest>>,
     /// By data id, how some environment previews it as forward-only.
     previewed: HashMap<Digest, Option<Timestamp>>,
+    /// The tables that must be built again for the order of their rows alone.
+    reordered: HashSet<&'a ModelName>,
     done: Assigned,
 }
 
@@ -75,7 +77,8 @@ pub fn assign(
         }
     }
     let done = Assigned { models: HashMap::new(), warnings: Vec::new() };
-    let mut assigner = Assigner { project, state, base, options, holders, previewed, done };
+    let reordered = reordered(project, state, base);
+    let mut assigner = Assigner { project, state, base, options, holders, previewed, reordered, done };
     let mut refusals = Vec::new();
     for (name, snapshot) in &project.snapshots {
         let assignment = assigner.assign(snapshot, &mut refusals)?;
@@ -86,6 +89,21 @@ pub fn assign(
         assigner.done.warnings.push("--effective-from changes nothing: the plan has no forward-only change".to_owned());
     }
     Error::all(refusals).map(|()| assigner.done)
+}
+
+/// The models that hand a new order on to a reader whose values change. They may hang on that order.
+fn reordered<'a>(project: &'a Project, state: &StateView, base: Option<&Environment>) -> HashSet<&'a ModelName> {
+    let (mut wanted, mut reordered) = (HashSet::new(), HashSet::new());
+    for (name, new) in project.snapshots.iter().rev() {
+        let old = base.and_then(|base| state.snapshot(base.entries.get(name)?).ok());
+        if wanted.contains(name) && old.is_some_and(|old| old.lineage.order != new.lineage.order) {
+            reordered.insert(name);
+        }
+        if reordered.contains(name) || old.is_none_or(|old| old.content_id() != new.content_id()) {
+            wanted.extend(&new.parents);
+        }
+    }
+    reordered
 }
 
 /// An id that no version has. `purpose` tells apart those that one plan makes for one model.
@@ -140,7 +158,8 @@ impl<'a> Assigner<'a> {
                 .copied()
                 .filter(|manifest| may_reuse && (forward_only || manifest.inherited.is_empty()))
         };
-        let same_content = |(snapshot, _): &Deployed| snapshot.content_id() == new.content_id() && !forced;
+        let may_be_spared = !forced && !self.reordered.contains(new.name());
+        let same_content = |(snapshot, _): &Deployed| snapshot.content_id() == new.content_id() && may_be_spared;
 
         // What an environment built before the rename was declared has none of the rows that prod will carry over.
         let lacks_rename = |(old, _): &Deployed| {
@@ -159,7 +178,7 @@ impl<'a> Assigner<'a> {
                 .filter(|old| !lacks_rename(old) && (same_content(old) || (excused && !forced)))
                 .or(prod.filter(same_content))
                 .map(|(_, manifest)| manifest))
-            .or(holder(new.content_id()).filter(|_| !forced));
+            .or(holder(new.content_id()).filter(|_| may_be_spared));
 
         let mut reasons: Vec<String> = causes.into_iter().flat_map(|(_, reasons)| reasons).collect();
         let versioned = self.project.settings.vde;
@@ -180,11 +199,11 @@ impl<'a> Assigner<'a> {
                     .ok()
                     .flatten();
                 cloned.map_or_else(
-                    || self.new_version(new),
+                    || self.new_version(new, prod.or(old)),
                     |clone| (Arc::new(clone), Origin::ForwardOnly { effective_from }),
                 )
             }
-            (_, None, None) => self.new_version(new),
+            (_, None, None) => self.new_version(new, prod.or(old)),
         };
 
         let history = prod.filter(|(prod, rows)| prod.model.kind.has_history() && !rows.files.is_empty());
@@ -287,7 +306,7 @@ impl<'a> Assigner<'a> {
         let mut columns = clone.columns.clone();
         columns.sort_by_key(|column| find_column(&new.columns, &column.name).unwrap_or(usize::MAX));
         clone.evolve(columns);
-        clone.preview = source.preview.clone();
+        (clone.preview, clone.same_as) = (source.preview.clone(), Some(source.version.clone()));
         Some((Arc::new(clone), Origin::Moved))
     }
 
@@ -305,11 +324,18 @@ impl<'a> Assigner<'a> {
         new.parents.iter().filter_map(cause).collect()
     }
 
-    fn new_version(&self, snapshot: &Snapshot) -> (Arc<Manifest>, Origin) {
+    fn new_version(&self, snapshot: &Snapshot, deployed: Option<Deployed>) -> (Arc<Manifest>, Origin) {
         let version = unused_version(self.state, snapshot, "new");
         let empty =
             Manifest::empty(version, snapshot.name().clone(), snapshot.columns.clone(), self.project.settings.vde);
-        (Arc::new(Manifest { cadence: Cadence::of(snapshot), ..empty }), Origin::New)
+        let renames = deployed.map(|(old, table)| match self.project.renames.succession(old, snapshot) {
+            Some(succession) => table.renamed(snapshot.name(), &succession.columns).renames,
+            None => table.renames.clone(),
+        });
+        (
+            Arc::new(Manifest { cadence: Cadence::of(snapshot), renames: renames.unwrap_or_default(), ..empty }),
+            Origin::New,
+        )
     }
 
     /// `None` where there is no history that the new definition could go on from.

@@ -29,6 +29,9 @@ pub struct Inputs {
     pub outdated: IntervalSet,
     #[serde(default, skip_serializing_if = "Losses::is_none")]
     pub losses: Losses,
+    /// How far the table was built before a command whose clock was ahead of the real one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ahead_from: Option<Timestamp>,
 }
 
 /// A table that is built whole keeps nothing that its sources lose. These are the last operations in which it, or

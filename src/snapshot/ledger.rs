@@ -108,7 +108,14 @@ impl Ledger {
         let mut now_read = self.as_read(reads)?;
         for (name, new) in now_read.iter_mut().filter(|_| !current.done.is_empty()) {
             let Some(new) = new else { continue };
-            let by_former_name = || current.reads.get(self.get(&new.version).ok()?.renamed_from.as_ref()?);
+            let parent = self.get(&new.version)?;
+            let by_former_name = || {
+                let is_former = |(former, read): &(&ModelName, &Option<Read>)| {
+                    parent.renames.last().is_some_and(|rename| rename.former_name == **former)
+                        || read.as_ref().is_some_and(|read| parent.same_as.as_ref() == Some(&read.version))
+                };
+                current.reads.iter().find(is_former).map(|(_, read)| read)
+            };
             let Some(Some(old)) = current.reads.get(name).or_else(by_former_name) else { continue };
             (new.until, new.behind) = (new.until.max(old.until), old.behind.clone());
             if new.behind.is_none() && !self.are_in_step(&old.version, &new.version) {
@@ -220,7 +227,7 @@ impl Ledger {
     /// Marks every version of these models, used or not, so that rows from before a restatement cannot be promoted.
     pub fn restate(&mut self, restated: &BTreeMap<ModelName, IntervalSet>) -> Result<()> {
         let own = |manifest: &Arc<Manifest>| {
-            Some((manifest.version.clone(), manifest.cadence.own(restated.get(&manifest.model)?)))
+            Some((manifest.version.clone(), manifest.to_restate(restated.get(&manifest.model)?)))
         };
         let marks: Vec<_> = self.iter().filter(|manifest| !manifest.restatement_disabled).filter_map(own).collect();
         marks.iter().try_for_each(|(version, times)| self.mark_stale(version, times, RESTATED))

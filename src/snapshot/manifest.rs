@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Inputs, OpId, Reason, Snapshot};
+use super::{Inputs, OpId, Reason, Rename, Snapshot};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Kind};
 use crate::name::ModelName;
@@ -33,9 +33,12 @@ impl fmt::Display for VersionId {
 pub struct Manifest {
     pub version: VersionId,
     pub model: ModelName,
-    /// The name under which its readers knew the version that it was cloned from.
+    /// The renames that the model has been through, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub renames: Vec<Rename>,
+    /// The version that it goes on from with only other names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub renamed_from: Option<ModelName>,
+    pub same_as: Option<VersionId>,
     /// Where new files go, relative to the warehouse. A cloned version's older files lie elsewhere.
     pub directory: String,
     /// 0 until the first commit.
@@ -181,7 +184,8 @@ impl Manifest {
             directory: directory(&model, versioned.then_some(&version)),
             version,
             model,
-            renamed_from: None,
+            renames: Vec::new(),
+            same_as: None,
             revision: 0,
             op: OpId::default(),
             written_at: Timestamp::UNIX_EPOCH,
@@ -213,6 +217,7 @@ impl Manifest {
             revision: 0,
             holds: BTreeSet::new(),
             preview: None,
+            same_as: None,
             changed: IntervalSet::default(),
             ..self.clone()
         }
@@ -343,6 +348,7 @@ impl Manifest {
         self.changed = self.changed.union(&self.done.intersect(&ahead));
         (self.done, self.partial_until) = (self.done.without(&ahead), None);
         self.restated_at = self.restated_at.min(Some(mark));
+        self.inputs.ahead_from = None;
         if self.cadence == Cadence::Whole {
             self.mark_stale(&Interval::ALL.into(), "it was built for a time that has not come");
         } else {

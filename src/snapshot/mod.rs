@@ -28,8 +28,9 @@ pub use lineage::{Input, Lineage, Trace};
 pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, Revision, Seal, VersionId};
 pub use operation::{OpId, Operation, OperationKind, Outcome};
 pub use plain_tables::{is_plain_table_of, plain_table_key, plain_tables_in};
+pub use renaming::Rename;
 use serde::{Deserialize, Serialize};
-pub use staleness::{Change, RESTATED, Reason};
+pub use staleness::{Change, RESTATED, Reason, WITHHELD};
 
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};

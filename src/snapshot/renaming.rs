@@ -2,15 +2,40 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{DataFile, Manifest};
 use crate::model::{Column, RenamedColumn, Type};
 use crate::name::ModelName;
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rename {
+    /// The model's name before it.
+    pub former_name: ModelName,
+    pub columns: Vec<RenamedColumn>,
+}
+
 impl Manifest {
+    /// The renames of columns, in order, that give it the names of another version of the model.
+    pub fn renames_to(&self, other: &Self) -> Vec<Vec<RenamedColumn>> {
+        let shared = self.renames.iter().zip(&other.renames).take_while(|(own, other)| own == other).count();
+        let back = |column: &RenamedColumn| RenamedColumn { new: column.old.clone(), old: column.new.clone() };
+        let undone = self.renames[shared..].iter().rev().map(|rename| rename.columns.iter().map(back).collect());
+        undone.chain(other.renames[shared..].iter().map(|rename| rename.columns.clone())).collect()
+    }
+
+    pub fn named_as(&self, other: &Self) -> Self {
+        let renamed =
+            self.renames_to(other).iter().fold(self.clone(), |table, columns| table.renamed(&other.model, columns));
+        Self { model: other.model.clone(), renames: other.renames.clone(), ..renamed }
+    }
+
     /// What to clone a renamed version from.
     pub fn renamed(&self, model: &ModelName, columns: &[RenamedColumn]) -> Self {
-        let renamed_from = Some(self.model.clone()).filter(|old| old != model);
-        let mut renamed = Self { model: model.clone(), renamed_from, ..self.clone() };
+        let mut renamed = Self { model: model.clone(), ..self.clone() };
+        if *model != self.model || !columns.is_empty() {
+            renamed.renames.push(Rename { former_name: self.model.clone(), columns: columns.to_vec() });
+        }
         if columns.is_empty() {
             return renamed;
         }

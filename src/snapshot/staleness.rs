@@ -10,6 +10,8 @@ use crate::time::{Interval, IntervalSet, Timestamp};
 const MAX_REASONS: usize = 20;
 /// The reason that says that the user asked for the rows to change.
 pub const RESTATED: &str = "restated";
+/// The reason that says that a change was to be taken in, but would have cost rows.
+pub const WITHHELD: &str = "a change waits for input that has gone";
 
 /// Why some intervals are stale, or lack a change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,8 +73,18 @@ impl Manifest {
 
     /// The finished intervals that lack a correction which nobody has asked for yet.
     pub fn uncorrected(&self) -> IntervalSet {
-        let restated = self.reasons.iter().filter(|reason| reason.why == RESTATED);
+        let restated = self.reasons.iter().filter(|reason| [RESTATED, WITHHELD].contains(&reason.why.as_str()));
         restated.fold(self.inputs.late.clone(), |late, reason| late.without(&reason.intervals))
+    }
+
+    /// What must be built again to restate `times`. A merged table starts again, unless that would cost rows.
+    pub fn to_restate(&self, times: &IntervalSet) -> IntervalSet {
+        match self.cadence {
+            Cadence::InOrder { replays: true, .. } if !self.inputs.irreplaceable().is_empty() => {
+                self.cadence.downstream(times)
+            }
+            cadence => cadence.own(times),
+        }
     }
 
     pub fn reasons_for(&self, times: &IntervalSet) -> Vec<Reason> {
@@ -124,10 +136,5 @@ impl Cadence {
             }
             _ => self.own(times),
         }
-    }
-
-    /// What must be built again when a parent is restated at `times`.
-    pub fn restated_with(self, times: &IntervalSet) -> IntervalSet {
-        self.own(&self.downstream(times))
     }
 }

@@ -1,5 +1,6 @@
 //! Finding source files that have changed behind what is built, and saying so.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -9,8 +10,9 @@ use crate::engine::{Conditions, Engine, FileChanges, Models};
 use crate::error::{Remark, Result};
 use crate::name::{EnvName, ModelName};
 use crate::plan::Task;
+use crate::project::in_order;
 use crate::snapshot::{Cadence, Entry, Ledger, Manifest, Snapshot, StateView};
-use crate::time::{Interval, IntervalSet, Unit, minus_microsecond, show};
+use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond, show};
 
 const FILES_NAMED: usize = 3;
 
@@ -69,6 +71,28 @@ pub fn note_losses(state: &mut StateView, env: &EnvName, engine: &Engine) -> Res
         let mut table = Manifest::clone(state.ledger.get(&after.version)?);
         (table.inputs.orphaned, table.inputs.overwritten) = (after.inputs.orphaned, after.inputs.overwritten);
         state.ledger.index(table.into());
+    }
+    note_losses_to_come(state, &snapshots, env, engine)
+}
+
+/// A table that is built whole loses the rows of a file that has gone at its next build, before any reader gets its turn.
+fn note_losses_to_come(
+    state: &mut StateView,
+    snapshots: &BTreeMap<ModelName, Arc<Snapshot>>,
+    env: &EnvName,
+    engine: &Engine,
+) -> Result<()> {
+    let (environment, mut losing) = (state.environment(env)?.clone(), BTreeSet::new());
+    for (name, snapshot) in &in_order(snapshots)? {
+        let mut table = Manifest::clone(state.ledger.get(&environment.entries[name].version)?);
+        let is_below_one = snapshot.parents.iter().any(|parent| losing.contains(parent));
+        if !snapshot.model.kind.is_incremental() {
+            let is_losing = engine.changed_files(&table.inputs).is_ok_and(|changes| !changes.removed.is_empty());
+            losing.extend((is_below_one || is_losing).then(|| name.clone()));
+        } else if is_below_one {
+            table.inputs.orphaned = table.done.clone();
+            state.ledger.index(table.into());
+        }
     }
     Ok(())
 }
@@ -135,8 +159,13 @@ fn restatement(table: &Manifest, pending: &IntervalSet, state: &StateView, env: 
     let (mut reached, mut unsafe_times, mut next) = (vec![table], IntervalSet::default(), 0);
     while let Some(parent) = reached.get(next).copied() {
         let kept = parent.inputs.irreplaceable().union(&parent.inherited);
-        if parent.cadence != Cadence::Whole {
-            unsafe_times = unsafe_times.union(&parent.cadence.own(&kept));
+        let before_kept = IntervalSet::between(Timestamp::MIN, kept.span().map_or(Timestamp::MIN, Interval::end));
+        match parent.cadence {
+            Cadence::Whole => {}
+            Cadence::InOrder { replays: true, .. } if !parent.inputs.irreplaceable().is_empty() => {
+                unsafe_times = unsafe_times.union(&before_kept)
+            }
+            cadence => unsafe_times = unsafe_times.union(&cadence.own(&kept)),
         }
         for child in environment.versions().filter_map(|version| state.ledger.get(version).ok()) {
             let is_reached = child.reads.contains_key(&parent.model) && !child.restatement_disabled;
@@ -150,6 +179,9 @@ fn restatement(table: &Manifest, pending: &IntervalSet, state: &StateView, env: 
     let restate = format!("{} --restate-model {}", command("plan", env), selector(&table.model));
     Some(match table.cadence {
         Cadence::Intervals { unit, .. } => format!("{restate} {}", window_flags(window, unit)),
+        Cadence::InOrder { unit, .. } if !unsafe_times.is_empty() => {
+            format!("{restate} {}", window_flags(window, unit))
+        }
         _ => restate,
     })
 }
@@ -226,7 +258,10 @@ impl std::fmt::Display for Late {
         }
         match command {
             Some(command) => write!(f, "; to take it in, run `{command}`"),
-            None if pending.without(&self.orphaned).is_empty() => Ok(()),
+            None if pending.is_empty() => Ok(()),
+            None if pending.without(&self.orphaned).is_empty() => {
+                write!(f, "; if it was removed on purpose, restate those intervals with --start and --end")
+            }
             None => write!(f, "; it is kept, as restating it is disabled or would change history that is to stay"),
         }
     }

@@ -12,6 +12,7 @@ use crate::model::{Kind, Model};
 use crate::name::{EnvName, ModelName};
 use crate::plan::{self, Backfill, Category, Plan, PlanOptions, Task};
 use crate::project::{Definitions, Outlines, Project, Selection, find_tests, in_order};
+use crate::secrets;
 use crate::snapshot::{Environment, Snapshot, StateView, VersionId, no_environment};
 use crate::state::{Reader, WriterLock};
 use crate::time::TimeSpec;
@@ -227,6 +228,8 @@ impl Workspace {
             self.require_clean(&linter, &outlines, only.as_ref(), project.as_ref().err())?;
         }
         let project = project?;
+        let is_new = |snapshot: &&Arc<Snapshot>| !state.snapshots.contains_key(&snapshot.id());
+        Error::all(project.snapshots.values().filter(is_new).filter_map(|snapshot| secret_in_column_name(snapshot)))?;
         if project.snapshots.values().all(|snapshot| snapshot.model.kind == Kind::External) {
             self.remark([Remark::Warning(format!("there are no models in {}", config.root.join("models").display()))]);
         }
@@ -263,6 +266,15 @@ impl Workspace {
         let context = Context { late_data: &corrections, ..self.context(engine, &writer, state) };
         context.apply(plan, &project.seeds).map(Some)
     }
+}
+
+/// A column with no alias is named after its expression, and a name goes into every file and listing.
+fn secret_in_column_name(snapshot: &Snapshot) -> Option<Error> {
+    let is_expression = |name: &&String| name.contains(['(', '\'', '|']);
+    let mut names = snapshot.columns.iter().map(|column| &column.name).filter(is_expression);
+    let name = names.find(|name| secrets::found_in(name).keys().any(|value| secrets::is_distinctive(value)))?;
+    let error = Error::invalid(format!("the name of the column `{name}` holds a value from the environment"));
+    Some(snapshot.model.locate(error.hint("give it a name with AS")))
 }
 
 /// Where a project's files are planned.

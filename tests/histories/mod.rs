@@ -44,12 +44,15 @@ struct History {
 fn any_history_ends_in_the_rows_of_a_build_from_nothing() {
     let first: u64 = setting("VULCAN_SEED", 1);
     let count = setting("VULCAN_HISTORIES", if std::env::var("VULCAN_SEED").is_ok() { 1 } else { 6 });
-    (first..first + count).into_par_iter().for_each(|seed| {
+    let play = |seed| {
         let mut history = History::new(seed);
         history.plan_prod("");
         (0..STEPS).for_each(|_| history.step());
         history.plan_prod("");
-    });
+    };
+    let failed: Vec<u64> =
+        (first..first + count).into_par_iter().filter(|seed| std::panic::catch_unwind(|| play(*seed)).is_err()).collect();
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }
 
 fn write(project: &Project, inputs: &Inputs, late: &[LateRow], failing: bool) {

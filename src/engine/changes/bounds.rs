@@ -8,6 +8,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, cast, lit};
 
+use crate::engine::functions::is_cast_kernel;
+
 /// Smaller numbers may be a month or a weekday, which come round again.
 const LEAST_RISING_NUMBER: i64 = 100_000;
 
@@ -212,13 +214,21 @@ fn inclusive(limit: &Expr, op: Operator) -> Expr {
 
 /// What a bound on the date of a timestamp says of the timestamp itself.
 fn on_timestamp(fact: &Expr, schema: &DFSchema) -> Vec<Expr> {
-    let Some((Expr::Cast(date), op, limit)) = bound(fact) else { return Vec::new() };
-    let is_date = |expr: &Expr| expr.get_type(schema).is_ok_and(|of| of == DataType::Date32);
+    let Some((date, op, limit)) = bound(fact) else { return Vec::new() };
+    let timestamp = match date {
+        Expr::Cast(date) => Some(date.expr.as_ref()),
+        Expr::ScalarFunction(call) if is_cast_kernel(call.name()) => call.args.first(),
+        _ => None,
+    };
+    let is_of = |expr: &Expr, wanted: &DataType| expr.get_type(schema).is_ok_and(|of| of == *wanted);
     let of = DataType::Timestamp(TimeUnit::Microsecond, None);
-    if !is_date(limit) || !is_date(&Expr::Cast(date.clone())) || date.expr.get_type(schema).ok().as_ref() != Some(&of) {
+    let Some(timestamp) = timestamp.filter(|inner| is_of(inner, &of) && is_of(date, &DataType::Date32)).cloned() else {
+        return Vec::new();
+    };
+    if !is_of(limit, &DataType::Date32) {
         return Vec::new();
     }
-    let (timestamp, midnight) = (Expr::clone(&date.expr), cast(inclusive(limit, op), of));
+    let midnight = cast(inclusive(limit, op), of);
     let next_midnight = midnight.clone() + lit(ScalarValue::new_interval_mdn(0, 1, 0));
     let lower = half_of(op, Edge::Lower).map(|_| timestamp.clone().gt_eq(midnight));
     let upper = half_of(op, Edge::Upper).map(|_| timestamp.lt(next_midnight));

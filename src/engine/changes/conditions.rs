@@ -35,8 +35,7 @@ pub struct Conditions<'a> {
     pub(super) snapshot: &'a Snapshot,
     /// The literals and inputs of a made-up batch. `None` if the model has no plan, as one in Python has not.
     made_up: OnceCell<Option<(Literals, HashSet<Input>)>>,
-    /// By the start of the interval.
-    bound: RefCell<HashMap<Timestamp, Rc<Batch>>>,
+    bound: RefCell<HashMap<(Timestamp, Timestamp), Rc<Batch>>>,
 }
 
 /// What one interval reads.
@@ -59,9 +58,9 @@ pub(super) struct Condition {
 
 impl Condition {
     /// A row is read if it passes all the tests of one of `scans`.
-    fn of(scans: &[&[Expr]], time: &BatchTime) -> Option<Self> {
+    fn of(scans: &[Vec<Expr>], time: &BatchTime) -> Option<Self> {
         let combined = |part: &dyn Fn(&Expr) -> Option<Expr>| {
-            let all = |tests: &&[Expr]| tests.iter().filter_map(part).reduce(Expr::and).unwrap_or(lit(true));
+            let all = |tests: &Vec<Expr>| tests.iter().filter_map(part).reduce(Expr::and).unwrap_or(lit(true));
             scans.iter().map(all).reduce(Expr::or)
         };
         Some(Self {
@@ -73,9 +72,16 @@ impl Condition {
 }
 
 impl Batch {
-    fn timed_scans(&self, input: &Input) -> Vec<&[Expr]> {
+    /// The tests of each scan. Where one of them chooses rows by the batch's time, another that does not is no look-up:
+    /// it reads all that had come by then, as for a customer's first order.
+    fn timed_scans(&self, input: &Input) -> Vec<Vec<Expr>> {
         let is_timed = |scan: &&Demand| !scan.tests.is_empty() || !scan.timed.is_empty();
-        self.scans.get(input).into_iter().flatten().filter(is_timed).map(|scan| &scan.tests[..]).collect()
+        let (timed, others): (Vec<_>, Vec<_>) = self.scans.get(input).into_iter().flatten().partition(is_timed);
+        let tests = |scan: &Demand| match others.is_empty() {
+            true => scan.tests.clone(),
+            false => scan.tests.iter().filter_map(|test| self.time.half(test, Edge::Upper)).collect(),
+        };
+        timed.into_iter().map(tests).collect()
     }
 
     fn has_timed_input(&self) -> bool {
@@ -91,6 +97,12 @@ impl<'a> Conditions<'a> {
     /// Whether the input is read with no condition that holds the batch's time.
     pub fn is_look_up(&self, input: &Input, among: &IntervalSet) -> bool {
         self.at_edges(input, among).is_empty()
+    }
+
+    /// Whether some scan of the input has no condition that could be carried down to it.
+    pub(super) fn is_vague(&self, input: &Input, among: &IntervalSet) -> bool {
+        let Some(span) = among.span() else { return false };
+        self.batch(self.last_of(span)).scans.get(input).into_iter().flatten().any(|scan| scan.tests.is_empty())
     }
 
     /// Whether all that the model reads is looked up, so that each interval is a copy of how things stood then.
@@ -146,7 +158,6 @@ impl<'a> Conditions<'a> {
         among: &IntervalSet,
         found: &mut dyn FnMut(Interval, &RecordBatch),
     ) {
-        let unit = self.snapshot.model.unit;
         let mut pending: Vec<_> = self.runs(among).into_iter().map(|run| (run, rows.clone())).collect();
         while let Some((range, rows)) = pending.pop() {
             if rows.num_rows() == 0 {
@@ -157,15 +168,15 @@ impl<'a> Conditions<'a> {
                 continue;
             }
             let Some(last) = self.at(input, self.last_of(range)) else { continue };
-            let count = unit.count(range);
-            let rows = self.passing(&rows, if count == 1 { &last.exact } else { &last.upper });
+            let is_one = self.first_of(range) == range;
+            let rows = self.passing(&rows, if is_one { &last.exact } else { &last.upper });
             if rows.num_rows() == 0 {
                 continue;
             }
             let first = self.at(input, self.first_of(range)).unwrap_or_else(|| last.clone());
             let rows = self.passing(&rows, &first.lower);
             let is_read_throughout =
-                count == 1 || self.passing(&rows, &first.exact.and(last.exact)).num_rows() == rows.num_rows();
+                is_one || self.passing(&rows, &first.exact.and(last.exact)).num_rows() == rows.num_rows();
             if !is_read_throughout {
                 pending.extend(self.halves(range).map(|half| (half, rows.clone())));
             } else if rows.num_rows() > 0 {
@@ -189,7 +200,7 @@ impl<'a> Conditions<'a> {
             if self.bound.borrow().len() > MAX_INTERVALS_BOUND {
                 reached.push(range);
             } else if is_not_later(last) && is_not_earlier(first) {
-                match is_not_later(first) && is_not_earlier(last) {
+                match first == range || (is_not_later(first) && is_not_earlier(last)) {
                     true => reached.push(range),
                     false => pending.extend(self.halves(range)),
                 }
@@ -201,6 +212,7 @@ impl<'a> Conditions<'a> {
     fn halves(&self, range: Interval) -> impl Iterator<Item = Interval> + use<> {
         let unit = self.snapshot.model.unit;
         let middle = unit.add(range.start(), (unit.count(range) / 2) as i64);
+        let middle = self.period_at(middle).start().max(self.first_of(range).end());
         [Interval::new(range.start(), middle), Interval::new(middle, range.end())].into_iter().flatten()
     }
 
@@ -238,12 +250,13 @@ impl<'a> Conditions<'a> {
         Condition::of(&batch.timed_scans(input), &batch.time).or_else(|| match input {
             Input::Table(name) => self.assumed(name, &batch, interval),
             Input::Files(_) if batch.is_known => None,
-            Input::Files(_) => Condition::of(&[&[]], &batch.time),
+            Input::Files(_) => Condition::of(&[Vec::new()], &batch.time),
         })
     }
 
-    /// A parent whose rows belong to intervals is taken to be read for the same time, where it is joined by key or read
-    /// out of sight, as by Python or a statement. Out of sight, so is one that has the model's own time column.
+    /// A parent whose rows belong to intervals is taken to be read up to the batch's end where it is joined by key, and
+    /// for the batch's time where it is read out of sight, as by Python or a statement. Out of sight, so is one that has
+    /// the model's own time column.
     fn assumed(&self, name: &ModelName, batch: &Batch, interval: Interval) -> Option<Condition> {
         let (model, parent) = (&self.snapshot.model, self.models.get(name)?);
         let is_in_sight = batch.scans.contains_key(&Input::Table(name.clone()));
@@ -260,7 +273,8 @@ impl<'a> Conditions<'a> {
         let plan = table.within(kind, Interval::new(start, interval.end())?).ok()?.plan;
         let time = Literals::of(&plan).beyond(&Literals::default());
         let (_, scan) = push_down(&plan, &time).pop()?;
-        Condition::of(&[&scan.tests], &time)
+        let until_end = scan.tests.iter().filter_map(|test| time.half(test, Edge::Upper)).collect();
+        Condition::of(&[if is_in_sight { until_end } else { scan.tests }], &time)
     }
 
     fn batch(&self, interval: Interval) -> Rc<Batch> {
@@ -275,7 +289,11 @@ impl<'a> Conditions<'a> {
             }
             Some(batch)
         };
-        self.bound.borrow_mut().entry(interval.start()).or_insert_with(|| bind().unwrap_or_default().into()).clone()
+        self.bound
+            .borrow_mut()
+            .entry((interval.start(), interval.end()))
+            .or_insert_with(|| bind().unwrap_or_default().into())
+            .clone()
     }
 
     fn outline(&self, interval: Interval) -> Result<Outline> {
@@ -289,13 +307,17 @@ impl<'a> Conditions<'a> {
         among.widen(model.unit).iter().flat_map(cut).collect()
     }
 
+    fn period_at(&self, at: Timestamp) -> Interval {
+        self.snapshot.model.period_at(at)
+    }
+
     fn first_of(&self, range: Interval) -> Interval {
-        let unit = self.snapshot.model.unit;
-        Interval::ending_at(unit.add(range.start(), 1), unit)
+        Interval::new(range.start(), self.period_at(range.start()).end().min(range.end())).unwrap_or(range)
     }
 
     pub(super) fn last_of(&self, range: Interval) -> Interval {
-        Interval::ending_at(range.end(), self.snapshot.model.unit)
+        let period = self.period_at(minus_microsecond(range.end()));
+        Interval::new(period.start().max(range.start()), range.end()).unwrap_or(range)
     }
 }
 

@@ -18,6 +18,8 @@ pub(super) struct Impact {
     pub reached: IntervalSet,
     /// Those that read fewer rows than before.
     pub shrunk: IntervalSet,
+    /// How many rows have gone from the values of time that have fewer.
+    pub rows_gone: u64,
     /// Where removals were told apart: those that read a new row, and those that read an old one.
     pub added: IntervalSet,
     pub removed: IntervalSet,
@@ -32,8 +34,15 @@ pub(super) struct InputDelta<'a> {
 
 impl Conditions<'_> {
     /// Marks in `table` what follows from a parent's going from `old` to `new`. With no `old`, any row may have changed.
-    /// Returns the intervals that keep rows which the parent has lost.
-    pub fn follow_parent(&self, table: &mut Manifest, old: Option<&Manifest>, new: &Manifest) -> IntervalSet {
+    /// Returns the intervals that keep rows which the parent has lost. Where the conditions say little, `differing` is
+    /// asked which of some intervals the query gives other rows for.
+    pub fn follow_parent(
+        &self,
+        table: &mut Manifest,
+        old: Option<&Manifest>,
+        new: &Manifest,
+        differing: &dyn Fn(&IntervalSet) -> IntervalSet,
+    ) -> IntervalSet {
         let (model, input, done) = (&self.snapshot.model, Input::Table(new.model.clone()), table.done.clone());
         let has_intervals = self.models.get(&new.model).is_some_and(|parent| parent.model.kind.time_column().is_some());
         // Any other parent overwrites its rows, and a table with history is there to keep them.
@@ -59,6 +68,9 @@ impl Conditions<'_> {
             }
             IntervalSet::default()
         });
+        if !change.reached.is_empty() && self.is_vague(&input, &table.done) {
+            change.reached = change.reached.intersect(&differing(&change.reached.without(&table.stale)));
+        }
         table.take_in(&change, model);
         kept
     }
@@ -102,17 +114,16 @@ impl Conditions<'_> {
         let (before, now) = (old.inputs.losses, new.inputs.losses);
         let has_lost_files = before.files_gone != now.files_gone && !impact.reached.is_empty();
         let has_lost_rows = before.overwritten != now.overwritten && !impact.shrunk.is_empty();
-        let (mut kept, inputs) = (IntervalSet::default(), &mut table.inputs);
-        change.reached = impact.reached;
+        let mut kept = IntervalSet::default();
+        change.reached = impact.reached.clone();
         if has_lost_files || (has_lost_rows && !self.has_only_moved(&changed, &table.done)?) {
             let exact = self.impact(&changed, &change.reached, true)?;
-            kept = if has_lost_files { exact.removed } else { impact.shrunk };
-            if self.snapshot.model.restates_late_data && !has_lost_files {
-                let delta = Delta { old: None, new: Some(self.engine.scan(new, &new.files)?) };
-                kept = kept.without(&self.impact(&InputDelta { delta, ..changed }, &kept, false)?.reached);
+            if has_lost_files {
+                kept = exact.removed;
+                table.inputs.orphaned = table.inputs.orphaned.union(&kept);
+            } else {
+                kept = self.note_overwritten(table, &changed, &impact, [old, new])?;
             }
-            let marks = if has_lost_files { &mut inputs.orphaned } else { &mut inputs.overwritten };
-            *marks = marks.union(&kept);
             change.reached = change.reached.without(&kept.without(&exact.added));
         }
         change.takes_keys = self.takes_keys(&changed, &change.reached)?;
@@ -129,17 +140,6 @@ impl Conditions<'_> {
             delta.old = delta.old.map(|rows| rows.within(&parent.model.kind, built)).transpose()?;
         }
         Ok(delta)
-    }
-
-    /// Whether every row that left an interval is in another, as after a date was put right.
-    fn has_only_moved(&self, changed: &InputDelta, among: &IntervalSet) -> Result<bool> {
-        let timed = self.columns(changed.input, among);
-        let others: Vec<Column> =
-            changed.columns.iter().filter(|column| !timed.contains(&column.name)).cloned().collect();
-        let filter = self.hull(changed.input, among);
-        let comparison = Comparison { by: &[], compared: &others, tells_removals: true, filter };
-        let differences = changed.delta.differences(self.engine, &comparison)?;
-        Ok(net_rows(&differences).iter().all(|net| *net > 0))
     }
 
     pub(super) fn takes_keys(&self, changed: &InputDelta, reached: &IntervalSet) -> Result<bool> {
@@ -176,7 +176,14 @@ impl Conditions<'_> {
             removed.extend(net.iter().any(|net| *net < 0).then_some(interval));
         };
         self.search(changed.input, &differences, among, &mut note);
-        Ok(Impact { reached: reached.into(), shrunk: shrunk.into(), added: added.into(), removed: removed.into() })
+        let rows_gone = net_rows(&differences).iter().map(|net| net.min(&0).unsigned_abs()).sum();
+        Ok(Impact {
+            rows_gone,
+            reached: reached.into(),
+            shrunk: shrunk.into(),
+            added: added.into(),
+            removed: removed.into(),
+        })
     }
 
     /// Whether a table that is built whole reads other values in `new` than it did in `old`.

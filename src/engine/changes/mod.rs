@@ -1,10 +1,13 @@
 //! Changes as data: the rows that a change removed and added, held against what each interval of a reader read.
 
+mod aggregates;
 mod bounds;
+mod columns;
 mod conditions;
 mod delta;
 mod impact;
 mod keys;
+mod losses;
 mod outline;
 mod pushdown;
 mod shortfall;

@@ -8,9 +8,10 @@ use std::collections::HashSet;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{
-    Distinct, Expr, Join, JoinType, LogicalPlan, Window, WindowFrameBound, WindowFunctionDefinition, cast,
+    Aggregate, Distinct, Expr, Join, JoinType, LogicalPlan, Window, WindowFrameBound, WindowFunctionDefinition, cast,
 };
 
+use super::aggregates;
 use super::bounds::{
     BatchTime, Edge, comparison, conjuncts, contains, implied, is_moment, is_only_about, rejects_nulls, replace,
 };
@@ -92,7 +93,8 @@ impl Walk<'_> {
             LogicalPlan::Projection(projection) => demand.through(plan.schema(), &projection.expr),
             LogicalPlan::Filter(filter) => self.filter(demand, &conjuncts(&filter.predicate), &[&filter.input], outer),
             LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.iter().any(is_grouping_set) => {
-                demand.through(plan.schema(), &[&aggregate.group_expr[..], &aggregate.aggr_expr].concat())
+                let values = [&aggregate.group_expr[..], &aggregate.aggr_expr].concat();
+                self.aggregate(aggregate, demand.through(plan.schema(), &values), outer)
             }
             LogicalPlan::Window(window) => self.window(window, &demand),
             LogicalPlan::Sort(sort) if sort.fetch.is_none() => demand,
@@ -181,6 +183,31 @@ impl Walk<'_> {
             }
         }
         demand
+    }
+
+    /// Adds the conditions that stand inside the aggregates. They choose rows only if no row makes a group by itself.
+    fn aggregate(&self, aggregate: &Aggregate, mut asked: Demand, outer: &[Expr]) -> Demand {
+        let input = aggregate.input.as_ref();
+        let inside = self.filter(asked.clone(), &aggregates::comparisons(aggregate), &[input], outer);
+        let holds_time = |part: &Expr| aggregates::is_comparison(part) && self.time.is_in(part);
+        for (column, _) in aggregates::computed_columns(aggregate).iter().filter(|(_, made)| contains(made, holds_time))
+        {
+            asked.block(column);
+        }
+        let is_chosen = |key: &Expr| {
+            let key = key.clone().unalias();
+            key.column_refs().iter().all(|column| asked.tests.iter().any(|test| test.column_refs().contains(column)))
+        };
+        let counted_if = aggregates::counted_if(aggregate).filter(|_| aggregate.group_expr.iter().all(is_chosen));
+        if inside.tests.len() == asked.tests.len() && inside.timed.is_subset(&asked.timed) {
+            return asked;
+        }
+        inside.tests[asked.tests.len()..].iter().for_each(|test| asked.block(test));
+        asked.timed.extend(inside.timed);
+        match counted_if {
+            Some(condition) => self.filter(asked, &conjuncts(&condition), &[input], outer),
+            None => asked,
+        }
     }
 
     fn has_timed_subquery(&self, condition: &Expr) -> bool {

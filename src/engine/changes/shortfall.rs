@@ -16,6 +16,8 @@ use crate::time::{Interval, IntervalSet, TimeFormat, Timestamp};
 pub struct Shortfall {
     /// The intervals in which a stored row has no equal.
     pub lacking: IntervalSet,
+    /// Those in which a row of either side has none.
+    pub differing: IntervalSet,
     /// Those that have fewer rows.
     pub fewer: IntervalSet,
     /// How many more rows there are in all.
@@ -54,6 +56,7 @@ impl Engine {
         };
         Ok(Shortfall {
             lacking: intervals(|(is_lacking, _)| *is_lacking),
+            differing: intervals(|_| true),
             fewer: intervals(|(_, net)| *net < 0),
             net: by_interval.values().map(|(_, net)| net).sum(),
         })

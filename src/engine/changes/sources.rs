@@ -48,6 +48,8 @@ enum Fate {
     New,
     Grown(FileStamp),
     Rewritten(FileStamp),
+    /// To another path, where the path gives its rows values.
+    Moved(FileStamp),
 }
 
 /// How a model reads one source.
@@ -90,10 +92,11 @@ impl Listing {
     }
 
     /// A file that has only been given another name is the same file.
-    fn follow_moves(&mut self) {
+    fn follow_moves(&mut self, has_path_columns: bool) {
         for (file, fate) in self.files.iter_mut().filter(|(_, fate)| matches!(fate, Fate::New)) {
             if let Some(old) = take_same(&mut self.gone, file) {
-                (file.time, *fate) = (old.time, Fate::Same);
+                file.time = old.time;
+                *fate = if has_path_columns { Fate::Moved(old) } else { Fate::Same };
             }
         }
     }
@@ -121,6 +124,7 @@ impl<'a> Conditions<'a> {
     /// Brings the table's record up to the files as they are, and marks what follows from the difference.
     pub fn follow_sources(&self, table: &mut Manifest) -> Result<FileChanges> {
         let mut changes = FileChanges::default();
+        self.take_in_corrections(table);
         for position in 0..table.inputs.sources.len() {
             let mut source = table.inputs.sources[position].clone();
             let mut listing = Listing::of(self.engine, &source)?;
@@ -131,6 +135,17 @@ impl<'a> Conditions<'a> {
             table.inputs.sources[position] = source;
         }
         Ok(changes)
+    }
+
+    /// Those that were only reported before the model had `on_late_data restate`.
+    fn take_in_corrections(&self, table: &mut Manifest) {
+        let model = &self.snapshot.model;
+        let pending = table.uncorrected().without(&table.stale).without(&table.inputs.irreplaceable());
+        if model.restates_late_data && !model.disable_restatement && table.inherited.is_empty() && !pending.is_empty() {
+            table.inputs.late = table.inputs.late.without(&pending);
+            let (why, takes_keys) = ("its input was corrected".to_owned(), model.kind.is_merged());
+            table.take_in(&Change { why, reached: pending, takes_keys, ..Change::default() }, model);
+        }
     }
 
     fn follow_source(
@@ -157,9 +172,8 @@ impl<'a> Conditions<'a> {
             };
         let has_path_columns = reader.as_ref().is_some_and(|reader| reader.planned.0.options.contains_key("filename"))
             || listing.gone.iter().any(|file| file.path.contains('='));
-        if !has_path_columns {
-            listing.follow_moves();
-        }
+        listing.follow_moves(has_path_columns);
+        let is_only_file = source.files.len() == 1;
         for file in listing.gone.drain(..) {
             let orphaned = reach(file.time);
             if !orphaned.is_empty() {
@@ -177,21 +191,34 @@ impl<'a> Conditions<'a> {
                 change.why = format!("{} was rewritten", file.path);
                 change.reached = change.reached.union(&reach(old.time));
                 changes.unplaced |= old.time.is_none() && source.batch.is_none();
-                // A rolling export, or an extract that each day's replaces.
                 if let Some(rolled_off) = old.time.and_then(|old| rolled_off(old, file.time)) {
-                    table.inputs.overwritten = table.inputs.overwritten.union(&reach(Some(rolled_off)));
-                    table.inputs.late = table.inputs.late.without(&reach(Some(rolled_off)));
+                    let left = reach(Some(rolled_off));
+                    table.inputs.overwritten = table.inputs.overwritten.union(&left);
+                    // A rolling export, or an extract that each day's replaces, is no news. Otherwise it may be a correction.
+                    if is_only_file || file.time.map(Interval::end) > table.built_until() {
+                        table.inputs.late = table.inputs.late.without(&left);
+                    } else if !left.is_empty() {
+                        table.mark_late(&left, &change.why);
+                        changes.files.push(hide(&file.path));
+                    }
                     change.reached =
                         change.reached.intersect(&file.time.map(|time| reach(Some(time))).unwrap_or_default());
                 }
+            } else if let Fate::Moved(old) = fate {
+                change.why = format!("{} was moved to {}", old.path, file.path);
+                (change.reached, change.takes_keys) = (change.reached.union(&reach(old.time)), model.kind.is_merged());
             } else {
                 change.why = format!("late rows in {}", file.path);
             }
-            if take_same(&mut source.gone, file).is_some() {
+            if let Some(gone) = take_same(&mut source.gone, file) {
                 let still_gone =
                     source.gone.iter().fold(IntervalSet::default(), |all, file| all.union(&reach(file.time)));
-                change.reached = change.reached.without(&table.inputs.orphaned.without(&table.inputs.late));
-                table.inputs.orphaned = table.inputs.orphaned.without(&reach(file.time).without(&still_gone));
+                if has_path_columns && gone.path != file.path {
+                    change.reached = change.reached.union(&reach(gone.time));
+                } else if !model.kind.is_merged() {
+                    change.reached = change.reached.without(&table.inputs.orphaned.without(&table.inputs.late));
+                }
+                table.inputs.orphaned = table.inputs.orphaned.without(&reach(gone.time).without(&still_gone));
             }
             changes.files.extend((!change.reached.is_empty()).then(|| hide(&file.path)));
             match fate {
@@ -202,6 +229,7 @@ impl<'a> Conditions<'a> {
                 _ => _ = table.take_in(&change, model),
             }
         }
+        changes.files.dedup();
         forget_oldest(&mut source.gone);
         Ok(())
     }
@@ -258,7 +286,7 @@ impl<'a> Conditions<'a> {
         for source in &before.sources {
             let same_paths = now.sources.iter().find(|now| now.paths == source.paths);
             let mut listing = same_paths.map(|now| Listing::compare(self.engine, source, now.files.clone()));
-            listing.iter_mut().for_each(Listing::follow_moves);
+            listing.iter_mut().for_each(|listing| listing.follow_moves(false));
             if listing.as_ref().is_some_and(|listing| !listing.gone.is_empty()) {
                 losses.files_gone = Some(op);
             }
@@ -279,13 +307,9 @@ impl<'a> Conditions<'a> {
 
     fn keeps_rows_by_clock(&self, window: Window) -> bool {
         let readers = self.models.with_views(self.snapshot);
-        let names_clock = || {
-            let mentioned = readers.iter().flat_map(|reader| reader.model.variables_mentioned().unwrap_or_default());
-            mentioned.into_iter().any(|name| name.starts_with("execution_"))
-        };
         let reads_clock =
             || Outline::of(self.engine, self.models, self.snapshot, window).is_ok_and(|plan| plan.reads_clock);
-        readers.iter().any(|reader| reader.lineage.rows.volatile) && (names_clock() || reads_clock())
+        readers.iter().any(|reader| reader.lineage.rows.volatile) && (self.names_execution_time() || reads_clock())
     }
 
     /// The part of `among` that reads rows of `times` from the model's source files.

@@ -13,6 +13,8 @@ use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
 use crate::storage::{footer_range, side_by_side};
 
+const EXACT_IN_DOUBLE: i64 = 1 << 53;
+
 struct Footer {
     rows: u64,
     /// Of the integer, date and timestamp columns.
@@ -23,9 +25,17 @@ pub fn open(request: &Request) -> Result<SourceTable> {
     let footers = side_by_side(request.files, footer)?;
     let (each_file, footers): (Vec<Vec<Column>>, Vec<_>) = footers.into_iter().unzip();
     let mut faults = Faults::default();
-    for (file, columns) in request.files.iter().zip(&each_file) {
+    for ((file, columns), footer) in request.files.iter().zip(&each_file).zip(&footers) {
         for column in columns {
-            if let Some(planned) = request.planned(&column.name).filter(|planned| !holds(&planned.of, &column.of)) {
+            let is_rounded = |planned: &Column| {
+                let is_exact =
+                    |(least, greatest): &(i64, i64)| *least >= -EXACT_IN_DOUBLE && *greatest <= EXACT_IN_DOUBLE;
+                planned.of == Type::Double
+                    && matches!(column.of, Type::Int(64) | Type::UInt(64))
+                    && footer.ranges.get(&column.name).is_some_and(|range| !is_exact(range))
+            };
+            let is_misfit = |planned: &&Column| !holds(&planned.of, &column.of) || is_rounded(planned);
+            if let Some(planned) = request.planned(&column.name).filter(is_misfit) {
                 faults.add(&column.name, file.error_at(0, misfit(&column.of, planned)));
             }
         }

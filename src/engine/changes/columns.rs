@@ -1,0 +1,81 @@
+//! The columns by which stored rows are held against those that a build gives now.
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use super::conditions::Conditions;
+use super::outline::{Input, Outline};
+use crate::model::{Column, Window, find_column};
+use crate::snapshot::{Manifest, Snapshot, Trace};
+
+impl Conditions<'_> {
+    /// Those that come out the same whenever they are built from the same input. In doubt a column counts.
+    pub fn steady_columns(&self, table: &Manifest) -> Vec<Column> {
+        let mut steady = self.stored_columns(table, |trace| !trace.volatile && !trace.arbitrary);
+        if steady.is_empty() || !self.reads_clock_or_chance() {
+            steady = self.stored_columns(table, |trace| !trace.arbitrary);
+        }
+        steady
+    }
+
+    /// Where the time is only that of the batch, those that hold how look-ups stood then, as a day's stock does.
+    pub fn copied_columns(&self, table: &Manifest) -> Vec<Column> {
+        let snapshot = self.snapshot;
+        let time = snapshot.model.kind.time_column().and_then(|name| find_column(&snapshot.columns, name));
+        if !time.and_then(|index| snapshot.lineage.columns.get(index)).is_some_and(|time| time.inputs.is_empty()) {
+            return Vec::new();
+        }
+        self.stored_columns(table, |trace| {
+            let inputs = self.inputs_of(snapshot, trace);
+            !trace.volatile && !inputs.is_empty() && inputs.iter().all(|input| self.is_look_up(input, &table.done))
+        })
+    }
+
+    pub(super) fn names_execution_time(&self) -> bool {
+        let readers = self.models.with_views(self.snapshot);
+        let mut mentioned = readers.iter().flat_map(|reader| reader.model.variables_mentioned().unwrap_or_default());
+        mentioned.any(|name| name.starts_with("execution_"))
+    }
+
+    fn reads_clock_or_chance(&self) -> bool {
+        let outline = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0));
+        self.names_execution_time() || !outline.is_ok_and(|outline| !outline.reads_clock && !has_chance(&outline.plan))
+    }
+
+    fn stored_columns(&self, table: &Manifest, is_wanted: impl Fn(&Trace) -> bool) -> Vec<Column> {
+        let traced = self.snapshot.columns.iter().zip(&self.snapshot.lineage.columns);
+        let wanted = traced.filter(|(column, trace)| table.columns.contains(column) && is_wanted(trace));
+        wanted.map(|(column, _)| column.clone()).collect()
+    }
+
+    /// The tables and files that a column of `reader` is made from, through views.
+    #[recursive::recursive]
+    fn inputs_of(&self, reader: &Snapshot, trace: &Trace) -> Vec<Input> {
+        let mut inputs = Vec::new();
+        for crate::snapshot::Input(table, column) in &trace.inputs {
+            let sources = reader.sources.iter().filter(|(source, _)| source.to_string() == *table);
+            inputs.extend(sources.map(|(source, _)| Input::Files(source.paths.clone())));
+            let parent = reader.parents.iter().find(|parent| parent.as_str() == table);
+            let Some(parent) = parent.and_then(|name| self.models.get(name)) else { continue };
+            if parent.model.kind.is_stored() {
+                inputs.push(Input::Table(parent.name().clone()));
+            } else if let Some(trace) =
+                find_column(&parent.columns, column).and_then(|at| parent.lineage.columns.get(at))
+            {
+                inputs.extend(self.inputs_of(parent, trace));
+            }
+        }
+        inputs
+    }
+}
+
+fn has_chance(plan: &LogicalPlan) -> bool {
+    let mut found = false;
+    let mut look = |expr: &Expr| {
+        found |= expr.is_volatile_node();
+        Ok(TreeNodeRecursion::Continue)
+    };
+    // The visitors cannot fail.
+    let _ = plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut look)));
+    found
+}
