@@ -25,8 +25,6 @@ struct Doubts {
     counted: IntervalSet,
     /// In the columns that are copies of look-ups.
     copied: IntervalSet,
-    /// With any rows at all.
-    filled: IntervalSet,
 }
 
 /// A table as prod serves it.
@@ -37,13 +35,12 @@ struct Served<'a> {
 
 impl Doubts {
     fn all(&self) -> IntervalSet {
-        self.exact.union(&self.counted).union(&self.copied).union(&self.filled)
+        self.exact.union(&self.counted).union(&self.copied)
     }
 
     fn within(&self, times: &IntervalSet) -> Self {
-        let all = [&self.exact, &self.counted, &self.copied, &self.filled];
-        let [exact, counted, copied, filled] = all.map(|marks| marks.intersect(times));
-        Self { exact, counted, copied, filled }
+        let [exact, counted, copied] = [&self.exact, &self.counted, &self.copied].map(|marks| marks.intersect(times));
+        Self { exact, counted, copied }
     }
 }
 
@@ -149,15 +146,12 @@ impl Work<'_> {
         let (model, inputs) = (&snapshot.model, &table.inputs);
         let restated = self.plan.filter(|plan| plan.restated_below.contains_key(&model.name));
         let mut doubts = Doubts { exact: inputs.orphaned.clone(), ..Doubts::default() };
-        if let (Some(plan), Some(task)) = (restated, task) {
+        if let (Some(plan), Some(_)) = (restated, task) {
             let names_window = plan.restated.values().all(|window| *window != Interval::ALL.into());
-            if model.kind.is_merged() || (!names_window && self.conditions(&task.snapshot).keeps_copies(&table.done)) {
+            if model.kind.is_merged() {
                 doubts.counted = inputs.overwritten.clone();
             } else if !names_window {
-                doubts.filled = inputs.overwritten.clone();
-            }
-            if !names_window {
-                doubts.copied = inputs.outdated.union(&inputs.overwritten);
+                (doubts.exact, doubts.copied) = (inputs.irreplaceable(), inputs.outdated.clone());
             }
             return doubts;
         }
@@ -215,12 +209,6 @@ impl Work<'_> {
             let key: Vec<Column> =
                 model.columns_in(key, &table.columns)?.into_iter().map(|index| table.columns[index].clone()).collect();
             short = short.union(&shortfall(&key)?.lacking.intersect(&doubts.counted));
-        }
-        if !doubts.filled.is_empty() {
-            let with_rows =
-                |table: &Manifest| engine.shortfall(model, rows(table)?, None, &[]).map(|found| found.lacking);
-            let emptied = with_rows(table)?.without(&other.map(with_rows).transpose()?.unwrap_or_default());
-            short = short.union(&emptied.intersect(&doubts.filled));
         }
         Ok(short)
     }

@@ -14,6 +14,7 @@ use super::versions::unused_version;
 use super::{Basis, Task};
 use crate::engine::{Engine, Models};
 use crate::error::{Error, Result};
+use crate::model::OnChange;
 use crate::name::{EnvName, ModelName};
 use crate::project::in_order;
 use crate::snapshot::{Environment, Ledger, Manifest, OpId, Operation, Preview, Snapshot, StateView, VersionId};
@@ -118,12 +119,14 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
         let is_other_name = |old: &&Arc<Snapshot>| {
             model.renamed_from.as_ref() == Some(old.name()) || old.model.renamed_from.as_ref() == Some(name)
         };
+        let may_drop = model.on_destructive_change == OnChange::Allow;
         let Some(old) = snapshots.get(name).or_else(|| snapshots.values().find(is_other_name)) else {
             // A table that no run has added to is no more than its plan built.
             let is_as_planned =
                 undone.iter().any(|operation| operation.id == rows.op) && rows.inputs.irreplaceable().is_empty();
             let times = gathered::lost_for_good(model, rows, &gathered::gathered(model, rows, None));
-            refusals.extend((!times.is_empty() && !is_as_planned).then(|| gathered::refusal(model, &times)));
+            refusals
+                .extend((!times.is_empty() && !is_as_planned && !may_drop).then(|| gathered::refusal(model, &times)));
             continue;
         };
         let Some(target) = environment.entries.get_mut(old.name()) else { continue };
@@ -136,7 +139,7 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
             continue;
         }
         let times = gathered::gathered(model, rows, Some(earlier));
-        if times.is_empty() {
+        if times.is_empty() || may_drop {
             continue;
         }
         match gathered::carry(state, (model, rows), (old, earlier), &times) {

@@ -108,8 +108,7 @@ const VALUES: [&str; 8] = [
     "@IF(@start_ds >= '2026-01-04', a + 2, b)",
 ];
 /// Lets the kinds that keep their history be built again, so that they too can be compared.
-const REBUILT: &str =
-    "forward_only false, disable_restatement false, on_destructive_change allow, on_late_data restate";
+const REBUILT: &str = "forward_only false, disable_restatement false, on_late_data restate";
 const FILTERS: [&str; 5] = ["TRUE", "TRUE", "a % 3 <> 0", "b % 4 <> 1", "k <> 2"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -193,8 +192,11 @@ impl Graph {
                 _ if index == 0 && self.restates => "on_late_data restate",
                 _ => "description 'late rows are taken in by default'",
             };
+            // The first holds the rows of the files, and so must ask. The others may have had a kind with history.
+            let on_loss = if index == 0 { "error" } else { "allow" };
             let header = format!(
-                "MODEL (name x.m{index}, kind {}, cron '{cron}', enabled {enabled}, audits ({audits}), signals ({signal}), {policy});",
+                "MODEL (name x.m{index}, kind {}, cron '{cron}', enabled {enabled}, audits ({audits}), signals ({signal}), \
+                 on_destructive_change {on_loss}, {policy});",
                 model.kind()
             );
             files.push((

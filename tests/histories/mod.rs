@@ -50,8 +50,10 @@ fn any_history_ends_in_the_rows_of_a_build_from_nothing() {
         (0..STEPS).for_each(|_| history.step());
         history.plan_prod("");
     };
-    let failed: Vec<u64> =
-        (first..first + count).into_par_iter().filter(|seed| std::panic::catch_unwind(|| play(*seed)).is_err()).collect();
+    let failed: Vec<u64> = (first..first + count)
+        .into_par_iter()
+        .filter(|seed| std::panic::catch_unwind(|| play(*seed)).is_err())
+        .collect();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }
 

@@ -12,6 +12,7 @@ use crate::engine::functions::is_cast_kernel;
 
 /// Smaller numbers may be a month or a weekday, which come round again.
 const LEAST_RISING_NUMBER: i64 = 100_000;
+const FIRST_YEAR: i64 = 1970;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Edge {
@@ -49,6 +50,18 @@ impl Literals {
 }
 
 impl BatchTime {
+    /// For a query with branches, which have literals of their own: only those that look like a time or a year.
+    pub fn without_constants(mut self) -> Self {
+        let is_time = |value: &ScalarValue| match (value.try_as_str().flatten(), value.cast_to(&DataType::Int64)) {
+            _ if is_moment(&value.data_type()) => true,
+            (Some(text), _) => text.chars().filter(char::is_ascii_digit).count() >= 4,
+            (None, Ok(ScalarValue::Int64(Some(number)))) => number >= FIRST_YEAR,
+            _ => false,
+        };
+        self.0.retain(is_time);
+        self
+    }
+
     pub fn is_in(&self, expr: &Expr) -> bool {
         contains(expr, |expr| matches!(expr, Expr::Literal(value, _) if self.0.contains(value)))
     }

@@ -281,7 +281,11 @@ impl<'a> Conditions<'a> {
         let bind = || {
             let (literals, _) = self.made_up()?;
             let Outline { plan, inputs, .. } = self.outline(interval).ok()?;
-            let mut batch = Batch { time: Literals::of(&plan).beyond(literals), is_known: true, ..Batch::default() };
+            let mut time = Literals::of(&plan).beyond(literals);
+            if self.models.with_views(self.snapshot).iter().any(|reader| reader.model.branches_on_time()) {
+                time = time.without_constants();
+            }
+            let mut batch = Batch { time, is_known: true, ..Batch::default() };
             for (name, demand) in push_down(&plan, &batch.time) {
                 if let Some(input) = inputs.get(&name) {
                     batch.scans.entry(input.clone()).or_default().push(demand);
