@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::engine::{Conditions, Engine, FileChanges, Models};
-use crate::error::{Remark, Result};
+use crate::error::{Error, Remark, Result};
 use crate::name::{EnvName, ModelName};
 use crate::plan::Task;
 use crate::project::in_order;
@@ -115,9 +115,9 @@ impl Finding {
     }
 
     /// A source that cannot be read is left as it was recorded, and looked at again by the next command.
-    pub fn fault(&self) -> Option<Remark> {
-        let error = self.changes.as_ref().err()?;
-        Some(Remark::Warning(format!("late data for {} cannot be looked for: {error}", self.before.model)))
+    pub fn fault(&self) -> Option<(&ModelName, Error)> {
+        let (model, error) = (&self.before.model, self.changes.as_ref().err()?);
+        Some((model, error.clone().context(format_args!("late data for {model} cannot be looked for"))))
     }
 
     /// `state` has this finding recorded.

@@ -138,7 +138,7 @@ impl Workspace {
         };
         let mut plan = plan::plan(&project, &state, &options, &engine)?;
         let findings = look_at_sources(&plan, &state, &deployed, &engine)?;
-        self.remark(findings.iter().filter_map(Finding::fault));
+        self.remark(findings.iter().filter_map(Finding::fault).map(|(_, error)| Remark::Warning(error.to_string())));
         if record(&findings, &mut state)? {
             plan = plan::plan(&project, &state, &options, &engine)?;
         }

@@ -95,7 +95,6 @@ impl Workspace {
         let models = Models::new(snapshots.values(), &state, &env);
         late_data::remember_stamps(&state, engine);
         let findings = late_data::find(&tables, &models, engine);
-        self.remark(findings.iter().filter_map(Finding::fault));
         findings.iter().try_for_each(|finding| finding.record(&mut state.ledger).map(drop))?;
         let mut late_data: Vec<Late> = findings.iter().filter_map(|finding| finding.late(&state, &env)).collect();
 
@@ -123,6 +122,14 @@ impl Workspace {
             task.checks_anyway = is_freshness_due(&task.snapshot.model, &catalog.reader, &environment.name, now)?;
         }
 
+        for (model, error) in findings.iter().filter_map(Finding::fault) {
+            let is_active = !options.paused.contains(model) && !options.resting.contains(model);
+            // A build that needs the file fails on it by itself.
+            match tasks.iter_mut().find(|task| task.snapshot.name() == model && is_active && !task.has_work()) {
+                Some(task) => task.fault = Some(error),
+                None => self.remark([Remark::Warning(error.to_string())]),
+            }
+        }
         late_data.retain(|late| !late.is_taken_in_by(&tasks));
         // With a listing of its own, as a hook or a model may yet write files that a build is to see.
         let onlooker = engine.fork(now, None);
