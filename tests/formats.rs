@@ -87,3 +87,41 @@ fn the_python_of_format_1_plans_no_rebuild_and_runs_on() {
     project.ok("run @2026-01-09");
     assert_eq!(project.rows("SELECT sum(n) FROM p.days"), ["100"]);
 }
+
+#[test]
+fn format_2_opens_whole_and_rebuilds_nothing() {
+    let project = thawed("v2");
+    assert!(project.ok("verify").contains("nothing is damaged"));
+    assert_answers_as_then(&project);
+    let plan = project.json("plan --explain @2026-01-04");
+    let built: Vec<_> = plan["backfill"].as_array().unwrap().iter().map(|task| &task["model"]).collect();
+    assert_eq!(plan["changes"], json!([]));
+    assert_eq!(built, ["p.daily"], "it was stale already");
+    for command in ["state restore", "state import -i export.json --replace"] {
+        let project = thawed("v2");
+        std::fs::remove_file(project.path(".vulcan/state.redb")).unwrap();
+        project.ok(command);
+        assert_answers_as_then(&project);
+    }
+}
+
+#[test]
+fn format_2_remembers_what_is_pending_and_what_cannot_be_built_again() {
+    let project = thawed("v2");
+    project.ok("resume p.daily");
+    let run = project.call("run @2026-01-04");
+    assert!(run.status == Some(0) && run.err.contains("data/2026-01-03.csv was rewritten"), "{}", run.text());
+    assert_eq!(project.rows("SELECT total FROM p.daily ORDER BY day"), ["1", "102", "3"]);
+    project.edit("models/orders.sql", "SELECT id,", "SELECT id, 1 AS added,");
+    project.fails("plan --auto-apply @2026-01-04", &["data/2026-01-01.csv has gone"]);
+    project.ok("revert --auto-apply");
+    assert_eq!(project.rows("SELECT sum(amt) FROM p.sales"), ["106"]);
+}
+
+#[test]
+fn format_1_does_not_drop_rows_whose_input_has_changed() {
+    let project = thawed("v1");
+    project.write("data/orders.csv", project.read("data/orders.csv").replace("2026-01-02", "2026-01-09"));
+    project.edit("models/orders.sql", "SELECT id,", "SELECT id, 1 AS unread,");
+    project.fails("plan --auto-apply @2026-01-05", &["p.orders", "cannot be built again"]);
+}
