@@ -60,7 +60,8 @@ impl Progress {
 
     fn count(&mut self, batch: &str, is_slow: bool) {
         self.done += 1;
-        let (done, total) = (self.done, self.total);
+        // Changes in a parent may call for more batches than were foreseen.
+        let (done, total) = (self.done, self.total.max(self.done));
         if total <= BATCHES_LISTED || done <= FIRST_BATCHES || is_slow || done == total || done % (total / 20) == 0 {
             let step = paint(DIM, format_args!("[{done:>width$}/{total}]", width = total.to_string().len()));
             self.above_bar(|| say(&format!("{step} {batch}")));

@@ -112,7 +112,14 @@ impl History {
 
     fn plan(&mut self, flags: &str) {
         let report = self.call(&format!("plan {} --auto-apply {flags}", self.clock()), 0);
-        self.applied.extend(report["id"].as_u64().map(|id| (id, self.local.clone())));
+        let mut applied = self.local.clone();
+        // A correction that a revert took back stays out until it is restated.
+        if let Some((_, last)) =
+            self.applied.last().filter(|_| !applied.graph.restates && !flags.contains("--restate-model"))
+        {
+            applied.corrections.clone_from(&last.corrections);
+        }
+        self.applied.extend(report["id"].as_u64().map(|id| (id, applied)));
     }
 
     fn restate(&mut self) {
