@@ -112,14 +112,7 @@ impl History {
 
     fn plan(&mut self, flags: &str) {
         let report = self.call(&format!("plan {} --auto-apply {flags}", self.clock()), 0);
-        let mut applied = self.local.clone();
-        // A correction that a revert took back stays out until it is restated.
-        if let Some((_, last)) =
-            self.applied.last().filter(|_| !applied.graph.restates && !flags.contains("--restate-model"))
-        {
-            applied.corrections.clone_from(&last.corrections);
-        }
-        self.applied.extend(report["id"].as_u64().map(|id| (id, applied)));
+        self.applied.extend(report["id"].as_u64().map(|id| (id, self.local.clone())));
     }
 
     fn restate(&mut self) {
@@ -258,7 +251,11 @@ impl History {
         }
         if sources_differ {
             // Rows from before a correction are back, while other versions have it. A restatement ends that.
-            self.apply_to_prod("--restate-model x.m0");
+            write(&self.project, &self.local, &self.late, false);
+            let restate = "--restate-model x.m0 --allow-destructive-model x.m0";
+            let report = self.call(&format!("plan {} --auto-apply {restate}", self.clock()), 0);
+            let corrected = Inputs { corrections: self.local.corrections.clone(), ..then };
+            self.applied.push((report["id"].as_u64().unwrap(), corrected));
             self.catch_up();
         }
     }

@@ -133,6 +133,8 @@ impl Walk<'_> {
         for subquery in subqueries {
             let facts =
                 below.tests.iter().cloned().chain(plan.inputs().into_iter().flat_map(|input| self.facts(input)));
+            // A fact that says nothing still marks the column as timed.
+            let facts = facts.chain(below.timed.iter().map(|column| Expr::from(column.clone()).is_not_null()));
             let as_outer = |part: &Expr| part.try_as_col().map(outer_name);
             let outer: Vec<Expr> = facts.map(|fact| replace(&fact, as_outer)).collect();
             self.visit(&subquery, Demand::default(), &outer);
@@ -171,8 +173,10 @@ impl Walk<'_> {
         // Twice, for a condition that reaches a third table by way of a second.
         for link in links.iter().chain(&links) {
             let found = implied(link, &facts, &schema);
-            let has_fact = |column: &&Column| facts.iter().any(|fact| fact.column_refs().contains(column));
-            if found.is_empty() && comparison(link).is_some() && link.column_refs().iter().any(has_fact) {
+            let is_timed = |column: &&Column| {
+                demand.timed.contains(*column) || facts.iter().any(|fact| fact.column_refs().contains(column))
+            };
+            if found.is_empty() && comparison(link).is_some() && link.column_refs().iter().any(is_timed) {
                 demand.timed.extend(moments_in(link, &schema));
             }
             for fact in found {
