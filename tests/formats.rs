@@ -65,12 +65,14 @@ fn an_edit_after_format_1_still_spares_what_it_cannot_reach() {
 }
 
 #[test]
-fn the_copy_and_the_export_of_format_1_bring_the_state_back() {
-    for command in ["state restore", "state import -i export.json --replace"] {
-        let project = thawed("v1");
-        std::fs::remove_file(project.path(".vulcan/state.redb")).unwrap();
-        project.ok(command);
-        assert_answers_as_then(&project);
+fn the_copy_and_the_export_of_each_format_bring_the_state_back() {
+    for format in ["v1", "v2"] {
+        for command in ["state restore", "state import -i export.json --replace"] {
+            let project = thawed(format);
+            std::fs::remove_file(project.path(".vulcan/state.redb")).unwrap();
+            project.ok(command);
+            assert_answers_as_then(&project);
+        }
     }
 }
 
@@ -97,12 +99,6 @@ fn format_2_opens_whole_and_rebuilds_nothing() {
     let built: Vec<_> = plan["backfill"].as_array().unwrap().iter().map(|task| &task["model"]).collect();
     assert_eq!(plan["changes"], json!([]));
     assert_eq!(built, ["p.daily"], "it was stale already");
-    for command in ["state restore", "state import -i export.json --replace"] {
-        let project = thawed("v2");
-        std::fs::remove_file(project.path(".vulcan/state.redb")).unwrap();
-        project.ok(command);
-        assert_answers_as_then(&project);
-    }
 }
 
 #[test]

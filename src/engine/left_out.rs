@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, Logical
 use sqlparser::ast::{self, BinaryOperator, visit_expressions_mut};
 
 use super::describe::{Shapes, Typing};
-use super::functions::is_cast_kernel;
+use super::functions::without_casts;
 use super::{Catalog, Engine, Rows};
 use crate::error::Result;
 use crate::model::{Column, Format, Kind, Model, Source, Type, Window, find_column};
@@ -127,13 +127,9 @@ fn upper_bound(expr: &Expr) -> Option<(&Expr, &Expr)> {
 
 /// The microseconds of a time that is written out, perhaps as a date or as text.
 fn timestamp_in(expr: &Expr) -> Option<i64> {
-    match expr {
-        Expr::Cast(cast) => timestamp_in(&cast.expr),
-        Expr::ScalarFunction(call) if is_cast_kernel(call.name()) => timestamp_in(call.args.first()?),
-        other => match other.as_literal()?.cast_to(&Type::Timestamp.arrow()).ok()? {
-            ScalarValue::TimestampMicrosecond(micros, _) => micros,
-            _ => None,
-        },
+    match without_casts(expr).as_literal()?.cast_to(&Type::Timestamp.arrow()).ok()? {
+        ScalarValue::TimestampMicrosecond(micros, _) => micros,
+        _ => None,
     }
 }
 

@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
 
 use super::bounds::{comparison, conjuncts};
 use super::pushdown::{columns_of, substitute};
-use crate::engine::functions::is_cast_kernel;
+use crate::engine::functions::without_casts;
 
 /// What a row must meet to count in any of the aggregates. `None` if one of them takes every row.
 pub fn counted_if(aggregate: &Aggregate) -> Option<Expr> {
@@ -68,14 +68,4 @@ fn given_if(value: &Expr, is_summed: bool) -> Option<Expr> {
     };
     let conditions = case.when_then_expr.iter().map(|(when, _)| Expr::clone(when));
     conditions.reduce(Expr::or).filter(|_| case.else_expr.as_deref().is_none_or(adds_nothing))
-}
-
-fn without_casts(mut expr: &Expr) -> &Expr {
-    loop {
-        expr = match expr {
-            Expr::Cast(cast) => &cast.expr,
-            Expr::ScalarFunction(call) if is_cast_kernel(call.name()) && !call.args.is_empty() => &call.args[0],
-            _ => return expr,
-        }
-    }
 }

@@ -8,7 +8,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, cast, lit};
 
-use crate::engine::functions::is_cast_kernel;
+use crate::engine::functions::cast_operand;
 
 /// Smaller numbers may be a month or a weekday, which come round again.
 const LEAST_RISING_NUMBER: i64 = 100_000;
@@ -228,14 +228,11 @@ fn inclusive(limit: &Expr, op: Operator) -> Expr {
 /// What a bound on the date of a timestamp says of the timestamp itself.
 fn on_timestamp(fact: &Expr, schema: &DFSchema) -> Vec<Expr> {
     let Some((date, op, limit)) = bound(fact) else { return Vec::new() };
-    let timestamp = match date {
-        Expr::Cast(date) => Some(date.expr.as_ref()),
-        Expr::ScalarFunction(call) if is_cast_kernel(call.name()) => call.args.first(),
-        _ => None,
-    };
     let is_of = |expr: &Expr, wanted: &DataType| expr.get_type(schema).is_ok_and(|of| of == *wanted);
     let of = DataType::Timestamp(TimeUnit::Microsecond, None);
-    let Some(timestamp) = timestamp.filter(|inner| is_of(inner, &of) && is_of(date, &DataType::Date32)).cloned() else {
+    let Some(timestamp) =
+        cast_operand(date).filter(|inner| is_of(inner, &of) && is_of(date, &DataType::Date32)).cloned()
+    else {
         return Vec::new();
     };
     if !is_of(limit, &DataType::Date32) {

@@ -132,6 +132,20 @@ impl<'a> Conditions<'a> {
             .collect()
     }
 
+    /// The date or timestamp among `columns` by which the rows of `input` are chosen, if the conditions read no other.
+    pub(super) fn time_column<'c>(
+        &self,
+        input: &Input,
+        columns: &'c [Column],
+        among: &IntervalSet,
+    ) -> Option<&'c Column> {
+        let timed = self.columns(input, among);
+        columns
+            .iter()
+            .find(|column| timed.len() == 1 && timed.contains(&column.name))
+            .filter(|time| time.of.is_temporal())
+    }
+
     /// The columns of `input` that decide which keys a merged model gets. `None` if any change may take a key away.
     pub(super) fn deciding(&self, input: &Input, interval: Interval) -> Option<BTreeSet<String>> {
         let (model, outline) = (&self.snapshot.model, self.outline(interval).ok()?);

@@ -56,9 +56,7 @@ impl Conditions<'_> {
         among: &IntervalSet,
         [old, new]: [&Manifest; 2],
     ) -> Result<Option<IntervalSet>> {
-        let timed = self.columns(changed.input, among);
-        let time = changed.columns.iter().find(|column| timed.len() == 1 && timed.contains(&column.name));
-        let Some(time) = time.filter(|time| time.of.is_temporal()) else { return Ok(None) };
+        let Some(time) = self.time_column(changed.input, changed.columns, among) else { return Ok(None) };
         let first = |table: &Manifest| -> Result<Timestamp> {
             Ok(self.engine.scan(table, &table.files)?.span_in(time)?.map_or(Timestamp::MAX, Interval::start))
         };

@@ -337,9 +337,8 @@ impl<'a> Conditions<'a> {
             readers.flat_map(|reader| reader.sources.iter().map(|planned| (planned, reader.model.dialect)));
         let (planned, dialect) = planned.find(|((planned, _), _)| planned.paths == source.paths)?;
         let input = Input::Files(source.paths.clone());
-        let timed = self.columns(&input, among);
-        let time = planned.1.iter().find(|column| timed.len() == 1 && timed.contains(&column.name));
-        Some(Reader { input, planned, dialect, time: time.filter(|column| column.of.is_temporal()) })
+        let time = self.time_column(&input, &planned.1, among);
+        Some(Reader { input, planned, dialect, time })
     }
 }
 

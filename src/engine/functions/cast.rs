@@ -109,6 +109,22 @@ pub fn is_cast_kernel(name: &str) -> bool {
     name.split_once("_cast_to_").is_some_and(|(start, _)| start.chars().all(|ch| ch.is_ascii_lowercase() || ch == '_'))
 }
 
+/// What `expr` is a cast of, by DataFusion or by one of our kernels.
+pub fn cast_operand(expr: &Expr) -> Option<&Expr> {
+    match expr {
+        Expr::Cast(cast) => Some(&cast.expr),
+        Expr::ScalarFunction(call) if is_cast_kernel(call.name()) => call.args.first(),
+        _ => None,
+    }
+}
+
+pub fn without_casts(mut expr: &Expr) -> &Expr {
+    while let Some(operand) = cast_operand(expr) {
+        expr = operand;
+    }
+    expr
+}
+
 impl Caster {
     pub fn expr(self, expr: Expr, from: &DataType, to: &DataType) -> Expr {
         if from == to {

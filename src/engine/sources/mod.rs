@@ -169,20 +169,23 @@ impl Engine {
         once(tables, key, || {
             let options = Options::read(source.format, &source.options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
             let (options, files) = (Options { is_planned, ..options }, self.sources.list(&source.paths)?);
-            if source.format != Format::Parquet {
-                files.iter().try_for_each(|file| file.require_text(options.encoding))?;
-            }
-            let request = Request { files: &files, options: &options, fold_names, expected };
-            match source.format {
-                Format::Parquet => parquet::open(&request),
-                Format::Csv => csv::open(&request),
-                Format::Json => json::open(&request),
-            }
+            Request { files: &files, options: &options, fold_names, expected }.open(source.format)
         })
     }
 }
 
 impl Request<'_> {
+    fn open(&self, format: Format) -> Result<SourceTable> {
+        if format != Format::Parquet {
+            self.files.iter().try_for_each(|file| file.require_text(self.options.encoding))?;
+        }
+        match format {
+            Format::Parquet => parquet::open(self),
+            Format::Csv => csv::open(self),
+            Format::Json => json::open(self),
+        }
+    }
+
     /// The names of a file's columns as queries see them: trimmed, never empty and never alike.
     fn column_names<'n>(&self, written: impl Iterator<Item = &'n str>) -> Vec<String> {
         let mut names: Vec<String> = Vec::new();

@@ -11,7 +11,7 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
 use super::files::SourceFile;
 use super::options::Options;
-use super::{Once, Request, csv, json, once};
+use super::{Once, Request, once};
 use crate::engine::scan::scan_of;
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
@@ -100,16 +100,9 @@ impl Engine {
         let options = Options::read(source.format, &source.options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
         let options = Options { is_planned: true, ..options };
         let files = [SourceFile { bytes: stamp.bytes, ..file.clone() }];
-        if source.format != Format::Parquet {
-            files[0].require_text(options.encoding)?;
-        }
         let request =
             Request { files: &files, options: &options, fold_names: dialect != Dialect::DuckDb, expected: columns };
-        let table = match source.format {
-            Format::Parquet => super::parquet::open(&request),
-            Format::Csv => csv::open(&request),
-            Format::Json => json::open(&request),
-        }?;
+        let table = request.open(source.format)?;
         Ok(Rows::named_by_schema(self, scan_of(&stamp.path, table.provider)?, table.bytes))
     }
 
