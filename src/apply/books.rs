@@ -19,6 +19,7 @@ use crate::name::{EnvName, ModelName, NameIndex};
 use crate::plan::Task;
 use crate::snapshot::{DataFile, Environment, Fill, Ledger, Manifest, ModelRun, Revision, VersionId};
 use crate::state::Commit;
+use crate::time::IntervalSet;
 
 pub struct Books<'a> {
     context: &'a Context<'a>,
@@ -139,19 +140,30 @@ impl<'a> Books<'a> {
         if tables.is_draft(task) { Ok(()) } else { task.prepare(&mut tables.committed) }
     }
 
-    /// Takes in new marks on the task's table, whose rows stay as they are.
+    /// Takes in new marks on the task's table. Other files must have been audited before.
     pub fn replace(&self, task: &Task, table: Manifest, committer: &Committer) -> Result<()> {
         let mut tables = self.tables.lock();
-        let changed = table.changed.without(&tables.staged.get(&task.version)?.changed);
-        let marked = |manifest: &mut Manifest| {
-            *manifest = Manifest { changed: manifest.changed.union(&changed), ..table.clone() }
+        let before = tables.staged.get(&task.version)?.clone();
+        let changed = table.changed.without(&before.changed);
+        let replace = |ledger: &mut Ledger| -> Result<()> {
+            if table.files != before.files {
+                ledger.note_revision_read(&task.version)?;
+                ledger.mark_whole_readers(&task.version, &table.done.without(&before.done), &IntervalSet::default())?;
+            }
+            let manifest = ledger.edit(&task.version)?;
+            *manifest = Manifest { changed: manifest.changed.union(&changed), ..table.clone() };
+            Ok(())
         };
-        marked(tables.staged.edit(&task.version)?);
+        replace(&mut tables.staged)?;
+        let (added, _) = difference(&before, &table);
         if tables.is_draft(task) {
+            // A merged table takes over the files of another version, which must outlive a draft that fails.
+            tables.uncommitted.extend(added.into_iter().filter(|_| !task.snapshot.model.kind.is_merged()));
             return Ok(());
         }
-        marked(tables.committed.edit(&task.version)?);
-        committer.send(Commit { manifests: tables.committed.take_unsaved(), ..Commit::default() }.into())
+        replace(&mut tables.committed)?;
+        let commit = Commit { manifests: tables.committed.take_unsaved(), ..Commit::default() };
+        committer.send(Order { sync: added, ..commit.into() })
     }
 
     /// Commits the marks that no batch has taken along.

@@ -144,6 +144,9 @@ impl Work<'_> {
             let (model, seconds) = (built.model.clone(), began.elapsed().as_secs_f64());
             events.push(Event::Built { model, interval: (!task.is_whole()).then_some(interval), rows, seconds });
         }
+        if stored.done.is_empty() && !task.is_whole() {
+            self.count_sources(&conditions, &mut table);
+        }
         let (interval, audits) = (first.hull(*last), digests.iter().copied().collect());
         (built.rows, built.intervals) = (built.rows + total, built.intervals.union(&IntervalSet::from(interval)));
         let bytes = new.bytes_among(&table.files);

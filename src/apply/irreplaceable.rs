@@ -68,6 +68,7 @@ impl Work<'_> {
         let removed = prod.entries.iter().filter(|(name, _)| !self.environment.entries.contains_key(*name));
         let guard = |entry: &Entry| {
             let Some(served) = self.served(entry)? else { return Ok(()) };
+            self.guard_dropped_rows(&served, None)?;
             let lost = match served.snapshot.model.kind.has_history() {
                 true => served.table.done.clone(),
                 false => self.lost(&served, self.doubts(&served, None), None)?,
@@ -98,12 +99,20 @@ impl Work<'_> {
             replaced = task.redo.intersect(&task.intervals);
             served.table.inputs = before.inputs.clone();
         } else {
+            self.guard_dropped_rows(&served, Some(task))?;
             self.follow_replaced_parents(&mut served)?;
         }
         let draft = self.books.manifest(&task.version)?;
         let doubts = self.doubts(&served, Some(task)).within(&replaced);
         let lost = self.lost(&served, doubts, model.kind.is_stored().then_some(&draft))?;
         self.refuse(&served, Some(task), &lost)
+    }
+
+    /// Those that a revert dropped, and whose input has gone before a run could build them again.
+    fn guard_dropped_rows(&self, served: &Served, task: Option<&Task>) -> Result<()> {
+        let Some(table) = self.dropped_table(served.snapshot, &served.table)? else { return Ok(()) };
+        let lost = table.inputs.irreplaceable().intersect(&table.done).without(&served.table.done);
+        self.refuse(&Served { table, ..*served }, task, &lost)
     }
 
     /// `None` unless this is a plan of prod, and the table has rows to lose that the user has not given up.
@@ -130,12 +139,9 @@ impl Work<'_> {
                 let (last_read, mut marked) =
                     (read.behind.map(|read| self.revision(&read)).transpose()?, served.table.clone());
                 let old = last_read.unwrap_or(Some(old.clone()));
-                Conditions::new(self.context.engine, &models, served.snapshot).follow_parent(
-                    &mut marked,
-                    old.as_deref(),
-                    &new,
-                    &IntervalSet::clone,
-                );
+                let conditions = Conditions::new(self.context.engine, &models, served.snapshot);
+                let change = self.parent_change(&conditions, &marked, old.as_deref(), &new);
+                conditions.follow_parent(&mut marked, &change, &IntervalSet::clone);
                 served.table.inputs = marked.inputs;
             }
         }

@@ -5,7 +5,7 @@ use super::Work;
 use super::files::NewFiles;
 use crate::error::Result;
 use crate::model::{Kind, MatchAction, Matched, Model, Window};
-use crate::plan::{Revert, Task};
+use crate::plan::Task;
 use crate::snapshot::{Cadence, DataFile, Manifest, WITHHELD};
 use crate::sql::quote_name;
 use crate::time::{Interval, IntervalSet};
@@ -139,23 +139,6 @@ impl Work<'_> {
         let gathered = new.write(table, &engine.scan(stored, &stored.files)?, None)?;
         let window = Window { interval: replayed, now: engine.now };
         table.files = self.merge(&Model { kind, ..model.clone() }, window, table, &gathered, new)?;
-        Ok(())
-    }
-
-    /// Gives each table by time range that a revert brings back the rows which it is to keep of the present one.
-    pub(super) fn copy_gathered_rows(&self, revert: &Revert) -> Result<()> {
-        for carried in &revert.carried {
-            let (model, mut table) = (&revert.snapshots[&carried.manifest.model].model, carried.manifest.clone());
-            let Some(time_column) = model.kind.time_column() else { continue };
-            let mut new = NewFiles::new(self);
-            for range in carried.times.iter() {
-                let rows = self.context.engine.scan(&carried.from, &carried.from.files)?.within(&model.kind, range)?;
-                let copied =
-                    new.write(&table, &rows.padded_to(&table.columns, model.dialect)?, Some((time_column, range)))?;
-                table.files = [new.outside(&table, &model.kind, range)?, copied].concat();
-            }
-            self.books.stage_files(&table.version, new.keep(table.files))?;
-        }
         Ok(())
     }
 }

@@ -19,6 +19,7 @@ mod merge;
 mod pool;
 pub mod quality;
 mod replay;
+mod reverted;
 mod staleness;
 mod statements;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Event, Work};
-use crate::engine::{Conditions, Input};
+use crate::engine::{Conditions, Input, ParentChange};
 use crate::error::{Remark, Result};
 use crate::model::Window;
 use crate::plan::Task;
@@ -17,6 +17,7 @@ impl Work<'_> {
 
     /// The task, with the intervals that the real changes call for.
     pub(super) fn follow_parents(&self, task: &Task) -> Result<Task> {
+        self.take_back_dropped_rows(task)?;
         let (before, conditions) = (self.books.manifest(&task.version)?, self.conditions(&task.snapshot));
         let mut table = Manifest::clone(&before);
         let differing = |times: &IntervalSet| self.differing(task, &before, times).unwrap_or_else(|_| times.clone());
@@ -34,11 +35,18 @@ impl Work<'_> {
                 }
                 continue;
             }
-            let kept = conditions.follow_parent(&mut table, old.as_deref(), &new, &differing).without(&table.stale);
+            let change = self.parent_change(&conditions, &table, old.as_deref(), &new);
+            let kept = conditions.follow_parent(&mut table, &change, &differing).without(&table.stale);
+            table.inputs.counted.remove(name);
+            let counted = change.sources.filter(|sources| !sources.is_empty());
+            table.inputs.counted.extend(counted.map(|sources| (name.clone(), sources)));
             self.tell_of_kept_rows(task, &kept, &format!("{name} no longer has them"));
         }
         if task.reads.is_some() {
             table.reads.values_mut().flatten().for_each(|read| read.behind = None);
+            if !task.is_whole() && !table.done.is_empty() {
+                self.count_sources(&conditions, &mut table);
+            }
         }
         let mut task = task.clone();
         task.take_aim(&table);
@@ -48,6 +56,33 @@ impl Work<'_> {
             self.books.replace(&task, table, &self.committer)?;
         }
         Ok(task)
+    }
+
+    pub(super) fn parent_change<'m>(
+        &self,
+        conditions: &Conditions,
+        reader: &Manifest,
+        old: Option<&'m Manifest>,
+        new: &'m Manifest,
+    ) -> ParentChange<'m> {
+        // Only this operation has written to the parent since, and it has noted where.
+        let at_start = self.context.state.ledger.get(&new.version).ok().map(|table| table.as_revision());
+        let is_one_step = old.is_some_and(|old| Some(old.as_revision()) == at_start);
+        let written = new.changed.span().filter(|_| is_one_step && matches!(new.cadence, Cadence::Intervals { .. }));
+        let sources = conditions.count_sources(reader, new, &|version| self.books.manifest(version));
+        ParentChange { old, new, written, sources }
+    }
+
+    /// Notes the sources behind the parents that are built whole, whose present rows the table has read.
+    pub(super) fn count_sources(&self, conditions: &Conditions, table: &mut Manifest) {
+        let manifests = |version: &_| self.books.manifest(version);
+        for (name, read) in &table.reads {
+            let Some(parent) = read.as_ref().and_then(|read| manifests(&read.version).ok()) else { continue };
+            let counted = conditions.count_sources(table, &parent, &manifests).filter(|sources| !sources.is_empty());
+            if let Some(sources) = counted {
+                table.inputs.counted.insert(name.clone(), sources);
+            }
+        }
     }
 
     /// The part of `times` for which the query gives other rows than it does from the parents as they were read. Both

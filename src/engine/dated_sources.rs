@@ -2,7 +2,7 @@
 
 use super::Engine;
 use crate::error::Result;
-use crate::model::{Column, Format, Kind, Model, Setting, Source, Window, find_column};
+use crate::model::{Column, Format, Model, Setting, Source, Window, find_column};
 use crate::time::Interval;
 
 impl Engine {
@@ -11,7 +11,7 @@ impl Engine {
         let last = Interval::ending_at(model.due_until(self.now)?, model.unit);
         let start = model.start.as_ref().map_or(last.start(), |start| start.as_start(self.now));
         let first = Interval::ending_at(model.unit.add(start, 1), model.unit);
-        let intervals = if has_batches(model) { vec![first, last] } else { vec![first.hull(last)] };
+        let intervals = if model.has_batches() { vec![first, last] } else { vec![first.hull(last)] };
         Ok(intervals.into_iter().map(|interval| Window { interval, now: self.now }).collect())
     }
 
@@ -30,7 +30,7 @@ impl Engine {
         for named in self.sources_over_time(model, is_branching)? {
             let has_files = |source: &&Source| source.paths.iter().all(|path| self.has_file(path).unwrap_or(true));
             let mut present: Vec<&Source> = named.iter().filter(has_files).collect();
-            if !has_batches(model) {
+            if !model.has_batches() {
                 present.truncate(1);
             }
             let first = match present.first() {
@@ -50,7 +50,7 @@ impl Engine {
         expected: &dyn Fn(&Source) -> &'c [Column],
     ) -> Result<Vec<(Source, Vec<Column>)>> {
         let mut sources = self.dated_sources(model, expected)?;
-        if !has_batches(model) {
+        if !model.has_batches() {
             let due: Vec<Source> =
                 self.real_windows(model)?.into_iter().flat_map(|window| model.sources_at(window)).collect();
             sources.retain(|(source, _)| due.contains(source));
@@ -64,7 +64,7 @@ impl Engine {
         let Some(all) = real.iter().map(|window| window.interval).reduce(Interval::hull) else { return Ok(Vec::new()) };
         let unit = |end| Interval::ending_at(end, model.unit);
         let mut intervals = model.runs(all, self.now)?;
-        if !has_batches(model) {
+        if !model.has_batches() {
             intervals.extend([unit(all.end()), unit(model.unit.add(all.start(), 1))]);
         }
         let mut groups: Vec<Vec<Source>> = Vec::new();
@@ -119,8 +119,4 @@ impl Engine {
         }
         Ok(columns)
     }
-}
-
-fn has_batches(model: &Model) -> bool {
-    model.kind.is_incremental() || model.kind == Kind::Embedded
 }

@@ -7,7 +7,8 @@ use regex::Regex;
 use sqlparser::tokenizer::Token;
 
 use super::rendering::Renderer;
-use super::{Bindings, Model, Source, Window};
+use super::{Bindings, Kind, Model, Source, Window};
+use crate::error::{Error, Result};
 use crate::name::ModelName;
 use crate::sql::Tokens;
 use crate::sql::macros::{self, Block, Value};
@@ -46,6 +47,30 @@ impl Model {
         self.query.as_ref().is_some_and(|sql| has_variables(&sql.text))
             && self.may_read_files()
             && self.sources_at(Window::made_up(0)) != self.sources_at(Window::made_up(1))
+    }
+
+    /// A model that is not built in batches has one start for good, so such a path would name its first files for ever.
+    pub fn check_dated_paths(&self) -> Result<()> {
+        if self.has_batches() || !self.has_dated_paths() {
+            return Ok(());
+        }
+        let later = Window::made_up(1);
+        let earlier = Window { interval: later.interval.hull(Window::made_up(0).interval), ..later };
+        if self.sources_at(earlier) == self.sources_at(later) {
+            return Ok(());
+        }
+        let error = format!(
+            "{} is {}, which has no batches, so the @start_* in its path would name only the files of its `start`",
+            self.name, self.kind
+        );
+        let hint =
+            "use a glob for all the files, @end_ds for the latest, or the kind EMBEDDED for those of a reader's batch";
+        Err(self.definition.locate(Error::invalid(error).hint(hint)))
+    }
+
+    /// Whether it is rendered for each batch: its own, or its reader's.
+    pub fn has_batches(&self) -> bool {
+        self.kind.is_incremental() || self.kind == Kind::Embedded
     }
 
     /// False only if no rendering does.

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::rendering::{Renderer, Rendering};
-use super::{Kind, Model, Window};
+use super::{Model, Window};
 use crate::error::Result;
 use crate::time::{Interval, Timestamp, Unit, minus_microsecond};
 
@@ -23,8 +23,7 @@ type Sample = (Timestamp, Vec<Rendering>);
 impl Model {
     /// False if `runs` never cuts.
     pub fn may_have_runs(&self) -> bool {
-        (self.kind.is_incremental() || self.kind == Kind::Embedded)
-            && (!self.embedded.is_empty() || self.varies_with_time())
+        self.has_batches() && (!self.embedded.is_empty() || self.varies_with_time())
     }
 
     /// Cuts `interval` into the runs for each of which one rendering of the query is right.

@@ -108,8 +108,12 @@ impl Source {
 
     /// Whether the two differ only in the digits of their paths, as one dated path does between two days.
     pub fn is_like(&self, other: &Self) -> bool {
-        let undated = |source: &Self| source.to_string().replace(|ch: char| ch.is_ascii_digit(), "");
-        (self.format, &self.options) == (other.format, &other.options) && undated(self) == undated(other)
+        (self.format, &self.options) == (other.format, &other.options) && Self::are_like(&self.paths, &other.paths)
+    }
+
+    pub fn are_like(paths: &[String], others: &[String]) -> bool {
+        let undated = |path: &String| path.replace(|ch: char| ch.is_ascii_digit(), "");
+        paths.iter().map(undated).eq(others.iter().map(undated))
     }
 
     /// Which of a model's `planned` sources this is, at whatever time it was rendered. If they are known to hold it,

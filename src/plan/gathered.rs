@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::versions::unused_version;
-use crate::error::Error;
-use crate::model::Model;
-use crate::snapshot::{Cadence, Manifest, Snapshot, StateView};
+use crate::error::{Error, Result};
+use crate::model::{Model, OnChange};
+use crate::name::ModelName;
+use crate::snapshot::{Cadence, Dropped, Manifest, Read, Snapshot, StateView};
 use crate::time::IntervalSet;
 
 const REVERTED: &str = "the code that built it was reverted";
@@ -17,26 +18,63 @@ pub struct Carried {
     pub times: IntervalSet,
 }
 
-/// The intervals of `current` that `earlier` lacks, and whose rows may be the only copy. Input that has gone before
-/// may go again before the next run, so that is all of them or none.
-pub fn gathered(model: &Model, current: &Manifest, earlier: Option<&Manifest>) -> IntervalSet {
-    let is_at_risk = model.kind.has_history() || !current.inputs.irreplaceable().is_empty();
-    let since = earlier.map_or(current.done.clone(), |earlier| current.done.without(&earlier.done));
-    if current.rows() > 0 && is_at_risk { since } else { IntervalSet::default() }
+/// What a revert does about the rows of a table that it replaces.
+pub enum Fate {
+    /// They are not missed, or the user has given them up.
+    Gone,
+    /// A run can build them again, unless their input goes before it.
+    Dropped(Dropped),
+    Carried(Box<Carried>),
+}
+
+/// `is_restored` says that the earlier table is an earlier revision of its version.
+pub fn fate(
+    state: &StateView,
+    (model, current): (&Model, &Arc<Manifest>),
+    (snapshot, earlier): (&Snapshot, &Manifest),
+    is_restored: bool,
+) -> Result<Fate> {
+    if let Some(renamed) = rename_back(state, current, snapshot, earlier).filter(|_| !is_restored) {
+        return Ok(Fate::Carried(renamed.into()));
+    }
+    let since = current.done.without(&earlier.done);
+    if since.is_empty() || current.rows() == 0 || model.on_destructive_change == OnChange::Allow {
+        return Ok(Fate::Gone);
+    }
+    match carry(state, (model, current), (snapshot, earlier), &since) {
+        None => refuse(model, &lost_for_good(model, current, &since)).map(|()| Fate::Gone),
+        // Input that has gone before will go again.
+        Some(carried) if model.kind.has_history() || !current.inputs.irreplaceable().is_empty() => {
+            Ok(Fate::Carried(carried.into()))
+        }
+        Some(_) => {
+            let last_read = |(name, read): (&ModelName, &Option<Read>)| {
+                let read = read.as_ref()?;
+                let head = state.ledger.get(&read.version).ok()?.as_revision();
+                Some((name.clone(), read.behind.clone().unwrap_or(head)))
+            };
+            let parents = current.reads.iter().filter_map(last_read).collect();
+            Ok(Fate::Dropped(Dropped { table: current.as_revision(), parents }))
+        }
+    }
+}
+
+/// `is_as_planned` says that no run has added to the table, which is then no more than its plan built.
+pub fn check_removal(model: &Model, table: &Manifest, is_as_planned: bool) -> Result<()> {
+    let is_free = is_as_planned && table.inputs.irreplaceable().is_empty();
+    if is_free || table.rows() == 0 || model.on_destructive_change == OnChange::Allow {
+        return Ok(());
+    }
+    refuse(model, &lost_for_good(model, table, &table.done))
 }
 
 /// The part of `times` that is irreplaceable already.
-pub fn lost_for_good(model: &Model, current: &Manifest, times: &IntervalSet) -> IntervalSet {
+fn lost_for_good(model: &Model, current: &Manifest, times: &IntervalSet) -> IntervalSet {
     if model.kind.has_history() { times.clone() } else { times.intersect(&current.inputs.irreplaceable()) }
 }
 
 /// The current table under its earlier names, if nothing else has changed.
-pub fn rename_back(
-    state: &StateView,
-    current: &Arc<Manifest>,
-    snapshot: &Snapshot,
-    earlier: &Manifest,
-) -> Option<Carried> {
+fn rename_back(state: &StateView, current: &Arc<Manifest>, snapshot: &Snapshot, earlier: &Manifest) -> Option<Carried> {
     if current.same_as.as_ref() != Some(&earlier.version) && earlier.same_as.as_ref() != Some(&current.version) {
         return None;
     }
@@ -48,27 +86,38 @@ pub fn rename_back(
 }
 
 /// `None` if the earlier definition cannot hold those rows, or a merged table would lose others by them.
-pub fn carry(
+fn carry(
     state: &StateView,
-    (model, current): (&Model, &Arc<Manifest>),
+    (model, current): (&Model, &Manifest),
     (snapshot, earlier): (&Snapshot, &Manifest),
     times: &IntervalSet,
 ) -> Option<Carried> {
-    let (old, version) = (&snapshot.model, unused_version(state, snapshot, "gathered"));
     let rename = |model: Model, columns: &Vec<_>| model.with_renamed_columns(columns).ok();
-    let model = &current.renames_to(earlier).iter().try_fold(model.clone(), rename)?;
-    let current = &Arc::new(current.named_as(earlier));
-    if !old.kind.is_incremental() || !old.kind.continues(&model.kind) {
+    let model = current.renames_to(earlier).iter().try_fold(model.clone(), rename)?;
+    if !snapshot.model.kind.is_incremental() || !snapshot.model.kind.continues(&model.kind) {
         return None;
     }
-    let mut manifest = earlier.clone_as(version, earlier.is_versioned());
+    let from = Arc::new(current.named_as(earlier));
+    let clone = earlier.clone_as(unused_version(state, snapshot, "gathered"), earlier.is_versioned());
+    let manifest = with_gathered_rows(&snapshot.model, &clone, &from, times)?;
+    Some(Carried { manifest, from, times: times.clone() })
+}
+
+/// `earlier`, with the `times` of `current` among its own. The rows of a table by time range remain to be copied.
+pub fn with_gathered_rows(
+    old: &Model,
+    earlier: &Manifest,
+    current: &Manifest,
+    times: &IntervalSet,
+) -> Option<Manifest> {
+    let mut manifest = earlier.clone();
     manifest.audits = &earlier.audits & &current.audits;
     if old.kind.is_merged() {
         let has_column = |column: &crate::model::Column| {
             current.columns.iter().any(|own| own.name == column.name && own.of.fits(&column.of))
         };
         let goes_on_from_it = earlier.done.without(&current.inherited).is_empty();
-        let has_all = goes_on_from_it || lost_for_good(old, earlier, &gathered(old, earlier, None)).is_empty();
+        let has_all = goes_on_from_it || earlier.rows() == 0 || lost_for_good(old, earlier, &earlier.done).is_empty();
         if !has_all || !earlier.columns.iter().all(has_column) {
             return None;
         }
@@ -78,7 +127,7 @@ pub fn carry(
         if let Cadence::InOrder { replays: true, .. } = manifest.cadence {
             let by_later_code = current.done.without(if goes_on_from_it { &earlier.done } else { &earlier.inherited });
             manifest.mark_stale(&by_later_code, REVERTED);
-            return Some(Carried { manifest, from: current.clone(), times: times.clone() });
+            return Some(manifest);
         }
     } else {
         if !times.widen(old.unit).without(&current.done).is_empty() {
@@ -88,10 +137,10 @@ pub fn carry(
         manifest.inputs.orphaned = manifest.inputs.orphaned.union(&times.intersect(&current.inputs.orphaned));
         manifest.inputs.overwritten = manifest.inputs.overwritten.union(&times.intersect(&current.inputs.overwritten));
         watch_files_of(&mut manifest, current, times);
-        manifest.mark_stale(&times.without(&lost_for_good(model, current, times)), REVERTED);
+        manifest.mark_stale(&times.without(&lost_for_good(old, current, times)), REVERTED);
     }
     manifest.inherited = manifest.inherited.union(times);
-    Some(Carried { manifest, from: current.clone(), times: times.clone() })
+    Some(manifest)
 }
 
 /// So that `table` knows it when the files go that its rows of `times` came from.
@@ -110,9 +159,13 @@ fn watch_files_of(table: &mut Manifest, current: &Manifest, times: &IntervalSet)
     }
 }
 
-pub fn refusal(model: &Model, times: &IntervalSet) -> Error {
+fn refuse(model: &Model, lost: &IntervalSet) -> Result<()> {
+    if lost.is_empty() {
+        return Ok(());
+    }
     let name = &model.name;
-    Error::invalid(format!("the revert would drop rows of {name} from {times} that cannot be built again")).hint(
-        format!("undo the edit and plan it with --forward-only instead; to drop them, pass `--allow-destructive-model {name}`"),
-    )
+    let error = format!("the revert would drop rows of {name} from {lost} that cannot be built again");
+    Err(Error::invalid(error).hint(format!(
+        "undo the edit and plan it with --forward-only instead; to drop them, pass `--allow-destructive-model {name}`"
+    )))
 }

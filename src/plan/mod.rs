@@ -19,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use change::{Category, Change, ChangeKind, SettingChange};
+pub use gathered::with_gathered_rows;
 use jiff::SignedDuration;
 pub use revert::{Action, Past, Revert, past_retention, revert};
 pub use run::{Agenda, Missing, Outlook, RunOptions, Wait, schedule_run};

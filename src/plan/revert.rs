@@ -8,16 +8,17 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::gathered::{self, Carried};
+use super::gathered::{self, Carried, Fate};
 use super::schedule::Schedule;
 use super::versions::unused_version;
 use super::{Basis, Task};
 use crate::engine::{Engine, Models};
 use crate::error::{Error, Result};
-use crate::model::OnChange;
 use crate::name::{EnvName, ModelName};
 use crate::project::in_order;
-use crate::snapshot::{Environment, Ledger, Manifest, OpId, Operation, Preview, Snapshot, StateView, VersionId};
+use crate::snapshot::{
+    Dropped, Environment, Ledger, Manifest, OpId, Operation, Preview, Snapshot, StateView, VersionId,
+};
 use crate::time::IntervalSet;
 
 const TAKEN_BACK: &str = "a revert took back later work";
@@ -40,6 +41,7 @@ pub struct Revert {
     pub undone: Vec<Operation>,
     pub effects: Vec<Effect>,
     pub carried: Vec<Carried>,
+    dropped: Vec<(VersionId, Dropped)>,
     restored: Vec<Restored>,
     /// Put each version under its old parents again.
     links: Vec<Task>,
@@ -109,7 +111,7 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
         });
     }
 
-    let (mut carried, mut refusals) = (Vec::new(), Vec::new());
+    let (mut carried, mut dropped, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
     for (name, entry) in current.entries.iter().filter(|(name, _)| env.is_prod() && !allow_destructive.contains(*name))
     {
         let (model, rows) = (&state.snapshot(entry)?.model, state.ledger.get(&entry.version)?);
@@ -119,40 +121,24 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
         let is_other_name = |old: &&Arc<Snapshot>| {
             model.renamed_from.as_ref() == Some(old.name()) || old.model.renamed_from.as_ref() == Some(name)
         };
-        let may_drop = model.on_destructive_change == OnChange::Allow;
         let Some(old) = snapshots.get(name).or_else(|| snapshots.values().find(is_other_name)) else {
-            // A table that no run has added to is no more than its plan built.
-            let is_as_planned =
-                undone.iter().any(|operation| operation.id == rows.op) && rows.inputs.irreplaceable().is_empty();
-            let times = gathered::lost_for_good(model, rows, &gathered::gathered(model, rows, None));
-            refusals
-                .extend((!times.is_empty() && !is_as_planned && !may_drop).then(|| gathered::refusal(model, &times)));
+            refusals.extend(gathered::check_removal(model, rows, undone_ids.contains(&rows.op)).err());
             continue;
         };
         let Some(target) = environment.entries.get_mut(old.name()) else { continue };
         let position = restored.iter().position(|restored| restored.manifest.version == target.version);
         let earlier =
             position.map_or(state.ledger.get(&target.version)?.as_ref(), |position| &restored[position].manifest);
-        if let Some(new) = gathered::rename_back(state, rows, old, earlier).filter(|_| position.is_none()) {
-            target.version = new.manifest.version.clone();
-            carried.push(new);
-            continue;
-        }
-        let times = gathered::gathered(model, rows, Some(earlier));
-        if times.is_empty() || may_drop {
-            continue;
-        }
-        match gathered::carry(state, (model, rows), (old, earlier), &times) {
-            Some(mut new) => {
+        match gathered::fate(state, (model, rows), (old, earlier), position.is_some()) {
+            Err(refusal) => refusals.push(refusal),
+            Ok(Fate::Gone) => {}
+            Ok(Fate::Dropped(rows)) => dropped.push((target.version.clone(), rows)),
+            Ok(Fate::Carried(mut new)) => {
                 if let Some(position) = position {
-                    new.manifest.mark_stale(&restored.remove(position).outdated.without(&times), TAKEN_BACK);
+                    new.manifest.mark_stale(&restored.remove(position).outdated.without(&new.times), TAKEN_BACK);
                 }
                 target.version = new.manifest.version.clone();
-                carried.push(new);
-            }
-            None => {
-                let lost = gathered::lost_for_good(model, rows, &times);
-                refusals.extend((!lost.is_empty()).then(|| gathered::refusal(model, &lost)));
+                carried.push(*new);
             }
         }
     }
@@ -169,8 +155,17 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
     }
     environment = Environment { updated_at: wall, expires_at: current.expires_at, finalized: true, ..environment };
     let basis = Basis::new(state, &env, environment.versions().chain(current.versions()));
-    let mut revert =
-        Revert { environment, snapshots, undone, effects: Vec::new(), carried, restored, links: schedule.tasks, basis };
+    let mut revert = Revert {
+        environment,
+        snapshots,
+        undone,
+        effects: Vec::new(),
+        carried,
+        dropped,
+        restored,
+        links: schedule.tasks,
+        basis,
+    };
     let mut after = state.ledger.clone();
     revert.play(&mut after)?;
     revert.effects = effects(state, current, &revert.environment, &after)?;
@@ -220,6 +215,9 @@ impl Revert {
         self.restored.iter().for_each(|restored| ledger.put(restored.manifest.clone()));
         self.carried.iter().for_each(|carried| ledger.put(carried.manifest.clone()));
         self.links.iter().try_for_each(|task| task.prepare(ledger))?;
+        for (version, dropped) in &self.dropped {
+            ledger.edit(version)?.inputs.dropped = Some(dropped.clone());
+        }
         self.restored
             .iter()
             .try_for_each(|restored| ledger.mark_stale(&restored.manifest.version, &restored.outdated, TAKEN_BACK))

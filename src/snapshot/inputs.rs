@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::OpId;
+use super::{OpId, Revision};
 use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -29,6 +29,11 @@ pub struct Inputs {
     pub outdated: IntervalSet,
     #[serde(default, skip_serializing_if = "Losses::is_none")]
     pub losses: Losses,
+    /// For each parent that is built whole, its sources as they were when its rows were last read.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counted: BTreeMap<ModelName, Vec<CountedSource>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dropped: Option<Dropped>,
     /// How far the table was built before a command whose clock was ahead of the real one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ahead_from: Option<Timestamp>,
@@ -40,6 +45,30 @@ pub struct Inputs {
 pub struct Losses {
     pub files_gone: Option<OpId>,
     pub overwritten: Option<OpId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CountedSource {
+    pub paths: Vec<String>,
+    pub files: Digest,
+    /// By the column that the reader's time comes from, if the source has just one.
+    pub rows: Option<RowCounts>,
+}
+
+/// By the number of the day or hour since 1970.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RowCounts {
+    pub days: BTreeMap<i64, u64>,
+    /// Only the latest.
+    pub hours: BTreeMap<i64, u64>,
+}
+
+/// The table from which a revert dropped intervals. It is held until they are built again, in case their input goes first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dropped {
+    pub table: Revision,
+    /// As that table had last read them.
+    pub parents: BTreeMap<ModelName, Revision>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +117,28 @@ impl SourceRead {
         self.paths == other.paths
             && self.files.len() == other.files.len()
             && self.files.iter().zip(&other.files).all(is_same)
+    }
+}
+
+impl RowCounts {
+    /// How many are kept for a reader whose intervals are shorter than a day.
+    pub const HOURS: usize = 48;
+
+    /// The days and hours for which `now` has fewer rows.
+    pub fn fewer_in(&self, now: &Self) -> IntervalSet {
+        let first_hour = now.hours.keys().next().filter(|_| now.hours.len() == Self::HOURS);
+        let hours = self.hours.range(first_hour.copied().unwrap_or(i64::MIN)..);
+        let hours = hours.filter(|(hour, rows)| now.hours.get(hour) < Some(rows)).map(|(hour, _)| (*hour, 3600));
+        let days = self.days.iter().filter(|(day, rows)| now.days.get(day) < Some(rows)).map(|(day, _)| (*day, 86_400));
+        let span = |(number, seconds): (i64, i64)| {
+            let [start, end] = [number, number + 1].map(|number| Timestamp::from_second(number * seconds).ok());
+            Interval::new(start?, end?)
+        };
+        hours.chain(days).filter_map(span).collect()
+    }
+
+    pub fn before(&self, time: Timestamp) -> u64 {
+        self.days.range(..time.as_second().div_euclid(86_400)).map(|(_, rows)| rows).sum()
     }
 }
 

@@ -7,8 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::manifest::Read;
-use super::{Cadence, DataFile, Inputs, Manifest, RESTATED, Revision, Snapshot, SourceRead, VersionId};
+use super::{Cadence, DataFile, Inputs, Manifest, RESTATED, Read, Revision, Snapshot, SourceRead, VersionId};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::ModelName;

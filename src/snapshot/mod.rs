@@ -22,10 +22,10 @@ pub use activity::{
 };
 pub use environment::{Entry, Environment, Settings};
 pub use fingerprint::Fingerprint;
-pub use inputs::{FileStamp, Inputs, Losses, SourceRead};
+pub use inputs::{CountedSource, Dropped, FileStamp, Inputs, Losses, RowCounts, SourceRead};
 pub use ledger::{Fill, Ledger, Reads};
 pub use lineage::{Input, Lineage, Trace};
-pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, Revision, Seal, VersionId};
+pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, Read, Revision, Seal, VersionId};
 pub use operation::{OpId, Operation, OperationKind, Outcome};
 pub use plain_tables::{is_plain_table_of, plain_table_key, plain_tables_in};
 pub use renaming::Rename;

@@ -86,7 +86,10 @@ impl Writer {
         let all: Vec<Manifest> = reader.all(records::MANIFESTS)?;
         // A reader that is behind needs the rows that it last read, to tell what has changed.
         let behind = all.iter().filter(|head| is_wanted(head)).flat_map(Manifest::changed_parents);
-        let last_read: HashSet<Revision> = behind.map(|(_, _, revision)| revision.clone()).collect();
+        let mut last_read: HashSet<Revision> = behind.map(|(_, _, revision)| revision.clone()).collect();
+        for dropped in all.iter().filter(|head| used.contains(&head.version)).flat_map(|head| &head.inputs.dropped) {
+            last_read.extend(dropped.parents.values().chain([&dropped.table]).cloned());
+        }
         let read: HashSet<_> = last_read.iter().map(|revision| &revision.version).collect();
         let (heads, unused): (Vec<Manifest>, _) =
             all.into_iter().partition(|head| is_wanted(head) || read.contains(&head.version));

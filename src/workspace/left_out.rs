@@ -13,7 +13,7 @@ use super::catalogs::Local;
 use crate::engine::{Catalog, Engine, LeftOut, Relation, Shape};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
-use crate::model::{Column, Kind, Model, Type, Window, find_column};
+use crate::model::{Column, Model, Type, Window, find_column};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::plan::{ChangeKind, Plan, PlanOptions, Task};
 use crate::project::Project;
@@ -50,7 +50,6 @@ pub fn warnings(
         base.and_then(|base| base.entry_of(&task.snapshot.model)).is_some_and(|entry| entry.start != task.start)
     };
     let edited: Vec<&Task> = plan.tasks.iter().filter(is_edited).collect();
-    warnings.extend(edited.iter().filter_map(|task| path_of_first_day(&task.snapshot)));
     warnings.par_extend(edited.into_par_iter().filter_map(|task| search.end_date_warning(task)));
 
     let incremental = plan.tasks.iter().filter(|task| task.snapshot.model.kind.is_incremental());
@@ -102,19 +101,6 @@ fn window_before_start(plan: &Plan, options: &PlanOptions) -> Option<String> {
         listed(&tasks),
         show(earliest)
     ))
-}
-
-fn path_of_first_day(snapshot: &Snapshot) -> Option<String> {
-    let model = &snapshot.model;
-    let has_batches = model.kind.is_incremental() || model.kind == Kind::Embedded;
-    (!has_batches && !snapshot.sources.is_empty() && mentions(model, &["/@{start_", "_@{start_", "=@{start_"])).then(
-        || {
-            format!(
-                "{} has no batches, so its path names only the files of its `start`; use a glob, or the kind EMBEDDED",
-                model.name
-            )
-        },
-    )
 }
 
 fn first_interval_start(task: &Task) -> Timestamp {

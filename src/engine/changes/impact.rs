@@ -9,7 +9,7 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, find_column};
 use crate::name::ModelName;
-use crate::snapshot::{Change, Losses, Manifest};
+use crate::snapshot::{Change, CountedSource, Losses, Manifest};
 use crate::time::{Interval, IntervalSet};
 
 /// The intervals that read a row of a delta.
@@ -32,17 +32,27 @@ pub(super) struct InputDelta<'a> {
     pub columns: &'a [Column],
 }
 
+/// A parent that has other rows than its reader last read.
+pub struct ParentChange<'a> {
+    /// With none, any row may have changed.
+    pub old: Option<&'a Manifest>,
+    pub new: &'a Manifest,
+    /// Where it is known: the times outside which the two have the same rows.
+    pub written: Option<Interval>,
+    /// Those of `new`, as `count_sources` gives them.
+    pub sources: Option<Vec<CountedSource>>,
+}
+
 impl Conditions<'_> {
-    /// Marks in `table` what follows from a parent's going from `old` to `new`. With no `old`, any row may have changed.
-    /// Returns the intervals that keep rows which the parent has lost. Where the conditions say little, `differing` is
-    /// asked which of some intervals the query gives other rows for.
+    /// Marks in `table` what follows from the change. Returns the intervals that keep rows which the parent has lost.
+    /// Where the conditions say little, `differing` is asked which of some intervals the query gives other rows for.
     pub fn follow_parent(
         &self,
         table: &mut Manifest,
-        old: Option<&Manifest>,
-        new: &Manifest,
+        parent: &ParentChange,
         differing: &dyn Fn(&IntervalSet) -> IntervalSet,
     ) -> IntervalSet {
+        let ParentChange { old, new, written, .. } = *parent;
         let (model, input, done) = (&self.snapshot.model, Input::Table(new.model.clone()), table.done.clone());
         let has_intervals = self.models.get(&new.model).is_some_and(|parent| parent.model.kind.time_column().is_some());
         // Any other parent overwrites its rows, and a table with history is there to keep them.
@@ -53,6 +63,11 @@ impl Conditions<'_> {
             self.note_look_up(table);
             return IntervalSet::default();
         }
+        // So it is with a new day, and with a restatement, which has marked the readers too.
+        let open = if model.kind.is_merged() { &done } else { &table.valid() };
+        if written.is_some_and(|written| self.reach_in_parent(&new.model, written, open).is_empty()) {
+            return IntervalSet::default();
+        }
         let why = match old {
             Some(old) if old.version != new.version => format!("{} was rebuilt from other input", new.model),
             _ => format!("rows of {} changed", new.model),
@@ -60,7 +75,7 @@ impl Conditions<'_> {
         let gap = old.filter(|_| has_intervals).map(|old| new.done.without(&old.done).widen(model.unit));
         let mut change = Change { why, gap: gap.unwrap_or_default(), ..Change::default() };
         let old = old.ok_or_else(|| Error::not_found("its earlier rows are past retention"));
-        let kept = old.and_then(|old| self.compare(table, &mut change, old, new)).unwrap_or_else(|error| {
+        let kept = old.and_then(|old| self.compare(table, &mut change, old, parent)).unwrap_or_else(|error| {
             change.why = format!("{}, and cannot be compared: {error}", change.why);
             (change.reached, change.takes_keys) = (done.clone(), model.kind.is_merged());
             if new.inputs.losses != Losses::default() {
@@ -100,10 +115,11 @@ impl Conditions<'_> {
         table: &mut Manifest,
         change: &mut Change,
         old: &Manifest,
-        new: &Manifest,
+        parent: &ParentChange,
     ) -> Result<IntervalSet> {
+        let new = parent.new;
         let (input, columns) = (Input::Table(new.model.clone()), self.columns_read(&new.model, &new.columns));
-        let changed = InputDelta { input: &input, delta: self.delta(old, new)?, columns: &columns };
+        let changed = InputDelta { input: &input, delta: self.delta(old, new, parent.written)?, columns: &columns };
         let timed = self.columns(&input, &table.done);
         if let Some(name) = timed.iter().find(|name| find_column(&old.columns, name).is_none())
             && changed.delta.old.is_some()
@@ -112,26 +128,31 @@ impl Conditions<'_> {
         }
         let impact = self.impact(&changed, &table.done, false)?;
         let (before, now) = (old.inputs.losses, new.inputs.losses);
-        let has_lost_files = before.files_gone != now.files_gone && !impact.reached.is_empty();
-        let has_lost_rows = before.overwritten != now.overwritten && !impact.shrunk.is_empty();
         let mut kept = IntervalSet::default();
         change.reached = impact.reached.clone();
-        if has_lost_files || (has_lost_rows && !self.has_only_moved(&changed, &table.done)?) {
-            let exact = self.impact(&changed, &change.reached, true)?;
-            if has_lost_files {
-                kept = exact.removed;
-                table.inputs.orphaned = table.inputs.orphaned.union(&kept);
-            } else {
-                kept = self.note_overwritten(table, &changed, &impact, [old, new])?;
+        let exact = || self.impact(&changed, &impact.reached, true);
+        if before.files_gone != now.files_gone && !impact.reached.is_empty() {
+            let Impact { added, removed, .. } = exact()?;
+            table.inputs.orphaned = table.inputs.orphaned.union(&removed);
+            change.reached = change.reached.without(&removed.without(&added));
+            kept = removed;
+        } else if before.overwritten != now.overwritten {
+            kept = self.note_overwritten(table, (&changed, &impact), old, parent)?;
+            if !kept.is_empty() {
+                change.reached = change.reached.without(&kept.without(&exact()?.added));
             }
-            change.reached = change.reached.without(&kept.without(&exact.added));
         }
         change.takes_keys = self.takes_keys(&changed, &change.reached)?;
         Ok(kept)
     }
 
-    fn delta<'e>(&'e self, old: &Manifest, new: &Manifest) -> Result<Delta<'e>> {
+    fn delta<'e>(&'e self, old: &Manifest, new: &Manifest, written: Option<Interval>) -> Result<Delta<'e>> {
         let mut delta = self.engine.delta(old, new)?;
+        if let (Some(parent), Some(written)) = (self.models.get(&new.model), written) {
+            let [old, new] =
+                [delta.old, delta.new].map(|rows| rows.map(|rows| rows.within(&parent.model.kind, written)));
+            delta = Delta { old: old.transpose()?, new: new.transpose()? };
+        }
         // A version that is not built as far yet has lost nothing: its rows are compared when they come.
         if let (Some(parent), Some(built)) = (self.models.get(&new.model), new.done.span())
             && old.version != new.version
@@ -190,7 +211,7 @@ impl Conditions<'_> {
     pub fn reads_other_rows(&self, old: &Manifest, new: &Manifest) -> Result<bool> {
         let compared = self.columns_read(&new.model, &new.columns);
         let comparison = Comparison { by: &[], compared: &compared, tells_removals: false, filter: None };
-        Ok(self.delta(old, new)?.differences(self.engine, &comparison)?.num_rows() > 0)
+        Ok(self.delta(old, new, None)?.differences(self.engine, &comparison)?.num_rows() > 0)
     }
 
     /// Those of a parent's columns that the model, or a view on the way, reads.

@@ -4,6 +4,7 @@ mod aggregates;
 mod bounds;
 mod columns;
 mod conditions;
+mod counts;
 mod delta;
 mod impact;
 mod keys;
@@ -14,5 +15,6 @@ mod shortfall;
 mod sources;
 
 pub use conditions::Conditions;
+pub use impact::ParentChange;
 pub use outline::{Input, Models};
 pub use sources::FileChanges;

@@ -212,6 +212,7 @@ impl<'a> Typing<'a> {
         let upstream =
             Fingerprint::upstream_hash(edges.parents.keys().filter_map(snapshot_of).map(|parent| parent.data_id()));
         self.check_depends_on(model)?;
+        model.check_dated_paths()?;
         self.check_own_statements(model, &model.pre_statements, Some(&[]))?;
 
         if let Some(applied) = self.applied_with_fewer_parents(model, data, metadata) {
