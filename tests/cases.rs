@@ -30,6 +30,8 @@ macro_rules! case_files {
 case_files!(
     core,
     everyday,
+    exports,
+    reverts,
     models,
     kinds,
     macros,

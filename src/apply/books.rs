@@ -68,6 +68,8 @@ pub struct View<'b, 'a> {
     pub before_plan: bool,
     /// With that, computes again the tables that are built whole and that the plan replaces, so as to see today's input.
     pub refreshes: bool,
+    /// Also those that the plan leaves as they are.
+    pub refreshes_all: bool,
     /// Read in the place of their models' tables.
     pub earlier: Vec<Arc<Manifest>>,
 }
@@ -102,7 +104,15 @@ impl<'a> Books<'a> {
     }
 
     pub fn view<'b>(&'b self, subject: Option<&'b ModelName>) -> View<'b, 'a> {
-        View { books: self, candidate: None, subject, before_plan: false, refreshes: false, earlier: Vec::new() }
+        View {
+            books: self,
+            candidate: None,
+            subject,
+            before_plan: false,
+            refreshes: false,
+            refreshes_all: false,
+            earlier: Vec::new(),
+        }
     }
 
     pub fn manifest(&self, version: &VersionId) -> Result<Arc<Manifest>> {
@@ -148,7 +158,7 @@ impl<'a> Books<'a> {
         let replace = |ledger: &mut Ledger| -> Result<()> {
             if table.files != before.files {
                 ledger.note_revision_read(&task.version)?;
-                ledger.mark_whole_readers(&task.version, &table.done.without(&before.done), &IntervalSet::default())?;
+                ledger.mark_whole_readers(&task.version, &table.changed, &IntervalSet::default())?;
             }
             let manifest = ledger.edit(&task.version)?;
             *manifest = Manifest { changed: manifest.changed.union(&changed), ..table.clone() };
@@ -157,8 +167,9 @@ impl<'a> Books<'a> {
         replace(&mut tables.staged)?;
         let (added, _) = difference(&before, &table);
         if tables.is_draft(task) {
-            // A merged table takes over the files of another version, which must outlive a draft that fails.
-            tables.uncommitted.extend(added.into_iter().filter(|_| !task.snapshot.model.kind.is_merged()));
+            // Files that it takes over from another version must outlive a draft that fails.
+            let takes_over = task.snapshot.model.kind.is_merged() && !table.cadence.replays();
+            tables.uncommitted.extend(added.into_iter().filter(|_| !takes_over));
             return Ok(());
         }
         replace(&mut tables.committed)?;
@@ -328,7 +339,8 @@ impl Catalog for View<'_, '_> {
             None => (&tasks[name].snapshot, &environment.entries[name]),
         };
         let is_replaced = environment.entries.get(name).is_none_or(|new| new.version != entry.version);
-        let is_refreshed = self.refreshes && is_replaced && !snapshot.model.kind.is_incremental();
+        let is_refreshed =
+            self.refreshes && (is_replaced || self.refreshes_all) && !snapshot.model.kind.is_incremental();
         if !snapshot.model.kind.is_stored() || is_refreshed {
             return Ok(Relation::Computed {
                 snapshot: snapshot.clone(),

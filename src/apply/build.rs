@@ -103,6 +103,8 @@ impl Work<'_> {
             table.inputs.ahead_from.get_or_insert(stored.built_until().unwrap_or(first.start()));
         }
         let (mut new, mut events, mut total) = (NewFiles::new(self), Vec::new(), 0);
+        self.clear_retracted(task, first.hull(*last), &mut table, &mut new)?;
+        let cleared = Manifest { files: table.files.clone(), ..Manifest::clone(&stored) };
         let mut pending: Vec<Interval> = batches.iter().rev().map(|(interval, _)| *interval).collect();
         while let Some(interval) = pending.pop() {
             if let Some(parts) = self.replay_apart(task, &stored, interval) {
@@ -137,13 +139,15 @@ impl Work<'_> {
             };
             table.done = table.done.union(&interval.into());
             if is_replay && !afresh && pending.last().is_none_or(|next| Some(next.start()) >= stored.built_until()) {
-                self.keep_gathered_rows(task, &stored, first.hull(interval), &mut table, &mut new)?;
+                self.keep_gathered_rows(task, &cleared, first.hull(interval), &mut table, &mut new)?;
             }
-            new.discard_all_but(&table.files);
+            new.discard_all_but(&[&table.files[..], &cleared.files].concat());
             total += rows;
             let (model, seconds) = (built.model.clone(), began.elapsed().as_secs_f64());
             events.push(Event::Built { model, interval: (!task.is_whole()).then_some(interval), rows, seconds });
         }
+        new.discard_all_but(&table.files);
+        table.inputs.settle(&first.hull(*last).into());
         if stored.done.is_empty() && !task.is_whole() {
             self.count_sources(&conditions, &mut table);
         }

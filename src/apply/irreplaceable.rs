@@ -11,7 +11,7 @@ use crate::engine::{Conditions, Models, Rows};
 use crate::error::{Error, Remark, Result};
 use crate::model::{Column, OnChange, Window};
 use crate::plan::Task;
-use crate::snapshot::{Entry, Manifest, Snapshot};
+use crate::snapshot::{Entry, Inputs, Manifest, Snapshot};
 use crate::time::{Interval, IntervalSet};
 
 const FILES_NAMED: usize = 3;
@@ -31,6 +31,8 @@ struct Doubts {
 struct Served<'a> {
     snapshot: &'a Arc<Snapshot>,
     table: Manifest,
+    /// Those that are built whole must be computed again to see today's input.
+    has_stale_parents: bool,
 }
 
 impl Doubts {
@@ -67,8 +69,9 @@ impl Work<'_> {
         let renamed: Vec<_> = self.tasks.iter().filter_map(|task| task.snapshot.model.renamed_from.as_ref()).collect();
         let removed = prod.entries.iter().filter(|(name, _)| !self.environment.entries.contains_key(*name));
         let guard = |entry: &Entry| {
-            let Some(served) = self.served(entry)? else { return Ok(()) };
-            self.guard_dropped_rows(&served, None)?;
+            let Some(mut served) = self.served(entry)? else { return Ok(()) };
+            self.note_losses_to_come(&mut served);
+            self.guard_reverted_rows(&served, None)?;
             let lost = match served.snapshot.model.kind.has_history() {
                 true => served.table.done.clone(),
                 false => self.lost(&served, self.doubts(&served, None), None)?,
@@ -99,7 +102,7 @@ impl Work<'_> {
             replaced = task.redo.intersect(&task.intervals);
             served.table.inputs = before.inputs.clone();
         } else {
-            self.guard_dropped_rows(&served, Some(task))?;
+            self.guard_reverted_rows(&served, Some(task))?;
             self.follow_replaced_parents(&mut served)?;
         }
         let draft = self.books.manifest(&task.version)?;
@@ -108,10 +111,22 @@ impl Work<'_> {
         self.refuse(&served, Some(task), &lost)
     }
 
+    /// A parent that is built whole still has the rows of files that have changed, but only until its next build.
+    fn note_losses_to_come(&self, served: &mut Served) {
+        let sources = served.table.inputs.counted.values().flatten().cloned().collect();
+        let Ok(changes) = self.context.engine.changed_files(&Inputs { sources, ..Inputs::default() }) else { return };
+        let (done, inputs) = (&served.table.done, &mut served.table.inputs);
+        served.has_stale_parents = !changes.removed.is_empty() || !changes.files.is_empty();
+        if !changes.removed.is_empty() {
+            inputs.orphaned = done.clone();
+        } else if served.has_stale_parents {
+            inputs.outdated = done.clone();
+        }
+    }
+
     /// Those that a revert dropped, and whose input has gone before a run could build them again.
-    fn guard_dropped_rows(&self, served: &Served, task: Option<&Task>) -> Result<()> {
-        let Some(table) = self.dropped_table(served.snapshot, &served.table)? else { return Ok(()) };
-        let lost = table.inputs.irreplaceable().intersect(&table.done).without(&served.table.done);
+    fn guard_reverted_rows(&self, served: &Served, task: Option<&Task>) -> Result<()> {
+        let Some((table, lost)) = self.reverted_table(served.snapshot, &served.table)? else { return Ok(()) };
         self.refuse(&Served { table, ..*served }, task, &lost)
     }
 
@@ -122,7 +137,7 @@ impl Work<'_> {
         let is_guarded = snapshot.model.kind.is_incremental()
             && table.rows() > 0
             && !plan.allow_destructive.contains(snapshot.name());
-        Ok(is_guarded.then(|| Served { snapshot, table: Manifest::clone(table) }))
+        Ok(is_guarded.then(|| Served { snapshot, table: Manifest::clone(table), has_stale_parents: false }))
     }
 
     /// A parent that this plan has built whole may lack what its sources have lost since the served one was built.
@@ -148,7 +163,7 @@ impl Work<'_> {
         Ok(())
     }
 
-    fn doubts(&self, Served { snapshot, table }: &Served, task: Option<&Task>) -> Doubts {
+    fn doubts(&self, Served { snapshot, table, .. }: &Served, task: Option<&Task>) -> Doubts {
         let (model, inputs) = (&snapshot.model, &table.inputs);
         let restated = self.plan.filter(|plan| plan.restated_below.contains_key(&model.name));
         let mut doubts = Doubts { exact: inputs.orphaned.clone(), ..Doubts::default() };
@@ -220,7 +235,8 @@ impl Work<'_> {
     }
 
     /// The rows that the applied code gives for `times` from today's input. A batch that fails gives none.
-    fn rebuild(&self, Served { snapshot, table }: &Served, times: &IntervalSet, scratch: &mut NewFiles) -> Manifest {
+    fn rebuild(&self, served: &Served, times: &IntervalSet, scratch: &mut NewFiles) -> Manifest {
+        let Served { snapshot, table, has_stale_parents } = served;
         let (model, now) = (&snapshot.model, self.context.engine.now);
         let mut rebuilt = Manifest { files: Vec::new(), done: IntervalSet::default(), ..table.clone() };
         let times = if model.kind.is_merged() { &table.done } else { times };
@@ -231,6 +247,7 @@ impl Work<'_> {
             let (window, mut view) = (Window { interval, now }, self.books.view(Some(&model.name)));
             let own = Arc::new(if model.kind.is_merged() { &rebuilt } else { table }.clone());
             (view.before_plan, view.refreshes, view.candidate) = (true, true, Some([own.clone(), own]));
+            view.refreshes_all = *has_stale_parents;
             let Ok(batch) = self.compute(snapshot, window, &rebuilt, &view, scratch) else { continue };
             match self.combine(model, window, &rebuilt, &batch, scratch) {
                 Ok(files) => (rebuilt.files, rebuilt.done) = (files, rebuilt.done.union(&interval.into())),

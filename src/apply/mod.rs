@@ -11,6 +11,7 @@ pub mod catalog_files;
 mod checks;
 mod committer;
 mod files;
+mod going_back;
 mod irreplaceable;
 pub mod janitor;
 mod journal;

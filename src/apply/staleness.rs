@@ -17,7 +17,7 @@ impl Work<'_> {
 
     /// The task, with the intervals that the real changes call for.
     pub(super) fn follow_parents(&self, task: &Task) -> Result<Task> {
-        self.take_back_dropped_rows(task)?;
+        self.take_back_reverted_rows(task)?;
         let (before, conditions) = (self.books.manifest(&task.version)?, self.conditions(&task.snapshot));
         let mut table = Manifest::clone(&before);
         let differing = |times: &IntervalSet| self.differing(task, &before, times).unwrap_or_else(|_| times.clone());
@@ -44,6 +44,7 @@ impl Work<'_> {
         }
         if task.reads.is_some() {
             table.reads.values_mut().flatten().for_each(|read| read.behind = None);
+            table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
             if !task.is_whole() && !table.done.is_empty() {
                 self.count_sources(&conditions, &mut table);
             }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::versions::unused_version;
+use crate::engine::Conditions;
 use crate::error::{Error, Result};
-use crate::model::{Model, OnChange};
+use crate::model::{Column, Model, OnChange};
 use crate::name::ModelName;
-use crate::snapshot::{Cadence, Dropped, Manifest, Read, Snapshot, StateView};
+use crate::snapshot::{Manifest, Read, Reverted, Snapshot, StateView};
 use crate::time::IntervalSet;
 
 const REVERTED: &str = "the code that built it was reverted";
@@ -23,40 +24,45 @@ pub enum Fate {
     /// They are not missed, or the user has given them up.
     Gone,
     /// A run can build them again, unless their input goes before it.
-    Dropped(Dropped),
+    Dropped(Reverted),
     Carried(Box<Carried>),
 }
 
-/// `is_restored` says that the earlier table is an earlier revision of its version.
+/// `touched` is set where the earlier table is an earlier revision: the times that later runs have written or marked.
 pub fn fate(
     state: &StateView,
     (model, current): (&Model, &Arc<Manifest>),
     (snapshot, earlier): (&Snapshot, &Manifest),
-    is_restored: bool,
+    touched: Option<&IntervalSet>,
+    conditions: &Conditions,
 ) -> Result<Fate> {
-    if let Some(renamed) = rename_back(state, current, snapshot, earlier).filter(|_| !is_restored) {
+    if let Some(renamed) = rename_back(state, current, snapshot, earlier).filter(|_| touched.is_none()) {
         return Ok(Fate::Carried(renamed.into()));
     }
+    let is_same_table = current.version == earlier.version && touched.is_none();
     let since = current.done.without(&earlier.done);
-    if since.is_empty() || current.rows() == 0 || model.on_destructive_change == OnChange::Allow {
+    let unread = since.union(&current.inputs.taken_in.intersect(touched.unwrap_or(&current.done)));
+    if is_same_table || unread.is_empty() || current.rows() == 0 || model.on_destructive_change == OnChange::Allow {
         return Ok(Fate::Gone);
     }
-    match carry(state, (model, current), (snapshot, earlier), &since) {
-        None => refuse(model, &lost_for_good(model, current, &since)).map(|()| Fate::Gone),
-        // Input that has gone before will go again.
-        Some(carried) if model.kind.has_history() || !current.inputs.irreplaceable().is_empty() => {
-            Ok(Fate::Carried(carried.into()))
-        }
-        Some(_) => {
-            let last_read = |(name, read): (&ModelName, &Option<Read>)| {
-                let read = read.as_ref()?;
-                let head = state.ledger.get(&read.version).ok()?.as_revision();
-                Some((name.clone(), read.behind.clone().unwrap_or(head)))
-            };
-            let parents = current.reads.iter().filter_map(last_read).collect();
-            Ok(Fate::Dropped(Dropped { table: current.as_revision(), parents }))
-        }
+    let lost = lost_for_good(model, current, &unread);
+    let Some(mut carried) = carry(state, (model, current), (snapshot, earlier), &since.union(&lost), conditions) else {
+        return refuse(model, &lost).map(|()| Fate::Gone);
+    };
+    let last_read = |(name, read): (&ModelName, &Option<Read>)| {
+        let read = read.as_ref()?;
+        let head = state.ledger.get(&read.version).ok()?.as_revision();
+        Some((name.clone(), read.behind.clone().unwrap_or(head)))
+    };
+    let parents = current.reads.iter().filter_map(last_read).collect();
+    let held = Reverted { table: current.as_revision(), parents, times: unread.without(&lost) };
+    // Input that has gone before will go again.
+    let is_at_risk = model.kind.has_history() || !current.inputs.irreplaceable().is_empty();
+    if !is_at_risk || carried.times.is_empty() {
+        return Ok(Fate::Dropped(held));
     }
+    carried.manifest.inputs.reverted = (!held.times.is_empty()).then_some(held);
+    Ok(Fate::Carried(carried.into()))
 }
 
 /// `is_as_planned` says that no run has added to the table, which is then no more than its plan built.
@@ -91,6 +97,7 @@ fn carry(
     (model, current): (&Model, &Manifest),
     (snapshot, earlier): (&Snapshot, &Manifest),
     times: &IntervalSet,
+    conditions: &Conditions,
 ) -> Option<Carried> {
     let rename = |model: Model, columns: &Vec<_>| model.with_renamed_columns(columns).ok();
     let model = current.renames_to(earlier).iter().try_fold(model.clone(), rename)?;
@@ -99,36 +106,42 @@ fn carry(
     }
     let from = Arc::new(current.named_as(earlier));
     let clone = earlier.clone_as(unused_version(state, snapshot, "gathered"), earlier.is_versioned());
-    let manifest = with_gathered_rows(&snapshot.model, &clone, &from, times)?;
+    let manifest = with_gathered_rows(&snapshot.model, &clone, &from, times, conditions)?;
     Some(Carried { manifest, from, times: times.clone() })
 }
 
-/// `earlier`, with the `times` of `current` among its own. The rows of a table by time range remain to be copied.
+/// `earlier`, with the `times` of `current` among its own. Their rows remain to be copied, but for a merged table that
+/// cannot take an interval twice: that goes on from the files of `current`.
 pub fn with_gathered_rows(
     old: &Model,
     earlier: &Manifest,
     current: &Manifest,
     times: &IntervalSet,
+    conditions: &Conditions,
 ) -> Option<Manifest> {
     let mut manifest = earlier.clone();
     manifest.audits = &earlier.audits & &current.audits;
-    if old.kind.is_merged() {
-        let has_column = |column: &crate::model::Column| {
-            current.columns.iter().any(|own| own.name == column.name && own.of.fits(&column.of))
-        };
-        let goes_on_from_it = earlier.done.without(&current.inherited).is_empty();
-        let has_all = goes_on_from_it || earlier.rows() == 0 || lost_for_good(old, earlier, &earlier.done).is_empty();
-        if !has_all || !earlier.columns.iter().all(has_column) {
+    let has_column =
+        |column: &Column| current.columns.iter().any(|own| own.name == column.name && own.of.fits(&column.of));
+    if old.kind.is_merged() && !earlier.columns.iter().all(has_column) {
+        return None;
+    }
+    let goes_on_from_it = earlier.done.without(&current.inherited).is_empty();
+    let has_times = || conditions.time_copy(earlier).is_some_and(|time| time.is_exact);
+    if old.kind.is_merged() && !earlier.cadence.replays() {
+        if !goes_on_from_it && earlier.rows() > 0 && !lost_for_good(old, earlier, &earlier.done).is_empty() {
             return None;
         }
         (manifest.columns, manifest.files) = (current.columns.clone(), current.files.clone());
         manifest.evolve(earlier.columns.clone());
         (manifest.done, manifest.inputs) = (current.done.clone(), current.inputs.clone());
-        if let Cadence::InOrder { replays: true, .. } = manifest.cadence {
-            let by_later_code = current.done.without(if goes_on_from_it { &earlier.done } else { &earlier.inherited });
-            manifest.mark_stale(&by_later_code, REVERTED);
-            return Some(manifest);
-        }
+    } else if old.kind.is_merged() && !has_times() {
+        // All its rows are merged in, so the later code may have written any.
+        (manifest.done, manifest.inputs) = (current.done.clone(), current.inputs.clone());
+        manifest.inputs.orphaned = current.inputs.orphaned.union(&earlier.inputs.orphaned);
+        manifest.inputs.overwritten = current.inputs.overwritten.union(&earlier.inputs.overwritten);
+        let by_later_code = current.done.without(if goes_on_from_it { &earlier.done } else { &earlier.inherited });
+        manifest.mark_stale(&by_later_code, REVERTED);
     } else {
         if !times.widen(old.unit).without(&current.done).is_empty() {
             return None;
@@ -137,9 +150,16 @@ pub fn with_gathered_rows(
         manifest.inputs.orphaned = manifest.inputs.orphaned.union(&times.intersect(&current.inputs.orphaned));
         manifest.inputs.overwritten = manifest.inputs.overwritten.union(&times.intersect(&current.inputs.overwritten));
         watch_files_of(&mut manifest, current, times);
-        manifest.mark_stale(&times.without(&lost_for_good(old, current, times)), REVERTED);
+        let replaceable = times.without(&lost_for_good(old, current, times));
+        manifest.mark_stale(&replaceable, REVERTED);
+        if old.kind.is_merged() {
+            manifest.mark_stale(&manifest.cadence.downstream(&replaceable), REVERTED);
+            manifest.inputs.retracted = manifest.inputs.retracted.union(&replaceable);
+        }
     }
-    manifest.inherited = manifest.inherited.union(times);
+    if !old.kind.is_merged() || !earlier.cadence.replays() {
+        manifest.inherited = manifest.inherited.union(times);
+    }
     Some(manifest)
 }
 

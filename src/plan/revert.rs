@@ -12,12 +12,12 @@ use super::gathered::{self, Carried, Fate};
 use super::schedule::Schedule;
 use super::versions::unused_version;
 use super::{Basis, Task};
-use crate::engine::{Engine, Models};
+use crate::engine::{Conditions, Engine, Models};
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
 use crate::project::in_order;
 use crate::snapshot::{
-    Dropped, Environment, Ledger, Manifest, OpId, Operation, Preview, Snapshot, StateView, VersionId,
+    Environment, Ledger, Manifest, OpId, Operation, Preview, Reverted, Snapshot, StateView, VersionId,
 };
 use crate::time::IntervalSet;
 
@@ -41,7 +41,7 @@ pub struct Revert {
     pub undone: Vec<Operation>,
     pub effects: Vec<Effect>,
     pub carried: Vec<Carried>,
-    dropped: Vec<(VersionId, Dropped)>,
+    dropped: Vec<(VersionId, Reverted)>,
     restored: Vec<Restored>,
     /// Put each version under its old parents again.
     links: Vec<Task>,
@@ -111,6 +111,7 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
         });
     }
 
+    let models = Models::new(snapshots.values(), state, &env);
     let (mut carried, mut dropped, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
     for (name, entry) in current.entries.iter().filter(|(name, _)| env.is_prod() && !allow_destructive.contains(*name))
     {
@@ -129,7 +130,8 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
         let position = restored.iter().position(|restored| restored.manifest.version == target.version);
         let earlier =
             position.map_or(state.ledger.get(&target.version)?.as_ref(), |position| &restored[position].manifest);
-        match gathered::fate(state, (model, rows), (old, earlier), position.is_some()) {
+        let touched = position.map(|position| &restored[position].outdated);
+        match gathered::fate(state, (model, rows), (old, earlier), touched, &Conditions::new(engine, &models, old)) {
             Err(refusal) => refusals.push(refusal),
             Ok(Fate::Gone) => {}
             Ok(Fate::Dropped(rows)) => dropped.push((target.version.clone(), rows)),
@@ -144,7 +146,6 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
     }
     Error::all(refusals)?;
 
-    let models = Models::new(snapshots.values(), state, &env);
     let mut schedule = Schedule::new(&state.ledger, engine, &models);
     for (name, snapshot) in &in_order(&snapshots)? {
         let entry = &environment.entries[name];
@@ -216,7 +217,7 @@ impl Revert {
         self.carried.iter().for_each(|carried| ledger.put(carried.manifest.clone()));
         self.links.iter().try_for_each(|task| task.prepare(ledger))?;
         for (version, dropped) in &self.dropped {
-            ledger.edit(version)?.inputs.dropped = Some(dropped.clone());
+            ledger.edit(version)?.inputs.reverted = Some(dropped.clone());
         }
         self.restored
             .iter()

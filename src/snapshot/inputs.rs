@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{OpId, Revision};
+use super::{OpId, Revision, RowCounts};
 use crate::hash::Digest;
 use crate::name::ModelName;
-use crate::time::{Interval, IntervalSet, Timestamp};
+use crate::time::{Interval, IntervalSet, Timestamp, Unit};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
@@ -31,9 +31,15 @@ pub struct Inputs {
     pub losses: Losses,
     /// For each parent that is built whole, its sources as they were when its rows were last read.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub counted: BTreeMap<ModelName, Vec<CountedSource>>,
+    pub counted: BTreeMap<ModelName, Vec<SourceRead>>,
+    /// The finished intervals that have taken in a change since the version was made. An earlier version may lack it.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    pub taken_in: IntervalSet,
+    /// In a merged table that cannot start again: the stale intervals that keys may have left.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    pub retracted: IntervalSet,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub dropped: Option<Dropped>,
+    pub reverted: Option<Reverted>,
     /// How far the table was built before a command whose clock was ahead of the real one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ahead_from: Option<Timestamp>,
@@ -47,28 +53,14 @@ pub struct Losses {
     pub overwritten: Option<OpId>,
 }
 
+/// The table that a revert replaced. It is held until `times` are built again, in case their input goes first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CountedSource {
-    pub paths: Vec<String>,
-    pub files: Digest,
-    /// By the column that the reader's time comes from, if the source has just one.
-    pub rows: Option<RowCounts>,
-}
-
-/// By the number of the day or hour since 1970.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RowCounts {
-    pub days: BTreeMap<i64, u64>,
-    /// Only the latest.
-    pub hours: BTreeMap<i64, u64>,
-}
-
-/// The table from which a revert dropped intervals. It is held until they are built again, in case their input goes first.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Dropped {
+pub struct Reverted {
     pub table: Revision,
     /// As that table had last read them.
     pub parents: BTreeMap<ModelName, Revision>,
+    /// Where it has rows from input that this table has not read.
+    pub times: IntervalSet,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,9 +91,22 @@ pub struct FileStamp {
     /// The times of its rows in the column by which they are chosen, as far as they are known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Interval>,
+    /// How many rows it has at each time in that column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<RowCounts>,
 }
 
 impl FileStamp {
+    /// The times for which it has fewer rows than `old` had. `None` if either was not counted.
+    pub fn fewer_than(&self, old: &Self) -> Option<IntervalSet> {
+        Some(old.rows.as_ref()?.fewer_in(self.rows.as_ref()?))
+    }
+
+    /// Its first day and all before it, or all of time if it has no rows.
+    pub fn up_to_first_day(&self) -> IntervalSet {
+        IntervalSet::between(Timestamp::MIN, self.time.map_or(Timestamp::MAX, |time| Unit::Day.add(time.start(), 1)))
+    }
+
     pub fn has_same_content(&self, other: &Self) -> bool {
         match (self.content, other.content) {
             (Some(own), Some(other)) => own == other,
@@ -117,28 +122,6 @@ impl SourceRead {
         self.paths == other.paths
             && self.files.len() == other.files.len()
             && self.files.iter().zip(&other.files).all(is_same)
-    }
-}
-
-impl RowCounts {
-    /// How many are kept for a reader whose intervals are shorter than a day.
-    pub const HOURS: usize = 48;
-
-    /// The days and hours for which `now` has fewer rows.
-    pub fn fewer_in(&self, now: &Self) -> IntervalSet {
-        let first_hour = now.hours.keys().next().filter(|_| now.hours.len() == Self::HOURS);
-        let hours = self.hours.range(first_hour.copied().unwrap_or(i64::MIN)..);
-        let hours = hours.filter(|(hour, rows)| now.hours.get(hour) < Some(rows)).map(|(hour, _)| (*hour, 3600));
-        let days = self.days.iter().filter(|(day, rows)| now.days.get(day) < Some(rows)).map(|(day, _)| (*day, 86_400));
-        let span = |(number, seconds): (i64, i64)| {
-            let [start, end] = [number, number + 1].map(|number| Timestamp::from_second(number * seconds).ok());
-            Interval::new(start?, end?)
-        };
-        hours.chain(days).filter_map(span).collect()
-    }
-
-    pub fn before(&self, time: Timestamp) -> u64 {
-        self.days.range(..time.as_second().div_euclid(86_400)).map(|(_, rows)| rows).sum()
     }
 }
 
@@ -168,6 +151,17 @@ impl Inputs {
     /// The finished intervals for which the same code may now give other rows.
     pub fn doubtful(&self) -> IntervalSet {
         self.irreplaceable().union(&self.late).union(&self.outdated)
+    }
+
+    /// The batch has been built, whatever that did to its rows.
+    pub fn settle(&mut self, batch: &IntervalSet) {
+        self.retracted = self.retracted.without(batch);
+        self.narrow_reverted(&IntervalSet::from(Interval::ALL).without(batch));
+    }
+
+    pub fn narrow_reverted(&mut self, pending: &IntervalSet) {
+        let narrowed = self.reverted.take().map(|held| Reverted { times: held.times.intersect(pending), ..held });
+        self.reverted = narrowed.filter(|held| !held.times.is_empty());
     }
 
     /// The rows of `times` now come from the input as it is.

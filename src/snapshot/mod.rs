@@ -10,6 +10,7 @@ mod manifest;
 mod operation;
 mod plain_tables;
 mod renaming;
+mod row_counts;
 pub mod serving;
 mod staleness;
 
@@ -22,13 +23,14 @@ pub use activity::{
 };
 pub use environment::{Entry, Environment, Settings};
 pub use fingerprint::Fingerprint;
-pub use inputs::{CountedSource, Dropped, FileStamp, Inputs, Losses, RowCounts, SourceRead};
+pub use inputs::{FileStamp, Inputs, Losses, Reverted, SourceRead};
 pub use ledger::{Fill, Ledger, Reads};
 pub use lineage::{Input, Lineage, Trace};
 pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, Read, Revision, Seal, VersionId};
 pub use operation::{OpId, Operation, OperationKind, Outcome};
 pub use plain_tables::{is_plain_table_of, plain_table_key, plain_tables_in};
 pub use renaming::Rename;
+pub use row_counts::RowCounts;
 use serde::{Deserialize, Serialize};
 pub use staleness::{Change, RESTATED, Reason, WITHHELD};
 

@@ -66,6 +66,11 @@ impl Manifest {
             _ => reached.without(&kept),
         };
         self.mark_stale(&redo, &change.why);
+        let taken_in = reached.intersect(&redo);
+        self.inputs.taken_in = self.inputs.taken_in.union(&taken_in);
+        if change.takes_keys && !starts_again {
+            self.inputs.retracted = self.inputs.retracted.union(&taken_in);
+        }
         let withheld = reached.without(&redo);
         self.mark_late(&withheld, &change.why);
         withheld
@@ -118,6 +123,10 @@ impl Manifest {
 }
 
 impl Cadence {
+    pub fn replays(self) -> bool {
+        matches!(self, Self::InOrder { replays: true, .. })
+    }
+
     /// What must be built again to restate `times`.
     pub fn own(self, times: &IntervalSet) -> IntervalSet {
         match self {

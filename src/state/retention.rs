@@ -87,8 +87,8 @@ impl Writer {
         // A reader that is behind needs the rows that it last read, to tell what has changed.
         let behind = all.iter().filter(|head| is_wanted(head)).flat_map(Manifest::changed_parents);
         let mut last_read: HashSet<Revision> = behind.map(|(_, _, revision)| revision.clone()).collect();
-        for dropped in all.iter().filter(|head| used.contains(&head.version)).flat_map(|head| &head.inputs.dropped) {
-            last_read.extend(dropped.parents.values().chain([&dropped.table]).cloned());
+        for held in all.iter().filter(|head| used.contains(&head.version)).flat_map(|head| &head.inputs.reverted) {
+            last_read.extend(held.parents.values().chain([&held.table]).cloned());
         }
         let read: HashSet<_> = last_read.iter().map(|revision| &revision.version).collect();
         let (heads, unused): (Vec<Manifest>, _) =

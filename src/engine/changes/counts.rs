@@ -2,116 +2,114 @@
 //!
 //! Such a table may filter or group, so its own rows cannot tell a refund from a day that has left an export.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::TimestampMicrosecondType;
+use rayon::prelude::*;
 
 use super::conditions::Conditions;
 use super::outline::Input;
 use crate::error::Result;
-use crate::hash::{Digest, Hasher};
-use crate::model::{Column, Model, Source, Type, find_column};
+use crate::model::{Column, Source, find_column};
 use crate::name::ModelName;
-use crate::snapshot::{Cadence, CountedSource, FileStamp, Manifest, RowCounts, Snapshot, SourceRead, VersionId};
+use crate::snapshot::{Cadence, FileStamp, Manifest, Snapshot, SourceRead, VersionId};
 use crate::sql::Dialect;
-use crate::time::{IntervalSet, Unit};
-
-const MICROS_PER_HOUR: i64 = 3_600_000_000;
+use crate::time::IntervalSet;
 
 pub type Manifests<'m> = &'m dyn Fn(&VersionId) -> Result<Arc<Manifest>>;
 
-/// A column of a source that a parent's time is made from.
-pub(super) struct Origin<'a> {
+/// The column by which a source's rows are counted.
+pub(super) struct Counter<'a> {
     planned: &'a (Source, Vec<Column>),
-    reader: &'a Model,
+    dialect: Dialect,
     column: &'a Column,
-    /// The parent has its values as they are, or cast.
-    pub is_copy: bool,
+    pub tie: Tie,
 }
 
-impl Origin<'_> {
-    fn has_paths(&self, paths: &[String]) -> bool {
-        let planned = &self.planned.0.paths;
-        planned == paths || (Source::are_like(planned, paths) && self.reader.has_dated_paths())
-    }
+/// What that column has to do with the time by which the reader chooses its parent's rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tie {
+    /// The time is that column, or a cast of it.
+    Copied,
+    Computed,
+    /// The time comes from another source, and this is the first date or timestamp of this one.
+    Unrelated,
 }
 
 impl<'a> Conditions<'a> {
-    /// The sources from which `parent` was built, with their rows by the time of the reader `table`. `None` for a
-    /// look-up, and once the files have moved on. What `table` has counted already is not counted again.
-    pub fn count_sources(
-        &self,
-        table: &Manifest,
-        parent: &Manifest,
-        manifests: Manifests,
-    ) -> Option<Vec<CountedSource>> {
-        let among = &table.done;
-        let sources = sources_behind(parent, manifests).filter(|_| !self.snapshot.model.kind.has_history())?;
-        if sources.is_empty() {
-            return Some(Vec::new());
-        }
-        if self.is_look_up(&Input::Table(parent.model.clone()), among) {
+    /// The sources from which `parent` was built, with their rows counted for the reader `table`. `None` for a look-up,
+    /// and once the files have moved on. What `table` has counted already is not counted again.
+    pub fn count_sources(&self, table: &Manifest, parent: &Manifest, manifests: Manifests) -> Option<Vec<SourceRead>> {
+        let mut sources = sources_behind(parent, manifests)?;
+        if !sources.is_empty() && self.is_look_up(&Input::Table(parent.model.clone()), &table.done) {
             return None;
         }
-        let origins = self.origins(&parent.model, among);
-        let known = table.inputs.counted.get(&parent.model).map_or(&[][..], Vec::as_slice);
-        let count = |source: SourceRead| {
-            let files = digest_of(&source.files);
-            if let Some(known) = known.iter().find(|known| known.paths == source.paths && known.files == files) {
-                return Some(known.clone());
+        let (engine, unit) = (self.engine, self.snapshot.model.unit);
+        for source in &mut sources {
+            let Some(counter) = self.counter(&parent.model, &source.paths, &table.done) else { continue };
+            let known = table.inputs.counted.get(&parent.model).into_iter().flatten();
+            let known = known.filter(|known| known.paths == source.paths).flat_map(|known| &known.files);
+            let known: HashMap<&str, &FileStamp> = known.map(|file| (file.path.as_str(), file)).collect();
+            for file in &mut source.files {
+                if let Some(known) = known.get(file.path.as_str()).filter(|known| known.has_same_content(file)) {
+                    *file = FileStamp::clone(known);
+                }
             }
-            let own: Vec<&Origin> = origins.iter().filter(|origin| origin.has_paths(&source.paths)).collect();
-            let rows = match own[..] {
-                [origin] if origin.column.of.is_temporal() => Some(self.count(origin, &source.paths, files)?),
-                _ => None,
+            if source.files.iter().all(|file| file.rows.is_some()) {
+                continue;
+            }
+            if !source.has_same_files(&SourceRead { files: engine.stamps(&source.paths).ok()?, ..source.clone() }) {
+                return None;
+            }
+            let (planned, columns) = counter.planned;
+            let planned = (Source { paths: source.paths.clone(), ..planned.clone() }, columns.clone());
+            let count = |file: &mut FileStamp| {
+                engine.note_times(&engine.file_rows(&planned, file, counter.dialect)?, counter.column, unit, file)
             };
-            Some(CountedSource { paths: source.paths, files, rows })
-        };
-        sources.into_iter().map(count).collect()
-    }
-
-    /// `None` unless the files are still those of the digest.
-    fn count(&self, origin: &Origin, paths: &[String], files: Digest) -> Option<RowCounts> {
-        let source = Source { paths: paths.to_vec(), ..origin.planned.0.clone() };
-        let rows = self.engine.planned_source_rows(&source, origin.reader.dialect, &origin.planned.1).ok()?;
-        let mut hours = BTreeMap::<i64, u64>::new();
-        let add = |batch: RecordBatch| {
-            let times = arrow::compute::cast(batch.column(0), &Type::Timestamp.arrow())?;
-            for micros in times.as_primitive::<TimestampMicrosecondType>().iter().flatten() {
-                *hours.entry(micros.div_euclid(MICROS_PER_HOUR)).or_default() += 1;
-            }
-            Ok(())
-        };
-        rows.padded_to(std::slice::from_ref(origin.column), Dialect::DuckDb).ok()?.for_each(add).ok()?;
-        let mut days = BTreeMap::<i64, u64>::new();
-        for (hour, rows) in &hours {
-            *days.entry(hour.div_euclid(24)).or_default() += rows;
+            source.files.par_iter_mut().filter(|file| file.rows.is_none()).try_for_each(count).ok()?;
         }
-        let kept = if self.snapshot.model.unit < Unit::Day { RowCounts::HOURS } else { 0 };
-        let until_now = hours.range(..=self.engine.now.as_microsecond() / MICROS_PER_HOUR);
-        let hours = until_now.rev().take(kept).map(|(hour, rows)| (*hour, *rows)).collect();
-        (digest_of(&self.engine.stamps(&source.paths).ok()?) == files).then_some(RowCounts { days, hours })
+        Some(sources)
     }
 
-    /// Of the one column by which the rows of `parent` are chosen, through the models above it that keep nothing.
-    pub(super) fn origins(&self, parent: &ModelName, among: &IntervalSet) -> Vec<Origin<'a>> {
+    /// `None` if the source has no date or timestamp that would do.
+    pub(super) fn counter(&self, parent: &ModelName, paths: &[String], among: &IntervalSet) -> Option<Counter<'a>> {
+        let is_it = |reader: &Snapshot, source: &Source| {
+            source.paths == paths || (Source::are_like(&source.paths, paths) && reader.model.has_dated_paths())
+        };
+        let mut origins = self.origins(parent, among);
+        origins.retain(|(reader, origin)| is_it(reader, &origin.planned.0));
+        if !origins.is_empty() {
+            return origins
+                .pop()
+                .map(|(_, last)| last)
+                .filter(|last| origins.is_empty() && last.column.of.is_temporal());
+        }
+        self.keeping_nothing(parent).into_iter().find_map(|reader| {
+            let planned = reader.sources.iter().find(|(source, _)| is_it(reader, source))?;
+            let column = planned.1.iter().find(|column| column.of.is_temporal())?;
+            Some(Counter { planned, dialect: reader.model.dialect, column, tie: Tie::Unrelated })
+        })
+    }
+
+    /// The columns of sources from which the time is made that chooses the rows of `parent`, each with its reader.
+    fn origins(&self, parent: &ModelName, among: &IntervalSet) -> Vec<(&'a Snapshot, Counter<'a>)> {
         let Some(parent) = self.models.get(parent) else { return Vec::new() };
         let time = self.time_column(&Input::Table(parent.name().clone()), &parent.columns, among);
         let mut pending: Vec<(&'a Snapshot, &str, bool)> =
             time.into_iter().map(|time| (parent.as_ref(), time.name.as_str(), true)).collect();
         let (mut origins, mut seen) = (Vec::new(), HashSet::new());
-        while let Some((model, name, is_copy)) = pending.pop() {
-            let trace = find_column(&model.columns, name).and_then(|position| model.lineage.columns.get(position));
-            let Some(trace) = trace.filter(|_| seen.insert((model.name(), name, is_copy))) else { continue };
+        while let Some((reader, name, is_copy)) = pending.pop() {
+            let trace = find_column(&reader.columns, name).and_then(|position| reader.lineage.columns.get(position));
+            let Some(trace) = trace.filter(|_| seen.insert((reader.name(), name, is_copy))) else { continue };
             let is_copy = is_copy && trace.is_copy;
             for crate::snapshot::Input(table, name) in &trace.inputs {
-                if let Some(planned) = model.sources.iter().find(|(source, _)| source.to_string() == *table) {
-                    let column = find_column(&planned.1, name).map(|position| &planned.1[position]);
-                    origins.extend(column.map(|column| Origin { planned, reader: &model.model, column, is_copy }));
+                if let Some(planned) = reader.sources.iter().find(|(source, _)| source.to_string() == *table)
+                    && let Some(position) = find_column(&planned.1, name)
+                {
+                    let (dialect, tie) = (reader.model.dialect, if is_copy { Tie::Copied } else { Tie::Computed });
+                    origins.push((reader, Counter { planned, dialect, column: &planned.1[position], tie }));
                 }
-                let above = model.parents.iter().find(|above| above.as_str() == table);
+                let above = reader.parents.iter().find(|above| above.as_str() == table);
                 let above = above.and_then(|above| self.models.get(above));
                 if let Some(above) = above.filter(|above| !above.model.kind.is_incremental()) {
                     pending.push((above, name, is_copy));
@@ -119,6 +117,17 @@ impl<'a> Conditions<'a> {
             }
         }
         origins
+    }
+
+    /// The model and those above it, as far as they are not incremental.
+    pub(super) fn keeping_nothing(&self, name: &ModelName) -> Vec<&'a Snapshot> {
+        let (mut found, mut pending, mut seen) = (Vec::new(), vec![name], HashSet::new());
+        while let Some(name) = pending.pop() {
+            let model = self.models.get(name).filter(|each| !each.model.kind.is_incremental() && seen.insert(name));
+            pending.extend(model.iter().flat_map(|model| &model.parents));
+            found.extend(model.map(Arc::as_ref));
+        }
+        found
     }
 }
 
@@ -147,15 +156,4 @@ fn sources_behind(parent: &Manifest, manifests: Manifests) -> Option<Vec<SourceR
         }
     }
     Some(sources)
-}
-
-fn digest_of(files: &[FileStamp]) -> Digest {
-    let mut hasher = Hasher::new("counted");
-    for file in files {
-        match file.content {
-            Some(content) => hasher.digest(content),
-            None => hasher.text(&file.path).text(file.modified.to_string()),
-        };
-    }
-    hasher.finish()
 }

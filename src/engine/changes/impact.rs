@@ -9,7 +9,7 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, find_column};
 use crate::name::ModelName;
-use crate::snapshot::{Change, CountedSource, Losses, Manifest};
+use crate::snapshot::{Change, Losses, Manifest, SourceRead};
 use crate::time::{Interval, IntervalSet};
 
 /// The intervals that read a row of a delta.
@@ -40,7 +40,7 @@ pub struct ParentChange<'a> {
     /// Where it is known: the times outside which the two have the same rows.
     pub written: Option<Interval>,
     /// Those of `new`, as `count_sources` gives them.
-    pub sources: Option<Vec<CountedSource>>,
+    pub sources: Option<Vec<SourceRead>>,
 }
 
 impl Conditions<'_> {
@@ -127,23 +127,10 @@ impl Conditions<'_> {
             return Err(Error::not_found(format!("it had no column `{name}`")));
         }
         let impact = self.impact(&changed, &table.done, false)?;
-        let (before, now) = (old.inputs.losses, new.inputs.losses);
-        let mut kept = IntervalSet::default();
-        change.reached = impact.reached.clone();
-        let exact = || self.impact(&changed, &impact.reached, true);
-        if before.files_gone != now.files_gone && !impact.reached.is_empty() {
-            let Impact { added, removed, .. } = exact()?;
-            table.inputs.orphaned = table.inputs.orphaned.union(&removed);
-            change.reached = change.reached.without(&removed.without(&added));
-            kept = removed;
-        } else if before.overwritten != now.overwritten {
-            kept = self.note_overwritten(table, (&changed, &impact), old, parent)?;
-            if !kept.is_empty() {
-                change.reached = change.reached.without(&kept.without(&exact()?.added));
-            }
-        }
+        let kept = self.note_losses(table, (&changed, &impact), old, parent)?;
+        change.reached = impact.reached.without(&kept.unbuilt);
         change.takes_keys = self.takes_keys(&changed, &change.reached)?;
-        Ok(kept)
+        Ok(kept.all)
     }
 
     fn delta<'e>(&'e self, old: &Manifest, new: &Manifest, written: Option<Interval>) -> Result<Delta<'e>> {

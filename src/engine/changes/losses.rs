@@ -2,93 +2,227 @@
 //!
 //! The old input is gone, and only the counts of its rows are left. In doubt a row counts as lost, and its readers keep it.
 
+use datafusion::logical_expr::LogicalPlanBuilder;
+
 use super::conditions::Conditions;
+use super::counts::Tie;
 use super::delta::{Comparison, Delta, net_rows};
 use super::impact::{Impact, InputDelta, ParentChange};
+use super::listing::{Fate, Listing};
+use crate::engine::Rows;
 use crate::error::Result;
 use crate::model::{Column, Source};
 use crate::name::ModelName;
-use crate::snapshot::{CountedSource, Manifest, Snapshot};
+use crate::snapshot::{FileStamp, Manifest, SourceRead};
+use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
 
-impl Conditions<'_> {
-    /// Whether every row that left an interval is in another, as after a date was put right.
-    fn has_only_moved(&self, changed: &InputDelta, among: &IntervalSet) -> Result<bool> {
-        let timed = self.columns(changed.input, among);
-        let others: Vec<Column> =
-            changed.columns.iter().filter(|column| !timed.contains(&column.name)).cloned().collect();
-        let filter = self.hull(changed.input, among);
-        let comparison = Comparison { by: &[], compared: &others, tells_removals: true, filter };
-        let differences = changed.delta.differences(self.engine, &comparison)?;
-        Ok(net_rows(&differences).iter().all(|net| *net > 0))
-    }
+/// The intervals that may have been changed by a loss.
+#[derive(Default)]
+struct Suspected {
+    /// Files have gone.
+    orphaned: IntervalSet,
+    overwritten: IntervalSet,
+    /// A joined source has rolled on, so a row that comes may be as wrong as one that goes.
+    frozen: IntervalSet,
+}
 
-    /// Marks the intervals that keep their rows although the parent, whose input was overwritten, has lost some of them.
-    pub(super) fn note_overwritten(
+/// The intervals whose rows stay.
+#[derive(Default)]
+pub(super) struct Kept {
+    pub all: IntervalSet,
+    /// Those that need no build to see whether they can take new rows in.
+    pub unbuilt: IntervalSet,
+}
+
+impl Conditions<'_> {
+    /// Marks the intervals that keep their rows, since it is a loss of input that has changed the parent there.
+    pub(super) fn note_losses(
         &self,
         table: &mut Manifest,
         (changed, impact): (&InputDelta, &Impact),
         old: &Manifest,
         parent: &ParentChange,
-    ) -> Result<IntervalSet> {
-        let new = parent.new;
-        let by_counts = self.lost_by_counts(table, (changed, impact), parent);
-        let suspected = by_counts.union(&impact.shrunk);
-        if suspected.is_empty() || self.has_only_moved(changed, &table.done)? {
-            return Ok(IntervalSet::default());
+    ) -> Result<Kept> {
+        let Suspected { orphaned, mut overwritten, frozen } = self.suspect(table, (changed, impact), old, parent);
+        let (new, model) = (parent.new, &self.snapshot.model);
+        let reads_clock = old.inputs.losses.overwritten != new.inputs.losses.overwritten
+            && self.keeping_nothing(&new.model).iter().any(|above| above.lineage.rows.volatile);
+        if orphaned.union(&overwritten).union(&frozen).is_empty() && (!reads_clock || impact.shrunk.is_empty()) {
+            return Ok(Kept::default());
         }
         let is_replaced = impact.rows_gone > old.rows() / 2;
-        let rolled_off = self.rolled_off(changed, &suspected, [old, new])?;
-        let mut kept = by_counts;
+        let rolled_off = self.rolled_off(changed, &table.done, [old, new])?;
         // A filter on the clock drops rows that no source has lost.
-        if self.is_below(&new.model, |model| model.lineage.rows.volatile) {
-            kept = kept.union(rolled_off.as_ref().filter(|_| !is_replaced).unwrap_or(&impact.shrunk));
+        if reads_clock {
+            let by_clock = rolled_off.as_ref().filter(|_| !is_replaced).unwrap_or(&table.done);
+            overwritten = overwritten.union(&by_clock.intersect(&impact.shrunk));
         }
-        if self.snapshot.model.restates_late_data {
+        if !overwritten.is_empty() {
+            overwritten = overwritten.without(&self.only_moved_from(changed, &table.done, [old, new])?);
+        }
+        overwritten = overwritten.union(&frozen);
+        if model.restates_late_data {
             let delta = Delta { old: None, new: Some(self.engine.scan(new, &new.files)?) };
-            kept = kept.without(&self.impact(&InputDelta { delta, ..*changed }, &kept, false)?.reached);
+            let has_rows = self.impact(&InputDelta { delta, ..*changed }, &overwritten, false)?.reached;
+            overwritten = overwritten.without(&has_rows);
         }
-        table.inputs.overwritten = table.inputs.overwritten.union(&kept);
+        let Impact { added, removed, .. } = self.impact(changed, &impact.reached, true)?;
+        let orphaned = orphaned.intersect(&removed);
+        table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
+        table.inputs.overwritten = table.inputs.overwritten.union(&overwritten);
         if let Some(rolled_off) = rolled_off.filter(|_| !is_replaced) {
-            table.mark_late(&kept.without(&rolled_off), &format!("rows have gone from {}", new.model));
+            let reported = overwritten.without(&rolled_off).without(&frozen);
+            table.mark_late(&reported, &format!("rows have gone from {}", new.model));
         }
-        Ok(kept)
+        let all = orphaned.union(&overwritten);
+        let takes_no_rows = model.kind.is_merged() && self.groups_rows();
+        let unbuilt = if takes_no_rows { all.clone() } else { all.without(&added.without(&frozen)) };
+        Ok(Kept { all, unbuilt })
     }
 
-    /// The intervals that the parent's change reaches because a source has fewer rows for them, or may have.
-    fn lost_by_counts(
+    fn suspect(
         &self,
         table: &Manifest,
         (changed, impact): (&InputDelta, &Impact),
+        old: &Manifest,
         parent: &ParentChange,
-    ) -> IntervalSet {
-        let name = &parent.new.model;
-        let reads_outside = self.is_below(name, |model| model.model.routine().is_some() && model.parents.is_empty());
-        let Some(now) = parent.sources.as_ref().filter(|_| !reads_outside) else { return impact.shrunk.clone() };
-        let Some(before) = table.inputs.counted.get(name) else {
-            return if now.is_empty() { IntervalSet::default() } else { impact.shrunk.clone() };
+    ) -> Suspected {
+        let (name, before, now) = (&parent.new.model, old.inputs.losses, parent.new.inputs.losses);
+        let counted = parent.sources.as_ref().and_then(|sources| match table.inputs.counted.get(name) {
+            None if sources.is_empty() => Some((&[][..], sources)),
+            counted => Some((counted?.as_slice(), sources)),
+        });
+        let mut found = Suspected::default();
+        if before.files_gone != now.files_gone && counted.is_none() {
+            found.orphaned = impact.reached.clone();
+        }
+        let reads_outside = || {
+            self.keeping_nothing(name).iter().any(|above| above.model.routine().is_some() && above.parents.is_empty())
         };
-        let time = self.time_column(changed.input, changed.columns, &table.done);
-        let is_copy = self.origins(name, &table.done).iter().all(|origin| origin.is_copy);
-        let lost_from = |before: &CountedSource| {
-            let of_another_day = || now.iter().find(|now| Source::are_like(&now.paths, &before.paths));
-            let now = now.iter().find(|now| now.paths == before.paths).or_else(of_another_day)?;
-            if now.files == before.files {
-                return Some(IntervalSet::default());
+        if before.overwritten != now.overwritten && (counted.is_none() || reads_outside()) {
+            found.overwritten = impact.shrunk.clone();
+        }
+        let (before, now) = counted.map_or((&[][..], &[][..]), |(before, now)| (before, now.as_slice()));
+        for source in before.iter().filter(|_| !impact.reached.is_empty()) {
+            let of_another_day = || now.iter().find(|now| Source::are_like(&now.paths, &source.paths));
+            match now.iter().find(|now| now.paths == source.paths).or_else(of_another_day) {
+                Some(now) => self.suspect_source(table, (changed, impact), name, [source, now], &mut found),
+                None => found.overwritten = found.overwritten.union(&impact.shrunk),
             }
-            let (before, now, time) = (before.rows.as_ref()?, now.rows.as_ref()?, time?);
-            let until = table.built_until()?;
-            // With as many rows in all, they have moved from one day to another.
-            let among = if before.before(until) == now.before(until) { &impact.shrunk } else { &impact.reached };
-            let fewer = before.fewer_in(now);
-            // A time that is computed is most often the same day in another zone, or its week or month.
-            let near = if is_copy { fewer } else { fewer.extend(Unit::Day, 1, 1) };
-            let reach = |span| self.reach_of_span(changed.input, time, span, among).iter().collect::<Vec<_>>();
-            let lost: IntervalSet = near.iter().flat_map(reach).collect();
-            Some(if is_copy || near.is_empty() { lost } else { lost.union(&impact.shrunk) })
+        }
+        found
+    }
+
+    fn suspect_source(
+        &self,
+        table: &Manifest,
+        (changed, impact): (&InputDelta, &Impact),
+        parent: &ModelName,
+        [before, now]: [&SourceRead; 2],
+        found: &mut Suspected,
+    ) {
+        let (rewritten, gone) = self.rewritten_and_gone(before, now);
+        let tie = self.counter(parent, &now.paths, &table.done).map(|counter| counter.tie);
+        let time = self.time_column(changed.input, changed.columns, &table.done);
+        let reach = |times: &IntervalSet, among: &IntervalSet| -> IntervalSet {
+            let Some(time) = time else { return if times.is_empty() { times } else { among }.clone() };
+            let spans = times.iter().map(|span| self.reach_of_span(changed.input, time, span, among));
+            spans.fold(IntervalSet::default(), |all, reached| all.union(&reached))
         };
-        let lost = before.iter().map(|source| lost_from(source).unwrap_or_else(|| impact.shrunk.clone()));
-        lost.fold(IntervalSet::default(), |all, lost| all.union(&lost))
+        for file in &gone {
+            found.orphaned = found.orphaned.union(&match (&file.rows, tie) {
+                (Some(rows), Some(Tie::Copied)) => reach(&rows.days(), &impact.reached),
+                _ => impact.reached.clone(),
+            });
+        }
+        let until = table.built_until().unwrap_or(Timestamp::MIN);
+        let total = |side: usize| -> u64 {
+            rewritten.iter().filter_map(|pair| pair[side].rows.as_ref()).map(|rows| rows.before(until)).sum()
+        };
+        let are_as_many = total(0) == total(1);
+        for [old, new] in &rewritten {
+            let (Some(fewer), Some(tie)) = (new.fewer_than(old), tie) else {
+                found.overwritten = found.overwritten.union(&impact.shrunk);
+                continue;
+            };
+            // With as many rows in all, they have moved from one day to another, unless the file has rolled on.
+            let rolled = fewer.intersect(&new.up_to_first_day());
+            let has_rolled = old.time.map(Interval::start) < new.time.map(Interval::start) || new.time.is_none();
+            let among = if are_as_many && !has_rolled { &impact.shrunk } else { &impact.reached };
+            found.overwritten = found.overwritten.union(&match tie {
+                _ if fewer.is_empty() => continue,
+                Tie::Copied => reach(&fewer, among),
+                // It is most often the same day in another zone, or its week or month.
+                Tie::Computed => reach(&fewer.extend(Unit::Day, 1, 1), among).union(&impact.shrunk),
+                Tie::Unrelated => impact.shrunk.clone(),
+            });
+            // What is joined to a row, such as its payment, is no earlier than the row.
+            if let Some(rolled) = rolled.span().filter(|_| tie == Tie::Unrelated && has_rolled && time.is_some()) {
+                let earlier = IntervalSet::between(Timestamp::UNIX_EPOCH, rolled.end());
+                found.frozen = found.frozen.union(&reach(&earlier, &impact.reached));
+            }
+        }
+    }
+
+    /// The files that were rewritten, each before and after, and those that have gone.
+    fn rewritten_and_gone(&self, before: &SourceRead, now: &SourceRead) -> (Vec<[FileStamp; 2]>, Vec<FileStamp>) {
+        // Where the path holds the date, a day's export takes the place of the last.
+        if before.paths != now.paths && before.files.len() == now.files.len() {
+            let pairs = before.files.iter().zip(&now.files).filter(|(old, new)| !old.has_same_content(new));
+            return (pairs.map(|(old, new)| [old.clone(), new.clone()]).collect(), Vec::new());
+        }
+        let mut listing = Listing::compare(self.engine, before, now.files.clone());
+        listing.follow_moves(false);
+        let rewritten = listing.files.into_iter().filter_map(|(new, fate)| match fate {
+            Fate::Rewritten(old) => Some([old, new]),
+            _ => None,
+        });
+        (rewritten.collect(), listing.gone)
+    }
+
+    /// The intervals from which rows have only gone to others, as after a date was put right: all of `done`, or all
+    /// that the parent still covers, or none.
+    fn only_moved_from(
+        &self,
+        changed: &InputDelta,
+        done: &IntervalSet,
+        [old, new]: [&Manifest; 2],
+    ) -> Result<IntervalSet> {
+        let timed = self.columns(changed.input, done);
+        let untimed = |columns: &[Column]| -> Vec<Column> {
+            columns
+                .iter()
+                .filter(|column| !timed.contains(&column.name) && old.columns.contains(column))
+                .cloned()
+                .collect()
+        };
+        let are_all_back = |compared: &[Column], filter| -> Result<bool> {
+            let comparison = Comparison { by: &[], compared, tells_removals: true, filter };
+            Ok(net_rows(&changed.delta.differences(self.engine, &comparison)?).iter().all(|net| *net > 0))
+        };
+        let all_columns = untimed(&new.columns);
+        if !all_columns.is_empty() && are_all_back(&untimed(changed.columns), self.hull(changed.input, done))? {
+            return Ok(done.clone());
+        }
+        let Some(time) = self.time_column(changed.input, changed.columns, done) else {
+            return Ok(IntervalSet::default());
+        };
+        let Some(span) = self.engine.scan(new, &new.files)?.span_in(time)? else { return Ok(IntervalSet::default()) };
+        let covered = self.reach_of_span(changed.input, time, span, done);
+        // A row may also have gone to a day that is not built yet. Only rows that differ can be told from that day's own.
+        let since = covered.span().and_then(|span| self.since(changed.input, span));
+        let has_moved = since.is_some() && are_all_back(&all_columns, since)? && self.are_unique(old, &all_columns)?;
+        Ok(if has_moved { covered } else { IntervalSet::default() })
+    }
+
+    fn are_unique(&self, table: &Manifest, columns: &[Column]) -> Result<bool> {
+        if columns.is_empty() {
+            return Ok(false);
+        }
+        let rows = self.engine.scan(table, &table.files)?.padded_to(columns, Dialect::DuckDb)?;
+        let distinct = LogicalPlanBuilder::from(rows.plan).distinct()?.build()?;
+        Ok(Rows::named_by_schema(self.engine, distinct, rows.input_bytes).sample(0)?.total == table.rows())
     }
 
     /// The part of `among` that read the times before the parent's first row. `None` if no one column gives its times.
@@ -106,20 +240,5 @@ impl Conditions<'_> {
         // The day that it now begins with may have been cut in two.
         let edge = before.end().checked_add(jiff::SignedDuration::from_micros(1)).unwrap_or(Timestamp::MAX);
         Ok(Interval::new(before.start(), edge).map(|span| self.reach_of_span(changed.input, time, span, among)))
-    }
-
-    /// Whether the model is such a one, or any above it that keeps nothing either.
-    fn is_below(&self, name: &ModelName, is_such: impl Fn(&Snapshot) -> bool) -> bool {
-        let (mut reached, mut next) = (vec![name], 0);
-        while let Some(name) = reached.get(next) {
-            next += 1;
-            let Some(model) = self.models.get(name).filter(|each| !each.model.kind.is_incremental()) else { continue };
-            if is_such(model) {
-                return true;
-            }
-            let unseen: Vec<_> = model.parents.iter().filter(|parent| !reached.contains(parent)).collect();
-            reached.extend(unseen);
-        }
-        false
     }
 }

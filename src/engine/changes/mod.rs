@@ -8,6 +8,7 @@ mod counts;
 mod delta;
 mod impact;
 mod keys;
+mod listing;
 mod losses;
 mod outline;
 mod pushdown;

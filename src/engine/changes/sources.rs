@@ -3,18 +3,17 @@
 //! A file that is new or has only grown brings late rows. One that is rewritten is a correction, whose old rows are
 //! known only by their span of time. One that has gone leaves rows that cannot be built again.
 
-use std::collections::HashMap;
-
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::conditions::Conditions;
 use super::delta::Delta;
 use super::impact::InputDelta;
+use super::listing::{Fate, Listing, take_same};
 use super::outline::{Input, Outline};
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::model::{Column, Format, Source, Window};
+use crate::model::{Column, Source, Window};
 use crate::secrets::hide;
 use crate::snapshot::{Change, FileStamp, Inputs, Losses, Manifest, OpId, SourceRead};
 use crate::sql::Dialect;
@@ -35,23 +34,6 @@ pub struct FileChanges {
     pub unplaced: bool,
 }
 
-/// One source's files as they are, beside its record.
-#[derive(Default)]
-struct Listing {
-    /// Each with what it was before, unless it is new.
-    files: Vec<(FileStamp, Fate)>,
-    gone: Vec<FileStamp>,
-}
-
-enum Fate {
-    Same,
-    New,
-    Grown(FileStamp),
-    Rewritten(FileStamp),
-    /// To another path, where the path gives its rows values.
-    Moved(FileStamp),
-}
-
 /// How a model reads one source.
 struct Reader<'a> {
     input: Input,
@@ -59,52 +41,6 @@ struct Reader<'a> {
     dialect: Dialect,
     /// The date or timestamp column by which its rows are chosen, if there is just one.
     time: Option<&'a Column>,
-}
-
-impl Listing {
-    fn of(engine: &Engine, source: &SourceRead) -> Result<Self> {
-        let listed =
-            engine.stamps(&source.paths).or_else(|error| error.is_missing_file().then(Vec::new).ok_or(error))?;
-        Ok(Self::compare(engine, source, listed))
-    }
-
-    fn compare(engine: &Engine, source: &SourceRead, listed: Vec<FileStamp>) -> Self {
-        let mut known: HashMap<&str, &FileStamp> = source.files.iter().map(|file| (file.path.as_str(), file)).collect();
-        let mut files = Vec::with_capacity(listed.len());
-        for file in listed {
-            files.push(match known.remove(file.path.as_str()) {
-                None => (file, Fate::New),
-                Some(old) if old.has_same_content(&file) => (FileStamp { time: old.time, ..file }, Fate::Same),
-                Some(old) if engine.has_only_grown(old, &file) => (file, Fate::Grown(old.clone())),
-                Some(old) => (file, Fate::Rewritten(old.clone())),
-            });
-        }
-        let gone = source.files.iter().filter(|file| known.contains_key(file.path.as_str())).cloned().collect();
-        Self { files, gone }
-    }
-
-    fn changed(&self) -> impl Iterator<Item = &(FileStamp, Fate)> {
-        self.files.iter().filter(|(_, fate)| !matches!(fate, Fate::Same))
-    }
-
-    fn is_unchanged(&self) -> bool {
-        self.gone.is_empty() && self.changed().next().is_none()
-    }
-
-    /// A file that has only been given another name is the same file.
-    fn follow_moves(&mut self, has_path_columns: bool) {
-        for (file, fate) in self.files.iter_mut().filter(|(_, fate)| matches!(fate, Fate::New)) {
-            if let Some(old) = take_same(&mut self.gone, file) {
-                file.time = old.time;
-                *fate = if has_path_columns { Fate::Moved(old) } else { Fate::Same };
-            }
-        }
-    }
-}
-
-fn take_same(files: &mut Vec<FileStamp>, wanted: &FileStamp) -> Option<FileStamp> {
-    let position = files.iter().position(|file| file.content.is_some() && file.content == wanted.content)?;
-    Some(files.remove(position))
 }
 
 impl Engine {
@@ -204,6 +140,10 @@ impl<'a> Conditions<'a> {
                     change.reached =
                         change.reached.intersect(&file.time.map(|time| reach(Some(time))).unwrap_or_default());
                 }
+                let thinned = thinned(old, file, model.restates_late_data);
+                let thinned: IntervalSet =
+                    thinned.iter().flat_map(|span| Vec::from_iter(reach(Some(span)).iter())).collect();
+                table.inputs.overwritten = table.inputs.overwritten.union(&thinned);
             } else if let Fate::Moved(old) = fate {
                 change.why = format!("{} was moved to {}", old.path, file.path);
                 (change.reached, change.takes_keys) = (change.reached.union(&reach(old.time)), model.kind.is_merged());
@@ -234,14 +174,12 @@ impl<'a> Conditions<'a> {
         Ok(())
     }
 
-    /// Which of `done` read a row that the file has gained. It also notes the file's span of time.
+    /// Which of `done` read a row that the file has gained. It also notes the times of the file's rows.
     fn late_rows(&self, reader: &Reader, file: &mut FileStamp, fate: &Fate, done: &IntervalSet) -> Result<Change> {
         let rows = |file: &FileStamp| self.engine.file_rows(reader.planned, file, reader.dialect);
         let new = rows(file)?;
         if let Some(column) = reader.time {
-            file.time = reader
-                .span_by_statistics(self.engine, file)
-                .map_or_else(|| new.span_in(column), |span| Ok(Some(span)))?;
+            self.engine.note_times(&new, column, self.snapshot.model.unit, file)?;
             if file.time.is_some_and(|time| self.reach_of_span(&reader.input, column, time, done).is_empty()) {
                 return Ok(Change::default());
             }
@@ -269,8 +207,12 @@ impl<'a> Conditions<'a> {
             // Files that cannot be read fail the build too, which says where.
             source.files = self.engine.stamps(&source.paths).unwrap_or_default();
             if let Some(reader) = self.reader(&source, &batch.into()) {
-                let engine = self.engine;
-                source.files.par_iter_mut().for_each(|file| file.time = reader.span_of(engine, file));
+                let (engine, unit) = (self.engine, self.snapshot.model.unit);
+                let count = |file: &mut FileStamp| {
+                    let rows = engine.file_rows(reader.planned, file, reader.dialect).ok()?;
+                    engine.note_times(&rows, reader.time?, unit, file).ok()
+                };
+                source.files.par_iter_mut().filter(|_| reader.time.is_some()).for_each(|file| _ = count(file));
             }
             inputs.sources.push(source);
         }
@@ -322,12 +264,10 @@ impl<'a> Conditions<'a> {
         readers.flat_map(reach).fold(IntervalSet::default(), |all, reached| all.union(&reached))
     }
 
-    /// The model's own column that holds the time by which it chooses the rows of its files.
-    pub fn copy_of_time(&self, inputs: &Inputs, among: &IntervalSet) -> Option<String> {
-        let time = inputs.sources.iter().find_map(|source| self.reader(source, among)?.time)?;
-        let mut traced = self.snapshot.columns.iter().zip(&self.snapshot.lineage.columns);
-        let copy = traced.find(|(_, trace)| trace.is_copy && trace.inputs.iter().all(|input| input.1 == time.name));
-        copy.map(|(column, _)| column.name.clone())
+    /// Each source whose rows are chosen by one date or timestamp column, with that column.
+    pub(super) fn timed_sources(&self, table: &Manifest) -> Vec<(Input, &'a Column)> {
+        let readers = table.inputs.sources.iter().filter_map(|source| self.reader(source, &table.done));
+        readers.filter_map(|reader| Some((reader.input, reader.time?))).collect()
     }
 
     /// `None` where the paths hold the batch's time, and so tell by themselves what belongs to it.
@@ -342,22 +282,18 @@ impl<'a> Conditions<'a> {
     }
 }
 
-impl Reader<'_> {
-    fn span_by_statistics(&self, engine: &Engine, file: &FileStamp) -> Option<Interval> {
-        let column = self.time.filter(|_| self.planned.0.format == Format::Parquet)?;
-        engine.span_in_footer(&file.path, &column.name)
-    }
-
-    fn span_of(&self, engine: &Engine, file: &FileStamp) -> Option<Interval> {
-        let column = self.time?;
-        let by_rows = || engine.file_rows(self.planned, file, self.dialect).ok()?.span_in(column).ok()?;
-        self.span_by_statistics(engine, file).or_else(by_rows)
-    }
-}
-
 /// The start of a file's old span that its new one has moved on from.
 fn rolled_off(old: Interval, new: Option<Interval>) -> Option<Interval> {
     Interval::new(old.start(), new.map_or(Timestamp::MAX, Interval::start).min(old.end()))
+}
+
+/// The times for which an export that has moved on has fewer rows. A file that covers the times that it did before was
+/// corrected. With `restates`, so was one that has only lost some rows of its later days.
+fn thinned(old: &FileStamp, new: &FileStamp, restates: bool) -> IntervalSet {
+    let has_moved_on = |(old, new): (Interval, Interval)| old.start() < new.start() || old.end() < new.end();
+    let fewer = new.fewer_than(old).filter(|_| old.time.zip(new.time).is_some_and(has_moved_on)).unwrap_or_default();
+    let later_days = new.rows.iter().map(|rows| rows.days().without(&new.up_to_first_day()));
+    later_days.filter(|_| restates).fold(fewer, |fewer, later| fewer.without(&later))
 }
 
 fn forget_oldest(gone: &mut Vec<FileStamp>) {

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{max, min};
 use arrow::datatypes::TimestampMicrosecondType;
 use jiff::SignedDuration;
 use parking_lot::Mutex;
-use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
 use super::files::SourceFile;
 use super::options::Options;
@@ -17,15 +16,16 @@ use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Format, Source, Type};
-use crate::snapshot::FileStamp;
+use crate::snapshot::{FileStamp, RowCounts};
 use crate::sql::Dialect;
 use crate::storage::{Address, side_by_side};
-use crate::time::{Interval, Timestamp};
+use crate::time::{Interval, Timestamp, Unit};
 
 /// Some file systems keep times to two seconds, so a younger file could change again and keep its stamp.
 const TOO_RECENT: SignedDuration = SignedDuration::from_secs(2);
 /// A server sees ever new states of its files.
 const MAX_DIGESTS_KEPT: usize = 1 << 20;
+const MICROS_PER_HOUR: i64 = 3_600_000_000;
 
 /// A file's path, size, status change time and entity tag.
 type FileState = (String, u64, Option<Timestamp>, Option<String>);
@@ -67,6 +67,7 @@ impl Engine {
             changed: settled_change_time(file),
             content: None,
             time: None,
+            rows: None,
         };
         let read = || match &file.etag {
             // A query reads only parts of such an object, and it cannot grow.
@@ -114,16 +115,26 @@ impl Engine {
         }
     }
 
-    /// The span of `column` in a Parquet file, by its statistics.
-    pub(in crate::engine) fn span_in_footer(&self, path: &str, column: &str) -> Option<Interval> {
-        let footer = self.sources.file(path).ok()??.footer().ok()?;
-        let field = footer.schema().fields().iter().find(|field| field.name().eq_ignore_ascii_case(column))?;
-        Type::of(field.data_type()).ok().filter(Type::is_temporal)?;
-        let statistics = StatisticsConverter::try_new(field.name(), footer.schema(), footer.parquet_schema()).ok()?;
-        let groups = footer.metadata().row_groups();
-        let edges = [statistics.row_group_mins(groups).ok()?, statistics.row_group_maxes(groups).ok()?];
-        let [least, greatest] = edges.map(|edges| span_of(&edges).filter(|_| edges.null_count() == 0));
-        Some(least?.hull(greatest?))
+    /// Notes in `file` the span and the counts of its `rows` by `column`.
+    pub(in crate::engine) fn note_times(
+        &self,
+        rows: &Rows,
+        column: &Column,
+        unit: Unit,
+        file: &mut FileStamp,
+    ) -> Result<()> {
+        let (mut span, mut by_hour) = (None, datafusion::common::HashMap::<i64, u64>::new());
+        let add = |batch: RecordBatch| {
+            let times = arrow::compute::cast(batch.column(0), &Type::Timestamp.arrow())?;
+            span = span.into_iter().chain(span_of(&times)).reduce(Interval::hull);
+            for micros in times.as_primitive::<TimestampMicrosecondType>().iter().flatten() {
+                *by_hour.entry(micros.div_euclid(MICROS_PER_HOUR)).or_default() += 1;
+            }
+            Ok(())
+        };
+        rows.clone().padded_to(std::slice::from_ref(column), Dialect::DuckDb)?.for_each(add)?;
+        (file.time, file.rows) = (span, Some(RowCounts::new(by_hour.into_iter().collect(), unit, self.now)));
+        Ok(())
     }
 }
 

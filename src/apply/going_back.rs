@@ -1,0 +1,138 @@
+//! Takes a merged table over its past again when some of the input is gone, so that it cannot start from no rows.
+
+use super::Work;
+use super::files::NewFiles;
+use crate::error::Result;
+use crate::model::{Kind, MatchAction, Matched, Model, Window};
+use crate::plan::Task;
+use crate::snapshot::{Cadence, DataFile, Manifest, WITHHELD};
+use crate::sql::{Dialect, quote_name};
+use crate::time::{Interval, IntervalSet};
+
+impl Work<'_> {
+    /// A merged table whose input is not what it was does not start again from no rows.
+    pub(super) fn keep_merged_rows(&self, task: &mut Task, table: &mut Manifest) {
+        let at_risk = table.inputs.irreplaceable().union(&table.uncorrected());
+        if !task.afresh || at_risk.is_empty() || !self.asked_for(task).is_empty() {
+            return;
+        }
+        if let Cadence::InOrder { replays: false, .. } = table.cadence {
+            let withheld = std::mem::take(&mut table.stale).without(&table.inputs.late);
+            table.mark_late(&withheld, WITHHELD);
+            task.take_aim(table);
+        }
+        task.afresh = false;
+    }
+
+    /// The intervals whose input has gone, but for those that the user means to change.
+    fn lost_intervals(&self, task: &Task, stored: &Manifest) -> IntervalSet {
+        stored.inputs.orphaned.union(&stored.inputs.overwritten.without(&self.asked_for(task)))
+    }
+
+    /// The batch cut where the past ends, if the past is to be put together with rows whose input has gone.
+    pub(super) fn replay_apart(&self, task: &Task, stored: &Manifest, batch: Interval) -> Option<[Interval; 2]> {
+        let mark = stored.built_until().filter(|_| task.snapshot.model.kind.is_merged())?;
+        let [past, new] = [Interval::new(batch.start(), mark)?, Interval::new(mark, batch.end())?];
+        (!self.lost_intervals(task, stored).is_empty()).then_some([past, new])
+    }
+
+    /// A merge takes no key out, so the intervals that keys may have left lose their rows before they are built again.
+    pub(super) fn clear_retracted(
+        &self,
+        task: &Task,
+        replayed: Interval,
+        table: &mut Manifest,
+        new: &mut NewFiles,
+    ) -> Result<()> {
+        let retracted = table.inputs.retracted.without(&table.uncorrected()).union(&self.asked_for(task));
+        let cleared =
+            retracted.intersect(&replayed.into()).intersect(&table.done).without(&table.inputs.irreplaceable());
+        if cleared.is_empty() || !task.snapshot.model.kind.is_merged() || !table.cadence.replays() {
+            return Ok(());
+        }
+        if let Some(kind) = self.conditions(&task.snapshot).time_copy(table).and_then(|time| time.as_time_range()) {
+            let others = IntervalSet::from(Interval::ALL).without(&cleared);
+            table.files = self.rows_of(table, Some((&kind, &others)), table, new)?;
+        }
+        Ok(())
+    }
+
+    /// Going over the past without some of its input may have put older rows, or parts of sums and partitions, in the
+    /// place of the stored ones. This takes those back: the later ones, or all where nothing tells.
+    pub(super) fn keep_gathered_rows(
+        &self,
+        task: &Task,
+        stored: &Manifest,
+        replayed: Interval,
+        table: &mut Manifest,
+        new: &mut NewFiles,
+    ) -> Result<()> {
+        let mut lost = self.lost_intervals(task, stored).intersect(&replayed.into());
+        let (model, engine) = (&task.snapshot.model, self.context.engine);
+        if lost.is_empty() || stored.files.is_empty() || !stored.cadence.replays() || stored.files == table.files {
+            return Ok(());
+        }
+        let conditions = self.conditions(&task.snapshot);
+        // A daily extract is there to overwrite the rows that it has.
+        if conditions.keeps_copies(&stored.done) {
+            return Ok(());
+        }
+        let (time, window) = (conditions.time_copy(stored), Window { interval: replayed, now: engine.now });
+        if let (Kind::UniqueKey { key, .. }, false) = (&model.kind, conditions.groups_rows()) {
+            lost = lost.intersect(&stored.inputs.orphaned);
+            if let Some(time) = &time {
+                let condition = is_to_stay(&time.column, &lost);
+                let when_matched = vec![Matched { condition, action: MatchAction::SetAll }];
+                let kind = Kind::UniqueKey { key: key.clone(), when_matched, merge_filter: None };
+                let gathered = self.rows_of(stored, None, table, new)?;
+                table.files = self.merge(&Model { kind, ..model.clone() }, window, table, &gathered, new)?;
+                return Ok(());
+            }
+            if lost.is_empty() {
+                return Ok(());
+            }
+        }
+        let kind = time.and_then(|time| time.as_time_range());
+        let gathered = self.rows_of(stored, kind.as_ref().map(|kind| (kind, &lost)), table, new)?;
+        let [before, after] = [&gathered, &table.files].map(|files| engine.scan(table, files));
+        if engine.shortfall(model, before?, Some(after?), &conditions.steady_columns(stored))?.lacking.is_empty() {
+            return Ok(());
+        }
+        let cause = super::irreplaceable::cause(stored, &lost);
+        self.tell_of_kept_rows(task, &lost, &format!("{cause}, so late rows only add keys"));
+        let withheld = if kind.is_some() { lost } else { replayed.into() };
+        table.inputs.late = table.inputs.late.union(&withheld.intersect(&stored.stale));
+        table.files = self.merge(model, window, table, &gathered, new)?;
+        Ok(())
+    }
+
+    /// New files for `table`, with the rows of `from`: all, or those that a kind by time range places in some times.
+    /// They are written again, since a merge takes its batch's files into the table, and these may be there already.
+    pub(super) fn rows_of(
+        &self,
+        from: &Manifest,
+        times: Option<(&Kind, &IntervalSet)>,
+        table: &Manifest,
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let rows = self.context.engine.scan(from, &from.files)?.padded_to(&table.columns, Dialect::DuckDb)?;
+        let Some((kind, times)) = times else { return new.write(table, &rows, None) };
+        let mut files = Vec::new();
+        for range in times.iter() {
+            files.extend(new.write(table, &rows.clone().within(kind, range)?, None)?);
+        }
+        Ok(files)
+    }
+}
+
+/// A stored row, which is the merge's `source`, stays if it is the later one, or as late and from a file that has gone.
+fn is_to_stay(time: &str, orphaned: &IntervalSet) -> String {
+    let time = quote_name(time);
+    let within = |range: Interval| {
+        let [start, end] = [range.start(), range.end()].map(|at| at.strftime("%Y-%m-%d %H:%M:%S"));
+        let at = format!("CAST(source.{time} AS TIMESTAMP)");
+        format!("({at} >= TIMESTAMP '{start}' AND {at} < TIMESTAMP '{end}')")
+    };
+    let is_orphaned = orphaned.iter().map(within).chain(["FALSE".to_owned()]).collect::<Vec<_>>().join(" OR ");
+    format!("source.{time} > target.{time} OR (source.{time} = target.{time} AND ({is_orphaned}))")
+}

@@ -1,0 +1,55 @@
+//! How many rows a source file has for each day. It is all that is known of them once the file is overwritten.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::{Interval, IntervalSet, Timestamp, Unit};
+
+const HOURS_KEPT: usize = 48;
+const HOUR: i64 = 3600;
+const DAY: i64 = 24 * HOUR;
+
+/// By the number of the day or hour since 1970.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RowCounts {
+    days: BTreeMap<i64, u64>,
+    /// The latest, for a reader whose intervals are shorter than a day.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    hours: BTreeMap<i64, u64>,
+}
+
+impl RowCounts {
+    pub fn new(by_hour: BTreeMap<i64, u64>, unit: Unit, now: Timestamp) -> Self {
+        let mut days = BTreeMap::new();
+        for (hour, rows) in &by_hour {
+            *days.entry(hour.div_euclid(24)).or_default() += rows;
+        }
+        let latest = by_hour.range(..=now.as_second() / HOUR).rev().take(if unit < Unit::Day { HOURS_KEPT } else { 0 });
+        Self { days, hours: latest.map(|(hour, rows)| (*hour, *rows)).collect() }
+    }
+
+    /// The days and hours for which `now` has fewer rows.
+    pub fn fewer_in(&self, now: &Self) -> IntervalSet {
+        let first_kept = now.hours.keys().next().filter(|_| now.hours.len() == HOURS_KEPT);
+        let hours = self.hours.range(first_kept.copied().unwrap_or(i64::MIN)..);
+        let hours = hours.filter(|(hour, rows)| now.hours.get(hour) < Some(rows));
+        let days = self.days.iter().filter(|(day, rows)| now.days.get(day) < Some(rows));
+        hours.filter_map(|(hour, _)| span(*hour, HOUR)).chain(days.filter_map(|(day, _)| span(*day, DAY))).collect()
+    }
+
+    /// The days that have rows.
+    pub fn days(&self) -> IntervalSet {
+        self.days.keys().filter_map(|day| span(*day, DAY)).collect()
+    }
+
+    /// The rows of the days that have ended by then.
+    pub fn before(&self, time: Timestamp) -> u64 {
+        self.days.range(..time.as_second().div_euclid(DAY)).map(|(_, rows)| rows).sum()
+    }
+}
+
+fn span(number: i64, seconds: i64) -> Option<Interval> {
+    let [start, end] = [number, number + 1].map(|number| Timestamp::from_second(number * seconds).ok());
+    Interval::new(start?, end?)
+}
