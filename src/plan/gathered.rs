@@ -158,7 +158,8 @@ pub fn with_gathered_rows(
         }
     }
     if !old.kind.is_merged() || !earlier.cadence.replays() {
-        manifest.inherited = manifest.inherited.union(times);
+        let stays = if old.kind.is_merged() { times.clone() } else { times.without(&manifest.stale) };
+        manifest.inherited = manifest.inherited.union(&stays);
     }
     Some(manifest)
 }

@@ -4,6 +4,7 @@
 //! `VULCAN_HISTORIES=n` plays more histories, and `VULCAN_SEED=n` starts from another seed.
 
 mod events;
+mod exports;
 pub mod graph;
 
 use std::collections::HashMap;
@@ -42,14 +43,17 @@ struct History {
 
 #[test]
 fn any_history_ends_in_the_rows_of_a_build_from_nothing() {
-    let first: u64 = setting("VULCAN_SEED", 1);
-    let count = setting("VULCAN_HISTORIES", if std::env::var("VULCAN_SEED").is_ok() { 1 } else { 6 });
-    let play = |seed| {
+    play_seeds(|seed| {
         let mut history = History::new(seed);
         history.plan_prod("");
         (0..STEPS).for_each(|_| history.step());
         history.plan_prod("");
-    };
+    });
+}
+
+fn play_seeds(play: fn(u64)) {
+    let first: u64 = setting("VULCAN_SEED", 1);
+    let count = setting("VULCAN_HISTORIES", if std::env::var("VULCAN_SEED").is_ok() { 1 } else { 6 });
     let failed: Vec<u64> = (first..first + count)
         .into_par_iter()
         .filter(|seed| std::panic::catch_unwind(|| play(*seed)).is_err())
