@@ -31,6 +31,7 @@ case_files!(
     core,
     everyday,
     exports,
+    merged_losses,
     reverts,
     models,
     kinds,

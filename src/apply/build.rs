@@ -231,8 +231,12 @@ impl Work<'_> {
         self.run_model_statements(model, &model.pre_statements, window, stage, &view)?;
 
         let time_column = model.kind.time_column();
-        let computed = self.compute(&task.snapshot, window, table, &view, new);
+        let computed = match self.compute(&task.snapshot, window, table, &view, new) {
+            Err(error) if self.has_lost_its_files(task, table, window.interval, &error) => Ok(Vec::new()),
+            computed => computed,
+        };
         let (batch, kept) = self.keep_lost_intervals(task, window.interval, table, computed, new).map_err(failed)?;
+        let batch = self.complete_batch(task, window, table, batch, new).map_err(failed)?;
         let files = self.combine(model, window, table, &batch, new);
         let batch = with(batch);
         let whole = with(files.map_err(failed)?);

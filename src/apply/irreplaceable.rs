@@ -167,10 +167,10 @@ impl Work<'_> {
         let (model, inputs) = (&snapshot.model, &table.inputs);
         let restated = self.plan.filter(|plan| plan.restated_below.contains_key(&model.name));
         let mut doubts = Doubts { exact: inputs.orphaned.clone(), ..Doubts::default() };
-        if let (Some(plan), Some(_)) = (restated, task) {
+        if let (Some(plan), Some(task)) = (restated, task) {
             let names_window = plan.restated.values().all(|window| *window != Interval::ALL.into());
             if model.kind.is_merged() {
-                doubts.counted = inputs.overwritten.clone();
+                doubts.counted = inputs.overwritten.without(&self.named_window(task));
             } else if !names_window {
                 (doubts.exact, doubts.copied) = (inputs.irreplaceable(), inputs.outdated.clone());
             }

@@ -27,6 +27,20 @@ struct Inputs<'a> {
 }
 
 impl Work<'_> {
+    /// New files with the rows of a query on a batch and the table that it is for.
+    pub(super) fn write_from_both(
+        &self,
+        (model, query): (&Model, &Query),
+        table: &Manifest,
+        source: &[DataFile],
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let models = self.books.view(Some(&model.name));
+        let inputs = Inputs { models: &models, table, source, target: &table.files, added: &[] };
+        let rows = self.context.engine.query(query, model.dialect, &inputs)?;
+        new.write(table, &rows.padded_to(&table.columns, model.dialect)?, None)
+    }
+
     /// The files of `table` afterwards.
     pub(super) fn merge(
         &self,

@@ -133,7 +133,7 @@ impl Work<'_> {
         }
     }
 
-    fn warn_of_late_data(&self, text: String) {
+    pub(super) fn warn_of_late_data(&self, text: String) {
         self.late_data.lock().push(text.clone());
         self.tell(Event::Remark(Remark::Warning(text)));
     }

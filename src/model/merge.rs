@@ -356,6 +356,6 @@ fn batch_rows(scd2: &Scd2) -> String {
     }
 }
 
-fn table(input: MergeInput) -> String {
+pub(super) fn table(input: MergeInput) -> String {
     format!("{BATCH_SCHEMA}.{}", input.table())
 }

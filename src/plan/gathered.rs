@@ -149,6 +149,7 @@ pub fn with_gathered_rows(
         manifest.done = manifest.done.union(times);
         manifest.inputs.orphaned = manifest.inputs.orphaned.union(&times.intersect(&current.inputs.orphaned));
         manifest.inputs.overwritten = manifest.inputs.overwritten.union(&times.intersect(&current.inputs.overwritten));
+        manifest.inputs.lost_until = manifest.inputs.lost_until.max(current.inputs.lost_until);
         watch_files_of(&mut manifest, current, times);
         let replaceable = times.without(&lost_for_good(old, current, times));
         manifest.mark_stale(&replaceable, REVERTED);

@@ -27,6 +27,9 @@ pub struct Inputs {
     /// kept no such marks, so any of its intervals may be.
     #[serde(default = "all_time")]
     pub outdated: IntervalSet,
+    /// All the input rows behind `orphaned` and `overwritten` were earlier than this, as far as that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_until: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Losses::is_none")]
     pub losses: Losses,
     /// For each parent that is built whole, its sources as they were when its rows were last read.
@@ -148,6 +151,11 @@ impl Inputs {
         self.orphaned.union(&self.overwritten)
     }
 
+    /// Notes that input rows of `times` are lost.
+    pub fn lose(&mut self, times: Option<Interval>) {
+        self.lost_until = self.lost_until.max(times.map(Interval::end));
+    }
+
     /// The finished intervals for which the same code may now give other rows.
     pub fn doubtful(&self) -> IntervalSet {
         self.irreplaceable().union(&self.late).union(&self.outdated)
@@ -168,6 +176,9 @@ impl Inputs {
     pub fn renew(&mut self, times: &IntervalSet) {
         for marks in [&mut self.late, &mut self.orphaned, &mut self.overwritten, &mut self.outdated] {
             *marks = marks.without(times);
+        }
+        if self.irreplaceable().is_empty() {
+            self.lost_until = None;
         }
         if self.orphaned.is_empty() {
             self.sources.iter_mut().for_each(|source| source.gone.clear());

@@ -159,7 +159,9 @@ fn restatement(table: &Manifest, pending: &IntervalSet, state: &StateView, env: 
     let (mut reached, mut unsafe_times, mut next) = (vec![table], IntervalSet::default(), 0);
     while let Some(parent) = reached.get(next).copied() {
         let kept = parent.inputs.irreplaceable().union(&parent.inherited);
-        let before_kept = IntervalSet::between(Timestamp::MIN, kept.span().map_or(Timestamp::MIN, Interval::end));
+        // A merged table is restated from the window's start on, and only overwritten input lets that through.
+        let blocking = parent.inputs.orphaned.union(&parent.inherited).span().map_or(Timestamp::MIN, Interval::end);
+        let before_kept = IntervalSet::between(Timestamp::MIN, blocking).union(&kept);
         match parent.cadence {
             Cadence::Whole => {}
             Cadence::InOrder { replays: true, .. } if !parent.inputs.irreplaceable().is_empty() => {

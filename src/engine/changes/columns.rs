@@ -1,82 +1,14 @@
-//! The columns by which stored rows are held against those that a build gives now, and placed in their intervals.
+//! The columns by which stored rows are held against those that a build gives now.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::conditions::Conditions;
 use super::outline::{Input, Outline};
-use crate::model::{Column, Kind, Window, find_column};
-use crate::name::ModelName;
+use crate::model::{Column, Window, find_column};
 use crate::snapshot::{Manifest, Snapshot, Trace};
-use crate::time::IntervalSet;
-
-/// A merged model's own copy of the time by which it chooses its rows.
-pub struct TimeCopy {
-    pub column: String,
-    /// A row is read by just the interval that its time lies in, and in a model by partition, so is its whole partition.
-    pub is_exact: bool,
-}
-
-impl TimeCopy {
-    /// A kind by which `Rows::within` gives the stored rows of some intervals.
-    pub fn as_time_range(&self) -> Option<Kind> {
-        self.is_exact.then(|| Kind::TimeRange { time_column: self.column.clone(), format: None })
-    }
-}
 
 impl Conditions<'_> {
-    pub fn time_copy(&self, table: &Manifest) -> Option<TimeCopy> {
-        let (snapshot, last) = (self.snapshot, self.last_of(table.done.span()?));
-        let of_parent = |name: &ModelName| {
-            let (parent, input) = (self.models.get(name)?, Input::Table(name.clone()));
-            let time = self.time_column(&input, &parent.columns, &table.done)?;
-            Some((input, time))
-        };
-        let parents = table.reads.iter().filter(|(_, read)| read.is_some()).filter_map(|(name, _)| of_parent(name));
-        let timed: Vec<(Input, &Column)> = self.timed_sources(table).into_iter().chain(parents).collect();
-        let (_, time) = timed.first()?;
-        let mut traced = snapshot.columns.iter().zip(&snapshot.lineage.columns);
-        let (column, _) =
-            traced.find(|(own, trace)| own.of.is_temporal() && self.copies(snapshot, trace, &time.name))?;
-        let (model, around) = (&snapshot.model, IntervalSet::from(last).extend(snapshot.model.unit, 1, 1));
-        let is_read_once =
-            |(input, time): &(Input, &Column)| self.reach_of_span(input, time, last, &around) == last.into();
-        let is_partition = || {
-            let positions = model.columns_in(&model.partitioned_by, &snapshot.columns).unwrap_or_default();
-            positions.iter().any(|position| snapshot.columns[*position] == *column)
-        };
-        let is_exact = timed.iter().all(is_read_once) && (model.kind != Kind::Partition || is_partition());
-        Some(TimeCopy { column: column.name.clone(), is_exact })
-    }
-
-    /// Whether the traced column is the one called `name` in a source or a table, through views.
-    #[recursive::recursive]
-    fn copies(&self, reader: &Snapshot, trace: &Trace, name: &str) -> bool {
-        let is_that = |crate::snapshot::Input(table, column): &crate::snapshot::Input| {
-            let parent = reader.parents.iter().find(|parent| parent.as_str() == table);
-            match parent.and_then(|parent| self.models.get(parent)).filter(|view| !view.model.kind.is_stored()) {
-                Some(view) => find_column(&view.columns, column)
-                    .and_then(|position| view.lineage.columns.get(position))
-                    .is_some_and(|trace| self.copies(view, trace, name)),
-                None => column == name,
-            }
-        };
-        trace.is_copy && !trace.inputs.is_empty() && trace.inputs.iter().all(is_that)
-    }
-
-    /// Whether one of its rows may be made of several of a source's, here or in a model above that keeps nothing.
-    pub fn groups_rows(&self) -> bool {
-        let groups = |model: &Snapshot| {
-            let Ok(outline) = Outline::of(self.engine, self.models, model, Window::made_up(0)) else {
-                return model.model.kind.seed_content().is_none();
-            };
-            let sums_up =
-                |node: &LogicalPlan| Ok(matches!(node, LogicalPlan::Aggregate(node) if !node.aggr_expr.is_empty()));
-            outline.plan.exists(sums_up).unwrap_or(true)
-        };
-        groups(self.snapshot) || self.snapshot.parents.iter().flat_map(|name| self.keeping_nothing(name)).any(groups)
-    }
-
     /// Those that come out the same whenever they are built from the same input. In doubt a column counts.
     pub fn steady_columns(&self, table: &Manifest) -> Vec<Column> {
         let mut steady = self.stored_columns(table, |trace| !trace.volatile && !trace.arbitrary);

@@ -164,11 +164,6 @@ impl<'a> Conditions<'a> {
         Some(self.at(input, self.first_of(run))?.lower.and(self.at(input, self.last_of(run))?.upper))
     }
 
-    /// A condition that all the rows meet which `span` or any later interval reads.
-    pub(super) fn since(&self, input: &Input, span: Interval) -> Option<Expr> {
-        Some(self.at(input, self.first_of(span))?.lower)
-    }
-
     /// Calls `found` with each part of `among` that some of `rows` belong to, and with those rows.
     pub(super) fn search(
         &self,

@@ -9,6 +9,7 @@ use super::counts::Tie;
 use super::delta::{Comparison, Delta, net_rows};
 use super::impact::{Impact, InputDelta, ParentChange};
 use super::listing::{Fate, Listing};
+use super::merged::Grouping;
 use crate::engine::Rows;
 use crate::error::Result;
 use crate::model::{Column, Source};
@@ -16,6 +17,9 @@ use crate::name::ModelName;
 use crate::snapshot::{FileStamp, Manifest, SourceRead};
 use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
+
+/// Each takes a pass over the delta.
+const RANGES_SEARCHED: usize = 20;
 
 /// The intervals that may have been changed by a loss.
 #[derive(Default)]
@@ -25,6 +29,8 @@ struct Suspected {
     overwritten: IntervalSet,
     /// A joined source has rolled on, so a row that comes may be as wrong as one that goes.
     frozen: IntervalSet,
+    /// The times of the input's lost rows, where they are those by which the model reads it.
+    times: IntervalSet,
 }
 
 /// The intervals whose rows stay.
@@ -44,7 +50,8 @@ impl Conditions<'_> {
         old: &Manifest,
         parent: &ParentChange,
     ) -> Result<Kept> {
-        let Suspected { orphaned, mut overwritten, frozen } = self.suspect(table, (changed, impact), old, parent);
+        let Suspected { orphaned, mut overwritten, frozen, times } =
+            self.suspect(table, (changed, impact), old, parent);
         let (new, model) = (parent.new, &self.snapshot.model);
         let reads_clock = old.inputs.losses.overwritten != new.inputs.losses.overwritten
             && self.keeping_nothing(&new.model).iter().any(|above| above.lineage.rows.volatile);
@@ -59,7 +66,8 @@ impl Conditions<'_> {
             overwritten = overwritten.union(&by_clock.intersect(&impact.shrunk));
         }
         if !overwritten.is_empty() {
-            overwritten = overwritten.without(&self.only_moved_from(changed, &table.done, [old, new])?);
+            overwritten =
+                overwritten.without(&self.only_moved_from((changed, impact), &table.done, &overwritten, [old, new])?);
         }
         overwritten = overwritten.union(&frozen);
         if model.restates_late_data {
@@ -76,7 +84,8 @@ impl Conditions<'_> {
             table.mark_late(&reported, &format!("rows have gone from {}", new.model));
         }
         let all = orphaned.union(&overwritten);
-        let takes_no_rows = model.kind.is_merged() && self.groups_rows();
+        table.inputs.lose(all.span().map(|all| times.span().unwrap_or(all)));
+        let takes_no_rows = model.kind.is_merged() && self.grouping() == Grouping::Sums;
         let unbuilt = if takes_no_rows { all.clone() } else { all.without(&added.without(&frozen)) };
         Ok(Kept { all, unbuilt })
     }
@@ -136,6 +145,11 @@ impl Conditions<'_> {
                 _ => impact.reached.clone(),
             });
         }
+        if tie == Some(Tie::Copied) {
+            let thinned = rewritten.iter().filter_map(|[old, new]| new.fewer_than(old));
+            let lost = gone.iter().filter_map(|file| file.time.map(IntervalSet::from)).chain(thinned);
+            found.times = lost.fold(found.times.clone(), |all, times| all.union(&times));
+        }
         let until = table.built_until().unwrap_or(Timestamp::MIN);
         let total = |side: usize| -> u64 {
             rewritten.iter().filter_map(|pair| pair[side].rows.as_ref()).map(|rows| rows.before(until)).sum()
@@ -181,12 +195,12 @@ impl Conditions<'_> {
         (rewritten.collect(), listing.gone)
     }
 
-    /// The intervals from which rows have only gone to others, as after a date was put right: all of `done`, or all
-    /// that the parent still covers, or none.
+    /// The part of `suspected` from which rows have only gone to other intervals, as after a date was put right.
     fn only_moved_from(
         &self,
-        changed: &InputDelta,
+        (changed, impact): (&InputDelta, &Impact),
         done: &IntervalSet,
+        suspected: &IntervalSet,
         [old, new]: [&Manifest; 2],
     ) -> Result<IntervalSet> {
         let timed = self.columns(changed.input, done);
@@ -197,29 +211,40 @@ impl Conditions<'_> {
                 .cloned()
                 .collect()
         };
-        let are_all_back = |compared: &[Column], filter| -> Result<bool> {
+        let are_all_back = |delta: &Delta, compared: &[Column], filter| -> Result<bool> {
             let comparison = Comparison { by: &[], compared, tells_removals: true, filter };
-            Ok(net_rows(&changed.delta.differences(self.engine, &comparison)?).iter().all(|net| *net > 0))
+            Ok(net_rows(&delta.differences(self.engine, &comparison)?).iter().all(|net| *net > 0))
         };
-        let all_columns = untimed(&new.columns);
-        if !all_columns.is_empty() && are_all_back(&untimed(changed.columns), self.hull(changed.input, done))? {
-            return Ok(done.clone());
+        let columns = untimed(&new.columns);
+        if columns.is_empty() {
+            return Ok(IntervalSet::default());
         }
-        let Some(time) = self.time_column(changed.input, changed.columns, done) else {
+        if are_all_back(&changed.delta, &untimed(changed.columns), self.hull(changed.input, done))? {
+            return Ok(suspected.clone());
+        }
+        // Beside other changes, a row is known by its first column, which is most often its id, or else by all.
+        let key = if self.are_unique(old, &columns[..1])? { &columns[..1] } else { &columns[..] };
+        let time = self.time_column(changed.input, changed.columns, done);
+        let span = time.map(|time| self.engine.scan(new, &new.files)?.span_in(time)).transpose()?.flatten();
+        let (Some(time), Some(span), Some(before)) = (time, span, &changed.delta.old) else {
             return Ok(IntervalSet::default());
         };
-        let Some(span) = self.engine.scan(new, &new.files)?.span_in(time)? else { return Ok(IntervalSet::default()) };
-        let covered = self.reach_of_span(changed.input, time, span, done);
-        // A row may also have gone to a day that is not built yet. Only rows that differ can be told from that day's own.
-        let since = covered.span().and_then(|span| self.since(changed.input, span));
-        let has_moved = since.is_some() && are_all_back(&all_columns, since)? && self.are_unique(old, &all_columns)?;
-        Ok(if has_moved { covered } else { IntervalSet::default() })
+        let mut moved = Vec::new();
+        if key.len() < columns.len() || self.are_unique(old, key)? {
+            let covered = self.reach_of_span(changed.input, time, span, &suspected.intersect(&impact.shrunk));
+            for range in covered.iter().take(RANGES_SEARCHED) {
+                let Some(filter) = self.hull(changed.input, &range.into()) else { continue };
+                let plan = LogicalPlanBuilder::from(before.plan.clone()).filter(filter)?.build()?;
+                let old = Some(Rows::named_by_schema(self.engine, plan, before.input_bytes));
+                if are_all_back(&Delta { old, new: changed.delta.new.clone() }, key, None)? {
+                    moved.push(range);
+                }
+            }
+        }
+        Ok(moved.into())
     }
 
     fn are_unique(&self, table: &Manifest, columns: &[Column]) -> Result<bool> {
-        if columns.is_empty() {
-            return Ok(false);
-        }
         let rows = self.engine.scan(table, &table.files)?.padded_to(columns, Dialect::DuckDb)?;
         let distinct = LogicalPlanBuilder::from(rows.plan).distinct()?.build()?;
         Ok(Rows::named_by_schema(self.engine, distinct, rows.input_bytes).sample(0)?.total == table.rows())

@@ -10,6 +10,7 @@ mod impact;
 mod keys;
 mod listing;
 mod losses;
+mod merged;
 mod outline;
 mod pushdown;
 mod shortfall;
@@ -17,5 +18,6 @@ mod sources;
 
 pub use conditions::Conditions;
 pub use impact::ParentChange;
+pub use merged::Grouping;
 pub use outline::{Input, Models};
 pub use sources::FileChanges;

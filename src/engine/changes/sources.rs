@@ -114,6 +114,7 @@ impl<'a> Conditions<'a> {
             let orphaned = reach(file.time);
             if !orphaned.is_empty() {
                 table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
+                table.inputs.lose(file.time.or(orphaned.span()));
                 changes.removed.push(hide(&file.path));
                 source.gone.push(file);
             }
@@ -130,6 +131,7 @@ impl<'a> Conditions<'a> {
                 if let Some(rolled_off) = old.time.and_then(|old| rolled_off(old, file.time)) {
                     let left = reach(Some(rolled_off));
                     table.inputs.overwritten = table.inputs.overwritten.union(&left);
+                    table.inputs.lose(Some(rolled_off).filter(|_| !left.is_empty()));
                     // A rolling export, or an extract that each day's replaces, is no news. Otherwise it may be a correction.
                     if is_only_file || file.time.map(Interval::end) > table.built_until() {
                         table.inputs.late = table.inputs.late.without(&left);
@@ -141,6 +143,7 @@ impl<'a> Conditions<'a> {
                         change.reached.intersect(&file.time.map(|time| reach(Some(time))).unwrap_or_default());
                 }
                 let thinned = thinned(old, file, model.restates_late_data);
+                table.inputs.lose(thinned.span());
                 let thinned: IntervalSet =
                     thinned.iter().flat_map(|span| Vec::from_iter(reach(Some(span)).iter())).collect();
                 table.inputs.overwritten = table.inputs.overwritten.union(&thinned);
@@ -264,10 +267,11 @@ impl<'a> Conditions<'a> {
         readers.flat_map(reach).fold(IntervalSet::default(), |all, reached| all.union(&reached))
     }
 
-    /// Each source whose rows are chosen by one date or timestamp column, with that column.
-    pub(super) fn timed_sources(&self, table: &Manifest) -> Vec<(Input, &'a Column)> {
+    /// The sources that are read by the batch's time, each with the one date or timestamp column that chooses its rows.
+    pub(super) fn timed_sources(&self, table: &Manifest) -> Vec<(Input, Option<&'a Column>)> {
         let readers = table.inputs.sources.iter().filter_map(|source| self.reader(source, &table.done));
-        readers.filter_map(|reader| Some((reader.input, reader.time?))).collect()
+        let timed = readers.filter(|reader| !self.is_look_up(&reader.input, &table.done));
+        timed.map(|reader| (reader.input, reader.time)).collect()
     }
 
     /// `None` where the paths hold the batch's time, and so tell by themselves what belongs to it.

@@ -1,9 +1,10 @@
-//! Takes a merged table over its past again when some of the input is gone, so that it cannot start from no rows.
+//! Builds a merged table that has lost some of its input, so that it cannot start again from no rows.
 
 use super::Work;
 use super::files::NewFiles;
-use crate::error::Result;
-use crate::model::{Kind, MatchAction, Matched, Model, Window};
+use crate::engine::Grouping;
+use crate::error::{Error, Result};
+use crate::model::{Kind, MatchAction, Matched, Model, ShortBatch, Window};
 use crate::plan::Task;
 use crate::snapshot::{Cadence, DataFile, Manifest, WITHHELD};
 use crate::sql::{Dialect, quote_name};
@@ -13,7 +14,12 @@ impl Work<'_> {
     /// A merged table whose input is not what it was does not start again from no rows.
     pub(super) fn keep_merged_rows(&self, task: &mut Task, table: &mut Manifest) {
         let at_risk = table.inputs.irreplaceable().union(&table.uncorrected());
-        if !task.afresh || at_risk.is_empty() || !self.asked_for(task).is_empty() {
+        let may_drop = self.plan.is_some_and(|plan| plan.allow_destructive.contains(&table.model));
+        let has_lost_others = table.cadence.replays()
+            && !self.named_window(task).is_empty()
+            && !table.inputs.overwritten.without(&self.named_window(task)).is_empty();
+        let is_asked_for = !self.asked_for(task).is_empty() && (may_drop || !has_lost_others);
+        if !task.afresh || at_risk.is_empty() || is_asked_for {
             return;
         }
         if let Cadence::InOrder { replays: false, .. } = table.cadence {
@@ -26,7 +32,80 @@ impl Work<'_> {
 
     /// The intervals whose input has gone, but for those that the user means to change.
     fn lost_intervals(&self, task: &Task, stored: &Manifest) -> IntervalSet {
-        stored.inputs.orphaned.union(&stored.inputs.overwritten.without(&self.asked_for(task)))
+        stored.inputs.orphaned.union(&stored.inputs.overwritten.without(&self.named_window(task)))
+    }
+
+    /// The part of a restatement for which the user gave times.
+    pub(super) fn named_window(&self, task: &Task) -> IntervalSet {
+        let windows = self.plan.iter().flat_map(|plan| plan.restated.values());
+        let named = windows.filter(|window| **window != Interval::ALL.into()).flat_map(IntervalSet::iter);
+        named.collect::<IntervalSet>().widen(task.snapshot.model.unit).intersect(&self.asked_for(task))
+    }
+
+    /// Whether a batch of the past has nothing to give, as its path names files that have gone.
+    pub(super) fn has_lost_its_files(&self, task: &Task, stored: &Manifest, batch: Interval, error: &Error) -> bool {
+        let is_lost = || IntervalSet::from(batch).without(&self.lost_intervals(task, stored)).is_empty();
+        stored.cadence.replays() && task.snapshot.model.kind.is_merged() && error.is_missing_file() && is_lost()
+    }
+
+    /// A new batch may read earlier days too. If their input has gone, it replaces no partition or sum that came of it.
+    pub(super) fn complete_batch(
+        &self,
+        task: &Task,
+        window: Window,
+        table: &Manifest,
+        batch: Vec<DataFile>,
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let (model, lost) = (&task.snapshot.model, table.inputs.irreplaceable());
+        let is_new = table.built_until().is_some_and(|mark| mark <= window.interval.start());
+        let Some(span) = lost.span().filter(|_| is_new && !model.kind.has_history()) else { return Ok(batch) };
+        let (conditions, until) = (self.conditions(&task.snapshot), table.inputs.lost_until.unwrap_or(span.end()));
+        let reads_lost = conditions.reads_before(table, window.interval, until);
+        let warn = |what: &str| {
+            let (name, cause) = (&model.name, super::irreplaceable::cause(table, &lost));
+            let times = IntervalSet::from(window.interval);
+            self.warn_of_late_data(format!(
+                "{name} reads for {times} earlier days whose input is lost ({cause}), so {what}"
+            ));
+        };
+        let is_partition = model.kind == Kind::Partition;
+        if !reads_lost.unwrap_or(is_partition) {
+            return Ok(batch);
+        }
+        let grouping = conditions.grouping();
+        if !table.cadence.replays() || !model.kind.is_merged() || (!is_partition && grouping != Grouping::Sums) {
+            warn("it may lack rows");
+            return Ok(batch);
+        }
+        // A sum by key may have any time, such as that of its last row.
+        let partitioned_by = model.columns_in(&model.partitioned_by, &table.columns)?;
+        let partition_time = partitioned_by.iter().map(|at| &table.columns[*at]).find(|column| column.of.is_temporal());
+        let own_time = conditions.time_copy(table).filter(|_| grouping == Grouping::None).map(|time| time.column);
+        let time = own_time.or(partition_time.map(|column| column.name.clone())).filter(|_| is_partition);
+        // With nothing to go by, a batch is taken to bring its partitions whole, as a snapshot does.
+        if reads_lost.is_none() && time.is_none() {
+            return Ok(batch);
+        }
+        let at_risk = time.map_or("TRUE".to_owned(), |time| {
+            format!(
+                "CAST({} AS TIMESTAMP) < TIMESTAMP '{}'",
+                quote_name(&time),
+                until.strftime("%Y-%m-%d %H:%M:%S%.6f")
+            )
+        });
+        let short = ShortBatch { model, columns: &table.columns, at_risk, window };
+        let lacking =
+            self.write_from_both((model, &short.lacking(&conditions.steady_columns(table))?), table, &batch, new)?;
+        if lacking.iter().all(|file| file.rows == 0) {
+            return Ok(batch);
+        }
+        if grouping == Grouping::None {
+            warn("it keeps the rows that it had from them");
+            return Ok([batch, lacking].concat());
+        }
+        warn(&format!("its stored {} stay as they were", if is_partition { "partitions" } else { "keys" }));
+        self.write_from_both((model, &short.others()?), table, &batch, new)
     }
 
     /// The batch cut where the past ends, if the past is to be put together with rows whose input has gone.
@@ -45,14 +124,15 @@ impl Work<'_> {
         new: &mut NewFiles,
     ) -> Result<()> {
         let retracted = table.inputs.retracted.without(&table.uncorrected()).union(&self.asked_for(task));
-        let cleared =
-            retracted.intersect(&replayed.into()).intersect(&table.done).without(&table.inputs.irreplaceable());
+        let cleared = retracted.intersect(&replayed.into()).intersect(&table.done);
+        let cleared = cleared.without(&self.lost_intervals(task, table));
         if cleared.is_empty() || !task.snapshot.model.kind.is_merged() || !table.cadence.replays() {
             return Ok(());
         }
         if let Some(kind) = self.conditions(&task.snapshot).time_copy(table).and_then(|time| time.as_time_range()) {
             let others = IntervalSet::from(Interval::ALL).without(&cleared);
             table.files = self.rows_of(table, Some((&kind, &others)), table, new)?;
+            table.inputs.overwritten = table.inputs.overwritten.without(&cleared);
         }
         Ok(())
     }
@@ -78,7 +158,7 @@ impl Work<'_> {
             return Ok(());
         }
         let (time, window) = (conditions.time_copy(stored), Window { interval: replayed, now: engine.now });
-        if let (Kind::UniqueKey { key, .. }, false) = (&model.kind, conditions.groups_rows()) {
+        if let (Kind::UniqueKey { key, .. }, false) = (&model.kind, conditions.grouping() == Grouping::Sums) {
             lost = lost.intersect(&stored.inputs.orphaned);
             if let Some(time) = &time {
                 let condition = is_to_stay(&time.column, &lost);

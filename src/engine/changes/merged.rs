@@ -1,0 +1,126 @@
+//! What a merged model's query says of its stored rows, which belong to no interval by themselves.
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use super::conditions::Conditions;
+use super::outline::{Input, Outline};
+use crate::model::{Column, Kind, Window, find_column};
+use crate::name::ModelName;
+use crate::snapshot::{Manifest, Snapshot, Trace};
+use crate::time::{Interval, IntervalSet, Timestamp};
+
+/// How a model's rows come from those of its sources.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Grouping {
+    /// One by one.
+    None,
+    /// A row may stand for others, as the latest of a key does.
+    Picks,
+    /// A row may be made of several, and be wrong if one is missing.
+    Sums,
+}
+
+/// A merged model's own copy of the time by which it chooses its rows.
+pub struct TimeCopy {
+    pub column: String,
+    /// A row is read by just the interval that its time lies in, and in a model by partition, so is its whole partition.
+    pub is_exact: bool,
+}
+
+impl TimeCopy {
+    /// A kind by which `Rows::within` gives the stored rows of some intervals.
+    pub fn as_time_range(&self) -> Option<Kind> {
+        self.is_exact.then(|| Kind::TimeRange { time_column: self.column.clone(), format: None })
+    }
+}
+
+impl Conditions<'_> {
+    pub fn time_copy(&self, table: &Manifest) -> Option<TimeCopy> {
+        let (snapshot, last) = (self.snapshot, self.last_of(table.done.span()?));
+        let timed = self.timed_inputs(table);
+        let time = timed.iter().find_map(|(_, time)| *time)?;
+        let mut traced = snapshot.columns.iter().zip(&snapshot.lineage.columns);
+        let (column, _) =
+            traced.find(|(own, trace)| own.of.is_temporal() && self.copies(snapshot, trace, &time.name))?;
+        let (model, around) = (&snapshot.model, IntervalSet::from(last).extend(snapshot.model.unit, 1, 1));
+        let is_read_once = |(input, time): &(Input, Option<&Column>)| {
+            time.is_some_and(|time| self.reach_of_span(input, time, last, &around) == last.into())
+        };
+        let is_partition = || {
+            let positions = model.columns_in(&model.partitioned_by, &snapshot.columns).unwrap_or_default();
+            positions.iter().any(|position| snapshot.columns[*position] == *column)
+        };
+        let is_exact = timed.iter().all(is_read_once) && (model.kind != Kind::Partition || is_partition());
+        Some(TimeCopy { column: column.name.clone(), is_exact })
+    }
+
+    /// Whether the traced column is the one called `name` in a source or a table, through views.
+    #[recursive::recursive]
+    fn copies(&self, reader: &Snapshot, trace: &Trace, name: &str) -> bool {
+        let is_that = |crate::snapshot::Input(table, column): &crate::snapshot::Input| {
+            let parent = reader.parents.iter().find(|parent| parent.as_str() == table);
+            match parent.and_then(|parent| self.models.get(parent)).filter(|view| !view.model.kind.is_stored()) {
+                Some(view) => find_column(&view.columns, column)
+                    .and_then(|position| view.lineage.columns.get(position))
+                    .is_some_and(|trace| self.copies(view, trace, name)),
+                None => column == name,
+            }
+        };
+        trace.is_copy && !trace.inputs.is_empty() && trace.inputs.iter().all(is_that)
+    }
+
+    /// Here, or in a model above that keeps nothing.
+    pub fn grouping(&self) -> Grouping {
+        let of = |model: &Snapshot| match Outline::of(self.engine, self.models, model, Window::made_up(0)) {
+            Ok(outline) => grouping_in(&outline.plan),
+            Err(_) if model.model.kind.seed_content().is_some() => Grouping::None,
+            Err(_) => Grouping::Sums,
+        };
+        let above = self.snapshot.parents.iter().flat_map(|name| self.keeping_nothing(name));
+        above.map(of).fold(of(self.snapshot), Grouping::max)
+    }
+
+    /// Whether a batch may read rows from before `until` of an input that can lose them. `None` if nothing tells.
+    pub fn reads_before(&self, table: &Manifest, batch: Interval, until: Timestamp) -> Option<bool> {
+        let mut inputs = self.timed_inputs(table);
+        inputs.retain(|(input, _)| match input {
+            Input::Table(name) => !self.keeping_nothing(name).is_empty(),
+            Input::Files(_) => true,
+        });
+        let earlier = Interval::new(Timestamp::UNIX_EPOCH, until)?;
+        let reads = |(input, time): &(Input, Option<&Column>)| {
+            let time = time.filter(|_| !self.is_vague(input, &table.done))?;
+            Some(!self.reach_of_span(input, time, earlier, &batch.into()).is_empty())
+        };
+        Some(inputs.iter().map(reads).collect::<Option<Vec<bool>>>()?.contains(&true))
+    }
+
+    fn timed_inputs(&self, table: &Manifest) -> Vec<(Input, Option<&Column>)> {
+        let of_parent = |name: &ModelName| {
+            let (parent, input) = (self.models.get(name)?, Input::Table(name.clone()));
+            let time = self.time_column(&input, &parent.columns, &table.done);
+            (!self.is_look_up(&input, &table.done)).then_some((input, time))
+        };
+        let parents = table.reads.iter().filter(|(_, read)| read.is_some()).filter_map(|(name, _)| of_parent(name));
+        self.timed_sources(table).into_iter().chain(parents).collect()
+    }
+}
+
+fn grouping_in(plan: &LogicalPlan) -> Grouping {
+    let picks = |function: &Expr| match function.clone().unalias() {
+        Expr::AggregateFunction(call) => ["max", "first_value", "last_value"].contains(&call.func.name()),
+        _ => false,
+    };
+    let mut found = Grouping::None;
+    // The visitor cannot fail.
+    _ = plan.apply(|node| {
+        found = found.max(match node {
+            LogicalPlan::Aggregate(node) if !node.aggr_expr.iter().all(picks) => Grouping::Sums,
+            LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Distinct(_) => Grouping::Picks,
+            _ => Grouping::None,
+        });
+        Ok(TreeNodeRecursion::Continue)
+    });
+    found
+}

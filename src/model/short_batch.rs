@@ -1,0 +1,57 @@
+//! Holds a batch that was built without some of its input against the stored rows that it would replace.
+
+use sqlparser::ast::Query;
+
+use super::MergeInput::{Source, Target};
+use super::merge::table;
+use super::{Bindings, Column, Model, Window, find_column};
+use crate::error::Result;
+use crate::sql::{Fragment, quote_name};
+
+pub struct ShortBatch<'a> {
+    pub model: &'a Model,
+    pub columns: &'a [Column],
+    /// The condition for the stored rows that may come from the lost input.
+    pub at_risk: String,
+    pub window: Window,
+}
+
+impl ShortBatch<'_> {
+    /// The stored rows of the batch's partitions that have no equal in it, by the `compared` columns.
+    pub fn lacking(&self, compared: &[Column]) -> Result<Query> {
+        let row: Vec<String> = compared.iter().map(|column| quote_name(&column.name)).chain(self.key()).collect();
+        let row = row.join(", ");
+        self.rows_where(&format!(
+            "vulcan_new = 0 AND max(vulcan_new) OVER (PARTITION BY {}) = 1 \
+             AND row_number() OVER (PARTITION BY {row}, vulcan_new) > sum(vulcan_new) OVER (PARTITION BY {row})",
+            self.key().collect::<Vec<_>>().join(", ")
+        ))
+    }
+
+    /// The batch without the keys or partitions that are stored.
+    pub fn others(&self) -> Result<Query> {
+        self.rows_where(&format!(
+            "min(vulcan_new) OVER (PARTITION BY {}) = 1",
+            self.key().collect::<Vec<_>>().join(", ")
+        ))
+    }
+
+    fn key(&self) -> impl Iterator<Item = String> {
+        self.model.kind.key().unwrap_or(&self.model.partitioned_by).iter().map(|sql| {
+            find_column(self.columns, sql).map_or(sql.clone(), |position| quote_name(&self.columns[position].name))
+        })
+    }
+
+    fn rows_where(&self, condition: &str) -> Result<Query> {
+        let names = self.columns.iter().map(|column| quote_name(&column.name)).collect::<Vec<_>>().join(", ");
+        let sql = format!(
+            "SELECT {names} FROM (SELECT {names}, {condition} AS vulcan_chosen FROM (\
+             SELECT {names}, 0 AS vulcan_new FROM {} WHERE {} UNION ALL SELECT {names}, 1 AS vulcan_new FROM {}\
+             ) AS vulcan_both) AS vulcan_rows WHERE vulcan_chosen",
+            table(Target),
+            self.at_risk,
+            table(Source)
+        );
+        Bindings::of(self.model, self.window).query(&Fragment::whole("", &sql), self.model.dialect)
+    }
+}
