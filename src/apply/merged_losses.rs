@@ -60,7 +60,8 @@ impl Work<'_> {
         let (model, lost) = (&task.snapshot.model, table.inputs.irreplaceable());
         let is_new = table.built_until().is_some_and(|mark| mark <= window.interval.start());
         let Some(span) = lost.span().filter(|_| is_new && !model.kind.has_history()) else { return Ok(batch) };
-        let (conditions, until) = (self.conditions(&task.snapshot), table.inputs.lost_until.unwrap_or(span.end()));
+        let conditions = self.conditions(&task.snapshot);
+        let until = table.inputs.lost_until.map_or(span.end(), |until| until.min(span.end()));
         let reads_lost = conditions.reads_before(table, window.interval, until);
         let warn = |what: &str| {
             let (name, cause) = (&model.name, super::irreplaceable::cause(table, &lost));
@@ -130,8 +131,8 @@ impl Work<'_> {
             return Ok(());
         }
         if let Some(kind) = self.conditions(&task.snapshot).time_copy(table).and_then(|time| time.as_time_range()) {
-            let others = IntervalSet::from(Interval::ALL).without(&cleared);
-            table.files = self.rows_of(table, Some((&kind, &others)), table, new)?;
+            table.files =
+                new.write(table, &self.context.engine.scan(table, &table.files)?.outside(&kind, &cleared)?, None)?;
             table.inputs.overwritten = table.inputs.overwritten.without(&cleared);
         }
         Ok(())

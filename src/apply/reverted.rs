@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::model::{Model, Window};
 use crate::plan::{Revert, Task, with_gathered_rows};
 use crate::snapshot::{Cadence, DataFile, Manifest, Snapshot};
-use crate::time::{Interval, IntervalSet};
+use crate::time::IntervalSet;
 
 impl Work<'_> {
     /// Gives each table that a revert brings back the rows which it is to keep of the present one.
@@ -83,8 +83,8 @@ impl Work<'_> {
         } else if let Some(interval) = times.span().filter(|_| table.cadence.replays()) {
             let kind = conditions.time_copy(&table).and_then(|time| time.as_time_range());
             if let Some(kind) = &kind {
-                let others = IntervalSet::from(Interval::ALL).without(times);
-                table.files = self.rows_of(&table, Some((kind, &others)), &table, &mut new)?;
+                let others = self.context.engine.scan(&table, &table.files)?.outside(kind, times)?;
+                table.files = new.write(&table, &others, None)?;
             }
             let rows = self.rows_of(from, kind.as_ref().map(|kind| (kind, times)), &table, &mut new)?;
             table.files =

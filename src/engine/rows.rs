@@ -20,7 +20,7 @@ use crate::model::{Column, Kind, Type, find_column, unused_name};
 use crate::snapshot::DataFile;
 use crate::sql::Dialect;
 use crate::storage::TableSink;
-use crate::time::{Interval, TimeFormat, Timestamp, Unit};
+use crate::time::{Interval, IntervalSet, TimeFormat, Timestamp, Unit};
 
 /// Below this much input, a query runs as one partition.
 const PARALLEL_FROM_BYTES: u64 = 1 << 20;
@@ -117,7 +117,16 @@ impl<'e> Rows<'e> {
     }
 
     /// Keeps the rows whose time column lies in the interval. A kind that has none keeps all.
-    pub fn within(mut self, kind: &Kind, interval: Interval) -> Result<Self> {
+    pub fn within(self, kind: &Kind, interval: Interval) -> Result<Self> {
+        self.by_time(kind, interval, |inside| inside)
+    }
+
+    /// The other rows, those with no time among them.
+    pub fn outside(self, kind: &Kind, times: &IntervalSet) -> Result<Self> {
+        times.iter().try_fold(self, |rows, range| rows.by_time(kind, range, Expr::is_not_true))
+    }
+
+    fn by_time(mut self, kind: &Kind, interval: Interval, test: fn(Expr) -> Expr) -> Result<Self> {
         let (Kind::TimeRange { time_column, format }, columns) = (kind, self.columns()?) else { return Ok(self) };
         let index =
             find_column(&columns, time_column).ok_or_else(|| Error::bug(format!("no time column `{time_column}`")))?;
@@ -132,7 +141,7 @@ impl<'e> Rows<'e> {
             time = parsed_time(text, TimeFormat::new(format.as_deref(), *of != Type::Text));
         }
         let inside = time.clone().gt_eq(lit(edge(interval.start()))).and(time.lt(lit(edge(interval.end()))));
-        self.plan = LogicalPlanBuilder::from(self.plan).filter(inside)?.build()?;
+        self.plan = LogicalPlanBuilder::from(self.plan).filter(test(inside))?.build()?;
         Ok(self)
     }
 
