@@ -1,5 +1,7 @@
 //! What the difference between two revisions of a parent does to a reader's finished intervals.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 
 use super::conditions::Conditions;
@@ -9,7 +11,7 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, find_column};
 use crate::name::ModelName;
-use crate::snapshot::{Change, Losses, Manifest, SourceRead};
+use crate::snapshot::{Change, Losses, Manifest, Snapshot, SourceRead};
 use crate::time::{Interval, IntervalSet};
 
 /// The intervals that read a row of a delta.
@@ -65,7 +67,7 @@ impl Conditions<'_> {
         }
         // So it is with a new day, and with a restatement, which has marked the readers too.
         let open = if model.kind.is_merged() { &done } else { &table.valid() };
-        if written.is_some_and(|written| self.reach_in_parent(&new.model, written, open).is_empty()) {
+        if written.is_some_and(|written| self.reads_none_of(&new.model, written, open)) {
             return IntervalSet::default();
         }
         let why = match old {
@@ -101,6 +103,15 @@ impl Conditions<'_> {
             Some(index) => self.reach_of_span(&input, &parent.columns[index], span, among),
             None => among.clone(),
         }
+    }
+
+    /// For a time that is held as text, `reach_in_parent` only guesses.
+    fn reads_none_of(&self, name: &ModelName, span: Interval, among: &IntervalSet) -> bool {
+        let has_date = |parent: &Arc<Snapshot>| {
+            let time = parent.model.kind.time_column().and_then(|time| find_column(&parent.columns, time));
+            time.is_some_and(|position| parent.columns[position].of.is_temporal())
+        };
+        self.models.get(name).is_some_and(has_date) && self.reach_in_parent(name, span, among).is_empty()
     }
 
     /// A look-up's changes do not go back in time, but they may keep the past from being built again.
