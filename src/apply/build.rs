@@ -104,7 +104,7 @@ impl Work<'_> {
         }
         let (mut new, mut events, mut total) = (NewFiles::new(self), Vec::new(), 0);
         self.clear_retracted(task, first.hull(*last), &mut table, &mut new)?;
-        let cleared = Manifest { files: table.files.clone(), ..Manifest::clone(&stored) };
+        let cleared = table.files.clone();
         let mut pending: Vec<Interval> = batches.iter().rev().map(|(interval, _)| *interval).collect();
         while let Some(interval) = pending.pop() {
             if let Some(parts) = self.replay_apart(task, &stored, interval) {
@@ -139,9 +139,10 @@ impl Work<'_> {
             };
             table.done = table.done.union(&interval.into());
             if is_replay && !afresh && pending.last().is_none_or(|next| Some(next.start()) >= stored.built_until()) {
+                let cleared = Manifest { files: cleared.clone(), ..Manifest::clone(&stored) };
                 self.keep_gathered_rows(task, &cleared, first.hull(interval), &mut table, &mut new)?;
             }
-            new.discard_all_but(&[&table.files[..], &cleared.files].concat());
+            new.discard_all_but(&[&table.files[..], &cleared].concat());
             total += rows;
             let (model, seconds) = (built.model.clone(), began.elapsed().as_secs_f64());
             events.push(Event::Built { model, interval: (!task.is_whole()).then_some(interval), rows, seconds });
@@ -150,6 +151,7 @@ impl Work<'_> {
         table.inputs.settle(&first.hull(*last).into());
         if stored.done.is_empty() && !task.is_whole() {
             self.count_sources(&conditions, &mut table);
+            self.note_newer_input(task, &mut table);
         }
         let (interval, audits) = (first.hull(*last), digests.iter().copied().collect());
         (built.rows, built.intervals) = (built.rows + total, built.intervals.union(&IntervalSet::from(interval)));

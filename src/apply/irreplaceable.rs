@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
+use super::books::View;
 use super::files::NewFiles;
 use super::{Event, Work};
 use crate::engine::{Conditions, Models, Rows};
 use crate::error::{Error, Remark, Result};
-use crate::model::{Column, OnChange, Window};
+use crate::model::{Column, OnChange};
 use crate::plan::Task;
 use crate::snapshot::{Entry, Inputs, Manifest, Snapshot};
 use crate::time::{Interval, IntervalSet};
@@ -237,29 +238,10 @@ impl Work<'_> {
     /// The rows that the applied code gives for `times` from today's input. A batch that fails gives none.
     fn rebuild(&self, served: &Served, times: &IntervalSet, scratch: &mut NewFiles) -> Manifest {
         let Served { snapshot, table, has_stale_parents } = served;
-        let (model, now) = (&snapshot.model, self.context.engine.now);
-        let mut rebuilt = Manifest { files: Vec::new(), done: IntervalSet::default(), ..table.clone() };
-        let times = if model.kind.is_merged() { &table.done } else { times };
-        let runs = |batch| model.runs(batch, now).unwrap_or_else(|_| vec![batch]);
-        let mut pending: Vec<Interval> = times.batches(model.unit, model.batch_size).flat_map(runs).collect();
-        pending.reverse();
-        while let Some(interval) = pending.pop() {
-            let (window, mut view) = (Window { interval, now }, self.books.view(Some(&model.name)));
-            let own = Arc::new(if model.kind.is_merged() { &rebuilt } else { table }.clone());
-            (view.before_plan, view.refreshes, view.candidate) = (true, true, Some([own.clone(), own]));
-            view.refreshes_all = *has_stale_parents;
-            let Ok(batch) = self.compute(snapshot, window, &rebuilt, &view, scratch) else { continue };
-            match self.combine(model, window, &rebuilt, &batch, scratch) {
-                Ok(files) => (rebuilt.files, rebuilt.done) = (files, rebuilt.done.union(&interval.into())),
-                // Intervals that were first merged one by one may hold a key once in each.
-                Err(_) if model.unit.count(interval) > 1 => {
-                    let parts: Vec<_> = IntervalSet::from(interval).batches(model.unit, Some(1)).collect();
-                    pending.extend(parts.into_iter().rev());
-                }
-                Err(_) => {}
-            }
-        }
-        rebuilt
+        let times = if snapshot.model.kind.is_merged() { &table.done } else { times };
+        let as_applied =
+            |view: &mut View| (view.before_plan, view.refreshes, view.refreshes_all) = (true, true, *has_stale_parents);
+        self.recompute(snapshot, table, times, &as_applied, scratch)
     }
 
     fn refuse(&self, served: &Served, task: Option<&Task>, lost: &IntervalSet) -> Result<()> {

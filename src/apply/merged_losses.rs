@@ -31,7 +31,7 @@ impl Work<'_> {
     }
 
     /// The intervals whose input has gone, but for those that the user means to change.
-    fn lost_intervals(&self, task: &Task, stored: &Manifest) -> IntervalSet {
+    pub(super) fn lost_intervals(&self, task: &Task, stored: &Manifest) -> IntervalSet {
         stored.inputs.orphaned.union(&stored.inputs.overwritten.without(&self.named_window(task)))
     }
 
@@ -114,28 +114,6 @@ impl Work<'_> {
         let mark = stored.built_until().filter(|_| task.snapshot.model.kind.is_merged())?;
         let [past, new] = [Interval::new(batch.start(), mark)?, Interval::new(mark, batch.end())?];
         (!self.lost_intervals(task, stored).is_empty()).then_some([past, new])
-    }
-
-    /// A merge takes no key out, so the intervals that keys may have left lose their rows before they are built again.
-    pub(super) fn clear_retracted(
-        &self,
-        task: &Task,
-        replayed: Interval,
-        table: &mut Manifest,
-        new: &mut NewFiles,
-    ) -> Result<()> {
-        let retracted = table.inputs.retracted.without(&table.uncorrected()).union(&self.asked_for(task));
-        let cleared = retracted.intersect(&replayed.into()).intersect(&table.done);
-        let cleared = cleared.without(&self.lost_intervals(task, table));
-        if cleared.is_empty() || !task.snapshot.model.kind.is_merged() || !table.cadence.replays() {
-            return Ok(());
-        }
-        if let Some(kind) = self.conditions(&task.snapshot).time_copy(table).and_then(|time| time.as_time_range()) {
-            table.files =
-                new.write(table, &self.context.engine.scan(table, &table.files)?.outside(&kind, &cleared)?, None)?;
-            table.inputs.overwritten = table.inputs.overwritten.without(&cleared);
-        }
-        Ok(())
     }
 
     /// Going over the past without some of its input may have put older rows, or parts of sums and partitions, in the

@@ -5,8 +5,9 @@ use super::files::NewFiles;
 use crate::engine::{Conditions, Models};
 use crate::error::Result;
 use crate::model::{Model, Window};
+use crate::name::{EnvName, ModelName};
 use crate::plan::{Revert, Task, with_gathered_rows};
-use crate::snapshot::{Cadence, DataFile, Manifest, Snapshot};
+use crate::snapshot::{Cadence, DataFile, Manifest, Revision, Snapshot};
 use crate::time::IntervalSet;
 
 impl Work<'_> {
@@ -27,10 +28,19 @@ impl Work<'_> {
         let (table, model) = (self.books.manifest(&task.version)?, &task.snapshot.model);
         let reverted = if task.reads.is_some() { self.reverted_table(&task.snapshot, &table)? } else { None };
         let Some((later, lost)) = reverted else { return Ok(()) };
+        let (mut table, conditions) = (Manifest::clone(&table), self.conditions(&task.snapshot));
+        // The other table has no rows to lose in a day that was refunded whole, but this one has.
+        let mut followed = table.clone();
+        self.follow_since(&conditions, &mut followed, table.changed_parents().map(|(name, _, read)| (name, read)))?;
+        let pending = table.inputs.reverted.as_ref().map(|held| held.times.clone()).unwrap_or_default();
+        let lost =
+            lost.union(&followed.inputs.irreplaceable().without(&table.inputs.irreplaceable()).intersect(&pending));
+        // This revert may be reverted in turn.
+        table.inputs.taken_in = table.inputs.taken_in.union(&later.inputs.taken_in);
         // A merged table takes its intervals in order.
         let times = if model.kind.is_merged() { later.done.without(&table.done).union(&lost) } else { lost.clone() };
-        let conditions = self.conditions(&task.snapshot);
-        let Some(mut kept) = with_gathered_rows(model, &table, &later, &times, &conditions) else { return Ok(()) };
+        let gathered = (!lost.is_empty()).then(|| with_gathered_rows(model, &table, &later, &times, &conditions));
+        let Some(mut kept) = gathered.flatten() else { return self.books.replace(task, table, &self.committer) };
         kept.files = self.copy_rows((model, &conditions), &later, &kept, &times)?;
         (kept.changed, kept.inputs.reverted) = (kept.changed.union(&times), table.inputs.reverted.clone());
         kept.inputs.narrow_reverted(&later.done.without(&lost));
@@ -38,7 +48,8 @@ impl Work<'_> {
         self.books.replace(task, kept, &self.committer)
     }
 
-    /// The table that a revert replaced, and the times for which it has the only copy of some rows. `None` if there are none.
+    /// The table that a revert replaced, with the changes that it lacks as its `taken_in`, and the times for which it has
+    /// the only copy of some rows.
     pub(super) fn reverted_table(
         &self,
         snapshot: &Snapshot,
@@ -50,18 +61,44 @@ impl Work<'_> {
         // What only the reverted code read may go.
         let is_read = |paths: &Vec<String>| table.inputs.sources.iter().any(|source| source.paths == *paths);
         later.inputs.sources.retain(|source| source.batch.is_some() || is_read(&source.paths));
+        later.inputs.taken_in = IntervalSet::default();
         conditions.follow_sources(&mut later)?;
-        for (name, revision) in held.parents.iter().filter(|(name, _)| table.reads.contains_key(*name)) {
+        self.follow_since(
+            &conditions,
+            &mut later,
+            held.parents.iter().filter(|(name, _)| table.reads.contains_key(*name)),
+        )?;
+        let lost = held.times.intersect(&later.inputs.irreplaceable());
+        Ok(Some((later, lost)))
+    }
+
+    /// Marks in `table` what its parents' changes since those revisions do to it.
+    fn follow_since<'r>(
+        &self,
+        conditions: &Conditions,
+        table: &mut Manifest,
+        parents: impl Iterator<Item = (&'r ModelName, &'r Revision)>,
+    ) -> Result<()> {
+        for (name, revision) in parents {
             let new = self.environment.entries.get(name).and_then(|entry| self.books.manifest(&entry.version).ok());
             let (Some(old), Some(new)) = (self.revision(revision)?, new) else { continue };
             // A parent by time range takes back its own rows.
             if !matches!(new.cadence, Cadence::Intervals { .. }) && old.content_digest() != new.content_digest() {
-                let change = self.parent_change(&conditions, &later, Some(&old), &new);
-                conditions.follow_parent(&mut later, &change, &IntervalSet::clone);
+                let change = self.parent_change(conditions, table, Some(&old), &new);
+                conditions.follow_parent(table, &change, &IntervalSet::clone);
             }
         }
-        let lost = held.times.intersect(&later.inputs.irreplaceable());
-        Ok((!lost.is_empty()).then_some((later, lost)))
+        Ok(())
+    }
+
+    /// A new version has read the rows that came too late for the served one, which a revert may bring back.
+    pub(super) fn note_newer_input(&self, task: &Task, table: &mut Manifest) {
+        let (state, model) = (self.context.state, &task.snapshot.model);
+        let entry = state.environments.get(&EnvName::prod()).and_then(|prod| prod.entry_of(model));
+        if let Some(served) = entry.and_then(|entry| state.ledger.get(&entry.version).ok()) {
+            let gained = table.inputs.days_gained_since(&served.inputs).widen(model.unit);
+            table.inputs.taken_in = gained.intersect(&served.done).union(&served.stale);
+        }
     }
 
     /// The files of `table`, with the rows that `from` has for `times`.

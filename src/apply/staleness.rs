@@ -36,6 +36,13 @@ impl Work<'_> {
                 continue;
             }
             let change = self.parent_change(&conditions, &table, old.as_deref(), &new);
+            let missed = conditions.missed_rows(&table, &change).unwrap_or_default();
+            if !missed.is_empty() {
+                let model = task.snapshot.name();
+                self.warn_of_late_data(format!(
+                    "late data for {model}: rows of {name} changed, and {missed} is kept as it was built"
+                ));
+            }
             let kept = conditions.follow_parent(&mut table, &change, &differing).without(&table.stale);
             table.inputs.counted.remove(name);
             let counted = change.sources.filter(|sources| !sources.is_empty());
@@ -43,6 +50,9 @@ impl Work<'_> {
             self.tell_of_kept_rows(task, &kept, &format!("{name} no longer has them"));
         }
         if task.reads.is_some() {
+            for (name, _, read) in before.changed_parents().filter(|_| !table.inputs.retracted.is_empty()) {
+                table.inputs.retracted_from.entry(name.clone()).or_insert_with(|| read.clone());
+            }
             table.reads.values_mut().flatten().for_each(|read| read.behind = None);
             table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
             if !task.is_whole() && !table.done.is_empty() {

@@ -19,13 +19,17 @@ pub struct ShortBatch<'a> {
 impl ShortBatch<'_> {
     /// The stored rows of the batch's partitions that have no equal in it, by the `compared` columns.
     pub fn lacking(&self, compared: &[Column]) -> Result<Query> {
-        let row: Vec<String> = compared.iter().map(|column| quote_name(&column.name)).chain(self.key()).collect();
-        let row = row.join(", ");
+        let row = self.row(compared);
         self.rows_where(&format!(
             "vulcan_new = 0 AND max(vulcan_new) OVER (PARTITION BY {}) = 1 \
              AND row_number() OVER (PARTITION BY {row}, vulcan_new) > sum(vulcan_new) OVER (PARTITION BY {row})",
             self.key().collect::<Vec<_>>().join(", ")
         ))
+    }
+
+    /// The stored rows that have no equal in the batch, by their key and the `compared` columns.
+    pub fn unmatched(&self, compared: &[Column]) -> Result<Query> {
+        self.rows_where(&format!("max(vulcan_new) OVER (PARTITION BY {}) = 0", self.row(compared)))
     }
 
     /// The batch without the keys or partitions that are stored.
@@ -34,6 +38,11 @@ impl ShortBatch<'_> {
             "min(vulcan_new) OVER (PARTITION BY {}) = 1",
             self.key().collect::<Vec<_>>().join(", ")
         ))
+    }
+
+    fn row(&self, compared: &[Column]) -> String {
+        let names = compared.iter().map(|column| quote_name(&column.name));
+        names.chain(self.key()).collect::<Vec<_>>().join(", ")
     }
 
     fn key(&self) -> impl Iterator<Item = String> {

@@ -7,7 +7,7 @@ use crate::engine::Conditions;
 use crate::error::{Error, Result};
 use crate::model::{Column, Model, OnChange};
 use crate::name::ModelName;
-use crate::snapshot::{Manifest, Read, Reverted, Snapshot, StateView};
+use crate::snapshot::{Manifest, OpId, Read, Reverted, Snapshot, StateView};
 use crate::time::IntervalSet;
 
 const REVERTED: &str = "the code that built it was reverted";
@@ -29,11 +29,12 @@ pub enum Fate {
 }
 
 /// `touched` is set where the earlier table is an earlier revision: the times that later runs have written or marked.
+/// `first_undone` is the operation that put it out of use.
 pub fn fate(
     state: &StateView,
     (model, current): (&Model, &Arc<Manifest>),
     (snapshot, earlier): (&Snapshot, &Manifest),
-    touched: Option<&IntervalSet>,
+    (first_undone, touched): (OpId, Option<&IntervalSet>),
     conditions: &Conditions,
 ) -> Result<Fate> {
     if let Some(renamed) = rename_back(state, current, snapshot, earlier).filter(|_| touched.is_none()) {
@@ -41,21 +42,31 @@ pub fn fate(
     }
     let is_same_table = current.version == earlier.version && touched.is_none();
     let since = current.done.without(&earlier.done);
-    let unread = since.union(&current.inputs.taken_in.intersect(touched.unwrap_or(&current.done)));
-    if is_same_table || unread.is_empty() || current.rows() == 0 || model.on_destructive_change == OnChange::Allow {
+    let is_later = |table: &&Arc<Manifest>| {
+        table.model == current.model && table.version != earlier.version && table.op >= first_undone
+    };
+    let taken_in: IntervalSet =
+        state.ledger.iter().filter(is_later).chain([current]).flat_map(|table| table.inputs.taken_in.iter()).collect();
+    let unread = since.union(&taken_in.intersect(touched.unwrap_or(&current.done)));
+    // No run has followed the last revert yet, so the table that it replaced has read the most.
+    let still_held = current.inputs.reverted.as_ref().filter(|held| held.table.version != earlier.version);
+    if is_same_table || (unread.is_empty() && still_held.is_none()) || model.on_destructive_change == OnChange::Allow {
         return Ok(Fate::Gone);
     }
     let lost = lost_for_good(model, current, &unread);
     let Some(mut carried) = carry(state, (model, current), (snapshot, earlier), &since.union(&lost), conditions) else {
-        return refuse(model, &lost).map(|()| Fate::Gone);
+        return if current.rows() == 0 { Ok(Fate::Gone) } else { refuse(model, &lost).map(|()| Fate::Gone) };
     };
     let last_read = |(name, read): (&ModelName, &Option<Read>)| {
         let read = read.as_ref()?;
         let head = state.ledger.get(&read.version).ok()?.as_revision();
         Some((name.clone(), read.behind.clone().unwrap_or(head)))
     };
-    let parents = current.reads.iter().filter_map(last_read).collect();
-    let held = Reverted { table: current.as_revision(), parents, times: unread.without(&lost) };
+    let (parents, times) = (current.reads.iter().filter_map(last_read).collect(), unread.without(&lost));
+    let held = match still_held {
+        Some(held) => Reverted { times: held.times.union(&times), ..held.clone() },
+        None => Reverted { table: current.as_revision(), parents, times },
+    };
     // Input that has gone before will go again.
     let is_at_risk = model.kind.has_history() || !current.inputs.irreplaceable().is_empty();
     if !is_at_risk || carried.times.is_empty() {

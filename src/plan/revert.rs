@@ -130,8 +130,9 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
         let position = restored.iter().position(|restored| restored.manifest.version == target.version);
         let earlier =
             position.map_or(state.ledger.get(&target.version)?.as_ref(), |position| &restored[position].manifest);
-        let touched = position.map(|position| &restored[position].outdated);
-        match gathered::fate(state, (model, rows), (old, earlier), touched, &Conditions::new(engine, &models, old)) {
+        let since =
+            (undone_ids.first().copied().unwrap_or_default(), position.map(|position| &restored[position].outdated));
+        match gathered::fate(state, (model, rows), (old, earlier), since, &Conditions::new(engine, &models, old)) {
             Err(refusal) => refusals.push(refusal),
             Ok(Fate::Gone) => {}
             Ok(Fate::Dropped(rows)) => dropped.push((target.version.clone(), rows)),

@@ -1,6 +1,6 @@
 //! What a version's rows were made from, so that a later command can tell whether that has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +41,9 @@ pub struct Inputs {
     /// In a merged table that cannot start again: the stale intervals that keys may have left.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub retracted: IntervalSet,
+    /// The parents as they were while those intervals still had the keys.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub retracted_from: BTreeMap<ModelName, Revision>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reverted: Option<Reverted>,
     /// How far the table was built before a command whose clock was ahead of the real one.
@@ -151,6 +154,20 @@ impl Inputs {
         self.orphaned.union(&self.overwritten)
     }
 
+    /// The days for which a file behind the parents has more rows than it had for `earlier`.
+    pub fn days_gained_since(&self, earlier: &Self) -> IntervalSet {
+        let mut gained = Vec::new();
+        for now in self.counted.values().flatten() {
+            let Some(then) = earlier.counted.values().flatten().find(|then| then.paths == now.paths) else { continue };
+            let known: HashMap<_, _> = then.files.iter().map(|file| (&file.path, file.rows.as_ref())).collect();
+            for (path, rows) in now.files.iter().filter_map(|file| Some((&file.path, file.rows.as_ref()?))) {
+                gained
+                    .extend(rows.fewer_in(known.get(path).copied().flatten().unwrap_or(&RowCounts::default())).iter());
+            }
+        }
+        gained.into()
+    }
+
     /// Notes that input rows of `times` are lost.
     pub fn lose(&mut self, times: Option<Interval>) {
         self.lost_until = self.lost_until.max(times.map(Interval::end));
@@ -164,6 +181,9 @@ impl Inputs {
     /// The batch has been built, whatever that did to its rows.
     pub fn settle(&mut self, batch: &IntervalSet) {
         self.retracted = self.retracted.without(batch);
+        if self.retracted.is_empty() {
+            self.retracted_from.clear();
+        }
         self.narrow_reverted(&IntervalSet::from(Interval::ALL).without(batch));
     }
 

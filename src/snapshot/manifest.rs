@@ -219,7 +219,7 @@ impl Manifest {
             preview: None,
             same_as: None,
             changed: IntervalSet::default(),
-            inputs: Inputs { taken_in: IntervalSet::default(), ..self.inputs.clone() },
+            inputs: Inputs { taken_in: self.stale.clone(), ..self.inputs.clone() },
             ..self.clone()
         }
     }

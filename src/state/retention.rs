@@ -90,6 +90,9 @@ impl Writer {
         for held in all.iter().filter(|head| used.contains(&head.version)).flat_map(|head| &head.inputs.reverted) {
             last_read.extend(held.parents.values().chain([&held.table]).cloned());
         }
+        last_read.extend(
+            all.iter().filter(|head| is_wanted(head)).flat_map(|head| head.inputs.retracted_from.values()).cloned(),
+        );
         let read: HashSet<_> = last_read.iter().map(|revision| &revision.version).collect();
         let (heads, unused): (Vec<Manifest>, _) =
             all.into_iter().partition(|head| is_wanted(head) || read.contains(&head.version));

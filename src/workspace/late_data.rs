@@ -125,14 +125,15 @@ impl Finding {
         let (table, changes) = (&self.after, self.changes.as_ref().ok()?.clone());
         let taken_in = table.stale.without(&self.before.stale);
         let pending = table.inputs.late.without(&table.stale);
-        if taken_in.is_empty() && pending.is_empty() && changes.removed.is_empty() {
+        let intervals = taken_in.union(&pending).union(&changes.missed);
+        if intervals.is_empty() && changes.removed.is_empty() {
             return None;
         }
         let why = table.reasons_for(&pending).into_iter().map(|reason| reason.why).collect::<Vec<_>>();
         Some(Late {
             model: table.model.clone(),
             changes,
-            intervals: taken_in.union(&pending),
+            intervals,
             orphaned: table.inputs.irreplaceable(),
             automatic: pending.is_empty() && !taken_in.is_empty(),
             command: restatement(table, &pending, state, env),

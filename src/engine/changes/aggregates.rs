@@ -37,22 +37,32 @@ pub fn comparisons(aggregate: &Aggregate) -> Vec<Expr> {
 /// The columns that an aggregate reads, each with the expression that a projection below made it of.
 pub fn computed_columns(aggregate: &Aggregate) -> Vec<(Expr, Expr)> {
     let read = aggregate.aggr_expr.iter().flat_map(Expr::column_refs).cloned().map(Expr::Column);
-    read.map(|column| (column.clone(), definition(column, &aggregate.input))).collect()
+    read.map(|column| (column.clone(), definition(column, &aggregate.input).0)).collect()
 }
 
 pub fn is_comparison(expr: &Expr) -> bool {
     matches!(expr, Expr::Between(_)) || comparison(expr).is_some()
 }
 
+/// Whether a column of `plan` is the greatest value of some column in each group.
+pub fn is_greatest(column: Expr, plan: &LogicalPlan) -> bool {
+    let (column, LogicalPlan::Aggregate(node)) = definition(column, plan) else { return false };
+    let value = substitute(&column, &node.schema, &[&node.group_expr[..], &node.aggr_expr].concat());
+    let Expr::AggregateFunction(call) = without_casts(&value) else { return false };
+    let is_column = |value: &Expr| without_casts(&definition(value.clone(), &node.input).0).try_as_col().is_some();
+    call.func.name() == "max" && call.params.filter.is_none() && call.params.args.iter().all(is_column)
+}
+
+/// `expr` in the columns of the first node below that does more than compute, name or filter, and that node.
 #[recursive::recursive]
-fn definition(expr: Expr, plan: &LogicalPlan) -> Expr {
+fn definition(expr: Expr, plan: &LogicalPlan) -> (Expr, &LogicalPlan) {
     match plan {
         LogicalPlan::Projection(node) => definition(substitute(&expr, plan.schema(), &node.expr), &node.input),
         LogicalPlan::SubqueryAlias(node) => {
             definition(substitute(&expr, plan.schema(), &columns_of(&node.input)), &node.input)
         }
         LogicalPlan::Filter(node) => definition(expr, &node.input),
-        _ => expr,
+        _ => (expr, plan),
     }
 }
 

@@ -105,6 +105,10 @@ impl<'a> Conditions<'a> {
         self.batch(self.last_of(span)).scans.get(input).into_iter().flatten().any(|scan| scan.tests.is_empty())
     }
 
+    pub(super) fn has_exact_condition(&self, input: &Input, among: &IntervalSet) -> bool {
+        !self.is_look_up(input, among) && !self.is_vague(input, among)
+    }
+
     /// Whether all that the model reads is looked up, so that each interval is a copy of how things stood then.
     pub fn keeps_copies(&self, among: &IntervalSet) -> bool {
         let Some(last) = among.span().map(|span| self.last_of(span)) else { return false };

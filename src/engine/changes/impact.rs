@@ -57,8 +57,7 @@ impl Conditions<'_> {
         let ParentChange { old, new, written, .. } = *parent;
         let (model, input, done) = (&self.snapshot.model, Input::Table(new.model.clone()), table.done.clone());
         let has_intervals = self.models.get(&new.model).is_some_and(|parent| parent.model.kind.time_column().is_some());
-        // Any other parent overwrites its rows, and a table with history is there to keep them.
-        if model.kind.has_history() && !has_intervals && !model.restates_late_data {
+        if self.keeps_history_from(&new.model) {
             return IntervalSet::default();
         }
         if self.is_look_up(&input, &done) {
@@ -90,6 +89,25 @@ impl Conditions<'_> {
         }
         table.take_in(&change, model);
         kept
+    }
+
+    /// The finished intervals of a table with history that would have read a new row of the parent, and never will.
+    pub fn missed_rows(&self, table: &Manifest, parent: &ParentChange) -> Result<IntervalSet> {
+        let (new, input) = (parent.new, Input::Table(parent.new.model.clone()));
+        let old = parent.old.filter(|old| old.version == new.version && self.keeps_history_from(&new.model));
+        let Some(old) = old.filter(|_| self.has_exact_condition(&input, &table.done)) else {
+            return Ok(IntervalSet::default());
+        };
+        let columns = self.columns_read(&new.model, &new.columns);
+        let changed = InputDelta { input: &input, delta: self.delta(old, new, parent.written)?, columns: &columns };
+        Ok(self.impact(&changed, &table.done, true)?.added)
+    }
+
+    /// A parent that has no intervals overwrites its rows, and a table with history is there to keep them.
+    fn keeps_history_from(&self, parent: &ModelName) -> bool {
+        let model = &self.snapshot.model;
+        let has_intervals = self.models.get(parent).is_some_and(|parent| parent.model.kind.time_column().is_some());
+        model.kind.has_history() && (model.disable_restatement || !(has_intervals || model.restates_late_data))
     }
 
     /// The part of `among` that may read a parent's rows of the times in `span`.

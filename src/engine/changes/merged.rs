@@ -3,8 +3,10 @@
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
+use super::aggregates::is_greatest;
 use super::conditions::Conditions;
 use super::outline::{Input, Outline};
+use super::pushdown::columns_of;
 use crate::model::{Column, Kind, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Manifest, Snapshot, Trace};
@@ -41,8 +43,11 @@ impl Conditions<'_> {
         let timed = self.timed_inputs(table);
         let time = timed.iter().find_map(|(_, time)| *time)?;
         let mut traced = snapshot.columns.iter().zip(&snapshot.lineage.columns);
-        let (column, _) =
-            traced.find(|(own, trace)| own.of.is_temporal() && self.copies(snapshot, trace, &time.name))?;
+        let Some((column, _)) =
+            traced.find(|(own, trace)| own.of.is_temporal() && self.copies(snapshot, trace, &time.name))
+        else {
+            return self.latest_time(time).map(|column| TimeCopy { column: column.name.clone(), is_exact: false });
+        };
         let (model, around) = (&snapshot.model, IntervalSet::from(last).extend(snapshot.model.unit, 1, 1));
         let is_read_once = |(input, time): &(Input, Option<&Column>)| {
             time.is_some_and(|time| self.reach_of_span(input, time, last, &around) == last.into())
@@ -53,6 +58,19 @@ impl Conditions<'_> {
         };
         let is_exact = timed.iter().all(is_read_once) && (model.kind != Kind::Partition || is_partition());
         Some(TimeCopy { column: column.name.clone(), is_exact })
+    }
+
+    /// The column that holds the greatest `time` of each group.
+    fn latest_time(&self, time: &Column) -> Option<&Column> {
+        let plan = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?.plan;
+        let mut columns = self.snapshot.columns.iter().zip(&self.snapshot.lineage.columns).zip(columns_of(&plan));
+        let is_latest = |((own, trace), value): &((&Column, &Trace), Expr)| {
+            let as_copy = Trace { is_copy: true, ..Trace::clone(trace) };
+            own.of.is_temporal()
+                && self.copies(self.snapshot, &as_copy, &time.name)
+                && is_greatest(value.clone(), &plan)
+        };
+        columns.find(is_latest).map(|((own, _), _)| own)
     }
 
     /// Whether the traced column is the one called `name` in a source or a table, through views.

@@ -32,6 +32,9 @@ pub struct FileChanges {
     pub removed: Vec<String>,
     /// Some of `files` had rows whose times are not known.
     pub unplaced: bool,
+    /// The intervals of a table with history that lack their rows. It takes none in.
+    #[serde(skip)]
+    pub missed: IntervalSet,
 }
 
 /// How a model reads one source.
@@ -92,10 +95,10 @@ impl<'a> Conditions<'a> {
         changes: &mut FileChanges,
     ) -> Result<()> {
         let model = &self.snapshot.model;
-        if model.kind.has_history() && !model.restates_late_data {
-            return Ok(());
-        }
         let done = source.batch.map_or(table.done.clone(), |batch| table.done.intersect(&batch.into()));
+        if model.kind.has_history() && (!model.restates_late_data || model.disable_restatement) {
+            return self.note_missed_rows(source, listing, &done, changes);
+        }
         if source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &done) {
             self.note_look_up(table);
             return Ok(());
@@ -174,6 +177,30 @@ impl<'a> Conditions<'a> {
         }
         changes.files.dedup();
         forget_oldest(&mut source.gone);
+        Ok(())
+    }
+
+    /// For a table with history, a file that is rewritten or removed is no news.
+    fn note_missed_rows(
+        &self,
+        source: &SourceRead,
+        listing: &mut Listing,
+        done: &IntervalSet,
+        changes: &mut FileChanges,
+    ) -> Result<()> {
+        if source.batch.is_none() && !self.has_exact_condition(&Input::Files(source.paths.clone()), done) {
+            return Ok(());
+        }
+        let reader = self.reader(source, done);
+        listing.follow_moves(false);
+        for (file, fate) in listing.files.iter_mut().filter(|(_, fate)| matches!(fate, Fate::New | Fate::Grown(_))) {
+            let reached = match &reader {
+                Some(reader) => self.late_rows(reader, file, fate, done)?.reached,
+                None => done.clone(),
+            };
+            changes.files.extend((!reached.is_empty()).then(|| hide(&file.path)));
+            changes.missed = changes.missed.union(&reached);
+        }
         Ok(())
     }
 

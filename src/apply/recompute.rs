@@ -1,0 +1,45 @@
+//! Runs a model's query over some of its past, only to see what rows that gives.
+
+use std::sync::Arc;
+
+use super::Work;
+use super::books::View;
+use super::files::NewFiles;
+use crate::model::Window;
+use crate::snapshot::{Manifest, Snapshot};
+use crate::time::{Interval, IntervalSet};
+
+impl Work<'_> {
+    /// A table with the rows of `times` alone, from the input that `adjust` chooses. A batch that fails is not done in it.
+    pub(super) fn recompute(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        times: &IntervalSet,
+        adjust: &dyn Fn(&mut View),
+        scratch: &mut NewFiles,
+    ) -> Manifest {
+        let (model, now) = (&snapshot.model, self.context.engine.now);
+        let mut rebuilt = Manifest { files: Vec::new(), done: IntervalSet::default(), ..table.clone() };
+        let runs = |batch| model.runs(batch, now).unwrap_or_else(|_| vec![batch]);
+        let mut pending: Vec<Interval> = times.batches(model.unit, model.batch_size).flat_map(runs).collect();
+        pending.reverse();
+        while let Some(interval) = pending.pop() {
+            let (window, mut view) = (Window { interval, now }, self.books.view(Some(&model.name)));
+            let own = Arc::new(if model.kind.is_merged() { &rebuilt } else { table }.clone());
+            view.candidate = Some([own.clone(), own]);
+            adjust(&mut view);
+            let Ok(batch) = self.compute(snapshot, window, &rebuilt, &view, scratch) else { continue };
+            match self.combine(model, window, &rebuilt, &batch, scratch) {
+                Ok(files) => (rebuilt.files, rebuilt.done) = (files, rebuilt.done.union(&interval.into())),
+                // Intervals that were first merged one by one may hold a key once in each.
+                Err(_) if model.unit.count(interval) > 1 => {
+                    let parts: Vec<_> = IntervalSet::from(interval).batches(model.unit, Some(1)).collect();
+                    pending.extend(parts.into_iter().rev());
+                }
+                Err(_) => {}
+            }
+        }
+        rebuilt
+    }
+}
