@@ -164,6 +164,33 @@ fn a_join_that_outgrows_the_memory_limit_still_finishes() {
 }
 
 #[test]
+fn a_run_reads_one_version_of_a_file_that_is_replaced_again_and_again() {
+    let project = Project::empty();
+    let version = |amount: u8| format!("amount\n{}", format!("{amount}\n").repeat(5000));
+    project.write("a.csv", version(1));
+    project.write("models/first.sql", "MODEL (name x.first, kind FULL); SELECT max(amount) AS a FROM 'a.csv'");
+    project.write(
+        "models/second.sql",
+        "MODEL (name x.second, kind FULL); \
+         SELECT a, (SELECT max(amount) FROM 'a.csv') AS b, (SELECT min(amount) FROM 'a.csv') AS c FROM x.first",
+    );
+    project.ok("plan --auto-apply @2026-01-02");
+    std::thread::scope(|scope| {
+        let runs = scope.spawn(|| {
+            for _ in 0..8 {
+                project.ok("run --force x.* @2026-01-02");
+                assert_eq!(project.rows("SELECT a = b AND b = c FROM x.second"), ["true"]);
+            }
+        });
+        for amount in (1..=9).cycle().take_while(|_| !runs.is_finished()) {
+            project.write("next", version(amount));
+            std::fs::rename(project.path("next"), project.path("a.csv")).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+    });
+}
+
+#[test]
 fn git_selects_the_models_that_a_branch_touches() {
     let project = Project::of("shop");
     let git = |line: &str| {

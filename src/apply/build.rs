@@ -279,7 +279,11 @@ impl Work<'_> {
         });
         let rows = self.context.engine.evaluate(snapshot, window, view)?;
         let rows = rows.padded_to(&table.columns, model.dialect)?.sorted_by(&order)?;
-        new.write(table, &rows, time_column.map(|column| (column, window.interval)))
+        let files = new.write(table, &rows, time_column.map(|column| (column, window.interval)));
+        if model.routine().is_some() {
+            self.context.engine.expect_replaced_sources();
+        }
+        files
     }
 
     /// The files of `table` with the batch in it.

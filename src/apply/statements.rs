@@ -8,11 +8,12 @@ use crate::engine::{Export, Rows};
 use crate::error::{Error, Result};
 use crate::hash::{Hasher, random_id};
 use crate::model::{Format, Model, Statement, Window};
-use crate::name::ModelName;
+use crate::name::{EnvName, ModelName};
 use crate::project::{Hook, Stage, columns_after, hook_statements, model_statements};
 use crate::snapshot::{Manifest, VersionId, is_plain_table_of};
 use crate::sql::{Dialect, Fragment};
 use crate::storage::{COPIES, OWNER_FILE, normalized, replace_file};
+use crate::time::Timestamp;
 
 impl Work<'_> {
     /// Before a plan, hooks read the models as the environment still serves them.
@@ -28,7 +29,8 @@ impl Work<'_> {
             self.context.engine.now,
         )?;
         statements.iter().try_for_each(|(statement, text)| {
-            self.execute(statement, settings.dialect, &view).map_err(|error| text.locate(error))
+            let window = Window::since(Timestamp::UNIX_EPOCH, self.context.engine.now);
+            self.execute(statement, (settings.dialect, window), &view).map_err(|error| text.locate(error))
         })
     }
 
@@ -53,13 +55,39 @@ impl Work<'_> {
     ) -> Result<()> {
         model_statements(model, statements, window, stage, &self.environment.name)?.iter().try_for_each(
             |(statement, text)| {
-                self.execute(statement, model.dialect, view).map_err(|error| text.locate(error).context(&model.name))
+                self.execute(statement, (model.dialect, window), view)
+                    .map_err(|error| text.locate(error).context(&model.name))
             },
         )
     }
 
-    fn execute(&self, statement: &Statement, dialect: Dialect, view: &View) -> Result<()> {
-        if matches!(statement, Statement::Export { is_prods: true, .. }) {
+    /// Whether this is another environment, and the models or hooks that prod has applied write that file.
+    fn is_exported_by_prod(&self, path: &str, window: Window) -> Result<bool> {
+        let (state, env, now) = (self.context.state, &EnvName::prod(), self.context.engine.now);
+        let Some(prod) = state.environments.get(env).filter(|_| !self.environment.name.is_prod()) else {
+            return Ok(false);
+        };
+        let hooks = [Hook::BeforeAll, Hook::AfterAll]
+            .map(|hook| hook_statements(&prod.settings, hook, env, prod.entries.keys(), now));
+        let mut statements = Vec::from(hooks);
+        for entry in prod.entries.values() {
+            let model = &state.snapshot(entry)?.model;
+            let stages = [
+                (&model.pre_statements, Stage::Creating),
+                (&model.post_statements, Stage::Creating),
+                (&model.on_virtual_update, Stage::Promoting),
+            ];
+            statements.extend(stages.map(|(fragments, stage)| model_statements(model, fragments, window, stage, env)));
+        }
+        let file = |path: &str| normalized(&self.context.project.join(path));
+        let writes_it = |statement: &Statement| matches!(statement, Statement::Export { path: other, .. } if file(other) == file(path));
+        Ok(statements.iter().flatten().flatten().any(|(statement, _)| writes_it(statement)))
+    }
+
+    fn execute(&self, statement: &Statement, (dialect, window): (Dialect, Window), view: &View) -> Result<()> {
+        if let Statement::Export { path, is_prods, .. } = statement
+            && (*is_prods || self.is_exported_by_prod(path, window)?)
+        {
             return Ok(());
         }
         let rows = statement.query().map(|query| self.context.engine.query(query, dialect, view)).transpose()?;
@@ -70,7 +98,7 @@ impl Work<'_> {
                     Format::Json => Export::JsonLines,
                     Format::Parquet => Export::Parquet,
                 };
-                self.export(&rows, path, format)
+                self.export(&rows, path, format).map(|()| self.context.engine.expect_replaced_sources())
             }
             (_, Some(table), rows) => self.change_table(statement, table, rows, dialect),
             // A query on its own is run for the error that it may raise.

@@ -232,6 +232,7 @@ impl Tables for Names<'_> {
         let recorded = self.model.map_or(&[][..], |(snapshot, _)| &snapshot.sources);
         let (engine, reader) = (self.expansion.engine, self.model.map(|(snapshot, _)| snapshot));
         let reader = reader.filter(|snapshot| snapshot.has_fixed_sources());
+        engine.sources.notice_replacements(&source.paths);
         let rows = match reader.and_then(|snapshot| snapshot.planned_columns(&source)) {
             Some(planned) => engine.planned_source_rows(&source, self.dialect, planned)?,
             // No plan has seen these files. They are expected to look like the others.

@@ -178,9 +178,14 @@ impl Engine {
         self.describe_with(model, shapes, seed, None)
     }
 
-    /// What this release makes of an applied query, with the columns that its sources had then.
-    pub fn describe_again(&self, applied: &Snapshot, shapes: Shapes) -> Result<Described> {
-        self.describe_with(&applied.model, shapes, None, Some(&applied.sources))
+    /// What this release makes of an applied query, with the columns that its `sources` had then.
+    pub fn describe_again(
+        &self,
+        model: &Model,
+        sources: &[(Source, Vec<Column>)],
+        shapes: Shapes,
+    ) -> Result<Described> {
+        self.describe_with(model, shapes, None, Some(sources))
     }
 
     fn describe_with(
@@ -298,7 +303,11 @@ impl Binding<'_> {
         if is_marked {
             let (Ok(mut marked), Ok(_)) = (self.trace(&queries[0], windows[0]), &second) else {
                 // A mark stands where only a constant can, so it is not known what the time reaches.
-                first.described.lineage.traces_mut().for_each(|trace| trace.volatile = true);
+                let code = Fingerprint::data_hash(model)?;
+                for trace in first.described.lineage.traces_mut() {
+                    (trace.digest, trace.volatile) =
+                        (Hasher::new("timed").digest(trace.digest).digest(code).finish(), true);
+                }
                 return Ok(first.described);
             };
             marked.described = Described { lineage: marked.described.lineage, ..first.described };

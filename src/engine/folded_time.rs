@@ -6,7 +6,7 @@
 use std::ops::ControlFlow;
 
 use sqlparser::ast::helpers::attached_token::AttachedToken;
-use sqlparser::ast::{CaseWhen, Expr, Query, TableFactor, Value, VisitMut, VisitorMut, visit_expressions};
+use sqlparser::ast::{CaseWhen, Expr, Query, TableFactor, Value, Visit, VisitMut, VisitorMut, visit_expressions};
 
 use super::binder::{is_aggregate, reads_files};
 
@@ -59,13 +59,13 @@ fn is_clock(expr: &Expr) -> bool {
     CLOCKS.split_ascii_whitespace().any(|clock| clock.eq_ignore_ascii_case(&name))
 }
 
-fn contains(expr: &Expr, wanted: impl Fn(&Expr) -> bool) -> bool {
-    visit_expressions(expr, |part| if wanted(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+fn contains(sql: &impl Visit, wanted: impl Fn(&Expr) -> bool) -> bool {
+    visit_expressions(sql, |part| if wanted(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         .is_break()
 }
 
-fn reads_clock(expr: &Expr) -> bool {
-    contains(expr, is_clock)
+pub fn reads_clock(sql: &impl Visit) -> bool {
+    contains(sql, is_clock)
 }
 
 fn reads_rows(expr: &Expr) -> bool {
@@ -93,7 +93,7 @@ fn is_plain(expr: &Expr) -> bool {
 
 /// The largest expressions that read no rows, but for the arguments of sources.
 fn each_computed_constant(query: &mut Query, each: impl FnMut(&mut Expr)) {
-    let _ = query.visit(&mut Constants { each, depth: 0, is_in_source: false });
+    let _ = query.visit(&mut Constants { each, depth: 0, is_in_source: false, is_in_call: false });
 }
 
 struct Constants<F> {
@@ -101,6 +101,8 @@ struct Constants<F> {
     /// Within a constant.
     depth: usize,
     is_in_source: bool,
+    /// A table function's arguments are folded together, so a series up to a made-up date is the same empty one twice.
+    is_in_call: bool,
 }
 
 impl<F: FnMut(&mut Expr)> VisitorMut for Constants<F> {
@@ -109,11 +111,12 @@ impl<F: FnMut(&mut Expr)> VisitorMut for Constants<F> {
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<()> {
         self.is_in_source =
             matches!(table, TableFactor::Table { name, .. } if reads_files(&name.to_string().to_lowercase()));
+        self.is_in_call = matches!(table, TableFactor::Table { args: Some(_), .. } | TableFactor::Function { .. });
         ControlFlow::Continue(())
     }
 
     fn post_visit_table_factor(&mut self, _: &mut TableFactor) -> ControlFlow<()> {
-        self.is_in_source = false;
+        (self.is_in_source, self.is_in_call) = (false, false);
         ControlFlow::Continue(())
     }
 
@@ -125,7 +128,7 @@ impl<F: FnMut(&mut Expr)> VisitorMut for Constants<F> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if self.depth == 1 && !self.is_in_source && !is_plain(expr) {
+        if self.depth == 1 && !self.is_in_source && (self.is_in_call || !is_plain(expr)) {
             (self.each)(expr);
         }
         self.depth = self.depth.saturating_sub(1);

@@ -74,6 +74,8 @@ impl<'a> Walk<'a> {
         let tokens = Bindings::of(model, window).expand(sql, model.dialect).map_err(|error| model.locate(error))?;
         self.code.text(canonical(&tokens));
         let mut query = parse_query(tokens, model.dialect).map_err(|error| model.locate(error))?;
+        // Lineage that an earlier release traced may have missed it.
+        self.is_repeatable &= !super::folded_time::reads_clock(&query);
         let (mut names, mut sources) = (model.depends_on.clone(), Vec::new());
         visit_tables(&mut query, model.dialect, &mut |table| {
             let TableFactor::Table { name, args, .. } = table else { return };

@@ -19,6 +19,7 @@ use crate::time::{Interval, Timestamp, Unit, minus_microsecond};
 const SMALL_INPUT_BYTES: u64 = 1 << 20;
 /// Text has no statistics, so of a large file only the first rows are looked at.
 const TEXT_ROWS_READ: usize = 50_000;
+const TEXTS_SAMPLED: usize = 100;
 /// In the names of the functions that round a timestamp down.
 const ROUNDING: [&str; 4] = ["start_of_", "trunc", "bucket", "date_bin"];
 const WITHIN_A_DAY: [&str; 3] = ["hour", "minute", "second"];
@@ -69,7 +70,19 @@ impl Engine {
         left_out(rows, &model.kind, start).map(Some)
     }
 
-    /// The columns whose timestamps the query bounds by the midnight at which the interval's last day begins.
+    /// Whether the first rows of a source's text column hold more than a date.
+    pub fn has_times_of_day(
+        &self,
+        (source, columns): (&Source, &[Column]),
+        column: &Column,
+        dialect: Dialect,
+    ) -> Result<bool> {
+        let rows = self.source_rows(source, dialect, columns)?.padded_to(std::slice::from_ref(column), dialect)?;
+        let sample = rows.limit(TEXTS_SAMPLED)?.sample(TEXTS_SAMPLED)?;
+        Ok(sample.rows.iter().flatten().flatten().any(|text| text.contains(':')))
+    }
+
+    /// The columns whose timestamps, or texts, the query bounds by the midnight at which the interval's last day begins.
     pub fn timestamps_bounded_by_end_date(&self, model: &Model, window: Window, shapes: Shapes) -> Result<Vec<String>> {
         let typing = Typing::new(self, shapes, model.dialect, &[]);
         let plan = self.binder(model.dialect, &typing, window.now)?.query(&model.render(window)?)?.plan;
@@ -145,6 +158,9 @@ fn column_with_time_of_day(value: &Expr, node: &LogicalPlan) -> Option<String> {
         let is_rounding = is_rounding && !WITHIN_A_DAY.iter().any(|unit| is_about(expr, unit));
         Ok(is_rounding || type_of(expr) == Some(Type::Date))
     };
+    if let (Some(column), Type::Text) = (value.try_as_col(), type_of(value)?) {
+        return Some(column.name.clone());
+    }
     if !matches!(type_of(value)?, Type::Timestamp | Type::TimestampTz) || value.exists(cuts_time).ok()? {
         return None;
     }

@@ -38,6 +38,8 @@ pub struct Definitions {
     /// Models whose files could not be read. Their readers are spared a second error.
     pub(super) unreadable: BTreeSet<ModelName>,
     pub(super) disabled: BTreeSet<ModelName>,
+    /// Those that are to stay as they are applied, whatever their sources have now.
+    pub(super) held: BTreeMap<ModelName, Arc<Snapshot>>,
     pub(super) errors: Vec<Error>,
     pub remarks: Vec<Remark>,
 }
@@ -228,6 +230,7 @@ impl Definitions {
         };
         for snapshot in deployed.values().filter(|snapshot| is_foreign(&snapshot.model)) {
             self.models.entry(snapshot.name().clone()).or_insert_with(|| snapshot.model.clone());
+            self.held.extend((!own.contains(snapshot.name())).then(|| (snapshot.name().clone(), snapshot.clone())));
         }
         if own.len() == self.models.len() {
             return None;
@@ -245,7 +248,8 @@ impl Definitions {
             selected.contains(name) || (model.kind == Kind::External && !deployed.contains_key(name))
         });
         let others = deployed.iter().filter(|(name, _)| !selected.contains(*name) && !gone.contains(*name));
-        self.models.extend(others.map(|(name, snapshot)| (name.clone(), snapshot.model.clone())));
+        self.held = others.map(|(name, snapshot)| (name.clone(), snapshot.clone())).collect();
+        self.models.extend(self.held.iter().map(|(name, snapshot)| (name.clone(), snapshot.model.clone())));
         self.note_secrets();
     }
 

@@ -207,10 +207,12 @@ impl<'a> Search<'a> {
         let variable = ["end_ds", "end_date", "end_dt::date", "end_ts::date"];
         let variable = variable.into_iter().find(|name| mentions(model, &[*name]))?;
         let inputs = &snapshot.lineage.rows.inputs;
-        let has_time = |input: &Input| {
-            self.column(snapshot, input).is_some_and(|column| matches!(column.of, Type::Timestamp | Type::TimestampTz))
-        };
-        if !inputs.iter().any(has_time) && !mentions(model, &["timestamp", "strptime"]) {
+        let type_of = |input: &Input| self.column(snapshot, input).map(|column| &column.of);
+        let is_text = |input: &Input| type_of(input) == Some(&Type::Text);
+        let is_parsed = mentions(model, &["timestamp", "strptime"]);
+        let has_timestamps =
+            is_parsed || inputs.iter().any(|input| matches!(type_of(input), Some(Type::Timestamp | Type::TimestampTz)));
+        if !has_timestamps && !inputs.iter().any(is_text) {
             return None;
         }
         let names = NameIndex::new(snapshot.parents.iter().chain([&model.name]));
@@ -223,8 +225,9 @@ impl<'a> Search<'a> {
         };
         let columns = bounded(Window::made_up(0)).or_else(|_| bounded(first)).ok()?;
         let holds_midnights = |name: &String| match inputs.iter().find(|input| input.1.eq_ignore_ascii_case(name)) {
+            Some(input) if is_text(input) && !is_parsed => !self.holds_times_of_day(snapshot, input),
             Some(input) => self.is_truncated(snapshot, input),
-            None => mentions(model, &["trunc"]),
+            None => mentions(model, &["trunc"]) || !has_timestamps,
         };
         let column = columns.into_iter().find(|name| !holds_midnights(name))?;
         Some(format!(
@@ -232,6 +235,17 @@ impl<'a> Search<'a> {
              batch's last day are left out; compare it with @end_ts or @end_dt, or cast it to DATE",
             model.name
         ))
+    }
+
+    /// For a column of text, by the source that it is a copy of.
+    fn holds_times_of_day(&self, reader: &Snapshot, input: &Input) -> bool {
+        if let Some((parent, trace)) = self.parent(reader, input) {
+            return trace.is_copy && trace.inputs.iter().any(|above| self.holds_times_of_day(parent, above));
+        }
+        let source = reader.sources.iter().find(|(source, _)| source.to_string() == input.0);
+        let Some((source, columns)) = source else { return false };
+        let Some(column) = find_column(columns, &input.1).map(|position| &columns[position]) else { return false };
+        self.local.engine.has_times_of_day((source, columns), column, reader.model.dialect).unwrap_or(false)
     }
 
     /// Whether a model above seems to have cut the column down to whole days.

@@ -8,10 +8,12 @@ use super::play_seeds;
 use crate::project::Project;
 
 const STEPS: usize = 10;
-const READERS: [(&str, &str); 3] = [
+/// The last one does not select its time column.
+const READERS: [(&str, &str); 4] = [
     ("by_time", "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback LOOKBACK)"),
     ("by_key", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)"),
     ("by_partition", "INCREMENTAL_BY_PARTITION (lookback LOOKBACK), partitioned_by day"),
+    ("by_key_alone", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)"),
 ];
 
 struct Order {
@@ -34,6 +36,8 @@ struct Shop {
     is_behind_view: bool,
     lookback: u64,
     edits: u64,
+    parent_edits: u64,
+    has_reverted: bool,
     log: Vec<String>,
 }
 
@@ -53,7 +57,7 @@ impl Shop {
     fn new(seed: u64) -> Self {
         let mut random = Random(seed);
         let (is_one_file, is_behind_view, lookback) = (random.below(2) == 0, random.below(3) == 0, random.below(2) * 2);
-        let (orders, first_day, first_open_day, today, edits, log) = Default::default();
+        let (orders, first_day, first_open_day, today, edits, parent_edits, has_reverted, log) = Default::default();
         let project = Project::empty();
         Self {
             seed,
@@ -67,15 +71,27 @@ impl Shop {
             is_behind_view,
             lookback,
             edits,
+            parent_edits,
+            has_reverted,
             log,
         }
     }
 
-    /// A day leaves the input only once a run has seen it as it is.
+    /// A day leaves the input only once a run or a plan has seen it as it is.
     fn step(&mut self) {
-        match self.random.below(7) {
+        let action = self.random.below(8);
+        match action {
             0 => self.edit(),
-            1 | 2 => self.call("revert --auto-apply"),
+            1 | 2 => {
+                self.has_reverted = true;
+                self.call("revert --auto-apply");
+            }
+            3 if self.first_day == 0 => {
+                self.orders.push(Order { day: self.random.below(self.today), is_paid: true });
+                self.write_input();
+                self.parent_edits += 1;
+                self.edit();
+            }
             _ => {}
         }
         if self.random.below(4) == 0 {
@@ -105,6 +121,10 @@ impl Shop {
             self.orders.push(Order { day: self.today, is_paid: true });
         }
         self.today += 1;
+        self.write_input();
+    }
+
+    fn write_input(&mut self) {
         // Only a FULL model's readers can tell the old rows that an export keeps from a correction.
         let keeps_unpaid = self.is_one_file && !self.is_behind_view;
         let mut files = BTreeMap::new();
@@ -133,11 +153,12 @@ impl Shop {
 
     fn write_models(&self) {
         let (kind, late) = if self.is_behind_view { ("VIEW", ", on_late_data restate") } else { ("FULL", "") };
-        let paid = "SELECT id, day FROM read_csv('in/*.csv') WHERE is_paid";
+        let edits = self.parent_edits;
+        let paid = format!("SELECT id, day FROM read_csv('in/*.csv') WHERE is_paid AND id >= -{edits}");
         self.project.write("models/paid.sql", format!("MODEL (name s.paid, kind {kind}); {paid}"));
-        let query =
-            format!("SELECT id, day, {} AS edit FROM s.paid WHERE day BETWEEN @start_date AND @end_date", self.edits);
+        let rest = format!("{} AS edit FROM s.paid WHERE day BETWEEN @start_date AND @end_date", self.edits);
         for (name, kind) in READERS {
+            let query = format!("SELECT id, {} {rest}", if name == "by_key_alone" { "" } else { "day," });
             let kind = kind.replace("LOOKBACK", &self.lookback.to_string());
             self.project
                 .write(format!("models/{name}.sql"), format!("MODEL (name s.{name}, kind {kind}{late}); {query}"));
@@ -154,9 +175,11 @@ impl Shop {
     fn check(&self) {
         let paid = self.orders.iter().enumerate().filter(|(_, order)| order.is_paid);
         let expected = paid.map(|(id, _)| id.to_string()).collect::<Vec<_>>().join(" ");
-        let ids = READERS.map(|(name, _)| format!("(SELECT string_agg(id::TEXT, ' ' ORDER BY id) FROM s.{name})"));
-        let found = self.project.rows(&format!("SELECT {}", ids.join(", ")));
-        assert_eq!(found, [[expected.as_str(); 3].join(",")], "{}", self.story());
+        // Without its time column a table cannot tell a refund in a file, or across a revert, from a loss.
+        let checked = &READERS[..if self.is_behind_view || self.has_reverted { 3 } else { 4 }];
+        let ids = |(name, _): &(&str, &str)| format!("(SELECT string_agg(id::TEXT, ' ' ORDER BY id) FROM s.{name})");
+        let found = self.project.rows(&format!("SELECT {}", checked.iter().map(ids).collect::<Vec<_>>().join(", ")));
+        assert_eq!(found, [vec![expected; checked.len()].join(",")], "{}", self.story());
     }
 
     fn story(&self) -> String {

@@ -31,11 +31,11 @@ impl Faults {
 
     pub fn guard(self, table: SourceTable) -> SourceTable {
         let placed = |(name, error): (String, Error)| Some((find_column(&table.columns, &name)?, error));
-        let faults: Vec<_> = self.0.into_iter().filter_map(placed).collect();
+        let faults: Vec<_> = self.0.iter().cloned().filter_map(placed).collect();
         if faults.is_empty() {
             return table;
         }
-        SourceTable { provider: Arc::new(Guarded { table: table.provider, faults }), ..table }
+        SourceTable { provider: Arc::new(Guarded { table: table.provider, faults }), faults: self.0, ..table }
     }
 }
 

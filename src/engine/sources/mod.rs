@@ -20,7 +20,7 @@ mod stream;
 pub(super) use stamps::FileDigests;
 pub(super) use stream::{Emit, StreamedFile, table_of};
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -56,6 +56,9 @@ pub struct Sources {
     footers: Arc<Footers>,
     listings: Mutex<HashMap<Vec<String>, Once<Vec<SourceFile>>>>,
     tables: Mutex<HashMap<TableKey, Once<SourceTable>>>,
+    /// The paths that a query has read, and that keep their listing for the rest of the command.
+    queried: Mutex<HashSet<Vec<String>>>,
+    spellings: Mutex<HashMap<(Source, bool), Once<csv::Spellings>>>,
 }
 
 #[derive(Clone)]
@@ -63,6 +66,8 @@ struct SourceTable {
     columns: Vec<Column>,
     provider: Arc<dyn TableProvider>,
     bytes: u64,
+    /// By the column's name.
+    faults: Vec<(String, Error)>,
 }
 
 /// What a reader of any format is given.
@@ -73,20 +78,27 @@ struct Request<'a> {
     fold_names: bool,
     /// The columns as declared or as applied. They settle what the values leave open, such as an empty column's type.
     expected: &'a [Column],
+    /// Where `files` are only some of the source's: how all of them spell their values.
+    siblings: Option<&'a dyn Fn() -> Result<csv::Spellings>>,
 }
 
 impl Sources {
     pub fn new(project: PathBuf, stores: Arc<Stores>) -> Self {
-        Self { project, stores, footers: Arc::default(), listings: Mutex::default(), tables: Mutex::default() }
+        let (footers, listings, tables, queried, spellings) = Default::default();
+        Self { project, stores, footers, listings, tables, queried, spellings }
     }
 
     fn list(&self, paths: &[String]) -> Result<Vec<SourceFile>> {
         once(&self.listings, paths.to_vec(), || self.find(paths))
     }
 
-    /// Forgets what is known of the paths if one of their files was replaced, as by a `COPY` of this command.
+    /// Before the first query of the paths, forgets what is known of them if one of their files was replaced.
     /// A file that has only grown stays as it was listed, so that all batches see the same rows.
-    fn notice_replacements(&self, paths: &[String]) {
+    pub(super) fn notice_replacements(&self, paths: &[String]) {
+        let mut queried = self.queried.lock();
+        if !queried.insert(paths.to_vec()) {
+            return;
+        }
         let listed = self.listings.lock().get(paths).and_then(|cell| cell.get().cloned());
         if listed.is_some_and(|files| files.is_ok_and(|files| files.iter().any(SourceFile::is_replaced))) {
             self.listings.lock().remove(paths);
@@ -105,6 +117,16 @@ fn once<K: Eq + std::hash::Hash, T: Clone>(
 }
 
 impl Engine {
+    /// The command itself may have written a source, by `COPY` or in Python, and what follows is to read that.
+    pub fn expect_replaced_sources(&self) {
+        self.sources.queried.lock().clear();
+    }
+
+    /// The source's `columns` that no query could read, each with the reason.
+    pub fn source_faults(&self, source: &Source, dialect: Dialect, columns: &[Column]) -> Vec<(String, Error)> {
+        self.source(source, dialect, columns, false).map(|table| table.faults).unwrap_or_default()
+    }
+
     pub fn source_columns(&self, source: &Source, dialect: Dialect, expected: &[Column]) -> Result<Vec<Column>> {
         Ok(self.source(source, dialect, expected, false)?.columns)
     }
@@ -115,7 +137,6 @@ impl Engine {
         dialect: Dialect,
         expected: &[Column],
     ) -> Result<Rows<'e>> {
-        self.sources.notice_replacements(&source.paths);
         let table = self.source(source, dialect, expected, false)?;
         Ok(Rows::named_by_schema(self, scan_of(&source.to_string(), table.provider)?, table.bytes))
     }
@@ -127,7 +148,6 @@ impl Engine {
         dialect: Dialect,
         planned: &[Column],
     ) -> Result<Rows<'e>> {
-        self.sources.notice_replacements(&source.paths);
         let table = self.source(source, dialect, planned, true)?;
         let rows = Rows::named_by_schema(self, scan_of(&source.to_string(), table.provider)?, table.bytes);
         if table.columns == planned { Ok(rows) } else { rows.conform(planned, Fit::Lossless) }
@@ -151,7 +171,8 @@ impl Engine {
         (options.header, options.of_seed) = (Some(true), true);
         options.types.extend_from_slice(types);
         let files = [SourceFile::in_memory(path, bytes)];
-        let table = csv::open(&Request { files: &files, options: &options, fold_names: true, expected })?;
+        let table =
+            csv::open(&Request { files: &files, options: &options, fold_names: true, expected, siblings: None })?;
         Ok(Rows::named_by_schema(self, scan_of(path, table.provider)?, 0))
     }
 
@@ -169,7 +190,7 @@ impl Engine {
         once(tables, key, || {
             let options = Options::read(source.format, &source.options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
             let (options, files) = (Options { is_planned, ..options }, self.sources.list(&source.paths)?);
-            Request { files: &files, options: &options, fold_names, expected }.open(source.format)
+            Request { files: &files, options: &options, fold_names, expected, siblings: None }.open(source.format)
         })
     }
 }

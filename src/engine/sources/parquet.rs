@@ -76,7 +76,12 @@ pub fn open(request: &Request) -> Result<SourceTable> {
         each.reduce(|a, b| a.zip(b).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))))?
     };
     let provider = Arc::new(table.with_likely_ranges(own.iter().map(range)));
-    Ok(faults.guard(SourceTable { columns: [own, constants].concat(), provider, bytes: request.bytes() }))
+    Ok(faults.guard(SourceTable {
+        columns: [own, constants].concat(),
+        provider,
+        bytes: request.bytes(),
+        faults: Vec::new(),
+    }))
 }
 
 /// A struct may gain fields, as a file may gain columns.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::files::SourceFile;
 use super::options::Options;
-use super::{Once, Request, once};
+use super::{Once, Request, csv, once};
 use crate::engine::scan::scan_of;
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
@@ -101,8 +101,10 @@ impl Engine {
         let options = Options::read(source.format, &source.options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
         let options = Options { is_planned: true, ..options };
         let files = [SourceFile { bytes: stamp.bytes, ..file.clone() }];
-        let request =
-            Request { files: &files, options: &options, fold_names: dialect != Dialect::DuckDb, expected: columns };
+        let fold_names = dialect != Dialect::DuckDb;
+        let all = Request { files: &listed, options: &options, fold_names, expected: columns, siblings: None };
+        let siblings = || once(&self.sources.spellings, (source.clone(), fold_names), || Ok(csv::spellings(&all)));
+        let request = Request { files: &files, siblings: Some(&siblings), ..all };
         let table = request.open(source.format)?;
         Ok(Rows::named_by_schema(self, scan_of(&stamp.path, table.provider)?, table.bytes))
     }

@@ -61,7 +61,7 @@ pub fn table(
     let from_path = request.path_columns(&own, &mut faults)?;
     let columns: Vec<Column> = own.iter().chain(from_path.iter().map(|path| &path.column)).cloned().collect();
     let provider = Arc::new(StreamedTable(Arc::new(Files { files, own, from_path, schema: arrow_schema(&columns) })));
-    Ok(faults.guard(SourceTable { columns, provider, bytes: request.bytes() }))
+    Ok(faults.guard(SourceTable { columns, provider, bytes: request.bytes(), faults: Vec::new() }))
 }
 
 /// A table of one file that is no source.

@@ -120,7 +120,7 @@ impl<'a> Typing<'a> {
                 None => self.shape_seen_by(&applied.model, &applied.columns, name),
             }
         };
-        let mut described = self.engine.describe_again(applied, &shape)?;
+        let mut described = self.engine.describe_again(&applied.model, &applied.sources, &shape)?;
         let declared = self.graph.edges[applied.name()].declared.iter().filter(|name| applied.parents.contains(*name));
         add_declared(&mut described, declared.filter_map(|name| self.applied_in(environment, name)));
         Ok(described)

@@ -236,11 +236,15 @@ impl<'a> Typing<'a> {
                 let mut described = self.describe(model)?;
                 add_declared(&mut described, edges.declared.iter().filter_map(snapshot_of));
                 // Files that changed without changing what the model reads or gives change nothing.
-                match deployed.clone().find(|known| sources::reads_alike(known, &described)) {
+                let alike = deployed.clone().find(|known| sources::reads_alike(known, &described));
+                match alike
+                    .or_else(|| deployed.clone().find(|known| self.only_gains_unreadable_columns(known, &described)))
+                {
                     Some(known) => (described_by(known), known.fingerprint.parents),
                     None => {
                         let taken: Vec<Digest> = deployed.map(|known| known.fingerprint.parents).collect();
                         let parents = sources::parents_hash(model, &described, upstream, &taken);
+                        self.warn_of_unreadable_columns(model, &described);
                         self.keep_applied_digests(model, &mut described);
                         (described, parents)
                     }
@@ -302,6 +306,10 @@ impl<'a> Typing<'a> {
     fn describe(&self, model: &Model) -> Result<Described> {
         const GUESSES: usize = 5;
         if !model.reads_itself {
+            let held = self.definitions.held.get(&model.name).filter(|held| held.has_fixed_sources());
+            if let Some(held) = held.filter(|held| !held.sources.is_empty()) {
+                return self.engine.describe_again(model, &held.sources, &|name| self.shape(name));
+            }
             return self.engine.describe(model, &|name| self.shape(name), self.seed(model)?);
         }
         let unknown = || {

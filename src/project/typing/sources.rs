@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{Typing, described_by};
 use crate::engine::Described;
+use crate::error::{Error, Remark};
 use crate::hash::{Digest, Hasher};
-use crate::model::{Column, Model, Source};
+use crate::model::{Column, Model, Source, find_column};
 use crate::snapshot::{Fingerprint, Input, Snapshot};
 
 impl Typing<'_> {
@@ -13,6 +14,9 @@ impl Typing<'_> {
     pub(super) fn has_same_sources(&self, known: &Snapshot) -> bool {
         if known.sources.is_empty() {
             return true;
+        }
+        if let Some(held) = self.definitions.held.get(known.name()) {
+            return known.sources == held.sources;
         }
         let (model, engine) = (&known.model, self.engine);
         if known.has_fixed_sources() && model.varies_with_time() {
@@ -23,6 +27,42 @@ impl Typing<'_> {
         known.sources.iter().all(|(source, columns)| {
             engine.source_columns(source, model.dialect, columns).ok().is_none_or(|now| now == *columns)
         })
+    }
+
+    /// A new column that only some of the files have is no change, as `*` could not read it. It warns of each.
+    pub(super) fn only_gains_unreadable_columns(&self, known: &Snapshot, now: &Described) -> bool {
+        let (mut sources, mut gained) = (now.sources.clone(), Vec::new());
+        for (source, columns) in &mut sources {
+            let mut faults = self.engine.source_faults(source, known.model.dialect, columns);
+            faults.retain(|(name, _)| find_column(known.planned_columns(source).unwrap_or_default(), name).is_none());
+            columns.retain(|column| faults.iter().all(|(name, _)| *name != column.name));
+            gained.extend(faults);
+        }
+        if gained.is_empty() || sources != known.sources {
+            return false;
+        }
+        for (column, fault) in gained {
+            self.warn_of(&fault, &format!("{} goes on without the new column `{column}`", known.name()));
+        }
+        true
+    }
+
+    /// A view has no build that would fail.
+    pub(super) fn warn_of_unreadable_columns(&self, model: &Model, described: &Described) {
+        for (source, columns) in described.sources.iter().filter(|_| !model.kind.is_stored()) {
+            for (column, fault) in self.engine.source_faults(source, model.dialect, columns) {
+                if described.lineage.inputs().contains(&Input(source.to_string(), column.clone())) {
+                    self.warn_of(&fault, &format!("a query of {} that needs `{column}` will fail", model.name));
+                }
+            }
+        }
+    }
+
+    fn warn_of(&self, fault: &Error, outcome: &str) {
+        for problem in fault.problems() {
+            let hint = problem.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+            self.warnings.lock().insert(Remark::Warning(format!("{outcome}: {}{hint}", problem.message)));
+        }
     }
 }
 

@@ -112,6 +112,10 @@ impl Evidence {
         !matches!(self.narrowest(), Type::Text | Type::Unknown)
     }
 
+    pub fn is_ambiguous(&self) -> bool {
+        self.disputed.is_some() && (self.orders.len() > 1 || self.numbers.len() > 1)
+    }
+
     /// Lets a column that can be read only one way decide for this one: a file has one author.
     pub fn learn_from(&mut self, other: &Self) {
         if let [(marks, digits)] = other.numbers[..]

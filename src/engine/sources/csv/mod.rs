@@ -5,6 +5,7 @@ mod margins;
 mod records;
 mod sample;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -41,9 +42,17 @@ struct CsvFile {
     margins: Vec<u64>,
 }
 
+/// What a source's files agree on, by the column's name in lower case.
+#[derive(Clone)]
+pub struct Spellings(HashMap<String, Evidence>);
+
 pub fn open(request: &Request) -> Result<SourceTable> {
     let mut files = request.files.iter().map(|file| CsvFile::inspect(file, request)).collect::<Result<Vec<_>>>()?;
     share_evidence(&mut files);
+    let is_open = files.iter().flat_map(|file| &file.columns).any(|(.., evidence)| evidence.is_ambiguous());
+    if let Some(siblings) = request.siblings.filter(|_| is_open) {
+        siblings()?.teach(&mut files);
+    }
     let typed = |file: &CsvFile| {
         file.columns.iter().map(|(_, name, evidence)| Column::new(name, evidence.narrowest())).collect()
     };
@@ -76,19 +85,34 @@ pub fn open(request: &Request) -> Result<SourceTable> {
 }
 
 /// Settles a column's spelling by its file's other columns first, then by the same column in the other files.
-fn share_evidence(files: &mut [CsvFile]) {
+fn share_evidence(files: &mut [CsvFile]) -> Spellings {
     for file in files.iter_mut() {
         let all: Vec<Evidence> = file.columns.iter().map(|(_, _, evidence)| evidence.clone()).collect();
         for (_, _, evidence) in &mut file.columns {
             all.iter().for_each(|other| evidence.learn_from(other));
         }
     }
-    let mut agreed: std::collections::HashMap<String, Evidence> = std::collections::HashMap::new();
+    let mut agreed: HashMap<String, Evidence> = HashMap::new();
     for (_, name, evidence) in files.iter().flat_map(|file| &file.columns) {
         agreed.entry(name.to_lowercase()).or_insert_with(|| evidence.clone()).learn_from(evidence);
     }
-    for (_, name, evidence) in files.iter_mut().flat_map(|file| &mut file.columns) {
-        agreed.get(&name.to_lowercase()).into_iter().for_each(|agreed| evidence.learn_from(agreed));
+    let agreed = Spellings(agreed);
+    agreed.teach(files);
+    agreed
+}
+
+/// A file that cannot be read has no say.
+pub fn spellings(request: &Request) -> Spellings {
+    share_evidence(
+        &mut request.files.iter().filter_map(|file| CsvFile::inspect(file, request).ok()).collect::<Vec<_>>(),
+    )
+}
+
+impl Spellings {
+    fn teach(&self, files: &mut [CsvFile]) {
+        for (_, name, evidence) in files.iter_mut().flat_map(|file| &mut file.columns) {
+            self.0.get(&name.to_lowercase()).into_iter().for_each(|agreed| evidence.learn_from(agreed));
+        }
     }
 }
 
