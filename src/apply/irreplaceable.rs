@@ -52,7 +52,8 @@ pub(super) fn cause(table: &Manifest, times: &IntervalSet) -> String {
     if table.inputs.orphaned.intersect(times).is_empty() {
         return "their input has been overwritten, and no longer holds them".to_owned();
     }
-    let gone = table.inputs.sources.iter().flat_map(|source| source.gone.iter().rev());
+    let sources = table.inputs.sources.iter().chain(table.inputs.counted.values().flatten());
+    let gone = sources.flat_map(|source| source.gone.iter().rev());
     let (near, far): (Vec<_>, Vec<_>) =
         gone.partition(|file| file.time.is_none_or(|time| !times.intersect(&time.into()).is_empty()));
     let paths: Vec<&str> = if near.is_empty() { far } else { near }.iter().map(|file| file.path.as_str()).collect();

@@ -57,6 +57,9 @@ impl Work<'_> {
             table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
             if !task.is_whole() && !table.done.is_empty() {
                 self.count_sources(&conditions, &mut table);
+                if !task.intervals.without(&table.done).is_empty() {
+                    conditions.follow_clock(&mut table);
+                }
             }
         }
         let mut task = task.clone();

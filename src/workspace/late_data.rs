@@ -54,7 +54,8 @@ pub fn find(tables: &[(&Snapshot, &Arc<Manifest>)], models: &Models, engine: &En
         Finding { before: Arc::clone(before), after, changes }
     };
     let is_watched = |(snapshot, table): &&(&Snapshot, &Arc<Manifest>)| {
-        snapshot.model.kind.is_incremental() && (!table.inputs.sources.is_empty() || !table.inputs.late.is_empty())
+        snapshot.model.kind.is_incremental()
+            && (!table.inputs.sources.is_empty() || !table.inputs.late.is_empty() || models.follows_clock(snapshot))
     };
     tables.par_iter().filter(is_watched).map(follow).collect()
 }

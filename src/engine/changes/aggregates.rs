@@ -55,7 +55,7 @@ pub fn is_greatest(column: Expr, plan: &LogicalPlan) -> bool {
 
 /// `expr` in the columns of the first node below that does more than compute, name or filter, and that node.
 #[recursive::recursive]
-fn definition(expr: Expr, plan: &LogicalPlan) -> (Expr, &LogicalPlan) {
+pub fn definition(expr: Expr, plan: &LogicalPlan) -> (Expr, &LogicalPlan) {
     match plan {
         LogicalPlan::Projection(node) => definition(substitute(&expr, plan.schema(), &node.expr), &node.input),
         LogicalPlan::SubqueryAlias(node) => {

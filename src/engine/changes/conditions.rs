@@ -33,6 +33,7 @@ pub struct Conditions<'a> {
     pub(super) engine: &'a Engine,
     pub(super) models: &'a Models,
     pub(super) snapshot: &'a Snapshot,
+    now: Timestamp,
     /// The literals and inputs of a made-up batch. `None` if the model has no plan, as one in Python has not.
     made_up: OnceCell<Option<(Literals, HashSet<Input>)>>,
     bound: RefCell<HashMap<(Timestamp, Timestamp), Rc<Batch>>>,
@@ -58,7 +59,7 @@ pub(super) struct Condition {
 
 impl Condition {
     /// A row is read if it passes all the tests of one of `scans`.
-    fn of(scans: &[Vec<Expr>], time: &BatchTime) -> Option<Self> {
+    pub(super) fn of(scans: &[Vec<Expr>], time: &BatchTime) -> Option<Self> {
         let combined = |part: &dyn Fn(&Expr) -> Option<Expr>| {
             let all = |tests: &Vec<Expr>| tests.iter().filter_map(part).reduce(Expr::and).unwrap_or(lit(true));
             scans.iter().map(all).reduce(Expr::or)
@@ -91,7 +92,12 @@ impl Batch {
 
 impl<'a> Conditions<'a> {
     pub fn new(engine: &'a Engine, models: &'a Models, snapshot: &'a Snapshot) -> Self {
-        Self { engine, models, snapshot, made_up: OnceCell::new(), bound: RefCell::default() }
+        Self { engine, models, snapshot, now: engine.now, made_up: OnceCell::new(), bound: RefCell::default() }
+    }
+
+    /// Where a bound that the clock gives equals one of the batch, it is taken for the batch's. These have none that does.
+    pub(super) fn at_made_up_clock(&self) -> Self {
+        Self { now: Window::made_up(1).now, ..Self::new(self.engine, self.models, self.snapshot) }
     }
 
     /// Whether the input is read with no condition that holds the batch's time.
@@ -234,7 +240,7 @@ impl<'a> Conditions<'a> {
         [Interval::new(range.start(), middle), Interval::new(middle, range.end())].into_iter().flatten()
     }
 
-    fn passes(&self, row: &RecordBatch, test: &Expr) -> bool {
+    pub(super) fn passes(&self, row: &RecordBatch, test: &Expr) -> bool {
         self.passing(row, test).num_rows() > 0
     }
 
@@ -319,7 +325,7 @@ impl<'a> Conditions<'a> {
     }
 
     fn outline(&self, interval: Interval) -> Result<Outline> {
-        Outline::of(self.engine, self.models, self.snapshot, Window { interval, now: self.engine.now })
+        Outline::of(self.engine, self.models, self.snapshot, Window { interval, now: self.now })
     }
 
     /// Within each, the query has one shape.
@@ -343,7 +349,7 @@ impl<'a> Conditions<'a> {
     }
 }
 
-fn one_row(column: &Column, at: Timestamp) -> Result<RecordBatch> {
+pub(super) fn one_row(column: &Column, at: Timestamp) -> Result<RecordBatch> {
     if !column.of.is_temporal() {
         return Err(Error::invalid(format!("`{}` is no date or timestamp", column.name)));
     }

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::conditions::Conditions;
 use super::outline::Input;
+use super::sources::forget_oldest;
 use crate::error::Result;
 use crate::model::{Column, Source, find_column};
 use crate::name::ModelName;
@@ -46,6 +47,11 @@ impl<'a> Conditions<'a> {
         }
         let (engine, unit) = (self.engine, self.snapshot.model.unit);
         for source in &mut sources {
+            let mut known = table.inputs.counted.get(&parent.model).into_iter().flatten();
+            source.gone = known
+                .find(|known| known.paths == source.paths)
+                .map(|known| gone_from(known, source))
+                .unwrap_or_default();
             let Some(counter) = self.counter(&parent.model, &source.paths, &table.done) else { continue };
             let known = table.inputs.counted.get(&parent.model).into_iter().flatten();
             let known = known.filter(|known| known.paths == source.paths).flat_map(|known| &known.files);
@@ -129,6 +135,17 @@ impl<'a> Conditions<'a> {
         }
         found
     }
+}
+
+/// The files that `before` had, or lacked already, and that are not among those of `now`.
+fn gone_from(before: &SourceRead, now: &SourceRead) -> Vec<FileStamp> {
+    let paths: HashSet<_> = now.files.iter().map(|file| &file.path).collect();
+    let contents: HashSet<_> = now.files.iter().filter_map(|file| file.content).collect();
+    let missing = before.gone.iter().chain(before.files.iter().filter(|file| !paths.contains(&file.path)));
+    let gone = missing.filter(|file| file.content.is_none_or(|content| !contents.contains(&content)));
+    let mut gone = gone.map(|file| FileStamp { rows: None, ..file.clone() }).collect();
+    forget_oldest(&mut gone);
+    gone
 }
 
 /// `None` if a table on the way was built again after the one below it.

@@ -64,6 +64,11 @@ impl Conditions<'_> {
             self.note_look_up(table);
             return IntervalSet::default();
         }
+        if let Some(time) = self.time_column(&input, &new.columns, &done) {
+            let span = |table: &Manifest| self.engine.scan(table, &table.files).ok()?.span_in(time).ok()?;
+            self.follow_latest_row(table, (&input, time), || Some([span(old?)?, span(new)?]));
+        }
+        self.note_returned_files(table, parent);
         // So it is with a new day, and with a restatement, which has marked the readers too.
         let open = if model.kind.is_merged() { &done } else { &table.valid() };
         if written.is_some_and(|written| self.reads_none_of(&new.model, written, open)) {

@@ -2,6 +2,8 @@
 //!
 //! The old input is gone, and only the counts of its rows are left. In doubt a row counts as lost, and its readers keep it.
 
+use std::collections::HashSet;
+
 use datafusion::logical_expr::LogicalPlanBuilder;
 
 use super::conditions::Conditions;
@@ -88,6 +90,31 @@ impl Conditions<'_> {
         let takes_no_rows = model.kind.is_merged() && self.grouping() == Grouping::Sums;
         let unbuilt = if takes_no_rows { all.clone() } else { all.without(&added.without(&frozen)) };
         Ok(Kept { all, unbuilt })
+    }
+
+    /// The intervals that only lacked files which are back can be built again.
+    pub(super) fn note_returned_files(&self, table: &mut Manifest, parent: &ParentChange) {
+        let (name, inputs) = (&parent.new.model, &table.inputs);
+        let (Some(before), Some(now)) = (inputs.counted.get(name), &parent.sources) else { return };
+        let gone = |sources: &[SourceRead]| -> Vec<FileStamp> {
+            sources.iter().flat_map(|source| &source.gone).cloned().collect()
+        };
+        let (before, now) = (gone(before), gone(now));
+        let still_gone: HashSet<_> = now.iter().map(|file| file.content).collect();
+        let back: Vec<_> = before.into_iter().filter(|file| !still_gone.contains(&file.content)).collect();
+        let elsewhere = inputs.counted.iter().filter(|(other, _)| *other != name).flat_map(|(_, sources)| sources);
+        if back.is_empty() || elsewhere.chain(&inputs.sources).any(|source| !source.gone.is_empty()) {
+            return;
+        }
+        let reach = |files: &[FileStamp]| {
+            let times: Option<IntervalSet> = files.iter().map(|file| file.time).collect();
+            match times.map(|times| times.span()) {
+                Some(Some(span)) => self.reach_in_parent(name, span, &table.done),
+                Some(None) => IntervalSet::default(),
+                None => table.done.clone(),
+            }
+        };
+        table.inputs.orphaned = inputs.orphaned.without(&reach(&back).without(&reach(&now)));
     }
 
     fn suspect(

@@ -4,6 +4,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::aggregates::is_greatest;
+use super::bounds::Literals;
 use super::conditions::Conditions;
 use super::outline::{Input, Outline};
 use super::pushdown::columns_of;
@@ -108,13 +109,37 @@ impl Conditions<'_> {
         });
         let earlier = Interval::new(Timestamp::UNIX_EPOCH, until)?;
         let reads = |(input, time): &(Input, Option<&Column>)| {
-            let time = time.filter(|_| !self.is_vague(input, &table.done))?;
-            Some(!self.reach_of_span(input, time, earlier, &batch.into()).is_empty())
+            if self.is_vague(input, &table.done) {
+                return self.sums_all_days(input, batch)?.then_some(true);
+            }
+            Some(!self.reach_of_span(input, (*time)?, earlier, &batch.into()).is_empty())
         };
-        Some(inputs.iter().map(reads).collect::<Option<Vec<bool>>>()?.contains(&true))
+        let answers: Vec<Option<bool>> = inputs.iter().map(reads).collect();
+        if answers.contains(&Some(true)) { Some(true) } else { (!answers.contains(&None)).then_some(false) }
     }
 
-    fn timed_inputs(&self, table: &Manifest) -> Vec<(Input, Option<&Column>)> {
+    /// Whether the query sums rows of `input` that the batch's time has not chosen, as for a customer's lifetime total.
+    fn sums_all_days(&self, input: &Input, batch: Interval) -> Option<bool> {
+        let outline = |interval| {
+            Outline::of(self.engine, self.models, self.snapshot, Window { interval, now: self.engine.now }).ok()
+        };
+        let Outline { plan, inputs, .. } = outline(batch)?;
+        let time = Literals::of(&plan).beyond(&Literals::of(&outline(Window::made_up(0).interval)?.plan));
+        let takes_all = |sum: &LogicalPlan| {
+            let mut found = false;
+            sum.apply(|node| {
+                found |=
+                    matches!(node, LogicalPlan::TableScan(scan) if inputs.get(scan.table_name.table()) == Some(input));
+                let chooses = !matches!(node, LogicalPlan::Projection(_))
+                    && node.expressions().iter().any(|expr| time.is_in(expr));
+                Ok(if chooses { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
+            })?;
+            Ok(found)
+        };
+        plan.exists(|node| if grouping_of(node) == Grouping::Sums { takes_all(node) } else { Ok(false) }).ok()
+    }
+
+    pub(super) fn timed_inputs(&self, table: &Manifest) -> Vec<(Input, Option<&Column>)> {
         let of_parent = |name: &ModelName| {
             let (parent, input) = (self.models.get(name)?, Input::Table(name.clone()));
             let time = self.time_column(&input, &parent.columns, &table.done);
@@ -126,19 +151,23 @@ impl Conditions<'_> {
 }
 
 fn grouping_in(plan: &LogicalPlan) -> Grouping {
+    let mut found = Grouping::None;
+    // The visitor cannot fail.
+    _ = plan.apply(|node| {
+        found = found.max(grouping_of(node));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    found
+}
+
+fn grouping_of(node: &LogicalPlan) -> Grouping {
     let picks = |function: &Expr| match function.clone().unalias() {
         Expr::AggregateFunction(call) => ["max", "first_value", "last_value"].contains(&call.func.name()),
         _ => false,
     };
-    let mut found = Grouping::None;
-    // The visitor cannot fail.
-    _ = plan.apply(|node| {
-        found = found.max(match node {
-            LogicalPlan::Aggregate(node) if !node.aggr_expr.iter().all(picks) => Grouping::Sums,
-            LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Distinct(_) => Grouping::Picks,
-            _ => Grouping::None,
-        });
-        Ok(TreeNodeRecursion::Continue)
-    });
-    found
+    match node {
+        LogicalPlan::Aggregate(node) if !node.aggr_expr.iter().all(picks) => Grouping::Sums,
+        LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Distinct(_) => Grouping::Picks,
+        _ => Grouping::None,
+    }
 }

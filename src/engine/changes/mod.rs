@@ -6,6 +6,7 @@ mod columns;
 mod conditions;
 mod counts;
 mod delta;
+mod horizons;
 mod impact;
 mod keys;
 mod listing;

@@ -63,6 +63,7 @@ impl<'a> Conditions<'a> {
     /// Brings the table's record up to the files as they are, and marks what follows from the difference.
     pub fn follow_sources(&self, table: &mut Manifest) -> Result<FileChanges> {
         let mut changes = FileChanges::default();
+        self.note_rows_too_old(table);
         self.take_in_corrections(table);
         for position in 0..table.inputs.sources.len() {
             let mut source = table.inputs.sources[position].clone();
@@ -174,6 +175,11 @@ impl<'a> Conditions<'a> {
                 }
                 _ => _ = table.take_in(&change, model),
             }
+        }
+        if let Some(Reader { input, time: Some(time), .. }) = &reader {
+            let old = source.files.iter().filter_map(|file| file.time).reduce(Interval::hull);
+            let new = listing.files.iter().filter_map(|(file, _)| file.time).reduce(Interval::hull);
+            self.follow_latest_row(table, (input, time), || Some([old?, new?]));
         }
         changes.files.dedup();
         forget_oldest(&mut source.gone);
@@ -327,7 +333,7 @@ fn thinned(old: &FileStamp, new: &FileStamp, restates: bool) -> IntervalSet {
     later_days.filter(|_| restates).fold(fewer, |fewer, later| fewer.without(&later))
 }
 
-fn forget_oldest(gone: &mut Vec<FileStamp>) {
+pub(super) fn forget_oldest(gone: &mut Vec<FileStamp>) {
     while gone.len() > GONE_FILES_KEPT {
         let oldest = gone.remove(0);
         gone[0].time = oldest.time.zip(gone[0].time).map(|(oldest, next)| oldest.hull(next));

@@ -51,7 +51,7 @@ fn keep_routines(variables: &mut Variables, applied: &Variables) {
 }
 
 impl<'a> Typing<'a> {
-    fn applied_in(&self, environment: &Environment, name: &ModelName) -> Option<&'a Arc<Snapshot>> {
+    pub(super) fn applied_in(&self, environment: &Environment, name: &ModelName) -> Option<&'a Arc<Snapshot>> {
         self.state.snapshot(environment.entries.get(name)?).ok()
     }
 

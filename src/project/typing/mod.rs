@@ -310,7 +310,13 @@ impl<'a> Typing<'a> {
             if let Some(held) = held.filter(|held| !held.sources.is_empty()) {
                 return self.engine.describe_again(model, &held.sources, &|name| self.shape(name));
             }
-            return self.engine.describe(model, &|name| self.shape(name), self.seed(model)?);
+            let described = self.engine.describe(model, &|name| self.shape(name), self.seed(model)?)?;
+            return match self.with_applied_types(model, &described) {
+                Some(sources) => {
+                    self.engine.describe_again(model, &sources, &|name| self.shape(name)).or(Ok(described))
+                }
+                None => Ok(described),
+            };
         }
         let unknown = || {
             let error =

@@ -6,7 +6,7 @@ use super::{Typing, described_by};
 use crate::engine::Described;
 use crate::error::{Error, Remark};
 use crate::hash::{Digest, Hasher};
-use crate::model::{Column, Model, Source, find_column};
+use crate::model::{Column, Model, Source, Type, find_column};
 use crate::snapshot::{Fingerprint, Input, Snapshot};
 
 impl Typing<'_> {
@@ -27,6 +27,23 @@ impl Typing<'_> {
         known.sources.iter().all(|(source, columns)| {
             engine.source_columns(source, model.dialect, columns).ok().is_none_or(|now| now == *columns)
         })
+    }
+
+    /// The sources with the applied types where those still hold every value, as DOUBLE does once the only file with a
+    /// fraction is archived. Text is typed anew, since a bad value may have been mended. `None` if that changes nothing.
+    pub(super) fn with_applied_types(&self, model: &Model, now: &Described) -> Option<Vec<(Source, Vec<Column>)>> {
+        let applied = self.environments.first().and_then(|env| self.applied_in(env, &model.name))?;
+        let mut sources = now.sources.clone();
+        for (source, columns) in &mut sources {
+            let Some(planned) = applied.planned_columns(source).filter(|planned| planned != columns) else { continue };
+            let Ok(settled) = self.engine.source_columns(source, model.dialect, planned) else { continue };
+            for kept in settled.into_iter().filter(|kept| kept.of != Type::Text && planned.contains(kept)) {
+                if let Some(position) = find_column(columns, &kept.name) {
+                    columns[position].of = kept.of;
+                }
+            }
+        }
+        (sources != now.sources).then_some(sources)
     }
 
     /// A new column that only some of the files have is no change, as `*` could not read it. It warns of each.
