@@ -36,13 +36,8 @@ impl Work<'_> {
                 continue;
             }
             let change = self.parent_change(&conditions, &table, old.as_deref(), &new);
-            let missed = conditions.missed_rows(&table, &change).unwrap_or_default();
-            if !missed.is_empty() {
-                let model = task.snapshot.name();
-                self.warn_of_late_data(format!(
-                    "late data for {model}: rows of {name} changed, and {missed} is kept as it was built"
-                ));
-            }
+            let missed = conditions.missed_rows(&mut table, &change).unwrap_or_default();
+            self.tell_of_missed_rows(task, &missed, &format!("rows of {name} changed"));
             let kept = conditions.follow_parent(&mut table, &change, &differing).without(&table.stale);
             table.inputs.counted.remove(name);
             let counted = change.sources.filter(|sources| !sources.is_empty());
@@ -58,7 +53,11 @@ impl Work<'_> {
             if !task.is_whole() && !table.done.is_empty() {
                 self.count_sources(&conditions, &mut table);
                 if !task.intervals.without(&table.done).is_empty() {
-                    conditions.follow_clock(&mut table);
+                    self.tell_of_missed_rows(
+                        task,
+                        &conditions.follow_clock(&mut table),
+                        "its query held rows back by the clock",
+                    );
                 }
             }
         }
@@ -139,10 +138,16 @@ impl Work<'_> {
         }
     }
 
+    fn tell_of_missed_rows(&self, task: &Task, missed: &IntervalSet, why: &str) {
+        if !missed.is_empty() {
+            let name = task.snapshot.name();
+            self.warn_of_late_data(format!("late data for {name}: {why}, and {missed} is kept as it was built"));
+        }
+    }
+
     fn tell_of_withheld_changes(&self, task: &Task, before: &Manifest, table: &Manifest) {
         for reason in table.reasons_for(&table.inputs.late.without(&before.inputs.late).without(&table.stale)) {
-            let (name, intervals, why) = (task.snapshot.name(), reason.intervals, reason.why);
-            self.warn_of_late_data(format!("late data for {name}: {why}, and {intervals} is kept as it was built"));
+            self.tell_of_missed_rows(task, &reason.intervals, &reason.why);
         }
     }
 

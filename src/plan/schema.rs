@@ -3,15 +3,17 @@
 use super::PlanOptions;
 use crate::error::{Error, Result};
 use crate::model::{Column, Model, OnChange};
+use crate::snapshot::Manifest;
 
 /// The columns that the table gets. A change that is allowed with a warning adds one.
 pub fn evolve(
     model: &Model,
-    old: &[Column],
+    table: &Manifest,
     new: &[Column],
     options: &PlanOptions,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Column>> {
+    let old = &table.columns;
     let find = |columns: &[Column], name: &str| columns.iter().find(|column| column.name == name).cloned();
     let (mut destructive, mut additive) = (Vec::new(), Vec::new());
     let keeps_old = model.on_destructive_change == OnChange::Ignore;
@@ -21,7 +23,7 @@ pub fn evolve(
         let (name, of) = (&column.name, &column.of);
         columns.extend(match find(old, name) {
             Some(was) if was == *column => Some(was),
-            Some(was) if was.of.fits(of) => {
+            Some(was) if table.values_fit(&was, of) => {
                 additive.push(format!("widens {name} from {} to {of}", was.of));
                 Some(if refuses_new { was } else { column.clone() })
             }

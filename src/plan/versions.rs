@@ -357,7 +357,7 @@ impl<'a> Assigner<'a> {
                     && after.continues(before)
                     && (after.is_merged() || (old.model.unit >= model.unit && keeps_time_values(source, new))) =>
             {
-                schema::evolve(model, &source.columns, &new.columns, options, &mut self.done.warnings)?
+                schema::evolve(model, source, &new.columns, options, &mut self.done.warnings)?
             }
             _ if is_incremental(old) && !source.files.is_empty() => {
                 let what =

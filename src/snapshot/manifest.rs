@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Inputs, OpId, Reason, Rename, Snapshot};
 use crate::hash::{Digest, Hasher};
-use crate::model::{Column, Kind};
+use crate::model::{Column, Kind, Type};
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
 
@@ -160,6 +160,20 @@ pub struct ColumnStats {
     pub range: Option<(i64, i64)>,
 }
 
+impl DataFile {
+    /// A CSV column of whole numbers is BIGINT until its first fraction comes.
+    fn values_fit(&self, column: &Column, of: &Type) -> bool {
+        let is_exact = |value: i64| value.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS;
+        let are_exact = |stats: &ColumnStats| {
+            stats.nulls == self.rows
+                || stats.range.is_some_and(|(least, greatest)| is_exact(least) && is_exact(greatest))
+        };
+        column.of.fits(of)
+            || ((&column.of, of) == (&Type::Int(64), &Type::Double)
+                && self.stats.get(&column.name).is_some_and(are_exact))
+    }
+}
+
 impl Cadence {
     pub fn of(snapshot: &Snapshot) -> Self {
         let (model, unit) = (&snapshot.model, snapshot.model.unit);
@@ -238,11 +252,21 @@ impl Manifest {
     pub fn evolve(&mut self, columns: Vec<Column>) {
         for file in self.files.iter_mut().filter(|_| columns != self.columns) {
             let mut kept = file.columns.take().unwrap_or_else(|| self.columns.clone());
-            kept.retain(|old| columns.iter().any(|new| new.name == old.name && old.of.fits(&new.of)));
+            let stays = |old: &Column, new: &Column| self.columns.contains(new) || file.values_fit(old, &new.of);
+            kept.retain(|old| columns.iter().any(|new| new.name == old.name && stays(old, new)));
             file.stats.retain(|name, _| kept.iter().any(|old| old.name == *name && columns.contains(old)));
             file.columns = Some(kept);
         }
         self.columns = columns;
+    }
+
+    /// Whether the type holds every value that the column has now.
+    pub fn values_fit(&self, column: &Column, of: &Type) -> bool {
+        let fits = |file: &DataFile| {
+            let own = file.columns.as_ref().unwrap_or(&self.columns).iter().find(|own| own.name == column.name);
+            own.is_none_or(|own| file.values_fit(own, of))
+        };
+        column.of.fits(of) || ((&column.of, of) == (&Type::Int(64), &Type::Double) && self.files.iter().all(fits))
     }
 
     /// Takes out files that are lost, and counts as missing the times that they held, which it returns. Where rows do not

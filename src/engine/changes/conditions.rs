@@ -15,6 +15,7 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, lit};
 
 use super::bounds::{BatchTime, Edge, Literals};
+use super::horizons::with_latest_row;
 use super::keys::deciding_columns;
 use super::outline::{Input, Models, Outline, empty_table};
 use super::pushdown::{Demand, columns_of, push_down};
@@ -33,7 +34,7 @@ pub struct Conditions<'a> {
     pub(super) engine: &'a Engine,
     pub(super) models: &'a Models,
     pub(super) snapshot: &'a Snapshot,
-    now: Timestamp,
+    is_held_still: bool,
     /// The literals and inputs of a made-up batch. `None` if the model has no plan, as one in Python has not.
     made_up: OnceCell<Option<(Literals, HashSet<Input>)>>,
     bound: RefCell<HashMap<(Timestamp, Timestamp), Rc<Batch>>>,
@@ -59,7 +60,7 @@ pub(super) struct Condition {
 
 impl Condition {
     /// A row is read if it passes all the tests of one of `scans`.
-    pub(super) fn of(scans: &[Vec<Expr>], time: &BatchTime) -> Option<Self> {
+    fn of(scans: &[Vec<Expr>], time: &BatchTime) -> Option<Self> {
         let combined = |part: &dyn Fn(&Expr) -> Option<Expr>| {
             let all = |tests: &Vec<Expr>| tests.iter().filter_map(part).reduce(Expr::and).unwrap_or(lit(true));
             scans.iter().map(all).reduce(Expr::or)
@@ -92,12 +93,12 @@ impl Batch {
 
 impl<'a> Conditions<'a> {
     pub fn new(engine: &'a Engine, models: &'a Models, snapshot: &'a Snapshot) -> Self {
-        Self { engine, models, snapshot, now: engine.now, made_up: OnceCell::new(), bound: RefCell::default() }
+        Self { engine, models, snapshot, is_held_still: false, made_up: OnceCell::new(), bound: RefCell::default() }
     }
 
-    /// Where a bound that the clock gives equals one of the batch, it is taken for the batch's. These have none that does.
-    pub(super) fn at_made_up_clock(&self) -> Self {
-        Self { now: Window::made_up(1).now, ..Self::new(self.engine, self.models, self.snapshot) }
+    /// The conditions apart from the bounds that move: the clock and each input's latest row stand at a made-up time.
+    pub(super) fn held_still(&self) -> Self {
+        Self { is_held_still: true, ..Self::new(self.engine, self.models, self.snapshot) }
     }
 
     /// Whether the input is read with no condition that holds the batch's time.
@@ -240,7 +241,7 @@ impl<'a> Conditions<'a> {
         [Interval::new(range.start(), middle), Interval::new(middle, range.end())].into_iter().flatten()
     }
 
-    pub(super) fn passes(&self, row: &RecordBatch, test: &Expr) -> bool {
+    fn passes(&self, row: &RecordBatch, test: &Expr) -> bool {
         self.passing(row, test).num_rows() > 0
     }
 
@@ -325,7 +326,9 @@ impl<'a> Conditions<'a> {
     }
 
     fn outline(&self, interval: Interval) -> Result<Outline> {
-        Outline::of(self.engine, self.models, self.snapshot, Window { interval, now: self.now })
+        let at = |now| Outline::of(self.engine, self.models, self.snapshot, Window { interval, now });
+        let made_up = Window::made_up(1).now;
+        if self.is_held_still { with_latest_row(at(made_up)?, None, made_up) } else { at(self.engine.now) }
     }
 
     /// Within each, the query has one shape.
@@ -349,7 +352,7 @@ impl<'a> Conditions<'a> {
     }
 }
 
-pub(super) fn one_row(column: &Column, at: Timestamp) -> Result<RecordBatch> {
+fn one_row(column: &Column, at: Timestamp) -> Result<RecordBatch> {
     if !column.of.is_temporal() {
         return Err(Error::invalid(format!("`{}` is no date or timestamp", column.name)));
     }

@@ -64,10 +64,7 @@ impl Conditions<'_> {
             self.note_look_up(table);
             return IntervalSet::default();
         }
-        if let Some(time) = self.time_column(&input, &new.columns, &done) {
-            let span = |table: &Manifest| self.engine.scan(table, &table.files).ok()?.span_in(time).ok()?;
-            self.follow_latest_row(table, (&input, time), || Some([span(old?)?, span(new)?]));
-        }
+        self.follow_latest_row_of(table, parent);
         self.note_returned_files(table, parent);
         // So it is with a new day, and with a restatement, which has marked the readers too.
         let open = if model.kind.is_merged() { &done } else { &table.valid() };
@@ -96,13 +93,23 @@ impl Conditions<'_> {
         kept
     }
 
+    fn follow_latest_row_of(&self, table: &mut Manifest, parent: &ParentChange) -> IntervalSet {
+        let input = Input::Table(parent.new.model.clone());
+        let Some(time) = self.time_column(&input, &parent.new.columns, &table.done) else {
+            return IntervalSet::default();
+        };
+        let span = |table: &Manifest| self.engine.scan(table, &table.files).ok()?.span_in(time).ok()?;
+        self.follow_latest_row(table, (&input, time), || Some([span(parent.old?)?, span(parent.new)?]))
+    }
+
     /// The finished intervals of a table with history that would have read a new row of the parent, and never will.
-    pub fn missed_rows(&self, table: &Manifest, parent: &ParentChange) -> Result<IntervalSet> {
+    pub fn missed_rows(&self, table: &mut Manifest, parent: &ParentChange) -> Result<IntervalSet> {
         let (new, input) = (parent.new, Input::Table(parent.new.model.clone()));
         let old = parent.old.filter(|old| old.version == new.version && self.keeps_history_from(&new.model));
-        let Some(old) = old.filter(|_| self.has_exact_condition(&input, &table.done)) else {
-            return Ok(IntervalSet::default());
-        };
+        let Some(old) = old else { return Ok(IntervalSet::default()) };
+        if !self.has_exact_condition(&input, &table.done) {
+            return Ok(self.follow_latest_row_of(table, parent));
+        }
         let columns = self.columns_read(&new.model, &new.columns);
         let changed = InputDelta { input: &input, delta: self.delta(old, new, parent.written)?, columns: &columns };
         Ok(self.impact(&changed, &table.done, true)?.added)

@@ -145,13 +145,19 @@ impl Walk<'_> {
     fn filter(&self, mut demand: Demand, conditions: &[Expr], inputs: &[&LogicalPlan], outer: &[Expr]) -> Demand {
         let mut schema = DFSchema::empty();
         inputs.iter().for_each(|input| schema.merge(input.schema()));
+        // A flag may have been computed further down.
+        let is_timed_flag = |condition: &Expr| match (condition, inputs) {
+            (Expr::Column(_), [input]) => self.time.is_in(&aggregates::definition(condition.clone(), input).0),
+            _ => false,
+        };
+        let holds_time = |condition: &Expr| self.time.is_in(condition) || is_timed_flag(condition);
         let mut links = Vec::new();
         for condition in conditions {
             if contains(condition, is_subquery) {
                 if self.time.is_in(condition) || self.has_timed_subquery(condition) {
                     demand.timed.extend(moments_in(condition, &schema));
                 }
-            } else if self.time.is_in(condition) && !condition.contains_outer() {
+            } else if holds_time(condition) && !condition.contains_outer() {
                 demand.tests.push(condition.clone());
             } else {
                 let link = replace(condition, |part| match part {

@@ -1,13 +1,14 @@
 //! When a source's files are a change to the model that reads them: when a column that it reads or gives is another.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::{Typing, described_by};
 use crate::engine::Described;
 use crate::error::{Error, Remark};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Model, Source, Type, find_column};
-use crate::snapshot::{Fingerprint, Input, Snapshot};
+use crate::snapshot::{Fingerprint, Input, Manifest, Snapshot};
 
 impl Typing<'_> {
     /// A source that cannot be read now is no change: there may be nothing to build from it.
@@ -30,14 +31,23 @@ impl Typing<'_> {
     }
 
     /// The sources with the applied types where those still hold every value, as DOUBLE does once the only file with a
-    /// fraction is archived. Text is typed anew, since a bad value may have been mended. `None` if that changes nothing.
+    /// fraction is archived. An edit types text anew while the source is whole, since a bad value may have been mended.
+    /// `None` if that changes nothing.
     pub(super) fn with_applied_types(&self, model: &Model, now: &Described) -> Option<Vec<(Source, Vec<Column>)>> {
         let applied = self.environments.first().and_then(|env| self.applied_in(env, &model.name))?;
         let mut sources = now.sources.clone();
         for (source, columns) in &mut sources {
             let Some(planned) = applied.planned_columns(source).filter(|planned| planned != columns) else { continue };
             let Ok(settled) = self.engine.source_columns(source, model.dialect, planned) else { continue };
-            for kept in settled.into_iter().filter(|kept| kept.of != Type::Text && planned.contains(kept)) {
+            let has_lost_rows = |table: &Arc<Manifest>| {
+                let mut read = table.inputs.sources.iter().chain(table.inputs.counted.values().flatten());
+                !table.inputs.irreplaceable().is_empty() && read.any(|read| read.paths == source.paths)
+            };
+            let keeps_text =
+                applied.model.definition.text == model.definition.text || self.state.ledger.iter().any(has_lost_rows);
+            for kept in
+                settled.into_iter().filter(|kept| (keeps_text || kept.of != Type::Text) && planned.contains(kept))
+            {
                 if let Some(position) = find_column(columns, &kept.name) {
                     columns[position].of = kept.of;
                 }
