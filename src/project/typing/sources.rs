@@ -38,7 +38,7 @@ impl Typing<'_> {
         let mut sources = now.sources.clone();
         for (source, columns) in &mut sources {
             let Some(planned) = applied.planned_columns(source).filter(|planned| planned != columns) else { continue };
-            let Ok(settled) = self.engine.source_columns(source, model.dialect, planned) else { continue };
+            let Some(settled) = self.columns_expecting(model, source, planned) else { continue };
             let has_lost_rows = |table: &Arc<Manifest>| {
                 let mut read = table.inputs.sources.iter().chain(table.inputs.counted.values().flatten());
                 !table.inputs.irreplaceable().is_empty() && read.any(|read| read.paths == source.paths)
@@ -54,6 +54,15 @@ impl Typing<'_> {
             }
         }
         (sources != now.sources).then_some(sources)
+    }
+
+    fn columns_expecting(&self, model: &Model, source: &Source, planned: &[Column]) -> Option<Vec<Column>> {
+        if !model.varies_with_time() {
+            return self.engine.source_columns(source, model.dialect, planned).ok();
+        }
+        let expected = |other: &Source| if other == source { planned } else { &[] };
+        let of_all_days = self.engine.dated_sources_due(model, &expected).ok()?;
+        of_all_days.into_iter().find(|(other, _)| other == source).map(|(_, columns)| columns)
     }
 
     /// A new column that only some of the files have is no change, as `*` could not read it. It warns of each.
