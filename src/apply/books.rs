@@ -66,12 +66,17 @@ pub struct View<'b, 'a> {
     pub subject: Option<&'b ModelName>,
     /// Reads what the environment serves now, where it has the model.
     pub before_plan: bool,
-    /// With that, computes again the tables that are built whole and that the plan replaces, so as to see today's input.
-    pub refreshes: bool,
-    /// Also those that the plan leaves as they are.
-    pub refreshes_all: bool,
+    /// With that, computes again some tables that are built whole, so as to see today's input.
+    pub refresh: Option<Refresh>,
     /// Read in the place of their models' tables.
     pub earlier: Vec<Arc<Manifest>>,
+}
+
+/// Which of the tables that are built whole a `View` computes again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Refresh {
+    ReplacedByPlan,
+    All,
 }
 
 impl<'a> Books<'a> {
@@ -104,15 +109,7 @@ impl<'a> Books<'a> {
     }
 
     pub fn view<'b>(&'b self, subject: Option<&'b ModelName>) -> View<'b, 'a> {
-        View {
-            books: self,
-            candidate: None,
-            subject,
-            before_plan: false,
-            refreshes: false,
-            refreshes_all: false,
-            earlier: Vec::new(),
-        }
+        View { books: self, candidate: None, subject, before_plan: false, refresh: None, earlier: Vec::new() }
     }
 
     pub fn manifest(&self, version: &VersionId) -> Result<Arc<Manifest>> {
@@ -316,7 +313,7 @@ impl Catalog for View<'_, '_> {
     fn resolve(&self, reference: &ModelName, _: Option<&EnvName>) -> Result<Relation> {
         let Books { context, environment, tasks, names, .. } = self.books;
         let is_batch = reference.schema() == Some(BATCH_SCHEMA);
-        let applied = context.state.environments.get(&environment.name).filter(|_| self.refreshes);
+        let applied = context.state.environments.get(&environment.name).filter(|_| self.refresh.is_some());
         let removed = || applied?.entries.get_key_value(reference).map(|(name, _)| name);
         let name = match (names.require(self.subject.filter(|_| is_batch).unwrap_or(reference)), removed()) {
             (_, Some(name)) | (Ok(name), _) => name,
@@ -339,8 +336,8 @@ impl Catalog for View<'_, '_> {
             None => (&tasks[name].snapshot, &environment.entries[name]),
         };
         let is_replaced = environment.entries.get(name).is_none_or(|new| new.version != entry.version);
-        let is_refreshed =
-            self.refreshes && (is_replaced || self.refreshes_all) && !snapshot.model.kind.is_incremental();
+        let is_refreshed = !snapshot.model.kind.is_incremental()
+            && self.refresh.is_some_and(|refresh| is_replaced || refresh == Refresh::All);
         if !snapshot.model.kind.is_stored() || is_refreshed {
             return Ok(Relation::Computed {
                 snapshot: snapshot.clone(),

@@ -150,7 +150,7 @@ impl Work<'_> {
         new.discard_all_but(&table.files);
         table.inputs.settle(&first.hull(*last).into());
         if stored.done.is_empty() && !task.is_whole() {
-            self.count_sources(&conditions, &mut table);
+            self.record_source_counts(&conditions, &mut table);
             self.note_newer_input(task, &mut table);
         }
         let (interval, audits) = (first.hull(*last), digests.iter().copied().collect());

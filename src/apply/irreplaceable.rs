@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::books::View;
+use super::books::{Refresh, View};
 use super::files::NewFiles;
 use super::{Event, Work};
 use crate::engine::{Conditions, Models, Rows};
@@ -72,7 +72,7 @@ impl Work<'_> {
         let removed = prod.entries.iter().filter(|(name, _)| !self.environment.entries.contains_key(*name));
         let guard = |entry: &Entry| {
             let Some(mut served) = self.served(entry)? else { return Ok(()) };
-            self.note_losses_to_come(&mut served);
+            self.note_changed_files_behind_parents(&mut served);
             self.guard_reverted_rows(&served, None)?;
             let lost = match served.snapshot.model.kind.has_history() {
                 true => served.table.done.clone(),
@@ -114,7 +114,7 @@ impl Work<'_> {
     }
 
     /// A parent that is built whole still has the rows of files that have changed, but only until its next build.
-    fn note_losses_to_come(&self, served: &mut Served) {
+    fn note_changed_files_behind_parents(&self, served: &mut Served) {
         let sources = served.table.inputs.counted.values().flatten().cloned().collect();
         let Ok(changes) = self.context.engine.changed_files(&Inputs { sources, ..Inputs::default() }) else { return };
         let (done, inputs) = (&served.table.done, &mut served.table.inputs);
@@ -240,8 +240,8 @@ impl Work<'_> {
     fn rebuild(&self, served: &Served, times: &IntervalSet, scratch: &mut NewFiles) -> Manifest {
         let Served { snapshot, table, has_stale_parents } = served;
         let times = if snapshot.model.kind.is_merged() { &table.done } else { times };
-        let as_applied =
-            |view: &mut View| (view.before_plan, view.refreshes, view.refreshes_all) = (true, true, *has_stale_parents);
+        let refresh = if *has_stale_parents { Refresh::All } else { Refresh::ReplacedByPlan };
+        let as_applied = |view: &mut View| (view.before_plan, view.refresh) = (true, Some(refresh));
         self.recompute(snapshot, table, times, &as_applied, scratch)
     }
 

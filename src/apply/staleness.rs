@@ -51,7 +51,7 @@ impl Work<'_> {
             table.reads.values_mut().flatten().for_each(|read| read.behind = None);
             table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
             if !task.is_whole() && !table.done.is_empty() {
-                self.count_sources(&conditions, &mut table);
+                self.record_source_counts(&conditions, &mut table);
                 if !task.intervals.without(&table.done).is_empty() {
                     self.tell_of_missed_rows(
                         task,
@@ -87,7 +87,7 @@ impl Work<'_> {
     }
 
     /// Notes the sources behind the parents that are built whole, whose present rows the table has read.
-    pub(super) fn count_sources(&self, conditions: &Conditions, table: &mut Manifest) {
+    pub(super) fn record_source_counts(&self, conditions: &Conditions, table: &mut Manifest) {
         let manifests = |version: &_| self.books.manifest(version);
         for (name, read) in &table.reads {
             let Some(parent) = read.as_ref().and_then(|read| manifests(&read.version).ok()) else { continue };

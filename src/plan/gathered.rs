@@ -20,7 +20,7 @@ pub struct Carried {
 }
 
 /// What a revert does about the rows of a table that it replaces.
-pub enum Fate {
+pub enum Disposition {
     /// They are not missed, or the user has given them up.
     Gone,
     /// A run can build them again, unless their input goes before it.
@@ -30,15 +30,15 @@ pub enum Fate {
 
 /// `touched` is set where the earlier table is an earlier revision: the times that later runs have written or marked.
 /// `first_undone` is the operation that put it out of use.
-pub fn fate(
+pub fn disposition(
     state: &StateView,
     (model, current): (&Model, &Arc<Manifest>),
     (snapshot, earlier): (&Snapshot, &Manifest),
     (first_undone, touched): (OpId, Option<&IntervalSet>),
     conditions: &Conditions,
-) -> Result<Fate> {
+) -> Result<Disposition> {
     if let Some(renamed) = rename_back(state, current, snapshot, earlier).filter(|_| touched.is_none()) {
-        return Ok(Fate::Carried(renamed.into()));
+        return Ok(Disposition::Carried(renamed.into()));
     }
     let is_same_table = current.version == earlier.version && touched.is_none();
     let since = current.done.without(&earlier.done);
@@ -51,11 +51,15 @@ pub fn fate(
     // No run has followed the last revert yet, so the table that it replaced has read the most.
     let still_held = current.inputs.reverted.as_ref().filter(|held| held.table.version != earlier.version);
     if is_same_table || (unread.is_empty() && still_held.is_none()) || model.on_destructive_change == OnChange::Allow {
-        return Ok(Fate::Gone);
+        return Ok(Disposition::Gone);
     }
     let lost = lost_for_good(model, current, &unread);
     let Some(mut carried) = carry(state, (model, current), (snapshot, earlier), &since.union(&lost), conditions) else {
-        return if current.rows() == 0 { Ok(Fate::Gone) } else { refuse(model, &lost).map(|()| Fate::Gone) };
+        return if current.rows() == 0 {
+            Ok(Disposition::Gone)
+        } else {
+            refuse(model, &lost).map(|()| Disposition::Gone)
+        };
     };
     let last_read = |(name, read): (&ModelName, &Option<Read>)| {
         let read = read.as_ref()?;
@@ -70,10 +74,10 @@ pub fn fate(
     // Input that has gone before will go again.
     let is_at_risk = model.kind.has_history() || !current.inputs.irreplaceable().is_empty();
     if !is_at_risk || carried.times.is_empty() {
-        return Ok(Fate::Dropped(held));
+        return Ok(Disposition::Dropped(held));
     }
     carried.manifest.inputs.reverted = (!held.times.is_empty()).then_some(held);
-    Ok(Fate::Carried(carried.into()))
+    Ok(Disposition::Carried(carried.into()))
 }
 
 /// `is_as_planned` says that no run has added to the table, which is then no more than its plan built.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::gathered::{self, Carried, Fate};
+use super::gathered::{self, Carried, Disposition};
 use super::schedule::Schedule;
 use super::versions::unused_version;
 use super::{Basis, Task};
@@ -132,11 +132,12 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
             position.map_or(state.ledger.get(&target.version)?.as_ref(), |position| &restored[position].manifest);
         let since =
             (undone_ids.first().copied().unwrap_or_default(), position.map(|position| &restored[position].outdated));
-        match gathered::fate(state, (model, rows), (old, earlier), since, &Conditions::new(engine, &models, old)) {
+        match gathered::disposition(state, (model, rows), (old, earlier), since, &Conditions::new(engine, &models, old))
+        {
             Err(refusal) => refusals.push(refusal),
-            Ok(Fate::Gone) => {}
-            Ok(Fate::Dropped(rows)) => dropped.push((target.version.clone(), rows)),
-            Ok(Fate::Carried(mut new)) => {
+            Ok(Disposition::Gone) => {}
+            Ok(Disposition::Dropped(rows)) => dropped.push((target.version.clone(), rows)),
+            Ok(Disposition::Carried(mut new)) => {
                 if let Some(position) = position {
                     new.manifest.mark_stale(&restored.remove(position).outdated.without(&new.times), TAKEN_BACK);
                 }

@@ -10,11 +10,11 @@ use crate::snapshot::{FileStamp, SourceRead};
 #[derive(Default)]
 pub struct Listing {
     /// Each with what it was before, unless it is new.
-    pub files: Vec<(FileStamp, Fate)>,
+    pub files: Vec<(FileStamp, FileStatus)>,
     pub gone: Vec<FileStamp>,
 }
 
-pub enum Fate {
+pub enum FileStatus {
     Same,
     New,
     Grown(FileStamp),
@@ -35,20 +35,20 @@ impl Listing {
         let mut files = Vec::with_capacity(listed.len());
         for file in listed {
             files.push(match known.remove(file.path.as_str()) {
-                None => (file, Fate::New),
+                None => (file, FileStatus::New),
                 Some(old) if old.has_same_content(&file) => {
-                    (FileStamp { time: old.time, rows: old.rows.clone(), ..file }, Fate::Same)
+                    (FileStamp { time: old.time, rows: old.rows.clone(), ..file }, FileStatus::Same)
                 }
-                Some(old) if engine.has_only_grown(old, &file) => (file, Fate::Grown(old.clone())),
-                Some(old) => (file, Fate::Rewritten(old.clone())),
+                Some(old) if engine.has_only_grown(old, &file) => (file, FileStatus::Grown(old.clone())),
+                Some(old) => (file, FileStatus::Rewritten(old.clone())),
             });
         }
         let gone = source.files.iter().filter(|file| known.contains_key(file.path.as_str())).cloned().collect();
         Self { files, gone }
     }
 
-    pub fn changed(&self) -> impl Iterator<Item = &(FileStamp, Fate)> {
-        self.files.iter().filter(|(_, fate)| !matches!(fate, Fate::Same))
+    pub fn changed(&self) -> impl Iterator<Item = &(FileStamp, FileStatus)> {
+        self.files.iter().filter(|(_, status)| !matches!(status, FileStatus::Same))
     }
 
     pub fn is_unchanged(&self) -> bool {
@@ -57,10 +57,10 @@ impl Listing {
 
     /// A file that has only been given another name is the same file.
     pub fn follow_moves(&mut self, has_path_columns: bool) {
-        for (file, fate) in self.files.iter_mut().filter(|(_, fate)| matches!(fate, Fate::New)) {
+        for (file, status) in self.files.iter_mut().filter(|(_, status)| matches!(status, FileStatus::New)) {
             if let Some(old) = take_same(&mut self.gone, file) {
                 (file.time, file.rows) = (old.time, old.rows.clone());
-                *fate = if has_path_columns { Fate::Moved(old) } else { Fate::Same };
+                *status = if has_path_columns { FileStatus::Moved(old) } else { FileStatus::Same };
             }
         }
     }

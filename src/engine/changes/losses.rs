@@ -10,7 +10,7 @@ use super::conditions::Conditions;
 use super::counts::Tie;
 use super::delta::{Comparison, Delta, net_rows};
 use super::impact::{Impact, InputDelta, ParentChange};
-use super::listing::{Fate, Listing};
+use super::listing::{FileStatus, Listing};
 use super::merged::Grouping;
 use crate::engine::Rows;
 use crate::error::Result;
@@ -215,8 +215,8 @@ impl Conditions<'_> {
         }
         let mut listing = Listing::compare(self.engine, before, now.files.clone());
         listing.follow_moves(false);
-        let rewritten = listing.files.into_iter().filter_map(|(new, fate)| match fate {
-            Fate::Rewritten(old) => Some([old, new]),
+        let rewritten = listing.files.into_iter().filter_map(|(new, status)| match status {
+            FileStatus::Rewritten(old) => Some([old, new]),
             _ => None,
         });
         (rewritten.collect(), listing.gone)

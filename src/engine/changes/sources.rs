@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::conditions::Conditions;
 use super::delta::Delta;
 use super::impact::InputDelta;
-use super::listing::{Fate, Listing, take_same};
+use super::listing::{FileStatus, Listing, take_same};
 use super::outline::{Input, Outline};
 use crate::engine::Engine;
 use crate::error::Result;
@@ -123,12 +123,12 @@ impl<'a> Conditions<'a> {
                 source.gone.push(file);
             }
         }
-        for (file, fate) in listing.files.iter_mut().filter(|(_, fate)| !matches!(fate, Fate::Same)) {
+        for (file, status) in listing.files.iter_mut().filter(|(_, status)| !matches!(status, FileStatus::Same)) {
             let mut change = match &reader {
-                Some(reader) => self.late_rows(reader, file, fate, &done)?,
+                Some(reader) => self.late_rows(reader, file, status, &done)?,
                 None => Change { reached: done.clone(), ..Change::default() },
             };
-            if let Fate::Rewritten(old) = fate {
+            if let FileStatus::Rewritten(old) = status {
                 change.why = format!("{} was rewritten", file.path);
                 change.reached = change.reached.union(&reach(old.time));
                 changes.unplaced |= old.time.is_none() && source.batch.is_none();
@@ -151,7 +151,7 @@ impl<'a> Conditions<'a> {
                 let thinned: IntervalSet =
                     thinned.iter().flat_map(|span| Vec::from_iter(reach(Some(span)).iter())).collect();
                 table.inputs.overwritten = table.inputs.overwritten.union(&thinned);
-            } else if let Fate::Moved(old) = fate {
+            } else if let FileStatus::Moved(old) = status {
                 change.why = format!("{} was moved to {}", old.path, file.path);
                 (change.reached, change.takes_keys) = (change.reached.union(&reach(old.time)), model.kind.is_merged());
             } else {
@@ -168,9 +168,9 @@ impl<'a> Conditions<'a> {
                 table.inputs.orphaned = table.inputs.orphaned.without(&reach(gone.time).without(&still_gone));
             }
             changes.files.extend((!change.reached.is_empty()).then(|| hide(&file.path)));
-            match fate {
-                Fate::Rewritten(_) if !model.restates_late_data => table.mark_late(&change.reached, &change.why),
-                Fate::Rewritten(_) => {
+            match status {
+                FileStatus::Rewritten(_) if !model.restates_late_data => table.mark_late(&change.reached, &change.why),
+                FileStatus::Rewritten(_) => {
                     _ = table.take_in(&Change { takes_keys: model.kind.is_merged(), ..change }, model)
                 }
                 _ => _ = table.take_in(&change, model),
@@ -199,9 +199,11 @@ impl<'a> Conditions<'a> {
         }
         let reader = self.reader(source, done);
         listing.follow_moves(false);
-        for (file, fate) in listing.files.iter_mut().filter(|(_, fate)| matches!(fate, Fate::New | Fate::Grown(_))) {
+        for (file, status) in
+            listing.files.iter_mut().filter(|(_, status)| matches!(status, FileStatus::New | FileStatus::Grown(_)))
+        {
             let reached = match &reader {
-                Some(reader) => self.late_rows(reader, file, fate, done)?.reached,
+                Some(reader) => self.late_rows(reader, file, status, done)?.reached,
                 None => done.clone(),
             };
             changes.files.extend((!reached.is_empty()).then(|| hide(&file.path)));
@@ -211,7 +213,13 @@ impl<'a> Conditions<'a> {
     }
 
     /// Which of `done` read a row that the file has gained. It also notes the times of the file's rows.
-    fn late_rows(&self, reader: &Reader, file: &mut FileStamp, fate: &Fate, done: &IntervalSet) -> Result<Change> {
+    fn late_rows(
+        &self,
+        reader: &Reader,
+        file: &mut FileStamp,
+        status: &FileStatus,
+        done: &IntervalSet,
+    ) -> Result<Change> {
         let rows = |file: &FileStamp| self.engine.file_rows(reader.planned, file, reader.dialect);
         let new = rows(file)?;
         if let Some(column) = reader.time {
@@ -221,7 +229,7 @@ impl<'a> Conditions<'a> {
             }
         }
         // A file that was cut in mid-row cannot be read as it was, so all its rows count.
-        let old = if let Fate::Grown(old) = fate { rows(old).ok() } else { None };
+        let old = if let FileStatus::Grown(old) = status { rows(old).ok() } else { None };
         let mut columns = reader.planned.1.clone();
         let given = new.columns()?;
         columns.retain(|column| given.contains(column) || self.columns(&reader.input, done).contains(&column.name));
@@ -268,7 +276,9 @@ impl<'a> Conditions<'a> {
             if listing.as_ref().is_some_and(|listing| !listing.gone.is_empty()) {
                 losses.files_gone = Some(op);
             }
-            if listing.is_none_or(|listing| listing.changed().any(|(_, fate)| matches!(fate, Fate::Rewritten(_)))) {
+            if listing
+                .is_none_or(|listing| listing.changed().any(|(_, status)| matches!(status, FileStatus::Rewritten(_))))
+            {
                 losses.overwritten = Some(op);
             }
         }
