@@ -10,6 +10,7 @@ mod build;
 pub mod catalog_files;
 mod checks;
 mod committer;
+mod exports;
 mod files;
 mod irreplaceable;
 pub mod janitor;
@@ -27,7 +28,7 @@ mod staleness;
 mod statements;
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use alerts::Herald;
@@ -183,6 +184,8 @@ struct Work<'a> {
     committer: Committer<'a>,
     /// Statements share their tables, so those of one model run at a time.
     statement_turn: Mutex<()>,
+    /// Each file that a plan of prod has exported, with the one that was there before.
+    replaced_exports: Mutex<HashMap<PathBuf, Option<tempfile::TempPath>>>,
 }
 
 /// What an operation sets out to do.
@@ -347,6 +350,7 @@ impl Context<'_> {
                 herald,
                 committer: Committer::start(scope, self, operation),
                 statement_turn: Default::default(),
+                replaced_exports: Default::default(),
             };
             if has_work || kind == OperationKind::Check {
                 // On record from the start, so that an operation that is killed shows as interrupted.
@@ -354,6 +358,9 @@ impl Context<'_> {
             }
             topics.into_iter().for_each(|[start, ..]| work.announce(start, summary.clone(), Vec::new()));
             report.error = body(&work, &mut report).err();
+            if !report.promoted {
+                report.error = Error::all(report.error.take().into_iter().chain(work.restore_exports().err())).err();
+            }
             if report.error.is_some() {
                 report.outcome = Outcome::Failure;
             }

@@ -1,25 +1,35 @@
 //! Runs a model's statements for prod, on rows that were built without it.
 //!
 //! Another environment writes neither prod's files nor prod's plain tables. So when prod takes over such a version, the
-//! statements run as they would have if this plan had built it.
+//! statements run as they would have if this plan had built it. A plan of prod that failed has changed the plain tables for
+//! the batches that it left behind, but has put its exports back.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Work;
 use crate::error::Result;
-use crate::model::{Model, Statement, Window};
+use crate::model::{Statement, Window};
+use crate::name::ModelName;
 use crate::plan::Task;
 use crate::project::{Stage, model_statements};
 use crate::snapshot::{Manifest, OperationKind};
 use crate::time::{Interval, Timestamp};
 
+#[derive(Clone, Copy, PartialEq)]
+enum Replay {
+    All,
+    /// With the temporary tables that they may read.
+    Exports,
+}
+
 impl Work<'_> {
     pub(super) fn replay_statements(&self, task: &Task) -> Result<()> {
         let model = &task.snapshot.model;
-        if !model.has_statements() || !model.kind.is_stored() || !self.takes_over(task)? {
+        if !model.has_statements() || !model.kind.is_stored() {
             return Ok(());
         }
+        let Some(replay) = self.replay_for(task)? else { return Ok(()) };
         let table = self.books.manifest(&task.version)?;
         let batches: Vec<Interval> = match task.is_whole() {
             true if task.computes_rows() => Vec::new(),
@@ -34,50 +44,56 @@ impl Work<'_> {
         for (position, interval) in batches.into_iter().enumerate() {
             let window = Window { interval, now: self.context.engine.now };
             let stage = if position == 0 { Stage::Creating } else { Stage::Evaluating };
-            if !self.leaves_something(model, window, stage)? {
+            let (name, env) = (&model.name, &self.environment.name);
+            let mut steps = Vec::new();
+            for (fragments, rows) in [
+                (&model.pre_statements, rows_before(&table, interval.start(), position > 0)),
+                (&model.post_statements, rows_before(&table, interval.end(), true)),
+            ] {
+                let statements = model_statements(model, fragments, window, stage, env)?;
+                steps.extend(statements.into_iter().map(|(statement, text)| (statement, text, rows.clone())));
+            }
+            let temporary: HashSet<_> = steps.iter().filter_map(|(statement, ..)| temporary_table(statement)).collect();
+            let changes_table =
+                |statement: &Statement| statement.target().is_some_and(|table| !temporary.contains(table));
+            steps.retain(|(statement, ..)| replay == Replay::All || !changes_table(statement));
+            if !steps
+                .iter()
+                .any(|(statement, ..)| matches!(statement, Statement::Export { .. }) || changes_table(statement))
+            {
                 continue;
             }
-            let before = rows_before(&table, interval.start(), position > 0);
-            view.candidate = Some([before.clone(), before]);
-            self.run_model_statements(model, &model.pre_statements, window, stage, &view)?;
-            let after = rows_before(&table, interval.end(), true);
-            view.candidate = Some([after.clone(), after]);
-            self.run_model_statements(model, &model.post_statements, window, stage, &view)?;
+            for (statement, text, rows) in steps {
+                view.candidate = Some([rows.clone(), rows]);
+                self.execute(&statement, (model.dialect, window), &view)
+                    .map_err(|error| text.locate(error).context(name))?;
+            }
         }
         Ok(())
     }
 
-    fn takes_over(&self, task: &Task) -> Result<bool> {
+    /// `None` unless prod takes over a version that it has not served.
+    fn replay_for(&self, task: &Task) -> Result<Option<Replay>> {
         let (state, env) = (self.context.state, &self.environment.name);
         if !env.is_prod() || task.create.is_some() {
-            return Ok(false);
+            return Ok(None);
         }
         let served = state.environments.get(env).and_then(|prod| prod.entry_of(&task.snapshot.model));
         if served.is_some_and(|entry| entry.version == task.version) {
-            return Ok(false);
+            return Ok(None);
         }
-        // A plan of prod that failed has run the statements for the batches that it left behind.
         let written_by = state.ledger.get(&task.version)?.op;
-        let operation = self.context.writer.read()?.operation(written_by)?;
-        Ok(!operation.is_some_and(|operation| {
+        let has_failed = self.context.writer.read()?.operation(written_by)?.is_some_and(|operation| {
             operation.kind == OperationKind::Plan && operation.environment.is_prod() && !operation.promoted
-        }))
+        });
+        Ok(Some(if has_failed { Replay::Exports } else { Replay::All }))
     }
+}
 
-    /// Whether the statements write a file, or a table that is not temporary.
-    fn leaves_something(&self, model: &Model, window: Window, stage: Stage) -> Result<bool> {
-        let mut temporary = HashSet::new();
-        for fragments in [&model.pre_statements, &model.post_statements] {
-            for (statement, _) in model_statements(model, fragments, window, stage, &self.environment.name)? {
-                match &statement {
-                    Statement::Create { table, temporary: true, .. } => _ = temporary.insert(table.clone()),
-                    Statement::Export { .. } => return Ok(true),
-                    other if other.target().is_some_and(|table| !temporary.contains(table)) => return Ok(true),
-                    _ => {}
-                }
-            }
-        }
-        Ok(false)
+fn temporary_table(statement: &Statement) -> Option<ModelName> {
+    match statement {
+        Statement::Create { table, temporary: true, .. } => Some(table.clone()),
+        _ => None,
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{Event, Work};
 use crate::engine::{Conditions, Input, ParentChange};
-use crate::error::{Remark, Result};
+use crate::error::{Error, Remark, Result};
 use crate::model::Window;
+use crate::name::ModelName;
 use crate::plan::Task;
 use crate::snapshot::{Cadence, Manifest, Revision, Snapshot};
 use crate::time::{Interval, IntervalSet};
@@ -36,7 +37,7 @@ impl Work<'_> {
                 continue;
             }
             let change = self.parent_change(&conditions, &table, old.as_deref(), &new);
-            let missed = conditions.missed_rows(&mut table, &change).unwrap_or_default();
+            let missed = conditions.missed_rows(&table, &change).unwrap_or_default();
             self.tell_of_missed_rows(task, &missed, &format!("rows of {name} changed"));
             let kept = conditions.follow_parent(&mut table, &change, &differing).without(&table.stale);
             table.inputs.counted.remove(name);
@@ -50,6 +51,9 @@ impl Work<'_> {
             }
             table.reads.values_mut().flatten().for_each(|read| read.behind = None);
             table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
+            if !task.is_whole() {
+                self.follow_watermarks(task, &conditions, &mut table);
+            }
             if !task.is_whole() && !table.done.is_empty() {
                 self.record_source_counts(&conditions, &mut table);
                 if !task.intervals.without(&table.done).is_empty() {
@@ -69,6 +73,15 @@ impl Work<'_> {
             self.books.replace(&task, table, &self.committer)?;
         }
         Ok(task)
+    }
+
+    fn follow_watermarks(&self, task: &Task, conditions: &Conditions, table: &mut Manifest) {
+        let table_of = |name: &ModelName| {
+            let version = task.reads.as_ref().and_then(|reads| reads.get(name)?.as_ref());
+            self.books.manifest(version.ok_or_else(|| Error::not_found(format!("{name} is not stored")))?)
+        };
+        let missed = conditions.follow_watermarks(table, &table_of);
+        self.tell_of_missed_rows(task, &missed, "its query held rows back until later ones came");
     }
 
     pub(super) fn parent_change<'m>(

@@ -1,7 +1,5 @@
 //! Runs hooks and a model's statements. Their tables take the same commit path as models.
 
-use std::io::BufWriter;
-
 use super::Work;
 use super::books::View;
 use crate::engine::{Export, Rows};
@@ -12,7 +10,7 @@ use crate::name::{EnvName, ModelName};
 use crate::project::{Hook, Stage, columns_after, hook_statements, model_statements};
 use crate::snapshot::{Manifest, VersionId, is_plain_table_of};
 use crate::sql::{Dialect, Fragment};
-use crate::storage::{COPIES, OWNER_FILE, normalized, replace_file};
+use crate::storage::normalized;
 use crate::time::Timestamp;
 
 impl Work<'_> {
@@ -84,7 +82,12 @@ impl Work<'_> {
         Ok(statements.iter().flatten().flatten().any(|(statement, _)| writes_it(statement)))
     }
 
-    fn execute(&self, statement: &Statement, (dialect, window): (Dialect, Window), view: &View) -> Result<()> {
+    pub(super) fn execute(
+        &self,
+        statement: &Statement,
+        (dialect, window): (Dialect, Window),
+        view: &View,
+    ) -> Result<()> {
         if let Statement::Export { path, is_prods, .. } = statement
             && (*is_prods || self.is_exported_by_prod(path, window)?)
         {
@@ -105,27 +108,6 @@ impl Work<'_> {
             (_, None, Some(rows)) => rows.for_each(|_| Ok(())),
             (_, None, None) => Ok(()),
         }
-    }
-
-    /// The file gets its name only when it is whole.
-    fn export(&self, rows: &Rows, path: &str, format: Export) -> Result<()> {
-        let target = self.context.project.join(path);
-        let folder = target.parent().unwrap_or(self.context.project);
-        let own = self.context.engine.warehouse.root.to_string();
-        let is_foreign = |above: &&std::path::Path| {
-            above.join(OWNER_FILE).is_file()
-                && above.join(COPIES).is_dir()
-                && **above != *own
-                && !self.context.project.starts_with(above)
-        };
-        if let Some(warehouse) = normalized(folder).ancestors().find(is_foreign) {
-            return Err(Error::invalid(format!(
-                "cannot write {path}: {} is the warehouse of another state",
-                warehouse.display()
-            ))
-            .hint("write to a folder outside it"));
-        }
-        replace_file(&target, path.as_ref(), |file| rows.export(format, &mut BufWriter::new(file)))
     }
 
     fn change_table(

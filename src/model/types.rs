@@ -171,6 +171,11 @@ impl Type {
             _ => self == wider,
         }
     }
+
+    /// Whether its values stay when a column becomes text, as numeric ids do once one has a letter.
+    pub fn is_kept_as(&self, new: &Self) -> bool {
+        *new == Self::Text && matches!(self, Self::Int(_) | Self::UInt(_) | Self::Decimal(..) | Self::Date)
+    }
 }
 
 /// As DuckDB spells it, which is also what fingerprints hash.

@@ -28,7 +28,9 @@ pub fn evolve(
                 Some(if refuses_new { was } else { column.clone() })
             }
             Some(was) => {
-                destructive.push(format!("changes {name} from {} to {of}, which drops its old values", was.of));
+                let effect =
+                    if was.of.is_kept_as(of) { "keeps its old values as text" } else { "drops its old values" };
+                destructive.push(format!("changes {name} from {} to {of}, which {effect}", was.of));
                 Some(if keeps_old { was } else { column.clone() })
             }
             None => {

@@ -35,6 +35,9 @@ pub struct Inputs {
     /// For each parent that is built whole, its sources as they were when its rows were last read.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub counted: BTreeMap<ModelName, Vec<SourceRead>>,
+    /// The times that the query reads from tables and may bound its rows by, as they stood when last looked at.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub watermarks: Vec<Option<Timestamp>>,
     /// The finished intervals that have taken in a change since the version was made. An earlier version may lack it.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub taken_in: IntervalSet,

@@ -252,7 +252,9 @@ impl Manifest {
     pub fn evolve(&mut self, columns: Vec<Column>) {
         for file in self.files.iter_mut().filter(|_| columns != self.columns) {
             let mut kept = file.columns.take().unwrap_or_else(|| self.columns.clone());
-            let stays = |old: &Column, new: &Column| self.columns.contains(new) || file.values_fit(old, &new.of);
+            let stays = |old: &Column, new: &Column| {
+                self.columns.contains(new) || file.values_fit(old, &new.of) || old.of.is_kept_as(&new.of)
+            };
             kept.retain(|old| columns.iter().any(|new| new.name == old.name && stays(old, new)));
             file.stats.retain(|name, _| kept.iter().any(|old| old.name == *name && columns.contains(old)));
             file.columns = Some(kept);

@@ -44,6 +44,17 @@ pub fn is_comparison(expr: &Expr) -> bool {
     matches!(expr, Expr::Between(_)) || comparison(expr).is_some()
 }
 
+/// The argument of `min` or `max`. Any other value stays as it is.
+pub fn without_extreme(value: &Expr) -> Expr {
+    match value.clone().unalias() {
+        Expr::AggregateFunction(call) if ["min", "max"].contains(&call.func.name()) => {
+            call.params.args.first().cloned()
+        }
+        _ => None,
+    }
+    .unwrap_or_else(|| value.clone())
+}
+
 /// Whether a column of `plan` is the greatest value of some column in each group.
 pub fn is_greatest(column: Expr, plan: &LogicalPlan) -> bool {
     let (column, LogicalPlan::Aggregate(node)) = definition(column, plan) else { return false };

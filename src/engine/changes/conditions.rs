@@ -15,10 +15,10 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, lit};
 
 use super::bounds::{BatchTime, Edge, Literals};
-use super::horizons::with_latest_row;
 use super::keys::deciding_columns;
 use super::outline::{Input, Models, Outline, empty_table};
 use super::pushdown::{Demand, columns_of, push_down};
+use super::watermarks::with_watermarks;
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, Window, find_column};
@@ -34,10 +34,18 @@ pub struct Conditions<'a> {
     pub(super) engine: &'a Engine,
     pub(super) models: &'a Models,
     pub(super) snapshot: &'a Snapshot,
-    is_held_still: bool,
+    reading: Reading,
     /// The literals and inputs of a made-up batch. `None` if the model has no plan, as one in Python has not.
     made_up: OnceCell<Option<(Literals, HashSet<Input>)>>,
     bound: RefCell<HashMap<(Timestamp, Timestamp), Rc<Batch>>>,
+}
+
+/// How the query is bound.
+#[derive(Clone, Copy)]
+enum Reading {
+    AsItIs,
+    HeldStill,
+    DownToSources,
 }
 
 /// What one interval reads.
@@ -93,12 +101,17 @@ impl Batch {
 
 impl<'a> Conditions<'a> {
     pub fn new(engine: &'a Engine, models: &'a Models, snapshot: &'a Snapshot) -> Self {
-        Self { engine, models, snapshot, is_held_still: false, made_up: OnceCell::new(), bound: RefCell::default() }
+        Self { engine, models, snapshot, reading: Reading::AsItIs, made_up: OnceCell::new(), bound: RefCell::default() }
     }
 
-    /// The conditions apart from the bounds that move: the clock and each input's latest row stand at a made-up time.
+    /// The conditions apart from the bounds that move: the clock and each watermark stand at a made-up time.
     pub(super) fn held_still(&self) -> Self {
-        Self { is_held_still: true, ..Self::new(self.engine, self.models, self.snapshot) }
+        Self { reading: Reading::HeldStill, ..Self::new(self.engine, self.models, self.snapshot) }
+    }
+
+    /// The same, with the FULL models above taken for views, so that the conditions reach the files behind them.
+    pub(super) fn down_to_sources(&self) -> Self {
+        Self { reading: Reading::DownToSources, ..Self::new(self.engine, self.models, self.snapshot) }
     }
 
     /// Whether the input is read with no condition that holds the batch's time.
@@ -326,9 +339,14 @@ impl<'a> Conditions<'a> {
     }
 
     fn outline(&self, interval: Interval) -> Result<Outline> {
-        let at = |now| Outline::of(self.engine, self.models, self.snapshot, Window { interval, now });
-        let made_up = Window::made_up(1).now;
-        if self.is_held_still { with_latest_row(at(made_up)?, None, made_up) } else { at(self.engine.now) }
+        let (engine, models, snapshot) = (self.engine, self.models, self.snapshot);
+        let made_up = Window { interval, now: Window::made_up(1).now };
+        let outline = match self.reading {
+            Reading::AsItIs => return Outline::of(engine, models, snapshot, Window { interval, now: engine.now }),
+            Reading::HeldStill => Outline::of(engine, models, snapshot, made_up)?,
+            Reading::DownToSources => Outline::through_full_models(engine, models, snapshot, made_up)?,
+        };
+        with_watermarks(outline, &mut |_, _| Some(made_up.now))
     }
 
     /// Within each, the query has one shape.

@@ -15,7 +15,7 @@ use crate::model::{Column, Source, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Cadence, FileStamp, Manifest, Snapshot, SourceRead, VersionId};
 use crate::sql::Dialect;
-use crate::time::IntervalSet;
+use crate::time::{Interval, IntervalSet};
 
 pub type Manifests<'m> = &'m dyn Fn(&VersionId) -> Result<Arc<Manifest>>;
 
@@ -38,12 +38,17 @@ pub(super) enum Tie {
 }
 
 impl<'a> Conditions<'a> {
-    /// The sources from which `parent` was built, with their rows counted for the reader `table`. `None` for a look-up,
-    /// and once the files have moved on. What `table` has counted already is not counted again.
+    /// The sources from which `parent` was built, with their rows counted for the reader `table`. `None` once the
+    /// files have moved on. Of a look-up only the files' times are kept. What `table` has counted already is not counted again.
     pub fn count_sources(&self, table: &Manifest, parent: &Manifest, manifests: Manifests) -> Option<Vec<SourceRead>> {
         let mut sources = sources_behind(parent, manifests)?;
         if !sources.is_empty() && self.is_look_up(&Input::Table(parent.model.clone()), &table.done) {
-            return None;
+            let (readers, known) = (self.keeping_nothing(&parent.model), table.inputs.counted.get(&parent.model));
+            for source in sources.iter_mut().filter(|_| !table.done.is_empty()) {
+                let before = known.into_iter().flatten().find(|known| known.paths == source.paths);
+                self.date_look_up(&readers, before, source);
+            }
+            return (!table.done.is_empty()).then_some(sources);
         }
         let (engine, unit) = (self.engine, self.snapshot.model.unit);
         for source in &mut sources {
@@ -95,6 +100,22 @@ impl<'a> Conditions<'a> {
             let column = planned.1.iter().find(|column| column.of.is_temporal())?;
             Some(Counter { planned, dialect: reader.model.dialect, column, tie: Tie::Unrelated })
         })
+    }
+
+    /// The part of `among` that reads the rows of `span` in a source behind `parent`, by the conditions of
+    /// `down_to_sources`. Nothing if none of them reaches it.
+    pub(super) fn reach_behind(
+        &self,
+        parent: &ModelName,
+        paths: &[String],
+        span: Interval,
+        among: &IntervalSet,
+    ) -> IntervalSet {
+        let mut planned = self.keeping_nothing(parent).into_iter().flat_map(|reader| &reader.sources);
+        let input = Input::Files(paths.to_vec());
+        let columns = planned.find(|(source, _)| source.paths == paths).map(|(_, columns)| columns);
+        let time = columns.and_then(|columns| self.time_column(&input, columns, among));
+        time.map(|time| self.reach_of_span(&input, time, span, among)).unwrap_or_default()
     }
 
     /// The columns of sources from which the time is made that chooses the rows of `parent`, each with its reader.

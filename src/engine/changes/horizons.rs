@@ -1,23 +1,19 @@
-//! Bounds on an input's time that move by themselves: with the clock, or with the input's latest row.
+//! Bounds on an input's time that move by themselves: with the clock, or with a watermark such as the latest row.
 //!
 //! An upper one, as in `day < current_date - 1`, lets rows of finished intervals through later, like late rows. A lower
 //! one, as in `day >= current_date - 30`, leaves the stored rows as the only copy, like an export that rolls on.
 
-use std::sync::Arc;
-
 use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
 use arrow::datatypes::FieldRef;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Projection, binary_expr, lit,
-};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
 
-use super::aggregates::definition;
-use super::bounds::{Literals, is_moment, replace};
+use super::bounds::{Edge, Literals, is_moment};
 use super::conditions::Conditions;
 use super::outline::{Input, Models, Outline};
-use super::pushdown::{Demand, columns_of, push_down};
+use super::pushdown::{Demand, push_down_bounds};
+use super::watermarks::{TableOf, with_watermarks};
 use crate::error::Result;
 use crate::model::{Bindings, Column, Window};
 use crate::snapshot::{Change, Manifest, Snapshot};
@@ -25,11 +21,31 @@ use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
 
 /// How far a bound is looked for, since the latest row may be of the year 9999.
 const STEPS_PAST_TABLE: i64 = 20_000;
+const LATER_ROW: &str = "a later row lets more of its rows through";
 
-#[derive(Clone, Copy)]
+/// What a bound moves with, and where that stands.
 enum Anchor {
-    Clock,
-    LatestRow,
+    Clock(Timestamp),
+    /// Of the input that it bounds. It is known without running a query.
+    LatestRow(Timestamp),
+    Watermarks(Vec<Option<Timestamp>>),
+}
+
+impl Anchor {
+    fn latest(&self) -> Option<Timestamp> {
+        match self {
+            Self::Clock(at) | Self::LatestRow(at) => Some(*at),
+            Self::Watermarks(values) => values.iter().flatten().max().copied(),
+        }
+    }
+
+    fn moved_to(&self, at: Timestamp) -> Self {
+        match self {
+            Self::Clock(_) => Self::Clock(at),
+            Self::LatestRow(_) => Self::LatestRow(at),
+            Self::Watermarks(values) => Self::Watermarks(values.iter().map(|value| value.and(Some(at))).collect()),
+        }
+    }
 }
 
 /// Which rows the bounds let through, at both edges of each of some consecutive hours or days.
@@ -56,9 +72,6 @@ impl Horizon {
 impl Models {
     /// Whether the clock may decide which rows the model reads. A view's time variables are the clock's.
     pub fn follows_clock(&self, snapshot: &Snapshot) -> bool {
-        let names_time = |view: &Snapshot| {
-            view.model.variables_mentioned().unwrap_or_default().iter().any(|name| Bindings::is_time_variable(name))
-        };
         let reads_it =
             |reader: &&Snapshot| reader.lineage.rows.volatile || (!reader.model.kind.is_stored() && names_time(reader));
         snapshot.model.routine().is_none() && self.with_views(snapshot).iter().any(reads_it)
@@ -69,7 +82,7 @@ impl Conditions<'_> {
     /// Marks the intervals whose rows the clock now shuts out.
     pub(super) fn note_rows_too_old(&self, table: &mut Manifest) {
         for (input, time) in self.inputs_under_clock(table) {
-            if let Some([now]) = self.horizons(table, &input, Anchor::Clock, [self.engine.now]) {
+            if let Some([now]) = self.horizons(table, &input, [Anchor::Clock(self.engine.now)]) {
                 self.note_shut_out(table, (&input, &time), &now);
             }
         }
@@ -82,7 +95,7 @@ impl Conditions<'_> {
             return IntervalSet::default();
         };
         for (input, time) in self.inputs_under_clock(table) {
-            if let Some(horizons) = self.horizons(table, &input, Anchor::Clock, [then, self.engine.now]) {
+            if let Some(horizons) = self.horizons(table, &input, [then, self.engine.now].map(Anchor::Clock)) {
                 let why = "the clock lets more of its rows through";
                 missed = missed.union(&self.take_in_let_through(table, (&input, &time), &horizons, why));
             }
@@ -96,28 +109,64 @@ impl Conditions<'_> {
         table: &mut Manifest,
         (input, time): (&Input, &Column),
         spans: impl FnOnce() -> Option<[Interval; 2]>,
-    ) -> IntervalSet {
-        let says_max =
-            |reader: &&Snapshot| reader.model.query.iter().any(|sql| sql.text.to_lowercase().contains("max"));
-        let is_bounded = self.models.with_views(self.snapshot).iter().any(says_max)
-            && self.moving_test(input, Anchor::LatestRow, self.engine.now).is_some();
-        let latest = is_bounded.then(spans).flatten().map(|spans| spans.map(|span| minus_microsecond(span.end())));
-        let Some(horizons) = latest.and_then(|latest| self.horizons(table, input, Anchor::LatestRow, latest)) else {
-            return IntervalSet::default();
+    ) {
+        let is_bounded = self.models.may_have_watermarks(self.snapshot)
+            && self.moving_test(input, &Anchor::LatestRow(self.engine.now)).is_some();
+        let anchor = |span: Interval| Anchor::LatestRow(minus_microsecond(span.end()));
+        let anchors = is_bounded.then(spans).flatten().map(|spans| spans.map(anchor));
+        if let Some(horizons) = anchors.and_then(|anchors| self.horizons(table, input, anchors)) {
+            self.note_shut_out(table, (input, time), &horizons[1]);
+            self.take_in_let_through(table, (input, time), &horizons, LATER_ROW);
+        }
+    }
+
+    /// The same for every watermark, of whichever table. It notes their values in `table`.
+    pub fn follow_watermarks(&self, table: &mut Manifest, table_of: &TableOf) -> IntervalSet {
+        let (now, mut missed) = (self.read_watermarks(table_of), IntervalSet::default());
+        let then = std::mem::replace(&mut table.inputs.watermarks, now.clone());
+        if then == now || !then.iter().map(Option::is_some).eq(now.iter().map(Option::is_some)) {
+            return missed;
+        }
+        for (input, time) in self.inputs_by_time(table) {
+            let anchors = [then.clone(), now.clone()].map(Anchor::Watermarks);
+            let Some(horizons) = self.horizons(table, &input, anchors) else { continue };
+            if horizons[0].shut_out() != horizons[1].shut_out() {
+                self.note_shut_out(table, (&input, &time), &horizons[1]);
+            }
+            missed = missed.union(&self.take_in_let_through(table, (&input, &time), &horizons, LATER_ROW));
+        }
+        missed
+    }
+
+    /// Whether a model that is built whole has only recent rows, as with `day = @end_date` or `day >= max(day) - 7`.
+    pub(super) fn shuts_out_old_rows(&self) -> bool {
+        let has_time = self.models.with_views(self.snapshot).into_iter().any(names_time);
+        if !has_time && !self.models.may_have_watermarks(self.snapshot) {
+            return false;
+        }
+        let outline = |which| {
+            let now = Window::made_up(which).now;
+            let outline =
+                Outline::of(self.engine, self.models, self.snapshot, Window::since(Timestamp::UNIX_EPOCH, now));
+            with_watermarks(outline?, &mut |_, _| Some(now))
         };
-        self.note_shut_out(table, (input, time), &horizons[1]);
-        self.take_in_let_through(table, (input, time), &horizons, "a later row lets more of its rows through")
+        let (Ok(earlier), Ok(later)) = (outline(0), outline(1)) else { return false };
+        let moving = Literals::of(&later.plan).beyond(&Literals::of(&earlier.plan));
+        let scans = push_down_bounds(&later.plan, &moving);
+        let may_be_lower = |test: &Expr| {
+            moving.half(test, Edge::Upper).is_none()
+                || moving.half(test, Edge::Lower).is_some_and(|half| moving.is_in(&half))
+        };
+        scans.iter().flat_map(|(_, scan)| &scan.tests).any(may_be_lower)
     }
 
     fn inputs_under_clock(&self, table: &Manifest) -> Vec<(Input, Column)> {
-        if !self.models.follows_clock(self.snapshot) {
-            return Vec::new();
-        }
-        self.held_still()
-            .timed_inputs(table)
-            .into_iter()
-            .filter_map(|(input, time)| Some((input, time?.clone())))
-            .collect()
+        if self.models.follows_clock(self.snapshot) { self.inputs_by_time(table) } else { Vec::new() }
+    }
+
+    fn inputs_by_time(&self, table: &Manifest) -> Vec<(Input, Column)> {
+        let still = self.held_still();
+        still.timed_inputs(table).into_iter().filter_map(|(input, time)| Some((input, time?.clone()))).collect()
     }
 
     fn note_shut_out(&self, table: &mut Manifest, (input, time): (&Input, &Column), horizon: &Horizon) {
@@ -147,18 +196,15 @@ impl Conditions<'_> {
         IntervalSet::default()
     }
 
-    /// From the table's first interval on, with the anchor `at` each of those times. `None` if there is no such bound, or
+    /// From the table's first interval on, for each of the anchors. `None` if there is no such bound, or
     /// it cannot be worked out. A row's other dates and timestamps are taken to be near the one by which it is chosen.
-    fn horizons<const N: usize>(
-        &self,
-        table: &Manifest,
-        input: &Input,
-        anchor: Anchor,
-        at: [Timestamp; N],
-    ) -> Option<[Horizon; N]> {
-        let tests: Vec<_> = at.iter().map(|at| self.moving_test(input, anchor, *at)).collect::<Option<_>>()?;
+    fn horizons<const N: usize>(&self, table: &Manifest, input: &Input, anchors: [Anchor; N]) -> Option<[Horizon; N]> {
+        let tests: Vec<_> = anchors.iter().map(|anchor| self.moving_test(input, anchor)).collect::<Option<_>>()?;
         let (unit, done) = (self.snapshot.model.unit.clamp(Unit::Hour, Unit::Day), table.done.span()?);
-        let end = done.end().max(unit.add(*at.iter().max()?, 1)).min(unit.add(done.end(), STEPS_PAST_TABLE));
+        let end = done
+            .end()
+            .max(unit.add(anchors.iter().filter_map(Anchor::latest).max()?, 1))
+            .min(unit.add(done.end(), STEPS_PAST_TABLE));
         let steps: Vec<Interval> = IntervalSet::between(done.start(), end).widen(unit).batches(unit, Some(1)).collect();
         let edges = steps.iter().flat_map(|step| [step.start(), minus_microsecond(step.end())]);
         let edges = TimestampMicrosecondArray::from_iter_values(edges.map(Timestamp::as_microsecond));
@@ -177,15 +223,10 @@ impl Conditions<'_> {
     }
 
     /// What every scan of the input asks of its dates and timestamps because of the anchor, and those columns.
-    fn moving_test(&self, input: &Input, anchor: Anchor, at: Timestamp) -> Option<(Expr, Vec<FieldRef>)> {
-        let made_up = Window::made_up(0);
-        let outline = |at| -> Result<Outline> {
-            let now = if let Anchor::Clock = anchor { at } else { self.engine.now };
-            let outline = Outline::of(self.engine, self.models, self.snapshot, Window { now, ..made_up })?;
-            if let Anchor::Clock = anchor { Ok(outline) } else { with_latest_row(outline, Some(input), at) }
-        };
-        let Outline { plan, inputs, .. } = outline(at).ok()?;
-        let moving = Literals::of(&plan).beyond(&Literals::of(&outline(made_up.now).ok()?.plan));
+    fn moving_test(&self, input: &Input, anchor: &Anchor) -> Option<(Expr, Vec<FieldRef>)> {
+        let Outline { plan, inputs, .. } = self.outline_at(input, anchor).ok()?;
+        let elsewhere = self.outline_at(input, &anchor.moved_to(Window::made_up(0).now)).ok()?;
+        let moving = Literals::of(&plan).beyond(&Literals::of(&elsewhere.plan));
         let mut columns = Vec::new();
         let mut note_columns = |node: &LogicalPlan| {
             if let LogicalPlan::TableScan(scan) = node
@@ -201,13 +242,32 @@ impl Conditions<'_> {
             moving.is_in(test)
                 && test.column_refs().iter().all(|read| columns.iter().any(|column| *column.name() == read.name))
         };
-        let scans = push_down(&plan, &moving).into_iter().filter(|(name, _)| inputs.get(name) == Some(input));
+        let scans = push_down_bounds(&plan, &moving).into_iter().filter(|(name, _)| inputs.get(name) == Some(input));
         let of_scan = |(_, scan): (String, Demand)| {
             scan.tests.iter().filter_map(|test| part_of(test, &is_bound)).reduce(Expr::and)
         };
         let test = scans.map(of_scan).collect::<Option<Vec<_>>>()?.into_iter().reduce(Expr::or)?;
         Some((test, columns))
     }
+
+    fn outline_at(&self, input: &Input, anchor: &Anchor) -> Result<Outline> {
+        let now = if let Anchor::Clock(at) = anchor { *at } else { self.engine.now };
+        let outline = Outline::of(self.engine, self.models, self.snapshot, Window { now, ..Window::made_up(0) })?;
+        match anchor {
+            Anchor::Clock(_) => Ok(outline),
+            Anchor::LatestRow(at) => with_watermarks(outline, &mut |watermark, inputs| {
+                (watermark.is_latest_row && watermark.reads(input, inputs)).then_some(*at)
+            }),
+            Anchor::Watermarks(values) => {
+                let mut values = values.iter();
+                with_watermarks(outline, &mut |_, _| *values.next()?)
+            }
+        }
+    }
+}
+
+fn names_time(snapshot: &Snapshot) -> bool {
+    snapshot.model.variables_mentioned().unwrap_or_default().iter().any(|name| Bindings::is_time_variable(name))
 }
 
 /// The test as it is for a row whose other values leave it to the `wanted` parts.
@@ -220,40 +280,4 @@ fn part_of(test: &Expr, wanted: &dyn Fn(&Expr) -> bool) -> Option<Expr> {
         }
         _ => wanted(test).then(|| test.clone()),
     }
-}
-
-/// The outline with `latest` in the place of each `max` of a time over all of `input`, or of any table.
-pub(super) fn with_latest_row(outline: Outline, input: Option<&Input>, latest: Timestamp) -> Result<Outline> {
-    let reads_input = |node: &LogicalPlan| {
-        Ok(
-            matches!(node, LogicalPlan::TableScan(scan) if input.is_none() || outline.inputs.get(scan.table_name.table()) == input),
-        )
-    };
-    let constant = |part: &Expr| {
-        let Expr::ScalarSubquery(inner) = part else { return None };
-        let (value, below) = definition(columns_of(&inner.subquery).pop()?, &inner.subquery);
-        matches!(below, LogicalPlan::EmptyRelation(_)).then_some(value)
-    };
-    let plan = outline.plan.transform_up_with_subqueries(|node| {
-        if let LogicalPlan::Aggregate(aggregate) = &node
-            && let Some(values) = latest_values(aggregate, latest)
-            && aggregate.input.exists(reads_input)?
-        {
-            let one_row = Arc::new(LogicalPlanBuilder::empty(true).build()?);
-            let projection = Projection::try_new_with_schema(values, one_row, aggregate.schema.clone())?;
-            return Ok(Transformed::yes(LogicalPlan::Projection(projection)));
-        }
-        node.map_expressions(|expr| Ok(Transformed::yes(replace(&expr, constant))))
-    })?;
-    Ok(Outline { plan: plan.data, ..outline })
-}
-
-fn latest_values(aggregate: &Aggregate, latest: Timestamp) -> Option<Vec<Expr>> {
-    let latest = ScalarValue::TimestampMicrosecond(Some(latest.as_microsecond()), None);
-    let value = |(function, field): (&Expr, &FieldRef)| {
-        let is_max = matches!(function.clone().unalias(), Expr::AggregateFunction(call) if call.func.name() == "max");
-        latest.cast_to(field.data_type()).ok().filter(|_| is_max && field.data_type().is_temporal()).map(lit)
-    };
-    let values = aggregate.aggr_expr.iter().zip(aggregate.schema.fields()).map(value);
-    values.collect::<Option<_>>().filter(|_| aggregate.group_expr.is_empty())
 }

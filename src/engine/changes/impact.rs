@@ -62,7 +62,7 @@ impl Conditions<'_> {
         }
         if self.is_look_up(&input, &done) {
             self.note_look_up(table);
-            return IntervalSet::default();
+            return self.follow_looked_up_parent(table, parent);
         }
         self.follow_latest_row_of(table, parent);
         self.note_returned_files(table, parent);
@@ -93,22 +93,20 @@ impl Conditions<'_> {
         kept
     }
 
-    fn follow_latest_row_of(&self, table: &mut Manifest, parent: &ParentChange) -> IntervalSet {
+    fn follow_latest_row_of(&self, table: &mut Manifest, parent: &ParentChange) {
         let input = Input::Table(parent.new.model.clone());
-        let Some(time) = self.time_column(&input, &parent.new.columns, &table.done) else {
-            return IntervalSet::default();
-        };
+        let Some(time) = self.time_column(&input, &parent.new.columns, &table.done) else { return };
         let span = |table: &Manifest| self.engine.scan(table, &table.files).ok()?.span_in(time).ok()?;
-        self.follow_latest_row(table, (&input, time), || Some([span(parent.old?)?, span(parent.new)?]))
+        self.follow_latest_row(table, (&input, time), || Some([span(parent.old?)?, span(parent.new)?]));
     }
 
     /// The finished intervals of a table with history that would have read a new row of the parent, and never will.
-    pub fn missed_rows(&self, table: &mut Manifest, parent: &ParentChange) -> Result<IntervalSet> {
+    pub fn missed_rows(&self, table: &Manifest, parent: &ParentChange) -> Result<IntervalSet> {
         let (new, input) = (parent.new, Input::Table(parent.new.model.clone()));
         let old = parent.old.filter(|old| old.version == new.version && self.keeps_history_from(&new.model));
         let Some(old) = old else { return Ok(IntervalSet::default()) };
         if !self.has_exact_condition(&input, &table.done) {
-            return Ok(self.follow_latest_row_of(table, parent));
+            return Ok(IntervalSet::default());
         }
         let columns = self.columns_read(&new.model, &new.columns);
         let changed = InputDelta { input: &input, delta: self.delta(old, new, parent.written)?, columns: &columns };

@@ -16,7 +16,7 @@ use crate::engine::Rows;
 use crate::error::Result;
 use crate::model::{Column, Source};
 use crate::name::ModelName;
-use crate::snapshot::{FileStamp, Manifest, SourceRead};
+use crate::snapshot::{FileStamp, Manifest, Snapshot, SourceRead};
 use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
 
@@ -55,15 +55,19 @@ impl Conditions<'_> {
         let Suspected { orphaned, mut overwritten, frozen, times } =
             self.suspect(table, (changed, impact), old, parent);
         let (new, model) = (parent.new, &self.snapshot.model);
-        let reads_clock = old.inputs.losses.overwritten != new.inputs.losses.overwritten
-            && self.keeping_nothing(&new.model).iter().any(|above| above.lineage.rows.volatile);
-        if orphaned.union(&overwritten).union(&frozen).is_empty() && (!reads_clock || impact.shrunk.is_empty()) {
+        let moves_on = |above: &Snapshot| {
+            above.lineage.rows.volatile || Conditions::new(self.engine, self.models, above).shuts_out_old_rows()
+        };
+        let has_moved_on = old.inputs.losses.overwritten != new.inputs.losses.overwritten
+            && !impact.shrunk.is_empty()
+            && self.keeping_nothing(&new.model).into_iter().any(moves_on);
+        if orphaned.union(&overwritten).union(&frozen).is_empty() && !has_moved_on {
             return Ok(Kept::default());
         }
         let is_replaced = impact.rows_gone > old.rows() / 2;
         let rolled_off = self.rolled_off(changed, &table.done, [old, new])?;
-        // A filter on the clock drops rows that no source has lost.
-        if reads_clock {
+        // A filter on the clock or on a watermark drops rows that no source has lost.
+        if has_moved_on {
             let by_clock = rolled_off.as_ref().filter(|_| !is_replaced).unwrap_or(&table.done);
             overwritten = overwritten.union(&by_clock.intersect(&impact.shrunk));
         }
@@ -166,9 +170,15 @@ impl Conditions<'_> {
             let spans = times.iter().map(|span| self.reach_of_span(changed.input, time, span, among));
             spans.fold(IntervalSet::default(), |all, reached| all.union(&reached))
         };
+        // A running total has lost more than the days of the rows themselves.
+        let behind = self.down_to_sources();
+        let with_readers = |times: &IntervalSet, among: &IntervalSet| {
+            let further = times.iter().map(|span| behind.reach_behind(parent, &now.paths, span, among));
+            further.fold(reach(times, among), |all, reached| all.union(&reached))
+        };
         for file in &gone {
             found.orphaned = found.orphaned.union(&match (&file.rows, tie) {
-                (Some(rows), Some(Tie::Copied)) => reach(&rows.days(), &impact.reached),
+                (Some(rows), Some(Tie::Copied)) => with_readers(&rows.days(), &impact.reached),
                 _ => impact.reached.clone(),
             });
         }
@@ -193,7 +203,7 @@ impl Conditions<'_> {
             let among = if are_as_many && !has_rolled { &impact.shrunk } else { &impact.reached };
             found.overwritten = found.overwritten.union(&match tie {
                 _ if fewer.is_empty() => continue,
-                Tie::Copied => reach(&fewer, among),
+                Tie::Copied => with_readers(&fewer, among),
                 // It is most often the same day in another zone, or its week or month.
                 Tie::Computed => reach(&fewer.extend(Unit::Day, 1, 1), among).union(&impact.shrunk),
                 Tie::Unrelated => impact.shrunk.clone(),

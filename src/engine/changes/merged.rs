@@ -108,7 +108,14 @@ impl Conditions<'_> {
             Input::Files(_) => true,
         });
         let earlier = Interval::new(Timestamp::UNIX_EPOCH, until)?;
+        let behind = self.down_to_sources();
         let reads = |(input, time): &(Input, Option<&Column>)| {
+            if let Input::Table(name) = input {
+                let mut sources = table.inputs.counted.get(name).into_iter().flatten();
+                if sources.any(|source| !behind.reach_behind(name, &source.paths, earlier, &batch.into()).is_empty()) {
+                    return Some(true);
+                }
+            }
             if self.is_vague(input, &table.done) {
                 return self.sums_all_days(input, batch)?.then_some(true);
             }

@@ -10,12 +10,14 @@ mod horizons;
 mod impact;
 mod keys;
 mod listing;
+mod look_ups;
 mod losses;
 mod merged;
 mod outline;
 mod pushdown;
 mod shortfall;
 mod sources;
+mod watermarks;
 
 pub use conditions::Conditions;
 pub use impact::ParentChange;

@@ -18,6 +18,8 @@ use crate::name::{EnvName, ModelName, NameIndex};
 use crate::snapshot::{Snapshot, StateView, plain_tables_in};
 use crate::time::Timestamp;
 
+const MAX_SCANS_OPENED: usize = 100;
+
 /// What a model can read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Input {
@@ -74,15 +76,32 @@ struct Stubs<'a> {
     /// The model or view whose query is being bound.
     reader: &'a Snapshot,
     window: Window,
+    opens_full_models: bool,
     inputs: &'a RefCell<HashMap<String, Input>>,
     reads_clock: &'a Cell<bool>,
 }
 
 impl Outline {
     pub fn of(engine: &Engine, models: &Models, snapshot: &Snapshot, window: Window) -> Result<Self> {
+        Self::bind(engine, models, snapshot, window, false)
+    }
+
+    /// With the queries of FULL models in the place of their tables.
+    pub fn through_full_models(engine: &Engine, models: &Models, snapshot: &Snapshot, window: Window) -> Result<Self> {
+        Self::bind(engine, models, snapshot, window, true)
+    }
+
+    fn bind(
+        engine: &Engine,
+        models: &Models,
+        reader: &Snapshot,
+        window: Window,
+        opens_full_models: bool,
+    ) -> Result<Self> {
         let (inputs, reads_clock) = Default::default();
         let plan =
-            Stubs { engine, models, reader: snapshot, window, inputs: &inputs, reads_clock: &reads_clock }.bind()?;
+            Stubs { engine, models, reader, window, opens_full_models, inputs: &inputs, reads_clock: &reads_clock }
+                .bind()?;
         Ok(Self { plan, inputs: inputs.into_inner(), reads_clock: reads_clock.get() })
     }
 }
@@ -117,9 +136,16 @@ impl Tables for Stubs<'_> {
             let columns = self.models.plain_tables.get(&name);
             return empty_table("plain", columns.ok_or_else(|| Error::not_found(format!("there is no table {name}")))?);
         };
+        // Each way to a model binds it again, so a graph of many diamonds is cut short.
+        let is_opened = self.opens_full_models
+            && parent.model.kind == Kind::Full
+            && parent.model.routine().is_none()
+            && self.inputs.borrow().len() < MAX_SCANS_OPENED;
         match parent.model.kind {
             _ if parent.name() == self.reader.name() => empty_table("own", &parent.columns),
-            _ if parent.model.kind.is_stored() => self.scan(Input::Table(parent.name().clone()), &parent.columns),
+            _ if parent.model.kind.is_stored() && !is_opened => {
+                self.scan(Input::Table(parent.name().clone()), &parent.columns)
+            }
             Kind::Embedded => Stubs { reader: parent, ..*self }.bind(),
             _ => {
                 Stubs { reader: parent, window: Window::since(Timestamp::UNIX_EPOCH, self.window.now), ..*self }.bind()

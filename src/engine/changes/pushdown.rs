@@ -29,9 +29,12 @@ pub struct Demand {
 
 /// Each scan by its name, with conditions on its columns.
 pub fn push_down(plan: &LogicalPlan, time: &BatchTime) -> Vec<(String, Demand)> {
-    let mut walk = Walk { time, scans: Vec::new() };
-    walk.visit(plan, Demand::default(), &[]);
-    walk.scans
+    Walk { time, passes_extremes: false, scans: Vec::new() }.down(plan)
+}
+
+/// The same, where a bound on a group's `min` or `max` counts as one on its rows.
+pub fn push_down_bounds(plan: &LogicalPlan, time: &BatchTime) -> Vec<(String, Demand)> {
+    Walk { time, passes_extremes: true, scans: Vec::new() }.down(plan)
 }
 
 impl Demand {
@@ -71,10 +74,16 @@ impl Demand {
 
 struct Walk<'a> {
     time: &'a BatchTime,
+    passes_extremes: bool,
     scans: Vec<(String, Demand)>,
 }
 
 impl Walk<'_> {
+    fn down(mut self, plan: &LogicalPlan) -> Vec<(String, Demand)> {
+        self.visit(plan, Demand::default(), &[]);
+        self.scans
+    }
+
     /// `outer` holds of the row that a correlated subquery is run for, with its columns as `outer_name` gives them.
     #[recursive::recursive]
     fn visit(&mut self, plan: &LogicalPlan, demand: Demand, outer: &[Expr]) {
@@ -93,7 +102,10 @@ impl Walk<'_> {
             LogicalPlan::Projection(projection) => demand.through(plan.schema(), &projection.expr),
             LogicalPlan::Filter(filter) => self.filter(demand, &conjuncts(&filter.predicate), &[&filter.input], outer),
             LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.iter().any(is_grouping_set) => {
-                let values = [&aggregate.group_expr[..], &aggregate.aggr_expr].concat();
+                let mut values = [&aggregate.group_expr[..], &aggregate.aggr_expr].concat();
+                if self.passes_extremes {
+                    values = values.iter().map(aggregates::without_extreme).collect();
+                }
                 self.aggregate(aggregate, demand.through(plan.schema(), &values), outer)
             }
             LogicalPlan::Window(window) => self.window(window, &demand),

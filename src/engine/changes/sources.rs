@@ -10,6 +10,7 @@ use super::conditions::Conditions;
 use super::delta::Delta;
 use super::impact::InputDelta;
 use super::listing::{FileStatus, Listing, take_same};
+use super::look_ups::beyond;
 use super::outline::{Input, Outline};
 use crate::engine::Engine;
 use crate::error::Result;
@@ -101,7 +102,7 @@ impl<'a> Conditions<'a> {
             return self.note_missed_rows(source, listing, &done, changes);
         }
         if source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &done) {
-            self.note_look_up(table);
+            self.follow_looked_up_files(table, source, listing, changes);
             return Ok(());
         }
         let reader = self.reader(source, &done);
@@ -186,6 +187,26 @@ impl<'a> Conditions<'a> {
         Ok(())
     }
 
+    fn follow_looked_up_files(
+        &self,
+        table: &mut Manifest,
+        source: &mut SourceRead,
+        listing: &mut Listing,
+        changes: &mut FileChanges,
+    ) {
+        self.note_look_up(table);
+        if table.done.is_empty() {
+            return;
+        }
+        let mut now = SourceRead { files: listing.files.drain(..).map(|(file, _)| file).collect(), ..source.clone() };
+        self.date_look_up(&self.models.with_views(self.snapshot), Some(source), &mut now);
+        if !self.follow_look_up(table, source, &now).is_empty() {
+            changes.removed.extend(beyond(&now.gone, &source.gone).iter().map(|file| hide(&file.path)));
+        }
+        listing.files = now.files.into_iter().map(|file| (file, FileStatus::Same)).collect();
+        source.gone = now.gone;
+    }
+
     /// For a table with history, a file that is rewritten or removed is no news.
     fn note_missed_rows(
         &self,
@@ -250,7 +271,9 @@ impl<'a> Conditions<'a> {
             }
             // Files that cannot be read fail the build too, which says where.
             source.files = self.engine.stamps(&source.paths).unwrap_or_default();
-            if let Some(reader) = self.reader(&source, &batch.into()) {
+            if source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &batch.into()) {
+                self.date_look_up(&self.models.with_views(self.snapshot), None, &mut source);
+            } else if let Some(reader) = self.reader(&source, &batch.into()) {
                 let (engine, unit) = (self.engine, self.snapshot.model.unit);
                 let count = |file: &mut FileStamp| {
                     let rows = engine.file_rows(reader.planned, file, reader.dialect).ok()?;
@@ -282,7 +305,7 @@ impl<'a> Conditions<'a> {
                 losses.overwritten = Some(op);
             }
         }
-        if self.reads_only_outside() || self.keeps_rows_by_clock(window) {
+        if self.reads_only_outside() || self.keeps_rows_by_clock(window) || self.shuts_out_old_rows() {
             losses.overwritten = Some(op);
         }
         losses
