@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::committer::{Committer, Order};
 use super::{Context, Event};
-use crate::engine::{Catalog, Relation};
+use crate::engine::{Catalog, EarlierFiles, Relation};
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::model::{BATCH_SCHEMA, Window};
@@ -70,6 +70,8 @@ pub struct View<'b, 'a> {
     pub refresh: Option<Refresh>,
     /// Read in the place of their models' tables.
     pub earlier: Vec<Arc<Manifest>>,
+    /// Read in the place of the sources with these paths.
+    pub earlier_files: HashMap<Vec<String>, EarlierFiles>,
 }
 
 /// Which of the tables that are built whole a `View` computes again.
@@ -109,7 +111,15 @@ impl<'a> Books<'a> {
     }
 
     pub fn view<'b>(&'b self, subject: Option<&'b ModelName>) -> View<'b, 'a> {
-        View { books: self, candidate: None, subject, before_plan: false, refresh: None, earlier: Vec::new() }
+        View {
+            books: self,
+            candidate: None,
+            subject,
+            before_plan: false,
+            refresh: None,
+            earlier: Vec::new(),
+            earlier_files: HashMap::new(),
+        }
     }
 
     pub fn manifest(&self, version: &VersionId) -> Result<Arc<Manifest>> {
@@ -350,6 +360,10 @@ impl Catalog for View<'_, '_> {
             .manifest(&entry.version)
             .or_else(|error| tasks[name].create.clone().ok_or(error))
             .map(Relation::Stored)
+    }
+
+    fn earlier_files(&self, paths: &[String]) -> Option<&EarlierFiles> {
+        self.earlier_files.get(paths)
     }
 
     fn seed(&self, content: Digest) -> Result<Bytes> {

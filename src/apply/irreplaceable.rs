@@ -26,6 +26,8 @@ struct Doubts {
     counted: IntervalSet,
     /// In the columns that are copies of look-ups.
     copied: IntervalSet,
+    /// Row for row, unless what a joined source has lost is not the cause.
+    joined: IntervalSet,
 }
 
 /// A table as prod serves it.
@@ -38,24 +40,25 @@ struct Served<'a> {
 
 impl Doubts {
     fn all(&self) -> IntervalSet {
-        self.exact.union(&self.counted).union(&self.copied)
+        self.exact.union(&self.counted).union(&self.copied).union(&self.joined)
     }
 
     fn within(&self, times: &IntervalSet) -> Self {
-        let [exact, counted, copied] = [&self.exact, &self.counted, &self.copied].map(|marks| marks.intersect(times));
-        Self { exact, counted, copied }
+        let [exact, counted, copied, joined] =
+            [&self.exact, &self.counted, &self.copied, &self.joined].map(|marks| marks.intersect(times));
+        Self { exact, counted, copied, joined }
     }
 }
 
 /// Why the rows of `times` cannot be built again.
 pub(super) fn cause(table: &Manifest, times: &IntervalSet) -> String {
-    if table.inputs.orphaned.intersect(times).is_empty() {
+    let inputs = &table.inputs;
+    let was_joined = !inputs.joined.intersect(times).is_empty() && inputs.gone().next().is_some();
+    if inputs.orphaned.intersect(times).is_empty() && !was_joined {
         return "their input has been overwritten, and no longer holds them".to_owned();
     }
-    let sources = table.inputs.sources.iter().chain(table.inputs.counted.values().flatten());
-    let gone = sources.flat_map(|source| source.gone.iter().rev());
     let (near, far): (Vec<_>, Vec<_>) =
-        gone.partition(|file| file.time.is_none_or(|time| !times.intersect(&time.into()).is_empty()));
+        inputs.gone().partition(|file| file.time.is_none_or(|time| !times.intersect(&time.into()).is_empty()));
     let paths: Vec<&str> = if near.is_empty() { far } else { near }.iter().map(|file| file.path.as_str()).collect();
     match paths.len() {
         0 => "source files have gone".to_owned(),
@@ -175,10 +178,11 @@ impl Work<'_> {
                 doubts.counted = inputs.overwritten.without(&self.named_window(task));
             } else if !names_window {
                 (doubts.exact, doubts.copied) = (inputs.irreplaceable(), inputs.outdated.clone());
+                doubts.joined = inputs.joined.clone();
             }
             return doubts;
         }
-        doubts.copied = inputs.outdated.clone();
+        (doubts.copied, doubts.joined) = (inputs.outdated.clone(), inputs.joined.clone());
         let is_opaque = model.routine().is_some() || model.has_statements() || snapshot.lineage.rows.volatile;
         let changed = if is_opaque { &table.done } else { &inputs.late.union(&inputs.outdated) };
         doubts.counted = changed.without(&table.stale).without(&table.inherited).union(&inputs.overwritten);
@@ -203,9 +207,11 @@ impl Work<'_> {
         if short.is_empty() {
             return Ok(short);
         }
-        let mut scratch = NewFiles::new(self);
-        let rebuilt = self.rebuild(served, &short, &mut scratch);
-        self.falls_short(served, &doubts.within(&short), Some(&rebuilt))
+        let (mut doubts, mut scratch) = (doubts.within(&short), NewFiles::new(self));
+        let joined = std::mem::take(&mut doubts.joined);
+        let rebuilt = self.rebuild(served, &doubts.all(), &mut scratch);
+        let lost = self.falls_short(served, &doubts, Some(&rebuilt))?;
+        Ok(lost.union(&self.lost_in_joins(served.snapshot, &served.table, &joined.without(&lost), true)?))
     }
 
     fn falls_short(&self, served: &Served, doubts: &Doubts, other: Option<&Manifest>) -> Result<IntervalSet> {
@@ -221,8 +227,9 @@ impl Work<'_> {
 
         let mut short = IntervalSet::default();
         let conditions = self.conditions(served.snapshot);
-        if !doubts.exact.is_empty() {
-            short = shortfall(&conditions.steady_columns(table))?.lacking.intersect(&doubts.exact);
+        let row_for_row = doubts.exact.union(&doubts.joined);
+        if !row_for_row.is_empty() {
+            short = shortfall(&conditions.steady_columns(table))?.lacking.intersect(&row_for_row);
         }
         if !doubts.copied.is_empty() {
             short = short.union(&shortfall(&conditions.copied_columns(table))?.lacking.intersect(&doubts.copied));

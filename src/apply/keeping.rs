@@ -41,7 +41,9 @@ impl Work<'_> {
             computed => computed?,
         };
         let copies = past.intersect(&inputs.outdated);
-        let Some(span) = past.span().filter(|_| [&exact, &counted, &copies].iter().any(|times| !times.is_empty()))
+        let joined = past.intersect(&inputs.joined).without(&exact);
+        let Some(span) =
+            past.span().filter(|_| [&exact, &counted, &copies, &joined].iter().any(|times| !times.is_empty()))
         else {
             return Ok((files, IntervalSet::default()));
         };
@@ -49,9 +51,10 @@ impl Work<'_> {
         let shortfall =
             |compared: &[_]| engine.shortfall(model, rows(&table.files, span)?, Some(rows(&files, span)?), compared);
         let mut kept = IntervalSet::default();
-        if !exact.is_empty() || !counted.is_empty() {
+        if !exact.is_empty() || !counted.is_empty() || !joined.is_empty() {
             let found = shortfall(&conditions.steady_columns(table))?;
-            kept = found.lacking.intersect(&exact);
+            kept = self.lost_in_joins(&task.snapshot, table, &found.lacking.intersect(&joined), false)?;
+            kept = kept.union(&found.lacking.intersect(&exact));
             // With as many rows in all, they have moved from one interval to another.
             if found.net < 0 {
                 kept = kept.union(&found.fewer.intersect(&counted));

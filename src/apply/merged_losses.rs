@@ -133,7 +133,7 @@ impl Work<'_> {
         }
         let conditions = self.conditions(&task.snapshot);
         // A daily extract is there to overwrite the rows that it has.
-        if conditions.keeps_copies(&stored.done) {
+        if conditions.keeps_copies(&stored.done) && stored.inputs.orphaned.is_empty() {
             return Ok(());
         }
         let (time, window) = (conditions.time_copy(stored), Window { interval: replayed, now: engine.now });

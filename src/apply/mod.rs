@@ -14,6 +14,7 @@ mod exports;
 mod files;
 mod irreplaceable;
 pub mod janitor;
+mod joined_losses;
 mod journal;
 mod keeping;
 mod merge;

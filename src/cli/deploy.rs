@@ -90,8 +90,8 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
             "`{env}` was switched over, but is not finalized. The next plan runs the remaining statements again."
         ),
         (false, _) => format!(
-            "The plan failed, and `{env}` is unchanged. The next plan reuses the batches that passed; \
- if their source was at fault, add --restate-model.{}",
+            "The plan failed, and `{env}` is unchanged. The next plan reuses the batches that passed, \
+ unless their source is mended.{}",
             views::failures(report)
         ),
     })

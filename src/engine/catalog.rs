@@ -40,6 +40,28 @@ pub trait Catalog {
     /// `scope` is that of the view in which the name stands, if any.
     fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation>;
     fn seed(&self, content: Digest) -> Result<Bytes>;
+    fn earlier_files(&self, _paths: &[String]) -> Option<&EarlierFiles> {
+        None
+    }
+}
+
+/// What is left of a source as it was at some time.
+#[derive(Clone)]
+pub struct EarlierFiles {
+    pub paths: Vec<String>,
+    /// The times, in its first date or timestamp column, that it has gained since.
+    pub later: IntervalSet,
+}
+
+impl EarlierFiles {
+    fn rows<'e>(&self, engine: &'e Engine, source: &Source, dialect: Dialect, planned: &[Column]) -> Result<Rows<'e>> {
+        let rows =
+            engine.planned_source_rows(&Source { paths: self.paths.clone(), ..source.clone() }, dialect, planned)?;
+        match planned.iter().find(|column| column.of.is_temporal()) {
+            Some(time) => rows.outside(&Kind::TimeRange { time_column: time.name.clone(), format: None }, &self.later),
+            None => Ok(rows),
+        }
+    }
 }
 
 /// What the views of one query share.
@@ -234,7 +256,10 @@ impl Tables for Names<'_> {
         let reader = reader.filter(|snapshot| snapshot.has_fixed_sources());
         engine.sources.notice_replacements(&source.paths);
         let rows = match reader.and_then(|snapshot| snapshot.planned_columns(&source)) {
-            Some(planned) => engine.planned_source_rows(&source, self.dialect, planned)?,
+            Some(planned) => match self.expansion.catalog.earlier_files(&source.paths) {
+                Some(earlier) => earlier.rows(engine, &source, self.dialect, planned)?,
+                None => engine.planned_source_rows(&source, self.dialect, planned)?,
+            },
             // No plan has seen these files. They are expected to look like the others.
             None => {
                 let expected: Vec<Column> = recorded.iter().flat_map(|(_, columns)| columns.clone()).collect();

@@ -39,8 +39,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 pub use binder::{Clock, is_aggregate};
-pub use catalog::{Catalog, Reading, Relation};
-pub use changes::{Conditions, FileChanges, Grouping, Input, Models, ParentChange};
+pub use catalog::{Catalog, EarlierFiles, Reading, Relation};
+pub use changes::{Conditions, EarlierInput, FileChanges, Grouping, Input, Models, ParentChange};
 
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};

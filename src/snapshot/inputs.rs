@@ -27,6 +27,9 @@ pub struct Inputs {
     /// kept no such marks, so any of its intervals may be.
     #[serde(default = "all_time")]
     pub outdated: IntervalSet,
+    /// Finished intervals that were built before a joined source lost rows. They may or may not have read those.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    pub joined: IntervalSet,
     /// All the input rows behind `orphaned` and `overwritten` were earlier than this, as far as that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_until: Option<Timestamp>,
@@ -171,6 +174,11 @@ impl Inputs {
         gained.into()
     }
 
+    /// The files that have gone from its sources, and from those behind its parents.
+    pub fn gone(&self) -> impl Iterator<Item = &FileStamp> {
+        self.sources.iter().chain(self.counted.values().flatten()).flat_map(|source| source.gone.iter().rev())
+    }
+
     /// Notes that input rows of `times` are lost.
     pub fn lose(&mut self, times: Option<Interval>) {
         self.lost_until = self.lost_until.max(times.map(Interval::end));
@@ -178,7 +186,7 @@ impl Inputs {
 
     /// The finished intervals for which the same code may now give other rows.
     pub fn doubtful(&self) -> IntervalSet {
-        self.irreplaceable().union(&self.late).union(&self.outdated)
+        self.irreplaceable().union(&self.late).union(&self.outdated).union(&self.joined)
     }
 
     /// The batch has been built, whatever that did to its rows.
@@ -197,13 +205,13 @@ impl Inputs {
 
     /// The rows of `times` now come from the input as it is.
     pub fn renew(&mut self, times: &IntervalSet) {
-        for marks in [&mut self.late, &mut self.orphaned, &mut self.overwritten, &mut self.outdated] {
+        for marks in [&mut self.late, &mut self.orphaned, &mut self.overwritten, &mut self.outdated, &mut self.joined] {
             *marks = marks.without(times);
         }
         if self.irreplaceable().is_empty() {
             self.lost_until = None;
         }
-        if self.orphaned.is_empty() {
+        if self.orphaned.is_empty() && self.joined.is_empty() {
             self.sources.iter_mut().for_each(|source| source.gone.clear());
         }
     }

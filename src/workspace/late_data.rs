@@ -11,7 +11,7 @@ use crate::error::{Error, Remark, Result};
 use crate::name::{EnvName, ModelName};
 use crate::plan::Task;
 use crate::project::in_order;
-use crate::snapshot::{Cadence, Entry, Ledger, Manifest, Snapshot, StateView};
+use crate::snapshot::{Cadence, Entry, Ledger, Manifest, Snapshot, StateView, VersionId};
 use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond, show};
 
 const FILES_NAMED: usize = 3;
@@ -113,6 +113,11 @@ impl Finding {
         let changed = table.changed.union(&self.after.stale.without(&self.before.stale));
         *table = Manifest { changed, ..self.after.clone() };
         Ok(self.after.stale != self.before.stale || self.after.inputs.doubtful() != self.before.inputs.doubtful())
+    }
+
+    /// Whether the version's code may now give other rows than it has, and nothing would build them.
+    pub fn casts_doubt_on(&self, version: &VersionId) -> bool {
+        self.after.version == *version && self.after.inputs.doubtful() != self.before.inputs.doubtful()
     }
 
     /// A source that cannot be read is left as it was recorded, and looked at again by the next command.

@@ -10,6 +10,7 @@ mod history;
 mod inspect;
 mod late_data;
 mod left_out;
+mod leftovers;
 mod lineage;
 mod pg_catalog;
 mod planning;

@@ -137,7 +137,11 @@ impl Workspace {
             use_finalized_state: config.plan.use_finalized_state,
         };
         let mut plan = plan::plan(&project, &state, &options, &engine)?;
-        let findings = look_at_sources(&plan, &state, &deployed, &engine)?;
+        let mut findings = look_at_sources(&plan, &state, &deployed, &engine)?;
+        while super::leftovers::forget_outdated(&plan, &findings, &mut state, &engine, &|| self.reader())? {
+            plan = plan::plan(&project, &state, &options, &engine)?;
+            findings = look_at_sources(&plan, &state, &deployed, &engine)?;
+        }
         self.remark(findings.iter().filter_map(Finding::fault).map(|(_, error)| Remark::Warning(error.to_string())));
         if record(&findings, &mut state)? {
             plan = plan::plan(&project, &state, &options, &engine)?;

@@ -104,7 +104,7 @@ pub fn replace(expr: &Expr, replacement: impl Fn(&Expr) -> Option<Expr>) -> Expr
     replaced.map_or_else(|_| expr.clone(), |replaced| replaced.data)
 }
 
-/// The parts of a conjunction, with BETWEEN as two comparisons.
+/// The parts of a conjunction, with BETWEEN as two comparisons, and `least` as one for each limit.
 pub fn conjuncts(condition: &Expr) -> Vec<Expr> {
     let spelled_out = replace(condition, |part| match part {
         Expr::Between(range) if !range.negated => {
@@ -113,7 +113,23 @@ pub fn conjuncts(condition: &Expr) -> Vec<Expr> {
         }
         _ => None,
     });
-    datafusion::logical_expr::utils::split_conjunction_owned(spelled_out)
+    let parts = datafusion::logical_expr::utils::split_conjunction_owned(spelled_out);
+    parts.into_iter().flat_map(|part| each_limit(&part).unwrap_or_else(|| vec![part])).collect()
+}
+
+/// `day <= least(@end_date, (SELECT ...))` as a test for each limit, since a subquery's is followed apart.
+fn each_limit(test: &Expr) -> Option<Vec<Expr>> {
+    let (value, op, Expr::ScalarFunction(call)) = bound(test)? else { return None };
+    let is_split = match op {
+        Operator::Lt | Operator::LtEq => call.name() == "least",
+        Operator::Gt | Operator::GtEq => call.name() == "greatest",
+        _ => false,
+    };
+    // Both pass over a NULL, which lets no row through by itself.
+    let has_null =
+        call.args.iter().any(|limit| contains(limit, |part| part.as_literal().is_some_and(ScalarValue::is_null)));
+    (is_split && !has_null)
+        .then(|| call.args.iter().map(|limit| binary_expr(value.clone(), op, limit.clone())).collect())
 }
 
 /// False if a row of NULLs might pass.

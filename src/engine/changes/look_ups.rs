@@ -1,19 +1,93 @@
 //! What the loss of a look-up's files means for the rows that were joined to them, such as orders to their payments.
 //!
-//! No condition ties such a file to an interval. What is joined to a row is taken to be no earlier than the row, so a
-//! file may be behind every interval up to its last day.
+//! No condition ties such a file to an interval. It counts as being behind every one up to its last day. Whether it is
+//! behind a later one is tried when that is built again.
 
 use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
 use super::conditions::Conditions;
+use super::counts::Tie;
 use super::impact::ParentChange;
+use super::merged::Grouping;
+use super::outline::Input;
 use super::sources::forget_oldest;
+use crate::engine::EarlierFiles;
+use crate::model::Kind;
+use crate::name::ModelName;
 use crate::snapshot::{Change, FileStamp, Manifest, Snapshot, SourceRead};
 use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
 
+/// A table's sources without what they have lost, and without what they have gained since it read them.
+#[derive(Clone, Default)]
+pub struct EarlierInput {
+    pub files: HashMap<Vec<String>, EarlierFiles>,
+    /// The parents behind which rows were lost in that time, or have come back.
+    pub to_compute: HashSet<ModelName>,
+}
+
+impl EarlierInput {
+    pub fn leaves_out_days(&self) -> bool {
+        self.files.values().any(|files| !files.later.is_empty())
+    }
+
+    pub fn with_latest_days(&self) -> Self {
+        let mut whole = self.clone();
+        whole.files.values_mut().for_each(|files| files.later = IntervalSet::default());
+        whole
+    }
+}
+
 impl Conditions<'_> {
+    pub fn earlier_input(&self, table: &Manifest) -> EarlierInput {
+        let mut input = EarlierInput::default();
+        for source in table.inputs.sources.iter().filter(|source| source.batch.is_none()) {
+            let is_joined = self.is_look_up(&Input::Files(source.paths.clone()), &table.done);
+            let (files, _) = self.earlier_files(&self.models.with_views(self.snapshot), source, is_joined);
+            input.files.extend(files.map(|files| (source.paths.clone(), files)));
+        }
+        for (parent, sources) in &table.inputs.counted {
+            for source in sources {
+                let counter = self.counter(parent, &source.paths, &table.done);
+                let is_joined = counter.is_some_and(|counter| counter.tie == Tie::Unrelated);
+                let (files, has_other_losses) = self.earlier_files(&self.keeping_nothing(parent), source, is_joined);
+                input.files.extend(files.map(|files| (source.paths.clone(), files)));
+                input.to_compute.extend(has_other_losses.then(|| parent.clone()));
+            }
+        }
+        input
+    }
+
+    /// `None` if none of its files is left. Also tells whether it has lost rows since `before`, or has got some back.
+    fn earlier_files(
+        &self,
+        readers: &[&Snapshot],
+        before: &SourceRead,
+        is_joined: bool,
+    ) -> (Option<EarlierFiles>, bool) {
+        let mut now = SourceRead { files: self.engine.stamps(&before.paths).unwrap_or_default(), ..before.clone() };
+        self.date_look_up(readers, Some(before), &mut now);
+        let known: HashSet<_> = before.files.iter().map(|file| &file.path).collect();
+        let contents: HashSet<_> = before.files.iter().chain(&before.gone).filter_map(|file| file.content).collect();
+        let is_known = |file: &&FileStamp| {
+            known.contains(&file.path) || file.content.is_some_and(|content| contents.contains(&content))
+        };
+        let left: Vec<_> = now.files.iter().filter(is_known).collect();
+        let lost = beyond(&now.gone, &before.gone).len();
+        let has_replacements = left.len() + lost < before.files.len();
+        let read = if has_replacements { now.files.iter().collect() } else { left };
+        let is_losing = lost > 0 || rolled_on_to(before, &now).is_some();
+        let until = before.files.iter().filter_map(dates).map(Interval::end).max();
+        let until = until.filter(|_| is_joined && (is_losing || !now.gone.is_empty()));
+        let later = until.map(|until| IntervalSet::between(until, Timestamp::MAX)).unwrap_or_default();
+        let paths: Vec<_> = read.into_iter().map(|file| file.path.clone()).collect();
+        (
+            (!paths.is_empty()).then_some(EarlierFiles { paths, later }),
+            is_losing || !beyond(&before.gone, &now.gone).is_empty(),
+        )
+    }
+
     /// Gives each file of `now` its times, and notes those that are lost since `before`. One of `readers` names the source.
     pub(super) fn date_look_up(&self, readers: &[&Snapshot], before: Option<&SourceRead>, now: &mut SourceRead) {
         let planned = readers.iter().find_map(|reader| {
@@ -51,7 +125,8 @@ impl Conditions<'_> {
     /// Returns the former, as far as they had no mark yet.
     pub(super) fn follow_look_up(&self, table: &mut Manifest, before: &SourceRead, now: &SourceRead) -> IntervalSet {
         let (model, done, marked) = (&self.snapshot.model, table.done.clone(), table.inputs.irreplaceable());
-        if model.kind.has_history() || self.keeps_copies(&done) {
+        let gone = beyond(&now.gone, &before.gone);
+        if model.kind.has_history() || (self.keeps_copies(&done) && !self.gathers_all_files(before, &gone)) {
             return IntervalSet::default();
         }
         let up_to = |end: Option<Timestamp>| {
@@ -64,18 +139,29 @@ impl Conditions<'_> {
         let inputs = &table.inputs;
         let mut others = inputs.sources.iter().chain(inputs.counted.values().flatten());
         if !back.is_empty() && others.all(|other| other.paths == now.paths || other.gone.is_empty()) {
-            let freed = back.without(&behind(&beyond(&now.gone, &[])));
+            let freed = if now.gone.is_empty() { done.clone() } else { back.without(&behind(&beyond(&now.gone, &[]))) };
             table.inputs.orphaned = table.inputs.orphaned.without(&freed);
             let (why, reached) = ("its files are back".to_owned(), freed.intersect(&table.inputs.late));
             table.take_in(&Change { why, reached, ..Change::default() }, model);
         }
-        let orphaned = behind(&beyond(&now.gone, &before.gone));
-        let overwritten = up_to(rolled_on_to(before, now));
+        let rolled_on_to = rolled_on_to(before, now);
+        if !gone.is_empty() || rolled_on_to.is_some() {
+            table.inputs.joined = done.clone();
+        }
+        // A dimension whose oldest row was updated seems to roll on too, so a table by time range waits for the trial.
+        let (orphaned, overwritten) = (behind(&gone), up_to(rolled_on_to.filter(|_| model.kind.is_merged())));
         table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
         table.inputs.overwritten = table.inputs.overwritten.union(&overwritten);
         let lost = orphaned.union(&overwritten);
         table.inputs.lose(lost.span());
         lost.without(&marked)
+    }
+
+    /// For a model with no filter on its time: whether it sums or partitions a folder of drops, and not one extract.
+    fn gathers_all_files(&self, before: &SourceRead, gone: &[&FileStamp]) -> bool {
+        let kind = &self.snapshot.model.kind;
+        let has_lost_some = gone.len() < before.files.len() && !(gone.is_empty() && before.gone.is_empty());
+        has_lost_some && kind.is_merged() && (*kind == Kind::Partition || self.grouping() == Grouping::Sums)
     }
 }
 
@@ -84,7 +170,7 @@ fn until_it_came(file: &FileStamp, now: Timestamp) -> Option<Interval> {
     Interval::new(Timestamp::MIN, file.modified.min(now))
 }
 
-fn end_of_last_day(time: Interval) -> Timestamp {
+pub(super) fn end_of_last_day(time: Interval) -> Timestamp {
     Unit::Day.add(minus_microsecond(time.end()), 1)
 }
 

@@ -11,6 +11,7 @@ use super::counts::Tie;
 use super::delta::{Comparison, Delta, net_rows};
 use super::impact::{Impact, InputDelta, ParentChange};
 use super::listing::{FileStatus, Listing};
+use super::look_ups::end_of_last_day;
 use super::merged::Grouping;
 use crate::engine::Rows;
 use crate::error::Result;
@@ -31,6 +32,8 @@ struct Suspected {
     overwritten: IntervalSet,
     /// A joined source has rolled on, so a row that comes may be as wrong as one that goes.
     frozen: IntervalSet,
+    /// A joined source has lost rows, which later intervals may have read too.
+    has_lost_joined_rows: bool,
     /// The times of the input's lost rows, where they are those by which the model reads it.
     times: IntervalSet,
 }
@@ -52,9 +55,12 @@ impl Conditions<'_> {
         old: &Manifest,
         parent: &ParentChange,
     ) -> Result<Kept> {
-        let Suspected { orphaned, mut overwritten, frozen, times } =
+        let Suspected { orphaned, mut overwritten, frozen, has_lost_joined_rows, times } =
             self.suspect(table, (changed, impact), old, parent);
         let (new, model) = (parent.new, &self.snapshot.model);
+        if has_lost_joined_rows {
+            table.inputs.joined = table.inputs.joined.union(&impact.reached);
+        }
         let moves_on = |above: &Snapshot| {
             above.lineage.rows.volatile || Conditions::new(self.engine, self.models, above).shuts_out_old_rows()
         };
@@ -179,6 +185,13 @@ impl Conditions<'_> {
         for file in &gone {
             found.orphaned = found.orphaned.union(&match (&file.rows, tie) {
                 (Some(rows), Some(Tie::Copied)) => with_readers(&rows.days(), &impact.reached),
+                (Some(_), Some(_)) if self.snapshot.model.kind.time_column().is_some() => {
+                    found.has_lost_joined_rows = true;
+                    // A day later, as it may be in another zone.
+                    let slack = i64::from(tie == Some(Tie::Computed));
+                    let end = file.time.map_or(Timestamp::MIN, |time| Unit::Day.add(end_of_last_day(time), slack));
+                    reach(&IntervalSet::between(Timestamp::UNIX_EPOCH, end), &impact.reached)
+                }
                 _ => impact.reached.clone(),
             });
         }

@@ -102,6 +102,9 @@ impl Conditions<'_> {
 
     /// Whether a batch may read rows from before `until` of an input that can lose them. `None` if nothing tells.
     pub fn reads_before(&self, table: &Manifest, batch: Interval, until: Timestamp) -> Option<bool> {
+        if !table.inputs.orphaned.is_empty() && self.keeps_copies(&table.done) {
+            return Some(true);
+        }
         let mut inputs = self.timed_inputs(table);
         inputs.retain(|(input, _)| match input {
             Input::Table(name) => !self.keeping_nothing(name).is_empty(),

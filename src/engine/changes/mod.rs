@@ -21,6 +21,7 @@ mod watermarks;
 
 pub use conditions::Conditions;
 pub use impact::ParentChange;
+pub use look_ups::EarlierInput;
 pub use merged::Grouping;
 pub use outline::{Input, Models};
 pub use sources::FileChanges;

@@ -126,7 +126,12 @@ pub(super) fn with_watermarks(outline: Outline, value_of: &mut ValueOf) -> Resul
                     LogicalPlan::Window(_) => input,
                     _ => LogicalPlanBuilder::empty(true).build()?,
                 };
-                let values = [columns_of(&below), values].concat();
+                let names = node.schema().iter().skip(below.schema().fields().len());
+                let values = values
+                    .into_iter()
+                    .zip(names)
+                    .map(|(value, (table, field))| value.alias_qualified(table.cloned(), field.name()));
+                let values = columns_of(&below).into_iter().chain(values).collect();
                 let projection = Projection::try_new_with_schema(values, below.into(), node.schema().clone())?;
                 return Ok(Transformed::yes(LogicalPlan::Projection(projection)));
             }
