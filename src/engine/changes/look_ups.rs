@@ -145,7 +145,7 @@ impl Conditions<'_> {
             table.take_in(&Change { why, reached, ..Change::default() }, model);
         }
         let rolled_on_to = rolled_on_to(before, now);
-        if !gone.is_empty() || rolled_on_to.is_some() {
+        if !gone.is_empty() || rolled_on_to.is_some() || has_only_some_left(before, now) {
             table.inputs.joined = done.clone();
         }
         // A dimension whose oldest row was updated seems to roll on too, so a table by time range waits for the trial.
@@ -195,6 +195,13 @@ fn lost_files(before: &SourceRead, now: &SourceRead, today: Timestamp) -> Vec<Fi
     let mut lost = lost.map(dated).collect();
     forget_oldest(&mut lost);
     lost
+}
+
+/// Then a new file that covers the dates of one that went may be no export of the same rows.
+fn has_only_some_left(before: &SourceRead, now: &SourceRead) -> bool {
+    let paths: HashSet<_> = now.files.iter().map(|file| &file.path).collect();
+    let left = before.files.iter().filter(|file| paths.contains(&file.path)).count();
+    0 < left && left < before.files.len()
 }
 
 /// Where an export begins that has dropped its first days. One that shares no day with the last is a new snapshot.
