@@ -1,8 +1,8 @@
 //! A model's plan for one batch, through its views, over tables that have columns and no rows.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
 use datafusion::common::TableReference;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, LogicalTableSource};
@@ -33,6 +33,7 @@ pub struct Models {
     names: NameIndex,
     snapshots: HashMap<ModelName, Arc<Snapshot>>,
     plain_tables: HashMap<ModelName, Vec<Column>>,
+    above_incremental: OnceLock<HashSet<ModelName>>,
 }
 
 impl Models {
@@ -41,11 +42,27 @@ impl Models {
         let columns =
             |(name, version): (&ModelName, _)| Some((name.clone(), state.ledger.get(version).ok()?.columns.clone()));
         let plain_tables = plain_tables_in(&state.plain_tables, env).iter().filter_map(columns).collect();
-        Self { names: NameIndex::new(snapshots.keys()), snapshots, plain_tables }
+        Self { names: NameIndex::new(snapshots.keys()), snapshots, plain_tables, above_incremental: OnceLock::new() }
     }
 
     pub fn get(&self, name: &ModelName) -> Option<&Arc<Snapshot>> {
         self.snapshots.get(self.names.find(name)?)
+    }
+
+    /// Whether an incremental model reads it, directly or through others.
+    pub(super) fn is_above_incremental(&self, name: &ModelName) -> bool {
+        let ancestors = || {
+            let incremental = self.snapshots.values().filter(|snapshot| snapshot.model.kind.is_incremental());
+            let mut pending: Vec<_> = incremental.flat_map(|snapshot| &snapshot.parents).collect();
+            let mut found = HashSet::new();
+            while let Some(name) = pending.pop() {
+                if found.insert(name.clone()) {
+                    pending.extend(self.snapshots.get(name).into_iter().flat_map(|parent| &parent.parents));
+                }
+            }
+            found
+        };
+        self.above_incremental.get_or_init(ancestors).contains(name)
     }
 
     /// The model, and the views that it reads, directly or through others.

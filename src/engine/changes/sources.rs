@@ -305,7 +305,9 @@ impl<'a> Conditions<'a> {
                 losses.overwritten = Some(op);
             }
         }
-        if self.reads_only_outside() || self.keeps_rows_by_clock(window) || self.shuts_out_old_rows() {
+        // That takes two bindings, and matters only to a reader that keeps rows.
+        let shuts_out_rows = || self.models.is_above_incremental(self.snapshot.name()) && self.shuts_out_old_rows();
+        if self.reads_only_outside() || self.keeps_rows_by_clock(window) || shuts_out_rows() {
             losses.overwritten = Some(op);
         }
         losses
