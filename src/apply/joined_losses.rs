@@ -42,7 +42,9 @@ impl Work<'_> {
             let Some(span) = times.span() else { return Ok(IntervalSet::default()) };
             let rows = |table: &Manifest| engine.scan(table, &table.files)?.within(&model.kind, span);
             let columns = self.conditions(snapshot).steady_columns(table);
-            engine.smaller(model, rows(table)?, rows(&again)?, &columns).map(|smaller| smaller.intersect(times))
+            // A lost refund makes its own days larger. Later ones grow in the ordinary way, as payments come in.
+            let any_until = table.inputs.lost_until.filter(|_| model.kind.time_column().is_some());
+            Ok(engine.smaller(model, [rows(table)?, rows(&again)?], &columns, any_until)?.intersect(times))
         };
         // An export's latest days may hold a refund, or a dimension's updated rows. A loss shows with and without them.
         let lost = smaller(&input.with_latest_days(), times)?;

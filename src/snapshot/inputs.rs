@@ -30,7 +30,7 @@ pub struct Inputs {
     /// Finished intervals that were built before a joined source lost rows. They may or may not have read those.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub joined: IntervalSet,
-    /// All the input rows behind `orphaned` and `overwritten` were earlier than this, as far as that is known.
+    /// All the input rows behind `orphaned`, `overwritten` and `joined` were earlier than this, as far as that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_until: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Losses::is_none")]
@@ -208,7 +208,7 @@ impl Inputs {
         for marks in [&mut self.late, &mut self.orphaned, &mut self.overwritten, &mut self.outdated, &mut self.joined] {
             *marks = marks.without(times);
         }
-        if self.irreplaceable().is_empty() {
+        if self.irreplaceable().is_empty() && self.joined.is_empty() {
             self.lost_until = None;
         }
         if self.orphaned.is_empty() && self.joined.is_empty() {

@@ -142,6 +142,7 @@ impl Conditions<'_> {
             let freed = if now.gone.is_empty() { done.clone() } else { back.without(&behind(&beyond(&now.gone, &[]))) };
             table.inputs.orphaned = table.inputs.orphaned.without(&freed);
             let (why, reached) = ("its files are back".to_owned(), freed.intersect(&table.inputs.late));
+            table.inputs.joined = table.inputs.joined.without(&reached);
             table.take_in(&Change { why, reached, ..Change::default() }, model);
         }
         let rolled_on_to = rolled_on_to(before, now);
@@ -153,7 +154,7 @@ impl Conditions<'_> {
         table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
         table.inputs.overwritten = table.inputs.overwritten.union(&overwritten);
         let lost = orphaned.union(&overwritten);
-        table.inputs.lose(lost.span());
+        table.inputs.lose(lost.union(&up_to(rolled_on_to)).span());
         lost.without(&marked)
     }
 

@@ -71,10 +71,20 @@ impl Engine {
     }
 
     /// The intervals in which `other` has fewer rows, fewer values in one of `columns`, or a smaller sum of magnitudes.
-    pub fn smaller(&self, model: &Model, stored: Rows, other: Rows, columns: &[Column]) -> Result<IntervalSet> {
+    /// Before `any_until`, more counts too.
+    pub fn smaller(
+        &self,
+        model: &Model,
+        [stored, other]: [Rows; 2],
+        columns: &[Column],
+        any_until: Option<Timestamp>,
+    ) -> Result<IntervalSet> {
         let (stored, other) = (self.sizes(model, stored, columns)?, self.sizes(model, other, columns)?);
         let is_smaller = |(start, sizes): &(&Timestamp, &Vec<f64>)| {
-            other.get(start).is_none_or(|now| now.iter().zip(*sizes).any(|(now, size)| *now < size * (1.0 - ROUNDING)))
+            let is_less = |left: f64, right: f64| left < right * (1.0 - ROUNDING);
+            let differs =
+                |(now, size): (&f64, &f64)| is_less(*now, *size) || (Some(**start) < any_until && is_less(*size, *now));
+            other.get(start).is_none_or(|now| now.iter().zip(*sizes).any(differs))
         };
         let end = |start| if model.kind.time_column().is_some() { model.unit.add(start, 1) } else { Timestamp::MAX };
         Ok(stored.iter().filter(is_smaller).filter_map(|(start, _)| Interval::new(*start, end(*start))).collect())
