@@ -22,6 +22,7 @@ mod json_functions;
 mod lambdas;
 mod list_functions;
 mod literal;
+mod missing_sorts;
 mod naming;
 mod native;
 mod nodes;
@@ -126,6 +127,7 @@ pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     // The logical and the physical plan may disagree on whether a CASE can be NULL, which harms nothing.
     options.execution.skip_physical_aggregate_schema_check = true;
     builder.physical_optimizers().get_or_insert_default().rules.insert(0, std::sync::Arc::new(guards::GuardFilters));
+    missing_sorts::install(&mut builder);
     unique_keys::install(&mut builder);
     shields::install(&mut builder);
     builder
