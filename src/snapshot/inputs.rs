@@ -174,9 +174,14 @@ impl Inputs {
         gained.into()
     }
 
-    /// The files that have gone from its sources, and from those behind its parents.
+    /// Its own, and those behind its parents.
+    pub fn all_sources(&self) -> impl Iterator<Item = &SourceRead> {
+        self.sources.iter().chain(self.counted.values().flatten())
+    }
+
+    /// The files that have gone from those.
     pub fn gone(&self) -> impl Iterator<Item = &FileStamp> {
-        self.sources.iter().chain(self.counted.values().flatten()).flat_map(|source| source.gone.iter().rev())
+        self.all_sources().flat_map(|source| source.gone.iter().rev())
     }
 
     /// Notes that input rows of `times` are lost.

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::conditions::Conditions;
-use super::outline::Input;
-use super::sources::forget_oldest;
+use super::listing::still_gone;
+use super::outline::{Input, planned_source};
 use crate::error::Result;
 use crate::model::{Column, Source, find_column};
 use crate::name::ModelName;
@@ -42,24 +42,25 @@ impl<'a> Conditions<'a> {
     /// files have moved on. Of a look-up only the files' times are kept. What `table` has counted already is not counted again.
     pub fn count_sources(&self, table: &Manifest, parent: &Manifest, manifests: Manifests) -> Option<Vec<SourceRead>> {
         let mut sources = sources_behind(parent, manifests)?;
+        let counted = table.inputs.counted.get(&parent.model);
+        let before = |source: &SourceRead| counted?.iter().find(|known| known.paths == source.paths);
         if !sources.is_empty() && self.is_look_up(&Input::Table(parent.model.clone()), &table.done) {
-            let (readers, known) = (self.keeping_nothing(&parent.model), table.inputs.counted.get(&parent.model));
-            for source in sources.iter_mut().filter(|_| !table.done.is_empty()) {
-                let before = known.into_iter().flatten().find(|known| known.paths == source.paths);
-                self.date_look_up(&readers, before, source);
+            if table.done.is_empty() {
+                return None;
             }
-            return (!table.done.is_empty()).then_some(sources);
+            let readers = self.keeping_nothing(&parent.model);
+            for source in &mut sources {
+                self.date_look_up(&readers, before(source), source);
+            }
+            return Some(sources);
         }
         let (engine, unit) = (self.engine, self.snapshot.model.unit);
         for source in &mut sources {
-            let mut known = table.inputs.counted.get(&parent.model).into_iter().flatten();
-            source.gone = known
-                .find(|known| known.paths == source.paths)
-                .map(|known| gone_from(known, source))
-                .unwrap_or_default();
+            let before = before(source);
+            let uncounted = |file: &FileStamp| FileStamp { rows: None, ..file.clone() };
+            source.gone = before.map(|before| still_gone(before, source, |_| false, uncounted)).unwrap_or_default();
             let Some(counter) = self.counter(&parent.model, &source.paths, &table.done) else { continue };
-            let known = table.inputs.counted.get(&parent.model).into_iter().flatten();
-            let known = known.filter(|known| known.paths == source.paths).flat_map(|known| &known.files);
+            let known = before.into_iter().flat_map(|before| &before.files);
             let known: HashMap<&str, &FileStamp> = known.map(|file| (file.path.as_str(), file)).collect();
             for file in &mut source.files {
                 if let Some(known) = known.get(file.path.as_str()).filter(|known| known.has_same_content(file)) {
@@ -111,10 +112,8 @@ impl<'a> Conditions<'a> {
         span: Interval,
         among: &IntervalSet,
     ) -> IntervalSet {
-        let mut planned = self.keeping_nothing(parent).into_iter().flat_map(|reader| &reader.sources);
-        let input = Input::Files(paths.to_vec());
-        let columns = planned.find(|(source, _)| source.paths == paths).map(|(_, columns)| columns);
-        let time = columns.and_then(|columns| self.time_column(&input, columns, among));
+        let (input, planned) = (Input::Files(paths.to_vec()), planned_source(&self.keeping_nothing(parent), paths));
+        let time = planned.and_then(|((_, columns), _)| self.time_column(&input, columns, among));
         time.map(|time| self.reach_of_span(&input, time, span, among)).unwrap_or_default()
     }
 
@@ -156,17 +155,6 @@ impl<'a> Conditions<'a> {
         }
         found
     }
-}
-
-/// The files that `before` had, or lacked already, and that are not among those of `now`.
-fn gone_from(before: &SourceRead, now: &SourceRead) -> Vec<FileStamp> {
-    let paths: HashSet<_> = now.files.iter().map(|file| &file.path).collect();
-    let contents: HashSet<_> = now.files.iter().filter_map(|file| file.content).collect();
-    let missing = before.gone.iter().chain(before.files.iter().filter(|file| !paths.contains(&file.path)));
-    let gone = missing.filter(|file| file.content.is_none_or(|content| !contents.contains(&content)));
-    let mut gone = gone.map(|file| FileStamp { rows: None, ..file.clone() }).collect();
-    forget_oldest(&mut gone);
-    gone
 }
 
 /// `None` if a table on the way was built again after the one below it.

@@ -91,9 +91,8 @@ impl Conditions<'_> {
     /// Marks the intervals that have rows which the clock has let through since the last one ended. Returns those of a
     /// table with history, which cannot take them in.
     pub fn follow_clock(&self, table: &mut Manifest) -> IntervalSet {
-        let (mut missed, Some(then)) = (IntervalSet::default(), table.built_until()) else {
-            return IntervalSet::default();
-        };
+        let mut missed = IntervalSet::default();
+        let Some(then) = table.built_until() else { return missed };
         for (input, time) in self.inputs_under_clock(table) {
             if let Some(horizons) = self.horizons(table, &input, [then, self.engine.now].map(Anchor::Clock)) {
                 let why = "the clock lets more of its rows through";

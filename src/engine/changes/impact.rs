@@ -104,10 +104,9 @@ impl Conditions<'_> {
     pub fn missed_rows(&self, table: &Manifest, parent: &ParentChange) -> Result<IntervalSet> {
         let (new, input) = (parent.new, Input::Table(parent.new.model.clone()));
         let old = parent.old.filter(|old| old.version == new.version && self.keeps_history_from(&new.model));
-        let Some(old) = old else { return Ok(IntervalSet::default()) };
-        if !self.has_exact_condition(&input, &table.done) {
+        let Some(old) = old.filter(|_| self.has_exact_condition(&input, &table.done)) else {
             return Ok(IntervalSet::default());
-        }
+        };
         let columns = self.columns_read(&new.model, &new.columns);
         let changed = InputDelta { input: &input, delta: self.delta(old, new, parent.written)?, columns: &columns };
         Ok(self.impact(&changed, &table.done, true)?.added)

@@ -1,10 +1,13 @@
 //! What has become of each file of a source since it was recorded.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::snapshot::{FileStamp, SourceRead};
+
+/// Older ones are remembered by their times alone.
+const GONE_FILES_KEPT: usize = 1000;
 
 /// One source's files as they are, beside its record.
 #[derive(Default)]
@@ -69,4 +72,28 @@ impl Listing {
 pub fn take_same(files: &mut Vec<FileStamp>, wanted: &FileStamp) -> Option<FileStamp> {
     let position = files.iter().position(|file| file.content.is_some() && file.content == wanted.content)?;
     Some(files.remove(position))
+}
+
+/// The files that `before` had, or lacked already, and that `now` has under no name, each `as_recorded`.
+pub fn still_gone(
+    before: &SourceRead,
+    now: &SourceRead,
+    is_replaced: impl Fn(&FileStamp) -> bool,
+    as_recorded: impl Fn(&FileStamp) -> FileStamp,
+) -> Vec<FileStamp> {
+    let paths: HashSet<_> = now.files.iter().map(|file| &file.path).collect();
+    let contents: HashSet<_> = now.files.iter().filter_map(|file| file.content).collect();
+    let missing = before.files.iter().filter(|file| !paths.contains(&file.path) && !is_replaced(file));
+    let is_back = |file: &FileStamp| file.content.is_some_and(|content| contents.contains(&content));
+    let mut gone = before.gone.iter().chain(missing).filter(|file| !is_back(file)).map(as_recorded).collect();
+    forget_oldest(&mut gone);
+    gone
+}
+
+pub fn forget_oldest(gone: &mut Vec<FileStamp>) {
+    while gone.len() > GONE_FILES_KEPT {
+        let oldest = gone.remove(0);
+        gone[0].time = oldest.time.zip(gone[0].time).map(|(oldest, next)| oldest.hull(next));
+        gone[0].content = None;
+    }
 }

@@ -10,9 +10,9 @@ use rayon::prelude::*;
 use super::conditions::Conditions;
 use super::counts::Tie;
 use super::impact::ParentChange;
+use super::listing::still_gone;
 use super::merged::Grouping;
-use super::outline::Input;
-use super::sources::forget_oldest;
+use super::outline::{Input, planned_source};
 use crate::engine::EarlierFiles;
 use crate::model::Kind;
 use crate::name::ModelName;
@@ -90,9 +90,7 @@ impl Conditions<'_> {
 
     /// Gives each file of `now` its times, and notes those that are lost since `before`. One of `readers` names the source.
     pub(super) fn date_look_up(&self, readers: &[&Snapshot], before: Option<&SourceRead>, now: &mut SourceRead) {
-        let planned = readers.iter().find_map(|reader| {
-            Some((reader.sources.iter().find(|(source, _)| source.paths == now.paths)?, reader.model.dialect))
-        });
+        let planned = planned_source(readers, &now.paths);
         let earlier = before.map_or(&[][..], |before| &before.files);
         let known: HashMap<_, _> = earlier.iter().filter_map(|file| Some((file.content?, file.time?))).collect();
         let by_first_date = |file: &FileStamp| {
@@ -136,9 +134,8 @@ impl Conditions<'_> {
         };
         let behind = |files: &[&FileStamp]| up_to(files.iter().filter_map(|file| file.time).map(end_of_last_day).max());
         let back = behind(&beyond(&before.gone, &now.gone));
-        let inputs = &table.inputs;
-        let mut others = inputs.sources.iter().chain(inputs.counted.values().flatten());
-        if !back.is_empty() && others.all(|other| other.paths == now.paths || other.gone.is_empty()) {
+        let has_no_other_loss = |source: &SourceRead| source.paths == now.paths || source.gone.is_empty();
+        if !back.is_empty() && table.inputs.all_sources().all(has_no_other_loss) {
             let freed = if now.gone.is_empty() { done.clone() } else { back.without(&behind(&beyond(&now.gone, &[]))) };
             table.inputs.orphaned = table.inputs.orphaned.without(&freed);
             let (why, reached) = ("its files are back".to_owned(), freed.intersect(&table.inputs.late));
@@ -182,20 +179,13 @@ pub(super) fn beyond<'f>(files: &'f [FileStamp], others: &[FileStamp]) -> Vec<&'
 
 /// The files that have gone, are not back, and have no later export in their place.
 fn lost_files(before: &SourceRead, now: &SourceRead, today: Timestamp) -> Vec<FileStamp> {
-    let paths: HashSet<_> = now.files.iter().map(|file| &file.path).collect();
-    let contents: HashSet<_> = now.files.iter().filter_map(|file| file.content).collect();
     let new = beyond(&now.files, &before.files);
     let is_replaced = |old: &FileStamp| match dates(old) {
         Some(time) => successor(time, &new).is_some(),
         None => !new.is_empty() && new.len() == now.files.len(),
     };
-    let missing = before.files.iter().filter(|file| !paths.contains(&file.path) && !is_replaced(file));
-    let lost = before.gone.iter().chain(missing);
-    let lost = lost.filter(|file| file.content.is_none_or(|content| !contents.contains(&content)));
     let dated = |file: &FileStamp| FileStamp { time: file.time.or_else(|| until_it_came(file, today)), ..file.clone() };
-    let mut lost = lost.map(dated).collect();
-    forget_oldest(&mut lost);
-    lost
+    still_gone(before, now, is_replaced, dated)
 }
 
 /// Then a new file that covers the dates of one that went may be no export of the same rows.

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::model::{Column, Kind, Source, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::snapshot::{Snapshot, StateView, plain_tables_in};
+use crate::sql::Dialect;
 use crate::time::Timestamp;
 
 const MAX_SCANS_OPENED: usize = 100;
@@ -121,6 +122,13 @@ impl Outline {
                 .bind()?;
         Ok(Self { plan, inputs: inputs.into_inner(), reads_clock: reads_clock.get() })
     }
+}
+
+/// The source with those paths and its columns, as the first of `readers` that has it planned them, and that one's dialect.
+pub fn planned_source<'a>(readers: &[&'a Snapshot], paths: &[String]) -> Option<(&'a (Source, Vec<Column>), Dialect)> {
+    readers.iter().find_map(|reader| {
+        Some((reader.sources.iter().find(|(source, _)| source.paths == paths)?, reader.model.dialect))
+    })
 }
 
 pub fn empty_table(name: &str, columns: &[Column]) -> Result<LogicalPlan> {

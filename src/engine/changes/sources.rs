@@ -9,9 +9,9 @@ use serde::Serialize;
 use super::conditions::Conditions;
 use super::delta::Delta;
 use super::impact::InputDelta;
-use super::listing::{FileStatus, Listing, take_same};
+use super::listing::{FileStatus, Listing, forget_oldest, take_same};
 use super::look_ups::beyond;
-use super::outline::{Input, Outline};
+use super::outline::{Input, Outline, planned_source};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::model::{Column, Source, Window};
@@ -22,8 +22,6 @@ use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// Of the batches whose paths hold their time. It bounds the manifest, and what an idle run has to list.
 const BATCHES_WATCHED: usize = 500;
-/// Older ones are remembered by their times alone.
-const GONE_FILES_KEPT: usize = 1000;
 
 /// The files that differ from those that finished intervals were built from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -344,10 +342,10 @@ impl<'a> Conditions<'a> {
 
     /// `None` where the paths hold the batch's time, and so tell by themselves what belongs to it.
     fn reader(&self, source: &SourceRead, among: &IntervalSet) -> Option<Reader<'a>> {
-        let readers = self.models.with_views(self.snapshot).into_iter().filter(|_| source.batch.is_none());
-        let mut planned =
-            readers.flat_map(|reader| reader.sources.iter().map(|planned| (planned, reader.model.dialect)));
-        let (planned, dialect) = planned.find(|((planned, _), _)| planned.paths == source.paths)?;
+        if source.batch.is_some() {
+            return None;
+        }
+        let (planned, dialect) = planned_source(&self.models.with_views(self.snapshot), &source.paths)?;
         let input = Input::Files(source.paths.clone());
         let time = self.time_column(&input, &planned.1, among);
         Some(Reader { input, planned, dialect, time })
@@ -366,12 +364,4 @@ fn thinned(old: &FileStamp, new: &FileStamp, restates: bool) -> IntervalSet {
     let fewer = new.fewer_than(old).filter(|_| old.time.zip(new.time).is_some_and(has_moved_on)).unwrap_or_default();
     let later_days = new.rows.iter().map(|rows| rows.days().without(&new.up_to_first_day()));
     later_days.filter(|_| restates).fold(fewer, |fewer, later| fewer.without(&later))
-}
-
-pub(super) fn forget_oldest(gone: &mut Vec<FileStamp>) {
-    while gone.len() > GONE_FILES_KEPT {
-        let oldest = gone.remove(0);
-        gone[0].time = oldest.time.zip(gone[0].time).map(|(oldest, next)| oldest.hull(next));
-        gone[0].content = None;
-    }
 }

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 use super::aggregates::definition;
 use super::bounds::{is_moment, replace};
 use super::conditions::Conditions;
-use super::outline::{Input, Models, Outline};
+use super::outline::{Input, Models, Outline, planned_source};
 use super::pushdown::columns_of;
 use crate::engine::Rows;
 use crate::error::{Error, Result};
@@ -94,9 +94,7 @@ impl Conditions<'_> {
         match input {
             Input::Table(name) => table_of(name).and_then(|table| self.engine.scan(&table, &table.files)),
             Input::Files(paths) => {
-                let planned = self.models.with_views(self.snapshot).into_iter().find_map(|reader| {
-                    Some((reader.sources.iter().find(|(source, _)| source.paths == *paths)?, reader.model.dialect))
-                });
+                let planned = planned_source(&self.models.with_views(self.snapshot), paths);
                 let ((source, columns), dialect) = planned.ok_or_else(|| Error::not_found("its path holds a time"))?;
                 self.engine.planned_source_rows(source, dialect, columns)
             }

@@ -40,8 +40,8 @@ impl Typing<'_> {
             let Some(planned) = applied.planned_columns(source).filter(|planned| planned != columns) else { continue };
             let Some(settled) = self.columns_expecting(model, source, planned) else { continue };
             let has_lost_rows = |table: &Arc<Manifest>| {
-                let mut read = table.inputs.sources.iter().chain(table.inputs.counted.values().flatten());
-                !table.inputs.irreplaceable().is_empty() && read.any(|read| read.paths == source.paths)
+                !table.inputs.irreplaceable().is_empty()
+                    && table.inputs.all_sources().any(|read| read.paths == source.paths)
             };
             let keeps_text =
                 applied.model.definition.text == model.definition.text || self.state.ledger.iter().any(has_lost_rows);
