@@ -106,6 +106,23 @@ fn a_repair_asks_and_spares_the_rows_of_archived_files() {
 }
 
 #[test]
+fn a_repair_spares_the_rows_that_were_joined_to_an_archived_file() {
+    let project = Project::empty();
+    project.write("in/payments.csv", "id,d\n1,2026-01-01\n2,2026-01-01\n");
+    project.write("in/orders/a.csv", "id,placed\n1,2025-12-20\n");
+    project.write("in/orders/b.csv", "id,placed\n2,2026-01-01\n");
+    project.write(
+        "models/days.sql",
+        "MODEL (name x.days, kind INCREMENTAL_BY_TIME_RANGE (time_column d));
+        SELECT * FROM read_csv('in/payments.csv') JOIN read_csv('in/orders/*.csv') USING (id)",
+    );
+    project.ok("plan --auto-apply @2026-01-02");
+    flip_middle(&file_of(&project, "x.days", 0));
+    std::fs::remove_file(project.path("in/orders/a.csv")).unwrap();
+    project.fails("verify --repair --yes", &["no build can bring these rows back"]);
+}
+
+#[test]
 fn a_damaged_state_is_refused_and_restored() {
     let whole = project();
     let expected = whole.rows(ROWS);

@@ -258,11 +258,7 @@ impl Work<'_> {
             table.inputs.renew(&rebuilt);
             // What made them stale is still not in them.
             table.inputs.late = table.inputs.late.union(&kept.intersect(&table.stale));
-            if table.inputs.gone().next().is_some() {
-                let by_join = kept.intersect(&table.inputs.joined).without(&table.inputs.overwritten);
-                table.inputs.orphaned = table.inputs.orphaned.union(&by_join);
-            }
-            table.inputs.overwritten = table.inputs.overwritten.union(&kept.without(&table.inputs.orphaned));
+            table.inputs.keep(&kept);
         }
         Ok(batch.rows())
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::books::{Refresh, View};
 use super::files::NewFiles;
+use super::joined_losses::Suspects;
 use super::{Event, Work};
 use crate::engine::{Conditions, Models, Rows};
 use crate::error::{Error, Remark, Result};
@@ -203,20 +204,29 @@ impl Work<'_> {
             return Ok(IntervalSet::default());
         }
         // A draft that cannot be compared, as with another key, is as good as none.
-        let short = self.falls_short(served, &doubts, draft).unwrap_or_else(|_| doubts.all());
-        if short.is_empty() {
-            return Ok(short);
-        }
+        let (short, differing) =
+            self.falls_short(served, &doubts, draft).unwrap_or_else(|_| (doubts.all(), doubts.joined.clone()));
         let (mut doubts, mut scratch) = (doubts.within(&short), NewFiles::new(self));
-        let joined = std::mem::take(&mut doubts.joined);
-        let rebuilt = self.rebuild(served, &doubts.all(), &mut scratch);
-        let lost = self.falls_short(served, &doubts, Some(&rebuilt))?;
-        Ok(lost.union(&self.lost_in_joins(served.snapshot, &served.table, &joined.without(&lost), true)?))
+        let lacking = std::mem::take(&mut doubts.joined);
+        let mut lost = IntervalSet::default();
+        if !doubts.all().is_empty() {
+            let rebuilt = self.rebuild(served, &doubts.all(), &mut scratch);
+            (lost, _) = self.falls_short(served, &doubts, Some(&rebuilt))?;
+        }
+        let suspects =
+            Suspects { lacking: lacking.without(&lost), differing: differing.union(&lacking).without(&lost) };
+        Ok(lost.union(&self.lost_in_joins(served.snapshot, &served.table, &suspects, true)?))
     }
 
-    fn falls_short(&self, served: &Served, doubts: &Doubts, other: Option<&Manifest>) -> Result<IntervalSet> {
+    /// The times in which `other` does, and those of `doubts.joined` in which it differs at all.
+    fn falls_short(
+        &self,
+        served: &Served,
+        doubts: &Doubts,
+        other: Option<&Manifest>,
+    ) -> Result<(IntervalSet, IntervalSet)> {
         let (engine, model, table) = (self.context.engine, &served.snapshot.model, &served.table);
-        let Some(span) = doubts.all().span() else { return Ok(IntervalSet::default()) };
+        let Some(span) = doubts.all().span() else { return Ok(Default::default()) };
         let rows = |table: &Manifest| -> Result<Rows> { engine.scan(table, &table.files)?.within(&model.kind, span) };
         let has_columns = |other: &&Manifest| {
             model.kind.time_column().is_none_or(|time| crate::model::find_column(&other.columns, time).is_some())
@@ -225,11 +235,12 @@ impl Work<'_> {
         let shortfall =
             |compared: &[Column]| engine.shortfall(model, rows(table)?, other.map(rows).transpose()?, compared);
 
-        let mut short = IntervalSet::default();
+        let (mut short, mut differing) = (IntervalSet::default(), IntervalSet::default());
         let conditions = self.conditions(served.snapshot);
         let row_for_row = doubts.exact.union(&doubts.joined);
         if !row_for_row.is_empty() {
-            short = shortfall(&conditions.steady_columns(table))?.lacking.intersect(&row_for_row);
+            let found = shortfall(&conditions.steady_columns(table))?;
+            (short, differing) = (found.lacking.intersect(&row_for_row), found.differing.intersect(&doubts.joined));
         }
         if !doubts.copied.is_empty() {
             short = short.union(&shortfall(&conditions.copied_columns(table))?.lacking.intersect(&doubts.copied));
@@ -240,7 +251,7 @@ impl Work<'_> {
                 model.columns_in(key, &table.columns)?.into_iter().map(|index| table.columns[index].clone()).collect();
             short = short.union(&shortfall(&key)?.lacking.intersect(&doubts.counted));
         }
-        Ok(short)
+        Ok((short, differing))
     }
 
     /// The rows that the applied code gives for `times` from today's input. A batch that fails gives none.

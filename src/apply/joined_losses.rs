@@ -1,66 +1,120 @@
 //! Finds the intervals that were joined to rows which a source has lost since, as payments are to earlier orders.
 //!
-//! A refund makes an interval smaller too. So the query is run on the input as it was before this command, less what
-//! has been lost: only the loss can make that smaller than the stored rows.
+//! A refund changes an interval too. So the query is run on the input as it was before this command, less what has been
+//! lost: only the loss can make that smaller than the stored rows. It may be larger as payments have come in, so that
+//! counts only where having no rows of the source makes it larger still.
 
 use std::sync::Arc;
 
 use super::Work;
 use super::books::{Refresh, View};
 use super::files::NewFiles;
-use crate::engine::EarlierInput;
+use crate::engine::{EarlierInput, Sizes};
 use crate::error::Result;
 use crate::snapshot::{Cadence, Manifest, Snapshot};
-use crate::time::IntervalSet;
+use crate::time::{Interval, IntervalSet, Timestamp};
+
+/// The intervals to try.
+pub(super) struct Suspects {
+    /// Those that would lose or change a stored row.
+    pub lacking: IntervalSet,
+    /// Those, and the ones that would only gain rows.
+    pub differing: IntervalSet,
+}
+
+struct Trial<'t> {
+    work: &'t Work<'t>,
+    snapshot: &'t Snapshot,
+    table: &'t Manifest,
+    /// The table as it was before this command.
+    saved: &'t Manifest,
+    before_plan: bool,
+}
 
 impl Work<'_> {
-    /// The part of `times` whose stored rows need what is lost. With `before_plan`, of the table that is served.
+    /// The suspects whose stored rows need what is lost. With `before_plan`, of the table that is served.
     pub(super) fn lost_in_joins(
         &self,
         snapshot: &Snapshot,
         table: &Manifest,
-        times: &IntervalSet,
+        suspects: &Suspects,
         before_plan: bool,
     ) -> Result<IntervalSet> {
-        if times.is_empty() {
-            return Ok(IntervalSet::default());
-        }
-        let (engine, model) = (self.context.engine, &snapshot.model);
+        let Some(span) = suspects.differing.span() else { return Ok(IntervalSet::default()) };
         let at_start = self.context.state.ledger.get(&table.version).map_or(table, Arc::as_ref);
         let saved = self.context.writer.read()?.revision(&at_start.as_revision())?;
-        let saved = saved.as_ref().unwrap_or(table);
-        let input = self.conditions(snapshot).earlier_input(saved);
-        let tables = self.earlier_tables(saved, &input)?;
-        let smaller = |input: &EarlierInput, times: &IntervalSet| {
-            let as_it_was = |view: &mut View| {
-                (view.before_plan, view.refresh) = (before_plan, Some(Refresh::All));
-                (view.earlier, view.earlier_files) = (tables.clone(), input.files.clone());
-            };
-            let (mut scratch, replayed) =
-                (NewFiles::new(self), if model.kind.is_merged() { &table.done } else { times });
-            let again = self.recompute(snapshot, table, replayed, &as_it_was, &mut scratch);
-            let Some(span) = times.span() else { return Ok(IntervalSet::default()) };
-            let rows = |table: &Manifest| engine.scan(table, &table.files)?.within(&model.kind, span);
-            let columns = self.conditions(snapshot).steady_columns(table);
-            // A lost refund makes its own days larger. Later ones grow in the ordinary way, as payments come in.
-            let any_until = table.inputs.lost_until.filter(|_| model.kind.time_column().is_some());
-            Ok(engine.smaller(model, [rows(table)?, rows(&again)?], &columns, any_until)?.intersect(times))
-        };
+        let trial = Trial { work: self, snapshot, table, saved: saved.as_ref().unwrap_or(table), before_plan };
+        let (input, stored) = (self.conditions(snapshot).earlier_input(trial.saved), trial.sizes(table, span)?);
         // An export's latest days may hold a refund, or a dimension's updated rows. A loss shows with and without them.
-        let lost = smaller(&input.with_latest_days(), times)?;
-        if lost.is_empty() || !input.leaves_out_days() { Ok(lost) } else { smaller(&input, &lost) }
+        let mut shrunk = trial.shrunk(&stored, &input.with_latest_days(), &suspects.lacking)?;
+        if input.leaves_out_days() {
+            shrunk = trial.shrunk(&stored, &input, &shrunk)?;
+        }
+        Ok(trial.grown(&stored, &input, &suspects.differing.without(&shrunk))?.union(&shrunk))
+    }
+}
+
+impl Trial<'_> {
+    fn shrunk(&self, stored: &Sizes, input: &EarlierInput, times: &IntervalSet) -> Result<IntervalSet> {
+        let Some(left) = self.run(input, times)? else { return Ok(IntervalSet::default()) };
+        // On the lost days themselves, more counts too.
+        let until = self.table.inputs.lost_until.filter(|_| self.snapshot.model.kind.time_column().is_some());
+        let lost_days = IntervalSet::between(Timestamp::UNIX_EPOCH, until.unwrap_or(Timestamp::MIN));
+        let larger = stored.less_than(&left).intersect(&lost_days.widen(self.snapshot.model.unit));
+        Ok(left.less_than(stored).union(&larger).intersect(times))
     }
 
-    /// As `saved` last read them, or else as the command found them. Those that are left out are computed again.
-    fn earlier_tables(&self, saved: &Manifest, input: &EarlierInput) -> Result<Vec<Arc<Manifest>>> {
-        let (state, mut tables) = (self.context.state, Vec::new());
-        for (_, _, read) in saved.changed_parents() {
-            tables.extend(self.revision(read)?);
+    /// As when an order is back whose refund has gone.
+    fn grown(&self, stored: &Sizes, input: &EarlierInput, times: &IntervalSet) -> Result<IntervalSet> {
+        let inputs = &self.saved.inputs;
+        let lacks_changes = inputs.late.union(&self.saved.stale).without(&inputs.irreplaceable());
+        let emptied = input.with_each_emptied();
+        let times = if emptied.is_empty() { IntervalSet::default() } else { times.without(&lacks_changes) };
+        let Some(left) = self.run(input, &times)? else { return Ok(times) };
+        let larger = stored.less_than(&left).intersect(&times);
+        let has_no_other_cause =
+            if input.has_one_look_up() { larger.clone() } else { larger.without(&inputs.outdated) };
+        let mut grown = IntervalSet::default();
+        for input in emptied {
+            let Some(with_none) = self.run(&input, &larger)? else { break };
+            // Where none of the source's rows are left for an interval, nothing shows which way they count.
+            let affected = left.less_than(&with_none).union(&with_none.less_than(&left));
+            grown = grown.union(&left.between(stored, &with_none)).union(&has_no_other_cause.without(&affected));
         }
-        let versions = state.environments.get(&self.environment.name).into_iter().flat_map(|served| served.versions());
+        Ok(grown.intersect(&larger))
+    }
+
+    /// What the query gives for `times` from `input`. `None` if there are no times.
+    fn run(&self, input: &EarlierInput, times: &IntervalSet) -> Result<Option<Sizes>> {
+        let Some(span) = times.span() else { return Ok(None) };
+        let tables = self.earlier_tables(input)?;
+        let as_it_was = |view: &mut View| {
+            (view.before_plan, view.refresh) = (self.before_plan, Some(Refresh::All));
+            (view.earlier, view.earlier_files) = (tables.clone(), input.files.clone());
+        };
+        let replayed = if self.snapshot.model.kind.is_merged() { &self.table.done } else { times };
+        let mut scratch = NewFiles::new(self.work);
+        let again = self.work.recompute(self.snapshot, self.table, replayed, &as_it_was, &mut scratch);
+        self.sizes(&again, span).map(Some)
+    }
+
+    fn sizes(&self, table: &Manifest, span: Interval) -> Result<Sizes> {
+        let (engine, model) = (self.work.context.engine, &self.snapshot.model);
+        let columns = self.work.conditions(self.snapshot).steady_columns(self.table);
+        engine.sizes(model, engine.scan(table, &table.files)?.within(&model.kind, span)?, &columns)
+    }
+
+    /// As the table last read them, or else as the command found them. Those that are left out are computed again.
+    fn earlier_tables(&self, input: &EarlierInput) -> Result<Vec<Arc<Manifest>>> {
+        let (state, mut tables) = (self.work.context.state, Vec::new());
+        for (_, _, read) in self.saved.changed_parents() {
+            tables.extend(self.work.revision(read)?);
+        }
+        let served = state.environments.get(&self.work.environment.name);
+        let versions = served.into_iter().flat_map(|served| served.versions());
         tables.extend(versions.filter_map(|version| state.ledger.get(version).ok()).cloned());
         tables.retain(|table| {
-            let is_read = saved.reads.get(&table.model).is_some_and(Option::is_some);
+            let is_read = self.saved.reads.get(&table.model).is_some_and(Option::is_some);
             table.cadence != Cadence::Whole || (is_read && !input.to_compute.contains(&table.model))
         });
         Ok(tables)

@@ -3,6 +3,7 @@
 
 use super::Work;
 use super::files::NewFiles;
+use super::joined_losses::Suspects;
 use crate::error::Result;
 use crate::plan::Task;
 use crate::snapshot::{DataFile, Manifest};
@@ -41,7 +42,7 @@ impl Work<'_> {
             computed => computed?,
         };
         let copies = past.intersect(&inputs.outdated);
-        let joined = past.intersect(&inputs.joined).without(&exact);
+        let joined = past.intersect(&inputs.joined);
         let Some(span) =
             past.span().filter(|_| [&exact, &counted, &copies, &joined].iter().any(|times| !times.is_empty()))
         else {
@@ -53,8 +54,11 @@ impl Work<'_> {
         let mut kept = IntervalSet::default();
         if !exact.is_empty() || !counted.is_empty() || !joined.is_empty() {
             let found = shortfall(&conditions.steady_columns(table))?;
-            kept = self.lost_in_joins(&task.snapshot, table, &found.lacking.intersect(&joined), false)?;
-            kept = kept.union(&found.lacking.intersect(&exact));
+            kept = found.lacking.intersect(&exact);
+            let joined = joined.without(&kept);
+            let suspects =
+                Suspects { lacking: found.lacking.intersect(&joined), differing: found.differing.intersect(&joined) };
+            kept = kept.union(&self.lost_in_joins(&task.snapshot, table, &suspects, false)?);
             // With as many rows in all, they have moved from one interval to another.
             if found.net < 0 {
                 kept = kept.union(&found.fewer.intersect(&counted));

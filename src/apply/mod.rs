@@ -295,8 +295,7 @@ impl Context<'_> {
         let environment = Environment { op: self.state.next_op, ..revert.environment.clone() };
         let intent = Intent { summary: revert.summary(), ..OperationKind::Revert.into() };
         self.operate(intent, &environment, &[], &HashMap::new(), |work, report| {
-            work.books.stage(|ledger| revert.play(ledger))?;
-            work.copy_gathered_rows(revert)?;
+            work.stage_revert(revert)?;
             let snapshots = revert.snapshots.values().cloned().collect();
             work.promote(Commit { snapshots, environment: Some(environment.clone()), ..Commit::default() })?;
             report.promoted = true;
@@ -337,6 +336,14 @@ impl Context<'_> {
             error: None,
             untried: HashSet::new(),
         };
+        // A revert has no tasks, and tries the code that it replaces.
+        let served = if kind == OperationKind::Revert {
+            self.state.snapshots_of(self.state.environment(&environment.name)?)?
+        } else {
+            Default::default()
+        };
+        let snapshots = tasks.iter().map(|task| &task.snapshot).chain(served.values());
+        let models = Models::new(snapshots, self.state, &environment.name);
         std::thread::scope(|scope| {
             let books = Books::new(self, environment, tasks, seeds);
             let work = Work {
@@ -344,7 +351,7 @@ impl Context<'_> {
                 environment,
                 tasks,
                 plan,
-                models: Models::new(tasks.iter().map(|task| &task.snapshot), self.state, &environment.name),
+                models,
                 books,
                 late_data: Mutex::new(self.late_data.to_vec()),
                 journal: Journal::default(),

@@ -6,7 +6,7 @@ use super::Work;
 use super::files::NewFiles;
 use crate::engine::{Conditions, Grouping};
 use crate::error::Result;
-use crate::model::{Kind, ShortBatch, Window};
+use crate::model::{Kind, Model, ShortBatch, Window};
 use crate::plan::Task;
 use crate::snapshot::{DataFile, Manifest};
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -62,6 +62,20 @@ impl Work<'_> {
             table.files.extend(lacking);
         }
         Ok(())
+    }
+
+    /// The files of `table` without the keys or partitions that `before` had and `after` lacks.
+    pub(super) fn without_keys_gone(
+        &self,
+        (model, window): (&Model, Window),
+        table: &Manifest,
+        [before, after]: [&Manifest; 2],
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let short = ShortBatch { model, columns: &table.columns, at_risk: "TRUE".to_owned(), window };
+        let before = self.rows_of(before, None, table, new)?;
+        let gone = self.write_from_both((model, &short.others()?), after, &before, new)?;
+        self.write_from_both((model, &short.unmatched(&[])?), table, &gone, new)
     }
 
     /// The rows that `times` gave from the parents as they were. `None` if that input is no longer there.

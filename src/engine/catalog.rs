@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, Union};
 use sqlparser::ast::{FunctionArg, Query};
 
 use super::binder::{Clock, Tables};
@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Bindings, Column, Kind, Model, Signal, Source, Window, find_column};
 use crate::name::{EnvName, ModelName};
-use crate::snapshot::{Manifest, Snapshot};
+use crate::snapshot::{FileStamp, Manifest, Snapshot};
 use crate::sql::Dialect;
 use crate::sql::macros::Routine;
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -46,18 +46,36 @@ pub trait Catalog {
 }
 
 /// What is left of a source as it was at some time.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct EarlierFiles {
     pub paths: Vec<String>,
+    /// As they were before they grew.
+    pub grown: Vec<FileStamp>,
     /// The times, in its first date or timestamp column, that it has gained since.
     pub later: IntervalSet,
+    /// It is to be read as if it had lost all its rows.
+    pub is_emptied: bool,
 }
 
 impl EarlierFiles {
     fn rows<'e>(&self, engine: &'e Engine, source: &Source, dialect: Dialect, planned: &[Column]) -> Result<Rows<'e>> {
-        let rows =
-            engine.planned_source_rows(&Source { paths: self.paths.clone(), ..source.clone() }, dialect, planned)?;
+        let (whole, mut parts) = ((source.clone(), planned.to_vec()), Vec::new());
+        if !self.paths.is_empty() {
+            let left = Source { paths: self.paths.clone(), ..source.clone() };
+            parts.push(engine.planned_source_rows(&left, dialect, planned)?);
+        }
+        for file in &self.grown {
+            parts.push(engine.file_rows(&whole, file, dialect)?.padded_to(planned, dialect)?);
+        }
+        let bytes = parts.iter().map(|part| part.input_bytes).sum();
+        let mut plans: Vec<_> = parts.into_iter().map(|part| Arc::new(part.plan)).collect();
+        let plan = match plans.len() {
+            1 => Arc::unwrap_or_clone(plans.remove(0)),
+            _ => LogicalPlan::Union(Union::try_new_with_loose_types(plans)?),
+        };
+        let rows = Rows::named_by_schema(engine, plan, bytes);
         match planned.iter().find(|column| column.of.is_temporal()) {
+            _ if self.is_emptied => rows.limit(0),
             Some(time) => rows.outside(&Kind::TimeRange { time_column: time.name.clone(), format: None }, &self.later),
             None => Ok(rows),
         }

@@ -90,7 +90,7 @@ impl<'a> Walk<'a> {
         });
         for source in sources {
             let paths = source?.paths;
-            self.inputs.sources.push(SourceRead { paths, batch: None, files: Vec::new(), gone: Vec::new() });
+            self.inputs.sources.push(SourceRead { paths, ..SourceRead::default() });
         }
         for name in names {
             match self.seen.insert(name.clone()).then(|| self.catalog.resolve(&name, None)) {

@@ -58,7 +58,7 @@ pub fn disposition(
         return if current.rows() == 0 {
             Ok(Disposition::Gone)
         } else {
-            refuse(model, &lost).map(|()| Disposition::Gone)
+            refuse(model, &lost.union(&unread.intersect(&current.inputs.joined))).map(|()| Disposition::Gone)
         };
     };
     let last_read = |(name, read): (&ModelName, &Option<Read>)| {
@@ -69,7 +69,13 @@ pub fn disposition(
     let (parents, times) = (current.reads.iter().filter_map(last_read).collect(), unread.without(&lost));
     let held = match still_held {
         Some(held) => Reverted { times: held.times.union(&times), ..held.clone() },
-        None => Reverted { table: current.as_revision(), parents, times },
+        None => Reverted {
+            table: current.as_revision(),
+            parents,
+            times,
+            lost_in_joins: IntervalSet::default(),
+            since: first_undone,
+        },
     };
     // Input that has gone before will go again.
     let is_at_risk = model.kind.has_history() || !current.inputs.irreplaceable().is_empty();
@@ -82,11 +88,11 @@ pub fn disposition(
 
 /// `is_as_planned` says that no run has added to the table, which is then no more than its plan built.
 pub fn check_removal(model: &Model, table: &Manifest, is_as_planned: bool) -> Result<()> {
-    let is_free = is_as_planned && table.inputs.irreplaceable().is_empty();
+    let is_free = is_as_planned && table.inputs.possibly_irreplaceable().is_empty();
     if is_free || table.rows() == 0 || model.on_destructive_change == OnChange::Allow {
         return Ok(());
     }
-    refuse(model, &lost_for_good(model, table, &table.done))
+    refuse(model, &lost_for_good(model, table, &table.done).union(&table.inputs.joined))
 }
 
 /// The part of `times` that is irreplaceable already.

@@ -226,6 +226,13 @@ impl Revert {
             .try_for_each(|restored| ledger.mark_stale(&restored.manifest.version, &restored.outdated, TAKEN_BACK))
     }
 
+    /// Each version that is to hold the table which it replaces.
+    pub fn held_tables(&self) -> impl Iterator<Item = (&VersionId, &Reverted)> {
+        let carried = self.carried.iter().map(|carried| &carried.manifest);
+        let carried = carried.filter_map(|table| Some((&table.version, table.inputs.reverted.as_ref()?)));
+        self.dropped.iter().map(|(version, held)| (version, held)).chain(carried)
+    }
+
     pub fn restored_files(&self) -> impl Iterator<Item = &str> {
         let tables = self.restored.iter().map(|restored| &restored.manifest);
         tables

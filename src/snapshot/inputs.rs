@@ -73,9 +73,15 @@ pub struct Reverted {
     pub parents: BTreeMap<ModelName, Revision>,
     /// Where it has rows from input that this table has not read.
     pub times: IntervalSet,
+    /// Those that were found to need rows which a joined source has lost.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    pub lost_in_joins: IntervalSet,
+    /// The first of the plans that were undone.
+    #[serde(default)]
+    pub since: OpId,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SourceRead {
     /// Files or globs.
     pub paths: Vec<String>,
@@ -86,6 +92,9 @@ pub struct SourceRead {
     /// Those behind `orphaned`, so that they are known if they come back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gone: Vec<FileStamp>,
+    /// Of a joined source: how often files were replaced by ones that lack their least key.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub keys_dropped: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,9 +115,17 @@ pub struct FileStamp {
     /// How many rows it has at each time in that column.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rows: Option<RowCounts>,
+    /// Of a joined source: the least value in the column by which it is joined. A text stands as its checksum.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub least_key: Option<i64>,
 }
 
 impl FileStamp {
+    /// With what is known of the rows in `same`, which has the same content.
+    pub fn with_contents_of(self, same: &Self) -> Self {
+        Self { time: same.time, rows: same.rows.clone(), least_key: same.least_key, ..self }
+    }
+
     /// The times for which it has fewer rows than `old` had. `None` if either was not counted.
     pub fn fewer_than(&self, old: &Self) -> Option<IntervalSet> {
         Some(old.rows.as_ref()?.fewer_in(self.rows.as_ref()?))
@@ -129,6 +146,10 @@ impl FileStamp {
 }
 
 impl SourceRead {
+    pub fn has_dropped_keys(&self, before: &Self) -> bool {
+        self.keys_dropped != before.keys_dropped
+    }
+
     pub fn has_same_files(&self, other: &Self) -> bool {
         let is_same = |(own, other): (&FileStamp, &FileStamp)| own.path == other.path && own.has_same_content(other);
         self.paths == other.paths
@@ -158,6 +179,19 @@ impl Inputs {
     /// The finished intervals whose rows may be the only copy.
     pub fn irreplaceable(&self) -> IntervalSet {
         self.orphaned.union(&self.overwritten)
+    }
+
+    /// Those too whose rows may need what a joined source has lost, which only a build can tell.
+    pub fn possibly_irreplaceable(&self) -> IntervalSet {
+        self.irreplaceable().union(&self.joined)
+    }
+
+    /// A build has shown that the rows of `times` are the only copy.
+    pub fn keep(&mut self, times: &IntervalSet) {
+        if self.gone().next().is_some() {
+            self.orphaned = self.orphaned.union(&times.intersect(&self.joined).without(&self.overwritten));
+        }
+        self.overwritten = self.overwritten.union(&times.without(&self.orphaned));
     }
 
     /// The days for which a file behind the parents has more rows than it had for `earlier`.
@@ -191,7 +225,7 @@ impl Inputs {
 
     /// The finished intervals for which the same code may now give other rows.
     pub fn doubtful(&self) -> IntervalSet {
-        self.irreplaceable().union(&self.late).union(&self.outdated).union(&self.joined)
+        self.possibly_irreplaceable().union(&self.late).union(&self.outdated)
     }
 
     /// The batch has been built, whatever that did to its rows.
@@ -213,13 +247,17 @@ impl Inputs {
         for marks in [&mut self.late, &mut self.orphaned, &mut self.overwritten, &mut self.outdated, &mut self.joined] {
             *marks = marks.without(times);
         }
-        if self.irreplaceable().is_empty() && self.joined.is_empty() {
+        if self.possibly_irreplaceable().is_empty() {
             self.lost_until = None;
         }
         if self.orphaned.is_empty() && self.joined.is_empty() {
             self.sources.iter_mut().for_each(|source| source.gone.clear());
         }
     }
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 fn all_time() -> IntervalSet {

@@ -82,6 +82,17 @@ impl Manifest {
         restated.fold(self.inputs.late.clone(), |late, reason| late.without(&reason.intervals))
     }
 
+    /// Overwritten input has got rows of `times` back, so a restatement that it held up is tried again. From now on that
+    /// counts as a correction, which may not leave fewer rows.
+    pub fn resume_restatement(&mut self, times: &IntervalSet, why: &str, model: &Model) {
+        let Some(restated) = self.reasons.iter_mut().find(|reason| reason.why == RESTATED) else { return };
+        let reached =
+            restated.intervals.intersect(times).intersect(&self.inputs.late).intersect(&self.inputs.overwritten);
+        restated.intervals = restated.intervals.without(&reached);
+        self.inputs.overwritten = self.inputs.overwritten.without(&reached);
+        self.take_in(&Change { why: why.to_owned(), reached, ..Change::default() }, model);
+    }
+
     /// What must be built again to restate `times`. A merged table starts again, unless that would cost rows.
     pub fn to_restate(&self, times: &IntervalSet) -> IntervalSet {
         match self.cadence {

@@ -71,6 +71,7 @@ pub fn note_losses(state: &mut StateView, env: &EnvName, engine: &Engine) -> Res
         // Only this is taken over: the rest of what was found stays to be found, and acted on, by a run.
         let mut table = Manifest::clone(state.ledger.get(&after.version)?);
         (table.inputs.orphaned, table.inputs.overwritten) = (after.inputs.orphaned, after.inputs.overwritten);
+        table.inputs.joined = after.inputs.joined;
         state.ledger.index(table.into());
     }
     note_losses_to_come(state, &snapshots, env, engine)

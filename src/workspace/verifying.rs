@@ -144,7 +144,7 @@ impl Workspace {
             let missing = Manifest::clone(manifest).lose(is_lost);
             let is_in_order = matches!(manifest.cadence, Cadence::InOrder { .. });
             let is_history = is_in_order && (manifest.restatement_disabled || is_forward_only(&state, manifest));
-            let at_risk = manifest.inputs.irreplaceable().union(&manifest.inherited).intersect(&missing);
+            let at_risk = manifest.inputs.possibly_irreplaceable().union(&manifest.inherited).intersect(&missing);
             let has_only_copy = is_history || (manifest.cadence != Cadence::Whole && !at_risk.is_empty());
             let is_plain = state.plain_tables.values().any(|table| table == version);
             let is_irreplaceable = is_plain || (has_only_copy && !environments.is_empty());

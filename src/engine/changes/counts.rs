@@ -51,6 +51,7 @@ impl<'a> Conditions<'a> {
             let readers = self.keeping_nothing(&parent.model);
             for source in &mut sources {
                 self.date_look_up(&readers, before(source), source);
+                self.note_keys(&readers, before(source), source);
             }
             return Some(sources);
         }
@@ -59,7 +60,12 @@ impl<'a> Conditions<'a> {
             let before = before(source);
             let uncounted = |file: &FileStamp| FileStamp { rows: None, ..file.clone() };
             source.gone = before.map(|before| still_gone(before, source, |_| false, uncounted)).unwrap_or_default();
-            let Some(counter) = self.counter(&parent.model, &source.paths, &table.done) else { continue };
+            let Some(counter) = self.counter(&parent.model, &source.paths, &table.done) else {
+                if self.is_joined_behind(&parent.model, &source.paths, &table.done) {
+                    self.note_keys(&self.keeping_nothing(&parent.model), before, source);
+                }
+                continue;
+            };
             let known = before.into_iter().flat_map(|before| &before.files);
             let known: HashMap<&str, &FileStamp> = known.map(|file| (file.path.as_str(), file)).collect();
             for file in &mut source.files {
@@ -85,11 +91,8 @@ impl<'a> Conditions<'a> {
 
     /// `None` if the source has no date or timestamp that would do.
     pub(super) fn counter(&self, parent: &ModelName, paths: &[String], among: &IntervalSet) -> Option<Counter<'a>> {
-        let is_it = |reader: &Snapshot, source: &Source| {
-            source.paths == paths || (Source::are_like(&source.paths, paths) && reader.model.has_dated_paths())
-        };
         let mut origins = self.origins(parent, among);
-        origins.retain(|(reader, origin)| is_it(reader, &origin.planned.0));
+        origins.retain(|(reader, origin)| names(reader, &origin.planned.0, paths));
         if !origins.is_empty() {
             return origins
                 .pop()
@@ -97,10 +100,15 @@ impl<'a> Conditions<'a> {
                 .filter(|last| origins.is_empty() && last.column.of.is_temporal());
         }
         self.keeping_nothing(parent).into_iter().find_map(|reader| {
-            let planned = reader.sources.iter().find(|(source, _)| is_it(reader, source))?;
+            let planned = reader.sources.iter().find(|(source, _)| names(reader, source, paths))?;
             let column = planned.1.iter().find(|column| column.of.is_temporal())?;
             Some(Counter { planned, dialect: reader.model.dialect, column, tie: Tie::Unrelated })
         })
+    }
+
+    /// Whether the time that chooses the rows of `parent` comes from another source.
+    pub(super) fn is_joined_behind(&self, parent: &ModelName, paths: &[String], among: &IntervalSet) -> bool {
+        !self.origins(parent, among).iter().any(|(reader, origin)| names(reader, &origin.planned.0, paths))
     }
 
     /// The part of `among` that reads the rows of `span` in a source behind `parent`, by the conditions of
@@ -155,6 +163,10 @@ impl<'a> Conditions<'a> {
         }
         found
     }
+}
+
+fn names(reader: &Snapshot, source: &Source, paths: &[String]) -> bool {
+    source.paths == paths || (Source::are_like(&source.paths, paths) && reader.model.has_dated_paths())
 }
 
 /// `None` if a table on the way was built again after the one below it.

@@ -39,9 +39,7 @@ impl Listing {
         for file in listed {
             files.push(match known.remove(file.path.as_str()) {
                 None => (file, FileStatus::New),
-                Some(old) if old.has_same_content(&file) => {
-                    (FileStamp { time: old.time, rows: old.rows.clone(), ..file }, FileStatus::Same)
-                }
+                Some(old) if old.has_same_content(&file) => (file.with_contents_of(old), FileStatus::Same),
                 Some(old) if engine.has_only_grown(old, &file) => (file, FileStatus::Grown(old.clone())),
                 Some(old) => (file, FileStatus::Rewritten(old.clone())),
             });
@@ -62,7 +60,7 @@ impl Listing {
     pub fn follow_moves(&mut self, has_path_columns: bool) {
         for (file, status) in self.files.iter_mut().filter(|(_, status)| matches!(status, FileStatus::New)) {
             if let Some(old) = take_same(&mut self.gone, file) {
-                (file.time, file.rows) = (old.time, old.rows.clone());
+                *file = file.clone().with_contents_of(&old);
                 *status = if has_path_columns { FileStatus::Moved(old) } else { FileStatus::Same };
             }
         }

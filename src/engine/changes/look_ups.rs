@@ -8,86 +8,15 @@ use std::collections::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::conditions::Conditions;
-use super::counts::Tie;
 use super::impact::ParentChange;
 use super::listing::still_gone;
 use super::merged::Grouping;
-use super::outline::{Input, planned_source};
-use crate::engine::EarlierFiles;
+use super::outline::planned_source;
 use crate::model::Kind;
-use crate::name::ModelName;
 use crate::snapshot::{Change, FileStamp, Manifest, Snapshot, SourceRead};
 use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
 
-/// A table's sources without what they have lost, and without what they have gained since it read them.
-#[derive(Clone, Default)]
-pub struct EarlierInput {
-    pub files: HashMap<Vec<String>, EarlierFiles>,
-    /// The parents behind which rows were lost in that time, or have come back.
-    pub to_compute: HashSet<ModelName>,
-}
-
-impl EarlierInput {
-    pub fn leaves_out_days(&self) -> bool {
-        self.files.values().any(|files| !files.later.is_empty())
-    }
-
-    pub fn with_latest_days(&self) -> Self {
-        let mut whole = self.clone();
-        whole.files.values_mut().for_each(|files| files.later = IntervalSet::default());
-        whole
-    }
-}
-
 impl Conditions<'_> {
-    pub fn earlier_input(&self, table: &Manifest) -> EarlierInput {
-        let mut input = EarlierInput::default();
-        for source in table.inputs.sources.iter().filter(|source| source.batch.is_none()) {
-            let is_joined = self.is_look_up(&Input::Files(source.paths.clone()), &table.done);
-            let (files, _) = self.earlier_files(&self.models.with_views(self.snapshot), source, is_joined);
-            input.files.extend(files.map(|files| (source.paths.clone(), files)));
-        }
-        for (parent, sources) in &table.inputs.counted {
-            for source in sources {
-                let counter = self.counter(parent, &source.paths, &table.done);
-                let is_joined = counter.is_some_and(|counter| counter.tie == Tie::Unrelated);
-                let (files, has_other_losses) = self.earlier_files(&self.keeping_nothing(parent), source, is_joined);
-                input.files.extend(files.map(|files| (source.paths.clone(), files)));
-                input.to_compute.extend(has_other_losses.then(|| parent.clone()));
-            }
-        }
-        input
-    }
-
-    /// `None` if none of its files is left. Also tells whether it has lost rows since `before`, or has got some back.
-    fn earlier_files(
-        &self,
-        readers: &[&Snapshot],
-        before: &SourceRead,
-        is_joined: bool,
-    ) -> (Option<EarlierFiles>, bool) {
-        let mut now = SourceRead { files: self.engine.stamps(&before.paths).unwrap_or_default(), ..before.clone() };
-        self.date_look_up(readers, Some(before), &mut now);
-        let known: HashSet<_> = before.files.iter().map(|file| &file.path).collect();
-        let contents: HashSet<_> = before.files.iter().chain(&before.gone).filter_map(|file| file.content).collect();
-        let is_known = |file: &&FileStamp| {
-            known.contains(&file.path) || file.content.is_some_and(|content| contents.contains(&content))
-        };
-        let left: Vec<_> = now.files.iter().filter(is_known).collect();
-        let lost = beyond(&now.gone, &before.gone).len();
-        let has_replacements = left.len() + lost < before.files.len();
-        let read = if has_replacements { now.files.iter().collect() } else { left };
-        let is_losing = lost > 0 || rolled_on_to(before, &now).is_some();
-        let until = before.files.iter().filter_map(dates).map(Interval::end).max();
-        let until = until.filter(|_| is_joined && (is_losing || !now.gone.is_empty()));
-        let later = until.map(|until| IntervalSet::between(until, Timestamp::MAX)).unwrap_or_default();
-        let paths: Vec<_> = read.into_iter().map(|file| file.path.clone()).collect();
-        (
-            (!paths.is_empty()).then_some(EarlierFiles { paths, later }),
-            is_losing || !beyond(&before.gone, &now.gone).is_empty(),
-        )
-    }
-
     /// Gives each file of `now` its times, and notes those that are lost since `before`. One of `readers` names the source.
     pub(super) fn date_look_up(&self, readers: &[&Snapshot], before: Option<&SourceRead>, now: &mut SourceRead) {
         let planned = planned_source(readers, &now.paths);
@@ -142,16 +71,20 @@ impl Conditions<'_> {
             table.inputs.joined = table.inputs.joined.without(&reached);
             table.take_in(&Change { why, reached, ..Change::default() }, model);
         }
-        let rolled_on_to = rolled_on_to(before, now);
-        if !gone.is_empty() || rolled_on_to.is_some() || has_only_some_left(before, now) {
+        let dropped_until = dropped_until(before, now);
+        if !gone.is_empty()
+            || dropped_until.is_some()
+            || now.has_dropped_keys(before)
+            || has_only_some_left(before, now)
+        {
             table.inputs.joined = done.clone();
         }
         // A dimension whose oldest row was updated seems to roll on too, so a table by time range waits for the trial.
-        let (orphaned, overwritten) = (behind(&gone), up_to(rolled_on_to.filter(|_| model.kind.is_merged())));
+        let (orphaned, overwritten) = (behind(&gone), up_to(dropped_until.filter(|_| model.kind.is_merged())));
         table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
         table.inputs.overwritten = table.inputs.overwritten.union(&overwritten);
         let lost = orphaned.union(&overwritten);
-        table.inputs.lose(lost.union(&up_to(rolled_on_to)).span());
+        table.inputs.lose(lost.union(&up_to(dropped_until)).span());
         lost.without(&marked)
     }
 
@@ -195,8 +128,16 @@ fn has_only_some_left(before: &SourceRead, now: &SourceRead) -> bool {
     0 < left && left < before.files.len()
 }
 
-/// Where an export begins that has dropped its first days. One that shares no day with the last is a new snapshot.
-fn rolled_on_to(before: &SourceRead, now: &SourceRead) -> Option<Timestamp> {
+/// The end of the days that an export has dropped, as it rolled on or was overwritten with the rows of other days.
+fn dropped_until(before: &SourceRead, now: &SourceRead) -> Option<Timestamp> {
+    let new = beyond(&now.files, &before.files);
+    let replaced = beyond(&before.files, &now.files).into_iter().filter_map(dates);
+    let overwritten = replaced.filter(|old| now.has_dropped_keys(before) && successor(*old, &new).is_none());
+    rolled_on_to(before, now).max(overwritten.map(end_of_last_day).max())
+}
+
+/// Where an export begins that has dropped its first days.
+pub(super) fn rolled_on_to(before: &SourceRead, now: &SourceRead) -> Option<Timestamp> {
     let new = beyond(&now.files, &before.files);
     let start = |old: &FileStamp| {
         let old = dates(old)?;
@@ -212,6 +153,6 @@ fn successor(old: Interval, new: &[&FileStamp]) -> Option<Timestamp> {
 }
 
 /// Its times, if a column has given them.
-fn dates(file: &FileStamp) -> Option<Interval> {
+pub(super) fn dates(file: &FileStamp) -> Option<Interval> {
     file.time.filter(|time| time.start() > Timestamp::MIN)
 }

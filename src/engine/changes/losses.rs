@@ -200,6 +200,7 @@ impl Conditions<'_> {
             let lost = gone.iter().filter_map(|file| file.time.map(IntervalSet::from)).chain(thinned);
             found.times = lost.fold(found.times.clone(), |all, times| all.union(&times));
         }
+        found.has_lost_joined_rows |= now.has_dropped_keys(before);
         let until = table.built_until().unwrap_or(Timestamp::MIN);
         let total = |side: usize| -> u64 {
             rewritten.iter().filter_map(|pair| pair[side].rows.as_ref()).map(|rows| rows.before(until)).sum()
@@ -225,6 +226,7 @@ impl Conditions<'_> {
             if let Some(rolled) = rolled.span().filter(|_| tie == Tie::Unrelated && has_rolled && time.is_some()) {
                 let earlier = IntervalSet::between(Timestamp::UNIX_EPOCH, rolled.end());
                 found.frozen = found.frozen.union(&reach(&earlier, &impact.reached));
+                found.has_lost_joined_rows = true;
             }
         }
     }

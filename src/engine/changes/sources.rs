@@ -109,6 +109,9 @@ impl<'a> Conditions<'a> {
                 (Some((reader, column)), Some(time)) => self.reach_of_span(&reader.input, column, time, &done),
                 _ => done.clone(),
             };
+        let reach_of_all = |times: &IntervalSet| -> IntervalSet {
+            times.iter().flat_map(|span| Vec::from_iter(reach(Some(span)).iter())).collect()
+        };
         let has_path_columns = reader.as_ref().is_some_and(|reader| reader.planned.0.options.contains_key("filename"))
             || listing.gone.iter().any(|file| file.path.contains('='));
         listing.follow_moves(has_path_columns);
@@ -145,11 +148,11 @@ impl<'a> Conditions<'a> {
                     change.reached =
                         change.reached.intersect(&file.time.map(|time| reach(Some(time))).unwrap_or_default());
                 }
+                let refilled = old.fewer_than(file).map_or(change.reached.clone(), |times| reach_of_all(&times));
+                table.resume_restatement(&refilled, &change.why, model);
                 let thinned = thinned(old, file, model.restates_late_data);
                 table.inputs.lose(thinned.span());
-                let thinned: IntervalSet =
-                    thinned.iter().flat_map(|span| Vec::from_iter(reach(Some(span)).iter())).collect();
-                table.inputs.overwritten = table.inputs.overwritten.union(&thinned);
+                table.inputs.overwritten = table.inputs.overwritten.union(&reach_of_all(&thinned));
             } else if let FileStatus::Moved(old) = status {
                 change.why = format!("{} was moved to {}", old.path, file.path);
                 (change.reached, change.takes_keys) = (change.reached.union(&reach(old.time)), model.kind.is_merged());
@@ -197,12 +200,14 @@ impl<'a> Conditions<'a> {
             return;
         }
         let mut now = SourceRead { files: listing.files.drain(..).map(|(file, _)| file).collect(), ..source.clone() };
-        self.date_look_up(&self.models.with_views(self.snapshot), Some(source), &mut now);
+        let readers = self.models.with_views(self.snapshot);
+        self.date_look_up(&readers, Some(source), &mut now);
+        self.note_keys(&readers, Some(source), &mut now);
         if !self.follow_look_up(table, source, &now).is_empty() {
             changes.removed.extend(beyond(&now.gone, &source.gone).iter().map(|file| hide(&file.path)));
         }
         listing.files = now.files.into_iter().map(|file| (file, FileStatus::Same)).collect();
-        source.gone = now.gone;
+        (source.gone, source.keys_dropped) = (now.gone, now.keys_dropped);
     }
 
     /// For a table with history, a file that is rewritten or removed is no news.
@@ -270,7 +275,9 @@ impl<'a> Conditions<'a> {
             // Files that cannot be read fail the build too, which says where.
             source.files = self.engine.stamps(&source.paths).unwrap_or_default();
             if source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &batch.into()) {
-                self.date_look_up(&self.models.with_views(self.snapshot), None, &mut source);
+                let readers = self.models.with_views(self.snapshot);
+                self.date_look_up(&readers, None, &mut source);
+                self.note_keys(&readers, None, &mut source);
             } else if let Some(reader) = self.reader(&source, &batch.into()) {
                 let (engine, unit) = (self.engine, self.snapshot.model.unit);
                 let count = |file: &mut FileStamp| {

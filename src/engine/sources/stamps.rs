@@ -68,6 +68,7 @@ impl Engine {
             content: None,
             time: None,
             rows: None,
+            least_key: None,
         };
         let read = || match &file.etag {
             // A query reads only parts of such an object, and it cannot grow.
