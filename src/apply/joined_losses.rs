@@ -1,8 +1,8 @@
 //! Finds the intervals that were joined to rows which a source has lost since, as payments are to earlier orders.
 //!
 //! A refund changes an interval too. So the query is run on the input as it was before this command, less what has been
-//! lost: only the loss can make that smaller than the stored rows. It may be larger as payments have come in, so that
-//! counts only where having no rows of the source makes it larger still.
+//! lost: only the loss can make that smaller than the stored rows. It may be larger, or have other labels, as payments
+//! have come in. So that counts only where a run with no rows of the source shows that it is the cause.
 
 use std::sync::Arc;
 
@@ -46,42 +46,47 @@ impl Work<'_> {
         let trial = Trial { work: self, snapshot, table, saved: saved.as_ref().unwrap_or(table), before_plan };
         let (input, stored) = (self.conditions(snapshot).earlier_input(trial.saved), trial.sizes(table, span)?);
         // An export's latest days may hold a refund, or a dimension's updated rows. A loss shows with and without them.
-        let mut shrunk = trial.shrunk(&stored, &input.with_latest_days(), &suspects.lacking)?;
+        let mut lost = trial.lost(&stored, &input.with_latest_days(), &suspects.differing, &suspects.lacking)?;
         if input.leaves_out_days() {
-            shrunk = trial.shrunk(&stored, &input, &shrunk)?;
+            lost = trial.lost(&stored, &input, &lost, &suspects.lacking)?;
         }
-        Ok(trial.grown(&stored, &input, &suspects.differing.without(&shrunk))?.union(&shrunk))
+        Ok(lost)
     }
 }
 
 impl Trial<'_> {
-    fn shrunk(&self, stored: &Sizes, input: &EarlierInput, times: &IntervalSet) -> Result<IntervalSet> {
+    fn lost(
+        &self,
+        stored: &Sizes,
+        input: &EarlierInput,
+        times: &IntervalSet,
+        lacking: &IntervalSet,
+    ) -> Result<IntervalSet> {
         let Some(left) = self.run(input, times)? else { return Ok(IntervalSet::default()) };
         // On the lost days themselves, more counts too.
-        let until = self.table.inputs.lost_until.filter(|_| self.snapshot.model.kind.time_column().is_some());
-        let lost_days = IntervalSet::between(Timestamp::UNIX_EPOCH, until.unwrap_or(Timestamp::MIN));
-        let larger = stored.less_than(&left).intersect(&lost_days.widen(self.snapshot.model.unit));
-        Ok(left.less_than(stored).union(&larger).intersect(times))
-    }
+        let larger = stored.less_than(&left).intersect(&self.lost_days());
+        let short = left.less_than(stored).union(&larger).intersect(lacking).intersect(times);
 
-    /// As when an order is back whose refund has gone.
-    fn grown(&self, stored: &Sizes, input: &EarlierInput, times: &IntervalSet) -> Result<IntervalSet> {
         let inputs = &self.saved.inputs;
         let lacks_changes = inputs.late.union(&self.saved.stale).without(&inputs.irreplaceable());
-        let emptied = input.with_each_emptied();
-        let times = if emptied.is_empty() { IntervalSet::default() } else { times.without(&lacks_changes) };
-        let Some(left) = self.run(input, &times)? else { return Ok(times) };
-        let larger = stored.less_than(&left).intersect(&times);
-        let has_no_other_cause =
-            if input.has_one_look_up() { larger.clone() } else { larger.without(&inputs.outdated) };
-        let mut grown = IntervalSet::default();
-        for input in emptied {
-            let Some(with_none) = self.run(&input, &larger)? else { break };
-            // Where none of the source's rows are left for an interval, nothing shows which way they count.
-            let affected = left.less_than(&with_none).union(&with_none.less_than(&left));
-            grown = grown.union(&left.between(stored, &with_none)).union(&has_no_other_cause.without(&affected));
+        let changed = left.differing_from(stored).intersect(times).without(&short).without(&lacks_changes);
+        let may_have_other_cause =
+            if input.has_one_look_up() { IntervalSet::default() } else { inputs.outdated.without(&self.lost_days()) };
+        let mut by_loss = IntervalSet::default();
+        for emptied in input.with_each_emptied() {
+            let Some(with_none) = self.run(&emptied, &changed)? else { break };
+            // As when an order is back whose refund has gone.
+            let grown = left.between(stored, &with_none);
+            let has_none_left = changed.without(&left.differing_from(&with_none));
+            by_loss = by_loss.union(&grown).union(&has_none_left.without(&may_have_other_cause));
         }
-        Ok(grown.intersect(&larger))
+        Ok(short.union(&by_loss.intersect(&changed)))
+    }
+
+    fn lost_days(&self) -> IntervalSet {
+        let model = &self.snapshot.model;
+        let until = self.table.inputs.lost_until.filter(|_| model.kind.time_column().is_some());
+        IntervalSet::between(Timestamp::UNIX_EPOCH, until.unwrap_or(Timestamp::MIN)).widen(model.unit)
     }
 
     /// What the query gives for `times` from `input`. `None` if there are no times.

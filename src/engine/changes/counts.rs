@@ -60,12 +60,10 @@ impl<'a> Conditions<'a> {
             let before = before(source);
             let uncounted = |file: &FileStamp| FileStamp { rows: None, ..file.clone() };
             source.gone = before.map(|before| still_gone(before, source, |_| false, uncounted)).unwrap_or_default();
-            let Some(counter) = self.counter(&parent.model, &source.paths, &table.done) else {
-                if self.is_joined_behind(&parent.model, &source.paths, &table.done) {
-                    self.note_keys(&self.keeping_nothing(&parent.model), before, source);
-                }
-                continue;
-            };
+            if self.is_joined_behind(&parent.model, &source.paths, &table.done) {
+                self.note_keys(&self.keeping_nothing(&parent.model), before, source);
+            }
+            let Some(counter) = self.counter(&parent.model, &source.paths, &table.done) else { continue };
             let known = before.into_iter().flat_map(|before| &before.files);
             let known: HashMap<&str, &FileStamp> = known.map(|file| (file.path.as_str(), file)).collect();
             for file in &mut source.files {

@@ -19,6 +19,8 @@ pub struct EarlierInput {
     sources: Vec<SourceHistory>,
     /// How many look-ups are tables with no files behind them.
     other_look_ups: usize,
+    /// In the files whose paths hold the batch's time, which are read as they are.
+    has_other_changes: bool,
 }
 
 /// What has happened to one source since the table read it.
@@ -50,11 +52,11 @@ impl EarlierInput {
     }
 
     /// For each joined source that may have lost rows, this input with none of its rows. A source is left out if another
-    /// was rewritten, since that may be why an interval has grown.
+    /// was rewritten, since that may be why an interval has changed.
     pub fn with_each_emptied(&self) -> Vec<Self> {
         let is_loss_placed = self.joined().any(|source| source.has_lost_rows);
         let has_lost_rows = |source: &SourceHistory| source.is_joined && (source.has_lost_rows || !is_loss_placed);
-        if self.sources.iter().any(|source| source.is_rewritten && !has_lost_rows(source)) {
+        if self.has_other_changes || self.sources.iter().any(|source| source.is_rewritten && !has_lost_rows(source)) {
             return Vec::new();
         }
         let emptied = |source: &SourceHistory| {
@@ -78,6 +80,10 @@ impl Conditions<'_> {
             let is_joined = self.is_look_up(&Input::Files(source.paths.clone()), &table.done);
             self.add_source(&mut input, None, source, is_joined);
         }
+        let has_changed =
+            |source: &SourceRead| Listing::of(self.engine, source).is_ok_and(|now| now.changed().next().is_some());
+        input.has_other_changes =
+            table.inputs.sources.iter().any(|source| source.batch.is_some() && has_changed(source));
         for (parent, sources) in &table.inputs.counted {
             for source in sources {
                 let is_joined = self.is_joined_behind(parent, &source.paths, &table.done);

@@ -222,11 +222,14 @@ impl Conditions<'_> {
                 Tie::Computed => reach(&fewer.extend(Unit::Day, 1, 1), among).union(&impact.shrunk),
                 Tie::Unrelated => impact.shrunk.clone(),
             });
-            // What is joined to a row, such as its payment, is no earlier than the row.
-            if let Some(rolled) = rolled.span().filter(|_| tie == Tie::Unrelated && has_rolled && time.is_some()) {
+            let Some(rolled) = rolled.span().filter(|_| tie == Tie::Unrelated && has_rolled) else { continue };
+            found.has_lost_joined_rows = true;
+            // A dimension whose oldest row was updated seems to roll on too, but it keeps its keys.
+            let is_left_to_trial = self.snapshot.model.kind.time_column().is_some() && !now.has_dropped_keys(before);
+            if time.is_some() && !is_left_to_trial {
+                // What is joined to a row, such as its payment, is no earlier than the row.
                 let earlier = IntervalSet::between(Timestamp::UNIX_EPOCH, rolled.end());
                 found.frozen = found.frozen.union(&reach(&earlier, &impact.reached));
-                found.has_lost_joined_rows = true;
             }
         }
     }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::AsArray;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Float64Type};
+use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::functions::math::expr_fn::abs;
 use datafusion::functions_aggregate::expr_fn::{count, sum};
 use datafusion::logical_expr::{LogicalPlanBuilder, cast, lit};
@@ -12,15 +13,22 @@ use super::pushdown::named;
 use super::shortfall::times_in;
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
-use crate::model::{Column, Model, find_column};
+use crate::model::{Column, Model, Type, find_column};
 use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// Sums of the same floats in another order differ by less than this part.
 const ROUNDING: f64 = 1e-12;
 
-/// By the start and end of each interval that has rows. For a kind with no time column, that is all of time.
-pub struct Sizes(BTreeMap<(Timestamp, Timestamp), Vec<f64>>);
+/// The start and end of an interval. For a kind with no time column, that is all of time.
+type Times = (Timestamp, Timestamp);
+
+/// Of each interval that has rows.
+pub struct Sizes {
+    measures: BTreeMap<Times, Vec<f64>>,
+    /// A checksum of the columns that have no magnitude, such as a status.
+    labels: BTreeMap<Times, u64>,
+}
 
 impl Sizes {
     /// The intervals in which one of the measures is less than in `other`.
@@ -35,13 +43,21 @@ impl Sizes {
         })
     }
 
-    fn is_less(&self, other: &Self, times: (Timestamp, Timestamp), measure: usize) -> bool {
-        let [own, other] = [self, other].map(|sizes| sizes.0.get(&times).map_or(0.0, |measures| measures[measure]));
+    pub fn differing_from(&self, other: &Self) -> IntervalSet {
+        let relabelled = self.labels.iter().filter(|(times, labels)| other.labels.get(times) != Some(labels));
+        let relabelled: IntervalSet = relabelled.filter_map(|((start, end), _)| Interval::new(*start, *end)).collect();
+        relabelled.union(&self.less_than(other)).union(&other.less_than(self))
+    }
+
+    fn is_less(&self, other: &Self, times: Times, measure: usize) -> bool {
+        let [own, other] =
+            [self, other].map(|sizes| sizes.measures.get(&times).map_or(0.0, |measures| measures[measure]));
         own < other * (1.0 - ROUNDING)
     }
 
-    fn intervals_where(&self, test: impl Fn((Timestamp, Timestamp), usize) -> bool) -> IntervalSet {
-        let met = self.0.iter().filter(|(times, measures)| (0..measures.len()).any(|measure| test(**times, measure)));
+    fn intervals_where(&self, test: impl Fn(Times, usize) -> bool) -> IntervalSet {
+        let met =
+            self.measures.iter().filter(|(times, measures)| (0..measures.len()).any(|measure| test(**times, measure)));
         met.filter_map(|((start, end), _)| Interval::new(*start, *end)).collect()
     }
 }
@@ -50,34 +66,66 @@ impl Engine {
     pub fn sizes(&self, model: &Model, rows: Rows, columns: &[Column]) -> Result<Sizes> {
         let all = rows.columns()?;
         let time = model.kind.time_column().and_then(|name| find_column(&all, name)).map(|index| &all[index]);
+        let rows = rows.padded_to(&all, Dialect::DuckDb)?;
+        Ok(Sizes { measures: self.measures(model, &rows, time, columns)?, labels: labels(model, rows, time, columns)? })
+    }
+
+    fn measures(
+        &self,
+        model: &Model,
+        rows: &Rows,
+        time: Option<&Column>,
+        columns: &[Column],
+    ) -> Result<BTreeMap<Times, Vec<f64>>> {
         let mut measures = vec![count(lit(1))];
         for column in columns {
             measures.push(count(named(&column.name)));
             measures
                 .extend(column.of.arrow().is_numeric().then(|| sum(abs(cast(named(&column.name), DataType::Float64)))));
         }
-        let (rows, by) = (rows.padded_to(&all, Dialect::DuckDb)?, time.map(|time| named(&time.name)));
-        let plan = LogicalPlanBuilder::from(rows.plan).aggregate(by, measures)?.build()?;
-        let interval_of = |at: Timestamp| match time {
-            Some(_) => (model.unit.floor(at), model.unit.add(model.unit.floor(at), 1)),
-            None => (Timestamp::MIN, Timestamp::MAX),
-        };
+        let by = time.map(|time| named(&time.name));
+        let plan = LogicalPlanBuilder::from(rows.plan.clone()).aggregate(by, measures)?.build()?;
         let mut sizes = BTreeMap::new();
         for batch in Rows::named_by_schema(self, plan, rows.input_bytes).batches()? {
-            let times = match time {
-                Some(column) => times_in(batch.column(0), column, &model.kind)?,
-                None => vec![Some(Timestamp::MIN); batch.num_rows()],
-            };
+            let intervals = intervals_of(model, &batch, time)?;
             let measured = &batch.columns()[usize::from(time.is_some())..];
             for (position, values) in measured.iter().enumerate() {
                 let values = arrow::compute::cast(values, &DataType::Float64)?;
-                for (at, value) in times.iter().zip(values.as_primitive::<Float64Type>()) {
-                    let Some(at) = at else { continue };
-                    let totals = sizes.entry(interval_of(*at)).or_insert_with(|| vec![0.0; measured.len()]);
+                for (times, value) in intervals.iter().zip(values.as_primitive::<Float64Type>()) {
+                    let Some(times) = times else { continue };
+                    let totals = sizes.entry(*times).or_insert_with(|| vec![0.0; measured.len()]);
                     totals[position] += value.unwrap_or_default();
                 }
             }
         }
-        Ok(Sizes(sizes))
+        Ok(sizes)
     }
+}
+
+fn labels(model: &Model, rows: Rows, time: Option<&Column>, columns: &[Column]) -> Result<BTreeMap<Times, u64>> {
+    let is_label = |column: &&Column| matches!(column.of, Type::Text | Type::Boolean) || column.of.is_temporal();
+    let others = columns.iter().filter(is_label).filter(|column| Some(*column) != time);
+    let read: Vec<Column> = time.into_iter().chain(others).cloned().collect();
+    let mut labels = BTreeMap::<Times, u64>::new();
+    if read.len() == usize::from(time.is_some()) {
+        return Ok(labels);
+    }
+    rows.padded_to(&read, Dialect::DuckDb)?.for_each(|batch| {
+        let mut hashes = vec![0; batch.num_rows()];
+        create_hashes(batch.columns(), &RandomState::default(), &mut hashes)?;
+        for (times, hash) in intervals_of(model, &batch, time)?.into_iter().zip(hashes) {
+            let Some(times) = times else { continue };
+            let total = labels.entry(times).or_default();
+            *total = total.wrapping_add(hash);
+        }
+        Ok(())
+    })?;
+    Ok(labels)
+}
+
+/// Of each row. The time, if there is one, is the first column.
+fn intervals_of(model: &Model, batch: &RecordBatch, time: Option<&Column>) -> Result<Vec<Option<Times>>> {
+    let Some(time) = time else { return Ok(vec![Some((Timestamp::MIN, Timestamp::MAX)); batch.num_rows()]) };
+    let starts = times_in(batch.column(0), time, &model.kind)?.into_iter().map(|at| Some(model.unit.floor(at?)));
+    Ok(starts.map(|start| start.map(|start| (start, model.unit.add(start, 1)))).collect())
 }
