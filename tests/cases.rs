@@ -31,6 +31,7 @@ case_files!(
     core,
     everyday,
     exports,
+    extracts,
     joined_extracts,
     joined_losses,
     merged_losses,

@@ -3,6 +3,7 @@
 //! It costs nothing while a table's input is what it was. Otherwise, where the draft falls short of the stored rows,
 //! the applied code is run on today's input. If that does not give them back either, the source has lost them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::books::{Refresh, View};
@@ -69,6 +70,17 @@ pub(super) fn cause(table: &Manifest, times: &IntervalSet) -> String {
     }
 }
 
+/// The intervals that another environment built while all the files that `served` lacks were still there.
+fn built_before_loss(served: &Manifest, draft: &Manifest) -> IntervalSet {
+    let also_lost: HashSet<_> = draft.inputs.gone().filter_map(|file| file.content).collect();
+    let has_read_all =
+        served.inputs.gone().all(|file| file.content.is_some_and(|content| also_lost.contains(&content)));
+    if !has_read_all || served.inputs.all_sources().any(|source| source.keys_dropped > 0) {
+        return IntervalSet::default();
+    }
+    draft.inputs.orphaned.without(&draft.inputs.late).without(&draft.stale).without(&served.inputs.overwritten)
+}
+
 impl Work<'_> {
     pub(super) fn guard_removed_models(&self) -> Result<()> {
         let Some(prod) = self.context.state.environments.get(&self.environment.name) else { return Ok(()) };
@@ -112,7 +124,12 @@ impl Work<'_> {
             self.follow_replaced_parents(&mut served)?;
         }
         let draft = self.books.manifest(&task.version)?;
-        let doubts = self.doubts(&served, Some(task)).within(&replaced);
+        let mut doubts = self.doubts(&served, Some(task)).within(&replaced);
+        if !is_continued {
+            let same_input = built_before_loss(&served.table, &draft);
+            doubts.counted = doubts.counted.union(&doubts.exact.intersect(&same_input));
+            (doubts.exact, doubts.joined) = (doubts.exact.without(&same_input), doubts.joined.without(&same_input));
+        }
         let lost = self.lost(&served, doubts, model.kind.is_stored().then_some(&draft))?;
         self.refuse(&served, Some(task), &lost)
     }
@@ -185,7 +202,8 @@ impl Work<'_> {
         }
         (doubts.copied, doubts.joined) = (inputs.outdated.clone(), inputs.joined.clone());
         let is_opaque = model.routine().is_some() || model.has_statements() || snapshot.lineage.rows.volatile;
-        let changed = if is_opaque { &table.done } else { &inputs.late.union(&inputs.outdated) };
+        let changed =
+            if is_opaque { &table.done } else { &inputs.late.without(&inputs.revalued).union(&inputs.outdated) };
         doubts.counted = changed.without(&table.stale).without(&table.inherited).union(&inputs.overwritten);
         // A key's values are meant to be overwritten; only the key itself is gathered.
         if !matches!(table.cadence, crate::snapshot::Cadence::InOrder { replays: true, .. }) || !model.kind.is_merged()
@@ -282,7 +300,9 @@ impl Work<'_> {
             Some(_) if self.plan.is_some_and(|plan| !plan.restated.is_empty()) => {
                 "put the input back, or restate only other intervals with --start and --end"
             }
-            Some(_) => "pass --forward-only to keep those rows and apply the change from now on",
+            Some(_) => {
+                "pass --forward-only to keep those rows and apply the change from now on, after which finished intervals take no late rows"
+            }
         };
         let model = task.map_or(old, |task| &task.snapshot.model);
         match model.on_destructive_change {

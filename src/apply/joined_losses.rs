@@ -41,8 +41,7 @@ impl Work<'_> {
         before_plan: bool,
     ) -> Result<IntervalSet> {
         let Some(span) = suspects.differing.span() else { return Ok(IntervalSet::default()) };
-        let at_start = self.context.state.ledger.get(&table.version).map_or(table, Arc::as_ref);
-        let saved = self.context.writer.read()?.revision(&at_start.as_revision())?;
+        let saved = self.before_command(table)?;
         let trial = Trial { work: self, snapshot, table, saved: saved.as_ref().unwrap_or(table), before_plan };
         let (input, stored) = (self.conditions(snapshot).earlier_input(trial.saved), trial.sizes(table, span)?);
         // An export's latest days may hold a refund, or a dimension's updated rows. A loss shows with and without them.
@@ -51,6 +50,33 @@ impl Work<'_> {
             lost = trial.lost(&stored, &input, &lost, &suspects.lacking)?;
         }
         Ok(lost)
+    }
+
+    /// The part of `times` whose stored rows come back exactly without the files that have gone. Those may seem to be
+    /// behind every interval, as when a view picks each key's latest row.
+    pub(super) fn needing_no_lost_file(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        times: &IntervalSet,
+    ) -> Result<IntervalSet> {
+        let Some(span) = times.span() else { return Ok(IntervalSet::default()) };
+        let saved = self.before_command(table)?;
+        let trial = Trial { work: self, snapshot, table, saved: saved.as_ref().unwrap_or(table), before_plan: false };
+        let (engine, model, conditions) = (self.context.engine, &snapshot.model, self.conditions(snapshot));
+        let mut input = conditions.earlier_input(trial.saved);
+        // A parent that is built whole may have held the lost rows when it was last read.
+        input.to_compute.extend(table.reads.keys().cloned());
+        let mut scratch = NewFiles::new(self);
+        let again = trial.recompute(&input, times, &mut scratch)?;
+        let [stored, left] = [table, &again].map(|table| engine.scan(table, &table.files)?.within(&model.kind, span));
+        let found = engine.shortfall(model, stored?, Some(left?), &conditions.steady_columns(table))?;
+        Ok(times.intersect(&again.done).without(&found.differing))
+    }
+
+    fn before_command(&self, table: &Manifest) -> Result<Option<Manifest>> {
+        let at_start = self.context.state.ledger.get(&table.version).map_or(table, Arc::as_ref);
+        self.context.writer.read()?.revision(&at_start.as_revision())
     }
 }
 
@@ -92,15 +118,18 @@ impl Trial<'_> {
     /// What the query gives for `times` from `input`. `None` if there are no times.
     fn run(&self, input: &EarlierInput, times: &IntervalSet) -> Result<Option<Sizes>> {
         let Some(span) = times.span() else { return Ok(None) };
+        let mut scratch = NewFiles::new(self.work);
+        self.sizes(&self.recompute(input, times, &mut scratch)?, span).map(Some)
+    }
+
+    fn recompute(&self, input: &EarlierInput, times: &IntervalSet, scratch: &mut NewFiles) -> Result<Manifest> {
         let tables = self.earlier_tables(input)?;
         let as_it_was = |view: &mut View| {
             (view.before_plan, view.refresh) = (self.before_plan, Some(Refresh::All));
             (view.earlier, view.earlier_files) = (tables.clone(), input.files.clone());
         };
         let replayed = if self.snapshot.model.kind.is_merged() { &self.table.done } else { times };
-        let mut scratch = NewFiles::new(self.work);
-        let again = self.work.recompute(self.snapshot, self.table, replayed, &as_it_was, &mut scratch);
-        self.sizes(&again, span).map(Some)
+        Ok(self.work.recompute(self.snapshot, self.table, replayed, &as_it_was, scratch))
     }
 
     fn sizes(&self, table: &Manifest, span: Interval) -> Result<Sizes> {

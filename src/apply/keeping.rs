@@ -35,7 +35,7 @@ impl Work<'_> {
         let exact = past.intersect(&inputs.irreplaceable());
         let counted = match conditions.reads_only_outside() {
             true => past.clone(),
-            false => past.intersect(&table.uncorrected().union(&inputs.overwritten)),
+            false => past.intersect(&table.uncorrected().without(&inputs.revalued).union(&inputs.overwritten)),
         };
         let files = match computed {
             Err(error) if error.is_missing_file() && exact == batch.into() => Vec::new(),
@@ -55,6 +55,8 @@ impl Work<'_> {
         if !exact.is_empty() || !counted.is_empty() || !joined.is_empty() {
             let found = shortfall(&conditions.steady_columns(table))?;
             kept = found.lacking.intersect(&exact);
+            let maybe_unrelated = kept.without(&inputs.overwritten);
+            kept = kept.without(&self.needing_no_lost_file(&task.snapshot, table, &maybe_unrelated)?);
             let joined = joined.without(&kept);
             let suspects =
                 Suspects { lacking: found.lacking.intersect(&joined), differing: found.differing.intersect(&joined) };

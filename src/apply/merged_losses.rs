@@ -48,7 +48,7 @@ impl Work<'_> {
         stored.cadence.replays() && task.snapshot.model.kind.is_merged() && error.is_missing_file() && is_lost()
     }
 
-    /// A new batch may read earlier days too. If their input has gone, it replaces no partition or sum that came of it.
+    /// A batch may read earlier days too. If their input has gone, it replaces no partition or sum that came of it.
     pub(super) fn complete_batch(
         &self,
         task: &Task,
@@ -59,7 +59,12 @@ impl Work<'_> {
     ) -> Result<Vec<DataFile>> {
         let (model, lost) = (&task.snapshot.model, table.inputs.irreplaceable());
         let is_new = table.built_until().is_some_and(|mark| mark <= window.interval.start());
-        let Some(span) = lost.span().filter(|_| is_new && !model.kind.has_history()) else { return Ok(batch) };
+        // Going over the lost days themselves is left to `keep_gathered_rows`.
+        let may_drop = self.plan.is_some_and(|plan| plan.allow_destructive.contains(&table.model));
+        let is_later = |span: &Interval| model.kind.is_merged() && span.end() <= window.interval.start() && !may_drop;
+        let Some(span) = lost.span().filter(|span| (is_new || is_later(span)) && !model.kind.has_history()) else {
+            return Ok(batch);
+        };
         let conditions = self.conditions(&task.snapshot);
         let until = table.inputs.lost_until.map_or(span.end(), |until| until.min(span.end()));
         let reads_lost = conditions.reads_before(table, window.interval, until);

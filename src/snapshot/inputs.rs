@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{OpId, Revision, RowCounts};
+use super::{IdSample, KeyQuantiles, OpId, Revision, RowCounts, Succession};
 use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
@@ -18,6 +18,9 @@ pub struct Inputs {
     pub sources: Vec<SourceRead>,
     /// Finished intervals that lack a change to their input: a correction, or late rows that were not taken in.
     pub late: IntervalSet,
+    /// The part of `late` whose files have only other values, or more rows.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    pub revalued: IntervalSet,
     /// Finished intervals that may hold rows of files which have gone.
     pub orphaned: IntervalSet,
     /// Finished intervals whose input has been overwritten, and no longer holds their rows.
@@ -92,7 +95,7 @@ pub struct SourceRead {
     /// Those behind `orphaned`, so that they are known if they come back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gone: Vec<FileStamp>,
-    /// Of a joined source: how often files were replaced by ones that lack their least key.
+    /// Of a joined source: how often files were replaced by ones that lack some of their keys.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub keys_dropped: u32,
 }
@@ -115,20 +118,39 @@ pub struct FileStamp {
     /// How many rows it has at each time in that column.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rows: Option<RowCounts>,
-    /// Of a joined source: the least value in the column by which it is joined. A text stands as its checksum.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub least_key: Option<i64>,
+    pub ids: Option<IdSample>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub succession: Option<Succession>,
+    /// Of a joined source: the values in the column by which it is joined.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keys: Option<KeyQuantiles>,
 }
 
 impl FileStamp {
     /// With what is known of the rows in `same`, which has the same content.
     pub fn with_contents_of(self, same: &Self) -> Self {
-        Self { time: same.time, rows: same.rows.clone(), least_key: same.least_key, ..self }
+        let Self { time, rows, ids, succession, keys, .. } = same.clone();
+        Self { time, rows, ids, succession, keys, ..self }
     }
 
-    /// The times for which it has fewer rows than `old` had. `None` if either was not counted.
+    /// The times for which it has fewer of the rows that `old` had. `None` if either was not counted.
     pub fn fewer_than(&self, old: &Self) -> Option<IntervalSet> {
-        Some(old.rows.as_ref()?.fewer_in(self.rows.as_ref()?))
+        let (before, now) = (old.rows.as_ref()?, self.rows.as_ref()?);
+        Some(if self.replaces(old) { before.days() } else { before.fewer_in(now) })
+    }
+
+    pub fn replaces(&self, old: &Self) -> bool {
+        old.content.is_some_and(|content| self.succession == Some(Succession::Replaces(content)))
+    }
+
+    pub fn continues(&self, old: &Self) -> bool {
+        old.content.is_some_and(|content| self.succession == Some(Succession::Continues(content)))
+    }
+
+    /// Whether it begins or ends later.
+    pub fn has_moved_on_from(&self, old: &Self) -> bool {
+        old.time.zip(self.time).is_some_and(|(old, new)| old.start() < new.start() || old.end() < new.end())
     }
 
     /// Its first day and all before it, or all of time if it has no rows.
@@ -244,7 +266,14 @@ impl Inputs {
 
     /// The rows of `times` now come from the input as it is.
     pub fn renew(&mut self, times: &IntervalSet) {
-        for marks in [&mut self.late, &mut self.orphaned, &mut self.overwritten, &mut self.outdated, &mut self.joined] {
+        for marks in [
+            &mut self.late,
+            &mut self.revalued,
+            &mut self.orphaned,
+            &mut self.overwritten,
+            &mut self.outdated,
+            &mut self.joined,
+        ] {
             *marks = marks.without(times);
         }
         if self.possibly_irreplaceable().is_empty() {

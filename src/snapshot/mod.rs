@@ -2,6 +2,7 @@
 
 mod activity;
 mod environment;
+mod file_keys;
 mod fingerprint;
 mod inputs;
 mod ledger;
@@ -22,6 +23,7 @@ pub use activity::{
     Trend, Trends,
 };
 pub use environment::{Entry, Environment, Settings};
+pub use file_keys::{IdSample, KeyQuantiles, Succession};
 pub use fingerprint::Fingerprint;
 pub use inputs::{FileStamp, Inputs, Losses, Reverted, SourceRead};
 pub use ledger::{Fill, Ledger, Reads};

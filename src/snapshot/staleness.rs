@@ -43,7 +43,15 @@ impl Manifest {
     /// The intervals keep their rows, and are reported until they are built again.
     pub fn mark_late(&mut self, times: &IntervalSet, why: &str) {
         self.inputs.late = self.inputs.late.union(times);
+        self.inputs.revalued = self.inputs.revalued.without(times);
         self.explain(times, why);
+    }
+
+    /// The same for a rewritten file, which is known to have no fewer rows but for `thinned`.
+    pub fn mark_corrected(&mut self, times: &IntervalSet, thinned: &IntervalSet, why: &str) {
+        let in_doubt = self.inputs.late.without(&self.inputs.revalued).union(thinned);
+        self.mark_late(times, why);
+        self.inputs.revalued = self.inputs.revalued.union(times).without(&in_doubt).intersect(&self.inputs.late);
     }
 
     /// Marks what the change makes stale. Returns the intervals that are to keep their rows all the same.

@@ -55,36 +55,43 @@ impl<'a> Conditions<'a> {
             }
             return Some(sources);
         }
-        let (engine, unit) = (self.engine, self.snapshot.model.unit);
         for source in &mut sources {
             let before = before(source);
-            let uncounted = |file: &FileStamp| FileStamp { rows: None, ..file.clone() };
-            source.gone = before.map(|before| still_gone(before, source, |_| false, uncounted)).unwrap_or_default();
+            if let Some(counter) = self.counter(&parent.model, &source.paths, &table.done) {
+                self.count_rows(&counter, before, source)?;
+            }
+            let is_continued = |old: &FileStamp| source.files.iter().any(|file| file.continues(old));
+            let uncounted = |file: &FileStamp| FileStamp { rows: None, ids: None, ..file.clone() };
+            source.gone = before.map(|before| still_gone(before, source, is_continued, uncounted)).unwrap_or_default();
             if self.is_joined_behind(&parent.model, &source.paths, &table.done) {
                 self.note_keys(&self.keeping_nothing(&parent.model), before, source);
             }
-            let Some(counter) = self.counter(&parent.model, &source.paths, &table.done) else { continue };
-            let known = before.into_iter().flat_map(|before| &before.files);
-            let known: HashMap<&str, &FileStamp> = known.map(|file| (file.path.as_str(), file)).collect();
-            for file in &mut source.files {
-                if let Some(known) = known.get(file.path.as_str()).filter(|known| known.has_same_content(file)) {
-                    *file = FileStamp::clone(known);
-                }
-            }
-            if source.files.iter().all(|file| file.rows.is_some()) {
-                continue;
-            }
-            if !source.has_same_files(&SourceRead { files: engine.stamps(&source.paths).ok()?, ..source.clone() }) {
-                return None;
-            }
-            let (planned, columns) = counter.planned;
-            let planned = (Source { paths: source.paths.clone(), ..planned.clone() }, columns.clone());
-            let count = |file: &mut FileStamp| {
-                engine.note_times(&engine.file_rows(&planned, file, counter.dialect)?, counter.column, unit, file)
-            };
-            source.files.par_iter_mut().filter(|file| file.rows.is_none()).try_for_each(count).ok()?;
         }
         Some(sources)
+    }
+
+    fn count_rows(&self, counter: &Counter, before: Option<&SourceRead>, source: &mut SourceRead) -> Option<()> {
+        let (engine, earlier) = (self.engine, before.map_or(&[][..], |before| &before.files));
+        let known: HashMap<&str, &FileStamp> = earlier.iter().map(|file| (file.path.as_str(), file)).collect();
+        for file in &mut source.files {
+            if let Some(known) = known.get(file.path.as_str()).filter(|known| known.has_same_content(file)) {
+                *file = FileStamp::clone(known);
+            }
+        }
+        if source.files.iter().all(|file| file.rows.is_some()) {
+            return Some(());
+        }
+        if !source.has_same_files(&SourceRead { files: engine.stamps(&source.paths).ok()?, ..source.clone() }) {
+            return None;
+        }
+        let (planned, columns) = counter.planned;
+        let planned = (Source { paths: source.paths.clone(), ..planned.clone() }, columns.clone());
+        let only_file = earlier.first().filter(|_| earlier.len() == 1 && source.files.len() == 1);
+        let count = |file: &mut FileStamp| {
+            let (rows, old) = (engine.file_rows(&planned, file, counter.dialect)?, known.get(file.path.as_str()));
+            engine.take_census(&rows, (counter.column, self.snapshot.model.unit), file, old.copied().or(only_file))
+        };
+        source.files.par_iter_mut().filter(|file| file.rows.is_none()).try_for_each(count).ok()
     }
 
     /// `None` if the source has no date or timestamp that would do.

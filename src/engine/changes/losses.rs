@@ -214,7 +214,7 @@ impl Conditions<'_> {
             // With as many rows in all, they have moved from one day to another, unless the file has rolled on.
             let rolled = fewer.intersect(&new.up_to_first_day());
             let has_rolled = old.time.map(Interval::start) < new.time.map(Interval::start) || new.time.is_none();
-            let among = if are_as_many && !has_rolled { &impact.shrunk } else { &impact.reached };
+            let among = if are_as_many && !has_rolled && !new.replaces(old) { &impact.shrunk } else { &impact.reached };
             found.overwritten = found.overwritten.union(&match tie {
                 _ if fewer.is_empty() => continue,
                 Tie::Copied => with_readers(&fewer, among),
@@ -240,6 +240,13 @@ impl Conditions<'_> {
         if before.paths != now.paths && before.files.len() == now.files.len() {
             let pairs = before.files.iter().zip(&now.files).filter(|(old, new)| !old.has_same_content(new));
             return (pairs.map(|(old, new)| [old.clone(), new.clone()]).collect(), Vec::new());
+        }
+        if let ([old], [new]) = (&before.files[..], &now.files[..])
+            && old.path != new.path
+            && !old.has_same_content(new)
+            && new.continues(old)
+        {
+            return (vec![[old.clone(), new.clone()]], Vec::new());
         }
         let mut listing = Listing::compare(self.engine, before, now.files.clone());
         listing.follow_moves(false);

@@ -17,6 +17,7 @@ mod losses;
 mod merged;
 mod outline;
 mod pushdown;
+mod rewrites;
 mod shortfall;
 mod sizes;
 mod sources;

@@ -1,7 +1,7 @@
 //! What has happened to a model's source files since it read them, and what that does to its finished intervals.
 //!
-//! A file that is new or has only grown brings late rows. One that is rewritten is a correction, whose old rows are
-//! known only by their span of time. One that has gone leaves rows that cannot be built again.
+//! A file that is new or has only grown brings late rows. One that is rewritten is left to `rewrites`.
+//! One that has gone leaves rows that cannot be built again.
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -12,6 +12,7 @@ use super::impact::InputDelta;
 use super::listing::{FileStatus, Listing, forget_oldest, take_same};
 use super::look_ups::beyond;
 use super::outline::{Input, Outline, planned_source};
+use super::rewrites::{Rewrite, reach_of_all};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::model::{Column, Source, Window};
@@ -109,18 +110,18 @@ impl<'a> Conditions<'a> {
                 (Some((reader, column)), Some(time)) => self.reach_of_span(&reader.input, column, time, &done),
                 _ => done.clone(),
             };
-        let reach_of_all = |times: &IntervalSet| -> IntervalSet {
-            times.iter().flat_map(|span| Vec::from_iter(reach(Some(span)).iter())).collect()
-        };
         let has_path_columns = reader.as_ref().is_some_and(|reader| reader.planned.0.options.contains_key("filename"))
             || listing.gone.iter().any(|file| file.path.contains('='));
         listing.follow_moves(has_path_columns);
         let is_only_file = source.files.len() == 1;
+        let left_out = self.follow_new_name(reader.as_ref(), listing)?;
+        let mut exported_again = None;
         for file in listing.gone.drain(..) {
-            let orphaned = reach(file.time);
+            let orphaned = left_out.as_ref().map_or_else(|| reach(file.time), |times| reach_of_all(&reach, times));
+            exported_again = left_out.as_ref().map(|_| reach(file.time).without(&orphaned));
             if !orphaned.is_empty() {
                 table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
-                table.inputs.lose(file.time.or(orphaned.span()));
+                table.inputs.lose(left_out.as_ref().map_or(file.time, IntervalSet::span).or(orphaned.span()));
                 changes.removed.push(hide(&file.path));
                 source.gone.push(file);
             }
@@ -130,34 +131,13 @@ impl<'a> Conditions<'a> {
                 Some(reader) => self.late_rows(reader, file, status, &done)?,
                 None => Change { reached: done.clone(), ..Change::default() },
             };
-            if let FileStatus::Rewritten(old) = status {
-                change.why = format!("{} was rewritten", file.path);
-                change.reached = change.reached.union(&reach(old.time));
-                changes.unplaced |= old.time.is_none() && source.batch.is_none();
-                if let Some(rolled_off) = old.time.and_then(|old| rolled_off(old, file.time)) {
-                    let left = reach(Some(rolled_off));
-                    table.inputs.overwritten = table.inputs.overwritten.union(&left);
-                    table.inputs.lose(Some(rolled_off).filter(|_| !left.is_empty()));
-                    // A rolling export, or an extract that each day's replaces, is no news. Otherwise it may be a correction.
-                    if is_only_file || file.time.map(Interval::end) > table.built_until() {
-                        table.inputs.late = table.inputs.late.without(&left);
-                    } else if !left.is_empty() {
-                        table.mark_late(&left, &change.why);
-                        changes.files.push(hide(&file.path));
-                    }
-                    change.reached =
-                        change.reached.intersect(&file.time.map(|time| reach(Some(time))).unwrap_or_default());
-                }
-                let refilled = old.fewer_than(file).map_or(change.reached.clone(), |times| reach_of_all(&times));
-                table.resume_restatement(&refilled, &change.why, model);
-                let thinned = thinned(old, file, model.restates_late_data);
-                table.inputs.lose(thinned.span());
-                table.inputs.overwritten = table.inputs.overwritten.union(&reach_of_all(&thinned));
-            } else if let FileStatus::Moved(old) = status {
+            change.why = format!("late rows in {}", file.path);
+            if let FileStatus::Moved(old) = status {
                 change.why = format!("{} was moved to {}", old.path, file.path);
                 (change.reached, change.takes_keys) = (change.reached.union(&reach(old.time)), model.kind.is_merged());
-            } else {
-                change.why = format!("late rows in {}", file.path);
+            } else if let Some(again) = &exported_again {
+                change.why = format!("{} is a new export", file.path);
+                (change.reached, change.takes_keys) = (change.reached.union(again), model.kind.is_merged());
             }
             if let Some(gone) = take_same(&mut source.gone, file) {
                 let still_gone =
@@ -169,14 +149,14 @@ impl<'a> Conditions<'a> {
                 }
                 table.inputs.orphaned = table.inputs.orphaned.without(&reach(gone.time).without(&still_gone));
             }
-            changes.files.extend((!change.reached.is_empty()).then(|| hide(&file.path)));
-            match status {
-                FileStatus::Rewritten(_) if !model.restates_late_data => table.mark_late(&change.reached, &change.why),
-                FileStatus::Rewritten(_) => {
-                    _ = table.take_in(&Change { takes_keys: model.kind.is_merged(), ..change }, model)
-                }
-                _ => _ = table.take_in(&change, model),
-            }
+            let is_news = if let FileStatus::Rewritten(old) = status {
+                changes.unplaced |= old.time.is_none() && source.batch.is_none();
+                self.follow_rewrite(table, Rewrite { old, new: file, is_only_file, reached: change.reached }, &reach)
+            } else {
+                table.take_in(&change, model);
+                !change.reached.is_empty()
+            };
+            changes.files.extend(is_news.then(|| hide(&file.path)));
         }
         if let Some(Reader { input, time: Some(time), .. }) = &reader {
             let old = source.files.iter().filter_map(|file| file.time).reduce(Interval::hull);
@@ -186,6 +166,15 @@ impl<'a> Conditions<'a> {
         changes.files.dedup();
         forget_oldest(&mut source.gone);
         Ok(())
+    }
+
+    /// If a source's only file has given way to a later export under another name: the times of the rows that this lacks.
+    fn follow_new_name(&self, reader: Option<&Reader>, listing: &mut Listing) -> Result<Option<IntervalSet>> {
+        let ([old], [(new, FileStatus::New)]) = (&listing.gone[..], &mut listing.files[..]) else { return Ok(None) };
+        let Some((reader, time)) = reader.and_then(|reader| Some((reader, reader.time?))) else { return Ok(None) };
+        let rows = self.engine.file_rows(reader.planned, new, reader.dialect)?;
+        self.engine.take_census(&rows, (time, self.snapshot.model.unit), new, Some(old))?;
+        Ok(new.fewer_than(old).filter(|_| new.continues(old)))
     }
 
     fn follow_looked_up_files(
@@ -247,7 +236,10 @@ impl<'a> Conditions<'a> {
         let rows = |file: &FileStamp| self.engine.file_rows(reader.planned, file, reader.dialect);
         let new = rows(file)?;
         if let Some(column) = reader.time {
-            self.engine.note_times(&new, column, self.snapshot.model.unit, file)?;
+            let earlier = if let FileStatus::Rewritten(old) = status { Some(old) } else { None };
+            if file.rows.is_none() || matches!(status, FileStatus::Moved(_)) {
+                self.engine.take_census(&new, (column, self.snapshot.model.unit), file, earlier)?;
+            }
             if file.time.is_some_and(|time| self.reach_of_span(&reader.input, column, time, done).is_empty()) {
                 return Ok(Change::default());
             }
@@ -282,7 +274,7 @@ impl<'a> Conditions<'a> {
                 let (engine, unit) = (self.engine, self.snapshot.model.unit);
                 let count = |file: &mut FileStamp| {
                     let rows = engine.file_rows(reader.planned, file, reader.dialect).ok()?;
-                    engine.note_times(&rows, reader.time?, unit, file).ok()
+                    engine.take_census(&rows, (reader.time?, unit), file, None).ok()
                 };
                 source.files.par_iter_mut().filter(|_| reader.time.is_some()).for_each(|file| _ = count(file));
             }
@@ -357,18 +349,4 @@ impl<'a> Conditions<'a> {
         let time = self.time_column(&input, &planned.1, among);
         Some(Reader { input, planned, dialect, time })
     }
-}
-
-/// The start of a file's old span that its new one has moved on from.
-fn rolled_off(old: Interval, new: Option<Interval>) -> Option<Interval> {
-    Interval::new(old.start(), new.map_or(Timestamp::MAX, Interval::start).min(old.end()))
-}
-
-/// The times for which an export that has moved on has fewer rows. A file that covers the times that it did before was
-/// corrected. With `restates`, so was one that has only lost some rows of its later days.
-fn thinned(old: &FileStamp, new: &FileStamp, restates: bool) -> IntervalSet {
-    let has_moved_on = |(old, new): (Interval, Interval)| old.start() < new.start() || old.end() < new.end();
-    let fewer = new.fewer_than(old).filter(|_| old.time.zip(new.time).is_some_and(has_moved_on)).unwrap_or_default();
-    let later_days = new.rows.iter().map(|rows| rows.days().without(&new.up_to_first_day()));
-    later_days.filter(|_| restates).fold(fewer, |fewer, later| fewer.without(&later))
 }

@@ -3,6 +3,7 @@
 //! Types are found from all of a source's values, never from a sample, so a late surprise loses no row. A plan fixes
 //! them: an applied model reads its sources with the planned columns, and a value that does not fit is an error.
 
+mod census;
 mod csv;
 mod dates;
 mod faults;

@@ -1,10 +1,7 @@
-//! What source files hold: a digest of their bytes, and the times of their rows.
+//! What source files hold: a digest of their bytes, and their rows as they were.
 
 use std::collections::HashMap;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::compute::{max, min};
-use arrow::datatypes::TimestampMicrosecondType;
 use jiff::SignedDuration;
 use parking_lot::Mutex;
 
@@ -15,17 +12,16 @@ use crate::engine::scan::scan_of;
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
-use crate::model::{Column, Format, Source, Type};
-use crate::snapshot::{FileStamp, RowCounts};
+use crate::model::{Column, Format, Source};
+use crate::snapshot::FileStamp;
 use crate::sql::Dialect;
 use crate::storage::{Address, side_by_side};
-use crate::time::{Interval, Timestamp, Unit};
+use crate::time::Timestamp;
 
 /// Some file systems keep times to two seconds, so a younger file could change again and keep its stamp.
 const TOO_RECENT: SignedDuration = SignedDuration::from_secs(2);
 /// A server sees ever new states of its files.
 const MAX_DIGESTS_KEPT: usize = 1 << 20;
-const MICROS_PER_HOUR: i64 = 3_600_000_000;
 
 /// A file's path, size, status change time and entity tag.
 type FileState = (String, u64, Option<Timestamp>, Option<String>);
@@ -68,7 +64,9 @@ impl Engine {
             content: None,
             time: None,
             rows: None,
-            least_key: None,
+            ids: None,
+            succession: None,
+            keys: None,
         };
         let read = || match &file.etag {
             // A query reads only parts of such an object, and it cannot grow.
@@ -117,41 +115,6 @@ impl Engine {
             listed => listed.map(|_| true),
         }
     }
-
-    /// Notes in `file` the span and the counts of its `rows` by `column`.
-    pub(in crate::engine) fn note_times(
-        &self,
-        rows: &Rows,
-        column: &Column,
-        unit: Unit,
-        file: &mut FileStamp,
-    ) -> Result<()> {
-        let (mut span, mut by_hour) = (None, datafusion::common::HashMap::<i64, u64>::new());
-        let add = |batch: RecordBatch| {
-            let times = arrow::compute::cast(batch.column(0), &Type::Timestamp.arrow())?;
-            span = span.into_iter().chain(span_of(&times)).reduce(Interval::hull);
-            for micros in times.as_primitive::<TimestampMicrosecondType>().iter().flatten() {
-                *by_hour.entry(micros.div_euclid(MICROS_PER_HOUR)).or_default() += 1;
-            }
-            Ok(())
-        };
-        rows.clone().padded_to(std::slice::from_ref(column), Dialect::DuckDb)?.for_each(add)?;
-        (file.time, file.rows) = (span, Some(RowCounts::new(by_hour.into_iter().collect(), unit, self.now)));
-        Ok(())
-    }
-}
-
-impl Rows<'_> {
-    /// `None` if no row has a time.
-    pub(in crate::engine) fn span_in(&self, column: &Column) -> Result<Option<Interval>> {
-        let mut span = None;
-        let widen = |batch: RecordBatch| {
-            span = span.into_iter().chain(span_of(batch.column(0))).reduce(Interval::hull);
-            Ok(())
-        };
-        self.clone().padded_to(std::slice::from_ref(column), Dialect::DuckDb)?.for_each(widen)?;
-        Ok(span)
-    }
 }
 
 fn digest_of(file: &SourceFile, bytes: u64) -> Result<Digest> {
@@ -172,11 +135,4 @@ fn settled_change_time(file: &SourceFile) -> Option<Timestamp> {
     #[cfg(not(unix))]
     let changed = Timestamp::try_from(status.modified().ok()?).ok()?;
     (changed.duration_until(Timestamp::now()) > TOO_RECENT).then_some(changed)
-}
-
-fn span_of(times: &ArrayRef) -> Option<Interval> {
-    let times = arrow::compute::cast(times, &Type::Timestamp.arrow()).ok()?;
-    let micros = times.as_primitive_opt::<TimestampMicrosecondType>()?;
-    let [first, end] = [min(micros)?, max(micros)?.checked_add(1)?].map(Timestamp::from_microsecond);
-    Interval::new(first.ok()?, end.ok()?)
 }

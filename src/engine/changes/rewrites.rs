@@ -1,0 +1,88 @@
+//! What a source file that was written over means for finished intervals: a correction, an export that has rolled on,
+//! or an extract of other rows. Its old rows are known only by their counts and a few ids.
+
+use super::conditions::Conditions;
+use crate::snapshot::{Change, FileStamp, Manifest};
+use crate::time::{Interval, IntervalSet, Timestamp};
+
+/// The finished intervals that read a source's rows of some times. With no times, all of them.
+pub(super) type Reach<'r> = &'r dyn Fn(Option<Interval>) -> IntervalSet;
+
+pub(super) struct Rewrite<'r> {
+    pub old: &'r FileStamp,
+    pub new: &'r FileStamp,
+    pub is_only_file: bool,
+    /// The intervals that read one of the new rows.
+    pub reached: IntervalSet,
+}
+
+pub(super) fn reach_of_all(reach: Reach, times: &IntervalSet) -> IntervalSet {
+    times.iter().flat_map(|span| Vec::from_iter(reach(Some(span)).iter())).collect()
+}
+
+impl Conditions<'_> {
+    /// Returns whether there is something to report.
+    pub(super) fn follow_rewrite(&self, table: &mut Manifest, rewrite: Rewrite, reach: Reach) -> bool {
+        let has_rolled_on = rewrite.has_rolled_on(table);
+        let (Rewrite { old, new, is_only_file, reached }, model) = (rewrite, &self.snapshot.model);
+        let why = format!("{} was rewritten", new.path);
+        let (mut reached, mut is_news) = (reached.union(&reach(old.time)), false);
+        if let Some(rolled_off) = old.time.and_then(|old| rolled_off(old, new.time)) {
+            let left = reach(Some(rolled_off));
+            table.inputs.overwritten = table.inputs.overwritten.union(&left);
+            table.inputs.lose(Some(rolled_off).filter(|_| !left.is_empty()));
+            // A rolling export, or an extract that each day's replaces, is no news. Otherwise it may be a correction.
+            if is_only_file || new.time.map(Interval::end) > table.built_until() {
+                table.inputs.late = table.inputs.late.without(&left);
+            } else if !left.is_empty() {
+                table.mark_late(&left, &why);
+                is_news = true;
+            }
+            reached = reached.intersect(&new.time.map(|time| reach(Some(time))).unwrap_or_default());
+        }
+        is_news |= !reached.is_empty();
+        let gained = old.fewer_than(new).map(|times| reach_of_all(reach, &times));
+        table.resume_restatement(gained.as_ref().unwrap_or(&reached), &why, model);
+        let thinned = thinned(old, new, model.restates_late_data);
+        table.inputs.lose(thinned.span());
+        table.inputs.overwritten = table.inputs.overwritten.union(&reach_of_all(reach, &thinned));
+        if model.restates_late_data {
+            table.take_in(&Change { why, reached, takes_keys: model.kind.is_merged(), ..Change::default() }, model);
+            return is_news;
+        }
+        // The next export may no longer have these rows, so they cannot wait for a restatement.
+        let late_rows = gained.filter(|_| has_rolled_on).unwrap_or_default();
+        let late_rows = late_rows.intersect(&reached).without(&table.inputs.irreplaceable());
+        let fewer = new.fewer_than(old).map_or(reached.clone(), |times| reach_of_all(reach, &times));
+        table.mark_corrected(&reached.without(&late_rows.without(&fewer)), &fewer, &why);
+        table.take_in(
+            &Change { why: format!("late rows in {}", new.path), reached: late_rows, ..Change::default() },
+            model,
+        );
+        is_news
+    }
+}
+
+impl Rewrite<'_> {
+    /// A file that begins and ends later may also have had its dates put right, so that takes one more sign.
+    fn has_rolled_on(&self, table: &Manifest) -> bool {
+        let Some((old, new)) = self.old.time.zip(self.new.time) else { return false };
+        let is_later = old.start() < new.start() && old.end() < new.end();
+        let is_redated = self.new.continues(self.old) && old.end() <= new.start();
+        let has_done_so_before = !table.inputs.overwritten.is_empty();
+        self.new.replaces(self.old) || (is_later && (has_done_so_before || (self.is_only_file && !is_redated)))
+    }
+}
+
+/// The start of a file's old span that its new one has moved on from.
+fn rolled_off(old: Interval, new: Option<Interval>) -> Option<Interval> {
+    Interval::new(old.start(), new.map_or(Timestamp::MAX, Interval::start).min(old.end()))
+}
+
+/// The times for which an export that has moved on has fewer rows. A file that covers the times that it did before was
+/// corrected. With `restates`, so was one that has only lost some rows of its later days.
+fn thinned(old: &FileStamp, new: &FileStamp, restates: bool) -> IntervalSet {
+    let fewer = new.fewer_than(old).filter(|_| new.has_moved_on_from(old)).unwrap_or_default();
+    let later_days = new.rows.iter().map(|rows| rows.days().without(&new.up_to_first_day()));
+    later_days.filter(|_| restates && !new.replaces(old)).fold(fewer, |fewer, later| fewer.without(&later))
+}

@@ -1,0 +1,138 @@
+//! One pass over a source file for what is kept of its rows: their times, their counts by day, and a few ids.
+
+use std::collections::{BTreeMap, HashSet};
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{cast, max, min};
+use arrow::datatypes::{DataType, Int64Type, TimestampMicrosecondType};
+
+use crate::engine::{Engine, Rows};
+use crate::error::Result;
+use crate::model::{Column, Type};
+use crate::snapshot::{FileStamp, IdSample, RowCounts, Succession};
+use crate::sql::Dialect;
+use crate::time::{Interval, Timestamp, Unit};
+
+const MICROS_PER_SECOND: i64 = 1_000_000;
+const MICROS_PER_HOUR: i64 = 3600 * MICROS_PER_SECOND;
+const IDS_KEPT: usize = 8;
+
+#[derive(Default)]
+struct Census {
+    span: Option<Interval>,
+    by_hour: datafusion::common::HashMap<i64, u64>,
+    /// The least checksums of ids, each with its time and whether it came twice.
+    least: BTreeMap<u32, (i64, bool)>,
+    /// Those of an earlier file's sample that this one has.
+    found: HashSet<u32>,
+}
+
+impl Engine {
+    /// Notes in `file` the span and the counts of its `rows` by `time`, and what it is to the file whose place it took.
+    pub(in crate::engine) fn take_census(
+        &self,
+        rows: &Rows,
+        (time, unit): (&Column, Unit),
+        file: &mut FileStamp,
+        earlier: Option<&FileStamp>,
+    ) -> Result<()> {
+        let wanted: Vec<u32> =
+            earlier.iter().flat_map(|old| &old.ids).flat_map(|ids| ids.times.keys()).copied().collect();
+        // Ids that cannot be read must not fail a model that has no use for them.
+        let with_ids =
+            id_column(&rows.columns()?).and_then(|id| Census::of(rows, &[time.clone(), id.clone()], &wanted).ok());
+        let census = with_ids.map_or_else(|| Census::of(rows, std::slice::from_ref(time), &[]), Ok)?;
+
+        file.time = census.span;
+        file.rows = Some(RowCounts::new(census.by_hour.into_iter().collect(), unit, self.now));
+        file.ids = (!census.least.is_empty()).then(|| IdSample {
+            times: census.least.iter().map(|(id, (second, _))| (*id, *second)).collect(),
+            has_repeats: census.least.values().any(|(_, is_repeated)| *is_repeated),
+        });
+        file.succession = None;
+        if let Some(old) = earlier.filter(|_| file.ids.is_some())
+            && let (Some(ids), Some(content), Some(fewer)) = (&old.ids, old.content, file.fewer_than(old))
+        {
+            // A file that covers the times that it did before was corrected, whatever its ids.
+            let is_possible =
+                |found: &Succession| matches!(found, Succession::Continues(_)) || file.has_moved_on_from(old);
+            file.succession = ids.succession(content, &census.found, &fewer).filter(is_possible);
+        }
+        Ok(())
+    }
+}
+
+impl Census {
+    /// `columns` are the time, and maybe the id.
+    fn of(rows: &Rows, columns: &[Column], wanted: &[u32]) -> Result<Self> {
+        let mut census = Self::default();
+        rows.clone().padded_to(columns, Dialect::DuckDb)?.for_each(|batch| census.add(&batch, wanted))?;
+        Ok(census)
+    }
+
+    fn add(&mut self, batch: &RecordBatch, wanted: &[u32]) -> Result<()> {
+        let times = cast(batch.column(0), &Type::Timestamp.arrow())?;
+        self.span = self.span.into_iter().chain(span_of(&times)).reduce(Interval::hull);
+        let times = times.as_primitive::<TimestampMicrosecondType>();
+        for micros in times.iter().flatten() {
+            *self.by_hour.entry(micros.div_euclid(MICROS_PER_HOUR)).or_default() += 1;
+        }
+        let Some(ids) = batch.columns().get(1) else { return Ok(()) };
+        let (greatest_wanted, mut greatest_kept) = (wanted.last().copied(), self.greatest_kept());
+        for (id, micros) in checksums(ids)?.into_iter().zip(times).filter_map(|(id, micros)| id.zip(micros)) {
+            if Some(id) <= greatest_wanted && wanted.contains(&id) {
+                self.found.insert(id);
+            }
+            if id <= greatest_kept {
+                let first = (micros.div_euclid(MICROS_PER_SECOND), false);
+                self.least.entry(id).and_modify(|(_, is_repeated)| *is_repeated = true).or_insert(first);
+                if self.least.len() > IDS_KEPT {
+                    self.least.pop_last();
+                }
+                greatest_kept = self.greatest_kept();
+            }
+        }
+        Ok(())
+    }
+
+    fn greatest_kept(&self) -> u32 {
+        self.least.keys().nth(IDS_KEPT - 1).copied().unwrap_or(u32::MAX)
+    }
+}
+
+/// The column `id`, or else the first column, or else the first whose name ends in `_id`.
+fn id_column(columns: &[Column]) -> Option<&Column> {
+    let is_key = |column: &&Column| matches!(column.of, Type::Int(_) | Type::UInt(_) | Type::Text);
+    let named = |test: fn(&str) -> bool| columns.iter().filter(is_key).find(|column| test(&column.name.to_lowercase()));
+    named(|name| name == "id").or(columns.first().filter(is_key)).or_else(|| named(|name| name.ends_with("_id")))
+}
+
+/// They are stored, so they must never change.
+fn checksums(ids: &ArrayRef) -> Result<Vec<Option<u32>>> {
+    if ids.data_type().is_integer() {
+        let spread = |id: i64| (id.cast_unsigned().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32;
+        return Ok(cast(ids, &DataType::Int64)?.as_primitive::<Int64Type>().iter().map(|id| id.map(spread)).collect());
+    }
+    let texts = cast(ids, &DataType::Utf8View)?;
+    Ok(texts.as_string_view().iter().map(|id| id.map(|id| crc32fast::hash(id.as_bytes()))).collect())
+}
+
+impl Rows<'_> {
+    /// `None` if no row has a time.
+    pub(in crate::engine) fn span_in(&self, column: &Column) -> Result<Option<Interval>> {
+        let mut span = None;
+        let widen = |batch: RecordBatch| {
+            span = span.into_iter().chain(span_of(batch.column(0))).reduce(Interval::hull);
+            Ok(())
+        };
+        self.clone().padded_to(std::slice::from_ref(column), Dialect::DuckDb)?.for_each(widen)?;
+        Ok(span)
+    }
+}
+
+fn span_of(times: &ArrayRef) -> Option<Interval> {
+    let times = arrow::compute::cast(times, &Type::Timestamp.arrow()).ok()?;
+    let micros = times.as_primitive_opt::<TimestampMicrosecondType>()?;
+    let [first, end] = [min(micros)?, max(micros)?.checked_add(1)?].map(Timestamp::from_microsecond);
+    Interval::new(first.ok()?, end.ok()?)
+}
