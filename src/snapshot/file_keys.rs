@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::row_counts::day_span;
 use crate::hash::Digest;
-use crate::time::{IntervalSet, Timestamp};
+use crate::time::IntervalSet;
 
 /// The keys by which a file is joined: how many there are, and some at even steps from the least to the greatest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,11 +15,11 @@ pub struct KeyQuantiles {
     quantiles: Vec<i64>,
 }
 
-/// A few of a file's ids, chosen by their checksums.
+/// A few ids for each of a file's last days, which a rolling export is sure to keep.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct IdSample {
-    /// For each checksum, the second since 1970 of a row that has it.
-    pub times: BTreeMap<u32, i64>,
+    /// The least of their checksums, by the number of the day since 1970.
+    pub days: BTreeMap<i64, Vec<u32>>,
     pub has_repeats: bool,
 }
 
@@ -58,21 +59,22 @@ fn rank(step: usize, steps: usize, count: usize) -> usize {
 }
 
 impl IdSample {
-    /// What a file is to the one with this sample and `content`, if it has the ids `found` and has `fewer` rows at those times.
-    pub fn succession(&self, content: Digest, found: &HashSet<u32>, fewer: &IntervalSet) -> Option<Succession> {
-        let is_thinned = |second: i64| {
-            let at = Timestamp::from_second(second).unwrap_or(Timestamp::MIN);
-            fewer.iter().any(|times| times.start() <= at && at < times.end())
-        };
-        let expected: Vec<_> = self.times.iter().filter(|(_, second)| !is_thinned(**second)).collect();
-        let missing = expected.iter().filter(|(id, _)| !found.contains(id)).count();
-        if self.times.is_empty() {
-            None
-        } else if found.is_empty() || (missing > 0 && 2 * missing >= expected.len()) {
-            Some(Succession::Replaces(content))
-        } else {
-            (missing == 0 && !self.has_repeats).then_some(Succession::Continues(content))
+    /// What a file is to the one with this sample and `content`, if it has `fewer` rows at those times, and `found` are the
+    /// days on which it has ids of the sample.
+    pub fn succession(&self, content: Digest, found: &HashSet<(i64, u32)>, fewer: &IntervalSet) -> Option<Succession> {
+        let all: Vec<(i64, u32)> = self.days.iter().flat_map(|(day, ids)| ids.iter().map(|id| (*day, *id))).collect();
+        let is_whole = |day: i64| day_span(day).is_some_and(|day| fewer.intersect(&day.into()).is_empty());
+        let expected: Vec<_> = all.iter().filter(|(day, _)| is_whole(*day)).collect();
+        let on_any_day: HashSet<u32> = found.iter().map(|(_, id)| *id).collect();
+        let missing = expected.iter().filter(|(_, id)| !on_any_day.contains(id)).count();
+        if found.is_empty() || (missing > 0 && 2 * missing >= expected.len()) {
+            return Some(Succession::Replaces(content));
         }
+        let has_its_rows = match expected.is_empty() {
+            true => all.iter().all(|(_, id)| on_any_day.contains(id)),
+            false => expected.iter().all(|row| found.contains(row)),
+        };
+        (has_its_rows && !self.has_repeats).then_some(Succession::Continues(content))
     }
 }
 

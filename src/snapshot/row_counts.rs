@@ -35,18 +35,22 @@ impl RowCounts {
         let hours = self.hours.range(first_kept.copied().unwrap_or(i64::MIN)..);
         let hours = hours.filter(|(hour, rows)| now.hours.get(hour) < Some(rows));
         let days = self.days.iter().filter(|(day, rows)| now.days.get(day) < Some(rows));
-        hours.filter_map(|(hour, _)| span(*hour, HOUR)).chain(days.filter_map(|(day, _)| span(*day, DAY))).collect()
+        hours.filter_map(|(hour, _)| span(*hour, HOUR)).chain(days.filter_map(|(day, _)| day_span(*day))).collect()
     }
 
     /// The days that have rows.
     pub fn days(&self) -> IntervalSet {
-        self.days.keys().filter_map(|day| span(*day, DAY)).collect()
+        self.days.keys().filter_map(|day| day_span(*day)).collect()
     }
 
     /// The rows of the days that have ended by then.
     pub fn before(&self, time: Timestamp) -> u64 {
         self.days.range(..time.as_second().div_euclid(DAY)).map(|(_, rows)| rows).sum()
     }
+}
+
+pub(super) fn day_span(day: i64) -> Option<Interval> {
+    span(day, DAY)
 }
 
 fn span(number: i64, seconds: i64) -> Option<Interval> {

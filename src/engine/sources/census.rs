@@ -13,18 +13,18 @@ use crate::snapshot::{FileStamp, IdSample, RowCounts, Succession};
 use crate::sql::Dialect;
 use crate::time::{Interval, Timestamp, Unit};
 
-const MICROS_PER_SECOND: i64 = 1_000_000;
-const MICROS_PER_HOUR: i64 = 3600 * MICROS_PER_SECOND;
-const IDS_KEPT: usize = 8;
+const MICROS_PER_HOUR: i64 = 3_600_000_000;
+const DAYS_SAMPLED: usize = 3;
+const IDS_PER_DAY: usize = 4;
 
 #[derive(Default)]
 struct Census {
     span: Option<Interval>,
     by_hour: datafusion::common::HashMap<i64, u64>,
-    /// The least checksums of ids, each with its time and whether it came twice.
-    least: BTreeMap<u32, (i64, bool)>,
-    /// Those of an earlier file's sample that this one has.
-    found: HashSet<u32>,
+    /// For the last days, the least checksums of ids, each with whether it came twice.
+    least: BTreeMap<i64, BTreeMap<u32, bool>>,
+    /// The days on which it has ids of an earlier file's sample.
+    found: HashSet<(i64, u32)>,
 }
 
 impl Engine {
@@ -37,7 +37,7 @@ impl Engine {
         earlier: Option<&FileStamp>,
     ) -> Result<()> {
         let wanted: Vec<u32> =
-            earlier.iter().flat_map(|old| &old.ids).flat_map(|ids| ids.times.keys()).copied().collect();
+            earlier.iter().flat_map(|old| &old.ids).flat_map(|ids| ids.days.values().flatten()).copied().collect();
         // Ids that cannot be read must not fail a model that has no use for them.
         let with_ids =
             id_column(&rows.columns()?).and_then(|id| Census::of(rows, &[time.clone(), id.clone()], &wanted).ok());
@@ -46,8 +46,8 @@ impl Engine {
         file.time = census.span;
         file.rows = Some(RowCounts::new(census.by_hour.into_iter().collect(), unit, self.now));
         file.ids = (!census.least.is_empty()).then(|| IdSample {
-            times: census.least.iter().map(|(id, (second, _))| (*id, *second)).collect(),
-            has_repeats: census.least.values().any(|(_, is_repeated)| *is_repeated),
+            days: census.least.iter().map(|(day, ids)| (*day, ids.keys().copied().collect())).collect(),
+            has_repeats: census.least.values().flat_map(BTreeMap::values).any(|is_repeated| *is_repeated),
         });
         file.succession = None;
         if let Some(old) = earlier.filter(|_| file.ids.is_some())
@@ -78,25 +78,31 @@ impl Census {
             *self.by_hour.entry(micros.div_euclid(MICROS_PER_HOUR)).or_default() += 1;
         }
         let Some(ids) = batch.columns().get(1) else { return Ok(()) };
-        let (greatest_wanted, mut greatest_kept) = (wanted.last().copied(), self.greatest_kept());
         for (id, micros) in checksums(ids)?.into_iter().zip(times).filter_map(|(id, micros)| id.zip(micros)) {
-            if Some(id) <= greatest_wanted && wanted.contains(&id) {
-                self.found.insert(id);
+            let day = micros.div_euclid(24 * MICROS_PER_HOUR);
+            if wanted.contains(&id) {
+                self.found.insert((day, id));
             }
-            if id <= greatest_kept {
-                let first = (micros.div_euclid(MICROS_PER_SECOND), false);
-                self.least.entry(id).and_modify(|(_, is_repeated)| *is_repeated = true).or_insert(first);
-                if self.least.len() > IDS_KEPT {
-                    self.least.pop_last();
-                }
-                greatest_kept = self.greatest_kept();
-            }
+            self.sample(day, id);
         }
         Ok(())
     }
 
-    fn greatest_kept(&self) -> u32 {
-        self.least.keys().nth(IDS_KEPT - 1).copied().unwrap_or(u32::MAX)
+    fn sample(&mut self, day: i64, id: u32) {
+        if self.least.len() == DAYS_SAMPLED && self.least.first_key_value().is_some_and(|(first, _)| day < *first) {
+            return;
+        }
+        let ids = self.least.entry(day).or_default();
+        if ids.len() == IDS_PER_DAY && ids.last_key_value().is_some_and(|(last, _)| id > *last) {
+            return;
+        }
+        ids.entry(id).and_modify(|is_repeated| *is_repeated = true).or_default();
+        if ids.len() > IDS_PER_DAY {
+            ids.pop_last();
+        }
+        if self.least.len() > DAYS_SAMPLED {
+            self.least.pop_first();
+        }
     }
 }
 
