@@ -14,11 +14,10 @@ impl Work<'_> {
     /// A merged table whose input is not what it was does not start again from no rows.
     pub(super) fn keep_merged_rows(&self, task: &mut Task, table: &mut Manifest) {
         let at_risk = table.inputs.irreplaceable().union(&table.uncorrected());
-        let may_drop = self.plan.is_some_and(|plan| plan.allow_destructive.contains(&table.model));
         let has_lost_others = table.cadence.replays()
             && !self.named_window(task).is_empty()
             && !table.inputs.overwritten.without(&self.named_window(task)).is_empty();
-        let is_asked_for = !self.asked_for(task).is_empty() && (may_drop || !has_lost_others);
+        let is_asked_for = !self.asked_for(task).is_empty() && (self.may_drop(table) || !has_lost_others);
         if !task.afresh || at_risk.is_empty() || is_asked_for {
             return;
         }
@@ -28,6 +27,11 @@ impl Work<'_> {
             task.take_aim(table);
         }
         task.afresh = false;
+    }
+
+    /// Whether the user has given up the table's irreplaceable rows.
+    fn may_drop(&self, table: &Manifest) -> bool {
+        self.plan.is_some_and(|plan| plan.allow_destructive.contains(&table.model))
     }
 
     /// The intervals whose input has gone, but for those that the user means to change.
@@ -60,8 +64,8 @@ impl Work<'_> {
         let (model, lost) = (&task.snapshot.model, table.inputs.irreplaceable());
         let is_new = table.built_until().is_some_and(|mark| mark <= window.interval.start());
         // Going over the lost days themselves is left to `keep_gathered_rows`.
-        let may_drop = self.plan.is_some_and(|plan| plan.allow_destructive.contains(&table.model));
-        let is_later = |span: &Interval| model.kind.is_merged() && span.end() <= window.interval.start() && !may_drop;
+        let is_later =
+            |span: &Interval| model.kind.is_merged() && span.end() <= window.interval.start() && !self.may_drop(table);
         let Some(span) = lost.span().filter(|span| (is_new || is_later(span)) && !model.kind.has_history()) else {
             return Ok(batch);
         };

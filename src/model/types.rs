@@ -151,6 +151,11 @@ impl Type {
         matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz)
     }
 
+    /// Whether ids and keys usually have this type.
+    pub fn is_key_like(&self) -> bool {
+        matches!(self, Self::Int(_) | Self::UInt(_) | Self::Text)
+    }
+
     /// Whether every value of this type is also one of `wider`.
     pub fn fits(&self, wider: &Self) -> bool {
         let digits = |bits: u8| i16::from(bits) * 3 / 10 + 1;

@@ -16,7 +16,7 @@ pub struct KeyQuantiles {
 }
 
 /// A few ids for each of a file's last days, which a rolling export is sure to keep.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct IdSample {
     /// The least of their checksums, by the number of the day since 1970.
     pub days: BTreeMap<i64, Vec<u32>>,
@@ -83,7 +83,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_key_that_leaves_a_growing_series_is_missed() {
+    fn any_key_that_leaves_a_growing_series_is_noticed() {
         let keys: Vec<i64> = (0..1000).map(|key| key * 3).collect();
         let kept = KeyQuantiles::of(&keys, 16).unwrap();
         let grown = [&[-5][..], &keys, &[5000, 5001]].concat();

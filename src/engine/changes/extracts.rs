@@ -27,8 +27,7 @@ impl Conditions<'_> {
         now.keys_dropped = before.map_or(0, |before| before.keys_dropped);
         let Some((planned, dialect)) = planned_source(readers, &now.paths) else { return };
         let deciding = self.deciding_columns_of(&planned.0);
-        let candidates =
-            || planned.1.iter().filter(|column| matches!(column.of, Type::Int(_) | Type::UInt(_) | Type::Text));
+        let candidates = || planned.1.iter().filter(|column| column.of.is_key_like());
         let joined_by = candidates().find(|column| deciding.contains(column.name.as_str()));
         let Some(column) = joined_by.or_else(|| candidates().next()) else { return };
 

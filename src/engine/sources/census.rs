@@ -108,7 +108,7 @@ impl Census {
 
 /// The column `id`, or else the first column, or else the first whose name ends in `_id`.
 fn id_column(columns: &[Column]) -> Option<&Column> {
-    let is_key = |column: &&Column| matches!(column.of, Type::Int(_) | Type::UInt(_) | Type::Text);
+    let is_key = |column: &&Column| column.of.is_key_like();
     let named = |test: fn(&str) -> bool| columns.iter().filter(is_key).find(|column| test(&column.name.to_lowercase()));
     named(|name| name == "id").or(columns.first().filter(is_key)).or_else(|| named(|name| name.ends_with("_id")))
 }
