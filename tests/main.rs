@@ -13,6 +13,7 @@ mod faults;
 mod files;
 mod formats;
 mod histories;
+mod joined_keys;
 mod large;
 mod layers;
 mod library;

@@ -127,6 +127,7 @@ pub struct Engine {
     memory_turn: Arc<RwLock<()>>,
     halt: Option<Halt>,
     python: Option<Arc<crate::python::Python>>,
+    blobs: Option<Arc<changes::Blobs>>,
 }
 
 struct Session {
@@ -150,6 +151,7 @@ impl Engine {
             memory_turn: Arc::default(),
             halt: None,
             python: None,
+            blobs: None,
         }
     }
 
@@ -162,6 +164,7 @@ impl Engine {
             halt,
             file_digests: self.file_digests.clone(),
             python: self.python.clone(),
+            blobs: self.blobs.clone(),
             ..Self::new(self.sources.project.clone(), self.warehouse.clone(), self.limits, now)
         }
     }

@@ -1,18 +1,22 @@
-//! The little that is kept of a source file's keys, to tell later whether the file in its place still has them.
+//! What is kept of a source file's keys, to tell later whether the file in its place still has them.
 
 use std::collections::{BTreeMap, HashSet};
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::row_counts::day_span;
 use crate::hash::Digest;
 use crate::time::IntervalSet;
 
-/// The keys by which a file is joined: how many there are, and some at even steps from the least to the greatest.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct KeyQuantiles {
-    count: usize,
-    quantiles: Vec<i64>,
+/// All the keys by which a file is joined. They may be millions, so the state holds them as a blob.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct KeySet {
+    pub blob: Digest,
+    /// Set by the command that read the file, whose commit stores it.
+    #[serde(skip)]
+    pub bytes: Option<Bytes>,
 }
 
 /// A few ids for each of a file's last days, which a rolling export is sure to keep.
@@ -24,7 +28,7 @@ pub struct IdSample {
 }
 
 /// What a file is to the one whose place it took.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Succession {
     /// A later export of the same table.
     Continues(Digest),
@@ -32,30 +36,16 @@ pub enum Succession {
     Replaces(Digest),
 }
 
-impl KeyQuantiles {
-    /// `keys` are sorted and distinct. `None` if there are none.
-    pub fn of(keys: &[i64], at_most: usize) -> Option<Self> {
-        let (count, kept) = (keys.len(), keys.len().min(at_most.max(2)));
-        let quantiles = (0..kept).map(|step| keys[rank(step, kept, count)]).collect();
-        (count > 0).then_some(Self { count, quantiles })
-    }
-
-    /// Whether the sorted and distinct `keys` have each quantile, and no fewer keys from one to the next.
-    pub fn fit_in(&self, keys: &[i64]) -> bool {
-        let mut gained = 0;
-        for (step, key) in self.quantiles.iter().enumerate() {
-            let rank_before = rank(step, self.quantiles.len(), self.count);
-            match keys.binary_search(key) {
-                Ok(rank) if rank >= rank_before + gained => gained = rank - rank_before,
-                _ => return false,
-            }
-        }
-        true
+impl KeySet {
+    pub fn new(bytes: Bytes) -> Self {
+        Self { blob: blake3::hash(&bytes).into(), bytes: Some(bytes) }
     }
 }
 
-fn rank(step: usize, steps: usize, count: usize) -> usize {
-    step * count.saturating_sub(1) / (steps - 1).max(1)
+impl PartialEq for KeySet {
+    fn eq(&self, other: &Self) -> bool {
+        self.blob == other.blob
+    }
 }
 
 impl IdSample {
@@ -75,22 +65,5 @@ impl IdSample {
             false => expected.iter().all(|row| found.contains(row)),
         };
         (has_its_rows && !self.has_repeats).then_some(Succession::Continues(content))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn any_key_that_leaves_a_growing_series_is_noticed() {
-        let keys: Vec<i64> = (0..1000).map(|key| key * 3).collect();
-        let kept = KeyQuantiles::of(&keys, 16).unwrap();
-        let grown = [&[-5][..], &keys, &[5000, 5001]].concat();
-        assert!(kept.fit_in(&grown));
-        for gone in &keys {
-            let left: Vec<i64> = grown.iter().copied().filter(|key| key != gone).collect();
-            assert!(!kept.fit_in(&left), "{gone}");
-        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{IdSample, KeyQuantiles, OpId, Revision, RowCounts, Succession};
+use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession};
 use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
@@ -122,16 +122,16 @@ pub struct FileStamp {
     pub ids: Option<IdSample>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub succession: Option<Succession>,
-    /// Of a joined source: the values in the column by which it is joined.
+    /// Of a joined source: the values in the columns by which it is joined.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub keys: Option<KeyQuantiles>,
+    pub key_set: Option<KeySet>,
 }
 
 impl FileStamp {
     /// With what is known of the rows in `same`, which has the same content.
     pub fn with_contents_of(self, same: &Self) -> Self {
-        let Self { time, rows, ids, succession, keys, .. } = same.clone();
-        Self { time, rows, ids, succession, keys, ..self }
+        let Self { time, rows, ids, succession, key_set, .. } = same.clone();
+        Self { time, rows, ids, succession, key_set, ..self }
     }
 
     /// The times for which it has fewer of the rows that `old` had. `None` if either was not counted.
@@ -233,6 +233,10 @@ impl Inputs {
     /// Its own, and those behind its parents.
     pub fn all_sources(&self) -> impl Iterator<Item = &SourceRead> {
         self.sources.iter().chain(self.counted.values().flatten())
+    }
+
+    pub fn key_sets(&self) -> impl Iterator<Item = &KeySet> {
+        self.all_sources().flat_map(|source| &source.files).flat_map(|file| &file.key_set)
     }
 
     /// The files that have gone from those.

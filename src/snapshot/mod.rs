@@ -23,7 +23,7 @@ pub use activity::{
     Trend, Trends,
 };
 pub use environment::{Entry, Environment, Settings};
-pub use file_keys::{IdSample, KeyQuantiles, Succession};
+pub use file_keys::{IdSample, KeySet, Succession};
 pub use fingerprint::Fingerprint;
 pub use inputs::{FileStamp, Inputs, Losses, Reverted, SourceRead};
 pub use ledger::{Fill, Ledger, Reads};

@@ -131,10 +131,13 @@ impl Reader {
     }
 
     pub fn seed(&self, content: Digest) -> Result<Bytes> {
-        let found = self.with(records::BLOBS, &content.to_string(), |bytes| {
+        self.blob(content)?.ok_or_else(|| damaged(format_args!("it lacks seed {content}")))
+    }
+
+    pub fn blob(&self, content: Digest) -> Result<Option<Bytes>> {
+        self.with(records::BLOBS, &content.to_string(), |bytes| {
             records::check(records::BLOBS, &content.to_string(), bytes).map(|()| Bytes::copy_from_slice(bytes))
-        })?;
-        found.ok_or_else(|| damaged(format_args!("it lacks seed {content}")))
+        })
     }
 
     pub fn semantics(&self, fingerprint: Digest) -> Result<Arc<Semantics>> {

@@ -27,7 +27,7 @@ pub const OPERATIONS: Table = TableDefinition::new("operations");
 pub const PLAIN_TABLES: Table = TableDefinition::new("plain_tables");
 /// Since when, by `<environment>/<model>`.
 pub const PAUSES: Table = TableDefinition::new("pauses");
-/// Seed files and semantic definitions, by the digest of their bytes.
+/// Seed files, semantic definitions and the keys of joined files, by the digest of their bytes.
 pub const BLOBS: Table = TableDefinition::new("blobs");
 /// Replaced records, as each operation left them, under `past_key`.
 pub const PAST_ENVIRONMENTS: Table = TableDefinition::new("past_environments");

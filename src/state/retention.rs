@@ -2,8 +2,6 @@
 
 use std::collections::HashSet;
 
-use redb::TableHandle;
-
 use super::records::{self, Past, Table, decode};
 use super::transaction::{put, put_past, remove};
 use super::{Reader, Writer};
@@ -102,12 +100,14 @@ impl Writer {
             heads.iter().flat_map(|head| &head.files).map(|file| file.path.clone()).collect();
         let mut held_operations: HashSet<OpId> =
             environments.iter().map(|env| env.op).chain(heads.iter().map(|head| head.op)).collect();
+        let mut key_sets: Vec<_> = heads.iter().flat_map(|head| head.inputs.key_sets()).map(|keys| keys.blob).collect();
         for (key, past) in reader
             .entries(records::PAST_MANIFESTS, .., |key, bytes| Ok((key.to_owned(), decode::<Past<Manifest>>(bytes)?)))?
         {
             let is_retained = past.replaced_at > cutoff && kept.contains(&past.record.version);
             if is_retained || last_read.contains(&past.record.as_revision()) {
                 held_operations.insert(past.record.op);
+                key_sets.extend(past.record.inputs.key_sets().map(|keys| keys.blob));
                 held_files.extend(past.record.files.into_iter().map(|file| file.path));
             } else {
                 gone.push((records::PAST_MANIFESTS, key));
@@ -121,14 +121,12 @@ impl Writer {
             Ok(keys.into_iter().filter(|key| !used.contains(key)).map(|key| (table, key)).collect())
         };
         let unused_snapshots = unused_keys(records::SNAPSHOTS, snapshots.iter().map(ToString::to_string).collect())?;
-        if !unused_snapshots.is_empty()
-            || gone.iter().any(|(table, _)| table.name() == records::PAST_ENVIRONMENTS.name())
-        {
+        if !unused_snapshots.is_empty() || !gone.is_empty() {
             let seeds = snapshots
                 .iter()
                 .map(|id| Ok(reader.snapshot(*id)?.model.kind.seed_content()))
                 .collect::<Result<Vec<_>>>()?;
-            let blobs = seeds.into_iter().chain(environments.iter().map(|env| env.semantics)).flatten();
+            let blobs = seeds.into_iter().chain(environments.iter().map(|env| env.semantics)).flatten().chain(key_sets);
             gone.extend(unused_keys(records::BLOBS, blobs.map(|digest| digest.to_string()).collect())?);
             gone.extend(unused_snapshots);
         }

@@ -27,7 +27,7 @@ pub struct Export {
     pub snapshots: Vec<Arc<Snapshot>>,
     pub manifests: Vec<Arc<Manifest>>,
     plain_tables: BTreeMap<ModelName, VersionId>,
-    /// Seed files and semantic definitions, in base64.
+    /// In base64.
     blobs: BTreeMap<Digest, String>,
     /// Since when.
     pauses: BTreeMap<EnvName, BTreeMap<ModelName, Timestamp>>,

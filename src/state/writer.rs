@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use redb::Database;
+use redb::{Database, ReadableTable};
 
 use super::records::{self, get, op_key};
 use super::transaction::{Transaction, put, put_bytes, put_past, remove};
@@ -96,6 +96,7 @@ impl Writer {
                     ..Manifest::clone(manifest)
                 };
                 put(transaction, records::MANIFESTS, &key, &next)?;
+                write_key_sets(transaction, manifest)?;
             }
             commits.iter().try_for_each(|commit| write_definitions(transaction, commit, wall))?;
             activity::write(transaction, &commits.iter().map(|commit| &commit.activity).collect::<Vec<_>>())?;
@@ -107,6 +108,17 @@ impl Writer {
         written.extend(revisions);
         Ok(())
     }
+}
+
+fn write_key_sets(transaction: &Transaction, manifest: &Manifest) -> Result<()> {
+    for keys in manifest.inputs.key_sets() {
+        let Some(bytes) = &keys.bytes else { continue };
+        let key = keys.blob.to_string();
+        if transaction.open_table(records::BLOBS).map_err(failed)?.get(key.as_str()).map_err(failed)?.is_none() {
+            put_bytes(transaction, records::BLOBS, &key, bytes)?;
+        }
+    }
+    Ok(())
 }
 
 fn write_definitions(transaction: &Transaction, commit: &Commit, wall: Timestamp) -> Result<()> {

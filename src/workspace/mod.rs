@@ -112,6 +112,7 @@ impl Workspace {
     }
 
     fn engine(&self, now: Timestamp) -> Engine {
+        let state = self.config.state.clone();
         Engine::new(
             self.config.root.clone(),
             self.config.warehouse.clone(),
@@ -119,6 +120,7 @@ impl Workspace {
             now,
         )
         .with_python(self.config.python.clone())
+        .with_blobs(Arc::new(move |blob| Reader::open(&state)?.blob(blob)))
     }
 
     fn reader(&self) -> Result<Reader> {

@@ -13,7 +13,7 @@ use super::outline::{Input, planned_source};
 use crate::error::Result;
 use crate::model::{Column, Source, find_column};
 use crate::name::ModelName;
-use crate::snapshot::{Cadence, FileStamp, Manifest, Snapshot, SourceRead, VersionId};
+use crate::snapshot::{Cadence, FileStamp, Manifest, Snapshot, SourceRead, Succession, VersionId};
 use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet};
 
@@ -60,8 +60,10 @@ impl<'a> Conditions<'a> {
             if let Some(counter) = self.counter(&parent.model, &source.paths, &table.done) {
                 self.count_rows(&counter, before, source)?;
             }
-            let is_continued = |old: &FileStamp| source.files.iter().any(|file| file.continues(old));
-            let uncounted = |file: &FileStamp| FileStamp { rows: None, ids: None, ..file.clone() };
+            let successions: HashSet<_> = source.files.iter().filter_map(|file| file.succession).collect();
+            let is_continued =
+                |old: &FileStamp| old.content.is_some_and(|old| successions.contains(&Succession::Continues(old)));
+            let uncounted = |file: &FileStamp| FileStamp { rows: None, ids: None, key_set: None, ..file.clone() };
             source.gone = before.map(|before| still_gone(before, source, is_continued, uncounted)).unwrap_or_default();
             if self.is_joined_behind(&parent.model, &source.paths, &table.done) {
                 self.note_keys(&self.keeping_nothing(&parent.model), before, source);

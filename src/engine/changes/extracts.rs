@@ -1,58 +1,86 @@
 //! Tells a joined file that is overwritten with other rows, as a day's payments are, from a new export of a dimension.
 //!
-//! Dates cannot: both may have only new ones, or none. A dimension still has its keys, so some of each file's are kept.
+//! Dates cannot: both may have only new ones, or none. A dimension still has its keys, so each file's are kept.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 use rayon::prelude::*;
 
 use super::conditions::Conditions;
+use super::key_sets::Keys;
 use super::look_ups::beyond;
-use super::outline::planned_source;
-use crate::engine::Rows;
+use super::outline::{Outline, planned_source};
 use crate::error::Result;
-use crate::model::{Column, Source, Type, find_column};
-use crate::snapshot::{FileStamp, Input, KeyQuantiles, Snapshot, SourceRead};
-use crate::sql::Dialect;
-
-/// For all the files of a source together. It bounds the manifest.
-const KEYS_KEPT: usize = 256;
+use crate::model::{Column, Source, Window, find_column};
+use crate::snapshot::{FileStamp, Input, KeySet, Snapshot, SourceRead};
 
 impl Conditions<'_> {
     /// Notes the keys of each file of `now`, and counts it if the new ones lack a key of a file that they replace.
     pub(super) fn note_keys(&self, readers: &[&Snapshot], before: Option<&SourceRead>, now: &mut SourceRead) {
-        let earlier = before.map_or(&[][..], |before| &before.files);
+        let (engine, earlier) = (self.engine, before.map_or(&[][..], |before| &before.files));
         now.keys_dropped = before.map_or(0, |before| before.keys_dropped);
-        let Some((planned, dialect)) = planned_source(readers, &now.paths) else { return };
-        let deciding = self.deciding_columns_of(&planned.0);
-        let candidates = || planned.1.iter().filter(|column| column.of.is_key_like());
-        let joined_by = candidates().find(|column| deciding.contains(column.name.as_str()));
-        let Some(column) = joined_by.or_else(|| candidates().next()) else { return };
-
-        let known: HashMap<_, _> = earlier.iter().filter_map(|file| Some((file.content?, &file.keys))).collect();
+        let known: HashMap<_, _> = earlier.iter().filter_map(|file| file.content.zip(file.key_set.as_ref())).collect();
+        for file in &mut now.files {
+            file.key_set = file.content.and_then(|content| known.get(&content).copied().cloned());
+        }
         let accounted: HashSet<_> = now.files.iter().chain(&now.gone).filter_map(|file| file.content).collect();
         let is_replaced = |file: &&FileStamp| file.content.is_some_and(|content| !accounted.contains(&content));
-        let replaced: Vec<&KeyQuantiles> =
-            beyond(earlier, &now.files).into_iter().filter(is_replaced).filter_map(|file| file.keys.as_ref()).collect();
-        let at_most = KEYS_KEPT / now.files.len().max(1);
-        let look = |file: &mut FileStamp| {
-            if let Some(keys) = file.content.and_then(|content| known.get(&content)) {
-                file.keys = Option::clone(keys);
-                return Some(Vec::new());
-            }
-            let (keys, rows) =
-                self.engine.file_rows(planned, file, dialect).and_then(|rows| keys_in(rows, column)).ok()?;
-            // One row that nothing is joined by holds settings, such as a rate.
-            file.keys = KeyQuantiles::of(&keys, at_most).filter(|_| joined_by.is_some() || rows > 1);
-            Some(if replaced.is_empty() { Vec::new() } else { keys })
+        let replaced: Vec<&KeySet> =
+            beyond(earlier, &now.files).into_iter().filter(is_replaced).flat_map(|file| &file.key_set).collect();
+        let unread: Vec<_> = now.files.iter_mut().filter(|file| file.key_set.is_none()).collect();
+        if unread.is_empty() && replaced.is_empty() {
+            return;
+        }
+
+        let Some((planned, dialect)) = planned_source(readers, &now.paths) else { return };
+        let mut columns = self.join_columns(planned);
+        // One row that nothing is joined by holds settings, such as a rate.
+        let least_rows = if columns.is_empty() { 2 } else { 1 };
+        if columns.is_empty() {
+            let Some(first) = planned.1.iter().find(|column| column.of.is_key_like()) else { return };
+            columns.push(first.clone());
+        }
+        let read = |file: &mut FileStamp| {
+            let keys = Keys::of(engine.file_rows(planned, file, dialect)?, &columns, least_rows)?;
+            file.key_set = Some(keys.to_set()?);
+            Ok(if replaced.is_empty() { Keys::default() } else { keys })
         };
-        let by_file: Vec<Option<Vec<i64>>> = now.files.par_iter_mut().map(look).collect();
         // A file that cannot be read fails the build, which says where.
-        let Some(by_file) = by_file.into_iter().collect::<Option<Vec<_>>>() else { return };
-        let keys = sorted_and_distinct(by_file.concat());
-        now.keys_dropped += u32::from(!replaced.iter().all(|before| before.fit_in(&keys)));
+        let Ok(by_file) = unread.into_par_iter().map(read).collect::<Result<Vec<_>>>() else { return };
+        let keys = Keys::union(by_file);
+        let are_kept = |before: &&KeySet| engine.load_keys(before).is_ok_and(|before| before.are_among(&keys));
+        now.keys_dropped += u32::from(!replaced.iter().all(are_kept));
+    }
+
+    /// The source's columns in its widest join, or else the first one that decides which rows the model has.
+    fn join_columns(&self, (source, columns): &(Source, Vec<Column>)) -> Vec<Column> {
+        let deciding = self.deciding_columns_of(source);
+        let candidates: Vec<&Column> = columns
+            .iter()
+            .filter(|column| column.of.is_key_like() && deciding.contains(column.name.as_str()))
+            .collect();
+        let mut joins = Vec::new();
+        if candidates.len() > 1
+            && let Ok(outline) =
+                Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0))
+        {
+            joins = join_keys(&outline.plan);
+        }
+        let positions_in = |names: &Vec<String>| -> Vec<usize> {
+            let is_named =
+                |position: &usize| names.iter().any(|name| name.eq_ignore_ascii_case(&candidates[*position].name));
+            (0..candidates.len()).filter(is_named).collect()
+        };
+        let found = joins.iter().map(positions_in).filter(|positions| !positions.is_empty());
+        let widest = found.min_by_key(|positions| (std::cmp::Reverse(positions.len()), positions.clone()));
+        widest
+            .unwrap_or(vec![0])
+            .into_iter()
+            .filter_map(|position| candidates.get(position).copied().cloned())
+            .collect()
     }
 
     /// The columns of `source` that decide which rows the model has, also through the models that keep nothing.
@@ -76,35 +104,31 @@ impl Conditions<'_> {
     }
 }
 
-/// Sorted and distinct, with the number of rows.
-fn keys_in(rows: Rows, column: &Column) -> Result<(Vec<i64>, usize)> {
-    let (mut keys, mut count) = (Vec::new(), 0);
-    let add = |batch: RecordBatch| {
-        count += batch.num_rows();
-        let mut more: Vec<i64> = if column.of == Type::Text {
-            let values = arrow::compute::cast(batch.column(0), &DataType::Utf8View)?;
-            values.as_string_view().iter().flatten().map(text_as_number).collect()
-        } else {
-            let values = arrow::compute::cast(batch.column(0), &DataType::Int64)?;
-            values.as_primitive::<Int64Type>().iter().flatten().collect()
+/// For each side of each join, the names of the columns that must equal the other side's.
+fn join_keys(plan: &LogicalPlan) -> Vec<Vec<String>> {
+    let mut joins = Vec::new();
+    _ = plan.apply_with_subqueries(|node| {
+        let (mut pairs, condition): (Vec<(&Expr, &Expr)>, _) = match node {
+            LogicalPlan::Join(join) => {
+                (join.on.iter().map(|(left, right)| (left, right)).collect(), join.filter.as_ref())
+            }
+            LogicalPlan::Filter(filter) => (Vec::new(), Some(&filter.predicate)),
+            _ => return Ok(TreeNodeRecursion::Continue),
         };
-        more.dedup();
-        keys.append(&mut more);
-        Ok(())
-    };
-    rows.padded_to(std::slice::from_ref(column), Dialect::DuckDb)?.for_each(add)?;
-    Ok((sorted_and_distinct(keys), count))
-}
-
-fn sorted_and_distinct(mut keys: Vec<i64>) -> Vec<i64> {
-    keys.sort_unstable();
-    keys.dedup();
-    keys
-}
-
-/// A series keeps its order, so that `C10` comes after `C9` and new keys fall between no old ones. It is stored.
-fn text_as_number(text: &str) -> i64 {
-    let (prefix, digits) = text.split_at(text.trim_end_matches(|letter: char| letter.is_ascii_digit()).len());
-    let number = digits.bytes().fold(0, |number, digit| (number * 10 + i64::from(digit - b'0')) % (1 << 31));
-    i64::from(crc32fast::hash(prefix.as_bytes())) << 31 | number
+        for test in condition.into_iter().flat_map(split_conjunction) {
+            if let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::IsNotDistinctFrom, right }) = test {
+                pairs.push((left, right));
+            }
+        }
+        let mut by_tables: BTreeMap<_, Vec<String>> = BTreeMap::new();
+        for (own, other) in pairs.into_iter().flat_map(|(left, right)| [(left, right), (right, left)]) {
+            let other_table = other.column_refs().into_iter().map(|column| &column.relation).min();
+            for column in own.column_refs().into_iter().filter(|_| other_table.is_some() || other.contains_outer()) {
+                by_tables.entry((&column.relation, other_table)).or_default().push(column.name.clone());
+            }
+        }
+        joins.extend(by_tables.into_values());
+        Ok(TreeNodeRecursion::Continue)
+    });
+    joins
 }

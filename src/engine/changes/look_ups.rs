@@ -117,7 +117,11 @@ fn lost_files(before: &SourceRead, now: &SourceRead, today: Timestamp) -> Vec<Fi
         Some(time) => successor(time, &new).is_some(),
         None => !new.is_empty() && new.len() == now.files.len(),
     };
-    let dated = |file: &FileStamp| FileStamp { time: file.time.or_else(|| until_it_came(file, today)), ..file.clone() };
+    let dated = |file: &FileStamp| FileStamp {
+        time: file.time.or_else(|| until_it_came(file, today)),
+        key_set: None,
+        ..file.clone()
+    };
     still_gone(before, now, is_replaced, dated)
 }
 

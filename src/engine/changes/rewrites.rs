@@ -43,7 +43,8 @@ impl Conditions<'_> {
         is_news |= !reached.is_empty();
         let gained = old.fewer_than(new).map(|times| reach_of_all(reach, &times));
         table.resume_restatement(gained.as_ref().unwrap_or(&reached), &why, model);
-        let thinned = thinned(old, new, model.restates_late_data);
+        let fewer = new.fewer_than(old);
+        let thinned = thinned(old, new, fewer.clone().unwrap_or_default(), model.restates_late_data);
         table.inputs.lose(thinned.span());
         table.inputs.overwritten = table.inputs.overwritten.union(&reach_of_all(reach, &thinned));
         if model.restates_late_data {
@@ -53,7 +54,7 @@ impl Conditions<'_> {
         // The next export may no longer have these rows, so they cannot wait for a restatement.
         let late_rows = gained.filter(|_| has_rolled_on).unwrap_or_default();
         let late_rows = late_rows.intersect(&reached).without(&table.inputs.irreplaceable());
-        let fewer = new.fewer_than(old).map_or(reached.clone(), |times| reach_of_all(reach, &times));
+        let fewer = fewer.map_or(reached.clone(), |times| reach_of_all(reach, &times));
         table.mark_corrected(&reached.without(&late_rows.without(&fewer)), &fewer, &why);
         table.take_in(
             &Change { why: format!("late rows in {}", new.path), reached: late_rows, ..Change::default() },
@@ -81,8 +82,10 @@ fn rolled_off(old: Interval, new: Option<Interval>) -> Option<Interval> {
 
 /// The times for which an export that has moved on has fewer rows. A file that covers the times that it did before was
 /// corrected. With `restates`, so was one that has only lost some rows of its later days.
-fn thinned(old: &FileStamp, new: &FileStamp, restates: bool) -> IntervalSet {
-    let fewer = new.fewer_than(old).filter(|_| new.has_moved_on_from(old)).unwrap_or_default();
+fn thinned(old: &FileStamp, new: &FileStamp, fewer: IntervalSet, restates: bool) -> IntervalSet {
+    if !new.has_moved_on_from(old) {
+        return IntervalSet::default();
+    }
     let later_days = new.rows.iter().map(|rows| rows.days().without(&new.up_to_first_day()));
     later_days.filter(|_| restates && !new.replaces(old)).fold(fewer, |fewer, later| fewer.without(&later))
 }

@@ -153,6 +153,9 @@ impl<'a> Conditions<'a> {
                 changes.unplaced |= old.time.is_none() && source.batch.is_none();
                 self.follow_rewrite(table, Rewrite { old, new: file, is_only_file, reached: change.reached }, &reach)
             } else {
+                if matches!(status, FileStatus::Grown(_)) {
+                    table.resume_restatement(&change.reached, &change.why, model);
+                }
                 table.take_in(&change, model);
                 !change.reached.is_empty()
             };

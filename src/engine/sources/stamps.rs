@@ -66,7 +66,7 @@ impl Engine {
             rows: None,
             ids: None,
             succession: None,
-            keys: None,
+            key_set: None,
         };
         let read = || match &file.etag {
             // A query reads only parts of such an object, and it cannot grow.
