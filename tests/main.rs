@@ -5,6 +5,7 @@ mod api;
 mod audits;
 mod cases;
 mod clients;
+mod conditions;
 mod custody;
 mod damage;
 mod fan_out;

@@ -99,9 +99,6 @@ impl Work<'_> {
             (table.files, table.done) = Default::default();
             table.inputs.renew(&Interval::ALL.into());
         }
-        if self.is_ahead(task) && !task.is_whole() {
-            table.inputs.ahead_from.get_or_insert(stored.built_until().unwrap_or(first.start()));
-        }
         let (mut new, mut events, mut total) = (NewFiles::new(self), Vec::new(), 0);
         self.clear_retracted(task, first.hull(*last), &mut table, &mut new)?;
         let cleared = table.files.clone();
@@ -149,6 +146,11 @@ impl Work<'_> {
         }
         new.discard_all_but(&table.files);
         table.inputs.settle(&first.hull(*last).into());
+        // Rows that another environment made by such a clock must not become prod's.
+        let is_preview_of_future = engine.now > (self.context.wall)() && !self.environment.name.is_prod();
+        if is_preview_of_future || (self.is_ahead(task) && !task.is_whole()) {
+            table.inputs.ahead_from.get_or_insert(stored.built_until().unwrap_or(first.start()));
+        }
         if stored.done.is_empty() && !task.is_whole() {
             self.record_source_counts(&conditions, &mut table);
             self.note_newer_input(task, &mut table);
@@ -240,6 +242,7 @@ impl Work<'_> {
         let (batch, kept) = self.keep_lost_intervals(task, window.interval, table, computed, new).map_err(failed)?;
         let batch = self.complete_batch(task, window, table, batch, new).map_err(failed)?;
         let files = self.combine(model, window, table, &batch, new);
+        let files = files.and_then(|files| self.fill_columns_from_past(&task.snapshot, table, files, new));
         let batch = with(batch);
         let whole = with(files.map_err(failed)?);
 

@@ -112,10 +112,8 @@ impl Work<'_> {
         };
         let is_continued =
             entry.version == task.version || task.create.as_ref().is_some_and(|clone| !clone.done.is_empty());
-        let mut replaced = IntervalSet::between(
-            model.unit.floor(task.start),
-            model.last_end(Interval::ALL.end(), self.context.engine.now),
-        );
+        // A new version also lacks the rows that a narrowed span has left in the old one.
+        let mut replaced = IntervalSet::from(Interval::ALL);
         if is_continued {
             replaced = task.redo.intersect(&task.intervals);
             served.table.inputs = before.inputs.clone();

@@ -58,8 +58,11 @@ impl Work<'_> {
             let maybe_unrelated = kept.without(&inputs.overwritten);
             kept = kept.without(&self.needing_no_lost_file(&task.snapshot, table, &maybe_unrelated)?);
             let joined = joined.without(&kept);
-            let suspects =
-                Suspects { lacking: found.lacking.intersect(&joined), differing: found.differing.intersect(&joined) };
+            // What a late row adds may just make up for what is lost.
+            let balanced = joined.intersect(&table.stale).without(&found.differing);
+            let [lacking, differing] =
+                [&found.lacking, &found.differing].map(|times| times.intersect(&joined).union(&balanced));
+            let suspects = Suspects { lacking, differing };
             kept = kept.union(&self.lost_in_joins(&task.snapshot, table, &suspects, false)?);
             // With as many rows in all, they have moved from one interval to another.
             if found.net < 0 {

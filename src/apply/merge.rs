@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Column, ColumnFill, Kind, Merge, MergeInput, Model, Window};
 use crate::name::{EnvName, ModelName};
-use crate::snapshot::{DataFile, Manifest};
+use crate::snapshot::{DataFile, Manifest, Snapshot};
+use crate::time::{Interval, IntervalSet};
 
 const SAMPLE_KEYS: usize = 5;
 
@@ -60,9 +61,6 @@ impl Work<'_> {
             let (candidates, mut files): (Vec<_>, Vec<_>) = table.files.iter().cloned().partition(may_match);
             let inputs = Inputs { models: &models, table, source, target: &candidates, added: &[] };
             let rows = |query: &Query, inputs: &Inputs| self.context.engine.query(query, model.dialect, inputs);
-            let mut write = |query: &Query, inputs: &Inputs| {
-                new.write(table, &rows(query, inputs)?.padded_to(&table.columns, model.dialect)?, None)
-            };
 
             let repeated =
                 merge.repeated_keys.as_ref().map(|query| rows(query, &inputs)?.sample(SAMPLE_KEYS)).transpose()?;
@@ -74,22 +72,10 @@ impl Work<'_> {
                     .hint(way_to_one_row(&model.kind))
                     .detail(repeated.to_string()));
             }
-            let mut targets = Vec::new();
-            for file in &candidates {
-                let lacking = unfilled_columns(model, table, file);
-                let (Kind::Scd2(scd2), false) = (&model.kind, lacking.is_empty()) else {
-                    targets.push(file.clone());
-                    continue;
-                };
-                let fill = ColumnFill::of(model, scd2, [&table.columns, &lacking], window)?;
-                let inputs = Inputs { target: std::slice::from_ref(file), ..inputs };
-                if rows(&fill.filled, &inputs)?.limit(1)?.sample(1)?.total == 0 {
-                    targets.push(file.clone());
-                } else {
-                    targets.extend(write(&fill.filled, &inputs)?);
-                    targets.extend(still_lacking(write(&fill.others, &inputs)?, table, &lacking));
-                }
-            }
+            let targets = self.fill_columns(model, window, &inputs, new)?;
+            let mut write = |query: &Query, inputs: &Inputs| {
+                new.write(table, &rows(query, inputs)?.padded_to(&table.columns, model.dialect)?, None)
+            };
             let inputs = Inputs { target: &targets, ..inputs };
             let added = merge.additions.as_ref().map_or(Ok(source.to_vec()), |query| write(query, &inputs))?;
             for file in &targets {
@@ -104,6 +90,70 @@ impl Work<'_> {
             Ok([files, added].concat())
         };
         work().map_err(|error| model.locate_property("kind", error))
+    }
+
+    /// The files of the target, where current SCD2 versions have the source's values in columns that they lacked.
+    fn fill_columns(
+        &self,
+        model: &Model,
+        window: Window,
+        inputs: &Inputs,
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let (table, mut files) = (inputs.table, Vec::new());
+        for file in inputs.target {
+            let lacking = unfilled_columns(model, table, file);
+            let (Kind::Scd2(scd2), false) = (&model.kind, lacking.is_empty()) else {
+                files.push(file.clone());
+                continue;
+            };
+            let fill = ColumnFill::of(model, scd2, [&table.columns, &lacking], window)?;
+            let inputs = Inputs { target: std::slice::from_ref(file), ..*inputs };
+            let rows = |query: &Query| self.context.engine.query(query, model.dialect, &inputs);
+            let mut write =
+                |query: &Query| new.write(table, &rows(query)?.padded_to(&table.columns, model.dialect)?, None);
+            if rows(&fill.filled)?.limit(1)?.sample(1)?.total == 0 {
+                files.push(file.clone());
+            } else {
+                files.extend(write(&fill.filled)?);
+                files.extend(still_lacking(write(&fill.others)?, table, &lacking));
+            }
+        }
+        Ok(files)
+    }
+
+    /// A query that gives only each interval's changes never has the other keys again. So the first batch after a column
+    /// was added fills those from the finished intervals, latest first, as far as their input is still there.
+    pub(super) fn fill_columns_from_past(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        mut files: Vec<DataFile>,
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let (model, engine) = (&snapshot.model, self.context.engine);
+        let is_unfilled =
+            |files: &[DataFile]| files.iter().any(|file| !unfilled_columns(model, table, file).is_empty());
+        let is_first_batch = table.done.without(&table.inherited).is_empty();
+        if !is_first_batch || !is_unfilled(&files) || self.conditions(snapshot).keeps_copies(&table.done) {
+            return Ok(files);
+        }
+        let models = self.books.view(Some(&model.name));
+        let runs = |batch| model.runs(batch, engine.now).unwrap_or_else(|_| vec![batch]);
+        let mut pending: Vec<Interval> = table.done.batches(model.unit, model.batch_size).flat_map(runs).collect();
+        while let Some(interval) = pending.pop().filter(|_| is_unfilled(&files)) {
+            let window = Window { interval, now: engine.now };
+            let Ok(source) = self.compute(snapshot, window, table, &models, new) else { continue };
+            let inputs = Inputs { models: &models, table, source: &source, target: &files, added: &[] };
+            let repeated = Merge::of(model, &table.columns, window, false)?.and_then(|merge| merge.repeated_keys);
+            let repeated = repeated.map(|query| engine.query(&query, model.dialect, &inputs)?.sample(1)).transpose()?;
+            if repeated.is_none_or(|repeated| repeated.total == 0) {
+                files = self.fill_columns(model, window, &inputs, new)?;
+            } else if model.unit.count(interval) > 1 {
+                pending.extend(IntervalSet::from(interval).batches(model.unit, Some(1)));
+            }
+        }
+        Ok(files)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::model::{Model, Signal};
 use crate::name::ModelName;
 use crate::project::in_order;
-use crate::snapshot::{Environment, Manifest, StateView};
+use crate::snapshot::{Cadence, Environment, Manifest, StateView};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 #[derive(Clone, Debug)]
@@ -128,7 +128,8 @@ impl Runner<'_> {
     fn restate(&self, task: &mut Task, manifest: &Manifest, in_prod: bool) -> Result<()> {
         let (model, now) = (&task.snapshot.model, self.options.now);
         // A slip in `--execution-time` would otherwise leave the model at rest until that time.
-        let (is_real, ahead_from) = (now <= self.options.wall, manifest.inputs.ahead_from);
+        let can_rewind = !matches!(manifest.cadence, Cadence::InOrder { replays: false, .. });
+        let (is_real, ahead_from) = (now <= self.options.wall, manifest.inputs.ahead_from.filter(|_| can_rewind));
         if manifest.built_until().is_some_and(|mark| mark > now.max(self.options.wall))
             || (is_real && ahead_from.is_some())
         {

@@ -66,6 +66,7 @@ pub fn assign(
     options: &PlanOptions,
 ) -> Result<Assigned> {
     let mut manifests: Vec<_> = state.ledger.iter().filter(|manifest| manifest.preview.is_none()).collect();
+    manifests.retain(|manifest| manifest.inputs.ahead_from.is_none() || options.now > options.wall);
     manifests.sort_by_key(|manifest| (manifest.op, &manifest.version));
     let holders =
         manifests.into_iter().flat_map(|manifest| manifest.holds.iter().map(move |id| (*id, manifest))).collect();

@@ -24,14 +24,19 @@ pub struct KeySet {
 pub struct IdSample {
     /// The least of their checksums, by the number of the day since 1970.
     pub days: BTreeMap<i64, Vec<u32>>,
+    /// And for its first day, which such an export drops.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub first_day: Vec<u32>,
     pub has_repeats: bool,
 }
 
 /// What a file is to the one whose place it took.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Succession {
     /// A later export of the same table.
     Continues(Digest),
+    /// Such an export that begins later only because its first rows have other dates.
+    Redates(Digest),
     /// An extract of other rows, even where it has as many for a day.
     Replaces(Digest),
 }
@@ -48,7 +53,27 @@ impl PartialEq for KeySet {
     }
 }
 
+impl Succession {
+    /// The content of the earlier export, if this is a later one.
+    pub fn continued(self) -> Option<Digest> {
+        match self {
+            Self::Continues(content) | Self::Redates(content) => Some(content),
+            Self::Replaces(_) => None,
+        }
+    }
+}
+
 impl IdSample {
+    pub fn all(&self) -> impl Iterator<Item = u32> {
+        self.days.values().flatten().chain(&self.first_day).copied()
+    }
+
+    /// Whether each id of the first day stands on just one day of `found`.
+    pub fn has_first_day_moved(&self, found: &HashSet<(i64, u32)>) -> bool {
+        let stands_once = |id: &u32| found.iter().filter(|(_, other)| other == id).count() == 1;
+        !self.first_day.is_empty() && self.first_day.iter().all(stands_once)
+    }
+
     /// What a file is to the one with this sample and `content`, if it has `fewer` rows at those times, and `found` are the
     /// days on which it has ids of the sample.
     pub fn succession(&self, content: Digest, found: &HashSet<(i64, u32)>, fewer: &IntervalSet) -> Option<Succession> {
@@ -57,7 +82,7 @@ impl IdSample {
         let expected: Vec<_> = all.iter().filter(|(day, _)| is_whole(*day)).collect();
         let on_any_day: HashSet<u32> = found.iter().map(|(_, id)| *id).collect();
         let missing = expected.iter().filter(|(_, id)| !on_any_day.contains(id)).count();
-        if found.is_empty() || (missing > 0 && 2 * missing >= expected.len()) {
+        if all.iter().all(|(_, id)| !on_any_day.contains(id)) || (missing > 0 && 2 * missing >= expected.len()) {
             return Some(Succession::Replaces(content));
         }
         let has_its_rows = match expected.is_empty() {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession};
 use crate::hash::Digest;
 use crate::name::ModelName;
-use crate::time::{Interval, IntervalSet, Timestamp, Unit};
+use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
@@ -145,7 +145,19 @@ impl FileStamp {
     }
 
     pub fn continues(&self, old: &Self) -> bool {
-        old.content.is_some_and(|content| self.succession == Some(Succession::Continues(content)))
+        old.content.is_some() && self.succession.and_then(Succession::continued) == old.content
+    }
+
+    pub fn redates(&self, old: &Self) -> bool {
+        old.content.is_some_and(|content| self.succession == Some(Succession::Redates(content)))
+    }
+
+    /// The rows count up to the end of the last day of `old`.
+    pub fn begins_later_with_as_many_rows_as(&self, old: &Self) -> bool {
+        let (Some(before), Some(now)) = (old.time, self.time) else { return false };
+        let count =
+            |file: &Self| file.rows.as_ref().map(|rows| rows.before(Unit::Day.add(minus_microsecond(before.end()), 1)));
+        before.start() < now.start() && count(self) >= count(old)
     }
 
     /// Whether it begins or ends later.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::left_out::expects_nulls;
 use crate::engine::{Conditions, Engine, FileChanges, Models};
 use crate::error::{Error, Remark, Result};
 use crate::name::{EnvName, ModelName};
@@ -44,6 +45,8 @@ pub struct Finding {
     before: Arc<Manifest>,
     after: Manifest,
     changes: Result<FileChanges>,
+    /// The query deals with NULL, so rows with no time are no surprise.
+    expects_nulls: bool,
 }
 
 /// Looks at the files behind each incremental table. `models` are those that the snapshots read.
@@ -51,7 +54,7 @@ pub fn find(tables: &[(&Snapshot, &Arc<Manifest>)], models: &Models, engine: &En
     let follow = |(snapshot, before): &(&Snapshot, &Arc<Manifest>)| {
         let mut after = Manifest::clone(before);
         let changes = Conditions::new(engine, models, snapshot).follow_sources(&mut after);
-        Finding { before: Arc::clone(before), after, changes }
+        Finding { before: Arc::clone(before), after, changes, expects_nulls: expects_nulls(&snapshot.model) }
     };
     let is_watched = |(snapshot, table): &&(&Snapshot, &Arc<Manifest>)| {
         snapshot.model.kind.is_incremental()
@@ -127,9 +130,20 @@ impl Finding {
         Some((model, error.clone().context(format_args!("late data for {model} cannot be looked for"))))
     }
 
+    pub fn undated_rows(&self) -> Option<Remark> {
+        let files = &self.changes.as_ref().ok()?.undated;
+        let text = format!(
+            "{} drops the rows of {} whose time is NULL, as they are in no interval",
+            self.before.model,
+            listed(files)
+        );
+        (!files.is_empty() && !self.expects_nulls).then_some(Remark::Warning(text))
+    }
+
     /// `state` has this finding recorded.
     pub fn late(&self, state: &StateView, env: &EnvName) -> Option<Late> {
-        let (table, changes) = (&self.after, self.changes.as_ref().ok()?.clone());
+        let (table, changes) =
+            (&self.after, FileChanges { undated: Vec::new(), ..self.changes.as_ref().ok()?.clone() });
         let taken_in = table.stale.without(&self.before.stale);
         let pending = table.inputs.late.without(&table.stale);
         let intervals = taken_in.union(&pending).union(&changes.missed);

@@ -63,7 +63,7 @@ pub fn warnings(
         if found.early {
             early.entry(first_interval_start(task)).or_default().push(task);
         }
-        if found.undated && (confirmed.is_some() || !mentions(&task.snapshot.model, &["coalesce", "null"])) {
+        if found.undated && (confirmed.is_some() || !expects_nulls(&task.snapshot.model)) {
             undated.push(task);
         }
     }
@@ -113,6 +113,10 @@ fn listed(tasks: &[&Task]) -> String {
         0 => names.join(", "),
         more => format!("{} and {more} more", names.join(", ")),
     }
+}
+
+pub(super) fn expects_nulls(model: &Model) -> bool {
+    mentions(model, &["coalesce", "null"])
 }
 
 fn mentions(model: &Model, words: &[&str]) -> bool {

@@ -104,12 +104,15 @@ pub fn replace(expr: &Expr, replacement: impl Fn(&Expr) -> Option<Expr>) -> Expr
     replaced.map_or_else(|_| expr.clone(), |replaced| replaced.data)
 }
 
-/// The parts of a conjunction, with BETWEEN as two comparisons, and `least` as one for each limit.
+/// The parts of a conjunction, with BETWEEN and IN among columns as comparisons, and `least` as one for each limit.
 pub fn conjuncts(condition: &Expr) -> Vec<Expr> {
     let spelled_out = replace(condition, |part| match part {
         Expr::Between(range) if !range.negated => {
             let [value, low, high] = [&range.expr, &range.low, &range.high].map(|part| Expr::clone(part));
             Some(value.clone().gt_eq(low).and(value.lt_eq(high)))
+        }
+        Expr::InList(within) if !within.negated && within.list.iter().any(Expr::any_column_refs) => {
+            within.list.iter().map(|item| Expr::clone(&within.expr).eq(item.clone())).reduce(Expr::or)
         }
         _ => None,
     });

@@ -11,8 +11,11 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, DataFusionError};
+use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, lit};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::physical_expr::PhysicalExpr;
 
 use super::bounds::{BatchTime, Edge, Literals};
 use super::keys::deciding_columns;
@@ -260,13 +263,12 @@ impl<'a> Conditions<'a> {
 
     fn passing(&self, rows: &RecordBatch, test: &Expr) -> RecordBatch {
         let attempt = || -> Result<RecordBatch> {
-            let schema = DFSchema::try_from(rows.schema())?;
-            let test = self.engine.session()?.serial.create_physical_expr(test.clone(), &schema)?;
+            let test = self.compile(test, rows)?;
             let verdicts = |rows: &RecordBatch| test.evaluate(rows)?.into_array(rows.num_rows());
             let passes = match verdicts(rows) {
                 Ok(passes) => passes.as_boolean().clone(),
                 // A value on which the condition fails is one that the query leaves out before it gets that far.
-                Err(_) if rows.num_rows() <= MAX_ROWS_TRIED_ALONE => {
+                Err(error) if rows.num_rows() <= MAX_ROWS_TRIED_ALONE && is_about_value(&error) => {
                     let passes = |row| verdicts(&rows.slice(row, 1)).is_ok_and(|one| one.as_boolean().true_count() > 0);
                     BooleanArray::from((0..rows.num_rows()).map(passes).collect::<Vec<_>>())
                 }
@@ -275,6 +277,14 @@ impl<'a> Conditions<'a> {
             Ok(filter_record_batch(rows, &passes)?)
         };
         attempt().unwrap_or_else(|_| rows.clone())
+    }
+
+    pub(super) fn compile(&self, test: &Expr, rows: &RecordBatch) -> Result<Arc<dyn PhysicalExpr>> {
+        let schema = Arc::new(DFSchema::try_from(rows.schema())?);
+        // Some functions, COALESCE among them, have no kernel until they are simplified.
+        let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
+        let test = simplifier.simplify(simplifier.coerce(test.clone(), &schema)?)?;
+        Ok(self.engine.session()?.serial.create_physical_expr(test, &schema)?)
     }
 
     fn at_edges(&self, input: &Input, among: &IntervalSet) -> Vec<Condition> {
@@ -368,6 +378,14 @@ impl<'a> Conditions<'a> {
         let period = self.period_at(minus_microsecond(range.end()));
         Interval::new(period.start().max(range.start()), range.end()).unwrap_or(range)
     }
+}
+
+/// As opposed to a condition that cannot be evaluated at all.
+fn is_about_value(error: &DataFusionError) -> bool {
+    matches!(
+        error.find_root(),
+        DataFusionError::ArrowError(..) | DataFusionError::Execution(_) | DataFusionError::External(_)
+    )
 }
 
 fn one_row(column: &Column, at: Timestamp) -> Result<RecordBatch> {

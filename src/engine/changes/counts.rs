@@ -13,7 +13,7 @@ use super::outline::{Input, planned_source};
 use crate::error::Result;
 use crate::model::{Column, Source, find_column};
 use crate::name::ModelName;
-use crate::snapshot::{Cadence, FileStamp, Manifest, Snapshot, SourceRead, Succession, VersionId};
+use crate::snapshot::{Cadence, FileStamp, Manifest, Snapshot, SourceRead, VersionId};
 use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet};
 
@@ -60,9 +60,8 @@ impl<'a> Conditions<'a> {
             if let Some(counter) = self.counter(&parent.model, &source.paths, &table.done) {
                 self.count_rows(&counter, before, source)?;
             }
-            let successions: HashSet<_> = source.files.iter().filter_map(|file| file.succession).collect();
-            let is_continued =
-                |old: &FileStamp| old.content.is_some_and(|old| successions.contains(&Succession::Continues(old)));
+            let continued: HashSet<_> = source.files.iter().filter_map(|file| file.succession?.continued()).collect();
+            let is_continued = |old: &FileStamp| old.content.is_some_and(|old| continued.contains(&old));
             let uncounted = |file: &FileStamp| FileStamp { rows: None, ids: None, key_set: None, ..file.clone() };
             source.gone = before.map(|before| still_gone(before, source, is_continued, uncounted)).unwrap_or_default();
             if self.is_joined_behind(&parent.model, &source.paths, &table.done) {
@@ -91,7 +90,9 @@ impl<'a> Conditions<'a> {
         let only_file = earlier.first().filter(|_| earlier.len() == 1 && source.files.len() == 1);
         let count = |file: &mut FileStamp| {
             let (rows, old) = (engine.file_rows(&planned, file, counter.dialect)?, known.get(file.path.as_str()));
-            engine.take_census(&rows, (counter.column, self.snapshot.model.unit), file, old.copied().or(only_file))
+            engine
+                .take_census(&rows, (counter.column, self.snapshot.model.unit), file, old.copied().or(only_file))
+                .map(drop)
         };
         source.files.par_iter_mut().filter(|file| file.rows.is_none()).try_for_each(count).ok()
     }

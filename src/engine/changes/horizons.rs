@@ -5,7 +5,6 @@
 
 use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
 use arrow::datatypes::FieldRef;
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
 
@@ -212,8 +211,7 @@ impl Conditions<'_> {
                 Some((column.name().clone(), arrow::compute::cast(&edges, column.data_type()).ok()?))
             };
             let rows = RecordBatch::try_from_iter(columns.iter().map(values).collect::<Option<Vec<_>>>()?).ok()?;
-            let schema = DFSchema::try_from(rows.schema()).ok()?;
-            let test = self.engine.session().ok()?.serial.create_physical_expr(test.clone(), &schema).ok()?;
+            let test = self.compile(test, &rows).ok()?;
             let verdicts = test.evaluate(&rows).and_then(|verdicts| verdicts.into_array(rows.num_rows())).ok()?;
             let verdicts: Vec<bool> = verdicts.as_boolean_opt()?.iter().map(|passes| passes == Some(true)).collect();
             Some(Horizon { steps: steps.clone(), passes: verdicts.as_chunks().0.to_vec() })

@@ -27,7 +27,7 @@ impl Conditions<'_> {
         let (Rewrite { old, new, is_only_file, reached }, model) = (rewrite, &self.snapshot.model);
         let why = format!("{} was rewritten", new.path);
         let (mut reached, mut is_news) = (reached.union(&reach(old.time)), false);
-        if let Some(rolled_off) = old.time.and_then(|old| rolled_off(old, new.time)) {
+        if let Some(rolled_off) = old.time.filter(|_| !new.redates(old)).and_then(|old| rolled_off(old, new.time)) {
             let left = reach(Some(rolled_off));
             table.inputs.overwritten = table.inputs.overwritten.union(&left);
             table.inputs.lose(Some(rolled_off).filter(|_| !left.is_empty()));
@@ -68,7 +68,7 @@ impl Rewrite<'_> {
     /// A file that begins and ends later may also have had its dates put right, so that takes one more sign.
     fn has_rolled_on(&self, table: &Manifest) -> bool {
         let Some((old, new)) = self.old.time.zip(self.new.time) else { return false };
-        let is_later = old.start() < new.start() && old.end() < new.end();
+        let is_later = old.start() < new.start() && old.end() < new.end() && !self.new.redates(self.old);
         let is_redated = self.new.continues(self.old) && old.end() <= new.start();
         let has_done_so_before = !table.inputs.overwritten.is_empty();
         self.new.replaces(self.old) || (is_later && (has_done_so_before || (self.is_only_file && !is_redated)))
@@ -83,7 +83,7 @@ fn rolled_off(old: Interval, new: Option<Interval>) -> Option<Interval> {
 /// The times for which an export that has moved on has fewer rows. A file that covers the times that it did before was
 /// corrected. With `restates`, so was one that has only lost some rows of its later days.
 fn thinned(old: &FileStamp, new: &FileStamp, fewer: IntervalSet, restates: bool) -> IntervalSet {
-    if !new.has_moved_on_from(old) {
+    if !new.has_moved_on_from(old) || new.redates(old) {
         return IntervalSet::default();
     }
     let later_days = new.rows.iter().map(|rows| rows.days().without(&new.up_to_first_day()));

@@ -35,6 +35,9 @@ pub struct FileChanges {
     /// The intervals of a table with history that lack their rows. It takes none in.
     #[serde(skip)]
     pub missed: IntervalSet,
+    /// The new and changed files with rows whose time is NULL.
+    #[serde(skip)]
+    pub undated: Vec<String>,
 }
 
 /// How a model reads one source.
@@ -128,7 +131,7 @@ impl<'a> Conditions<'a> {
         }
         for (file, status) in listing.files.iter_mut().filter(|(_, status)| !matches!(status, FileStatus::Same)) {
             let mut change = match &reader {
-                Some(reader) => self.late_rows(reader, file, status, &done)?,
+                Some(reader) => self.late_rows(reader, (file, status), &done, changes)?,
                 None => Change { reached: done.clone(), ..Change::default() },
             };
             change.why = format!("late rows in {}", file.path);
@@ -219,7 +222,7 @@ impl<'a> Conditions<'a> {
             listing.files.iter_mut().filter(|(_, status)| matches!(status, FileStatus::New | FileStatus::Grown(_)))
         {
             let reached = match &reader {
-                Some(reader) => self.late_rows(reader, file, status, done)?.reached,
+                Some(reader) => self.late_rows(reader, (file, status), done, changes)?.reached,
                 None => done.clone(),
             };
             changes.files.extend((!reached.is_empty()).then(|| hide(&file.path)));
@@ -232,16 +235,18 @@ impl<'a> Conditions<'a> {
     fn late_rows(
         &self,
         reader: &Reader,
-        file: &mut FileStamp,
-        status: &FileStatus,
+        (file, status): (&mut FileStamp, &FileStatus),
         done: &IntervalSet,
+        changes: &mut FileChanges,
     ) -> Result<Change> {
         let rows = |file: &FileStamp| self.engine.file_rows(reader.planned, file, reader.dialect);
         let new = rows(file)?;
         if let Some(column) = reader.time {
             let earlier = if let FileStatus::Rewritten(old) = status { Some(old) } else { None };
             if file.rows.is_none() || matches!(status, FileStatus::Moved(_)) {
-                self.engine.take_census(&new, (column, self.snapshot.model.unit), file, earlier)?;
+                let has_undated_rows =
+                    self.engine.take_census(&new, (column, self.snapshot.model.unit), file, earlier)?;
+                changes.undated.extend(has_undated_rows.then(|| hide(&file.path)));
             }
             if file.time.is_some_and(|time| self.reach_of_span(&reader.input, column, time, done).is_empty()) {
                 return Ok(Change::default());

@@ -1,8 +1,8 @@
 //! One pass over a source file for what is kept of its rows: their times, their counts by day, and a few ids.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{cast, max, min};
 use arrow::datatypes::{DataType, Int64Type, TimestampMicrosecondType};
 
@@ -23,30 +23,35 @@ struct Census {
     by_hour: datafusion::common::HashMap<i64, u64>,
     /// For the last days, the least checksums of ids, each with whether it came twice.
     least: BTreeMap<i64, BTreeMap<u32, bool>>,
+    /// The earliest days, and the least checksums in them.
+    first: BTreeSet<(i64, u32)>,
+    has_undated_rows: bool,
     /// The days on which it has ids of an earlier file's sample.
     found: HashSet<(i64, u32)>,
 }
 
 impl Engine {
     /// Notes in `file` the span and the counts of its `rows` by `time`, and what it is to the file whose place it took.
+    /// Returns whether some have no time.
     pub(in crate::engine) fn take_census(
         &self,
         rows: &Rows,
         (time, unit): (&Column, Unit),
         file: &mut FileStamp,
         earlier: Option<&FileStamp>,
-    ) -> Result<()> {
-        let wanted: Vec<u32> =
-            earlier.iter().flat_map(|old| &old.ids).flat_map(|ids| ids.days.values().flatten()).copied().collect();
+    ) -> Result<bool> {
+        let wanted: Vec<u32> = earlier.iter().flat_map(|old| &old.ids).flat_map(IdSample::all).collect();
         // Ids that cannot be read must not fail a model that has no use for them.
         let with_ids =
             id_column(&rows.columns()?).and_then(|id| Census::of(rows, &[time.clone(), id.clone()], &wanted).ok());
         let census = with_ids.map_or_else(|| Census::of(rows, std::slice::from_ref(time), &[]), Ok)?;
 
+        let first_day = census.first.first().map(|(day, _)| *day);
         file.time = census.span;
         file.rows = Some(RowCounts::new(census.by_hour.into_iter().collect(), unit, self.now));
         file.ids = (!census.least.is_empty()).then(|| IdSample {
             days: census.least.iter().map(|(day, ids)| (*day, ids.keys().copied().collect())).collect(),
+            first_day: census.first.iter().filter(|(day, _)| Some(*day) == first_day).map(|(_, id)| *id).collect(),
             has_repeats: census.least.values().flat_map(BTreeMap::values).any(|is_repeated| *is_repeated),
         });
         file.succession = None;
@@ -57,8 +62,14 @@ impl Engine {
             let is_possible =
                 |found: &Succession| matches!(found, Succession::Continues(_)) || file.has_moved_on_from(old);
             file.succession = ids.succession(content, &census.found, &fewer).filter(is_possible);
+            if file.continues(old)
+                && file.begins_later_with_as_many_rows_as(old)
+                && ids.has_first_day_moved(&census.found)
+            {
+                file.succession = Some(Succession::Redates(content));
+            }
         }
-        Ok(())
+        Ok(census.has_undated_rows)
     }
 }
 
@@ -73,6 +84,7 @@ impl Census {
     fn add(&mut self, batch: &RecordBatch, wanted: &[u32]) -> Result<()> {
         let times = cast(batch.column(0), &Type::Timestamp.arrow())?;
         self.span = self.span.into_iter().chain(span_of(&times)).reduce(Interval::hull);
+        self.has_undated_rows |= times.logical_null_count() > 0;
         let times = times.as_primitive::<TimestampMicrosecondType>();
         for micros in times.iter().flatten() {
             *self.by_hour.entry(micros.div_euclid(MICROS_PER_HOUR)).or_default() += 1;
@@ -89,6 +101,12 @@ impl Census {
     }
 
     fn sample(&mut self, day: i64, id: u32) {
+        if self.first.len() < IDS_PER_DAY || self.first.last() > Some(&(day, id)) {
+            self.first.insert((day, id));
+            if self.first.len() > IDS_PER_DAY {
+                self.first.pop_last();
+            }
+        }
         if self.least.len() == DAYS_SAMPLED && self.least.first_key_value().is_some_and(|(first, _)| day < *first) {
             return;
         }

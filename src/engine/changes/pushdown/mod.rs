@@ -3,18 +3,21 @@
 //! A condition passes a node only if rows that fail it can make no difference above. Where it cannot pass, the
 //! columns that it reads still count as timed, so that their table is not taken for a look-up.
 
+mod calendars;
+mod facts;
+mod subqueries;
+
 use std::collections::HashSet;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, Join, JoinType, LogicalPlan, Window, WindowFrameBound, WindowFunctionDefinition, cast,
 };
 
+use self::calendars::{date_keys, is_date_dimension_read_by_key};
+use self::subqueries::search_for_null;
 use super::aggregates;
-use super::bounds::{
-    BatchTime, Edge, comparison, conjuncts, contains, implied, is_moment, is_only_about, rejects_nulls, replace,
-};
+use super::bounds::{BatchTime, Edge, conjuncts, contains, implied, is_moment, is_only_about, rejects_nulls, replace};
 
 /// Window functions that see no row after the end of their frame.
 const WITHIN_FRAME: [&str; 7] = ["lag", "row_number", "rank", "dense_rank", "first_value", "last_value", "nth_value"];
@@ -90,6 +93,10 @@ impl Walk<'_> {
         let below = match plan {
             LogicalPlan::TableScan(scan) => {
                 let names: Vec<Expr> = scan.source.schema().fields().iter().map(|field| named(field.name())).collect();
+                let mut demand = demand;
+                if demand.tests.is_empty() && is_date_dimension_read_by_key(plan.schema(), &demand.timed) {
+                    demand.timed.clear();
+                }
                 return self.scans.push((scan.table_name.table().to_owned(), demand.through(plan.schema(), &names)));
             }
             LogicalPlan::Join(join) => return self.join(join, demand, outer),
@@ -99,7 +106,11 @@ impl Walk<'_> {
                 }
                 return;
             }
-            LogicalPlan::Projection(projection) => demand.through(plan.schema(), &projection.expr),
+            LogicalPlan::Projection(projection) => {
+                let mut below = demand.through(plan.schema(), &projection.expr);
+                below.tests.extend(search_for_null(projection));
+                below
+            }
             LogicalPlan::Filter(filter) => self.filter(demand, &conjuncts(&filter.predicate), &[&filter.input], outer),
             LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.iter().any(is_grouping_set) => {
                 let mut values = [&aggregate.group_expr[..], &aggregate.aggr_expr].concat();
@@ -132,24 +143,6 @@ impl Walk<'_> {
         self.subqueries(plan, &below);
         for input in plan.inputs() {
             self.visit(input, below.clone().within(input.schema()), outer);
-        }
-    }
-
-    fn subqueries(&mut self, plan: &LogicalPlan, below: &Demand) {
-        let mut subqueries = Vec::new();
-        // The visitor cannot fail.
-        let _ = plan.apply_subqueries(|subquery| {
-            subqueries.extend(subquery.inputs().into_iter().cloned());
-            Ok(TreeNodeRecursion::Continue)
-        });
-        for subquery in subqueries {
-            let facts =
-                below.tests.iter().cloned().chain(plan.inputs().into_iter().flat_map(|input| self.facts(input)));
-            // A fact that says nothing still marks the column as timed.
-            let facts = facts.chain(below.timed.iter().map(|column| Expr::from(column.clone()).is_not_null()));
-            let as_outer = |part: &Expr| part.try_as_col().map(outer_name);
-            let outer: Vec<Expr> = facts.map(|fact| replace(&fact, as_outer)).collect();
-            self.visit(&subquery, Demand::default(), &outer);
         }
     }
 
@@ -188,20 +181,30 @@ impl Walk<'_> {
         }
         let mut facts = [&demand.tests, outer].concat();
         facts.extend(inputs.iter().flat_map(|input| self.facts(input)));
+        facts.extend(date_keys(&facts, &schema).into_iter().map(marked));
         // Twice, for a condition that reaches a third table by way of a second.
         for link in links.iter().chain(&links) {
             let found = implied(link, &facts, &schema);
             let is_timed = |column: &&Column| {
                 demand.timed.contains(*column) || facts.iter().any(|fact| fact.column_refs().contains(column))
             };
-            if found.is_empty() && comparison(link).is_some() && link.column_refs().iter().any(is_timed) {
+            let reads_time = moments_in(link, &schema).iter().any(|column| is_timed(&column))
+                || link.column_refs().iter().any(|column| is_subject(column, &facts));
+            if found.is_empty() && reads_time {
+                demand.timed.extend(link.column_refs().into_iter().filter(|column| schema.has_column(column)).cloned());
+            } else if found.is_empty() && link.column_refs().iter().any(is_timed) {
                 demand.timed.extend(moments_in(link, &schema));
             }
             for fact in found {
-                if !facts.contains(&fact) && is_over(&fact, &schema) {
-                    demand.tests.push(fact.clone());
-                    facts.push(fact);
+                if facts.contains(&fact) || !is_over(&fact, &schema) {
+                    continue;
                 }
+                if self.time.is_in(&fact) {
+                    demand.tests.push(fact.clone());
+                } else {
+                    demand.block(&fact);
+                }
+                facts.push(fact);
             }
         }
         demand
@@ -230,10 +233,6 @@ impl Walk<'_> {
             Some(condition) => self.filter(asked, &conjuncts(&condition), &[input], outer),
             None => asked,
         }
-    }
-
-    fn has_timed_subquery(&self, condition: &Expr) -> bool {
-        contains(condition, |part| subquery_of(part).is_some_and(|plan| self.time.is_in_plan(plan)))
     }
 
     fn join(&mut self, join: &Join, demand: Demand, outer: &[Expr]) {
@@ -285,58 +284,6 @@ impl Walk<'_> {
         }
         below
     }
-
-    /// Conditions with the batch's time that every row of `plan` meets.
-    #[recursive::recursive]
-    fn facts(&self, plan: &LogicalPlan) -> Vec<Expr> {
-        match plan {
-            LogicalPlan::Filter(filter) => {
-                let mut facts = conjuncts(&filter.predicate);
-                facts.retain(|fact| self.time.is_in(fact) && !contains(fact, is_beyond_row));
-                [facts, self.facts(&filter.input)].concat()
-            }
-            LogicalPlan::Projection(projection) => self.lift(plan, &projection.input, &projection.expr),
-            LogicalPlan::SubqueryAlias(alias) => self.lift(plan, &alias.input, &columns_of(&alias.input)),
-            LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.iter().any(is_grouping_set) => {
-                self.lift(plan, &aggregate.input, &aggregate.group_expr)
-            }
-            LogicalPlan::Join(join) => match join.join_type {
-                JoinType::Inner => [self.facts(&join.left), self.facts(&join.right)].concat(),
-                JoinType::Full => Vec::new(),
-                JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => self.facts(&join.left),
-                _ => self.facts(&join.right),
-            },
-            LogicalPlan::Window(_)
-            | LogicalPlan::Sort(_)
-            | LogicalPlan::Limit(_)
-            | LogicalPlan::Distinct(Distinct::All(_)) => {
-                plan.inputs().into_iter().flat_map(|input| self.facts(input)).collect()
-            }
-            // Such as a series of the batch's days. A fact that says nothing still marks the column as timed.
-            _ if self.time.is_in_plan(plan) => {
-                let columns = columns_of(plan).into_iter();
-                columns.filter(|column| !moments_in(column, plan.schema()).is_empty()).map(Expr::is_not_null).collect()
-            }
-            _ => Vec::new(),
-        }
-    }
-
-    /// The facts of `input`, for the columns of `plan`, which are `values`.
-    fn lift(&self, plan: &LogicalPlan, input: &LogicalPlan, values: &[Expr]) -> Vec<Expr> {
-        let (facts, placeholder) = (self.facts(input), named("lifted column"));
-        let mut lifted = Vec::new();
-        for (column, value) in columns_of(plan).into_iter().zip(values) {
-            let value = value.clone().unalias();
-            if !value.any_column_refs() && self.time.is_in(&value) && !contains(&value, is_beyond_row) {
-                lifted.push(column.eq(value));
-                continue;
-            }
-            let found = implied(&placeholder.clone().eq(value), &facts, input.schema());
-            lifted
-                .extend(found.iter().map(|fact| replace(fact, |part| (*part == placeholder).then(|| column.clone()))));
-        }
-        lifted
-    }
 }
 
 /// Whether `function` sees no row that comes after its own in the column that `test` reads.
@@ -383,6 +330,16 @@ pub fn is_subquery(expr: &Expr) -> bool {
 
 pub fn is_grouping_set(expr: &Expr) -> bool {
     matches!(expr, Expr::GroupingSet(_))
+}
+
+/// A fact that says nothing still marks the column as timed.
+fn marked(column: Column) -> Expr {
+    Expr::from(column).is_not_null()
+}
+
+/// Whether one of `facts` is about that column alone, as about a day that is held as text or as a number.
+fn is_subject(column: &Column, facts: &[Expr]) -> bool {
+    facts.iter().any(|fact| fact.column_refs() == HashSet::from([column]))
 }
 
 fn outer_name(column: &Column) -> Expr {
