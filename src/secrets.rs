@@ -105,9 +105,17 @@ fn as_texts<'a>((value, name): (&'a String, &'a String)) -> (&'a str, &'a str) {
 
 /// The length of the value at the start of `text`, in any case, and as SQL or JSON may have escaped it.
 fn spelling_at(text: &str, value: &str) -> Option<usize> {
+    spelled_at(text, value, true).or_else(|| spelled_at(text, value, false))
+}
+
+fn spelled_at(text: &str, value: &str, doubles_backslashes: bool) -> Option<usize> {
     let mut rest = text;
     for wanted in value.chars() {
         rest = match wanted {
+            '\\' if doubles_backslashes => rest.strip_prefix(r"\\")?,
+            '\'' if rest.starts_with(r"\'") => &rest[2..],
+            '\t' if rest.starts_with(r"\t") => &rest[2..],
+            '\r' if rest.starts_with(r"\r") => &rest[2..],
             '\'' if rest.starts_with("''") => &rest[2..],
             '"' if rest.starts_with("\\\"") => &rest[2..],
             '\n' if rest.starts_with("\\n") => &rest[2..],
@@ -133,6 +141,8 @@ mod tests {
         remember("zq", "ZQ");
         assert_eq!(hide("xIT''S-0-SECRETx in zq, 'zq/a', 'zqa'"), "x${KEY}x in zq, '${ZQ}/a', 'zqa'");
         assert_eq!(hide_all(&hide_all("zq")), "${ZQ}");
+        remember(r#"a1\b"c'd"#, "PW");
+        assert_eq!(hide(r#"a1\b"c'd a1\\b\"c'd a1\\b"c\'d"#), "${PW} ${PW} ${PW}");
         assert_eq!(hide_change("'older'", "'zq'"), [NOT_SHOWN, "'${ZQ}'"]);
     }
 }

@@ -66,7 +66,21 @@ const TESTS: [&str; 15] = [
 ];
 
 /// Each is a whole query.
-const QUERIES: [&str; 10] = [
+const QUERIES: [&str; 21] = [
+    "SELECT day, sum(amount) AS n FROM s.o JOIN s.calendar AS c ON ds = c.id GROUP BY 1",
+    "SELECT @end_date AS day, sum(amount) AS n FROM s.o WHERE ds IN (SELECT id FROM s.calendar WHERE day = @end_date)",
+    "SELECT @end_date AS day, sum(amount) AS n FROM s.o WHERE EXISTS (FROM s.calendar WHERE day = @end_date AND date_key = ds)",
+    "SELECT @end_date AS day, sum(amount) AS n FROM s.o WHERE ds <= (SELECT max(date_key) FROM s.calendar WHERE day = @end_date)",
+    "SELECT @end_date AS day, sum(amount) AS n FROM s.o JOIN s.calendar ON made = day
+     WHERE week IN (SELECT week FROM s.calendar WHERE day = @end_date)",
+    "SELECT c.day, sum(amount) AS n FROM s.calendar AS c JOIN s.calendar AS e ON e.day <= c.day JOIN s.o ON made = e.day GROUP BY 1",
+    "SELECT c.day, sum(amount) AS n FROM s.calendar AS c LEFT JOIN s.calendar AS e ON e.day = c.day + 1 LEFT JOIN s.o ON made = e.day GROUP BY 1",
+    "SELECT c.day, sum(amount) AS n FROM s.calendar AS c JOIN s.calendar AS e USING (week) JOIN s.o ON ds = e.date_key GROUP BY 1",
+    "WITH pairs AS (SELECT c.day, e.day AS other FROM s.calendar AS c JOIN s.calendar AS e USING (week))
+     SELECT day, sum(amount) AS n FROM pairs JOIN s.o ON made = other GROUP BY 1",
+    "WITH d AS (SELECT DATE '2026-01-01' + i::INT AS day, 20260101 + i AS ds FROM range(31) AS days(i))
+     SELECT day, sum(amount) AS n FROM s.o JOIN d USING (ds) GROUP BY 1",
+    "SELECT day, (SELECT sum(amount) FROM s.o WHERE week(made) = c.week) AS n FROM s.calendar AS c",
     "SELECT day, sum(amount) AS n FROM s.o JOIN s.calendar ON ds = date_key GROUP BY 1",
     "SELECT @end_date AS day, sum(amount) AS n FROM s.o JOIN (SELECT date_key FROM s.calendar WHERE day = @end_date) ON ds = date_key",
     "SELECT @end_date AS day, count(*) AS n FROM s.o WHERE made <= @end_date AND coalesce(paid, DATE '9999-12-31') > @end_date",
@@ -75,7 +89,7 @@ const QUERIES: [&str; 10] = [
     "SELECT day, 1 AS n FROM (SELECT day FROM s.calendar EXCEPT SELECT made FROM s.o)",
     "SELECT day, 1 AS n FROM (SELECT day FROM s.calendar INTERSECT SELECT made FROM s.o)",
     "SELECT day, n FROM (SELECT unnest([made, paid]) AS day, amount AS n FROM s.o)",
-    "SELECT day, count(id) AS n FROM s.calendar FULL JOIN (SELECT id, made AS day FROM s.o) USING (day) GROUP BY 1",
+    "SELECT day, count(amount) AS n FROM s.calendar FULL JOIN (SELECT amount, made AS day FROM s.o) USING (day) GROUP BY 1",
     "SELECT c.day, n FROM s.calendar AS c, LATERAL (SELECT count(*) AS n FROM s.o WHERE made IN (c.day, c.day - 1))",
 ];
 
@@ -83,7 +97,7 @@ fn queries() -> Vec<String> {
     let batch = "BETWEEN @start_date AND @end_date";
     let days = DAYS.map(|day| format!("SELECT {day} AS day, amount AS n FROM s.o WHERE {day} {batch}"));
     let links = LINKS.map(|link| {
-        format!("SELECT c.day, count(id) AS n FROM s.calendar AS c LEFT JOIN s.o AS o ON {link} WHERE c.day {batch} GROUP BY 1")
+        format!("SELECT c.day, count(amount) AS n FROM s.calendar AS c LEFT JOIN s.o AS o ON {link} WHERE c.day {batch} GROUP BY 1")
     });
     let filters = TESTS.map(|test| format!("SELECT c.day, 1 AS n FROM s.calendar AS c WHERE c.day {batch} AND {test}"));
     let values = TESTS.map(|test| format!("SELECT c.day, ({test})::INT AS n FROM s.calendar AS c WHERE c.day {batch}"));
@@ -92,7 +106,7 @@ fn queries() -> Vec<String> {
 
 fn project(kind_of_orders: &str, files: &[&str]) -> Project {
     let project = Project::empty();
-    let calendar = "SELECT DATE '2026-01-01' + n::INT AS day, 20260101 + n AS date_key FROM range(31) AS days(n)";
+    let calendar = "SELECT DATE '2026-01-01' + n::INT AS day, 20260101 + n AS date_key, date_key AS id, week(day) AS week FROM range(31) AS days(n)";
     project.write("models/calendar.sql", format!("MODEL (name s.calendar, kind FULL); {calendar}"));
     project
         .write("models/o.sql", format!("MODEL (name s.o, kind {kind_of_orders}); SELECT * FROM read_csv('in/*.csv')"));

@@ -2,8 +2,8 @@
 
 use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 
-use super::calendars::date_keys;
-use super::{Walk, columns_of, is_beyond_row, is_grouping_set, is_subject, marked, moments_in, named};
+use super::time_columns::{times_beside, times_in};
+use super::{Walk, columns_of, is_beyond_row, is_grouping_set, is_subject, marked, named};
 use crate::engine::changes::bounds::{conjuncts, contains, implied, replace};
 
 impl Walk<'_> {
@@ -14,7 +14,7 @@ impl Walk<'_> {
             LogicalPlan::Filter(filter) => {
                 let mut facts = conjuncts(&filter.predicate);
                 facts.retain(|fact| self.time.is_in(fact) && !contains(fact, is_beyond_row));
-                facts.extend(date_keys(&facts, plan.schema()).into_iter().map(marked));
+                facts.extend(times_beside(&facts, plan.schema()).into_iter().map(marked));
                 [facts, self.facts(&filter.input)].concat()
             }
             LogicalPlan::Projection(projection) => self.lift(plan, &projection.input, &projection.expr),
@@ -36,7 +36,7 @@ impl Walk<'_> {
             }
             // Such as a series of the batch's days.
             _ if self.time.is_in_plan(plan) => {
-                columns_of(plan).iter().flat_map(|column| moments_in(column, plan.schema())).map(marked).collect()
+                columns_of(plan).iter().flat_map(|column| times_in(column, plan.schema())).map(marked).collect()
             }
             _ => Vec::new(),
         }

@@ -3,9 +3,10 @@
 //! A condition passes a node only if rows that fail it can make no difference above. Where it cannot pass, the
 //! columns that it reads still count as timed, so that their table is not taken for a look-up.
 
-mod calendars;
 mod facts;
+mod links;
 mod subqueries;
+mod time_columns;
 
 use std::collections::HashSet;
 
@@ -14,10 +15,10 @@ use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, Join, JoinType, LogicalPlan, Window, WindowFrameBound, WindowFunctionDefinition, cast,
 };
 
-use self::calendars::{date_keys, is_date_dimension_read_by_key};
-use self::subqueries::search_for_null;
+use self::subqueries::{compared_values, search_for_null};
+use self::time_columns::{is_date_dimension, times_in};
 use super::aggregates;
-use super::bounds::{BatchTime, Edge, conjuncts, contains, implied, is_moment, is_only_about, rejects_nulls, replace};
+use super::bounds::{BatchTime, Edge, conjuncts, contains, is_moment, is_only_about, rejects_nulls, replace};
 
 /// Window functions that see no row after the end of their frame.
 const WITHIN_FRAME: [&str; 7] = ["lag", "row_number", "rank", "dense_rank", "first_value", "last_value", "nth_value"];
@@ -94,7 +95,8 @@ impl Walk<'_> {
             LogicalPlan::TableScan(scan) => {
                 let names: Vec<Expr> = scan.source.schema().fields().iter().map(|field| named(field.name())).collect();
                 let mut demand = demand;
-                if demand.tests.is_empty() && is_date_dimension_read_by_key(plan.schema(), &demand.timed) {
+                // It grows by days to come, which is no reason to go over the past.
+                if demand.tests.is_empty() && is_date_dimension(plan.schema()) {
                     demand.timed.clear();
                 }
                 return self.scans.push((scan.table_name.table().to_owned(), demand.through(plan.schema(), &names)));
@@ -160,7 +162,7 @@ impl Walk<'_> {
         for condition in conditions {
             if contains(condition, is_subquery) {
                 if self.time.is_in(condition) || self.has_timed_subquery(condition) {
-                    demand.timed.extend(moments_in(condition, &schema));
+                    demand.timed.extend(compared_values(condition).iter().flat_map(|value| times_in(value, &schema)));
                 }
             } else if holds_time(condition) && !condition.contains_outer() {
                 demand.tests.push(condition.clone());
@@ -181,33 +183,7 @@ impl Walk<'_> {
         }
         let mut facts = [&demand.tests, outer].concat();
         facts.extend(inputs.iter().flat_map(|input| self.facts(input)));
-        facts.extend(date_keys(&facts, &schema).into_iter().map(marked));
-        // Twice, for a condition that reaches a third table by way of a second.
-        for link in links.iter().chain(&links) {
-            let found = implied(link, &facts, &schema);
-            let is_timed = |column: &&Column| {
-                demand.timed.contains(*column) || facts.iter().any(|fact| fact.column_refs().contains(column))
-            };
-            let reads_time = moments_in(link, &schema).iter().any(|column| is_timed(&column))
-                || link.column_refs().iter().any(|column| is_subject(column, &facts));
-            if found.is_empty() && reads_time {
-                demand.timed.extend(link.column_refs().into_iter().filter(|column| schema.has_column(column)).cloned());
-            } else if found.is_empty() && link.column_refs().iter().any(is_timed) {
-                demand.timed.extend(moments_in(link, &schema));
-            }
-            for fact in found {
-                if facts.contains(&fact) || !is_over(&fact, &schema) {
-                    continue;
-                }
-                if self.time.is_in(&fact) {
-                    demand.tests.push(fact.clone());
-                } else {
-                    demand.block(&fact);
-                }
-                facts.push(fact);
-            }
-        }
-        demand
+        self.follow_links(demand, &links, facts, (inputs, &schema))
     }
 
     /// Adds the conditions that stand inside the aggregates. They choose rows only if no row makes a group by itself.
@@ -236,8 +212,7 @@ impl Walk<'_> {
     }
 
     fn join(&mut self, join: &Join, demand: Demand, outer: &[Expr]) {
-        let keys = join.on.iter().map(|(left, right)| left.clone().eq(right.clone()));
-        let conditions: Vec<Expr> = keys.chain(join.filter.iter().flat_map(conjuncts)).collect();
+        let conditions = join_conditions(join);
         // Whether the left, and the right, keep rows that find no partner.
         let mut keeps_unmatched = match join.join_type {
             JoinType::Inner | JoinType::LeftSemi | JoinType::RightSemi => [false, false],
@@ -340,6 +315,11 @@ fn marked(column: Column) -> Expr {
 /// Whether one of `facts` is about that column alone, as about a day that is held as text or as a number.
 fn is_subject(column: &Column, facts: &[Expr]) -> bool {
     facts.iter().any(|fact| fact.column_refs() == HashSet::from([column]))
+}
+
+fn join_conditions(join: &Join) -> Vec<Expr> {
+    let keys = join.on.iter().map(|(left, right)| left.clone().eq(right.clone()));
+    keys.chain(join.filter.iter().flat_map(conjuncts)).collect()
 }
 
 fn outer_name(column: &Column) -> Expr {

@@ -4,7 +4,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 
-use super::calendars::date_keys;
+use super::time_columns::times_in;
 use super::{Demand, Walk, columns_of, is_subquery, marked, moments_in, named, outer_name, subquery_of};
 use crate::engine::changes::bounds::{contains, implied, replace};
 
@@ -21,7 +21,7 @@ impl Walk<'_> {
             let facts =
                 below.tests.iter().cloned().chain(plan.inputs().into_iter().flat_map(|input| self.facts(input)));
             let mut facts: Vec<Expr> = facts.chain(below.timed.iter().cloned().map(marked)).collect();
-            facts.extend(date_keys(&facts, &input_schema(plan)).into_iter().map(marked));
+            self.add_facts_from_below(&mut facts, &plan.inputs(), &input_schema(plan));
             let as_outer = |part: &Expr| part.try_as_col().map(outer_name);
             let outer: Vec<Expr> = facts.iter().map(|fact| replace(fact, as_outer)).collect();
             let demand = self.compared_with(call, subquery, plan, &facts);
@@ -49,8 +49,7 @@ impl Walk<'_> {
             }
         }
         let is_timed = |column: &Column| facts.iter().any(|fact| fact.column_refs().contains(column));
-        if found.is_empty() && (is_implied || self.time.is_in(probe) || moments_in(probe, &schema).iter().any(is_timed))
-        {
+        if found.is_empty() && (is_implied || self.time.is_in(probe) || times_in(probe, &schema).iter().any(is_timed)) {
             demand.timed.extend(subquery.schema().columns());
         }
         demand
@@ -59,6 +58,22 @@ impl Walk<'_> {
     pub(super) fn has_timed_subquery(&self, condition: &Expr) -> bool {
         contains(condition, |part| subquery_of(part).is_some_and(|plan| self.time.is_in_plan(plan)))
     }
+}
+
+/// The condition, and the columns of the row that its subqueries read.
+pub(super) fn compared_values(condition: &Expr) -> Vec<Expr> {
+    let mut values = vec![condition.clone()];
+    let mut note = |part: &Expr| {
+        for outer in subquery_of(part).into_iter().flat_map(LogicalPlan::all_out_ref_exprs) {
+            if let Expr::OuterReferenceColumn(_, column) = outer {
+                values.push(column.into());
+            }
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    // The visitor cannot fail.
+    let _ = condition.apply(&mut note);
+    values
 }
 
 /// For `day IN (SELECT ...)` as a value, the binder also asks whether the subquery has a NULL. Every interval reads that.

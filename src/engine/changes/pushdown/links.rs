@@ -1,0 +1,113 @@
+//! Carries conditions from one table to another by *links*: the tests that compare their columns.
+
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
+
+use super::time_columns::{is_name_of_time, times_beside, times_in};
+use super::{Demand, Walk, is_beyond_row, is_over, is_subject, join_conditions, marked};
+use crate::engine::changes::bounds::{conjuncts, contains, implied, rejects_nulls};
+
+impl Walk<'_> {
+    /// Adds what `links` ask of the rows of `inputs`, where `facts` hold.
+    pub(super) fn follow_links(
+        &self,
+        mut demand: Demand,
+        links: &[Expr],
+        mut facts: Vec<Expr>,
+        (inputs, schema): (&[&LogicalPlan], &DFSchema),
+    ) -> Demand {
+        facts.extend(demand.timed.iter().cloned().map(marked).filter(|fact| !times_in(fact, schema).is_empty()));
+        self.add_facts_from_below(&mut facts, inputs, schema);
+        // Twice, for a condition that reaches a third table by way of a second.
+        for link in links.iter().chain(links) {
+            let mut found = implied(link, &facts, schema);
+            if found.is_empty() {
+                let reads_timed = link.column_refs().into_iter().any(|column| demand.timed.contains(column));
+                let tied =
+                    [tied_to_time(link, &facts, schema), if reads_timed { times_in(link, schema) } else { Vec::new() }];
+                found.extend(tied.into_iter().flatten().map(marked));
+            }
+            for fact in found {
+                if !is_over(&fact, schema) || (facts.contains(&fact) && self.time.is_in(&fact)) {
+                    continue;
+                }
+                if self.time.is_in(&fact) {
+                    demand.tests.push(fact.clone());
+                } else {
+                    demand.block(&fact);
+                }
+                add(&mut facts, [fact]);
+            }
+        }
+        demand
+    }
+
+    /// What the joins within `inputs` make of the facts, for the rows that they have not padded with NULLs. Any other time
+    /// of a table that is chosen by time is marked.
+    pub(super) fn add_facts_from_below(&self, facts: &mut Vec<Expr>, inputs: &[&LogicalPlan], schema: &DFSchema) {
+        let mut links: Vec<Expr> = inputs.iter().flat_map(|input| conditions_within(input)).collect();
+        links.retain(|link| {
+            link.column_refs().len() > 1
+                && !contains(link, is_beyond_row)
+                && is_over(link, schema)
+                && !times_in(link, schema).is_empty()
+        });
+        mark_other_times(facts, schema);
+        for link in &links {
+            let passes_joins = |fact: &&Expr| rejects_nulls(fact) || !self.time.is_in(fact);
+            let usable: Vec<Expr> = facts.iter().filter(passes_joins).cloned().collect();
+            let mut found = implied(link, &usable, schema);
+            if found.is_empty() {
+                found.extend(tied_to_time(link, facts, schema).into_iter().map(marked));
+            }
+            add(facts, found);
+            mark_other_times(facts, schema);
+        }
+    }
+}
+
+fn mark_other_times(facts: &mut Vec<Expr>, schema: &DFSchema) {
+    let times = times_beside(facts, schema);
+    add(facts, times.into_iter().map(marked));
+}
+
+fn add(facts: &mut Vec<Expr>, more: impl IntoIterator<Item = Expr>) {
+    for fact in more {
+        if !facts.contains(&fact) {
+            facts.push(fact);
+        }
+    }
+}
+
+/// The columns of a link from which no condition follows, as far as it ties them to the batch's time all the same.
+fn tied_to_time(link: &Expr, facts: &[Expr], schema: &DFSchema) -> Vec<Column> {
+    let (columns, times) = (link.column_refs(), times_in(link, schema));
+    let timed: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
+    let is_of_timed_table = |column: &&Column| timed.iter().any(|timed| timed.relation == column.relation);
+    if times.iter().any(|time| timed.contains(&time)) || columns.iter().any(|column| is_subject(column, facts)) {
+        columns.into_iter().cloned().collect()
+    } else if columns.iter().any(|column| timed.contains(column)) {
+        times
+    } else if columns.iter().any(is_of_timed_table) && is_equality(link) {
+        // As a fact's `date_key` is with the `id` of a date dimension.
+        times.into_iter().filter(|time| is_name_of_time(&time.name)).collect()
+    } else {
+        Vec::new()
+    }
+}
+
+fn is_equality(link: &Expr) -> bool {
+    matches!(link, Expr::BinaryExpr(test) if test.op == Operator::Eq)
+}
+
+/// Those of the joins and filters at the top of `plan`, in the order in which they are written.
+#[recursive::recursive]
+fn conditions_within(plan: &LogicalPlan) -> Vec<Expr> {
+    match plan {
+        LogicalPlan::Join(join) => {
+            [conditions_within(&join.left), conditions_within(&join.right), join_conditions(join)].concat()
+        }
+        LogicalPlan::Filter(filter) => [conditions_within(&filter.input), conjuncts(&filter.predicate)].concat(),
+        _ => Vec::new(),
+    }
+}
