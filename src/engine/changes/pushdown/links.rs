@@ -16,16 +16,13 @@ impl Walk<'_> {
         mut facts: Vec<Expr>,
         (inputs, schema): (&[&LogicalPlan], &DFSchema),
     ) -> Demand {
-        facts.extend(demand.timed.iter().cloned().map(marked).filter(|fact| !times_in(fact, schema).is_empty()));
+        facts.extend(demand.timed.iter().cloned().map(marked));
         self.add_facts_from_below(&mut facts, inputs, schema);
         // Twice, for a condition that reaches a third table by way of a second.
         for link in links.iter().chain(links) {
             let mut found = implied(link, &facts, schema);
             if found.is_empty() {
-                let reads_timed = link.column_refs().into_iter().any(|column| demand.timed.contains(column));
-                let tied =
-                    [tied_to_time(link, &facts, schema), if reads_timed { times_in(link, schema) } else { Vec::new() }];
-                found.extend(tied.into_iter().flatten().map(marked));
+                found.extend(tied_to_time(link, &facts, schema).into_iter().map(marked));
             }
             for fact in found {
                 if !is_over(&fact, schema) || (facts.contains(&fact) && self.time.is_in(&fact)) {
