@@ -66,7 +66,9 @@ const TESTS: [&str; 15] = [
 ];
 
 /// Each is a whole query.
-const QUERIES: [&str; 21] = [
+const QUERIES: [&str; 23] = [
+    "SELECT made AS day, sum(amount) AS n FROM s.o GROUP BY GROUPING SETS ((id, made), (made), ())",
+    "SELECT DISTINCT ON (made) made AS day, amount AS n FROM s.o ORDER BY made, amount DESC",
     "SELECT day, sum(amount) AS n FROM s.o JOIN s.calendar AS c ON ds = c.id GROUP BY 1",
     "SELECT @end_date AS day, sum(amount) AS n FROM s.o WHERE ds IN (SELECT id FROM s.calendar WHERE day = @end_date)",
     "SELECT @end_date AS day, sum(amount) AS n FROM s.o WHERE EXISTS (FROM s.calendar WHERE day = @end_date AND date_key = ds)",

@@ -222,6 +222,8 @@ impl Work<'_> {
         // A draft that cannot be compared, as with another key, is as good as none.
         let (short, differing) =
             self.falls_short(served, &doubts, draft).unwrap_or_else(|_| (doubts.all(), doubts.joined.clone()));
+        let grown = differing.intersect(&doubts.exact).without(&short);
+        let differing = differing.intersect(&doubts.joined);
         let (mut doubts, mut scratch) = (doubts.within(&short), NewFiles::new(self));
         let lacking = std::mem::take(&mut doubts.joined);
         let mut lost = IntervalSet::default();
@@ -229,12 +231,15 @@ impl Work<'_> {
             let rebuilt = self.rebuild(served, &doubts.all(), &mut scratch);
             (lost, _) = self.falls_short(served, &doubts, Some(&rebuilt))?;
         }
+        if served.snapshot.model.kind.time_column().is_some() {
+            lost = lost.union(&self.ruled_out_by_lost_files(served.snapshot, &served.table, &grown, true)?);
+        }
         let suspects =
             Suspects { lacking: lacking.without(&lost), differing: differing.union(&lacking).without(&lost) };
         Ok(lost.union(&self.lost_in_joins(served.snapshot, &served.table, &suspects, true)?))
     }
 
-    /// The times in which `other` does, and those of `doubts.joined` in which it differs at all.
+    /// The times in which `other` does, and those to be matched row for row in which it differs at all.
     fn falls_short(
         &self,
         served: &Served,
@@ -256,7 +261,7 @@ impl Work<'_> {
         let row_for_row = doubts.exact.union(&doubts.joined);
         if !row_for_row.is_empty() {
             let found = shortfall(&conditions.steady_columns(table))?;
-            (short, differing) = (found.lacking.intersect(&row_for_row), found.differing.intersect(&doubts.joined));
+            (short, differing) = (found.lacking.intersect(&row_for_row), found.differing.intersect(&row_for_row));
         }
         if !doubts.copied.is_empty() {
             short = short.union(&shortfall(&conditions.copied_columns(table))?.lacking.intersect(&doubts.copied));

@@ -22,6 +22,13 @@ pub(super) struct Suspects {
     pub differing: IntervalSet,
 }
 
+/// The intervals whose stored rows all come back without the files that have gone.
+#[derive(Default)]
+struct StoredRowsBack {
+    the_same: IntervalSet,
+    with_more: IntervalSet,
+}
+
 struct Trial<'t> {
     work: &'t Work<'t>,
     snapshot: &'t Snapshot,
@@ -60,9 +67,31 @@ impl Work<'_> {
         table: &Manifest,
         times: &IntervalSet,
     ) -> Result<IntervalSet> {
-        let Some(span) = times.span() else { return Ok(IntervalSet::default()) };
+        Ok(self.without_lost_files(snapshot, table, times, false)?.the_same)
+    }
+
+    /// The part of `times` in which the files that have gone only ruled rows out, as refunds do.
+    pub(super) fn ruled_out_by_lost_files(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        times: &IntervalSet,
+        before_plan: bool,
+    ) -> Result<IntervalSet> {
+        let orphaned = times.intersect(&table.inputs.orphaned);
+        Ok(self.without_lost_files(snapshot, table, &orphaned, before_plan)?.with_more)
+    }
+
+    fn without_lost_files(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        times: &IntervalSet,
+        before_plan: bool,
+    ) -> Result<StoredRowsBack> {
+        let Some(span) = times.span() else { return Ok(StoredRowsBack::default()) };
         let saved = self.before_command(table)?;
-        let trial = Trial { work: self, snapshot, table, saved: saved.as_ref().unwrap_or(table), before_plan: false };
+        let trial = Trial { work: self, snapshot, table, saved: saved.as_ref().unwrap_or(table), before_plan };
         let (engine, model, conditions) = (self.context.engine, &snapshot.model, self.conditions(snapshot));
         let mut input = conditions.earlier_input(trial.saved);
         // A parent that is built whole may have held the lost rows when it was last read.
@@ -71,7 +100,8 @@ impl Work<'_> {
         let again = trial.recompute(&input, times, &mut scratch)?;
         let [stored, left] = [table, &again].map(|table| engine.scan(table, &table.files)?.within(&model.kind, span));
         let found = engine.shortfall(model, stored?, Some(left?), &conditions.steady_columns(table))?;
-        Ok(times.intersect(&again.done).without(&found.differing))
+        let back = times.intersect(&again.done).without(&found.lacking);
+        Ok(StoredRowsBack { the_same: back.without(&found.differing), with_more: back.intersect(&found.differing) })
     }
 
     fn before_command(&self, table: &Manifest) -> Result<Option<Manifest>> {

@@ -5,7 +5,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 
 use super::time_columns::{is_name_of_time, times_beside, times_in};
 use super::{Demand, Walk, is_beyond_row, is_over, is_subject, join_conditions, marked};
-use crate::engine::changes::bounds::{conjuncts, contains, implied, rejects_nulls};
+use crate::engine::changes::bounds::{comparison, conjuncts, contains, implied, rejects_nulls};
 
 impl Walk<'_> {
     /// Adds what `links` ask of the rows of `inputs`, where `facts` hold.
@@ -81,20 +81,19 @@ fn tied_to_time(link: &Expr, facts: &[Expr], schema: &DFSchema) -> Vec<Column> {
     let (columns, times) = (link.column_refs(), times_in(link, schema));
     let timed: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
     let is_of_timed_table = |column: &&Column| timed.iter().any(|timed| timed.relation == column.relation);
-    if times.iter().any(|time| timed.contains(&time)) || columns.iter().any(|column| is_subject(column, facts)) {
+    let is_equality = comparison(link).is_some_and(|(_, op, _)| op == Operator::Eq);
+    let reads_time =
+        times.iter().any(|time| timed.contains(&time)) || columns.iter().any(|column| is_subject(column, facts));
+    if reads_time && is_equality {
         columns.into_iter().cloned().collect()
     } else if columns.iter().any(|column| timed.contains(column)) {
         times
-    } else if columns.iter().any(is_of_timed_table) && is_equality(link) {
+    } else if columns.iter().any(is_of_timed_table) && is_equality {
         // As a fact's `date_key` is with the `id` of a date dimension.
         times.into_iter().filter(|time| is_name_of_time(&time.name)).collect()
     } else {
         Vec::new()
     }
-}
-
-fn is_equality(link: &Expr) -> bool {
-    matches!(link, Expr::BinaryExpr(test) if test.op == Operator::Eq)
 }
 
 /// Those of the joins and filters at the top of `plan`, in the order in which they are written.

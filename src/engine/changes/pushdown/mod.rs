@@ -11,8 +11,10 @@ mod time_columns;
 use std::collections::HashSet;
 
 use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, Join, JoinType, LogicalPlan, Window, WindowFrameBound, WindowFunctionDefinition, cast,
+    lit,
 };
 
 use self::subqueries::{compared_values, search_for_null};
@@ -120,6 +122,16 @@ impl Walk<'_> {
                     values = values.iter().map(aggregates::without_extreme).collect();
                 }
                 self.aggregate(aggregate, demand.through(plan.schema(), &values), outer)
+            }
+            LogicalPlan::Aggregate(aggregate) => {
+                let keys = grouping_set_to_exprlist(&aggregate.group_expr).unwrap_or_default();
+                // The number of the grouping set stands between the keys and the aggregates.
+                let values: Vec<Expr> =
+                    keys.into_iter().chain([&lit(0)]).chain(&aggregate.aggr_expr).cloned().collect();
+                self.aggregate(aggregate, demand.through(plan.schema(), &values).keep(|_| false), outer).keep(|_| false)
+            }
+            LogicalPlan::Distinct(Distinct::On(first)) => {
+                demand.through(plan.schema(), &first.select_expr).keep(|_| false)
             }
             LogicalPlan::Window(window) => self.window(window, &demand),
             LogicalPlan::Sort(sort) if sort.fetch.is_none() => demand,
