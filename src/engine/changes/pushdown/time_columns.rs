@@ -7,7 +7,7 @@ use datafusion::logical_expr::Expr;
 use crate::engine::changes::bounds::is_moment;
 
 const TIME_WORDS: &str =
-    "cal calendar date day ds dt fy holiday hour month period quarter week year ym ymd yyyymm yyyymmdd";
+    "cal calendar date day ds dt fy holiday hour month mth period qtr quarter week wk year ym ymd yr yyyymm yyyymmdd";
 const KEY_WORDS: [&str; 3] = ["id", "key", "sk"];
 
 /// Those that `expr` reads.
