@@ -18,7 +18,7 @@ use datafusion::logical_expr::{
 };
 
 use self::subqueries::{compared_values, search_for_null};
-use self::time_columns::{is_date_dimension, times_in};
+use self::time_columns::{is_date_dimension_read_by_key, times_in};
 use super::aggregates;
 use super::bounds::{BatchTime, Edge, conjuncts, contains, is_moment, is_only_about, rejects_nulls, replace};
 
@@ -98,7 +98,7 @@ impl Walk<'_> {
                 let names: Vec<Expr> = scan.source.schema().fields().iter().map(|field| named(field.name())).collect();
                 let mut demand = demand;
                 // It grows by days to come, which is no reason to go over the past.
-                if demand.tests.is_empty() && is_date_dimension(plan.schema()) {
+                if demand.tests.is_empty() && is_date_dimension_read_by_key(plan.schema(), &demand.timed) {
                     demand.timed.clear();
                 }
                 return self.scans.push((scan.table_name.table().to_owned(), demand.through(plan.schema(), &names)));

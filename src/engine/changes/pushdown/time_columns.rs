@@ -1,7 +1,9 @@
 //! Which columns stand for a time. A day is often held as a number or as text, so names count as well as types.
 
+use std::collections::HashSet;
+
 use arrow::datatypes::{DataType, Field};
-use datafusion::common::{Column, DFSchema};
+use datafusion::common::{Column, DFSchema, ExprSchema};
 use datafusion::logical_expr::Expr;
 
 use crate::engine::changes::bounds::is_moment;
@@ -22,13 +24,17 @@ pub fn times_beside(facts: &[Expr], schema: &DFSchema) -> Vec<Column> {
     schema.iter().filter(|(table, field)| tables.contains(table) && is_time(field)).map(Column::from).collect()
 }
 
-/// A date dimension has a date, parts of it, and no amounts.
-pub fn is_date_dimension(table: &DFSchema) -> bool {
-    let (times, others): (Vec<_>, Vec<_>) = table.fields().iter().partition(|field| is_time(field));
-    times.iter().any(|field| *field.data_type() == DataType::Date32)
-        && times.iter().any(|field| !is_moment(field.data_type()))
-        && times.len() > 2 * others.iter().filter(|field| *field.data_type() != DataType::Boolean).count()
-        && !others.iter().any(|field| field.data_type().is_numeric())
+/// Whether the table has nothing but a date, parts of it and flags, and is `read_by` none of its dates. Facts may have
+/// several dates too, and would miss their late rows, so in doubt it is none.
+pub fn is_date_dimension_read_by_key(table: &DFSchema, read_by: &HashSet<Column>) -> bool {
+    let is_of_calendar = |field: &Field| match field.data_type() {
+        DataType::Boolean => true,
+        of => is_time(field) && (of.is_integer() || !of.is_numeric()),
+    };
+    let is_key = |column: &Column| table.field_from_column(column).is_ok_and(|field| !is_moment(field.data_type()));
+    table.fields().iter().any(|field| *field.data_type() == DataType::Date32)
+        && table.fields().iter().all(|field| is_of_calendar(field))
+        && read_by.iter().all(is_key)
 }
 
 fn is_time(field: &Field) -> bool {
