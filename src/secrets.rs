@@ -2,7 +2,7 @@
 //!
 //! An error can quote a value wherever it is raised, so the list is the process's, and it only grows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use parking_lot::RwLock;
 
@@ -62,6 +62,31 @@ pub fn hide_change(old: &str, new: &str) -> [String; 2] {
         return [NOT_SHOWN.to_owned(), new_shown];
     }
     [old_shown, new_shown]
+}
+
+/// The text with other letters and digits in each distinctive value, which can still be cut up as it was.
+pub fn disguise(text: &str) -> String {
+    let other = |ch: char| match ch {
+        '9' => '1',
+        'z' => 'a',
+        'Z' => 'A',
+        _ if ch.is_alphanumeric() => char::from_u32(u32::from(ch) + 1).unwrap_or(ch),
+        _ => ch,
+    };
+    let values = found_in(text).into_keys().filter(|value| is_distinctive(value));
+    values.fold(text.to_owned(), |text, value| text.replace(&value, &value.chars().map(other).collect::<String>()))
+}
+
+/// Hides each word of `text` that none of the `harmless` texts has, and that names no secret.
+pub fn hide_other_words(text: &str, harmless: &[String]) -> String {
+    let (is_break, known) = (|ch: char| !ch.is_alphanumeric(), KNOWN.read());
+    let words = harmless.iter().chain(known.values()).flat_map(|text| text.split(is_break));
+    let words: HashSet<String> = words.map(str::to_lowercase).collect();
+    let shown = |piece: &str| match piece.trim_end_matches(is_break) {
+        word if word.is_empty() || words.contains(&word.to_lowercase()) => piece.to_owned(),
+        word => format!("***{}", &piece[word.len()..]),
+    };
+    text.split_inclusive(is_break).map(shown).collect()
 }
 
 fn replace(text: &str, everywhere: bool, found: &mut Secrets) -> String {

@@ -95,6 +95,27 @@ const QUERIES: [&str; 23] = [
     "SELECT c.day, n FROM s.calendar AS c, LATERAL (SELECT count(*) AS n FROM s.o WHERE made IN (c.day, c.day - 1))",
 ];
 
+/// Each is a whole query. Orders have the day as `k`, and the calendar as `id`, `code` and `m`, which no name tells.
+const BY_OTHER_NAMES: [&str; 15] = [
+    "SELECT day, sum(amount) AS n FROM s.keyed JOIN s.calendar AS c ON k = c.id GROUP BY 1",
+    "SELECT day, sum(amount) AS n FROM s.calendar AS c LEFT JOIN s.keyed ON k <= c.id GROUP BY 1",
+    "SELECT day, sum(amount) AS n FROM s.keyed JOIN s.calendar ON md5(k::TEXT) = code GROUP BY 1",
+    "SELECT day, sum(amount) AS n FROM s.keyed JOIN s.calendar ON k // 3 = m GROUP BY 1",
+    "SELECT day, sum(amount) AS n FROM s.keyed JOIN read_csv('calendar.csv') AS c ON k = c.id GROUP BY 1",
+    "SELECT day, sum(amount) AS n FROM s.keyed JOIN (SELECT day, id AS k FROM s.calendar) USING (k) GROUP BY 1",
+    "SELECT day, sum(amount) AS n FROM s.keyed JOIN (SELECT day, strftime(day, '%Y%m%d')::INT AS k FROM s.calendar) USING (k) GROUP BY 1",
+    "WITH d AS (SELECT DATE '2026-01-01' + i::INT AS day, 20260101 + i AS k FROM range(31) AS days(i))
+     SELECT day, sum(amount) AS n FROM s.keyed JOIN d USING (k) GROUP BY 1",
+    "WITH d AS (SELECT day, id FROM s.calendar WHERE day BETWEEN @start_date AND @end_date)
+     SELECT day, sum(amount) AS n FROM s.keyed JOIN d ON k = id GROUP BY 1",
+    "SELECT day, (SELECT sum(amount) FROM s.keyed WHERE k = c.id) AS n FROM s.calendar AS c",
+    "SELECT day, (SELECT sum(amount) FROM s.keyed WHERE k < c.id) AS n FROM s.calendar AS c",
+    "SELECT day, 1 AS n FROM s.calendar WHERE id IN (SELECT k FROM s.keyed)",
+    "SELECT @end_date AS day, sum(amount) AS n FROM s.keyed WHERE k IN (SELECT id FROM s.calendar WHERE day = @end_date)",
+    "SELECT @end_date AS day, sum(amount) AS n FROM s.keyed WHERE EXISTS (FROM s.calendar WHERE day = @end_date AND id = k)",
+    "SELECT @end_date AS day, sum(amount) AS n FROM s.keyed WHERE k <= (SELECT max(id) FROM s.calendar WHERE day = @end_date)",
+];
+
 fn queries() -> Vec<String> {
     let batch = "BETWEEN @start_date AND @end_date";
     let days = DAYS.map(|day| format!("SELECT {day} AS day, amount AS n FROM s.o WHERE {day} {batch}"));
@@ -103,15 +124,23 @@ fn queries() -> Vec<String> {
     });
     let filters = TESTS.map(|test| format!("SELECT c.day, 1 AS n FROM s.calendar AS c WHERE c.day {batch} AND {test}"));
     let values = TESTS.map(|test| format!("SELECT c.day, ({test})::INT AS n FROM s.calendar AS c WHERE c.day {batch}"));
-    [&days[..], &links, &filters, &values, &QUERIES.map(str::to_owned)].concat()
+    [&days[..], &links, &filters, &values, &QUERIES.map(str::to_owned), &BY_OTHER_NAMES.map(str::to_owned)].concat()
 }
 
 fn project(kind_of_orders: &str, files: &[&str]) -> Project {
     let project = Project::empty();
-    let calendar = "SELECT DATE '2026-01-01' + n::INT AS day, 20260101 + n AS date_key, date_key AS id, week(day) AS week FROM range(31) AS days(n)";
+    let calendar =
+        "SELECT DATE '2026-01-01' + n::INT AS day, 20260101 + n AS date_key, date_key AS id, week(day) AS week,
+        md5(id::TEXT) AS code, id // 3 AS m FROM range(31) AS days(n)";
     project.write("models/calendar.sql", format!("MODEL (name s.calendar, kind FULL); {calendar}"));
     project
         .write("models/o.sql", format!("MODEL (name s.o, kind {kind_of_orders}); SELECT * FROM read_csv('in/*.csv')"));
+    project.write(
+        "models/keyed.sql",
+        format!("MODEL (name s.keyed, kind {kind_of_orders}); SELECT ds AS k, amount FROM s.o"),
+    );
+    let days: String = (1..=31).map(|day| format!("{},2026-01-{day:02}\n", 20260100 + day)).collect();
+    project.write("calendar.csv", format!("id,day\n-1,\n{days}"));
     for (number, query) in queries().iter().enumerate() {
         let header =
             format!("MODEL (name s.m{number}, kind INCREMENTAL_BY_TIME_RANGE (time_column day, batch_size 1));");

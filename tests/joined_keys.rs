@@ -1,5 +1,7 @@
 //! Dimensions with many keys in no order, from which one may leave while others come.
 
+use redb::{ReadableDatabase, ReadableTableMetadata, TableDefinition};
+
 use crate::project::Project;
 
 const MODEL: &str = "MODEL (name s.daily, kind INCREMENTAL_BY_TIME_RANGE (time_column day));
@@ -36,6 +38,22 @@ fn a_key_that_leaves_takes_no_stored_rows_along() {
     let ended = project.call("run @2026-01-03");
     assert!(ended.err.contains("s.daily keeps its rows of 2026-01-01"), "{}", ended.err);
     assert_eq!(project.rows("SELECT total FROM s.daily"), ["20"]);
+}
+
+#[test]
+fn the_janitor_removes_the_keys_of_files_that_are_replaced() {
+    let project = shop();
+    let key_sets = || {
+        let state = redb::ReadOnlyDatabase::open(project.path(".vulcan/state.redb")).unwrap();
+        let blobs = state.begin_read().unwrap().open_table(TableDefinition::<&str, &[u8]>::new("blobs"));
+        blobs.unwrap().len().unwrap()
+    };
+    assert_eq!(key_sets(), 1);
+    export(&project, 0..8000, 10);
+    project.ok("run @2026-01-03");
+    assert_eq!(key_sets(), 2);
+    project.ok("janitor --ignore-ttl");
+    assert_eq!(key_sets(), 1);
 }
 
 #[test]

@@ -28,7 +28,7 @@ const ORDER: [&str; 19] = [
 /// A crate, and the only place that may name it.
 const CONFINED: [(&str, &str); 4] =
     [("axum::", "server/"), ("redb::", "state/"), ("datafusion::", "engine/"), ("serde_yaml::", "project/yaml.rs")];
-/// Planning hands the engine on to `Conditions`, which binds queries over empty tables, and calls nothing of it.
+/// Planning hands the engine on to `Conditions`, and calls nothing of it.
 const IMPURE: &str = r"std::fs|::now\(\)|println!|crate::state|engine\.\w+\(|follow_parent|follow_sources";
 
 fn sources() -> Vec<(String, String)> {

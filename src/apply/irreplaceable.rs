@@ -232,7 +232,8 @@ impl Work<'_> {
             (lost, _) = self.falls_short(served, &doubts, Some(&rebuilt))?;
         }
         if served.snapshot.model.kind.time_column().is_some() {
-            lost = lost.union(&self.ruled_out_by_lost_files(served.snapshot, &served.table, &grown, true)?);
+            let orphaned = grown.intersect(&served.table.inputs.orphaned);
+            lost = lost.union(&self.without_lost_files(served.snapshot, &served.table, &orphaned, true)?.with_more);
         }
         let suspects =
             Suspects { lacking: lacking.without(&lost), differing: differing.union(&lacking).without(&lost) };

@@ -24,9 +24,11 @@ pub(super) struct Suspects {
 
 /// The intervals whose stored rows all come back without the files that have gone.
 #[derive(Default)]
-struct StoredRowsBack {
-    the_same: IntervalSet,
-    with_more: IntervalSet,
+pub(super) struct StoredRowsBack {
+    /// Those files may only seem to be behind every interval, as when a view picks each key's latest row.
+    pub the_same: IntervalSet,
+    /// Here they only ruled rows out, as refunds do.
+    pub with_more: IntervalSet,
 }
 
 struct Trial<'t> {
@@ -59,30 +61,7 @@ impl Work<'_> {
         Ok(lost)
     }
 
-    /// The part of `times` whose stored rows come back exactly without the files that have gone. Those may seem to be
-    /// behind every interval, as when a view picks each key's latest row.
-    pub(super) fn needing_no_lost_file(
-        &self,
-        snapshot: &Snapshot,
-        table: &Manifest,
-        times: &IntervalSet,
-    ) -> Result<IntervalSet> {
-        Ok(self.without_lost_files(snapshot, table, times, false)?.the_same)
-    }
-
-    /// The part of `times` in which the files that have gone only ruled rows out, as refunds do.
-    pub(super) fn ruled_out_by_lost_files(
-        &self,
-        snapshot: &Snapshot,
-        table: &Manifest,
-        times: &IntervalSet,
-        before_plan: bool,
-    ) -> Result<IntervalSet> {
-        let orphaned = times.intersect(&table.inputs.orphaned);
-        Ok(self.without_lost_files(snapshot, table, &orphaned, before_plan)?.with_more)
-    }
-
-    fn without_lost_files(
+    pub(super) fn without_lost_files(
         &self,
         snapshot: &Snapshot,
         table: &Manifest,

@@ -56,9 +56,9 @@ impl Work<'_> {
             let found = shortfall(&conditions.steady_columns(table))?;
             kept = found.lacking.intersect(&exact);
             let maybe_unrelated = kept.without(&inputs.overwritten);
-            kept = kept.without(&self.needing_no_lost_file(&task.snapshot, table, &maybe_unrelated)?);
-            let grown = found.differing.without(&found.lacking).intersect(&exact);
-            kept = kept.union(&self.ruled_out_by_lost_files(&task.snapshot, table, &grown, false)?);
+            let grown = found.differing.without(&found.lacking).intersect(&exact).intersect(&inputs.orphaned);
+            let back = self.without_lost_files(&task.snapshot, table, &maybe_unrelated.union(&grown), false)?;
+            kept = kept.without(&back.the_same).union(&back.with_more.intersect(&grown));
             let joined = joined.without(&kept);
             // What a late row adds may just make up for what is lost.
             let balanced = joined.intersect(&table.stale).without(&found.differing);

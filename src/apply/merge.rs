@@ -14,7 +14,7 @@ use crate::hash::Digest;
 use crate::model::{Column, ColumnFill, Kind, Merge, MergeInput, Model, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{DataFile, Manifest, Snapshot};
-use crate::time::{Interval, IntervalSet};
+use crate::time::IntervalSet;
 
 const SAMPLE_KEYS: usize = 5;
 
@@ -139,8 +139,7 @@ impl Work<'_> {
             return Ok(files);
         }
         let models = self.books.view(Some(&model.name));
-        let runs = |batch| model.runs(batch, engine.now).unwrap_or_else(|_| vec![batch]);
-        let mut pending: Vec<Interval> = table.done.batches(model.unit, model.batch_size).flat_map(runs).collect();
+        let mut pending = model.batches(&table.done, engine.now);
         while let Some(interval) = pending.pop().filter(|_| is_unfilled(&files)) {
             let window = Window { interval, now: engine.now };
             let Ok(source) = self.compute(snapshot, window, table, &models, new) else { continue };

@@ -7,7 +7,7 @@ use super::books::View;
 use super::files::NewFiles;
 use crate::model::Window;
 use crate::snapshot::{Manifest, Snapshot};
-use crate::time::{Interval, IntervalSet};
+use crate::time::IntervalSet;
 
 impl Work<'_> {
     /// A table with the rows of `times` alone, from the input that `adjust` chooses. A batch that fails is not done in it.
@@ -21,8 +21,7 @@ impl Work<'_> {
     ) -> Manifest {
         let (model, now) = (&snapshot.model, self.context.engine.now);
         let mut rebuilt = Manifest { files: Vec::new(), done: IntervalSet::default(), ..table.clone() };
-        let runs = |batch| model.runs(batch, now).unwrap_or_else(|_| vec![batch]);
-        let mut pending: Vec<Interval> = times.batches(model.unit, model.batch_size).flat_map(runs).collect();
+        let mut pending = model.batches(times, now);
         pending.reverse();
         while let Some(interval) = pending.pop() {
             let (window, mut view) = (Window { interval, now }, self.books.view(Some(&model.name)));

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::{Event, Work};
 use crate::engine::{Conditions, Input, ParentChange};
 use crate::error::{Error, Remark, Result};
-use crate::model::Window;
 use crate::name::ModelName;
 use crate::plan::Task;
 use crate::snapshot::{Cadence, Manifest, Revision, Snapshot};
@@ -111,13 +110,9 @@ impl Work<'_> {
         }
     }
 
-    /// The part of `times` for which the query gives other rows than it does from the parents as they were read. Both
-    /// see today's look-ups, so that those do not go back in time with a change that makes no difference.
+    /// The part of `times` for which the query gives other rows than it does from the parents as they were read.
     fn differing(&self, task: &Task, table: &Manifest, times: &IntervalSet) -> Result<IntervalSet> {
-        let (engine, model, conditions) = (self.context.engine, &task.snapshot.model, self.conditions(&task.snapshot));
-        if !matches!(table.cadence, Cadence::Intervals { .. }) || model.has_statements() {
-            return Ok(times.clone());
-        }
+        let (model, conditions) = (&task.snapshot.model, self.conditions(&task.snapshot));
         let (mut then, now) = (self.books.view(Some(&model.name)), self.books.view(Some(&model.name)));
         for (name, _, read) in table.changed_parents() {
             if !conditions.is_look_up(&Input::Table(name.clone()), &table.done) {
@@ -125,15 +120,7 @@ impl Work<'_> {
                 then.earlier.push(old);
             }
         }
-        let mut differing = IntervalSet::default();
-        for batch in times.batches(model.unit, model.batch_size) {
-            for interval in model.runs(batch, engine.now)? {
-                let rows = |view| engine.evaluate(&task.snapshot, Window { interval, now: engine.now }, view);
-                let found = engine.shortfall(model, rows(&then)?, Some(rows(&now)?), task.snapshot.query_columns())?;
-                differing = differing.union(&found.differing);
-            }
-        }
-        Ok(model.whole_periods(&differing))
+        conditions.differing(table, times, [&then, &now])
     }
 
     /// `None` if it is past retention.

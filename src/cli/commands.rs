@@ -135,8 +135,7 @@ fn render(workspace: &Workspace, given: arguments::Render) -> Result<()> {
     let named = given.expand.iter().filter(|name| !name.eq_ignore_ascii_case("false")).map(|name| name.parse());
     let all = given.expand.iter().any(|name| name.eq_ignore_ascii_case("true"));
     let expand = if all { Expand::All } else { Expand::Only(named.collect::<Result<_>>()?) };
-    let (query, dialect) = workspace.render(&given.model, &given.window.into(), &expand)?;
-    let sql = hide(&if given.no_format { query.to_string() } else { format!("{query:#}") });
+    let (sql, dialect) = workspace.render(&given.model, &given.window.into(), &expand, !given.no_format)?;
     show(given.report.is_json(), &json!({"model": given.model, "dialect": dialect, "sql": sql}), |_| sql.clone())
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::rendering::{Renderer, Rendering};
 use super::{Model, Window};
 use crate::error::Result;
-use crate::time::{Interval, Timestamp, Unit, minus_microsecond};
+use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
 
 struct Cutter<'a> {
     models: Vec<&'a Model>,
@@ -24,6 +24,12 @@ impl Model {
     /// False if `runs` never cuts.
     pub fn may_have_runs(&self) -> bool {
         self.has_batches() && (!self.embedded.is_empty() || self.varies_with_time())
+    }
+
+    /// The batches of `times`, each cut into its runs where that can be done.
+    pub fn batches(&self, times: &IntervalSet, now: Timestamp) -> Vec<Interval> {
+        let runs = |batch| self.runs(batch, now).unwrap_or_else(|_| vec![batch]);
+        times.batches(self.unit, self.batch_size).flat_map(runs).collect()
     }
 
     /// Cuts `interval` into the runs for each of which one rendering of the query is right.

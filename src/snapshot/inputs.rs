@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession};
 use crate::hash::Digest;
 use crate::name::ModelName;
-use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
+use crate::time::{Interval, IntervalSet, Timestamp, Unit};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
@@ -155,8 +155,7 @@ impl FileStamp {
     /// The rows count up to the end of the last day of `old`.
     pub fn begins_later_with_as_many_rows_as(&self, old: &Self) -> bool {
         let (Some(before), Some(now)) = (old.time, self.time) else { return false };
-        let count =
-            |file: &Self| file.rows.as_ref().map(|rows| rows.before(Unit::Day.add(minus_microsecond(before.end()), 1)));
+        let count = |file: &Self| file.rows.as_ref().map(|rows| rows.before(before.end_of_last_day()));
         before.start() < now.start() && count(self) >= count(old)
     }
 

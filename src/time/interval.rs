@@ -34,6 +34,10 @@ impl Interval {
         self.end
     }
 
+    pub fn end_of_last_day(self) -> Timestamp {
+        Unit::Day.add(minus_microsecond(self.end), 1)
+    }
+
     pub fn overlap(self, other: Self) -> Option<Self> {
         Self::new(self.start.max(other.start), self.end.min(other.end))
     }

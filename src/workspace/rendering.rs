@@ -7,6 +7,8 @@ use crate::error::{Error, Result};
 use crate::model::{Model, Window};
 use crate::name::ModelName;
 use crate::project::{Definitions, Outlines};
+use crate::secrets::{disguise, hide, hide_other_words};
+use crate::sql::macros::Value;
 use crate::sql::{Dialect, file_path, name_parts, visit_tables};
 
 const MAX_EXPANSIONS: usize = 1000;
@@ -18,8 +20,14 @@ pub enum Expand {
 }
 
 impl Workspace {
-    /// The local definition's query, with its variables filled in.
-    pub fn render(&self, name: &ModelName, span: &Span, expand: &Expand) -> Result<(Query, Dialect)> {
+    /// The local definition's query, with its variables filled in and its secrets hidden.
+    pub fn render(
+        &self,
+        name: &ModelName,
+        span: &Span,
+        expand: &Expand,
+        is_formatted: bool,
+    ) -> Result<(String, Dialect)> {
         let mut definitions = Definitions::read(&self.config)?;
         let engine = self.engine(Self::wall());
         let informed = Outlines::new(&self.config, &definitions, &engine, None).informed_models();
@@ -35,7 +43,34 @@ impl Workspace {
         let wanted = |parent: &Model| {
             parent.query.is_some() && expanded.as_ref().is_none_or(|names| names.contains(&&parent.name))
         };
-        Ok((inlined(model, window, &definitions, &wanted, &mut 0)?, model.dialect))
+        let written = |models: &Definitions| -> Result<String> {
+            let query = inlined(models.find(name)?, window, models, &wanted, &mut 0)?;
+            Ok(if is_formatted { format!("{query:#}") } else { query.to_string() })
+        };
+        let sql = hide(&written(&definitions)?);
+
+        // A macro may cut or encode a secret. Whatever comes out otherwise with other secrets was made from them.
+        let mut disguised = Definitions::default();
+        disguised.models = definitions.models.clone();
+        disguised.models.values_mut().flat_map(|model| model.variables.values_mut()).for_each(disguise_value);
+        if disguised.models == definitions.models {
+            return Ok((sql, model.dialect));
+        }
+        let mut harmless = vec![written(&disguised).unwrap_or_default()];
+        for model in disguised.models.values() {
+            harmless.push(model.definition.text.clone());
+            harmless.extend(model.variables.values().map(Value::sql));
+        }
+        Ok((hide_other_words(&sql, &harmless), model.dialect))
+    }
+}
+
+fn disguise_value(value: &mut Value) {
+    match value {
+        Value::Text(text) | Value::Sql(text) | Value::Typed { text, .. } => *text = disguise(text),
+        Value::List(items) => items.iter_mut().for_each(disguise_value),
+        Value::Map(fields) => fields.iter_mut().for_each(|(_, field)| disguise_value(field)),
+        Value::Jinja(_) | Value::Python(_) => {}
     }
 }
 

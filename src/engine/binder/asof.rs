@@ -12,6 +12,9 @@ use super::scope::column;
 use super::{Planner, refuse};
 use crate::error::{Error, Result};
 
+/// The stem of the column that says until when a right row holds.
+pub const UNTIL: &str = "until";
+
 impl Planner<'_> {
     pub(super) fn asof_join(
         &self,
@@ -43,7 +46,7 @@ impl Planner<'_> {
             }
         }
         let [(probe, op, time)] = <[_; 1]>::try_from(bounds).map_err(|_| malformed())?;
-        let (mut next, name) = (WindowFunction::new(lead_udwf(), vec![time.clone()]), self.fresh_name("until"));
+        let (mut next, name) = (WindowFunction::new(lead_udwf(), vec![time.clone()]), self.fresh_name(UNTIL));
         next.params.partition_by = keys;
         next.params.order_by = vec![SortExpr::new(time, matches!(op, Operator::Gt | Operator::GtEq), false)];
         let right = LogicalPlan::Window(Window::try_new(vec![Expr::from(next).alias(&name)], Arc::new(right))?);

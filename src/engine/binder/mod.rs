@@ -51,7 +51,9 @@ mod window;
 mod tests;
 
 pub use self::aggregates::is_aggregate;
+pub use self::asof::UNTIL;
 pub use self::from::{quoted_path, reads_files};
+pub use self::subquery_joins::EXISTS;
 
 use std::cell::Cell;
 use std::fmt::Display;
@@ -146,6 +148,11 @@ struct Planner<'a> {
     has_unknown_types: bool,
     outer_references: usize,
     clock_read: Clock,
+}
+
+/// What a name that the binder has given was made from.
+pub fn stem_of(name: &str) -> &str {
+    name.split_once('#').map_or(name, |(stem, _)| stem)
 }
 
 impl<'a> Planner<'a> {

@@ -19,6 +19,9 @@ use super::{Planner, unsupported};
 use crate::engine::functions::nested::only_row;
 use crate::error::{Error, Result};
 
+/// The stem of the column that is set where a subquery has a row.
+pub const EXISTS: &str = "exists";
+
 impl Planner<'_> {
     /// Keeps the rows for which `condition` holds. Tests without subqueries go first, to leave those less to do.
     pub(super) fn restrict(&mut self, input: LogicalPlan, condition: Option<Expr>) -> Result<LogicalPlan> {
@@ -117,7 +120,7 @@ impl Planner<'_> {
     }
 
     fn join_existence(&mut self, input: &mut LogicalPlan, rows: &Subquery) -> Result<Expr> {
-        let name = self.fresh_name("exists");
+        let name = self.fresh_name(EXISTS);
         let found = distinct(project((*rows.subquery).clone(), vec![lit(true).alias(&name)])?);
         *input = self.dependent_join(input.clone(), found, JoinType::Left, None)?;
         Ok(column(&name).is_not_null())

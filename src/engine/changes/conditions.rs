@@ -11,17 +11,18 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, DataFusionError};
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, lit};
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::physical_expr::PhysicalExpr;
 
 use super::bounds::{BatchTime, Edge, Literals};
 use super::keys::deciding_columns;
 use super::outline::{Input, Models, Outline, empty_table};
-use super::pushdown::{Demand, columns_of, push_down};
+use super::pushdown::{Demand, Keys, TimeColumns, columns_of, push_down};
 use super::watermarks::with_watermarks;
+use crate::engine::functions::lambda::physical;
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, Window, find_column};
@@ -41,6 +42,8 @@ pub struct Conditions<'a> {
     /// The literals and inputs of a made-up batch. `None` if the model has no plan, as one in Python has not.
     made_up: OnceCell<Option<(Literals, HashSet<Input>)>>,
     bound: RefCell<HashMap<(Timestamp, Timestamp), Rc<Batch>>>,
+    /// Of the parts of the query that make their own rows.
+    pub(super) series_keys: RefCell<HashMap<LogicalPlan, Keys>>,
 }
 
 /// How the query is bound.
@@ -104,7 +107,8 @@ impl Batch {
 
 impl<'a> Conditions<'a> {
     pub fn new(engine: &'a Engine, models: &'a Models, snapshot: &'a Snapshot) -> Self {
-        Self { engine, models, snapshot, reading: Reading::AsItIs, made_up: OnceCell::new(), bound: RefCell::default() }
+        let (made_up, bound, series_keys) = Default::default();
+        Self { engine, models, snapshot, reading: Reading::AsItIs, made_up, bound, series_keys }
     }
 
     /// The conditions apart from the bounds that move: the clock and each watermark stand at a made-up time.
@@ -263,7 +267,7 @@ impl<'a> Conditions<'a> {
 
     fn passing(&self, rows: &RecordBatch, test: &Expr) -> RecordBatch {
         let attempt = || -> Result<RecordBatch> {
-            let test = self.compile(test, rows)?;
+            let test = compile(test, rows)?;
             let verdicts = |rows: &RecordBatch| test.evaluate(rows)?.into_array(rows.num_rows());
             let passes = match verdicts(rows) {
                 Ok(passes) => passes.as_boolean().clone(),
@@ -277,14 +281,6 @@ impl<'a> Conditions<'a> {
             Ok(filter_record_batch(rows, &passes)?)
         };
         attempt().unwrap_or_else(|_| rows.clone())
-    }
-
-    pub(super) fn compile(&self, test: &Expr, rows: &RecordBatch) -> Result<Arc<dyn PhysicalExpr>> {
-        let schema = Arc::new(DFSchema::try_from(rows.schema())?);
-        // Some functions, COALESCE among them, have no kernel until they are simplified.
-        let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(schema.clone()).build());
-        let test = simplifier.simplify(simplifier.coerce(test.clone(), &schema)?)?;
-        Ok(self.engine.session()?.serial.create_physical_expr(test, &schema)?)
     }
 
     fn at_edges(&self, input: &Input, among: &IntervalSet) -> Vec<Condition> {
@@ -320,7 +316,7 @@ impl<'a> Conditions<'a> {
         let table = Rows::named_by_schema(self.engine, empty_table("parent", &parent.columns).ok()?, 0);
         let plan = table.within(kind, Interval::new(start, interval.end())?).ok()?.plan;
         let time = Literals::of(&plan).beyond(&Literals::default());
-        let (_, scan) = push_down(&plan, &time).pop()?;
+        let (_, scan) = push_down(&plan, &time, &TimeColumns::default()).pop()?;
         let until_end = scan.tests.iter().filter_map(|test| time.half(test, Edge::Upper)).collect();
         Condition::of(&[if is_in_sight { until_end } else { scan.tests }], &time)
     }
@@ -328,14 +324,14 @@ impl<'a> Conditions<'a> {
     fn batch(&self, interval: Interval) -> Rc<Batch> {
         let bind = || {
             let (literals, _) = self.made_up()?;
-            let Outline { plan, inputs, .. } = self.outline(interval).ok()?;
-            let mut time = Literals::of(&plan).beyond(literals);
+            let outline = self.outline(interval).ok()?;
+            let mut time = Literals::of(&outline.plan).beyond(literals);
             if self.models.with_views(self.snapshot).iter().any(|reader| reader.model.branches_on_time()) {
                 time = time.without_constants();
             }
             let mut batch = Batch { time, is_known: true, ..Batch::default() };
-            for (name, demand) in push_down(&plan, &batch.time) {
-                if let Some(input) = inputs.get(&name) {
+            for (name, demand) in push_down(&outline.plan, &batch.time, &self.time_columns(&outline, &batch.time)) {
+                if let Some(input) = outline.inputs.get(&name) {
                     batch.scans.entry(input.clone()).or_default().push(demand);
                 }
             }
@@ -378,6 +374,12 @@ impl<'a> Conditions<'a> {
         let period = self.period_at(minus_microsecond(range.end()));
         Interval::new(period.start().max(range.start()), range.end()).unwrap_or(range)
     }
+}
+
+pub(super) fn compile(test: &Expr, rows: &RecordBatch) -> Result<Arc<dyn PhysicalExpr>> {
+    let schema = DFSchema::try_from(rows.schema())?;
+    let coerced = test.clone().rewrite(&mut TypeCoercionRewriter::new(&schema))?.data;
+    Ok(physical(coerced, &schema)?)
 }
 
 /// As opposed to a condition that cannot be evaluated at all.

@@ -129,18 +129,12 @@ impl Conditions<'_> {
         if read.is_empty() {
             return;
         }
-        let mut files = EarlierFiles::default();
+        let mut files = EarlierFiles::of(read);
         if let Some(until) = before.files.iter().filter_map(dates).map(Interval::end).max()
             && is_joined
             && has_lost_rows
         {
             files.later = IntervalSet::between(until, Timestamp::MAX);
-        }
-        for (file, status) in read {
-            match status {
-                FileStatus::Grown(old) => files.grown.push(old),
-                _ => files.paths.push(file.path),
-            }
         }
         input.files.insert(before.paths.clone(), files);
     }

@@ -5,14 +5,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
+use datafusion::logical_expr::{LogicalPlan, Operator};
 use rayon::prelude::*;
 
+use super::bounds::comparison;
 use super::conditions::Conditions;
 use super::key_sets::Keys;
 use super::look_ups::beyond;
 use super::outline::{Outline, planned_source};
+use super::pushdown::conditions_of;
 use crate::error::Result;
 use crate::model::{Column, Source, Window, find_column};
 use crate::snapshot::{FileStamp, Input, KeySet, Snapshot, SourceRead};
@@ -108,20 +109,10 @@ impl Conditions<'_> {
 fn join_keys(plan: &LogicalPlan) -> Vec<Vec<String>> {
     let mut joins = Vec::new();
     _ = plan.apply_with_subqueries(|node| {
-        let (mut pairs, condition): (Vec<(&Expr, &Expr)>, _) = match node {
-            LogicalPlan::Join(join) => {
-                (join.on.iter().map(|(left, right)| (left, right)).collect(), join.filter.as_ref())
-            }
-            LogicalPlan::Filter(filter) => (Vec::new(), Some(&filter.predicate)),
-            _ => return Ok(TreeNodeRecursion::Continue),
-        };
-        for test in condition.into_iter().flat_map(split_conjunction) {
-            if let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::IsNotDistinctFrom, right }) = test {
-                pairs.push((left, right));
-            }
-        }
+        let conditions = conditions_of(node);
+        let equalities = conditions.iter().filter_map(comparison).filter(|(_, op, _)| *op == Operator::Eq);
         let mut by_tables: BTreeMap<_, Vec<String>> = BTreeMap::new();
-        for (own, other) in pairs.into_iter().flat_map(|(left, right)| [(left, right), (right, left)]) {
+        for (own, other) in equalities.flat_map(|(left, _, right)| [(left, right), (right, left)]) {
             let other_table = other.column_refs().into_iter().map(|column| &column.relation).min();
             for column in own.column_refs().into_iter().filter(|_| other_table.is_some() || other.contains_outer()) {
                 by_tables.entry((&column.relation, other_table)).or_default().push(column.name.clone());

@@ -9,7 +9,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
 
 use super::bounds::{Edge, Literals, is_moment};
-use super::conditions::Conditions;
+use super::conditions::{Conditions, compile};
 use super::outline::{Input, Models, Outline};
 use super::pushdown::{Demand, push_down_bounds};
 use super::watermarks::{TableOf, with_watermarks};
@@ -211,7 +211,7 @@ impl Conditions<'_> {
                 Some((column.name().clone(), arrow::compute::cast(&edges, column.data_type()).ok()?))
             };
             let rows = RecordBatch::try_from_iter(columns.iter().map(values).collect::<Option<Vec<_>>>()?).ok()?;
-            let test = self.compile(test, &rows).ok()?;
+            let test = compile(test, &rows).ok()?;
             let verdicts = test.evaluate(&rows).and_then(|verdicts| verdicts.into_array(rows.num_rows())).ok()?;
             let verdicts: Vec<bool> = verdicts.as_boolean_opt()?.iter().map(|passes| passes == Some(true)).collect();
             Some(Horizon { steps: steps.clone(), passes: verdicts.as_chunks().0.to_vec() })

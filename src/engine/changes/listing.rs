@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::engine::Engine;
+use crate::engine::{EarlierFiles, Engine};
 use crate::error::Result;
 use crate::snapshot::{FileStamp, SourceRead};
 
@@ -10,13 +10,14 @@ use crate::snapshot::{FileStamp, SourceRead};
 const GONE_FILES_KEPT: usize = 1000;
 
 /// One source's files as they are, beside its record.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Listing {
     /// Each with what it was before, unless it is new.
     pub files: Vec<(FileStamp, FileStatus)>,
     pub gone: Vec<FileStamp>,
 }
 
+#[derive(Clone)]
 pub enum FileStatus {
     Same,
     New,
@@ -64,6 +65,20 @@ impl Listing {
                 *status = if has_path_columns { FileStatus::Moved(old) } else { FileStatus::Same };
             }
         }
+    }
+}
+
+impl EarlierFiles {
+    /// These files, without what they have gained by growing.
+    pub(super) fn of(files: Vec<(FileStamp, FileStatus)>) -> Self {
+        let mut earlier = Self::default();
+        for (file, status) in files {
+            match status {
+                FileStatus::Grown(old) => earlier.grown.push(old),
+                _ => earlier.paths.push(file.path),
+            }
+        }
+        earlier
     }
 }
 

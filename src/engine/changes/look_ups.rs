@@ -14,7 +14,7 @@ use super::merged::Grouping;
 use super::outline::planned_source;
 use crate::model::Kind;
 use crate::snapshot::{Change, FileStamp, Manifest, Snapshot, SourceRead};
-use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
+use crate::time::{Interval, IntervalSet, Timestamp};
 
 impl Conditions<'_> {
     /// Gives each file of `now` its times, and notes those that are lost since `before`. One of `readers` names the source.
@@ -61,7 +61,9 @@ impl Conditions<'_> {
                 .widen(model.unit)
                 .intersect(&done)
         };
-        let behind = |files: &[&FileStamp]| up_to(files.iter().filter_map(|file| file.time).map(end_of_last_day).max());
+        let behind = |files: &[&FileStamp]| {
+            up_to(files.iter().filter_map(|file| file.time).map(Interval::end_of_last_day).max())
+        };
         let back = behind(&beyond(&before.gone, &now.gone));
         let has_no_other_loss = |source: &SourceRead| source.paths == now.paths || source.gone.is_empty();
         if !back.is_empty() && table.inputs.all_sources().all(has_no_other_loss) {
@@ -101,10 +103,6 @@ fn until_it_came(file: &FileStamp, now: Timestamp) -> Option<Interval> {
     Interval::new(Timestamp::MIN, file.modified.min(now))
 }
 
-pub(super) fn end_of_last_day(time: Interval) -> Timestamp {
-    Unit::Day.add(minus_microsecond(time.end()), 1)
-}
-
 pub(super) fn beyond<'f>(files: &'f [FileStamp], others: &[FileStamp]) -> Vec<&'f FileStamp> {
     let known: HashSet<_> = others.iter().map(|file| (&file.path, file.content)).collect();
     files.iter().filter(|file| !known.contains(&(&file.path, file.content))).collect()
@@ -137,7 +135,7 @@ fn dropped_until(before: &SourceRead, now: &SourceRead) -> Option<Timestamp> {
     let new = beyond(&now.files, &before.files);
     let replaced = beyond(&before.files, &now.files).into_iter().filter_map(dates);
     let overwritten = replaced.filter(|old| now.has_dropped_keys(before) && successor(*old, &new).is_none());
-    rolled_on_to(before, now).max(overwritten.map(end_of_last_day).max())
+    rolled_on_to(before, now).max(overwritten.map(Interval::end_of_last_day).max())
 }
 
 /// Where an export begins that has dropped its first days.

@@ -11,7 +11,6 @@ use super::counts::Tie;
 use super::delta::{Comparison, Delta, net_rows};
 use super::impact::{Impact, InputDelta, ParentChange};
 use super::listing::{FileStatus, Listing};
-use super::look_ups::end_of_last_day;
 use super::merged::Grouping;
 use crate::engine::Rows;
 use crate::error::Result;
@@ -189,7 +188,7 @@ impl Conditions<'_> {
                     found.has_lost_joined_rows = true;
                     // A day later, as it may be in another zone.
                     let slack = i64::from(tie == Some(Tie::Computed));
-                    let end = file.time.map_or(Timestamp::MIN, |time| Unit::Day.add(end_of_last_day(time), slack));
+                    let end = file.time.map_or(Timestamp::MIN, |time| Unit::Day.add(time.end_of_last_day(), slack));
                     reach(&IntervalSet::between(Timestamp::UNIX_EPOCH, end), &impact.reached)
                 }
                 _ => impact.reached.clone(),

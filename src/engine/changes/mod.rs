@@ -2,10 +2,12 @@
 
 mod aggregates;
 mod bounds;
+mod calendars;
 mod columns;
 mod conditions;
 mod counts;
 mod delta;
+mod differing;
 mod earlier_input;
 mod extracts;
 mod horizons;

@@ -6,8 +6,10 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::common::TableReference;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, LogicalTableSource};
+use parking_lot::Mutex;
 use sqlparser::ast::FunctionArg;
 
+use super::pushdown::Keys;
 use crate::engine::binder::Tables;
 use crate::engine::rows::Fit;
 use crate::engine::scan::arrow_schema;
@@ -15,7 +17,7 @@ use crate::engine::{Clock, Engine, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, Source, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
-use crate::snapshot::{Snapshot, StateView, plain_tables_in};
+use crate::snapshot::{Manifest, Snapshot, StateView, VersionId, plain_tables_in};
 use crate::sql::Dialect;
 use crate::time::Timestamp;
 
@@ -33,21 +35,53 @@ pub enum Input {
 pub struct Models {
     names: NameIndex,
     snapshots: HashMap<ModelName, Arc<Snapshot>>,
-    plain_tables: HashMap<ModelName, Vec<Column>>,
+    plain_tables: HashMap<ModelName, Arc<Manifest>>,
+    /// As the environment has them, or else prod: each model's table, and its start.
+    applied: HashMap<ModelName, (Arc<Manifest>, Timestamp)>,
+    calendar_keys: Mutex<HashMap<Input, Keys>>,
     above_incremental: OnceLock<HashSet<ModelName>>,
 }
 
 impl Models {
     pub fn new<'a>(snapshots: impl Iterator<Item = &'a Arc<Snapshot>>, state: &StateView, env: &EnvName) -> Self {
         let snapshots: HashMap<_, _> = snapshots.map(|snapshot| (snapshot.name().clone(), snapshot.clone())).collect();
-        let columns =
-            |(name, version): (&ModelName, _)| Some((name.clone(), state.ledger.get(version).ok()?.columns.clone()));
-        let plain_tables = plain_tables_in(&state.plain_tables, env).iter().filter_map(columns).collect();
-        Self { names: NameIndex::new(snapshots.keys()), snapshots, plain_tables, above_incremental: OnceLock::new() }
+        let table = |version: &VersionId| state.ledger.get(version).ok().cloned();
+        let plain = plain_tables_in(&state.plain_tables, env);
+        let environment = state.environments.get(env).or_else(|| state.environments.get(&EnvName::prod()));
+        let entries = environment.into_iter().flat_map(|environment| &environment.entries);
+        Self {
+            names: NameIndex::new(snapshots.keys()),
+            snapshots,
+            plain_tables: plain.iter().filter_map(|(name, version)| Some((name.clone(), table(version)?))).collect(),
+            applied: entries
+                .filter_map(|(name, entry)| Some((name.clone(), (table(&entry.version)?, entry.start))))
+                .collect(),
+            calendar_keys: Mutex::default(),
+            above_incremental: OnceLock::new(),
+        }
     }
 
     pub fn get(&self, name: &ModelName) -> Option<&Arc<Snapshot>> {
         self.snapshots.get(self.names.find(name)?)
+    }
+
+    pub(super) fn table(&self, name: &ModelName) -> Option<&Arc<Manifest>> {
+        self.applied.get(self.names.find(name)?).map(|(table, _)| table)
+    }
+
+    pub(super) fn start(&self, name: &ModelName) -> Option<Timestamp> {
+        self.applied.get(self.names.find(name)?).map(|(_, start)| *start)
+    }
+
+    pub(super) fn plain_table(&self, name: &ModelName) -> Option<&Arc<Manifest>> {
+        self.plain_tables.get(name)
+    }
+
+    /// What was first found for an input holds for all its readers.
+    pub(super) fn calendar_keys(&self, input: &Input, find: impl FnOnce() -> Keys) -> Keys {
+        let known = self.calendar_keys.lock().get(input).cloned();
+        let keys = known.unwrap_or_else(find);
+        self.calendar_keys.lock().entry(input.clone()).or_insert(keys).clone()
     }
 
     /// Whether an incremental model reads it, directly or through others.
@@ -158,8 +192,11 @@ impl Tables for Stubs<'_> {
     fn table(&self, name: &[String]) -> Result<LogicalPlan> {
         let name = ModelName::from_parts(name)?;
         let Some(parent) = self.models.get(&name) else {
-            let columns = self.models.plain_tables.get(&name);
-            return empty_table("plain", columns.ok_or_else(|| Error::not_found(format!("there is no table {name}")))?);
+            let table = self.models.plain_table(&name);
+            return empty_table(
+                "plain",
+                &table.ok_or_else(|| Error::not_found(format!("there is no table {name}")))?.columns,
+            );
         };
         // Each way to a model binds it again, so a graph of many diamonds is cut short.
         let is_opened = self.opens_full_models

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::conditions::Conditions;
 use super::delta::Delta;
+use super::differing::LateFiles;
 use super::impact::InputDelta;
 use super::listing::{FileStatus, Listing, forget_oldest, take_same};
 use super::look_ups::beyond;
@@ -68,11 +69,13 @@ impl<'a> Conditions<'a> {
         let mut changes = FileChanges::default();
         self.note_rows_too_old(table);
         self.take_in_corrections(table);
-        for position in 0..table.inputs.sources.len() {
+        let listings = table.inputs.sources.iter().map(|source| Listing::of(self.engine, source));
+        let listings = listings.collect::<Result<Vec<_>>>()?;
+        let mut late_files = LateFiles::of(self, table, &listings);
+        for (position, mut listing) in listings.into_iter().enumerate() {
             let mut source = table.inputs.sources[position].clone();
-            let mut listing = Listing::of(self.engine, &source)?;
             if !listing.is_unchanged() {
-                self.follow_source(table, &mut source, &mut listing, &mut changes)?;
+                self.follow_source(table, &mut source, &mut listing, &mut late_files, &mut changes)?;
             }
             source.files = listing.files.into_iter().map(|(file, _)| file).collect();
             table.inputs.sources[position] = source;
@@ -96,6 +99,7 @@ impl<'a> Conditions<'a> {
         table: &mut Manifest,
         source: &mut SourceRead,
         listing: &mut Listing,
+        late_files: &mut Option<LateFiles>,
         changes: &mut FileChanges,
     ) -> Result<()> {
         let model = &self.snapshot.model;
@@ -134,6 +138,9 @@ impl<'a> Conditions<'a> {
                 Some(reader) => self.late_rows(reader, (file, status), &done, changes)?,
                 None => Change { reached: done.clone(), ..Change::default() },
             };
+            if let (Some(late_files), FileStatus::New | FileStatus::Grown(_)) = (late_files.as_mut(), &status) {
+                change.reached = late_files.narrow(&source.paths, &change.reached, &table.inputs.irreplaceable());
+            }
             change.why = format!("late rows in {}", file.path);
             if let FileStatus::Moved(old) = status {
                 change.why = format!("{} was moved to {}", old.path, file.path);

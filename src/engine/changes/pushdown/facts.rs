@@ -2,7 +2,6 @@
 
 use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 
-use super::time_columns::{times_beside, times_in};
 use super::{Walk, columns_of, is_beyond_row, is_grouping_set, is_subject, marked, named};
 use crate::engine::changes::bounds::{conjuncts, contains, implied, replace};
 
@@ -14,7 +13,7 @@ impl Walk<'_> {
             LogicalPlan::Filter(filter) => {
                 let mut facts = conjuncts(&filter.predicate);
                 facts.retain(|fact| self.time.is_in(fact) && !contains(fact, is_beyond_row));
-                facts.extend(times_beside(&facts, plan.schema()).into_iter().map(marked));
+                facts.extend(self.times.beside(&facts, &[plan]).into_iter().map(marked));
                 [facts, self.facts(&filter.input)].concat()
             }
             LogicalPlan::Projection(projection) => self.lift(plan, &projection.input, &projection.expr),
@@ -35,9 +34,11 @@ impl Walk<'_> {
                 plan.inputs().into_iter().flat_map(|input| self.facts(input)).collect()
             }
             // Such as a series of the batch's days.
-            _ if self.time.is_in_plan(plan) => {
-                columns_of(plan).iter().flat_map(|column| times_in(column, plan.schema())).map(marked).collect()
-            }
+            _ if self.time.is_in_plan(plan) => columns_of(plan)
+                .iter()
+                .flat_map(|column| self.times.within(column, plan.schema()))
+                .map(marked)
+                .collect(),
             _ => Vec::new(),
         }
     }

@@ -3,9 +3,9 @@
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 
-use super::time_columns::{is_name_of_time, times_beside, times_in};
-use super::{Demand, Walk, is_beyond_row, is_over, is_subject, join_conditions, marked};
-use crate::engine::changes::bounds::{comparison, conjuncts, contains, implied, rejects_nulls};
+use super::time_columns::{Key, is_name_of_time};
+use super::{Demand, Walk, conditions_of, is_beyond_row, is_over, is_subject, marked};
+use crate::engine::changes::bounds::{comparison, contains, implied, rejects_nulls};
 
 impl Walk<'_> {
     /// Adds what `links` ask of the rows of `inputs`, where `facts` hold.
@@ -22,7 +22,7 @@ impl Walk<'_> {
         for link in links.iter().chain(links) {
             let mut found = implied(link, &facts, schema);
             if found.is_empty() {
-                found.extend(tied_to_time(link, &facts, schema).into_iter().map(marked));
+                found.extend(self.tied_to_time(link, &facts, schema).into_iter().map(marked));
             }
             for fact in found {
                 if !is_over(&fact, schema) || (facts.contains(&fact) && self.time.is_in(&fact)) {
@@ -47,25 +47,46 @@ impl Walk<'_> {
             link.column_refs().len() > 1
                 && !contains(link, is_beyond_row)
                 && is_over(link, schema)
-                && !times_in(link, schema).is_empty()
+                && !self.times.within(link, schema).is_empty()
         });
-        mark_other_times(facts, schema);
+        self.mark_other_times(facts, inputs);
         for link in &links {
             let passes_joins = |fact: &&Expr| rejects_nulls(fact) || !self.time.is_in(fact);
             let usable: Vec<Expr> = facts.iter().filter(passes_joins).cloned().collect();
             let mut found = implied(link, &usable, schema);
             if found.is_empty() {
-                found.extend(tied_to_time(link, facts, schema).into_iter().map(marked));
+                found.extend(self.tied_to_time(link, facts, schema).into_iter().map(marked));
             }
             add(facts, found);
-            mark_other_times(facts, schema);
+            self.mark_other_times(facts, inputs);
         }
     }
-}
 
-fn mark_other_times(facts: &mut Vec<Expr>, schema: &DFSchema) {
-    let times = times_beside(facts, schema);
-    add(facts, times.into_iter().map(marked));
+    fn mark_other_times(&self, facts: &mut Vec<Expr>, inputs: &[&LogicalPlan]) {
+        let times = self.times.beside(facts, inputs);
+        add(facts, times.into_iter().map(marked));
+    }
+
+    /// The columns of a link from which no condition follows, as far as it ties them to the batch's time all the same.
+    fn tied_to_time(&self, link: &Expr, facts: &[Expr], schema: &DFSchema) -> Vec<Column> {
+        let (columns, times) = (link.column_refs(), self.times.within(link, schema));
+        let timed: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
+        let is_of_timed_table = |column: &&Column| timed.iter().any(|timed| timed.relation == column.relation);
+        let is_equality = comparison(link).is_some_and(|(_, op, _)| op == Operator::Eq);
+        let reads_time =
+            times.iter().any(|time| timed.contains(&time)) || columns.iter().any(|column| is_subject(column, facts));
+        let is_rising = |column: &&Column| timed.contains(column) && self.times.key(column) == Some(Key::Rising);
+        if (reads_time && is_equality) || columns.iter().any(is_rising) {
+            columns.into_iter().cloned().collect()
+        } else if columns.iter().any(|column| timed.contains(column)) {
+            times
+        } else if columns.iter().any(is_of_timed_table) && is_equality {
+            // As a fact's `date_key` is with the `id` of a date dimension.
+            times.into_iter().filter(|time| is_name_of_time(&time.name)).collect()
+        } else {
+            Vec::new()
+        }
+    }
 }
 
 fn add(facts: &mut Vec<Expr>, more: impl IntoIterator<Item = Expr>) {
@@ -76,34 +97,11 @@ fn add(facts: &mut Vec<Expr>, more: impl IntoIterator<Item = Expr>) {
     }
 }
 
-/// The columns of a link from which no condition follows, as far as it ties them to the batch's time all the same.
-fn tied_to_time(link: &Expr, facts: &[Expr], schema: &DFSchema) -> Vec<Column> {
-    let (columns, times) = (link.column_refs(), times_in(link, schema));
-    let timed: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
-    let is_of_timed_table = |column: &&Column| timed.iter().any(|timed| timed.relation == column.relation);
-    let is_equality = comparison(link).is_some_and(|(_, op, _)| op == Operator::Eq);
-    let reads_time =
-        times.iter().any(|time| timed.contains(&time)) || columns.iter().any(|column| is_subject(column, facts));
-    if reads_time && is_equality {
-        columns.into_iter().cloned().collect()
-    } else if columns.iter().any(|column| timed.contains(column)) {
-        times
-    } else if columns.iter().any(is_of_timed_table) && is_equality {
-        // As a fact's `date_key` is with the `id` of a date dimension.
-        times.into_iter().filter(|time| is_name_of_time(&time.name)).collect()
-    } else {
-        Vec::new()
-    }
-}
-
 /// Those of the joins and filters at the top of `plan`, in the order in which they are written.
 #[recursive::recursive]
 fn conditions_within(plan: &LogicalPlan) -> Vec<Expr> {
-    match plan {
-        LogicalPlan::Join(join) => {
-            [conditions_within(&join.left), conditions_within(&join.right), join_conditions(join)].concat()
-        }
-        LogicalPlan::Filter(filter) => [conditions_within(&filter.input), conjuncts(&filter.predicate)].concat(),
-        _ => Vec::new(),
+    if !matches!(plan, LogicalPlan::Join(_) | LogicalPlan::Filter(_)) {
+        return Vec::new();
     }
+    plan.inputs().into_iter().flat_map(conditions_within).chain(conditions_of(plan)).collect()
 }

@@ -17,10 +17,11 @@ use datafusion::logical_expr::{
     lit,
 };
 
-use self::subqueries::{compared_values, search_for_null};
-use self::time_columns::{is_date_dimension_read_by_key, times_in};
+use self::subqueries::search_for_null;
+pub use self::time_columns::{Key, Keys, TimeColumns, may_be_key};
 use super::aggregates;
 use super::bounds::{BatchTime, Edge, conjuncts, contains, is_moment, is_only_about, rejects_nulls, replace};
+use crate::engine::binder::{UNTIL, stem_of};
 
 /// Window functions that see no row after the end of their frame.
 const WITHIN_FRAME: [&str; 7] = ["lag", "row_number", "rank", "dense_rank", "first_value", "last_value", "nth_value"];
@@ -34,13 +35,13 @@ pub struct Demand {
 }
 
 /// Each scan by its name, with conditions on its columns.
-pub fn push_down(plan: &LogicalPlan, time: &BatchTime) -> Vec<(String, Demand)> {
-    Walk { time, passes_extremes: false, scans: Vec::new() }.down(plan)
+pub fn push_down(plan: &LogicalPlan, time: &BatchTime, times: &TimeColumns) -> Vec<(String, Demand)> {
+    Walk { time, times, passes_extremes: false, scans: Vec::new() }.down(plan)
 }
 
-/// The same, where a bound on a group's `min` or `max` counts as one on its rows.
+/// The same for its tests alone, where a bound on a group's `min` or `max` counts as one on its rows.
 pub fn push_down_bounds(plan: &LogicalPlan, time: &BatchTime) -> Vec<(String, Demand)> {
-    Walk { time, passes_extremes: true, scans: Vec::new() }.down(plan)
+    Walk { time, times: &TimeColumns::default(), passes_extremes: true, scans: Vec::new() }.down(plan)
 }
 
 impl Demand {
@@ -80,6 +81,7 @@ impl Demand {
 
 struct Walk<'a> {
     time: &'a BatchTime,
+    times: &'a TimeColumns,
     passes_extremes: bool,
     scans: Vec<(String, Demand)>,
 }
@@ -98,7 +100,7 @@ impl Walk<'_> {
                 let names: Vec<Expr> = scan.source.schema().fields().iter().map(|field| named(field.name())).collect();
                 let mut demand = demand;
                 // It grows by days to come, which is no reason to go over the past.
-                if demand.tests.is_empty() && is_date_dimension_read_by_key(plan.schema(), &demand.timed) {
+                if demand.tests.is_empty() && self.times.is_date_dimension_read_by_key(plan.schema(), &demand.timed) {
                     demand.timed.clear();
                 }
                 return self.scans.push((scan.table_name.table().to_owned(), demand.through(plan.schema(), &names)));
@@ -162,8 +164,7 @@ impl Walk<'_> {
 
     /// Adds what `conditions` ask of the rows of `inputs`, directly or by comparing columns.
     fn filter(&self, mut demand: Demand, conditions: &[Expr], inputs: &[&LogicalPlan], outer: &[Expr]) -> Demand {
-        let mut schema = DFSchema::empty();
-        inputs.iter().for_each(|input| schema.merge(input.schema()));
+        let schema = input_schema(inputs);
         // A flag may have been computed further down.
         let is_timed_flag = |condition: &Expr| match (condition, inputs) {
             (Expr::Column(_), [input]) => self.time.is_in(&aggregates::definition(condition.clone(), input).0),
@@ -174,7 +175,7 @@ impl Walk<'_> {
         for condition in conditions {
             if contains(condition, is_subquery) {
                 if self.time.is_in(condition) || self.has_timed_subquery(condition) {
-                    demand.timed.extend(compared_values(condition).iter().flat_map(|value| times_in(value, &schema)));
+                    demand.timed.extend(self.compared_times(condition, &schema));
                 }
             } else if holds_time(condition) && !condition.contains_outer() {
                 demand.tests.push(condition.clone());
@@ -283,7 +284,7 @@ fn looks_back(function: &Expr, test: &Expr, input: &LogicalPlan) -> bool {
     };
     let ends_here = !matches!(call.params.window_frame.end_bound, WindowFrameBound::Following(_));
     // ASOF JOIN looks at the next row only to tell until when this one holds.
-    let is_asof = matches!(function, Expr::Alias(alias) if alias.name.starts_with("until#"));
+    let is_asof = matches!(function, Expr::Alias(alias) if stem_of(&alias.name) == UNTIL);
     (is_asof || (stays_in_frame && ends_here)) && origin(&order.expr, input).column_refs() == test.column_refs()
 }
 
@@ -327,6 +328,21 @@ fn marked(column: Column) -> Expr {
 /// Whether one of `facts` is about that column alone, as about a day that is held as text or as a number.
 fn is_subject(column: &Column, facts: &[Expr]) -> bool {
     facts.iter().any(|fact| fact.column_refs() == HashSet::from([column]))
+}
+
+fn input_schema(inputs: &[&LogicalPlan]) -> DFSchema {
+    let mut schema = DFSchema::empty();
+    inputs.iter().for_each(|input| schema.merge(input.schema()));
+    schema
+}
+
+/// Those of a join or a filter.
+pub fn conditions_of(plan: &LogicalPlan) -> Vec<Expr> {
+    match plan {
+        LogicalPlan::Join(join) => join_conditions(join),
+        LogicalPlan::Filter(filter) => conjuncts(&filter.predicate),
+        _ => Vec::new(),
+    }
 }
 
 fn join_conditions(join: &Join) -> Vec<Expr> {

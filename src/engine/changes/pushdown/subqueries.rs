@@ -2,10 +2,14 @@
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::utils::find_out_reference_exprs;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 
-use super::time_columns::times_in;
-use super::{Demand, Walk, columns_of, is_subquery, marked, moments_in, named, outer_name, subquery_of};
+use super::{
+    Demand, Walk, columns_of, conditions_of, input_schema, is_subquery, marked, moments_in, named, outer_name,
+    subquery_of,
+};
+use crate::engine::binder::{EXISTS, stem_of};
 use crate::engine::changes::bounds::{contains, implied, replace};
 
 impl Walk<'_> {
@@ -21,7 +25,7 @@ impl Walk<'_> {
             let facts =
                 below.tests.iter().cloned().chain(plan.inputs().into_iter().flat_map(|input| self.facts(input)));
             let mut facts: Vec<Expr> = facts.chain(below.timed.iter().cloned().map(marked)).collect();
-            self.add_facts_from_below(&mut facts, &plan.inputs(), &input_schema(plan));
+            self.add_facts_from_below(&mut facts, &plan.inputs(), &input_schema(&plan.inputs()));
             let as_outer = |part: &Expr| part.try_as_col().map(outer_name);
             let outer: Vec<Expr> = facts.iter().map(|fact| replace(fact, as_outer)).collect();
             let demand = self.compared_with(call, subquery, plan, &facts);
@@ -36,7 +40,7 @@ impl Walk<'_> {
             Expr::SetComparison(set) => (&*set.expr, false),
             _ => return Demand::default(),
         };
-        let (schema, mut demand) = (input_schema(plan), Demand::default());
+        let (schema, mut demand) = (input_schema(&plan.inputs()), Demand::default());
         let placeholder = named("compared column");
         let mut found = implied(&placeholder.clone().eq(probe.clone()), facts, &schema);
         let is_implied = !found.is_empty();
@@ -49,7 +53,9 @@ impl Walk<'_> {
             }
         }
         let is_timed = |column: &Column| facts.iter().any(|fact| fact.column_refs().contains(column));
-        if found.is_empty() && (is_implied || self.time.is_in(probe) || times_in(probe, &schema).iter().any(is_timed)) {
+        if found.is_empty()
+            && (is_implied || self.time.is_in(probe) || self.times.within(probe, &schema).iter().any(is_timed))
+        {
             demand.timed.extend(subquery.schema().columns());
         }
         demand
@@ -58,22 +64,37 @@ impl Walk<'_> {
     pub(super) fn has_timed_subquery(&self, condition: &Expr) -> bool {
         contains(condition, |part| subquery_of(part).is_some_and(|plan| self.time.is_in_plan(plan)))
     }
+
+    /// The columns of the row that `condition` holds against its subqueries: times, and whatever meets a calendar's key.
+    pub(super) fn compared_times(&self, condition: &Expr, schema: &DFSchema) -> Vec<Column> {
+        let is_key = |column: &Column| self.times.key(column).is_some();
+        let mut times = self.times.within(condition, schema);
+        let mut note = |part: &Expr| {
+            let Some(subquery) = subquery_of(part) else { return Ok(TreeNodeRecursion::Continue) };
+            if !matches!(part, Expr::Exists(_)) && subquery.schema().columns().iter().any(is_key) {
+                times.extend(condition.column_refs().into_iter().cloned());
+            }
+            for outer in outer_columns(subquery.all_out_ref_exprs()) {
+                times.extend(self.times.within(&outer.into(), schema));
+            }
+            subquery.apply(|node| {
+                for link in conditions_of(node).iter().filter(|link| link.column_refs().into_iter().any(is_key)) {
+                    times.extend(outer_columns(find_out_reference_exprs(link)));
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })
+        };
+        // The visitor cannot fail.
+        let _ = condition.apply(&mut note);
+        times
+    }
 }
 
-/// The condition, and the columns of the row that its subqueries read.
-pub(super) fn compared_values(condition: &Expr) -> Vec<Expr> {
-    let mut values = vec![condition.clone()];
-    let mut note = |part: &Expr| {
-        for outer in subquery_of(part).into_iter().flat_map(LogicalPlan::all_out_ref_exprs) {
-            if let Expr::OuterReferenceColumn(_, column) = outer {
-                values.push(column.into());
-            }
-        }
-        Ok(TreeNodeRecursion::Continue)
-    };
-    // The visitor cannot fail.
-    let _ = condition.apply(&mut note);
-    values
+fn outer_columns(references: Vec<Expr>) -> impl Iterator<Item = Column> {
+    references.into_iter().filter_map(|reference| match reference {
+        Expr::OuterReferenceColumn(_, column) => Some(column),
+        _ => None,
+    })
 }
 
 /// For `day IN (SELECT ...)` as a value, the binder also asks whether the subquery has a NULL. Every interval reads that.
@@ -83,11 +104,5 @@ pub(super) fn search_for_null(projection: &Projection) -> Option<Expr> {
     };
     let is_of_time =
         matches!(&filter.predicate, Expr::IsNull(value) if !moments_in(value, filter.input.schema()).is_empty());
-    (found.name.starts_with("exists#") && is_of_time).then(|| filter.predicate.clone())
-}
-
-fn input_schema(plan: &LogicalPlan) -> DFSchema {
-    let mut schema = DFSchema::empty();
-    plan.inputs().into_iter().for_each(|input| schema.merge(input.schema()));
-    schema
+    (stem_of(&found.name) == EXISTS && is_of_time).then(|| filter.predicate.clone())
 }
