@@ -110,6 +110,9 @@ fn replace(text: &str, everywhere: bool, found: &mut Secrets) -> String {
             found.insert(value.to_owned(), name.to_owned());
             shown += &format!("${{{name}}}");
             length
+        } else if let Some((length, name)) = quoted_part_at(rest, &known).filter(|_| !everywhere && quote.is_none()) {
+            shown += &format!("'${{{name}}}'");
+            length
         } else {
             if quote == Some(next) {
                 quote = None;
@@ -150,6 +153,15 @@ fn spelled_at(text: &str, value: &str, doubles_backslashes: bool) -> Option<usiz
     Some(text.len() - rest.len())
 }
 
+/// A quoted piece of a value, such as the password that a query has cut from a URL.
+fn quoted_part_at<'k>(text: &str, known: &'k Secrets) -> Option<(usize, &'k str)> {
+    let (part, _) = text.strip_prefix('\'')?.split_once('\'').filter(|(part, _)| is_distinctive(part))?;
+    // A whole value may hold a quote.
+    let is_whole = known.keys().any(|value| spelling_at(&text[1..], value).is_some());
+    let (_, name) = known.iter().find(|(value, _)| !is_whole && value.contains(part))?;
+    Some((part.len() + 2, name))
+}
+
 /// Text may be hidden twice, and a name may hold its own value.
 fn placeholder_at(text: &str, known: &Secrets) -> Option<usize> {
     let (name, _) = text.strip_prefix("${")?.split_once('}')?;
@@ -168,6 +180,10 @@ mod tests {
         assert_eq!(hide_all(&hide_all("zq")), "${ZQ}");
         remember(r#"a1\b"c'd"#, "PW");
         assert_eq!(hide(r#"a1\b"c'd a1\\b\"c'd a1\\b"c\'d"#), "${PW} ${PW} ${PW}");
+        remember("svc:Pa55w0rd@db", "URL");
+        assert_eq!(hide("cannot convert 'Pa55w0rd' or 'svc'"), "cannot convert '${URL}' or 'svc'");
+        remember("ab12'cd", "QUOTED");
+        assert_eq!(hide("'ab12''cd'"), "'${QUOTED}'");
         assert_eq!(hide_change("'older'", "'zq'"), [NOT_SHOWN, "'${ZQ}'"]);
     }
 }

@@ -37,6 +37,7 @@ case_files!(
     merged_losses,
     moving_bounds,
     reverts,
+    stars,
     models,
     kinds,
     macros,

@@ -101,6 +101,7 @@ impl Work<'_> {
         }
         let (mut new, mut events, mut total) = (NewFiles::new(self), Vec::new(), 0);
         self.clear_retracted(task, first.hull(*last), &mut table, &mut new)?;
+        self.clear_relabelled(task, first.hull(*last), &mut table, &mut new)?;
         let cleared = table.files.clone();
         let mut pending: Vec<Interval> = batches.iter().rev().map(|(interval, _)| *interval).collect();
         while let Some(interval) = pending.pop() {

@@ -10,7 +10,7 @@ use super::books::{Refresh, View};
 use super::files::NewFiles;
 use super::joined_losses::Suspects;
 use super::{Event, Work};
-use crate::engine::{Conditions, Models, Rows};
+use crate::engine::{Conditions, Differing, Models, Rows};
 use crate::error::{Error, Remark, Result};
 use crate::model::{Column, OnChange};
 use crate::plan::Task;
@@ -177,7 +177,7 @@ impl Work<'_> {
                 let old = last_read.unwrap_or(Some(old.clone()));
                 let conditions = Conditions::new(self.context.engine, &models, served.snapshot);
                 let change = self.parent_change(&conditions, &marked, old.as_deref(), &new);
-                conditions.follow_parent(&mut marked, &change, &IntervalSet::clone);
+                conditions.follow_parent(&mut marked, &change, &Differing::throughout);
                 served.table.inputs = marked.inputs;
             }
         }

@@ -78,9 +78,14 @@ impl Work<'_> {
         let mut scratch = NewFiles::new(self);
         let again = trial.recompute(&input, times, &mut scratch)?;
         let [stored, left] = [table, &again].map(|table| engine.scan(table, &table.files)?.within(&model.kind, span));
-        let found = engine.shortfall(model, stored?, Some(left?), &conditions.steady_columns(table))?;
-        let back = times.intersect(&again.done).without(&found.lacking);
-        Ok(StoredRowsBack { the_same: back.without(&found.differing), with_more: back.intersect(&found.differing) })
+        let (stored, left) = (stored?, left?);
+        let found = engine.shortfall(model, stored.clone(), Some(left.clone()), &conditions.steady_columns(table))?;
+        // Where a look-up has lost rows, that may be why its labels differ.
+        let outdated = found.lacking.intersect(&table.inputs.outdated).without(&table.inputs.joined);
+        let relabelled = conditions.only_relabelled(table, [stored, left], &outdated)?;
+        let back = times.intersect(&again.done).without(&found.lacking.without(&relabelled));
+        let with_more = back.intersect(&found.differing).without(&relabelled);
+        Ok(StoredRowsBack { the_same: back.without(&with_more), with_more })
     }
 
     fn before_command(&self, table: &Manifest) -> Result<Option<Manifest>> {
@@ -142,9 +147,9 @@ impl Trial<'_> {
     }
 
     fn sizes(&self, table: &Manifest, span: Interval) -> Result<Sizes> {
-        let (engine, model) = (self.work.context.engine, &self.snapshot.model);
-        let columns = self.work.conditions(self.snapshot).steady_columns(self.table);
-        engine.sizes(model, engine.scan(table, &table.files)?.within(&model.kind, span)?, &columns)
+        let (engine, conditions) = (self.work.context.engine, self.work.conditions(self.snapshot));
+        let (model, columns) = (conditions.by_time(self.table), conditions.steady_columns(self.table));
+        engine.sizes(&model, engine.scan(table, &table.files)?.within(&model.kind, span)?, &columns)
     }
 
     /// As the table last read them, or else as the command found them. Those that are left out are computed again.

@@ -71,7 +71,11 @@ impl Work<'_> {
                 kept = kept.union(&found.fewer.intersect(&counted));
             }
         }
-        let copied = if copies.is_empty() { Vec::new() } else { conditions.copied_columns(table) };
+        let mut copied = if copies.is_empty() { Vec::new() } else { conditions.copied_columns(table) };
+        // What is only joined to the batch's own rows is a label, unless it is a number, such as the day's stock.
+        if !copied.is_empty() && !self.has_rows_of_look_ups_alone(&task.snapshot, table, &copies, &copied) {
+            copied.retain(|column| column.of.arrow().is_numeric());
+        }
         if !copied.is_empty() {
             kept = kept.union(&shortfall(&copied)?.lacking.intersect(&copies));
         }

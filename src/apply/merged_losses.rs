@@ -2,6 +2,7 @@
 
 use super::Work;
 use super::files::NewFiles;
+use super::joined_losses::Suspects;
 use crate::engine::Grouping;
 use crate::error::{Error, Result};
 use crate::model::{Kind, MatchAction, Matched, Model, ShortBatch, Window};
@@ -27,6 +28,23 @@ impl Work<'_> {
             task.take_aim(table);
         }
         task.afresh = false;
+    }
+
+    /// Marks the intervals that a merged table is about to go over again, and whose rows need what a joined source has lost.
+    pub(super) fn note_joined_losses(&self, task: &Task, table: &mut Manifest) -> Result<()> {
+        if !task.snapshot.model.kind.is_merged() || !table.cadence.replays() {
+            return Ok(());
+        }
+        let times = task.intervals.intersect(&table.inputs.joined).without(&table.inputs.irreplaceable());
+        let times = times.without(&self.asked_for(task));
+        let suspects = Suspects { lacking: times.clone(), differing: times };
+        let lost = self.lost_in_joins(&task.snapshot, table, &suspects, false)?;
+        table.inputs.keep(&lost);
+        // It was to start again, which may have been for keys that have left.
+        if task.afresh && !lost.is_empty() {
+            table.inputs.retracted = table.inputs.retracted.union(&table.stale);
+        }
+        Ok(())
     }
 
     /// Whether the user has given up the table's irreplaceable rows.
@@ -146,7 +164,13 @@ impl Work<'_> {
             return Ok(());
         }
         let (time, window) = (conditions.time_copy(stored), Window { interval: replayed, now: engine.now });
-        if let (Kind::UniqueKey { key, .. }, false) = (&model.kind, conditions.grouping() == Grouping::Sums) {
+        let has_other_labels = self.drop_new_labels(task, stored, (&lost, window), table, new)?;
+        let lacks_joined_rows = !lost.intersect(&stored.inputs.joined).without(&stored.inputs.orphaned).is_empty();
+        if let Kind::UniqueKey { key, .. } = &model.kind
+            && conditions.grouping() != Grouping::Sums
+            && !has_other_labels
+            && !lacks_joined_rows
+        {
             lost = lost.intersect(&stored.inputs.orphaned);
             if let Some(time) = &time {
                 let condition = is_to_stay(&time.column, &lost);
@@ -163,11 +187,16 @@ impl Work<'_> {
         let kind = time.and_then(|time| time.as_time_range());
         let gathered = self.rows_of(stored, kind.as_ref().map(|kind| (kind, &lost)), table, new)?;
         let [before, after] = [&gathered, &table.files].map(|files| engine.scan(table, files));
-        if engine.shortfall(model, before?, Some(after?), &conditions.steady_columns(stored))?.lacking.is_empty() {
+        let found = engine.shortfall(model, before?, Some(after?), &conditions.steady_columns(stored))?;
+        if found.lacking.is_empty() && !has_other_labels {
             return Ok(());
         }
         let cause = super::irreplaceable::cause(stored, &lost);
-        self.tell_of_kept_rows(task, &lost, &format!("{cause}, so late rows only add keys"));
+        self.tell_of_kept_rows(
+            task,
+            &lost,
+            &if has_other_labels { cause } else { format!("{cause}, so late rows only add keys") },
+        );
         let withheld = if kind.is_some() { lost } else { replayed.into() };
         table.inputs.late = table.inputs.late.union(&withheld.intersect(&stored.stale));
         table.files = self.merge(model, window, table, &gathered, new)?;

@@ -22,6 +22,7 @@ mod merged_losses;
 mod pool;
 pub mod quality;
 mod recompute;
+mod relabelled;
 mod replay;
 mod retraction;
 mod reverted;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::Work;
 use super::books::View;
 use super::files::NewFiles;
-use crate::model::Window;
-use crate::snapshot::{Manifest, Snapshot};
-use crate::time::IntervalSet;
+use crate::engine::{EarlierFiles, Input};
+use crate::model::{Column, Window};
+use crate::snapshot::{DataFile, Manifest, Snapshot};
+use crate::time::{Interval, IntervalSet};
 
 impl Work<'_> {
     /// A table with the rows of `times` alone, from the input that `adjust` chooses. A batch that fails is not done in it.
@@ -40,5 +41,40 @@ impl Work<'_> {
             }
         }
         rebuilt
+    }
+
+    /// Whether the last of `times` has values in `columns` with no input but its look-ups, as a daily copy of them has.
+    pub(super) fn has_rows_of_look_ups_alone(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        times: &IntervalSet,
+        columns: &[Column],
+    ) -> bool {
+        let last = times.span().map(|span| Interval::ending_at(span.end(), snapshot.model.unit)).into_iter().collect();
+        let conditions = self.conditions(snapshot);
+        let timed = conditions.timed_inputs(table);
+        let emptied = |view: &mut View| {
+            for (input, _) in &timed {
+                match input {
+                    Input::Files(paths) => {
+                        let none = EarlierFiles { paths: paths.clone(), is_emptied: true, ..EarlierFiles::default() };
+                        view.earlier_files.insert(paths.clone(), none);
+                    }
+                    Input::Table(name) => {
+                        let read = table.reads.get(name).and_then(Option::as_ref);
+                        let parent = read.and_then(|read| self.books.manifest(&read.version).ok());
+                        view.earlier.extend(
+                            parent.map(|parent| Arc::new(Manifest { files: Vec::new(), ..Manifest::clone(&parent) })),
+                        );
+                    }
+                }
+            }
+        };
+        let mut scratch = NewFiles::new(self);
+        let alone = self.recompute(snapshot, table, &last, &emptied, &mut scratch);
+        let nulls = |file: &DataFile, column: &Column| file.stats.get(&column.name).map_or(0, |stats| stats.nulls);
+        alone.done.is_empty()
+            || alone.files.iter().any(|file| columns.iter().any(|column| nulls(file, column) < file.rows))
     }
 }

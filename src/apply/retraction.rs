@@ -29,7 +29,7 @@ impl Work<'_> {
         let (conditions, rows_before) = (self.conditions(&task.snapshot), table.rows());
         let window = Window { interval: replayed, now: self.context.engine.now };
         let columns = table.columns.clone();
-        let short = ShortBatch { model, columns: &columns, at_risk: "TRUE".to_owned(), window };
+        let short = ShortBatch::of(model, &columns, window);
         let by_time = conditions.time_copy(table).and_then(|time| time.as_time_range());
         if let Some(kind) = &by_time {
             let others = self.context.engine.scan(table, &table.files)?.outside(kind, &cleared)?;
@@ -48,8 +48,7 @@ impl Work<'_> {
                 model.name
             ));
         }
-        let lies_in_one_interval = model.kind == Kind::Partition && by_time.is_some();
-        if table.rows() == rows_before || lies_in_one_interval {
+        if table.rows() == rows_before || conditions.has_time_in_key(table) {
             return Ok(());
         }
         // A key that has lost its latest row falls back on the one before.
@@ -72,7 +71,7 @@ impl Work<'_> {
         [before, after]: [&Manifest; 2],
         new: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let short = ShortBatch { model, columns: &table.columns, at_risk: "TRUE".to_owned(), window };
+        let short = ShortBatch::of(model, &table.columns, window);
         let before = self.rows_of(before, None, table, new)?;
         let gone = self.write_from_both((model, &short.others()?), after, &before, new)?;
         self.write_from_both((model, &short.unmatched(&[])?), table, &gone, new)

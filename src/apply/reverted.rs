@@ -3,7 +3,7 @@
 use super::Work;
 use super::files::NewFiles;
 use super::joined_losses::Suspects;
-use crate::engine::{Conditions, Models};
+use crate::engine::{Conditions, Differing, Models};
 use crate::error::Result;
 use crate::model::{Model, Window};
 use crate::name::{EnvName, ModelName};
@@ -143,7 +143,7 @@ impl Work<'_> {
             // A parent by time range takes back its own rows.
             if !matches!(new.cadence, Cadence::Intervals { .. }) && old.content_digest() != new.content_digest() {
                 let change = self.parent_change(conditions, table, Some(&old), &new);
-                conditions.follow_parent(table, &change, &IntervalSet::clone);
+                conditions.follow_parent(table, &change, &Differing::throughout);
             }
         }
         Ok(())

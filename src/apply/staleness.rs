@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Event, Work};
-use crate::engine::{Conditions, Input, ParentChange};
+use crate::engine::{Conditions, Differing, Input, ParentChange};
 use crate::error::{Error, Remark, Result};
 use crate::name::ModelName;
 use crate::plan::Task;
@@ -20,7 +20,8 @@ impl Work<'_> {
         self.take_back_reverted_rows(task)?;
         let (before, conditions) = (self.books.manifest(&task.version)?, self.conditions(&task.snapshot));
         let mut table = Manifest::clone(&before);
-        let differing = |times: &IntervalSet| self.differing(task, &before, times).unwrap_or_else(|_| times.clone());
+        let differing =
+            |times: &IntervalSet| self.differing(task, &before, times).unwrap_or_else(|| Differing::throughout(times));
         for (name, version, read) in before.changed_parents().filter(|_| task.reads.is_some()) {
             let (old, new) = (self.revision(read)?, self.books.manifest(version)?);
             let is_due_anyway = task.is_whole() && !table.stale.is_empty();
@@ -38,6 +39,7 @@ impl Work<'_> {
             let change = self.parent_change(&conditions, &table, old.as_deref(), &new);
             let missed = conditions.missed_rows(&table, &change).unwrap_or_default();
             self.tell_of_missed_rows(task, &missed, &format!("rows of {name} changed"));
+            table.inputs.missed = table.inputs.missed.union(&missed);
             let kept = conditions.follow_parent(&mut table, &change, &differing).without(&table.stale);
             table.inputs.counted.remove(name);
             let counted = change.sources.filter(|sources| !sources.is_empty());
@@ -66,6 +68,7 @@ impl Work<'_> {
         }
         let mut task = task.clone();
         task.take_aim(&table);
+        self.note_joined_losses(&task, &mut table)?;
         self.keep_merged_rows(&mut task, &mut table);
         self.tell_of_withheld_changes(&task, &before, &table);
         if table != *before {
@@ -110,17 +113,16 @@ impl Work<'_> {
         }
     }
 
-    /// The part of `times` for which the query gives other rows than it does from the parents as they were read.
-    fn differing(&self, task: &Task, table: &Manifest, times: &IntervalSet) -> Result<IntervalSet> {
+    /// Compares with the parents as they were read. `None` if those rows are no longer kept.
+    fn differing(&self, task: &Task, table: &Manifest, times: &IntervalSet) -> Option<Differing> {
         let (model, conditions) = (&task.snapshot.model, self.conditions(&task.snapshot));
         let (mut then, now) = (self.books.view(Some(&model.name)), self.books.view(Some(&model.name)));
         for (name, _, read) in table.changed_parents() {
             if !conditions.is_look_up(&Input::Table(name.clone()), &table.done) {
-                let Some(old) = self.revision(read)?.filter(|old| old.model == *name) else { return Ok(times.clone()) };
-                then.earlier.push(old);
+                then.earlier.push(self.revision(read).ok()?.filter(|old| old.model == *name)?);
             }
         }
-        conditions.differing(table, times, [&then, &now])
+        Some(conditions.differing(table, times, [&then, &now]))
     }
 
     /// `None` if it is past retention.

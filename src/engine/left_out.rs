@@ -7,6 +7,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator};
 use sqlparser::ast::{self, BinaryOperator, visit_expressions_mut};
 
+use super::changes::definition;
 use super::describe::{Shapes, Typing};
 use super::functions::without_casts;
 use super::{Catalog, Engine, Rows};
@@ -92,7 +93,7 @@ impl Engine {
             node.apply_expressions(|expr| {
                 expr.apply(|expr| {
                     if let Some((value, bound)) = upper_bound(expr)
-                        && timestamp_in(bound) == Some(midnight)
+                        && timestamp_in(&as_written(bound, node)) == Some(midnight)
                     {
                         found.extend(column_with_time_of_day(value, node));
                     }
@@ -136,6 +137,16 @@ fn upper_bound(expr: &Expr) -> Option<(&Expr, &Expr)> {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Gt | Operator::GtEq, right }) => Some((right, left)),
         _ => None,
     }
+}
+
+/// What a query below `node` selects for the column, as a CTE of parameters does. Any other value stays as it is.
+#[recursive::recursive]
+fn as_written(expr: &Expr, node: &LogicalPlan) -> Expr {
+    let has_it =
+        |input: &&LogicalPlan| without_casts(expr).try_as_col().is_some_and(|column| input.schema().has_column(column));
+    let Some(input) = node.inputs().into_iter().find(has_it) else { return expr.clone() };
+    let (expr, below) = definition(expr.clone(), input);
+    as_written(&expr, below)
 }
 
 /// The microseconds of a time that is written out, perhaps as a date or as text.

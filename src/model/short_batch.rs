@@ -16,7 +16,20 @@ pub struct ShortBatch<'a> {
     pub window: Window,
 }
 
-impl ShortBatch<'_> {
+impl<'a> ShortBatch<'a> {
+    /// With all the stored rows at risk.
+    pub fn of(model: &'a Model, columns: &'a [Column], window: Window) -> Self {
+        Self { model, columns, at_risk: "TRUE".to_owned(), window }
+    }
+
+    /// The stored rows whose key the batch lacks, while it has the part of it that is the key of `part`.
+    pub fn relabelled(&self, part: &Self) -> Result<Query> {
+        let [whole, part] = [self, part].map(|batch| batch.row(&[]));
+        self.rows_where(&format!(
+            "max(vulcan_new) OVER (PARTITION BY {whole}) = 0 AND max(vulcan_new) OVER (PARTITION BY {part}) = 1"
+        ))
+    }
+
     /// The stored rows of the batch's partitions that have no equal in it, by the `compared` columns.
     pub fn lacking(&self, compared: &[Column]) -> Result<Query> {
         let row = self.row(compared);

@@ -117,7 +117,7 @@ pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Resul
             }
             if model.kind.is_incremental() {
                 let count = |times: &IntervalSet| times.batch_count(model.unit, Some(1)) as f64;
-                samples.add(LATE_INTERVALS, &labels, count(&manifest.inputs.late));
+                samples.add(LATE_INTERVALS, &labels, count(&manifest.inputs.late.union(&manifest.inputs.missed)));
                 samples.add(IRREPLACEABLE_INTERVALS, &labels, count(&manifest.inputs.irreplaceable()));
             }
             let Some(known) = trends.get(&(&environment.name, name)).filter(|_| !model.checks.is_empty()) else {

@@ -94,6 +94,8 @@ pub struct Config {
     /// Absolute.
     pub root: PathBuf,
     pub gateway: Option<String>,
+    /// The same if it was asked for by name, so that advice can name it too.
+    pub chosen_gateway: Option<String>,
     /// The gateway whose state it uses: itself, unless it has `state_of`.
     pub state_owner: Option<String>,
     pub state: PathBuf,
@@ -244,6 +246,7 @@ impl Config {
         let (warehouse, is_clone) = read_warehouse(&connection, [&root, &home, &state], &env_vars)?;
         let folder_name = || root.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
+            chosen_gateway: gateway_name.clone().filter(|_| chosen.is_some()),
             gateway: gateway_name,
             state_owner: homes::state_owner(top, &gateway)?,
             state,

@@ -21,6 +21,9 @@ pub struct Inputs {
     /// The part of `late` whose files have only other values, or more rows.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub revalued: IntervalSet,
+    /// In a table with history: those that lack late rows for good.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    pub missed: IntervalSet,
     /// Finished intervals that may hold rows of files which have gone.
     pub orphaned: IntervalSet,
     /// Finished intervals whose input has been overwritten, and no longer holds their rows.
@@ -284,6 +287,7 @@ impl Inputs {
         for marks in [
             &mut self.late,
             &mut self.revalued,
+            &mut self.missed,
             &mut self.orphaned,
             &mut self.overwritten,
             &mut self.outdated,

@@ -170,7 +170,7 @@ pub fn behind_whole(table: &Manifest, env: &EnvName, engine: &Engine) -> Option<
     let changes = engine.changed_files(&table.inputs).ok().filter(|changes| *changes != FileChanges::default())?;
     let (intervals, orphaned, taken_in, why) = Default::default();
     let (model, command) =
-        (table.model.clone(), Some(format!("{} --force {}", command("run", env), selector(&table.model))));
+        (table.model.clone(), Some(format!("{} --force {}", command("run", env), shell_word(table.model.as_str()))));
     Some(Late { model, changes, intervals, orphaned, automatic: false, command, taken_in, why, is_whole: true })
 }
 
@@ -200,7 +200,7 @@ fn restatement(table: &Manifest, pending: &IntervalSet, state: &StateView, env: 
         next += 1;
     }
     let window = pending.without(&unsafe_times).iter().next()?;
-    let restate = format!("{} --restate-model {}", command("plan", env), selector(&table.model));
+    let restate = format!("{} --restate-model {}", command("plan", env), shell_word(table.model.as_str()));
     Some(match table.cadence {
         Cadence::Intervals { unit, .. } => format!("{restate} {}", window_flags(window, unit)),
         Cadence::InOrder { unit, .. } if !unsafe_times.is_empty() => {
@@ -223,9 +223,9 @@ fn command(verb: &str, env: &EnvName) -> String {
     if env.is_prod() { format!("vulcan {verb}") } else { format!("vulcan {verb} {env}") }
 }
 
-fn selector(name: &ModelName) -> String {
-    let is_plain = name.as_str().chars().all(|ch| ch.is_alphanumeric() || "._".contains(ch));
-    if is_plain { name.to_string() } else { format!("'{}'", name.as_str().replace('\'', r"'\''")) }
+fn shell_word(name: &str) -> String {
+    let is_plain = name.chars().all(|ch| ch.is_alphanumeric() || "._".contains(ch));
+    if is_plain { name.to_owned() } else { format!("'{}'", name.replace('\'', r"'\''")) }
 }
 
 fn listed(items: &[String]) -> String {
@@ -234,6 +234,12 @@ fn listed(items: &[String]) -> String {
 }
 
 impl Late {
+    pub fn name_gateway(&mut self, gateway: Option<&str>) {
+        if let (Some(command), Some(gateway)) = (&mut self.command, gateway) {
+            *command += &format!(" --gateway {}", shell_word(gateway));
+        }
+    }
+
     /// Whether it is a correction that the tasks take in anyway, as with `lookback` or a restatement.
     pub fn is_taken_in_by(&self, tasks: &[Task]) -> bool {
         let is_own = |task: &&Task| *task.snapshot.name() == self.model && task.computes_rows();

@@ -174,6 +174,7 @@ impl Workspace {
         let mut late_data: Vec<Late> =
             findings.iter().filter_map(|finding| finding.late(&state, &options.env)).collect();
         late_data.retain(|late| is_planned(late) && !late.is_taken_in_by(&plan.tasks));
+        late_data.iter_mut().for_each(|late| late.name_gateway(self.config.chosen_gateway.as_deref()));
         self.remark(late_data.iter().map(Late::remark));
         drop_later(definitions);
         Ok(Planned { plan, late_data, findings, project, options, state, engine, lock })

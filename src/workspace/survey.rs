@@ -137,6 +137,7 @@ impl Workspace {
         for task in tasks.iter().filter(|task| task.is_whole() && task.aim.is_some() && !task.computes_rows()) {
             late_data.extend(late_data::behind_whole(state.ledger.get(&task.version)?, &environment.name, &onlooker));
         }
+        late_data.iter_mut().for_each(|late| late.name_gateway(self.config.chosen_gateway.as_deref()));
         let still_waiting = |outlook: &Outlook| {
             let missing: Vec<_> =
                 outlook.missing.iter().filter(|missing| missing.waits != Wait::Nothing).cloned().collect();

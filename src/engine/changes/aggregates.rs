@@ -2,7 +2,7 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
+use datafusion::logical_expr::{Aggregate, Expr, Filter, LogicalPlan};
 
 use super::bounds::{comparison, conjuncts};
 use super::pushdown::{columns_of, substitute};
@@ -62,6 +62,15 @@ pub fn is_greatest(column: Expr, plan: &LogicalPlan) -> bool {
     let Expr::AggregateFunction(call) = without_casts(&value) else { return false };
     let is_column = |value: &Expr| without_casts(&definition(value.clone(), &node.input).0).try_as_col().is_some();
     call.func.name() == "max" && call.params.filter.is_none() && call.params.args.iter().all(is_column)
+}
+
+/// Whether the filter tests what an aggregate gives.
+pub fn is_having(filter: &Filter) -> bool {
+    let (test, LogicalPlan::Aggregate(node)) = definition(filter.predicate.clone(), &filter.input) else {
+        return false;
+    };
+    let first_result = node.schema.fields().len() - node.aggr_expr.len();
+    test.column_refs().iter().any(|column| node.schema.maybe_index_of_column(column) >= Some(first_result))
 }
 
 /// `expr` in the columns of the first node below that does more than compute, name or filter, and that node.

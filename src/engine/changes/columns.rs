@@ -4,9 +4,13 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::conditions::Conditions;
+use super::merged::Grouping;
 use super::outline::{Input, Outline};
+use crate::engine::Rows;
+use crate::error::Result;
 use crate::model::{Column, Window, find_column};
 use crate::snapshot::{Manifest, Snapshot, Trace};
+use crate::time::IntervalSet;
 
 impl Conditions<'_> {
     /// Those that come out the same whenever they are built from the same input. In doubt a column counts.
@@ -25,10 +29,46 @@ impl Conditions<'_> {
         if !time.and_then(|index| snapshot.lineage.columns.get(index)).is_some_and(|time| time.inputs.is_empty()) {
             return Vec::new();
         }
-        self.stored_columns(table, |trace| {
-            let inputs = self.inputs_of(snapshot, trace);
-            !trace.volatile && !inputs.is_empty() && inputs.iter().all(|input| self.is_look_up(input, &table.done))
-        })
+        self.stored_columns(table, |trace| self.is_from_look_ups(trace, table))
+    }
+
+    /// Those that a look-up has a part in.
+    pub fn looked_up_columns(&self, table: &Manifest) -> Vec<Column> {
+        let is_looked_up = |input: &Input| self.is_look_up(input, &table.done);
+        self.stored_columns(table, |trace| self.inputs_of(self.snapshot, trace).iter().any(is_looked_up))
+    }
+
+    /// Whether the columns in `expressions` are made of the batch's time alone.
+    pub fn read_no_input(&self, expressions: &[String]) -> bool {
+        let Snapshot { model, columns, lineage, .. } = self.snapshot;
+        let positions = model.columns_in(expressions, columns).unwrap_or_default();
+        positions.iter().all(|at| lineage.columns.get(*at).is_none_or(|trace| trace.inputs.is_empty()))
+    }
+
+    /// The part of `times` in which two sets of the table's rows differ only by look-ups' labels, and how those group them.
+    pub fn only_relabelled(&self, table: &Manifest, [old, new]: [Rows; 2], times: &IntervalSet) -> Result<IntervalSet> {
+        if times.is_empty() {
+            return Ok(IntervalSet::default());
+        }
+        let (engine, model, mut others) = (self.engine, self.by_time(table), self.steady_columns(table));
+        let labels = self.stored_columns(table, |trace| self.is_from_look_ups(trace, table));
+        let is_number = |column: &Column| column.of.arrow().is_numeric();
+        let is_label = |column: &Column| labels.contains(column) && !is_number(column);
+        if !others.iter().any(is_label) {
+            return Ok(IntervalSet::default());
+        }
+        others.retain(|column| !is_label(column));
+        let differing = if self.grouping() == Grouping::Sums && others.iter().any(is_number) {
+            engine.sums(&model, old, &others)?.differing_from(&engine.sums(&model, new, &others)?)
+        } else {
+            engine.shortfall(&model, old, Some(new), &others)?.differing
+        };
+        Ok(times.without(&differing))
+    }
+
+    fn is_from_look_ups(&self, trace: &Trace, table: &Manifest) -> bool {
+        let inputs = self.inputs_of(self.snapshot, trace);
+        !trace.volatile && !inputs.is_empty() && inputs.iter().all(|input| self.is_look_up(input, &table.done))
     }
 
     pub(super) fn names_execution_time(&self) -> bool {
@@ -50,7 +90,7 @@ impl Conditions<'_> {
 
     /// The tables and files that a column of `reader` is made from, through views.
     #[recursive::recursive]
-    fn inputs_of(&self, reader: &Snapshot, trace: &Trace) -> Vec<Input> {
+    pub(super) fn inputs_of(&self, reader: &Snapshot, trace: &Trace) -> Vec<Input> {
         let mut inputs = Vec::new();
         for crate::snapshot::Input(table, column) in &trace.inputs {
             let sources = reader.sources.iter().filter(|(source, _)| source.to_string() == *table);

@@ -18,13 +18,28 @@ use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Cadence, Manifest};
 use crate::time::{IntervalSet, Timestamp};
 
-/// The new and grown files of the sources that a table reads with no condition that can be followed.
-pub(super) struct LateFiles<'c> {
+pub struct Differing {
+    pub all: IntervalSet,
+    /// The part that has a row which it did not have.
+    pub gaining: IntervalSet,
+}
+
+/// Tries what has come and gone in the sources that a table reads with no condition that can be followed.
+pub(super) struct FileTrial<'c> {
     conditions: &'c Conditions<'c>,
     table: Arc<Manifest>,
-    /// Those sources without them.
+    /// Those sources without their new files and rows.
     earlier: HashMap<Vec<String>, EarlierFiles>,
-    tried: IntervalSet,
+    /// Whether some other input has changed, which may be a look-up.
+    has_other_changes: bool,
+    for_late_rows: Tried,
+    for_losses: Tried,
+}
+
+/// So that many files cost no more than one.
+#[derive(Default)]
+struct Tried {
+    all: IntervalSet,
     differing: IntervalSet,
 }
 
@@ -36,39 +51,51 @@ struct TableInput<'a> {
     now: Timestamp,
 }
 
-impl Conditions<'_> {
-    /// The part of `times` for which the query gives other rows from `then` than from `now`.
-    pub fn differing(
-        &self,
-        table: &Manifest,
-        times: &IntervalSet,
-        [then, now]: [&dyn Catalog; 2],
-    ) -> Result<IntervalSet> {
-        let (engine, snapshot, model) = (self.engine, self.snapshot, &self.snapshot.model);
-        if !matches!(table.cadence, Cadence::Intervals { .. }) || model.has_statements() {
-            return Ok(times.clone());
-        }
-        let mut differing = IntervalSet::default();
-        for interval in model.batches(times, engine.now) {
-            let rows = |input| engine.evaluate(snapshot, Window { interval, now: engine.now }, input);
-            let found = engine.shortfall(model, rows(then)?, Some(rows(now)?), snapshot.query_columns())?;
-            differing = differing.union(&found.differing);
-        }
-        Ok(model.whole_periods(&differing))
+impl Differing {
+    /// For when it cannot be tried.
+    pub fn throughout(times: &IntervalSet) -> Self {
+        Self { all: times.clone(), gaining: times.clone() }
     }
 }
 
-impl<'c> LateFiles<'c> {
-    /// `listings` are those of the table's sources. `None` if there are no such files, or nothing to compare them with.
+impl Conditions<'_> {
+    /// Where among `times` the query gives other rows from `now` than from `then`.
+    pub fn differing(&self, table: &Manifest, times: &IntervalSet, [then, now]: [&dyn Catalog; 2]) -> Differing {
+        if times.is_empty() || !self.can_be_tried(table) {
+            return Differing::throughout(times);
+        }
+        let (engine, snapshot, model) = (self.engine, self.snapshot, self.by_time(table));
+        let (mut all, mut gaining) = (IntervalSet::default(), IntervalSet::default());
+        for interval in snapshot.model.batches(times, engine.now) {
+            let rows = |input| engine.evaluate(snapshot, Window { interval, now: engine.now }, input);
+            let compare = || engine.shortfall(&model, rows(then)?, Some(rows(now)?), snapshot.query_columns());
+            let Ok(found) = compare() else { return Differing::throughout(times) };
+            all = all.union(&found.differing.intersect(&interval.into()));
+            gaining = gaining.union(&found.gaining.intersect(&interval.into()));
+        }
+        Differing { all: snapshot.model.whole_periods(&all), gaining: snapshot.model.whole_periods(&gaining) }
+    }
+
+    /// Whether a batch's rows depend on its input alone.
+    fn can_be_tried(&self, table: &Manifest) -> bool {
+        let model = &self.snapshot.model;
+        let is_apart =
+            matches!(table.cadence, Cadence::Intervals { .. }) || (model.kind.is_merged() && table.cadence.replays());
+        is_apart && !model.has_statements()
+    }
+}
+
+impl<'c> FileTrial<'c> {
+    /// `listings` are those of the table's sources. `None` if there is nothing to try, or nothing to compare with.
     pub fn of(conditions: &'c Conditions<'c>, table: &Manifest, listings: &[Listing]) -> Option<Self> {
-        let mut earlier = HashMap::new();
-        for (source, listing) in table.inputs.sources.iter().zip(listings) {
+        let (mut earlier, mut has_other_changes) = (HashMap::new(), table.changed_parents().next().is_some());
+        for (source, listing) in table.inputs.sources.iter().zip(listings).filter(|(_, now)| !now.is_unchanged()) {
             let input = Input::Files(source.paths.clone());
-            if source.batch.is_some() || listing.is_unchanged() || conditions.is_look_up(&input, &table.done) {
-                continue;
-            }
-            if conditions.is_vague(&input, &table.done) {
+            let is_timed = source.batch.is_none() && !conditions.is_look_up(&input, &table.done);
+            if is_timed && conditions.is_vague(&input, &table.done) {
                 earlier.insert(source.paths.clone(), without_late_rows(listing.clone())?);
+            } else {
+                has_other_changes = true;
             }
         }
         // Two changes that each make no difference beside the other may make one together.
@@ -76,27 +103,66 @@ impl<'c> LateFiles<'c> {
         if earlier.is_empty() || !table.changed_parents().all(|(name, ..)| is_looked_up(name)) {
             return None;
         }
-        let (tried, differing) = Default::default();
-        Some(Self { conditions, table: Arc::new(table.clone()), earlier, tried, differing })
+        let (table, for_late_rows, for_losses) = (Arc::new(table.clone()), Tried::default(), Tried::default());
+        Some(Self { conditions, table, earlier, has_other_changes, for_late_rows, for_losses })
     }
 
-    /// The part of `reached` to which the late rows of the source at `paths` may make a difference. For the `irreplaceable`
-    /// intervals that cannot be tried.
-    pub fn narrow(&mut self, paths: &[String], reached: &IntervalSet, irreplaceable: &IntervalSet) -> IntervalSet {
+    /// The part of `reached` to which the late rows of the source at `paths` may make a difference. `marked` is the table
+    /// with what it is known to have lost by now.
+    pub fn reached_by_late_rows(&mut self, paths: &[String], reached: &IntervalSet, marked: &Manifest) -> IntervalSet {
         if !self.earlier.contains_key(paths) {
             return reached.clone();
         }
-        let untried = reached.without(&self.tried).without(irreplaceable);
-        let (conditions, unchanged) = (self.conditions, HashMap::new());
-        let [then, now] = [&self.earlier, &unchanged].map(|earlier| TableInput {
-            models: conditions.models,
-            table: &self.table,
-            earlier,
-            now: conditions.engine.now,
-        });
-        let found = conditions.differing(&self.table, &untried, [&then, &now]).unwrap_or_else(|_| untried.clone());
-        (self.tried, self.differing) = (self.tried.union(&untried), self.differing.union(&found));
-        reached.intersect(&self.differing.union(irreplaceable))
+        // A late row that only takes the place of a lost one shows in neither run.
+        let (conditions, inputs) = (self.conditions, &marked.inputs);
+        let mut in_doubt = reached.intersect(&inputs.irreplaceable());
+        let has_lost_others = inputs.all_sources().any(|source| source.paths != paths && !source.gone.is_empty());
+        let is_only_loss = inputs.joined.is_empty() && !has_lost_others;
+        if !in_doubt.is_empty() && is_only_loss && conditions.shows_each_row_of(&Input::Files(paths.to_vec())) {
+            in_doubt = IntervalSet::default();
+        }
+        let unchanged = HashMap::new();
+        let [then, now] = [&self.earlier, &unchanged].map(|files| TableInput::of(conditions, &self.table, files));
+        let differing = |times: &IntervalSet| Ok(conditions.differing(&self.table, times, [&then, &now]).all);
+        self.for_late_rows.differing(&reached.without(&in_doubt), differing).union(&in_doubt)
+    }
+
+    /// The part of `reached` whose stored rows do not come back without the files that have gone from `paths`.
+    pub fn reached_by_loss(&mut self, paths: &[String], reached: &IntervalSet) -> IntervalSet {
+        let (conditions, table) = (self.conditions, &self.table);
+        let (engine, snapshot, model) = (conditions.engine, conditions.snapshot, conditions.by_time(table));
+        if !self.earlier.contains_key(paths) || !conditions.can_be_tried(table) || model.kind.time_column().is_none() {
+            return reached.clone();
+        }
+        let left = TableInput::of(conditions, table, &self.earlier);
+        let outdated = if self.has_other_changes { &table.done } else { &table.inputs.outdated };
+        self.for_losses.differing(reached, |times| {
+            let mut differing = IntervalSet::default();
+            for interval in snapshot.model.batches(times, engine.now) {
+                let stored = engine.scan(table, &table.files)?.within(&model.kind, interval)?;
+                let again = engine.evaluate(snapshot, Window { interval, now: engine.now }, &left)?;
+                let found =
+                    engine.shortfall(&model, stored.clone(), Some(again.clone()), &conditions.steady_columns(table))?;
+                let relabelled =
+                    conditions.only_relabelled(table, [stored, again], &found.differing.intersect(outdated))?;
+                differing = differing.union(&found.differing.without(&relabelled));
+            }
+            Ok(snapshot.model.whole_periods(&differing))
+        })
+    }
+}
+
+impl Tried {
+    /// What cannot be tried counts as differing.
+    fn differing(
+        &mut self,
+        times: &IntervalSet,
+        attempt: impl FnOnce(&IntervalSet) -> Result<IntervalSet>,
+    ) -> IntervalSet {
+        let untried = times.without(&self.all);
+        self.differing = self.differing.union(&attempt(&untried).unwrap_or_else(|_| untried.clone()));
+        self.all = self.all.union(&untried);
+        times.intersect(&self.differing)
     }
 }
 
@@ -107,15 +173,22 @@ fn without_late_rows(mut listing: Listing) -> Option<EarlierFiles> {
     (!listing.files.is_empty()).then(|| EarlierFiles::of(listing.files))
 }
 
+impl<'a> TableInput<'a> {
+    fn of(
+        conditions: &Conditions<'a>,
+        table: &'a Arc<Manifest>,
+        earlier: &'a HashMap<Vec<String>, EarlierFiles>,
+    ) -> Self {
+        Self { models: conditions.models, table, earlier, now: conditions.engine.now }
+    }
+}
+
 impl Catalog for TableInput<'_> {
     fn resolve(&self, name: &ModelName, _: Option<&EnvName>) -> Result<Relation> {
         let unknown = || Error::not_found(format!("{name} is not as {} has read it", self.table.model));
         let Some(snapshot) = self.models.get(name) else {
             return self.models.plain_table(name).cloned().map(Relation::Stored).ok_or_else(unknown);
         };
-        if *snapshot.name() == self.table.model {
-            return Ok(Relation::Stored(self.table.clone()));
-        }
         let relation = match self.table.reads.get(snapshot.name()).ok_or_else(unknown)? {
             Some(read) => {
                 self.models.table(name).filter(|table| table.version == read.version).cloned().map(Relation::Stored)

@@ -6,6 +6,7 @@ use arrow::array::RecordBatch;
 
 use super::conditions::Conditions;
 use super::delta::{Comparison, Delta, net_rows};
+use super::differing::Differing;
 use super::outline::Input;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -25,6 +26,8 @@ pub(super) struct Impact {
     /// Where removals were told apart: those that read a new row, and those that read an old one.
     pub added: IntervalSet,
     pub removed: IntervalSet,
+    /// Where the query was run to tell: those that get no new row.
+    pub gaining_nothing: IntervalSet,
 }
 
 /// A delta of one input, with the columns of it that count.
@@ -52,7 +55,7 @@ impl Conditions<'_> {
         &self,
         table: &mut Manifest,
         parent: &ParentChange,
-        differing: &dyn Fn(&IntervalSet) -> IntervalSet,
+        differing: &dyn Fn(&IntervalSet) -> Differing,
     ) -> IntervalSet {
         let ParentChange { old, new, written, .. } = *parent;
         let (model, input, done) = (&self.snapshot.model, Input::Table(new.model.clone()), table.done.clone());
@@ -78,17 +81,15 @@ impl Conditions<'_> {
         let gap = old.filter(|_| has_intervals).map(|old| new.done.without(&old.done).widen(model.unit));
         let mut change = Change { why, gap: gap.unwrap_or_default(), ..Change::default() };
         let old = old.ok_or_else(|| Error::not_found("its earlier rows are past retention"));
-        let kept = old.and_then(|old| self.compare(table, &mut change, old, parent)).unwrap_or_else(|error| {
-            change.why = format!("{}, and cannot be compared: {error}", change.why);
-            (change.reached, change.takes_keys) = (done.clone(), model.kind.is_merged());
-            if new.inputs.losses != Losses::default() {
-                table.inputs.overwritten = done;
-            }
-            IntervalSet::default()
-        });
-        if !change.reached.is_empty() && self.is_vague(&input, &table.done) {
-            change.reached = change.reached.intersect(&differing(&change.reached.without(&table.stale)));
-        }
+        let kept =
+            old.and_then(|old| self.compare(table, &mut change, old, parent, differing)).unwrap_or_else(|error| {
+                change.why = format!("{}, and cannot be compared: {error}", change.why);
+                (change.reached, change.takes_keys) = (done.clone(), model.kind.is_merged());
+                if new.inputs.losses != Losses::default() {
+                    table.inputs.overwritten = done;
+                }
+                IntervalSet::default()
+            });
         table.take_in(&change, model);
         kept
     }
@@ -154,6 +155,7 @@ impl Conditions<'_> {
         change: &mut Change,
         old: &Manifest,
         parent: &ParentChange,
+        differing: &dyn Fn(&IntervalSet) -> Differing,
     ) -> Result<IntervalSet> {
         let new = parent.new;
         let (input, columns) = (Input::Table(new.model.clone()), self.columns_read(&new.model, &new.columns));
@@ -164,7 +166,15 @@ impl Conditions<'_> {
         {
             return Err(Error::not_found(format!("it had no column `{name}`")));
         }
-        let impact = self.impact(&changed, &table.done, false)?;
+        let mut impact = self.impact(&changed, &table.done, false)?;
+        if !impact.reached.is_empty() && self.is_vague(&input, &table.done) {
+            let tried = impact.reached.without(&table.stale);
+            let found = differing(&tried);
+            impact.gaining_nothing = tried.without(&found.gaining);
+            let differing = found.all.union(&table.stale);
+            (impact.reached, impact.shrunk) =
+                (impact.reached.intersect(&differing), impact.shrunk.intersect(&differing));
+        }
         let kept = self.note_losses(table, (&changed, &impact), old, parent)?;
         change.reached = impact.reached.without(&kept.unbuilt);
         change.takes_keys = self.takes_keys(&changed, &change.reached)?;
@@ -229,6 +239,7 @@ impl Conditions<'_> {
             shrunk: shrunk.into(),
             added: added.into(),
             removed: removed.into(),
+            gaining_nothing: IntervalSet::default(),
         })
     }
 

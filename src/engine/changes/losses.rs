@@ -97,7 +97,11 @@ impl Conditions<'_> {
         let all = orphaned.union(&overwritten);
         table.inputs.lose(all.span().map(|all| times.span().unwrap_or(all)));
         let takes_no_rows = model.kind.is_merged() && self.grouping() == Grouping::Sums;
-        let unbuilt = if takes_no_rows { all.clone() } else { all.without(&added.without(&frozen)) };
+        let unbuilt = if takes_no_rows {
+            all.clone()
+        } else {
+            all.without(&added.without(&impact.gaining_nothing).without(&frozen))
+        };
         Ok(Kept { all, unbuilt })
     }
 

@@ -3,12 +3,12 @@
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use super::aggregates::is_greatest;
-use super::bounds::Literals;
+use super::aggregates::{is_greatest, is_having};
+use super::bounds::{Literals, contains};
 use super::conditions::Conditions;
 use super::outline::{Input, Outline};
-use super::pushdown::columns_of;
-use crate::model::{Column, Kind, Window, find_column};
+use super::pushdown::{columns_of, is_subquery};
+use crate::model::{Column, Kind, Model, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Manifest, Snapshot, Trace};
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -27,7 +27,7 @@ pub enum Grouping {
 /// A merged model's own copy of the time by which it chooses its rows.
 pub struct TimeCopy {
     pub column: String,
-    /// A row is read by just the interval that its time lies in, and in a model by partition, so is its whole partition.
+    /// A row is given by just the interval that its time lies in, and in a model by partition, so is its whole partition.
     pub is_exact: bool,
 }
 
@@ -44,21 +44,61 @@ impl Conditions<'_> {
         let timed = self.timed_inputs(table);
         let time = timed.iter().find_map(|(_, time)| *time)?;
         let mut traced = snapshot.columns.iter().zip(&snapshot.lineage.columns);
-        let Some((column, _)) =
+        let Some((column, trace)) =
             traced.find(|(own, trace)| own.of.is_temporal() && self.copies(snapshot, trace, &time.name))
         else {
             return self.latest_time(time).map(|column| TimeCopy { column: column.name.clone(), is_exact: false });
         };
         let (model, around) = (&snapshot.model, IntervalSet::from(last).extend(snapshot.model.unit, 1, 1));
-        let is_read_once = |(input, time): &(Input, Option<&Column>)| {
+        let is_read_once = |input: &Input| {
+            let time = timed.iter().find(|(timed, _)| timed == input).and_then(|(_, time)| *time);
             time.is_some_and(|time| self.reach_of_span(input, time, last, &around) == last.into())
         };
         let is_partition = || {
             let positions = model.columns_in(&model.partitioned_by, &snapshot.columns).unwrap_or_default();
             positions.iter().any(|position| snapshot.columns[*position] == *column)
         };
-        let is_exact = timed.iter().all(is_read_once) && (model.kind != Kind::Partition || is_partition());
+        let origins = self.inputs_of(snapshot, trace);
+        let is_exact = !origins.is_empty()
+            && origins.iter().all(is_read_once)
+            && (model.kind != Kind::Partition || is_partition());
         Some(TimeCopy { column: column.name.clone(), is_exact })
+    }
+
+    /// The model, as one by time range if it is merged and its rows can be placed in their intervals.
+    pub fn by_time(&self, table: &Manifest) -> Model {
+        let model = &self.snapshot.model;
+        let placed = model.kind.is_merged().then(|| self.time_copy(table)?.as_time_range()).flatten();
+        Model { kind: placed.unwrap_or_else(|| model.kind.clone()), ..model.clone() }
+    }
+
+    /// Whether each key or partition belongs to one interval.
+    pub fn has_time_in_key(&self, table: &Manifest) -> bool {
+        let (model, columns) = (&self.snapshot.model, &self.snapshot.columns);
+        let key = model.columns_in(model.kind.key().unwrap_or(&model.partitioned_by), columns).unwrap_or_default();
+        self.time_copy(table).is_some_and(|time| time.is_exact && key.iter().any(|at| columns[*at].name == time.column))
+    }
+
+    /// Whether a new row of `input` that changes the result does so without the input's other rows too.
+    pub(super) fn shows_each_row_of(&self, input: &Input) -> bool {
+        let Ok(Outline { plan, inputs, .. }) = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0))
+        else {
+            return false;
+        };
+        let (mut scans, mut chooses) = (0, false);
+        // The visitor cannot fail.
+        _ = plan.apply_with_subqueries(|node| {
+            match node {
+                LogicalPlan::TableScan(scan) => {
+                    scans += usize::from(inputs.get(scan.table_name.table()) == Some(input))
+                }
+                LogicalPlan::Filter(filter) => chooses |= is_having(filter) || contains(&filter.predicate, is_subquery),
+                LogicalPlan::Limit(_) => chooses = true,
+                _ => chooses |= grouping_of(node) == Grouping::Picks,
+            }
+            Ok(TreeNodeRecursion::Continue)
+        });
+        scans == 1 && !chooses
     }
 
     /// The column that holds the greatest `time` of each group.
@@ -149,7 +189,7 @@ impl Conditions<'_> {
         plan.exists(|node| if grouping_of(node) == Grouping::Sums { takes_all(node) } else { Ok(false) }).ok()
     }
 
-    pub(super) fn timed_inputs(&self, table: &Manifest) -> Vec<(Input, Option<&Column>)> {
+    pub fn timed_inputs(&self, table: &Manifest) -> Vec<(Input, Option<&Column>)> {
         let of_parent = |name: &ModelName| {
             let (parent, input) = (self.models.get(name)?, Input::Table(name.clone()));
             let time = self.time_column(&input, &parent.columns, &table.done);

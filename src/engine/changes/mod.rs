@@ -26,7 +26,9 @@ mod sizes;
 mod sources;
 mod watermarks;
 
+pub use aggregates::definition;
 pub use conditions::Conditions;
+pub use differing::Differing;
 pub use earlier_input::EarlierInput;
 pub use impact::ParentChange;
 pub use key_sets::Blobs;

@@ -18,10 +18,20 @@ pub struct Shortfall {
     pub lacking: IntervalSet,
     /// Those in which a row of either side has none.
     pub differing: IntervalSet,
+    /// Those in which a row of the other side has none.
+    pub gaining: IntervalSet,
     /// Those that have fewer rows.
     pub fewer: IntervalSet,
     /// How many more rows there are in all.
     pub net: i64,
+}
+
+/// Of one interval.
+#[derive(Default)]
+struct Tally {
+    is_lacking: bool,
+    is_gaining: bool,
+    net: i64,
 }
 
 impl Engine {
@@ -42,23 +52,25 @@ impl Engine {
             Some(column) => times_in(differences.column(0), column, &model.kind)?,
             None => vec![Some(Timestamp::MIN); differences.num_rows()],
         };
-        let mut by_interval: BTreeMap<Timestamp, (bool, i64)> = BTreeMap::new();
+        let mut by_interval: BTreeMap<Timestamp, Tally> = BTreeMap::new();
         for (at, net) in times.into_iter().zip(net_rows(&differences)) {
             let Some(at) = at else { continue };
-            let (is_lacking, total) = by_interval.entry(model.unit.floor(at)).or_default();
-            *is_lacking |= *net < 0;
-            *total += net;
+            let tally = by_interval.entry(model.unit.floor(at)).or_default();
+            tally.is_lacking |= *net < 0;
+            tally.is_gaining |= *net > 0;
+            tally.net += net;
         }
-        let intervals = |test: fn(&(bool, i64)) -> bool| {
+        let intervals = |test: fn(&Tally) -> bool| {
             let starts = by_interval.iter().filter(|(_, found)| test(found)).map(|(start, _)| *start);
             let end = |start| if time.is_some() { model.unit.add(start, 1) } else { Timestamp::MAX };
             starts.filter_map(|start| Interval::new(start, end(start))).collect()
         };
         Ok(Shortfall {
-            lacking: intervals(|(is_lacking, _)| *is_lacking),
+            lacking: intervals(|tally| tally.is_lacking),
+            gaining: intervals(|tally| tally.is_gaining),
             differing: intervals(|_| true),
-            fewer: intervals(|(_, net)| *net < 0),
-            net: by_interval.values().map(|(_, net)| net).sum(),
+            fewer: intervals(|tally| tally.net < 0),
+            net: by_interval.values().map(|tally| tally.net).sum(),
         })
     }
 }

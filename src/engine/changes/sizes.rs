@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::functions::math::expr_fn::abs;
 use datafusion::functions_aggregate::expr_fn::{count, sum};
-use datafusion::logical_expr::{LogicalPlanBuilder, cast, lit};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, cast, lit};
 
 use super::pushdown::named;
 use super::shortfall::times_in;
@@ -64,10 +64,18 @@ impl Sizes {
 
 impl Engine {
     pub fn sizes(&self, model: &Model, rows: Rows, columns: &[Column]) -> Result<Sizes> {
-        let all = rows.columns()?;
-        let time = model.kind.time_column().and_then(|name| find_column(&all, name)).map(|index| &all[index]);
-        let rows = rows.padded_to(&all, Dialect::DuckDb)?;
-        Ok(Sizes { measures: self.measures(model, &rows, time, columns)?, labels: labels(model, rows, time, columns)? })
+        let counts = columns.iter().map(|column| count(named(&column.name))).chain([count(lit(1))]);
+        let measures = counts.chain(magnitudes(columns)).collect();
+        let (rows, time) = with_time(model, rows)?;
+        let measures = self.measures(model, &rows, time.as_ref(), measures)?;
+        Ok(Sizes { measures, labels: labels(model, rows, time.as_ref(), columns)? })
+    }
+
+    /// Only the sums, which do not depend on how the rows are grouped. One of `columns` must be a number.
+    pub(super) fn sums(&self, model: &Model, rows: Rows, columns: &[Column]) -> Result<Sizes> {
+        let (rows, time) = with_time(model, rows)?;
+        let measures = self.measures(model, &rows, time.as_ref(), magnitudes(columns).collect())?;
+        Ok(Sizes { measures, labels: BTreeMap::new() })
     }
 
     fn measures(
@@ -75,14 +83,8 @@ impl Engine {
         model: &Model,
         rows: &Rows,
         time: Option<&Column>,
-        columns: &[Column],
+        measures: Vec<Expr>,
     ) -> Result<BTreeMap<Times, Vec<f64>>> {
-        let mut measures = vec![count(lit(1))];
-        for column in columns {
-            measures.push(count(named(&column.name)));
-            measures
-                .extend(column.of.arrow().is_numeric().then(|| sum(abs(cast(named(&column.name), DataType::Float64)))));
-        }
         let by = time.map(|time| named(&time.name));
         let plan = LogicalPlanBuilder::from(rows.plan.clone()).aggregate(by, measures)?.build()?;
         let mut sizes = BTreeMap::new();
@@ -100,6 +102,18 @@ impl Engine {
         }
         Ok(sizes)
     }
+}
+
+/// The rows under their columns' names, and the time column.
+fn with_time<'e>(model: &Model, rows: Rows<'e>) -> Result<(Rows<'e>, Option<Column>)> {
+    let all = rows.columns()?;
+    let time = model.kind.time_column().and_then(|name| find_column(&all, name)).map(|index| all[index].clone());
+    Ok((rows.padded_to(&all, Dialect::DuckDb)?, time))
+}
+
+fn magnitudes(columns: &[Column]) -> impl Iterator<Item = Expr> {
+    let numbers = columns.iter().filter(|column| column.of.arrow().is_numeric());
+    numbers.map(|column| sum(abs(cast(named(&column.name), DataType::Float64))))
 }
 
 fn labels(model: &Model, rows: Rows, time: Option<&Column>, columns: &[Column]) -> Result<BTreeMap<Times, u64>> {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::conditions::Conditions;
 use super::delta::Delta;
-use super::differing::LateFiles;
+use super::differing::FileTrial;
 use super::impact::InputDelta;
 use super::listing::{FileStatus, Listing, forget_oldest, take_same};
 use super::look_ups::beyond;
@@ -71,11 +71,11 @@ impl<'a> Conditions<'a> {
         self.take_in_corrections(table);
         let listings = table.inputs.sources.iter().map(|source| Listing::of(self.engine, source));
         let listings = listings.collect::<Result<Vec<_>>>()?;
-        let mut late_files = LateFiles::of(self, table, &listings);
+        let mut trial = FileTrial::of(self, table, &listings);
         for (position, mut listing) in listings.into_iter().enumerate() {
             let mut source = table.inputs.sources[position].clone();
             if !listing.is_unchanged() {
-                self.follow_source(table, &mut source, &mut listing, &mut late_files, &mut changes)?;
+                self.follow_source(table, &mut source, &mut listing, &mut trial, &mut changes)?;
             }
             source.files = listing.files.into_iter().map(|(file, _)| file).collect();
             table.inputs.sources[position] = source;
@@ -99,13 +99,15 @@ impl<'a> Conditions<'a> {
         table: &mut Manifest,
         source: &mut SourceRead,
         listing: &mut Listing,
-        late_files: &mut Option<LateFiles>,
+        trial: &mut Option<FileTrial>,
         changes: &mut FileChanges,
     ) -> Result<()> {
         let model = &self.snapshot.model;
         let done = source.batch.map_or(table.done.clone(), |batch| table.done.intersect(&batch.into()));
         if model.kind.has_history() && (!model.restates_late_data || model.disable_restatement) {
-            return self.note_missed_rows(source, listing, &done, changes);
+            self.note_missed_rows(source, listing, &done, changes)?;
+            table.inputs.missed = table.inputs.missed.union(&changes.missed);
+            return Ok(());
         }
         if source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &done) {
             self.follow_looked_up_files(table, source, listing, changes);
@@ -124,7 +126,10 @@ impl<'a> Conditions<'a> {
         let left_out = self.follow_new_name(reader.as_ref(), listing)?;
         let mut exported_again = None;
         for file in listing.gone.drain(..) {
-            let orphaned = left_out.as_ref().map_or_else(|| reach(file.time), |times| reach_of_all(&reach, times));
+            let mut orphaned = left_out.as_ref().map_or_else(|| reach(file.time), |times| reach_of_all(&reach, times));
+            if let Some(trial) = trial {
+                orphaned = trial.reached_by_loss(&source.paths, &orphaned);
+            }
             exported_again = left_out.as_ref().map(|_| reach(file.time).without(&orphaned));
             if !orphaned.is_empty() {
                 table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
@@ -138,8 +143,8 @@ impl<'a> Conditions<'a> {
                 Some(reader) => self.late_rows(reader, (file, status), &done, changes)?,
                 None => Change { reached: done.clone(), ..Change::default() },
             };
-            if let (Some(late_files), FileStatus::New | FileStatus::Grown(_)) = (late_files.as_mut(), &status) {
-                change.reached = late_files.narrow(&source.paths, &change.reached, &table.inputs.irreplaceable());
+            if let (Some(trial), FileStatus::New | FileStatus::Grown(_)) = (trial.as_mut(), &status) {
+                change.reached = trial.reached_by_late_rows(&source.paths, &change.reached, table);
             }
             change.why = format!("late rows in {}", file.path);
             if let FileStatus::Moved(old) = status {
@@ -212,7 +217,7 @@ impl<'a> Conditions<'a> {
         (source.gone, source.keys_dropped) = (now.gone, now.keys_dropped);
     }
 
-    /// For a table with history, a file that is rewritten or removed is no news.
+    /// For a table with history, a file that is rewritten or removed is no news, unless it has more rows for a finished day.
     fn note_missed_rows(
         &self,
         source: &SourceRead,
@@ -225,12 +230,20 @@ impl<'a> Conditions<'a> {
         }
         let reader = self.reader(source, done);
         listing.follow_moves(false);
-        for (file, status) in
-            listing.files.iter_mut().filter(|(_, status)| matches!(status, FileStatus::New | FileStatus::Grown(_)))
-        {
-            let reached = match &reader {
-                Some(reader) => self.late_rows(reader, (file, status), done, changes)?.reached,
-                None => done.clone(),
+        for (file, status) in listing.files.iter_mut().filter(|(_, status)| !matches!(status, FileStatus::Same)) {
+            let reached = match (&reader, &*status) {
+                (Some(reader @ Reader { time: Some(time), .. }), FileStatus::Rewritten(old)) => {
+                    let rows = self.engine.file_rows(reader.planned, file, reader.dialect)?;
+                    self.engine.take_census(&rows, (time, self.snapshot.model.unit), file, Some(old))?;
+                    let gained = old.fewer_than(file).unwrap_or_default();
+                    gained
+                        .iter()
+                        .flat_map(|days| Vec::from_iter(self.reach_of_span(&reader.input, time, days, done).iter()))
+                        .collect()
+                }
+                (_, FileStatus::Rewritten(_)) => continue,
+                (Some(reader), _) => self.late_rows(reader, (file, status), done, changes)?.reached,
+                (None, _) => done.clone(),
             };
             changes.files.extend((!reached.is_empty()).then(|| hide(&file.path)));
             changes.missed = changes.missed.union(&reached);
