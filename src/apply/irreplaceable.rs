@@ -57,7 +57,11 @@ pub(super) fn cause(table: &Manifest, times: &IntervalSet) -> String {
     let inputs = &table.inputs;
     let was_joined = !inputs.joined.intersect(times).is_empty() && inputs.gone().next().is_some();
     if inputs.orphaned.intersect(times).is_empty() && !was_joined {
-        return "their input has been overwritten, and no longer holds them".to_owned();
+        let thinned = inputs.all_sources().find(|source| source.keys_dropped > 0);
+        return match thinned.filter(|_| !inputs.joined.intersect(times).is_empty()) {
+            Some(source) => format!("{} has been overwritten, and lacks keys that it had", source.paths.join(", ")),
+            None => "their input has been overwritten, and no longer holds them".to_owned(),
+        };
     }
     let (near, far): (Vec<_>, Vec<_>) =
         inputs.gone().partition(|file| file.time.is_none_or(|time| !times.intersect(&time.into()).is_empty()));

@@ -40,9 +40,13 @@ impl TimeCopy {
 
 impl Conditions<'_> {
     pub fn time_copy(&self, table: &Manifest) -> Option<TimeCopy> {
-        let (snapshot, last) = (self.snapshot, self.last_of(table.done.span()?));
-        let timed = self.timed_inputs(table);
-        let time = timed.iter().find_map(|(_, time)| *time)?;
+        let (timed, last) = (self.timed_inputs(table), self.last_of(table.done.span()?));
+        let copies = timed.iter().filter_map(|(_, time)| self.copy_of((*time)?, &timed, last));
+        copies.min_by_key(|copy| !copy.is_exact)
+    }
+
+    fn copy_of(&self, time: &Column, timed: &[(Input, Option<&Column>)], last: Interval) -> Option<TimeCopy> {
+        let snapshot = self.snapshot;
         let mut traced = snapshot.columns.iter().zip(&snapshot.lineage.columns);
         let Some((column, trace)) =
             traced.find(|(own, trace)| own.of.is_temporal() && self.copies(snapshot, trace, &time.name))
