@@ -19,7 +19,9 @@ impl Work<'_> {
         new: &mut NewFiles,
     ) -> Result<()> {
         let (snapshot, model, lost) = (&task.snapshot, &task.snapshot.model, self.lost_intervals(task, table));
-        let times = table.done.intersect(&replayed.into()).without(&lost);
+        // A rewritten file that has fewer rows may have lost the key.
+        let thinned = table.uncorrected().without(&table.inputs.revalued);
+        let times = table.done.intersect(&replayed.into()).without(&lost).without(&thinned);
         let Some(own) = self.by_own_key(task, table, &times) else { return Ok(()) };
         // Keys that share the rest with an earlier interval's may have come from there.
         let mut earlier = table.done.intersect(&IntervalSet::between(Timestamp::MIN, replayed.start()));

@@ -58,7 +58,9 @@ impl Conditions<'_> {
             return Ok(IntervalSet::default());
         }
         others.retain(|column| !is_label(column));
-        let differing = if self.grouping() == Grouping::Sums && others.iter().any(is_number) {
+        // Where a lost row has taken another's place, the sums may be the same.
+        let is_summed = self.grouping() == Grouping::Sums && self.scans_unless_picking().is_some();
+        let differing = if is_summed && others.iter().any(is_number) {
             engine.sums(&model, old, &others)?.differing_from(&engine.sums(&model, new, &others)?)
         } else {
             engine.shortfall(&model, old, Some(new), &others)?.differing

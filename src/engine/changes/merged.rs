@@ -85,24 +85,25 @@ impl Conditions<'_> {
 
     /// Whether a new row of `input` that changes the result does so without the input's other rows too.
     pub(super) fn shows_each_row_of(&self, input: &Input) -> bool {
-        let Ok(Outline { plan, inputs, .. }) = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0))
-        else {
-            return false;
-        };
-        let (mut scans, mut chooses) = (0, false);
+        self.scans_unless_picking().is_some_and(|scans| scans.iter().filter(|scan| *scan == input).count() == 1)
+    }
+
+    /// The input of each scan, through FULL models too. `None` if whether a row counts may depend on other rows.
+    pub(super) fn scans_unless_picking(&self) -> Option<Vec<Input>> {
+        let Outline { plan, inputs, .. } =
+            Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?;
+        let (mut scans, mut picks) = (Vec::new(), false);
         // The visitor cannot fail.
         _ = plan.apply_with_subqueries(|node| {
             match node {
-                LogicalPlan::TableScan(scan) => {
-                    scans += usize::from(inputs.get(scan.table_name.table()) == Some(input))
-                }
-                LogicalPlan::Filter(filter) => chooses |= is_having(filter) || contains(&filter.predicate, is_subquery),
-                LogicalPlan::Limit(_) => chooses = true,
-                _ => chooses |= grouping_of(node) == Grouping::Picks,
+                LogicalPlan::TableScan(scan) => scans.extend(inputs.get(scan.table_name.table()).cloned()),
+                LogicalPlan::Filter(filter) => picks |= is_having(filter) || contains(&filter.predicate, is_subquery),
+                LogicalPlan::Limit(_) => picks = true,
+                _ => picks |= grouping_of(node) == Grouping::Picks,
             }
             Ok(TreeNodeRecursion::Continue)
         });
-        scans == 1 && !chooses
+        (!picks).then_some(scans)
     }
 
     /// The column that holds the greatest `time` of each group.
