@@ -38,6 +38,8 @@ case_files!(
     moving_bounds,
     reverts,
     stars,
+    versions,
+    deleted_keys,
     models,
     kinds,
     macros,

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::books::{Progress, View};
 use super::files::NewFiles;
+use super::superseded::Superseded;
 use super::{BuiltModel, Event, Work};
 use crate::engine::Rows;
 use crate::error::{Error, ErrorKind, Result};
@@ -70,9 +71,17 @@ impl Work<'_> {
     /// Records an interval for which no rows are computed: one of a view, which is audited, or of an empty backfill.
     fn pass_over(&self, task: &Task, interval: Interval, digests: &[Digest]) -> Result<()> {
         let audits = digests.iter().copied().collect();
-        let lacks = task.lacks.clone();
-        let mut fill =
-            Fill { interval, files: None, inputs: None, audits, lacks, empty: task.empty, partial_until: None };
+        let (lacks, thinned) = (task.lacks.clone(), IntervalSet::default());
+        let mut fill = Fill {
+            interval,
+            thinned,
+            files: None,
+            inputs: None,
+            audits,
+            lacks,
+            empty: task.empty,
+            partial_until: None,
+        };
         if task.empty {
             // No audit ran, so rows that are there from before have been through no more than they had.
             let manifest = self.books.manifest(&task.version)?;
@@ -102,7 +111,8 @@ impl Work<'_> {
         let (mut new, mut events, mut total) = (NewFiles::new(self), Vec::new(), 0);
         self.clear_retracted(task, first.hull(*last), &mut table, &mut new)?;
         self.clear_relabelled(task, first.hull(*last), &mut table, &mut new)?;
-        let cleared = table.files.clone();
+        let (cleared, mut thinned) = (table.files.clone(), IntervalSet::default());
+        let mut held_back = IntervalSet::default();
         let mut pending: Vec<Interval> = batches.iter().rev().map(|(interval, _)| *interval).collect();
         while let Some(interval) = pending.pop() {
             if let Some(parts) = self.replay_apart(task, &stored, interval) {
@@ -121,7 +131,7 @@ impl Work<'_> {
                 table.inputs = Inputs { losses: self.losses(task, &table, &read, window)?, ..read };
             }
             let is_replay = task.snapshot.model.kind.is_merged() && stored.built_until() > Some(interval.start());
-            let rows = match self.build(task, window, &mut table, &mut new) {
+            let (rows, superseded) = match self.build(task, window, &mut table, &mut new) {
                 // Intervals that were first merged one by one may hold a key once in each.
                 Err(error)
                     if is_replay
@@ -133,8 +143,10 @@ impl Work<'_> {
                     pending.extend(parts.into_iter().rev());
                     continue;
                 }
-                rows => rows?,
+                built => built?,
             };
+            thinned = thinned.union(&superseded.stored);
+            held_back = held_back.union(&superseded.held_back);
             table.done = table.done.union(&interval.into());
             if is_replay && !afresh && pending.last().is_none_or(|next| Some(next.start()) >= stored.built_until()) {
                 let cleared = Manifest { files: cleared.clone(), ..Manifest::clone(&stored) };
@@ -147,6 +159,7 @@ impl Work<'_> {
         }
         new.discard_all_but(&table.files);
         table.inputs.settle(&first.hull(*last).into());
+        table.inputs.hold_back(&held_back);
         // Rows that another environment made by such a clock must not become prod's.
         let is_preview_of_future = engine.now > (self.context.wall)() && !self.environment.name.is_prod();
         if is_preview_of_future || (self.is_ahead(task) && !task.is_whole()) {
@@ -164,6 +177,7 @@ impl Work<'_> {
         });
         let fill = Fill {
             interval,
+            thinned,
             files: Some(new.keep(table.files)),
             inputs: Some(table.inputs),
             audits,
@@ -207,6 +221,7 @@ impl Work<'_> {
         built.unchanged = true;
         let fill = Fill {
             interval,
+            thinned: IntervalSet::default(),
             files: Some(table.files),
             inputs: Some(table.inputs),
             audits: digests.iter().copied().collect(),
@@ -220,18 +235,23 @@ impl Work<'_> {
     }
 
     /// Computes and audits one batch. Works it into `table`, and returns the number of its rows.
-    fn build(&self, task: &Task, window: Window, table: &mut Manifest, new: &mut NewFiles) -> Result<u64> {
+    fn build(
+        &self,
+        task: &Task,
+        window: Window,
+        table: &mut Manifest,
+        new: &mut NewFiles,
+    ) -> Result<(u64, Superseded)> {
         let model = &task.snapshot.model;
         let failed = |error: Error| {
             let batch = task.batch_suffix(window.interval);
             model.locate(error).context(format_args!("{}{batch}", model.name))
         };
-        let with = |files| Arc::new(Manifest { files, ..table.clone() });
         let _turn = model.has_statements().then(|| self.statement_turn.lock());
         let stage = if table.done.is_empty() { Stage::Creating } else { Stage::Evaluating };
         let mut view = self.books.view(Some(&model.name));
         view.candidate = (model.has_statements() || model.reads_itself)
-            .then(|| with(table.files.clone()))
+            .then(|| Arc::new(table.clone()))
             .map(|own| [own.clone(), own]);
         self.run_model_statements(model, &model.pre_statements, window, stage, &view)?;
 
@@ -241,9 +261,17 @@ impl Work<'_> {
             computed => computed,
         };
         let (batch, kept) = self.keep_lost_intervals(task, window.interval, table, computed, new).map_err(failed)?;
-        let batch = self.complete_batch(task, window, table, batch, new).map_err(failed)?;
+        let mut batch = self.complete_batch(task, window, table, batch, new).map_err(failed)?;
+        let rebuilt = IntervalSet::from(window.interval).without(&kept.all);
+        let mut lost = table.inputs.irreplaceable().union(&kept.all);
+        if !model.kind.is_merged() {
+            lost = lost.without(&rebuilt);
+        }
+        let superseded =
+            self.drop_superseded(task, (window.interval, &mut batch), &lost, table, new).map_err(failed)?;
         let files = self.combine(model, window, table, &batch, new);
         let files = files.and_then(|files| self.fill_columns_from_past(&task.snapshot, table, files, new));
+        let with = |files| Arc::new(Manifest { files, ..table.clone() });
         let batch = with(batch);
         let whole = with(files.map_err(failed)?);
 
@@ -255,16 +283,15 @@ impl Work<'_> {
         let files =
             if task.is_whole() { whole.files.clone() } else { new.compact(&whole, time_column).map_err(failed)? };
         table.files = files;
-        let rebuilt = IntervalSet::from(window.interval).without(&kept);
         if model.kind.is_merged() {
             table.inputs.late = table.inputs.late.without(&rebuilt);
         } else {
             table.inputs.renew(&rebuilt);
             // What made them stale is still not in them.
-            table.inputs.late = table.inputs.late.union(&kept.intersect(&table.stale));
-            table.inputs.keep(&kept);
+            table.inputs.late = table.inputs.late.union(&kept.all.intersect(&table.stale).without(&kept.patched));
+            table.inputs.keep(&kept.all);
         }
-        Ok(batch.rows())
+        Ok((batch.rows(), superseded))
     }
 
     /// The files of one batch's own rows.

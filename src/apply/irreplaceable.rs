@@ -208,8 +208,7 @@ impl Work<'_> {
             if is_opaque { &table.done } else { &inputs.late.without(&inputs.revalued).union(&inputs.outdated) };
         doubts.counted = changed.without(&table.stale).without(&table.inherited).union(&inputs.overwritten);
         // A key's values are meant to be overwritten; only the key itself is gathered.
-        if !matches!(table.cadence, crate::snapshot::Cadence::InOrder { replays: true, .. }) || !model.kind.is_merged()
-        {
+        if !table.cadence.replays_merges(&model.kind) {
             doubts.exact = inputs.irreplaceable();
         }
         doubts
@@ -217,7 +216,7 @@ impl Work<'_> {
 
     fn lost(&self, served: &Served, doubts: Doubts, draft: Option<&Manifest>) -> Result<IntervalSet> {
         let mut doubts = doubts.within(&served.table.done);
-        if !doubts.copied.is_empty() && self.conditions(served.snapshot).copied_columns(&served.table).is_empty() {
+        if self.copied_columns(served.snapshot, &served.table, &doubts.copied, true).0.is_empty() {
             doubts.copied = IntervalSet::default();
         }
         if doubts.all().is_empty() {
@@ -266,7 +265,7 @@ impl Work<'_> {
         let row_for_row = doubts.exact.union(&doubts.joined);
         if !row_for_row.is_empty() {
             let found = shortfall(&conditions.steady_columns(table))?;
-            (short, differing) = (found.lacking.intersect(&row_for_row), found.differing.intersect(&row_for_row));
+            (short, differing) = (found.lacking.intersect(&row_for_row), found.differing().intersect(&row_for_row));
         }
         if !doubts.copied.is_empty() {
             short = short.union(&shortfall(&conditions.copied_columns(table))?.lacking.intersect(&doubts.copied));

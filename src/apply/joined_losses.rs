@@ -78,17 +78,15 @@ impl Work<'_> {
         let mut scratch = NewFiles::new(self);
         let again = trial.recompute(&input, times, &mut scratch)?;
         let [stored, left] = [table, &again].map(|table| engine.scan(table, &table.files)?.within(&model.kind, span));
-        let (stored, left) = (stored?, left?);
-        let found = engine.shortfall(model, stored.clone(), Some(left.clone()), &conditions.steady_columns(table))?;
         // Where a look-up has lost rows, that may be why its labels differ.
-        let outdated = found.lacking.intersect(&table.inputs.outdated).without(&table.inputs.joined);
-        let relabelled = conditions.only_relabelled(table, [stored, left], &outdated)?;
-        let back = times.intersect(&again.done).without(&found.lacking.without(&relabelled));
-        let with_more = back.intersect(&found.differing).without(&relabelled);
+        let outdated = table.inputs.outdated.without(&table.inputs.joined);
+        let found = conditions.shortfall_apart_from_labels(table, [stored?, left?], &outdated)?;
+        let back = times.intersect(&again.done).without(&found.lacking);
+        let with_more = back.intersect(&found.gaining);
         Ok(StoredRowsBack { the_same: back.without(&with_more), with_more })
     }
 
-    fn before_command(&self, table: &Manifest) -> Result<Option<Manifest>> {
+    pub(super) fn before_command(&self, table: &Manifest) -> Result<Option<Manifest>> {
         let at_start = self.context.state.ledger.get(&table.version).map_or(table, Arc::as_ref);
         self.context.writer.read()?.revision(&at_start.as_revision())
     }
@@ -105,7 +103,8 @@ impl Trial<'_> {
         let Some(left) = self.run(input, times)? else { return Ok(IntervalSet::default()) };
         // On the lost days themselves, more counts too.
         let larger = stored.less_than(&left).intersect(&self.lost_days());
-        let short = left.less_than(stored).union(&larger).intersect(lacking).intersect(times);
+        let short = left.less_than(stored).union(&left.with_more_nulls_than(stored)).union(&larger);
+        let short = short.intersect(lacking).intersect(times);
 
         let inputs = &self.saved.inputs;
         let lacks_changes = inputs.late.union(&self.saved.stale).without(&inputs.irreplaceable());

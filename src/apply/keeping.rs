@@ -9,6 +9,14 @@ use crate::plan::Task;
 use crate::snapshot::{DataFile, Manifest};
 use crate::time::{Interval, IntervalSet};
 
+/// The intervals whose stored rows stay.
+#[derive(Default)]
+pub(super) struct Kept {
+    pub all: IntervalSet,
+    /// Those that have taken in their late rows all the same.
+    pub patched: IntervalSet,
+}
+
 impl Work<'_> {
     /// The times that a plan builds again because the user said so. It stops, where a run would keep their rows.
     pub(super) fn asked_for(&self, task: &Task) -> IntervalSet {
@@ -24,11 +32,11 @@ impl Work<'_> {
         table: &Manifest,
         computed: Result<Vec<DataFile>>,
         new: &mut NewFiles,
-    ) -> Result<(Vec<DataFile>, IntervalSet)> {
+    ) -> Result<(Vec<DataFile>, Kept)> {
         let (engine, model, inputs) = (self.context.engine, &task.snapshot.model, &table.inputs);
         let past = table.done.union(&inputs.irreplaceable()).intersect(&batch.into()).without(&self.asked_for(task));
         let Some(time_column) = model.kind.time_column().filter(|_| !past.is_empty()) else {
-            return Ok((computed?, IntervalSet::default()));
+            return Ok((computed?, Kept::default()));
         };
         let conditions = self.conditions(&task.snapshot);
         // The first must come back row for row. In the others values may change, but there may not be fewer rows.
@@ -46,7 +54,7 @@ impl Work<'_> {
         let Some(span) =
             past.span().filter(|_| [&exact, &counted, &copies, &joined].iter().any(|times| !times.is_empty()))
         else {
-            return Ok((files, IntervalSet::default()));
+            return Ok((files, Kept::default()));
         };
         let rows = |files: &[DataFile], times| engine.scan(table, files)?.within(&model.kind, times);
         let shortfall =
@@ -56,14 +64,14 @@ impl Work<'_> {
             let found = shortfall(&conditions.steady_columns(table))?;
             kept = found.lacking.intersect(&exact);
             let maybe_unrelated = kept.without(&inputs.overwritten);
-            let grown = found.differing.without(&found.lacking).intersect(&exact).intersect(&inputs.orphaned);
+            let grown = found.gaining.without(&found.lacking).intersect(&exact).intersect(&inputs.orphaned);
             let back = self.without_lost_files(&task.snapshot, table, &maybe_unrelated.union(&grown), false)?;
             kept = kept.without(&back.the_same).union(&back.with_more.intersect(&grown));
             let joined = joined.without(&kept);
             // What a late row adds may just make up for what is lost.
-            let balanced = joined.intersect(&table.stale).without(&found.differing);
+            let balanced = joined.intersect(&table.stale).without(&found.differing());
             let [lacking, differing] =
-                [&found.lacking, &found.differing].map(|times| times.intersect(&joined).union(&balanced));
+                [&found.lacking, &found.differing()].map(|times| times.intersect(&joined).union(&balanced));
             let suspects = Suspects { lacking, differing };
             kept = kept.union(&self.lost_in_joins(&task.snapshot, table, &suspects, false)?);
             // With as many rows in all, they have moved from one interval to another.
@@ -71,24 +79,24 @@ impl Work<'_> {
                 kept = kept.union(&found.fewer.intersect(&counted));
             }
         }
-        let mut copied = if copies.is_empty() { Vec::new() } else { conditions.copied_columns(table) };
+        let (mut copied, is_copy) = self.copied_columns(&task.snapshot, table, &copies, false);
         // What is only joined to the batch's own rows is a label, unless it is a number, such as the day's stock.
-        if !copied.is_empty() && !self.has_rows_of_look_ups_alone(&task.snapshot, table, &copies, &copied) {
-            copied.retain(|column| column.of.arrow().is_numeric());
-        }
+        copied.retain(|column| is_copy || column.of.arrow().is_numeric());
         if !copied.is_empty() {
             kept = kept.union(&shortfall(&copied)?.lacking.intersect(&copies));
         }
         if kept.is_empty() {
-            return Ok((files, kept));
+            return Ok((files, Kept::default()));
         }
         self.tell_of_kept_rows(task, &kept, &super::irreplaceable::cause(table, &kept));
+        let patched = self.patch(&task.snapshot, table, &kept, new)?;
+        let (untouched, rebuilt) = (kept.without(&patched.times), IntervalSet::from(batch).without(&kept));
         let mut spliced = Vec::new();
-        for (times, from) in [(&kept, &table.files), (&IntervalSet::from(batch).without(&kept), &files)] {
+        for (times, from) in [(&untouched, &table.files), (&patched.times, &patched.files), (&rebuilt, &files)] {
             for range in times.iter() {
                 spliced.extend(new.write(table, &rows(from, range)?, Some((time_column, range)))?);
             }
         }
-        Ok((spliced, kept))
+        Ok((spliced, Kept { all: kept, patched: patched.times }))
     }
 }

@@ -3,6 +3,7 @@
 use super::Work;
 use super::files::NewFiles;
 use super::joined_losses::Suspects;
+use super::patching::Patched;
 use crate::engine::Grouping;
 use crate::error::{Error, Result};
 use crate::model::{Kind, MatchAction, Matched, Model, ShortBatch, Window};
@@ -32,7 +33,7 @@ impl Work<'_> {
 
     /// Marks the intervals that a merged table is about to go over again, and whose rows need what a joined source has lost.
     pub(super) fn note_joined_losses(&self, task: &Task, table: &mut Manifest) -> Result<()> {
-        if !task.snapshot.model.kind.is_merged() || !table.cadence.replays() {
+        if !table.cadence.replays_merges(&task.snapshot.model.kind) {
             return Ok(());
         }
         let times = task.intervals.intersect(&table.inputs.joined).without(&table.inputs.irreplaceable());
@@ -67,7 +68,7 @@ impl Work<'_> {
     /// Whether a batch of the past has nothing to give, as its path names files that have gone.
     pub(super) fn has_lost_its_files(&self, task: &Task, stored: &Manifest, batch: Interval, error: &Error) -> bool {
         let is_lost = || IntervalSet::from(batch).without(&self.lost_intervals(task, stored)).is_empty();
-        stored.cadence.replays() && task.snapshot.model.kind.is_merged() && error.is_missing_file() && is_lost()
+        stored.cadence.replays_merges(&task.snapshot.model.kind) && error.is_missing_file() && is_lost()
     }
 
     /// A batch may read earlier days too. If their input has gone, it replaces no partition or sum that came of it.
@@ -102,7 +103,7 @@ impl Work<'_> {
             return Ok(batch);
         }
         let grouping = conditions.grouping();
-        if !table.cadence.replays() || !model.kind.is_merged() || (!is_partition && grouping != Grouping::Sums) {
+        if !table.cadence.replays_merges(&model.kind) || (!is_partition && grouping != Grouping::Sums) {
             warn("it may lack rows");
             return Ok(batch);
         }
@@ -164,6 +165,14 @@ impl Work<'_> {
             return Ok(());
         }
         let (time, window) = (conditions.time_copy(stored), Window { interval: replayed, now: engine.now });
+        if let Some(kind) = time.as_ref().and_then(|time| time.as_time_range())
+            && conditions.has_time_in_key(stored)
+        {
+            lost = lost.without(&self.patch_merged_rows(task, stored, (&kind, &lost), table, new)?);
+            if lost.is_empty() {
+                return Ok(());
+            }
+        }
         let has_other_labels = self.drop_new_labels(task, stored, (&lost, window), table, new)?;
         let lacks_joined_rows = !lost.intersect(&stored.inputs.joined).without(&stored.inputs.orphaned).is_empty();
         if let Kind::UniqueKey { key, .. } = &model.kind
@@ -201,6 +210,25 @@ impl Work<'_> {
         table.inputs.late = table.inputs.late.union(&withheld.intersect(&stored.stale));
         table.files = self.merge(model, window, table, &gathered, new)?;
         Ok(())
+    }
+
+    /// Returns the part of `lost` that now has its stored rows with the late ones worked in. `kind` places the rows.
+    fn patch_merged_rows(
+        &self,
+        task: &Task,
+        stored: &Manifest,
+        (kind, lost): (&Kind, &IntervalSet),
+        table: &mut Manifest,
+        new: &mut NewFiles,
+    ) -> Result<IntervalSet> {
+        let Patched { times, files } = self.patch(&task.snapshot, stored, lost, new)?;
+        if !times.is_empty() {
+            self.tell_of_kept_rows(task, &times, &super::irreplaceable::cause(stored, &times));
+            let patched = self.rows_of(&Manifest { files, ..stored.clone() }, Some((kind, &times)), table, new)?;
+            let others = self.context.engine.scan(table, &table.files)?.outside(kind, &times)?;
+            table.files = [new.write(table, &others, None)?, patched].concat();
+        }
+        Ok(times)
     }
 
     /// New files for `table`, with the rows of `from`: all, or those that a kind by time range places in some times.

@@ -19,6 +19,7 @@ mod journal;
 mod keeping;
 mod merge;
 mod merged_losses;
+mod patching;
 mod pool;
 pub mod quality;
 mod recompute;
@@ -28,6 +29,7 @@ mod retraction;
 mod reverted;
 mod staleness;
 mod statements;
+mod superseded;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};

@@ -43,6 +43,22 @@ impl Work<'_> {
         rebuilt
     }
 
+    /// Those that hold how look-ups stood in each of `times`, and whether the model has rows of look-ups alone.
+    pub(super) fn copied_columns(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        times: &IntervalSet,
+        before_plan: bool,
+    ) -> (Vec<Column>, bool) {
+        let conditions = self.conditions(snapshot);
+        let copied = if times.is_empty() { Vec::new() } else { conditions.copied_columns(table) };
+        let is_copy =
+            !copied.is_empty() && self.has_rows_of_look_ups_alone(snapshot, table, times, &copied, before_plan);
+        // Facts take their days from a calendar too.
+        (if is_copy || conditions.has_time_of_batch() { copied } else { Vec::new() }, is_copy)
+    }
+
     /// Whether the last of `times` has values in `columns` with no input but its look-ups, as a daily copy of them has.
     pub(super) fn has_rows_of_look_ups_alone(
         &self,
@@ -50,11 +66,14 @@ impl Work<'_> {
         table: &Manifest,
         times: &IntervalSet,
         columns: &[Column],
+        before_plan: bool,
     ) -> bool {
         let last = times.span().map(|span| Interval::ending_at(span.end(), snapshot.model.unit)).into_iter().collect();
         let conditions = self.conditions(snapshot);
-        let timed = conditions.timed_inputs(table);
+        let mut timed = conditions.timed_inputs(table);
+        timed.retain(|(input, _)| !conditions.is_list_of_days(input));
         let emptied = |view: &mut View| {
+            view.before_plan = before_plan;
             for (input, _) in &timed {
                 match input {
                     Input::Files(paths) => {

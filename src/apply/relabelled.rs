@@ -79,7 +79,7 @@ impl Work<'_> {
     fn by_own_key(&self, task: &Task, table: &Manifest, times: &IntervalSet) -> Option<Model> {
         let (model, conditions) = (&task.snapshot.model, self.conditions(&task.snapshot));
         let outdated = times.intersect(&table.inputs.outdated);
-        if !model.kind.is_merged() || !table.cadence.replays() || outdated.is_empty() {
+        if !table.cadence.replays_merges(&model.kind) || outdated.is_empty() {
             return None;
         }
         let (whole, looked_up) =
@@ -92,7 +92,7 @@ impl Work<'_> {
         }
         // The keys of a daily copy are meant to outlive the look-up's.
         let is_copy = conditions.read_no_input(&key)
-            && self.has_rows_of_look_ups_alone(&task.snapshot, table, &outdated, &looked_up);
+            && self.has_rows_of_look_ups_alone(&task.snapshot, table, &outdated, &looked_up, false);
         let kind = Kind::UniqueKey { key, when_matched: Vec::new(), merge_filter: None };
         (!is_copy).then(|| Model { kind, ..model.clone() })
     }

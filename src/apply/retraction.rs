@@ -23,7 +23,7 @@ impl Work<'_> {
         let retracted = table.inputs.retracted.without(&table.uncorrected()).union(&self.asked_for(task));
         let cleared = retracted.intersect(&replayed.into()).intersect(&table.done);
         let cleared = cleared.without(&self.lost_intervals(task, table));
-        if cleared.is_empty() || !model.kind.is_merged() || !table.cadence.replays() {
+        if cleared.is_empty() || !table.cadence.replays_merges(&model.kind) {
             return Ok(());
         }
         let (conditions, rows_before) = (self.conditions(&task.snapshot), table.rows());

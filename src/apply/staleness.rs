@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Event, Work};
-use crate::engine::{Conditions, Differing, Grouping, Input, ParentChange};
+use crate::engine::{Conditions, Differing, Input, ParentChange};
 use crate::error::{Error, Remark, Result};
 use crate::name::ModelName;
 use crate::plan::Task;
@@ -44,18 +44,13 @@ impl Work<'_> {
             table.inputs.counted.remove(name);
             let counted = change.sources.filter(|sources| !sources.is_empty());
             table.inputs.counted.extend(counted.map(|sources| (name.clone(), sources)));
-            let mut cause = format!("{name} no longer has them");
-            // Which version would win cannot be told without the lost one.
-            if !kept.is_empty() && task.snapshot.model.kind.key().is_none() && conditions.grouping() == Grouping::Picks
-            {
-                cause += "; a version of such a row that comes for another day will stand beside it";
-            }
-            self.tell_of_kept_rows(task, &kept, &cause);
+            self.tell_of_kept_rows(task, &kept, &format!("{name} no longer has them"));
         }
         if task.reads.is_some() {
             for (name, _, read) in before.changed_parents().filter(|_| !table.inputs.retracted.is_empty()) {
                 table.inputs.retracted_from.entry(name.clone()).or_insert_with(|| read.clone());
             }
+            table.release_held_back(&task.snapshot.model);
             table.reads.values_mut().flatten().for_each(|read| read.behind = None);
             table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
             if !task.is_whole() {

@@ -40,7 +40,9 @@ use std::sync::{Arc, OnceLock};
 
 pub use binder::{Clock, is_aggregate};
 pub use catalog::{Catalog, EarlierFiles, Reading, Relation};
-pub use changes::{Conditions, Differing, EarlierInput, FileChanges, Grouping, Input, Models, ParentChange, Sizes};
+pub use changes::{
+    Conditions, Differing, EarlierInput, FileChanges, Grouping, Input, Layout, Models, ParentChange, Sizes,
+};
 
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};

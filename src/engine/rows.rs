@@ -29,7 +29,7 @@ const MEMORY_PER_FRUGAL_ROW: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Rows<'e> {
-    engine: &'e Engine,
+    pub(super) engine: &'e Engine,
     pub(super) plan: LogicalPlan,
     /// As the user sees them; they may repeat.
     pub names: Vec<String>,

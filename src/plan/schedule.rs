@@ -191,6 +191,7 @@ impl<'a> Schedule<'a> {
             let audits: BTreeSet<Digest> = task.audit_digests()?.into_iter().collect();
             for interval in task.intervals.iter() {
                 let fill = Fill {
+                    thinned: IntervalSet::default(),
                     interval,
                     files: None,
                     inputs: None,

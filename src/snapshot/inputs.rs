@@ -24,6 +24,9 @@ pub struct Inputs {
     /// In a table with history: those that lack late rows for good.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub missed: IntervalSet,
+    /// The part of `late` that lacks a version of a row, which may or may not win over an irreplaceable one.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    pub held_back: IntervalSet,
     /// Finished intervals that may hold rows of files which have gone.
     pub orphaned: IntervalSet,
     /// Finished intervals whose input has been overwritten, and no longer holds their rows.
@@ -228,6 +231,11 @@ impl Inputs {
             self.orphaned = self.orphaned.union(&times.intersect(&self.joined).without(&self.overwritten));
         }
         self.overwritten = self.overwritten.union(&times.without(&self.orphaned));
+    }
+
+    pub fn hold_back(&mut self, times: &IntervalSet) {
+        self.late = self.late.union(times);
+        self.held_back = self.held_back.intersect(&self.late).union(times);
     }
 
     /// The days for which a file behind the parents has more rows than it had for `earlier`.

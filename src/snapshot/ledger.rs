@@ -20,6 +20,8 @@ pub type Reads = BTreeMap<ModelName, Option<VersionId>>;
 #[derive(Clone, Debug)]
 pub struct Fill {
     pub interval: Interval,
+    /// The other finished intervals that it has taken rows out of.
+    pub thinned: IntervalSet,
     /// All the live files afterwards. Planning has none to give, and takes it that they change.
     pub files: Option<Vec<DataFile>>,
     /// What all the rows were made from, if they were computed.
@@ -183,7 +185,7 @@ impl Ledger {
         if !has_same_rows && !fill.empty {
             self.note_revision_read(version)?;
         }
-        after.changed = self.edit(version)?.changed.clone();
+        after.changed = self.edit(version)?.changed.union(&fill.thinned);
         after.partial_until = fill.partial_until.or(after.partial_until);
         if fill.partial_until.is_some() && !is_whole {
             after.audits = if before.files.is_empty() { fill.audits } else { &before.audits & &fill.audits };
@@ -197,7 +199,7 @@ impl Ledger {
         let rewritten = match is_whole {
             // An ordinary refresh has no stale times, and so changes nothing for the readers that are not due.
             true => before.stale.clone(),
-            false => filled.intersect(&before.done),
+            false => filled.intersect(&before.done).union(&fill.thinned),
         };
         let replaces_all = is_whole || before.done.without(&filled).is_empty();
         after.audits = if replaces_all { fill.audits } else { &before.audits & &fill.audits };

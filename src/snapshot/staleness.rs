@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Cadence, Manifest};
-use crate::model::Model;
+use crate::model::{Kind, Model};
 use crate::secrets::hide;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
@@ -101,6 +101,15 @@ impl Manifest {
         self.take_in(&Change { why: why.to_owned(), reached, ..Change::default() }, model);
     }
 
+    /// Once no input is lost, the query itself can tell which version of a row wins.
+    pub fn release_held_back(&mut self, model: &Model) {
+        if self.inputs.irreplaceable().is_empty() {
+            let reached = std::mem::take(&mut self.inputs.held_back);
+            self.inputs.late = self.inputs.late.without(&reached);
+            self.take_in(&Change { why: "its files are back".to_owned(), reached, ..Change::default() }, model);
+        }
+    }
+
     /// What must be built again to restate `times`. A merged table starts again, unless that would cost rows.
     pub fn to_restate(&self, times: &IntervalSet) -> IntervalSet {
         match self.cadence {
@@ -144,6 +153,11 @@ impl Manifest {
 impl Cadence {
     pub fn replays(self) -> bool {
         matches!(self, Self::InOrder { replays: true, .. })
+    }
+
+    /// Whether it is that of a model by key or by partition that can go over its past again.
+    pub fn replays_merges(self, kind: &Kind) -> bool {
+        kind.is_merged() && self.replays()
     }
 
     /// What must be built again to restate `times`.

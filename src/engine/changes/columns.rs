@@ -6,6 +6,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use super::conditions::Conditions;
 use super::merged::Grouping;
 use super::outline::{Input, Outline};
+use super::shortfall::Shortfall;
 use crate::engine::Rows;
 use crate::error::Result;
 use crate::model::{Column, Window, find_column};
@@ -22,14 +23,24 @@ impl Conditions<'_> {
         steady
     }
 
-    /// Where the time is only that of the batch, those that hold how look-ups stood then, as a day's stock does.
+    /// Where the time is only that of the batch or a calendar, those that hold how look-ups stood then, as a day's stock does.
     pub fn copied_columns(&self, table: &Manifest) -> Vec<Column> {
-        let snapshot = self.snapshot;
-        let time = snapshot.model.kind.time_column().and_then(|name| find_column(&snapshot.columns, name));
-        if !time.and_then(|index| snapshot.lineage.columns.get(index)).is_some_and(|time| time.inputs.is_empty()) {
+        let is_of_no_rows =
+            |time: &Trace| self.inputs_of(self.snapshot, time).iter().all(|input| self.is_list_of_days(input));
+        if !self.time_trace().is_some_and(is_of_no_rows) {
             return Vec::new();
         }
         self.stored_columns(table, |trace| self.is_from_look_ups(trace, table))
+    }
+
+    /// Whether the time column is made of the batch's time alone.
+    pub fn has_time_of_batch(&self) -> bool {
+        self.time_trace().is_some_and(|time| time.inputs.is_empty())
+    }
+
+    fn time_trace(&self) -> Option<&Trace> {
+        let Snapshot { model, columns, lineage, .. } = self.snapshot;
+        lineage.columns.get(find_column(columns, model.kind.time_column()?)?)
     }
 
     /// Those that a look-up has a part in.
@@ -45,8 +56,25 @@ impl Conditions<'_> {
         positions.iter().all(|at| lineage.columns.get(*at).is_none_or(|trace| trace.inputs.is_empty()))
     }
 
+    /// Where the rows that a build gives `again` fall short of the `stored` ones. In `outdated`, other labels do not count.
+    pub fn shortfall_apart_from_labels(
+        &self,
+        table: &Manifest,
+        [stored, again]: [Rows; 2],
+        outdated: &IntervalSet,
+    ) -> Result<Shortfall> {
+        let (model, compared) = (self.by_time(table), self.steady_columns(table));
+        let found = self.engine.shortfall(&model, stored.clone(), Some(again.clone()), &compared)?;
+        let relabelled = self.only_relabelled(table, [stored, again], &found.differing().intersect(outdated))?;
+        Ok(Shortfall {
+            lacking: found.lacking.without(&relabelled),
+            gaining: found.gaining.without(&relabelled),
+            ..found
+        })
+    }
+
     /// The part of `times` in which two sets of the table's rows differ only by look-ups' labels, and how those group them.
-    pub fn only_relabelled(&self, table: &Manifest, [old, new]: [Rows; 2], times: &IntervalSet) -> Result<IntervalSet> {
+    fn only_relabelled(&self, table: &Manifest, [old, new]: [Rows; 2], times: &IntervalSet) -> Result<IntervalSet> {
         if times.is_empty() {
             return Ok(IntervalSet::default());
         }
@@ -63,7 +91,7 @@ impl Conditions<'_> {
         let differing = if is_summed && others.iter().any(is_number) {
             engine.sums(&model, old, &others)?.differing_from(&engine.sums(&model, new, &others)?)
         } else {
-            engine.shortfall(&model, old, Some(new), &others)?.differing
+            engine.shortfall(&model, old, Some(new), &others)?.differing()
         };
         Ok(times.without(&differing))
     }

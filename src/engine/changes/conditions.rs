@@ -20,7 +20,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use super::bounds::{BatchTime, Edge, Literals};
 use super::keys::deciding_columns;
 use super::outline::{Input, Models, Outline, empty_table};
-use super::pushdown::{Demand, Keys, TimeColumns, columns_of, push_down};
+use super::pushdown::{CalendarKeys, Demand, TimeColumns, columns_of, push_down};
 use super::watermarks::with_watermarks;
 use crate::engine::functions::lambda::physical;
 use crate::engine::{Engine, Rows};
@@ -43,7 +43,7 @@ pub struct Conditions<'a> {
     made_up: OnceCell<Option<(Literals, HashSet<Input>)>>,
     bound: RefCell<HashMap<(Timestamp, Timestamp), Rc<Batch>>>,
     /// Of the parts of the query that make their own rows.
-    pub(super) series_keys: RefCell<HashMap<LogicalPlan, Keys>>,
+    pub(super) series_keys: RefCell<HashMap<LogicalPlan, CalendarKeys>>,
 }
 
 /// How the query is bound.

@@ -2,6 +2,7 @@
 //!
 //! Both runs see today's look-ups, so that those do not go back in time with a change that makes no difference.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use super::outline::{Input, Models};
 use crate::engine::{Catalog, EarlierFiles, Relation};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
-use crate::model::Window;
+use crate::model::{Kind, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Cadence, Manifest};
 use crate::time::{IntervalSet, Timestamp};
@@ -32,6 +33,9 @@ pub(super) struct FileTrial<'c> {
     earlier: HashMap<Vec<String>, EarlierFiles>,
     /// Whether some other input has changed, which may be a look-up.
     has_other_changes: bool,
+    kind_by_time: OnceCell<Kind>,
+    /// By the paths of a source: whether its new rows show in the result without its lost ones.
+    shows_each_row: HashMap<Vec<String>, bool>,
     for_late_rows: Tried,
     for_losses: Tried,
 }
@@ -70,17 +74,16 @@ impl Conditions<'_> {
             let rows = |input| engine.evaluate(snapshot, Window { interval, now: engine.now }, input);
             let compare = || engine.shortfall(&model, rows(then)?, Some(rows(now)?), snapshot.query_columns());
             let Ok(found) = compare() else { return Differing::throughout(times) };
-            all = all.union(&found.differing.intersect(&interval.into()));
+            all = all.union(&found.differing().intersect(&interval.into()));
             gaining = gaining.union(&found.gaining.intersect(&interval.into()));
         }
         Differing { all: snapshot.model.whole_periods(&all), gaining: snapshot.model.whole_periods(&gaining) }
     }
 
     /// Whether a batch's rows depend on its input alone.
-    fn can_be_tried(&self, table: &Manifest) -> bool {
+    pub(super) fn can_be_tried(&self, table: &Manifest) -> bool {
         let model = &self.snapshot.model;
-        let is_apart =
-            matches!(table.cadence, Cadence::Intervals { .. }) || (model.kind.is_merged() && table.cadence.replays());
+        let is_apart = matches!(table.cadence, Cadence::Intervals { .. }) || table.cadence.replays_merges(&model.kind);
         is_apart && !model.has_statements()
     }
 }
@@ -103,8 +106,18 @@ impl<'c> FileTrial<'c> {
         if earlier.is_empty() || !table.changed_parents().all(|(name, ..)| is_looked_up(name)) {
             return None;
         }
-        let (table, for_late_rows, for_losses) = (Arc::new(table.clone()), Tried::default(), Tried::default());
-        Some(Self { conditions, table, earlier, has_other_changes, for_late_rows, for_losses })
+        let (table, (kind_by_time, shows_each_row, for_late_rows, for_losses)) =
+            (Arc::new(table.clone()), Default::default());
+        Some(Self {
+            conditions,
+            table,
+            earlier,
+            has_other_changes,
+            kind_by_time,
+            shows_each_row,
+            for_late_rows,
+            for_losses,
+        })
     }
 
     /// The part of `reached` to which the late rows of the source at `paths` may make a difference. `marked` is the table
@@ -118,7 +131,8 @@ impl<'c> FileTrial<'c> {
         let mut in_doubt = reached.intersect(&inputs.irreplaceable());
         let has_lost_others = inputs.all_sources().any(|source| source.paths != paths && !source.gone.is_empty());
         let is_only_loss = inputs.joined.is_empty() && !has_lost_others;
-        if !in_doubt.is_empty() && is_only_loss && conditions.shows_each_row_of(&Input::Files(paths.to_vec())) {
+        let find = || conditions.shows_each_row_of(&Input::Files(paths.to_vec()));
+        if !in_doubt.is_empty() && is_only_loss && *self.shows_each_row.entry(paths.to_vec()).or_insert_with(find) {
             in_doubt = IntervalSet::default();
         }
         let unchanged = HashMap::new();
@@ -130,8 +144,9 @@ impl<'c> FileTrial<'c> {
     /// The part of `reached` whose stored rows do not come back without the files that have gone from `paths`.
     pub fn reached_by_loss(&mut self, paths: &[String], reached: &IntervalSet) -> IntervalSet {
         let (conditions, table) = (self.conditions, &self.table);
-        let (engine, snapshot, model) = (conditions.engine, conditions.snapshot, conditions.by_time(table));
-        if !self.earlier.contains_key(paths) || !conditions.can_be_tried(table) || model.kind.time_column().is_none() {
+        let (engine, snapshot) = (conditions.engine, conditions.snapshot);
+        let kind = self.kind_by_time.get_or_init(|| conditions.by_time(table).kind);
+        if !self.earlier.contains_key(paths) || !conditions.can_be_tried(table) || kind.time_column().is_none() {
             return reached.clone();
         }
         let left = TableInput::of(conditions, table, &self.earlier);
@@ -139,13 +154,10 @@ impl<'c> FileTrial<'c> {
         self.for_losses.differing(reached, |times| {
             let mut differing = IntervalSet::default();
             for interval in snapshot.model.batches(times, engine.now) {
-                let stored = engine.scan(table, &table.files)?.within(&model.kind, interval)?;
+                let stored = engine.scan(table, &table.files)?.within(kind, interval)?;
                 let again = engine.evaluate(snapshot, Window { interval, now: engine.now }, &left)?;
-                let found =
-                    engine.shortfall(&model, stored.clone(), Some(again.clone()), &conditions.steady_columns(table))?;
-                let relabelled =
-                    conditions.only_relabelled(table, [stored, again], &found.differing.intersect(outdated))?;
-                differing = differing.union(&found.differing.without(&relabelled));
+                let found = conditions.shortfall_apart_from_labels(table, [stored, again], outdated)?;
+                differing = differing.union(&found.differing());
             }
             Ok(snapshot.model.whole_periods(&differing))
         })
@@ -167,7 +179,7 @@ impl Tried {
 }
 
 /// `None` if no file is left.
-fn without_late_rows(mut listing: Listing) -> Option<EarlierFiles> {
+pub(super) fn without_late_rows(mut listing: Listing) -> Option<EarlierFiles> {
     listing.follow_moves(false);
     listing.files.retain(|(_, status)| !matches!(status, FileStatus::New));
     (!listing.files.is_empty()).then(|| EarlierFiles::of(listing.files))

@@ -158,6 +158,11 @@ impl Conditions<'_> {
         scans.iter().flat_map(|(_, scan)| &scan.tests).any(may_be_lower)
     }
 
+    pub(super) fn has_bound_on_clock(&self, table: &Manifest) -> bool {
+        let now = Anchor::Clock(self.engine.now);
+        self.inputs_under_clock(table).iter().any(|(input, _)| self.moving_test(input, &now).is_some())
+    }
+
     fn inputs_under_clock(&self, table: &Manifest) -> Vec<(Input, Column)> {
         if self.models.follows_clock(self.snapshot) { self.inputs_by_time(table) } else { Vec::new() }
     }

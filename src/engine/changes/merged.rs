@@ -215,7 +215,7 @@ fn grouping_in(plan: &LogicalPlan) -> Grouping {
     found
 }
 
-fn grouping_of(node: &LogicalPlan) -> Grouping {
+pub(super) fn grouping_of(node: &LogicalPlan) -> Grouping {
     let picks = |function: &Expr| match function.clone().unalias() {
         Expr::AggregateFunction(call) => ["max", "first_value", "last_value"].contains(&call.func.name()),
         _ => false,

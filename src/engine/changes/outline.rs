@@ -9,7 +9,7 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, LogicalTableSour
 use parking_lot::Mutex;
 use sqlparser::ast::FunctionArg;
 
-use super::pushdown::Keys;
+use super::pushdown::CalendarKeys;
 use crate::engine::binder::Tables;
 use crate::engine::rows::Fit;
 use crate::engine::scan::arrow_schema;
@@ -38,7 +38,7 @@ pub struct Models {
     plain_tables: HashMap<ModelName, Arc<Manifest>>,
     /// As the environment has them, or else prod: each model's table, and its start.
     applied: HashMap<ModelName, (Arc<Manifest>, Timestamp)>,
-    calendar_keys: Mutex<HashMap<Input, Keys>>,
+    calendar_keys: Mutex<HashMap<Input, Option<CalendarKeys>>>,
     above_incremental: OnceLock<HashSet<ModelName>>,
 }
 
@@ -78,7 +78,11 @@ impl Models {
     }
 
     /// What was first found for an input holds for all its readers.
-    pub(super) fn calendar_keys(&self, input: &Input, find: impl FnOnce() -> Keys) -> Keys {
+    pub(super) fn calendar_keys(
+        &self,
+        input: &Input,
+        find: impl FnOnce() -> Option<CalendarKeys>,
+    ) -> Option<CalendarKeys> {
         let known = self.calendar_keys.lock().get(input).cloned();
         let keys = known.unwrap_or_else(find);
         self.calendar_keys.lock().entry(input.clone()).or_insert(keys).clone()

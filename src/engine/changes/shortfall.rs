@@ -16,14 +16,18 @@ use crate::time::{Interval, IntervalSet, TimeFormat, Timestamp};
 pub struct Shortfall {
     /// The intervals in which a stored row has no equal.
     pub lacking: IntervalSet,
-    /// Those in which a row of either side has none.
-    pub differing: IntervalSet,
     /// Those in which a row of the other side has none.
     pub gaining: IntervalSet,
     /// Those that have fewer rows.
     pub fewer: IntervalSet,
     /// How many more rows there are in all.
     pub net: i64,
+}
+
+impl Shortfall {
+    pub fn differing(&self) -> IntervalSet {
+        self.lacking.union(&self.gaining)
+    }
 }
 
 /// Of one interval.
@@ -43,9 +47,7 @@ impl Engine {
         other: Option<Rows>,
         compared: &[Column],
     ) -> Result<Shortfall> {
-        let columns = stored.columns()?;
-        let time =
-            model.kind.time_column().and_then(|name| find_column(&columns, name)).map(|index| columns[index].clone());
+        let time = time_column_of(model, &stored)?;
         let comparison = Comparison { by: time.as_slice(), compared, tells_removals: true, filter: None };
         let differences = Delta { old: Some(stored), new: other }.differences(self, &comparison)?;
         let times = match &time {
@@ -68,11 +70,19 @@ impl Engine {
         Ok(Shortfall {
             lacking: intervals(|tally| tally.is_lacking),
             gaining: intervals(|tally| tally.is_gaining),
-            differing: intervals(|_| true),
             fewer: intervals(|tally| tally.net < 0),
             net: by_interval.values().map(|tally| tally.net).sum(),
         })
     }
+
+    pub fn intervals_of(&self, model: &Model, rows: Rows) -> Result<IntervalSet> {
+        Ok(self.shortfall(model, rows, None, &[])?.lacking)
+    }
+}
+
+pub(super) fn time_column_of(model: &Model, rows: &Rows) -> Result<Option<Column>> {
+    let columns = rows.columns()?;
+    Ok(model.kind.time_column().and_then(|name| find_column(&columns, name)).map(|index| columns[index].clone()))
 }
 
 pub(super) fn times_in(values: &ArrayRef, column: &Column, kind: &Kind) -> Result<Vec<Option<Timestamp>>> {

@@ -10,10 +10,10 @@ use datafusion::functions_aggregate::expr_fn::{count, sum};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, cast, lit};
 
 use super::pushdown::named;
-use super::shortfall::times_in;
+use super::shortfall::{time_column_of, times_in};
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
-use crate::model::{Column, Model, Type, find_column};
+use crate::model::{Column, Model, Type};
 use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
@@ -28,12 +28,22 @@ pub struct Sizes {
     measures: BTreeMap<Times, Vec<f64>>,
     /// A checksum of the columns that have no magnitude, such as a status.
     labels: BTreeMap<Times, u64>,
+    /// Of each text column.
+    nulls: BTreeMap<Times, Vec<f64>>,
 }
 
 impl Sizes {
     /// The intervals in which one of the measures is less than in `other`.
     pub fn less_than(&self, other: &Self) -> IntervalSet {
         other.intervals_where(|times, measure| self.is_less(other, times, measure))
+    }
+
+    /// The intervals in which a text is NULL more often, as when a deleted customer's sums make a group of their own.
+    pub fn with_more_nulls_than(&self, other: &Self) -> IntervalSet {
+        let has_more = |(times, nulls): &(&Times, &Vec<f64>)| {
+            other.nulls.get(times).is_some_and(|others| nulls.iter().zip(others).any(|(own, other)| own > other))
+        };
+        self.nulls.iter().filter(has_more).filter_map(|((start, end), _)| Interval::new(*start, *end)).collect()
     }
 
     /// The intervals in which a measure is greater than in `lower`, and less than in `upper`.
@@ -68,14 +78,19 @@ impl Engine {
         let measures = counts.chain(magnitudes(columns)).collect();
         let (rows, time) = with_time(model, rows)?;
         let measures = self.measures(model, &rows, time.as_ref(), measures)?;
-        Ok(Sizes { measures, labels: labels(model, rows, time.as_ref(), columns)? })
+        let nulls_in = |counts: &[f64]| {
+            let texts = columns.iter().zip(counts).filter(|(column, _)| column.of == Type::Text);
+            texts.map(|(_, values)| counts[columns.len()] - values).collect()
+        };
+        let nulls = measures.iter().map(|(times, counts)| (*times, nulls_in(counts))).collect();
+        Ok(Sizes { measures, labels: labels(model, rows, time.as_ref(), columns)?, nulls })
     }
 
     /// Only the sums, which do not depend on how the rows are grouped. One of `columns` must be a number.
     pub(super) fn sums(&self, model: &Model, rows: Rows, columns: &[Column]) -> Result<Sizes> {
         let (rows, time) = with_time(model, rows)?;
         let measures = self.measures(model, &rows, time.as_ref(), magnitudes(columns).collect())?;
-        Ok(Sizes { measures, labels: BTreeMap::new() })
+        Ok(Sizes { measures, labels: BTreeMap::new(), nulls: BTreeMap::new() })
     }
 
     fn measures(
@@ -106,8 +121,7 @@ impl Engine {
 
 /// The rows under their columns' names, and the time column.
 fn with_time<'e>(model: &Model, rows: Rows<'e>) -> Result<(Rows<'e>, Option<Column>)> {
-    let all = rows.columns()?;
-    let time = model.kind.time_column().and_then(|name| find_column(&all, name)).map(|index| all[index].clone());
+    let (all, time) = (rows.columns()?, time_column_of(model, &rows)?);
     Ok((rows.padded_to(&all, Dialect::DuckDb)?, time))
 }
 

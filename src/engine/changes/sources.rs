@@ -114,11 +114,7 @@ impl<'a> Conditions<'a> {
             return Ok(());
         }
         let reader = self.reader(source, &done);
-        let reach =
-            |time: Option<Interval>| match (reader.as_ref().and_then(|reader| Some((reader, reader.time?))), time) {
-                (Some((reader, column)), Some(time)) => self.reach_of_span(&reader.input, column, time, &done),
-                _ => done.clone(),
-            };
+        let reach = |time| self.reach_of_file(reader.as_ref(), time, &done);
         let has_path_columns = reader.as_ref().is_some_and(|reader| reader.planned.0.options.contains_key("filename"))
             || listing.gone.iter().any(|file| file.path.contains('='));
         listing.follow_moves(has_path_columns);
@@ -186,6 +182,16 @@ impl<'a> Conditions<'a> {
         Ok(())
     }
 
+    /// The part of `done` that reads a file's rows of `time`, or all of it if they cannot be placed.
+    fn reach_of_file(&self, reader: Option<&Reader>, time: Option<Interval>, done: &IntervalSet) -> IntervalSet {
+        match (reader, time) {
+            (Some(Reader { input, time: Some(column), .. }), Some(time)) => {
+                self.reach_of_span(input, column, time, done)
+            }
+            _ => done.clone(),
+        }
+    }
+
     /// If a source's only file has given way to a later export under another name: the times of the rows that this lacks.
     fn follow_new_name(&self, reader: Option<&Reader>, listing: &mut Listing) -> Result<Option<IntervalSet>> {
         let ([old], [(new, FileStatus::New)]) = (&listing.gone[..], &mut listing.files[..]) else { return Ok(None) };
@@ -235,11 +241,10 @@ impl<'a> Conditions<'a> {
                 (Some(reader @ Reader { time: Some(time), .. }), FileStatus::Rewritten(old)) => {
                     let rows = self.engine.file_rows(reader.planned, file, reader.dialect)?;
                     self.engine.take_census(&rows, (time, self.snapshot.model.unit), file, Some(old))?;
-                    let gained = old.fewer_than(file).unwrap_or_default();
-                    gained
-                        .iter()
-                        .flat_map(|days| Vec::from_iter(self.reach_of_span(&reader.input, time, days, done).iter()))
-                        .collect()
+                    reach_of_all(
+                        &|days| self.reach_of_file(Some(reader), days, done),
+                        &old.fewer_than(file).unwrap_or_default(),
+                    )
                 }
                 (_, FileStatus::Rewritten(_)) => continue,
                 (Some(reader), _) => self.late_rows(reader, (file, status), done, changes)?.reached,

@@ -90,7 +90,7 @@ impl Conditions<'_> {
         Ok(rows.span_in(&column)?.map_or(Timestamp::UNIX_EPOCH, |span| span.start()))
     }
 
-    fn rows_of(&self, input: &Input, table_of: &TableOf) -> Result<Rows<'_>> {
+    pub(super) fn rows_of(&self, input: &Input, table_of: &TableOf) -> Result<Rows<'_>> {
         match input {
             Input::Table(name) => table_of(name).and_then(|table| self.engine.scan(&table, &table.files)),
             Input::Files(paths) => {

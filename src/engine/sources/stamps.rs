@@ -108,10 +108,6 @@ impl Engine {
         Ok(Rows::named_by_schema(self, scan_of(&stamp.path, table.provider)?, table.bytes))
     }
 
-    pub(in crate::engine) fn source_bytes(&self, paths: &[String]) -> Result<u64> {
-        Ok(self.sources.list(paths)?.iter().map(|file| file.bytes).sum())
-    }
-
     /// Whether a path or a glob names a file.
     pub fn has_file(&self, path: &str) -> Result<bool> {
         match self.sources.list(&[path.to_owned()]) {

@@ -18,7 +18,7 @@ use datafusion::logical_expr::{
 };
 
 use self::subqueries::search_for_null;
-pub use self::time_columns::{Key, Keys, TimeColumns, may_be_key};
+pub use self::time_columns::{CalendarKeys, Key, TimeColumns, is_name_of_time, may_be_key};
 use super::aggregates;
 use super::bounds::{BatchTime, Edge, conjuncts, contains, is_moment, is_only_about, rejects_nulls, replace};
 use crate::engine::binder::{UNTIL, stem_of};
@@ -354,7 +354,7 @@ fn outer_name(column: &Column) -> Expr {
     named(&format!("outer {}", column.flat_name()))
 }
 
-fn is_over(expr: &Expr, schema: &DFSchema) -> bool {
+pub fn is_over(expr: &Expr, schema: &DFSchema) -> bool {
     expr.column_refs().iter().all(|column| schema.has_column(column))
 }
 

@@ -27,7 +27,7 @@ pub enum Key {
 }
 
 /// By the names of their columns.
-pub type Keys = HashMap<String, Key>;
+pub type CalendarKeys = HashMap<String, Key>;
 
 /// The keys anywhere in one plan.
 #[derive(Default)]
@@ -35,7 +35,7 @@ pub struct TimeColumns(HashMap<Column, Key>);
 
 impl TimeColumns {
     /// `in_rows` gives the keys that a node's own rows show.
-    pub fn of(plan: &LogicalPlan, in_rows: &dyn Fn(&LogicalPlan) -> Keys) -> Self {
+    pub fn of(plan: &LogicalPlan, in_rows: &dyn Fn(&LogicalPlan) -> CalendarKeys) -> Self {
         let mut found = Self::default();
         found.add(plan, in_rows);
         found
@@ -43,7 +43,7 @@ impl TimeColumns {
 
     /// Returns those among the node's own columns.
     #[recursive::recursive]
-    fn add(&mut self, plan: &LogicalPlan, in_rows: &dyn Fn(&LogicalPlan) -> Keys) -> HashMap<Column, Key> {
+    fn add(&mut self, plan: &LogicalPlan, in_rows: &dyn Fn(&LogicalPlan) -> CalendarKeys) -> HashMap<Column, Key> {
         let (shown, columns) = (in_rows(plan), plan.schema().columns());
         let mut keys: HashMap<Column, Key> =
             columns.iter().filter_map(|column| Some((column.clone(), *shown.get(&column.name)?))).collect();
