@@ -111,8 +111,7 @@ impl Work<'_> {
         let (mut new, mut events, mut total) = (NewFiles::new(self), Vec::new(), 0);
         self.clear_retracted(task, first.hull(*last), &mut table, &mut new)?;
         self.clear_relabelled(task, first.hull(*last), &mut table, &mut new)?;
-        let (cleared, mut thinned) = (table.files.clone(), IntervalSet::default());
-        let mut held_back = IntervalSet::default();
+        let (cleared, mut superseded) = (table.files.clone(), Superseded::default());
         let mut pending: Vec<Interval> = batches.iter().rev().map(|(interval, _)| *interval).collect();
         while let Some(interval) = pending.pop() {
             if let Some(parts) = self.replay_apart(task, &stored, interval) {
@@ -131,7 +130,7 @@ impl Work<'_> {
                 table.inputs = Inputs { losses: self.losses(task, &table, &read, window)?, ..read };
             }
             let is_replay = task.snapshot.model.kind.is_merged() && stored.built_until() > Some(interval.start());
-            let (rows, superseded) = match self.build(task, window, &mut table, &mut new) {
+            let (rows, dropped) = match self.build(task, window, &mut table, &mut new) {
                 // Intervals that were first merged one by one may hold a key once in each.
                 Err(error)
                     if is_replay
@@ -145,12 +144,12 @@ impl Work<'_> {
                 }
                 built => built?,
             };
-            thinned = thinned.union(&superseded.stored);
-            held_back = held_back.union(&superseded.held_back);
+            superseded.add(&dropped);
             table.done = table.done.union(&interval.into());
             if is_replay && !afresh && pending.last().is_none_or(|next| Some(next.start()) >= stored.built_until()) {
                 let cleared = Manifest { files: cleared.clone(), ..Manifest::clone(&stored) };
                 self.keep_gathered_rows(task, &cleared, first.hull(interval), &mut table, &mut new)?;
+                superseded.add(&self.drop_superseded_in_replay(task, first.hull(interval), &mut table, &mut new)?);
             }
             new.discard_all_but(&[&table.files[..], &cleared].concat());
             total += rows;
@@ -159,7 +158,7 @@ impl Work<'_> {
         }
         new.discard_all_but(&table.files);
         table.inputs.settle(&first.hull(*last).into());
-        table.inputs.hold_back(&held_back);
+        table.inputs.hold_back(&superseded.held_back);
         // Rows that another environment made by such a clock must not become prod's.
         let is_preview_of_future = engine.now > (self.context.wall)() && !self.environment.name.is_prod();
         if is_preview_of_future || (self.is_ahead(task) && !task.is_whole()) {
@@ -177,7 +176,7 @@ impl Work<'_> {
         });
         let fill = Fill {
             interval,
-            thinned,
+            thinned: superseded.stored,
             files: Some(new.keep(table.files)),
             inputs: Some(table.inputs),
             audits,

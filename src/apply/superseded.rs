@@ -18,7 +18,28 @@ pub(super) struct Superseded {
     pub held_back: IntervalSet,
 }
 
+impl Superseded {
+    pub fn add(&mut self, more: &Self) {
+        self.stored = self.stored.union(&more.stored);
+        self.held_back = self.held_back.union(&more.held_back);
+    }
+}
+
 impl Work<'_> {
+    /// For a merged table that has gone over its lost days, and has then taken back their stored rows.
+    pub(super) fn drop_superseded_in_replay(
+        &self,
+        task: &Task,
+        replayed: Interval,
+        table: &mut Manifest,
+        new: &mut NewFiles,
+    ) -> Result<Superseded> {
+        let (lost, mut files) = (table.inputs.irreplaceable().intersect(&replayed.into()), table.files.clone());
+        let found = self.drop_superseded(task, (replayed, &mut files), &lost, table, new)?;
+        table.files = files;
+        Ok(found)
+    }
+
     /// Takes the versions that lose out of `batch` and `table`. `lost` are the times whose rows are the only copy.
     pub(super) fn drop_superseded(
         &self,

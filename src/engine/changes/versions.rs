@@ -60,16 +60,20 @@ impl Conditions<'_> {
             return None;
         }
         let time = columns.get(position)?.clone();
-        let key: Vec<_> = choice.key.iter().map(|part| choice.column_with(part, columns)).collect();
-        if key.iter().flatten().any(|(column, _)| *column == time) {
+        if choice
+            .key
+            .iter()
+            .any(|part| choice.column_with(part, columns, Type::is_temporal).is_some_and(|(found, _)| found == time))
+        {
             return None;
         }
-        let key = key.into_iter().map(|found| found.filter(|(_, is_exact)| *is_exact).map(|(column, _)| column));
+        let key = choice.key.iter().map(|part| Some(choice.column_with(part, columns, Type::is_key_like)?.0));
         let mut order = Vec::new();
         for sort in choice.order.iter().filter(|sort| !choice.key.contains(&sort.expr)) {
-            let Some((column, is_exact)) = choice.column_with(&sort.expr, columns) else { break };
+            let Some((column, is_cast)) = choice.column_with(&sort.expr, columns, Type::is_temporal) else { break };
             order.push((column, sort.asc));
-            if !is_exact {
+            // Versions of one day may still differ in their timestamps.
+            if is_cast {
                 break;
             }
         }
@@ -150,17 +154,16 @@ impl<'e> Losers<'e> {
 }
 
 impl Choice<'_> {
-    /// The model's column that holds `wanted`, and whether it does so in full. A day holds only part of a timestamp.
-    fn column_with(&self, wanted: &Expr, columns: &[Column]) -> Option<(Column, bool)> {
+    /// The model's column that holds `wanted`, or else a cast of it to a type that `will_do`, and whether it is such a cast.
+    fn column_with(&self, wanted: &Expr, columns: &[Column], will_do: fn(&Type) -> bool) -> Option<(Column, bool)> {
         let traced = |expr: &Expr| definition(expr.clone(), self.input).0;
         let wanted = traced(wanted);
         let found = self.values.iter().zip(columns).filter_map(|(value, column)| {
             let value = traced(value.as_ref()?);
-            let is_exact = value == wanted || matches!(column.of, Type::Int(_));
-            let is_in_order = is_exact || column.of.is_temporal();
-            (is_in_order && (value == wanted || *without_casts(&value) == wanted)).then(|| (column.clone(), is_exact))
+            let is_cast = value != wanted;
+            (!is_cast || (will_do(&column.of) && *without_casts(&value) == wanted)).then(|| (column.clone(), is_cast))
         });
-        found.max_by_key(|(_, is_exact)| *is_exact)
+        found.min_by_key(|(_, is_cast)| *is_cast)
     }
 }
 
