@@ -262,7 +262,7 @@ impl Work<'_> {
         let (batch, kept) = self.keep_lost_intervals(task, window.interval, table, computed, new).map_err(failed)?;
         let mut batch = self.complete_batch(task, window, table, batch, new).map_err(failed)?;
         let rebuilt = IntervalSet::from(window.interval).without(&kept.all);
-        let mut lost = table.inputs.irreplaceable().union(&kept.all);
+        let mut lost = table.inputs.irreplaceable().union(&kept.irreplaceable);
         if !model.kind.is_merged() {
             lost = lost.without(&rebuilt);
         }
@@ -288,7 +288,7 @@ impl Work<'_> {
             table.inputs.renew(&rebuilt);
             // What made them stale is still not in them.
             table.inputs.late = table.inputs.late.union(&kept.all.intersect(&table.stale).without(&kept.patched));
-            table.inputs.keep(&kept.all);
+            table.inputs.keep(&kept.irreplaceable);
         }
         Ok((batch.rows(), superseded))
     }

@@ -207,8 +207,10 @@ impl Work<'_> {
         let changed =
             if is_opaque { &table.done } else { &inputs.late.without(&inputs.revalued).union(&inputs.outdated) };
         doubts.counted = changed.without(&table.stale).without(&table.inherited).union(&inputs.overwritten);
-        // A key's values are meant to be overwritten; only the key itself is gathered.
-        if !table.cadence.replays_merges(&model.kind) {
+        // A key's values are meant to be overwritten, unless each day has its own keys.
+        if !table.cadence.replays_merges(&model.kind)
+            || self.copied_columns(snapshot, table, &inputs.overwritten, true).1
+        {
             doubts.exact = inputs.irreplaceable();
         }
         doubts

@@ -1,6 +1,6 @@
 //! Finds the intervals that were joined to rows which a source has lost since, as payments are to earlier orders.
 //!
-//! A refund changes an interval too. So the query is run on the input as it was before this command, less what has been
+//! A refund changes an interval too. So the query is run on the input as it was before that, less what has been
 //! lost: only the loss can make that smaller than the stored rows. It may be larger, or have other labels, as payments
 //! have come in. So that counts only where a run with no rows of the source shows that it is the cause.
 
@@ -35,7 +35,7 @@ struct Trial<'t> {
     work: &'t Work<'t>,
     snapshot: &'t Snapshot,
     table: &'t Manifest,
-    /// The table as it was before this command.
+    /// The table as it was before the intervals went stale.
     saved: &'t Manifest,
     before_plan: bool,
 }
@@ -49,16 +49,23 @@ impl Work<'_> {
         suspects: &Suspects,
         before_plan: bool,
     ) -> Result<IntervalSet> {
-        let Some(span) = suspects.differing.span() else { return Ok(IntervalSet::default()) };
-        let saved = self.before_command(table)?;
-        let trial = Trial { work: self, snapshot, table, saved: saved.as_ref().unwrap_or(table), before_plan };
-        let (input, stored) = (self.conditions(snapshot).earlier_input(trial.saved), trial.sizes(table, span)?);
-        // An export's latest days may hold a refund, or a dimension's updated rows. A loss shows with and without them.
-        let mut lost = trial.lost(&stored, &input.with_latest_days(), &suspects.differing, &suspects.lacking)?;
-        if input.leaves_out_days() {
-            lost = trial.lost(&stored, &input, &lost, &suspects.lacking)?;
+        let mut all = IntervalSet::default();
+        let Some(span) = suspects.differing.span() else { return Ok(all) };
+        let mut revisions = self.last_valid(snapshot, table, &suspects.differing)?;
+        if revisions.is_empty() {
+            revisions.push((table.clone(), suspects.differing.clone()));
         }
-        Ok(lost)
+        for (saved, times) in &revisions {
+            let trial = Trial { work: self, snapshot, table, saved, before_plan };
+            let (input, stored) = (self.conditions(snapshot).earlier_input(saved), trial.sizes(table, span)?);
+            // An export's latest days may hold a refund, or a dimension's updated rows. A loss shows with and without them.
+            let mut lost = trial.lost(&stored, &input.with_latest_days(), times, &suspects.lacking)?;
+            if input.leaves_out_days() {
+                lost = trial.lost(&stored, &input, &lost, &suspects.lacking)?;
+            }
+            all = all.union(&lost);
+        }
+        Ok(all)
     }
 
     pub(super) fn without_lost_files(
@@ -84,11 +91,6 @@ impl Work<'_> {
         let back = times.intersect(&again.done).without(&found.lacking);
         let with_more = back.intersect(&found.gaining);
         Ok(StoredRowsBack { the_same: back.without(&with_more), with_more })
-    }
-
-    pub(super) fn before_command(&self, table: &Manifest) -> Result<Option<Manifest>> {
-        let at_start = self.context.state.ledger.get(&table.version).map_or(table, Arc::as_ref);
-        self.context.writer.read()?.revision(&at_start.as_revision())
     }
 }
 

@@ -7,12 +7,14 @@ use super::joined_losses::Suspects;
 use crate::error::Result;
 use crate::plan::Task;
 use crate::snapshot::{DataFile, Manifest};
-use crate::time::{Interval, IntervalSet};
+use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// The intervals whose stored rows stay.
 #[derive(Default)]
 pub(super) struct Kept {
     pub all: IntervalSet,
+    /// Those that are shown to be the only copy.
+    pub irreplaceable: IntervalSet,
     /// Those that have taken in their late rows all the same.
     pub patched: IntervalSet,
 }
@@ -59,7 +61,7 @@ impl Work<'_> {
         let rows = |files: &[DataFile], times| engine.scan(table, files)?.within(&model.kind, times);
         let shortfall =
             |compared: &[_]| engine.shortfall(model, rows(&table.files, span)?, Some(rows(&files, span)?), compared);
-        let mut kept = IntervalSet::default();
+        let (mut kept, mut in_doubt) = (IntervalSet::default(), IntervalSet::default());
         if !exact.is_empty() || !counted.is_empty() || !joined.is_empty() {
             let found = shortfall(&conditions.steady_columns(table))?;
             kept = found.lacking.intersect(&exact);
@@ -72,6 +74,11 @@ impl Work<'_> {
             let balanced = joined.intersect(&table.stale).without(&found.differing());
             let [lacking, differing] =
                 [&found.lacking, &found.differing()].map(|times| times.intersect(&joined).union(&balanced));
+            // A higher price may hide a deleted product. Lookback is there to read the look-ups anew.
+            if inputs.all_sources().any(|source| source.keys_dropped > 0) {
+                let lookback = table.built_until().map(|end| model.unit.add(end, -i64::from(model.lookback)));
+                in_doubt = lacking.intersect(&IntervalSet::between(Timestamp::MIN, lookback.unwrap_or(Timestamp::MIN)));
+            }
             let suspects = Suspects { lacking, differing };
             kept = kept.union(&self.lost_in_joins(&task.snapshot, table, &suspects, false)?);
             // With as many rows in all, they have moved from one interval to another.
@@ -85,18 +92,21 @@ impl Work<'_> {
         if !copied.is_empty() {
             kept = kept.union(&shortfall(&copied)?.lacking.intersect(&copies));
         }
-        if kept.is_empty() {
+        if !kept.is_empty() {
+            self.tell_of_kept_rows(task, &kept, &super::irreplaceable::cause(table, &kept));
+        }
+        let patched = self.patch(&task.snapshot, table, &kept.union(&in_doubt), new)?;
+        let (untouched, all) = (kept.without(&patched.times), kept.union(&patched.times));
+        if all.is_empty() {
             return Ok((files, Kept::default()));
         }
-        self.tell_of_kept_rows(task, &kept, &super::irreplaceable::cause(table, &kept));
-        let patched = self.patch(&task.snapshot, table, &kept, new)?;
-        let (untouched, rebuilt) = (kept.without(&patched.times), IntervalSet::from(batch).without(&kept));
+        let rebuilt = IntervalSet::from(batch).without(&all);
         let mut spliced = Vec::new();
         for (times, from) in [(&untouched, &table.files), (&patched.times, &patched.files), (&rebuilt, &files)] {
             for range in times.iter() {
                 spliced.extend(new.write(table, &rows(from, range)?, Some((time_column, range)))?);
             }
         }
-        Ok((spliced, Kept { all: kept, patched: patched.times }))
+        Ok((spliced, Kept { all, irreplaceable: kept, patched: patched.times }))
     }
 }

@@ -17,6 +17,7 @@ pub mod janitor;
 mod joined_losses;
 mod journal;
 mod keeping;
+mod last_valid;
 mod merge;
 mod merged_losses;
 mod patching;

@@ -70,6 +70,7 @@ impl Work<'_> {
         let mut task = task.clone();
         task.take_aim(&table);
         self.note_joined_losses(&task, &mut table)?;
+        self.note_outdated_copies(&task, &mut table)?;
         self.keep_merged_rows(&mut task, &mut table);
         self.tell_of_withheld_changes(&task, &before, &table);
         if table != *before {

@@ -41,7 +41,8 @@ use std::sync::{Arc, OnceLock};
 pub use binder::{Clock, is_aggregate};
 pub use catalog::{Catalog, EarlierFiles, Reading, Relation};
 pub use changes::{
-    Conditions, Differing, EarlierInput, FileChanges, Grouping, Input, Layout, Models, ParentChange, Sizes,
+    BeforeLateRows, Conditions, Differing, EarlierInput, FileChanges, Grouping, Input, Layout, Models, ParentChange,
+    Sizes,
 };
 
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;

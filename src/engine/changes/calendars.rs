@@ -6,12 +6,11 @@
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{cast, concat_batches, partition, sort, sort_to_indices, take_record_batch};
 use arrow::datatypes::TimestampMicrosecondType;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::bounds::{BatchTime, is_moment};
 use super::conditions::Conditions;
-use super::outline::{Input, Outline, planned_source};
+use super::outline::{Input, Outline, is_leaf, nodes_where, planned_source};
 use super::pushdown::{CalendarKeys, Key, TimeColumns, is_name_of_time, may_be_key};
 use crate::engine::{Rows, to_text};
 use crate::error::{Error, Result};
@@ -28,7 +27,7 @@ const LONGEST_EVEN_STEP: f64 = 1.25;
 
 impl Conditions<'_> {
     pub(super) fn time_columns(&self, outline: &Outline, time: &BatchTime) -> TimeColumns {
-        if !has_several_tables(&outline.plan) {
+        if nodes_where(&outline.plan, is_leaf).len() < 2 {
             return TimeColumns::default();
         }
         TimeColumns::of(&outline.plan, &|node| match node {
@@ -70,21 +69,8 @@ impl Conditions<'_> {
     }
 }
 
-fn has_several_tables(plan: &LogicalPlan) -> bool {
-    let mut leaves = 0;
-    _ = plan.apply_with_subqueries(|node| {
-        leaves += usize::from(node.inputs().is_empty());
-        Ok(TreeNodeRecursion::Continue)
-    });
-    leaves > 1
-}
-
 fn reads_no_table(plan: &LogicalPlan) -> bool {
-    let is_scan = |node: &LogicalPlan| matches!(node, LogicalPlan::TableScan(_));
-    let walk = plan.apply_with_subqueries(|node| {
-        Ok(if is_scan(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    });
-    walk.is_ok_and(|end| end != TreeNodeRecursion::Stop)
+    nodes_where(plan, |node| matches!(node, LogicalPlan::TableScan(_))).is_empty()
 }
 
 fn may_be_calendar(node: &LogicalPlan) -> bool {

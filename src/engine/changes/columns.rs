@@ -5,7 +5,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::conditions::Conditions;
 use super::merged::Grouping;
-use super::outline::{Input, Outline};
+use super::outline::{Input, Outline, nodes_where};
 use super::shortfall::Shortfall;
 use crate::engine::Rows;
 use crate::error::Result;
@@ -27,20 +27,47 @@ impl Conditions<'_> {
     pub fn copied_columns(&self, table: &Manifest) -> Vec<Column> {
         let is_of_no_rows =
             |time: &Trace| self.inputs_of(self.snapshot, time).iter().all(|input| self.is_list_of_days(input));
-        if !self.time_trace().is_some_and(is_of_no_rows) {
-            return Vec::new();
+        match self.time_trace() {
+            Some(_) if self.has_branch_of_look_ups(table) => self.looked_up_columns(table),
+            Some(time) if is_of_no_rows(time) => {
+                self.stored_columns(table, |trace| self.is_from_look_ups(trace, table))
+            }
+            _ => Vec::new(),
         }
-        self.stored_columns(table, |trace| self.is_from_look_ups(trace, table))
     }
 
-    /// Whether the time column is made of the batch's time alone.
+    /// Whether it is a model by time range whose time is that of the batch alone.
     pub fn has_time_of_batch(&self) -> bool {
-        self.time_trace().is_some_and(|time| time.inputs.is_empty())
+        !self.snapshot.model.kind.is_merged() && self.time_trace().is_some_and(|time| time.inputs.is_empty())
     }
 
     fn time_trace(&self) -> Option<&Trace> {
-        let Snapshot { model, columns, lineage, .. } = self.snapshot;
-        lineage.columns.get(find_column(columns, model.kind.time_column()?)?)
+        self.snapshot.lineage.columns.get(self.placing_column()?)
+    }
+
+    /// The position of the time column, or else of a date or timestamp in the key or the partition.
+    pub(super) fn placing_column(&self) -> Option<usize> {
+        let (model, columns) = (&self.snapshot.model, self.snapshot.query_columns());
+        if let Some(time) = model.kind.time_column() {
+            return find_column(columns, time);
+        }
+        let key = model.columns_in(model.kind.key().unwrap_or(&model.partitioned_by), columns).ok()?;
+        key.into_iter().find(|position| columns[*position].of.is_temporal())
+    }
+
+    /// Whether a UNION puts rows of look-ups alone beside rows that are chosen by time.
+    fn has_branch_of_look_ups(&self, table: &Manifest) -> bool {
+        let Ok(outline) = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)) else {
+            return false;
+        };
+        let is_of_look_ups = |branch: &&LogicalPlan| {
+            let mut inputs: Vec<_> = outline.scans_below(branch).into_iter().flatten().collect();
+            inputs.retain(|input| !self.is_list_of_days(input));
+            !inputs.is_empty() && inputs.iter().all(|input| self.is_look_up(input, &table.done))
+        };
+        let unions = nodes_where(&outline.plan, |node| matches!(node, LogicalPlan::Union(_)));
+        let branches = unions.iter().map(LogicalPlan::inputs);
+        branches.into_iter().any(|branches| branches.iter().any(is_of_look_ups) && !branches.iter().all(is_of_look_ups))
     }
 
     /// Those that a look-up has a part in.

@@ -108,9 +108,26 @@ impl Conditions<'_> {
         let Some(old) = old.filter(|_| self.has_exact_condition(&input, &table.done)) else {
             return Ok(IntervalSet::default());
         };
-        let columns = self.columns_read(&new.model, &new.columns);
-        let changed = InputDelta { input: &input, delta: self.delta(old, new, parent.written)?, columns: &columns };
-        Ok(self.impact(&changed, &table.done, true)?.added)
+        Ok(self.row_changes([old, new], parent.written, &table.done)?.added)
+    }
+
+    /// The part of `among` that has read a row of `old` which has gone or changed in `new`.
+    pub fn with_rows_removed(&self, old: &Manifest, new: &Manifest, among: &IntervalSet) -> Result<IntervalSet> {
+        Ok(self.row_changes([old, new], None, among)?.removed)
+    }
+
+    fn row_changes(
+        &self,
+        [old, new]: [&Manifest; 2],
+        written: Option<Interval>,
+        among: &IntervalSet,
+    ) -> Result<Impact> {
+        let (input, columns) = (Input::Table(new.model.clone()), self.columns_read(&new.model, &new.columns));
+        self.impact(
+            &InputDelta { input: &input, delta: self.delta(old, new, written)?, columns: &columns },
+            among,
+            true,
+        )
     }
 
     /// A parent that has no intervals overwrites its rows, and a table with history is there to keep them.

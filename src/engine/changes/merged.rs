@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use super::aggregates::{is_greatest, is_having};
 use super::bounds::{Literals, contains};
 use super::conditions::Conditions;
-use super::outline::{Input, Outline};
+use super::outline::{Input, Outline, nodes_where};
 use super::pushdown::{columns_of, is_subquery};
 use crate::model::{Column, Kind, Model, Window, find_column};
 use crate::name::ModelName;
@@ -90,20 +90,10 @@ impl Conditions<'_> {
 
     /// The input of each scan, through FULL models too. `None` if whether a row counts may depend on other rows.
     pub(super) fn scans_unless_picking(&self) -> Option<Vec<Input>> {
-        let Outline { plan, inputs, .. } =
-            Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?;
-        let (mut scans, mut picks) = (Vec::new(), false);
-        // The visitor cannot fail.
-        _ = plan.apply_with_subqueries(|node| {
-            match node {
-                LogicalPlan::TableScan(scan) => scans.extend(inputs.get(scan.table_name.table()).cloned()),
-                LogicalPlan::Filter(filter) => picks |= is_having(filter) || contains(&filter.predicate, is_subquery),
-                LogicalPlan::Limit(_) => picks = true,
-                _ => picks |= grouping_of(node) == Grouping::Picks,
-            }
-            Ok(TreeNodeRecursion::Continue)
-        });
-        (!picks).then_some(scans)
+        let outline = Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?;
+        let has_subquery = |node: &LogicalPlan| matches!(node, LogicalPlan::Filter(filter) if contains(&filter.predicate, is_subquery));
+        let scans = outline.scans_below(&outline.plan).into_iter().flatten().cloned().collect();
+        nodes_where(&outline.plan, |node| picks_rows(node) || has_subquery(node)).is_empty().then_some(scans)
     }
 
     /// The column that holds the greatest `time` of each group.
@@ -202,6 +192,15 @@ impl Conditions<'_> {
         };
         let parents = table.reads.iter().filter(|(_, read)| read.is_some()).filter_map(|(name, _)| of_parent(name));
         self.timed_sources(table).into_iter().chain(parents).collect()
+    }
+}
+
+/// Whether it depends on the other rows if a row counts.
+pub(super) fn picks_rows(node: &LogicalPlan) -> bool {
+    match node {
+        LogicalPlan::Limit(_) => true,
+        LogicalPlan::Filter(filter) => is_having(filter),
+        _ => grouping_of(node) == Grouping::Picks,
     }
 }
 

@@ -36,6 +36,6 @@ pub use impact::ParentChange;
 pub use key_sets::Blobs;
 pub use merged::Grouping;
 pub use outline::{Input, Models};
-pub use patches::Layout;
+pub use patches::{BeforeLateRows, Layout};
 pub use sizes::Sizes;
 pub use sources::FileChanges;

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use datafusion::common::TableReference;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, LogicalTableSource};
 use parking_lot::Mutex;
 use sqlparser::ast::FunctionArg;
@@ -147,6 +148,15 @@ impl Outline {
         Self::bind(engine, models, snapshot, window, true)
     }
 
+    /// The input of each leaf below a node of the plan. A leaf that makes its own rows has none.
+    pub fn scans_below(&self, node: &LogicalPlan) -> Vec<Option<&Input>> {
+        let input = |leaf: LogicalPlan| match leaf {
+            LogicalPlan::TableScan(scan) => self.inputs.get(scan.table_name.table()),
+            _ => None,
+        };
+        nodes_where(node, is_leaf).into_iter().map(input).collect()
+    }
+
     fn bind(
         engine: &Engine,
         models: &Models,
@@ -160,6 +170,21 @@ impl Outline {
                 .bind()?;
         Ok(Self { plan, inputs: inputs.into_inner(), reads_clock: reads_clock.get() })
     }
+}
+
+/// Those in subqueries too.
+pub fn nodes_where(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) -> Vec<LogicalPlan> {
+    let mut found = Vec::new();
+    // The visitor cannot fail.
+    _ = plan.apply_with_subqueries(|node| {
+        found.extend(test(node).then(|| node.clone()));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    found
+}
+
+pub fn is_leaf(node: &LogicalPlan) -> bool {
+    node.inputs().is_empty()
 }
 
 /// The source with those paths and its columns, as the first of `readers` that has it planned them, and that one's dialect.

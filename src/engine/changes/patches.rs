@@ -3,22 +3,22 @@
 //! The query is run with today's look-ups, without the late rows and with them. What differs is the *patch*.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::functions_aggregate::expr_fn::{count, first_value, sum};
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, lit, when};
 
-use super::aggregates::{definition, is_having};
+use super::aggregates::definition;
 use super::bounds::contains;
 use super::conditions::Conditions;
 use super::differing::without_late_rows;
 use super::listing::{FileStatus, Listing};
-use super::merged::{Grouping, grouping_of};
-use super::outline::{Input, Outline};
+use super::merged::{Grouping, grouping_of, picks_rows};
+use super::outline::{Input, Outline, nodes_where};
 use super::pushdown::{columns_of, is_grouping_set, named, substitute};
 use crate::engine::functions::without_casts;
 use crate::engine::{EarlierFiles, Rows};
@@ -26,6 +26,7 @@ use crate::error::Result;
 use crate::model::{Column, Window};
 use crate::snapshot::{Manifest, SourceRead};
 use crate::sql::Dialect;
+use crate::time::IntervalSet;
 
 const SIGN: &str = "row sign";
 const PLACE: &str = "row place";
@@ -45,30 +46,42 @@ pub struct Groups {
     totals: Option<Vec<Column>>,
 }
 
+/// The inputs that are read by time and have changed, as they were.
+#[derive(Default)]
+pub struct BeforeLateRows {
+    pub files: HashMap<Vec<String>, EarlierFiles>,
+    pub tables: Vec<Arc<Manifest>>,
+    /// The intervals for which they have only gained rows since.
+    pub times: IntervalSet,
+}
+
 impl Conditions<'_> {
-    /// `None` if the rows depend on each other in another way than by being grouped once.
+    /// `None` unless each late row counts by itself, whatever the other rows are.
     pub fn layout(&self, table: &Manifest) -> Option<Layout> {
         let mut above = self.snapshot.parents.iter().flat_map(|name| self.keeping_nothing(name));
         if !self.can_be_tried(table) || above.any(|model| model.model.routine().is_some()) {
             return None;
         }
-        let Outline { plan, inputs, .. } =
-            Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?;
+        let (engine, window) = (self.engine, Window::made_up(0));
+        // A late row that replaces or joins an earlier one may change a row that the look-up now hides.
+        let own = Outline::of(engine, self.models, self.snapshot, window).ok()?;
+        let is_of_facts = |input: &Input| !self.is_look_up(input, &table.done) && !self.is_list_of_days(input);
+        let reads_facts = |node: &LogicalPlan| own.scans_below(node).into_iter().flatten().any(is_of_facts);
+        let picks = |node: &LogicalPlan| picks_rows(node) && reads_facts(node);
+        let facts = own.scans_below(&own.plan).into_iter().flatten().filter(|input| is_of_facts(input));
+        if facts.count() > 1 || !nodes_where(&own.plan, picks).is_empty() {
+            return None;
+        }
+        let whole = Outline::through_full_models(engine, self.models, self.snapshot, window).ok()?;
         let behind = self.down_to_sources();
-        let looked_up: HashMap<&str, bool> =
-            inputs.iter().map(|(name, input)| (name.as_str(), behind.is_look_up(input, &table.done))).collect();
-        let mut blending = Vec::new();
-        let look = |node: &LogicalPlan| {
-            let is_blending = matches!(node, LogicalPlan::Limit(_))
-                || matches!(node, LogicalPlan::Filter(filter) if is_having(filter))
-                || grouping_of(node) != Grouping::None;
-            blending.extend((is_blending && reads_both(node, &looked_up)).then(|| node.clone()));
-            Ok(TreeNodeRecursion::Continue)
+        let reads_both = |node: &LogicalPlan| {
+            let is_look_up = |input: Option<&Input>| input.is_some_and(|input| behind.is_look_up(input, &table.done));
+            whole.scans_below(node).into_iter().map(is_look_up).collect::<HashSet<_>>().len() > 1
         };
-        plan.apply_with_subqueries(look).ok()?;
-        match &blending[..] {
+        let blends = |node: &LogicalPlan| picks_rows(node) || grouping_of(node) == Grouping::Sums;
+        match &nodes_where(&whole.plan, |node| blends(node) && reads_both(node))[..] {
             [] => Some(Layout::Rows),
-            [node] => self.groups(table, &plan, node).map(Layout::Groups),
+            [node] => self.groups(table, &whole.plan, node).map(Layout::Groups),
             _ => None,
         }
     }
@@ -97,13 +110,14 @@ impl Conditions<'_> {
         has_whole_key.then_some(Groups { key, totals: (!has_others).then_some(totals) })
     }
 
-    /// The sources that `saved` reads by time and that have changed, as they were. `None` if more has happened to the
-    /// table's input than rows that came, or if a look-up has lost files, which a late row may need.
+    /// The sources as `saved` had read them. `None` if a bound may have let rows through, or if a look-up has lost files,
+    /// which a late row may need.
     pub fn files_before_late_rows(
         &self,
         saved: &Manifest,
         table: &Manifest,
-    ) -> Option<HashMap<Vec<String>, EarlierFiles>> {
+        times: &IntervalSet,
+    ) -> Option<BeforeLateRows> {
         let has_lost_files = |source: &SourceRead, is_joined: bool| is_joined && !source.gone.is_empty();
         let is_look_up = |source: &SourceRead| {
             source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &table.done)
@@ -120,17 +134,24 @@ impl Conditions<'_> {
         {
             return None;
         }
-        let mut earlier = HashMap::new();
+        let mut earlier = BeforeLateRows { times: times.clone(), ..BeforeLateRows::default() };
         for source in saved.inputs.sources.iter().filter(|source| !is_look_up(source)) {
             let listing = Listing::of(self.engine, source).ok()?;
             if listing.changed().next().is_none() {
                 continue;
             }
-            let is_rewritten = listing.changed().any(|(_, status)| matches!(status, FileStatus::Rewritten(_)));
-            if is_rewritten || source.batch.is_some() {
-                return None;
+            if let Some(batch) = source.batch {
+                earlier.times = earlier.times.without(&batch.into());
+                continue;
             }
-            earlier.insert(source.paths.clone(), without_late_rows(listing)?);
+            for (file, status) in listing.changed() {
+                let FileStatus::Rewritten(old) = status else { continue };
+                let new =
+                    table.inputs.sources.iter().flat_map(|source| &source.files).find(|new| new.path == file.path);
+                let rewritten = old.time?.hull(new?.time?).into();
+                earlier.times = earlier.times.without(&self.reach_in_sources(&table.inputs, &rewritten, times));
+            }
+            earlier.files.insert(source.paths.clone(), without_late_rows(listing)?);
         }
         Some(earlier)
     }
@@ -189,21 +210,6 @@ fn with_signs(plus: Rows, minus: Rows, columns: &[Column]) -> Result<LogicalPlan
 
 fn names(columns: &[Column]) -> impl Iterator<Item = Expr> {
     columns.iter().map(|column| named(&column.name))
-}
-
-/// Whether there is a look-up below `node`, and also an input that is none.
-fn reads_both(node: &LogicalPlan, looked_up: &HashMap<&str, bool>) -> bool {
-    let mut found = HashSet::new();
-    // The visitor cannot fail.
-    _ = node.apply_with_subqueries(|node| {
-        if let LogicalPlan::TableScan(scan) = node {
-            found.insert(looked_up.get(scan.table_name.table()).copied().unwrap_or(true));
-        } else if node.inputs().is_empty() {
-            found.insert(false);
-        }
-        Ok(TreeNodeRecursion::Continue)
-    });
-    found.len() > 1
 }
 
 #[recursive::recursive]

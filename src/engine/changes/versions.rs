@@ -16,7 +16,7 @@ use super::pushdown::{columns_of, is_grouping_set, is_over, named, substitute};
 use crate::engine::Rows;
 use crate::engine::functions::without_casts;
 use crate::error::Result;
-use crate::model::{Column, Kind, Type, Window, find_column};
+use crate::model::{Column, Kind, Type, Window};
 use crate::sql::Dialect;
 
 const IS_UNDECIDED: &str = "is undecided";
@@ -78,16 +78,6 @@ impl Conditions<'_> {
             }
         }
         Some(Versions { time, key: key.collect(), order })
-    }
-
-    /// The time column, or else a date or timestamp in the key or the partition.
-    fn placing_column(&self) -> Option<usize> {
-        let (model, columns) = (&self.snapshot.model, self.snapshot.query_columns());
-        if let Some(time) = model.kind.time_column() {
-            return find_column(columns, time);
-        }
-        let key = model.columns_in(model.kind.key().unwrap_or(&model.partitioned_by), columns).ok()?;
-        key.into_iter().find(|position| columns[*position].of.is_temporal())
     }
 }
 
