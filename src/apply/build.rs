@@ -262,10 +262,8 @@ impl Work<'_> {
         let (batch, kept) = self.keep_lost_intervals(task, window.interval, table, computed, new).map_err(failed)?;
         let mut batch = self.complete_batch(task, window, table, batch, new).map_err(failed)?;
         let rebuilt = IntervalSet::from(window.interval).without(&kept.all);
-        let mut lost = table.inputs.irreplaceable().union(&kept.irreplaceable);
-        if !model.kind.is_merged() {
-            lost = lost.without(&rebuilt);
-        }
+        let orphaned = &table.inputs.orphaned;
+        let lost = if model.kind.is_merged() { orphaned.clone() } else { orphaned.without(&rebuilt) };
         let superseded =
             self.drop_superseded(task, (window.interval, &mut batch), &lost, table, new).map_err(failed)?;
         let files = self.combine(model, window, table, &batch, new);

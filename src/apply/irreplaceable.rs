@@ -192,9 +192,12 @@ impl Work<'_> {
         let (model, inputs) = (&snapshot.model, &table.inputs);
         let restated = self.plan.filter(|plan| plan.restated_below.contains_key(&model.name));
         let mut doubts = Doubts { exact: inputs.orphaned.clone(), ..Doubts::default() };
+        // A key's values are meant to be overwritten, unless each day has its own keys.
+        let changed = inputs.overwritten.union(&inputs.outdated);
+        let overwrites = model.kind.is_merged() && !self.copied_columns(snapshot, table, &changed, true).1;
         if let (Some(plan), Some(task)) = (restated, task) {
             let names_window = plan.restated.values().all(|window| *window != Interval::ALL.into());
-            if model.kind.is_merged() {
+            if overwrites || (model.kind.is_merged() && names_window) {
                 doubts.counted = inputs.overwritten.without(&self.named_window(task));
             } else if !names_window {
                 (doubts.exact, doubts.copied) = (inputs.irreplaceable(), inputs.outdated.clone());
@@ -207,10 +210,7 @@ impl Work<'_> {
         let changed =
             if is_opaque { &table.done } else { &inputs.late.without(&inputs.revalued).union(&inputs.outdated) };
         doubts.counted = changed.without(&table.stale).without(&table.inherited).union(&inputs.overwritten);
-        // A key's values are meant to be overwritten, unless each day has its own keys.
-        if !table.cadence.replays_merges(&model.kind)
-            || self.copied_columns(snapshot, table, &inputs.overwritten, true).1
-        {
+        if !overwrites || !table.cadence.replays() {
             doubts.exact = inputs.irreplaceable();
         }
         doubts

@@ -5,6 +5,7 @@ use super::Work;
 use super::files::NewFiles;
 use super::joined_losses::Suspects;
 use crate::error::Result;
+use crate::model::Model;
 use crate::plan::Task;
 use crate::snapshot::{DataFile, Manifest};
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -74,11 +75,7 @@ impl Work<'_> {
             let balanced = joined.intersect(&table.stale).without(&found.differing());
             let [lacking, differing] =
                 [&found.lacking, &found.differing()].map(|times| times.intersect(&joined).union(&balanced));
-            // A higher price may hide a deleted product. Lookback is there to read the look-ups anew.
-            if inputs.all_sources().any(|source| source.keys_dropped > 0) {
-                let lookback = table.built_until().map(|end| model.unit.add(end, -i64::from(model.lookback)));
-                in_doubt = lacking.intersect(&IntervalSet::between(Timestamp::MIN, lookback.unwrap_or(Timestamp::MIN)));
-            }
+            in_doubt = may_hide_a_loss(model, table, &lacking);
             let suspects = Suspects { lacking, differing };
             kept = kept.union(&self.lost_in_joins(&task.snapshot, table, &suspects, false)?);
             // With as many rows in all, they have moved from one interval to another.
@@ -109,4 +106,12 @@ impl Work<'_> {
         }
         Ok((spliced, Kept { all, irreplaceable: kept, patched: patched.times }))
     }
+}
+
+/// A higher price may hide a deleted product, so these are patched where they can be. Not so those that lookback is
+/// there to build from today's look-ups.
+fn may_hide_a_loss(model: &Model, table: &Manifest, lacking: &IntervalSet) -> IntervalSet {
+    let has_dropped_keys = table.inputs.all_sources().any(|source| source.keys_dropped > 0);
+    let Some(end) = table.built_until().filter(|_| has_dropped_keys) else { return IntervalSet::default() };
+    lacking.intersect(&IntervalSet::between(Timestamp::MIN, model.unit.add(end, -i64::from(model.lookback))))
 }

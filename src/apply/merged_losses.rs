@@ -48,26 +48,6 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// The same for those of a daily copy, which today's look-ups would overwrite.
-    pub(super) fn note_outdated_copies(&self, task: &Task, table: &mut Manifest) -> Result<()> {
-        let (engine, snapshot) = (self.context.engine, &task.snapshot);
-        let times = task.intervals.intersect(&table.inputs.outdated).without(&table.inputs.irreplaceable());
-        let times = times.without(&self.asked_for(task));
-        let Some(span) = times.span().filter(|_| table.cadence.replays_merges(&snapshot.model.kind)) else {
-            return Ok(());
-        };
-        let (copied, true) = self.copied_columns(snapshot, table, &times, false) else { return Ok(()) };
-        let (model, mut scratch) = (self.conditions(snapshot).by_time(table), NewFiles::new(self));
-        let again = self.recompute(snapshot, table, &times, &|_| {}, &mut scratch);
-        let [stored, again] =
-            [&*table, &again].map(|table| engine.scan(table, &table.files)?.within(&model.kind, span));
-        let found = engine.shortfall(&model, stored?, Some(again?), &copied)?;
-        // Where the rows cannot be placed, those of other intervals are lacking in any case.
-        let changed = if model.kind.time_column().is_some() { found.lacking } else { found.gaining };
-        table.inputs.keep(&changed.intersect(&times));
-        Ok(())
-    }
-
     /// Whether the user has given up the table's irreplaceable rows.
     fn may_drop(&self, table: &Manifest) -> bool {
         self.plan.is_some_and(|plan| plan.allow_destructive.contains(&table.model))
@@ -229,7 +209,7 @@ impl Work<'_> {
             &if has_other_labels { cause } else { format!("{cause}, so late rows only add keys") },
         );
         let withheld = if kind.is_some() { lost } else { replayed.into() };
-        table.inputs.late = table.inputs.late.union(&withheld.intersect(&stored.stale));
+        table.inputs.late = table.inputs.late.union(&withheld.intersect(&stored.stale.union(&stored.inputs.late)));
         table.files = self.merge(model, window, table, &gathered, new)?;
         Ok(())
     }

@@ -10,6 +10,7 @@ mod build;
 pub mod catalog_files;
 mod checks;
 mod committer;
+mod daily_copies;
 mod exports;
 mod files;
 mod irreplaceable;

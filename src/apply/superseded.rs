@@ -1,4 +1,4 @@
-//! Keeps a deduplicated row from counting twice when one version is irreplaceable and a batch brings another.
+//! Keeps a deduplicated row from counting twice when the file of one version has gone and a batch brings another.
 
 use super::Work;
 use super::files::NewFiles;
@@ -34,13 +34,13 @@ impl Work<'_> {
         table: &mut Manifest,
         new: &mut NewFiles,
     ) -> Result<Superseded> {
-        let (lost, mut files) = (table.inputs.irreplaceable().intersect(&replayed.into()), table.files.clone());
+        let (lost, mut files) = (table.inputs.orphaned.intersect(&replayed.into()), table.files.clone());
         let found = self.drop_superseded(task, (replayed, &mut files), &lost, table, new)?;
         table.files = files;
         Ok(found)
     }
 
-    /// Takes the versions that lose out of `batch` and `table`. `lost` are the times whose rows are the only copy.
+    /// Takes the versions that lose out of `batch` and `table`. `lost` are the times whose files have gone.
     pub(super) fn drop_superseded(
         &self,
         task: &Task,
@@ -50,9 +50,13 @@ impl Work<'_> {
         new: &mut NewFiles,
     ) -> Result<Superseded> {
         let (engine, model) = (self.context.engine, &task.snapshot.model);
-        let span = lost.span().filter(|_| !model.kind.has_history() && batch.iter().any(|file| file.rows > 0));
-        let Some((span, versions)) = span.and_then(|span| Some((span, self.conditions(&task.snapshot).versions()?)))
-        else {
+        // With one file at a time, each is an extract that is deduplicated by itself, and the table is their history.
+        let is_folder = table.inputs.all_sources().any(|source| !source.gone.is_empty() && source.files.len() > 1);
+        let Some(span) = lost.span().filter(|_| is_folder && !model.kind.has_history()) else {
+            return Ok(Superseded::default());
+        };
+        let conditions = self.conditions(&task.snapshot);
+        let Some(versions) = conditions.versions().filter(|_| !conditions.keeps_copies(&table.done)) else {
             return Ok(Superseded::default());
         };
         let by_time = Model { kind: versions.kind_by_time(&model.kind), ..model.clone() };

@@ -101,9 +101,9 @@ impl Manifest {
         self.take_in(&Change { why: why.to_owned(), reached, ..Change::default() }, model);
     }
 
-    /// Once no input is lost, the query itself can tell which version of a row wins.
+    /// Once the files are back, the query itself can tell which version of a row wins.
     pub fn release_held_back(&mut self, model: &Model) {
-        if self.inputs.irreplaceable().is_empty() {
+        if self.inputs.orphaned.is_empty() {
             let reached = std::mem::take(&mut self.inputs.held_back);
             self.inputs.late = self.inputs.late.without(&reached);
             self.take_in(&Change { why: "its files are back".to_owned(), reached, ..Change::default() }, model);

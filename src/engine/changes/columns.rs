@@ -5,7 +5,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::conditions::Conditions;
 use super::merged::Grouping;
-use super::outline::{Input, Outline, nodes_where};
+use super::outline::{Input, Outline};
 use super::shortfall::Shortfall;
 use crate::engine::Rows;
 use crate::error::Result;
@@ -23,28 +23,6 @@ impl Conditions<'_> {
         steady
     }
 
-    /// Where the time is only that of the batch or a calendar, those that hold how look-ups stood then, as a day's stock does.
-    pub fn copied_columns(&self, table: &Manifest) -> Vec<Column> {
-        let is_of_no_rows =
-            |time: &Trace| self.inputs_of(self.snapshot, time).iter().all(|input| self.is_list_of_days(input));
-        match self.time_trace() {
-            Some(_) if self.has_branch_of_look_ups(table) => self.looked_up_columns(table),
-            Some(time) if is_of_no_rows(time) => {
-                self.stored_columns(table, |trace| self.is_from_look_ups(trace, table))
-            }
-            _ => Vec::new(),
-        }
-    }
-
-    /// Whether it is a model by time range whose time is that of the batch alone.
-    pub fn has_time_of_batch(&self) -> bool {
-        !self.snapshot.model.kind.is_merged() && self.time_trace().is_some_and(|time| time.inputs.is_empty())
-    }
-
-    fn time_trace(&self) -> Option<&Trace> {
-        self.snapshot.lineage.columns.get(self.placing_column()?)
-    }
-
     /// The position of the time column, or else of a date or timestamp in the key or the partition.
     pub(super) fn placing_column(&self) -> Option<usize> {
         let (model, columns) = (&self.snapshot.model, self.snapshot.query_columns());
@@ -53,21 +31,6 @@ impl Conditions<'_> {
         }
         let key = model.columns_in(model.kind.key().unwrap_or(&model.partitioned_by), columns).ok()?;
         key.into_iter().find(|position| columns[*position].of.is_temporal())
-    }
-
-    /// Whether a UNION puts rows of look-ups alone beside rows that are chosen by time.
-    fn has_branch_of_look_ups(&self, table: &Manifest) -> bool {
-        let Ok(outline) = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)) else {
-            return false;
-        };
-        let is_of_look_ups = |branch: &&LogicalPlan| {
-            let mut inputs: Vec<_> = outline.scans_below(branch).into_iter().flatten().collect();
-            inputs.retain(|input| !self.is_list_of_days(input));
-            !inputs.is_empty() && inputs.iter().all(|input| self.is_look_up(input, &table.done))
-        };
-        let unions = nodes_where(&outline.plan, |node| matches!(node, LogicalPlan::Union(_)));
-        let branches = unions.iter().map(LogicalPlan::inputs);
-        branches.into_iter().any(|branches| branches.iter().any(is_of_look_ups) && !branches.iter().all(is_of_look_ups))
     }
 
     /// Those that a look-up has a part in.
@@ -83,7 +46,7 @@ impl Conditions<'_> {
         positions.iter().all(|at| lineage.columns.get(*at).is_none_or(|trace| trace.inputs.is_empty()))
     }
 
-    /// Where the rows that a build gives `again` fall short of the `stored` ones. In `outdated`, other labels do not count.
+    /// Where the rows that come `again` fall short of the `stored` ones. In `outdated`, other labels do not count.
     pub fn shortfall_apart_from_labels(
         &self,
         table: &Manifest,
@@ -123,7 +86,7 @@ impl Conditions<'_> {
         Ok(times.without(&differing))
     }
 
-    fn is_from_look_ups(&self, trace: &Trace, table: &Manifest) -> bool {
+    pub(super) fn is_from_look_ups(&self, trace: &Trace, table: &Manifest) -> bool {
         let inputs = self.inputs_of(self.snapshot, trace);
         !trace.volatile && !inputs.is_empty() && inputs.iter().all(|input| self.is_look_up(input, &table.done))
     }
@@ -139,7 +102,7 @@ impl Conditions<'_> {
         self.names_execution_time() || !outline.is_ok_and(|outline| !outline.reads_clock && !has_chance(&outline.plan))
     }
 
-    fn stored_columns(&self, table: &Manifest, is_wanted: impl Fn(&Trace) -> bool) -> Vec<Column> {
+    pub(super) fn stored_columns(&self, table: &Manifest, is_wanted: impl Fn(&Trace) -> bool) -> Vec<Column> {
         let traced = self.snapshot.columns.iter().zip(&self.snapshot.lineage.columns);
         let wanted = traced.filter(|(column, trace)| table.columns.contains(column) && is_wanted(trace));
         wanted.map(|(column, _)| column.clone()).collect()

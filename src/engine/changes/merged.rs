@@ -91,7 +91,10 @@ impl Conditions<'_> {
     /// The input of each scan, through FULL models too. `None` if whether a row counts may depend on other rows.
     pub(super) fn scans_unless_picking(&self) -> Option<Vec<Input>> {
         let outline = Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?;
-        let has_subquery = |node: &LogicalPlan| matches!(node, LogicalPlan::Filter(filter) if contains(&filter.predicate, is_subquery));
+        let has_subquery = |node: &LogicalPlan| match node {
+            LogicalPlan::Filter(filter) => contains(&filter.predicate, is_subquery),
+            _ => false,
+        };
         let scans = outline.scans_below(&outline.plan).into_iter().flatten().cloned().collect();
         nodes_where(&outline.plan, |node| picks_rows(node) || has_subquery(node)).is_empty().then_some(scans)
     }

@@ -5,6 +5,7 @@ mod bounds;
 mod calendars;
 mod columns;
 mod conditions;
+mod copies;
 mod counts;
 mod delta;
 mod differing;

@@ -1,0 +1,89 @@
+//! Tells a daily copy of look-ups, such as each day's stock, from facts that are only labelled by them.
+
+use std::sync::Arc;
+
+use super::Work;
+use super::books::View;
+use super::files::NewFiles;
+use crate::engine::{EarlierFiles, Input};
+use crate::error::Result;
+use crate::model::Column;
+use crate::plan::Task;
+use crate::snapshot::{DataFile, Manifest, Snapshot};
+use crate::time::{Interval, IntervalSet};
+
+impl Work<'_> {
+    /// Marks the intervals that a merged table is about to go over again, and that today's look-ups would overwrite.
+    pub(super) fn note_outdated_copies(&self, task: &Task, table: &mut Manifest) -> Result<()> {
+        let (engine, snapshot) = (self.context.engine, &task.snapshot);
+        let times = task.intervals.intersect(&table.inputs.outdated).without(&table.inputs.irreplaceable());
+        let times = times.without(&self.asked_for(task));
+        let Some(span) = times.span().filter(|_| table.cadence.replays_merges(&snapshot.model.kind)) else {
+            return Ok(());
+        };
+        let (copied, true) = self.copied_columns(snapshot, table, &times, false) else { return Ok(()) };
+        let (model, mut scratch) = (self.conditions(snapshot).by_time(table), NewFiles::new(self));
+        let again = self.recompute(snapshot, table, &times, &|_| {}, &mut scratch);
+        let [stored, again] =
+            [&*table, &again].map(|table| engine.scan(table, &table.files)?.within(&model.kind, span));
+        let found = engine.shortfall(&model, stored?, Some(again?), &copied)?;
+        // Where the rows cannot be placed, those of other intervals are lacking in any case.
+        let changed = if model.kind.time_column().is_some() { found.lacking } else { found.gaining };
+        table.inputs.keep(&changed.intersect(&times));
+        Ok(())
+    }
+
+    /// Those that hold how look-ups stood in each of `times`, and whether the model has rows of look-ups alone.
+    pub(super) fn copied_columns(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        times: &IntervalSet,
+        before_plan: bool,
+    ) -> (Vec<Column>, bool) {
+        let conditions = self.conditions(snapshot);
+        let copied = if times.is_empty() { Vec::new() } else { conditions.copied_columns(table) };
+        let is_copy =
+            !copied.is_empty() && self.has_rows_of_look_ups_alone(snapshot, table, times, &copied, before_plan);
+        // Facts take their days from a calendar too.
+        (if is_copy || conditions.has_time_of_batch() { copied } else { Vec::new() }, is_copy)
+    }
+
+    /// Whether the last of `times` has values in `columns` with no input but its look-ups, as a daily copy of them has.
+    pub(super) fn has_rows_of_look_ups_alone(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        times: &IntervalSet,
+        columns: &[Column],
+        before_plan: bool,
+    ) -> bool {
+        let last = times.span().map(|span| Interval::ending_at(span.end(), snapshot.model.unit)).into_iter().collect();
+        let conditions = self.conditions(snapshot);
+        let mut timed = conditions.timed_inputs(table);
+        timed.retain(|(input, _)| !conditions.is_list_of_days(input));
+        let emptied = |view: &mut View| {
+            view.before_plan = before_plan;
+            for (input, _) in &timed {
+                match input {
+                    Input::Files(paths) => {
+                        let none = EarlierFiles { paths: paths.clone(), is_emptied: true, ..EarlierFiles::default() };
+                        view.earlier_files.insert(paths.clone(), none);
+                    }
+                    Input::Table(name) => {
+                        let read = table.reads.get(name).and_then(Option::as_ref);
+                        let parent = read.and_then(|read| self.books.manifest(&read.version).ok());
+                        view.earlier.extend(
+                            parent.map(|parent| Arc::new(Manifest { files: Vec::new(), ..Manifest::clone(&parent) })),
+                        );
+                    }
+                }
+            }
+        };
+        let mut scratch = NewFiles::new(self);
+        let alone = self.recompute(snapshot, table, &last, &emptied, &mut scratch);
+        let nulls = |file: &DataFile, column: &Column| file.stats.get(&column.name).map_or(0, |stats| stats.nulls);
+        alone.done.is_empty()
+            || alone.files.iter().any(|file| columns.iter().any(|column| nulls(file, column) < file.rows))
+    }
+}
