@@ -114,7 +114,9 @@ impl Work<'_> {
         let (cleared, mut superseded) = (table.files.clone(), Superseded::default());
         let mut pending: Vec<Interval> = batches.iter().rev().map(|(interval, _)| *interval).collect();
         while let Some(interval) = pending.pop() {
-            if let Some(parts) = self.replay_apart(task, &stored, interval) {
+            let is_past = !task.is_whole() && !stored.done.intersect(&interval.into()).is_empty();
+            let periods = || is_past.then(|| conditions.cut_into_periods(interval)).flatten();
+            if let Some(parts) = self.replay_apart(task, &stored, interval).map(Vec::from).or_else(periods) {
                 pending.extend(parts.into_iter().rev());
                 continue;
             }
@@ -281,7 +283,7 @@ impl Work<'_> {
             if task.is_whole() { whole.files.clone() } else { new.compact(&whole, time_column).map_err(failed)? };
         table.files = files;
         if model.kind.is_merged() {
-            table.inputs.late = table.inputs.late.without(&rebuilt);
+            table.inputs.late = table.inputs.late.without(&rebuilt.without(&self.lost_intervals(task, table)));
         } else {
             table.inputs.renew(&rebuilt);
             // What made them stale is still not in them.

@@ -42,11 +42,20 @@ impl Work<'_> {
         before_plan: bool,
     ) -> (Vec<Column>, bool) {
         let conditions = self.conditions(snapshot);
-        let copied = if times.is_empty() { Vec::new() } else { conditions.copied_columns(table) };
-        let is_copy =
-            !copied.is_empty() && self.has_rows_of_look_ups_alone(snapshot, table, times, &copied, before_plan);
-        // Facts take their days from a calendar too.
-        (if is_copy || conditions.has_time_of_batch() { copied } else { Vec::new() }, is_copy)
+        let mut copied = if times.is_empty() { Vec::new() } else { conditions.copied_columns(table) };
+        if copied.is_empty() {
+            return (copied, false);
+        }
+        let (looked_up, alone) =
+            (conditions.looked_up_columns(table), self.rows_of_look_ups_alone(snapshot, table, times, before_plan));
+        let is_count = |column: &Column| conditions.is_counted(table, column) && has_counts(&alone, column);
+        copied.retain(|column| looked_up.contains(column) || is_count(column));
+        if !copied.is_empty() && has_values(&alone, &copied) {
+            return (copied, true);
+        }
+        // What is only joined to the batch's own rows is a label, unless it is a number, such as the day's stock.
+        copied.retain(|column| column.of.arrow().is_numeric() && conditions.has_time_of_batch());
+        (copied, false)
     }
 
     /// Whether the last of `times` has values in `columns` with no input but its look-ups, as a daily copy of them has.
@@ -56,8 +65,18 @@ impl Work<'_> {
         table: &Manifest,
         times: &IntervalSet,
         columns: &[Column],
-        before_plan: bool,
     ) -> bool {
+        has_values(&self.rows_of_look_ups_alone(snapshot, table, times, false), columns)
+    }
+
+    /// Only the statistics of its files are left.
+    fn rows_of_look_ups_alone(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        times: &IntervalSet,
+        before_plan: bool,
+    ) -> Manifest {
         let last = times.span().map(|span| Interval::ending_at(span.end(), snapshot.model.unit)).into_iter().collect();
         let conditions = self.conditions(snapshot);
         let mut timed = conditions.timed_inputs(table);
@@ -80,10 +99,17 @@ impl Work<'_> {
                 }
             }
         };
-        let mut scratch = NewFiles::new(self);
-        let alone = self.recompute(snapshot, table, &last, &emptied, &mut scratch);
-        let nulls = |file: &DataFile, column: &Column| file.stats.get(&column.name).map_or(0, |stats| stats.nulls);
-        alone.done.is_empty()
-            || alone.files.iter().any(|file| columns.iter().any(|column| nulls(file, column) < file.rows))
+        self.recompute(snapshot, table, &last, &emptied, &mut NewFiles::new(self))
     }
+}
+
+/// In doubt it has, as when it could not be built.
+fn has_values(table: &Manifest, columns: &[Column]) -> bool {
+    let nulls = |file: &DataFile, column: &Column| file.stats.get(&column.name).map_or(0, |stats| stats.nulls);
+    table.done.is_empty() || table.files.iter().any(|file| columns.iter().any(|column| nulls(file, column) < file.rows))
+}
+
+fn has_counts(table: &Manifest, column: &Column) -> bool {
+    let is_zero = |file: &DataFile| file.stats.get(&column.name).is_some_and(|stats| stats.range == Some((0, 0)));
+    !table.files.iter().all(is_zero)
 }

@@ -218,15 +218,17 @@ impl Work<'_> {
 
     fn lost(&self, served: &Served, doubts: Doubts, draft: Option<&Manifest>) -> Result<IntervalSet> {
         let mut doubts = doubts.within(&served.table.done);
-        if self.copied_columns(served.snapshot, &served.table, &doubts.copied, true).0.is_empty() {
+        let (copied, _) = self.copied_columns(served.snapshot, &served.table, &doubts.copied, true);
+        if copied.is_empty() {
             doubts.copied = IntervalSet::default();
         }
         if doubts.all().is_empty() {
             return Ok(IntervalSet::default());
         }
         // A draft that cannot be compared, as with another key, is as good as none.
-        let (short, differing) =
-            self.falls_short(served, &doubts, draft).unwrap_or_else(|_| (doubts.all(), doubts.joined.clone()));
+        let (short, differing) = self
+            .falls_short(served, (&doubts, &copied), draft)
+            .unwrap_or_else(|_| (doubts.all(), doubts.joined.clone()));
         let grown = differing.intersect(&doubts.exact).without(&short);
         let differing = differing.intersect(&doubts.joined);
         let (mut doubts, mut scratch) = (doubts.within(&short), NewFiles::new(self));
@@ -234,7 +236,7 @@ impl Work<'_> {
         let mut lost = IntervalSet::default();
         if !doubts.all().is_empty() {
             let rebuilt = self.rebuild(served, &doubts.all(), &mut scratch);
-            (lost, _) = self.falls_short(served, &doubts, Some(&rebuilt))?;
+            (lost, _) = self.falls_short(served, (&doubts, &copied), Some(&rebuilt))?;
         }
         if served.snapshot.model.kind.time_column().is_some() {
             let orphaned = grown.intersect(&served.table.inputs.orphaned);
@@ -249,7 +251,7 @@ impl Work<'_> {
     fn falls_short(
         &self,
         served: &Served,
-        doubts: &Doubts,
+        (doubts, copied): (&Doubts, &[Column]),
         other: Option<&Manifest>,
     ) -> Result<(IntervalSet, IntervalSet)> {
         let (engine, model, table) = (self.context.engine, &served.snapshot.model, &served.table);
@@ -270,7 +272,7 @@ impl Work<'_> {
             (short, differing) = (found.lacking.intersect(&row_for_row), found.differing().intersect(&row_for_row));
         }
         if !doubts.copied.is_empty() {
-            short = short.union(&shortfall(&conditions.copied_columns(table))?.lacking.intersect(&doubts.copied));
+            short = short.union(&shortfall(copied)?.lacking.intersect(&doubts.copied));
         }
         if !doubts.counted.is_empty() {
             let key = if model.kind.is_merged() { model.kind.key().unwrap_or(&model.partitioned_by) } else { &[] };

@@ -83,9 +83,7 @@ impl Work<'_> {
                 kept = kept.union(&found.fewer.intersect(&counted));
             }
         }
-        let (mut copied, is_copy) = self.copied_columns(&task.snapshot, table, &copies, false);
-        // What is only joined to the batch's own rows is a label, unless it is a number, such as the day's stock.
-        copied.retain(|column| is_copy || column.of.arrow().is_numeric());
+        let (copied, _) = self.copied_columns(&task.snapshot, table, &copies, false);
         if !copied.is_empty() {
             kept = kept.union(&shortfall(&copied)?.lacking.intersect(&copies));
         }

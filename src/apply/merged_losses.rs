@@ -43,7 +43,7 @@ impl Work<'_> {
         table.inputs.keep(&lost);
         // It was to start again, which may have been for keys that have left.
         if task.afresh && !lost.is_empty() {
-            table.inputs.retracted = table.inputs.retracted.union(&table.stale);
+            table.inputs.retracted = table.inputs.retracted.union(&table.stale.intersect(&table.inputs.taken_in));
         }
         Ok(())
     }
@@ -206,10 +206,15 @@ impl Work<'_> {
         self.tell_of_kept_rows(
             task,
             &lost,
-            &if has_other_labels { cause } else { format!("{cause}, so late rows only add keys") },
+            &if has_other_labels || is_copy { cause } else { format!("{cause}, so late rows only add keys") },
         );
         let withheld = if kind.is_some() { lost } else { replayed.into() };
-        table.inputs.late = table.inputs.late.union(&withheld.intersect(&stored.stale.union(&stored.inputs.late)));
+        // The keys that a look-up has gained since were not there on those days.
+        if is_copy {
+            let others = kind.map(|kind| engine.scan(table, &table.files)?.outside(&kind, &withheld)).transpose()?;
+            table.files = others.map(|rows| new.write(table, &rows, None)).transpose()?.unwrap_or_default();
+        }
+        table.inputs.late = table.inputs.late.union(&withheld.intersect(&stored.stale));
         table.files = self.merge(model, window, table, &gathered, new)?;
         Ok(())
     }
@@ -229,6 +234,7 @@ impl Work<'_> {
             let patched = self.rows_of(&Manifest { files, ..stored.clone() }, Some((kind, &times)), table, new)?;
             let others = self.context.engine.scan(table, &table.files)?.outside(kind, &times)?;
             table.files = [new.write(table, &others, None)?, patched].concat();
+            table.inputs.late = table.inputs.late.without(&times);
         }
         Ok(times)
     }

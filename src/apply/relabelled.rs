@@ -92,7 +92,7 @@ impl Work<'_> {
         }
         // The keys of a daily copy are meant to outlive the look-up's.
         let is_copy = conditions.read_no_input(&key)
-            && self.has_rows_of_look_ups_alone(&task.snapshot, table, &outdated, &looked_up, false);
+            && self.has_rows_of_look_ups_alone(&task.snapshot, table, &outdated, &looked_up);
         let kind = Kind::UniqueKey { key, when_matched: Vec::new(), merge_filter: None };
         (!is_copy).then(|| Model { kind, ..model.clone() })
     }

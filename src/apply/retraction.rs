@@ -22,7 +22,11 @@ impl Work<'_> {
         let model = &task.snapshot.model;
         let retracted = table.inputs.retracted.without(&table.uncorrected()).union(&self.asked_for(task));
         let cleared = retracted.intersect(&replayed.into()).intersect(&table.done);
-        let cleared = cleared.without(&self.lost_intervals(task, table));
+        let lost = self.lost_intervals(task, table).intersect(&cleared);
+        if !table.inputs.retracted_from.is_empty() {
+            table.inputs.late = table.inputs.late.union(&lost.intersect(&table.inputs.retracted));
+        }
+        let cleared = cleared.without(&lost);
         if cleared.is_empty() || !table.cadence.replays_merges(&model.kind) {
             return Ok(());
         }

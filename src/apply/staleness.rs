@@ -47,9 +47,6 @@ impl Work<'_> {
             self.tell_of_kept_rows(task, &kept, &format!("{name} no longer has them"));
         }
         if task.reads.is_some() {
-            for (name, _, read) in before.changed_parents().filter(|_| !table.inputs.retracted.is_empty()) {
-                table.inputs.retracted_from.entry(name.clone()).or_insert_with(|| read.clone());
-            }
             table.release_held_back(&task.snapshot.model);
             table.reads.values_mut().flatten().for_each(|read| read.behind = None);
             table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
@@ -71,6 +68,11 @@ impl Work<'_> {
         task.take_aim(&table);
         self.note_joined_losses(&task, &mut table)?;
         self.note_outdated_copies(&task, &mut table)?;
+        if task.reads.is_some() && !table.inputs.retracted.is_empty() {
+            for (name, _, read) in before.changed_parents() {
+                table.inputs.retracted_from.entry(name.clone()).or_insert_with(|| read.clone());
+            }
+        }
         self.keep_merged_rows(&mut task, &mut table);
         self.tell_of_withheld_changes(&task, &before, &table);
         if table != *before {

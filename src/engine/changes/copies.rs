@@ -2,23 +2,42 @@
 
 use datafusion::logical_expr::LogicalPlan;
 
+use super::batch_time::constants;
 use super::conditions::Conditions;
 use super::outline::{Outline, nodes_where};
-use crate::model::{Column, Window};
+use super::pushdown::columns_of;
+use crate::model::{Column, Window, find_column};
 use crate::snapshot::{Manifest, Trace};
 
 impl Conditions<'_> {
-    /// Where the time is only that of the batch or of a calendar, those that hold how look-ups stood then.
+    /// Where the time is only that of the batch or of a calendar, those that may hold how look-ups stood then. What
+    /// `count(*)` has counted, the lineage does not tell.
     pub fn copied_columns(&self, table: &Manifest) -> Vec<Column> {
         let is_of_no_rows =
             |time: &Trace| self.inputs_of(self.snapshot, time).iter().all(|input| self.is_list_of_days(input));
+        let reads_no_column = |trace: &Trace| trace.inputs.is_empty() && !trace.volatile && !trace.arbitrary;
         match self.time_trace() {
-            Some(_) if self.has_branch_of_look_ups(table) => self.looked_up_columns(table),
+            Some(time) if self.has_branch_of_look_ups(table, time) => self.steady_columns(table),
             Some(time) if is_of_no_rows(time) => {
-                self.stored_columns(table, |trace| self.is_from_look_ups(trace, table))
+                self.stored_columns(table, |trace| self.is_from_look_ups(trace, table) || reads_no_column(trace))
             }
             _ => Vec::new(),
         }
+    }
+
+    /// Whether the column may hold a `count(*)` of look-ups, as opposed to a constant or a part of the batch's time.
+    pub fn is_counted(&self, table: &Manifest, column: &Column) -> bool {
+        let Ok(outline) = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)) else {
+            return false;
+        };
+        let position = find_column(self.snapshot.query_columns(), &column.name);
+        let value = position.and_then(|position| columns_of(&outline.plan).into_iter().nth(position));
+        let counts = |node: &LogicalPlan| {
+            matches!(node, LogicalPlan::Aggregate(_)) && self.reads_only_look_ups(table, &outline, node)
+        };
+        column.of.arrow().is_numeric()
+            && !nodes_where(&outline.plan, counts).is_empty()
+            && value.is_some_and(|value| constants(value, &outline.plan).is_empty())
     }
 
     /// Whether it is a model by time range whose time is that of the batch alone.
@@ -26,22 +45,31 @@ impl Conditions<'_> {
         !self.snapshot.model.kind.is_merged() && self.time_trace().is_some_and(|time| time.inputs.is_empty())
     }
 
-    fn time_trace(&self) -> Option<&Trace> {
+    pub(super) fn time_trace(&self) -> Option<&Trace> {
         self.snapshot.lineage.columns.get(self.placing_column()?)
     }
 
-    /// Whether a UNION puts rows of look-ups alone beside rows that are chosen by time.
-    fn has_branch_of_look_ups(&self, table: &Manifest) -> bool {
-        let Ok(outline) = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)) else {
-            return false;
+    /// Whether a UNION puts rows of look-ups alone, with the batch's time, beside rows that are chosen by time.
+    fn has_branch_of_look_ups(&self, table: &Manifest, time: &Trace) -> bool {
+        let window = Window::made_up(0);
+        let Ok(outline) = Outline::of(self.engine, self.models, self.snapshot, window) else { return false };
+        let is_of_look_ups = |branch: &&LogicalPlan| self.reads_only_look_ups(table, &outline, branch);
+        let is_mixed = |node: &LogicalPlan| {
+            let branches = node.inputs();
+            matches!(node, LogicalPlan::Union(_))
+                && branches.iter().any(is_of_look_ups)
+                && !branches.iter().all(is_of_look_ups)
         };
-        let is_of_look_ups = |branch: &&LogicalPlan| {
-            let mut inputs: Vec<_> = outline.scans_below(branch).into_iter().flatten().collect();
-            inputs.retain(|input| !self.is_list_of_days(input));
-            !inputs.is_empty() && inputs.iter().all(|input| self.is_look_up(input, &table.done))
-        };
-        let unions = nodes_where(&outline.plan, |node| matches!(node, LogicalPlan::Union(_)));
-        let branches = unions.iter().map(LogicalPlan::inputs);
-        branches.into_iter().any(|branches| branches.iter().any(is_of_look_ups) && !branches.iter().all(is_of_look_ups))
+        // In a merged model a look-up's rows may have times of their own.
+        !nodes_where(&outline.plan, is_mixed).is_empty()
+            && (!self.snapshot.model.kind.is_merged()
+                || self.batch_times(window.interval).is_some_and(|times| !times.is_empty())
+                || self.inputs_of(self.snapshot, time).iter().any(|input| self.is_list_of_days(input)))
+    }
+
+    fn reads_only_look_ups(&self, table: &Manifest, outline: &Outline, node: &LogicalPlan) -> bool {
+        let mut inputs: Vec<_> = outline.scans_below(node).into_iter().flatten().collect();
+        inputs.retain(|input| !self.is_list_of_days(input));
+        !inputs.is_empty() && inputs.iter().all(|input| self.is_look_up(input, &table.done))
     }
 }

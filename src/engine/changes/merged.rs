@@ -42,7 +42,7 @@ impl Conditions<'_> {
     pub fn time_copy(&self, table: &Manifest) -> Option<TimeCopy> {
         let (timed, last) = (self.timed_inputs(table), self.last_of(table.done.span()?));
         let copies = timed.iter().filter_map(|(_, time)| self.copy_of((*time)?, &timed, last));
-        copies.min_by_key(|copy| !copy.is_exact)
+        copies.min_by_key(|copy| !copy.is_exact).or_else(|| self.copy_of_batch_time(last))
     }
 
     fn copy_of(&self, time: &Column, timed: &[(Input, Option<&Column>)], last: Interval) -> Option<TimeCopy> {

@@ -1,6 +1,7 @@
 //! Changes as data: the rows that a change removed and added, held against what each interval of a reader read.
 
 mod aggregates;
+mod batch_time;
 mod bounds;
 mod calendars;
 mod columns;
