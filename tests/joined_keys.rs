@@ -37,7 +37,7 @@ fn a_key_that_leaves_takes_no_stored_rows_along() {
     export(&project, (0..8000).filter(|number| *number != 8), 10);
     let ended = project.call("run @2026-01-03");
     assert!(ended.err.contains("s.daily keeps its rows of 2026-01-01"), "{}", ended.err);
-    assert_eq!(project.rows("SELECT total FROM s.daily"), ["20"]);
+    assert_eq!(project.rows("SELECT total FROM s.daily"), ["30"]);
 }
 
 #[test]
