@@ -4,7 +4,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use parking_lot::RwLock;
+use percent_encoding::percent_decode_str;
 
 /// Each value, with the name that is shown in its place.
 pub type Secrets = BTreeMap<String, String>;
@@ -153,13 +156,27 @@ fn spelled_at(text: &str, value: &str, doubles_backslashes: bool) -> Option<usiz
     Some(text.len() - rest.len())
 }
 
-/// A quoted piece of a value, such as the password that a query has cut from a URL.
+/// A quoted piece of a value, such as the password that a query has cut from a URL, or a quoted encoding of one.
 fn quoted_part_at<'k>(text: &str, known: &'k Secrets) -> Option<(usize, &'k str)> {
     let (part, _) = text.strip_prefix('\'')?.split_once('\'').filter(|(part, _)| is_distinctive(part))?;
     // A whole value may hold a quote.
     let is_whole = known.keys().any(|value| spelling_at(&text[1..], value).is_some());
-    let (_, name) = known.iter().find(|(value, _)| !is_whole && value.contains(part))?;
+    let decoded = decodings(part);
+    let is_encoded = |value: &str| is_distinctive(value) && decoded.iter().any(|text| text.contains(value));
+    let (_, name) = known.iter().find(|(value, _)| !is_whole && (value.contains(part) || is_encoded(value)))?;
     Some((part.len() + 2, name))
+}
+
+/// What a text stands for if it is part of a URL, or if one of its words is in Base64 or hex.
+fn decodings(text: &str) -> Vec<String> {
+    let from_hex = |word: &str| -> Option<Vec<u8>> {
+        (0..word.len()).step_by(2).map(|at| u8::from_str_radix(word.get(at..at + 2)?, 16).ok()).collect()
+    };
+    let from_base64 = |word: &str| STANDARD_NO_PAD.decode(word.replace('-', "+").replace('_', "/")).ok();
+    let words = text.split(|ch: char| !ch.is_ascii_alphanumeric() && !"+/-_".contains(ch));
+    let from_url = [text, &text.replace('+', " ")].map(|text| percent_decode_str(text).collect::<Vec<u8>>());
+    let all = words.flat_map(|word| [from_hex(word), from_base64(word)]).flatten().chain(from_url);
+    all.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).filter(|decoded| decoded != text).collect()
 }
 
 /// Text may be hidden twice, and a name may hold its own value.
@@ -185,5 +202,14 @@ mod tests {
         remember("ab12'cd", "QUOTED");
         assert_eq!(hide("'ab12''cd'"), "'${QUOTED}'");
         assert_eq!(hide_change("'older'", "'zq'"), [NOT_SHOWN, "'${ZQ}'"]);
+    }
+
+    #[test]
+    fn an_encoded_value_is_hidden() {
+        remember("k3y/w0rd", "WORD");
+        for encoded in ["azN5L3cwcmQ=", "Basic YW5uOmszeS93MHJk", "6B33792F77307264", "to=k3y%2Fw0rd"] {
+            assert_eq!(hide(&format!("cannot convert '{encoded}'")), "cannot convert '${WORD}'");
+        }
+        assert_eq!(hide("'in/k3y/w0rd.csv' or 'b3RoZXI='"), "'in/${WORD}.csv' or 'b3RoZXI='");
     }
 }

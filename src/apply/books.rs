@@ -14,7 +14,7 @@ use super::{Context, Event};
 use crate::engine::{Catalog, EarlierFiles, Relation};
 use crate::error::Result;
 use crate::hash::Digest;
-use crate::model::{BATCH_SCHEMA, Window};
+use crate::model::{BATCH_SCHEMA, Kind, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::plan::Task;
 use crate::snapshot::{DataFile, Environment, Fill, Ledger, Manifest, ModelRun, Revision, VersionId};
@@ -78,6 +78,8 @@ pub struct View<'b, 'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Refresh {
     ReplacedByPlan,
+    /// The FULL models that are written in SQL.
+    FullQueries,
     All,
 }
 
@@ -346,8 +348,10 @@ impl Catalog for View<'_, '_> {
             None => (&tasks[name].snapshot, &environment.entries[name]),
         };
         let is_replaced = environment.entries.get(name).is_none_or(|new| new.version != entry.version);
-        let is_refreshed = !snapshot.model.kind.is_incremental()
-            && self.refresh.is_some_and(|refresh| is_replaced || refresh == Refresh::All);
+        let is_refreshed = self.refresh.is_some_and(|refresh| match refresh {
+            Refresh::FullQueries => snapshot.model.kind == Kind::Full && snapshot.model.routine().is_none(),
+            _ => !snapshot.model.kind.is_incremental() && (is_replaced || refresh == Refresh::All),
+        });
         if !snapshot.model.kind.is_stored() || is_refreshed {
             return Ok(Relation::Computed {
                 snapshot: snapshot.clone(),

@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use super::books::{Progress, View};
 use super::files::NewFiles;
-use super::superseded::Superseded;
 use super::{BuiltModel, Event, Work};
 use crate::engine::Rows;
 use crate::error::{Error, ErrorKind, Result};
@@ -111,12 +110,12 @@ impl Work<'_> {
         let (mut new, mut events, mut total) = (NewFiles::new(self), Vec::new(), 0);
         self.clear_retracted(task, first.hull(*last), &mut table, &mut new)?;
         self.clear_relabelled(task, first.hull(*last), &mut table, &mut new)?;
-        let (cleared, mut superseded) = (table.files.clone(), Superseded::default());
+        let (cleared, mut thinned) = (table.files.clone(), IntervalSet::default());
         let mut pending: Vec<Interval> = batches.iter().rev().map(|(interval, _)| *interval).collect();
         while let Some(interval) = pending.pop() {
             let is_past = !task.is_whole() && !stored.done.intersect(&interval.into()).is_empty();
-            let periods = || is_past.then(|| conditions.cut_into_periods(interval)).flatten();
-            if let Some(parts) = self.replay_apart(task, &stored, interval).map(Vec::from).or_else(periods) {
+            let as_built = || is_past.then(|| conditions.cut_as_built(&stored, interval)).flatten();
+            if let Some(parts) = self.replay_apart(task, &stored, interval).map(Vec::from).or_else(as_built) {
                 pending.extend(parts.into_iter().rev());
                 continue;
             }
@@ -132,7 +131,7 @@ impl Work<'_> {
                 table.inputs = Inputs { losses: self.losses(task, &table, &read, window)?, ..read };
             }
             let is_replay = task.snapshot.model.kind.is_merged() && stored.built_until() > Some(interval.start());
-            let (rows, dropped) = match self.build(task, window, &mut table, &mut new) {
+            let (rows, superseded) = match self.build(task, window, &mut table, &mut new) {
                 // Intervals that were first merged one by one may hold a key once in each.
                 Err(error)
                     if is_replay
@@ -146,12 +145,14 @@ impl Work<'_> {
                 }
                 built => built?,
             };
-            superseded.add(&dropped);
+            thinned = thinned.union(&superseded);
             table.done = table.done.union(&interval.into());
+            conditions.note_batch(&mut table, interval);
             if is_replay && !afresh && pending.last().is_none_or(|next| Some(next.start()) >= stored.built_until()) {
                 let cleared = Manifest { files: cleared.clone(), ..Manifest::clone(&stored) };
                 self.keep_gathered_rows(task, &cleared, first.hull(interval), &mut table, &mut new)?;
-                superseded.add(&self.drop_superseded_in_replay(task, first.hull(interval), &mut table, &mut new)?);
+                thinned =
+                    thinned.union(&self.drop_superseded_in_replay(task, first.hull(interval), &mut table, &mut new)?);
             }
             new.discard_all_but(&[&table.files[..], &cleared].concat());
             total += rows;
@@ -160,7 +161,6 @@ impl Work<'_> {
         }
         new.discard_all_but(&table.files);
         table.inputs.settle(&first.hull(*last).into());
-        table.inputs.hold_back(&superseded.held_back);
         // Rows that another environment made by such a clock must not become prod's.
         let is_preview_of_future = engine.now > (self.context.wall)() && !self.environment.name.is_prod();
         if is_preview_of_future || (self.is_ahead(task) && !task.is_whole()) {
@@ -170,6 +170,9 @@ impl Work<'_> {
             self.record_source_counts(&conditions, &mut table);
             self.note_newer_input(task, &mut table);
         }
+        if task.intervals.span().is_some_and(|all| all.end() == last.end()) {
+            self.record_version_keys(task, first.hull(*last), &mut table);
+        }
         let (interval, audits) = (first.hull(*last), digests.iter().copied().collect());
         (built.rows, built.intervals) = (built.rows + total, built.intervals.union(&IntervalSet::from(interval)));
         let bytes = new.bytes_among(&table.files);
@@ -178,7 +181,7 @@ impl Work<'_> {
         });
         let fill = Fill {
             interval,
-            thinned: superseded.stored,
+            thinned,
             files: Some(new.keep(table.files)),
             inputs: Some(table.inputs),
             audits,
@@ -235,14 +238,14 @@ impl Work<'_> {
         self.books.record(task, fill, Progress { events, run }, &self.committer)
     }
 
-    /// Computes and audits one batch. Works it into `table`, and returns the number of its rows.
+    /// Computes and audits one batch. Works it into `table`. Returns the number of its rows, and the other intervals that lose some.
     fn build(
         &self,
         task: &Task,
         window: Window,
         table: &mut Manifest,
         new: &mut NewFiles,
-    ) -> Result<(u64, Superseded)> {
+    ) -> Result<(u64, IntervalSet)> {
         let model = &task.snapshot.model;
         let failed = |error: Error| {
             let batch = task.batch_suffix(window.interval);
@@ -263,11 +266,15 @@ impl Work<'_> {
         };
         let (batch, kept) = self.keep_lost_intervals(task, window.interval, table, computed, new).map_err(failed)?;
         let mut batch = self.complete_batch(task, window, table, batch, new).map_err(failed)?;
-        let rebuilt = IntervalSet::from(window.interval).without(&kept.all);
-        let orphaned = &table.inputs.orphaned;
-        let lost = if model.kind.is_merged() { orphaned.clone() } else { orphaned.without(&rebuilt) };
-        let superseded =
-            self.drop_superseded(task, (window.interval, &mut batch), &lost, table, new).map_err(failed)?;
+        let rebuilt = IntervalSet::from(window.interval).without(&kept.all());
+        let lost = table.inputs.irreplaceable();
+        let lost = if model.kind.is_merged() { lost } else { lost.without(&rebuilt) };
+        let superseded = self.find_superseded(task, window.interval, &lost, table).map_err(failed)?;
+        let in_batch = superseded.stored.union(&superseded.new).intersect(&window.interval.into());
+        batch = self.without_superseded((model, table), &batch, (&superseded, &in_batch), new).map_err(failed)?;
+        table.files = self
+            .without_superseded((model, table), &table.files, (&superseded, &superseded.stored), new)
+            .map_err(failed)?;
         let files = self.combine(model, window, table, &batch, new);
         let files = files.and_then(|files| self.fill_columns_from_past(&task.snapshot, table, files, new));
         let with = |files| Arc::new(Manifest { files, ..table.clone() });
@@ -287,10 +294,10 @@ impl Work<'_> {
         } else {
             table.inputs.renew(&rebuilt);
             // What made them stale is still not in them.
-            table.inputs.late = table.inputs.late.union(&kept.all.intersect(&table.stale).without(&kept.patched));
+            table.inputs.hold_back(&kept.all().intersect(&table.stale).without(&kept.patched));
             table.inputs.keep(&kept.irreplaceable);
         }
-        Ok((batch.rows(), superseded))
+        Ok((batch.rows(), superseded.stored))
     }
 
     /// The files of one batch's own rows.

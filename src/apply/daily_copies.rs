@@ -48,7 +48,8 @@ impl Work<'_> {
         }
         let (looked_up, alone) =
             (conditions.looked_up_columns(table), self.rows_of_look_ups_alone(snapshot, table, times, before_plan));
-        let is_count = |column: &Column| conditions.is_counted(table, column) && has_counts(&alone, column);
+        let counting = conditions.counting_columns(table);
+        let is_count = |column: &Column| counting.contains(column) && has_counts(&alone, column);
         copied.retain(|column| looked_up.contains(column) || is_count(column));
         if !copied.is_empty() && has_values(&alone, &copied) {
             return (copied, true);

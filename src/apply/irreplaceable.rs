@@ -14,7 +14,7 @@ use crate::engine::{Conditions, Differing, Models, Rows};
 use crate::error::{Error, Remark, Result};
 use crate::model::{Column, OnChange};
 use crate::plan::Task;
-use crate::snapshot::{Entry, Inputs, Manifest, Snapshot};
+use crate::snapshot::{Entry, Manifest, Snapshot};
 use crate::time::{Interval, IntervalSet};
 
 const FILES_NAMED: usize = 3;
@@ -94,6 +94,7 @@ impl Work<'_> {
             let Some(mut served) = self.served(entry)? else { return Ok(()) };
             self.note_changed_files_behind_parents(&mut served);
             self.guard_reverted_rows(&served, None)?;
+            self.conditions(served.snapshot).follow_batches(&mut served.table)?;
             let lost = match served.snapshot.model.kind.has_history() {
                 true => served.table.done.clone(),
                 false => self.lost(&served, self.doubts(&served, None), None)?,
@@ -125,6 +126,9 @@ impl Work<'_> {
             self.guard_reverted_rows(&served, Some(task))?;
             self.follow_replaced_parents(&mut served)?;
         }
+        if !served.table.inputs.doubtful().is_empty() {
+            self.conditions(served.snapshot).follow_batches(&mut served.table)?;
+        }
         let draft = self.books.manifest(&task.version)?;
         let mut doubts = self.doubts(&served, Some(task)).within(&replaced);
         if !is_continued {
@@ -138,10 +142,10 @@ impl Work<'_> {
 
     /// A parent that is built whole still has the rows of files that have changed, but only until its next build.
     fn note_changed_files_behind_parents(&self, served: &mut Served) {
-        let sources = served.table.inputs.counted.values().flatten().cloned().collect();
-        let Ok(changes) = self.context.engine.changed_files(&Inputs { sources, ..Inputs::default() }) else { return };
+        let sources = served.table.inputs.counted.values().flatten();
+        let Ok(changes) = self.context.engine.changed_files(sources) else { return };
         let (done, inputs) = (&served.table.done, &mut served.table.inputs);
-        served.has_stale_parents = !changes.removed.is_empty() || !changes.files.is_empty();
+        served.has_stale_parents = !changes.is_empty();
         if !changes.removed.is_empty() {
             inputs.orphaned = done.clone();
         } else if served.has_stale_parents {

@@ -13,11 +13,16 @@ use crate::time::{Interval, IntervalSet, Timestamp};
 /// The intervals whose stored rows stay.
 #[derive(Default)]
 pub(super) struct Kept {
-    pub all: IntervalSet,
     /// Those that are shown to be the only copy.
     pub irreplaceable: IntervalSet,
     /// Those that have taken in their late rows all the same.
     pub patched: IntervalSet,
+}
+
+impl Kept {
+    pub fn all(&self) -> IntervalSet {
+        self.irreplaceable.union(&self.patched)
+    }
 }
 
 impl Work<'_> {
@@ -102,7 +107,7 @@ impl Work<'_> {
                 spliced.extend(new.write(table, &rows(from, range)?, Some((time_column, range)))?);
             }
         }
-        Ok((spliced, Kept { all, irreplaceable: kept, patched: patched.times }))
+        Ok((spliced, Kept { irreplaceable: kept, patched: patched.times }))
     }
 }
 

@@ -83,7 +83,8 @@ impl Work<'_> {
         };
         let conditions = self.conditions(snapshot);
         let intervals = times.batches(snapshot.model.unit, Some(1));
-        intervals.filter(|interval| conditions.reads_before(table, *interval, until) == Some(false)).collect()
+        let reading = intervals.filter(|interval| conditions.reads_before(table, *interval, until) != Some(false));
+        times.without(&table.inputs.whole_batches(&reading.collect()))
     }
 
     fn before_late_rows(

@@ -21,7 +21,7 @@ impl Work<'_> {
     ) -> Manifest {
         let (model, now) = (&snapshot.model, self.context.engine.now);
         let mut rebuilt = Manifest { files: Vec::new(), done: IntervalSet::default(), ..table.clone() };
-        let mut pending = self.conditions(snapshot).past_batches(times);
+        let mut pending = self.conditions(snapshot).past_batches(table, times);
         pending.reverse();
         while let Some(interval) = pending.pop() {
             let (window, mut view) = (Window { interval, now }, self.books.view(Some(&model.name)));

@@ -47,7 +47,6 @@ impl Work<'_> {
             self.tell_of_kept_rows(task, &kept, &format!("{name} no longer has them"));
         }
         if task.reads.is_some() {
-            table.release_held_back(&task.snapshot.model);
             table.reads.values_mut().flatten().for_each(|read| read.behind = None);
             table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
             if !task.is_whole() {
@@ -63,6 +62,9 @@ impl Work<'_> {
                     );
                 }
             }
+        }
+        if task.computes_rows() || !table.stale.is_empty() {
+            conditions.follow_batches(&mut table)?;
         }
         let mut task = task.clone();
         task.take_aim(&table);

@@ -1,106 +1,170 @@
-//! Keeps a deduplicated row from counting twice when the file of one version has gone and a batch brings another.
+//! Keeps a deduplicated row from counting twice when the file of one version has gone and another version comes.
+
+use std::collections::BTreeMap;
 
 use super::Work;
+use super::books::Refresh;
 use super::files::NewFiles;
-use crate::engine::Rows;
-use crate::error::Result;
-use crate::model::Model;
+use crate::engine::{Losers, Rows, Versions};
+use crate::error::{Error, Result};
+use crate::model::{Model, Window};
 use crate::plan::Task;
-use crate::snapshot::{DataFile, Manifest};
+use crate::snapshot::{Arrival, DataFile, Manifest};
 use crate::time::{Interval, IntervalSet};
 
-/// The intervals that have lost a version of a row.
+/// The versions that lose.
 #[derive(Default)]
-pub(super) struct Superseded {
-    /// Those whose irreplaceable one has given way.
+pub(super) struct Superseded<'e> {
+    losers: Option<Losers<'e>>,
+    /// The irreplaceable intervals that have some.
     pub stored: IntervalSet,
-    /// Those whose new one is left out, since nothing tells which wins.
-    pub held_back: IntervalSet,
+    /// And the others.
+    pub new: IntervalSet,
 }
 
-impl Superseded {
-    pub fn add(&mut self, more: &Self) {
-        self.stored = self.stored.union(&more.stored);
-        self.held_back = self.held_back.union(&more.held_back);
+impl<'a> Work<'a> {
+    /// `None` unless the task's model keeps rows that a version from another interval may take the place of.
+    pub(super) fn versions(&self, task: &Task, table: &mut Manifest, batch: Interval) -> Option<Versions> {
+        let is_possible = !task.is_whole()
+            && !task.snapshot.model.kind.has_history()
+            && table.inputs.all_sources().next().is_some()
+            && table.inputs.versions.arrival != Arrival::Extracts;
+        let conditions = self.conditions(&task.snapshot);
+        let versions = is_possible.then(|| conditions.versions(batch)).flatten()?;
+        if table.inputs.all_sources().any(|source| source.files.len() > 1 && versions.sources.contains(&source.paths)) {
+            table.inputs.versions.arrival = Arrival::Drops;
+        }
+        (!conditions.keeps_copies(&table.done.union(&batch.into()))).then_some(versions)
     }
-}
 
-impl Work<'_> {
-    /// For a merged table that has gone over its lost days, and has then taken back their stored rows.
+    /// Holds the versions that the query chooses against those of `lost`, which it cannot see. It is an error if one
+    /// should give way and cannot.
+    pub(super) fn find_superseded(
+        &self,
+        task: &Task,
+        batch: Interval,
+        lost: &IntervalSet,
+        table: &mut Manifest,
+    ) -> Result<Superseded<'a>> {
+        let (engine, model) = (self.context.engine, &task.snapshot.model);
+        let Some(versions) = lost.span().and_then(|_| self.versions(task, table, batch)) else {
+            return Ok(Superseded::default());
+        };
+        let query = match self.query_down_to_sources(task, batch) {
+            Err(error) if error.is_missing_file() => return Ok(Superseded::default()),
+            query => query?,
+        };
+        // A version that the query leaves out, such as a refund, is in no batch.
+        let times = table.valid().union(&batch.into()).without(lost);
+        let (by_time, mut found) = (&versions.by_time, Superseded::default());
+        let kept = engine.scan(table, &table.files)?.during(&by_time.kind, lost)?;
+        found.losers = versions.losers(&query, &times, kept)?;
+        // History that a forward-only change has kept would not follow even if its files were there.
+        let following = lost.without(&table.inherited);
+        let undecided = match &found.losers {
+            Some(losers) => {
+                let decided = engine.intervals_of(by_time, losers.rows(false)?)?;
+                (found.stored, found.new) = (decided.intersect(lost), decided.without(lost));
+                engine.intervals_of(by_time, losers.rows(true)?)?
+            }
+            None => self.with_lost_keys(task, (&versions, &query), [&times, &following], table)?,
+        };
+        if found.stored.union(&found.new).union(&undecided).is_empty() {
+            return Ok(found);
+        }
+        if table.inputs.versions.arrival == Arrival::Unknown {
+            table.inputs.versions = Arrival::Extracts.into();
+            return Ok(Superseded::default());
+        }
+        let takes_no_changes = model.only_warns_of_late_data || model.disable_restatement;
+        if undecided.is_empty() || takes_no_changes || following.is_empty() {
+            return Ok(found);
+        }
+        let cause = super::irreplaceable::cause(table, lost);
+        let message = format!("a row of {undecided} would count twice, as {lost} keeps another version of it: {cause}");
+        Err(Error::invalid(message).hint(
+            "put the input back, and gather the rows in a model by their key before you archive it; \
+             to keep both versions, set `on_late_data warn`",
+        ))
+    }
+
+    /// The part of `times` that has a version with a key that counts in `lost`.
+    fn with_lost_keys(
+        &self,
+        task: &Task,
+        (versions, query): (&Versions, &Rows),
+        [times, lost]: [&IntervalSet; 2],
+        table: &Manifest,
+    ) -> Result<IntervalSet> {
+        let (record, new) = (&table.inputs.versions, times.without(&table.done));
+        let unknown = lost.without(&record.recorded);
+        if !unknown.is_empty() && !new.is_empty() && record.arrival == Arrival::Drops {
+            let (name, cause) = (task.snapshot.name(), super::irreplaceable::cause(table, &unknown));
+            self.warn_of_late_data(format!(
+                "{name} deduplicates the rows of {new} without those of {unknown}, whose keys are not known: {cause}"
+            ));
+        }
+        let kept: Vec<_> = record.keys_in(lost).map(|(_, keys)| keys).collect();
+        if kept.is_empty() { Ok(IntervalSet::default()) } else { versions.with_keys_of(query, times, &kept) }
+    }
+
+    /// `files` less the versions that lose in `times`.
+    pub(super) fn without_superseded(
+        &self,
+        (model, table): (&Model, &Manifest),
+        files: &[DataFile],
+        (found, times): (&Superseded<'a>, &IntervalSet),
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let has_some = |file: &DataFile| !times.intersect(&file.time.unwrap_or(Interval::ALL).into()).is_empty();
+        let Some(losers) = &found.losers else { return Ok(files.to_vec()) };
+        let (affected, mut left): (Vec<_>, Vec<_>) = files.iter().cloned().partition(has_some);
+        for file in &affected {
+            let rows = losers.taken_out_of(self.context.engine.scan(table, std::slice::from_ref(file))?)?;
+            let rows = rows.padded_to(&table.columns, model.dialect)?;
+            left.extend(new.write(table, &rows, model.kind.time_column().zip(file.time))?);
+        }
+        Ok(left)
+    }
+
+    /// For a merged table that has gone over its lost days, and has then taken back their stored rows. Returns the
+    /// intervals that lose a version.
     pub(super) fn drop_superseded_in_replay(
         &self,
         task: &Task,
         replayed: Interval,
         table: &mut Manifest,
         new: &mut NewFiles,
-    ) -> Result<Superseded> {
-        let (lost, mut files) = (table.inputs.orphaned.intersect(&replayed.into()), table.files.clone());
-        let found = self.drop_superseded(task, (replayed, &mut files), &lost, table, new)?;
-        table.files = files;
-        Ok(found)
+    ) -> Result<IntervalSet> {
+        let lost = table.inputs.irreplaceable().intersect(&replayed.into());
+        let found = self.find_superseded(task, replayed, &lost, table)?;
+        let times = found.stored.union(&found.new.intersect(&replayed.into()));
+        table.files = self.without_superseded((&task.snapshot.model, table), &table.files, (&found, &times), new)?;
+        Ok(found.stored)
     }
 
-    /// Takes the versions that lose out of `batch` and `table`. `lost` are the times whose files have gone.
-    pub(super) fn drop_superseded(
-        &self,
-        task: &Task,
-        (interval, batch): (Interval, &mut Vec<DataFile>),
-        lost: &IntervalSet,
-        table: &mut Manifest,
-        new: &mut NewFiles,
-    ) -> Result<Superseded> {
-        let (engine, model) = (self.context.engine, &task.snapshot.model);
-        // With one file at a time, each is an extract that is deduplicated by itself, and the table is their history.
-        let is_folder = table.inputs.all_sources().any(|source| !source.gone.is_empty() && source.files.len() > 1);
-        let Some(span) = lost.span().filter(|_| is_folder && !model.kind.has_history()) else {
-            return Ok(Superseded::default());
-        };
-        let conditions = self.conditions(&task.snapshot);
-        let Some(versions) = conditions.versions().filter(|_| !conditions.keeps_copies(&table.done)) else {
-            return Ok(Superseded::default());
-        };
-        let by_time = Model { kind: versions.kind_by_time(&model.kind), ..model.clone() };
-        let (kind, between) = (&by_time.kind, IntervalSet::from(span).without(lost));
-        let fresh = engine.scan(table, batch)?.outside(kind, lost)?;
-        let kept = engine.scan(table, &table.files)?.within(kind, span)?.outside(kind, &between)?;
-        let (name, cause) = (&model.name, super::irreplaceable::cause(table, lost));
-        let Some(losers) = versions.losers(fresh, kept)? else {
-            let times = IntervalSet::from(interval).without(lost);
-            if !times.without(&table.done).is_empty() {
-                self.warn_of_late_data(format!(
-                    "{name} deduplicates the rows of {times} without those of {lost} ({cause}), and has no key to \
-                     compare them by; gather the rows in a model by that key, and read that"
-                ));
-            }
-            return Ok(Superseded::default());
-        };
-        let times_of = |rows: Rows| engine.intervals_of(&by_time, rows);
-        let times = times_of(losers.rows())?;
-        if times.is_empty() {
-            return Ok(Superseded::default());
+    /// Notes the keys that count in each interval, for when its files have gone. `built` is what was just built.
+    pub(super) fn record_version_keys(&self, task: &Task, built: Interval, table: &mut Manifest) {
+        let (engine, lost) = (self.context.engine, table.inputs.irreplaceable());
+        let Some(versions) = self.versions(task, table, built).filter(|versions| !versions.has_key()) else { return };
+        let mut times = table.valid().union(&built.into()).without(&lost);
+        // A FULL parent may still have the rows of files that have gone.
+        if engine.changed_files(table.inputs.all_sources()).ok().is_none_or(|changes| !changes.is_empty()) {
+            times = times.without(&table.inputs.versions.recorded);
         }
-        let found = Superseded { stored: times.intersect(lost), held_back: times_of(losers.undecided()?)? };
-        if !found.held_back.is_empty() {
-            self.warn_of_late_data(format!(
-                "{name} leaves out rows of {} that it has in an earlier version ({cause}); select the columns by \
-                 which it orders the versions, so that it can tell which one wins",
-                found.held_back
-            ));
-        }
-        let mut without_losers = |files: &[DataFile], times: &IntervalSet| -> Result<Vec<DataFile>> {
-            let mut left = Vec::new();
-            for file in files {
-                if times.intersect(&file.time.unwrap_or(Interval::ALL).into()).is_empty() {
-                    left.push(file.clone());
-                    continue;
-                }
-                let rows = losers.taken_out_of(engine.scan(table, std::slice::from_ref(file))?)?;
-                let rows = rows.padded_to(&table.columns, model.dialect)?;
-                left.extend(new.write(table, &rows, model.kind.time_column().zip(file.time))?);
-            }
-            Ok(left)
-        };
-        (*batch, table.files) = (without_losers(batch, &times)?, without_losers(&table.files, &found.stored)?);
-        Ok(found)
+        let keys = self.query_down_to_sources(task, built).and_then(|query| versions.counted_keys(&query, &times));
+        // The rows are right all the same, and the next build tries again.
+        let Ok(mut keys) = keys else { return };
+        let record = &mut table.inputs.versions;
+        let others: BTreeMap<_, _> =
+            record.keys_in(&record.recorded.without(&times)).map(|(start, keys)| (*start, keys.clone())).collect();
+        keys.extend(others);
+        (record.keys, record.recorded) = (keys, record.recorded.union(&times));
+    }
+
+    fn query_down_to_sources(&self, task: &Task, interval: Interval) -> Result<Rows<'a>> {
+        let (engine, mut view) = (self.context.engine, self.books.view(Some(task.snapshot.name())));
+        view.refresh = Some(Refresh::FullQueries);
+        engine.evaluate(&task.snapshot, Window { interval, now: engine.now }, &view)
     }
 }

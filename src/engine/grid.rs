@@ -26,6 +26,14 @@ pub struct Grid {
     pub rows: Vec<Vec<Value>>,
 }
 
+impl Rows<'_> {
+    /// Computes them once, for many readers.
+    pub fn in_memory(self) -> Result<Self> {
+        let table = MemTable::try_new(arrow_schema(&self.columns()?), vec![self.batches()?])?;
+        Ok(Self::named_by_schema(self.engine, scan_of("rows", Arc::new(table))?, 0))
+    }
+}
+
 impl Engine {
     /// The values, each cast to its column's type.
     pub fn rows_of<'e>(&'e self, name: &str, grid: &Grid) -> Result<Rows<'e>> {

@@ -41,8 +41,8 @@ use std::sync::{Arc, OnceLock};
 pub use binder::{Clock, is_aggregate};
 pub use catalog::{Catalog, EarlierFiles, Reading, Relation};
 pub use changes::{
-    BeforeLateRows, Conditions, Differing, EarlierInput, FileChanges, Grouping, Input, Layout, Models, ParentChange,
-    Sizes,
+    BeforeLateRows, Conditions, Differing, EarlierInput, FileChanges, Grouping, Input, Layout, Losers, Models,
+    ParentChange, Sizes, Versions,
 };
 
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;

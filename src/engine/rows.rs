@@ -126,6 +126,11 @@ impl<'e> Rows<'e> {
         times.iter().try_fold(self, |rows, range| rows.by_time(kind, range, Expr::is_not_true))
     }
 
+    pub fn during(self, kind: &Kind, times: &IntervalSet) -> Result<Self> {
+        let Some(span) = times.span() else { return self.limit(0) };
+        self.within(kind, span)?.outside(kind, &IntervalSet::from(span).without(times))
+    }
+
     fn by_time(mut self, kind: &Kind, interval: Interval, test: fn(Expr) -> Expr) -> Result<Self> {
         let (Kind::TimeRange { time_column, format }, columns) = (kind, self.columns()?) else { return Ok(self) };
         let index =

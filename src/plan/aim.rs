@@ -65,7 +65,7 @@ impl Task {
             _ => missing.intersect(&aim.ready),
         };
         let looked_back = missing.without(&table.done).extend(unit, model.lookback, 0).intersect(&table.done);
-        missing.union(&looked_back.intersect(&aim.ready))
+        missing.union(&table.inputs.whole_batches(&missing.union(&looked_back)).intersect(&aim.ready))
     }
 
     fn whole_span(&self, aim: &Aim, table: &Manifest) -> IntervalSet {

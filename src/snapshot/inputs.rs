@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession};
+use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession, VersionKeys};
 use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
@@ -24,9 +24,6 @@ pub struct Inputs {
     /// In a table with history: those that lack late rows for good.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub missed: IntervalSet,
-    /// The part of `late` that lacks a version of a row, which may or may not win over an irreplaceable one.
-    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
-    pub held_back: IntervalSet,
     /// Finished intervals that may hold rows of files which have gone.
     pub orphaned: IntervalSet,
     /// Finished intervals whose input has been overwritten, and no longer holds their rows.
@@ -61,6 +58,11 @@ pub struct Inputs {
     pub retracted_from: BTreeMap<ModelName, Revision>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reverted: Option<Reverted>,
+    #[serde(default, skip_serializing_if = "VersionKeys::is_empty")]
+    pub versions: VersionKeys,
+    /// Where a batch's rows get its time, as with `@end_date AS day`: the batches of more than one interval, in order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub built_together: Option<Vec<Interval>>,
     /// How far the table was built before a command whose clock was ahead of the real one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ahead_from: Option<Timestamp>,
@@ -233,9 +235,17 @@ impl Inputs {
         self.overwritten = self.overwritten.union(&times.without(&self.orphaned));
     }
 
+    /// The intervals lack a change, though none of their files was rewritten for it.
     pub fn hold_back(&mut self, times: &IntervalSet) {
+        self.revalued = self.revalued.union(&times.without(&self.late));
         self.late = self.late.union(times);
-        self.held_back = self.held_back.intersect(&self.late).union(times);
+    }
+
+    /// `times`, with all of each batch in `built_together` that it touches.
+    pub fn whole_batches(&self, times: &IntervalSet) -> IntervalSet {
+        let touched =
+            self.built_together.iter().flatten().filter(|batch| !times.intersect(&(**batch).into()).is_empty());
+        times.union(&touched.copied().collect())
     }
 
     /// The days for which a file behind the parents has more rows than it had for `earlier`.
@@ -258,7 +268,8 @@ impl Inputs {
     }
 
     pub fn key_sets(&self) -> impl Iterator<Item = &KeySet> {
-        self.all_sources().flat_map(|source| &source.files).flat_map(|file| &file.key_set)
+        let of_files = self.all_sources().flat_map(|source| &source.files).flat_map(|file| &file.key_set);
+        of_files.chain(self.versions.keys.values())
     }
 
     /// The files that have gone from those.

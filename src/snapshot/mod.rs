@@ -14,6 +14,7 @@ mod renaming;
 mod row_counts;
 pub mod serving;
 mod staleness;
+mod version_keys;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
@@ -35,6 +36,7 @@ pub use renaming::Rename;
 pub use row_counts::RowCounts;
 use serde::{Deserialize, Serialize};
 pub use staleness::{Change, RESTATED, Reason, WITHHELD};
+pub use version_keys::{Arrival, VersionKeys};
 
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};

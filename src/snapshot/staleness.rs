@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cadence, Manifest};
+use super::{Cadence, Inputs, Manifest};
 use crate::model::{Kind, Model};
 use crate::secrets::hide;
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -34,6 +34,7 @@ pub struct Change {
 
 impl Manifest {
     pub fn mark_stale(&mut self, times: &IntervalSet, why: &str) {
+        let times = &self.inputs.whole_batches(times);
         let newly = times.intersect(&self.valid());
         self.stale = self.stale.union(&newly);
         self.changed = self.changed.union(&newly);
@@ -101,12 +102,12 @@ impl Manifest {
         self.take_in(&Change { why: why.to_owned(), reached, ..Change::default() }, model);
     }
 
-    /// Once the files are back, the query itself can tell which version of a row wins.
-    pub fn release_held_back(&mut self, model: &Model) {
-        if self.inputs.orphaned.is_empty() {
-            let reached = std::mem::take(&mut self.inputs.held_back);
-            self.inputs.late = self.inputs.late.without(&reached);
-            self.take_in(&Change { why: "its files are back".to_owned(), reached, ..Change::default() }, model);
+    /// Rows that were built together are stale, late or lost together.
+    pub fn widen_marks_to_batches(&mut self) {
+        let inputs = Inputs { built_together: self.inputs.built_together.clone(), ..Inputs::default() };
+        let Inputs { late, orphaned, overwritten, outdated, joined, .. } = &mut self.inputs;
+        for marks in [&mut self.stale, late, orphaned, overwritten, outdated, joined] {
+            *marks = inputs.whole_batches(marks);
         }
     }
 

@@ -92,7 +92,8 @@ fn note_losses_to_come(
         let mut table = Manifest::clone(state.ledger.get(&environment.entries[name].version)?);
         let is_below_one = snapshot.parents.iter().any(|parent| losing.contains(parent));
         if !snapshot.model.kind.is_incremental() {
-            let is_losing = engine.changed_files(&table.inputs).is_ok_and(|changes| !changes.removed.is_empty());
+            let is_losing =
+                engine.changed_files(&table.inputs.sources).is_ok_and(|changes| !changes.removed.is_empty());
             losing.extend((is_below_one || is_losing).then(|| name.clone()));
         } else if is_below_one {
             table.inputs.orphaned = table.done.clone();
@@ -167,7 +168,7 @@ impl Finding {
 
 /// The changed files behind a table that is built whole, and that is not about to be.
 pub fn behind_whole(table: &Manifest, env: &EnvName, engine: &Engine) -> Option<Late> {
-    let changes = engine.changed_files(&table.inputs).ok().filter(|changes| *changes != FileChanges::default())?;
+    let changes = engine.changed_files(&table.inputs.sources).ok().filter(|changes| !changes.is_empty())?;
     let (intervals, orphaned, taken_in, why) = Default::default();
     let (model, command) =
         (table.model.clone(), Some(format!("{} --force {}", command("run", env), shell_word(table.model.as_str()))));

@@ -53,7 +53,7 @@ mod tests;
 pub use self::aggregates::is_aggregate;
 pub use self::asof::UNTIL;
 pub use self::from::{quoted_path, reads_files};
-pub use self::subquery_joins::EXISTS;
+pub use self::subquery_joins::{EXISTS, SUBQUERY};
 
 use std::cell::Cell;
 use std::fmt::Display;

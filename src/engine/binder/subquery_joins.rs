@@ -21,6 +21,8 @@ use crate::error::{Error, Result};
 
 /// The stem of the column that is set where a subquery has a row.
 pub const EXISTS: &str = "exists";
+/// The stem of the column that holds a subquery's value.
+pub const SUBQUERY: &str = "subquery";
 
 impl Planner<'_> {
     /// Keeps the rows for which `condition` holds. Tests without subqueries go first, to leave those less to do.
@@ -105,7 +107,7 @@ impl Planner<'_> {
     fn join_value(&mut self, input: &mut LogicalPlan, rows: &Subquery) -> Result<Expr> {
         let mut plan = (*rows.subquery).clone();
         let mut value = all_columns(&plan).remove(0);
-        let (name, count) = (self.fresh_name("subquery"), self.fresh_name("count"));
+        let (name, count) = (self.fresh_name(SUBQUERY), self.fresh_name("count"));
         if plan.max_rows().is_some_and(|rows| rows <= 1) {
             plan = project(plan, vec![value.alias(&name)])?;
             value = column(&name);

@@ -73,7 +73,7 @@ pub fn is_having(filter: &Filter) -> bool {
     test.column_refs().iter().any(|column| node.schema.maybe_index_of_column(column) >= Some(first_result))
 }
 
-/// `expr` in the columns of the first node below that does more than compute, name or filter, and that node.
+/// `expr` in the columns of the first node below that does more than compute, name, filter or sort, and that node.
 #[recursive::recursive]
 pub fn definition(expr: Expr, plan: &LogicalPlan) -> (Expr, &LogicalPlan) {
     match plan {
@@ -82,6 +82,7 @@ pub fn definition(expr: Expr, plan: &LogicalPlan) -> (Expr, &LogicalPlan) {
             definition(substitute(&expr, plan.schema(), &columns_of(&node.input)), &node.input)
         }
         LogicalPlan::Filter(node) => definition(expr, &node.input),
+        LogicalPlan::Sort(node) if node.fetch.is_none() => definition(expr, &node.input),
         _ => (expr, plan),
     }
 }

@@ -8,25 +8,85 @@ use super::conditions::Conditions;
 use super::merged::TimeCopy;
 use super::outline::Outline;
 use super::pushdown::{columns_of, is_over, is_subquery, substitute};
+use super::shortfall::times_in;
 use crate::engine::Rows;
+use crate::error::Result;
 use crate::model::Window;
-use crate::time::{Interval, IntervalSet};
+use crate::snapshot::{Cadence, Manifest};
+use crate::time::{Interval, IntervalSet, Timestamp};
 
 impl Conditions<'_> {
     /// The batches in which finished `times` are built again.
-    pub fn past_batches(&self, times: &IntervalSet) -> Vec<Interval> {
-        let batches = self.snapshot.model.batches(times, self.engine.now);
-        batches.into_iter().flat_map(|batch| self.cut_into_periods(batch).unwrap_or_else(|| vec![batch])).collect()
+    pub fn past_batches(&self, table: &Manifest, times: &IntervalSet) -> Vec<Interval> {
+        let batches = self.snapshot.model.batches(&table.inputs.whole_batches(times), self.engine.now);
+        batches.into_iter().flat_map(|batch| self.cut_as_built(table, batch).unwrap_or_else(|| vec![batch])).collect()
     }
 
-    /// Runs have built its periods one by one. In one batch, all their rows would get the same time.
-    pub fn cut_into_periods(&self, batch: Interval) -> Option<Vec<Interval>> {
-        let model = &self.snapshot.model;
-        let from = |start| Interval::new(start, model.period_at(start).end().min(batch.end()));
+    /// The batches that have built `batch`, if they were several. In one, all their rows would get the same time.
+    pub fn cut_as_built(&self, table: &Manifest, batch: Interval) -> Option<Vec<Interval>> {
+        let (model, together) = (&self.snapshot.model, table.inputs.built_together.as_deref().unwrap_or_default());
+        let from = |start| {
+            let built = together.binary_search_by_key(&start, |built| built.start()).ok().map(|at| together[at]);
+            let built = built.filter(|built| built.end() <= batch.end()).unwrap_or_else(|| model.period_at(start));
+            Interval::new(start, built.end().min(batch.end()))
+        };
         if from(batch.start()) == Some(batch) || self.batch_times(batch)?.is_empty() {
             return None;
         }
-        Some(std::iter::successors(from(batch.start()), |period| from(period.end())).collect())
+        Some(std::iter::successors(from(batch.start()), |part| from(part.end())).collect())
+    }
+
+    /// Notes a batch that is now part of the table.
+    pub fn note_batch(&self, table: &mut Manifest, batch: Interval) {
+        if table.inputs.built_together.is_none() && !self.gives_rows_time_of_batch(table) {
+            return;
+        }
+        let together = table.inputs.built_together.get_or_insert_default();
+        together.retain(|built| built.overlap(batch).is_none());
+        if self.snapshot.model.unit.count(batch) > 1 {
+            together.insert(together.partition_point(|built| built.start() < batch.start()), batch);
+        }
+    }
+
+    /// Widens the table's marks to whole batches. Format 1 did not note those, so its rows must show them.
+    pub fn follow_batches(&self, table: &mut Manifest) -> Result<()> {
+        if table.inputs.built_together.is_none() && self.gives_rows_time_of_batch(table) {
+            table.inputs.built_together = self.batches_shown_by_rows(table)?;
+        }
+        table.widen_marks_to_batches();
+        Ok(())
+    }
+
+    /// Intervals with no rows count as built with their neighbour, which has the time of them all.
+    fn batches_shown_by_rows(&self, table: &Manifest) -> Result<Option<Vec<Interval>>> {
+        let (Some(model), Some(done)) = (self.by_placing_column(), table.done.span()) else { return Ok(None) };
+        let with_rows = self.engine.intervals_of(&model, self.engine.scan(table, &table.files)?)?;
+        let last = Interval::ending_at(done.end(), model.unit);
+        let has_time_of_end = self.times_in(last.hull(done)).iter().flatten().any(|time| *time >= last.start());
+        let (before, after) = if has_time_of_end { (0, 1) } else { (1, 0) };
+        let with_neighbour =
+            |gap: Interval| IntervalSet::from(gap).extend(model.unit, before, after).span()?.overlap(done);
+        Ok(Some(table.done.without(&with_rows).iter().filter_map(with_neighbour).collect()))
+    }
+
+    /// Whether rows that are chosen by their own time get that of the batch, so that one interval has those of several.
+    fn gives_rows_time_of_batch(&self, table: &Manifest) -> bool {
+        let Some(done) = table.done.span().filter(|_| table.cadence != Cadence::Whole) else { return false };
+        self.time_trace().is_some_and(|time| !time.is_copy || !self.snapshot.model.embedded.is_empty())
+            && self.batch_times(self.last_of(done)).is_some_and(|times| !times.is_empty())
+            && (!self.timed_inputs(table).is_empty()
+                || table.inputs.sources.iter().any(|source| source.batch.is_some()))
+    }
+
+    /// What `batch_times` come to.
+    fn times_in(&self, batch: Interval) -> Vec<Option<Timestamp>> {
+        let value = |time: Expr| {
+            let column = &self.snapshot.query_columns()[self.placing_column()?];
+            let plan = LogicalPlanBuilder::empty(true).project([time.alias(&column.name)]).ok()?.build().ok()?;
+            let rows = Rows::named_by_schema(self.engine, plan, 0).batches().ok()?;
+            *times_in(rows.first()?.column(0), column, &self.snapshot.model.kind).ok()?.first()?
+        };
+        self.batch_times(batch).unwrap_or_default().into_iter().map(value).collect()
     }
 
     /// The column that has the batch's time and nothing else, if that lies within the batch, as far as `last` shows.
@@ -34,14 +94,9 @@ impl Conditions<'_> {
         let position =
             self.placing_column().filter(|_| self.time_trace().is_some_and(|time| time.inputs.is_empty()))?;
         let column = &self.snapshot.query_columns()[position];
-        let lies_in = |time: Expr, batch: Interval| {
-            let plan = LogicalPlanBuilder::empty(true).project([time.alias(&column.name)]).ok()?.build().ok()?;
-            let span = Rows::named_by_schema(self.engine, plan, 0).span_in(column).ok()??;
-            Some(batch.start() <= span.start() && span.start() < batch.end())
-        };
         let has_own_time = |batch: Interval| {
-            let times = self.batch_times(batch).unwrap_or_default();
-            !times.is_empty() && times.into_iter().all(|time| lies_in(time, batch) == Some(true))
+            let (times, own) = (self.times_in(batch), batch.start()..batch.end());
+            !times.is_empty() && times.iter().all(|time| time.is_some_and(|time| own.contains(&time)))
         };
         // The start of a month lies within one of its days too.
         let before = Interval::ending_at(last.start(), self.snapshot.model.unit);

@@ -9,7 +9,7 @@ use super::outline::{Input, Outline};
 use super::shortfall::Shortfall;
 use crate::engine::Rows;
 use crate::error::Result;
-use crate::model::{Column, Window, find_column};
+use crate::model::{Column, Kind, Model, Window, find_column};
 use crate::snapshot::{Manifest, Snapshot, Trace};
 use crate::time::IntervalSet;
 
@@ -31,6 +31,13 @@ impl Conditions<'_> {
         }
         let key = model.columns_in(model.kind.key().unwrap_or(&model.partitioned_by), columns).ok()?;
         key.into_iter().find(|position| columns[*position].of.is_temporal())
+    }
+
+    /// The model, as one by time range in that column.
+    pub(super) fn by_placing_column(&self) -> Option<Model> {
+        let (model, column) = (&self.snapshot.model, &self.snapshot.query_columns()[self.placing_column()?]);
+        let by_column = Kind::TimeRange { time_column: column.name.clone(), format: None };
+        Some(Model { kind: if model.kind.is_merged() { by_column } else { model.kind.clone() }, ..model.clone() })
     }
 
     /// Those that a look-up has a part in.

@@ -1,12 +1,12 @@
 //! The columns in which a model may keep a daily copy of its look-ups, as of each day's stock.
 
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::batch_time::constants;
 use super::conditions::Conditions;
 use super::outline::{Outline, nodes_where};
 use super::pushdown::columns_of;
-use crate::model::{Column, Window, find_column};
+use crate::model::{Column, Window};
 use crate::snapshot::{Manifest, Trace};
 
 impl Conditions<'_> {
@@ -25,19 +25,22 @@ impl Conditions<'_> {
         }
     }
 
-    /// Whether the column may hold a `count(*)` of look-ups, as opposed to a constant or a part of the batch's time.
-    pub fn is_counted(&self, table: &Manifest, column: &Column) -> bool {
+    /// Those that may hold a `count(*)` of look-ups, as opposed to a constant or a part of the batch's time.
+    pub fn counting_columns(&self, table: &Manifest) -> Vec<Column> {
         let Ok(outline) = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)) else {
-            return false;
+            return Vec::new();
         };
-        let position = find_column(self.snapshot.query_columns(), &column.name);
-        let value = position.and_then(|position| columns_of(&outline.plan).into_iter().nth(position));
         let counts = |node: &LogicalPlan| {
             matches!(node, LogicalPlan::Aggregate(_)) && self.reads_only_look_ups(table, &outline, node)
         };
-        column.of.arrow().is_numeric()
-            && !nodes_where(&outline.plan, counts).is_empty()
-            && value.is_some_and(|value| constants(value, &outline.plan).is_empty())
+        if nodes_where(&outline.plan, counts).is_empty() {
+            return Vec::new();
+        }
+        let may_count = |(column, value): &(&Column, Expr)| {
+            column.of.arrow().is_numeric() && constants(value.clone(), &outline.plan).is_empty()
+        };
+        let columns = self.snapshot.query_columns().iter().zip(columns_of(&outline.plan));
+        columns.filter(may_count).map(|(column, _)| column.clone()).collect()
     }
 
     /// Whether it is a model by time range whose time is that of the batch alone.

@@ -70,7 +70,7 @@ impl Conditions<'_> {
         }
         let (engine, snapshot, model) = (self.engine, self.snapshot, self.by_time(table));
         let (mut all, mut gaining) = (IntervalSet::default(), IntervalSet::default());
-        for interval in self.past_batches(times) {
+        for interval in self.past_batches(table, times) {
             let rows = |input| engine.evaluate(snapshot, Window { interval, now: engine.now }, input);
             let compare = || engine.shortfall(&model, rows(then)?, Some(rows(now)?), snapshot.query_columns());
             let Ok(found) = compare() else { return Differing::throughout(times) };
@@ -153,7 +153,7 @@ impl<'c> FileTrial<'c> {
         let outdated = if self.has_other_changes { &table.done } else { &table.inputs.outdated };
         self.for_losses.differing(reached, |times| {
             let mut differing = IntervalSet::default();
-            for interval in conditions.past_batches(times) {
+            for interval in conditions.past_batches(table, times) {
                 let stored = engine.scan(table, &table.files)?.within(kind, interval)?;
                 let again = engine.evaluate(snapshot, Window { interval, now: engine.now }, &left)?;
                 let found = conditions.shortfall_apart_from_labels(table, [stored, again], outdated)?;

@@ -1,4 +1,4 @@
-//! The keys of a joined file as numbers, and their stored form: one sorted column of Parquet.
+//! The keys of a joined file or of deduplicated rows as numbers, and their stored form: one sorted column of Parquet.
 //!
 //! The numbers are compared with those that earlier releases stored, so how they are made must never change.
 
@@ -57,12 +57,7 @@ impl Keys {
         let (mut keys, mut count) = (Vec::new(), 0);
         let add = |batch: RecordBatch| {
             count += batch.num_rows();
-            let mut combined = numbers(batch.column(0))?;
-            for column in &batch.columns()[1..] {
-                let join = |first: i64, next| hash(0, &first.to_le_bytes()).wrapping_add(next);
-                combined = arrow::compute::binary(&combined, &numbers(column)?, join)?;
-            }
-            let mut more: Vec<i64> = combined.iter().flatten().collect();
+            let mut more: Vec<i64> = combined_numbers(batch.columns())?.iter().flatten().collect();
             more.dedup();
             // Repeats go before it grows, so that memory follows the keys and not the rows.
             if keys.len() + more.len() > keys.capacity() {
@@ -80,10 +75,14 @@ impl Keys {
         Self::sorted(all.into_iter().flat_map(|keys| keys.0).collect())
     }
 
-    fn sorted(mut keys: Vec<i64>) -> Self {
+    pub fn sorted(mut keys: Vec<i64>) -> Self {
         keys.sort_unstable();
         keys.dedup();
         Self(keys)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = i64> {
+        self.0.iter().copied()
     }
 
     pub fn are_among(&self, others: &Self) -> bool {
@@ -103,6 +102,16 @@ impl Keys {
         };
         Ok(KeySet::new(write().map_err(ArrowError::from)?.into()))
     }
+}
+
+/// One for each row, or NULL if a part of its key is.
+pub(super) fn combined_numbers(key: &[ArrayRef]) -> Result<Int64Array> {
+    let mut combined = numbers(&key[0])?;
+    for column in &key[1..] {
+        let join = |first: i64, next| hash(0, &first.to_le_bytes()).wrapping_add(next);
+        combined = arrow::compute::binary(&combined, &numbers(column)?, join)?;
+    }
+    Ok(combined)
 }
 
 fn numbers(values: &ArrayRef) -> Result<Int64Array> {

@@ -87,7 +87,12 @@ impl Conditions<'_> {
             overwritten = overwritten.without(&has_rows);
         }
         let Impact { added, removed, .. } = self.impact(changed, &impact.reached, true)?;
-        let orphaned = orphaned.intersect(&removed);
+        // A version that had lost to one which has gone comes back on its own day.
+        let may_come_back = || {
+            let versions = orphaned.span().and_then(|span| self.versions(self.last_of(span)));
+            versions.is_some_and(|versions| !versions.tells_winner())
+        };
+        let orphaned = orphaned.intersect(&if may_come_back() { removed.union(&added) } else { removed });
         table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
         table.inputs.overwritten = table.inputs.overwritten.union(&overwritten);
         if let Some(rolled_off) = rolled_off.filter(|_| !is_replaced) {

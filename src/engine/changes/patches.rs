@@ -93,7 +93,7 @@ impl Conditions<'_> {
         let (mut key, mut totals, mut has_others) = (Vec::new(), Vec::new(), false);
         let mut unselected: Vec<Expr> = aggregate.group_expr.iter().map(|part| part.clone().unalias()).collect();
         for (column, value) in self.snapshot.query_columns().iter().zip(columns_of(plan)) {
-            let (value, _) = Some(definition_below_sorts(value, plan)).filter(|(_, at)| *at == node)?;
+            let (value, _) = Some(definition(value, plan)).filter(|(_, at)| *at == node)?;
             let value = substitute(&value, &aggregate.schema, &made);
             if !steady.contains(column) {
                 continue;
@@ -135,6 +135,8 @@ impl Conditions<'_> {
             return None;
         }
         let mut earlier = BeforeLateRows { times: times.clone(), ..BeforeLateRows::default() };
+        let files = table.inputs.sources.iter().flat_map(|source| &source.files);
+        let times_now: HashMap<_, _> = files.map(|file| (&file.path, file.time)).collect();
         for source in saved.inputs.sources.iter().filter(|source| !is_look_up(source)) {
             let listing = Listing::of(self.engine, source).ok()?;
             if listing.changed().next().is_none() {
@@ -146,9 +148,7 @@ impl Conditions<'_> {
             }
             for (file, status) in listing.changed() {
                 let FileStatus::Rewritten(old) = status else { continue };
-                let new =
-                    table.inputs.sources.iter().flat_map(|source| &source.files).find(|new| new.path == file.path);
-                let rewritten = old.time?.hull(new?.time?).into();
+                let rewritten = old.time?.hull((*times_now.get(&file.path)?)?).into();
                 earlier.times = earlier.times.without(&self.reach_in_sources(&table.inputs, &rewritten, times));
             }
             earlier.files.insert(source.paths.clone(), without_late_rows(listing)?);
@@ -210,14 +210,6 @@ fn with_signs(plus: Rows, minus: Rows, columns: &[Column]) -> Result<LogicalPlan
 
 fn names(columns: &[Column]) -> impl Iterator<Item = Expr> {
     columns.iter().map(|column| named(&column.name))
-}
-
-#[recursive::recursive]
-fn definition_below_sorts(value: Expr, plan: &LogicalPlan) -> (Expr, &LogicalPlan) {
-    match definition(value, plan) {
-        (value, LogicalPlan::Sort(sort)) if sort.fetch.is_none() => definition_below_sorts(value, &sort.input),
-        found => found,
-    }
 }
 
 /// Whether `value` is a sum or a count over `input`, which `column` holds without rounding.

@@ -41,6 +41,12 @@ pub struct FileChanges {
     pub undated: Vec<String>,
 }
 
+impl FileChanges {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.removed.is_empty()
+    }
+}
+
 /// How a model reads one source.
 struct Reader<'a> {
     input: Input,
@@ -52,9 +58,9 @@ struct Reader<'a> {
 
 impl Engine {
     /// How the files behind a table that is built whole differ from those that it was built from.
-    pub fn changed_files(&self, inputs: &Inputs) -> Result<FileChanges> {
+    pub fn changed_files<'s>(&self, sources: impl IntoIterator<Item = &'s SourceRead>) -> Result<FileChanges> {
         let mut changes = FileChanges::default();
-        for source in &inputs.sources {
+        for source in sources {
             let listing = Listing::of(self, source)?;
             changes.files.extend(listing.changed().map(|(file, _)| hide(&file.path)));
             changes.removed.extend(listing.gone.iter().map(|file| hide(&file.path)));

@@ -1,139 +1,251 @@
 //! A query that keeps one version of each row, as `QUALIFY row_number() OVER (PARTITION BY id ...) = 1` does.
 //!
 //! It cannot see a version whose file has gone. The model's table still has that one, so the two are compared there.
+//! Where the table lacks the key, the state has the keys of each interval.
+
+use std::collections::{BTreeMap, HashSet};
 
 use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::logical_expr::{
-    Distinct, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, Window as WindowNode, binary_expr,
-    lit, when,
+    Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, lit, when,
 };
 
 use super::aggregates::definition;
-use super::bounds::{Literals, comparison, conjuncts};
+use super::bounds::{BatchTime, Literals, contains, is_moment};
+use super::choices::{Choice, RANKS, filtered, find_choices};
 use super::conditions::Conditions;
-use super::outline::Outline;
-use super::pushdown::{columns_of, is_grouping_set, is_over, named, substitute};
+use super::key_sets::{Keys, combined_numbers};
+use super::outline::{Input, Outline, nodes_where};
+use super::pushdown::{is_subquery, named};
+use super::shortfall::times_in;
 use crate::engine::Rows;
 use crate::engine::functions::without_casts;
+
 use crate::error::Result;
-use crate::model::{Column, Kind, Type, Window};
+use crate::model::{Column, Model, Type, Window};
+use crate::snapshot::KeySet;
 use crate::sql::Dialect;
+use crate::time::{Interval, IntervalSet, Timestamp};
 
 const IS_UNDECIDED: &str = "is undecided";
 
 /// How the versions of a row are told apart by the model's own columns.
 pub struct Versions {
-    /// Another version may have another one.
-    pub time: Column,
+    /// The model, as one by the time that two versions may differ in.
+    pub by_time: Model,
+    /// The paths of the sources that the versions come from.
+    pub sources: Vec<Vec<String>>,
+    columns: Vec<Column>,
+    /// A position in `columns`, like those below.
+    time: usize,
     /// `None` unless the model selects all of it.
-    key: Option<Vec<Column>>,
+    key: Option<Vec<usize>>,
     /// As far as the model selects it, each with whether the least value comes first.
-    order: Vec<(Column, bool)>,
+    order: Vec<(usize, bool)>,
+    batch_time: BatchTime,
 }
 
 /// The versions that give way to one of another time, each by its key and time.
-#[derive(Clone)]
 pub struct Losers<'e>(Rows<'e>);
 
-/// The node that chooses among the versions, with its expressions in the columns of `input`.
-struct Choice<'p> {
-    key: Vec<Expr>,
-    order: Vec<SortExpr>,
-    input: &'p LogicalPlan,
-    /// The model's columns, as far as they come from there.
-    values: Vec<Option<Expr>>,
-}
+/// By the start of each interval.
+type KeysByTime = BTreeMap<Timestamp, Keys>;
 
 impl Conditions<'_> {
-    /// `None` unless versions that lie in different intervals, keys or partitions take each other's place.
-    pub fn versions(&self) -> Option<Versions> {
-        let (columns, now) = (self.snapshot.query_columns(), Window::made_up(0).now);
-        let position = self.placing_column()?;
-        let outline = |which| {
-            let window = Window { now, ..Window::made_up(which) };
-            Outline::through_full_models(self.engine, self.models, self.snapshot, window).ok()
+    /// `None` unless versions that come from files, and lie in different intervals, take each other's place.
+    pub fn versions(&self, batch: Interval) -> Option<Versions> {
+        let (columns, time, now) = (self.snapshot.query_columns(), self.placing_column()?, self.engine.now);
+        let outline = |interval| {
+            Outline::through_full_models(self.engine, self.models, self.snapshot, Window { interval, now }).ok()
         };
-        let plan = outline(0)?.plan;
-        let choice = find_choice(&plan, columns_of(&plan).into_iter().map(Some).collect(), position, Vec::new())?;
-        // Then it chooses among one batch's rows, and other batches have their own.
-        if Literals::of(&plan).beyond(&Literals::of(&outline(1)?.plan)).is_in_plan(choice.input) {
-            return None;
-        }
-        let time = columns.get(position)?.clone();
-        if choice
-            .key
-            .iter()
-            .any(|part| choice.column_with(part, columns, Type::is_temporal).is_some_and(|(found, _)| found == time))
-        {
-            return None;
-        }
-        let key = choice.key.iter().map(|part| Some(choice.column_with(part, columns, Type::is_key_like)?.0));
+        let own = outline(batch)?;
+        let mut choices = Some(find_choices(&own.plan, time)).filter(|choices| !choices.is_empty())?;
+        let other = outline(Window::made_up(0).interval)?;
+        let batch_time = Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
+        // Such a one chooses among one batch's rows, and other batches have their own.
+        choices.retain(|choice| !batch_time.is_in_plan(&choice.winners));
+        let paths_at_any_time = |input: &Input| match input {
+            Input::Files(paths) => other.inputs.values().any(|known| known == input).then(|| paths.clone()),
+            Input::Table(_) => None,
+        };
+        let inputs = choices.iter().flat_map(|choice| own.scans_below(&choice.winners)).flatten();
+        let sources: Vec<_> = inputs.filter_map(paths_at_any_time).collect();
+        let choice = choices.first().filter(|_| !sources.is_empty())?;
+
+        let key = choice.rule.key.iter().map(|part| Some(column_with(choice, part, columns, Type::is_key_like)?.0));
         let mut order = Vec::new();
-        for sort in choice.order.iter().filter(|sort| !choice.key.contains(&sort.expr)) {
-            let Some((column, is_cast)) = choice.column_with(&sort.expr, columns, Type::is_temporal) else { break };
+        for sort in choice.rule.order.iter().filter(|sort| !choice.rule.key.contains(&sort.expr)) {
+            let Some((column, is_cast)) = column_with(choice, &sort.expr, columns, Type::is_temporal) else { break };
             order.push((column, sort.asc));
             // Versions of one day may still differ in their timestamps.
             if is_cast {
                 break;
             }
         }
-        Some(Versions { time, key: key.collect(), order })
+        Some(Versions {
+            by_time: self.by_placing_column()?,
+            sources,
+            columns: columns.to_vec(),
+            time,
+            key: key.collect::<Option<_>>().filter(|_| !choice.above.is_in_union),
+            order: if reads_losers_too(&own, choice) { Vec::new() } else { order },
+            batch_time,
+        })
     }
 }
 
-impl Versions {
-    /// One by which `Rows::within` gives the rows of some times.
-    pub fn kind_by_time(&self, own: &Kind) -> Kind {
-        match own {
-            Kind::TimeRange { .. } => own.clone(),
-            _ => Kind::TimeRange { time_column: self.time.name.clone(), format: None },
+/// Then a row is made of more than the version that wins, and one that lacks the others must not replace it.
+fn reads_losers_too(outline: &Outline, choice: &Choice) -> bool {
+    let blends = |function: &Expr| match function.clone().unalias() {
+        Expr::WindowFunction(call) => {
+            !RANKS.contains(&call.fun.name()) && choice.rule.window.as_ref() != Some(function)
         }
+        _ => false,
+    };
+    let has_blend =
+        |node: &LogicalPlan| matches!(node, LogicalPlan::Window(node) if node.window_expr.iter().any(blends));
+    let within = outline.scans_below(&choice.winners);
+    let everywhere = outline.scans_below(&outline.plan).into_iter().filter(|scan| within.contains(scan));
+    everywhere.count() > within.len() || !nodes_where(&outline.plan, has_blend).is_empty()
+}
+
+/// The position of the column that holds `wanted`, or else a cast of it to a type that `will_do`, and whether it is such a cast.
+fn column_with(
+    choice: &Choice,
+    wanted: &Expr,
+    columns: &[Column],
+    will_do: fn(&Type) -> bool,
+) -> Option<(usize, bool)> {
+    let traced = |expr: &Expr| definition(expr.clone(), &choice.input).0;
+    let wanted = traced(wanted);
+    let found = choice.above.values.iter().zip(columns).enumerate().filter_map(|(position, (value, column))| {
+        let value = traced(value.as_ref()?);
+        let is_cast = value != wanted;
+        (!is_cast || (will_do(&column.of) && *without_casts(&value) == wanted)).then_some((position, is_cast))
+    });
+    found.min_by_key(|(_, is_cast)| *is_cast)
+}
+
+/// In each method, `query` is the model's own, with the queries of FULL models in the place of their tables.
+impl Versions {
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
     }
 
-    /// Where the order does not tell, the `kept` version wins, as it is the only copy. `None` with no key to go by.
-    pub fn losers<'e>(&self, new: Rows<'e>, kept: Rows<'e>) -> Result<Option<Losers<'e>>> {
-        let Some(key) = &self.key else { return Ok(None) };
+    pub(super) fn tells_winner(&self) -> bool {
+        self.has_key() && !self.order.is_empty()
+    }
+
+    /// Holds the versions that the query chooses for `times` against the `kept` rows. `None` with no key to go by.
+    pub fn losers<'e>(&self, query: &Rows<'e>, times: &IntervalSet, kept: Rows<'e>) -> Result<Option<Losers<'e>>> {
+        let (Some(key), Some(choice)) = (&self.key, self.choices(query).next()) else { return Ok(None) };
+        let compared: HashSet<_> = self.order.iter().map(|(at, _)| *at).chain(key.clone()).chain([self.time]).collect();
+        let values = compared.iter().filter_map(|at| Some((choice.above.values[*at].clone()?, &self.columns[*at])));
+        let values = values.map(|(value, column)| value.alias(&column.name));
+        let new = self.during(query, LogicalPlanBuilder::from(choice.winners.clone()).project(values)?, times)?;
+
+        let key: Vec<Column> = key.iter().map(|at| self.columns[*at].clone()).collect();
         let (engine, bytes) = (new.engine, new.input_bytes + kept.input_bytes);
-        let mut pairs = aliased(new, "new")?.join_detailed(
-            aliased(kept, "kept")?.build()?,
+        let mut pairs = aliased(new, &self.columns, "new")?.join_detailed(
+            aliased(kept, &self.columns, "kept")?.build()?,
             JoinType::Inner,
-            (all_of("new", key), all_of("kept", key)),
+            (all_of("new", &key), all_of("kept", &key)),
             None,
             NullEquality::NullEqualsNull,
         )?;
-        let [new_time, kept_time] = ["new", "kept"].map(|side| Expr::from(of(side, &self.time)));
+        let both = |at: usize| ["new", "kept"].map(|side| Expr::from(of(side, &self.columns[at])));
+        let [new_time, kept_time] = both(self.time);
         pairs = pairs.filter(new_time.clone().not_eq(kept_time.clone()))?;
 
         let mut new_wins = lit(ScalarValue::Boolean(None));
-        for (column, is_ascending) in self.order.iter().rev() {
-            let [new, kept] = ["new", "kept"].map(|side| Expr::from(of(side, column)));
+        for (position, is_ascending) in self.order.iter().rev() {
+            let [new, kept] = both(*position);
             let comes_first = if *is_ascending { Operator::Lt } else { Operator::Gt };
             new_wins = when(new.clone().eq(kept.clone()), new_wins).otherwise(binary_expr(new, comes_first, kept))?;
         }
-        let time = when(new_wins.clone(), kept_time).otherwise(new_time)?.alias(&self.time.name);
+        let time = when(new_wins.clone(), kept_time).otherwise(new_time)?.alias(&self.columns[self.time].name);
         let keys = key.iter().map(|column| Expr::from(of("new", column)).alias(&column.name));
         let plan = pairs.project(keys.chain([time, new_wins.is_null().alias(IS_UNDECIDED)]))?.build()?;
-        Ok(Some(Losers(Rows::named_by_schema(engine, plan, bytes))))
+        Ok(Some(Losers(Rows::named_by_schema(engine, plan, bytes).in_memory()?)))
+    }
+
+    /// The keys of the versions that count in each interval of `times`, by its start.
+    pub fn counted_keys(&self, query: &Rows, times: &IntervalSet) -> Result<BTreeMap<Timestamp, KeySet>> {
+        let keys = self.keys(query, times, true)?.into_iter();
+        keys.map(|(start, keys)| Ok((start, keys.to_set()?))).collect()
+    }
+
+    /// Those of `times` for which the query chooses a version with a key in one of the `kept` sets.
+    pub fn with_keys_of(&self, query: &Rows, times: &IntervalSet, kept: &[&KeySet]) -> Result<IntervalSet> {
+        let (engine, unit, by_time) = (query.engine, self.by_time.unit, self.keys(query, times, false)?);
+        let mut chosen: Vec<_> =
+            by_time.iter().flat_map(|(start, keys)| keys.iter().map(move |key| (key, start))).collect();
+        chosen.sort_unstable();
+        let mut starts = HashSet::new();
+        for set in kept {
+            let find = |key| chosen.binary_search_by_key(&key, |(key, _)| *key).ok();
+            starts.extend(engine.load_keys(set)?.iter().filter_map(find).map(|found| *chosen[found].1));
+        }
+        Ok(starts.into_iter().filter_map(|start| Interval::new(start, unit.add(start, 1))).collect())
+    }
+
+    /// With `only_counted`, without the versions that the query leaves out further up, as it may unpaid orders.
+    fn keys(&self, query: &Rows, times: &IntervalSet, only_counted: bool) -> Result<KeysByTime> {
+        let (time, model) = (&self.columns[self.time], &self.by_time);
+        let mut found: BTreeMap<Timestamp, Vec<i64>> = BTreeMap::new();
+        for (branch, Choice { winners, rule, above, .. }) in self.choices(query).enumerate() {
+            let tests = above.tests.iter().filter(|test| only_counted && self.holds_at_any_time(test, &winners));
+            let winners = filtered(&winners, tests.cloned()).unwrap_or(winners);
+            // Each branch has keys of its own.
+            let key = rule.key.into_iter().chain((branch > 0).then(|| lit(branch as u64)));
+            let key = key.enumerate().map(|(position, part)| part.alias(format!("key {position}")));
+            let values = above.values[self.time].iter().map(|value| value.clone().alias(&time.name)).chain(key);
+            let rows = self.during(query, LogicalPlanBuilder::from(winners).project(values)?, times)?;
+            rows.for_each(|batch| {
+                let keys = combined_numbers(&batch.columns()[1..])?;
+                for (at, key) in times_in(batch.column(0), time, &model.kind)?.into_iter().zip(&keys) {
+                    let Some((at, key)) = at.zip(key) else { continue };
+                    found.entry(model.unit.floor(at)).or_default().push(key);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(found.into_iter().map(|(start, keys)| (start, Keys::sorted(keys))).collect())
+    }
+
+    /// Whether a test is on the row alone, and neither on a time nor on the rows that it is grouped with.
+    fn holds_at_any_time(&self, test: &Expr, rows: &LogicalPlan) -> bool {
+        let is_unsteady = |part: &Expr| {
+            is_subquery(part)
+                || matches!(part, Expr::AggregateFunction(_))
+                || part.get_type(rows.schema()).is_ok_and(|of| is_moment(&of))
+        };
+        !self.batch_time.is_in(test) && !contains(test, is_unsteady)
+    }
+
+    fn choices(&self, query: &Rows) -> impl Iterator<Item = Choice> {
+        find_choices(&query.plan, self.time).into_iter().filter(|choice| !self.batch_time.is_in_plan(&choice.winners))
+    }
+
+    fn during<'e>(&self, query: &Rows<'e>, plan: LogicalPlanBuilder, times: &IntervalSet) -> Result<Rows<'e>> {
+        Rows::named_by_schema(query.engine, plan.build()?, query.input_bytes).during(&self.by_time.kind, times)
     }
 }
 
 impl<'e> Losers<'e> {
-    pub fn rows(&self) -> Rows<'e> {
-        self.0.clone()
+    /// Those that may just as well have won, or else the others.
+    pub fn rows(&self, are_undecided: bool) -> Result<Rows<'e>> {
+        let plan = LogicalPlanBuilder::from(self.0.plan.clone()).filter(named(IS_UNDECIDED).eq(lit(are_undecided)))?;
+        Ok(Rows::named_by_schema(self.0.engine, plan.build()?, self.0.input_bytes))
     }
 
-    /// Those that might have won.
-    pub fn undecided(&self) -> Result<Rows<'e>> {
-        let plan = LogicalPlanBuilder::from(self.0.plan.clone()).filter(named(IS_UNDECIDED))?.build()?;
-        Ok(Rows::named_by_schema(self.0.engine, plan, self.0.input_bytes))
-    }
-
+    /// The undecided ones stay.
     pub fn taken_out_of(&self, rows: Rows<'e>) -> Result<Rows<'e>> {
-        let mut columns = self.0.columns()?;
+        let (mut columns, all) = (self.0.columns()?, rows.columns()?);
         columns.pop();
         let bytes = rows.input_bytes + self.0.input_bytes;
-        let others = aliased(self.rows(), "losers")?.join_detailed(
-            aliased(rows, "all")?.build()?,
+        let others = aliased(self.rows(false)?, &columns, "losers")?.join_detailed(
+            aliased(rows, &all, "all")?.build()?,
             JoinType::RightAnti,
             (all_of("losers", &columns), all_of("all", &columns)),
             None,
@@ -143,80 +255,8 @@ impl<'e> Losers<'e> {
     }
 }
 
-impl Choice<'_> {
-    /// The model's column that holds `wanted`, or else a cast of it to a type that `will_do`, and whether it is such a cast.
-    fn column_with(&self, wanted: &Expr, columns: &[Column], will_do: fn(&Type) -> bool) -> Option<(Column, bool)> {
-        let traced = |expr: &Expr| definition(expr.clone(), self.input).0;
-        let wanted = traced(wanted);
-        let found = self.values.iter().zip(columns).filter_map(|(value, column)| {
-            let value = traced(value.as_ref()?);
-            let is_cast = value != wanted;
-            (!is_cast || (will_do(&column.of) && *without_casts(&value) == wanted)).then(|| (column.clone(), is_cast))
-        });
-        found.min_by_key(|(_, is_cast)| *is_cast)
-    }
-}
-
-/// Follows the value at position `time` down. `tests` are those that the rows of `plan` must pass further up.
-#[recursive::recursive]
-fn find_choice(plan: &LogicalPlan, values: Vec<Option<Expr>>, time: usize, mut tests: Vec<Expr>) -> Option<Choice<'_>> {
-    let own_time = values.get(time)?.as_ref().filter(|time| time.any_column_refs())?;
-    let (input, own_values) = match plan {
-        LogicalPlan::Projection(node) => (node.input.as_ref(), node.expr.clone()),
-        LogicalPlan::SubqueryAlias(node) => (node.input.as_ref(), columns_of(&node.input)),
-        LogicalPlan::Distinct(Distinct::On(node)) => (node.input.as_ref(), node.select_expr.clone()),
-        LogicalPlan::Aggregate(node) if !node.group_expr.iter().any(is_grouping_set) => {
-            (node.input.as_ref(), [&node.group_expr[..], &node.aggr_expr].concat())
-        }
-        LogicalPlan::Join(_)
-        | LogicalPlan::Filter(_)
-        | LogicalPlan::Window(_)
-        | LogicalPlan::Sort(_)
-        | LogicalPlan::Distinct(Distinct::All(_)) => {
-            (plan.inputs().into_iter().find(|input| is_over(own_time, input.schema()))?, columns_of(plan))
-        }
-        _ => return None,
-    };
-    let below = |expr: &Expr| Some(substitute(expr, plan.schema(), &own_values)).filter(|e| is_over(e, input.schema()));
-    let values: Vec<_> = values.iter().map(|value| below(value.as_ref()?)).collect();
-    let chosen_by = match plan {
-        LogicalPlan::Window(node) => first_of_each(node, &tests),
-        LogicalPlan::Distinct(Distinct::On(node)) => {
-            Some((node.on_expr.clone(), node.sort_expr.clone().unwrap_or_default()))
-        }
-        _ => None,
-    };
-    if let Some((key, order)) = chosen_by {
-        return Some(Choice { key, order, input, values });
-    }
-    if let LogicalPlan::Filter(node) = plan {
-        tests.extend(conjuncts(&node.predicate));
-    }
-    find_choice(input, values, time, tests.iter().filter_map(below).collect())
-}
-
-/// The partition and the order of a rank that one of `tests` requires to be 1.
-fn first_of_each(node: &WindowNode, tests: &[Expr]) -> Option<(Vec<Expr>, Vec<SortExpr>)> {
-    let ranks = node.schema.columns().into_iter().skip(node.input.schema().fields().len()).map(Expr::Column);
-    let is_first = |rank: &Expr| {
-        tests.iter().filter_map(comparison).any(|(left, op, right)| {
-            let limit = without_casts(right).as_literal().map(ToString::to_string);
-            without_casts(left) == rank
-                && matches!(
-                    (op, limit.as_deref()),
-                    (Operator::Eq | Operator::LtEq, Some("1")) | (Operator::Lt, Some("2"))
-                )
-        })
-    };
-    let (_, function) = ranks.zip(&node.window_expr).find(|(rank, _)| is_first(rank))?;
-    let Expr::WindowFunction(call) = function.clone().unalias() else { return None };
-    let is_rank = ["row_number", "rank", "dense_rank"].contains(&call.fun.name());
-    (is_rank && !call.params.partition_by.is_empty()).then_some((call.params.partition_by, call.params.order_by))
-}
-
-fn aliased(rows: Rows, side: &str) -> Result<LogicalPlanBuilder> {
-    let columns = rows.columns()?;
-    Ok(LogicalPlanBuilder::from(rows.padded_to(&columns, Dialect::DuckDb)?.plan).alias(side)?)
+fn aliased(rows: Rows, columns: &[Column], side: &str) -> Result<LogicalPlanBuilder> {
+    Ok(LogicalPlanBuilder::from(rows.padded_to(columns, Dialect::DuckDb)?.plan).alias(side)?)
 }
 
 fn of(side: &str, column: &Column) -> datafusion::common::Column {

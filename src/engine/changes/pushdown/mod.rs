@@ -370,7 +370,7 @@ fn is_beyond_row(expr: &Expr) -> bool {
         || matches!(expr, Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::OuterReferenceColumn(..))
 }
 
-fn subquery_of(expr: &Expr) -> Option<&LogicalPlan> {
+pub fn subquery_of(expr: &Expr) -> Option<&LogicalPlan> {
     match expr {
         Expr::Exists(exists) => Some(&exists.subquery.subquery),
         Expr::InSubquery(within) => Some(&within.subquery.subquery),
