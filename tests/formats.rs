@@ -121,3 +121,52 @@ fn format_1_does_not_drop_rows_whose_input_has_changed() {
     project.edit("models/orders.sql", "SELECT id,", "SELECT id, 1 AS unread,");
     project.fails("plan --auto-apply @2026-01-05", &["p.orders", "cannot be built again"]);
 }
+
+/// Two days of `queries`, planned in one batch, in a state that lacks a `field` of its tables' inputs as format 1 does.
+fn planned_without(field: &str, queries: &[(&str, &str)]) -> Project {
+    let project = Project::empty();
+    project.write("config.yaml", "model_defaults: {dialect: duckdb, start: 2026-01-01}");
+    project.write("in/1.csv", "id,day,amount\n1,2026-01-01,100\n");
+    project.write("in/2.csv", "id,day,amount\n2,2026-01-02,10\n");
+    for (name, query) in queries {
+        let header = format!("MODEL (name s.{name}, kind INCREMENTAL_BY_TIME_RANGE (time_column day));");
+        project.write(format!("models/{name}.sql"), format!("{header}\n{query}"));
+    }
+    project.ok("plan --auto-apply @2026-01-03");
+    project.ok("state export -o export.json");
+    let mut state: serde_json::Value = serde_json::from_str(&project.read("export.json")).unwrap();
+    for manifest in state["manifests"].as_array_mut().unwrap() {
+        assert!(manifest["inputs"].as_object_mut().unwrap().remove(field).is_some());
+    }
+    project.write("export.json", state.to_string());
+    project.ok("state import -i export.json --replace");
+    project
+}
+
+#[test]
+fn a_batch_that_format_1_did_not_note_is_still_built_again_whole() {
+    let sum = "AS day, sum(amount) AS amount FROM read_csv('in/*.csv') WHERE day BETWEEN @start_date AND @end_date";
+    let [at_start, at_end] = ["@start_date", "@end_date"].map(|time| format!("SELECT {time} {sum}"));
+    let project = planned_without("built_together", &[("at_start", &at_start), ("at_end", &at_end)]);
+    project.write("in/late.csv", "id,day,amount\n3,2026-01-01,1\n");
+    project.ok("run @2026-01-03");
+    assert_eq!(project.rows("FROM s.at_start"), ["2026-01-01,111"]);
+    assert_eq!(project.rows("FROM s.at_end"), ["2026-01-02,111"]);
+}
+
+#[test]
+fn a_sum_of_deduplicated_rows_warns_until_it_has_seen_the_files_that_went_before_the_upgrade() {
+    let latest = "SELECT DISTINCT ON (id) * FROM read_csv('in/*.csv') ORDER BY id, day DESC";
+    let sum = format!("SELECT day, sum(amount) AS amount FROM ({latest}) GROUP BY day");
+    let project = planned_without("versions", &[("daily", &sum)]);
+    let archived = project.read("in/1.csv");
+    project.write("in/3.csv", "id,day,amount\n3,2026-01-03,5\n");
+    std::fs::remove_file(project.path("in/1.csv")).unwrap();
+    assert!(project.call("run @2026-01-04").err.contains("without those of 2026-01-01, whose keys are not known"));
+
+    project.write("in/1.csv", archived);
+    project.ok("run @2026-01-05");
+    std::fs::remove_file(project.path("in/1.csv")).unwrap();
+    project.write("in/5.csv", "id,day,amount\n1,2026-01-05,60\n");
+    project.fails("run @2026-01-06", &["a row of 2026-01-05 would count twice"]);
+}

@@ -151,8 +151,9 @@ impl Work<'_> {
             if is_replay && !afresh && pending.last().is_none_or(|next| Some(next.start()) >= stored.built_until()) {
                 let cleared = Manifest { files: cleared.clone(), ..Manifest::clone(&stored) };
                 self.keep_gathered_rows(task, &cleared, first.hull(interval), &mut table, &mut new)?;
-                thinned =
-                    thinned.union(&self.drop_superseded_in_replay(task, first.hull(interval), &mut table, &mut new)?);
+                let superseded =
+                    self.drop_superseded_in_replay(task, (&stored, first.hull(interval)), &mut table, &mut new);
+                thinned = thinned.union(&superseded.map_err(|error| in_batch(task, interval, error))?);
             }
             new.discard_all_but(&[&table.files[..], &cleared].concat());
             total += rows;
@@ -161,6 +162,7 @@ impl Work<'_> {
         }
         new.discard_all_but(&table.files);
         table.inputs.settle(&first.hull(*last).into());
+        table.inputs.taken_in = table.inputs.taken_in.union(&thinned);
         // Rows that another environment made by such a clock must not become prod's.
         let is_preview_of_future = engine.now > (self.context.wall)() && !self.environment.name.is_prod();
         if is_preview_of_future || (self.is_ahead(task) && !task.is_whole()) {
@@ -247,10 +249,7 @@ impl Work<'_> {
         new: &mut NewFiles,
     ) -> Result<(u64, IntervalSet)> {
         let model = &task.snapshot.model;
-        let failed = |error: Error| {
-            let batch = task.batch_suffix(window.interval);
-            model.locate(error).context(format_args!("{}{batch}", model.name))
-        };
+        let failed = |error| in_batch(task, window.interval, error);
         let _turn = model.has_statements().then(|| self.statement_turn.lock());
         let stage = if table.done.is_empty() { Stage::Creating } else { Stage::Evaluating };
         let mut view = self.books.view(Some(&model.name));
@@ -269,9 +268,10 @@ impl Work<'_> {
         let rebuilt = IntervalSet::from(window.interval).without(&kept.all());
         let lost = table.inputs.irreplaceable();
         let lost = if model.kind.is_merged() { lost } else { lost.without(&rebuilt) };
-        let superseded = self.find_superseded(task, window.interval, &lost, table).map_err(failed)?;
-        let in_batch = superseded.stored.union(&superseded.new).intersect(&window.interval.into());
-        batch = self.without_superseded((model, table), &batch, (&superseded, &in_batch), new).map_err(failed)?;
+        let superseded =
+            self.find_superseded(task, window.interval, [&lost, &IntervalSet::default()], table).map_err(failed)?;
+        let of_batch = superseded.stored.union(&superseded.new).intersect(&window.interval.into());
+        batch = self.without_superseded((model, table), &batch, (&superseded, &of_batch), new).map_err(failed)?;
         table.files = self
             .without_superseded((model, table), &table.files, (&superseded, &superseded.stored), new)
             .map_err(failed)?;
@@ -346,4 +346,10 @@ impl Work<'_> {
         let files = new.compact(&Manifest { files, ..table.clone() }, None)?;
         Ok(new.keep(files))
     }
+}
+
+/// Says in which model and batch the error arose.
+fn in_batch(task: &Task, batch: Interval, error: Error) -> Error {
+    let model = &task.snapshot.model;
+    model.locate(error).context(format_args!("{}{}", model.name, task.batch_suffix(batch)))
 }

@@ -74,6 +74,14 @@ pub(super) fn cause(table: &Manifest, times: &IntervalSet) -> String {
     }
 }
 
+/// What to do about files that have gone.
+pub(super) fn way_back(table: &Manifest) -> &'static str {
+    match table.inputs.counted.values().flatten().all(|source| source.gone.is_empty()) {
+        true => "put the input back",
+        false => "put the input back and build the FULL model that reads it with `vulcan run --force`",
+    }
+}
+
 /// The intervals that another environment built while all the files that `served` lacks were still there.
 fn built_before_loss(served: &Manifest, draft: &Manifest) -> IntervalSet {
     let also_lost: HashSet<_> = draft.inputs.gone().filter_map(|file| file.content).collect();
@@ -307,14 +315,13 @@ impl Work<'_> {
         };
         let what = if task.is_some() { "the plan" } else { "removing the model" };
         let message = format!("{what} would drop rows of {name} from {lost} that cannot be built again: {why}");
+        let (is_restated, back) = (self.plan.is_some_and(|plan| !plan.restated.is_empty()), way_back(&served.table));
         let way_out = match task {
             None => "if it has another name now, give that model `renamed_from`",
-            Some(_) if self.plan.is_some_and(|plan| !plan.restated.is_empty()) && old.kind.is_merged() => {
-                "put the input back, or restate only later intervals with --start"
+            Some(_) if is_restated && old.kind.is_merged() => {
+                &format!("{back}, or restate only later intervals with --start")
             }
-            Some(_) if self.plan.is_some_and(|plan| !plan.restated.is_empty()) => {
-                "put the input back, or restate only other intervals with --start and --end"
-            }
+            Some(_) if is_restated => &format!("{back}, or restate only other intervals with --start and --end"),
             Some(_) => {
                 "pass --forward-only to keep those rows and apply the change from now on, after which finished intervals take no late rows"
             }

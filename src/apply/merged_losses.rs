@@ -214,7 +214,7 @@ impl Work<'_> {
             let others = kind.map(|kind| engine.scan(table, &table.files)?.outside(&kind, &withheld)).transpose()?;
             table.files = others.map(|rows| new.write(table, &rows, None)).transpose()?.unwrap_or_default();
         }
-        table.inputs.late = table.inputs.late.union(&withheld.intersect(&stored.stale));
+        table.inputs.hold_back(&withheld.intersect(&stored.stale));
         table.files = self.merge(model, window, table, &gathered, new)?;
         Ok(())
     }

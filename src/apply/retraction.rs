@@ -24,7 +24,7 @@ impl Work<'_> {
         let cleared = retracted.intersect(&replayed.into()).intersect(&table.done);
         let lost = self.lost_intervals(task, table).intersect(&cleared);
         if !table.inputs.retracted_from.is_empty() {
-            table.inputs.late = table.inputs.late.union(&lost.intersect(&table.inputs.retracted));
+            table.inputs.hold_back(&lost.intersect(&table.inputs.retracted));
         }
         let cleared = cleared.without(&lost);
         if cleared.is_empty() || !table.cadence.replays_merges(&model.kind) {

@@ -41,7 +41,10 @@ impl Work<'_> {
             self.tell_of_missed_rows(task, &missed, &format!("rows of {name} changed"));
             table.inputs.missed = table.inputs.missed.union(&missed);
             let kept = conditions.follow_parent(&mut table, &change, &differing).without(&table.stale);
-            table.inputs.counted.remove(name);
+            let was_counted = table.inputs.counted.remove(name).is_some();
+            if new.inputs.losses.files_gone.is_some() && !(was_counted && change.sources.is_some()) {
+                table.inputs.untraced = table.inputs.orphaned.clone();
+            }
             let counted = change.sources.filter(|sources| !sources.is_empty());
             table.inputs.counted.extend(counted.map(|sources| (name.clone(), sources)));
             self.tell_of_kept_rows(task, &kept, &format!("{name} no longer has them"));

@@ -38,12 +38,12 @@ impl<'a> Work<'a> {
     }
 
     /// Holds the versions that the query chooses against those of `lost`, which it cannot see. It is an error if one
-    /// should give way and cannot.
+    /// should give way and cannot. `gained` is the part of `lost` that has got new rows all the same.
     pub(super) fn find_superseded(
         &self,
         task: &Task,
         batch: Interval,
-        lost: &IntervalSet,
+        [lost, gained]: [&IntervalSet; 2],
         table: &mut Manifest,
     ) -> Result<Superseded<'a>> {
         let (engine, model) = (self.context.engine, &task.snapshot.model);
@@ -55,7 +55,7 @@ impl<'a> Work<'a> {
             query => query?,
         };
         // A version that the query leaves out, such as a refund, is in no batch.
-        let times = table.valid().union(&batch.into()).without(lost);
+        let times = table.valid().union(&batch.into()).without(lost).union(gained);
         let (by_time, mut found) = (&versions.by_time, Superseded::default());
         let kept = engine.scan(table, &table.files)?.during(&by_time.kind, lost)?;
         found.losers = versions.losers(&query, &times, kept)?;
@@ -67,7 +67,7 @@ impl<'a> Work<'a> {
                 (found.stored, found.new) = (decided.intersect(lost), decided.without(lost));
                 engine.intervals_of(by_time, losers.rows(true)?)?
             }
-            None => self.with_lost_keys(task, (&versions, &query), [&times, &following], table)?,
+            None => self.with_lost_keys(task, (&versions, &query), [&times, &following.without(gained)], table)?,
         };
         if found.stored.union(&found.new).union(&undecided).is_empty() {
             return Ok(found);
@@ -82,10 +82,11 @@ impl<'a> Work<'a> {
         }
         let cause = super::irreplaceable::cause(table, lost);
         let message = format!("a row of {undecided} would count twice, as {lost} keeps another version of it: {cause}");
-        Err(Error::invalid(message).hint(
-            "put the input back, and gather the rows in a model by their key before you archive it; \
-             to keep both versions, set `on_late_data warn`",
-        ))
+        Err(Error::invalid(message).hint(format!(
+            "{}; gather the rows in a model by their key before you archive them, or set `on_late_data warn` to keep \
+             both versions",
+            super::irreplaceable::way_back(table)
+        )))
     }
 
     /// The part of `times` that has a version with a key that counts in `lost`.
@@ -132,12 +133,18 @@ impl<'a> Work<'a> {
     pub(super) fn drop_superseded_in_replay(
         &self,
         task: &Task,
-        replayed: Interval,
+        (stored, replayed): (&Manifest, Interval),
         table: &mut Manifest,
         new: &mut NewFiles,
     ) -> Result<IntervalSet> {
         let lost = table.inputs.irreplaceable().intersect(&replayed.into());
-        let found = self.find_superseded(task, replayed, &lost, table)?;
+        let Some(versions) = lost.span().and_then(|_| self.versions(task, table, replayed)) else {
+            return Ok(IntervalSet::default());
+        };
+        let (engine, compared) = (self.context.engine, self.conditions(&task.snapshot).steady_columns(stored));
+        let [before, after] = [stored, table].map(|table| engine.scan(table, &table.files));
+        let gained = engine.shortfall(&versions.by_time, before?, Some(after?), &compared)?.gaining.intersect(&lost);
+        let found = self.find_superseded(task, replayed, [&lost, &gained], table)?;
         let times = found.stored.union(&found.new.intersect(&replayed.into()));
         table.files = self.without_superseded((&task.snapshot.model, table), &table.files, (&found, &times), new)?;
         Ok(found.stored)

@@ -26,6 +26,9 @@ pub struct Inputs {
     pub missed: IntervalSet,
     /// Finished intervals that may hold rows of files which have gone.
     pub orphaned: IntervalSet,
+    /// The part of `orphaned` whose files are not known, so that none which comes back shows it to be whole.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    pub untraced: IntervalSet,
     /// Finished intervals whose input has been overwritten, and no longer holds their rows.
     #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
     pub overwritten: IntervalSet,
@@ -241,6 +244,14 @@ impl Inputs {
         self.late = self.late.union(times);
     }
 
+    /// The files behind `times` are back. Returns the intervals that have waited for them with a change.
+    pub fn regain(&mut self, times: &IntervalSet) -> IntervalSet {
+        let waiting = times.intersect(&self.orphaned).intersect(&self.late);
+        self.late = self.late.without(&waiting.intersect(&self.revalued));
+        self.orphaned = self.orphaned.without(times);
+        waiting
+    }
+
     /// `times`, with all of each batch in `built_together` that it touches.
     pub fn whole_batches(&self, times: &IntervalSet) -> IntervalSet {
         let touched =
@@ -308,6 +319,7 @@ impl Inputs {
             &mut self.revalued,
             &mut self.missed,
             &mut self.orphaned,
+            &mut self.untraced,
             &mut self.overwritten,
             &mut self.outdated,
             &mut self.joined,

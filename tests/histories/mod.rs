@@ -6,6 +6,7 @@
 mod events;
 mod exports;
 pub mod graph;
+mod versions;
 
 use std::collections::HashMap;
 

@@ -12,7 +12,7 @@ use super::shortfall::times_in;
 use crate::engine::Rows;
 use crate::error::Result;
 use crate::model::Window;
-use crate::snapshot::{Cadence, Manifest};
+use crate::snapshot::{Cadence, Manifest, Snapshot};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 impl Conditions<'_> {
@@ -30,7 +30,7 @@ impl Conditions<'_> {
             let built = built.filter(|built| built.end() <= batch.end()).unwrap_or_else(|| model.period_at(start));
             Interval::new(start, built.end().min(batch.end()))
         };
-        if from(batch.start()) == Some(batch) || self.batch_times(batch)?.is_empty() {
+        if from(batch.start()) == Some(batch) || !self.has_time_of_batch_in_key(batch) {
             return None;
         }
         Some(std::iter::successors(from(batch.start()), |part| from(part.end())).collect())
@@ -72,10 +72,19 @@ impl Conditions<'_> {
     /// Whether rows that are chosen by their own time get that of the batch, so that one interval has those of several.
     fn gives_rows_time_of_batch(&self, table: &Manifest) -> bool {
         let Some(done) = table.done.span().filter(|_| table.cadence != Cadence::Whole) else { return false };
-        self.time_trace().is_some_and(|time| !time.is_copy || !self.snapshot.model.embedded.is_empty())
-            && self.batch_times(self.last_of(done)).is_some_and(|times| !times.is_empty())
+        self.has_time_of_batch_in_key(self.last_of(done))
             && (!self.timed_inputs(table).is_empty()
                 || table.inputs.sources.iter().any(|source| source.batch.is_some()))
+    }
+
+    /// In its time column, key or partition, in whatever form.
+    fn has_time_of_batch_in_key(&self, batch: Interval) -> bool {
+        let Snapshot { model, lineage, .. } = self.snapshot;
+        let is_copy = |position: &usize| lineage.columns.get(*position).is_some_and(|trace| trace.is_copy);
+        let mut key = self.key_columns();
+        key.retain(|position| !is_copy(position) || !model.embedded.is_empty());
+        let own = self.constants_in(&key, batch).unwrap_or_default();
+        !own.is_empty() && Some(own) != self.constants_in(&key, Window::made_up(0).interval)
     }
 
     /// What `batch_times` come to.
@@ -84,7 +93,7 @@ impl Conditions<'_> {
             let column = &self.snapshot.query_columns()[self.placing_column()?];
             let plan = LogicalPlanBuilder::empty(true).project([time.alias(&column.name)]).ok()?.build().ok()?;
             let rows = Rows::named_by_schema(self.engine, plan, 0).batches().ok()?;
-            *times_in(rows.first()?.column(0), column, &self.snapshot.model.kind).ok()?.first()?
+            *times_in(rows.first()?.column(0), column, &self.by_placing_column()?.kind).ok()?.first()?
         };
         self.batch_times(batch).unwrap_or_default().into_iter().map(value).collect()
     }
@@ -105,9 +114,14 @@ impl Conditions<'_> {
 
     /// The constants that the column which places the rows has in `batch`, one for each branch that gives it one.
     pub(super) fn batch_times(&self, batch: Interval) -> Option<Vec<Expr>> {
-        let (position, window) = (self.placing_column()?, Window { interval: batch, now: self.engine.now });
+        self.constants_in(&[self.placing_column()?], batch)
+    }
+
+    fn constants_in(&self, positions: &[usize], batch: Interval) -> Option<Vec<Expr>> {
+        let window = Some(Window { interval: batch, now: self.engine.now }).filter(|_| !positions.is_empty())?;
         let plan = Outline::of(self.engine, self.models, self.snapshot, window).ok()?.plan;
-        Some(constants(columns_of(&plan).get(position)?.clone(), &plan))
+        let columns = columns_of(&plan);
+        Some(positions.iter().flat_map(|position| constants(columns[*position].clone(), &plan)).collect())
     }
 }
 

@@ -1,17 +1,22 @@
 //! The columns by which stored rows are held against those that a build gives now.
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
+use super::aggregates::definition;
+use super::batch_time::constants;
 use super::conditions::Conditions;
 use super::merged::Grouping;
 use super::outline::{Input, Outline};
+use super::pushdown::{columns_of, is_over, substitute};
 use super::shortfall::Shortfall;
 use crate::engine::Rows;
+use crate::engine::functions::{cast_operand, without_casts};
 use crate::error::Result;
-use crate::model::{Column, Kind, Model, Window, find_column};
+use crate::model::{Column, Kind, Model, Type, Window, find_column};
 use crate::snapshot::{Manifest, Snapshot, Trace};
-use crate::time::IntervalSet;
+use crate::time::{IntervalSet, TimeFormat};
 
 impl Conditions<'_> {
     /// Those that come out the same whenever they are built from the same input. In doubt a column counts.
@@ -23,14 +28,41 @@ impl Conditions<'_> {
         steady
     }
 
-    /// The position of the time column, or else of a date or timestamp in the key or the partition.
+    /// The position of the time column, or else of a time in the key or the partition: a date or a timestamp, or text
+    /// that spells one.
     pub(super) fn placing_column(&self) -> Option<usize> {
         let (model, columns) = (&self.snapshot.model, self.snapshot.query_columns());
         if let Some(time) = model.kind.time_column() {
             return find_column(columns, time);
         }
-        let key = model.columns_in(model.kind.key().unwrap_or(&model.partitioned_by), columns).ok()?;
-        key.into_iter().find(|position| columns[*position].of.is_temporal())
+        let key = self.key_columns();
+        let temporal = key.iter().copied().find(|position| columns[*position].of.is_temporal());
+        temporal.or_else(|| key.into_iter().find(|position| self.spells_date(*position)))
+    }
+
+    /// The positions of those that decide which stored rows a batch replaces.
+    pub(super) fn key_columns(&self) -> Vec<usize> {
+        let (model, columns) = (&self.snapshot.model, self.snapshot.query_columns());
+        match model.kind.time_column() {
+            Some(time) => Vec::from_iter(find_column(columns, time)),
+            None => model.columns_in(model.kind.key().unwrap_or(&model.partitioned_by), columns).unwrap_or_default(),
+        }
+    }
+
+    /// Whether a text column is the batch's date, as `@start_ds` is, or a date of the rows.
+    fn spells_date(&self, position: usize) -> bool {
+        let window = Window::made_up(0);
+        let is_date = |value: &Expr| {
+            let text = value.as_literal().and_then(|value| value.try_as_str().flatten());
+            let is_iso = |text: &str| TimeFormat::new(None, false).parse(text).is_ok();
+            text.is_some_and(is_iso)
+        };
+        let outline = || Outline::of(self.engine, self.models, self.snapshot, window).ok();
+        let is_text = self.snapshot.query_columns()[position].of == Type::Text;
+        let Some(Outline { plan, .. }) = is_text.then(outline).flatten() else { return false };
+        let value = columns_of(&plan).swap_remove(position);
+        constants(value.clone(), &plan).iter().any(|constant| is_date(without_casts(constant)))
+            || is_spelled_date(value, &plan)
     }
 
     /// The model, as one by time range in that column.
@@ -133,6 +165,23 @@ impl Conditions<'_> {
             }
         }
         inputs
+    }
+}
+
+/// Whether it is a date that is cast to text, or formatted as such a cast would.
+#[recursive::recursive]
+fn is_spelled_date(value: Expr, plan: &LogicalPlan) -> bool {
+    let (value, node) = definition(value, plan);
+    if let (Some(_), LogicalPlan::Aggregate(groups)) = (value.try_as_col(), node) {
+        let below = substitute(&value, &groups.schema, &groups.group_expr);
+        return is_over(&below, groups.input.schema()) && is_spelled_date(below, &groups.input);
+    }
+    let is_date = |operand: &Expr| operand.get_type(node.schema()).is_ok_and(|of| of == DataType::Date32);
+    let is_iso = |part: &Expr| part.as_literal().and_then(|format| format.try_as_str()) == Some(Some("%Y-%m-%d"));
+    match (&value, cast_operand(&value)) {
+        (_, Some(operand)) => is_date(operand),
+        (Expr::ScalarFunction(call), _) => call.name().contains("strftime") && call.args.iter().any(is_iso),
+        _ => false,
     }
 }
 

@@ -16,7 +16,7 @@ use crate::engine::Rows;
 use crate::error::Result;
 use crate::model::{Column, Source};
 use crate::name::ModelName;
-use crate::snapshot::{FileStamp, Manifest, Snapshot, SourceRead};
+use crate::snapshot::{Change, FileStamp, Manifest, Snapshot, SourceRead};
 use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
 
@@ -90,7 +90,7 @@ impl Conditions<'_> {
         // A version that had lost to one which has gone comes back on its own day.
         let may_come_back = || {
             let versions = orphaned.span().and_then(|span| self.versions(self.last_of(span)));
-            versions.is_some_and(|versions| !versions.tells_winner())
+            versions.is_some_and(|versions| !versions.keeps_first())
         };
         let orphaned = orphaned.intersect(&if may_come_back() { removed.union(&added) } else { removed });
         table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
@@ -132,7 +132,21 @@ impl Conditions<'_> {
                 None => table.done.clone(),
             }
         };
-        table.inputs.orphaned = inputs.orphaned.without(&reach(&back).without(&reach(&now)));
+        // A row that has gone may have ruled out one of any other day.
+        let picks_versions = || table.done.span().is_some_and(|done| self.versions(self.last_of(done)).is_some());
+        let [back, away] = [&back, &now].map(|files| inputs.whole_batches(&reach(files)));
+        let freed = match now.is_empty() {
+            true => inputs.orphaned.without(&inputs.untraced.without(&back)),
+            false if picks_versions() => return,
+            false => inputs.orphaned.intersect(&back.without(&away)),
+        };
+        if now.is_empty() && inputs.all_sources().all(|source| source.keys_dropped == 0) {
+            table.inputs.joined = inputs.joined.without(&freed);
+        }
+        table.inputs.regain(&freed);
+        // No delta shows a change to a row that the parent lacked.
+        let (why, model) = ("its files are back".to_owned(), &self.snapshot.model);
+        table.take_in(&Change { why, reached: freed, takes_keys: model.kind.is_merged(), ..Change::default() }, model);
     }
 
     fn suspect(

@@ -164,7 +164,10 @@ impl<'a> Conditions<'a> {
                 } else if !model.kind.is_merged() {
                     change.reached = change.reached.without(&table.inputs.orphaned.without(&table.inputs.late));
                 }
-                table.inputs.orphaned = table.inputs.orphaned.without(&reach(gone.time).without(&still_gone));
+                let [back, away] = [&reach(gone.time), &still_gone].map(|times| table.inputs.whole_batches(times));
+                let waiting = table.inputs.regain(&back.without(&away));
+                change.takes_keys |= model.kind.is_merged() && !waiting.is_empty();
+                change.reached = change.reached.union(&waiting);
             }
             let is_news = if let FileStatus::Rewritten(old) = status {
                 changes.unplaced |= old.time.is_none() && source.batch.is_none();

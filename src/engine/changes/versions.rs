@@ -75,7 +75,9 @@ impl Conditions<'_> {
         let key = choice.rule.key.iter().map(|part| Some(column_with(choice, part, columns, Type::is_key_like)?.0));
         let mut order = Vec::new();
         for sort in choice.rule.order.iter().filter(|sort| !choice.rule.key.contains(&sort.expr)) {
-            let Some((column, is_cast)) = column_with(choice, &sort.expr, columns, Type::is_temporal) else { break };
+            let is_time = sort.expr.get_type(choice.winners.schema()).is_ok_and(|of| is_moment(&of));
+            let keeps_order = |of: &Type| of.is_temporal() || (is_time && *of == Type::Text);
+            let Some((column, is_cast)) = column_with(choice, &sort.expr, columns, keeps_order) else { break };
             order.push((column, sort.asc));
             // Versions of one day may still differ in their timestamps.
             if is_cast {
@@ -114,7 +116,7 @@ fn column_with(
     choice: &Choice,
     wanted: &Expr,
     columns: &[Column],
-    will_do: fn(&Type) -> bool,
+    will_do: impl Fn(&Type) -> bool,
 ) -> Option<(usize, bool)> {
     let traced = |expr: &Expr| definition(expr.clone(), &choice.input).0;
     let wanted = traced(wanted);
@@ -132,8 +134,9 @@ impl Versions {
         self.key.is_some()
     }
 
-    pub(super) fn tells_winner(&self) -> bool {
-        self.has_key() && !self.order.is_empty()
+    /// Whether the table's own rows show that a later version loses.
+    pub(super) fn keeps_first(&self) -> bool {
+        self.has_key() && self.order.first().is_some_and(|(_, is_ascending)| *is_ascending)
     }
 
     /// Holds the versions that the query chooses for `times` against the `kept` rows. `None` with no key to go by.

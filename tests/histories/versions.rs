@@ -1,0 +1,178 @@
+//! Orders change from day to day, and their files are archived and put back. None ever counts twice, and with all the
+//! files there each table is right.
+
+use std::collections::BTreeMap;
+
+use super::events::date;
+use super::graph::Random;
+use super::play_seeds;
+use crate::project::Project;
+
+const STEPS: usize = 8;
+const FILES: &str = "read_csv('in/*.csv')";
+const IN_BATCH: &str = "day BETWEEN @start_date AND @end_date";
+const CHOICES: [&str; 3] = [
+    "SELECT * FROM FILES QUALIFY row_number() OVER (PARTITION BY id ORDER BY day DESC) = 1",
+    "SELECT id, max(day) AS day, arg_max(is_paid, day) AS is_paid FROM FILES GROUP BY id",
+    "FROM FILES AS o WHERE NOT EXISTS (FROM FILES AS n WHERE n.id = o.id AND n.day > o.day)",
+];
+const KINDS: [(&str, &str); 3] = [
+    ("by_time", "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback LOOKBACK)"),
+    ("by_partition", "INCREMENTAL_BY_PARTITION (lookback LOOKBACK), partitioned_by day"),
+    ("by_key", "INCREMENTAL_BY_UNIQUE_KEY (unique_key (day, id), lookback LOOKBACK)"),
+];
+
+struct Shop {
+    seed: u64,
+    random: Random,
+    project: Project,
+    /// The day of each id's latest version, and whether that is paid.
+    orders: Vec<(u64, bool)>,
+    /// By their names, which sort as their days do.
+    files: BTreeMap<String, String>,
+    archived: Vec<String>,
+    /// A late version has come while files were away, so it may have to wait.
+    has_late_rows: bool,
+    /// Of all the lines in the files.
+    weight: u64,
+    today: u64,
+    log: Vec<String>,
+}
+
+#[test]
+fn no_order_counts_twice_while_its_files_are_away() {
+    play_seeds(|seed| {
+        let mut shop = Shop::new(seed);
+        (0..3).for_each(|_| shop.end_day());
+        shop.call("plan --auto-apply");
+        (0..STEPS).for_each(|_| shop.step());
+        shop.put_back();
+        shop.end_day();
+        shop.call("run");
+        shop.check();
+    });
+}
+
+impl Shop {
+    fn new(seed: u64) -> Self {
+        let (mut random, project) = (Random(seed), Project::empty());
+        let (kind, choice) = (random.pick(&["FULL", "VIEW"]), random.pick(&CHOICES).replace("FILES", FILES));
+        let (lookback, day) = (random.pick(&["0", "2"]), random.pick(&["day", "day", "day::TEXT"]));
+        let stamp = random.pick(&["@start_date", "@end_date", "@start_ds", "@end_ds"]);
+        let mut log = vec![format!("{kind}, lookback {lookback}, {day}, {stamp}: {choice}")];
+        let mut model = |name: &str, kind: &str, query: &str| {
+            let text = format!("MODEL (name s.{name}, kind {}); {query}", kind.replace("LOOKBACK", lookback));
+            project.write(format!("models/{name}.sql"), &text);
+            log.push(text);
+        };
+        model("latest", kind, &choice);
+        let paid = format!("FROM s.latest AS o WHERE is_paid AND o.{IN_BATCH}");
+        for (name, kind) in KINDS {
+            model(name, kind, &format!("SELECT id, {day} AS day {paid}"));
+            let lines =
+                format!("SELECT 0 AS id, {stamp} AS day, sum(weight) AS n FROM {FILES} AS o WHERE o.{IN_BATCH}");
+            model(&format!("lines_{name}"), kind, &lines);
+        }
+        model("daily", KINDS[0].1, &format!("SELECT day, count(*) AS n {paid} GROUP BY day"));
+        let (orders, files, archived, has_late_rows, weight, today) = Default::default();
+        Self { seed, random, project, orders, files, archived, has_late_rows, weight, today, log }
+    }
+
+    fn step(&mut self) {
+        let present: Vec<String> = self.files.keys().filter(|name| !self.archived.contains(name)).cloned().collect();
+        match self.random.below(6) {
+            0 => self.put_back(),
+            1..=3 => {
+                let is_old = |name: &String| name[..10] < *date(self.today - 1);
+                let old: Vec<_> = present.into_iter().filter(is_old).collect();
+                for name in old.into_iter().take(1 + self.random.below(2) as usize) {
+                    std::fs::remove_file(self.project.path(format!("in/{name}"))).unwrap();
+                    self.log.push(format!("archive {name}"));
+                    self.archived.push(name);
+                }
+            }
+            _ => {}
+        }
+        if self.random.below(3) == 0 {
+            let day = self.random.below(self.today);
+            self.deliver(day);
+            self.has_late_rows |= !self.archived.is_empty();
+        }
+        (0..=self.random.below(4) / 3).for_each(|_| self.end_day());
+        self.call("run");
+        self.check();
+    }
+
+    fn put_back(&mut self) {
+        for name in std::mem::take(&mut self.archived) {
+            self.project.write(format!("in/{name}"), &self.files[&name]);
+        }
+        self.log.push("put back".to_owned());
+        self.has_late_rows = false;
+    }
+
+    fn end_day(&mut self) {
+        self.deliver(self.today);
+        self.today += 1;
+    }
+
+    /// A file with new orders and later versions of others.
+    fn deliver(&mut self, day: u64) {
+        let mut csv = "id,day,is_paid,weight\n".to_owned();
+        // A late file never just makes up for one that has gone.
+        let weight = 4_u64.pow(self.files.len() as u32);
+        for _ in 0..=self.random.below(3) {
+            let mut id = self.random.below(2 * self.orders.len() as u64 + 1) as usize;
+            if self.orders.get(id).is_none_or(|(latest, _)| *latest >= day) {
+                id = self.orders.len();
+                self.orders.push((day, true));
+            } else {
+                self.orders[id] = (day, self.random.below(3) > 0);
+            }
+            csv += &format!("{id},{},{},{weight}\n", date(day), self.orders[id].1);
+            self.weight += weight;
+        }
+        let name = format!("{}-{:02}.csv", date(day), self.files.len());
+        self.project.write(format!("in/{name}"), &csv);
+        self.log.push(format!("{name}: {csv:?}"));
+        self.files.insert(name, csv);
+    }
+
+    fn call(&mut self, line: &str) {
+        let ended = self.project.call(&format!("{line} @{}", date(self.today)));
+        self.log.push(format!("vulcan {line} @{}\n{}", date(self.today), ended.text()));
+        let has_refused_sum = ended.text().contains("Failed: s.daily\n") && ended.err.contains("would count twice");
+        assert!(ended.status == Some(0) || (has_refused_sum && !self.archived.is_empty()), "{}", self.story());
+    }
+
+    fn check(&self) {
+        let paid: Vec<_> = self.orders.iter().enumerate().filter(|(_, (_, is_paid))| *is_paid).collect();
+        let expected: Vec<_> = paid.iter().map(|(id, (day, _))| format!("{id}@{}", date(*day))).collect();
+        let of_kind = |(name, _): (&str, &str)| {
+            let orders = format!("SELECT coalesce(string_agg(id || '@' || day, ' ' ORDER BY id), '-') FROM s.{name}");
+            format!(
+                "({orders}), (SELECT count(*) - count(DISTINCT id) FROM s.{name}), (SELECT sum(n) FROM s.lines_{name})"
+            )
+        };
+        let query = format!("SELECT (SELECT coalesce(sum(n), 0) FROM s.daily), {}", KINDS.map(of_kind).join(", "));
+        let row = self.project.rows(&query).remove(0);
+        let found: Vec<&str> = row.split(',').collect();
+        let summed: usize = found[0].parse().unwrap();
+        assert!(summed <= self.orders.len() && (summed == paid.len() || !self.archived.is_empty()), "{}", self.story());
+        for (found, (name, _)) in found[1..].chunks(3).zip(KINDS) {
+            assert!(
+                found[1] == "0" && found[2].parse::<u64>().unwrap() <= self.weight,
+                "{name}: {row}\n{}",
+                self.story()
+            );
+            if !self.has_late_rows {
+                assert_eq!(found[0].trim_matches('-'), expected.join(" "), "{name}\n{}", self.story());
+                assert_eq!(found[2], self.weight.to_string(), "lines_{name}\n{}", self.story());
+            }
+        }
+    }
+
+    fn story(&self) -> String {
+        format!("VULCAN_SEED={}\n{}", self.seed, self.log.join("\n"))
+    }
+}
