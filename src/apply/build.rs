@@ -240,7 +240,7 @@ impl Work<'_> {
         self.books.record(task, fill, Progress { events, run }, &self.committer)
     }
 
-    /// Computes and audits one batch. Works it into `table`. Returns the number of its rows, and the other intervals that lose some.
+    /// Computes and audits one batch, and works it into `table`. Returns its row count, and the other intervals that lose rows.
     fn build(
         &self,
         task: &Task,

@@ -23,8 +23,8 @@ pub(super) struct Superseded<'e> {
 }
 
 impl<'a> Work<'a> {
-    /// `None` unless the task's model keeps rows that a version from another interval may take the place of.
-    pub(super) fn versions(&self, task: &Task, table: &mut Manifest, batch: Interval) -> Option<Versions> {
+    /// `None` unless the model keeps rows that a version from another interval may replace. It also notes how the files come.
+    fn versions(&self, task: &Task, table: &mut Manifest, batch: Interval) -> Option<Versions> {
         let is_possible = !task.is_whole()
             && !task.snapshot.model.kind.has_history()
             && table.inputs.all_sources().next().is_some()

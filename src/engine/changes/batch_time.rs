@@ -66,7 +66,7 @@ impl Conditions<'_> {
         let (before, after) = if has_time_of_end { (0, 1) } else { (1, 0) };
         let with_neighbour =
             |gap: Interval| IntervalSet::from(gap).extend(model.unit, before, after).span()?.overlap(done);
-        Ok(Some(table.done.without(&with_rows).iter().filter_map(with_neighbour).collect()))
+        Ok(Some(table.done.without(&with_rows).without(&table.inherited).iter().filter_map(with_neighbour).collect()))
     }
 
     /// Whether rows that are chosen by their own time get that of the batch, so that one interval has those of several.

@@ -51,18 +51,18 @@ impl Conditions<'_> {
 
     /// Whether a text column is the batch's date, as `@start_ds` is, or a date of the rows.
     fn spells_date(&self, position: usize) -> bool {
-        let window = Window::made_up(0);
         let is_date = |value: &Expr| {
-            let text = value.as_literal().and_then(|value| value.try_as_str().flatten());
-            let is_iso = |text: &str| TimeFormat::new(None, false).parse(text).is_ok();
-            text.is_some_and(is_iso)
+            let text = without_casts(value).as_literal().and_then(|value| value.try_as_str().flatten());
+            text.is_some_and(|text| TimeFormat::new(None, false).parse(text).is_ok())
         };
-        let outline = || Outline::of(self.engine, self.models, self.snapshot, window).ok();
+        let outline = || Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)).ok();
         let is_text = self.snapshot.query_columns()[position].of == Type::Text;
         let Some(Outline { plan, .. }) = is_text.then(outline).flatten() else { return false };
         let value = columns_of(&plan).swap_remove(position);
-        constants(value.clone(), &plan).iter().any(|constant| is_date(without_casts(constant)))
-            || is_spelled_date(value, &plan)
+        match &constants(value.clone(), &plan)[..] {
+            [] => is_spelled_date(value, &plan),
+            constants => constants.iter().all(is_date),
+        }
     }
 
     /// The model, as one by time range in that column.

@@ -117,9 +117,10 @@ impl Conditions<'_> {
         let gone = |sources: &[SourceRead]| -> Vec<FileStamp> {
             sources.iter().flat_map(|source| &source.gone).cloned().collect()
         };
-        let (before, now) = (gone(before), gone(now));
-        let still_gone: HashSet<_> = now.iter().map(|file| file.content).collect();
-        let back: Vec<_> = before.into_iter().filter(|file| !still_gone.contains(&file.content)).collect();
+        let present: HashSet<_> = now.iter().flat_map(|source| &source.files).filter_map(|file| file.content).collect();
+        let is_back = |file: &FileStamp| file.content.is_some_and(|content| present.contains(&content));
+        let (back, still_gone): (Vec<_>, Vec<_>) = gone(before).into_iter().partition(is_back);
+        let now = [still_gone, gone(now)].concat();
         let elsewhere = inputs.counted.iter().filter(|(other, _)| *other != name).flat_map(|(_, sources)| sources);
         if back.is_empty() || elsewhere.chain(&inputs.sources).any(|source| !source.gone.is_empty()) {
             return;

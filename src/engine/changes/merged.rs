@@ -8,7 +8,7 @@ use super::bounds::{Literals, contains};
 use super::conditions::Conditions;
 use super::outline::{Input, Outline, nodes_where};
 use super::pushdown::{columns_of, is_subquery};
-use crate::model::{Column, Kind, Model, Window, find_column};
+use crate::model::{Column, Kind, Model, Type, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Manifest, Snapshot, Trace};
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -47,10 +47,10 @@ impl Conditions<'_> {
 
     fn copy_of(&self, time: &Column, timed: &[(Input, Option<&Column>)], last: Interval) -> Option<TimeCopy> {
         let snapshot = self.snapshot;
-        let mut traced = snapshot.columns.iter().zip(&snapshot.lineage.columns);
-        let Some((column, trace)) =
-            traced.find(|(own, trace)| own.of.is_temporal() && self.copies(snapshot, trace, &time.name))
-        else {
+        let holds_time = |own: &Column| own.of.is_temporal() || (own.of == Type::Text && time.of == Type::Date);
+        let traced = snapshot.columns.iter().zip(&snapshot.lineage.columns);
+        let copies = traced.filter(|(own, trace)| holds_time(own) && self.copies(snapshot, trace, &time.name));
+        let Some((column, trace)) = copies.min_by_key(|(own, _)| own.of == Type::Text) else {
             return self.latest_time(time).map(|column| TimeCopy { column: column.name.clone(), is_exact: false });
         };
         let (model, around) = (&snapshot.model, IntervalSet::from(last).extend(snapshot.model.unit, 1, 1));
