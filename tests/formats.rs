@@ -139,7 +139,7 @@ fn planned_without(field: &str, queries: &[(&str, &str)]) -> Project {
         assert!(manifest["inputs"].as_object_mut().unwrap().remove(field).is_some());
     }
     project.write("export.json", state.to_string());
-    project.ok("state import -i export.json --replace");
+    project.ok("state import -i export.json --replace --no-confirm");
     project
 }
 

@@ -137,8 +137,9 @@ impl<'a> Work<'a> {
         table: &mut Manifest,
         new: &mut NewFiles,
     ) -> Result<IntervalSet> {
-        let lost = table.inputs.irreplaceable().intersect(&replayed.into());
-        let Some(versions) = lost.span().and_then(|_| self.versions(task, table, replayed)) else {
+        let lost = table.inputs.irreplaceable();
+        let Some(versions) = lost.intersect(&replayed.into()).span().and_then(|_| self.versions(task, table, replayed))
+        else {
             return Ok(IntervalSet::default());
         };
         let (engine, compared) = (self.context.engine, self.conditions(&task.snapshot).steady_columns(stored));

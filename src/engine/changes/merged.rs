@@ -42,7 +42,14 @@ impl Conditions<'_> {
     pub fn time_copy(&self, table: &Manifest) -> Option<TimeCopy> {
         let (timed, last) = (self.timed_inputs(table), self.last_of(table.done.span()?));
         let copies = timed.iter().filter_map(|(_, time)| self.copy_of((*time)?, &timed, last));
-        copies.min_by_key(|copy| !copy.is_exact).or_else(|| self.copy_of_batch_time(last))
+        let copy = copies.min_by_key(|copy| !copy.is_exact).or_else(|| self.copy_of_batch_time(last));
+        if copy.as_ref().is_some_and(|copy| copy.is_exact) {
+            return copy;
+        }
+        // No condition reaches the files of deduplicated rows, but one may hold their time to the batch.
+        let versions = self.versions(last).filter(|versions| versions.lies_in_batch);
+        let column = versions.and_then(|versions| versions.by_time.kind.time_column().map(str::to_owned));
+        column.map(|column| TimeCopy { column, is_exact: true }).or(copy)
     }
 
     fn copy_of(&self, time: &Column, timed: &[(Input, Option<&Column>)], last: Interval) -> Option<TimeCopy> {

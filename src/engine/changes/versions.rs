@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, lit, when,
+    Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, cast, lit, when,
 };
 
 use super::aggregates::definition;
-use super::bounds::{BatchTime, Literals, contains, is_moment};
+use super::bounds::{BatchTime, Literals, contains, is_moment, replace};
 use super::choices::{Choice, RANKS, filtered, find_choices};
 use super::conditions::Conditions;
 use super::key_sets::{Keys, combined_numbers};
@@ -25,7 +25,7 @@ use crate::error::Result;
 use crate::model::{Column, Model, Type, Window};
 use crate::snapshot::KeySet;
 use crate::sql::Dialect;
-use crate::time::{Interval, IntervalSet, Timestamp};
+use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
 
 const IS_UNDECIDED: &str = "is undecided";
 
@@ -35,6 +35,8 @@ pub struct Versions {
     pub by_time: Model,
     /// The paths of the sources that the versions come from.
     pub sources: Vec<Vec<String>>,
+    /// A batch gives only the versions whose time lies in it.
+    pub(super) lies_in_batch: bool,
     columns: Vec<Column>,
     /// A position in `columns`, like those below.
     time: usize,
@@ -87,12 +89,29 @@ impl Conditions<'_> {
         Some(Versions {
             by_time: self.by_placing_column()?,
             sources,
+            lies_in_batch: !choice.above.is_in_union && self.lies_in(choice, time, batch) == Some(true),
             columns: columns.to_vec(),
             time,
             key: key.collect::<Option<_>>().filter(|_| !choice.above.is_in_union),
             order: if reads_losers_too(&own, choice) { Vec::new() } else { order },
             batch_time,
         })
+    }
+
+    /// Whether the tests above `choice` shut out the times just before and after `batch`.
+    fn lies_in(&self, choice: &Choice, time: usize, batch: Interval) -> Option<bool> {
+        let is_by_day = !matches!(self.snapshot.query_columns()[time].of, Type::Timestamp | Type::TimestampTz);
+        let time = without_casts(choice.above.values[time].as_ref()?);
+        let of = time.get_type(choice.winners.schema()).ok().filter(is_moment)?;
+        let is_shut_out = |at: Timestamp| {
+            let at = cast(lit(ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None)), of.clone());
+            let tests = choice.above.tests.iter().map(|test| replace(test, |part| (part == time).then(|| at.clone())));
+            let tests = tests.filter(|test| !test.any_column_refs() && !contains(test, is_subquery));
+            let row = LogicalPlanBuilder::empty(true).project([lit(1)]).ok()?.build().ok()?;
+            Some(Rows::named_by_schema(self.engine, filtered(&row, tests)?, 0).sample(0).ok()?.total == 0)
+        };
+        let is_fine_enough = !is_by_day || self.snapshot.model.unit >= Unit::Day;
+        Some(is_fine_enough && is_shut_out(minus_microsecond(batch.start()))? && is_shut_out(batch.end())?)
     }
 }
 
