@@ -148,7 +148,28 @@ impl<'a> Work<'a> {
         let found = self.find_superseded(task, replayed, [&lost, &gained], table)?;
         let times = found.stored.union(&found.new.intersect(&replayed.into()));
         table.files = self.without_superseded((&task.snapshot.model, table), &table.files, (&found, &times), new)?;
+        self.report_waiting_versions(task, (&versions, replayed), &lost, table)?;
         Ok(found.stored)
+    }
+
+    /// A version that comes for one of the `lost` days stays out, though it wins over a row of another.
+    fn report_waiting_versions(
+        &self,
+        task: &Task,
+        (versions, replayed): (&Versions, Interval),
+        lost: &IntervalSet,
+        table: &mut Manifest,
+    ) -> Result<()> {
+        let (engine, by_time) = (self.context.engine, &versions.by_time);
+        let is_folder = table.inputs.versions.arrival == Arrival::Drops;
+        let Some(query) = self.query_down_to_sources(task, replayed).ok().filter(|_| is_folder) else { return Ok(()) };
+        let kept = engine.scan(table, &table.files)?.during(&by_time.kind, lost)?;
+        let Some(losers) = versions.losers(&query, lost, kept.clone())? else { return Ok(()) };
+        let left = losers.taken_out_of(kept.clone())?;
+        let waiting = engine.shortfall(by_time, kept, Some(left), &[])?.lacking.without(&table.inputs.late);
+        self.tell_of_kept_rows(task, &waiting, &super::irreplaceable::cause(table, &waiting));
+        table.inputs.hold_back(&waiting);
+        Ok(())
     }
 
     /// Notes the keys that count in each interval, for when its files have gone. `built` is what was just built.
