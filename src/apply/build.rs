@@ -173,7 +173,8 @@ impl Work<'_> {
             self.note_newer_input(task, &mut table);
         }
         if task.intervals.span().is_some_and(|all| all.end() == last.end()) {
-            self.record_version_keys(task, first.hull(*last), &mut table);
+            let all = first.hull(*last);
+            self.record_version_keys(task, all, &mut table).map_err(|error| in_batch(task, all, error))?;
         }
         let (interval, audits) = (first.hull(*last), digests.iter().copied().collect());
         (built.rows, built.intervals) = (built.rows + total, built.intervals.union(&IntervalSet::from(interval)));
@@ -268,8 +269,7 @@ impl Work<'_> {
         let rebuilt = IntervalSet::from(window.interval).without(&kept.all());
         let lost = table.inputs.irreplaceable();
         let lost = if model.kind.is_merged() { lost } else { lost.without(&rebuilt) };
-        let superseded =
-            self.find_superseded(task, window.interval, [&lost, &IntervalSet::default()], table).map_err(failed)?;
+        let superseded = self.find_superseded(task, window.interval, &lost, table).map_err(failed)?;
         let of_batch = superseded.stored.union(&superseded.new).intersect(&window.interval.into());
         batch = self.without_superseded((model, table), &batch, (&superseded, &of_batch), new).map_err(failed)?;
         table.files = self

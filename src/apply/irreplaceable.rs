@@ -13,6 +13,7 @@ use super::{Event, Work};
 use crate::engine::{Conditions, Differing, Models, Rows};
 use crate::error::{Error, Remark, Result};
 use crate::model::{Column, OnChange};
+use crate::name::EnvName;
 use crate::plan::Task;
 use crate::snapshot::{Entry, Manifest, Snapshot};
 use crate::time::{Interval, IntervalSet};
@@ -114,6 +115,9 @@ impl Work<'_> {
 
     /// `before` is the task's own version before its batches.
     pub(super) fn guard_rows(&self, task: &Task, before: &Manifest) -> Result<()> {
+        if !self.environment.name.is_prod() {
+            return self.tell_of_rows_only_in_prod(task);
+        }
         let (model, prod) = (&task.snapshot.model, self.context.state.environments.get(&self.environment.name));
         let entry = prod.and_then(|prod| prod.entry_of(model));
         let Some(entry) = entry.filter(|entry| entry.version != task.version || !task.redo.is_empty()) else {
@@ -146,6 +150,24 @@ impl Work<'_> {
         }
         let lost = self.lost(&served, doubts, model.kind.is_stored().then_some(&draft))?;
         self.refuse(&served, Some(task), &lost)
+    }
+
+    /// Another environment drops nothing, but what it builds may lack those rows.
+    fn tell_of_rows_only_in_prod(&self, task: &Task) -> Result<()> {
+        let (state, model) = (self.context.state, &task.snapshot.model);
+        let entry = state.environments.get(&EnvName::prod()).and_then(|prod| prod.entry_of(model));
+        let is_new =
+            self.plan.is_some() && task.computes_rows() && task.create.as_ref().is_some_and(|new| new.done.is_empty());
+        let Some(entry) = entry.filter(|_| is_new) else { return Ok(()) };
+        let served = state.ledger.get(&entry.version)?;
+        let lost = served.inputs.irreplaceable().intersect(&task.intervals);
+        if !lost.is_empty() {
+            let (name, cause, back) = (&model.name, cause(served, &lost), way_back(served));
+            let text =
+                format!("{name} may lack rows of {lost} that only prod has kept: {cause}; to build them, {back}");
+            self.tell(Event::Remark(Remark::Warning(text)));
+        }
+        Ok(())
     }
 
     /// A parent that is built whole still has the rows of files that have changed, but only until its next build.
@@ -241,7 +263,8 @@ impl Work<'_> {
         let (short, differing) = self
             .falls_short(served, (&doubts, &copied), draft)
             .unwrap_or_else(|_| (doubts.all(), doubts.joined.clone()));
-        let grown = differing.intersect(&doubts.exact).without(&short);
+        let exact = doubts.exact.clone();
+        let grown = differing.intersect(&exact).without(&short);
         let differing = differing.intersect(&doubts.joined);
         let (mut doubts, mut scratch) = (doubts.within(&short), NewFiles::new(self));
         let lacking = std::mem::take(&mut doubts.joined);
@@ -253,6 +276,8 @@ impl Work<'_> {
         if served.snapshot.model.kind.time_column().is_some() {
             let orphaned = grown.intersect(&served.table.inputs.orphaned);
             lost = lost.union(&self.without_lost_files(served.snapshot, &served.table, &orphaned, true)?.with_more);
+            lost =
+                lost.union(&self.masked_by_late_rows(served.snapshot, &served.table, &exact.without(&lost), true)?);
         }
         let suspects =
             Suspects { lacking: lacking.without(&lost), differing: differing.union(&lacking).without(&lost) };

@@ -92,6 +92,20 @@ impl Work<'_> {
         let with_more = back.intersect(&found.gaining);
         Ok(StoredRowsBack { the_same: back.without(&with_more), with_more })
     }
+
+    /// The part of `times` in which late rows may pass for the lost ones, and whose stored rows need those.
+    pub(super) fn masked_by_late_rows(
+        &self,
+        snapshot: &Snapshot,
+        table: &Manifest,
+        times: &IntervalSet,
+        before_plan: bool,
+    ) -> Result<IntervalSet> {
+        let suspects = table.inputs.orphaned_beside_other_rows().widen(snapshot.model.unit).intersect(times);
+        // Rows that were held back by an earlier command are part of the trial's input.
+        let back = self.without_lost_files(snapshot, table, &suspects.without(&table.inputs.late), before_plan)?;
+        Ok(suspects.without(&back.the_same).without(&back.with_more))
+    }
 }
 
 impl Trial<'_> {

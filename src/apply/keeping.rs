@@ -75,6 +75,8 @@ impl Work<'_> {
             let grown = found.gaining.without(&found.lacking).intersect(&exact).intersect(&inputs.orphaned);
             let back = self.without_lost_files(&task.snapshot, table, &maybe_unrelated.union(&grown), false)?;
             kept = kept.without(&back.the_same).union(&back.with_more.intersect(&grown));
+            let unexplained = exact.without(&kept);
+            kept = kept.union(&self.masked_by_late_rows(&task.snapshot, table, &unexplained, false)?);
             let joined = joined.without(&kept);
             // What a late row adds may just make up for what is lost.
             let balanced = joined.intersect(&table.stale).without(&found.differing());

@@ -169,6 +169,9 @@ impl Work<'_> {
         if let Some(kind) = time.as_ref().and_then(|time| time.as_time_range())
             && conditions.has_time_in_key(stored)
         {
+            let back = self.back_in_other_files(task, stored, &lost, new)?;
+            table.inputs.renew(&back);
+            lost = lost.without(&back);
             lost = lost.without(&self.patch_merged_rows(task, stored, (&kind, &lost), table, new)?);
             if lost.is_empty() {
                 return Ok(());
@@ -198,8 +201,15 @@ impl Work<'_> {
         let kind = time.and_then(|time| time.as_time_range());
         let gathered = self.rows_of(stored, kind.as_ref().map(|kind| (kind, &lost)), table, new)?;
         let [before, after] = [&gathered, &table.files].map(|files| engine.scan(table, files));
-        let found = engine.shortfall(model, before?, Some(after?), &conditions.steady_columns(stored))?;
-        if found.lacking.is_empty() && !has_other_labels {
+        let after = match &kind {
+            Some(kind) => after?.during(kind, &lost)?,
+            None => after?,
+        };
+        let found = engine.shortfall(model, before?, Some(after), &conditions.steady_columns(stored))?;
+        let is_masked = conditions.grouping() == Grouping::Sums
+            && found.gaining.is_empty()
+            && !stored.inputs.orphaned_beside_other_rows().intersect(&lost).intersect(&stored.stale).is_empty();
+        if found.lacking.is_empty() && !has_other_labels && !is_masked {
             return Ok(());
         }
         let cause = super::irreplaceable::cause(stored, &lost);
@@ -217,6 +227,32 @@ impl Work<'_> {
         table.inputs.hold_back(&withheld.intersect(&stored.stale));
         table.files = self.merge(model, window, table, &gathered, new)?;
         Ok(())
+    }
+
+    /// The part of `lost` whose stored rows other files give, as when those of a month were joined into one.
+    fn back_in_other_files(
+        &self,
+        task: &Task,
+        stored: &Manifest,
+        lost: &IntervalSet,
+        new: &mut NewFiles,
+    ) -> Result<IntervalSet> {
+        let (inputs, conditions) = (&stored.inputs, self.conditions(&task.snapshot));
+        let files = inputs.all_sources().flat_map(|source| &source.files);
+        let covered = files.filter_map(|file| file.time).collect::<IntervalSet>();
+        let [covered, other_rows] =
+            [covered, inputs.orphaned_beside_other_rows()].map(|times| times.widen(task.snapshot.model.unit));
+        let times = lost.intersect(&inputs.orphaned).intersect(&covered).without(&other_rows).without(&inputs.joined);
+        // Where the query picks, a lost row may have ruled out one that is yet to come.
+        if times.is_empty() || conditions.scans_unless_picking().is_none() {
+            return Ok(IntervalSet::default());
+        }
+        let (engine, model) = (self.context.engine, conditions.by_time(stored));
+        let again = self.recompute(&task.snapshot, stored, &times, &|_| {}, new);
+        let [before, after] =
+            [stored, &again].map(|table| engine.scan(table, &table.files)?.during(&model.kind, &times));
+        let found = engine.shortfall(&model, before?, Some(after?), &conditions.steady_columns(stored))?;
+        Ok(times.intersect(&again.done).without(&inputs.whole_batches(&found.differing())))
     }
 
     /// Returns the part of `lost` that now has its stored rows with the late ones worked in. `kind` places the rows.
@@ -249,12 +285,10 @@ impl Work<'_> {
         new: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
         let rows = self.context.engine.scan(from, &from.files)?.padded_to(&table.columns, Dialect::DuckDb)?;
-        let Some((kind, times)) = times else { return new.write(table, &rows, None) };
-        let mut files = Vec::new();
-        for range in times.iter() {
-            files.extend(new.write(table, &rows.clone().within(kind, range)?, None)?);
+        match times {
+            Some((kind, times)) => new.write(table, &rows.during(kind, times)?, None),
+            None => new.write(table, &rows, None),
         }
-        Ok(files)
     }
 }
 

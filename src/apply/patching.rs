@@ -72,7 +72,7 @@ impl Work<'_> {
         }
         let conflicts = snapshot.model.whole_periods(&engine.intervals_of(&model, conflicts)?);
         let times = before.done.intersect(&after.done).intersect(&input.times).without(&conflicts);
-        let files = write(result.outside(&model.kind, &IntervalSet::from(span).without(&times))?)?;
+        let files = write(result.during(&model.kind, &times)?)?;
         Ok(Patched { times, files })
     }
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::Work;
 use super::books::Refresh;
 use super::files::NewFiles;
+use super::{Event, Work};
 use crate::engine::{Losers, Rows, Versions};
-use crate::error::{Error, Result};
-use crate::model::{Model, Window};
+use crate::error::{Error, Remark, Result};
+use crate::model::{Model, Source, Window};
 use crate::plan::Task;
 use crate::snapshot::{Arrival, DataFile, Manifest};
 use crate::time::{Interval, IntervalSet};
@@ -20,6 +20,17 @@ pub(super) struct Superseded<'e> {
     pub stored: IntervalSet,
     /// And the others.
     pub new: IntervalSet,
+}
+
+/// The model's query down to its sources, and how it chooses versions.
+struct Search<'e> {
+    versions: Versions,
+    query: Rows<'e>,
+    batch: Interval,
+}
+
+fn takes_no_changes(model: &Model) -> bool {
+    model.only_warns_of_late_data || model.disable_restatement
 }
 
 impl<'a> Work<'a> {
@@ -37,28 +48,51 @@ impl<'a> Work<'a> {
         (!conditions.keeps_copies(&table.done.union(&batch.into()))).then_some(versions)
     }
 
+    /// `None` also if there is no file to choose from.
+    fn search(&self, task: &Task, table: &mut Manifest, batch: Interval) -> Result<Option<Search<'a>>> {
+        let Some(versions) = self.versions(task, table, batch) else { return Ok(None) };
+        self.search_by(task, versions, batch)
+    }
+
+    fn search_by(&self, task: &Task, versions: Versions, batch: Interval) -> Result<Option<Search<'a>>> {
+        let (engine, mut view) = (self.context.engine, self.books.view(Some(task.snapshot.name())));
+        view.refresh = Some(Refresh::FullQueries);
+        match engine.evaluate(&task.snapshot, Window { interval: batch, now: engine.now }, &view) {
+            Err(error) if error.is_missing_file() => Ok(None),
+            query => Ok(Some(Search { versions, query: query?, batch })),
+        }
+    }
+
     /// Holds the versions that the query chooses against those of `lost`, which it cannot see. It is an error if one
-    /// should give way and cannot. `gained` is the part of `lost` that has got new rows all the same.
+    /// should give way and cannot.
     pub(super) fn find_superseded(
         &self,
         task: &Task,
         batch: Interval,
+        lost: &IntervalSet,
+        table: &mut Manifest,
+    ) -> Result<Superseded<'a>> {
+        let search = if lost.is_empty() { None } else { self.search(task, table, batch)? };
+        match search {
+            Some(search) => self.superseded(task, &search, [lost, &IntervalSet::default()], table),
+            None => Ok(Superseded::default()),
+        }
+    }
+
+    /// `gained` is the part of `lost` that has got new rows all the same.
+    fn superseded(
+        &self,
+        task: &Task,
+        search: &Search<'a>,
         [lost, gained]: [&IntervalSet; 2],
         table: &mut Manifest,
     ) -> Result<Superseded<'a>> {
-        let (engine, model) = (self.context.engine, &task.snapshot.model);
-        let Some(versions) = lost.span().and_then(|_| self.versions(task, table, batch)) else {
-            return Ok(Superseded::default());
-        };
-        let query = match self.query_down_to_sources(task, batch) {
-            Err(error) if error.is_missing_file() => return Ok(Superseded::default()),
-            query => query?,
-        };
+        let (engine, model, Search { versions, query, batch }) = (self.context.engine, &task.snapshot.model, search);
         // A version that the query leaves out, such as a refund, is in no batch.
-        let times = table.valid().union(&batch.into()).without(lost).union(gained);
+        let times = table.valid().union(&(*batch).into()).without(lost).union(gained);
         let (by_time, mut found) = (&versions.by_time, Superseded::default());
         let kept = engine.scan(table, &table.files)?.during(&by_time.kind, lost)?;
-        found.losers = versions.losers(&query, &times, kept)?;
+        found.losers = versions.losers(query, &times, kept)?;
         // History that a forward-only change has kept would not follow even if its files were there.
         let following = lost.without(&table.inherited);
         let undecided = match &found.losers {
@@ -67,17 +101,23 @@ impl<'a> Work<'a> {
                 (found.stored, found.new) = (decided.intersect(lost), decided.without(lost));
                 engine.intervals_of(by_time, losers.rows(true)?)?
             }
-            None => self.with_lost_keys(task, (&versions, &query), [&times, &following.without(gained)], table)?,
+            None => self.with_lost_keys(task, search, [&times, &following.without(gained)], table)?,
         };
         if found.stored.union(&found.new).union(&undecided).is_empty() {
             return Ok(found);
         }
         if table.inputs.versions.arrival == Arrival::Unknown {
-            table.inputs.versions = Arrival::Extracts.into();
-            return Ok(Superseded::default());
+            if self.are_extracts(model, (search, found.losers.as_ref()), lost, table)? {
+                table.inputs.versions = Arrival::Extracts.into();
+                return Ok(Superseded::default());
+            }
+            table.inputs.versions.arrival = Arrival::Drops;
         }
-        let takes_no_changes = model.only_warns_of_late_data || model.disable_restatement;
-        if undecided.is_empty() || takes_no_changes || following.is_empty() {
+        if undecided.is_empty() || takes_no_changes(model) || following.is_empty() {
+            if !found.stored.is_empty() {
+                let text = format!("{} replaces rows of {} by their versions of other days", model.name, found.stored);
+                self.tell(Event::Remark(Remark::Notice(text)));
+            }
             return Ok(found);
         }
         let cause = super::irreplaceable::cause(table, lost);
@@ -89,11 +129,48 @@ impl<'a> Work<'a> {
         )))
     }
 
+    /// For files that have come one at a time, now that a key has come again. It is an error if nothing tells.
+    fn are_extracts(
+        &self,
+        model: &Model,
+        (search, losers): (&Search<'a>, Option<&Losers<'a>>),
+        lost: &IntervalSet,
+        table: &Manifest,
+    ) -> Result<bool> {
+        let Search { versions, batch, .. } = search;
+        if let Some(has_row_for_each_time) = versions.has_row_for_each_time(model) {
+            return Ok(has_row_for_each_time);
+        }
+        if takes_no_changes(model) {
+            return Ok(true);
+        }
+        let count = |times: &IntervalSet| -> Result<u64> {
+            Ok(self.context.engine.scan(table, &table.files)?.during(&versions.by_time.kind, times)?.sample(0)?.total)
+        };
+        // The file still has earlier intervals, as an export that rolls on does, so the query has chosen among those.
+        if count(&table.done.without(lost).without(&(*batch).into()))? > 0 {
+            return Ok(false);
+        }
+        // One that is overwritten for each interval is all that the query is meant to see.
+        if !versions.sources.iter().flatten().any(|path| path.contains(Source::WILDCARDS)) {
+            return Ok(true);
+        }
+        let Some(losers) = losers else { return Ok(false) };
+        let again = losers.rows(false)?.sample(0)?.total + losers.rows(true)?.sample(0)?.total;
+        if again <= 1 || again * 2 <= count(lost)? {
+            return Ok(false);
+        }
+        let (key, time) = (versions.key_names().join(", "), versions.by_time.kind.time_column().unwrap_or_default());
+        let message = format!("most keys of {lost} have come again, so the files may be changes or whole extracts");
+        Err(Error::invalid(message)
+            .hint(format!("give the model `grain ({key})` to keep one version of each row, or `grain ({key}, {time})` to keep them all")))
+    }
+
     /// The part of `times` that has a version with a key that counts in `lost`.
     fn with_lost_keys(
         &self,
         task: &Task,
-        (versions, query): (&Versions, &Rows),
+        Search { versions, query, .. }: &Search,
         [times, lost]: [&IntervalSet; 2],
         table: &Manifest,
     ) -> Result<IntervalSet> {
@@ -138,17 +215,19 @@ impl<'a> Work<'a> {
         new: &mut NewFiles,
     ) -> Result<IntervalSet> {
         let lost = table.inputs.irreplaceable();
-        let Some(versions) = lost.intersect(&replayed.into()).span().and_then(|_| self.versions(task, table, replayed))
-        else {
-            return Ok(IntervalSet::default());
-        };
+        let search =
+            if lost.intersect(&replayed.into()).is_empty() { None } else { self.search(task, table, replayed)? };
+        let Some(search) = search else { return Ok(IntervalSet::default()) };
         let (engine, compared) = (self.context.engine, self.conditions(&task.snapshot).steady_columns(stored));
         let [before, after] = [stored, table].map(|table| engine.scan(table, &table.files));
-        let gained = engine.shortfall(&versions.by_time, before?, Some(after?), &compared)?.gaining.intersect(&lost);
-        let found = self.find_superseded(task, replayed, [&lost, &gained], table)?;
+        let gained =
+            engine.shortfall(&search.versions.by_time, before?, Some(after?), &compared)?.gaining.intersect(&lost);
+        let found = self.superseded(task, &search, [&lost, &gained], table)?;
         let times = found.stored.union(&found.new.intersect(&replayed.into()));
         table.files = self.without_superseded((&task.snapshot.model, table), &table.files, (&found, &times), new)?;
-        self.report_waiting_versions(task, (&versions, replayed), &lost, table)?;
+        if table.inputs.versions.arrival == Arrival::Drops {
+            self.report_waiting_versions(task, &search, &lost, table)?;
+        }
         Ok(found.stored)
     }
 
@@ -156,15 +235,13 @@ impl<'a> Work<'a> {
     fn report_waiting_versions(
         &self,
         task: &Task,
-        (versions, replayed): (&Versions, Interval),
+        Search { versions, query, .. }: &Search<'a>,
         lost: &IntervalSet,
         table: &mut Manifest,
     ) -> Result<()> {
         let (engine, by_time) = (self.context.engine, &versions.by_time);
-        let is_folder = table.inputs.versions.arrival == Arrival::Drops;
-        let Some(query) = self.query_down_to_sources(task, replayed).ok().filter(|_| is_folder) else { return Ok(()) };
         let kept = engine.scan(table, &table.files)?.during(&by_time.kind, lost)?;
-        let Some(losers) = versions.losers(&query, lost, kept.clone())? else { return Ok(()) };
+        let Some(losers) = versions.losers(query, lost, kept.clone())? else { return Ok(()) };
         let left = losers.taken_out_of(kept.clone())?;
         let waiting = engine.shortfall(by_time, kept, Some(left), &[])?.lacking.without(&table.inputs.late);
         self.tell_of_kept_rows(task, &waiting, &super::irreplaceable::cause(table, &waiting));
@@ -173,27 +250,23 @@ impl<'a> Work<'a> {
     }
 
     /// Notes the keys that count in each interval, for when its files have gone. `built` is what was just built.
-    pub(super) fn record_version_keys(&self, task: &Task, built: Interval, table: &mut Manifest) {
+    pub(super) fn record_version_keys(&self, task: &Task, built: Interval, table: &mut Manifest) -> Result<()> {
         let (engine, lost) = (self.context.engine, table.inputs.irreplaceable());
-        let Some(versions) = self.versions(task, table, built).filter(|versions| !versions.has_key()) else { return };
+        let Some(versions) = self.versions(task, table, built).filter(|versions| !versions.has_key()) else {
+            return Ok(());
+        };
+        let Some(Search { versions, query, .. }) = self.search_by(task, versions, built)? else { return Ok(()) };
         let mut times = table.valid().union(&built.into()).without(&lost);
         // A FULL parent may still have the rows of files that have gone.
         if engine.changed_files(table.inputs.all_sources()).ok().is_none_or(|changes| !changes.is_empty()) {
             times = times.without(&table.inputs.versions.recorded);
         }
-        let keys = self.query_down_to_sources(task, built).and_then(|query| versions.counted_keys(&query, &times));
-        // The rows are right all the same, and the next build tries again.
-        let Ok(mut keys) = keys else { return };
+        let mut keys = versions.counted_keys(&query, &times)?;
         let record = &mut table.inputs.versions;
         let others: BTreeMap<_, _> =
             record.keys_in(&record.recorded.without(&times)).map(|(start, keys)| (*start, keys.clone())).collect();
         keys.extend(others);
         (record.keys, record.recorded) = (keys, record.recorded.union(&times));
-    }
-
-    fn query_down_to_sources(&self, task: &Task, interval: Interval) -> Result<Rows<'a>> {
-        let (engine, mut view) = (self.context.engine, self.books.view(Some(task.snapshot.name())));
-        view.refresh = Some(Refresh::FullQueries);
-        engine.evaluate(&task.snapshot, Window { interval, now: engine.now }, &view)
+        Ok(())
     }
 }

@@ -75,6 +75,9 @@ pub struct Source {
 }
 
 impl Source {
+    /// A path with one of them is a glob.
+    pub const WILDCARDS: [char; 3] = ['*', '?', '['];
+
     /// What stands for it in stored lineage.
     pub fn digest(&self) -> Digest {
         let mut hasher = Hasher::new("source");

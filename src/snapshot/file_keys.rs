@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::FileStamp;
 use super::row_counts::day_span;
 use crate::hash::Digest;
 use crate::time::IntervalSet;
@@ -61,6 +62,28 @@ impl Succession {
             Self::Replaces(_) => None,
         }
     }
+}
+
+/// The days for which the files that are there have rows, but none of the ids that the `gone` ones had.
+pub(super) fn days_with_other_ids(gone: &[FileStamp], present: &[FileStamp]) -> IntervalSet {
+    let lost = ids_by_day(gone);
+    if lost.is_empty() {
+        return IntervalSet::default();
+    }
+    let found = ids_by_day(present);
+    let others = lost.iter().filter(|(day, ids)| found.get(day).is_some_and(|found| found.is_disjoint(ids)));
+    others.filter_map(|(day, _)| day_span(*day)).collect()
+}
+
+fn ids_by_day(files: &[FileStamp]) -> BTreeMap<i64, HashSet<u32>> {
+    let mut by_day: BTreeMap<i64, HashSet<u32>> = BTreeMap::new();
+    for (ids, time) in files.iter().filter_map(|file| file.ids.as_ref().zip(file.time)) {
+        let first_day = time.start().as_second().div_euclid(86_400);
+        for (day, ids) in ids.days.iter().chain([(&first_day, &ids.first_day)]) {
+            by_day.entry(*day).or_default().extend(ids);
+        }
+    }
+    by_day
 }
 
 impl IdSample {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use super::file_keys::days_with_other_ids;
 use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession, VersionKeys};
 use crate::hash::Digest;
 use crate::name::ModelName;
@@ -254,9 +255,7 @@ impl Inputs {
 
     /// `times`, with all of each batch in `built_together` that it touches.
     pub fn whole_batches(&self, times: &IntervalSet) -> IntervalSet {
-        let touched =
-            self.built_together.iter().flatten().filter(|batch| !times.intersect(&(**batch).into()).is_empty());
-        times.union(&touched.copied().collect())
+        times.with_whole(self.built_together.as_deref().unwrap_or_default())
     }
 
     /// The days for which a file behind the parents has more rows than it had for `earlier`.
@@ -271,6 +270,12 @@ impl Inputs {
             }
         }
         gained.into()
+    }
+
+    /// The orphaned days that have got other rows. If those give what is stored, as a count may, it is by chance.
+    pub fn orphaned_beside_other_rows(&self) -> IntervalSet {
+        let days = self.all_sources().map(|source| days_with_other_ids(&source.gone, &source.files));
+        days.fold(IntervalSet::default(), |all, days| all.union(&days)).intersect(&self.orphaned)
     }
 
     /// Its own, and those behind its parents.

@@ -104,10 +104,13 @@ impl Manifest {
 
     /// Rows that were built together are stale, late or lost together.
     pub fn widen_marks_to_batches(&mut self) {
-        let inputs = Inputs { built_together: self.inputs.built_together.clone(), ..Inputs::default() };
-        let Inputs { late, orphaned, overwritten, outdated, joined, .. } = &mut self.inputs;
+        let Inputs { built_together: Some(batches), late, orphaned, overwritten, outdated, joined, .. } =
+            &mut self.inputs
+        else {
+            return;
+        };
         for marks in [&mut self.stale, late, orphaned, overwritten, outdated, joined] {
-            *marks = inputs.whole_batches(marks);
+            *marks = marks.with_whole(batches);
         }
     }
 

@@ -22,9 +22,9 @@ pub struct VersionKeys {
 pub enum Arrival {
     #[default]
     Unknown,
-    /// There have been several at once, so the query has chosen among them.
+    /// The query chooses among the rows of them all.
     Drops,
-    /// A key has come again while there was one at a time. Each is deduplicated by itself, and the table is their history.
+    /// One at a time. Each is deduplicated by itself, and the table is their history.
     Extracts,
 }
 

@@ -121,6 +121,12 @@ impl IntervalSet {
         self.intersect(&Self(starts.zip(ends).filter_map(|(start, end)| Interval::new(start, end)).collect()))
     }
 
+    /// With all of each of `parts` that it touches.
+    pub fn with_whole(&self, parts: &[Interval]) -> Self {
+        let touched = parts.iter().filter(|part| !self.intersect(&(**part).into()).is_empty());
+        self.union(&touched.copied().collect())
+    }
+
     /// Every whole unit that the set touches.
     pub fn widen(&self, unit: Unit) -> Self {
         self.map(|range| (unit.floor(range.start), unit.ceil(range.end)))

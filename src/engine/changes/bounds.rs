@@ -165,9 +165,8 @@ pub fn implied(link: &Expr, facts: &[Expr], schema: &DFSchema) -> Vec<Expr> {
             None => Vec::new(),
         },
         _ => {
-            let Some((left, op, right)) = comparison(link) else { return Vec::new() };
-            let directions = [(left, op, right), (right, op.swap().unwrap_or(op), left)];
-            let between_columns = directions.into_iter().filter(|_| left.any_column_refs() && right.any_column_refs());
+            let between_columns =
+                both_ways(link).filter(|(left, _, right)| left.any_column_refs() && right.any_column_refs());
             between_columns
                 .flat_map(|link| facts.iter().filter_map(move |fact| carry_over(link, fact, schema)))
                 .collect()
@@ -208,6 +207,12 @@ pub fn comparison(test: &Expr) -> Option<(&Expr, Operator, &Expr)> {
         Operator::Eq | Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq => Some((left, *op, right)),
         _ => None,
     }
+}
+
+/// A comparison as it is written, and with its sides swapped.
+pub fn both_ways(test: &Expr) -> impl Iterator<Item = (&Expr, Operator, &Expr)> {
+    let ways = comparison(test).map(|(left, op, right)| [(left, op, right), (right, op.swap().unwrap_or(op), left)]);
+    ways.into_iter().flatten()
 }
 
 /// A comparison as `value op limit`, where only `value` reads columns.

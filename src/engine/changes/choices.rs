@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
 };
 
 use super::aggregates::definition;
-use super::bounds::{comparison, conjuncts, contains, replace};
+use super::bounds::{both_ways, conjuncts, contains, replace};
 use super::outline::{is_leaf, nodes_where};
 use super::pushdown::{columns_of, conditions_of, is_grouping_set, is_over, is_subquery, subquery_of, substitute};
 use crate::engine::binder::{SUBQUERY, stem_of};
@@ -339,10 +339,4 @@ impl Comparisons {
         };
         (self.picks_one && !tables(own).is_disjoint(&tables(rivals))).then_some(self.rule)
     }
-}
-
-/// A comparison as it is written, and with its sides swapped.
-fn both_ways(test: &Expr) -> impl Iterator<Item = (&Expr, Operator, &Expr)> {
-    let ways = comparison(test).map(|(left, op, right)| [(left, op, right), (right, op.swap().unwrap_or(op), left)]);
-    ways.into_iter().flatten()
 }

@@ -29,7 +29,7 @@ impl Conditions<'_> {
     }
 
     /// The position of the time column, or else of a time in the key or the partition: a date or a timestamp, or text
-    /// that spells one.
+    /// or a number that spells one.
     pub(super) fn placing_column(&self) -> Option<usize> {
         let (model, columns) = (&self.snapshot.model, self.snapshot.query_columns());
         if let Some(time) = model.kind.time_column() {
@@ -49,19 +49,23 @@ impl Conditions<'_> {
         }
     }
 
-    /// Whether a text column is the batch's date, as `@start_ds` is, or a date of the rows.
+    /// Whether a column is the batch's date, as `@start_ds` is, or a date of the rows.
     fn spells_date(&self, position: usize) -> bool {
         let is_date = |value: &Expr| {
             let text = without_casts(value).as_literal().and_then(|value| value.try_as_str().flatten());
             text.is_some_and(|text| TimeFormat::new(None, false).parse(text).is_ok())
         };
         let outline = || Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)).ok();
-        let is_text = self.snapshot.query_columns()[position].of == Type::Text;
-        let Some(Outline { plan, .. }) = is_text.then(outline).flatten() else { return false };
+        let of = &self.snapshot.query_columns()[position].of;
+        let is_number = of.arrow().is_integer();
+        // A copy of a source's number, such as an id, needs no binding.
+        let is_computed = || self.snapshot.lineage.columns.get(position).is_some_and(|trace| !trace.is_copy);
+        let is_possible = *of == Type::Text || (is_number && is_computed());
+        let Some(Outline { plan, .. }) = is_possible.then(outline).flatten() else { return false };
         let value = columns_of(&plan).swap_remove(position);
         match &constants(value.clone(), &plan)[..] {
-            [] => is_spelled_date(value, &plan),
-            constants => constants.iter().all(is_date),
+            [] => is_spelled_date(value, &plan, is_number),
+            constants => !is_number && constants.iter().all(is_date),
         }
     }
 
@@ -168,20 +172,20 @@ impl Conditions<'_> {
     }
 }
 
-/// Whether it is a date that is cast to text, or formatted as such a cast would.
+/// Whether it is a date that is cast to text or formatted as such a cast would, or else a number such as `20260131`.
 #[recursive::recursive]
-fn is_spelled_date(value: Expr, plan: &LogicalPlan) -> bool {
+fn is_spelled_date(value: Expr, plan: &LogicalPlan, is_number: bool) -> bool {
     let (value, node) = definition(value, plan);
     if let (Some(_), LogicalPlan::Aggregate(groups)) = (value.try_as_col(), node) {
         let below = substitute(&value, &groups.schema, &groups.group_expr);
-        return is_over(&below, groups.input.schema()) && is_spelled_date(below, &groups.input);
+        return is_over(&below, groups.input.schema()) && is_spelled_date(below, &groups.input, is_number);
     }
     let is_date = |operand: &Expr| operand.get_type(node.schema()).is_ok_and(|of| of == DataType::Date32);
-    let is_iso = |part: &Expr| part.as_literal().and_then(|format| format.try_as_str()) == Some(Some("%Y-%m-%d"));
-    match (&value, cast_operand(&value)) {
-        (_, Some(operand)) => is_date(operand),
-        (Expr::ScalarFunction(call), _) => call.name().contains("strftime") && call.args.iter().any(is_iso),
-        _ => false,
+    let format = if is_number { "%Y%m%d" } else { "%Y-%m-%d" };
+    let is_format = |part: &Expr| part.as_literal().and_then(|given| given.try_as_str()) == Some(Some(format));
+    match without_casts(&value) {
+        Expr::ScalarFunction(call) if call.name().contains("strftime") => call.args.iter().any(is_format),
+        _ => !is_number && cast_operand(&value).is_some_and(is_date),
     }
 }
 

@@ -62,7 +62,7 @@ impl<'a> Conditions<'a> {
             }
             let continued: HashSet<_> = source.files.iter().filter_map(|file| file.succession?.continued()).collect();
             let is_continued = |old: &FileStamp| old.content.is_some_and(|old| continued.contains(&old));
-            let uncounted = |file: &FileStamp| FileStamp { rows: None, ids: None, key_set: None, ..file.clone() };
+            let uncounted = |file: &FileStamp| FileStamp { rows: None, key_set: None, ..file.clone() };
             source.gone = before.map(|before| still_gone(before, source, is_continued, uncounted)).unwrap_or_default();
             if self.is_joined_behind(&parent.model, &source.paths, &table.done) {
                 self.note_keys(&self.keeping_nothing(&parent.model), before, source);

@@ -95,18 +95,23 @@ pub fn still_gone(
     as_recorded: impl Fn(&FileStamp) -> FileStamp,
 ) -> Vec<FileStamp> {
     let paths: HashSet<_> = now.files.iter().map(|file| &file.path).collect();
-    let contents: HashSet<_> = now.files.iter().filter_map(|file| file.content).collect();
     let missing = before.files.iter().filter(|file| !paths.contains(&file.path) && !is_replaced(file));
-    let is_back = |file: &FileStamp| file.content.is_some_and(|content| contents.contains(&content));
+    let is_back = is_among(&now.files);
     let mut gone = before.gone.iter().chain(missing).filter(|file| !is_back(file)).map(as_recorded).collect();
     forget_oldest(&mut gone);
     gone
+}
+
+/// Tells whether one of `files` has a file's content.
+pub fn is_among<'f>(files: impl IntoIterator<Item = &'f FileStamp>) -> impl Fn(&FileStamp) -> bool {
+    let contents: HashSet<_> = files.into_iter().filter_map(|file| file.content).collect();
+    move |file| file.content.is_some_and(|content| contents.contains(&content))
 }
 
 pub fn forget_oldest(gone: &mut Vec<FileStamp>) {
     while gone.len() > GONE_FILES_KEPT {
         let oldest = gone.remove(0);
         gone[0].time = oldest.time.zip(gone[0].time).map(|(oldest, next)| oldest.hull(next));
-        gone[0].content = None;
+        (gone[0].content, gone[0].ids) = (None, None);
     }
 }

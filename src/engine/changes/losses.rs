@@ -2,15 +2,13 @@
 //!
 //! The old input is gone, and only the counts of its rows are left. In doubt a row counts as lost, and its readers keep it.
 
-use std::collections::HashSet;
-
 use datafusion::logical_expr::LogicalPlanBuilder;
 
 use super::conditions::Conditions;
 use super::counts::Tie;
 use super::delta::{Comparison, Delta, net_rows};
 use super::impact::{Impact, InputDelta, ParentChange};
-use super::listing::{FileStatus, Listing};
+use super::listing::{FileStatus, Listing, is_among};
 use super::merged::Grouping;
 use crate::engine::Rows;
 use crate::error::Result;
@@ -117,8 +115,7 @@ impl Conditions<'_> {
         let gone = |sources: &[SourceRead]| -> Vec<FileStamp> {
             sources.iter().flat_map(|source| &source.gone).cloned().collect()
         };
-        let present: HashSet<_> = now.iter().flat_map(|source| &source.files).filter_map(|file| file.content).collect();
-        let is_back = |file: &FileStamp| file.content.is_some_and(|content| present.contains(&content));
+        let is_back = is_among(now.iter().flat_map(|source| &source.files));
         let (back, still_gone): (Vec<_>, Vec<_>) = gone(before).into_iter().partition(is_back);
         let now = [still_gone, gone(now)].concat();
         let elsewhere = inputs.counted.iter().filter(|(other, _)| *other != name).flat_map(|(_, sources)| sources);

@@ -47,7 +47,7 @@ impl Conditions<'_> {
             return copy;
         }
         // No condition reaches the files of deduplicated rows, but one may hold their time to the batch.
-        let versions = self.versions(last).filter(|versions| versions.lies_in_batch);
+        let versions = self.versions(last).filter(|versions| self.lie_in(versions, last) == Some(true));
         let column = versions.and_then(|versions| versions.by_time.kind.time_column().map(str::to_owned));
         column.map(|column| TimeCopy { column, is_exact: true }).or(copy)
     }
@@ -85,8 +85,7 @@ impl Conditions<'_> {
 
     /// Whether each key or partition belongs to one interval.
     pub fn has_time_in_key(&self, table: &Manifest) -> bool {
-        let (model, columns) = (&self.snapshot.model, &self.snapshot.columns);
-        let key = model.columns_in(model.kind.key().unwrap_or(&model.partitioned_by), columns).unwrap_or_default();
+        let (key, columns) = (self.key_columns(), self.snapshot.query_columns());
         self.time_copy(table).is_some_and(|time| time.is_exact && key.iter().any(|at| columns[*at].name == time.column))
     }
 
@@ -96,7 +95,7 @@ impl Conditions<'_> {
     }
 
     /// The input of each scan, through FULL models too. `None` if whether a row counts may depend on other rows.
-    pub(super) fn scans_unless_picking(&self) -> Option<Vec<Input>> {
+    pub fn scans_unless_picking(&self) -> Option<Vec<Input>> {
         let outline = Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?;
         let has_subquery = |node: &LogicalPlan| match node {
             LogicalPlan::Filter(filter) => contains(&filter.predicate, is_subquery),

@@ -35,8 +35,8 @@ pub struct Versions {
     pub by_time: Model,
     /// The paths of the sources that the versions come from.
     pub sources: Vec<Vec<String>>,
-    /// A batch gives only the versions whose time lies in it.
-    pub(super) lies_in_batch: bool,
+    /// The first, where a `UNION` has several.
+    choice: Choice,
     columns: Vec<Column>,
     /// A position in `columns`, like those below.
     time: usize,
@@ -72,14 +72,14 @@ impl Conditions<'_> {
         };
         let inputs = choices.iter().flat_map(|choice| own.scans_below(&choice.winners)).flatten();
         let sources: Vec<_> = inputs.filter_map(paths_at_any_time).collect();
-        let choice = choices.first().filter(|_| !sources.is_empty())?;
+        let choice = choices.into_iter().next().filter(|_| !sources.is_empty())?;
 
-        let key = choice.rule.key.iter().map(|part| Some(column_with(choice, part, columns, Type::is_key_like)?.0));
+        let key = choice.rule.key.iter().map(|part| Some(column_with(&choice, part, columns, Type::is_key_like)?.0));
         let mut order = Vec::new();
         for sort in choice.rule.order.iter().filter(|sort| !choice.rule.key.contains(&sort.expr)) {
             let is_time = sort.expr.get_type(choice.winners.schema()).is_ok_and(|of| is_moment(&of));
             let keeps_order = |of: &Type| of.is_temporal() || (is_time && *of == Type::Text);
-            let Some((column, is_cast)) = column_with(choice, &sort.expr, columns, keeps_order) else { break };
+            let Some((column, is_cast)) = column_with(&choice, &sort.expr, columns, keeps_order) else { break };
             order.push((column, sort.asc));
             // Versions of one day may still differ in their timestamps.
             if is_cast {
@@ -89,17 +89,18 @@ impl Conditions<'_> {
         Some(Versions {
             by_time: self.by_placing_column()?,
             sources,
-            lies_in_batch: !choice.above.is_in_union && self.lies_in(choice, time, batch) == Some(true),
             columns: columns.to_vec(),
             time,
             key: key.collect::<Option<_>>().filter(|_| !choice.above.is_in_union),
-            order: if reads_losers_too(&own, choice) { Vec::new() } else { order },
+            order: if reads_losers_too(&own, &choice) { Vec::new() } else { order },
             batch_time,
+            choice,
         })
     }
 
-    /// Whether the tests above `choice` shut out the times just before and after `batch`.
-    fn lies_in(&self, choice: &Choice, time: usize, batch: Interval) -> Option<bool> {
+    /// Whether the tests above the choice shut out the times just before and after `batch`.
+    pub(super) fn lie_in(&self, versions: &Versions, batch: Interval) -> Option<bool> {
+        let (choice, time) = (Some(&versions.choice).filter(|choice| !choice.above.is_in_union)?, versions.time);
         let is_by_day = !matches!(self.snapshot.query_columns()[time].of, Type::Timestamp | Type::TimestampTz);
         let time = without_casts(choice.above.values[time].as_ref()?);
         let of = time.get_type(choice.winners.schema()).ok().filter(is_moment)?;
@@ -151,6 +152,19 @@ fn column_with(
 impl Versions {
     pub fn has_key(&self) -> bool {
         self.key.is_some()
+    }
+
+    pub fn key_names(&self) -> Vec<&str> {
+        self.key.iter().flatten().map(|at| self.columns[*at].name.as_str()).collect()
+    }
+
+    /// Whether the model's grain, or else its unique key, is the versions' key with their time. `None` unless it is one of the two.
+    pub fn has_row_for_each_time(&self, model: &Model) -> Option<bool> {
+        let declared = if model.grain.is_empty() { model.kind.key()? } else { &model.grain };
+        let mut others = model.columns_in(declared, &self.columns).ok()?;
+        let key = self.key.as_ref().filter(|key| key.iter().all(|at| others.contains(at)))?;
+        others.retain(|at| !key.contains(at));
+        (others.is_empty() || others.contains(&self.time)).then_some(!others.is_empty())
     }
 
     /// Whether the table's own rows show that a later version loses.

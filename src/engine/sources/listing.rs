@@ -8,6 +8,7 @@ use glob::{MatchOptions, Pattern};
 use super::files::SourceFile;
 use super::{Sources, growing};
 use crate::error::{Error, Result};
+use crate::model::Source;
 use crate::storage::{Address, Listed, is_url};
 
 const MATCHING: MatchOptions =
@@ -46,7 +47,7 @@ impl Sources {
     fn objects(&self, pattern: &str) -> Result<Vec<SourceFile>> {
         // First, because it refuses a URL that holds a password, which the errors below would quote.
         self.stores.address(&self.project, pattern)?;
-        let Some(wildcard) = pattern.find(['*', '?', '[']) else {
+        let Some(wildcard) = pattern.find(Source::WILDCARDS) else {
             let none =
                 || Error::no_file(pattern).hint("a folder's files are named with a glob, as in 'folder/**/*.parquet'");
             return self.file(pattern)?.map(|file| vec![file]).ok_or_else(none);
