@@ -39,6 +39,7 @@ case_files!(
     reverts,
     stars,
     versions,
+    ranking,
     batch_time,
     daily_copies,
     deleted_keys,

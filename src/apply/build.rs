@@ -265,7 +265,8 @@ impl Work<'_> {
             computed => computed,
         };
         let (batch, kept) = self.keep_lost_intervals(task, window.interval, table, computed, new).map_err(failed)?;
-        let mut batch = self.complete_batch(task, window, table, batch, new).map_err(failed)?;
+        let batch = self.complete_batch(task, window, table, batch, new).map_err(failed)?;
+        let mut batch = self.rank_against_stored(task, window.interval, table, batch, new).map_err(failed)?;
         let rebuilt = IntervalSet::from(window.interval).without(&kept.all());
         let lost = table.inputs.irreplaceable();
         let lost = if model.kind.is_merged() { lost } else { lost.without(&rebuilt) };

@@ -77,6 +77,7 @@ impl Work<'_> {
             kept = kept.without(&back.the_same).union(&back.with_more.intersect(&grown));
             let unexplained = exact.without(&kept);
             kept = kept.union(&self.masked_by_late_rows(&task.snapshot, table, &unexplained, false)?);
+            kept = kept.without(&self.only_superseded(task, table, &files, &kept.intersect(&found.lacking))?);
             let joined = joined.without(&kept);
             // What a late row adds may just make up for what is lost.
             let balanced = joined.intersect(&table.stale).without(&found.differing());

@@ -179,6 +179,7 @@ impl Work<'_> {
         }
         let has_other_labels = self.drop_new_labels(task, stored, (&lost, window), table, new)?;
         let lacks_joined_rows = !lost.intersect(&stored.inputs.joined).without(&stored.inputs.orphaned).is_empty();
+        let stored = &self.without_replaced_versions(task, stored, replayed, table, new)?;
         if let Kind::UniqueKey { key, .. } = &model.kind
             && conditions.grouping() != Grouping::Sums
             && !has_other_labels
@@ -191,7 +192,11 @@ impl Work<'_> {
                 let when_matched = vec![Matched { condition, action: MatchAction::SetAll }];
                 let kind = Kind::UniqueKey { key: key.clone(), when_matched, merge_filter: None };
                 let gathered = self.rows_of(stored, None, table, new)?;
-                table.files = self.merge(&Model { kind, ..model.clone() }, window, table, &gathered, new)?;
+                let files = self.merge(&Model { kind, ..model.clone() }, window, table, &gathered, new)?;
+                if conditions.grouping() == Grouping::Picks {
+                    self.report_tied_versions(task, (&time.column, &lost.intersect(&stored.stale)), table, &files)?;
+                }
+                table.files = files;
                 return Ok(());
             }
             if lost.is_empty() {

@@ -24,6 +24,7 @@ mod merged_losses;
 mod patching;
 mod pool;
 pub mod quality;
+mod ranked;
 mod recompute;
 mod relabelled;
 mod replay;

@@ -29,10 +29,6 @@ struct Search<'e> {
     batch: Interval,
 }
 
-fn takes_no_changes(model: &Model) -> bool {
-    model.only_warns_of_late_data || model.disable_restatement
-}
-
 impl<'a> Work<'a> {
     /// `None` unless the model keeps rows that a version from another interval may replace. It also notes how the files come.
     fn versions(&self, task: &Task, table: &mut Manifest, batch: Interval) -> Option<Versions> {
@@ -51,15 +47,16 @@ impl<'a> Work<'a> {
     /// `None` also if there is no file to choose from.
     fn search(&self, task: &Task, table: &mut Manifest, batch: Interval) -> Result<Option<Search<'a>>> {
         let Some(versions) = self.versions(task, table, batch) else { return Ok(None) };
-        self.search_by(task, versions, batch)
+        Ok(self.query_down_to_sources(task, batch)?.map(|query| Search { versions, query, batch }))
     }
 
-    fn search_by(&self, task: &Task, versions: Versions, batch: Interval) -> Result<Option<Search<'a>>> {
+    /// With the queries of FULL models in the place of their tables. `None` if a source has no file.
+    pub(super) fn query_down_to_sources(&self, task: &Task, batch: Interval) -> Result<Option<Rows<'a>>> {
         let (engine, mut view) = (self.context.engine, self.books.view(Some(task.snapshot.name())));
         view.refresh = Some(Refresh::FullQueries);
         match engine.evaluate(&task.snapshot, Window { interval: batch, now: engine.now }, &view) {
             Err(error) if error.is_missing_file() => Ok(None),
-            query => Ok(Some(Search { versions, query: query?, batch })),
+            query => query.map(Some),
         }
     }
 
@@ -113,7 +110,7 @@ impl<'a> Work<'a> {
             }
             table.inputs.versions.arrival = Arrival::Drops;
         }
-        if undecided.is_empty() || takes_no_changes(model) || following.is_empty() {
+        if undecided.is_empty() || model.keeps_finished_intervals() || following.is_empty() {
             if !found.stored.is_empty() {
                 let text = format!("{} replaces rows of {} by their versions of other days", model.name, found.stored);
                 self.tell(Event::Remark(Remark::Notice(text)));
@@ -141,7 +138,7 @@ impl<'a> Work<'a> {
         if let Some(has_row_for_each_time) = versions.has_row_for_each_time(model) {
             return Ok(has_row_for_each_time);
         }
-        if takes_no_changes(model) {
+        if model.keeps_finished_intervals() {
             return Ok(true);
         }
         let count = |times: &IntervalSet| -> Result<u64> {
@@ -255,7 +252,7 @@ impl<'a> Work<'a> {
         let Some(versions) = self.versions(task, table, built).filter(|versions| !versions.has_key()) else {
             return Ok(());
         };
-        let Some(Search { versions, query, .. }) = self.search_by(task, versions, built)? else { return Ok(()) };
+        let Some(query) = self.query_down_to_sources(task, built)? else { return Ok(()) };
         let mut times = table.valid().union(&built.into()).without(&lost);
         // A FULL parent may still have the rows of files that have gone.
         if engine.changed_files(table.inputs.all_sources()).ok().is_none_or(|changes| !changes.is_empty()) {

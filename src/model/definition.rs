@@ -182,6 +182,11 @@ impl Model {
         }
     }
 
+    /// Whether it takes in no change to them.
+    pub fn keeps_finished_intervals(&self) -> bool {
+        self.only_warns_of_late_data || self.disable_restatement
+    }
+
     pub fn has_statements(&self) -> bool {
         !self.pre_statements.is_empty() || !self.post_statements.is_empty()
     }

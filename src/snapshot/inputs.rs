@@ -110,6 +110,9 @@ pub struct SourceRead {
     /// Of a joined source: how often files were replaced by ones that lack some of their keys.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub keys_dropped: u32,
+    /// Of a look-up: a file has gone at some time, even if a later export may have taken its place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_lost_a_file: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

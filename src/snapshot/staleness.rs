@@ -61,8 +61,7 @@ impl Manifest {
         if reached.is_empty() || (model.kind.has_history() && model.disable_restatement) {
             return IntervalSet::default();
         }
-        let keeps_all = model.disable_restatement || model.only_warns_of_late_data;
-        let kept = if keeps_all { &self.done } else { &self.inherited }.without(&change.gap);
+        let kept = if model.keeps_finished_intervals() { &self.done } else { &self.inherited }.without(&change.gap);
         let starts_again = change.takes_keys && kept.is_empty() && self.inputs.irreplaceable().is_empty();
         let redo = match self.cadence {
             Cadence::InOrder { replays: true, .. } if !starts_again => {

@@ -34,6 +34,8 @@ impl Conditions<'_> {
         });
         if let Some(before) = before {
             now.gone = lost_files(before, now, engine_now);
+            now.has_lost_a_file =
+                before.has_lost_a_file || !still_gone(before, now, |_| false, Clone::clone).is_empty();
         }
     }
 

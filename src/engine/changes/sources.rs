@@ -229,7 +229,7 @@ impl<'a> Conditions<'a> {
             changes.removed.extend(beyond(&now.gone, &source.gone).iter().map(|file| hide(&file.path)));
         }
         listing.files = now.files.into_iter().map(|file| (file, FileStatus::Same)).collect();
-        (source.gone, source.keys_dropped) = (now.gone, now.keys_dropped);
+        (source.gone, source.keys_dropped, source.has_lost_a_file) = (now.gone, now.keys_dropped, now.has_lost_a_file);
     }
 
     /// For a table with history, a file that is rewritten or removed is no news, unless it has more rows for a finished day.

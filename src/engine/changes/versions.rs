@@ -74,25 +74,13 @@ impl Conditions<'_> {
         let sources: Vec<_> = inputs.filter_map(paths_at_any_time).collect();
         let choice = choices.into_iter().next().filter(|_| !sources.is_empty())?;
 
-        let key = choice.rule.key.iter().map(|part| Some(column_with(&choice, part, columns, Type::is_key_like)?.0));
-        let mut order = Vec::new();
-        for sort in choice.rule.order.iter().filter(|sort| !choice.rule.key.contains(&sort.expr)) {
-            let is_time = sort.expr.get_type(choice.winners.schema()).is_ok_and(|of| is_moment(&of));
-            let keeps_order = |of: &Type| of.is_temporal() || (is_time && *of == Type::Text);
-            let Some((column, is_cast)) = column_with(&choice, &sort.expr, columns, keeps_order) else { break };
-            order.push((column, sort.asc));
-            // Versions of one day may still differ in their timestamps.
-            if is_cast {
-                break;
-            }
-        }
         Some(Versions {
             by_time: self.by_placing_column()?,
             sources,
             columns: columns.to_vec(),
             time,
-            key: key.collect::<Option<_>>().filter(|_| !choice.above.is_in_union),
-            order: if reads_losers_too(&own, &choice) { Vec::new() } else { order },
+            key: selected_key(&choice, columns),
+            order: selected_order(&own, &choice, columns),
             batch_time,
             choice,
         })
@@ -114,6 +102,31 @@ impl Conditions<'_> {
         let is_fine_enough = !is_by_day || self.snapshot.model.unit >= Unit::Day;
         Some(is_fine_enough && is_shut_out(minus_microsecond(batch.start()))? && is_shut_out(batch.end())?)
     }
+}
+
+/// The positions of the choice's key among the model's `columns`, if it is all there.
+pub(super) fn selected_key(choice: &Choice, columns: &[Column]) -> Option<Vec<usize>> {
+    let key = choice.rule.key.iter().map(|part| Some(column_with(choice, part, columns, Type::is_key_like)?.0));
+    key.collect::<Option<_>>().filter(|_| !choice.above.is_in_union)
+}
+
+/// Those of its order, as far as it is there, each with whether the least value comes first.
+pub(super) fn selected_order(outline: &Outline, choice: &Choice, columns: &[Column]) -> Vec<(usize, bool)> {
+    let mut order = Vec::new();
+    if reads_losers_too(outline, choice) {
+        return order;
+    }
+    for sort in choice.rule.order.iter().filter(|sort| !choice.rule.key.contains(&sort.expr)) {
+        let is_time = sort.expr.get_type(choice.winners.schema()).is_ok_and(|of| is_moment(&of));
+        let keeps_order = |of: &Type| of.is_temporal() || (is_time && *of == Type::Text);
+        let Some((column, is_cast)) = column_with(choice, &sort.expr, columns, keeps_order) else { break };
+        order.push((column, sort.asc));
+        // Versions of one day may still differ in their timestamps.
+        if is_cast {
+            break;
+        }
+    }
+    order
 }
 
 /// Then a row is made of more than the version that wins, and one that lacks the others must not replace it.
@@ -291,14 +304,14 @@ impl<'e> Losers<'e> {
     }
 }
 
-fn aliased(rows: Rows, columns: &[Column], side: &str) -> Result<LogicalPlanBuilder> {
+pub(super) fn aliased(rows: Rows, columns: &[Column], side: &str) -> Result<LogicalPlanBuilder> {
     Ok(LogicalPlanBuilder::from(rows.padded_to(columns, Dialect::DuckDb)?.plan).alias(side)?)
 }
 
-fn of(side: &str, column: &Column) -> datafusion::common::Column {
+pub(super) fn of(side: &str, column: &Column) -> datafusion::common::Column {
     datafusion::common::Column::new(Some(side), &column.name)
 }
 
-fn all_of(side: &str, columns: &[Column]) -> Vec<datafusion::common::Column> {
+pub(super) fn all_of(side: &str, columns: &[Column]) -> Vec<datafusion::common::Column> {
     columns.iter().map(|column| of(side, column)).collect()
 }

@@ -1,0 +1,129 @@
+//! A table with one row for each key of a deduplicating query has the versions that the query no longer sees. They are
+//! ranked against those that it gives.
+
+use super::Work;
+use super::files::NewFiles;
+use crate::engine::{Ranking, Rows};
+use crate::error::Result;
+use crate::model::{Kind, Model};
+use crate::plan::Task;
+use crate::snapshot::{DataFile, Manifest};
+use crate::time::{Interval, IntervalSet};
+
+impl Work<'_> {
+    /// For a model by key that has lost input: `batch` less the versions that lose to stored ones. It also takes the
+    /// rows out of `table` whose keys are deleted.
+    pub(super) fn rank_against_stored(
+        &self,
+        task: &Task,
+        interval: Interval,
+        table: &mut Manifest,
+        batch: Vec<DataFile>,
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let (engine, model, conditions) = (self.context.engine, &task.snapshot.model, self.conditions(&task.snapshot));
+        let is_restated = !self.asked_for(task).intersect(&interval.into()).is_empty();
+        if is_restated || table.inputs.irreplaceable().is_empty() || !model.kind.replaces_by_key() {
+            return Ok(batch);
+        }
+        // An extract that is overwritten has the last word on the keys that it holds.
+        let has_lost_versions =
+            !conditions.keeps_copies(&table.done) || table.inputs.all_sources().any(|source| source.has_lost_a_file);
+        let Some(ranking) = has_lost_versions.then(|| conditions.ranking_by_unique_key(interval)).flatten() else {
+            return Ok(batch);
+        };
+        let batch = self.unbeaten(&ranking, (table, &batch), engine.scan(table, &table.files)?, new)?;
+        self.drop_deleted(task, (&ranking, interval), table, new)?;
+        Ok(batch)
+    }
+
+    /// `stored`, less the rows that a version in `table` has replaced by right, or that are deleted.
+    pub(super) fn without_replaced_versions(
+        &self,
+        task: &Task,
+        stored: &Manifest,
+        replayed: Interval,
+        table: &Manifest,
+        new: &mut NewFiles,
+    ) -> Result<Manifest> {
+        let mut left = stored.clone();
+        if let Some(ranking) = self.conditions(&task.snapshot).ranking_by_unique_key(replayed) {
+            let rivals = self.context.engine.scan(table, &table.files)?;
+            left.files = self.unbeaten(&ranking, (stored, &stored.files), rivals, new)?;
+            self.drop_deleted(task, (&ranking, replayed), &mut left, new)?;
+        }
+        Ok(left)
+    }
+
+    fn drop_deleted(
+        &self,
+        task: &Task,
+        (ranking, interval): (&Ranking, Interval),
+        table: &mut Manifest,
+        new: &mut NewFiles,
+    ) -> Result<()> {
+        let takes_changes = !task.snapshot.model.keeps_finished_intervals() && table.inherited.is_empty();
+        if ranking.has_deletions
+            && takes_changes
+            && !self.conditions(&task.snapshot).keeps_copies(&table.done)
+            && let Some(query) = self.query_down_to_sources(task, interval)?
+            && let Some(deletions) = ranking.deletions(&query)?
+        {
+            table.files = self.unbeaten(ranking, (table, &table.files), deletions, new)?;
+        }
+        Ok(())
+    }
+
+    /// Where nothing tells which of two versions with the same `time` wins, `kept` has the stored one and not that of `table`.
+    pub(super) fn report_tied_versions(
+        &self,
+        task: &Task,
+        (time, lost): (&str, &IntervalSet),
+        table: &mut Manifest,
+        kept: &[DataFile],
+    ) -> Result<()> {
+        let (engine, kind) = (self.context.engine, Kind::TimeRange { time_column: time.to_owned(), format: None });
+        let [given, kept] = [&table.files[..], kept].map(|files| engine.scan(table, files)?.during(&kind, lost));
+        let (model, compared) =
+            (Model { kind, ..task.snapshot.model.clone() }, self.conditions(&task.snapshot).steady_columns(table));
+        let found = engine.shortfall(&model, given?, Some(kept?), &compared)?;
+        let tied = found.lacking.intersect(&found.gaining);
+        self.tell_of_kept_rows(task, &tied, &super::irreplaceable::cause(table, &tied));
+        table.inputs.hold_back(&tied);
+        Ok(())
+    }
+
+    /// `files` of `table`, less the rows over which one of `rivals` wins.
+    fn unbeaten(
+        &self,
+        ranking: &Ranking,
+        (table, files): (&Manifest, &[DataFile]),
+        rivals: Rows,
+        new: &mut NewFiles,
+    ) -> Result<Vec<DataFile>> {
+        let left = ranking.unbeaten(self.context.engine.scan(table, files)?, rivals)?;
+        let is_whole = left.clone().sample(0)?.total == files.iter().map(|file| file.rows).sum::<u64>();
+        if is_whole { Ok(files.to_vec()) } else { new.write(table, &left, None) }
+    }
+
+    /// The part of `kept` for which `batch` has just the stored keys, each as it was or in a version that wins.
+    pub(super) fn only_superseded(
+        &self,
+        task: &Task,
+        table: &Manifest,
+        batch: &[DataFile],
+        kept: &IntervalSet,
+    ) -> Result<IntervalSet> {
+        let (engine, model, conditions) = (self.context.engine, &task.snapshot.model, self.conditions(&task.snapshot));
+        let Some(ranking) = kept.span().and_then(|span| conditions.ranking(span)) else {
+            return Ok(IntervalSet::default());
+        };
+        let [stored, new] = [&table.files[..], batch].map(|files| engine.scan(table, files)?.during(&model.kind, kept));
+        let (stored, new) = (stored?, new?);
+        // A key that it gains may be one that a lost version had ruled out.
+        let other_keys = engine.shortfall(model, stored.clone(), Some(new.clone()), &ranking.key())?.differing();
+        let unbeaten = ranking.unbeaten(stored, new.clone())?;
+        let lacking = engine.shortfall(model, unbeaten, Some(new), &conditions.steady_columns(table))?.lacking;
+        Ok(kept.without(&table.inputs.whole_batches(&other_keys.union(&lacking))))
+    }
+}
