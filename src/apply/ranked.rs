@@ -5,35 +5,38 @@ use super::Work;
 use super::files::NewFiles;
 use crate::engine::{Ranking, Rows};
 use crate::error::Result;
-use crate::model::{Kind, Model};
+use crate::model::{Kind, Model, Window};
 use crate::plan::Task;
 use crate::snapshot::{DataFile, Manifest};
 use crate::time::{Interval, IntervalSet};
 
 impl Work<'_> {
-    /// For a model by key that has lost input: `batch` less the versions that lose to stored ones. It also takes the
-    /// rows out of `table` whose keys are deleted.
+    /// For a model by key: `batch` less the versions that lose to stored ones. It also takes the rows out of `table`
+    /// whose keys are deleted.
     pub(super) fn rank_against_stored(
         &self,
         task: &Task,
         interval: Interval,
         table: &mut Manifest,
-        batch: Vec<DataFile>,
+        mut batch: Vec<DataFile>,
         new: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let (engine, model, conditions) = (self.context.engine, &task.snapshot.model, self.conditions(&task.snapshot));
+        let (engine, conditions) = (self.context.engine, self.conditions(&task.snapshot));
         let is_restated = !self.asked_for(task).intersect(&interval.into()).is_empty();
-        if is_restated || table.inputs.irreplaceable().is_empty() || !model.kind.replaces_by_key() {
-            return Ok(batch);
-        }
-        // An extract that is overwritten has the last word on the keys that it holds.
-        let has_lost_versions =
-            !conditions.keeps_copies(&table.done) || table.inputs.all_sources().any(|source| source.has_lost_a_file);
-        let Some(ranking) = has_lost_versions.then(|| conditions.ranking_by_unique_key(interval)).flatten() else {
+        let Some(ranking) = table.files.first().and_then(|_| conditions.ranking_by_unique_key(interval)) else {
             return Ok(batch);
         };
-        let batch = self.unbeaten(&ranking, (table, &batch), engine.scan(table, &table.files)?, new)?;
-        self.drop_deleted(task, (&ranking, interval), table, new)?;
+        // An extract that is overwritten has the last word on the keys that it holds.
+        let has_lost_versions = !table.inputs.irreplaceable().is_empty()
+            && (!conditions.keeps_copies(&table.done)
+                || table.inputs.all_sources().any(|source| source.has_lost_a_file));
+        if has_lost_versions && !is_restated {
+            batch = self.unbeaten(&ranking, (table, &batch), engine.scan(table, &table.files)?, new)?;
+        }
+        // Otherwise the table starts again when a key leaves it.
+        if has_lost_versions || ranking.is_within_batch {
+            self.drop_deleted(task, (&ranking, interval), table, new)?;
+        }
         Ok(batch)
     }
 
@@ -62,13 +65,22 @@ impl Work<'_> {
         table: &mut Manifest,
         new: &mut NewFiles,
     ) -> Result<()> {
-        let takes_changes = !task.snapshot.model.keeps_finished_intervals() && table.inherited.is_empty();
-        if ranking.has_deletions
-            && takes_changes
-            && !self.conditions(&task.snapshot).keeps_copies(&table.done)
-            && let Some(query) = self.query_down_to_sources(task, interval)?
-            && let Some(deletions) = ranking.deletions(&query)?
-        {
+        let (engine, model) = (self.context.engine, &task.snapshot.model);
+        let query = if !ranking.has_deletions || self.conditions(&task.snapshot).keeps_copies(&table.done) {
+            None
+        } else if ranking.is_within_batch {
+            let view = self.books.view(Some(&model.name));
+            match engine.evaluate(&task.snapshot, Window { interval, now: engine.now }, &view) {
+                Err(error) if error.is_missing_file() => None,
+                query => Some(query?),
+            }
+        } else if model.keeps_finished_intervals() || !table.inherited.is_empty() {
+            // A deletion may belong to one of those.
+            None
+        } else {
+            self.query_down_to_sources(task, interval)?
+        };
+        if let Some(deletions) = query.map(|query| ranking.deletions(&query)).transpose()?.flatten() {
             table.files = self.unbeaten(ranking, (table, &table.files), deletions, new)?;
         }
         Ok(())

@@ -16,10 +16,11 @@ const CHOICES: [&str; 3] = [
     "SELECT id, max(day) AS day, arg_max(is_paid, day) AS is_paid FROM FILES GROUP BY id",
     "FROM FILES AS o WHERE NOT EXISTS (FROM FILES AS n WHERE n.id = o.id AND n.day > o.day)",
 ];
-const KINDS: [(&str, &str); 3] = [
+const KINDS: [(&str, &str); 4] = [
     ("by_time", "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback LOOKBACK)"),
     ("by_partition", "INCREMENTAL_BY_PARTITION (lookback LOOKBACK), partitioned_by day"),
     ("by_key", "INCREMENTAL_BY_UNIQUE_KEY (unique_key (day, id), lookback LOOKBACK)"),
+    ("by_id", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)"),
 ];
 
 struct Shop {
@@ -71,7 +72,7 @@ impl Shop {
             model(name, kind, &format!("SELECT id, {day} AS day {paid}"));
             let lines =
                 format!("SELECT 0 AS id, {stamp} AS day, sum(weight) AS n FROM {FILES} AS o WHERE o.{IN_BATCH}");
-            model(&format!("lines_{name}"), kind, &lines);
+            model(&format!("lines_{name}"), &kind.replace("unique_key id", "unique_key day"), &lines);
         }
         model("daily", KINDS[0].1, &format!("SELECT day, count(*) AS n {paid} GROUP BY day"));
         let (orders, files, archived, has_late_rows, weight, today) = Default::default();

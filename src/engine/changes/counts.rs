@@ -87,7 +87,8 @@ impl<'a> Conditions<'a> {
         }
         let (planned, columns) = counter.planned;
         let planned = (Source { paths: source.paths.clone(), ..planned.clone() }, columns.clone());
-        let only_file = earlier.first().filter(|_| earlier.len() == 1 && source.files.len() == 1);
+        let only_file =
+            earlier.first().filter(|_| earlier.len() == 1 && source.files.len() == 1 && !self.gathers_versions());
         let count = |file: &mut FileStamp| {
             let (rows, old) = (engine.file_rows(&planned, file, counter.dialect)?, known.get(file.path.as_str()));
             engine

@@ -29,6 +29,7 @@ mod rewrites;
 mod shortfall;
 mod sizes;
 mod sources;
+mod version_order;
 mod versions;
 mod watermarks;
 

@@ -2,14 +2,14 @@
 
 use datafusion::common::NullEquality;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, lit};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder};
 
 use super::bounds::{BatchTime, Literals, conjuncts, contains};
 use super::choices::{Choice, find_choices};
 use super::conditions::Conditions;
 use super::outline::Outline;
 use super::pushdown::is_subquery;
-use super::versions::{aliased, all_of, of, selected_key, selected_order};
+use super::version_order::{Order, aliased, all_of, selected_key};
 use crate::engine::Rows;
 use crate::error::Result;
 use crate::model::{Column, Window};
@@ -19,13 +19,14 @@ pub struct Ranking {
     columns: Vec<Column>,
     /// Positions in `columns`, like those below.
     key: Vec<usize>,
-    /// Each with whether the least value comes first.
-    order: Vec<(usize, bool)>,
+    order: Order,
     /// The column by which the choice was found.
     found_by: usize,
     batch_time: BatchTime,
-    /// Whether the query may leave out the version that it has chosen among all, as it does a deletion.
+    /// Whether the query may leave out the version that it has chosen, as it does a deletion.
     pub has_deletions: bool,
+    /// It chooses among the batch's rows alone.
+    pub is_within_batch: bool,
 }
 
 impl Conditions<'_> {
@@ -42,16 +43,22 @@ impl Conditions<'_> {
             None => (0..columns.len()).collect(),
         };
         let (found_by, choice) = deciding.into_iter().find_map(|at| Some((at, find_choices(&own.plan, at).pop()?)))?;
-        let (key, order) = (selected_key(&choice, columns)?, selected_order(&own, &choice, columns));
+        let (key, order) = (selected_key(&choice, columns)?, Order::of(&own, &choice, columns));
         if order.is_empty() {
             return None;
         }
         let batch_time = Literals::of(&own.plan).beyond(&Literals::of(&outline(Window::made_up(0).interval)?.plan));
         let has_deletions = is_live(&choice, &batch_time).is_some();
-        Some(Ranking { columns: columns.to_vec(), key, order, found_by, batch_time, has_deletions })
+        let is_within_batch = batch_time.is_in_plan(&choice.winners);
+        Some(Ranking { columns: columns.to_vec(), key, order, found_by, batch_time, has_deletions, is_within_batch })
     }
 
-    /// The same, for a model that replaces its rows by the key of the versions.
+    /// Whether a new file is one more to choose from, even where it has the ids of the one that it follows.
+    pub(super) fn gathers_versions(&self) -> bool {
+        self.ranking_by_unique_key(Window::made_up(1).interval).is_some()
+    }
+
+    /// That of a model that replaces its rows by the key of the versions.
     pub fn ranking_by_unique_key(&self, batch: Interval) -> Option<Ranking> {
         let (model, own) = (&self.snapshot.model, self.key_columns());
         let is_own = |key: &[usize]| key.iter().all(|at| own.contains(at)) && own.iter().all(|at| key.contains(at));
@@ -67,7 +74,7 @@ fn is_live(choice: &Choice, batch_time: &BatchTime) -> Option<Expr> {
     };
     let is_of_others = |part: &Expr| is_subquery(part) || matches!(part, Expr::AggregateFunction(_));
     let is_own = |test: &&Expr| !passed.contains(test) && !batch_time.is_in(test) && !contains(test, is_of_others);
-    conjunction(choice.above.tests.iter().filter(is_own).cloned()).filter(|_| !batch_time.is_in_plan(&choice.winners))
+    conjunction(choice.above.tests.iter().filter(is_own).cloned())
 }
 
 impl Ranking {
@@ -76,17 +83,12 @@ impl Ranking {
     }
 
     fn compared(&self) -> impl Iterator<Item = usize> {
-        let is_compared = |at: &usize| self.key.contains(at) || self.order.iter().any(|(own, _)| own == at);
+        let is_compared = |at: &usize| self.key.contains(at) || self.order.reads(&self.columns[*at]);
         (0..self.columns.len()).filter(is_compared)
     }
 
     /// `rows`, less those over which one of `rivals` wins.
     pub fn unbeaten<'e>(&self, rows: Rows<'e>, rivals: Rows<'e>) -> Result<Rows<'e>> {
-        let wins = self.order.iter().rev().fold(lit(false), |on_tie, (at, is_ascending)| {
-            let [rival, own] = ["rivals", "own"].map(|side| Expr::from(of(side, &self.columns[*at])));
-            let comes_first = if *is_ascending { Operator::Lt } else { Operator::Gt };
-            binary_expr(rival.clone(), comes_first, own.clone()).or(rival.eq(own).and(on_tie))
-        });
         let (engine, bytes, all, key) =
             (rows.engine, rows.input_bytes + rivals.input_bytes, rows.columns()?, self.key());
         let compared: Vec<_> = self.compared().map(|at| self.columns[at].clone()).collect();
@@ -94,13 +96,13 @@ impl Ranking {
             aliased(rows, &all, "own")?.build()?,
             JoinType::RightAnti,
             (all_of("rivals", &key), all_of("own", &key)),
-            Some(wins),
+            Some(self.order.wins(["rivals", "own"])?),
             NullEquality::NullEqualsNull,
         )?;
         Ok(Rows::named_by_schema(engine, plan.build()?, bytes))
     }
 
-    /// The versions that are chosen and then left out. `query` has the queries of FULL models in the place of their tables.
+    /// The versions that are chosen and then left out. `query` reaches down to where they are chosen.
     pub fn deletions<'e>(&self, query: &Rows<'e>) -> Result<Option<Rows<'e>>> {
         let Some(choice) = find_choices(&query.plan, self.found_by).pop() else { return Ok(None) };
         let Some(is_live) = is_live(&choice, &self.batch_time) else { return Ok(None) };

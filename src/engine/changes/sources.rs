@@ -205,6 +205,9 @@ impl<'a> Conditions<'a> {
     fn follow_new_name(&self, reader: Option<&Reader>, listing: &mut Listing) -> Result<Option<IntervalSet>> {
         let ([old], [(new, FileStatus::New)]) = (&listing.gone[..], &mut listing.files[..]) else { return Ok(None) };
         let Some((reader, time)) = reader.and_then(|reader| Some((reader, reader.time?))) else { return Ok(None) };
+        if self.gathers_versions() {
+            return Ok(None);
+        }
         let rows = self.engine.file_rows(reader.planned, new, reader.dialect)?;
         self.engine.take_census(&rows, (time, self.snapshot.model.unit), new, Some(old))?;
         Ok(new.fewer_than(old).filter(|_| new.continues(old)))

@@ -6,25 +6,21 @@
 use std::collections::{BTreeMap, HashSet};
 
 use datafusion::common::{NullEquality, ScalarValue};
-use datafusion::logical_expr::{
-    Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, cast, lit, when,
-};
+use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, cast, lit, when};
 
-use super::aggregates::definition;
 use super::bounds::{BatchTime, Literals, contains, is_moment, replace};
-use super::choices::{Choice, RANKS, filtered, find_choices};
+use super::choices::{Choice, filtered, find_choices};
 use super::conditions::Conditions;
 use super::key_sets::{Keys, combined_numbers};
-use super::outline::{Input, Outline, nodes_where};
+use super::outline::{Input, Outline};
 use super::pushdown::{is_subquery, named};
 use super::shortfall::times_in;
+use super::version_order::{Order, aliased, all_of, of, selected_key};
 use crate::engine::Rows;
 use crate::engine::functions::without_casts;
-
 use crate::error::Result;
 use crate::model::{Column, Model, Type, Window};
 use crate::snapshot::KeySet;
-use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
 
 const IS_UNDECIDED: &str = "is undecided";
@@ -42,8 +38,7 @@ pub struct Versions {
     time: usize,
     /// `None` unless the model selects all of it.
     key: Option<Vec<usize>>,
-    /// As far as the model selects it, each with whether the least value comes first.
-    order: Vec<(usize, bool)>,
+    order: Order,
     batch_time: BatchTime,
 }
 
@@ -80,7 +75,7 @@ impl Conditions<'_> {
             columns: columns.to_vec(),
             time,
             key: selected_key(&choice, columns),
-            order: selected_order(&own, &choice, columns),
+            order: Order::of(&own, &choice, columns),
             batch_time,
             choice,
         })
@@ -104,63 +99,6 @@ impl Conditions<'_> {
     }
 }
 
-/// The positions of the choice's key among the model's `columns`, if it is all there.
-pub(super) fn selected_key(choice: &Choice, columns: &[Column]) -> Option<Vec<usize>> {
-    let key = choice.rule.key.iter().map(|part| Some(column_with(choice, part, columns, Type::is_key_like)?.0));
-    key.collect::<Option<_>>().filter(|_| !choice.above.is_in_union)
-}
-
-/// Those of its order, as far as it is there, each with whether the least value comes first.
-pub(super) fn selected_order(outline: &Outline, choice: &Choice, columns: &[Column]) -> Vec<(usize, bool)> {
-    let mut order = Vec::new();
-    if reads_losers_too(outline, choice) {
-        return order;
-    }
-    for sort in choice.rule.order.iter().filter(|sort| !choice.rule.key.contains(&sort.expr)) {
-        let is_time = sort.expr.get_type(choice.winners.schema()).is_ok_and(|of| is_moment(&of));
-        let keeps_order = |of: &Type| of.is_temporal() || (is_time && *of == Type::Text);
-        let Some((column, is_cast)) = column_with(choice, &sort.expr, columns, keeps_order) else { break };
-        order.push((column, sort.asc));
-        // Versions of one day may still differ in their timestamps.
-        if is_cast {
-            break;
-        }
-    }
-    order
-}
-
-/// Then a row is made of more than the version that wins, and one that lacks the others must not replace it.
-fn reads_losers_too(outline: &Outline, choice: &Choice) -> bool {
-    let blends = |function: &Expr| match function.clone().unalias() {
-        Expr::WindowFunction(call) => {
-            !RANKS.contains(&call.fun.name()) && choice.rule.window.as_ref() != Some(function)
-        }
-        _ => false,
-    };
-    let has_blend =
-        |node: &LogicalPlan| matches!(node, LogicalPlan::Window(node) if node.window_expr.iter().any(blends));
-    let within = outline.scans_below(&choice.winners);
-    let everywhere = outline.scans_below(&outline.plan).into_iter().filter(|scan| within.contains(scan));
-    everywhere.count() > within.len() || !nodes_where(&outline.plan, has_blend).is_empty()
-}
-
-/// The position of the column that holds `wanted`, or else a cast of it to a type that `will_do`, and whether it is such a cast.
-fn column_with(
-    choice: &Choice,
-    wanted: &Expr,
-    columns: &[Column],
-    will_do: impl Fn(&Type) -> bool,
-) -> Option<(usize, bool)> {
-    let traced = |expr: &Expr| definition(expr.clone(), &choice.input).0;
-    let wanted = traced(wanted);
-    let found = choice.above.values.iter().zip(columns).enumerate().filter_map(|(position, (value, column))| {
-        let value = traced(value.as_ref()?);
-        let is_cast = value != wanted;
-        (!is_cast || (will_do(&column.of) && *without_casts(&value) == wanted)).then_some((position, is_cast))
-    });
-    found.min_by_key(|(_, is_cast)| *is_cast)
-}
-
 /// In each method, `query` is the model's own, with the queries of FULL models in the place of their tables.
 impl Versions {
     pub fn has_key(&self) -> bool {
@@ -182,14 +120,15 @@ impl Versions {
 
     /// Whether the table's own rows show that a later version loses.
     pub(super) fn keeps_first(&self) -> bool {
-        self.has_key() && self.order.first().is_some_and(|(_, is_ascending)| *is_ascending)
+        self.has_key() && self.order.is_ascending()
     }
 
     /// Holds the versions that the query chooses for `times` against the `kept` rows. `None` with no key to go by.
     pub fn losers<'e>(&self, query: &Rows<'e>, times: &IntervalSet, kept: Rows<'e>) -> Result<Option<Losers<'e>>> {
         let (Some(key), Some(choice)) = (&self.key, self.choices(query).next()) else { return Ok(None) };
-        let compared: HashSet<_> = self.order.iter().map(|(at, _)| *at).chain(key.clone()).chain([self.time]).collect();
-        let values = compared.iter().filter_map(|at| Some((choice.above.values[*at].clone()?, &self.columns[*at])));
+        let is_compared = |at: &usize| *at == self.time || key.contains(at) || self.order.reads(&self.columns[*at]);
+        let compared = (0..self.columns.len()).filter(is_compared);
+        let values = compared.filter_map(|at| Some((choice.above.values[at].clone()?, &self.columns[at])));
         let values = values.map(|(value, column)| value.alias(&column.name));
         let new = self.during(query, LogicalPlanBuilder::from(choice.winners.clone()).project(values)?, times)?;
 
@@ -202,16 +141,10 @@ impl Versions {
             None,
             NullEquality::NullEqualsNull,
         )?;
-        let both = |at: usize| ["new", "kept"].map(|side| Expr::from(of(side, &self.columns[at])));
-        let [new_time, kept_time] = both(self.time);
+        let [new_time, kept_time] = ["new", "kept"].map(|side| Expr::from(of(side, &self.columns[self.time])));
         pairs = pairs.filter(new_time.clone().not_eq(kept_time.clone()))?;
 
-        let mut new_wins = lit(ScalarValue::Boolean(None));
-        for (position, is_ascending) in self.order.iter().rev() {
-            let [new, kept] = both(*position);
-            let comes_first = if *is_ascending { Operator::Lt } else { Operator::Gt };
-            new_wins = when(new.clone().eq(kept.clone()), new_wins).otherwise(binary_expr(new, comes_first, kept))?;
-        }
+        let new_wins = self.order.wins(["new", "kept"])?;
         let time = when(new_wins.clone(), kept_time).otherwise(new_time)?.alias(&self.columns[self.time].name);
         let keys = key.iter().map(|column| Expr::from(of("new", column)).alias(&column.name));
         let plan = pairs.project(keys.chain([time, new_wins.is_null().alias(IS_UNDECIDED)]))?.build()?;
@@ -302,16 +235,4 @@ impl<'e> Losers<'e> {
         )?;
         Ok(Rows::named_by_schema(self.0.engine, others.build()?, bytes))
     }
-}
-
-pub(super) fn aliased(rows: Rows, columns: &[Column], side: &str) -> Result<LogicalPlanBuilder> {
-    Ok(LogicalPlanBuilder::from(rows.padded_to(columns, Dialect::DuckDb)?.plan).alias(side)?)
-}
-
-pub(super) fn of(side: &str, column: &Column) -> datafusion::common::Column {
-    datafusion::common::Column::new(Some(side), &column.name)
-}
-
-pub(super) fn all_of(side: &str, columns: &[Column]) -> Vec<datafusion::common::Column> {
-    columns.iter().map(|column| of(side, column)).collect()
 }
