@@ -173,8 +173,7 @@ impl Work<'_> {
             self.note_newer_input(task, &mut table);
         }
         if task.intervals.span().is_some_and(|all| all.end() == last.end()) {
-            let all = first.hull(*last);
-            self.record_version_keys(task, all, &mut table).map_err(|error| in_batch(task, all, error))?;
+            self.record_version_keys(task, first.hull(*last), &mut table);
         }
         let (interval, audits) = (first.hull(*last), digests.iter().copied().collect());
         (built.rows, built.intervals) = (built.rows + total, built.intervals.union(&IntervalSet::from(interval)));

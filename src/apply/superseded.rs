@@ -175,9 +175,16 @@ impl<'a> Work<'a> {
         let unknown = lost.without(&record.recorded);
         if !unknown.is_empty() && !new.is_empty() && record.arrival == Arrival::Drops {
             let (name, cause) = (task.snapshot.name(), super::irreplaceable::cause(table, &unknown));
-            self.warn_of_late_data(format!(
+            let text = format!(
                 "{name} deduplicates the rows of {new} without those of {unknown}, whose keys are not known: {cause}"
-            ));
+            );
+            if !unknown.intersect(&record.failed).is_empty() && !task.snapshot.model.keeps_finished_intervals() {
+                let back = super::irreplaceable::way_back(table);
+                return Err(
+                    Error::invalid(text).hint(format!("{back}, or set `on_late_data warn` to go on without them"))
+                );
+            }
+            self.warn_of_late_data(text);
         }
         let kept: Vec<_> = record.keys_in(lost).map(|(_, keys)| keys).collect();
         if kept.is_empty() { Ok(IntervalSet::default()) } else { versions.with_keys_of(query, times, &kept) }
@@ -247,23 +254,33 @@ impl<'a> Work<'a> {
     }
 
     /// Notes the keys that count in each interval, for when its files have gone. `built` is what was just built.
-    pub(super) fn record_version_keys(&self, task: &Task, built: Interval, table: &mut Manifest) -> Result<()> {
+    pub(super) fn record_version_keys(&self, task: &Task, built: Interval, table: &mut Manifest) {
         let (engine, lost) = (self.context.engine, table.inputs.irreplaceable());
-        let Some(versions) = self.versions(task, table, built).filter(|versions| !versions.has_key()) else {
-            return Ok(());
-        };
-        let Some(query) = self.query_down_to_sources(task, built)? else { return Ok(()) };
+        let Some(versions) = self.versions(task, table, built).filter(|versions| !versions.has_key()) else { return };
         let mut times = table.valid().union(&built.into()).without(&lost);
         // A FULL parent may still have the rows of files that have gone.
         if engine.changed_files(table.inputs.all_sources()).ok().is_none_or(|changes| !changes.is_empty()) {
             times = times.without(&table.inputs.versions.recorded);
         }
-        let mut keys = versions.counted_keys(&query, &times)?;
+        let query = self.query_down_to_sources(task, built).transpose();
         let record = &mut table.inputs.versions;
+        let mut keys = match query.map(|query| versions.counted_keys(&query?, &times)) {
+            Some(Ok(keys)) => keys,
+            // The fault may lie in a row that no batch reads, and the rows are right for as long as their files stay.
+            Some(Err(error)) => {
+                record.failed = record.failed.union(&times);
+                let text = format!(
+                    "{} needs its files to stay, as the keys of its rows cannot be noted: {error}",
+                    table.model
+                );
+                return self.tell(Event::Remark(Remark::Warning(text)));
+            }
+            None => return,
+        };
+        record.failed = record.failed.without(&times);
         let others: BTreeMap<_, _> =
             record.keys_in(&record.recorded.without(&times)).map(|(start, keys)| (*start, keys.clone())).collect();
         keys.extend(others);
         (record.keys, record.recorded) = (keys, record.recorded.union(&times));
-        Ok(())
     }
 }

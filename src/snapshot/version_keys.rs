@@ -12,7 +12,10 @@ pub struct VersionKeys {
     pub arrival: Arrival,
     /// The intervals whose keys are known. There are none if the model selects its key.
     pub recorded: IntervalSet,
-    /// By the start of each of those that has any.
+    /// Those for which looking for them has failed.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    pub failed: IntervalSet,
+    /// By the start of each recorded one that has any.
     pub keys: BTreeMap<Timestamp, KeySet>,
 }
 
