@@ -12,6 +12,7 @@ mod checks;
 mod committer;
 mod daily_copies;
 mod exports;
+mod extracts;
 mod files;
 mod irreplaceable;
 pub mod janitor;

@@ -5,7 +5,7 @@ use super::Work;
 use super::files::NewFiles;
 use crate::engine::{Ranking, Rows};
 use crate::error::Result;
-use crate::model::{Kind, Model, Window};
+use crate::model::{Kind, Model};
 use crate::plan::Task;
 use crate::snapshot::{DataFile, Manifest};
 use crate::time::{Interval, IntervalSet};
@@ -30,7 +30,7 @@ impl Work<'_> {
         let has_lost_versions = !table.inputs.irreplaceable().is_empty()
             && (!conditions.keeps_copies(&table.done)
                 || table.inputs.all_sources().any(|source| source.has_lost_a_file));
-        if has_lost_versions && !is_restated {
+        if has_lost_versions && !is_restated && ranking.has_order() {
             batch = self.unbeaten(&ranking, (table, &batch), engine.scan(table, &table.files)?, new)?;
         }
         // Otherwise the table starts again when a key leaves it.
@@ -51,8 +51,10 @@ impl Work<'_> {
     ) -> Result<Manifest> {
         let mut left = stored.clone();
         if let Some(ranking) = self.conditions(&task.snapshot).ranking_by_unique_key(replayed) {
-            let rivals = self.context.engine.scan(table, &table.files)?;
-            left.files = self.unbeaten(&ranking, (stored, &stored.files), rivals, new)?;
+            if ranking.has_order() {
+                let rivals = self.context.engine.scan(table, &table.files)?;
+                left.files = self.unbeaten(&ranking, (stored, &stored.files), rivals, new)?;
+            }
             self.drop_deleted(task, (&ranking, replayed), &mut left, new)?;
         }
         Ok(left)
@@ -65,22 +67,19 @@ impl Work<'_> {
         table: &mut Manifest,
         new: &mut NewFiles,
     ) -> Result<()> {
-        let (engine, model) = (self.context.engine, &task.snapshot.model);
+        let model = &task.snapshot.model;
         let query = if !ranking.has_deletions || self.conditions(&task.snapshot).keeps_copies(&table.done) {
             None
         } else if ranking.is_within_batch {
-            let view = self.books.view(Some(&model.name));
-            match engine.evaluate(&task.snapshot, Window { interval, now: engine.now }, &view) {
-                Err(error) if error.is_missing_file() => None,
-                query => Some(query?),
-            }
+            self.query_unless_files_are_gone(task, interval, None)?
         } else if model.keeps_finished_intervals() || !table.inherited.is_empty() {
             // A deletion may belong to one of those.
             None
         } else {
             self.query_down_to_sources(task, interval)?
         };
-        if let Some(deletions) = query.map(|query| ranking.deletions(&query)).transpose()?.flatten() {
+        let is_latest = table.inputs.irreplaceable().span().is_none_or(|lost| lost.end() <= interval.start());
+        if let Some(deletions) = query.map(|query| ranking.deletions(&query, is_latest)).transpose()?.flatten() {
             table.files = self.unbeaten(ranking, (table, &table.files), deletions, new)?;
         }
         Ok(())
@@ -127,7 +126,7 @@ impl Work<'_> {
         kept: &IntervalSet,
     ) -> Result<IntervalSet> {
         let (engine, model, conditions) = (self.context.engine, &task.snapshot.model, self.conditions(&task.snapshot));
-        let Some(ranking) = kept.span().and_then(|span| conditions.ranking(span)) else {
+        let Some(ranking) = kept.span().and_then(|span| conditions.ranking(span)).filter(Ranking::has_order) else {
             return Ok(IntervalSet::default());
         };
         let [stored, new] = [&table.files[..], batch].map(|files| engine.scan(table, files)?.during(&model.kind, kept));

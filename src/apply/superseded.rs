@@ -7,7 +7,7 @@ use super::files::NewFiles;
 use super::{Event, Work};
 use crate::engine::{Losers, Rows, Versions};
 use crate::error::{Error, Remark, Result};
-use crate::model::{Model, Source, Window};
+use crate::model::{Model, Window};
 use crate::plan::Task;
 use crate::snapshot::{Arrival, DataFile, Manifest};
 use crate::time::{Interval, IntervalSet};
@@ -52,8 +52,17 @@ impl<'a> Work<'a> {
 
     /// With the queries of FULL models in the place of their tables. `None` if a source has no file.
     pub(super) fn query_down_to_sources(&self, task: &Task, batch: Interval) -> Result<Option<Rows<'a>>> {
+        self.query_unless_files_are_gone(task, batch, Some(Refresh::FullQueries))
+    }
+
+    pub(super) fn query_unless_files_are_gone(
+        &self,
+        task: &Task,
+        batch: Interval,
+        refresh: Option<Refresh>,
+    ) -> Result<Option<Rows<'a>>> {
         let (engine, mut view) = (self.context.engine, self.books.view(Some(task.snapshot.name())));
-        view.refresh = Some(Refresh::FullQueries);
+        view.refresh = refresh;
         match engine.evaluate(&task.snapshot, Window { interval: batch, now: engine.now }, &view) {
             Err(error) if error.is_missing_file() => Ok(None),
             query => query.map(Some),
@@ -104,7 +113,7 @@ impl<'a> Work<'a> {
             return Ok(found);
         }
         if table.inputs.versions.arrival == Arrival::Unknown {
-            if self.are_extracts(model, (search, found.losers.as_ref()), lost, table)? {
+            if self.are_extracts(model, (versions, found.losers.as_ref()), [lost, &(*batch).into()], table)? {
                 table.inputs.versions = Arrival::Extracts.into();
                 return Ok(Superseded::default());
             }
@@ -124,43 +133,6 @@ impl<'a> Work<'a> {
              both versions",
             super::irreplaceable::way_back(table)
         )))
-    }
-
-    /// For files that have come one at a time, now that a key has come again. It is an error if nothing tells.
-    fn are_extracts(
-        &self,
-        model: &Model,
-        (search, losers): (&Search<'a>, Option<&Losers<'a>>),
-        lost: &IntervalSet,
-        table: &Manifest,
-    ) -> Result<bool> {
-        let Search { versions, batch, .. } = search;
-        if let Some(has_row_for_each_time) = versions.has_row_for_each_time(model) {
-            return Ok(has_row_for_each_time);
-        }
-        if model.keeps_finished_intervals() {
-            return Ok(true);
-        }
-        let count = |times: &IntervalSet| -> Result<u64> {
-            Ok(self.context.engine.scan(table, &table.files)?.during(&versions.by_time.kind, times)?.sample(0)?.total)
-        };
-        // The file still has earlier intervals, as an export that rolls on does, so the query has chosen among those.
-        if count(&table.done.without(lost).without(&(*batch).into()))? > 0 {
-            return Ok(false);
-        }
-        // One that is overwritten for each interval is all that the query is meant to see.
-        if !versions.sources.iter().flatten().any(|path| path.contains(Source::WILDCARDS)) {
-            return Ok(true);
-        }
-        let Some(losers) = losers else { return Ok(false) };
-        let again = losers.rows(false)?.sample(0)?.total + losers.rows(true)?.sample(0)?.total;
-        if again <= 1 || again * 2 <= count(lost)? {
-            return Ok(false);
-        }
-        let (key, time) = (versions.key_names().join(", "), versions.by_time.kind.time_column().unwrap_or_default());
-        let message = format!("most keys of {lost} have come again, so the files may be changes or whole extracts");
-        Err(Error::invalid(message)
-            .hint(format!("give the model `grain ({key})` to keep one version of each row, or `grain ({key}, {time})` to keep them all")))
     }
 
     /// The part of `times` that has a version with a key that counts in `lost`.

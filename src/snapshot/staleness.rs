@@ -97,7 +97,10 @@ impl Manifest {
         let reached =
             restated.intervals.intersect(times).intersect(&self.inputs.late).intersect(&self.inputs.overwritten);
         restated.intervals = restated.intervals.without(&reached);
-        self.inputs.overwritten = self.inputs.overwritten.without(&reached);
+        // A merged table does not count its rows, and only some of them may be back.
+        if !model.kind.is_merged() {
+            self.inputs.overwritten = self.inputs.overwritten.without(&reached);
+        }
         self.take_in(&Change { why: why.to_owned(), reached, ..Change::default() }, model);
     }
 

@@ -35,6 +35,9 @@ pub struct Late {
     taken_in: IntervalSet,
     #[serde(skip)]
     why: String,
+    /// The input of some of the others may have fewer rows than it had.
+    #[serde(skip)]
+    may_be_thinned: bool,
     /// It is of a table that is built whole.
     #[serde(skip)]
     is_whole: bool,
@@ -161,6 +164,7 @@ impl Finding {
             command: restatement(table, &pending, state, env),
             taken_in,
             why: listed(&why),
+            may_be_thinned: !pending.without(&table.inputs.revalued).without(&table.inputs.irreplaceable()).is_empty(),
             is_whole: false,
         })
     }
@@ -169,10 +173,21 @@ impl Finding {
 /// The changed files behind a table that is built whole, and that is not about to be.
 pub fn behind_whole(table: &Manifest, env: &EnvName, engine: &Engine) -> Option<Late> {
     let changes = engine.changed_files(&table.inputs.sources).ok().filter(|changes| !changes.is_empty())?;
-    let (intervals, orphaned, taken_in, why) = Default::default();
+    let (intervals, orphaned, taken_in, why, may_be_thinned) = Default::default();
     let (model, command) =
         (table.model.clone(), Some(format!("{} --force {}", command("run", env), shell_word(table.model.as_str()))));
-    Some(Late { model, changes, intervals, orphaned, automatic: false, command, taken_in, why, is_whole: true })
+    Some(Late {
+        model,
+        changes,
+        intervals,
+        orphaned,
+        automatic: false,
+        command,
+        taken_in,
+        why,
+        may_be_thinned,
+        is_whole: true,
+    })
 }
 
 /// The command for the first stretch of `pending` whose restatement loses no row and changes no forward-only history,
@@ -288,6 +303,9 @@ impl std::fmt::Display for Late {
             write!(f, "; the rows of {} stay, and cannot be built again while their input is gone", self.orphaned)?;
         }
         match command {
+            Some(command) if self.may_be_thinned => {
+                write!(f, "; to take it in, and drop any row that was deleted from it, run `{command}`")
+            }
             Some(command) => write!(f, "; to take it in, run `{command}`"),
             None if pending.is_empty() => Ok(()),
             None if pending.without(&self.orphaned).is_empty() => {

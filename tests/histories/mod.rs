@@ -3,6 +3,7 @@
 //!
 //! `VULCAN_HISTORIES=n` plays more histories, and `VULCAN_SEED=n` starts from another seed.
 
+mod advice;
 mod events;
 mod exports;
 pub mod graph;

@@ -216,7 +216,7 @@ pub fn both_ways(test: &Expr) -> impl Iterator<Item = (&Expr, Operator, &Expr)> 
 }
 
 /// A comparison as `value op limit`, where only `value` reads columns.
-fn bound(test: &Expr) -> Option<(&Expr, Operator, &Expr)> {
+pub fn bound(test: &Expr) -> Option<(&Expr, Operator, &Expr)> {
     let (left, op, right) = comparison(test)?;
     match (left.any_column_refs(), right.any_column_refs()) {
         (true, false) => Some((left, op, right)),

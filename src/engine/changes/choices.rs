@@ -33,6 +33,8 @@ pub struct Rule {
     pub key: Vec<Expr>,
     /// The first wins. It is empty where that is not known, or where the versions are blended.
     pub order: Vec<SortExpr>,
+    /// A group's row with the greatest value wins, though that value may be in none of its columns.
+    pub takes_greatest: bool,
     /// The window function that it goes by.
     pub window: Option<Expr>,
 }
@@ -59,17 +61,22 @@ struct Comparisons {
 
 /// Those that decide the column at position `time`, one for each branch of a UNION that has any.
 pub fn find_choices(plan: &LogicalPlan, time: usize) -> Vec<Choice> {
-    let (values, read) = (columns_of(plan).into_iter().map(Some).collect(), plan.schema().columns().into_iter());
-    search(plan, time, Above { values, tests: Vec::new(), is_in_union: false, read: read.collect() })
+    search(plan, time, &|choice| choice.may_move(time), Above::whole(plan))
+}
+
+/// The last with a winner that the column at `position` comes through, even as its key.
+pub fn find_ranked_choice(plan: &LogicalPlan, position: usize) -> Option<Choice> {
+    let has_winner = |choice: &Choice| !choice.rule.order.is_empty() || choice.rule.takes_greatest;
+    search(plan, position, &has_winner, Above::whole(plan)).pop()
 }
 
 #[recursive::recursive]
-fn search(plan: &LogicalPlan, time: usize, above: Above) -> Vec<Choice> {
+fn search(plan: &LogicalPlan, time: usize, is_wanted: &dyn Fn(&Choice) -> bool, above: Above) -> Vec<Choice> {
     let Some(Some(own_time)) = above.values.get(time).cloned() else { return Vec::new() };
     if !own_time.any_column_refs() {
         return Vec::new();
     }
-    if let Some(choice) = choice_at(plan, &own_time, &above).filter(|choice| choice.may_move(time)) {
+    if let Some(choice) = choice_at(plan, &own_time, &above).filter(is_wanted) {
         return vec![choice];
     }
     let below = |input: &LogicalPlan| {
@@ -87,7 +94,7 @@ fn search(plan: &LogicalPlan, time: usize, above: Above) -> Vec<Choice> {
             | LogicalPlan::Distinct(Distinct::All(_)) => columns_of(plan),
             _ => return Vec::new(),
         };
-        search(input, time, above.through(plan, &made, input))
+        search(input, time, is_wanted, above.through(plan, &made, input))
     };
     plan.inputs().into_iter().flat_map(below).collect()
 }
@@ -104,7 +111,7 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
             return Some(Choice {
                 winners: LogicalPlan::Distinct(Distinct::On(whole.ok()?)),
                 input: LogicalPlan::clone(&node.input),
-                rule: Rule { key, order: order.unwrap_or_default(), window: None },
+                rule: Rule { key, order: order.unwrap_or_default(), ..Rule::default() },
                 above: above.through(plan, &node.select_expr, &node.input),
             });
         }
@@ -136,6 +143,11 @@ impl Choice {
 }
 
 impl Above {
+    fn whole(plan: &LogicalPlan) -> Self {
+        let (values, read) = (columns_of(plan).into_iter().map(Some).collect(), plan.schema().columns().into_iter());
+        Self { values, tests: Vec::new(), is_in_union: false, read: read.collect() }
+    }
+
     /// The same for an input of `plan`, whose columns are `made` from it.
     fn through(&self, plan: &LogicalPlan, made: &[Expr], input: &LogicalPlan) -> Self {
         let substituted = |expr: &Expr| substitute(expr, plan.schema(), made);
@@ -191,7 +203,8 @@ fn by_window(node: &Window, time: &Expr, tests: &[Expr]) -> Option<(Rule, Option
             None if extreme.is_some() && contains(time, is_result) => (Vec::new(), None),
             None => return None,
         };
-        Some((Rule { key: call.params.partition_by.clone(), order, window: Some(function.clone()) }, test))
+        let (key, window) = (call.params.partition_by.clone(), Some(function.clone()));
+        Some((Rule { key, order, window, ..Rule::default() }, test))
     })
 }
 
@@ -209,7 +222,8 @@ fn by_grouping(node: &Aggregate, read: &HashSet<Column>) -> Rule {
         order.extend(extreme_of(function).map(|sort| ((plain(&sort.expr), sort.asc), sort.with_expr(result))));
     }
     order.retain(|(by, _)| orders.len() == 1 && orders.contains(&Some(by.clone())));
-    Rule { key, order: order.into_iter().map(|(_, sort)| sort).take(1).collect(), window: None }
+    let takes_greatest = orders.len() == 1 && orders.iter().flatten().any(|(_, is_ascending)| !is_ascending);
+    Rule { key, order: order.into_iter().map(|(_, sort)| sort).take(1).collect(), takes_greatest, window: None }
 }
 
 /// The order in which an aggregate takes the value of the first row.

@@ -232,14 +232,27 @@ impl<'a> Conditions<'a> {
 
     /// The part of `among` that may read a row of `input` whose `column` lies in `span`.
     pub fn reach_of_span(&self, input: &Input, column: &Column, span: Interval, among: &IntervalSet) -> IntervalSet {
+        self.reach_by(input, (column, span), among, &Expr::clone)
+    }
+
+    /// The same for a column that the conditions read once they are `adapted`.
+    pub(super) fn reach_by(
+        &self,
+        input: &Input,
+        (column, span): (&Column, Interval),
+        among: &IntervalSet,
+        adapted: &dyn Fn(&Expr) -> Expr,
+    ) -> IntervalSet {
         let unit = self.snapshot.model.unit;
         let [Ok(least), Ok(greatest)] = [span.start(), minus_microsecond(span.end())].map(|at| one_row(column, at))
         else {
             return IntervalSet::from(span).widen(unit).intersect(among);
         };
         let (mut pending, mut reached) = (self.runs(among), Vec::new());
-        let is_not_later = |interval| self.at(input, interval).is_some_and(|at| self.passes(&least, &at.upper));
-        let is_not_earlier = |interval| self.at(input, interval).is_some_and(|at| self.passes(&greatest, &at.lower));
+        let is_not_later =
+            |interval| self.at(input, interval).is_some_and(|at| self.passes(&least, &adapted(&at.upper)));
+        let is_not_earlier =
+            |interval| self.at(input, interval).is_some_and(|at| self.passes(&greatest, &adapted(&at.lower)));
         while let Some(range) = pending.pop() {
             let (first, last) = (self.first_of(range), self.last_of(range));
             if self.bound.borrow().len() > MAX_INTERVALS_BOUND {
@@ -289,7 +302,7 @@ impl<'a> Conditions<'a> {
     }
 
     /// `None` for a look-up.
-    fn at(&self, input: &Input, interval: Interval) -> Option<Condition> {
+    pub(super) fn at(&self, input: &Input, interval: Interval) -> Option<Condition> {
         let batch = self.batch(interval);
         Condition::of(&batch.timed_scans(input), &batch.time).or_else(|| match input {
             Input::Table(name) => self.assumed(name, &batch, interval),
@@ -323,12 +336,7 @@ impl<'a> Conditions<'a> {
 
     fn batch(&self, interval: Interval) -> Rc<Batch> {
         let bind = || {
-            let (literals, _) = self.made_up()?;
-            let outline = self.outline(interval).ok()?;
-            let mut time = Literals::of(&outline.plan).beyond(literals);
-            if self.models.with_views(self.snapshot).iter().any(|reader| reader.model.branches_on_time()) {
-                time = time.without_constants();
-            }
+            let (outline, time) = self.outline_with_time(interval)?;
             let mut batch = Batch { time, is_known: true, ..Batch::default() };
             for (name, demand) in push_down(&outline.plan, &batch.time, &self.time_columns(&outline, &batch.time)) {
                 if let Some(input) = outline.inputs.get(&name) {
@@ -342,6 +350,14 @@ impl<'a> Conditions<'a> {
             .entry((interval.start(), interval.end()))
             .or_insert_with(|| bind().unwrap_or_default().into())
             .clone()
+    }
+
+    pub(super) fn outline_with_time(&self, interval: Interval) -> Option<(Outline, BatchTime)> {
+        let (literals, _) = self.made_up()?;
+        let outline = self.outline(interval).ok()?;
+        let time = Literals::of(&outline.plan).beyond(literals);
+        let has_branches = self.models.with_views(self.snapshot).iter().any(|reader| reader.model.branches_on_time());
+        Some((outline, if has_branches { time.without_constants() } else { time }))
     }
 
     fn outline(&self, interval: Interval) -> Result<Outline> {

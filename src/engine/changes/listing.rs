@@ -27,6 +27,12 @@ pub enum FileStatus {
     Moved(FileStamp),
 }
 
+impl FileStatus {
+    pub fn rewritten(&self) -> Option<&FileStamp> {
+        if let Self::Rewritten(old) = self { Some(old) } else { None }
+    }
+}
+
 impl Listing {
     pub fn of(engine: &Engine, source: &SourceRead) -> Result<Self> {
         let listed =

@@ -9,6 +9,7 @@ mod columns;
 mod conditions;
 mod copies;
 mod counts;
+mod dating;
 mod delta;
 mod differing;
 mod earlier_input;

@@ -2,18 +2,19 @@
 
 use datafusion::common::NullEquality;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, lit};
 
 use super::bounds::{BatchTime, Literals, conjuncts, contains};
-use super::choices::{Choice, find_choices};
+use super::choices::{Choice, find_choices, find_ranked_choice};
 use super::conditions::Conditions;
-use super::outline::Outline;
 use super::pushdown::is_subquery;
-use super::version_order::{Order, aliased, all_of, selected_key};
+use super::version_order::{Order, aliased, all_of, of, selected_key};
 use crate::engine::Rows;
 use crate::error::Result;
-use crate::model::{Column, Window};
+use crate::model::{Column, Type, Window};
 use crate::time::Interval;
+
+const WINS_TIES: &str = "wins ties";
 
 pub struct Ranking {
     columns: Vec<Column>,
@@ -25,37 +26,50 @@ pub struct Ranking {
     batch_time: BatchTime,
     /// Whether the query may leave out the version that it has chosen, as it does a deletion.
     pub has_deletions: bool,
+    /// Whether a version from a later batch can be taken to win, where the table's columns do not tell.
+    later_wins: bool,
     /// It chooses among the batch's rows alone.
     pub is_within_batch: bool,
 }
 
 impl Conditions<'_> {
-    /// `None` unless the query deduplicates, and selects its key and what orders the versions.
+    /// `None` unless the query deduplicates, and selects its key.
     pub fn ranking(&self, batch: Interval) -> Option<Ranking> {
-        let (columns, now) = (self.snapshot.query_columns(), self.engine.now);
-        let outline = |interval| {
-            Outline::through_full_models(self.engine, self.models, self.snapshot, Window { interval, now }).ok()
-        };
-        let own = outline(batch)?;
+        let (columns, own) = (self.snapshot.query_columns(), self.outline_through_full_models(batch)?);
         // A dimension that is joined to facts may be deduplicated too, but it does not give their time.
         let deciding = match self.snapshot.model.kind.time_column() {
             Some(_) => self.key_columns(),
             None => (0..columns.len()).collect(),
         };
-        let (found_by, choice) = deciding.into_iter().find_map(|at| Some((at, find_choices(&own.plan, at).pop()?)))?;
+        let by_value = deciding.iter().find_map(|at| Some((*at, find_choices(&own.plan, *at).pop()?)));
+        let by_key = || deciding.iter().find_map(|at| Some((*at, find_ranked_choice(&own.plan, *at)?)));
+        let (found_by, choice) = by_value.or_else(by_key)?;
         let (key, order) = (selected_key(&choice, columns)?, Order::of(&own, &choice, columns));
-        if order.is_empty() {
+        let first_sort = choice.rule.order.iter().find(|sort| !choice.rule.key.contains(&sort.expr));
+        let takes_greatest = first_sort.map_or(choice.rule.takes_greatest, |sort| !sort.asc);
+        if order.is_empty() && !takes_greatest {
             return None;
         }
-        let batch_time = Literals::of(&own.plan).beyond(&Literals::of(&outline(Window::made_up(0).interval)?.plan));
-        let has_deletions = is_live(&choice, &batch_time).is_some();
-        let is_within_batch = batch_time.is_in_plan(&choice.winners);
-        Some(Ranking { columns: columns.to_vec(), key, order, found_by, batch_time, has_deletions, is_within_batch })
+        let other = self.outline_through_full_models(Window::made_up(0).interval)?;
+        let batch_time = Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
+        let is_live = is_live(&choice, &batch_time);
+        // A best score that must pass a mark is no deletion, as an earlier batch may have had a better one.
+        let tests_order = is_live.iter().zip(first_sort).any(|(test, sort)| contains(test, |part| *part == sort.expr));
+        Some(Ranking {
+            columns: columns.to_vec(),
+            key,
+            order,
+            found_by,
+            has_deletions: is_live.is_some(),
+            later_wins: takes_greatest && !tests_order,
+            is_within_batch: batch_time.is_in_plan(&choice.winners),
+            batch_time,
+        })
     }
 
     /// Whether a new file is one more to choose from, even where it has the ids of the one that it follows.
     pub(super) fn gathers_versions(&self) -> bool {
-        self.ranking_by_unique_key(Window::made_up(1).interval).is_some()
+        self.ranking_by_unique_key(Window::made_up(1).interval).is_some_and(|ranking| ranking.has_order())
     }
 
     /// That of a model that replaces its rows by the key of the versions.
@@ -72,9 +86,12 @@ fn is_live(choice: &Choice, batch_time: &BatchTime) -> Option<Expr> {
         LogicalPlan::Filter(filter) => conjuncts(&filter.predicate),
         _ => Vec::new(),
     };
-    let is_of_others = |part: &Expr| is_subquery(part) || matches!(part, Expr::AggregateFunction(_));
-    let is_own = |test: &&Expr| !passed.contains(test) && !batch_time.is_in(test) && !contains(test, is_of_others);
+    let is_own = |test: &&Expr| !passed.contains(test) && !batch_time.is_in(test) && is_of_row(test);
     conjunction(choice.above.tests.iter().filter(is_own).cloned())
+}
+
+fn is_of_row(test: &Expr) -> bool {
+    !contains(test, |part| is_subquery(part) || matches!(part, Expr::AggregateFunction(_)))
 }
 
 impl Ranking {
@@ -87,28 +104,40 @@ impl Ranking {
         (0..self.columns.len()).filter(is_compared)
     }
 
-    /// `rows`, less those over which one of `rivals` wins.
+    /// Whether the model selects what orders the versions, or the start of it.
+    pub fn has_order(&self) -> bool {
+        !self.order.is_empty()
+    }
+
+    /// `rows`, less those over which one of `rivals` wins. Those may be `deletions`.
     pub fn unbeaten<'e>(&self, rows: Rows<'e>, rivals: Rows<'e>) -> Result<Rows<'e>> {
         let (engine, bytes, all, key) =
             (rows.engine, rows.input_bytes + rivals.input_bytes, rows.columns()?, self.key());
-        let compared: Vec<_> = self.compared().map(|at| self.columns[at].clone()).collect();
+        let wins_ties = Column::new(WINS_TIES, Type::Boolean);
+        let compared: Vec<_> = self.compared().map(|at| self.columns[at].clone()).chain([wins_ties.clone()]).collect();
+        let wins = self.order.wins(["rivals", "own"])?;
         let plan = aliased(rivals, &compared, "rivals")?.join_detailed(
             aliased(rows, &all, "own")?.build()?,
             JoinType::RightAnti,
             (all_of("rivals", &key), all_of("own", &key)),
-            Some(self.order.wins(["rivals", "own"])?),
+            Some(wins.clone().or(wins.is_null().and(of("rivals", &wins_ties).into()))),
             NullEquality::NullEqualsNull,
         )?;
         Ok(Rows::named_by_schema(engine, plan.build()?, bytes))
     }
 
-    /// The versions that are chosen and then left out. `query` reaches down to where they are chosen.
-    pub fn deletions<'e>(&self, query: &Rows<'e>) -> Result<Option<Rows<'e>>> {
-        let Some(choice) = find_choices(&query.plan, self.found_by).pop() else { return Ok(None) };
+    /// The versions that are chosen and then left out. `query` reaches down to where they are chosen. With `is_latest`,
+    /// each stored version is earlier than the batch, or will be read again.
+    pub fn deletions<'e>(&self, query: &Rows<'e>, is_latest: bool) -> Result<Option<Rows<'e>>> {
+        let found = find_choices(&query.plan, self.found_by).pop();
+        let Some(choice) = found.or_else(|| find_ranked_choice(&query.plan, self.found_by)) else { return Ok(None) };
         let Some(is_live) = is_live(&choice, &self.batch_time) else { return Ok(None) };
+        let of_batch = choice.above.tests.iter().filter(|test| self.batch_time.is_in(test) && is_of_row(test));
+        let wins_ties = of_batch.cloned().fold(lit(is_latest && self.later_wins), Expr::and);
         let values =
             self.compared().filter_map(|at| Some(choice.above.values[at].clone()?.alias(&self.columns[at].name)));
-        let plan = LogicalPlanBuilder::from(choice.winners.clone()).filter(is_live.is_not_true())?.project(values)?;
+        let deleted = LogicalPlanBuilder::from(choice.winners.clone()).filter(is_live.is_not_true())?;
+        let plan = deleted.project(values.chain([wins_ties.alias(WINS_TIES)]))?;
         Ok(Some(Rows::named_by_schema(query.engine, plan.build()?, query.input_bytes).in_memory()?))
     }
 }

@@ -12,6 +12,8 @@ pub(super) struct Rewrite<'r> {
     pub old: &'r FileStamp,
     pub new: &'r FileStamp,
     pub is_only_file: bool,
+    /// Whether the times of its old rows tell just which intervals read them. Otherwise any may have changed.
+    pub is_placed: bool,
     /// The intervals that read one of the new rows.
     pub reached: IntervalSet,
 }
@@ -24,10 +26,16 @@ impl Conditions<'_> {
     /// Returns whether there is something to report.
     pub(super) fn follow_rewrite(&self, table: &mut Manifest, rewrite: Rewrite, reach: Reach) -> bool {
         let has_rolled_on = rewrite.has_rolled_on(table);
-        let (Rewrite { old, new, is_only_file, reached }, model) = (rewrite, &self.snapshot.model);
+        let (Rewrite { old, new, is_only_file, is_placed, reached }, model) = (rewrite, &self.snapshot.model);
         let why = format!("{} was rewritten", new.path);
-        let (mut reached, mut is_news) = (reached.union(&reach(old.time)), false);
-        if let Some(rolled_off) = old.time.filter(|_| !new.redates(old)).and_then(|old| rolled_off(old, new.time)) {
+        let old_time = old.time.filter(|_| is_placed || new.rows.is_some());
+        // With no times to go by, an interval for which the source has no row left has lost those that it had.
+        if !is_placed && is_only_file && old_time.is_none() {
+            table.inputs.overwritten = table.inputs.overwritten.union(&reach(None).without(&reached));
+        }
+        let (mut reached, mut is_news) = (reached.union(&reach(old.time.filter(|_| is_placed))), false);
+        let covered = || new.time.map(|time| reach(Some(time))).unwrap_or_default();
+        if let Some(rolled_off) = old_time.filter(|_| !new.redates(old)).and_then(|old| rolled_off(old, new.time)) {
             let left = reach(Some(rolled_off));
             table.inputs.overwritten = table.inputs.overwritten.union(&left);
             table.inputs.lose(Some(rolled_off).filter(|_| !left.is_empty()));
@@ -38,7 +46,12 @@ impl Conditions<'_> {
                 table.mark_late(&left, &why);
                 is_news = true;
             }
-            reached = reached.intersect(&new.time.map(|time| reach(Some(time))).unwrap_or_default());
+            if is_placed {
+                reached = reached.intersect(&covered());
+            }
+        }
+        if !is_placed && old_time.is_some() {
+            reached = reached.without(&table.inputs.overwritten.without(&covered()));
         }
         is_news |= !reached.is_empty();
         let gained = old.fewer_than(new).map(|times| reach_of_all(reach, &times));
@@ -54,7 +67,7 @@ impl Conditions<'_> {
         // The next export may no longer have these rows, so they cannot wait for a restatement.
         let late_rows = gained.filter(|_| has_rolled_on).unwrap_or_default();
         let late_rows = late_rows.intersect(&reached).without(&table.inputs.irreplaceable());
-        let fewer = fewer.map_or(reached.clone(), |times| reach_of_all(reach, &times));
+        let fewer = fewer.filter(|_| is_placed).map_or(reached.clone(), |times| reach_of_all(reach, &times));
         table.mark_corrected(&reached.without(&late_rows.without(&fewer)), &fewer, &why);
         table.take_in(
             &Change { why: format!("late rows in {}", new.path), reached: late_rows, ..Change::default() },

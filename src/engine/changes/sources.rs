@@ -48,12 +48,12 @@ impl FileChanges {
 }
 
 /// How a model reads one source.
-struct Reader<'a> {
-    input: Input,
-    planned: &'a (Source, Vec<Column>),
-    dialect: Dialect,
+pub(super) struct Reader<'a> {
+    pub input: Input,
+    pub planned: &'a (Source, Vec<Column>),
+    pub dialect: Dialect,
     /// The date or timestamp column by which its rows are chosen, if there is just one.
-    time: Option<&'a Column>,
+    pub time: Option<&'a Column>,
 }
 
 impl Engine {
@@ -121,6 +121,7 @@ impl<'a> Conditions<'a> {
         }
         let reader = self.reader(source, &done);
         let reach = |time| self.reach_of_file(reader.as_ref(), time, &done);
+        let dating = reader.as_ref().and_then(|reader| self.dating(reader, &done));
         let has_path_columns = reader.as_ref().is_some_and(|reader| reader.planned.0.options.contains_key("filename"))
             || listing.gone.iter().any(|file| file.path.contains('='));
         listing.follow_moves(has_path_columns);
@@ -135,12 +136,16 @@ impl<'a> Conditions<'a> {
             exported_again = left_out.as_ref().map(|_| reach(file.time).without(&orphaned));
             if !orphaned.is_empty() {
                 table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
-                table.inputs.lose(left_out.as_ref().map_or(file.time, IntervalSet::span).or(orphaned.span()));
+                let time = file.time.filter(|_| dating.is_none());
+                table.inputs.lose(left_out.as_ref().map_or(time, IntervalSet::span).or(orphaned.span()));
                 changes.removed.push(hide(&file.path));
                 source.gone.push(file);
             }
         }
         for (file, status) in listing.files.iter_mut().filter(|(_, status)| !matches!(status, FileStatus::Same)) {
+            if let Some(dating) = dating.as_ref().filter(|_| file.rows.is_none()) {
+                dating.count(file, status.rewritten());
+            }
             let mut change = match &reader {
                 Some(reader) => self.late_rows(reader, (file, status), &done, changes)?,
                 None => Change { reached: done.clone(), ..Change::default() },
@@ -171,7 +176,13 @@ impl<'a> Conditions<'a> {
             }
             let is_news = if let FileStatus::Rewritten(old) = status {
                 changes.unplaced |= old.time.is_none() && source.batch.is_none();
-                self.follow_rewrite(table, Rewrite { old, new: file, is_only_file, reached: change.reached }, &reach)
+                let is_placed = reader.as_ref().is_none_or(|reader| reader.time.is_some());
+                let by_dates = |time: Option<Interval>| match dating.as_ref().zip(time) {
+                    Some((dating, time)) => self.reach_of_dates(dating, time, &done),
+                    None => reach(time),
+                };
+                let rewrite = Rewrite { old, new: file, is_only_file, is_placed, reached: change.reached };
+                self.follow_rewrite(table, rewrite, &by_dates)
             } else {
                 if matches!(status, FileStatus::Grown(_)) {
                     table.resume_restatement(&change.reached, &change.why, model);
@@ -279,11 +290,10 @@ impl<'a> Conditions<'a> {
         let rows = |file: &FileStamp| self.engine.file_rows(reader.planned, file, reader.dialect);
         let new = rows(file)?;
         if let Some(column) = reader.time {
-            let earlier = if let FileStatus::Rewritten(old) = status { Some(old) } else { None };
             if file.rows.is_none() || matches!(status, FileStatus::Moved(_)) {
-                let has_undated_rows =
-                    self.engine.take_census(&new, (column, self.snapshot.model.unit), file, earlier)?;
-                changes.undated.extend(has_undated_rows.then(|| hide(&file.path)));
+                let found =
+                    self.engine.take_census(&new, (column, self.snapshot.model.unit), file, status.rewritten())?;
+                changes.undated.extend(found.has_undated_rows.then(|| hide(&file.path)));
             }
             if file.time.is_some_and(|time| self.reach_of_span(&reader.input, column, time, done).is_empty()) {
                 return Ok(Change::default());
@@ -316,12 +326,16 @@ impl<'a> Conditions<'a> {
                 self.date_look_up(&readers, None, &mut source);
                 self.note_keys(&readers, None, &mut source);
             } else if let Some(reader) = self.reader(&source, &batch.into()) {
-                let (engine, unit) = (self.engine, self.snapshot.model.unit);
-                let count = |file: &mut FileStamp| {
-                    let rows = engine.file_rows(reader.planned, file, reader.dialect).ok()?;
-                    engine.take_census(&rows, (reader.time?, unit), file, None).ok()
-                };
-                source.files.par_iter_mut().filter(|_| reader.time.is_some()).for_each(|file| _ = count(file));
+                let (engine, unit, dating) =
+                    (self.engine, self.snapshot.model.unit, self.dating(&reader, &batch.into()));
+                source.files.par_iter_mut().for_each(|file| {
+                    if let Some(dating) = &dating {
+                        dating.count(file, None);
+                    } else if let Some(time) = reader.time {
+                        let rows = engine.file_rows(reader.planned, file, reader.dialect);
+                        _ = rows.and_then(|rows| engine.take_census(&rows, (time, unit), file, None));
+                    }
+                });
             }
             inputs.sources.push(source);
         }

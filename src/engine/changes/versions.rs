@@ -51,13 +51,10 @@ type KeysByTime = BTreeMap<Timestamp, Keys>;
 impl Conditions<'_> {
     /// `None` unless versions that come from files, and lie in different intervals, take each other's place.
     pub fn versions(&self, batch: Interval) -> Option<Versions> {
-        let (columns, time, now) = (self.snapshot.query_columns(), self.placing_column()?, self.engine.now);
-        let outline = |interval| {
-            Outline::through_full_models(self.engine, self.models, self.snapshot, Window { interval, now }).ok()
-        };
-        let own = outline(batch)?;
+        let (columns, time) = (self.snapshot.query_columns(), self.placing_column()?);
+        let own = self.outline_through_full_models(batch)?;
         let mut choices = Some(find_choices(&own.plan, time)).filter(|choices| !choices.is_empty())?;
-        let other = outline(Window::made_up(0).interval)?;
+        let other = self.outline_through_full_models(Window::made_up(0).interval)?;
         let batch_time = Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
         // Such a one chooses among one batch's rows, and other batches have their own.
         choices.retain(|choice| !batch_time.is_in_plan(&choice.winners));
@@ -79,6 +76,11 @@ impl Conditions<'_> {
             batch_time,
             choice,
         })
+    }
+
+    pub(super) fn outline_through_full_models(&self, interval: Interval) -> Option<Outline> {
+        let window = Window { interval, now: self.engine.now };
+        Outline::through_full_models(self.engine, self.models, self.snapshot, window).ok()
     }
 
     /// Whether the tests above the choice shut out the times just before and after `batch`.

@@ -30,16 +30,22 @@ struct Census {
     found: HashSet<(i64, u32)>,
 }
 
+/// What a census finds beside what it notes.
+pub(in crate::engine) struct Findings {
+    pub has_undated_rows: bool,
+    /// Each id that was kept of the earlier file's first day stands on one day of this one.
+    pub has_first_ids: bool,
+}
+
 impl Engine {
     /// Notes in `file` the span and the counts of its `rows` by `time`, and what it is to the file whose place it took.
-    /// Returns whether some have no time.
     pub(in crate::engine) fn take_census(
         &self,
         rows: &Rows,
         (time, unit): (&Column, Unit),
         file: &mut FileStamp,
         earlier: Option<&FileStamp>,
-    ) -> Result<bool> {
+    ) -> Result<Findings> {
         let wanted: Vec<u32> = earlier.iter().flat_map(|old| &old.ids).flat_map(IdSample::all).collect();
         // Ids that cannot be read must not fail a model that has no use for them.
         let with_ids =
@@ -55,6 +61,7 @@ impl Engine {
             has_repeats: census.least.values().flat_map(BTreeMap::values).any(|is_repeated| *is_repeated),
         });
         file.succession = None;
+        let has_first_ids = earlier.iter().flat_map(|old| &old.ids).any(|ids| ids.has_first_day_moved(&census.found));
         if let Some(old) = earlier.filter(|_| file.ids.is_some())
             && let (Some(ids), Some(content), Some(fewer)) = (&old.ids, old.content, file.fewer_than(old))
         {
@@ -62,14 +69,11 @@ impl Engine {
             let is_possible =
                 |found: &Succession| matches!(found, Succession::Continues(_)) || file.has_moved_on_from(old);
             file.succession = ids.succession(content, &census.found, &fewer).filter(is_possible);
-            if file.continues(old)
-                && file.begins_later_with_as_many_rows_as(old)
-                && ids.has_first_day_moved(&census.found)
-            {
+            if file.continues(old) && file.begins_later_with_as_many_rows_as(old) && has_first_ids {
                 file.succession = Some(Succession::Redates(content));
             }
         }
-        Ok(census.has_undated_rows)
+        Ok(Findings { has_undated_rows: census.has_undated_rows, has_first_ids })
     }
 }
 
