@@ -26,15 +26,15 @@ impl Work<'_> {
         let Some(ranking) = table.files.first().and_then(|_| conditions.ranking_by_unique_key(interval)) else {
             return Ok(batch);
         };
+        let reads_all = conditions.keeps_copies(&table.done);
         // An extract that is overwritten has the last word on the keys that it holds.
         let has_lost_versions = !table.inputs.irreplaceable().is_empty()
-            && (!conditions.keeps_copies(&table.done)
-                || table.inputs.all_sources().any(|source| source.has_lost_a_file));
+            && (!reads_all || table.inputs.all_sources().any(|source| source.has_lost_a_file));
         if has_lost_versions && !is_restated && ranking.has_order() {
             batch = self.unbeaten(&ranking, (table, &batch), engine.scan(table, &table.files)?, new)?;
         }
         // Otherwise the table starts again when a key leaves it.
-        if has_lost_versions || ranking.is_within_batch {
+        if has_lost_versions || reads_all || ranking.is_within_batch {
             self.drop_deleted(task, (&ranking, interval), table, new)?;
         }
         Ok(batch)
@@ -68,7 +68,7 @@ impl Work<'_> {
         new: &mut NewFiles,
     ) -> Result<()> {
         let model = &task.snapshot.model;
-        let query = if !ranking.has_deletions || self.conditions(&task.snapshot).keeps_copies(&table.done) {
+        let query = if !ranking.has_deletions {
             None
         } else if ranking.is_within_batch {
             self.query_unless_files_are_gone(task, interval, None)?

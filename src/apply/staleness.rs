@@ -41,6 +41,16 @@ impl Work<'_> {
             self.tell_of_missed_rows(task, &missed, &format!("rows of {name} changed"));
             table.inputs.missed = table.inputs.missed.union(&missed);
             let kept = conditions.follow_parent(&mut table, &change, &differing).without(&table.stale);
+            for (before, now) in
+                table.inputs.counted.get(name).into_iter().flatten().zip(change.sources.iter().flatten())
+            {
+                if before.paths == now.paths {
+                    conditions
+                        .unread_rows(&table, Some(name), [before, now])
+                        .into_iter()
+                        .for_each(|text| self.warn_of_late_data(text));
+                }
+            }
             let was_counted = table.inputs.counted.remove(name).is_some();
             if new.inputs.losses.files_gone.is_some() && !(was_counted && change.sources.is_some()) {
                 table.inputs.untraced = table.inputs.orphaned.clone();

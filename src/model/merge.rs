@@ -144,6 +144,23 @@ impl ColumnFill {
     }
 }
 
+/// A row that says by itself that its key is deleted is never added. Otherwise it would be whenever one batch holds both
+/// the key's first row and its deletion, as when the table is built again.
+fn is_no_deletion(clauses: &[Matched]) -> String {
+    let names = |clause: &Matched, input: MergeInput| {
+        let mut words = clause.condition.split(|ch: char| !ch.is_alphanumeric() && ch != '_');
+        words.any(|word| word.eq_ignore_ascii_case(input.table()))
+    };
+    let of_row: Vec<_> = clauses.iter().take_while(|clause| !names(clause, Target)).collect();
+    let deletes = of_row.iter().any(|clause| clause.action == MatchAction::Delete);
+    if !deletes || !names(of_row[0], Source) {
+        return "TRUE".to_owned();
+    }
+    let branch =
+        |clause: &Matched| format!("WHEN ({}) THEN {}", clause.condition, clause.action != MatchAction::Delete);
+    format!("CASE {} ELSE TRUE END", of_row.into_iter().map(branch).collect::<Vec<_>>().join(" "))
+}
+
 impl Writer<'_> {
     fn upsert(&self, clauses: &[Matched], filter: &str) -> Result<Texts> {
         let (source, target) = (self.keyed(Source, &[]), self.keyed(Target, &[]));
@@ -180,8 +197,10 @@ impl Writer<'_> {
             first_that_holds(&value, &old)
         });
         texts.additions = Some(format!(
-            "SELECT {} FROM {source} AS source LEFT JOIN {target} AS target ON {on} WHERE target.vulcan_found IS NULL",
-            self.list(|_, name| format!("source.{name}"))
+            "SELECT {} FROM {source} AS source LEFT JOIN {target} AS target ON {on} \
+             WHERE target.vulcan_found IS NULL AND {}",
+            self.list(|_, name| format!("source.{name}")),
+            is_no_deletion(clauses)
         ));
         Ok(texts)
     }

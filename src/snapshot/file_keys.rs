@@ -29,6 +29,9 @@ pub struct IdSample {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub first_day: Vec<u32>,
     pub has_repeats: bool,
+    /// The column that they are from, if it is not the likeliest one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub column: Option<String>,
 }
 
 /// What a file is to the one whose place it took.
@@ -72,21 +75,35 @@ pub(super) fn days_with_other_ids(gone: &[FileStamp], present: &[FileStamp]) -> 
     }
     let found = ids_by_day(present);
     let others = lost.iter().filter(|(day, ids)| found.get(day).is_some_and(|found| found.is_disjoint(ids)));
-    others.filter_map(|(day, _)| day_span(*day)).collect()
+    others.filter_map(|((day, _), _)| day_span(*day)).collect()
 }
 
-fn ids_by_day(files: &[FileStamp]) -> BTreeMap<i64, HashSet<u32>> {
-    let mut by_day: BTreeMap<i64, HashSet<u32>> = BTreeMap::new();
-    for (ids, time) in files.iter().filter_map(|file| file.ids.as_ref().zip(file.time)) {
+/// Whether the samples show that `file` lacks the rows of the last day of `old`.
+pub(super) fn lacks_last_ids(file: &FileStamp, old: &FileStamp) -> bool {
+    let [mut lost, found] = [old, file].map(|file| ids_by_day(std::slice::from_ref(file)));
+    let Some((lost, found)) = lost.pop_last().and_then(|(day, lost)| Some((lost, found.get(&day)?))) else {
+        return false;
+    };
+    // A sample has the least checksums, so it says nothing of greater ones unless it has all.
+    let is_missed = |id: &u32| found.len() < IdSample::PER_DAY || found.iter().any(|other| id < other);
+    found.is_disjoint(&lost) && lost.iter().any(is_missed)
+}
+
+/// By the day and the column that they are from.
+fn ids_by_day(files: &[FileStamp]) -> BTreeMap<(i64, Option<&str>), HashSet<u32>> {
+    let mut by_day: BTreeMap<_, HashSet<u32>> = BTreeMap::new();
+    for (sample, time) in files.iter().filter_map(|file| file.ids.as_ref().zip(file.time)) {
         let first_day = time.start().as_second().div_euclid(86_400);
-        for (day, ids) in ids.days.iter().chain([(&first_day, &ids.first_day)]) {
-            by_day.entry(*day).or_default().extend(ids);
+        for (day, ids) in sample.days.iter().chain([(&first_day, &sample.first_day)]) {
+            by_day.entry((*day, sample.column.as_deref())).or_default().extend(ids);
         }
     }
     by_day
 }
 
 impl IdSample {
+    pub const PER_DAY: usize = 4;
+
     pub fn all(&self) -> impl Iterator<Item = u32> {
         self.days.values().flatten().chain(&self.first_day).copied()
     }

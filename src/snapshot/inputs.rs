@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::file_keys::days_with_other_ids;
+use super::file_keys::{days_with_other_ids, lacks_last_ids};
 use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession, VersionKeys};
 use crate::hash::Digest;
 use crate::name::ModelName;
@@ -172,6 +172,16 @@ impl FileStamp {
         let (Some(before), Some(now)) = (old.time, self.time) else { return false };
         let count = |file: &Self| file.rows.as_ref().map(|rows| rows.before(before.end_of_last_day()));
         before.start() < now.start() && count(self) >= count(old)
+    }
+
+    pub fn may_have_last_rows_of(&self, old: &Self) -> bool {
+        // A file whose rows were not counted may hold any.
+        let (Some(before), Some(now)) = (old.time, self.time) else { return self.rows.is_none() };
+        let may_have_them = match self.path == old.path {
+            true => !self.replaces(old),
+            false => before.end() <= now.end() && !lacks_last_ids(self, old),
+        };
+        self.continues(old) || (now.start() < before.end() && may_have_them)
     }
 
     /// Whether it begins or ends later.

@@ -134,20 +134,23 @@ impl Finding {
         Some((model, error.clone().context(format_args!("late data for {model} cannot be looked for"))))
     }
 
-    pub fn undated_rows(&self) -> Option<Remark> {
-        let files = &self.changes.as_ref().ok()?.undated;
-        let text = format!(
-            "{} drops the rows of {} whose time is NULL, as they are in no interval",
-            self.before.model,
-            listed(files)
-        );
-        (!files.is_empty() && !self.expects_nulls).then_some(Remark::Warning(text))
+    /// Of the rows that get into no interval.
+    pub fn warnings(&self) -> Vec<Remark> {
+        let Ok(FileChanges { undated, unread, .. }) = &self.changes else { return Vec::new() };
+        let mut texts = unread.clone();
+        if !undated.is_empty() && !self.expects_nulls {
+            let (model, files) = (&self.before.model, listed(undated));
+            texts.push(format!("{model} drops the rows of {files} whose time is NULL, as they are in no interval"));
+        }
+        texts.into_iter().map(Remark::Warning).collect()
     }
 
     /// `state` has this finding recorded.
     pub fn late(&self, state: &StateView, env: &EnvName) -> Option<Late> {
-        let (table, changes) =
-            (&self.after, FileChanges { undated: Vec::new(), ..self.changes.as_ref().ok()?.clone() });
+        let (table, changes) = (
+            &self.after,
+            FileChanges { undated: Vec::new(), unread: Vec::new(), ..self.changes.as_ref().ok()?.clone() },
+        );
         let taken_in = table.stale.without(&self.before.stale);
         let pending = table.inputs.late.without(&table.stale);
         let intervals = taken_in.union(&pending).union(&changes.missed);

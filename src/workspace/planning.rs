@@ -142,7 +142,7 @@ impl Workspace {
             plan = plan::plan(&project, &state, &options, &engine)?;
             findings = look_at_sources(&plan, &state, &deployed, &engine)?;
         }
-        self.remark(findings.iter().filter_map(Finding::undated_rows));
+        self.remark(findings.iter().flat_map(Finding::warnings));
         self.remark(findings.iter().filter_map(Finding::fault).map(|(_, error)| Remark::Warning(error.to_string())));
         if record(&findings, &mut state)? {
             plan = plan::plan(&project, &state, &options, &engine)?;

@@ -122,7 +122,7 @@ impl Workspace {
             task.checks_anyway = is_freshness_due(&task.snapshot.model, &catalog.reader, &environment.name, now)?;
         }
 
-        self.remark(findings.iter().filter_map(Finding::undated_rows));
+        self.remark(findings.iter().flat_map(Finding::warnings));
         for (model, error) in findings.iter().filter_map(Finding::fault) {
             let is_active = !options.paused.contains(model) && !options.resting.contains(model);
             // A build that needs the file fails on it by itself.

@@ -61,7 +61,11 @@ impl Shop {
             project.write(format!("models/{name}.sql"), &text);
             log.push(text);
         };
-        model("orders", "VIEW", &format!("SELECT id, {day} AS day, amount FROM read_csv('orders.csv') {rest}"));
+        model(
+            "orders",
+            random.pick(&["VIEW", "FULL"]),
+            &format!("SELECT id, {day} AS day, amount FROM read_csv('orders.csv') {rest}"),
+        );
         for (name, kind, id) in READERS {
             let values =
                 if id.is_empty() { "count(*) AS orders, sum(amount) AS amount" } else { "1 AS orders, amount" };

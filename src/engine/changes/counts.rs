@@ -8,8 +8,10 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::conditions::Conditions;
+use super::dating::Dating;
 use super::listing::still_gone;
-use super::outline::{Input, planned_source};
+use super::outline::Input;
+use super::sources::Reader;
 use crate::error::Result;
 use crate::model::{Column, Source, find_column};
 use crate::name::ModelName;
@@ -19,12 +21,18 @@ use crate::time::{Interval, IntervalSet};
 
 pub type Manifests<'m> = &'m dyn Fn(&VersionId) -> Result<Arc<Manifest>>;
 
-/// The column by which a source's rows are counted.
-pub(super) struct Counter<'a> {
+/// What a source's rows are counted by.
+pub(super) enum Counter<'a> {
+    Column(Origin<'a>),
+    /// Where their time is text, a number, or made of several columns.
+    Dates(Box<Dating<'a>>),
+}
+
+pub(super) struct Origin<'a> {
     planned: &'a (Source, Vec<Column>),
     dialect: Dialect,
     column: &'a Column,
-    pub tie: Tie,
+    tie: Tie,
 }
 
 /// What that column has to do with the time by which the reader chooses its parent's rows.
@@ -32,9 +40,21 @@ pub(super) struct Counter<'a> {
 pub(super) enum Tie {
     /// The time is that column, or a cast of it.
     Copied,
+    /// The rows are counted by just the value that the reader's conditions test.
+    Dated,
     Computed,
     /// The time comes from another source, and this is the first date or timestamp of this one.
     Unrelated,
+}
+
+impl Counter<'_> {
+    pub fn tie(&self) -> Tie {
+        match self {
+            Self::Column(origin) => origin.tie,
+            Self::Dates(dating) if dating.is_exact => Tie::Dated,
+            Self::Dates(_) => Tie::Computed,
+        }
+    }
 }
 
 impl<'a> Conditions<'a> {
@@ -85,34 +105,44 @@ impl<'a> Conditions<'a> {
         if !source.has_same_files(&SourceRead { files: engine.stamps(&source.paths).ok()?, ..source.clone() }) {
             return None;
         }
-        let (planned, columns) = counter.planned;
-        let planned = (Source { paths: source.paths.clone(), ..planned.clone() }, columns.clone());
         let only_file =
             earlier.first().filter(|_| earlier.len() == 1 && source.files.len() == 1 && !self.gathers_versions());
-        let count = |file: &mut FileStamp| {
-            let (rows, old) = (engine.file_rows(&planned, file, counter.dialect)?, known.get(file.path.as_str()));
-            engine
-                .take_census(&rows, (counter.column, self.snapshot.model.unit), file, old.copied().or(only_file))
-                .map(drop)
+        let (paths, unit) = (&source.paths, self.snapshot.model.unit);
+        let count = |file: &mut FileStamp| -> Result<()> {
+            let old = known.get(file.path.as_str()).copied().or(only_file);
+            match counter {
+                Counter::Column(Origin { planned: (planned, columns), dialect, column, .. }) => {
+                    let planned = (Source { paths: paths.clone(), ..planned.clone() }, columns.clone());
+                    engine.take_census(&engine.file_rows(&planned, file, *dialect)?, (column, unit), file, old)?;
+                }
+                Counter::Dates(dating) => dating.count(file, old),
+            }
+            Ok(())
         };
         source.files.par_iter_mut().filter(|file| file.rows.is_none()).try_for_each(count).ok()
     }
 
-    /// `None` if the source has no date or timestamp that would do.
+    /// `None` if nothing in the source would do.
     pub(super) fn counter(&self, parent: &ModelName, paths: &[String], among: &IntervalSet) -> Option<Counter<'a>> {
         let mut origins = self.origins(parent, among);
+        let is_traced = !origins.is_empty();
         origins.retain(|(reader, origin)| names(reader, &origin.planned.0, paths));
-        if !origins.is_empty() {
-            return origins
-                .pop()
-                .map(|(_, last)| last)
-                .filter(|last| origins.is_empty() && last.column.of.is_temporal());
+        let by_dates = || {
+            let behind = self.down_to_sources();
+            let reader = Reader { time: None, ..behind.reader_in(&self.keeping_nothing(parent), paths, among)? };
+            Some(Counter::Dates(behind.dating(&reader, among)?.into()))
+        };
+        if let Some((_, last)) = origins.pop() {
+            let is_one_time = origins.is_empty() && last.column.of.is_temporal();
+            return if is_one_time { Some(Counter::Column(last)) } else { by_dates() };
         }
-        self.keeping_nothing(parent).into_iter().find_map(|reader| {
+        let by_first_time = |reader: &'a Snapshot| {
             let planned = reader.sources.iter().find(|(source, _)| names(reader, source, paths))?;
             let column = planned.1.iter().find(|column| column.of.is_temporal())?;
-            Some(Counter { planned, dialect: reader.model.dialect, column, tie: Tie::Unrelated })
-        })
+            Some(Counter::Column(Origin { planned, dialect: reader.model.dialect, column, tie: Tie::Unrelated }))
+        };
+        let dated = if is_traced { None } else { by_dates() };
+        dated.or_else(|| self.keeping_nothing(parent).into_iter().find_map(by_first_time))
     }
 
     /// Whether the time that chooses the rows of `parent` comes from another source.
@@ -129,13 +159,12 @@ impl<'a> Conditions<'a> {
         span: Interval,
         among: &IntervalSet,
     ) -> IntervalSet {
-        let (input, planned) = (Input::Files(paths.to_vec()), planned_source(&self.keeping_nothing(parent), paths));
-        let time = planned.and_then(|((_, columns), _)| self.time_column(&input, columns, among));
-        time.map(|time| self.reach_of_span(&input, time, span, among)).unwrap_or_default()
+        let reader = self.reader_in(&self.keeping_nothing(parent), paths, among);
+        reader.map(|reader| self.reach_of_rows(&reader, span, among)).unwrap_or_default()
     }
 
     /// The columns of sources from which the time is made that chooses the rows of `parent`, each with its reader.
-    fn origins(&self, parent: &ModelName, among: &IntervalSet) -> Vec<(&'a Snapshot, Counter<'a>)> {
+    fn origins(&self, parent: &ModelName, among: &IntervalSet) -> Vec<(&'a Snapshot, Origin<'a>)> {
         let Some(parent) = self.models.get(parent) else { return Vec::new() };
         let time = self.time_column(&Input::Table(parent.name().clone()), &parent.columns, among);
         let mut pending: Vec<(&'a Snapshot, &str, bool)> =
@@ -150,7 +179,7 @@ impl<'a> Conditions<'a> {
                     && let Some(position) = find_column(&planned.1, name)
                 {
                     let (dialect, tie) = (reader.model.dialect, if is_copy { Tie::Copied } else { Tie::Computed });
-                    origins.push((reader, Counter { planned, dialect, column: &planned.1[position], tie }));
+                    origins.push((reader, Origin { planned, dialect, column: &planned.1[position], tie }));
                 }
                 let above = reader.parents.iter().find(|above| above.as_str() == table);
                 let above = above.and_then(|above| self.models.get(above));

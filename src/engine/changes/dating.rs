@@ -12,9 +12,10 @@ use datafusion::logical_expr::{
 use super::aggregates::{definition, without_extreme};
 use super::bounds::{BatchTime, bound, conjuncts, is_only_about, replace};
 use super::conditions::Conditions;
-use super::outline::nodes_where;
+use super::outline::{Outline, nodes_where};
 use super::pushdown::{columns_of, conditions_of, is_grouping_set, is_over, named, substitute};
 use super::sources::Reader;
+use crate::engine::functions::without_casts;
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
 use crate::model::{Column, Type};
@@ -29,24 +30,32 @@ const LEAST_EPOCH: f64 = 1e8;
 
 pub(super) struct Dating<'r> {
     engine: &'r Engine,
-    reader: &'r Reader<'r>,
+    reader: Reader<'r>,
     unit: Unit,
     /// What the query compares with the batch's time, in the source's columns.
     value: Expr,
     of: DataType,
     /// Whether the source's conditions are on that value alone.
-    is_exact: bool,
+    pub is_exact: bool,
 }
 
-impl Conditions<'_> {
+impl<'a> Conditions<'a> {
     /// `None` also where the reader has a column to go by.
-    pub(super) fn dating<'r>(&'r self, reader: &'r Reader<'r>, among: &IntervalSet) -> Option<Dating<'r>> {
+    pub(super) fn dating(&self, reader: &Reader<'a>, among: &IntervalSet) -> Option<Dating<'a>> {
         let last = self.last_of(among.span().filter(|_| reader.time.is_none())?);
-        let (outline, time) = self.outline_with_time(last)?;
+        self.dating_in(&self.outline_with_time(last)?, reader, last)
+    }
+
+    fn dating_in(
+        &self,
+        (outline, time): &(Outline, BatchTime),
+        reader: &Reader<'a>,
+        last: Interval,
+    ) -> Option<Dating<'a>> {
         let mut values = Vec::new();
         for node in nodes_where(&outline.plan, |node| matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_))) {
-            let compared = conditions_of(&node).iter().flat_map(|test| compared_with(&time, test)).collect::<Vec<_>>();
-            let traced = compared.into_iter().flat_map(|value| in_leaves(value, &node));
+            let compared = conditions_of(&node).iter().flat_map(|test| compared_with(time, test)).collect::<Vec<_>>();
+            let traced = compared.into_iter().flat_map(|value| in_leaves(value, &node, without_extreme));
             for (value, leaf) in traced.filter(|(_, leaf)| outline.scans_below(leaf) == [Some(&reader.input)]) {
                 values.extend(value.get_type(leaf.schema()).ok().map(|of| (value, of)));
             }
@@ -54,7 +63,44 @@ impl Conditions<'_> {
         let (value, of) = values.into_iter().min_by_key(|(_, of)| !of.is_temporal())?;
         let condition = self.at(&reader.input, last)?;
         let is_exact = [&condition.exact, &condition.upper].iter().all(|test| is_only_about(test, &value));
-        Some(Dating { engine: self.engine, reader, unit: self.snapshot.model.unit, value, of, is_exact })
+        Some(Dating {
+            engine: self.engine,
+            reader: reader.clone(),
+            unit: self.snapshot.model.unit,
+            value,
+            of,
+            is_exact,
+        })
+    }
+
+    /// The model's column that holds the computed time by which just one interval reads each of a source's rows.
+    pub(super) fn column_of_dates(&self, reader: &Reader<'a>, last: Interval) -> Option<&'a Column> {
+        let bound = self.outline_with_time(last)?;
+        let (dating, plan) = (self.dating_in(&bound, reader, last).filter(|dating| dating.is_exact)?, &bound.0.plan);
+        let around = IntervalSet::from(last).extend(dating.unit, 1, 1);
+        let has_union = !nodes_where(plan, |node| matches!(node, LogicalPlan::Union(_))).is_empty();
+        if has_union || self.reach_of_dates(&dating, last, &around) != last.into() {
+            return None;
+        }
+        let is_that = |value: &Expr| match &in_leaves(value.clone(), plan, Expr::clone)[..] {
+            [(value, leaf)] => {
+                without_casts(value) == without_casts(&dating.value)
+                    && bound.0.scans_below(leaf) == [Some(&reader.input)]
+            }
+            _ => false,
+        };
+        let mut columns = self.snapshot.query_columns().iter().zip(columns_of(plan));
+        columns.find(|(column, value)| column.of.is_temporal() && is_that(value)).map(|(column, _)| column)
+    }
+
+    /// The part of `among` that reads a source's rows of `span`. Nothing if they cannot be dated.
+    pub(super) fn reach_of_rows(&self, reader: &Reader<'a>, span: Interval, among: &IntervalSet) -> IntervalSet {
+        match reader.time {
+            Some(time) => self.reach_of_span(&reader.input, time, span, among),
+            None => {
+                self.dating(reader, among).map(|dating| self.reach_of_dates(&dating, span, among)).unwrap_or_default()
+            }
+        }
     }
 
     /// The part of `among` that reads rows of those dates, or else that they lie in.
@@ -125,9 +171,9 @@ fn compared_with(time: &BatchTime, test: &Expr) -> Vec<Expr> {
     values
 }
 
-/// `value` in the columns of each leaf that it is made from alone.
+/// `value` in the columns of each leaf that it is made from alone. `of_rows` says what an aggregate is in its rows.
 #[recursive::recursive]
-fn in_leaves(value: Expr, plan: &LogicalPlan) -> Vec<(Expr, &LogicalPlan)> {
+fn in_leaves(value: Expr, plan: &LogicalPlan, of_rows: fn(&Expr) -> Expr) -> Vec<(Expr, &LogicalPlan)> {
     let (value, node) = definition(value, plan);
     if node.inputs().is_empty() {
         let names: Vec<Expr> = node.schema().fields().iter().map(|field| named(field.name())).collect();
@@ -138,12 +184,16 @@ fn in_leaves(value: Expr, plan: &LogicalPlan) -> Vec<(Expr, &LogicalPlan)> {
             LogicalPlan::Union(_) => columns_of(input),
             LogicalPlan::Distinct(Distinct::On(first)) => first.select_expr.clone(),
             LogicalPlan::Aggregate(groups) if !groups.group_expr.iter().any(is_grouping_set) => {
-                groups.group_expr.iter().chain(&groups.aggr_expr).map(without_extreme).collect()
+                groups.group_expr.iter().chain(&groups.aggr_expr).map(of_rows).collect()
             }
             _ => columns_of(node),
         };
         let value = substitute(&value, node.schema(), &made);
-        if value.any_column_refs() && is_over(&value, input.schema()) { in_leaves(value, input) } else { Vec::new() }
+        if value.any_column_refs() && is_over(&value, input.schema()) {
+            in_leaves(value, input, of_rows)
+        } else {
+            Vec::new()
+        }
     };
     node.inputs().into_iter().flat_map(below).collect()
 }

@@ -189,7 +189,7 @@ impl Conditions<'_> {
         found: &mut Suspected,
     ) {
         let (rewritten, gone) = self.rewritten_and_gone(before, now);
-        let tie = self.counter(parent, &now.paths, &table.done).map(|counter| counter.tie);
+        let tie = self.counter(parent, &now.paths, &table.done).map(|counter| counter.tie());
         let time = self.time_column(changed.input, changed.columns, &table.done);
         let reach = |times: &IntervalSet, among: &IntervalSet| -> IntervalSet {
             let Some(time) = time else { return if times.is_empty() { times } else { among }.clone() };
@@ -200,11 +200,12 @@ impl Conditions<'_> {
         let behind = self.down_to_sources();
         let with_readers = |times: &IntervalSet, among: &IntervalSet| {
             let further = times.iter().map(|span| behind.reach_behind(parent, &now.paths, span, among));
-            further.fold(reach(times, among), |all, reached| all.union(&reached))
+            let own = if tie == Some(Tie::Dated) { IntervalSet::default() } else { reach(times, among) };
+            further.fold(own, |all, reached| all.union(&reached))
         };
         for file in &gone {
             found.orphaned = found.orphaned.union(&match (&file.rows, tie) {
-                (Some(rows), Some(Tie::Copied)) => with_readers(&rows.days(), &impact.reached),
+                (Some(rows), Some(Tie::Copied | Tie::Dated)) => with_readers(&rows.days(), &impact.reached),
                 (Some(_), Some(_)) if self.snapshot.model.kind.time_column().is_some() => {
                     found.has_lost_joined_rows = true;
                     // A day later, as it may be in another zone.
@@ -215,7 +216,7 @@ impl Conditions<'_> {
                 _ => impact.reached.clone(),
             });
         }
-        if tie == Some(Tie::Copied) {
+        if matches!(tie, Some(Tie::Copied | Tie::Dated)) {
             let thinned = rewritten.iter().filter_map(|[old, new]| new.fewer_than(old));
             let lost = gone.iter().filter_map(|file| file.time.map(IntervalSet::from)).chain(thinned);
             found.times = lost.fold(found.times.clone(), |all, times| all.union(&times));
@@ -237,7 +238,7 @@ impl Conditions<'_> {
             let among = if are_as_many && !has_rolled && !new.replaces(old) { &impact.shrunk } else { &impact.reached };
             found.overwritten = found.overwritten.union(&match tie {
                 _ if fewer.is_empty() => continue,
-                Tie::Copied => with_readers(&fewer, among),
+                Tie::Copied | Tie::Dated => with_readers(&fewer, among),
                 // It is most often the same day in another zone, or its week or month.
                 Tie::Computed => reach(&fewer.extend(Unit::Day, 1, 1), among).union(&impact.shrunk),
                 Tie::Unrelated => impact.shrunk.clone(),

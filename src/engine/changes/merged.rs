@@ -46,6 +46,11 @@ impl Conditions<'_> {
         if copy.as_ref().is_some_and(|copy| copy.is_exact) {
             return copy;
         }
+        let readers = table.inputs.sources.iter().filter_map(|source| self.reader(source, &table.done));
+        let mut computed = readers.filter_map(|reader| self.column_of_dates(&reader, last));
+        if let Some(column) = computed.find(|column| self.keeps_partitions_whole(column)) {
+            return Some(TimeCopy { column: column.name.clone(), is_exact: true });
+        }
         // No condition reaches the files of deduplicated rows, but one may hold their time to the batch.
         let versions = self.versions(last).filter(|versions| self.lie_in(versions, last) == Some(true));
         let column = versions.and_then(|versions| versions.by_time.kind.time_column().map(str::to_owned));
@@ -60,20 +65,21 @@ impl Conditions<'_> {
         let Some((column, trace)) = copies.min_by_key(|(own, _)| own.of == Type::Text) else {
             return self.latest_time(time).map(|column| TimeCopy { column: column.name.clone(), is_exact: false });
         };
-        let (model, around) = (&snapshot.model, IntervalSet::from(last).extend(snapshot.model.unit, 1, 1));
+        let around = IntervalSet::from(last).extend(snapshot.model.unit, 1, 1);
         let is_read_once = |input: &Input| {
             let time = timed.iter().find(|(timed, _)| timed == input).and_then(|(_, time)| *time);
             time.is_some_and(|time| self.reach_of_span(input, time, last, &around) == last.into())
         };
-        let is_partition = || {
-            let positions = model.columns_in(&model.partitioned_by, &snapshot.columns).unwrap_or_default();
-            positions.iter().any(|position| snapshot.columns[*position] == *column)
-        };
         let origins = self.inputs_of(snapshot, trace);
-        let is_exact = !origins.is_empty()
-            && origins.iter().all(is_read_once)
-            && (model.kind != Kind::Partition || is_partition());
+        let is_exact = !origins.is_empty() && origins.iter().all(is_read_once) && self.keeps_partitions_whole(column);
         Some(TimeCopy { column: column.name.clone(), is_exact })
+    }
+
+    /// Whether all the rows of a partition have one value in `column`, or the model has no partitions.
+    fn keeps_partitions_whole(&self, column: &Column) -> bool {
+        let Snapshot { model, columns, .. } = self.snapshot;
+        let positions = || model.columns_in(&model.partitioned_by, columns).unwrap_or_default();
+        model.kind != Kind::Partition || positions().iter().any(|position| columns[*position] == *column)
     }
 
     /// The model, as one by time range if it is merged and its rows can be placed in their intervals.

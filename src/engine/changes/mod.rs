@@ -30,6 +30,7 @@ mod rewrites;
 mod shortfall;
 mod sizes;
 mod sources;
+mod unread;
 mod version_order;
 mod versions;
 mod watermarks;

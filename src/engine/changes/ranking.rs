@@ -7,6 +7,7 @@ use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, 
 use super::bounds::{BatchTime, Literals, conjuncts, contains};
 use super::choices::{Choice, find_choices, find_ranked_choice};
 use super::conditions::Conditions;
+use super::outline::Outline;
 use super::pushdown::is_subquery;
 use super::version_order::{Order, aliased, all_of, of, selected_key};
 use crate::engine::Rows;
@@ -28,7 +29,7 @@ pub struct Ranking {
     pub has_deletions: bool,
     /// Whether a version from a later batch can be taken to win, where the table's columns do not tell.
     later_wins: bool,
-    /// It chooses among the batch's rows alone.
+    /// It has deletions, and chooses among the batch's rows alone.
     pub is_within_batch: bool,
 }
 
@@ -50,9 +51,14 @@ impl Conditions<'_> {
         if order.is_empty() && !takes_greatest {
             return None;
         }
-        let other = self.outline_through_full_models(Window::made_up(0).interval)?;
-        let batch_time = Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
+        let moving = |other: Outline| Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
+        // A row that the clock shuts out is no deletion either.
+        let batch_time =
+            moving(Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?);
         let is_live = is_live(&choice, &batch_time);
+        let of_batch = || self.outline_through_full_models(Window::made_up(0).interval).map(moving);
+        let is_within_batch =
+            is_live.is_some() && batch_time.is_in_plan(&choice.winners) && of_batch()?.is_in_plan(&choice.winners);
         // A best score that must pass a mark is no deletion, as an earlier batch may have had a better one.
         let tests_order = is_live.iter().zip(first_sort).any(|(test, sort)| contains(test, |part| *part == sort.expr));
         Some(Ranking {
@@ -62,7 +68,7 @@ impl Conditions<'_> {
             found_by,
             has_deletions: is_live.is_some(),
             later_wins: takes_greatest && !tests_order,
-            is_within_batch: batch_time.is_in_plan(&choice.winners),
+            is_within_batch,
             batch_time,
         })
     }

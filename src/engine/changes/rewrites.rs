@@ -2,8 +2,14 @@
 //! or an extract of other rows. Its old rows are known only by their counts and a few ids.
 
 use super::conditions::Conditions;
-use crate::snapshot::{Change, FileStamp, Manifest};
-use crate::time::{Interval, IntervalSet, Timestamp};
+use super::key_sets::Keys;
+use super::merged::Grouping;
+use super::sources::Reader;
+use crate::snapshot::{Change, FileStamp, Manifest, Succession};
+use crate::time::{Interval, IntervalSet, Timestamp, Unit};
+
+/// They are held in memory, and in the state for each export that is retained.
+const MAX_IDS_KEPT: u64 = 10_000_000;
 
 /// The finished intervals that read a source's rows of some times. With no times, all of them.
 pub(super) type Reach<'r> = &'r dyn Fn(Option<Interval>) -> IntervalSet;
@@ -12,6 +18,7 @@ pub(super) struct Rewrite<'r> {
     pub old: &'r FileStamp,
     pub new: &'r FileStamp,
     pub is_only_file: bool,
+    pub has_all_rows: bool,
     /// Whether the times of its old rows tell just which intervals read them. Otherwise any may have changed.
     pub is_placed: bool,
     /// The intervals that read one of the new rows.
@@ -23,17 +30,51 @@ pub(super) fn reach_of_all(reach: Reach, times: &IntervalSet) -> IntervalSet {
 }
 
 impl Conditions<'_> {
+    /// Notes the ids of a source's only file, if they are the grain of a model by time range. Returns whether it has all
+    /// those of the `earlier` one, so that rows may have moved to other days, but none is lost.
+    pub(super) fn follow_grain(&self, reader: &Reader, file: &mut FileStamp, earlier: Option<&FileStamp>) -> bool {
+        let Some(ids) = self.ids_of_grain(reader, file) else { return false };
+        file.key_set = ids.to_set().ok();
+        let Some(old) = earlier else { return false };
+        let begins_no_later =
+            old.time.zip(file.time).is_some_and(|(old, new)| Unit::Day.floor(new.start()) <= old.start());
+        let are_back = |old_ids| self.engine.load_keys(old_ids).is_ok_and(|old_ids| old_ids.are_among(&ids));
+        let has_all_rows = begins_no_later && old.key_set.as_ref().is_some_and(are_back);
+        if has_all_rows {
+            file.succession = old.content.map(Succession::Redates);
+        }
+        has_all_rows
+    }
+
+    /// `None` unless each row has one of its own.
+    fn ids_of_grain(&self, reader: &Reader, file: &FileStamp) -> Option<Keys> {
+        let (model, columns) = (&self.snapshot.model, &reader.planned.1);
+        let ([_], &[at]) = (&model.grain[..], &model.columns_in(&model.grain, columns).ok()?[..]) else { return None };
+        let count = file.rows.as_ref()?.before(Timestamp::MAX);
+        if model.kind.is_merged() || !columns[at].of.is_key_like() || count > MAX_IDS_KEPT {
+            return None;
+        }
+        let rows = self.engine.file_rows(reader.planned, file, reader.dialect).ok()?;
+        Keys::of(rows, &columns[at..=at], 0).ok().filter(|ids| ids.iter().count() as u64 >= count)
+    }
+
+    /// Whether a row of its source takes the place of the one with its key, and changes no other.
+    fn merges_row_by_row(&self) -> bool {
+        self.snapshot.model.kind.replaces_by_key() && (self.grouping() == Grouping::None || self.gathers_versions())
+    }
+
     /// Returns whether there is something to report.
     pub(super) fn follow_rewrite(&self, table: &mut Manifest, rewrite: Rewrite, reach: Reach) -> bool {
         let has_rolled_on = rewrite.has_rolled_on(table);
-        let (Rewrite { old, new, is_only_file, is_placed, reached }, model) = (rewrite, &self.snapshot.model);
+        let Rewrite { old, new, is_only_file, has_all_rows, is_placed, reached: with_rows } = rewrite;
+        let model = &self.snapshot.model;
         let why = format!("{} was rewritten", new.path);
         let old_time = old.time.filter(|_| is_placed || new.rows.is_some());
         // With no times to go by, an interval for which the source has no row left has lost those that it had.
         if !is_placed && is_only_file && old_time.is_none() {
-            table.inputs.overwritten = table.inputs.overwritten.union(&reach(None).without(&reached));
+            table.inputs.overwritten = table.inputs.overwritten.union(&reach(None).without(&with_rows));
         }
-        let (mut reached, mut is_news) = (reached.union(&reach(old.time.filter(|_| is_placed))), false);
+        let (mut reached, mut is_news) = (with_rows.union(&reach(old.time.filter(|_| is_placed))), false);
         let covered = || new.time.map(|time| reach(Some(time))).unwrap_or_default();
         if let Some(rolled_off) = old_time.filter(|_| !new.redates(old)).and_then(|old| rolled_off(old, new.time)) {
             let left = reach(Some(rolled_off));
@@ -65,10 +106,21 @@ impl Conditions<'_> {
             return is_news;
         }
         // The next export may no longer have these rows, so they cannot wait for a restatement.
-        let late_rows = gained.filter(|_| has_rolled_on).unwrap_or_default();
-        let late_rows = late_rows.intersect(&reached).without(&table.inputs.irreplaceable());
-        let fewer = fewer.filter(|_| is_placed).map_or(reached.clone(), |times| reach_of_all(reach, &times));
-        table.mark_corrected(&reached.without(&late_rows.without(&fewer)), &fewer, &why);
+        let (gained, lost) = (gained.unwrap_or_default(), table.inputs.irreplaceable());
+        let mut late_rows =
+            if has_rolled_on { gained.intersect(&reached).without(&lost) } else { IntervalSet::default() };
+        // A merge loses no row, so it takes them for the days whose earlier rows are gone too.
+        let mut beside_lost = if new.replaces(old) { with_rows } else { gained }.intersect(&lost);
+        if !beside_lost.is_empty() && !self.merges_row_by_row() {
+            beside_lost = IntervalSet::default();
+        }
+        let fewer = match fewer {
+            _ if has_all_rows => IntervalSet::default(),
+            Some(times) if is_placed => reach_of_all(reach, &times),
+            _ => reached.clone(),
+        };
+        table.mark_corrected(&reached.without(&late_rows.without(&fewer)).without(&beside_lost), &fewer, &why);
+        late_rows = late_rows.union(&beside_lost);
         table.take_in(
             &Change { why: format!("late rows in {}", new.path), reached: late_rows, ..Change::default() },
             model,

@@ -18,7 +18,7 @@ use crate::engine::Engine;
 use crate::error::Result;
 use crate::model::{Column, Source, Window};
 use crate::secrets::hide;
-use crate::snapshot::{Change, FileStamp, Inputs, Losses, Manifest, OpId, SourceRead};
+use crate::snapshot::{Change, FileStamp, Inputs, Losses, Manifest, OpId, Snapshot, SourceRead};
 use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
@@ -39,6 +39,9 @@ pub struct FileChanges {
     /// The new and changed files with rows whose time is NULL.
     #[serde(skip)]
     pub undated: Vec<String>,
+    /// A warning for each file that has gone with rows which no interval has read yet.
+    #[serde(skip)]
+    pub unread: Vec<String>,
 }
 
 impl FileChanges {
@@ -48,6 +51,7 @@ impl FileChanges {
 }
 
 /// How a model reads one source.
+#[derive(Clone)]
 pub(super) struct Reader<'a> {
     pub input: Input,
     pub planned: &'a (Source, Vec<Column>),
@@ -84,6 +88,7 @@ impl<'a> Conditions<'a> {
                 self.follow_source(table, &mut source, &mut listing, &mut trial, &mut changes)?;
             }
             source.files = listing.files.into_iter().map(|(file, _)| file).collect();
+            changes.unread.extend(self.unread_rows(table, None, [&table.inputs.sources[position], &source]));
             table.inputs.sources[position] = source;
         }
         Ok(changes)
@@ -139,7 +144,7 @@ impl<'a> Conditions<'a> {
                 let time = file.time.filter(|_| dating.is_none());
                 table.inputs.lose(left_out.as_ref().map_or(time, IntervalSet::span).or(orphaned.span()));
                 changes.removed.push(hide(&file.path));
-                source.gone.push(file);
+                source.gone.push(FileStamp { key_set: None, ..file });
             }
         }
         for (file, status) in listing.files.iter_mut().filter(|(_, status)| !matches!(status, FileStatus::Same)) {
@@ -150,6 +155,8 @@ impl<'a> Conditions<'a> {
                 Some(reader) => self.late_rows(reader, (file, status), &done, changes)?,
                 None => Change { reached: done.clone(), ..Change::default() },
             };
+            let has_all_rows =
+                is_only_file && reader.iter().any(|reader| self.follow_grain(reader, file, status.rewritten()));
             if let (Some(trial), FileStatus::New | FileStatus::Grown(_)) = (trial.as_mut(), &status) {
                 change.reached = trial.reached_by_late_rows(&source.paths, &change.reached, table);
             }
@@ -181,7 +188,8 @@ impl<'a> Conditions<'a> {
                     Some((dating, time)) => self.reach_of_dates(dating, time, &done),
                     None => reach(time),
                 };
-                let rewrite = Rewrite { old, new: file, is_only_file, is_placed, reached: change.reached };
+                let rewrite =
+                    Rewrite { old, new: file, is_only_file, has_all_rows, is_placed, reached: change.reached };
                 self.follow_rewrite(table, rewrite, &by_dates)
             } else {
                 if matches!(status, FileStatus::Grown(_)) {
@@ -336,6 +344,9 @@ impl<'a> Conditions<'a> {
                         _ = rows.and_then(|rows| engine.take_census(&rows, (time, unit), file, None));
                     }
                 });
+                if let [file] = &mut source.files[..] {
+                    self.follow_grain(&reader, file, None);
+                }
             }
             inputs.sources.push(source);
         }
@@ -399,12 +410,22 @@ impl<'a> Conditions<'a> {
     }
 
     /// `None` where the paths hold the batch's time, and so tell by themselves what belongs to it.
-    fn reader(&self, source: &SourceRead, among: &IntervalSet) -> Option<Reader<'a>> {
+    pub(super) fn reader(&self, source: &SourceRead, among: &IntervalSet) -> Option<Reader<'a>> {
         if source.batch.is_some() {
             return None;
         }
-        let (planned, dialect) = planned_source(&self.models.with_views(self.snapshot), &source.paths)?;
-        let input = Input::Files(source.paths.clone());
+        self.reader_in(&self.models.with_views(self.snapshot), &source.paths, among)
+    }
+
+    /// For the source that one of `models` names.
+    pub(super) fn reader_in(
+        &self,
+        models: &[&'a Snapshot],
+        paths: &[String],
+        among: &IntervalSet,
+    ) -> Option<Reader<'a>> {
+        let (planned, dialect) = planned_source(models, paths)?;
+        let input = Input::Files(paths.to_vec());
         let time = self.time_column(&input, &planned.1, among);
         Some(Reader { input, planned, dialect, time })
     }

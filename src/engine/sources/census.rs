@@ -15,7 +15,10 @@ use crate::time::{Interval, Timestamp, Unit};
 
 const MICROS_PER_HOUR: i64 = 3_600_000_000;
 const DAYS_SAMPLED: usize = 3;
-const IDS_PER_DAY: usize = 4;
+/// Where the likeliest id repeats, so many more columns are tried, each on so many rows.
+const IDS_TRIED: usize = 3;
+const ROWS_TRIED: usize = 1000;
+const ID_WORDS: [&str; 9] = ["id", "uuid", "key", "no", "nr", "num", "number", "ref", "code"];
 
 #[derive(Default)]
 struct Census {
@@ -46,19 +49,21 @@ impl Engine {
         file: &mut FileStamp,
         earlier: Option<&FileStamp>,
     ) -> Result<Findings> {
-        let wanted: Vec<u32> = earlier.iter().flat_map(|old| &old.ids).flat_map(IdSample::all).collect();
-        // Ids that cannot be read must not fail a model that has no use for them.
-        let with_ids =
-            id_column(&rows.columns()?).and_then(|id| Census::of(rows, &[time.clone(), id.clone()], &wanted).ok());
-        let census = with_ids.map_or_else(|| Census::of(rows, std::slice::from_ref(time), &[]), Ok)?;
+        let (census, column) = match Census::with_ids(rows, time, earlier.and_then(|old| old.ids.as_ref())) {
+            Some(found) => found,
+            // Ids that cannot be read must not fail a model that has no use for them.
+            None => (Census::of(rows, std::slice::from_ref(time), &[])?, None),
+        };
 
+        let has_repeats = census.has_repeats();
         let first_day = census.first.first().map(|(day, _)| *day);
         file.time = census.span;
         file.rows = Some(RowCounts::new(census.by_hour.into_iter().collect(), unit, self.now));
         file.ids = (!census.least.is_empty()).then(|| IdSample {
             days: census.least.iter().map(|(day, ids)| (*day, ids.keys().copied().collect())).collect(),
             first_day: census.first.iter().filter(|(day, _)| Some(*day) == first_day).map(|(_, id)| *id).collect(),
-            has_repeats: census.least.values().flat_map(BTreeMap::values).any(|is_repeated| *is_repeated),
+            has_repeats,
+            column,
         });
         file.succession = None;
         let has_first_ids = earlier.iter().flat_map(|old| &old.ids).any(|ids| ids.has_first_day_moved(&census.found));
@@ -78,6 +83,32 @@ impl Engine {
 }
 
 impl Census {
+    /// Also names the column of the ids, unless it is the likeliest. That of `earlier` is taken while its ids are unique.
+    fn with_ids(rows: &Rows, time: &Column, earlier: Option<&IdSample>) -> Option<(Self, Option<String>)> {
+        let columns = rows.columns().ok()?;
+        let ids = id_columns(&columns);
+        let wanted: Vec<u32> = earlier.into_iter().flat_map(IdSample::all).collect();
+        let by = |rows: &Rows, at: usize| Self::of(rows, &[time.clone(), (*ids.get(at)?).clone()], &wanted).ok();
+        let name = |at: usize| (at > 0).then(|| ids[at].name.clone());
+        let known = (0..ids.len()).find(|at| earlier.is_some_and(|old| old.column == name(*at))).unwrap_or(0);
+        let census = by(rows, known)?;
+        let unique = |rows: &Rows, at| by(rows, at).filter(|other| !other.least.is_empty() && !other.has_repeats());
+        let better = || {
+            let first_rows = rows.clone().limit(ROWS_TRIED).ok()?;
+            let mut others = (0..ids.len()).filter(|at| *at != known).take(IDS_TRIED);
+            let at = others.find(|at| unique(&first_rows, *at).is_some())?;
+            Some((unique(rows, at)?, at))
+        };
+        Some(match census.has_repeats().then(better).flatten() {
+            Some((other, at)) => (Self { found: census.found, ..other }, name(at)),
+            None => (census, name(known)),
+        })
+    }
+
+    fn has_repeats(&self) -> bool {
+        self.least.values().flat_map(BTreeMap::values).any(|is_repeated| *is_repeated)
+    }
+
     /// `columns` are the time, and maybe the id.
     fn of(rows: &Rows, columns: &[Column], wanted: &[u32]) -> Result<Self> {
         let mut census = Self::default();
@@ -105,9 +136,9 @@ impl Census {
     }
 
     fn sample(&mut self, day: i64, id: u32) {
-        if self.first.len() < IDS_PER_DAY || self.first.last() > Some(&(day, id)) {
+        if self.first.len() < IdSample::PER_DAY || self.first.last() > Some(&(day, id)) {
             self.first.insert((day, id));
-            if self.first.len() > IDS_PER_DAY {
+            if self.first.len() > IdSample::PER_DAY {
                 self.first.pop_last();
             }
         }
@@ -115,11 +146,11 @@ impl Census {
             return;
         }
         let ids = self.least.entry(day).or_default();
-        if ids.len() == IDS_PER_DAY && ids.last_key_value().is_some_and(|(last, _)| id > *last) {
+        if ids.len() == IdSample::PER_DAY && ids.last_key_value().is_some_and(|(last, _)| id > *last) {
             return;
         }
         ids.entry(id).and_modify(|is_repeated| *is_repeated = true).or_default();
-        if ids.len() > IDS_PER_DAY {
+        if ids.len() > IdSample::PER_DAY {
             ids.pop_last();
         }
         if self.least.len() > DAYS_SAMPLED {
@@ -128,11 +159,19 @@ impl Census {
     }
 }
 
-/// The column `id`, or else the first column, or else the first whose name ends in `_id`.
-fn id_column(columns: &[Column]) -> Option<&Column> {
-    let is_key = |column: &&Column| column.of.is_key_like();
-    let named = |test: fn(&str) -> bool| columns.iter().filter(is_key).find(|column| test(&column.name.to_lowercase()));
-    named(|name| name == "id").or(columns.first().filter(is_key)).or_else(|| named(|name| name.ends_with("_id")))
+/// The column `id`. Or else the first column and those named as ids are, the likeliest first.
+fn id_columns(columns: &[Column]) -> Vec<&Column> {
+    let keys = columns.iter().enumerate().filter(|(_, column)| column.of.is_key_like());
+    if let Some((_, id)) = keys.clone().find(|(_, column)| column.name.eq_ignore_ascii_case("id")) {
+        return vec![id];
+    }
+    let is_named_so = |name: &str| {
+        let last_word = name.rsplit(['_', ' ']).next().unwrap_or(name).to_lowercase();
+        ID_WORDS.contains(&last_word.as_str()) || name.ends_with("Id") || name.ends_with("ID")
+    };
+    let mut ids: Vec<_> = keys.filter(|(at, column)| *at == 0 || is_named_so(&column.name)).collect();
+    ids.sort_by_key(|(at, column)| *at > 0 && !column.name.to_lowercase().ends_with("_id"));
+    ids.into_iter().map(|(_, column)| column).collect()
 }
 
 /// They are stored, so they must never change.
