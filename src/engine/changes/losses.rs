@@ -10,6 +10,7 @@ use super::delta::{Comparison, Delta, net_rows};
 use super::impact::{Impact, InputDelta, ParentChange};
 use super::listing::{FileStatus, Listing, is_among};
 use super::merged::Grouping;
+use super::rewrites::thinned;
 use crate::engine::Rows;
 use crate::error::Result;
 use crate::model::{Column, Source};
@@ -27,6 +28,8 @@ struct Suspected {
     /// Files have gone.
     orphaned: IntervalSet,
     overwritten: IntervalSet,
+    /// The part of those that even `on_late_data restate` takes for no correction, as an export has moved on from them.
+    left_behind: IntervalSet,
     /// A joined source has rolled on, so a row that comes may be as wrong as one that goes.
     frozen: IntervalSet,
     /// A joined source has lost rows, which later intervals may have read too.
@@ -52,7 +55,7 @@ impl Conditions<'_> {
         old: &Manifest,
         parent: &ParentChange,
     ) -> Result<Kept> {
-        let Suspected { orphaned, mut overwritten, frozen, has_lost_joined_rows, times } =
+        let Suspected { orphaned, mut overwritten, left_behind, frozen, has_lost_joined_rows, times } =
             self.suspect(table, (changed, impact), old, parent);
         let (new, model) = (parent.new, &self.snapshot.model);
         if has_lost_joined_rows {
@@ -82,7 +85,7 @@ impl Conditions<'_> {
         if model.restates_late_data {
             let delta = Delta { old: None, new: Some(self.engine.scan(new, &new.files)?) };
             let has_rows = self.impact(&InputDelta { delta, ..*changed }, &overwritten, false)?.reached;
-            overwritten = overwritten.without(&has_rows);
+            overwritten = overwritten.without(&has_rows.without(&left_behind));
         }
         let Impact { added, removed, .. } = self.impact(changed, &impact.reached, true)?;
         // A version that had lost to one which has gone comes back on its own day.
@@ -217,8 +220,8 @@ impl Conditions<'_> {
             });
         }
         if matches!(tie, Some(Tie::Copied | Tie::Dated)) {
-            let thinned = rewritten.iter().filter_map(|[old, new]| new.fewer_than(old));
-            let lost = gone.iter().filter_map(|file| file.time.map(IntervalSet::from)).chain(thinned);
+            let fewer = rewritten.iter().filter_map(|[old, new]| new.fewer_than(old));
+            let lost = gone.iter().filter_map(|file| file.time.map(IntervalSet::from)).chain(fewer);
             found.times = lost.fold(found.times.clone(), |all, times| all.union(&times));
         }
         found.has_lost_joined_rows |= now.has_dropped_keys(before);
@@ -243,6 +246,9 @@ impl Conditions<'_> {
                 Tie::Computed => reach(&fewer.extend(Unit::Day, 1, 1), among).union(&impact.shrunk),
                 Tie::Unrelated => impact.shrunk.clone(),
             });
+            if tie != Tie::Unrelated && self.snapshot.model.restates_late_data {
+                found.left_behind = found.left_behind.union(&with_readers(&thinned(old, new, fewer, true), among));
+            }
             let Some(rolled) = rolled.span().filter(|_| tie == Tie::Unrelated && has_rolled) else { continue };
             found.has_lost_joined_rows = true;
             // A dimension whose oldest row was updated seems to roll on too, but it keeps its keys.
@@ -302,18 +308,22 @@ impl Conditions<'_> {
         if columns.is_empty() {
             return Ok(IntervalSet::default());
         }
-        if are_all_back(&changed.delta, &untimed(changed.columns), self.hull(changed.input, done))? {
+        // A row is known by its first column, which is most often its id, or else by all.
+        let has_id = self.are_unique(old, &columns[..1])?;
+        let key = if has_id { &columns[..1] } else { &columns[..] };
+        // The columns that the model reads do not tell a row that has moved from another with the same amount.
+        let mut compared = untimed(changed.columns);
+        compared.extend(Vec::from_iter(key.iter().filter(|column| !compared.contains(column)).cloned()));
+        if are_all_back(&changed.delta, &compared, self.hull(changed.input, done))? {
             return Ok(suspected.clone());
         }
-        // Beside other changes, a row is known by its first column, which is most often its id, or else by all.
-        let key = if self.are_unique(old, &columns[..1])? { &columns[..1] } else { &columns[..] };
         let time = self.time_column(changed.input, changed.columns, done);
         let span = time.map(|time| self.engine.scan(new, &new.files)?.span_in(time)).transpose()?.flatten();
         let (Some(time), Some(span), Some(before)) = (time, span, &changed.delta.old) else {
             return Ok(IntervalSet::default());
         };
         let mut moved = Vec::new();
-        if key.len() < columns.len() || self.are_unique(old, key)? {
+        if has_id || self.are_unique(old, key)? {
             let covered = self.reach_of_span(changed.input, time, span, &suspected.intersect(&impact.shrunk));
             for range in covered.iter().take(RANGES_SEARCHED) {
                 let Some(filter) = self.hull(changed.input, &range.into()) else { continue };

@@ -147,7 +147,7 @@ fn rolled_off(old: Interval, new: Option<Interval>) -> Option<Interval> {
 
 /// The times for which an export that has moved on has fewer rows. A file that covers the times that it did before was
 /// corrected. With `restates`, so was one that has only lost some rows of its later days.
-fn thinned(old: &FileStamp, new: &FileStamp, fewer: IntervalSet, restates: bool) -> IntervalSet {
+pub(super) fn thinned(old: &FileStamp, new: &FileStamp, fewer: IntervalSet, restates: bool) -> IntervalSet {
     if !new.has_moved_on_from(old) || new.redates(old) {
         return IntervalSet::default();
     }
