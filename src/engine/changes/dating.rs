@@ -19,7 +19,7 @@ use crate::engine::functions::without_casts;
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
 use crate::model::{Column, Type};
-use crate::snapshot::{FileStamp, Succession};
+use crate::snapshot::FileStamp;
 use crate::time::{Interval, IntervalSet, Unit};
 
 const TIME: &str = "time of the row";
@@ -126,12 +126,7 @@ impl Dating<'_> {
             let rows = Rows::named_by_schema(self.engine, plan, rows.input_bytes);
             self.engine.take_census(&rows, (&time_column(), self.unit), file, earlier)
         };
-        let (Ok(found), Some(old)) = (count(file), earlier) else { return };
-        // In a whole export that is deduplicated, the first rows may have given way to later versions.
-        let overlaps = old.time.zip(file.time).is_some_and(|(old, new)| new.start() < old.end());
-        if !self.is_exact && overlaps && found.has_first_ids && file.continues(old) {
-            file.succession = old.content.map(Succession::Redates);
-        }
+        _ = count(file);
     }
 
     /// `value` is the rows' own, or one that it is compared with. NULL where it names no time.

@@ -22,6 +22,7 @@ mod listing;
 mod look_ups;
 mod losses;
 mod merged;
+mod moved_rows;
 mod outline;
 mod patches;
 mod pushdown;

@@ -2,14 +2,9 @@
 //! or an extract of other rows. Its old rows are known only by their counts and a few ids.
 
 use super::conditions::Conditions;
-use super::key_sets::Keys;
 use super::merged::Grouping;
-use super::sources::Reader;
-use crate::snapshot::{Change, FileStamp, Manifest, Succession};
-use crate::time::{Interval, IntervalSet, Timestamp, Unit};
-
-/// They are held in memory, and in the state for each export that is retained.
-const MAX_IDS_KEPT: u64 = 10_000_000;
+use crate::snapshot::{Change, FileStamp, Manifest};
+use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// The finished intervals that read a source's rows of some times. With no times, all of them.
 pub(super) type Reach<'r> = &'r dyn Fn(Option<Interval>) -> IntervalSet;
@@ -30,34 +25,6 @@ pub(super) fn reach_of_all(reach: Reach, times: &IntervalSet) -> IntervalSet {
 }
 
 impl Conditions<'_> {
-    /// Notes the ids of a source's only file, if they are the grain of a model by time range. Returns whether it has all
-    /// those of the `earlier` one, so that rows may have moved to other days, but none is lost.
-    pub(super) fn follow_grain(&self, reader: &Reader, file: &mut FileStamp, earlier: Option<&FileStamp>) -> bool {
-        let Some(ids) = self.ids_of_grain(reader, file) else { return false };
-        file.key_set = ids.to_set().ok();
-        let Some(old) = earlier else { return false };
-        let begins_no_later =
-            old.time.zip(file.time).is_some_and(|(old, new)| Unit::Day.floor(new.start()) <= old.start());
-        let are_back = |old_ids| self.engine.load_keys(old_ids).is_ok_and(|old_ids| old_ids.are_among(&ids));
-        let has_all_rows = begins_no_later && old.key_set.as_ref().is_some_and(are_back);
-        if has_all_rows {
-            file.succession = old.content.map(Succession::Redates);
-        }
-        has_all_rows
-    }
-
-    /// `None` unless each row has one of its own.
-    fn ids_of_grain(&self, reader: &Reader, file: &FileStamp) -> Option<Keys> {
-        let (model, columns) = (&self.snapshot.model, &reader.planned.1);
-        let ([_], &[at]) = (&model.grain[..], &model.columns_in(&model.grain, columns).ok()?[..]) else { return None };
-        let count = file.rows.as_ref()?.before(Timestamp::MAX);
-        if model.kind.is_merged() || !columns[at].of.is_key_like() || count > MAX_IDS_KEPT {
-            return None;
-        }
-        let rows = self.engine.file_rows(reader.planned, file, reader.dialect).ok()?;
-        Keys::of(rows, &columns[at..=at], 0).ok().filter(|ids| ids.iter().count() as u64 >= count)
-    }
-
     /// Whether a row of its source takes the place of the one with its key, and changes no other.
     fn merges_row_by_row(&self) -> bool {
         self.snapshot.model.kind.replaces_by_key() && (self.grouping() == Grouping::None || self.gathers_versions())

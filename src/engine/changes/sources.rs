@@ -155,8 +155,8 @@ impl<'a> Conditions<'a> {
                 Some(reader) => self.late_rows(reader, (file, status), &done, changes)?,
                 None => Change { reached: done.clone(), ..Change::default() },
             };
-            let has_all_rows =
-                is_only_file && reader.iter().any(|reader| self.follow_grain(reader, file, status.rewritten()));
+            let has_all_rows = is_only_file
+                && reader.iter().any(|reader| self.follow_ids((reader, dating.as_ref()), file, status.rewritten()));
             if let (Some(trial), FileStatus::New | FileStatus::Grown(_)) = (trial.as_mut(), &status) {
                 change.reached = trial.reached_by_late_rows(&source.paths, &change.reached, table);
             }
@@ -299,9 +299,9 @@ impl<'a> Conditions<'a> {
         let new = rows(file)?;
         if let Some(column) = reader.time {
             if file.rows.is_none() || matches!(status, FileStatus::Moved(_)) {
-                let found =
+                let has_undated_rows =
                     self.engine.take_census(&new, (column, self.snapshot.model.unit), file, status.rewritten())?;
-                changes.undated.extend(found.has_undated_rows.then(|| hide(&file.path)));
+                changes.undated.extend(has_undated_rows.then(|| hide(&file.path)));
             }
             if file.time.is_some_and(|time| self.reach_of_span(&reader.input, column, time, done).is_empty()) {
                 return Ok(Change::default());
@@ -345,7 +345,7 @@ impl<'a> Conditions<'a> {
                     }
                 });
                 if let [file] = &mut source.files[..] {
-                    self.follow_grain(&reader, file, None);
+                    self.follow_ids((&reader, dating.as_ref()), file, None);
                 }
             }
             inputs.sources.push(source);

@@ -33,22 +33,23 @@ struct Census {
     found: HashSet<(i64, u32)>,
 }
 
-/// What a census finds beside what it notes.
-pub(in crate::engine) struct Findings {
-    pub has_undated_rows: bool,
-    /// Each id that was kept of the earlier file's first day stands on one day of this one.
-    pub has_first_ids: bool,
+impl IdSample {
+    /// The one of its file's `columns` that it was taken from.
+    pub(in crate::engine) fn column_in<'c>(&self, columns: &'c [Column]) -> Option<&'c Column> {
+        id_columns(columns).into_iter().find(|id| self.column.as_ref().is_none_or(|name| *name == id.name))
+    }
 }
 
 impl Engine {
     /// Notes in `file` the span and the counts of its `rows` by `time`, and what it is to the file whose place it took.
+    /// Returns whether some have no time.
     pub(in crate::engine) fn take_census(
         &self,
         rows: &Rows,
         (time, unit): (&Column, Unit),
         file: &mut FileStamp,
         earlier: Option<&FileStamp>,
-    ) -> Result<Findings> {
+    ) -> Result<bool> {
         let (census, column) = match Census::with_ids(rows, time, earlier.and_then(|old| old.ids.as_ref())) {
             Some(found) => found,
             // Ids that cannot be read must not fail a model that has no use for them.
@@ -66,7 +67,6 @@ impl Engine {
             column,
         });
         file.succession = None;
-        let has_first_ids = earlier.iter().flat_map(|old| &old.ids).any(|ids| ids.has_first_day_moved(&census.found));
         if let Some(old) = earlier.filter(|_| file.ids.is_some())
             && let (Some(ids), Some(content), Some(fewer)) = (&old.ids, old.content, file.fewer_than(old))
         {
@@ -74,11 +74,14 @@ impl Engine {
             let is_possible =
                 |found: &Succession| matches!(found, Succession::Continues(_)) || file.has_moved_on_from(old);
             file.succession = ids.succession(content, &census.found, &fewer).filter(is_possible);
-            if file.continues(old) && file.begins_later_with_as_many_rows_as(old) && has_first_ids {
+            if file.continues(old)
+                && file.begins_later_with_as_many_rows_as(old)
+                && ids.has_first_day_moved(&census.found)
+            {
                 file.succession = Some(Succession::Redates(content));
             }
         }
-        Ok(Findings { has_undated_rows: census.has_undated_rows, has_first_ids })
+        Ok(census.has_undated_rows)
     }
 }
 
