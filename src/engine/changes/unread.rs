@@ -17,9 +17,10 @@ impl Conditions<'_> {
         [before, now]: [&SourceRead; 2],
     ) -> Vec<String> {
         let Some(mark) = table.built_until() else { return Vec::new() };
-        // In another zone, the next interval's rows may begin before it does.
+        // In another zone, the next interval's rows may begin before it does. A far later date is a placeholder.
+        let to_come = Unit::Day.add(mark, -1)..Unit::Year.add(mark, 100);
         let may_be_unread =
-            |old: &&FileStamp| old.rows.is_some() && old.time.is_some_and(|time| Unit::Day.add(mark, -1) < time.end());
+            |old: &&FileStamp| old.rows.is_some() && old.time.is_some_and(|time| to_come.contains(&time.end()));
         let present: HashSet<_> = now.files.iter().filter_map(|file| file.content).collect();
         let is_lost = |old: &&FileStamp| {
             old.content.is_some_and(|content| !present.contains(&content))

@@ -203,6 +203,9 @@ impl Rows<'_> {
 fn span_of(times: &ArrayRef) -> Option<Interval> {
     let times = arrow::compute::cast(times, &Type::Timestamp.arrow()).ok()?;
     let micros = times.as_primitive_opt::<TimestampMicrosecondType>()?;
-    let [first, end] = [min(micros)?, max(micros)?.checked_add(1)?].map(Timestamp::from_microsecond);
+    // A placeholder such as 9999-12-31 lies past the last timestamp, and must not hide the times of the rows beside it.
+    let [least, greatest] = [Unit::Day.add(Timestamp::MIN, 2), Unit::Day.add(Timestamp::MAX, -2)];
+    let within = |micros: i64| micros.clamp(least.as_microsecond(), greatest.as_microsecond());
+    let [first, end] = [within(min(micros)?), within(max(micros)?) + 1].map(Timestamp::from_microsecond);
     Interval::new(first.ok()?, end.ok()?)
 }
