@@ -40,6 +40,8 @@ case_files!(
     stars,
     versions,
     ranking,
+    tombstones,
+    unread,
     batch_time,
     daily_copies,
     deleted_keys,

@@ -250,6 +250,7 @@ impl Work<'_> {
     ) -> Result<(u64, IntervalSet)> {
         let model = &task.snapshot.model;
         let failed = |error| in_batch(task, window.interval, error);
+        self.require_unread_rows(task, window.interval, table).map_err(failed)?;
         let _turn = model.has_statements().then(|| self.statement_turn.lock());
         let stage = if table.done.is_empty() { Stage::Creating } else { Stage::Evaluating };
         let mut view = self.books.view(Some(&model.name));
@@ -275,6 +276,8 @@ impl Work<'_> {
         table.files = self
             .without_superseded((model, table), &table.files, (&superseded, &superseded.stored), new)
             .map_err(failed)?;
+        let revived =
+            self.follow_deletions(task, (window.interval, &rebuilt), table, &mut batch, new).map_err(failed)?;
         let files = self.combine(model, window, table, &batch, new);
         let files = files.and_then(|files| self.fill_columns_from_past(&task.snapshot, table, files, new));
         let with = |files| Arc::new(Manifest { files, ..table.clone() });
@@ -292,7 +295,7 @@ impl Work<'_> {
         if model.kind.is_merged() {
             table.inputs.late = table.inputs.late.without(&rebuilt.without(&self.lost_intervals(task, table)));
         } else {
-            table.inputs.renew(&rebuilt);
+            table.inputs.renew(&rebuilt.without(&revived));
             // What made them stale is still not in them.
             table.inputs.hold_back(&kept.all().intersect(&table.stale).without(&kept.patched));
             table.inputs.keep(&kept.irreplaceable);

@@ -49,7 +49,7 @@ impl Work<'_> {
     }
 
     /// Whether the user has given up the table's irreplaceable rows.
-    fn may_drop(&self, table: &Manifest) -> bool {
+    pub(super) fn may_drop(&self, table: &Manifest) -> bool {
         self.plan.is_some_and(|plan| plan.allow_destructive.contains(&table.model))
     }
 

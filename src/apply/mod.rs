@@ -34,6 +34,8 @@ mod reverted;
 mod staleness;
 mod statements;
 mod superseded;
+mod tombstones;
+mod unread;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};

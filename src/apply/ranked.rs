@@ -10,7 +10,7 @@ use crate::plan::Task;
 use crate::snapshot::{DataFile, Manifest};
 use crate::time::{Interval, IntervalSet};
 
-impl Work<'_> {
+impl<'a> Work<'a> {
     /// For a model by key: `batch` less the versions that lose to stored ones. It also takes the rows out of `table`
     /// whose keys are deleted.
     pub(super) fn rank_against_stored(
@@ -28,8 +28,8 @@ impl Work<'_> {
         };
         let reads_all = conditions.keeps_copies(&table.done);
         // An extract that is overwritten has the last word on the keys that it holds.
-        let has_lost_versions = !table.inputs.irreplaceable().is_empty()
-            && (!reads_all || table.inputs.all_sources().any(|source| source.has_lost_a_file));
+        let has_lost_versions =
+            !table.inputs.irreplaceable().is_empty() && (!reads_all || table.inputs.has_lost_a_file());
         if has_lost_versions && !is_restated && ranking.has_order() {
             batch = self.unbeaten(&ranking, (table, &batch), engine.scan(table, &table.files)?, new)?;
         }
@@ -60,6 +60,19 @@ impl Work<'_> {
         Ok(left)
     }
 
+    /// The model's query, down to where it chooses its versions. `None` if a source has no file.
+    pub(super) fn query_with_choice(
+        &self,
+        task: &Task,
+        ranking: &Ranking,
+        batch: Interval,
+    ) -> Result<Option<Rows<'a>>> {
+        if ranking.is_within_batch {
+            return self.query_unless_files_are_gone(task, batch, None);
+        }
+        self.query_down_to_sources(task, batch)
+    }
+
     fn drop_deleted(
         &self,
         task: &Task,
@@ -68,16 +81,12 @@ impl Work<'_> {
         new: &mut NewFiles,
     ) -> Result<()> {
         let model = &task.snapshot.model;
-        let query = if !ranking.has_deletions {
-            None
-        } else if ranking.is_within_batch {
-            self.query_unless_files_are_gone(task, interval, None)?
-        } else if model.keeps_finished_intervals() || !table.inherited.is_empty() {
-            // A deletion may belong to one of those.
-            None
-        } else {
-            self.query_down_to_sources(task, interval)?
-        };
+        // A deletion may belong to an interval that is to stay as it is.
+        let keeps_past = model.keeps_finished_intervals() || !table.inherited.is_empty();
+        if !ranking.has_deletions || (keeps_past && !ranking.is_within_batch) {
+            return Ok(());
+        }
+        let query = self.query_with_choice(task, ranking, interval)?;
         let is_latest = table.inputs.irreplaceable().span().is_none_or(|lost| lost.end() <= interval.start());
         if let Some(deletions) = query.map(|query| ranking.deletions(&query, is_latest)).transpose()?.flatten() {
             table.files = self.unbeaten(ranking, (table, &table.files), deletions, new)?;

@@ -41,7 +41,7 @@ impl Work<'_> {
             self.tell_of_missed_rows(task, &missed, &format!("rows of {name} changed"));
             table.inputs.missed = table.inputs.missed.union(&missed);
             let kept = conditions.follow_parent(&mut table, &change, &differing).without(&table.stale);
-            self.tell_of_unread_rows(&conditions, &table, &change);
+            self.note_unread_rows(&conditions, &mut table, &change);
             let was_counted = table.inputs.counted.remove(name).is_some();
             if new.inputs.losses.files_gone.is_some() && !(was_counted && change.sources.is_some()) {
                 table.inputs.untraced = table.inputs.orphaned.clone();
@@ -147,16 +147,6 @@ impl Work<'_> {
         if !kept.is_empty() {
             let name = task.snapshot.name();
             self.warn_of_late_data(format!("{name} keeps its rows of {kept}, which cannot be built again: {cause}"));
-        }
-    }
-
-    fn tell_of_unread_rows(&self, conditions: &Conditions, table: &Manifest, change: &ParentChange) {
-        let parent = &change.new.model;
-        for before in table.inputs.counted.get(parent).into_iter().flatten() {
-            let Some(now) = change.sources.iter().flatten().find(|now| now.paths == before.paths) else { continue };
-            for text in conditions.unread_rows(table, Some(parent), [before, now]) {
-                self.tell(Event::Remark(Remark::Warning(text)));
-            }
         }
     }
 

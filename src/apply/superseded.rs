@@ -31,7 +31,7 @@ struct Search<'e> {
 
 impl<'a> Work<'a> {
     /// `None` unless the model keeps rows that a version from another interval may replace. It also notes how the files come.
-    fn versions(&self, task: &Task, table: &mut Manifest, batch: Interval) -> Option<Versions> {
+    pub(super) fn versions(&self, task: &Task, table: &mut Manifest, batch: Interval) -> Option<Versions> {
         let is_possible = !task.is_whole()
             && !task.snapshot.model.kind.has_history()
             && table.inputs.all_sources().next().is_some()

@@ -42,7 +42,7 @@ pub use binder::{Clock, is_aggregate};
 pub use catalog::{Catalog, EarlierFiles, Reading, Relation};
 pub use changes::{
     BeforeLateRows, Conditions, Differing, EarlierInput, FileChanges, Grouping, Input, Layout, Losers, Models,
-    ParentChange, Ranking, Sizes, Versions,
+    ParentChange, Ranking, Sizes, Versions, Winners,
 };
 
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;

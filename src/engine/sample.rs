@@ -31,6 +31,10 @@ impl Rows<'_> {
         })?;
         Ok(sample)
     }
+
+    pub fn is_empty(&self) -> Result<bool> {
+        Ok(self.clone().limit(1)?.sample(0)?.total == 0)
+    }
 }
 
 /// A table with a line for each row. If that is wider than the formatter's width, each value gets a line of its own.

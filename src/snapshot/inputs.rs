@@ -64,6 +64,11 @@ pub struct Inputs {
     pub reverted: Option<Reverted>,
     #[serde(default, skip_serializing_if = "VersionKeys::is_empty")]
     pub versions: VersionKeys,
+    /// Of the versions that have deleted their keys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tombstones: Vec<KeySet>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<UnreadRows>,
     /// Where a batch's rows get its time, as with `@end_date AS day`: the batches of more than one interval, in order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub built_together: Option<Vec<Interval>>,
@@ -94,6 +99,16 @@ pub struct Reverted {
     /// The first of the plans that were undone.
     #[serde(default)]
     pub since: OpId,
+}
+
+/// The later rows of a file that went when only its earlier ones had been read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnreadRows {
+    pub file: FileStamp,
+    /// That of the last one.
+    pub time: Interval,
+    /// The first that would read it.
+    pub interval: Interval,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -216,6 +231,13 @@ impl SourceRead {
     }
 }
 
+impl UnreadRows {
+    pub fn may_be_in(&self, file: &FileStamp) -> bool {
+        let begins_in_time = file.time.is_some_and(|time| time.start() < self.time.end());
+        file.has_same_content(&self.file) || (begins_in_time && file.may_have_last_rows_of(&self.file))
+    }
+}
+
 impl Losses {
     fn is_none(&self) -> bool {
         *self == Self::default()
@@ -298,12 +320,25 @@ impl Inputs {
 
     pub fn key_sets(&self) -> impl Iterator<Item = &KeySet> {
         let of_files = self.all_sources().flat_map(|source| &source.files).flat_map(|file| &file.key_set);
-        of_files.chain(self.versions.keys.values())
+        of_files.chain(self.versions.keys.values()).chain(&self.tombstones)
     }
 
     /// The files that have gone from those.
     pub fn gone(&self) -> impl Iterator<Item = &FileStamp> {
         self.all_sources().flat_map(|source| source.gone.iter().rev())
+    }
+
+    pub fn has_lost_a_file(&self) -> bool {
+        self.all_sources().any(|source| source.has_lost_a_file)
+    }
+
+    /// The end of the rows that the irreplaceable intervals have lost. Where a query deduplicates, a file that goes
+    /// orphans later intervals too.
+    pub fn end_of_lost_rows(&self) -> Timestamp {
+        let end = |times: &IntervalSet| times.span().map_or(Timestamp::MIN, Interval::end);
+        let of_files: Option<Vec<_>> = self.gone().map(|file| file.time.map(Interval::end_of_last_day)).collect();
+        let of_files = of_files.and_then(|ends| ends.into_iter().max()).unwrap_or_else(|| end(&self.orphaned));
+        of_files.max(end(&self.untraced)).max(end(&self.overwritten))
     }
 
     /// Notes that input rows of `times` are lost.

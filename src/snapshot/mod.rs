@@ -26,7 +26,7 @@ pub use activity::{
 pub use environment::{Entry, Environment, Settings};
 pub use file_keys::{IdSample, KeySet, Succession};
 pub use fingerprint::Fingerprint;
-pub use inputs::{FileStamp, Inputs, Losses, Reverted, SourceRead};
+pub use inputs::{FileStamp, Inputs, Losses, Reverted, SourceRead, UnreadRows};
 pub use ledger::{Fill, Ledger, Reads};
 pub use lineage::{Input, Lineage, Trace};
 pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, Read, Revision, Seal, VersionId};

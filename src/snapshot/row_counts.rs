@@ -17,6 +17,9 @@ pub struct RowCounts {
     /// The latest, for a reader whose intervals are shorter than a day.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     hours: BTreeMap<i64, u64>,
+    /// Those around the time of counting that have rows, for any reader.
+    #[serde(default, skip_serializing_if = "IntervalSet::is_empty")]
+    recent_hours: IntervalSet,
 }
 
 impl RowCounts {
@@ -26,7 +29,16 @@ impl RowCounts {
             *days.entry(hour.div_euclid(24)).or_default() += rows;
         }
         let latest = by_hour.range(..=now.as_second() / HOUR).rev().take(if unit < Unit::Day { HOURS_KEPT } else { 0 });
-        Self { days, hours: latest.map(|(hour, rows)| (*hour, *rows)).collect() }
+        let (this_hour, reach) = (now.as_second() / HOUR, HOURS_KEPT as i64);
+        let recent = by_hour.range(this_hour - reach..this_hour + reach).filter_map(|(hour, _)| span(*hour, HOUR));
+        Self { days, hours: latest.map(|(hour, rows)| (*hour, *rows)).collect(), recent_hours: recent.collect() }
+    }
+
+    /// The last hour with rows that has ended by then, or else the last such day.
+    pub fn last_before(&self, time: Timestamp) -> Option<Interval> {
+        let hours = self.recent_hours.intersect(&IntervalSet::between(Timestamp::MIN, Unit::Hour.floor(time)));
+        let hour = hours.span().and_then(|hours| Interval::new(Unit::Hour.add(hours.end(), -1), hours.end()));
+        hour.or_else(|| day_span(*self.days.range(..time.as_second().div_euclid(DAY)).next_back()?.0))
     }
 
     /// The days and hours for which `now` has fewer rows.

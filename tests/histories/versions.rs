@@ -1,7 +1,7 @@
-//! Orders change from day to day, and their files are archived and put back. None ever counts twice, and with all the
-//! files there each table is right.
+//! Orders change from day to day, and their files are archived and put back. None ever counts twice or comes back
+//! once it is taken back, and with all the files there each table is right.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::events::date;
 use super::graph::Random;
@@ -9,6 +9,7 @@ use super::play_seeds;
 use crate::project::Project;
 
 const STEPS: usize = 8;
+const HEADER: &str = "id,day,is_paid,weight\n";
 const FILES: &str = "read_csv('in/*.csv')";
 const IN_BATCH: &str = "day BETWEEN @start_date AND @end_date";
 const CHOICES: [&str; 3] = [
@@ -36,7 +37,10 @@ struct Shop {
     has_late_rows: bool,
     /// Of all the lines in the files.
     weight: u64,
+    deliveries: u32,
     today: u64,
+    /// The unpaid orders that all tables were seen to lack.
+    left_out: BTreeSet<usize>,
     log: Vec<String>,
 }
 
@@ -75,8 +79,8 @@ impl Shop {
             model(&format!("lines_{name}"), &kind.replace("unique_key id", "unique_key day"), &lines);
         }
         model("daily", KINDS[0].1, &format!("SELECT day, count(*) AS n {paid} GROUP BY day"));
-        let (orders, files, archived, has_late_rows, weight, today) = Default::default();
-        Self { seed, random, project, orders, files, archived, has_late_rows, weight, today, log }
+        let (orders, files, archived, has_late_rows, weight, deliveries, today, left_out) = Default::default();
+        Self { seed, random, project, orders, files, archived, has_late_rows, weight, deliveries, today, left_out, log }
     }
 
     fn step(&mut self) {
@@ -99,6 +103,9 @@ impl Shop {
             self.deliver(day);
             self.has_late_rows |= !self.archived.is_empty();
         }
+        if !self.archived.is_empty() && self.random.below(2) == 0 {
+            self.repeat_old_versions();
+        }
         (0..=self.random.below(4) / 3).for_each(|_| self.end_day());
         self.call("run");
         self.check();
@@ -119,11 +126,13 @@ impl Shop {
 
     /// A file with new orders and later versions of others.
     fn deliver(&mut self, day: u64) {
-        let mut csv = "id,day,is_paid,weight\n".to_owned();
+        let mut csv = HEADER.to_owned();
         // A late file never just makes up for one that has gone.
-        let weight = 4_u64.pow(self.files.len() as u32);
+        let weight = 4_u64.pow(self.deliveries);
+        self.deliveries += 1;
         for _ in 0..=self.random.below(3) {
             let mut id = self.random.below(2 * self.orders.len() as u64 + 1) as usize;
+            self.left_out.remove(&id);
             if self.orders.get(id).is_none_or(|(latest, _)| *latest >= day) {
                 id = self.orders.len();
                 self.orders.push((day, true));
@@ -133,6 +142,24 @@ impl Shop {
             csv += &format!("{id},{},{},{weight}\n", date(day), self.orders[id].1);
             self.weight += weight;
         }
+        self.add_file(day, csv);
+    }
+
+    /// The archived versions of the orders that a later one has taken back.
+    fn repeat_old_versions(&mut self) {
+        let is_taken_back = |line: &&str| {
+            let (day, is_paid) = self.orders[line.split(',').next().unwrap().parse::<usize>().unwrap()];
+            !is_paid && !line.contains(&date(day))
+        };
+        let lines = self.archived.iter().flat_map(|name| self.files[name].lines().skip(1)).filter(is_taken_back);
+        let lines: Vec<_> = lines.map(|line| format!("{},0\n", line.rsplit_once(',').unwrap().0)).collect();
+        if !lines.is_empty() {
+            self.add_file(self.today - 1, HEADER.to_owned() + &lines.concat());
+            self.has_late_rows = true;
+        }
+    }
+
+    fn add_file(&mut self, day: u64, csv: String) {
         let name = format!("{}-{:02}.csv", date(day), self.files.len());
         self.project.write(format!("in/{name}"), &csv);
         self.log.push(format!("{name}: {csv:?}"));
@@ -142,11 +169,11 @@ impl Shop {
     fn call(&mut self, line: &str) {
         let ended = self.project.call(&format!("{line} @{}", date(self.today)));
         self.log.push(format!("vulcan {line} @{}\n{}", date(self.today), ended.text()));
-        let has_refused_sum = ended.text().contains("Failed: s.daily\n") && ended.err.contains("would count twice");
+        let has_refused_sum = ended.text().contains("Failed: s.daily\n") && ended.err.contains("would count");
         assert!(ended.status == Some(0) || (has_refused_sum && !self.archived.is_empty()), "{}", self.story());
     }
 
-    fn check(&self) {
+    fn check(&mut self) {
         let paid: Vec<_> = self.orders.iter().enumerate().filter(|(_, (_, is_paid))| *is_paid).collect();
         let expected: Vec<_> = paid.iter().map(|(id, (day, _))| format!("{id}@{}", date(*day))).collect();
         let of_kind = |(name, _): (&str, &str)| {
@@ -160,6 +187,13 @@ impl Shop {
         let found: Vec<&str> = row.split(',').collect();
         let summed: usize = found[0].parse().unwrap();
         assert!(summed <= self.orders.len() && (summed == paid.len() || !self.archived.is_empty()), "{}", self.story());
+        let has = |id: &usize| {
+            found[1..].chunks(3).any(|found| found[0].split(' ').any(|order| order.starts_with(&format!("{id}@"))))
+        };
+        let unpaid = (0..self.orders.len()).filter(|id| !self.orders[*id].1);
+        let back: Vec<_> = unpaid.clone().filter(|id| has(id) && self.left_out.contains(id)).collect();
+        assert!(back.is_empty(), "{back:?} came back: {row}\n{}", self.story());
+        self.left_out = unpaid.filter(|id| !has(id)).collect();
         for (found, (name, _)) in found[1..].chunks(3).zip(KINDS) {
             assert!(
                 found[1] == "0" && found[2].parse::<u64>().unwrap() <= self.weight,

@@ -1,7 +1,8 @@
 //! Dates the rows of a source that no one date or timestamp column chooses: their time is text, a number or computed,
 //! or is tested only after they are deduplicated.
 //!
-//! The dates may be rough, so they only tell which intervals a rewritten file has lost. Its changes still reach all.
+//! The dates may be rough, so they tell which intervals a rewritten file has lost, while its changes still reach all.
+//! Where they are exact, they also place the rows of a merged table that selects them.
 
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -119,14 +120,16 @@ impl<'a> Conditions<'a> {
 impl Dating<'_> {
     /// A file stays undated if the value cannot be computed, as on a row that the query leaves out.
     pub fn count(&self, file: &mut FileStamp, earlier: Option<&FileStamp>) {
-        let count = |file: &mut FileStamp| {
-            let rows = self.engine.file_rows(self.reader.planned, file, self.reader.dialect)?;
-            let values = columns_of(&rows.plan).into_iter().chain([self.time_of(self.value.clone())?.alias(TIME)]);
-            let plan = LogicalPlanBuilder::from(rows.plan).project(values)?.build()?;
-            let rows = Rows::named_by_schema(self.engine, plan, rows.input_bytes);
-            self.engine.take_census(&rows, (&time_column(), self.unit), file, earlier)
-        };
-        _ = count(file);
+        if let Ok(rows) = self.dated_rows(file) {
+            _ = self.engine.take_census(&rows, (&time_column(), self.unit), file, earlier);
+        }
+    }
+
+    fn dated_rows(&self, file: &FileStamp) -> Result<Rows<'_>> {
+        let rows = self.engine.file_rows(self.reader.planned, file, self.reader.dialect)?;
+        let values = columns_of(&rows.plan).into_iter().chain([self.time_of(self.value.clone())?.alias(TIME)]);
+        let plan = LogicalPlanBuilder::from(rows.plan).project(values)?.build()?;
+        Ok(Rows::named_by_schema(self.engine, plan, rows.input_bytes))
     }
 
     /// `value` is the rows' own, or one that it is compared with. NULL where it names no time.
@@ -155,7 +158,7 @@ fn time_column() -> Column {
     Column::new(TIME, Type::Timestamp)
 }
 
-fn compared_with(time: &BatchTime, test: &Expr) -> Vec<Expr> {
+pub(super) fn compared_with(time: &BatchTime, test: &Expr) -> Vec<Expr> {
     let mut values = Vec::new();
     let mut look = |part: &Expr| {
         values.extend(bound(part).filter(|(.., limit)| time.is_in(limit)).map(|(value, ..)| value.clone()));

@@ -37,14 +37,18 @@ impl Engine {
         Self { blobs: Some(blobs), ..self }
     }
 
-    pub(super) fn load_keys(&self, set: &KeySet) -> Result<Keys> {
+    pub(super) fn read_set(&self, set: &KeySet) -> Result<ParquetRecordBatchReader> {
         let mut bytes = set.bytes.clone();
         if let (None, Some(blobs)) = (&bytes, &self.blobs) {
             bytes = blobs(set.blob)?;
         }
         let bytes = bytes.ok_or_else(|| Error::not_found(format!("the state lacks the keys {}", set.blob)))?;
+        Ok(ParquetRecordBatchReader::try_new(bytes, 1 << 16).map_err(ArrowError::from)?)
+    }
+
+    pub(super) fn load_keys(&self, set: &KeySet) -> Result<Keys> {
         let mut keys = Vec::new();
-        for batch in ParquetRecordBatchReader::try_new(bytes, 1 << 16).map_err(ArrowError::from)? {
+        for batch in self.read_set(set)? {
             keys.extend(numbers(batch?.column(0))?.values());
         }
         Ok(Keys(keys))

@@ -22,7 +22,9 @@ impl<'a> Conditions<'a> {
     ) -> bool {
         // The time is tested only once the rows are deduplicated, or in some other way that reaches no scan.
         let is_vague = dating.is_some_and(|dating| !dating.is_exact);
-        let sampled = || file.ids.as_ref().filter(|_| is_vague)?.column_in(&reader.planned.1);
+        let model = &self.snapshot.model;
+        let follows_corrections = model.restates_late_data && model.grain.is_empty() && !model.kind.is_merged();
+        let sampled = || file.ids.as_ref().filter(|_| is_vague || follows_corrections)?.column_in(&reader.planned.1);
         let ids = self.grain_in(reader).or_else(sampled).and_then(|id| self.unique_ids(reader, file, id));
         let Some(ids) = ids else { return false };
         file.key_set = ids.to_set().ok();

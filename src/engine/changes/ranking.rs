@@ -9,6 +9,7 @@ use super::choices::{Choice, find_choices, find_ranked_choice};
 use super::conditions::Conditions;
 use super::outline::Outline;
 use super::pushdown::is_subquery;
+use super::tombstones::Winners;
 use super::version_order::{Order, aliased, all_of, of, selected_key};
 use crate::engine::Rows;
 use crate::error::Result;
@@ -42,9 +43,7 @@ impl Conditions<'_> {
             Some(_) => self.key_columns(),
             None => (0..columns.len()).collect(),
         };
-        let by_value = deciding.iter().find_map(|at| Some((*at, find_choices(&own.plan, *at).pop()?)));
-        let by_key = || deciding.iter().find_map(|at| Some((*at, find_ranked_choice(&own.plan, *at)?)));
-        let (found_by, choice) = by_value.or_else(by_key)?;
+        let (found_by, choice) = deciding_choice(&own.plan, &deciding)?;
         let (key, order) = (selected_key(&choice, columns)?, Order::of(&own, &choice, columns));
         let first_sort = choice.rule.order.iter().find(|sort| !choice.rule.key.contains(&sort.expr));
         let takes_greatest = first_sort.map_or(choice.rule.takes_greatest, |sort| !sort.asc);
@@ -86,14 +85,25 @@ impl Conditions<'_> {
     }
 }
 
+/// With the first of `positions` whose value it decides, or else that comes through it.
+fn deciding_choice(plan: &LogicalPlan, positions: &[usize]) -> Option<(usize, Choice)> {
+    let by_value = positions.iter().find_map(|at| Some((*at, find_choices(plan, *at).pop()?)));
+    by_value.or_else(|| positions.iter().find_map(|at| Some((*at, find_ranked_choice(plan, *at)?))))
+}
+
 /// What a chosen version must pass, whatever the batch.
-fn is_live(choice: &Choice, batch_time: &BatchTime) -> Option<Expr> {
+pub(super) fn is_live(choice: &Choice, batch_time: &BatchTime) -> Option<Expr> {
     let passed = match &choice.winners {
         LogicalPlan::Filter(filter) => conjuncts(&filter.predicate),
         _ => Vec::new(),
     };
     let is_own = |test: &&Expr| !passed.contains(test) && !batch_time.is_in(test) && is_of_row(test);
     conjunction(choice.above.tests.iter().filter(is_own).cloned())
+}
+
+/// What it must pass to be in the batch.
+pub(super) fn tests_of_batch(choice: &Choice, batch_time: &BatchTime) -> Vec<Expr> {
+    choice.above.tests.iter().filter(|test| batch_time.is_in(test) && is_of_row(test)).cloned().collect()
 }
 
 fn is_of_row(test: &Expr) -> bool {
@@ -132,14 +142,20 @@ impl Ranking {
         Ok(Rows::named_by_schema(engine, plan.build()?, bytes))
     }
 
+    /// `query` reaches down to where they are chosen.
+    pub fn winners<'e>(&self, query: &Rows<'e>, batch: Interval) -> Option<Winners<'e>> {
+        let (_, choice) = deciding_choice(&query.plan, &[self.found_by])?;
+        let identity = (&self.columns[..], &self.key[..]);
+        Winners::of(query, (&choice, &self.batch_time), identity, (batch, self.is_within_batch))
+    }
+
     /// The versions that are chosen and then left out. `query` reaches down to where they are chosen. With `is_latest`,
     /// each stored version is earlier than the batch, or will be read again.
     pub fn deletions<'e>(&self, query: &Rows<'e>, is_latest: bool) -> Result<Option<Rows<'e>>> {
-        let found = find_choices(&query.plan, self.found_by).pop();
-        let Some(choice) = found.or_else(|| find_ranked_choice(&query.plan, self.found_by)) else { return Ok(None) };
+        let Some((_, choice)) = deciding_choice(&query.plan, &[self.found_by]) else { return Ok(None) };
         let Some(is_live) = is_live(&choice, &self.batch_time) else { return Ok(None) };
-        let of_batch = choice.above.tests.iter().filter(|test| self.batch_time.is_in(test) && is_of_row(test));
-        let wins_ties = of_batch.cloned().fold(lit(is_latest && self.later_wins), Expr::and);
+        let of_batch = tests_of_batch(&choice, &self.batch_time);
+        let wins_ties = of_batch.into_iter().fold(lit(is_latest && self.later_wins), Expr::and);
         let values =
             self.compared().filter_map(|at| Some(choice.above.values[at].clone()?.alias(&self.columns[at].name)));
         let deleted = LogicalPlanBuilder::from(choice.winners.clone()).filter(is_live.is_not_true())?;

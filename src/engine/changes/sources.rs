@@ -84,11 +84,15 @@ impl<'a> Conditions<'a> {
         let mut trial = FileTrial::of(self, table, &listings);
         for (position, mut listing) in listings.into_iter().enumerate() {
             let mut source = table.inputs.sources[position].clone();
-            if !listing.is_unchanged() {
+            let has_changed = !listing.is_unchanged();
+            if has_changed {
                 self.follow_source(table, &mut source, &mut listing, &mut trial, &mut changes)?;
             }
             source.files = listing.files.into_iter().map(|(file, _)| file).collect();
-            changes.unread.extend(self.unread_rows(table, None, [&table.inputs.sources[position], &source]));
+            if has_changed {
+                let before = std::mem::take(&mut table.inputs.sources[position]);
+                changes.unread.extend(self.note_unread_rows(table, None, [&before, &source]));
+            }
             table.inputs.sources[position] = source;
         }
         Ok(changes)

@@ -1,8 +1,8 @@
 //! The key and the order by which a query chooses among versions, in the model's own columns.
 
-use datafusion::common::ScalarValue;
+use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, binary_expr, lit, when,
+    Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, binary_expr, lit, when,
 };
 
 use super::aggregates::definition;
@@ -47,6 +47,11 @@ impl Order {
             }
         }
         Self(sorts)
+    }
+
+    /// Each sort, with the column that holds its value.
+    pub fn by_columns<'s>(sorts: impl Iterator<Item = (&'s SortExpr, &'s Column)>) -> Self {
+        Self(sorts.map(|(sort, column)| sort.with_expr(of(TABLE, column).into())).collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -123,6 +128,19 @@ fn column_with(
 
 pub(super) fn aliased(rows: Rows, columns: &[Column], side: &str) -> Result<LogicalPlanBuilder> {
     Ok(LogicalPlanBuilder::from(rows.padded_to(columns, Dialect::DuckDb)?.plan).alias(side)?)
+}
+
+/// `rows`, less those that equal one of `others` in `columns`.
+pub(super) fn without_rows_like<'e>(rows: Rows<'e>, others: Rows<'e>, columns: &[Column]) -> Result<Rows<'e>> {
+    let (engine, bytes, all) = (rows.engine, rows.input_bytes + others.input_bytes, rows.columns()?);
+    let left = aliased(others, columns, "others")?.join_detailed(
+        aliased(rows, &all, "all")?.build()?,
+        JoinType::RightAnti,
+        (all_of("others", columns), all_of("all", columns)),
+        None,
+        NullEquality::NullEqualsNull,
+    )?;
+    Ok(Rows::named_by_schema(engine, left.build()?, bytes))
 }
 
 pub(super) fn of(side: &str, column: &Column) -> datafusion::common::Column {

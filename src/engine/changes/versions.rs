@@ -14,8 +14,10 @@ use super::conditions::Conditions;
 use super::key_sets::{Keys, combined_numbers};
 use super::outline::{Input, Outline};
 use super::pushdown::{is_subquery, named};
+use super::ranking::is_live;
 use super::shortfall::times_in;
-use super::version_order::{Order, aliased, all_of, of, selected_key};
+use super::tombstones::Winners;
+use super::version_order::{Order, aliased, all_of, of, selected_key, without_rows_like};
 use crate::engine::Rows;
 use crate::engine::functions::without_casts;
 use crate::error::Result;
@@ -153,6 +155,18 @@ impl Versions {
         Ok(Some(Losers(Rows::named_by_schema(engine, plan, bytes).in_memory()?)))
     }
 
+    /// Whether the query may leave out the version that it has chosen, as it does a deletion.
+    pub fn has_deletions(&self) -> bool {
+        !self.choice.above.is_in_union && is_live(&self.choice, &self.batch_time).is_some()
+    }
+
+    pub fn winners<'e>(&self, query: &Rows<'e>, batch: Interval) -> Option<Winners<'e>> {
+        let mut identity = self.key.clone().unwrap_or_default();
+        identity.extend(Some(self.time).filter(|time| !identity.contains(time)));
+        let choice = self.choices(query).next()?;
+        Winners::of(query, (&choice, &self.batch_time), (&self.columns, &identity), (batch, false))
+    }
+
     /// The keys of the versions that count in each interval of `times`, by its start.
     pub fn counted_keys(&self, query: &Rows, times: &IntervalSet) -> Result<BTreeMap<Timestamp, KeySet>> {
         let keys = self.keys(query, times, true)?.into_iter();
@@ -225,16 +239,8 @@ impl<'e> Losers<'e> {
 
     /// The undecided ones stay.
     pub fn taken_out_of(&self, rows: Rows<'e>) -> Result<Rows<'e>> {
-        let (mut columns, all) = (self.0.columns()?, rows.columns()?);
+        let mut columns = self.0.columns()?;
         columns.pop();
-        let bytes = rows.input_bytes + self.0.input_bytes;
-        let others = aliased(self.rows(false)?, &columns, "losers")?.join_detailed(
-            aliased(rows, &all, "all")?.build()?,
-            JoinType::RightAnti,
-            (all_of("losers", &columns), all_of("all", &columns)),
-            None,
-            NullEquality::NullEqualsNull,
-        )?;
-        Ok(Rows::named_by_schema(self.0.engine, others.build()?, bytes))
+        without_rows_like(rows, self.rows(false)?, &columns)
     }
 }
