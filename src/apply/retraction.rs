@@ -30,7 +30,7 @@ impl Work<'_> {
         if cleared.is_empty() || !table.cadence.replays_merges(&model.kind) {
             return Ok(());
         }
-        let (conditions, rows_before) = (self.conditions(&task.snapshot), table.rows());
+        let (conditions, before) = (self.conditions(&task.snapshot), table.clone());
         let window = Window { interval: replayed, now: self.context.engine.now };
         let columns = table.columns.clone();
         let short = ShortBatch::of(model, &columns, window);
@@ -52,7 +52,7 @@ impl Work<'_> {
                 model.name
             ));
         }
-        if table.rows() == rows_before || conditions.has_time_in_key(table) {
+        if table.rows() == before.rows() || conditions.has_time_in_key(table) {
             return Ok(());
         }
         // A key that has lost its latest row falls back on the one before.
@@ -62,7 +62,10 @@ impl Work<'_> {
         let earlier = self.recompute(&task.snapshot, table, &earlier, &|_| {}, new);
         if earlier.rows() > 0 {
             let lacking = self.write_from_both((model, &short.others()?), table, &earlier.files, new)?;
-            table.files.extend(lacking);
+            // A key that the table lacked already was deleted, which those rows may not show.
+            let deleted = self.write_from_both((model, &short.others()?), &before, &lacking, new)?;
+            let lacking = Manifest { files: lacking, ..table.clone() };
+            table.files.extend(self.write_from_both((model, &short.unmatched(&[])?), &lacking, &deleted, new)?);
         }
         Ok(())
     }

@@ -70,7 +70,7 @@ impl<'a> Work<'a> {
     /// A deletion from before this time may be in input that is lost. A restatement goes by the input as it is.
     fn deletions_lost_until(&self, task: &Task, batch: Interval, table: &Manifest) -> Timestamp {
         let is_restated = !self.asked_for(task).intersect(&batch.into()).is_empty();
-        if table.inputs.tombstones.is_empty() || table.inputs.irreplaceable().is_empty() || is_restated {
+        if table.inputs.tombstones.is_empty() || is_restated {
             return Timestamp::MIN;
         }
         if !self.conditions(&task.snapshot).keeps_copies(&table.done) {
