@@ -58,6 +58,35 @@ fn no_order_counts_twice_while_its_files_are_away() {
     });
 }
 
+#[test]
+fn the_deletions_of_many_runs_outlive_their_files() {
+    let project = Project::empty();
+    let query = format!(
+        "SELECT shop, mail, day FROM (FROM {FILES} QUALIFY row_number() OVER (PARTITION BY shop, mail ORDER BY seen DESC, step DESC) = 1)
+         WHERE is_paid AND {IN_BATCH}"
+    );
+    project.write(
+        "models/k.sql",
+        format!("MODEL (name s.k, kind INCREMENTAL_BY_UNIQUE_KEY (unique_key (shop, mail))); {query}"),
+    );
+    let when = |run: i64| jiff::civil::date(2026, 1, 1) + jiff::Span::new().days(run);
+    let line = |shop, run, step, is_paid| {
+        format!("{shop},{run}@example.com,{0},{0} 10:00:00+01,{step},{is_paid}\n", when(run))
+    };
+    let deliver = |run: i64, lines: String| {
+        project.write(format!("in/{run}.csv"), format!("shop,mail,day,seen,step,is_paid\n{lines}"));
+        project.ok(&format!("{} @{}", if run == 0 { "plan --auto-apply" } else { "run" }, when(run + 1)));
+    };
+    // More than are kept apart in the state.
+    const RUNS: i64 = 35;
+    for run in 0..RUNS {
+        deliver(run, line(1, run, 2, false) + &line(3, run, 1, true));
+    }
+    std::fs::remove_dir_all(project.path("in")).unwrap();
+    deliver(RUNS, (0..RUNS).map(|run| line(1, run, 1, true) + &line(2, run, 1, true)).collect());
+    assert_eq!(project.rows("SELECT shop, count(*) FROM s.k GROUP BY 1 ORDER BY 1"), ["2,35", "3,35"]);
+}
+
 impl Shop {
     fn new(seed: u64) -> Self {
         let (mut random, project) = (Random(seed), Project::empty());

@@ -71,9 +71,13 @@ impl Conditions<'_> {
 
     /// The model, as one by time range in that column.
     pub(super) fn by_placing_column(&self) -> Option<Model> {
-        let (model, column) = (&self.snapshot.model, &self.snapshot.query_columns()[self.placing_column()?]);
+        self.placing_column().map(|position| self.by_column(position))
+    }
+
+    pub(super) fn by_column(&self, position: usize) -> Model {
+        let (model, column) = (&self.snapshot.model, &self.snapshot.query_columns()[position]);
         let by_column = Kind::TimeRange { time_column: column.name.clone(), format: None };
-        Some(Model { kind: if model.kind.is_merged() { by_column } else { model.kind.clone() }, ..model.clone() })
+        Model { kind: if model.kind.is_merged() { by_column } else { model.kind.clone() }, ..model.clone() }
     }
 
     /// Those that a look-up has a part in.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, cast, lit, when};
 
-use super::bounds::{BatchTime, Literals, contains, is_moment, replace};
+use super::bounds::{BatchTime, Literals, bound, contains, is_moment, replace};
 use super::choices::{Choice, filtered, find_choices};
 use super::conditions::Conditions;
 use super::key_sets::{Keys, combined_numbers};
@@ -23,7 +23,7 @@ use crate::engine::functions::without_casts;
 use crate::error::Result;
 use crate::model::{Column, Model, Type, Window};
 use crate::snapshot::KeySet;
-use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
+use crate::time::{Interval, IntervalSet, TimeFormat, Timestamp, Unit, minus_microsecond};
 
 const IS_UNDECIDED: &str = "is undecided";
 
@@ -53,8 +53,8 @@ type KeysByTime = BTreeMap<Timestamp, Keys>;
 impl Conditions<'_> {
     /// `None` unless versions that come from files, and lie in different intervals, take each other's place.
     pub fn versions(&self, batch: Interval) -> Option<Versions> {
-        let (columns, time) = (self.snapshot.query_columns(), self.placing_column()?);
-        let own = self.outline_through_full_models(batch)?;
+        let (columns, own) = (self.snapshot.query_columns(), self.outline_through_full_models(batch)?);
+        let time = self.placing_column().or_else(|| self.compared_as_date(&own))?;
         let mut choices = Some(find_choices(&own.plan, time)).filter(|choices| !choices.is_empty())?;
         let other = self.outline_through_full_models(Window::made_up(0).interval)?;
         let batch_time = Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
@@ -69,7 +69,7 @@ impl Conditions<'_> {
         let choice = choices.into_iter().next().filter(|_| !sources.is_empty())?;
 
         Some(Versions {
-            by_time: self.by_placing_column()?,
+            by_time: self.by_column(time),
             sources,
             columns: columns.to_vec(),
             time,
@@ -77,6 +77,22 @@ impl Conditions<'_> {
             order: Order::of(&own, &choice, columns),
             batch_time,
             choice,
+        })
+    }
+
+    /// The position of a source's text or number in the key, which the query compares with dates once it has chosen.
+    fn compared_as_date(&self, own: &Outline) -> Option<usize> {
+        let is_date = |limit: &Expr, of: &Type| {
+            let row = LogicalPlanBuilder::empty(true).project([limit.clone()]).ok()?.build().ok()?;
+            let text = Rows::named_by_schema(self.engine, row, 0).sample(1).ok()?.rows.pop()?.pop()??;
+            TimeFormat::new(None, *of != Type::Text).parse(&text).ok()
+        };
+        self.key_columns().into_iter().find(|at| {
+            let Some(Choice { above, .. }) = find_choices(&own.plan, *at).pop() else { return false };
+            let (column, value) = (&self.snapshot.query_columns()[*at], above.values[*at].as_ref().map(without_casts));
+            let mut bounds = above.tests.iter().filter_map(bound);
+            bounds
+                .any(|(tested, _, limit)| Some(without_casts(tested)) == value && is_date(limit, &column.of).is_some())
         })
     }
 
