@@ -12,7 +12,7 @@ use super::joined_losses::Suspects;
 use super::{Event, Work};
 use crate::engine::{Conditions, Differing, Models, Rows};
 use crate::error::{Error, Remark, Result};
-use crate::model::{Column, OnChange};
+use crate::model::{Column, Model, OnChange};
 use crate::name::EnvName;
 use crate::plan::Task;
 use crate::snapshot::{Entry, Manifest, Snapshot};
@@ -152,15 +152,24 @@ impl Work<'_> {
         self.refuse(&served, Some(task), &lost)
     }
 
+    /// The model's table in prod, as it was when this operation began.
+    pub(super) fn served_in_prod(&self, model: &Model) -> Option<&Manifest> {
+        let state = self.context.state;
+        let entry = state.environments.get(&EnvName::prod())?.entry_of(model)?;
+        state.ledger.get(&entry.version).ok().map(Arc::as_ref)
+    }
+
     /// Another environment drops nothing, but what it builds may lack those rows.
     fn tell_of_rows_only_in_prod(&self, task: &Task) -> Result<()> {
-        let (state, model) = (self.context.state, &task.snapshot.model);
-        let entry = state.environments.get(&EnvName::prod()).and_then(|prod| prod.entry_of(model));
-        let is_new =
-            self.plan.is_some() && task.computes_rows() && task.create.as_ref().is_some_and(|new| new.done.is_empty());
-        let Some(entry) = entry.filter(|_| is_new) else { return Ok(()) };
-        let served = state.ledger.get(&entry.version)?;
-        let lost = served.inputs.irreplaceable().intersect(&task.intervals);
+        let (model, before) = (&task.snapshot.model, self.context.state.environments.get(&self.environment.name));
+        let is_switched =
+            before.and_then(|before| before.entry_of(model)).is_none_or(|old| old.version != task.version);
+        let is_new = |served: &&Manifest| served.version != task.version && (is_switched || !task.redo.is_empty());
+        let Some(served) = self.served_in_prod(model).filter(|_| self.plan.is_some()).filter(is_new) else {
+            return Ok(());
+        };
+        let own = self.books.manifest(&task.version)?;
+        let lost = served.inputs.irreplaceable().intersect(&own.done).without(&own.inputs.irreplaceable());
         if !lost.is_empty() {
             let (name, cause, back) = (&model.name, cause(served, &lost), way_back(served));
             let text =

@@ -34,7 +34,7 @@ impl<'a> Work<'a> {
             batch = self.unbeaten(&ranking, (table, &batch), engine.scan(table, &table.files)?, new)?;
         }
         // Otherwise the table starts again when a key leaves it.
-        if has_lost_versions || reads_all || ranking.is_within_batch {
+        if has_lost_versions || reads_all || ranking.is_within_batch || keeps_past(task, table) {
             self.drop_deleted(task, (&ranking, interval), table, new)?;
         }
         Ok(batch)
@@ -80,15 +80,16 @@ impl<'a> Work<'a> {
         table: &mut Manifest,
         new: &mut NewFiles,
     ) -> Result<()> {
-        let model = &task.snapshot.model;
-        // A deletion may belong to an interval that is to stay as it is.
-        let keeps_past = model.keeps_finished_intervals() || !table.inherited.is_empty();
-        if !ranking.has_deletions || (keeps_past && !ranking.is_within_batch) {
+        if !ranking.has_deletions {
             return Ok(());
         }
+        // The deletions of finished intervals that are to stay as they are do not count.
+        let only_of_batch = keeps_past(task, table);
         let query = self.query_with_choice(task, ranking, interval)?;
         let is_latest = table.inputs.irreplaceable().span().is_none_or(|lost| lost.end() <= interval.start());
-        if let Some(deletions) = query.map(|query| ranking.deletions(&query, is_latest)).transpose()?.flatten() {
+        if let Some(deletions) =
+            query.map(|query| ranking.deletions(&query, is_latest, only_of_batch)).transpose()?.flatten()
+        {
             table.files = self.unbeaten(ranking, (table, &table.files), deletions, new)?;
         }
         Ok(())
@@ -146,4 +147,8 @@ impl<'a> Work<'a> {
         let lacking = engine.shortfall(model, unbeaten, Some(new), &conditions.steady_columns(table))?.lacking;
         Ok(kept.without(&table.inputs.whole_batches(&other_keys.union(&lacking))))
     }
+}
+
+fn keeps_past(task: &Task, table: &Manifest) -> bool {
+    task.snapshot.model.keeps_finished_intervals() || !table.inherited.is_empty()
 }

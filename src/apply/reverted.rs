@@ -6,7 +6,7 @@ use super::joined_losses::Suspects;
 use crate::engine::{Conditions, Differing, Models};
 use crate::error::Result;
 use crate::model::{Model, Window};
-use crate::name::{EnvName, ModelName};
+use crate::name::ModelName;
 use crate::plan::{Revert, Task, with_gathered_rows};
 use crate::snapshot::{Cadence, DataFile, Inputs, Manifest, OpId, Operation, Reverted, Revision, Snapshot};
 use crate::time::{IntervalSet, Timestamp};
@@ -67,6 +67,7 @@ impl Work<'_> {
         let pending = table.inputs.reverted.as_ref().map(|held| held.times.clone()).unwrap_or_default();
         let lost =
             lost.union(&followed.inputs.irreplaceable().without(&table.inputs.irreplaceable()).intersect(&pending));
+        table.inputs.adopt_absent_rows(&later.inputs);
         // This revert may be reverted in turn.
         table.inputs.taken_in = table.inputs.taken_in.union(&later.inputs.taken_in);
         // A merged table takes its intervals in order.
@@ -151,9 +152,8 @@ impl Work<'_> {
 
     /// A new version has read the rows that came too late for the served one, which a revert may bring back.
     pub(super) fn note_newer_input(&self, task: &Task, table: &mut Manifest) {
-        let (state, model) = (self.context.state, &task.snapshot.model);
-        let entry = state.environments.get(&EnvName::prod()).and_then(|prod| prod.entry_of(model));
-        if let Some(served) = entry.and_then(|entry| state.ledger.get(&entry.version).ok()) {
+        let model = &task.snapshot.model;
+        if let Some(served) = self.served_in_prod(model) {
             let gained = table.inputs.days_gained_since(&served.inputs).widen(model.unit);
             table.inputs.taken_in = gained.intersect(&served.done).union(&served.stale);
         }

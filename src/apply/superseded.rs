@@ -32,11 +32,11 @@ struct Search<'e> {
 impl<'a> Work<'a> {
     /// `None` unless the model keeps rows that a version from another interval may replace. It also notes how the files come.
     pub(super) fn versions(&self, task: &Task, table: &mut Manifest, batch: Interval) -> Option<Versions> {
+        let conditions = self.conditions(&task.snapshot);
         let is_possible = !task.is_whole()
             && !task.snapshot.model.kind.has_history()
-            && table.inputs.all_sources().next().is_some()
-            && table.inputs.versions.arrival != Arrival::Extracts;
-        let conditions = self.conditions(&task.snapshot);
+            && table.inputs.versions.arrival != Arrival::Extracts
+            && conditions.reads_files();
         let versions = is_possible.then(|| conditions.versions(batch)).flatten()?;
         if table.inputs.all_sources().any(|source| source.files.len() > 1 && versions.sources.contains(&source.paths)) {
             table.inputs.versions.arrival = Arrival::Drops;

@@ -4,6 +4,7 @@ use super::files::NewFiles;
 use super::{Event, Work};
 use crate::engine::{Rows, Versions, Winners};
 use crate::error::{Error, Remark, Result};
+use crate::name::ModelName;
 use crate::plan::Task;
 use crate::snapshot::{Arrival, DataFile, Manifest};
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -27,16 +28,20 @@ impl<'a> Work<'a> {
     ) -> Result<IntervalSet> {
         let model = &task.snapshot.model;
         let is_last = task.intervals.span().is_some_and(|all| all.end() == interval.end());
+        let is_given_up = self.may_drop(table) && (task.create.is_some() || !task.redo.is_empty());
+        if table.done.is_empty() && !is_given_up {
+            self.served_in_prod(model).into_iter().for_each(|served| table.inputs.adopt_tombstones(&served.inputs));
+        }
         let is_past = table.built_until() > Some(interval.start());
-        let until = self.deletions_lost_until(task, interval, table);
-        let may_be_outranked = !table.inputs.tombstones.is_empty() && (is_past || until > Timestamp::MIN);
+        let until = if is_given_up { None } else { self.deletions_lost_until(task, interval, table) };
+        let may_be_outranked = !table.inputs.tombstones.is_empty() && (is_past || until.is_some());
         let is_needed = is_last || may_be_outranked || model.kind.replaces_by_key();
         let found = if is_needed { self.winners(task, interval, table)? } else { None };
         let Some(Found { winners, versions }) = found else { return Ok(IntervalSet::default()) };
 
-        let (mut tombstones, mut thinned) = (table.inputs.tombstones.clone(), IntervalSet::default());
+        let (mut tombstones, mut thinned) = (table.inputs.tombstones.sets.clone(), IntervalSet::default());
         // Among one batch's rows a deletion of another is not to be seen, so its absence says nothing.
-        if may_be_outranked && (until > Timestamp::MIN || !winners.are_of_batch) {
+        if may_be_outranked && (until.is_some() || !winners.are_of_batch) {
             let outranked = winners.outranked(&tombstones)?;
             if !winners.are_of_batch {
                 tombstones = outranked.without_corrected(until)?.unwrap_or(tombstones);
@@ -50,7 +55,7 @@ impl<'a> Work<'a> {
                 let left = outranked.take_out(revived, self.context.engine.scan(table, batch)?)?;
                 let time = model.kind.time_column().map(|column| (column, interval));
                 *batch = new.write(table, &left.padded_to(&table.columns, model.dialect)?, time)?;
-                self.tell_of_deleted_keys(table, winners.has_order);
+                self.tell_of_deleted_keys(&model.name, winners.has_order);
             }
         }
         if is_last || winners.are_of_batch {
@@ -63,29 +68,30 @@ impl<'a> Work<'a> {
                 )))),
             }
         }
-        table.inputs.tombstones = tombstones;
+        table.inputs.tombstones.sets = tombstones;
         Ok(thinned)
     }
 
-    /// A deletion from before this time may be in input that is lost. A restatement goes by the input as it is.
-    fn deletions_lost_until(&self, task: &Task, batch: Interval, table: &Manifest) -> Timestamp {
+    /// A deletion from before this time may be in input that is lost.
+    fn deletions_lost_until(&self, task: &Task, batch: Interval, table: &Manifest) -> Option<Timestamp> {
+        let inputs = &table.inputs;
+        // What is overwritten may have been corrected, and a restatement says so.
         let is_restated = !self.asked_for(task).intersect(&batch.into()).is_empty();
-        if table.inputs.tombstones.is_empty() || is_restated {
-            return Timestamp::MIN;
-        }
-        if !self.conditions(&task.snapshot).keeps_copies(&table.done) {
-            return table.inputs.end_of_lost_rows();
+        let overwritten = inputs.overwritten.span().filter(|_| !is_restated).map(Interval::end);
+        let until = inputs.gone_until().max(overwritten).filter(|_| !inputs.tombstones.is_empty())?;
+        if !self.conditions(&task.snapshot).keeps_copies(&table.done.union(&batch.into())) {
+            return Some(until);
         }
         // An extract that is overwritten has the last word on the keys that it holds.
-        if table.inputs.has_lost_a_file() { Timestamp::MAX } else { Timestamp::MIN }
+        inputs.has_lost_a_file().then_some(Timestamp::MAX)
     }
 
     /// `None` unless the model reads files, and has deletions that leave no row.
     fn winners(&self, task: &Task, interval: Interval, table: &mut Manifest) -> Result<Option<Found<'a>>> {
-        if task.is_whole() || table.inputs.all_sources().next().is_none() {
+        let conditions = self.conditions(&task.snapshot);
+        if task.is_whole() || !conditions.reads_files() {
             return Ok(None);
         }
-        let conditions = self.conditions(&task.snapshot);
         if let Some(ranking) = conditions.ranking_by_unique_key(interval) {
             let query = if ranking.has_deletions { self.query_with_choice(task, &ranking, interval)? } else { None };
             let winners = query.and_then(|query| ranking.winners(&query, interval));
@@ -119,26 +125,24 @@ impl<'a> Work<'a> {
         }
         // A merged table takes back the stored rows of its lost days afterwards.
         let times = if model.kind.is_merged() { times.without(&lost) } else { times };
-        if times.is_empty() || model.keeps_finished_intervals() {
+        let is_preview = self.plan.is_some() && !self.environment.name.is_prod();
+        if times.is_empty() || model.keeps_finished_intervals() || is_preview {
             return Ok(IntervalSet::default());
         }
-        let cause = super::irreplaceable::cause(table, &lost);
-        let message = format!("a row of {times} would count, though another version has ruled it out: {cause}");
+        let message = format!("a row of {times} would count, though a version whose input has gone rules it out");
         Err(Error::invalid(message).hint(format!(
             "{}; gather the rows in a model by their key before you archive them, or set `on_late_data warn` to count it",
             super::irreplaceable::way_back(table)
         )))
     }
 
-    fn tell_of_deleted_keys(&self, table: &Manifest, has_order: bool) {
-        let cause = super::irreplaceable::cause(table, &table.inputs.irreplaceable());
+    fn tell_of_deleted_keys(&self, name: &ModelName, has_order: bool) {
         if has_order {
-            let text = format!("{} leaves out earlier versions of keys that were deleted: {cause}", table.model);
+            let text = format!("{name} leaves out earlier versions of keys that were deleted in input which has gone");
             return self.tell(Event::Remark(Remark::Notice(text)));
         }
         self.warn_of_late_data(format!(
-            "{} leaves out late rows of keys that were deleted, as it selects no time that tells which came first: {cause}",
-            table.model
+            "{name} leaves out late rows of keys that were deleted in input which has gone, as nothing tells which came first"
         ));
     }
 }

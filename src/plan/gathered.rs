@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::model::{Column, Model, OnChange};
 use crate::name::ModelName;
 use crate::snapshot::{Manifest, OpId, Read, Reverted, Snapshot, StateView};
-use crate::time::IntervalSet;
+use crate::time::{Interval, IntervalSet};
 
 const REVERTED: &str = "the code that built it was reverted";
 
@@ -179,6 +179,7 @@ pub fn with_gathered_rows(
             manifest.inputs.retracted = manifest.inputs.retracted.union(&replaceable);
         }
     }
+    manifest.inputs.adopt_absent_rows(&current.inputs);
     if !old.kind.is_merged() || !earlier.cadence.replays() {
         let stays = if old.kind.is_merged() { times.clone() } else { times.without(&manifest.stale) };
         manifest.inherited = manifest.inherited.union(&stays);
@@ -188,14 +189,16 @@ pub fn with_gathered_rows(
 
 /// So that `table` knows it when the files go that its rows of `times` came from.
 fn watch_files_of(table: &mut Manifest, current: &Manifest, times: &IntervalSet) {
+    // A file with rows for another finished interval is still to be found as late.
+    let others = table.done.without(times);
+    let is_read =
+        |time: Interval| !times.intersect(&time.into()).is_empty() && others.intersect(&time.into()).is_empty();
     for source in &mut table.inputs.sources {
         let same_paths = current.inputs.sources.iter().filter(|other| other.paths == source.paths);
         for file in same_paths.flat_map(|other| &other.files) {
             match source.files.iter_mut().find(|known| known.path == file.path) {
                 Some(known) => known.time = known.time.zip(file.time).map(|(then, now)| then.hull(now)),
-                None if file.time.is_some_and(|time| IntervalSet::from(time).without(times).is_empty()) => {
-                    source.files.push(file.clone())
-                }
+                None if file.time.is_some_and(is_read) => source.files.push(file.clone()),
                 None => {}
             }
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::file_keys::{days_with_other_ids, lacks_last_ids};
-use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession, VersionKeys};
+use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession, Tombstones, VersionKeys};
 use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
@@ -64,9 +64,8 @@ pub struct Inputs {
     pub reverted: Option<Reverted>,
     #[serde(default, skip_serializing_if = "VersionKeys::is_empty")]
     pub versions: VersionKeys,
-    /// Of the versions that have deleted their keys.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tombstones: Vec<KeySet>,
+    #[serde(default, skip_serializing_if = "Tombstones::is_empty")]
+    pub tombstones: Tombstones,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<UnreadRows>,
     /// Where a batch's rows get its time, as with `@end_date AS day`: the batches of more than one interval, in order.
@@ -320,7 +319,7 @@ impl Inputs {
 
     pub fn key_sets(&self) -> impl Iterator<Item = &KeySet> {
         let of_files = self.all_sources().flat_map(|source| &source.files).flat_map(|file| &file.key_set);
-        of_files.chain(self.versions.keys.values()).chain(&self.tombstones)
+        of_files.chain(self.versions.keys.values()).chain(&self.tombstones.sets)
     }
 
     /// The files that have gone from those.
@@ -332,13 +331,26 @@ impl Inputs {
         self.all_sources().any(|source| source.has_lost_a_file)
     }
 
-    /// The end of the rows that the irreplaceable intervals have lost. Where a query deduplicates, a file that goes
-    /// orphans later intervals too.
-    pub fn end_of_lost_rows(&self) -> Timestamp {
-        let end = |times: &IntervalSet| times.span().map_or(Timestamp::MIN, Interval::end);
+    /// The end of the rows of the files that have gone. Where a query deduplicates, later intervals are orphaned too.
+    pub fn gone_until(&self) -> Option<Timestamp> {
+        let end = |times: &IntervalSet| times.span().map(Interval::end);
         let of_files: Option<Vec<_>> = self.gone().map(|file| file.time.map(Interval::end_of_last_day)).collect();
-        let of_files = of_files.and_then(|ends| ends.into_iter().max()).unwrap_or_else(|| end(&self.orphaned));
-        of_files.max(end(&self.untraced)).max(end(&self.overwritten))
+        let of_files = of_files.and_then(|ends| ends.into_iter().max()).or_else(|| end(&self.orphaned));
+        of_files.max(end(&self.untraced)).max(self.tombstones.gone_until)
+    }
+
+    /// Takes over the tombstones of another table of the same model, which may have read input that is lost.
+    pub fn adopt_tombstones(&mut self, other: &Self) {
+        let unknown = other.tombstones.sets.iter().filter(|set| !self.tombstones.sets.contains(set));
+        self.tombstones.sets.extend(unknown.cloned().collect::<Vec<_>>());
+        self.tombstones.note_gone(other.gone_until().max(other.overwritten.span().map(Interval::end)));
+    }
+
+    /// Takes over what a table that a revert replaces knows of rows which it does not hold.
+    pub fn adopt_absent_rows(&mut self, other: &Self) {
+        self.adopt_tombstones(other);
+        let unknown = other.unread.iter().filter(|rows| !self.unread.contains(rows));
+        self.unread.extend(unknown.cloned().collect::<Vec<_>>());
     }
 
     /// Notes that input rows of `times` are lost.

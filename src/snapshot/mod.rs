@@ -36,7 +36,7 @@ pub use renaming::Rename;
 pub use row_counts::RowCounts;
 use serde::{Deserialize, Serialize};
 pub use staleness::{Change, RESTATED, Reason, WITHHELD};
-pub use version_keys::{Arrival, VersionKeys};
+pub use version_keys::{Arrival, Tombstones, VersionKeys};
 
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};

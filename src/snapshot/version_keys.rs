@@ -19,6 +19,15 @@ pub struct VersionKeys {
     pub keys: BTreeMap<Timestamp, KeySet>,
 }
 
+/// Of the versions that leave no row, as a deletion does.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tombstones {
+    pub sets: Vec<KeySet>,
+    /// The end of the rows of the files that have gone. It outlasts the marks of a loss, which go with the stored rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gone_until: Option<Timestamp>,
+}
+
 /// How the files come. Once it is known it stays, however many there are at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,6 +43,16 @@ pub enum Arrival {
 impl From<Arrival> for VersionKeys {
     fn from(arrival: Arrival) -> Self {
         Self { arrival, ..Self::default() }
+    }
+}
+
+impl Tombstones {
+    pub fn is_empty(&self) -> bool {
+        self.sets.is_empty()
+    }
+
+    pub fn note_gone(&mut self, until: Option<Timestamp>) {
+        self.gone_until = self.gone_until.max(until.filter(|_| !self.is_empty()));
     }
 }
 

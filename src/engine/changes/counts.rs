@@ -191,6 +191,12 @@ impl<'a> Conditions<'a> {
         origins
     }
 
+    /// Whether it reads source files, itself or through models that keep nothing.
+    pub fn reads_files(&self) -> bool {
+        let above = self.snapshot.parents.iter().flat_map(|name| self.keeping_nothing(name));
+        std::iter::once(self.snapshot).chain(above).any(|model| !model.sources.is_empty())
+    }
+
     /// The model and those above it, as far as they are not incremental.
     pub(super) fn keeping_nothing(&self, name: &ModelName) -> Vec<&'a Snapshot> {
         let (mut found, mut pending, mut seen) = (Vec::new(), vec![name], HashSet::new());

@@ -151,14 +151,15 @@ impl Ranking {
 
     /// The versions that are chosen and then left out. `query` reaches down to where they are chosen. With `is_latest`,
     /// each stored version is earlier than the batch, or will be read again.
-    pub fn deletions<'e>(&self, query: &Rows<'e>, is_latest: bool) -> Result<Option<Rows<'e>>> {
+    pub fn deletions<'e>(&self, query: &Rows<'e>, is_latest: bool, only_of_batch: bool) -> Result<Option<Rows<'e>>> {
         let Some((_, choice)) = deciding_choice(&query.plan, &[self.found_by]) else { return Ok(None) };
         let Some(is_live) = is_live(&choice, &self.batch_time) else { return Ok(None) };
-        let of_batch = tests_of_batch(&choice, &self.batch_time);
-        let wins_ties = of_batch.into_iter().fold(lit(is_latest && self.later_wins), Expr::and);
+        let is_of_batch = tests_of_batch(&choice, &self.batch_time).into_iter().fold(lit(true), Expr::and);
+        let wins_ties = lit(is_latest && self.later_wins).and(is_of_batch.clone());
+        let counts = if only_of_batch { is_of_batch } else { lit(true) };
         let values =
             self.compared().filter_map(|at| Some(choice.above.values[at].clone()?.alias(&self.columns[at].name)));
-        let deleted = LogicalPlanBuilder::from(choice.winners.clone()).filter(is_live.is_not_true())?;
+        let deleted = LogicalPlanBuilder::from(choice.winners.clone()).filter(is_live.is_not_true().and(counts))?;
         let plan = deleted.project(values.chain([wins_ties.alias(WINS_TIES)]))?;
         Ok(Some(Rows::named_by_schema(query.engine, plan.build()?, query.input_bytes).in_memory()?))
     }

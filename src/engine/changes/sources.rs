@@ -139,6 +139,8 @@ impl<'a> Conditions<'a> {
         let mut exported_again = None;
         for file in listing.gone.drain(..) {
             let mut orphaned = left_out.as_ref().map_or_else(|| reach(file.time), |times| reach_of_all(&reach, times));
+            let lost = left_out.as_ref().map_or(file.time.or(done.span()), IntervalSet::span);
+            table.inputs.tombstones.note_gone(lost.map(Interval::end_of_last_day));
             if let Some(trial) = trial {
                 orphaned = trial.reached_by_loss(&source.paths, &orphaned);
             }

@@ -1,6 +1,7 @@
 //! A version that deletes its key leaves no row in the table. Its *tombstone* keeps an earlier version from coming back
 //! once its file has gone: a digest of the key, a time, and the values that order the versions.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -8,13 +9,14 @@ use arrow::error::ArrowError;
 use datafusion::catalog::MemTable;
 use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Volatility, cast, create_udf, lit,
-    when,
+    ColumnarValue, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr, Volatility, cast,
+    create_udf, lit, when,
 };
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
+use super::aggregates::definition;
 use super::bounds::{BatchTime, is_moment};
 use super::choices::Choice;
 use super::dating::compared_with;
@@ -23,6 +25,7 @@ use super::pushdown::named;
 use super::ranking::{is_live, tests_of_batch};
 use super::version_order::{Order, aliased, of, without_rows_like};
 use crate::engine::Rows;
+use crate::engine::binder::stem_of;
 use crate::engine::error::external;
 use crate::engine::rows::Fit;
 use crate::engine::scan::{arrow_schema, scan_of};
@@ -32,7 +35,6 @@ use crate::snapshot::KeySet;
 use crate::sql::Dialect;
 use crate::time::{Interval, Timestamp};
 
-const KEY: &str = "digest of the key";
 const TIME: &str = "time of the version";
 const IS_LIVE: &str = "is live";
 const IS_IN_BATCH: &str = "is in the batch";
@@ -42,7 +44,7 @@ const MAX_SETS: usize = 32;
 /// The version that wins for each key, be it a deletion or not.
 pub struct Winners<'e> {
     rows: Rows<'e>,
-    /// Those of a tombstone: `KEY`, `TIME` and the order.
+    /// Those of a tombstone: the digest of its key, its time and its order.
     recorded: Vec<Column>,
     order: Order,
     /// The model's columns by which a version's row is found.
@@ -57,7 +59,7 @@ pub struct Winners<'e> {
 pub struct Outranked<'w, 'e> {
     winners: &'w Winners<'e>,
     tombstones: Rows<'e>,
-    /// Each with the tombstone's `KEY` and `TIME`.
+    /// Each with the tombstone's digest and time.
     rows: Rows<'e>,
 }
 
@@ -86,8 +88,18 @@ impl<'e> Winners<'e> {
             order.push(edge.sort(false, false));
         }
 
-        let mut values = vec![digest(rule.key.clone(), winners).ok()?.alias(KEY), time.alias(TIME)];
-        values.extend(order.iter().enumerate().map(|(at, sort)| sort.expr.clone().alias(format!("order {at}"))));
+        // The names tell tombstones that were made for another key or order.
+        let names = |exprs: &[Expr]| {
+            let traced: Vec<_> = exprs.iter().map(|expr| definition(expr.clone(), &choice.input).0).collect();
+            let read = traced.iter().flat_map(Expr::column_refs).map(|column| stem_of(&column.name));
+            Vec::from_iter(read.collect::<BTreeSet<_>>()).join(", ")
+        };
+        let key = digest(rule.key.clone(), winners).ok()?.alias(format!("digest of {}", names(&rule.key)));
+        let sorted = |(at, sort): (usize, &SortExpr)| {
+            sort.expr.clone().alias(format!("order {at} by {}", names(std::slice::from_ref(&sort.expr))))
+        };
+        let mut values: Vec<_> =
+            [key, time.alias(TIME)].into_iter().chain(order.iter().enumerate().map(sorted)).collect();
         let recorded_count = values.len();
         values.extend([is_live.alias(IS_LIVE), of_batch.into_iter().fold(lit(true), Expr::and).alias(IS_IN_BATCH)]);
         for at in identity {
@@ -97,7 +109,7 @@ impl<'e> Winners<'e> {
         let rows = Rows::named_by_schema(query.engine, plan, query.input_bytes);
         let recorded = rows.columns().ok()?[..recorded_count].to_vec();
         Some(Self {
-            rows: filtered(&rows, named(KEY).is_not_null()).ok()?,
+            rows: filtered(&rows, named(&recorded[0].name).is_not_null()).ok()?,
             order: Order::by_columns(order.iter().zip(&recorded[2..])),
             recorded,
             identity: identity.iter().map(|at| columns[*at].clone()).collect(),
@@ -139,7 +151,7 @@ impl<'e> Winners<'e> {
         Ok(Outranked { winners: self, tombstones, rows })
     }
 
-    /// Those from before a forward-only change of the order cannot be compared, and are left out.
+    /// Those of another key or order cannot be compared, and are left out.
     fn load(&self, sets: &[KeySet]) -> Result<Rows<'e>> {
         let (engine, schema) = (self.rows.engine, arrow_schema(&self.recorded));
         let mut batches = Vec::new();
@@ -161,12 +173,12 @@ impl<'e> Winners<'e> {
 
 impl<'e> Outranked<'_, 'e> {
     /// Those whose deletion may have been in input that is lost, which is all from before `until`.
-    pub fn revived(&self, until: Timestamp) -> Result<Rows<'e>> {
+    pub fn revived(&self, until: Option<Timestamp>) -> Result<Rows<'e>> {
         filtered(&self.rows, is_before(until))
     }
 
     /// The tombstones, less those that a correction has taken out of the input. `None` if there are no such.
-    pub fn without_corrected(&self, until: Timestamp) -> Result<Option<Vec<KeySet>>> {
+    pub fn without_corrected(&self, until: Option<Timestamp>) -> Result<Option<Vec<KeySet>>> {
         let corrected = filtered(&self.rows, !is_before(until))?;
         if corrected.is_empty()? {
             return Ok(None);
@@ -181,8 +193,8 @@ impl<'e> Outranked<'_, 'e> {
     }
 }
 
-fn is_before(until: Timestamp) -> Expr {
-    named(TIME).lt(moment(until)).or(named(TIME).is_null().and(lit(until > Timestamp::MIN)))
+fn is_before(until: Option<Timestamp>) -> Expr {
+    until.map_or(lit(false), |until| named(TIME).lt(moment(until)).is_not_false())
 }
 
 fn moment(at: Timestamp) -> Expr {
