@@ -85,11 +85,9 @@ impl<'a> Work<'a> {
         }
         // The deletions of finished intervals that are to stay as they are do not count.
         let only_of_batch = keeps_past(task, table);
-        let query = self.query_with_choice(task, ranking, interval)?;
+        let Some(query) = self.query_with_choice(task, ranking, interval)? else { return Ok(()) };
         let is_latest = table.inputs.irreplaceable().span().is_none_or(|lost| lost.end() <= interval.start());
-        if let Some(deletions) =
-            query.map(|query| ranking.deletions(&query, is_latest, only_of_batch)).transpose()?.flatten()
-        {
+        if let Some(deletions) = ranking.deletions(&query, is_latest, only_of_batch)? {
             table.files = self.unbeaten(ranking, (table, &table.files), deletions, new)?;
         }
         Ok(())

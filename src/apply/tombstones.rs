@@ -29,47 +29,50 @@ impl<'a> Work<'a> {
         let model = &task.snapshot.model;
         let is_last = task.intervals.span().is_some_and(|all| all.end() == interval.end());
         let is_given_up = self.may_drop(table) && (task.create.is_some() || !task.redo.is_empty());
-        if table.done.is_empty() && !is_given_up {
-            self.served_in_prod(model).into_iter().for_each(|served| table.inputs.adopt_tombstones(&served.inputs));
+        if let Some(served) = self.served_in_prod(model).filter(|_| table.done.is_empty() && !is_given_up) {
+            table.inputs.adopt_tombstones(&served.inputs);
         }
         let is_past = table.built_until() > Some(interval.start());
         let until = if is_given_up { None } else { self.deletions_lost_until(task, interval, table) };
         let may_be_outranked = !table.inputs.tombstones.is_empty() && (is_past || until.is_some());
         let is_needed = is_last || may_be_outranked || model.kind.replaces_by_key();
         let found = if is_needed { self.winners(task, interval, table)? } else { None };
-        let Some(Found { winners, versions }) = found else { return Ok(IntervalSet::default()) };
+        let Some(found) = found else { return Ok(IntervalSet::default()) };
 
-        let (mut tombstones, mut thinned) = (table.inputs.tombstones.sets.clone(), IntervalSet::default());
-        // Among one batch's rows a deletion of another is not to be seen, so its absence says nothing.
-        if may_be_outranked && (until.is_some() || !winners.are_of_batch) {
-            let outranked = winners.outranked(&tombstones)?;
-            if !winners.are_of_batch {
-                tombstones = outranked.without_corrected(until)?.unwrap_or(tombstones);
+        let (winners, mut thinned) = (&found.winners, IntervalSet::default());
+        if may_be_outranked {
+            let outranked = winners.outranked(&table.inputs.tombstones.sets)?;
+            if let Some(sets) = outranked.without_corrected(until)? {
+                table.inputs.tombstones.sets = sets;
             }
             let mut revived = outranked.revived(until)?;
-            if let Some(versions) = &versions {
+            if let Some(versions) = &found.versions {
                 thinned = self.intervals_to_thin(task, (versions, &revived), (interval, rebuilt), table)?;
                 revived = revived.during(&versions.by_time.kind, &thinned)?;
             }
             if !revived.is_empty()? {
-                let left = outranked.take_out(revived, self.context.engine.scan(table, batch)?)?;
+                let left = winners.take_out(revived, self.context.engine.scan(table, batch)?)?;
                 let time = model.kind.time_column().map(|column| (column, interval));
                 *batch = new.write(table, &left.padded_to(&table.columns, model.dialect)?, time)?;
                 self.tell_of_deleted_keys(&model.name, winners.has_order);
             }
         }
         if is_last || winners.are_of_batch {
-            match winners.with_tombstones(&tombstones) {
-                Ok(more) => tombstones = more,
-                // The fault may lie in a row that no batch reads, and the rows are right for as long as their files stay.
-                Err(error) => self.tell(Event::Remark(Remark::Warning(format!(
-                    "{} needs its files to stay, as its deleted keys cannot be noted: {error}",
-                    model.name
-                )))),
+            self.record_tombstones(winners, table);
+        }
+        Ok(thinned)
+    }
+
+    fn record_tombstones(&self, winners: &Winners, table: &mut Manifest) {
+        match winners.with_tombstones(&table.inputs.tombstones.sets) {
+            Ok(sets) => table.inputs.tombstones.sets = sets,
+            // The fault may lie in a row that no batch reads, and the rows are right for as long as their files stay.
+            Err(error) => {
+                let text =
+                    format!("{} needs its files to stay, as its deleted keys cannot be noted: {error}", table.model);
+                self.tell(Event::Remark(Remark::Warning(text)));
             }
         }
-        table.inputs.tombstones.sets = tombstones;
-        Ok(thinned)
     }
 
     /// A deletion from before this time may be in input that is lost.

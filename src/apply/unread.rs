@@ -22,8 +22,8 @@ impl Work<'_> {
     /// It is an error if `batch` would lack such rows, unless the user has given them up.
     pub(super) fn require_unread_rows(&self, task: &Task, batch: Interval, table: &mut Manifest) -> Result<()> {
         let is_due = |rows: &UnreadRows| rows.interval.start() < batch.end() && batch.start() < rows.interval.end();
-        let files = || table.inputs.all_sources().flat_map(|source| &source.files);
-        let is_missing = |rows: &&UnreadRows| is_due(rows) && !files().any(|file| rows.may_be_in(file));
+        let is_missing =
+            |rows: &&UnreadRows| is_due(rows) && !table.inputs.all_sources().any(|source| rows.may_be_in(source));
         let is_given_up = self.may_drop(table) || task.snapshot.model.keeps_finished_intervals();
         if let Some(rows) = table.inputs.unread.iter().find(is_missing).filter(|_| !is_given_up) {
             let (path, interval) = (&rows.file.path, IntervalSet::from(rows.interval));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::file_keys::{days_with_other_ids, lacks_last_ids};
-use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession, Tombstones, VersionKeys};
+use super::{IdSample, KeySet, OpId, Revision, RowCounts, Succession, Tombstones, UnreadRows, VersionKeys};
 use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
@@ -98,16 +98,6 @@ pub struct Reverted {
     /// The first of the plans that were undone.
     #[serde(default)]
     pub since: OpId,
-}
-
-/// The later rows of a file that went when only its earlier ones had been read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct UnreadRows {
-    pub file: FileStamp,
-    /// That of the last one.
-    pub time: Interval,
-    /// The first that would read it.
-    pub interval: Interval,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -227,13 +217,6 @@ impl SourceRead {
         self.paths == other.paths
             && self.files.len() == other.files.len()
             && self.files.iter().zip(&other.files).all(is_same)
-    }
-}
-
-impl UnreadRows {
-    pub fn may_be_in(&self, file: &FileStamp) -> bool {
-        let begins_in_time = file.time.is_some_and(|time| time.start() < self.time.end());
-        file.has_same_content(&self.file) || (begins_in_time && file.may_have_last_rows_of(&self.file))
     }
 }
 

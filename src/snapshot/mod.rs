@@ -14,6 +14,7 @@ mod renaming;
 mod row_counts;
 pub mod serving;
 mod staleness;
+mod unread_rows;
 mod version_keys;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -26,7 +27,7 @@ pub use activity::{
 pub use environment::{Entry, Environment, Settings};
 pub use file_keys::{IdSample, KeySet, Succession};
 pub use fingerprint::Fingerprint;
-pub use inputs::{FileStamp, Inputs, Losses, Reverted, SourceRead, UnreadRows};
+pub use inputs::{FileStamp, Inputs, Losses, Reverted, SourceRead};
 pub use ledger::{Fill, Ledger, Reads};
 pub use lineage::{Input, Lineage, Trace};
 pub use manifest::{Cadence, ColumnStats, DataFile, Manifest, Preview, Read, Revision, Seal, VersionId};
@@ -36,6 +37,7 @@ pub use renaming::Rename;
 pub use row_counts::RowCounts;
 use serde::{Deserialize, Serialize};
 pub use staleness::{Change, RESTATED, Reason, WITHHELD};
+pub use unread_rows::UnreadRows;
 pub use version_keys::{Arrival, Tombstones, VersionKeys};
 
 use crate::error::{Error, Result};

@@ -150,7 +150,8 @@ impl Ranking {
     }
 
     /// The versions that are chosen and then left out. `query` reaches down to where they are chosen. With `is_latest`,
-    /// each stored version is earlier than the batch, or will be read again.
+    /// each stored version is earlier than the batch, or will be read again. With `only_of_batch`, the
+    /// deletions of other intervals are left out.
     pub fn deletions<'e>(&self, query: &Rows<'e>, is_latest: bool, only_of_batch: bool) -> Result<Option<Rows<'e>>> {
         let Some((_, choice)) = deciding_choice(&query.plan, &[self.found_by]) else { return Ok(None) };
         let Some(is_live) = is_live(&choice, &self.batch_time) else { return Ok(None) };

@@ -39,7 +39,7 @@ pub struct FileChanges {
     /// The new and changed files with rows whose time is NULL.
     #[serde(skip)]
     pub undated: Vec<String>,
-    /// A warning for each file that has gone with rows which no interval has read yet.
+    /// A warning for each file that has gone with rows which no interval has read yet, and that is not waited for.
     #[serde(skip)]
     pub unread: Vec<String>,
 }

@@ -88,15 +88,9 @@ impl<'e> Winners<'e> {
             order.push(edge.sort(false, false));
         }
 
-        // The names tell tombstones that were made for another key or order.
-        let names = |exprs: &[Expr]| {
-            let traced: Vec<_> = exprs.iter().map(|expr| definition(expr.clone(), &choice.input).0).collect();
-            let read = traced.iter().flat_map(Expr::column_refs).map(|column| stem_of(&column.name));
-            Vec::from_iter(read.collect::<BTreeSet<_>>()).join(", ")
-        };
-        let key = digest(rule.key.clone(), winners).ok()?.alias(format!("digest of {}", names(&rule.key)));
+        let key = digest(rule.key.clone(), winners).ok()?.alias(format!("digest of {}", names_in(&rule.key, choice)));
         let sorted = |(at, sort): (usize, &SortExpr)| {
-            sort.expr.clone().alias(format!("order {at} by {}", names(std::slice::from_ref(&sort.expr))))
+            sort.expr.clone().alias(format!("order {at} by {}", names_in([&sort.expr], choice)))
         };
         let mut values: Vec<_> =
             [key, time.alias(TIME)].into_iter().chain(order.iter().enumerate().map(sorted)).collect();
@@ -151,6 +145,11 @@ impl<'e> Winners<'e> {
         Ok(Outranked { winners: self, tombstones, rows })
     }
 
+    /// `batch` less the rows of the `revived` versions.
+    pub fn take_out(&self, revived: Rows<'e>, batch: Rows<'e>) -> Result<Rows<'e>> {
+        without_rows_like(batch, revived, &self.identity)
+    }
+
     /// Those of another key or order cannot be compared, and are left out.
     fn load(&self, sets: &[KeySet]) -> Result<Rows<'e>> {
         let (engine, schema) = (self.rows.engine, arrow_schema(&self.recorded));
@@ -163,11 +162,8 @@ impl<'e> Winners<'e> {
                 batches.extend(rows.ok().map(|rows| rows.batches()).transpose()?.into_iter().flatten());
             }
         }
-        Ok(Rows::named_by_schema(
-            engine,
-            scan_of("tombstones", Arc::new(MemTable::try_new(schema, vec![batches])?))?,
-            0,
-        ))
+        let plan = scan_of("tombstones", Arc::new(MemTable::try_new(schema, vec![batches])?))?;
+        Ok(Rows::named_by_schema(engine, plan, 0))
     }
 }
 
@@ -180,17 +176,20 @@ impl<'e> Outranked<'_, 'e> {
     /// The tombstones, less those that a correction has taken out of the input. `None` if there are no such.
     pub fn without_corrected(&self, until: Option<Timestamp>) -> Result<Option<Vec<KeySet>>> {
         let corrected = filtered(&self.rows, !is_before(until))?;
-        if corrected.is_empty()? {
+        // Among one batch's rows the deletion of another is not to be seen, so its absence says nothing.
+        if self.winners.are_of_batch || corrected.is_empty()? {
             return Ok(None);
         }
         let left = without_rows_like(self.tombstones.clone(), corrected, &self.winners.recorded[..2])?;
         Ok(Some(Vec::from_iter(stored(left)?)))
     }
+}
 
-    /// `batch` less the rows of the `revived` versions.
-    pub fn take_out(&self, revived: Rows<'e>, batch: Rows<'e>) -> Result<Rows<'e>> {
-        without_rows_like(batch, revived, &self.winners.identity)
-    }
+/// The columns that they read. These go into the stored names, which tell tombstones of another key or order.
+fn names_in<'x>(exprs: impl IntoIterator<Item = &'x Expr>, choice: &Choice) -> String {
+    let traced: Vec<_> = exprs.into_iter().map(|expr| definition(expr.clone(), &choice.input).0).collect();
+    let read = traced.iter().flat_map(Expr::column_refs).map(|column| stem_of(&column.name));
+    Vec::from_iter(read.collect::<BTreeSet<_>>()).join(", ")
 }
 
 fn is_before(until: Option<Timestamp>) -> Expr {

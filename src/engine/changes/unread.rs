@@ -39,7 +39,7 @@ impl Conditions<'_> {
             let Some(interval) = first_reader(time.start()) else { continue };
             let is_partly_read = old.time.is_some_and(|all| all.start() < mark && first_reader(all.start()).is_none());
             if is_partly_read && !model.keeps_finished_intervals() {
-                table.inputs.unread.push(UnreadRows { file: old.clone(), time, interval });
+                table.inputs.unread.push(UnreadRows { paths: now.paths.clone(), file: old.clone(), time, interval });
                 continue;
             }
             warnings.push(format!(
