@@ -268,7 +268,7 @@ impl Work<'_> {
         let batch = self.complete_batch(task, window, table, batch, new).map_err(failed)?;
         let mut batch = self.rank_against_stored(task, window.interval, table, batch, new).map_err(failed)?;
         let rebuilt = IntervalSet::from(window.interval).without(&kept.all());
-        let lost = table.inputs.irreplaceable();
+        let lost = table.inputs.irreplaceable().union(&kept.irreplaceable);
         let lost = if model.kind.is_merged() { lost } else { lost.without(&rebuilt) };
         let superseded = self.find_superseded(task, window.interval, &lost, table).map_err(failed)?;
         let of_batch = superseded.stored.union(&superseded.new).intersect(&window.interval.into());

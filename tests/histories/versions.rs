@@ -46,16 +46,24 @@ struct Shop {
 
 #[test]
 fn no_order_counts_twice_while_its_files_are_away() {
-    play_seeds(|seed| {
-        let mut shop = Shop::new(seed);
-        (0..3).for_each(|_| shop.end_day());
-        shop.call("plan --auto-apply");
-        (0..STEPS).for_each(|_| shop.step());
-        shop.put_back();
-        shop.end_day();
-        shop.call("run");
-        shop.check();
-    });
+    play_seeds(play);
+}
+
+/// In this history a day is first found to need lost files by the batch that brings a later version of its order.
+#[test]
+fn a_version_replaces_one_in_a_day_that_the_same_batch_keeps() {
+    play(31);
+}
+
+fn play(seed: u64) {
+    let mut shop = Shop::new(seed);
+    (0..3).for_each(|_| shop.end_day());
+    shop.call("plan --auto-apply");
+    (0..STEPS).for_each(|_| shop.step());
+    shop.put_back();
+    shop.end_day();
+    shop.call("run");
+    shop.check();
 }
 
 #[test]
