@@ -1,15 +1,16 @@
 //! Works a batch into a table by key. Only the files that hold an affected row are written again.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use sqlparser::ast::Query;
 
-use super::Work;
 use super::books::View;
 use super::files::NewFiles;
+use super::{Event, Work};
 use crate::engine::{Catalog, Relation};
-use crate::error::{Error, Result};
+use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
 use crate::model::{Column, ColumnFill, Kind, Merge, MergeInput, Model, Window};
 use crate::name::{EnvName, ModelName};
@@ -112,7 +113,7 @@ impl Work<'_> {
             let rows = |query: &Query| self.context.engine.query(query, model.dialect, &inputs);
             let mut write =
                 |query: &Query| new.write(table, &rows(query)?.padded_to(&table.columns, model.dialect)?, None);
-            if rows(&fill.filled)?.limit(1)?.sample(1)?.total == 0 {
+            if rows(&fill.filled)?.is_empty()? {
                 files.push(file.clone());
             } else {
                 files.extend(write(&fill.filled)?);
@@ -151,6 +152,15 @@ impl Work<'_> {
             } else if model.unit.count(interval) > 1 {
                 pending.extend(IntervalSet::from(interval).batches(model.unit, Some(1)));
             }
+        }
+        let unfilled = files.iter().flat_map(|file| unfilled_columns(model, table, file));
+        let unfilled = BTreeSet::from_iter(unfilled.map(|column| format!("`{}`", column.name)));
+        if !unfilled.is_empty() {
+            let (name, columns) = (&model.name, Vec::from_iter(unfilled).join(", "));
+            let text = format!(
+                "{name} has NULL in {columns} for the keys that its input no longer has, until they come again"
+            );
+            self.tell(Event::Remark(Remark::Warning(text)));
         }
         Ok(files)
     }

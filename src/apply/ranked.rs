@@ -23,19 +23,33 @@ impl<'a> Work<'a> {
     ) -> Result<Vec<DataFile>> {
         let (engine, conditions) = (self.context.engine, self.conditions(&task.snapshot));
         let is_restated = !self.asked_for(task).intersect(&interval.into()).is_empty();
-        let Some(ranking) = table.files.first().and_then(|_| conditions.ranking_by_unique_key(interval)) else {
+        let rankings = if table.files.is_empty() { Vec::new() } else { conditions.rankings_by_unique_key(interval) };
+        if rankings.is_empty() {
             return Ok(batch);
-        };
+        }
         let reads_all = conditions.keeps_copies(&table.done);
         // An extract that is overwritten has the last word on the keys that it holds.
         let has_lost_versions =
             !table.inputs.irreplaceable().is_empty() && (!reads_all || table.inputs.has_lost_a_file());
-        if has_lost_versions && !is_restated && ranking.has_order() {
-            batch = self.unbeaten(&ranking, (table, &batch), engine.scan(table, &table.files)?, new)?;
-        }
-        // Otherwise the table starts again when a key leaves it.
-        if has_lost_versions || reads_all || ranking.is_within_batch || keeps_past(task, table) {
-            self.drop_deleted(task, (&ranking, interval), table, new)?;
+        for ranking in &rankings {
+            if has_lost_versions && !is_restated && ranking.has_order() {
+                batch = self.unbeaten(ranking, (table, &batch), engine.scan(table, &table.files)?, new)?;
+            }
+            // Otherwise the table starts again when a key leaves it.
+            if !(has_lost_versions || reads_all || ranking.is_within_batch || keeps_past(task, table)) {
+                continue;
+            }
+            let left = self.without_deleted(task, (ranking, interval), table, new)?;
+            // A batch that has every live row brings back those that share a deleted key.
+            if !ranking.shares_keys || (reads_all && !has_lost_versions) {
+                table.files = left;
+            } else if left != table.files {
+                self.warn_of_late_data(format!(
+                    "{} keeps keys that are deleted, as their rows may be those of another branch or group; gather \
+                     each source in a model by the whole key that deduplicates it, and read those in a view",
+                    table.model
+                ));
+            }
         }
         Ok(batch)
     }
@@ -50,12 +64,13 @@ impl<'a> Work<'a> {
         new: &mut NewFiles,
     ) -> Result<Manifest> {
         let mut left = stored.clone();
-        if let Some(ranking) = self.conditions(&task.snapshot).ranking_by_unique_key(replayed) {
+        let rankings = self.conditions(&task.snapshot).rankings_by_unique_key(replayed);
+        for ranking in rankings.iter().filter(|ranking| !ranking.shares_keys) {
             if ranking.has_order() {
                 let rivals = self.context.engine.scan(table, &table.files)?;
-                left.files = self.unbeaten(&ranking, (stored, &stored.files), rivals, new)?;
+                left.files = self.unbeaten(ranking, (stored, &left.files), rivals, new)?;
             }
-            self.drop_deleted(task, (&ranking, replayed), &mut left, new)?;
+            left.files = self.without_deleted(task, (ranking, replayed), &left, new)?;
         }
         Ok(left)
     }
@@ -73,24 +88,27 @@ impl<'a> Work<'a> {
         self.query_down_to_sources(task, batch)
     }
 
-    fn drop_deleted(
+    /// The files of `table`, less the rows whose keys are deleted.
+    fn without_deleted(
         &self,
         task: &Task,
         (ranking, interval): (&Ranking, Interval),
-        table: &mut Manifest,
+        table: &Manifest,
         new: &mut NewFiles,
-    ) -> Result<()> {
-        if !ranking.has_deletions {
-            return Ok(());
-        }
-        // The deletions of finished intervals that are to stay as they are do not count.
-        let only_of_batch = keeps_past(task, table);
-        let Some(query) = self.query_with_choice(task, ranking, interval)? else { return Ok(()) };
+    ) -> Result<Vec<DataFile>> {
+        let query = if ranking.has_deletions { self.query_with_choice(task, ranking, interval)? } else { None };
+        let Some(query) = query else { return Ok(table.files.clone()) };
         let is_latest = table.inputs.irreplaceable().span().is_none_or(|lost| lost.end() <= interval.start());
-        if let Some(deletions) = ranking.deletions(&query, is_latest, only_of_batch)? {
-            table.files = self.unbeaten(ranking, (table, &table.files), deletions, new)?;
+        // The deletions of finished intervals that are to stay as they are do not count.
+        let Some(mut deletions) = ranking.deletions(&query, is_latest, keeps_past(task, table))? else {
+            return Ok(table.files.clone());
+        };
+        let until = self.deletions_lost_until(task, interval, table).filter(|_| ranking.needs_all_noted);
+        if let Some(winners) = until.and_then(|_| ranking.winners(&query, interval)) {
+            let outranked = winners.outranked(&table.inputs.tombstones.sets, false)?;
+            deletions = ranking.without_keys_of(deletions, outranked.revived(until)?)?;
         }
-        Ok(())
+        self.unbeaten(ranking, (table, &table.files), deletions, new)
     }
 
     /// Where nothing tells which of two versions with the same `time` wins, `kept` has the stored one and not that of `table`.

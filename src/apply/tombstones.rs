@@ -6,11 +6,13 @@ use crate::engine::{Rows, Versions, Winners};
 use crate::error::{Error, Remark, Result};
 use crate::name::ModelName;
 use crate::plan::Task;
-use crate::snapshot::{Arrival, DataFile, Manifest};
+use crate::snapshot::{Arrival, DataFile, Manifest, Tombstones};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
+#[derive(Default)]
 struct Found<'e> {
-    winners: Winners<'e>,
+    /// One for each branch of a `UNION`.
+    winners: Vec<Winners<'e>>,
     /// Where the table has a key's versions in different intervals.
     versions: Option<Versions>,
 }
@@ -29,36 +31,40 @@ impl<'a> Work<'a> {
         let model = &task.snapshot.model;
         let is_last = task.intervals.span().is_some_and(|all| all.end() == interval.end());
         let is_given_up = self.may_drop(table) && (task.create.is_some() || !task.redo.is_empty());
-        if let Some(served) = self.served_in_prod(model).filter(|_| table.done.is_empty() && !is_given_up) {
+        if table.done.is_empty() && is_given_up {
+            table.inputs.tombstones = Tombstones::default();
+        } else if let Some(served) = self.served_in_prod(model).filter(|_| table.done.is_empty()) {
             table.inputs.adopt_tombstones(&served.inputs);
         }
         let is_past = table.built_until() > Some(interval.start());
         let until = if is_given_up { None } else { self.deletions_lost_until(task, interval, table) };
         let may_be_outranked = !table.inputs.tombstones.is_empty() && (is_past || until.is_some());
         let is_needed = is_last || may_be_outranked || model.kind.replaces_by_key();
-        let found = if is_needed { self.winners(task, interval, table)? } else { None };
-        let Some(found) = found else { return Ok(IntervalSet::default()) };
+        let found = if is_needed { self.winners(task, interval, table)? } else { Found::default() };
 
-        let (winners, mut thinned) = (&found.winners, IntervalSet::default());
-        if may_be_outranked {
-            let outranked = winners.outranked(&table.inputs.tombstones.sets)?;
-            if let Some(sets) = outranked.without_corrected(until)? {
-                table.inputs.tombstones.sets = sets;
+        let mut thinned = IntervalSet::default();
+        for winners in &found.winners {
+            if may_be_outranked && (until.is_some() || !winners.are_of_batch) {
+                let outranked = winners.outranked(&table.inputs.tombstones.sets, true)?;
+                if let Some(sets) = outranked.without_corrected(until)? {
+                    table.inputs.tombstones.sets = sets;
+                }
+                let mut revived = outranked.revived(until)?;
+                if let Some(versions) = &found.versions {
+                    let times = self.intervals_to_thin(task, (versions, &revived), (interval, rebuilt), table)?;
+                    revived = revived.during(&versions.by_time.kind, &times)?;
+                    thinned = thinned.union(&times);
+                }
+                if !revived.is_empty()? {
+                    let left = winners.take_out(revived, self.context.engine.scan(table, batch)?)?;
+                    let time = model.kind.time_column().map(|column| (column, interval));
+                    *batch = new.write(table, &left.padded_to(&table.columns, model.dialect)?, time)?;
+                    self.tell_of_deleted_keys(&model.name, winners);
+                }
             }
-            let mut revived = outranked.revived(until)?;
-            if let Some(versions) = &found.versions {
-                thinned = self.intervals_to_thin(task, (versions, &revived), (interval, rebuilt), table)?;
-                revived = revived.during(&versions.by_time.kind, &thinned)?;
+            if is_last || winners.are_of_batch {
+                self.record_tombstones(winners, table);
             }
-            if !revived.is_empty()? {
-                let left = winners.take_out(revived, self.context.engine.scan(table, batch)?)?;
-                let time = model.kind.time_column().map(|column| (column, interval));
-                *batch = new.write(table, &left.padded_to(&table.columns, model.dialect)?, time)?;
-                self.tell_of_deleted_keys(&model.name, winners.has_order);
-            }
-        }
-        if is_last || winners.are_of_batch {
-            self.record_tombstones(winners, table);
         }
         Ok(thinned)
     }
@@ -68,15 +74,15 @@ impl<'a> Work<'a> {
             Ok(sets) => table.inputs.tombstones.sets = sets,
             // The fault may lie in a row that no batch reads, and the rows are right for as long as their files stay.
             Err(error) => {
-                let text =
-                    format!("{} needs its files to stay, as its deleted keys cannot be noted: {error}", table.model);
+                let keys = if winners.are_all_noted { "the versions of its keys" } else { "its deleted keys" };
+                let text = format!("{} needs its files to stay, as {keys} cannot be noted: {error}", table.model);
                 self.tell(Event::Remark(Remark::Warning(text)));
             }
         }
     }
 
     /// A deletion from before this time may be in input that is lost.
-    fn deletions_lost_until(&self, task: &Task, batch: Interval, table: &Manifest) -> Option<Timestamp> {
+    pub(super) fn deletions_lost_until(&self, task: &Task, batch: Interval, table: &Manifest) -> Option<Timestamp> {
         let inputs = &table.inputs;
         // What is overwritten may have been corrected, and a restatement says so.
         let is_restated = !self.asked_for(task).intersect(&batch.into()).is_empty();
@@ -89,22 +95,24 @@ impl<'a> Work<'a> {
         inputs.has_lost_a_file().then_some(Timestamp::MAX)
     }
 
-    /// `None` unless the model reads files, and has deletions that leave no row.
-    fn winners(&self, task: &Task, interval: Interval, table: &mut Manifest) -> Result<Option<Found<'a>>> {
-        let conditions = self.conditions(&task.snapshot);
+    /// There are none unless the model reads files, and has versions that leave tombstones.
+    fn winners(&self, task: &Task, interval: Interval, table: &mut Manifest) -> Result<Found<'a>> {
+        let (conditions, mut found) = (self.conditions(&task.snapshot), Found::default());
         if task.is_whole() || !conditions.reads_files() {
-            return Ok(None);
+            return Ok(found);
         }
-        if let Some(ranking) = conditions.ranking_by_unique_key(interval) {
-            let query = if ranking.has_deletions { self.query_with_choice(task, &ranking, interval)? } else { None };
-            let winners = query.and_then(|query| ranking.winners(&query, interval));
-            return Ok(winners.map(|winners| Found { winners, versions: None }));
+        let rankings = conditions.rankings_with_tombstones(interval);
+        for ranking in &rankings {
+            let query = self.query_with_choice(task, ranking, interval)?;
+            found.winners.extend(query.and_then(|query| ranking.winners(&query, interval)));
         }
-        let Some(versions) = self.versions(task, table, interval).filter(Versions::has_deletions) else {
-            return Ok(None);
-        };
-        let winners = self.query_down_to_sources(task, interval)?.and_then(|query| versions.winners(&query, interval));
-        Ok(winners.map(|winners| Found { winners, versions: Some(versions) }))
+        let versions = if rankings.is_empty() { self.versions(task, table, interval) } else { None };
+        if let Some(versions) = versions.filter(Versions::has_deletions)
+            && let Some(query) = self.query_down_to_sources(task, interval)?
+        {
+            found = Found { winners: versions.winners(&query, interval), versions: Some(versions) };
+        }
+        Ok(found)
     }
 
     /// It is an error if the table lacks the key by which their rows are found.
@@ -139,13 +147,14 @@ impl<'a> Work<'a> {
         )))
     }
 
-    fn tell_of_deleted_keys(&self, name: &ModelName, has_order: bool) {
-        if has_order {
-            let text = format!("{name} leaves out earlier versions of keys that were deleted in input which has gone");
+    fn tell_of_deleted_keys(&self, name: &ModelName, winners: &Winners) {
+        let fate = if winners.are_all_noted { "changed or deleted" } else { "deleted" };
+        if winners.has_order {
+            let text = format!("{name} leaves out earlier versions of keys that were {fate} in input which has gone");
             return self.tell(Event::Remark(Remark::Notice(text)));
         }
         self.warn_of_late_data(format!(
-            "{name} leaves out late rows of keys that were deleted in input which has gone, as nothing tells which came first"
+            "{name} leaves out late rows of keys that were {fate} in input which has gone, as nothing tells which came first"
         ));
     }
 }

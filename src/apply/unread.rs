@@ -10,10 +10,12 @@ use crate::time::{Interval, IntervalSet};
 impl Work<'_> {
     /// For the files behind a parent that is built whole.
     pub(super) fn note_unread_rows(&self, conditions: &Conditions, table: &mut Manifest, change: &ParentChange) {
-        let parent = &change.new.model;
-        for before in table.inputs.counted.get(parent).cloned().unwrap_or_default() {
+        let (parent, built_until) = (&change.new.model, table.built_until());
+        for before in table.inputs.counted.get(parent).into_iter().flatten() {
             let Some(now) = change.sources.iter().flatten().find(|now| now.paths == before.paths) else { continue };
-            for text in conditions.note_unread_rows(table, Some(parent), [&before, now]) {
+            for text in
+                conditions.note_unread_rows((built_until, &mut table.inputs.unread), Some(parent), [before, now])
+            {
                 self.tell(Event::Remark(Remark::Warning(text)));
             }
         }

@@ -114,7 +114,7 @@ fn left_out(rows: Rows, kind: &Kind, start: Timestamp) -> Result<LeftOut> {
     let has_any = |mut rows: Rows| {
         let only_time = Expr::from(rows.plan.schema().qualified_field(time));
         rows.plan = LogicalPlanBuilder::from(rows.plan).project([only_time])?.build()?;
-        rows.limit(1)?.sample(0).map(|sample| sample.total > 0)
+        rows.is_empty().map(|is_empty| !is_empty)
     };
     let mut undated = rows.clone();
     let is_null = Expr::from(rows.plan.schema().qualified_field(time)).is_null();

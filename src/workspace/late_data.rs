@@ -312,7 +312,10 @@ impl std::fmt::Display for Late {
             Some(command) => write!(f, "; to take it in, run `{command}`"),
             None if pending.is_empty() => Ok(()),
             None if pending.without(&self.orphaned).is_empty() => {
-                write!(f, "; if it was removed on purpose, restate those intervals with --start and --end")
+                write!(
+                    f,
+                    "; if rows were removed or moved to other days on purpose, restate those intervals with --start and --end"
+                )
             }
             None => write!(f, "; it is kept, as restating it is disabled or would change history that is to stay"),
         }

@@ -23,6 +23,20 @@ const KINDS: [(&str, &str); 4] = [
     ("by_key", "INCREMENTAL_BY_UNIQUE_KEY (unique_key (day, id), lookback LOOKBACK)"),
     ("by_id", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback LOOKBACK)"),
 ];
+/// Models by key that are to have the same orders: a name, the unique key, and the query.
+const OTHER_KEYS: [(&str, &str, &str); 3] = [
+    ("by_hash", "hash", "SELECT md5('order' || id) AS hash, id, day PAID AND IN_BATCH"),
+    // It reads all the files each time, and its rows do not show which version wins.
+    ("untimed", "id", "SELECT id, day || '' AS day PAID"),
+    (
+        "by_branch",
+        "(branch, id)",
+        "SELECT 'web' AS branch, id, day FROM (SELECT DISTINCT ON (id) * FROM 'web.csv' ORDER BY id, day DESC)
+         WHERE is_paid AND IN_BATCH UNION ALL SELECT 'shop', id, day PAID AND IN_BATCH",
+    ),
+];
+/// The other branch has the shop's first ids, and has taken some of them back.
+const WEB: &str = "0,2026-01-01,true,0\n1,2026-01-03,false,0\n2,2026-01-02,true,0\n3,2026-01-03,false,0\n";
 
 struct Shop {
     seed: u64,
@@ -115,6 +129,12 @@ impl Shop {
                 format!("SELECT 0 AS id, {stamp} AS day, sum(weight) AS n FROM {FILES} AS o WHERE o.{IN_BATCH}");
             model(&format!("lines_{name}"), &kind.replace("unique_key id", "unique_key day"), &lines);
         }
+        project.write("web.csv", HEADER.to_owned() + WEB);
+        for (name, key, query) in OTHER_KEYS {
+            let query = query.replace("PAID", "FROM s.latest WHERE is_paid").replace("IN_BATCH", IN_BATCH);
+            model(name, &format!("INCREMENTAL_BY_UNIQUE_KEY (unique_key {key}, lookback LOOKBACK)"), &query);
+        }
+        model("shop_branch", "VIEW", "SELECT id, day FROM s.by_branch WHERE branch = 'shop'");
         model("daily", KINDS[0].1, &format!("SELECT day, count(*) AS n {paid} GROUP BY day"));
         let (orders, files, archived, has_late_rows, weight, deliveries, today, left_out) = Default::default();
         Self { seed, random, project, orders, files, archived, has_late_rows, weight, deliveries, today, left_out, log }
@@ -213,15 +233,20 @@ impl Shop {
     fn check(&mut self) {
         let paid: Vec<_> = self.orders.iter().enumerate().filter(|(_, (_, is_paid))| *is_paid).collect();
         let expected: Vec<_> = paid.iter().map(|(id, (day, _))| format!("{id}@{}", date(*day))).collect();
-        let of_kind = |(name, _): (&str, &str)| {
+        let others = ["by_hash", "untimed", "shop_branch"].map(|name| (name, "by_id"));
+        let tables: Vec<_> = KINDS.iter().map(|(name, _)| (*name, *name)).chain(others).collect();
+        let of_table = |(name, lines): &(&str, &str)| {
             let orders = format!("SELECT coalesce(string_agg(id || '@' || day, ' ' ORDER BY id), '-') FROM s.{name}");
             format!(
-                "({orders}), (SELECT count(*) - count(DISTINCT id) FROM s.{name}), (SELECT sum(n) FROM s.lines_{name})"
+                "({orders}), (SELECT count(*) - count(DISTINCT id) FROM s.{name}), (SELECT sum(n) FROM s.lines_{lines})"
             )
         };
-        let query = format!("SELECT (SELECT coalesce(sum(n), 0) FROM s.daily), {}", KINDS.map(of_kind).join(", "));
-        let row = self.project.rows(&query).remove(0);
-        let found: Vec<&str> = row.split(',').collect();
+        let web = "(SELECT string_agg(id::TEXT, ' ' ORDER BY id) FROM s.by_branch WHERE branch = 'web')";
+        let each = Vec::from_iter(tables.iter().map(of_table)).join(", ");
+        let row =
+            self.project.rows(&format!("SELECT (SELECT coalesce(sum(n), 0) FROM s.daily), {each}, {web}")).remove(0);
+        let mut found: Vec<&str> = row.split(',').collect();
+        assert_eq!(found.pop(), Some("0 2"), "{}", self.story());
         let summed: usize = found[0].parse().unwrap();
         assert!(summed <= self.orders.len() && (summed == paid.len() || !self.archived.is_empty()), "{}", self.story());
         let has = |id: &usize| {
@@ -231,7 +256,7 @@ impl Shop {
         let back: Vec<_> = unpaid.clone().filter(|id| has(id) && self.left_out.contains(id)).collect();
         assert!(back.is_empty(), "{back:?} came back: {row}\n{}", self.story());
         self.left_out = unpaid.filter(|id| !has(id)).collect();
-        for (found, (name, _)) in found[1..].chunks(3).zip(KINDS) {
+        for (found, (name, lines)) in found[1..].chunks(3).zip(tables) {
             assert!(
                 found[1] == "0" && found[2].parse::<u64>().unwrap() <= self.weight,
                 "{name}: {row}\n{}",
@@ -239,7 +264,7 @@ impl Shop {
             );
             if !self.has_late_rows {
                 assert_eq!(found[0].trim_matches('-'), expected.join(" "), "{name}\n{}", self.story());
-                assert_eq!(found[2], self.weight.to_string(), "lines_{name}\n{}", self.story());
+                assert_eq!(found[2], self.weight.to_string(), "lines_{lines}\n{}", self.story());
             }
         }
     }

@@ -25,7 +25,7 @@ pub enum Edge {
 pub struct Literals(HashMap<ScalarValue, usize>);
 
 /// The literals that come from the batch's time.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct BatchTime(HashSet<ScalarValue>);
 
 impl Literals {
@@ -280,4 +280,9 @@ fn rises_with_time(limit: &Expr) -> bool {
         (None, Ok(ScalarValue::Int64(Some(number)))) => number >= LEAST_RISING_NUMBER,
         _ => false,
     }
+}
+
+/// Whether a value in the columns of `input` is a date or a timestamp.
+pub fn is_time(value: &Expr, input: &LogicalPlan) -> bool {
+    value.get_type(input.schema()).is_ok_and(|of| is_moment(&of))
 }

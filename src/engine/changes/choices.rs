@@ -7,11 +7,12 @@ use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    Aggregate, Distinct, DistinctOn, Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, Window,
+    Distinct, DistinctOn, Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, Window,
 };
 
 use super::aggregates::definition;
 use super::bounds::{both_ways, conjuncts, contains, replace};
+use super::grouped_choices::{by_grouping, extreme_of, extreme_order, order_of};
 use super::outline::{is_leaf, nodes_where};
 use super::pushdown::{columns_of, conditions_of, is_grouping_set, is_over, is_subquery, subquery_of, substitute};
 use crate::engine::binder::{SUBQUERY, stem_of};
@@ -33,7 +34,7 @@ pub struct Rule {
     pub key: Vec<Expr>,
     /// The first wins. It is empty where that is not known, or where the versions are blended.
     pub order: Vec<SortExpr>,
-    /// A group's row with the greatest value wins, though that value may be in none of its columns.
+    /// With no `order`: the latest version decides, though no value of the winners shows which that is.
     pub takes_greatest: bool,
     /// The window function that it goes by.
     pub window: Option<Expr>,
@@ -47,7 +48,8 @@ pub struct Above {
     /// Those that the rows must pass.
     pub tests: Vec<Expr>,
     pub is_in_union: bool,
-    read: HashSet<Column>,
+    /// The node's columns that are read.
+    pub read: HashSet<Column>,
 }
 
 /// The comparisons of a row with its rivals.
@@ -64,10 +66,9 @@ pub fn find_choices(plan: &LogicalPlan, time: usize) -> Vec<Choice> {
     search(plan, time, &|choice| choice.may_move(time), Above::whole(plan))
 }
 
-/// The last with a winner that the column at `position` comes through, even as its key.
-pub fn find_ranked_choice(plan: &LogicalPlan, position: usize) -> Option<Choice> {
-    let has_winner = |choice: &Choice| !choice.rule.order.is_empty() || choice.rule.takes_greatest;
-    search(plan, position, &has_winner, Above::whole(plan)).pop()
+/// Those with a winner that the column at `position` comes through, even as their key.
+pub fn find_ranked_choices(plan: &LogicalPlan, position: usize) -> Vec<Choice> {
+    search(plan, position, &|choice| choice.rule.has_winner(), Above::whole(plan))
 }
 
 #[recursive::recursive]
@@ -103,7 +104,7 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
     let (winners, input, rule) = match plan {
         LogicalPlan::Window(node) => {
             let (rule, test) = by_window(node, time, &above.tests)?;
-            (filtered(plan, test)?, node.input.as_ref(), rule)
+            (filtered(plan, test)?, node.input.as_ref(), rule.with_lasting_order(&node.input))
         }
         LogicalPlan::Distinct(Distinct::On(node)) => {
             let (key, order) = (node.on_expr.clone(), node.sort_expr.clone());
@@ -111,12 +112,13 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
             return Some(Choice {
                 winners: LogicalPlan::Distinct(Distinct::On(whole.ok()?)),
                 input: LogicalPlan::clone(&node.input),
-                rule: Rule { key, order: order.unwrap_or_default(), ..Rule::default() },
+                rule: Rule { key, order: order.unwrap_or_default(), ..Rule::default() }.with_lasting_order(&node.input),
                 above: above.through(plan, &node.select_expr, &node.input),
             });
         }
         LogicalPlan::Aggregate(node) if !node.group_expr.iter().any(is_grouping_set) => {
-            (plan.clone(), plan, by_grouping(node, &above.read))
+            let (winners, rule) = by_grouping(node, above)?;
+            return Some(Choice { input: winners.clone(), winners, rule, above: above.clone() });
         }
         LogicalPlan::Filter(node) => {
             let with_rule = |test: Expr| Some((by_subquery(&test, &node.input)?, test));
@@ -132,13 +134,47 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
     Some(Choice { winners, input: input.clone(), rule, above: above.clone() })
 }
 
+impl Rule {
+    pub fn has_winner(&self) -> bool {
+        !self.order.is_empty() || self.takes_greatest
+    }
+
+    /// The order, less the columns of the key.
+    pub fn sorts(&self) -> impl Iterator<Item = &SortExpr> {
+        self.order.iter().filter(|sort| !self.key.contains(&sort.expr))
+    }
+
+    /// A number that a window gives the rows of `input` starts again with the next files, so it orders no others.
+    fn with_lasting_order(mut self, input: &LogicalPlan) -> Self {
+        let is_passing = |sort: &SortExpr| match definition(sort.expr.clone(), input) {
+            (value, LogicalPlan::Window(node)) if !is_over(&value, node.input.schema()) => true,
+            (value, _) => value.is_volatile(),
+        };
+        if let Some(first) = self.order.iter().position(is_passing) {
+            let dropped = self.order.split_off(first);
+            let is_unordered = self.sorts().next().is_none();
+            self.takes_greatest = is_unordered && !dropped[0].asc;
+        }
+        self
+    }
+}
+
 impl Choice {
     /// Whether two versions may differ in the column at position `time`.
     fn may_move(&self, time: usize) -> bool {
-        let traced = |expr: &Expr| definition(expr.clone(), &self.input).0;
-        let key: Vec<Expr> = self.rule.key.iter().map(traced).collect();
-        let Some(time) = self.above.values[time].as_ref().filter(|_| !key.is_empty()) else { return false };
-        replace(&traced(time), |part| key.contains(part).then(Expr::default)).any_column_refs()
+        let is_known = self.above.values[time].is_some() && !self.rule.key.is_empty();
+        is_known && self.made_of_key(time).is_none()
+    }
+
+    /// The definition of the column at `position`, if it reads nothing but the key.
+    pub fn made_of_key(&self, position: usize) -> Option<Expr> {
+        let key: Vec<Expr> = self.rule.key.iter().map(|part| self.traced(part)).collect();
+        let value = self.traced(self.above.values[position].as_ref()?);
+        (!replace(&value, |part| key.contains(part).then(Expr::default)).any_column_refs()).then_some(value)
+    }
+
+    pub fn traced(&self, expr: &Expr) -> Expr {
+        definition(expr.clone(), &self.input).0
     }
 }
 
@@ -206,44 +242,6 @@ fn by_window(node: &Window, time: &Expr, tests: &[Expr]) -> Option<(Rule, Option
         let (key, window) = (call.params.partition_by.clone(), Some(function.clone()));
         Some((Rule { key, order, window, ..Rule::default() }, test))
     })
-}
-
-/// A group has a winner if all the aggregates that are `read` take their values from the same row.
-fn by_grouping(node: &Aggregate, read: &HashSet<Column>) -> Rule {
-    let mut key: Vec<Expr> = node.schema.columns().into_iter().map(Expr::Column).collect();
-    let results = key.split_off(node.group_expr.len());
-    let plain = |value: &Expr| without_casts(&definition(value.clone(), &node.input).0).clone();
-    let (mut orders, mut order) = (HashSet::new(), Vec::new());
-    for (result, function) in results.into_iter().zip(&node.aggr_expr) {
-        let sort = order_of(function);
-        if result.try_as_col().is_some_and(|column| read.contains(column)) {
-            orders.insert(sort.as_ref().map(|sort| (plain(&sort.expr), sort.asc)));
-        }
-        order.extend(extreme_of(function).map(|sort| ((plain(&sort.expr), sort.asc), sort.with_expr(result))));
-    }
-    order.retain(|(by, _)| orders.len() == 1 && orders.contains(&Some(by.clone())));
-    let takes_greatest = orders.len() == 1 && orders.iter().flatten().any(|(_, is_ascending)| !is_ascending);
-    Rule { key, order: order.into_iter().map(|(_, sort)| sort).take(1).collect(), takes_greatest, window: None }
-}
-
-/// The order in which an aggregate takes the value of the first row.
-fn order_of(function: &Expr) -> Option<SortExpr> {
-    let Expr::AggregateFunction(call) = function.clone().unalias() else { return None };
-    match call.func.name() {
-        "first_value" => call.params.order_by.first().cloned(),
-        "last_value" => call.params.order_by.first().map(SortExpr::reverse),
-        _ => extreme_of(function),
-    }
-}
-
-fn extreme_of(function: &Expr) -> Option<SortExpr> {
-    let Expr::AggregateFunction(call) = function.clone().unalias() else { return None };
-    extreme_order(call.func.name(), &call.params.args).filter(|_| call.params.filter.is_none())
-}
-
-fn extreme_order(name: &str, arguments: &[Expr]) -> Option<SortExpr> {
-    let value = arguments.first().filter(|_| ["min", "max"].contains(&name))?;
-    Some(value.clone().sort(name == "min", false))
 }
 
 fn by_subquery(test: &Expr, input: &LogicalPlan) -> Option<Rule> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::datatypes::{DataType, Int64Type, SchemaRef};
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
@@ -99,13 +99,17 @@ impl Keys {
             .set_dictionary_enabled(false)
             .set_encoding(Encoding::DELTA_BINARY_PACKED)
             .set_compression(Compression::SNAPPY);
-        let write = || {
-            let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build()))?;
-            writer.write(&batch)?;
-            writer.into_inner()
-        };
-        Ok(KeySet::new(write().map_err(ArrowError::from)?.into()))
+        as_set(batch.schema(), &[batch], properties.build())
     }
+}
+
+pub(super) fn as_set(schema: SchemaRef, batches: &[RecordBatch], properties: WriterProperties) -> Result<KeySet> {
+    let write = || {
+        let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties))?;
+        batches.iter().try_for_each(|batch| writer.write(batch))?;
+        writer.into_inner()
+    };
+    Ok(KeySet::new(write().map_err(ArrowError::from)?.into()))
 }
 
 /// One for each row, or NULL if a part of its key is.
@@ -133,6 +137,6 @@ fn text_as_number(text: &str) -> i64 {
     hash(digits as u64, prefix.as_bytes()).wrapping_add(number.parse().unwrap_or(0))
 }
 
-fn hash(seed: u64, bytes: &[u8]) -> i64 {
+pub(super) fn hash(seed: u64, bytes: &[u8]) -> i64 {
     XxHash64::oneshot(seed, bytes).cast_signed()
 }

@@ -4,6 +4,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::aggregates::{is_greatest, is_having};
+use super::blends::blends;
 use super::bounds::{Literals, contains};
 use super::conditions::Conditions;
 use super::outline::{Input, Outline, nodes_where};
@@ -142,12 +143,22 @@ impl Conditions<'_> {
     /// Here, or in a model above that keeps nothing.
     pub fn grouping(&self) -> Grouping {
         let of = |model: &Snapshot| match Outline::of(self.engine, self.models, model, Window::made_up(0)) {
+            Ok(outline) if self.blends_all_days(model, &outline.plan) => Grouping::Sums,
             Ok(outline) => grouping_in(&outline.plan),
             Err(_) if model.model.kind.seed_content().is_some() => Grouping::None,
             Err(_) => Grouping::Sums,
         };
         let above = self.snapshot.parents.iter().flat_map(|name| self.keeping_nothing(name));
         above.map(of).fold(of(self.snapshot), Grouping::max)
+    }
+
+    /// `plan` is that of `model` for the first made-up batch.
+    fn blends_all_days(&self, model: &Snapshot, plan: &LogicalPlan) -> bool {
+        let blends = blends(plan);
+        let other = || Outline::of(self.engine, self.models, model, Window::made_up(1)).ok();
+        let time =
+            blends.first().and_then(|_| other()).map(|other| Literals::of(plan).beyond(&Literals::of(&other.plan)));
+        time.is_some_and(|time| blends.iter().any(|node| !time.is_in_plan(node)))
     }
 
     /// Whether a batch may read rows from before `until` of an input that can lose them. `None` if nothing tells.
@@ -196,7 +207,9 @@ impl Conditions<'_> {
             })?;
             Ok(found)
         };
-        plan.exists(|node| if grouping_of(node) == Grouping::Sums { takes_all(node) } else { Ok(false) }).ok()
+        let blends = blends(&plan);
+        let is_sum = |node: &LogicalPlan| grouping_of(node) == Grouping::Sums || blends.contains(node);
+        plan.exists(|node| if is_sum(node) { takes_all(node) } else { Ok(false) }).ok()
     }
 
     pub fn timed_inputs(&self, table: &Manifest) -> Vec<(Input, Option<&Column>)> {

@@ -1,94 +1,62 @@
 //! Tells which of two rows of a table is the version that its query would choose, by the table's own columns.
 
+use std::cmp::Reverse;
+
 use datafusion::common::NullEquality;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, lit};
 
-use super::bounds::{BatchTime, Literals, conjuncts, contains};
-use super::choices::{Choice, find_choices, find_ranked_choice};
-use super::conditions::Conditions;
-use super::outline::Outline;
+use super::bounds::{BatchTime, conjuncts, contains};
+use super::choices::{Choice, find_choices, find_ranked_choices};
 use super::pushdown::is_subquery;
 use super::tombstones::Winners;
-use super::version_order::{Order, aliased, all_of, of, selected_key};
+use super::unions::Branch;
+use super::version_order::{Order, aliased, all_of, of, without_rows_like};
 use crate::engine::Rows;
 use crate::error::Result;
-use crate::model::{Column, Type, Window};
+use crate::model::{Column, Type};
 use crate::time::Interval;
 
 const WINS_TIES: &str = "wins ties";
 
+/// Of one place where the query chooses versions, by a key that the model's columns hold.
 pub struct Ranking {
-    columns: Vec<Column>,
+    pub(super) columns: Vec<Column>,
     /// Positions in `columns`, like those below.
-    key: Vec<usize>,
-    order: Order,
+    pub(super) key: Vec<usize>,
+    /// Those by which the row of a version is found in a batch.
+    pub(super) identity: Vec<usize>,
+    pub(super) order: Order,
     /// The column by which the choice was found.
-    found_by: usize,
-    batch_time: BatchTime,
+    pub(super) found_by: usize,
+    pub(super) branch: Branch,
+    pub(super) batch_time: BatchTime,
     /// Whether the query may leave out the version that it has chosen, as it does a deletion.
     pub has_deletions: bool,
     /// Whether a version from a later batch can be taken to win, where the table's columns do not tell.
-    later_wins: bool,
+    pub(super) later_wins: bool,
     /// It has deletions, and chooses among the batch's rows alone.
     pub is_within_batch: bool,
+    /// The model's columns, or else the order of the batches, tell which version wins.
+    pub(super) has_winner: bool,
+    pub(super) is_in_union: bool,
+    /// A row with one of its keys may be another's: of another branch, or with another value in a part that is not selected.
+    pub shares_keys: bool,
+    /// The model's unique key follows from the versions' key.
+    pub(super) is_by_unique_key: bool,
+    /// The batch's time chooses among its versions.
+    pub(super) is_timed: bool,
+    /// Its files may go one by one, and neither the batch's time nor a stored row tells which version wins.
+    pub needs_all_noted: bool,
 }
 
-impl Conditions<'_> {
-    /// `None` unless the query deduplicates, and selects its key.
-    pub fn ranking(&self, batch: Interval) -> Option<Ranking> {
-        let (columns, own) = (self.snapshot.query_columns(), self.outline_through_full_models(batch)?);
-        // A dimension that is joined to facts may be deduplicated too, but it does not give their time.
-        let deciding = match self.snapshot.model.kind.time_column() {
-            Some(_) => self.key_columns(),
-            None => (0..columns.len()).collect(),
-        };
-        let (found_by, choice) = deciding_choice(&own.plan, &deciding)?;
-        let (key, order) = (selected_key(&choice, columns)?, Order::of(&own, &choice, columns));
-        let first_sort = choice.rule.order.iter().find(|sort| !choice.rule.key.contains(&sort.expr));
-        let takes_greatest = first_sort.map_or(choice.rule.takes_greatest, |sort| !sort.asc);
-        if order.is_empty() && !takes_greatest {
-            return None;
-        }
-        let moving = |other: Outline| Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
-        // A row that the clock shuts out is no deletion either.
-        let batch_time =
-            moving(Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?);
-        let is_live = is_live(&choice, &batch_time);
-        let of_batch = || self.outline_through_full_models(Window::made_up(0).interval).map(moving);
-        let is_within_batch =
-            is_live.is_some() && batch_time.is_in_plan(&choice.winners) && of_batch()?.is_in_plan(&choice.winners);
-        // A best score that must pass a mark is no deletion, as an earlier batch may have had a better one.
-        let tests_order = is_live.iter().zip(first_sort).any(|(test, sort)| contains(test, |part| *part == sort.expr));
-        Some(Ranking {
-            columns: columns.to_vec(),
-            key,
-            order,
-            found_by,
-            has_deletions: is_live.is_some(),
-            later_wins: takes_greatest && !tests_order,
-            is_within_batch,
-            batch_time,
-        })
-    }
-
-    /// Whether a new file is one more to choose from, even where it has the ids of the one that it follows.
-    pub(super) fn gathers_versions(&self) -> bool {
-        self.ranking_by_unique_key(Window::made_up(1).interval).is_some_and(|ranking| ranking.has_order())
-    }
-
-    /// That of a model that replaces its rows by the key of the versions.
-    pub fn ranking_by_unique_key(&self, batch: Interval) -> Option<Ranking> {
-        let (model, own) = (&self.snapshot.model, self.key_columns());
-        let is_own = |key: &[usize]| key.iter().all(|at| own.contains(at)) && own.iter().all(|at| key.contains(at));
-        model.kind.replaces_by_key().then(|| self.ranking(batch)).flatten().filter(|ranking| is_own(&ranking.key))
-    }
-}
-
-/// With the first of `positions` whose value it decides, or else that comes through it.
-fn deciding_choice(plan: &LogicalPlan, positions: &[usize]) -> Option<(usize, Choice)> {
-    let by_value = positions.iter().find_map(|at| Some((*at, find_choices(plan, *at).pop()?)));
-    by_value.or_else(|| positions.iter().find_map(|at| Some((*at, find_ranked_choice(plan, *at)?))))
+/// With the one of `positions` whose value most of them decide, or else that comes through them.
+pub(super) fn deciding_choices(plan: &LogicalPlan, positions: &[usize]) -> Option<(usize, Vec<Choice>)> {
+    let found = |find: fn(&LogicalPlan, usize) -> Vec<Choice>| {
+        let each = positions.iter().map(|at| (*at, find(plan, *at))).filter(|(_, choices)| !choices.is_empty());
+        each.min_by_key(|(_, choices)| Reverse(choices.len()))
+    };
+    found(find_choices).or_else(|| found(find_ranked_choices))
 }
 
 /// What a chosen version must pass, whatever the batch.
@@ -115,6 +83,10 @@ impl Ranking {
         self.key.iter().map(|at| self.columns[*at].clone()).collect()
     }
 
+    fn choice_in(&self, query: &Rows) -> Option<Choice> {
+        deciding_choices(&query.plan, &[self.found_by])?.1.into_iter().nth(self.branch.position)
+    }
+
     fn compared(&self) -> impl Iterator<Item = usize> {
         let is_compared = |at: &usize| self.key.contains(at) || self.order.reads(&self.columns[*at]);
         (0..self.columns.len()).filter(is_compared)
@@ -132,7 +104,11 @@ impl Ranking {
         let wins_ties = Column::new(WINS_TIES, Type::Boolean);
         let compared: Vec<_> = self.compared().map(|at| self.columns[at].clone()).chain([wins_ties.clone()]).collect();
         let wins = self.order.wins(["rivals", "own"])?;
-        let plan = aliased(rivals, &compared, "rivals")?.join_detailed(
+        let mut rivals = aliased(rivals, &compared, "rivals")?;
+        if let Some((at, label)) = &self.branch.label {
+            rivals = rivals.filter(Expr::from(of("rivals", &self.columns[*at])).eq(label.clone()))?;
+        }
+        let plan = rivals.join_detailed(
             aliased(rows, &all, "own")?.build()?,
             JoinType::RightAnti,
             (all_of("rivals", &key), all_of("own", &key)),
@@ -144,16 +120,22 @@ impl Ranking {
 
     /// `query` reaches down to where they are chosen.
     pub fn winners<'e>(&self, query: &Rows<'e>, batch: Interval) -> Option<Winners<'e>> {
-        let (_, choice) = deciding_choice(&query.plan, &[self.found_by])?;
-        let identity = (&self.columns[..], &self.key[..]);
-        Winners::of(query, (&choice, &self.batch_time), identity, (batch, self.is_within_batch))
+        let choice = (&self.choice_in(query)?, &self.branch, &self.batch_time);
+        let mut winners = Winners::of(query, choice, (&self.columns, &self.identity), (batch, self.is_within_batch))?;
+        winners.are_all_noted = self.needs_all_noted;
+        Some(winners)
+    }
+
+    /// `deletions`, less those with the key of one of `outranked`.
+    pub fn without_keys_of<'e>(&self, deletions: Rows<'e>, outranked: Rows<'e>) -> Result<Rows<'e>> {
+        without_rows_like(deletions, outranked, &self.key())
     }
 
     /// The versions that are chosen and then left out. `query` reaches down to where they are chosen. With `is_latest`,
     /// each stored version is earlier than the batch, or will be read again. With `only_of_batch`, the
     /// deletions of other intervals are left out.
     pub fn deletions<'e>(&self, query: &Rows<'e>, is_latest: bool, only_of_batch: bool) -> Result<Option<Rows<'e>>> {
-        let Some((_, choice)) = deciding_choice(&query.plan, &[self.found_by]) else { return Ok(None) };
+        let Some(choice) = self.choice_in(query) else { return Ok(None) };
         let Some(is_live) = is_live(&choice, &self.batch_time) else { return Ok(None) };
         let is_of_batch = tests_of_batch(&choice, &self.batch_time).into_iter().fold(lit(true), Expr::and);
         let wins_ties = lit(is_latest && self.later_wins).and(is_of_batch.clone());

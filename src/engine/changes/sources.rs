@@ -90,8 +90,8 @@ impl<'a> Conditions<'a> {
             }
             source.files = listing.files.into_iter().map(|(file, _)| file).collect();
             if has_changed {
-                let before = std::mem::take(&mut table.inputs.sources[position]);
-                changes.unread.extend(self.note_unread_rows(table, None, [&before, &source]));
+                let noted = (table.built_until(), &mut table.inputs.unread);
+                changes.unread.extend(self.note_unread_rows(noted, None, [&table.inputs.sources[position], &source]));
             }
             table.inputs.sources[position] = source;
         }

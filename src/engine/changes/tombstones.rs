@@ -1,99 +1,115 @@
 //! A version that deletes its key leaves no row in the table. Its *tombstone* keeps an earlier version from coming back
-//! once its file has gone: a digest of the key, a time, and the values that order the versions.
+//! once its file has gone: a digest of the key, a time, the branch, and the values that order the versions.
+//! A version whose row does not show its order leaves one too, where nothing else would tell that it wins.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use arrow::error::ArrowError;
+use arrow::record_batch::RecordBatchReader;
 use datafusion::catalog::MemTable;
 use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr, Volatility, cast,
     create_udf, lit, when,
 };
-use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use super::aggregates::definition;
-use super::bounds::{BatchTime, is_moment};
+use super::aggregates::is_greatest;
+use super::bounds::{BatchTime, is_time};
 use super::choices::Choice;
 use super::dating::compared_with;
-use super::key_sets::combined_numbers;
+use super::key_sets::{as_set, combined_numbers};
 use super::pushdown::named;
 use super::ranking::{is_live, tests_of_batch};
+use super::unions::Branch;
 use super::version_order::{Order, aliased, of, without_rows_like};
 use crate::engine::Rows;
 use crate::engine::binder::stem_of;
 use crate::engine::error::external;
 use crate::engine::rows::Fit;
 use crate::engine::scan::{arrow_schema, scan_of};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Column, Type};
 use crate::snapshot::KeySet;
 use crate::sql::Dialect;
 use crate::time::{Interval, Timestamp};
 
 const TIME: &str = "time of the version";
+const BRANCH: &str = "branch of the version";
 const IS_LIVE: &str = "is live";
 const IS_IN_BATCH: &str = "is in the batch";
 /// A build adds one set, so that it does not write all the others again. Beyond so many they become one.
 const MAX_SETS: usize = 32;
+/// Of one build, which holds them in memory.
+const MAX_TOMBSTONES: usize = 10_000_000;
 
 /// The version that wins for each key, be it a deletion or not.
 pub struct Winners<'e> {
     rows: Rows<'e>,
-    /// Those of a tombstone: the digest of its key, its time and its order.
+    /// Those of a tombstone: the digest of its key, its time, its branch and its order.
     recorded: Vec<Column>,
+    other_branches: Vec<i64>,
     order: Order,
     /// The model's columns by which a version's row is found.
     identity: Vec<Column>,
-    /// Without one, a deletion wins over all that its batch or an earlier one gives.
+    /// Without one, a deletion wins over all that is not later, or over all of its batch and of earlier ones.
     pub has_order: bool,
     /// They were chosen among one batch's rows.
     pub are_of_batch: bool,
+    /// The live ones leave tombstones too.
+    pub are_all_noted: bool,
 }
 
-/// The live versions of a batch that lose to a tombstone.
+/// The stored sets, as one choice sees them.
+struct Loaded<'e> {
+    rows: Rows<'e>,
+    /// Those of another key or order, which cannot be compared.
+    foreign: Vec<KeySet>,
+}
+
+/// The versions of a batch that lose to a tombstone.
 pub struct Outranked<'w, 'e> {
     winners: &'w Winners<'e>,
-    tombstones: Rows<'e>,
-    /// Each with the tombstone's digest and time.
+    tombstones: Loaded<'e>,
+    /// Each with the tombstone's digest, time and branch.
     rows: Rows<'e>,
 }
 
 impl<'e> Winners<'e> {
-    /// `None` unless the query may leave out the version that it has chosen. `identity` are positions in `columns`.
+    /// `None` if nothing orders the versions. `identity` are positions in `columns`.
     pub(super) fn of(
         query: &Rows<'e>,
-        (choice, batch_time): (&Choice, &BatchTime),
+        (choice, branch, batch_time): (&Choice, &Branch, &BatchTime),
         (columns, identity): (&[Column], &[usize]),
         (batch, are_of_batch): (Interval, bool),
     ) -> Option<Self> {
         let Choice { winners, rule, above, .. } = choice;
-        let is_live = is_live(choice, batch_time)?.is_true();
-        let mut order: Vec<_> = rule.order.iter().filter(|sort| !rule.key.contains(&sort.expr)).cloned().collect();
+        let is_live = is_live(choice, batch_time).map_or(lit(true), Expr::is_true);
+        let (of_batch, mut order) = (tests_of_batch(choice, batch_time), Vec::from_iter(rule.sorts().cloned()));
         let has_order = !order.is_empty();
-        if rule.key.is_empty() || (!has_order && !are_of_batch) {
-            return None;
-        }
-        let of_batch = tests_of_batch(choice, batch_time);
         let compared = of_batch.iter().flat_map(|test| compared_with(batch_time, test));
-        let mut times = compared.chain(order.first().map(|sort| sort.expr.clone()));
-        let time = times.find(|value| value.get_type(winners.schema()).is_ok_and(|of| is_moment(&of)));
-        let time = time.map_or(moment(batch.start()), |time| cast(time, Type::Timestamp.arrow()));
-        if !has_order {
+        let latest = above.values.iter().flatten().filter(|value| !has_order && is_greatest((*value).clone(), winners));
+        let mut times = compared.chain(order.first().map(|sort| sort.expr.clone())).chain(latest.cloned());
+        let time = times.find(|value| is_time(value, winners));
+        let time = time.map(|time| cast(time, Type::Timestamp.arrow()));
+        if !has_order && are_of_batch {
             let edge = when(is_live.clone(), moment(batch.start())).otherwise(moment(batch.end())).ok()?;
             order.push(edge.sort(false, false));
+        } else if !has_order && (rule.takes_greatest || matches!(winners, LogicalPlan::Aggregate(_))) {
+            order.extend([time.clone()?.sort(false, false), is_live.clone().sort(true, false)]);
+        }
+        if rule.key.is_empty() || order.is_empty() {
+            return None;
         }
 
         let key = digest(rule.key.clone(), winners).ok()?.alias(format!("digest of {}", names_in(&rule.key, choice)));
         let sorted = |(at, sort): (usize, &SortExpr)| {
             sort.expr.clone().alias(format!("order {at} by {}", names_in([&sort.expr], choice)))
         };
-        let mut values: Vec<_> =
-            [key, time.alias(TIME)].into_iter().chain(order.iter().enumerate().map(sorted)).collect();
+        let mut values = vec![key, time.unwrap_or(moment(batch.start())).alias(TIME), lit(branch.id).alias(BRANCH)];
+        values.extend(order.iter().enumerate().map(sorted));
         let recorded_count = values.len();
         values.extend([is_live.alias(IS_LIVE), of_batch.into_iter().fold(lit(true), Expr::and).alias(IS_IN_BATCH)]);
         for at in identity {
@@ -104,42 +120,51 @@ impl<'e> Winners<'e> {
         let recorded = rows.columns().ok()?[..recorded_count].to_vec();
         Some(Self {
             rows: filtered(&rows, named(&recorded[0].name).is_not_null()).ok()?,
-            order: Order::by_columns(order.iter().zip(&recorded[2..])),
+            order: Order::by_columns(order.iter().zip(&recorded[3..])),
             recorded,
+            other_branches: branch.other_ids.clone(),
             identity: identity.iter().map(|at| columns[*at].clone()).collect(),
             has_order,
             are_of_batch,
+            are_all_noted: false,
         })
     }
 
-    /// `sets`, with the tombstones of these deletions.
+    /// `sets`, with the tombstones that these leave.
     pub fn with_tombstones(&self, sets: &[KeySet]) -> Result<Vec<KeySet>> {
-        let deletions = filtered(&self.rows, !named(IS_LIVE))?.padded_to(&self.recorded, Dialect::DuckDb)?;
-        let deletions = deletions.in_memory()?;
-        if deletions.is_empty()? {
-            return Ok(sets.to_vec());
+        let noted = filtered(&self.rows, (!named(IS_LIVE)).or(lit(self.are_all_noted)))?;
+        let noted = noted.padded_to(&self.recorded, Dialect::DuckDb)?.limit(MAX_TOMBSTONES + 1)?.in_memory()?;
+        match noted.clone().sample(0)?.total as usize {
+            0 => return Ok(sets.to_vec()),
+            1..=MAX_TOMBSTONES => {}
+            _ => return Err(Error::invalid(format!("there are more than {MAX_TOMBSTONES}"))),
         }
         let untimed: Vec<_> = self.recorded.iter().filter(|column| column.name != TIME).cloned().collect();
         let known = self.load(sets)?;
-        let new = without_rows_like(deletions, known.clone(), &untimed)?;
-        if sets.len() < MAX_SETS {
+        let new = without_rows_like(noted, known.rows.clone(), &untimed)?;
+        if sets.len() - known.foreign.len() < MAX_SETS {
             return Ok(sets.iter().cloned().chain(stored(new)?).collect());
         }
-        let all = LogicalPlanBuilder::from(known.plan).union(new.plan)?.build()?;
-        Ok(Vec::from_iter(stored(Rows::named_by_schema(self.rows.engine, all, 0))?))
+        let all = LogicalPlanBuilder::from(known.rows.plan).union(new.plan)?.build()?;
+        Ok(known.foreign.into_iter().chain(stored(Rows::named_by_schema(self.rows.engine, all, 0))?).collect())
     }
 
-    pub fn outranked(&self, sets: &[KeySet]) -> Result<Outranked<'_, 'e>> {
-        let (tombstones, [key, time]) = (self.load(sets)?, [&self.recorded[0], &self.recorded[1]]);
-        let live = filtered(&self.rows, named(IS_LIVE).and(named(IS_IN_BATCH)))?;
-        let pairs = aliased(tombstones.clone(), &self.recorded, "dead")?.join_detailed(
-            aliased(live, &[&self.recorded[..], &self.identity].concat(), "live")?.build()?,
+    /// Of the live versions, or else of the deletions.
+    pub fn outranked(&self, sets: &[KeySet], are_live: bool) -> Result<Outranked<'_, 'e>> {
+        let (tombstones, key) = (self.load(sets)?, &self.recorded[0]);
+        // Those of a branch that is no longer there may be this one's under its earlier paths.
+        let is_own =
+            self.other_branches.iter().map(|other| named(BRANCH).not_eq(lit(*other))).fold(lit(true), Expr::and);
+        let chosen = filtered(&self.rows, named(IS_LIVE).eq(lit(are_live)).and(named(IS_IN_BATCH)))?;
+        let pairs = aliased(filtered(&tombstones.rows, is_own)?, &self.recorded, "noted")?.join_detailed(
+            aliased(chosen, &[&self.recorded[..], &self.identity].concat(), "chosen")?.build()?,
             JoinType::Inner,
-            (vec![of("dead", key)], vec![of("live", key)]),
-            Some(self.order.wins(["dead", "live"])?),
+            (vec![of("noted", key)], vec![of("chosen", key)]),
+            Some(self.order.wins(["noted", "chosen"])?),
             NullEquality::NullEqualsNothing,
         )?;
-        let sides = [("dead", key), ("dead", time)].into_iter().chain(self.identity.iter().map(|own| ("live", own)));
+        let noted = self.naming_columns().iter().map(|column| ("noted", column));
+        let sides = noted.chain(self.identity.iter().map(|own| ("chosen", own)));
         let plan = pairs.project(sides.map(|(side, column)| Expr::from(of(side, column)).alias(&column.name)))?;
         let rows = Rows::named_by_schema(self.rows.engine, plan.build()?, self.rows.input_bytes).in_memory()?;
         Ok(Outranked { winners: self, tombstones, rows })
@@ -150,25 +175,29 @@ impl<'e> Winners<'e> {
         without_rows_like(batch, revived, &self.identity)
     }
 
-    /// Those of another key or order cannot be compared, and are left out.
-    fn load(&self, sets: &[KeySet]) -> Result<Rows<'e>> {
-        let (engine, schema) = (self.rows.engine, arrow_schema(&self.recorded));
-        let mut batches = Vec::new();
+    /// The digest, the time and the branch.
+    fn naming_columns(&self) -> &[Column] {
+        &self.recorded[..3]
+    }
+
+    fn load(&self, sets: &[KeySet]) -> Result<Loaded<'e>> {
+        let (engine, mut batches, mut foreign) = (self.rows.engine, Vec::new(), Vec::new());
         for set in sets {
-            for batch in engine.read_set(set)? {
-                let batch = batch?;
-                let plan = scan_of("set", Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))?;
-                let rows = Rows::named_by_schema(engine, plan, 0).conform(&self.recorded, Fit::Lossless);
-                batches.extend(rows.ok().map(|rows| rows.batches()).transpose()?.into_iter().flatten());
+            let reader = engine.read_set(set)?;
+            let table = MemTable::try_new(reader.schema(), vec![reader.collect::<Result<_, _>>()?])?;
+            let rows = Rows::named_by_schema(engine, scan_of("set", Arc::new(table))?, 0);
+            match rows.conform(&self.recorded, Fit::Lossless) {
+                Ok(rows) => batches.extend(rows.batches()?),
+                Err(_) => foreign.push(set.clone()),
             }
         }
-        let plan = scan_of("tombstones", Arc::new(MemTable::try_new(schema, vec![batches])?))?;
-        Ok(Rows::named_by_schema(engine, plan, 0))
+        let plan = scan_of("tombstones", Arc::new(MemTable::try_new(arrow_schema(&self.recorded), vec![batches])?))?;
+        Ok(Loaded { rows: Rows::named_by_schema(engine, plan, 0), foreign })
     }
 }
 
 impl<'e> Outranked<'_, 'e> {
-    /// Those whose deletion may have been in input that is lost, which is all from before `until`.
+    /// Those whose rival may have been in input that is lost, which is all from before `until`.
     pub fn revived(&self, until: Option<Timestamp>) -> Result<Rows<'e>> {
         filtered(&self.rows, is_before(until))
     }
@@ -180,14 +209,14 @@ impl<'e> Outranked<'_, 'e> {
         if self.winners.are_of_batch || corrected.is_empty()? {
             return Ok(None);
         }
-        let left = without_rows_like(self.tombstones.clone(), corrected, &self.winners.recorded[..2])?;
-        Ok(Some(Vec::from_iter(stored(left)?)))
+        let left = without_rows_like(self.tombstones.rows.clone(), corrected, self.winners.naming_columns())?;
+        Ok(Some(self.tombstones.foreign.iter().cloned().chain(stored(left)?).collect()))
     }
 }
 
 /// The columns that they read. These go into the stored names, which tell tombstones of another key or order.
 fn names_in<'x>(exprs: impl IntoIterator<Item = &'x Expr>, choice: &Choice) -> String {
-    let traced: Vec<_> = exprs.into_iter().map(|expr| definition(expr.clone(), &choice.input).0).collect();
+    let traced: Vec<_> = exprs.into_iter().map(|expr| choice.traced(expr)).collect();
     let read = traced.iter().flat_map(Expr::column_refs).map(|column| stem_of(&column.name));
     Vec::from_iter(read.collect::<BTreeSet<_>>()).join(", ")
 }
@@ -222,10 +251,5 @@ fn stored(tombstones: Rows) -> Result<Option<KeySet>> {
         return Ok(None);
     }
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let write = || {
-        let mut writer = ArrowWriter::try_new(Vec::new(), batches[0].schema(), Some(properties))?;
-        batches.iter().try_for_each(|batch| writer.write(batch))?;
-        writer.into_inner()
-    };
-    Ok(Some(KeySet::new(write().map_err(ArrowError::from)?.into())))
+    as_set(batches[0].schema(), &batches, properties).map(Some)
 }

@@ -4,19 +4,19 @@ use super::conditions::Conditions;
 use super::listing::is_among;
 use crate::name::ModelName;
 use crate::secrets::hide;
-use crate::snapshot::{FileStamp, Manifest, SourceRead, UnreadRows};
+use crate::snapshot::{FileStamp, SourceRead, UnreadRows};
 use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
 
 impl Conditions<'_> {
-    /// Notes such rows of the files in `before`. The source is the model's own, or else one behind `parent`.
-    /// Returns a warning for each file that is not noted, as it may have been withdrawn or the model does not wait.
+    /// Adds such rows of the files in `before` to `unread`. The source is the model's own, or else one behind `parent`.
+    /// Returns a warning for each file that is not noted, as the model does not wait.
     pub fn note_unread_rows(
         &self,
-        table: &mut Manifest,
+        (built_until, unread): (Option<Timestamp>, &mut Vec<UnreadRows>),
         parent: Option<&ModelName>,
         [before, now]: [&SourceRead; 2],
     ) -> Vec<String> {
-        let Some(mark) = table.built_until() else { return Vec::new() };
+        let Some(mark) = built_until else { return Vec::new() };
         // In another zone, the next interval's rows may begin before it does. A far later date is a placeholder.
         let to_come = Unit::Day.add(mark, -1)..Unit::Year.add(mark, 100);
         let is_present = is_among(&now.files);
@@ -37,9 +37,8 @@ impl Conditions<'_> {
         for old in before.files.iter().filter(may_be_unread) {
             let Some(time) = last_lost_row(old, &now.files) else { continue };
             let Some(interval) = first_reader(time.start()) else { continue };
-            let is_partly_read = old.time.is_some_and(|all| all.start() < mark && first_reader(all.start()).is_none());
-            if is_partly_read && !model.keeps_finished_intervals() {
-                table.inputs.unread.push(UnreadRows { paths: now.paths.clone(), file: old.clone(), time, interval });
+            if !model.keeps_finished_intervals() {
+                unread.push(UnreadRows { paths: now.paths.clone(), file: old.clone(), time, interval });
                 continue;
             }
             warnings.push(format!(

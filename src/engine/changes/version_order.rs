@@ -5,8 +5,7 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, binary_expr, lit, when,
 };
 
-use super::aggregates::definition;
-use super::bounds::{contains, is_moment, replace};
+use super::bounds::{contains, is_time, replace};
 use super::choices::{Choice, RANKS};
 use super::outline::{Outline, nodes_where};
 use super::pushdown::is_subquery;
@@ -20,56 +19,64 @@ use crate::sql::Dialect;
 const TABLE: &str = "own table";
 
 /// As far as the model selects it.
-pub(super) struct Order(Vec<SortExpr>);
+#[derive(Default)]
+pub(super) struct Order {
+    sorts: Vec<SortExpr>,
+    /// It tells apart all the versions that the query does.
+    pub is_complete: bool,
+}
 
 /// The positions of the choice's key among the model's `columns`, if it is all there.
 pub(super) fn selected_key(choice: &Choice, columns: &[Column]) -> Option<Vec<usize>> {
     let key = choice.rule.key.iter().map(|part| Some(column_with(choice, part, columns, Type::is_key_like)?.0));
-    key.collect::<Option<_>>().filter(|_| !choice.above.is_in_union)
+    key.collect()
 }
 
 impl Order {
     pub fn of(outline: &Outline, choice: &Choice, columns: &[Column]) -> Self {
         let mut sorts = Vec::new();
         if reads_losers_too(outline, choice) {
-            return Self(sorts);
+            return Self::default();
         }
-        for sort in choice.rule.order.iter().filter(|sort| !choice.rule.key.contains(&sort.expr)) {
-            let is_time = sort.expr.get_type(choice.winners.schema()).is_ok_and(|of| is_moment(&of));
-            let keeps_order = |of: &Type| of.is_temporal() || (is_time && *of == Type::Text);
+        for sort in choice.rule.sorts() {
+            let keeps_order =
+                |of: &Type| of.is_temporal() || (*of == Type::Text && is_time(&sort.expr, &choice.winners));
             let selected = column_with(choice, &sort.expr, columns, keeps_order);
             let value = selected.map(|(at, _)| of(TABLE, &columns[at]).into());
             let Some(value) = value.or_else(|| computed_from(choice, &sort.expr, columns)) else { break };
             sorts.push(sort.with_expr(value));
             // Versions of one day may still differ in their timestamps.
             if selected.is_some_and(|(_, is_cast)| is_cast) {
-                break;
+                return Self { sorts, is_complete: false };
             }
         }
-        Self(sorts)
+        Self { is_complete: !sorts.is_empty() && sorts.len() == choice.rule.sorts().count(), sorts }
     }
 
     /// Each sort, with the column that holds its value.
     pub fn by_columns<'s>(sorts: impl Iterator<Item = (&'s SortExpr, &'s Column)>) -> Self {
-        Self(sorts.map(|(sort, column)| sort.with_expr(of(TABLE, column).into())).collect())
+        Self {
+            sorts: sorts.map(|(sort, column)| sort.with_expr(of(TABLE, column).into())).collect(),
+            is_complete: true,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.sorts.is_empty()
     }
 
     pub fn is_ascending(&self) -> bool {
-        self.0.first().is_some_and(|sort| sort.asc)
+        self.sorts.first().is_some_and(|sort| sort.asc)
     }
 
     pub fn reads(&self, column: &Column) -> bool {
-        self.0.iter().flat_map(|sort| sort.expr.column_refs()).any(|read| read.name == column.name)
+        self.sorts.iter().flat_map(|sort| sort.expr.column_refs()).any(|read| read.name == column.name)
     }
 
     /// Whether the row of the first side comes before that of the second. It is NULL for a tie.
     pub fn wins(&self, sides: [&str; 2]) -> Result<Expr> {
         let mut wins = lit(ScalarValue::Boolean(None));
-        for sort in self.0.iter().rev() {
+        for sort in self.sorts.iter().rev() {
             let on =
                 |side: &str| replace(&sort.expr, |part| Some(part.try_as_col()?.with_relation(side.into()).into()));
             let [own, other] = sides.map(on);
@@ -116,10 +123,9 @@ fn column_with(
     columns: &[Column],
     will_do: impl Fn(&Type) -> bool,
 ) -> Option<(usize, bool)> {
-    let traced = |expr: &Expr| definition(expr.clone(), &choice.input).0;
-    let wanted = traced(wanted);
+    let wanted = choice.traced(wanted);
     let found = choice.above.values.iter().zip(columns).enumerate().filter_map(|(position, (value, column))| {
-        let value = traced(value.as_ref()?);
+        let value = choice.traced(value.as_ref()?);
         let is_cast = value != wanted;
         (!is_cast || (will_do(&column.of) && *without_casts(&value) == wanted)).then_some((position, is_cast))
     });

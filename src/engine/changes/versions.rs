@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, cast, lit, when};
 
-use super::bounds::{BatchTime, Literals, bound, contains, is_moment, replace};
+use super::bounds::{BatchTime, Literals, bound, contains, is_moment, is_time, replace};
 use super::choices::{Choice, filtered, find_choices};
 use super::conditions::Conditions;
 use super::key_sets::{Keys, combined_numbers};
@@ -17,6 +17,7 @@ use super::pushdown::{is_subquery, named};
 use super::ranking::is_live;
 use super::shortfall::times_in;
 use super::tombstones::Winners;
+use super::unions::{Branch, branches};
 use super::version_order::{Order, aliased, all_of, of, selected_key, without_rows_like};
 use crate::engine::Rows;
 use crate::engine::functions::without_casts;
@@ -35,10 +36,12 @@ pub struct Versions {
     pub sources: Vec<Vec<String>>,
     /// The first, where a `UNION` has several.
     choice: Choice,
+    /// Those that may leave out the version that they have chosen, as they do a deletion.
+    with_deletions: Vec<Branch>,
     columns: Vec<Column>,
     /// A position in `columns`, like those below.
     time: usize,
-    /// `None` unless the model selects all of it.
+    /// `None` unless the model selects all of it, and its rows all come from one choice.
     key: Option<Vec<usize>>,
     order: Order,
     batch_time: BatchTime,
@@ -66,6 +69,8 @@ impl Conditions<'_> {
         };
         let inputs = choices.iter().flat_map(|choice| own.scans_below(&choice.winners)).flatten();
         let sources: Vec<_> = inputs.filter_map(paths_at_any_time).collect();
+        let mut with_deletions = branches(&own, &choices, &batch_time);
+        with_deletions.retain(|branch| is_live(&choices[branch.position], &batch_time).is_some());
         let choice = choices.into_iter().next().filter(|_| !sources.is_empty())?;
 
         Some(Versions {
@@ -73,7 +78,8 @@ impl Conditions<'_> {
             sources,
             columns: columns.to_vec(),
             time,
-            key: selected_key(&choice, columns),
+            key: selected_key(&choice, columns).filter(|_| !choice.above.is_in_union),
+            with_deletions,
             order: Order::of(&own, &choice, columns),
             batch_time,
             choice,
@@ -112,7 +118,7 @@ impl Conditions<'_> {
             let tests = choice.above.tests.iter().map(|test| replace(test, |part| (part == time).then(|| at.clone())));
             let tests = tests.filter(|test| !test.any_column_refs() && !contains(test, is_subquery));
             let row = LogicalPlanBuilder::empty(true).project([lit(1)]).ok()?.build().ok()?;
-            Some(Rows::named_by_schema(self.engine, filtered(&row, tests)?, 0).sample(0).ok()?.total == 0)
+            Rows::named_by_schema(self.engine, filtered(&row, tests)?, 0).is_empty().ok()
         };
         let is_fine_enough = !is_by_day || self.snapshot.model.unit >= Unit::Day;
         Some(is_fine_enough && is_shut_out(minus_microsecond(batch.start()))? && is_shut_out(batch.end())?)
@@ -173,14 +179,18 @@ impl Versions {
 
     /// Whether the query may leave out the version that it has chosen, as it does a deletion.
     pub fn has_deletions(&self) -> bool {
-        !self.choice.above.is_in_union && is_live(&self.choice, &self.batch_time).is_some()
+        !self.with_deletions.is_empty()
     }
 
-    pub fn winners<'e>(&self, query: &Rows<'e>, batch: Interval) -> Option<Winners<'e>> {
+    pub fn winners<'e>(&self, query: &Rows<'e>, batch: Interval) -> Vec<Winners<'e>> {
         let mut identity = self.key.clone().unwrap_or_default();
         identity.extend(Some(self.time).filter(|time| !identity.contains(time)));
-        let choice = self.choices(query).next()?;
-        Winners::of(query, (&choice, &self.batch_time), (&self.columns, &identity), (batch, false))
+        let choices: Vec<_> = self.choices(query).collect();
+        let of_branch = |branch: &Branch| {
+            let choice = (choices.get(branch.position)?, branch, &self.batch_time);
+            Winners::of(query, choice, (&self.columns, &identity), (batch, false))
+        };
+        self.with_deletions.iter().filter_map(of_branch).collect()
     }
 
     /// The keys of the versions that count in each interval of `times`, by its start.
@@ -229,11 +239,8 @@ impl Versions {
 
     /// Whether a test is on the row alone, and neither on a time nor on the rows that it is grouped with.
     fn holds_at_any_time(&self, test: &Expr, rows: &LogicalPlan) -> bool {
-        let is_unsteady = |part: &Expr| {
-            is_subquery(part)
-                || matches!(part, Expr::AggregateFunction(_))
-                || part.get_type(rows.schema()).is_ok_and(|of| is_moment(&of))
-        };
+        let is_unsteady =
+            |part: &Expr| is_subquery(part) || matches!(part, Expr::AggregateFunction(_)) || is_time(part, rows);
         !self.batch_time.is_in(test) && !contains(test, is_unsteady)
     }
 
