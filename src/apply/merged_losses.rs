@@ -95,7 +95,8 @@ impl Work<'_> {
             let (name, cause) = (&model.name, super::irreplaceable::cause(table, &lost));
             let times = IntervalSet::from(window.interval);
             self.warn_of_late_data(format!(
-                "{name} reads for {times} earlier days whose input is lost ({cause}), so {what}"
+                "{name} reads for {times} earlier days whose input is lost ({cause}), so {what}; to keep such days, gather \
+                 the files in a model by time range, and read that"
             ));
         };
         let is_partition = model.kind == Kind::Partition;
@@ -111,7 +112,13 @@ impl Work<'_> {
         let partitioned_by = model.columns_in(&model.partitioned_by, &table.columns)?;
         let partition_time = partitioned_by.iter().map(|at| &table.columns[*at]).find(|column| column.of.is_temporal());
         let own_time = conditions.time_copy(table).filter(|_| grouping == Grouping::None).map(|time| time.column);
-        let time = own_time.or(partition_time.map(|column| column.name.clone())).filter(|_| is_partition);
+        let time = match is_partition {
+            true => own_time.or(partition_time.map(|column| column.name.clone())),
+            false => conditions.period_in_key().filter(|_| conditions.keeps_copies(&table.done)),
+        };
+        let is_placed = time.is_some();
+        // With no filter on its time, it has also read the rows of days that were not due.
+        let until = table.inputs.gone_until().filter(|_| !is_partition).map_or(until, |gone| gone.max(until));
         // With nothing to go by, a batch is taken to bring its partitions whole, as a snapshot does.
         if reads_lost.is_none() && time.is_none() {
             return Ok(batch);
@@ -127,6 +134,10 @@ impl Work<'_> {
         let lacking =
             self.write_from_both((model, &short.lacking(&conditions.steady_columns(table))?), table, &batch, new)?;
         if lacking.iter().all(|file| file.rows == 0) {
+            // A new row may just make up for a lost one, and a new key has no stored row to fall short of.
+            if !is_partition && !is_placed {
+                warn("it may lack rows");
+            }
             return Ok(batch);
         }
         if grouping == Grouping::None {
@@ -193,7 +204,7 @@ impl Work<'_> {
                 let kind = Kind::UniqueKey { key: key.clone(), when_matched, merge_filter: None };
                 let gathered = self.rows_of(stored, None, table, new)?;
                 let files = self.merge(&Model { kind, ..model.clone() }, window, table, &gathered, new)?;
-                if conditions.grouping() == Grouping::Picks {
+                if conditions.grouping() == Grouping::Picks || stored.inputs.outdated.is_empty() {
                     self.report_tied_versions(task, (&time.column, &lost.intersect(&stored.stale)), table, &files)?;
                 }
                 table.files = files;

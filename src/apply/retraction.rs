@@ -46,9 +46,15 @@ impl Work<'_> {
             };
             table.files = self.write_from_both((model, &short.unmatched(&compared)?), table, &given, new)?;
         } else {
+            let has_time =
+                conditions.time_copy(table).is_some() || conditions.ranking(replayed).is_some_and(|by| by.has_order());
+            let advice = if has_time || conditions.keeps_copies(&table.done) {
+                ""
+            } else {
+                "; select the column by which it chooses its rows"
+            };
             self.warn_of_late_data(format!(
-                "{} cannot tell which of its rows came from {cleared}, so a key that has left there stays; \
-                 select the column by which it chooses its rows",
+                "{} cannot tell which of its rows came from {cleared}, so a key that has left there stays{advice}",
                 model.name
             ));
         }

@@ -226,7 +226,9 @@ impl Shop {
     fn call(&mut self, line: &str) {
         let ended = self.project.call(&format!("{line} @{}", date(self.today)));
         self.log.push(format!("vulcan {line} @{}\n{}", date(self.today), ended.text()));
-        let has_refused_sum = ended.text().contains("Failed: s.daily\n") && ended.err.contains("would count");
+        // While it is stopped, the files of the days that it has not built may go too.
+        let is_waiting = ["would count", "went before"].iter().any(|cause| ended.err.contains(cause));
+        let has_refused_sum = ended.text().contains("Failed: s.daily\n") && is_waiting;
         assert!(ended.status == Some(0) || (has_refused_sum && !self.archived.is_empty()), "{}", self.story());
     }
 

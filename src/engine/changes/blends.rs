@@ -1,5 +1,5 @@
-//! A row that is no sum may still be made of several: a key's latest version with its highest amount, or with the day
-//! on which it first came. Such a row is wrong if one of them is missing.
+//! A row that is no sum may still be made of several: a key's latest version with its highest amount, or an order
+//! with its number among the customer's. Such a row is wrong if one of them is missing.
 
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, SortExpr};
 
@@ -11,8 +11,10 @@ use super::outline::nodes_where;
 /// The nodes of `plan` that take values from other rows than the one that wins, or the latest.
 pub(super) fn blends(plan: &LogicalPlan) -> Vec<LogicalPlan> {
     let is_choosing = |function: &Expr| {
-        let mut choices = (0..plan.schema().fields().len()).flat_map(|at| find_ranked_choices(plan, at));
-        choices.any(|choice| choice.rule.window.as_ref() == Some(function))
+        let filters = nodes_where(plan, |node| matches!(node, LogicalPlan::Filter(_)));
+        let choices =
+            |node| (0..LogicalPlan::schema(node).fields().len()).flat_map(move |at| find_ranked_choices(node, at));
+        filters.iter().flat_map(choices).any(|choice| choice.rule.window.as_ref() == Some(function))
     };
     nodes_where(plan, |node| match node {
         LogicalPlan::Aggregate(node) => !picks_alike(node),
@@ -42,6 +44,7 @@ fn needs_no_earlier_rows(function: &Expr, input: &LogicalPlan) -> bool {
         "max" => call.params.args.iter().all(|value| is_time(value, input)),
         "first_value" | "lag" => is_ascending == Some(false),
         "last_value" | "lead" => is_ascending == Some(true),
-        name => RANKS.contains(&name),
+        // With no order any number will do.
+        name => RANKS.contains(&name) && is_ascending != Some(true),
     }
 }

@@ -5,20 +5,24 @@ use std::collections::HashSet;
 
 use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    Distinct, DistinctOn, Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, Window,
+    Distinct, DistinctOn, Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, Window, lit,
 };
 
 use super::aggregates::definition;
 use super::bounds::{both_ways, conjuncts, contains, replace};
 use super::grouped_choices::{by_grouping, extreme_of, extreme_order, order_of};
 use super::outline::{is_leaf, nodes_where};
-use super::pushdown::{columns_of, conditions_of, is_grouping_set, is_over, is_subquery, subquery_of, substitute};
+use super::pushdown::{
+    columns_of, conditions_of, is_grouping_set, is_over, is_subquery, named, subquery_of, substitute,
+};
 use crate::engine::binder::{SUBQUERY, stem_of};
 use crate::engine::functions::without_casts;
 
 pub const RANKS: [&str; 3] = ["row_number", "rank", "dense_rank"];
+const RANK: &str = "rank of the version";
 
 /// One place that chooses. All its expressions are in the columns of `winners`.
 pub struct Choice {
@@ -103,8 +107,11 @@ fn search(plan: &LogicalPlan, time: usize, is_wanted: &dyn Fn(&Choice) -> bool, 
 fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
     let (winners, input, rule) = match plan {
         LogicalPlan::Window(node) => {
-            let (rule, test) = by_window(node, time, &above.tests)?;
-            (filtered(plan, test)?, node.input.as_ref(), rule.with_lasting_order(&node.input))
+            let (rule, winners) = match by_window(node, time, &above.tests) {
+                Some((rule, test)) => (rule, filtered(plan, test)?),
+                None => by_first_values(node, time, above)?,
+            };
+            (winners, node.input.as_ref(), rule.with_lasting_order(&node.input))
         }
         LogicalPlan::Distinct(Distinct::On(node)) => {
             let (key, order) = (node.on_expr.clone(), node.sort_expr.clone());
@@ -123,7 +130,14 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
         LogicalPlan::Filter(node) => {
             let with_rule = |test: Expr| Some((by_subquery(&test, &node.input)?, test));
             let (rule, test) = conjuncts(&node.predicate).into_iter().find_map(with_rule)?;
-            (filtered(&node.input, [test])?, node.input.as_ref(), rule)
+            let (mut input, mut above) = (node.input.as_ref(), above.through(plan, &columns_of(plan), &node.input));
+            // The other tests of a WHERE are bound below it. They judge the winner, unless its rivals are tested too.
+            if let LogicalPlan::Filter(others) = input
+                && !tests_its_rows(&test)
+            {
+                (input, above) = (&others.input, above.through(input, &columns_of(input), &others.input));
+            }
+            return Some(Choice { winners: filtered(input, [test])?, input: input.clone(), rule, above });
         }
         LogicalPlan::Join(node) => {
             let (rule, tests) = by_join(plan, node, &above.tests)?;
@@ -162,15 +176,14 @@ impl Rule {
 impl Choice {
     /// Whether two versions may differ in the column at position `time`.
     fn may_move(&self, time: usize) -> bool {
-        let is_known = self.above.values[time].is_some() && !self.rule.key.is_empty();
-        is_known && self.made_of_key(time).is_none()
+        self.above.values[time].is_some() && !self.rule.key.is_empty() && !self.is_made_of_key(time)
     }
 
-    /// The definition of the column at `position`, if it reads nothing but the key.
-    pub fn made_of_key(&self, position: usize) -> Option<Expr> {
+    /// Whether the column at `position` comes from here, and reads nothing but the key.
+    pub fn is_made_of_key(&self, position: usize) -> bool {
         let key: Vec<Expr> = self.rule.key.iter().map(|part| self.traced(part)).collect();
-        let value = self.traced(self.above.values[position].as_ref()?);
-        (!replace(&value, |part| key.contains(part).then(Expr::default)).any_column_refs()).then_some(value)
+        let without_key = |value: &Expr| replace(&self.traced(value), |part| key.contains(part).then(Expr::default));
+        self.above.values[position].as_ref().is_some_and(|value| !without_key(value).any_column_refs())
     }
 
     pub fn traced(&self, expr: &Expr) -> Expr {
@@ -244,6 +257,31 @@ fn by_window(node: &Window, time: &Expr, tests: &[Expr]) -> Option<(Rule, Option
     })
 }
 
+/// For `SELECT DISTINCT id, first_value(amount) OVER (PARTITION BY id ORDER BY ...)`. With one row for each key.
+fn by_first_values(node: &Window, time: &Expr, above: &Above) -> Option<(Rule, LogicalPlan)> {
+    let results = node.schema.columns().into_iter().skip(node.input.schema().fields().len()).map(Expr::Column);
+    let (_, function) = results.zip(&node.window_expr).find(|(result, _)| contains(time, |part| part == result))?;
+    let Expr::WindowFunction(mut call) = function.clone().unalias() else { return None };
+    let (key, order) = (call.params.partition_by.clone(), call.params.order_by.clone());
+    let mut rows = node.input.as_ref();
+    while let LogicalPlan::Window(below) = rows {
+        rows = &below.input;
+    }
+    let is_of_one_row = |used: &Expr| {
+        let rest = replace(used, |part| key.contains(part).then(Expr::default));
+        rest.column_refs().iter().any(|column| rows.schema().has_column(column))
+    };
+    let is_plain = call.fun.name() == "first_value" && !order.is_empty() && call.params.null_treatment.is_none();
+    if !is_plain || above.values.iter().flatten().chain(&above.tests).any(is_of_one_row) {
+        return None;
+    }
+    (call.fun, call.params.args) = (row_number_udwf().into(), Vec::new());
+    let numbered =
+        LogicalPlanBuilder::from(LogicalPlan::Window(node.clone())).window([Expr::WindowFunction(call).alias(RANK)]);
+    let winners = numbered.ok()?.filter(named(RANK).eq(lit(1_u64))).ok()?.build().ok()?;
+    Some((Rule { key, order, window: Some(function.clone()), ..Rule::default() }, winners))
+}
+
 fn by_subquery(test: &Expr, input: &LogicalPlan) -> Option<Rule> {
     let mut found = Comparisons::default();
     let rivals = match test {
@@ -280,6 +318,13 @@ fn by_subquery(test: &Expr, input: &LogicalPlan) -> Option<Rule> {
         }
     }
     found.rule_between(input, rivals)
+}
+
+/// Whether the subquery in `test` has a condition that does not link it to the outer row.
+fn tests_its_rows(test: &Expr) -> bool {
+    let filters = |rivals| nodes_where(rivals, |node| matches!(node, LogicalPlan::Filter(_)));
+    let filters = subquery_within(test).map(filters).unwrap_or_default();
+    filters.iter().flat_map(conditions_of).any(|condition| !condition.contains_outer())
 }
 
 fn subquery_within(value: &Expr) -> Option<&LogicalPlan> {

@@ -3,12 +3,13 @@
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use super::aggregates::{is_greatest, is_having};
+use super::aggregates::{definition, is_greatest, is_having};
 use super::blends::blends;
-use super::bounds::{Literals, contains};
+use super::bounds::{Literals, contains, is_time};
 use super::conditions::Conditions;
 use super::outline::{Input, Outline, nodes_where};
-use super::pushdown::{columns_of, is_subquery};
+use super::pushdown::{columns_of, is_subquery, substitute};
+use crate::engine::functions::without_casts;
 use crate::model::{Column, Kind, Model, Type, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Manifest, Snapshot, Trace};
@@ -143,22 +144,51 @@ impl Conditions<'_> {
     /// Here, or in a model above that keeps nothing.
     pub fn grouping(&self) -> Grouping {
         let of = |model: &Snapshot| match Outline::of(self.engine, self.models, model, Window::made_up(0)) {
-            Ok(outline) if self.blends_all_days(model, &outline.plan) => Grouping::Sums,
             Ok(outline) => grouping_in(&outline.plan),
             Err(_) if model.model.kind.seed_content().is_some() => Grouping::None,
             Err(_) => Grouping::Sums,
         };
         let above = self.snapshot.parents.iter().flat_map(|name| self.keeping_nothing(name));
-        above.map(of).fold(of(self.snapshot), Grouping::max)
+        match above.map(of).fold(of(self.snapshot), Grouping::max) {
+            Grouping::Picks if self.blends_all_days() == Some(true) => Grouping::Sums,
+            grouping => grouping,
+        }
     }
 
-    /// `plan` is that of `model` for the first made-up batch.
-    fn blends_all_days(&self, model: &Snapshot, plan: &LogicalPlan) -> bool {
-        let blends = blends(plan);
-        let other = || Outline::of(self.engine, self.models, model, Window::made_up(1)).ok();
-        let time =
-            blends.first().and_then(|_| other()).map(|other| Literals::of(plan).beyond(&Literals::of(&other.plan)));
-        time.is_some_and(|time| blends.iter().any(|node| !time.is_in_plan(node)))
+    fn blends_all_days(&self) -> Option<bool> {
+        let plan = self.outline_through_full_models(Window::made_up(0).interval)?.plan;
+        let blends = Some(blends(&plan)).filter(|blends| !blends.is_empty())?;
+        let other = self.outline_through_full_models(Window::made_up(1).interval)?.plan;
+        let time = Literals::of(&plan).beyond(&Literals::of(&other));
+        Some(blends.iter().any(|node| !time.is_in_plan(node)))
+    }
+
+    /// The column of the unique key by which a query with no filter on its time groups a source's rows, if it is their
+    /// first date or timestamp, or the start of its day or month. No row then counts for a later key.
+    pub fn period_in_key(&self) -> Option<String> {
+        let outline = self.outline_through_full_models(Window::made_up(0).interval)?;
+        let is_period = |at: &usize| {
+            let (column, LogicalPlan::Aggregate(node)) =
+                definition(columns_of(&outline.plan).swap_remove(*at), &outline.plan)
+            else {
+                return false;
+            };
+            let grouped = substitute(&column, &node.schema, &[&node.group_expr[..], &node.aggr_expr].concat());
+            let (value, scan @ LogicalPlan::TableScan(_)) = definition(grouped, &node.input) else { return false };
+            let time = match without_casts(&value) {
+                Expr::ScalarFunction(call) if call.name().contains("_start_of_") => {
+                    call.args.first().map(without_casts)
+                }
+                value => Some(value),
+            };
+            time.is_some() && time == columns_of(scan).iter().find(|column| is_time(column, scan))
+        };
+        let columns = self.snapshot.query_columns();
+        self.key_columns()
+            .into_iter()
+            .filter(|at| columns[*at].of.is_temporal())
+            .find(is_period)
+            .map(|at| columns[at].name.clone())
     }
 
     /// Whether a batch may read rows from before `until` of an input that can lose them. `None` if nothing tells.

@@ -36,7 +36,7 @@ impl Conditions<'_> {
     pub fn rankings_with_tombstones(&self, batch: Interval) -> Vec<Ranking> {
         let mut rankings = self.rankings_within_unique_key(batch);
         rankings.retain(|ranking| ranking.has_deletions || ranking.needs_all_noted);
-        // A key with the time in it is left to `Versions`. Any other part may be there to gather a look-up's history.
+        // A key with the day in it is left to `Versions`. With no time, another table's part of it may gather history.
         let is_by_day = rankings.iter().any(|ranking| !ranking.is_by_unique_key) && self.versions(batch).is_some();
         rankings.retain(|ranking| match ranking.is_by_unique_key {
             true => ranking.has_winner || ranking.is_timed,
@@ -67,47 +67,59 @@ impl Conditions<'_> {
         // A row that the clock shuts out is no deletion either.
         let other = Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?;
         let batch_time = Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
-        let of_branch = |(branch, choice)| self.ranking_of(&own, (found_by, choice, branch), &batch_time);
+        let of_branch = |(branch, choice)| self.ranking_of((&own, batch), (found_by, choice, branch), &batch_time);
         Some(branches(&own, &choices, &batch_time).into_iter().zip(&choices).filter_map(of_branch).collect())
     }
 
-    /// Whether the model's unique key follows from the key of the versions, and each of its rows has a version of its own.
-    fn is_by_unique_key(&self, choice: &Choice, batch_time: &BatchTime) -> bool {
-        if !self.snapshot.model.kind.replaces_by_key() {
-            return false;
-        }
+    /// `None` unless each of the model's rows has a version of its own, whose columns give its unique key. Otherwise
+    /// the parts of that key in which two versions may differ.
+    fn rest_of_unique_key(&self, choice: &Choice, batch_time: &BatchTime) -> Option<Vec<usize>> {
         let (own, columns) = (self.key_columns(), self.snapshot.query_columns());
         let is_steady = |value: Expr| !batch_time.is_in(&value) && !value.is_volatile();
-        if !own.iter().all(|at| choice.made_of_key(*at).is_some_and(is_steady)) {
-            return false;
+        let is_given =
+            |at: &usize| choice.above.values[*at].as_ref().is_some_and(|value| is_steady(choice.traced(value)));
+        if !self.snapshot.model.kind.replaces_by_key() || !own.iter().all(is_given) {
+            return None;
         }
-        if selected_key(choice, columns).is_some_and(|key| key.iter().all(|at| own.contains(at))) {
-            return true;
+        let rest: Vec<_> = own.iter().copied().filter(|at| !choice.is_made_of_key(*at)).collect();
+        if rest.is_empty() && selected_key(choice, columns).is_some_and(|key| key.iter().all(|at| own.contains(at))) {
+            return Some(rest);
         }
         // A row that replaces those of earlier days falls back on them when it is deleted.
         let has_time = choice.rule.key.iter().any(|part| is_time(part, &choice.winners));
-        (!has_time || self.has_surrogate_key(choice)) && self.grouping() != Grouping::Sums
+        let is_whole = (rest.is_empty() && !has_time) || self.holds_whole_key(choice);
+        (is_whole && self.grouping() != Grouping::Sums).then_some(rest)
     }
 
     /// Whether the model's unique key is made of each part of the versions' key, as a hash of them is.
-    fn has_surrogate_key(&self, choice: &Choice) -> bool {
-        let values: Vec<_> = self.key_columns().into_iter().filter_map(|at| choice.made_of_key(at)).collect();
+    fn holds_whole_key(&self, choice: &Choice) -> bool {
+        let values = self.key_columns().into_iter().filter_map(|at| choice.above.values[at].as_ref());
+        let values: Vec<_> = values.map(|value| choice.traced(value)).collect();
         let is_read = |part: Expr| values.iter().any(|value| contains(value, |inner| *inner == part));
-        choice.rule.key.iter().map(|part| choice.traced(part)).all(is_read)
+        !choice.rule.key.is_empty() && choice.rule.key.iter().map(|part| choice.traced(part)).all(is_read)
     }
 
     fn ranking_of(
         &self,
-        own: &Outline,
+        (own, batch): (&Outline, Interval),
         (found_by, choice, branch): (usize, &Choice, Branch),
         batch_time: &BatchTime,
     ) -> Option<Ranking> {
         let (columns, values) = (self.snapshot.query_columns(), &choice.above.values);
-        let is_by_unique_key = self.is_by_unique_key(choice, batch_time);
+        let of_batch = |other: Outline| Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
+        let is_within_batch = batch_time.is_in_plan(&choice.winners)
+            && of_batch(self.outline_through_full_models(Window::made_up(0).interval)?).is_in_plan(&choice.winners);
+        let is_timed = is_within_batch || !tests_of_batch(choice, batch_time).is_empty();
+        // A key with the batch's day in it is left to `Versions`.
+        let is_by_day =
+            || !self.keeps_copies(&batch.into()) && (self.placing_column().is_some() || self.versions(batch).is_some());
+        let rest = self.rest_of_unique_key(choice, batch_time).filter(|rest| rest.is_empty() || !is_by_day());
+        let (is_by_unique_key, rest) = (rest.is_some(), rest.unwrap_or_default());
         let selected = selected_key(choice, columns);
         let shares_keys = (choice.above.is_in_union && branch.label.is_none())
-            || (selected.is_none() && !self.has_surrogate_key(choice));
+            || (selected.is_none() && !self.holds_whole_key(choice));
         let mut key = selected.or_else(|| is_by_unique_key.then(|| self.key_columns()))?;
+        key.extend(Vec::from_iter(rest.iter().filter(|at| !key.contains(at))));
         key.extend(branch.label.as_ref().map(|(at, _)| *at).filter(|at| !key.contains(at)));
         let (mut order, mut identity) = (Order::of(own, choice, columns), key.clone());
         let first_sort = choice.rule.sorts().next();
@@ -123,10 +135,6 @@ impl Conditions<'_> {
         }
 
         let is_live = is_live(choice, batch_time);
-        let of_batch = |other: Outline| Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
-        let is_within_batch = batch_time.is_in_plan(&choice.winners)
-            && of_batch(self.outline_through_full_models(Window::made_up(0).interval)?).is_in_plan(&choice.winners);
-        let is_timed = is_within_batch || !tests_of_batch(choice, batch_time).is_empty();
         // A best score that must pass a mark is no deletion, as an earlier batch may have had a better one.
         let tests_order = is_live.iter().zip(first_sort).any(|(test, sort)| contains(test, |part| *part == sort.expr));
         let has_glob = own.scans_below(&choice.winners).into_iter().flatten().any(is_glob);
@@ -134,6 +142,7 @@ impl Conditions<'_> {
             needs_all_noted: has_glob && !is_timed && choice.rule.has_winner() && !order.is_complete,
             columns: columns.to_vec(),
             key,
+            rest,
             identity,
             order,
             found_by,

@@ -24,6 +24,8 @@ pub struct Ranking {
     pub(super) columns: Vec<Column>,
     /// Positions in `columns`, like those below.
     pub(super) key: Vec<usize>,
+    /// The parts of `key` in which the query's versions may differ. Only those that agree in them replace each other.
+    pub(super) rest: Vec<usize>,
     /// Those by which the row of a version is found in a batch.
     pub(super) identity: Vec<usize>,
     pub(super) order: Order,
@@ -42,7 +44,7 @@ pub struct Ranking {
     pub(super) is_in_union: bool,
     /// A row with one of its keys may be another's: of another branch, or with another value in a part that is not selected.
     pub shares_keys: bool,
-    /// The model's unique key follows from the versions' key.
+    /// Each of the model's rows has a version of its own, which gives its unique key.
     pub(super) is_by_unique_key: bool,
     /// The batch's time chooses among its versions.
     pub(super) is_timed: bool,
@@ -120,7 +122,9 @@ impl Ranking {
 
     /// `query` reaches down to where they are chosen.
     pub fn winners<'e>(&self, query: &Rows<'e>, batch: Interval) -> Option<Winners<'e>> {
-        let choice = (&self.choice_in(query)?, &self.branch, &self.batch_time);
+        let mut choice = self.choice_in(query)?;
+        choice.rule.key.extend(self.rest.iter().filter_map(|at| choice.above.values[*at].clone()));
+        let choice = (&choice, &self.branch, &self.batch_time);
         let mut winners = Winners::of(query, choice, (&self.columns, &self.identity), (batch, self.is_within_batch))?;
         winners.are_all_noted = self.needs_all_noted;
         Some(winners)

@@ -26,7 +26,7 @@ pub(super) fn reach_of_all(reach: Reach, times: &IntervalSet) -> IntervalSet {
 
 impl Conditions<'_> {
     /// Whether a row of its source takes the place of the one with its key, and changes no other.
-    fn merges_row_by_row(&self) -> bool {
+    pub(super) fn merges_row_by_row(&self) -> bool {
         self.snapshot.model.kind.replaces_by_key() && (self.grouping() == Grouping::None || self.gathers_versions())
     }
 

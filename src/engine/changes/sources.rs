@@ -146,7 +146,10 @@ impl<'a> Conditions<'a> {
             }
             exported_again = left_out.as_ref().map(|_| reach(file.time).without(&orphaned));
             if !orphaned.is_empty() {
-                table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
+                // The rows that a later export has for such a day take the place of the stored ones.
+                let is_replaced = left_out.is_some() && self.merges_row_by_row();
+                let marks = if is_replaced { &mut table.inputs.overwritten } else { &mut table.inputs.orphaned };
+                *marks = marks.union(&orphaned);
                 let time = file.time.filter(|_| dating.is_none());
                 table.inputs.lose(left_out.as_ref().map_or(time, IntervalSet::span).or(orphaned.span()));
                 changes.removed.push(hide(&file.path));
