@@ -4,12 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use bytes::Bytes;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{Expr, LogicalPlan, Union};
 use sqlparser::ast::{FunctionArg, Query};
 
-use super::binder::{Clock, Tables};
+use super::binder::{Clock, Table, Tables};
 use super::rows::Fit;
 use super::{Engine, Grid, Rows};
 use crate::error::{Error, Result};
@@ -86,7 +87,7 @@ impl EarlierFiles {
 struct Expansion<'a> {
     engine: &'a Engine,
     catalog: &'a dyn Catalog,
-    resolved: RefCell<HashMap<(ModelName, Option<EnvName>), LogicalPlan>>,
+    resolved: RefCell<HashMap<(ModelName, Option<EnvName>), Table>>,
     input_bytes: Cell<u64>,
     depth: Cell<usize>,
     /// Kept for a client's query, which may not name a file itself.
@@ -140,7 +141,7 @@ impl Engine {
         let names = Names { expansion, scope: None, dialect, model: None };
         let bound = self.binder(dialect, &names, self.now)?.query(query)?;
         expansion.note_clock(bound.clock);
-        Ok(Rows::new(self, bound.plan, bound.names, expansion.input_bytes.get()))
+        Ok(Rows::bound(self, bound, expansion.input_bytes.get()))
     }
 
     /// The part of `asked` that a signal in Python lets through.
@@ -211,9 +212,7 @@ impl<'a> Expansion<'a> {
                     Clock::Instant
                 });
             }
-            bound
-                .inspect(|bound| self.note_clock(bound.clock))
-                .map(|bound| Rows::new(engine, bound.plan, bound.names, 0))
+            bound.inspect(|bound| self.note_clock(bound.clock)).map(|bound| Rows::bound(engine, bound, 0))
         };
         self.depth.set(self.depth.get() - 1);
         let fit = if model.columns.is_empty() { Fit::Lossless } else { Fit::Cast(model.dialect) };
@@ -225,45 +224,50 @@ impl<'a> Expansion<'a> {
 }
 
 impl Tables for Names<'_> {
-    fn table(&self, name: &[String]) -> Result<LogicalPlan> {
+    fn table(&self, name: &[String]) -> Result<Table> {
         let expansion = self.expansion;
         let key = (ModelName::from_parts(name)?, self.scope.cloned());
-        if let Some(plan) = expansion.resolved.borrow().get(&key) {
-            return Ok(plan.clone());
+        if let Some(table) = expansion.resolved.borrow().get(&key) {
+            return Ok(table.clone());
         }
+        let engine = expansion.engine;
+        let table = |rows: Rows, columns: &[Column]| Table::new(expansion.take(rows), columns);
         // What depends on the reader is not shared with other readers.
-        let plan = match (expansion.catalog.resolve(&key.0, self.scope)?, self.model) {
+        let found = match (expansion.catalog.resolve(&key.0, self.scope)?, self.model) {
             (Relation::Stored(own), Some((reader, window))) if own.model == *reader.name() => {
                 // Later rows are there only when it builds an interval again, and must make no difference then.
                 let earlier = Interval::new(Timestamp::MIN, window.interval.start()).unwrap_or(Interval::ALL);
-                return Ok(
-                    expansion.take(expansion.engine.scan(&own, &own.files)?.within(&reader.model.kind, earlier)?)
-                );
+                return Ok(table(engine.scan(&own, &own.files)?.within(&reader.model.kind, earlier)?, &own.columns));
             }
             (Relation::Computed { snapshot, .. }, Some((reader, _))) if snapshot.name() == reader.name() => {
                 let empty =
                     Manifest::empty(Digest::default().into(), snapshot.name().clone(), snapshot.columns.clone(), true);
-                return Ok(expansion.engine.scan(&empty, &[])?.plan);
+                return Ok(table(engine.scan(&empty, &[])?, &snapshot.columns));
             }
             (Relation::Computed { snapshot, scope, .. }, Some((_, window)))
                 if snapshot.model.kind == Kind::Embedded =>
             {
-                return expansion.compute(&snapshot, window, scope.as_ref());
+                return Ok(Table::new(expansion.compute(&snapshot, window, scope.as_ref())?, &snapshot.columns));
             }
-            (Relation::Stored(manifest), _) => expansion.take(expansion.engine.scan(&manifest, &manifest.files)?),
-            (Relation::Values(grid), _) => expansion.take(expansion.engine.rows_of(key.0.table(), &grid)?),
-            (Relation::Within(table, kind, times), _) => {
-                expansion.take(expansion.engine.scan(&table, &table.files)?.within(&kind, times)?)
+            (Relation::Stored(stored), _) => table(engine.scan(&stored, &stored.files)?, &stored.columns),
+            (Relation::Values(grid), _) => table(engine.rows_of(key.0.table(), &grid)?, &grid.columns),
+            (Relation::Within(stored, kind, times), _) => {
+                table(engine.scan(&stored, &stored.files)?.within(&kind, times)?, &stored.columns)
             }
             (Relation::Computed { snapshot, window, scope }, _) => {
-                expansion.compute(&snapshot, window, scope.as_ref())?
+                Table::new(expansion.compute(&snapshot, window, scope.as_ref())?, &snapshot.columns)
             }
         };
-        expansion.resolved.borrow_mut().insert(key, plan.clone());
-        Ok(plan)
+        expansion.resolved.borrow_mut().insert(key, found.clone());
+        Ok(found)
     }
 
-    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
+    fn rows_now(&self, plan: &LogicalPlan) -> Option<Result<Vec<RecordBatch>>> {
+        let rows = Rows::named_by_schema(self.expansion.engine, plan.clone(), self.expansion.input_bytes.get());
+        self.model.is_none().then(|| rows.batches())
+    }
+
+    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<Table> {
         if self.expansion.reading.is_some() && self.model.is_none() {
             return Err(Error::invalid("files cannot be read here").hint("query the applied models"));
         }
@@ -284,7 +288,8 @@ impl Tables for Names<'_> {
                 engine.source_rows(&source, self.dialect, &expected)?
             }
         };
-        Ok(self.expansion.take(rows))
+        let columns = rows.columns()?;
+        Ok(Table::new(self.expansion.take(rows), &columns))
     }
 }
 

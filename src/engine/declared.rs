@@ -33,7 +33,9 @@ pub fn apply_header(
     let bare_null = if model.dialect == Dialect::DuckDb { Type::Int(32) } else { Type::Text };
     for (column, trace) in columns.iter_mut().zip(&mut lineage.columns) {
         column.of = column.of.clone().or_known(&bare_null);
-        trace.digest = Hasher::new("stored").digest(trace.digest).text(column.of.to_string()).finish();
+        let mut stored = Hasher::new("stored");
+        stored.digest(trace.digest).text(column.of.to_string());
+        trace.digest = stored.field("subtype", (!column.subtype.is_plain()).then_some(&column.subtype)).finish();
     }
     let mut rows = Hasher::new("model rows");
     // Two models with one query can still differ, by their start or by what was restated.

@@ -9,7 +9,7 @@ use datafusion::common::TableReference;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, LogicalTableSource};
 use sqlparser::ast::{FunctionArg, Query};
 
-use super::binder::Tables;
+use super::binder::{Table, Tables};
 use super::declared::apply_header;
 use super::scan::arrow_schema;
 use super::{Clock, Engine, Rows, folded_time, lineage, to_text};
@@ -118,21 +118,22 @@ impl<'a> Typing<'a> {
         }
     }
 
-    fn scan(&self, shape: Arc<Shape>) -> Result<LogicalPlan> {
+    fn scan(&self, shape: Arc<Shape>) -> Result<Table> {
         let source = Arc::new(LogicalTableSource::new(arrow_schema(&shape.columns)));
         let key = format!("{} #{}", shape.name, self.scanned.borrow().len());
         let plan = LogicalPlanBuilder::scan(TableReference::bare(key.as_str()), source, None)?.build()?;
+        let table = Table::new(plan, &shape.columns);
         self.scanned.borrow_mut().insert(key, shape);
-        Ok(plan)
+        Ok(table)
     }
 }
 
 impl Tables for Typing<'_> {
-    fn table(&self, name: &[String]) -> Result<LogicalPlan> {
+    fn table(&self, name: &[String]) -> Result<Table> {
         self.scan((self.shapes)(&ModelName::from_parts(name)?)?)
     }
 
-    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
+    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<Table> {
         let source = Source::from_call(function, arguments)?;
         let StandIns { real, is_complete, first } = self.stand_ins;
         let (real, columns) = match source.among(real, || is_complete) {
@@ -152,14 +153,15 @@ impl Engine {
     /// The columns that the query gives.
     pub fn type_query(&self, query: &Query, dialect: Dialect, shapes: Shapes) -> Result<Vec<Column>> {
         let bound = self.binder(dialect, &Typing::new(self, shapes, dialect, &[]), self.now)?.query(query)?;
-        Rows::new(self, bound.plan, bound.names, 0).columns()
+        Rows::bound(self, bound, 0).columns()
     }
 
     pub fn declared_columns(&self, model: &Model) -> Result<Vec<Column>> {
-        let typed = model.columns.iter().map(|column| match self.parse_type(&column.of, model.dialect) {
-            Ok(of) => Ok(Column::new(&column.name, of)),
-            Err(error) => Err(model.definition.locate(error.context(format_args!("column `{}`", column.name)))),
-        });
+        let typed =
+            model.columns.iter().map(|column| match self.parse_column(&column.name, &column.of, model.dialect) {
+                Ok(column) => Ok(column),
+                Err(error) => Err(model.definition.locate(error.context(format_args!("column `{}`", column.name)))),
+            });
         Error::gather(typed)
     }
 
@@ -273,7 +275,7 @@ impl Binding<'_> {
         let typing = Typing { stand_ins, ..Typing::new(engine, shapes, model.dialect, expected) };
         let bound = engine.binder(model.dialect, &typing, window.now)?.query(query)?;
         let lineage = lineage::trace(&bound.plan, &typing.scanned.borrow(), Fingerprint::data_hash(model)?);
-        let columns = Rows::new(engine, bound.plan.clone(), bound.names, 0).columns()?;
+        let columns = Rows::bound(engine, bound.clone(), 0).columns()?;
         let by_scan = typing.scanned.take();
         Ok(Traced {
             described: Described { columns, lineage, sources: typing.sources.take() },

@@ -1,9 +1,8 @@
 //! Runs a model on rows that are given, and lets it read nothing else.
 
-use datafusion::logical_expr::LogicalPlan;
 use sqlparser::ast::{FunctionArg, Query};
 
-use super::binder::Tables;
+use super::binder::{Table, Tables};
 use super::{Engine, Rows};
 use crate::error::Result;
 use crate::model::{Model, Source, Window};
@@ -21,12 +20,12 @@ struct Given<'a, 'e> {
 }
 
 impl Tables for Given<'_, '_> {
-    fn table(&self, name: &[String]) -> Result<LogicalPlan> {
-        Ok((self.inputs)(&ModelName::from_parts(name)?)?.plan)
+    fn table(&self, name: &[String]) -> Result<Table> {
+        (self.inputs)(&ModelName::from_parts(name)?)?.into_table()
     }
 
-    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
-        Ok(self.engine.source_rows(&Source::from_call(function, arguments)?, self.dialect, &[])?.plan)
+    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<Table> {
+        self.engine.source_rows(&Source::from_call(function, arguments)?, self.dialect, &[])?.into_table()
     }
 }
 
@@ -40,7 +39,7 @@ impl Engine {
         inputs: GivenRows<'_, 'e>,
     ) -> Result<Rows<'e>> {
         let bound = self.binder(dialect, &Given { engine: self, dialect, inputs }, now)?.query(query)?;
-        let rows = Rows::new(self, bound.plan, bound.names, 0);
+        let rows = Rows::bound(self, bound, 0);
         let columns = rows.columns()?;
         rows.conform(&columns, super::rows::Fit::Lossless)
     }

@@ -16,6 +16,7 @@ mod folded_time;
 mod functions;
 mod given;
 mod grid;
+mod guards;
 mod inputs;
 mod left_out;
 mod lineage;
@@ -23,6 +24,7 @@ mod lossless;
 mod memory;
 mod pg_tables;
 mod plan_words;
+mod planning;
 mod python;
 mod restraint;
 mod results;
@@ -30,6 +32,7 @@ mod row_order;
 mod rows;
 mod sample;
 mod scan;
+mod session;
 mod sources;
 mod text;
 mod tuning;
@@ -45,9 +48,6 @@ pub use changes::{
     ParentChange, Ranking, Sizes, Versions, Winners,
 };
 
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::prelude::SessionConfig;
 pub use describe::{Described, Shape};
 pub use export::Export;
 pub use grid::{Grid, cell_text, spelled_as};
@@ -62,8 +62,9 @@ pub use sources::decode_text;
 pub use text::to_text;
 pub use wire::{WIRE_TYPES, WireType, text_of_binary, type_modifier, wire_rows, wire_type, wire_type_name};
 
+use self::session::Session;
 use crate::error::{Error, Result};
-use crate::model::Type;
+use crate::model::{Column, Type};
 use crate::sql::{Dialect, parse_data_type, tokenize};
 use crate::storage::Warehouse;
 use crate::time::Timestamp;
@@ -74,11 +75,6 @@ pub const STACK_BYTES: usize = 256 << 20;
 const DEFAULT_MEMORY_SHARE: f64 = 0.6;
 /// Of the limit. The rest is for rows on their way into files.
 const QUERY_MEMORY_SHARE: f64 = 0.8;
-/// Unbounded, one sort's merge takes all the memory that the others need for theirs.
-const SPILLS_MERGED_AT_ONCE: usize = 8;
-/// A batch that is spread over slices of time must still give each a good share.
-const LARGE_BATCH_ROWS: usize = 16_384;
-const AMPLE_MEMORY_PER_THREAD: usize = 512 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -133,13 +129,6 @@ pub struct Engine {
     blobs: Option<Arc<changes::Blobs>>,
 }
 
-struct Session {
-    runtime: tokio::runtime::Runtime,
-    /// Splitting a tiny query costs more than it gains; tiny models run side by side instead.
-    serial: SessionState,
-    parallel: SessionState,
-}
-
 impl Engine {
     /// Sources are found relative to `project`.
     pub fn new(project: PathBuf, warehouse: Warehouse, limits: Limits, now: Timestamp) -> Self {
@@ -173,6 +162,7 @@ impl Engine {
     }
 
     fn session(&self) -> Result<&Session> {
+        restraint::limit_thread(self.limits);
         self.session.get_or_init(|| Session::new(self.limits)).as_ref().map_err(Error::clone)
     }
 
@@ -187,44 +177,16 @@ impl Engine {
 
     /// The type that `sql` names in the dialect.
     pub fn parse_type(&self, sql: &str, dialect: Dialect) -> Result<Type> {
+        Ok(self.parse_column("", sql, dialect)?.of)
+    }
+
+    /// A column of the type that `sql` names.
+    pub fn parse_column(&self, name: &str, sql: &str, dialect: Dialect) -> Result<Column> {
         let parsed = tokenize(sql, dialect).and_then(|tokens| parse_data_type(tokens, dialect));
         let no_tables =
             describe::Typing::new(self, &|name| Err(Error::bug(format!("a type read {name}"))), dialect, &[]);
-        let arrow = parsed.and_then(|parsed| self.binder(dialect, &no_tables, self.now)?.data_type(&parsed));
-        Type::of(&arrow.map_err(Error::unplaced)?)
-    }
-}
-
-impl Session {
-    fn new(limits: Limits) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(limits.threads)
-            .thread_stack_size(STACK_BYTES / 8)
-            .on_thread_start(move || limits.restrained.then(restrain_thread).unwrap_or_default())
-            .enable_time()
-            .build()
-            .map_err(|cause| Error::bug(format!("cannot start the engine's threads: {cause}")))?;
-        let query_memory = (limits.memory as f64 * QUERY_MEMORY_SHARE) as usize;
-        let environment = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(memory::QueryMemory::new(query_memory)))
-            .with_max_spill_merge_fan_in(SPILLS_MERGED_AT_ONCE)
-            .with_max_temp_directory_size(u64::MAX)
-            .build_arc()?;
-        let mut config = SessionConfig::new().with_target_partitions(1);
-        let options = &mut config.options_mut().execution;
-        options.time_zone = Some("UTC".to_owned());
-        options.sort_spill_reservation_bytes =
-            options.sort_spill_reservation_bytes.min(query_memory / 16 / limits.threads);
-        let builder =
-            SessionStateBuilder::new().with_config(config).with_runtime_env(environment).with_default_features();
-        let mut builder = binder::configure(builder);
-        tuning::install(&mut builder);
-        let serial = builder.build();
-        let mut parallel = serial.clone();
-        parallel.config_mut().options_mut().execution.target_partitions = limits.threads;
-        if limits.memory / limits.threads >= AMPLE_MEMORY_PER_THREAD {
-            *parallel.config_mut() = parallel.config().clone().with_batch_size(LARGE_BATCH_ROWS);
-        }
-        Ok(Self { runtime, serial, parallel })
+        let typed = parsed.and_then(|parsed| self.binder(dialect, &no_tables, self.now)?.data_type(&parsed));
+        let (arrow, subtype) = typed.map_err(Error::unplaced)?;
+        Ok(Column { name: name.to_owned(), of: Type::of(&arrow)?, subtype })
     }
 }

@@ -14,7 +14,7 @@ use arrow::ipc::writer::StreamWriter;
 use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
 
-use super::binder::Tables;
+use super::binder::{Table, Tables};
 use super::lossless::convert;
 use super::scan::{arrow_schema, scan_of};
 use super::sources::{Emit, StreamedFile, table_of};
@@ -155,15 +155,11 @@ impl Sight<'_> {
 }
 
 impl Tables for Sight<'_> {
-    fn table(&self, name: &[String]) -> Result<datafusion::logical_expr::LogicalPlan> {
+    fn table(&self, name: &[String]) -> Result<Table> {
         self.admit(&ModelName::from_parts(name)?).and_then(|()| self.tables.table(name))
     }
 
-    fn file(
-        &self,
-        function: &str,
-        arguments: &[sqlparser::ast::FunctionArg],
-    ) -> Result<datafusion::logical_expr::LogicalPlan> {
+    fn file(&self, function: &str, arguments: &[sqlparser::ast::FunctionArg]) -> Result<Table> {
         self.tables.file(function, arguments)
     }
 }

@@ -41,7 +41,7 @@ impl Dependence {
     }
 }
 
-fn is_order_free(aggregate: &str) -> bool {
+pub fn is_order_free(aggregate: &str) -> bool {
     aggregate.starts_with("regr_") || ORDER_FREE.split_ascii_whitespace().any(|name| name == aggregate)
 }
 

@@ -11,12 +11,13 @@ use datafusion::physical_plan::{SendableRecordBatchStream, execute_stream, execu
 use futures::StreamExt;
 use tokio::task::JoinSet;
 
+use super::binder::{Bound, Table};
 use super::error::external;
 use super::restraint::unless_halted;
 use super::scan::arrow_schema;
-use super::{Engine, functions};
+use super::{Engine, functions, planning};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Column, Kind, Type, find_column, unused_name};
+use crate::model::{Column, Kind, Subtype, Type, find_column, unused_name};
 use crate::snapshot::DataFile;
 use crate::sql::Dialect;
 use crate::storage::TableSink;
@@ -34,6 +35,8 @@ pub struct Rows<'e> {
     /// As the user sees them; they may repeat.
     pub names: Vec<String>,
     pub input_bytes: u64,
+    /// Empty if all are plain.
+    subtypes: Vec<Subtype>,
 }
 
 /// How a column may differ from the one that it is to fill.
@@ -49,7 +52,16 @@ pub enum Fit {
 
 impl<'e> Rows<'e> {
     pub(super) fn new(engine: &'e Engine, plan: LogicalPlan, names: Vec<String>, input_bytes: u64) -> Self {
-        Self { engine, plan, names, input_bytes }
+        Self { engine, plan, names, input_bytes, subtypes: Vec::new() }
+    }
+
+    pub(super) fn bound(engine: &'e Engine, bound: Bound, input_bytes: u64) -> Self {
+        Self { engine, plan: bound.plan, names: bound.names, input_bytes, subtypes: bound.subtypes }
+    }
+
+    pub(super) fn into_table(self) -> Result<Table> {
+        let columns = self.columns()?;
+        Ok(Table::new(self.plan, &columns))
     }
 
     pub(super) fn named_by_schema(engine: &'e Engine, plan: LogicalPlan, input_bytes: u64) -> Self {
@@ -63,7 +75,8 @@ impl<'e> Rows<'e> {
         for (name, field) in self.names.iter().zip(self.plan.schema().fields()) {
             let unused = unused_name(name, columns.iter().map(|column| &column.name));
             let of = Type::of(field.data_type()).map_err(|error| error.context(format_args!("column `{name}`")))?;
-            columns.push(Column::new(unused, of));
+            let subtype = self.subtypes.get(columns.len()).cloned().unwrap_or_default();
+            columns.push(Column { name: unused, of, subtype });
         }
         Ok(columns)
     }
@@ -99,11 +112,17 @@ impl<'e> Rows<'e> {
             let value = Expr::from((qualifier, field));
             let cast =
                 if *field.data_type() == to { value } else { functions::cast(value, field.data_type(), &to, dialect) };
-            Ok(cast.alias(&column.name))
+            Ok(match &column.subtype {
+                Subtype::Enum(labels) if column.of == Type::Text && column.subtype != given[index].subtype => {
+                    functions::labels::checked(cast, labels, true).alias(&column.name)
+                }
+                _ => cast.alias(&column.name),
+            })
         };
         let picked = Error::gather(wanted.iter().map(pick))?;
         let plan = LogicalPlanBuilder::from(self.plan).project(picked)?.build()?;
-        Ok(Self::named_by_schema(self.engine, plan, self.input_bytes))
+        let subtypes = wanted.iter().map(|column| column.subtype.clone()).collect();
+        Ok(Self { subtypes, ..Self::named_by_schema(self.engine, plan, self.input_bytes) })
     }
 
     /// Casts to `columns` by name. Those that the rows lack are NULL.
@@ -169,7 +188,7 @@ impl<'e> Rows<'e> {
     pub fn write(&self, new_sink: impl Fn() -> TableSink) -> Result<Vec<DataFile>> {
         self.run(&AtomicBool::new(true), async |state| {
             let sink = Arc::new(new_sink());
-            let plan = state.create_physical_plan(&self.plan).await?;
+            let plan = planning::physical_plan(&self.plan, state, None).await?;
             let streams = execute_stream_partitioned(plan, state.task_ctx())?;
             match <[_; 1]>::try_from(streams) {
                 Ok([only]) => drain(only, |batch| sink.write(0, batch)).await?,
@@ -208,10 +227,7 @@ impl<'e> Rows<'e> {
     pub fn for_each(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let nothing_given = AtomicBool::new(true);
         self.run(&nothing_given, async |state| {
-            let plan = match &self.engine.halt {
-                Some(halt) => halt.physical_plan(&self.plan, state).await?,
-                None => state.create_physical_plan(&self.plan).await?,
-            };
+            let plan = planning::physical_plan(&self.plan, state, self.engine.halt.as_ref()).await?;
             let stream = execute_stream(plan, state.task_ctx())?;
             drain(stream, |batch| {
                 nothing_given.store(false, Ordering::Relaxed);
@@ -236,9 +252,7 @@ impl<'e> Rows<'e> {
                 let _turn = self.engine.memory_turn.write();
                 let mut frugal = state.clone();
                 let options = frugal.config_mut().options_mut();
-                options.optimizer.prefer_hash_join = false;
-                // The planner considers a sort-merge join only when there are several partitions.
-                options.execution.target_partitions = 2;
+                super::session::prefer_merge_joins(options);
                 let batch_rows = (self.engine.limits.memory / MEMORY_PER_FRUGAL_ROW).clamp(64, 1024);
                 options.set("datafusion.execution.batch_size", &batch_rows.to_string())?;
                 session.runtime.block_on(unless_halted(self.engine.halt.as_ref(), attempt(&frugal)))

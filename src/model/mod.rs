@@ -25,6 +25,7 @@ mod short_batch;
 mod signal;
 mod source;
 mod statement;
+mod subtype;
 mod types;
 
 pub use audit::{Audit, BATCH_SCHEMA};
@@ -41,4 +42,5 @@ pub use short_batch::ShortBatch;
 pub use signal::{Condition, Signal};
 pub use source::{Format, Setting, Source};
 pub use statement::{Alteration, Contents, Statement};
+pub use subtype::{Collation, Subtype};
 pub use types::{Column, Type, find_column, unused_name};

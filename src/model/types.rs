@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
 use serde::{Deserialize, Serialize};
 
+use super::Subtype;
 use crate::error::{Error, Result};
 use crate::sql::quote_name;
 
@@ -14,6 +15,8 @@ pub struct Column {
     pub name: String,
     #[serde(rename = "type")]
     pub of: Type,
+    #[serde(default, skip_serializing_if = "Subtype::is_plain")]
+    pub subtype: Subtype,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -44,7 +47,7 @@ pub enum Type {
 
 impl Column {
     pub fn new(name: impl Into<String>, of: Type) -> Self {
-        Self { name: name.into(), of }
+        Self { name: name.into(), of, subtype: Subtype::Plain }
     }
 
     pub fn field(&self) -> Field {

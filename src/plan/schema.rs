@@ -22,7 +22,7 @@ pub fn evolve(
     for column in new {
         let (name, of) = (&column.name, &column.of);
         columns.extend(match find(old, name) {
-            Some(was) if was == *column => Some(was),
+            Some(was) if was.of == column.of => Some(column.clone()),
             Some(was) if table.values_fit(&was, of) => {
                 additive.push(format!("widens {name} from {} to {of}", was.of));
                 Some(if refuses_new { was } else { column.clone() })

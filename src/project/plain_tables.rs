@@ -15,7 +15,7 @@ pub fn columns_after(
     engine: &Engine,
 ) -> Result<Option<Vec<Column>>> {
     let Some(table) = statement.target() else { return Ok(None) };
-    let typed = |column: &DeclaredColumn| Ok(Column::new(&column.name, engine.parse_type(&column.of, dialect)?));
+    let typed = |column: &DeclaredColumn| engine.parse_column(&column.name, &column.of, dialect);
     let existing =
         || before.map(<[Column]>::to_vec).ok_or_else(|| Error::not_found(format!("there is no table `{table}`")));
     let position = |columns: &[Column], name: &str| {

@@ -61,6 +61,10 @@ impl sqlparser::dialect::Dialect for Grammar {
             supports_values_as_table_factor,  supports_factorial_operator
     );
 
+    fn supports_empty_projections(&self) -> bool {
+        !self.duckdb
+    }
+
     fn prec_value(&self, precedence: Precedence) -> u8 {
         PostgreSqlDialect {}.prec_value(precedence)
     }
@@ -95,6 +99,12 @@ impl sqlparser::dialect::Dialect for Grammar {
                 && !matches!(second, Token::SingleQuotedString(_) | Token::Number(..) | Token::LParen) =>
             {
                 Some(parser.parse_identifier().map(Expr::Identifier))
+            }
+            Token::LParen
+                if self.duckdb && is_word(second, "from")
+                    || is_word(second, "values") && parser.peek_nth_token_ref(2).token == Token::LParen =>
+            {
+                Some(subquery(parser).map(Expr::Subquery))
             }
             Token::LBracket if self.duckdb && is_comprehension(parser) => Some(comprehension(parser)),
             word if self.duckdb && is_word(word, "lambda") && matches!(second, Token::Word(_)) => {
@@ -190,6 +200,13 @@ impl Grammar {
     }
 }
 
+fn subquery(parser: &mut Parser) -> Parsed<Box<Query>> {
+    parser.expect_token(&Token::LParen)?;
+    let query = parser.parse_query()?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(query)
+}
+
 fn lambda_of(names: &[Ident], body: Expr) -> Expr {
     let params = names.iter().map(|name| LambdaFunctionParameter { name: name.clone(), data_type: None }).collect();
     Expr::Lambda(LambdaFunction {
@@ -242,16 +259,21 @@ fn comprehension(parser: &mut Parser) -> Parsed {
     parser.expect_keyword_is(Keyword::IN)?;
     let mut list = parser.parse_expr()?;
     if parser.parse_keyword(Keyword::IF) {
+        let test = parser.parse_expr()?;
         if names.len() > 1 {
-            return parser.expected_ref("no IF in a comprehension with an index", parser.peek_token_ref());
+            // The index counts the elements that are left out too.
+            parser.expect_token(&Token::RBracket)?;
+            let body = call("if", span, [test.clone(), body, Expr::value(Value::Null)]);
+            let each = |body| call("list_transform", span, [list.clone(), lambda_of(&names, body)]);
+            return Ok(call("list_where", span, [each(body), each(test)]));
         }
-        list = call("list_filter", span, [list, lambda_of(&names, parser.parse_expr()?)]);
+        list = call("list_filter", span, [list, lambda_of(&names, test)]);
     }
     parser.expect_token(&Token::RBracket)?;
     Ok(call("list_transform", span, [list, lambda_of(&names, body)]))
 }
 
-fn call(name: &str, span: Span, args: [Expr; 2]) -> Expr {
+fn call(name: &str, span: Span, args: impl IntoIterator<Item = Expr>) -> Expr {
     let args = args.into_iter().map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))).collect();
     Expr::Function(Function {
         name: vec![Ident::with_span(span, name)].into(),

@@ -4,6 +4,7 @@
 
 mod aliases;
 mod canonical;
+mod clauses;
 mod dialect;
 mod format;
 mod fragment;
@@ -11,6 +12,7 @@ mod from_first;
 mod grammar;
 mod limits;
 pub mod macros;
+mod markers;
 mod parameters;
 mod parse;
 mod pivot;
@@ -18,12 +20,14 @@ mod references;
 mod respell;
 mod token_runs;
 mod tokens;
+mod unsupported;
 
 pub use aliases::{name_cast_columns, output_name};
 pub use canonical::{canonical, fold_case, number_text, quote_name, quote_table, quote_text, spell, written};
 pub use dialect::{Dialect, IN_DUCKDB};
 pub use format::{Case, Style, format};
 pub use fragment::Fragment;
+pub use markers::{PERCENT, PIVOT_ON, POSITION, QUALIFIER, SAMPLE, UNPACKED_COLUMNS, split_exclusion};
 pub use parameters::{Parameters, bind, replace_placeholders, with_values};
 pub use parse::{parse_data_type, parse_expression, parse_query, require_query};
 pub use references::{file_path, name_parts, visit_tables};

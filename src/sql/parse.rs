@@ -6,11 +6,13 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
+use super::clauses::respell_clauses;
 use super::from_first::add_select_lists;
 use super::grammar::Grammar;
 use super::limits::{MAX_NESTING, check_chains, check_tree, too_deep, with_bounded_tries};
 use super::pivot::respell_pivots;
 use super::respell::respell;
+use super::unsupported::refusal;
 use super::{Dialect, Tokens};
 use crate::error::{Error, Result};
 
@@ -39,6 +41,7 @@ fn parse<T: Visit>(
         Dialect::DataFusion => &GenericDialect {},
     };
     let tokens = if dialect == Dialect::DuckDb { add_select_lists(respell_pivots(tokens)?) } else { tokens };
+    let tokens = if dialect == Dialect::DataFusion { tokens } else { respell_clauses(tokens, dialect) };
     let last = tokens.last().map(|token| token.span);
     let tried = |grammar| {
         let mut parser = Parser::new(grammar)
@@ -57,7 +60,8 @@ fn parse<T: Visit>(
     };
     // Only our own grammar counts its tries, so it goes first.
     let bounded = if dialect == Dialect::DataFusion { tried(&Grammar { duckdb: true }).map(drop) } else { Ok(()) };
-    let parsed = bounded.and_then(|()| tried(grammar)?.map_err(syntax_error));
+    let parsed =
+        bounded.and_then(|()| tried(grammar)?.map_err(|error| refusal(&tokens).unwrap_or_else(|| syntax_error(error))));
     let checked = parsed.and_then(|parsed| check_tree(&parsed, tokens.len()).map(|()| parsed));
     checked.map_err(|error| last.into_iter().fold(error, Error::at))
 }

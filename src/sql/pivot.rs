@@ -5,7 +5,8 @@
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Tokens;
-use super::token_runs::is_word;
+use super::markers::PIVOT_ON;
+use super::token_runs::{is_word, split};
 use crate::error::{Error, Result};
 
 type Slice<'t> = &'t [TokenWithSpan];
@@ -18,13 +19,15 @@ pub fn respell_pivots(mut tokens: Tokens) -> Result<Tokens> {
             continue;
         }
         let (statement, _) = until(&tokens[start..], &["order", "limit"]);
-        let (source, rest) = until(&statement[1..], &["on", "join", "where"]);
+        let (source, rest) = until(&statement[1..], &["on", "join", "where", "using", "group"]);
         let is_source =
             matches!(source.first().map(|first| &first.token), Some(Token::Word(_) | Token::SingleQuotedString(_)))
                 || source.get(1).is_some_and(|second| {
                     ["select", "from", "with", "values"].iter().any(|word| is_word(&second.token, word))
                 });
-        if let (Some(rest), true) = (after(rest, "on"), is_source) {
+        let has_no_keys =
+            is_word(&statement[0].token, "pivot") && after(rest, "using").or(after(rest, "group")).is_some();
+        if let (Some(rest), true) = (after(rest, "on").or(has_no_keys.then_some(rest)), is_source) {
             let clause = clause(&statement[0], source, rest)?;
             tokens.splice(start..start + statement.len(), clause);
         }
@@ -48,24 +51,36 @@ fn clause(keyword: &TokenWithSpan, source: Slice, rest: Slice) -> Result<Tokens>
     let inside = if is_word(&keyword.token, "unpivot") {
         let names = after(rest, "into")
             .and_then(|rest| after(rest, "name"))
-            .and_then(|rest| Some((rest.get(..1)?, after(&rest[1..], "value")?)));
+            .and_then(|rest| Some((rest.get(..1)?, after(&rest[1..], "value").or(after(&rest[1..], "values"))?)));
         if names.is_none() && !rest.is_empty() {
             return Err(Error::invalid("syntax error: expected INTO NAME column VALUE column").at(rest[0].span));
         }
         let (name, value) = names.unzip();
-        [or(value, "value"), spell("FOR"), or(name, "name"), spell("IN ("), columns.to_vec(), spell(")")].concat()
+        let value = match value {
+            Some(names @ [_, _, ..]) if names[0].token != Token::LParen => {
+                [spell("("), names.to_vec(), spell(")")].concat()
+            }
+            value => or(value, "value"),
+        };
+        [value, spell("FOR"), or(name, "name"), spell("IN ("), columns.to_vec(), spell(")")].concat()
     } else {
-        if until(columns, &["in"]).1.is_empty() {
-            let error = Error::invalid(
-                "a PIVOT without a list of values is not supported, as its columns would depend on the data",
-            );
-            return Err(error.hint("list them: ON year IN (2024, 2025)").at(keyword.span));
-        }
         let (aggregates, rest) = until(rest, &["group"]);
         let groups = after(rest, "group")
             .map(|rest| [spell(", grouped_by ("), after(rest, "by").unwrap_or(rest).to_vec(), spell(")")].concat());
-        [or(after(aggregates, "using"), "count ( * )"), groups.unwrap_or_default(), spell("FOR"), columns.to_vec()]
-            .concat()
+        let marker = vec![TokenWithSpan::new(Token::make_word(PIVOT_ON, Some('"')), keyword.span)];
+        let axes = match split(columns, &Token::Comma)[..] {
+            // Only here can the values have aliases.
+            [only] if only.iter().any(|token| is_word(&token.token, "as")) && !until(only, &["in"]).1.is_empty() => {
+                [spell("FOR"), only.to_vec()].concat()
+            }
+            ref items => {
+                let items = items
+                    .iter()
+                    .flat_map(|item| [spell(","), marker.clone(), spell("("), item.to_vec(), spell(")")].concat());
+                [items.collect(), spell("FOR"), marker.clone(), spell("IN ( NULL )")].concat()
+            }
+        };
+        [or(after(aggregates, "using"), "count ( * )"), groups.unwrap_or_default(), axes].concat()
     };
     Ok([spell("SELECT * FROM"), source.to_vec(), vec![keyword.clone()], spell("("), inside, spell(")")].concat())
 }

@@ -122,10 +122,28 @@ impl Respeller<'_> {
                 Token::Ampersand if touching => self.replace(2, [Token::QuestionAnd]),
                 _ => self.replace(1, [Token::Question]),
             },
+            // The parser would take these for aliases.
+            (word, _)
+                if duckdb
+                    && is_word(self.behind(1), "interval")
+                    && let Some(unit) = singular_unit(word) =>
+            {
+                self.replace(1, [Token::make_keyword(unit)]);
+            }
+            (word, Token::LParen) if duckdb && is_word(word, "row") && self.is_type_after(self.behind(0)) => {
+                self.replace(1, [Token::make_keyword("STRUCT")]);
+            }
+            (word, next) if duckdb && is_word(word, "positional") && is_word(next, "join") => {
+                // It would be taken for an alias.
+                self.keep(1);
+                self.replace(0, [Token::Period]);
+            }
             (word, next)
                 if duckdb
                     && is_word(word, "asof")
-                    && ["join", "left", "inner"].iter().any(|word| is_word(next, word)) =>
+                    && ["join", "left", "inner", "right", "full", "semi", "anti"]
+                        .iter()
+                        .any(|word| is_word(next, word)) =>
             {
                 self.replace(1, [Token::make_keyword("GLOBAL")]);
             }
@@ -164,15 +182,19 @@ impl Respeller<'_> {
         }
     }
 
+    fn is_type_after(&self, before: &Token) -> bool {
+        let outer = self.groups.last();
+        let in_cast = is_word(before, "as") && outer.is_some_and(|group| group.function.ends_with("cast"));
+        in_cast || *before == Token::DoubleColon || outer.is_some_and(|group| group.in_type)
+    }
+
     fn open(&mut self) {
         let duckdb = self.dialect == Dialect::DuckDb;
         let function = match (self.behind(0), self.ahead(0)) {
             (Token::Word(word), Token::LParen) => word.value.to_lowercase(),
             _ => String::new(),
         };
-        let outer = self.groups.last();
-        let in_cast = is_word(self.behind(1), "as") && outer.is_some_and(|group| group.function.ends_with("cast"));
-        let in_type = in_cast || *self.behind(1) == Token::DoubleColon || outer.is_some_and(|group| group.in_type);
+        let in_type = self.is_type_after(self.behind(1));
         let is_map_type = duckdb && in_type && function == "map";
         let bare_filter =
             duckdb && function == "filter" && *self.behind(1) == Token::RParen && !is_word(self.ahead(1), "where");
@@ -237,7 +259,12 @@ impl Respeller<'_> {
     }
 }
 
+fn singular_unit(word: &Token) -> Option<&'static str> {
+    let units = [("quarters", "QUARTER"), ("decades", "DECADE"), ("centuries", "CENTURY"), ("millennia", "MILLENNIUM")];
+    units.into_iter().find(|(plural, _)| is_word(word, plural)).map(|(_, unit)| unit)
+}
+
 fn takes_lambda(group: &Group) -> bool {
-    group.function == "columns"
+    ["columns", super::markers::UNPACKED_COLUMNS].contains(&&*group.function)
         || group.argument == 1 && TAKE_LAMBDAS.split_ascii_whitespace().any(|name| name == group.function)
 }

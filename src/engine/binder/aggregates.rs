@@ -8,29 +8,32 @@ use std::sync::Arc;
 use arrow::datatypes::DataType::{self, *};
 use datafusion::functions_aggregate as builtin;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{AggregateUDF, Expr, lit};
+use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, lit};
 
 use super::calls::wrong_arguments;
-use super::order::SortKey;
-use super::scope::Typed;
-use super::window::{Over, reduced_in_frame};
+use super::equality::{equality_key, has_own_order, sortable};
+use super::frames::Over;
+use super::order::{SortKey, sorts};
+use super::scope::{Kind, Typed};
+use super::window::reduced_in_frame;
 use super::{Planner, refuse};
 use crate::engine::functions::arithmetic::{Arithmetic, mean};
 use crate::engine::functions::floats;
-use crate::engine::functions::lists::sorted_by;
+use crate::engine::functions::frames::Reduction;
+use crate::engine::functions::lists::{first_of_each, sorted_by};
 use crate::engine::functions::sum::checked_sum;
-use crate::engine::functions::types::{INTERVAL, TEXT, decimal_shape, list_of};
+use crate::engine::functions::types::{TEXT, decimal_shape, list_of};
 use crate::error::{Error, Result};
 
-const ACCUMULATED: &str = "count count_star count_if countif sum fsum sumkahan kahan_sum avg mean favg min max \
+const ACCUMULATED: &str = "count count_star count_if countif sum avg mean min max \
     bool_and bool_or every bit_and bit_or bit_xor first last arbitrary any_value arg_min arg_max argmin argmax min_by \
     max_by arg_min_null arg_max_null stddev stddev_samp stddev_pop variance var_samp var_pop corr covar_pop covar_samp \
     regr_slope regr_intercept regr_r2 regr_avgx regr_avgy regr_sxx regr_syy regr_sxy regr_count grouping grouping_id \
-    approx_count_distinct";
+    approx_count_distinct arg_min_nulls_last arg_max_nulls_last";
 const COLLECTED: &str = "list array_agg string_agg group_concat listagg median mode quantile quantile_cont \
     quantile_disc approx_quantile percentile_cont percentile_disc product skewness kurtosis kurtosis_pop entropy mad \
     sem histogram geomean geometric_mean weighted_avg wavg json_agg jsonb_agg json_group_array json_object_agg \
-    jsonb_object_agg json_group_object";
+    jsonb_object_agg json_group_object json_group_structure fsum sumkahan kahan_sum favg histogram_exact approx_top_k";
 
 pub fn aggregate_names() -> impl Iterator<Item = &'static str> {
     ACCUMULATED.split_ascii_whitespace().chain(COLLECTED.split_ascii_whitespace())
@@ -57,14 +60,24 @@ pub struct Aggregation {
 }
 
 impl Aggregation {
+    pub fn inputs(&self) -> impl Iterator<Item = &Expr> {
+        self.args.iter().chain(self.order.iter().map(|key| &key.value)).map(|value| &value.expr).chain(&self.filter)
+    }
+
     /// `function` of `args` on this call's rows, in no order.
     fn emit(&self, function: Arc<AggregateUDF>, args: Vec<Expr>) -> Expr {
         self.emit_ordered(function, args, &[])
     }
 
     fn emit_ordered(&self, function: Arc<AggregateUDF>, args: Vec<Expr>, order: &[SortKey]) -> Expr {
-        let (filter, order) = (self.filter.clone().map(Box::new), order.iter().cloned().map(SortKey::sort).collect());
+        let (filter, order) = (self.filter.clone().map(Box::new), sorts(order.iter().cloned()));
         match &self.over {
+            Some(over @ Over { irregular: Some(frame), .. }) => over.reduce(
+                frame,
+                Reduction::Aggregate { function, distinct: self.distinct },
+                args,
+                self.filter.clone(),
+            ),
             Some(over) => {
                 over.call(function.into(), args, |params| (params.filter, params.distinct) = (filter, self.distinct))
             }
@@ -79,7 +92,8 @@ impl Aggregation {
     }
 
     fn count(&self, value: &Typed) -> Typed {
-        Typed::new(self.emit(builtin::count::count_udaf(), vec![value.expr.clone()]), Int64)
+        let counted = if self.distinct { equality_key(value.clone()) } else { value.expr.clone() };
+        Typed::new(self.emit(builtin::count::count_udaf(), vec![counted]), Int64)
     }
 
     /// Some of DataFusion's accumulators cannot forget a row, which a frame that slides needs.
@@ -89,20 +103,23 @@ impl Aggregation {
 
     /// The values as a list, in this call's order; NULL if there are none.
     pub fn collect(&self, value: &Typed) -> Typed {
-        let (list, ty) = (builtin::array_agg::array_agg_udaf, list_of(value.ty.clone()));
+        let shape = Typed { ty: list_of(value.ty.clone()), ..value.like(Expr::default()) };
+        let list = |call: &Self, expr: Expr| call.emit(builtin::array_agg::array_agg_udaf(), vec![expr]);
+        // DataFusion's DISTINCT goes by bytes, and in a frame gives the values in no order.
+        if self.distinct && (has_own_order(value) || value.ty.is_nested() || self.over.is_some()) {
+            let all = Self { distinct: false, ..self.clone() };
+            let (values, keys) = (all.collect(value), all.collect(&sortable(value.clone())));
+            return shape.like(first_of_each(values.expr, keys.expr, shape.ty.clone()));
+        }
+        let values = list(self, value.expr.clone());
         if self.order.is_empty() {
-            return Typed::new(self.emit(list(), vec![value.expr.clone()]), ty);
+            return shape.like(values);
         }
         // Collecting the keys beside the values and sorting afterwards is vectorised, unlike DataFusion's ordered collection.
-        let keys = self
-            .order
-            .iter()
-            .cloned()
-            .map(SortKey::sort)
-            .map(|key| key.with_expr(self.emit(list(), vec![key.expr.clone()])));
-        let values = self.emit(list(), vec![value.expr.clone()]);
-        let keys = if self.distinct { keys.map(|key| key.with_expr(values.clone())).collect() } else { keys.collect() };
-        Typed::new(sorted_by(values, keys, ty.clone()), ty)
+        let collected =
+            |key: SortExpr| key.with_expr(if self.distinct { values.clone() } else { list(self, key.expr.clone()) });
+        let keys = sorts(self.order.iter().cloned()).into_iter().map(collected).collect();
+        shape.like(sorted_by(values, keys, shape.ty.clone()))
     }
 }
 
@@ -120,7 +137,10 @@ impl Planner<'_> {
                 return Err(Error::invalid(format!("WITHIN GROUP of {name} takes one key")));
             };
             call.args.insert(0, key.value);
-            call.args.extend((!key.ascending).then(|| Typed::literal(true)));
+            // Of equally frequent values, `mode` gives the first in that order.
+            call.args.extend(
+                (!key.ascending || name == "mode" && !self.is_postgres()).then(|| Typed::literal(!key.ascending)),
+            );
         } else if call.within_group && !matches!(name, "listagg" | "string_agg") || name.starts_with("percentile") {
             return Err(Error::invalid(format!(
                 "WITHIN GROUP belongs with mode, percentile_cont and percentile_disc, and they need it; this is {name}"
@@ -130,7 +150,12 @@ impl Planner<'_> {
         {
             return Err(Error::invalid("with DISTINCT, an aggregate can be ordered only by its argument"));
         }
-        let untyped = if self.is_postgres() && !matches!(name, "sum" | "avg") { TEXT } else { Int32 };
+        let untyped = match name {
+            "bool_and" | "bool_or" | "every" => Boolean,
+            "string_agg" | "group_concat" | "listagg" => TEXT,
+            _ if self.is_postgres() && !matches!(name, "sum" | "avg") => TEXT,
+            _ => Int32,
+        };
         let args =
             call.args.iter().map(|arg| self.cast(arg.clone(), if arg.ty.is_null() { &untyped } else { &arg.ty }));
         let args = args.collect::<Result<Vec<_>>>()?;
@@ -153,11 +178,8 @@ impl Planner<'_> {
                 self.sum(&self.cast(value.clone(), &Int32)?, call)?
             }
             ("sum", [value]) if value.ty.is_numeric() => self.sum(value, call)?,
-            ("fsum" | "sumkahan" | "kahan_sum", [value]) if value.ty.is_numeric() => {
-                self.sum(&self.cast(value.clone(), &Float64)?, call)?
-            }
-            ("avg" | "mean" | "favg", [value]) if value.ty.is_numeric() => self.average(value, call)?,
-            ("min" | "max", [value]) if value.ty == INTERVAL || value.ty.is_nested() => {
+            ("avg" | "mean", [value]) if value.ty.is_numeric() => self.average(value, call)?,
+            ("min" | "max", [value]) if has_own_order(value) || value.ty.is_nested() => {
                 self.extreme(value, value, name == "min", &call.only_where(value.expr.clone().is_not_null()))?
             }
             ("min" | "max", [value]) if value.ty.is_floating() => {
@@ -180,7 +202,9 @@ impl Planner<'_> {
             ("bit_or", [value]) if value.ty.is_integer() && !call.slides() => {
                 same(builtin::bit_and_or_xor::bit_or_udaf(), value)
             }
-            ("bit_xor", [value]) if value.ty.is_integer() => same(builtin::bit_and_or_xor::bit_xor_udaf(), value),
+            ("bit_xor", [value]) if value.ty.is_integer() && !call.slides() && !call.distinct => {
+                same(builtin::bit_and_or_xor::bit_xor_udaf(), value)
+            }
             ("first" | "arbitrary" | "last", [value]) => self.pick(value, name == "last", call)?,
             ("any_value", [_]) if call.over.is_some() && call.order.is_empty() && call.filter.is_none() => self
                 .window_function("first_value", Aggregation { ignore_nulls: true, distinct: false, ..call.clone() })?,
@@ -193,6 +217,9 @@ impl Planner<'_> {
                 let call =
                     if name.ends_with("null") { call } else { call.only_where(value.expr.clone().is_not_null()) };
                 self.extreme(value, key, name.contains("min"), &call)?
+            }
+            ("arg_min_nulls_last" | "arg_max_nulls_last", [value, key]) => {
+                self.extreme(value, key, name.contains("min"), call)?
             }
             ("grouping" | "grouping_id", [_, ..]) if call.over.is_none() => {
                 let bits = Typed::new(
@@ -217,7 +244,7 @@ impl Planner<'_> {
         };
         let ty =
             if self.is_postgres() && matches!(value.ty, Int8 | Int16 | Int32) { Int64 } else { Decimal128(38, scale) };
-        Ok(Typed { expr: call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty, kind: value.kind })
+        Ok(Typed { expr: call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty, kind: value.kind.clone() })
     }
 
     fn average(&self, value: &Typed, call: &Aggregation) -> Result<Typed> {
@@ -261,8 +288,7 @@ impl Planner<'_> {
         let (function, arity) = match name {
             "stddev" | "stddev_samp" | "variance" | "var_samp" => (builtin::variance::var_samp_udaf(), 1),
             "stddev_pop" | "var_pop" => (builtin::variance::var_pop_udaf(), 1),
-            "corr" => (builtin::correlation::corr_udaf(), 2),
-            "covar_pop" => (builtin::covariance::covar_pop_udaf(), 2),
+            "corr" | "covar_pop" => (builtin::covariance::covar_pop_udaf(), 2),
             "covar_samp" => (builtin::covariance::covar_samp_udaf(), 2),
             _ => match self.binder.state.aggregate_functions().get(name).filter(|_| name.starts_with("regr_")) {
                 Some(function) => (function.clone(), 2),
@@ -273,6 +299,12 @@ impl Planner<'_> {
             return Err(wrong_arguments(name, args));
         }
         let doubles = args.iter().map(|arg| self.cast(arg.clone(), &Float64)).collect::<Result<Vec<_>>>()?;
+        if let [y, x] = &doubles[..] {
+            refuse(&[(call.distinct, &format!("DISTINCT in {name}"))])?;
+            if let Some(value) = self.correlation(name, y, x, call)? {
+                return Ok(Some(value));
+            }
+        }
         // Taking rows out of a running variance loses digits, so a frame that slides is computed afresh.
         let mut value = if arity == 1 && (call.slides() || call.distinct) {
             self.overloaded(
@@ -293,6 +325,24 @@ impl Planner<'_> {
         }))
     }
 
+    /// The statistics of two values that divide by a variance. DataFusion's lose digits, and give NULL where it is 0.
+    fn correlation(&self, name: &str, y: &Typed, x: &Typed, call: &Aggregation) -> Result<Option<Typed>> {
+        if !matches!(name, "corr" | "regr_r2" | "regr_slope") {
+            return Ok(None);
+        }
+        let pairs = call.only_where(y.expr.clone().is_not_null().and(x.expr.clone().is_not_null()));
+        let covariance = pairs.emit(builtin::covariance::covar_pop_udaf(), vec![y.expr.clone(), x.expr.clone()]);
+        let variance = |value: &Typed| {
+            self.aggregate_function(
+                "var_pop",
+                Aggregation { args: vec![value.clone()], order: Vec::new(), ..pairs.clone() },
+            )
+        };
+        let value = self
+            .overloaded(&format!("finish {name}"), vec![Typed::new(covariance, Float64), variance(y)?, variance(x)?])?;
+        Ok(Some(value))
+    }
+
     fn collected(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Typed> {
         let present = |value: &Typed| call.only_where(value.expr.clone().is_not_null());
         match (name, args) {
@@ -309,8 +359,20 @@ impl Planner<'_> {
             ("string_agg" | "group_concat" | "listagg", [value, separator @ ..]) if separator.len() <= 1 => {
                 let separator = separator.first().cloned().unwrap_or_else(|| Typed::text(","));
                 self.constant(&separator, &format!("the separator of {name}"))?;
-                let separator = self.call("coalesce", vec![separator, Typed::text("")])?;
-                self.call("array_to_string", vec![present(value).collect(value), separator])
+                let separator = if self.is_postgres() {
+                    self.call("coalesce", vec![separator, Typed::text("")])?
+                } else {
+                    separator
+                };
+                self.join_texts(present(value).collect(value), separator, Typed::null())
+            }
+            ("arg_min_nulls_last" | "arg_max_nulls_last", [value, key, count]) => {
+                let order = vec![SortKey { value: key.clone(), ascending: name.contains("min"), nulls_first: false }];
+                let ranked = Aggregation { order, ..call.clone() }.collect(value);
+                self.call("array_slice", vec![ranked, Typed::literal(1_i64), count.clone()])
+            }
+            ("json_group_structure", [json]) => {
+                Ok(self.overloaded("json structure of all", vec![present(json).collect(json)])?.of_kind(Kind::Json))
             }
             ("geomean" | "geometric_mean", [value]) => {
                 self.call("exp", vec![self.average(&self.call("ln", vec![value.clone()])?, call)?])

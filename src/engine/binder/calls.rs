@@ -1,21 +1,24 @@
 //! Function calls: taking one apart, and finding what implements it.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
+use arrow::datatypes::{DataType, Field};
+use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::Expr;
 use sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, NullTreatment,
 };
 
 use super::aggregates::{Aggregation, aggregate_names, is_aggregate};
+use super::equality::sortable;
+use super::kind::collation_among;
+use super::nodes::replace;
 use super::scope::{Env, Kind, Typed};
 use super::table_functions::each_element;
 use super::window::{WINDOW_FUNCTIONS, is_window_function};
 use super::{Planner, refuse, unsupported};
-use crate::engine::functions::types::type_name;
+use crate::engine::functions::types::{TEXT, type_name};
 use crate::engine::functions::{Call, Operand, Overload, apply, overloads, typed_null};
 use crate::error::{Error, Result};
 
@@ -109,6 +112,13 @@ impl Planner<'_> {
         }
         if is_aggregate(&name) || is_window_function(&name) {
             let call = self.aggregation(function, &arguments, receiver, env)?;
+            let is_outer = call.over.is_none()
+                && call.inputs().any(Expr::contains_outer)
+                && !call.inputs().any(Expr::any_column_refs);
+            if is_outer && !is_window_function(&name) {
+                let value = self.aggregate_function(&name, call)?;
+                return self.lend_to_outer_query(value);
+            }
             return if is_window_function(&name)
                 || function.over.is_some() && call.order.is_empty() && matches!(&*name, "first" | "last")
             {
@@ -132,7 +142,7 @@ impl Planner<'_> {
         if let Some(parameter) = arguments.names.iter().flatten().next() {
             return Err(unsupported(format!("the named argument `{parameter}` of {name}")));
         }
-        let args: Vec<Typed> = receiver.into_iter().chain(self.exprs(arguments.exprs, env)?).collect();
+        let args: Vec<Typed> = receiver.into_iter().chain(self.unpacked(arguments.exprs, env)?).collect();
         if let Some(now) = args.is_empty().then(|| self.clock(&name)).flatten() {
             return Ok(now);
         }
@@ -217,14 +227,22 @@ impl Planner<'_> {
             ignore_nulls: arguments.ignore_nulls,
             within_group,
         };
-        let inputs = || {
-            call.args.iter().chain(call.order.iter().map(|key| &key.value)).map(|value| &value.expr).chain(&call.filter)
-        };
         let place = if call.over.is_some() { "a window function's arguments" } else { "an aggregate" };
-        inputs().try_for_each(|input| self.check_allowed(input, place, call.over.is_some(), false))?;
-        let only_outer = inputs().any(|input| input.contains_outer()) && !inputs().any(|input| input.any_column_refs());
-        refuse(&[(only_outer && call.over.is_none(), "an aggregate of only an outer query's columns")])?;
+        call.inputs().try_for_each(|input| self.check_allowed(input, place, call.over.is_some(), false))?;
         Ok(call)
+    }
+
+    /// An aggregate of only an outer query's columns is one of that query's, and a constant here.
+    fn lend_to_outer_query(&mut self, value: Typed) -> Result<Typed> {
+        let (name, mut call) = (self.fresh_name("aggregate"), value.expr.clone());
+        replace(&mut call, |part| match part {
+            Expr::OuterReferenceColumn(_, column) => Ok(Some(Expr::Column(column.clone()))),
+            _ => Ok(None),
+        })?;
+        let field = Arc::new(Field::new(&name, value.ty.clone(), true));
+        let reference = Expr::OuterReferenceColumn(field, Column::new_unqualified(&name));
+        self.outer_aggregates.push((name, call));
+        Ok(value.like(reference))
     }
 
     /// A scalar function by its SQL name.
@@ -232,6 +250,24 @@ impl Planner<'_> {
         if self.is_unknown(&args) {
             return Ok(self.unknown(args));
         }
+        let is_lazy = matches!(name, "coalesce" | "ifnull" | "if" | "try" | "typeof" | "pg_typeof");
+        if is_lazy { self.call_once(name, args) } else { self.without_repeats(args, |args| self.call_once(name, args)) }
+    }
+
+    fn call_once(&self, name: &str, mut args: Vec<Typed>) -> Result<Typed> {
+        let collation = collation_among(&args).filter(|_| args.iter().all(|arg| !arg.ty.is_nested()));
+        let searches = ["contains", "starts_with", "prefix", "ends_with", "suffix", "strpos", "instr"].contains(&name);
+        if let Some(kind) = collation.as_ref().filter(|_| searches) {
+            args = args.into_iter().map(|arg| sortable(arg.of_kind(kind.clone()))).collect();
+        }
+        let value = self.call_in_families(name, args)?;
+        Ok(match collation {
+            Some(kind) if value.ty == TEXT && value.kind == Kind::Plain => value.of_kind(kind),
+            _ => value,
+        })
+    }
+
+    fn call_in_families(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
         let families = [
             Self::general_function,
             Self::number_function,
@@ -239,7 +275,8 @@ impl Planner<'_> {
             Self::time_function,
             Self::json_function,
             Self::list_function,
-            Self::record_function,
+            Self::struct_function,
+            Self::map_function,
         ];
         for family in families {
             if let Some(value) = family(self, name, &args)? {

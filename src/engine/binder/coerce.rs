@@ -5,9 +5,10 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
 use super::Planner;
+pub use super::kind::common_kind;
 use super::scope::{Kind, Typed};
 use crate::engine::functions::types::*;
-use crate::engine::functions::{Caster, can_cast};
+use crate::engine::functions::{Caster, can_cast, strings};
 use crate::error::{Error, Result};
 
 /// Where types meet. DuckDB is stricter in some places than in others.
@@ -37,13 +38,23 @@ impl Planner<'_> {
             return Err(Error::invalid(format!("cannot cast {} to {}", type_name(&value.ty), type_name(to))));
         }
         let caster = Caster { dialect: self.dialect, strict };
-        match (value.kind, value.expr.as_literal()) {
+        match (&value.kind, value.expr.as_literal()) {
             (Kind::Untyped, Some(text)) => {
                 Ok(Typed::literal(ScalarValue::try_from_array(&caster.array(&text.to_array()?, to)?, 0)?))
             }
             (Kind::Numeric, _) if *to == TEXT => {
                 let text = Typed::new(caster.expr(value.expr, &value.ty, to), TEXT);
                 self.overloaded("without trailing zeros", vec![text])
+            }
+            (Kind::Json, _) if *to == TEXT && element_of(&value.ty) == Some(&TEXT) => {
+                let items = self.overloaded("join list", vec![value, Typed::text(", "), Typed::text("NULL")])?;
+                Ok(Typed::new(
+                    strings::concatenate(
+                        strings::concatenate(Typed::text("[").expr, items.expr),
+                        Typed::text("]").expr,
+                    ),
+                    TEXT,
+                ))
             }
             _ => Ok(Typed::new(caster.expr(value.expr, &value.ty, to), to.clone())),
         }
@@ -91,7 +102,7 @@ impl Planner<'_> {
     pub(super) fn unify(&self, values: Vec<Typed>, meeting: Meeting, place: &str) -> Result<Vec<Typed>> {
         let ty = self.common_type(&values.iter().collect::<Vec<_>>(), meeting, place)?;
         let kind = common_kind(&values, &ty);
-        values.into_iter().map(|value| Ok(self.cast(value, &ty)?.of_kind(kind))).collect()
+        values.into_iter().map(|value| Ok(self.cast(value, &ty)?.of_kind(kind.clone()))).collect()
     }
 
     pub(super) fn common_type(&self, values: &[&Typed], meeting: Meeting, place: &str) -> Result<DataType> {
@@ -175,18 +186,5 @@ impl Planner<'_> {
         let integer = [left, right].iter().any(|ty| ty.is_integer() || **ty == HUGEINT);
         let scale = if self.is_postgres() || compares || integer { scale } else { scale.min(38 - whole) };
         Some(Decimal128((whole + scale).min(38) as u8, scale))
-    }
-}
-
-/// What values still have in common once they are of type `ty`.
-pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v Typed> + Clone, ty: &DataType) -> Kind {
-    let present = |kind| values.clone().into_iter().any(|value| value.kind == kind);
-    let plain_text = values.clone().into_iter().any(|value| value.kind == Kind::Plain && !value.ty.is_null());
-    match ty {
-        Decimal128(..) if present(Kind::Numeric) => Kind::Numeric,
-        Utf8View if !plain_text => {
-            [Kind::Jsonb, Kind::Json].into_iter().find(|kind| present(*kind)).unwrap_or(Kind::Plain)
-        }
-        _ => Kind::Plain,
     }
 }

@@ -6,19 +6,15 @@ use datafusion::logical_expr::{Expr, Operator, binary_expr};
 
 use super::Planner;
 use super::coerce::Meeting;
+use super::equality::{is_loose, sortable};
+use super::kind::{collation_among, common_kind};
 use super::nodes::case;
 use super::records::row_fields;
 use super::scope::{Kind, Typed};
 use crate::engine::functions::Caster;
-use crate::engine::functions::dates::interval_length;
 use crate::engine::functions::nested::compare_nested;
-use crate::engine::functions::types::{HUGEINT, INTERVAL, decimal_shape, type_name};
+use crate::engine::functions::types::{decimal_shape, type_name};
 use crate::error::{Error, Result};
-
-/// A value whose order in Arrow is the order of `value` in SQL.
-pub fn sortable(value: Typed) -> Typed {
-    if value.ty == INTERVAL { Typed::new(interval_length(value.expr), HUGEINT) } else { value }
-}
 
 impl Planner<'_> {
     pub(super) fn compare(&self, left: Typed, op: Operator, right: Typed) -> Result<Expr> {
@@ -45,7 +41,13 @@ impl Planner<'_> {
             return Ok(binary_expr(left.expr, op, self.cast(right, &DataType::Date32)?.expr));
         }
         let ty = if ty.is_null() { DataType::Int32 } else { ty };
-        let (left, right) = (sortable(self.cast(left, &ty)?).expr, sortable(self.cast(right, &ty)?).expr);
+        let kind = if orders {
+            common_kind([&left, &right], &ty)
+        } else {
+            collation_among([&left, &right]).unwrap_or(Kind::Plain)
+        };
+        let key = |value| Ok::<_, Error>(sortable(self.cast(value, &ty)?.of_kind(kind.clone())).expr);
+        let (left, right) = (key(left)?, key(right)?);
         Ok(if ty.is_nested() && op != Operator::Eq {
             compare_nested(left, op, right)
         } else {
@@ -104,7 +106,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn in_list(&self, value: Typed, list: Vec<Typed>) -> Result<Expr> {
-        if value.ty.is_nested() || value.ty == INTERVAL || value.ty.is_null() {
+        if value.ty.is_nested() || value.ty.is_null() || is_loose(&value) || list.iter().any(is_loose) {
             let tests = list.into_iter().map(|item| self.compare(value.clone(), Operator::Eq, item));
             return Ok(tests
                 .collect::<Result<Vec<_>>>()?

@@ -13,18 +13,21 @@ use crate::engine::functions::lambda::physical;
 use crate::error::{Error, Result};
 
 impl Planner<'_> {
+    pub(super) fn is_variable(&self, value: &Typed) -> bool {
+        contains(&value.expr, |expr| {
+            matches!(
+                expr,
+                Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)
+            ) || subquery_of(expr).is_some()
+        })
+    }
+
     /// The value of an expression that reads no column.
     pub(super) fn constant(&self, value: &Typed, what: &str) -> Result<ScalarValue> {
         if let Some(literal) = value.expr.as_literal() {
             return Ok(literal.clone());
         }
-        let varies = |expr: &Expr| {
-            matches!(
-                expr,
-                Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)
-            ) || subquery_of(expr).is_some()
-        };
-        if contains(&value.expr, varies) {
+        if self.is_variable(value) {
             return Err(Error::invalid(format!("{what} must be a constant")));
         }
         let schema = DFSchema::empty();

@@ -1,11 +1,14 @@
 //! Type names, and the explicit casts that use them.
 
 use arrow::datatypes::DataType;
+use datafusion::logical_expr::{Expr, Operator};
 use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo};
 
+use super::kind::collation_among;
 use super::literal::exact_number;
 use super::scope::{Kind, Typed};
 use super::{Planner, unsupported};
+use crate::engine::functions::labels;
 use crate::engine::functions::types::*;
 use crate::error::{Error, Result};
 use crate::sql::Dialect;
@@ -23,7 +26,8 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
         Sql::USmallInt | Sql::UInt16 | Sql::SmallIntUnsigned(_) => DataType::UInt16,
         Sql::UInt32 | Sql::IntUnsigned(_) | Sql::IntegerUnsigned(_) => DataType::UInt32,
         Sql::UBigInt | Sql::UInt64 | Sql::BigIntUnsigned(_) => DataType::UInt64,
-        Sql::HugeInt | Sql::Int128 => HUGEINT,
+        Sql::HugeInt | Sql::Int128 | Sql::UHugeInt | Sql::UInt128 => HUGEINT,
+        Sql::Enum(..) => TEXT,
         Sql::Float(ExactNumberInfo::None) if postgres => DataType::Float64,
         Sql::Float(ExactNumberInfo::Precision(25..)) => DataType::Float64,
         Sql::Float(_) | Sql::Float4 | Sql::Real => DataType::Float32,
@@ -40,6 +44,7 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
         Sql::Blob(_) | Sql::Bytea | Sql::Binary(_) | Sql::Varbinary(_) => BLOB,
         Sql::Date => DataType::Date32,
         Sql::Time(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIME,
+        Sql::Timestamp(Some(7..), _) if !postgres => return Err(unsupported("a TIMESTAMP in nanoseconds")),
         Sql::Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => timestamptz(),
         Sql::Timestamp(..) | Sql::Datetime(_) => TIMESTAMP,
         Sql::Interval { fields: None, precision: None } => INTERVAL,
@@ -60,6 +65,7 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
             "serial" => DataType::Int32,
             "long" | "bigserial" => DataType::Int64,
             "uinteger" => DataType::UInt32,
+            "bignum" | "varint" => HUGEINT,
             "logical" => DataType::Boolean,
             "bpchar" | "name" => TEXT,
             "timestamp_us" | "timestamp_s" | "timestamp_ms" => TIMESTAMP,
@@ -67,6 +73,29 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
         },
         _ => return Err(unsupported(format!("the type {ty}"))),
     })
+}
+
+/// What the type's name says beyond its Arrow type.
+pub fn kind_of(ty: &ast::DataType, dialect: Dialect) -> Kind {
+    use ast::DataType as Sql;
+    match ty {
+        Sql::JSONB if dialect == Dialect::Postgres => Kind::Jsonb,
+        Sql::JSON | Sql::JSONB => Kind::Json,
+        Sql::Enum(members, _) => {
+            let label = |(ast::EnumMember::Name(label) | ast::EnumMember::NamedValue(label, _)): &ast::EnumMember| {
+                label.clone()
+            };
+            Kind::Enum(members.iter().map(label).collect())
+        }
+        Sql::Array(ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element)) => {
+            kind_of(element, dialect)
+        }
+        Sql::Map(key, value) => Kind::of_fields(&[kind_of(key, dialect), kind_of(value, dialect)]),
+        Sql::Struct(fields, _) => {
+            Kind::of_fields(&fields.iter().map(|field| kind_of(&field.field_type, dialect)).collect::<Vec<_>>())
+        }
+        _ => Kind::Plain,
+    }
 }
 
 fn decimal(precision: u64, scale: i64) -> Result<DataType> {
@@ -90,13 +119,40 @@ impl Planner<'_> {
             }
             _ => {}
         }
-        let value = if value.is_json() && to != TEXT {
-            self.cast_from_json(value, &to, strict)
-        } else {
-            self.convert(value, &to, strict)
+        let kind = kind_of(ty, self.dialect);
+        let collation = collation_among([&value]).filter(|_| to == TEXT).unwrap_or(Kind::Plain);
+        let value = match ty {
+            _ if value.is_json() && to != TEXT => self.cast_from_json(value, &to, &kind, strict)?,
+            Sql::Array(ArrayElemTypeDef::SquareBracket(element, _))
+                if matches!(kind, Kind::Json | Kind::Jsonb | Kind::Enum(_)) =>
+            {
+                let list = if element_of(&value.ty).is_some() { value } else { self.convert(value, &to, strict)? };
+                self.map_list(list, |item, _| self.explicit_cast(item, element, strict))?
+            }
+            _ => self.convert(value, &to, strict)?,
         };
-        let value = value?.of_kind(Kind::Plain);
+        let value = value.of_kind(if kind == Kind::Plain { collation } else { kind.clone() });
         match ty {
+            Sql::Enum(..) => match &kind {
+                Kind::Enum(labels) => Ok(value.like(labels::checked(value.expr.clone(), labels, strict))),
+                _ => Ok(value),
+            },
+            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(length))) if !postgres => {
+                let message = format!("cannot convert a list of another length to {ty}");
+                self.required(
+                    value,
+                    |list| Ok(self.call("len", vec![list])?.expr.eq(size(*length).expr)),
+                    strict.then_some(message),
+                )
+            }
+            Sql::UHugeInt | Sql::UInt128 => {
+                let message = format!("cannot convert a negative number to {ty}");
+                self.required(
+                    value,
+                    |number| self.compare(number, Operator::GtEq, Typed::literal(0)),
+                    strict.then_some(message),
+                )
+            }
             Sql::Uuid => self.overloaded(if strict { "as uuid" } else { "try as uuid" }, vec![value]),
             Sql::Varchar(Some(CharacterLength::IntegerLength { length, .. }))
             | Sql::CharacterVarying(Some(CharacterLength::IntegerLength { length, .. }))
@@ -122,6 +178,19 @@ impl Planner<'_> {
         }
     }
 
+    /// The value where it passes the test. Elsewhere an error with the message, or without one NULL.
+    fn required(
+        &self,
+        value: Typed,
+        test: impl FnOnce(Typed) -> Result<Expr>,
+        message: Option<String>,
+    ) -> Result<Typed> {
+        let otherwise = message.map_or(Ok(Typed::null()), |message| self.raise(Typed::text(message)))?;
+        self.without_repeats(vec![value], |value| {
+            self.choose(vec![test(value[0].clone())?.is_not_false()], vec![value[0].clone(), otherwise], "a cast")
+        })
+    }
+
     /// A value as PostgreSQL's NUMERIC, with the scale that it has if that is known.
     pub(super) fn numeric(&self, value: Typed) -> Result<Typed> {
         if let Some((precision, scale)) = decimal_shape(&value.ty) {
@@ -133,8 +202,11 @@ impl Planner<'_> {
         if value.ty == DataType::Boolean {
             return Err(Error::invalid("cannot cast BOOLEAN to NUMERIC"));
         }
-        let number =
-            if value.is_json() { self.cast_from_json(value, &NUMERIC, true) } else { self.cast(value, &NUMERIC) };
+        let number = if value.is_json() {
+            self.cast_from_json(value, &NUMERIC, &Kind::Plain, true)
+        } else {
+            self.cast(value, &NUMERIC)
+        };
         Ok(number?.of_kind(Kind::Numeric))
     }
 }

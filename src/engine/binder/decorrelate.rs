@@ -15,11 +15,9 @@ use datafusion::logical_expr::{
 };
 use indexmap::IndexSet;
 
-use super::nodes::{
-    all_columns, case, contains, distinct, extend, filter, is_volatile, join, not_distinct, project, replace,
-};
+use super::nodes::{all_columns, case, contains, distinct, extend, filter, join, not_distinct, project, replace};
 use super::scope::Relation;
-use super::{Planner, refuse, unsupported};
+use super::{Planner, unsupported};
 use crate::error::Result;
 
 /// The references to enclosing queries. A subquery that is still inside `plan` reads only `plan` itself.
@@ -109,9 +107,9 @@ fn named_as(expr: Expr, field: &Expr) -> Expr {
 
 /// A part of `plan` with all of its values for `columns`. Leaving out the subqueries that were joined in before keeps
 /// the plan from doubling with each one.
-fn source_of<'p>(plan: &'p LogicalPlan, columns: &[Column]) -> &'p LogicalPlan {
+fn source_of<'p>(plan: &'p Arc<LogicalPlan>, columns: &[Column]) -> &'p Arc<LogicalPlan> {
     let is_left_join = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Join(node) if node.join_type == JoinType::Left);
-    let below = match plan {
+    let below = match &**plan {
         LogicalPlan::Join(node) if node.join_type == JoinType::Left => &node.left,
         LogicalPlan::Filter(node) if is_left_join(&node.input) => &node.input,
         LogicalPlan::Projection(node)
@@ -152,12 +150,11 @@ impl Planner<'_> {
             return filter(self.push(&right, &whole)?, on);
         }
         let keys: Vec<Expr> = outer.iter().cloned().map(Expr::Column).collect();
-        let source = source_of(&whole.plan, &outer);
-        refuse(&[(is_volatile(source), "this correlated subquery on rows with random values")])?;
-        let values = distinct(project(source.clone(), keys.clone())?);
+        let left = Arc::new(whole.plan);
+        let values = distinct(project(source_of(&left, &outer).clone(), keys.clone())?);
         let domain = self.renamed(&Domain { plan: values, outer, is_whole: false })?;
         let right = self.push(&right, &domain)?;
-        join(whole.plan, right, kind, not_distinct(keys, domain.keys()).chain(on))
+        join(left, right, kind, not_distinct(keys, domain.keys()).chain(on))
     }
 
     fn renamed(&mut self, domain: &Domain) -> Result<Domain> {
@@ -230,9 +227,11 @@ impl Planner<'_> {
         else {
             return Err(unsupported("a LIMIT that is not a constant"));
         };
-        let order = if let LogicalPlan::Sort(sort) = &*node.input { sort.expr.clone() } else { Vec::new() };
-        let input = self.push(&node.input, domain)?;
-        let kept = all_columns(&input);
+        let (input, order) = match &*node.input {
+            LogicalPlan::Sort(sort) => ((*sort.input).clone(), sort.expr.clone()),
+            other => self.with_order(&node.input)?.unwrap_or_else(|| (other.clone(), Vec::new())),
+        };
+        let (input, kept) = (self.push(&input, domain)?, [all_columns(&node.input), domain.keys()].concat());
         let (ranked, position) = self.ranked(input, row_number_udwf(), domain.keys(), order)?;
         let last = fetch.map(|fetch| position.clone().lt_eq(lit(skip.saturating_add(fetch) as u64)));
         project(filter(ranked, last.into_iter().chain([position.gt(lit(skip as u64))]))?, kept)

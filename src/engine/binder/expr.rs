@@ -3,18 +3,22 @@
 use std::ops::ControlFlow;
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, Operator, lit, not};
+use datafusion::logical_expr::{Expr, Operator, not};
 use sqlparser::ast::{self, AccessExpr, CastKind, CeilFloorKind, DateTimeField, Spanned, Subscript, TrimWhereField};
 use sqlparser::tokenizer::Span;
 
 use super::coerce::Meeting;
-use super::guards::{guarded, lazy_case, may_fail};
+use super::lazy_tests::{guarded, lazy_case, may_fail};
 use super::nodes::{case, contains, has_aggregate, has_window};
 use super::records::{row, row_fields};
-use super::scope::{Env, Typed};
+use super::scope::{Env, Kind, Typed, exprs_of};
+use super::size::is_deep;
 use super::table_functions::is_unnest;
 use super::{Planner, unsupported};
+use crate::engine::functions::lists::{FROM_START, TO_END};
+use crate::engine::functions::types::TEXT;
 use crate::error::{Error, Result};
+use crate::model::Collation;
 use crate::sql::{Dialect, IN_DUCKDB, parse_expression, tokenize, unplaced};
 
 fn negated_if(negated: bool, test: Expr) -> Typed {
@@ -70,7 +74,7 @@ impl Planner<'_> {
     }
 
     fn call_on<'e>(&mut self, name: &str, args: impl IntoIterator<Item = &'e ast::Expr>, env: &Env) -> Result<Typed> {
-        let args = self.exprs(args, env)?;
+        let args = self.unpacked(args, env)?;
         self.call(name, args)
     }
 
@@ -110,7 +114,7 @@ impl Planner<'_> {
             }
             Sql::Subquery(query) => self.scalar_subquery(query, env),
             Sql::Array(array) => self.call_on("list_value", &array.elem, env),
-            Sql::Tuple(items) => Ok(row(self.exprs(items, env)?)),
+            Sql::Tuple(items) => Ok(row(self.unpacked(items, env)?)),
             Sql::Dictionary(fields) if !fields.is_empty() => {
                 let values = self.exprs(fields.iter().map(|field| &*field.value), env)?;
                 self.pack(None, fields.iter().map(|field| field.key.value.clone()).zip(values).collect(), false)
@@ -120,10 +124,10 @@ impl Planner<'_> {
                 let values = self.call_on("list_value", map.entries.iter().map(|entry| &*entry.value), env)?;
                 self.call("map", vec![keys, values])
             }
-            Sql::Collate { expr, collation } => match self.spell_all(collation).concat().to_lowercase().as_str() {
-                "c" | "posix" | "binary" => self.expr(expr, env),
-                _ => Err(unsupported(format!("the collation {collation}")).hint("text compares by its bytes")),
-            },
+            Sql::Collate { expr, collation } => {
+                let value = self.expr(expr, env)?;
+                self.collate(value, collation)
+            }
             Sql::Extract { field, expr, .. } => {
                 let part = Typed::text(field.to_string().trim_matches(['\'', '"']));
                 let value = self.expr(expr, env)?;
@@ -186,7 +190,7 @@ impl Planner<'_> {
                 return Ok(negated_if(*negated, self.between(value, low, high)?));
             }
             Sql::InList { expr, list, negated } => {
-                let (value, list) = (self.expr(expr, env)?, self.exprs(list, env)?);
+                let (value, list) = (self.expr(expr, env)?, self.unpacked(list, env)?);
                 return Ok(negated_if(*negated, self.in_list(value, list)?));
             }
             Sql::InSubquery { expr, subquery, negated } => {
@@ -216,16 +220,37 @@ impl Planner<'_> {
     }
 
     fn between(&self, value: Typed, low: Typed, high: Typed) -> Result<Expr> {
-        if value.expr.is_volatile() {
-            return self.condition(
-                self.call(
-                    "BETWEEN on a random value",
-                    self.unify(vec![value, low, high], Meeting::Ordering, "BETWEEN")?,
-                )?,
-                "BETWEEN",
-            );
+        let test = self.without_repeats(vec![value, low, high], |args| {
+            let is_above = self.compare(args[0].clone(), Operator::GtEq, args[1].clone())?;
+            Ok(Typed::boolean(is_above.and(self.compare(args[0].clone(), Operator::LtEq, args[2].clone())?)))
+        });
+        Ok(test?.expr)
+    }
+
+    pub(super) fn collate(&self, value: Typed, name: &ast::ObjectName) -> Result<Typed> {
+        let mut collation = Collation::default();
+        for part in self.spell_all(name).join(".").to_lowercase().split('.') {
+            match part {
+                "c" | "posix" | "binary" => {}
+                "nocase" if !self.is_postgres() => collation.ignores_case = true,
+                "noaccent" if !self.is_postgres() => collation.ignores_accents = true,
+                _ => {
+                    let known = if self.is_postgres() {
+                        "text compares by its bytes"
+                    } else {
+                        "there are C, NOCASE and NOACCENT"
+                    };
+                    return Err(unsupported(format!("the collation {name}")).hint(known));
+                }
+            }
         }
-        Ok(self.compare(value.clone(), Operator::GtEq, low)?.and(self.compare(value, Operator::LtEq, high)?))
+        Ok(match value.kind {
+            _ if collation != Collation::default() => {
+                self.coerce(value, &TEXT, "a value with a collation")?.of_kind(Kind::Collated(collation))
+            }
+            Kind::Collated(_) => value.of_kind(Kind::Plain),
+            _ => value,
+        })
     }
 
     /// In PostgreSQL a row is NULL, or not NULL, when all of its fields are.
@@ -253,35 +278,36 @@ impl Planner<'_> {
         env: &Env,
     ) -> Result<Typed> {
         let operand = operand.map(|operand| self.expr(operand, env)).transpose()?;
-        if let Some(drawn) = operand.as_ref().filter(|operand| operand.expr.is_volatile()) {
-            // A random operand is drawn once: the CASE is on the position of the value that it equals.
-            let values = self.call_on("list_value", branches.iter().map(|branch| &branch.condition), env)?;
-            let position = self.call("list_position", vec![values, drawn.clone()])?;
-            let results = self.exprs(branches.iter().map(|branch| &branch.result).chain(otherwise), env)?;
-            let mut chosen = self.choose((1..=branches.len() as i32).map(lit).collect(), results, "CASE")?;
-            if let Expr::Case(case) = &mut chosen.expr {
-                case.expr = Some(Box::new(position.expr));
-            }
-            return Ok(chosen);
-        }
-        let mut tests = Vec::new();
+        let mut conditions = Vec::new();
         for branch in branches {
-            tests.push(match &operand {
-                Some(operand) => {
-                    let value = self.expr(&branch.condition, env)?;
-                    self.compare(operand.clone(), Operator::Eq, value)
-                        .map_err(|error| error.at(place(&branch.condition)))?
-                }
-                None => self.predicate(&branch.condition, env, "WHEN")?,
+            conditions.push(match operand {
+                Some(_) => self.expr(&branch.condition, env)?,
+                None => Typed::boolean(self.predicate(&branch.condition, env, "WHEN")?),
             });
         }
         let results = self.exprs(branches.iter().map(|branch| &branch.result).chain(otherwise), env)?;
-        self.choose(tests, results, "CASE")
+        let Some(operand) = operand else { return self.choose(exprs_of(conditions), results, "CASE") };
+        let is_deep = is_deep(&operand.expr);
+        let choose = |operand: Typed| {
+            let tests = conditions.into_iter().zip(branches).map(|(value, branch)| {
+                self.compare(operand.clone(), Operator::Eq, value).map_err(|error| error.at(place(&branch.condition)))
+            });
+            self.choose(tests.collect::<Result<_>>()?, results, "CASE")
+        };
+        if is_deep { self.computed_once(operand, choose) } else { choose(operand) }
     }
 
     /// The result of the first test that holds. One more result than tests is the ELSE.
-    pub(super) fn choose(&self, tests: Vec<Expr>, results: Vec<Typed>, place: &str) -> Result<Typed> {
-        let results = self.unify(results, Meeting::Choice, place)?;
+    pub(super) fn choose(&self, mut tests: Vec<Expr>, results: Vec<Typed>, place: &str) -> Result<Typed> {
+        let mut results = self.unify(results, Meeting::Choice, place)?;
+        if let Some(deep) = tests.iter().position(|test| is_deep(test) && !test.is_volatile()) {
+            let (mut later_tests, later_results) = (tests.split_off(deep), results.split_off(deep));
+            let rest = self.computed_once(Typed::boolean(guarded(later_tests[0].clone())), |test| {
+                later_tests[0] = test.expr;
+                self.choose(later_tests, later_results, place)
+            });
+            results.push(rest?);
+        }
         let Some(shape) =
             results.first().filter(|first| first.ty != DataType::Null).map(|first| first.like(Expr::default()))
         else {
@@ -321,7 +347,9 @@ impl Planner<'_> {
                 }
                 AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
                     let mut args = vec![value];
-                    for (bound, missing) in [(lower_bound, 1), (upper_bound, i64::from(i32::MAX))] {
+                    for (bound, missing) in
+                        [(lower_bound, if stride.is_some() { FROM_START } else { 1 }), (upper_bound, TO_END)]
+                    {
                         args.push(bound.as_ref().map_or(Ok(Typed::literal(missing)), |bound| self.expr(bound, env))?);
                     }
                     args.extend(self.exprs(stride, env)?);

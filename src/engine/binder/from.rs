@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::LogicalPlan;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Spanned, TableAlias, TableFactor};
 
+use super::decorrelate::outer_references;
 use super::nodes::{all_columns, is_volatile};
 use super::scope::{Env, Named, Relation, Typed};
-use super::{Planner, refuse, unsupported};
+use super::{Planner, Table, refuse, unsupported};
 use crate::engine::functions::cast;
 use crate::engine::functions::types::canonical;
 use crate::error::{ErrorKind, Result};
@@ -50,11 +50,12 @@ impl Planner<'_> {
                     || !partitions.is_empty()
                     || json_path.is_some()
                     || !index_hints.is_empty();
-                refuse(&[(sample.is_some(), "TABLESAMPLE"), (modified, "a hint or a version after a table")])
+                refuse(&[(modified, "a hint or a version after a table")])
                     .and_then(|()| match args {
                         Some(args) => self.table_call(name, &args.args, *with_ordinality, alias.as_ref(), beside),
                         None => self.table(name, alias.as_ref()),
                     })
+                    .and_then(|relation| self.table_sample(relation, sample.as_ref()))
                     .map_err(|error| error.at(name.span()))
             }
             TableFactor::Function { name, args, with_ordinality, alias, .. } => self
@@ -69,8 +70,9 @@ impl Planner<'_> {
                     beside,
                 )
                 .map_err(|error| error.at(factor.span())),
-            TableFactor::Derived { lateral, subquery, alias, sample: None } => {
+            TableFactor::Derived { lateral, subquery, alias, sample } => {
                 let relation = self.query(subquery, if *lateral || !self.is_postgres() { beside } else { outer })?;
+                let relation = self.table_sample(relation, sample.as_ref())?;
                 self.aliased(relation, alias.as_ref(), &["unnamed_subquery".to_owned()])
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
@@ -116,12 +118,13 @@ impl Planner<'_> {
             self.ctes.iter_mut().rev().find(|cte| matches!(&parts[..], [only] if dialect.same_name(only, &cte.name)));
         let Some(cte) = cte else { return self.scan(self.binder.tables.table(&parts), name, alias, &parts) };
         cte.reads += 1;
-        if cte.reads == 2 && is_volatile(&cte.relation.plan) {
-            return Err(unsupported(format!("reading `{}` twice, when it draws random values,", cte.name))
-                .hint("make it a model of its own"));
+        if cte.reads == 2 && is_volatile(&cte.plan) && !outer_references(&cte.plan).is_empty() {
+            let what =
+                format!("reading `{}` twice, when it draws random values for each row of an outer query,", cte.name);
+            return Err(unsupported(what));
         }
-        let relation = cte.relation.clone();
-        let relation = self.requalify(relation, &parts[0])?;
+        let (plan, columns, open) = (cte.plan.clone(), cte.columns.clone(), cte.open);
+        let relation = Relation { open, ..self.requalify(plan, columns, &parts[0])? };
         self.aliased(relation, alias, &parts)
     }
 
@@ -148,13 +151,13 @@ impl Planner<'_> {
     /// A table or a file, in our types. One that does not exist is recorded, and stands in with any columns.
     fn scan(
         &mut self,
-        found: Result<LogicalPlan>,
+        found: Result<Table>,
         name: &ast::ObjectName,
         alias: Option<&TableAlias>,
         table: &[String],
     ) -> Result<Relation> {
-        let plan = match found {
-            Ok(plan) => plan,
+        let Table { plan, subtypes } = match found {
+            Ok(table) => table,
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 self.recover(error.suggest(&table.join("."), self.ctes.iter().map(|cte| &cte.name)).at(name.span()));
                 return Ok(Relation { open: true, ..Relation::one_row()? });
@@ -163,13 +166,16 @@ impl Planner<'_> {
         };
         let fields = plan.schema().fields().clone();
         self.has_unknown_types |= fields.iter().any(|field| field.data_type().is_null());
-        let columns = fields.iter().zip(all_columns(&plan)).map(|(field, column)| {
+        let columns = fields.iter().zip(all_columns(&plan)).zip(&subtypes).map(|((field, column), subtype)| {
             let ty = canonical(field.data_type());
-            Named::new(field.name(), Typed::new(cast(column, field.data_type(), &ty, self.dialect), ty))
+            Named::new(
+                field.name(),
+                Typed::new(cast(column, field.data_type(), &ty, self.dialect), ty).of_kind(subtype.into()),
+            )
         });
         let columns: Vec<Named> = columns.collect();
         let relation = if columns.iter().all(|column| column.value.expr.try_as_col().is_some()) {
-            self.requalify(Relation::new(plan, columns), table.last().map_or("", String::as_str))?
+            self.requalify(plan, columns, table.last().map_or("", String::as_str))?
         } else {
             self.output(plan, columns)?
         };

@@ -3,42 +3,34 @@
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use arrow::datatypes::DataType::*;
+use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::FieldRef;
 use datafusion::functions as builtin;
 use datafusion::logical_expr::{Expr, Operator, ScalarUDF};
 
 use super::Planner;
 use super::coerce::Meeting;
-use super::compare::sortable;
+use super::equality::{has_own_order, sortable};
 use super::nodes::has_aggregate;
 use super::scope::{Kind, Typed, exprs_of};
+use super::size::is_deep;
 use crate::engine::functions::arithmetic::Arithmetic;
 use crate::engine::functions::types::*;
-use crate::engine::functions::{Call, apply, failure, lists};
+use crate::engine::functions::{Call, apply, failure, hashing};
 use crate::error::Result;
+use crate::model::Subtype;
 
 impl Planner<'_> {
     pub(super) fn general_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         let duckdb = !self.is_postgres();
         Ok(Some(match (name, args) {
-            // DataFusion's COALESCE computes each argument twice.
-            ("coalesce" | "ifnull", [_, ..]) if args.iter().any(|arg| arg.expr.is_volatile()) => {
+            ("coalesce", [_, ..]) | ("ifnull", [_, _]) => self.coalesce(name, args)?,
+            ("greatest" | "least", [_, ..]) if args.iter().any(has_own_order) => {
                 let list = self.call("list_value", args.to_vec())?;
-                let ty = element_of(&list.ty).cloned().unwrap_or(Null);
-                Typed::new(lists::first_present(list.expr, ty.clone()), ty)
-            }
-            ("coalesce", [_, ..]) | ("ifnull", [_, _]) => self.among(builtin::core::coalesce(), name, args)?,
-            ("greatest" | "least", [first, rest @ ..]) if args.iter().any(|arg| arg.ty == INTERVAL) => {
-                let op = if name == "greatest" { Operator::Gt } else { Operator::Lt };
-                rest.iter().try_fold(first.clone(), |best, next| {
-                    let better =
-                        self.compare(next.clone(), op, best.clone())?.or(sortable(best.clone()).expr.is_null());
-                    self.choose(vec![better], vec![next.clone(), best], name)
-                })?
+                self.call(if name == "greatest" { "list_max" } else { "list_min" }, vec![list])?
             }
             ("greatest", [_, ..]) => self.among(builtin::core::greatest(), name, args)?,
             ("least", [_, ..]) => self.among(builtin::core::least(), name, args)?,
-            ("nullif", [value, _]) if value.expr.is_volatile() => self.among(builtin::core::nullif(), name, args)?,
             ("nullif", [value, other]) => {
                 let same = self.compare(value.clone(), Operator::Eq, other.clone())?;
                 self.choose(vec![same], vec![Typed::null(), value.clone()], name)?
@@ -51,30 +43,62 @@ impl Planner<'_> {
                     if name == "num_nulls" { arg.expr.clone().is_null() } else { arg.expr.clone().is_not_null() };
                 self.arithmetic(Arithmetic::Add, count, self.cast(Typed::boolean(test), &Int32)?)
             })?,
-            ("typeof", [value]) if duckdb => {
-                let name = if value.is_json() {
-                    "JSON".to_owned()
-                } else if value.ty.is_null() {
-                    "\"NULL\"".to_owned()
-                } else {
-                    type_name(&value.ty)
+            ("typeof", [value]) if duckdb => self.about(value, duckdb_typeof(&value.ty, &value.kind.subtype()))?,
+            ("hash", [_, ..]) if duckdb => {
+                let hashed = |arg: &Typed| {
+                    if matches!(arg.kind, Kind::Enum(_)) { sortable(arg.clone()).expr } else { arg.expr.clone() }
                 };
-                self.about(value, name)?
+                Typed::new(hashing::hash(args.iter().map(hashed).collect()), UInt64)
+            }
+            ("constant_or_null", [value, others @ ..]) if duckdb && !others.is_empty() => {
+                let all_present = others.iter().map(|other| other.expr.clone().is_not_null()).reduce(Expr::and);
+                self.choose(Vec::from_iter(all_present), vec![value.clone()], name)?
+            }
+            ("cast_to_type", [value, model]) if duckdb => self.cast(value.clone(), &model.ty)?,
+            ("is_histogram_other_bin", [bin]) if duckdb => match self.other_bin(&bin.ty) {
+                Ok(other) => Typed::boolean(self.compare(bin.clone(), Operator::Eq, other)?),
+                Err(_) => self.choose(vec![bin.expr.clone().is_not_null()], vec![Typed::literal(false)], name)?,
+            },
+            ("enum_code", [value @ Typed { kind: Kind::Enum(_), .. }]) => sortable(value.clone()),
+            ("enum_first" | "enum_last" | "enum_range", [Typed { kind: Kind::Enum(labels), .. }]) => {
+                let labels = self.call("list_value", labels.iter().map(Typed::text).collect())?;
+                match name {
+                    "enum_range" => labels,
+                    _ => self.call(if name == "enum_first" { "list_first" } else { "list_last" }, vec![labels])?,
+                }
             }
             ("pg_typeof", [value]) if !duckdb => self.about(value, pg_typeof(value))?,
             ("try", [value]) if duckdb => self.attempt(value)?,
-            ("error", [message]) if duckdb => {
-                let raise = |call: &Call| {
-                    Err(failure(call.args[0].values.as_string_view().iter().flatten().next().unwrap_or_default()))
-                };
-                Typed::new(apply("raise", vec![self.cast(message.clone(), &TEXT)?.expr], Null, raise), Null)
-            }
+            ("error", [message]) if duckdb => self.raise(message.clone())?,
             ("random", []) => Typed::new(builtin::math::random().call(Vec::new()), Float64),
             ("uuid" | "uuidv4" | "gen_random_uuid", []) => {
                 self.cast(Typed::new(builtin::string::uuid().call(Vec::new()), Utf8), &TEXT)?
             }
             _ => return Ok(None),
         }))
+    }
+
+    pub(super) fn raise(&self, message: Typed) -> Result<Typed> {
+        let raise = |call: &Call| {
+            Err(failure(call.args[0].values.as_string_view().iter().flatten().next().unwrap_or_default()))
+        };
+        Ok(Typed::new(apply("raise", vec![self.cast(message, &TEXT)?.expr], Null, raise), Null))
+    }
+
+    /// DataFusion's COALESCE computes each argument but the last twice.
+    fn coalesce(&self, name: &str, args: &[Typed]) -> Result<Typed> {
+        let mut args = self.unify(args.to_vec(), Meeting::Choice, name)?;
+        if let Some(deep) = args[..args.len() - 1].iter().position(|arg| is_deep(&arg.expr)) {
+            let mut rest = args.split_off(deep);
+            args.push(self.computed_once(rest[0].clone(), |value| {
+                rest[0] = value;
+                self.coalesce(name, &rest)
+            })?);
+            if let [only] = &args[..] {
+                return Ok(only.clone());
+            }
+        }
+        self.among(builtin::core::coalesce(), name, &args)
     }
 
     /// A constant that describes `value`. An aggregate in it still makes the query one.
@@ -93,8 +117,29 @@ impl Planner<'_> {
     }
 }
 
+fn duckdb_typeof(ty: &DataType, subtype: &Subtype) -> String {
+    match (ty, subtype) {
+        (Null, _) => "\"NULL\"".to_owned(),
+        (Utf8View, Subtype::Json | Subtype::Enum(_)) => subtype.to_string(),
+        (List(element), _) => format!("{}[]", duckdb_typeof(element.data_type(), subtype)),
+        (Struct(fields), _) => {
+            let field = |(index, field): (usize, &FieldRef)| {
+                let ty = duckdb_typeof(field.data_type(), subtype.field(index));
+                if is_row(fields) { ty } else { format!("{} {ty}", field.name()) }
+            };
+            format!("STRUCT({})", fields.iter().enumerate().map(field).collect::<Vec<_>>().join(", "))
+        }
+        _ => match entry_of(ty) {
+            Some((key, value)) => {
+                format!("MAP({}, {})", duckdb_typeof(key, subtype.field(0)), duckdb_typeof(value, subtype.field(1)))
+            }
+            None => type_name(ty),
+        },
+    }
+}
+
 fn pg_typeof(value: &Typed) -> String {
-    let name = match (&value.ty, value.kind) {
+    let name = match (&value.ty, &value.kind) {
         (List(element), _) => {
             return format!("{}[]", pg_typeof(&Typed::new(Expr::default(), element.data_type().clone())));
         }

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::common::Column;
+use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
 use indexmap::{IndexMap, IndexSet};
-use sqlparser::ast::{self, GroupByExpr};
+use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, GroupByExpr};
 use sqlparser::tokenizer::Span;
 
 use super::aggregates::count_rows;
+use super::equality::{equality_key, is_loose};
 use super::expr::place;
-use super::nodes::{all_columns, contains, has_aggregate, has_window, project, replace};
-use super::scope::{Env, Named, column};
+use super::nodes::{all_columns, case, contains, has_aggregate, has_window, project, replace};
+use super::scope::{Env, Named, Typed, column};
+use super::star::call_of;
 use super::subquery::subquery_of;
 use super::{Planner, refuse};
 use crate::error::{Error, Result};
@@ -19,7 +22,7 @@ use crate::error::{Error, Result};
 const MOST_SETS: usize = 4096;
 
 /// A plain GROUP BY is one set.
-pub struct Grouping(pub Vec<Vec<Expr>>);
+pub struct Grouping(pub Vec<Vec<Typed>>);
 
 impl Default for Grouping {
     fn default() -> Self {
@@ -32,9 +35,9 @@ impl Planner<'_> {
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = clause;
         refuse(&[(!modifiers.is_empty(), "a modifier after GROUP BY")])?;
         let GroupByExpr::Expressions(items, _) = clause else {
-            let exprs = columns.iter().map(|column| column.value.expr.clone());
-            let keys: Vec<_> =
-                exprs.filter(|expr| !has_aggregate(expr) && !has_window(expr) && expr.any_column_refs()).collect();
+            let is_key =
+                |Typed { expr, .. }: &Typed| !has_aggregate(expr) && !has_window(expr) && expr.any_column_refs();
+            let keys: Vec<_> = columns.iter().map(|column| column.value.clone()).filter(is_key).collect();
             return Ok((!keys.is_empty()).then(|| Grouping(vec![keys])));
         };
         let mut sets = vec![Vec::new()];
@@ -46,19 +49,31 @@ impl Planner<'_> {
         Ok((!items.is_empty()).then_some(Grouping(sets)))
     }
 
-    fn grouping_item(&mut self, item: &ast::Expr, columns: &[Named], env: &Env) -> Result<Vec<Vec<Expr>>> {
-        let mut keys = |exprs: &[ast::Expr]| -> Result<Vec<Expr>> {
+    fn grouping_item(&mut self, item: &ast::Expr, columns: &[Named], env: &Env) -> Result<Vec<Vec<Typed>>> {
+        if let ast::Expr::GroupingSets(sets) = item {
+            let mut all = Vec::new();
+            for set in sets {
+                let nested = if let [only] = &set[..] { nested_sets(only) } else { None };
+                all.extend(self.grouping_item(
+                    &nested.unwrap_or_else(|| ast::Expr::Tuple(set.clone())),
+                    columns,
+                    env,
+                )?);
+            }
+            return Ok(all);
+        }
+        let mut keys = |exprs: &[ast::Expr]| -> Result<Vec<Typed>> {
             let key = |expr| {
-                let key = self.position_or_expr(expr, columns, env, "GROUP BY")?.expr;
-                if has_aggregate(&key) || has_window(&key) {
-                    self.check_allowed(&key, "GROUP BY", false, false).map_err(|error| error.at(place(expr)))?;
+                let key = self.position_or_expr(expr, columns, env, "GROUP BY")?;
+                if has_aggregate(&key.expr) || has_window(&key.expr) {
+                    self.check_allowed(&key.expr, "GROUP BY", false, false).map_err(|error| error.at(place(expr)))?;
                 }
                 Ok(key)
             };
             exprs.iter().map(key).collect()
         };
         let lists = match item {
-            ast::Expr::GroupingSets(lists) | ast::Expr::Rollup(lists) | ast::Expr::Cube(lists) => {
+            ast::Expr::Rollup(lists) | ast::Expr::Cube(lists) => {
                 lists.iter().map(|list| keys(list)).collect::<Result<Vec<_>>>()?
             }
             ast::Expr::Tuple(items) => vec![keys(items)?],
@@ -84,25 +99,35 @@ impl Planner<'_> {
         names: &[Named],
     ) -> Result<LogicalPlan> {
         let mut keys: IndexMap<Expr, Expr> = IndexMap::new();
+        // Where equal keys can differ, the group shows one of them.
+        let mut loose: IndexMap<Expr, Expr> = IndexMap::new();
         for key in grouping.0.iter().flatten() {
-            let held = if matches!(key, Expr::Column(_)) { key.clone() } else { column(&self.fresh_name("key")) };
-            keys.entry(key.clone()).or_insert(held);
+            if is_loose(key) {
+                loose.insert(key.expr.clone(), equality_key(key.clone()));
+            }
+            let is_column = matches!(key.expr, Expr::Column(_)) && !is_loose(key);
+            keys.entry(key.expr.clone()).or_insert(if is_column {
+                key.expr.clone()
+            } else {
+                column(&self.fresh_name("key"))
+            });
         }
         let mut calls: IndexMap<Expr, String> = IndexMap::new();
+        let mut computed_as = |call: Expr| column(calls.entry(call).or_insert_with(|| self.fresh_name("aggregate")));
         for expr in exprs {
-            replace(expr, |part| match part {
-                Expr::AggregateFunction(_) => {
-                    let name = calls.entry(part.clone()).or_insert_with(|| self.fresh_name("aggregate"));
-                    Ok(Some(column(name)))
+            replace(expr, |part| match keys.get(part) {
+                _ if matches!(part, Expr::AggregateFunction(_)) => Ok(Some(computed_as(part.clone()))),
+                Some(held) if loose.contains_key(part) => {
+                    let shown = computed_as(first_value_udaf().call(vec![part.clone()]));
+                    Ok(Some(case([(held.clone().is_not_null(), shown)], None)))
                 }
-                _ => match keys.get(part) {
-                    Some(held) if part.as_literal().is_none() => Ok(Some(held.clone())),
-                    _ => self.check_grouped(part, &keys, &input, names).map(|()| None),
-                },
+                Some(held) if part.as_literal().is_none() => Ok(Some(held.clone())),
+                _ => self.check_grouped(part, &keys, &input, names).map(|()| None),
             })?;
         }
 
-        let (mut computed, held): (Vec<Expr>, Vec<Expr>) = keys.clone().into_iter().unzip();
+        let computed_key = |(key, held): (&Expr, &Expr)| (loose.get(key).unwrap_or(key).clone(), held.clone());
+        let (mut computed, held): (Vec<Expr>, Vec<Expr>) = keys.iter().map(computed_key).unzip();
         let (mut calls, call_names): (Vec<Expr>, Vec<String>) = calls.into_iter().unzip();
         for call in &mut calls {
             resolve_grouping_call(call, &keys)?;
@@ -122,8 +147,12 @@ impl Planner<'_> {
         let group = match &grouping.0[..] {
             [_] => held,
             sets => {
-                let set = |set: &Vec<Expr>| {
-                    set.iter().filter_map(|key| keys.get(key).cloned()).collect::<IndexSet<_>>().into_iter().collect()
+                let set = |set: &Vec<Typed>| {
+                    set.iter()
+                        .filter_map(|key| keys.get(&key.expr).cloned())
+                        .collect::<IndexSet<_>>()
+                        .into_iter()
+                        .collect()
                 };
                 vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.iter().map(set).collect()))]
             }
@@ -173,7 +202,8 @@ impl Planner<'_> {
         let loose = reads.iter().find_map(|read| match read {
             Expr::Column(column) => Some(column),
             Expr::OuterReferenceColumn(_, column) if input.schema().has_column(column) => {
-                Some(column).filter(|column| !keys.contains_key(&Expr::Column((*column).clone())))
+                let key = Expr::Column(column.clone());
+                (keys.get(&key) != Some(&key)).then_some(column)
             }
             _ => None,
         });
@@ -183,6 +213,19 @@ impl Planner<'_> {
         let span = loose.spans().first().map_or(Span::empty(), super::sql_span);
         Err(Error::invalid(format!("the column `{name}` must be in GROUP BY or inside an aggregate")).at(span))
     }
+}
+
+/// Inside GROUPING SETS, the parser takes `ROLLUP (...)` and `CUBE (...)` for calls.
+fn nested_sets(item: &ast::Expr) -> Option<ast::Expr> {
+    let lists = |name| {
+        let list = |arg: &FunctionArg| match arg {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Tuple(keys))) => Some(keys.clone()),
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(key)) => Some(vec![key.clone()]),
+            _ => None,
+        };
+        call_of(item, name)?.iter().map(list).collect::<Option<Vec<_>>>()
+    };
+    lists("rollup").map(ast::Expr::Rollup).or_else(|| lists("cube").map(ast::Expr::Cube))
 }
 
 /// Points the arguments of `GROUPING(...)` at the keys.

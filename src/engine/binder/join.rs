@@ -5,6 +5,7 @@ use sqlparser::ast::{self, JoinConstraint, JoinOperator, Spanned, TableFactor};
 
 use super::decorrelate::outer_columns;
 use super::nodes::{self, all_columns, project};
+use super::sampling::sample_in;
 use super::scope::{Env, Named, Relation, Typed, column, not_among};
 use super::subquery::{has_subquery, subquery_of};
 use super::{Planner, unsupported};
@@ -23,6 +24,10 @@ impl Planner<'_> {
     pub(super) fn tables(&mut self, items: &[ast::TableWithJoins], outer: Option<&Env>) -> Result<Relation> {
         let mut all: Option<Relation> = None;
         for item in items {
+            if let Some((args, rows)) = sample_in(item).zip(all.take_if(|_| sample_in(item).is_some())) {
+                all = Some(self.sample(rows, args).map_err(|error| error.at(item.relation.span()))?);
+                continue;
+            }
             let before = self.outer_references;
             let beside = all.as_ref().map(|left| Env::new(left, outer));
             let mut relation = self.factor(&item.relation, beside.as_ref().or(outer), outer)?;
@@ -32,19 +37,27 @@ impl Planner<'_> {
                     self.join(left, relation, JoinType::Inner, &JoinConstraint::None, Pairing::MaybeLateral, outer)?;
             }
             for join in &item.joins {
-                relation = self.next_join(relation, join, outer).map_err(|error| error.at(join.relation.span()))?;
+                let beside = all.as_ref().map(|left| Env::new(left, outer));
+                let joined = self.next_join(relation, join, beside.as_ref().or(outer), outer);
+                relation = joined.map_err(|error| error.at(join.relation.span()))?;
             }
+            let pairing = if self.outer_references > before { Pairing::MaybeLateral } else { Pairing::Plain };
             all = Some(match all {
-                Some(left) => {
-                    self.join(left, relation, JoinType::Inner, &JoinConstraint::None, Pairing::Plain, outer)?
-                }
+                Some(left) => self.join(left, relation, JoinType::Inner, &JoinConstraint::None, pairing, outer)?,
                 None => relation,
             });
         }
         all.map_or_else(Relation::one_row, Ok)
     }
 
-    fn next_join(&mut self, left: Relation, join: &ast::Join, outer: Option<&Env>) -> Result<Relation> {
+    /// `beside` sees the earlier items of FROM as well as `outer`.
+    fn next_join(
+        &mut self,
+        left: Relation,
+        join: &ast::Join,
+        beside: Option<&Env>,
+        outer: Option<&Env>,
+    ) -> Result<Relation> {
         use JoinOperator::*;
         let (kind, constraint) = match &join.join_operator {
             Join(on) | Inner(on) | CrossJoin(on) => (JoinType::Inner, on),
@@ -59,7 +72,7 @@ impl Planner<'_> {
             return Err(Error::invalid("the join needs ON or USING").hint("write CROSS JOIN for every pair of rows"));
         }
         let before = self.outer_references;
-        let right = self.factor(&join.relation, Some(&Env::new(&left, outer)), outer)?;
+        let right = self.factor(&join.relation, Some(&Env::new(&left, beside)), outer)?;
         let lateral = self.outer_references > before && !matches!(join.relation, TableFactor::NestedJoin { .. });
         self.join(
             left,

@@ -6,13 +6,13 @@ use sqlparser::ast::{self, TableAlias, TableAliasColumnDef};
 use super::Planner;
 use super::aggregates::Aggregation;
 use super::calls::wrong_arguments;
-use super::data_types::resolve;
+use super::data_types::{kind_of, resolve};
 use super::records::record;
 use super::scope::{Kind, Named, Typed};
 use super::table_functions::each_element;
 use crate::engine::functions::json::{Node, has_wildcard, open};
 use crate::engine::functions::to_json::{assemble, to_json};
-use crate::engine::functions::types::{TEXT, element_of, list_of, struct_of};
+use crate::engine::functions::types::{TEXT, element_of, entry_of, list_of, struct_of};
 use crate::error::{Error, Result};
 use crate::sql::{parse_data_type, tokenize};
 
@@ -63,12 +63,29 @@ impl Planner<'_> {
                 part if part.ty == TEXT => self.call(name, vec![part])?,
                 parts => self.map_list(parts, |part, _| self.call(name, vec![part]))?,
             },
-            ("json" | "json_merge_patch", _) => self.overloaded(name, args.to_vec())?.of_kind(Kind::Json),
+            ("json_merge_patch", [first, second, rest @ ..]) if !rest.is_empty() => {
+                let merged = self.call(name, vec![first.clone(), second.clone()])?;
+                self.call(name, [&[merged], rest].concat())?
+            }
+            ("json_exists", [json, path]) if element_of(&path.ty).is_some() => {
+                self.map_list(path.clone(), |path, _| self.call(name, vec![json.clone(), path]))?
+            }
+            ("json_exists", [_, _]) => {
+                self.map_list(self.call("->", args.to_vec())?, |_, _| Ok(Typed::literal(true)))?
+            }
+            ("json" | "json_merge_patch" | "json_structure", _) => {
+                self.overloaded(name, args.to_vec())?.of_kind(Kind::Json)
+            }
             ("json_array", _) => self.build_json(name, None, args, ["[", "", ",", "]"])?,
             ("json_object", _) => self.build_json_object(name, args, ["{", ":", ",", "}"])?,
             ("from_json" | "json_transform" | "from_json_strict" | "json_transform_strict", [json, structure]) => {
-                let ty = self.json_structure(&self.constant_text(structure, "the structure")?)?;
-                self.cast_from_json(self.coerce(json.clone(), &TEXT, "the JSON")?, &ty, name.ends_with("strict"))?
+                let (ty, kind) = self.json_structure(&self.constant_text(structure, "the structure")?)?;
+                self.cast_from_json(
+                    self.coerce(json.clone(), &TEXT, "the JSON")?,
+                    &ty,
+                    &kind,
+                    name.ends_with("strict"),
+                )?
             }
             _ => return Ok(None),
         }))
@@ -86,7 +103,7 @@ impl Planner<'_> {
             }
             ("set" | "strip_nulls", [json, rest @ ..]) => {
                 let json = self.json_argument(name, json)?;
-                self.overloaded(name, [std::slice::from_ref(&json), rest].concat())?.of_kind(json.kind)
+                self.overloaded(name, [std::slice::from_ref(&json), rest].concat())?.of_kind(json.kind.clone())
             }
             ("build_array", _) => self.build_json(name, None, args, ["[", "", ", ", "]"])?,
             ("build_object", _) => self.build_json_object(name, args, ["{", " : ", ", ", "}"])?,
@@ -110,8 +127,7 @@ impl Planner<'_> {
             Kind::Numeric if value.ty.is_numeric() => return Ok(self.cast(value, &TEXT)?.of_kind(Kind::Json)),
             _ => value,
         };
-        Ok(Typed::new(to_json(value.expr, matches!(value.kind, Kind::Json | Kind::Jsonb), self.dialect), TEXT)
-            .of_kind(Kind::Json))
+        Ok(Typed::new(to_json(value.expr, value.kind.subtype(), self.dialect), TEXT).of_kind(Kind::Json))
     }
 
     fn json_as_text(&self, json: Typed) -> Result<Typed> {
@@ -140,7 +156,8 @@ impl Planner<'_> {
 
     pub(super) fn json_aggregate(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Typed> {
         let values = |value: &Typed| {
-            self.map_list(call.collect(value).of_kind(value.kind), |value, _| self.to_json(value)).map(|list| list.expr)
+            self.map_list(call.collect(value).of_kind(value.kind.clone()), |value, _| self.to_json(value))
+                .map(|list| list.expr)
         };
         let json = match (name, args) {
             ("json_group_array", [value]) => assemble(None, values(value)?, ["[", "", ",", "]"]),
@@ -173,7 +190,7 @@ impl Planner<'_> {
         let (Some(function), [json]) = (function, args) else { return Ok(None) };
         let parts = |kernel: &str| {
             let json = self.json_argument(name, json)?;
-            let kind = if matches!(kernel, "json elements" | "json values") { json.kind } else { Kind::Plain };
+            let kind = if matches!(kernel, "json elements" | "json values") { json.kind.clone() } else { Kind::Plain };
             let list = self.overloaded(kernel, vec![json])?.of_kind(kind);
             if list.ty.is_null() { self.cast(list, &list_of(DataType::Null)) } else { Ok(list) }
         };
@@ -224,33 +241,60 @@ impl Planner<'_> {
         Ok(json.of_kind(kind))
     }
 
-    pub(super) fn cast_from_json(&self, json: Typed, to: &DataType, strict: bool) -> Result<Typed> {
+    /// The parts whose `kind` is JSON stay as they are.
+    pub(super) fn cast_from_json(&self, json: Typed, to: &DataType, kind: &Kind, strict: bool) -> Result<Typed> {
         let json = json.of_kind(Kind::Json);
-        match to {
-            DataType::List(element) => self.map_list(self.overloaded("json items", vec![json])?, |item, _| {
-                self.cast_from_json(item, element.data_type(), strict)
+        let part = |json, to: &DataType, index| self.cast_from_json(json, to, &kind.field(index), strict);
+        match (to, entry_of(to)) {
+            (DataType::List(element), _) => self.map_list(self.overloaded("json items", vec![json])?, |item, _| {
+                self.cast_from_json(item, element.data_type(), kind, strict)
             }),
-            DataType::Struct(fields) => {
-                let field = |field: &FieldRef| {
+            (DataType::Struct(fields), _) => {
+                let field = |(index, field): (usize, &FieldRef)| {
                     let member = self.call("->", vec![json.clone(), Typed::text(field.name())])?;
-                    Ok((field.name().clone(), self.cast_from_json(member, field.data_type(), strict)?))
+                    Ok((field.name().clone(), part(member, field.data_type(), index)?))
                 };
-                let fields = record(fields.iter().map(field).collect::<Result<_>>()?);
+                let fields = record(fields.iter().enumerate().map(field).collect::<Result<_>>()?);
                 self.choose(vec![self.json_as_text(json)?.expr.is_not_null()], vec![fields], "a cast")
             }
+            (_, Some((key, value))) => {
+                let keys =
+                    self.convert(self.overloaded("json each key", vec![json.clone()])?, &list_of(key.clone()), strict)?;
+                let values = self.map_list(self.overloaded("json each value", vec![json.clone()])?, |item, _| {
+                    part(item, value, 1)
+                })?;
+                self.choose(
+                    vec![self.json_as_text(json)?.expr.is_not_null()],
+                    vec![self.call("map", vec![keys, values])?],
+                    "a cast",
+                )
+            }
+            _ if matches!(kind, Kind::Json | Kind::Jsonb) => self.choose(
+                vec![self.json_as_text(json.clone())?.expr.is_not_null()],
+                vec![json.of_kind(kind.clone())],
+                "a cast",
+            ),
             _ => self.convert(self.json_as_text(json)?, to, strict),
         }
     }
 
     /// The type that DuckDB writes as `{"a": "INTEGER", "b": ["VARCHAR"]}`.
     #[recursive::recursive]
-    fn json_structure(&self, structure: &str) -> Result<DataType> {
+    fn json_structure(&self, structure: &str) -> Result<(DataType, Kind)> {
         match open(structure)? {
-            Node::Text(name) => resolve(&parse_data_type(tokenize(&name, self.dialect)?, self.dialect)?, self.dialect),
-            Node::Array(items) if items.len() == 1 => Ok(list_of(self.json_structure(items[0])?)),
-            Node::Object(members) if !members.is_empty() => Ok(struct_of(
-                members.into_iter().map(|(key, ty)| Ok((key, self.json_structure(ty)?))).collect::<Result<Vec<_>>>()?,
-            )),
+            Node::Text(name) if name == "NULL" => Ok((TEXT, Kind::Json)),
+            Node::Text(name) => {
+                let ty = parse_data_type(tokenize(&name, self.dialect)?, self.dialect)?;
+                Ok((resolve(&ty, self.dialect)?, kind_of(&ty, self.dialect)))
+            }
+            Node::Array(items) if items.len() == 1 => {
+                self.json_structure(items[0]).map(|(ty, kind)| (list_of(ty), kind))
+            }
+            Node::Object(members) if !members.is_empty() => {
+                let fields = members.iter().map(|(_, ty)| self.json_structure(ty));
+                let (types, kinds): (Vec<_>, Vec<_>) = fields.collect::<Result<_>>()?;
+                Ok((struct_of(members.into_iter().map(|(key, _)| key).zip(types)), Kind::of_fields(&kinds)))
+            }
             _ => Err(Error::invalid(format!("{structure} describes no type"))),
         }
     }

@@ -2,15 +2,14 @@
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
-use indexmap::IndexSet;
 use sqlparser::ast;
 
 use super::calls::Arguments;
-use super::nodes::{contains, replace};
-use super::scope::{Env, Named, Typed, column};
-use super::subquery::subquery_of;
+use super::nodes::replace;
+use super::scope::{Env, Named, Typed, column, exprs_of};
+use super::size::{is_costly, occurrences};
 use super::{Planner, refuse, unsupported};
-use crate::engine::functions::lambda::{Body, Lambda};
+use crate::engine::functions::lambda::Lambda;
 use crate::engine::functions::lists;
 use crate::engine::functions::types::{element_of, list_of, type_name};
 use crate::error::{Error, Result};
@@ -30,6 +29,12 @@ impl Planner<'_> {
                 arguments.exprs.iter().enumerate().filter(|(position, _)| *position != at).map(|(_, expr)| *expr);
             let args: Vec<Typed> = receiver.cloned().into_iter().chain(self.exprs(others, env)?).collect();
             return self.call_with_lambda(name, &args, lambda, env).map(Some);
+        }
+        if name == "array_to_string_comma_default" {
+            let mut args: Vec<Typed> =
+                receiver.cloned().into_iter().chain(self.exprs(arguments.exprs.iter().copied(), env)?).collect();
+            args.extend((args.len() == 1).then(|| Typed::text(",")));
+            return self.call("array_to_string", args).map(Some);
         }
         if !matches!(name, "struct_pack" | "struct_insert" | "struct_update" | "make_interval") {
             return Ok(None);
@@ -59,7 +64,10 @@ impl Planner<'_> {
         let mut list = match (function, args) {
             _ if self.is_unknown(args) => return Ok(self.unknown(args.to_vec())),
             ("transform" | "apply" | "filter" | "reduce", [list]) => list.clone(),
-            ("reduce", [list, initial]) => self.call("list_prepend", vec![initial.clone(), list.clone()])?,
+            ("reduce", [list, initial]) => {
+                let both = list.expr.clone().is_not_null().and(initial.expr.clone().is_not_null());
+                self.choose(vec![both], vec![self.call("list_prepend", vec![initial.clone(), list.clone()])?], name)?
+            }
             _ => return Err(unsupported(format!("{name} with a lambda and {} other arguments", args.len()))),
         };
         if list.ty.is_null() {
@@ -71,15 +79,19 @@ impl Planner<'_> {
         } else {
             vec![element, position]
         };
-        let most = params.len() - usize::from(args.len() == 2);
         refuse(&[(
-            lambda.params.len() > most || lambda.params.len() < params.len() - 1,
+            lambda.params.len() > params.len() || lambda.params.len() < params.len() - 1,
             &format!("this number of parameters in the lambda of {name}"),
         )])?;
+        let mut shown = params.clone();
+        if args.len() == 2 {
+            // The initial value has no position.
+            shown[2] = self.call("subtract", vec![params[2].clone(), Typed::literal(1)])?;
+        }
         let named = lambda
             .params
             .iter()
-            .zip(&params)
+            .zip(&shown)
             .map(|(param, value)| Named::new(self.dialect.spell(&param.name), value.clone()));
         let locals: Vec<Named> = env.locals.iter().cloned().chain(named).collect();
         let body = self.expr(&lambda.body, &Env { locals: &locals, ..*env })?;
@@ -96,7 +108,7 @@ impl Planner<'_> {
     /// DuckDB's `TRY(value)`.
     pub(super) fn attempt(&self, value: &Typed) -> Result<Typed> {
         let lambda = self.compile(&[], value.expr.clone())?;
-        if lambda.captures.is_empty() {
+        if lambda.captures.is_empty() && !value.expr.is_volatile() {
             return self
                 .constant(value, "TRY")
                 .map_or_else(|_| self.cast(Typed::null(), &value.ty), |_| Ok(value.clone()));
@@ -108,7 +120,7 @@ impl Planner<'_> {
     fn parameters(&self, list: &Typed) -> Result<(Typed, Typed)> {
         let ty = element_of(&list.ty)
             .ok_or_else(|| Error::invalid(format!("a list is needed here, not {}", type_name(&list.ty))))?;
-        let element = Typed { expr: column(&self.fresh_name("element")), ty: ty.clone(), kind: list.kind };
+        let element = Typed { expr: column(&self.fresh_name("element")), ty: ty.clone(), kind: list.kind.clone() };
         Ok((element, Typed::new(column(&self.fresh_name("position")), DataType::Int64)))
     }
 
@@ -137,33 +149,45 @@ impl Planner<'_> {
         Ok(list.like(lists::keep_where(list.expr.clone(), mask.expr, list.ty.clone())))
     }
 
-    /// Whatever `body` reads from the query becomes an argument.
-    fn compile(&self, params: &[Typed], mut body: Expr) -> Result<Lambda> {
-        refuse(&[(body.is_volatile(), "a random value inside a lambda")])?;
-        let param = |expr: &Expr| params.iter().position(|param| param.expr == *expr);
-        let mut captures: IndexSet<Expr> = IndexSet::new();
-        replace(&mut body, |part| {
-            let outside = matches!(
-                part,
-                Expr::Column(_)
-                    | Expr::OuterReferenceColumn(..)
-                    | Expr::AggregateFunction(_)
-                    | Expr::WindowFunction(_)
-                    | Expr::Unnest(_)
+    fn compile(&self, params: &[Typed], body: Expr) -> Result<Lambda> {
+        Ok(Lambda::new(&exprs_of(params.to_vec()), body)?)
+    }
+
+    /// What `body` makes of `value`, which is computed once however often `body` uses it.
+    pub(super) fn computed_once(&self, value: Typed, body: impl FnOnce(Typed) -> Result<Typed>) -> Result<Typed> {
+        let param = value.like(column(&self.fresh_name("value")));
+        let result = body(param.clone())?;
+        let lambda = Lambda::with_open_literals(&[param.expr], result.expr.clone())?;
+        Ok(result.like(lambda.call(vec![value.expr], result.ty.clone())))
+    }
+
+    /// Many functions are written in terms of others, and use an argument several times. Nested, they would grow
+    /// exponentially, and a random argument would be drawn anew.
+    pub(super) fn without_repeats(
+        &self,
+        args: Vec<Typed>,
+        body: impl FnOnce(Vec<Typed>) -> Result<Typed>,
+    ) -> Result<Typed> {
+        if !args.iter().any(is_costly) {
+            return body(args);
+        }
+        let stand_in = |arg: &Typed| match self.is_variable(arg) || arg.expr.is_volatile() {
+            true => arg.like(column(&self.fresh_name("value"))),
+            false => arg.clone(),
+        };
+        let params: Vec<Typed> = args.iter().map(stand_in).collect();
+        let mut result = body(params.clone())?;
+        let stood_in: Vec<_> = params.into_iter().zip(args).filter(|(param, arg)| param.expr != arg.expr).collect();
+        if stood_in.iter().any(|(param, arg)| is_costly(arg) && occurrences(&result.expr, &param.expr) > 1) {
+            let (params, args): (Vec<Expr>, Vec<Expr>) =
+                stood_in.into_iter().map(|(param, arg)| (param.expr, arg.expr)).unzip();
+            return Ok(
+                result.like(Lambda::with_open_literals(&params, result.expr.clone())?.call(args, result.ty.clone()))
             );
-            let position = match param(part) {
-                Some(position) => position,
-                None if outside || subquery_of(part).is_some() => {
-                    refuse(&[(
-                        contains(part, |expr| param(expr).is_some()),
-                        "an aggregate, a window or a subquery of a lambda's parameter",
-                    )])?;
-                    params.len() + captures.insert_full(part.clone()).0
-                }
-                None => return Ok(None),
-            };
-            Ok(Some(column(&format!("${position}"))))
+        }
+        replace(&mut result.expr, |part| {
+            Ok(stood_in.iter().find(|(param, _)| param.expr == *part).map(|(_, arg)| arg.expr.clone()))
         })?;
-        Ok(Lambda { body: Body::new(body), captures: captures.into_iter().collect() })
+        Ok(result)
     }
 }

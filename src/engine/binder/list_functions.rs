@@ -7,10 +7,11 @@ use sqlparser::ast::BinaryOperator;
 use super::Planner;
 use super::calls::wrong_arguments;
 use super::coerce::{Meeting, common_kind};
-use super::compare::sortable;
+use super::equality::sortable;
 use super::records::row;
 use super::scope::{Kind, Typed};
 use crate::engine::functions::lists;
+use crate::engine::functions::reductions::entropy;
 use crate::engine::functions::types::{TEXT, element_of, list_of, type_name};
 use crate::error::{Error, Result};
 
@@ -27,7 +28,7 @@ fn plain_name(name: &str) -> &str {
         Some(rest) => rest,
         None if matches!(
             name,
-            "len" | "length" | "cardinality" | "concat" | "contains" | "flatten" | "grade_up" | "trim_array"
+            "len" | "length" | "cardinality" | "concat" | "contains" | "flatten" | "grade_up" | "trim_array" | "repeat"
         ) =>
         {
             name
@@ -48,7 +49,16 @@ impl Planner<'_> {
             ("append", [list, value]) => {
                 self.join_lists(vec![list.clone(), self.make_list(vec![value.clone()])?], Some(value))?
             }
-            ("concat", _) if name != "concat" || args.iter().any(is_list) => self.join_lists(args.to_vec(), None)?,
+            ("concat", _) if name != "concat" || args.iter().any(is_list) => {
+                let joined = self.joined_lists(args.to_vec())?;
+                // To DuckDB a NULL list is an empty one here, unless it has no type.
+                match self.is_postgres() || !args.iter().any(is_list) {
+                    true => joined,
+                    false => {
+                        joined.like(self.call("coalesce", vec![joined.clone(), self.make_list(Vec::new())?])?.expr)
+                    }
+                }
+            }
             ("has_any" | "has_all" | "intersect", [left, right]) => {
                 let lists = self.unify(vec![left.clone(), right.clone()], Meeting::Choice, name)?;
                 if !is_list(&lists[0]) {
@@ -94,7 +104,7 @@ impl Planner<'_> {
             ("extract", [index]) => Typed {
                 expr: lists::element(expr, position(index)?, element.clone(), !postgres),
                 ty: element,
-                kind: list.kind,
+                kind: list.kind.clone(),
             },
             ("slice", [first, last, step @ ..]) if step.len() <= 1 => {
                 let step = step.first().cloned().unwrap_or(Typed::literal(1));
@@ -111,7 +121,7 @@ impl Planner<'_> {
             ("distinct", []) => list.like(lists::distinct(expr, ty)),
             ("unique", []) => Typed::new(lists::length(lists::distinct(expr, ty)), Int64),
             ("flatten", []) if element_of(&element).is_some() => {
-                Typed::new(lists::flatten(expr, element.clone()), element)
+                Typed::new(lists::flatten(expr, element.clone()), element).of_kind(list.kind.clone())
             }
             ("where", [mask]) => {
                 list.like(lists::keep_where(expr, self.coerce(mask.clone(), &list_of(Boolean), "the mask")?.expr, ty))
@@ -175,11 +185,13 @@ impl Planner<'_> {
             }
             ("sort" | "reverse_sort" | "grade_up", _) => self.sort_list(function, list, args)?,
             ("to_string", [separator, null @ ..]) if null.len() <= 1 => {
-                let texts = self.map_list(list.clone(), |element, _| self.displayed(element))?;
-                self.overloaded(
-                    "join list",
-                    vec![texts, separator.clone(), null.first().cloned().unwrap_or_else(Typed::null)],
-                )?
+                let separator = if separator.ty.is_null() && !postgres { Typed::text(",") } else { separator.clone() };
+                self.join_texts(list.clone(), separator, null.first().cloned().unwrap_or_else(Typed::null))?
+            }
+            ("repeat", [count]) => {
+                let copies = self.map_list(self.overloaded("range", vec![count.clone()])?, |_, _| Ok(list.clone()))?;
+                let repeated = list.like(lists::flatten(copies.expr, ty));
+                self.choose(vec![expr.is_not_null()], vec![repeated], name)?
             }
             ("aggregate", [aggregate, options @ ..]) => {
                 let aggregate = self.constant_text(aggregate, "the name of the aggregate")?.to_lowercase();
@@ -188,9 +200,23 @@ impl Planner<'_> {
                     Error::invalid(format!("{name} cannot compute `{aggregate}` of {}", type_name(&list.ty)))
                 })?
             }
+            ("entropy", []) => {
+                self.choose(vec![expr.clone().is_not_null()], vec![Typed::new(entropy(expr), DataType::Float64)], name)?
+            }
             _ if name.starts_with("list_") && !postgres => return self.aggregate_list(function, list.clone(), args),
             _ => return Ok(None),
         }))
+    }
+
+    /// `null` stands for a NULL element, which is otherwise left out.
+    pub(super) fn join_texts(&self, list: Typed, separator: Typed, null: Typed) -> Result<Typed> {
+        let texts = self.map_list(list, |element, _| self.displayed(element))?;
+        self.overloaded("join list", vec![texts, separator, null])
+    }
+
+    /// NULL only if all are.
+    pub(super) fn joined_lists(&self, lists: Vec<Typed>) -> Result<Typed> {
+        self.join_lists(lists, None)
     }
 
     fn make_list(&self, values: Vec<Typed>) -> Result<Typed> {
@@ -200,7 +226,7 @@ impl Planner<'_> {
         Ok(Typed {
             expr: lists::make(values.into_iter().map(|value| value.expr).collect(), ty.clone()),
             ty,
-            kind: shape.kind,
+            kind: shape.kind.clone(),
         })
     }
 
@@ -268,11 +294,14 @@ impl Planner<'_> {
         } else {
             list.clone()
         };
-        Ok(values.like(lists::sorted_by(
-            values.expr.clone(),
-            vec![SortExpr::new(keys.expr, ascending, nulls_first)],
-            values.ty.clone(),
-        )))
+        let mut keys = vec![SortExpr::new(keys.expr, ascending, nulls_first)];
+        if element_of(&list.ty).is_some_and(DataType::is_nested) && nulls_first == ascending {
+            // A NULL inside an element is the greatest value, wherever the NULL elements go.
+            let nulls = self.map_list(list.clone(), |element, _| Ok(Typed::boolean(element.expr.is_null())))?;
+            keys[0].nulls_first = !ascending;
+            keys.insert(0, SortExpr::new(nulls.expr, !nulls_first, false));
+        }
+        Ok(values.like(lists::sorted_by(values.expr.clone(), keys, values.ty.clone())))
     }
 
     /// `value op ANY (list)`, or ALL.

@@ -52,9 +52,17 @@ impl Planner<'_> {
             let narrow = i32::try_from(value).ok().filter(|value| self.is_postgres() || *value != i32::MIN);
             return Ok(narrow.map_or_else(|| Typed::literal(value), Typed::literal).of_kind(Kind::Integer));
         }
+        if let Ok(value) = digits.parse::<i128>()
+            && !self.is_postgres()
+        {
+            return Ok(Typed::literal(ScalarValue::Decimal128(Some(value), 38, 0)));
+        }
         match exact_number(&digits) {
             Some(exact) if self.is_postgres() => Ok(exact),
-            Some(exact) if !digits.contains(['.', 'e', 'E']) => self.cast(exact, &DataType::Decimal128(38, 0)),
+            None if !digits.contains(['.', 'e', 'E']) => {
+                Err(unsupported(format!("the integer {digits}, which needs more than 128 bits,"))
+                    .hint("end it with e0 for a DOUBLE"))
+            }
             Some(exact) if !digits.contains(['e', 'E']) => Ok(exact),
             _ => digits
                 .parse::<f64>()

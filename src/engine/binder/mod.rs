@@ -12,17 +12,20 @@ mod compare;
 mod constants;
 mod data_types;
 mod decorrelate;
+mod equality;
 mod expr;
+mod frames;
 mod from;
 mod general_functions;
 mod grouping;
-mod guards;
 mod join;
 mod json_functions;
+mod kind;
 mod lambdas;
+mod lazy_tests;
 mod list_functions;
 mod literal;
-mod missing_sorts;
+mod map_functions;
 mod naming;
 mod native;
 mod nodes;
@@ -33,18 +36,18 @@ mod pivot;
 mod query;
 mod records;
 mod reductions;
+mod sampling;
 mod scope;
 mod select;
 mod set_operations;
-mod shields;
 mod size;
 mod star;
+mod struct_functions;
 mod subquery;
 mod subquery_joins;
 mod table_functions;
 mod text_functions;
 mod time_functions;
-mod unique_keys;
 mod window;
 
 #[cfg(test)]
@@ -53,29 +56,53 @@ mod tests;
 pub use self::aggregates::is_aggregate;
 pub use self::asof::UNTIL;
 pub use self::from::{quoted_path, reads_files};
+pub use self::lazy_tests::{guarded, lazy_case, may_fail};
 pub use self::subquery_joins::{EXISTS, SUBQUERY};
 
 use std::cell::Cell;
 use std::fmt::Display;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast;
 
 use self::scope::Relation;
 use super::functions::types::TEXT;
 use crate::error::{Error, Result};
+use crate::model::{Column, Subtype, find_column};
 use crate::sql::Dialect;
 
 /// What a query can read.
 pub trait Tables {
     /// A name that is no CTE in scope, with its parts as `Dialect::spell` gives them. The plan's field names are the
     /// columns' names, and are unique.
-    fn table(&self, name: &[String]) -> Result<LogicalPlan>;
+    fn table(&self, name: &[String]) -> Result<Table>;
 
     /// A `read_*` function or `parquet_scan`, by its lower-case name, which is empty for `FROM 'file.csv'`.
-    fn file(&self, function: &str, arguments: &[ast::FunctionArg]) -> Result<LogicalPlan>;
+    fn file(&self, function: &str, arguments: &[ast::FunctionArg]) -> Result<Table>;
+
+    /// The rows of a plan over these tables. `None` where the query's columns may not depend on them, as in a model.
+    fn rows_now(&self, _: &LogicalPlan) -> Option<Result<Vec<RecordBatch>>> {
+        None
+    }
+}
+
+#[derive(Clone)]
+pub struct Table {
+    pub plan: LogicalPlan,
+    /// For each of the plan's fields.
+    subtypes: Vec<Subtype>,
+}
+
+impl Table {
+    pub fn new(plan: LogicalPlan, columns: &[Column]) -> Self {
+        let marked: Vec<Column> = columns.iter().filter(|column| !column.subtype.is_plain()).cloned().collect();
+        let subtype = |name: &str| find_column(&marked, name).map(|index| marked[index].subtype.clone());
+        let subtypes = plan.schema().fields().iter().map(|field| subtype(field.name()).unwrap_or_default()).collect();
+        Self { plan, subtypes }
+    }
 }
 
 pub struct Binder<'a> {
@@ -85,11 +112,13 @@ pub struct Binder<'a> {
     pub now: jiff::Timestamp,
 }
 
+#[derive(Clone)]
 pub struct Bound {
     /// Its field names are unique, and mean nothing.
     pub plan: LogicalPlan,
     /// What the user sees for each column. A name may repeat.
     pub names: Vec<String>,
+    pub subtypes: Vec<Subtype>,
     /// How much of `Binder::now` the plan's literals hold.
     pub clock: Clock,
 }
@@ -114,25 +143,15 @@ impl Binder<'_> {
         // A later failure may be no more than an echo of a wrong name.
         Error::all(planner.wrong_names)?;
         let relation = relation?;
-        let names = relation.columns.into_iter().map(|column| column.name).collect();
-        Ok(Bound { plan: relation.plan, names, clock: planner.clock_read })
+        refuse(&[(relation.columns.is_empty(), "a SELECT without columns")])?;
+        let (names, subtypes) =
+            relation.columns.into_iter().map(|column| (column.name, column.value.kind.subtype())).unzip();
+        Ok(Bound { plan: relation.plan, names, subtypes, clock: planner.clock_read })
     }
 
-    pub fn data_type(&self, ty: &ast::DataType) -> Result<DataType> {
-        data_types::resolve(ty, self.dialect)
+    pub fn data_type(&self, ty: &ast::DataType) -> Result<(DataType, Subtype)> {
+        Ok((data_types::resolve(ty, self.dialect)?, data_types::kind_of(ty, self.dialect).subtype()))
     }
-}
-
-/// Adapts a session to the plans made here.
-pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
-    let options = builder.config().get_or_insert_default().options_mut();
-    // The logical and the physical plan may disagree on whether a CASE can be NULL, which harms nothing.
-    options.execution.skip_physical_aggregate_schema_check = true;
-    builder.physical_optimizers().get_or_insert_default().rules.insert(0, std::sync::Arc::new(guards::GuardFilters));
-    missing_sorts::install(&mut builder);
-    unique_keys::install(&mut builder);
-    shields::install(&mut builder);
-    builder
 }
 
 /// The state of binding one statement.
@@ -147,6 +166,8 @@ struct Planner<'a> {
     /// Whether a NULL-typed column may stand for one whose type is not known.
     has_unknown_types: bool,
     outer_references: usize,
+    /// Aggregates of only an outer query's columns, under the names by which subqueries read them. That query takes them.
+    outer_aggregates: Vec<(String, Expr)>,
     clock_read: Clock,
 }
 
@@ -165,6 +186,7 @@ impl<'a> Planner<'a> {
             wrong_names: Vec::new(),
             has_unknown_types: false,
             outer_references: 0,
+            outer_aggregates: Vec::new(),
             clock_read: Clock::Unread,
         }
     }

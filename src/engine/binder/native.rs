@@ -70,6 +70,7 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
     });
     let columns = columns.collect();
     Ok(Bound {
+        subtypes: Vec::new(),
         plan: project(plan, columns)?,
         names,
         clock: if reads_clock.get() { super::Clock::Instant } else { super::Clock::Unread },
@@ -172,7 +173,7 @@ impl VisitorMut for Context<'_> {
             _ => return ControlFlow::Continue(()),
         };
         match file {
-            Ok(plan) => self.files.push(plan),
+            Ok(file) => self.files.push(file.plan),
             Err(error) => return ControlFlow::Break(error.at(name.span())),
         }
         *name = [FILES.to_owned(), self.files.len().to_string()]
@@ -189,10 +190,16 @@ impl ContextProvider for Context<'_> {
         let number = name.table().parse::<usize>().ok().filter(|_| name.schema() == Some(FILES));
         let plan = match number.and_then(|number| self.files.get(number.checked_sub(1)?)) {
             Some(file) => file.clone(),
-            None => self.binder.tables.table(&name.to_vec()).map_err(|error| {
-                self.table_error.replace(Some(error));
-                plan_datafusion_err!("table '{name}' not found")
-            })?,
+            None => {
+                self.binder
+                    .tables
+                    .table(&name.to_vec())
+                    .map_err(|error| {
+                        self.table_error.replace(Some(error));
+                        plan_datafusion_err!("table '{name}' not found")
+                    })?
+                    .plan
+            }
         };
         Ok(provider_as_source(Arc::new(ViewTable::new(plan, None))))
     }

@@ -14,8 +14,13 @@ use super::Planner;
 use super::scope::{Named, Relation, Typed, column};
 use crate::error::Result;
 
-pub fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
-    Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(input))?))
+/// A plan that is read twice is computed once, if both readers hold the same `Arc`.
+pub trait Input: Into<Arc<LogicalPlan>> {}
+
+impl<T: Into<Arc<LogicalPlan>>> Input for T {}
+
+pub fn project(input: impl Input, exprs: Vec<Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Projection(Projection::try_new(exprs, input.into())?))
 }
 
 pub fn all_columns(plan: &LogicalPlan) -> Vec<Expr> {
@@ -23,7 +28,8 @@ pub fn all_columns(plan: &LogicalPlan) -> Vec<Expr> {
 }
 
 /// Adds columns.
-pub fn extend(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+pub fn extend(input: impl Input, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    let input = input.into();
     let exprs = all_columns(&input).into_iter().chain(exprs).collect();
     project(input, exprs)
 }
@@ -40,13 +46,13 @@ pub fn distinct(input: LogicalPlan) -> LogicalPlan {
 }
 
 pub fn join(
-    left: LogicalPlan,
-    right: LogicalPlan,
+    left: impl Input,
+    right: impl Input,
     kind: JoinType,
     on: impl IntoIterator<Item = Expr>,
 ) -> Result<LogicalPlan> {
     let always = (kind != JoinType::Inner).then(|| Typed::literal(true).expr);
-    let (left, right, on) = (Arc::new(left), Arc::new(right), on.into_iter().reduce(Expr::and).or(always));
+    let (left, right, on) = (left.into(), right.into(), on.into_iter().reduce(Expr::and).or(always));
     let join =
         Join::try_new(left, right, Vec::new(), on, kind, JoinConstraint::On, NullEquality::NullEqualsNothing, false);
     Ok(LogicalPlan::Join(join?))
@@ -109,14 +115,13 @@ impl Planner<'_> {
     }
 
     /// The same rows under column names that nothing else has, so that a query can be read twice.
-    pub(super) fn requalify(&mut self, relation: Relation, stem: &str) -> Result<Relation> {
+    pub(super) fn requalify(&mut self, plan: impl Input, mut columns: Vec<Named>, stem: &str) -> Result<Relation> {
         let qualifier = TableReference::bare(self.fresh_name(stem));
-        let plan = LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(Arc::new(relation.plan), qualifier)?);
-        let mut columns = relation.columns;
+        let plan = LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(plan.into(), qualifier)?);
         for (named, field) in columns.iter_mut().zip(all_columns(&plan)) {
             named.value = named.value.like(field);
         }
-        Ok(Relation { plan, columns, open: relation.open })
+        Ok(Relation::new(plan, columns))
     }
 
     /// Adds a ranking function's UInt64 column.

@@ -5,11 +5,13 @@ use datafusion::logical_expr::{Expr, Like, Operator, binary_expr, not};
 use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 
 use super::coerce::Meeting;
+use super::equality::sortable;
+use super::kind::collation_among;
 use super::records::row_fields;
 use super::scope::{Env, Kind, Typed};
 use super::{Planner, unsupported};
-use crate::engine::functions::arithmetic::Arithmetic;
-use crate::engine::functions::types::{BLOB, TEXT, element_of, type_name};
+use crate::engine::functions::arithmetic::{Arithmetic, wide_bits};
+use crate::engine::functions::types::{BLOB, HUGEINT, TEXT, element_of, type_name};
 use crate::error::{Error, Result};
 
 pub fn comparison(op: &BinaryOperator) -> Option<Operator> {
@@ -33,7 +35,10 @@ impl Planner<'_> {
         env: &Env,
     ) -> Result<Typed> {
         let (left, right) = (self.expr(left, env)?, self.expr(right, env)?);
-        self.operate(left, op, right)
+        if !left.ty.is_nested() || *op != BinaryOperator::StringConcat {
+            return self.operate(left, op, right);
+        }
+        self.without_repeats(vec![left, right], |sides| self.operate(sides[0].clone(), op, sides[1].clone()))
     }
 
     pub(super) fn operate(&self, left: Typed, op: &BinaryOperator, right: Typed) -> Result<Typed> {
@@ -55,7 +60,10 @@ impl Planner<'_> {
             BitwiseOr => return self.bitwise(left, Operator::BitwiseOr, right),
             PGBitwiseXor => return self.bitwise(left, Operator::BitwiseXor, right),
             PGBitwiseShiftLeft | PGBitwiseShiftRight => {
-                let ty = left.ty.clone();
+                if left.ty == HUGEINT {
+                    return self.on_hugeints(op.to_string(), left, right);
+                }
+                let ty = if left.ty.is_null() { DataType::Int32 } else { left.ty.clone() };
                 return self.cast(self.overloaded(&op.to_string(), vec![left, right])?, &ty);
             }
             StringConcat => return self.concatenate(left, right),
@@ -114,8 +122,14 @@ impl Planner<'_> {
             ty if ty.is_integer() => {
                 Ok(Typed::new(binary_expr(self.cast(left, &ty)?.expr, op, self.cast(right, &ty)?.expr), ty))
             }
+            HUGEINT => self.on_hugeints(op.to_string(), left, right),
             ty => Err(Error::invalid(format!("{op} needs integers, not {}", type_name(&ty)))),
         }
+    }
+
+    fn on_hugeints(&self, op: String, left: Typed, right: Typed) -> Result<Typed> {
+        let (left, right) = (self.cast(left, &HUGEINT)?.expr, self.cast(right, &HUGEINT)?.expr);
+        Ok(Typed::new(wide_bits(op, left, right), HUGEINT))
     }
 
     fn concatenate(&self, left: Typed, right: Typed) -> Result<Typed> {
@@ -142,14 +156,17 @@ impl Planner<'_> {
                 type_name(&right.ty)
             )));
         }
+        let kind = collation_among([&left, &right]).unwrap_or(Kind::Plain);
         let (left, right) = (self.cast(left, &TEXT)?.expr, self.cast(right, &TEXT)?.expr);
-        Ok(Typed::new(binary_expr(left, Operator::StringConcat, right), TEXT))
+        Ok(Typed::new(binary_expr(left, Operator::StringConcat, right), TEXT).of_kind(kind))
     }
 
     /// DataFusion's LIKE always escapes with a backslash, so the pattern is respelled for it.
     pub(super) fn like(&self, value: Typed, pattern: Typed, escape: Option<Typed>, ignore_case: bool) -> Result<Expr> {
         let (value, pattern) =
             (self.coerce(value, &TEXT, "the left side of LIKE")?, self.coerce(pattern, &TEXT, "a LIKE pattern")?);
+        let kind = collation_among([&value, &pattern]).unwrap_or(Kind::Plain);
+        let (value, pattern) = (sortable(value.of_kind(kind.clone())), sortable(pattern.of_kind(kind)));
         let escape = escape.unwrap_or_else(|| Typed::text(if self.is_postgres() { "\\" } else { "" }));
         let pattern = self.overloaded("like pattern", vec![pattern, escape])?;
         Ok(Expr::Like(Like::new(false, Box::new(value.expr), Box::new(pattern.expr), None, ignore_case)))

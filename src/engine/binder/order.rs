@@ -2,24 +2,39 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
+use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_window::rank::rank_udwf;
 use datafusion::functions_window::row_number::row_number_udwf;
-use datafusion::logical_expr::{Expr, Limit, LogicalPlan, Sort, SortExpr, lit};
-use sqlparser::ast::{self, LimitClause, OrderByKind, OrderByOptions};
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{Expr, Limit, LogicalPlan, Sort, SortExpr, Window, lit};
+use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, LimitClause, OrderByKind, OrderByOptions};
 
-use super::compare::sortable;
+use super::equality::{equality_key, sortable};
 use super::expr::place;
-use super::nodes::{all_columns, distinct, extend, filter, project};
-use super::scope::{Env, Named, Relation, Typed, column};
+use super::nodes::{all_columns, extend, filter, project};
+use super::scope::{Env, Named, Relation, Typed, column, position_in};
+use super::star::call_of;
+use super::subquery::has_subquery;
 use super::{Planner, refuse};
 use crate::error::{Error, Result};
+use crate::sql::PERCENT;
 
 #[derive(Default)]
 pub struct Ending<'q> {
-    order_by: Option<&'q OrderByKind>,
-    skip: i64,
-    fetch: Option<i64>,
+    pub order_by: Option<&'q OrderByKind>,
+    skip: Option<RowCount>,
+    fetch: Option<RowCount>,
     with_ties: bool,
+}
+
+#[derive(Clone)]
+enum RowCount {
+    Constant(i64),
+    /// A BIGINT that is known only when the query runs.
+    Computed(Typed),
+    /// A DOUBLE.
+    Percent(Typed),
 }
 
 #[derive(Clone)]
@@ -30,9 +45,18 @@ pub struct SortKey {
 }
 
 impl SortKey {
-    pub fn sort(self) -> SortExpr {
-        SortExpr::new(sortable(self.value).expr, self.ascending, self.nulls_first)
+    /// A NULL inside a list or a struct is the greatest value, wherever the key's own NULLs go. Arrow puts both alike.
+    fn sorts(self) -> Vec<SortExpr> {
+        if !self.value.ty.is_nested() || self.nulls_first != self.ascending {
+            return vec![SortExpr::new(sortable(self.value).expr, self.ascending, self.nulls_first)];
+        }
+        let nulls = SortExpr::new(self.value.expr.clone().is_null(), !self.nulls_first, false);
+        vec![nulls, SortExpr::new(self.value.expr, self.ascending, !self.ascending)]
     }
+}
+
+pub fn sorts(keys: impl IntoIterator<Item = SortKey>) -> Vec<SortExpr> {
+    keys.into_iter().flat_map(SortKey::sorts).collect()
 }
 
 impl Planner<'_> {
@@ -50,24 +74,38 @@ impl Planner<'_> {
                 (clause.percent, "FETCH with PERCENT"),
                 (clause.with_ties && query.order_by.is_none(), "WITH TIES without ORDER BY"),
             ])?;
-            fetch =
-                if clause.quantity.is_some() { self.row_count(clause.quantity.as_ref(), "FETCH")? } else { Some(1) };
+            fetch = if clause.quantity.is_some() {
+                self.row_count(clause.quantity.as_ref(), "FETCH")?
+            } else {
+                Some(RowCount::Constant(1))
+            };
         }
         let with_ties = query.fetch.as_ref().is_some_and(|clause| clause.with_ties);
         Ok(Ending {
             order_by: query.order_by.as_ref().map(|order| &order.kind),
-            skip: skip.unwrap_or(0),
+            skip: skip.filter(|skip| !matches!(skip, RowCount::Constant(0))),
             fetch,
             with_ties,
         })
     }
 
-    fn row_count(&mut self, expr: Option<&ast::Expr>, clause: &str) -> Result<Option<i64>> {
+    fn row_count(&mut self, expr: Option<&ast::Expr>, clause: &str) -> Result<Option<RowCount>> {
         let Some(expr) = expr else { return Ok(None) };
-        let value = self.expr(expr, &Env::new(&Relation::one_row()?, None))?;
+        let nothing = Relation::one_row()?;
+        if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(share))]) = call_of(expr, PERCENT) {
+            let share = self.expr(share, &Env::new(&nothing, None))?;
+            let share = self.overloaded("as percentage", vec![self.cast(share, &DataType::Float64)?])?;
+            return Ok(Some(RowCount::Percent(share)));
+        }
+        let value = self.expr(expr, &Env::new(&nothing, None))?;
+        if has_subquery(&value.expr) {
+            let count =
+                self.overloaded("not negative", vec![self.cast(value, &DataType::Int64)?, Typed::text(clause)])?;
+            return Ok(Some(RowCount::Computed(count)));
+        }
         match self.constant_integer(value, clause) {
             Ok(Some(..0)) => Err(Error::invalid(format!("{clause} cannot be negative"))),
-            count => count,
+            count => count.map(|count| count.map(RowCount::Constant)),
         }
         .map_err(|error| error.at(place(expr)))
     }
@@ -92,10 +130,7 @@ impl Planner<'_> {
             Some(OrderByKind::Expressions(keys)) => {
                 let mut order = Vec::new();
                 for key in keys {
-                    let values = match self.for_each_column(&key.expr, env)? {
-                        Some(each) => each.into_iter().map(|(_, value)| value).collect(),
-                        None => vec![self.output_or_expr(&key.expr, columns, env, "ORDER BY")?],
-                    };
+                    let values = self.key_values(&key.expr, columns, env, "ORDER BY")?;
                     order.extend(values.into_iter().map(|value| self.sort_key(value, key.options)));
                 }
                 Ok(order)
@@ -103,16 +138,31 @@ impl Planner<'_> {
         }
     }
 
-    /// An output column by its name or position, or else an expression on the input.
-    pub(super) fn output_or_expr(
+    /// What one item of ORDER BY or DISTINCT ON stands for.
+    pub(super) fn key_values(
         &mut self,
-        expr: &ast::Expr,
+        key: &ast::Expr,
         columns: &[Named],
         env: &Env,
         clause: &str,
-    ) -> Result<Typed> {
+    ) -> Result<Vec<Typed>> {
+        if let ast::Expr::Collate { expr, collation } = key {
+            let value = self.output_or_expr(expr, columns, env, clause)?;
+            return Ok(vec![self.collate(value, collation)?]);
+        }
+        Ok(match self.for_each_column(key, env)? {
+            Some(each) => each.into_iter().map(|column| column.value).collect(),
+            None => vec![self.output_or_expr(key, columns, env, clause)?],
+        })
+    }
+
+    /// An output column by its name or position, or else an expression on the input.
+    fn output_or_expr(&mut self, expr: &ast::Expr, columns: &[Named], env: &Env, clause: &str) -> Result<Typed> {
         if let ast::Expr::Identifier(name) = expr {
             let spelled = self.dialect.spell(name);
+            if let Some(column) = position_in(&spelled).and_then(|position| columns.get(position)) {
+                return Ok(column.value.clone());
+            }
             let mut found = columns.iter().rev().filter(|column| self.dialect.same_name(&column.name, &spelled));
             if let Some(last) = found.next() {
                 let aliased = env.aliases.iter().any(|alias| self.dialect.same_name(&alias.name, &spelled));
@@ -147,22 +197,24 @@ impl Planner<'_> {
 
     /// If `plan` is an ordered subquery with only row-by-row work above it: the same plan with its sort keys as extra
     /// columns. DataFusion drops an order that nothing asks for, where both databases keep it.
-    pub(super) fn with_order(&self, plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
-        let below = match plan {
-            LogicalPlan::Sort(sort) => {
-                let names: Vec<String> = sort.expr.iter().map(|_| self.fresh_name("order")).collect();
-                let keys = || sort.expr.iter().zip(&names);
-                let plan = extend(plan.clone(), keys().map(|(key, name)| key.expr.clone().alias(name)))?;
-                return Ok(Some((plan, keys().map(|(key, name)| key.with_expr(column(name))).collect())));
-            }
-            LogicalPlan::Projection(_)
-            | LogicalPlan::Filter(_)
-            | LogicalPlan::Limit(_)
-            | LogicalPlan::SubqueryAlias(_) => plan.inputs()[0],
+    pub(super) fn with_order(&self, plan: &Arc<LogicalPlan>) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
+        // A LIMIT stays the node that it is, so that all its readers get the same rows.
+        let sorted = if let LogicalPlan::Limit(limit) = &**plan { &limit.input } else { plan };
+        if let LogicalPlan::Sort(sort) = &**sorted {
+            let names: Vec<String> = sort.expr.iter().map(|_| self.fresh_name("order")).collect();
+            let keys = || sort.expr.iter().zip(&names);
+            let plan = extend(plan.clone(), keys().map(|(key, name)| key.expr.clone().alias(name)))?;
+            return Ok(Some((plan, keys().map(|(key, name)| key.with_expr(column(name))).collect())));
+        }
+        let below = match &**plan {
+            LogicalPlan::Projection(node) => &node.input,
+            LogicalPlan::Filter(node) => &node.input,
+            LogicalPlan::Limit(node) => &node.input,
+            LogicalPlan::SubqueryAlias(node) => &node.input,
             _ => return Ok(None),
         };
         let Some((input, mut order)) = self.with_order(below)? else { return Ok(None) };
-        let plan = match plan {
+        let plan = match &**plan {
             LogicalPlan::Projection(node) => {
                 project(input, node.expr.iter().cloned().chain(order.iter().map(|key| key.expr.clone())).collect())?
             }
@@ -177,7 +229,7 @@ impl Planner<'_> {
     /// Gives the calls that depend on the order of rows, and name none, the order of `input`.
     pub(super) fn inherit_order(&self, input: LogicalPlan, calls: &mut [Expr]) -> Result<LogicalPlan> {
         let orders: Vec<_> = calls.iter_mut().filter_map(unordered).collect();
-        let ordered = if orders.is_empty() { None } else { self.with_order(&input)? };
+        let ordered = if orders.is_empty() { None } else { self.with_order(&Arc::new(input.clone()))? };
         let Some((plan, keys)) = ordered else { return Ok(input) };
         orders.into_iter().for_each(|order| order.clone_from(&keys));
         Ok(plan)
@@ -190,7 +242,7 @@ impl Planner<'_> {
         ending: &Ending,
         outer: Option<&Env>,
     ) -> Result<Relation> {
-        if ending.order_by.is_none() && ending.fetch.is_none() && ending.skip == 0 {
+        if ending.order_by.is_none() && ending.fetch.is_none() && ending.skip.is_none() {
             return Ok(relation);
         }
         let order = self.sort_keys(ending, &relation.columns, &Env::new(&relation, outer))?;
@@ -217,39 +269,87 @@ impl Planner<'_> {
             })
         };
         let order_slots: Vec<usize> = order.iter().map(|key| slot(&key.value)).collect();
-        let distinct_slots: Option<Vec<usize>> = distinct_on.map(|keys| keys.iter().map(slot).collect());
+        let distinct_slots: Option<Vec<usize>> = distinct_on.as_ref().map(|keys| keys.iter().map(slot).collect());
         let Relation { mut plan, mut columns, .. } = self.output(input, columns)?;
-        let sorts: Vec<SortExpr> = order
-            .into_iter()
-            .zip(order_slots)
-            .map(|(key, slot)| SortKey { value: columns[slot].value.clone(), ..key }.sort())
-            .collect();
+        // A key may have another collation than the column that holds it.
+        let held = |key: &Typed, slot: usize| key.like(columns[slot].value.expr.clone());
+        let sorts = sorts(
+            order.into_iter().zip(order_slots).map(|(key, slot)| SortKey { value: held(&key.value, slot), ..key }),
+        );
 
         if whole_rows && columns.len() == width {
-            plan = distinct(plan);
-        } else if let Some(slots) = distinct_slots {
-            let keys = slots.into_iter().map(|slot| columns[slot].value.expr.clone()).collect();
+            plan = self.distinct_rows(plan, &columns)?;
+        } else if let Some((keys, slots)) = distinct_on.zip(distinct_slots) {
+            let keys = keys.iter().zip(slots).map(|(key, slot)| equality_key(held(key, slot))).collect();
             let (ranked, position) = self.ranked(plan, row_number_udwf(), keys, sorts.clone())?;
             plan = filter(ranked, [position.eq(lit(1_u64))])?;
         }
-        let mut fetch = ending.fetch;
-        if let Some(count) = fetch.take_if(|_| ending.with_ties) {
-            let (ranked, rank) = self.ranked(plan, rank_udwf(), Vec::new(), sorts.clone())?;
-            plan = filter(ranked, [rank.lt_eq(lit(count.saturating_add(ending.skip) as u64))])?;
-        }
-        if !sorts.is_empty() {
-            plan = LogicalPlan::Sort(Sort { expr: sorts, input: Arc::new(plan), fetch: None });
-        }
-        if fetch.is_some() || ending.skip > 0 {
-            let (skip, fetch) = (Some(Box::new(lit(ending.skip))), fetch.map(|count| Box::new(lit(count))));
-            plan = LogicalPlan::Limit(Limit { skip, fetch, input: Arc::new(plan) });
-        }
+        plan = self.sort_and_limit(plan, sorts, ending)?;
         columns.truncate(width);
         if plan.schema().fields().len() > width {
             plan = project(plan, columns.iter().map(|column| column.value.expr.clone()).collect())?;
         }
         Ok(Relation::new(plan, columns))
     }
+
+    fn sort_and_limit(&mut self, mut plan: LogicalPlan, sorts: Vec<SortExpr>, ending: &Ending) -> Result<LogicalPlan> {
+        let constant = |count: &Option<RowCount>| match count {
+            None => Some(None),
+            Some(RowCount::Constant(count)) => Some(Some(*count)),
+            Some(_) => None,
+        };
+        let (skip, mut fetch) = match constant(&ending.skip).zip(constant(&ending.fetch)) {
+            Some((skip, fetch)) => (skip.unwrap_or(0), fetch),
+            None => return self.limit_by_position(plan, sorts, ending),
+        };
+        if let Some(count) = fetch.take_if(|_| ending.with_ties) {
+            let (ranked, rank) = self.ranked(plan, rank_udwf(), Vec::new(), sorts.clone())?;
+            plan = filter(ranked, [rank.lt_eq(lit(count.saturating_add(skip) as u64))])?;
+        }
+        plan = sort(plan, sorts);
+        Ok(if fetch.is_some() || skip > 0 { limit(plan, skip, fetch) } else { plan })
+    }
+
+    /// For a count that is not known before the query runs.
+    fn limit_by_position(&mut self, plan: LogicalPlan, sorts: Vec<SortExpr>, ending: &Ending) -> Result<LogicalPlan> {
+        refuse(&[(ending.with_ties, "WITH TIES after a count that is no constant")])?;
+        let inherited = if sorts.is_empty() { self.with_order(&Arc::new(plan.clone()))? } else { None };
+        let (plan, sorts) = inherited.unwrap_or((plan, sorts));
+        let (mut plan, position) = self.ranked(plan, row_number_udwf(), Vec::new(), sorts)?;
+        let mut counts = Vec::new();
+        for count in [&ending.skip, &ending.fetch] {
+            counts.push(match count {
+                None => self.cast(Typed::null(), &DataType::Int64)?,
+                Some(RowCount::Constant(count)) => Typed::literal(*count),
+                Some(RowCount::Computed(count)) => count.clone(),
+                Some(RowCount::Percent(share)) => {
+                    let (counted, total) = self.counted(plan)?;
+                    plan = counted;
+                    self.overloaded("percent of", vec![share.clone(), total])?
+                }
+            });
+        }
+        let skip = self.call("coalesce", vec![counts[0].clone(), Typed::literal(0_i64)])?;
+        let number = self.cast(Typed::new(position.clone(), DataType::UInt64), &DataType::Int64)?.expr - skip.expr;
+        let is_kept = number.clone().gt(lit(0_i64)).and(number.lt_eq(counts[1].expr.clone()).is_not_false());
+        Ok(sort(self.restrict(plan, Some(is_kept))?, vec![position.sort(true, false)]))
+    }
+
+    /// Adds a column with the number of all rows.
+    pub(super) fn counted(&mut self, plan: LogicalPlan) -> Result<(LogicalPlan, Typed)> {
+        let (call, name) = (WindowFunction::new(count_udaf(), vec![lit(1_i64)]), self.fresh_name("count"));
+        let window = Window::try_new(vec![Expr::from(call).alias(&name)], Arc::new(plan))?;
+        Ok((LogicalPlan::Window(window), Typed::new(column(&name), DataType::Int64)))
+    }
+}
+
+pub fn sort(plan: LogicalPlan, sorts: Vec<SortExpr>) -> LogicalPlan {
+    if sorts.is_empty() { plan } else { LogicalPlan::Sort(Sort { expr: sorts, input: Arc::new(plan), fetch: None }) }
+}
+
+pub fn limit(plan: LogicalPlan, skip: i64, fetch: Option<i64>) -> LogicalPlan {
+    let (skip, fetch) = (Some(Box::new(lit(skip))), fetch.map(|count| Box::new(lit(count))));
+    LogicalPlan::Limit(Limit { skip, fetch, input: Arc::new(plan) })
 }
 
 /// The empty ORDER BY of a call whose result depends on the order of rows.

@@ -11,8 +11,8 @@ use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier, Spanned};
 use sqlparser::tokenizer::Span;
 
 use super::coerce::Meeting;
-use super::nodes::{all_columns, project};
-use super::order::Ending;
+use super::nodes::{all_columns, is_volatile, project};
+use super::order::{Ending, sort};
 use super::scope::{Env, Named, Relation, Typed};
 use super::set_operations::{check_width, named_like};
 use super::{Planner, refuse, unsupported};
@@ -21,8 +21,17 @@ use crate::sql::{name_parts, visit_tables};
 
 pub struct Cte {
     pub name: String,
-    pub relation: Relation,
+    /// The same `Arc` for each reader, so that it is computed once.
+    pub plan: Arc<LogicalPlan>,
+    pub columns: Vec<Named>,
+    pub open: bool,
     pub reads: usize,
+}
+
+impl Cte {
+    fn new(name: String, relation: Relation) -> Self {
+        Self { name, plan: Arc::new(relation.plan), columns: relation.columns, open: relation.open, reads: 0 }
+    }
 }
 
 impl Planner<'_> {
@@ -56,13 +65,16 @@ impl Planner<'_> {
                     self.rename_columns(relation, &cte.alias)?
                 }
             };
-            self.ctes.push(Cte { name, relation, reads: 0 });
+            let plan = self.with_order_on_top(relation.plan)?;
+            self.ctes.push(Cte::new(name, Relation { plan, ..relation }));
         }
-        let ending = self.ending(query)?;
+        let mut ending = self.ending(query)?;
         match &*query.body {
             SetExpr::Select(select) => self.select(select, &ending, outer),
             body => {
                 let relation = self.body(body, outer)?;
+                let by_position = ending.order_by.map(|keys| self.keys_by_position(keys, body, &relation));
+                ending.order_by = by_position.as_ref();
                 self.order_result(relation, &ending, outer)
             }
         }
@@ -82,6 +94,15 @@ impl Planner<'_> {
         .map_err(|error| error.at(first_token(body)))
     }
 
+    /// A reader that takes over the order of a CTE copies the nodes above its sort, which must draw no random values.
+    fn with_order_on_top(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let ordered = if is_volatile(&plan) { self.with_order(&Arc::new(plan.clone()))? } else { None };
+        match ordered {
+            Some((ordered, keys)) => project(sort(ordered, keys), all_columns(&plan)),
+            None => Ok(plan),
+        }
+    }
+
     /// `None` if the CTE does not read itself.
     fn recursive_cte(&mut self, name: &str, cte: &ast::Cte, outer: Option<&Env>) -> Result<Option<Relation>> {
         let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } = &*cte.query.body else {
@@ -99,11 +120,7 @@ impl Planner<'_> {
         let work = CteWorkTable::new(&table, Arc::new(Schema::new(fields.collect::<Vec<_>>())));
         let scan =
             LogicalPlanBuilder::scan(TableReference::bare(table.as_str()), provider_as_source(Arc::new(work)), None)?;
-        self.ctes.push(Cte {
-            name: name.to_owned(),
-            relation: Relation::new(scan.build()?, first.columns.clone()),
-            reads: 0,
-        });
+        self.ctes.push(Cte::new(name.to_owned(), Relation::new(scan.build()?, first.columns.clone())));
         let next = self.body(right, outer);
         let reads = self.ctes.pop().map_or(0, |cte| cte.reads);
         let mut next = next?;

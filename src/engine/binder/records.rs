@@ -1,12 +1,10 @@
-//! Rows, structs and maps.
+//! Making rows and structs, and reading their fields.
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
-use sqlparser::ast::BinaryOperator;
 
 use super::Planner;
-use super::calls::wrong_arguments;
 use super::scope::{Kind, Typed, not_among};
 use crate::engine::functions::nested;
 use crate::engine::functions::types::*;
@@ -14,7 +12,8 @@ use crate::error::{Error, Result};
 
 pub fn record(fields: Vec<(String, Typed)>) -> Typed {
     let ty = struct_of(fields.iter().map(|(name, value)| (name.clone(), value.ty.clone())));
-    Typed::new(nested::pack(fields.into_iter().map(|(_, value)| value.expr).collect(), ty.clone()), ty)
+    let kind = Kind::of_fields(fields.iter().map(|(_, value)| &value.kind));
+    Typed { expr: nested::pack(fields.into_iter().map(|(_, value)| value.expr).collect(), ty.clone()), ty, kind }
 }
 
 pub fn row(values: Vec<Typed>) -> Typed {
@@ -45,7 +44,8 @@ impl Planner<'_> {
             DataType::Struct(fields) => {
                 match fields.iter().position(|field| self.dialect.same_name(field.name(), name)) {
                     Some(index) => {
-                        Ok(Typed::new(nested::get_field(value.expr, fields, index), fields[index].data_type().clone()))
+                        Ok(Typed::new(nested::get_field(value.expr, fields, index), fields[index].data_type().clone())
+                            .of_kind(value.kind.field(index)))
                     }
                     None => Err(not_among(
                         format!("unknown field `{name}`"),
@@ -73,64 +73,5 @@ impl Planner<'_> {
             }
         }
         if all.is_empty() { Err(Error::invalid("a struct needs a field")) } else { Ok(record(all)) }
-    }
-
-    pub(super) fn record_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
-        Ok(Some(match (name, args) {
-            ("row", [_, ..]) => row(args.to_vec()),
-            ("struct_extract" | "array_extract", [value @ Typed { ty: DataType::Struct(fields), .. }, key]) => {
-                let by_position =
-                    key.as_integer().and_then(|position| fields.get(usize::try_from(position).ok()?.checked_sub(1)?));
-                let name = by_position
-                    .map_or_else(|| self.constant_text(key, "the name of a field"), |field| Ok(field.name().clone()))?;
-                self.field(value.clone(), &name)?
-            }
-            ("map", []) => self.call(name, vec![self.call("list_value", Vec::new())?; 2])?,
-            ("map", [keys, values]) => {
-                let (key, value) =
-                    element_of(&keys.ty).zip(element_of(&values.ty)).ok_or_else(|| wrong_arguments(name, args))?;
-                let key = if key.is_null() { &DataType::Int32 } else { key };
-                let (keys, ty) = (self.cast(keys.clone(), &list_of(key.clone()))?, map_of(key.clone(), value.clone()));
-                Typed::new(nested::make_map(keys.expr, values.expr.clone(), ty.clone()), ty)
-            }
-            ("map_from_entries", [entries]) => {
-                let side = |position| {
-                    self.map_list(entries.clone(), |entry, _| {
-                        self.call("struct_extract", vec![entry, Typed::literal(position)])
-                    })
-                };
-                self.call("map", vec![side(1)?, side(2)?])?
-            }
-            (_, [map, rest @ ..]) => return self.map_function(name, map, rest),
-            _ => return Ok(None),
-        }))
-    }
-
-    fn map_function(&self, name: &str, map: &Typed, args: &[Typed]) -> Result<Option<Typed>> {
-        let Some((key, value)) = entry_of(&map.ty) else { return Ok(None) };
-        let side = |side, ty: &DataType| {
-            Typed::new(nested::map_side(map.expr.clone(), side, list_of(ty.clone())), list_of(ty.clone()))
-        };
-        let (keys, values) = (side(0, key), side(1, value));
-        Ok(Some(match (name, args) {
-            ("map_keys", []) => keys,
-            ("map_values", []) => values,
-            ("cardinality", []) => self.call("len", vec![keys])?,
-            ("map_entries", []) => self.map_list(keys, |key, position| {
-                Ok(record(vec![
-                    ("key".to_owned(), key),
-                    ("value".to_owned(), self.call("list_extract", vec![values, position])?),
-                ]))
-            })?,
-            ("map_contains" | "contains", [key]) => self.call("list_contains", vec![keys, key.clone()])?,
-            ("array_extract" | "map_extract_value", [key]) => {
-                self.call("list_extract", vec![values, self.call("list_position", vec![keys, key.clone()])?])?
-            }
-            ("map_extract" | "element_at", [wanted]) => {
-                let mask = self.map_list(keys, |key, _| self.operate(key, &BinaryOperator::Eq, wanted.clone()))?;
-                self.call("list_where", vec![values, mask])?
-            }
-            _ => return Ok(None),
-        }))
     }
 }

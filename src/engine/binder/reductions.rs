@@ -1,9 +1,10 @@
 //! Aggregates of one list's elements: `list_sum`, `list_aggregate`, and the finish of a collected aggregate.
 
 use arrow::datatypes::DataType::{self, *};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, lit};
 
 use super::Planner;
+use super::equality::has_own_order;
 use super::scope::Typed;
 use crate::engine::functions::arithmetic::Arithmetic;
 use crate::engine::functions::lists;
@@ -12,22 +13,47 @@ use crate::engine::functions::types::*;
 use crate::error::Result;
 
 impl Planner<'_> {
-    /// `None` if there is no such aggregate for these arguments. A last option of TRUE means a descending order.
+    /// `None` if there is no such aggregate for these arguments. A last option that is a boolean says whether the order is descending.
     pub(super) fn aggregate_list(&self, name: &str, list: Typed, options: &[Typed]) -> Result<Option<Typed>> {
         let element =
-            Typed { expr: Expr::default(), ty: element_of(&list.ty).cloned().unwrap_or(Null), kind: list.kind };
+            Typed { expr: Expr::default(), ty: element_of(&list.ty).cloned().unwrap_or(Null), kind: list.kind.clone() };
         let present = || self.filter_list(list.clone(), |element, _| Ok(Typed::boolean(element.expr.is_not_null())));
         let at = |list: Typed, position: i64| self.call("list_extract", vec![list, Typed::literal(position)]);
         let (options, descending) = match options {
-            [rest @ .., last] if *last == Typed::literal(true) => (rest, true),
-            _ => (options, false),
+            [rest @ .., last] if last.ty == Boolean => (rest, Some(*last == Typed::literal(true))),
+            _ => (options, None),
         };
+        let (is_ordered, descending) = (descending.is_some(), descending == Some(true));
         let ordered = element.ty.is_numeric() || element.ty.is_temporal();
         Ok(Some(match (name, options) {
             ("count", []) => self.call("len", vec![present()?])?,
-            ("first", []) => at(list, 1)?,
+            ("approx_count_distinct", []) => self.call("list_unique", vec![list])?,
+            ("list" | "array_agg", []) => {
+                self.choose(vec![self.call("len", vec![list.clone()])?.expr.gt(lit(0_i64))], vec![list], name)?
+            }
+            ("fsum" | "sumkahan" | "kahan_sum" | "favg", []) if element.ty.is_numeric() || element.ty.is_null() => {
+                self.overloaded(if name == "favg" { "list_favg" } else { "list_fsum" }, vec![list])?
+            }
+            ("approx_top_k", [count]) => list.like(reductions::most_frequent(
+                list.expr.clone(),
+                self.cast(count.clone(), &Int64)?.expr,
+                list.ty.clone(),
+            )),
+            ("histogram" | "histogram_exact", [bins]) => {
+                let bins = self
+                    .call("list_sort", vec![self.call("list_distinct", vec![self.cast(bins.clone(), &list.ty)?])?])?;
+                let (other, ty) = (self.other_bin(&element.ty)?, map_of(element.ty, UInt64));
+                Typed::new(
+                    reductions::binned(vec![list.expr, bins.expr, other.expr], name == "histogram_exact", ty.clone()),
+                    ty,
+                )
+            }
+            ("first" | "arbitrary", []) => at(list, 1)?,
             ("last", []) => at(list, -1)?,
             ("any_value", []) => element.like(lists::first_present(list.expr, element.ty.clone())),
+            ("min" | "max", []) if has_own_order(&element) => {
+                at(self.call(if name == "min" { "list_sort" } else { "list_reverse_sort" }, vec![list])?, 1)?
+            }
             ("min" | "bool_and", []) => self.quantile(list, &Typed::literal(0.0), false, false)?,
             ("max" | "bool_or", []) => self.quantile(list, &Typed::literal(1.0), false, false)?,
             ("sum" | "avg" | "mean", []) if element.ty == INTERVAL => {
@@ -51,11 +77,8 @@ impl Planner<'_> {
             }
             ("string_agg", [] | [_]) => {
                 let any = at(present()?, 1)?.expr.is_not_null();
-                let joined = self.call(
-                    "array_to_string",
-                    vec![list, options.first().cloned().unwrap_or_else(|| Typed::text(","))],
-                )?;
-
+                let joined =
+                    self.join_texts(list, options.first().cloned().unwrap_or_else(|| Typed::text(",")), Typed::null())?;
                 self.choose(vec![any], vec![joined], name)?
             }
             ("median", []) => self.quantile(list, &Typed::literal(0.5), ordered, false)?,
@@ -65,6 +88,10 @@ impl Planner<'_> {
             ("quantile" | "approx_quantile" | "quantile_disc" | "percentile_disc", [fraction]) => {
                 self.quantile(list, fraction, false, descending)?
             }
+            ("mad", []) if element.ty.is_temporal() && element.ty != INTERVAL => {
+                let micros = self.map_list(list, |moment, _| self.call("epoch_us", vec![moment]))?;
+                self.call("to_microseconds", vec![self.cast(self.call("list_mad", vec![micros])?, &Int64)?])?
+            }
             ("mad", []) if element.ty.is_numeric() => {
                 let median = self.call("list_median", vec![list.clone()])?;
                 let distances = self.map_list(list, |value, _| {
@@ -73,7 +100,7 @@ impl Planner<'_> {
                 self.call("list_median", vec![distances])?
             }
             ("mode", []) => {
-                let tie = if !self.is_postgres() {
+                let tie = if !self.is_postgres() && !is_ordered {
                     Tie::First
                 } else if descending {
                     Tie::Greatest
@@ -87,9 +114,10 @@ impl Planner<'_> {
                 Typed::new(reductions::histogram(list.expr, ty.clone()), ty)
             }
             ("entropy", []) => Typed::new(reductions::entropy(list.expr), Float64),
-            ("bit_and" | "bit_or", []) if element.ty.is_integer() => {
-                self.cast(self.overloaded(&format!("list_{name}"), vec![list])?, &element.ty)?
-            }
+            ("bit_and" | "bit_or" | "bit_xor", []) if element.ty.is_integer() || element.ty.is_null() => self.cast(
+                self.overloaded(&format!("list_{name}"), vec![list])?,
+                if element.ty.is_null() { &Int32 } else { &element.ty },
+            )?,
             (
                 "product" | "variance" | "var_samp" | "var_pop" | "stddev" | "stddev_samp" | "stddev_pop" | "sem"
                 | "skewness" | "kurtosis" | "kurtosis_pop",
@@ -99,6 +127,19 @@ impl Planner<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// The key under which a histogram counts the values that fit no bin.
+    pub(super) fn other_bin(&self, ty: &DataType) -> Result<Typed> {
+        let text = match ty {
+            Utf8View | BinaryView => String::new(),
+            Float32 | Float64 | Date32 | Timestamp(..) => "infinity".to_owned(),
+            _ => match integer_range(ty) {
+                Some((_, greatest)) => greatest.to_string(),
+                None => return Err(super::unsupported(format!("a histogram with bins of {}", type_name(ty)))),
+            },
+        };
+        self.cast(Typed::text(text), ty)
     }
 
     /// One quantile, or a list of them for a list of fractions.
@@ -127,7 +168,7 @@ impl Planner<'_> {
         Ok(Typed {
             expr: reductions::quantile(list.expr, fraction.expr, ty.clone(), continuous, descending),
             ty,
-            kind: list.kind,
+            kind: list.kind.clone(),
         })
     }
 }

@@ -10,25 +10,10 @@ use sqlparser::ast::{self, Ident};
 use sqlparser::tokenizer::Span;
 
 use super::Planner;
+pub use super::kind::Kind;
 use super::records::record;
 use crate::error::{Error, Result, nearest};
 use crate::sql::Dialect;
-
-/// What SQL knows about a value beyond its Arrow type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Plain,
-    /// A quoted literal, which takes the type that its place asks for.
-    Untyped,
-    /// An integer literal, which in DuckDB takes any integer type that holds it.
-    Integer,
-    /// Text that is JSON, or a list of such texts.
-    Json,
-    /// PostgreSQL's JSON in normal form.
-    Jsonb,
-    /// A PostgreSQL NUMERIC whose trailing zeros are ours and not the value's.
-    Numeric,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Typed {
@@ -65,7 +50,7 @@ impl Typed {
 
     /// Another expression of this type, such as the column that holds this value. It is no longer a literal.
     pub fn like(&self, expr: Expr) -> Self {
-        let kind = if matches!(self.kind, Kind::Untyped | Kind::Integer) { Kind::Plain } else { self.kind };
+        let kind = if matches!(self.kind, Kind::Untyped | Kind::Integer) { Kind::Plain } else { self.kind.clone() };
         Self { expr, ty: self.ty.clone(), kind }
     }
 
@@ -152,6 +137,11 @@ impl<'a> Env<'a> {
     }
 }
 
+/// What DuckDB's `#1` stands for, counted from 0.
+pub fn position_in(name: &str) -> Option<usize> {
+    name.strip_prefix(crate::sql::POSITION)?.parse::<usize>().ok()?.checked_sub(1)
+}
+
 pub fn column(name: &str) -> Expr {
     Expr::Column(Column::new_unqualified(name))
 }
@@ -214,6 +204,10 @@ impl Planner<'_> {
     /// The value that the first parts of a name stand for at one level, and how many parts that took.
     fn find(&self, parts: &[String], env: &Env) -> Result<Option<(Typed, usize)>> {
         let Some(first) = parts.first() else { return Ok(None) };
+        if let Some(position) = position_in(first) {
+            let column = env.scope.columns.iter().filter(|column| !column.hidden).nth(position);
+            return Ok(column.map(|column| (column.value.clone(), 1)));
+        }
         let among = |names: &[Named]| {
             let found = names.iter().rev().find(|named| self.dialect.same_name(&named.name, first));
             found.map(|named| (named.value.clone(), 1))

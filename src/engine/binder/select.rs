@@ -4,7 +4,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, Distinct, SelectFlavor, SelectItem};
 
 use super::expr::place;
-use super::nodes::has_aggregate;
+use super::nodes::{extend, has_aggregate};
 use super::order::{Ending, SortKey};
 use super::scope::{Env, Named, Relation, Typed};
 use super::{Planner, refuse, unsupported};
@@ -36,6 +36,7 @@ impl Planner<'_> {
             ),
         ])?;
         let input = self.tables(&select.from, outer)?;
+        let earlier_aggregates = self.outer_aggregates.len();
         let env = Env { windows: &select.named_window, ..Env::new(&input, outer) };
         let Outputs { mut columns, aliases, open } = self.outputs(select, &env)?;
 
@@ -43,19 +44,33 @@ impl Planner<'_> {
         let totals: Vec<Named> = reusable.iter().filter(|alias| has_aggregate(&alias.value.expr)).cloned().collect();
         let early = Env { aliases: reusable, ..env };
         let late = Env { totals: &totals, ..early };
+        let mut lent = self.take_outer_aggregates(earlier_aggregates, &input.plan);
         let condition = self.clause(select.selection.as_ref(), &early, "WHERE", false, false)?;
+        if !self.take_outer_aggregates(earlier_aggregates, &input.plan).is_empty() {
+            return Err(Error::invalid("an aggregate is not allowed in WHERE"));
+        }
         let grouping = self.grouping(&select.group_by, &columns, &Env { aliases: &aliases, ..env })?;
-        let mut having = self.clause(select.having.as_ref(), &late, "HAVING", true, false)?;
+        // In HAVING, a column that is grouped by hides an alias.
+        let is_key = |alias: &Named| {
+            let column = self.find_column(&input.columns, &[], &alias.name).ok().flatten();
+            column.is_some_and(|column| {
+                grouping.iter().flat_map(|sets| sets.0.iter().flatten()).any(|key| key.expr == column.value.expr)
+            })
+        };
+        let unhidden: Vec<Named> = totals.iter().filter(|alias| !is_key(alias)).cloned().collect();
+        let mut having =
+            self.clause(select.having.as_ref(), &Env { totals: &unhidden, ..late }, "HAVING", true, false)?;
         let mut qualify = self.clause(select.qualify.as_ref(), &late, "QUALIFY", true, true)?;
         let mut order = self.sort_keys(ending, &columns, &late)?;
         let mut distinct_on: Option<Vec<Typed>> = match &select.distinct {
-            Some(Distinct::On(keys)) => Some(
-                keys.iter()
-                    .map(|key| self.output_or_expr(key, &columns, &late, "DISTINCT ON"))
-                    .collect::<Result<_>>()?,
-            ),
+            Some(Distinct::On(keys)) => {
+                let keys = keys.iter().map(|key| self.key_values(key, &columns, &late, "DISTINCT ON"));
+                Some(keys.collect::<Result<Vec<_>>>()?.concat())
+            }
             _ => None,
         };
+
+        lent.extend(self.take_outer_aggregates(earlier_aggregates, &input.plan));
 
         let mut plan = self.restrict(input.plan.clone(), condition)?;
         let mut results: Vec<&mut Expr> = columns.iter_mut().map(|column| &mut column.value.expr).collect();
@@ -63,10 +78,15 @@ impl Planner<'_> {
         results.extend(distinct_on.iter_mut().flatten().map(|key| &mut key.expr));
         if grouping.is_some()
             || having.is_some()
+            || !lent.is_empty()
             || results.iter().map(|expr| &**expr).chain(&qualify).any(has_aggregate)
         {
-            let exprs = results.iter_mut().map(|expr| &mut **expr).chain(&mut having).chain(&mut qualify);
+            let exprs =
+                results.iter_mut().map(|expr| &mut **expr).chain(&mut having).chain(&mut qualify).chain(&mut lent);
             plan = self.group(plan, grouping.unwrap_or_default(), exprs.collect(), &input.columns)?;
+            if !lent.is_empty() {
+                plan = extend(plan, lent)?;
+            }
             plan = self.restrict(plan, having)?;
         }
         plan = self.windows(plan, results.iter_mut().map(|expr| &mut **expr).chain(&mut qualify).collect())?;
@@ -84,6 +104,13 @@ impl Planner<'_> {
         Ok(Relation { open, ..self.finish(plan, columns, distinct_on, order, ending)? })
     }
 
+    /// Those since `start` that are over the columns of `input`, each under the name by which its subquery reads it.
+    fn take_outer_aggregates(&mut self, start: usize, input: &LogicalPlan) -> Vec<Expr> {
+        let is_own =
+            |(_, call): &mut (String, Expr)| call.column_refs().iter().all(|column| input.schema().has_column(column));
+        self.outer_aggregates.extract_if(start.., is_own).map(|(name, call)| call.alias(name)).collect()
+    }
+
     fn clause(
         &mut self,
         expr: Option<&ast::Expr>,
@@ -94,8 +121,8 @@ impl Planner<'_> {
     ) -> Result<Option<Expr>> {
         let Some(expr) = expr else { return Ok(None) };
         let condition = match self.for_each_column(expr, env)? {
-            Some(tests) => tests.into_iter().try_fold(Typed::literal(true).expr, |all, (_, test)| {
-                self.condition(test, clause).map(|test| all.and(test))
+            Some(tests) => tests.into_iter().try_fold(Typed::literal(true).expr, |all, test| {
+                self.condition(test.value, clause).map(|test| all.and(test))
             })?,
             None => self.predicate(expr, env, clause)?,
         };
@@ -131,7 +158,7 @@ impl Planner<'_> {
         if outputs.columns.is_empty() && outputs.open {
             outputs.columns.push(Named::new("", Typed::null()));
         }
-        refuse(&[(outputs.columns.is_empty(), "a SELECT without columns")])?;
+        refuse(&[(outputs.columns.is_empty() && !self.is_postgres(), "a SELECT without columns")])?;
         Ok(outputs)
     }
 }

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Union};
-use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
+use sqlparser::ast::{self, OrderByKind, SelectItem, SetExpr, SetOperator, SetQuantifier};
 
 use super::Planner;
 use super::coerce::{Meeting, common_kind};
-use super::nodes::{all_columns, distinct, join, not_distinct, project};
+use super::equality::row_key;
+use super::nodes::{all_columns, join, not_distinct, project};
 use super::query::first_token;
 use super::scope::{Env, Kind, Named, Relation, Typed};
 use crate::error::{Error, Result};
+use crate::sql::output_name;
 
 pub fn check_width(left: &Relation, right: &Relation, op: &str) -> Result<()> {
     let (left, right) = (left.columns.len(), right.columns.len());
@@ -28,6 +30,10 @@ pub fn named_like(plan: LogicalPlan, model: &LogicalPlan) -> Result<LogicalPlan>
         all_columns(&plan).into_iter().zip(model.schema().fields()).map(|(column, field)| column.alias(field.name()));
     let renamed = renamed.collect();
     project(plan, renamed)
+}
+
+fn is_by_name(quantifier: SetQuantifier) -> bool {
+    matches!(quantifier, SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName)
 }
 
 /// A long chain stays one node.
@@ -51,7 +57,7 @@ impl Planner<'_> {
         if first.open || second.open {
             return Ok(Relation { open: true, ..first });
         }
-        if matches!(quantifier, SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName) {
+        if is_by_name(quantifier) {
             self.align_by_name(&mut first.columns, &mut second.columns);
         }
         let (first, second) =
@@ -59,12 +65,62 @@ impl Planner<'_> {
         let all = matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName);
         let plan = match op {
             SetOperator::Union => union(first.plan, second.plan)?,
-            SetOperator::Intersect => self.matching_rows(first.plan, second.plan, JoinType::LeftSemi, all)?,
+            SetOperator::Intersect => {
+                self.matching_rows(first.plan, second.plan, &first.columns, JoinType::LeftSemi, all)?
+            }
             SetOperator::Except | SetOperator::Minus => {
-                self.matching_rows(first.plan, second.plan, JoinType::LeftAnti, all)?
+                self.matching_rows(first.plan, second.plan, &first.columns, JoinType::LeftAnti, all)?
             }
         };
-        Ok(Relation::new(if all { plan } else { distinct(plan) }, first.columns))
+        Ok(Relation::new(if all { plan } else { self.distinct_rows(plan, &first.columns)? }, first.columns))
+    }
+
+    /// In DuckDB, the ORDER BY after a set operation may name a column as any of its SELECTs writes it.
+    pub(super) fn keys_by_position(&self, keys: &OrderByKind, body: &SetExpr, result: &Relation) -> OrderByKind {
+        let (mut keys, mut selects, mut pending) = (keys.clone(), Vec::new(), vec![body]);
+        while let Some(body) = pending.pop().filter(|_| !self.is_postgres()) {
+            match body {
+                SetExpr::Select(select) => selects.push(select),
+                SetExpr::Query(query) => pending.push(&query.body),
+                SetExpr::SetOperation { left, right, .. } => pending.extend([&**right, &**left]),
+                _ => {}
+            }
+        }
+        let is_by_name = matches!(body, SetExpr::SetOperation { set_quantifier, .. } if is_by_name(*set_quantifier));
+        let named = |name: &ast::Ident| {
+            result.columns.iter().position(|column| self.dialect.same_name(&column.name, &name.value))
+        };
+        let is_single =
+            |item: &&SelectItem| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. });
+        let items = || selects.iter().flat_map(|select| select.projection.iter().take_while(is_single).enumerate());
+        let OrderByKind::Expressions(written) = &mut keys else { return keys };
+        for key in written.iter_mut().map(|key| &mut key.expr) {
+            let is_written_as = |item: &SelectItem| match (item, &*key) {
+                (_, ast::Expr::Identifier(name))
+                    if output_name(item).is_some_and(|own| self.dialect.same_name(&own.value, &name.value)) =>
+                {
+                    true
+                }
+                (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }, key) => expr == key,
+                _ => false,
+            };
+            let in_a_select = || {
+                let (position, item) = items().find(|(_, item)| is_written_as(item))?;
+                if is_by_name { named(output_name(item)?) } else { Some(position) }
+            };
+            let position = match &*key {
+                ast::Expr::Value(_) => None,
+                ast::Expr::Identifier(name) if named(name).is_some() => None,
+                ast::Expr::CompoundIdentifier(parts) if named(&parts[0]).is_none() && !selects.is_empty() => {
+                    in_a_select().or_else(|| named(parts.last()?))
+                }
+                _ => in_a_select(),
+            };
+            if let Some(position) = position {
+                *key = ast::Expr::value(ast::Value::Number((position + 1).to_string(), false));
+            }
+        }
+        keys
     }
 
     fn align_by_name(&self, left: &mut Vec<Named>, right: &mut Vec<Named>) {
@@ -108,16 +164,20 @@ impl Planner<'_> {
         &mut self,
         mut left: LogicalPlan,
         mut right: LogicalPlan,
+        types: &[Named],
         kind: JoinType,
         all: bool,
     ) -> Result<LogicalPlan> {
         let columns = all_columns(&left);
+        let (mut ours, mut theirs) = (row_key(&left, types), row_key(&right, types));
         if all {
-            let others = all_columns(&right);
-            left = self.ranked(left, row_number_udwf(), columns.clone(), Vec::new())?.0;
-            right = self.ranked(right, row_number_udwf(), others, Vec::new())?.0;
+            for (side, key) in [(&mut left, &mut ours), (&mut right, &mut theirs)] {
+                let (ranked, copy) = self.ranked(std::mem::take(side), row_number_udwf(), key.clone(), Vec::new())?;
+                *side = ranked;
+                key.push(copy);
+            }
         }
-        let same = not_distinct(all_columns(&left), all_columns(&right));
+        let same = not_distinct(ours, theirs);
         project(join(left, right, kind, same)?, columns)
     }
 }

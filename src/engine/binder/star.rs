@@ -11,10 +11,11 @@ use sqlparser::ast::{
 use super::expr::place;
 use super::scope::{Env, Named, Typed, not_among, unknown_table};
 use super::table_functions::each_element;
-use super::{Planner, refuse};
+use super::{Planner, refuse, unsupported};
 use crate::engine::functions::patterns::regex;
 use crate::engine::functions::types::{element_of, type_name};
 use crate::error::{Error, Result};
+use crate::sql::{QUALIFIER, UNPACKED_COLUMNS};
 
 /// The name under which each column of `COLUMNS(...)` is bound in turn.
 const EACH: &str = "each column";
@@ -25,6 +26,20 @@ pub fn call_of<'e>(expr: &'e ast::Expr, name: &str) -> Option<&'e [FunctionArg]>
         return None;
     };
     called.0.last()?.as_ident()?.value.eq_ignore_ascii_case(name).then_some(&list.args[..])
+}
+
+/// The arguments of the first `COLUMNS(...)` in `expr`, unless a subquery comes before it.
+fn columns_call(expr: &ast::Expr) -> Option<Vec<FunctionArg>> {
+    let found = ast::visit_expressions(expr, |part| match part {
+        ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(None),
+        _ => call_of(part, "columns").map_or(ControlFlow::Continue(()), |args| ControlFlow::Break(Some(args.to_vec()))),
+    });
+    found.break_value().flatten()
+}
+
+fn pattern_in(args: &[FunctionArg]) -> Option<String> {
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Value(pattern)))] = args else { return None };
+    pattern.clone().into_string()
 }
 
 impl Planner<'_> {
@@ -73,7 +88,12 @@ impl Planner<'_> {
         };
         let before = if renamed.is_empty() { Vec::new() } else { columns.clone() };
         for item in renamed {
-            for position in self.star_positions(&before, &vec![item.ident.clone()].into(), env) {
+            let parts = item
+                .ident
+                .value
+                .split(QUALIFIER)
+                .map(|part| ast::Ident { value: part.to_owned(), ..item.ident.clone() });
+            for position in self.star_positions(&before, &parts.collect::<Vec<_>>().into(), env) {
                 columns[position].name = self.dialect.spell(&item.alias);
             }
         }
@@ -120,27 +140,34 @@ impl Planner<'_> {
 
     /// The columns that one expression of the select list gives.
     pub(super) fn output_columns(&mut self, expr: &ast::Expr, alias: Option<String>, env: &Env) -> Result<Vec<Named>> {
-        if let Some(expansions) = self.for_each_column(expr, env)? {
-            refuse(&[(
-                alias.as_ref().is_some_and(|alias| alias.replace(r"\0", "").contains('\\')),
-                r"a group other than \0 in the alias of COLUMNS",
-            )])?;
-            let named = |(name, value): (String, _)| {
-                Named::new(alias.as_ref().map_or(name.clone(), |alias| alias.replace(r"\0", &name)), value)
-            };
-            return Ok(expansions.into_iter().map(named).collect());
+        if let Some(mut columns) = self.for_each_column(expr, env)? {
+            if let Some(alias) = alias {
+                let pattern = columns_call(expr).and_then(|args| pattern_in(&args)).unwrap_or_default();
+                let pattern = regex(&pattern, "", self.dialect)?;
+                for column in &mut columns {
+                    let groups = pattern.captures(&column.name);
+                    let group = |number: usize| {
+                        groups.as_ref().and_then(|groups| groups.get(number)).map_or("", |found| found.as_str())
+                    };
+                    let named =
+                        (1..10).fold(alias.clone(), |name, number| name.replace(&format!("\\{number}"), group(number)));
+                    column.name = named.replace(r"\0", &column.name);
+                }
+            }
+            return Ok(columns);
         }
-        if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)), options @ ..]) = call_of(expr, "unnest") {
-            let recursive =
-                matches!(options, [option] if option.to_string().to_lowercase().replace(' ', "") == "recursive:=true");
+        if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)), options @ ..]) = call_of(expr, "unnest")
+            && !options.iter().any(|option| matches!(option, FunctionArg::Unnamed(_)))
+        {
+            let mut depth = self.unnest_depth(options, env)?;
             let reads: Vec<usize> = self.ctes.iter().map(|cte| cte.reads).collect();
             let mut value = self.expr(inner, env)?;
-            while recursive && element_of(&value.ty).is_some() {
-                value = each_element(value)?;
+            while !options.is_empty() && depth > 0 && element_of(&value.ty).is_some() {
+                (value, depth) = (each_element(value)?, depth - 1);
             }
-            if matches!(value.ty, DataType::Struct(_)) && (recursive || options.is_empty()) {
-                return self.leaves(&value, recursive);
-            } else if recursive {
+            if matches!(value.ty, DataType::Struct(_)) && depth > 0 {
+                return self.leaves(&value, depth);
+            } else if !options.is_empty() {
                 return Ok(vec![Named::new(alias.unwrap_or_else(|| self.column_name(expr, env)), value)]);
             }
             // That only looked at the type, so it is no read of a CTE.
@@ -150,24 +177,54 @@ impl Planner<'_> {
         Ok(vec![Named::new(alias.unwrap_or_else(|| self.column_name(expr, env)), value)])
     }
 
-    fn leaves(&self, record: &Typed, recursive: bool) -> Result<Vec<Named>> {
+    /// How many levels the options of UNNEST take apart.
+    fn unnest_depth(&mut self, options: &[FunctionArg], env: &Env) -> Result<i64> {
+        let (mut depth, mut recursive) = (None, false);
+        for option in options {
+            let (FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
+            | FunctionArg::ExprNamed {
+                name: ast::Expr::Identifier(name), arg: FunctionArgExpr::Expr(value), ..
+            }) = option
+            else {
+                return Err(unsupported(format!("the argument `{option}` of unnest")));
+            };
+            let value = self.expr(value, env)?;
+            match &*name.value.to_lowercase() {
+                "recursive" => recursive = self.constant_integer(value, "recursive")? == Some(1),
+                "max_depth" => depth = self.constant_integer(value, "max_depth")?,
+                other => return Err(unsupported(format!("the named argument `{other}` of unnest"))),
+            }
+        }
+        Ok(depth.unwrap_or(if recursive { i64::MAX } else { 1 }))
+    }
+
+    fn leaves(&self, record: &Typed, depth: i64) -> Result<Vec<Named>> {
         let expand = |field: Named| match field.value.ty {
-            DataType::Struct(_) if recursive => self.leaves(&field.value, true),
+            DataType::Struct(_) if depth > 1 => self.leaves(&field.value, depth - 1),
             _ => Ok(vec![field]),
         };
         Ok(self.fields(record)?.into_iter().map(expand).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// If `expr` uses `COLUMNS(...)`, its value for each of those columns.
-    pub(super) fn for_each_column(&mut self, expr: &ast::Expr, env: &Env) -> Result<Option<Vec<(String, Typed)>>> {
-        let found = ast::visit_expressions(expr, |part| match part {
-            ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => {
-                ControlFlow::Break(None)
+    /// The values of a list of arguments, in which `*COLUMNS(...)` stands for several.
+    pub(super) fn unpacked<'e>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'e ast::Expr>,
+        env: &Env,
+    ) -> Result<Vec<Typed>> {
+        let mut values = Vec::new();
+        for expr in exprs {
+            match call_of(expr, UNPACKED_COLUMNS) {
+                Some(args) => values.extend(self.selected_columns(args, env)?.into_iter().map(|column| column.value)),
+                None => values.push(self.expr(expr, env)?),
             }
-            _ => call_of(part, "columns")
-                .map_or(ControlFlow::Continue(()), |args| ControlFlow::Break(Some(args.to_vec()))),
-        });
-        let ControlFlow::Break(Some(args)) = found else { return Ok(None) };
+        }
+        Ok(values)
+    }
+
+    /// If `expr` uses `COLUMNS(...)`, its value for each of those columns.
+    pub(super) fn for_each_column(&mut self, expr: &ast::Expr, env: &Env) -> Result<Option<Vec<Named>>> {
+        let Some(args) = columns_call(expr) else { return Ok(None) };
         let mut template = expr.clone();
         let _: ControlFlow<()> = ast::visit_expressions_mut(&mut template, |part| {
             if call_of(part, "columns") == Some(&args) {
@@ -178,7 +235,7 @@ impl Planner<'_> {
         let mut expansions = Vec::new();
         for column in self.selected_columns(&args, env).map_err(|error| error.at(place(expr)))? {
             let locals = [Named::new(EACH, column.value)];
-            expansions.push((column.name, self.expr(&template, &Env { locals: &locals, ..*env })?));
+            expansions.push(Named::new(column.name, self.expr(&template, &Env { locals: &locals, ..*env })?));
         }
         Ok(Some(expansions))
     }
@@ -219,7 +276,7 @@ impl Planner<'_> {
             }
             _ => {
                 return Err(
-                    super::unsupported("this form of COLUMNS").hint("give `*`, a pattern, a lambda or a list of names")
+                    unsupported("this form of COLUMNS").hint("give `*`, a pattern, a lambda or a list of names")
                 );
             }
         };

@@ -10,9 +10,9 @@ use datafusion::logical_expr::expr::{AggregateFunction, Exists, SetComparison, S
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Operator, Subquery, not};
 use sqlparser::ast::{self, BinaryOperator};
 
-use super::coerce::Meeting;
-use super::compare::sortable;
+use super::coerce::{Meeting, common_kind};
 use super::decorrelate::outer_references;
+use super::equality::sortable;
 use super::nodes::{contains, project};
 use super::operators::comparison;
 use super::records::{row, row_fields};
@@ -66,13 +66,13 @@ impl Planner<'_> {
     /// `ARRAY(query)`, in the order of the query's rows.
     pub(super) fn list_subquery(&mut self, query: &ast::Query, env: &Env) -> Result<Typed> {
         let Relation { plan, mut columns, .. } = self.single_column(query, env)?;
-        let (plan, order) = self.with_order(&plan)?.unwrap_or((plan, Vec::new()));
+        let (plan, order) = self.with_order(&Arc::new(plan.clone()))?.unwrap_or((plan, Vec::new()));
         let (value, name) = (columns.remove(0).value, self.fresh_name("list"));
         let collect = AggregateFunction::new_udf(array_agg_udaf(), vec![value.expr], false, None, order, None);
         let plan = Aggregate::try_new(Arc::new(plan), Vec::new(), vec![Expr::AggregateFunction(collect).alias(&name)])?;
         let list = Expr::ScalarSubquery(subquery(project(LogicalPlan::Aggregate(plan), vec![column(&name)])?));
         let list = Typed::new(list, list_of(value.ty));
-        Ok(self.call("coalesce", vec![list, self.call("list_value", Vec::new())?])?.of_kind(value.kind))
+        Ok(self.call("coalesce", vec![list, self.call("list_value", Vec::new())?])?.of_kind(value.kind.clone()))
     }
 
     pub(super) fn exists(&mut self, query: &ast::Query, env: &Env) -> Result<Expr> {
@@ -94,8 +94,9 @@ impl Planner<'_> {
         for (value, column) in values.into_iter().zip(relation.columns) {
             let ty = self.common_type(&[&value, &column.value], Meeting::Ordering, "a comparison with a subquery")?;
             let ty = if ty.is_null() { DataType::Int32 } else { ty };
-            probes.push(sortable(self.cast(value, &ty)?));
-            columns.push(Named::new(column.name, sortable(self.cast(column.value, &ty)?)));
+            let kind = common_kind([&value, &column.value], &ty);
+            probes.push(sortable(self.cast(value, &ty)?.of_kind(kind.clone())));
+            columns.push(Named::new(column.name, sortable(self.cast(column.value, &ty)?.of_kind(kind))));
         }
         let probe = if probes.len() == 1 { probes.remove(0) } else { row(probes) };
         let rows = subquery(self.output(relation.plan, columns)?.plan);

@@ -17,6 +17,7 @@ use super::scope::{Typed, as_outer, column};
 use super::subquery::{exists, has_subquery, subquery_of};
 use super::{Planner, unsupported};
 use crate::engine::functions::nested::only_row;
+use crate::engine::functions::sizes::has_lists;
 use crate::error::{Error, Result};
 
 /// The stem of the column that is set where a subquery has a row.
@@ -58,7 +59,9 @@ impl Planner<'_> {
 
     fn lift(&mut self, input: &mut LogicalPlan, expr: &mut Expr, in_projection: bool) -> Result<()> {
         replace(expr, |part| match part {
-            Expr::ScalarSubquery(rows) if rows.outer_ref_columns.is_empty() && in_projection => Ok(None),
+            Expr::ScalarSubquery(rows) if rows.outer_ref_columns.is_empty() && (in_projection || is_list(rows)) => {
+                Ok(None)
+            }
             Expr::ScalarSubquery(rows) if in_projection && is_keyed_aggregate(rows, input) => Ok(None),
             Expr::ScalarSubquery(rows) => self.join_value(input, rows).map(Some),
             // DataFusion's `not` folds itself into an EXISTS.
@@ -149,6 +152,11 @@ impl Planner<'_> {
             _ => self.dependent_join(left, right, kind, on),
         }
     }
+}
+
+/// A join would copy it for each row.
+fn is_list(rows: &Subquery) -> bool {
+    has_lists(rows.subquery.schema().field(0).data_type())
 }
 
 /// The values on the left of ANY: one for each column of the subquery.

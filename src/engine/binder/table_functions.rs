@@ -27,7 +27,7 @@ pub fn is_unnest(expr: &Expr) -> bool {
 /// A marker for each element of `list`, until `unnest_outputs` gives it a node.
 pub fn each_element(list: Typed) -> Result<Typed> {
     let ty = element_of(&list.ty).ok_or_else(|| wrong_arguments("unnest", std::slice::from_ref(&list)))?.clone();
-    Ok(Typed { expr: Expr::Unnest(expr::Unnest::new(list.expr)), ty, kind: list.kind })
+    Ok(Typed { expr: Expr::Unnest(expr::Unnest::new(list.expr)), ty, kind: list.kind.clone() })
 }
 
 impl Planner<'_> {

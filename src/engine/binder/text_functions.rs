@@ -45,6 +45,22 @@ impl Planner<'_> {
                 let fields = self.pack(None, groups.map(field).collect::<Result<_>>()?, false)?;
                 self.choose(vec![text.expr.clone().is_not_null()], vec![fields], name)?
             }
+            ("regexp_extract_all", [text, pattern, names, flags @ ..]) if element_of(&names.ty).is_some() => {
+                let group = |index: i64| {
+                    self.overloaded(name, [&[text.clone(), pattern.clone(), Typed::literal(index)], flags].concat())
+                };
+                let names = self.constant_list(names, "the names of the groups")?;
+                let groups = (1..=names.len() as i64).map(group).collect::<Result<Vec<_>>>()?;
+                self.map_list(group(0)?, |_, position| {
+                    let field = |(name, group): (&Typed, Typed)| {
+                        Ok((
+                            self.constant_text(name, "the name of a group")?,
+                            self.call("list_extract", vec![group, position.clone()])?,
+                        ))
+                    };
+                    self.pack(None, names.iter().zip(groups).map(field).collect::<Result<_>>()?, false)
+                })?
+            }
             ("to_number", [_, _]) => self.numeric(self.overloaded(name, args.to_vec())?)?,
             ("to_hex", [number]) if self.is_postgres() && number.ty == Int32 => {
                 self.overloaded("narrow to_hex", args.to_vec())?

@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType::{self, Date32, Float64, Int64, Timestamp};
 use datafusion::common::ScalarValue;
+use indexmap::IndexSet;
 
 use super::Planner;
 use super::calls::wrong_arguments;
@@ -11,13 +12,16 @@ use crate::engine::functions::arithmetic::Arithmetic;
 use crate::engine::functions::calendar;
 use crate::engine::functions::date_parts::Part;
 use crate::engine::functions::read_time::interval_unit;
-use crate::engine::functions::types::{INTERVAL, TIME, TIMESTAMP, element_of, timestamptz, type_name};
+use crate::engine::functions::types::{INTERVAL, TEXT, TIME, TIMESTAMP, element_of, timestamptz, type_name};
 use crate::error::{Error, Result};
 
 /// DuckDB's functions that are named after the part they give.
 const PART_FUNCTIONS: &str = "year month day dayofmonth hour minute second millisecond microsecond quarter week \
     weekofyear dayofweek weekday isodow dayofyear isoyear yearweek decade century millennium era epoch julian \
     timezone_hour timezone_minute";
+
+const TAKE_PARTS: [&str; 8] =
+    ["date_part", "datepart", "date_trunc", "datetrunc", "date_diff", "datediff", "date_sub", "datesub"];
 
 impl Planner<'_> {
     pub(super) fn clock(&mut self, name: &str) -> Option<Typed> {
@@ -48,11 +52,22 @@ impl Planner<'_> {
                 let field = |part: Typed| {
                     Ok((self.constant_text(&part, "a date part")?, self.call(name, vec![part, value.clone()])?))
                 };
-                self.pack(
-                    None,
-                    self.constant_list(parts, "the date parts")?.into_iter().map(field).collect::<Result<_>>()?,
-                    false,
-                )?
+                let fields =
+                    self.constant_list(parts, "the date parts")?.into_iter().map(field).collect::<Result<_>>()?;
+                self.choose(vec![value.expr.clone().is_not_null()], vec![self.pack(None, fields, false)?], name)?
+            }
+            (_, [part, rest @ ..])
+                if TAKE_PARTS.contains(&name)
+                    && (self.is_variable(part) || part.expr.as_literal().is_some_and(ScalarValue::is_null)) =>
+            {
+                self.for_each_part(name, part, rest)?
+            }
+            ("time_bucket", [width, moment, zone])
+                if moment.ty == timestamptz() && zone.ty == TEXT && !self.is_a_moment(zone) =>
+            {
+                let local =
+                    self.call(name, vec![width.clone(), self.call("timezone", vec![zone.clone(), moment.clone()])?])?;
+                self.call("timezone", vec![zone.clone(), local])?
             }
             ("days_in_month", [_]) if duckdb => self.call("day", vec![self.call("last_day", args.to_vec())?])?,
             ("extract" | "date_part" | "datepart", [part, value]) => {
@@ -92,9 +107,7 @@ impl Planner<'_> {
             ("strftime", [format, value]) if value.ty.is_temporal() && !format.ty.is_temporal() => {
                 self.call(name, vec![value.clone(), format.clone()])?
             }
-            ("strptime" | "try_strptime", [_, format])
-                if format.as_text().is_some_and(|format| format.contains("%z") || format.contains("%Z")) =>
-            {
+            ("strptime" | "try_strptime", [_, format]) if self.reads_zone(format) => {
                 self.cast(self.overloaded(name, args.to_vec())?, &timestamptz())?
             }
             (_, [count]) if duckdb && name.ends_with('s') && name.starts_with("to_") => {
@@ -107,6 +120,42 @@ impl Planner<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    fn is_a_moment(&self, value: &Typed) -> bool {
+        value.kind == Kind::Untyped && self.cast(value.clone(), &timestamptz()).is_ok()
+    }
+
+    /// Whether the format, or one in a list of formats, has a time zone.
+    fn reads_zone(&self, format: &Typed) -> bool {
+        let formats = self.constant_list(format, "the formats").unwrap_or_else(|_| vec![format.clone()]);
+        formats.iter().filter_map(Typed::as_text).any(|format| format.contains("%z") || format.contains("%Z"))
+    }
+
+    /// For a part that differs from row to row: a CASE over the parts that the function takes.
+    fn for_each_part(&self, name: &str, part: &Typed, rest: &[Typed]) -> Result<Typed> {
+        let part = self.overloaded("date part name", vec![self.coerce(part.clone(), &TEXT, "a date part")?])?;
+        self.computed_once(part, |part| {
+            let (mut tests, mut results) = (vec![part.expr.clone().is_null()], vec![Typed::null()]);
+            let known: IndexSet<&str> =
+                PART_FUNCTIONS.split_ascii_whitespace().filter_map(Part::named).map(Part::name).collect();
+            for known in known {
+                let Ok(result) = self.call(name, [&[Typed::text(known)], rest].concat()) else { continue };
+                tests.push(part.expr.clone().eq(Typed::text(known).expr));
+                results.push(if result.ty == Float64 && !self.is_postgres() {
+                    self.cast(self.call("trunc", vec![result])?, &Int64)?
+                } else {
+                    result
+                });
+            }
+            if tests.len() == 1 {
+                return Err(wrong_arguments(name, &[&[part], rest].concat()));
+            }
+            results.push(
+                self.raise(self.call("concat", vec![Typed::text(format!("{name} cannot take the part ")), part])?)?,
+            );
+            self.choose(tests, results, name)
+        })
     }
 
     pub(super) fn make_interval(&self, args: Vec<(Option<String>, Typed)>) -> Result<Typed> {

@@ -1,58 +1,32 @@
-//! Window functions, their frames, and the Window nodes that compute them.
+//! Window functions, and the Window nodes that compute them.
 
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
-use datafusion::logical_expr::{
-    Expr, LogicalPlan, Operator, SortExpr, Window, WindowFrame, WindowFrameBound, WindowFrameUnits,
-    WindowFunctionDefinition, lit,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, Window, WindowFrame, WindowFunctionDefinition, lit};
 use indexmap::{IndexMap, IndexSet};
 use sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
 
 use super::aggregates::Aggregation;
 use super::calls::wrong_arguments;
 use super::coerce::Meeting;
+use super::equality::equality_key;
+use super::frames::{Irregular, Over};
 use super::nodes::{case, has_window, replace};
-use super::order::SortKey;
 use super::scope::{Env, Typed, column};
-use super::{Planner, refuse, unsupported};
+use super::{Planner, refuse};
 use crate::engine::functions::frame_lists::reduce_frame;
-use crate::engine::functions::types::{INTERVAL, TEXT, TIMESTAMP, type_name};
+use crate::engine::functions::frames::{Edge, Exclusion, Reduction};
 use crate::error::{Error, Result};
+use crate::sql::split_exclusion;
 
 pub const WINDOW_FUNCTIONS: &str =
     "row_number rank dense_rank rank_dense percent_rank cume_dist ntile lag lead first_value last_value nth_value";
 
 pub fn is_window_function(name: &str) -> bool {
     WINDOW_FUNCTIONS.split(' ').any(|known| known == name)
-}
-
-/// A bound OVER clause.
-#[derive(Clone)]
-pub struct Over {
-    partition_by: Vec<Expr>,
-    order_by: Vec<SortExpr>,
-    pub frame: WindowFrame,
-}
-
-impl Over {
-    pub fn call(
-        &self,
-        function: WindowFunctionDefinition,
-        args: Vec<Expr>,
-        adjust: impl FnOnce(&mut WindowFunctionParams),
-    ) -> Expr {
-        let mut call = WindowFunction::new(function, args);
-        call.params.partition_by = self.partition_by.clone();
-        call.params.order_by = self.order_by.clone();
-        call.params.window_frame = self.frame.clone();
-        adjust(&mut call.params);
-        call.into()
-    }
 }
 
 /// Moves the work on lists that `value` collects over a window into the window function. Otherwise each row would
@@ -83,14 +57,19 @@ impl Planner<'_> {
             WindowType::WindowSpec(spec) => self.inherit(spec, env.windows)?,
         };
         let partition_by = self.exprs(&spec.partition_by, env)?;
-        let mut order = self.inner_order(&spec.order_by, env)?;
+        let order = self.inner_order(&spec.order_by, env)?;
         for key in partition_by.iter().chain(order.iter().map(|key| &key.value)) {
             self.check_allowed(&key.expr, "OVER", true, false)?;
         }
-        let frame = self.frame(spec.window_frame.as_ref(), &mut order, env)?;
+        let exclusion = match spec.window_name.as_ref().and_then(|name| split_exclusion(&name.value)) {
+            Some(("current row", _)) => Exclusion::CurrentRow,
+            Some(("group", _)) => Exclusion::Group,
+            Some(("ties", _)) => Exclusion::Ties,
+            _ => Exclusion::NoOthers,
+        };
         let partition_by =
-            partition_by.into_iter().map(|key| key.expr).filter(|key| key.as_literal().is_none()).collect();
-        Ok(Over { partition_by, order_by: order.into_iter().map(SortKey::sort).collect(), frame })
+            partition_by.into_iter().map(equality_key).filter(|key| key.as_literal().is_none()).collect();
+        self.over(partition_by, order, spec.window_frame.as_ref(), exclusion, env)
     }
 
     /// A definition sees only those before it, so there can be no cycle.
@@ -109,8 +88,13 @@ impl Planner<'_> {
     }
 
     fn inherit(&self, spec: &WindowSpec, known: &[ast::NamedWindowDefinition]) -> Result<WindowSpec> {
-        let Some(name) = &spec.window_name else { return Ok(spec.clone()) };
-        let base = self.named_window(name, known)?;
+        let Some(mut name) = spec.window_name.clone() else { return Ok(spec.clone()) };
+        match split_exclusion(&name.value) {
+            Some((_, "")) => return Ok(spec.clone()),
+            Some((_, base)) => name.value = base.to_owned(),
+            None => {}
+        }
+        let base = self.named_window(&name, known)?;
         let overrides = !spec.partition_by.is_empty() && !base.partition_by.is_empty()
             || !spec.order_by.is_empty() && !base.order_by.is_empty()
             || base.window_frame.is_some();
@@ -120,91 +104,21 @@ impl Planner<'_> {
         }
         let (partition_by, order_by) =
             ([base.partition_by, spec.partition_by.clone()].concat(), [base.order_by, spec.order_by.clone()].concat());
-        Ok(WindowSpec { window_name: None, partition_by, order_by, window_frame: spec.window_frame.clone() })
-    }
-
-    fn frame(&mut self, frame: Option<&ast::WindowFrame>, order: &mut [SortKey], env: &Env) -> Result<WindowFrame> {
-        use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
-        let (units, start, end) = match frame {
-            Some(frame) => (frame.units.into(), &frame.start_bound, frame.end_bound.as_ref().unwrap_or(&CurrentRow)),
-            None => (WindowFrameUnits::Range, &Preceding(None), &CurrentRow),
-        };
-        let rank = |bound: &ast::WindowFrameBound| {
-            [matches!(bound, CurrentRow), matches!(bound, Following(_))].iter().position(|is| *is)
-        };
-        if *start == Following(None) || *end == Preceding(None) || rank(start) > rank(end) {
-            return Err(Error::invalid("the window frame starts after its end"));
-        }
-        let measured = [start, end].iter().any(|bound| matches!(bound, Preceding(Some(_)) | Following(Some(_))));
-        let mut distance = DataType::UInt64;
-        match (units, &mut *order) {
-            (WindowFrameUnits::Rows, _) | (WindowFrameUnits::Groups, [_, ..]) => {}
-            (_, []) if !measured => return Ok(WindowFrame::new(None)),
-            (WindowFrameUnits::Range, [key]) if measured => {
-                distance = match &key.value.ty {
-                    DataType::Date32 | DataType::Timestamp(..) => INTERVAL,
-                    ty if ty.is_integer() => DataType::Int64,
-                    ty if ty.is_numeric() => ty.clone(),
-                    ty => return Err(unsupported(format!("a RANGE with an offset over {}", type_name(ty)))),
-                };
-                let ty = match &key.value.ty {
-                    DataType::Date32 => TIMESTAMP,
-                    ty @ DataType::Timestamp(..) => ty.clone(),
-                    _ => distance.clone(),
-                };
-                key.value = self.cast(key.value.clone(), &ty)?;
-            }
-            // Without offsets GROUPS means the same, and DataFusion can do it for keys of any type.
-            (WindowFrameUnits::Range, [first, ..]) if !measured => {
-                if !(first.value.ty.is_numeric()
-                    || matches!(first.value.ty, TEXT | DataType::Date32 | DataType::Timestamp(..)))
-                {
-                    return Ok(WindowFrame::new_bounds(
-                        WindowFrameUnits::Groups,
-                        self.bound(start, &distance, env)?,
-                        self.bound(end, &distance, env)?,
-                    ));
-                }
-            }
-            _ => return Err(Error::invalid(format!("a {units} frame with an offset needs one ORDER BY key"))),
-        }
-        Ok(WindowFrame::new_bounds(units, self.bound(start, &distance, env)?, self.bound(end, &distance, env)?))
-    }
-
-    fn bound(&mut self, bound: &ast::WindowFrameBound, distance: &DataType, env: &Env) -> Result<WindowFrameBound> {
-        let mut offset = |offset: &Option<Box<ast::Expr>>| {
-            let Some(offset) = offset else { return Ok(ScalarValue::try_from(distance)?) };
-            let mut value = self.expr(offset, env)?;
-            if *distance == INTERVAL && value.ty.is_integer() {
-                value = self.call("to_days", vec![value])?;
-            }
-            let exact = self.compare(self.cast(value.clone(), distance)?, Operator::Eq, value.clone())?;
-            let value = self.constant(&self.cast(value, distance)?, "a frame's offset")?;
-            let exact = self.constant(&Typed::boolean(exact), "a frame's offset")? == ScalarValue::from(true);
-            if !exact || value < ScalarValue::new_zero(distance)? {
-                return Err(Error::invalid(format!(
-                    "a frame's offset must be {} and not negative",
-                    type_name(distance)
-                )));
-            }
-            Ok(value)
-        };
-        Ok(match bound {
-            ast::WindowFrameBound::CurrentRow => WindowFrameBound::CurrentRow,
-            ast::WindowFrameBound::Preceding(by) => WindowFrameBound::Preceding(offset(by)?),
-            ast::WindowFrameBound::Following(by) => WindowFrameBound::Following(offset(by)?),
-        })
+        Ok(WindowSpec { partition_by, order_by, ..spec.clone() })
     }
 
     pub(super) fn window_function(&self, name: &str, call: Aggregation) -> Result<Typed> {
-        let Some(mut over) = call.over else { return Err(Error::invalid(format!("{name} needs OVER"))) };
-        refuse(&[(
-            call.distinct || call.filter.is_some() || !call.order.is_empty(),
-            &format!("DISTINCT, FILTER or ORDER BY inside {name}"),
-        )])?;
-        if !name.ends_with("value") && !matches!(name, "first" | "last") {
-            // These ignore the frame, and this one lets rows stream.
-            over.frame = WindowFrame::new(Some(true));
+        let Some(mut over) = call.over.clone() else { return Err(Error::invalid(format!("{name} needs OVER"))) };
+        let reads_frame = name.ends_with("value") || matches!(name, "first" | "last");
+        refuse(&[
+            (call.distinct || call.filter.is_some(), &format!("DISTINCT or FILTER in {name}")),
+            (!call.order.is_empty() && !reads_frame, &format!("ORDER BY among the arguments of {name}")),
+        ])?;
+        if !reads_frame {
+            // This frame lets rows stream.
+            (over.frame, over.irregular) = (WindowFrame::new(Some(true)), None);
+        } else if let Some(value) = self.value_in_frame(name, &call, &mut over)? {
+            return Ok(value);
         }
         let nulls = call.ignore_nulls.then_some(NullTreatment::IgnoreNulls);
         let emit = |function: Arc<_>, args| {
@@ -224,6 +138,7 @@ impl Planner<'_> {
             ("dense_rank" | "rank_dense", []) => counted(rank::dense_rank_udwf(), Vec::new()),
             ("percent_rank", []) => Ok(Typed::new(emit(rank::percent_rank_udwf(), Vec::new()), DataType::Float64)),
             ("cume_dist", []) => Ok(Typed::new(emit(cume_dist::cume_dist_udwf(), Vec::new()), DataType::Float64)),
+            ("ntile", [count]) if count.ty.is_null() => self.cast(Typed::null(), &DataType::Int64),
             ("ntile", [count]) => {
                 let tile = counted(ntile::ntile_udwf(), vec![positive(count)?])?;
                 self.cast(tile, if self.is_postgres() { &DataType::Int32 } else { &DataType::Int64 })
@@ -237,6 +152,17 @@ impl Planner<'_> {
             ("nth_value", [value, position]) => {
                 Ok(value.like(emit(nth_value::nth_value_udwf(), vec![value.expr.clone(), positive(position)?])))
             }
+            ("lag" | "lead", [value, offset, default @ ..]) if default.len() <= 1 && self.is_variable(offset) => {
+                refuse(&[(call.ignore_nulls, &format!("IGNORE NULLS in {name} with an offset that is no constant"))])?;
+                let offset = self.cast(offset.clone(), &DataType::Int64)?;
+                let steps =
+                    (Edge::Rows, if name == "lag" { self.negate(offset.clone(), false)? } else { offset.clone() }.expr);
+                let frame = Irregular { edges: [steps.clone(), steps], exclusion: Exclusion::NoOthers };
+                let shifted = |value: Expr| over.reduce(&frame, Reduction::Last, vec![value], None);
+                let Some(default) = default.first() else { return Ok(value.like(shifted(value.expr.clone()))) };
+                let is_outside = shifted(lit(true)).is_null().and(offset.expr.is_not_null());
+                self.choose(vec![is_outside], vec![default.clone(), value.like(shifted(value.expr.clone()))], name)
+            }
             ("lag" | "lead", [value, options @ ..]) if options.len() <= 2 => {
                 let offset = options.first().map_or(Ok(Some(1)), |offset| {
                     self.constant_integer(offset.clone(), &format!("the offset of {name}"))
@@ -244,6 +170,9 @@ impl Planner<'_> {
                 let Some(offset) = offset.map(|offset| offset.clamp(-i64::from(i32::MAX), i32::MAX.into())) else {
                     return self.cast(Typed::null(), &value.ty);
                 };
+                if offset == 0 {
+                    return Ok(value.clone());
+                }
                 let function = if (name == "lag") == (offset >= 0) { lead_lag::lag_udwf } else { lead_lag::lead_udwf };
                 let shifted = |value: Expr| emit(function(), vec![value, lit(offset.abs())]);
                 let Some(default) = options.get(1) else { return Ok(value.like(shifted(value.expr.clone()))) };
@@ -257,6 +186,29 @@ impl Planner<'_> {
             }
             (_, args) => Err(wrong_arguments(name, args)),
         }
+    }
+
+    /// `first_value`, `last_value` or `nth_value`, where DataFusion's cannot do it.
+    fn value_in_frame(&self, name: &str, call: &Aggregation, over: &mut Over) -> Result<Option<Typed>> {
+        let (value, position) = match (name, &call.args[..]) {
+            ("nth_value", [value, position]) => (value, self.cast(position.clone(), &DataType::Int64)?),
+            ("first_value" | "first", [value]) => (value, Typed::literal(1_i64)),
+            ("last_value" | "last", [value]) => (value, Typed::literal(-1_i64)),
+            _ => return Err(wrong_arguments(name, &call.args)),
+        };
+        let counts = call.ignore_nulls.then(|| value.expr.clone().is_not_null());
+        if !call.order.is_empty() {
+            let sorted = Aggregation { filter: counts, ..call.clone() }.collect(value);
+            return reduced_in_frame(self.call("list_extract", vec![sorted, position])?).map(Some);
+        }
+        let is_plain = name != "nth_value" || position.as_integer().is_some_and(|position| position > 0);
+        let frame = match over.irregular.take() {
+            Some(frame) => frame,
+            None if is_plain => return Ok(None),
+            None => self.as_irregular(over)?,
+        };
+        let reduction = if name.starts_with("last") { Reduction::Last } else { Reduction::Nth };
+        Ok(Some(value.like(over.reduce(&frame, reduction, vec![value.expr.clone(), position.expr], counts))))
     }
 
     /// Computes the window functions in `exprs`, one node for each way of sorting, and makes `exprs` read them.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use sqlparser::ast::FunctionArg;
 
 use super::pushdown::CalendarKeys;
-use crate::engine::binder::Tables;
+use crate::engine::binder::{Table, Tables};
 use crate::engine::rows::Fit;
 use crate::engine::scan::arrow_schema;
 use crate::engine::{Clock, Engine, Rows};
@@ -205,7 +205,7 @@ impl Stubs<'_> {
         let model = &self.reader.model;
         let bound = self.engine.binder(model.dialect, self, self.window.now)?.query(&model.render(self.window)?)?;
         self.reads_clock.update(|reads| reads || bound.clock != Clock::Unread);
-        let rows = Rows::new(self.engine, bound.plan, bound.names, 0);
+        let rows = Rows::bound(self.engine, bound, 0);
         let rows = rows.with_columns_of(self.reader, Fit::Cast(model.dialect))?;
         Ok(rows.within(&model.kind, self.window.interval)?.plan)
     }
@@ -218,21 +218,19 @@ impl Stubs<'_> {
 }
 
 impl Tables for Stubs<'_> {
-    fn table(&self, name: &[String]) -> Result<LogicalPlan> {
+    fn table(&self, name: &[String]) -> Result<Table> {
         let name = ModelName::from_parts(name)?;
         let Some(parent) = self.models.get(&name) else {
             let table = self.models.plain_table(&name);
-            return empty_table(
-                "plain",
-                &table.ok_or_else(|| Error::not_found(format!("there is no table {name}")))?.columns,
-            );
+            let table = table.ok_or_else(|| Error::not_found(format!("there is no table {name}")))?;
+            return Ok(Table::new(empty_table("plain", &table.columns)?, &table.columns));
         };
         // Each way to a model binds it again, so a graph of many diamonds is cut short.
         let is_opened = self.opens_full_models
             && parent.model.kind == Kind::Full
             && parent.model.routine().is_none()
             && self.inputs.borrow().len() < MAX_SCANS_OPENED;
-        match parent.model.kind {
+        let plan = match parent.model.kind {
             _ if parent.name() == self.reader.name() => empty_table("own", &parent.columns),
             _ if parent.model.kind.is_stored() && !is_opened => {
                 self.scan(Input::Table(parent.name().clone()), &parent.columns)
@@ -241,13 +239,14 @@ impl Tables for Stubs<'_> {
             _ => {
                 Stubs { reader: parent, window: Window::since(Timestamp::UNIX_EPOCH, self.window.now), ..*self }.bind()
             }
-        }
+        };
+        Ok(Table::new(plan?, &parent.columns))
     }
 
-    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<LogicalPlan> {
+    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<Table> {
         let source = Source::from_call(function, arguments)?;
         let columns = self.reader.planned_columns(&source);
         let columns = columns.ok_or_else(|| Error::not_found(format!("{source} was not planned")))?;
-        self.scan(Input::Files(source.paths.clone()), columns)
+        Ok(Table::new(self.scan(Input::Files(source.paths.clone()), columns)?, columns))
     }
 }

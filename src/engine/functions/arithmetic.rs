@@ -11,7 +11,7 @@ use datafusion::logical_expr::Expr;
 
 use super::cast::divide_rounding;
 use super::kernel::{Call, apply, failure};
-use super::types::{decimal_shape, power_of_ten, type_name};
+use super::types::{HUGEINT, decimal_limit, decimal_shape, power_of_ten, type_name};
 use crate::engine::text;
 use crate::sql::Dialect;
 
@@ -114,7 +114,7 @@ impl Operation<'_> {
     fn decimals(&self, precision: u8, scale: i8) -> Result<ArrayRef> {
         let scale_of = |side: usize| decimal_shape(self.call.args[side].values.data_type()).map_or(0, |shape| shape.1);
         let (left, right) = (scale_of(0), scale_of(1));
-        let limit = power_of_ten(precision).unsigned_abs();
+        let limit = decimal_limit(precision, scale);
         let fits = move |value: &i128| value.unsigned_abs() < limit;
         let factors = (power_of_ten(scale - left), power_of_ten(scale - right));
         let aligned = |a, b| Some((product(a, factors.0)?, product(b, factors.1)?));
@@ -265,5 +265,24 @@ pub fn mean(sum: Expr, count: Expr) -> Expr {
         let (sums, counts) = (sums.as_primitive::<Decimal128Type>(), counts.as_primitive::<Int64Type>());
         let means: Float64Array = binary(sums, counts, |sum, count| sum as f64 / (count as f64 * unit))?;
         Ok(Arc::new(means))
+    })
+}
+
+/// A bitwise operator or a shift on HUGEINTs.
+pub fn wide_bits(op: String, left: Expr, right: Expr) -> Expr {
+    apply(format!("hugeint {op}"), vec![left, right], HUGEINT, move |call| {
+        let compute = |x: i128, y: i128| match (op.as_str(), u32::try_from(y).ok()) {
+            ("&", _) => Ok(x & y),
+            ("|", _) => Ok(x | y),
+            (">>", by) => Ok(by.and_then(|by| x.checked_shr(by)).unwrap_or(0)),
+            ("<<", by) => by
+                .and_then(|by| x.checked_shl(by).filter(|shifted| shifted >> by == x))
+                .ok_or_else(|| failure("overflow in <<")),
+            _ => Ok(x ^ y),
+        };
+        let (left, right) = (call.array(0)?, call.array(1)?);
+        let pairs = left.as_primitive::<Decimal128Type>().iter().zip(right.as_primitive::<Decimal128Type>());
+        let results = pairs.map(|(x, y)| x.zip(y).map(|(x, y)| compute(x, y)).transpose());
+        Ok(Arc::new(results.collect::<Result<Decimal128Array>>()?.with_data_type(HUGEINT)))
     })
 }

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Cast, Expr};
 
 use super::calendar::{Date, Interval, Time, Timestamp};
 use super::kernel::{apply, apply_to_any, failure};
-use super::lists::compact;
+use super::lists::{compact, gather};
 use super::nested::{self, map_from_lists};
 use super::rows::{Blob, Output};
 use super::types::*;
@@ -37,6 +37,7 @@ fn arrow_casts_alike(from: &DataType, to: &DataType) -> bool {
         (_, Float32 | Float64) if from.is_integer() => true,
         (Utf8 | LargeUtf8 | Utf8View, Utf8 | LargeUtf8 | Utf8View) => true,
         (Binary | LargeBinary | BinaryView, Binary | LargeBinary | BinaryView) => true,
+        (&HUGEINT, _) => false,
         (_, Decimal128(precision, scale)) => decimal_shape(from).is_some_and(|(from_precision, from_scale)| {
             from_scale <= *scale && from_precision as i8 - from_scale <= *precision as i8 - scale
         }),
@@ -58,6 +59,9 @@ pub fn can_cast(from: &DataType, to: &DataType, dialect: Dialect) -> bool {
                 source.is_none_or(|index| can_cast(from[index].data_type(), field.data_type(), dialect))
             };
             sources.into_iter().zip(to).all(fits)
+        }),
+        (Struct(fields), Map(..)) => entry_of(to).is_some_and(|(_, value)| {
+            !is_row(fields) && fields.iter().all(|field| can_cast(field.data_type(), value, dialect))
         }),
         _ => match (entry_of(from), entry_of(to)) {
             (Some(from), Some(to)) => can_cast(from.0, to.0, dialect) && can_cast(from.1, to.1, dialect),
@@ -223,6 +227,25 @@ impl Caster {
                 let columns = sources.into_iter().zip(fields).map(column).collect::<Result<_>>()?;
                 Arc::new(StructArray::try_new(fields.clone(), columns, array.nulls().cloned())?)
             }
+            (Struct(fields), Map(..)) => {
+                let (key, value) = entry_of(to).ok_or_else(|| no_cast(to, to))?;
+                let names: ArrayRef =
+                    Arc::new(StringViewArray::from_iter_values(fields.iter().map(|field| field.name())));
+                let values =
+                    (0..fields.len()).map(|index| self.array(&nested::field(array.as_struct(), index)?, value));
+                let values = values.collect::<Result<Vec<_>>>()?;
+                let values = arrow::compute::concat(&values.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+                let side = |source: &ArrayRef, position: &dyn Fn(usize, usize) -> usize| {
+                    gather(source, array.len(), |row, chosen| {
+                        chosen.extend(
+                            (0..fields.len()).filter(|_| array.is_valid(row)).map(|field| position(field, row)),
+                        );
+                        Ok(array.is_valid(row))
+                    })
+                };
+                let keys = side(&self.array(&names, key)?, &|field, _| field)?;
+                map_from_lists(keys.as_list(), side(&values, &|field, row| field * array.len() + row)?.as_list())?
+            }
             (Map(..), Map(entry, _)) => {
                 let (maps, (key, value)) = (array.as_map(), entry_of(to).ok_or_else(|| no_cast(to, to))?);
                 let Struct(fields) = entry.data_type() else { return Err(no_cast(array.data_type(), to)) };
@@ -253,7 +276,7 @@ impl Caster {
                 match scale.cmp(&from_scale) {
                     std::cmp::Ordering::Equal => exact.clone(),
                     std::cmp::Ordering::Less => exact.unary(|value| divide_rounding(value, factor)),
-                    std::cmp::Ordering::Greater => exact.unary(|value| value.saturating_mul(factor)),
+                    std::cmp::Ordering::Greater => exact.unary_opt(|value| value.checked_mul(factor)),
                 }
             }
             None => {
@@ -264,7 +287,9 @@ impl Caster {
                     _ if !value.is_finite() => None,
                     _ if to.is_integer() => Some(value.round_ties_even() as i128),
                     Dialect::Postgres => read_text::decimal(&format!("{value:.digits$e}"), scale),
-                    _ => Some((value * unit).round() as i128),
+                    _ => Some((value * unit).round())
+                        .filter(|units| units.abs() < i128::MAX as f64)
+                        .map(|units| units as i128),
                 })
             }
         };
@@ -300,7 +325,14 @@ impl Caster {
             }
             List(_) => self.array(&each(texts, |text| read_text::list(text, dialect))?, to),
             Struct(fields) => {
-                let rows: Vec<_> = texts.iter().map(|text| read_text::entries(text?, ':', dialect)).collect();
+                let is_known = |key: &String| fields.iter().any(|field| field.name().eq_ignore_ascii_case(key));
+                let read = |text: &str| match read_text::row(text, dialect) {
+                    Some(values) if values.len() > fields.len() => None,
+                    Some(values) => Some(fields.iter().map(|field| field.name().clone()).zip(values).collect()),
+                    None => read_text::entries(text, ':', dialect)
+                        .filter(|entries| entries.iter().all(|(key, _)| is_known(key))),
+                };
+                let rows: Vec<Option<Vec<_>>> = texts.iter().map(|text| read(text?)).collect();
                 let column = |field: &FieldRef| {
                     let values = rows.iter().map(|row| {
                         row.as_ref()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(field.name()))?.1.as_deref()
@@ -335,7 +367,8 @@ pub fn fit(units: Decimal128Array, to: &DataType) -> Result<ArrayRef> {
     Ok(downcast_integer! {
         to => (narrow),
         _ => {
-            let limit = power_of_ten(decimal_shape(to).map_or(38, |(precision, _)| precision)).unsigned_abs();
+            let (precision, scale) = decimal_shape(to).unwrap_or((38, 0));
+            let limit = decimal_limit(precision, scale);
             let fits = |value: &i128| value.unsigned_abs() < limit;
             let all_fit = units.values().iter().all(fits);
             let fitted = if all_fit { units } else { units.unary_opt(|value| Some(value).filter(fits)) };

@@ -10,6 +10,7 @@ use jiff::tz::{Offset, TimeZone};
 
 use super::calendar::*;
 use super::cursor::Cursor;
+use super::date_parts::Part;
 use super::kernel::{apply, failure};
 use super::rows::{Overload, scalar};
 use super::types::HUGEINT;
@@ -249,9 +250,23 @@ fn conversions() -> Vec<Overload> {
             moment.is_finite().then(|| moment.date().month_name())
         })
         .duckdb(),
-        scalar!("epoch_ms", |moment: Timestamp| -> i64 { moment.0 / 1000 }).duckdb(),
-        scalar!("epoch_us", |moment: Timestamp| -> i64 { moment.0 }).duckdb(),
-        scalar!("epoch_ns", |moment: Timestamp| -> i64 { from_epoch(moment.0, 1000)?.0 }).duckdb(),
+        scalar!("epoch_ms", |moment: Timestamp| -> Option<i64> { moment.is_finite().then_some(moment.0 / 1000) })
+            .duckdb(),
+        scalar!("epoch_us", |moment: Timestamp| -> Option<i64> { moment.is_finite().then_some(moment.0) }).duckdb(),
+        scalar!("epoch_ns", |moment: Timestamp| -> Option<i64> {
+            if moment.is_finite() { Some(from_epoch(moment.0, 1000)?.0) } else { None }
+        })
+        .duckdb(),
+        scalar!("epoch_ms", |time: Time| -> i64 { time.0 / 1000 }).duckdb(),
+        scalar!("epoch_us", |time: Time| -> i64 { time.0 }).duckdb(),
+        scalar!("epoch_ns", |time: Time| -> i64 { time.0 * 1000 }).duckdb(),
+        scalar!("epoch_us", |span: Interval| -> i64 {
+            span.length().try_into().map_err(|_| out_of_range("interval"))?
+        })
+        .duckdb(),
+        scalar!("date part name", |name: &str| -> &str {
+            Part::named(name).ok_or_else(|| failure(format!("unknown date part '{name}'")))?.name()
+        }),
         scalar!("epoch_ms", |span: Interval| -> i64 { (span.length() / 1000) as i64 }).duckdb(),
         scalar!("isfinite", |moment: Timestamp| -> bool { moment.is_finite() }),
         scalar!("isinf", |moment: Timestamp| -> bool { !moment.is_finite() }).duckdb(),

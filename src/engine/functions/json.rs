@@ -141,6 +141,8 @@ enum Step<'p> {
     /// A part of a JSON pointer, which is a key or an index.
     Either(&'p str),
     Each,
+    /// The value and all that is inside it, level by level.
+    Descend,
 }
 
 /// DuckDB's `$.key[0]`, `/key/0`, or a bare key.
@@ -153,7 +155,15 @@ fn steps(path: &str) -> Option<Vec<Step<'_>>> {
     };
     let (mut cursor, mut steps) = (Cursor(rest), Vec::new());
     while !cursor.0.is_empty() {
-        let (step, rest) = if cursor.eat(".*") || cursor.eat("[*]") {
+        let (step, rest) = if cursor.eat(".**") {
+            steps.push(Step::Descend);
+            if !cursor.0.is_empty() {
+                continue;
+            }
+            (Step::Each, cursor.0)
+        } else if cursor.0.starts_with("..") {
+            (Step::Descend, &cursor.0[if cursor.0[2..].starts_with('[') { 2 } else { 1 }..])
+        } else if cursor.eat(".*") || cursor.eat("[*]") {
             (Step::Each, cursor.0)
         } else if cursor.eat(".\"") {
             cursor.0.split_once('"').map(|(key, rest)| (Step::Key(key), rest))?
@@ -171,12 +181,20 @@ fn steps(path: &str) -> Option<Vec<Step<'_>>> {
 }
 
 pub fn has_wildcard(path: &str) -> bool {
-    steps(path).is_some_and(|steps| steps.iter().any(|step| matches!(step, Step::Each)))
+    steps(path).is_some_and(|steps| steps.iter().any(|step| matches!(step, Step::Each | Step::Descend)))
 }
 
 fn follow<'a>(json: &'a str, steps: &[Step]) -> Result<Vec<&'a str>> {
     let mut found = vec![json];
     for step in steps {
+        if matches!(step, Step::Descend) {
+            let mut level = found.clone();
+            while !level.is_empty() {
+                level = level.iter().map(|json| follow(json, &[Step::Each])).collect::<Result<Vec<_>>>()?.concat();
+                found.extend(&level);
+            }
+            continue;
+        }
         let item = |items: Vec<&'a str>, index: Option<i64>| Some(items[item_index(items.len(), index?)?]);
         for json in std::mem::take(&mut found) {
             match (open(json)?, step) {
@@ -202,13 +220,13 @@ fn extract(json: &str, path: &str) -> Result<Vec<String>> {
 }
 
 fn extract_one(json: &str, path: &str) -> Result<Option<String>> {
-    if path.contains('*') && has_wildcard(path) {
+    if (path.contains('*') || path.contains("..")) && has_wildcard(path) {
         return Err(failure("a JSON path with a wildcard must be a constant"));
     }
     Ok(extract(json, path)?.pop())
 }
 
-fn type_of(json: &str) -> Result<&'static str> {
+pub fn type_of(json: &str) -> Result<&'static str> {
     Ok(match open(json)? {
         Node::Object(_) => "OBJECT",
         Node::Array(_) => "ARRAY",

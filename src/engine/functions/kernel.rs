@@ -8,13 +8,14 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, UInt32Array, new_empty_array};
-use arrow::compute::take;
+use arrow::array::{Array, ArrayRef, UInt64Array, new_empty_array};
 use arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+
+use super::sizes::take_within_limit;
 
 /// An error about a user's data.
 pub fn failure(message: impl Into<String>) -> DataFusionError {
@@ -22,6 +23,7 @@ pub fn failure(message: impl Into<String>) -> DataFusionError {
 }
 
 /// One argument. A constant holds a single value for all rows.
+#[derive(Clone)]
 pub struct Operand {
     pub values: ArrayRef,
     pub constant: bool,
@@ -47,7 +49,7 @@ impl Call<'_> {
         if operand.values.len() == self.rows {
             return Ok(operand.values.clone());
         }
-        Ok(take(&operand.values, &UInt32Array::from_value(0, self.rows), None)?)
+        take_within_limit(&operand.values, &UInt64Array::from_value(0, self.rows))
     }
 
     pub fn arrays(&self) -> Result<Vec<ArrayRef>> {
@@ -63,7 +65,7 @@ pub fn apply(
     returns: DataType,
     run: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Expr {
-    build(name.into(), args, returns, usize::MAX, Arc::new(run))
+    build(name.into(), args, returns, usize::MAX, Volatility::Immutable, Arc::new(run))
 }
 
 /// `apply`, for a kernel that works on arguments of any type, even Arrow's NULL type.
@@ -73,7 +75,7 @@ pub fn apply_to_any(
     returns: DataType,
     run: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Expr {
-    build(name.into(), args, returns, 0, Arc::new(run))
+    build(name.into(), args, returns, 0, Volatility::Immutable, Arc::new(run))
 }
 
 /// `apply_to_any`, for a kernel that relies on the type of its first argument.
@@ -83,13 +85,26 @@ pub fn apply_to_any_after_first(
     returns: DataType,
     run: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Expr {
-    build(name.into(), args, returns, 1, Arc::new(run))
+    build(name.into(), args, returns, 1, Volatility::Immutable, Arc::new(run))
 }
 
-fn build(name: String, args: Vec<Expr>, returns: DataType, typed_args: usize, run: Arc<Run>) -> Expr {
+/// The same value, in a call that the optimizer neither moves nor copies.
+pub fn unmovable(value: Expr, ty: DataType) -> Expr {
+    build("unmovable".to_owned(), vec![value], ty, 0, Volatility::Volatile, Arc::new(|call| call.array(0)))
+}
+
+/// `typed_args` says how many of the first arguments must have a type.
+pub(super) fn build(
+    name: String,
+    args: Vec<Expr>,
+    returns: DataType,
+    typed_args: usize,
+    volatility: Volatility,
+    run: Arc<Run>,
+) -> Expr {
     let signature = match args.len() {
-        0 => Signature::nullary(Volatility::Immutable),
-        count => Signature::any(count, Volatility::Immutable),
+        0 => Signature::nullary(volatility),
+        count => Signature::any(count, volatility),
     };
     let kernel = Kernel { name, returns, typed_args, signature, run };
     let literals: Option<Vec<_>> =
@@ -110,7 +125,6 @@ type Run = dyn Fn(&Call) -> Result<ArrayRef> + Send + Sync;
 struct Kernel {
     name: String,
     returns: DataType,
-    /// How many of the first arguments must have a type.
     typed_args: usize,
     signature: Signature,
     run: Arc<Run>,
@@ -130,7 +144,7 @@ impl Kernel {
         if args.iter().take(self.typed_args).any(|arg| arg.values.data_type().is_null()) {
             return Err(failure(format!("{} cannot take a NULL of no type", self.name)));
         }
-        let constant = args.iter().all(|arg| arg.constant);
+        let constant = args.iter().all(|arg| arg.constant) && self.signature.volatility == Volatility::Immutable;
         crate::engine::restraint::begin_batch();
         let result = (self.run)(&Call { args, rows: if constant { 1 } else { rows }, returns: &self.returns })?;
         if constant {

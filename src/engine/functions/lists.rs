@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::compute::{SortOptions, concat, take};
+use arrow::compute::{SortOptions, concat};
 use arrow::datatypes::{DataType, Decimal128Type, IntervalMonthDayNanoType};
 use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, SortExpr};
@@ -12,6 +12,7 @@ use datafusion::logical_expr::{Expr, SortExpr};
 use super::calendar::Interval;
 use super::kernel::{Call, Operand, apply, apply_to_any, apply_to_any_after_first, failure};
 use super::rows::{Output, elements, into_lists, read};
+use super::sizes::take_within_limit;
 use crate::engine::restraint::allow_value;
 use crate::engine::text::is_null;
 
@@ -29,7 +30,7 @@ pub fn gather(
     }
     let positions: UInt64Array =
         positions.into_iter().map(|position| (position != ABSENT).then_some(position as u64)).collect();
-    into_lists(take(values, &positions, None)?, &lengths)
+    into_lists(take_within_limit(values, &positions)?, &lengths)
 }
 
 /// A position that gives NULL.
@@ -75,7 +76,7 @@ pub fn sorted_by(values: Expr, keys: Vec<SortExpr>, ty: DataType) -> Expr {
 pub fn pick(values: &ArrayRef, rows: usize, choose: impl FnMut(usize) -> Option<usize>) -> Result<ArrayRef> {
     let positions: UInt64Array =
         (0..rows).map(choose).map(|position| position.map(|position| position as u64)).collect();
-    Ok(take(values, &positions, None)?)
+    take_within_limit(values, &positions)
 }
 
 /// A list argument, which may be one list for all rows.
@@ -199,6 +200,10 @@ pub fn first_present(list: Expr, ty: DataType) -> Expr {
     })
 }
 
+/// The bounds of a slice that are left out. With a negative step, it starts at the list's end.
+pub const FROM_START: i64 = i64::MIN;
+pub const TO_END: i64 = i32::MAX as i64;
+
 /// The arguments are the list, the first and the last position, and the step.
 pub fn slice(args: Vec<Expr>, ty: DataType, wraps: bool) -> Expr {
     rearrange(if wraps { "list_slice_from_either_end" } else { "list_slice" }, args, ty, move |call, row, range| {
@@ -206,8 +211,10 @@ pub fn slice(args: Vec<Expr>, ty: DataType, wraps: bool) -> Expr {
         else {
             return Ok(None);
         };
-        let (first, last) =
-            if step < 0 && (first, last) != (1, i32::MAX.into()) { (last, first) } else { (first, last) };
+        let (first, last) = match step {
+            ..0 => (if last == TO_END { 1 } else { last }, if first == FROM_START { TO_END } else { first }),
+            _ => (if first == FROM_START { 1 } else { first }, last),
+        };
         let bound = |offset: i64| range.start + offset.clamp(0, range.len() as i64) as usize;
         let kept = bound(offset(first, range.len(), wraps))..bound(offset(last, range.len(), wraps).saturating_add(1));
         match step.unsigned_abs() as usize {
@@ -253,6 +260,25 @@ pub fn distinct(list: Expr, ty: DataType) -> Expr {
     })
 }
 
+/// The first of the values for each of the keys that run beside them.
+pub fn first_of_each(values: Expr, keys: Expr, ty: DataType) -> Expr {
+    apply("list_first_of_each", vec![values, keys], ty, |call| {
+        let (values, keys) = (Lists::of(call, 0), Lists::of(call, 1));
+        let order = keys.order()?;
+        gather(values.values(), call.rows, |row, chosen| {
+            let Some(pairs) = keys.get(row).zip(values.get(row)).map(|(keys, values)| keys.zip(values)) else {
+                return Ok(false);
+            };
+            let mut pairs: Vec<_> = pairs.collect();
+            pairs.sort_by(|left, right| order(left.0, right.0));
+            pairs.dedup_by(|left, right| order(left.0, right.0).is_eq());
+            pairs.sort_unstable();
+            chosen.extend(pairs.into_iter().map(|pair| pair.1));
+            Ok(true)
+        })
+    })
+}
+
 pub fn flatten(lists: Expr, ty: DataType) -> Expr {
     apply("list_flatten", vec![lists], ty, |call| {
         let outer = Lists::of(call, 0);
@@ -266,11 +292,31 @@ pub fn flatten(lists: Expr, ty: DataType) -> Expr {
     })
 }
 
+/// Up to here, scanning a list for each row is quicker than sorting the rows.
+const FEW_ROWS: usize = 32;
+
 /// Where a value first is in a list, from 1. NULL finds NULL.
 pub fn position(list: Expr, value: Expr) -> Expr {
     apply_to_any_after_first("list_position", vec![list, value], DataType::Int32, |call| {
         let (lists, value) = (Lists::of(call, 0), &call.args[1]);
         let order = comparator(lists.values(), &value.values)?;
+        if let Some(range) = lists.get(0).filter(|_| call.args[0].constant && call.rows > FEW_ROWS) {
+            // The rows' values are sorted and not the list, which may be far longer than a batch.
+            let among_rows = comparator(&value.values, &value.values)?;
+            let mut rows: Vec<usize> = (0..call.rows).collect();
+            rows.sort_unstable_by(|left, right| among_rows(*left, *right));
+            let mut found = vec![None; call.rows];
+            for (position, number) in range.zip(1..) {
+                let equal = rows[rows.partition_point(|row| order(position, *row).is_gt())..].iter();
+                for row in equal.take_while(|row| order(position, **row).is_eq()) {
+                    if found[*row].is_some() {
+                        break;
+                    }
+                    found[*row] = Some(number);
+                }
+            }
+            return Ok(Arc::new(Int32Array::from(found)));
+        }
         i32::collect(call.rows, &mut |row| {
             Ok(lists
                 .get(row)

@@ -112,6 +112,37 @@ pub fn overloads() -> Vec<Overload> {
         .postgres(),
         scalar!("<<", |x: i64, by: i64| -> i64 { bigint((0..64).contains(&by).then(|| i128::from(x) << by), "<<")? }),
         scalar!(">>", |x: i64, by: i64| -> i64 { if (0..64).contains(&by) { x >> by } else { 0 } }),
-        scalar!("BETWEEN on a random value", |x: f64, low: f64, high: f64| -> bool { low <= x && x <= high }),
+        scalar!("gamma", |x: f64| -> f64 { libm::tgamma(x) }).duckdb(),
+        scalar!("lgamma", |x: f64| -> f64 { libm::lgamma(x) }).duckdb(),
+        scalar!("nextafter", |x: f64, toward: f64| -> f64 { libm::nextafter(x, toward) }).duckdb(),
+        scalar!("nextafter", |x: f32, toward: f32| -> f32 { libm::nextafterf(x, toward) }).duckdb(),
+        scalar!("to_base", |number: i64, radix: i64, width: i64| -> String {
+            format!("{:0>1$}", to_base(number, radix)?, width.clamp(0, 64) as usize)
+        })
+        .duckdb(),
+        scalar!("as percentage", |share: Option<f64>| -> f64 {
+            let share = Some(share.unwrap_or(100.0)).filter(|share| (0.0..=100.0).contains(share));
+            share.ok_or_else(|| failure("a percentage must be from 0 to 100"))?
+        }),
+        scalar!("percent of", |share: f64, count: i64| -> i64 { (share / 100.0 * count as f64) as i64 }),
+        scalar!("not negative", |count: i64, what: &str| -> i64 {
+            Some(count).filter(|count| *count >= 0).ok_or_else(|| failure(format!("{what} cannot be negative")))?
+        }),
+        scalar!("finish corr", |covariance: f64, of_y: f64, of_x: f64| -> f64 {
+            covariance / (of_y.sqrt() * of_x.sqrt())
+        })
+        .duckdb(),
+        scalar!("finish corr", |covariance: f64, of_y: f64, of_x: f64| -> Option<f64> {
+            (of_x != 0.0 && of_y != 0.0).then(|| covariance / (of_y * of_x).sqrt())
+        })
+        .postgres(),
+        scalar!("finish regr_slope", |covariance: f64, _of_y: f64, of_x: f64| -> f64 { covariance / of_x }).duckdb(),
+        scalar!("finish regr_slope", |covariance: f64, _of_y: f64, of_x: f64| -> Option<f64> {
+            (of_x != 0.0).then(|| covariance / of_x)
+        })
+        .postgres(),
+        scalar!("finish regr_r2", |covariance: f64, of_y: f64, of_x: f64| -> Option<f64> {
+            (of_x != 0.0).then(|| if of_y == 0.0 { 1.0 } else { covariance * covariance / (of_x * of_y) })
+        }),
     ]
 }

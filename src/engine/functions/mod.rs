@@ -9,11 +9,16 @@ mod cursor;
 pub mod date_parts;
 pub mod dates;
 mod encodings;
+mod file_names;
 pub mod floats;
 pub mod frame_lists;
+pub mod frames;
+pub mod hashing;
 pub mod json;
+mod json_structure;
 mod jsonb;
 mod kernel;
+pub mod labels;
 pub mod lambda;
 pub mod lists;
 mod math;
@@ -27,6 +32,7 @@ pub mod reductions;
 pub mod rounding;
 mod rows;
 mod series;
+pub mod sizes;
 mod strftime;
 pub mod strings;
 pub mod sum;
@@ -41,7 +47,7 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 
 pub use self::cast::{Caster, can_cast, cast_operand, is_cast_kernel, to_canonical, typed_null, without_casts};
-pub use self::kernel::{Call, Operand, apply, apply_to_any, failure};
+pub use self::kernel::{Call, Operand, apply, apply_to_any, failure, unmovable};
 pub use self::rows::{Overload, elements};
 use crate::error::Result;
 use crate::sql::Dialect;
@@ -62,7 +68,9 @@ pub fn overloads() -> &'static [Overload] {
         let families = [
             dates::overloads,
             encodings::overloads,
+            file_names::overloads,
             json::overloads,
+            json_structure::overloads,
             jsonb::overloads,
             math::overloads,
             patterns::overloads,

@@ -9,7 +9,7 @@ use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::{Expr, Operator};
 
 use super::kernel::{apply, apply_to_any, failure};
-use super::lists::compact;
+use super::lists::{compact, gather};
 use super::rows::elements;
 use super::types::map_of;
 
@@ -107,4 +107,28 @@ pub fn map_side(map: Expr, side: usize, ty: DataType) -> Expr {
 
 pub fn make_map(keys: Expr, values: Expr, ty: DataType) -> Expr {
     apply("make_map", vec![keys, values], ty, |call| map_from_lists(call.array(0)?.as_list(), call.array(1)?.as_list()))
+}
+
+/// A key that repeats keeps its first place and gets its last value.
+pub fn map_of_last_values(keys: Expr, values: Expr, ty: DataType) -> Expr {
+    apply("map_of_last_values", vec![keys, values], ty, |call| {
+        let (keys, values) = (compact(call.array(0)?.as_list())?, compact(call.array(1)?.as_list())?);
+        let order = make_comparator(keys.values(), keys.values(), SortOptions::default())?;
+        let ends_of_runs = |row| {
+            let mut sorted: Vec<usize> = elements(&keys, row).collect();
+            sorted.sort_by(|left, right| order(*left, *right));
+            let runs = sorted.chunk_by(|left, right| order(*left, *right).is_eq());
+            let mut ends: Vec<[usize; 2]> = runs.map(|run| [run[0], run[run.len() - 1]]).collect();
+            ends.sort_unstable();
+            ends
+        };
+        let ends: Vec<_> = (0..call.rows).map(ends_of_runs).collect();
+        let side = |lists: &ListArray, end: usize| {
+            gather(lists.values(), call.rows, |row, chosen| {
+                chosen.extend(ends[row].iter().map(|ends| ends[end]));
+                Ok(lists.is_valid(row))
+            })
+        };
+        map_from_lists(side(&keys, 0)?.as_list(), side(&values, 1)?.as_list())
+    })
 }

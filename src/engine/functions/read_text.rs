@@ -6,6 +6,11 @@ use crate::sql::Dialect;
 
 /// A number in units of 10^-`scale`, rounded half away from zero.
 pub fn decimal(text: &str, scale: i8) -> Option<i128> {
+    if scale == 0
+        && let Ok(whole) = text.parse()
+    {
+        return Some(whole);
+    }
     let mut cursor = Cursor(text.trim());
     let negative = cursor.take_while(1, |byte| b"+-".contains(byte)) == "-";
     let whole = cursor.digits(usize::MAX);
@@ -36,8 +41,8 @@ pub fn integer(text: &str, dialect: Dialect) -> Option<i128> {
     }
     match text.split_at_checked(2) {
         _ if dialect != Dialect::DuckDb => text.parse().ok(),
-        Some(("0x" | "0X", digits)) => u64::from_str_radix(digits, 16).ok().map(i128::from),
-        Some(("0b" | "0B", digits)) => u64::from_str_radix(digits, 2).ok().map(i128::from),
+        Some(("0x" | "0X", digits)) => u64::from_str_radix(&digits.replace('_', ""), 16).ok().map(i128::from),
+        Some(("0b" | "0B", digits)) => u64::from_str_radix(&digits.replace('_', ""), 2).ok().map(i128::from),
         _ => decimal(&without_separators(text)?, 0),
     }
 }
@@ -99,7 +104,10 @@ fn split_outside(text: &str, separator: char, dialect: Dialect) -> Option<Vec<&s
     for (at, ch) in text.char_indices() {
         match quote {
             _ if escaped => escaped = false,
-            _ if ch == '\\' => escaped = true,
+            // Outside quotes, DuckDB escapes only a quote.
+            _ if ch == '\\' => {
+                escaped = quote.is_some() || dialect == Dialect::Postgres || text[at + 1..].starts_with(['"', '\''])
+            }
             Some(open) => quote = (ch != open).then_some(open),
             None if quotes.contains(ch) => quote = Some(ch),
             None if opening.contains(ch) => depth += 1,
@@ -120,7 +128,9 @@ fn split_outside(text: &str, separator: char, dialect: Dialect) -> Option<Vec<&s
 fn unquote(item: &str, dialect: Dialect) -> Option<String> {
     let inside = |quote: char| item.strip_prefix(quote)?.strip_suffix(quote);
     let Some(inside) = inside('"').or_else(|| inside('\'').filter(|_| dialect != Dialect::Postgres)) else {
-        return (!item.eq_ignore_ascii_case("null")).then(|| item.to_owned());
+        let is_nested = item.starts_with(['[', '{', '(']);
+        let plain = if is_nested { item.to_owned() } else { item.replace("\\'", "'").replace("\\\"", "\"") };
+        return (!item.eq_ignore_ascii_case("null")).then_some(plain);
     };
     let mut chars = inside.chars();
     Some(std::iter::from_fn(|| chars.next().and_then(|ch| if ch == '\\' { chars.next() } else { Some(ch) })).collect())
@@ -131,6 +141,12 @@ pub fn list(text: &str, dialect: Dialect) -> Option<Vec<Option<String>>> {
     let (open, close) = if dialect == Dialect::Postgres { ('{', '}') } else { ('[', ']') };
     let items = split_outside(text.trim().strip_prefix(open)?.strip_suffix(close)?, ',', dialect)?;
     Some(items.into_iter().map(|item| unquote(item, dialect)).collect())
+}
+
+/// The values of `(a, b)`.
+pub fn row(text: &str, dialect: Dialect) -> Option<Vec<Option<String>>> {
+    let items = split_outside(text.trim().strip_prefix('(')?.strip_suffix(')')?, ',', dialect)?;
+    Some(items.into_iter().map(|item| unquote(item, dialect).filter(|_| !item.is_empty())).collect())
 }
 
 /// The entries of `{a: 1}` or `{a=1}`.

@@ -47,7 +47,10 @@ impl Cursor<'_> {
             Dialect::Postgres if first.len() <= 2 => Date::new(self.year()?, year, month),
             Dialect::Postgres => Date::new(year, month, self.number(2)?).filter(|_| sign * year > 0),
             _ if separator == "." || first.len() < 2 => None,
-            _ => Date::new(sign * year, month, self.number(2)?),
+            _ => {
+                let day = self.number(2)?;
+                Date::new(if self.eat(" (BC)") { 1 - year } else { sign * year }, month, day)
+            }
         }
     }
 

@@ -9,11 +9,11 @@ use datafusion::logical_expr::Expr;
 
 use super::calendar::Interval;
 use super::cast::fit;
-
 use super::kernel::{apply, failure};
 use super::lists::{Lists, gather, pick};
 use super::nested::map_from_lists;
 use super::rows::{Output, Overload, read, scalar};
+use super::types::decimal_limit;
 
 type Numbers = Vec<Option<f64>>;
 
@@ -24,7 +24,7 @@ pub fn exact_sum(list: Expr, ty: DataType) -> Expr {
         let values = lists.values().as_primitive::<Decimal128Type>();
         let total = |positions: Vec<usize>| {
             let sum = positions.iter().try_fold(0_i128, |sum, position| sum.checked_add(values.value(*position)));
-            sum.filter(|sum| sum.unsigned_abs() < 10_u128.pow(38))
+            sum.filter(|sum| sum.unsigned_abs() < decimal_limit(38, values.scale()))
                 .ok_or_else(|| failure("overflow in the sum of a list"))
         };
         let sums =
@@ -106,7 +106,10 @@ fn interpolate(values: &ArrayRef, found: &[Option<(usize, usize, f64)>]) -> Resu
             };
             Interval::collect(found.len(), &mut |row| found[row].map(between).transpose())?
         }
-        _ => each::<Float64Type>(values, found, |low, high, part| low + (high - low) * part),
+        _ => each::<Float64Type>(values, found, |low, high, part| match high - low {
+            span if span.is_finite() => low + span * part,
+            _ => low * (1.0 - part) + high * part,
+        }),
     })
 }
 
@@ -156,6 +159,70 @@ pub fn histogram(list: Expr, ty: DataType) -> Expr {
         let counts = arrow::compute::cast(&counts, &DataType::new_list(DataType::UInt64, true))?;
         map_from_lists(keys.as_list(), counts.as_list())
     })
+}
+
+/// The `count` most frequent elements, those first.
+pub fn most_frequent(list: Expr, count: Expr, ty: DataType) -> Expr {
+    apply("list_most_frequent", vec![list, count], ty, |call| {
+        let lists = Lists::of(call, 0);
+        let mut tallies = tally(&lists, call.rows)?;
+        gather(lists.values(), call.rows, |row, chosen| {
+            let (Some(runs), Some(count)) = (&mut tallies[row], read::<i64>(&call.args[1], row)) else {
+                return Ok(false);
+            };
+            runs.sort_by_key(|(first, times)| (std::cmp::Reverse(*times), *first));
+            chosen.extend(runs.iter().take(count.max(0) as usize).map(|run| run.0));
+            Ok(true)
+        })
+    })
+}
+
+/// The arguments are the list, the sorted upper ends of the bins or if `exact` their values, and the key for the rest.
+pub fn binned(args: Vec<Expr>, exact: bool, ty: DataType) -> Expr {
+    apply(if exact { "list_histogram_exact" } else { "list_histogram_in_bins" }, args, ty, move |call| {
+        let (lists, bins) = (Lists::of(call, 0), Lists::of(call, 1));
+        let keys = arrow::compute::concat(&[bins.values(), &call.args[2].values])?;
+        let order = make_comparator(bins.values(), lists.values(), Default::default())?;
+        let mut counts = Vec::with_capacity(call.rows);
+        let keys = gather(&keys, call.rows, |row, chosen| {
+            let Some((values, ends)) = lists.present(row).filter(|values| !values.is_empty()).zip(bins.present(row))
+            else {
+                counts.push(None);
+                return Ok(false);
+            };
+            let mut counted = vec![0_i64; ends.len() + 1];
+            for value in values {
+                let bin = ends.partition_point(|end| order(*end, value).is_lt());
+                let fits = !exact || ends.get(bin).is_some_and(|end| order(*end, value).is_eq());
+                counted[if fits { bin } else { ends.len() }] += 1;
+            }
+            counted.pop_if(|others| *others == 0);
+            chosen.extend(ends.into_iter().chain([bins.values().len()]).take(counted.len()));
+            counts.push(Some(counted));
+            Ok(true)
+        })?;
+        let counts = Vec::<i64>::collect(call.rows, &mut |row| Ok(counts[row].take()))?;
+        map_from_lists(
+            keys.as_list(),
+            arrow::compute::cast(&counts, &DataType::new_list(DataType::UInt64, true))?.as_list(),
+        )
+    })
+}
+
+/// The sum, and what rounding has left out of it.
+fn compensated_sum(numbers: &Numbers) -> Option<(f64, f64)> {
+    numbers.iter().flatten().fold(None, |so_far, x| {
+        let (sum, lost): (f64, f64) = so_far.unwrap_or_default();
+        let (larger, smaller) = if sum.abs() >= x.abs() { (sum, *x) } else { (*x, sum) };
+        let next = sum + x;
+        Some((next, if next.is_finite() { lost + (larger - next) + smaller } else { 0.0 }))
+    })
+}
+
+fn cosine_similarity(left: &Numbers, right: &Numbers) -> Result<Option<f64>> {
+    let dot = |left, right| paired(left, right, |a, b| a * b);
+    let cosine = dot(left, right)? / (dot(left, left)? * dot(right, right)?).sqrt();
+    Ok((!left.is_empty()).then(|| if cosine.is_nan() { -1.0 } else { cosine.clamp(-1.0, 1.0) }))
 }
 
 pub fn entropy(list: Expr) -> Expr {
@@ -230,7 +297,8 @@ pub fn overloads() -> Vec<Overload> {
             moment(&numbers, 2, 1).map(|(n, spread)| (spread / n).sqrt())
         }),
         scalar!("list_skewness", |numbers: Numbers| -> Option<f64> {
-            standardized(&numbers, 3, 3).map(|(n, skew)| skew * (n * (n - 1.0)).sqrt() / (n - 2.0))
+            let skewness = standardized(&numbers, 3, 3).map(|(n, skew)| skew * (n * (n - 1.0)).sqrt() / (n - 2.0));
+            skewness.or(moment(&numbers, 2, 3).map(|_| f64::NAN))
         }),
         scalar!("list_kurtosis", |numbers: Numbers| -> Option<f64> {
             standardized(&numbers, 4, 4)
@@ -239,19 +307,40 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("list_kurtosis_pop", |numbers: Numbers| -> Option<f64> {
             standardized(&numbers, 4, 2).map(|(_, tails)| tails - 3.0)
         }),
-        scalar!("list_dot_product, list_inner_product", |left: Numbers, right: Numbers| -> f64 {
+        scalar!("list_dot_product, list_inner_product, array_dot_product, array_inner_product", |left: Numbers, right: Numbers| -> f64 {
             paired(&left, &right, |a, b| a * b)?
         })
         .duckdb(),
-        scalar!("list_distance", |left: Numbers, right: Numbers| -> f64 {
+        scalar!("list_distance, array_distance", |left: Numbers, right: Numbers| -> f64 {
             paired(&left, &right, |a, b| (a - b).powi(2))?.sqrt()
         })
         .duckdb(),
-        scalar!("list_cosine_similarity", |left: Numbers, right: Numbers| -> f64 {
-            let dot = |left, right| paired(left, right, |a, b| a * b);
-            (dot(&left, &right)? / (dot(&left, &left)? * dot(&right, &right)?).sqrt()).clamp(-1.0, 1.0)
+        scalar!("list_cosine_similarity, array_cosine_similarity", |left: Numbers, right: Numbers| -> Option<f64> {
+            cosine_similarity(&left, &right)?
         })
         .duckdb(),
+        scalar!("list_cosine_distance, array_cosine_distance", |left: Numbers, right: Numbers| -> Option<f64> {
+            cosine_similarity(&left, &right)?.map(|similarity| 1.0 - similarity)
+        })
+        .duckdb(),
+        scalar!(
+            "list_negative_inner_product, list_negative_dot_product, array_negative_inner_product, array_negative_dot_product",
+            |left: Numbers, right: Numbers| -> f64 { -paired(&left, &right, |a, b| a * b)? }
+        )
+        .duckdb(),
+        scalar!("array_cross_product", |left: Numbers, right: Numbers| -> Vec<f64> {
+            let (&[Some(a), Some(b), Some(c)], &[Some(x), Some(y), Some(z)]) = (&left[..], &right[..]) else {
+                return Err(failure("a cross product needs two lists of three numbers"));
+            };
+            vec![b * z - c * y, c * x - a * z, a * y - b * x]
+        })
+        .duckdb(),
+        scalar!("list_fsum", |numbers: Numbers| -> Option<f64> { compensated_sum(&numbers).map(|(sum, lost)| sum + lost) }),
+        scalar!("list_favg", |numbers: Numbers| -> Option<f64> {
+            let count = numbers.iter().flatten().count() as f64;
+            compensated_sum(&numbers).map(|(sum, lost)| sum / count + lost / count)
+        }),
+        scalar!("list_bit_xor", |numbers: Vec<Option<i64>>| -> Option<i64> { numbers.into_iter().flatten().reduce(|bits, x| bits ^ x) }),
         scalar!("join list", |texts: Vec<Option<&str>>, separator: &str, null: Option<&str>| -> String {
             texts.into_iter().filter_map(|text| text.or(null)).collect::<Vec<_>>().join(separator)
         }),

@@ -125,6 +125,7 @@ primitive!(f64, Float64Type, DataType::Float64, f64::from, |value: f64| Ok(if va
 } else {
     value
 }));
+primitive!(f32, Float32Type, DataType::Float32, f32::from, Ok);
 primitive!(Date, Date32Type, DataType::Date32, Date, |date| Ok(date.0));
 primitive!(Time, Time64MicrosecondType, TIME, Time, |time| Ok(time.0));
 primitive!(Timestamp, TimestampMicrosecondType, TIMESTAMP, Timestamp, |time| Ok(time.0));

@@ -56,7 +56,7 @@ fn strftime(moment: Timestamp, format: &str, zone: &str) -> Result<String> {
             Piece::Code(code, padded) => (code, padded),
         };
         let (number, width) = match code {
-            'Y' => (year, 4),
+            'Y' => (year, if year < 0 { 1 } else { 4 }),
             'y' => (year.rem_euclid(100), 2),
             'G' => (date.iso_week().0, 4),
             'm' => (month, 2),
@@ -102,6 +102,8 @@ pub struct Reading {
     pub day_of_year: Option<i64>,
     pub iso_week: Option<i64>,
     pub iso_weekday: Option<i64>,
+    /// The number of the week, and the day on which weeks start, with 0 for Sunday. Week 1 starts on the first such day.
+    pub week: Option<(i64, i64)>,
     pub hour: i64,
     pub afternoon: Option<bool>,
     pub minute: i64,
@@ -120,6 +122,11 @@ impl Reading {
                 self.iso_weekday.unwrap_or(1),
             )?,
             (_, Some(day)) => Date::new(year, 1, 1)?.plus_days(day - 1).ok().filter(|date| date.civil().0 == year)?,
+            _ if let Some((week, first_day)) = self.week.filter(|_| self.day.is_none()) => {
+                let new_year = Date::new(year, 1, 1)?;
+                let into_week = self.iso_weekday.map_or(0, |day| (day - first_day).rem_euclid(7));
+                new_year.plus_days((first_day - new_year.weekday()).rem_euclid(7) + (week - 1) * 7 + into_week).ok()?
+            }
             _ => Date::new(year, self.month.unwrap_or(1), self.day.unwrap_or(1))?,
         };
         let hour = match self.afternoon {
@@ -149,6 +156,10 @@ impl Reading {
                 Piece::Code('d', _) => self.day = Some(cursor.number(2)?),
                 Piece::Code('j', _) => self.day_of_year = Some(cursor.number(3)?),
                 Piece::Code('V', _) => self.iso_week = Some(cursor.number(2)?),
+                Piece::Code(code @ ('U' | 'W'), _) => {
+                    self.week = Some((cursor.number(2).filter(|week| *week <= 53)?, i64::from(code == 'W')));
+                }
+                Piece::Code('w', _) => self.iso_weekday = Some((cursor.number(1).filter(|day| *day < 7)? + 6) % 7 + 1),
                 Piece::Code('u', _) => self.iso_weekday = Some(cursor.number(1)?),
                 Piece::Code('a' | 'A', _) => _ = cursor.name(&WEEKDAYS)?,
                 Piece::Code('H', _) => self.hour = cursor.number(2)?,

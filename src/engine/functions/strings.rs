@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, StringViewBuilder};
+use arrow::compute::kernels::concat_elements::concat_elements_dyn;
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::kernel::{apply, failure};
 use super::patterns::regex;
@@ -25,6 +27,21 @@ pub fn join(separator: Expr, texts: Vec<Expr>) -> Expr {
             Ok(read::<&str>(&call.args[0], row).map(|separator| texts.collect::<Vec<_>>().join(separator)))
         })
     })
+}
+
+/// `||`, which counts what it is about to make.
+pub fn concatenate(left: Expr, right: Expr) -> Expr {
+    apply("concatenate_texts", vec![left, right], TEXT, |call| {
+        let sides = call.arrays()?;
+        allow_value(sides.iter().flat_map(|side| side.as_string_view().lengths()).map(|length| length as usize).sum())?;
+        Ok(concat_elements_dyn(&sides[0], &sides[1])?)
+    })
+}
+
+pub fn strip_accents(text: &str) -> Result<String> {
+    let decomposed = DecomposingNormalizer::new_nfd().normalize(text);
+    let bare = regex(r"\p{M}", "", Dialect::DuckDb)?.replace_all(&decomposed, "");
+    Ok(ComposingNormalizer::new_nfc().normalize(&bare).into_owned())
 }
 
 /// Both databases map one character to one, so `ß` never becomes `SS`.
@@ -146,6 +163,38 @@ fn overlay(text: &str, with: &str, start: i64, count: i64) -> Result<String> {
 }
 
 /// DuckDB trims every kind of space, but no tab or line break.
+/// As `substring`, but counted in what a reader sees as one character.
+fn graphemes(text: &str, start: i64, count: i64) -> String {
+    let all: Vec<&str> = text.graphemes(true).collect();
+    let start = if start < 0 { (all.len() as i64 + start).max(0) } else { start - 1 };
+    let (one, other) = (start, start.saturating_add(count));
+    let [start, end] = [one.min(other), one.max(other)].map(|at| at.clamp(0, all.len() as i64) as usize);
+    all[start..end].concat()
+}
+
+/// A negative count says how many to leave out.
+fn graphemes_kept(text: &str, count: i64) -> i64 {
+    let length = text.graphemes(true).count() as i64;
+    if count < 0 { (length + count).max(0) } else { count.min(length) }
+}
+
+/// A bar of blocks, to an eighth of a character, padded to the width.
+fn bar(value: f64, least: f64, most: f64, width: f64) -> Result<String> {
+    if !(1.0..=1000.0).contains(&width) {
+        return Err(failure("the width of a bar must be from 1 to 1000"));
+    }
+    let filled = if value <= least {
+        0.0
+    } else if value >= most {
+        width
+    } else {
+        width * (value - least) / (most - least)
+    };
+    let eighths = (filled * 8.0) as usize;
+    let bar = "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
+    Ok(format!("{bar:0$}", width as usize))
+}
+
 fn is_space(ch: char) -> bool {
     ch.is_whitespace() && !ch.is_control() && !matches!(ch, '\u{2028}' | '\u{2029}')
 }
@@ -299,13 +348,31 @@ fn building() -> Vec<Overload> {
             ComposingNormalizer::new_nfc().normalize(text).into_owned()
         })
         .duckdb(),
-        scalar!("strip_accents", |text: &str| -> String {
-            let decomposed = DecomposingNormalizer::new_nfd().normalize(text);
-            let bare = regex(r"\p{M}", "", Dialect::DuckDb)?.replace_all(&decomposed, "");
-            ComposingNormalizer::new_nfc().normalize(&bare).into_owned()
+        scalar!("strip_accents", |text: &str| -> String { strip_accents(text)? }).duckdb(),
+        scalar!("reverse", |text: &str| -> String { text.chars().rev().collect() }).postgres(),
+        scalar!("reverse", |text: &str| -> String { text.graphemes(true).rev().collect() }).duckdb(),
+        scalar!("length_grapheme", |text: &str| -> i64 { text.graphemes(true).count() as i64 }).duckdb(),
+        scalar!("substring_grapheme", |text: &str, start: i64| -> String { graphemes(text, start, i32::MAX.into()) })
+            .duckdb(),
+        scalar!("substring_grapheme", |text: &str, start: i64, count: i64| -> String { graphemes(text, start, count) })
+            .duckdb(),
+        scalar!("left_grapheme", |text: &str, count: i64| -> String {
+            graphemes(text, 1, graphemes_kept(text, count))
         })
         .duckdb(),
-        scalar!("reverse", |text: &str| -> String { text.chars().rev().collect() }),
+        scalar!("right_grapheme", |text: &str, count: i64| -> String {
+            graphemes(text, -graphemes_kept(text, count), graphemes_kept(text, count))
+        })
+        .duckdb(),
+        scalar!("bar", |x: f64, least: f64, most: f64| -> String { bar(x, least, most, 80.0)? }).duckdb(),
+        scalar!("bar", |x: f64, least: f64, most: f64, width: f64| -> String { bar(x, least, most, width)? }).duckdb(),
+        scalar!("array_slice, list_slice", |bytes: &[u8], first: i64, last: i64| -> &[u8] {
+            let from_start = |at: i64| if at < 0 { bytes.len() as i64 + at + 1 } else { at };
+            let [start, end] =
+                [from_start(first) - 1, from_start(last)].map(|at| at.clamp(0, bytes.len() as i64) as usize);
+            bytes.get(start..end).unwrap_or_default()
+        })
+        .duckdb(),
         scalar!("repeat", |text: &str, count: i64| -> String { text.repeat(checked_size(count, text.len())?) }),
         scalar!("lpad", |text: &str, width: i64, fill: &str| -> String { pad(text, width, fill, true)? }),
         scalar!("rpad", |text: &str, width: i64, fill: &str| -> String { pad(text, width, fill, false)? }),

@@ -9,24 +9,25 @@ use super::kernel::{apply, apply_to_any, failure};
 use super::rows::{Output, elements, read};
 use super::types::{TEXT, is_row};
 use crate::engine::text;
+use crate::model::Subtype;
 use crate::sql::Dialect;
 
-/// Each value as compact JSON. `holds_json` says that the texts in it are JSON already.
-pub fn to_json(value: Expr, holds_json: bool, dialect: Dialect) -> Expr {
-    apply_to_any(
-        format!("{dialect}_{}to_json", if holds_json { "nested_" } else { "" }),
-        vec![value],
-        TEXT,
-        move |call| {
-            let values = &call.args[0].values;
-            String::collect(call.rows, &mut |row| {
-                Ok((!text::is_null(values, row)).then(|| write(values, row, holds_json, dialect)))
-            })
-        },
-    )
+/// Each value as compact JSON. `subtype` says which of the texts in it are JSON already.
+pub fn to_json(value: Expr, subtype: Subtype, dialect: Dialect) -> Expr {
+    let holds = match &subtype {
+        Subtype::Json | Subtype::Jsonb => "nested_".to_owned(),
+        Subtype::Fields(_) => format!("{subtype}_"),
+        _ => String::new(),
+    };
+    apply_to_any(format!("{dialect}_{holds}to_json"), vec![value], TEXT, move |call| {
+        let values = &call.args[0].values;
+        String::collect(call.rows, &mut |row| {
+            Ok((!text::is_null(values, row)).then(|| write(values, row, &subtype, dialect)))
+        })
+    })
 }
 
-fn write(array: &ArrayRef, row: usize, holds_json: bool, dialect: Dialect) -> String {
+fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> String {
     if text::is_null(array, row) {
         return "null".to_owned();
     }
@@ -35,9 +36,7 @@ fn write(array: &ArrayRef, row: usize, holds_json: bool, dialect: Dialect) -> St
         DataType::List(_) => {
             let lists = array.as_list::<i32>();
             Style::Compact.array(
-                &elements(lists, row)
-                    .map(|index| write(lists.values(), index, holds_json, dialect))
-                    .collect::<Vec<_>>(),
+                &elements(lists, row).map(|index| write(lists.values(), index, subtype, dialect)).collect::<Vec<_>>(),
             )
         }
         DataType::Struct(fields) => {
@@ -52,7 +51,12 @@ fn write(array: &ArrayRef, row: usize, holds_json: bool, dialect: Dialect) -> St
             };
             let members = fields.iter().zip(array.as_struct().columns());
             Style::Compact.object(
-                members.map(|(field, column)| (name(field.name()), write(column, row, false, dialect))).collect(),
+                members
+                    .enumerate()
+                    .map(|(index, (field, column))| {
+                        (name(field.name()), write(column, row, subtype.field(index), dialect))
+                    })
+                    .collect(),
             )
         }
         DataType::Map(..) => {
@@ -61,7 +65,10 @@ fn write(array: &ArrayRef, row: usize, holds_json: bool, dialect: Dialect) -> St
             Style::Compact.object(
                 entries
                     .map(|index| {
-                        (text::value(maps.keys(), index, dialect), write(maps.values(), index, false, dialect))
+                        (
+                            text::value(maps.keys(), index, dialect),
+                            write(maps.values(), index, subtype.field(1), dialect),
+                        )
                     })
                     .collect(),
             )
@@ -69,7 +76,13 @@ fn write(array: &ArrayRef, row: usize, holds_json: bool, dialect: Dialect) -> St
         DataType::Timestamp(..) if postgres => {
             quote(&(plain().replacen(' ', "T", 1) + if plain().ends_with("+00") { ":00" } else { "" }))
         }
-        DataType::Utf8View if holds_json => plain(),
+        DataType::Utf8View if matches!(subtype, Subtype::Json | Subtype::Jsonb) => {
+            if postgres {
+                plain()
+            } else {
+                Style::Compact.write(&plain()).unwrap_or_else(|_| quote(&plain()))
+            }
+        }
         DataType::Boolean => plain(),
         ty if ty.is_numeric() => match plain().parse::<f64>() {
             Ok(number) if !number.is_finite() => quote(&plain()),

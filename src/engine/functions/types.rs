@@ -95,6 +95,11 @@ pub fn power_of_ten(exponent: impl Into<i64>) -> i128 {
     10_i128.pow(exponent.into().clamp(0, 38) as u32)
 }
 
+/// What the digits of a decimal stay below. HUGEINT takes all 128 bits.
+pub fn decimal_limit(precision: u8, scale: i8) -> u128 {
+    if (precision, scale) == (38, 0) { u128::MAX } else { power_of_ten(precision).unsigned_abs() }
+}
+
 pub fn type_name(ty: &DataType) -> String {
     use DataType::*;
     let name = match canonical(ty) {

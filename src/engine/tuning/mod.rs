@@ -16,12 +16,13 @@ use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-pub fn install(builder: &mut SessionStateBuilder) {
+pub fn install(builder: &mut SessionStateBuilder) -> crate::error::Result<()> {
+    let joins = super::guards::rules::physical_position(builder, "join_selection")?;
     let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
-    let joins = rules.iter().position(|rule| rule.name() == "join_selection").unwrap_or(0);
     rules.insert(joins, Arc::new(Rule("share_small_join_sides", share_small_side)));
     rules.push(Arc::new(Rule("count_distinct", count_distinct::replace)));
     rules.push(Arc::new(Rule("dense_groups", dense_groups::replace)));
+    Ok(())
 }
 
 /// Offers each node of a parallel plan, with the number of partitions, to a function that may replace it.

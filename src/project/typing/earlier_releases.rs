@@ -7,7 +7,7 @@ use super::{Typed, Typing, add_declared, target_first};
 use crate::engine::{Described, Shape};
 use crate::error::Result;
 use crate::hash::{Digest, Hasher};
-use crate::model::{Model, find_column};
+use crate::model::{Model, Subtype, find_column};
 use crate::name::{EnvName, ModelName};
 use crate::project::Definitions;
 use crate::snapshot::{Environment, Fingerprint, Snapshot, StateView, Trace};
@@ -97,11 +97,15 @@ impl<'a> Typing<'a> {
             |now: &mut Trace, again: &Trace, stored: &Trace| now.digest = kept(now.digest, again.digest, stored.digest);
         let lineage = &mut described.lineage;
         keep(&mut lineage.rows, &again.lineage.rows, &stored.rows);
-        for (column, trace) in described.columns.iter().zip(&mut lineage.columns) {
+        for (column, trace) in described.columns.iter_mut().zip(&mut lineage.columns) {
             let then = find_column(&again.columns, &column.name).and_then(|index| again.lineage.columns.get(index));
             let kept = find_column(&applied.columns, &column.name).and_then(|index| stored.columns.get(index));
             if let Some((then, stored)) = then.zip(kept) {
                 keep(trace, then, stored);
+                if trace.digest == stored.digest {
+                    // The stored table stays, and its readers must be typed as they will read it.
+                    column.subtype = Subtype::Plain;
+                }
             }
         }
         if lineage.order == again.lineage.order {

@@ -31,7 +31,7 @@ pub fn fields(columns: &[Column], format: &Format) -> PgWireResult<Vec<FieldInfo
     if matches!(format, Format::Individual(all) if all.len() != columns.len()) || columns.len() > i16::MAX as usize {
         return Err(refusal("08P01", format!("the result has {} columns, and cannot be sent as asked", columns.len())));
     }
-    let field = |(index, Column { name, of }): (usize, &Column)| {
+    let field = |(index, Column { name, of, .. }): (usize, &Column)| {
         FieldInfo::new(name.clone(), None, None, wire_type(of), format.format_for(index))
             .with_type_size(-1)
             .with_type_modifier(type_modifier(of))

@@ -6,34 +6,35 @@ mod scripts;
 use std::collections::HashMap;
 
 use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlanBuilder;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionConfig;
 
 use super::*;
-use crate::engine::text;
+use crate::engine::{planning, session, text};
 use crate::sql::{parse_query, tokenize};
 
 struct Database {
     dialect: Dialect,
     state: SessionState,
-    tables: HashMap<String, LogicalPlan>,
+    tables: HashMap<String, Table>,
 }
 
 impl Tables for Database {
-    fn table(&self, name: &[String]) -> Result<LogicalPlan> {
+    fn table(&self, name: &[String]) -> Result<Table> {
         let name = name.join(".").to_lowercase();
         self.tables.get(&name).cloned().ok_or_else(|| Error::not_found(format!("unknown table `{name}`")))
     }
 
-    fn file(&self, function: &str, _: &[ast::FunctionArg]) -> Result<LogicalPlan> {
+    fn file(&self, function: &str, _: &[ast::FunctionArg]) -> Result<Table> {
         Err(unsupported(function))
     }
 }
 
 impl Database {
     fn new(dialect: Dialect) -> Self {
-        let config = SessionConfig::new().with_target_partitions(2).set_str("datafusion.execution.time_zone", "UTC");
-        let state = configure(SessionStateBuilder::new_with_default_features().with_config(config)).build();
+        let config = SessionConfig::new().with_target_partitions(2);
+        let state = session::configured(SessionStateBuilder::new().with_config(config), "").unwrap();
         Self { dialect, state, tables: HashMap::new() }
     }
 
@@ -46,11 +47,8 @@ impl Database {
     async fn run(&self, sql: &str) -> Result<(Vec<String>, arrow::array::RecordBatch)> {
         let bound = self.bind(sql)?;
         let schema = bound.plan.schema().inner().clone();
-        let batches = SessionContext::new_with_state(self.state.clone())
-            .execute_logical_plan(bound.plan)
-            .await?
-            .collect()
-            .await?;
+        let plan = planning::physical_plan(&bound.plan, &self.state, None).await?;
+        let batches = datafusion::physical_plan::collect(plan, self.state.task_ctx()).await?;
         let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
         let schema = arrow::datatypes::Schema::new(fields.collect::<Vec<_>>()).into();
         // This also checks that the binder's types are those of the result.
@@ -64,7 +62,8 @@ impl Database {
             arrow::array::RecordBatch::try_from_iter(names.into_iter().zip(rows.columns().iter().cloned())).unwrap();
         let table = MemTable::try_new(rows.schema(), vec![vec![rows]]).unwrap();
         let scan = LogicalPlanBuilder::scan(name, provider_as_source(std::sync::Arc::new(table)), None).unwrap();
-        self.tables.insert(name.to_owned(), scan.build().unwrap());
+        let subtypes = self.bind(sql).unwrap().subtypes;
+        self.tables.insert(name.to_owned(), Table { plan: scan.build().unwrap(), subtypes });
     }
 
     /// The rows as a script has them, under the column names if the statement asks for those.

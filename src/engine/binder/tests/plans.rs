@@ -14,10 +14,9 @@ async fn shop(dialect: Dialect) -> Database {
     database.define("orders", orders).await;
     database.tables.insert("broken".to_owned(), {
         let fields = ["a", "b"].map(|name| arrow::datatypes::Field::new(name, DataType::Null, true));
-        datafusion::logical_expr::table_scan(Some("broken"), &arrow::datatypes::Schema::new(fields.to_vec()), None)
-            .unwrap()
-            .build()
-            .unwrap()
+        let scan =
+            datafusion::logical_expr::table_scan(Some("broken"), &arrow::datatypes::Schema::new(fields.to_vec()), None);
+        super::Table::new(scan.unwrap().build().unwrap(), &[])
     });
     Database { dialect, ..database }
 }
@@ -52,7 +51,7 @@ async fn faults_are_found_without_running_and_have_a_place() {
         ("day > 5", "cannot compare DATE with INTEGER (query:1:8)"),
         ("'soon'::DATE", "cannot convert 'soon' to DATE (query:1:8)"),
         ("id::BIT", "the type BIT is not supported (query:1:8)"),
-        ("hash(id)", "the function `hash(INTEGER)` is unknown or not supported in the duckdb dialect (query:1:8)"),
+        ("stats(id)", "the function `stats(INTEGER)` is unknown or not supported in the duckdb dialect (query:1:8)"),
         ("strftime(day, '%Y-%Q')", "the date format %Q is unknown or not supported (query:1:8)"),
         ("regexp_matches(note, '(')", "cannot use the regular expression '(': unclosed group (query:1:8)"),
     ] {

@@ -1,0 +1,91 @@
+//! What SQL knows about a value beyond its Arrow type.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use super::scope::Typed;
+use crate::engine::functions::types::element_of;
+use crate::model::{Collation, Subtype};
+
+/// That of a list is that of its elements.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    /// A quoted literal, which takes the type that its place asks for.
+    Untyped,
+    /// An integer literal, which in DuckDB takes any integer type that holds it.
+    Integer,
+    Json,
+    /// PostgreSQL's JSON in normal form.
+    Jsonb,
+    /// A PostgreSQL NUMERIC whose trailing zeros are ours and not the value's.
+    Numeric,
+    Enum(Arc<[String]>),
+    Collated(Collation),
+    /// Of a struct's fields, or of a map's keys and values. They are not all plain.
+    Fields(Arc<[Subtype]>),
+}
+
+impl Kind {
+    pub fn of_fields<'k>(kinds: impl IntoIterator<Item = &'k Self>) -> Self {
+        let subtypes: Arc<[Subtype]> = kinds.into_iter().map(Self::subtype).collect();
+        if subtypes.iter().all(Subtype::is_plain) { Self::Plain } else { Self::Fields(subtypes) }
+    }
+
+    pub fn field(&self, index: usize) -> Self {
+        self.subtype().field(index).into()
+    }
+
+    /// What lasts in a stored column.
+    pub fn subtype(&self) -> Subtype {
+        match self {
+            Self::Plain | Self::Untyped | Self::Integer | Self::Numeric => Subtype::Plain,
+            Self::Json => Subtype::Json,
+            Self::Jsonb => Subtype::Jsonb,
+            Self::Enum(labels) => Subtype::Enum(labels.clone()),
+            Self::Collated(collation) => Subtype::Collated(*collation),
+            Self::Fields(fields) => Subtype::Fields(fields.clone()),
+        }
+    }
+}
+
+impl From<&Subtype> for Kind {
+    fn from(subtype: &Subtype) -> Self {
+        match subtype {
+            Subtype::Plain => Self::Plain,
+            Subtype::Json => Self::Json,
+            Subtype::Jsonb => Self::Jsonb,
+            Subtype::Enum(labels) => Self::Enum(labels.clone()),
+            Subtype::Collated(collation) => Self::Collated(*collation),
+            Subtype::Fields(fields) => Self::Fields(fields.clone()),
+        }
+    }
+}
+
+/// The collation that one of the values has.
+pub fn collation_among<'v>(values: impl IntoIterator<Item = &'v Typed>) -> Option<Kind> {
+    values.into_iter().map(|value| &value.kind).find(|kind| matches!(kind, Kind::Collated(_))).cloned()
+}
+
+fn innermost(ty: &DataType) -> &DataType {
+    element_of(ty).map_or(ty, innermost)
+}
+
+/// What values still have in common once they are of type `ty`.
+pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v Typed> + Clone, ty: &DataType) -> Kind {
+    let typed = || values.clone().into_iter().filter(|value| !innermost(&value.ty).is_null());
+    let present = |kind: &Kind| typed().any(|value| value.kind == *kind);
+    let first = typed().next().map_or(Kind::Plain, |value| value.kind.clone());
+    let is_shared = typed().all(|value| value.kind == first && innermost(&value.ty) == innermost(ty));
+    match innermost(ty) {
+        DataType::Decimal128(..) if present(&Kind::Numeric) && !ty.is_nested() => Kind::Numeric,
+        _ if is_shared && matches!(first, Kind::Enum(_) | Kind::Fields(_)) => first,
+        DataType::Utf8View => match collation_among(typed()) {
+            Some(collated) => collated,
+            None if present(&Kind::Plain) => Kind::Plain,
+            None => [Kind::Jsonb, Kind::Json].into_iter().find(present).unwrap_or(Kind::Plain),
+        },
+        _ => Kind::Plain,
+    }
+}

@@ -1,0 +1,30 @@
+//! Sorts again where DataFusion loses track of an order, and would then refuse its own plan.
+//!
+//! It sorts each branch of a union without the branch's constants, and cannot see that those orders agree.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::sorts::sort::SortExec;
+
+use super::rules::{Plan, Rewritten, before_physical};
+use crate::error::Result;
+
+pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {
+    before_physical(builder, "SanityCheckPlan", |plan| plan.transform_up(sort_inputs))
+}
+
+fn sort_inputs(node: Plan) -> Rewritten<Plan> {
+    let mut required = node.required_input_ordering().into_iter();
+    node.map_children(|input| {
+        let Some(order) = required.next().flatten().map(|orders| orders.into_single()) else {
+            return Ok(Transformed::no(input));
+        };
+        if input.equivalence_properties().ordering_satisfy_requirement(order.clone())? {
+            return Ok(Transformed::no(input));
+        }
+        Ok(Transformed::yes(Arc::new(SortExec::new(order.into(), input).with_preserve_partitioning(true)) as Plan))
+    })
+}

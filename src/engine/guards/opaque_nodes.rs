@@ -1,0 +1,204 @@
+//! Hides from DataFusion's physical optimizers the nodes of which they would believe something untrue.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{JoinType, Result, Statistics};
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExpr};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+
+use super::rules::{Plan, Rewritten, first_physical};
+
+pub fn hide(builder: &mut SessionStateBuilder, misleads: fn(&Plan) -> bool) -> crate::error::Result<()> {
+    first_physical(builder, move |plan| {
+        plan.transform_up(|node| {
+            Ok(if misleads(&node) { Transformed::yes(Opaque::around(node)) } else { Transformed::no(node) })
+        })
+    });
+    Ok(())
+}
+
+/// A sort is pushed below a limit without its offset, or below one that ends an endless recursion.
+pub fn hide_limits_under_sorts(builder: &mut SessionStateBuilder) -> crate::error::Result<()> {
+    first_physical(builder, |plan| hide_limits(plan, false));
+    Ok(())
+}
+
+#[recursive::recursive]
+fn hide_limits(node: Plan, is_sorted_later: bool) -> Rewritten<Plan> {
+    let is_limit = node.is::<GlobalLimitExec>();
+    let sorts = node.is::<SortExec>() || node.required_input_ordering().iter().any(Option::is_some);
+    let node = node.map_children(|input| hide_limits(input, sorts || is_sorted_later))?;
+    Ok(if is_limit && is_sorted_later { Transformed::yes(Opaque::around(node.data)) } else { node })
+}
+
+/// A sort whose keys are dropped before an OFFSET is taken to be of no use.
+pub fn pin_sorts_under_offsets(builder: &mut SessionStateBuilder) -> crate::error::Result<()> {
+    first_physical(builder, |plan| {
+        plan.transform_up(|node| match node.downcast_ref::<GlobalLimitExec>() {
+            Some(limit) if limit.fetch().is_none() => node.map_children(pin_sort),
+            _ => Ok(Transformed::no(node)),
+        })
+    });
+    Ok(())
+}
+
+fn pin_sort(node: Plan) -> Rewritten<Plan> {
+    match node.downcast_ref::<SortExec>().map(|sort| sort.expr().clone()) {
+        Some(order) => Ok(Transformed::yes(Opaque::wrap(node, Role::Pin(order)))),
+        None if node.is::<ProjectionExec>() => node.map_children(pin_sort),
+        None => Ok(Transformed::no(node)),
+    }
+}
+
+/// A column that is constant below ROLLUP, or on the optional side of an outer join, is taken to be constant after it,
+/// where it is also NULL. Sorts on it are then skipped.
+pub fn adds_nulls_to_known_values(node: &Plan) -> bool {
+    if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
+        return !aggregate.group_expr().null_expr().is_empty() && knows_values(aggregate.input());
+    }
+    let kind = (node.downcast_ref::<HashJoinExec>().map(|join| *join.join_type()))
+        .or_else(|| node.downcast_ref::<NestedLoopJoinExec>().map(|join| *join.join_type()))
+        .or_else(|| node.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::join_type));
+    let optional = [JoinType::Right, JoinType::Left].map(|side| kind == Some(side) || kind == Some(JoinType::Full));
+    node.children().into_iter().zip(optional).any(|(side, optional)| optional && knows_values(side))
+}
+
+/// A sort that is pushed into the inputs of such a union is shortened there, each in its own way.
+pub fn is_union_of_known_values(node: &Plan) -> bool {
+    let knows_any = |input: &&Plan| {
+        let known = &input.properties().eq_properties;
+        !known.constants().is_empty() || known.eq_group().iter().any(|equal| equal.len() > 1)
+    };
+    node.is::<UnionExec>() && node.children().iter().any(knows_any)
+}
+
+/// Its rows are taken to be sorted by one side's order and then the other's, also where the first has ties. And a
+/// projection that is pushed through a sort-merge join leaves its filter reading the wrong columns.
+pub fn is_join_of_sorted_rows(node: &Plan) -> bool {
+    let sorts =
+        |node: &Plan| node.output_ordering().is_some() || node.required_input_ordering().iter().any(Option::is_some);
+    let may_be_sorted = |side: &&Plan| side.exists(|node| Ok(sorts(node))).unwrap_or(true);
+    let is_inner = node.downcast_ref::<HashJoinExec>().is_some_and(|join| *join.join_type() == JoinType::Inner);
+    node.is::<SortMergeJoinExec>() || is_inner && node.children().iter().rev().all(may_be_sorted)
+}
+
+/// Two columns with the same expression are taken to be equal, even `random()`.
+pub fn draws_twice(node: &Plan) -> bool {
+    let Some(projection) = node.downcast_ref::<ProjectionExec>() else { return false };
+    let drawn: Vec<_> = projection.expr().iter().map(|column| &column.expr).filter(|expr| is_volatile(expr)).collect();
+    drawn.iter().enumerate().any(|(position, expr)| drawn[..position].contains(expr))
+}
+
+/// Whether something is known of the plan's values that rows of NULLs could make untrue.
+fn knows_values(plan: &Plan) -> bool {
+    let is_column = |expr: &Arc<dyn PhysicalExpr>| expr.downcast_ref::<Column>().is_some();
+    let known = &plan.properties().eq_properties;
+    !known.constants().is_empty() || known.eq_group().iter().any(|equal| !equal.iter().all(is_column))
+}
+
+/// Its input's rows. No filter, sort, limit or projection is pushed through it.
+#[derive(Debug)]
+pub struct Opaque {
+    input: Plan,
+    role: Role,
+    properties: Arc<PlanProperties>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Role {
+    /// Nothing is known of the rows but their partitioning and statistics.
+    Hide,
+    Barrier,
+    /// It needs its input in this order.
+    Pin(LexOrdering),
+}
+
+impl Opaque {
+    fn wrap(input: Plan, role: Role) -> Plan {
+        let mut properties = input.properties().clone();
+        if role == Role::Hide {
+            properties =
+                Arc::new(properties.as_ref().clone().with_eq_properties(EquivalenceProperties::new(input.schema())));
+        }
+        Arc::new(Self { input, role, properties })
+    }
+
+    fn around(input: Plan) -> Plan {
+        Self::wrap(input, Role::Hide)
+    }
+
+    pub fn barrier(input: Plan) -> Plan {
+        Self::wrap(input, Role::Barrier)
+    }
+
+    pub fn behind_barrier(node: &Plan) -> Option<Plan> {
+        node.downcast_ref::<Self>().filter(|node| node.role == Role::Barrier).map(|node| node.input.clone())
+    }
+}
+
+impl DisplayAs for Opaque {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for Opaque {
+    fn name(&self) -> &str {
+        "OpaqueExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
+        vec![if let Role::Pin(order) = &self.role { Some(order.clone().into()) } else { None }]
+    }
+
+    fn required_input_distribution(&self) -> Vec<Distribution> {
+        let is_pin = matches!(self.role, Role::Pin(_));
+        vec![if is_pin { Distribution::SinglePartition } else { Distribution::UnspecifiedDistribution }]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+        Ok(Self::wrap(children.swap_remove(0), self.role.clone()))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        self.input.execute(partition, context)
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        vec![ChildStats::At(partition)]
+    }
+
+    fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        Ok(inputs[0].clone())
+    }
+}

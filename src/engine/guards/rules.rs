@@ -1,0 +1,146 @@
+//! Adding rules beside DataFusion's, which are found by their names. A name that is gone is an error.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+
+use crate::error::{Error, Result};
+
+pub type Plan = Arc<dyn ExecutionPlan>;
+pub type Rewritten<T> = datafusion::common::Result<Transformed<T>>;
+type LogicalRules = Vec<Arc<dyn OptimizerRule + Send + Sync>>;
+type PhysicalRules = Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>;
+
+/// The rules that only make a plan quicker.
+const OPTIONAL_LOGICAL: &str = "optimize_unions unions_to_filter eliminate_join eliminate_duplicated_expr \
+    eliminate_filter eliminate_cross_join eliminate_limit propagate_empty_relation filter_null_join_keys \
+    eliminate_outer_join push_down_limit push_down_filter single_distinct_aggregation_to_group_by \
+    eliminate_group_by_constant common_sub_expression_eliminate extract_leaf_expressions push_down_leaf_projections \
+    optimize_projections";
+const OPTIONAL_PHYSICAL: &str = "aggregate_statistics LimitedDistinctAggregation FilterPushdown WindowTopN \
+    CombinePartialFinalAggregate OptimizeAggregateOrder ProjectionPushdown LimitAggregation LimitPushPastWindows \
+    LimitPushdown TopKRepartition PushdownSort FilterPushdown(Post)";
+
+pub fn logical(builder: &mut SessionStateBuilder) -> &mut LogicalRules {
+    &mut builder.optimizer().get_or_insert_default().rules
+}
+
+pub fn physical(builder: &mut SessionStateBuilder) -> &mut PhysicalRules {
+    &mut builder.physical_optimizers().get_or_insert_default().rules
+}
+
+fn gone(name: &str) -> Error {
+    Error::bug(format!("DataFusion has no rule named `{name}`"))
+}
+
+pub fn logical_position(builder: &mut SessionStateBuilder, name: &str) -> Result<usize> {
+    logical(builder).iter().position(|rule| rule.name() == name).ok_or_else(|| gone(name))
+}
+
+pub fn physical_position(builder: &mut SessionStateBuilder, name: &str) -> Result<usize> {
+    physical(builder).iter().position(|rule| rule.name() == name).ok_or_else(|| gone(name))
+}
+
+pub fn before_logical(builder: &mut SessionStateBuilder, name: &str, rule: LogicalRule) -> Result<()> {
+    let position = logical_position(builder, name)?;
+    logical(builder).insert(position, Arc::new(rule));
+    Ok(())
+}
+
+pub fn once_after_analysis(builder: &mut SessionStateBuilder, rule: LogicalRule) {
+    builder.analyzer().get_or_insert_default().rules.push(Arc::new(rule));
+}
+
+pub fn first_physical(
+    builder: &mut SessionStateBuilder,
+    rewrite: impl Fn(Plan) -> Rewritten<Plan> + Send + Sync + 'static,
+) {
+    physical(builder).insert(0, Arc::new(PhysicalRule(Box::new(rewrite))));
+}
+
+pub fn before_physical(
+    builder: &mut SessionStateBuilder,
+    name: &str,
+    rewrite: fn(Plan) -> Rewritten<Plan>,
+) -> Result<()> {
+    let position = physical_position(builder, name)?;
+    physical(builder).insert(position, Arc::new(PhysicalRule(Box::new(rewrite))));
+    Ok(())
+}
+
+pub fn after_physical(
+    builder: &mut SessionStateBuilder,
+    name: &str,
+    rewrite: fn(Plan) -> Rewritten<Plan>,
+) -> Result<()> {
+    let position = physical_position(builder, name)?;
+    physical(builder).insert(position + 1, Arc::new(PhysicalRule(Box::new(rewrite))));
+    Ok(())
+}
+
+/// Leaves the rules without which a plan does not run.
+pub fn keep_only_needed(builder: &mut SessionStateBuilder) -> Result<()> {
+    for name in OPTIONAL_LOGICAL.split_ascii_whitespace() {
+        logical_position(builder, name)?;
+        logical(builder).retain(|rule| rule.name() != name);
+    }
+    for name in OPTIONAL_PHYSICAL.split_ascii_whitespace() {
+        physical_position(builder, name)?;
+        physical(builder).retain(|rule| rule.name() != name);
+    }
+    Ok(())
+}
+
+/// Is offered each node, from the leaves up.
+#[derive(Clone, Copy, Debug)]
+pub struct LogicalRule(pub fn(LogicalPlan) -> Rewritten<LogicalPlan>);
+
+impl OptimizerRule for LogicalRule {
+    fn name(&self) -> &str {
+        "guard"
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Rewritten<LogicalPlan> {
+        plan.transform_up_with_subqueries(self.0)
+    }
+}
+
+impl AnalyzerRule for LogicalRule {
+    fn name(&self) -> &str {
+        "guard"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> datafusion::common::Result<LogicalPlan> {
+        Ok(plan.transform_up_with_subqueries(self.0)?.data)
+    }
+}
+
+/// Is given the whole plan.
+struct PhysicalRule(Box<dyn Fn(Plan) -> Rewritten<Plan> + Send + Sync>);
+
+impl PhysicalOptimizerRule for PhysicalRule {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> datafusion::common::Result<Plan> {
+        Ok(self.0(plan)?.data)
+    }
+
+    fn name(&self) -> &str {
+        "guard"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for PhysicalRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

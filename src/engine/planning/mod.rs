@@ -1,0 +1,57 @@
+//! From a bound plan to one that runs. What happens here changes no value, so lineage and conditions do not see it.
+
+mod constants;
+mod fences;
+mod shared;
+mod shared_rows;
+mod short_circuits;
+mod wide_rows;
+
+use std::sync::Arc;
+
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::restraint::{Halt, giving_way};
+use crate::error::Result;
+
+pub fn install(builder: &mut SessionStateBuilder) {
+    builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(short_circuits::GuardFilters));
+}
+
+pub async fn physical_plan(
+    plan: &LogicalPlan,
+    state: &SessionState,
+    halt: Option<&Halt>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let (plan, shared) = shared::extract(plan)?;
+    let plan = optimize(plan, state, halt)?;
+    // A shared part is narrowed to what its readers want, so they are optimized before it and planned after it.
+    let mut parts = Vec::new();
+    for table in shared.iter().rev() {
+        if let Some(part) = table.narrowed()? {
+            parts.push((table, optimize(part, state, halt)?));
+        }
+    }
+    for (table, part) in parts.into_iter().rev() {
+        table.fill_from(lower(&part, state, halt).await?);
+    }
+    lower(&plan, state, halt).await
+}
+
+fn optimize(plan: LogicalPlan, state: &SessionState, halt: Option<&Halt>) -> Result<LogicalPlan> {
+    let plan = short_circuits::in_join_keys(constants::keep_single(plan)?)?;
+    let plan = state.optimize(&fences::add(plan)?)?;
+    let plan = wide_rows::count_concatenations(short_circuits::in_values(plan)?)?;
+    shared::note_readers(&plan)?;
+    match halt {
+        Some(halt) => halt.checked_in_joins(plan),
+        None => Ok(plan),
+    }
+}
+
+async fn lower(plan: &LogicalPlan, state: &SessionState, halt: Option<&Halt>) -> Result<Arc<dyn ExecutionPlan>> {
+    let plan = wide_rows::check_repeats(state.query_planner().create_physical_plan(plan, state).await?)?;
+    if halt.is_some() { giving_way(plan) } else { Ok(plan) }
+}

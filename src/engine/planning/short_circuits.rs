@@ -1,0 +1,139 @@
+//! Lets one test protect the next, as in `d <> 0 AND n / d > 1`.
+//!
+//! DataFusion evaluates both sides of AND and OR on every row. Where the right side calls a function, which may fail,
+//! it is left out for the rows that the left side decides. This comes late, after the parts have been pushed down.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema, Result, ScalarValue};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::{conjunction as all_of, split_conjunction_owned};
+use datafusion::logical_expr::{BinaryExpr as Both, Expr, Join, JoinType, LogicalPlan, Operator, binary_expr, when};
+use datafusion::physical_expr::expressions::{self, BinaryExpr};
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, conjunction, split_conjunction};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
+
+use crate::engine::binder::{guarded, lazy_case, may_fail};
+use crate::engine::functions::lambda::Lambda;
+
+/// The keys of an outer join are computed for every row of their side, before the other tests of ON.
+pub fn in_join_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = plan.transform_up_with_subqueries(|node| match node {
+        LogicalPlan::Join(join) if join.join_type != JoinType::Inner && join.filter.as_ref().is_some_and(may_fail) => {
+            let tests: Vec<Expr> = join.filter.iter().cloned().flat_map(split_conjunction_owned).collect();
+            let sides = [join.left.schema(), join.right.schema()];
+            let reads_only = |expr: &Expr, side: &DFSchema| {
+                expr.any_column_refs() && expr.column_refs().iter().all(|column| side.has_column(column))
+            };
+            let mut protected = Vec::new();
+            for (position, test) in tests.iter().enumerate() {
+                let protect = |key: &Expr| {
+                    let side = sides.iter().find(|side| may_fail(key) && reads_only(key, side));
+                    let earlier =
+                        tests[..position].iter().filter(|test| side.is_some_and(|side| reads_only(test, side)));
+                    match all_of(earlier.cloned()) {
+                        Some(earlier) => when(guarded(earlier), key.clone()).end(),
+                        None => Ok(key.clone()),
+                    }
+                };
+                protected.push(match test {
+                    Expr::BinaryExpr(Both { left, op: Operator::Eq, right }) => protect(left)?.eq(protect(right)?),
+                    other => other.clone(),
+                });
+            }
+            Ok(Transformed::yes(LogicalPlan::Join(Join { filter: all_of(protected), ..join })))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(plan?.data)
+}
+
+/// For everything but filters, which `GuardFilters` takes once files have been pruned by them.
+pub fn in_values(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = plan.transform_up_with_subqueries(|node| {
+        if matches!(node, LogicalPlan::Filter(_) | LogicalPlan::TableScan(_)) {
+            return Ok(Transformed::no(node));
+        }
+        let names = NamePreserver::new(&node);
+        node.map_expressions(|expr| {
+            let name = names.save(&expr);
+            Ok(expr.transform_up(short_circuit)?.update_data(|expr| name.restore(expr)))
+        })
+    });
+    Ok(plan?.data)
+}
+
+fn short_circuit(expr: Expr) -> Result<Transformed<Expr>> {
+    match expr {
+        Expr::BinaryExpr(Both { left, op: op @ (Operator::And | Operator::Or), right }) if may_fail(&right) => {
+            let known = Expr::Column(Column::new_unqualified("left side"));
+            let decides = if op == Operator::And { known.clone().is_false() } else { known.clone().is_true() };
+            let body = lazy_case([(decides, known.clone())], Some(binary_expr(known.clone(), op, *right)));
+            Ok(Transformed::yes(Lambda::new(&[known], body)?.call(vec![*left], DataType::Boolean)))
+        }
+        other => Ok(Transformed::no(other)),
+    }
+}
+
+type Test = Arc<dyn PhysicalExpr>;
+
+#[derive(Debug)]
+pub struct GuardFilters;
+
+impl PhysicalOptimizerRule for GuardFilters {
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        let guarded = plan.transform_up(|node| {
+            match node.downcast_ref::<FilterExec>().filter(|filter| calls(filter.predicate())) {
+                Some(filter) => {
+                    let filter = FilterExecBuilder::from(filter).with_predicate(guard(filter.predicate())?).build()?;
+                    Ok(Transformed::yes(Arc::new(filter) as _))
+                }
+                None => Ok(Transformed::no(node)),
+            }
+        });
+        Ok(guarded?.data)
+    }
+
+    fn name(&self) -> &str {
+        "guard_filters"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+fn calls(test: &Test) -> bool {
+    test.exists(|expr| Ok(expr.downcast_ref::<ScalarFunctionExpr>().is_some())).unwrap_or(false)
+}
+
+/// The plain tests stay in the open as well, where Parquet pruning can see them.
+#[recursive::recursive]
+fn guard(test: &Test) -> Result<Test> {
+    if let Some(either) =
+        test.downcast_ref::<BinaryExpr>().filter(|either| *either.op() == Operator::Or && calls(either.right()))
+    {
+        return expressions::case(
+            None,
+            vec![(guard(either.left())?, expressions::lit(ScalarValue::from(true)))],
+            Some(guard(either.right())?),
+        );
+    }
+    let (calling, mut plain): (Vec<Test>, Vec<Test>) = split_conjunction(test).into_iter().cloned().partition(calls);
+    if calling.len() + plain.len() == 1 || calling.is_empty() {
+        return Ok(test.clone());
+    }
+    let mut steps: Vec<Test> = (!plain.is_empty())
+        .then(|| Ok(conjunction(plain.clone())))
+        .into_iter()
+        .chain(calling.iter().map(guard))
+        .collect::<Result<_>>()?;
+    let last = steps.pop().unwrap_or_else(|| test.clone());
+    plain.push(steps.into_iter().rev().try_fold(last, |rest, step| expressions::case(None, vec![(step, rest)], None))?);
+    Ok(conjunction(plain))
+}

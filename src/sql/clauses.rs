@@ -1,0 +1,232 @@
+//! Clauses that the parser lacks, respelled as the calls and names in `markers`.
+
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+
+use super::markers::*;
+use super::token_runs::{closing, has_words, is_any, is_word, nesting, split, word};
+use super::{Dialect, Tokens};
+
+type Slice<'t> = &'t [TokenWithSpan];
+
+const AFTER_FROM: [&str; 5] = ["where", "group", "having", "window", "qualify"];
+
+pub fn respell_clauses(tokens: Tokens, dialect: Dialect) -> Tokens {
+    let mut clauses = Clauses { out: Vec::with_capacity(tokens.len()), starts: Vec::new(), dialect };
+    let mut rest = &tokens[..];
+    while let Some(first) = rest.first() {
+        let used = clauses.respell(rest).unwrap_or_else(|| {
+            clauses.out.push(first.clone());
+            match nesting(&first.token) {
+                1 => clauses.starts.push(clauses.out.len()),
+                -1 => _ = clauses.starts.pop(),
+                _ => {}
+            }
+            1
+        });
+        rest = &rest[used..];
+    }
+    clauses.out
+}
+
+struct Clauses {
+    out: Tokens,
+    /// For each open bracket, where its inside starts in `out`.
+    starts: Vec<usize>,
+    dialect: Dialect,
+}
+
+fn placed(tokens: impl IntoIterator<Item = Token>, span: Span) -> Tokens {
+    tokens.into_iter().map(|token| TokenWithSpan::new(token, span)).collect()
+}
+
+fn name(text: &str) -> Token {
+    Token::make_word(text, Some('"'))
+}
+
+fn call(function: &str, args: &[Tokens], span: Span) -> Tokens {
+    let args = args.join(&TokenWithSpan::new(Token::Comma, span));
+    [placed([name(function), Token::LParen], span), args, placed([Token::RParen], span)].concat()
+}
+
+/// What is inside the brackets that the tokens start with, and what follows them.
+fn parenthesized(tokens: Slice) -> Option<(Slice, Slice)> {
+    let end = closing(tokens).filter(|_| tokens[0].token == Token::LParen)?;
+    Some((&tokens[1..end], &tokens[end + 1..]))
+}
+
+fn without_percent(tokens: Slice) -> Option<Slice> {
+    tokens
+        .split_last()
+        .filter(|(last, _)| last.token == Token::Mod || is_word(&last.token, "percent"))
+        .map(|(_, size)| size)
+}
+
+impl Clauses {
+    /// How many tokens of `rest` it has taken, if they start with such a clause.
+    fn respell(&mut self, rest: Slice) -> Option<usize> {
+        let (first, span) = (&rest[0], rest[0].span);
+        let second = rest.get(1).map_or(&Token::EOF, |token| &token.token);
+        let before = self.out.last().map_or(&Token::EOF, |token| &token.token);
+        if *before == Token::Period || is_word(before, "as") {
+            return None;
+        }
+        if is_word(&first.token, "table") && matches!(second, Token::Word(_)) {
+            let starts_query = matches!(before, Token::EOF | Token::LParen | Token::RParen)
+                || ["union", "intersect", "except", "all", "distinct", "name"].iter().any(|word| is_word(before, word));
+            let select = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
+            return starts_query.then(|| self.out.extend(placed(select, span))).map(|()| 1);
+        }
+        if is_word(&first.token, "exclude") {
+            return self.frame_exclusion(rest);
+        }
+        if is_word(&first.token, "tablesample") {
+            let (sample, after) = self.sample(&rest[1..], span)?;
+            self.out.extend(
+                [vec![first.clone()], placed([Token::LParen], span), sample, placed([Token::RParen], span)].concat(),
+            );
+            return Some(rest.len() - after.len());
+        }
+        if self.dialect != Dialect::DuckDb {
+            return None;
+        }
+        let starts_item = matches!(before, Token::LParen | Token::LBracket | Token::Comma);
+        match (&first.token, second) {
+            (Token::Sharp, Token::Number(position, _)) => {
+                self.out.push(TokenWithSpan::new(name(&format!("{POSITION}{position}")), span))
+            }
+            (Token::Mul, columns) if is_word(columns, "columns") && starts_item => {
+                self.out.push(TokenWithSpan::new(name(UNPACKED_COLUMNS), span))
+            }
+            (Token::Minus, Token::Colon) if *before == Token::Colon => {
+                self.out.extend(placed([Token::Number(i32::MAX.to_string(), false), Token::Colon], span));
+            }
+            (Token::Mul, _) if starts_item || ["select", "distinct", "by"].iter().any(|word| is_word(before, word)) => {
+                return self.star(rest);
+            }
+            _ if has_words(rest, "using sample") => return self.using_sample(rest),
+            (limit, _) if is_word(limit, "limit") => return self.percent_limit(rest),
+            (rename, Token::LParen) if is_word(rename, "rename") => return self.renames(rest),
+            _ => return None,
+        }
+        Some(2)
+    }
+
+    fn frame_exclusion(&mut self, rest: Slice) -> Option<usize> {
+        let what =
+            ["current row", "group", "ties", "no others"].into_iter().find(|words| has_words(&rest[1..], words))?;
+        let (length, start) = (1 + what.split(' ').count(), *self.starts.last()?);
+        let ends_frame = is_any(self.out.last()?, &["row", "preceding", "following"]);
+        if !ends_frame || rest.get(length)?.token != Token::RParen {
+            return None;
+        }
+        let base = match &self.out[start].token {
+            Token::Word(base) if base.keyword == Keyword::NoKeyword => Some(base.value.clone()),
+            _ => None,
+        };
+        let marker =
+            TokenWithSpan::new(name(&with_exclusion(what, base.as_deref().unwrap_or_default())), self.out[start].span);
+        self.out.splice(start..start + usize::from(base.is_some()), [marker]);
+        Some(length)
+    }
+
+    /// `10%`, `50 ROWS (reservoir, 42)` or `bernoulli (10%) REPEATABLE (42)`, and what follows it.
+    fn sample<'t>(&self, tokens: Slice<'t>, span: Span) -> Option<(Tokens, Slice<'t>)> {
+        let (mut method, mut seed, size, mut after);
+        if let Some((inside, rest)) = parenthesized(tokens.get(usize::from(word(tokens.first()?).is_some())..)?) {
+            (method, seed, size, after) = (word(&tokens[0]), None, inside, rest);
+        } else {
+            let has_unit =
+                tokens.get(1).is_some_and(|unit| unit.token == Token::Mod || is_any(unit, &["percent", "rows"]));
+            (method, seed) = (None, None);
+            (size, after) = tokens.split_at(1 + usize::from(has_unit));
+            if let Some((inside, rest)) = parenthesized(after) {
+                let options = split(inside, &Token::Comma);
+                (method, seed, after) = (Some(word(options.first()?.first()?)?), options.get(1).copied(), rest);
+            }
+        }
+        if has_words(after, "repeatable") {
+            let (inside, rest) = parenthesized(&after[1..])?;
+            (seed, after) = (Some(inside), rest);
+        }
+        let (size, unit) = match without_percent(size) {
+            Some(size) => (size, "percent"),
+            None if is_word(&size.last()?.token, "rows") => (&size[..size.len() - 1], "rows"),
+            None => (size, if self.dialect == Dialect::Postgres { "percent" } else { "rows" }),
+        };
+        let text = |text: &str| placed([Token::SingleQuotedString(text.to_lowercase())], span);
+        let seed = seed.map_or_else(|| placed([Token::make_keyword("NULL")], span), <[_]>::to_vec);
+        Some((call(SAMPLE, &[size.to_vec(), text(unit), text(method.unwrap_or_default()), seed], span), after))
+    }
+
+    /// It is written last, but applies to the rows of FROM.
+    fn using_sample(&mut self, rest: Slice) -> Option<usize> {
+        let (sample, after) = self.sample(&rest[2..], rest[0].span)?;
+        let (mut depth, mut end_of_from) = (0, self.out.len());
+        for position in (self.starts.last().copied().unwrap_or(0)..self.out.len()).rev() {
+            let (token, before) = (&self.out[position], &self.out[position.saturating_sub(1)]);
+            depth += nesting(&token.token);
+            if depth != 0 || is_any(before, &["distinct", "within"]) {
+                continue;
+            }
+            if is_word(&token.token, "from") {
+                self.out
+                    .splice(end_of_from..end_of_from, placed([Token::Comma], rest[0].span).into_iter().chain(sample));
+                return Some(rest.len() - after.len());
+            }
+            if is_any(token, &AFTER_FROM) || is_word(&token.token, "select") {
+                end_of_from = position;
+            }
+        }
+        None
+    }
+
+    fn percent_limit(&mut self, rest: Slice) -> Option<usize> {
+        let mut depth = 0;
+        let end = rest.iter().position(|token| {
+            depth += nesting(&token.token);
+            depth < 0
+                || depth == 0
+                    && (token.token == Token::SemiColon || is_any(token, &["offset", "union", "except", "intersect"]))
+        });
+        let end = end.unwrap_or(rest.len());
+        let share = without_percent(&rest[1..end]).filter(|share| !share.is_empty())?;
+        self.out.push(rest[0].clone());
+        self.out.extend(call(PERCENT, &[share.to_vec()], rest[0].span));
+        Some(end)
+    }
+
+    /// `* LIKE 'a%'` and `ORDER BY *`, as the COLUMNS that they stand for.
+    fn star(&mut self, rest: Slice) -> Option<usize> {
+        let span = rest[0].span;
+        let tests = ["like", "ilike", "glob", "similar to", "not like", "not ilike", "not similar to"];
+        let Some(test) = tests.into_iter().find(|words| has_words(&rest[1..], words)) else {
+            let is_sorted_by = is_word(&self.out.last()?.token, "by");
+            return is_sorted_by.then(|| self.out.extend(call("columns", &[vec![rest[0].clone()]], span))).map(|()| 1);
+        };
+        let test = rest.get(1..2 + test.split(' ').count())?;
+        let lambda = placed([Token::make_word("lambda", None), name("column"), Token::Colon, name("column")], span);
+        self.out.extend(call("columns", &[[lambda, test.to_vec()].concat()], span));
+        Some(1 + test.len())
+    }
+
+    /// In `RENAME (t.old AS new)`, the qualified names as one word each.
+    fn renames(&mut self, rest: Slice) -> Option<usize> {
+        let (inside, after) = parenthesized(&rest[1..])?;
+        let mut items = Vec::new();
+        for item in split(inside, &Token::Comma) {
+            let (old, new) =
+                item.split_at_checked(item.len().checked_sub(2)?).filter(|(_, new)| is_word(&new[0].token, "as"))?;
+            let parts = old
+                .iter()
+                .filter_map(|part| if let Token::Word(part) = &part.token { Some(&*part.value) } else { None });
+            items.push(
+                [placed([name(&parts.collect::<Vec<_>>().join(&QUALIFIER.to_string()))], item[0].span), new.to_vec()]
+                    .concat(),
+            );
+        }
+        self.out.push(rest[0].clone());
+        self.out.extend(call("", &items, rest[0].span).into_iter().skip(1));
+        Some(rest.len() - after.len())
+    }
+}
