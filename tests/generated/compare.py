@@ -1,6 +1,7 @@
 """Runs generated queries on vulcan and on DuckDB, and prints those whose rows differ.
 
-Each query runs under the default settings and under one more setup, taken in turn. Exit status 1 means a difference.
+Each query runs under the default settings and under one more setup, taken in turn; one that reads the large table
+runs under all. Exit status 1 means a difference.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from pathlib import Path
 
 import duckdb
 from queries import generate
-from tables import definitions
+from tables import LARGE, definitions
 
 Rows = list[list[str]]
 OUT_OF_MEMORY = "needs more memory"
@@ -43,7 +44,7 @@ SETUPS = [
     Setup("partitions", {"threads": 3}, is_padded=True),
     Setup("unoptimized", {}, disabled="optimizer"),
     Setup("merge joins", {}, disabled="hash_joins"),
-    Setup("little memory", {"threads": 2, "memory_limit": "1MB"}, is_padded=True),
+    Setup("little memory", {"threads": 2, "memory_limit": "16MiB"}, is_padded=True),
 ]
 
 
@@ -147,7 +148,7 @@ def main() -> int:
                 counts["refused by DuckDB"] += 1
                 continue
             counts["compared"] += 1
-            for index in (0, 1 + seed % (len(SETUPS) - 1)):
+            for index in range(len(SETUPS)) if f"main.{LARGE}" in sql else (0, 1 + seed % (len(SETUPS) - 1)):
                 found, setup = servers[index].rows(sql), SETUPS[index]
                 if same(found, expected, is_ordered):
                     continue

@@ -5,13 +5,13 @@
 
 use std::sync::Arc;
 
-use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, NullEquality};
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Distinct, Expr, FetchType, Filter, Join, JoinType, Limit, LogicalPlan, Operator, SkipType,
-    Union, Unnest, Window, lit,
+    Union, Unnest, Window, binary_expr, lit,
 };
 use indexmap::IndexSet;
 
@@ -270,7 +270,11 @@ impl Planner<'_> {
             JoinType::Full => return Err(unsupported("a FULL JOIN that reads an outer query")),
             kind => (&node.left, &node.right, kind),
         };
-        let mut on: Vec<Expr> = node.filter.iter().map(|test| domain.substitute(test)).collect::<Result<_>>()?;
+        let equal =
+            if node.null_equality == NullEquality::NullEqualsNull { Operator::IsNotDistinctFrom } else { Operator::Eq };
+        let keys = node.on.iter().map(|(left, right)| binary_expr(left.clone(), equal, right.clone()));
+        let mut on: Vec<Expr> =
+            keys.chain(node.filter.clone()).map(|test| domain.substitute(&test)).collect::<Result<_>>()?;
         let mut other = (**other).clone();
         if domain.is_read_by(&other) {
             let second = self.renamed(domain)?;

@@ -28,6 +28,8 @@ mod literal;
 mod map_functions;
 mod naming;
 mod native;
+mod native_expressions;
+mod native_subqueries;
 mod nodes;
 mod number_functions;
 mod operators;

@@ -4,32 +4,25 @@ use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DataFusionError, Result as DfResult, TableReference, plan_datafusion_err};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{ViewTable, provider_as_source};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{
-    AggregateUDF, Expr, ExprSchemable, HigherOrderUDF, LogicalPlan, Operator, ScalarUDF, TableSource,
-    WindowFunctionDefinition, WindowUDF,
-};
+use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{AnalyzerRule, simplify_expressions::ExprSimplifier};
 use datafusion::sql::planner::{ParserOptions, SqlToRel};
 use sqlparser::ast::{self, Spanned, TableFactor, VisitMut, VisitorMut};
 
 use super::from::{quoted_path, reads_files};
+use super::native_expressions::harden;
 use super::nodes::{all_columns, project};
 use super::query::first_token;
 use super::{Binder, Bound, Planner};
-use crate::engine::functions::arithmetic::{Arithmetic, negate};
-use crate::engine::functions::sum::checked_sum;
 use crate::engine::functions::types::{TIME, TIMESTAMP, canonical, timestamptz};
 use crate::error::{Error, Result};
 use crate::sql::Dialect;
@@ -62,7 +55,8 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
         .and_then(|plan| harden(plan, binder, &reads_clock))
         .map_err(placed)?;
 
-    let planner = Planner::new(binder);
+    let mut planner = Planner::new(binder);
+    let plan = planner.with_own_subqueries(plan).map_err(|error| error.at(start))?;
     let columns = all_columns(&plan).into_iter().zip(plan.schema().fields()).map(|(column, field)| {
         let ty = canonical(field.data_type());
         crate::engine::functions::cast(column, field.data_type(), &ty, Dialect::DataFusion)
@@ -75,82 +69,6 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
         names,
         clock: if reads_clock.get() { super::Clock::Instant } else { super::Clock::Unread },
     })
-}
-
-/// Swaps in the supplied clock, and our kernels for those that wrap on overflow.
-fn harden(plan: LogicalPlan, binder: &Binder, reads_clock: &Cell<bool>) -> DfResult<LogicalPlan> {
-    let hardened = plan.transform_up_with_subqueries(|node| {
-        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-        let node = node.map_expressions(|expr| {
-            let name = names.save(&expr);
-            let hardened =
-                expr.transform_up(|expr| harden_expr(expr, &schema, binder, reads_clock).map(Transformed::yes))?;
-            Ok(hardened.update_data(|expr| name.restore(expr)))
-        })?;
-        node.map_data(LogicalPlan::recompute_schema)
-    });
-    Ok(hardened?.data)
-}
-
-fn harden_expr(expr: Expr, schema: &DFSchema, binder: &Binder, reads_clock: &Cell<bool>) -> DfResult<Expr> {
-    let expr = compared_in_microseconds(expr, schema)?;
-    let candidate = matches!(
-        expr,
-        Expr::BinaryExpr(_)
-            | Expr::Negative(_)
-            | Expr::ScalarFunction(_)
-            | Expr::AggregateFunction(_)
-            | Expr::WindowFunction(_)
-    );
-    let Some(ty) = candidate.then(|| expr.get_type(schema).ok()).flatten() else { return Ok(expr) };
-    let exact = ty.is_integer() || matches!(ty, DataType::Decimal128(_, 0..));
-    Ok(match expr {
-        Expr::BinaryExpr(sum) if exact && sum.left.get_type(schema)?.is_numeric() => match sum.op {
-            Operator::Plus => Arithmetic::Add.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
-            Operator::Minus => Arithmetic::Subtract.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
-            Operator::Multiply => Arithmetic::Multiply.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
-            _ => Expr::BinaryExpr(sum),
-        },
-        Expr::Negative(value) if exact => negate(*value, ty, false),
-        Expr::AggregateFunction(mut call) if exact && call.func.name() == "sum" => {
-            call.func = checked_sum(ty);
-            Expr::AggregateFunction(call)
-        }
-        Expr::WindowFunction(mut call) if exact && call.fun.name() == "sum" => {
-            call.fun = WindowFunctionDefinition::AggregateUDF(checked_sum(ty));
-            Expr::WindowFunction(call)
-        }
-        Expr::ScalarFunction(call) if call.args.is_empty() => match Planner::new(binder).clock(call.name()) {
-            Some(now) => {
-                reads_clock.set(true);
-                Expr::Literal(
-                    now.expr
-                        .as_literal()
-                        .ok_or_else(|| plan_datafusion_err!("the clock is no literal"))?
-                        .cast_to(&ty)?,
-                    None,
-                )
-            }
-            None => Expr::ScalarFunction(call),
-        },
-        other => other,
-    })
-}
-
-/// DataFusion compares a date with a timestamp in nanoseconds, which fails for the year 9999.
-fn compared_in_microseconds(expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
-    let compared = match &expr {
-        Expr::BinaryExpr(test) if test.op.negate().is_some() => &test.left,
-        Expr::Between(test) => &test.expr,
-        _ => return Ok(expr),
-    };
-    let Ok(DataType::Timestamp(TimeUnit::Nanosecond, zone)) = compared.get_type(schema) else { return Ok(expr) };
-    let ty = DataType::Timestamp(TimeUnit::Microsecond, zone);
-    let recast = |side| {
-        let widened = if let Expr::Cast(cast) = side { *cast.expr } else { side };
-        Ok(Transformed::yes(datafusion::logical_expr::cast(widened, ty.clone())))
-    };
-    Ok(expr.map_children(recast)?.data)
 }
 
 struct Context<'a> {

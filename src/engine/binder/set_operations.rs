@@ -160,7 +160,7 @@ impl Planner<'_> {
     }
 
     /// With ALL, the n-th copy of a row matches only the n-th copy on the other side.
-    fn matching_rows(
+    pub(super) fn matching_rows(
         &mut self,
         mut left: LogicalPlan,
         mut right: LogicalPlan,

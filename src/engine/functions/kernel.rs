@@ -88,6 +88,11 @@ pub fn apply_to_any_after_first(
     build(name.into(), args, returns, 1, Volatility::Immutable, Arc::new(run))
 }
 
+/// The same value, in a call that the optimizer cannot see through.
+pub fn hidden(value: Expr, ty: DataType) -> Expr {
+    apply_to_any("hidden", vec![value], ty, |call| call.array(0))
+}
+
 /// The same value, in a call that the optimizer neither moves nor copies.
 pub fn unmovable(value: Expr, ty: DataType) -> Expr {
     build("unmovable".to_owned(), vec![value], ty, 0, Volatility::Volatile, Arc::new(|call| call.array(0)))

@@ -13,7 +13,7 @@ use datafusion::logical_expr::utils::{AggregateOrderSensitivity, merge_schema};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr};
 
 use super::rules::{LogicalRule, Rewritten, before_logical, once_after_analysis};
-use crate::engine::functions::{apply, apply_to_any};
+use crate::engine::functions::{apply, hidden};
 use crate::error::Result;
 
 /// Rewrites each expression of the node, which keeps its name.
@@ -37,7 +37,6 @@ pub fn keep_tests_apart(builder: &mut SessionStateBuilder) -> Result<()> {
 }
 
 fn apart(expr: Expr, schema: &DFSchema) -> Rewritten<Expr> {
-    let hidden = |part: Expr, ty| apply_to_any("kept apart", vec![part], ty, |call| call.array(0));
     let is_xor = |part: &Expr| matches!(part, Expr::BinaryExpr(inner) if inner.op == Operator::BitwiseXor);
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expr else { return Ok(Transformed::no(expr)) };
     let are_merged = || {

@@ -7,6 +7,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::physical_plan::joins::HashJoinExec;
 
 use super::opaque_nodes::Opaque;
 use super::rules::{Plan, Rewritten, after_physical, before_physical, logical, logical_position};
@@ -53,6 +54,24 @@ pub fn keep_over_repeated_names(builder: &mut SessionStateBuilder) -> Result<()>
         after_physical(builder, name, |plan| plan.transform_up(remove_barrier))?;
     }
     Ok(())
+}
+
+/// A hash join filters one side by the least and the greatest key of the other. Those are found in another order than
+/// they are compared in, for a NaN and for a NULL inside a list.
+pub fn keep_bounds_out_of_joins(builder: &mut SessionStateBuilder) -> Result<()> {
+    before_physical(builder, "FilterPushdown(Post)", |plan| plan.transform_up(bar_sides))?;
+    after_physical(builder, "FilterPushdown(Post)", |plan| plan.transform_up(remove_barrier))
+}
+
+fn bar_sides(node: Plan) -> Rewritten<Plan> {
+    let has_such_keys = node.downcast_ref::<HashJoinExec>().is_some_and(|join| {
+        let mut types = join.on().iter().filter_map(|(key, _)| key.data_type(&join.left().schema()).ok());
+        types.any(|ty| ty.is_nested() || ty.is_floating())
+    });
+    if !has_such_keys {
+        return Ok(Transformed::no(node));
+    }
+    node.map_children(|side| Ok(Transformed::yes(Opaque::barrier(side))))
 }
 
 fn add_barrier(node: Plan) -> Rewritten<Plan> {

@@ -9,6 +9,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
+use super::opaque_nodes::Opaque;
 use super::rules::{Plan, Rewritten, before_physical};
 use crate::error::Result;
 
@@ -25,6 +26,11 @@ fn sort_inputs(node: Plan) -> Rewritten<Plan> {
         if input.equivalence_properties().ordering_satisfy_requirement(order.clone())? {
             return Ok(Transformed::no(input));
         }
-        Ok(Transformed::yes(Arc::new(SortExec::new(order.into(), input).with_preserve_partitioning(true)) as Plan))
+        let sort =
+            |input| Arc::new(SortExec::new(order.clone().into(), input).with_preserve_partitioning(true)) as Plan;
+        let sorted = sort(input.clone());
+        // What it knows of a column that equals an expression can keep it from seeing even that sort's order.
+        let is_seen = sorted.equivalence_properties().ordering_satisfy_requirement(order.clone())?;
+        Ok(Transformed::yes(if is_seen { sorted } else { sort(Opaque::around(input)) }))
     })
 }

@@ -32,6 +32,8 @@ const GUARDS: &[Guard] = &[
     Guard { name: "filters_over_totals", install: filters::keep_over_totals },
     // #25264, #25259.
     Guard { name: "repeated_names", install: filters::keep_over_repeated_names },
+    // `MinAccumulator` in hash_join/exec.rs.
+    Guard { name: "join_bounds", install: filters::keep_bounds_out_of_joins },
     // #24952, #24258, #24248.
     Guard { name: "merged_tests", install: expressions::keep_tests_apart },
     // #25186, #22835.

@@ -134,7 +134,7 @@ impl Opaque {
         Arc::new(Self { input, role, properties })
     }
 
-    fn around(input: Plan) -> Plan {
+    pub fn around(input: Plan) -> Plan {
         Self::wrap(input, Role::Hide)
     }
 

@@ -1,0 +1,126 @@
+//! In the `datafusion` dialect, our kernels and our clock in the place of those that would give wrong values.
+
+use std::cell::Cell;
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result as DfResult, plan_datafusion_err};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, WindowFunctionDefinition, cast};
+
+use super::lazy_tests::lazy_case;
+use super::{Binder, Planner};
+use crate::engine::functions::arithmetic::{Arithmetic, negate};
+use crate::engine::functions::sum::checked_sum;
+use crate::engine::functions::types::decimal_shape;
+use crate::engine::functions::{floats, hidden};
+use crate::sql::Dialect;
+
+pub fn harden(plan: LogicalPlan, binder: &Binder, reads_clock: &Cell<bool>) -> DfResult<LogicalPlan> {
+    let hardened = plan.transform_up_with_subqueries(|node| {
+        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+        let node = node.map_expressions(|expr| {
+            let name = names.save(&expr);
+            let hardened =
+                expr.transform_up(|expr| harden_expr(expr, &schema, binder, reads_clock).map(Transformed::yes))?;
+            Ok(hardened.update_data(|expr| name.restore(expr)))
+        })?;
+        node.map_data(LogicalPlan::recompute_schema)
+    });
+    Ok(hardened?.data)
+}
+
+fn harden_expr(expr: Expr, schema: &DFSchema, binder: &Binder, reads_clock: &Cell<bool>) -> DfResult<Expr> {
+    let expr = hidden_from_optimizer(compared_in_microseconds(expr, schema)?, schema)?;
+    let candidate = matches!(
+        expr,
+        Expr::BinaryExpr(_)
+            | Expr::Negative(_)
+            | Expr::ScalarFunction(_)
+            | Expr::AggregateFunction(_)
+            | Expr::WindowFunction(_)
+    );
+    let Some(ty) = candidate.then(|| expr.get_type(schema).ok()).flatten() else { return Ok(expr) };
+    let exact = ty.is_integer() || matches!(ty, DataType::Decimal128(_, 0..));
+    Ok(match expr {
+        Expr::BinaryExpr(sum) if exact && sum.left.get_type(schema)?.is_numeric() => match sum.op {
+            Operator::Plus => Arithmetic::Add.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
+            Operator::Minus => Arithmetic::Subtract.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
+            Operator::Multiply => Arithmetic::Multiply.expr(*sum.left, *sum.right, ty, Dialect::DataFusion),
+            Operator::Modulo if !ty.is_integer() => {
+                Arithmetic::Remainder.expr(*sum.left, *sum.right, ty, Dialect::DataFusion)
+            }
+            _ => Expr::BinaryExpr(sum),
+        },
+        Expr::Negative(value) if exact => negate(*value, ty, false),
+        Expr::AggregateFunction(mut call) if exact && call.func.name() == "sum" => {
+            call.func = checked_sum(ty);
+            Expr::AggregateFunction(call)
+        }
+        Expr::WindowFunction(mut call) if exact && call.fun.name() == "sum" => {
+            call.fun = WindowFunctionDefinition::AggregateUDF(checked_sum(ty));
+            Expr::WindowFunction(call)
+        }
+        Expr::WindowFunction(mut call)
+            if ty == DataType::Float64 && call.fun.name() == "sum" && !call.params.distinct =>
+        {
+            if !call.params.window_frame.is_ever_expanding() {
+                call.fun = WindowFunctionDefinition::AggregateUDF(floats::sliding_sum());
+            }
+            Expr::WindowFunction(call)
+        }
+        Expr::ScalarFunction(call) if call.args.is_empty() => match Planner::new(binder).clock(call.name()) {
+            Some(now) => {
+                reads_clock.set(true);
+                Expr::Literal(
+                    now.expr
+                        .as_literal()
+                        .ok_or_else(|| plan_datafusion_err!("the clock is no literal"))?
+                        .cast_to(&ty)?,
+                    None,
+                )
+            }
+            None => Expr::ScalarFunction(call),
+        },
+        other => other,
+    })
+}
+
+/// DataFusion compares a date with a timestamp in nanoseconds, which fails for the year 9999.
+fn compared_in_microseconds(expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
+    let compared = match &expr {
+        Expr::BinaryExpr(test) if test.op.negate().is_some() => &test.left,
+        Expr::Between(test) => &test.expr,
+        _ => return Ok(expr),
+    };
+    let Ok(DataType::Timestamp(TimeUnit::Nanosecond, zone)) = compared.get_type(schema) else { return Ok(expr) };
+    let ty = DataType::Timestamp(TimeUnit::Microsecond, zone);
+    let recast = |side| {
+        let widened = if let Expr::Cast(cast) = side { *cast.expr } else { side };
+        Ok(Transformed::yes(cast(widened, ty.clone())))
+    };
+    Ok(expr.map_children(recast)?.data)
+}
+
+/// DataFusion takes these to keep the order of their operand, or to change nothing, and drops or moves them.
+fn hidden_from_optimizer(mut expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
+    let loses_order = |from: &DataType, to: &DataType| {
+        let rounds = decimal_shape(from).zip(decimal_shape(to)).is_some_and(|(from, to)| from.1 > to.1);
+        rounds || matches!(to, DataType::Time32(_) | DataType::Time64(_)) || to.is_string() && !from.is_string()
+    };
+    let operand = match &mut expr {
+        Expr::Cast(node) if loses_order(&node.expr.get_type(schema)?, node.field.data_type()) => &mut *node.expr,
+        Expr::TryCast(node) => &mut *node.expr,
+        Expr::ScalarFunction(call) if call.name() == "log" && call.args.len() == 2 => &mut call.args[1],
+        // A CASE of booleans becomes AND and OR, which protect nothing from a division.
+        Expr::Case(case) if case.expr.is_none() && case.when_then_expr[0].1.get_type(schema)? == DataType::Boolean => {
+            let branches = std::mem::take(&mut case.when_then_expr).into_iter().map(|(test, result)| (*test, *result));
+            return Ok(lazy_case(branches, case.else_expr.take().map(|otherwise| *otherwise)));
+        }
+        _ => return Ok(expr),
+    };
+    let ty = operand.get_type(schema)?;
+    *operand = hidden(std::mem::take(operand), ty);
+    Ok(expr)
+}
