@@ -117,6 +117,36 @@ fn what_could_be_read_two_ways_is_refused_with_the_way_out() {
 }
 
 #[test]
+fn json_objects_that_are_keyed_by_ids_are_maps() {
+    let project = Project::empty();
+    let lines = |ids: std::ops::Range<usize>| -> String {
+        ids.map(|id| format!("{{\"id\": {id}, \"by\": {{\"u{id}\": {{\"n\": 1}}, \"U{id}\": {{\"n\": 2}}}}}}\n"))
+            .collect()
+    };
+    project.write("in/1.json", lines(0..12));
+    project.write("models/a.sql", "MODEL (name s.a, kind FULL); SELECT * FROM 'in/*.json'");
+    project.ok("plan --auto-apply @2026-01-02");
+    project.write("in/2.json", lines(12..20_000));
+    project.ok("run @2026-01-03");
+    assert_eq!(project.rows("SELECT count(*), sum(t.by[concat('U', id)].n) FROM s.a t"), ["20000,40000"]);
+    assert_eq!(project.json("plan --explain @2026-01-03")["changes"], serde_json::json!([]));
+    project.write("in/3.json", "{\"by\": {\"x\": {\"n\": 1}}}\n{\"by\": {\"y\": {\"n\": 0.5}}}\n");
+    project.fails("run @2026-01-04", &["in/3.json:2", "does not fit the column `by`"]);
+
+    let users = |count: usize| {
+        let users: Vec<String> = (0..count).map(|id| format!("\"u{id}\": {{\"age\": {id}}}")).collect();
+        format!("{{{}}}\n", users.join(","))
+    };
+    project.write("users.json", users(300));
+    project.write("models/a.sql", "MODEL (name s.a, kind FULL); SELECT unnest(map_keys(json)) AS id FROM 'users.json'");
+    project.ok("plan --auto-apply @2026-01-04");
+    project.write("users.json", users(3));
+    project.ok("run @2026-01-05");
+    assert_eq!(project.rows("FROM s.a ORDER BY id"), ["u0", "u1", "u2"]);
+    assert_eq!(project.rows("SELECT u2.age FROM 'users.json'"), ["2"]);
+}
+
+#[test]
 fn a_compressed_or_parquet_file_that_is_cut_short_is_an_error() {
     let project = Project::empty();
     let hook = "before_all: [\"COPY (FROM range(1000)) TO 'whole.parquet'\"]\n";
