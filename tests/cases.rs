@@ -59,6 +59,7 @@ case_files!(
     forward_only,
     statements,
     sources,
+    file_formats,
     unit_tests,
     tools,
     staleness,

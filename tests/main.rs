@@ -22,12 +22,14 @@ mod library;
 mod limits;
 mod notifications;
 mod output;
+mod parquet_files;
 mod processes;
 mod project;
 #[cfg(unix)]
 mod python;
 #[cfg(target_os = "linux")]
 mod s3;
+mod s3_listings;
 #[cfg(target_os = "linux")]
 mod s3_server;
 mod server;

@@ -33,9 +33,9 @@ pub fn main() -> ExitCode {
     let arguments = parsed.unwrap_or_else(|error| help::with_tip(error).exit());
     let json = arguments.command.wants_json();
     let default_hook = std::panic::take_hook();
-    // The state turns these into an error of its own.
+    // The state and the Parquet reader turn these into errors of their own.
     std::panic::set_hook(Box::new(move |panic| {
-        if !panic.location().is_some_and(|place| place.file().contains("redb-")) {
+        if !panic.location().is_some_and(|place| place.file().contains("redb-")) && !crate::storage::is_decoding() {
             default_hook(panic)
         }
     }));

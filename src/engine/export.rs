@@ -15,6 +15,7 @@ use super::{Rows, to_text};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Column, Type};
 use crate::sql::Dialect;
+use crate::storage::{with_intervals_as, without_float_bounds};
 
 const ROW_GROUP_BYTES: usize = 32 << 20;
 
@@ -78,14 +79,12 @@ impl Rows<'_> {
 
     fn export_parquet(&self, out: &mut (dyn Write + Send)) -> Result<()> {
         let writable = |column: Column| {
-            Column::new(
-                column.name,
-                if column.of == Type::Interval { Type::Text } else { column.of.or_known(&Type::Int(32)) },
-            )
+            Column::new(column.name, with_intervals_as(&column.of, &Type::Text).or_known(&Type::Int(32)))
         };
         let columns: Vec<Column> = self.columns()?.into_iter().map(writable).collect();
         let schema = arrow_schema(&columns);
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let properties = without_float_bounds(properties, &schema).map_err(unwritable)?;
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
         let mut writer = ArrowWriter::try_new_with_options(out, schema.clone(), options).map_err(unwritable)?;
         let rows = self.clone().padded_to(&columns, Dialect::DuckDb)?;

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{Decimal128Type, Float32Type, Float64Type};
-use parquet::basic::{Compression, Encoding};
+use arrow::datatypes::{Decimal128Type, Float32Type, Float64Type, Schema};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::basic::{Compression, Encoding, Type as Physical};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
 
@@ -60,6 +61,20 @@ pub fn properties(columns: &[Column], first_rows: &RecordBatch) -> WriterPropert
         }
     }
     properties.build()
+}
+
+/// Bounds leave NaN out, so a reader that prunes by them, as DuckDB does, would miss it.
+pub fn without_float_bounds(
+    properties: WriterProperties,
+    schema: &Schema,
+) -> parquet::errors::Result<WriterProperties> {
+    let mut properties = properties.into_builder();
+    for leaf in ArrowSchemaConverter::new().convert(schema)?.columns() {
+        if matches!(leaf.physical_type(), Physical::FLOAT | Physical::DOUBLE) {
+            properties = properties.set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None);
+        }
+    }
+    Ok(properties.build())
 }
 
 fn is_stored_as_integer(of: &Type) -> bool {

@@ -16,7 +16,7 @@ use parquet::file::properties::WriterProperties;
 
 use super::address::NewFile;
 use super::intervals::encode_intervals;
-use super::{Address, Checksummed, Warehouse, stored_type};
+use super::{Address, Checksummed, Warehouse, stored_type, without_float_bounds};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hash::random_id;
 use crate::model::{Column, Type};
@@ -51,6 +51,7 @@ impl FileWriter {
         let fields = columns.iter().map(|column| Column::new(&column.name, stored_type(&column.of)).field());
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
 
+        let properties = without_float_bounds(properties, &schema).map_err(|cause| failed(&path, cause))?;
         // Without Arrow's own metadata, other tools see plain strings rather than string views.
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
         let sink = Checksummed::new(file);
@@ -73,7 +74,9 @@ impl FileWriter {
             stats.nulls += array.logical_null_count() as u64;
         }
         self.rows += batch.num_rows() as u64;
-        let stored = RecordBatch::try_new(self.schema.clone(), batch.columns().iter().map(encode_intervals).collect());
+        let columns = batch.columns().iter().zip(self.schema.fields());
+        let encoded = columns.map(|(array, field)| encode_intervals(array, field.data_type()));
+        let stored = RecordBatch::try_new(self.schema.clone(), encoded.collect::<Result<_>>()?);
         self.writer
             .write(&stored.map_err(|cause| failed(&self.path, cause))?)
             .map_err(|cause| failed(&self.path, cause))?;

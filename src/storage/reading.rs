@@ -10,13 +10,15 @@ use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataReader};
 
 use super::checksums::{BLOCK_BYTES, blocks_in};
-use super::{Address, PinnedFile};
+use super::{Address, PinnedFile, foreign, without_panic};
 use crate::error::{Error, ErrorKind, Result};
 use crate::snapshot::{DataFile, Seal};
 
+/// In the metadata of each file's schema: what to call the file.
+pub const LABEL_KEY: &str = "vulcan.label";
 const FOOTER_GUESS_BYTES: u64 = 64 << 10;
 const CACHE_BYTES: usize = 32 << 20;
 const REPAIR: &str = "`vulcan verify` tells what is lost, and how to mend it";
@@ -24,6 +26,8 @@ const REPAIR: &str = "`vulcan verify` tells what is lost, and how to mend it";
 #[derive(Clone)]
 pub struct ParquetFile {
     address: Address,
+    /// Of a file that is not ours: its path as the user would write it.
+    label: Option<String>,
     pub bytes: u64,
     /// Of a file of ours. One that is read whole is all footer.
     seal: Option<Seal>,
@@ -44,13 +48,23 @@ struct Footer {
 }
 
 impl ParquetFile {
-    pub fn foreign(address: Address, bytes: u64, pinned: Option<Arc<PinnedFile>>, cache: Arc<Footers>) -> Self {
-        Self { address, bytes, seal: None, pinned, cache }
+    pub fn foreign(
+        label: &str,
+        address: Address,
+        bytes: u64,
+        pinned: Option<Arc<PinnedFile>>,
+        cache: Arc<Footers>,
+    ) -> Self {
+        Self { address, label: Some(label.to_owned()), bytes, seal: None, pinned, cache }
     }
 
     pub(super) fn own(address: Address, file: &DataFile, cache: Arc<Footers>) -> Self {
         let seal = file.seal.unwrap_or(Seal { start: 0, checksum: file.checksum });
-        Self { address, bytes: file.bytes, seal: Some(seal), pinned: None, cache }
+        Self { address, label: None, bytes: file.bytes, seal: Some(seal), pinned: None, cache }
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        self.label.is_some()
     }
 
     /// Blocks.
@@ -76,14 +90,19 @@ impl ParquetFile {
             if !is_whole || tail.len() as u64 != self.bytes - start || tail.is_empty() {
                 return Err(self.unreadable("it is cut short"));
             }
-            match reader.try_parse_sized(&tail, self.bytes) {
+            match without_panic(|| reader.try_parse_sized(&tail, self.bytes)).map_err(|panic| self.unreadable(panic))? {
                 Err(ParquetError::NeedMoreData(bytes)) if bytes > tail.len() => {
                     start = self.bytes.checked_sub(bytes as u64).ok_or_else(|| self.unreadable("it is cut short"))?
                 }
                 parsed => parsed.map_err(|cause| self.unreadable(cause))?,
             }
         }
-        let metadata = Arc::new(reader.finish().map_err(|cause| self.unreadable(cause))?);
+        let mut metadata = reader.finish().map_err(|cause| self.unreadable(cause))?;
+        if self.is_foreign() {
+            let mended = without_panic(|| foreign::mended(metadata)).map_err(|panic| self.unreadable(panic))?;
+            metadata = mended.map_err(|cause| self.unreadable(cause))?;
+        }
+        let metadata = Arc::new(self.labelled(metadata));
         let bytes = tail.len() + metadata.memory_size();
         let footer = Arc::new(Footer { blocks: blocks_in(&metadata).unwrap_or_default(), metadata, tail });
         let (known, held) = &mut *self.cache.0.lock();
@@ -93,6 +112,18 @@ impl ParquetFile {
         *held += bytes;
         known.insert(key, footer.clone());
         Ok(footer)
+    }
+
+    /// The label also sets the file's schema apart from the table's. Were they equal, a scan would skip its adapter.
+    fn labelled(&self, footer: ParquetMetaData) -> ParquetMetaData {
+        let file = footer.file_metadata();
+        let mut entries = file.key_value_metadata().cloned().unwrap_or_default();
+        entries
+            .push(KeyValue::new(LABEL_KEY.to_owned(), self.label.clone().unwrap_or_else(|| self.address.to_string())));
+        let (writer, orders) = (file.created_by().map(str::to_owned), file.column_orders().cloned());
+        let file =
+            FileMetaData::new(file.version(), file.num_rows(), writer, Some(entries), file.schema_descr_ptr(), orders);
+        ParquetMetaData::new(file, footer.into_builder().take_row_groups())
     }
 
     async fn fetch(&self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
@@ -136,10 +167,21 @@ impl ParquetFile {
         if self.seal.is_none() || blocks.all(is_sound) { Ok(bytes) } else { Err(self.unreadable("")) }
     }
 
-    fn unreadable(&self, cause: impl std::fmt::Display) -> Error {
-        match self.seal {
-            Some(_) => Error::corrupt(format!("the file {} is damaged", self.address)).hint(REPAIR),
-            None => Error::invalid(format!("{} is not a readable Parquet file: {cause}", self.address)),
+    pub fn unreadable(&self, cause: impl std::fmt::Display) -> Error {
+        let Some(label) = &self.label else {
+            return Error::corrupt(format!("the file {} is damaged", self.address)).hint(REPAIR);
+        };
+        let cause = cause.to_string();
+        let cause = cause.rsplit("Parquet error: ").next().unwrap_or(&cause);
+        Error::invalid(format!("{label} is not a readable Parquet file: {cause}"))
+            .hint("write the file again, or leave it out of the path")
+    }
+
+    /// For an error of the decoder, which may only be carrying one of ours.
+    pub fn failed(&self, cause: ParquetError) -> Error {
+        match &cause {
+            ParquetError::External(inner) if let Some(ours) = inner.downcast_ref::<Error>() => ours.clone(),
+            _ => self.unreadable(cause),
         }
     }
 

@@ -92,6 +92,11 @@ pub fn starts_with_year(text: &str) -> bool {
     text.as_bytes().get(..4).is_some_and(|start| start.iter().all(u8::is_ascii_digit))
 }
 
+/// Whether a text that is a date has a word for its month.
+pub fn names_month(text: &str) -> bool {
+    split_time(text).0.bytes().any(|byte| byte.is_ascii_alphabetic())
+}
+
 fn split_time(text: &str) -> (&str, Option<&str>) {
     let before_time = text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T']));
     before_time.map_or((text, None), |gap| (text[..gap].trim_end_matches([' ', ',']), Some(&text[gap + 1..])))

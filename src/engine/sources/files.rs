@@ -11,7 +11,7 @@ use flate2::bufread::MultiGzDecoder;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 
 use crate::error::{Error, Result};
-use crate::storage::{Address, Footers, ParquetFile, PinnedFile};
+use crate::storage::{Address, Footers, ParquetFile, PinnedFile, without_panic};
 use crate::time::Timestamp;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -60,12 +60,14 @@ impl SourceFile {
     }
 
     pub fn parquet(&self) -> ParquetFile {
-        ParquetFile::foreign(self.address.clone(), self.bytes, self.pinned.clone(), self.footers.clone())
+        ParquetFile::foreign(&self.label, self.address.clone(), self.bytes, self.pinned.clone(), self.footers.clone())
     }
 
     pub fn footer(&self) -> Result<ArrowReaderMetadata> {
-        ArrowReaderMetadata::try_new(self.parquet().metadata()?, ArrowReaderOptions::new())
-            .map_err(|cause| Error::invalid(format!("{} is not a readable Parquet file: {cause}", self.label)))
+        let file = self.parquet();
+        let metadata = file.metadata()?;
+        let footer = without_panic(|| ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new()));
+        footer.map_err(|panic| file.unreadable(panic))?.map_err(|cause| file.unreadable(cause))
     }
 
     /// The content, unzipped and turned into UTF-8. A byte-order mark overrules `encoding`. With neither, bytes pass

@@ -1,15 +1,16 @@
 //! Finds the files that a source's paths or globs name, on the disk or in an object store.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
 
 use super::files::SourceFile;
-use super::{Sources, growing};
+use super::{Sources, growing, table_formats};
 use crate::error::{Error, Result};
 use crate::model::Source;
-use crate::storage::{Address, Listed, is_url};
+use crate::storage::{Address, Listed, is_url, side_by_side};
 
 const MATCHING: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
@@ -55,12 +56,18 @@ impl Sources {
         let (folder, below) = pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
         let glob = Pattern::new(&with_file_names(below)).map_err(|cause| invalid_glob(pattern, cause))?;
         let address = self.stores.address(&self.project, folder)?;
-        let mut found = address.list(if below.contains("**") { usize::MAX } else { below.split('/').count() })?;
-        found.retain(|object| glob.matches_with(&object.path, MATCHING));
+        // The store is asked the same for any depth but the first.
+        let is_deep = below.contains('/') || below.contains("**");
+        let all = address.list(if is_deep { usize::MAX } else { 1 })?;
+        let mut found = matching_files(&address, &all, &glob)?;
         found.sort_by(|left, right| Path::new(&left.path).cmp(Path::new(&right.path)));
         let file =
             |object: Listed| self.source_file(format!("{folder}{}", object.path), address.join(&object.path), object);
-        if found.is_empty() { Err(Error::no_file(pattern)) } else { Ok(found.into_iter().map(file).collect()) }
+        let files: Vec<SourceFile> = found.into_iter().map(file).collect();
+        let inside = format!("{address}/");
+        let logs = table_formats::logs_among(&inside, &all);
+        self.refuse_table_formats(pattern, &files, is_deep.then_some((&inside, &logs)))?;
+        if files.is_empty() { Err(Error::no_file(pattern)) } else { Ok(files) }
     }
 
     fn on_disk(&self, pattern: &str) -> Result<Vec<SourceFile>> {
@@ -69,15 +76,35 @@ impl Sources {
             return Err(Error::invalid(format!("`{pattern}` is a directory"))
                 .hint(format!("name its files with a glob, as in '{}/**/*.parquet'", pattern.trim_end_matches('/'))));
         }
-        let paths = if exact.is_file() { vec![exact] } else { matching_paths(project, pattern)? };
+        let is_glob = !exact.is_file();
+        let paths = if is_glob { matching_paths(project, pattern)? } else { vec![exact] };
         let mut files = Vec::with_capacity(paths.len());
         for path in &paths {
             let shown =
                 if Path::new(pattern).is_absolute() { path } else { path.strip_prefix(project).unwrap_or(path) };
             files.extend(self.local_file(shown.to_string_lossy().into_owned(), path)?);
         }
+        if is_glob {
+            self.refuse_table_formats(pattern, &files, None)?;
+        }
         if files.is_empty() { Err(no_match(project, pattern)) } else { Ok(files) }
     }
+}
+
+/// Consoles, Hadoop and s3fs mark a folder with an empty object, which is no file.
+fn matching_files(folder: &Address, objects: &[Listed], glob: &Pattern) -> Result<Vec<Listed>> {
+    let parents: HashSet<&Path> =
+        objects.iter().flat_map(|object| Path::new(&object.path).ancestors().skip(1)).collect();
+    let is_marker = |object: &Listed| {
+        let path = object.path.as_str();
+        let is_known = path.is_empty() || path.ends_with("_$folder$") || parents.contains(Path::new(path));
+        // A listing drops the slash that ends the marker of an empty folder, and leaves a name that no object has.
+        Ok::<_, Error>(is_known || !folder.join(path).exists()?)
+    };
+    let (empty, full): (Vec<&Listed>, Vec<&Listed>) =
+        objects.iter().filter(|object| glob.matches_with(&object.path, MATCHING)).partition(|object| object.bytes == 0);
+    let empty_files = side_by_side(&empty, |object| Ok((!is_marker(object)?).then_some(*object)))?;
+    Ok(full.into_iter().chain(empty_files.into_iter().flatten()).cloned().collect())
 }
 
 fn matching_paths(project: &Path, pattern: &str) -> Result<Vec<PathBuf>> {

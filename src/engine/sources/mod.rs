@@ -17,6 +17,7 @@ mod parquet;
 mod path_columns;
 mod stamps;
 mod stream;
+mod table_formats;
 
 pub(super) use stamps::FileDigests;
 pub(super) use stream::{Emit, StreamedFile, table_of};
@@ -60,6 +61,8 @@ pub struct Sources {
     /// The paths that a query has read, and that keep their listing for the rest of the command.
     queried: Mutex<HashSet<Vec<String>>>,
     spellings: Mutex<HashMap<(Source, bool), Once<csv::Spellings>>>,
+    /// Whether each folder holds the log of a Delta or Iceberg table.
+    logs: Mutex<HashMap<String, Once<bool>>>,
 }
 
 #[derive(Clone)]
@@ -85,8 +88,8 @@ struct Request<'a> {
 
 impl Sources {
     pub fn new(project: PathBuf, stores: Arc<Stores>) -> Self {
-        let (footers, listings, tables, queried, spellings) = Default::default();
-        Self { project, stores, footers, listings, tables, queried, spellings }
+        let (footers, listings, tables, queried, spellings, logs) = Default::default();
+        Self { project, stores, footers, listings, tables, queried, spellings, logs }
     }
 
     fn list(&self, paths: &[String]) -> Result<Vec<SourceFile>> {
@@ -232,25 +235,14 @@ impl Request<'_> {
     fn unite(
         &self,
         each_file: &[Vec<Column>],
-        common: impl Fn(&Type, &Type) -> Option<Type>,
+        common: impl Fn(&Type, &Type) -> Type,
         faults: &mut Faults,
     ) -> Vec<Column> {
         let mut united: Vec<Column> = Vec::new();
-        for (file, columns) in self.files.iter().zip(each_file) {
-            for column in columns {
-                let Some(index) = find_column(&united, &column.name) else {
-                    united.push(column.clone());
-                    continue;
-                };
-                let (name, of, earlier) = (&column.name, &column.of, &mut united[index].of);
-                match common(earlier, of) {
-                    Some(common) => *earlier = common,
-                    None => {
-                        let message =
-                            format!("`{name}` is {of} in {}, but {earlier} in the files before it", file.label);
-                        faults.add(name, Error::invalid(message));
-                    }
-                }
+        for column in each_file.iter().flatten() {
+            match find_column(&united, &column.name) {
+                Some(index) => united[index].of = common(&united[index].of, &column.of),
+                None => united.push(column.clone()),
             }
         }
         if self.options.is_planned {

@@ -76,6 +76,11 @@ impl<'t> Number<'t> {
     }
 }
 
+/// As programs write the floats that have no digits.
+pub fn is_non_finite(text: &str) -> bool {
+    matches!(text.strip_prefix(['-', '+']).unwrap_or(text), "nan" | "NaN" | "inf" | "Inf" | "infinity" | "Infinity")
+}
+
 /// What has been seen of a column in which every value is a number.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Digits {
@@ -84,6 +89,7 @@ pub struct Digits {
     fractional: bool,
     exponent: bool,
     beyond_bigint: bool,
+    pub non_finite: bool,
 }
 
 impl Digits {
@@ -102,6 +108,7 @@ impl Digits {
             fractional: self.fractional || other.fractional,
             exponent: self.exponent || other.exponent,
             beyond_bigint: self.beyond_bigint || other.beyond_bigint,
+            non_finite: self.non_finite || other.non_finite,
         }
     }
 
@@ -111,6 +118,8 @@ impl Digits {
 
     pub fn narrowest(self) -> Type {
         match self {
+            Self { non_finite: true, whole: ..=DOUBLE_DIGITS, .. } => Type::Double,
+            Self { non_finite: true, .. } => Type::Text,
             Self { beyond_bigint: false, .. } => Type::Int(64),
             Self { fractional: true, whole: ..=DOUBLE_DIGITS, .. } => Type::Double,
             Self { exponent: false, whole, scale, .. } if whole + scale <= DECIMAL_DIGITS => {

@@ -46,7 +46,7 @@ impl Typing<'_> {
             let keeps_text =
                 applied.model.definition.text == model.definition.text || self.state.ledger.iter().any(has_lost_rows);
             for kept in
-                settled.into_iter().filter(|kept| (keeps_text || kept.of != Type::Text) && planned.contains(kept))
+                settled.into_iter().filter(|kept| (keeps_text || !is_untyped(&kept.of)) && planned.contains(kept))
             {
                 if let Some(position) = find_column(columns, &kept.name) {
                     columns[position].of = kept.of;
@@ -99,6 +99,20 @@ impl Typing<'_> {
             let hint = problem.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
             self.warnings.lock().insert(Remark::Warning(format!("{outcome}: {}{hint}", problem.message)));
         }
+    }
+}
+
+/// Text and bytes hold any value, so holding the values is no reason to keep them.
+fn is_untyped(of: &Type) -> bool {
+    *of == Type::Text || has_bytes(of)
+}
+
+fn has_bytes(of: &Type) -> bool {
+    match of {
+        Type::List(item) => has_bytes(item),
+        Type::Map(key, value) => has_bytes(key) || has_bytes(value),
+        Type::Struct(fields) => fields.iter().any(|field| has_bytes(&field.of)),
+        other => *other == Type::Blob,
     }
 }
 

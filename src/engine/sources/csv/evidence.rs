@@ -1,7 +1,7 @@
 //! What a column's values say about its type, and about how the file spells numbers and dates.
 
-use super::super::dates::{Moment, Order, read_time, starts_with_year};
-use super::super::numbers::{Digits, Marks, Number};
+use super::super::dates::{Moment, Order, names_month, read_time, starts_with_year};
+use super::super::numbers::{Digits, Marks, Number, is_non_finite};
 use super::records::Layout;
 use crate::error::{Error, Result};
 use crate::model::Type;
@@ -18,6 +18,7 @@ pub struct Evidence {
     orders: Vec<Order>,
     has_time: bool,
     has_offset: bool,
+    pub names_months: bool,
     /// The first value that the remaining readings disagree on, with its line.
     disputed: Option<(u64, String)>,
 }
@@ -61,6 +62,7 @@ impl Evidence {
             orders: Order::ALL.to_vec(),
             has_time: false,
             has_offset: false,
+            names_months: false,
             disputed: None,
         }
     }
@@ -71,7 +73,11 @@ impl Evidence {
         self.boolean = self.boolean && (text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"));
         self.time = self.time && text.len() >= 5 && read_time(text).is_some_and(|(_, offset)| offset.is_none());
         self.numbers.retain_mut(|(marks, digits)| {
-            let Some(number) = Number::read(text, *marks) else { return false };
+            let Some(number) = Number::read(text, *marks) else {
+                // In a seed, `NaN` is more likely pandas' word for NULL.
+                digits.non_finite = is_non_finite(text) && !layout.options.of_seed;
+                return digits.non_finite;
+            };
             self.padded |= number.padded;
             digits.add(&number);
             true
@@ -86,6 +92,7 @@ impl Evidence {
         });
         self.has_time |= first.is_some_and(|moment| moment.has_time);
         self.has_offset |= first.is_some_and(|moment| moment.has_offset);
+        self.names_months |= first.is_some() && !starts_with_year(text) && names_month(text);
         if disputed && self.disputed.is_none() {
             self.disputed = Some((line, text.to_owned()));
         }

@@ -5,10 +5,13 @@ use csv::StringRecord;
 
 use super::evidence::Evidence;
 use super::records::Layout;
+use super::sample::is_figure;
 use crate::error::{Error, Result};
 
 const TOTALS: [&str; 5] = ["total", "totals", "grand total", "subtotal", "sum"];
 const MISSING: [&str; 5] = ["na", "n/a", "null", "none", "-"];
+const DASHES: [char; 3] = ['-', '–', '—'];
+const CURRENCIES: &str = "$€£¥₹₩₽₺₪₫฿¢";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Margin {
@@ -20,9 +23,8 @@ impl Margin {
     /// What a record looks like before the types of the other rows are known.
     pub fn suspect(record: &StringRecord, is_under_header: bool) -> Option<Self> {
         let label = record.get(0)?.trim().trim_end_matches(':');
-        let is_word = |cell: &str| !cell.contains(|ch: char| ch.is_ascii_digit()) && !is_missing(cell);
         if is_under_header {
-            (label.is_empty() && record.iter().all(is_word)).then_some(Self::Units)
+            could_be_units(record).then_some(Self::Units)
         } else {
             is_one_of(label, &TOTALS).then_some(Self::Totals)
         }
@@ -39,7 +41,8 @@ impl Margin {
                     with_cell.add(cell.trim(), line, layout);
                     column.is_typed() && !with_cell.is_typed()
                 };
-                let stands_out = cells.any(|(cell, column)| !is_empty(cell) && breaks(cell, column));
+                let stands_out =
+                    cells.any(|(cell, column)| !is_empty(cell) && layout.value(cell).is_some() && breaks(cell, column));
                 ("units", "units_row", layout.options.units_row, stands_out)
             }
             Self::Totals => {
@@ -62,6 +65,24 @@ impl Margin {
             }
         }
     }
+}
+
+/// It has no figure, and either starts with a gap or has a cell that could be nothing but a unit.
+pub fn could_be_units(record: &StringRecord) -> bool {
+    let is_gap = |cell: &str| cell.trim().chars().all(|ch| DASHES.contains(&ch));
+    let is_word = |cell: &str| {
+        !is_figure(cell.trim_start_matches(|ch| CURRENCIES.contains(ch))) && (is_gap(cell) || !is_missing(cell))
+    };
+    record.iter().all(is_word) && (record.get(0).is_some_and(is_gap) || record.iter().any(is_unit))
+}
+
+/// As `$`, `%`, `°C`, `€/kg` and `(kg)` are.
+fn is_unit(cell: &str) -> bool {
+    let cell = cell.trim();
+    let is_bracketed = cell.starts_with(['(', '[']) && cell.ends_with([')', ']']) && !cell.contains(['"', '\'', ',']);
+    let has_sign = cell.contains(|ch: char| CURRENCIES.contains(ch) || "%‰°#".contains(ch));
+    (is_bracketed && cell.contains(char::is_alphabetic) && cell.len() <= 12)
+        || (has_sign && cell.chars().count() <= 4 && !cell.contains(|ch: char| ch.is_ascii_digit()))
 }
 
 pub fn is_missing(cell: &str) -> bool {

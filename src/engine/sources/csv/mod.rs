@@ -4,6 +4,7 @@ mod evidence;
 mod margins;
 mod records;
 mod sample;
+mod spaces;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use arrow::array::{
 use csv::StringRecord;
 use encoding_rs::{Encoding, WINDOWS_1252};
 use evidence::{Evidence, Spelling};
+use indexmap::IndexSet;
 use margins::Margin;
 use records::{Layout, Stop};
 
@@ -56,16 +58,24 @@ pub fn open(request: &Request) -> Result<SourceTable> {
     let typed = |file: &CsvFile| {
         file.columns.iter().map(|(_, name, evidence)| Column::new(name, evidence.narrowest())).collect()
     };
-    let each_file: Vec<Vec<Column>> = files.iter().map(typed).collect();
+    let mut each_file: Vec<Vec<Column>> = files.iter().map(typed).collect();
+    if request.options.null_padding {
+        pad_with_unnamed_columns(&mut each_file, request);
+    }
     let mut faults = Faults::default();
     for file in &files {
         file.compare_with_plan(request, &mut faults)?;
     }
-    let mut columns = request.unite(&each_file, |left, right| wider(left, right).or(Some(Type::Text)), &mut faults);
+    let mut columns = request.unite(&each_file, |left, right| wider(left, right).unwrap_or(Type::Text), &mut faults);
     for column in &mut columns {
         // A big integer in one file and a fraction in another must not meet in a DOUBLE.
         let digits = files.iter().filter_map(|file| file.column(&column.name)?.2.digits()).reduce(Digits::merge);
-        let found = digits.filter(|_| column.of == Type::Double).map_or(column.of.clone(), Digits::narrowest);
+        let mut found = digits.filter(|_| column.of == Type::Double).map_or(column.of.clone(), Digits::narrowest);
+        let names_months =
+            |file: &CsvFile| file.column(&column.name).is_some_and(|(.., evidence)| evidence.names_months);
+        if files.iter().any(names_months) && !expects_dates(request, &column.name) {
+            found = Type::Text;
+        }
         column.of = request.settle(&column.name, found);
     }
     if columns.is_empty() {
@@ -81,6 +91,28 @@ pub fn open(request: &Request) -> Result<SourceTable> {
                 .suggest(&stray.name, table.columns.iter().map(|column| &column.name)))
         }
         None => Ok(table),
+    }
+}
+
+/// DuckDB leaves `4 Mar 2026` as text unless it is told otherwise, and queries that were written for it parse that.
+fn expects_dates(request: &Request, column: &str) -> bool {
+    let Request { options, expected, .. } = request;
+    let has_format = options.date_format.is_some() || options.timestamp_format.is_some();
+    options.of_seed || has_format || find_column(expected, column).is_some_and(|index| expected[index].of.is_temporal())
+}
+
+/// The columns that long rows have added to some file are NULL in the others, as they are in short rows.
+fn pad_with_unnamed_columns(each_file: &mut [Vec<Column>], request: &Request) {
+    let is_unnamed = |name: &str| name.strip_prefix("column").is_some_and(|index| index.parse::<usize>().is_ok());
+    let planned = if request.options.is_planned { request.expected } else { &[] };
+    let names = each_file.iter().flatten().chain(planned).map(|column| &column.name);
+    let unnamed: IndexSet<String> = names.filter(|name| is_unnamed(name)).cloned().collect();
+    for columns in each_file.iter_mut().filter(|columns| !columns.is_empty()) {
+        for name in &unnamed {
+            if find_column(columns, name).is_none() {
+                columns.push(Column::new(name, Type::Unknown));
+            }
+        }
     }
 }
 
@@ -158,7 +190,14 @@ impl CsvFile {
                 }
                 (first, csv.width) = (Some((line, record.clone())), record.len());
                 evidence = vec![Evidence::new(&layout); record.len()];
-            } else if csv.is_whole(line, record)? {
+                return Ok(true);
+            }
+            if options.null_padding && !options.complete && record.len() > csv.width {
+                let used = (csv.width..record.len().min(MAX_COLUMNS)).rfind(|index| !record[*index].trim().is_empty());
+                csv.width = used.map_or(csv.width, |last| last + 1);
+                evidence.resize(csv.width, Evidence::new(&layout));
+            }
+            if csv.is_whole(line, record)? {
                 if let Some((_, line, not_last)) = suspects.pop_if(|(margin, ..)| *margin == Margin::Totals) {
                     add(&mut evidence, line, &not_last);
                 }
@@ -297,7 +336,12 @@ impl CsvFile {
                 Arc::new(micros.with_data_type(of.arrow()))
             }
             _ => {
-                let plain = |text| Some(Number::read(text, spelling.marks).map_or(text.into(), |number| number.plain));
+                let plain = |text| match Number::read(text, spelling.marks) {
+                    Some(number) => Some(number.plain),
+                    // There is one NaN, and it has no sign.
+                    None if text.eq_ignore_ascii_case("-nan") => Some("nan".into()),
+                    None => Some(text.into()),
+                };
                 let texts: ArrayRef = Arc::new(all::<_, StringArray>(values, plain)?);
                 cast_array(&texts, &of.arrow(), Dialect::DuckDb).ok()?
             }

@@ -9,9 +9,10 @@ use encoding_rs::Encoding;
 use super::super::files::SourceFile;
 use super::super::options::Options;
 use super::sample::Sample;
+use super::spaces::Unspaced;
 use crate::error::{Error, Result};
 
-const MAX_RECORD_BYTES: usize = 64 << 20;
+pub const MAX_RECORD_BYTES: usize = 64 << 20;
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// Read after the last byte. If it does not come out as a record of its own, an open quote has swallowed it.
 const END_MARK: &str = "\u{1}end\u{1}";
@@ -115,9 +116,7 @@ impl Layout {
                 break;
             }
         }
-        let quote = self.options.quote.unwrap_or(Some(b'"'));
-        let text =
-            Unspaced { inner: skipped, delimiter: self.spaced.then_some(self.delimiter), quote, at: Place::MayQuote };
+        let (quote, text) = (self.quote(), Unspaced::new(skipped, self));
         let left = Cell::new(MAX_RECORD_BYTES);
         let text = Metered { inner: text, left: &left };
         let mut reader = ReaderBuilder::new()
@@ -126,7 +125,7 @@ impl Layout {
             .delimiter(self.delimiter)
             .quoting(quote.is_some())
             .quote(quote.unwrap_or(b'"'))
-            .escape(self.options.escape.filter(|escape| Some(*escape) != quote))
+            .escape(self.escape())
             .comment(self.options.comment)
             .from_reader(text.chain(std::io::Cursor::new(format!("\n{END_MARK}\n"))));
         let mut bytes = ByteRecord::new();
@@ -152,6 +151,14 @@ impl Layout {
             bytes = record.into_byte_record();
         }
         Ok(())
+    }
+
+    pub fn quote(&self) -> Option<u8> {
+        self.options.quote.unwrap_or(Some(b'"'))
+    }
+
+    pub fn escape(&self) -> Option<u8> {
+        self.options.escape.filter(|escape| Some(*escape) != self.quote())
     }
 
     pub fn failure(&self, stop: Stop) -> Error {
@@ -189,51 +196,6 @@ impl<R: Read> Read for Lines<R> {
                     buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
                     kept += 1;
                 }
-            }
-            if kept > 0 {
-                return Ok(kept);
-            }
-        }
-    }
-}
-
-/// Drops the space after each delimiter, so that a quote behind it opens a value.
-struct Unspaced<R> {
-    inner: R,
-    /// `None` passes everything through.
-    delimiter: Option<u8>,
-    quote: Option<u8>,
-    at: Place,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    AfterDelimiter,
-    /// A quote here opens a value, or doubles the one that seemed to close it.
-    MayQuote,
-    Plain,
-    Quoted,
-}
-
-impl<R: Read> Read for Unspaced<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        loop {
-            let read = self.inner.read(buffer)?;
-            let Some(delimiter) = self.delimiter.filter(|_| read > 0) else { return Ok(read) };
-            let mut kept = 0;
-            for index in 0..read {
-                let byte = buffer[index];
-                let (is_quote, is_gap) = (Some(byte) == self.quote, self.at == Place::AfterDelimiter && byte == b' ');
-                self.at = match self.at {
-                    Place::Quoted if is_quote => Place::MayQuote,
-                    Place::Quoted => Place::Quoted,
-                    Place::AfterDelimiter | Place::MayQuote if is_quote => Place::Quoted,
-                    _ if byte == delimiter => Place::AfterDelimiter,
-                    _ if is_gap || byte == b'\n' => Place::MayQuote,
-                    _ => Place::Plain,
-                };
-                buffer[kept] = byte;
-                kept += usize::from(!is_gap);
             }
             if kept > 0 {
                 return Ok(kept);

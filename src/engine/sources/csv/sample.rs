@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use csv::StringRecord;
 
-use super::margins::is_missing;
+use super::margins::{could_be_units, is_missing};
 use super::records::{Layout, Stop};
 use crate::error::{Error, Result};
 
@@ -49,8 +49,11 @@ impl Sample {
                 && record.iter().filter(|cell| is_label(cell)).count() == used
         };
         let starts_row = |record: &StringRecord| record.get(0).is_some_and(|cell| !cell.trim().is_empty());
-        let is_sparse =
-            |record: &StringRecord| starts_row(record) && (record.len() < self.width || filled(record) * 2 <= used);
+        let is_sparse = |record: &StringRecord| match layout.options.null_padding {
+            // Then the header itself may be shorter than the rows.
+            true => starts_row(record) && filled(record) == 1 && used > 2,
+            false => starts_row(record) && (record.len() < self.width || filled(record) * 2 <= used),
+        };
         let top = || self.records.iter().take(MAX_TITLE_RECORDS).map(|(_, record)| record);
         let sparse = top().take_while(|record| is_sparse(record)).count();
         if sparse > 0 && top().nth(sparse).is_some_and(is_header) {
@@ -71,7 +74,8 @@ impl Sample {
         let figures = figures.count();
         let has_one_gap = above.last().is_some_and(|(last, _)| last + 1 < *line)
             && below.first().is_some_and(|(next, _)| *next == line + 1);
-        if figures == 0 || used < 2 || labels.iter().any(is_missing) {
+        let is_under_header = header == 1 && !has_one_gap && filled(&above[0].1) == used;
+        if figures == 0 || used < 2 || labels.iter().any(is_missing) || (is_under_header && could_be_units(labels)) {
             Ok(0)
         } else if above.iter().all(|(_, record)| starts_row(record) && filled(record) < used)
             || (header == 1 && has_one_gap)
@@ -92,7 +96,7 @@ fn filled(record: &StringRecord) -> usize {
 }
 
 /// A number or a date, in any spelling.
-fn is_figure(cell: &str) -> bool {
+pub fn is_figure(cell: &str) -> bool {
     cell.trim().trim_start_matches(['-', '+', '.']).starts_with(|ch: char| ch.is_ascii_digit())
 }
 

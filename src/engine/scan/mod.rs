@@ -1,5 +1,13 @@
 //! Scans of Parquet files that we already know, so that planning lists no directory and reads no footer.
 
+mod adapter;
+mod digits;
+mod guarded;
+mod values;
+
+pub(super) use digits::Numeral;
+pub(super) use values::decoded;
+
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
@@ -13,7 +21,7 @@ use parquet::arrow::async_reader::AsyncFileReader;
 
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
-    FileGroup, FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource,
+    FileGroup, FileScanConfigBuilder, FileSource, ParquetFileReaderFactory, ParquetSource,
 };
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::datasource::{TableType, provider_as_source};
@@ -80,6 +88,13 @@ impl ParquetTable {
 #[derive(Debug)]
 struct Readers(Vec<ParquetFile>);
 
+impl Readers {
+    fn find(&self, listed: &PartitionedFile) -> datafusion::error::Result<&ParquetFile> {
+        let file = listed.path().as_ref().parse().ok().and_then(|position: usize| self.0.get(position));
+        file.ok_or_else(|| external(Error::bug("a scan asked for a file that it was not given")))
+    }
+}
+
 impl ParquetFileReaderFactory for Readers {
     fn create_reader(
         &self,
@@ -88,10 +103,7 @@ impl ParquetFileReaderFactory for Readers {
         _: Option<usize>,
         _: &ExecutionPlanMetricsSet,
     ) -> datafusion::error::Result<Box<dyn AsyncFileReader + Send>> {
-        let file = listed.path().as_ref().parse().ok().and_then(|position: usize| self.0.get(position));
-        Ok(Box::new(
-            file.ok_or_else(|| external(Error::bug("a scan asked for a file that it was not given")))?.reader(),
-        ))
+        Ok(Box::new(self.find(&listed)?.reader()))
     }
 }
 
@@ -122,11 +134,15 @@ impl TableProvider for ParquetTable {
         if self.files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema(), projection)?)));
         }
-        let source =
+        let mut source: Arc<dyn FileSource> =
             Arc::new(ParquetSource::new(self.schema.clone()).with_parquet_file_reader_factory(self.readers.clone()));
+        if self.readers.0.iter().any(ParquetFile::is_foreign) {
+            source = Arc::new(guarded::GuardedSource { inner: source, files: self.readers.clone() });
+        }
         let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), source)
             .with_file_groups(FileGroup::new(self.files.clone()).split_files(state.config().target_partitions()))
             .with_statistics(self.statistics.clone())
+            .with_expr_adapter(Some(Arc::new(adapter::Adapters)))
             .with_projection_indices(projection.cloned())?
             .with_limit(limit);
         Ok(DataSourceExec::from_data_source(config.build()))
@@ -179,9 +195,8 @@ impl Engine {
         table.statistics.column_statistics = merged.column_statistics;
         let mut plan = scan_of(manifest.model.as_str(), Arc::new(table))?;
         if stored != columns {
-            let decode = |(value, column): (datafusion::common::Column, &Column)| match column.of {
-                Type::Interval => decoded_interval(value.into()).alias(&column.name),
-                _ => Expr::from(value).alias(&column.name),
+            let decode = |(value, column): (datafusion::common::Column, &Column)| {
+                with_intervals_decoded(value.into(), &column.of).alias(&column.name)
             };
             let decoded: Vec<Expr> = plan.schema().columns().into_iter().zip(columns).map(decode).collect();
             plan = LogicalPlanBuilder::from(plan).project(decoded)?.build()?;
@@ -212,11 +227,15 @@ fn file_statistics(file: &DataFile, columns: &[Column]) -> Statistics {
     }
 }
 
-fn decoded_interval(stored: Expr) -> Expr {
-    let decode = |arguments: &[ColumnarValue]| {
+fn with_intervals_decoded(stored: Expr, of: &Type) -> Expr {
+    let (from, to) = (stored_type(of).arrow(), of.arrow());
+    if from == to {
+        return stored;
+    }
+    let wanted = to.clone();
+    let decode = move |arguments: &[ColumnarValue]| {
         let arrays = ColumnarValue::values_to_arrays(arguments)?;
-        Ok(ColumnarValue::Array(decode_intervals(&arrays[0]).map_err(external)?))
+        Ok(ColumnarValue::Array(decode_intervals(&arrays[0], &wanted).map_err(external)?))
     };
-    let (from, to) = (stored_type(&Type::Interval).arrow(), Type::Interval.arrow());
     create_udf("stored_interval", vec![from], to, Volatility::Immutable, Arc::new(decode)).call(vec![stored])
 }

@@ -1,0 +1,150 @@
+//! Drops the spaces around a quoted cell, so that its quotes count as quotes. In a file that has a space after every
+//! delimiter, it drops that one too.
+
+use std::io::{Read, Result};
+
+use super::records::{Layout, MAX_RECORD_BYTES};
+
+const CHUNK_BYTES: u64 = 1 << 16;
+
+pub struct Unspaced<R> {
+    inner: R,
+    delimiter: u8,
+    quote: Option<u8>,
+    escape: Option<u8>,
+    comment: Option<u8>,
+    is_spaced: bool,
+    input: Vec<u8>,
+    /// Where in `input` the next cell starts.
+    start: usize,
+    is_line_start: bool,
+    output: Vec<u8>,
+    given: usize,
+}
+
+impl<R: Read> Unspaced<R> {
+    pub fn new(inner: R, layout: &Layout) -> Self {
+        Self {
+            inner,
+            delimiter: layout.delimiter,
+            quote: layout.quote(),
+            escape: layout.escape(),
+            comment: layout.options.comment,
+            is_spaced: layout.spaced,
+            input: Vec::new(),
+            start: 0,
+            is_line_start: true,
+            output: Vec::new(),
+            given: 0,
+        }
+    }
+
+    /// `None` at the end, and past the length at which the reader above refuses a record.
+    fn peek(&mut self, at: usize) -> Result<Option<u8>> {
+        if at >= self.input.len() && at - self.start <= 2 * MAX_RECORD_BYTES {
+            (&mut self.inner).take(CHUNK_BYTES).read_to_end(&mut self.input)?;
+        }
+        Ok(self.input.get(at).copied())
+    }
+
+    /// The position of the first byte from `at` on that passes the test, or of the end.
+    fn find(&mut self, mut at: usize, test: impl Fn(u8) -> bool) -> Result<usize> {
+        while self.peek(at)?.is_some() {
+            match self.input[at..].iter().position(|byte| test(*byte)) {
+                Some(offset) => return Ok(at + offset),
+                None => at = self.input.len(),
+            }
+        }
+        Ok(at)
+    }
+
+    fn after_spaces(&mut self, at: usize) -> Result<usize> {
+        if self.delimiter == b' ' { Ok(at) } else { self.find(at, |byte| byte != b' ') }
+    }
+
+    /// The position after the quote that closes the one at `opening`, if one opens there and one closes it.
+    fn after_quoted(&mut self, opening: usize) -> Result<Option<usize>> {
+        let (quote, escape) = (self.quote, self.escape);
+        if quote.is_none() || self.peek(opening)? != quote {
+            return Ok(None);
+        }
+        let mut at = opening + 1;
+        loop {
+            at = self.find(at, |byte| Some(byte) == quote || Some(byte) == escape)?;
+            let Some(mark) = self.peek(at)? else { return Ok(None) };
+            let next = self.peek(at + 1)?;
+            if Some(mark) == quote && next != quote {
+                return Ok(Some(at + 1));
+            }
+            at += 1 + usize::from(next.is_some());
+        }
+    }
+
+    /// Passes on the next cell, with the delimiter or line break after it.
+    fn pass_cell(&mut self) -> Result<()> {
+        let delimiter = self.delimiter;
+        let ends_cell = |byte: u8| byte == delimiter || byte == b'\n';
+        let first = self.peek(self.start)?;
+        if self.is_line_start && first == self.comment {
+            let end = self.find(self.start, |byte| byte == b'\n')?;
+            return self.pass_through(end);
+        }
+        if self.is_spaced && !self.is_line_start && first == Some(b' ') {
+            self.start += 1;
+        }
+        let opening = self.after_spaces(self.start)?;
+        let mut rest = opening;
+        if let Some(closed) = self.after_quoted(opening)? {
+            let end = self.after_spaces(closed)?;
+            if self.peek(end)?.is_none_or(ends_cell) {
+                self.output.extend_from_slice(&self.input[opening..closed]);
+                self.start = end;
+                return self.pass_through(end);
+            }
+            // With words after them, as in `"Dune" by Herbert`, quotes after a space are part of the text.
+            if opening == self.start {
+                rest = closed;
+            }
+        }
+        let end = self.find(rest, ends_cell)?;
+        self.pass_through(end)
+    }
+
+    fn pass_through(&mut self, last: usize) -> Result<()> {
+        self.is_line_start = self.peek(last)? == Some(b'\n');
+        let end = self.input.len().min(last + 1);
+        self.output.extend_from_slice(&self.input[self.start..end]);
+        self.start = end;
+        Ok(())
+    }
+
+    fn refill(&mut self) -> Result<()> {
+        self.input.drain(..self.start);
+        self.output.clear();
+        (self.start, self.given) = (0, 0);
+        self.peek(0)?;
+        let held = self.input.len();
+        // Most files have nothing to drop.
+        if !self.is_spaced
+            && self.quote.is_none_or(|quote| !self.input.contains(&quote))
+            && let Some(last) = self.input.iter().rposition(|byte| *byte == b'\n')
+        {
+            return self.pass_through(last);
+        }
+        while self.start < held {
+            self.pass_cell()?;
+        }
+        Ok(())
+    }
+}
+
+impl<R: Read> Read for Unspaced<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        if self.given == self.output.len() {
+            self.refill()?;
+        }
+        let read = (&self.output[self.given..]).read(buffer)?;
+        self.given += read;
+        Ok(read)
+    }
+}

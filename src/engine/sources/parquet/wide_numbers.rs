@@ -1,0 +1,118 @@
+//! Columns that are declared with more digits than a DECIMAL has. Few of them use those, so their values are read to
+//! find a type that loses none.
+
+use std::collections::HashMap;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Fields};
+use futures::TryStreamExt;
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+
+use super::super::files::SourceFile;
+use crate::engine::scan::{Numeral, decoded};
+use crate::error::Result;
+use crate::model::Type;
+use crate::storage::{Meaning, has_leaf, without_panic};
+
+const DECIMAL_DIGITS: usize = 38;
+
+pub fn is_wide(leaf: &Field) -> bool {
+    matches!(leaf.data_type(), DataType::Decimal256(39.., _))
+        || matches!(Meaning::of(leaf), Some(Meaning::Int128 | Meaning::UInt128))
+}
+
+/// The most digits that any of a column's wide numbers has.
+#[derive(Clone, Copy, Default)]
+pub struct Width {
+    whole: usize,
+    fraction: usize,
+    declared_scale: usize,
+    exceeds_double: bool,
+}
+
+/// By the column's name in lower case.
+#[derive(Default)]
+pub struct Widths(HashMap<String, Width>);
+
+impl Widths {
+    pub fn measure<'a>(files: impl Iterator<Item = (&'a SourceFile, &'a Fields)>) -> Result<Self> {
+        let mut widths = Self::default();
+        for (file, fields) in files {
+            let wide: Vec<usize> = (0..fields.len()).filter(|index| has_leaf(&fields[*index], &is_wide)).collect();
+            if wide.is_empty() {
+                continue;
+            }
+            // A file with no rows still declares its scales.
+            let empty = RecordBatch::new_empty(file.footer()?.schema().clone()).project(&wide)?;
+            widths.add(&empty)?;
+            without_panic(|| widths.read(file, wide)).map_err(|panic| file.parquet().unreadable(panic))??;
+        }
+        Ok(widths)
+    }
+
+    pub fn of(&self, column: &str) -> Option<Width> {
+        self.0.get(&column.to_ascii_lowercase()).copied()
+    }
+
+    fn read(&mut self, file: &SourceFile, columns: Vec<usize>) -> Result<()> {
+        let (footer, parquet) = (file.footer()?, file.parquet());
+        let mask = ProjectionMask::roots(footer.parquet_schema(), columns);
+        let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(parquet.reader(), footer);
+        let mut batches = builder.with_projection(mask).build().map_err(|cause| parquet.failed(cause))?;
+        while let Some(batch) =
+            futures::executor::block_on(batches.try_next()).map_err(|cause| parquet.failed(cause))?
+        {
+            self.add(&batch)?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        for (array, field) in batch.columns().iter().zip(batch.schema_ref().fields()) {
+            self.0.entry(field.name().to_ascii_lowercase()).or_default().add(array, field)?;
+        }
+        Ok(())
+    }
+}
+
+impl Width {
+    fn add(&mut self, array: &ArrayRef, field: &Field) -> Result<()> {
+        match array.data_type() {
+            DataType::List(item) => self.add(array.as_list::<i32>().values(), item),
+            DataType::Map(entry, _) => self.add(&(std::sync::Arc::new(array.as_map().entries().clone()) as _), entry),
+            DataType::Struct(fields) => {
+                array.as_struct().columns().iter().zip(fields).try_for_each(|(array, field)| self.add(array, field))
+            }
+            _ if is_wide(field) => self.add_numbers(&decoded(array, field)?),
+            _ => Ok(()),
+        }
+    }
+
+    fn add_numbers(&mut self, numbers: &ArrayRef) -> Result<()> {
+        if let DataType::Decimal256(_, scale) = numbers.data_type() {
+            self.declared_scale = self.declared_scale.max(scale.unsigned_abs().into());
+        }
+        for numeral in cast(numbers, &DataType::Utf8View)?.as_string_view().iter().flatten().map(Numeral::new) {
+            self.whole = self.whole.max(numeral.whole.len());
+            self.fraction = self.fraction.max(numeral.fraction.len());
+            self.exceeds_double = self.exceeds_double || !numeral.fits_double();
+        }
+        Ok(())
+    }
+
+    /// The first of these that holds every value.
+    pub fn type_for(self, applied: Option<&Type>) -> Type {
+        let decimal = |scale: usize| Type::Decimal(38, scale.min(DECIMAL_DIGITS) as i8);
+        let holds = |of: &Type| match of {
+            Type::Decimal(38, scale) => {
+                let scale = usize::from(scale.unsigned_abs());
+                self.fraction <= scale && self.whole + scale <= DECIMAL_DIGITS
+            }
+            Type::Double => !self.exceeds_double,
+            other => *other == Type::Text,
+        };
+        let choices = [decimal(self.declared_scale), Type::Double, decimal(self.fraction)];
+        applied.cloned().into_iter().chain(choices).find(holds).unwrap_or(Type::Text)
+    }
+}

@@ -1,0 +1,125 @@
+//! The Arrow types that a file's columns are decoded to, and marks on those whose type does not say what they hold.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
+use parquet::arrow::parquet_to_arrow_schema;
+use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
+use parquet::errors::Result;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::statistics::Statistics;
+use parquet::schema::types::SchemaDescriptor;
+
+use super::arrow_hints::{Hint, hints};
+
+const MEANING_KEY: &str = "vulcan.meaning";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Meaning {
+    Uuid,
+    /// Bytes that are text, as the names of an enum are.
+    Text,
+    /// Months, days and milliseconds, each in four bytes.
+    Interval,
+    /// The same from Arrow, whose milliseconds have a sign.
+    SignedInterval,
+    /// Little-endian, from Polars.
+    Int128,
+    UInt128,
+    /// Timestamps among which the greatest and least integers stand for infinity.
+    Unbounded,
+}
+
+impl Meaning {
+    const ALL: [Self; 7] =
+        [Self::Uuid, Self::Text, Self::Interval, Self::SignedInterval, Self::Int128, Self::UInt128, Self::Unbounded];
+
+    pub fn of(field: &Field) -> Option<Self> {
+        let mark = field.metadata().get(MEANING_KEY)?;
+        Self::ALL.into_iter().find(|meaning| meaning.mark() == *mark)
+    }
+
+    fn mark(self) -> String {
+        format!("{self:?}")
+    }
+}
+
+/// For the `mended` form of the schema that is `written`. `None` if the decoder's own choice is right.
+pub fn arrow_schema(written: &ParquetMetaData, mended: &SchemaDescriptor) -> Result<Option<Schema>> {
+    let plain = parquet_to_arrow_schema(mended, None)?;
+    let mut leaves = Leaves { written, hints: hints(written.file_metadata()).unwrap_or_default(), next: 0 };
+    let fields: Fields = plain.fields().iter().map(|field| leaves.retyped(field)).collect();
+    Ok((fields != *plain.fields()).then(|| Schema::new(fields)))
+}
+
+/// Goes through the leaf columns, which Arrow and Parquet have in the same order.
+struct Leaves<'a> {
+    written: &'a ParquetMetaData,
+    hints: Vec<Option<Hint>>,
+    next: usize,
+}
+
+impl Leaves<'_> {
+    fn retyped(&mut self, field: &FieldRef) -> FieldRef {
+        let mut retyped = field.as_ref().clone();
+        let of = match field.data_type() {
+            DataType::List(item) => DataType::List(self.retyped(item)),
+            DataType::Map(entry, is_sorted) => DataType::Map(self.retyped(entry), *is_sorted),
+            DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| self.retyped(field)).collect()),
+            plain => {
+                let of = self.leaf_type(plain);
+                if let Some(meaning) = self.meaning(&of) {
+                    retyped.set_metadata(HashMap::from([(MEANING_KEY.to_owned(), meaning.mark())]));
+                }
+                self.next += 1;
+                of
+            }
+        };
+        Arc::new(retyped.with_data_type(of))
+    }
+
+    fn hint(&self) -> Option<&Hint> {
+        self.hints.get(self.next)?.as_ref()
+    }
+
+    fn leaf_type(&self, plain: &DataType) -> DataType {
+        use DataType::*;
+        let hinted = if let Some(Hint::Type(hinted)) = self.hint() { hinted } else { plain };
+        let is_int96 = self.written.file_metadata().schema_descr().column(self.next).physical_type() == Physical::INT96;
+        match (plain, hinted) {
+            (Timestamp(unit, own), _) => {
+                let zone = if let Timestamp(_, zone @ Some(_)) = hinted { zone } else { own };
+                // Nanoseconds reach only from 1677 to 2262.
+                Timestamp(if is_int96 { TimeUnit::Microsecond } else { *unit }, zone.clone())
+            }
+            (Int64, Timestamp(..) | Duration(_) | Date64 | Time64(_)) | (Int32, Time32(_)) => hinted.clone(),
+            _ => plain.clone(),
+        }
+    }
+
+    fn meaning(&self, of: &DataType) -> Option<Meaning> {
+        let column = self.written.file_metadata().schema_descr().column(self.next);
+        let (logical, converted) = (column.logical_type_ref(), column.converted_type());
+        Some(match (of, self.hint()) {
+            (DataType::FixedSizeBinary(16), _) if logical == Some(&LogicalType::Uuid) => Meaning::Uuid,
+            (DataType::FixedSizeBinary(16), Some(Hint::Int128 { is_signed: true })) => Meaning::Int128,
+            (DataType::FixedSizeBinary(16), Some(Hint::Int128 { is_signed: false })) => Meaning::UInt128,
+            (DataType::FixedSizeBinary(12), Some(Hint::Type(DataType::Interval(_)))) => Meaning::SignedInterval,
+            (DataType::FixedSizeBinary(12), _) if converted == ConvertedType::INTERVAL => Meaning::Interval,
+            (DataType::Binary, Some(Hint::Type(DataType::Utf8))) => Meaning::Text,
+            (DataType::Binary, _) if converted == ConvertedType::ENUM => Meaning::Text,
+            (DataType::Timestamp(..), _) if self.reaches_infinity() => Meaning::Unbounded,
+            _ => return None,
+        })
+    }
+
+    fn reaches_infinity(&self) -> bool {
+        self.written.row_groups().iter().any(|group| match group.column(self.next).statistics() {
+            Some(Statistics::Int64(bounds)) => {
+                bounds.max_opt() == Some(&i64::MAX) || bounds.min_opt() == Some(&-i64::MAX)
+            }
+            _ => false,
+        })
+    }
+}
