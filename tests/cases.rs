@@ -60,6 +60,8 @@ case_files!(
     statements,
     sources,
     file_formats,
+    queries,
+    sql,
     unit_tests,
     tools,
     staleness,

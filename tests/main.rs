@@ -13,6 +13,8 @@ mod fan_out;
 mod faults;
 mod files;
 mod formats;
+mod generated;
+mod guards;
 mod histories;
 mod joined_keys;
 mod large;

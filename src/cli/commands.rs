@@ -32,7 +32,7 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
         Command::Revert(given) => deploy::revert(workspace, given),
         Command::Fetchdf(given) => {
             workspace.query(&given.sql, given.env, given.as_of.as_ref(), given.execution_time.as_ref(), |rows| {
-                print_rows(&rows, given.format, TABLE_ROWS)
+                if given.explain { print(&rows.explain()?) } else { print_rows(&rows, given.format, TABLE_ROWS) }
             })
         }
         Command::Evaluate(given) => {

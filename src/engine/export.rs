@@ -11,6 +11,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use super::scan::arrow_schema;
+use super::text::column_text;
 use super::{Rows, to_text};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Column, Type};
@@ -43,8 +44,14 @@ impl Rows<'_> {
         if header {
             csv_line(&mut text, delimiter, self.names.iter().map(|name| Some(name.as_str())));
         }
+        let columns = self.columns()?;
         self.for_each(|batch| {
-            let texts = batch.columns().iter().map(to_text).collect::<Result<Vec<_>>>()?;
+            let texts = batch
+                .columns()
+                .iter()
+                .zip(&columns)
+                .map(|(array, column)| column_text(array, column))
+                .collect::<Result<Vec<_>>>()?;
             for row in 0..batch.num_rows() {
                 csv_line(
                     &mut text,

@@ -14,6 +14,7 @@ mod error;
 mod export;
 mod folded_time;
 mod functions;
+mod geometry;
 mod given;
 mod grid;
 mod guards;

@@ -7,7 +7,7 @@ use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
 use datafusion::common::ScalarValue;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf, lit};
-use datafusion::physical_plan::{SendableRecordBatchStream, execute_stream, execute_stream_partitioned};
+use datafusion::physical_plan::{SendableRecordBatchStream, displayable, execute_stream, execute_stream_partitioned};
 use futures::StreamExt;
 use tokio::task::JoinSet;
 
@@ -57,6 +57,11 @@ impl<'e> Rows<'e> {
 
     pub(super) fn bound(engine: &'e Engine, bound: Bound, input_bytes: u64) -> Self {
         Self { engine, plan: bound.plan, names: bound.names, input_bytes, subtypes: bound.subtypes }
+    }
+
+    /// `columns` are in the order of the plan's.
+    pub(super) fn with_subtypes_of(self, columns: &[Column]) -> Self {
+        Self { subtypes: columns.iter().map(|column| column.subtype.clone()).collect(), ..self }
     }
 
     pub(super) fn into_table(self) -> Result<Table> {
@@ -121,8 +126,7 @@ impl<'e> Rows<'e> {
         };
         let picked = Error::gather(wanted.iter().map(pick))?;
         let plan = LogicalPlanBuilder::from(self.plan).project(picked)?.build()?;
-        let subtypes = wanted.iter().map(|column| column.subtype.clone()).collect();
-        Ok(Self { subtypes, ..Self::named_by_schema(self.engine, plan, self.input_bytes) })
+        Ok(Self::named_by_schema(self.engine, plan, self.input_bytes).with_subtypes_of(wanted))
     }
 
     /// Casts to `columns` by name. Those that the rows lack are NULL.
@@ -234,6 +238,14 @@ impl<'e> Rows<'e> {
                 each(batch)
             })
             .await
+        })
+    }
+
+    /// The operators that would run, each above its inputs.
+    pub fn explain(&self) -> Result<String> {
+        self.run(&AtomicBool::new(false), async |state| {
+            let plan = planning::physical_plan(&self.plan, state, None).await?;
+            Ok(displayable(plan.as_ref()).indent(false).to_string())
         })
     }
 

@@ -8,7 +8,9 @@ use arrow::datatypes::*;
 use super::functions::calendar::{Date, Interval, Time, Timestamp};
 use super::functions::types::{is_row, power_of_ten};
 use super::functions::{elements, to_canonical};
+use super::geometry::well_known_text;
 use crate::error::Result;
+use crate::model::{Column, Subtype};
 use crate::sql::Dialect;
 
 /// DuckDB's spelling of every value. NULL stays NULL.
@@ -16,8 +18,17 @@ pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
     Ok(spell(&to_canonical(array)?, Dialect::DuckDb).iter().collect())
 }
 
+/// `to_text`, for a column of which more is known than its type.
+pub fn column_text(array: &ArrayRef, column: &Column) -> Result<StringViewArray> {
+    Ok(spell_as(&to_canonical(array)?, &column.subtype, Dialect::DuckDb))
+}
+
 /// The dialect's spelling of every value of an array of a canonical type.
 pub fn spell(array: &ArrayRef, dialect: Dialect) -> StringViewArray {
+    spell_as(array, &Subtype::Plain, dialect)
+}
+
+pub fn spell_as(array: &ArrayRef, subtype: &Subtype, dialect: Dialect) -> StringViewArray {
     if let Some(texts) = array.as_string_view_opt() {
         return texts.clone();
     }
@@ -28,7 +39,7 @@ pub fn spell(array: &ArrayRef, dialect: Dialect) -> StringViewArray {
             builder.append_null();
         } else {
             speller.out.clear();
-            speller.value(array, row);
+            speller.value(array, row, subtype);
             builder.append_value(&speller.out);
         }
     }
@@ -38,7 +49,7 @@ pub fn spell(array: &ArrayRef, dialect: Dialect) -> StringViewArray {
 /// The dialect's spelling of one value that is not NULL.
 pub fn value(array: &ArrayRef, row: usize, dialect: Dialect) -> String {
     let mut speller = Speller { out: String::new(), postgres: dialect == Dialect::Postgres };
-    speller.value(array, row);
+    speller.value(array, row, &Subtype::Plain);
     speller.out
 }
 
@@ -63,7 +74,7 @@ macro_rules! put {
 }
 
 impl Speller {
-    fn value(&mut self, array: &ArrayRef, row: usize) {
+    fn value(&mut self, array: &ArrayRef, row: usize, subtype: &Subtype) {
         macro_rules! get {
             ($ty:ty) => {
                 array.as_primitive::<$ty>().value(row)
@@ -83,17 +94,26 @@ impl Speller {
             DataType::Decimal128(precision, scale) => {
                 self.decimal(get!(Decimal128Type), *scale, self.postgres || *precision as i8 > *scale);
             }
-            DataType::BinaryView => self.blob(array.as_binary_view().value(row)),
+            DataType::BinaryView => {
+                let bytes = array.as_binary_view().value(row);
+                match (*subtype == Subtype::Geometry).then(|| well_known_text(bytes)).flatten() {
+                    Some(text) => self.out.push_str(&text),
+                    None => self.blob(bytes),
+                }
+            }
             DataType::Date32 => self.moment(Date(get!(Date32Type)), None, false),
-            DataType::Time64(_) => self.time(Time(get!(Time64MicrosecondType))),
+            DataType::Time64(_) => {
+                self.time(Time(get!(Time64MicrosecondType)));
+                self.out.push_str(if *subtype == Subtype::InUtc { "+00" } else { "" });
+            }
             DataType::Timestamp(_, zone) => {
                 let timestamp = Timestamp(get!(TimestampMicrosecondType));
                 self.moment(timestamp.date(), Some(timestamp.time()), zone.is_some());
             }
             DataType::Interval(_) => self.interval(get!(IntervalMonthDayNanoType).into()),
-            DataType::List(_) => self.list(array.as_list(), row),
-            DataType::Struct(_) => self.record(array.as_struct(), row),
-            DataType::Map(..) => self.map(array.as_map(), row),
+            DataType::List(_) => self.list(array.as_list(), row, subtype),
+            DataType::Struct(_) => self.record(array.as_struct(), row, subtype),
+            DataType::Map(..) => self.map(array.as_map(), row, subtype),
             _ => self.out.push_str(&arrow::util::display::array_value_to_string(array, row).unwrap_or_default()),
         }
     }
@@ -180,18 +200,19 @@ impl Speller {
         }
     }
 
-    fn list(&mut self, lists: &ListArray, row: usize) {
+    fn list(&mut self, lists: &ListArray, row: usize, subtype: &Subtype) {
         let (open, separator, close) = if self.postgres { ('{', ",", '}') } else { ('[', ", ", ']') };
         self.out.push(open);
         for (position, index) in elements(lists, row).enumerate() {
             self.out.push_str(if position > 0 { separator } else { "" });
-            self.member(lists.values(), index, "{},\"\\");
+            self.member(lists.values(), index, subtype, "{},\"\\");
         }
         self.out.push(close);
     }
 
-    fn record(&mut self, records: &StructArray, row: usize) {
-        let named = !self.postgres && !is_row(records.fields());
+    fn record(&mut self, records: &StructArray, row: usize, subtype: &Subtype) {
+        let is_unnamed = records.fields().first().is_some_and(|field| field.name().is_empty());
+        let named = !self.postgres && !is_unnamed && !is_row(records.fields());
         self.out.push(if named { '{' } else { '(' });
         for (position, (field, column)) in records.fields().iter().zip(records.columns()).enumerate() {
             if position > 0 {
@@ -202,26 +223,26 @@ impl Speller {
                 self.out.push_str(": ");
             }
             if !(self.postgres && is_null(column, row)) {
-                self.member(column, row, "(),\"\\");
+                self.member(column, row, subtype.field(position), "(),\"\\");
             }
         }
 
         self.out.push(if named { '}' } else { ')' });
     }
 
-    fn map(&mut self, maps: &MapArray, row: usize) {
+    fn map(&mut self, maps: &MapArray, row: usize, subtype: &Subtype) {
         self.out.push('{');
         for (position, index) in (maps.value_offsets()[row]..maps.value_offsets()[row + 1]).enumerate() {
             self.out.push_str(if position > 0 { ", " } else { "" });
-            self.member(maps.keys(), index as usize, "{},\"\\");
+            self.member(maps.keys(), index as usize, subtype.field(0), "{},\"\\");
             self.out.push('=');
-            self.member(maps.values(), index as usize, "{},\"\\");
+            self.member(maps.values(), index as usize, subtype.field(1), "{},\"\\");
         }
         self.out.push('}');
     }
 
     /// A value inside another, in quotes where it would not read back without. `special` is for PostgreSQL.
-    fn member(&mut self, array: &ArrayRef, row: usize, special: &str) {
+    fn member(&mut self, array: &ArrayRef, row: usize, subtype: &Subtype, special: &str) {
         if is_null(array, row) {
             return self.out.push_str("NULL");
         }
@@ -229,7 +250,7 @@ impl Speller {
             return self.out.push(if flags.value(row) { 't' } else { 'f' });
         }
         let start = self.out.len();
-        self.value(array, row);
+        self.value(array, row, subtype);
         let text = &self.out[start..];
         let unclear = match self.postgres {
             true => {
@@ -238,10 +259,14 @@ impl Speller {
             }
             false => {
                 !array.data_type().is_nested()
+                    && *subtype != Subtype::Json
                     && (text.trim() != text || text.contains(|ch| "\"'(),:=[]{}".contains(ch)))
             }
         };
-        if unclear || text.is_empty() || text.eq_ignore_ascii_case("null") {
+        if unclear
+            || text.is_empty()
+            || text.eq_ignore_ascii_case("null") && (self.postgres || *subtype != Subtype::Json)
+        {
             let text = self.out.split_off(start);
             self.quoted(&text, if self.postgres { '"' } else { '\'' });
         }

@@ -1,4 +1,4 @@
-//! What SQL knows about a text column beyond its stored values.
+//! What SQL knows about a column beyond its stored values.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,6 +18,10 @@ pub enum Subtype {
     /// With its labels in their order.
     Enum(Arc<[String]>),
     Collated(Collation),
+    /// A TIME that a file gives in UTC, which DuckDB calls TIMETZ.
+    InUtc,
+    /// A BLOB of well-known binary.
+    Geometry,
     /// One for each field of a struct, or for the keys and the values of a map.
     Fields(Arc<[Subtype]>),
 }
@@ -29,6 +33,11 @@ pub struct Collation {
 }
 
 impl Subtype {
+    pub fn of_fields(fields: impl IntoIterator<Item = Self>) -> Self {
+        let fields: Arc<[Self]> = fields.into_iter().collect();
+        if fields.iter().all(Self::is_plain) { Self::Plain } else { Self::Fields(fields) }
+    }
+
     pub fn is_plain(&self) -> bool {
         *self == Self::Plain
     }
@@ -48,6 +57,8 @@ impl fmt::Display for Subtype {
             Self::Plain => f.write_str("VARCHAR"),
             Self::Json => f.write_str("JSON"),
             Self::Jsonb => f.write_str("JSONB"),
+            Self::InUtc => f.write_str("TIME WITH TIME ZONE"),
+            Self::Geometry => f.write_str("GEOMETRY"),
             Self::Enum(labels) => {
                 write!(f, "ENUM({})", labels.iter().map(|label| quote_text(label)).collect::<Vec<_>>().join(", "))
             }

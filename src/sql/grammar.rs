@@ -66,7 +66,11 @@ impl sqlparser::dialect::Dialect for Grammar {
     }
 
     fn prec_value(&self, precedence: Precedence) -> u8 {
-        PostgreSqlDialect {}.prec_value(precedence)
+        match precedence {
+            // A subscript is any expression up to its colon.
+            Precedence::Colon => 1,
+            other => PostgreSqlDialect {}.prec_value(other),
+        }
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Parsed<u8>> {

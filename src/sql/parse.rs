@@ -60,8 +60,7 @@ fn parse<T: Visit>(
     };
     // Only our own grammar counts its tries, so it goes first.
     let bounded = if dialect == Dialect::DataFusion { tried(&Grammar { duckdb: true }).map(drop) } else { Ok(()) };
-    let parsed =
-        bounded.and_then(|()| tried(grammar)?.map_err(|error| refusal(&tokens).unwrap_or_else(|| syntax_error(error))));
+    let parsed = bounded.and_then(|()| tried(grammar)?.map_err(|error| syntax_error(error, &tokens)));
     let checked = parsed.and_then(|parsed| check_tree(&parsed, tokens.len()).map(|()| parsed));
     checked.map_err(|error| last.into_iter().fold(error, Error::at))
 }
@@ -85,7 +84,7 @@ pub fn require_query(tokens: &[TokenWithSpan]) -> Result<()> {
 }
 
 /// The parser puts the place into its message; we want it apart.
-fn syntax_error(error: ParserError) -> Error {
+fn syntax_error(error: ParserError, tokens: &[TokenWithSpan]) -> Error {
     let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
         return too_deep();
     };
@@ -94,6 +93,9 @@ fn syntax_error(error: ParserError) -> Error {
         Some((text, Location::new(line.parse().ok()?, column.parse().ok()?)))
     });
     let (text, place) = placed.unwrap_or((&message, Location::empty()));
+    if let Some(refusal) = refusal(tokens, place) {
+        return refusal;
+    }
     let text =
         text.replacen("Expected: ", "expected ", 1).replace("found: EOF", "found nothing").replace("found: ", "found ");
     let error = Error::invalid(format!("syntax error: {text}")).at(place.span_to(place));

@@ -1,29 +1,52 @@
 //! Syntax of the real databases that the parser does not know, so that the error can name it.
 
-use sqlparser::tokenizer::TokenWithSpan;
+use sqlparser::tokenizer::{Location, TokenWithSpan};
 
-use super::token_runs::has_words;
 use crate::error::Error;
 
-const PHRASES: [(&str, &str); 12] = [
+/// `_` stands for any one token.
+const PHRASES: &[(&str, &str)] = &[
     ("positional join", "POSITIONAL JOIN"),
     ("using key", "USING KEY in a recursive CTE"),
+    ("search _ first by", "SEARCH in a recursive CTE"),
+    (") cycle _ set", "CYCLE in a recursive CTE"),
     ("export_state", "EXPORT_STATE"),
     ("variadic", "VARIADIC"),
-    ("search depth first", "SEARCH in a recursive CTE"),
-    ("search breadth first", "SEARCH in a recursive CTE"),
-    ("rows from", "ROWS FROM"),
+    ("rows from (", "ROWS FROM"),
     ("timestamp_ns", "the type TIMESTAMP_NS"),
     ("time_ns", "the type TIME_NS"),
     ("bitstring", "the type BITSTRING"),
-    ("pivot_wider", "PIVOT_WIDER, which is PIVOT by another name,"),
-    ("pivot_longer", "PIVOT_LONGER, which is UNPIVOT by another name,"),
+    ("interval _ to", "an INTERVAL with a range of fields"),
+    ("pivot_wider", "the name PIVOT_WIDER for PIVOT"),
+    ("pivot_longer", "the name PIVOT_LONGER for UNPIVOT"),
+    (", grouping sets", "GROUPING SETS inside another"),
+    ("( grouping sets", "GROUPING SETS inside another"),
+    ("* as", "an alias for `*`"),
+    ("* replace _", "REPLACE without parentheses"),
+    ("from _ :", "an alias before its table"),
+    ("using sample", "this form of USING SAMPLE"),
+    (") _ in (", "a PIVOT clause on several lists of values"),
+    ("order by _ ignore nulls", "IGNORE NULLS after the ORDER BY of a call"),
+    ("row_number ( order by", "ORDER BY among the arguments of row_number"),
+    ("rank ( order by", "ORDER BY among the arguments of rank"),
+    ("dense_rank ( order by", "ORDER BY among the arguments of dense_rank"),
+    ("percent_rank ( order by", "ORDER BY among the arguments of percent_rank"),
+    ("cume_dist ( order by", "ORDER BY among the arguments of cume_dist"),
 ];
 
-/// The refusal of the first such phrase among the tokens.
-pub fn refusal(tokens: &[TokenWithSpan]) -> Option<Error> {
-    (0..tokens.len()).find_map(|at| {
-        let (_, what) = PHRASES.iter().find(|(phrase, _)| has_words(&tokens[at..], phrase))?;
+/// The refusal of such a phrase, if the parser stopped at one.
+pub fn refusal(tokens: &[TokenWithSpan], stopped_at: Location) -> Option<Error> {
+    const NEAR: usize = 5;
+    let end = tokens.iter().position(|token| token.span.start == stopped_at)?;
+    (end.saturating_sub(NEAR)..=end).find_map(|at| {
+        let fits = |(offset, word): (usize, &str)| {
+            tokens
+                .get(at + offset)
+                .is_some_and(|token| word == "_" || token.token.to_string().eq_ignore_ascii_case(word))
+        };
+        let covers =
+            |phrase: &str| at + phrase.split(' ').count() + 1 >= end && phrase.split(' ').enumerate().all(fits);
+        let (_, what) = PHRASES.iter().find(|(phrase, _)| covers(phrase))?;
         Some(Error::invalid(format!("{what} is not supported")).at(tokens[at].span))
     })
 }

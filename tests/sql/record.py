@@ -4,6 +4,7 @@ Usage: record.py SCRIPT...
 
 A script under `duckdb/` needs the `duckdb` package. One under `postgres/` needs `psql`, and the PG* variables of a
 scratch database with the C collation. To add a statement, append it after a blank line and run this again.
+Where the database fails, write words of our own message after `error:`.
 """
 
 import csv
@@ -71,7 +72,8 @@ def recorded(block: str, run: Run) -> str:
             sys.exit(f"cannot define {name}")
         return block
     rows = run(sql)
-    lines = ["error"] if rows is None else map(line, rows if sql.endswith("-- names") else rows[1:])
+    error = block.splitlines()[-1] if "\n----\nerror: " in block else "error: "
+    lines = [error] if rows is None else map(line, rows if sql.endswith("-- names") else rows[1:])
     return "\n".join([sql, "----", *lines])
 
 

@@ -25,6 +25,9 @@ pub struct Fetch {
     /// How to print the rows
     #[arg(long, value_enum, default_value = "table")]
     pub format: RowFormat,
+    /// Print how the query would run, in place of its rows
+    #[arg(long, conflicts_with = "format")]
+    pub explain: bool,
 }
 
 #[derive(Args)]

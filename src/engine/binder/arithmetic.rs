@@ -6,7 +6,9 @@ use super::Planner;
 use super::coerce::{Meeting, common_kind};
 use super::scope::{Kind, Typed};
 use crate::engine::functions::arithmetic::{Arithmetic, negate};
-use crate::engine::functions::types::{HUGEINT, INTERVAL, NUMERIC_SCALE, TIME, TIMESTAMP, decimal_shape, type_name};
+use crate::engine::functions::types::{
+    HUGEINT, INTERVAL, NUMERIC_SCALE, TIME, TIMESTAMP, decimal_shape, timestamptz, type_name,
+};
 use crate::error::{Error, Result};
 
 impl Planner<'_> {
@@ -101,7 +103,12 @@ impl Planner<'_> {
         if left.ty == Date32 && right.ty == INTERVAL {
             left = self.cast(left, &TIMESTAMP)?;
         }
-        self.overloaded(op.symbol(), vec![left, right])
+        let is_in_utc = !self.is_postgres() && (left.kind == Kind::InUtc || right.kind == Kind::InUtc);
+        match self.overloaded(op.symbol(), vec![left, right])? {
+            moment if is_in_utc && moment.ty == TIMESTAMP => self.cast(moment, &timestamptz()),
+            time if is_in_utc && time.ty == TIME => Ok(time.of_kind(Kind::InUtc)),
+            other => Ok(other),
+        }
     }
 
     /// `-x`, or `abs(x)` if only negative values are to be turned.

@@ -1,5 +1,7 @@
 //! Casts, and the rules by which values of different types meet.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType::{self, *};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
@@ -8,8 +10,10 @@ use super::Planner;
 pub use super::kind::common_kind;
 use super::scope::{Kind, Typed};
 use crate::engine::functions::types::*;
-use crate::engine::functions::{Caster, can_cast, strings};
+use crate::engine::functions::{Call, Caster, apply, can_cast};
+use crate::engine::text::spell_as;
 use crate::error::{Error, Result};
+use crate::sql::Dialect;
 
 /// Where types meet. DuckDB is stricter in some places than in others.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,15 +50,12 @@ impl Planner<'_> {
                 let text = Typed::new(caster.expr(value.expr, &value.ty, to), TEXT);
                 self.overloaded("without trailing zeros", vec![text])
             }
-            (Kind::Json, _) if *to == TEXT && element_of(&value.ty) == Some(&TEXT) => {
-                let items = self.overloaded("join list", vec![value, Typed::text(", "), Typed::text("NULL")])?;
-                Ok(Typed::new(
-                    strings::concatenate(
-                        strings::concatenate(Typed::text("[").expr, items.expr),
-                        Typed::text("]").expr,
-                    ),
-                    TEXT,
-                ))
+            (Kind::Json | Kind::InUtc | Kind::Geometry | Kind::Fields(_), _) if *to == TEXT && !self.is_postgres() => {
+                let subtype = value.kind.subtype();
+                let name = format!("text of {subtype}");
+                let spell =
+                    move |call: &Call| Ok(Arc::new(spell_as(&call.args[0].values, &subtype, Dialect::DuckDb)) as _);
+                Ok(Typed::new(apply(name, vec![value.expr], TEXT, spell), TEXT))
             }
             _ => Ok(Typed::new(caster.expr(value.expr, &value.ty, to), to.clone())),
         }

@@ -120,7 +120,9 @@ impl Planner<'_> {
 fn duckdb_typeof(ty: &DataType, subtype: &Subtype) -> String {
     match (ty, subtype) {
         (Null, _) => "\"NULL\"".to_owned(),
-        (Utf8View, Subtype::Json | Subtype::Enum(_)) => subtype.to_string(),
+        (Utf8View, Subtype::Json | Subtype::Enum(_))
+        | (Time64(_), Subtype::InUtc)
+        | (BinaryView, Subtype::Geometry) => subtype.to_string(),
         (List(element), _) => format!("{}[]", duckdb_typeof(element.data_type(), subtype)),
         (Struct(fields), _) => {
             let field = |(index, field): (usize, &FieldRef)| {

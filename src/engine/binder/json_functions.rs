@@ -282,7 +282,6 @@ impl Planner<'_> {
     #[recursive::recursive]
     fn json_structure(&self, structure: &str) -> Result<(DataType, Kind)> {
         match open(structure)? {
-            Node::Text(name) if name == "NULL" => Ok((TEXT, Kind::Json)),
             Node::Text(name) => {
                 let ty = parse_data_type(tokenize(&name, self.dialect)?, self.dialect)?;
                 Ok((resolve(&ty, self.dialect)?, kind_of(&ty, self.dialect)))

@@ -23,14 +23,15 @@ pub enum Kind {
     Numeric,
     Enum(Arc<[String]>),
     Collated(Collation),
+    InUtc,
+    Geometry,
     /// Of a struct's fields, or of a map's keys and values. They are not all plain.
     Fields(Arc<[Subtype]>),
 }
 
 impl Kind {
     pub fn of_fields<'k>(kinds: impl IntoIterator<Item = &'k Self>) -> Self {
-        let subtypes: Arc<[Subtype]> = kinds.into_iter().map(Self::subtype).collect();
-        if subtypes.iter().all(Subtype::is_plain) { Self::Plain } else { Self::Fields(subtypes) }
+        Self::from(&Subtype::of_fields(kinds.into_iter().map(Self::subtype)))
     }
 
     pub fn field(&self, index: usize) -> Self {
@@ -45,6 +46,8 @@ impl Kind {
             Self::Jsonb => Subtype::Jsonb,
             Self::Enum(labels) => Subtype::Enum(labels.clone()),
             Self::Collated(collation) => Subtype::Collated(*collation),
+            Self::InUtc => Subtype::InUtc,
+            Self::Geometry => Subtype::Geometry,
             Self::Fields(fields) => Subtype::Fields(fields.clone()),
         }
     }
@@ -58,6 +61,8 @@ impl From<&Subtype> for Kind {
             Subtype::Jsonb => Self::Jsonb,
             Subtype::Enum(labels) => Self::Enum(labels.clone()),
             Subtype::Collated(collation) => Self::Collated(*collation),
+            Subtype::InUtc => Self::InUtc,
+            Subtype::Geometry => Self::Geometry,
             Subtype::Fields(fields) => Self::Fields(fields.clone()),
         }
     }
@@ -80,7 +85,7 @@ pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v Typed> + Clone, ty: 
     let is_shared = typed().all(|value| value.kind == first && innermost(&value.ty) == innermost(ty));
     match innermost(ty) {
         DataType::Decimal128(..) if present(&Kind::Numeric) && !ty.is_nested() => Kind::Numeric,
-        _ if is_shared && matches!(first, Kind::Enum(_) | Kind::Fields(_)) => first,
+        _ if is_shared && matches!(first, Kind::Enum(_) | Kind::Fields(_) | Kind::InUtc | Kind::Geometry) => first,
         DataType::Utf8View => match collation_among(typed()) {
             Some(collated) => collated,
             None if present(&Kind::Plain) => Kind::Plain,

@@ -148,8 +148,11 @@ impl Planner<'_> {
             None => {
                 let rows = filter(input.plan.clone(), [key.expr.clone().is_not_null()])?;
                 let values = self.output(rows, vec![Named::new("value", key.clone())])?;
-                let order =
-                    sorts([SortKey { value: values.columns[0].value.clone(), ascending: true, nulls_first: false }]);
+                let order = sorts([SortKey {
+                    value: self.cast(values.columns[0].value.clone(), &TEXT)?,
+                    ascending: true,
+                    nulls_first: false,
+                }]);
                 Relation { plan: sort(self.distinct_rows(values.plan, &values.columns)?, order), ..values }
             }
         };
@@ -159,14 +162,14 @@ impl Planner<'_> {
             )
             .hint("list them: ON year IN (2024, 2025)"));
         };
-        let mut values = Vec::new();
+        let mut values = IndexSet::new();
         for batch in batches? {
             for row in 0..batch.num_rows() {
                 let value = Typed::literal(ScalarValue::try_from_array(batch.column(0), row)?);
-                values.push((self.label(&value)?, self.compare(key.clone(), Operator::IsNotDistinctFrom, value)?));
+                values.insert((self.label(&value)?, self.compare(key.clone(), Operator::IsNotDistinctFrom, value)?));
             }
         }
-        Ok(Axis { keys: vec![key], values })
+        Ok(Axis { keys: vec![key], values: values.into_iter().collect() })
     }
 
     fn listed_axis(&mut self, input: &Relation, keys: &[ast::Expr], listed: &[ExprWithAlias]) -> Result<Axis> {

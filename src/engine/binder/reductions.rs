@@ -90,7 +90,9 @@ impl Planner<'_> {
             }
             ("mad", []) if element.ty.is_temporal() && element.ty != INTERVAL => {
                 let micros = self.map_list(list, |moment, _| self.call("epoch_us", vec![moment]))?;
-                self.call("to_microseconds", vec![self.cast(self.call("list_mad", vec![micros])?, &Int64)?])?
+                let span =
+                    self.call("to_microseconds", vec![self.cast(self.call("list_mad", vec![micros])?, &Int64)?])?;
+                self.overloaded("hours as days", vec![span])?
             }
             ("mad", []) if element.ty.is_numeric() => {
                 let median = self.call("list_median", vec![list.clone()])?;

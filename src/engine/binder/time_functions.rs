@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType::{self, Date32, Float64, Int64, Timestamp};
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Operator;
 use indexmap::IndexSet;
 
 use super::Planner;
@@ -42,7 +43,8 @@ impl Planner<'_> {
         };
         let read = if matches!(value, ScalarValue::Date32(_)) { super::Clock::Date } else { super::Clock::Instant };
         self.clock_read = self.clock_read.max(read);
-        Some(Typed::literal(value))
+        let is_in_utc = name.ends_with("current_time") && !self.is_postgres();
+        Some(Typed::literal(value).of_kind(if is_in_utc { Kind::InUtc } else { Kind::Plain }))
     }
 
     pub(super) fn time_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
@@ -67,7 +69,17 @@ impl Planner<'_> {
             {
                 let local =
                     self.call(name, vec![width.clone(), self.call("timezone", vec![zone.clone(), moment.clone()])?])?;
-                self.call("timezone", vec![zone.clone(), local])?
+                let on_the_clock = self.call("timezone", vec![zone.clone(), local])?;
+                // Hours and less are counted from an origin in the zone, whatever its clocks have done since.
+                let origin = self.cast(Typed::text("2000-01-03"), &TIMESTAMP)?;
+                let origin = self.call("timezone", vec![zone.clone(), origin])?;
+                let from_origin = self.overloaded(name, vec![width.clone(), moment.clone(), origin])?;
+                let days = self.call(
+                    "date_trunc",
+                    vec![Typed::text("day"), self.coerce(width.clone(), &INTERVAL, "the width")?],
+                )?;
+                let is_short = self.compare(days, Operator::Eq, interval_literal(Default::default())?)?;
+                self.choose(vec![is_short], vec![from_origin, on_the_clock], name)?
             }
             ("days_in_month", [_]) if duckdb => self.call("day", vec![self.call("last_day", args.to_vec())?])?,
             ("extract" | "date_part" | "datepart", [part, value]) => {

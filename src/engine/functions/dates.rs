@@ -264,6 +264,9 @@ fn conversions() -> Vec<Overload> {
             span.length().try_into().map_err(|_| out_of_range("interval"))?
         })
         .duckdb(),
+        scalar!("hours as days", |span: Interval| -> Interval {
+            Interval::new(0, span.length() / i128::from(DAY), span.length() % i128::from(DAY))?
+        }),
         scalar!("date part name", |name: &str| -> &str {
             Part::named(name).ok_or_else(|| failure(format!("unknown date part '{name}'")))?.name()
         }),

@@ -146,7 +146,12 @@ pub fn list(text: &str, dialect: Dialect) -> Option<Vec<Option<String>>> {
 /// The values of `(a, b)`.
 pub fn row(text: &str, dialect: Dialect) -> Option<Vec<Option<String>>> {
     let items = split_outside(text.trim().strip_prefix('(')?.strip_suffix(')')?, ',', dialect)?;
-    Some(items.into_iter().map(|item| unquote(item, dialect).filter(|_| !item.is_empty())).collect())
+    Some(
+        items
+            .into_iter()
+            .map(|item| unquote(item, dialect).filter(|_| !item.is_empty() || dialect != Dialect::Postgres))
+            .collect(),
+    )
 }
 
 /// The entries of `{a: 1}` or `{a=1}`.

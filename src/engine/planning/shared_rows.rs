@@ -108,7 +108,7 @@ impl SharedExec {
 
 impl DisplayAs for SharedExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.name())
+        write!(f, "{}: {}", self.name(), self.rows.plan.name())
     }
 }
 

@@ -142,7 +142,8 @@ impl Engine {
         expected: &[Column],
     ) -> Result<Rows<'e>> {
         let table = self.source(source, dialect, expected, false)?;
-        Ok(Rows::named_by_schema(self, scan_of(&source.to_string(), table.provider)?, table.bytes))
+        Ok(Rows::named_by_schema(self, scan_of(&source.to_string(), table.provider)?, table.bytes)
+            .with_subtypes_of(&table.columns))
     }
 
     /// The rows with exactly the `planned` columns.
@@ -154,7 +155,7 @@ impl Engine {
     ) -> Result<Rows<'e>> {
         let table = self.source(source, dialect, planned, true)?;
         let rows = Rows::named_by_schema(self, scan_of(&source.to_string(), table.provider)?, table.bytes);
-        if table.columns == planned { Ok(rows) } else { rows.conform(planned, Fit::Lossless) }
+        if table.columns == planned { Ok(rows.with_subtypes_of(planned)) } else { rows.conform(planned, Fit::Lossless) }
     }
 
     pub(super) fn seed_rows<'e>(&'e self, model: &Model, bytes: Bytes, expected: &[Column]) -> Result<Rows<'e>> {

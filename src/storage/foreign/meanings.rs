@@ -29,11 +29,26 @@ pub enum Meaning {
     UInt128,
     /// Timestamps among which the greatest and least integers stand for infinity.
     Unbounded,
+    Json,
+    /// A time of day in UTC.
+    InUtc,
+    /// Well-known binary.
+    Geometry,
 }
 
 impl Meaning {
-    const ALL: [Self; 7] =
-        [Self::Uuid, Self::Text, Self::Interval, Self::SignedInterval, Self::Int128, Self::UInt128, Self::Unbounded];
+    const ALL: [Self; 10] = [
+        Self::Uuid,
+        Self::Text,
+        Self::Interval,
+        Self::SignedInterval,
+        Self::Int128,
+        Self::UInt128,
+        Self::Unbounded,
+        Self::Json,
+        Self::InUtc,
+        Self::Geometry,
+    ];
 
     pub fn of(field: &Field) -> Option<Self> {
         let mark = field.metadata().get(MEANING_KEY)?;
@@ -110,8 +125,25 @@ impl Leaves<'_> {
             (DataType::Binary, Some(Hint::Type(DataType::Utf8))) => Meaning::Text,
             (DataType::Binary, _) if converted == ConvertedType::ENUM => Meaning::Text,
             (DataType::Timestamp(..), _) if self.reaches_infinity() => Meaning::Unbounded,
+            (DataType::Utf8, _) if converted == ConvertedType::JSON => Meaning::Json,
+            _ if matches!(logical, Some(LogicalType::Time(time)) if time.is_adjusted_to_u_t_c) => Meaning::InUtc,
+            (DataType::Binary, _)
+                if matches!(logical, Some(LogicalType::Geometry(_)))
+                    || self.is_listed_as_geometry(column.path().parts()) =>
+            {
+                Meaning::Geometry
+            }
             _ => return None,
         })
+    }
+
+    /// GeoParquet 1 names its columns in the footer's `geo` entry.
+    fn is_listed_as_geometry(&self, path: &[String]) -> bool {
+        let mut entries = self.written.file_metadata().key_value_metadata().into_iter().flatten();
+        let listing = entries
+            .find(|entry| entry.key == "geo")
+            .and_then(|entry| serde_json::from_str::<serde_json::Value>(entry.value.as_ref()?).ok());
+        matches!((listing, path), (Some(listing), [name]) if listing["columns"][name]["encoding"] == "WKB")
     }
 
     fn reaches_infinity(&self) -> bool {

@@ -76,7 +76,7 @@ SELECT -id AS id FROM emp ORDER BY id + 0 LIMIT 2
 
 SELECT id FROM emp ORDER BY 2
 ----
-error
+error: 
 
 SELECT id FROM emp ORDER BY id LIMIT ALL OFFSET 5
 ----
@@ -91,7 +91,7 @@ SELECT id FROM emp LIMIT 0
 
 SELECT id FROM emp LIMIT -1
 ----
-error
+error: 
 
 SELECT id FROM emp ORDER BY id OFFSET 1 ROWS FETCH NEXT 1 ROW ONLY
 ----
@@ -177,7 +177,7 @@ NULL
 
 SELECT 1, 2 UNION SELECT 1
 ----
-error
+error: 
 
 SELECT a, count(*) FROM (SELECT id AS a FROM emp UNION ALL SELECT boss FROM emp UNION ALL SELECT 1) AS u WHERE a < 4 GROUP BY a ORDER BY a
 ----
@@ -258,15 +258,15 @@ SELECT d FROM dept AS d WHERE dept = 10
 
 SELECT nosuch FROM emp
 ----
-error
+error: 
 
 SELECT x.id FROM emp
 ----
-error
+error: 
 
 SELECT * FROM nosuch
 ----
-error
+error: 
 
 SELECT year, month, value, date, type FROM (SELECT 1 AS year, 2 AS month, 3 AS value, 4 AS date, 5 AS type) AS t
 ----
@@ -299,7 +299,7 @@ id | name | pay | hired | boss | title
 
 SELECT * EXCLUDE (nosuch) FROM emp
 ----
-error
+error: 
 
 SELECT max(COLUMNS('^(id|pay)$')), min(COLUMNS(['name'])) FROM emp -- names
 ----
@@ -579,7 +579,7 @@ SELECT 1 WHERE 1 IN ((SELECT 1), 2) AND 2 IN ((SELECT id FROM emp))
 
 SELECT id FROM emp WHERE (hired, id) > ('2021-06-01', 2) ORDER BY 1
 ----
-error
+error: 
 
 SELECT INTERVAL '1 day' * id, hired + id, hired - INTERVAL '1' YEAR, age(DATE '2024-01-01', hired) > INTERVAL '3 years' FROM emp ORDER BY 1
 ----
@@ -630,7 +630,7 @@ SELECT id FROM emp ORDER BY COLUMNS('dept|pay') DESC, id
 
 SELECT date_trunc('month', hired) + INTERVAL 1 MONTH - INTERVAL 1 DAY, strftime(hired, '%Y-%m'), datediff('day', hired, DATE '2024-01-01') / 365.25, hired::VARCHAR[1:4] FROM emp WHERE id = 1
 ----
-error
+error: 
 
 SELECT unnest(string_split('a,b', ',')) AS x, generate_subscripts(string_split('a,b', ','), 1) AS i
 ----
@@ -670,7 +670,7 @@ SELECT dept AS d, max(pay) FROM emp GROUP BY ALL HAVING max(pay) > 100 ORDER BY 
 
 SELECT dept, pay - max(pay) FROM emp GROUP BY ALL ORDER BY ALL
 ----
-error
+error: 
 
 SELECT mode() WITHIN GROUP (ORDER BY dept), quantile_cont(id, [0.5]), listagg(id) FROM emp WHERE id = 1
 ----
@@ -758,3 +758,204 @@ SELECT list(c) AS l, string_agg(c) AS s, first(c) AS f, list(id ORDER BY id DESC
 SELECT arg_max(c, v) AS a, max(id, 2) AS b FROM (VALUES (1, 'a', 5), (2, 'b', 5)) t(id, c, v)
 ----
 a | [2, 1]
+
+WITH r AS (SELECT random() AS x FROM range(50)) SELECT count(*) FROM r a JOIN r b USING (x)
+----
+50
+
+WITH r AS (SELECT uuid() AS x, i FROM (FROM range(9) t(i) ORDER BY i DESC)) SELECT (SELECT list(x) FROM r) = (SELECT list(x ORDER BY i DESC) FROM r)
+----
+true
+
+WITH r AS (SELECT i % 3 AS g, sum(i) AS s FROM range(9) t(i) GROUP BY g) SELECT a.s, b.s FROM r a, r b WHERE a.g = 0 AND b.g = 2
+----
+9 | 15
+
+WITH RECURSIVE r AS (SELECT random() AS x), s(n, x) AS (SELECT 0, NULL::DOUBLE UNION ALL SELECT n + 1, r.x FROM s, r WHERE n < 5) SELECT count(DISTINCT x) FROM s
+----
+5
+
+SELECT count(*) FROM (SELECT random() AS x FROM range(9)) t WHERE (SELECT count(*) FROM range(3) u(i) WHERE i < x) IS NOT NULL
+----
+9
+
+SELECT count(*), count(DISTINCT i) FROM (VALUES (INTERVAL 1 DAY), (INTERVAL 24 HOUR), (INTERVAL 1 MONTH), (INTERVAL 30 DAY), (NULL)) t(i) GROUP BY ROLLUP (i) ORDER BY 1, 2
+----
+1 | 0
+2 | 1
+2 | 1
+5 | 2
+
+SELECT count(*) OVER (PARTITION BY i), (SELECT count(*) FROM (SELECT INTERVAL 1 DAY UNION SELECT INTERVAL 24 HOUR)) FROM (VALUES (INTERVAL 1 DAY), (INTERVAL 24 HOUR)) t(i)
+----
+2 | 1
+2 | 1
+
+SELECT count(*) FROM (SELECT INTERVAL 1 DAY EXCEPT SELECT INTERVAL 24 HOUR)
+----
+0
+
+SELECT s, n FROM (VALUES ('x'), ('2')) t(s) LEFT JOIN (VALUES (2)) u(n) ON s <> 'x' AND CASE WHEN s <> 'x' THEN s::INT END = n ORDER BY s
+----
+2 | 2
+x | NULL
+
+SELECT m, m > 'ok', enum_code(m), enum_range(m), typeof(m) FROM (SELECT s::ENUM('sad', 'ok', 'happy') AS m FROM (VALUES ('happy'), ('sad'), ('ok')) t(s)) ORDER BY m
+----
+sad | true | 0 | [sad, ok, happy] | ENUM('sad', 'ok', 'happy')
+ok | false | 1 | [sad, ok, happy] | ENUM('sad', 'ok', 'happy')
+happy | false | 2 | [sad, ok, happy] | ENUM('sad', 'ok', 'happy')
+
+SELECT min(m), max(m), list(DISTINCT m ORDER BY m), count(TRY_CAST('no' AS ENUM('a'))) FROM (SELECT s::ENUM('sad', 'ok', 'happy') AS m FROM (VALUES ('happy'), ('sad'), ('ok')) t(s))
+----
+sad | happy | [sad, ok, happy] | 0
+
+SELECT s::ENUM('a') FROM (VALUES ('b')) t(s)
+----
+error: 
+
+SELECT s FROM (VALUES ('b'), ('A'), ('C')) t(s) ORDER BY s COLLATE NOCASE
+----
+A
+b
+C
+
+SELECT lower(s), count(*) FROM (SELECT s COLLATE NOCASE AS s FROM (VALUES ('b'), ('B'), ('c')) t(s)) GROUP BY s ORDER BY 1
+----
+b | 2
+c | 1
+
+SELECT 'a' COLLATE NOCASE = 'A', 'a' COLLATE NOCASE LIKE 'A', 'á' COLLATE NOACCENT.NOCASE IN ('A', 'b'), contains('ab' COLLATE NOCASE, 'B')
+----
+true | true | true | true
+
+SELECT hash(1), hash(-1::BIGINT), hash('a longer text, past 16'), hash(''), hash(NULL), hash(1, 'a'), hash([1, 2]), hash({a: 1.5, b: DATE '2026-01-01'}), hash(0.5::DOUBLE), hash(true), hash(INTERVAL 45 DAY), hash(-7::HUGEINT)
+----
+4717996019076358352 | 4939931809569846361 | 3241367035047730488 | 5104928228550385088 | 13787848793156543929 | 16748857609561410660 | 6530802887144669425 | 4242223830822529212 | 14878752034231939099 | 4717996019076358352 | 5602384761679259907 | 15853177635118681904
+
+SELECT count(*) FROM range(100) USING SAMPLE 7
+----
+7
+
+SELECT count(*) FROM range(100) t(i) WHERE i >= 0 USING SAMPLE reservoir(20%) REPEATABLE (3)
+----
+20
+
+SELECT count(*) BETWEEN 800 AND 1200 FROM (SELECT 1 FROM range(10000)) t TABLESAMPLE 10% (bernoulli, 5)
+----
+true
+
+WITH t AS (SELECT 1 AS x) TABLE t UNION ALL TABLE t
+----
+1
+1
+
+SELECT #2, #1 FROM (VALUES (1, 2), (3, 0)) ORDER BY #1
+----
+0 | 3
+2 | 1
+
+FROM range(10) ORDER BY 1 DESC LIMIT 25% OFFSET 1
+----
+8
+7
+
+FROM range(5) ORDER BY 1 LIMIT (SELECT 2) OFFSET (SELECT 1)
+----
+1
+2
+
+SELECT coalesce(*COLUMNS(*)), [*COLUMNS('a|c')] FROM (SELECT NULL::INT AS a, 2 AS b, 3 AS c)
+----
+2 | [NULL, 3]
+
+SELECT * LIKE 'a%', COLUMNS('(.)_x') AS "\1" FROM (SELECT 1 AS ab, 2 AS b_x) -- names
+----
+ab | b
+1 | 2
+
+SELECT x FROM (SELECT 2 AS x) a UNION SELECT y + 1 FROM (SELECT 0 AS y) b ORDER BY y + 1
+----
+1
+2
+
+SELECT g, (SELECT count(*) FROM range(9) u(i) WHERE i < sum(t.v)) FROM (VALUES (1, 2), (2, 3), (2, 4)) t(g, v) GROUP BY g ORDER BY g
+----
+1 | 2
+2 | 7
+
+UNPIVOT (SELECT 1 AS a, 2 AS b, 3 AS c, 4 AS d) ON (a, b), (c, d) AS later INTO NAME n VALUES x, y
+----
+a_b | 1 | 2
+later | 3 | 4
+
+PIVOT (VALUES (1, 'a', 5), (2, 'b', 6)) ON col0 IN (1, 2), col1 IN ('a') USING sum(col2) -- names
+----
+1_a | 2_a
+5 | NULL
+
+SELECT t.s, q.x FROM (VALUES (10), (11), (2)) t(s) ASOF LEFT JOIN (VALUES (8, 0), (5, 1)) q(s, x) ON t.s >= q.s AND q.x + t.s > 10 ORDER BY 1
+----
+2 | NULL
+10 | 1
+11 | 0
+
+SELECT t.s, q.s FROM (VALUES (10)) t(s) ASOF RIGHT JOIN (VALUES (8), (5)) q(s) ON t.s >= q.s ORDER BY 2
+----
+NULL | 5
+10 | 8
+
+SELECT i, sum(i) OVER (ORDER BY i // 2 RANGE BETWEEN 1 PRECEDING AND CURRENT ROW EXCLUDE TIES), avg(i) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING EXCLUDE CURRENT ROW) FROM range(300) t(i) ORDER BY i DESC LIMIT 3
+----
+299 | 892 | 149.0
+298 | 891 | 149.00334448160535
+297 | 886 | 149.0066889632107
+
+SELECT i, sum(i) OVER (ORDER BY i ROWS i % 3 PRECEDING), nth_value(i, i % 2 + 1) OVER (ORDER BY i), lead(i, i, -1) OVER (ORDER BY i), first_value(i ORDER BY -i) OVER (ORDER BY i) FROM range(4) t(i) ORDER BY i
+----
+0 | 0 | 0 | 0 | 0
+1 | 1 | 1 | 2 | 1
+2 | 3 | 0 | -1 | 2
+3 | 3 | 1 | -1 | 3
+
+SELECT to_json({j: '{"a": 1}'::JSON}), ({j: '[1]'::JSON}).j::INT[], ['"a"'::JSON]::VARCHAR, '{"a": 1}'::JSON::MAP(TEXT, INT)
+----
+{"j":{"a":1}} | [1] | ["a"] | {a=1}
+
+SELECT json_structure('{"a": [1, null, 2.5], "b": [{"c": 1}, {"d": "x"}]}'), json_extract('{"x": {"k": 1}, "k": 0}', '$..k')::INT[], json_pretty('[1, {}]')
+----
+{"a":["DOUBLE"],"b":[{"c":"UBIGINT","d":"VARCHAR"}]} | [0, 1] | [\n    1,\n    {}\n]
+
+SELECT struct_keys({a: 1}), struct_values({a: 1, b: 2}), struct_concat({a: 1}, {b: 2}), struct_contains((1, 2), 2), {a: 1}::MAP(TEXT, INT), '(1, x)'::ROW(a INT, b TEXT)
+----
+[a] | (1, 2) | {'a': 1, 'b': 2} | true | {a=1} | {'a': 1, 'b': x}
+
+SELECT map_concat(MAP {'a': 1, 'c': 0}, NULL, MAP {'b': 3, 'a': 2}), map_contains_value(MAP {1: 2}, 2), MAP {'U1': 2}['U' || 1], repeat([1, 2], 2)
+----
+{a=2, c=0, b=3} | true | 2 | [1, 2, 1, 2]
+
+SELECT histogram(x, [18, 65]), histogram_exact(x, [9, 31]), approx_top_k(x, 1), fsum(x), bit_xor(DISTINCT x) FROM (VALUES (9), (9), (30), (70), (NULL)) t(x)
+----
+{18=2, 65=1, 2147483647=1} | {9=2, 31=0, 2147483647=2} | [9] | 118.0 | 81
+
+SELECT date_part(p, TIMESTAMP '2026-03-04 05:06:07'), date_trunc(p, TIMESTAMP '2026-03-04 05:06:07') FROM (VALUES ('month'), ('HOURS'), (NULL)) t(p)
+----
+3 | 2026-03-01 00:00:00
+5 | 2026-03-04 05:00:00
+NULL | NULL
+
+SELECT bar(3.3, 0, 10, 5), format_bytes(1536), parse_filename('a/b.csv', true), parse_dirpath('a/b/c'), substring_grapheme('aéb', 2, 1), gamma(5), INTERVAL 2 DECADES
+----
+█▋    | 1.5 KiB | b | a/b | é | 24.0 | 20 years
+
+SELECT 170141183460469231731687303715884105726 + 1, 1::HUGEINT << 100, TRY_CAST([1, 2] AS INT[3]), DATE '0044-03-15 (BC)'
+----
+170141183460469231731687303715884105727 | 1267650600228229401496703205376 | NULL | 0044-03-15 (BC)
+
+SELECT list_sort([[1, NULL], NULL, [1, 2]], 'DESC'), [10, 20, 30][3:-:-1], [x FOR x, i IN [4, 5, 6] IF i <> 2]
+----
+[[1, NULL], [1, 2], NULL] | [30, 20, 10] | [4, 6]
+
+SELECT corr(x, y), regr_slope(x, 1), regr_r2(1, x) FROM (VALUES (1, 1e9 + 1, 1e9 + 1), (1, 1e9 + 2, 1e9 + 2), (1, 1e9 + 3, 1e9 + 3)) t(g, x, y) GROUP BY g
+----
+1.0 | nan | 1.0

@@ -1,7 +1,7 @@
 //! Plays the scripts in `tests/sql`, whose answers came from the real databases.
 //!
-//! A script is statements apart by blank lines. Each is followed by `----` and its rows, or `error`. A statement
-//! that starts with `name :=` defines a table for those after it.
+//! A script is statements apart by blank lines. Each is followed by `----` and its rows, or `error:` with words of our
+//! own message where the database fails too. A statement that starts with `name :=` defines a table for those after it.
 
 use std::path::Path;
 
@@ -52,7 +52,9 @@ pub async fn play(path: &Path, dialect: Dialect) -> Vec<String> {
                 found.len() == expected.len()
                     && found.iter().zip(&expected).all(|(found, expected)| same_line(found, expected, dialect))
             }
-            Err(error) => expected == ["error"] && error.kind() != crate::error::ErrorKind::Bug,
+            Err(error) => {
+                matches!(expected[..], [line] if line.strip_prefix("error: ").is_some_and(|words| !words.is_empty() && error.to_string().contains(words)))
+            }
         };
         if !agrees {
             let found = answer.map_or_else(|error| format!("error: {error}"), |rows| rows.join("\n            "));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Fields};
 use datafusion::common::ScalarValue;
-use types::{Reading, common, holds};
+use types::{Reading, common, holds, subtype_of};
 use wide_numbers::Widths;
 
 use super::faults::{Faults, misfit};
@@ -16,7 +16,7 @@ use super::files::SourceFile;
 use super::{Request, SourceTable};
 use crate::engine::scan::ParquetTable;
 use crate::error::{Error, Result};
-use crate::model::{Column, Type, find_column};
+use crate::model::{Column, Subtype, Type, find_column};
 use crate::storage::{footer_range, side_by_side};
 
 /// How the names start of what Spark, Databricks and Dask leave beside the files of a table.
@@ -86,10 +86,11 @@ fn columns_of_each(request: &Request, footers: &[Footer]) -> Result<Vec<Vec<Colu
     let each_file = || request.files.iter().zip(footers.iter().map(|footer| &footer.fields));
     let widths = if request.options.is_planned { Widths::default() } else { Widths::measure(each_file())? };
     let column = |file: &SourceFile, field: &FieldRef| {
-        let applied = find_column(request.expected, field.name()).map(|index| &request.expected[index].of);
-        let of = Reading { width: widths.of(field.name()) }.type_of(field, applied);
+        let applied = find_column(request.expected, field.name()).map(|index| &request.expected[index]);
+        let of = Reading { width: widths.of(field.name()) }.type_of(field, applied.map(|column| &column.of));
         let of = of.map_err(|error| error.context(format_args!("`{}` in {}", field.name(), file.label)))?;
-        Ok(Column::new(field.name(), of))
+        let subtype = applied.map_or_else(|| subtype_of(field), |column| column.subtype.clone());
+        Ok(Column { name: field.name().clone(), of, subtype })
     };
     each_file().map(|(file, fields)| fields.iter().map(|field| column(file, field)).collect()).collect()
 }
@@ -108,6 +109,14 @@ fn united_columns(request: &Request, each_file: &[Vec<Column>], faults: &mut Fau
     }
     let mut united = request.unite(each_file, |first, _| first.clone(), faults);
     for column in &mut united {
+        // What only some of the files say of a column does not hold for it.
+        let mut own = each_file.iter().flatten().filter(|own| own.name.eq_ignore_ascii_case(&column.name));
+        if let Some(first) = own.next()
+            && !first.subtype.is_plain()
+        {
+            let is_shared = own.all(|own| own.subtype == first.subtype && own.of == first.of);
+            column.subtype = if is_shared { first.subtype.clone() } else { Subtype::Plain };
+        }
         let found = types.remove(&column.name.to_ascii_lowercase()).unwrap_or_default();
         if let Some(planned) = request.planned(&column.name) {
             // Files that each fit the plan need not fit each other.

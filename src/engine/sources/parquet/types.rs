@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use super::wide_numbers::{Width, is_wide};
 use crate::error::Result;
-use crate::model::{Column, Type, find_column};
+use crate::model::{Column, Subtype, Type, find_column};
 use crate::storage::Meaning;
 
 pub struct Reading {
@@ -53,6 +53,17 @@ impl Reading {
     }
 }
 
+pub fn subtype_of(field: &Field) -> Subtype {
+    match (field.data_type(), Meaning::of(field)) {
+        (DataType::List(item) | DataType::Map(item, _), _) => subtype_of(item),
+        (DataType::Struct(fields), _) => Subtype::of_fields(fields.iter().map(|field| subtype_of(field))),
+        (_, Some(Meaning::Json)) => Subtype::Json,
+        (_, Some(Meaning::InUtc)) => Subtype::InUtc,
+        (_, Some(Meaning::Geometry)) => Subtype::Geometry,
+        _ => Subtype::Plain,
+    }
+}
+
 /// The type for the values of all, in whichever order they come. A struct has the fields of each. Where exact numbers
 /// meet floats it is DOUBLE, and the scan refuses a value that would lose digits in it.
 pub fn common(types: &[&Type], may_become_text: bool) -> Option<Type> {
@@ -73,7 +84,7 @@ pub fn common(types: &[&Type], may_become_text: bool) -> Option<Type> {
             let mut all: IndexMap<String, (&str, Vec<&Type>)> = IndexMap::new();
             for of in known {
                 let Type::Struct(fields) = of else { return None };
-                for Column { name, of } in fields {
+                for Column { name, of, .. } in fields {
                     all.entry(name.to_ascii_lowercase()).or_insert((name, Vec::new())).1.push(of);
                 }
             }
