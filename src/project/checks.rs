@@ -4,11 +4,10 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::Value;
 
 use super::check_options::read_options;
 use super::keys::Key;
-use super::yaml;
+use super::yaml::{self, Document};
 use crate::error::{Error, Remark, Result};
 use crate::model::Check;
 use crate::name::ModelName;
@@ -37,17 +36,16 @@ pub fn is_dq(file: &Fragment) -> bool {
 }
 
 pub fn read(file: &Fragment, remarks: &mut Vec<Remark>) -> Result<Vec<Pack>> {
-    let value =
-        yaml::parse(&with_distinct_models(&file.text)).map_err(|error| error.in_file(&file.file, &file.text))?;
-    let top = Key::root(&file.file, &file.text, &value);
-    let mut reader = Reader { file, line: 0, remarks };
+    let document = Document::plain(&file.file, &with_distinct_models(&file.text));
+    let document = document.map_err(|error| error.in_file(&file.file, &file.text))?;
+    let top = document.root();
+    let mut reader = Reader { file, remarks };
     if is_dq(file) {
         top.survey(&["kind", "name", "description", "depends_on", "filter", "profiles", "rules"], &[], reader.remarks)?;
         let target = top.get("depends_on");
         let [model] = &target.texts()?[..] else {
             return Err(target.blame(Error::invalid("expected the one model that the rules are about")));
         };
-        reader.line = top.get("rules").line();
         return reader.pack(&top, model, target.line(), &[top.get("rules")]).map(|pack| vec![pack]);
     }
     if top.is_given() && !top.fields()?.iter().any(|field| field.name().eq_ignore_ascii_case("checks")) {
@@ -56,8 +54,7 @@ pub fn read(file: &Fragment, remarks: &mut Vec<Remark>) -> Result<Vec<Pack>> {
     top.survey(&["checks"], &[], reader.remarks)?;
     let mut entry = |entry: &Key| {
         let model = entry.name().split(REPEATED).next().unwrap_or_default();
-        let (line, source) = reader.advance_to(model);
-        let entry = Key::root(&file.file, &source, entry.value);
+        let (line, entry) = (entry.line(), entry.unnamed());
         let is_rules = |field: &Key| !["filter", "profiles"].contains(&field.name().to_lowercase().as_str());
         let lists: Vec<Key> = entry.fields()?.into_iter().filter(is_rules).collect();
         entry.survey(&[&DIMENSIONS[..], &["filter", "profiles"]].concat(), &[], reader.remarks)?;
@@ -66,10 +63,8 @@ pub fn read(file: &Fragment, remarks: &mut Vec<Remark>) -> Result<Vec<Pack>> {
     Error::gather(top.get("checks").fields()?.iter().map(&mut entry))
 }
 
-/// The parser keeps no places, so they are found by reading down the text in step with the values.
 struct Reader<'a> {
     file: &'a Fragment,
-    line: usize,
     remarks: &'a mut Vec<Remark>,
 }
 
@@ -79,19 +74,18 @@ impl Reader<'_> {
         let model = model.parse().map_err(|error: Error| error.at_line(line).in_file(&file, &self.file.text))?;
         let filter = section.get("filter").text()?;
         let rules = lists.iter().flat_map(|list| list.items().into_iter().map(move |item| (list.name(), item)));
-        let checks = rules
-            .map(|(list, item)| self.check(item.value, filter.as_ref(), Some(list).filter(|name| *name != "rules")));
+        let checks =
+            rules.map(|(list, item)| self.check(&item, filter.as_ref(), Some(list).filter(|name| *name != "rules")));
         Ok(Pack { model, checks: Error::gather(checks)?, profiles: section.get("profiles").texts()?, file, line })
     }
 
-    fn check(&mut self, item: &Value, filter: Option<&String>, dimension: Option<&str>) -> Result<Check> {
-        let (rule, options, beside) = match item {
-            Value::Object(fields) if let Some((rule, options)) = fields.iter().next() => {
-                (rule.clone(), options, fields.keys().nth(1))
-            }
-            other => (yaml::scalar(other).unwrap_or_default(), &Value::Null, None),
+    fn check(&mut self, item: &Key, filter: Option<&String>, dimension: Option<&str>) -> Result<Check> {
+        let fields = if item.value.is_object() { item.fields()? } else { Vec::new() };
+        let (rule, options) = match fields.first() {
+            Some(first) => (first.name().to_owned(), first.unnamed()),
+            None => (yaml::scalar(item.value).unwrap_or_default(), item.absent("").unnamed()),
         };
-        let (file, (line, source)) = (self.file, self.advance_to(&rule));
+        let (file, line, beside) = (self.file, options.line(), fields.get(1).map(Key::name));
         let mut read = || {
             if let Some(option) = beside {
                 return Err(Error::invalid(format!("`{option}` stands beside `{rule}`, not under it"))
@@ -101,19 +95,10 @@ impl Reader<'_> {
             check.options.extend(dimension.map(|name| ("dimension".to_owned(), name.to_lowercase())));
             check.options.extend(filter.map(|sql| ("model filter".to_owned(), sql.clone())));
             check.filters.extend(filter.cloned());
-            read_options(&mut check, &Key::root(&file.file, &source, options), self.remarks)?;
+            read_options(&mut check, &options, self.remarks)?;
             check.finish().map(|()| check)
         };
         read().map_err(|error| error.at_line(line).in_file(&file.file, &file.text))
-    }
-
-    /// The next line that starts with `text`, and the file with the lines before that one left empty.
-    fn advance_to(&mut self, text: &str) -> (usize, String) {
-        let lines = || self.file.text.lines();
-        let is_there = |line: &str| line.trim_start_matches([' ', '-', '"', '\'']).starts_with(text);
-        self.line += lines().skip(self.line).position(is_there).map_or(0, |skipped| skipped + 1);
-        let kept = lines().enumerate().map(|(index, line)| if index + 1 < self.line { "" } else { line });
-        (self.line, kept.collect::<Vec<_>>().join("\n"))
     }
 }
 

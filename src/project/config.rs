@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::SignedDuration;
-use serde_json::Value;
 
 use super::config_file::{apply_overrides, config_file, env_vars};
+use super::env_var::EnvVars;
 use super::files::jinja_macros;
 use super::gateways::{embedded_connections, memory, pick_gateway, threads};
 use super::homes;
@@ -14,8 +14,9 @@ use super::hooks::read_hooks;
 use super::keys::Key;
 use super::model_defaults::model_defaults;
 use super::targets::read_targets;
+use super::unset::require_set;
 use super::warehouse::read_warehouse;
-use super::yaml::{self, EnvVars};
+use super::yaml::{self, Document};
 use crate::error::{Error, Remark, Result};
 use crate::model::Defaults;
 use crate::name::EnvName;
@@ -117,6 +118,7 @@ pub struct Config {
     pub plan: PlanDefaults,
     pub python: Arc<Python>,
     pub(super) env_vars: EnvVars,
+    /// For the sections that only some commands need.
     document: Document,
     /// The further projects. Only what they say about their own models counts, and their hooks.
     pub(super) others: Vec<Config>,
@@ -130,13 +132,6 @@ pub struct Config {
 pub struct Retention {
     pub snapshots: SignedDuration,
     pub activity: SignedDuration,
-}
-
-/// The file as it was read, for the sections that only some commands need.
-struct Document {
-    file: String,
-    text: String,
-    value: Value,
 }
 
 /// The config's `plan:` section: flags that are then always on.
@@ -180,24 +175,31 @@ impl Config {
                 .hint("give -p the project's folder, or make one with `vulcan init`")
         })?;
         let root = if root.is_file() { root.parent().map_or(root.clone(), Path::to_owned) } else { root };
-        let env_vars = env_vars(&root, location.dotenv.as_deref())?;
+        let mut remarks = Vec::new();
+        let env_vars = env_vars(&root, location.dotenv.as_deref(), &mut remarks)?;
         let (file, text) = config_file(&root, &env_vars)?;
-        let mut value = yaml::read(file, &text, &env_vars)?;
-        super::env_values::remember_secrets(file, &text, &value, &env_vars);
-        apply_overrides(&mut value, &env_vars);
-        let top = Key::root(file, &text, &value);
+        let mut document = yaml::read(file, &text, &env_vars)?;
+        super::env_values::remember_secrets(&document, &text, &env_vars);
+        apply_overrides(&mut document, &env_vars);
+        let top = document.root();
         // The gateway may be one that only the first project defines.
         let own = top.get("gateways").fields()?;
         let gateway = gateway.filter(|name| !is_further || own.iter().any(|own| own.name().eq_ignore_ascii_case(name)));
-        Self::read(&top, root, gateway, env_vars)
+        Self::read(&document, root, gateway, env_vars, remarks)
     }
 
     pub(super) fn section(&self, name: &str) -> Key<'_> {
-        Key::root(&self.document.file, &self.document.text, &self.document.value).get(name)
+        self.document.root().get(name)
     }
 
-    fn read(top: &Key, root: PathBuf, chosen: Option<&str>, env_vars: EnvVars) -> Result<Self> {
-        let mut remarks = Vec::new();
+    fn read(
+        document: &Document,
+        root: PathBuf,
+        chosen: Option<&str>,
+        env_vars: EnvVars,
+        mut remarks: Vec<Remark>,
+    ) -> Result<Self> {
+        let top = &document.root();
         let without_effect: Vec<&str> = WITHOUT_EFFECT.split_whitespace().collect();
         let mut idle = top.survey(&[&HONOURED[..], &PROPERTIES].concat(), &without_effect, &mut remarks)?;
         let (gateway, default_gateway) = pick_gateway(top, chosen)?;
@@ -225,7 +227,7 @@ impl Config {
         let mut settings = read_hooks(top, &defaults)?;
         settings.vde = top.get("vde").flag()?.unwrap_or(true);
         for key in PROPERTIES.iter().map(|name| top.get(name)).filter(Key::is_given) {
-            yaml::require_set(key.value).map_err(|error| key.blame(error))?;
+            require_set(key.value).map_err(|error| key.blame(error))?;
             settings.properties.insert(key.name().to_owned(), key.as_written());
         }
 
@@ -281,7 +283,7 @@ impl Config {
             python: Python::new(super::python::read_setup(&top.get("python"), &root, &env_vars, &mut remarks)?).into(),
             root,
             env_vars,
-            document: Document { file: top.file.to_owned(), text: top.source.to_owned(), value: top.value.clone() },
+            document: document.clone(),
             others: Vec::new(),
             base: None,
             remarks,

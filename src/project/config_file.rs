@@ -1,15 +1,18 @@
 //! The config's text, `.env`, and the overrides in the environment.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::dotenv;
+use super::env_var::EnvVars;
 use super::files::read_from;
-use super::yaml::{self, EnvVars};
+use super::yaml::{self, Document};
 use crate::engine::decode_text;
-use crate::error::{Error, Result};
+use crate::error::{Error, Remark, Result};
 
 const NAMES: [&str; 2] = ["config.yaml", "config.yml"];
 
@@ -30,29 +33,30 @@ pub fn config_file(root: &Path, env_vars: &EnvVars) -> Result<(&'static str, Str
     }
 }
 
-pub fn env_vars(root: &Path, named: Option<&Path>) -> Result<EnvVars> {
-    let mut variables = BTreeMap::new();
+pub fn env_vars(root: &Path, named: Option<&Path>, remarks: &mut Vec<Remark>) -> Result<EnvVars> {
+    let as_text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
+    let process: BTreeMap<String, String> = std::env::vars_os().filter_map(as_text).collect();
     let path = named.map_or(root.join(".env"), Path::to_owned);
-    if named.is_some() || path.is_file() {
-        let text = decode_text(&std::fs::read(&path).map_err(|cause| Error::io("read", &path, cause))?);
-        for (index, entry) in dotenvy::from_read_iter(text.as_bytes()).enumerate() {
-            // The parser's own message would quote the line, which may hold a password.
-            let malformed = |_| Error::invalid(format!("entry {} of {} is not NAME=value", index + 1, path.display()));
-            variables
-                .extend([entry.map_err(malformed).map_err(|error| error.hint("quote a value that has spaces"))?]);
-        }
+    if named.is_none() && !path.is_file() {
+        return Ok(Arc::new(process));
     }
-    variables.extend(
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))),
-    );
-    Ok(Arc::new(variables))
+    let text = decode_text(&std::fs::read(&path).map_err(|cause| Error::io("read", &path, cause))?);
+    let shown = named.unwrap_or(Path::new(".env")).display().to_string();
+    // No line is quoted, as it may hold a password.
+    let mut file = dotenv::read(&text, &process).map_err(|error| error.in_file(&shown, ""))?;
+    for line in file.malformed {
+        remarks.push(Remark::Warning(format!("{shown}:{line}: this is not NAME=value, and is passed over")));
+    }
+    file.values.extend(process);
+    Ok(Arc::new(file.values))
 }
 
 /// `VULCAN__A__B=x` sets the key `b` under `a`, and wins over `SQLMESH__A__B`.
-pub fn apply_overrides(config: &mut Value, env_vars: &EnvVars) {
+pub fn apply_overrides(config: &mut Document, env_vars: &EnvVars) {
     for prefix in ["SQLMESH__", "VULCAN__"] {
         for (path, text) in env_vars.iter().filter_map(|(name, text)| Some((name.strip_prefix(prefix)?, text))) {
-            let slot = path.split("__").fold(&mut *config, |parent, key| {
+            config.overrides.push((format!("{prefix}{path}"), path.split("__").map(str::to_owned).collect()));
+            let slot = path.split("__").fold(&mut config.value, |parent, key| {
                 let existing = parent
                     .as_object()
                     .and_then(|fields| fields.keys().find(|name| name.eq_ignore_ascii_case(key)).cloned());

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::Definitions;
-use super::yaml::{self, EnvVars};
+use super::env_var::EnvVars;
+use super::yaml::{self, Document};
 use crate::model::Kind;
 use crate::secrets::{self, Secrets};
 
@@ -12,18 +13,19 @@ const IN_SQL: [&str; 7] =
     ["variables", "before_all", "after_all", "pre_statements", "post_statements", "on_virtual_update", "path"];
 
 /// A template may change a value on its way, so the file is compared with what it gives in an empty environment.
-pub fn remember_secrets(file: &str, text: &str, value: &Value, env: &EnvVars) {
+pub fn remember_secrets(document: &Document, text: &str, env: &EnvVars) {
     if !text.contains("env_var") {
         return;
     }
-    let without = yaml::read(file, text, &EnvVars::default());
+    let without = yaml::read(&document.file, text, &EnvVars::default()).map_or(Value::Null, |without| without.value);
     let is_named = |name: &str| ["'", "\""].iter().any(|quote| text.contains(&format!("{quote}{name}{quote}")));
     let given = env.iter().filter(|(name, value)| is_named(name) && !value.trim().is_empty());
     let given: Vec<(&String, &String)> = given.collect();
-    visit(value, without.as_ref().unwrap_or(&Value::Null), None, &mut |key, leaf| {
+    visit(&document.value, &without, None, &mut |key, leaf| {
         let held: Vec<_> = given.iter().filter(|(_, value)| leaf.contains(value.trim())).collect();
         held.iter().for_each(|(name, value)| secrets::remember(value, name));
-        if held.is_empty() && without.is_ok() {
+        // What the file spells out is no secret, even if a variable has chosen it.
+        if held.is_empty() && !text.contains(leaf) {
             secrets::remember(leaf, key);
         }
     });

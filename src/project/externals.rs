@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::Config;
 use super::keys::Key;
 use super::model_defaults::as_sql;
+use super::unset::require_set;
 use super::yaml;
 use crate::error::{Error, Remark, Result};
 use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, Format, Kind, Model};
@@ -28,10 +29,10 @@ pub fn read(
     audits: &[AuditDefinition],
     remarks: &mut Vec<Remark>,
 ) -> Result<Vec<External>> {
-    let value = yaml::read(&file.file, &file.text, &config.env_vars)?;
-    super::env_values::remember_secrets(&file.file, &file.text, &value, &config.env_vars);
-    let root = Key::root(&file.file, &file.text, &value);
-    if root.is_given() && !value.is_array() {
+    let document = yaml::read(&file.file, &file.text, &config.env_vars)?;
+    super::env_values::remember_secrets(&document, &file.text, &config.env_vars);
+    let root = document.root();
+    if root.is_given() && !root.value.is_array() {
         return Err(root.blame(
             Error::invalid("expected a list of external models").hint("start each with `- name: schema.table`"),
         ));
@@ -45,11 +46,7 @@ pub fn read(
             .is_none_or(|gateway| config.gateway.as_ref().is_some_and(|chosen| chosen.eq_ignore_ascii_case(&gateway)))
         {
             entry.survey(&[&HONOURED[..], &["audits", "assertions"]].concat(), &WITHOUT_EFFECT, remarks)?;
-            let line = file
-                .text
-                .lines()
-                .position(|line| line.contains("name") && line.contains(&name))
-                .map_or(1, |index| index + 1);
+            let line = entry.get("name").line();
             let external = read_entry(&entry, &name, line, defaults, audits);
             externals.push(external.map_err(|error| error.at_line(line).in_file(&file.file, &file.text))?);
         }
@@ -75,7 +72,7 @@ fn read_entry(
 
     let mut arguments = vec![as_sql(&if paths.len() == 1 { first_path.as_str().into() } else { paths.into() })];
     for option in entry.get("options").fields()? {
-        yaml::require_set(option.value)?;
+        require_set(option.value).map_err(|error| option.blame(error))?;
         arguments.push(format!("{} = {}", quote_name(option.name()), as_sql(option.value)));
     }
     let text = format!("SELECT * FROM {}({})", format.function(), arguments.join(", "));

@@ -1,8 +1,7 @@
 //! Which gateway is used, and its connections.
 
-use serde_json::Value;
-
 use super::keys::{Key, size};
+use super::unset::require_set;
 use super::yaml;
 use crate::error::{Error, Remark, Result};
 
@@ -37,9 +36,9 @@ pub fn embedded_connections<'a>(top: &Key<'a>, gateway: &Key<'a>, remarks: &mut 
     let mut foreign = Vec::new();
     let mut own = |key: Key<'a>, own_type: &str, keys: &[&str]| match yaml::scalar(key.get("type").value) {
         Some(other) if !other.eq_ignore_ascii_case(own_type) => {
-            let other = if yaml::require_set(key.get("type").value).is_ok() { other } else { "configured".to_owned() };
+            let other = if require_set(key.get("type").value).is_ok() { other } else { "configured".to_owned() };
             foreign.push(format!("the {other} {}", key.name().replace('_', " ")));
-            Ok(key.child("", &Value::Null))
+            Ok(key.absent(""))
         }
         _ => key.survey(keys, &[], remarks).map(|_| key),
     };

@@ -36,9 +36,10 @@ pub(super) fn add_hooks(settings: &mut Settings, project: &Config, defaults: &De
 
 /// The statements in a list of the config.
 pub(super) fn read_listed(key: &Key, dialect: Dialect) -> Result<Vec<Fragment>> {
-    let (mut statements, mut line) = (Vec::new(), key.line() + 1);
-    for text in key.texts()? {
-        let whole = Fragment { file: key.file.to_owned(), line, text };
+    let mut statements = Vec::new();
+    for item in key.items() {
+        let Some(text) = item.text()? else { continue };
+        let whole = Fragment { file: key.file.to_owned(), line: item.value_line().max(1), text };
         for statement in split(&whole.tokens(dialect)?, &Token::SemiColon) {
             statements.push(match Statement::read(statement, dialect) {
                 // These are skipped anyway, and are where keys and passwords stand.
@@ -50,7 +51,6 @@ pub(super) fn read_listed(key: &Key, dialect: Dialect) -> Result<Vec<Fragment>> 
                 _ => whole.part(statement),
             });
         }
-        line += whole.text.lines().count() + usize::from(whole.text.contains('\n'));
     }
     Ok(statements)
 }

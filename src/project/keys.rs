@@ -2,31 +2,59 @@
 
 use serde_json::Value;
 
-use super::yaml;
+use super::unset::require_set;
+use super::yaml::{self, Document};
+use super::yaml_places::Node;
 use crate::error::{Error, Remark, Result, nearest};
 
 #[derive(Clone)]
 pub struct Key<'a> {
     pub file: &'a str,
-    pub source: &'a str,
     path: Vec<String>,
     /// Null if the key is absent.
     pub value: &'a Value,
+    /// Of the key or the item. For one that is absent, that of the nearest above it. 0 for the whole file.
+    line: usize,
+    places: Option<&'a Node>,
+    document: &'a Document,
 }
 
 impl<'a> Key<'a> {
-    pub fn root(file: &'a str, source: &'a str, value: &'a Value) -> Self {
-        Self { file, source, path: Vec::new(), value }
+    pub fn root(document: &'a Document) -> Self {
+        let Document { file, value, places, .. } = document;
+        Self { file, path: Vec::new(), value, line: 0, places: Some(places), document }
     }
 
     pub fn get(&self, name: &str) -> Self {
-        let fields = self.value.as_object().into_iter().flatten();
-        let found = fields.into_iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value);
-        self.child(name, found.unwrap_or(&Value::Null))
+        let mut fields = self.value.as_object().into_iter().flatten();
+        match fields.find(|(key, _)| key.eq_ignore_ascii_case(name)) {
+            Some((written, value)) => self.field(written, value).named(self, name),
+            None => self.absent(name),
+        }
     }
 
-    pub fn child(&self, name: &str, value: &'a Value) -> Self {
-        Self { path: [&self.path[..], &[name.to_owned()]].concat(), value, ..*self }
+    /// A field that is not there.
+    pub fn absent(&self, name: &str) -> Self {
+        Self { value: &Value::Null, places: None, ..self.clone() }.named(self, name)
+    }
+
+    /// The same value, which errors call the field `name` of `parent`.
+    pub fn named(self, parent: &Self, name: &str) -> Self {
+        Self { path: [&parent.path[..], &[name.to_owned()]].concat(), ..self }
+    }
+
+    /// The same value, for errors that say in other words whose it is.
+    pub fn unnamed(&self) -> Self {
+        Self { path: Vec::new(), ..self.clone() }
+    }
+
+    fn field(&self, name: &str, value: &'a Value) -> Self {
+        self.inner(value, self.places.and_then(|places| places.field(name))).named(self, name)
+    }
+
+    fn inner(&self, value: &'a Value, place: Option<(usize, &'a Node)>) -> Self {
+        let (line, places) = place.unzip();
+        Self { value, line: line.unwrap_or(self.line), places, ..self.clone() }
     }
 
     pub fn name(&self) -> &str {
@@ -48,7 +76,7 @@ impl<'a> Key<'a> {
     pub fn fields(&self) -> Result<Vec<Self>> {
         match self.value {
             Value::Null => Ok(Vec::new()),
-            Value::Object(fields) => Ok(fields.iter().map(|(name, value)| self.child(name, value)).collect()),
+            Value::Object(fields) => Ok(fields.iter().map(|(name, value)| self.field(name, value)).collect()),
             _ => Err(self.blame(Error::invalid("expected keys with values"))),
         }
     }
@@ -57,13 +85,16 @@ impl<'a> Key<'a> {
     pub fn items(&self) -> Vec<Self> {
         match self.value {
             Value::Null => Vec::new(),
-            Value::Array(items) => items.iter().map(|value| Self { value, ..self.clone() }).collect(),
+            Value::Array(items) => {
+                let place = |position| self.places.and_then(|places| places.item(position));
+                items.iter().enumerate().map(|(position, value)| self.inner(value, place(position))).collect()
+            }
             _ => vec![self.clone()],
         }
     }
 
     pub fn text(&self) -> Result<Option<String>> {
-        yaml::require_set(self.value).map_err(|error| self.blame(error))?;
+        require_set(self.value).map_err(|error| self.blame(error))?;
         let text = yaml::scalar(self.value);
         if text.is_none() && self.is_given() {
             Err(self.blame(Error::invalid("expected a single value")))
@@ -95,8 +126,7 @@ impl<'a> Key<'a> {
 
     /// Any value as text. A number keeps its spelling, since version 1.10 is not version 1.1.
     pub fn as_written(&self) -> String {
-        let line = self.line().checked_sub(1).and_then(|index| self.source.lines().nth(index));
-        let written = line.and_then(|line| line.split_once(':')?.1.split_whitespace().next());
+        let written = self.places.and_then(|places| places.plain.as_deref());
         let same_number =
             written.filter(|written| self.value.is_number() && written.parse().ok() == self.value.as_f64());
         same_number
@@ -106,10 +136,26 @@ impl<'a> Key<'a> {
     }
 
     pub fn line(&self) -> usize {
-        yaml::line_of(self.source, &self.path)
+        if self.overridden_by().is_some() { 0 } else { self.line }
+    }
+
+    /// The line on which the value starts, which may be below its key.
+    pub fn value_line(&self) -> usize {
+        self.places.map_or(self.line, |places| places.line)
+    }
+
+    fn overridden_by(&self) -> Option<&str> {
+        let covers = |path: &[String]| {
+            path.len() <= self.path.len() && path.iter().zip(&self.path).all(|(its, own)| its.eq_ignore_ascii_case(own))
+        };
+        self.document.overrides.iter().rfind(|(_, path)| covers(path)).map(|(variable, _)| variable.as_str())
     }
 
     pub fn blame(&self, error: Error) -> Error {
+        let error = match self.overridden_by() {
+            Some(variable) => error.context(format!("as {variable} sets it")),
+            None => error,
+        };
         let error = if self.path.is_empty() { error } else { error.context(self.path.join(".")) };
         error.at_line(self.line()).in_file(self.file, "")
     }

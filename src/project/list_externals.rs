@@ -44,7 +44,7 @@ pub fn list_externals(outlines: &Outlines, strict: bool) -> Result<Listing> {
     }
     let added: Vec<ModelName> = without_path.iter().filter(|name| !outlines.is_declared(name)).cloned().collect();
 
-    let read = |text: &str| yaml::read(&file.name, text, &config.env_vars);
+    let read = |text: &str| yaml::read(&file.name, text, &config.env_vars).map(|document| document.value);
     let mut intended = read(&file.text)?.as_array().cloned().unwrap_or_default();
     let (head, mut entries, margin) = entries_of(&file.text);
     let mut refreshed = Vec::new();

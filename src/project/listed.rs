@@ -41,9 +41,9 @@ pub fn everywhere(config: &Config) -> Vec<Listed> {
 
 /// The entries for the chosen gateway.
 pub fn in_file(config: &Config, file: &Fragment) -> Result<Vec<Listed>> {
-    let value = yaml::read(&file.file, &file.text, &config.env_vars)?;
+    let document = yaml::read(&file.file, &file.text, &config.env_vars)?;
     let mut all = Vec::new();
-    for (position, entry) in Key::root(&file.file, &file.text, &value).items().iter().enumerate() {
+    for (position, entry) in document.root().items().iter().enumerate() {
         let is_chosen = |gateway: String| config.gateway.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(&gateway));
         let applies = entry.get("gateway").text()?.is_none_or(is_chosen);
         let Some(name) = entry.get("name").read(str::parse)?.filter(|_| applies) else { continue };

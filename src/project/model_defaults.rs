@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::hooks::read_listed;
 use super::keys::Key;
-use super::yaml;
+use super::unset::require_set;
 use crate::error::{Error, Remark, Result};
 use crate::model::Defaults;
 use crate::sql::{macros, number_text, quote_text};
@@ -21,7 +21,7 @@ pub fn model_defaults(
     let mut variables =
         BTreeMap::from([("gateway".to_owned(), macros::Value::Text(gateway_name.unwrap_or("").to_owned()))]);
     for variable in top.get("variables").fields()?.into_iter().chain(gateway.get("variables").fields()?) {
-        yaml::require_set(variable.value).map_err(|error| variable.blame(error))?;
+        require_set(variable.value).map_err(|error| variable.blame(error))?;
         variables.insert(variable.name().to_lowercase(), macros::Value::of_json(variable.value));
     }
     variables.extend(jinja_macros);
@@ -35,7 +35,7 @@ pub fn model_defaults(
     section.survey(&known, &[], remarks)?;
     for key in section.fields()?.iter().filter(|key| key.is_given()) {
         let name = key.name().to_lowercase();
-        yaml::require_set(key.value).map_err(|error| key.blame(error))?;
+        require_set(key.value).map_err(|error| key.blame(error))?;
         let value = match (name.as_str(), key.value) {
             (name, _) if statements.contains(&name) => continue,
             ("name" | "blueprints" | "renamed_from" | "renamed_columns", _) => {

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use regex::Regex;
 
+use super::env_var::EnvVars;
 use super::files::{files_in, has_extension, read_text, relative};
 use super::keys::Key;
-use super::yaml::{EnvVars, to_yaml};
+use super::yaml::to_yaml;
 use super::{Config, Definitions};
 use crate::error::{Error, Remark, Result};
 use crate::model::{Defaults, ReadModels, read_python_model};

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::keys::Key;
-use super::yaml;
+use super::yaml::Document;
 use crate::error::{Error, Remark, Result};
 use crate::semantic::{
     About, Dimension, Join, Measure, MeasureType, Metric, Origin, Period, Reach, RollingWindow, Segment, SemanticModel,
@@ -16,14 +16,25 @@ use crate::semantic::{
 };
 use crate::sql::Fragment;
 
-const ABOUT: [&str; 8] = ["description", "owner", "tags", "terms", "format", "ai_context", "semantic_config", "title"];
+const ABOUT: [&str; 10] = [
+    "description",
+    "owner",
+    "tags",
+    "terms",
+    "format",
+    "ai_context",
+    "title",
+    "behavior",
+    "behaviour",
+    "semantic_config",
+];
 const MODELS: [&str; 2] = ["semantic_models", "models"];
 const METRICS: [&str; 2] = ["metrics", "semantic_metrics"];
 
 /// Adds the file's definitions. False if it holds something else.
 pub fn read(file: &Fragment, semantics: &mut Semantics, remarks: &mut Vec<Remark>) -> Result<bool> {
-    let value = yaml::parse(&file.text).map_err(|error| error.in_file(&file.file, &file.text))?;
-    let top = Key::root(&file.file, &file.text, &value);
+    let document = Document::plain(&file.file, &file.text).map_err(|error| error.in_file(&file.file, &file.text))?;
+    let top = document.root();
     let mut reader = Reader { semantics, remarks };
     match top.get("kind").text()?.map(|kind| kind.to_lowercase()).as_deref() {
         Some("semantic") => reader.add_model(&top, &required(&top, "depends_on")?, Some(required(&top, "name")?))?,
@@ -33,7 +44,7 @@ pub fn read(file: &Fragment, semantics: &mut Semantics, remarks: &mut Vec<Remark
             let [models, metrics] = [MODELS, METRICS].map(|[name, other]| top.get(name).or(top.get(other)));
             // A list under `models:` is how dbt describes its own.
             if !models.value.is_object() && !metrics.is_given() {
-                return Ok(value.is_null());
+                return Ok(!top.is_given());
             }
             top.survey(&[MODELS, METRICS].concat(), &[], reader.remarks)?;
             let models = Error::gather(models.fields()?.iter().map(|key| reader.add_model(key, key.name(), None)));
@@ -117,7 +128,11 @@ impl Reader<'_> {
 
     fn measure(&mut self, key: &Key) -> Result<Measure> {
         let about = self.about(key, &["type", "expression", "filters", "rolling_window", "public"])?;
-        let config = key.get("semantic_config");
+        let mut behaviors = Measure::BEHAVIOR.iter().map(|name| key.get(name)).filter(Key::is_given);
+        let config = behaviors.next().unwrap_or_else(|| key.absent("behavior"));
+        if let Some(second) = behaviors.next() {
+            return Err(second.blame(Error::invalid(format!("it is another name for `{}`; give one", config.name()))));
+        }
         let ratio = config
             .get("numerator")
             .text()?
@@ -194,7 +209,7 @@ fn entries<'a>(list: &Key<'a>) -> Result<Vec<(String, Key<'a>)>> {
     }
     let entry = |item: Key<'a>| {
         let name = if item.value.is_object() { required(&item, "name")? } else { item.text()?.unwrap_or_default() };
-        Ok((name.clone(), list.child(&name, item.value)))
+        Ok((name.clone(), item.named(list, &name)))
     };
     list.items().into_iter().map(entry).collect()
 }

@@ -46,9 +46,7 @@ pub fn read_targets(top: &Key, remarks: &mut Vec<Remark>) -> Vec<Arc<Target>> {
             let whose = owner.as_ref().map_or(String::new(), |owner| format!(" of {owner}"));
             let kind = key.get("type").text().ok().flatten().map_or(String::new(), |kind| format!(" ({kind})"));
             let label = format!("notification target {}{whose}{kind}", index + 1);
-            // The line that a key finds may be another item's, so a target is known by its number.
-            let key = Key::root(key.file, "", key.value);
-            match target(&key, &label, owner.clone(), remarks) {
+            match target(&key.unnamed(), &label, owner.clone(), remarks) {
                 Ok(target) => targets.push(Arc::new(target)),
                 Err(error) => remarks.push(Remark::Warning(format!("{label} is left out: {error}"))),
             }

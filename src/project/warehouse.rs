@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::env_var::EnvVars;
 use super::keys::Key;
-use super::yaml::EnvVars;
 use crate::error::{Error, Result};
 use crate::state::beside;
 use crate::storage::{Address, StoreSettings, Stores, Warehouse, is_store_option};

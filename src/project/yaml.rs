@@ -1,117 +1,107 @@
 //! Reads YAML files, with their `{{ env_var(...) }}`, into JSON values. The only user of serde_yaml.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-
-use parking_lot::Mutex;
 
 use serde_json::Value;
 
+use super::env_var::EnvVars;
+use super::keys::Key;
 use super::yaml_limits::{check_aliases, check_nesting};
+use super::yaml_places::{Node, first_misfit};
+use super::yaml_template::{Filled, fill, has_jinja};
 use crate::error::{Error, Result};
-use crate::secrets;
 
-/// The process's environment, over the project's `.env`.
-pub type EnvVars = Arc<BTreeMap<String, String>>;
+/// A file's values, and where they stand in it.
+#[derive(Clone)]
+pub struct Document {
+    pub file: String,
+    pub value: Value,
+    pub(super) places: Arc<Node>,
+    /// The variables that have overridden keys, each with the key's path.
+    pub(super) overrides: Vec<(String, Vec<String>)>,
+}
 
-const UNSET: &str = "__vulcan_unset_";
-const HELD: &str = "__vulcan_held_";
+impl Document {
+    /// `filled` is what the text of `file` gave.
+    pub fn of(file: &str, filled: &Filled) -> Result<Self> {
+        let mut value = parse_filled(filled)?;
+        filled.taken.restore(&mut value);
+        Ok(Self { file: file.to_owned(), value, places: Node::of(filled), overrides: Vec::new() })
+    }
+
+    /// For a file that is no template.
+    pub fn plain(file: &str, text: &str) -> Result<Self> {
+        Self::of(file, &Filled::plain(text))
+    }
+
+    pub fn root(&self) -> Key<'_> {
+        Key::root(self)
+    }
+}
 
 /// A variable that is unset leaves a mark, which `require_set` finds if the value is used.
-pub fn read(file: &str, text: &str, env: &EnvVars) -> Result<Value> {
-    let held: Arc<Mutex<Vec<String>>> = Arc::default();
-    let has_jinja = text.contains("{{") || text.contains("{%");
-    let rendered =
-        if has_jinja { render(text, env, &held).map_err(|error| error.in_file(file, ""))? } else { text.to_owned() };
+pub fn read(file: &str, text: &str, env: &EnvVars) -> Result<Document> {
+    let filled = if has_jinja(text) { fill(&without_comments(text), env, |_| {}) } else { Ok(Filled::plain(text)) };
     // The line is not quoted in errors, as it may hold a password.
-    let mut value = parse(&rendered).map_err(|error| error.in_file(file, ""))?;
-    restore(&mut value, &held.lock());
-    Ok(value)
+    filled.and_then(|filled| Document::of(file, &filled)).map_err(|error| error.in_file(file, ""))
+}
+
+/// A commented-out line is no template.
+fn without_comments(text: &str) -> String {
+    let is_comment = |line: &str| line.trim_start().starts_with('#') && line.contains('{');
+    text.lines().map(|line| if is_comment(line) { "" } else { line }).collect::<Vec<_>>().join("\n")
 }
 
 pub fn parse(text: &str) -> Result<Value> {
-    let malformed = |cause: serde_yaml::Error| {
-        let message = cause.to_string();
-        let error =
-            Error::invalid(format!("not valid YAML: {}", message.split(" at line ").next().unwrap_or(&message)));
-        let has_tab = text.lines().any(|line| line.trim_start_matches(' ').starts_with('\t'));
-        let error = if has_tab { error.hint("indent with spaces, not tabs") } else { error };
-        cause.location().map(|at| at.line()).into_iter().fold(error, Error::at_line)
-    };
+    parse_filled(&Filled::plain(text))
+}
+
+fn parse_filled(filled: &Filled) -> Result<Value> {
+    let text = filled.text.as_str();
+    let malformed = |cause| malformed(&cause, filled);
     check_nesting(text)?;
     if text.contains('&') && text.contains('*') {
         check_aliases(serde_yaml::Deserializer::from_str(text)).map_err(malformed)?;
     }
     let mut yaml: serde_yaml::Value = serde_yaml::from_str(text).map_err(malformed)?;
     yaml.apply_merge().map_err(malformed)?;
-    serde_json::to_value(yaml).map_err(|cause| Error::invalid(format!("not valid YAML: {cause}")))
+    serde_json::to_value(yaml)
+        .map_err(|cause| Error::invalid(format!("not valid YAML: {cause}")).at_line(first_misfit(filled).unwrap_or(0)))
+}
+
+/// serde_yaml says where it gave up, which is not always where the fault is.
+fn malformed(cause: &serde_yaml::Error, filled: &Filled) -> Error {
+    let (message, text) = (cause.to_string(), &filled.text);
+    let problem = message.split(" at line ").next().unwrap_or(&message);
+    let (problem, offset) = problem.split_once(" at position ").unwrap_or((problem, ""));
+    let line_at = |line: usize, column: usize| filled.line_in_file(line as u64, column as u64);
+    // As in ", while scanning a simple key at line 2 column 1".
+    let begun = message.rsplit_once(", while ").and_then(|(_, context)| {
+        let (line, column) = context.split_once(" at line ")?.1.split_once(" column ")?;
+        Some(line_at(line.parse().ok()?, column.parse().ok()?))
+    });
+    let stopped = cause.location().map(|at| line_at(at.line(), at.column()));
+    let line = if let Some(before) = offset.parse().ok().and_then(|offset| text.get(..offset)) {
+        Some(line_at(before.matches('\n').count() + 1, usize::MAX))
+    } else if stopped.is_none() || problem.contains("duplicate entry") {
+        first_misfit(filled).or(stopped)
+    } else if problem.contains("expected ':'") || problem.contains("end of stream") {
+        begun.or(stopped)
+    } else {
+        stopped
+    };
+    let error = Error::invalid(format!("not valid YAML: {problem}")).at_line(line.unwrap_or(0));
+    if text.lines().any(|line| line.trim_start_matches(' ').starts_with('\t')) {
+        return error.hint("indent with spaces, not tabs");
+    }
+    match begun.filter(|begun| Some(*begun) != line && problem.contains("expected ','")) {
+        Some(begun) => error.hint(format!("the bracket that is still open is on line {begun}")),
+        None => error,
+    }
 }
 
 pub fn to_yaml(value: &impl serde::Serialize) -> String {
     serde_yaml::to_string(value).unwrap_or_else(|cause| format!("# {cause}\n"))
-}
-
-fn render(text: &str, env: &EnvVars, held: &Arc<Mutex<Vec<String>>>) -> Result<String> {
-    let (env, held) = (env.clone(), held.clone());
-    let mut jinja = crate::sql::macros::bounded_jinja(text)?;
-    jinja.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
-    jinja.add_function("env_var", move |name: String, default: Option<minijinja::Value>| match env_var(&env, &name) {
-        // What YAML would read as syntax is put in after parsing, so a value stays one value.
-        Some(value)
-            if value.contains(['"', '\'', '\\', '\n', '#'])
-                || value.contains(": ")
-                || value.starts_with(['*', '&', '!', '%', '@', '`', '|', '>']) =>
-        {
-            let mut held = held.lock();
-            held.push(value.clone());
-            minijinja::Value::from(format!("{HELD}{}_", held.len() - 1))
-        }
-        Some(value) => value.as_str().into(),
-        None => default.unwrap_or_else(|| format!("{UNSET}{name}.").into()),
-    });
-    // A commented-out line is no template.
-    let lines: Vec<&str> = text
-        .lines()
-        .map(|line| if line.trim_start().starts_with('#') && line.contains('{') { "" } else { line })
-        .collect();
-    jinja
-        .render_str(&(lines.join("\n") + "\n"), ())
-        .map_err(|cause| template_error(cause).hint("a variable is written {{ env_var('NAME', 'default') }}"))
-}
-
-/// A plain word or a small number becomes a secret only if `remember_secrets` finds that SQL can use it.
-pub fn env_var<'e>(env: &'e EnvVars, name: &str) -> Option<&'e String> {
-    let value = env.get(name)?;
-    if secrets::is_distinctive(value.trim()) {
-        secrets::remember(value, name);
-    }
-    Some(value)
-}
-
-pub fn template_error(cause: minijinja::Error) -> Error {
-    let why = cause.detail().map_or(cause.kind().to_string(), str::to_owned);
-    cause.line().into_iter().fold(Error::invalid(format!("cannot fill in the template: {why}")), Error::at_line)
-}
-
-fn restore(value: &mut Value, held: &[String]) {
-    match value {
-        Value::String(text) if text.contains(HELD) => {
-            *text = held
-                .iter()
-                .enumerate()
-                .fold(text.clone(), |text, (index, value)| text.replace(&format!("{HELD}{index}_"), value));
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| restore(item, held)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| restore(field, held)),
-        _ => {}
-    }
-}
-
-pub fn require_set(value: &Value) -> Result<()> {
-    let text = value.to_string();
-    let Some(name) = text.split(UNSET).nth(1).and_then(|rest| rest.split('.').next()) else { return Ok(()) };
-    Err(Error::invalid(format!("the environment variable {name} is not set"))
-        .hint(format!("set it, add it to .env, or give a default: env_var('{name}', '...')")))
 }
 
 /// A string, a number or a boolean as text.
@@ -135,15 +125,4 @@ pub fn json_text(value: &Value) -> String {
         }
         Value::Null | Value::Bool(_) | Value::String(_) => value.to_string(),
     }
-}
-
-/// The line of the last key of `path`, found by reading down the text, as the parser keeps no places.
-pub fn line_of(text: &str, path: &[String]) -> usize {
-    let mut lines = text.lines().enumerate();
-    let find = |key: &String| {
-        let is_key =
-            |line: &str| line.trim_start_matches([' ', '-', '"', '\'']).to_lowercase().starts_with(&key.to_lowercase());
-        lines.find(|(_, line)| is_key(line)).map(|(index, _)| index + 1)
-    };
-    path.iter().map_while(find).last().unwrap_or(0)
 }

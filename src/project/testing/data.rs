@@ -98,8 +98,8 @@ impl Data {
             }
             (false, Some(path), None) => {
                 let file = read_text(config, &file(&path)?)?;
-                let value = super::file::parse(config, &file)?;
-                let root = Key::root(&file.file, &file.text, &value);
+                let document = super::file::parse(config, &file)?;
+                let root = document.root();
                 written(&root.get("rows").or(root))
             }
             (false, None, Some(query)) => Ok(Rows::Query(query)),

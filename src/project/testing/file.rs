@@ -6,20 +6,18 @@ use std::sync::LazyLock;
 
 use rayon::prelude::*;
 use regex::Regex;
-use serde_json::Value as Json;
 
 use super::data::Data;
 use super::{UnitTest, Vars};
 use crate::error::{Error, Remark, Result};
 use crate::model::Bindings;
+use crate::project::Config;
 use crate::project::files::{files_in, has_extension, read_text};
 use crate::project::keys::Key;
-use crate::project::{Config, yaml};
+use crate::project::yaml::Document;
+use crate::project::yaml_template::{Filled, fill, has_jinja};
 use crate::sql::Fragment;
-use crate::sql::macros::{Value, bounded_jinja};
-
-static TAG: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?s)\{\{.*?(\}\}|$)|\{%.*?(%\}|$)").expect("a valid pattern"));
+use crate::sql::macros::Value;
 
 static GATEWAY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?m)^\s+gateway:\s*["']?([\w-]+)"#).expect("a valid pattern"));
@@ -51,20 +49,23 @@ pub fn read_tests(config: &Config, paths: &[PathBuf], remarks: &mut Vec<Remark>)
 }
 
 pub(super) fn read_file(config: &Config, file: &Fragment, remarks: &mut Vec<Remark>) -> Result<Vec<UnitTest>> {
-    let value = parse(config, file)?;
-    let root = Key::root(&file.file, &file.text, &value);
+    let document = parse(config, file)?;
+    let root = document.root();
     let tests = root.fields().map_err(|error| error.hint("start each test with its name, as in `test_orders:`"))?;
     Error::gather(tests.iter().map(|test| read_test(config, test, remarks)))
 }
 
-pub(super) fn parse(config: &Config, file: &Fragment) -> Result<Json> {
-    let has_jinja = file.text.contains("{{") || file.text.contains("{%");
-    let text = if has_jinja { fill_in(config, &file.text) } else { Ok(file.text.clone()) };
-    text.and_then(|text| yaml::parse(&ODD_NUMBER.replace_all(&text, "${1}'${2}${3}${4}'${5}")))
-        .map_err(|error| error.in_file(&file.file, &file.text))
+pub(super) fn parse(config: &Config, file: &Fragment) -> Result<Document> {
+    let read = || {
+        let mut filled = if has_jinja(&file.text) { fill_in(config, &file.text)? } else { Filled::plain(&file.text) };
+        filled.require_set()?;
+        filled.text = ODD_NUMBER.replace_all(&filled.text, "${1}'${2}${3}${4}'${5}").into_owned();
+        Document::of(&file.file, &filled)
+    };
+    read().map_err(|error| error.in_file(&file.file, &file.text))
 }
 
-fn fill_in(config: &Config, text: &str) -> Result<String> {
+fn fill_in(config: &Config, text: &str) -> Result<Filled> {
     let mut variables = config.defaults.variables.clone();
     if let Some(named) = GATEWAY.captures(text) {
         let own = config.section("gateways").get(&named[1]).get("variables").fields()?;
@@ -74,20 +75,14 @@ fn fill_in(config: &Config, text: &str) -> Result<String> {
     let as_text = |value| if let Value::Text(text) = value { text } else { value.sql() };
     let variables: BTreeMap<String, String> =
         variables.into_iter().map(|(name, value)| (name, as_text(value))).collect();
-    let (gateway, env_vars) = (variables.get("gateway").cloned().unwrap_or_default(), config.env_vars.clone());
-    let found = |name: &str, value: Option<&String>, default: Option<minijinja::Value>| {
-        let unset = || minijinja::Error::new(minijinja::ErrorKind::UndefinedError, format!("`{name}` is not set"));
-        value.map(|text| text.as_str().into()).or(default).ok_or_else(unset)
-    };
-    // Rows may be many, so only the tags count towards the template's size.
-    let mut jinja = bounded_jinja(&TAG.find_iter(text).map(|tag| tag.as_str()).collect::<String>())?;
-    jinja.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
-    jinja.add_function("gateway", move || gateway.clone());
-    jinja.add_function("env_var", move |name: String, default| {
-        found(&name, crate::project::yaml::env_var(&env_vars, &name), default)
-    });
-    jinja.add_function("var", move |name: String, default| found(&name, variables.get(&name.to_lowercase()), default));
-    jinja.render_str(&format!("{text}\n"), ()).map_err(yaml::template_error)
+    let gateway = variables.get("gateway").cloned().unwrap_or_default();
+    fill(text, &config.env_vars, |jinja| {
+        jinja.add_function("gateway", move || gateway.clone());
+        jinja.add_function("var", move |name: String, default: Option<minijinja::Value>| {
+            let unset = || minijinja::Error::new(minijinja::ErrorKind::UndefinedError, format!("`{name}` is not set"));
+            variables.get(&name.to_lowercase()).map(|text| text.as_str().into()).or(default).ok_or_else(unset)
+        });
+    })
 }
 
 fn read_test(config: &Config, test: &Key, remarks: &mut Vec<Remark>) -> Result<UnitTest> {
@@ -117,20 +112,13 @@ fn read_test(config: &Config, test: &Key, remarks: &mut Vec<Remark>) -> Result<U
     Ok(UnitTest {
         name: test.name().to_owned(),
         file: test.file.to_owned(),
-        line: line_of_test(test),
+        line: test.line(),
         model,
         description: test.get("description").text()?,
         inputs,
         outputs,
         vars: read_vars(&test.get("vars"))?,
     })
-}
-
-/// Names of tests often start alike, which is all that `Key::line` looks at.
-fn line_of_test(test: &Key) -> usize {
-    let is_head =
-        |line: &str| line.split_once(':').is_some_and(|(key, _)| key.trim_matches(['"', '\'']) == test.name());
-    test.source.lines().position(is_head).map_or_else(|| test.line(), |index| index + 1)
 }
 
 pub(super) fn read_vars(section: &Key) -> Result<Vars> {

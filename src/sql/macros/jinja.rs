@@ -29,7 +29,9 @@ static BEGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bjinja_(query|st
 static OPENING: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{}|\{{#", BEGIN.as_str())));
 static END: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bjinja_end\b"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+"));
-static COMPUTED_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"var\s*\(\s*([^'"\s]|['"]\w*['"]\s*[^\s,)])"#));
+static COMPUTED_NAME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"var\s*\(\s*([^'"\s]|('[^']*'|"[^"]*")\s*[^\s,)])"#));
+static QUOTED_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"var\s*\(\s*(?:'([^']*)'|"([^"]*)")"#));
 static DEFINITION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?s)\{#.*?#\}|\{%[-+]?\s*(?:macro\s+(\w+).*?|(endmacro)\s*[-+]?)%\}"));
 
@@ -64,9 +66,10 @@ pub(super) fn key(name: &str) -> String {
     format!("jinja:{}", name.to_lowercase())
 }
 
-/// Any word of a template may be a variable or a macro.
+/// Any word of a template may be a variable or a macro. `var` takes names that are no word, too.
 pub(super) fn mentioned(template: &str) -> BTreeSet<String> {
-    let words = WORD.find_iter(template).map(|word| word.as_str().to_lowercase());
+    let quoted = QUOTED_NAME.captures_iter(template).filter_map(|call| call.get(1).or(call.get(2)));
+    let words = WORD.find_iter(template).chain(quoted).map(|word| word.as_str().to_lowercase());
     let computed = COMPUTED_NAME.is_match(template).then(|| ANY.to_owned());
     words.flat_map(|word| [key(&word), blueprint_key(&word), word]).chain(computed).collect()
 }

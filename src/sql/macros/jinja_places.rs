@@ -65,13 +65,21 @@ impl Places {
         Some(Self { text, marks, start })
     }
 
+    /// The line of the template that gave this place of the text, if that is known.
+    pub fn line_in_template(&self, at: Location) -> Option<u64> {
+        self.mark_before(at).map(|(_, written)| written.line)
+    }
+
+    fn mark_before(&self, at: Location) -> Option<&(Location, Location)> {
+        self.marks[..self.marks.partition_point(|(rendered, _)| *rendered <= at)].last()
+    }
+
     /// Tokens that touch still touch afterwards, and no others, since macros and names depend on that.
     pub fn move_to_template(&self, mut tokens: Tokens) -> Tokens {
         let mut previous: Option<(Span, Span)> = None;
         for token in &mut tokens {
             let Span { start, end } = token.span;
-            let mark = self.marks[..self.marks.partition_point(|(rendered, _)| *rendered <= start)].last();
-            let mut moved = mark.map_or(self.start, |(rendered, written)| {
+            let mut moved = self.mark_before(start).map_or(self.start, |(rendered, written)| {
                 let further = if rendered.line == start.line { start.column - rendered.column } else { 0 };
                 Location::new(written.line, written.column + further)
             });

@@ -24,6 +24,7 @@ use std::sync::{Arc, LazyLock};
 pub use decisions::may_decide;
 pub use foreign::{Arguments, Expansion, Foreign, Given, Question, Role, Routine, as_argument, set_foreign};
 pub use jinja::{Block, bounded_jinja, read_definitions};
+pub use jinja_places::{Places, with_marks};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::{Token, TokenWithSpan};

@@ -1,0 +1,99 @@
+//! Fills in the Jinja of a YAML file, and keeps track of the line that each part of the result comes from.
+
+use std::sync::LazyLock;
+
+use minijinja::{Environment, ErrorKind, UndefinedBehavior};
+use regex::{Captures, Regex};
+use sqlparser::tokenizer::Location;
+
+use super::env_var::{EnvVars, Taken, add_env_var};
+use super::unset;
+use crate::error::{Error, Result};
+use crate::sql::macros::{Places, bounded_jinja, with_marks};
+
+static TAG: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?s)\{\{.*?(\}\}|$)|\{%.*?(%\}|$)").expect("a valid pattern"));
+static NONE_COMPARED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([=!])= *[Nn]one\b").expect("a valid pattern"));
+/// With no default.
+static CALL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"\benv_var\( *['"]\w+['"] *\)"#).expect("a valid pattern"));
+
+/// YAML that is ready to be parsed.
+pub struct Filled {
+    pub text: String,
+    pub taken: Taken,
+    places: Option<Places>,
+}
+
+impl Filled {
+    pub fn plain(text: &str) -> Self {
+        Self { text: text.to_owned(), taken: Taken::default(), places: None }
+    }
+
+    /// The line in the file of a place in `text`. All count from 1.
+    pub fn line_in_file(&self, line: u64, column: u64) -> usize {
+        let written = self.places.as_ref().and_then(|places| places.line_in_template(Location::new(line, column)));
+        written.unwrap_or(line) as usize
+    }
+
+    /// For a file whose every value is used.
+    pub fn require_set(&self) -> Result<()> {
+        let mut lines = (1..).zip(self.text.lines());
+        let Some((line, name)) = lines.find_map(|(line, text)| Some((line, unset::marked_in(text)?))) else {
+            return Ok(());
+        };
+        Err(unset::not_set(name).at_line(self.line_in_file(line, u64::MAX)))
+    }
+}
+
+pub fn has_jinja(text: &str) -> bool {
+    text.contains("{{") || text.contains("{%")
+}
+
+/// `extend` adds functions beside `env_var`.
+pub fn fill(text: &str, env: &EnvVars, extend: impl FnOnce(&mut Environment<'static>)) -> Result<Filled> {
+    let template = TAG.replace_all(text, |tag: &Captures| fit_for_unset(&tag[0]));
+    // Jinja drops the last line break.
+    let template = format!("{template}\n");
+    // Rows of data may be many, so only the tags count towards the template's size.
+    let tags: String = TAG.find_iter(text).map(|tag| tag.as_str()).collect();
+    let mut base = bounded_jinja(&tags)?;
+    base.set_undefined_behavior(UndefinedBehavior::Strict);
+    extend(&mut base);
+    let render = |template: &str| {
+        let mut jinja = base.clone();
+        let taken = add_env_var(&mut jinja, &tags, env);
+        let rendered = jinja.render_str(template, ());
+        (rendered, std::mem::take(&mut *taken.lock()))
+    };
+    let (rendered, taken) = render(&template);
+    let filled = rendered.map_err(|cause| refusal(&cause, text, &taken))?;
+    let marked = render(&with_marks(&template, 1)).0.unwrap_or_default();
+    let places = Places::within(filled.clone(), &marked, Location::new(1, 1));
+    Ok(Filled { text: filled, taken, places: Some(places) })
+}
+
+/// An unset variable is an object, which Jinja can neither find equal to `none` nor join to a text with `+`.
+fn fit_for_unset(tag: &str) -> String {
+    let as_test = |found: &Captures| if &found[1] == "=" { " is none" } else { " is not none" };
+    let tag = NONE_COMPARED.replace_all(tag, as_test);
+    let as_text = |call: &Captures| {
+        let (before, after) = (&tag[..call.get_match().start()], &tag[call.get_match().end()..]);
+        let is_joined = before.trim_end().ends_with('+') || after.trim_start().starts_with('+');
+        if is_joined { format!("({} ~ '')", &call[0]) } else { call[0].to_owned() }
+    };
+    CALL.replace_all(&tag, as_text).into_owned()
+}
+
+fn refusal(cause: &minijinja::Error, text: &str, taken: &Taken) -> Error {
+    let line = cause.line().unwrap_or(0);
+    let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    let unset = taken.unset.iter().find(|name| written.contains(*name));
+    if let Some(name) = unset.filter(|_| cause.kind() != ErrorKind::UnknownFilter) {
+        return unset::not_set(name).at_line(line);
+    }
+    let why = cause.detail().map_or(cause.kind().to_string(), str::to_owned);
+    Error::invalid(format!("cannot fill in the template: {why}"))
+        .hint("a variable is written {{ env_var('NAME', 'default') }}")
+        .at_line(line)
+}
