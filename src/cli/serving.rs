@@ -31,13 +31,12 @@ pub fn transpile(
     Transpile { semantic, format, disable_post_processing }: Transpile,
 ) -> Result<()> {
     needless(disable_post_processing, "--disable-post-processing changes nothing: CTEs and subqueries always work");
-    workspace
-        .semantic_query(&semantic.ask(format)?, semantic.env, semantic.execution_time.as_ref(), |sql, _| print(&sql))
+    print(&workspace.transpile(&semantic.ask(format)?, semantic.env, semantic.execution_time.as_ref())?)
 }
 
 pub fn query(workspace: &Workspace, Query { semantic, format }: Query) -> Result<()> {
     let (ask, time) = (semantic.ask(None)?, semantic.execution_time.as_ref());
-    workspace.semantic_query(&ask, semantic.env, time, |_, rows| print_rows(&rows, format, TABLE_ROWS))
+    workspace.semantic_query(&ask, semantic.env, time, |rows| print_rows(&rows, format, TABLE_ROWS))
 }
 
 pub fn api(workspace: Workspace, given: Api) -> Result<()> {

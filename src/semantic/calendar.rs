@@ -16,7 +16,7 @@ use crate::time::Timestamp;
 const ORIGIN: &str = "CAST('2001-01-01' AS TIMESTAMP)";
 const LONGEST_PERIOD: i32 = 100_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Grain {
     Second,
@@ -39,6 +39,7 @@ pub struct Period {
 /// Half-open, in local time.
 pub type Range = (DateTime, DateTime);
 
+#[derive(Clone)]
 pub struct Calendar {
     zone: TimeZone,
     now: Timestamp,
@@ -162,9 +163,13 @@ impl fmt::Display for Period {
 }
 
 impl Calendar {
+    pub fn utc() -> Self {
+        Self { zone: TimeZone::UTC, now: Timestamp::UNIX_EPOCH, is_relative: false }
+    }
+
     pub fn new(zone: Option<&str>, now: Timestamp) -> Result<Self> {
         let named = zone.filter(|name| !name.eq_ignore_ascii_case("utc")).map(|name| {
-            TimeZone::get(name).map_err(|_| {
+            crate::time::zone(name).ok_or_else(|| {
                 Error::invalid(format!("`{name}` is not a time zone")).hint("name one such as Europe/Berlin")
             })
         });

@@ -11,7 +11,7 @@ use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::sql::Dialect;
 
-/// What only describes: `description`, `tags`, `format`, `ai_context` and the like.
+/// What is kept as it was written: `description`, `tags`, `format`, `behavior` and the like.
 pub type About = BTreeMap<String, Value>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -188,6 +188,15 @@ impl Metric {
     pub fn models(&self) -> impl Iterator<Item = &str> {
         let members = [&self.measure].into_iter().chain(&self.time).chain(self.dimensions.values());
         members.chain(&self.segments).filter_map(|member| Some(member.split_once('.')?.0))
+    }
+}
+
+impl Measure {
+    /// The keys that say how a measure behaves over time. The first is the current name.
+    pub const BEHAVIOR: [&str; 3] = ["behavior", "behaviour", "semantic_config"];
+
+    pub fn behavior(&self) -> Option<&Value> {
+        Self::BEHAVIOR.iter().find_map(|name| self.about.get(*name))
     }
 }
 

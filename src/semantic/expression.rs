@@ -99,6 +99,19 @@ pub fn as_call(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
     Some((name.to_string().to_lowercase(), plain.collect()))
 }
 
+/// The conditions that AND joins.
+pub fn conjuncts(test: &Expr) -> Vec<&Expr> {
+    let (mut found, mut pending) = (Vec::new(), vec![test]);
+    while let Some(next) = pending.pop() {
+        match next {
+            Expr::Nested(inner) => pending.push(inner),
+            Expr::BinaryOp { left, op: ast::BinaryOperator::And, right } => pending.extend([&**right, &**left]),
+            other => found.push(other),
+        }
+    }
+    found
+}
+
 /// SQL that is finished: it is written out as it is, and nothing looks inside it.
 pub fn raw(text: impl Into<String>) -> Expr {
     Expr::Value(Value::Placeholder(text.into()).with_empty_span())

@@ -5,7 +5,7 @@ use serde_json::{Number, Value};
 
 use super::MeasureType;
 use super::calendar::{Calendar, Range};
-use super::expression::{Sql, as_reference};
+use super::expression::Sql;
 use super::layer::{Layer, Member, Role};
 use crate::error::{Error, Result};
 use crate::model::{Type, is_number};
@@ -181,7 +181,7 @@ impl Layer<'_> {
         };
         let of_column = || {
             let value = self.read(member.model, measure.expression.as_ref()?).ok()?;
-            as_reference(&value).and_then(|(model, name)| Some(self.column(model, name).ok()?.of.clone()))
+            self.column_type(&value).cloned()
         };
         match measure.of {
             MeasureType::Min | MeasureType::Max => of_column().unwrap_or(Type::Unknown),

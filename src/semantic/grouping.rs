@@ -1,19 +1,22 @@
 //! The heart of every query: groups, with aggregates that no join inflates.
 //!
-//! Each model that has aggregates gets a part of its own, which starts from that model's rows. If a join on the way gives
+//! Each model that has aggregates gets a part of its own, which starts from that model's rows. If a join on the way may give
 //! a row several partners, the rows are numbered first and brought back to one for each group. Parts are put side by side
 //! with UNION ALL and GROUP BY, under which NULL keys meet.
 
 use std::collections::BTreeSet;
 
-use super::expression::Sql;
+use super::calendar::Calendar;
+use super::expression::{Sql, in_duckdb};
 use super::joins::Step;
-use super::{Layer, Period, Reach, RollingWindow};
+use super::rolling::{Axis, BUCKET};
+use super::stock::Stock;
+use super::{Layer, RollingWindow};
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, quote_name};
+use crate::model::{Column, Type};
+use crate::sql::{Dialect, quote_name, quote_text};
 
 const ROW: &str = "\"#row\"";
-const BUCKET: &str = "\"#bucket\"";
 
 #[derive(Clone, PartialEq)]
 pub struct Aggregate {
@@ -24,26 +27,28 @@ pub struct Aggregate {
     pub call: Sql,
     pub filters: Vec<Sql>,
     pub window: Option<RollingWindow>,
-    /// A group that it has no rows for gets 0.
-    pub is_count: bool,
-}
-
-/// The time that rolling windows move along.
-pub struct Axis {
-    /// A local TIMESTAMP.
-    pub time: Sql,
-    /// The key that holds its buckets, and their length.
-    pub buckets: Option<(usize, Period)>,
-    /// The start and the end that the query asks for as SQL, and the condition that keeps rows within them.
-    pub range: Option<([String; 2], Sql)>,
+    pub stock: Option<Stock>,
 }
 
 pub struct Grouping<'l, 'a> {
     pub layer: &'l Layer<'a>,
+    /// For the query's time zone.
+    pub calendar: Calendar,
     pub keys: Vec<Sql>,
     pub conditions: Vec<Sql>,
     pub aggregates: Vec<Aggregate>,
     pub axis: Option<Axis>,
+}
+
+/// The rows of one model that a part takes, and their groups.
+pub struct Selection<'s> {
+    owner: &'s str,
+    pub keys: Vec<Sql>,
+    pub conditions: Vec<Sql>,
+    /// Follows the joins of the models.
+    pub further_join: String,
+    /// The names of the keys that stand for conditions. A group in which one is false will not be shown.
+    pub passes: Vec<String>,
 }
 
 /// A query with the columns of all the keys, and of the aggregates at `values`.
@@ -60,9 +65,32 @@ pub fn value_name(position: usize) -> String {
     format!("value_{}", position + 1)
 }
 
+impl Aggregate {
+    pub fn calls(&self, start: &str) -> bool {
+        self.call.text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start))
+    }
+
+    /// A group that it has no rows for gets 0.
+    pub fn is_count(&self) -> bool {
+        self.calls("count(")
+    }
+}
+
 impl<'l, 'a> Grouping<'l, 'a> {
     pub fn new(layer: &'l Layer<'a>) -> Self {
-        Self { layer, keys: Vec::new(), conditions: Vec::new(), aggregates: Vec::new(), axis: None }
+        let calendar = Calendar::utc();
+        Self { layer, calendar, keys: Vec::new(), conditions: Vec::new(), aggregates: Vec::new(), axis: None }
+    }
+
+    /// The column as a TIMESTAMP in the query's zone. A date is the same in every zone.
+    pub fn local(&self, model: &str, column: &Column) -> Sql {
+        let (value, dialect) = (Sql::column(model, &column.name), self.layer.dialect);
+        let time = value.map(|value| format!("CAST({value} AS TIMESTAMP)"));
+        match column.of {
+            Type::Timestamp | Type::TimestampTz => time.map(|time| self.calendar.local(time, dialect)),
+            Type::Text | Type::Unknown => value.map(|text| self.calendar.local_of_text(text, dialect)),
+            _ => time,
+        }
     }
 
     /// Returns its position.
@@ -77,31 +105,50 @@ impl<'l, 'a> Grouping<'l, 'a> {
     /// of `models` has the finest ones.
     pub fn table(&self, models: &[&str]) -> Result<String> {
         let mut alike: Vec<Vec<usize>> = Vec::new();
-        let kind = |position: usize| (&self.aggregates[position].owner, self.aggregates[position].window);
+        let kind = |position: usize| {
+            let aggregate = &self.aggregates[position];
+            // Its values would tell apart the copies of a row, which the other aggregates must take once.
+            let alone = self.repeating_source(aggregate).map(|_| position);
+            (&aggregate.owner, aggregate.window, &aggregate.stock, alone)
+        };
+        let kinds: Vec<_> = (0..self.aggregates.len()).map(kind).collect();
         for position in 0..self.aggregates.len() {
-            match alike.iter_mut().find(|group| kind(group[0]) == kind(position)) {
+            match alike.iter_mut().find(|group| kinds[group[0]] == kinds[position]) {
                 Some(group) => group.push(position),
                 None => alike.push(vec![position]),
             }
         }
         let parts = alike.into_iter().map(|values| {
             let first = &self.aggregates[values[0]];
-            self.part(&first.owner, first.window, values).map_err(|error| error.about_member(&first.member))
+            self.part(&first.owner, values).map_err(|error| error.about_member(&first.member))
         });
         let whole = parts.collect::<Result<Vec<_>>>()?.into_iter().reduce(|left, right| self.side_by_side(left, right));
-        let whole = whole.map_or_else(|| self.part(self.layer.finest(models)?, None, Vec::new()), Ok)?;
+        let whole = whole.map_or_else(|| self.part(self.layer.finest(models)?, Vec::new()), Ok)?;
         Ok(format!("{} AS grouped", nested(&whole.sql)))
     }
 
-    fn part(&self, owner: &str, window: Option<RollingWindow>, values: Vec<usize>) -> Result<Part> {
-        let (mut keys, mut conditions) = (self.keys.clone(), self.conditions.clone());
-        let buckets = match window {
-            Some(window) => self.roll(window, &mut keys, &mut conditions)?,
-            None => {
-                conditions.extend(self.axis.iter().filter_map(|axis| Some(axis.range.clone()?.1)));
-                None
-            }
+    fn part(&self, owner: &str, values: Vec<usize>) -> Result<Part> {
+        let (keys, conditions) = (self.keys.clone(), self.conditions.clone());
+        let mut selection = Selection { owner, keys, conditions, further_join: String::new(), passes: Vec::new() };
+        let first = values.first().map(|position| &self.aggregates[*position]);
+        match first.and_then(|first| first.window) {
+            Some(window) => self.roll(window, &mut selection)?,
+            None => selection.conditions.extend(self.rows_in_range()),
+        }
+        let sql = match first.and_then(|first| first.stock.as_ref()) {
+            Some(stock) => self.over_snapshots(stock, selection, &values)?,
+            None => self.aggregated(selection, &values)?,
         };
+        Ok(Part { sql, values })
+    }
+
+    pub(super) fn rows_in_range(&self) -> Option<Sql> {
+        Some(self.axis.as_ref()?.range.as_ref()?.rows_within.clone())
+    }
+
+    /// A query with the keys of `selection`, and the aggregates at `values`.
+    pub(super) fn aggregated(&self, selection: Selection, values: &[usize]) -> Result<String> {
+        let Selection { owner, keys, conditions, further_join, passes: shown_if } = selection;
         let aggregates = || values.iter().map(|position| (*position, &self.aggregates[*position]));
         let in_aggregates = aggregates().flat_map(|(_, aggregate)| aggregate.filters.iter().chain([&aggregate.call]));
         let named = keys.iter().chain(&conditions).chain(in_aggregates).flat_map(Sql::models);
@@ -116,10 +163,10 @@ impl<'l, 'a> Grouping<'l, 'a> {
             (!aggregate.filters.is_empty()).then(|| Sql::joined(&aggregate.filters, "AND").text)
         };
 
-        if values.is_empty() || !tree.iter().any(Step::fans_out) {
+        if values.is_empty() || !tree.iter().any(|step| self.layer.may_repeat(step)) {
             columns.extend(aggregates().map(|(position, each)| filtered(position, &each.call.text, filter_of(each))));
-            let from = self.layer.joined(&self.layer.table(owner)?, &tree)? + &buckets.unwrap_or_default();
-            return Ok(Part { sql: select(&columns, &from, &conditions, keys.len()), values });
+            let from = self.layer.joined(&self.layer.table(owner)?, &tree)? + &further_join;
+            return Ok(select(&columns, &from, &conditions, keys.len()));
         }
         // Numbering keeps the engine from moving a condition down to the scan, so that is done here.
         let is_own =
@@ -128,65 +175,58 @@ impl<'l, 'a> Grouping<'l, 'a> {
         let numbered = select(&[format!("*, row_number() OVER () AS {ROW}")], &self.layer.table(owner)?, &own, 0);
         let from = self.layer.joined(&format!("{} AS {}", nested(&numbered), quote_name(owner)), &tree)?;
         let read: BTreeSet<_> = aggregates().flat_map(|(_, aggregate)| &aggregate.call.columns).collect();
-        let handed_on = read.into_iter().map(|(model, name)| Sql::column(model, name));
-        columns.extend(handed_on.map(|column| format!("{} AS {}", column.text, column.flat)).chain([ROW.to_owned()]));
-        let (distinct, mut outer) = (columns.len(), (0..keys.len()).map(key_name).collect::<Vec<_>>());
+        let mut names: Vec<String> = (0..keys.len()).map(key_name).chain([ROW.to_owned()]).collect();
+        columns.push(ROW.to_owned());
+        for column in read.into_iter().map(|(model, name)| Sql::column(model, name)) {
+            columns.push(format!("{} AS {}", column.text, column.flat));
+            names.push(column.flat);
+        }
+        let mut outer: Vec<String> = (0..keys.len()).map(key_name).collect();
+        let distinct = names.len();
+        let mut having = String::new();
         for (position, aggregate) in aggregates() {
             let passes = filter_of(aggregate).map(|filter| {
-                columns.push(format!("bool_or({}) AS passes_{position}", self.in_own_dialect(position, filter)));
+                columns.push(format!("{} AS meets_{position}", self.in_own_dialect(position, filter)));
+                names.push(format!("bool_or(meets_{position}) AS passes_{position}"));
                 format!("passes_{position}")
             });
+            having += &self.one_value_for_each_row(aggregate, shown_if.iter().chain(&passes));
             outer.push(filtered(position, &aggregate.call.flat, passes));
         }
-        let once = select(&columns, &(from + &buckets.unwrap_or_default()), &conditions, distinct);
-        Ok(Part { sql: select(&outer, &format!("{} AS each_row_once", nested(&once)), &[], keys.len()), values })
+        let joined = select(&columns, &(from + &further_join), &conditions, 0);
+        let once = select(&names, &format!("{} AS joined", nested(&joined)), &[], distinct);
+        Ok(select(&outer, &format!("{} AS each_row_once", nested(&once)), &[], keys.len()) + &having)
+    }
+
+    /// A model whose columns the aggregate reads, and of which a row may have several.
+    fn repeating_source(&self, aggregate: &Aggregate) -> Option<&'a str> {
+        let tree = self.layer.tree(&aggregate.owner, aggregate.call.models()).ok()?;
+        tree.iter().find(|step| self.layer.may_repeat(step)).map(|step| step.to)
+    }
+
+    /// A HAVING that fails the query if a row has several values to add, since none of them is the right one.
+    fn one_value_for_each_row<'t>(&self, aggregate: &Aggregate, counts_if: impl Iterator<Item = &'t String>) -> String {
+        let ignores_repeats = ["min(", "max(", "count(DISTINCT "].iter().any(|start| aggregate.calls(start));
+        let Some(source) = self.repeating_source(aggregate).filter(|_| !ignores_repeats) else { return String::new() };
+        let counted = counts_if.fold("TRUE".to_owned(), |all, test| format!("{all} AND {test}"));
+        let row = format!("CASE WHEN {counted} THEN {ROW} END");
+        let message = quote_text(&format!(
+            "{} reads {source}, where a row of {} has several partners with different values; \
+             narrow the join or the query to one of them",
+            if aggregate.member.is_empty() { "an aggregate" } else { &aggregate.member },
+            aggregate.owner
+        ));
+        let failure = match self.layer.dialect {
+            Dialect::DuckDb => format!("error({message})"),
+            Dialect::Postgres => in_duckdb(&format!("CAST(error({message}) AS BOOLEAN)")),
+            // It has no function that fails. The count keeps the cast from being tried while planning.
+            _ => format!("CAST(concat({message}, repeat(' ', count(*) % 2)) AS BOOLEAN)"),
+        };
+        format!("\nHAVING CASE WHEN count({row}) = count(DISTINCT {row}) THEN TRUE ELSE {failure} END")
     }
 
     fn in_own_dialect(&self, aggregate: usize, sql: String) -> String {
         if self.aggregates[aggregate].member.is_empty() { sql } else { self.layer.defined(&sql) }
-    }
-
-    /// Puts each row into every bucket whose window holds it. Returns the join that brings in the buckets.
-    fn roll(&self, window: RollingWindow, keys: &mut [Sql], conditions: &mut Vec<Sql>) -> Result<Option<String>> {
-        let dialect = self.layer.dialect;
-        let (axis, [start, end], join) = match &self.axis {
-            Some(axis @ Axis { buckets: Some((key, period)), time, range }) => {
-                let (first, last, from) = match (range, time.models().next()) {
-                    (Some(([start, end], _)), _) => {
-                        (start.clone(), format!("{end} - INTERVAL '1 microsecond'"), String::new())
-                    }
-                    (None, model) => {
-                        let from = format!(" FROM {}", self.layer.table(model.unwrap_or_default())?);
-                        (format!("min({})", time.text), format!("max({})", time.text), from)
-                    }
-                };
-                let series = format!("generate_series(earliest, latest, {})", period.interval());
-                let series = if dialect == Dialect::Postgres { series } else { format!("unnest({series})") };
-                let ends = format!("SELECT {} AS earliest, {last} AS latest{from}", period.bucket(&first, dialect));
-                let buckets = format!("SELECT {series} AS bucket FROM ({ends}) AS ends");
-                let buckets = format!("SELECT CAST(bucket AS TIMESTAMP) AS {BUCKET} FROM ({buckets}) AS series");
-                keys[*key] = time.map(|_| BUCKET.to_owned());
-                let bucket = [BUCKET.to_owned(), format!("{BUCKET} + {}", period.interval())];
-                (axis, bucket, Some(format!("\nCROSS JOIN {} AS \"#buckets\"", nested(&buckets))))
-            }
-            Some(axis @ Axis { range: Some((ends, _)), .. }) => (axis, ends.clone(), None),
-            _ if window.trailing == Some(Reach::UNBOUNDED) && !window.from_start => return Ok(None),
-            _ => {
-                return Err(Error::invalid("a measure with a rolling window needs a time to move along").hint(
-                    "add a time dimension with a granularity or a date range; in SQL, group by date_trunc(...)",
-                ));
-            }
-        };
-        let anchor = if window.from_start { start } else { end };
-        for (reach, comparison, sign) in [(window.trailing, ">=", '-'), (window.leading, "<", '+')] {
-            let edge = match reach {
-                Some(Reach::Unbounded(_)) => continue,
-                Some(Reach::By(period)) => format!("{anchor} {sign} {}", period.interval()),
-                None => anchor.clone(),
-            };
-            conditions.push(axis.time.map(|time| format!("{time} {comparison} {edge}")));
-        }
-        Ok(join)
     }
 
     /// Two at a time, so that each NULL gets its type from the other side.
@@ -200,7 +240,7 @@ impl<'l, 'a> Grouping<'l, 'a> {
             let columns: Vec<String> = keys.clone().chain(values.iter().map(value)).collect();
             select(&columns, &format!("{} AS part", nested(&part.sql)), &[], 0)
         };
-        let merged = |position: &usize| match (value_name(*position), self.aggregates[*position].is_count) {
+        let merged = |position: &usize| match (value_name(*position), self.aggregates[*position].is_count()) {
             (name, true) => format!("coalesce(max({name}), 0) AS {name}"),
             (name, false) => format!("max({name}) AS {name}"),
         };
@@ -238,6 +278,6 @@ pub fn select(columns: &[String], from: &str, conditions: &[Sql], keys: usize) -
 }
 
 /// Not indented, since a line may break inside a text.
-fn nested(sql: &str) -> String {
+pub fn nested(sql: &str) -> String {
     format!("(\n{sql}\n)")
 }

@@ -7,7 +7,7 @@ use sqlparser::ast::Expr;
 use super::expression::{self, Sql, as_reference, in_duckdb, name_parts, raw, reference, rewrite, spelled};
 use super::{Dimension, Measure, Segment, SemanticModel, Semantics};
 use crate::error::{Error, Result};
-use crate::model::{Column, find_column};
+use crate::model::{Column, Type, find_column};
 use crate::name::ModelName;
 use crate::sql::{Dialect, quote_name, quote_table};
 
@@ -16,6 +16,8 @@ pub struct Layer<'a> {
     pub(super) semantics: &'a Semantics,
     columns: BTreeMap<&'a str, &'a [Column]>,
     pub(super) is_aggregate: fn(&str) -> bool,
+    /// Whether a query is known to give no rows.
+    pub(super) has_no_rows: &'a (dyn Fn(&str) -> bool + Sync),
     /// Definitions may use members that queries cannot.
     pub(super) shows_hidden: bool,
     /// Of queries, and of the SQL that they mean.
@@ -50,7 +52,19 @@ impl<'a> Layer<'a> {
             (name.as_str(), columns_of(&semantic.model).unwrap_or_default())
         };
         let columns = semantics.models.iter().map(columns).collect();
-        Self { semantics, columns, is_aggregate, shows_hidden: false, dialect: semantics.dialect }
+        Self {
+            semantics,
+            columns,
+            is_aggregate,
+            has_no_rows: &|_| false,
+            shows_hidden: false,
+            dialect: semantics.dialect,
+        }
+    }
+
+    /// Lets it look at the rows, to write cheaper SQL. That is right only while `has_no_rows` gives the same answers.
+    pub fn looking_at_rows(self, has_no_rows: &'a (dyn Fn(&str) -> bool + Sync)) -> Self {
+        Self { has_no_rows, ..self }
     }
 
     /// For a client that speaks only PostgreSQL's SQL. Definitions in DuckDB's keep their meaning.
@@ -80,10 +94,20 @@ impl<'a> Layer<'a> {
         Ok(format!("{table} AS {}", quote_name(model)))
     }
 
+    pub(super) fn columns_of(&self, model: &str) -> &'a [Column] {
+        self.columns.get(model).copied().unwrap_or_default()
+    }
+
+    /// If `expr` is a reference to a column.
+    pub(super) fn column_type(&self, expr: &Expr) -> Option<&'a Type> {
+        let (model, name) = as_reference(expr)?;
+        self.column(model, name).ok().map(|column| &column.of)
+    }
+
     /// Any column, be it a dimension or not.
     pub(super) fn column(&self, model: &str, name: &str) -> Result<&'a Column> {
-        let ((model, semantic), none) = (self.model(model)?, &[][..]);
-        let columns = self.columns.get(model).copied().unwrap_or(none);
+        let (model, semantic) = self.model(model)?;
+        let columns = self.columns_of(model);
         find_column(columns, name).map(|index| &columns[index]).ok_or_else(|| {
             Error::not_found(format!("{} has no column `{name}`", semantic.model))
                 .suggest(name, columns.iter().map(|column| &column.name))
@@ -99,7 +123,7 @@ impl<'a> Layer<'a> {
             (semantic.includes.is_empty() || is_among(&semantic.includes, column))
                 && !is_among(&semantic.excludes, column)
         };
-        let columns = self.columns.get(model).copied().unwrap_or_default().iter();
+        let columns = self.columns_of(model).iter();
         let dimensions = columns.filter(|column| self.shows_hidden || is_dimension(column)).map(|column| {
             let said = named(&semantic.dimensions, &column.name).map(|(_, dimension)| dimension);
             (&column.name, Role::Dimension(column, said), said.is_some_and(|said| said.hidden))

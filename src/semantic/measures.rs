@@ -5,6 +5,7 @@ use sqlparser::ast::Expr;
 use super::expression::{Sql, as_call, as_reference, raw, rewrite, spelled};
 use super::grouping::{Aggregate, Grouping, value_name};
 use super::layer::{MEASURE, Member, Role};
+use super::stock::Stock;
 use super::{MeasureType, RollingWindow};
 use crate::error::{Error, Result};
 
@@ -17,6 +18,7 @@ pub struct Within<'w> {
     /// The model whose rows it takes, unless its columns say otherwise.
     pub model: &'w str,
     pub window: Option<RollingWindow>,
+    pub stock: Option<Stock>,
 }
 
 impl Grouping<'_, '_> {
@@ -24,12 +26,17 @@ impl Grouping<'_, '_> {
         self.expand(member, None, &mut Vec::new())
     }
 
-    /// `users` are the calculated measures that led here.
-    fn expand(&mut self, member: Member, window: Option<RollingWindow>, users: &mut Vec<String>) -> Result<String> {
+    /// `users` are the calculated measures that led here, and `outer` is the last of them.
+    fn expand(&mut self, member: Member, outer: Option<&Within>, users: &mut Vec<String>) -> Result<String> {
         let (Role::Measure(measure), name, layer) = (member.role, member.to_string(), self.layer) else {
             return Err(Error::bug(format!("{member} was taken for a measure")));
         };
-        let within = Within { member: &name, model: member.model, window: measure.rolling_window.or(window) };
+        let within = Within {
+            member: &name,
+            model: member.model,
+            window: measure.rolling_window.or(outer.and_then(|outer| outer.window)),
+            stock: self.stock(member, measure)?.or_else(|| outer?.stock.clone()),
+        };
         let expression = measure.expression.as_ref().map(|text| layer.read(member.model, text)).transpose()?;
         let Some(mut formula) = expression.clone().filter(|_| measure.of.is_calculated()) else {
             let value = expression.map(|value| layer.row(&value)).transpose()?;
@@ -61,7 +68,7 @@ impl Grouping<'_, '_> {
             let used =
                 used.map_err(|error| error.hint("put a column inside an aggregate, or use a type such as `sum`"))?;
             uses_measures = true;
-            self.expand(used, within.window, users).map(|sql| Some(raw(sql)))
+            self.expand(used, Some(&within), users).map(|sql| Some(raw(sql)))
         })?;
         users.pop();
         let sql = format!("({})", spelled(formula));
@@ -94,8 +101,7 @@ impl Grouping<'_, '_> {
 
     fn add_aggregate(&mut self, within: &Within, owner: &str, call: Sql, filters: Vec<Sql>) -> String {
         let (member, owner, window) = (within.member.to_owned(), owner.to_owned(), within.window);
-        let is_count = call.text.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("count("));
-        let new = Aggregate { member, owner, call, filters, window, is_count };
+        let new = Aggregate { member, owner, call, filters, window, stock: within.stock.clone() };
         // The same text may mean one thing in a definition, and another in a query.
         let has_one_dialect = self.layer.dialect == self.layer.semantics.dialect;
         let is_same = |known: &Aggregate| {

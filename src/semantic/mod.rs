@@ -3,6 +3,7 @@
 //! Pure. A measure is computed over the rows of its own model, each counted once in a group, so no join can inflate it.
 
 mod calendar;
+mod date_parts;
 mod definition;
 mod expression;
 mod filter;
@@ -12,7 +13,11 @@ mod layer;
 mod measures;
 mod probes;
 mod query;
+mod repeats;
+mod rolling;
 mod select;
+mod stock;
+mod time_axis;
 
 pub use calendar::{Grain, Period};
 pub use definition::{

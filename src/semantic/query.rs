@@ -5,10 +5,11 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::calendar::Calendar;
-use super::expression::Sql;
+use super::expression::{Sql, conjuncts};
 use super::filter::{Values, require_time};
-use super::grouping::{Axis, Grouping, key_name, select};
+use super::grouping::{Grouping, key_name, select};
 use super::layer::{DIMENSION, MEASURE, Member, Role, SEGMENT, named};
+use super::rolling::{Axis, Buckets, Range, Span, TIME};
 use super::{Compiled, Grain, Layer, Period};
 use crate::error::{Error, Result};
 use crate::model::Type;
@@ -99,8 +100,9 @@ impl Layer<'_> {
             return Err(Error::invalid(format!("a query can have at most {MAX_MEMBERS} members")));
         }
         let calendar = Calendar::new(query.timezone.as_deref(), now)?;
+        let grouping = Grouping { calendar: calendar.clone(), ..Grouping::new(self) };
         let values = Values { parameters: Default::default(), calendar, dialect: self.semantics.dialect };
-        let mut compiler = Compiler { grouping: Grouping::new(self), values, outputs: Vec::new(), having: Vec::new() };
+        let mut compiler = Compiler { grouping, values, outputs: Vec::new(), having: Vec::new() };
         compiler.add_members(query)?;
         if compiler.outputs.is_empty() {
             return Err(Error::invalid("the query has no measure and no dimension"));
@@ -169,12 +171,15 @@ impl<'a> Compiler<'_, 'a> {
             let member = self.member(written, DIMENSION)?;
             let is_instant = matches!(self.grouping.layer.type_of(member), Type::Timestamp | Type::TimestampTz);
             let key = if is_instant && query.timezone.is_some() {
-                self.local(member)
+                self.local(member)?
             } else {
                 Sql::column(member.model, member.name)
             };
-            let sql = key_name(self.grouping.add_key(key));
-            self.add_output(Output { member, granularity: None, sql });
+            let key = self.grouping.add_key(key);
+            self.add_output(Output { member, granularity: None, sql: key_name(key) });
+            if self.grouping.layer.type_of(member) == Type::Date {
+                self.offer_days(self.local(member)?, key);
+            }
         }
         for written in &query.measures {
             let member = self.member(written, MEASURE)?;
@@ -188,7 +193,10 @@ impl<'a> Compiler<'_, 'a> {
             let member =
                 self.grouping.layer.member(written, SEGMENT, &models).or_else(|_| self.member(written, SEGMENT))?;
             if let Role::Segment(segment) = member.role {
-                self.grouping.conditions.push(self.grouping.layer.condition(member.model, &segment.expression)?);
+                let layer = self.grouping.layer;
+                for test in conjuncts(&layer.read(member.model, &segment.expression)?) {
+                    self.grouping.conditions.push(layer.row(test)?.map(|sql| format!("({sql})")));
+                }
             }
         }
         Ok(())
@@ -204,20 +212,22 @@ impl<'a> Compiler<'_, 'a> {
         }
     }
 
-    /// A date is the same in every zone.
-    fn local(&self, member: Member) -> Sql {
-        let (column, dialect) = (Sql::column(member.model, member.name), self.grouping.layer.semantics.dialect);
-        let time = column.map(|column| format!("CAST({column} AS TIMESTAMP)"));
-        match self.grouping.layer.type_of(member) {
-            Type::Timestamp | Type::TimestampTz => time.map(|time| self.values.calendar.local(time, dialect)),
-            Type::Text | Type::Unknown => column.map(|text| self.values.calendar.local_of_text(text, dialect)),
-            _ => time,
+    fn local(&self, member: Member) -> Result<Sql> {
+        Ok(self.grouping.local(member.model, self.grouping.layer.column(member.model, member.name)?))
+    }
+
+    /// A plain date counts as buckets of a day, unless another time is meant.
+    fn offer_days(&mut self, time: Sql, key: usize) {
+        let axis = self.grouping.axis.get_or_insert_with(|| Axis { time: time.clone(), buckets: None, range: None });
+        if axis.time == time {
+            let key_of_time = format!("CAST({TIME} AS DATE)");
+            axis.buckets.get_or_insert(Buckets { key, period: Grain::Day.into(), key_of_time });
         }
     }
 
     fn add_time(&mut self, given: &TimeDimension) -> Result<()> {
         let member = self.member(&given.dimension, DIMENSION)?;
-        let (of, time) = (self.grouping.layer.type_of(member), self.local(member));
+        let (of, time) = (self.grouping.layer.type_of(member), self.local(member)?);
         require_time(&of)?;
         let mut axis = Axis { time: time.clone(), buckets: None, range: None };
         if let Some(name) = &given.granularity {
@@ -225,16 +235,17 @@ impl<'a> Compiler<'_, 'a> {
                 if let Role::Dimension(_, Some(said)) = member.role { named(&said.granularities, name) } else { None };
             let period: Period =
                 own.map_or_else(|| name.parse::<Grain>().map(Period::from), |(_, period)| Ok(*period))?;
-            let key =
-                self.grouping.add_key(time.map(|time| period.bucket(time, self.grouping.layer.semantics.dialect)));
+            let key_of_time = period.bucket(TIME, self.grouping.layer.dialect);
+            let key = self.grouping.add_key(time.map(|time| key_of_time.replace(TIME, time)));
             self.add_output(Output { member, granularity: Some(name.to_lowercase()), sql: key_name(key) });
-            axis.buckets = Some((key, period));
+            axis.buckets = Some(Buckets { key, period, key_of_time });
         }
         if !given.date_range.is_null() {
             let ends = given.date_range.as_array().map_or(std::slice::from_ref(&given.date_range), Vec::as_slice);
             let (start, end) = self.values.range(ends)?;
-            let within = self.values.within(&Sql::column(member.model, member.name), &of, (start, end))?;
-            axis.range = Some(([start, end].map(|edge| self.values.timestamp(edge)), within));
+            let rows_within = self.values.within(&Sql::column(member.model, member.name), &of, (start, end))?;
+            let [start, end] = [start, end].map(|edge| Some(self.values.timestamp(edge)));
+            axis.range = Some(Range { spans: vec![Span { start, end }], bucket_tests: Vec::new(), rows_within });
         }
         // Windows move along the first that has buckets, with a range on the same dimension if it has none.
         let (mut main, mut other) = match self.grouping.axis.take() {
@@ -244,7 +255,7 @@ impl<'a> Compiler<'_, 'a> {
         if let Some(other) = other.as_mut().filter(|other| other.time == main.time && main.range.is_none()) {
             main.range = other.range.take();
         }
-        self.grouping.conditions.extend(other.and_then(|other| other.range).map(|(_, within)| within));
+        self.grouping.conditions.extend(other.and_then(|other| other.range).map(|range| range.rows_within));
         self.grouping.axis = Some(main);
         Ok(())
     }

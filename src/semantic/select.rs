@@ -7,11 +7,13 @@ use sqlparser::ast::{
     TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
 };
 
-use super::expression::{Sql, as_call, as_reference, later_in_duckdb, name_parts, raw, reference, rewrite, spelled};
-use super::grouping::{Axis, Grouping, key_name};
+use super::expression::{
+    Sql, as_call, as_reference, conjuncts, later_in_duckdb, name_parts, raw, reference, rewrite, spelled,
+};
+use super::grouping::{Grouping, key_name};
 use super::layer::{MEASURE, Member, Role};
 use super::measures::Within;
-use super::{Compiled, Grain, Layer, MeasureType};
+use super::{Compiled, Layer, MeasureType};
 use crate::error::{Error, Result};
 use crate::sql::{self, Tokens, fold_case, output_name, parse_query, visit_tables};
 
@@ -142,12 +144,8 @@ impl<'l, 'a> Scope<'l, 'a> {
             match (self.member(parts, &["dimension", "segment"]), alias) {
                 (found, Some((_, meant))) if aliases_first || found.is_err() => Ok(Some(meant.clone())),
                 (Ok(Member { model, role: Role::Segment(segment), .. }), _) => {
-                    let test = Expr::Nested(self.layer.read(model, &segment.expression)?.into());
-                    Ok(Some(if self.layer.dialect == self.layer.semantics.dialect {
-                        test
-                    } else {
-                        later_in_duckdb(test)
-                    }))
+                    let test = self.layer.read(model, &segment.expression)?;
+                    Ok(Some(Expr::Nested(self.in_query_dialect(test).into())))
                 }
                 (Ok(member), _) => Ok(Some(reference(member.model, member.name))),
                 (Err(error), _) if self.member(parts, MEASURE).is_ok() => {
@@ -156,6 +154,20 @@ impl<'l, 'a> Scope<'l, 'a> {
                 (Err(error), _) => Err(error),
             }
         })
+    }
+
+    /// Each condition is wrapped by itself, so that those on time can still be told from the others.
+    fn in_query_dialect(&self, test: Expr) -> Expr {
+        if self.layer.dialect == self.layer.semantics.dialect {
+            return test;
+        }
+        let wrapped = conjuncts(&test).into_iter().map(|part| later_in_duckdb(Expr::Nested(part.clone().into())));
+        let and = |left: Expr, right: Expr| Expr::BinaryOp {
+            left: left.into(),
+            op: ast::BinaryOperator::And,
+            right: right.into(),
+        };
+        wrapped.reduce(and).unwrap_or(test)
     }
 
     /// Tools that know no `MEASURE()` write `SUM(total)`, which is right if the measure is a sum.
@@ -286,13 +298,11 @@ impl<'l, 'a> Scope<'l, 'a> {
         let mut grouping = Grouping::new(self.layer);
         let positions =
             keys.iter().map(|key| Ok(grouping.add_key(self.layer.row(key)?))).collect::<Result<Vec<_>>>()?;
-        grouping.axis = keys.iter().zip(&positions).find_map(|(key, position)| self.axis(key, *position));
-        grouping
-            .conditions
-            .extend(select.selection.take().map(|test| self.layer.row(&Expr::Nested(test.into()))).transpose()?);
+        let placed: Vec<(&Expr, usize)> = keys.iter().zip(positions.iter().copied()).collect();
+        grouping.add_time_and_conditions(&placed, &select.selection.iter().flat_map(conjuncts).collect::<Vec<_>>())?;
         select.selection = select.having.take();
         let mut models = self.names();
-        let within = Within { member: "", model: self.layer.finest(&models)?, window: None };
+        let within = Within { member: "", model: self.layer.finest(&models)?, window: None, stock: None };
         let has_one_grain = self.layer.determines(within.model, models.iter().copied());
         let mut value = |expr: &Expr| {
             if !has_one_grain && as_call(expr).is_some_and(|(name, values)| name == "count" && values.is_empty()) {
@@ -319,14 +329,6 @@ impl<'l, 'a> Scope<'l, 'a> {
             models = named;
         }
         grouping.table(&models)
-    }
-
-    fn axis(&self, key: &Expr, position: usize) -> Option<Axis> {
-        let (_, arguments) = as_call(key).filter(|(function, _)| function == "date_trunc")?;
-        let [Expr::Value(unit), time] = arguments[..] else { return None };
-        let grain: Grain = unit.clone().into_string()?.parse().ok()?;
-        let time = self.layer.row(time).ok()?.map(|time| format!("CAST({time} AS TIMESTAMP)"));
-        Some(Axis { time, buckets: Some((position, grain.into())), range: None })
     }
 }
 

@@ -5,6 +5,7 @@ mod auditing;
 mod authoring;
 mod catalogs;
 mod checking;
+mod empty_queries;
 mod graph;
 mod history;
 mod inspect;

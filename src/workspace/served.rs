@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::empty_queries::EmptyQueries;
 use super::{PgCatalog, Workspace};
 use crate::engine::{Catalog, Clock, Engine, Reading, Relation, Rows, is_aggregate};
 use crate::error::{Error, Result};
@@ -86,7 +87,9 @@ impl Served {
         self.environment.settings.dialect
     }
 
-    pub fn compile(&self, ask: &Ask, now: Timestamp) -> Result<Compiled> {
+    /// The SQL is right for as long as `has_no_rows` gives the same answers.
+    pub fn compile(&self, ask: &Ask, now: Timestamp, has_no_rows: &(dyn Fn(&str) -> bool + Sync)) -> Result<Compiled> {
+        let layer = || self.layer().looking_at_rows(has_no_rows);
         let checked = |sql: &str| match sql.contains(IN_DUCKDB) {
             // SQL inside it would pass by the limit on tokens.
             true => Err(Error::invalid(format!("the name {IN_DUCKDB} is reserved"))),
@@ -97,13 +100,13 @@ impl Served {
                 checked(sql).map(|_| Compiled { sql: sql.clone(), parameters: parameters.clone(), is_relative: false })
             }
             Ask::SemanticSql(sql) | Ask::PostgresSemanticSql(sql) => {
-                let layer = if ask.is_postgres() { self.layer().for_postgres() } else { self.layer() };
+                let layer = if ask.is_postgres() { layer().for_postgres() } else { layer() };
                 layer.compile_sql(checked(sql)?).map_err(|error| match error.problems()[0].place {
                     Some(_) => Fragment::whole("query", sql).locate(error),
                     None => error,
                 })
             }
-            Ask::Semantic(query) => self.layer().compile(&Query::of_json(query)?, now),
+            Ask::Semantic(query) => layer().compile(&Query::of_json(query)?, now),
         }
     }
 
@@ -185,19 +188,30 @@ impl Catalog for Confined<'_> {
 }
 
 impl Workspace {
-    /// Hands over the SQL that a semantic query means, with its values as literals, and its rows.
+    /// Hands over the rows of a semantic query.
     pub fn semantic_query<T>(
         &self,
         ask: &Ask,
         env: Option<EnvName>,
         time: Option<&TimeSpec>,
-        with: impl FnOnce(String, Rows) -> Result<T>,
+        with: impl FnOnce(Rows) -> Result<T>,
     ) -> Result<T> {
         let _lease = self.lease();
-        let (served, engine) =
-            (Served::read(&self.reader()?, &self.env_or_default(env), None)?, self.engine(Self::clock(time)));
-        let query = served.compile(ask, engine.now)?;
+        let served = Served::read(&self.reader()?, &self.env_or_default(env), None)?;
+        let (engine, empty_queries) = (self.engine(Self::clock(time)), EmptyQueries::default());
+        let has_no_rows = |sql: &str| empty_queries.is_empty(sql, &served, || engine.fork(engine.now, None));
+        let query = served.compile(ask, engine.now, &has_no_rows)?;
         let (rows, ..) = served.rows(&engine, &query, ask).map_err(Error::unplaced)?;
-        with(with_values(&query.sql, &query.parameters, served.dialect())?, rows)
+        with(rows)
+    }
+
+    /// The SQL that a semantic query means, with its values as literals. It is right whatever rows come later.
+    pub fn transpile(&self, ask: &Ask, env: Option<EnvName>, time: Option<&TimeSpec>) -> Result<String> {
+        let _lease = self.lease();
+        let served = Served::read(&self.reader()?, &self.env_or_default(env), None)?;
+        let engine = self.engine(Self::clock(time));
+        let query = served.compile(ask, engine.now, &|_| false)?;
+        served.rows(&engine, &query, ask).map_err(Error::unplaced)?;
+        with_values(&query.sql, &query.parameters, served.dialect())
     }
 }

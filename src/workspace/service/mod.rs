@@ -8,19 +8,21 @@ mod perspectives;
 mod upkeep;
 
 use std::collections::{BTreeMap, HashMap};
-
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use flights::Flights;
 pub use flights::Submission;
 use parking_lot::{Condvar, Mutex};
 pub use perspectives::Saving;
+use tokio_util::sync::CancellationToken;
 
 use super::Workspace;
 use super::activity::Standing;
+use super::empty_queries::EmptyQueries;
 use super::served::Served;
-use crate::engine::{Clock, Engine, Limits, Reading};
+use crate::engine::{Clock, Engine, Halt, Limits, Reading};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::Column;
@@ -35,6 +37,8 @@ use crate::time::{Timestamp, Unit};
 
 /// Of the text of the queries that are remembered as prepared.
 const PREPARED_BYTES: usize = 4 << 20;
+/// A submission waits while a join's key is checked. After this, the key is taken to repeat.
+const KEY_CHECK_TIME: Duration = Duration::from_secs(5);
 
 pub struct Service {
     pub workspace: Arc<Workspace>,
@@ -46,6 +50,7 @@ pub struct Service {
     served: Mutex<Option<Arc<Served>>>,
     /// By the ask, the plan that it was prepared under, and the date. With the size of all.
     prepared: Mutex<(HashMap<Digest, Arc<Prepared>>, usize)>,
+    empty_queries: EmptyQueries,
     flights: Mutex<Flights>,
     /// Signalled when there is work, and when some has ended.
     work_added: Condvar,
@@ -62,6 +67,8 @@ struct Prepared {
     reading: Reading,
     /// Under the names that the query gives them, which may repeat.
     columns: Vec<Column>,
+    /// The queries on which its SQL depends, each with whether it had no rows.
+    premises: BTreeMap<String, bool>,
 }
 
 /// A statement with all that is known about it.
@@ -84,6 +91,7 @@ impl Service {
             log: ServeLog::open(&serve_path(&config.state), Some(&env))?,
             served: Mutex::default(),
             prepared: Mutex::default(),
+            empty_queries: EmptyQueries::default(),
             flights: Mutex::default(),
             work_added: Condvar::new(),
             work_ended: Condvar::new(),
@@ -142,10 +150,17 @@ impl Service {
     fn prepare(&self, served: &Served, ask: &Ask, now: Timestamp) -> Result<Arc<Prepared>> {
         let (text, applied) = (serde_json::json!(ask).to_string(), served.environment.updated_at.to_string());
         let key = Hasher::new("ask").text(&text).text(&applied).text(Unit::Day.floor(now).to_string()).finish();
-        if let Some(known) = self.prepared.lock().0.get(&key) {
-            return Ok(known.clone());
+        let has_no_rows = |sql: &str| {
+            let halt = Halt::new(CancellationToken::new(), KEY_CHECK_TIME);
+            self.empty_queries.is_empty(sql, served, || self.engine.fork(now, Some(halt)))
+        };
+        let known = self.prepared.lock().0.get(&key).cloned();
+        if let Some(known) = known.filter(|known| known.premises.iter().all(|(sql, was)| has_no_rows(sql) == *was)) {
+            return Ok(known);
         }
-        let (query, engine) = (served.compile(ask, now)?, self.engine.fork(now, None));
+        let premises = Mutex::new(BTreeMap::new());
+        let noted = |sql: &str| *premises.lock().entry(sql.to_owned()).or_insert_with(|| has_no_rows(sql));
+        let (query, engine) = (served.compile(ask, now, &noted)?, self.engine.fork(now, None));
         let bound = served.rows(&engine, &query, ask);
         let (rows, reading, models) =
             bound.map_err(|error| if let Ask::Sql { .. } = ask { error } else { error.unplaced() })?;
@@ -166,7 +181,8 @@ impl Service {
         let fingerprint = fingerprint.text(serde_json::json!(parameters).to_string()).finish();
         let (size, environment, depends_on) = (text.len() + sql.len(), self.env.clone(), models.into_iter().collect());
         let question = Question { environment, ask: ask.clone(), sql, parameters, fingerprint, depends_on };
-        let prepared = Arc::new(Prepared { id: question.id(), question: question.into(), reading, columns });
+        let premises = premises.into_inner();
+        let prepared = Arc::new(Prepared { id: question.id(), question: question.into(), reading, columns, premises });
         if !is_relative {
             let (known, bytes) = &mut *self.prepared.lock();
             if *bytes > PREPARED_BYTES {

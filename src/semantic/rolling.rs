@@ -1,0 +1,144 @@
+//! Rolling windows: each row is put into every bucket of time whose window holds it.
+
+use super::expression::Sql;
+use super::grouping::{Grouping, Selection, nested};
+use super::{Period, Reach, RollingWindow};
+use crate::error::{Error, Result};
+use crate::sql::Dialect;
+
+pub const BUCKET: &str = "\"#bucket\"";
+/// Stands for the time in `Buckets::key_of_time`.
+pub const TIME: &str = "\"#time\"";
+pub const MICROSECOND: &str = "INTERVAL '1 microsecond'";
+
+/// The time that rolling windows move along.
+pub struct Axis {
+    /// A local TIMESTAMP.
+    pub time: Sql,
+    pub buckets: Option<Buckets>,
+    pub range: Option<Range>,
+}
+
+pub struct Buckets {
+    /// The position of the key that holds them.
+    pub key: usize,
+    pub period: Period,
+    /// That key, as SQL about `TIME`.
+    pub key_of_time: String,
+}
+
+/// The times that a query asks for. They pick the buckets of a rolling measure, and the rows of any other.
+pub struct Range {
+    pub spans: Vec<Span>,
+    /// What else a bucket must pass, as SQL about `BUCKET`.
+    pub bucket_tests: Vec<String>,
+    pub rows_within: Sql,
+}
+
+/// Half-open. Each end is SQL for a TIMESTAMP, or is open.
+#[derive(Clone, Default)]
+pub struct Span {
+    pub start: Option<String>,
+    pub end: Option<String>,
+}
+
+impl Span {
+    pub fn intersect(&self, other: &Self) -> Self {
+        Self {
+            start: extreme("greatest", [&self.start, &other.start].into_iter().flatten().cloned().collect()),
+            end: extreme("least", [&self.end, &other.end].into_iter().flatten().cloned().collect()),
+        }
+    }
+
+    fn meets_bucket(&self, period: Period) -> String {
+        let bucket = Self { start: Some(BUCKET.to_owned()), end: Some(format!("{BUCKET} + {}", period.interval())) };
+        let shared = self.intersect(&bucket);
+        format!("{} < {}", shared.start.unwrap_or_default(), shared.end.unwrap_or_default())
+    }
+}
+
+impl Grouping<'_, '_> {
+    pub(super) fn roll(&self, window: RollingWindow, selection: &mut Selection) -> Result<()> {
+        let Some((axis, anchor)) = self.axis.as_ref().and_then(|axis| Some((axis, axis.anchor(window)?))) else {
+            if window.trailing == Some(Reach::UNBOUNDED) && !window.from_start {
+                selection.conditions.extend(self.rows_in_range());
+                return Ok(());
+            }
+            return Err(Error::invalid("a measure with a rolling window needs a time to move along").hint(
+                "add a time dimension with a granularity or a date range; in SQL, group by date_trunc(...) or \
+                 give WHERE both ends of a range",
+            ));
+        };
+        if let Some(buckets) = &axis.buckets {
+            selection.keys[buckets.key] = axis.time.map(|_| buckets.key_of_time.replace(TIME, BUCKET));
+            selection.further_join =
+                format!("\nCROSS JOIN {} AS \"#buckets\"", nested(&self.bucket_starts(axis, buckets, window)?));
+        }
+        for (reach, comparison, sign) in [(window.trailing, ">=", '-'), (window.leading, "<", '+')] {
+            let edge = match reach {
+                Some(Reach::Unbounded(_)) => continue,
+                Some(Reach::By(period)) => format!("{anchor} {sign} {}", period.interval()),
+                None => anchor.clone(),
+            };
+            selection.conditions.push(axis.time.map(|time| format!("{time} {comparison} {edge}")));
+        }
+        Ok(())
+    }
+
+    /// A query for the buckets in the range. An end that is open is where the rows end.
+    fn bucket_starts(&self, axis: &Axis, buckets: &Buckets, window: RollingWindow) -> Result<String> {
+        let spans = axis.range.as_ref().map_or(&[][..], |range| &range.spans);
+        let step = buckets.period.interval();
+        let start = spans.iter().map(|span| span.start.clone()).collect::<Option<_>>();
+        let end = spans.iter().map(|span| span.end.clone()).collect::<Option<_>>();
+        // A range may be far wider than the rows, and a bucket that reaches none only costs time.
+        let first = match (start.and_then(|all| extreme("least", all)), reached("first_row", '-', window.leading)) {
+            (None, _) => "first_row".to_owned(),
+            (Some(start), None) => start,
+            (Some(start), Some(reached)) => format!("greatest({start}, {reached} - {step})"),
+        };
+        let last = match (end.and_then(|all| extreme("greatest", all)), reached("last_row", '+', window.trailing)) {
+            (None, _) => "last_row".to_owned(),
+            (Some(end), None) => format!("{end} - {MICROSECOND}"),
+            (Some(end), Some(reached)) => format!("least({end} - {MICROSECOND}, {reached})"),
+        };
+        let table = self.layer.table(axis.time.models().next().unwrap_or_default())?;
+        let rows = format!("SELECT min({0}) AS first_row, max({0}) AS last_row FROM {table}", axis.time.text);
+        let earliest = format!("CAST({} AS TIMESTAMP)", buckets.key_of_time.replace(TIME, &first));
+        let ends = format!("SELECT {earliest} AS earliest, {last} AS latest FROM ({rows}) AS extent");
+        let series = format!("generate_series(earliest, latest, {step})");
+        let series = if self.layer.dialect == Dialect::Postgres { series } else { format!("unnest({series})") };
+        let all = format!("SELECT {series} AS bucket FROM ({ends}) AS ends");
+        let all = format!("SELECT CAST(bucket AS TIMESTAMP) AS {BUCKET} FROM ({all}) AS series");
+        let Some(range) = &axis.range else { return Ok(all) };
+        let met: Vec<String> = spans.iter().map(|span| span.meets_bucket(buckets.period)).collect();
+        let others: String = range.bucket_tests.iter().map(|test| format!(" AND {test}")).collect();
+        Ok(format!("SELECT {BUCKET} FROM ({all}) AS starts WHERE ({}){others}", met.join(" OR ")))
+    }
+}
+
+impl Axis {
+    /// What the window is counted from. Without buckets, the range is the one bucket.
+    fn anchor(&self, window: RollingWindow) -> Option<String> {
+        if let Some(buckets) = &self.buckets {
+            let end = format!("{BUCKET} + {}", buckets.period.interval());
+            return Some(if window.from_start { BUCKET.to_owned() } else { end });
+        }
+        let [only] = &self.range.as_ref()?.spans[..] else { return None };
+        if window.from_start { only.start.clone() } else { only.end.clone() }
+    }
+}
+
+/// The furthest anchor whose window can hold `row`, if there is one.
+fn reached(row: &str, sign: char, reach: Option<Reach>) -> Option<String> {
+    match reach {
+        Some(Reach::Unbounded(_)) => None,
+        // A month before 31 March is in February, and a month after that is three days short.
+        Some(Reach::By(period)) => Some(format!("{row} {sign} {} {sign} INTERVAL '3 days'", period.interval())),
+        None => Some(row.to_owned()),
+    }
+}
+
+fn extreme(function: &str, mut times: Vec<String>) -> Option<String> {
+    if times.len() > 1 { Some(format!("{function}({})", times.join(", "))) } else { times.pop() }
+}
