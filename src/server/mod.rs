@@ -1,8 +1,10 @@
 //! The HTTP API, the web page and the Postgres wire: parse, call the service, render. Whatever blocks runs on threads of its own.
 
 mod activity;
+mod connections;
 mod failure;
 mod guard;
+mod http;
 mod meta;
 mod page;
 mod perspectives;
@@ -19,8 +21,8 @@ use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
+use connections::Connections;
 use failure::Failure;
 pub use page::graph_file;
 use serde_json::{Value, json};
@@ -152,18 +154,21 @@ impl Server {
             };
             let lives =
                 std::iter::repeat_n(Service::work as fn(&Service), workers.unwrap_or(app.service.threads().max(2)));
-            let served = lives.chain([Service::keep_up as _]).try_for_each(|life| start(life).map(drop)).and_then(|()| {
-                runtime.block_on(async {
-                    let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|socket| _ = socket.set_nodelay(true));
-                    if let Some(listener) = postgres {
-                        tokio::spawn(postgres::serve(app.clone(), tokio::net::TcpListener::from_std(listener)?));
-                    }
-                    tokio::select! {
-                        served = axum::serve(listener, routes(app.clone())).with_graceful_shutdown(stopped()) => served,
-                        () = async { stopped().await; tokio::time::sleep(GRACE).await } => Ok(()),
-                    }
-                })
-            });
+            let served =
+                lives.chain([Service::keep_up as _]).try_for_each(|life| start(life).map(drop)).and_then(|()| {
+                    runtime.block_on(async {
+                        let (listener, connections) =
+                            (tokio::net::TcpListener::from_std(listener)?, Connections::new());
+                        if let Some(listener) = postgres {
+                            let listener = tokio::net::TcpListener::from_std(listener)?;
+                            tokio::spawn(postgres::serve(app.clone(), listener, connections.clone()));
+                        }
+                        tokio::select! {
+                            () = http::serve(listener, routes(app.clone()), connections, stopped()) => Ok(()),
+                            () = async { stopped().await; tokio::time::sleep(GRACE).await } => Ok(()),
+                        }
+                    })
+                });
             let ended = app.service.stop();
             runtime.shutdown_timeout(GRACE);
             served.map_err(broken).and(ended)

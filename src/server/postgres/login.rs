@@ -88,6 +88,7 @@ impl StartupHandler for Connection {
             client.session_extensions().insert(handle);
             client.session_extensions().insert(registration);
             *self.session.lock() = Some(Session::begin(client.metadata())?);
+            self.slot.leave();
         }
         Ok(())
     }

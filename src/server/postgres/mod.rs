@@ -2,6 +2,7 @@
 //! HTTP, and so have the same queue, limits, cache and log.
 
 mod command;
+mod hang_up;
 mod login;
 mod parameters;
 mod queries;
@@ -9,7 +10,6 @@ mod results;
 mod session;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use datafusion_postgres::pgwire::api::auth::StartupHandler;
 use datafusion_postgres::pgwire::api::cancel::{CancelHandler, DefaultCancelHandler};
@@ -17,6 +17,7 @@ use datafusion_postgres::pgwire::api::query::{ExtendedQueryHandler, SimpleQueryH
 use datafusion_postgres::pgwire::api::{ConnectionManager, PgWireServerHandlers};
 use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 use datafusion_postgres::pgwire::tokio::process_socket;
+use hang_up::HangUp;
 use login::Login;
 use parking_lot::Mutex;
 use session::Session;
@@ -24,18 +25,21 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use super::App;
+use super::connections::{Connections, Slot};
 use crate::error::{Error, ErrorKind};
 
 /// Each may hold a blocking thread while its query runs.
 pub const MAX_CONNECTIONS: usize = 100;
-/// Such as when there are no file handles left.
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 struct Connection {
     app: Arc<App>,
     /// Finds the connection whose query is to be cancelled.
     all: Arc<ConnectionManager>,
+    /// For the clients that are let in.
     seats: Arc<Semaphore>,
+    /// Its place until then.
+    slot: Slot,
+    hang_up: HangUp,
     login: Option<Login>,
     /// `None` until the client is let in.
     session: Mutex<Option<Session>>,
@@ -43,17 +47,20 @@ struct Connection {
 
 struct Handlers(Arc<Connection>);
 
-pub async fn serve(app: Arc<App>, listener: TcpListener) {
+pub async fn serve(app: Arc<App>, listener: TcpListener, connections: Arc<Connections>) {
     let (all, seats) = (Arc::new(ConnectionManager::new()), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
     let secret = login::Secret::of(&app);
     loop {
-        let Ok((socket, _)) = listener.accept().await else {
-            tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
-            continue;
-        };
+        let (socket, slot) = connections.accept(&listener).await;
+        let Ok((socket, hang_up)) = HangUp::watch(socket) else { continue };
         let (app, all, seats, login) = (app.clone(), all.clone(), seats.clone(), secret.clone().map(login::scram));
-        let connection = Connection { app, all, seats, login, session: Mutex::default() };
-        tokio::spawn(process_socket(socket, None, Handlers(Arc::new(connection))));
+        let connection = Arc::new(Connection { app, all, seats, slot, hang_up, login, session: Mutex::default() });
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = process_socket(socket, None, Handlers(connection.clone())) => {}
+                () = connection.slot.evicted() => {}
+            }
+        });
     }
 }
 

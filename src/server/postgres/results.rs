@@ -10,7 +10,7 @@ use futures::{TryStreamExt, stream};
 use tokio::task::spawn_blocking;
 
 use super::parameters::{self, Bound};
-use super::{App, Connection, refusal};
+use super::{App, Connection, fatal, refusal};
 use crate::engine::{ResultFile, type_modifier, wire_rows, wire_type};
 use crate::error::{Error, Result};
 use crate::model::Column;
@@ -60,7 +60,10 @@ impl Connection {
         };
         let (mut waiting, id, columns) = self.blocking(submit).await?;
         let ended = self.blocking(move |app| app.service.wait_for(&id));
-        let told = tokio::time::timeout(patience.unwrap_or(std::time::Duration::MAX), ended).await;
+        let told = tokio::select! {
+            told = tokio::time::timeout(patience.unwrap_or(std::time::Duration::MAX), ended) => told,
+            () = self.hang_up.happened() => return Err(fatal("08006", "the client has closed the connection")),
+        };
         let told = told.map_err(|_| refusal("57014", "the query took longer than `statement_timeout`"))??;
         waiting.0 = None;
         let Some(answer) = told.answer else {
