@@ -129,7 +129,9 @@ impl Error {
         let error = Self::new(kind, format!("cannot {action} {}: {cause}", path.display()));
         match cause.kind() {
             Cause::PermissionDenied | Cause::ReadOnlyFilesystem => error.hint("give this user access to it"),
-            Cause::StorageFull | Cause::QuotaExceeded => error.hint("free some space, then try again"),
+            Cause::StorageFull | Cause::QuotaExceeded => {
+                error.hint("free some space, as `vulcan janitor` may, then try again")
+            }
             _ => error,
         }
     }

@@ -3,6 +3,7 @@
 //! Commands that a person waits for queue at a second file. A run looks there between commits, and steps aside.
 
 use std::fs::{File, OpenOptions, TryLockError};
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -65,8 +66,11 @@ impl WriterLock {
             }
         }
         let holder = format!("`vulcan {purpose}` (process {})", std::process::id());
-        file.set_len(0).and_then(|()| file.write_all(holder.as_bytes())).map_err(failed)?;
-        Ok(Self { _file: file, state: state.to_owned() })
+        match file.set_len(0).and_then(|()| file.write_all(holder.as_bytes())) {
+            // The janitor needs the lock on a full disk, and the name is only for those who wait.
+            Err(cause) if !matches!(cause.kind(), StorageFull | QuotaExceeded) => Err(failed(cause)),
+            _ => Ok(Self { _file: file, state: state.to_owned() }),
+        }
     }
 }
 

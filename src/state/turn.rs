@@ -105,5 +105,9 @@ impl Drop for Writer {
         // So that no reader has to create its file.
         Lease::take(&self.lock.state);
         self.update_copy().unwrap_or_else(&self.warn);
+        let custody = &self.turn.lock().custody;
+        if custody.owner.is_some() {
+            super::reserve::fill(&self.lock.state, &custody.warehouse);
+        }
     }
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
 use crate::plan::Task;
 use crate::project::{Retention, Selection};
-use crate::state::{Export, ServeLog, serve_path};
+use crate::state::{Export, ServeLog, release_reserve, serve_path};
 use crate::storage::{OWNER_FILE, SPARE_OWNER_FILE};
 
 impl Workspace {
@@ -47,17 +47,21 @@ impl Workspace {
         if !self.config.state.exists() {
             return self.custody().map(|_| Swept::default());
         }
-        let writer = self.writer(self.lock("janitor")?)?;
+        let lock = self.lock("janitor")?;
+        self.custody()?;
+        release_reserve(&self.config.state, &self.config.warehouse);
+        let writer = self.writer(lock)?;
         let (state, engine) = (writer.read()?.view()?, self.engine(Self::wall()));
         catalog_files::publish(&state, &engine, &self.config.root)?;
         let kept = self.config.retention;
         let retention = if ignore_ttl { Retention { snapshots: SignedDuration::ZERO, ..kept } } else { kept };
         let mut swept = self.context(&engine, &writer, &state).sweep(retention)?;
-        drop(writer);
         if let Some(path) = Some(serve_path(&self.config.state)).filter(|path| path.exists()) {
             let removed = self.sweep_serving(&ServeLog::open(&path, None)?, ignore_ttl)?;
             (swept.files, swept.bytes) = (swept.files + removed.len(), swept.bytes + removed.iter().sum::<u64>());
         }
+        // Only now, as it takes the reserve back.
+        drop(writer);
         Ok(swept)
     }
 
@@ -87,6 +91,7 @@ impl Workspace {
         warehouse.remove(&[SPARE_OWNER_FILE.to_owned()]).and_then(|()| warehouse.remove(&[OWNER_FILE.to_owned()]))?;
         warehouse.remove(&warehouse.copy_files()?.into_iter().map(|file| file.path).collect::<Vec<_>>())?;
         self.remove_state_files()?;
+        release_reserve(&self.config.state, warehouse);
         Ok(held)
     }
 

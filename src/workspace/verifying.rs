@@ -74,6 +74,12 @@ fn is_forward_only(state: &StateView, manifest: &Manifest) -> bool {
 impl Workspace {
     /// Changes nothing. `given_up` are the models whose damaged files may go although no build brings their rows back.
     pub fn verify(&self, given_up: &[ModelName]) -> Result<Verified> {
+        if !self.config.state.exists() {
+            let absent = format!("there is no state at {}", self.config.state.display());
+            self.custody().map_err(|error| error.context(&absent))?;
+            return Err(Error::not_found(format!("{absent}, so nothing was verified"))
+                .hint("`vulcan plan` makes one; or check -p and --gateway"));
+        }
         let _lease = self.lease();
         let reader = self.reader()?;
         reader.check_records()?;
