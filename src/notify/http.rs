@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use ureq::http::{HeaderName, HeaderValue, Uri};
+use ureq::http::{HeaderName, HeaderValue, Response, Uri};
 use ureq::tls::TlsConfig;
 
-use super::Message;
+use super::{Failure, Message};
 use crate::error::{Error, Result};
 use crate::hash::random_id;
+use crate::time::Timestamp;
 
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
 
@@ -43,7 +44,7 @@ impl Http {
         })
     }
 
-    pub(super) fn send(&self, message: &Message, timeout: Duration) -> Result<(), String> {
+    pub(super) fn send(&self, message: &Message, timeout: Duration) -> Result<(), Failure> {
         #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and mail uses it too")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let config = ureq::Agent::config_builder()
@@ -61,7 +62,10 @@ impl Http {
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let mut answer = request.send(self.payload.of(message)?.to_string()).map_err(cause)?;
         if !answer.status().is_success() {
-            return Err(format!("it answered {}", answer.status()));
+            return Err(Failure {
+                cause: format!("it answered {}", answer.status()),
+                retry_after: retry_after(&answer),
+            });
         }
         if let Payload::SlackApi { .. } = self.payload {
             // Slack refuses with status 200.
@@ -69,7 +73,8 @@ impl Http {
             let body: Value = serde_json::from_slice(&body).unwrap_or_default();
             let is_code = |code: &&str| code.chars().all(|ch| ch.is_ascii_lowercase() || ch == '_');
             if body["ok"] != true {
-                return Err(format!("it answered {}", body["error"].as_str().filter(is_code).unwrap_or("no `ok`")));
+                let cause = format!("it answered {}", body["error"].as_str().filter(is_code).unwrap_or("no `ok`"));
+                return Err(Failure { cause, retry_after: retry_after(&answer) });
             }
         }
         Ok(())
@@ -108,6 +113,16 @@ impl Payload {
             }
         })
     }
+}
+
+/// The header holds seconds or a date.
+fn retry_after<B>(answer: &Response<B>) -> Option<Duration> {
+    let text = answer.headers().get("retry-after")?.to_str().ok()?.trim();
+    if let Ok(seconds) = text.parse::<u32>() {
+        return Some(Duration::from_secs(seconds.into()));
+    }
+    let at = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+    Some(Timestamp::now().duration_until(at).try_into().unwrap_or_default())
 }
 
 /// In our own words, since the library's may quote the URL.

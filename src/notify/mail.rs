@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use lettre::address::Envelope;
 use lettre::message::Mailbox;
-use lettre::message::header::ContentType;
+use lettre::message::header::{ContentType, MIME_VERSION_1_0};
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::transport::smtp::client::{Tls, TlsParameters};
 use lettre::{SmtpTransport, Transport};
 
 use super::Message;
 use crate::error::{Error, Result};
+use crate::hash::random_id;
 
 const TLS_PORT: u16 = 465;
 
@@ -43,6 +44,9 @@ impl Mail {
         let subject = self.subject.as_ref().map_or_else(|| message.title(), |text| text.replace(char::is_control, " "));
         let head =
             lettre::Message::builder().from(self.sender.clone()).subject(subject).header(ContentType::TEXT_PLAIN);
+        // The sender's domain, so that the machine's name stays out of it.
+        let id = format!("<{}@{}>", random_id().map_err(|error| error.to_string())?, self.sender.email.domain());
+        let head = head.message_id(Some(id)).header(MIME_VERSION_1_0);
         let head = self.recipients.iter().cloned().fold(head, |head, recipient| head.to(recipient));
         let mail = head.body(message.text()).map_err(|cause| cause.to_string())?;
 

@@ -11,13 +11,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use http::{Http, Payload};
 pub use mail::{Mail, Security};
 pub use message::{Fault, Message, Text, Topic};
 
 use crate::error::Remark;
+
+const MAX_TRIES: usize = 5;
+/// For all of an operation's messages to one target, since the command waits for them.
+const MAX_PAUSES: Duration = Duration::from_secs(60);
 
 /// Who is told, as the config has it.
 pub struct Audience {
@@ -58,6 +62,27 @@ struct Lane {
     thread: JoinHandle<()>,
 }
 
+/// Why a message was not delivered.
+struct Failure {
+    cause: String,
+    /// How long the target wants to be left alone.
+    retry_after: Option<Duration>,
+}
+
+/// Delivers one target's messages, at the pace that it asks for.
+struct Courier {
+    target: Arc<Target>,
+    not_before: Instant,
+    /// What is left of `MAX_PAUSES`.
+    patience: Duration,
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self { cause, retry_after: None }
+    }
+}
+
 impl Outbox {
     pub fn new(targets: &[Arc<Target>], remark: impl Fn(Remark) + Send + Sync + 'static) -> Self {
         Self { lanes: targets.iter().map(|target| (target.clone(), None)).collect(), remark: Arc::new(remark) }
@@ -90,11 +115,12 @@ impl Lane {
         let (messages, inbox) = channel::<Message>();
         let thread = std::thread::spawn(move || {
             let mut has_failed = false;
+            let mut courier = Courier { target: target.clone(), not_before: Instant::now(), patience: MAX_PAUSES };
             for message in inbox {
                 // Each try may take the whole time-out, which after a failure only bad news is worth.
                 let topic = message.topic;
                 if (!has_failed || topic.is_failure())
-                    && let Err(cause) = target.deliver(message)
+                    && let Err(cause) = courier.deliver(&message)
                 {
                     has_failed = true;
                     remark(Remark::Warning(format!("{} was not told of {}: {cause}", target.label, topic.name())));
@@ -105,8 +131,26 @@ impl Lane {
     }
 }
 
+impl Courier {
+    fn deliver(&mut self, message: &Message) -> Result<(), String> {
+        let mut tries = 0;
+        loop {
+            let pause = self.not_before.saturating_duration_since(Instant::now());
+            let too_long = || format!("it asks to be left alone for {} seconds", pause.as_secs_f64().ceil());
+            self.patience = self.patience.checked_sub(pause).ok_or_else(too_long)?;
+            std::thread::sleep(pause);
+            let Err(Failure { cause, retry_after }) = self.target.send(message.clone()) else { return Ok(()) };
+            self.not_before = Instant::now() + retry_after.unwrap_or_default();
+            tries += 1;
+            if retry_after.is_none() || tries == MAX_TRIES {
+                return Err(cause);
+            }
+        }
+    }
+}
+
 impl Target {
-    fn deliver(self: &Arc<Self>, message: Message) -> Result<(), String> {
+    fn send(self: &Arc<Self>, message: Message) -> Result<(), Failure> {
         let (target, (done, wait)) = (self.clone(), channel());
         // A socket's time-out holds for each read, so a server that drips its answer is left behind on this thread.
         std::thread::spawn(move || {
@@ -114,9 +158,9 @@ impl Target {
             done.send(match &target.channel {
                 Channel::Console => Ok(()),
                 Channel::Http(http) => http.send(&message, patience),
-                Channel::Mail(mail) => mail.send(&message, patience),
+                Channel::Mail(mail) => mail.send(&message, patience).map_err(Failure::from),
             })
         });
-        wait.recv_timeout(self.timeout).unwrap_or_else(|_| Err(format!("no answer within {:?}", self.timeout)))
+        wait.recv_timeout(self.timeout).unwrap_or_else(|_| Err(format!("no answer within {:?}", self.timeout).into()))
     }
 }

@@ -3,7 +3,7 @@
 //! With no credentials, `object_store` asks the machine's metadata service, whatever the endpoint. Each provider's
 //! test below follows its builder, so that this happens only by opt-in.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -40,7 +40,12 @@ pub fn connect(bucket: &Bucket) -> Result<Client> {
         Provider::Aws => {
             use AmazonS3ConfigKey::*;
             let mut given = Given::read(bucket, "AWS_");
-            if bucket.settings.options.keys().any(|name| name.parse().ok() == Some(Endpoint)) {
+            given.keep_configured_login(&[&[AccessKeyId, SecretAccessKey], &[WebIdentityTokenFile]]);
+            // A session token belongs to the keys that it came with.
+            if given.configured.contains(&AccessKeyId) || given.configured.contains(&SecretAccessKey) {
+                given.drop_unless_configured(&Token);
+            }
+            if given.configured.contains(&Endpoint) {
                 given.values.remove(&S3Endpoint);
             }
             let has_keys = given.has_one_of(&[&[AccessKeyId], &[SecretAccessKey], &[WebIdentityTokenFile, RoleArn]]);
@@ -52,6 +57,7 @@ pub fn connect(bucket: &Bucket) -> Result<Client> {
         Provider::Google => {
             use GoogleConfigKey::*;
             let mut given = Given::read(bucket, "GOOGLE_");
+            given.keep_configured_login(&[&[ServiceAccount], &[ServiceAccountKey], &[ApplicationCredentials]]);
             let default = std::env::home_dir().map(|home| home.join(GOOGLE_DEFAULT)).filter(|path| path.is_file());
             if let Some(default) = default {
                 given.values.entry(ApplicationCredentials).or_insert(default.to_string_lossy().into_owned());
@@ -64,7 +70,8 @@ pub fn connect(bucket: &Bucket) -> Result<Client> {
         }
         Provider::Azure => {
             use AzureConfigKey::*;
-            let given = Given::read(bucket, "AZURE_");
+            let mut given = Given::read(bucket, "AZURE_");
+            given.keep_configured_login(&[&[AccessKey], &[Token], &[SasKey], &[ClientSecret], &[FederatedTokenFile]]);
             let principals = [ClientSecret, FederatedTokenFile].map(|proof| [ClientId, AuthorityId, proof]);
             let has_keys = given.has_one_of(&[&[AccessKey], &[Token], &[SasKey], &principals[0], &principals[1]])
                 || given.is_on(&UseAzureCli)
@@ -81,6 +88,8 @@ pub fn connect(bucket: &Bucket) -> Result<Client> {
 struct Given<'a, K> {
     bucket: &'a Bucket,
     values: HashMap<K, String>,
+    /// Those that the config gives, and not the environment.
+    configured: HashSet<K>,
 }
 
 impl<'a, K: FromStr + Eq + Hash> Given<'a, K> {
@@ -88,7 +97,24 @@ impl<'a, K: FromStr + Eq + Hash> Given<'a, K> {
         let variables = bucket.settings.variables.iter().filter(|(name, _)| name.starts_with(prefix));
         let all = variables.chain(&bucket.settings.options).filter(|(_, value)| !value.is_empty());
         let values = all.filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value.clone())));
-        Self { bucket, values: values.collect() }
+        let options = bucket.settings.options.iter().filter(|(_, value)| !value.is_empty());
+        let configured = options.filter_map(|(name, _)| name.parse().ok()).collect();
+        Self { bucket, values: values.collect(), configured }
+    }
+
+    /// If the config takes one of these `ways` to log in, the environment's others must not win over it.
+    fn keep_configured_login(&mut self, ways: &[&[K]]) {
+        let (taken, others): (Vec<&[K]>, Vec<_>) =
+            ways.iter().copied().partition(|way| way.iter().any(|key| self.configured.contains(key)));
+        if !taken.is_empty() {
+            others.into_iter().flatten().for_each(|key| _ = self.values.remove(key));
+        }
+    }
+
+    fn drop_unless_configured(&mut self, key: &K) {
+        if !self.configured.contains(key) {
+            self.values.remove(key);
+        }
     }
 
     fn has_one_of(&self, sets: &[&[K]]) -> bool {

@@ -69,7 +69,7 @@ impl Cron {
 
     fn time_zone(&self) -> Result<TimeZone> {
         let Some(zone) = &self.zone else { return Ok(TimeZone::UTC) };
-        TimeZone::get(zone).map_err(|_| {
+        super::zone(zone).ok_or_else(|| {
             Error::invalid(format!("`{zone}` is not a time zone")).hint("use a name such as 'Europe/Oslo'")
         })
     }

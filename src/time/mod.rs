@@ -11,9 +11,14 @@ pub use format::TimeFormat;
 pub use interval::{Interval, IntervalSet};
 pub use jiff::Timestamp;
 use jiff::civil::DateTime;
-use jiff::tz::Offset;
+use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
 pub use parse::{TimeSpec, parse_duration};
 pub use unit::Unit;
+
+/// The host's rules may be newer, so they come first. It may have none, or only some.
+pub fn zone(name: &str) -> Option<TimeZone> {
+    TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name)).ok()
+}
 
 pub fn civil(instant: Timestamp) -> DateTime {
     Offset::UTC.to_datetime(instant)

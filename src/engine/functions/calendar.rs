@@ -230,7 +230,7 @@ impl Timestamp {
 pub fn time_zone(name: &str) -> Result<TimeZone> {
     match name.to_ascii_uppercase().as_str() {
         "UTC" | "GMT" | "Z" => Ok(TimeZone::UTC),
-        _ => TimeZone::get(name).map_err(|_| failure(format!("unknown time zone '{name}'"))),
+        _ => crate::time::zone(name).ok_or_else(|| failure(format!("unknown time zone '{name}'"))),
     }
 }
 
