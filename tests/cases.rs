@@ -12,6 +12,7 @@
 //! | `--- rows SQL` | the query returns the CSV rows that follow |
 //!
 //! `@2026-01-04` stands for `--execution-time 2026-01-04`. A plan under `ok`, `fails` or `try` is applied unasked.
+//! A `fails` must say which failure it expects, by at least one line that the output mentions.
 //! `VULCAN_CASE=words` plays only the stories whose names hold those words.
 
 use rayon::prelude::*;
@@ -67,6 +68,7 @@ case_files!(
     identity,
     source_changes,
     safe_defaults,
+    settings,
     renames
 );
 
@@ -81,6 +83,13 @@ fn semantic_dialects() {
 fn python() {
     play_file(include_str!("cases/python.cases"));
     play_file(include_str!("cases/python_identity.cases"));
+}
+
+#[test]
+fn a_failure_must_be_named() {
+    for body in ["", "!panicked\n"] {
+        assert!(step(&Project::empty(), "fails run", body).unwrap_err().contains("any failure would pass"));
+    }
 }
 
 fn play_file(text: &str) {
@@ -139,6 +148,9 @@ fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
             body.trim_end_matches('\n').split_once(" => ").map(|(old, new)| project.edit(rest, old, new)).unwrap()
         }
         "ok" | "fails" | "try" => {
+            if verb == "fails" && lines.iter().all(|line| line.starts_with('!') || line.trim().is_empty()) {
+                return Err("any failure would pass: add a line that the output must mention".to_owned());
+            }
             let flags = if rest.starts_with("plan") { "--auto-apply --no-prompts" } else { "" };
             let statuses: &[i32] = match verb {
                 "ok" => &[0],

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use crate::children;
 use crate::project::Project;
 
 const ORDERS: &str = "SELECT count(*), sum(amount) FROM shop.orders";
@@ -169,7 +170,7 @@ fn the_recipe_in_the_docs_makes_a_comment() {
     let (production, checkout) = production_and_checkout();
     checkout.edit("models/daily.sql", "COUNT(id)", "COUNT(id) + 1");
     let script = include_str!("../docs/storage.md").split("run: |\n").nth(1).unwrap().split("- name").next().unwrap();
-    let mut shell = std::process::Command::new("sh");
+    let mut shell = children::command("sh");
     shell
         .args(["-ec", &script.replace("vulcan ", "\"$0\" ")])
         .arg(crate::project::binary())

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use crate::children;
 use crate::project::Project;
 
 const ROWS: &str =
@@ -194,7 +195,7 @@ fn a_read_only_directory_can_be_read_and_refuses_a_writer() {
         }
     };
     let call = |arguments: &[&str]| {
-        let mut command = std::process::Command::new(&binary);
+        let mut command = children::command(&binary);
         if is_root {
             command.uid(65534);
         }

@@ -16,8 +16,9 @@ const TABLES: [(&str, Option<usize>); 5] =
 const MEASURES: [&str; 7] = ["count", "sum", "avg", "min", "max", "count_distinct", "filtered"];
 const OPERATORS: [&str; 6] = ["equals", "notEquals", "gt", "lte", "set", "notSet"];
 
-/// Its position is its id. Rows may be equal in all else, and `parent` may be NULL or point at nothing.
+/// Rows may be equal, and `parent` may be NULL or point at nothing.
 struct Row {
+    id: u64,
     parent: Option<u64>,
     kind: Option<u64>,
     value: Option<u64>,
@@ -42,12 +43,18 @@ impl Star {
     fn random(random: &mut Random) -> Self {
         let sizes = [3, 6, 12, 25, 8];
         let mut some = |limit: u64| Some(random.below(limit)).filter(|_| random.below(6) > 0);
-        let mut row = |table: usize| Row {
+        let mut row = |table: usize, id: u64| Row {
+            id,
             parent: TABLES[table].1.and_then(|parent| some(sizes[parent] + 1)),
             kind: some(3),
             value: some(5),
         };
-        Self((0..TABLES.len()).map(|table| (0..sizes[table]).map(|_| row(table)).collect()).collect())
+        Self((0..TABLES.len()).map(|table| (0..sizes[table]).map(|id| row(table, id)).collect()).collect())
+    }
+
+    /// As in a table of versions. The joins still say `many_to_one`.
+    fn repeat_ids(&mut self, table: usize) {
+        self.0[table].iter_mut().for_each(|row| row.id -= row.id % 2);
     }
 
     fn write(&self, project: &Project) {
@@ -56,8 +63,7 @@ impl Star {
             let cell = |value: Option<u64>| value.map_or(String::new(), |value| value.to_string());
             let lines = rows
                 .iter()
-                .enumerate()
-                .map(|(id, row)| format!("{id},{},{},{}\n", cell(row.parent), cell(row.kind), cell(row.value)));
+                .map(|row| format!("{},{},{},{}\n", row.id, cell(row.parent), cell(row.kind), cell(row.value)));
             project.write(format!("{name}.csv"), format!("id,parent,kind,value\n{}", lines.collect::<String>()));
             let columns = "columns (id INT, parent INT, kind INT, value INT)";
             project.write(
@@ -89,8 +95,8 @@ impl Star {
             reached.iter().find_map(|from| Some((*from, (0..TABLES.len()).find(|to| is_next(&reached, *from, *to))?)))
         {
             let pairs = |own: usize, other: usize| match TABLES[from].1 == Some(to) {
-                true => self.0[from][own].parent == Some(other as u64),
-                false => self.0[to][other].parent == Some(own as u64),
+                true => self.0[from][own].parent == Some(self.0[to][other].id),
+                false => self.0[to][other].parent == Some(self.0[from][own].id),
             };
             let extend = |joined: Joined| {
                 let partners: Vec<_> = (0..self.0[to].len())
@@ -189,11 +195,18 @@ impl Filter {
 fn every_measure_counts_each_of_its_rows_once_in_a_group() {
     let (seed, project) = (setting("VULCAN_SEED", 1), Project::empty());
     let mut random = Random(seed);
-    let star = Star::random(&mut random);
+    let mut star = Star::random(&mut random);
     star.write(&project);
     project.ok("plan --auto-apply");
     let server = Server::start(&project, "");
-    for _ in 0..setting("VULCAN_QUERIES", 80) {
+    let queries = setting("VULCAN_QUERIES", 120);
+    for number in 0..queries {
+        // Under the running server, which has found these keys to be unique.
+        if let Some(table) = [1, 2].into_iter().find(|table| number == queries * *table as u64 / 3) {
+            star.repeat_ids(table);
+            star.write(&project);
+            project.ok("plan --auto-apply");
+        }
         let measures: BTreeSet<_> =
             (0..=random.below(3)).map(|_| (random.below(5) as usize, random.pick(&MEASURES))).collect();
         let dimensions: BTreeSet<_> = (0..random.below(3)).map(|_| random.below(5) as usize).collect();
@@ -208,4 +221,26 @@ fn every_measure_counts_each_of_its_rows_once_in_a_group() {
         found.sort_by(|left, right| left.partial_cmp(right).unwrap());
         assert_eq!(found, star.answer(&measures, &dimensions, &filter), "VULCAN_SEED={seed}\n{query}");
     }
+}
+
+#[test]
+fn a_key_that_begins_to_repeat_in_a_run_inflates_nothing() {
+    let project = Project::empty();
+    project.write("customers.csv", "id,region\n1,north\n");
+    project.write("models/customers.sql", "MODEL (name x.customers, kind FULL); FROM 'customers.csv'");
+    project.write("models/orders.sql", "MODEL (name x.orders, kind FULL); SELECT 1 AS customer");
+    let join = json!({"type": "many_to_one", "expression": "{orders.customer} = {customers.id}"});
+    let models = json!({"x.customers": {}, "x.orders": {"joins": {"customers": join}}});
+    project.write("semantics/x.yml", json!({"models": models}).to_string());
+    project.ok("plan --auto-apply @2026-01-02");
+    let server = Server::start(&project, "");
+    let ask = || {
+        let statement = server.ask(&json!({"measures": ["orders.count"], "dimensions": ["customers.region"]}));
+        assert_eq!(server.rows(&statement), json!([["north", 1]]));
+        server.ended(&statement).to_string().contains("row_number")
+    };
+    assert!(!ask(), "a unique key needs no numbering of rows");
+    project.write("customers.csv", "id,region\n1,north\n1,north\n");
+    project.ok("run @2026-01-03");
+    assert!(ask());
 }

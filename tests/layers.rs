@@ -26,8 +26,13 @@ const ORDER: [&str; 19] = [
     "server",
 ];
 /// A crate, and the only place that may name it.
-const CONFINED: [(&str, &str); 4] =
-    [("axum::", "server/"), ("redb::", "state/"), ("datafusion::", "engine/"), ("serde_yaml::", "project/yaml.rs")];
+const CONFINED: [(&str, &str); 5] = [
+    ("axum::", "server/"),
+    ("hyper::", "server/"),
+    ("redb::", "state/"),
+    ("datafusion::", "engine/"),
+    ("serde_yaml::", "project/yaml.rs"),
+];
 /// Planning hands the engine on to `Conditions`, and calls nothing of it.
 const IMPURE: &str = r"std::fs|::now\(\)|println!|crate::state|engine\.\w+\(|follow_parent|follow_sources";
 

@@ -1,9 +1,8 @@
 //! Input that is meant to exhaust time, memory or the stack. Each is refused for its reason, under a cap on memory.
 
-use std::process::Command;
-
 use rayon::prelude::*;
 
+use crate::children;
 use crate::project::{Ended, Project, binary};
 
 /// Counts the threads' stacks too, which are reserved and not used.
@@ -110,7 +109,7 @@ fn hostile_input_is_refused_within_a_cap_on_memory() {
     let wrong = cases.into_par_iter().filter_map(|(reason, files)| {
         let project = Project::empty();
         files.iter().for_each(|(path, text)| project.write(path, text));
-        let mut capped = Command::new("sh");
+        let mut capped = children::command("sh");
         capped
             .args(["-c", &format!("ulimit -d {CAP_KIB} && ulimit -t 120 && exec \"$0\" plan --auto-apply")])
             .arg(binary());

@@ -4,8 +4,11 @@
 mod api;
 mod audits;
 mod cases;
+mod children;
 mod clients;
 mod conditions;
+#[cfg(unix)]
+mod connections;
 mod custody;
 mod damage;
 mod fan_out;
@@ -22,6 +25,7 @@ mod library;
 mod limits;
 mod notifications;
 mod output;
+mod over_time;
 mod processes;
 mod project;
 #[cfg(unix)]
@@ -31,6 +35,7 @@ mod s3;
 #[cfg(target_os = "linux")]
 mod s3_server;
 mod server;
+mod settings;
 #[cfg(unix)]
 mod tutorial;
 mod unattended;

@@ -2,6 +2,8 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use serde_json::Value;
@@ -37,7 +39,14 @@ impl Server {
     }
 
     fn http(status: &'static str, answer: &'static str) -> Self {
+        Self::http_in_turn(vec![status], answer)
+    }
+
+    /// Each status may have headers after it. The last is for all further requests.
+    fn http_in_turn(statuses: Vec<&'static str>, answer: &'static str) -> Self {
+        let answered = Arc::new(AtomicUsize::new(0));
         Self::start(move |stream, received| {
+            let status = statuses[answered.fetch_add(1, Ordering::Relaxed).min(statuses.len() - 1)];
             let mut reader = BufReader::new(&stream);
             let head = lines_until(&mut reader, "").to_lowercase();
             let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
@@ -208,6 +217,8 @@ notification_targets:
     let Received { head, body } = server.received.try_recv().unwrap();
     assert!(head.contains("AUTH PLAIN AHJvYm90AGh1bnRlcjJodW50ZXIy\nMAIL FROM:<vulcan@example.com>"), "{head}");
     assert_eq!(head.matches("RCPT TO").count(), 2);
+    let id = body.lines().find_map(|line| line.strip_prefix("Message-ID: <"));
+    assert!(id.is_some_and(|id| id.ends_with("@example.com>")) && body.contains("\nMIME-Version: 1.0\n"), "{body}");
     assert!(body.contains("\nSubject: shop  Bcc:") && !body.contains("\nBcc:") && body.contains("found 4"), "{body}");
 
     project.edit("config.yaml", "a@example", "gone@example");
@@ -217,6 +228,33 @@ notification_targets:
     project.edit("config.yaml", "  user:", "  security: starttls\n  user:");
     assert!(call(&project, "run @2026-01-05", 0).err.contains("STARTTLS"));
     assert!(server.received.try_recv().is_err());
+}
+
+#[test]
+fn a_target_that_asks_for_a_pause_gets_it() {
+    let busy = Server::http_in_turn(vec!["429 Too Many Requests\r\nretry-after: 2", "200 OK"], r#"{"ok": true}"#);
+    let dated = Server::http_in_turn(vec!["503 Busy\r\nretry-after: Sun, 06 Nov 1994 08:49:37 GMT", "200 OK"], "");
+    let closed = Server::http("429 Too Many Requests\r\nretry-after: 3600", "");
+    let events = "notify_on: [apply_start, dq_failure]";
+    let project = shop(&format!(
+        "notification_targets:
+- {{type: slack_api, url: '{}', token: t, channel: C1, {events}}}
+- {{type: webhook, url: '{}', {events}}}
+- {{type: slack_webhook, url: '{}', {events}}}
+",
+        busy.url(),
+        dated.url(),
+        closed.url()
+    ));
+    let began = std::time::Instant::now();
+    let warnings = call(&project, "plan --auto-apply @2026-01-04", 0).err;
+    assert!(began.elapsed().as_secs() >= 2);
+    assert_eq!(dated.events(), ["apply_start", "apply_start", "dq_failure"]);
+    assert_eq!([busy.bodies().len(), closed.bodies().len()], [3, 1]);
+    assert!(
+        warnings.contains("(slack_webhook) was not told of apply_start: it asks to be left alone for 3"),
+        "{warnings}"
+    );
 }
 
 #[test]

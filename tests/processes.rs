@@ -1,10 +1,11 @@
 //! Kills, commands side by side, and states that are damaged, foreign or moved.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 
 use redb::TableDefinition;
 
+use crate::children::{self, Running};
 use crate::project::Project;
 use crate::server::{Server, eventually};
 
@@ -19,14 +20,14 @@ pub fn days() -> Project {
 }
 
 /// Starts a command, and returns once it has reported `batches` commits.
-pub fn start(project: &Project, line: &str, batches: usize) -> (Child, impl Iterator<Item = String> + use<>) {
-    let mut child = project.command(line).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+pub fn start(project: &Project, line: &str, batches: usize) -> (Running, impl Iterator<Item = String> + use<>) {
+    let mut child = Running::start(project.command(line).stdout(Stdio::null()).stderr(Stdio::piped()));
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
     assert_eq!(lines.by_ref().filter(|line| line.contains("built")).take(batches).count(), batches);
     (child, lines)
 }
 
-fn kill((mut child, _lines): (Child, impl Sized)) {
+fn kill((mut child, _lines): (Running, impl Sized)) {
     child.kill().unwrap();
     assert!(!child.wait().unwrap().success(), "the command ended before it could be killed");
 }
@@ -194,7 +195,7 @@ fn a_run_reads_one_version_of_a_file_that_is_replaced_again_and_again() {
 fn git_selects_the_models_that_a_branch_touches() {
     let project = Project::of("shop");
     let git = |line: &str| {
-        let mut command = std::process::Command::new("git");
+        let mut command = children::command("git");
         command
             .args(["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"])
             .args(line.split(' '));
@@ -244,7 +245,7 @@ fn the_janitor_leaves_the_files_of_a_query_that_is_running() {
     let project = days();
     project.edit("models/days.sql", "range(100)", "range(50000)");
     project.ok("plan --auto-apply @2026-01-05");
-    let mut reader = project.command("fetchdf 'FROM x.days' --format csv").stdout(Stdio::piped()).spawn().unwrap();
+    let mut reader = Running::start(project.command("fetchdf 'FROM x.days' --format csv").stdout(Stdio::piped()));
     let mut rows = BufReader::new(reader.stdout.take().unwrap()).lines().map_while(Result::ok);
     assert_eq!(rows.next().unwrap(), "d,n");
     project.ok("plan --auto-apply --restate-model x.days @2026-01-05");
@@ -266,7 +267,7 @@ fn ctrl_c_does_not_wait_for_a_batch_that_has_no_end() {
     for (line, batches) in [("run --watch", 2), ("run", 0), ("plan --auto-apply --run", 0)] {
         let (mut child, _lines) = start(&project, line, batches);
         eventually(|| (project.json("history")[0]["outcome"] == "running").then_some(()));
-        assert!(std::process::Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success());
+        child.signal("INT");
         assert!(!eventually(|| child.try_wait().unwrap()).success());
         assert_eq!(project.rows("SELECT count(*) FROM x.days"), ["3"]);
     }

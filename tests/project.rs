@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::children;
+
 /// A connection of another type, as the projects that people bring have.
 const CONFIG: &str = "gateways:
   local:
@@ -122,7 +124,7 @@ impl Project {
 
     /// `line` is split as a shell would; a word such as `@2026-01-04` sets the execution time.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(binary());
+        let mut command = children::command(binary());
         for word in shlex::split(line).unwrap() {
             match word.strip_prefix('@').filter(|time| time.starts_with(|ch: char| ch.is_ascii_digit())) {
                 Some(time) => command.args(["--execution-time", time]),

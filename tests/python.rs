@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
+use crate::children::Running;
 use crate::project::Project;
 
 const MACRO: &str = "import gadget\nfrom vulcan import macro\n\n@macro()\ndef twice(evaluator, x):\n    return f'{x} * 2 + {gadget.ONE}'\n";
@@ -93,7 +94,7 @@ fn no_worker_outlives_a_kill() {
     let project = counting();
     let busy = "import subprocess\nsubprocess.Popen(['sleep', '600'])\nprint('busy')\n10 ** 10 ** 9\n";
     project.write("macros/busy.py", busy);
-    let mut plan = project.command("plan").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut plan = Running::start(project.command("plan").stdout(Stdio::null()).stderr(Stdio::piped()));
     let mut lines = BufReader::new(plan.stderr.take().unwrap()).lines().map_while(Result::ok);
     assert!(lines.any(|line| line == "busy"));
     plan.kill().and_then(|()| plan.wait()).unwrap();

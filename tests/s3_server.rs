@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
 
 use object_store::ObjectStoreExt;
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
+use crate::children::{self, Running};
 use crate::server::eventually;
 
 pub const KEY: &str = "test-access";
@@ -36,7 +37,7 @@ struct Relay {
 
 /// It has the bucket `lake`, and ends when it is dropped.
 pub struct S3 {
-    child: Child,
+    _child: Running,
     _data: TempDir,
     pub endpoint: String,
     relay: Arc<Mutex<Relay>>,
@@ -49,7 +50,7 @@ impl S3 {
         let [front, back] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let (endpoint, address) = (format!("http://{}", front.local_addr().unwrap()), back.local_addr().unwrap());
         drop(back);
-        let mut minio = Command::new("minio");
+        let mut minio = children::command("minio");
         minio.args(["server", "--quiet", "--address", &address.to_string()]).arg(data.path());
         minio.envs([
             ("MINIO_ROOT_USER", KEY),
@@ -58,13 +59,9 @@ impl S3 {
             ("MINIO_UPDATE", "off"),
             ("MINIO_CI_CD", "on"),
         ]);
-        let child = minio
-            .env("HOME", data.path().join(".home"))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .expect("minio is on the PATH");
-        let server = Self { child, _data: data, endpoint, relay: Arc::default() };
+        let child =
+            Running::start(minio.env("HOME", data.path().join(".home")).stdout(Stdio::null()).stderr(Stdio::null()));
+        let server = Self { _child: child, _data: data, endpoint, relay: Arc::default() };
         let relay = server.relay.clone();
         std::thread::spawn(move || {
             for client in front.incoming().flatten() {
@@ -101,13 +98,6 @@ impl S3 {
     fn client(&self) -> AmazonS3 {
         let builder = AmazonS3Builder::new().with_endpoint(&self.endpoint).with_allow_http(true);
         builder.with_access_key_id(KEY).with_secret_access_key(SECRET).with_bucket_name("lake").build().unwrap()
-    }
-}
-
-impl Drop for S3 {
-    fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
     }
 }
 

@@ -1,17 +1,18 @@
 //! `vulcan api` on a free port of loopback, and a client for it.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use ureq::http::{HeaderMap, Request};
 
+use crate::children::Running;
 use crate::project::Project;
 
 /// It is killed when it is dropped.
 pub struct Server {
-    pub child: Child,
+    pub child: Running,
     pub url: String,
     /// With `--pg-port`.
     pub postgres: Option<String>,
@@ -37,8 +38,11 @@ impl Reply {
 
 impl Server {
     pub fn start(project: &Project, flags: &str) -> Self {
-        let mut command = project.command(&format!("api --port 0 {flags}"));
-        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        Self::of(&mut project.command(&format!("api --port 0 {flags}")))
+    }
+
+    pub fn of(command: &mut Command) -> Self {
+        let mut child = Running::start(command.stdout(Stdio::null()).stderr(Stdio::piped()));
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
         let mut postgres = None;
         let url = lines.find_map(|line| {
@@ -94,13 +98,6 @@ impl Server {
 
     pub fn rows(&self, statement: &Value) -> Value {
         self.result(statement, "format=json").json(200)["rows"].take()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
     }
 }
 

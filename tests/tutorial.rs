@@ -1,10 +1,11 @@
 //! Plays `docs/tutorial.md`. A `sh` block is run, each line of a `text` block must be in what the last one printed, and
 //! any other block is the file that its first line names.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use regex::Regex;
 
+use crate::children;
 use crate::project::{Ended, Project, binary};
 use crate::server::Server;
 
@@ -28,7 +29,7 @@ fn the_tutorial_does_what_it_says() {
                         .replace("postgresql://127.0.0.1:5433/vulcan", postgres);
                 }
                 let folder = project.path(if project.path("shop").exists() { "shop" } else { "" });
-                let mut shell = Command::new("sh");
+                let mut shell = children::command("sh");
                 shell
                     .args(["-ec", &text])
                     .current_dir(folder)

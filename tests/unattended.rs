@@ -1,23 +1,24 @@
 //! The scheduler, runs beside plans, and late Parquet files.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
+use crate::children::Running;
 use crate::processes::{TOTAL, days, start};
 use crate::project::Project;
 
 /// `run --watch`, which is killed if the test fails.
 struct Watcher {
-    child: Child,
+    child: Running,
     passes: Box<dyn Iterator<Item = Value>>,
 }
 
 impl Watcher {
     fn start(project: &Project, flags: &str) -> Self {
         let mut command = project.command(&format!("run --watch --format json {flags}"));
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut child = Running::start(command.stdout(Stdio::piped()).stderr(Stdio::null()));
         let lines = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
         Self { child, passes: Box::new(lines.map(|line| serde_json::from_str(&line).unwrap())) }
     }
@@ -31,14 +32,8 @@ impl Watcher {
     }
 }
 
-impl Drop for Watcher {
-    fn drop(&mut self) {
-        _ = self.child.kill();
-    }
-}
-
-pub fn terminate(child: &mut Child) -> Option<i32> {
-    assert!(Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap().success());
+pub fn terminate(child: &mut Running) -> Option<i32> {
+    child.signal("TERM");
     child.wait().unwrap().code()
 }
 

@@ -4,10 +4,10 @@ mod browser;
 mod postgres;
 
 use std::path::Path;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::children;
 use crate::project::{Ended, Project};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)></script><script>alert(2)</script>";
@@ -17,7 +17,7 @@ fn python(project: &Project, script: &str, arguments: &[&str]) -> String {
     let interpreter =
         std::env::var_os("VIRTUAL_ENV").map_or("python3".into(), |env| Path::new(&env).join("bin/python"));
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients").join(script);
-    let ended = Ended::of(Command::new(interpreter).arg(script).args(arguments).current_dir(project.path("")));
+    let ended = Ended::of(children::command(interpreter).arg(script).args(arguments).current_dir(project.path("")));
     assert_eq!(ended.status, Some(0), "{}", ended.text());
     ended.out
 }

@@ -2,9 +2,9 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
-use std::process::Command;
 
 use super::{MARKUP, python};
+use crate::children;
 use crate::project::{Ended, Project};
 use crate::server::Server;
 
@@ -28,7 +28,7 @@ fn served(api: &str) -> (Project, Server, String) {
 }
 
 fn psql(url: &str, command: &str) -> Ended {
-    Ended::of(Command::new("psql").args(["-XAtw", url, "-c", command]).env("LC_ALL", "C.UTF-8"))
+    Ended::of(children::command("psql").args(["-XAtw", url, "-c", command]).env("LC_ALL", "C.UTF-8"))
 }
 
 fn drivers(check: &str, api: &str) {

@@ -1,5 +1,6 @@
 // Loaded into vulcan by LD_PRELOAD. It counts the calls that change something under FAULT_ROOT, and at the one numbered
 // FAULT_AT does what FAULT says: "once" fails it, "full" fails it and all later ones, "kill" ends the process.
+// With "no room", files can grow only by as many bytes as have been removed.
 //
 // Each sync leaves in FAULT_DURABLE what it made durable, under the inode's number: a file's bytes, or a folder's entries.
 
@@ -22,6 +23,7 @@
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static long calls;
+static off_t room;
 
 static int open_plainly(const char *path, int flags) { return syscall(SYS_openat, AT_FDCWD, path, flags, 0644); }
 
@@ -64,6 +66,23 @@ static int fails_on(const char *call, int fd) {
     return fails(call, path_of(fd, path));
 }
 
+// Whether there is no room for the file to reach to `end`.
+static int lacks_room(int fd, off_t end) {
+    char path[PATH_MAX];
+    struct stat about;
+    if (strcmp(getenv("FAULT"), "no room") != 0 || !is_watched(path_of(fd, path)) || fstat(fd, &about) != 0) return 0;
+    off_t growth = end > about.st_size ? end - about.st_size : 0;
+    if (__atomic_sub_fetch(&room, growth, __ATOMIC_SEQ_CST) >= 0) return 0;
+    __atomic_add_fetch(&room, growth, __ATOMIC_SEQ_CST);
+    errno = ENOSPC;
+    return 1;
+}
+
+static void free_room_of(const char *path) {
+    struct stat about;
+    if (is_watched(path) && stat(path, &about) == 0) __atomic_add_fetch(&room, about.st_size, __ATOMIC_SEQ_CST);
+}
+
 // Left open, so that no new file gets the number of one that is removed.
 static void keep_inode(const char *path) {
     if (is_watched(path)) open_plainly(path, O_PATH | O_CLOEXEC);
@@ -104,10 +123,12 @@ int mkdir(const char *path, mode_t mode) {
 }
 
 ssize_t write(int fd, const void *bytes, size_t count) {
+    if (lacks_room(fd, lseek(fd, 0, SEEK_CUR) + count)) return -1;
     return fails_on("write", fd) ? -1 : syscall(SYS_write, fd, bytes, count);
 }
 
 ssize_t pwrite64(int fd, const void *bytes, size_t count, off64_t at) {
+    if (lacks_room(fd, at + count)) return -1;
     return fails_on("write", fd) ? -1 : syscall(SYS_pwrite64, fd, bytes, count, at);
 }
 
@@ -127,6 +148,7 @@ int rename(const char *from, const char *to) {
 
 int unlink(const char *path) {
     keep_inode(path);
+    free_room_of(path);
     return fails("remove", path) ? -1 : syscall(SYS_unlinkat, AT_FDCWD, path, 0);
 }
 

@@ -2,11 +2,11 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::LazyLock;
 
 use walkdir::WalkDir;
 
+use crate::children;
 use crate::project::{Ended, Project};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,6 +15,8 @@ pub enum Fault {
     Once,
     /// Every call from then on fails.
     Full,
+    /// No call is chosen: files can grow only by as many bytes as have been removed.
+    NoRoom,
     Kill,
     /// A kill, after which the bytes that were not synced are gone, but every file has its latest name.
     LoseBytes,
@@ -34,7 +36,7 @@ pub struct Struck {
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let (source, library) = ("tests/faults/disk.c", Path::new(env!("CARGO_TARGET_TMPDIR")).join("disk.so"));
     let draft = library.with_extension(std::process::id().to_string());
-    let mut compile = Command::new("cc");
+    let mut compile = children::command("cc");
     compile
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", source, "-o"]);
@@ -56,6 +58,7 @@ pub fn strike(project: &Project, line: &str, fault: Fault, at: u64) -> Struck {
     let action = match fault {
         Fault::Once => "once",
         Fault::Full => "full",
+        Fault::NoRoom => "no room",
         _ => "kill",
     };
     let mut command = project.command(line);

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use disk::{FAULTS, Fault, strike};
 use rayon::prelude::*;
 
+use crate::children::Running;
 use crate::histories::graph::Random;
 use crate::project::{Project, setting};
 
@@ -236,7 +237,7 @@ fn a_kill_at_any_time_does_the_same() {
         let project = loop {
             let project = stage.project.copy();
             let mut child =
-                project.command(stage.scenario.command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+                Running::start(project.command(stage.scenario.command).stdout(Stdio::null()).stderr(Stdio::null()));
             std::thread::sleep(delay);
             child.kill().unwrap();
             if child.wait().unwrap().code().is_none() {
@@ -247,6 +248,25 @@ fn a_kill_at_any_time_does_the_same() {
         failure(&format!("{}, killed after {delay:?}", stage.scenario.name), || stage.check(&project, false))
     });
     report(failed.collect());
+}
+
+#[test]
+fn the_janitor_makes_room_on_a_full_disk() {
+    let project = project();
+    project.ok("plan --auto-apply @2026-01-03");
+    // The second time, it lives on the reserve that it took back the first.
+    for factor in ["rate", "rate * 2"] {
+        project.edit("models/days.sql", "n * rate", &format!("n * {factor} * 3"));
+        project.ok("plan --auto-apply @2026-01-03");
+        let (rows, files) = (tables(&project), project.parquet_files().len());
+        let ended = strike(&project, "run @2026-01-04", Fault::NoRoom, u64::MAX).ended;
+        assert!(ended.status == Some(1) && ended.err.contains("os error 28"), "{}", ended.text());
+        let ended = strike(&project, "janitor --ignore-ttl", Fault::NoRoom, u64::MAX).ended;
+        assert!(ended.status == Some(0) && !ended.err.contains("os error"), "{}", ended.text());
+        assert!(project.parquet_files().len() < files);
+        assert_eq!(tables(&project), rows);
+        project.ok("verify");
+    }
 }
 
 fn failure(story: &str, check: impl FnOnce() + std::panic::UnwindSafe) -> Option<String> {
