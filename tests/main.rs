@@ -26,12 +26,14 @@ mod limits;
 mod notifications;
 mod output;
 mod over_time;
+mod parquet_files;
 mod processes;
 mod project;
 #[cfg(unix)]
 mod python;
 #[cfg(target_os = "linux")]
 mod s3;
+mod s3_listings;
 #[cfg(target_os = "linux")]
 mod s3_server;
 mod server;
