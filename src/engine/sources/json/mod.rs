@@ -78,7 +78,7 @@ pub fn open(request: &Request) -> Result<SourceTable> {
     };
     let mut columns: Vec<Column> =
         options.names.iter().map(|name| Column::new(name, request.settle(name, Type::Unknown))).collect();
-    for Column { name, of } in found {
+    for Column { name, of, .. } in found {
         let is_plain = name.chars().all(|ch| ch.is_alphanumeric() || ch == '_');
         let name = if request.fold_names && is_plain { name.to_ascii_lowercase() } else { name };
         columns.push(Column::new(&name, request.settle(&name, of)));

@@ -73,7 +73,7 @@ pub fn common(types: &[&Type], may_become_text: bool) -> Option<Type> {
             let mut all: IndexMap<String, (&str, Vec<&Type>)> = IndexMap::new();
             for of in known {
                 let Type::Struct(fields) = of else { return None };
-                for Column { name, of } in fields {
+                for Column { name, of, .. } in fields {
                     all.entry(name.to_ascii_lowercase()).or_insert((name, Vec::new())).1.push(of);
                 }
             }
