@@ -4,8 +4,11 @@
 mod api;
 mod audits;
 mod cases;
+mod children;
 mod clients;
 mod conditions;
+#[cfg(unix)]
+mod connections;
 mod custody;
 mod damage;
 mod fan_out;
@@ -24,6 +27,7 @@ mod library;
 mod limits;
 mod notifications;
 mod output;
+mod over_time;
 mod parquet_files;
 mod processes;
 mod project;
@@ -35,6 +39,7 @@ mod s3_listings;
 #[cfg(target_os = "linux")]
 mod s3_server;
 mod server;
+mod settings;
 #[cfg(unix)]
 mod tutorial;
 mod unattended;
