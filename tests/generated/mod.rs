@@ -1,14 +1,14 @@
 //! Generated queries, against DuckDB. `VULCAN_SEED` and `VULCAN_QUERIES` choose others, and more.
 
 use std::path::Path;
-use std::process::Command;
 
+use crate::children;
 use crate::project::{Ended, binary, setting};
 
 fn compare(arguments: &[String]) -> Ended {
     let python = std::env::var_os("VIRTUAL_ENV").map_or("python3".into(), |env| Path::new(&env).join("bin/python"));
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/generated/compare.py");
-    Ended::of(Command::new(python).arg("-B").arg(script).arg(binary()).args(arguments))
+    Ended::of(children::command(python).arg("-B").arg(script).arg(binary()).args(arguments))
 }
 
 #[test]

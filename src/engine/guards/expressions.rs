@@ -6,34 +6,19 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::{AggregateOrderSensitivity, merge_schema};
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr};
 
-use super::rules::{LogicalRule, Rewritten, before_logical, once_after_analysis};
+use super::rules::{LogicalRule, Rewritten, before_logical, once_after_analysis, rewrite_expressions};
 use crate::engine::functions::{apply, hidden};
 use crate::error::Result;
-
-/// Rewrites each expression of the node, which keeps its name.
-fn rewrite(node: LogicalPlan, change: impl Fn(Expr, &DFSchema) -> Rewritten<Expr>) -> Rewritten<LogicalPlan> {
-    let schema = match node.inputs()[..] {
-        [only] => only.schema().clone(),
-        ref inputs if matches!(node, LogicalPlan::Join(_)) => Arc::new(merge_schema(inputs)),
-        _ => return Ok(Transformed::no(node)),
-    };
-    let names = NamePreserver::new(&node);
-    node.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(|part| change(part, &schema))?.update_data(|expr| name.restore(expr)))
-    })
-}
 
 /// Two lists for one value are merged as sets, as if nothing in them could be NULL or a column. An XOR is likewise
 /// cancelled against another.
 pub fn keep_tests_apart(builder: &mut SessionStateBuilder) -> Result<()> {
-    before_logical(builder, "simplify_expressions", LogicalRule(|node| rewrite(node, apart)))
+    before_logical(builder, "simplify_expressions", LogicalRule(|node| rewrite_expressions(node, apart)))
 }
 
 fn apart(expr: Expr, schema: &DFSchema) -> Rewritten<Expr> {
@@ -91,7 +76,7 @@ pub fn equate_zeros(builder: &mut SessionStateBuilder) -> Result<()> {
     once_after_analysis(
         builder,
         LogicalRule(|node| {
-            let mut node = rewrite(node, with_equal_zeros)?;
+            let mut node = rewrite_expressions(node, with_equal_zeros)?;
             if let LogicalPlan::Sort(sort) = &mut node.data {
                 node.transformed |= normalize(sort.expr.iter_mut().map(|key| &mut key.expr), sort.input.schema());
             }
@@ -151,7 +136,7 @@ pub fn drop_needless_order(builder: &mut SessionStateBuilder) -> Result<()> {
         builder,
         "common_sub_expression_eliminate",
         LogicalRule(|node| match node {
-            LogicalPlan::Aggregate(_) => rewrite(node, without_needless_order),
+            LogicalPlan::Aggregate(_) => rewrite_expressions(node, without_needless_order),
             other => Ok(Transformed::no(other)),
         }),
     )

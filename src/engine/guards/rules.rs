@@ -4,9 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::Transformed;
-use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::DFSchema;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
@@ -96,6 +99,27 @@ pub fn keep_only_needed(builder: &mut SessionStateBuilder) -> Result<()> {
         physical(builder).retain(|rule| rule.name() != name);
     }
     Ok(())
+}
+
+/// Rewrites each expression of the node, which keeps its name.
+pub fn rewrite_expressions(node: LogicalPlan, change: impl Fn(Expr, &DFSchema) -> Rewritten<Expr>) -> Rewritten<LogicalPlan> {
+    let schema = match node.inputs()[..] {
+        [only] => only.schema().clone(),
+        ref inputs if matches!(node, LogicalPlan::Join(_)) => Arc::new(merge_schema(inputs)),
+        _ => return Ok(Transformed::no(node)),
+    };
+    let names = NamePreserver::new(&node);
+    node.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_up(|part| change(part, &schema))?.update_data(|expr| name.restore(expr)))
+    })
+}
+
+/// The rule that drops unused columns, after its guard.
+pub fn column_pruning(state: &SessionState) -> LogicalRules {
+    let rules = state.optimizers();
+    let position = rules.iter().position(|rule| rule.name() == "optimize_projections");
+    position.map_or_else(Vec::new, |position| rules[position.saturating_sub(1)..=position].to_vec())
 }
 
 /// Is offered each node, from the leaves up.

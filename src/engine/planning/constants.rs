@@ -1,12 +1,17 @@
 //! Keeps a list that is the same for all rows as one value. Joined to the rows, it would be copied for each.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{JoinType, Result, Spans};
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection, Subquery, lit};
+use datafusion::common::{Column, DFSchema, JoinType, Result, Spans};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Projection, Subquery, lit};
+use datafusion::optimizer::Optimizer;
 
 use crate::engine::functions::sizes::has_lists;
+use crate::engine::functions::unmovable;
+use crate::engine::guards::rules::{column_pruning, rewrite_expressions};
 
 /// Turns a join with the one row of an aggregate into scalar subqueries, if that row holds a list.
 pub fn keep_single(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -49,4 +54,45 @@ fn is_one_row_of_lists(plan: &LogicalPlan) -> bool {
     matches!(top, LogicalPlan::Aggregate(node) if node.group_expr.is_empty())
         && plan.schema().fields().iter().any(|field| has_lists(field.data_type()))
         && plan.all_out_ref_exprs().is_empty()
+}
+
+/// The optimizer puts a constant that is used twice into a projection. This puts it back where it is used, and counts
+/// the copies of one that must become a column.
+pub fn keep_out_of_columns(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let filled_in = plan.transform_up_with_subqueries(|node| {
+        let (LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Aggregate(_)) = &node else {
+            return Ok(Transformed::no(node));
+        };
+        let LogicalPlan::Projection(below) = node.inputs()[0] else { return Ok(Transformed::no(node)) };
+        let columns = below.schema.columns().into_iter().zip(&below.expr);
+        let constants: HashMap<Column, Expr> =
+            columns.filter(|(_, expr)| is_constant_list(expr, below.input.schema())).map(|(column, expr)| (column, expr.clone().unalias())).collect();
+        if constants.is_empty() {
+            return Ok(Transformed::no(node));
+        }
+        rewrite_expressions(node, |part, _| match part.try_as_col().and_then(|column| constants.get(column)) {
+            Some(constant) => Ok(Transformed::yes(constant.clone())),
+            None => Ok(Transformed::no(part)),
+        })
+    })?;
+    let plan = match filled_in.transformed {
+        true => Optimizer::with_rules(column_pruning(state)).optimize(filled_in.data, state, |_, _| {})?,
+        false => filled_in.data,
+    };
+    let counted = plan.transform_up_with_subqueries(|mut node| {
+        if let LogicalPlan::Projection(node) = &mut node {
+            for (expr, name) in node.expr.iter_mut().zip(node.schema.columns()) {
+                if is_constant_list(expr, node.input.schema()) {
+                    let counted = unmovable(expr.clone().unalias(), expr.get_type(node.input.schema())?);
+                    *expr = counted.alias_qualified(name.relation, name.name);
+                }
+            }
+        }
+        Ok(Transformed::yes(node))
+    });
+    Ok(counted?.data)
+}
+
+fn is_constant_list(expr: &Expr, schema: &DFSchema) -> bool {
+    !expr.any_column_refs() && !expr.is_volatile() && expr.get_type(schema).is_ok_and(|ty| has_lists(&ty))
 }

@@ -9,7 +9,6 @@ use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, Result, ScalarValue};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction as all_of, split_conjunction_owned};
 use datafusion::logical_expr::{BinaryExpr as Both, Expr, Join, JoinType, LogicalPlan, Operator, binary_expr, when};
 use datafusion::physical_expr::expressions::{self, BinaryExpr};
@@ -20,6 +19,7 @@ use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 
 use crate::engine::binder::{guarded, lazy_case, may_fail};
 use crate::engine::functions::lambda::Lambda;
+use crate::engine::guards::rules::rewrite_expressions;
 
 /// The keys of an outer join are computed for every row of their side, before the other tests of ON.
 pub fn in_join_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -55,15 +55,9 @@ pub fn in_join_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 /// For everything but filters, which `GuardFilters` takes once files have been pruned by them.
 pub fn in_values(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let plan = plan.transform_up_with_subqueries(|node| {
-        if matches!(node, LogicalPlan::Filter(_) | LogicalPlan::TableScan(_)) {
-            return Ok(Transformed::no(node));
-        }
-        let names = NamePreserver::new(&node);
-        node.map_expressions(|expr| {
-            let name = names.save(&expr);
-            Ok(expr.transform_up(short_circuit)?.update_data(|expr| name.restore(expr)))
-        })
+    let plan = plan.transform_up_with_subqueries(|node| match node {
+        LogicalPlan::Filter(_) => Ok(Transformed::no(node)),
+        other => rewrite_expressions(other, |part, _| short_circuit(part)),
     });
     Ok(plan?.data)
 }

@@ -5,10 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
-use datafusion::common::Result;
+use datafusion::common::{DFSchema, Result};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
@@ -20,29 +19,23 @@ use futures::StreamExt;
 use crate::engine::functions::sizes::{bytes_in, has_lists};
 use crate::engine::functions::types::TEXT;
 use crate::engine::functions::{elements, strings};
+use crate::engine::guards::rules::rewrite_expressions;
 use crate::engine::restraint::allow_batch;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
 /// Puts our own kernel, which counts what it makes, in the place of `||`.
 pub fn count_concatenations(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let plan = plan.transform_up_with_subqueries(|node| {
-        let [input] = node.inputs()[..] else { return Ok(Transformed::no(node)) };
-        let (schema, names) = (input.schema().clone(), NamePreserver::new(&node));
-        let is_text = |side: &Expr| side.get_type(&schema).is_ok_and(|ty| ty == TEXT);
-        node.map_expressions(|expr| {
-            let name = names.save(&expr);
-            let counted = expr.transform_up(|part| match part {
-                Expr::BinaryExpr(both)
-                    if both.op == Operator::StringConcat && is_text(&both.left) && is_text(&both.right) =>
-                {
-                    Ok(Transformed::yes(strings::concatenate(*both.left, *both.right)))
-                }
-                other => Ok(Transformed::no(other)),
-            })?;
-            Ok(counted.update_data(|expr| name.restore(expr)))
-        })
-    });
+    let counted = |part, schema: &DFSchema| {
+        let is_text = |side: &Expr| side.get_type(schema).is_ok_and(|ty| ty == TEXT);
+        match part {
+            Expr::BinaryExpr(both) if both.op == Operator::StringConcat && is_text(&both.left) && is_text(&both.right) => {
+                Ok(Transformed::yes(strings::concatenate(*both.left, *both.right)))
+            }
+            other => Ok(Transformed::no(other)),
+        }
+    };
+    let plan = plan.transform_up_with_subqueries(|node| rewrite_expressions(node, counted));
     Ok(plan?.data)
 }
 
