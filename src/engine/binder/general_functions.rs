@@ -27,7 +27,7 @@ impl Planner<'_> {
             ("coalesce", [_, ..]) | ("ifnull", [_, _]) => self.coalesce(name, args)?,
             ("greatest" | "least", [_, ..]) if args.iter().any(has_own_order) => {
                 let list = self.call("list_value", args.to_vec())?;
-                self.call(if name == "greatest" { "list_max" } else { "list_min" }, vec![list])?
+                return self.aggregate_list(if name == "greatest" { "max" } else { "min" }, list, &[]);
             }
             ("greatest", [_, ..]) => self.among(builtin::core::greatest(), name, args)?,
             ("least", [_, ..]) => self.among(builtin::core::least(), name, args)?,

@@ -32,15 +32,15 @@ SELECT '+7'::INT
 
 SELECT ''::INT
 ----
-error
+error: cannot convert '' to INTEGER
 
 SELECT 'fifty'::INT
 ----
-error
+error: cannot convert 'fifty' to INTEGER
 
 SELECT '1,000'::INT
 ----
-error
+error: cannot convert '1,000' to INTEGER
 
 SELECT '1_000'::INT
 ----
@@ -52,23 +52,23 @@ SELECT '0x1F'::INT
 
 SELECT 3000000000::INT
 ----
-error
+error: overflow: cannot convert 3000000000 to INTEGER
 
 SELECT 40000::SMALLINT
 ----
-error
+error: overflow: cannot convert 40000 to SMALLINT
 
 SELECT 1e30::BIGINT
 ----
-error
+error: overflow: cannot convert 1e+30 to BIGINT
 
 SELECT 'nan'::FLOAT8::INT
 ----
-error
+error: overflow: cannot convert nan to INTEGER
 
 SELECT '9223372036854775808'::BIGINT
 ----
-error
+error: cannot convert '9223372036854775808' to BIGINT
 
 SELECT '-9223372036854775808'::BIGINT
 ----
@@ -96,11 +96,11 @@ SELECT '-1.005'::DECIMAL(10,2)
 
 SELECT 999.995::DECIMAL(5,2)
 ----
-error
+error: overflow: cannot convert 999.995 to DECIMAL(5,2)
 
 SELECT 1000::DECIMAL(5,2)
 ----
-error
+error: overflow: cannot convert 1000 to DECIMAL(5,2)
 
 SELECT '1e2'::DECIMAL(5,1)
 ----
@@ -180,7 +180,7 @@ inf
 
 SELECT 1e100::FLOAT8::REAL
 ----
-error
+error: overflow: cannot convert 1e+100 to FLOAT
 
 SELECT (-0.5)::TEXT
 ----
@@ -212,15 +212,15 @@ false
 
 SELECT 'on'::BOOLEAN
 ----
-error
+error: cannot convert 'on' to BOOLEAN
 
 SELECT ' true'::BOOLEAN
 ----
-error
+error: cannot convert ' true' to BOOLEAN
 
 SELECT 'maybe'::BOOLEAN
 ----
-error
+error: cannot convert 'maybe' to BOOLEAN
 
 SELECT 2::BOOLEAN
 ----
@@ -252,27 +252,27 @@ SELECT '2024/03/09'::DATE
 
 SELECT '20240309'::DATE
 ----
-error
+error: cannot convert '20240309' to DATE
 
 SELECT '03/09/2024'::DATE
 ----
-error
+error: cannot convert '03/09/2024' to DATE
 
 SELECT 'March 9, 2024'::DATE
 ----
-error
+error: cannot convert 'March 9, 2024' to DATE
 
 SELECT '9 Mar 2024'::DATE
 ----
-error
+error: cannot convert '9 Mar 2024' to DATE
 
 SELECT '09-MAR-24'::DATE
 ----
-error
+error: cannot convert '09-MAR-24' to DATE
 
 SELECT '2024-02-30'::DATE
 ----
-error
+error: cannot convert '2024-02-30' to DATE
 
 SELECT '2024-03-09T10:11:12Z'::DATE
 ----
@@ -284,7 +284,7 @@ SELECT '2024-03-09 23:00:00-05'::DATE
 
 SELECT '2024-03'::DATE
 ----
-error
+error: cannot convert '2024-03' to DATE
 
 SELECT ' 2024-03-09 '::DATE
 ----
@@ -292,7 +292,7 @@ SELECT ' 2024-03-09 '::DATE
 
 SELECT '2024.03.09'::DATE
 ----
-error
+error: cannot convert '2024.03.09' to DATE
 
 SELECT 'infinity'::DATE
 ----
@@ -316,7 +316,7 @@ SELECT '12345-01-01'::DATE
 
 SELECT 20240309::DATE
 ----
-error
+error: cannot cast INTEGER to DATE
 
 SELECT 'infinity'::DATE > DATE '9999-12-31'
 ----
@@ -332,7 +332,7 @@ SELECT '2024-03-09 10:11'::TIMESTAMP
 
 SELECT '2024-03-09 10'::TIMESTAMP
 ----
-error
+error: cannot convert '2024-03-09 10' to TIMESTAMP
 
 SELECT '2024-03-09 10:11:12.1234567'::TIMESTAMP
 ----
@@ -372,11 +372,11 @@ SELECT '2024-03-09 24:00:00'::TIMESTAMP
 
 SELECT '2024-03-09 25:00:00'::TIMESTAMP
 ----
-error
+error: cannot convert '2024-03-09 25:00:00' to TIMESTAMP
 
 SELECT '2024-03-09 1:02:03 PM'::TIMESTAMP
 ----
-error
+error: cannot convert '2024-03-09 1:02:03 PM' to TIMESTAMP
 
 SELECT '2024-03-09'::TIMESTAMPTZ
 ----
@@ -416,7 +416,7 @@ SELECT '24:00:00'::TIME
 
 SELECT '10:61:00'::TIME
 ----
-error
+error: cannot convert '10:61:00' to TIME
 
 SELECT '2024-03-09 10:11:12'::TIME
 ----
@@ -424,11 +424,11 @@ SELECT '2024-03-09 10:11:12'::TIME
 
 SELECT DATE '2024-03-09'::TIME
 ----
-error
+error: cannot cast DATE to TIME
 
 SELECT DATE '2024-03-09'::INT
 ----
-error
+error: cannot cast DATE to INTEGER
 
 SELECT INTERVAL '1 year 2 months 3 days 04:05:06.5'
 ----
@@ -504,7 +504,7 @@ SELECT INTERVAL '-01:30:00'
 
 SELECT INTERVAL 'P1Y2M3DT4H5M'
 ----
-error
+error: cannot convert 'P1Y2M3DT4H5M' to INTERVAL
 
 SELECT INTERVAL '3' DAY
 ----
@@ -524,7 +524,7 @@ SELECT INTERVAL '250 ms'
 
 SELECT INTERVAL 'soon'
 ----
-error
+error: cannot convert 'soon' to INTERVAL
 
 SELECT '3 days'::INTERVAL
 ----
@@ -536,11 +536,11 @@ SELECT (3 || ' days')::INTERVAL
 
 SELECT INTERVAL '1-2'
 ----
-error
+error: cannot convert '1-2' to INTERVAL
 
 SELECT INTERVAL '1 day' DAY
 ----
-error
+error: cannot convert '1 day' to DOUBLE
 
 SELECT 'abc'::CHAR(2)
 ----
@@ -560,7 +560,7 @@ a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11
 
 SELECT 'nope'::UUID
 ----
-error
+error: cannot convert 'nope' to UUID
 
 SELECT 'a b'::BYTEA
 ----
@@ -580,7 +580,7 @@ true
 
 SELECT 1::NOSUCH
 ----
-error
+error: the type NOSUCH is not supported
 
 SELECT ARRAY[1.5, 2.5]::INT[]
 ----
@@ -632,7 +632,7 @@ SELECT '[[1], [2, 3]]'::INT[][]
 
 SELECT '[1, x]'::INT[]
 ----
-error
+error: cannot convert 'x' to INTEGER
 
 SELECT TRY_CAST('[1, x]' AS INT[])
 ----
@@ -668,7 +668,7 @@ SELECT ROW(1)
 
 SELECT (-1)::UTINYINT
 ----
-error
+error: overflow: cannot convert -1 to UTINYINT
 
 SELECT 255::UTINYINT
 ----

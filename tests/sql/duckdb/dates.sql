@@ -20,7 +20,7 @@ SELECT DATE '2024-01-01' - 1
 
 SELECT DATE '2024-01-01' + 1.5
 ----
-error
+error: cannot apply + to DATE and DECIMAL(2,1)
 
 SELECT DATE '2024-01-01' + TIME '10:00'
 ----
@@ -52,7 +52,7 @@ SELECT TIMESTAMP '2024-01-01' + '1 day'
 
 SELECT TIMESTAMP '2024-01-01' + 1
 ----
-error
+error: cannot apply + to TIMESTAMP and INTEGER
 
 SELECT TIME '23:00' + INTERVAL '2 hours'
 ----
@@ -60,7 +60,7 @@ SELECT TIME '23:00' + INTERVAL '2 hours'
 
 SELECT TIME '10:00' - TIME '08:30'
 ----
-error
+error: cannot apply - to TIME and TIME
 
 SELECT INTERVAL '1 month' * 1.5
 ----
@@ -96,7 +96,7 @@ SELECT DATE '9999-12-31' + 1
 
 SELECT DATE '2024-01-01' + DATE '2024-01-01'
 ----
-error
+error: cannot apply + to DATE and DATE
 
 SELECT DATE '2024-01-01' + NULL::INT
 ----
@@ -143,7 +143,7 @@ SELECT extract(minute FROM TIME '10:30')
 
 SELECT extract(year FROM TIME '10:30')
 ----
-error
+error: TIME has no part 'year'
 
 SELECT extract('year' FROM DATE '2024-01-01')
 ----
@@ -151,11 +151,11 @@ SELECT extract('year' FROM DATE '2024-01-01')
 
 SELECT extract(year FROM 2024)
 ----
-error
+error: date_part cannot take (VARCHAR, INTEGER)
 
 SELECT date_part('fortnight', DATE '2024-01-01')
 ----
-error
+error: unknown date part 'fortnight'
 
 SELECT extract(julian FROM DATE '2024-01-01')
 ----
@@ -207,7 +207,7 @@ SELECT age(TIMESTAMP '2001-04-10', TIMESTAMP '1957-06-13')
 
 SELECT make_date(2023, 2, 29)
 ----
-error
+error: there is no date 2023-2-29
 
 SELECT make_time(1, 2, 3.5)
 ----
@@ -283,7 +283,7 @@ SELECT TIMESTAMPTZ '2024-07-01 12:00:00Z' AT TIME ZONE 'US/Pacific'
 
 SELECT TIMESTAMPTZ '2024-07-01 12:00:00Z' AT TIME ZONE 'Mars/Olympus'
 ----
-error
+error: unknown time zone 'Mars/Olympus'
 
 SELECT DATE '2024-07-01' AT TIME ZONE 'Europe/Paris'
 ----
@@ -320,7 +320,7 @@ SELECT * FROM generate_series(1, 0)
 
 SELECT * FROM generate_series(0.5, 1.5, 0.5) ORDER BY 1
 ----
-error
+error: generate_series cannot take (DECIMAL(2,1), DECIMAL(2,1), DECIMAL(2,1))
 
 SELECT date_diff('year', a, b), date_diff('quarter', a, b), date_diff('month', a, b), date_diff('week', a, b), date_diff('day', a, b), date_diff('hour', a, b), date_diff('second', a, b), date_diff('decade', a, b), date_sub('year', a, b), date_sub('month', a, b), date_sub('week', a, b), date_sub('day', a, b), date_sub('hour', a, b) FROM (VALUES (1, TIMESTAMP '2023-12-31 23:30', TIMESTAMP '2024-01-01 00:10'), (2, '2024-01-31 10:00', '2024-02-29 10:00'), (3, '2024-03-09', '2019-05-20 12:00'), (4, '1969-12-30 10:30', '1970-01-06 09:10')) AS v(n, a, b) ORDER BY n
 ----
@@ -491,7 +491,7 @@ SELECT strftime('%Y', DATE '2024-01-01')
 
 SELECT strftime(DATE '2024-01-01', '%Q')
 ----
-error
+error: the date format %Q is unknown or not supported
 
 SELECT strptime('9/3/24 1:05 PM', '%d/%m/%y %I:%M %p')
 ----
@@ -523,11 +523,11 @@ SELECT strptime('2024-03-09T10:11:12.5+0200', '%Y-%m-%dT%H:%M:%S.%f%z')
 
 SELECT strptime('2024-02-30', '%Y-%m-%d')
 ----
-error
+error: cannot read '2024-02-30' with the format '%Y-%m-%d'
 
 SELECT strptime('2024-03-09 x', '%Y-%m-%d')
 ----
-error
+error: cannot read '2024-03-09 x' with the format '%Y-%m-%d'
 
 SELECT strptime('9.3.2024', ['%Y-%m-%d', '%d.%m.%Y'])
 ----

@@ -69,7 +69,7 @@ SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY id), percentile_cont(0.9) WIT
 
 SELECT percentile_cont(2) WITHIN GROUP (ORDER BY id) FROM emp
 ----
-error
+error: a quantile must be between 0 and 1, not 2
 
 SELECT min(i), max(i), avg(i) FROM (VALUES (INTERVAL '1 day'), (INTERVAL '30 hours'), (INTERVAL '2 hours'), (NULL)) AS t(i)
 ----
@@ -91,27 +91,27 @@ SELECT k, max(x), min(x) FROM (VALUES (1, 'nan'::FLOAT8), (1, 2), (2, '-inf'), (
 
 SELECT sum(name) FROM emp
 ----
-error
+error: sum cannot take (VARCHAR)
 
 SELECT sum(sum(id)) FROM emp
 ----
-error
+error: an aggregate is not allowed in an aggregate
 
 SELECT name, count(*) FROM emp
 ----
-error
+error: the column `name` must be in GROUP BY or inside an aggregate
 
 SELECT id FROM emp WHERE count(*) > 1
 ----
-error
+error: an aggregate is not allowed in WHERE
 
 SELECT dept FROM emp GROUP BY dept ORDER BY id
 ----
-error
+error: the column `id` must be in GROUP BY or inside an aggregate
 
 SELECT count(*) FROM emp GROUP BY 1
 ----
-error
+error: an aggregate is not allowed in GROUP BY
 
 SELECT dept + 1, (dept + 1) * 2, count(*) FROM emp GROUP BY dept + 1 ORDER BY 1
 ----

@@ -48,7 +48,7 @@ SELECT '{"a":  1}'::JSON
 
 SELECT '{a: 1}'::JSON
 ----
-error
+error: cannot convert '{a: 1}' to JSON: key must be a string at line 1 column 2
 
 SELECT NULL::JSON -> 'a'
 ----
@@ -121,11 +121,11 @@ SELECT json_extract_string('{"a": 1, "b": "x"}', ['a', 'b'])
 
 SELECT json_extract('{"a": 1}', '$.')
 ----
-error
+error: cannot use the JSON path '$.'
 
 SELECT json_extract('oops', '$.a')
 ----
-error
+error: cannot convert 'oops' to JSON: expected value at line 1 column 1
 
 SELECT json_valid('{')
 ----

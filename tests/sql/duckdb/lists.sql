@@ -36,7 +36,7 @@ SELECT ARRAY[1, NULL, 2.5]
 
 SELECT ARRAY[1, 'x']
 ----
-error
+error: cannot convert 'x' to INTEGER
 
 SELECT ARRAY[1] || ARRAY[2.5]
 ----
@@ -431,7 +431,7 @@ SELECT list_reduce([1, 2], lambda a, b: a + b, 100)
 
 SELECT list_reduce([]::INT[], (a, b) -> a + b)
 ----
-error
+error: cannot reduce an empty list
 
 SELECT [x * 2 FOR x IN [1, 2, 3] IF x <> 2]
 ----
@@ -486,7 +486,7 @@ SELECT {'a': 1}['A']
 
 SELECT {'a': 1}.b
 ----
-error
+error: unknown field `b`
 
 SELECT struct_pack(a := 1, b := 'x')
 ----
@@ -534,11 +534,11 @@ NULL
 
 SELECT map(['a'], [1, 2])
 ----
-error
+error: a map needs as many keys as values
 
 SELECT map(['a', 'a'], [1, 2])
 ----
-error
+error: the keys of a map must differ, and cannot be NULL
 
 SELECT map()
 ----

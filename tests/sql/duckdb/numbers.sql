@@ -1,34 +1,34 @@
 SELECT 2147483647 + 1
 ----
-error
+error: overflow in INTEGER addition: 2147483647 + 1
 
 SELECT 9223372036854775807 + 1
 ----
-error
+error: overflow in BIGINT addition: 9223372036854775807 + 1
 
 SELECT 10000000000 * 10000000000
 ----
-error
+error: overflow in BIGINT multiplication: 10000000000 * 10000000000
 
 SELECT -9223372036854775807 - 2
 ----
-error
+error: overflow in BIGINT subtraction: -9223372036854775807 - 2
 
 SELECT -((-2147483647) - 1)
 ----
-error
+error: overflow in INTEGER negation: -2147483648
 
 SELECT abs((-2147483647) - 1)
 ----
-error
+error: overflow in INTEGER negation: -2147483648
 
 SELECT 32767::SMALLINT + 1::SMALLINT
 ----
-error
+error: overflow in SMALLINT addition: 32767 + 1
 
 SELECT 32767::SMALLINT + 1
 ----
-error
+error: overflow in SMALLINT addition: 32767 + 1
 
 SELECT 1 / 0
 ----
@@ -100,11 +100,11 @@ NULL
 
 SELECT 'a' + 1
 ----
-error
+error: cannot convert 'a' to INTEGER
 
 SELECT 1 + TRUE
 ----
-error
+error: cannot apply + to INTEGER and BOOLEAN
 
 SELECT 1.10 + 2.205
 ----
@@ -268,7 +268,7 @@ SELECT sqrt(2)
 
 SELECT sqrt(-1)
 ----
-error
+error: cannot take the square root of -1
 
 SELECT round(sqrt(2.0), 3)
 ----
@@ -288,7 +288,7 @@ SELECT ln(10)
 
 SELECT ln(0)
 ----
-error
+error: cannot take the logarithm of 0
 
 SELECT log(100)
 ----
@@ -328,7 +328,7 @@ SELECT atan2(1, 1)
 
 SELECT acos(2)
 ----
-error
+error: 2 is outside -1 to 1
 
 SELECT cos(0)
 ----
@@ -396,7 +396,7 @@ SELECT coalesce(1, 1 / 0)
 
 SELECT coalesce(1, 'x'::TEXT)
 ----
-error
+error: coalesce cannot mix VARCHAR and INTEGER
 
 SELECT CASE 2 WHEN 1 THEN 'a' WHEN 2.0 THEN 'b' END
 ----
@@ -412,7 +412,7 @@ SELECT CASE WHEN 1 THEN 1 END
 
 SELECT CASE WHEN TRUE THEN 1 ELSE DATE '2024-01-01' END
 ----
-error
+error: CASE cannot mix DATE and INTEGER
 
 SELECT 1 = 1.0
 ----
@@ -428,7 +428,7 @@ true
 
 SELECT 2 > '1'::TEXT
 ----
-error
+error: cannot compare INTEGER with VARCHAR
 
 SELECT 1.5 = '1.54'
 ----
@@ -564,11 +564,11 @@ false
 
 SELECT DATE '2024-01-01' = 5
 ----
-error
+error: cannot compare DATE with INTEGER
 
 SELECT 'a'::TEXT + DATE '2024-01-01'
 ----
-error
+error: cannot apply + to DATE and VARCHAR
 
 SELECT 7 // 0
 ----
@@ -600,7 +600,7 @@ SELECT 5!
 
 SELECT 1::UINTEGER - 2::UINTEGER
 ----
-error
+error: overflow in UINTEGER subtraction: 1 - 2
 
 SELECT round(2.675::DOUBLE, 2)
 ----
@@ -668,7 +668,7 @@ SELECT divide(7, 2)
 
 SELECT 999999999999999999::DECIMAL(18,0) + 1::DECIMAL(18,0)
 ----
-error
+error: overflow in DECIMAL(18,0) addition: 999999999999999999 + 1
 
 SELECT 1 == 1
 ----
@@ -680,7 +680,7 @@ SELECT sum(1) // 2
 
 SELECT error('stop')
 ----
-error
+error: stop
 
 SELECT a, a / b > 1, isnan(a / b) FROM (VALUES (0, 0), (1, 0), (-1, 0), (2, 4)) AS t(a, b) ORDER BY a / b
 ----

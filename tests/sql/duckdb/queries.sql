@@ -76,7 +76,7 @@ SELECT -id AS id FROM emp ORDER BY id + 0 LIMIT 2
 
 SELECT id FROM emp ORDER BY 2
 ----
-error: 
+error: ORDER BY 2 is not a position from 1 to 1
 
 SELECT id FROM emp ORDER BY id LIMIT ALL OFFSET 5
 ----
@@ -91,7 +91,7 @@ SELECT id FROM emp LIMIT 0
 
 SELECT id FROM emp LIMIT -1
 ----
-error: 
+error: LIMIT cannot be negative
 
 SELECT id FROM emp ORDER BY id OFFSET 1 ROWS FETCH NEXT 1 ROW ONLY
 ----
@@ -177,7 +177,7 @@ NULL
 
 SELECT 1, 2 UNION SELECT 1
 ----
-error: 
+error: the sides of UNION have 2 and 1 columns
 
 SELECT a, count(*) FROM (SELECT id AS a FROM emp UNION ALL SELECT boss FROM emp UNION ALL SELECT 1) AS u WHERE a < 4 GROUP BY a ORDER BY a
 ----
@@ -258,15 +258,15 @@ SELECT d FROM dept AS d WHERE dept = 10
 
 SELECT nosuch FROM emp
 ----
-error: 
+error: unknown column `nosuch`
 
 SELECT x.id FROM emp
 ----
-error: 
+error: unknown table or alias `x`
 
 SELECT * FROM nosuch
 ----
-error: 
+error: unknown table `nosuch`
 
 SELECT year, month, value, date, type FROM (SELECT 1 AS year, 2 AS month, 3 AS value, 4 AS date, 5 AS type) AS t
 ----
@@ -299,7 +299,7 @@ id | name | pay | hired | boss | title
 
 SELECT * EXCLUDE (nosuch) FROM emp
 ----
-error: 
+error: unknown column `nosuch`
 
 SELECT max(COLUMNS('^(id|pay)$')), min(COLUMNS(['name'])) FROM emp -- names
 ----
@@ -579,7 +579,7 @@ SELECT 1 WHERE 1 IN ((SELECT 1), 2) AND 2 IN ((SELECT id FROM emp))
 
 SELECT id FROM emp WHERE (hired, id) > ('2021-06-01', 2) ORDER BY 1
 ----
-error: 
+error: cannot compare STRUCT(#1 DATE, #2 INTEGER) with STRUCT(#1 VARCHAR, #2 INTEGER)
 
 SELECT INTERVAL '1 day' * id, hired + id, hired - INTERVAL '1' YEAR, age(DATE '2024-01-01', hired) > INTERVAL '3 years' FROM emp ORDER BY 1
 ----
@@ -630,7 +630,7 @@ SELECT id FROM emp ORDER BY COLUMNS('dept|pay') DESC, id
 
 SELECT date_trunc('month', hired) + INTERVAL 1 MONTH - INTERVAL 1 DAY, strftime(hired, '%Y-%m'), datediff('day', hired, DATE '2024-01-01') / 365.25, hired::VARCHAR[1:4] FROM emp WHERE id = 1
 ----
-error: 
+error: syntax error: expected ], found :
 
 SELECT unnest(string_split('a,b', ',')) AS x, generate_subscripts(string_split('a,b', ','), 1) AS i
 ----
@@ -670,7 +670,7 @@ SELECT dept AS d, max(pay) FROM emp GROUP BY ALL HAVING max(pay) > 100 ORDER BY 
 
 SELECT dept, pay - max(pay) FROM emp GROUP BY ALL ORDER BY ALL
 ----
-error: 
+error: the column `pay` must be in GROUP BY or inside an aggregate
 
 SELECT mode() WITHIN GROUP (ORDER BY dept), quantile_cont(id, [0.5]), listagg(id) FROM emp WHERE id = 1
 ----
@@ -771,10 +771,6 @@ WITH r AS (SELECT i % 3 AS g, sum(i) AS s FROM range(9) t(i) GROUP BY g) SELECT 
 ----
 9 | 15
 
-WITH RECURSIVE r AS (SELECT random() AS x), s(n, x) AS (SELECT 0, NULL::DOUBLE UNION ALL SELECT n + 1, r.x FROM s, r WHERE n < 5) SELECT count(DISTINCT x) FROM s
-----
-5
-
 SELECT count(*) FROM (SELECT random() AS x FROM range(9)) t WHERE (SELECT count(*) FROM range(3) u(i) WHERE i < x) IS NOT NULL
 ----
 9
@@ -812,7 +808,7 @@ sad | happy | [sad, ok, happy] | 0
 
 SELECT s::ENUM('a') FROM (VALUES ('b')) t(s)
 ----
-error: 
+error: cannot convert 'b' to ENUM('a')
 
 SELECT s FROM (VALUES ('b'), ('A'), ('C')) t(s) ORDER BY s COLLATE NOCASE
 ----

@@ -13,15 +13,15 @@ SELECT id, (SELECT title FROM dept WHERE dept = emp.dept) FROM emp ORDER BY 1
 
 SELECT title, (SELECT name FROM emp WHERE dept = d.dept) FROM dept AS d
 ----
-error
+error: a subquery that is used as a value returned more than one row
 
 SELECT (SELECT id FROM emp)
 ----
-error
+error: Scalar subquery returned more than one row
 
 SELECT (SELECT id, name FROM emp LIMIT 1)
 ----
-error
+error: the subquery must return one column, not 2
 
 SELECT (SELECT id FROM emp WHERE FALSE), (SELECT max(id) FROM emp) + 1
 ----
@@ -224,7 +224,7 @@ NULL | NULL | 1
 
 SELECT dept, (SELECT title FROM dept WHERE dept = e.id) FROM emp AS e GROUP BY dept
 ----
-error
+error: the column `id` must be in GROUP BY or inside an aggregate
 
 SELECT (SELECT title FROM dept WHERE dept = e.dept) AS t, count(*) FROM emp AS e GROUP BY 1 ORDER BY 1
 ----

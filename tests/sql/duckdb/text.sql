@@ -20,7 +20,7 @@ SELECT lower('ÀB')
 
 SELECT length(12)
 ----
-error
+error: length cannot take (INTEGER)
 
 SELECT upper(NULL)
 ----
@@ -140,7 +140,7 @@ SELECT lpad('a', -1, 'x')
 
 SELECT lpad(7, 3, '0')
 ----
-error
+error: lpad cannot take (INTEGER, INTEGER, VARCHAR)
 
 SELECT repeat('ab', 2)
 ----
@@ -316,7 +316,7 @@ NULL
 
 SELECT 12 LIKE '1%'
 ----
-error
+error: the left side of LIKE must be VARCHAR, not INTEGER
 
 SELECT 'abc' ~~ 'a%'
 ----
@@ -348,11 +348,11 @@ false
 
 SELECT 'ABC' ~* 'b'
 ----
-error
+error: the operator ~* is not supported
 
 SELECT 'abc' ~ '('
 ----
-error
+error: cannot use the regular expression '(': unclosed group
 
 SELECT regexp_replace('aaa', 'a', 'b')
 ----
@@ -668,7 +668,7 @@ SELECT format('{} {{}}', 1.50)
 
 SELECT format('{}')
 ----
-error
+error: too few values for the format '{}'
 
 SELECT sha1(repeat('a', 55))
 ----

@@ -114,19 +114,19 @@ SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY dept ORDER BY hired D
 
 SELECT id FROM emp WHERE row_number() OVER () = 1
 ----
-error
+error: a window function is not allowed in WHERE
 
 SELECT row_number() FROM emp
 ----
-error
+error: row_number needs OVER
 
 SELECT sum(id) OVER nowhere FROM emp
 ----
-error
+error: unknown window `nowhere`
 
 SELECT sum(id) OVER (ORDER BY id ROWS BETWEEN 1 FOLLOWING AND CURRENT ROW) FROM emp
 ----
-error
+error: the window frame starts after its end
 
 SELECT id, last_value(boss IGNORE NULLS) OVER w, lag(pay IGNORE NULLS) OVER w, lead(boss, 1, 0 IGNORE NULLS) OVER w, first(name) OVER w, last(name) OVER w, any_value(boss) OVER w FROM emp WINDOW w AS (ORDER BY id) ORDER BY id
 ----

@@ -16,11 +16,11 @@ SELECT 3.5::FLOAT8::INT
 
 SELECT '2.5'::INT
 ----
-error
+error: cannot convert '2.5' to INTEGER
 
 SELECT '1e3'::INT
 ----
-error
+error: cannot convert '1e3' to INTEGER
 
 SELECT ' 7 '::INT
 ----
@@ -32,43 +32,43 @@ SELECT '+7'::INT
 
 SELECT ''::INT
 ----
-error
+error: cannot convert '' to INTEGER
 
 SELECT 'fifty'::INT
 ----
-error
+error: cannot convert 'fifty' to INTEGER
 
 SELECT '1,000'::INT
 ----
-error
+error: cannot convert '1,000' to INTEGER
 
 SELECT '1_000'::INT
 ----
-error
+error: cannot convert '1_000' to INTEGER
 
 SELECT '0x1F'::INT
 ----
-error
+error: cannot convert '0x1F' to INTEGER
 
 SELECT 3000000000::INT
 ----
-error
+error: overflow: cannot convert 3000000000 to INTEGER
 
 SELECT 40000::SMALLINT
 ----
-error
+error: overflow: cannot convert 40000 to SMALLINT
 
 SELECT 1e30::BIGINT
 ----
-error
+error: overflow: cannot convert 1000000000000000000000000000000 to BIGINT
 
 SELECT 'nan'::FLOAT8::INT
 ----
-error
+error: overflow: cannot convert NaN to INTEGER
 
 SELECT '9223372036854775808'::BIGINT
 ----
-error
+error: cannot convert '9223372036854775808' to BIGINT
 
 SELECT '-9223372036854775808'::BIGINT
 ----
@@ -96,11 +96,11 @@ SELECT '-1.005'::DECIMAL(10,2)
 
 SELECT 999.995::DECIMAL(5,2)
 ----
-error
+error: overflow: cannot convert 999.995 to DECIMAL(5,2)
 
 SELECT 1000::DECIMAL(5,2)
 ----
-error
+error: overflow: cannot convert 1000 to DECIMAL(5,2)
 
 SELECT '1e2'::DECIMAL(5,1)
 ----
@@ -180,11 +180,11 @@ NaN
 
 SELECT '1e999'::FLOAT8
 ----
-error
+error: cannot convert '1e999' to DOUBLE
 
 SELECT 1e100::FLOAT8::REAL
 ----
-error
+error: overflow: cannot convert 1e+100 to FLOAT
 
 SELECT (-0.5)::TEXT
 ----
@@ -224,7 +224,7 @@ t
 
 SELECT 'maybe'::BOOLEAN
 ----
-error
+error: cannot convert 'maybe' to BOOLEAN
 
 SELECT 2::BOOLEAN
 ----
@@ -232,7 +232,7 @@ t
 
 SELECT 0.5::BOOLEAN
 ----
-error
+error: cannot cast DECIMAL(2,1) to BOOLEAN
 
 SELECT TRUE::TEXT
 ----
@@ -240,11 +240,11 @@ true
 
 SELECT TRUE::FLOAT8
 ----
-error
+error: cannot cast BOOLEAN to DOUBLE
 
 SELECT FALSE::DECIMAL(3,1)
 ----
-error
+error: cannot cast BOOLEAN to DECIMAL(3,1)
 
 SELECT '2024-3-9'::DATE
 ----
@@ -276,7 +276,7 @@ SELECT '09-MAR-24'::DATE
 
 SELECT '2024-02-30'::DATE
 ----
-error
+error: cannot convert '2024-02-30' to DATE
 
 SELECT '2024-03-09T10:11:12Z'::DATE
 ----
@@ -288,7 +288,7 @@ SELECT '2024-03-09 23:00:00-05'::DATE
 
 SELECT '2024-03'::DATE
 ----
-error
+error: cannot convert '2024-03' to DATE
 
 SELECT ' 2024-03-09 '::DATE
 ----
@@ -320,11 +320,11 @@ SELECT '12345-01-01'::DATE
 
 SELECT 20240309::DATE
 ----
-error
+error: cannot cast INTEGER to DATE
 
 SELECT '2024-03-09x'::DATE
 ----
-error
+error: cannot convert '2024-03-09x' to DATE
 
 SELECT 'infinity'::DATE > DATE '9999-12-31'
 ----
@@ -340,7 +340,7 @@ SELECT '2024-03-09 10:11'::TIMESTAMP
 
 SELECT '2024-03-09 10'::TIMESTAMP
 ----
-error
+error: cannot convert '2024-03-09 10' to TIMESTAMP
 
 SELECT '2024-03-09 10:11:12.1234567'::TIMESTAMP
 ----
@@ -380,7 +380,7 @@ SELECT '2024-03-09 24:00:00'::TIMESTAMP
 
 SELECT '2024-03-09 25:00:00'::TIMESTAMP
 ----
-error
+error: cannot convert '2024-03-09 25:00:00' to TIMESTAMP
 
 SELECT '2024-03-09 1:02:03 PM'::TIMESTAMP
 ----
@@ -424,7 +424,7 @@ SELECT '24:00:00'::TIME
 
 SELECT '10:61:00'::TIME
 ----
-error
+error: cannot convert '10:61:00' to TIME
 
 SELECT '2024-03-09 10:11:12'::TIME
 ----
@@ -432,11 +432,11 @@ SELECT '2024-03-09 10:11:12'::TIME
 
 SELECT DATE '2024-03-09'::TIME
 ----
-error
+error: cannot cast DATE to TIME
 
 SELECT DATE '2024-03-09'::INT
 ----
-error
+error: cannot cast DATE to INTEGER
 
 SELECT INTERVAL '1 year 2 months 3 days 04:05:06.5'
 ----
@@ -528,7 +528,7 @@ SELECT INTERVAL '250 ms'
 
 SELECT INTERVAL 'soon'
 ----
-error
+error: cannot convert 'soon' to INTERVAL
 
 SELECT '3 days'::INTERVAL
 ----
@@ -564,7 +564,7 @@ a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11
 
 SELECT 'nope'::UUID
 ----
-error
+error: cannot convert 'nope' to UUID
 
 SELECT 'a b'::BYTEA
 ----
@@ -584,7 +584,7 @@ t
 
 SELECT 1::NOSUCH
 ----
-error
+error: the type NOSUCH is not supported
 
 SELECT ARRAY[1.5, 2.5]::INT[]
 ----
@@ -656,7 +656,7 @@ it's
 
 SELECT 'x'::NUMERIC
 ----
-error
+error: cannot convert 'x' to DECIMAL(38,18)
 
 SELECT int '5'
 ----

@@ -20,7 +20,7 @@ SELECT DATE '2024-01-01' - 1
 
 SELECT DATE '2024-01-01' + 1.5
 ----
-error
+error: cannot apply + to DATE and DECIMAL(2,1)
 
 SELECT DATE '2024-03-01' - '2024-01-01'
 ----
@@ -56,7 +56,7 @@ SELECT TIMESTAMP '2024-01-01' + '1 day'
 
 SELECT TIMESTAMP '2024-01-01' + 1
 ----
-error
+error: cannot apply + to TIMESTAMP and INTEGER
 
 SELECT TIME '23:00' + INTERVAL '2 hours'
 ----
@@ -84,7 +84,7 @@ SELECT INTERVAL '1 hour' / 2.5
 
 SELECT INTERVAL '1 day' / 0
 ----
-error
+error: division by zero
 
 SELECT -INTERVAL '1 day 1 hour'
 ----
@@ -100,7 +100,7 @@ SELECT DATE '9999-12-31' + 1
 
 SELECT DATE '2024-01-01' + DATE '2024-01-01'
 ----
-error
+error: cannot apply + to DATE and DATE
 
 SELECT DATE '2024-01-01' + NULL::INT
 ----
@@ -135,7 +135,7 @@ SELECT extract(epoch FROM DATE '2024-01-01')
 
 SELECT extract(hour FROM DATE '2024-01-01')
 ----
-error
+error: DATE has no part 'hour'
 
 SELECT date_part('hour', DATE '2024-01-01')
 ----
@@ -147,7 +147,7 @@ SELECT extract(minute FROM TIME '10:30')
 
 SELECT extract(year FROM TIME '10:30')
 ----
-error
+error: TIME has no part 'year'
 
 SELECT extract('year' FROM DATE '2024-01-01')
 ----
@@ -155,11 +155,11 @@ SELECT extract('year' FROM DATE '2024-01-01')
 
 SELECT extract(year FROM 2024)
 ----
-error
+error: date_part cannot take (VARCHAR, INTEGER)
 
 SELECT date_part('fortnight', DATE '2024-01-01')
 ----
-error
+error: unknown date part 'fortnight'
 
 SELECT extract(julian FROM DATE '2024-01-01')
 ----
@@ -211,7 +211,7 @@ SELECT age(TIMESTAMP '2001-04-10', TIMESTAMP '1957-06-13')
 
 SELECT make_date(2023, 2, 29)
 ----
-error
+error: there is no date 2023-2-29
 
 SELECT make_time(1, 2, 3.5)
 ----
@@ -295,7 +295,7 @@ SELECT TIMESTAMPTZ '2024-07-01 12:00Z' AT TIME ZONE 'UTC+3'
 
 SELECT TIMESTAMPTZ '2024-07-01 12:00Z' AT TIME ZONE 'Mars/Olympus'
 ----
-error
+error: unknown time zone 'Mars/Olympus'
 
 SELECT DATE '2024-07-01' AT TIME ZONE 'Europe/Paris'
 ----
@@ -404,7 +404,7 @@ SELECT to_date('March 9, 2024', 'Month DD, YYYY')
 
 SELECT to_date('2024-02-30', 'YYYY-MM-DD')
 ----
-error
+error: cannot read '2024-02-30' with the format 'YYYY-MM-DD'
 
 SELECT to_date('2024/03/09 junk', 'YYYY-MM-DD')
 ----
@@ -412,7 +412,7 @@ SELECT to_date('2024/03/09 junk', 'YYYY-MM-DD')
 
 SELECT to_date('x', 'YYYY')
 ----
-error
+error: cannot read 'x' with the format 'YYYY'
 
 SELECT to_date('2024-10', 'IYYY-IW')
 ----
@@ -432,7 +432,7 @@ SELECT to_timestamp('2024-03-09T10:11:12.5', 'YYYY-MM-DD"T"HH24:MI:SS.MS')
 
 SELECT to_timestamp('2024-03-09 14:05', 'YYYY-MM-DD HH:MI')
 ----
-error
+error: cannot read '2024-03-09 14:05' with the format 'YYYY-MM-DD HH:MI'
 
 SELECT to_timestamp('2024-03-09 10:00 -05:30', 'YYYY-MM-DD HH24:MI TZH:TZM')
 ----

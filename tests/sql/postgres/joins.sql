@@ -66,7 +66,7 @@ NULL | 2
 
 SELECT dept FROM emp JOIN dept AS d ON emp.dept = d.dept
 ----
-error
+error: the column name `dept` is ambiguous
 
 SELECT e.id, b.name FROM emp AS e LEFT JOIN emp AS b ON e.boss = b.id AND b.pay > 90 ORDER BY 1
 ----
@@ -198,11 +198,11 @@ sales | 2 | 1
 
 SELECT * FROM emp JOIN dept
 ----
-error
+error: the join needs ON or USING
 
 SELECT * FROM emp JOIN dept USING (title)
 ----
-error
+error: unknown column `title` on the left side of USING
 
 SELECT count(*) FROM emp FULL JOIN dept ON FALSE
 ----

@@ -48,11 +48,11 @@ SELECT '{"a":  1}'::JSON
 
 SELECT '{a: 1}'::JSON
 ----
-error
+error: cannot convert '{a: 1}' to JSON: key must be a string at line 1 column 2
 
 SELECT '[1,]'::JSON IS NULL
 ----
-error
+error: cannot convert '[1,]' to JSON: trailing comma at line 1 column 4
 
 SELECT NULL::JSON -> 'a'
 ----
@@ -197,7 +197,7 @@ x
 
 SELECT jsonb_array_length('{}')
 ----
-error
+error: the JSON value {} is not an array
 
 SELECT json_build_object('a', 1, 'b', ARRAY['x'], 'c', json_build_array(1, NULL))
 ----
@@ -243,7 +243,7 @@ b | [1]
 
 SELECT e ->> 'n', e.value -> 'n', i FROM jsonb_array_elements('[{"n": "a"}, {"n": 2}]') WITH ORDINALITY AS e(value, i) WHERE FALSE
 ----
-error
+error: cannot apply -> to STRUCT(value VARCHAR, i BIGINT) and VARCHAR
 
 SELECT item ->> 'n', item.value -> 'n' FROM (SELECT '{"l": [{"n": "a"}, {"n": 2}]}'::JSONB AS j) AS t, jsonb_array_elements(t.j -> 'l') AS item
 ----

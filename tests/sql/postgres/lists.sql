@@ -32,7 +32,7 @@ NULL
 
 SELECT ARRAY[1, 'x']
 ----
-error
+error: cannot convert 'x' to INTEGER
 
 SELECT ARRAY[1] || NULL
 ----

@@ -1,30 +1,30 @@
 SELECT 2147483647 + 1
 ----
-error
+error: overflow in INTEGER addition: 2147483647 + 1
 
 SELECT 9223372036854775807 + 1
 ----
-error
+error: overflow in BIGINT addition: 9223372036854775807 + 1
 
 SELECT 10000000000 * 10000000000
 ----
-error
+error: overflow in BIGINT multiplication: 10000000000 * 10000000000
 
 SELECT -9223372036854775807 - 2
 ----
-error
+error: overflow in BIGINT subtraction: -9223372036854775807 - 2
 
 SELECT -((-2147483647) - 1)
 ----
-error
+error: overflow in INTEGER negation: -2147483648
 
 SELECT abs((-2147483647) - 1)
 ----
-error
+error: overflow in INTEGER negation: -2147483648
 
 SELECT 32767::SMALLINT + 1::SMALLINT
 ----
-error
+error: overflow in SMALLINT addition: 32767 + 1
 
 SELECT 32767::SMALLINT + 1
 ----
@@ -32,27 +32,27 @@ SELECT 32767::SMALLINT + 1
 
 SELECT 1 / 0
 ----
-error
+error: division by zero
 
 SELECT 0 / 0
 ----
-error
+error: division by zero
 
 SELECT 1 % 0
 ----
-error
+error: division by zero
 
 SELECT 1.0 / 0
 ----
-error
+error: division by zero
 
 SELECT 1.5 % 0
 ----
-error
+error: division by zero
 
 SELECT 1.5::FLOAT8 / 0
 ----
-error
+error: division by zero
 
 SELECT -7 / 2
 ----
@@ -72,7 +72,7 @@ SELECT 7.5 % 2
 
 SELECT 1e308::FLOAT8 * 10
 ----
-error
+error: overflow in DOUBLE multiplication: 1e+308 * 10.0
 
 SELECT -2 ^ 2
 ----
@@ -112,11 +112,11 @@ SELECT '5' * 1.5
 
 SELECT 'a' + 1
 ----
-error
+error: cannot convert 'a' to INTEGER
 
 SELECT 1 + TRUE
 ----
-error
+error: cannot apply + to INTEGER and BOOLEAN
 
 SELECT 1.10 + 2.205
 ----
@@ -280,7 +280,7 @@ SELECT sqrt(2)
 
 SELECT sqrt(-1)
 ----
-error
+error: cannot take the square root of -1
 
 SELECT round(sqrt(2.0), 3)
 ----
@@ -300,7 +300,7 @@ SELECT ln(10)
 
 SELECT ln(0)
 ----
-error
+error: cannot take the logarithm of 0
 
 SELECT log(100)
 ----
@@ -324,11 +324,11 @@ SELECT pow(2, 0.5)
 
 SELECT power(-8, 0.5)
 ----
-error
+error: power is not defined for [-8.0, 0.5]
 
 SELECT power(0, -1)
 ----
-error
+error: overflow in power of [0.0, -1.0]
 
 SELECT pi()
 ----
@@ -344,7 +344,7 @@ SELECT atan2(1, 1)
 
 SELECT acos(2)
 ----
-error
+error: 2 is outside -1 to 1
 
 SELECT cos(0)
 ----
@@ -416,11 +416,11 @@ SELECT coalesce(1, 1 / 0)
 
 SELECT coalesce(1, 'x')
 ----
-error
+error: cannot convert 'x' to INTEGER
 
 SELECT coalesce(1, 'x'::TEXT)
 ----
-error
+error: coalesce cannot mix INTEGER and VARCHAR
 
 SELECT CASE 2 WHEN 1 THEN 'a' WHEN 2.0 THEN 'b' END
 ----
@@ -432,11 +432,11 @@ SELECT CASE WHEN NULL THEN 1 ELSE 2 END
 
 SELECT CASE WHEN 1 THEN 1 END
 ----
-error
+error: WHEN must be BOOLEAN, not INTEGER
 
 SELECT CASE WHEN TRUE THEN 1 ELSE DATE '2024-01-01' END
 ----
-error
+error: CASE cannot mix INTEGER and DATE
 
 SELECT 1 = 1.0
 ----
@@ -448,11 +448,11 @@ t
 
 SELECT 1 = '1'::TEXT
 ----
-error
+error: cannot compare INTEGER with VARCHAR
 
 SELECT 2 > '1'::TEXT
 ----
-error
+error: cannot compare INTEGER with VARCHAR
 
 SELECT 1.5 = '1.54'
 ----
@@ -460,7 +460,7 @@ f
 
 SELECT TRUE = 1
 ----
-error
+error: cannot compare BOOLEAN with INTEGER
 
 SELECT TRUE > FALSE
 ----
@@ -588,11 +588,11 @@ f
 
 SELECT DATE '2024-01-01' = 5
 ----
-error
+error: cannot compare DATE with INTEGER
 
 SELECT 'a'::TEXT + DATE '2024-01-01'
 ----
-error
+error: cannot apply + to DATE and VARCHAR
 
 SELECT 5 # 3
 ----

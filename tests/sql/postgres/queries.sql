@@ -40,7 +40,7 @@ b | 2
 
 SELECT "ID" FROM emp WHERE id = 1 -- names
 ----
-error
+error: unknown column `ID`
 
 VALUES (1, 'a'), (2.5, NULL) ORDER BY 1 DESC
 ----
@@ -75,7 +75,7 @@ SELECT -id AS id FROM emp ORDER BY id + 0 LIMIT 2
 
 SELECT id FROM emp ORDER BY 2
 ----
-error
+error: ORDER BY 2 is not a position from 1 to 1
 
 SELECT id FROM emp ORDER BY id LIMIT ALL OFFSET 5
 ----
@@ -90,7 +90,7 @@ SELECT id FROM emp LIMIT 0
 
 SELECT id FROM emp LIMIT -1
 ----
-error
+error: LIMIT cannot be negative
 
 SELECT id FROM emp ORDER BY id OFFSET 1 ROWS FETCH NEXT 1 ROW ONLY
 ----
@@ -161,7 +161,7 @@ SELECT 1 UNION SELECT 2 INTERSECT SELECT 3
 
 SELECT 1 AS a UNION ALL SELECT 'x'
 ----
-error
+error: cannot convert 'x' to INTEGER
 
 SELECT hired FROM emp WHERE id = 1 UNION ALL SELECT '2030-01-01' ORDER BY 1
 ----
@@ -175,7 +175,7 @@ NULL
 
 SELECT 1, 2 UNION SELECT 1
 ----
-error
+error: the sides of UNION have 2 and 1 columns
 
 SELECT a, count(*) FROM (SELECT id AS a FROM emp UNION ALL SELECT boss FROM emp UNION ALL SELECT 1) AS u WHERE a < 4 GROUP BY a ORDER BY a
 ----
@@ -256,15 +256,15 @@ SELECT d FROM dept AS d WHERE dept = 10
 
 SELECT nosuch FROM emp
 ----
-error
+error: unknown column `nosuch`
 
 SELECT x.id FROM emp
 ----
-error
+error: unknown table or alias `x`
 
 SELECT * FROM nosuch
 ----
-error
+error: unknown table `nosuch`
 
 SELECT year, month, value, date, type FROM (SELECT 1 AS year, 2 AS month, 3 AS value, 4 AS date, 5 AS type) AS t
 ----
@@ -282,7 +282,7 @@ SELECT pay FROM emp ORDER BY pay FETCH FIRST 2 ROWS WITH TIES
 
 SELECT DISTINCT dept FROM emp ORDER BY id
 ----
-error
+error: with SELECT DISTINCT, what ORDER BY uses must be in the select list
 
 SELECT CASE WHEN TRUE THEN 1 END, DATE '2024-01-01', (SELECT max(id) FROM emp), EXISTS (SELECT 1), ARRAY[1], extract(year FROM hired), trim(name), 1::INT::TEXT, id::INT::TEXT FROM emp WHERE id = 1 -- names
 ----
@@ -296,11 +296,11 @@ SELECT * FROM unnest(ARRAY[1, 2], ARRAY['a']) AS u(n, t)
 
 SELECT * FROM dept, (SELECT title) AS s
 ----
-error
+error: unknown column `title`
 
 SELECT 1 FROM emp, emp
 ----
-error
+error: the name `emp` is used twice in FROM
 
 raw := SELECT * FROM (VALUES ('12', 0, '2024-01-05', '{"a": 1}'), ('x', 2, 'soon', 'oops'), ('7', 5, '2023-01-05', '{"a": 2}'), ('', 1, '', '')) AS t(s, n, d, j)
 

@@ -20,7 +20,7 @@ SELECT lower('ÀB')
 
 SELECT length(12)
 ----
-error
+error: length cannot take (INTEGER)
 
 SELECT upper(NULL)
 ----
@@ -40,7 +40,7 @@ SELECT substring('planet', -10, 6)
 
 SELECT substring('planet', 3, -2)
 ----
-error
+error: a substring cannot have a negative length
 
 SELECT substring('planet', 4)
 ----
@@ -140,7 +140,7 @@ SELECT lpad('a', -1, 'x')
 
 SELECT lpad(7, 3, '0')
 ----
-error
+error: lpad cannot take (INTEGER, INTEGER, VARCHAR)
 
 SELECT repeat('ab', 2)
 ----
@@ -172,7 +172,7 @@ c
 
 SELECT split_part('a,b', ',', 0)
 ----
-error
+error: the position given to split_part cannot be 0
 
 SELECT split_part('abc', '', 2)
 ----
@@ -256,7 +256,7 @@ a1
 
 SELECT 1 || 2
 ----
-error
+error: cannot apply || to INTEGER and INTEGER
 
 SELECT 'a' || NULL
 ----
@@ -316,7 +316,7 @@ NULL
 
 SELECT 12 LIKE '1%'
 ----
-error
+error: the left side of LIKE must be VARCHAR, not INTEGER
 
 SELECT 'abc' ~~ 'a%'
 ----
@@ -352,7 +352,7 @@ t
 
 SELECT 'abc' ~ '('
 ----
-error
+error: cannot use the regular expression '(': unclosed group
 
 SELECT regexp_replace('aaa', 'a', 'b')
 ----
@@ -416,7 +416,7 @@ x
 
 SELECT regexp_replace('a-b', '[\w-.]+', 'x')
 ----
-error
+error: cannot use the regular expression '[\w-.]+': invalid range boundary, must be a literal
 
 SELECT regexp_replace('a/b', '\/', '\\')
 ----
