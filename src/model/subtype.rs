@@ -15,6 +15,8 @@ pub enum Subtype {
     Plain,
     Json,
     Jsonb,
+    /// In lower case, with hyphens.
+    Uuid,
     /// With its labels in their order.
     Enum(Arc<[String]>),
     Collated(Collation),
@@ -57,6 +59,7 @@ impl fmt::Display for Subtype {
             Self::Plain => f.write_str("VARCHAR"),
             Self::Json => f.write_str("JSON"),
             Self::Jsonb => f.write_str("JSONB"),
+            Self::Uuid => f.write_str("UUID"),
             Self::InUtc => f.write_str("TIME WITH TIME ZONE"),
             Self::Geometry => f.write_str("GEOMETRY"),
             Self::Enum(labels) => {

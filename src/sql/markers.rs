@@ -6,6 +6,8 @@ pub const PERCENT: &str = "#percent";
 pub const SAMPLE: &str = "#sample";
 /// `"#pivot on"(item)` follows the aggregates for each item after ON.
 pub const PIVOT_ON: &str = "#pivot on";
+/// Around each item after USING, which the parser takes only if it is a call.
+pub const PIVOT_TOTAL: &str = "#pivot total";
 /// `*COLUMNS(...)`.
 pub const UNPACKED_COLUMNS: &str = "#columns";
 /// With a number after it, the name for `#1`.

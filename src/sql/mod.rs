@@ -27,7 +27,7 @@ pub use canonical::{canonical, fold_case, number_text, quote_name, quote_table, 
 pub use dialect::{Dialect, IN_DUCKDB};
 pub use format::{Case, Style, format};
 pub use fragment::Fragment;
-pub use markers::{PERCENT, PIVOT_ON, POSITION, QUALIFIER, SAMPLE, UNPACKED_COLUMNS, split_exclusion};
+pub use markers::{PERCENT, PIVOT_ON, PIVOT_TOTAL, POSITION, QUALIFIER, SAMPLE, UNPACKED_COLUMNS, split_exclusion};
 pub use parameters::{Parameters, bind, replace_placeholders, with_values};
 pub use parse::{parse_data_type, parse_expression, parse_query, require_query};
 pub use references::{file_path, name_parts, visit_tables};

@@ -5,7 +5,7 @@
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Tokens;
-use super::markers::PIVOT_ON;
+use super::markers::{PIVOT_ON, PIVOT_TOTAL};
 use super::token_runs::{is_word, split};
 use crate::error::{Error, Result};
 
@@ -67,6 +67,15 @@ fn clause(keyword: &TokenWithSpan, source: Slice, rest: Slice) -> Result<Tokens>
         let (aggregates, rest) = until(rest, &["group"]);
         let groups = after(rest, "group")
             .map(|rest| [spell(", grouped_by ("), after(rest, "by").unwrap_or(rest).to_vec(), spell(")")].concat());
+        let total = |item: Slice| {
+            let (value, alias) = until(item, &["as"]);
+            let has_bare_alias = matches!(value, [.., close, name] if close.token == Token::RParen && matches!(name.token, Token::Word(_)));
+            let (value, alias) = if has_bare_alias { item.split_at(value.len() - 1) } else { (value, alias) };
+            let marker = TokenWithSpan::new(Token::make_word(PIVOT_TOTAL, Some('"')), keyword.span);
+            [vec![marker], spell("("), value.to_vec(), spell(")"), alias.to_vec()].concat()
+        };
+        let totals: Vec<Tokens> =
+            split(&or(after(aggregates, "using"), "count ( * )"), &Token::Comma).into_iter().map(total).collect();
         let marker = vec![TokenWithSpan::new(Token::make_word(PIVOT_ON, Some('"')), keyword.span)];
         let axes = match split(columns, &Token::Comma)[..] {
             // Only here can the values have aliases.
@@ -80,7 +89,7 @@ fn clause(keyword: &TokenWithSpan, source: Slice, rest: Slice) -> Result<Tokens>
                 [items.collect(), spell("FOR"), marker.clone(), spell("IN ( NULL )")].concat()
             }
         };
-        [or(after(aggregates, "using"), "count ( * )"), groups.unwrap_or_default(), axes].concat()
+        [totals.join(&spell(",")[0]), groups.unwrap_or_default(), axes].concat()
     };
     Ok([spell("SELECT * FROM"), source.to_vec(), vec![keyword.clone()], spell("("), inside, spell(")")].concat())
 }

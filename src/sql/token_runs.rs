@@ -50,6 +50,7 @@ pub fn bracketed(tokens: &[TokenWithSpan]) -> Option<&[TokenWithSpan]> {
 
 pub fn starts_query(tokens: &[TokenWithSpan]) -> bool {
     ["select", "with", "from", "values", "pivot", "unpivot"].iter().any(|word| starts_with_word(tokens, word))
+        || starts_with_word(tokens, "table") && matches!(tokens.get(1).map(|name| &name.token), Some(Token::Word(_)))
 }
 
 pub fn span_of(tokens: &[TokenWithSpan]) -> Span {

@@ -2,6 +2,7 @@
 
 use sqlparser::tokenizer::{Location, TokenWithSpan};
 
+use super::token_runs::is_any;
 use crate::error::Error;
 
 /// `_` stands for any one token.
@@ -25,7 +26,6 @@ const PHRASES: &[(&str, &str)] = &[
     ("* replace _", "REPLACE without parentheses"),
     ("from _ :", "an alias before its table"),
     ("using sample", "this form of USING SAMPLE"),
-    (") _ in (", "a PIVOT clause on several lists of values"),
     ("order by _ ignore nulls", "IGNORE NULLS after the ORDER BY of a call"),
     ("row_number ( order by", "ORDER BY among the arguments of row_number"),
     ("rank ( order by", "ORDER BY among the arguments of rank"),
@@ -34,10 +34,15 @@ const PHRASES: &[(&str, &str)] = &[
     ("cume_dist ( order by", "ORDER BY among the arguments of cume_dist"),
 ];
 
+/// The same, after the word PIVOT.
+const IN_PIVOT: &[(&str, &str)] =
+    &[(") _ in (", "several lists of values inside PIVOT (...)"), (") group by", "GROUP BY inside PIVOT (...)")];
+
 /// The refusal of such a phrase, if the parser stopped at one.
 pub fn refusal(tokens: &[TokenWithSpan], stopped_at: Location) -> Option<Error> {
     const NEAR: usize = 5;
     let end = tokens.iter().position(|token| token.span.start == stopped_at)?;
+    let is_in_pivot = tokens[..end].iter().any(|token| is_any(token, &["pivot"]));
     (end.saturating_sub(NEAR)..=end).find_map(|at| {
         let fits = |(offset, word): (usize, &str)| {
             tokens
@@ -46,7 +51,8 @@ pub fn refusal(tokens: &[TokenWithSpan], stopped_at: Location) -> Option<Error> 
         };
         let covers =
             |phrase: &str| at + phrase.split(' ').count() + 1 >= end && phrase.split(' ').enumerate().all(fits);
-        let (_, what) = PHRASES.iter().find(|(phrase, _)| covers(phrase))?;
+        let (_, what) =
+            PHRASES.iter().chain(IN_PIVOT.iter().filter(|_| is_in_pivot)).find(|(phrase, _)| covers(phrase))?;
         Some(Error::invalid(format!("{what} is not supported")).at(tokens[at].span))
     })
 }

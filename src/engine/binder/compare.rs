@@ -23,7 +23,15 @@ impl Planner<'_> {
         {
             return self.compare_rows(left, op, right);
         }
-        if let (Some(_), None, Some(swapped)) = (left.expr.as_literal(), right.expr.as_literal(), op.swap()) {
+        if left.kind != Kind::Uuid
+            && right.kind == Kind::Uuid
+            && let Some(swapped) = op.swap()
+        {
+            return self.compare(right, swapped, left);
+        }
+        if let (Some(_), None, Some(swapped), false) =
+            (left.expr.as_literal(), right.expr.as_literal(), op.swap(), left.kind == Kind::Uuid)
+        {
             return self.compare(right, swapped, left);
         }
         let orders = matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
@@ -41,7 +49,7 @@ impl Planner<'_> {
             return Ok(binary_expr(left.expr, op, self.cast(right, &DataType::Date32)?.expr));
         }
         let ty = if ty.is_null() { DataType::Int32 } else { ty };
-        let kind = if orders {
+        let kind = if orders || ty.is_nested() {
             common_kind([&left, &right], &ty)
         } else {
             collation_among([&left, &right]).unwrap_or(Kind::Plain)
@@ -55,9 +63,10 @@ impl Planner<'_> {
         })
     }
 
-    /// In PostgreSQL a quoted literal is read with all its digits beside a DECIMAL, and in normal form beside JSONB.
+    /// A quoted literal is in normal form beside a UUID. In PostgreSQL it is read with all its digits beside a DECIMAL, and in normal form beside JSONB.
     fn settled_beside(&self, left: &Typed, right: Typed) -> Result<Typed> {
         match left.ty {
+            _ if left.kind == Kind::Uuid && right.kind == Kind::Untyped => self.overloaded("as uuid", vec![right]),
             _ if right.kind != Kind::Untyped || !self.is_postgres() => Ok(right),
             DataType::Decimal128(..) => self.numeric(right),
             _ if left.kind == Kind::Jsonb => self.cast_to_json(right, true, true),

@@ -81,6 +81,7 @@ pub fn kind_of(ty: &ast::DataType, dialect: Dialect) -> Kind {
     match ty {
         Sql::JSONB if dialect == Dialect::Postgres => Kind::Jsonb,
         Sql::JSON | Sql::JSONB => Kind::Json,
+        Sql::Uuid => Kind::Uuid,
         Sql::Enum(members, _) => {
             let label = |(ast::EnumMember::Name(label) | ast::EnumMember::NamedValue(label, _)): &ast::EnumMember| {
                 label.clone()
@@ -136,7 +137,7 @@ impl Planner<'_> {
             }
             _ if value.is_json() && to != TEXT => self.cast_from_json(value, &to, &kind, strict)?,
             Sql::Array(ArrayElemTypeDef::SquareBracket(element, _))
-                if matches!(kind, Kind::Json | Kind::Jsonb | Kind::Enum(_)) =>
+                if matches!(kind, Kind::Json | Kind::Jsonb | Kind::Enum(_) | Kind::Uuid) =>
             {
                 let list = if element_of(&value.ty).is_some() { value } else { self.convert(value, &to, strict)? };
                 self.map_list(list, |item, _| self.explicit_cast(item, element, strict))?
@@ -165,7 +166,9 @@ impl Planner<'_> {
                     strict.then_some(message),
                 )
             }
-            Sql::Uuid => self.overloaded(if strict { "as uuid" } else { "try as uuid" }, vec![value]),
+            Sql::Uuid => {
+                Ok(self.overloaded(if strict { "as uuid" } else { "try as uuid" }, vec![value])?.of_kind(kind))
+            }
             Sql::Varchar(Some(CharacterLength::IntegerLength { length, .. }))
             | Sql::CharacterVarying(Some(CharacterLength::IntegerLength { length, .. }))
                 if postgres =>

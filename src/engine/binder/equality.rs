@@ -1,34 +1,35 @@
 //! Values that are equal in SQL though their bytes differ, as `1 day` and `24 hours` are, or that have their own order.
 
-use arrow::datatypes::DataType;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use super::Planner;
 use super::nodes::{all_columns, distinct, filter, project};
-use super::scope::{Kind, Named, Typed};
+use super::scope::{Named, Typed};
 use crate::engine::functions::dates::interval_length;
 use crate::engine::functions::labels;
-use crate::engine::functions::types::{HUGEINT, INTERVAL, TEXT};
+use crate::engine::functions::types::{HUGEINT, INTERVAL};
 use crate::error::Result;
 
 /// Whether values that differ in Arrow can be equal in SQL.
 pub fn is_loose(value: &Typed) -> bool {
-    value.ty == INTERVAL || value.ty == TEXT && matches!(value.kind, Kind::Collated(_))
+    labels::needs_key(&value.ty, &value.kind.subtype(), false)
 }
 
 pub fn has_own_order(value: &Typed) -> bool {
-    is_loose(value) || value.ty == TEXT && matches!(value.kind, Kind::Enum(_))
+    labels::needs_key(&value.ty, &value.kind.subtype(), true)
 }
 
 /// A value whose order in Arrow is the order of `value` in SQL.
 pub fn sortable(value: Typed) -> Typed {
-    match (&value.ty, &value.kind) {
-        (&INTERVAL, _) => Typed::new(interval_length(value.expr), HUGEINT),
-        (&TEXT, Kind::Enum(labels)) => Typed::new(labels::code(value.expr, labels), DataType::Int32),
-        (&TEXT, Kind::Collated(collation)) => Typed::new(labels::collation_key(value.expr, *collation), TEXT),
-        _ => value,
+    if value.ty == INTERVAL {
+        return Typed::new(interval_length(value.expr), HUGEINT);
     }
+    if !has_own_order(&value) {
+        return value;
+    }
+    let (key, ty) = labels::sort_key(value.expr, &value.ty, value.kind.subtype());
+    Typed::new(key, ty)
 }
 
 /// What is equal in Arrow where `value` is in SQL.

@@ -72,7 +72,7 @@ impl Planner<'_> {
             ("error", [message]) if duckdb => self.raise(message.clone())?,
             ("random", []) => Typed::new(builtin::math::random().call(Vec::new()), Float64),
             ("uuid" | "uuidv4" | "gen_random_uuid", []) => {
-                self.cast(Typed::new(builtin::string::uuid().call(Vec::new()), Utf8), &TEXT)?
+                self.cast(Typed::new(builtin::string::uuid().call(Vec::new()), Utf8), &TEXT)?.of_kind(Kind::Uuid)
             }
             _ => return Ok(None),
         }))
@@ -120,7 +120,7 @@ impl Planner<'_> {
 fn duckdb_typeof(ty: &DataType, subtype: &Subtype) -> String {
     match (ty, subtype) {
         (Null, _) => "\"NULL\"".to_owned(),
-        (Utf8View, Subtype::Json | Subtype::Enum(_))
+        (Utf8View, Subtype::Json | Subtype::Enum(_) | Subtype::Uuid)
         | (Time64(_), Subtype::InUtc)
         | (BinaryView, Subtype::Geometry) => subtype.to_string(),
         (List(element), _) => format!("{}[]", duckdb_typeof(element.data_type(), subtype)),
@@ -146,6 +146,7 @@ fn pg_typeof(value: &Typed) -> String {
             return format!("{}[]", pg_typeof(&Typed::new(Expr::default(), element.data_type().clone())));
         }
         (Null, _) | (_, Kind::Untyped) => "unknown",
+        (_, Kind::Uuid) => "uuid",
         (_, Kind::Json) => "json",
         (_, Kind::Jsonb) => "jsonb",
         (Float32, _) => "real",

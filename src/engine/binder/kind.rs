@@ -23,6 +23,7 @@ pub enum Kind {
     Numeric,
     Enum(Arc<[String]>),
     Collated(Collation),
+    Uuid,
     InUtc,
     Geometry,
     /// Of a struct's fields, or of a map's keys and values. They are not all plain.
@@ -46,6 +47,7 @@ impl Kind {
             Self::Jsonb => Subtype::Jsonb,
             Self::Enum(labels) => Subtype::Enum(labels.clone()),
             Self::Collated(collation) => Subtype::Collated(*collation),
+            Self::Uuid => Subtype::Uuid,
             Self::InUtc => Subtype::InUtc,
             Self::Geometry => Subtype::Geometry,
             Self::Fields(fields) => Subtype::Fields(fields.clone()),
@@ -61,6 +63,7 @@ impl From<&Subtype> for Kind {
             Subtype::Jsonb => Self::Jsonb,
             Subtype::Enum(labels) => Self::Enum(labels.clone()),
             Subtype::Collated(collation) => Self::Collated(*collation),
+            Subtype::Uuid => Self::Uuid,
             Subtype::InUtc => Self::InUtc,
             Subtype::Geometry => Self::Geometry,
             Subtype::Fields(fields) => Self::Fields(fields.clone()),
@@ -77,15 +80,29 @@ fn innermost(ty: &DataType) -> &DataType {
     element_of(ty).map_or(ty, innermost)
 }
 
+/// Whether a kind means the same for both. That of a struct goes by the positions of its fields.
+fn is_alike(one: &DataType, other: &DataType) -> bool {
+    match (one, other) {
+        (DataType::Struct(one), DataType::Struct(other)) => {
+            one.iter().map(|field| field.name()).eq(other.iter().map(|field| field.name()))
+        }
+        _ => one == other,
+    }
+}
+
 /// What values still have in common once they are of type `ty`.
 pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v Typed> + Clone, ty: &DataType) -> Kind {
     let typed = || values.clone().into_iter().filter(|value| !innermost(&value.ty).is_null());
     let present = |kind: &Kind| typed().any(|value| value.kind == *kind);
     let first = typed().next().map_or(Kind::Plain, |value| value.kind.clone());
-    let is_shared = typed().all(|value| value.kind == first && innermost(&value.ty) == innermost(ty));
+    let is_shared = typed().all(|value| value.kind == first && is_alike(innermost(&value.ty), innermost(ty)));
     match innermost(ty) {
         DataType::Decimal128(..) if present(&Kind::Numeric) && !ty.is_nested() => Kind::Numeric,
-        _ if is_shared && matches!(first, Kind::Enum(_) | Kind::Fields(_) | Kind::InUtc | Kind::Geometry) => first,
+        _ if is_shared
+            && matches!(first, Kind::Enum(_) | Kind::Fields(_) | Kind::Uuid | Kind::InUtc | Kind::Geometry) =>
+        {
+            first
+        }
         DataType::Utf8View => match collation_among(typed()) {
             Some(collated) => collated,
             None if present(&Kind::Plain) => Kind::Plain,

@@ -5,7 +5,10 @@ use datafusion::logical_expr::{Case, Expr, Operator, binary_expr, lit};
 use super::nodes::contains;
 
 pub fn may_fail(expr: &Expr) -> bool {
-    contains(expr, |expr| matches!(expr, Expr::ScalarFunction(_)))
+    contains(expr, |expr| match expr {
+        Expr::BinaryExpr(both) => matches!(both.op, Operator::Divide | Operator::Modulo),
+        other => matches!(other, Expr::ScalarFunction(_)),
+    })
 }
 
 /// `CASE TRUE WHEN ...`, which DataFusion does not turn back into AND and OR as it does another CASE of booleans.

@@ -7,7 +7,8 @@ use sqlparser::ast::BinaryOperator;
 use super::Planner;
 use super::calls::wrong_arguments;
 use super::coerce::{Meeting, common_kind};
-use super::equality::sortable;
+use super::equality::{equality_key, sortable};
+use super::kind::collation_among;
 use super::records::row;
 use super::scope::{Kind, Typed};
 use crate::engine::functions::lists;
@@ -127,17 +128,17 @@ impl Planner<'_> {
                 list.like(lists::keep_where(expr, self.coerce(mask.clone(), &list_of(Boolean), "the mask")?.expr, ty))
             }
             ("select", [positions]) => {
-                self.map_list(positions.clone(), |index, _| self.call("list_extract", vec![list.clone(), index]))?
+                let selected =
+                    self.map_list(positions.clone(), |index, _| self.call("list_extract", vec![list.clone(), index]))?;
+                self.choose(vec![expr.is_not_null()], vec![selected], name)?
             }
             ("position", [value]) => {
                 let ty = self.common_type(&[&Typed::new(Expr::default(), element), value], Meeting::Choice, name)?;
-                Typed::new(
-                    lists::position(
-                        self.cast(list.clone(), &list_of(ty.clone()))?.expr,
-                        self.cast(value.clone(), &ty)?.expr,
-                    ),
-                    Int32,
-                )
+                let kind = collation_among([list, value]).unwrap_or(Kind::Plain);
+                let key = |value: &Typed, ty: &DataType| {
+                    Ok::<_, Error>(equality_key(self.cast(value.clone(), ty)?.of_kind(kind.clone())))
+                };
+                Typed::new(lists::position(key(list, &list_of(ty.clone()))?, key(value, &ty)?), Int32)
             }
             ("contains", [value]) => {
                 let found = self.call("list_position", vec![list.clone(), value.clone()])?.expr.is_not_null();
@@ -164,7 +165,10 @@ impl Planner<'_> {
                 self.choose(vec![same(element.clone(), old)?], vec![new.clone(), element], name)
             })?,
             ("resize", [size, fill @ ..]) if fill.len() <= 1 => self.map_list(
-                self.overloaded("generate_series", vec![Typed::literal(1), size.clone()])?,
+                self.overloaded(
+                    "generate_series",
+                    vec![Typed::literal(1), self.choose(vec![expr.is_not_null()], vec![size.clone()], name)?],
+                )?,
                 |index, _| {
                     let old = self.call("list_extract", vec![list.clone(), index.clone()])?;
                     self.choose(vec![self.compare(index, Operator::LtEq, length()?)?], [&[old], fill].concat(), name)

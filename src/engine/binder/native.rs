@@ -1,12 +1,14 @@
 //! The `datafusion` dialect: DataFusion's own planner, with our tables and clock, and arithmetic that cannot wrap.
 
 use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, DataFusionError, Result as DfResult, TableReference, plan_datafusion_err};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{ViewTable, provider_as_source};
@@ -22,7 +24,7 @@ use super::from::{quoted_path, reads_files};
 use super::native_expressions::harden;
 use super::nodes::{all_columns, project};
 use super::query::first_token;
-use super::{Binder, Bound, Planner};
+use super::{Binder, Bound, Planner, unsupported};
 use crate::engine::functions::types::{TIME, TIMESTAMP, canonical, timestamptz};
 use crate::error::{Error, Result};
 use crate::sql::Dialect;
@@ -32,7 +34,7 @@ const FILES: &str = "file read by the query";
 
 pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
     let mut query = query.clone();
-    let mut context = Context { binder, files: Vec::new(), table_error: RefCell::new(None) };
+    let mut context = Context { binder, files: Vec::new(), ctes: HashSet::new(), table_error: RefCell::new(None) };
     if let ControlFlow::Break(error) = query.visit(&mut context) {
         return Err(error);
     }
@@ -57,6 +59,7 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
 
     let mut planner = Planner::new(binder);
     let plan = planner.with_own_subqueries(plan).map_err(|error| error.at(start))?;
+    let plan = share_ctes(plan, &context.ctes)?;
     let columns = all_columns(&plan).into_iter().zip(plan.schema().fields()).map(|(column, field)| {
         let ty = canonical(field.data_type());
         crate::engine::functions::cast(column, field.data_type(), &ty, Dialect::DataFusion)
@@ -71,9 +74,24 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
     })
 }
 
+/// Gives the copies of a CTE one `Arc`, so that it is computed once.
+fn share_ctes(plan: LogicalPlan, names: &HashSet<String>) -> Result<LogicalPlan> {
+    let mut first_copies = HashMap::new();
+    let plan = plan.transform_up_with_subqueries(|node| match node {
+        LogicalPlan::SubqueryAlias(mut cte) if names.contains(&cte.alias.table().to_lowercase()) => {
+            cte.input = first_copies.entry(cte.clone()).or_insert(cte.input).clone();
+            Ok(Transformed::yes(LogicalPlan::SubqueryAlias(cte)))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(plan?.data)
+}
+
 struct Context<'a> {
     binder: &'a Binder<'a>,
     files: Vec<LogicalPlan>,
+    /// Their names, in lower case.
+    ctes: HashSet<String>,
     /// Why a table could not be read. DataFusion's own error would lose the kind and the hint.
     table_error: RefCell<Option<Error>>,
 }
@@ -81,8 +99,27 @@ struct Context<'a> {
 impl VisitorMut for Context<'_> {
     type Break = Error;
 
+    fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<Error> {
+        self.ctes
+            .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| cte.alias.name.value.to_lowercase()));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
+        match expr {
+            ast::Expr::Collate { .. } => {
+                ControlFlow::Break(unsupported("COLLATE in the datafusion dialect").at(expr.span()))
+            }
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
     /// DataFusion's table functions take no named arguments, so files are read first and given table names.
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        // DataFusion would pass over it, and give all the rows.
+        if let TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } = factor {
+            return ControlFlow::Break(unsupported("TABLESAMPLE in the datafusion dialect").at(factor.span()));
+        }
         let TableFactor::Table { name, args, .. } = factor else { return ControlFlow::Continue(()) };
         let function = name.to_string().to_lowercase();
         let file = match (quoted_path(name), &args) {

@@ -51,7 +51,7 @@ impl SortKey {
             return vec![SortExpr::new(sortable(self.value).expr, self.ascending, self.nulls_first)];
         }
         let nulls = SortExpr::new(self.value.expr.clone().is_null(), !self.nulls_first, false);
-        vec![nulls, SortExpr::new(self.value.expr, self.ascending, !self.ascending)]
+        vec![nulls, SortExpr::new(sortable(self.value).expr, self.ascending, !self.ascending)]
     }
 }
 

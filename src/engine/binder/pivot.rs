@@ -8,16 +8,17 @@ use datafusion::logical_expr::{Expr, Operator};
 use indexmap::IndexSet;
 use sqlparser::ast::{self, ExprWithAlias, FunctionArg, FunctionArgExpr, PivotValueSource};
 
+use super::coerce::Meeting;
 use super::grouping::Grouping;
 use super::nodes::{filter, has_aggregate, replace};
 use super::order::{SortKey, limit, sort, sorts};
-use super::scope::{Env, Named, Relation, Typed};
+use super::scope::{Env, Kind, Named, Relation, Typed};
 use super::star::call_of;
 use super::table_functions::each_element;
 use super::{Planner, refuse, unsupported};
 use crate::engine::functions::types::TEXT;
 use crate::error::{Error, Result};
-use crate::sql::PIVOT_ON;
+use crate::sql::{PIVOT_ON, PIVOT_TOTAL};
 
 const MOST_COLUMNS: usize = 10_000;
 
@@ -71,7 +72,12 @@ impl Planner<'_> {
                 continue;
             }
             let Some(groups) = call_of(&written.expr, "grouped_by") else {
-                totals.push((written, self.expr(&written.expr, &env)?));
+                let expr = match call_of(&written.expr, PIVOT_TOTAL) {
+                    Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner))]) => inner,
+                    _ => &written.expr,
+                };
+                totals
+                    .push((ExprWithAlias { expr: expr.clone(), alias: written.alias.clone() }, self.expr(expr, &env)?));
                 continue;
             };
             for group in groups {
@@ -149,7 +155,7 @@ impl Planner<'_> {
                 let rows = filter(input.plan.clone(), [key.expr.clone().is_not_null()])?;
                 let values = self.output(rows, vec![Named::new("value", key.clone())])?;
                 let order = sorts([SortKey {
-                    value: self.cast(values.columns[0].value.clone(), &TEXT)?,
+                    value: self.cast(values.columns[0].value.clone(), &TEXT)?.of_kind(Kind::Plain),
                     ascending: true,
                     nulls_first: false,
                 }]);
@@ -238,7 +244,8 @@ impl Planner<'_> {
         let mut added = vec![Named::new(self.dialect.spell(name), each_element(self.call("list_value", labels)?)?)];
         for (position, target) in targets.iter().enumerate() {
             let values = stacked.iter().skip(position).step_by(targets.len()).map(|source| source.value.clone());
-            let values = each_element(self.call("list_value", values.collect())?)?;
+            let values = self.unify(values.collect(), Meeting::Choice, "the value column of UNPIVOT")?;
+            let values = each_element(self.call("list_value", values)?)?;
             added.push(Named::new(self.column_name(target, &env), values));
         }
         let plan =

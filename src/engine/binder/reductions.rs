@@ -4,8 +4,8 @@ use arrow::datatypes::DataType::{self, *};
 use datafusion::logical_expr::{Expr, lit};
 
 use super::Planner;
-use super::equality::has_own_order;
-use super::scope::Typed;
+use super::equality::{has_own_order, sortable};
+use super::scope::{Kind, Typed};
 use crate::engine::functions::arithmetic::Arithmetic;
 use crate::engine::functions::lists;
 use crate::engine::functions::reductions::{self, Tie};
@@ -157,6 +157,13 @@ impl Planner<'_> {
                 vec![all],
                 "quantile",
             );
+        }
+        if let (Kind::Enum(labels), Some(&TEXT)) = (&list.kind, element_of(&list.ty)) {
+            let code = self.quantile(sortable(list.clone()), fraction, false, descending)?;
+            let labels = self.call("list_value", labels.iter().map(Typed::text).collect())?;
+            return Ok(self
+                .call("list_extract", vec![labels, self.call("add", vec![code, Typed::literal(1)])?])?
+                .of_kind(list.kind));
         }
         let ty: DataType = match element_of(&list.ty).cloned().unwrap_or(Null) {
             ty if !continuous => ty,

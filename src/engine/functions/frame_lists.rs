@@ -12,7 +12,9 @@ use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Expr
 
 use super::lambda::Body;
 use super::rows::into_lists;
+use super::sizes::{bytes_in, has_lists};
 use super::types::list_of;
+use crate::engine::restraint::allow_value;
 
 /// `body` reads the list of each argument as `$0`, `$1` ...
 pub fn reduce_frame(body: Expr, returns: DataType) -> Arc<AggregateUDF> {
@@ -94,13 +96,17 @@ impl Accumulator for Frame {
                 |index: usize| concat(&self.batches.iter().map(|batch| batch[index].as_ref()).collect::<Vec<_>>());
             self.batches = [(0..self.types.len()).map(column).collect::<Result<_, _>>()?].into();
         }
+        let rows = self.batches.front().map_or(0, |batch| batch[0].len());
         let lists = match self.batches.front() {
             Some(batch) => {
                 batch.iter().map(|values| into_lists(values.clone(), &[Some(values.len())])).collect::<Result<_>>()?
             }
             None => self.types.iter().map(|ty| new_null_array(&list_of(ty.clone()), 1)).collect(),
         };
-        Ok(self.result.insert(ScalarValue::try_from_array(&self.body.run(lists)?, 0)?).clone())
+        let result = self.body.run(lists)?;
+        // Each row of the frame may get a copy of a list.
+        allow_value(bytes_in(&result, 0..1).saturating_mul(if has_lists(result.data_type()) { rows } else { 1 }))?;
+        Ok(self.result.insert(ScalarValue::try_from_array(&result, 0)?).clone())
     }
 
     fn size(&self) -> usize {

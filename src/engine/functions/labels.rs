@@ -1,29 +1,22 @@
-//! Text that does not compare by its bytes: the labels of an ENUM, and collations.
+//! Values that do not compare by their bytes: the labels of an ENUM, collated text and intervals, at any depth.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray, new_empty_array};
+use arrow::datatypes::{DataType, Decimal128Type, Field, IntervalMonthDayNanoType};
+use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
+use super::calendar::Interval;
 use super::kernel::{apply, failure};
 use super::rows::{Output, read};
 use super::strings::strip_accents;
-use super::types::TEXT;
-use crate::model::{Collation, Subtype};
+use super::types::{HUGEINT, TEXT};
+use crate::model::Subtype;
 
 fn positions(labels: &[String]) -> HashMap<String, i32> {
     labels.iter().cloned().zip(0..).collect()
-}
-
-/// Each label's position, from 0.
-pub fn code(value: Expr, labels: &Arc<[String]>) -> Expr {
-    let positions = positions(labels);
-    apply(format!("code in {}", Subtype::Enum(labels.clone())), vec![value], DataType::Int32, move |call| {
-        i32::collect(call.rows, &mut |row| {
-            Ok(read::<&str>(&call.args[0], row).and_then(|label| positions.get(label).copied()))
-        })
-    })
 }
 
 /// Text that is no label is an error if `strict`, and otherwise NULL.
@@ -39,13 +32,66 @@ pub fn checked(value: Expr, labels: &Arc<[String]>, strict: bool) -> Expr {
     })
 }
 
-/// Text whose bytes compare as `value` does under the collation.
-pub fn collation_key(value: Expr, collation: Collation) -> Expr {
-    apply(format!("key for {}", Subtype::Collated(collation)), vec![value], TEXT, move |call| {
-        String::collect(call.rows, &mut |row| {
-            let Some(text) = read::<&str>(&call.args[0], row) else { return Ok(None) };
+/// Whether the type holds values that are equal though their bytes differ or, if `or_order`, that sort in their own way.
+pub fn needs_key(ty: &DataType, subtype: &Subtype, or_order: bool) -> bool {
+    match (ty, subtype) {
+        (DataType::Interval(_), _) | (DataType::Utf8View, Subtype::Collated(_)) => true,
+        (DataType::Utf8View, Subtype::Enum(_)) => or_order,
+        (DataType::List(item), _) => needs_key(item.data_type(), subtype, or_order),
+        (DataType::Struct(fields), _) => {
+            fields.iter().enumerate().any(|(index, field)| needs_key(field.data_type(), subtype.field(index), or_order))
+        }
+        _ => false,
+    }
+}
+
+/// A value that compares in Arrow as `value` does in SQL, and its type. That of a label is its position from 0.
+pub fn sort_key(value: Expr, ty: &DataType, subtype: Subtype) -> (Expr, DataType) {
+    let ty = keys(&new_empty_array(ty), &subtype).map_or_else(|_| ty.clone(), |keys| keys.data_type().clone());
+    (
+        apply(format!("sort key of {subtype}"), vec![value], ty.clone(), move |call| {
+            keys(&call.args[0].values, &subtype)
+        }),
+        ty,
+    )
+}
+
+fn keys(values: &ArrayRef, subtype: &Subtype) -> Result<ArrayRef> {
+    let text = |row| values.as_string_view_opt().filter(|_| values.is_valid(row)).map(|texts| texts.value(row));
+    match (values.data_type(), subtype) {
+        (DataType::Utf8View, Subtype::Enum(labels)) => {
+            let positions = positions(labels);
+            i32::collect(values.len(), &mut |row| Ok(text(row).and_then(|label| positions.get(label).copied())))
+        }
+        (DataType::Utf8View, Subtype::Collated(collation)) => String::collect(values.len(), &mut |row| {
+            let Some(text) = text(row) else { return Ok(None) };
             let text = if collation.ignores_accents { strip_accents(text)? } else { text.to_owned() };
             Ok(Some(if collation.ignores_case { text.chars().flat_map(char::to_lowercase).collect() } else { text }))
-        })
-    })
+        }),
+        (DataType::Interval(_), _) => {
+            let spans = values.as_primitive::<IntervalMonthDayNanoType>();
+            Ok(Arc::new(spans.unary::<_, Decimal128Type>(|span| Interval::from(span).length()).with_data_type(HUGEINT)))
+        }
+        (DataType::List(_), _) => {
+            let lists = values.as_list::<i32>();
+            let items = keys(lists.values(), subtype)?;
+            let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+            Ok(Arc::new(ListArray::try_new(field, lists.offsets().clone(), items, lists.nulls().cloned())?))
+        }
+        (DataType::Struct(fields), _) => {
+            let columns = values
+                .as_struct()
+                .columns()
+                .iter()
+                .enumerate()
+                .map(|(index, column)| keys(column, subtype.field(index)));
+            let columns = columns.collect::<Result<Vec<_>>>()?;
+            let fields = fields
+                .iter()
+                .zip(&columns)
+                .map(|(field, keys)| Field::new(field.name(), keys.data_type().clone(), true));
+            Ok(Arc::new(StructArray::try_new(fields.collect(), columns, values.nulls().cloned())?))
+        }
+        _ => Ok(values.clone()),
+    }
 }

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::DFSchema;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
@@ -102,7 +102,10 @@ pub fn keep_only_needed(builder: &mut SessionStateBuilder) -> Result<()> {
 }
 
 /// Rewrites each expression of the node, which keeps its name.
-pub fn rewrite_expressions(node: LogicalPlan, change: impl Fn(Expr, &DFSchema) -> Rewritten<Expr>) -> Rewritten<LogicalPlan> {
+pub fn rewrite_expressions(
+    node: LogicalPlan,
+    change: impl Fn(Expr, &DFSchema) -> Rewritten<Expr>,
+) -> Rewritten<LogicalPlan> {
     let schema = match node.inputs()[..] {
         [only] => only.schema().clone(),
         ref inputs if matches!(node, LogicalPlan::Join(_)) => Arc::new(merge_schema(inputs)),

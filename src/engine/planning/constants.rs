@@ -65,8 +65,10 @@ pub fn keep_out_of_columns(plan: LogicalPlan, state: &SessionState) -> Result<Lo
         };
         let LogicalPlan::Projection(below) = node.inputs()[0] else { return Ok(Transformed::no(node)) };
         let columns = below.schema.columns().into_iter().zip(&below.expr);
-        let constants: HashMap<Column, Expr> =
-            columns.filter(|(_, expr)| is_constant_list(expr, below.input.schema())).map(|(column, expr)| (column, expr.clone().unalias())).collect();
+        let constants: HashMap<Column, Expr> = columns
+            .filter(|(_, expr)| is_constant_list(expr, below.input.schema()))
+            .map(|(column, expr)| (column, expr.clone().unalias()))
+            .collect();
         if constants.is_empty() {
             return Ok(Transformed::no(node));
         }
@@ -88,9 +90,30 @@ pub fn keep_out_of_columns(plan: LogicalPlan, state: &SessionState) -> Result<Lo
                 }
             }
         }
-        Ok(Transformed::yes(node))
+        rewrite_expressions(node, count_copies)
     });
     Ok(counted?.data)
+}
+
+/// DataFusion makes a column of each result of a CASE, and of each argument of an aggregate.
+fn count_copies(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let copied: Vec<&mut Expr> = match &mut expr {
+        Expr::Case(case) => case
+            .when_then_expr
+            .iter_mut()
+            .map(|(_, result)| &mut **result)
+            .chain(case.else_expr.as_deref_mut())
+            .collect(),
+        Expr::AggregateFunction(call) => call.params.args.iter_mut().collect(),
+        Expr::WindowFunction(call) => call.params.args.iter_mut().collect(),
+        _ => Vec::new(),
+    };
+    let mut changed = false;
+    for value in copied.into_iter().filter(|value| is_constant_list(value, schema)) {
+        let ty = value.get_type(schema)?;
+        (*value, changed) = (unmovable(std::mem::take(value), ty), true);
+    }
+    Ok(Transformed::new_transformed(expr, changed))
 }
 
 fn is_constant_list(expr: &Expr, schema: &DFSchema) -> bool {

@@ -41,7 +41,7 @@ pub async fn physical_plan(
 }
 
 fn optimize(plan: LogicalPlan, state: &SessionState, halt: Option<&Halt>) -> Result<LogicalPlan> {
-    let plan = short_circuits::in_join_keys(constants::keep_single(plan)?)?;
+    let plan = short_circuits::before_optimizing(constants::keep_single(plan)?)?;
     let plan = constants::keep_out_of_columns(state.optimize(&fences::add(plan)?)?, state)?;
     let plan = wide_rows::count_concatenations(short_circuits::in_values(plan)?)?;
     shared::note_readers(&plan)?;

@@ -21,8 +21,34 @@ use crate::engine::binder::{guarded, lazy_case, may_fail};
 use crate::engine::functions::lambda::Lambda;
 use crate::engine::guards::rules::rewrite_expressions;
 
+/// For what DataFusion would compute ahead of the test that protects it.
+pub fn before_optimizing(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = plan.transform_up_with_subqueries(|node| match node {
+        LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) => {
+            rewrite_expressions(node, |part, _| in_filtered_arguments(part))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    in_join_keys(plan?.data)
+}
+
+fn in_filtered_arguments(mut call: Expr) -> Result<Transformed<Expr>> {
+    let (args, filter) = match &mut call {
+        Expr::AggregateFunction(call) => (&mut call.params.args, call.params.filter.as_deref()),
+        Expr::WindowFunction(call) => (&mut call.params.args, call.params.filter.as_deref()),
+        _ => return Ok(Transformed::no(call)),
+    };
+    let mut changed = false;
+    if let Some(filter) = filter.filter(|filter| !filter.is_volatile()) {
+        for arg in args.iter_mut().filter(|arg| may_fail(arg)) {
+            (*arg, changed) = (lazy_case([(guarded(filter.clone()), std::mem::take(arg))], None), true);
+        }
+    }
+    Ok(Transformed::new_transformed(call, changed))
+}
+
 /// The keys of an outer join are computed for every row of their side, before the other tests of ON.
-pub fn in_join_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
+fn in_join_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = plan.transform_up_with_subqueries(|node| match node {
         LogicalPlan::Join(join) if join.join_type != JoinType::Inner && join.filter.as_ref().is_some_and(may_fail) => {
             let tests: Vec<Expr> = join.filter.iter().cloned().flat_map(split_conjunction_owned).collect();
@@ -103,7 +129,10 @@ impl PhysicalOptimizerRule for GuardFilters {
 }
 
 fn calls(test: &Test) -> bool {
-    test.exists(|expr| Ok(expr.downcast_ref::<ScalarFunctionExpr>().is_some())).unwrap_or(false)
+    let divides = |expr: &Test| {
+        expr.downcast_ref::<BinaryExpr>().is_some_and(|both| matches!(both.op(), Operator::Divide | Operator::Modulo))
+    };
+    test.exists(|expr| Ok(expr.downcast_ref::<ScalarFunctionExpr>().is_some() || divides(expr))).unwrap_or(false)
 }
 
 /// The plain tests stay in the open as well, where Parquet pruning can see them.

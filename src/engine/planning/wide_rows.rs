@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
-use datafusion::common::{DFSchema, Result};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::physical_expr::PhysicalExpr;
@@ -29,7 +29,9 @@ pub fn count_concatenations(plan: LogicalPlan) -> Result<LogicalPlan> {
     let counted = |part, schema: &DFSchema| {
         let is_text = |side: &Expr| side.get_type(schema).is_ok_and(|ty| ty == TEXT);
         match part {
-            Expr::BinaryExpr(both) if both.op == Operator::StringConcat && is_text(&both.left) && is_text(&both.right) => {
+            Expr::BinaryExpr(both)
+                if both.op == Operator::StringConcat && is_text(&both.left) && is_text(&both.right) =>
+            {
                 Ok(Transformed::yes(strings::concatenate(*both.left, *both.right)))
             }
             other => Ok(Transformed::no(other)),

@@ -955,3 +955,28 @@ SELECT list_sort([[1, NULL], NULL, [1, 2]], 'DESC'), [10, 20, 30][3:-:-1], [x FO
 SELECT corr(x, y), regr_slope(x, 1), regr_r2(1, x) FROM (VALUES (1, 1e9 + 1, 1e9 + 1), (1, 1e9 + 2, 1e9 + 2), (1, 1e9 + 3, 1e9 + 3)) t(g, x, y) GROUP BY g
 ----
 1.0 | nan | 1.0
+
+moods := SELECT e::ENUM('low', 'mid', 'high') AS e, id, iv FROM (VALUES ('high', 1, INTERVAL 1 DAY), ('low', 2, INTERVAL 24 HOUR), ('mid', 3, INTERVAL 1 MONTH), ('low', 4, INTERVAL 30 DAY), ('high', 5, NULL)) t(e, id, iv)
+
+SELECT median(e), quantile_disc(e, 0.9), arg_max(id, (e, id)), max([e]), list(id ORDER BY (e, id)), count(*) FILTER ((e, id) > ('low'::ENUM('low', 'mid', 'high'), 2)) FROM moods
+----
+mid | high | 5 | [high] | [2, 4, 3, 1, 5] | 4
+
+SELECT count(DISTINCT (iv, id > 0)), count(DISTINCT [iv]), count(*) FILTER (list_contains([INTERVAL 24 HOUR], iv)), count(*) FILTER ([iv] = [INTERVAL 24 HOUR]) FROM moods
+----
+3 | 3 | 2 | 2
+
+SELECT u = '00000000-0000-0000-0000-00000000000A', '0000000000000000000000000000000A' = u, u IN ('00000000-0000-0000-0000-00000000000A', NULL), typeof(u) FROM (SELECT '00000000-0000-0000-0000-00000000000a'::UUID AS u)
+----
+true | true | true | UUID
+
+SELECT list_resize(NULL::INT[], 2), list_select(NULL::INT[], [1])
+----
+NULL | NULL
+
+PIVOT moods ON id IN (1, 2) USING sum(id)::INT + 1 AS a, count(*) b GROUP BY e ORDER BY e -- names
+----
+e | 1_a | 1_b | 2_a | 2_b
+low | NULL | 0 | 3 | 1
+mid | NULL | 0 | NULL | 0
+high | 2 | 1 | NULL | 0

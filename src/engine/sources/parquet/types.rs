@@ -58,6 +58,7 @@ pub fn subtype_of(field: &Field) -> Subtype {
         (DataType::List(item) | DataType::Map(item, _), _) => subtype_of(item),
         (DataType::Struct(fields), _) => Subtype::of_fields(fields.iter().map(|field| subtype_of(field))),
         (_, Some(Meaning::Json)) => Subtype::Json,
+        (_, Some(Meaning::Uuid)) => Subtype::Uuid,
         (_, Some(Meaning::InUtc)) => Subtype::InUtc,
         (_, Some(Meaning::Geometry)) => Subtype::Geometry,
         _ => Subtype::Plain,
