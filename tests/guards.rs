@@ -41,7 +41,7 @@ const QUERIES: &[(&str, &str, &str)] = &[
     ("negative_zero", "SELECT count(*) FROM (VALUES (-0.2::DOUBLE), (0.2)) t(x) WHERE round(x) IN (0, 1, 2, 3)", "2"),
     ("aggregate_order", "SELECT first(v ORDER BY v, id, v DESC) FROM a.t WHERE g = 2 GROUP BY g", "5"),
     ("top_groups", "SELECT g, count(*) OVER () FROM a.t GROUP BY g ORDER BY g LIMIT 1", "1,4"),
-    ("limited_distinct", "SELECT count(*) FROM (SELECT DISTINCT g, count(*) OVER (PARTITION BY g) AS k FROM a.t LIMIT 30) WHERE k > 0", "4"),
+    ("limited_distinct", "SELECT count(*), sum(k) FROM (SELECT DISTINCT g, count(*) OVER (PARTITION BY g) AS k FROM a.t LIMIT 30)", "4,8"),
     (
         "limited_windows",
         "SELECT i, sum(x) OVER w FROM (SELECT i, sum(i) OVER w AS x FROM (VALUES (1), (2), (3), (4)) t(i) WINDOW w AS (ORDER BY i ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING))
@@ -51,8 +51,7 @@ const QUERIES: &[(&str, &str, &str)] = &[
     ("pruning_by_extremes", "SELECT min(id), max(id + 1) FROM a.big", "0,300000"),
     (
         "padded_constants",
-        "SELECT t.id, x.c FROM a.t LEFT JOIN (SELECT id, 1 AS c FROM a.u) x ON t.id = x.id + 4 ORDER BY x.c, t.id LIMIT 2",
-        "5,1|6,1",
+        "SELECT t.id FROM a.t LEFT JOIN (FROM a.u WHERE g = 1) x ON t.id = x.id + 6 ORDER BY x.g, t.id", "7|8|1|2|3|4|5|6",
     ),
     ("union_constants", "FROM (SELECT 2 AS x, id FROM a.t UNION ALL SELECT 1, id FROM a.u) ORDER BY x, id LIMIT 3", "1,1|1,2|1,3"),
     (
@@ -80,8 +79,7 @@ const QUERIES: &[(&str, &str, &str)] = &[
     ),
     (
         "missing_sorts",
-        "SELECT sum(n) FROM (SELECT row_number() OVER (PARTITION BY id ORDER BY v, g) AS n FROM a.t WHERE CASE WHEN id > 1 THEN g ELSE g END = g)",
-        "6",
+        "SELECT count(c) FROM (SELECT lag(g) OVER (ORDER BY id, g, v) AS c FROM a.t WHERE coalesce(v, g) = g)", "1",
     ),
 ];
 

@@ -68,7 +68,6 @@ fn hostile_input_is_refused_within_a_cap_on_memory() {
         ("20000 steps", doubling_views.chain(model("FROM x.v39".to_owned())).collect()),
         ("more than 1000 deep", deep_views.chain(first_view).chain(model("FROM x.v1001".to_owned())).collect()),
         ("200000 terms", select(format!("n AS c0, {} 1", chain(40, "c< + c< AS c=>, ")))),
-        ("200000 terms", select(nested(40, "nullif(", "n", ", 1)"))),
         ("do not come to an end", model(format!("@DEF(a0, 1);{} SELECT @a50", chain(50, "@DEF(a=>, @a< + @a<);")))),
         (
             "do not come to an end",

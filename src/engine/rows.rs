@@ -1,5 +1,6 @@
 //! A query that is ready to run.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -7,14 +8,18 @@ use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
 use datafusion::common::ScalarValue;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf, lit};
-use datafusion::physical_plan::{SendableRecordBatchStream, displayable, execute_stream, execute_stream_partitioned};
+use datafusion::physical_plan::{
+    ExecutionPlan, SendableRecordBatchStream, displayable, execute_stream, execute_stream_partitioned,
+};
 use futures::StreamExt;
 use tokio::task::JoinSet;
 
 use super::binder::{Bound, Table};
 use super::error::external;
+use super::planning::FittingRows;
 use super::restraint::unless_halted;
 use super::scan::arrow_schema;
+use super::session::prefer_merge_joins;
 use super::{Engine, functions, planning};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Column, Kind, Subtype, Type, find_column, unused_name};
@@ -190,9 +195,8 @@ impl<'e> Rows<'e> {
 
     /// Streams the rows into files. `new_sink` is called again if the first try runs out of memory.
     pub fn write(&self, new_sink: impl Fn() -> TableSink) -> Result<Vec<DataFile>> {
-        self.run(&AtomicBool::new(true), async |state| {
+        self.run(&AtomicBool::new(true), async |plan, state| {
             let sink = Arc::new(new_sink());
-            let plan = planning::physical_plan(&self.plan, state, None).await?;
             let streams = execute_stream_partitioned(plan, state.task_ctx())?;
             match <[_; 1]>::try_from(streams) {
                 Ok([only]) => drain(only, |batch| sink.write(0, batch)).await?,
@@ -230,8 +234,7 @@ impl<'e> Rows<'e> {
     /// Hands over the rows in the query's order.
     pub fn for_each(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let nothing_given = AtomicBool::new(true);
-        self.run(&nothing_given, async |state| {
-            let plan = planning::physical_plan(&self.plan, state, self.engine.halt.as_ref()).await?;
+        self.run(&nothing_given, async |plan, state| {
             let stream = execute_stream(plan, state.task_ctx())?;
             drain(stream, |batch| {
                 nothing_given.store(false, Ordering::Relaxed);
@@ -243,34 +246,53 @@ impl<'e> Rows<'e> {
 
     /// The operators that would run, each above its inputs.
     pub fn explain(&self) -> Result<String> {
-        self.run(&AtomicBool::new(false), async |state| {
-            let plan = planning::physical_plan(&self.plan, state, None).await?;
-            Ok(displayable(plan.as_ref()).indent(false).to_string())
-        })
+        self.run(&AtomicBool::new(false), async |plan, _| Ok(displayable(plan.as_ref()).indent(false).to_string()))
     }
 
-    /// Hash joins cannot spill. So a query that runs out of memory gets a second try, alone and with sort-merge joins.
-    fn run<T>(&self, may_repeat: &AtomicBool, mut attempt: impl AsyncFnMut(&SessionState) -> Result<T>) -> Result<T> {
-        let session = self.engine.session()?;
-        let state = if self.input_bytes < PARALLEL_FROM_BYTES { &session.serial } else { &session.parallel };
-        let first = {
-            let _turn = self.engine.memory_turn.read();
-            session.runtime.block_on(unless_halted(self.engine.halt.as_ref(), attempt(state)))
+    /// A query that runs out of memory is tried again, alone: in smaller batches if a join would copy long lists into
+    /// too many rows at once, and otherwise with sort-merge joins, as hash joins cannot spill.
+    fn run<T>(
+        &self,
+        may_repeat: &AtomicBool,
+        mut attempt: impl AsyncFnMut(Arc<dyn ExecutionPlan>, &SessionState) -> Result<T>,
+    ) -> Result<T> {
+        let (session, halt, fitting) = (self.engine.session()?, self.engine.halt.as_ref(), FittingRows::default());
+        let mut try_in = |state: &SessionState| {
+            let work =
+                async { attempt(planning::physical_plan(&self.plan, state, halt, &fitting).await?, state).await };
+            session.runtime.block_on(unless_halted(halt, work))
         };
-        match first {
-            Err(error) if error.kind() == ErrorKind::Exhausted && may_repeat.load(Ordering::Relaxed) => {
-                // Time that ran out is exhaustion too, and waiting to be alone would hold up every other query.
-                self.engine.halt.as_ref().map_or(Ok(()), super::Halt::check)?;
-                let _turn = self.engine.memory_turn.write();
-                let mut frugal = state.clone();
-                let options = frugal.config_mut().options_mut();
-                super::session::prefer_merge_joins(options);
-                let batch_rows = (self.engine.limits.memory / MEMORY_PER_FRUGAL_ROW).clamp(64, 1024);
-                options.set("datafusion.execution.batch_size", &batch_rows.to_string())?;
-                session.runtime.block_on(unless_halted(self.engine.halt.as_ref(), attempt(&frugal)))
-            }
-            ended => ended,
+        let mut state =
+            Cow::Borrowed(if self.input_bytes < PARALLEL_FROM_BYTES { &session.serial } else { &session.parallel });
+        let mut ended = {
+            let _turn = self.engine.memory_turn.read();
+            try_in(&state)
+        };
+        let mut is_frugal = false;
+        while ended.as_ref().is_err_and(|error| error.kind() == ErrorKind::Exhausted)
+            && may_repeat.load(Ordering::Relaxed)
+        {
+            // Time that ran out is exhaustion too, and waiting to be alone would hold up every other query.
+            halt.map_or(Ok(()), super::Halt::check)?;
+            let fitting_rows = fitting.lock().take();
+            let batch_rows = match fitting_rows {
+                Some(rows) => rows,
+                None if is_frugal => break,
+                None => {
+                    is_frugal = true;
+                    prefer_merge_joins(state.to_mut().config_mut().options_mut());
+                    (self.engine.limits.memory / MEMORY_PER_FRUGAL_ROW).clamp(64, 1024).min(state.config().batch_size())
+                }
+            };
+            state
+                .to_mut()
+                .config_mut()
+                .options_mut()
+                .set("datafusion.execution.batch_size", &batch_rows.to_string())?;
+            let _turn = self.engine.memory_turn.write();
+            ended = try_in(&state);
         }
+        ended
     }
 }
 

@@ -13,6 +13,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 
+pub use self::wide_rows::FittingRows;
 use super::restraint::{Halt, giving_way};
 use crate::error::Result;
 
@@ -24,6 +25,7 @@ pub async fn physical_plan(
     plan: &LogicalPlan,
     state: &SessionState,
     halt: Option<&Halt>,
+    fitting: &FittingRows,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let (plan, shared) = shared::extract(plan)?;
     let plan = optimize(plan, state, halt)?;
@@ -35,9 +37,9 @@ pub async fn physical_plan(
         }
     }
     for (table, part) in parts.into_iter().rev() {
-        table.fill_from(lower(&part, state, halt).await?);
+        table.fill_from(lower(&part, state, halt, fitting).await?);
     }
-    lower(&plan, state, halt).await
+    lower(&plan, state, halt, fitting).await
 }
 
 fn optimize(plan: LogicalPlan, state: &SessionState, halt: Option<&Halt>) -> Result<LogicalPlan> {
@@ -51,7 +53,12 @@ fn optimize(plan: LogicalPlan, state: &SessionState, halt: Option<&Halt>) -> Res
     }
 }
 
-async fn lower(plan: &LogicalPlan, state: &SessionState, halt: Option<&Halt>) -> Result<Arc<dyn ExecutionPlan>> {
-    let plan = wide_rows::check_repeats(state.query_planner().create_physical_plan(plan, state).await?)?;
+async fn lower(
+    plan: &LogicalPlan,
+    state: &SessionState,
+    halt: Option<&Halt>,
+    fitting: &FittingRows,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let plan = wide_rows::check_repeats(state.query_planner().create_physical_plan(plan, state).await?, fitting)?;
     if halt.is_some() { giving_way(plan) } else { Ok(plan) }
 }

@@ -24,6 +24,9 @@ use crate::engine::restraint::allow_batch;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
+/// Where a check that fails leaves the size of batch with which it would have passed.
+pub type FittingRows = Arc<parking_lot::Mutex<Option<usize>>>;
+
 /// Puts our own kernel, which counts what it makes, in the place of `||`.
 pub fn count_concatenations(plan: LogicalPlan) -> Result<LogicalPlan> {
     let counted = |part, schema: &DFSchema| {
@@ -42,7 +45,7 @@ pub fn count_concatenations(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 /// Checks the lists that go into each join and unnest.
-pub fn check_repeats(plan: Plan) -> Result<Plan> {
+pub fn check_repeats(plan: Plan, fitting: &FittingRows) -> Result<Plan> {
     let plan = plan.transform_up(|node| {
         let inputs: Vec<Plan> = node.children().into_iter().cloned().collect();
         let holds_lists = |input: &Plan| input.schema().fields().iter().any(|field| has_lists(field.data_type()));
@@ -61,7 +64,9 @@ pub fn check_repeats(plan: Plan) -> Result<Plan> {
         }
         let mut repeats = repeats.into_iter();
         node.map_children(|input| match repeats.next().filter(|_| holds_lists(&input)) {
-            Some(repeats) => Ok(Transformed::yes(Arc::new(CheckRepeats { input, repeats }) as Plan)),
+            Some(repeats) => {
+                Ok(Transformed::yes(Arc::new(CheckRepeats { input, repeats, fitting: fitting.clone() }) as Plan))
+            }
             None => Ok(Transformed::no(input)),
         })
     });
@@ -99,6 +104,7 @@ impl Repeats {
 struct CheckRepeats {
     input: Plan,
     repeats: Repeats,
+    fitting: FittingRows,
 }
 
 impl DisplayAs for CheckRepeats {
@@ -128,15 +134,28 @@ impl ExecutionPlan for CheckRepeats {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self { input: children.swap_remove(0), repeats: self.repeats.clone() }))
+        Ok(Arc::new(Self {
+            input: children.swap_remove(0),
+            repeats: self.repeats.clone(),
+            fitting: self.fitting.clone(),
+        }))
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (repeats, batch_rows) = (self.repeats.clone(), context.session_config().batch_size());
+        let fitting = self.fitting.clone();
         let checked = self.input.execute(partition, context)?.map(move |batch| {
             let batch = batch?;
-            allow_batch(repeats.most_bytes(&batch, batch_rows))?;
-            Ok(batch)
+            let refused = match allow_batch(repeats.most_bytes(&batch, batch_rows)) {
+                Ok(()) => return Ok(batch),
+                Err(error) => error,
+            };
+            let mut smaller =
+                std::iter::successors(Some(batch_rows / 2), |rows| Some(rows / 2)).take_while(|rows| *rows > 0);
+            if let Some(rows) = smaller.find(|rows| allow_batch(repeats.most_bytes(&batch, *rows)).is_ok()) {
+                *fitting.lock() = Some(rows);
+            }
+            Err(refused)
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), checked)))
     }

@@ -30,7 +30,7 @@ pub fn replace(node: &Plan, _: usize) -> Option<Plan> {
             Arc::new(AggregateUDF::new_from_impl(CountDistinct(count_udaf()))),
             vec![argument],
         );
-        own.schema(schema).alias(function.name()).distinct().build().ok().map(Arc::new)
+        own.schema(schema).alias(format!("count_distinct({})", function.name())).distinct().build().ok().map(Arc::new)
     };
     aggregate.aggr_expr().iter().find_map(ours)?;
     let functions: Vec<_> =

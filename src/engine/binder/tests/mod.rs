@@ -47,7 +47,7 @@ impl Database {
     async fn run(&self, sql: &str) -> Result<(Vec<String>, arrow::array::RecordBatch)> {
         let bound = self.bind(sql)?;
         let schema = bound.plan.schema().inner().clone();
-        let plan = planning::physical_plan(&bound.plan, &self.state, None).await?;
+        let plan = planning::physical_plan(&bound.plan, &self.state, None, &Default::default()).await?;
         let batches = datafusion::physical_plan::collect(plan, self.state.task_ctx()).await?;
         let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
         let schema = arrow::datatypes::Schema::new(fields.collect::<Vec<_>>()).into();
