@@ -53,7 +53,7 @@ const QUERIES: &[(&str, &str, &str)] = &[
         "padded_constants",
         "SELECT t.id FROM a.t LEFT JOIN (FROM a.u WHERE g = 1) x ON t.id = x.id + 6 ORDER BY x.g, t.id", "7|8|1|2|3|4|5|6",
     ),
-    ("union_constants", "FROM (SELECT 2 AS x, id FROM a.t UNION ALL SELECT 1, id FROM a.u) ORDER BY x, id LIMIT 3", "1,1|1,2|1,3"),
+    ("union_constants", "FROM (SELECT 2 AS x, id FROM a.big UNION ALL SELECT 1, id FROM a.big) ORDER BY x, id LIMIT 3", "1,0|1,1|1,2"),
     (
         "join_order",
         "SELECT g, w, u.r, t.r FROM (SELECT *, rank() OVER (ORDER BY w) AS r FROM (VALUES (1, 20), (2, 10)) u(id, w)) u

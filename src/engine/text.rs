@@ -205,7 +205,10 @@ impl Speller {
         self.out.push(open);
         for (position, index) in elements(lists, row).enumerate() {
             self.out.push_str(if position > 0 { separator } else { "" });
-            self.member(lists.values(), index, subtype, "{},\"\\");
+            match lists.values().as_string_view_opt().filter(|_| *subtype == Subtype::Json && !self.postgres) {
+                Some(documents) if documents.is_valid(index) => self.out.push_str(documents.value(index)),
+                _ => self.member(lists.values(), index, subtype, "{},\"\\"),
+            }
         }
         self.out.push(close);
     }
@@ -259,14 +262,10 @@ impl Speller {
             }
             false => {
                 !array.data_type().is_nested()
-                    && *subtype != Subtype::Json
                     && (text.trim() != text || text.contains(|ch| "\"'(),:=[]{}".contains(ch)))
             }
         };
-        if unclear
-            || text.is_empty()
-            || text.eq_ignore_ascii_case("null") && (self.postgres || *subtype != Subtype::Json)
-        {
+        if unclear || text.is_empty() || text.eq_ignore_ascii_case("null") {
             let text = self.out.split_off(start);
             self.quoted(&text, if self.postgres { '"' } else { '\'' });
         }

@@ -76,6 +76,9 @@ fn clause(keyword: &TokenWithSpan, source: Slice, rest: Slice) -> Result<Tokens>
         };
         let totals: Vec<Tokens> =
             split(&or(after(aggregates, "using"), "count ( * )"), &Token::Comma).into_iter().map(total).collect();
+        if columns.is_empty() && aggregates.is_empty() {
+            return Err(Error::invalid("a PIVOT needs ON or USING").at(keyword.span));
+        }
         let marker = vec![TokenWithSpan::new(Token::make_word(PIVOT_ON, Some('"')), keyword.span)];
         let axes = match split(columns, &Token::Comma)[..] {
             // Only here can the values have aliases.

@@ -126,7 +126,14 @@ class Generator:
         """A test of one side against the other."""
         kinds = [kind for _, kind in left if any(kind == other for _, other in right)] or ["int"]
         kind = self.rng.choice(kinds)
-        operators = ["=", "=", "=", "IS NOT DISTINCT FROM", "IS NOT DISTINCT FROM", *([] if equates else ["<", ">=", "<>"])]
+        operators = [
+            "=",
+            "=",
+            "=",
+            "IS NOT DISTINCT FROM",
+            "IS NOT DISTINCT FROM",
+            *([] if equates else ["<", ">=", "<>"]),
+        ]
         return f"({self.value(kind, left)} {self.rng.choice(operators)} {self.value(kind, right)})"
 
     def aggregate(self, kind: str, scope: Columns) -> str:
@@ -164,7 +171,14 @@ class Generator:
         return f"{self.rng.choice(totals)} OVER ({order}{self.frame(units) if self.chance(0.6) else ''})"
 
     def frame(self, units: str) -> str:
-        ends = ["UNBOUNDED PRECEDING", "2 PRECEDING", "1 PRECEDING", "CURRENT ROW", "1 FOLLOWING", "UNBOUNDED FOLLOWING"]
+        ends = [
+            "UNBOUNDED PRECEDING",
+            "2 PRECEDING",
+            "1 PRECEDING",
+            "CURRENT ROW",
+            "1 FOLLOWING",
+            "UNBOUNDED FOLLOWING",
+        ]
         start, end = sorted(self.rng.sample(range(len(ends)), 2))
         excluded = self.rng.choice(["CURRENT ROW", "GROUP", "TIES"])
         return f" {units} BETWEEN {ends[start]} AND {ends[end]}" + (f" EXCLUDE {excluded}" if self.chance(0.15) else "")
@@ -221,12 +235,16 @@ class Generator:
             found, self.may_be_large = Relation(f"main.{LARGE}", list(COLUMNS.items()), 18000), False
         else:
             found = Relation(f"main.{self.rng.choices(SMALL, [5, 5, 4, 0.4])[0]}", list(COLUMNS.items()), 13)
-        return Relation(f"{found.sql} AS {alias}", [(f"{alias}.{name}", kind) for name, kind in found.columns], found.rows)
+        return Relation(
+            f"{found.sql} AS {alias}", [(f"{alias}.{name}", kind) for name, kind in found.columns], found.rows
+        )
 
     def joined(self, depth: int) -> Relation:
         left = self.table(depth)
         for _ in range(self.rng.choice([0, 0, 0, 1, 1, 2, 3])):
-            kind = self.rng.choice(["", "", "", "", "LEFT ", "LEFT ", "RIGHT ", "FULL ", "SEMI ", "ANTI ", "CROSS ", "LATERAL"])
+            kind = self.rng.choice(
+                ["", "", "", "", "LEFT ", "LEFT ", "RIGHT ", "FULL ", "SEMI ", "ANTI ", "CROSS ", "LATERAL"]
+            )
             if kind == "LATERAL":
                 left = self.lateral(left, depth)
                 continue
@@ -239,7 +257,9 @@ class Generator:
                 both = left.columns + right.columns
                 tests.append(self.link(left.columns, right.columns) if self.chance(0.5) else self.test(both))
             on = "" if kind == "CROSS " else f" ON {(' OR ' if self.chance(0.1) else ' AND ').join(tests)}"
-            columns, rows = (left.columns, left.rows) if filters else (left.columns + right.columns, left.rows * right.rows)
+            columns, rows = (
+                (left.columns, left.rows) if filters else (left.columns + right.columns, left.rows * right.rows)
+            )
             left = Relation(f"{left.sql} {kind}JOIN {right.sql}{on}", columns, rows)
         return left
 
@@ -260,7 +280,9 @@ class Generator:
         kinds = kinds or [self.rng.choice(TYPES) for _ in range(self.rng.randrange(1, 5))]
         if self.chance(0.17):
             left, right = self.body(depth - 1, kinds), self.body(depth - 1, kinds)
-            operator = self.rng.choice(["UNION", "UNION", "UNION", "INTERSECT", "EXCEPT"]) + self.rng.choice(["", " ALL"])
+            operator = self.rng.choice(["UNION", "UNION", "UNION", "INTERSECT", "EXCEPT"]) + self.rng.choice(
+                ["", " ALL"]
+            )
             found = Relation(f"({left.sql}) {operator} ({right.sql})", left.columns, left.rows + right.rows)
         else:
             found = self.select(depth, kinds)
@@ -301,7 +323,9 @@ class Generator:
         # Names repeat between the sides of a join, as they do in real queries.
         columns = [(f"c{position}", kind) for position, kind in enumerate(kinds)]
         items = ", ".join(f"{value} AS {name}" for value, (name, _) in zip(values, columns, strict=True))
-        return Relation(f"SELECT {'DISTINCT ' if self.chance(0.15) else ''}{items} FROM {source.sql}{clauses}", columns, rows)
+        return Relation(
+            f"SELECT {'DISTINCT ' if self.chance(0.15) else ''}{items} FROM {source.sql}{clauses}", columns, rows
+        )
 
 
 def generate(seed: int) -> tuple[str, bool]:

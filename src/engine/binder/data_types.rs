@@ -125,15 +125,16 @@ impl Planner<'_> {
         let value = match ty {
             Sql::Custom(name, _) if ["bignum", "varint"].contains(&&*name.to_string().to_lowercase()) => {
                 let whole = match &value.ty {
-                    &TEXT => {
-                        self.call("regexp_replace", vec![value, Typed::text(r"(\d)\.\d*$"), Typed::text(r"\1")])?
-                    }
+                    &TEXT => self.call("regexp_replace", vec![value, Typed::text(r"\.\d+$"), Typed::text(".0")])?,
                     ty if ty.is_numeric() => self.call("trunc", vec![value])?,
                     _ => value,
                 };
                 // A number that is too large here is not one for DuckDB, so it may not become NULL.
                 let is_number = self.convert(whole.clone(), &DataType::Float64, strict)?.expr.is_not_null();
-                self.choose(vec![is_number], vec![self.cast(whole.like(whole.expr.clone()), &to)?], "a cast")?
+                self.choose(vec![is_number], vec![self.cast(whole, &to)?], "a cast")?
+            }
+            _ if value.kind == Kind::Uuid && value.ty == TEXT && to == BLOB && !postgres => {
+                self.call("unhex", vec![self.call("replace", vec![value, Typed::text("-"), Typed::text("")])?])?
             }
             _ if value.is_json() && to != TEXT => self.cast_from_json(value, &to, &kind, strict)?,
             Sql::Array(ArrayElemTypeDef::SquareBracket(element, _))

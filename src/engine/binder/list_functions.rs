@@ -326,6 +326,10 @@ impl Planner<'_> {
                 return self.in_list(value, items).map(|found| if all { not(found) } else { found });
             }
         }
+        if !self.is_postgres() {
+            // To DuckDB a NULL list has no elements.
+            list = self.call("coalesce", vec![list, self.make_list(Vec::new())?])?;
+        }
         let negated_if_all = |test: Expr| if all { not(test) } else { test };
         let tests = self.map_list(list, |element, _| {
             Ok(Typed::boolean(negated_if_all(self.condition(self.operate(value, op, element)?, "ANY or ALL")?)))

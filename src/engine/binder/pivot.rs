@@ -95,7 +95,7 @@ impl Planner<'_> {
             (_, PivotValueSource::List(values)) => axes.push(self.listed_axis(input, keys, values)?),
             _ => return Err(unsupported("this form of PIVOT")),
         }
-        if columns.is_empty() {
+        if columns.is_empty() && !axes.is_empty() {
             columns =
                 unused(input, totals.iter().map(|(_, total)| total).chain(axes.iter().flat_map(|axis| &axis.keys)));
         }

@@ -141,6 +141,8 @@ enum Step<'p> {
     /// A part of a JSON pointer, which is a key or an index.
     Either(&'p str),
     Each,
+    /// Of an array only.
+    EachItem,
     /// The value and all that is inside it, level by level.
     Descend,
 }
@@ -163,7 +165,9 @@ fn steps(path: &str) -> Option<Vec<Step<'_>>> {
             (Step::Each, cursor.0)
         } else if cursor.0.starts_with("..") {
             (Step::Descend, &cursor.0[if cursor.0[2..].starts_with('[') { 2 } else { 1 }..])
-        } else if cursor.eat(".*") || cursor.eat("[*]") {
+        } else if cursor.eat("[*]") {
+            (Step::EachItem, cursor.0)
+        } else if cursor.eat(".*") {
             (Step::Each, cursor.0)
         } else if cursor.eat(".\"") {
             cursor.0.split_once('"').map(|(key, rest)| (Step::Key(key), rest))?
@@ -181,7 +185,8 @@ fn steps(path: &str) -> Option<Vec<Step<'_>>> {
 }
 
 pub fn has_wildcard(path: &str) -> bool {
-    steps(path).is_some_and(|steps| steps.iter().any(|step| matches!(step, Step::Each | Step::Descend)))
+    steps(path)
+        .is_some_and(|steps| steps.iter().any(|step| matches!(step, Step::Each | Step::EachItem | Step::Descend)))
 }
 
 fn follow<'a>(json: &'a str, steps: &[Step]) -> Result<Vec<&'a str>> {
@@ -206,7 +211,7 @@ fn follow<'a>(json: &'a str, steps: &[Step]) -> Result<Vec<&'a str>> {
                 (Node::Array(items), Step::Either(index)) => {
                     found.extend(item(items, index.parse().ok().filter(|index| *index >= 0)))
                 }
-                (Node::Array(items), Step::Each) => found.extend(items),
+                (Node::Array(items), Step::Each | Step::EachItem) => found.extend(items),
                 _ => {}
             }
         }

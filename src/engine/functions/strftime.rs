@@ -146,7 +146,8 @@ impl Reading {
             match piece {
                 Piece::Literal(ch) if ch.is_whitespace() => cursor.skip_spaces(),
                 Piece::Literal(ch) => cursor.0 = cursor.0.strip_prefix(ch)?,
-                Piece::Code('Y' | 'G', _) => self.year = Some(cursor.number(4)?),
+                Piece::Code('Y', _) => self.year = Some(cursor.number(4)?),
+                Piece::Code('G', _) => self.year = self.year.or(Some(cursor.number(4)?)),
                 Piece::Code('y', _) => {
                     self.year = Some(cursor.number(2).map(|year| year + if year < 69 { 2000 } else { 1900 })?)
                 }

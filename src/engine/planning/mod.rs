@@ -5,6 +5,7 @@ mod fences;
 mod shared;
 mod shared_rows;
 mod short_circuits;
+mod unions;
 mod wide_rows;
 
 use std::sync::Arc;
@@ -18,7 +19,9 @@ use super::restraint::{Halt, giving_way};
 use crate::error::Result;
 
 pub fn install(builder: &mut SessionStateBuilder) {
-    builder.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(short_circuits::GuardFilters));
+    let rules = super::guards::rules::physical(builder);
+    rules.insert(0, Arc::new(short_circuits::GuardFilters));
+    rules.insert(0, Arc::new(unions::ChainUnions));
 }
 
 pub async fn physical_plan(

@@ -980,3 +980,17 @@ e | 1_a | 1_b | 2_a | 2_b
 low | NULL | 0 | 3 | 1
 mid | NULL | 0 | NULL | 0
 high | 2 | 1 | NULL | 0
+
+SELECT 1 = ANY (NULL::INT[]), 1 <> ALL (NULL::INT[]), json_extract('{"a": {"b": 1}, "c": [2]}', '$..[*]')::INT[], '00112233-4455-6677-8899-aabbccddeeff'::UUID::BLOB, '-.5'::BIGNUM::TEXT, {a: '[1, 2]'::JSON}::TEXT
+----
+false | true | [2] | \x00\x11\x223DUfw\x88\x99\xAA\xBB\xCC\xDD\xEE\xFF | 0 | {'a': '[1, 2]'}
+
+PIVOT moods USING sum(id)
+----
+15
+
+SELECT i, string_agg(i::TEXT, '') OVER (), rank() OVER (ORDER BY i DESC) FROM range(3) t(i) ORDER BY i
+----
+0 | 210 | 3
+1 | 210 | 2
+2 | 210 | 1
