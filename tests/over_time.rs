@@ -1,4 +1,5 @@
-//! Random queries for rolling and stock measures, in JSON and in SQL, against a computation row by row.
+//! Random queries for rolling and stock measures, in JSON and in SQL, against a computation row by row. Fixed ones
+//! follow, for the ways to write buckets and ranges.
 //!
 //! `VULCAN_SEED=n` plays other data and queries, and `VULCAN_QUERIES=n` more of them.
 
@@ -188,5 +189,154 @@ fn json_and_sql_give_the_numbers_of_the_rows() {
                 assert_eq!(found, expected, "VULCAN_SEED={seed} in {dialect}\n{question:?}\n{sql}");
             }
         }
+    }
+}
+
+/// Each sale has a digit of its own, so a sum shows which rows it took.
+fn sales(dialect: &str) -> Project {
+    let project = Project::empty();
+    project.edit("config.yaml", "dialect: duckdb", &format!("dialect: {dialect}"));
+    let days = ["01-01", "01-02", "01-03", "01-05", "02-01", "02-02"];
+    let line = |(day, power): (&str, u32)| format!("2026-{day} 10:00:00,2026-{day},{}\n", 10_i32.pow(power));
+    project
+        .write("sales.csv", format!("sold,booked,amount\n{}", days.into_iter().zip(0..).map(line).collect::<String>()));
+    let columns = "columns (sold TIMESTAMP, booked DATE, amount INT)";
+    project.write("models/sales.sql", format!("MODEL (name x.sales, kind SEED (path '../sales.csv'), {columns});"));
+    let sum = |key: &str, value: Value| json!({"type": "sum", "expression": "amount", key: value});
+    let measures = json!({
+        "recent": sum("rolling_window", json!({"trailing": "3 days"})),
+        "so_far": sum("rolling_window", json!({"trailing": "unbounded"})),
+        "closing": sum("behavior", json!({"type": "stock", "time_dimension": "sold", "period_grain": "day"})),
+        "total": sum("description", "plain".into()),
+    });
+    project.write("semantics/sales.yml", json!({"models": {"x.sales": {"measures": measures}}}).to_string());
+    project.ok("plan --auto-apply");
+    project
+}
+
+fn query_command(query: &str) -> String {
+    format!("query {} --format csv", shlex::try_quote(query).unwrap())
+}
+
+/// The rows, with spaces between them and without the times at midnight.
+fn answer(project: &Project, query: &str) -> String {
+    let csv = project.ok(&query_command(query)).replace(" 00:00:00", "");
+    csv.lines().skip(1).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_finest_bucket_decides_a_window_and_other_keys_describe_it() {
+    let project = sales("duckdb");
+    for (keys, filter, measure, expected) in [
+        ("sold::date, dayname(sold)", "sold::date = '2026-01-03'", "recent", "2026-01-03,Saturday,111"),
+        ("dayname(booked), booked", "booked = '2026-01-04'", "recent", "Sunday,2026-01-04,110"),
+        ("sold::date, year(sold), month(sold)", "sold >= '2026-02-02'", "so_far", "2026-02-02,2026,2,111111"),
+        ("date_trunc('month', sold), sold::date", "sold::date = '2026-01-03'", "recent", "2026-01-01,2026-01-03,111"),
+        ("date_trunc('month', booked), booked", "booked = '2026-02-01'", "so_far", "2026-02-01,2026-02-01,11111"),
+        ("sold::date, isodow(sold) > 5", "sold::date = '2026-01-03'", "recent", "2026-01-03,true,111"),
+        (
+            "sold::date, (amount > 5) || dayname(sold)",
+            "sold::date = '2026-01-04'",
+            "recent",
+            "2026-01-04,trueSunday,110",
+        ),
+        ("sold::date, booked - sold::date", "sold::date = '2026-01-03'", "recent", "2026-01-03,0,111"),
+        ("sold::date, hour(sold)", "sold = '2026-01-04 09:00'", "recent", "2026-01-04,9,111"),
+        (
+            "month(sold), date_trunc('week', sold)",
+            "sold >= '2026-02-01'",
+            "so_far",
+            "1,2026-01-26,11111 2,2026-02-02,111111",
+        ),
+        ("year(sold), month(sold)", "true", "so_far", "2026,1,1111 2026,2,111111"),
+        ("day(sold), month(sold), year(sold)", "sold::date = '2026-01-03'", "recent", "3,1,2026,111"),
+        ("strftime(sold, '%Y-%m')", "true", "so_far", "2026-01,1111 2026-02,111111"),
+        ("strftime(date_trunc('month', sold), '%Y-%m')", "true", "so_far", "2026-01,1111 2026-02,111111"),
+        ("strftime(date_trunc('month', sold), '%Y-%m-%d')", "true", "so_far", "2026-01-01,1111 2026-02-01,111111"),
+        ("yearweek(sold)", "sold >= '2026-02-01'", "so_far", "202605,11111 202606,111111"),
+        ("sold::date, dayname(sold)", "sold::date = '2026-01-03'", "closing", "2026-01-03,Saturday,100"),
+        ("year(sold), month(sold)", "true", "closing", "2026,1,1000 2026,2,100000"),
+        ("strftime(sold, '%Y-%m')", "NOT (sold > '2026-01-04' OR amount = 1)", "closing", "2026-01,100"),
+    ] {
+        let sql = format!("SELECT {keys}, MEASURE({measure}) FROM sales WHERE {filter} GROUP BY ALL ORDER BY 1");
+        assert_eq!(answer(&project, &sql), expected, "{sql}");
+    }
+}
+
+#[test]
+fn granularities_of_one_time_come_in_any_order() {
+    for dialect in ["duckdb", "postgres", "datafusion"] {
+        let project = sales(dialect);
+        let measures = "MEASURE(so_far), MEASURE(closing), MEASURE(total)";
+        for (grains, expected) in [
+            (["year", "month"], "2026-01-01,2026-02-01,111111,100000,110000"),
+            (["month", "year"], "2026-02-01,2026-01-01,111111,100000,110000"),
+        ] {
+            let range = ["2026-02-01", "2026-02-28"];
+            let times =
+                grains.map(|grain| json!({"dimension": "sales.sold", "granularity": grain, "dateRange": range}));
+            let query = json!({"measures": ["sales.so_far", "sales.closing", "sales.total"], "timeDimensions": times});
+            assert_eq!(answer(&project, &query.to_string()), expected, "{dialect}");
+            let keys = grains.map(|grain| format!("date_trunc('{grain}', sold) AS by_{grain}")).join(", ");
+            let sql = format!("SELECT {keys}, {measures} FROM sales WHERE NOT sold < '2026-02-01' GROUP BY 1, 2");
+            assert_eq!(answer(&project, &sql), expected, "{dialect}");
+        }
+        let parts = "extract(year FROM sold)::INT AS y, extract(month FROM sold)::INT AS m";
+        let sql = format!("SELECT {parts}, {measures} FROM sales GROUP BY 1, 2 ORDER BY 2");
+        assert_eq!(answer(&project, &sql), "2026,1,1111,1000,1111 2026,2,111111,100000,110000", "{dialect}");
+        let time = json!({"dimension": "sales.booked", "granularity": "month", "dateRange": "2026-01-03"});
+        let query = json!({"measures": ["sales.recent"], "dimensions": ["sales.booked"], "timeDimensions": [time]});
+        assert_eq!(answer(&project, &query.to_string()), "2026-01-01,2026-01-03,111", "{dialect}");
+    }
+}
+
+#[test]
+fn groups_that_are_no_buckets_are_refused_with_what_to_write() {
+    let project = sales("duckdb");
+    let refuses = |query: &str, text: &str| project.fails(&query_command(query), &[text]);
+    for keys in [
+        "sold",
+        "month(sold)",
+        "year(sold), week(sold)",
+        "year(sold) + month(sold)",
+        "date_trunc('month', sold), dayname(sold)",
+        "sold::date, sold",
+    ] {
+        for filter in ["true", "year(sold) = 2026"] {
+            let sql = format!("SELECT {keys}, MEASURE(so_far) FROM sales WHERE {filter} GROUP BY ALL");
+            refuses(&sql, "group by date_trunc('month', sold)");
+        }
+    }
+    refuses(r#"{"measures": ["sales.so_far"], "dimensions": ["sales.sold"]}"#, "give it a granularity");
+    let weeks = "date_trunc('week', sold), MEASURE(so_far), MEASURE(total) FROM sales WHERE sold >= '2026-02-01'";
+    refuses(&format!("SELECT month(sold), {weeks} GROUP BY ALL"), "take parts of the bucket");
+    assert_eq!(
+        answer(&project, &format!("SELECT month(date_trunc('week', sold)), {weeks} GROUP BY ALL ORDER BY 1")),
+        "1,2026-01-26,11111,10000 2,2026-02-02,111111,100000"
+    );
+    let days = (1..=9).map(|day| format!("'2026-01-0{day}'")).collect::<Vec<_>>().join(", ");
+    let sql = format!("SELECT year(sold), MEASURE(so_far) FROM sales WHERE sold::date NOT IN ({days}) GROUP BY 1");
+    refuses(&sql, "too many ranges");
+}
+
+#[test]
+fn equal_conditions_on_time_give_equal_windows() {
+    let project = sales("duckdb");
+    for test in [
+        "sold >= '2026-01-03'",
+        "NOT sold < '2026-01-03'",
+        "NOT NOT sold >= '2026-01-03'",
+        "(sold < '2026-01-03') IS NOT TRUE",
+        "sold NOT BETWEEN '2026-01-01' AND '2026-01-02 23:59:59.999999'",
+        "NOT (sold >= '2026-01-01' AND sold < '2026-01-03')",
+        "NOT (sold < '2026-01-03' OR amount < 0)",
+        "sold::date NOT IN ('2026-01-01', '2026-01-02')",
+        "sold::date <> '2026-01-01' AND sold::date <> '2026-01-02'",
+    ] {
+        let rest = format!("FROM sales WHERE {test} AND NOT sold >= '2026-01-04'");
+        let sql = format!("SELECT sold::date, MEASURE(recent), MEASURE(closing), MEASURE(total) {rest} GROUP BY 1");
+        assert_eq!(answer(&project, &sql), "2026-01-03,111,100,100", "{sql}");
+        let sql = format!("SELECT MEASURE(recent), MEASURE(so_far), MEASURE(total) {rest}");
+        assert_eq!(answer(&project, &sql), "111,111,100", "{sql}");
     }
 }

@@ -102,6 +102,18 @@ impl Period {
         format!("INTERVAL '{count} {}s'", grain.name())
     }
 
+    /// With months of average length, so only for telling the longer of two.
+    pub(super) fn seconds(self) -> i64 {
+        const MONTH: i64 = 2_629_800;
+        i64::from(self.count) * [1, 60, 3600, 86_400, 604_800, MONTH, 3 * MONTH, 12 * MONTH][self.grain as usize]
+    }
+
+    /// Whether each of these lies within one `other`, as a day does in a month and a week does not.
+    pub(super) fn nests_in(self, other: Self) -> bool {
+        let unit = if self.grain < Grain::Month && other.grain >= Grain::Month { Grain::Day } else { other.grain };
+        self == other || Self::from(unit).seconds().checked_rem(self.seconds()) == Some(0)
+    }
+
     /// The start of the bucket that holds `time`, which is a TIMESTAMP.
     pub fn bucket(self, time: &str, dialect: Dialect) -> String {
         let months = match self.grain {

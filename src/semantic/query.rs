@@ -77,6 +77,10 @@ struct Compiler<'l, 'a> {
     outputs: Vec<Output<'a>>,
     /// The conditions on measures.
     having: Vec<Sql>,
+    /// One for each time that the query names.
+    axes: Vec<Axis>,
+    /// The position of the first of those that got buckets.
+    bucketed: Option<usize>,
 }
 
 impl Query {
@@ -102,7 +106,8 @@ impl Layer<'_> {
         let calendar = Calendar::new(query.timezone.as_deref(), now)?;
         let grouping = Grouping { calendar: calendar.clone(), ..Grouping::new(self) };
         let values = Values { parameters: Default::default(), calendar, dialect: self.semantics.dialect };
-        let mut compiler = Compiler { grouping, values, outputs: Vec::new(), having: Vec::new() };
+        let mut compiler =
+            Compiler { grouping, values, outputs: Vec::new(), having: Vec::new(), axes: Vec::new(), bucketed: None };
         compiler.add_members(query)?;
         if compiler.outputs.is_empty() {
             return Err(Error::invalid("the query has no measure and no dimension"));
@@ -110,7 +115,7 @@ impl Layer<'_> {
         query.filters.iter().try_for_each(|filter| compiler.add_filter(filter, 0))?;
         let order = compiler.order(&query.order)?;
 
-        let Compiler { grouping, values, outputs, having } = compiler;
+        let Compiler { grouping, values, outputs, having, .. } = compiler;
         let models: Vec<&str> = outputs.iter().map(|output| output.member.model).collect();
         let column = |output: &Output| {
             let Output { member: Member { model, name, .. }, granularity, sql } = output;
@@ -181,6 +186,7 @@ impl<'a> Compiler<'_, 'a> {
                 self.offer_days(self.local(member)?, key);
             }
         }
+        self.choose_axis();
         for written in &query.measures {
             let member = self.member(written, MEASURE)?;
             let sql = self.grouping.measure(member).map_err(|error| error.about_member(written))?;
@@ -218,10 +224,38 @@ impl<'a> Compiler<'_, 'a> {
 
     /// A plain date counts as buckets of a day, unless another time is meant.
     fn offer_days(&mut self, time: Sql, key: usize) {
-        let axis = self.grouping.axis.get_or_insert_with(|| Axis { time: time.clone(), buckets: None, range: None });
-        if axis.time == time {
-            let key_of_time = format!("CAST({TIME} AS DATE)");
-            axis.buckets.get_or_insert(Buckets { key, period: Grain::Day.into(), key_of_time });
+        if self.axes.is_empty() || self.axes.iter().any(|axis| axis.time == time) {
+            let buckets = Buckets::of_key(key, &time, Grain::Day.into(), format!("CAST({TIME} AS DATE)"));
+            self.add_axis(Axis { time, buckets: Some(buckets), range: None });
+        }
+    }
+
+    /// A time that is named again gets the finest of its buckets, and what its ranges share.
+    fn add_axis(&mut self, new: Axis) {
+        let position = self.axes.iter().position(|known| known.time == new.time).unwrap_or(self.axes.len());
+        if new.buckets.is_some() {
+            self.bucketed.get_or_insert(position);
+        }
+        let Some(known) = self.axes.get_mut(position) else {
+            self.axes.push(new);
+            return;
+        };
+        known.buckets = known.buckets.take().into_iter().chain(new.buckets).reduce(Buckets::merge);
+        known.range = known.range.take().into_iter().chain(new.range).reduce(|one, other| Range {
+            spans: vec![one.spans[0].intersect(&other.spans[0])],
+            rows_within: Sql::joined(&[one.rows_within, other.rows_within], "AND"),
+            ..one
+        });
+    }
+
+    /// Windows move along the first time that has buckets, or else the first. The ranges of the others pick rows.
+    fn choose_axis(&mut self) {
+        for (position, axis) in std::mem::take(&mut self.axes).into_iter().enumerate() {
+            if position == self.bucketed.unwrap_or(0) {
+                self.grouping.axis = Some(axis);
+            } else {
+                self.grouping.conditions.extend(axis.range.map(|range| range.rows_within));
+            }
         }
     }
 
@@ -238,25 +272,21 @@ impl<'a> Compiler<'_, 'a> {
             let key_of_time = period.bucket(TIME, self.grouping.layer.dialect);
             let key = self.grouping.add_key(time.map(|time| key_of_time.replace(TIME, time)));
             self.add_output(Output { member, granularity: Some(name.to_lowercase()), sql: key_name(key) });
-            axis.buckets = Some(Buckets { key, period, key_of_time });
+            axis.buckets = Some(Buckets::of_key(key, &time, period, key_of_time));
         }
         if !given.date_range.is_null() {
             let ends = given.date_range.as_array().map_or(std::slice::from_ref(&given.date_range), Vec::as_slice);
             let (start, end) = self.values.range(ends)?;
             let rows_within = self.values.within(&Sql::column(member.model, member.name), &of, (start, end))?;
             let [start, end] = [start, end].map(|edge| Some(self.values.timestamp(edge)));
-            axis.range = Some(Range { spans: vec![Span { start, end }], bucket_tests: Vec::new(), rows_within });
+            axis.range = Some(Range {
+                spans: vec![Span { start, end }],
+                bucket_tests: Vec::new(),
+                rows_within,
+                is_complete: true,
+            });
         }
-        // Windows move along the first that has buckets, with a range on the same dimension if it has none.
-        let (mut main, mut other) = match self.grouping.axis.take() {
-            Some(first) if first.buckets.is_some() || axis.buckets.is_none() => (first, Some(axis)),
-            first => (axis, first),
-        };
-        if let Some(other) = other.as_mut().filter(|other| other.time == main.time && main.range.is_none()) {
-            main.range = other.range.take();
-        }
-        self.grouping.conditions.extend(other.and_then(|other| other.range).map(|range| range.rows_within));
-        self.grouping.axis = Some(main);
+        self.add_axis(axis);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::sql::Dialect;
 
 pub const BUCKET: &str = "\"#bucket\"";
-/// Stands for the time in `Buckets::key_of_time`.
+/// Stands for the time in the SQL of `Buckets`.
 pub const TIME: &str = "\"#time\"";
 pub const MICROSECOND: &str = "INTERVAL '1 microsecond'";
 
@@ -20,11 +20,13 @@ pub struct Axis {
 }
 
 pub struct Buckets {
-    /// The position of the key that holds them.
-    pub key: usize,
     pub period: Period,
-    /// That key, as SQL about `TIME`.
-    pub key_of_time: String,
+    /// The start of the bucket that holds `TIME`.
+    pub start_of_time: String,
+    /// The keys that describe a bucket: the position of each, and its SQL about `TIME`.
+    pub keys: Vec<(usize, Sql)>,
+    /// The periods that those keys name.
+    pub periods: Vec<Period>,
 }
 
 /// The times that a query asks for. They pick the buckets of a rolling measure, and the rows of any other.
@@ -33,6 +35,8 @@ pub struct Range {
     /// What else a bucket must pass, as SQL about `BUCKET`.
     pub bucket_tests: Vec<String>,
     pub rows_within: Sql,
+    /// False if a condition had too many spans to be among `spans`.
+    pub is_complete: bool,
 }
 
 /// Half-open. Each end is SQL for a TIMESTAMP, or is open.
@@ -42,11 +46,36 @@ pub struct Span {
     pub end: Option<String>,
 }
 
+impl Buckets {
+    /// Those of the one key at `position`.
+    pub fn of_key(position: usize, time: &Sql, period: Period, start_of_time: String) -> Self {
+        let keys = vec![(position, time.map(|_| start_of_time.clone()))];
+        Self { period, start_of_time, keys, periods: vec![period] }
+    }
+
+    /// The finer of the two, described by the keys of both.
+    pub fn merge(self, other: Self) -> Self {
+        let (mut finer, coarser) =
+            if other.period.seconds() < self.period.seconds() { (other, self) } else { (self, other) };
+        finer.keys.extend(coarser.keys);
+        finer.periods.extend(coarser.periods);
+        finer
+    }
+}
+
 impl Span {
     pub fn intersect(&self, other: &Self) -> Self {
         Self {
             start: extreme("greatest", [&self.start, &other.start].into_iter().flatten().cloned().collect()),
             end: extreme("least", [&self.end, &other.end].into_iter().flatten().cloned().collect()),
+        }
+    }
+
+    /// `edge`, or NULL if the span is empty.
+    fn unless_empty(&self, edge: &str) -> String {
+        match (&self.start, &self.end) {
+            (Some(start), Some(end)) => format!("CASE WHEN {start} < {end} THEN {edge} END"),
+            _ => edge.to_owned(),
         }
     }
 
@@ -61,6 +90,11 @@ impl Grouping<'_, '_> {
     pub(super) fn roll(&self, window: RollingWindow, selection: &mut Selection) -> Result<()> {
         let Some((axis, anchor)) = self.axis.as_ref().and_then(|axis| Some((axis, axis.anchor(window)?))) else {
             if window.trailing == Some(Reach::UNBOUNDED) && !window.from_start {
+                // Each group would get only its own rows, which is no running total.
+                let mut columns = self.keys.iter().flat_map(|key| &key.columns);
+                if let Some((_, name)) = columns.find(|column| self.layer.holds_times(column)) {
+                    return Err(no_buckets(name));
+                }
                 selection.conditions.extend(self.rows_in_range());
                 return Ok(());
             }
@@ -69,8 +103,11 @@ impl Grouping<'_, '_> {
                  give WHERE both ends of a range",
             ));
         };
+        self.check_axis(axis)?;
         if let Some(buckets) = &axis.buckets {
-            selection.keys[buckets.key] = axis.time.map(|_| buckets.key_of_time.replace(TIME, BUCKET));
+            for (position, key) in &buckets.keys {
+                selection.keys[*position] = key.map(|key| key.replace(TIME, BUCKET));
+            }
             selection.further_join =
                 format!("\nCROSS JOIN {} AS \"#buckets\"", nested(&self.bucket_starts(axis, buckets, window)?));
         }
@@ -81,6 +118,36 @@ impl Grouping<'_, '_> {
                 None => anchor.clone(),
             };
             selection.conditions.push(axis.time.map(|time| format!("{time} {comparison} {edge}")));
+        }
+        Ok(())
+    }
+
+    /// Refuses the groups and conditions that would cut a window into pieces.
+    fn check_axis(&self, axis: &Axis) -> Result<()> {
+        let name = axis.time.columns.first().map_or("time", |(_, name)| name.as_str());
+        let described = axis.buckets.as_ref().map_or(&[][..], |buckets| &buckets.keys);
+        for (position, key) in self.keys.iter().enumerate() {
+            if self.layer.is_about_time(key, &axis.time) && described.iter().all(|(known, _)| *known != position) {
+                return Err(no_buckets(name));
+            }
+        }
+        if axis.range.as_ref().is_some_and(|range| !range.is_complete) {
+            return Err(Error::invalid(format!("WHERE cuts `{name}` into too many ranges for a rolling window"))
+                .hint("compare whole buckets, as GROUP BY has them; to leave out rows, give the measure `filters`"));
+        }
+        // A week is put in the month of its start, but a plain measure puts each row in its own: they would not line up.
+        if let Some(buckets) = &axis.buckets
+            && let Some(other) = buckets.periods.iter().find(|other| !buckets.period.nests_in(**other))
+            && self.aggregates.iter().any(|aggregate| aggregate.window.is_none())
+        {
+            return Err(Error::invalid(format!(
+                "buckets of {} do not fit into those of {other}, so a rolling measure and a plain one would differ in \
+                 their groups",
+                buckets.period
+            ))
+            .hint(format!(
+                "group by one of the two; in SQL, take parts of the bucket, as in year(date_trunc('week', {name}))"
+            )));
         }
         Ok(())
     }
@@ -104,7 +171,7 @@ impl Grouping<'_, '_> {
         };
         let table = self.layer.table(axis.time.models().next().unwrap_or_default())?;
         let rows = format!("SELECT min({0}) AS first_row, max({0}) AS last_row FROM {table}", axis.time.text);
-        let earliest = format!("CAST({} AS TIMESTAMP)", buckets.key_of_time.replace(TIME, &first));
+        let earliest = format!("CAST({} AS TIMESTAMP)", buckets.start_of_time.replace(TIME, &first));
         let ends = format!("SELECT {earliest} AS earliest, {last} AS latest FROM ({rows}) AS extent");
         let series = format!("generate_series(earliest, latest, {step})");
         let series = if self.layer.dialect == Dialect::Postgres { series } else { format!("unnest({series})") };
@@ -124,9 +191,23 @@ impl Axis {
             let end = format!("{BUCKET} + {}", buckets.period.interval());
             return Some(if window.from_start { BUCKET.to_owned() } else { end });
         }
-        let [only] = &self.range.as_ref()?.spans[..] else { return None };
-        if window.from_start { only.start.clone() } else { only.end.clone() }
+        let edge = |span: &Span| if window.from_start { span.start.clone() } else { span.end.clone() };
+        let spans = &self.range.as_ref()?.spans;
+        if let [only] = &spans[..] {
+            return edge(only);
+        }
+        let edges = spans.iter().map(|span| Some(span.unless_empty(&edge(span)?))).collect::<Option<_>>()?;
+        extreme(if window.from_start { "least" } else { "greatest" }, edges)
     }
+}
+
+fn no_buckets(time: &str) -> Error {
+    Error::invalid(format!("a rolling window needs each group to be one bucket of `{time}`, and these are not")).hint(
+        format!(
+            "group by date_trunc('month', {time}) or CAST({time} AS DATE), and write other expressions of `{time}` \
+             over that; in JSON, give it a granularity and leave it out of `dimensions`"
+        ),
+    )
 }
 
 /// The furthest anchor whose window can hold `row`, if there is one.

@@ -299,7 +299,7 @@ impl<'l, 'a> Scope<'l, 'a> {
         let positions =
             keys.iter().map(|key| Ok(grouping.add_key(self.layer.row(key)?))).collect::<Result<Vec<_>>>()?;
         let placed: Vec<(&Expr, usize)> = keys.iter().zip(positions.iter().copied()).collect();
-        grouping.add_time_and_conditions(&placed, &select.selection.iter().flat_map(conjuncts).collect::<Vec<_>>())?;
+        grouping.add_time_and_conditions(&placed, select.selection.as_ref())?;
         select.selection = select.having.take();
         let mut models = self.names();
         let within = Within { member: "", model: self.layer.finest(&models)?, window: None, stock: None };

@@ -75,7 +75,11 @@ impl Grouping<'_, '_> {
 
     /// The groups of `selection`, with the aggregates at `values` taken over their snapshots.
     pub(super) fn over_snapshots(&self, stock: &Stock, mut selection: Selection, values: &[usize]) -> Result<String> {
-        let is_of_time = |sql: &Sql| sql.text.contains(BUCKET) || sql.columns.is_subset(&stock.period.columns);
+        let is_of_bucket = |sql: &Sql| {
+            sql.text.contains(BUCKET)
+                && self.axis.as_ref().is_some_and(|axis| sql.columns.is_subset(&axis.time.columns))
+        };
+        let is_of_time = |sql: &Sql| is_of_bucket(sql) || sql.columns.is_subset(&stock.period.columns);
         let shown = selection.keys.len();
         let period = key_name(shown);
         // DataFusion's planner names a key after its expression, and another key may be this one but for a cast.

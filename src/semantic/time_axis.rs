@@ -1,7 +1,7 @@
 //! Finds in a SELECT what a JSON query says outright: its buckets of time, and its date range.
 
-use sqlparser::ast::BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, Or};
-use sqlparser::ast::{DataType, Expr, Value};
+use sqlparser::ast::BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
+use sqlparser::ast::{BinaryOperator, DataType, Expr, UnaryOperator, Value};
 
 use super::date_parts::{date_part, year_of};
 use super::expression::{Sql, as_call, as_reference, raw, rewrite, spelled};
@@ -14,42 +14,100 @@ use crate::model::Type;
 const MAX_SPANS: usize = 100;
 
 /// An expression that gives a time, or the start of the period that holds it.
-struct Rounded<'e> {
-    time: &'e Expr,
-    period: Option<Period>,
+pub struct Rounded<'e> {
+    pub time: &'e Expr,
+    pub period: Option<Period>,
     /// The expression, about `TIME`.
-    of_time: String,
+    pub of_time: String,
+}
+
+/// The times that pass a condition.
+enum Times {
+    Within(Span),
+    All(Vec<Times>),
+    Any(Vec<Times>),
+}
+
+impl Times {
+    fn since(start: String) -> Self {
+        Self::Within(Span { start: Some(start), end: None })
+    }
+
+    fn before(end: String) -> Self {
+        Self::Within(Span { start: None, end: Some(end) })
+    }
+
+    fn negated_if(self, is_negated: bool) -> Self {
+        if is_negated { self.negated() } else { self }
+    }
+
+    fn negated(self) -> Self {
+        match self {
+            Self::Within(Span { start, end }) => {
+                Self::Any(start.map(Self::before).into_iter().chain(end.map(Self::since)).collect())
+            }
+            Self::All(parts) => Self::Any(parts.into_iter().map(Self::negated).collect()),
+            Self::Any(parts) => Self::All(parts.into_iter().map(Self::negated).collect()),
+        }
+    }
+
+    /// Whether they have a start or an end, and do not merely leave something out.
+    fn is_bounded(&self) -> bool {
+        self.has_edge(|span| span.start.is_some()) || self.has_edge(|span| span.end.is_some())
+    }
+
+    fn has_edge(&self, has: fn(&Span) -> bool) -> bool {
+        match self {
+            Self::Within(span) => has(span),
+            Self::All(parts) => parts.iter().any(|part| part.has_edge(has)),
+            Self::Any(parts) => parts.iter().all(|part| part.has_edge(has)),
+        }
+    }
+
+    /// `None` if they are too many.
+    fn spans(&self) -> Option<Vec<Span>> {
+        match self {
+            Self::Within(span) => Some(vec![span.clone()]),
+            Self::All(parts) => {
+                parts.iter().try_fold(vec![Span::default()], |all, part| intersection(&all, &part.spans()?))
+            }
+            Self::Any(parts) => {
+                let spans = parts.iter().map(Self::spans).collect::<Option<Vec<_>>>()?.concat();
+                (1..=MAX_SPANS).contains(&spans.len()).then_some(spans)
+            }
+        }
+    }
 }
 
 impl Grouping<'_, '_> {
-    /// Takes in the conditions of WHERE. `keys` are those of GROUP BY, each with its position.
-    pub(super) fn add_time_and_conditions(&mut self, keys: &[(&Expr, usize)], tests: &[&Expr]) -> Result<()> {
+    /// Takes in the condition of WHERE. `keys` are those of GROUP BY, each with its position.
+    pub(super) fn add_time_and_conditions(&mut self, keys: &[(&Expr, usize)], filter: Option<&Expr>) -> Result<()> {
         let layer = self.layer;
+        let tests = filter.map(separate_conditions).unwrap_or_default();
         let ranged: Vec<&Expr> = tests.iter().filter_map(|test| layer.ranged_time(test)).collect();
-        let mut rounded = Vec::new();
-        for (key, position) in keys {
-            let Rounded { time, period: Some(period), of_time } = layer.rounded(key) else { continue };
-            // A plain date counts as days, unless another time is meant.
-            let is_plain = as_reference(key).is_some();
-            let is_meant = !is_plain || ranged.is_empty() || ranged.contains(&time);
-            if is_meant && !layer.row(time)?.columns.is_empty() {
-                rounded.push((is_plain, time, Buckets { key: *position, period, key_of_time: of_time }));
-            }
-        }
-        let (time, buckets) = match rounded.into_iter().min_by_key(|(is_plain, ..)| *is_plain) {
-            Some((_, time, buckets)) => (Some(time), Some(buckets)),
+        let (time, buckets) = match layer.bucketed_time(keys, &ranged)? {
+            Some((time, buckets)) => (Some(time), Some(buckets)),
             None => (ranged.into_iter().find(|time| !self.is_grouped_by(time)), None),
         };
 
         let (mut spans, mut bucket_tests, mut bounds) = (vec![Span::default()], Vec::new(), Vec::new());
-        for test in tests {
+        let mut is_complete = true;
+        for test in &tests {
             let sql = layer.row(test)?.map(|sql| format!("({sql})"));
-            if let Some(narrower) = time.and_then(|time| intersection(&spans, &layer.spans(test, time)?)) {
+            let times = time.and_then(|time| layer.times(test, time));
+            let on_bucket =
+                time.zip(buckets.as_ref()).and_then(|(time, buckets)| layer.as_bucket_test(test, time, buckets.period));
+            // Each gap doubles the spans, so gaps are left to the buckets where those can tell.
+            let narrower = times
+                .as_ref()
+                .filter(|times| times.is_bounded() || on_bucket.is_none())
+                .and_then(|times| intersection(&spans, &times.spans()?));
+            if let Some(narrower) = narrower {
                 spans = narrower;
-            } else if let Some((time, buckets)) = time.zip(buckets.as_ref())
-                && let Some(on_bucket) = layer.as_bucket_test(test, time, buckets.period)
-            {
+            } else if let Some(on_bucket) = on_bucket {
                 bucket_tests.push(on_bucket);
+            } else if times.is_some() {
+                is_complete = false;
             } else {
                 self.conditions.push(sql);
                 continue;
@@ -57,23 +115,60 @@ impl Grouping<'_, '_> {
             bounds.push(sql);
         }
         if let Some(time) = time {
-            let range =
-                (!bounds.is_empty()).then(|| Range { spans, bucket_tests, rows_within: Sql::joined(&bounds, "AND") });
+            let range = (!bounds.is_empty()).then(|| Range {
+                spans,
+                bucket_tests,
+                rows_within: Sql::joined(&bounds, "AND"),
+                is_complete,
+            });
             self.axis = Some(Axis { time: layer.row(time)?.map(as_timestamp), buckets, range });
         }
         Ok(())
     }
 
     fn is_grouped_by(&self, time: &Expr) -> bool {
-        self.layer.row(time).is_ok_and(|time| self.keys.iter().any(|key| !key.columns.is_disjoint(&time.columns)))
+        self.layer.row(time).is_ok_and(|time| self.keys.iter().any(|key| self.layer.is_about_time(key, &time)))
     }
 }
 
 impl Layer<'_> {
-    fn rounded<'e>(&self, expr: &'e Expr) -> Rounded<'e> {
+    /// The time that the keys cut into buckets: the first that is rounded, or else a plain date, or else one in parts.
+    fn bucketed_time<'e>(&self, keys: &[(&'e Expr, usize)], ranged: &[&Expr]) -> Result<Option<(&'e Expr, Buckets)>> {
+        let ranged_rows = ranged.iter().map(|time| self.row(time)).collect::<Result<Vec<_>>>()?;
+        let (mut rounded, mut plain, mut in_parts) = (Vec::new(), Vec::new(), Vec::new());
+        for (key, _) in keys {
+            let time = self.time_in_key(key);
+            let row = self.row(time)?;
+            if row.columns.is_empty() {
+                continue;
+            }
+            if as_reference(key).is_some() {
+                // A plain date counts as days, unless another time is meant.
+                if ranged.is_empty() || ranged.contains(&time) {
+                    plain.push(time);
+                }
+            } else if self.rounded(key).period.is_some() {
+                rounded.push(time);
+            } else {
+                // Beside a range of orders, the year in which a customer joined is about the customer.
+                let mut ranged_models = ranged_rows.iter().flat_map(Sql::models);
+                if ranged.is_empty() || ranged_models.any(|model| row.models().any(|own| own == model)) {
+                    in_parts.push(time);
+                }
+            }
+        }
+        for time in [rounded, plain, in_parts].concat() {
+            if let Some(buckets) = self.buckets(keys, time)? {
+                return Ok(Some((time, buckets)));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn rounded<'e>(&self, expr: &'e Expr) -> Rounded<'e> {
         let wrapped = |inner: &'e Expr, period: Option<Period>, wrap: &dyn Fn(&str) -> String| {
             let inner = self.rounded(inner);
-            let coarser = inner.period.into_iter().chain(period).max_by_key(|period| period.grain);
+            let coarser = inner.period.into_iter().chain(period).max_by_key(|period| period.seconds());
             Rounded { time: inner.time, period: coarser, of_time: wrap(&inner.of_time) }
         };
         let as_date = |inner| wrapped(inner, Some(Grain::Day.into()), &|time| format!("CAST({time} AS DATE)"));
@@ -110,49 +205,69 @@ impl Layer<'_> {
     /// The time that `test` keeps within a range, if it does.
     fn ranged_time<'e>(&self, test: &'e Expr) -> Option<&'e Expr> {
         let mut first = test;
-        while let Expr::Nested(inner) | Expr::BinaryOp { left: inner, op: And | Or, .. } = first {
+        while let Expr::Nested(inner)
+        | Expr::BinaryOp { left: inner, op: And | Or, .. }
+        | Expr::UnaryOp { op: UnaryOperator::Not, expr: inner }
+        | Expr::IsTrue(inner)
+        | Expr::IsNotTrue(inner)
+        | Expr::IsFalse(inner)
+        | Expr::IsNotFalse(inner) = first
+        {
             first = inner;
         }
         let subjects = match first {
-            Expr::BinaryOp { left, right, .. } => vec![&**left, &**right],
+            Expr::BinaryOp { left, right, .. }
+            | Expr::IsDistinctFrom(left, right)
+            | Expr::IsNotDistinctFrom(left, right) => vec![&**left, &**right],
             Expr::Between { expr, .. } | Expr::InList { expr, .. } => vec![&**expr],
             _ => return None,
         };
         subjects.into_iter().find_map(|subject| {
             let Rounded { time, period, .. } = self.rounded(year_of(subject).unwrap_or(subject));
             let is_time = period.is_some() || self.column_type(time).is_some_and(Type::is_temporal);
-            (is_time && !self.is_constant(time) && self.spans(test, time).is_some()).then_some(time)
+            (is_time && !self.is_constant(time) && self.times(test, time).is_some_and(|times| times.is_bounded()))
+                .then_some(time)
         })
     }
 
     /// The values of `time` that pass `test`, if that compares it with constants and with nothing else.
-    fn spans(&self, test: &Expr, time: &Expr) -> Option<Vec<Span>> {
-        let spans = match test {
-            Expr::Nested(inner) => self.spans(inner, time)?,
+    fn times(&self, test: &Expr, time: &Expr) -> Option<Times> {
+        Some(match test {
+            // A row with no time is in no window, so a test is never NULL where it matters.
+            Expr::Nested(inner) | Expr::IsTrue(inner) | Expr::IsNotFalse(inner) => self.times(inner, time)?,
+            Expr::UnaryOp { op: UnaryOperator::Not, expr: inner } | Expr::IsFalse(inner) | Expr::IsNotTrue(inner) => {
+                self.times(inner, time)?.negated()
+            }
             Expr::BinaryOp { left, op: And, right } => {
-                intersection(&self.spans(left, time)?, &self.spans(right, time)?)?
+                Times::All(vec![self.times(left, time)?, self.times(right, time)?])
             }
-            Expr::BinaryOp { left, op: Or, right } => [self.spans(left, time)?, self.spans(right, time)?].concat(),
-            Expr::BinaryOp { left, op, right } => {
-                let is_mirrored = self.is_constant(left);
-                let [at_least, above] =
-                    if is_mirrored { self.thresholds(right, left, time)? } else { self.thresholds(left, right, time)? };
-                vec![match (op, is_mirrored) {
-                    (Eq, _) => Span { start: Some(at_least), end: Some(above) },
-                    (GtEq, false) | (LtEq, true) => Span { start: Some(at_least), end: None },
-                    (Gt, false) | (Lt, true) => Span { start: Some(above), end: None },
-                    (Lt, false) | (Gt, true) => Span { start: None, end: Some(at_least) },
-                    (LtEq, false) | (GtEq, true) => Span { start: None, end: Some(above) },
-                    _ => return None,
-                }]
+            Expr::BinaryOp { left, op: Or, right } => {
+                Times::Any(vec![self.times(left, time)?, self.times(right, time)?])
             }
-            Expr::Between { expr, negated: false, low, high } => vec![self.between(expr, low, high, time)?],
-            Expr::InList { expr, negated: false, list } => {
-                list.iter().map(|value| self.between(expr, value, value, time)).collect::<Option<_>>()?
+            Expr::BinaryOp { left, op, right } => self.compared(left, op, right, time)?,
+            Expr::IsDistinctFrom(left, right) => self.compared(left, &NotEq, right, time)?,
+            Expr::IsNotDistinctFrom(left, right) => self.compared(left, &Eq, right, time)?,
+            Expr::Between { expr, negated, low, high } => self.between(expr, low, high, time)?.negated_if(*negated),
+            Expr::InList { expr, negated, list } => {
+                let each = list.iter().map(|value| self.between(expr, value, value, time));
+                Times::Any(each.collect::<Option<_>>()?).negated_if(*negated)
             }
             _ => return None,
-        };
-        (1..=MAX_SPANS).contains(&spans.len()).then_some(spans)
+        })
+    }
+
+    fn compared(&self, left: &Expr, op: &BinaryOperator, right: &Expr, time: &Expr) -> Option<Times> {
+        let is_mirrored = self.is_constant(left);
+        let [at_least, above] =
+            if is_mirrored { self.thresholds(right, left, time)? } else { self.thresholds(left, right, time)? };
+        Some(match (op, is_mirrored) {
+            (Eq | NotEq, _) => Times::Within(Span { start: Some(at_least), end: Some(above) }).negated_if(*op == NotEq),
+            (GtEq, false) | (LtEq, true) => Times::since(at_least),
+            (Gt, false) | (Lt, true) => Times::since(above),
+            (Lt, false) | (Gt, true) => Times::before(at_least),
+            (LtEq, false) | (GtEq, true) => Times::before(above),
+            _ => return None,
+        })
     }
 
     /// `test` as SQL about `BUCKET`, if it reads only parts of `time` that last as long as a bucket, as a month does.
@@ -160,7 +275,8 @@ impl Layer<'_> {
         let of = self.column_type(time).filter(|of| of.is_temporal())?;
         let mut rest = test.clone();
         let lasting = |expr: &Expr| {
-            let (inner, part) = date_part(expr).map_or((expr, None), |(inner, grain)| (inner, Some(grain)));
+            let (inner, fields) = date_part(expr).unwrap_or((expr, Vec::new()));
+            let part = fields.iter().map(|field| field.grain()).min();
             let rounded = self.rounded(inner);
             let grain = part.max(rounded.period.map(|period| period.grain));
             Ok((rounded.time == time && grain >= Some(bucket.grain)).then(|| raw("NULL")))
@@ -175,10 +291,10 @@ impl Layer<'_> {
         Some(format!("(({first}) OR ({last}))"))
     }
 
-    fn between(&self, subject: &Expr, low: &Expr, high: &Expr, time: &Expr) -> Option<Span> {
+    fn between(&self, subject: &Expr, low: &Expr, high: &Expr, time: &Expr) -> Option<Times> {
         let [start, _] = self.thresholds(subject, low, time)?;
         let [_, end] = self.thresholds(subject, high, time)?;
-        Some(Span { start: Some(start), end: Some(end) })
+        Some(Times::Within(Span { start: Some(start), end: Some(end) }))
     }
 
     /// The first values of `time` at which `subject` is at least `constant`, and above it.
@@ -220,6 +336,26 @@ impl Layer<'_> {
         let is_null = matches!(expr, Expr::Value(value) if value.value == Value::Null);
         !is_null && self.row(expr).is_ok_and(|sql| sql.columns.is_empty())
     }
+}
+
+/// The conditions that must all hold. `NOT (a OR b)` is two, of which one may be about time.
+fn separate_conditions(filter: &Expr) -> Vec<Expr> {
+    let (mut found, mut pending) = (Vec::new(), vec![(filter, false)]);
+    while let Some(next) = pending.pop() {
+        match next {
+            (Expr::Nested(inner), is_negated) => pending.push((&**inner, is_negated)),
+            (Expr::UnaryOp { op: UnaryOperator::Not, expr }, is_negated) => pending.push((&**expr, !is_negated)),
+            (Expr::BinaryOp { left, op: And, right }, is_negated @ false)
+            | (Expr::BinaryOp { left, op: Or, right }, is_negated @ true) => {
+                pending.extend([(&**right, is_negated), (&**left, is_negated)]);
+            }
+            (test, false) => found.push(test.clone()),
+            (test, true) => {
+                found.push(Expr::UnaryOp { op: UnaryOperator::Not, expr: Expr::Nested(test.clone().into()).into() });
+            }
+        }
+    }
+    found
 }
 
 fn intersection(left: &[Span], right: &[Span]) -> Option<Vec<Span>> {

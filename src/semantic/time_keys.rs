@@ -1,0 +1,115 @@
+//! The keys of a SELECT that read one time: the buckets that they make together, and what each says of a bucket.
+
+use sqlparser::ast::{DataType, Expr};
+
+use super::date_parts::{Field, date_part, singled_out};
+use super::expression::{Sql, raw, rewrite};
+use super::rolling::{Buckets, TIME};
+use super::{Layer, Period};
+use crate::error::Result;
+
+impl Layer<'_> {
+    /// The finest buckets of `time` that the keys single out. Each key comes with its position.
+    pub(super) fn buckets(&self, keys: &[(&Expr, usize)], time: &Expr) -> Result<Option<Buckets>> {
+        let Some((period, start_of_time)) = self.finest_period(keys, time) else { return Ok(None) };
+        let mut buckets = Buckets { period, start_of_time, keys: Vec::new(), periods: Vec::new() };
+        let (whole, stand_in) = (self.row(time)?, raw(self.rounded(time).of_time));
+        for (key, position) in keys {
+            if !self.is_about_time(&self.row(key)?, &whole) {
+                continue;
+            }
+            // A key that changes within a bucket says nothing of it. A rolling measure refuses those.
+            let Some(periods) = self.lasting_periods(key, time, &whole) else { continue };
+            if periods.iter().any(|lasting| lasting.seconds() < period.seconds()) {
+                continue;
+            }
+            let mut of_time = (*key).clone();
+            rewrite(&mut of_time, |expr| Ok((expr == time).then(|| stand_in.clone())))?;
+            let mut of_time = self.row(&of_time)?;
+            of_time.columns.extend(whole.columns.iter().cloned());
+            buckets.keys.push((*position, of_time));
+            buckets.periods.extend(periods);
+        }
+        Ok(Some(buckets))
+    }
+
+    /// The time that `key` rounds, or gives a part of.
+    pub(super) fn time_in_key<'e>(&self, key: &'e Expr) -> &'e Expr {
+        let key = uncast(key);
+        self.rounded(date_part(key).map_or(key, |(inner, _)| inner)).time
+    }
+
+    /// With the start of one, as SQL about `TIME`. Only whole keys count: a formula may give two periods one value.
+    fn finest_period(&self, keys: &[(&Expr, usize)], time: &Expr) -> Option<(Period, String)> {
+        let (mut found, mut fields): (Vec<(Period, String)>, Vec<Field>) = (Vec::new(), Vec::new());
+        for (key, _) in keys {
+            let key = uncast(key);
+            let (inner, part) = date_part(key).unwrap_or((key, Vec::new()));
+            let rounded = self.rounded(inner);
+            if rounded.time != time {
+                continue;
+            }
+            match rounded.period {
+                Some(period) if part.is_empty() => found.push((period, rounded.of_time)),
+                // These are fields of the period's start. They may still spell all of it.
+                Some(period) if !survives(&part, period) => {
+                    if singled_out(&part, Vec::new()).is_some_and(|grain| Period::from(grain).nests_in(period)) {
+                        found.push((period, rounded.of_time));
+                    }
+                }
+                _ => fields.extend(part),
+            }
+        }
+        let known = found.iter().filter(|(period, _)| period.count == 1).map(|(period, _)| period.grain).collect();
+        if let Some(period) = singled_out(&fields, known).map(Period::from) {
+            found.push((period, period.bucket(TIME, self.dialect)));
+        }
+        found.into_iter().min_by_key(|(period, _)| period.seconds())
+    }
+
+    /// How long each use of `time` in `key` stays the same. `None` if one may change at any instant.
+    fn lasting_periods(&self, key: &Expr, time: &Expr, whole: &Sql) -> Option<Vec<Period>> {
+        let (mut rest, mut periods) = (key.clone(), Vec::new());
+        let take_out = |expr: &Expr| {
+            let (inner, part) = date_part(expr).unwrap_or((expr, Vec::new()));
+            let rounded = self.rounded(inner);
+            if rounded.time != time {
+                return Ok(None);
+            }
+            match rounded.period {
+                None if part.is_empty() => return Ok(None),
+                Some(period) if part.is_empty() || !survives(&part, period) => periods.push(period),
+                _ => periods.extend(part.iter().map(|field| Period::from(field.grain()))),
+            }
+            Ok(Some(raw("NULL")))
+        };
+        rewrite(&mut rest, take_out).ok()?;
+        self.row(&rest).ok()?.columns.is_disjoint(&whole.columns).then_some(periods)
+    }
+
+    /// A key that also reads another time, such as the days from order to delivery, is about the row instead.
+    pub(super) fn is_about_time(&self, key: &Sql, time: &Sql) -> bool {
+        !key.columns.is_disjoint(&time.columns)
+            && !key.columns.difference(&time.columns).any(|column| self.holds_times(column))
+    }
+
+    pub(super) fn holds_times(&self, (model, name): &(String, String)) -> bool {
+        self.column(model, name).is_ok_and(|column| column.of.is_temporal())
+    }
+}
+
+/// Whether rounding a time to `period` leaves these fields as they are.
+fn survives(fields: &[Field], period: Period) -> bool {
+    fields.iter().all(|field| period.nests_in(field.grain().into()))
+}
+
+/// Without the casts that keep dates and their parts distinct.
+fn uncast(mut key: &Expr) -> &Expr {
+    use DataType::{BigInt, Int, Integer, Text, Varchar};
+    while let Expr::Nested(inner)
+    | Expr::Cast { expr: inner, data_type: Int(_) | Integer(_) | BigInt(_) | Text | Varchar(None), .. } = key
+    {
+        key = inner;
+    }
+    key
+}
