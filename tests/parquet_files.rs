@@ -183,6 +183,14 @@ fn arrows_layouts_and_zones_change_no_value() {
 }
 
 #[test]
+fn nanoseconds_before_1970_are_rounded_down() {
+    let project = Project::empty();
+    let times: ArrayRef = Arc::new(TimestampNanosecondArray::from(vec![-100]));
+    project.write("a.parquet", file(vec![("seen", times)]));
+    assert_eq!(project.rows("FROM 'a.parquet' WHERE seen < '1970-01-01'"), ["1969-12-31 23:59:59.999999"]);
+}
+
+#[test]
 fn rows_are_counted_by_the_row_groups_and_not_by_the_total() {
     let project = Project::empty();
     let mut bytes = file(vec![("n", typed(&["1", "2", "3"], DataType::Int32))]);

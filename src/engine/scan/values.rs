@@ -97,7 +97,8 @@ fn micros(count: i64, unit: TimeUnit) -> Result<i64> {
         TimeUnit::Second => count.checked_mul(1_000_000),
         TimeUnit::Millisecond => count.checked_mul(1000),
         TimeUnit::Microsecond => Some(count),
-        TimeUnit::Nanosecond => Some(count / 1000),
+        // Down, since towards zero a time before 1970 could move into the next day.
+        TimeUnit::Nanosecond => Some(count.div_euclid(1000)),
     };
     micros.ok_or_else(|| Error::invalid("a timestamp is out of range"))
 }

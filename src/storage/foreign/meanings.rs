@@ -29,6 +29,8 @@ pub enum Meaning {
     UInt128,
     /// Timestamps among which the greatest and least integers stand for infinity.
     Unbounded,
+    /// Nanoseconds that may be before 1970, which Arrow's cast would round up.
+    BeforeEpoch,
     Json,
     /// A time of day in UTC.
     InUtc,
@@ -37,7 +39,7 @@ pub enum Meaning {
 }
 
 impl Meaning {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Uuid,
         Self::Text,
         Self::Interval,
@@ -45,6 +47,7 @@ impl Meaning {
         Self::Int128,
         Self::UInt128,
         Self::Unbounded,
+        Self::BeforeEpoch,
         Self::Json,
         Self::InUtc,
         Self::Geometry,
@@ -125,6 +128,7 @@ impl Leaves<'_> {
             (DataType::Binary, Some(Hint::Type(DataType::Utf8))) => Meaning::Text,
             (DataType::Binary, _) if converted == ConvertedType::ENUM => Meaning::Text,
             (DataType::Timestamp(..), _) if self.reaches_infinity() => Meaning::Unbounded,
+            (DataType::Timestamp(TimeUnit::Nanosecond, _), _) if self.may_be_negative() => Meaning::BeforeEpoch,
             (DataType::Utf8, _) if converted == ConvertedType::JSON => Meaning::Json,
             _ if matches!(logical, Some(LogicalType::Time(time)) if time.is_adjusted_to_u_t_c) => Meaning::InUtc,
             (DataType::Binary, _)
@@ -144,6 +148,16 @@ impl Leaves<'_> {
             .find(|entry| entry.key == "geo")
             .and_then(|entry| serde_json::from_str::<serde_json::Value>(entry.value.as_ref()?).ok());
         matches!((listing, path), (Some(listing), [name]) if listing["columns"][name]["encoding"] == "WKB")
+    }
+
+    fn may_be_negative(&self) -> bool {
+        self.written.row_groups().iter().any(|group| match group.column(self.next).statistics() {
+            Some(Statistics::Int64(bounds)) => match bounds.min_opt() {
+                Some(least) => *least < 0,
+                None => bounds.null_count_opt() != u64::try_from(group.num_rows()).ok(),
+            },
+            _ => true,
+        })
     }
 
     fn reaches_infinity(&self) -> bool {
