@@ -70,6 +70,41 @@ fn a_seed_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_blank_line_in_a_file_of_one_column_is_a_null() {
+    let project = Project::empty();
+    let export = "fetchdf 'FROM (VALUES (NULL), (1), (NULL), (NULL), (3), (NULL)) t(v)' --format csv";
+    let exported = project.ok(export);
+    for (name, bytes) in encodings(&exported) {
+        project.write("v.csv", bytes);
+        assert_eq!(project.ok("fetchdf \"FROM 'v.csv'\" --format csv"), exported, "{name}");
+    }
+    let long = format!("v\n{}", "10\n\n\n".repeat(30_000));
+    for (text, options, expected) in [
+        ("\nv\n1\n\n3", "", "3,2"),
+        ("v\n\n", "", "1,0"),
+        ("v\n\"a\n\nb\"\n\"\"\n \n\nc\n", "", "5,3"),
+        ("v\n1\n# note\n\n3\n", ", comment = '#'", "3,2"),
+        ("v\na\n\nNA\n", ", nullstr = 'NA'", "2,1"),
+        ("\n1\n\n3\n", ", header = false, names = ['v']", "4,2"),
+        ("v,w\n1,2\n\n3,4\n\n", "", "2,2"),
+        (long.as_str(), "", "90000,30000"),
+    ] {
+        project.write("v.csv", text);
+        let counts = project.rows(&format!("SELECT count(*), count(v) FROM read_csv('v.csv'{options})"));
+        assert_eq!(counts, [expected], "{text:.40}");
+    }
+}
+
+#[test]
+fn a_seed_of_one_column_ends_with_its_last_value() {
+    let project = Project::empty();
+    project.write("seeds/v.csv", "v\n1\n\n3\n\n\n");
+    project.write("models/v.sql", "MODEL (name saved.v, kind SEED (path '../seeds/v.csv'));");
+    project.ok("plan --auto-apply @2026-01-02");
+    assert_eq!(project.rows("SELECT count(*), count(v) FROM saved.v"), ["3,2"]);
+}
+
+#[test]
 fn saving_sql_and_yaml_another_way_changes_nothing() {
     let project = Project::empty();
     let config = encodings("# Café\nvariables:\n  city: Århus\nmodel_defaults:\n  start: 2026-01-01\n");

@@ -181,7 +181,9 @@ impl CsvFile {
         };
         let mut suspects: Vec<(Margin, u64, StringRecord)> = Vec::new();
         let mut is_second = true;
+        let mut last_line = 0;
         layout.each_record(&mut |line, record| {
+            last_line = line;
             if first.is_none() {
                 if record.len() > MAX_COLUMNS {
                     return Err(
@@ -215,6 +217,12 @@ impl CsvFile {
             }
         }
         let Some((first_line, first)) = first else { return Ok(csv) };
+        // With one column, a blank line is how a NULL is written. A seed is kept in an editor, which leaves some at the end.
+        if csv.width == 1 {
+            let start = if options.header == Some(false) { 0 } else { first_line };
+            let end = if options.of_seed { last_line } else { u64::MAX };
+            csv.layout.blank_rows = start..end;
+        }
 
         let mut with_first = evidence.clone();
         add(&mut with_first, first_line, &first);

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io::{BufRead, Read};
+use std::ops::Range;
 
 use csv::{ByteRecord, ReaderBuilder, StringRecord};
 use encoding_rs::Encoding;
@@ -16,6 +17,8 @@ pub const MAX_RECORD_BYTES: usize = 64 << 20;
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// Read after the last byte. If it does not come out as a record of its own, an open quote has swallowed it.
 const END_MARK: &str = "\u{1}end\u{1}";
+/// Stands for an empty line that is a row, since the reader passes over empty lines.
+pub const BLANK_MARK: &str = "\u{1}blank\u{1}";
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -27,6 +30,8 @@ pub struct Layout {
     pub skip: u64,
     /// Every delimiter is followed by a space that is no part of the value.
     pub spaced: bool,
+    /// The lines on which a blank record is a row. Only a file of one column has any.
+    pub blank_rows: Range<u64>,
 }
 
 /// Fails once `left` is used up.
@@ -68,6 +73,7 @@ impl Layout {
             delimiter: b',',
             skip: options.skip.unwrap_or(0),
             spaced: false,
+            blank_rows: 0..0,
         };
         let mut start = Vec::new();
         file.open_text(encoding)?.take(64).read_to_end(&mut start).map_err(|cause| layout.unreadable(cause))?;
@@ -107,7 +113,8 @@ impl Layout {
         Ok(layout)
     }
 
-    /// Calls `each` with the line and the cells of every record that is not blank, until it returns false.
+    /// Calls `each` with the line and the cells of every record, until it returns false. Blank ones are left out,
+    /// but for `blank_rows`.
     pub fn each_record(&self, each: &mut dyn FnMut(u64, &StringRecord) -> Result<bool>) -> Result<(), Stop> {
         let mut text = Lines { inner: self.file.open_text(self.encoding)?, after_return: false };
         let mut skipped = std::io::BufReader::new(&mut text);
@@ -144,8 +151,13 @@ impl Layout {
                     .error_at(line + 1, error.hint("close it, or write a quote inside a value as \"\""))
                     .into());
             }
+            if bytes.as_slice() == BLANK_MARK.as_bytes() {
+                bytes.clear();
+                bytes.push_field(b"");
+            }
             let record = StringRecord::from_byte_record(bytes).map_err(|_| Stop::NotUtf8(line))?;
-            if !record.as_slice().trim().is_empty() && !each(line, &record)? {
+            let is_row = !record.as_slice().trim().is_empty() || self.blank_rows.contains(&line);
+            if is_row && !each(line, &record)? {
                 break;
             }
             bytes = record.into_byte_record();

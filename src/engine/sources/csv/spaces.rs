@@ -1,9 +1,9 @@
 //! Drops the spaces around a quoted cell, so that its quotes count as quotes. In a file that has a space after every
-//! delimiter, it drops that one too.
+//! delimiter, it drops that one too. As it knows what is quoted, it also marks the empty lines that are rows.
 
 use std::io::{Read, Result};
 
-use super::records::{Layout, MAX_RECORD_BYTES};
+use super::records::{BLANK_MARK, Layout, MAX_RECORD_BYTES};
 
 const CHUNK_BYTES: u64 = 1 << 16;
 
@@ -14,6 +14,7 @@ pub struct Unspaced<R> {
     escape: Option<u8>,
     comment: Option<u8>,
     is_spaced: bool,
+    marks_empty_lines: bool,
     input: Vec<u8>,
     /// Where in `input` the next cell starts.
     start: usize,
@@ -31,6 +32,8 @@ impl<R: Read> Unspaced<R> {
             escape: layout.escape(),
             comment: layout.options.comment,
             is_spaced: layout.spaced,
+            // Where NULL has another spelling, an empty line is no value.
+            marks_empty_lines: !layout.blank_rows.is_empty() && layout.value("").is_none(),
             input: Vec::new(),
             start: 0,
             is_line_start: true,
@@ -89,6 +92,10 @@ impl<R: Read> Unspaced<R> {
             let end = self.find(self.start, |byte| byte == b'\n')?;
             return self.pass_through(end);
         }
+        if self.marks_empty_lines && self.is_line_start && first == Some(b'\n') {
+            self.output.extend_from_slice(BLANK_MARK.as_bytes());
+            return self.pass_through(self.start);
+        }
         if self.is_spaced && !self.is_line_start && first == Some(b' ') {
             self.start += 1;
         }
@@ -124,8 +131,11 @@ impl<R: Read> Unspaced<R> {
         (self.start, self.given) = (0, 0);
         self.peek(0)?;
         let held = self.input.len();
+        let needs_marks = self.marks_empty_lines
+            && (self.input.starts_with(b"\n") || self.input.windows(2).any(|pair| pair == b"\n\n"));
         // Most files have nothing to drop.
         if !self.is_spaced
+            && !needs_marks
             && self.quote.is_none_or(|quote| !self.input.contains(&quote))
             && let Some(last) = self.input.iter().rposition(|byte| *byte == b'\n')
         {
