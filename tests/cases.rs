@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `--- use NAME` | copy the project in `fixtures/NAME` |
 //! | `--- file PATH`, `--- append PATH`, `--- remove PATH` | write the lines that follow, add them, or delete the file |
+//! | `--- bytes PATH` | write the bytes that follow, in Base64 |
 //! | `--- age PATH` | make the file look an hour old |
 //! | `--- edit PATH` | the next line is `old => new` |
 //! | `--- ok ARGS`, `--- fails ARGS`, `--- try ARGS` | exit status 0, 1 or either; the output mentions each line that follows, and none that starts with `!` |
@@ -15,6 +16,7 @@
 //! A `fails` must say which failure it expects, by at least one line that the output mentions.
 //! `VULCAN_CASE=words` plays only the stories whose names hold those words.
 
+use base64::prelude::*;
 use rayon::prelude::*;
 
 use crate::project::Project;
@@ -145,6 +147,7 @@ fn step(project: &Project, head: &str, body: &str) -> Result<(), String> {
         "use" => project.copy_fixture(rest),
         "file" => project.write(rest, &body),
         "append" => project.write(rest, project.read(rest) + &body),
+        "bytes" => project.write(rest, BASE64_STANDARD.decode(lines.concat()).unwrap()),
         "age" => project.age(rest),
         "remove" => std::fs::remove_file(project.path(rest)).unwrap(),
         "edit" => {

@@ -140,6 +140,8 @@ def main() -> int:
     tables, counts = definitions(args.seed), Counter[str]()
     optimized, plain = connect(tables, optimizes=True), connect(tables, optimizes=False)
     with ExitStack() as stack:
+        # A long run that is interrupted still says how far it got.
+        stack.callback(lambda: print(json.dumps(counts)))
         servers = [stack.enter_context(serving(args.binary.resolve(), setup, tables, args.without)) for setup in SETUPS]
         for seed in range(args.seed, args.seed + args.count):
             sql, is_ordered = generate(seed)
@@ -163,7 +165,6 @@ def main() -> int:
                 break
             if counts["different"] == args.most:
                 break
-    print(json.dumps(counts))
     return int(counts["different"] > 0 or counts["compared"] == 0)
 
 

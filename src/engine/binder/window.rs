@@ -19,7 +19,6 @@ use super::scope::{Env, Typed, column};
 use super::{Planner, refuse};
 use crate::engine::functions::frame_lists::reduce_frame;
 use crate::engine::functions::frames::{Edge, Exclusion, Reduction};
-use crate::engine::row_order::Dependence;
 use crate::error::{Error, Result};
 use crate::sql::split_exclusion;
 
@@ -231,13 +230,8 @@ impl Planner<'_> {
                 nodes.entry(sorting).or_default().push(call.alias(name));
             }
         }
-        // A window with no keys sees the rows as they come. Then the longer order first: a later node can often reuse it.
-        nodes.sort_by_cached_key(|(partition, order), calls| {
-            let keys = partition.len() + order.len();
-            let goes_by_arrival =
-                keys == 0 && calls.iter().any(|call| Dependence::of(&call.clone().unalias()) != Dependence::None);
-            (!goes_by_arrival, std::cmp::Reverse(keys))
-        });
+        // The longer order first: a later node can then often reuse it.
+        nodes.sort_by_cached_key(|(partition, order), _| std::cmp::Reverse(partition.len() + order.len()));
         for calls in nodes.into_values() {
             plan = LogicalPlan::Window(Window::try_new(calls, Arc::new(plan))?);
         }

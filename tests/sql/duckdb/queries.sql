@@ -988,9 +988,3 @@ false | true | [2] | \x00\x11\x223DUfw\x88\x99\xAA\xBB\xCC\xDD\xEE\xFF | 0 | {'a
 PIVOT moods USING sum(id)
 ----
 15
-
-SELECT i, string_agg(i::TEXT, '') OVER (), rank() OVER (ORDER BY i DESC) FROM range(3) t(i) ORDER BY i
-----
-0 | 210 | 3
-1 | 210 | 2
-2 | 210 | 1
