@@ -15,13 +15,13 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 
 pub use self::wide_rows::FittingRows;
+use super::guards::rules;
 use super::restraint::{Halt, giving_way};
 use crate::error::Result;
 
 pub fn install(builder: &mut SessionStateBuilder) {
-    let rules = super::guards::rules::physical(builder);
-    rules.insert(0, Arc::new(short_circuits::GuardFilters));
-    rules.insert(0, Arc::new(unions::ChainUnions));
+    rules::first_physical(builder, short_circuits::in_filters);
+    rules::physical(builder).insert(0, Arc::new(unions::ChainUnions));
 }
 
 pub async fn physical_plan(

@@ -6,20 +6,17 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::utils::{conjunction as all_of, split_conjunction_owned};
 use datafusion::logical_expr::{BinaryExpr as Both, Expr, Join, JoinType, LogicalPlan, Operator, binary_expr, when};
 use datafusion::physical_expr::expressions::{self, BinaryExpr};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, conjunction, split_conjunction};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 
 use crate::engine::binder::{guarded, lazy_case, may_fail};
 use crate::engine::functions::lambda::Lambda;
-use crate::engine::guards::rules::rewrite_expressions;
+use crate::engine::guards::rules::{Plan, Rewritten, rewrite_expressions};
 
 /// For what DataFusion would compute ahead of the test that protects it.
 pub fn before_optimizing(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -79,7 +76,7 @@ fn in_join_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(plan?.data)
 }
 
-/// For everything but filters, which `GuardFilters` takes once files have been pruned by them.
+/// For everything but filters, which `in_filters` takes once files have been pruned by them.
 pub fn in_values(plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = plan.transform_up_with_subqueries(|node| match node {
         LogicalPlan::Filter(_) => Ok(Transformed::no(node)),
@@ -102,30 +99,14 @@ fn short_circuit(expr: Expr) -> Result<Transformed<Expr>> {
 
 type Test = Arc<dyn PhysicalExpr>;
 
-#[derive(Debug)]
-pub struct GuardFilters;
-
-impl PhysicalOptimizerRule for GuardFilters {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        let guarded = plan.transform_up(|node| {
-            match node.downcast_ref::<FilterExec>().filter(|filter| calls(filter.predicate())) {
-                Some(filter) => {
-                    let filter = FilterExecBuilder::from(filter).with_predicate(guard(filter.predicate())?).build()?;
-                    Ok(Transformed::yes(Arc::new(filter) as _))
-                }
-                None => Ok(Transformed::no(node)),
-            }
-        });
-        Ok(guarded?.data)
-    }
-
-    fn name(&self) -> &str {
-        "guard_filters"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub fn in_filters(plan: Plan) -> Rewritten<Plan> {
+    plan.transform_up(|node| match node.downcast_ref::<FilterExec>().filter(|filter| calls(filter.predicate())) {
+        Some(filter) => {
+            let filter = FilterExecBuilder::from(filter).with_predicate(guard(filter.predicate())?).build()?;
+            Ok(Transformed::yes(Arc::new(filter) as _))
+        }
+        None => Ok(Transformed::no(node)),
+    })
 }
 
 fn calls(test: &Test) -> bool {

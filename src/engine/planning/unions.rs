@@ -15,7 +15,7 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::engine::guards::rules::Plan;
 
 #[derive(Debug)]
 pub struct ChainUnions;

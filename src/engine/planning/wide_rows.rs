@@ -19,10 +19,8 @@ use futures::StreamExt;
 use crate::engine::functions::sizes::{bytes_in, has_lists};
 use crate::engine::functions::types::TEXT;
 use crate::engine::functions::{elements, strings};
-use crate::engine::guards::rules::rewrite_expressions;
+use crate::engine::guards::rules::{Plan, rewrite_expressions};
 use crate::engine::restraint::allow_batch;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// Where a check that fails leaves the size of batch with which it would have passed.
 pub type FittingRows = Arc<parking_lot::Mutex<Option<usize>>>;

@@ -10,15 +10,14 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, Statistics};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
-type Plan = Arc<dyn ExecutionPlan>;
+use super::guards::rules::{self, Plan};
 
 pub fn install(builder: &mut SessionStateBuilder) -> crate::error::Result<()> {
-    let joins = super::guards::rules::physical_position(builder, "join_selection")?;
-    let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
+    let joins = rules::physical_position(builder, "join_selection")?;
+    let rules = rules::physical(builder);
     rules.insert(joins, Arc::new(Rule("share_small_join_sides", share_small_side)));
     rules.push(Arc::new(Rule("count_distinct", count_distinct::replace)));
     rules.push(Arc::new(Rule("dense_groups", dense_groups::replace)));
