@@ -10,7 +10,7 @@ const ROWS: &str = "SELECT * FROM (VALUES
   ) AS t(id, low, high, s, email, url, verb, uuid, a, b, rare)";
 
 /// Each audit with arguments under which it passes, and with some under which it fails.
-const CASES: [(&str, &str, &str); 35] = [
+const CASES: [(&str, &str, &str); 38] = [
     ("forall", "criteria := (id > 0, low < high OR id = 9)", "criteria := (id > 0, id < 4)"),
     ("forall", "criteria := (id < 4), condition := a = 'x' OR id = 3", "criteria := id < 4, condition := a = 'y'"),
     ("number_of_rows", "threshold := 3", "threshold := 4"),
@@ -21,6 +21,13 @@ const CASES: [(&str, &str, &str); 35] = [
     ("unique_values", "columns := [id, s]", "columns := (id, a)"),
     ("unique_combination_of_columns", "columns := (a, id)", "columns := (a, b)"),
     ("accepted_values", "column := verb, is_in := ('GET', 'PUT')", "column := verb, is_in := ['GET']"),
+    ("accepted_values", "column := verb, is_in := ('GET', 'PUT', NULL)", "column := id, is_in := (1, 2, NULL)"),
+    (
+        "accepted_range",
+        "column := CAST(rare AS FLOAT8), min_v := 0",
+        "column := CAST('NaN' AS FLOAT8) + id, min_v := 0",
+    ),
+    ("mean_in_range", "column := CAST(id AS FLOAT8), min_v := 0", "column := CAST('NaN' AS FLOAT8) + id, min_v := 0"),
     ("not_accepted_values", "column := a, is_in := ('z')", "column := id, is_in := (0, 4)"),
     ("sequential_values", "column := low, interval := 10", "column := low"),
     ("accepted_range", "column := id, min_v := 1, max_v := 4", "column := id, max_v := 4, inclusive := false"),

@@ -105,6 +105,16 @@ fn a_seed_of_one_column_ends_with_its_last_value() {
 }
 
 #[test]
+fn a_file_may_be_compressed_with_zstd() {
+    let project = Project::empty();
+    let packed = zstd::encode_all("v,w\n1,a\n2,b\n".as_bytes(), 0).unwrap();
+    project.write("v.csv.zst", &packed);
+    assert_eq!(project.rows("FROM 'v.csv.zst'"), ["1,a", "2,b"]);
+    project.write("v.csv.zst", &packed[..packed.len() - 3]);
+    project.fails("fetchdf \"FROM 'v.csv.zst'\"", &["v.csv.zst", "incomplete frame"]);
+}
+
+#[test]
 fn saving_sql_and_yaml_another_way_changes_nothing() {
     let project = Project::empty();
     let config = encodings("# Café\nvariables:\n  city: Århus\nmodel_defaults:\n  start: 2026-01-01\n");

@@ -14,11 +14,23 @@ const TABLES: [(&str, &str); 3] = [
     ("big", "SELECT id, id % 7 AS g, md5(id::TEXT) AS s FROM range(300000) v(id)"),
 ];
 
+const FIELDS: &str = "MODEL (name a.fields, dialect datafusion);
+    SELECT v, s.b FROM (SELECT -v AS v, s FROM (SELECT v, {'b': id} AS s FROM a.t WHERE id = 1 LIMIT 8))";
+/// The guards for the joins that a query gets once it has run out of memory.
+const IN_MERGE_JOINS: [&str; 1] = ["constant_join_filters"];
+/// In place of rows, for a query that runs under the least memory limit.
+const OUT_OF_MEMORY: &str = "needs more memory";
+
 /// The guard, the query, and its rows with `|` between them.
 const QUERIES: &[(&str, &str, &str)] = &[
     (
         "null_safe_joins",
         "SELECT count(*) FROM a.t JOIN a.u ON t.g IS NOT DISTINCT FROM u.g JOIN a.t AS x ON x.id = t.id",
+        "8",
+    ),
+    (
+        "spanning_keys",
+        "SELECT count(*) FROM a.t JOIN a.u ON true JOIN a.t AS x ON coalesce(u.w, t.v) = x.v AND t.g = x.g",
         "8",
     ),
     ("unique_keys", "SELECT DISTINCT g FROM (SELECT g, list(id) AS ids FROM a.u GROUP BY g), unnest(ids) ORDER BY g", "1|2|4|"),
@@ -33,13 +45,21 @@ const QUERIES: &[(&str, &str, &str)] = &[
         "3,9",
     ),
     (
+        "projected_filters",
+        "SELECT nullif(u.id, u.w), t.id, t.g FROM a.t LEFT JOIN a.u ON true WHERE u.g IS NOT DISTINCT FROM 4 AND t.id = 1",
+        "4,1,1",
+    ),
+    (
         "join_bounds",
         "SELECT len(ARRAY(SELECT e FROM unnest(l) u(e) ORDER BY e)) FROM (VALUES ([NULL, 4]), ([7, 6])) t(l)",
         "2|2",
     ),
     ("merged_tests", "SELECT count(*) FROM a.t WHERE v NOT IN (1, 2, 3, 4) OR v NOT IN (5, 6, 7, 8)", "6"),
     ("negative_zero", "SELECT count(*) FROM (VALUES (-0.2::DOUBLE), (0.2)) t(x) WHERE round(x) IN (0, 1, 2, 3)", "2"),
+    ("computed_lists", "SELECT count(*) FROM a.t WHERE id IN (20, 30, 40, CASE WHEN g > 1 THEN 0 ELSE id END)", "4"),
     ("aggregate_order", "SELECT first(v ORDER BY v, id, v DESC) FROM a.t WHERE g = 2 GROUP BY g", "5"),
+    ("known_totals", "SELECT count(*) FILTER (m > 100) FROM (SELECT max(v) AS m FROM a.t)", "0"),
+    ("constant_join_filters", "SELECT count(*) FROM a.t FULL JOIN a.u ON t.id = u.id AND t.v >= NULL", "13"),
     ("top_groups", "SELECT g, count(*) OVER () FROM a.t GROUP BY g ORDER BY g LIMIT 1", "1,4"),
     ("limited_distinct", "SELECT count(*), sum(k) FROM (SELECT DISTINCT g, count(*) OVER (PARTITION BY g) AS k FROM a.t LIMIT 30)", "4,8"),
     (
@@ -78,6 +98,12 @@ const QUERIES: &[(&str, &str, &str)] = &[
         "199999",
     ),
     (
+        "spilled_loop_joins",
+        "SELECT count(*) FROM (SELECT s || s || s AS t FROM a.big) JOIN (SELECT i || repeat('0', 200) AS u FROM range(3000000) t(i) WHERE i + 1 < 3) ON u < t",
+        OUT_OF_MEMORY,
+    ),
+    ("leaf_expressions", "FROM a.fields", "-10,1"),
+    (
         "missing_sorts",
         "SELECT count(c) FROM (SELECT lag(g) OVER (ORDER BY id, g, v) AS c FROM a.t WHERE coalesce(v, g) = g)", "1",
     ),
@@ -93,11 +119,18 @@ fn each_guard_is_needed_and_is_enough() {
     for (name, query) in TABLES {
         project.write(format!("models/{name}.sql"), format!("MODEL (name a.{name}, kind FULL); {query}"));
     }
+    project.write("models/fields.sql", FIELDS);
     project.connect(&json!({"threads": 2}));
     project.ok("plan --auto-apply");
     let mut faults = Vec::new();
     for (guard, sql, expected) in QUERIES {
-        let rows = |guard| rows_without(&project, guard, sql).out.lines().skip(1).collect::<Vec<_>>().join("|");
+        let limit = if *expected == OUT_OF_MEMORY { "16MiB" } else { "1GiB" };
+        project.connect(&json!({"threads": 2, "memory_limit": limit}));
+        let joins = if IN_MERGE_JOINS.contains(guard) { "hash_joins" } else { "" };
+        let rows = |guard| match rows_without(&project, &format!("{joins},{guard}"), sql) {
+            ended if ended.err.contains(OUT_OF_MEMORY) => OUT_OF_MEMORY.to_owned(),
+            ended => ended.out.lines().skip(1).collect::<Vec<_>>().join("|"),
+        };
         if rows("") != *expected {
             faults.push(format!("{guard} is not enough: {}", rows("")));
         }

@@ -13,6 +13,10 @@ fn model(sql: String) -> Vec<(String, String)> {
     vec![("models/a.sql".to_owned(), format!("MODEL (name x.a, kind FULL);\n{sql}"))]
 }
 
+fn incremental(sql: String) -> Vec<(String, String)> {
+    file("models/a.sql", format!("MODEL (name x.a, kind INCREMENTAL_BY_UNIQUE_KEY (unique_key n));\n{sql}"))
+}
+
 fn select(expression: String) -> Vec<(String, String)> {
     model(format!("SELECT {expression} AS n FROM range(2) AS t(n)"))
 }
@@ -63,11 +67,14 @@ fn hostile_input_is_refused_within_a_cap_on_memory() {
         ("nested too deeply", model(format!("SELECT {}1 1", "cast(coalesce((".repeat(40)))),
         (
             "20000 steps",
-            model(format!("WITH c0 AS (SELECT 1 AS n){} FROM c40", chain(40, ", c=> AS (FROM c< UNION ALL FROM c<)"))),
+            incremental(format!(
+                "WITH c0 AS (SELECT 1 AS n){} FROM c40",
+                chain(40, ", c=> AS (FROM c< UNION ALL FROM c<)")
+            )),
         ),
-        ("20000 steps", doubling_views.chain(model("FROM x.v39".to_owned())).collect()),
+        ("20000 steps", doubling_views.chain(incremental("FROM x.v39".to_owned())).collect()),
         ("more than 1000 deep", deep_views.chain(first_view).chain(model("FROM x.v1001".to_owned())).collect()),
-        ("200000 terms", select(format!("n AS c0, {} 1", chain(40, "c< + c< AS c=>, ")))),
+        ("200000 terms", select(format!("n AS c0, {} 1", chain(40, "c< + c< + (SELECT 0) AS c=>, ")))),
         ("do not come to an end", model(format!("@DEF(a0, 1);{} SELECT @a50", chain(50, "@DEF(a=>, @a< + @a<);")))),
         (
             "do not come to an end",

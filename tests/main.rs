@@ -4,6 +4,7 @@
 mod api;
 mod audits;
 mod cases;
+mod chains;
 mod children;
 mod clients;
 mod conditions;
@@ -33,6 +34,7 @@ mod processes;
 mod project;
 #[cfg(unix)]
 mod python;
+mod row_order;
 #[cfg(target_os = "linux")]
 mod s3;
 mod s3_listings;

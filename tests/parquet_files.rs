@@ -183,11 +183,85 @@ fn arrows_layouts_and_zones_change_no_value() {
 }
 
 #[test]
-fn nanoseconds_before_1970_are_rounded_down() {
+fn zoned_nanoseconds_before_1970_are_rounded_down() {
     let project = Project::empty();
-    let times: ArrayRef = Arc::new(TimestampNanosecondArray::from(vec![-100]));
+    let times: ArrayRef = Arc::new(TimestampNanosecondArray::from(vec![-100]).with_timezone("+00:00"));
     project.write("a.parquet", file(vec![("seen", times)]));
-    assert_eq!(project.rows("FROM 'a.parquet' WHERE seen < '1970-01-01'"), ["1969-12-31 23:59:59.999999"]);
+    assert_eq!(project.rows("FROM 'a.parquet' WHERE seen < '1970-01-01'"), ["1969-12-31 23:59:59.999999+00"]);
+}
+
+fn ticks(times: &[&str]) -> Vec<u8> {
+    file(vec![("seen", typed(times, DataType::Timestamp(TimeUnit::Nanosecond, None)))])
+}
+
+#[test]
+fn nanoseconds_stay_apart_and_none_falls_between_two_batches() {
+    let project = Project::empty();
+    let times = [
+        "2026-01-01 00:00:00",
+        "2026-01-01 00:00:00.000000001",
+        "2026-01-01 00:00:00.000000002",
+        "2026-01-01 23:59:59.999999999",
+        "2026-01-02 10:00:00",
+    ];
+    project.write("in/1.parquet", ticks(&times));
+    let header = "kind INCREMENTAL_BY_TIME_RANGE (time_column seen, batch_size 1)";
+    let query = "FROM 'in/*.parquet' WHERE seen BETWEEN @start_ts AND @end_ts";
+    project.write("models/ticks.sql", format!("MODEL (name x.ticks, {header}); {query}"));
+    for dialect in ["duckdb", "postgres", "datafusion"] {
+        let query = "SELECT DISTINCT a.seen FROM x.ticks AS a JOIN x.ticks AS b ON a.seen = b.seen";
+        project.write(
+            format!("models/{dialect}.sql"),
+            format!("MODEL (name {dialect}.keys, kind FULL, dialect {dialect}); {query}"),
+        );
+    }
+    project.ok("plan --auto-apply @2026-01-03");
+    for table in ["x.ticks", "duckdb.keys", "postgres.keys", "datafusion.keys"] {
+        assert_eq!(project.rows(&format!("FROM {table} ORDER BY 1")), times, "{table}");
+    }
+
+    project.write("in/2.parquet", ticks(&["2026-01-02 23:59:59.9999995"]));
+    project.ok("run @2026-01-04");
+    assert_eq!(project.rows("SELECT count(*), max(seen) FROM duckdb.keys"), ["6,2026-01-02 23:59:59.9999995"]);
+}
+
+#[test]
+fn a_column_is_a_timestamp_until_a_file_has_nanoseconds() {
+    let project = Project::empty();
+    project.write("in/1.parquet", ticks(&["2026-01-01 00:00:00.000001"]));
+    project.write("models/ticks.sql", "MODEL (name x.ticks, kind FULL); FROM 'in/*.parquet'");
+    project.write("external_models.yaml", "- {name: raw.cut, path: in/*.parquet, columns: {seen: TIMESTAMP}}");
+    project.ok("plan --auto-apply @2026-01-02");
+    assert_eq!(project.rows("SELECT typeof(seen) FROM x.ticks"), ["TIMESTAMP"]);
+
+    project.write("in/2.parquet", ticks(&["2026-01-02 00:00:00.000000001"]));
+    project.fails("run @2026-01-03", &["2.parquet", "TIMESTAMP_NS does not fit the column `seen`"]);
+    project.ok("plan --auto-apply @2026-01-03");
+    assert_eq!(project.rows("SELECT max(seen) FROM x.ticks"), ["2026-01-02 00:00:00.000000001"]);
+    assert_eq!(project.rows("SELECT max(seen) FROM raw.cut"), ["2026-01-02 00:00:00"]);
+}
+
+#[test]
+fn a_decimal_of_38_digits_is_no_integer_also_once_stored() {
+    let project = Project::empty();
+    project.write("a.parquet", file(vec![("n", typed(&["7"], DataType::Decimal128(38, 0)))]));
+    project.write("models/a.sql", "MODEL (name x.a, kind FULL); SELECT n, sum(7) AS whole FROM 'a.parquet' GROUP BY n");
+    project.ok("plan --auto-apply");
+    assert_eq!(project.rows("SELECT n // 2, whole // 2 FROM x.a"), ["3.5,3"]);
+}
+
+#[test]
+fn a_variant_fails_only_the_queries_that_read_it() {
+    let project = Project::empty();
+    let schema = "optional int32 id; optional group v (VARIANT) { required binary metadata; required binary value; }";
+    let bytes = raw_file(schema, vec![], |group| {
+        put::<physical::Int32Type>(group, &[1], 1);
+        put::<physical::ByteArrayType>(group, &[vec![1, 0, 0].into()], 1);
+        put::<physical::ByteArrayType>(group, &[vec![4].into()], 1);
+    });
+    project.write("a.parquet", bytes);
+    assert_eq!(project.rows("SELECT id FROM 'a.parquet'"), ["1"]);
+    project.fails("fetchdf \"FROM 'a.parquet'\"", &["a.parquet", "`v` holds a VARIANT"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::Work;
 use crate::engine::Rows;
 use crate::error::Result;
-use crate::model::{Kind, find_column};
+use crate::model::{Kind, Type, find_column};
 use crate::snapshot::{DataFile, Manifest};
 use crate::storage::TableSink;
 use crate::time::{Interval, IntervalSet};
@@ -50,7 +50,8 @@ impl<'w> NewFiles<'w> {
         let engine = self.work.context.engine;
         let span = time.map(|(_, span)| span);
         let time = time.and_then(|(column, span)| Some((find_column(&table.columns, column)?, span)));
-        let time = time.filter(|(index, _)| table.columns[*index].of.is_temporal());
+        let time = time
+            .filter(|(index, _)| matches!(table.columns[*index].of, Type::Date | Type::Timestamp | Type::TimestampTz));
         let mut files = rows.write(|| {
             adjust(TableSink::new(
                 &engine.warehouse,
@@ -61,7 +62,7 @@ impl<'w> NewFiles<'w> {
                 rows.input_bytes,
             ))
         })?;
-        // Text has no range in a file's statistics.
+        // Text and nanoseconds have no range in a file's statistics.
         files.iter_mut().for_each(|file| file.time = file.time.or(span));
         self.paths.extend(files.iter().map(|file| file.path.clone()));
         Ok(files)

@@ -90,6 +90,8 @@ struct Expansion<'a> {
     resolved: RefCell<HashMap<(ModelName, Option<EnvName>), Table>>,
     input_bytes: Cell<u64>,
     depth: Cell<usize>,
+    /// Whether the query is that of an incremental model.
+    is_incremental: bool,
     /// Kept for a client's query, which may not name a file itself.
     reading: Option<RefCell<Reading>>,
 }
@@ -157,7 +159,8 @@ impl Engine {
 
     /// The rows that the model gives for the window, with the columns of its snapshot.
     pub fn evaluate<'e>(&'e self, snapshot: &Snapshot, window: Window, catalog: &dyn Catalog) -> Result<Rows<'e>> {
-        let expansion = Expansion::new(self, catalog);
+        let expansion =
+            Expansion { is_incremental: snapshot.model.kind.is_incremental(), ..Expansion::new(self, catalog) };
         let plan = expansion.compute(snapshot, window, None)?;
         Ok(Rows::named_by_schema(self, plan, expansion.input_bytes.get()))
     }
@@ -171,6 +174,7 @@ impl<'a> Expansion<'a> {
             resolved: RefCell::default(),
             input_bytes: Cell::new(0),
             depth: Cell::new(0),
+            is_incremental: false,
             reading: None,
         }
     }
@@ -224,6 +228,10 @@ impl<'a> Expansion<'a> {
 }
 
 impl Tables for Names<'_> {
+    fn may_seal(&self) -> bool {
+        !self.expansion.is_incremental
+    }
+
     fn table(&self, name: &[String]) -> Result<Table> {
         let expansion = self.expansion;
         let key = (ModelName::from_parts(name)?, self.scope.cloned());

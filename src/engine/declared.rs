@@ -95,7 +95,7 @@ fn check_time_column(model: &Model, columns: &[Column], name: &str) -> Result<us
     };
     let format = if let Kind::TimeRange { format, .. } = &model.kind { format.as_deref() } else { None };
     let finest = match &columns[index].of {
-        Type::Timestamp | Type::TimestampTz => Unit::FiveMinute,
+        Type::Timestamp | Type::TimestampTz | Type::TimestampNs => Unit::FiveMinute,
         Type::Date => Unit::Day,
         Type::Text | Type::Int(_) | Type::UInt(_) => TimeFormat::new(format, false).finest_unit().unwrap_or(Unit::Day),
         other => {

@@ -99,6 +99,7 @@ pub(super) struct Typing<'a> {
     dialect: Dialect,
     expected: &'a [Column],
     stand_ins: StandIns<'a>,
+    may_seal: bool,
     scanned: RefCell<HashMap<String, Arc<Shape>>>,
     sources: RefCell<Vec<(Source, Vec<Column>)>>,
     named: RefCell<Vec<Source>>,
@@ -112,6 +113,7 @@ impl<'a> Typing<'a> {
             dialect,
             expected,
             stand_ins: StandIns::default(),
+            may_seal: false,
             scanned: RefCell::default(),
             sources: RefCell::default(),
             named: RefCell::default(),
@@ -129,6 +131,10 @@ impl<'a> Typing<'a> {
 }
 
 impl Tables for Typing<'_> {
+    fn may_seal(&self) -> bool {
+        self.may_seal
+    }
+
     fn table(&self, name: &[String]) -> Result<Table> {
         self.scan((self.shapes)(&ModelName::from_parts(name)?)?)
     }
@@ -152,7 +158,8 @@ impl Tables for Typing<'_> {
 impl Engine {
     /// The columns that the query gives.
     pub fn type_query(&self, query: &Query, dialect: Dialect, shapes: Shapes) -> Result<Vec<Column>> {
-        let bound = self.binder(dialect, &Typing::new(self, shapes, dialect, &[]), self.now)?.query(query)?;
+        let typing = Typing { may_seal: true, ..Typing::new(self, shapes, dialect, &[]) };
+        let bound = self.binder(dialect, &typing, self.now)?.query(query)?;
         Rows::bound(self, bound, 0).columns()
     }
 
@@ -272,7 +279,8 @@ pub(super) struct Binding<'a> {
 impl Binding<'_> {
     pub fn trace(&self, query: &Query, window: Window) -> Result<Traced> {
         let Self { engine, model, shapes, expected, stand_ins } = *self;
-        let typing = Typing { stand_ins, ..Typing::new(engine, shapes, model.dialect, expected) };
+        let may_seal = !model.kind.is_incremental();
+        let typing = Typing { stand_ins, may_seal, ..Typing::new(engine, shapes, model.dialect, expected) };
         let bound = engine.binder(model.dialect, &typing, window.now)?.query(query)?;
         let lineage = lineage::trace(&bound.plan, &typing.scanned.borrow(), Fingerprint::data_hash(model)?);
         let columns = Rows::bound(engine, bound.clone(), 0).columns()?;

@@ -20,6 +20,10 @@ struct Given<'a, 'e> {
 }
 
 impl Tables for Given<'_, '_> {
+    fn may_seal(&self) -> bool {
+        true
+    }
+
     fn table(&self, name: &[String]) -> Result<Table> {
         (self.inputs)(&ModelName::from_parts(name)?)?.into_table()
     }

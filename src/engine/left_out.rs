@@ -172,7 +172,7 @@ fn column_with_time_of_day(value: &Expr, node: &LogicalPlan) -> Option<String> {
     if let (Some(column), Type::Text) = (value.try_as_col(), type_of(value)?) {
         return Some(column.name.clone());
     }
-    if !matches!(type_of(value)?, Type::Timestamp | Type::TimestampTz) || value.exists(cuts_time).ok()? {
+    if !type_of(value)?.is_timestamp() || value.exists(cuts_time).ok()? {
         return None;
     }
     value.column_refs().into_iter().map(|column| column.name.clone()).min()

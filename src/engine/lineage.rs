@@ -12,6 +12,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, Join, JoinType, LogicalPlan, SortExpr, Volatility};
 
+use super::binder::unsealed;
 use super::functions::is_cast_kernel;
 use super::row_order::Dependence;
 use super::{Shape, plan_words, row_order};
@@ -20,13 +21,13 @@ use crate::snapshot::{Input, Lineage, Trace};
 
 /// `scanned` gives the table behind each scan. `code` stands for the query where it cannot be traced.
 pub fn trace(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Digest) -> Lineage {
-    let mut tracer = Tracer { scanned, outer: Vec::new(), counts_grouped_rows: true };
+    let mut tracer = Tracer::new(scanned, true);
     tracer.root(plan).unwrap_or_else(|| opaque(plan, scanned, code))
 }
 
 /// The columns' digests without the rows under an aggregate: a sum is no more of the batch's time than its rows are.
 pub fn own_digests(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>) -> Option<Vec<Digest>> {
-    let lineage = Tracer { scanned, outer: Vec::new(), counts_grouped_rows: false }.root(plan)?;
+    let lineage = Tracer::new(scanned, false).root(plan)?;
     Some(lineage.columns.iter().map(|trace| trace.digest).collect())
 }
 
@@ -136,9 +137,24 @@ struct Tracer<'a> {
     scanned: &'a HashMap<String, Arc<Shape>>,
     outer: Vec<Scope>,
     counts_grouped_rows: bool,
+    /// Each sealed part that has been traced.
+    sealed: HashMap<*const LogicalPlan, Lineage>,
 }
 
-impl Tracer<'_> {
+impl<'a> Tracer<'a> {
+    fn new(scanned: &'a HashMap<String, Arc<Shape>>, counts_grouped_rows: bool) -> Self {
+        Self { scanned, outer: Vec::new(), counts_grouped_rows, sealed: HashMap::new() }
+    }
+
+    fn sealed_part(&mut self, part: &Arc<LogicalPlan>) -> Option<Lineage> {
+        if let Some(known) = self.sealed.get(&Arc::as_ptr(part)) {
+            return Some(known.clone());
+        }
+        let lineage = self.plan(part)?;
+        self.sealed.insert(Arc::as_ptr(part), lineage.clone());
+        Some(lineage)
+    }
+
     /// A table is a set of rows, so the sort that the query ends with is no part of them, only of their order.
     fn root(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
         match plan {
@@ -174,6 +190,7 @@ impl Tracer<'_> {
     fn plan(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
         let mut order = None;
         let (rows, columns) = match plan {
+            _ if let Some(part) = unsealed(plan) => return self.sealed_part(part),
             LogicalPlan::TableScan(scan)
                 if scan.projection.is_none() && scan.filters.is_empty() && scan.fetch.is_none() =>
             {

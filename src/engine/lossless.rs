@@ -23,12 +23,12 @@ pub fn convert(given: &ArrayRef, to: &Type) -> Result<ArrayRef> {
         return Ok(arrow::array::new_null_array(&to.arrow(), given.len()));
     }
     let values = to_canonical(&given)?;
-    if matches!(given.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _)) {
+    if matches!(given.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, Some(_))) {
         let (back, shown) = (cast(&values, given.data_type())?, cast(&given, &DataType::Utf8)?);
         refuse_first(distinct(&back, &given)?.iter().map(|differs| differs == Some(true)), &shown, to)?;
     }
     // A plain cast would drop an offset rather than apply it.
-    let is_time_as_text = values.data_type() == &DataType::Utf8View && to.is_temporal();
+    let is_time_as_text = values.data_type() == &DataType::Utf8View && to.is_temporal() && *to != Type::TimestampNs;
     let values = if is_time_as_text { cast_to(&values, &Type::TimestampTz)? } else { values };
     let converted = cast_to(&values, to)?;
     require_same(&values, &converted).map(|()| converted)

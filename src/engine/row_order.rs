@@ -1,5 +1,6 @@
 //! Which parts of a plan move rows, and which values depend on the order that the rows come in.
 
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, WindowFrameUnits};
 
 use crate::hash::{Digest, Hasher};
@@ -39,6 +40,22 @@ impl Dependence {
             _ => Self::None,
         }
     }
+}
+
+/// Whether it has a `first`, a `list` or the like with no ORDER BY.
+pub fn has_unsorted_aggregate(plan: &LogicalPlan) -> bool {
+    let is_unsorted = |expr: &Expr| {
+        Ok(
+            matches!(expr, Expr::AggregateFunction(call) if call.params.order_by.is_empty() && !is_order_free(call.func.name())),
+        )
+    };
+    let search = plan.apply_with_subqueries(|node| match node {
+        LogicalPlan::Aggregate(node) if node.aggr_expr.iter().any(|call| call.exists(is_unsorted).unwrap_or(false)) => {
+            Ok(TreeNodeRecursion::Stop)
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    });
+    search.is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
 }
 
 pub fn is_order_free(aggregate: &str) -> bool {

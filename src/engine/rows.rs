@@ -16,11 +16,13 @@ use tokio::task::JoinSet;
 
 use super::binder::{Bound, Table};
 use super::error::external;
+use super::functions::subtypes;
+use super::functions::to_json::to_json;
 use super::planning::FittingRows;
 use super::restraint::unless_halted;
 use super::scan::arrow_schema;
 use super::session::prefer_merge_joins;
-use super::{Engine, functions, planning};
+use super::{Engine, functions, planning, row_order};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Column, Kind, Subtype, Type, find_column, unused_name};
 use crate::snapshot::DataFile;
@@ -30,6 +32,8 @@ use crate::time::{Interval, IntervalSet, TimeFormat, Timestamp, Unit};
 
 /// Below this much input, a query runs as one partition.
 const PARALLEL_FROM_BYTES: u64 = 1 << 20;
+/// Or below this much, if an aggregate depends on the order of its rows. Beyond it DuckDB keeps no order there either.
+const PARALLEL_UNSORTED_FROM_BYTES: u64 = 16 << 20;
 /// Merging spills holds a few batches of each, so a second try gets one row of batch for this much of the limit.
 const MEMORY_PER_FRUGAL_ROW: usize = 64 << 10;
 
@@ -120,14 +124,17 @@ impl<'e> Rows<'e> {
             };
             let (qualifier, field) = self.plan.schema().qualified_field(index);
             let value = Expr::from((qualifier, field));
-            let cast =
-                if *field.data_type() == to { value } else { functions::cast(value, field.data_type(), &to, dialect) };
-            Ok(match &column.subtype {
-                Subtype::Enum(labels) if column.of == Type::Text && column.subtype != given[index].subtype => {
-                    functions::labels::checked(cast, labels, true).alias(&column.name)
-                }
-                _ => cast.alias(&column.name),
-            })
+            let is_declared = matches!(fit, Fit::Cast(_)) && column.subtype != given[index].subtype;
+            if is_declared && column.of == Type::Text && subtypes::is_checked(&column.subtype) {
+                let text = match (&column.subtype, &given[index]) {
+                    (Subtype::Json | Subtype::Jsonb, other) if other.of != Type::Text => {
+                        to_json(value, other.subtype.clone(), dialect)
+                    }
+                    _ => functions::cast(value, field.data_type(), &to, dialect),
+                };
+                return Ok(subtypes::checked(text, column.subtype.clone()).alias(&column.name));
+            }
+            Ok(functions::cast(value, field.data_type(), &to, dialect).alias(&column.name))
         };
         let picked = Error::gather(wanted.iter().map(pick))?;
         let plan = LogicalPlanBuilder::from(self.plan).project(picked)?.build()?;
@@ -169,7 +176,9 @@ impl<'e> Rows<'e> {
             _ => ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None),
         };
         let (mut time, of) = (Expr::from(self.plan.schema().qualified_field(index)), &columns[index].of);
-        if !of.is_temporal() {
+        if *of == Type::TimestampNs {
+            time = functions::cast(time, &of.arrow(), &Type::Timestamp.arrow(), Dialect::DuckDb);
+        } else if !of.is_temporal() {
             let text = functions::cast(time, &of.arrow(), &Type::Text.arrow(), Dialect::DuckDb);
             time = parsed_time(text, TimeFormat::new(format.as_deref(), *of != Type::Text));
         }
@@ -196,8 +205,8 @@ impl<'e> Rows<'e> {
     /// Streams the rows into files. `new_sink` is called again if the first try runs out of memory.
     pub fn write(&self, new_sink: impl Fn() -> TableSink) -> Result<Vec<DataFile>> {
         self.run(&AtomicBool::new(true), async |plan, state| {
-            let sink = Arc::new(new_sink());
             let streams = execute_stream_partitioned(plan, state.task_ctx())?;
+            let sink = Arc::new(new_sink().for_partitions(streams.len()));
             match <[_; 1]>::try_from(streams) {
                 Ok([only]) => drain(only, |batch| sink.write(0, batch)).await?,
                 Err(streams) => {
@@ -235,7 +244,7 @@ impl<'e> Rows<'e> {
     pub fn for_each(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let nothing_given = AtomicBool::new(true);
         self.run(&nothing_given, async |plan, state| {
-            let stream = execute_stream(plan, state.task_ctx())?;
+            let stream = execute_stream(planning::as_one(plan)?, state.task_ctx())?;
             drain(stream, |batch| {
                 nothing_given.store(false, Ordering::Relaxed);
                 each(batch)
@@ -262,8 +271,9 @@ impl<'e> Rows<'e> {
                 async { attempt(planning::physical_plan(&self.plan, state, halt, &fitting).await?, state).await };
             session.runtime.block_on(unless_halted(halt, work))
         };
-        let mut state =
-            Cow::Borrowed(if self.input_bytes < PARALLEL_FROM_BYTES { &session.serial } else { &session.parallel });
+        let is_serial = self.input_bytes < PARALLEL_FROM_BYTES
+            || self.input_bytes < PARALLEL_UNSORTED_FROM_BYTES && row_order::has_unsorted_aggregate(&self.plan);
+        let mut state = Cow::Borrowed(if is_serial { &session.serial } else { &session.parallel });
         let mut ended = {
             let _turn = self.engine.memory_turn.read();
             try_in(&state)

@@ -6,6 +6,7 @@ use arrow::array::*;
 use arrow::datatypes::*;
 
 use super::functions::calendar::{Date, Interval, Time, Timestamp};
+use super::functions::nanoseconds::Nanos;
 use super::functions::types::{is_row, power_of_ten};
 use super::functions::{elements, to_canonical};
 use super::geometry::well_known_text;
@@ -106,6 +107,7 @@ impl Speller {
                 self.time(Time(get!(Time64MicrosecondType)));
                 self.out.push_str(if *subtype == Subtype::InUtc { "+00" } else { "" });
             }
+            DataType::Timestamp(TimeUnit::Nanosecond, None) => self.nanoseconds(Nanos(get!(TimestampNanosecondType))),
             DataType::Timestamp(_, zone) => {
                 let timestamp = Timestamp(get!(TimestampMicrosecondType));
                 self.moment(timestamp.date(), Some(timestamp.time()), zone.is_some());
@@ -169,6 +171,17 @@ impl Speller {
         }
         self.out.push_str(if zoned { "+00" } else { "" });
         self.out.push_str(if year <= 0 && self.postgres { " BC" } else { "" });
+    }
+
+    fn nanoseconds(&mut self, nanos: Nanos) {
+        let (date, time) = (nanos.rounded().date(), nanos.rounded().time());
+        if nanos.rest() == 0 {
+            return self.moment(date, Some(time), false);
+        }
+        let micros = time.clock().3;
+        self.moment(date, Some(Time(time.0 - micros)), false);
+        put!(self, ".{micros:06}{:03}", nanos.rest());
+        self.out.truncate(self.out.trim_end_matches('0').len());
     }
 
     fn time(&mut self, time: Time) {

@@ -11,6 +11,7 @@ pub use datafusion_postgres::pgwire::api::Type as WireType;
 
 use super::export::json_values;
 use super::functions::calendar::{Date, Interval, Timestamp};
+use super::functions::types::in_microseconds;
 use super::functions::{cast_array, elements, to_canonical};
 use super::text::{is_null, spell, value};
 use crate::error::{Error, Result};
@@ -54,7 +55,7 @@ pub fn wire_type(of: &Type) -> WireType {
         Type::Blob => WireType::BYTEA,
         Type::Date => WireType::DATE,
         Type::Time => WireType::TIME,
-        Type::Timestamp => WireType::TIMESTAMP,
+        Type::Timestamp | Type::TimestampNs => WireType::TIMESTAMP,
         Type::TimestampTz => WireType::TIMESTAMPTZ,
         Type::Interval => WireType::INTERVAL,
         Type::List(item) if !item.arrow().is_nested() => {
@@ -95,7 +96,8 @@ pub fn wire_rows(batch: &RecordBatch, columns: &[(Column, bool)]) -> Result<Vec<
                 let texts = json_values(&array)?.into_iter().enumerate();
                 Arc::new(texts.map(|(row, text)| array.is_valid(row).then_some(text)).collect::<StringViewArray>())
             }
-            _ => array,
+            // PostgreSQL's timestamps end at microseconds.
+            _ => cast_array(&array, &in_microseconds(array.data_type()), Dialect::DuckDb)?,
         };
         let array =
             if *is_binary || wire == WireType::BOOL { array } else { Arc::new(spell(&array, Dialect::Postgres)) };

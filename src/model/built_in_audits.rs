@@ -20,7 +20,8 @@ const fn audit(name: &'static str, parameters: &'static str, sql: &'static str) 
 const RANGE: &str = "column min_v=NULL|max_v=NULL inclusive=TRUE";
 /// What the queries below share.
 const DEFINITIONS: &str = "
-    @DEF(outside, x -> @IF(@inclusive, (x < (@min_v) OR x > (@max_v)), (x <= (@min_v) OR x >= (@max_v))));
+    @DEF(beyond, x -> @IF(@inclusive, (x < (@min_v) OR x > (@max_v)), (x <= (@min_v) OR x >= (@max_v))));
+    @DEF(outside, x -> (@beyond(x) OR is_not_a_number(x)));
     @DEF(some_of, tests -> (@REDUCE(@EACH(tests, test -> (test)), (a, b) -> a OR b)));
     @DEF(first_given, (a, b) -> @IF((a) IS NULL, b, a));";
 
@@ -53,7 +54,7 @@ const ALL: [BuiltIn; 29] = [
         "columns",
         "SELECT @EACH(@columns, c -> c), COUNT(*) AS \"rows\" FROM audited GROUP BY @EACH(@columns, c -> c) HAVING COUNT(*) > 1",
     ),
-    audit("accepted_values", "column is_in", "SELECT * FROM audited WHERE (@column) NOT IN (@EACH(@is_in, v -> v))"),
+    audit("accepted_values", "column is_in", "SELECT * FROM audited WHERE (@column) IS NOT NULL AND ((@column) IN (@EACH(@is_in, v -> v))) IS NOT TRUE"),
     audit("not_accepted_values", "column is_in", "SELECT * FROM audited WHERE (@column) IN (@EACH(@is_in, v -> v))"),
     audit(
         "sequential_values",

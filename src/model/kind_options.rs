@@ -170,7 +170,8 @@ fn matched(clause: &[TokenWithSpan]) -> Result<Matched> {
 
 /// A seed's settings have pandas' names; the reader's have DuckDB's.
 fn csv_settings(value: Value) -> Result<BTreeMap<String, Setting>> {
-    const NAMES: [(&str, &str); 13] = [
+    const NAMES: [(&str, &str); 14] = [
+        ("skip_blank_lines", "skip_blank_lines"),
         ("skipinitialspace", "skipinitialspace"),
         ("delimiter", "delim"),
         ("quotechar", "quote"),

@@ -34,7 +34,7 @@ const FUNCTIONS: [(&str, Format); 8] = [
 impl Format {
     pub fn of_path(path: &str) -> Option<Self> {
         let lower = path.to_lowercase();
-        match lower.strip_suffix(".gz").unwrap_or(&lower).rsplit('.').next()? {
+        match lower.trim_end_matches(".gz").trim_end_matches(".zst").rsplit('.').next()? {
             "parquet" | "pq" => Some(Self::Parquet),
             "csv" | "tsv" | "txt" => Some(Self::Csv),
             "json" | "jsonl" | "ndjson" => Some(Self::Json),

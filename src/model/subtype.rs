@@ -24,6 +24,10 @@ pub enum Subtype {
     InUtc,
     /// A BLOB of well-known binary.
     Geometry,
+    /// A DECIMAL(38,0) that is no HUGEINT.
+    Decimal,
+    /// A Parquet source's TIMESTAMP that was found, not declared, and has cut off no digit. It may yet become a TIMESTAMP_NS.
+    WholeMicroseconds,
     /// One for each field of a struct, or for the keys and the values of a map.
     Fields(Arc<[Subtype]>),
 }
@@ -62,6 +66,8 @@ impl fmt::Display for Subtype {
             Self::Uuid => f.write_str("UUID"),
             Self::InUtc => f.write_str("TIME WITH TIME ZONE"),
             Self::Geometry => f.write_str("GEOMETRY"),
+            Self::Decimal => f.write_str("DECIMAL(38,0)"),
+            Self::WholeMicroseconds => f.write_str("TIMESTAMP"),
             Self::Enum(labels) => {
                 write!(f, "ENUM({})", labels.iter().map(|label| quote_text(label)).collect::<Vec<_>>().join(", "))
             }

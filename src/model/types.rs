@@ -39,6 +39,7 @@ pub enum Type {
     Time,
     Timestamp,
     TimestampTz,
+    TimestampNs,
     Interval,
     List(Box<Type>),
     Struct(Vec<Column>),
@@ -89,6 +90,7 @@ impl Type {
             Self::Time => DataType::Time64(TimeUnit::Microsecond),
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
             Self::TimestampTz => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            Self::TimestampNs => DataType::Timestamp(TimeUnit::Nanosecond, None),
             Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
             Self::List(item) => DataType::new_list(item.arrow(), true),
             Self::Struct(fields) => DataType::Struct(fields.iter().map(Column::field).collect()),
@@ -120,6 +122,7 @@ impl Type {
             A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_) => Self::Blob,
             A::Date32 | A::Date64 => Self::Date,
             A::Time32(_) | A::Time64(_) => Self::Time,
+            A::Timestamp(TimeUnit::Nanosecond, None) => Self::TimestampNs,
             A::Timestamp(_, None) => Self::Timestamp,
             A::Timestamp(_, Some(_)) => Self::TimestampTz,
             A::Interval(_) | A::Duration(_) => Self::Interval,
@@ -151,7 +154,11 @@ impl Type {
     }
 
     pub fn is_temporal(&self) -> bool {
-        matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz)
+        *self == Self::Date || self.is_timestamp()
+    }
+
+    pub fn is_timestamp(&self) -> bool {
+        matches!(self, Self::Timestamp | Self::TimestampTz | Self::TimestampNs)
     }
 
     /// Whether ids and keys usually have this type.
@@ -166,6 +173,8 @@ impl Type {
         match (self, wider) {
             (Self::Unknown, _) | (Self::Float, Self::Double) => true,
             (Self::Date, Self::Timestamp | Self::TimestampTz) | (Self::Timestamp, Self::TimestampTz) => true,
+            // But for its range, beyond which the cast fails.
+            (Self::Date | Self::Timestamp, Self::TimestampNs) => true,
             (Self::Int(from), Self::Int(to)) | (Self::UInt(from), Self::UInt(to)) => from <= to,
             (Self::UInt(from), Self::Int(to)) => from < to,
             (Self::Int(bits) | Self::UInt(bits), Self::Double) => *bits <= 32,
@@ -176,6 +185,11 @@ impl Type {
                 s1 <= s2 && whole_digits(*p1, *s1) <= whole_digits(*p2, *s2)
             }
             (Self::List(from), Self::List(to)) => from.fits(to),
+            (Self::Map(from_key, from), Self::Map(to_key, to)) => from_key.fits(to_key) && from.fits(to),
+            (Self::Struct(from), Self::Struct(to)) => {
+                let fits = |(from, to): (&Column, &Column)| from.name == to.name && from.of.fits(&to.of);
+                from.len() == to.len() && from.iter().zip(to).all(fits)
+            }
             _ => self == wider,
         }
     }
@@ -209,6 +223,7 @@ impl fmt::Display for Type {
             Self::Time => f.write_str("TIME"),
             Self::Timestamp => f.write_str("TIMESTAMP"),
             Self::TimestampTz => f.write_str("TIMESTAMPTZ"),
+            Self::TimestampNs => f.write_str("TIMESTAMP_NS"),
             Self::Interval => f.write_str("INTERVAL"),
             Self::List(item) => write!(f, "{item}[]"),
             Self::Map(key, value) => write!(f, "MAP({key}, {value})"),

@@ -135,7 +135,7 @@ impl Values {
     fn moment(&mut self, local: DateTime, of: &Type) -> String {
         match of {
             Type::Date if local.time() == Time::MIN => format!("CAST({} AS DATE)", self.bind(local.date().to_string())),
-            Type::Timestamp => self.timestamp(self.calendar.in_utc(local)),
+            Type::Timestamp | Type::TimestampNs => self.timestamp(self.calendar.in_utc(local)),
             Type::TimestampTz => format!("CAST({} AS TIMESTAMPTZ)", self.timestamp(self.calendar.in_utc(local))),
             _ => self.timestamp(local),
         }

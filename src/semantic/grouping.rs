@@ -87,7 +87,9 @@ impl<'l, 'a> Grouping<'l, 'a> {
         let (value, dialect) = (Sql::column(model, &column.name), self.layer.dialect);
         let time = value.map(|value| format!("CAST({value} AS TIMESTAMP)"));
         match column.of {
-            Type::Timestamp | Type::TimestampTz => time.map(|time| self.calendar.local(time, dialect)),
+            Type::Timestamp | Type::TimestampTz | Type::TimestampNs => {
+                time.map(|time| self.calendar.local(time, dialect))
+            }
             Type::Text | Type::Unknown => value.map(|text| self.calendar.local_of_text(text, dialect)),
             _ => time,
         }

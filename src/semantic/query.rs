@@ -174,7 +174,7 @@ impl<'a> Compiler<'_, 'a> {
         }
         for written in &query.dimensions {
             let member = self.member(written, DIMENSION)?;
-            let is_instant = matches!(self.grouping.layer.type_of(member), Type::Timestamp | Type::TimestampTz);
+            let is_instant = self.grouping.layer.type_of(member).is_timestamp();
             let key = if is_instant && query.timezone.is_some() {
                 self.local(member)?
             } else {

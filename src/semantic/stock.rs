@@ -88,7 +88,11 @@ impl Grouping<'_, '_> {
         let (of_time, others): (Vec<_>, Vec<_>) = selection.conditions.into_iter().partition(is_of_time);
         selection.conditions = of_time;
         selection.conditions.push(stock.period.map(|period| format!("{period} IS NOT NULL")));
+        let mut dated = Vec::new();
         for condition in others {
+            if !condition.columns.is_disjoint(&stock.period.columns) {
+                dated.push(key_name(selection.keys.len()));
+            }
             selection.passes.push(key_name(selection.keys.len()));
             selection.keys.push(condition.map(|test| format!("coalesce({test}, FALSE)")));
         }
@@ -111,6 +115,12 @@ impl Grouping<'_, '_> {
             .map(|(way, name)| format!("dense_rank() OVER ({scope}ORDER BY {period} {way}) AS {name}"));
         let passes: Vec<Sql> = selection.passes.iter().map(|name| Sql::default().map(|_| name.clone())).collect();
         let mut snapshots = self.aggregated(selection, values)?;
+        // A condition on both the time and something else picks the snapshots in which a row passes it.
+        if !dated.is_empty() {
+            let is_picked = format!("max(CASE WHEN {} THEN 1 END) OVER (PARTITION BY {period})", dated.join(" AND "));
+            snapshots = format!("SELECT *, {is_picked} AS picked\nFROM {} AS snapshots", nested(&snapshots));
+            snapshots = format!("SELECT *\nFROM {} AS snapshots\nWHERE picked = 1", nested(&snapshots));
+        }
         for added in [splits, verdicts, ranks.into()].into_iter().filter(|added| !added.is_empty()) {
             snapshots = format!("SELECT *, {}\nFROM {} AS snapshots", added.join(", "), nested(&snapshots));
         }

@@ -12,6 +12,7 @@ use super::grammar::Grammar;
 use super::limits::{MAX_NESTING, check_chains, check_tree, too_deep, with_bounded_tries};
 use super::pivot::respell_pivots;
 use super::respell::respell;
+use super::token_runs::is_any;
 use super::unsupported::refusal;
 use super::{Dialect, Tokens};
 use crate::error::{Error, Result};
@@ -42,6 +43,9 @@ fn parse<T: Visit>(
     };
     let tokens = if dialect == Dialect::DuckDb { add_select_lists(respell_pivots(tokens)?) } else { tokens };
     let tokens = if dialect == Dialect::DataFusion { tokens } else { respell_clauses(tokens, dialect) };
+    if dialect == Dialect::DataFusion {
+        refuse_frame_exclusion(&tokens)?;
+    }
     let last = tokens.last().map(|token| token.span);
     let tried = |grammar| {
         let mut parser = Parser::new(grammar)
@@ -65,11 +69,25 @@ fn parse<T: Visit>(
     checked.map_err(|error| last.into_iter().fold(error, Error::at))
 }
 
+fn refuse_frame_exclusion(tokens: &[TokenWithSpan]) -> Result<()> {
+    let is_exclusion = |words: &&[TokenWithSpan]| {
+        is_any(&words[0], &["row", "preceding", "following"])
+            && is_any(&words[1], &["exclude"])
+            && is_any(&words[2], &["current", "group", "ties", "no"])
+    };
+    match tokens.windows(3).find(is_exclusion) {
+        Some(words) => {
+            Err(Error::invalid("EXCLUDE in a frame in the datafusion dialect is not supported").at(words[1].span))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Refuses a statement of another kind. A misspelt first word is left to the parser.
 pub fn require_query(tokens: &[TokenWithSpan]) -> Result<()> {
     let Some(Token::Word(first)) = tokens.first().map(|first| &first.token) else { return Ok(()) };
     let verb = first.value.to_uppercase();
-    if first.keyword == Keyword::NoKeyword
+    if first.keyword == Keyword::NoKeyword && verb != "SUMMARIZE"
         || ["SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT"].contains(&&*verb)
     {
         return Ok(());

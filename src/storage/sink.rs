@@ -2,9 +2,10 @@
 //!
 //! A small result becomes one file. A large one is spread over lanes that are encoded side by side: slices of time
 //! where there is a time column, so that replacing an interval later touches few files, and otherwise the query's
-//! partitions. Nothing is sorted.
+//! partitions. Nothing is sorted, but without slices the files hold the partitions one after the other.
 
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatch, UInt32Array};
@@ -37,12 +38,14 @@ pub struct TableSink {
     /// The time column's position, and the span of its values.
     time: Option<(usize, Interval)>,
     memory: usize,
-    /// `None` once the result has proved large.
-    held: Mutex<Option<Held>>,
+    /// The rows of each partition, until together they prove the result large.
+    held: Vec<Mutex<Held>>,
+    held_bytes: AtomicUsize,
     /// Chosen from the first rows.
     properties: OnceLock<WriterProperties>,
     lanes: Vec<Mutex<Option<FileWriter>>>,
-    finished: Mutex<Vec<DataFile>>,
+    /// Each with its lane.
+    finished: Mutex<Vec<(usize, DataFile)>>,
     /// Removed on drop, unless `finish` has handed them over.
     created: Mutex<Vec<String>>,
 }
@@ -52,7 +55,6 @@ struct Held {
     /// Copies the rows, so that a few of them cannot pin the large buffers that they were cut from.
     coalescer: Option<BatchCoalescer>,
     batches: Vec<RecordBatch>,
-    bytes: usize,
 }
 
 impl TableSink {
@@ -72,7 +74,8 @@ impl TableSink {
             columns: columns.into(),
             time,
             memory,
-            held: Mutex::new(Some(Held::default())),
+            held: vec![Mutex::default()],
+            held_bytes: AtomicUsize::new(0),
             properties: OnceLock::new(),
             lanes: (0..lanes).map(|_| Mutex::new(None)).collect(),
             finished: Mutex::default(),
@@ -86,30 +89,43 @@ impl TableSink {
         self
     }
 
+    pub fn for_partitions(mut self, count: usize) -> Self {
+        self.held.resize_with(count, Mutex::default);
+        if self.time.is_none() && self.lanes.len() > 1 {
+            self.lanes.resize_with(self.lanes.len().max(count), Mutex::default);
+        }
+        self
+    }
+
+    fn is_large(&self) -> bool {
+        let small = if self.time.is_some() { SMALL_BYTES_WITH_TIME } else { SMALL_BYTES }.min(self.memory / 2);
+        self.held_bytes.load(Ordering::Relaxed) > small
+    }
+
     /// May be called from several threads, each with its own `partition`.
     pub fn write(&self, partition: usize, batch: RecordBatch) -> Result<()> {
-        let small = if self.time.is_some() { SMALL_BYTES_WITH_TIME } else { SMALL_BYTES }.min(self.memory / 2);
-        let ready = {
-            let mut held = self.held.lock();
-            match held.as_mut() {
-                None => vec![batch],
-                Some(kept) => {
-                    kept.push(batch)?;
-                    held.take_if(|kept| kept.bytes > small).map(Held::into_batches).transpose()?.unwrap_or_default()
-                }
-            }
-        };
-        ready.iter().try_for_each(|batch| self.spread(partition, batch))
+        let mut held = self.held[partition].lock();
+        if !self.is_large() {
+            self.held_bytes.fetch_add(held.push(batch)?, Ordering::Relaxed);
+            return Ok(());
+        }
+        held.take()?.iter().chain([&batch]).try_for_each(|batch| self.spread(partition, batch))
     }
 
     /// The files, in order. No rows make no file.
     pub fn finish(&self) -> Result<Vec<DataFile>> {
-        let held = self.held.lock().take().map(Held::into_batches).transpose()?.unwrap_or_default();
-        held.iter().try_for_each(|batch| self.append(0, batch))?;
-        let open: Vec<FileWriter> = self.lanes.iter().filter_map(|lane| lane.lock().take()).collect();
-        let closed: Vec<DataFile> = open.into_par_iter().map(|writer| self.close(writer)).collect::<Result<_>>()?;
+        for (partition, held) in self.held.iter().enumerate() {
+            for batch in held.lock().take()? {
+                if self.is_large() { self.spread(partition, &batch) } else { self.append(0, &batch) }?;
+            }
+        }
+        let open = self.lanes.iter().enumerate().filter_map(|(lane, writer)| Some((lane, writer.lock().take()?)));
+        let close = |(lane, writer)| Ok((lane, self.close(writer)?));
+        let closed = open.collect::<Vec<_>>().into_par_iter().map(close).collect::<Result<Vec<_>>>()?;
         self.created.lock().clear();
-        Ok([std::mem::take(&mut *self.finished.lock()), closed].concat())
+        let mut files = [std::mem::take(&mut *self.finished.lock()), closed].concat();
+        files.sort_by_key(|(lane, _)| *lane);
+        Ok(files.into_iter().map(|(_, file)| file).collect())
     }
 
     fn properties(&self, batch: &RecordBatch) -> &WriterProperties {
@@ -144,11 +160,11 @@ impl TableSink {
         Ok(())
     }
 
-    fn append(&self, lane: usize, batch: &RecordBatch) -> Result<()> {
+    fn append(&self, position: usize, batch: &RecordBatch) -> Result<()> {
         if batch.num_rows() == 0 {
             return Ok(());
         }
-        let mut lane = self.lanes[lane].lock();
+        let mut lane = self.lanes[position].lock();
         let writer = match &mut *lane {
             Some(writer) => writer,
             empty => {
@@ -166,7 +182,7 @@ impl TableSink {
         };
         writer.write(batch)?;
         let closed = lane.take_if(|writer| writer.bytes() >= FILE_BYTES).map(|full| self.close(full)).transpose()?;
-        self.finished.lock().extend(closed);
+        self.finished.lock().extend(closed.map(|file| (position, file)));
         Ok(())
     }
 
@@ -182,22 +198,24 @@ impl Drop for TableSink {
 }
 
 impl Held {
-    fn push(&mut self, batch: RecordBatch) -> Result<()> {
+    /// Returns how many bytes it has grown by.
+    fn push(&mut self, batch: RecordBatch) -> Result<usize> {
         let coalescer = self.coalescer.get_or_insert_with(|| BatchCoalescer::new(batch.schema(), HELD_BATCH_ROWS));
         coalescer.push_batch(batch).map_err(arrow_failed)?;
+        let mut bytes = 0;
         while let Some(full) = coalescer.next_completed_batch() {
-            self.bytes += full.get_array_memory_size();
+            bytes += full.get_array_memory_size();
             self.batches.push(full);
         }
-        Ok(())
+        Ok(bytes)
     }
 
-    fn into_batches(mut self) -> Result<Vec<RecordBatch>> {
-        if let Some(coalescer) = &mut self.coalescer {
+    fn take(&mut self) -> Result<Vec<RecordBatch>> {
+        if let Some(mut coalescer) = self.coalescer.take() {
             coalescer.finish_buffered_batch().map_err(arrow_failed)?;
             self.batches.extend(coalescer.next_completed_batch());
         }
-        Ok(self.batches)
+        Ok(std::mem::take(&mut self.batches))
     }
 }
 

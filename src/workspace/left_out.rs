@@ -214,8 +214,7 @@ impl<'a> Search<'a> {
         let type_of = |input: &Input| self.column(snapshot, input).map(|column| &column.of);
         let is_text = |input: &Input| type_of(input) == Some(&Type::Text);
         let is_parsed = mentions(model, &["timestamp", "strptime"]);
-        let has_timestamps =
-            is_parsed || inputs.iter().any(|input| matches!(type_of(input), Some(Type::Timestamp | Type::TimestampTz)));
+        let has_timestamps = is_parsed || inputs.iter().any(|input| type_of(input).is_some_and(|of| of.is_timestamp()));
         if !has_timestamps && !inputs.iter().any(is_text) {
             return None;
         }

@@ -1,7 +1,7 @@
 """Runs generated queries on vulcan and on DuckDB, and prints those whose rows differ.
 
-Each query runs under the default settings and under one more setup, taken in turn; one that reads the large table
-runs under all. Exit status 1 means a difference.
+Each query runs under the default settings and under one more setup, taken in turn, or with `--once` under one setup
+alone. One that reads the large table runs under all. Exit status 1 means a difference.
 """
 
 import argparse
@@ -59,8 +59,10 @@ class Server:
     def rows(self, sql: str) -> Rows | str:
         """The rows, or the error."""
         statement = json.loads(self.ask("", {"sql": sql}))
+        pause = 0.005
         while statement.get("status") in ("ACCEPTED", "QUEUED", "IN_PROGRESS"):
-            time.sleep(0.003)
+            time.sleep(pause)
+            pause = min(pause * 1.6, 0.2)
             statement = json.loads(self.ask(f"/{statement['id']}"))
         if statement.get("status") != "SUCCESS":
             return str(statement.get("error") or statement)
@@ -107,7 +109,7 @@ def serving(binary: Path, setup: Setup, tables: dict[str, str], also_disabled: s
 
 def reference(database: duckdb.DuckDBPyConnection, sql: str) -> Rows | None:
     try:
-        rows = database.sql(sql).project("COLUMNS(*)::VARCHAR").fetchall()
+        rows = database.execute(f"SELECT COLUMNS(*)::VARCHAR FROM ({sql})").fetchall()
     except duckdb.Error:
         return None
     return [[normal(cell) for cell in row] for row in rows]
@@ -128,11 +130,18 @@ def same(found: Rows | str, expected: Rows | None, is_ordered: bool) -> bool:
     return found == expected if is_ordered else sorted(found) == sorted(expected)
 
 
+def setups_of(seed: int, sql: str, once: bool) -> list[int]:
+    if f"main.{LARGE}" in sql:
+        return list(range(len(SETUPS)))
+    return [seed % len(SETUPS)] if once else [0, 1 + seed % (len(SETUPS) - 1)]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--seed", type=int, default=1, help="that of the first query")
     parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--once", action="store_true", help="one setup for each query, for more queries in the time")
     parser.add_argument("--without", default="", help="a guard to take out")
     parser.add_argument("--most", type=int, default=10, help="differences after which to stop")
     args = parser.parse_args()
@@ -150,7 +159,7 @@ def main() -> int:
                 counts["refused by DuckDB"] += 1
                 continue
             counts["compared"] += 1
-            for index in range(len(SETUPS)) if f"main.{LARGE}" in sql else (0, 1 + seed % (len(SETUPS) - 1)):
+            for index in setups_of(seed, sql, args.once):
                 found, setup = servers[index].rows(sql), SETUPS[index]
                 if same(found, expected, is_ordered):
                     continue

@@ -146,6 +146,9 @@ impl Planner<'_> {
                 "WITHIN GROUP belongs with mode, percentile_cont and percentile_disc, and they need it; this is {name}"
             )));
         }
+        if let ("quantile" | "quantile_cont" | "quantile_disc", [key]) = (name, &call.order[..]) {
+            call.args.extend((!key.ascending).then(|| Typed::literal(true)));
+        }
         if call.distinct && call.order.iter().any(|key| call.args.first().is_none_or(|arg| arg.expr != key.value.expr))
         {
             return Err(Error::invalid("with DISTINCT, an aggregate can be ordered only by its argument"));
@@ -160,7 +163,11 @@ impl Planner<'_> {
             call.args.iter().map(|arg| self.cast(arg.clone(), if arg.ty.is_null() { &untyped } else { &arg.ty }));
         let args = args.collect::<Result<Vec<_>>>()?;
         let value = self.accumulated(name, &args, &call)?.map_or_else(|| self.collected(name, &args, &call), Ok)?;
-        if call.over.is_some() { reduced_in_frame(value) } else { Ok(value) }
+        match (&call.over, name) {
+            (None, _) => Ok(value),
+            (_, "entropy") => self.call("coalesce", vec![reduced_in_frame(value)?, Typed::literal(0.0)]),
+            _ => reduced_in_frame(value),
+        }
     }
 
     fn accumulated(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Option<Typed>> {
@@ -236,7 +243,9 @@ impl Planner<'_> {
         let Some((_, scale)) = decimal_shape(&value.ty) else {
             let doubles = self.cast(value.clone(), &Float64)?;
             let total = match call.slides() {
-                _ if call.distinct => self.overloaded("list_sum", vec![call.collect(&doubles)])?,
+                _ if call.distinct || !call.order.is_empty() => {
+                    self.overloaded("list_sum", vec![call.collect(&doubles)])?
+                }
                 true => doubles.like(call.emit(floats::sliding_sum(), vec![doubles.expr.clone()])),
                 false => doubles.like(call.emit(builtin::sum::sum_udaf(), vec![doubles.expr.clone()])),
             };
@@ -244,7 +253,8 @@ impl Planner<'_> {
         };
         let ty =
             if self.is_postgres() && matches!(value.ty, Int8 | Int16 | Int32) { Int64 } else { Decimal128(38, scale) };
-        Ok(Typed { expr: call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty, kind: value.kind.clone() })
+        let kind = if value.kind == Kind::Numeric { Kind::Numeric } else { Kind::of_number(&ty, [value]) };
+        Ok(Typed { expr: call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty, kind })
     }
 
     fn average(&self, value: &Typed, call: &Aggregation) -> Result<Typed> {

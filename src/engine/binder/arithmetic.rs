@@ -7,7 +7,7 @@ use super::coerce::{Meeting, common_kind};
 use super::scope::{Kind, Typed};
 use crate::engine::functions::arithmetic::{Arithmetic, negate};
 use crate::engine::functions::types::{
-    HUGEINT, INTERVAL, NUMERIC_SCALE, TIME, TIMESTAMP, decimal_shape, timestamptz, type_name,
+    INTERVAL, NUMERIC_SCALE, TIME, TIMESTAMP, decimal_shape, timestamptz, type_name,
 };
 use crate::error::{Error, Result};
 
@@ -23,7 +23,7 @@ impl Planner<'_> {
         let (left, right) = (self.as_number(left, &right.ty)?, right);
         let right = self.as_number(right, &left.ty)?;
         let common = self.common_type(&[&left, &right], Meeting::Choice, op.symbol())?;
-        let whole = [&left, &right].iter().all(|side| side.ty.is_integer() || side.ty == HUGEINT);
+        let whole = left.is_whole() && right.is_whole();
         let ty = match (op, &common) {
             (_, Float32) if self.is_postgres() && left.ty != right.ty => Float64,
             (_, Float32) => Float32,

@@ -93,6 +93,7 @@ impl Planner<'_> {
             (_, Int64) if from.is_integer() || *from == HUGEINT => 2,
             (_, Float64) if from.is_numeric() => 5,
             (Date32, Timestamp(_, zone)) => 3 + u32::from(zone.is_some() != self.is_postgres()),
+            (&TIMESTAMP_NS, &TIMESTAMP) => 1,
             (Timestamp(..), Timestamp(..)) => 6,
             (List(from), List(to)) => self.type_distance(from.data_type(), to.data_type())?,
             _ => return None,
@@ -138,6 +139,8 @@ impl Planner<'_> {
             (Null, other) | (other, Null) => other.clone(),
             _ if left.is_numeric() && right.is_numeric() => self.wider_number(left, right, meeting)?,
             (Boolean, other) | (other, Boolean) if duckdb && (other.is_integer() || *other == HUGEINT) => other.clone(),
+            (&TIMESTAMP_NS, &TIMESTAMP) => TIMESTAMP_NS,
+            (zoned @ Timestamp(_, Some(_)), &TIMESTAMP_NS) => zoned.clone(),
             (Date32 | Timestamp(_, None), later @ Timestamp(..))
             | (later @ Timestamp(..), Date32 | Timestamp(_, None)) => later.clone(),
             (Utf8View, _) | (_, Utf8View) if duckdb && meeting == Meeting::SetOperation => TEXT,

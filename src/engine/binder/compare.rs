@@ -12,7 +12,9 @@ use super::nodes::case;
 use super::records::row_fields;
 use super::scope::{Kind, Typed};
 use crate::engine::functions::Caster;
+use crate::engine::functions::nanoseconds::Nanos;
 use crate::engine::functions::nested::compare_nested;
+use crate::engine::functions::types::{TEXT, TIMESTAMP, TIMESTAMP_NS};
 use crate::engine::functions::types::{decimal_shape, type_name};
 use crate::error::{Error, Result};
 
@@ -36,6 +38,11 @@ impl Planner<'_> {
         }
         let orders = matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
         let (ty, right) = self.comparable(&left, right, if orders { Meeting::Ordering } else { Meeting::Equality })?;
+        if ty == TIMESTAMP_NS {
+            let left = self.in_nanoseconds(left, matches!(op, Operator::GtEq | Operator::Lt))?;
+            let right = self.in_nanoseconds(right, matches!(op, Operator::LtEq | Operator::Gt))?;
+            return Ok(binary_expr(left.expr, op, right.expr));
+        }
         if let Some(narrow) = self.narrowed(&right, &left.ty, &ty) {
             return Ok(binary_expr(sortable(left).expr, op, sortable(narrow).expr));
         }
@@ -63,15 +70,34 @@ impl Planner<'_> {
         })
     }
 
+    /// One side of a comparison with a TIMESTAMP_NS. `is_last` says that it is the last time of a range.
+    fn in_nanoseconds(&self, value: Typed, is_last: bool) -> Result<Typed> {
+        let has_nanoseconds = |text: &str| Nanos::read(text, self.dialect).is_some_and(|nanos| nanos.rest() != 0);
+        if value.ty == TIMESTAMP_NS || value.ty == TEXT && value.as_text().is_none_or(has_nanoseconds) {
+            return self.cast(value, &TIMESTAMP_NS);
+        }
+        let name = if is_last && !self.is_variable(&value) { "nanoseconds up to" } else { "nanoseconds to compare" };
+        self.overloaded(name, vec![self.cast(value, &TIMESTAMP)?])
+    }
+
     /// A quoted literal is in normal form beside a UUID. In PostgreSQL it is read with all its digits beside a DECIMAL, and in normal form beside JSONB.
     fn settled_beside(&self, left: &Typed, right: Typed) -> Result<Typed> {
         match left.ty {
             _ if left.kind == Kind::Uuid && right.kind == Kind::Untyped => self.overloaded("as uuid", vec![right]),
+            _ if left.kind == Kind::Uuid => self.beside_uuid(right),
             _ if right.kind != Kind::Untyped || !self.is_postgres() => Ok(right),
             DataType::Decimal128(..) => self.numeric(right),
             _ if left.kind == Kind::Jsonb => self.cast_to_json(right, true, true),
             _ => Ok(right),
         }
+    }
+
+    /// Text in the normal form of the UUID that it spells. Other text stays, and equals none.
+    pub(super) fn beside_uuid(&self, value: Typed) -> Result<Typed> {
+        if value.ty != TEXT || value.kind == Kind::Uuid {
+            return Ok(value);
+        }
+        self.overloaded("as uuid if it is one", vec![value])
     }
 
     /// The type in which two values compare, and `right` with its type settled if it was a quoted literal.
@@ -115,6 +141,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn in_list(&self, value: Typed, list: Vec<Typed>) -> Result<Expr> {
+        let value = if list.iter().any(|item| item.kind == Kind::Uuid) { self.beside_uuid(value)? } else { value };
         if value.ty.is_nested() || value.ty.is_null() || is_loose(&value) || list.iter().any(is_loose) {
             let tests = list.into_iter().map(|item| self.compare(value.clone(), Operator::Eq, item));
             return Ok(tests

@@ -44,7 +44,7 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
         Sql::Blob(_) | Sql::Bytea | Sql::Binary(_) | Sql::Varbinary(_) => BLOB,
         Sql::Date => DataType::Date32,
         Sql::Time(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIME,
-        Sql::Timestamp(Some(7..), _) if !postgres => return Err(unsupported("a TIMESTAMP in nanoseconds")),
+        Sql::Timestamp(Some(7..), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) if !postgres => TIMESTAMP_NS,
         Sql::Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => timestamptz(),
         Sql::Timestamp(..) | Sql::Datetime(_) => TIMESTAMP,
         Sql::Interval { fields: None, precision: None } => INTERVAL,
@@ -69,6 +69,7 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
             "logical" => DataType::Boolean,
             "bpchar" | "name" => TEXT,
             "timestamp_us" | "timestamp_s" | "timestamp_ms" => TIMESTAMP,
+            "timestamp_ns" => TIMESTAMP_NS,
             _ => return Err(unsupported(format!("the type {name}")).at(ast::Spanned::span(name))),
         },
         _ => return Err(unsupported(format!("the type {ty}"))),
@@ -82,6 +83,9 @@ pub fn kind_of(ty: &ast::DataType, dialect: Dialect) -> Kind {
         Sql::JSONB if dialect == Dialect::Postgres => Kind::Jsonb,
         Sql::JSON | Sql::JSONB => Kind::Json,
         Sql::Uuid => Kind::Uuid,
+        Sql::Decimal(_) | Sql::Numeric(_) | Sql::Dec(_) if resolve(ty, dialect).is_ok_and(|ty| ty == HUGEINT) => {
+            Kind::Decimal
+        }
         Sql::Enum(members, _) => {
             let label = |(ast::EnumMember::Name(label) | ast::EnumMember::NamedValue(label, _)): &ast::EnumMember| {
                 label.clone()
@@ -136,9 +140,15 @@ impl Planner<'_> {
             _ if value.kind == Kind::Uuid && value.ty == TEXT && to == BLOB && !postgres => {
                 self.call("unhex", vec![self.call("replace", vec![value, Typed::text("-"), Typed::text("")])?])?
             }
+            // As for every integer, and unlike for a DECIMAL(38,0).
+            Sql::HugeInt | Sql::Int128 | Sql::UHugeInt | Sql::UInt128 if value.ty.is_floating() => {
+                self.convert(self.call("round_even", vec![value, Typed::literal(0)])?, &to, strict)?
+            }
+            Sql::Uuid if value.ty == BLOB && !postgres => self.call("hex", vec![value])?,
             _ if value.is_json() && to != TEXT => self.cast_from_json(value, &to, &kind, strict)?,
             Sql::Array(ArrayElemTypeDef::SquareBracket(element, _))
-                if matches!(kind, Kind::Json | Kind::Jsonb | Kind::Enum(_) | Kind::Uuid) =>
+                if matches!(kind, Kind::Json | Kind::Jsonb | Kind::Enum(_) | Kind::Uuid)
+                    || matches!(**element, Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(_)))) && !postgres =>
             {
                 let list = if element_of(&value.ty).is_some() { value } else { self.convert(value, &to, strict)? };
                 self.map_list(list, |item, _| self.explicit_cast(item, element, strict))?

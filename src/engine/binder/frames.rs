@@ -24,7 +24,7 @@ pub struct Over {
     order_by: Vec<SortExpr>,
     first_key: Option<SortKey>,
     pub frame: WindowFrame,
-    /// It takes the place of `frame` if there is an EXCLUDE, or an offset that is no constant.
+    /// It takes the place of `frame` if there is an EXCLUDE, or an offset that is no fixed length.
     pub irregular: Option<Irregular>,
 }
 
@@ -91,6 +91,7 @@ impl Planner<'_> {
         }
         let measured = [start, end].iter().any(|bound| matches!(bound, Preceding(Some(_)) | Following(Some(_))));
         let mut distance = DataType::UInt64;
+        let has_times = order.first().is_some_and(|key| matches!(key.value.ty, DataType::Timestamp(..)));
         match (units, &mut order[..]) {
             (WindowFrameUnits::Rows, _) | (WindowFrameUnits::Groups, [_, ..]) => {}
             (_, []) if !measured && exclusion == Exclusion::NoOthers => {
@@ -127,8 +128,10 @@ impl Planner<'_> {
             _ => return Err(Error::invalid(format!("a {units} frame with an offset needs one ORDER BY key"))),
         }
         let bounds = [self.bound(start, &distance, env)?, self.bound(end, &distance, env)?];
-        let varies =
-            |bound: &Bound| matches!(bound, Bound::Preceding(by) | Bound::Following(by) if self.is_variable(by));
+        let varies = |bound: &Bound| match bound {
+            Bound::Preceding(by) | Bound::Following(by) => self.is_variable(by) || has_times && self.has_months(by),
+            _ => false,
+        };
         let (frame, irregular) = if exclusion == Exclusion::NoOthers && !bounds.iter().any(varies) {
             let [start, end] = bounds;
             let unbounded = ScalarValue::try_from(&distance)?;
@@ -140,6 +143,13 @@ impl Planner<'_> {
             (WindowFrame::new(None), Some(Irregular { edges: [start?, end?], exclusion }))
         };
         Ok(Over { partition_by, first_key: order.first().cloned(), order_by: sorts(order), frame, irregular })
+    }
+
+    /// A month before 29 March at 8:00 is earlier than a month before 28 March at 20:00, and DataFusion's frames cannot
+    /// move back.
+    fn has_months(&self, offset: &Typed) -> bool {
+        let interval = self.cast(offset.clone(), &INTERVAL).and_then(|offset| self.constant(&offset, "an offset"));
+        matches!(interval, Ok(ScalarValue::IntervalMonthDayNano(Some(interval))) if interval.months != 0)
     }
 
     fn bound(&mut self, bound: &ast::WindowFrameBound, distance: &DataType, env: &Env) -> Result<Bound> {

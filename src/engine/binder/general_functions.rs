@@ -16,7 +16,7 @@ use super::scope::{Kind, Typed, exprs_of};
 use super::size::is_deep;
 use crate::engine::functions::arithmetic::Arithmetic;
 use crate::engine::functions::types::*;
-use crate::engine::functions::{Call, apply, failure, hashing};
+use crate::engine::functions::{Call, apply, failure, floats, hashing};
 use crate::error::Result;
 use crate::model::Subtype;
 
@@ -45,11 +45,10 @@ impl Planner<'_> {
             })?,
             ("typeof", [value]) if duckdb => self.about(value, duckdb_typeof(&value.ty, &value.kind.subtype()))?,
             ("hash", [_, ..]) if duckdb => {
-                let hashed = |arg: &Typed| {
-                    if matches!(arg.kind, Kind::Enum(_)) { sortable(arg.clone()).expr } else { arg.expr.clone() }
-                };
-                Typed::new(hashing::hash(args.iter().map(hashed).collect()), UInt64)
+                let hashed = args.iter().map(|arg| self.as_hashed(arg.clone())).collect::<Result<_>>()?;
+                Typed::new(hashing::hash(exprs_of(hashed)), UInt64)
             }
+            (floats::IS_NAN, [value]) => Typed::boolean(floats::is_nan(value.expr.clone())),
             ("constant_or_null", [value, others @ ..]) if duckdb && !others.is_empty() => {
                 let all_present = others.iter().map(|other| other.expr.clone().is_not_null()).reduce(Expr::and);
                 self.choose(Vec::from_iter(all_present), vec![value.clone()], name)?
@@ -83,6 +82,15 @@ impl Planner<'_> {
             Err(failure(call.args[0].values.as_string_view().iter().flatten().next().unwrap_or_default()))
         };
         Ok(Typed::new(apply("raise", vec![self.cast(message, &TEXT)?.expr], Null, raise), Null))
+    }
+
+    fn as_hashed(&self, value: Typed) -> Result<Typed> {
+        match (&value.kind, &value.ty) {
+            (Kind::Enum(_), _) => Ok(sortable(value)),
+            (Kind::Uuid, List(_)) => self.map_list(value, |element, _| self.as_hashed(element)),
+            (Kind::Uuid, Utf8View) => Ok(Typed::new(hashing::uuid_number(value.expr), HUGEINT)),
+            _ => Ok(value),
+        }
     }
 
     /// DataFusion's COALESCE computes each argument but the last twice.
@@ -122,7 +130,8 @@ fn duckdb_typeof(ty: &DataType, subtype: &Subtype) -> String {
         (Null, _) => "\"NULL\"".to_owned(),
         (Utf8View, Subtype::Json | Subtype::Enum(_) | Subtype::Uuid)
         | (Time64(_), Subtype::InUtc)
-        | (BinaryView, Subtype::Geometry) => subtype.to_string(),
+        | (BinaryView, Subtype::Geometry)
+        | (Decimal128(38, 0), Subtype::Decimal) => subtype.to_string(),
         (List(element), _) => format!("{}[]", duckdb_typeof(element.data_type(), subtype)),
         (Struct(fields), _) => {
             let field = |(index, field): (usize, &FieldRef)| {

@@ -115,13 +115,15 @@ impl Planner<'_> {
         let mut calls: IndexMap<Expr, String> = IndexMap::new();
         let mut computed_as = |call: Expr| column(calls.entry(call).or_insert_with(|| self.fresh_name("aggregate")));
         for expr in exprs {
+            // A constant is a key only as a whole column, and only a set without it makes it NULL.
+            let is_constant_key = grouping.0.len() > 1 && expr.as_literal().is_some();
             replace(expr, |part| match keys.get(part) {
                 _ if matches!(part, Expr::AggregateFunction(_)) => Ok(Some(computed_as(part.clone()))),
                 Some(held) if loose.contains_key(part) => {
                     let shown = computed_as(first_value_udaf().call(vec![part.clone()]));
                     Ok(Some(case([(held.clone().is_not_null(), shown)], None)))
                 }
-                Some(held) if part.as_literal().is_none() => Ok(Some(held.clone())),
+                Some(held) if is_constant_key || part.as_literal().is_none() => Ok(Some(held.clone())),
                 _ => self.check_grouped(part, &keys, &input, names).map(|()| None),
             })?;
         }

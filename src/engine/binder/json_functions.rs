@@ -16,6 +16,10 @@ use crate::engine::functions::types::{TEXT, element_of, entry_of, list_of, struc
 use crate::error::{Error, Result};
 use crate::sql::{parse_data_type, tokenize};
 
+/// In DuckDB these take a struct, a list or a map as the JSON that it would be.
+const READERS: &str = "-> ->> json json_extract json_extract_path json_extract_string json_extract_path_text \
+    json_value json_exists json_type json_keys json_array_length json_structure json_contains json_valid from_json";
+
 impl Planner<'_> {
     pub(super) fn json_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         match (name, args) {
@@ -29,6 +33,12 @@ impl Planner<'_> {
     }
 
     fn duckdb_json(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        if let [nested, rest @ ..] = args
+            && nested.ty.is_nested()
+            && READERS.split_ascii_whitespace().any(|reader| reader == name)
+        {
+            return self.call(name, [&[self.to_json(nested.clone())?], rest].concat()).map(Some);
+        }
         Ok(Some(match (name, args) {
             ("->" | "json_extract" | "json_extract_path", [json, path]) => match element_of(&path.ty) {
                 Some(_) => {
@@ -274,6 +284,11 @@ impl Planner<'_> {
                 vec![json.of_kind(kind.clone())],
                 "a cast",
             ),
+            _ if to.is_numeric() && !self.is_postgres() => {
+                let name = if to.is_integer() { "json as integer" } else { "json as number" };
+                self.convert(self.overloaded(name, vec![json])?, to, strict)
+            }
+            _ if *kind == Kind::Uuid => self.explicit_cast(self.json_as_text(json)?, &ast::DataType::Uuid, strict),
             _ => self.convert(self.json_as_text(json)?, to, strict),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use super::scope::Typed;
-use crate::engine::functions::types::element_of;
+use crate::engine::functions::types::{HUGEINT, element_of};
 use crate::model::{Collation, Subtype};
 
 /// That of a list is that of its elements.
@@ -26,6 +26,8 @@ pub enum Kind {
     Uuid,
     InUtc,
     Geometry,
+    /// A DECIMAL(38,0) that is no HUGEINT.
+    Decimal,
     /// Of a struct's fields, or of a map's keys and values. They are not all plain.
     Fields(Arc<[Subtype]>),
 }
@@ -33,6 +35,15 @@ pub enum Kind {
 impl Kind {
     pub fn of_fields<'k>(kinds: impl IntoIterator<Item = &'k Self>) -> Self {
         Self::from(&Subtype::of_fields(kinds.into_iter().map(Self::subtype)))
+    }
+
+    /// For a number of type `ty` that is made from `values`: it is no HUGEINT if one of them is a decimal.
+    pub fn of_number<'v>(ty: &DataType, values: impl IntoIterator<Item = &'v Typed>) -> Self {
+        let is_decimal = |value: &Typed| match innermost(&value.ty) {
+            &HUGEINT => value.kind == Self::Decimal,
+            other => matches!(other, DataType::Decimal128(..)),
+        };
+        if *innermost(ty) == HUGEINT && values.into_iter().any(is_decimal) { Self::Decimal } else { Self::Plain }
     }
 
     pub fn field(&self, index: usize) -> Self {
@@ -50,6 +61,7 @@ impl Kind {
             Self::Uuid => Subtype::Uuid,
             Self::InUtc => Subtype::InUtc,
             Self::Geometry => Subtype::Geometry,
+            Self::Decimal => Subtype::Decimal,
             Self::Fields(fields) => Subtype::Fields(fields.clone()),
         }
     }
@@ -58,7 +70,7 @@ impl Kind {
 impl From<&Subtype> for Kind {
     fn from(subtype: &Subtype) -> Self {
         match subtype {
-            Subtype::Plain => Self::Plain,
+            Subtype::Plain | Subtype::WholeMicroseconds => Self::Plain,
             Subtype::Json => Self::Json,
             Subtype::Jsonb => Self::Jsonb,
             Subtype::Enum(labels) => Self::Enum(labels.clone()),
@@ -66,6 +78,7 @@ impl From<&Subtype> for Kind {
             Subtype::Uuid => Self::Uuid,
             Subtype::InUtc => Self::InUtc,
             Subtype::Geometry => Self::Geometry,
+            Subtype::Decimal => Self::Decimal,
             Subtype::Fields(fields) => Self::Fields(fields.clone()),
         }
     }
@@ -98,6 +111,7 @@ pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v Typed> + Clone, ty: 
     let is_shared = typed().all(|value| value.kind == first && is_alike(innermost(&value.ty), innermost(ty)));
     match innermost(ty) {
         DataType::Decimal128(..) if present(&Kind::Numeric) && !ty.is_nested() => Kind::Numeric,
+        DataType::Decimal128(..) => Kind::of_number(ty, typed()),
         _ if is_shared
             && matches!(first, Kind::Enum(_) | Kind::Fields(_) | Kind::Uuid | Kind::InUtc | Kind::Geometry) =>
         {

@@ -49,7 +49,8 @@ impl Planner<'_> {
         let field = |((name, value), expr): ((Option<String>, Typed), &&ast::Expr)| {
             (name.unwrap_or_else(|| self.column_name(expr, env)), value)
         };
-        self.pack(base, args.into_iter().zip(&arguments.exprs[skipped..]).map(field).collect(), name == "struct_update")
+        let fields = args.into_iter().zip(&arguments.exprs[skipped..]).map(field).collect();
+        self.without_repeats(Vec::from_iter(base), |mut base| self.pack(base.pop(), fields, name == "struct_update"))
             .map(Some)
     }
 
@@ -144,9 +145,11 @@ impl Planner<'_> {
     }
 
     fn filtered(&self, list: Typed, params: &[Typed], test: Typed) -> Result<Typed> {
-        let mask =
-            self.transformed(list.clone(), params, Typed::boolean(self.condition(test, "the test of a filter")?))?;
-        Ok(list.like(lists::keep_where(list.expr.clone(), mask.expr, list.ty.clone())))
+        let test = Typed::boolean(self.condition(test, "the test of a filter")?);
+        self.without_repeats(vec![list], |lists| {
+            let (list, mask) = (&lists[0], self.transformed(lists[0].clone(), params, test)?);
+            Ok(list.like(lists::keep_where(list.expr.clone(), mask.expr, list.ty.clone())))
+        })
     }
 
     fn compile(&self, params: &[Typed], body: Expr) -> Result<Lambda> {

@@ -43,6 +43,9 @@ impl Planner<'_> {
                 let (keys, values) = (self.joined_lists(keys)?, self.joined_lists(values)?);
                 maps[0].like(nested::map_of_last_values(keys.expr, values.expr, maps[0].ty.clone()))
             }
+            ("map_keys" | "map_values" | "map_extract", [null, ..]) if null.ty.is_null() => {
+                self.cast(null.clone(), &list_of(DataType::Null))?
+            }
             (_, [null, ..]) if null.ty.is_null() && name.starts_with("map_") => self.unknown(args.to_vec()),
             (_, [map, rest @ ..]) => match sides(map) {
                 Some((keys, values)) => return self.function_of_map(name, keys, values, rest),

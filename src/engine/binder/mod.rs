@@ -4,6 +4,7 @@
 //! DataFusion's analyzer. What is not implemented is an error with a place. DataFusion's own dialect is in `native`.
 
 mod aggregates;
+mod aliases;
 mod arithmetic;
 mod asof;
 mod calls;
@@ -40,6 +41,7 @@ mod records;
 mod reductions;
 mod sampling;
 mod scope;
+mod sealing;
 mod select;
 mod set_operations;
 mod size;
@@ -59,6 +61,8 @@ pub use self::aggregates::is_aggregate;
 pub use self::asof::UNTIL;
 pub use self::from::{quoted_path, reads_files};
 pub use self::lazy_tests::{guarded, lazy_case, may_fail};
+pub use self::sealing::unsealed;
+pub use self::size::has_more_terms;
 pub use self::subquery_joins::{EXISTS, SUBQUERY};
 
 use std::cell::Cell;
@@ -84,6 +88,11 @@ pub trait Tables {
 
     /// A `read_*` function or `parquet_scan`, by its lower-case name, which is empty for `FROM 'file.csv'`.
     fn file(&self, function: &str, arguments: &[ast::FunctionArg]) -> Result<Table>;
+
+    /// Whether parts of the plan may be [sealed](sealing). What finds an incremental model's conditions cannot see into those.
+    fn may_seal(&self) -> bool {
+        false
+    }
 
     /// The rows of a plan over these tables. `None` where the query's columns may not depend on them, as in a model.
     fn rows_now(&self, _: &LogicalPlan) -> Option<Result<Vec<RecordBatch>>> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{DFSchema, DataFusionError, Result as DfResult, TableReference, plan_datafusion_err};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{ViewTable, provider_as_source};
@@ -21,11 +21,12 @@ use datafusion::sql::planner::{ParserOptions, SqlToRel};
 use sqlparser::ast::{self, Spanned, TableFactor, VisitMut, VisitorMut};
 
 use super::from::{quoted_path, reads_files};
-use super::native_expressions::harden;
+use super::native_expressions::{Hardening, harden};
 use super::nodes::{all_columns, project};
 use super::query::first_token;
 use super::{Binder, Bound, Planner, unsupported};
-use crate::engine::functions::types::{TIME, TIMESTAMP, canonical, timestamptz};
+use crate::engine::functions::floats;
+use crate::engine::functions::types::{TIME, TIMESTAMP, TIMESTAMP_NS, canonical, in_microseconds, timestamptz};
 use crate::error::{Error, Result};
 use crate::sql::Dialect;
 
@@ -51,10 +52,10 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
     let plan = planned.map_err(placed)?;
     super::size::check_plan(&plan).map_err(|error| error.at(start))?;
     let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-    let reads_clock = Cell::new(false);
+    let (reads_clock, keeps_nanoseconds) = (Cell::new(false), has_nanoseconds(&plan));
     let plan = TypeCoercion::new()
         .analyze(plan, context.options())
-        .and_then(|plan| harden(plan, binder, &reads_clock))
+        .and_then(|plan| harden(plan, &Hardening { binder, reads_clock: &reads_clock, keeps_nanoseconds }))
         .map_err(placed)?;
 
     let mut planner = Planner::new(binder);
@@ -62,6 +63,7 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
     let plan = share_ctes(plan, &context.ctes)?;
     let columns = all_columns(&plan).into_iter().zip(plan.schema().fields()).map(|(column, field)| {
         let ty = canonical(field.data_type());
+        let ty = if keeps_nanoseconds { ty } else { in_microseconds(&ty) };
         crate::engine::functions::cast(column, field.data_type(), &ty, Dialect::DataFusion)
             .alias(planner.fresh_name(field.name()))
     });
@@ -72,6 +74,17 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
         names,
         clock: if reads_clock.get() { super::Clock::Instant } else { super::Clock::Unread },
     })
+}
+
+/// Whether a table that it reads has a TIMESTAMP_NS. Otherwise any nanoseconds are DataFusion's own doing.
+fn has_nanoseconds(plan: &LogicalPlan) -> bool {
+    let search = plan.apply_with_subqueries(|node| {
+        let types = || node.schema().fields().iter().map(|field| field.data_type());
+        let is_found = matches!(node, LogicalPlan::TableScan(scan) if !scan.table_name.table().ends_with("()"))
+            && types().any(|ty| *ty == TIMESTAMP_NS);
+        Ok(if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    });
+    search.is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
 }
 
 /// Gives the copies of a CTE one `Arc`, so that it is computed once.
@@ -185,7 +198,10 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.binder.state.scalar_functions().get(name).cloned()
+        match floats::is_nan(Expr::Column("value".into())) {
+            Expr::ScalarFunction(own) if own.name() == name => Some(own.func),
+            _ => self.binder.state.scalar_functions().get(name).cloned(),
+        }
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -236,6 +252,7 @@ impl TypePlanner for Microseconds {
             ast::DataType::Timestamp(None, Tz | WithTimeZone) => timestamptz(),
             ast::DataType::Timestamp(None, _) | ast::DataType::Datetime(None) => TIMESTAMP,
             ast::DataType::Time(None, ast::TimezoneInfo::None) => TIME,
+            ast::DataType::Custom(name, _) if name.to_string().eq_ignore_ascii_case("timestamp_ns") => TIMESTAMP_NS,
             _ => return Ok(None),
         };
         Ok(Some(Arc::new(Field::new("", ty, true))))

@@ -4,7 +4,8 @@ use std::cell::Cell;
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, Result as DfResult, plan_datafusion_err};
+use datafusion::common::{DFSchema, Result as DfResult, ScalarValue, plan_datafusion_err};
+use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, WindowFunctionDefinition, cast};
@@ -12,18 +13,24 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Windo
 use super::lazy_tests::lazy_case;
 use super::{Binder, Planner};
 use crate::engine::functions::arithmetic::{Arithmetic, negate};
+use crate::engine::functions::plain_aggregates::without_shortcuts;
 use crate::engine::functions::sum::checked_sum;
 use crate::engine::functions::types::decimal_shape;
 use crate::engine::functions::{floats, hidden};
 use crate::sql::Dialect;
 
-pub fn harden(plan: LogicalPlan, binder: &Binder, reads_clock: &Cell<bool>) -> DfResult<LogicalPlan> {
+pub struct Hardening<'a> {
+    pub binder: &'a Binder<'a>,
+    pub reads_clock: &'a Cell<bool>,
+    pub keeps_nanoseconds: bool,
+}
+
+pub fn harden(plan: LogicalPlan, hardening: &Hardening) -> DfResult<LogicalPlan> {
     let hardened = plan.transform_up_with_subqueries(|node| {
         let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
         let node = node.map_expressions(|expr| {
             let name = names.save(&expr);
-            let hardened =
-                expr.transform_up(|expr| harden_expr(expr, &schema, binder, reads_clock).map(Transformed::yes))?;
+            let hardened = expr.transform_up(|expr| harden_expr(expr, &schema, hardening).map(Transformed::yes))?;
             Ok(hardened.update_data(|expr| name.restore(expr)))
         })?;
         node.map_data(LogicalPlan::recompute_schema)
@@ -31,8 +38,10 @@ pub fn harden(plan: LogicalPlan, binder: &Binder, reads_clock: &Cell<bool>) -> D
     Ok(hardened?.data)
 }
 
-fn harden_expr(expr: Expr, schema: &DFSchema, binder: &Binder, reads_clock: &Cell<bool>) -> DfResult<Expr> {
-    let expr = hidden_from_optimizer(compared_in_microseconds(expr, schema)?, schema)?;
+fn harden_expr(expr: Expr, schema: &DFSchema, hardening: &Hardening) -> DfResult<Expr> {
+    let Hardening { binder, reads_clock, keeps_nanoseconds } = *hardening;
+    let expr = if keeps_nanoseconds { expr } else { compared_in_microseconds(expr, schema)? };
+    let expr = hidden_from_optimizer(expr, schema)?;
     let candidate = matches!(
         expr,
         Expr::BinaryExpr(_)
@@ -56,6 +65,10 @@ fn harden_expr(expr: Expr, schema: &DFSchema, binder: &Binder, reads_clock: &Cel
         Expr::Negative(value) if exact => negate(*value, ty, false),
         Expr::AggregateFunction(mut call) if exact && call.func.name() == "sum" => {
             call.func = checked_sum(ty);
+            Expr::AggregateFunction(call)
+        }
+        Expr::AggregateFunction(mut call) if has_wrong_shortcut(&call, &ty) => {
+            call.func = without_shortcuts(call.func);
             Expr::AggregateFunction(call)
         }
         Expr::WindowFunction(mut call) if exact && call.fun.name() == "sum" => {
@@ -87,6 +100,15 @@ fn harden_expr(expr: Expr, schema: &DFSchema, binder: &Binder, reads_clock: &Cel
     })
 }
 
+/// Grouped, MIN and MAX lose NaN and the infinities, and CORR its digits. A reversed DISTINCT list stays reversed.
+fn has_wrong_shortcut(call: &AggregateFunction, returns: &DataType) -> bool {
+    match call.func.name() {
+        "min" | "max" => returns.is_floating(),
+        "array_agg" | "string_agg" => call.params.distinct,
+        name => name == "corr",
+    }
+}
+
 /// DataFusion compares a date with a timestamp in nanoseconds, which fails for the year 9999.
 fn compared_in_microseconds(expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
     let compared = match &expr {
@@ -113,6 +135,20 @@ fn hidden_from_optimizer(mut expr: Expr, schema: &DFSchema) -> DfResult<Expr> {
         Expr::Cast(node) if loses_order(&node.expr.get_type(schema)?, node.field.data_type()) => &mut *node.expr,
         Expr::TryCast(node) => &mut *node.expr,
         Expr::ScalarFunction(call) if call.name() == "log" && call.args.len() == 2 => &mut call.args[1],
+        // This very pattern becomes IS NOT NULL, which is false for NULL.
+        Expr::BinaryExpr(test)
+            if matches!(
+                test.op,
+                Operator::RegexMatch | Operator::RegexIMatch | Operator::RegexNotMatch | Operator::RegexNotIMatch
+            ) =>
+        {
+            if let Expr::Literal(pattern, _) = &mut *test.right
+                && pattern.try_as_str() == Some(Some(".*"))
+            {
+                *pattern = ScalarValue::from("(?:.*)").cast_to(&pattern.data_type())?;
+            }
+            return Ok(expr);
+        }
         // A CASE of booleans becomes AND and OR, which protect nothing from a division.
         Expr::Case(case) if case.expr.is_none() && case.when_then_expr[0].1.get_type(schema)? == DataType::Boolean => {
             let branches = std::mem::take(&mut case.when_then_expr).into_iter().map(|(test, result)| (*test, *result));

@@ -76,9 +76,9 @@ impl Planner<'_> {
         let postgres = self.is_postgres();
         let value = match &value.ty {
             Float32 if !postgres => value.clone(),
-            Decimal128(..) => value.clone(),
+            Decimal128(..) if postgres || !value.is_whole() => value.clone(),
             ty if ty.is_integer() && postgres && digits.is_some() => self.numeric(value.clone())?,
-            ty if ty.is_integer() && !postgres && matches!(mode, Rounding::Nearest | Rounding::TowardZero) => {
+            _ if value.is_whole() && !postgres && matches!(mode, Rounding::Nearest | Rounding::TowardZero) => {
                 value.clone()
             }
             _ => self
@@ -97,10 +97,12 @@ impl Planner<'_> {
             (Decimal128(precision, scale), Some(digits)) => {
                 let kept = digits.clamp(0, if postgres { 38 } else { (*scale).into() }) as i8;
                 let precision = if postgres { (*precision as i8 - scale + kept + 1).min(38) as u8 } else { *precision };
-                (Decimal128(precision, kept), Kind::Plain)
+                let ty = Decimal128(precision, kept);
+                let kind = Kind::of_number(&ty, [&value]);
+                (ty, kind)
             }
             (Decimal128(_, scale), None) if postgres => (Decimal128(38, *scale), Kind::Numeric),
-            (ty, _) => (ty.clone(), Kind::Plain),
+            (ty, _) => (ty.clone(), Kind::of_number(ty, [&value])),
         };
         Ok(Typed { expr: mode.expr(value.expr, digits.expr, ty.clone()), ty, kind })
     }

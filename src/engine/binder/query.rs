@@ -38,9 +38,10 @@ impl Planner<'_> {
     #[recursive::recursive]
     pub(super) fn query(&mut self, query: &ast::Query, outer: Option<&Env>) -> Result<Relation> {
         let depth = self.ctes.len();
-        let result = self
-            .query_with_ctes(query, outer)
-            .and_then(|relation| super::size::check_plan(&relation.plan).map(|()| relation));
+        let result = self.query_with_ctes(query, outer).and_then(|relation| {
+            super::size::check_plan(&relation.plan)?;
+            Ok(Relation { plan: self.sealed_if_repetitive(relation.plan)?, ..relation })
+        });
         self.ctes.truncate(depth);
         result.map_err(|error| error.at(first_token(&query.body)))
     }

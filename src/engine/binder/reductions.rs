@@ -1,5 +1,7 @@
 //! Aggregates of one list's elements: `list_sum`, `list_aggregate`, and the finish of a collected aggregate.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType::{self, *};
 use datafusion::logical_expr::{Expr, lit};
 
@@ -62,7 +64,8 @@ impl Planner<'_> {
             ("sum", []) if element.ty.is_floating() => self.overloaded("list_sum", vec![list])?,
             ("sum", []) if element.ty.is_numeric() || element.ty.is_null() => {
                 let ty = Decimal128(38, decimal_shape(&element.ty).map_or(0, |(_, scale)| scale));
-                Typed::new(reductions::exact_sum(self.cast(list, &list_of(ty.clone()))?.expr, ty.clone()), ty)
+                let kind = Kind::of_number(&ty, [&element]);
+                Typed { expr: reductions::exact_sum(self.cast(list, &list_of(ty.clone()))?.expr, ty.clone()), ty, kind }
             }
             ("avg" | "mean", []) if element.ty.is_numeric() || element.ty.is_null() => self.arithmetic(
                 Arithmetic::Divide,
@@ -111,6 +114,14 @@ impl Planner<'_> {
                 };
                 element.like(reductions::mode(list.expr, element.ty.clone(), tie))
             }
+            ("histogram", []) if let (Kind::Enum(labels), &TEXT) = (&element.kind, &element.ty) => {
+                let by_code = self.call("list_histogram", vec![sortable(list)])?;
+                self.computed_once(by_code, |by_code| {
+                    let codes = self.call("map_keys", vec![by_code.clone()])?;
+                    let keys = self.map_list(codes, |code, _| self.label_at(code, labels))?;
+                    self.call("map", vec![keys, self.call("map_values", vec![by_code])?])
+                })?
+            }
             ("histogram", []) => {
                 let ty = map_of(element.ty, UInt64);
                 Typed::new(reductions::histogram(list.expr, ty.clone()), ty)
@@ -135,6 +146,7 @@ impl Planner<'_> {
     pub(super) fn other_bin(&self, ty: &DataType) -> Result<Typed> {
         let text = match ty {
             Utf8View | BinaryView => String::new(),
+            List(_) => "[]".to_owned(),
             Float32 | Float64 | Date32 | Timestamp(..) => "infinity".to_owned(),
             _ => match integer_range(ty) {
                 Some((_, greatest)) => greatest.to_string(),
@@ -142,6 +154,13 @@ impl Planner<'_> {
             },
         };
         self.cast(Typed::text(text), ty)
+    }
+
+    /// The label of an ENUM at a position from 0.
+    fn label_at(&self, code: Typed, labels: &Arc<[String]>) -> Result<Typed> {
+        let all = self.call("list_value", labels.iter().map(Typed::text).collect())?;
+        let label = self.call("list_extract", vec![all, self.call("add", vec![code, Typed::literal(1)])?])?;
+        Ok(label.of_kind(Kind::Enum(labels.clone())))
     }
 
     /// One quantile, or a list of them for a list of fractions.
@@ -159,16 +178,12 @@ impl Planner<'_> {
             );
         }
         if let (Kind::Enum(labels), Some(&TEXT)) = (&list.kind, element_of(&list.ty)) {
-            let code = self.quantile(sortable(list.clone()), fraction, false, descending)?;
-            let labels = self.call("list_value", labels.iter().map(Typed::text).collect())?;
-            return Ok(self
-                .call("list_extract", vec![labels, self.call("add", vec![code, Typed::literal(1)])?])?
-                .of_kind(list.kind));
+            return self.label_at(self.quantile(sortable(list.clone()), fraction, false, descending)?, labels);
         }
         let ty: DataType = match element_of(&list.ty).cloned().unwrap_or(Null) {
             ty if !continuous => ty,
             Date32 => TIMESTAMP,
-            ty @ Decimal128(..) if ty != HUGEINT && !self.is_postgres() => ty,
+            ty @ Decimal128(..) if (ty != HUGEINT || list.kind == Kind::Decimal) && !self.is_postgres() => ty,
             ty if ty.is_numeric() => Float64,
             ty => ty,
         };

@@ -12,6 +12,7 @@ use sqlparser::tokenizer::Span;
 use super::Planner;
 pub use super::kind::Kind;
 use super::records::record;
+use crate::engine::functions::types::HUGEINT;
 use crate::error::{Error, Result, nearest};
 use crate::sql::Dialect;
 
@@ -52,6 +53,11 @@ impl Typed {
     pub fn like(&self, expr: Expr) -> Self {
         let kind = if matches!(self.kind, Kind::Untyped | Kind::Integer) { Kind::Plain } else { self.kind.clone() };
         Self { expr, ty: self.ty.clone(), kind }
+    }
+
+    /// Whether it is of an integer type, HUGEINT among them.
+    pub fn is_whole(&self) -> bool {
+        self.ty.is_integer() || self.ty == HUGEINT && self.kind != Kind::Decimal
     }
 
     pub fn is_json(&self) -> bool {

@@ -3,6 +3,7 @@
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, Distinct, SelectFlavor, SelectItem};
 
+use super::aliases::Aliases;
 use super::expr::place;
 use super::nodes::{extend, has_aggregate};
 use super::order::{Ending, SortKey};
@@ -14,7 +15,7 @@ use crate::error::{Error, Result};
 #[derive(Default)]
 struct Outputs {
     columns: Vec<Named>,
-    aliases: Vec<Named>,
+    aliases: Aliases,
     open: bool,
 }
 
@@ -39,6 +40,7 @@ impl Planner<'_> {
         let earlier_aggregates = self.outer_aggregates.len();
         let env = Env { windows: &select.named_window, ..Env::new(&input, outer) };
         let Outputs { mut columns, aliases, open } = self.outputs(select, &env)?;
+        let aliases = aliases.whole;
 
         let reusable = if self.is_postgres() { &[] } else { &aliases[..] };
         let totals: Vec<Named> = reusable.iter().filter(|alias| has_aggregate(&alias.value.expr)).cloned().collect();
@@ -135,13 +137,12 @@ impl Planner<'_> {
         let everything = [SelectItem::Wildcard(Default::default())];
         let items = if select.flavor == SelectFlavor::FromFirstNoSelect { &everything[..] } else { &select.projection };
         for item in items {
-            let env = Env { aliases: if self.is_postgres() { &[] } else { &outputs.aliases }, ..*env };
+            let env = Env { aliases: if self.is_postgres() { &[] } else { outputs.aliases.seen_by(item) }, ..*env };
+            let earlier = outputs.columns.len();
             match item {
                 SelectItem::UnnamedExpr(expr) => outputs.columns.extend(self.output_columns(expr, None, &env)?),
                 SelectItem::ExprWithAlias { expr, alias } => {
-                    let columns = self.output_columns(expr, Some(self.dialect.spell(alias)), &env)?;
-                    outputs.aliases.extend(columns.iter().cloned());
-                    outputs.columns.extend(columns);
+                    outputs.columns.extend(self.output_columns(expr, Some(self.dialect.spell(alias)), &env)?);
                 }
                 SelectItem::Wildcard(options) => {
                     outputs.open |= env.scope.open;
@@ -153,6 +154,13 @@ impl Planner<'_> {
                     outputs.open |= env.scope.open || self.wrong_names.len() > known;
                 }
                 SelectItem::ExprWithAliases { .. } => return Err(unsupported("more than one alias for a column")),
+            }
+            for column in &mut outputs.columns[earlier..] {
+                let whole = outputs.aliases.fill_in(&column.value)?;
+                let short = std::mem::replace(&mut column.value, whole).expr;
+                if matches!(item, SelectItem::ExprWithAlias { .. }) {
+                    self.add_alias(&mut outputs.aliases, column, short);
+                }
             }
         }
         if outputs.columns.is_empty() && outputs.open {

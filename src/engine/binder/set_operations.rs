@@ -53,15 +53,59 @@ impl Planner<'_> {
         right: &SetExpr,
         outer: Option<&Env>,
     ) -> Result<Relation> {
-        let (mut first, mut second) = (self.body(left, outer)?, self.body(right, outer)?);
+        // DuckDB finds one type for a whole chain of unions, so no value passes through a narrower one.
+        let (mut left, mut later) = (left, vec![right]);
+        while let SetExpr::SetOperation { left: earlier, op: SetOperator::Union, set_quantifier, right } = left
+            && (op, quantifier) == (SetOperator::Union, *set_quantifier)
+            && !is_by_name(quantifier)
+            && !self.is_postgres()
+        {
+            left = earlier;
+            later.push(right);
+        }
+        later.reverse();
+        let mut branches = vec![self.body(left, outer)?];
+        for branch in &later {
+            branches.push(self.body(branch, outer)?);
+        }
+        if branches.len() > 2 {
+            self.cast_to_common_types(&mut branches)?;
+        }
+        let first = branches.remove(0);
+        branches.into_iter().zip(later).try_fold(first, |first, (second, written)| {
+            self.combine(first, op, quantifier, second).map_err(|error| error.at(first_token(written)))
+        })
+    }
+
+    /// What does not fit together is left for `align_types` to tell.
+    fn cast_to_common_types(&self, branches: &mut [Relation]) -> Result<()> {
+        for position in 0..branches.iter().map(|branch| branch.columns.len()).min().unwrap_or(0) {
+            let values: Vec<&Typed> = branches.iter().map(|branch| &branch.columns[position].value).collect();
+            let Ok(ty) = self.common_type(&values, Meeting::SetOperation, "UNION") else { continue };
+            for value in branches.iter_mut().map(|branch| &mut branch.columns[position].value) {
+                if !value.ty.is_null() && !value.ty.is_nested() {
+                    let kind = Kind::of_number(&ty, [&*value]);
+                    *value = if value.ty == ty { value.clone() } else { self.cast(value.clone(), &ty)?.of_kind(kind) };
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn combine(
+        &mut self,
+        mut first: Relation,
+        op: SetOperator,
+        quantifier: SetQuantifier,
+        mut second: Relation,
+    ) -> Result<Relation> {
         if first.open || second.open {
             return Ok(Relation { open: true, ..first });
         }
         if is_by_name(quantifier) {
             self.align_by_name(&mut first.columns, &mut second.columns);
         }
-        let (first, second) =
-            self.align_types(first, second, &op.to_string()).map_err(|error| error.at(first_token(right)))?;
+        let (first, second) = self.align_types(first, second, &op.to_string())?;
         let all = matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName);
         let plan = match op {
             SetOperator::Union => union(first.plan, second.plan)?,

@@ -28,8 +28,7 @@ pub fn check_plan(plan: &LogicalPlan) -> Result<()> {
 }
 
 pub fn check_expr(expr: &Expr) -> Result<()> {
-    let mut left = 0..MAX_TERMS;
-    if expr.apply(|_| Ok(count(&mut left)))? == TreeNodeRecursion::Stop {
+    if has_more_terms(expr, MAX_TERMS) {
         return Err(Error::invalid(format!(
             "with its aliases filled in, the expression has more than {MAX_TERMS} terms"
         ))
@@ -38,17 +37,20 @@ pub fn check_expr(expr: &Expr) -> Result<()> {
     Ok(())
 }
 
+pub fn has_more_terms(expr: &Expr, most: usize) -> bool {
+    let mut left = 0..most;
+    expr.apply(|_| Ok(count(&mut left))).is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
+}
+
 fn count(left: &mut std::ops::Range<usize>) -> TreeNodeRecursion {
     left.next().map_or(TreeNodeRecursion::Stop, |_| TreeNodeRecursion::Continue)
 }
 
 /// Whether using the value twice costs much, or gives two values.
 pub fn is_costly(value: &Typed) -> bool {
-    let mut left = 0..MOST_TERMS_COPIED;
-    let is_large = value.expr.apply(|_| Ok(count(&mut left))).is_ok_and(|ended| ended == TreeNodeRecursion::Stop);
     // Once it is a common subexpression, it is copied for each row.
     let is_constant_list = has_lists(&value.ty) && super::subquery::has_subquery(&value.expr);
-    is_constant_list || is_large || is_deep(&value.expr)
+    is_constant_list || has_more_terms(&value.expr, MOST_TERMS_COPIED) || is_deep(&value.expr)
 }
 
 /// Whether the value must not stand where DataFusion copies it, or walks it twice: before the last argument of COALESCE,

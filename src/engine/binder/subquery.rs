@@ -16,7 +16,7 @@ use super::equality::sortable;
 use super::nodes::{contains, project};
 use super::operators::comparison;
 use super::records::{row, row_fields};
-use super::scope::{Env, Named, Relation, Typed, column};
+use super::scope::{Env, Kind, Named, Relation, Typed, column};
 use super::{Planner, unsupported};
 use crate::engine::functions::apply_to_any;
 use crate::error::{Error, Result};
@@ -91,7 +91,10 @@ impl Planner<'_> {
             )));
         }
         let (mut probes, mut columns) = (Vec::new(), Vec::new());
-        for (value, column) in values.into_iter().zip(relation.columns) {
+        for (mut value, mut column) in values.into_iter().zip(relation.columns) {
+            if value.kind == Kind::Uuid || column.value.kind == Kind::Uuid {
+                (value, column.value) = (self.beside_uuid(value)?, self.beside_uuid(column.value)?);
+            }
             let ty = self.common_type(&[&value, &column.value], Meeting::Ordering, "a comparison with a subquery")?;
             let ty = if ty.is_null() { DataType::Int32 } else { ty };
             let kind = common_kind([&value, &column.value], &ty);

@@ -171,24 +171,23 @@ fn probes_of(probe: &Expr, rows: &LogicalPlan) -> Vec<Expr> {
     }
 }
 
-/// The correlated tests of a subquery, if they are all in its topmost filters and read only `outer`.
+/// The correlated tests of a subquery, if they are all in its topmost filters and read only `outer`. DataFusion loses
+/// track of their columns if those filters have subqueries of their own.
 fn top_correlation<'p>(mut plan: &'p LogicalPlan, outer: &LogicalPlan) -> Option<Vec<&'p Expr>> {
     if !outer_columns(plan).iter().all(|column| outer.schema().has_column(column)) {
         return None;
     }
-    let mut tests = Vec::new();
+    let (mut tests, mut is_nested) = (Vec::new(), false);
     loop {
         plan = match plan {
             LogicalPlan::Projection(node) if !node.expr.iter().any(Expr::contains_outer) => &node.input,
-            LogicalPlan::Filter(node) => {
-                tests.extend(split_conjunction(&node.predicate).into_iter().filter(|test| test.contains_outer()));
+            LogicalPlan::Filter(node) if !outer_columns(plan).is_empty() => {
+                let test = &node.predicate;
+                is_nested |= has_subquery(test) || contains(test, |expr| matches!(expr, Expr::InSubquery(_)));
+                tests.extend(split_conjunction(test).into_iter().filter(|test| test.contains_outer()));
                 &node.input
             }
-            rest => {
-                let nested =
-                    |test: &&Expr| has_subquery(test) || contains(test, |expr| matches!(expr, Expr::InSubquery(_)));
-                return (outer_columns(rest).is_empty() && !tests.iter().any(nested)).then_some(tests);
-            }
+            rest => return (outer_columns(rest).is_empty() && !is_nested).then_some(tests),
         };
     }
 }

@@ -13,7 +13,9 @@ use crate::engine::functions::arithmetic::Arithmetic;
 use crate::engine::functions::calendar;
 use crate::engine::functions::date_parts::Part;
 use crate::engine::functions::read_time::interval_unit;
-use crate::engine::functions::types::{INTERVAL, TEXT, TIME, TIMESTAMP, element_of, timestamptz, type_name};
+use crate::engine::functions::types::{
+    INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, element_of, timestamptz, type_name,
+};
 use crate::error::{Error, Result};
 
 /// DuckDB's functions that are named after the part they give.
@@ -90,6 +92,7 @@ impl Planner<'_> {
             }
             ("date_trunc" | "datetrunc", [part, value]) => {
                 let value = match &value.ty {
+                    &TIMESTAMP_NS => self.cast(value.clone(), &TIMESTAMP)?,
                     Timestamp(..) | &INTERVAL => value.clone(),
                     _ => self.coerce(
                         value.clone(),
@@ -197,7 +200,9 @@ impl Planner<'_> {
     /// PostgreSQL's EXTRACT gives an exact number and its date_part a DOUBLE; DuckDB gives a BIGINT where it can.
     fn extract(&self, part: Part, value: &Typed, exact: bool) -> Result<Typed> {
         let value = match &value.ty {
-            _ if value.kind == Kind::Untyped || value.ty.is_null() => self.cast(value.clone(), &TIMESTAMP)?,
+            _ if value.kind == Kind::Untyped || value.ty.is_null() || value.ty == TIMESTAMP_NS => {
+                self.cast(value.clone(), &TIMESTAMP)?
+            }
             ty if ty.is_temporal() => value.clone(),
             _ => return Err(wrong_arguments("date_part", &[Typed::text(""), value.clone()])),
         };

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, DataFusionError};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
@@ -412,7 +412,7 @@ fn one_row(column: &Column, at: Timestamp) -> Result<RecordBatch> {
     }
     let value = TimestampMicrosecondArray::from(vec![at.as_microsecond()]);
     let value = match column.of.arrow() {
-        of @ DataType::Timestamp(..) => Arc::new(value.with_data_type(of)),
+        of @ DataType::Timestamp(TimeUnit::Microsecond, _) => Arc::new(value.with_data_type(of)),
         of => arrow::compute::cast(&value, &of)?,
     };
     Ok(RecordBatch::try_from_iter([(&column.name, value)])?)

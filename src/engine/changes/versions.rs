@@ -110,7 +110,7 @@ impl Conditions<'_> {
     /// Whether the tests above the choice shut out the times just before and after `batch`.
     pub(super) fn lie_in(&self, versions: &Versions, batch: Interval) -> Option<bool> {
         let (choice, time) = (Some(&versions.choice).filter(|choice| !choice.above.is_in_union)?, versions.time);
-        let is_by_day = !matches!(self.snapshot.query_columns()[time].of, Type::Timestamp | Type::TimestampTz);
+        let is_by_day = !self.snapshot.query_columns()[time].of.is_timestamp();
         let time = without_casts(choice.above.values[time].as_ref()?);
         let of = time.get_type(choice.winners.schema()).ok().filter(is_moment)?;
         let is_shut_out = |at: Timestamp| {

@@ -73,13 +73,14 @@ impl Date {
     pub const INFINITY: Self = Self(i32::MAX);
 
     pub fn new(year: i64, month: i64, day: i64) -> Option<Self> {
-        let valid = year.unsigned_abs() < 5_800_000
+        let is_valid = year.unsigned_abs() < 6_000_000
             && (1..=12).contains(&month)
             && (1..=days_in_month(year, month)).contains(&day);
-        valid.then(|| {
+        let days = is_valid.then(|| {
             let into_year = (153 * ((month + 9) % 12) + 2) / 5 + day - 1;
-            Self((days_before_march(year - i64::from(month < 3)) + into_year - EPOCH_AFTER_MARCH_0) as i32)
-        })
+            days_before_march(year - i64::from(month < 3)) + into_year - EPOCH_AFTER_MARCH_0
+        });
+        i32::try_from(days?).ok().map(Self).filter(|date| date.is_finite())
     }
 
     pub fn is_finite(self) -> bool {
@@ -232,6 +233,19 @@ pub fn time_zone(name: &str) -> Result<TimeZone> {
         "UTC" | "GMT" | "Z" => Ok(TimeZone::UTC),
         _ => crate::time::zone(name).ok_or_else(|| failure(format!("unknown time zone '{name}'"))),
     }
+}
+
+/// As `time_zone`, or by one of the three-letter names that DuckDB has from ICU.
+pub fn duckdb_zone(name: &str) -> Result<TimeZone> {
+    const NAMES: &str = "ACT=Australia/Darwin AET=Australia/Sydney AGT=America/Argentina/Buenos_Aires ART=Africa/Cairo \
+        AST=America/Anchorage BET=America/Sao_Paulo BST=Asia/Dhaka CAT=Africa/Maputo CNT=America/St_Johns \
+        CST=America/Chicago CTT=Asia/Shanghai EAT=Africa/Nairobi ECT=Europe/Paris IET=America/Indiana/Indianapolis \
+        IST=Asia/Kolkata JST=Asia/Tokyo MIT=Pacific/Apia NET=Asia/Yerevan NST=Pacific/Auckland PLT=Asia/Karachi \
+        PNT=America/Phoenix PRT=America/Puerto_Rico PST=America/Los_Angeles SST=Pacific/Guadalcanal VST=Asia/Ho_Chi_Minh";
+    time_zone(name).or_else(|unknown| {
+        let mut known = NAMES.split_ascii_whitespace().filter_map(|entry| entry.split_once('='));
+        known.find(|(short, _)| short.eq_ignore_ascii_case(name)).map_or(Err(unknown), |(_, zone)| time_zone(zone))
+    })
 }
 
 impl Interval {

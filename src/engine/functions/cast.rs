@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Cast, Expr};
 use super::calendar::{Date, Interval, Time, Timestamp};
 use super::kernel::{apply, apply_to_any, failure};
 use super::lists::{compact, gather};
+use super::nanoseconds::Nanos;
 use super::nested::{self, map_from_lists};
 use super::rows::{Blob, Output};
 use super::types::*;
@@ -190,6 +191,18 @@ impl Caster {
             (Boolean, Decimal128(..)) => self.convert(&arrow_cast(array, &Int8, true)?, to)?,
             (from, _) if from.is_integer() && to.is_integer() => arrow_cast(array, to, true)?,
             (from, _) if from.is_numeric() && decimal_shape(to).is_some() => self.to_exact(array, to)?,
+            (&TIMESTAMP_NS, _) if to.is_temporal() => {
+                let nanos = array.as_primitive::<TimestampNanosecondType>();
+                let rounded = nanos.unary::<_, TimestampMicrosecondType>(|nanos| Nanos(nanos).rounded().0);
+                self.array(&(Arc::new(rounded) as ArrayRef), to)?
+            }
+            (Date32 | Timestamp(..), &TIMESTAMP_NS) => {
+                let micros = self.array(array, &TIMESTAMP)?;
+                let nanos = |micros| Some(Nanos::of(self::Timestamp(micros))?.0);
+                Arc::new(
+                    micros.as_primitive::<TimestampMicrosecondType>().unary_opt::<_, TimestampNanosecondType>(nanos),
+                )
+            }
             (Date32, Timestamp(..)) => {
                 let midnight = |days| Date(days).at(0).map(|midnight| midnight.0);
                 let times = array.as_primitive::<Date32Type>().unary_opt::<_, TimestampMicrosecondType>(midnight);
@@ -316,6 +329,7 @@ impl Caster {
             Interval(_) => each::<self::Interval>(texts, |text| {
                 read_time::interval(text, dialect).filter(|interval| interval.to_arrow().is_ok())
             }),
+            &TIMESTAMP_NS => each(texts, |text| Nanos::read(text, dialect)),
             Timestamp(_, zone) => {
                 let keeps_clock = zone.is_none() && dialect != Dialect::DataFusion;
                 let read =

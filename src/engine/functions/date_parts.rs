@@ -127,6 +127,16 @@ impl Part {
         let of = |date: Date, time: Time| date.is_finite().then(|| self.of_moment(date, time, scale, postgres));
         let parts: Int64Array = match operand.values.data_type() {
             DataType::Date32 => operand.values.as_primitive::<Date32Type>().unary_opt(|days| of(Date(days), Time(0))),
+            // With a zone, DuckDB counts the years before 1 as those of their era.
+            DataType::Timestamp(_, Some(_)) if matches!(self, Year | Decade) && !postgres => {
+                let times = operand.values.as_primitive::<TimestampMicrosecondType>();
+                let years = if self == Year { 1 } else { 10 };
+                let in_era = |date: Date| {
+                    let year = date.civil().0;
+                    year.max(1 - year) / years
+                };
+                times.unary_opt(|micros| Some(Timestamp(micros).date()).filter(|date| date.is_finite()).map(in_era))
+            }
             DataType::Timestamp(..) => operand
                 .values
                 .as_primitive::<TimestampMicrosecondType>()
@@ -165,7 +175,10 @@ impl Part {
             IsoDow => date.iso_weekday(),
             Doy => date.day_of_year(),
             IsoYear => date.iso_week().0,
-            YearWeek => date.iso_week().0 * 100 + date.iso_week().1,
+            YearWeek => {
+                let (year, week) = date.iso_week();
+                year * 100 + if year > 0 { week } else { -week }
+            }
             Era => i64::from(year() > 0),
             Julian => (i64::from(date.0) + 2_440_588)
                 .saturating_mul(10_i64.pow(scale as u32))

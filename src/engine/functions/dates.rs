@@ -104,7 +104,7 @@ fn constructors() -> Vec<Overload> {
                                      minute: i64,
                                      second: f64|
          -> Instant {
-            Instant(combine(make_date(year, month, day)?, make_time(hour, minute, second)?)?)
+            Instant(combine(make_date(year + i64::from(year < 0), month, day)?, make_time(hour, minute, second)?)?)
         }),
         scalar!("make_timestamptz", |year: i64,
                                      month: i64,
@@ -114,7 +114,10 @@ fn constructors() -> Vec<Overload> {
                                      second: f64,
                                      zone: &str|
          -> Instant {
-            Instant(combine(make_date(year, month, day)?, make_time(hour, minute, second)?)?.to_utc(&time_zone(zone)?))
+            Instant(
+                combine(make_date(year + i64::from(year < 0), month, day)?, make_time(hour, minute, second)?)?
+                    .to_utc(&time_zone(zone)?),
+            )
         }),
         scalar!("make_timestamp", |micros: i64| -> Timestamp { Timestamp(micros) }).duckdb(),
         scalar!("epoch_ms, make_timestamp_ms", |millis: i64| -> Timestamp { from_epoch(millis, 1000)? }).duckdb(),
@@ -217,7 +220,8 @@ fn bucket(width: Interval, moment: Timestamp, origin: Option<Timestamp>) -> Resu
 
 fn round_seconds(micros: i64, digits: i64) -> i64 {
     let unit = 10_i64.pow(6 - digits.clamp(0, 6) as u32);
-    micros.checked_add(unit / 2).map_or(micros, |shifted| shifted - shifted.rem_euclid(unit))
+    let shifted = micros.checked_add(unit / 2).filter(|_| Timestamp(micros).is_finite());
+    shifted.map_or(micros, |shifted| shifted - shifted.rem_euclid(unit))
 }
 
 fn conversions() -> Vec<Overload> {
@@ -232,9 +236,9 @@ fn conversions() -> Vec<Overload> {
         }
     }
     vec![
-        scalar!("timezone", |zone: &str, moment: Instant| -> Timestamp { moment.0.to_local(&time_zone(zone)?) })
+        scalar!("timezone", |zone: &str, moment: Instant| -> Timestamp { moment.0.to_local(&duckdb_zone(zone)?) })
             .duckdb(),
-        scalar!("timezone", |zone: &str, moment: Timestamp| -> Instant { Instant(moment.to_utc(&time_zone(zone)?)) })
+        scalar!("timezone", |zone: &str, moment: Timestamp| -> Instant { Instant(moment.to_utc(&duckdb_zone(zone)?)) })
             .duckdb(),
         scalar!("timezone", |zone: &str, moment: Instant| -> Timestamp { moment.0.to_local(&postgres_zone(zone)?) })
             .postgres(),

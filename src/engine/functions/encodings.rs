@@ -68,7 +68,7 @@ fn require_utf8(encoding: &str) -> Result<()> {
     if known { Ok(()) } else { Err(failure(format!("the encoding '{encoding}' is not supported"))) }
 }
 
-fn uuid(text: &str) -> Option<String> {
+pub fn uuid(text: &str) -> Option<String> {
     let digits = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).unwrap_or(text).replace('-', "");
     let digits = hex(&hexadecimal(&digits).filter(|_| digits.len() == 32)?);
     Some([0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &digits[range]).join("-"))
@@ -138,6 +138,7 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("md5", |text: &str| -> String { hex(&Md5::digest(text)) }),
         scalar!("md5", |bytes: &[u8]| -> String { hex(&Md5::digest(bytes)) }),
         scalar!("as uuid", |text: &str| -> String { uuid(text).ok_or_else(|| unreadable(text, "UUID"))? }),
+        scalar!("as uuid if it is one", |text: &str| -> String { uuid(text).unwrap_or_else(|| text.to_owned()) }),
         scalar!("try as uuid", |text: &str| -> Option<String> { uuid(text) }),
     ];
     let duckdb = [

@@ -1,14 +1,15 @@
-//! Aggregates of floats, where DataFusion's give wrong values.
+//! Floats, where DataFusion gives wrong values: their NaN, their two zeros, and their aggregates.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Expr, Volatility, create_udaf};
 
-use super::kernel::apply;
+use super::kernel::{apply, apply_to_any};
 
 /// Flips the bits of negative floats, so that all order as integers. It is its own inverse.
 fn reflect(bits: i64) -> i64 {
@@ -31,6 +32,32 @@ pub fn from_rank(rank: Expr) -> Expr {
                 .as_primitive::<Int64Type>()
                 .unary::<_, Float64Type>(|rank| f64::from_bits(reflect(rank) as u64)),
         ))
+    })
+}
+
+/// The same values with one zero and one NaN, so that those which are equal in SQL have the same bits.
+pub fn normalized(values: &ArrayRef) -> ArrayRef {
+    if let Some(floats) = values.as_primitive_opt::<Float32Type>() {
+        return Arc::new(floats.unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }));
+    }
+    match values.as_primitive_opt::<Float64Type>() {
+        Some(floats) => Arc::new(floats.unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 })),
+        None => values.clone(),
+    }
+}
+
+/// The name of `is_nan` in every dialect.
+pub const IS_NAN: &str = "is_not_a_number";
+
+/// Takes a value of any type, and is false for those that are no floats.
+pub fn is_nan(value: Expr) -> Expr {
+    apply_to_any(IS_NAN, vec![value], DataType::Boolean, |call| {
+        let values = call.array(0)?;
+        if !values.data_type().is_floating() {
+            return Ok(Arc::new(BooleanArray::new(BooleanBuffer::new_unset(call.rows), None)));
+        }
+        let doubles = arrow::compute::cast(&values, &DataType::Float64)?;
+        Ok(Arc::new(BooleanArray::from_unary(doubles.as_primitive::<Float64Type>(), f64::is_nan)))
     })
 }
 

@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::Column;
 
+use super::floats;
 use super::lists::pick;
 use crate::engine::restraint::allow_value;
 
@@ -79,6 +80,7 @@ impl Frame {
 
     /// For each row, the runs of rows in its frame.
     fn runs(&self, args: &[ArrayRef], rows: usize) -> Result<Vec<[Range<usize>; 3]>> {
+        let args: Vec<ArrayRef> = args[..LEADING_ARGS + self.order.len()].iter().map(floats::normalized).collect();
         let keys = args[LEADING_ARGS..].iter().zip(&self.order);
         let orders = keys.map(|(key, options)| make_comparator(key, key, *options)).collect::<Result<Vec<_>, _>>()?;
         let starts_group = |row: &usize| *row == 0 || orders.iter().any(|order| order(row - 1, *row).is_ne());

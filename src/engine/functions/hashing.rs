@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, Decimal128Array, UInt64Array};
 use arrow::datatypes::*;
 use datafusion::logical_expr::Expr;
 
 use super::calendar::{DAY, Interval};
 use super::kernel::{apply, apply_to_any};
 use super::rows::elements;
+use super::types::{HUGEINT, TIMESTAMP_NS};
 use crate::engine::text::is_null;
 
 const OF_NULL: u64 = 0xbf58_476d_1ce4_e5b9;
@@ -21,6 +22,16 @@ pub fn hash(values: Vec<Expr>) -> Expr {
     apply_to_any("hash", values, DataType::UInt64, |call| {
         let of_row = |row| call.args.iter().fold(None, |so_far, arg| add(so_far, &arg.values, arg.index(row)));
         Ok(Arc::new(UInt64Array::from_iter_values((0..call.rows).map(|row| of_row(row).unwrap_or(OF_NULL)))))
+    })
+}
+
+/// What DuckDB hashes for a UUID: its 128 bits, with the first flipped.
+pub fn uuid_number(uuid: Expr) -> Expr {
+    apply("uuid as number", vec![uuid], HUGEINT, |call| {
+        let number =
+            |text: &str| u128::from_str_radix(&text.replace('-', ""), 16).ok().map(|bits| (bits ^ 1 << 127) as i128);
+        let numbers: Decimal128Array = call.args[0].values.as_string_view().iter().map(|text| number(text?)).collect();
+        Ok(Arc::new(numbers.with_data_type(HUGEINT)))
     })
 }
 
@@ -84,6 +95,7 @@ fn of_scalar(values: &ArrayRef, row: usize) -> u64 {
         DataType::UInt64 => scramble(get!(UInt64Type)),
         DataType::Int64 => wide(get!(Int64Type)),
         DataType::Time64(_) => wide(get!(Time64MicrosecondType)),
+        &TIMESTAMP_NS => wide(get!(TimestampNanosecondType)),
         DataType::Timestamp(..) => wide(get!(TimestampMicrosecondType)),
         DataType::Float32 => {
             scramble(Some(get!(Float32Type) + 0.0).filter(|x| !x.is_nan()).unwrap_or(f32::NAN).to_bits().into())

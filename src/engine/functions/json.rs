@@ -130,6 +130,17 @@ pub fn unquoted(json: &str) -> Result<Option<String>> {
     })
 }
 
+/// `unquoted`, for a cast to a number. A boolean is 1 or 0, and a fraction is a double, whose halves round to even.
+fn as_number(json: &str, is_whole: bool) -> Result<Option<String>> {
+    let fraction = |word: &str| word.parse::<f64>().ok().filter(|_| is_whole && word.contains('.'));
+    Ok(match json.trim() {
+        "true" => Some("1".to_owned()),
+        "false" => Some("0".to_owned()),
+        word if let Some(number) = fraction(word) => Some(number.round_ties_even().to_string()),
+        other => unquoted(other)?,
+    })
+}
+
 /// A negative index counts from the end.
 pub fn item_index(length: usize, index: i64) -> Option<usize> {
     usize::try_from(if index < 0 { length as i64 + index } else { index }).ok().filter(|index| *index < length)
@@ -141,6 +152,8 @@ enum Step<'p> {
     /// A part of a JSON pointer, which is a key or an index.
     Either(&'p str),
     Each,
+    /// Of an object only.
+    EachMember,
     /// Of an array only.
     EachItem,
     /// The value and all that is inside it, level by level.
@@ -168,7 +181,7 @@ fn steps(path: &str) -> Option<Vec<Step<'_>>> {
         } else if cursor.eat("[*]") {
             (Step::EachItem, cursor.0)
         } else if cursor.eat(".*") {
-            (Step::Each, cursor.0)
+            (Step::EachMember, cursor.0)
         } else if cursor.eat(".\"") {
             cursor.0.split_once('"').map(|(key, rest)| (Step::Key(key), rest))?
         } else if cursor.eat(".") {
@@ -185,8 +198,9 @@ fn steps(path: &str) -> Option<Vec<Step<'_>>> {
 }
 
 pub fn has_wildcard(path: &str) -> bool {
-    steps(path)
-        .is_some_and(|steps| steps.iter().any(|step| matches!(step, Step::Each | Step::EachItem | Step::Descend)))
+    steps(path).is_some_and(|steps| {
+        steps.iter().any(|step| matches!(step, Step::Each | Step::EachMember | Step::EachItem | Step::Descend))
+    })
 }
 
 fn follow<'a>(json: &'a str, steps: &[Step]) -> Result<Vec<&'a str>> {
@@ -206,7 +220,9 @@ fn follow<'a>(json: &'a str, steps: &[Step]) -> Result<Vec<&'a str>> {
                 (Node::Object(members), Step::Key(key) | Step::Either(key)) => {
                     found.extend(members.iter().find(|member| member.0 == *key).map(|member| member.1))
                 }
-                (Node::Object(members), Step::Each) => found.extend(members.iter().map(|member| member.1)),
+                (Node::Object(members), Step::Each | Step::EachMember) => {
+                    found.extend(members.iter().map(|member| member.1))
+                }
                 (Node::Array(items), Step::Index(index)) => found.extend(item(items, Some(*index))),
                 (Node::Array(items), Step::Either(index)) => {
                     found.extend(item(items, index.parse().ok().filter(|index| *index >= 0)))
@@ -274,6 +290,8 @@ pub fn overloads() -> Vec<Overload> {
         scalar!("as json", |json: &str| -> &str { open(json).map(|_| json)? }),
         scalar!("try as json", |json: &str| -> Option<&str> { open(json).ok().map(|_| json) }),
         scalar!("json as text", |json: &str| -> Option<String> { unquoted(json)? }),
+        scalar!("json as number", |json: &str| -> Option<String> { as_number(json, false)? }),
+        scalar!("json as integer", |json: &str| -> Option<String> { as_number(json, true)? }),
         scalar!("json items", |json: &str| -> Option<Vec<&str>> {
             if let Node::Array(items) = open(json)? { Some(items) } else { None }
         }),
@@ -285,7 +303,10 @@ pub fn overloads() -> Vec<Overload> {
         })
         .duckdb(),
         scalar!("json extract all", |json: &str, path: &str| -> Vec<String> { extract(json, path)? }).duckdb(),
-        scalar!("json each value", |json: &str| -> Vec<String> { extract(json, "$.*")? }).duckdb(),
+        scalar!("json each value", |json: &str| -> Vec<String> {
+            follow(json, &[Step::Each])?.into_iter().map(|part| Style::Compact.write(part)).collect::<Result<_>>()?
+        })
+        .duckdb(),
         scalar!("json each key", |json: &str| -> Vec<String> {
             match open(json)? {
                 Node::Object(members) => members.into_iter().map(|member| member.0).collect(),

@@ -15,7 +15,7 @@ use super::strings::strip_accents;
 use super::types::{HUGEINT, TEXT};
 use crate::model::Subtype;
 
-fn positions(labels: &[String]) -> HashMap<String, i32> {
+pub fn positions(labels: &[String]) -> HashMap<String, i32> {
     labels.iter().cloned().zip(0..).collect()
 }
 

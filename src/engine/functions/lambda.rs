@@ -21,6 +21,7 @@ use super::kernel::{Call, Operand, build, failure, returns_of};
 use super::lists::{compact, pick};
 use super::rows::{elements, into_lists};
 use super::sizes::take_within_limit;
+use crate::engine::guards::mend_expression;
 use crate::engine::plan_words;
 use crate::hash::Digest;
 
@@ -131,7 +132,7 @@ pub fn is_call(expr: &Expr) -> bool {
 pub fn physical(expr: Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
     let context = SimplifyContext::builder().with_schema(Arc::new(schema.clone())).build();
     create_physical_expr(
-        &ExprSimplifier::new(context).simplify(expr)?,
+        &ExprSimplifier::new(context).simplify(mend_expression(expr, schema)?)?,
         schema,
         &ExecutionProps::new(),
         &Default::default(),

@@ -22,9 +22,11 @@ pub mod labels;
 pub mod lambda;
 pub mod lists;
 mod math;
+pub mod nanoseconds;
 pub mod nested;
 mod number_format;
 pub mod patterns;
+pub mod plain_aggregates;
 pub mod printf;
 pub mod read_text;
 pub mod read_time;
@@ -35,6 +37,7 @@ mod series;
 pub mod sizes;
 mod strftime;
 pub mod strings;
+pub mod subtypes;
 pub mod sum;
 mod to_char;
 pub mod to_json;
@@ -73,6 +76,7 @@ pub fn overloads() -> &'static [Overload] {
             json_structure::overloads,
             jsonb::overloads,
             math::overloads,
+            nanoseconds::overloads,
             patterns::overloads,
             reductions::overloads,
             series::overloads,

@@ -187,7 +187,15 @@ fn extract_all<'t>(text: &'t str, pattern: &str, index: i64, flags: &str) -> Res
     if !(0..regex.captures_len() as i64).contains(&index) {
         return Err(failure(format!("the regular expression '{pattern}' has no group {index}")));
     }
-    Ok(regex.captures_iter(text).map(|found| group(&found, index)).collect())
+    // Unlike in the crate's own iterator, an empty match counts also where another has just ended.
+    let (mut all, mut start) = (Vec::new(), Some(0));
+    while let Some(found) = start.and_then(|start| regex.captures_at(text, start)) {
+        all.push(group(&found, index));
+        let whole = found.get_match();
+        let next_character = text[whole.end()..].chars().next().map(|ch| whole.end() + ch.len_utf8());
+        start = if whole.is_empty() { next_character } else { Some(whole.end()) };
+    }
+    Ok(all)
 }
 
 /// For each match, or only the first without the flag `g`: its groups, or the whole match if it has none.
@@ -269,8 +277,8 @@ fn duckdb() -> Vec<Overload> {
             replace(text, pattern, with, flags, DuckDb)?
         }),
         scalar!("regexp_extract", |text: &str, pattern: &str| -> &str { extract(text, pattern, 0, "")? }),
-        scalar!("regexp_extract", |text: &str, pattern: &str, index: i64| -> &str {
-            extract(text, pattern, index, "")?
+        scalar!("regexp_extract", |text: &str, pattern: &str, index: Option<i64>| -> &str {
+            extract(text, pattern, index.unwrap_or(-1), "")?
         }),
         scalar!("regexp_extract", |text: &str, pattern: &str, index: i64, flags: &str| -> &str {
             extract(text, pattern, index, flags)?

@@ -31,7 +31,7 @@ struct Slot {
     sign: &'static str,
     zeros: bool,
     width: usize,
-    thousands: bool,
+    thousands: Option<char>,
     precision: Option<usize>,
     kind: Option<char>,
 }
@@ -99,17 +99,21 @@ impl Template {
             }
             slot.align = Some('>');
         }
-        for flag in cursor.take_while(8, |byte| b"-+ 0,".contains(byte)).chars() {
+        for flag in cursor.take_while(8, |byte| b"-+ 0,_'".contains(byte)).chars() {
             match flag {
                 '-' if self != Self::Braces => slot.align = Some('<'),
                 '+' => slot.sign = "+",
                 ' ' => slot.sign = " ",
                 '0' => slot.zeros = true,
-                _ => slot.thousands |= flag == ',',
+                '-' => {}
+                separator => slot.thousands = Some(separator),
             }
         }
         slot.width = cursor.number(6).unwrap_or(0) as usize;
-        slot.thousands |= cursor.eat(",");
+        slot.thousands = cursor.eat(",").then_some(',').or(slot.thousands);
+        if self == Self::Percent && cursor.0.starts_with(".d") {
+            slot.thousands = Some('.');
+        }
         slot.precision = cursor.eat(".").then(|| cursor.number(3).unwrap_or(0) as usize);
         cursor.take_while(2, |byte| *byte == b'l');
         slot.kind = cursor.take_while(1, u8::is_ascii_alphabetic).chars().next();
@@ -129,10 +133,20 @@ impl Template {
             }
             (Some('I'), .., Some(name)) if self == Self::Postgres => quote_identifier(&name),
             (None | Some('d' | 'i' | 'u' | 's'), Some(whole), ..) => whole.to_string(),
-            (Some('x'), Some(whole), ..) => format!("{:x}", whole as i64),
-            (Some('X'), Some(whole), ..) => format!("{:X}", whole as i64),
-            (Some('o'), Some(whole), ..) => format!("{:o}", whole as i64),
-            (Some('b'), Some(whole), ..) => format!("{:b}", whole as i64),
+            (Some(kind @ ('x' | 'X' | 'o' | 'b')), Some(whole), ..) => {
+                // `printf` shows the bits of a negative number, and `format` its sign.
+                let (sign, bits) = match self {
+                    Self::Braces => (if whole < 0 { "-" } else { "" }, whole.unsigned_abs()),
+                    _ if ty.is_integer() => ("", u128::from(whole as u64)),
+                    _ => ("", whole as u128),
+                };
+                match kind {
+                    'x' => format!("{sign}{bits:x}"),
+                    'X' => format!("{sign}{bits:X}"),
+                    'o' => format!("{sign}{bits:o}"),
+                    _ => format!("{sign}{bits:b}"),
+                }
+            }
             (Some('f' | 'F'), _, Some(number), _) => format!("{number:.*}", slot.precision.unwrap_or(6)),
             (Some(kind @ ('e' | 'E')), _, Some(number), _) => {
                 let scientific = format!("{number:.*e}", slot.precision.unwrap_or(6));
@@ -163,9 +177,9 @@ impl Slot {
     fn pad_number(&self, shown: &str) -> String {
         let (sign, digits) = shown.strip_prefix('-').map_or((self.sign, shown), |digits| ("-", digits));
         let mut digits = digits.to_owned();
-        if self.thousands {
+        if let Some(separator) = self.thousands {
             let whole = digits.find(|ch: char| !ch.is_ascii_digit()).unwrap_or(digits.len());
-            (1..whole).rev().filter(|at| (whole - at) % 3 == 0).for_each(|at| digits.insert(at, ','));
+            (1..whole).rev().filter(|at| (whole - at) % 3 == 0).for_each(|at| digits.insert(at, separator));
         }
         let zeros = if self.zeros && self.align != Some('<') {
             self.width.saturating_sub(sign.len() + digits.len())

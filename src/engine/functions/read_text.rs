@@ -125,15 +125,22 @@ fn split_outside(text: &str, separator: char, dialect: Dialect) -> Option<Vec<&s
     (depth == 0 && quote.is_none()).then_some(pieces)
 }
 
+/// Quotes may stand around any part of an item.
 fn unquote(item: &str, dialect: Dialect) -> Option<String> {
-    let inside = |quote: char| item.strip_prefix(quote)?.strip_suffix(quote);
-    let Some(inside) = inside('"').or_else(|| inside('\'').filter(|_| dialect != Dialect::Postgres)) else {
-        let is_nested = item.starts_with(['[', '{', '(']);
-        let plain = if is_nested { item.to_owned() } else { item.replace("\\'", "'").replace("\\\"", "\"") };
-        return (!item.eq_ignore_ascii_case("null")).then_some(plain);
-    };
-    let mut chars = inside.chars();
-    Some(std::iter::from_fn(|| chars.next().and_then(|ch| if ch == '\\' { chars.next() } else { Some(ch) })).collect())
+    if item.starts_with(['[', '{', '(']) {
+        return Some(item.to_owned());
+    }
+    let is_quote = |ch: char| ch == '"' || ch == '\'' && dialect != Dialect::Postgres;
+    let (mut text, mut open, mut chars) = (String::new(), None, item.chars().peekable());
+    while let Some(ch) = chars.next() {
+        match open {
+            _ if ch == '\\' => text.push(chars.next_if(|next| open.is_some() || "\"'".contains(*next)).unwrap_or(ch)),
+            Some(quote) if ch == quote => open = None,
+            None if is_quote(ch) => open = Some(ch),
+            _ => text.push(ch),
+        }
+    }
+    (!item.eq_ignore_ascii_case("null")).then_some(text)
 }
 
 /// The elements of `[a, b]`, or of `{a,b}` in PostgreSQL.

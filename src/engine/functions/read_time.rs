@@ -1,6 +1,6 @@
 //! Dates, times and intervals from the spellings that a cast accepts.
 
-use super::calendar::{Date, HOUR, Interval, MINUTE, MONTHS, SECOND, Time, Timestamp, time_zone};
+use super::calendar::{Date, HOUR, Interval, MINUTE, MONTHS, SECOND, Time, Timestamp, duckdb_zone, time_zone};
 use super::cursor::Cursor;
 use crate::sql::Dialect;
 
@@ -76,10 +76,15 @@ impl Cursor<'_> {
         Date::new(self.year()?, month, day)
     }
 
+    /// Minutes or seconds. In DuckDB the text may end before them.
+    fn clock_field(&mut self, dialect: Dialect) -> Option<i64> {
+        if self.0.is_empty() && dialect == Dialect::DuckDb { Some(0) } else { self.number(2) }
+    }
+
     fn time(&mut self, dialect: Dialect) -> Option<Time> {
         let mut hour = self.number(2)?;
-        let minute = self.eat(":").then(|| self.number(2))??;
-        let second = if self.eat(":") { self.number(2)? } else { 0 };
+        let minute = self.eat(":").then(|| self.clock_field(dialect))??;
+        let second = if self.eat(":") { self.clock_field(dialect)? } else { 0 };
         let postgres = dialect == Dialect::Postgres;
         let fraction = if self.eat(".") { self.fraction(postgres) } else { 0 };
         if postgres {
@@ -98,7 +103,7 @@ pub struct Written {
     pub utc: Timestamp,
 }
 
-fn special(text: &str) -> Option<Date> {
+pub fn special(text: &str) -> Option<Date> {
     let names = [("infinity", Date::INFINITY), ("-infinity", Date(-Date::INFINITY.0)), ("epoch", Date(0))];
     names.into_iter().find(|(name, _)| text.eq_ignore_ascii_case(name)).map(|(_, date)| date)
 }
@@ -128,6 +133,7 @@ pub fn timestamp(text: &str, dialect: Dialect) -> Option<Written> {
     let utc = match cursor.0.bytes().next() {
         None => local,
         Some(b'+' | b'-') => Timestamp(local.0.checked_sub(cursor.offset().filter(|_| cursor.0.is_empty())?)?),
+        Some(_) if dialect == Dialect::DuckDb => local.to_utc(&duckdb_zone(cursor.0).ok()?),
         Some(_) => local.to_utc(&time_zone(cursor.0).ok()?),
     };
     Some(Written { local, utc })
@@ -142,7 +148,12 @@ pub fn date(text: &str, dialect: Dialect) -> Option<Date> {
 pub fn time(text: &str, dialect: Dialect) -> Option<Time> {
     let mut cursor = Cursor(text.trim());
     let plain = cursor.time(dialect).filter(|_| cursor.0.is_empty() || cursor.offset().is_some() || cursor.eat("Z"));
-    plain.or_else(|| timestamp(text, dialect).filter(|_| text.contains(':')).map(|written| written.local.time()))
+    let may_be_moment = text.contains(':') || dialect == Dialect::DuckDb;
+    plain.or_else(|| {
+        timestamp(text, dialect)
+            .filter(|written| may_be_moment && written.local.is_finite())
+            .map(|written| written.local.time())
+    })
 }
 
 /// One of a unit, by any of its names.
@@ -195,15 +206,16 @@ pub fn interval(text: &str, dialect: Dialect) -> Option<Interval> {
         let sign = if cursor.take_while(1, |byte| b"+-".contains(byte)) == "-" { -1 } else { 1 };
         let whole = if cursor.0.starts_with('.') { 0 } else { cursor.number(18)? };
         let part = if cursor.eat(":") {
-            let minutes = cursor.number(2).filter(|minutes| *minutes < 60)?;
-            let seconds = if cursor.eat(":") { cursor.number(2).filter(|seconds| *seconds < 60)? } else { 0 };
+            let minutes = cursor.clock_field(dialect).filter(|minutes| *minutes < 60)?;
+            let seconds =
+                if cursor.eat(":") { cursor.clock_field(dialect).filter(|seconds| *seconds < 60)? } else { 0 };
             let rest =
                 minutes * MINUTE + seconds * SECOND + if cursor.eat(".") { cursor.fraction(postgres) } else { 0 };
             Interval::new(0, 0, i128::from(whole) * i128::from(HOUR) + i128::from(rest)).ok()?
         } else if postgres && cursor.eat("-") {
             Interval::new(i128::from(whole) * 12 + i128::from(cursor.number(2)?), 0, 0).ok()?
         } else {
-            let fraction = if cursor.eat(".") { cursor.fraction(true) as f64 / 1e6 } else { 0.0 };
+            let fraction = if cursor.eat(".") { cursor.fraction(dialect != Dialect::DuckDb) as f64 / 1e6 } else { 0.0 };
             cursor.skip_spaces();
             let unit = match if iso { cursor.take_while(1, u8::is_ascii_alphabetic) } else { cursor.word() } {
                 "M" if iso && !in_time => "month",

@@ -96,6 +96,7 @@ fn interpolate(values: &ArrayRef, found: &[Option<(usize, usize, f64)>]) -> Resu
         DataType::Decimal128(..) => each::<Decimal128Type>(values, found, |low, high, part| {
             (low as f64 + (high as f64 - low as f64) * part) as i128
         }),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => each::<TimestampNanosecondType>(values, found, micros),
         DataType::Timestamp(..) => each::<TimestampMicrosecondType>(values, found, micros),
         DataType::Time64(_) => each::<Time64MicrosecondType>(values, found, micros),
         DataType::Interval(_) => {

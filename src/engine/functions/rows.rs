@@ -9,7 +9,8 @@ use datafusion::common::Result;
 
 use super::calendar::{Date, Instant, Interval, Time, Timestamp};
 use super::kernel::{Call, Operand};
-use super::types::{BLOB, INTERVAL, TEXT, TIME, TIMESTAMP, list_of, timestamptz};
+use super::nanoseconds::Nanos;
+use super::types::{BLOB, INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, list_of, timestamptz};
 use crate::engine::restraint::allow_value;
 use crate::sql::Dialect;
 
@@ -130,6 +131,7 @@ primitive!(Date, Date32Type, DataType::Date32, Date, |date| Ok(date.0));
 primitive!(Time, Time64MicrosecondType, TIME, Time, |time| Ok(time.0));
 primitive!(Timestamp, TimestampMicrosecondType, TIMESTAMP, Timestamp, |time| Ok(time.0));
 primitive!(Instant, TimestampMicrosecondType, timestamptz(), |micros| Instant(Timestamp(micros)), |time| Ok(time.0.0));
+primitive!(Nanos, TimestampNanosecondType, TIMESTAMP_NS, Nanos, |time| Ok(time.0));
 primitive!(Interval, IntervalMonthDayNanoType, INTERVAL, Interval::from, Interval::to_arrow);
 
 macro_rules! input {

@@ -7,6 +7,8 @@ use datafusion::common::{DataFusionError, Result};
 use super::calendar::*;
 use super::cursor::Cursor;
 use super::kernel::failure;
+use super::nanoseconds::Nanos;
+use super::read_time;
 use super::rows::{Overload, scalar};
 
 enum Piece {
@@ -41,7 +43,8 @@ fn unknown_code(code: char) -> DataFusionError {
     failure(format!("the date format %{code} is unknown or not supported"))
 }
 
-fn strftime(moment: Timestamp, format: &str, zone: &str) -> Result<String> {
+/// `nanos` are those beyond the microseconds of `moment`.
+fn strftime(moment: Timestamp, nanos: i64, format: &str, zone: &str) -> Result<String> {
     if !moment.is_finite() {
         return Ok(if moment.0 > 0 { "infinity" } else { "-infinity" }.to_owned());
     }
@@ -68,7 +71,7 @@ fn strftime(moment: Timestamp, format: &str, zone: &str) -> Result<String> {
             'S' => (second, 2),
             'g' => (micros / 1000, 3),
             'f' => (micros, 6),
-            'n' => (micros * 1000, 9),
+            'n' => (micros * 1000 + nanos, 9),
             'u' => (date.iso_weekday(), 1),
             'w' => (date.weekday(), 1),
             'V' => (date.iso_week().1, 2),
@@ -83,7 +86,12 @@ fn strftime(moment: Timestamp, format: &str, zone: &str) -> Result<String> {
                     'p' => out.push_str(if hour < 12 { "AM" } else { "PM" }),
                     'z' => out.push_str("+00"),
                     'Z' => out.push_str(zone),
-                    _ => out.push_str(&strftime(moment, expansion(code).ok_or_else(|| unknown_code(code))?, zone)?),
+                    _ => out.push_str(&strftime(
+                        moment,
+                        nanos,
+                        expansion(code).ok_or_else(|| unknown_code(code))?,
+                        zone,
+                    )?),
                 }
                 continue;
             }
@@ -100,6 +108,7 @@ pub struct Reading {
     pub month: Option<i64>,
     pub day: Option<i64>,
     pub day_of_year: Option<i64>,
+    pub has_iso_year: bool,
     pub iso_week: Option<i64>,
     pub iso_weekday: Option<i64>,
     /// The number of the week, and the day on which weeks start, with 0 for Sunday. Week 1 starts on the first such day.
@@ -114,8 +123,12 @@ pub struct Reading {
 
 impl Reading {
     pub fn timestamp(&self, default_year: i64) -> Option<Timestamp> {
+        if self.week.is_some() && (self.has_iso_year || self.day_of_year.is_some()) {
+            return None;
+        }
         let year = self.year.unwrap_or(default_year);
-        let date = match (self.iso_week, self.day_of_year) {
+        // A day of the month says more than a week.
+        let date = match (self.iso_week.filter(|_| self.day.is_none()), self.day_of_year) {
             (Some(week), _) => Date::from_iso_week(
                 year,
                 Some(week).filter(|week| (1..=53).contains(week))?,
@@ -147,7 +160,10 @@ impl Reading {
                 Piece::Literal(ch) if ch.is_whitespace() => cursor.skip_spaces(),
                 Piece::Literal(ch) => cursor.0 = cursor.0.strip_prefix(ch)?,
                 Piece::Code('Y', _) => self.year = Some(cursor.number(4)?),
-                Piece::Code('G', _) => self.year = self.year.or(Some(cursor.number(4)?)),
+                Piece::Code('G', _) => {
+                    self.has_iso_year = true;
+                    self.year = self.year.or(Some(cursor.number(4)?));
+                }
                 Piece::Code('y', _) => {
                     self.year = Some(cursor.number(2).map(|year| year + if year < 69 { 2000 } else { 1900 })?)
                 }
@@ -156,6 +172,7 @@ impl Reading {
                 Piece::Code('B', _) => self.month = Some(cursor.month(false)?),
                 Piece::Code('d', _) => self.day = Some(cursor.number(2)?),
                 Piece::Code('j', _) => self.day_of_year = Some(cursor.number(3)?),
+                Piece::Code('U' | 'V' | 'W', _) if self.week.is_some() || self.iso_week.is_some() => return None,
                 Piece::Code('V', _) => self.iso_week = Some(cursor.number(2)?),
                 Piece::Code(code @ ('U' | 'W'), _) => {
                     self.week = Some((cursor.number(2).filter(|week| *week <= 53)?, i64::from(code == 'W')));
@@ -176,11 +193,18 @@ impl Reading {
                     } else {
                         9
                     });
-                    self.micros += (!digits.is_empty()).then(|| Cursor(digits).fraction(false))?;
+                    self.micros += (!digits.is_empty()).then(|| Cursor(digits).fraction(true))?;
                 }
-                Piece::Code('z', _) => self.offset = if cursor.eat("Z") { 0 } else { cursor.offset()? },
+                Piece::Code('z', _) if cursor.eat("Z") => self.offset = 0,
+                Piece::Code('z', _) => {
+                    let mut groups =
+                        cursor.0.get(1..)?.split(|ch: char| !ch.is_ascii_digit() && ch != ':').next()?.split(':');
+                    self.offset = groups.all(|digits| digits.len() % 2 == 0).then(|| cursor.offset())??;
+                }
                 Piece::Code('Z', _) => {
-                    self.zone = Some(time_zone(cursor.take_while(64, |byte| !byte.is_ascii_whitespace())).ok()?)
+                    let name = cursor.take_while(64, |byte| byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte));
+                    // An offset before the name says more than it.
+                    self.zone = Some(duckdb_zone(name).ok()?).filter(|_| self.offset == 0);
                 }
                 Piece::Code(code, _) => match expansion(code) {
                     Some(format) => _ = self.read(cursor, format)?,
@@ -195,6 +219,10 @@ impl Reading {
 /// The time by the first format that fits.
 fn try_strptime<'f>(text: &str, formats: impl IntoIterator<Item = &'f str>) -> Result<Option<Timestamp>> {
     for format in formats {
+        let has_zone = || format.contains("%z") || format.contains("%Z");
+        if let Some(moment) = read_time::special(text).filter(|_| has_zone()) {
+            return Ok(moment.at(0));
+        }
         let (mut reading, mut cursor) = (Reading::default(), Cursor(text.trim()));
         let fits = reading.read(&mut cursor, format).transpose()?.is_some() && cursor.0.is_empty();
         if let Some(moment) = reading.timestamp(1900).filter(|_| fits) {
@@ -211,8 +239,11 @@ fn strptime(text: &str, formats: &[&str]) -> Result<Timestamp> {
 
 pub fn overloads() -> Vec<Overload> {
     let all = [
-        scalar!("strftime", |moment: Timestamp, format: &str| -> String { strftime(moment, format, "")? }),
-        scalar!("strftime", |moment: Instant, format: &str| -> String { strftime(moment.0, format, "UTC")? }),
+        scalar!("strftime", |moment: Timestamp, format: &str| -> String { strftime(moment, 0, format, "")? }),
+        scalar!("strftime", |moment: Instant, format: &str| -> String { strftime(moment.0, 0, format, "UTC")? }),
+        scalar!("strftime", |moment: Nanos, format: &str| -> String {
+            strftime(moment.rounded(), moment.rest(), format, "")?
+        }),
         scalar!("strptime", |text: &str, format: &str| -> Timestamp { strptime(text, &[format])? }),
         scalar!("strptime", |text: &str, formats: Vec<Option<&str>>| -> Timestamp {
             strptime(text, &formats.into_iter().flatten().collect::<Vec<_>>())?

@@ -9,6 +9,7 @@ pub const BLOB: DataType = DataType::BinaryView;
 pub const HUGEINT: DataType = DataType::Decimal128(38, 0);
 pub const TIME: DataType = DataType::Time64(TimeUnit::Microsecond);
 pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+pub const TIMESTAMP_NS: DataType = DataType::Timestamp(TimeUnit::Nanosecond, None);
 pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 
 /// PostgreSQL's NUMERIC has a scale for each value. Where no fixed scale follows from the inputs, we keep this many
@@ -64,6 +65,7 @@ pub fn canonical(ty: &DataType) -> DataType {
         Decimal256(..) => Float64,
         Date64 => Date32,
         Time32(_) | Time64(_) => TIME,
+        &TIMESTAMP_NS => TIMESTAMP_NS,
         Timestamp(_, None) => TIMESTAMP,
         Timestamp(_, Some(_)) => timestamptz(),
         Interval(_) | Duration(_) => INTERVAL,
@@ -73,6 +75,20 @@ pub fn canonical(ty: &DataType) -> DataType {
         }
         Struct(fields) => struct_of(fields.iter().map(|field| (field.name().clone(), canonical(field.data_type())))),
         _ => entry_of(ty).map_or_else(|| ty.clone(), |(key, value)| map_of(canonical(key), canonical(value))),
+    }
+}
+
+/// A canonical type with TIMESTAMP for each TIMESTAMP_NS in it.
+pub fn in_microseconds(ty: &DataType) -> DataType {
+    match ty {
+        &TIMESTAMP_NS => TIMESTAMP,
+        DataType::List(field) => list_of(in_microseconds(field.data_type())),
+        DataType::Struct(fields) => {
+            struct_of(fields.iter().map(|field| (field.name().clone(), in_microseconds(field.data_type()))))
+        }
+        _ => {
+            entry_of(ty).map_or_else(|| ty.clone(), |(key, value)| map_of(in_microseconds(key), in_microseconds(value)))
+        }
     }
 }
 
@@ -121,6 +137,7 @@ pub fn type_name(ty: &DataType) -> String {
         BinaryView => "BLOB",
         Date32 => "DATE",
         Time64(_) => "TIME",
+        TIMESTAMP_NS => "TIMESTAMP_NS",
         Timestamp(_, None) => "TIMESTAMP",
         Timestamp(_, Some(_)) => "TIMESTAMP WITH TIME ZONE",
         Interval(_) => "INTERVAL",

@@ -3,16 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::AsArray;
-use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr};
 
-use super::rules::{LogicalRule, Rewritten, before_logical, once_after_analysis, rewrite_expressions};
-use crate::engine::functions::{apply, hidden};
+use super::rules::{LogicalRule, Rewritten, before_logical, logical, once_after_analysis, rewrite_expressions};
+use crate::engine::functions::{apply, floats, hidden};
 use crate::error::Result;
 
 /// Two lists for one value are merged as sets, as if nothing in them could be NULL or a column. An XOR is likewise
@@ -70,7 +69,36 @@ fn listed(condition: &Expr) -> HashSet<&Expr> {
     found
 }
 
-/// Lists, sorts, partitions and DISTINCT aggregates go by a float's bits, so -0.0 is not 0.0 to them, and one NaN is not
+/// For an expression that runs outside a plan, as the body of a lambda does.
+pub fn mend_expression(expr: Expr, schema: &DFSchema) -> datafusion::common::Result<Expr> {
+    let mend = |part| {
+        let part = apart(part, schema)?.transform_data(|part| with_equal_zeros(part, schema))?;
+        part.transform_data(|part| with_hidden_items(part, schema))
+    };
+    Ok(expr.transform_up(mend)?.data)
+}
+
+/// An item of IN is taken for a constant if it gives one for no rows, as a CASE does.
+pub fn hide_computed_items(builder: &mut SessionStateBuilder) -> Result<()> {
+    once_after_analysis(builder, LogicalRule(|node| rewrite_expressions(node, with_hidden_items)));
+    Ok(())
+}
+
+/// A column is hidden too, as its definition may yet be put in its place.
+fn with_hidden_items(mut expr: Expr, schema: &DFSchema) -> Rewritten<Expr> {
+    let Expr::InList(test) = &mut expr else { return Ok(Transformed::no(expr)) };
+    let mut changed = false;
+    for item in &mut test.list {
+        if item.any_column_refs() || item.contains_outer() || item.is_volatile() {
+            let ty = item.get_type(schema)?;
+            *item = hidden(std::mem::take(item), ty);
+            changed = true;
+        }
+    }
+    Ok(Transformed::new_transformed(expr, changed))
+}
+
+/// Lists, sorts, merge joins, partitions and DISTINCT aggregates go by a float's bits, so -0.0 is not 0.0 to them, and one NaN is not
 /// another.
 pub fn equate_zeros(builder: &mut SessionStateBuilder) -> Result<()> {
     once_after_analysis(
@@ -83,6 +111,15 @@ pub fn equate_zeros(builder: &mut SessionStateBuilder) -> Result<()> {
             Ok(node)
         }),
     );
+    // A join has its keys only once the other rules have found them.
+    logical(builder).push(Arc::new(LogicalRule(|mut node| {
+        let mut changed = false;
+        if let LogicalPlan::Join(join) = &mut node {
+            changed |= normalize(join.on.iter_mut().map(|(left, _)| left), join.left.schema());
+            changed |= normalize(join.on.iter_mut().map(|(_, right)| right), join.right.schema());
+        }
+        Ok(Transformed::new_transformed(node, changed))
+    })));
     Ok(())
 }
 
@@ -106,26 +143,16 @@ fn with_equal_zeros(mut expr: Expr, schema: &DFSchema) -> Rewritten<Expr> {
 
 /// Returns whether any of them needed it.
 fn normalize<'e>(values: impl Iterator<Item = &'e mut Expr>, schema: &DFSchema) -> bool {
+    const NAME: &str = "without negative zero";
     let mut changed = false;
     for value in values {
-        let Some(ty) = value.get_type(schema).ok().filter(|ty| matches!(ty, DataType::Float32 | DataType::Float64))
-        else {
+        let Some(ty) = value.get_type(schema).ok().filter(DataType::is_floating) else { continue };
+        if matches!(value, Expr::ScalarFunction(call) if call.name() == NAME) {
             continue;
-        };
-        *value = apply("without negative zero", vec![std::mem::take(value)], ty, |call| {
-            let values = &call.args[0].values;
-            Ok(match values.as_primitive_opt::<Float32Type>() {
-                Some(floats) => {
-                    Arc::new(floats.unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }))
-                }
-                None => Arc::new(
-                    values
-                        .as_primitive::<Float64Type>()
-                        .unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }),
-                ),
-            })
-        });
-        changed = true;
+        }
+        let before = std::mem::take(value);
+        *value = apply(NAME, vec![before.clone()], ty, |call| Ok(floats::normalized(&call.args[0].values)));
+        changed |= *value != before;
     }
     changed
 }

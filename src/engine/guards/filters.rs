@@ -1,16 +1,19 @@
-//! Places that a filter must not be pushed through.
+//! Filters that DataFusion moves too far, or passes over.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 
 use super::opaque_nodes::Opaque;
-use super::rules::{Plan, Rewritten, after_physical, before_physical, logical, logical_position};
+use super::rules::{LogicalRule, Plan, Rewritten, around_each_physical, logical, logical_position};
+use crate::engine::functions::apply_to_any;
 use crate::error::Result;
 
 /// A filter that reads no column goes below any aggregate, also one that gives a row for no input.
@@ -49,18 +52,42 @@ impl OptimizerRule for ExceptOverTotals {
 
 /// A physical filter finds its columns below by their names, and takes the first of two that have the same.
 pub fn keep_over_repeated_names(builder: &mut SessionStateBuilder) -> Result<()> {
-    for name in ["FilterPushdown", "FilterPushdown(Post)"] {
-        before_physical(builder, name, |plan| plan.transform_up(add_barrier))?;
-        after_physical(builder, name, |plan| plan.transform_up(remove_barrier))?;
-    }
+    let guard = |name| around_each_physical(builder, name, [|plan| plan.transform_up(add_barrier), remove_barriers]);
+    ["FilterPushdown", "FilterPushdown(Post)"].into_iter().try_for_each(guard)
+}
+
+/// A projection that goes below a filter reads the wrong columns there, if the filter has dropped some.
+pub fn keep_projections_above(builder: &mut SessionStateBuilder) -> Result<()> {
+    let bar_filters = |plan: Plan| {
+        plan.transform_up(|node| match node.downcast_ref::<FilterExec>() {
+            Some(filter) if filter.projection().is_some() => Ok(Transformed::yes(Opaque::barrier(node))),
+            _ => Ok(Transformed::no(node)),
+        })
+    };
+    around_each_physical(builder, "ProjectionPushdown", [bar_filters, remove_barriers])
+}
+
+/// A sort-merge join passes over a filter that reads no column, such as NULL.
+pub fn give_join_filters_a_column(builder: &mut SessionStateBuilder) -> Result<()> {
+    logical(builder).push(Arc::new(LogicalRule(|mut node| {
+        if let LogicalPlan::Join(join) = &mut node
+            && let Some((key, _)) = join.on.first()
+            && let Some(filter) = join.filter.take_if(|filter| !filter.any_column_refs() && *filter != lit(true))
+        {
+            let with_column =
+                apply_to_any("first of", vec![filter, key.clone()], DataType::Boolean, |call| call.array(0));
+            join.filter = Some(with_column);
+            return Ok(Transformed::yes(node));
+        }
+        Ok(Transformed::no(node))
+    })));
     Ok(())
 }
 
 /// A hash join filters one side by the least and the greatest key of the other. Those are found in another order than
 /// they are compared in, for a NaN and for a NULL inside a list.
 pub fn keep_bounds_out_of_joins(builder: &mut SessionStateBuilder) -> Result<()> {
-    before_physical(builder, "FilterPushdown(Post)", |plan| plan.transform_up(bar_sides))?;
-    after_physical(builder, "FilterPushdown(Post)", |plan| plan.transform_up(remove_barrier))
+    around_each_physical(builder, "FilterPushdown(Post)", [|plan| plan.transform_up(bar_sides), remove_barriers])
 }
 
 fn bar_sides(node: Plan) -> Rewritten<Plan> {
@@ -84,6 +111,6 @@ fn add_barrier(node: Plan) -> Rewritten<Plan> {
     })
 }
 
-fn remove_barrier(node: Plan) -> Rewritten<Plan> {
-    Ok(Opaque::behind_barrier(&node).map_or(Transformed::no(node), Transformed::yes))
+fn remove_barriers(plan: Plan) -> Rewritten<Plan> {
+    plan.transform_up(|node| Ok(Opaque::behind_barrier(&node).map_or(Transformed::no(node), Transformed::yes)))
 }

@@ -8,6 +8,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
 use super::opaque_nodes::Opaque;
 use super::rules::{Plan, Rewritten, before_physical};
@@ -18,19 +19,28 @@ pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {
 }
 
 fn sort_inputs(node: Plan) -> Rewritten<Plan> {
-    let mut required = node.required_input_ordering().into_iter();
+    let (mut required, is_blind) = (node.required_input_ordering().into_iter(), misses_its_partitions(&node));
     node.map_children(|input| {
         let Some(order) = required.next().flatten().map(|orders| orders.into_single()) else {
             return Ok(Transformed::no(input));
         };
-        if input.equivalence_properties().ordering_satisfy_requirement(order.clone())? {
+        if !is_blind && input.equivalence_properties().ordering_satisfy_requirement(order.clone())? {
             return Ok(Transformed::no(input));
         }
         let sort =
             |input| Arc::new(SortExec::new(order.clone().into(), input).with_preserve_partitioning(true)) as Plan;
         let sorted = sort(input.clone());
         // What it knows of a column that equals an expression can keep it from seeing even that sort's order.
-        let is_seen = sorted.equivalence_properties().ordering_satisfy_requirement(order.clone())?;
+        let is_seen = !is_blind && sorted.equivalence_properties().ordering_satisfy_requirement(order.clone())?;
         Ok(Transformed::yes(if is_seen { sorted } else { sort(Opaque::around(input)) }))
     })
+}
+
+/// A window looks for the order of its partitions in another way than the plan's check does.
+fn misses_its_partitions(node: &Plan) -> bool {
+    if let Some(window) = node.downcast_ref::<WindowAggExec>() {
+        let wanted = window.window_expr()[0].partition_by().len();
+        return !window.partition_by_sort_keys().is_ok_and(|keys| keys.len() == wanted);
+    }
+    node.downcast_ref::<BoundedWindowAggExec>().is_some_and(|window| window.partition_by_sort_keys().is_err())
 }

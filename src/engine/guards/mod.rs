@@ -5,16 +5,20 @@
 
 mod expressions;
 mod filters;
+mod known_totals;
 mod missing_sorts;
 mod null_safe_joins;
 mod opaque_nodes;
 mod operators;
 pub mod rules;
+mod spanning_keys;
 mod unique_keys;
 
 use datafusion::common::config::OptimizerOptions;
 use datafusion::execution::SessionStateBuilder;
 
+pub use self::expressions::mend_expression;
+pub use self::opaque_nodes::Opaque;
 use self::opaque_nodes::hide;
 use crate::error::Result;
 
@@ -26,20 +30,30 @@ struct Guard {
 const GUARDS: &[Guard] = &[
     // `flatten_join_inputs` in eliminate_cross_join.rs, since #16356; mended in 56.1.
     Guard { name: "null_safe_joins", install: null_safe_joins::install },
+    // `find_inner_join` in eliminate_cross_join.rs; mended in 56.1.
+    Guard { name: "spanning_keys", install: spanning_keys::install },
     // #21507, #23818, #25892.
     Guard { name: "unique_keys", install: unique_keys::install },
     // The Aggregate arm of push_down_filter.rs; not mended in 56.1.
     Guard { name: "filters_over_totals", install: filters::keep_over_totals },
     // #25264, #25259.
     Guard { name: "repeated_names", install: filters::keep_over_repeated_names },
+    // `try_swapping_with_projection` in filter.rs; not mended in 56.1.
+    Guard { name: "projected_filters", install: filters::keep_projections_above },
     // `MinAccumulator` in hash_join/exec.rs.
     Guard { name: "join_bounds", install: filters::keep_bounds_out_of_joins },
     // #24952, #24258, #24248.
     Guard { name: "merged_tests", install: expressions::keep_tests_apart },
     // #25186, #22835.
     Guard { name: "negative_zero", install: expressions::equate_zeros },
+    // `try_evaluate_constant_list` in in_list.rs; mended in 56.1.
+    Guard { name: "computed_lists", install: expressions::hide_computed_items },
     // #25400, #24997, #25711.
     Guard { name: "aggregate_order", install: expressions::drop_needless_order },
+    // `take_optimizable` in aggregate_statistics.rs.
+    Guard { name: "known_totals", install: known_totals::install },
+    // #26010.
+    Guard { name: "constant_join_filters", install: filters::give_join_filters_a_column },
     // #25066, #26445.
     Guard { name: "top_groups", install: |builder| turn_off(builder, |options| &mut options.enable_topk_aggregation) },
     // #25350, #25349.
@@ -73,6 +87,13 @@ const GUARDS: &[Guard] = &[
     Guard { name: "null_ranges", install: operators::read_whole_partitions },
     // #25999.
     Guard { name: "top_nested_values", install: operators::sort_nested_values_whole },
+    // #24675, #24746.
+    Guard { name: "spilled_loop_joins", install: opaque_nodes::read_loop_sides_once },
+    // #25445.
+    Guard {
+        name: "leaf_expressions",
+        install: |builder| turn_off(builder, |options| &mut options.enable_leaf_expression_pushdown),
+    },
     // #17372, #23528.
     Guard { name: "missing_sorts", install: missing_sorts::install },
 ];

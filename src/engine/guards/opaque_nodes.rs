@@ -1,14 +1,16 @@
 //! Hides from DataFusion's physical optimizers the nodes of which they would believe something untrue.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{JoinType, Result, Statistics};
+use datafusion::common::{JoinType, Result, Statistics, resources_err};
 use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -17,7 +19,7 @@ use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 
-use super::rules::{Plan, Rewritten, first_physical};
+use super::rules::{Plan, Rewritten, after_physical, first_physical};
 
 pub fn hide(builder: &mut SessionStateBuilder, misleads: fn(&Plan) -> bool) -> crate::error::Result<()> {
     first_physical(builder, move |plan| {
@@ -59,6 +61,20 @@ fn pin_sort(node: Plan) -> Rewritten<Plan> {
         None if node.is::<ProjectionExec>() => node.map_children(pin_sort),
         None => Ok(Transformed::no(node)),
     }
+}
+
+/// A nested loop join that runs out of memory runs its left side again, which then panics or lacks rows, and gives an
+/// unmatched row once for each partition. So it fails instead.
+pub fn read_loop_sides_once(builder: &mut SessionStateBuilder) -> crate::error::Result<()> {
+    after_physical(builder, "SanityCheckPlan", |plan| {
+        plan.transform_up(|node| match node.downcast_ref::<NestedLoopJoinExec>() {
+            Some(join) => {
+                let sides = vec![Opaque::wrap(join.left().clone(), Role::Once), join.right().clone()];
+                replace_children_if_necessary(node, sides).map(Transformed::yes)
+            }
+            None => Ok(Transformed::no(node)),
+        })
+    })
 }
 
 /// A column that is constant below ROLLUP, or on the optional side of an outer join, is taken to be constant after it,
@@ -113,6 +129,7 @@ pub struct Opaque {
     input: Plan,
     role: Role,
     properties: Arc<PlanProperties>,
+    has_run: AtomicBool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -122,6 +139,8 @@ enum Role {
     Barrier,
     /// It needs its input in this order.
     Pin(LexOrdering),
+    /// Its one partition is out of memory if it is run again.
+    Once,
 }
 
 impl Opaque {
@@ -131,7 +150,7 @@ impl Opaque {
             properties =
                 Arc::new(properties.as_ref().clone().with_eq_properties(EquivalenceProperties::new(input.schema())));
         }
-        Arc::new(Self { input, role, properties })
+        Arc::new(Self { input, role, properties, has_run: AtomicBool::new(false) })
     }
 
     pub fn around(input: Plan) -> Plan {
@@ -191,6 +210,9 @@ impl ExecutionPlan for Opaque {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        if self.role == Role::Once && self.has_run.swap(true, Ordering::Relaxed) {
+            return resources_err!("the smaller side of a join with no equality must fit in memory");
+        }
         self.input.execute(partition, context)
     }
 

@@ -65,6 +65,13 @@ pub fn first_physical(
     builder: &mut SessionStateBuilder,
     rewrite: impl Fn(Plan) -> Rewritten<Plan> + Send + Sync + 'static,
 ) {
+    first_physical_with_options(builder, move |plan, _| rewrite(plan));
+}
+
+pub fn first_physical_with_options(
+    builder: &mut SessionStateBuilder,
+    rewrite: impl Fn(Plan, &ConfigOptions) -> Rewritten<Plan> + Send + Sync + 'static,
+) {
     physical(builder).insert(0, Arc::new(PhysicalRule(Box::new(rewrite))));
 }
 
@@ -74,7 +81,7 @@ pub fn before_physical(
     rewrite: fn(Plan) -> Rewritten<Plan>,
 ) -> Result<()> {
     let position = physical_position(builder, name)?;
-    physical(builder).insert(position, Arc::new(PhysicalRule(Box::new(rewrite))));
+    physical(builder).insert(position, physical_rule(rewrite));
     Ok(())
 }
 
@@ -84,8 +91,27 @@ pub fn after_physical(
     rewrite: fn(Plan) -> Rewritten<Plan>,
 ) -> Result<()> {
     let position = physical_position(builder, name)?;
-    physical(builder).insert(position + 1, Arc::new(PhysicalRule(Box::new(rewrite))));
+    physical(builder).insert(position + 1, physical_rule(rewrite));
     Ok(())
+}
+
+/// For a rule that runs more than once.
+pub fn around_each_physical(
+    builder: &mut SessionStateBuilder,
+    name: &str,
+    [before, after]: [fn(Plan) -> Rewritten<Plan>; 2],
+) -> Result<()> {
+    physical_position(builder, name)?;
+    let rules = physical(builder);
+    let with_guards = |rule: Arc<dyn PhysicalOptimizerRule + Send + Sync>| {
+        if rule.name() == name { vec![physical_rule(before), rule, physical_rule(after)] } else { vec![rule] }
+    };
+    *rules = std::mem::take(rules).into_iter().flat_map(with_guards).collect();
+    Ok(())
+}
+
+fn physical_rule(rewrite: fn(Plan) -> Rewritten<Plan>) -> Arc<dyn PhysicalOptimizerRule + Send + Sync> {
+    Arc::new(PhysicalRule(Box::new(move |plan, _| rewrite(plan))))
 }
 
 /// Leaves the rules without which a plan does not run.
@@ -149,12 +175,14 @@ impl AnalyzerRule for LogicalRule {
     }
 }
 
+type Rewrite = dyn Fn(Plan, &ConfigOptions) -> Rewritten<Plan> + Send + Sync;
+
 /// Is given the whole plan.
-struct PhysicalRule(Box<dyn Fn(Plan) -> Rewritten<Plan> + Send + Sync>);
+struct PhysicalRule(Box<Rewrite>);
 
 impl PhysicalOptimizerRule for PhysicalRule {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> datafusion::common::Result<Plan> {
-        Ok(self.0(plan)?.data)
+    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> datafusion::common::Result<Plan> {
+        Ok(self.0(plan, options)?.data)
     }
 
     fn name(&self) -> &str {

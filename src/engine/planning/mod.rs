@@ -1,19 +1,22 @@
 //! From a bound plan to one that runs. What happens here changes no value, so lineage and conditions do not see it.
 
+mod chain;
 mod constants;
 mod fences;
+mod input_order;
 mod shared;
 mod shared_rows;
 mod short_circuits;
-mod unions;
 mod wide_rows;
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::Transformed;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 
+pub use self::input_order::as_one;
 pub use self::wide_rows::FittingRows;
 use super::guards::rules;
 use super::restraint::{Halt, giving_way};
@@ -21,7 +24,10 @@ use crate::error::Result;
 
 pub fn install(builder: &mut SessionStateBuilder) {
     rules::first_physical(builder, short_circuits::in_filters);
-    rules::physical(builder).insert(0, Arc::new(unions::ChainUnions));
+    rules::first_physical_with_options(builder, |plan, options| match options.execution.target_partitions {
+        1 => input_order::chain_unions(plan),
+        _ => Ok(Transformed::no(plan)),
+    });
 }
 
 pub async fn physical_plan(
@@ -62,6 +68,10 @@ async fn lower(
     halt: Option<&Halt>,
     fitting: &FittingRows,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let plan = wide_rows::check_repeats(state.query_planner().create_physical_plan(plan, state).await?, fitting)?;
+    let mut plan = state.query_planner().create_physical_plan(plan, state).await?;
+    if state.config().target_partitions() > 1 {
+        plan = input_order::restore(plan)?;
+    }
+    let plan = wide_rows::check_repeats(plan, fitting)?;
     if halt.is_some() { giving_way(plan) } else { Ok(plan) }
 }

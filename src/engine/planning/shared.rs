@@ -3,7 +3,7 @@
 //! The binder puts the same `Arc` in each place. A part that only scans, filters and projects is left in its places:
 //! it gives the same rows each time, and each reader prunes files by its own filter.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Schema, SchemaRef};
@@ -22,6 +22,12 @@ use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 
 use super::shared_rows::{SharedExec, SharedRows};
+use crate::engine::binder::{has_more_terms, unsealed};
+
+/// The filters of readers pass from each shared part to those that it reads, and would double on the way.
+const MOST_FILTER_TERMS: usize = 200;
+/// DataFusion's analyzer goes through a subquery twice for each one around it.
+const MOST_NESTING: usize = 4;
 
 type Address = *const LogicalPlan;
 
@@ -29,7 +35,7 @@ type Address = *const LogicalPlan;
 pub fn extract(plan: &LogicalPlan) -> Result<(LogicalPlan, Vec<Arc<SharedTable>>)> {
     let mut finder = Finder::default();
     finder.count(plan, 1)?;
-    if finder.reads.values().all(|reads| *reads == 1) {
+    if finder.sealed.is_empty() && finder.apart.is_empty() && finder.reads.values().all(|reads| *reads == 1) {
         return Ok((plan.clone(), Vec::new()));
     }
     Ok((finder.replace(plan)?, finder.tables))
@@ -53,6 +59,8 @@ pub fn note_readers(plan: &LogicalPlan) -> Result<()> {
 struct Traits {
     /// It does more than scan, filter and project, or it draws random values.
     computes: bool,
+    /// How deep its subqueries are nested, down to the parts that are planned apart.
+    nesting: usize,
     /// The columns of outer queries and the work tables of recursions, where it does not define them itself.
     outer_columns: BTreeSet<Column>,
     work_tables: BTreeSet<String>,
@@ -62,6 +70,10 @@ struct Traits {
 struct Finder {
     traits: HashMap<Address, Traits>,
     reads: HashMap<Address, usize>,
+    /// These are shared whatever they do, since copies of them would double the plan.
+    sealed: HashSet<Address>,
+    /// These are planned apart, even if they are read once.
+    apart: HashSet<Address>,
     scans: HashMap<Address, LogicalPlan>,
     tables: Vec<Arc<SharedTable>>,
 }
@@ -77,6 +89,13 @@ fn subqueries(plan: &LogicalPlan) -> Result<Vec<Arc<LogicalPlan>>> {
     Ok(found)
 }
 
+/// The columns of `plan` under the names that those of `shown` have.
+fn named_as(plan: LogicalPlan, shown: &LogicalPlan) -> Result<LogicalPlan> {
+    let named = plan.schema().columns().into_iter().zip(shown.schema().columns());
+    let named = named.map(|(own, shown)| Expr::Column(own).alias_qualified(shown.relation, shown.name)).collect();
+    Ok(LogicalPlan::Projection(Projection::try_new(named, Arc::new(plan))?))
+}
+
 impl Finder {
     #[recursive::recursive]
     fn traits(&mut self, plan: &LogicalPlan) -> Result<Traits> {
@@ -90,12 +109,14 @@ impl Finder {
             let inner = self.traits(&subquery)?;
             let is_own = |column: &Column| plan.inputs().iter().any(|input| input.schema().has_column(column));
             traits.computes = true;
+            traits.nesting = traits.nesting.max(inner.nesting + 1);
             traits.outer_columns.extend(inner.outer_columns.into_iter().filter(|column| !is_own(column)));
             traits.work_tables.extend(inner.work_tables);
         }
         for input in plan.inputs() {
             let inner = self.traits(input)?;
             traits.computes |= inner.computes;
+            traits.nesting = traits.nesting.max(inner.nesting);
             traits.outer_columns.extend(inner.outer_columns);
             traits.work_tables.extend(inner.work_tables);
         }
@@ -117,6 +138,10 @@ impl Finder {
             }
             _ => {}
         }
+        if traits.nesting > MOST_NESTING && traits.outer_columns.is_empty() && traits.work_tables.is_empty() {
+            self.apart.insert(plan);
+            traits.nesting = 0;
+        }
         self.traits.insert(plan, traits.clone());
         Ok(traits)
     }
@@ -124,8 +149,13 @@ impl Finder {
     /// `times` is 2 for what each step of a recursion reads again.
     #[recursive::recursive]
     fn count(&mut self, plan: &LogicalPlan, mut times: usize) -> Result<()> {
+        if let Some(part) = unsealed(plan) {
+            self.sealed.insert(Arc::as_ptr(part));
+            return self.count(part, times);
+        }
         let traits = self.traits(plan)?;
-        if traits.computes && traits.outer_columns.is_empty() && traits.work_tables.is_empty() {
+        let is_worth_sharing = traits.computes || self.sealed.contains(&(plan as Address));
+        if is_worth_sharing && traits.outer_columns.is_empty() && traits.work_tables.is_empty() {
             let reads = self.reads.entry(plan).or_default();
             *reads += times;
             if *reads > times {
@@ -145,6 +175,9 @@ impl Finder {
         if let Some(scan) = self.scans.get(&(plan as Address)) {
             return Ok(scan.clone());
         }
+        if let Some(part) = unsealed(plan) {
+            return named_as(self.replace(part)?, plan);
+        }
         // A clone's children may be copies, so the original's are the ones that are looked up.
         let mut inputs = plan.inputs().into_iter();
         let replaced = plan.clone().map_children(|copy| match inputs.next() {
@@ -158,15 +191,14 @@ impl Finder {
             }
             other => Ok(Transformed::no(other)),
         })?;
-        if self.reads.get(&(plan as Address)).is_none_or(|reads| *reads == 1) {
+        let is_read_once = self.reads.get(&(plan as Address)).is_none_or(|reads| *reads == 1);
+        if is_read_once && !self.apart.contains(&(plan as Address)) {
             return Ok(replaced.data);
         }
         let table = Arc::new(SharedTable::new(replaced.data)?);
         let name = TableReference::bare(format!("shared {}", self.tables.len()));
         let scan = LogicalPlanBuilder::scan(name, provider_as_source(table.clone()), None)?.build()?;
-        let named = scan.schema().columns().into_iter().zip(plan.schema().columns());
-        let named = named.map(|(own, shown)| Expr::Column(own).alias_qualified(shown.relation, shown.name)).collect();
-        let scan = LogicalPlan::Projection(Projection::try_new(named, Arc::new(scan))?);
+        let scan = named_as(scan, plan)?;
         self.tables.push(table);
         self.scans.insert(plan, scan.clone());
         Ok(scan)
@@ -213,7 +245,8 @@ impl SharedTable {
             return Ok(None);
         }
         let mut plan = LogicalPlanBuilder::from(self.plan.clone());
-        if let Some(any) = wanted.filters.iter().cloned().collect::<Option<Vec<_>>>().and_then(disjunction) {
+        let any = wanted.filters.iter().cloned().collect::<Option<Vec<_>>>().and_then(disjunction);
+        if let Some(any) = any.filter(|any| !has_more_terms(any, MOST_FILTER_TERMS)) {
             plan = plan.filter(any)?;
         }
         let columns = wanted.columns.iter().map(|index| Expr::from(self.plan.schema().qualified_field(*index)));

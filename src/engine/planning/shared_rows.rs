@@ -1,7 +1,7 @@
 //! The rows of a part that several readers share: in memory while there is room, and then on disk.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
@@ -29,6 +29,8 @@ pub struct SharedRows {
     plan: Arc<dyn ExecutionPlan>,
     /// Any reader drives it, so it goes on when the first one needs no more rows.
     computed: Mutex<Option<Shared<BoxFuture<'static, Computed>>>>,
+    /// Finding them again for each reader would double the work with each shared part in a chain.
+    statistics: OnceLock<Arc<Statistics>>,
 }
 
 struct Partition {
@@ -41,7 +43,15 @@ struct Partition {
 
 impl SharedRows {
     pub fn new(plan: Arc<dyn ExecutionPlan>) -> Self {
-        Self { plan, computed: Mutex::default() }
+        Self { plan, computed: Mutex::default(), statistics: OnceLock::new() }
+    }
+
+    fn statistics(&self) -> Result<&Statistics> {
+        if let Some(known) = self.statistics.get() {
+            return Ok(known);
+        }
+        let found = StatisticsContext::new().compute(self.plan.as_ref(), &StatisticsArgs::new())?;
+        Ok(self.statistics.get_or_init(|| found))
     }
 
     fn computed(&self, context: Arc<TaskContext>) -> Shared<BoxFuture<'static, Computed>> {
@@ -148,7 +158,6 @@ impl ExecutionPlan for SharedExec {
     }
 
     fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        let all = StatisticsContext::new().compute(self.rows.plan.as_ref(), &StatisticsArgs::new())?;
-        Ok(Arc::new(all.as_ref().clone().project(Some(&self.columns)).to_inexact()))
+        Ok(Arc::new(self.rows.statistics()?.clone().project(Some(&self.columns)).to_inexact()))
     }
 }

@@ -71,6 +71,10 @@ pub fn check_repeats(plan: Plan, fitting: &FittingRows) -> Result<Plan> {
     Ok(plan?.data)
 }
 
+pub fn is_check(node: &Plan) -> bool {
+    node.is::<CheckRepeats>()
+}
+
 /// How often the next operator copies a row.
 #[derive(Clone, Debug)]
 enum Repeats {

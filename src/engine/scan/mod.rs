@@ -79,9 +79,9 @@ impl ParquetTable {
         self
     }
 
-    /// The file at a position in `files`. The scan knows it by that position alone.
+    /// The file at a position in `files`. The scan knows it by that position alone, and sorts the files by it as text.
     pub fn listed(position: usize, bytes: u64) -> PartitionedFile {
-        PartitionedFile::new(position.to_string(), bytes)
+        PartitionedFile::new(format!("{position:010}"), bytes)
     }
 }
 

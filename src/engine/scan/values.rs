@@ -13,6 +13,7 @@ use arrow::datatypes::{
 };
 
 use super::digits::require_exact;
+use crate::engine::functions::types::TIMESTAMP_NS;
 use crate::engine::functions::{cast_array, to_canonical};
 use crate::error::{Error, Result};
 use crate::sql::Dialect;
@@ -25,7 +26,8 @@ pub fn convert(array: &ArrayRef, field: &Field, to: &DataType) -> Result<ArrayRe
     if array.logical_null_count() == array.len() {
         return Ok(new_null_array(to, array.len()));
     }
-    let values = if *to == DataType::BinaryView { to_canonical(array)? } else { decoded(array, field)? };
+    let is_as_written = *to == DataType::BinaryView || *to == TIMESTAMP_NS && array.data_type() == to;
+    let values = if is_as_written { to_canonical(array)? } else { decoded(array, field)? };
     require_exact(&values, to)?;
     let converted = match (values.data_type(), to) {
         (DataType::Decimal256(..), DataType::Decimal128(..)) => cast(&values, to)?,

@@ -15,6 +15,11 @@ use crate::storage::{Address, Footers, ParquetFile, PinnedFile, without_panic};
 use crate::time::Timestamp;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+
+pub fn is_compressed(start: &[u8]) -> bool {
+    start.starts_with(&GZIP_MAGIC) || start.starts_with(&ZSTD_MAGIC)
+}
 
 #[derive(Clone)]
 pub struct SourceFile {
@@ -75,8 +80,11 @@ impl SourceFile {
     pub fn open_text(&self, encoding: Option<&'static Encoding>) -> Result<impl BufRead + use<>> {
         let failed = |cause| Error::io("read", Path::new(&self.label), cause);
         let mut raw = self.open_bytes(self.bytes)?;
-        let zipped = raw.fill_buf().map_err(failed)?.starts_with(&GZIP_MAGIC);
-        let plain: Box<dyn Read> = if zipped { Box::new(MultiGzDecoder::new(raw)) } else { raw };
+        let plain: Box<dyn Read> = match raw.fill_buf().map_err(failed)? {
+            start if start.starts_with(&GZIP_MAGIC) => Box::new(MultiGzDecoder::new(raw)),
+            start if start.starts_with(&ZSTD_MAGIC) => Box::new(zstd::Decoder::with_buffer(raw).map_err(failed)?),
+            _ => raw,
+        };
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
         Ok(BufReader::with_capacity(1 << 16, decoder.build(plain)))

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
+use super::files::is_compressed;
 use crate::error::Result;
 use crate::model::Format;
 use crate::storage::{Address, PinnedFile};
@@ -34,13 +35,13 @@ pub fn pin(path: &Path) -> Result<Option<(PinnedFile, u64)>> {
     Ok(Some((later, bytes)))
 }
 
-/// Parquet, gzip and JSON show by themselves whether they are complete.
+/// Parquet, JSON and compressed files show by themselves whether they are complete.
 fn ends_within_a_line(path: &Path, bytes: u64) -> bool {
     let (address, format) = (Address::Local(path.to_owned()), Format::of_path(&path.to_string_lossy()));
     let (Ok(start), Ok(end)) = (address.read_range(0..4), address.read_range(bytes.saturating_sub(1)..bytes)) else {
         return false;
     };
-    let is_binary = format == Some(Format::Parquet) || start.starts_with(b"PAR1") || start.starts_with(&[0x1f, 0x8b]);
+    let is_binary = format == Some(Format::Parquet) || start.starts_with(b"PAR1") || is_compressed(&start);
     match end.first() {
         // In UTF-16 a line break ends in a zero.
         None | Some(b'\n' | b'\r' | 0) => false,

@@ -172,7 +172,8 @@ impl Engine {
         let Kind::Seed { path, options, .. } = &model.kind else {
             return Err(Error::bug("only a seed has a seed file"));
         };
-        let mut options = Options::read(Format::Csv, options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
+        let mut options =
+            Options::read(Format::Csv, options, &|name, sql| self.parse_column(name, sql, Dialect::DuckDb))?;
         (options.header, options.of_seed) = (Some(true), true);
         options.types.extend_from_slice(types);
         let files = [SourceFile::in_memory(path, bytes)];
@@ -193,7 +194,9 @@ impl Engine {
             }
         }
         once(tables, key, || {
-            let options = Options::read(source.format, &source.options, &|sql| self.parse_type(sql, Dialect::DuckDb))?;
+            let options = Options::read(source.format, &source.options, &|name, sql| {
+                self.parse_column(name, sql, Dialect::DuckDb)
+            })?;
             let (options, files) = (Options { is_planned, ..options }, self.sources.list(&source.paths)?);
             Request { files: &files, options: &options, fold_names, expected, siblings: None }.open(source.format)
         })

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use encoding_rs::Encoding;
 
 use crate::error::{Error, Result};
-use crate::model::{Column, Format, Setting, Type};
+use crate::model::{Column, Format, Setting};
 
 const COMMON: [&str; 5] = ["union_by_name", "filename", "hive_partitioning", "hive_types", "compression"];
 const TEXT: [&str; 7] =
     ["columns", "dateformat", "timestampformat", "encoding", "ignore_errors", "auto_detect", "sample_size"];
-const CSV: [&str; 24] = [
+const CSV: [&str; 25] = [
     "skipinitialspace",
+    "skip_blank_lines",
     "header",
     "delim",
     "sep",
@@ -66,6 +67,8 @@ pub struct Options {
     pub thousands: Option<char>,
     pub null_padding: bool,
     pub skip_initial_space: bool,
+    /// Also in a file of one column, where they are otherwise NULL.
+    pub skip_blank_lines: bool,
     pub units_row: Option<bool>,
     pub totals_row: Option<bool>,
     /// Hints then speak of `csv_settings`.
@@ -78,7 +81,7 @@ impl Options {
     pub fn read(
         format: Format,
         given: &BTreeMap<String, Setting>,
-        parse_type: &dyn Fn(&str) -> Result<Type>,
+        parse_column: &dyn Fn(&str, &str) -> Result<Column>,
     ) -> Result<Self> {
         let known = match format {
             Format::Parquet => COMMON[..4].to_vec(),
@@ -93,13 +96,18 @@ impl Options {
                     .hint(format!("its options are {}", known.join(", "))));
             }
             options
-                .set(name, setting, parse_type)
+                .set(name, setting, parse_column)
                 .map_err(|error| error.context(format_args!("the option `{name}`")))?;
         }
         Ok(options)
     }
 
-    fn set(&mut self, name: &str, setting: &Setting, parse_type: &dyn Fn(&str) -> Result<Type>) -> Result<()> {
+    fn set(
+        &mut self,
+        name: &str,
+        setting: &Setting,
+        parse_column: &dyn Fn(&str, &str) -> Result<Column>,
+    ) -> Result<()> {
         let text = || match setting {
             Setting::Text(text) => Ok(text.clone()),
             _ => Err(Error::invalid("expected a single value")),
@@ -117,7 +125,7 @@ impl Options {
             _ => Err(Error::invalid("expected one ASCII character")),
         };
         let typed = || match setting {
-            Setting::Pairs(pairs) => pairs.iter().map(|(name, of)| Ok(Column::new(name, parse_type(of)?))).collect(),
+            Setting::Pairs(pairs) => pairs.iter().map(|(name, of)| parse_column(name, of)).collect(),
             _ => Err(Error::invalid("expected names with types, as in {'id': 'BIGINT'}")),
         };
         let one_of = |allowed: &[&str]| match text()?.to_lowercase() {
@@ -161,11 +169,12 @@ impl Options {
             "decimal_separator" => self.decimal = one_of(&[".", ","]).and(text())?.chars().next(),
             "thousands" => self.thousands = text()?.chars().next(),
             "skipinitialspace" => self.skip_initial_space = flag()?,
+            "skip_blank_lines" => self.skip_blank_lines = flag()?,
             "null_padding" => self.null_padding = flag()?,
             "units_row" => self.units_row = Some(flag()?),
             "totals_row" => self.totals_row = Some(flag()?),
             // The readers tell these from the content, so any of the values is honoured.
-            "compression" => one_of(&["auto", "auto_detect", "gzip", "none", "uncompressed"])?,
+            "compression" => one_of(&["auto", "auto_detect", "gzip", "zstd", "none", "uncompressed"])?,
             "format" => one_of(&["auto", "array", "newline_delimited", "nd", "unstructured"])?,
             "records" => one_of(&["auto", "true"])?,
             // These bound DuckDB's sample and buffers. We read every value, and have no such bounds.

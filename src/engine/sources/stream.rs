@@ -19,9 +19,10 @@ use super::faults::Faults;
 use super::path_columns::PathColumn;
 use super::{Request, SourceTable};
 use crate::engine::error::external;
+use crate::engine::functions::subtypes;
 use crate::engine::scan::arrow_schema;
-use crate::error::Result;
-use crate::model::Column;
+use crate::error::{Error, Result};
+use crate::model::{Column, Subtype, find_column};
 
 pub const BATCH_ROWS: usize = 8192;
 
@@ -54,10 +55,17 @@ struct Share {
 
 pub fn table(
     request: &Request,
-    own: Vec<Column>,
+    mut own: Vec<Column>,
     files: Vec<Box<dyn StreamedFile>>,
     mut faults: Faults,
 ) -> Result<SourceTable> {
+    for column in &mut own {
+        // An applied column gains no subtype, as that would change its readers.
+        let mut known = [request.expected, &request.options.types].into_iter();
+        let known = known.find_map(|columns| Some(&columns[find_column(columns, &column.name)?]));
+        column.subtype =
+            known.filter(|known| known.of == column.of).map_or(Subtype::Plain, |known| known.subtype.clone());
+    }
     let from_path = request.path_columns(&own, &mut faults)?;
     let columns: Vec<Column> = own.iter().chain(from_path.iter().map(|path| &path.column)).cloned().collect();
     let provider = Arc::new(StreamedTable(Arc::new(Files { files, own, from_path, schema: arrow_schema(&columns) })));
@@ -133,7 +141,11 @@ impl Share {
         for index in &self.projection {
             match index.checked_sub(self.table.own.len()).and_then(|index| self.table.from_path.get(index)) {
                 Some(path) => arrays.push(ScalarValue::try_from_array(&path.values, file)?.to_array_of_size(rows)?),
-                None => arrays.extend(own.next()),
+                None => {
+                    let Column { name, subtype, .. } = &self.table.own[*index];
+                    let checked = own.next().map(|values| subtypes::check(&values, subtype)).transpose();
+                    arrays.extend(checked.map_err(|cause| Error::from(cause).context(format_args!("`{name}`")))?);
+                }
             }
         }
         Ok(RecordBatch::try_new_with_options(

@@ -19,7 +19,8 @@ use crate::sql::{Dialect, Fragment, parse_query, tokenize};
 use crate::time::Timestamp;
 
 /// The names of `csv_settings`, which are those of pandas, and of our reader's options.
-const CSV_SETTINGS: [(&str, &str); 14] = [
+const CSV_SETTINGS: [(&str, &str); 15] = [
+    ("skip_blank_lines", "skip_blank_lines"),
     ("sep", "delim"),
     ("delimiter", "delim"),
     ("quotechar", "quote"),
@@ -36,8 +37,7 @@ const CSV_SETTINGS: [(&str, &str); 14] = [
     ("totals_row", "totals_row"),
 ];
 /// The reader finds these out, or already behaves so.
-const IMPLIED_SETTINGS: [&str; 6] =
-    ["skip_blank_lines", "skipinitialspace", "doublequote", "lineterminator", "parse_dates", "engine"];
+const IMPLIED_SETTINGS: [&str; 5] = ["skipinitialspace", "doublequote", "lineterminator", "parse_dates", "engine"];
 /// Tests that were written for pandas spell NULL in these ways.
 const CSV_NULLS: [&str; 10] = ["NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"];
 
@@ -158,6 +158,7 @@ fn csv_options(settings: &Key) -> Result<BTreeMap<String, Setting>> {
         nulls.extend(CSV_NULLS.map(str::to_owned));
     }
     options.insert("nullstr".to_owned(), Setting::List(nulls));
+    options.insert("skip_blank_lines".to_owned(), Setting::Text("true".to_owned()));
     for setting in settings.fields()? {
         let name = setting.name();
         if let Some((_, option)) = CSV_SETTINGS.iter().find(|(known, _)| *known == name) {

@@ -48,8 +48,13 @@ impl Typing<'_> {
             for kept in
                 settled.into_iter().filter(|kept| (keeps_text || !is_untyped(&kept.of)) && planned.contains(kept))
             {
-                if let Some(position) = find_column(columns, &kept.name) {
+                // An edit also takes in the nanoseconds that the applied type cut off.
+                let position = find_column(columns, &kept.name);
+                if let Some(position) = position.filter(|at| keeps_text || columns[*at].of != Type::TimestampNs) {
                     columns[position].of = kept.of;
+                    if keeps_text {
+                        columns[position].subtype = kept.subtype;
+                    }
                 }
             }
         }

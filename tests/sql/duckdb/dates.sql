@@ -548,3 +548,23 @@ NULL
 SELECT strptime('24-03-09', '%Y-%m-%d')
 ----
 0024-03-09 00:00:00
+
+SELECT t, t::TIMESTAMP, t::TIME, t::DATE, epoch_ns(t), nanosecond(t), t + INTERVAL 1 DAY, date_trunc('second', t), year(t), to_json(t), hash(t), strftime(t, '%n'), t AT TIME ZONE 'PST' FROM (SELECT '2020-01-01 23:59:59.999999789'::TIMESTAMP_NS AS t)
+----
+2020-01-01 23:59:59.999999789 | 2020-01-01 23:59:59.999999 | 23:59:59.999999 | 2020-01-01 | 1577923199999999789 | 59999999789 | 2020-01-02 23:59:59.999999 | 2020-01-01 23:59:59 | 2020 | "2020-01-01 23:59:59.999999789" | 1202234805586115297 | 999999789 | 2020-01-02 07:59:59.999999+00
+
+SELECT t > '2020-01-01 10:00:00.000000001', t = TIMESTAMP '2020-01-01 10:00:00', t > DATE '2020-01-01', typeof(coalesce(t, TIMESTAMP '2020-01-01')), [t], median(t) OVER () FROM (SELECT '2020-01-01 10:00:00.000000002'::TIMESTAMP(9) AS t)
+----
+true | false | true | TIMESTAMP_NS | ['2020-01-01 10:00:00.000000002'] | 2020-01-01 10:00:00.000000002
+
+SELECT 'infinity'::TIMESTAMP_NS, TRY_CAST('9999-01-01' AS TIMESTAMP_NS), make_timestamp_ns(-5), '-infinity'::TIMESTAMP_S::TIMESTAMP, '5881580-07-10'::DATE, '2022-03-05 17:59:17 CST'::TIMESTAMPTZ
+----
+infinity | NULL | 1969-12-31 23:59:59.999999995 | -infinity | 5881580-07-10 | 2022-03-05 23:59:17+00
+
+SELECT try_strptime('Mon Oct 17 2022 22:00:00 GMT+0100 (CET)', '%a %b %d %Y %X GMT%z (%Z)'), try_strptime('21:25+5', '%H:%M%z'), try_strptime('20 19', '%W %V'), try_strptime('2021 19', '%G %W'), strptime('2021-05-12 19-4', '%Y-%m-%d %V-%u'), try_strptime('epoch', '%Y %Z')
+----
+2022-10-17 21:00:00+00 | NULL | NULL | NULL | 2021-05-12 00:00:00 | 1970-01-01 00:00:00+00
+
+SELECT '11:11:'::TIME, '2020-01-01'::TIME, '31.123456789'::INTERVAL, yearweek(DATE '-0043-03-15'), year(TIMESTAMPTZ '-1000-03-15'), decade(TIMESTAMPTZ '-1000-03-15'), make_timestamptz(-1001, 3, 15, 1, 1, 1)
+----
+11:11:00 | 00:00:00 | 00:00:31.123456 | -4311 | 1001 | 100 | 1001-03-15 (BC) 01:01:01+00

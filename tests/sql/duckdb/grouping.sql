@@ -307,3 +307,20 @@ NULL | 3
 SELECT fsum(x) AS f, kahan_sum(x) AS k FROM (VALUES (1), (2)) t(x)
 ----
 3.0 | 3.0
+
+SELECT 'web' AS channel, grouping(channel) AS g, count(*) FROM range(2) GROUP BY ROLLUP (channel) ORDER BY g
+----
+web | 0 | 2
+NULL | 1 | 2
+
+SELECT quantile_disc(x, 0.8 ORDER BY x DESC), quantile_cont(x, 0.75 ORDER BY x DESC) FROM (VALUES (2), (1)) t(x)
+----
+1 | 1.25
+
+SELECT sum(n ORDER BY abs(n))::BIGINT FROM (VALUES (9007199254740992::DOUBLE), (1), (1)) t(n)
+----
+9007199254740994
+
+SELECT histogram(x::ENUM('z', 'a')) FROM (VALUES ('a'), ('z'), ('z')) t(x)
+----
+{z=2, a=1}

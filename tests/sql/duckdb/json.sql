@@ -239,3 +239,15 @@ SELECT key, value FROM json_each('{"a": 1, "b": [2]}')
 ----
 a | 1
 b | [2]
+
+SELECT {'a': {'b': 1}} ->> '$.a.b', [1, 2] ->> 0, json_extract_string({'c': 'x'}, '$.c'), json_keys({'c': 1}), json_array_length([1, 2])
+----
+1 | 1 | x | [c] | 2
+
+SELECT json_extract('[{"a": 1}]', '$.*'), json_extract('{"a": 1}', '$.*'), json_transform('"A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11"', '"UUID"')
+----
+[] | [1] | a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11
+
+SELECT ('{"a": 2.5}'::JSON -> 'a')::INT, '-0.2'::JSON::INT, 'true'::JSON::INT, json_transform('false', '"DECIMAL(3,1)"'), 0.5::DOUBLE::HUGEINT, 2.5::DOUBLE::HUGEINT
+----
+2 | 0 | 1 | 0.0 | 0 | 2

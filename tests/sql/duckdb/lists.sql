@@ -593,3 +593,11 @@ unnest
 SELECT {'a': id}, {'b': id}, id::DECIMAL(4,1) + 1, id::DECIMAL(9,1) + 1 FROM emp WHERE id = 1
 ----
 {'a': 1} | {'b': 1} | 2.0 | 2.0
+
+SELECT $$[a"b"c, 'x'y, "a" "b"]$$::VARCHAR[], TRY_CAST([[5, 6], [7, 8, 9]] AS INT[2][2]), typeof(map_keys(NULL))
+----
+[abc, xy, a b] | [[5, 6], NULL] | "NULL"[]
+
+SELECT list_transform([1, 2, 3], x -> x IN (20, 30, 40, CASE WHEN x > 1 THEN 0 ELSE x END))
+----
+[true, false, false]

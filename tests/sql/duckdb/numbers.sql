@@ -702,3 +702,11 @@ SELECT x = x, x <> x, x * 0, x - x, x / x, NOT (x < 1), x >= 1 AND x < 5 FROM (V
 ----
 true | false | 0.0 | 0.0 | 1.0 | true | true
 true | false | nan | nan | nan | true | false
+
+SELECT 7::DECIMAL(38,0) // 2, sum(7::DECIMAL(9,0)) // 2, round(sum(7.2)) // 2, sum(7) // 2, floor(sum(7)), typeof(floor(sum(7.5))), typeof(median(1::DECIMAL(38,0)))
+----
+3.5 | 3.5 | 3.5 | 3 | 7.0 | DECIMAL(38,0) | DECIMAL(38,0)
+
+SELECT hash('00112233-4455-6677-8899-aabbccddeeff'::UUID), hash(['80112233-4455-6677-8899-aabbccddeeff'::UUID])
+----
+5484728607782628595 | 13294878985072468567

@@ -988,3 +988,25 @@ false | true | [2] | \x00\x11\x223DUfw\x88\x99\xAA\xBB\xCC\xDD\xEE\xFF | 0 | {'a
 PIVOT moods USING sum(id)
 ----
 15
+
+SELECT 0.1::FLOAT AS a UNION ALL SELECT 123456789.12 UNION ALL SELECT 1e0 ORDER BY a
+----
+0.10000000149011612
+1.0
+123456789.12
+
+SELECT 7 AS a UNION ALL SELECT 1.5 UNION ALL SELECT NULL UNION ALL SELECT 'n/a' ORDER BY a
+----
+1.5
+7
+n/a
+NULL
+
+SELECT id AS a0, CASE WHEN a0 > 2 THEN a0 - 1 ELSE a0 + 2 END AS a1, CASE WHEN a1 > 2 THEN a1 - 1 ELSE a1 + 2 END AS a2, CASE WHEN a2 > 2 THEN a2 - 1 ELSE a2 + 2 END AS a3, CASE WHEN a3 > 2 THEN a3 - 1 ELSE a3 + 2 END AS a4, CASE WHEN a4 > 2 THEN a4 - 1 ELSE a4 + 2 END AS a5, sum(a5) OVER () + a5 + a4 AS s, (SELECT a5 + a5) AS q, list_transform([1], x -> x + a5 + a5) AS l FROM emp ORDER BY id
+----
+1 | 3 | 2 | 4 | 3 | 2 | 23 | 4 | [5]
+2 | 4 | 3 | 2 | 4 | 3 | 25 | 6 | [7]
+3 | 2 | 4 | 3 | 2 | 4 | 24 | 8 | [9]
+4 | 3 | 2 | 4 | 3 | 2 | 23 | 4 | [5]
+5 | 4 | 3 | 2 | 4 | 3 | 25 | 6 | [7]
+6 | 5 | 4 | 3 | 2 | 4 | 24 | 8 | [9]

@@ -315,3 +315,16 @@ empty | []
 none | []
 ops | [4, 3]
 sales | [2, 1]
+
+SELECT id FROM emp e WHERE EXISTS (FROM (SELECT min(id) AS m FROM emp) WHERE m IS NOT DISTINCT FROM e.id AND m IN (SELECT id FROM emp GROUP BY ROLLUP (dept, id) QUALIFY rank() OVER (ORDER BY max(hired), min(id)) <= 9))
+----
+1
+
+SELECT id, (SELECT b.id FROM emp b WHERE b.pay::DOUBLE = a.pay::DOUBLE AND b.dept IS NOT DISTINCT FROM a.dept ORDER BY b.id LIMIT 1) FROM emp a ORDER BY id
+----
+1 | 1
+2 | 2
+3 | 3
+4 | NULL
+5 | 5
+6 | 6

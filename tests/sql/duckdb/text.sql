@@ -690,3 +690,11 @@ a\c | true | false | true | false | false | true | true | true
 a\x | false | false | true | false | false | true | false | true
 a_c | false | false | false | false | true | false | false | true
 ac | false | false | false | false | true | false | false | true
+
+SELECT regexp_extract_all('baac', 'a*'), regexp_extract_all('щ', '(щ|ц)?', 1), printf('%.d', 1234567), printf('%_d', 1234567), printf('%x', -1::HUGEINT), format('{:x}', -255)
+----
+['', aa, '', ''] | [щ, NULL] | 1.234.567 | 1_234_567 | ffffffffffffffffffffffffffffffff | -ff
+
+SELECT u = t, t = u, u::BLOB::UUID FROM (SELECT '550E8400-E29B-41D4-A716-446655440000'::UUID AS u, '550E8400-E29B-41D4-A716-446655440000' AS t)
+----
+true | true | 550e8400-e29b-41d4-a716-446655440000

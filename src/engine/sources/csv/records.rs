@@ -152,6 +152,9 @@ impl Layout {
                     .into());
             }
             if bytes.as_slice() == BLANK_MARK.as_bytes() {
+                if self.options.skip_blank_lines {
+                    continue;
+                }
                 bytes.clear();
                 bytes.push_field(b"");
             }

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ListArray, MapArray, StringArray, StructArray};
+use arrow::array::{ArrayRef, ListArray, MapArray, StringArray, StringViewArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field};
 use encoding_rs::{Encoding, WINDOWS_1252};
@@ -24,8 +24,9 @@ use super::options::Options;
 use super::stream::{self, BATCH_ROWS, Emit, StreamedFile};
 use super::{Request, SourceTable};
 use crate::engine::functions::cast_array;
+use crate::engine::functions::json::Style;
 use crate::error::{Error, Result};
-use crate::model::{Column, Type, find_column};
+use crate::model::{Column, Subtype, Type, find_column};
 use crate::sql::Dialect;
 
 /// The one column of records that are keyed by ids.
@@ -203,7 +204,7 @@ impl JsonFile {
         Ok(error)
     }
 
-    fn array(&self, values: &[Option<&RawValue>], of: &Type) -> Result<ArrayRef> {
+    fn array(&self, values: &[Option<&RawValue>], of: &Type, subtype: &Subtype) -> Result<ArrayRef> {
         let nulls = || Some(values.iter().map(Option::is_some).collect::<NullBuffer>());
         let opening = if matches!(of, Type::List(_)) { '[' } else { '{' };
         let stray = values.iter().flatten().find(|value| !value.get().starts_with(opening));
@@ -217,13 +218,16 @@ impl JsonFile {
                 let flat: Vec<_> = lists.iter().flatten().copied().map(unless_null).collect();
                 let field = Arc::new(Field::new_list_field(item.arrow(), true));
                 let offsets = OffsetBuffer::from_lengths(lists.iter().map(Vec::len));
-                Ok(Arc::new(ListArray::try_new(field, offsets, self.array(&flat, item)?, nulls())?))
+                Ok(Arc::new(ListArray::try_new(field, offsets, self.array(&flat, item, subtype)?, nulls())?))
             }
             (Type::Map(key, value), None) => {
                 let objects: Vec<Object> = values.iter().map(|object| object.map(fields).unwrap_or_default()).collect();
                 let keys: ArrayRef = Arc::new(objects.iter().flat_map(Object::keys).map(Some).collect::<StringArray>());
                 let flat: Vec<_> = objects.iter().flat_map(Object::values).copied().map(unless_null).collect();
-                let parts = vec![cast_array(&keys, &key.arrow(), Dialect::DuckDb)?, self.array(&flat, value)?];
+                let parts = vec![
+                    cast_array(&keys, &key.arrow(), Dialect::DuckDb)?,
+                    self.array(&flat, value, subtype.field(1))?,
+                ];
                 let not_a_map = || Error::bug("a map has no entries");
                 let DataType::Map(entry, _) = of.arrow() else { return Err(not_a_map()) };
                 let DataType::Struct(pair) = entry.data_type() else { return Err(not_a_map()) };
@@ -231,11 +235,21 @@ impl JsonFile {
                 let offsets = OffsetBuffer::from_lengths(objects.iter().map(Object::len));
                 Ok(Arc::new(MapArray::try_new(entry, offsets, entries, nulls(), false)?))
             }
+            (Type::Text, _) if *subtype == Subtype::Json => {
+                let compact =
+                    |value: &Option<&RawValue>| value.map(|value| Style::Compact.write(value.get())).transpose();
+                Ok(Arc::new(values.iter().map(compact).collect::<Result<StringViewArray, _>>()?))
+            }
             (Type::Struct(columns), None) => {
+                let with_subtype = |(index, column): (usize, &Column)| Column {
+                    subtype: subtype.field(index).clone(),
+                    ..column.clone()
+                };
+                let columns: Vec<Column> = columns.iter().enumerate().map(with_subtype).collect();
                 let objects: Vec<Object> = values.iter().map(|object| object.map(fields).unwrap_or_default()).collect();
                 Ok(Arc::new(StructArray::try_new(
                     columns.iter().map(Column::field).collect(),
-                    self.arrays(&objects, columns)?,
+                    self.arrays(&objects, &columns)?,
                     nulls(),
                 )?))
             }
@@ -256,7 +270,8 @@ impl JsonFile {
     fn arrays(&self, objects: &[Object], columns: &[Column]) -> Result<Vec<ArrayRef>> {
         let array = |column: &Column| {
             let values: Vec<_> = objects.iter().map(|object| field(object, &column.name)).collect();
-            self.array(&values, &column.of).map_err(|error| error.context(format_args!("`{}`", column.name)))
+            self.array(&values, &column.of, &column.subtype)
+                .map_err(|error| error.context(format_args!("`{}`", column.name)))
         };
         columns.iter().map(array).collect()
     }

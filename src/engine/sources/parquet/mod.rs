@@ -1,5 +1,7 @@
 //! Parquet files that others wrote. Their footers are read once, for the columns, row counts and ranges.
 
+mod leaves;
+mod nanoseconds;
 mod types;
 mod wide_numbers;
 
@@ -8,6 +10,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Fields};
 use datafusion::common::ScalarValue;
+use parquet::basic::LogicalType;
 use types::{Reading, common, holds, subtype_of};
 use wide_numbers::Widths;
 
@@ -44,6 +47,14 @@ fn open_all(request: &Request) -> Result<SourceTable> {
     let footers = side_by_side(request.files, footer)?;
     let mut faults = Faults::default();
     let own = united_columns(request, &columns_of_each(request, &footers)?, &mut faults);
+    for file in request.files {
+        for column in
+            file.footer()?.parquet_schema().root_schema().get_fields().iter().filter(|column| has_variant(column))
+        {
+            let error = Error::invalid(format!("`{}` holds a VARIANT, which is not supported", column.name()));
+            faults.add(column.name(), file.error_at(0, error.hint("write it as JSON, or leave the column out")));
+        }
+    }
     let (constants, values): (Vec<_>, Vec<_>) =
         request.path_columns(&own, &mut faults)?.into_iter().map(|path| (path.column, path.values)).unzip();
     let listed = request.files.iter().enumerate().map(|(index, file)| {
@@ -68,6 +79,12 @@ fn open_all(request: &Request) -> Result<SourceTable> {
     }))
 }
 
+/// It would be read as the struct of bytes that encodes it.
+fn has_variant(column: &parquet::schema::types::Type) -> bool {
+    matches!(column.get_basic_info().logical_type_ref(), Some(LogicalType::Variant(_)))
+        || column.is_group() && column.get_fields().iter().any(|field| has_variant(field))
+}
+
 fn footer(file: &SourceFile) -> Result<Footer> {
     let footer = file.footer()?;
     let (metadata, schema) = (footer.metadata(), footer.schema());
@@ -85,11 +102,20 @@ fn footer(file: &SourceFile) -> Result<Footer> {
 fn columns_of_each(request: &Request, footers: &[Footer]) -> Result<Vec<Vec<Column>>> {
     let each_file = || request.files.iter().zip(footers.iter().map(|footer| &footer.fields));
     let widths = if request.options.is_planned { Widths::default() } else { Widths::measure(each_file())? };
+    let in_nanoseconds = nanoseconds::needed(each_file(), request.expected)?;
     let column = |file: &SourceFile, field: &FieldRef| {
         let applied = find_column(request.expected, field.name()).map(|index| &request.expected[index]);
-        let of = Reading { width: widths.of(field.name()) }.type_of(field, applied.map(|column| &column.of));
+        let needs_nanoseconds =
+            in_nanoseconds.get(&field.name().to_ascii_lowercase()).is_some_and(|shown| std::ptr::eq(*shown, file));
+        let of = Reading { width: widths.of(field.name()), needs_nanoseconds }
+            .type_of(field, applied.map(|column| &column.of));
         let of = of.map_err(|error| error.context(format_args!("`{}` in {}", field.name(), file.label)))?;
-        let subtype = applied.map_or_else(|| subtype_of(field), |column| column.subtype.clone());
+        let subtype = match applied.map(|column| &column.subtype) {
+            // An applied column gains no subtype, as that would change its readers.
+            Some(kept @ (Subtype::Plain | Subtype::Decimal)) => kept.clone(),
+            None | Some(Subtype::WholeMicroseconds) if of == Type::Timestamp => Subtype::WholeMicroseconds,
+            _ => subtype_of(field),
+        };
         Ok(Column { name: field.name().clone(), of, subtype })
     };
     each_file().map(|(file, fields)| fields.iter().map(|field| column(file, field)).collect()).collect()

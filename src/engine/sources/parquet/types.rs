@@ -4,6 +4,7 @@ use arrow::datatypes::{DataType, Field};
 use indexmap::IndexMap;
 
 use super::wide_numbers::{Width, is_wide};
+use crate::engine::functions::types::TIMESTAMP_NS;
 use crate::error::Result;
 use crate::model::{Column, Subtype, Type, find_column};
 use crate::storage::Meaning;
@@ -11,6 +12,7 @@ use crate::storage::Meaning;
 pub struct Reading {
     /// Of the column's wide numbers, unless a plan has fixed their type.
     pub width: Option<Width>,
+    pub needs_nanoseconds: bool,
 }
 
 impl Reading {
@@ -40,6 +42,7 @@ impl Reading {
             (_, Some(Meaning::Uuid | Meaning::Text)) if applied == Some(&Type::Blob) => Type::Blob,
             (_, Some(Meaning::Uuid | Meaning::Text)) => Type::Text,
             (_, Some(Meaning::Interval | Meaning::SignedInterval)) => Type::Interval,
+            (&TIMESTAMP_NS, _) if !self.needs_nanoseconds && applied != Some(&Type::TimestampNs) => Type::Timestamp,
             _ if is_wide(field) => match (self.width, applied) {
                 (Some(width), _) => width.type_for(applied),
                 (None, Some(planned @ (Type::Decimal(38, _) | Type::Double))) => planned.clone(),
@@ -61,6 +64,7 @@ pub fn subtype_of(field: &Field) -> Subtype {
         (_, Some(Meaning::Uuid)) => Subtype::Uuid,
         (_, Some(Meaning::InUtc)) => Subtype::InUtc,
         (_, Some(Meaning::Geometry)) => Subtype::Geometry,
+        (DataType::Decimal128(38, 0), None) => Subtype::Decimal,
         _ => Subtype::Plain,
     }
 }

@@ -2,18 +2,18 @@
 //! find a type that loses none.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields};
-use futures::TryStreamExt;
-use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 
 use super::super::files::SourceFile;
+use super::leaves::{each_batch, each_leaf};
 use crate::engine::scan::{Numeral, decoded};
 use crate::error::Result;
 use crate::model::Type;
-use crate::storage::{Meaning, has_leaf, without_panic};
+use crate::storage::{Meaning, has_leaf};
 
 const DECIMAL_DIGITS: usize = 38;
 
@@ -46,7 +46,7 @@ impl Widths {
             // A file with no rows still declares its scales.
             let empty = RecordBatch::new_empty(file.footer()?.schema().clone()).project(&wide)?;
             widths.add(&empty)?;
-            without_panic(|| widths.read(file, wide)).map_err(|panic| file.parquet().unreadable(panic))??;
+            each_batch(file, wide, |batch| widths.add(batch).map(ControlFlow::Continue))?;
         }
         Ok(widths)
     }
@@ -55,40 +55,18 @@ impl Widths {
         self.0.get(&column.to_ascii_lowercase()).copied()
     }
 
-    fn read(&mut self, file: &SourceFile, columns: Vec<usize>) -> Result<()> {
-        let (footer, parquet) = (file.footer()?, file.parquet());
-        let mask = ProjectionMask::roots(footer.parquet_schema(), columns);
-        let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(parquet.reader(), footer);
-        let mut batches = builder.with_projection(mask).build().map_err(|cause| parquet.failed(cause))?;
-        while let Some(batch) =
-            futures::executor::block_on(batches.try_next()).map_err(|cause| parquet.failed(cause))?
-        {
-            self.add(&batch)?;
-        }
-        Ok(())
-    }
-
     fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         for (array, field) in batch.columns().iter().zip(batch.schema_ref().fields()) {
-            self.0.entry(field.name().to_ascii_lowercase()).or_default().add(array, field)?;
+            let width = self.0.entry(field.name().to_ascii_lowercase()).or_default();
+            each_leaf(array, field, &mut |numbers, leaf| {
+                if is_wide(leaf) { width.add_numbers(&decoded(numbers, leaf)?) } else { Ok(()) }
+            })?;
         }
         Ok(())
     }
 }
 
 impl Width {
-    fn add(&mut self, array: &ArrayRef, field: &Field) -> Result<()> {
-        match array.data_type() {
-            DataType::List(item) => self.add(array.as_list::<i32>().values(), item),
-            DataType::Map(entry, _) => self.add(&(std::sync::Arc::new(array.as_map().entries().clone()) as _), entry),
-            DataType::Struct(fields) => {
-                array.as_struct().columns().iter().zip(fields).try_for_each(|(array, field)| self.add(array, field))
-            }
-            _ if is_wide(field) => self.add_numbers(&decoded(array, field)?),
-            _ => Ok(()),
-        }
-    }
-
     fn add_numbers(&mut self, numbers: &ArrayRef) -> Result<()> {
         if let DataType::Decimal256(_, scale) = numbers.data_type() {
             self.declared_scale = self.declared_scale.max(scale.unsigned_abs().into());

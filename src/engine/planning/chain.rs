@@ -1,57 +1,52 @@
-//! In a query of one partition, the rows of a UNION ALL come branch by branch, as the databases give them.
+//! Reads the partitions of a plan one after the other, where DataFusion would mix them.
 
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_expr::{Partitioning, PhysicalExpr};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::stream::{RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::engine::guards::rules::Plan;
 
+/// How far a partition may run before its turn. One whose filter keeps few rows gets to its end.
+const BATCHES_AHEAD: usize = 4;
+
 #[derive(Debug)]
-pub struct ChainUnions;
-
-impl PhysicalOptimizerRule for ChainUnions {
-    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
-        let chained =
-            plan.transform_up(|node| match node.is::<UnionExec>() && options.execution.target_partitions == 1 {
-                true => Ok(Transformed::yes(Chain::of(node))),
-                false => Ok(Transformed::no(node)),
-            });
-        Ok(chained?.data)
-    }
-
-    fn name(&self) -> &str {
-        "chain_unions"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-}
-
-/// The partitions of its input, one after the other.
-#[derive(Debug)]
-struct Chain {
+pub struct Chain {
     input: Plan,
     properties: Arc<PlanProperties>,
 }
 
 impl Chain {
-    fn of(input: Plan) -> Plan {
-        let (known, one) = (EquivalenceProperties::new(input.schema()), Partitioning::UnknownPartitioning(1));
+    pub fn of(input: Plan) -> Plan {
+        let mut known = input.equivalence_properties().clone();
+        known.clear_orderings();
+        known.clear_per_partition_constants();
+        let one = Partitioning::UnknownPartitioning(1);
         let properties = Arc::new(PlanProperties::new(known, one, input.pipeline_behavior(), input.boundedness()));
         Arc::new(Self { input, properties })
     }
+}
+
+fn read_ahead(mut rows: SendableRecordBatchStream) -> SendableRecordBatchStream {
+    let mut ahead = RecordBatchReceiverStreamBuilder::new(rows.schema(), BATCHES_AHEAD);
+    let sender = ahead.tx();
+    ahead.spawn(async move {
+        while let Some(batch) = rows.next().await {
+            let has_failed = batch.is_err();
+            if sender.send(batch).await.is_err() || has_failed {
+                break;
+            }
+        }
+        Ok(())
+    });
+    ahead.build()
 }
 
 impl DisplayAs for Chain {
@@ -86,8 +81,14 @@ impl ExecutionPlan for Chain {
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (input, partitions) = (self.input.clone(), 0..self.input.output_partitioning().partition_count());
-        let rows =
-            stream::iter(partitions).map(move |partition| input.execute(partition, context.clone())).try_flatten();
+        let is_parallel = context.session_config().target_partitions() > 1;
+        let partitions = partitions.map(move |partition| input.execute(partition, context.clone()));
+        let rows = if is_parallel {
+            let started: Vec<_> = partitions.map(|rows| rows.map(read_ahead)).collect();
+            stream::iter(started).try_flatten().boxed()
+        } else {
+            stream::iter(partitions).try_flatten().boxed()
+        };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }
 

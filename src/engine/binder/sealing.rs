@@ -1,0 +1,81 @@
+//! Keeps a chain of CTEs that each read the last one twice from doubling at each step.
+//!
+//! The readers of a CTE share its nodes, but whatever walks the plan visits them once for each. So a query that has
+//! come to repeat itself is sealed: it looks like a table, and only lineage and planning look inside.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::TableReference;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSource};
+
+use super::Planner;
+use super::decorrelate::outer_references;
+use super::nodes::{all_columns, project};
+use crate::error::Result;
+
+/// A plan is sealed once it has this many steps, and visits its nodes this often on average.
+const FROM_STEPS: usize = 200;
+const FROM_VISITS: usize = 4;
+
+struct Sealed {
+    plan: Arc<LogicalPlan>,
+    schema: SchemaRef,
+}
+
+impl TableSource for Sealed {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
+
+/// What the node stands for, if it is the scan of a sealed plan. It has the same columns, under other names.
+pub fn unsealed(node: &LogicalPlan) -> Option<&Arc<LogicalPlan>> {
+    let LogicalPlan::TableScan(scan) = node else { return None };
+    scan.source.downcast_ref::<Sealed>().map(|sealed| &sealed.plan)
+}
+
+impl Planner<'_> {
+    pub(super) fn sealed_if_repetitive(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        if !self.binder.tables.may_seal() || !is_repetitive(&plan)? || !outer_references(&plan).is_empty() {
+            return Ok(plan);
+        }
+        let plan = Arc::new(plan);
+        // Its readers take over its order.
+        if self.with_order(&plan)?.is_some() {
+            return Ok(Arc::unwrap_or_clone(plan));
+        }
+        let names = plan.schema().columns();
+        let fields =
+            plan.schema().fields().iter().map(|field| field.as_ref().clone().with_name(self.fresh_name("sealed")));
+        let source = Sealed { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), plan };
+        let table = TableReference::bare(self.fresh_name("sealed"));
+        let scan = LogicalPlanBuilder::scan(table, Arc::new(source), None)?.build()?;
+        let named = all_columns(&scan).into_iter().zip(names);
+        project(scan, named.map(|(column, name)| column.alias_qualified(name.relation, name.name)).collect())
+    }
+}
+
+/// False also where it draws random values or is a step of a recursion, which must stay in view.
+fn is_repetitive(plan: &LogicalPlan) -> Result<bool> {
+    let (mut steps, mut nodes) = (0, HashSet::new());
+    plan.apply_with_subqueries(|node| {
+        steps += 1;
+        nodes.insert(std::ptr::from_ref(node));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if steps < FROM_STEPS.max(FROM_VISITS * nodes.len()) {
+        return Ok(false);
+    }
+    let search = plan.apply_with_subqueries(|node| {
+        let is_work_table = matches!(node, LogicalPlan::TableScan(scan)
+            if source_as_provider(&scan.source).is_ok_and(|table| table.is::<CteWorkTable>()));
+        let must_show = is_work_table || node.expressions().iter().any(Expr::is_volatile);
+        Ok(if must_show { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    })?;
+    Ok(search != TreeNodeRecursion::Stop)
+}

@@ -1,0 +1,34 @@
+//! DataFusion takes a chain of inner joins apart and builds it again. A key of several tables, as in
+//! `coalesce(a.x, b.x) = c.x`, is lost if `c` is then joined before `b`. So such a key is made a condition as well.
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan};
+use indexmap::IndexSet;
+
+use super::rules::{LogicalRule, Rewritten, before_logical};
+use crate::error::Result;
+
+pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {
+    before_logical(builder, "eliminate_cross_join", LogicalRule(repeat_as_conditions))
+}
+
+fn repeat_as_conditions(node: LogicalPlan) -> Rewritten<LogicalPlan> {
+    let LogicalPlan::Join(join) = node else { return Ok(Transformed::no(node)) };
+    let spanning = join.on.iter().filter(|(left, right)| spans(left, &join.left) || spans(right, &join.right));
+    let mut conditions: IndexSet<Expr> = spanning.map(|(left, right)| left.clone().eq(right.clone())).collect();
+    if join.join_type != JoinType::Inner || conditions.is_empty() {
+        return Ok(Transformed::no(LogicalPlan::Join(join)));
+    }
+    conditions.extend(join.filter.into_iter().flat_map(split_conjunction_owned));
+    Ok(Transformed::yes(LogicalPlan::Join(Join { filter: conjunction(conditions), ..join })))
+}
+
+/// Whether `key` reads more than one of the tables that inner joins put together in `side`.
+#[recursive::recursive]
+fn spans(key: &Expr, side: &LogicalPlan) -> bool {
+    let LogicalPlan::Join(Join { join_type: JoinType::Inner, left, right, .. }) = side else { return false };
+    let holds_key = |input: &LogicalPlan| key.column_refs().iter().all(|column| input.schema().has_column(column));
+    [left, right].into_iter().find(|input| holds_key(input)).is_none_or(|input| spans(key, input))
+}
