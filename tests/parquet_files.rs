@@ -206,7 +206,7 @@ fn nanoseconds_stay_apart_and_none_falls_between_two_batches() {
     ];
     project.write("in/1.parquet", ticks(&times));
     let header = "kind INCREMENTAL_BY_TIME_RANGE (time_column seen, batch_size 1)";
-    let query = "FROM 'in/*.parquet' WHERE seen BETWEEN @start_ts AND @end_ts";
+    let query = "FROM 'in/*.parquet' WHERE seen BETWEEN @start_dt AND @end_dt AND seen <= @end_ts AND @end_ts::TIMESTAMP_NS >= seen";
     project.write("models/ticks.sql", format!("MODEL (name x.ticks, {header}); {query}"));
     for dialect in ["duckdb", "postgres", "datafusion"] {
         let query = "SELECT DISTINCT a.seen FROM x.ticks AS a JOIN x.ticks AS b ON a.seen = b.seen";
@@ -234,11 +234,12 @@ fn a_column_is_a_timestamp_until_a_file_has_nanoseconds() {
     project.ok("plan --auto-apply @2026-01-02");
     assert_eq!(project.rows("SELECT typeof(seen) FROM x.ticks"), ["TIMESTAMP"]);
 
-    project.write("in/2.parquet", ticks(&["2026-01-02 00:00:00.000000001"]));
+    project
+        .write("in/2.parquet", ticks(&["2026-01-01 09:00:00", "2026-01-02 00:00:00.000000001", "2026-01-02 09:00:00"]));
     project.fails("run @2026-01-03", &["2.parquet", "TIMESTAMP_NS does not fit the column `seen`"]);
     project.ok("plan --auto-apply @2026-01-03");
-    assert_eq!(project.rows("SELECT max(seen) FROM x.ticks"), ["2026-01-02 00:00:00.000000001"]);
-    assert_eq!(project.rows("SELECT max(seen) FROM raw.cut"), ["2026-01-02 00:00:00"]);
+    assert_eq!(project.rows("FROM x.ticks WHERE hour(seen) = 0 AND day(seen) = 2"), ["2026-01-02 00:00:00.000000001"]);
+    assert_eq!(project.rows("FROM raw.cut WHERE hour(seen) = 0 AND day(seen) = 2"), ["2026-01-02 00:00:00"]);
 }
 
 #[test]

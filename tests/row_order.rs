@@ -40,6 +40,11 @@ fn numbers_and_limits_follow_the_files_and_the_stored_rows() {
     }
     let ends = "SELECT first(n), last(n), list(n) = list(n ORDER BY n) FROM 'in/0[0-2].csv' WHERE n + 1 > 0";
     assert_eq!(project.rows(ends), ["1,90000,true"]);
+    let firsts = "SELECT sum(n) FROM (FROM 'in/0[0-2].csv' QUALIFY row_number() OVER (PARTITION BY n % 5) = 1)";
+    assert_eq!(project.rows(firsts), ["15"]);
+    assert_eq!(project.rows("SELECT sum(n) FROM (SELECT DISTINCT ON (n % 5) n FROM 'in/00.csv')"), ["15"]);
+    let steps = "SELECT DISTINCT n - lag(n) OVER (PARTITION BY n % 5) AS step FROM 'in/00.csv' ORDER BY step";
+    assert_eq!(project.rows(steps), ["5", ""]);
     let total = "SELECT 'all', count(*) FROM x.copy GROUP BY n > 0 UNION ALL SELECT 'end', 0";
     assert_eq!(project.rows(total), ["all,360000", "end,0"]);
 }

@@ -1,7 +1,8 @@
 //! Which parts of a plan move rows, and which values depend on the order that the rows come in.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, WindowFrameUnits};
+use datafusion::logical_expr::expr::WindowFunctionParams;
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, Window, WindowFrameUnits};
 
 use crate::hash::{Digest, Hasher};
 
@@ -42,8 +43,22 @@ impl Dependence {
     }
 }
 
-/// Whether it has a `first`, a `list` or the like with no ORDER BY.
-pub fn has_unsorted_aggregate(plan: &LogicalPlan) -> bool {
+/// Whether it has partitions but no order, and an order would change nothing but the values that depend on one.
+pub fn is_unsorted_window(window: &Window) -> bool {
+    let calls: Vec<Expr> = window.window_expr.iter().map(|call| call.clone().unalias()).collect();
+    let takes_order = |call: &Expr| match call {
+        Expr::WindowFunction(call) => {
+            let WindowFunctionParams { partition_by, order_by, window_frame, .. } = &call.params;
+            let is_by_rows = window_frame.units == WindowFrameUnits::Rows && !RANKS.contains(&call.fun.name());
+            !partition_by.is_empty() && order_by.is_empty() && is_by_rows
+        }
+        _ => false,
+    };
+    calls.iter().all(takes_order) && calls.iter().any(|call| Dependence::of(call) == Dependence::Whole)
+}
+
+/// Whether it has a `first`, a `list`, a `row_number` or the like for groups of rows, with no ORDER BY.
+pub fn has_unsorted_groups(plan: &LogicalPlan) -> bool {
     let is_unsorted = |expr: &Expr| {
         Ok(
             matches!(expr, Expr::AggregateFunction(call) if call.params.order_by.is_empty() && !is_order_free(call.func.name())),
@@ -53,6 +68,7 @@ pub fn has_unsorted_aggregate(plan: &LogicalPlan) -> bool {
         LogicalPlan::Aggregate(node) if node.aggr_expr.iter().any(|call| call.exists(is_unsorted).unwrap_or(false)) => {
             Ok(TreeNodeRecursion::Stop)
         }
+        LogicalPlan::Window(node) if is_unsorted_window(node) => Ok(TreeNodeRecursion::Stop),
         _ => Ok(TreeNodeRecursion::Continue),
     });
     search.is_ok_and(|ended| ended == TreeNodeRecursion::Stop)

@@ -32,7 +32,7 @@ use crate::time::{Interval, IntervalSet, TimeFormat, Timestamp, Unit};
 
 /// Below this much input, a query runs as one partition.
 const PARALLEL_FROM_BYTES: u64 = 1 << 20;
-/// Or below this much, if an aggregate depends on the order of its rows. Beyond it DuckDB keeps no order there either.
+/// Or below this much, if a value depends on the order of rows in a group. Beyond it DuckDB keeps no order there either.
 const PARALLEL_UNSORTED_FROM_BYTES: u64 = 16 << 20;
 /// Merging spills holds a few batches of each, so a second try gets one row of batch for this much of the limit.
 const MEMORY_PER_FRUGAL_ROW: usize = 64 << 10;
@@ -272,7 +272,7 @@ impl<'e> Rows<'e> {
             session.runtime.block_on(unless_halted(halt, work))
         };
         let is_serial = self.input_bytes < PARALLEL_FROM_BYTES
-            || self.input_bytes < PARALLEL_UNSORTED_FROM_BYTES && row_order::has_unsorted_aggregate(&self.plan);
+            || self.input_bytes < PARALLEL_UNSORTED_FROM_BYTES && row_order::has_unsorted_groups(&self.plan);
         let mut state = Cow::Borrowed(if is_serial { &session.serial } else { &session.parallel });
         let mut ended = {
             let _turn = self.engine.memory_turn.read();

@@ -129,7 +129,7 @@ impl<'a> Bindings<'a> {
             "ts" => Value::Text(time),
             "tstz" => Value::Text(time + "+00:00"),
             "hour" => Value::Sql(civil(at).hour().to_string()),
-            "epoch" => typed(format!("{:?}", at.as_millisecond() as f64 / 1000.0), "DOUBLE PRECISION"),
+            "epoch" => typed(format!("{:?}", at.as_microsecond() as f64 / 1e6), "DOUBLE PRECISION"),
             "millis" => Value::Sql(at.as_millisecond().to_string()),
             _ => return None,
         })

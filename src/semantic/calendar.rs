@@ -232,6 +232,7 @@ impl Calendar {
         let length = match text.contains(':') {
             false => SignedDuration::from_hours(24),
             true if start.subsec_nanosecond() == 999_000_000 => SignedDuration::from_millis(1),
+            true if start.nanosecond() != 0 => SignedDuration::from_nanos(1),
             true => SignedDuration::from_micros(1),
         };
         Some((start, start.saturating_add(length)))

@@ -135,6 +135,10 @@ impl Values {
     fn moment(&mut self, local: DateTime, of: &Type) -> String {
         match of {
             Type::Date if local.time() == Time::MIN => format!("CAST({} AS DATE)", self.bind(local.date().to_string())),
+            Type::TimestampNs if local.nanosecond() != 0 => {
+                let at = self.calendar.in_utc(local).strftime("%Y-%m-%d %H:%M:%S%.9f").to_string();
+                format!("CAST({} AS TIMESTAMP_NS)", self.bind(at))
+            }
             Type::Timestamp | Type::TimestampNs => self.timestamp(self.calendar.in_utc(local)),
             Type::TimestampTz => format!("CAST({} AS TIMESTAMPTZ)", self.timestamp(self.calendar.in_utc(local))),
             _ => self.timestamp(local),

@@ -38,7 +38,7 @@ impl Planner<'_> {
         }
         let orders = matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
         let (ty, right) = self.comparable(&left, right, if orders { Meeting::Ordering } else { Meeting::Equality })?;
-        if ty == TIMESTAMP_NS {
+        if matches!(ty, DataType::Timestamp(..)) && (left.ty == TIMESTAMP_NS || right.ty == TIMESTAMP_NS) {
             let left = self.in_nanoseconds(left, matches!(op, Operator::GtEq | Operator::Lt))?;
             let right = self.in_nanoseconds(right, matches!(op, Operator::LtEq | Operator::Gt))?;
             return Ok(binary_expr(left.expr, op, right.expr));
@@ -72,8 +72,14 @@ impl Planner<'_> {
 
     /// One side of a comparison with a TIMESTAMP_NS. `is_last` says that it is the last time of a range.
     fn in_nanoseconds(&self, value: Typed, is_last: bool) -> Result<Typed> {
-        let has_nanoseconds = |text: &str| Nanos::read(text, self.dialect).is_some_and(|nanos| nanos.rest() != 0);
-        if value.ty == TIMESTAMP_NS || value.ty == TEXT && value.as_text().is_none_or(has_nanoseconds) {
+        let may_have_nanoseconds = match value.expr.as_literal() {
+            Some(ScalarValue::TimestampNanosecond(Some(nanos), _)) => Nanos(*nanos).rest() != 0,
+            Some(ScalarValue::Utf8View(Some(text))) => {
+                Nanos::read(text, self.dialect).is_some_and(|nanos| nanos.rest() != 0)
+            }
+            _ => value.ty == TIMESTAMP_NS || value.ty == TEXT,
+        };
+        if may_have_nanoseconds {
             return self.cast(value, &TIMESTAMP_NS);
         }
         let name = if is_last && !self.is_variable(&value) { "nanoseconds up to" } else { "nanoseconds to compare" };

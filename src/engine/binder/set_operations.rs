@@ -12,6 +12,7 @@ use super::equality::row_key;
 use super::nodes::{all_columns, join, not_distinct, project};
 use super::query::first_token;
 use super::scope::{Env, Kind, Named, Relation, Typed};
+use crate::engine::functions::json;
 use crate::error::{Error, Result};
 use crate::sql::output_name;
 
@@ -187,6 +188,17 @@ impl Planner<'_> {
                     *side = literal;
                 }
             }
+            if one.value.kind == Kind::Uuid || other.value.kind == Kind::Uuid {
+                one.value = self.beside_uuid(one.value.clone())?;
+                other.value = self.beside_uuid(other.value.clone())?;
+            }
+            if one.value.is_json() || other.value.is_json() {
+                for (side, plan) in [(&mut one.value, &left.plan), (&mut other.value, &right.plan)] {
+                    if side.kind == Kind::Plain && is_json_literal(plan, position) {
+                        side.kind = Kind::Json;
+                    }
+                }
+            }
             let ty = self.common_type(
                 &[&one.value, &other.value],
                 Meeting::SetOperation,
@@ -231,4 +243,8 @@ fn quoted_literal(plan: &LogicalPlan, position: usize) -> Option<Typed> {
     let LogicalPlan::Projection(projection) = plan else { return None };
     let Expr::Alias(alias) = projection.expr.get(position)? else { return None };
     Some(Typed::text(alias.expr.as_literal()?.try_as_str()??).of_kind(Kind::Untyped))
+}
+
+fn is_json_literal(plan: &LogicalPlan, position: usize) -> bool {
+    quoted_literal(plan, position).is_some_and(|literal| literal.as_text().is_some_and(|text| json::open(text).is_ok()))
 }

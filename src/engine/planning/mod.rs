@@ -7,6 +7,7 @@ mod input_order;
 mod shared;
 mod shared_rows;
 mod short_circuits;
+mod unsorted_windows;
 mod wide_rows;
 
 use std::sync::Arc;
@@ -53,7 +54,10 @@ pub async fn physical_plan(
 
 fn optimize(plan: LogicalPlan, state: &SessionState, halt: Option<&Halt>) -> Result<LogicalPlan> {
     let plan = short_circuits::before_optimizing(constants::keep_single(plan)?)?;
-    let plan = constants::keep_out_of_columns(state.optimize(&fences::add(plan)?)?, state)?;
+    let mut plan = constants::keep_out_of_columns(state.optimize(&fences::add(plan)?)?, state)?;
+    if state.config().target_partitions() == 1 {
+        plan = unsorted_windows::sort_by_input(plan)?;
+    }
     let plan = wide_rows::count_concatenations(short_circuits::in_values(plan)?)?;
     shared::note_readers(&plan)?;
     match halt {

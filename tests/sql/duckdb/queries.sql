@@ -1010,3 +1010,11 @@ SELECT id AS a0, CASE WHEN a0 > 2 THEN a0 - 1 ELSE a0 + 2 END AS a1, CASE WHEN a
 4 | 3 | 2 | 4 | 3 | 2 | 23 | 4 | [5]
 5 | 4 | 3 | 2 | 4 | 3 | 25 | 6 | [7]
 6 | 5 | 4 | 3 | 2 | 4 | 24 | 8 | [9]
+
+SELECT 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::UUID UNION SELECT 'A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11'
+----
+a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11
+
+SELECT to_json(list(v ORDER BY v::TEXT)) FROM (SELECT '{"a":1}'::JSON AS v UNION ALL SELECT '{}')
+----
+[{"a":1},{}]

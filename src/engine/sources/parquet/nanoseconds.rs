@@ -6,7 +6,6 @@ use std::ops::ControlFlow;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{Field, Fields, TimestampNanosecondType};
-use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
 use super::leaves::{each_batch, each_leaf};
 use crate::engine::functions::nanoseconds::Nanos;
@@ -14,38 +13,30 @@ use crate::engine::functions::types::TIMESTAMP_NS;
 use crate::engine::sources::files::SourceFile;
 use crate::error::Result;
 use crate::model::{Column, Subtype, find_column};
-use crate::storage::has_leaf;
+use crate::storage::{has_leaf, side_by_side};
 
-/// For each such column, by its name in lower case, the first file that shows it. One that is `expected` keeps its type, unless that was only found so far
-/// and a file's least or greatest value now says otherwise: reading them all again would cost each run its history.
+/// For each such column, by its name in lower case, the first file that shows it. One that is `expected` keeps its
+/// type, unless that was only found so far.
 pub fn needed<'a>(
     files: impl Iterator<Item = (&'a SourceFile, &'a Fields)>,
     expected: &[Column],
 ) -> Result<HashMap<String, &'a SourceFile>> {
-    let mut found = HashMap::new();
+    let is_open = |field: &Field| {
+        has_leaf(field, &|leaf| *leaf.data_type() == TIMESTAMP_NS)
+            && find_column(expected, field.name())
+                .is_none_or(|known| expected[known].subtype == Subtype::WholeMicroseconds)
+    };
+    let mut open = Vec::new();
     for (file, fields) in files {
-        for (position, field) in fields.iter().enumerate() {
-            let name = field.name().to_ascii_lowercase();
-            if !has_leaf(field, &|leaf| *leaf.data_type() == TIMESTAMP_NS) || found.contains_key(&name) {
-                continue;
-            }
-            let is_needed = match find_column(expected, &name) {
-                Some(known) => expected[known].subtype == Subtype::WholeMicroseconds && in_bounds(file, field)?,
-                None => in_values(file, position, field)?,
-            };
-            found.extend(is_needed.then_some((name, file)));
-        }
+        let columns = fields.iter().enumerate().filter(|(_, field)| is_open(field));
+        open.extend(columns.map(|(position, field)| (file, position, field)));
+    }
+    let verdicts = side_by_side(&open, |(file, position, field)| in_values(file, *position, field))?;
+    let mut found = HashMap::new();
+    for ((file, _, field), _) in open.into_iter().zip(verdicts).filter(|(_, is_needed)| *is_needed) {
+        found.entry(field.name().to_ascii_lowercase()).or_insert(file);
     }
     Ok(found)
-}
-
-fn in_bounds(file: &SourceFile, field: &Field) -> Result<bool> {
-    let footer = file.footer()?;
-    let Ok(bounds) = StatisticsConverter::try_new(field.name(), footer.schema(), footer.parquet_schema()) else {
-        return Ok(false);
-    };
-    let groups = footer.metadata().row_groups();
-    Ok([bounds.row_group_mins(groups), bounds.row_group_maxes(groups)].iter().flatten().any(has_nanoseconds))
 }
 
 fn in_values(file: &SourceFile, position: usize, field: &Field) -> Result<bool> {
