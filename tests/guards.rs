@@ -81,6 +81,11 @@ const QUERIES: &[(&str, &str, &str)] = &[
         "7,10,1,1|7,20,2,1",
     ),
     (
+        "running_extremes",
+        "SELECT min(v) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 4 PRECEDING) AS least FROM a.t ORDER BY least DESC",
+        "10|10|10|5||||",
+    ),
+    (
         "random_twins",
         "SELECT count(*) FROM (SELECT b, lag(b) OVER (ORDER BY b) AS p FROM (SELECT random() AS a, random() AS b FROM range(200) ORDER BY a LIMIT 100)) WHERE p > b",
         "0",

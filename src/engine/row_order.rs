@@ -59,10 +59,9 @@ pub fn is_unsorted_window(window: &Window) -> bool {
 
 /// Whether it has a `first`, a `list`, a `row_number` or the like for groups of rows, with no ORDER BY.
 pub fn has_unsorted_groups(plan: &LogicalPlan) -> bool {
-    let is_unsorted = |expr: &Expr| {
-        Ok(
-            matches!(expr, Expr::AggregateFunction(call) if call.params.order_by.is_empty() && !is_order_free(call.func.name())),
-        )
+    let is_unsorted = |expr: &Expr| match expr {
+        Expr::AggregateFunction(call) => Ok(call.params.order_by.is_empty() && !is_order_free(call.func.name())),
+        _ => Ok(false),
     };
     let search = plan.apply_with_subqueries(|node| match node {
         LogicalPlan::Aggregate(node) if node.aggr_expr.iter().any(|call| call.exists(is_unsorted).unwrap_or(false)) => {

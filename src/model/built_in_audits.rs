@@ -54,7 +54,8 @@ const ALL: [BuiltIn; 29] = [
         "columns",
         "SELECT @EACH(@columns, c -> c), COUNT(*) AS \"rows\" FROM audited GROUP BY @EACH(@columns, c -> c) HAVING COUNT(*) > 1",
     ),
-    audit("accepted_values", "column is_in", "SELECT * FROM audited WHERE (@column) IS NOT NULL AND ((@column) IN (@EACH(@is_in, v -> v))) IS NOT TRUE"),
+    audit("accepted_values", "column is_in", "SELECT * FROM audited
+         WHERE (@column) IS NOT NULL AND ((@column) IN (@EACH(@is_in, v -> v))) IS NOT TRUE"),
     audit("not_accepted_values", "column is_in", "SELECT * FROM audited WHERE (@column) IN (@EACH(@is_in, v -> v))"),
     audit(
         "sequential_values",

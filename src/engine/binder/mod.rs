@@ -89,7 +89,7 @@ pub trait Tables {
     /// A `read_*` function or `parquet_scan`, by its lower-case name, which is empty for `FROM 'file.csv'`.
     fn file(&self, function: &str, arguments: &[ast::FunctionArg]) -> Result<Table>;
 
-    /// Whether parts of the plan may be [sealed](sealing). What finds an incremental model's conditions cannot see into those.
+    /// Whether parts of the plan may be sealed. What finds an incremental model's conditions cannot see into those.
     fn may_seal(&self) -> bool {
         false
     }

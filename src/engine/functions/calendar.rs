@@ -241,7 +241,8 @@ pub fn duckdb_zone(name: &str) -> Result<TimeZone> {
         AST=America/Anchorage BET=America/Sao_Paulo BST=Asia/Dhaka CAT=Africa/Maputo CNT=America/St_Johns \
         CST=America/Chicago CTT=Asia/Shanghai EAT=Africa/Nairobi ECT=Europe/Paris IET=America/Indiana/Indianapolis \
         IST=Asia/Kolkata JST=Asia/Tokyo MIT=Pacific/Apia NET=Asia/Yerevan NST=Pacific/Auckland PLT=Asia/Karachi \
-        PNT=America/Phoenix PRT=America/Puerto_Rico PST=America/Los_Angeles SST=Pacific/Guadalcanal VST=Asia/Ho_Chi_Minh";
+        PNT=America/Phoenix PRT=America/Puerto_Rico PST=America/Los_Angeles SST=Pacific/Guadalcanal \
+        VST=Asia/Ho_Chi_Minh";
     time_zone(name).or_else(|unknown| {
         let mut known = NAMES.split_ascii_whitespace().filter_map(|entry| entry.split_once('='));
         known.find(|(short, _)| short.eq_ignore_ascii_case(name)).map_or(Err(unknown), |(_, zone)| time_zone(zone))

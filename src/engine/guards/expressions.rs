@@ -98,8 +98,8 @@ fn with_hidden_items(mut expr: Expr, schema: &DFSchema) -> Rewritten<Expr> {
     Ok(Transformed::new_transformed(expr, changed))
 }
 
-/// Lists, sorts, merge joins, partitions and DISTINCT aggregates go by a float's bits, so -0.0 is not 0.0 to them, and one NaN is not
-/// another.
+/// Lists, sorts, merge joins, partitions and DISTINCT aggregates go by a float's bits, so -0.0 is not 0.0 to them, and
+/// one NaN is not another.
 pub fn equate_zeros(builder: &mut SessionStateBuilder) -> Result<()> {
     once_after_analysis(
         builder,

@@ -77,6 +77,8 @@ const GUARDS: &[Guard] = &[
     Guard { name: "union_constants", install: |builder| hide(builder, opaque_nodes::is_union_of_known_values) },
     // #25052, #24415, #25489.
     Guard { name: "join_order", install: |builder| hide(builder, opaque_nodes::is_join_of_sorted_rows) },
+    // `window_equivalence_properties` in windows/mod.rs.
+    Guard { name: "running_extremes", install: |builder| hide(builder, opaque_nodes::is_running_extreme) },
     // `project` in equivalence/class.rs; mended in 56.1.
     Guard { name: "random_twins", install: |builder| hide(builder, opaque_nodes::draws_twice) },
     // #24958, #25408.

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result, Statistics, resources_err};
 use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::SetMonotonicity;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr};
 use datafusion::physical_expr::{Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -17,6 +19,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 
 use super::rules::{Plan, Rewritten, after_physical, first_physical};
@@ -107,6 +110,20 @@ pub fn is_join_of_sorted_rows(node: &Plan) -> bool {
     let may_be_sorted = |side: &&Plan| side.exists(|node| Ok(sorts(node))).unwrap_or(true);
     let is_inner = node.downcast_ref::<HashJoinExec>().is_some_and(|join| *join.join_type() == JoinType::Inner);
     node.is::<SortMergeJoinExec>() || is_inner && node.children().iter().rev().all(may_be_sorted)
+}
+
+/// A running MIN, MAX or COUNT is taken to be sorted, with its NULLs at the wrong end and whatever its frame.
+pub fn is_running_extreme(node: &Plan) -> bool {
+    let bounded = node.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
+    let calls = bounded.or_else(|| node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr));
+    calls.unwrap_or_default().iter().any(|call| {
+        let (frame, call) = (call.get_window_frame(), call.as_any());
+        let growing = call.downcast_ref::<PlainAggregateWindowExpr>().map(PlainAggregateWindowExpr::get_aggregate_expr);
+        let sliding =
+            call.downcast_ref::<SlidingAggregateWindowExpr>().map(SlidingAggregateWindowExpr::get_aggregate_expr);
+        let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
+        !is_whole && growing.or(sliding).is_some_and(|call| call.set_monotonicity() != SetMonotonicity::NotMonotonic)
+    })
 }
 
 /// Two columns with the same expression are taken to be equal, even `random()`.
