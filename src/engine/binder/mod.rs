@@ -63,6 +63,7 @@ pub use self::from::{quoted_path, reads_files};
 pub use self::lazy_tests::{guarded, lazy_case, may_fail};
 pub use self::sealing::unsealed;
 pub use self::size::has_more_terms;
+pub use self::subquery::is_total;
 pub use self::subquery_joins::{EXISTS, SUBQUERY};
 
 use std::cell::Cell;

@@ -42,6 +42,14 @@ pub fn exists(plan: LogicalPlan) -> Expr {
     Expr::Exists(Exists::new(subquery(plan), false))
 }
 
+/// Whether the plan is an aggregate without groups, which gives one row whatever it reads.
+pub fn is_total(mut plan: &LogicalPlan) -> bool {
+    while let LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) = plan {
+        plan = plan.inputs()[0];
+    }
+    matches!(plan, LogicalPlan::Aggregate(node) if node.group_expr.is_empty())
+}
+
 impl Planner<'_> {
     fn single_column(&mut self, query: &ast::Query, env: &Env) -> Result<Relation> {
         let relation = self.query(query, Some(env))?;
@@ -53,10 +61,10 @@ impl Planner<'_> {
 
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query, env: &Env) -> Result<Typed> {
         let relation = self.single_column(query, env)?;
-        let nullable = relation.plan.schema().field(0).is_nullable();
+        let is_safe = relation.plan.schema().field(0).is_nullable() && is_total(&relation.plan);
         let value = relation.columns[0].value.like(Expr::ScalarSubquery(subquery(relation.plan)));
-        // DataFusion forgets that a subquery without a row is NULL.
-        Ok(if nullable {
+        // DataFusion forgets that a subquery without a row is NULL, also where its optimizer finds that no row holds one.
+        Ok(if is_safe {
             value
         } else {
             value.like(apply_to_any("or_null", vec![value.expr.clone()], value.ty.clone(), |call| call.array(0)))

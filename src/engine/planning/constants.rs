@@ -9,6 +9,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Projection, Subquery, lit};
 use datafusion::optimizer::Optimizer;
 
+use crate::engine::binder::is_total;
 use crate::engine::functions::sizes::has_lists;
 use crate::engine::functions::unmovable;
 use crate::engine::guards::rules::{column_pruning, rewrite_expressions};
@@ -47,11 +48,7 @@ pub fn keep_single(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 fn is_one_row_of_lists(plan: &LogicalPlan) -> bool {
-    let mut top = plan;
-    while let LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) = top {
-        top = top.inputs()[0];
-    }
-    matches!(top, LogicalPlan::Aggregate(node) if node.group_expr.is_empty())
+    is_total(plan)
         && plan.schema().fields().iter().any(|field| has_lists(field.data_type()))
         && plan.all_out_ref_exprs().is_empty()
 }

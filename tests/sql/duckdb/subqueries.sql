@@ -328,3 +328,13 @@ SELECT id, (SELECT b.id FROM emp b WHERE b.pay::DOUBLE = a.pay::DOUBLE AND b.dep
 4 | NULL
 5 | 5
 6 | 6
+
+SELECT (SELECT CASE WHEN 1 = 1 THEN 1 END FROM range(5) r(i) WHERE i < 0) AS c FROM range(2)
+----
+NULL
+NULL
+
+SELECT (SELECT c FROM (SELECT NULL AS c FROM range(5) WHERE false UNION ALL SELECT 1 FROM range(5) r(i) WHERE i < 0)) IS NULL FROM range(2)
+----
+true
+true
