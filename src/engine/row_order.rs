@@ -1,9 +1,10 @@
 //! Which parts of a plan move rows, and which values depend on the order that the rows come in.
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, Window, WindowFrameUnits};
 
+use super::binder::has_node;
 use crate::hash::{Digest, Hasher};
 
 /// Any other aggregate is taken to depend on the order.
@@ -63,14 +64,11 @@ pub fn has_unsorted_groups(plan: &LogicalPlan) -> bool {
         Expr::AggregateFunction(call) => Ok(call.params.order_by.is_empty() && !is_order_free(call.func.name())),
         _ => Ok(false),
     };
-    let search = plan.apply_with_subqueries(|node| match node {
-        LogicalPlan::Aggregate(node) if node.aggr_expr.iter().any(|call| call.exists(is_unsorted).unwrap_or(false)) => {
-            Ok(TreeNodeRecursion::Stop)
-        }
-        LogicalPlan::Window(node) if is_unsorted_window(node) => Ok(TreeNodeRecursion::Stop),
-        _ => Ok(TreeNodeRecursion::Continue),
-    });
-    search.is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
+    has_node(plan, |node| match node {
+        LogicalPlan::Aggregate(node) => node.aggr_expr.iter().any(|call| call.exists(is_unsorted).unwrap_or(false)),
+        LogicalPlan::Window(node) => is_unsorted_window(node),
+        _ => false,
+    })
 }
 
 pub fn is_order_free(aggregate: &str) -> bool {

@@ -14,8 +14,7 @@ use super::scope::{Kind, Typed};
 use crate::engine::functions::Caster;
 use crate::engine::functions::nanoseconds::Nanos;
 use crate::engine::functions::nested::compare_nested;
-use crate::engine::functions::types::{TEXT, TIMESTAMP, TIMESTAMP_NS};
-use crate::engine::functions::types::{decimal_shape, type_name};
+use crate::engine::functions::types::{TEXT, TIMESTAMP, TIMESTAMP_NS, decimal_shape, type_name};
 use crate::error::{Error, Result};
 
 impl Planner<'_> {

@@ -61,6 +61,7 @@ pub use self::aggregates::is_aggregate;
 pub use self::asof::UNTIL;
 pub use self::from::{quoted_path, reads_files};
 pub use self::lazy_tests::{guarded, lazy_case, may_fail};
+pub use self::nodes::has_node;
 pub use self::sealing::unsealed;
 pub use self::size::has_more_terms;
 pub use self::subquery::is_total;

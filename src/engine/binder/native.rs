@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, DataFusionError, Result as DfResult, TableReference, plan_datafusion_err};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{ViewTable, provider_as_source};
@@ -22,7 +22,7 @@ use sqlparser::ast::{self, Spanned, TableFactor, VisitMut, VisitorMut};
 
 use super::from::{quoted_path, reads_files};
 use super::native_expressions::{Hardening, harden};
-use super::nodes::{all_columns, project};
+use super::nodes::{all_columns, has_node, project};
 use super::query::first_token;
 use super::{Binder, Bound, Planner, unsupported};
 use crate::engine::functions::floats;
@@ -78,13 +78,10 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
 
 /// Whether a table that it reads has a TIMESTAMP_NS. Otherwise any nanoseconds are DataFusion's own doing.
 fn has_nanoseconds(plan: &LogicalPlan) -> bool {
-    let search = plan.apply_with_subqueries(|node| {
-        let types = || node.schema().fields().iter().map(|field| field.data_type());
-        let is_found = matches!(node, LogicalPlan::TableScan(scan) if !scan.table_name.table().ends_with("()"))
-            && types().any(|ty| *ty == TIMESTAMP_NS);
-        Ok(if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    });
-    search.is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
+    has_node(plan, |node| {
+        matches!(node, LogicalPlan::TableScan(scan) if !scan.table_name.table().ends_with("()"))
+            && node.schema().fields().iter().any(|field| *field.data_type() == TIMESTAMP_NS)
+    })
 }
 
 /// Gives the copies of a CTE one `Arc`, so that it is computed once.
@@ -198,10 +195,12 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        match floats::is_nan(Expr::Column("value".into())) {
-            Expr::ScalarFunction(own) if own.name() == name => Some(own.func),
-            _ => self.binder.state.scalar_functions().get(name).cloned(),
+        if name == floats::IS_NAN
+            && let Expr::ScalarFunction(own) = floats::is_nan(Expr::Column("value".into()))
+        {
+            return Some(own.func);
         }
+        self.binder.state.scalar_functions().get(name).cloned()
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {

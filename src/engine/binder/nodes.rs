@@ -71,6 +71,13 @@ pub fn contains(expr: &Expr, wanted: impl Fn(&Expr) -> bool) -> bool {
     expr.exists(|expr| Ok(wanted(expr))).unwrap_or(false)
 }
 
+/// Looks in subqueries too.
+pub fn has_node(plan: &LogicalPlan, wanted: impl Fn(&LogicalPlan) -> bool) -> bool {
+    let look =
+        |node: &LogicalPlan| Ok(if wanted(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    plan.apply_with_subqueries(look).is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
+}
+
 pub fn has_aggregate(expr: &Expr) -> bool {
     contains(expr, |expr| matches!(expr, Expr::AggregateFunction(_)))
 }

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSourc
 
 use super::Planner;
 use super::decorrelate::outer_references;
-use super::nodes::{all_columns, project};
+use super::nodes::{all_columns, has_node, project};
 use crate::error::Result;
 
 /// A plan is sealed once it has this many steps, and visits its nodes this often on average.
@@ -71,11 +71,9 @@ fn is_repetitive(plan: &LogicalPlan) -> Result<bool> {
     if steps < FROM_STEPS.max(FROM_VISITS * nodes.len()) {
         return Ok(false);
     }
-    let search = plan.apply_with_subqueries(|node| {
+    Ok(!has_node(plan, |node| {
         let is_work_table = matches!(node, LogicalPlan::TableScan(scan)
             if source_as_provider(&scan.source).is_ok_and(|table| table.is::<CteWorkTable>()));
-        let must_show = is_work_table || node.expressions().iter().any(Expr::is_volatile);
-        Ok(if must_show { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    })?;
-    Ok(search != TreeNodeRecursion::Stop)
+        is_work_table || node.expressions().iter().any(Expr::is_volatile)
+    }))
 }

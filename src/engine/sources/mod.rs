@@ -22,7 +22,7 @@ mod table_formats;
 pub(super) use stamps::FileDigests;
 pub(super) use stream::{Emit, StreamedFile, table_of};
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -38,7 +38,7 @@ use super::rows::Fit;
 use super::scan::scan_of;
 use super::{Engine, Rows};
 use crate::error::{Error, Result};
-use crate::model::{Column, Format, Kind, Model, Source, Type, find_column, unused_name};
+use crate::model::{Column, Format, Kind, Model, Setting, Source, Type, find_column, unused_name};
 use crate::sql::Dialect;
 use crate::storage::{Footers, Stores};
 
@@ -172,14 +172,17 @@ impl Engine {
         let Kind::Seed { path, options, .. } = &model.kind else {
             return Err(Error::bug("only a seed has a seed file"));
         };
-        let mut options =
-            Options::read(Format::Csv, options, &|name, sql| self.parse_column(name, sql, Dialect::DuckDb))?;
+        let mut options = self.source_options(Format::Csv, options)?;
         (options.header, options.of_seed) = (Some(true), true);
         options.types.extend_from_slice(types);
         let files = [SourceFile::in_memory(path, bytes)];
         let table =
             csv::open(&Request { files: &files, options: &options, fold_names: true, expected, siblings: None })?;
         Ok(Rows::named_by_schema(self, scan_of(path, table.provider)?, 0))
+    }
+
+    fn source_options(&self, format: Format, given: &BTreeMap<String, Setting>) -> Result<Options> {
+        Options::read(format, given, &|name, sql| self.parse_column(name, sql, Dialect::DuckDb))
     }
 
     fn source(&self, source: &Source, dialect: Dialect, expected: &[Column], is_planned: bool) -> Result<SourceTable> {
@@ -194,9 +197,7 @@ impl Engine {
             }
         }
         once(tables, key, || {
-            let options = Options::read(source.format, &source.options, &|name, sql| {
-                self.parse_column(name, sql, Dialect::DuckDb)
-            })?;
+            let options = self.source_options(source.format, &source.options)?;
             let (options, files) = (Options { is_planned, ..options }, self.sources.list(&source.paths)?);
             Request { files: &files, options: &options, fold_names, expected, siblings: None }.open(source.format)
         })

@@ -97,8 +97,7 @@ impl Engine {
         if listed.len() == 1 && file.bytes == stamp.bytes {
             return self.planned_source_rows(source, dialect, columns);
         }
-        let options =
-            Options::read(source.format, &source.options, &|name, sql| self.parse_column(name, sql, Dialect::DuckDb))?;
+        let options = self.source_options(source.format, &source.options)?;
         let options = Options { is_planned: true, ..options };
         let files = [SourceFile { bytes: stamp.bytes, ..file.clone() }];
         let fold_names = dialect != Dialect::DuckDb;
