@@ -1,8 +1,11 @@
 //! Each guard against DataFusion has a query that is right with it and wrong without. A guard whose query has become
 //! right without it can go.
 
+use std::time::Duration;
+
 use serde_json::json;
 
+use crate::children::Running;
 use crate::project::{Ended, Project};
 
 const TABLES: [(&str, &str); 3] = [
@@ -18,6 +21,8 @@ const FIELDS: &str = "MODEL (name a.fields, dialect datafusion);
     SELECT v, s.b FROM (SELECT -v AS v, s FROM (SELECT v, {'b': id} AS s FROM a.t WHERE id = 1 LIMIT 8))";
 /// The guards for the joins that a query gets once it has run out of memory.
 const IN_MERGE_JOINS: [&str; 1] = ["constant_join_filters"];
+/// The guards without which their query never ends.
+const AGAINST_HANGS: [&str; 1] = ["waiting_joins"];
 /// In place of rows, for a query that runs under the least memory limit.
 const OUT_OF_MEMORY: &str = "needs more memory";
 
@@ -32,6 +37,11 @@ const QUERIES: &[(&str, &str, &str)] = &[
         "spanning_keys",
         "SELECT count(*) FROM a.t JOIN a.u ON true JOIN a.t AS x ON coalesce(u.w, t.v) = x.v AND t.g = x.g",
         "8",
+    ),
+    (
+        "constant_keys",
+        "SELECT count(*) FROM (SELECT 2 + coalesce(NULL::BIGINT, 1) AS c FROM range(3)) JOIN range(4) AS b(i) ON (c IS NOT NULL) = (i = 1)",
+        "3",
     ),
     ("unique_keys", "SELECT DISTINCT g FROM (SELECT g, list(id) AS ids FROM a.u GROUP BY g), unnest(ids) ORDER BY g", "1|2|4|"),
     (
@@ -53,6 +63,12 @@ const QUERIES: &[(&str, &str, &str)] = &[
         "join_bounds",
         "SELECT len(ARRAY(SELECT e FROM unnest(l) u(e) ORDER BY e)) FROM (VALUES ([NULL, 4]), ([7, 6])) t(l)",
         "2|2",
+    ),
+    (
+        "waiting_joins",
+        "SELECT count(n) FROM (SELECT unnest([g // 7 + 1]) AS k FROM a.big) LEFT JOIN (SELECT id, unnest([n]) AS n
+            FROM (SELECT id, max(s) AS n FROM a.big GROUP BY id) WHERE id IN (SELECT id FROM a.u)) ON k = id",
+        "300000",
     ),
     ("merged_tests", "SELECT count(*) FROM a.t WHERE v NOT IN (1, 2, 3, 4) OR v NOT IN (5, 6, 7, 8)", "6"),
     ("negative_zero", "SELECT count(*) FROM (VALUES (-0.2::DOUBLE), (0.2)) t(x) WHERE round(x) IN (0, 1, 2, 3)", "2"),
@@ -118,6 +134,12 @@ fn rows_without(project: &Project, guard: &str, sql: &str) -> Ended {
     Ended::of(project.command("fetchdf --format csv").arg(sql).env("VULCAN_DISABLE", guard))
 }
 
+fn hangs_without(project: &Project, guard: &str, sql: &str) -> bool {
+    let mut query = Running::start(project.command("fetchdf").arg(sql).env("VULCAN_DISABLE", guard));
+    std::thread::sleep(Duration::from_secs(15));
+    query.try_wait().unwrap().is_none()
+}
+
 #[test]
 fn each_guard_is_needed_and_is_enough() {
     let project = Project::empty();
@@ -139,8 +161,13 @@ fn each_guard_is_needed_and_is_enough() {
         if rows("") != *expected {
             faults.push(format!("{guard} is not enough: {}", rows("")));
         }
-        // Some faults depend on which thread is first.
-        if (0..5).all(|_| rows(guard) == *expected) {
+        let is_needed = if AGAINST_HANGS.contains(guard) {
+            hangs_without(&project, guard, sql)
+        } else {
+            // Some faults depend on which thread is first.
+            (0..5).any(|_| rows(guard) != *expected)
+        };
+        if !is_needed {
             faults.push(format!("{guard} is not needed"));
         }
     }

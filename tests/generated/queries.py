@@ -4,13 +4,12 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tables import COLUMNS, DAYS, FLOATS, LARGE, SMALL, TEXTS
+from tables import COLUMNS, DAYS, FLOATS, LARGE, SMALL, SQL_TYPES, TEXTS
 
 Columns = list[tuple[str, str]]
 """The name and the type of each."""
 
 TYPES = ["int", "int", "int", "float", "text", "date"]
-SQL_TYPES = {"int": "INT", "float": "DOUBLE", "text": "TEXT", "date": "DATE"}
 COMPARISONS = ["=", "=", "<>", "<", "<=", ">", ">="]
 MOST_JOINED_ROWS = 3000
 FEW_ROWS = 200

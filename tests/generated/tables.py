@@ -3,6 +3,7 @@
 import random
 
 COLUMNS = {"id": "int", "g": "int", "v": "int", "x": "float", "s": "text", "day": "date"}
+SQL_TYPES = {"int": "INT", "float": "DOUBLE", "text": "TEXT", "date": "DATE"}
 SMALL = ["t", "u", "w", "empty"]
 LARGE = "big"
 DAYS = [f"DATE '2026-01-0{day}'" for day in (1, 2, 3)]
@@ -19,7 +20,9 @@ def small_table(rng: random.Random, count: int) -> str:
         values = [rng.randrange(4), rng.randrange(-2, 9), rng.choice(FLOATS), rng.choice(TEXTS)]
         rows.append(", ".join([str(number), *map(maybe, values), DAYS[number % len(DAYS)]]))
     values = ", ".join(f"({row})" for row in rows + rng.sample(rows, 2))
-    return f"SELECT * FROM (VALUES {values}) AS given({', '.join(COLUMNS)})"
+    # A column of nothing but NULLs has no type of its own.
+    columns = ", ".join(f"{name}::{SQL_TYPES[kind]} AS {name}" for name, kind in COLUMNS.items())
+    return f"SELECT {columns} FROM (VALUES {values}) AS given({', '.join(COLUMNS)})"
 
 
 def definitions(seed: int) -> dict[str, str]:

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::repartition::RepartitionExec;
 
 use super::opaque_nodes::Opaque;
 use super::rules::{LogicalRule, Plan, Rewritten, around_each_physical, logical, logical_position};
@@ -87,18 +88,43 @@ pub fn give_join_filters_a_column(builder: &mut SessionStateBuilder) -> Result<(
 /// A hash join filters one side by the least and the greatest key of the other. Those are found in another order than
 /// they are compared in, for a NaN and for a NULL inside a list.
 pub fn keep_bounds_out_of_joins(builder: &mut SessionStateBuilder) -> Result<()> {
-    around_each_physical(builder, "FilterPushdown(Post)", [|plan| plan.transform_up(bar_sides), remove_barriers])
+    around_each_physical(
+        builder,
+        "FilterPushdown(Post)",
+        [|plan| plan.transform_up(bar_join_without_bounds), remove_barriers],
+    )
 }
 
-fn bar_sides(node: Plan) -> Rewritten<Plan> {
+fn bar_join_without_bounds(node: Plan) -> Rewritten<Plan> {
     let has_such_keys = node.downcast_ref::<HashJoinExec>().is_some_and(|join| {
         let mut types = join.on().iter().filter_map(|(key, _)| key.data_type(&join.left().schema()).ok());
         types.any(|ty| ty.is_nested() || ty.is_floating())
     });
-    if !has_such_keys {
+    if has_such_keys { bar_sides(node) } else { Ok(Transformed::no(node)) }
+}
+
+fn bar_sides(join: Plan) -> Rewritten<Plan> {
+    join.map_children(|side| Ok(Transformed::yes(Opaque::barrier(side))))
+}
+
+/// A join that filters its probe side waits until each of its partitions is read. A partitioned join above it never reads
+/// one for which its own build side is empty, so both would wait for good.
+pub fn keep_joins_from_waiting(builder: &mut SessionStateBuilder) -> Result<()> {
+    around_each_physical(builder, "FilterPushdown(Post)", [|plan| plan.transform_up(bar_joins_below), remove_barriers])
+}
+
+fn bar_joins_below(node: Plan) -> Rewritten<Plan> {
+    let mode = |node: &Plan| node.downcast_ref::<HashJoinExec>().map(|join| *join.partition_mode());
+    if mode(&node) != Some(PartitionMode::Partitioned) {
         return Ok(Transformed::no(node));
     }
-    node.map_children(|side| Ok(Transformed::yes(Opaque::barrier(side))))
+    let bar = |below: Plan| match mode(&below) {
+        // It reads all the partitions of its input.
+        _ if below.is::<RepartitionExec>() => Ok(Transformed::new(below, false, TreeNodeRecursion::Jump)),
+        Some(PartitionMode::CollectLeft) => bar_sides(below),
+        _ => Ok(Transformed::no(below)),
+    };
+    node.map_children(|side| side.transform_down(bar))
 }
 
 fn add_barrier(node: Plan) -> Rewritten<Plan> {

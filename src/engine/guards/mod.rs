@@ -6,12 +6,12 @@
 mod expressions;
 mod filters;
 mod known_totals;
+mod lost_keys;
 mod missing_sorts;
 mod null_safe_joins;
 mod opaque_nodes;
 mod operators;
 pub mod rules;
-mod spanning_keys;
 mod unique_keys;
 
 use datafusion::common::config::OptimizerOptions;
@@ -31,7 +31,9 @@ const GUARDS: &[Guard] = &[
     // `flatten_join_inputs` in eliminate_cross_join.rs, since #16356; mended in 56.1.
     Guard { name: "null_safe_joins", install: null_safe_joins::install },
     // `find_inner_join` in eliminate_cross_join.rs; mended in 56.1.
-    Guard { name: "spanning_keys", install: spanning_keys::install },
+    Guard { name: "spanning_keys", install: lost_keys::keep_spanning },
+    // `find_inner_join` in eliminate_cross_join.rs.
+    Guard { name: "constant_keys", install: lost_keys::keep_constant },
     // #21507, #23818, #25892.
     Guard { name: "unique_keys", install: unique_keys::install },
     // The Aggregate arm of push_down_filter.rs; not mended in 56.1.
@@ -42,6 +44,8 @@ const GUARDS: &[Guard] = &[
     Guard { name: "projected_filters", install: filters::keep_projections_above },
     // `MinAccumulator` in hash_join/exec.rs.
     Guard { name: "join_bounds", install: filters::keep_bounds_out_of_joins },
+    // `report_canceled_partition` in hash_join/shared_bounds.rs.
+    Guard { name: "waiting_joins", install: filters::keep_joins_from_waiting },
     // #24952, #24258, #24248.
     Guard { name: "merged_tests", install: expressions::keep_tests_apart },
     // #25186, #22835.

@@ -1,5 +1,5 @@
-//! DataFusion takes a chain of inner joins apart and builds it again. A key of several tables, as in
-//! `coalesce(a.x, b.x) = c.x`, is lost if `c` is then joined before `b`. So such a key is made a condition as well.
+//! DataFusion takes a chain of inner joins apart and builds it again, with only those keys that it can place on two sides.
+//! A key that it might lose is made a condition as well.
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::execution::SessionStateBuilder;
@@ -10,14 +10,21 @@ use indexmap::IndexSet;
 use super::rules::{LogicalRule, Rewritten, before_logical};
 use crate::error::Result;
 
-pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {
-    before_logical(builder, "eliminate_cross_join", LogicalRule(repeat_as_conditions))
+/// `coalesce(a.x, b.x) = c.x` is lost if `c` is joined before `b`.
+pub fn keep_spanning(builder: &mut SessionStateBuilder) -> Result<()> {
+    before_logical(builder, "eliminate_cross_join", LogicalRule(|node| repeat_as_conditions(node, spans)))
 }
 
-fn repeat_as_conditions(node: LogicalPlan) -> Rewritten<LogicalPlan> {
+/// `(a.x IS NULL) = b.y` is lost once a later pass finds that `a.x` is never NULL.
+pub fn keep_constant(builder: &mut SessionStateBuilder) -> Result<()> {
+    let rule = LogicalRule(|node| repeat_as_conditions(node, |key, _| !key.any_column_refs()));
+    before_logical(builder, "eliminate_cross_join", rule)
+}
+
+fn repeat_as_conditions(node: LogicalPlan, may_be_lost: fn(&Expr, &LogicalPlan) -> bool) -> Rewritten<LogicalPlan> {
     let LogicalPlan::Join(join) = node else { return Ok(Transformed::no(node)) };
-    let spanning = join.on.iter().filter(|(left, right)| spans(left, &join.left) || spans(right, &join.right));
-    let mut conditions: IndexSet<Expr> = spanning.map(|(left, right)| left.clone().eq(right.clone())).collect();
+    let keys = join.on.iter().filter(|(left, right)| may_be_lost(left, &join.left) || may_be_lost(right, &join.right));
+    let mut conditions: IndexSet<Expr> = keys.map(|(left, right)| left.clone().eq(right.clone())).collect();
     if join.join_type != JoinType::Inner || conditions.is_empty() {
         return Ok(Transformed::no(LogicalPlan::Join(join)));
     }
