@@ -71,7 +71,7 @@ impl Evidence {
     pub fn add(&mut self, text: &str, line: u64, layout: &Layout) {
         self.seen = true;
         self.boolean = self.boolean && (text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"));
-        self.time = self.time && text.len() >= 5 && read_time(text).is_some_and(|(_, offset)| offset.is_none());
+        self.time = self.time && read_time(text).is_some_and(|(_, offset)| offset.is_none());
         self.numbers.retain_mut(|(marks, digits)| {
             let Some(number) = Number::read(text, *marks) else {
                 // In a seed, `NaN` is more likely pandas' word for NULL.

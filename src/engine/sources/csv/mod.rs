@@ -13,16 +13,17 @@ use arrow::array::{
     ArrayRef, Date32Array, StringArray, StringViewArray, Time64MicrosecondArray, TimestampMicrosecondArray,
 };
 use csv::StringRecord;
-use encoding_rs::{Encoding, WINDOWS_1252};
+use encoding_rs::WINDOWS_1252;
 use evidence::{Evidence, Spelling};
 use indexmap::IndexSet;
 use margins::Margin;
-use records::{Layout, Stop};
+use records::{Layout, Stop, open_quote};
 
 use super::dates::read_time;
 use super::faults::{Faults, misfit};
 use super::files::SourceFile;
 use super::numbers::{Digits, Number};
+use super::options::Options;
 use super::stream::{self, BATCH_ROWS, Emit, StreamedFile};
 use super::{Request, SourceTable, holds, wider};
 use crate::engine::functions::cast_array;
@@ -150,22 +151,28 @@ impl Spellings {
 
 impl CsvFile {
     fn inspect(file: &SourceFile, request: &Request) -> Result<Self> {
-        let inspected = match Self::inspect_as(file, request, request.options.encoding) {
-            Err(Stop::NotUtf8(_)) => Self::inspect_as(file, request, Some(WINDOWS_1252)),
-            inspected => inspected,
-        };
-        inspected.map_err(|stop| match stop {
-            Stop::Failed(error) => error,
-            Stop::NotUtf8(line) => {
-                file.error_at(line, Error::invalid("the file is marked as UTF-8, but this line is not"))
+        let mut options = request.options.clone();
+        loop {
+            match Self::inspect_as(file, request, &options) {
+                Ok(csv) => return Ok(csv),
+                Err(Stop::Failed(error)) => return Err(error),
+                Err(Stop::NotUtf8(_)) if options.encoding != Some(WINDOWS_1252) => {
+                    options.encoding = Some(WINDOWS_1252)
+                }
+                Err(Stop::NotUtf8(line)) => {
+                    return Err(
+                        file.error_at(line, Error::invalid("the file is marked as UTF-8, but this line is not"))
+                    );
+                }
+                Err(Stop::Backslash(_)) if options.escape.is_none() => options.escape = Some(b'\\'),
+                Err(Stop::Backslash(line)) => return Err(open_quote(file, line)),
             }
-        })
+        }
     }
 
-    fn inspect_as(file: &SourceFile, request: &Request, encoding: Option<&'static Encoding>) -> Result<Self, Stop> {
-        let options = request.options;
+    fn inspect_as(file: &SourceFile, request: &Request, options: &Options) -> Result<Self, Stop> {
         let mut csv = Self {
-            layout: Layout::detect(file, options, encoding)?,
+            layout: Layout::detect(file, options)?,
             has_header: false,
             width: 0,
             columns: Vec::new(),

@@ -5,7 +5,6 @@ use std::io::{BufRead, Read};
 use std::ops::Range;
 
 use csv::{ByteRecord, ReaderBuilder, StringRecord};
-use encoding_rs::Encoding;
 
 use super::super::files::SourceFile;
 use super::super::options::Options;
@@ -15,8 +14,10 @@ use crate::error::{Error, Result};
 
 pub const MAX_RECORD_BYTES: usize = 64 << 20;
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
-/// Read after the last byte. If it does not come out as a record of its own, an open quote has swallowed it.
-const END_MARK: &str = "\u{1}end\u{1}";
+/// Ends a record at a quote that is never closed, or only by the one that opens a later row's cell.
+pub const OPEN_MARK: &str = "\u{1}open\u{1}";
+/// Ends a record at a cell whose quotes are right only if a backslash escapes them.
+pub const BACKSLASH_MARK: &str = "\u{1}backslash\u{1}";
 /// Stands for an empty line that is a row, since the reader passes over empty lines.
 pub const BLANK_MARK: &str = "\u{1}blank\u{1}";
 
@@ -24,7 +25,6 @@ pub const BLANK_MARK: &str = "\u{1}blank\u{1}";
 pub struct Layout {
     pub file: SourceFile,
     pub options: Options,
-    pub encoding: Option<&'static Encoding>,
     pub delimiter: u8,
     /// The lines above the table.
     pub skip: u64,
@@ -55,6 +55,8 @@ impl<R: Read> Read for Metered<'_, R> {
 
 pub enum Stop {
     NotUtf8(u64),
+    /// The line escapes a quote with a backslash, and the layout has no escape.
+    Backslash(u64),
     Failed(Error),
 }
 
@@ -65,18 +67,17 @@ impl From<Error> for Stop {
 }
 
 impl Layout {
-    pub fn detect(file: &SourceFile, options: &Options, encoding: Option<&'static Encoding>) -> Result<Self, Stop> {
+    pub fn detect(file: &SourceFile, options: &Options) -> Result<Self, Stop> {
         let mut layout = Self {
             file: file.clone(),
             options: options.clone(),
-            encoding,
             delimiter: b',',
             skip: options.skip.unwrap_or(0),
             spaced: false,
             blank_rows: 0..0,
         };
         let mut start = Vec::new();
-        file.open_text(encoding)?.take(64).read_to_end(&mut start).map_err(|cause| layout.unreadable(cause))?;
+        file.open_text(options.encoding)?.take(64).read_to_end(&mut start).map_err(|cause| layout.unreadable(cause))?;
         if start.contains(&0) || start.starts_with(b"PK\x03\x04") {
             let error =
                 Error::invalid("this is not text in a known encoding: it has NUL bytes, or is a ZIP or Excel file");
@@ -116,7 +117,7 @@ impl Layout {
     /// Calls `each` with the line and the cells of every record, until it returns false. Blank ones are left out,
     /// but for `blank_rows`.
     pub fn each_record(&self, each: &mut dyn FnMut(u64, &StringRecord) -> Result<bool>) -> Result<(), Stop> {
-        let mut text = Lines { inner: self.file.open_text(self.encoding)?, after_return: false };
+        let mut text = Lines { inner: self.file.open_text(self.options.encoding)?, after_return: false };
         let mut skipped = std::io::BufReader::new(&mut text);
         for _ in 0..self.skip {
             if skipped.skip_until(b'\n').map_err(|cause| self.unreadable(cause))? == 0 {
@@ -134,22 +135,18 @@ impl Layout {
             .quote(quote.unwrap_or(b'"'))
             .escape(self.escape())
             .comment(self.options.comment)
-            .from_reader(text.chain(std::io::Cursor::new(format!("\n{END_MARK}\n"))));
+            .from_reader(text.chain(&b"\n"[..]));
         let mut bytes = ByteRecord::new();
         while reader.read_byte_record(&mut bytes).map_err(|cause| self.unreadable(cause.into()))? {
             left.set(MAX_RECORD_BYTES);
             // The reader's own start position is before any blank lines, so count back from the record's end.
             let inner_lines = bytes.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
             let line = (self.skip + reader.position().line()).saturating_sub(inner_lines + 1).max(1);
-            if bytes.as_slice() == END_MARK.as_bytes() {
-                break;
+            if bytes.as_slice().ends_with(BACKSLASH_MARK.as_bytes()) {
+                return Err(Stop::Backslash(line));
             }
-            if bytes.as_slice().trim_ascii_end().ends_with(END_MARK.as_bytes()) {
-                let error = Error::invalid("a quote opens here and is never closed");
-                return Err(self
-                    .file
-                    .error_at(line + 1, error.hint("close it, or write a quote inside a value as \"\""))
-                    .into());
+            if bytes.as_slice().ends_with(OPEN_MARK.as_bytes()) {
+                return Err(open_quote(&self.file, line).into());
             }
             if bytes.as_slice() == BLANK_MARK.as_bytes() {
                 if self.options.skip_blank_lines {
@@ -179,6 +176,7 @@ impl Layout {
     pub fn failure(&self, stop: Stop) -> Error {
         match stop {
             Stop::Failed(error) => error,
+            Stop::Backslash(line) => open_quote(&self.file, line),
             Stop::NotUtf8(line) => {
                 let hint = format!("name its encoding: {}", self.options.spell("encoding", "'windows-1252'"));
                 self.file.error_at(line, Error::invalid("this line is not UTF-8").hint(hint))
@@ -189,6 +187,11 @@ impl Layout {
     fn unreadable(&self, cause: std::io::Error) -> Error {
         Error::io("read", self.file.label.as_ref(), cause)
     }
+}
+
+pub fn open_quote(file: &SourceFile, line: u64) -> Error {
+    let error = Error::invalid("a quote opens here and is never closed");
+    file.error_at(line, error.hint("close it, or write a quote inside a value as \"\""))
 }
 
 /// Makes every line ending `\n`, so that a value with a line break in it is the same from any system.

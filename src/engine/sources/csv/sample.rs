@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use csv::StringRecord;
 
+use super::super::options::Options;
 use super::margins::{could_be_units, is_missing};
 use super::records::{Layout, Stop};
 use crate::error::{Error, Result};
@@ -26,9 +27,14 @@ impl Sample {
             records.push((line, record.clone()));
             Ok(records.len() < SAMPLE_RECORDS)
         });
-        // A wrong delimiter can leave a quote open; with the right one, the full pass reports it.
-        if let Err(stop @ Stop::NotUtf8(_)) = read {
-            return Err(stop);
+        match read {
+            Err(stop @ Stop::NotUtf8(_)) => return Err(stop),
+            Err(Stop::Backslash(_)) if layout.options.escape.is_none() => {
+                let options = Options { escape: Some(b'\\'), ..layout.options.clone() };
+                return Self::take(&Layout { options, ..layout.clone() });
+            }
+            // A wrong delimiter can leave a quote open; with the right one, the full pass reports it.
+            _ => {}
         }
         let mut widths: BTreeMap<usize, usize> = BTreeMap::new();
         records.iter().for_each(|(_, record)| *widths.entry(record.len()).or_default() += 1);

@@ -1,9 +1,10 @@
 //! Drops the spaces around a quoted cell, so that its quotes count as quotes. In a file that has a space after every
-//! delimiter, it drops that one too. As it knows what is quoted, it also marks the empty lines that are rows.
+//! delimiter, it drops that one too. As it knows what is quoted, it also marks the empty lines that are rows, and
+//! deals with quotes that do not end their cell, which the reader above would drop.
 
 use std::io::{Read, Result};
 
-use super::records::{BLANK_MARK, Layout, MAX_RECORD_BYTES};
+use super::records::{BACKSLASH_MARK, BLANK_MARK, Layout, MAX_RECORD_BYTES, OPEN_MARK};
 
 const CHUNK_BYTES: u64 = 1 << 16;
 
@@ -100,7 +101,6 @@ impl<R: Read> Unspaced<R> {
             self.start += 1;
         }
         let opening = self.after_spaces(self.start)?;
-        let mut rest = opening;
         if let Some(closed) = self.after_quoted(opening)? {
             let end = self.after_spaces(closed)?;
             if self.peek(end)?.is_none_or(ends_cell) {
@@ -110,10 +110,42 @@ impl<R: Read> Unspaced<R> {
             }
             // With words after them, as in `"Dune" by Herbert`, quotes after a space are part of the text.
             if opening == self.start {
-                rest = closed;
+                let end = self.find(closed, ends_cell)?;
+                return self.pass_misquoted(closed, end);
             }
+        } else if opening == self.start && self.quote.is_some() && self.peek(opening)? == self.quote {
+            return self.pass_mark(self.input.len(), self.input.len());
         }
-        let end = self.find(rest, ends_cell)?;
+        let end = self.find(opening, ends_cell)?;
+        self.pass_through(end)
+    }
+
+    /// A cell that goes on after its quotes, as `"Big" sale` does, is read as it is written.
+    fn pass_misquoted(&mut self, closed: usize, end: usize) -> Result<()> {
+        if self.input[self.start..closed].contains(&b'\n') || self.lacks_escape(closed) {
+            return self.pass_mark(closed, end);
+        }
+        self.output.extend(self.quote);
+        for byte in &self.input[self.start..end] {
+            let is_special = [self.quote, self.escape].contains(&Some(*byte));
+            self.output.extend(std::iter::repeat_n(*byte, 1 + usize::from(is_special)));
+        }
+        self.output.extend(self.quote);
+        self.start = end;
+        self.pass_through(end)
+    }
+
+    fn lacks_escape(&self, until: usize) -> bool {
+        let is_escaped_quote = |pair: &[u8]| pair[0] == b'\\' && Some(pair[1]) == self.quote;
+        self.escape.is_none() && self.input[self.start..until].windows(2).any(is_escaped_quote)
+    }
+
+    /// Ends the record with a mark in place of the cell, which is quoted up to `closed`.
+    fn pass_mark(&mut self, closed: usize, end: usize) -> Result<()> {
+        let mark = if self.lacks_escape(closed) { BACKSLASH_MARK } else { OPEN_MARK };
+        self.output.extend_from_slice(mark.as_bytes());
+        self.output.push(b'\n');
+        self.start = end;
         self.pass_through(end)
     }
 
