@@ -18,6 +18,12 @@ fn aliases(step: &str) -> String {
     format!("SELECT sum(a{}) AS total FROM (SELECT x AS a0, x AS a1{chain} FROM x.numbers)", STEPS + 1)
 }
 
+/// `test` has its number at `#`.
+fn tests(test: &str) -> String {
+    let tests: Vec<String> = (1..=STEPS).map(|n| test.replace('#', &n.to_string())).collect();
+    format!("SELECT sum(x) AS total FROM x.numbers l WHERE {}", tests.join(" AND "))
+}
+
 fn nested(first: &str, step: &str, last: &str) -> String {
     let nest = |inner: String, n: usize| step.replace('#', &n.to_string()).replace("LAST", &inner);
     let value = (0..STEPS / 2).fold(first.to_owned(), nest);
@@ -33,6 +39,9 @@ fn long_chains_are_planned_and_give_their_rows() {
         (ctes("FROM x.numbers WHERE id > 0 AND id IN (SELECT id FROM LAST)"), "10"),
         (ctes("FROM x.numbers n WHERE EXISTS (FROM LAST l WHERE l.id = n.id AND l.x < 4)"), "6"),
         (ctes("SELECT id, x + (SELECT count(*) FROM x.numbers n WHERE n.id <= l.id) AS x FROM LAST l"), "610"),
+        (ctes("FROM LAST l WHERE x <= ALL (SELECT n.x FROM x.numbers n WHERE n.id > l.id) ORDER BY x LIMIT 4"), "6"),
+        (ctes("SELECT a.id, greatest(a.x, b.x) AS x FROM LAST a JOIN LAST b USING (id) ORDER BY x DESC LIMIT 3"), "9"),
+        (tests("x + # > ANY (SELECT n.x FROM x.numbers n WHERE n.id >= l.id)"), "10"),
         (aliases("CASE WHEN LAST > 50 THEN LAST - 1 ELSE LAST + 1 END"), "210"),
         (aliases("LAST + EARLIER"), "2679142960"),
         (nested("{'x': x}", "struct_insert(LAST, k# := x + #)", "(LAST).k19"), "105"),

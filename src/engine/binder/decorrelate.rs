@@ -150,7 +150,10 @@ impl Planner<'_> {
             return filter(self.push(&right, &whole)?, on);
         }
         let keys: Vec<Expr> = outer.iter().cloned().map(Expr::Column).collect();
-        let left = Arc::new(whole.plan);
+        let mut left = Arc::new(whole.plan);
+        if self.is_repetitive(source_of(&left, &outer))? {
+            left = Arc::new(self.sealed_in_order(Arc::unwrap_or_clone(left))?);
+        }
         let values = distinct(project(source_of(&left, &outer).clone(), keys.clone())?);
         let domain = self.renamed(&Domain { plan: values, outer, is_whole: false })?;
         let right = self.push(&right, &domain)?;

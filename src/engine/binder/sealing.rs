@@ -16,6 +16,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableSourc
 use super::Planner;
 use super::decorrelate::outer_references;
 use super::nodes::{all_columns, has_node, project};
+use super::order::sort;
 use crate::error::Result;
 
 /// A plan is sealed once it has this many steps, and visits its nodes this often on average.
@@ -41,14 +42,26 @@ pub fn unsealed(node: &LogicalPlan) -> Option<&Arc<LogicalPlan>> {
 
 impl Planner<'_> {
     pub(super) fn sealed_if_repetitive(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        if !self.binder.tables.may_seal() || !is_repetitive(&plan)? || !outer_references(&plan).is_empty() {
+        if self.is_repetitive(&plan)? { self.sealed_in_order(plan) } else { Ok(plan) }
+    }
+
+    pub(super) fn is_repetitive(&self, plan: &LogicalPlan) -> Result<bool> {
+        Ok(self.binder.tables.may_seal() && repeats_itself(plan)?)
+    }
+
+    /// Readers take over its order, so a sort stays outside the seal.
+    pub(super) fn sealed_in_order(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        if must_stay_in_view(&plan) {
             return Ok(plan);
         }
         let plan = Arc::new(plan);
-        // Its readers take over its order.
-        if self.with_order(&plan)?.is_some() {
-            return Ok(Arc::unwrap_or_clone(plan));
+        match self.with_order(&plan)? {
+            Some((ordered, keys)) => project(sort(self.sealed(Arc::new(ordered))?, keys), all_columns(&plan)),
+            None => self.sealed(plan),
         }
+    }
+
+    fn sealed(&self, plan: Arc<LogicalPlan>) -> Result<LogicalPlan> {
         let names = plan.schema().columns();
         let fields =
             plan.schema().fields().iter().map(|field| field.as_ref().clone().with_name(self.fresh_name("sealed")));
@@ -60,20 +73,22 @@ impl Planner<'_> {
     }
 }
 
-/// False also where it draws random values or is a step of a recursion, which must stay in view.
-fn is_repetitive(plan: &LogicalPlan) -> Result<bool> {
+fn repeats_itself(plan: &LogicalPlan) -> Result<bool> {
     let (mut steps, mut nodes) = (0, HashSet::new());
     plan.apply_with_subqueries(|node| {
         steps += 1;
         nodes.insert(std::ptr::from_ref(node));
         Ok(TreeNodeRecursion::Continue)
     })?;
-    if steps < FROM_STEPS.max(FROM_VISITS * nodes.len()) {
-        return Ok(false);
-    }
-    Ok(!has_node(plan, |node| {
-        let is_work_table = matches!(node, LogicalPlan::TableScan(scan)
-            if source_as_provider(&scan.source).is_ok_and(|table| table.is::<CteWorkTable>()));
-        is_work_table || node.expressions().iter().any(Expr::is_volatile)
-    }))
+    Ok(steps >= FROM_STEPS.max(FROM_VISITS * nodes.len()))
+}
+
+/// Whether it reads an outer query, draws random values or is a step of a recursion.
+fn must_stay_in_view(plan: &LogicalPlan) -> bool {
+    !outer_references(plan).is_empty()
+        || has_node(plan, |node| {
+            let is_work_table = matches!(node, LogicalPlan::TableScan(scan)
+                if source_as_provider(&scan.source).is_ok_and(|table| table.is::<CteWorkTable>()));
+            is_work_table || node.expressions().iter().any(Expr::is_volatile)
+        })
 }
