@@ -125,14 +125,14 @@ impl<'e> Rows<'e> {
             let (qualifier, field) = self.plan.schema().qualified_field(index);
             let value = Expr::from((qualifier, field));
             let is_declared = matches!(fit, Fit::Cast(_)) && column.subtype != given[index].subtype;
-            if is_declared && column.of == Type::Text && subtypes::is_checked(&column.subtype) {
-                let text = match (&column.subtype, &given[index]) {
-                    (Subtype::Json | Subtype::Jsonb, other) if other.of != Type::Text => {
+            if is_declared && subtypes::is_checked(&column.subtype) {
+                let cast = match (&column.subtype, &given[index]) {
+                    (Subtype::Json | Subtype::Jsonb, other) if column.of == Type::Text && other.of != Type::Text => {
                         to_json(value, other.subtype.clone(), dialect)
                     }
                     _ => functions::cast(value, field.data_type(), &to, dialect),
                 };
-                return Ok(subtypes::checked(text, column.subtype.clone()).alias(&column.name));
+                return Ok(subtypes::checked(cast, to, column.subtype.clone()).alias(&column.name));
             }
             Ok(functions::cast(value, field.data_type(), &to, dialect).alias(&column.name))
         };

@@ -68,6 +68,9 @@ impl Clauses {
         let (first, span) = (&rest[0], rest[0].span);
         let second = rest.get(1).map_or(&Token::EOF, |token| &token.token);
         let before = self.out.last().map_or(&Token::EOF, |token| &token.token);
+        if *before == Token::Period && first.token == Token::Mul && self.dialect == Dialect::DuckDb {
+            return self.star_with_test(rest);
+        }
         if *before == Token::Period || is_word(before, "as") {
             return None;
         }
@@ -102,7 +105,12 @@ impl Clauses {
                 self.out.extend(placed([Token::Number(i32::MAX.to_string(), false), Token::Colon], span));
             }
             (Token::Mul, _) if starts_item || ["select", "distinct", "by"].iter().any(|word| is_word(before, word)) => {
-                return self.star(rest);
+                return self.star_with_test(rest).or_else(|| self.star_as_key(first));
+            }
+            (values, Token::LParen)
+                if is_word(values, "values") && (is_word(before, "from") || is_word(before, "join")) =>
+            {
+                return self.bare_values(rest);
             }
             _ if has_words(rest, "using sample") => return self.using_sample(rest),
             (limit, _) if is_word(limit, "limit") => return self.percent_limit(rest),
@@ -196,18 +204,48 @@ impl Clauses {
         Some(end)
     }
 
-    /// `* LIKE 'a%'` and `ORDER BY *`, as the COLUMNS that they stand for.
-    fn star(&mut self, rest: Slice) -> Option<usize> {
+    /// `* LIKE 'a%'`, also after `t.` or `EXCLUDE (...)`, as the COLUMNS that it stands for.
+    fn star_with_test(&mut self, rest: Slice) -> Option<usize> {
         let span = rest[0].span;
+        let after_star = if has_words(&rest[1..], "exclude") { parenthesized(&rest[2..])?.1 } else { &rest[1..] };
         let tests = ["like", "ilike", "glob", "similar to", "not like", "not ilike", "not similar to"];
-        let Some(test) = tests.into_iter().find(|words| has_words(&rest[1..], words)) else {
-            let is_sorted_by = is_word(&self.out.last()?.token, "by");
-            return is_sorted_by.then(|| self.out.extend(call("columns", &[vec![rest[0].clone()]], span))).map(|()| 1);
-        };
-        let test = rest.get(1..2 + test.split(' ').count())?;
+        let operator = tests.into_iter().find(|words| has_words(after_star, words))?;
+        let end = 1 + operator.split(' ').count();
+        let escape = if has_words(after_star.get(end..)?, "escape") { 2 } else { 0 };
+        let test = after_star.get(..end + escape)?;
+
+        let qualifiers = self.out.rchunks_exact(2).take_while(|pair| pair[1].token == Token::Period).count();
+        let qualifier = self.out.split_off(self.out.len() - 2 * qualifiers);
+        let star = &rest[..rest.len() - after_star.len()];
         let lambda = placed([Token::make_word("lambda", None), name("column"), Token::Colon, name("column")], span);
-        self.out.extend(call("columns", &[[lambda, test.to_vec()].concat()], span));
-        Some(1 + test.len())
+        self.out.extend(call("columns", &[[&qualifier, star].concat(), [&lambda, test].concat()], span));
+        Some(star.len() + test.len())
+    }
+
+    /// `ORDER BY *`.
+    fn star_as_key(&mut self, star: &TokenWithSpan) -> Option<usize> {
+        if !is_word(&self.out.last()?.token, "by") {
+            return None;
+        }
+        self.out.extend(call("columns", &[vec![star.clone()]], star.span));
+        Some(1)
+    }
+
+    /// `FROM VALUES (1), (2)`, with the brackets that the parser needs.
+    #[recursive::recursive]
+    fn bare_values(&mut self, rest: Slice) -> Option<usize> {
+        let mut after = parenthesized(&rest[1..])?.1;
+        while let [comma, next @ ..] = after
+            && comma.token == Token::Comma
+            && let Some((_, after_row)) = parenthesized(next)
+        {
+            after = after_row;
+        }
+        let values = &rest[..rest.len() - after.len()];
+        self.out.extend(placed([Token::LParen], rest[0].span));
+        self.out.extend(respell_clauses(values.to_vec(), self.dialect));
+        self.out.extend(placed([Token::RParen], rest[0].span));
+        Some(values.len())
     }
 
     /// In `RENAME (t.old AS new)`, the qualified names as one word each.

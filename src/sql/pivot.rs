@@ -62,7 +62,15 @@ fn clause(keyword: &TokenWithSpan, source: Slice, rest: Slice) -> Result<Tokens>
             }
             value => or(value, "value"),
         };
-        [value, spell("FOR"), or(name, "name"), spell("IN ("), columns.to_vec(), spell(")")].concat()
+        let column = |item: Slice| match item {
+            [star, ..] if star.token == Token::Mul => [spell("columns ("), item.to_vec(), spell(")")].concat(),
+            [column, alias] if matches!(column.token, Token::Word(_)) => {
+                [vec![column.clone()], spell("AS"), vec![alias.clone()]].concat()
+            }
+            _ => item.to_vec(),
+        };
+        let columns: Vec<Tokens> = split(columns, &Token::Comma).into_iter().map(column).collect();
+        [value, spell("FOR"), or(name, "name"), spell("IN ("), columns.join(&spell(",")[0]), spell(")")].concat()
     } else {
         let (aggregates, rest) = until(rest, &["group"]);
         let groups = after(rest, "group")

@@ -98,6 +98,7 @@ impl Respeller<'_> {
             .last()
             .is_some_and(|group| group.function.starts_with("read_") || group.function == "parquet_scan");
         match (self.ahead(0), self.ahead(1)) {
+            (Token::LParen, Token::RParen) if duckdb && self.is_after_type() => self.replace(2, []),
             (Token::LParen | Token::LBracket | Token::LBrace, _) => self.open(),
             (Token::RParen | Token::RBracket | Token::RBrace, _) => match self.groups.pop() {
                 Some(Group { is_map_type: true, .. }) => self.replace(1, [Token::Gt]),
@@ -122,6 +123,16 @@ impl Respeller<'_> {
                 Token::Ampersand if touching => self.replace(2, [Token::QuestionAnd]),
                 _ => self.replace(1, [Token::Question]),
             },
+            // `x.trim()` has none of the grammar of `trim(...)`.
+            (Token::Word(word), Token::LParen) if duckdb && *self.behind(0) == Token::Period => {
+                self.replace(1, [Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() })]);
+            }
+            // The parser would take these for ODBC's literals.
+            (Token::Word(key), Token::Colon)
+                if duckdb && *self.behind(0) == Token::LBrace && ["d", "t", "ts"].contains(&&*key.value) =>
+            {
+                self.replace(1, [Token::make_word(&key.value, Some('"'))]);
+            }
             // The parser would take these for aliases.
             (word, _)
                 if duckdb
@@ -164,6 +175,14 @@ impl Respeller<'_> {
             {
                 self.replace(1, [Token::make_keyword("EXCLUDE")]);
             }
+            (word, next) if ours && is_word(word, "array") && self.is_after_type() => match next {
+                Token::LBracket => self.replace(1, []),
+                _ => self.replace(1, [Token::LBracket, Token::RBracket]),
+            },
+            (word, Token::SingleQuotedString(_)) if duckdb && let Some(digits) = timestamp_digits(word) => {
+                let digits = Token::Number(digits.to_owned(), false);
+                self.replace(1, [Token::make_keyword("TIMESTAMP"), Token::LParen, digits, Token::RParen]);
+            }
             // A hint that changes no result.
             (word, Token::LParen) if duckdb && is_word(word, "materialized") => {
                 self.out.pop_if(|before| is_word(&before.token, "not"));
@@ -183,9 +202,29 @@ impl Respeller<'_> {
     }
 
     fn is_type_after(&self, before: &Token) -> bool {
-        let outer = self.groups.last();
-        let in_cast = is_word(before, "as") && outer.is_some_and(|group| group.function.ends_with("cast"));
-        in_cast || *before == Token::DoubleColon || outer.is_some_and(|group| group.in_type)
+        self.starts_cast(before) || self.groups.last().is_some_and(|group| group.in_type)
+    }
+
+    fn starts_cast(&self, token: &Token) -> bool {
+        let in_cast = self.groups.last().is_some_and(|group| group.function.ends_with("cast"));
+        *token == Token::DoubleColon || in_cast && is_word(token, "as")
+    }
+
+    /// Whether the type of a cast ends here, as `INT`, `DOUBLE PRECISION` or `DECIMAL(4, 2)`.
+    fn is_after_type(&self) -> bool {
+        let is_size = |token: &Token| matches!(token, Token::Number(..) | Token::Comma | Token::LParen | Token::RParen);
+        let is_suffix =
+            |token| ["precision", "varying", "with", "without", "time", "zone"].iter().any(|word| is_word(token, word));
+        let mut name = match self.behind(0) {
+            Token::RParen => (0..5).take_while(|distance| is_size(self.behind(*distance))).count(),
+            _ => 0,
+        };
+        while is_suffix(self.behind(name))
+            && matches!(self.behind(name + 1), Token::Word(word) if word.keyword != Keyword::AS)
+        {
+            name += 1;
+        }
+        matches!(self.behind(name), Token::Word(_)) && self.starts_cast(self.behind(name + 1))
     }
 
     fn open(&mut self) {
@@ -262,6 +301,11 @@ impl Respeller<'_> {
 fn singular_unit(word: &Token) -> Option<&'static str> {
     let units = [("quarters", "QUARTER"), ("decades", "DECADE"), ("centuries", "CENTURY"), ("millennia", "MILLENNIUM")];
     units.into_iter().find(|(plural, _)| is_word(word, plural)).map(|(_, unit)| unit)
+}
+
+fn timestamp_digits(word: &Token) -> Option<&'static str> {
+    let types = [("timestamp_s", "0"), ("timestamp_ms", "3"), ("timestamp_us", "6"), ("timestamp_ns", "9")];
+    types.into_iter().find(|(name, _)| is_word(word, name)).map(|(_, digits)| digits)
 }
 
 fn takes_lambda(group: &Group) -> bool {

@@ -8,13 +8,14 @@ use crate::error::Error;
 /// `_` stands for any one token.
 const PHRASES: &[(&str, &str)] = &[
     ("positional join", "POSITIONAL JOIN"),
+    ("( describe", "DESCRIBE"),
+    ("( summarize", "SUMMARIZE"),
     ("using key", "USING KEY in a recursive CTE"),
     ("search _ first by", "SEARCH in a recursive CTE"),
     (") cycle _ set", "CYCLE in a recursive CTE"),
     ("export_state", "EXPORT_STATE"),
     ("variadic", "VARIADIC"),
     ("rows from (", "ROWS FROM"),
-    ("timestamp_ns", "the type TIMESTAMP_NS"),
     ("time_ns", "the type TIME_NS"),
     ("bitstring", "the type BITSTRING"),
     ("interval _ to", "an INTERVAL with a range of fields"),
@@ -24,6 +25,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("( grouping sets", "GROUPING SETS inside another"),
     ("* as", "an alias for `*`"),
     ("* replace _", "REPLACE without parentheses"),
+    ("* rename _ .", "RENAME of a qualified name without parentheses"),
     ("from _ :", "an alias before its table"),
     ("using sample", "this form of USING SAMPLE"),
     ("order by _ ignore nulls", "IGNORE NULLS after the ORDER BY of a call"),

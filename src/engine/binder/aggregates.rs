@@ -315,7 +315,6 @@ impl Planner<'_> {
                 return Ok(Some(value));
             }
         }
-        // Taking rows out of a running variance loses digits, so a frame that slides is computed afresh.
         let mut value = if arity == 1 && (call.slides() || call.distinct) {
             self.overloaded(
                 if name.ends_with("pop") { "list_var_pop" } else { "list_var_samp" },
@@ -323,7 +322,7 @@ impl Planner<'_> {
             )?
         } else {
             let ty: DataType = if name == "regr_count" { UInt64 } else { Float64 };
-            Typed::new(call.emit(function, doubles.into_iter().map(|arg| arg.expr).collect()), ty)
+            Typed::new(self.afresh(call)?.emit(function, doubles.into_iter().map(|arg| arg.expr).collect()), ty)
         };
         if name.starts_with("stddev") {
             value = self.overloaded("sqrt", vec![value])?;
@@ -335,13 +334,23 @@ impl Planner<'_> {
         }))
     }
 
+    /// Taking rows out of a running statistic loses digits, so a frame that slides is computed afresh.
+    fn afresh(&self, call: &Aggregation) -> Result<Aggregation> {
+        let mut afresh = call.clone();
+        if let Some(over) = afresh.over.as_mut().filter(|_| call.slides()) {
+            over.irregular = Some(self.as_irregular(over)?);
+        }
+        Ok(afresh)
+    }
+
     /// The statistics of two values that divide by a variance. DataFusion's lose digits, and give NULL where it is 0.
     fn correlation(&self, name: &str, y: &Typed, x: &Typed, call: &Aggregation) -> Result<Option<Typed>> {
         if !matches!(name, "corr" | "regr_r2" | "regr_slope") {
             return Ok(None);
         }
         let pairs = call.only_where(y.expr.clone().is_not_null().and(x.expr.clone().is_not_null()));
-        let covariance = pairs.emit(builtin::covariance::covar_pop_udaf(), vec![y.expr.clone(), x.expr.clone()]);
+        let covariance =
+            self.afresh(&pairs)?.emit(builtin::covariance::covar_pop_udaf(), vec![y.expr.clone(), x.expr.clone()]);
         let variance = |value: &Typed| {
             self.aggregate_function(
                 "var_pop",

@@ -24,6 +24,8 @@ impl Planner<'_> {
         {
             return self.compare_rows(left, op, right);
         }
+        let left = self.json_beside(left, &right.ty)?;
+        let right = self.json_beside(right, &left.ty)?;
         if left.kind != Kind::Uuid
             && right.kind == Kind::Uuid
             && let Some(swapped) = op.swap()
@@ -67,6 +69,15 @@ impl Planner<'_> {
         } else {
             binary_expr(left, op, right)
         })
+    }
+
+    /// In DuckDB, JSON beside a number, a boolean or a time is read as one.
+    fn json_beside(&self, value: Typed, other: &DataType) -> Result<Typed> {
+        let is_scalar = other.is_numeric() || other.is_temporal() || *other == DataType::Boolean;
+        if value.is_json() && is_scalar && !self.is_postgres() {
+            return self.cast_from_json(value, other, &Kind::Plain, true);
+        }
+        Ok(value)
     }
 
     /// One side of a comparison with a TIMESTAMP_NS. `is_last` says that it is the last time of a range.
@@ -158,6 +169,7 @@ impl Planner<'_> {
         let list = list.into_iter().map(|item| self.settled_beside(&value, item)).collect::<Result<Vec<_>>>()?;
         let all: Vec<&Typed> = std::iter::once(&value).chain(&list).collect();
         let ty = self.common_type(&all, Meeting::Equality, "IN")?;
+        let value = self.json_beside(value, &ty)?;
         let narrowed: Option<Vec<_>> =
             list.iter().map(|item| Some(self.narrowed(item, &value.ty, &ty)?.expr)).collect();
         if let Some(narrowed) = narrowed {

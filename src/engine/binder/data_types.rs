@@ -1,16 +1,12 @@
-//! Type names, and the explicit casts that use them.
+//! Type names.
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, Operator};
-use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo};
+use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
 
-use super::kind::collation_among;
-use super::literal::exact_number;
-use super::scope::{Kind, Typed};
-use super::{Planner, unsupported};
-use crate::engine::functions::labels;
+use super::scope::Kind;
+use super::unsupported;
 use crate::engine::functions::types::*;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::sql::Dialect;
 
 pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
@@ -103,136 +99,22 @@ pub fn kind_of(ty: &ast::DataType, dialect: Dialect) -> Kind {
     }
 }
 
+/// The types within a list, a struct or a map.
+pub fn parts(ty: &ast::DataType) -> Vec<&ast::DataType> {
+    match ty {
+        ast::DataType::Array(ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element)) => {
+            vec![element]
+        }
+        ast::DataType::Map(key, value) => vec![key, value],
+        ast::DataType::Struct(fields, _) => fields.iter().map(|field| &field.field_type).collect(),
+        _ => Vec::new(),
+    }
+}
+
 fn decimal(precision: u64, scale: i64) -> Result<DataType> {
     if (1..=38).contains(&precision) && (0..=precision as i64).contains(&scale) {
         return Ok(DataType::Decimal128(precision as u8, scale as i8));
     }
     Err(unsupported(format!("DECIMAL({precision},{scale})"))
         .hint("the precision is 1 to 38, and the scale 0 to the precision"))
-}
-
-impl Planner<'_> {
-    /// `CAST`, or `TRY_CAST` if not `strict`. Some type names ask for more than their Arrow type.
-    pub(super) fn explicit_cast(&self, value: Typed, ty: &ast::DataType, strict: bool) -> Result<Typed> {
-        use ast::DataType as Sql;
-        let (to, postgres) = (resolve(ty, self.dialect)?, self.is_postgres());
-        let size = |size: u64| Typed::literal(size.min(i32::MAX as u64) as i64);
-        match ty {
-            Sql::JSON | Sql::JSONB => return self.cast_to_json(value, *ty == Sql::JSONB, strict),
-            Sql::Decimal(ExactNumberInfo::None) | Sql::Numeric(ExactNumberInfo::None) if postgres => {
-                return self.numeric(value);
-            }
-            _ => {}
-        }
-        let kind = kind_of(ty, self.dialect);
-        let collation = collation_among([&value]).filter(|_| to == TEXT).unwrap_or(Kind::Plain);
-        let value = match ty {
-            Sql::Custom(name, _) if ["bignum", "varint"].contains(&&*name.to_string().to_lowercase()) => {
-                let whole = match &value.ty {
-                    &TEXT => self.call("regexp_replace", vec![value, Typed::text(r"\.\d+$"), Typed::text(".0")])?,
-                    ty if ty.is_numeric() => self.call("trunc", vec![value])?,
-                    _ => value,
-                };
-                // A number that is too large here is not one for DuckDB, so it may not become NULL.
-                let is_number = self.convert(whole.clone(), &DataType::Float64, strict)?.expr.is_not_null();
-                self.choose(vec![is_number], vec![self.cast(whole, &to)?], "a cast")?
-            }
-            _ if value.kind == Kind::Uuid && value.ty == TEXT && to == BLOB && !postgres => {
-                self.call("unhex", vec![self.call("replace", vec![value, Typed::text("-"), Typed::text("")])?])?
-            }
-            // As for every integer, and unlike for a DECIMAL(38,0).
-            Sql::HugeInt | Sql::Int128 | Sql::UHugeInt | Sql::UInt128 if value.ty.is_floating() => {
-                self.convert(self.call("round_even", vec![value, Typed::literal(0)])?, &to, strict)?
-            }
-            Sql::Uuid if value.ty == BLOB && !postgres => self.call("hex", vec![value])?,
-            _ if value.is_json() && to != TEXT => self.cast_from_json(value, &to, &kind, strict)?,
-            Sql::Array(ArrayElemTypeDef::SquareBracket(element, _))
-                if matches!(kind, Kind::Json | Kind::Jsonb | Kind::Enum(_) | Kind::Uuid)
-                    || matches!(**element, Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(_)))) && !postgres =>
-            {
-                let list = if element_of(&value.ty).is_some() { value } else { self.convert(value, &to, strict)? };
-                self.map_list(list, |item, _| self.explicit_cast(item, element, strict))?
-            }
-            _ => self.convert(value, &to, strict)?,
-        };
-        let value = value.of_kind(if kind == Kind::Plain { collation } else { kind.clone() });
-        match ty {
-            Sql::Enum(..) => match &kind {
-                Kind::Enum(labels) => Ok(value.like(labels::checked(value.expr.clone(), labels, strict))),
-                _ => Ok(value),
-            },
-            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(length))) if !postgres => {
-                let message = format!("cannot convert a list of another length to {ty}");
-                self.required(
-                    value,
-                    |list| Ok(self.call("len", vec![list])?.expr.eq(size(*length).expr)),
-                    strict.then_some(message),
-                )
-            }
-            Sql::UHugeInt | Sql::UInt128 => {
-                let message = format!("cannot convert a negative number to {ty}");
-                self.required(
-                    value,
-                    |number| self.compare(number, Operator::GtEq, Typed::literal(0)),
-                    strict.then_some(message),
-                )
-            }
-            Sql::Uuid => {
-                Ok(self.overloaded(if strict { "as uuid" } else { "try as uuid" }, vec![value])?.of_kind(kind))
-            }
-            Sql::Varchar(Some(CharacterLength::IntegerLength { length, .. }))
-            | Sql::CharacterVarying(Some(CharacterLength::IntegerLength { length, .. }))
-                if postgres =>
-            {
-                self.overloaded("left", vec![value, size(*length)])
-            }
-            // The padding of CHAR(n) is ignored by nearly everything, so it is not kept.
-            Sql::Char(length) | Sql::Character(length) if postgres => {
-                let length = if let Some(CharacterLength::IntegerLength { length, .. }) = length { *length } else { 1 };
-                self.overloaded("rtrim", vec![self.overloaded("left", vec![value, size(length)])?])
-            }
-            Sql::Timestamp(Some(digits @ ..6), _) | Sql::Time(Some(digits @ ..6), _) => {
-                let digits = if postgres || *digits == 0 { *digits } else { (*digits).next_multiple_of(3) };
-                self.overloaded("round seconds", vec![value, size(digits)])
-            }
-            Sql::Custom(name, _) => match name.to_string().to_lowercase().as_str() {
-                "timestamp_s" => self.overloaded("round seconds", vec![value, size(0)]),
-                "timestamp_ms" => self.overloaded("round seconds", vec![value, size(3)]),
-                _ => Ok(value),
-            },
-            _ => Ok(value),
-        }
-    }
-
-    /// The value where it passes the test. Elsewhere an error with the message, or without one NULL.
-    fn required(
-        &self,
-        value: Typed,
-        test: impl FnOnce(Typed) -> Result<Expr>,
-        message: Option<String>,
-    ) -> Result<Typed> {
-        let otherwise = message.map_or(Ok(Typed::null()), |message| self.raise(Typed::text(message)))?;
-        self.without_repeats(vec![value], |value| {
-            self.choose(vec![test(value[0].clone())?.is_not_false()], vec![value[0].clone(), otherwise], "a cast")
-        })
-    }
-
-    /// A value as PostgreSQL's NUMERIC, with the scale that it has if that is known.
-    pub(super) fn numeric(&self, value: Typed) -> Result<Typed> {
-        if let Some((precision, scale)) = decimal_shape(&value.ty) {
-            return self.cast(value, &DataType::Decimal128(precision, scale));
-        }
-        if let Some(exact) = value.as_text().and_then(|text| exact_number(text.trim())) {
-            return Ok(exact);
-        }
-        if value.ty == DataType::Boolean {
-            return Err(Error::invalid("cannot cast BOOLEAN to NUMERIC"));
-        }
-        let number = if value.is_json() {
-            self.cast_from_json(value, &NUMERIC, &Kind::Plain, true)
-        } else {
-            self.cast(value, &NUMERIC)
-        };
-        Ok(number?.of_kind(Kind::Numeric))
-    }
 }

@@ -35,8 +35,15 @@ impl Planner<'_> {
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = clause;
         refuse(&[(!modifiers.is_empty(), "a modifier after GROUP BY")])?;
         let GroupByExpr::Expressions(items, _) = clause else {
+            let input = env.scope.plan.schema();
+            let is_own =
+                |read: &Expr| matches!(read, Expr::OuterReferenceColumn(_, column) if input.has_column(column));
+            let reads_row = |part: &Expr| match subquery_of(part) {
+                Some(subquery) => subquery.outer_ref_columns.iter().any(is_own),
+                None => matches!(part, Expr::Column(_)),
+            };
             let is_key =
-                |Typed { expr, .. }: &Typed| !has_aggregate(expr) && !has_window(expr) && expr.any_column_refs();
+                |Typed { expr, .. }: &Typed| !has_aggregate(expr) && !has_window(expr) && contains(expr, reads_row);
             let keys: Vec<_> = columns.iter().map(|column| column.value.clone()).filter(is_key).collect();
             return Ok((!keys.is_empty()).then(|| Grouping(vec![keys])));
         };

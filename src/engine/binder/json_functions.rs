@@ -54,15 +54,7 @@ impl Planner<'_> {
             ("->>" | "json_extract_string" | "json_extract_path_text", [_, _]) => {
                 self.json_as_text(self.call("->", args.to_vec())?)?
             }
-            ("json_value", [_, _]) => {
-                let found = self.call("->", args.to_vec())?;
-                let others = ["OBJECT", "ARRAY", "NULL"].map(Typed::text).to_vec();
-                self.choose(
-                    vec![self.in_list(self.call("json_type", vec![found.clone()])?, others)?],
-                    vec![Typed::null(), found],
-                    name,
-                )?
-            }
+            ("json_value", [_, _]) => self.json_scalar(self.call("->", args.to_vec())?)?,
             ("json_exists", [json, path]) if path.ty == TEXT && !path.as_text().is_some_and(has_wildcard) => self
                 .choose(
                     vec![json.expr.clone().is_not_null()],
@@ -146,6 +138,16 @@ impl Planner<'_> {
         } else {
             self.overloaded("json as text", vec![json])
         }
+    }
+
+    /// NULL for an object, an array and null.
+    fn json_scalar(&self, json: Typed) -> Result<Typed> {
+        if element_of(&json.ty).is_some() {
+            return self.map_list(json, |part, _| self.json_scalar(part));
+        }
+        let others = ["OBJECT", "ARRAY", "NULL"].map(Typed::text).to_vec();
+        let is_other = self.in_list(self.call("json_type", vec![json.clone()])?, others)?;
+        self.choose(vec![is_other], vec![Typed::null(), json], "json_value")
     }
 
     fn build_json_object(&self, name: &str, args: &[Typed], marks: [&'static str; 4]) -> Result<Typed> {

@@ -176,7 +176,8 @@ impl Planner<'_> {
             )?,
             ("zip", _) => {
                 let all = [std::slice::from_ref(list), args].concat();
-                let lengths = all.iter().map(|list| self.call("len", vec![list.clone()])).collect::<Result<_>>()?;
+                let lengths = all.iter().map(|list| self.call("len", vec![list.clone()]));
+                let lengths = lengths.chain([Ok(Typed::literal(0_i64))]).collect::<Result<_>>()?;
                 self.map_list(
                     self.overloaded("generate_series", vec![Typed::literal(1), self.call("greatest", lengths)?])?,
                     |index, _| {

@@ -8,6 +8,7 @@ mod aliases;
 mod arithmetic;
 mod asof;
 mod calls;
+mod casts;
 mod coerce;
 mod compare;
 mod constants;

@@ -281,7 +281,9 @@ impl Planner<'_> {
             plan = self.distinct_rows(plan, &columns)?;
         } else if let Some((keys, slots)) = distinct_on.zip(distinct_slots) {
             let keys = keys.iter().zip(slots).map(|(key, slot)| equality_key(held(key, slot))).collect();
-            let (ranked, position) = self.ranked(plan, row_number_udwf(), keys, sorts.clone())?;
+            let (input, inherited) = self.with_order(&Arc::new(plan.clone()))?.unwrap_or((plan, Vec::new()));
+            let (ranked, position) =
+                self.ranked(input, row_number_udwf(), keys, [sorts.clone(), inherited].concat())?;
             plan = filter(ranked, [position.eq(lit(1_u64))])?;
         }
         plan = self.sort_and_limit(plan, sorts, ending)?;

@@ -126,7 +126,7 @@ pub struct Env<'a> {
     pub outer: Option<&'a Env<'a>>,
     /// Parameters, which hide columns.
     pub locals: &'a [Named],
-    /// Aliases of aggregates, which hide columns except inside an aggregate.
+    /// Aliases of aggregates, and in HAVING others too, which hide columns except inside an aggregate.
     pub totals: &'a [Named],
     /// Aliases, which columns hide.
     pub aliases: &'a [Named],

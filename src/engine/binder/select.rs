@@ -52,14 +52,16 @@ impl Planner<'_> {
             return Err(Error::invalid("an aggregate is not allowed in WHERE"));
         }
         let grouping = self.grouping(&select.group_by, &columns, &Env { aliases: &aliases, ..env })?;
-        // In HAVING, a column that is grouped by hides an alias.
-        let is_key = |alias: &Named| {
-            let column = self.find_column(&input.columns, &[], &alias.name).ok().flatten();
-            column.is_some_and(|column| {
-                grouping.iter().flat_map(|sets| sets.0.iter().flatten()).any(|key| key.expr == column.value.expr)
-            })
+        // In HAVING, a column that is grouped by hides an alias, and an alias hides any other column.
+        let hides_column = |alias: &&Named| match self.find_column(&input.columns, &[], &alias.name) {
+            Ok(Some(column)) => {
+                let mut keys = grouping.iter().flat_map(|sets| sets.0.iter().flatten());
+                let is_reusable = has_aggregate(&alias.value.expr) || !alias.value.expr.is_volatile();
+                is_reusable && keys.all(|key| key.expr != column.value.expr)
+            }
+            _ => has_aggregate(&alias.value.expr),
         };
-        let unhidden: Vec<Named> = totals.iter().filter(|alias| !is_key(alias)).cloned().collect();
+        let unhidden: Vec<Named> = reusable.iter().filter(hides_column).cloned().collect();
         let mut having =
             self.clause(select.having.as_ref(), &Env { totals: &unhidden, ..late }, "HAVING", true, false)?;
         let mut qualify = self.clause(select.qualify.as_ref(), &late, "QUALIFY", true, true)?;

@@ -254,9 +254,11 @@ impl Planner<'_> {
                 });
                 columns
             }
-            [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Lambda(lambda)))] => {
+            [star @ .., FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Lambda(lambda)))] => {
                 let mut kept = Vec::new();
-                for column in self.star(None, &all, env)? {
+                let offered =
+                    if star.is_empty() { self.star(None, &all, env)? } else { self.selected_columns(star, env)? };
+                for column in offered {
                     let locals: Vec<_> = lambda
                         .params
                         .iter()

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
-use datafusion::common::{Column, TableReference, UnnestOptions};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DataFusionError, TableReference, UnnestOptions};
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Unnest, expr};
@@ -22,6 +23,17 @@ const LONGEST_LIST: i128 = 100_000;
 
 pub fn is_unnest(expr: &Expr) -> bool {
     matches!(expr, Expr::Unnest(_))
+}
+
+/// How many calls of UNNEST stand inside each other.
+#[recursive::recursive]
+fn unnest_levels(expr: &Expr) -> Result<usize, DataFusionError> {
+    let mut inner = 0;
+    expr.apply_children(|child| {
+        inner = inner.max(unnest_levels(child)?);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(inner + usize::from(is_unnest(expr)))
 }
 
 /// A marker for each element of `list`, until `unnest_outputs` gives it a node.
@@ -177,7 +189,13 @@ impl Planner<'_> {
         exprs.retain(|expr| contains(expr, is_unnest));
         while exprs.iter().any(|expr| contains(expr, is_unnest)) {
             let mut lists: IndexMap<Expr, String> = IndexMap::new();
-            for expr in &mut exprs {
+            let levels = exprs.iter().map(|expr| unnest_levels(expr)).collect::<Result<Vec<_>, _>>()?;
+            let deepest = levels.iter().copied().max().unwrap_or_default();
+            for (expr, levels) in exprs.iter_mut().zip(levels) {
+                // PostgreSQL pairs the innermost calls with each other, and DuckDB the outermost.
+                if levels < deepest && !self.is_postgres() {
+                    continue;
+                }
                 replace(expr, |part| match part {
                     Expr::Unnest(call) if !contains(&call.expr, is_unnest) => Ok(Some(column(
                         lists.entry((*call.expr).clone()).or_insert_with(|| self.fresh_name("element")),

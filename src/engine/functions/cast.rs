@@ -72,7 +72,7 @@ pub fn can_cast(from: &DataType, to: &DataType, dialect: Dialect) -> bool {
 }
 
 /// For each field of `to`, the field of `from` that fills it: by name, or by position for a ROW.
-fn field_sources(from: &Fields, to: &Fields) -> Option<Vec<Option<usize>>> {
+pub fn field_sources(from: &Fields, to: &Fields) -> Option<Vec<Option<usize>>> {
     if is_row(from) || is_row(to) {
         return (from.len() == to.len()).then(|| (0..to.len()).map(Some).collect());
     }
@@ -167,6 +167,9 @@ impl Caster {
             let (value, ty) = (text::value(&source, row, self.dialect), type_name(to));
             return Err(failure(match from.is_numeric() {
                 true => format!("overflow: cannot convert {value} to {ty}"),
+                false if matches!(target, TIMESTAMP | TIMESTAMP_NS) && read_time::needs_zone(&value, self.dialect) => {
+                    format!("cannot convert '{value}' to {ty}, which has no zone; cast it to TIMESTAMPTZ")
+                }
                 false => format!("cannot convert '{value}' to {ty}"),
             }));
         }
@@ -332,8 +335,10 @@ impl Caster {
             &TIMESTAMP_NS => each(texts, |text| Nanos::read(text, dialect)),
             Timestamp(_, zone) => {
                 let keeps_clock = zone.is_none() && dialect != Dialect::DataFusion;
-                let read =
-                    |text| read_time::timestamp(text, dialect).map(|at| if keeps_clock { at.local } else { at.utc });
+                let read = |text| {
+                    let written = read_time::timestamp(text, dialect)?;
+                    if keeps_clock { written.without_zone() } else { Some(written.utc) }
+                };
                 let times: TimestampMicrosecondArray = texts.iter().map(|text| Some(read(text?)?.0)).collect();
                 Ok(Arc::new(times.with_data_type(to.clone())))
             }

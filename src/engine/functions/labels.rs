@@ -1,17 +1,19 @@
-//! Values that do not compare by their bytes: the labels of an ENUM, collated text and intervals, at any depth.
+//! Values that do not compare by their bytes: the labels of an ENUM, collated text, intervals and floats, at any depth.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray, new_empty_array};
+use arrow::array::{Array, ArrayRef, AsArray, new_empty_array};
 use arrow::datatypes::{DataType, Decimal128Type, Field, IntervalMonthDayNanoType};
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use super::calendar::Interval;
+use super::floats::normalized;
 use super::kernel::{apply, failure};
 use super::rows::{Output, read};
 use super::strings::strip_accents;
+use super::subtypes::map_leaves;
 use super::types::{HUGEINT, TEXT};
 use crate::model::Subtype;
 
@@ -34,12 +36,15 @@ pub fn checked(value: Expr, labels: &Arc<[String]>, strict: bool) -> Expr {
 
 /// Whether the type holds values that are equal though their bytes differ or, if `or_order`, that sort in their own way.
 pub fn needs_key(ty: &DataType, subtype: &Subtype, or_order: bool) -> bool {
+    // DataFusion equates the two zeros of a float only at the top.
+    let within =
+        |part: &Field, subtype| part.data_type().is_floating() || needs_key(part.data_type(), subtype, or_order);
     match (ty, subtype) {
         (DataType::Interval(_), _) | (DataType::Utf8View, Subtype::Collated(_)) => true,
         (DataType::Utf8View, Subtype::Enum(_)) => or_order,
-        (DataType::List(item), _) => needs_key(item.data_type(), subtype, or_order),
+        (DataType::List(item) | DataType::Map(item, _), _) => within(item, subtype),
         (DataType::Struct(fields), _) => {
-            fields.iter().enumerate().any(|(index, field)| needs_key(field.data_type(), subtype.field(index), or_order))
+            fields.iter().enumerate().any(|(index, field)| within(field, subtype.field(index)))
         }
         _ => false,
     }
@@ -56,7 +61,12 @@ pub fn sort_key(value: Expr, ty: &DataType, subtype: Subtype) -> (Expr, DataType
     )
 }
 
-fn keys(values: &ArrayRef, subtype: &Subtype) -> Result<ArrayRef> {
+/// The keys of `sort_key`, computed.
+pub fn keys(values: &ArrayRef, subtype: &Subtype) -> Result<ArrayRef> {
+    map_leaves(values, subtype, &leaf_keys)
+}
+
+fn leaf_keys(values: &ArrayRef, subtype: &Subtype) -> Result<ArrayRef> {
     let text = |row| values.as_string_view_opt().filter(|_| values.is_valid(row)).map(|texts| texts.value(row));
     match (values.data_type(), subtype) {
         (DataType::Utf8View, Subtype::Enum(labels)) => {
@@ -72,26 +82,6 @@ fn keys(values: &ArrayRef, subtype: &Subtype) -> Result<ArrayRef> {
             let spans = values.as_primitive::<IntervalMonthDayNanoType>();
             Ok(Arc::new(spans.unary::<_, Decimal128Type>(|span| Interval::from(span).length()).with_data_type(HUGEINT)))
         }
-        (DataType::List(_), _) => {
-            let lists = values.as_list::<i32>();
-            let items = keys(lists.values(), subtype)?;
-            let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
-            Ok(Arc::new(ListArray::try_new(field, lists.offsets().clone(), items, lists.nulls().cloned())?))
-        }
-        (DataType::Struct(fields), _) => {
-            let columns = values
-                .as_struct()
-                .columns()
-                .iter()
-                .enumerate()
-                .map(|(index, column)| keys(column, subtype.field(index)));
-            let columns = columns.collect::<Result<Vec<_>>>()?;
-            let fields = fields
-                .iter()
-                .zip(&columns)
-                .map(|(field, keys)| Field::new(field.name(), keys.data_type().clone(), true));
-            Ok(Arc::new(StructArray::try_new(fields.collect(), columns, values.nulls().cloned())?))
-        }
-        _ => Ok(values.clone()),
+        _ => Ok(normalized(values)),
     }
 }

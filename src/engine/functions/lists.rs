@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::compute::{SortOptions, concat};
-use arrow::datatypes::{DataType, Decimal128Type, IntervalMonthDayNanoType};
+use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, SortExpr};
 
-use super::calendar::Interval;
+use super::floats::normalized;
 use super::kernel::{Call, Operand, apply, apply_to_any, apply_to_any_after_first, failure};
+use super::labels;
 use super::rows::{Output, elements, into_lists, read};
 use super::sizes::take_within_limit;
 use crate::engine::restraint::allow_value;
 use crate::engine::text::is_null;
+use crate::model::Subtype;
 
 /// A list for each row, from the positions in `values` that `choose` adds. It returns false for a NULL list.
 pub fn gather(
@@ -107,11 +109,8 @@ impl<'a> Lists<'a> {
 
     /// Compares two of the elements.
     pub fn order(&self) -> Result<DynComparator> {
-        let values = match self.values().as_primitive_opt::<IntervalMonthDayNanoType>() {
-            Some(spans) => Arc::new(spans.unary::<_, Decimal128Type>(|span| Interval::from(span).length())),
-            None => self.values().clone(),
-        };
-        comparator(&values, &values)
+        let keys = labels::keys(self.values(), &Subtype::Plain)?;
+        comparator(&keys, &keys)
     }
 }
 
@@ -299,10 +298,11 @@ const FEW_ROWS: usize = 32;
 pub fn position(list: Expr, value: Expr) -> Expr {
     apply_to_any_after_first("list_position", vec![list, value], DataType::Int32, |call| {
         let (lists, value) = (Lists::of(call, 0), &call.args[1]);
-        let order = comparator(lists.values(), &value.values)?;
+        let wanted = normalized(&value.values);
+        let order = comparator(lists.values(), &wanted)?;
         if let Some(range) = lists.get(0).filter(|_| call.args[0].constant && call.rows > FEW_ROWS) {
             // The rows' values are sorted and not the list, which may be far longer than a batch.
-            let among_rows = comparator(&value.values, &value.values)?;
+            let among_rows = comparator(&wanted, &wanted)?;
             let mut rows: Vec<usize> = (0..call.rows).collect();
             rows.sort_unstable_by(|left, right| among_rows(*left, *right));
             let mut found = vec![None; call.rows];

@@ -129,14 +129,17 @@ pub fn overloads() -> Vec<Overload> {
             Some(count).filter(|count| *count >= 0).ok_or_else(|| failure(format!("{what} cannot be negative")))?
         }),
         scalar!("finish corr", |covariance: f64, of_y: f64, of_x: f64| -> f64 {
-            covariance / (of_y.sqrt() * of_x.sqrt())
+            if of_y == 0.0 || of_x == 0.0 { f64::NAN } else { covariance / (of_y.sqrt() * of_x.sqrt()) }
         })
         .duckdb(),
         scalar!("finish corr", |covariance: f64, of_y: f64, of_x: f64| -> Option<f64> {
             (of_x != 0.0 && of_y != 0.0).then(|| covariance / (of_y * of_x).sqrt())
         })
         .postgres(),
-        scalar!("finish regr_slope", |covariance: f64, _of_y: f64, of_x: f64| -> f64 { covariance / of_x }).duckdb(),
+        scalar!("finish regr_slope", |covariance: f64, _of_y: f64, of_x: f64| -> f64 {
+            if of_x == 0.0 { f64::NAN } else { covariance / of_x }
+        })
+        .duckdb(),
         scalar!("finish regr_slope", |covariance: f64, _of_y: f64, of_x: f64| -> Option<f64> {
             (of_x != 0.0).then(|| covariance / of_x)
         })

@@ -49,7 +49,9 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 
-pub use self::cast::{Caster, can_cast, cast_operand, is_cast_kernel, to_canonical, typed_null, without_casts};
+pub use self::cast::{
+    Caster, can_cast, cast_operand, field_sources, is_cast_kernel, to_canonical, typed_null, without_casts,
+};
 pub use self::kernel::{Call, Operand, apply, apply_to_any, failure, hidden, unmovable};
 pub use self::rows::{Overload, elements};
 use crate::error::Result;

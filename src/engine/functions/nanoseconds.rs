@@ -24,10 +24,10 @@ impl Nanos {
         let (start, fraction) = text.split_once(':').and_then(|_| text.rsplit_once('.')).unwrap_or((text, ""));
         let digits = fraction.bytes().take_while(u8::is_ascii_digit).count();
         if digits <= 6 {
-            return Self::of(read_time::timestamp(text, dialect)?.local);
+            return Self::of(read_time::timestamp(text, dialect)?.without_zone()?);
         }
-        let moment =
-            read_time::timestamp(&format!("{start}.{}{}", &fraction[..6], &fraction[digits..]), dialect)?.local;
+        let moment = read_time::timestamp(&format!("{start}.{}{}", &fraction[..6], &fraction[digits..]), dialect)?
+            .without_zone()?;
         let rest: i64 = format!("{:0<3}", &fraction[6..digits.min(9)]).parse().ok()?;
         Self::of(moment)?.0.checked_add(rest).map(Self)
     }

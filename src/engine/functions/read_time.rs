@@ -99,8 +99,16 @@ impl Cursor<'_> {
 
 /// A timestamp as written, and the same in UTC.
 pub struct Written {
-    pub local: Timestamp,
+    local: Timestamp,
     pub utc: Timestamp,
+    /// DuckDB drops an offset where no zone is wanted, but not the name of a zone other than UTC.
+    needs_zone: bool,
+}
+
+impl Written {
+    pub fn without_zone(self) -> Option<Timestamp> {
+        (!self.needs_zone).then_some(self.local)
+    }
 }
 
 pub fn special(text: &str) -> Option<Date> {
@@ -114,7 +122,7 @@ pub fn timestamp(text: &str, dialect: Dialect) -> Option<Written> {
     let mut date = cursor.iso_date(dialect);
     if date.is_none() {
         if let Some(moment) = special(text).and_then(|date| date.at(0)) {
-            return Some(Written { local: moment, utc: moment });
+            return Some(Written { local: moment, utc: moment, needs_zone: false });
         }
         cursor = Cursor(text);
         date = cursor.worded_date().filter(|_| dialect == Dialect::Postgres);
@@ -130,13 +138,19 @@ pub fn timestamp(text: &str, dialect: Dialect) -> Option<Written> {
         cursor.skip_spaces();
     }
     let local = date?.at(time.0)?;
+    let is_named = cursor.0.starts_with(char::is_alphabetic);
+    let is_utc = ["UTC", "Z"].iter().any(|name| cursor.0.eq_ignore_ascii_case(name));
     let utc = match cursor.0.bytes().next() {
         None => local,
         Some(b'+' | b'-') => Timestamp(local.0.checked_sub(cursor.offset().filter(|_| cursor.0.is_empty())?)?),
         Some(_) if dialect == Dialect::DuckDb => local.to_utc(&duckdb_zone(cursor.0).ok()?),
         Some(_) => local.to_utc(&time_zone(cursor.0).ok()?),
     };
-    Some(Written { local, utc })
+    Some(Written { local, utc, needs_zone: is_named && !is_utc && dialect == Dialect::DuckDb })
+}
+
+pub fn needs_zone(text: &str, dialect: Dialect) -> bool {
+    timestamp(text, dialect).is_some_and(|written| written.needs_zone)
 }
 
 pub fn date(text: &str, dialect: Dialect) -> Option<Date> {
@@ -150,9 +164,8 @@ pub fn time(text: &str, dialect: Dialect) -> Option<Time> {
     let plain = cursor.time(dialect).filter(|_| cursor.0.is_empty() || cursor.offset().is_some() || cursor.eat("Z"));
     let may_be_moment = text.contains(':') || dialect == Dialect::DuckDb;
     plain.or_else(|| {
-        timestamp(text, dialect)
-            .filter(|written| may_be_moment && written.local.is_finite())
-            .map(|written| written.local.time())
+        let moment = timestamp(text, dialect)?.without_zone()?;
+        (may_be_moment && moment.is_finite()).then(|| moment.time())
     })
 }
 

@@ -240,7 +240,9 @@ pub fn entropy(list: Expr) -> Expr {
 /// The count, and the mean `power` of the distances from the mean; `None` for fewer than `least` numbers.
 fn moment(numbers: &Numbers, power: i32, least: usize) -> Option<(f64, f64)> {
     let count = Some(numbers.iter().flatten().count()).filter(|count| *count >= least)? as f64;
-    let mean = numbers.iter().flatten().sum::<f64>() / count;
+    // Measured from the first, equal numbers have exactly their own value as their mean.
+    let first = numbers.iter().flatten().next()?;
+    let mean = first + numbers.iter().flatten().map(|x| x - first).sum::<f64>() / count;
     Some((count, numbers.iter().flatten().map(|x| (x - mean).powi(power)).sum::<f64>() / count))
 }
 

@@ -225,7 +225,10 @@ fn try_strptime<'f>(text: &str, formats: impl IntoIterator<Item = &'f str>) -> R
         }
         let (mut reading, mut cursor) = (Reading::default(), Cursor(text.trim()));
         let fits = reading.read(&mut cursor, format).transpose()?.is_some() && cursor.0.is_empty();
-        if let Some(moment) = reading.timestamp(1900).filter(|_| fits) {
+        // Around New Year, `%V` counts in another year than `%Y`.
+        let mixes_years =
+            reading.iso_week.is_some() && reading.year.is_some() && !reading.has_iso_year && reading.day.is_none();
+        if let Some(moment) = reading.timestamp(1900).filter(|_| fits && !mixes_years) {
             return Ok(Some(moment));
         }
     }

@@ -324,3 +324,35 @@ SELECT sum(n ORDER BY abs(n))::BIGINT FROM (VALUES (9007199254740992::DOUBLE), (
 SELECT histogram(x::ENUM('z', 'a')) FROM (VALUES ('a'), ('z'), ('z')) t(x)
 ----
 {z=2, a=1}
+
+SELECT x + 1 AS x, count(*) FROM range(3) AS t(x) GROUP BY 1 HAVING x >= 2 AND sum(x) >= 1 ORDER BY 1
+----
+2 | 1
+3 | 1
+
+SELECT x + 1 AS x, count(*) FROM range(3) AS t(x) GROUP BY 1 HAVING x + 1 >= 3 ORDER BY 1
+----
+2 | 1
+3 | 1
+
+SELECT strftime(day, '%Y-%m') AS day, count(*) FROM (VALUES (DATE '2026-01-05'), (DATE '2026-02-05')) AS t(day) GROUP BY ALL HAVING day >= '2026-02'
+----
+2026-02 | 1
+
+SELECT coalesce(s, '?') AS s, count(*) FROM (VALUES ('a'), (NULL), (NULL)) AS t(s) GROUP BY 1 HAVING s = '?'
+----
+? | 2
+
+SELECT (SELECT max(j % 2) FROM range(9) AS u(j) WHERE j = i) AS k, count(*) FROM range(5) AS t(i) GROUP BY ALL ORDER BY 1
+----
+0 | 3
+1 | 2
+
+SELECT EXISTS (SELECT 1 FROM range(2) AS u(j) WHERE j = i) AS k, (SELECT 7), count(*) FROM range(5) AS t(i) GROUP BY ALL ORDER BY 1
+----
+false | 7 | 3
+true | 7 | 2
+
+SELECT k, floor(sum(x + random() / 10)) AS x FROM (VALUES (1, 2), (1, 3), (2, 1)) AS t(k, x) GROUP BY k HAVING x > 4
+----
+1 | 5.0

@@ -251,3 +251,18 @@ SELECT json_extract('[{"a": 1}]', '$.*'), json_extract('{"a": 1}', '$.*'), json_
 SELECT ('{"a": 2.5}'::JSON -> 'a')::INT, '-0.2'::JSON::INT, 'true'::JSON::INT, json_transform('false', '"DECIMAL(3,1)"'), 0.5::DOUBLE::HUGEINT, 2.5::DOUBLE::HUGEINT
 ----
 2 | 0 | 1 | 0.0 | 0 | 2
+
+SELECT json_value('{"a": 1, "b": [1], "c": "x"}', ['a', 'b', 'c', 'd']), json_value('[1, [2], null]', '$[*]')
+----
+[1, NULL, '"x"', NULL] | [1, NULL, NULL]
+
+SELECT (j -> 'ms') > 500, 600 >= (j -> 'ms'), (j -> 'ms') BETWEEN 1 AND 99, (j -> 'ms') = 90, (j -> 'ms') IN (90, 91) FROM (VALUES ('{"ms": 1000}'::JSON), ('{"ms": "90"}'), ('{"ms": null}'), ('{}')) AS t(j)
+----
+true | false | false | false | false
+false | true | true | true | true
+NULL | NULL | NULL | NULL | NULL
+NULL | NULL | NULL | NULL | NULL
+
+SELECT '"2026-01-02"'::JSON > DATE '2026-01-01', 'true'::JSON > false, '10'::JSON > '9', '2.5'::JSON < 10::DOUBLE
+----
+true | true | false | true

@@ -601,3 +601,65 @@ SELECT $$[a"b"c, 'x'y, "a" "b"]$$::VARCHAR[], TRY_CAST([[5, 6], [7, 8, 9]] AS IN
 SELECT list_transform([1, 2, 3], x -> x IN (20, 30, 40, CASE WHEN x > 1 THEN 0 ELSE x END))
 ----
 [true, false, false]
+
+SELECT unnest([[1, 2, 3], [4, 5]], recursive := true) AS a, unnest([1, 2, 3]) AS b
+----
+1 | 1
+2 | 2
+3 | 3
+4 | 1
+5 | 2
+NULL | 3
+
+SELECT unnest([[1, 2, 3], [4, 5]], recursive := true) AS a, unnest([[[1], [2, 7]], [[3]]], recursive := true) AS b, unnest([8, 9]) AS c
+----
+1 | 1 | 8
+2 | NULL | 9
+3 | NULL | NULL
+4 | 2 | 8
+5 | 7 | 9
+1 | 3 | 8
+2 | NULL | 9
+3 | NULL | NULL
+4 | NULL | 8
+5 | NULL | 9
+
+SELECT unnest(l, recursive := true) AS a, unnest(l) AS b FROM (SELECT [[1, 2, 3], [4, 5]] AS l)
+----
+1 | [1, 2, 3]
+2 | [4, 5]
+3 | NULL
+4 | [1, 2, 3]
+5 | [4, 5]
+
+zeros := SELECT * FROM (VALUES (0.0::DOUBLE), ('-0.0'::DOUBLE), ('nan'::DOUBLE), ('-nan'::DOUBLE), (1)) v(x)
+
+SELECT count(DISTINCT [x]), count(DISTINCT {'x': x}), list_unique(list([x])) FROM zeros
+----
+3 | 3 | 3
+
+SELECT count(*) AS n FROM zeros GROUP BY {'x': x} ORDER BY n
+----
+1
+2
+2
+
+SELECT count(*) FROM (SELECT [x] FROM zeros UNION SELECT [x] FROM zeros)
+----
+3
+
+SELECT count(*) FROM zeros a JOIN zeros b ON [a.x] = [b.x]
+----
+9
+
+SELECT list_position([1, '-0.0'::DOUBLE, 'nan'::DOUBLE], x), [x] < [2.0::DOUBLE], [x] IN (SELECT [0.0::DOUBLE]) FROM zeros
+----
+2 | true | true
+2 | true | true
+3 | false | false
+3 | false | false
+1 | true | false
+
+SELECT list_zip(NULL::INT[], NULL::INT[]), list_zip(NULL::INT[], [1])
+----
+[] | [(NULL, 1)]

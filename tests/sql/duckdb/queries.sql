@@ -1018,3 +1018,53 @@ a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11
 SELECT to_json(list(v ORDER BY v::TEXT)) FROM (SELECT '{"a":1}'::JSON AS v UNION ALL SELECT '{}')
 ----
 [{"a":1},{}]
+
+SELECT * LIKE 'a$_%' ESCAPE '$' FROM (SELECT 1 AS a_1, 2 AS ab) -- names
+----
+a_1
+1
+
+SELECT t.* LIKE 'x%', u.* NOT ILIKE 'X%' FROM (SELECT 1 AS x1, 2 AS y1) t, (SELECT 3 AS x2, 4 AS y2) u -- names
+----
+x1 | y2
+1 | 4
+
+SELECT * EXCLUDE (x1) LIKE 'x%' FROM (SELECT 1 AS x1, 2 AS y, 3 AS x2) -- names
+----
+x2
+3
+
+FROM VALUES (1, 2), (3, 4) AS t(a, b) JOIN VALUES (3) u(a) USING (a) -- names
+----
+a | b
+3 | 4
+
+UNPIVOT (SELECT 1 AS id, 2 AS jan, 3 AS feb) ON * EXCLUDE (id) INTO NAME month VALUE sales ORDER BY sales -- names
+----
+id | month | sales
+1 | jan | 2
+1 | feb | 3
+
+UNPIVOT (SELECT 1 AS id, 2 AS jan, 3 AS feb) ON jan january, feb ORDER BY value -- names
+----
+id | name | value
+1 | january | 2
+1 | feb | 3
+
+SELECT DISTINCT ON (k) k, v FROM (SELECT * FROM (VALUES (1, 1, 'old'), (1, 2, 'new')) AS t(k, ts, v) ORDER BY ts DESC)
+----
+1 | new
+
+WITH s AS (SELECT i % 3 AS k, i FROM range(30) AS t(i) ORDER BY i * 7 % 30 DESC) SELECT DISTINCT ON (k) k, i FROM s WHERE i > 1 ORDER BY k
+----
+0 | 21
+1 | 4
+2 | 17
+
+SELECT n.trim(), n.lower().trim('a '), n.upper().substring(1, 2), n.position('A') FROM (SELECT ' Ab ' AS n)
+----
+Ab | b |  A | 2
+
+SELECT {t: t, id: 2}, {ts: t}, {d: t, t: 1}, list_transform([1], t -> {t: t}), MAP {t: 2} FROM (SELECT 1 AS t)
+----
+{'t': 1, 'id': 2} | {'ts': 1} | {'d': 1, 't': 1} | [{'t': 1}] | {1=2}

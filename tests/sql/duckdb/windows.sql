@@ -205,3 +205,19 @@ SELECT entropy(i) OVER (ORDER BY i ROWS BETWEEN 1 FOLLOWING AND 2 FOLLOWING) FRO
 1.0
 0.0
 0.0
+
+SELECT count(*) FILTER (s <> 0) FROM (SELECT stddev((p + 0.99)::DOUBLE) OVER (PARTITION BY p ORDER BY i ROWS 6 PRECEDING) AS s FROM range(100) AS a(p), range(9) AS b(i))
+----
+0
+
+SELECT isnan(corr(y, x) OVER w), isnan(regr_slope(y, x) OVER w), covar_samp(y, x) OVER w = 0, regr_sxx(y, x) OVER w = 0, round(regr_intercept(y, x) OVER w, 6), regr_count(y, x) OVER w FROM (VALUES (0, 1.5, 2), (1, 162.70, 5), (2, 337.31, 5), (3, 473.69, 5), (4, NULL, 6)) AS t(i, y, x) WINDOW w AS (ORDER BY i ROWS 2 PRECEDING) QUALIFY i > 1 ORDER BY i
+----
+false | false | false | false | -164.17 | 3
+true | true | true | true | NULL | 3
+true | true | true | true | NULL | 2
+
+SELECT round(covar_pop(y, i) OVER w, 6), round(regr_avgy(y, i) OVER w, 6) FROM (VALUES (0, 1e20), (5, 1.0), (6, 2.0), (7, 4.0)) AS t(i, y) WINDOW w AS (ORDER BY i RANGE 2 PRECEDING) QUALIFY i > 0 ORDER BY i
+----
+0.0 | 1.0
+0.25 | 1.5
+1.0 | 2.333333
