@@ -209,7 +209,12 @@ fn sales(dialect: &str) -> Project {
         "closing": sum("behavior", json!({"type": "stock", "time_dimension": "sold", "period_grain": "day"})),
         "total": sum("description", "plain".into()),
     });
-    project.write("semantics/sales.yml", json!({"models": {"x.sales": {"measures": measures}}}).to_string());
+    let segments = json!({
+        "lately": {"expression": "sold >= TIMESTAMP '2026-01-02 00:00:00'"},
+        "not_friday": {"expression": "extract(dow FROM sold) <> 5"},
+    });
+    let semantics = json!({"models": {"x.sales": {"measures": measures, "segments": segments}}});
+    project.write("semantics/sales.yml", semantics.to_string());
     project.ok("plan --auto-apply");
     project
 }
@@ -338,5 +343,70 @@ fn equal_conditions_on_time_give_equal_windows() {
         assert_eq!(answer(&project, &sql), "2026-01-03,111,100,100", "{sql}");
         let sql = format!("SELECT MEASURE(recent), MEASURE(so_far), MEASURE(total) {rest}");
         assert_eq!(answer(&project, &sql), "111,111,100", "{sql}");
+    }
+}
+
+#[test]
+fn an_age_picks_buckets_as_a_range_does() {
+    let project = sales("duckdb");
+    let by = |grain: &str, measure: &str, test: &str| {
+        let measures = format!("MEASURE({measure}), MEASURE(total)");
+        let sql =
+            format!("SELECT date_trunc('{grain}', sold), {measures} FROM sales WHERE {test} GROUP BY 1 ORDER BY 1");
+        answer(&project, &sql)
+    };
+    for test in [
+        "date_diff('day', sold, DATE '2026-01-05') BETWEEN 1 AND 2",
+        "date_diff('day', sold, DATE '2026-01-05') IN (1, 2)",
+        "datediff('day', DATE '2026-01-01', sold) = 2 OR 3 = datediff('day', DATE '2026-01-01', sold)",
+        "sold + INTERVAL 2 DAY >= '2026-01-05' AND NOT sold - INTERVAL 1 DAY >= '2026-01-04'",
+        "TIMESTAMP '2026-01-05' - sold <= INTERVAL 2 DAY AND sold < '2026-01-05'",
+        "epoch(sold) / 86400 >= 20456 AND extract(epoch FROM sold) < 1767571200",
+    ] {
+        assert_eq!(by("day", "recent", test), "2026-01-03,111,100 2026-01-04,110,", "{test}");
+    }
+    // These lie inside their bucket, and hold at neither of its ends.
+    for test in ["DATE '2026-02-05' - sold::date = 3", "date_diff('day', sold, DATE '2026-02-05') BETWEEN 2 AND 3"] {
+        assert_eq!(by("month", "so_far", test), "2026-02-01,111111,100000", "{test}");
+    }
+}
+
+#[test]
+fn a_condition_that_would_cut_a_window_short_is_refused() {
+    let project = sales("duckdb");
+    for (keys, test) in [
+        ("sold::date,", "sold::text LIKE '2026-02%'"),
+        ("sold::date,", "sold >= '2026-02-01' OR amount = 1"),
+        ("date_trunc('month', sold),", "strftime(sold, '%Y-%m-%d') >= '2026-02-02'"),
+        ("", "year(sold) = 2026 AND month(sold) = 2"),
+        ("", "strftime(sold, '%Y-%m') = '2026-02'"),
+        ("", "date_diff('day', sold, DATE '2026-02-02') BETWEEN 0 AND 1"),
+    ] {
+        let query = |measure: &str| format!("SELECT {keys} MEASURE({measure}) FROM sales WHERE {test} GROUP BY ALL");
+        project.fails(&query_command(&query("so_far")), &["`sold` in a way that would cut a rolling window short"]);
+        assert!(answer(&project, &query("total")).ends_with("0000"), "{test}");
+    }
+}
+
+#[test]
+fn segments_and_places_in_the_week_pick_rows() {
+    for dialect in ["duckdb", "postgres", "datafusion"] {
+        let project = sales(dialect);
+        for (segment, expected) in [("lately", "2026-01-03,110"), ("not_friday", "2026-01-03,101")] {
+            let time = json!({"dimension": "sales.sold", "granularity": "day", "dateRange": "2026-01-03"});
+            let query = json!({"measures": ["sales.recent"], "segments": [segment], "timeDimensions": [time]});
+            assert_eq!(answer(&project, &query.to_string()), expected, "{dialect}");
+            let rest = format!("FROM sales WHERE {segment} AND sold::date = '2026-01-03' GROUP BY 1");
+            let sql = format!("SELECT date_trunc('day', sold), MEASURE(recent) {rest}");
+            assert_eq!(answer(&project, &sql), expected, "{dialect}");
+        }
+        for (test, expected) in [
+            ("extract(dow FROM sold) <> 5 AND sold::time > '09:00:00'", "111101"),
+            ("extract(day FROM sold) > 1 AND sold IS NOT NULL", "101110"),
+            ("(sold::date <> '2026-01-02' OR amount = 1) AND sold > booked", "111101"),
+        ] {
+            let sql = format!("SELECT date_trunc('year', sold), MEASURE(so_far) FROM sales WHERE {test} GROUP BY 1");
+            assert_eq!(answer(&project, &sql), format!("2026-01-01,{expected}"), "{dialect}: {test}");
+        }
     }
 }

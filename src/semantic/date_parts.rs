@@ -37,6 +37,10 @@ impl Field {
             Self::Other(grain) => grain,
         }
     }
+
+    pub fn recurs_within_a_month(self) -> bool {
+        matches!(self, Self::DayOfMonth | Self::Weekday) || self.grain() < Grain::Day
+    }
 }
 
 /// The finest period that `fields` single out, given the `known` ones: a year and a month do, a month alone does not.
@@ -101,7 +105,7 @@ pub fn date_part(expr: &Expr) -> Option<(&Expr, Vec<Field>)> {
     Some((time, fields))
 }
 
-fn named_part(expr: &Expr) -> Option<(String, &Expr)> {
+pub fn named_part(expr: &Expr) -> Option<(String, &Expr)> {
     if let Expr::Extract { field, expr: time, .. } = expr {
         return Some((field.to_string().to_lowercase().replace('\'', ""), time));
     }

@@ -12,6 +12,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use crate::error::{Error, Result};
 use crate::sql::{Dialect, IN_DUCKDB, parse_expression, quote_name, quote_text, tokenize};
 
+const SEGMENT: &str = "#segment";
+
 /// An expression about one joined row.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sql {
@@ -126,6 +128,15 @@ pub fn later_in_duckdb(expr: Expr) -> Expr {
     Expr::Prefixed { prefix: Ident::new(IN_DUCKDB), value: expr.into() }
 }
 
+/// Marks a condition of a segment until it is spelled. It picks rows, whatever it says of a time.
+pub fn as_segment(test: Expr) -> Expr {
+    Expr::Prefixed { prefix: Ident::new(SEGMENT), value: test.into() }
+}
+
+pub fn is_segment(expr: &Expr) -> bool {
+    matches!(expr, Expr::Prefixed { prefix, .. } if prefix.value == SEGMENT)
+}
+
 /// The parser's own printing takes two quotes in a text for one that is escaped already.
 pub fn spelled(mut node: impl VisitMut + Display) -> String {
     let _: ControlFlow<()> = visit_expressions_mut(&mut node, |expr| {
@@ -134,6 +145,7 @@ pub fn spelled(mut node: impl VisitMut + Display) -> String {
                 *expr = raw(quote_text(text))
             }
             Expr::Prefixed { prefix, value } if prefix.value == IN_DUCKDB => *expr = raw(in_duckdb(&value.to_string())),
+            Expr::Prefixed { prefix, value } if prefix.value == SEGMENT => *expr = raw(value.to_string()),
             _ => {}
         }
         ControlFlow::Continue(())

@@ -38,6 +38,8 @@ pub struct Grouping<'l, 'a> {
     pub conditions: Vec<Sql>,
     pub aggregates: Vec<Aggregate>,
     pub axis: Option<Axis>,
+    /// The columns of time that one of `conditions` may keep within a range.
+    pub cut_times: BTreeSet<(String, String)>,
 }
 
 /// The rows of one model that a part takes, and their groups.
@@ -79,7 +81,15 @@ impl Aggregate {
 impl<'l, 'a> Grouping<'l, 'a> {
     pub fn new(layer: &'l Layer<'a>) -> Self {
         let calendar = Calendar::utc();
-        Self { layer, calendar, keys: Vec::new(), conditions: Vec::new(), aggregates: Vec::new(), axis: None }
+        Self {
+            layer,
+            calendar,
+            keys: Vec::new(),
+            conditions: Vec::new(),
+            aggregates: Vec::new(),
+            axis: None,
+            cut_times: BTreeSet::new(),
+        }
     }
 
     /// The column as a TIMESTAMP in the query's zone. A date is the same in every zone.

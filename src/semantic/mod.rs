@@ -18,6 +18,7 @@ mod rolling;
 mod select;
 mod stock;
 mod time_axis;
+mod time_conditions;
 mod time_keys;
 
 pub use calendar::{Grain, Period};

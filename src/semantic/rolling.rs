@@ -96,7 +96,7 @@ impl Grouping<'_, '_> {
                     return Err(no_buckets(name));
                 }
                 selection.conditions.extend(self.rows_in_range());
-                return Ok(());
+                return self.check_conditions();
             }
             return Err(Error::invalid("a measure with a rolling window needs a time to move along").hint(
                 "add a time dimension with a granularity or a date range; in SQL, group by date_trunc(...) or \
@@ -104,6 +104,7 @@ impl Grouping<'_, '_> {
             ));
         };
         self.check_axis(axis)?;
+        self.check_conditions()?;
         if let Some(buckets) = &axis.buckets {
             for (position, key) in &buckets.keys {
                 selection.keys[*position] = key.map(|key| key.replace(TIME, BUCKET));
@@ -120,6 +121,17 @@ impl Grouping<'_, '_> {
             selection.conditions.push(axis.time.map(|time| format!("{time} {comparison} {edge}")));
         }
         Ok(())
+    }
+
+    /// Refuses a condition that would take rows out of a window though it may mean a range.
+    fn check_conditions(&self) -> Result<()> {
+        let moves_along =
+            |column: &&(String, String)| self.axis.as_ref().is_none_or(|axis| axis.time.columns.contains(column));
+        let Some((_, name)) = self.cut_times.iter().find(moves_along) else { return Ok(()) };
+        Err(Error::invalid(format!("WHERE tests `{name}` in a way that would cut a rolling window short")).hint(format!(
+            "write a range, as in {name} >= '2026-01-01' AND {name} < '2026-02-01'; to leave out rows, use a segment or \
+             the measure's `filters`"
+        )))
     }
 
     /// Refuses the groups and conditions that would cut a window into pieces.

@@ -8,7 +8,7 @@ use sqlparser::ast::{
 };
 
 use super::expression::{
-    Sql, as_call, as_reference, conjuncts, later_in_duckdb, name_parts, raw, reference, rewrite, spelled,
+    Sql, as_call, as_reference, as_segment, conjuncts, later_in_duckdb, name_parts, raw, reference, rewrite, spelled,
 };
 use super::grouping::{Grouping, key_name};
 use super::layer::{MEASURE, Member, Role};
@@ -145,7 +145,7 @@ impl<'l, 'a> Scope<'l, 'a> {
                 (found, Some((_, meant))) if aliases_first || found.is_err() => Ok(Some(meant.clone())),
                 (Ok(Member { model, role: Role::Segment(segment), .. }), _) => {
                     let test = self.layer.read(model, &segment.expression)?;
-                    Ok(Some(Expr::Nested(self.in_query_dialect(test).into())))
+                    Ok(Some(Expr::Nested(self.segment(test).into())))
                 }
                 (Ok(member), _) => Ok(Some(reference(member.model, member.name))),
                 (Err(error), _) if self.member(parts, MEASURE).is_ok() => {
@@ -157,11 +157,12 @@ impl<'l, 'a> Scope<'l, 'a> {
     }
 
     /// Each condition is wrapped by itself, so that those on time can still be told from the others.
-    fn in_query_dialect(&self, test: Expr) -> Expr {
-        if self.layer.dialect == self.layer.semantics.dialect {
-            return test;
-        }
-        let wrapped = conjuncts(&test).into_iter().map(|part| later_in_duckdb(Expr::Nested(part.clone().into())));
+    fn segment(&self, test: Expr) -> Expr {
+        let has_query_dialect = self.layer.dialect == self.layer.semantics.dialect;
+        let wrapped = conjuncts(&test).into_iter().map(|part| {
+            let part = Expr::Nested(part.clone().into());
+            as_segment(if has_query_dialect { part } else { later_in_duckdb(part) })
+        });
         let and = |left: Expr, right: Expr| Expr::BinaryOp {
             left: left.into(),
             op: ast::BinaryOperator::And,

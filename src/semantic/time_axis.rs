@@ -3,10 +3,11 @@
 use sqlparser::ast::BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
 use sqlparser::ast::{BinaryOperator, DataType, Expr, UnaryOperator, Value};
 
-use super::date_parts::{date_part, year_of};
-use super::expression::{Sql, as_call, as_reference, raw, rewrite, spelled};
+use super::date_parts::year_of;
+use super::expression::{Sql, as_call, as_reference, spelled};
 use super::grouping::Grouping;
-use super::rolling::{Axis, BUCKET, Buckets, MICROSECOND, Range, Span, TIME};
+use super::rolling::{Axis, Buckets, MICROSECOND, Range, Span, TIME};
+use super::time_conditions::with_time;
 use super::{Grain, Layer, Period};
 use crate::error::Result;
 use crate::model::Type;
@@ -95,8 +96,10 @@ impl Grouping<'_, '_> {
         for test in &tests {
             let sql = layer.row(test)?.map(|sql| format!("({sql})"));
             let times = time.and_then(|time| layer.times(test, time));
-            let on_bucket =
-                time.zip(buckets.as_ref()).and_then(|(time, buckets)| layer.as_bucket_test(test, time, buckets.period));
+            let on_bucket = time.zip(buckets.as_ref()).and_then(|(time, Buckets { period, .. })| match times {
+                Some(_) => layer.as_test_of_parts(test, time, *period),
+                None => layer.as_test_of_parts(test, time, *period).or(layer.as_monotonic_test(test, time, *period)),
+            });
             // Each gap doubles the spans, so gaps are left to the buckets where those can tell.
             let narrower = times
                 .as_ref()
@@ -109,6 +112,7 @@ impl Grouping<'_, '_> {
             } else if times.is_some() {
                 is_complete = false;
             } else {
+                self.cut_times.extend(layer.times_cut_by(test));
                 self.conditions.push(sql);
                 continue;
             }
@@ -270,27 +274,6 @@ impl Layer<'_> {
         })
     }
 
-    /// `test` as SQL about `BUCKET`, if it reads only parts of `time` that last as long as a bucket, as a month does.
-    fn as_bucket_test(&self, test: &Expr, time: &Expr, bucket: Period) -> Option<String> {
-        let of = self.column_type(time).filter(|of| of.is_temporal())?;
-        let mut rest = test.clone();
-        let lasting = |expr: &Expr| {
-            let (inner, fields) = date_part(expr).unwrap_or((expr, Vec::new()));
-            let part = fields.iter().map(|field| field.grain()).min();
-            let rounded = self.rounded(inner);
-            let grain = part.max(rounded.period.map(|period| period.grain));
-            Ok((rounded.time == time && grain >= Some(bucket.grain)).then(|| raw("NULL")))
-        };
-        rewrite(&mut rest, lasting).ok()?;
-        if self.is_constant(test) || !self.is_constant(&rest) {
-            return None;
-        }
-        // A week may begin in one month and end in another.
-        let first = with_time(test, BUCKET, of)?;
-        let last = with_time(test, &format!("{BUCKET} + {} - {MICROSECOND}", bucket.interval()), of)?;
-        Some(format!("(({first}) OR ({last}))"))
-    }
-
     fn between(&self, subject: &Expr, low: &Expr, high: &Expr, time: &Expr) -> Option<Times> {
         let [start, _] = self.thresholds(subject, low, time)?;
         let [_, end] = self.thresholds(subject, high, time)?;
@@ -332,7 +315,7 @@ impl Layer<'_> {
     }
 
     /// NULL is left out, since `greatest` would pass over it.
-    fn is_constant(&self, expr: &Expr) -> bool {
+    pub(super) fn is_constant(&self, expr: &Expr) -> bool {
         let is_null = matches!(expr, Expr::Value(value) if value.value == Value::Null);
         !is_null && self.row(expr).is_ok_and(|sql| sql.columns.is_empty())
     }
@@ -361,13 +344,6 @@ fn separate_conditions(filter: &Expr) -> Vec<Expr> {
 fn intersection(left: &[Span], right: &[Span]) -> Option<Vec<Span>> {
     let pairs = left.iter().flat_map(|one| right.iter().map(|other| one.intersect(other)));
     (left.len() * right.len() <= MAX_SPANS).then(|| pairs.collect())
-}
-
-/// `expr` with `time` in the place of its one column, which has the type `of`.
-fn with_time(expr: &Expr, time: &str, of: &Type) -> Option<String> {
-    let (mut expr, value) = (expr.clone(), raw(format!("CAST({time} AS {of})")));
-    rewrite(&mut expr, |expr| Ok(as_reference(expr).map(|_| value.clone()))).ok()?;
-    Some(spelled(expr))
 }
 
 fn as_timestamp(time: &str) -> String {
