@@ -67,8 +67,8 @@ pub struct Options {
     pub thousands: Option<char>,
     pub null_padding: bool,
     pub skip_initial_space: bool,
-    /// Also in a file of one column, where they are otherwise NULL.
-    pub skip_blank_lines: bool,
+    /// Unless it is set, they are rows only in a file of one column.
+    pub skip_blank_lines: Option<bool>,
     pub units_row: Option<bool>,
     pub totals_row: Option<bool>,
     /// Hints then speak of `csv_settings`.
@@ -169,7 +169,7 @@ impl Options {
             "decimal_separator" => self.decimal = one_of(&[".", ","]).and(text())?.chars().next(),
             "thousands" => self.thousands = text()?.chars().next(),
             "skipinitialspace" => self.skip_initial_space = flag()?,
-            "skip_blank_lines" => self.skip_blank_lines = flag()?,
+            "skip_blank_lines" => self.skip_blank_lines = Some(flag()?),
             "null_padding" => self.null_padding = flag()?,
             "units_row" => self.units_row = Some(flag()?),
             "totals_row" => self.totals_row = Some(flag()?),

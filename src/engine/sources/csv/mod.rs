@@ -225,10 +225,11 @@ impl CsvFile {
         }
         let Some((first_line, first)) = first else { return Ok(csv) };
         // With one column, a blank line is how a NULL is written. A seed is kept in an editor, which leaves some at the end.
-        if csv.width == 1 {
+        if csv.width == 1 || options.skip_blank_lines == Some(false) {
             let start = if options.header == Some(false) { 0 } else { first_line };
             let end = if options.of_seed { last_line } else { u64::MAX };
             csv.layout.blank_rows = start..end;
+            csv.layout.blank_cells = csv.width;
         }
 
         let mut with_first = evidence.clone();

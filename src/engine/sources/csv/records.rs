@@ -32,6 +32,8 @@ pub struct Layout {
     pub spaced: bool,
     /// The lines on which a blank record is a row. Only a file of one column has any.
     pub blank_rows: Range<u64>,
+    /// How many cells such a row has.
+    pub blank_cells: usize,
 }
 
 /// Fails once `left` is used up.
@@ -75,6 +77,7 @@ impl Layout {
             skip: options.skip.unwrap_or(0),
             spaced: false,
             blank_rows: 0..0,
+            blank_cells: 0,
         };
         let mut start = Vec::new();
         file.open_text(options.encoding)?.take(64).read_to_end(&mut start).map_err(|cause| layout.unreadable(cause))?;
@@ -149,11 +152,11 @@ impl Layout {
                 return Err(open_quote(&self.file, line).into());
             }
             if bytes.as_slice() == BLANK_MARK.as_bytes() {
-                if self.options.skip_blank_lines {
+                if self.options.skip_blank_lines == Some(true) {
                     continue;
                 }
                 bytes.clear();
-                bytes.push_field(b"");
+                bytes.extend(std::iter::repeat_n(b"", self.blank_cells));
             }
             let record = StringRecord::from_byte_record(bytes).map_err(|_| Stop::NotUtf8(line))?;
             let is_row = !record.as_slice().trim().is_empty() || self.blank_rows.contains(&line);

@@ -60,12 +60,24 @@ impl JsonFile {
         self.each_record_in(self.file.open_text(self.encoding)?, each)
     }
 
+    /// Such as the `NaN` and `Infinity` that Python and DuckDB write.
+    fn word_at(&self, cause: &serde_json::Error) -> Option<String> {
+        let mut text = self.file.open_text(self.encoding).ok()?;
+        for _ in 1..cause.line() {
+            text.skip_until(b'\n').ok()?;
+        }
+        let rest = text.bytes().skip(cause.column().checked_sub(1)?).map_while(Result::ok);
+        let word: String = rest.take_while(u8::is_ascii_alphabetic).take(20).map(char::from).collect();
+        ["NaN", "Infinity", "None", "True", "False"].contains(&&*word).then_some(word)
+    }
+
     pub fn each_record_in(&self, text: impl BufRead, each: OnRecord) -> Result<()> {
         let unreadable = |cause| Error::io("read", self.file.label.as_ref(), cause);
         let malformed = |cause: serde_json::Error| {
             let message = cause.to_string();
             let what = message.split(" at line ").next().unwrap_or(&message);
-            self.file.error_at(cause.line() as u64, Error::invalid(format!("not valid JSON: {what}")))
+            let found = self.word_at(&cause).map(|word| format!(", found `{word}`")).unwrap_or_default();
+            self.file.error_at(cause.line() as u64, Error::invalid(format!("not valid JSON: {what}{found}")))
         };
         let mut count = 0u64;
         let mut checked = |record: &RawValue| {
