@@ -34,6 +34,7 @@ mod processes;
 mod project;
 #[cfg(unix)]
 mod python;
+mod rolling_joins;
 mod row_order;
 #[cfg(target_os = "linux")]
 mod s3;

@@ -219,12 +219,12 @@ fn sales(dialect: &str) -> Project {
     project
 }
 
-fn query_command(query: &str) -> String {
+pub fn query_command(query: &str) -> String {
     format!("query {} --format csv", shlex::try_quote(query).unwrap())
 }
 
 /// The rows, with spaces between them and without the times at midnight.
-fn answer(project: &Project, query: &str) -> String {
+pub fn answer(project: &Project, query: &str) -> String {
     let csv = project.ok(&query_command(query)).replace(" 00:00:00", "");
     csv.lines().skip(1).collect::<Vec<_>>().join(" ")
 }

@@ -137,6 +137,11 @@ pub fn is_segment(expr: &Expr) -> bool {
     matches!(expr, Expr::Prefixed { prefix, .. } if prefix.value == SEGMENT)
 }
 
+pub fn has_segment(test: &Expr) -> bool {
+    let stop_at_one = |expr: &Expr| if is_segment(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    ast::visit_expressions(test, stop_at_one).is_break()
+}
+
 /// The parser's own printing takes two quotes in a text for one that is escaped already.
 pub fn spelled(mut node: impl VisitMut + Display) -> String {
     let _: ControlFlow<()> = visit_expressions_mut(&mut node, |expr| {

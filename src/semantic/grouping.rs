@@ -38,13 +38,15 @@ pub struct Grouping<'l, 'a> {
     pub conditions: Vec<Sql>,
     pub aggregates: Vec<Aggregate>,
     pub axis: Option<Axis>,
+    /// The positions of the `conditions` that are written in WHERE and are no segments.
+    pub where_tests: Vec<usize>,
     /// The columns of time that one of `conditions` may keep within a range.
     pub cut_times: BTreeSet<(String, String)>,
 }
 
 /// The rows of one model that a part takes, and their groups.
 pub struct Selection<'s> {
-    owner: &'s str,
+    pub owner: &'s str,
     pub keys: Vec<Sql>,
     pub conditions: Vec<Sql>,
     /// Follows the joins of the models.
@@ -88,6 +90,7 @@ impl<'l, 'a> Grouping<'l, 'a> {
             conditions: Vec::new(),
             aggregates: Vec::new(),
             axis: None,
+            where_tests: Vec::new(),
             cut_times: BTreeSet::new(),
         }
     }
@@ -222,18 +225,13 @@ impl<'l, 'a> Grouping<'l, 'a> {
         let Some(source) = self.repeating_source(aggregate).filter(|_| !ignores_repeats) else { return String::new() };
         let counted = counts_if.fold("TRUE".to_owned(), |all, test| format!("{all} AND {test}"));
         let row = format!("CASE WHEN {counted} THEN {ROW} END");
-        let message = quote_text(&format!(
+        let message = format!(
             "{} reads {source}, where a row of {} has several partners with different values; \
              narrow the join or the query to one of them",
             if aggregate.member.is_empty() { "an aggregate" } else { &aggregate.member },
             aggregate.owner
-        ));
-        let failure = match self.layer.dialect {
-            Dialect::DuckDb => format!("error({message})"),
-            Dialect::Postgres => in_duckdb(&format!("CAST(error({message}) AS BOOLEAN)")),
-            // It has no function that fails. The count keeps the cast from being tried while planning.
-            _ => format!("CAST(concat({message}, repeat(' ', count(*) % 2)) AS BOOLEAN)"),
-        };
+        );
+        let failure = self.layer.failure(&message, "count(*)");
         format!("\nHAVING CASE WHEN count({row}) = count(DISTINCT {row}) THEN TRUE ELSE {failure} END")
     }
 
@@ -267,6 +265,17 @@ impl Layer<'_> {
     pub(super) fn finest<'m>(&self, models: &[&'m str]) -> Result<&'m str> {
         let finest = models.iter().find(|model| self.determines(model, models.iter().copied())).or(models.first());
         finest.copied().ok_or_else(|| Error::invalid("the query has no measure and no dimension"))
+    }
+
+    /// A boolean that fails the query. `number` is any that is not constant.
+    pub(super) fn failure(&self, message: &str, number: &str) -> String {
+        let message = quote_text(message);
+        match self.dialect {
+            Dialect::DuckDb => format!("error({message})"),
+            Dialect::Postgres => in_duckdb(&format!("CAST(error({message}) AS BOOLEAN)")),
+            // It has no function that fails. The number keeps the cast from being tried while planning.
+            _ => format!("CAST(concat({message}, repeat(' ', {number} % 2)) AS BOOLEAN)"),
+        }
     }
 
     pub(super) fn joined(&self, root: &str, tree: &[Step]) -> Result<String> {

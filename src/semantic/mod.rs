@@ -3,6 +3,7 @@
 //! Pure. A measure is computed over the rows of its own model, each counted once in a group, so no join can inflate it.
 
 mod calendar;
+mod date_dimensions;
 mod date_parts;
 mod definition;
 mod expression;
@@ -11,6 +12,7 @@ mod grouping;
 mod joins;
 mod layer;
 mod measures;
+mod named_times;
 mod probes;
 mod query;
 mod repeats;

@@ -9,6 +9,7 @@ use super::expression::{Sql, conjuncts};
 use super::filter::{Values, require_time};
 use super::grouping::{Grouping, key_name, select};
 use super::layer::{DIMENSION, MEASURE, Member, Role, SEGMENT, named};
+use super::named_times::NamedTimes;
 use super::rolling::{Axis, Buckets, Range, Span, TIME};
 use super::{Compiled, Grain, Layer, Period};
 use crate::error::{Error, Result};
@@ -77,10 +78,7 @@ struct Compiler<'l, 'a> {
     outputs: Vec<Output<'a>>,
     /// The conditions on measures.
     having: Vec<Sql>,
-    /// One for each time that the query names.
-    axes: Vec<Axis>,
-    /// The position of the first of those that got buckets.
-    bucketed: Option<usize>,
+    times: NamedTimes,
 }
 
 impl Query {
@@ -107,7 +105,7 @@ impl Layer<'_> {
         let grouping = Grouping { calendar: calendar.clone(), ..Grouping::new(self) };
         let values = Values { parameters: Default::default(), calendar, dialect: self.semantics.dialect };
         let mut compiler =
-            Compiler { grouping, values, outputs: Vec::new(), having: Vec::new(), axes: Vec::new(), bucketed: None };
+            Compiler { grouping, values, outputs: Vec::new(), having: Vec::new(), times: NamedTimes::default() };
         compiler.add_members(query)?;
         if compiler.outputs.is_empty() {
             return Err(Error::invalid("the query has no measure and no dimension"));
@@ -115,7 +113,8 @@ impl Layer<'_> {
         query.filters.iter().try_for_each(|filter| compiler.add_filter(filter, 0))?;
         let order = compiler.order(&query.order)?;
 
-        let Compiler { grouping, values, outputs, having, .. } = compiler;
+        let Compiler { mut grouping, values, outputs, having, times } = compiler;
+        times.choose_axis(&mut grouping);
         let models: Vec<&str> = outputs.iter().map(|output| output.member.model).collect();
         let column = |output: &Output| {
             let Output { member: Member { model, name, .. }, granularity, sql } = output;
@@ -183,10 +182,9 @@ impl<'a> Compiler<'_, 'a> {
             let key = self.grouping.add_key(key);
             self.add_output(Output { member, granularity: None, sql: key_name(key) });
             if self.grouping.layer.type_of(member) == Type::Date {
-                self.offer_days(self.local(member)?, key);
+                self.times.add_date(self.local(member)?, key);
             }
         }
-        self.choose_axis();
         for written in &query.measures {
             let member = self.member(written, MEASURE)?;
             let sql = self.grouping.measure(member).map_err(|error| error.about_member(written))?;
@@ -222,43 +220,6 @@ impl<'a> Compiler<'_, 'a> {
         Ok(self.grouping.local(member.model, self.grouping.layer.column(member.model, member.name)?))
     }
 
-    /// A plain date counts as buckets of a day, unless another time is meant.
-    fn offer_days(&mut self, time: Sql, key: usize) {
-        if self.axes.is_empty() || self.axes.iter().any(|axis| axis.time == time) {
-            let buckets = Buckets::of_key(key, &time, Grain::Day.into(), format!("CAST({TIME} AS DATE)"));
-            self.add_axis(Axis { time, buckets: Some(buckets), range: None });
-        }
-    }
-
-    /// A time that is named again gets the finest of its buckets, and what its ranges share.
-    fn add_axis(&mut self, new: Axis) {
-        let position = self.axes.iter().position(|known| known.time == new.time).unwrap_or(self.axes.len());
-        if new.buckets.is_some() {
-            self.bucketed.get_or_insert(position);
-        }
-        let Some(known) = self.axes.get_mut(position) else {
-            self.axes.push(new);
-            return;
-        };
-        known.buckets = known.buckets.take().into_iter().chain(new.buckets).reduce(Buckets::merge);
-        known.range = known.range.take().into_iter().chain(new.range).reduce(|one, other| Range {
-            spans: vec![one.spans[0].intersect(&other.spans[0])],
-            rows_within: Sql::joined(&[one.rows_within, other.rows_within], "AND"),
-            ..one
-        });
-    }
-
-    /// Windows move along the first time that has buckets, or else the first. The ranges of the others pick rows.
-    fn choose_axis(&mut self) {
-        for (position, axis) in std::mem::take(&mut self.axes).into_iter().enumerate() {
-            if position == self.bucketed.unwrap_or(0) {
-                self.grouping.axis = Some(axis);
-            } else {
-                self.grouping.conditions.extend(axis.range.map(|range| range.rows_within));
-            }
-        }
-    }
-
     fn add_time(&mut self, given: &TimeDimension) -> Result<()> {
         let member = self.member(&given.dimension, DIMENSION)?;
         let (of, time) = (self.grouping.layer.type_of(member), self.local(member)?);
@@ -286,7 +247,7 @@ impl<'a> Compiler<'_, 'a> {
                 is_complete: true,
             });
         }
-        self.add_axis(axis);
+        self.times.add(axis);
         Ok(())
     }
 

@@ -95,6 +95,7 @@ impl Grouping<'_, '_> {
                 if let Some((_, name)) = columns.find(|column| self.layer.holds_times(column)) {
                     return Err(no_buckets(name));
                 }
+                self.move_to_buckets(selection, &mut String::new())?;
                 selection.conditions.extend(self.rows_in_range());
                 return self.check_conditions();
             }
@@ -105,12 +106,14 @@ impl Grouping<'_, '_> {
         };
         self.check_axis(axis)?;
         self.check_conditions()?;
+        let starts = axis.buckets.as_ref().map(|buckets| self.bucket_starts(axis, buckets, window));
+        let mut starts = starts.transpose()?.unwrap_or_default();
+        self.move_to_buckets(selection, &mut starts)?;
         if let Some(buckets) = &axis.buckets {
             for (position, key) in &buckets.keys {
                 selection.keys[*position] = key.map(|key| key.replace(TIME, BUCKET));
             }
-            selection.further_join =
-                format!("\nCROSS JOIN {} AS \"#buckets\"", nested(&self.bucket_starts(axis, buckets, window)?));
+            selection.further_join = format!("\nCROSS JOIN {} AS \"#buckets\"", nested(&starts));
         }
         for (reach, comparison, sign) in [(window.trailing, ">=", '-'), (window.leading, "<", '+')] {
             let edge = match reach {
@@ -127,11 +130,7 @@ impl Grouping<'_, '_> {
     fn check_conditions(&self) -> Result<()> {
         let moves_along =
             |column: &&(String, String)| self.axis.as_ref().is_none_or(|axis| axis.time.columns.contains(column));
-        let Some((_, name)) = self.cut_times.iter().find(moves_along) else { return Ok(()) };
-        Err(Error::invalid(format!("WHERE tests `{name}` in a way that would cut a rolling window short")).hint(format!(
-            "write a range, as in {name} >= '2026-01-01' AND {name} < '2026-02-01'; to leave out rows, use a segment or \
-             the measure's `filters`"
-        )))
+        self.cut_times.iter().find(moves_along).map_or(Ok(()), |(_, name)| Err(window_cut_short(name)))
     }
 
     /// Refuses the groups and conditions that would cut a window into pieces.
@@ -211,6 +210,13 @@ impl Axis {
         let edges = spans.iter().map(|span| Some(span.unless_empty(&edge(span)?))).collect::<Option<_>>()?;
         extreme(if window.from_start { "least" } else { "greatest" }, edges)
     }
+}
+
+pub fn window_cut_short(time: &str) -> Error {
+    Error::invalid(format!("WHERE tests `{time}` in a way that would cut a rolling window short")).hint(format!(
+        "write a range, as in {time} >= '2026-01-01' AND {time} < '2026-02-01'; to leave out rows, use a segment or \
+         the measure's `filters`"
+    ))
 }
 
 fn no_buckets(time: &str) -> Error {

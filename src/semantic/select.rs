@@ -299,9 +299,7 @@ impl<'l, 'a> Scope<'l, 'a> {
         let mut grouping = Grouping::new(self.layer);
         let positions =
             keys.iter().map(|key| Ok(grouping.add_key(self.layer.row(key)?))).collect::<Result<Vec<_>>>()?;
-        let placed: Vec<(&Expr, usize)> = keys.iter().zip(positions.iter().copied()).collect();
-        grouping.add_time_and_conditions(&placed, select.selection.as_ref())?;
-        select.selection = select.having.take();
+        let filter = std::mem::replace(&mut select.selection, select.having.take());
         let mut models = self.names();
         let within = Within { member: "", model: self.layer.finest(&models)?, window: None, stock: None };
         let has_one_grain = self.layer.determines(within.model, models.iter().copied());
@@ -325,6 +323,8 @@ impl<'l, 'a> Scope<'l, 'a> {
                 .about_member(&format!("{model}.{name}")))
         };
         rewrite(select, &mut value).and_then(|()| rewrite(order, &mut value))?;
+        let placed: Vec<(&Expr, usize)> = keys.iter().zip(positions).collect();
+        grouping.add_time_and_conditions(&placed, filter.as_ref())?;
         let named: Vec<&str> = grouping.keys.iter().flat_map(Sql::models).collect();
         if !named.is_empty() {
             models = named;

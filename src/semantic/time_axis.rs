@@ -4,7 +4,7 @@ use sqlparser::ast::BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
 use sqlparser::ast::{BinaryOperator, DataType, Expr, UnaryOperator, Value};
 
 use super::date_parts::year_of;
-use super::expression::{Sql, as_call, as_reference, spelled};
+use super::expression::{Sql, as_call, as_reference, has_segment, spelled};
 use super::grouping::Grouping;
 use super::rolling::{Axis, Buckets, MICROSECOND, Range, Span, TIME};
 use super::time_conditions::with_time;
@@ -81,12 +81,13 @@ impl Times {
 }
 
 impl Grouping<'_, '_> {
-    /// Takes in the condition of WHERE. `keys` are those of GROUP BY, each with its position.
+    /// Takes in the condition of WHERE, once the aggregates are known. `keys` are those of GROUP BY, each with its position.
     pub(super) fn add_time_and_conditions(&mut self, keys: &[(&Expr, usize)], filter: Option<&Expr>) -> Result<()> {
         let layer = self.layer;
         let tests = filter.map(separate_conditions).unwrap_or_default();
-        let ranged: Vec<&Expr> = tests.iter().filter_map(|test| layer.ranged_time(test)).collect();
-        let (time, buckets) = match layer.bucketed_time(keys, &ranged)? {
+        let mut ranged: Vec<&Expr> = tests.iter().filter_map(|test| layer.ranged_time(test)).collect();
+        ranged.sort_by_cached_key(|time| self.distance_of(time));
+        let (time, buckets) = match self.bucketed_time(keys, &ranged)? {
             Some((time, buckets)) => (Some(time), Some(buckets)),
             None => (ranged.into_iter().find(|time| !self.is_grouped_by(time)), None),
         };
@@ -95,7 +96,7 @@ impl Grouping<'_, '_> {
         let mut is_complete = true;
         for test in &tests {
             let sql = layer.row(test)?.map(|sql| format!("({sql})"));
-            let times = time.and_then(|time| layer.times(test, time));
+            let times = time.and_then(|time| self.times_on_axis(test, time));
             let on_bucket = time.zip(buckets.as_ref()).and_then(|(time, Buckets { period, .. })| match times {
                 Some(_) => layer.as_test_of_parts(test, time, *period),
                 None => layer.as_test_of_parts(test, time, *period).or(layer.as_monotonic_test(test, time, *period)),
@@ -113,6 +114,9 @@ impl Grouping<'_, '_> {
                 is_complete = false;
             } else {
                 self.cut_times.extend(layer.times_cut_by(test));
+                if !has_segment(test) {
+                    self.where_tests.push(self.conditions.len());
+                }
                 self.conditions.push(sql);
                 continue;
             }
@@ -130,45 +134,49 @@ impl Grouping<'_, '_> {
         Ok(())
     }
 
+    fn times_on_axis(&self, test: &Expr, time: &Expr) -> Option<Times> {
+        let same_days = self.same_days(&self.layer.row(time).ok()?, &self.layer.row(test).ok()?);
+        [time].into_iter().chain(&same_days).find_map(|time| self.layer.times(test, time))
+    }
+
     fn is_grouped_by(&self, time: &Expr) -> bool {
         self.layer.row(time).is_ok_and(|time| self.keys.iter().any(|key| self.layer.is_about_time(key, &time)))
     }
-}
 
-impl Layer<'_> {
-    /// The time that the keys cut into buckets: the first that is rounded, or else a plain date, or else one in parts.
+    /// The time that the keys cut into buckets. It is the nearest, and of those the first that is rounded, or else a plain
+    /// date, or else one in parts.
     fn bucketed_time<'e>(&self, keys: &[(&'e Expr, usize)], ranged: &[&Expr]) -> Result<Option<(&'e Expr, Buckets)>> {
-        let ranged_rows = ranged.iter().map(|time| self.row(time)).collect::<Result<Vec<_>>>()?;
+        let nearest_range = ranged.first().map(|time| self.distance_of(time));
         let (mut rounded, mut plain, mut in_parts) = (Vec::new(), Vec::new(), Vec::new());
         for (key, _) in keys {
-            let time = self.time_in_key(key);
-            let row = self.row(time)?;
-            if row.columns.is_empty() {
+            let time = self.layer.time_in_key(key);
+            if self.layer.is_constant(time) {
                 continue;
             }
-            if as_reference(key).is_some() {
-                // A plain date counts as days, unless another time is meant.
-                if ranged.is_empty() || ranged.contains(&time) {
-                    plain.push(time);
-                }
-            } else if self.rounded(key).period.is_some() {
+            let is_plain = as_reference(key).is_some();
+            if !is_plain && self.layer.rounded(key).period.is_some() {
                 rounded.push(time);
-            } else {
-                // Beside a range of orders, the year in which a customer joined is about the customer.
-                let mut ranged_models = ranged_rows.iter().flat_map(Sql::models);
-                if ranged.is_empty() || ranged_models.any(|model| row.models().any(|own| own == model)) {
-                    in_parts.push(time);
-                }
+            // Beside a range of orders, the day or the year in which a customer joined is about the customer.
+            } else if ranged.contains(&time) || nearest_range.is_none_or(|range| self.distance_of(time) <= range) {
+                if is_plain { &mut plain } else { &mut in_parts }.push(time);
             }
         }
-        for time in [rounded, plain, in_parts].concat() {
-            if let Some(buckets) = self.buckets(keys, time)? {
+        let mut times = [rounded, plain, in_parts].concat();
+        times.sort_by_cached_key(|time| self.distance_of(time));
+        for time in times {
+            if let Some(buckets) = self.layer.buckets(keys, time)? {
                 return Ok(Some((time, buckets)));
             }
         }
         Ok(None)
     }
 
+    fn distance_of(&self, time: &Expr) -> usize {
+        self.distance(&self.layer.row(time).unwrap_or_default())
+    }
+}
+
+impl Layer<'_> {
     pub(super) fn rounded<'e>(&self, expr: &'e Expr) -> Rounded<'e> {
         let wrapped = |inner: &'e Expr, period: Option<Period>, wrap: &dyn Fn(&str) -> String| {
             let inner = self.rounded(inner);
