@@ -1,30 +1,56 @@
-//! Date dimensions: models that are joined by a time alone. Their columns describe a rolling measure's buckets, as the
-//! parts of its own time do. Taken for those of a row, they would split a window or cut it short.
+//! Date dimensions: models that are joined by a time alone, and whose columns are therefore parts of that time.
 
 use std::collections::BTreeSet;
 
 use sqlparser::ast::{BinaryOperator, Expr};
 
 use super::expression::{Sql, as_reference, conjuncts, reference};
-use super::grouping::{Grouping, Selection, nested};
+use super::grouping::Grouping;
 use super::joins::Step;
-use super::rolling::{Axis, BUCKET, Buckets, window_cut_short};
 use super::{Grain, Layer};
-use crate::error::{Error, Result};
-use crate::model::Type;
 
-/// The names of a number or a text that stands for a day.
-const KEY_ENDINGS: [&str; 6] = ["datekey", "dateid", "datesk", "daykey", "dayid", "daysk"];
+/// A date with one of these in its name is not the row's own day.
+const OTHER_DAYS: [&str; 13] =
+    ["week", "month", "quarter", "year", "period", "start", "end", "first", "last", "prev", "prior", "next", "ago"];
 
-/// Starts the name of a key that the query for the buckets gives.
-const ABOUT: &str = "\"#about_";
+/// A model and its column.
+type Column = (String, String);
 
-struct DateDimension<'a> {
-    model: &'a str,
-    /// The time that leads to it, unless a key does.
-    joined_time: Option<(String, String)>,
-    /// Its column that equals the day of that time.
-    day: Option<(String, String)>,
+pub struct DateDimension<'a> {
+    pub model: &'a str,
+    /// The time or the key that leads to it.
+    pub joined: Column,
+    pub is_joined_by_key: bool,
+    /// Its column that equals `joined`, unless the join rounds that.
+    twin: Option<Column>,
+    /// `None` if its rows stand for longer periods.
+    pub day: Option<Column>,
+}
+
+impl DateDimension<'_> {
+    /// Whether `time` is in it, or leads to it.
+    pub fn is_of(&self, time: &Sql) -> bool {
+        time.columns.contains(&self.joined) || time.models().any(|model| model == self.model)
+    }
+
+    /// A key does not say which time of its model it stands for.
+    pub fn may_be_of(&self, time: &Sql) -> bool {
+        self.is_of(time) || self.is_joined_by_key && time.models().any(|model| model == self.joined.0)
+    }
+
+    pub fn holds(&self, column: &Column) -> bool {
+        column.0 == self.model || *column == self.joined
+    }
+
+    /// `sql` about the dimension's own rows, if it reads nothing else.
+    pub fn own(&self, sql: &Sql) -> Option<Sql> {
+        let sql = match &self.twin {
+            Some(twin) => sql.with_column(&self.joined, twin),
+            None => sql.clone(),
+        };
+        let is_own = sql.models().all(|model| model == self.model);
+        is_own.then_some(sql)
+    }
 }
 
 impl<'a> Layer<'a> {
@@ -35,31 +61,44 @@ impl<'a> Layer<'a> {
             [left, right].into_iter().find_map(|side| {
                 let mut columns = self.row(side).ok()?.columns;
                 let column = columns.pop_first().filter(|(own, _)| own == model && columns.is_empty())?;
-                Some((column, self.rounded(side)))
+                Some((column, side))
             })
         };
-        let ((from, from_rounded), (to, _)) = (side(step.from)?, side(step.to)?);
-        let is_key = |(_, name): &(String, String)| {
-            KEY_ENDINGS.iter().any(|ending| name.to_lowercase().replace('_', "").ends_with(ending))
-        };
-        if ![&from, &to].into_iter().any(|column| self.holds_times(column) || is_key(column)) {
+        let ((joined, joined_side), (own, _)) = (side(step.from)?, side(step.to)?);
+        let day = if self.holds_times(&own) {
+            let period = self.rounded(joined_side).period;
+            period.is_none_or(|period| period == Grain::Day.into()).then(|| own.clone())
+        } else if is_date_key(&own.1) || is_date_key(&joined.1) {
+            let mut times = self.columns_of(step.to).iter().filter(|column| column.of.is_temporal());
+            let day = times.find(|column| !OTHER_DAYS.iter().any(|word| has_word(&column.name, word)));
+            day.map(|column| (step.to.to_owned(), column.name.clone()))
+        } else {
             return None;
-        }
-        let is_daily = from_rounded.period == Some(Grain::Day.into()) && as_reference(from_rounded.time).is_some();
-        let day = (is_daily && self.holds_times(&to)).then_some(to);
-        Some(DateDimension { model: step.to, joined_time: self.holds_times(&from).then_some(from), day })
+        };
+        let twin = (as_reference(left).is_some() && as_reference(right).is_some()).then_some(own);
+        Some(DateDimension { model: step.to, is_joined_by_key: !self.holds_times(&joined), joined, twin, day })
     }
 
-    /// Those on the way from `owner` to `models`.
-    fn date_dimensions<'m>(&self, owner: &str, models: impl Iterator<Item = &'m str>) -> Vec<DateDimension<'a>> {
-        let tree = self.tree(owner, models).unwrap_or_default();
-        tree.iter().filter_map(|step| self.date_dimension(step)).collect()
+    /// Those that `owner` reaches, of which `read` holds a column, or the key.
+    pub(super) fn date_dimensions(&self, owner: &str, read: &[&Sql]) -> Vec<DateDimension<'a>> {
+        let columns = || read.iter().flat_map(|sql| &sql.columns);
+        let tree = self.tree(owner, columns().map(|(model, _)| model.as_str())).unwrap_or_default();
+        let reached = self.model(owner).map(|(owner, _)| owner).into_iter().chain(tree.iter().map(|step| step.to));
+        let others = reached.flat_map(|model| self.steps_from(model)).filter(|step| !tree.contains(step));
+        let by_key = others
+            .filter_map(|step| self.date_dimension(&step))
+            .filter(|dimension| dimension.is_joined_by_key && columns().any(|column| *column == dimension.joined));
+        tree.iter().filter_map(|step| self.date_dimension(step)).chain(by_key).collect()
     }
 }
 
-impl Grouping<'_, '_> {
+impl<'a> Grouping<'_, 'a> {
     fn rolling_owners(&self) -> BTreeSet<&str> {
         self.aggregates.iter().filter(|each| each.window.is_some()).map(|each| each.owner.as_str()).collect()
+    }
+
+    fn rolling_dimensions(&self, read: &[&Sql]) -> Vec<DateDimension<'a>> {
+        self.rolling_owners().into_iter().flat_map(|owner| self.layer.date_dimensions(owner, read)).collect()
     }
 
     /// How many joins lie between the rolling measures and `time`, not counting one to a date dimension.
@@ -68,117 +107,31 @@ impl Grouping<'_, '_> {
         trees.flatten().filter(|step| self.layer.date_dimension(step).is_none()).count()
     }
 
+    /// Whether `time` only describes the day of a date dimension, as the start of its month does.
+    pub(super) fn is_part_of_a_day(&self, time: &Sql) -> bool {
+        self.rolling_dimensions(&[time]).iter().any(|dimension| {
+            let is_other = |column: &Column| column.0 == dimension.model && Some(column) != dimension.day.as_ref();
+            dimension.day.is_some() && time.columns.iter().any(is_other)
+        })
+    }
+
     /// The columns among `others` that a date dimension's join puts on the same day as `time`.
     pub(super) fn same_days(&self, time: &Sql, others: &Sql) -> Vec<Expr> {
-        let models = || time.models().chain(others.models());
-        let dimensions =
-            self.rolling_owners().into_iter().flat_map(|owner| self.layer.date_dimensions(owner, models()));
-        let pairs = dimensions.filter_map(|dimension| dimension.joined_time.zip(dimension.day));
+        let dimensions = self.rolling_dimensions(&[time, others]).into_iter().filter(|each| !each.is_joined_by_key);
+        let pairs = dimensions.filter_map(|dimension| Some((dimension.joined, dimension.day?)));
         let both_ways = pairs.flat_map(|(joined, day)| [(joined.clone(), day.clone()), (day, joined)]);
         let same = both_ways.filter(|(one, other)| time.columns.contains(one) && others.columns.contains(other));
         same.map(|(_, (model, name))| reference(&model, &name)).collect()
     }
+}
 
-    /// Moves the keys and conditions that read a date dimension from the rows of `selection` to the query for its
-    /// buckets, `starts`.
-    pub(super) fn move_to_buckets(&self, selection: &mut Selection, starts: &mut String) -> Result<()> {
-        let time = self.axis.as_ref().map(|axis| axis.time.clone()).unwrap_or_default();
-        let read = self.keys.iter().chain(&self.conditions).chain([&time]).flat_map(Sql::models);
-        let mut moved = Vec::new();
-        for dimension in self.layer.date_dimensions(selection.owner, read) {
-            let holds_time = time.models().any(|model| model == dimension.model);
-            let is_of_other_time = dimension.joined_time.as_ref().is_some_and(|own| !time.columns.contains(own));
-            if holds_time && let Some(joined) = &dimension.joined_time {
-                self.check_unread(joined)?;
-            }
-            if holds_time || !is_of_other_time || self.axis.is_none() {
-                moved.extend(self.describe_by(&dimension, &time, selection, starts)?);
-            }
-        }
-        let mut positions = 0..;
-        selection.conditions.retain(|_| positions.next().is_some_and(|position| !moved.contains(&position)));
-        Ok(())
-    }
+/// Such as `DateKey` and `order_date_id`, but not `candidate_id`.
+fn is_date_key(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let words: Vec<&str> = name.split('_').collect();
+    matches!(words[..], [.., "date" | "day", "key" | "id" | "sk"] | [.., "datekey" | "dateid"])
+}
 
-    /// Windows move along a date dimension's day, so the time that leads to it is no ordinary column.
-    fn check_unread(&self, joined: &(String, String)) -> Result<()> {
-        if self.cut_times.contains(joined) {
-            return Err(window_cut_short(&joined.1));
-        }
-        let time = Sql::column(&joined.0, &joined.1);
-        if self.keys.iter().any(|key| self.layer.is_about_time(key, &time)) {
-            return Err(Error::invalid(format!("groups of `{}` would split a rolling window", joined.1))
-                .hint("take every date in GROUP BY from one model"));
-        }
-        Ok(())
-    }
-
-    /// Returns the positions of the conditions that now pick buckets.
-    fn describe_by(
-        &self,
-        dimension: &DateDimension,
-        time: &Sql,
-        selection: &mut Selection,
-        starts: &mut String,
-    ) -> Result<Vec<usize>> {
-        let model = dimension.model;
-        let reads = |sql: &Sql| sql.columns.difference(&time.columns).any(|(own, _)| own == model);
-        let keys: Vec<usize> = (0..self.keys.len()).filter(|position| reads(&self.keys[*position])).collect();
-        let tests: Vec<usize> = self.where_tests.iter().copied().filter(|at| reads(&self.conditions[*at])).collect();
-        let conditions: Vec<Sql> = tests.iter().map(|position| self.conditions[*position].clone()).collect();
-        let all = || keys.iter().map(|position| &self.keys[*position]).chain(&conditions);
-        if all().next().is_none() {
-            return Ok(tests);
-        }
-
-        let own_day = time.columns.iter().find(|column| {
-            column.0 == model && self.layer.column(model, &column.1).is_ok_and(|column| column.of == Type::Date)
-        });
-        let reads_others = all().flat_map(Sql::models).any(|other| other != model);
-        let (Some(Axis { buckets: Some(Buckets { period, .. }), .. }), Some((_, day)), false) =
-            (&self.axis, own_day.or(dimension.day.as_ref()), reads_others)
-        else {
-            return Err(Error::invalid(format!(
-                "these columns of {model} would split a rolling window or cut it short"
-            ))
-            .hint(format!(
-                "group by a date of {model} or its date_trunc too, and keep other models out of those \
-                     expressions; to leave out rows, use a segment or the measure's `filters`"
-            )));
-        };
-
-        let mut columns = Vec::new();
-        for position in keys {
-            let name = format!("{ABOUT}{position}\"");
-            columns.push(format!("{} AS {name}", self.keys[position].text));
-            selection.keys[position] = self.keys[position].map(|_| name.clone());
-        }
-        let passes = if conditions.is_empty() { "TRUE".to_owned() } else { Sql::joined(&conditions, "AND").text };
-        columns.push(format!("coalesce({passes}, FALSE) AS passes"));
-        let day = format!("CAST({} AS TIMESTAMP)", Sql::column(model, day).text);
-        let described = format!(
-            "SELECT DISTINCT starts.*, {}\nFROM {} AS starts\nLEFT JOIN {} ON {day} + INTERVAL '1 day' > {BUCKET} AND {day} < {BUCKET} + {}",
-            columns.join(", "),
-            nested(starts),
-            self.layer.table(model)?,
-            period.interval()
-        );
-        let counted = format!(
-            "SELECT *, count(*) OVER (PARTITION BY {BUCKET}) AS kinds\nFROM {} AS described",
-            nested(&described)
-        );
-        let message = format!(
-            "what the query reads of {model} changes within a bucket, which would split a rolling window; \
-             group by shorter buckets, or leave out rows with a segment"
-        );
-        let kept: Vec<&str> =
-            selection.keys.iter().map(|key| key.text.as_str()).filter(|key| key.starts_with(ABOUT)).collect();
-        *starts = format!(
-            "SELECT {}\nFROM {} AS counted\nWHERE CASE WHEN kinds = 1 THEN passes ELSE {} END",
-            [&[BUCKET], &kept[..]].concat().join(", "),
-            nested(&counted),
-            self.layer.failure(&message, "kinds")
-        );
-        Ok(tests)
-    }
+fn has_word(name: &str, word: &str) -> bool {
+    name.to_lowercase().split(['_', ' ']).any(|part| part.starts_with(word))
 }

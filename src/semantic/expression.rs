@@ -37,6 +37,12 @@ impl Sql {
         Self { text: wrap(&self.text), flat: wrap(&self.flat), columns: self.columns.clone() }
     }
 
+    pub fn with_column(&self, old: &(String, String), new: &(String, String)) -> Self {
+        let [from, to] = [old, new].map(|(model, name)| Self::column(model, name));
+        let columns = self.columns.iter().map(|column| if column == old { new } else { column }).cloned().collect();
+        Self { text: self.text.replace(&from.text, &to.text), flat: self.flat.replace(&from.flat, &to.flat), columns }
+    }
+
     /// `operator` is AND or OR.
     pub fn joined(parts: &[Self], operator: &str) -> Self {
         let join = |text: fn(&Self) -> &str| {

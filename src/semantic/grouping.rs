@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use super::calendar::Calendar;
 use super::expression::{Sql, in_duckdb};
 use super::joins::Step;
-use super::rolling::{Axis, BUCKET};
+use super::rolling::{Axis, reads_bucket};
 use super::stock::Stock;
 use super::{Layer, RollingWindow};
 use crate::error::{Error, Result};
@@ -38,8 +38,8 @@ pub struct Grouping<'l, 'a> {
     pub conditions: Vec<Sql>,
     pub aggregates: Vec<Aggregate>,
     pub axis: Option<Axis>,
-    /// The positions of the `conditions` that are written in WHERE and are no segments.
-    pub where_tests: Vec<usize>,
+    /// Those of `conditions` that pick buckets if they read a date dimension. Segments and a JSON query's filters never do.
+    pub bucket_conditions: Vec<Sql>,
     /// The columns of time that one of `conditions` may keep within a range.
     pub cut_times: BTreeSet<(String, String)>,
 }
@@ -90,7 +90,7 @@ impl<'l, 'a> Grouping<'l, 'a> {
             conditions: Vec::new(),
             aggregates: Vec::new(),
             axis: None,
-            where_tests: Vec::new(),
+            bucket_conditions: Vec::new(),
             cut_times: BTreeSet::new(),
         }
     }
@@ -184,8 +184,7 @@ impl<'l, 'a> Grouping<'l, 'a> {
             return Ok(select(&columns, &from, &conditions, keys.len()));
         }
         // Numbering keeps the engine from moving a condition down to the scan, so that is done here.
-        let is_own =
-            |condition: &Sql| !condition.text.contains(BUCKET) && condition.models().all(|model| model == owner);
+        let is_own = |condition: &Sql| !reads_bucket(condition) && condition.models().all(|model| model == owner);
         let (own, conditions): (Vec<_>, Vec<_>) = conditions.into_iter().partition(is_own);
         let numbered = select(&[format!("*, row_number() OVER () AS {ROW}")], &self.layer.table(owner)?, &own, 0);
         let from = self.layer.joined(&format!("{} AS {}", nested(&numbered), quote_name(owner)), &tree)?;
@@ -274,7 +273,7 @@ impl Layer<'_> {
             Dialect::DuckDb => format!("error({message})"),
             Dialect::Postgres => in_duckdb(&format!("CAST(error({message}) AS BOOLEAN)")),
             // It has no function that fails. The number keeps the cast from being tried while planning.
-            _ => format!("CAST(concat({message}, repeat(' ', {number} % 2)) AS BOOLEAN)"),
+            _ => format!("CAST(concat({message}, repeat(' ', CAST({number} AS BIGINT) % 2)) AS BOOLEAN)"),
         }
     }
 

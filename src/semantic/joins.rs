@@ -82,7 +82,7 @@ impl<'a> Layer<'a> {
     }
 
     /// Where both sides define a join, each uses its own.
-    fn steps_from(&self, from: &'a str) -> impl Iterator<Item = Step<'a>> + use<'a> {
+    pub(super) fn steps_from(&self, from: &'a str) -> impl Iterator<Item = Step<'a>> + use<'a> {
         let models = &self.semantics.models;
         models.iter().filter(move |(to, _)| *to != from).filter_map(move |(to, other)| {
             let own = models.get(from)?.joins.get(to).map(|join| (from, join, join.relationship));

@@ -3,6 +3,7 @@
 //! Pure. A measure is computed over the rows of its own model, each counted once in a group, so no join can inflate it.
 
 mod calendar;
+mod calendar_buckets;
 mod date_dimensions;
 mod date_parts;
 mod definition;

@@ -41,24 +41,30 @@ impl NamedTimes {
         known.range = shared(known.range.take(), new.range);
     }
 
-    /// The ranges of the other times pick rows. `grouping` has all its aggregates.
+    /// The ranges of the other times become conditions. `grouping` has all its aggregates.
     pub fn choose_axis(mut self, grouping: &mut Grouping) {
-        let Some(position) = self.nearest(grouping) else { return };
-        let mut axis = self.axes.remove(position);
+        let mut chosen = self.nearest(grouping).map(|position| self.axes.remove(position));
         for other in self.axes {
-            if grouping.same_days(&axis.time, &other.time).is_empty() {
-                grouping.conditions.extend(other.range.map(|range| range.rows_within));
-            } else {
-                axis.range = shared(axis.range, other.range);
+            match &mut chosen {
+                Some(axis) if !grouping.same_days(&axis.time, &other.time).is_empty() => {
+                    axis.range = shared(axis.range.take(), other.range);
+                }
+                _ => {
+                    let rows_within = other.range.map(|range| range.rows_within);
+                    grouping.bucket_conditions.extend(rows_within.clone());
+                    grouping.conditions.extend(rows_within);
+                }
             }
         }
-        grouping.axis = Some(axis);
+        grouping.axis = chosen;
     }
 
     /// The nearest time with buckets, or else with a range. A mere date gives way to a range that is as near.
     fn nearest(&self, grouping: &Grouping) -> Option<usize> {
         let distance = |position: &usize| grouping.distance(&self.axes[*position].time);
-        let ranged = (0..self.axes.len()).filter(|position| self.axes[*position].range.is_some()).min_by_key(distance);
+        let can_move = |position: &usize| !grouping.is_part_of_a_day(&self.axes[*position].time);
+        let has_range = |position: &usize| self.axes[*position].range.is_some();
+        let ranged = (0..self.axes.len()).filter(has_range).filter(can_move).min_by_key(distance);
         let is_meant = |position: &usize| {
             *position < self.time_dimensions
                 || ranged.is_none_or(|ranged| {
@@ -66,7 +72,7 @@ impl NamedTimes {
                         || !grouping.same_days(&self.axes[*position].time, &self.axes[ranged].time).is_empty()
                 })
         };
-        self.bucketed.iter().copied().filter(is_meant).min_by_key(distance).or(ranged)
+        self.bucketed.iter().copied().filter(can_move).filter(is_meant).min_by_key(distance).or(ranged)
     }
 }
 

@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::sql::Dialect;
 
 pub const BUCKET: &str = "\"#bucket\"";
+pub const BUCKET_END: &str = "\"#bucket_end\"";
 /// Stands for the time in the SQL of `Buckets`.
 pub const TIME: &str = "\"#time\"";
 pub const MICROSECOND: &str = "INTERVAL '1 microsecond'";
@@ -86,44 +87,73 @@ impl Span {
     }
 }
 
+impl Range {
+    /// SQL about `BUCKET`.
+    pub fn meets_bucket(&self, period: Period) -> String {
+        let met: Vec<String> = self.spans.iter().map(|span| span.meets_bucket(period)).collect();
+        let others: String = self.bucket_tests.iter().map(|test| format!(" AND {test}")).collect();
+        format!("({}){others}", met.join(" OR "))
+    }
+}
+
+impl Selection<'_> {
+    fn join_buckets(&mut self, buckets: &str) {
+        self.further_join = format!("\nCROSS JOIN {} AS \"#buckets\"", nested(buckets));
+    }
+
+    fn keep_window(&mut self, window: RollingWindow, time: &Sql, anchor: &str) {
+        for (reach, comparison, sign) in [(window.trailing, ">=", '-'), (window.leading, "<", '+')] {
+            let edge = match reach {
+                Some(Reach::Unbounded(_)) => continue,
+                Some(Reach::By(period)) => format!("{anchor} {sign} {}", period.interval()),
+                None => anchor.to_owned(),
+            };
+            self.conditions.push(time.map(|time| format!("{time} {comparison} {edge}")));
+        }
+    }
+}
+
 impl Grouping<'_, '_> {
     pub(super) fn roll(&self, window: RollingWindow, selection: &mut Selection) -> Result<()> {
+        if let Some((day, periods)) = self.calendar_periods(selection)? {
+            selection.join_buckets(&periods);
+            selection.keep_window(window, &day, if window.from_start { BUCKET } else { BUCKET_END });
+            return Ok(());
+        }
         let Some((axis, anchor)) = self.axis.as_ref().and_then(|axis| Some((axis, axis.anchor(window)?))) else {
-            if window.trailing == Some(Reach::UNBOUNDED) && !window.from_start {
-                // Each group would get only its own rows, which is no running total.
-                let mut columns = self.keys.iter().flat_map(|key| &key.columns);
-                if let Some((_, name)) = columns.find(|column| self.layer.holds_times(column)) {
-                    return Err(no_buckets(name));
-                }
-                self.move_to_buckets(selection, &mut String::new())?;
-                selection.conditions.extend(self.rows_in_range());
-                return self.check_conditions();
-            }
-            return Err(Error::invalid("a measure with a rolling window needs a time to move along").hint(
-                "add a time dimension with a granularity or a date range; in SQL, group by date_trunc(...) or \
-                 give WHERE both ends of a range",
-            ));
+            return self.without_anchor(window, selection);
         };
         self.check_axis(axis)?;
         self.check_conditions()?;
         let starts = axis.buckets.as_ref().map(|buckets| self.bucket_starts(axis, buckets, window));
         let mut starts = starts.transpose()?.unwrap_or_default();
-        self.move_to_buckets(selection, &mut starts)?;
+        self.describe_buckets(selection, &mut starts)?;
         if let Some(buckets) = &axis.buckets {
             for (position, key) in &buckets.keys {
                 selection.keys[*position] = key.map(|key| key.replace(TIME, BUCKET));
             }
-            selection.further_join = format!("\nCROSS JOIN {} AS \"#buckets\"", nested(&starts));
+            selection.join_buckets(&starts);
         }
-        for (reach, comparison, sign) in [(window.trailing, ">=", '-'), (window.leading, "<", '+')] {
-            let edge = match reach {
-                Some(Reach::Unbounded(_)) => continue,
-                Some(Reach::By(period)) => format!("{anchor} {sign} {}", period.interval()),
-                None => anchor.clone(),
-            };
-            selection.conditions.push(axis.time.map(|time| format!("{time} {comparison} {edge}")));
-        }
+        selection.keep_window(window, &axis.time, &anchor);
         Ok(())
+    }
+
+    /// Only a running total has a value then: that of the rows which pass the conditions.
+    fn without_anchor(&self, window: RollingWindow, selection: &mut Selection) -> Result<()> {
+        // Each group would get only its own rows.
+        let mut columns = self.keys.iter().flat_map(|key| &key.columns);
+        if let Some((_, name)) = columns.find(|column| self.layer.holds_times(column)) {
+            return Err(no_buckets(name));
+        }
+        if window.trailing != Some(Reach::UNBOUNDED) || window.from_start {
+            return Err(Error::invalid("a measure with a rolling window needs a time to move along").hint(
+                "add a time dimension with a granularity or a date range; in SQL, group by date_trunc(...) or \
+                 give WHERE both ends of a range",
+            ));
+        }
+        self.describe_buckets(selection, &mut String::new())?;
+        selection.conditions.extend(self.rows_in_range());
+        self.check_conditions()
     }
 
     /// Refuses a condition that would take rows out of a window though it may mean a range.
@@ -141,6 +171,13 @@ impl Grouping<'_, '_> {
             if self.layer.is_about_time(key, &axis.time) && described.iter().all(|(known, _)| *known != position) {
                 return Err(no_buckets(name));
             }
+        }
+        // By cohort and age, the window would move along the cohorts.
+        let mut times = self.keys.iter().flat_map(|key| &key.columns).filter(|column| self.layer.holds_times(column));
+        let is_nearer =
+            |(model, name): &&(String, String)| self.distance(&Sql::column(model, name)) < self.distance(&axis.time);
+        if let Some((_, nearer)) = times.find(is_nearer) {
+            return Err(no_buckets(nearer));
         }
         if axis.range.as_ref().is_some_and(|range| !range.is_complete) {
             return Err(Error::invalid(format!("WHERE cuts `{name}` into too many ranges for a rolling window"))
@@ -189,9 +226,7 @@ impl Grouping<'_, '_> {
         let all = format!("SELECT {series} AS bucket FROM ({ends}) AS ends");
         let all = format!("SELECT CAST(bucket AS TIMESTAMP) AS {BUCKET} FROM ({all}) AS series");
         let Some(range) = &axis.range else { return Ok(all) };
-        let met: Vec<String> = spans.iter().map(|span| span.meets_bucket(buckets.period)).collect();
-        let others: String = range.bucket_tests.iter().map(|test| format!(" AND {test}")).collect();
-        Ok(format!("SELECT {BUCKET} FROM ({all}) AS starts WHERE ({}){others}", met.join(" OR ")))
+        Ok(format!("SELECT {BUCKET} FROM ({all}) AS starts WHERE {}", range.meets_bucket(buckets.period)))
     }
 }
 
@@ -212,7 +247,11 @@ impl Axis {
     }
 }
 
-pub fn window_cut_short(time: &str) -> Error {
+pub fn reads_bucket(sql: &Sql) -> bool {
+    sql.text.contains(BUCKET) || sql.text.contains(BUCKET_END)
+}
+
+fn window_cut_short(time: &str) -> Error {
     Error::invalid(format!("WHERE tests `{time}` in a way that would cut a rolling window short")).hint(format!(
         "write a range, as in {time} >= '2026-01-01' AND {time} < '2026-02-01'; to leave out rows, use a segment or \
          the measure's `filters`"

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::expression::Sql;
 use super::grouping::{Grouping, Selection, key_name, nested, select, value_name};
 use super::layer::Member;
-use super::rolling::BUCKET;
+use super::rolling::reads_bucket;
 use super::{Grain, Measure};
 use crate::error::{Error, Result};
 use crate::model::Type;
@@ -73,12 +73,17 @@ impl Grouping<'_, '_> {
         Ok(self.local(model, column))
     }
 
+    /// Whether `condition` reads `time`, or its date dimension beside something else.
+    fn is_partly_about(&self, time: &Sql, condition: &Sql, owner: &str) -> bool {
+        let dimensions = self.layer.date_dimensions(owner, &[condition]);
+        !condition.columns.is_disjoint(&time.columns)
+            || dimensions.iter().any(|dimension| dimension.may_be_of(time) && dimension.own(condition).is_none())
+    }
+
     /// The groups of `selection`, with the aggregates at `values` taken over their snapshots.
     pub(super) fn over_snapshots(&self, stock: &Stock, mut selection: Selection, values: &[usize]) -> Result<String> {
-        let is_of_bucket = |sql: &Sql| {
-            sql.text.contains(BUCKET)
-                && self.axis.as_ref().is_some_and(|axis| sql.columns.is_subset(&axis.time.columns))
-        };
+        let is_of_bucket =
+            |sql: &Sql| reads_bucket(sql) && sql.columns.iter().all(|column| self.layer.holds_times(column));
         let is_of_time = |sql: &Sql| is_of_bucket(sql) || sql.columns.is_subset(&stock.period.columns);
         let shown = selection.keys.len();
         let period = key_name(shown);
@@ -90,7 +95,7 @@ impl Grouping<'_, '_> {
         selection.conditions.push(stock.period.map(|period| format!("{period} IS NOT NULL")));
         let mut dated = Vec::new();
         for condition in others {
-            if !condition.columns.is_disjoint(&stock.period.columns) {
+            if self.is_partly_about(&stock.period, &condition, selection.owner) {
                 dated.push(key_name(selection.keys.len()));
             }
             selection.passes.push(key_name(selection.keys.len()));

@@ -86,6 +86,7 @@ impl Grouping<'_, '_> {
         let layer = self.layer;
         let tests = filter.map(separate_conditions).unwrap_or_default();
         let mut ranged: Vec<&Expr> = tests.iter().filter_map(|test| layer.ranged_time(test)).collect();
+        ranged.retain(|time| self.can_move_along(time));
         ranged.sort_by_cached_key(|time| self.distance_of(time));
         let (time, buckets) = match self.bucketed_time(keys, &ranged)? {
             Some((time, buckets)) => (Some(time), Some(buckets)),
@@ -115,7 +116,7 @@ impl Grouping<'_, '_> {
             } else {
                 self.cut_times.extend(layer.times_cut_by(test));
                 if !has_segment(test) {
-                    self.where_tests.push(self.conditions.len());
+                    self.bucket_conditions.push(sql.clone());
                 }
                 self.conditions.push(sql);
                 continue;
@@ -150,7 +151,7 @@ impl Grouping<'_, '_> {
         let (mut rounded, mut plain, mut in_parts) = (Vec::new(), Vec::new(), Vec::new());
         for (key, _) in keys {
             let time = self.layer.time_in_key(key);
-            if self.layer.is_constant(time) {
+            if !self.can_move_along(time) {
                 continue;
             }
             let is_plain = as_reference(key).is_some();
@@ -169,6 +170,10 @@ impl Grouping<'_, '_> {
             }
         }
         Ok(None)
+    }
+
+    fn can_move_along(&self, time: &Expr) -> bool {
+        self.layer.row(time).is_ok_and(|time| !time.columns.is_empty() && !self.is_part_of_a_day(&time))
     }
 
     fn distance_of(&self, time: &Expr) -> usize {
