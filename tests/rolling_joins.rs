@@ -16,7 +16,7 @@ fn shop(dialect: &str) -> Project {
     let customers = "SELECT 1 AS candidate_id, DATE '2025-06-01' AS joined";
     for (name, query) in [("cal", days), ("keyed", days), ("sales", sales), ("customers", customers)] {
         project
-            .write(&format!("models/{name}.sql"), format!("MODEL (name x.{name}, kind FULL, dialect duckdb); {query}"));
+            .write(format!("models/{name}.sql"), format!("MODEL (name x.{name}, kind FULL, dialect duckdb); {query}"));
     }
     let sum = |trailing: &str| json!({"type": "sum", "expression": "amount", "rolling_window": {"trailing": trailing}});
     let closing =
@@ -114,11 +114,15 @@ fn a_date_dimension_describes_and_picks_buckets() {
         let query =
             json!({"measures": ["sales.recent"], "dimensions": ["cal.day", "cal.ym"], "timeDimensions": [time]});
         assert_eq!(answer(&project, &query.to_string()), "2026-02-01,2026-02,1110", "{dialect}");
+        let days = json!({"dimension": "keyed.day", "granularity": "day"});
+        let query = json!({"measures": ["sales.recent"], "timeDimensions": [days, time]});
+        project.fails(&query_command(&query.to_string()), &["sales.booked would split"]);
         for (keys, filter, cause) in [
             ("customer", "cal.ym = '2026-02'", "cal.ym would split"),
             ("customer", "cal.month_start = '2026-02-01'", "cal.month_start would split"),
             ("booked, keyed.ym", "true", "keyed.ym would split"),
             ("keyed.day", "booked >= '2026-02-01'", "sales.booked would split"),
+            ("keyed.day, booked", "true", "sales.booked would split"),
             ("keyed.ym", "booked >= '2026-02-01'", "sales.booked would split"),
             ("cal.day", "cal.is_weekend OR amount = 1", "cal.is_weekend with sales.amount would split"),
             ("cal.is_weekend", "true", "is not a run of whole days"),

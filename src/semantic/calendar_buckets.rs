@@ -129,12 +129,17 @@ impl Grouping<'_, '_> {
         !own.is_empty() && !others.into_iter().any(|column| self.layer.holds_times(column))
     }
 
+    /// Refuses groups and ranges of a time that the dimension's key may stand for.
+    fn check_other_times(&self, dimension: &DateDimension, time: &Sql) -> Result<()> {
+        let of_one_column = self.keys.iter().filter(|key| key.columns.len() == 1).flat_map(|key| &key.columns);
+        let grouped = of_one_column.filter(|column| self.layer.holds_times(column) && !time.columns.contains(column));
+        let mut others = grouped.chain(&self.cut_times).map(|(model, name)| Sql::column(model, name));
+        let unclear = others.find(|other| dimension.may_be_of(other) && !dimension.is_of(other));
+        unclear.map_or(Ok(()), |other| Err(misread(dimension, &other)))
+    }
+
     /// Takes out of `selection` what reads the dimension, if anything does.
     fn take_read(&self, dimension: &DateDimension, time: &Sql, selection: &mut Selection) -> Result<Option<Read>> {
-        let mut cut = self.cut_times.iter().map(|(model, name)| Sql::column(model, name));
-        if let Some(other) = cut.find(|other| dimension.may_be_of(other) && !dimension.is_of(other)) {
-            return Err(misread(dimension, &other));
-        }
         let own = |sql: &Sql| dimension.own(sql).ok_or_else(|| misread(dimension, sql));
         let (mut keys, mut conditions, mut first) = (Vec::new(), Vec::new(), None);
         for (position, key) in self.keys.iter().enumerate().filter(|(_, key)| self.reads(dimension, key, time)) {
@@ -151,6 +156,9 @@ impl Grouping<'_, '_> {
             selection.conditions.retain(|condition| condition != test);
             conditions.push(own(test)?);
             first.get_or_insert(test);
+        }
+        if dimension.is_of(time) || first.is_some() {
+            self.check_other_times(dimension, time)?;
         }
         let Some(first) = first else { return Ok(None) };
         let (model, day) = dimension.day.as_ref().ok_or_else(|| misread(dimension, first))?;

@@ -50,9 +50,10 @@ impl NamedTimes {
                     axis.range = shared(axis.range.take(), other.range);
                 }
                 _ => {
-                    let rows_within = other.range.map(|range| range.rows_within);
-                    grouping.bucket_conditions.extend(rows_within.clone());
-                    grouping.conditions.extend(rows_within);
+                    let Some(Range { rows_within, .. }) = other.range else { continue };
+                    grouping.cut_times.extend(other.time.columns);
+                    grouping.bucket_conditions.push(rows_within.clone());
+                    grouping.conditions.push(rows_within);
                 }
             }
         }
