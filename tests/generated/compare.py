@@ -58,6 +58,8 @@ class Server:
 
     def rows(self, sql: str) -> Rows | str:
         """The rows, or the error."""
+        # The server may have closed the connection while DuckDB worked. The next request opens another.
+        self.connection.close()
         statement = json.loads(self.ask("", {"sql": sql}))
         pause = 0.005
         while statement.get("status") in ("ACCEPTED", "QUEUED", "IN_PROGRESS"):
