@@ -118,7 +118,10 @@ def reference(database: duckdb.DuckDBPyConnection, sql: str) -> Rows | None:
 
 
 def connect(tables: dict[str, str], optimizes: bool) -> duckdb.DuckDBPyConnection:
-    database = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    # A rare query takes DuckDB more memory than the machine has. It then counts as refused.
+    database = duckdb.connect(
+        config={"threads": 1, "autoinstall_known_extensions": False, "memory_limit": "2GB", "temp_directory": ""}
+    )
     for name, query in tables.items():
         database.execute(f"CREATE TABLE {name} AS {query}")
     if not optimizes:
