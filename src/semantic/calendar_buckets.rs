@@ -174,6 +174,6 @@ fn misread(dimension: &DateDimension, sql: &Sql) -> Error {
     let names: Vec<String> = sql.columns.iter().map(|(model, name)| format!("{model}.{name}")).collect();
     Error::invalid(format!("{} would split a rolling window or cut it short", names.join(" with "))).hint(format!(
         "group by a period of {model}, and take every date of the query from there; to leave out rows, use a \
-             segment or the measure's `filters`"
+         segment or the measure's `filters`"
     ))
 }

@@ -75,9 +75,11 @@ impl Grouping<'_, '_> {
 
     /// Whether `condition` reads `time`, or its date dimension beside something else.
     fn is_partly_about(&self, time: &Sql, condition: &Sql, owner: &str) -> bool {
+        if !condition.columns.is_disjoint(&time.columns) {
+            return true;
+        }
         let dimensions = self.layer.date_dimensions(owner, &[condition]);
-        !condition.columns.is_disjoint(&time.columns)
-            || dimensions.iter().any(|dimension| dimension.may_be_of(time) && dimension.own(condition).is_none())
+        dimensions.iter().any(|dimension| dimension.may_be_of(time) && dimension.own(condition).is_none())
     }
 
     /// The groups of `selection`, with the aggregates at `values` taken over their snapshots.

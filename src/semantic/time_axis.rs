@@ -98,9 +98,11 @@ impl Grouping<'_, '_> {
         for test in &tests {
             let sql = layer.row(test)?.map(|sql| format!("({sql})"));
             let times = time.and_then(|time| self.times_on_axis(test, time));
-            let on_bucket = time.zip(buckets.as_ref()).and_then(|(time, Buckets { period, .. })| match times {
-                Some(_) => layer.as_test_of_parts(test, time, *period),
-                None => layer.as_test_of_parts(test, time, *period).or(layer.as_monotonic_test(test, time, *period)),
+            let on_bucket = time.zip(buckets.as_ref()).and_then(|(time, buckets)| {
+                match layer.as_test_of_parts(test, time, buckets.period) {
+                    None if times.is_none() => layer.as_monotonic_test(test, time, buckets.period),
+                    of_parts => of_parts,
+                }
             });
             // Each gap doubles the spans, so gaps are left to the buckets where those can tell.
             let narrower = times
