@@ -55,14 +55,27 @@ mod state;
 
 mod python;
 
+mod functions;
+
+mod binder;
+
+mod sources;
+
 mod engine;
-mod notify;
+
+mod config;
 
 mod project;
 
 mod plan;
 
+mod notify;
+
 mod apply;
+
+mod authoring;
+
+mod serving;
 
 mod workspace;
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::books::{Progress, View};
 use super::files::NewFiles;
+use super::staging::{Progress, View};
 use super::{BuiltModel, Event, Work};
 use crate::engine::Rows;
 use crate::error::{Error, ErrorKind, Result};

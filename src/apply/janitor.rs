@@ -5,9 +5,9 @@
 use serde::Serialize;
 
 use super::{Context, Event, catalog_files};
+use crate::config::Retention;
 use crate::error::{Remark, Result};
 use crate::name::EnvName;
-use crate::project::Retention;
 use crate::time::Timestamp;
 
 /// A sweep reads all the past that is kept and lists the warehouse, so runs sweep only this often within the retention.

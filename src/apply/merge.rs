@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sqlparser::ast::Query;
 
-use super::books::View;
 use super::files::NewFiles;
+use super::staging::View;
 use super::{Event, Work};
 use crate::engine::{Catalog, Relation};
 use crate::error::{Error, Remark, Result};

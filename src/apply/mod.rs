@@ -5,51 +5,29 @@
 
 mod alerts;
 mod audits;
-mod books;
 mod build;
 pub mod catalog_files;
-mod checks;
 mod committer;
-mod daily_copies;
 mod exports;
-mod extracts;
 mod files;
 mod irreplaceable;
 pub mod janitor;
-mod joined_losses;
 mod journal;
-mod keeping;
-mod last_valid;
 mod merge;
-mod merged_losses;
-mod patching;
 mod pool;
 pub mod quality;
-mod ranked;
-mod recompute;
-mod relabelled;
 mod replay;
-mod retraction;
-mod reverted;
+mod staging;
 mod staleness;
 mod statements;
-mod superseded;
-mod tombstones;
-mod unread;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use alerts::Herald;
-pub use audits::failing_rows;
-use books::Books;
-use bytes::Bytes;
-use committer::Committer;
-use journal::Journal;
-use parking_lot::Mutex;
-use serde::Serialize;
-
+use self::committer::Committer;
+use self::journal::Journal;
+use self::staging::Books;
 use crate::engine::{Engine, Models};
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
@@ -60,6 +38,14 @@ use crate::project::Hook;
 use crate::snapshot::{Environment, Inspection, OpId, Operation, OperationKind, Outcome, StateView, Totals};
 use crate::state::{Commit, Writer};
 use crate::time::{Interval, IntervalSet, Timestamp};
+pub use alerts::Herald;
+pub use audits::failing_rows;
+use bytes::Bytes;
+pub use catalog_files::{are_outdated, publish};
+pub use janitor::Swept;
+use parking_lot::Mutex;
+pub use quality::Inspector;
+use serde::Serialize;
 
 /// What happens on the way, for whoever is watching.
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! Runs hooks and a model's statements. Their tables take the same commit path as models.
 
 use super::Work;
-use super::books::View;
+use super::staging::View;
 use crate::engine::{Export, Rows};
 use crate::error::{Error, Result};
 use crate::hash::{Hasher, random_id};

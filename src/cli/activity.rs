@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::arguments::{Check, History};
 use super::terminal::{BOLD, GREEN, RED, YELLOW, paint, show};
-use super::views::{self, Tree, count, table, time, words};
+use super::views;
+use super::views::{Tree, count, table, time, words};
 use crate::engine::{Sample, cell_text};
 use crate::error::{Error, Result};
 use crate::snapshot::{CheckOutcome, CheckResult, Inspection, ModelRun, OpId};

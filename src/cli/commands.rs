@@ -4,10 +4,10 @@ use std::io::{BufWriter, IsTerminal};
 
 use serde_json::json;
 
-use super::arguments::{self, Command, ReviewFormat, RowFormat};
-use super::plan_view::{self, Detail};
+use super::arguments::{Command, ReviewFormat, RowFormat};
+use super::plan_view::Detail;
 use super::terminal::{Pipe, confirm, fitted, print, say, show};
-use super::{activity, deploy, markdown, running, serving, tools, views};
+use super::{activity, arguments, deploy, markdown, plan_view, running, serving, tools, views};
 use crate::engine::{Export, Rows};
 use crate::error::{Error, Result};
 use crate::secrets::hide;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::arguments::{self, ReviewFormat};
-use super::plan_view::{self, Detail};
+use super::arguments::ReviewFormat;
+use super::plan_view::Detail;
 use super::stopping::explain_ctrl_c;
 use super::terminal::{GREEN, ask, can_ask, confirm, needless, paint, print, print_json, remark, say};
-use super::{activity, markdown, views};
+use super::{activity, arguments, markdown, plan_view, views};
 use crate::apply::Report;
 use crate::error::{Error, Remark, Result};
 use crate::plan::{Category, ChangeKind};

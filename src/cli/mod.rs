@@ -19,13 +19,12 @@ mod views;
 
 use std::process::ExitCode;
 
-use arguments::{Arguments, Command};
-use clap::{CommandFactory, FromArgMatches};
-
+use self::arguments::{Arguments, Command};
+use crate::config::Location;
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Result};
-use crate::project::Location;
 use crate::workspace::Workspace;
+use clap::{CommandFactory, FromArgMatches};
 
 /// Runs the command line. Not a stable interface.
 pub fn main() -> ExitCode {

@@ -11,8 +11,9 @@ use super::terminal::{needless, print, remark, report, say};
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Remark, Result};
 use crate::server::Server;
+use crate::serving::Service;
 use crate::snapshot::serving::Ask;
-use crate::workspace::{RunRequest, Service, Workspace};
+use crate::workspace::{RunRequest, Workspace};
 
 impl Semantic {
     fn ask(&self, form: Option<Form>) -> Result<Ask> {

@@ -5,9 +5,9 @@ use serde_json::json;
 use super::arguments::{Audit, CreateExternalModels, CreateTest, Format, Lint, Test};
 use super::terminal::{GREEN, RED, YELLOW, needless, paint, render, render_warning, show};
 use super::views::count;
+use crate::authoring::{FormatRequest, NewTest, Severity, Status, TestResult};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
-use crate::project::{FormatRequest, NewTest, Severity, Status, TestResult};
 use crate::workspace::{Audited, DIFF_ROWS, TestRequest, Workspace};
 
 pub fn audit(workspace: &Workspace, given: Audit) -> Result<()> {

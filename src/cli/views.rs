@@ -1,8 +1,7 @@
 //! The text form of what commands report.
 
 use super::terminal::{BOLD, DIM, GREEN, RED, YELLOW, fitted, paint, width};
-use crate::apply::Report;
-use crate::apply::janitor::Swept;
+use crate::apply::{Report, Swept};
 use crate::engine::Sample;
 use crate::name::ModelName;
 use crate::plan::{Action, Revert};

@@ -10,9 +10,9 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{Expr, LogicalPlan, Union};
 use sqlparser::ast::{FunctionArg, Query};
 
-use super::binder::{Clock, Table, Tables};
 use super::rows::Fit;
 use super::{Engine, Grid, Rows};
+use crate::binder::{Clock, Table, Tables};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Bindings, Column, Kind, Model, Signal, Source, Window, find_column};

@@ -3,72 +3,60 @@
 //! One `Engine` serves one command. It has one clock, and lists and inspects each source once.
 //! Its methods block, so callers are plain threads.
 
-mod binder;
-mod branches;
+mod analysis;
 mod catalog;
-mod changes;
-mod dated_sources;
-mod declared;
-mod describe;
-mod error;
-mod export;
-mod folded_time;
-mod functions;
-mod geometry;
-mod given;
-mod grid;
-mod guards;
-mod inputs;
-mod left_out;
-mod lineage;
-mod lossless;
 mod memory;
-mod pg_tables;
-mod plan_words;
-mod planning;
+mod optimizer;
+mod output;
 mod python;
-mod restraint;
-mod results;
-mod row_order;
 mod rows;
-mod sample;
 mod scan;
 mod session;
-mod sources;
-mod text;
-mod tuning;
-mod wire;
+#[cfg(test)]
+mod sql_tests;
+mod test_inputs;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-pub use binder::{Clock, is_aggregate};
+pub use analysis::changes::{Differing, FileChanges, ParentChange};
+pub use analysis::conditions::Conditions;
+pub use analysis::conditions::outline::{Input, Models};
+pub use analysis::deduplication::ranking::Ranking;
+pub use analysis::deduplication::tombstones::Winners;
+pub use analysis::deduplication::{Losers, Versions};
+pub use analysis::lost_input::earlier_input::EarlierInput;
+pub use analysis::lost_input::merged::Grouping;
+pub use analysis::lost_input::patches::{BeforeLateRows, Layout};
+pub use analysis::lost_input::sizes::Sizes;
 pub use catalog::{Catalog, EarlierFiles, Reading, Relation};
-pub use changes::{
-    BeforeLateRows, Conditions, Differing, EarlierInput, FileChanges, Grouping, Input, Layout, Losers, Models,
-    ParentChange, Ranking, Sizes, Versions, Winners,
-};
+pub use optimizer::guards::expressions::mend_expression;
+pub use output::grid::rows_of_batch;
+pub use rows::Fit;
+pub use scan::digits::Numeral;
+pub use scan::values::decoded;
+pub use scan::{ParquetTable, arrow_schema, scan_of};
 
-pub use describe::{Described, Shape};
-pub use export::Export;
-pub use grid::{Grid, cell_text, spelled_as};
-pub use left_out::LeftOut;
+pub use analysis::describe::{Described, Shape};
+pub use analysis::left_out::LeftOut;
+pub use output::export::Export;
+pub use output::grid::{Grid, cell_text, spelled_as};
+pub use output::results::{Page, PageFormat, ResultFile};
+pub use output::sample::Sample;
+pub use output::wire::{WIRE_TYPES, WireType, text_of_binary, type_modifier, wire_rows, wire_type, wire_type_name};
 use parking_lot::RwLock;
-pub use pg_tables::pg_table;
-pub use restraint::{Halt, restrain_thread};
-pub use results::{Page, PageFormat, ResultFile};
 pub use rows::Rows;
-pub use sample::Sample;
-pub use sources::decode_text;
-pub use text::to_text;
-pub use wire::{WIRE_TYPES, WireType, text_of_binary, type_modifier, wire_rows, wire_type, wire_type_name};
 
+use self::analysis::describe;
+use self::analysis::lost_input::key_sets;
 use self::session::Session;
 use crate::error::{Error, Result};
+use crate::functions::Halt;
 use crate::model::{Column, Type};
 use crate::sql::{Dialect, parse_data_type, tokenize};
 use crate::storage::Warehouse;
 use crate::time::Timestamp;
+use crate::{binder, functions, sources};
 
 /// Planning recurses once per level of a query and of the views under it. Untouched stack costs no memory.
 pub const STACK_BYTES: usize = 256 << 20;
@@ -118,16 +106,16 @@ pub struct Engine {
     pub limits: Limits,
     /// The time that models see.
     pub now: Timestamp,
-    sources: sources::Sources,
+    pub sources: sources::Sources,
     /// Shared with forks: it outlasts a command, as each entry says which state of a file it is for.
-    file_digests: Arc<sources::FileDigests>,
+    pub file_digests: Arc<sources::FileDigests>,
     /// Made on first use: a plan that finds nothing changed never needs it.
     session: Arc<OnceLock<Result<Session>>>,
     /// Held shared by each query, and alone by one that ran out of memory and tries again.
     memory_turn: Arc<RwLock<()>>,
     halt: Option<Halt>,
     python: Option<Arc<crate::python::Python>>,
-    blobs: Option<Arc<changes::Blobs>>,
+    blobs: Option<Arc<key_sets::Blobs>>,
 }
 
 impl Engine {
@@ -163,7 +151,7 @@ impl Engine {
     }
 
     fn session(&self) -> Result<&Session> {
-        restraint::limit_thread(self.limits);
+        functions::limit_thread(self.limits);
         self.session.get_or_init(|| Session::new(self.limits)).as_ref().map_err(Error::clone)
     }
 

@@ -14,21 +14,22 @@ use datafusion::physical_plan::{
 use futures::StreamExt;
 use tokio::task::JoinSet;
 
-use super::binder::{Bound, Table};
-use super::error::external;
-use super::functions::subtypes;
-use super::functions::to_json::to_json;
-use super::planning::FittingRows;
-use super::restraint::unless_halted;
+use super::Engine;
+use super::optimizer::rewrites;
+use super::optimizer::rewrites::FittingRows;
 use super::scan::arrow_schema;
 use super::session::prefer_merge_joins;
-use super::{Engine, functions, planning, row_order};
+use crate::binder::{Bound, Table};
 use crate::error::{Error, ErrorKind, Result};
+use crate::functions::cast::subtypes;
+use crate::functions::json::to_json::to_json;
+use crate::functions::{external, unless_halted};
 use crate::model::{Column, Kind, Subtype, Type, find_column, unused_name};
 use crate::snapshot::DataFile;
 use crate::sql::Dialect;
 use crate::storage::TableSink;
 use crate::time::{Interval, IntervalSet, TimeFormat, Timestamp, Unit};
+use crate::{binder, functions};
 
 /// Below this much input, a query runs as one partition.
 const PARALLEL_FROM_BYTES: u64 = 1 << 20;
@@ -69,7 +70,7 @@ impl<'e> Rows<'e> {
     }
 
     /// `columns` are in the order of the plan's.
-    pub(super) fn with_subtypes_of(self, columns: &[Column]) -> Self {
+    pub fn with_subtypes_of(self, columns: &[Column]) -> Self {
         Self { subtypes: columns.iter().map(|column| column.subtype.clone()).collect(), ..self }
     }
 
@@ -78,7 +79,7 @@ impl<'e> Rows<'e> {
         Ok(Table::new(self.plan, &columns))
     }
 
-    pub(super) fn named_by_schema(engine: &'e Engine, plan: LogicalPlan, input_bytes: u64) -> Self {
+    pub fn named_by_schema(engine: &'e Engine, plan: LogicalPlan, input_bytes: u64) -> Self {
         let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
         Self::new(engine, plan, names, input_bytes)
     }
@@ -96,7 +97,7 @@ impl<'e> Rows<'e> {
     }
 
     /// Picks `wanted` by name, each with exactly its type.
-    pub(super) fn conform(self, wanted: &[Column], fit: Fit) -> Result<Self> {
+    pub fn conform(self, wanted: &[Column], fit: Fit) -> Result<Self> {
         let given = self.columns()?;
         let pick = |column: &Column| {
             let to = column.of.arrow();
@@ -244,7 +245,7 @@ impl<'e> Rows<'e> {
     pub fn for_each(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let nothing_given = AtomicBool::new(true);
         self.run(&nothing_given, async |plan, state| {
-            let stream = execute_stream(planning::as_one(plan)?, state.task_ctx())?;
+            let stream = execute_stream(rewrites::as_one(plan)?, state.task_ctx())?;
             drain(stream, |batch| {
                 nothing_given.store(false, Ordering::Relaxed);
                 each(batch)
@@ -268,11 +269,11 @@ impl<'e> Rows<'e> {
         let (session, halt, fitting) = (self.engine.session()?, self.engine.halt.as_ref(), FittingRows::default());
         let mut try_in = |state: &SessionState| {
             let work =
-                async { attempt(planning::physical_plan(&self.plan, state, halt, &fitting).await?, state).await };
+                async { attempt(rewrites::physical_plan(&self.plan, state, halt, &fitting).await?, state).await };
             session.runtime.block_on(unless_halted(halt, work))
         };
         let is_serial = self.input_bytes < PARALLEL_FROM_BYTES
-            || self.input_bytes < PARALLEL_UNSORTED_FROM_BYTES && row_order::has_unsorted_groups(&self.plan);
+            || self.input_bytes < PARALLEL_UNSORTED_FROM_BYTES && binder::has_unsorted_groups(&self.plan);
         let mut state = Cow::Borrowed(if is_serial { &session.serial } else { &session.parallel });
         let mut ended = {
             let _turn = self.engine.memory_turn.read();
@@ -283,7 +284,7 @@ impl<'e> Rows<'e> {
             && may_repeat.load(Ordering::Relaxed)
         {
             // Time that ran out is exhaustion too, and waiting to be alone would hold up every other query.
-            halt.map_or(Ok(()), super::Halt::check)?;
+            halt.map_or(Ok(()), crate::functions::Halt::check)?;
             let fitting_rows = fitting.lock().take();
             let batch_rows = match fitting_rows {
                 Some(rows) => rows,

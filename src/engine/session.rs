@@ -7,8 +7,11 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 
-use super::{Limits, QUERY_MEMORY_SHARE, STACK_BYTES, guards, memory, planning, restraint, tuning};
+use super::optimizer::guards::rules;
+use super::optimizer::{guards, rewrites, tuning};
+use super::{Limits, QUERY_MEMORY_SHARE, STACK_BYTES, memory};
 use crate::error::{Error, Result};
+use crate::functions;
 
 /// Unbounded, one sort's merge takes all the memory that the others need for theirs.
 const SPILLS_MERGED_AT_ONCE: usize = 8;
@@ -33,7 +36,7 @@ impl Session {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(limits.threads)
             .thread_stack_size(STACK_BYTES / 8)
-            .on_thread_start(move || restraint::limit_thread(limits))
+            .on_thread_start(move || functions::limit_thread(limits))
             .enable_time()
             .build()
             .map_err(|cause| Error::bug(format!("cannot start the engine's threads: {cause}")))?;
@@ -75,11 +78,11 @@ pub fn configured(builder: SessionStateBuilder, disabled: &str) -> Result<Sessio
     if disabled.contains(&HASH_JOINS) {
         prefer_merge_joins(options);
     }
-    planning::install(&mut builder);
+    rewrites::install(&mut builder);
     guards::install(&mut builder, &disabled)?;
     tuning::install(&mut builder)?;
     if disabled.contains(&OPTIMIZER) {
-        guards::rules::keep_only_needed(&mut builder)?;
+        rules::keep_only_needed(&mut builder)?;
     }
     Ok(builder.build())
 }

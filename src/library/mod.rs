@@ -7,16 +7,16 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use calling::{Aside, call};
-pub use error::{Error, ErrorKind};
-use parking_lot::Mutex;
-
-use crate::apply::{self, Event};
+use self::calling::{Aside, call};
+use crate::apply;
+use crate::apply::Event;
+use crate::config::Location;
 use crate::error::Remark;
-use crate::project::Location;
 use crate::time::TimeSpec;
 use crate::workspace::{PlanRequest, Planned, RunRequest, Span, Workspace};
+use arrow::array::RecordBatch;
+pub use error::{Error, ErrorKind};
+use parking_lot::Mutex;
 
 /// A project's folder, with its default gateway.
 ///

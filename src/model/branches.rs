@@ -10,8 +10,8 @@ use super::rendering::Renderer;
 use super::{Bindings, Kind, Model, Source, Window};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
-use crate::sql::Tokens;
-use crate::sql::macros::{self, Block, Value};
+use crate::sql::macros::{Block, Value};
+use crate::sql::{Tokens, macros};
 use crate::time::{Interval, Timestamp, Unit};
 
 /// A year, a date or a time, as SQL, Jinja or Python's `date(2025, 7, 1)` spell it.

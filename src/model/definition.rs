@@ -8,7 +8,6 @@ use sqlparser::tokenizer::{Token, Word};
 
 use super::{Audit, Check, Column, Kind, Signal, find_column};
 use crate::error::{Error, Result};
-
 use crate::name::ModelName;
 use crate::sql::macros::Value;
 use crate::sql::{Dialect, Fragment, tokenize};

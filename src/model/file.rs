@@ -9,8 +9,8 @@ use super::properties::{Draft, WITHOUT_EFFECT, known};
 use super::{AuditDefinition, Bindings, Kind, Model};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
-use crate::sql::macros::{self, Block, Variables};
-use crate::sql::{Dialect, Fragment, Tokens, split, starts_query, starts_with_word};
+use crate::sql::macros::{Block, Variables};
+use crate::sql::{Dialect, Fragment, Tokens, macros, split, starts_query, starts_with_word};
 
 /// What the project gives to every model.
 #[derive(Clone)]

@@ -10,8 +10,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::{Column, Kind, Model, find_column};
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName, NameIndex};
-use crate::sql::macros::{self, Expansion, Table, Value, Variables};
-use crate::sql::{Dialect, Fragment, Tokens, fold_case, name_cast_columns, parse_query, quote_table, tokenize};
+use crate::sql::macros::{Expansion, Table, Value, Variables};
+use crate::sql::{Dialect, Fragment, Tokens, fold_case, macros, name_cast_columns, parse_query, quote_table, tokenize};
 use crate::time::{Interval, Timestamp, Unit, civil, minus_microsecond};
 
 const STAGE: &str = "runtime_stage";

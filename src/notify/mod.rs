@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 pub use http::{Http, Payload};
 pub use mail::{Mail, Security};
 pub use message::{Fault, Message, Text, Topic};
+pub use metrics::{Queries, render, write};
 
 use crate::error::Remark;
 

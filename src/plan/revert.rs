@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::gathered::{self, Carried, Disposition};
+use super::gathered::{Carried, Disposition};
 use super::schedule::Schedule;
 use super::versions::unused_version;
-use super::{Basis, Task};
+use super::{Basis, Task, gathered};
 use crate::engine::{Conditions, Engine, Models};
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::change::{self, Category, ChangeKind};
-use super::{PlanOptions, schema};
+use super::change::{Category, ChangeKind};
+use super::{PlanOptions, change, schema};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Kind, find_column};

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use sqlparser::ast::{Query, Spanned, TableFactor};
 use sqlparser::tokenizer::Span;
 
-use super::untouched::Untouched;
+use super::load::untouched::Untouched;
 use super::{Definitions, Stage, model_statements};
 use crate::error::{Error, Result};
 use crate::model::{Model, Window};

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::{Config, Definitions, Location, Project};
+use super::{Definitions, Project};
+use crate::config::{Config, Location};
 use crate::engine::{Engine, Limits};
 use crate::name::EnvName;
 use crate::snapshot::StateView;

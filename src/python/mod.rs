@@ -12,17 +12,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use self::worker::{Frame, Worker};
+use crate::error::{Error, Result};
+use crate::sql::Dialect;
+use crate::sql::macros::Question;
 use arrow::array::RecordBatch;
 pub use discovery::{Discovered, FoundModel};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
-use worker::{Frame, Worker};
-
-use crate::error::{Error, Result};
-use crate::sql::Dialect;
-use crate::sql::macros::Question;
 
 pub struct Setup {
     /// The project's, which is also the worker's working directory.

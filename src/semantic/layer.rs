@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sqlparser::ast::Expr;
 
-use super::expression::{self, Sql, as_reference, in_duckdb, name_parts, raw, reference, rewrite, spelled};
-use super::{Dimension, Measure, Segment, SemanticModel, Semantics};
+use super::expression::{Sql, as_reference, in_duckdb, name_parts, raw, reference, rewrite, spelled};
+use super::{Dimension, Measure, Segment, SemanticModel, Semantics, expression};
 use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
 use crate::name::ModelName;

@@ -15,7 +15,8 @@ use super::layer::{MEASURE, Member, Role};
 use super::measures::Within;
 use super::{Compiled, Layer, MeasureType};
 use crate::error::{Error, Result};
-use crate::sql::{self, Tokens, fold_case, output_name, parse_query, visit_tables};
+use crate::sql;
+use crate::sql::{Tokens, fold_case, output_name, parse_query, visit_tables};
 
 /// Stands before the name of a table that is a semantic model, and no CTE.
 const MARK: &str = "#semantic";

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::{Reply, Shared, blocking};
 use crate::secrets::hide;
 use crate::semantic::{About, Grain, Member, Metric, Role};
+use crate::serving::Served;
 use crate::snapshot::Snapshot;
 use crate::time::Timestamp;
-use crate::workspace::Served;
 
 /// Describe the product, its models with their members, and its metrics
 #[utoipa::path(get, path = "/api/v1/meta", responses((status = 200, body = Object)))]

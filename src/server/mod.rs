@@ -19,20 +19,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use self::connections::Connections;
+use self::failure::Failure;
+use self::page::data;
+use crate::config::Access;
+use crate::engine::STACK_BYTES;
+use crate::error::{Error, ErrorKind, Result};
+use crate::functions::restrain_thread;
+use crate::serving::Service;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use connections::Connections;
-use failure::Failure;
 pub use page::graph_file;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use utoipa::OpenApi;
-
-use crate::engine::{STACK_BYTES, restrain_thread};
-use crate::error::{Error, ErrorKind, Result};
-use crate::project::Access;
-use crate::workspace::Service;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const BLOCKING_THREADS: usize = 128 + postgres::MAX_CONNECTIONS;
@@ -200,7 +201,7 @@ fn routes(app: Arc<App>) -> Router {
         .route("/quality/snapshot/{run_id}", get(quality::snapshot));
     Router::new()
         .nest("/api/v1", versioned)
-        .nest("/page", page::data::routes())
+        .nest("/page", data::routes())
         .merge(page::files())
         .route("/livez", get(probes::live))
         .route("/readyz", get(probes::ready))

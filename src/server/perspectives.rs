@@ -13,8 +13,8 @@ use super::failure::{Complaint, read_body};
 use super::results::{Wanted, respond};
 use super::statements::flag;
 use super::{App, Failure, Reply, Shared, blocking, link, paginate};
+use crate::serving::Saving;
 use crate::snapshot::serving::Perspective;
-use crate::workspace::Saving;
 
 #[derive(Deserialize, IntoParams)]
 pub struct Listing {

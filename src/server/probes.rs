@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::failure::Complaint;
 use super::{Reply, Shared, blocking};
-use crate::notify::metrics::{Queries, render};
+use crate::notify::{Queries, render};
 
 /// Whether the server answers
 #[utoipa::path(get, path = "/livez", responses((status = 200, body = Object)))]

@@ -15,8 +15,8 @@ use crate::error::{Error, Result};
 use crate::hash::Hasher;
 use crate::model::Check;
 use crate::name::ModelName;
+use crate::serving::Served;
 use crate::snapshot::{CheckOutcome, CheckResult, Inspection, Operation};
-use crate::workspace::Served;
 
 #[derive(Deserialize, IntoParams)]
 pub struct Narrowing {

@@ -18,10 +18,10 @@ use super::{App, Failure, Reply, Shared, blocking, link};
 use crate::engine::{Page, PageFormat, ResultFile};
 use crate::error::{Error, ErrorKind};
 use crate::model::find_column;
+use crate::serving::Told;
 use crate::snapshot::serving::{Answer, Status};
 use crate::storage::Address;
 use crate::time::Timestamp;
-use crate::workspace::Told;
 
 const URL_SECONDS: i64 = 15 * 60;
 const PARQUET: &str = "application/vnd.apache.parquet";

@@ -13,10 +13,10 @@ use super::{App, Failure, Reply, Shared, blocking, link};
 use crate::error::Error;
 use crate::model::Column;
 use crate::semantic::Query;
+use crate::serving::{Submission, Told};
 use crate::snapshot::serving::{Ask, Status, Strategy};
 use crate::sql::Parameters;
 use crate::time::Timestamp;
-use crate::workspace::{Submission, Told};
 
 const MAX_TTL_MINUTES: u32 = 43_200;
 const MAX_META_BYTES: usize = 4096;

@@ -3,16 +3,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::records::{Table, decode, get, op_key};
 use super::transaction::{Transaction, put, remove};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
-use super::records::{self, Table, decode, get, op_key};
-use super::{Reader, Writer, failed};
+use super::{Reader, Writer, failed, records};
 use crate::error::Result;
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Activity, Inspection, ModelRun, OpId, Operation, Tally, Trends};
 use crate::time::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 impl Reader {
     /// Those of one operation, or all.

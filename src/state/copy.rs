@@ -10,9 +10,9 @@ use std::path::Path;
 use redb::{ReadableTable, TableHandle};
 use serde::{Deserialize, Serialize};
 
-use super::custody::{Custody, Owner};
-use super::records::{self, Table};
-use super::{Reader, failed};
+use super::ownership::{Custody, Owner};
+use super::records::Table;
+use super::{Reader, failed, records};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, random_id};
 use crate::storage::{Address, COPIES, Checksummed, Warehouse};

@@ -3,8 +3,8 @@
 //! A record is kept as each operation left it, and the oldest go first. So the latest one at or before an operation is
 //! the right one, and if there is none, that operation is past retention.
 
-use super::Reader;
-use super::records::{self, Past, op_key, past_key};
+use super::records::{Past, op_key, past_key};
+use super::{Reader, records};
 use crate::error::Result;
 use crate::name::EnvName;
 use crate::snapshot::{Environment, Manifest, OpId, Operation, Revision, VersionId};

@@ -4,12 +4,13 @@
 
 mod activity;
 mod copy;
-mod custody;
+mod fencing;
 mod follower;
 mod history;
 mod lease;
 mod lock;
 mod new_file;
+mod ownership;
 mod pauses;
 mod reader;
 mod records;
@@ -19,17 +20,16 @@ mod serving;
 mod serving_retention;
 mod transaction;
 mod transfer;
-mod turn;
 mod writer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-pub use custody::Custody;
 pub use follower::Follower;
 pub use lease::Lease;
 pub use lock::WriterLock;
 pub use new_file::NewStateFile;
+pub use ownership::Custody;
 pub use reader::Reader;
 pub use reserve::release_reserve;
 pub use serving::{Note, ServeLog, serve_path};

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use redb::TableHandle;
 
-use super::custody::Custody;
-use super::records::{self, Past, decode, encode};
+use super::ownership::Custody;
+use super::records::{Past, decode, encode};
 use super::transaction::{Transaction, put, put_bytes, put_identity, remove, transact};
-use super::{Reader, beside, builder, failed, in_state};
+use super::{Reader, beside, builder, failed, in_state, records};
 use crate::error::{Error, Result};
 use crate::hash::random_id;
 use crate::snapshot::Manifest;

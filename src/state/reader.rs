@@ -9,8 +9,8 @@ use rayon::prelude::*;
 use redb::{ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable};
 use serde::de::DeserializeOwned;
 
-use super::records::{self, Past, Table, check_format, decode, past_key};
-use super::{builder, damaged, failed, guarded, in_state};
+use super::records::{Past, Table, check_format, decode, past_key};
+use super::{builder, damaged, failed, guarded, in_state, records};
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};

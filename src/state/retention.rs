@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::records::{self, Past, Table, decode};
+use super::records::{Past, Table, decode};
 use super::transaction::{put, put_past, remove};
-use super::{Reader, Writer};
+use super::{Reader, Writer, records};
 use crate::error::Result;
 use crate::name::EnvName;
 use crate::snapshot::{Environment, Manifest, OpId, Revision};

@@ -8,16 +8,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use super::transaction::{Transaction, put, remove, transact};
-use redb::{Database, ReadableTable, TableDefinition};
-
 use super::records::{Table, decode, encode};
+use super::transaction::{Transaction, put, remove, transact};
 use super::{NewStateFile, Reader, beside, builder, failed, in_state, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hash::Digest;
 use crate::name::EnvName;
 use crate::snapshot::serving::{Answer, CacheEntry, Perspective, Question, Statement};
 use crate::time::Timestamp;
+use redb::{Database, ReadableTable, TableDefinition};
 
 pub const STATEMENTS: Table = TableDefinition::new("statements");
 /// The ids of the statements that have not ended.

@@ -7,8 +7,8 @@ use redb::{Database, TableHandle, WriteTransaction};
 use serde::Serialize;
 
 use super::copy::Keys;
-use super::records::{self, Past, Table, encode, get, past_key};
-use super::{FORMAT, failed, guarded};
+use super::records::{Past, Table, encode, get, past_key};
+use super::{FORMAT, failed, guarded, records};
 use crate::error::Result;
 use crate::hash::random_id;
 use crate::snapshot::OpId;

@@ -7,9 +7,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::records::{self, Past, check_format, decode, model_key, op_key, past_key};
+use super::records::{Past, check_format, decode, model_key, op_key, past_key};
 use super::transaction::{put, put_bytes, put_identity};
-use super::{Commit, FORMAT, Reader, Writer, activity, failed};
+use super::{Commit, FORMAT, Reader, Writer, activity, failed, records};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::{EnvName, ModelName};

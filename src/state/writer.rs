@@ -8,10 +8,10 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use redb::{Database, ReadableTable};
 
-use super::records::{self, get, op_key};
+use super::fencing::Turn;
+use super::records::{get, op_key};
 use super::transaction::{Transaction, put, put_bytes, put_past, remove};
-use super::turn::Turn;
-use super::{Custody, NewStateFile, Reader, WriterLock, activity, builder, failed, guarded, in_state};
+use super::{Custody, NewStateFile, Reader, WriterLock, activity, builder, failed, guarded, in_state, records};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::ModelName;

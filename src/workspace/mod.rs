@@ -1,62 +1,34 @@
 //! The library's front door: one project with one gateway. It joins the layers, and supplies the wall clock.
 
-mod activity;
-mod auditing;
-mod authoring;
-mod catalogs;
-mod checking;
-mod empty_queries;
-mod graph;
-mod history;
+mod deploy;
 mod inspect;
-mod late_data;
-mod left_out;
-mod leftovers;
-mod lineage;
-mod pg_catalog;
-mod planning;
-mod query_tables;
-mod querying;
-mod rendering;
-mod running;
-mod served;
-mod service;
-mod signals;
+mod maintain;
 mod span;
-mod state_tables;
-mod survey;
-mod table_diff;
-mod testing;
-mod transfer;
-mod upkeep;
-mod verifying;
-mod watching;
 
 use std::sync::Arc;
 
-pub use activity::Account;
-pub use auditing::Audited;
-pub use graph::Graph;
-pub use history::AsOf;
+pub use deploy::history::AsOf;
+pub use deploy::pending_work::{Idle, Prospect};
+pub use deploy::planning::{PlanRequest, Planned};
+pub use deploy::running::{Ran, RunRequest};
+pub use inspect::activity::Account;
+pub use inspect::activity::Standing;
+pub use inspect::auditing::Audited;
+pub use inspect::graph::Graph;
+pub use inspect::lineage::{Branch, Family};
+pub use inspect::rendering::Expand;
+pub use inspect::table_diff::{DiffRequest, TableDiff};
+pub use inspect::testing::{DIFF_ROWS, TestRequest};
 pub use inspect::{EnvironmentInfo, Info};
-pub use lineage::{Branch, Family};
-pub use pg_catalog::{PG_SETTINGS, PgCatalog};
-pub use planning::{PlanRequest, Planned};
-pub use rendering::Expand;
-pub use running::{Ran, RunRequest};
-pub use served::Served;
-pub use service::{Saving, Service, Submission, Told};
+pub use maintain::verifying::Verified;
 pub use span::Span;
-pub use survey::{Idle, Prospect};
-pub use table_diff::{DiffRequest, TableDiff};
-pub use testing::{DIFF_ROWS, TestRequest};
-pub use verifying::Verified;
 
 use crate::apply::{Context, Event, Events};
+use crate::config::{Config, Location};
 use crate::engine::{Engine, Limits};
 use crate::error::{Remark, Result};
 use crate::name::EnvName;
-use crate::project::{Config, Definitions, Location, Project, Renames};
+use crate::project::{Definitions, Project, Renames};
 use crate::snapshot::{StateView, no_environment};
 use crate::state::{Custody, Lease, Reader, Writer, WriterLock};
 use crate::storage::keep_from_others;
@@ -90,7 +62,7 @@ impl Workspace {
         env.unwrap_or_else(|| self.config.default_environment.clone())
     }
 
-    fn remark(&self, remarks: impl IntoIterator<Item = Remark>) {
+    pub fn remark(&self, remarks: impl IntoIterator<Item = Remark>) {
         remarks.into_iter().for_each(|remark| (self.events)(Event::Remark(remark)));
     }
 
@@ -103,16 +75,16 @@ impl Workspace {
     }
 
     /// The time that models see.
-    fn clock(execution_time: Option<&TimeSpec>) -> Timestamp {
+    pub fn clock(execution_time: Option<&TimeSpec>) -> Timestamp {
         execution_time.map_or_else(Self::wall, |time| time.as_start(Self::wall()))
     }
 
     /// In whole microseconds, as SQL has it.
-    fn wall() -> Timestamp {
+    pub fn wall() -> Timestamp {
         Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default()
     }
 
-    fn engine(&self, now: Timestamp) -> Engine {
+    pub fn engine(&self, now: Timestamp) -> Engine {
         let state = self.config.state.clone();
         Engine::new(
             self.config.root.clone(),
@@ -124,14 +96,14 @@ impl Workspace {
         .with_blobs(Arc::new(move |blob| Reader::open(&state)?.blob(blob)))
     }
 
-    fn reader(&self) -> Result<Reader> {
+    pub fn reader(&self) -> Result<Reader> {
         let reader = Reader::open(&self.config.state)?;
         self.config.check_gateway(&reader, self.config.state.display())?;
         Ok(reader)
     }
 
     /// For reading rows without the writer lock. The files of every later commit stay for as long as it lives.
-    fn lease(&self) -> Option<Lease> {
+    pub fn lease(&self) -> Option<Lease> {
         self.config.state.exists().then(|| Lease::take(&self.config.state))
     }
 
@@ -203,7 +175,7 @@ impl Workspace {
     }
 
     /// Fails if the warehouse is another state's. For commands that do not hold the lock.
-    fn custody(&self) -> Result<Custody> {
+    pub fn custody(&self) -> Result<Custody> {
         Custody::read_checked(&self.config.warehouse, || self.reader())
     }
 

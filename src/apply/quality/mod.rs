@@ -1,5 +1,6 @@
 //! Runs a model's checks and profiles. What cannot be measured is a result too, and no failure.
 
+mod checks;
 mod judge;
 mod profile;
 
@@ -9,12 +10,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use indexmap::IndexSet;
 use sqlparser::ast::Query;
 
+use crate::config::json_text;
 use crate::engine::{Catalog, Engine, Sample};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Basis, Check, Measure, Measured, Metric};
 use crate::name::EnvName;
-use crate::project::json_text;
 use crate::snapshot::{CheckOutcome, CheckResult, Inspection, Manifest, OpId, Trend, Trends};
 use crate::state::Reader;
 use crate::time::Timestamp;

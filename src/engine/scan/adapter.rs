@@ -16,7 +16,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_expr_adapter::{PhysicalExprAdapter, PhysicalExprAdapterFactory};
 
 use super::values::convert;
-use crate::engine::error::external;
+use crate::functions::external;
 use crate::model::Type;
 use crate::storage::{LABEL_KEY, Meaning, has_leaf};
 

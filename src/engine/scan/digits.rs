@@ -4,8 +4,8 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{cast, max, min};
 use arrow::datatypes::{DataType, Decimal128Type};
 
-use crate::engine::functions::types::type_name;
 use crate::error::{Error, Result};
+use crate::functions::types::type_name;
 
 /// A DOUBLE keeps any number of this many digits.
 const DOUBLE_DIGITS: u32 = 15;

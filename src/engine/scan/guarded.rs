@@ -24,7 +24,7 @@ use object_store::ObjectStore;
 use parquet::errors::ParquetError;
 
 use super::Readers;
-use crate::engine::error::external;
+use crate::functions::external;
 use crate::storage::{ParquetFile, without_panic};
 
 pub(super) struct GuardedSource {

@@ -1,12 +1,9 @@
 //! Scans of Parquet files that we already know, so that planning lists no directory and reads no footer.
 
 mod adapter;
-mod digits;
+pub mod digits;
 mod guarded;
-mod values;
-
-pub(super) use digits::Numeral;
-pub(super) use values::decoded;
+pub mod values;
 
 use std::sync::Arc;
 
@@ -33,9 +30,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use indexmap::IndexMap;
 
-use super::error::external;
 use super::{Engine, Rows};
 use crate::error::{Error, Result};
+use crate::functions::external;
 use crate::model::{Column, Type};
 use crate::snapshot::{DataFile, Manifest};
 use crate::sql::Dialect;

@@ -13,9 +13,9 @@ use arrow::datatypes::{
 };
 
 use super::digits::require_exact;
-use crate::engine::functions::types::TIMESTAMP_NS;
-use crate::engine::functions::{cast_array, to_canonical};
 use crate::error::{Error, Result};
+use crate::functions::types::TIMESTAMP_NS;
+use crate::functions::{cast_array, to_canonical};
 use crate::sql::Dialect;
 use crate::storage::{Meaning, convert_parts};
 

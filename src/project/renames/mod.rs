@@ -7,8 +7,7 @@ mod sameness;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use sameness::Sameness;
-
+use self::sameness::Sameness;
 use super::Project;
 use crate::engine::Engine;
 use crate::error::{Error, Remark, Result};

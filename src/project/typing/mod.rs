@@ -4,6 +4,8 @@
 //! quick, and keeps a new release of the engine from rebuilding anything.
 
 mod earlier_releases;
+pub mod outlines;
+pub mod plain_tables;
 mod sources;
 mod validation;
 
@@ -15,9 +17,9 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
+use self::outlines::written_columns;
 use super::graph::{Graph, tables_of};
-use super::outlines::written_columns;
-use super::untouched::Untouched;
+use super::load::untouched::Untouched;
 use super::{Definitions, Hook, Project, hook_statements};
 use crate::engine::{Described, Engine, Shape};
 use crate::error::{Error, ErrorKind, Remark, Result};

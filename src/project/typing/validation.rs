@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::Typing;
-use crate::engine::is_aggregate;
+use crate::binder::is_aggregate;
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::model::{Check, Column, Condition, Measured, Merge, Model, Signal, Statement, Window};
 use crate::name::ModelName;

@@ -13,10 +13,11 @@ use crate::name::NameIndex;
 use crate::secrets::hide;
 use crate::server::activity::History;
 use crate::server::{App, Reply, Shared, blocking};
+use crate::serving::Served;
 use crate::snapshot::{Cadence, Environment, Inspection, Manifest, Snapshot};
 use crate::state::Reader;
 use crate::time::{Interval, IntervalSet, Timestamp};
-use crate::workspace::{Graph, Served};
+use crate::workspace::Graph;
 
 /// Checks are plotted over so many of the last operations.
 const OPERATIONS_PLOTTED: usize = 1000;

@@ -19,7 +19,7 @@ use datafusion_postgres::pgwire::messages::{PgWireBackendMessage, PgWireFrontend
 use futures::Sink;
 
 use super::{App, Connection, MAX_CONNECTIONS, Session, fatal};
-use crate::workspace::PG_SETTINGS;
+use crate::serving::PG_SETTINGS;
 
 pub type Login = SASLAuthStartupHandler<Settings>;
 

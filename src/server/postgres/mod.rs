@@ -11,22 +11,21 @@ mod session;
 
 use std::sync::Arc;
 
+use self::hang_up::HangUp;
+use self::login::Login;
+use self::session::Session;
+use super::App;
+use super::connections::{Connections, Slot};
+use crate::error::{Error, ErrorKind};
 use datafusion_postgres::pgwire::api::auth::StartupHandler;
 use datafusion_postgres::pgwire::api::cancel::{CancelHandler, DefaultCancelHandler};
 use datafusion_postgres::pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler};
 use datafusion_postgres::pgwire::api::{ConnectionManager, PgWireServerHandlers};
 use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 use datafusion_postgres::pgwire::tokio::process_socket;
-use hang_up::HangUp;
-use login::Login;
 use parking_lot::Mutex;
-use session::Session;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
-
-use super::App;
-use super::connections::{Connections, Slot};
-use crate::error::{Error, ErrorKind};
 
 /// Each may hold a blocking thread while its query runs.
 pub const MAX_CONNECTIONS: usize = 100;

@@ -5,8 +5,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::engine::{WIRE_TYPES, WireType, text_of_binary, wire_type, wire_type_name};
 use crate::error::{Error, Result};
+use crate::serving::PgCatalog;
 use crate::sql::{Dialect, Parameters, replace_placeholders, spell, tokenize};
-use crate::workspace::PgCatalog;
 
 /// What the protocol can count.
 const MAX_PARAMETERS: usize = u16::MAX as usize;

@@ -18,12 +18,12 @@ use datafusion_postgres::pgwire::messages::extendedquery::Execute;
 use futures::{Sink, SinkExt, StreamExt};
 use parking_lot::Mutex;
 
-use super::command::{self, Command};
-use super::parameters::{self, Bound};
-use super::{Connection, refusal, results};
+use super::command::Command;
+use super::parameters::Bound;
+use super::{Connection, command, parameters, refusal, results};
 use crate::engine::WireType;
+use crate::serving::PgCatalog;
 use crate::sql::{quote_name, quote_text};
-use crate::workspace::PgCatalog;
 
 /// The protocol sets memory aside for as many rows as a client asks for at once.
 const MAX_ROWS_AT_ONCE: i32 = 1 << 20;

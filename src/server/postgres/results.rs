@@ -9,8 +9,8 @@ use datafusion_postgres::pgwire::messages::data::DataRow;
 use futures::{TryStreamExt, stream};
 use tokio::task::spawn_blocking;
 
-use super::parameters::{self, Bound};
-use super::{App, Connection, fatal, refusal};
+use super::parameters::Bound;
+use super::{App, Connection, fatal, parameters, refusal};
 use crate::engine::{ResultFile, type_modifier, wire_rows, wire_type};
 use crate::error::{Error, Result};
 use crate::model::Column;

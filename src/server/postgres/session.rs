@@ -6,9 +6,9 @@ use std::time::Duration;
 use datafusion_postgres::pgwire::error::PgWireResult;
 
 use super::{fatal, refusal};
+use crate::serving::PG_SETTINGS;
 use crate::snapshot::serving::Client;
 use crate::time::parse_duration;
-use crate::workspace::PG_SETTINGS;
 
 /// Drivers set these, and they can change no result here.
 const WITHOUT_EFFECT: &str = "application_name extra_float_digits client_min_messages jit lock_timeout work_mem \

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
-use super::constant::{self, Constant};
+use super::constant::Constant;
 use super::expander::{Expander, text_of};
-use super::variable;
+use super::{constant, variable};
 use crate::error::{Error, Result};
 use crate::sql::{Tokens, bracketed, closing, span_of, split, starts_query, word};
 

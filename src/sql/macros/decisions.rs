@@ -9,8 +9,8 @@ use regex::Regex;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::arguments::Call;
-use super::jinja::{self, Block, pattern};
-use super::{Role, Value, braced, helpers, mentioned, reach};
+use super::jinja::{Block, pattern};
+use super::{Role, Value, braced, helpers, jinja, mentioned, reach};
 
 /// `{{ name }}`, as a date may be formatted, and `@name`. One that is glued to a word is part of a name.
 static PRINTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\W\{\{-?\s*\w+(\.\w+(\([^()]*\))?)*\s*-?\}\}|\W@\w+"));

@@ -2,10 +2,10 @@
 
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
-use super::Table;
 use super::arguments::{Argument, Call};
-use super::constant::{self, Constant};
+use super::constant::Constant;
 use super::expander::{Expander, name_token, text_of};
+use super::{Table, constant};
 use crate::error::{Error, Result};
 use crate::sql::{Dialect, Tokens, span_of, split};
 

@@ -10,10 +10,10 @@ use minijinja::{Environment, UndefinedBehavior, Value as Jinja};
 use regex::Regex;
 use sqlparser::tokenizer::{Location, Token};
 
-use super::collections::{self, with_changeable_variables};
+use super::collections::with_changeable_variables;
 use super::jinja_places::{Places, with_marks};
 use super::moment::moment;
-use super::{ANY, Value, Variables, blueprint_key};
+use super::{ANY, Value, Variables, blueprint_key, collections};
 use crate::error::{Error, Result};
 use crate::sql::{Dialect, Fragment, Tokens, tokenize};
 

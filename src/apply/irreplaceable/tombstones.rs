@@ -1,0 +1,160 @@
+//! Keeps a deleted key out when the file with its deletion has gone, and an earlier version of it comes.
+
+use crate::apply::files::NewFiles;
+use crate::apply::{Event, Work};
+use crate::engine::{Rows, Versions, Winners};
+use crate::error::{Error, Remark, Result};
+use crate::name::ModelName;
+use crate::plan::Task;
+use crate::snapshot::{Arrival, DataFile, Manifest, Tombstones};
+use crate::time::{Interval, IntervalSet, Timestamp};
+
+#[derive(Default)]
+struct Found<'e> {
+    /// One for each branch of a `UNION`.
+    winners: Vec<Winners<'e>>,
+    /// Where the table has a key's versions in different intervals.
+    versions: Option<Versions>,
+}
+
+impl<'a> Work<'a> {
+    /// Takes the versions that lose to a tombstone out of `batch`, in which `rebuilt` has the query's own rows, and notes
+    /// the new deletions. Returns the intervals that it took rows from, as far as they are known.
+    pub fn follow_deletions(
+        &self,
+        task: &Task,
+        (interval, rebuilt): (Interval, &IntervalSet),
+        table: &mut Manifest,
+        batch: &mut Vec<DataFile>,
+        new: &mut NewFiles,
+    ) -> Result<IntervalSet> {
+        let model = &task.snapshot.model;
+        let is_last = task.intervals.span().is_some_and(|all| all.end() == interval.end());
+        let is_given_up = self.may_drop(table) && (task.create.is_some() || !task.redo.is_empty());
+        if table.done.is_empty() && is_given_up {
+            table.inputs.tombstones = Tombstones::default();
+        } else if let Some(served) = self.served_in_prod(model).filter(|_| table.done.is_empty()) {
+            table.inputs.adopt_tombstones(&served.inputs);
+        }
+        let is_past = table.built_until() > Some(interval.start());
+        let until = if is_given_up { None } else { self.deletions_lost_until(task, interval, table) };
+        let may_be_outranked = !table.inputs.tombstones.is_empty() && (is_past || until.is_some());
+        let is_needed = is_last || may_be_outranked || model.kind.replaces_by_key();
+        let found = if is_needed { self.winners(task, interval, table)? } else { Found::default() };
+
+        let mut thinned = IntervalSet::default();
+        for winners in &found.winners {
+            if may_be_outranked && (until.is_some() || !winners.are_of_batch) {
+                let outranked = winners.outranked(&table.inputs.tombstones.sets, true)?;
+                if let Some(sets) = outranked.without_corrected(until)? {
+                    table.inputs.tombstones.sets = sets;
+                }
+                let mut revived = outranked.revived(until)?;
+                if let Some(versions) = &found.versions {
+                    let times = self.intervals_to_thin(task, (versions, &revived), (interval, rebuilt), table)?;
+                    revived = revived.during(&versions.by_time.kind, &times)?;
+                    thinned = thinned.union(&times);
+                }
+                if !revived.is_empty()? {
+                    let left = winners.take_out(revived, self.context.engine.scan(table, batch)?)?;
+                    let time = model.kind.time_column().map(|column| (column, interval));
+                    *batch = new.write(table, &left.padded_to(&table.columns, model.dialect)?, time)?;
+                    self.tell_of_deleted_keys(&model.name, winners);
+                }
+            }
+            if is_last || winners.are_of_batch {
+                self.record_tombstones(winners, table);
+            }
+        }
+        Ok(thinned)
+    }
+
+    fn record_tombstones(&self, winners: &Winners, table: &mut Manifest) {
+        match winners.with_tombstones(&table.inputs.tombstones.sets) {
+            Ok(sets) => table.inputs.tombstones.sets = sets,
+            // The fault may lie in a row that no batch reads, and the rows are right for as long as their files stay.
+            Err(error) => {
+                let keys = if winners.are_all_noted { "the versions of its keys" } else { "its deleted keys" };
+                let text = format!("{} needs its files to stay, as {keys} cannot be noted: {error}", table.model);
+                self.tell(Event::Remark(Remark::Warning(text)));
+            }
+        }
+    }
+
+    /// A deletion from before this time may be in input that is lost.
+    pub fn deletions_lost_until(&self, task: &Task, batch: Interval, table: &Manifest) -> Option<Timestamp> {
+        let inputs = &table.inputs;
+        // What is overwritten may have been corrected, and a restatement says so.
+        let is_restated = !self.asked_for(task).intersect(&batch.into()).is_empty();
+        let overwritten = inputs.overwritten.span().filter(|_| !is_restated).map(Interval::end);
+        let until = inputs.gone_until().max(overwritten).filter(|_| !inputs.tombstones.is_empty())?;
+        if !self.conditions(&task.snapshot).keeps_copies(&table.done.union(&batch.into())) {
+            return Some(until);
+        }
+        // An extract that is overwritten has the last word on the keys that it holds.
+        inputs.has_lost_a_file().then_some(Timestamp::MAX)
+    }
+
+    /// There are none unless the model reads files, and has versions that leave tombstones.
+    fn winners(&self, task: &Task, interval: Interval, table: &mut Manifest) -> Result<Found<'a>> {
+        let (conditions, mut found) = (self.conditions(&task.snapshot), Found::default());
+        if task.is_whole() || !conditions.reads_files() {
+            return Ok(found);
+        }
+        let rankings = conditions.rankings_with_tombstones(interval);
+        for ranking in &rankings {
+            let query = self.query_with_choice(task, ranking, interval)?;
+            found.winners.extend(query.and_then(|query| ranking.winners(&query, interval)));
+        }
+        let versions = if rankings.is_empty() { self.versions(task, table, interval) } else { None };
+        if let Some(versions) = versions.filter(Versions::has_deletions)
+            && let Some(query) = self.query_down_to_sources(task, interval)?
+        {
+            found = Found { winners: versions.winners(&query, interval), versions: Some(versions) };
+        }
+        Ok(found)
+    }
+
+    /// It is an error if the table lacks the key by which their rows are found.
+    fn intervals_to_thin(
+        &self,
+        task: &Task,
+        (versions, revived): (&Versions, &Rows),
+        (batch, rebuilt): (Interval, &IntervalSet),
+        table: &Manifest,
+    ) -> Result<IntervalSet> {
+        let (model, lost) = (&task.snapshot.model, table.inputs.irreplaceable());
+        let times = self.context.engine.intervals_of(&versions.by_time, revived.clone())?.intersect(rebuilt);
+        let is_unknown = table.inputs.versions.arrival == Arrival::Unknown;
+        if times.is_empty()
+            || (is_unknown && self.are_extracts(model, (versions, None), [&lost, &batch.into()], table)?)
+        {
+            return Ok(IntervalSet::default());
+        }
+        if versions.has_key() {
+            return Ok(times);
+        }
+        // A merged table takes back the stored rows of its lost days afterwards.
+        let times = if model.kind.is_merged() { times.without(&lost) } else { times };
+        let is_preview = self.plan.is_some() && !self.environment.name.is_prod();
+        if times.is_empty() || model.keeps_finished_intervals() || is_preview {
+            return Ok(IntervalSet::default());
+        }
+        let message = format!("a row of {times} would count, though a version whose input has gone rules it out");
+        Err(Error::invalid(message).hint(format!(
+            "{}; gather the rows in a model by their key before you archive them, or set `on_late_data warn` to count it",
+            super::way_back(table)
+        )))
+    }
+
+    fn tell_of_deleted_keys(&self, name: &ModelName, winners: &Winners) {
+        let fate = if winners.are_all_noted { "changed or deleted" } else { "deleted" };
+        if winners.has_order {
+            let text = format!("{name} leaves out earlier versions of keys that were {fate} in input which has gone");
+            return self.tell(Event::Remark(Remark::Notice(text)));
+        }
+        self.warn_of_late_data(format!(
+            "{name} leaves out late rows of keys that were {fate} in input which has gone, as nothing tells which came first"
+        ));
+    }
+}

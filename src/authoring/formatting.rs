@@ -1,0 +1,140 @@
+//! `vulcan format`: which files are laid out, and in what style.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use rayon::prelude::*;
+use regex::Regex;
+use serde::Serialize;
+
+use super::edit_files::Editable;
+use crate::config::{Config, files_in, has_extension, relative};
+use crate::error::{Error, Remark, Result};
+use crate::model::Kind;
+use crate::project::Definitions;
+use crate::sql::{Case, Style, format};
+
+const MAX_INDENT: usize = 16;
+const KEYS: [&str; 8] = [
+    "normalize",
+    "pad",
+    "indent",
+    "normalize_functions",
+    "leading_comma",
+    "max_text_width",
+    "append_newline",
+    "no_rewrite_casts",
+];
+
+/// For audits, and for models that are disabled or cannot be read.
+static FORMATTING: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)\bformatting[\s:=]+(true|false)\b").expect("a valid pattern"));
+
+/// What is not given here comes from the config's `format:` section.
+#[derive(Default)]
+pub struct FormatRequest {
+    /// Files or folders. None means all.
+    pub paths: Vec<PathBuf>,
+    /// Changes no file.
+    pub check: bool,
+    pub pad: Option<usize>,
+    pub indent: Option<usize>,
+    pub max_text_width: Option<usize>,
+    pub leading_comma: bool,
+    pub normalize: bool,
+    pub normalize_functions: Option<Case>,
+    pub append_newline: bool,
+}
+
+#[derive(Default, Serialize)]
+pub struct Formatted {
+    pub changed: Vec<String>,
+    pub unchanged: usize,
+    /// Files that say `formatting false`.
+    pub skipped: Vec<String>,
+    /// The files that could not be laid out are as they were.
+    #[serde(skip)]
+    pub errors: Vec<Error>,
+}
+
+pub fn format_files(config: &Config, request: &FormatRequest, remarks: &mut Vec<Remark>) -> Result<Formatted> {
+    let (style, definitions) = (style(config, request, remarks)?, Definitions::read(config)?);
+    let models: HashMap<&str, _> = definitions
+        .models
+        .values()
+        .filter(|model| model.kind != Kind::Audit)
+        .map(|model| (model.definition.file.as_str(), model))
+        .collect();
+    let by_default = config.section("model_defaults").get("formatting").flag()?.unwrap_or(true);
+    let folders = config.projects().flat_map(|project| ["models", "audits"].map(|folder| files_in(project, folder)));
+    let mut paths = Error::gather(folders)?.concat();
+    paths.retain(|path| has_extension(path, &["sql"]));
+    let wanted = Error::gather(request.paths.iter().map(|given| {
+        let mut places = [config.root.join(given)].into_iter().chain(given.canonicalize());
+        let found = places.find(|place| paths.iter().any(|path| path.starts_with(place)));
+        found.ok_or_else(|| {
+            Error::not_found(format!("there is no model or audit at {}", given.display()))
+                .hint("name a .sql file or a folder under models/ or audits/")
+        })
+    }))?;
+    paths.retain(|path| wanted.is_empty() || wanted.iter().any(|place| path.starts_with(place)));
+
+    let has_changed = |path: &PathBuf| {
+        let model = models.get(relative(config, path).as_str());
+        if model.is_some_and(|model| !model.formatting) {
+            return Ok(None);
+        }
+        let file = Editable::open(path, relative(config, path))?;
+        let own = || FORMATTING.captures(&file.text).map(|found| found[1].eq_ignore_ascii_case("true"));
+        if model.is_none() && !own().unwrap_or(by_default) {
+            return Ok(None);
+        }
+        let dialect = model.map_or(config.defaults.dialect(), |model| model.dialect);
+        let text = format(&file.text, dialect, &style).map_err(|error| error.in_file(&file.name, &file.text))?;
+        if text != file.text && !request.check {
+            file.replace(&text)?;
+        }
+        Ok(Some(text != file.text))
+    };
+    let mut formatted = Formatted::default();
+    for (path, result) in paths.iter().zip(paths.par_iter().map(has_changed).collect::<Vec<Result<_>>>()) {
+        match result {
+            Ok(Some(true)) => formatted.changed.push(relative(config, path)),
+            Ok(Some(false)) => formatted.unchanged += 1,
+            Ok(None) => formatted.skipped.push(relative(config, path)),
+            Err(error) => formatted.errors.push(error),
+        }
+    }
+    Ok(formatted)
+}
+
+fn style(config: &Config, request: &FormatRequest, remarks: &mut Vec<Remark>) -> Result<Style> {
+    let section = config.section("format");
+    section.survey(&KEYS, &[], remarks)?;
+    if section.get("no_rewrite_casts").flag()? == Some(false) {
+        remarks.push(Remark::Notice("casts are not rewritten, as that would change the models".to_owned()));
+    }
+    let is_on = |given: bool, key: &str| Ok::<_, Error>(given || section.get(key).flag()?.unwrap_or_default());
+    let number = |given: Option<usize>, key: &str, default: usize, most: usize| {
+        let read = |text: &str| {
+            let number = text.parse().ok().filter(|number| *number <= most);
+            number.ok_or_else(|| Error::invalid(format!("expected a number up to {most}, found `{text}`")))
+        };
+        match given {
+            Some(given) => read(&given.to_string()).map_err(|error| error.context(key)),
+            None => Ok(section.get(key).read(read)?.unwrap_or(default)),
+        }
+    };
+    let functions = section.get("normalize_functions");
+    let configured = if *functions.value == false { None } else { functions.read(str::parse)? };
+    Ok(Style {
+        pad: number(request.pad, "pad", 2, MAX_INDENT)?,
+        indent: number(request.indent, "indent", 2, MAX_INDENT)?,
+        max_text_width: number(request.max_text_width, "max_text_width", 80, u32::MAX as usize / 2)?,
+        leading_comma: is_on(request.leading_comma, "leading_comma")?,
+        normalize: is_on(request.normalize, "normalize")?,
+        normalize_functions: request.normalize_functions.or(configured),
+        append_newline: is_on(request.append_newline, "append_newline")?,
+    })
+}

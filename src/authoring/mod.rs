@@ -1,0 +1,14 @@
+//! Tools for those who write a project: the linter, the formatter, unit tests, and `external_models.yaml`.
+
+mod edit_files;
+mod external_models;
+mod formatting;
+#[cfg(test)]
+mod fuzz;
+mod lint;
+mod unit_tests;
+
+pub use external_models::{Listing, list_externals};
+pub use formatting::{FormatRequest, Formatted, format_files};
+pub use lint::{Linter, Severity, Violation};
+pub use unit_tests::{NewTest, Status, TestResult, UnitTest, find_tests, read_tests, write_test};

@@ -1,0 +1,140 @@
+//! Reads `tests/**/test*.yaml`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use rayon::prelude::*;
+use regex::Regex;
+
+use super::data::Data;
+use super::{UnitTest, Vars};
+use crate::config::{Config, Document, Filled, Key, files_in, fill, has_extension, has_jinja, read_text};
+use crate::error::{Error, Remark, Result};
+use crate::model::Bindings;
+use crate::sql::Fragment;
+use crate::sql::macros::Value;
+
+static GATEWAY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?m)^\s+gateway:\s*["']?([\w-]+)"#).expect("a valid pattern"));
+/// Numbers that JSON cannot hold, and that are therefore read as text.
+static ODD_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?im)(\w: +|^ *- +)(?:([-+]?)\.(inf|nan)|(-?\d{20,}))( *(?:[,}#]|$))").expect("a valid pattern")
+});
+
+pub fn find_tests(config: &Config) -> Result<Vec<PathBuf>> {
+    let files = Error::gather(config.projects().map(|project| files_in(project, "tests")))?;
+    Ok(files.into_iter().flatten().filter(|path| is_test_file(path)).collect())
+}
+
+pub(super) fn is_test_file(path: &Path) -> bool {
+    has_extension(path, &["yaml", "yml"])
+        && path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("test"))
+}
+
+/// Fails with the faults of all the files.
+pub fn read_tests(config: &Config, paths: &[PathBuf], remarks: &mut Vec<Remark>) -> Result<Vec<UnitTest>> {
+    let read = |path: &PathBuf| {
+        let owner = config.projects().find(|project| path.starts_with(project.root.join("tests")));
+        let (config, mut remarks) = (owner.unwrap_or(config), Vec::new());
+        (read_text(config, path).and_then(|file| read_file(config, &file, &mut remarks)), remarks)
+    };
+    let (tests, remarked): (Vec<_>, Vec<_>) = paths.par_iter().map(read).unzip();
+    remarks.extend(remarked.into_iter().flatten().collect::<BTreeSet<_>>());
+    Ok(Error::gather(tests)?.into_iter().flatten().collect())
+}
+
+pub(super) fn read_file(config: &Config, file: &Fragment, remarks: &mut Vec<Remark>) -> Result<Vec<UnitTest>> {
+    let document = parse(config, file)?;
+    let root = document.root();
+    let tests = root.fields().map_err(|error| error.hint("start each test with its name, as in `test_orders:`"))?;
+    Error::gather(tests.iter().map(|test| read_test(config, test, remarks)))
+}
+
+pub(super) fn parse(config: &Config, file: &Fragment) -> Result<Document> {
+    let read = || {
+        let mut filled = if has_jinja(&file.text) { fill_in(config, &file.text)? } else { Filled::plain(&file.text) };
+        filled.require_set()?;
+        filled.text = ODD_NUMBER.replace_all(&filled.text, "${1}'${2}${3}${4}'${5}").into_owned();
+        Document::of(&file.file, &filled)
+    };
+    read().map_err(|error| error.in_file(&file.file, &file.text))
+}
+
+fn fill_in(config: &Config, text: &str) -> Result<Filled> {
+    let mut variables = config.defaults.variables.clone();
+    if let Some(named) = GATEWAY.captures(text) {
+        let own = config.section("gateways").get(&named[1]).get("variables").fields()?;
+        variables.extend(own.iter().map(|key| (key.name().to_lowercase(), Value::of_json(key.value))));
+        variables.insert("gateway".to_owned(), Value::Text(named[1].to_lowercase()));
+    }
+    let as_text = |value| if let Value::Text(text) = value { text } else { value.sql() };
+    let variables: BTreeMap<String, String> =
+        variables.into_iter().map(|(name, value)| (name, as_text(value))).collect();
+    let gateway = variables.get("gateway").cloned().unwrap_or_default();
+    fill(text, &config.env_vars, |jinja| {
+        jinja.add_function("gateway", move || gateway.clone());
+        jinja.add_function("var", move |name: String, default: Option<minijinja::Value>| {
+            let unset = || minijinja::Error::new(minijinja::ErrorKind::UndefinedError, format!("`{name}` is not set"));
+            variables.get(&name.to_lowercase()).map(|text| text.as_str().into()).or(default).ok_or_else(unset)
+        });
+    })
+}
+
+fn read_test(config: &Config, test: &Key, remarks: &mut Vec<Remark>) -> Result<UnitTest> {
+    let honoured = ["model", "description", "inputs", "outputs", "vars"];
+    if !test.survey(&honoured, &["schema", "gateway"], remarks)?.is_empty() {
+        let notice = "a test's `schema` and `gateway` choose no database: tests run in memory, on the embedded engine";
+        remarks.push(Remark::Notice(notice.to_owned()));
+    }
+    let lacks = |key: &Key, what: &str| key.blame(Error::invalid(format!("the test has no {what}")));
+    let model = test.get("model").read(str::parse)?.ok_or_else(|| lacks(test, "`model`"))?;
+    let mut inputs = BTreeMap::new();
+    for input in test.get("inputs").fields()? {
+        let name = input.name().parse().map_err(|error| input.blame(error))?;
+        if inputs.insert(name, Data::read(config, &input, false, remarks)?).is_some() {
+            return Err(input.blame(Error::invalid("this input is given twice")));
+        }
+    }
+    let section = test.get("outputs");
+    section.survey(&["query", "ctes", "partial"], &[], remarks)?;
+    let partial = section.get("partial").flag()?.unwrap_or_default();
+    let ctes = section.get("ctes").fields()?.into_iter().map(|cte| (Some(cte.name().to_owned()), cte));
+    let outputs = ctes.chain(Some(section.get("query")).filter(Key::is_given).map(|query| (None, query)));
+    let outputs = Error::gather(outputs.map(|(cte, key)| Ok((cte, Data::read(config, &key, partial, remarks)?))))?;
+    if outputs.is_empty() {
+        return Err(lacks(&section, "`query` or `ctes` under `outputs`").hint("to expect no rows, write `query: []`"));
+    }
+    Ok(UnitTest {
+        name: test.name().to_owned(),
+        file: test.file.to_owned(),
+        line: test.line(),
+        model,
+        description: test.get("description").text()?,
+        inputs,
+        outputs,
+        vars: read_vars(&test.get("vars"))?,
+    })
+}
+
+pub(super) fn read_vars(section: &Key) -> Result<Vars> {
+    let mut vars = Vars::default();
+    for key in section.fields()? {
+        let name = key.name().to_lowercase();
+        // `start_ds` and its like say the same as `start`.
+        let stem = name.split('_').next().filter(|_| Bindings::is_time_variable(&name));
+        match stem.unwrap_or(&name) {
+            "start" => vars.start = key.read(str::parse)?,
+            "end" => vars.end = key.read(str::parse)?,
+            "execution" if stem.is_some() => vars.execution_time = key.read(str::parse)?,
+            "execution_time" | "latest" => vars.execution_time = key.read(str::parse)?,
+            _ => _ = vars.others.insert(name.clone(), Value::of_json(key.value)),
+        }
+    }
+    match (&vars.start, &vars.end) {
+        (Some(start), Some(end)) if start != end && start.is_after(end) => {
+            Err(section.blame(Error::invalid("`start` is after `end`")))
+        }
+        _ => Ok(vars),
+    }
+}

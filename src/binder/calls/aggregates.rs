@@ -1,0 +1,418 @@
+//! Aggregate functions, on their own or over a window.
+//!
+//! The common ones run as accumulators. The others collect a list for each group, and reduce it with the list
+//! function of the same name.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType::{self, *};
+use datafusion::functions_aggregate as builtin;
+use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, lit};
+
+use super::frames::Over;
+use super::window::reduced_in_frame;
+use super::wrong_arguments;
+use crate::binder::expr::equality::{equality_key, has_own_order, sortable};
+use crate::binder::query::order::{SortKey, sorts};
+use crate::binder::scope::Typed;
+use crate::binder::types::kind::Kind;
+use crate::binder::{Planner, refuse};
+use crate::error::{Error, Result};
+use crate::functions::aggregates::frames::Reduction;
+use crate::functions::aggregates::sum::checked_sum;
+use crate::functions::nested::lists::{first_of_each, sorted_by};
+use crate::functions::numbers::arithmetic::{Arithmetic, mean};
+use crate::functions::numbers::floats;
+use crate::functions::types::{TEXT, decimal_shape, list_of};
+
+const ACCUMULATED: &str = "count count_star count_if countif sum avg mean min max \
+    bool_and bool_or every bit_and bit_or bit_xor first last arbitrary any_value arg_min arg_max argmin argmax min_by \
+    max_by arg_min_null arg_max_null stddev stddev_samp stddev_pop variance var_samp var_pop corr covar_pop covar_samp \
+    regr_slope regr_intercept regr_r2 regr_avgx regr_avgy regr_sxx regr_syy regr_sxy regr_count grouping grouping_id \
+    approx_count_distinct arg_min_nulls_last arg_max_nulls_last";
+const COLLECTED: &str = "list array_agg string_agg group_concat listagg median mode quantile quantile_cont \
+    quantile_disc approx_quantile percentile_cont percentile_disc product skewness kurtosis kurtosis_pop entropy mad \
+    sem histogram geomean geometric_mean weighted_avg wavg json_agg jsonb_agg json_group_array json_object_agg \
+    jsonb_object_agg json_group_object json_group_structure fsum sumkahan kahan_sum favg histogram_exact approx_top_k";
+
+pub fn aggregate_names() -> impl Iterator<Item = &'static str> {
+    ACCUMULATED.split_ascii_whitespace().chain(COLLECTED.split_ascii_whitespace())
+}
+
+pub fn is_aggregate(name: &str) -> bool {
+    aggregate_names().any(|known| known == name)
+}
+
+pub fn count_rows() -> Expr {
+    builtin::count::count_udaf().call(vec![lit(1_i64)])
+}
+
+/// A call of an aggregate or a window function, with its parts bound.
+#[derive(Clone, Default)]
+pub struct Aggregation {
+    pub args: Vec<Typed>,
+    pub distinct: bool,
+    pub filter: Option<Expr>,
+    pub order: Vec<SortKey>,
+    pub within_group: bool,
+    pub ignore_nulls: bool,
+    pub over: Option<Over>,
+}
+
+impl Aggregation {
+    pub fn inputs(&self) -> impl Iterator<Item = &Expr> {
+        self.args.iter().chain(self.order.iter().map(|key| &key.value)).map(|value| &value.expr).chain(&self.filter)
+    }
+
+    /// `function` of `args` on this call's rows, in no order.
+    fn emit(&self, function: Arc<AggregateUDF>, args: Vec<Expr>) -> Expr {
+        self.emit_ordered(function, args, &[])
+    }
+
+    fn emit_ordered(&self, function: Arc<AggregateUDF>, args: Vec<Expr>, order: &[SortKey]) -> Expr {
+        let (filter, order) = (self.filter.clone().map(Box::new), sorts(order.iter().cloned()));
+        match &self.over {
+            Some(over @ Over { irregular: Some(frame), .. }) => over.reduce(
+                frame,
+                Reduction::Aggregate { function, distinct: self.distinct },
+                args,
+                self.filter.clone(),
+            ),
+            Some(over) => {
+                over.call(function.into(), args, |params| (params.filter, params.distinct) = (filter, self.distinct))
+            }
+            None => {
+                Expr::AggregateFunction(AggregateFunction::new_udf(function, args, self.distinct, filter, order, None))
+            }
+        }
+    }
+
+    fn only_where(&self, test: Expr) -> Self {
+        Self { filter: self.filter.clone().into_iter().chain([test]).reduce(Expr::and), ..self.clone() }
+    }
+
+    fn count(&self, value: &Typed) -> Typed {
+        let counted = if self.distinct { equality_key(value.clone()) } else { value.expr.clone() };
+        Typed::new(self.emit(builtin::count::count_udaf(), vec![counted]), Int64)
+    }
+
+    /// Some of DataFusion's accumulators cannot forget a row, which a frame that slides needs.
+    fn slides(&self) -> bool {
+        self.over.as_ref().is_some_and(|over| !over.frame.is_ever_expanding())
+    }
+
+    /// The values as a list, in this call's order; NULL if there are none.
+    pub fn collect(&self, value: &Typed) -> Typed {
+        let shape = Typed { ty: list_of(value.ty.clone()), ..value.like(Expr::default()) };
+        let list = |call: &Self, expr: Expr| call.emit(builtin::array_agg::array_agg_udaf(), vec![expr]);
+        // DataFusion's DISTINCT goes by bytes, and in a frame gives the values in no order.
+        if self.distinct && (has_own_order(value) || value.ty.is_nested() || self.over.is_some()) {
+            let all = Self { distinct: false, ..self.clone() };
+            let (values, keys) = (all.collect(value), all.collect(&sortable(value.clone())));
+            return shape.like(first_of_each(values.expr, keys.expr, shape.ty.clone()));
+        }
+        let values = list(self, value.expr.clone());
+        if self.order.is_empty() {
+            return shape.like(values);
+        }
+        // Collecting the keys beside the values and sorting afterwards is vectorised, unlike DataFusion's ordered collection.
+        let collected =
+            |key: SortExpr| key.with_expr(if self.distinct { values.clone() } else { list(self, key.expr.clone()) });
+        let keys = sorts(self.order.iter().cloned()).into_iter().map(collected).collect();
+        shape.like(sorted_by(values, keys, shape.ty.clone()))
+    }
+}
+
+impl Planner<'_> {
+    pub fn aggregate_function(&self, name: &str, mut call: Aggregation) -> Result<Typed> {
+        refuse(&[(call.ignore_nulls, "IGNORE NULLS in an aggregate")])?;
+        if !name.starts_with("count") && self.is_unknown(&call.args) {
+            let counts = call.args.iter().map(|arg| Ok(call.count(&self.cast(arg.clone(), &TEXT)?)));
+            return Ok(self.unknown(counts.collect::<Result<_>>()?));
+        }
+        if call.within_group
+            && matches!(name, "mode" | "percentile_cont" | "percentile_disc" | "quantile_cont" | "quantile_disc")
+        {
+            let Ok([key]) = <[SortKey; 1]>::try_from(std::mem::take(&mut call.order)) else {
+                return Err(Error::invalid(format!("WITHIN GROUP of {name} takes one key")));
+            };
+            call.args.insert(0, key.value);
+            // Of equally frequent values, `mode` gives the first in that order.
+            call.args.extend(
+                (!key.ascending || name == "mode" && !self.is_postgres()).then(|| Typed::literal(!key.ascending)),
+            );
+        } else if call.within_group && !matches!(name, "listagg" | "string_agg") || name.starts_with("percentile") {
+            return Err(Error::invalid(format!(
+                "WITHIN GROUP belongs with mode, percentile_cont and percentile_disc, and they need it; this is {name}"
+            )));
+        }
+        if let ("quantile" | "quantile_cont" | "quantile_disc", [key]) = (name, &call.order[..]) {
+            call.args.extend((!key.ascending).then(|| Typed::literal(true)));
+        }
+        if call.distinct && call.order.iter().any(|key| call.args.first().is_none_or(|arg| arg.expr != key.value.expr))
+        {
+            return Err(Error::invalid("with DISTINCT, an aggregate can be ordered only by its argument"));
+        }
+        let untyped = match name {
+            "bool_and" | "bool_or" | "every" => Boolean,
+            "string_agg" | "group_concat" | "listagg" => TEXT,
+            _ if self.is_postgres() && !matches!(name, "sum" | "avg") => TEXT,
+            _ => Int32,
+        };
+        let args =
+            call.args.iter().map(|arg| self.cast(arg.clone(), if arg.ty.is_null() { &untyped } else { &arg.ty }));
+        let args = args.collect::<Result<Vec<_>>>()?;
+        let value = self.accumulated(name, &args, &call)?.map_or_else(|| self.collected(name, &args, &call), Ok)?;
+        match (&call.over, name) {
+            (None, _) => Ok(value),
+            (_, "entropy") => self.call("coalesce", vec![reduced_in_frame(value)?, Typed::literal(0.0)]),
+            _ => reduced_in_frame(value),
+        }
+    }
+
+    fn accumulated(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Option<Typed>> {
+        let same = |function, value: &Typed| value.like(call.emit(function, vec![value.expr.clone()]));
+        Ok(Some(match (name, args) {
+            ("count" | "count_star", []) => call.count(&Typed::literal(1_i64)),
+            ("count" | "approx_count_distinct", [value]) => {
+                Aggregation { distinct: call.distinct || name != "count", ..call.clone() }.count(value)
+            }
+            ("count_if" | "countif", [test]) => {
+                let ones = self.cast(Typed::boolean(self.condition(test.clone(), name)?), &Int32)?;
+                self.sum(&ones, call)?
+            }
+            ("sum", [value]) if value.ty == Boolean && !self.is_postgres() => {
+                self.sum(&self.cast(value.clone(), &Int32)?, call)?
+            }
+            ("sum", [value]) if value.ty.is_numeric() => self.sum(value, call)?,
+            ("avg" | "mean", [value]) if value.ty.is_numeric() => self.average(value, call)?,
+            ("min" | "max", [value]) if has_own_order(value) || value.ty.is_nested() => {
+                self.extreme(value, value, name == "min", &call.only_where(value.expr.clone().is_not_null()))?
+            }
+            ("min" | "max", [value]) if value.ty.is_floating() => {
+                let rank = Typed::new(floats::to_rank(self.cast(value.clone(), &Float64)?.expr), Int64);
+                let best = same(
+                    if name == "min" { builtin::min_max::min_udaf() } else { builtin::min_max::max_udaf() },
+                    &rank,
+                );
+                self.cast(Typed::new(floats::from_rank(best.expr), Float64), &value.ty)?
+            }
+            ("min", [value]) => same(builtin::min_max::min_udaf(), value),
+            ("max", [value]) => same(builtin::min_max::max_udaf(), value),
+            ("bool_and" | "every" | "bool_or", [test]) => {
+                let test = self.coerce(test.clone(), &Boolean, &format!("the argument of {name}"))?;
+                same(if name == "bool_or" { builtin::min_max::max_udaf() } else { builtin::min_max::min_udaf() }, &test)
+            }
+            ("bit_and", [value]) if value.ty.is_integer() && !call.slides() => {
+                same(builtin::bit_and_or_xor::bit_and_udaf(), value)
+            }
+            ("bit_or", [value]) if value.ty.is_integer() && !call.slides() => {
+                same(builtin::bit_and_or_xor::bit_or_udaf(), value)
+            }
+            ("bit_xor", [value]) if value.ty.is_integer() && !call.slides() && !call.distinct => {
+                same(builtin::bit_and_or_xor::bit_xor_udaf(), value)
+            }
+            ("first" | "arbitrary" | "last", [value]) => self.pick(value, name == "last", call)?,
+            ("any_value", [_]) if call.over.is_some() && call.order.is_empty() && call.filter.is_none() => self
+                .window_function("first_value", Aggregation { ignore_nulls: true, distinct: false, ..call.clone() })?,
+            ("any_value", [value]) => self.pick(value, false, &call.only_where(value.expr.clone().is_not_null()))?,
+            (
+                "arg_min" | "argmin" | "min_by" | "arg_max" | "argmax" | "max_by" | "arg_min_null" | "arg_max_null",
+                [value, key],
+            ) => {
+                let call = call.only_where(key.expr.clone().is_not_null());
+                let call =
+                    if name.ends_with("null") { call } else { call.only_where(value.expr.clone().is_not_null()) };
+                self.extreme(value, key, name.contains("min"), &call)?
+            }
+            ("arg_min_nulls_last" | "arg_max_nulls_last", [value, key]) => {
+                self.extreme(value, key, name.contains("min"), call)?
+            }
+            ("grouping" | "grouping_id", [_, ..]) if call.over.is_none() => {
+                let bits = Typed::new(
+                    call.emit(builtin::grouping::grouping_udaf(), args.iter().map(|arg| arg.expr.clone()).collect()),
+                    Int32,
+                );
+                self.cast(bits, if self.is_postgres() { &Int32 } else { &Int64 })?
+            }
+            _ => return self.statistic(name, args, call),
+        }))
+    }
+
+    fn sum(&self, value: &Typed, call: &Aggregation) -> Result<Typed> {
+        let Some((_, scale)) = decimal_shape(&value.ty) else {
+            let doubles = self.cast(value.clone(), &Float64)?;
+            let total = match call.slides() {
+                _ if call.distinct || !call.order.is_empty() => {
+                    self.overloaded("list_sum", vec![call.collect(&doubles)])?
+                }
+                true => doubles.like(call.emit(floats::sliding_sum(), vec![doubles.expr.clone()])),
+                false => doubles.like(call.emit(builtin::sum::sum_udaf(), vec![doubles.expr.clone()])),
+            };
+            return self.cast(total, if self.is_postgres() { &value.ty } else { &Float64 });
+        };
+        let ty =
+            if self.is_postgres() && matches!(value.ty, Int8 | Int16 | Int32) { Int64 } else { Decimal128(38, scale) };
+        let kind = if value.kind == Kind::Numeric { Kind::Numeric } else { Kind::of_number(&ty, [value]) };
+        Ok(Typed { expr: call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty, kind })
+    }
+
+    fn average(&self, value: &Typed, call: &Aggregation) -> Result<Typed> {
+        let Some((_, scale)) = decimal_shape(&value.ty) else {
+            let (total, count) =
+                (self.sum(&self.cast(value.clone(), &Float64)?, call)?, self.cast(call.count(value), &Float64)?);
+            return self.arithmetic(Arithmetic::Divide, total, count);
+        };
+        let ty = Decimal128(38, scale);
+        let total = Typed::new(call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty);
+        if self.is_postgres() {
+            return self.arithmetic(Arithmetic::Divide, total, call.count(value));
+        }
+        Ok(Typed::new(mean(total.expr, call.count(value).expr), Float64))
+    }
+
+    /// The first or the last value in the call's order.
+    fn pick(&self, value: &Typed, last: bool, call: &Aggregation) -> Result<Typed> {
+        if call.over.is_some() {
+            let element =
+                self.call("list_extract", vec![call.collect(value), Typed::literal(if last { -1_i64 } else { 1 })])?;
+            return Ok(value.like(element.expr));
+        }
+        let function =
+            if last { builtin::first_last::last_value_udaf() } else { builtin::first_last::first_value_udaf() };
+        Ok(value.like(Aggregation { distinct: false, ..call.clone() }.emit_ordered(
+            function,
+            vec![value.expr.clone()],
+            &call.order,
+        )))
+    }
+
+    /// The value in the row with the least or the greatest key.
+    fn extreme(&self, value: &Typed, key: &Typed, least: bool, call: &Aggregation) -> Result<Typed> {
+        let order = std::iter::once(SortKey { value: key.clone(), ascending: least, nulls_first: false })
+            .chain(call.order.clone());
+        self.pick(value, false, &Aggregation { order: order.collect(), distinct: false, ..call.clone() })
+    }
+
+    fn statistic(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Option<Typed>> {
+        let (function, arity) = match name {
+            "stddev" | "stddev_samp" | "variance" | "var_samp" => (builtin::variance::var_samp_udaf(), 1),
+            "stddev_pop" | "var_pop" => (builtin::variance::var_pop_udaf(), 1),
+            "corr" | "covar_pop" => (builtin::covariance::covar_pop_udaf(), 2),
+            "covar_samp" => (builtin::covariance::covar_samp_udaf(), 2),
+            _ => match self.binder.state.aggregate_functions().get(name).filter(|_| name.starts_with("regr_")) {
+                Some(function) => (function.clone(), 2),
+                None => return Ok(None),
+            },
+        };
+        if args.len() != arity || !args.iter().all(|arg| arg.ty.is_numeric()) {
+            return Err(wrong_arguments(name, args));
+        }
+        let doubles = args.iter().map(|arg| self.cast(arg.clone(), &Float64)).collect::<Result<Vec<_>>>()?;
+        if let [y, x] = &doubles[..] {
+            refuse(&[(call.distinct, &format!("DISTINCT in {name}"))])?;
+            if let Some(value) = self.correlation(name, y, x, call)? {
+                return Ok(Some(value));
+            }
+        }
+        let mut value = if arity == 1 && (call.slides() || call.distinct) {
+            self.overloaded(
+                if name.ends_with("pop") { "list_var_pop" } else { "list_var_samp" },
+                vec![call.collect(&doubles[0])],
+            )?
+        } else {
+            let ty: DataType = if name == "regr_count" { UInt64 } else { Float64 };
+            Typed::new(self.afresh(call)?.emit(function, doubles.into_iter().map(|arg| arg.expr).collect()), ty)
+        };
+        if name.starts_with("stddev") {
+            value = self.overloaded("sqrt", vec![value])?;
+        }
+        Ok(Some(match args {
+            _ if name == "regr_count" => self.cast(value, &Int64)?,
+            [exact] if self.is_postgres() && !exact.ty.is_floating() => self.numeric(value)?,
+            _ => value,
+        }))
+    }
+
+    /// Taking rows out of a running statistic loses digits, so a frame that slides is computed afresh.
+    fn afresh(&self, call: &Aggregation) -> Result<Aggregation> {
+        let mut afresh = call.clone();
+        if let Some(over) = afresh.over.as_mut().filter(|_| call.slides()) {
+            over.irregular = Some(self.as_irregular(over)?);
+        }
+        Ok(afresh)
+    }
+
+    /// The statistics of two values that divide by a variance. DataFusion's lose digits, and give NULL where it is 0.
+    fn correlation(&self, name: &str, y: &Typed, x: &Typed, call: &Aggregation) -> Result<Option<Typed>> {
+        if !matches!(name, "corr" | "regr_r2" | "regr_slope") {
+            return Ok(None);
+        }
+        let pairs = call.only_where(y.expr.clone().is_not_null().and(x.expr.clone().is_not_null()));
+        let covariance =
+            self.afresh(&pairs)?.emit(builtin::covariance::covar_pop_udaf(), vec![y.expr.clone(), x.expr.clone()]);
+        let variance = |value: &Typed| {
+            self.aggregate_function(
+                "var_pop",
+                Aggregation { args: vec![value.clone()], order: Vec::new(), ..pairs.clone() },
+            )
+        };
+        let value = self
+            .overloaded(&format!("finish {name}"), vec![Typed::new(covariance, Float64), variance(y)?, variance(x)?])?;
+        Ok(Some(value))
+    }
+
+    fn collected(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Typed> {
+        let present = |value: &Typed| call.only_where(value.expr.clone().is_not_null());
+        match (name, args) {
+            ("list" | "array_agg", [value]) => Ok(call.collect(value)),
+            ("min" | "max" | "arg_min" | "argmin" | "min_by" | "arg_max" | "argmax" | "max_by", [value, .., count])
+                if args.len() == if name.len() == 3 { 2 } else { 3 } =>
+            {
+                let key = &args[args.len() - 2];
+                let order = vec![SortKey { value: key.clone(), ascending: name.contains("min"), nulls_first: false }];
+                let ranked =
+                    Aggregation { order, ..present(value).only_where(key.expr.clone().is_not_null()) }.collect(value);
+                self.call("array_slice", vec![ranked, Typed::literal(1_i64), count.clone()])
+            }
+            ("string_agg" | "group_concat" | "listagg", [value, separator @ ..]) if separator.len() <= 1 => {
+                let separator = separator.first().cloned().unwrap_or_else(|| Typed::text(","));
+                self.constant(&separator, &format!("the separator of {name}"))?;
+                let separator = if self.is_postgres() {
+                    self.call("coalesce", vec![separator, Typed::text("")])?
+                } else {
+                    separator
+                };
+                self.join_texts(present(value).collect(value), separator, Typed::null())
+            }
+            ("arg_min_nulls_last" | "arg_max_nulls_last", [value, key, count]) => {
+                let order = vec![SortKey { value: key.clone(), ascending: name.contains("min"), nulls_first: false }];
+                let ranked = Aggregation { order, ..call.clone() }.collect(value);
+                self.call("array_slice", vec![ranked, Typed::literal(1_i64), count.clone()])
+            }
+            ("json_group_structure", [json]) => {
+                Ok(self.overloaded("json structure of all", vec![present(json).collect(json)])?.of_kind(Kind::Json))
+            }
+            ("geomean" | "geometric_mean", [value]) => {
+                self.call("exp", vec![self.average(&self.call("ln", vec![value.clone()])?, call)?])
+            }
+            ("weighted_avg" | "wavg", [value, weight]) => {
+                let total = self.sum(&self.arithmetic(Arithmetic::Multiply, value.clone(), weight.clone())?, call)?;
+                self.arithmetic(Arithmetic::Divide, total, self.sum(weight, &present(value))?)
+            }
+            (
+                "json_agg" | "jsonb_agg" | "json_group_array" | "json_object_agg" | "jsonb_object_agg"
+                | "json_group_object",
+                _,
+            ) => self.json_aggregate(name, args, call),
+            (_, [value, options @ ..]) => {
+                options
+                    .iter()
+                    .try_for_each(|option| self.constant(option, &format!("an option of {name}")).map(drop))?;
+                self.aggregate_list(name, call.collect(value), options)?.ok_or_else(|| wrong_arguments(name, args))
+            }
+            _ => Err(wrong_arguments(name, args)),
+        }
+    }
+}

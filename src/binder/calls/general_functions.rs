@@ -1,0 +1,175 @@
+//! Conditional functions, and others that take a value of any type.
+
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::FieldRef;
+use datafusion::functions as builtin;
+use datafusion::logical_expr::{Expr, Operator, ScalarUDF};
+
+use crate::binder::Planner;
+use crate::binder::expr::equality::{has_own_order, sortable};
+use crate::binder::nodes::has_aggregate;
+use crate::binder::scope::{Typed, exprs_of};
+use crate::binder::size_limit::is_deep;
+use crate::binder::types::coerce::Meeting;
+use crate::binder::types::kind::Kind;
+use crate::error::Result;
+use crate::functions::numbers::arithmetic::Arithmetic;
+use crate::functions::numbers::floats;
+use crate::functions::text::hashing;
+use crate::functions::types::*;
+use crate::functions::{Call, apply, failure};
+use crate::model::Subtype;
+
+impl Planner<'_> {
+    pub fn general_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        let duckdb = !self.is_postgres();
+        Ok(Some(match (name, args) {
+            ("coalesce", [_, ..]) | ("ifnull", [_, _]) => self.coalesce(name, args)?,
+            ("greatest" | "least", [_, ..]) if args.iter().any(has_own_order) => {
+                let list = self.call("list_value", args.to_vec())?;
+                return self.aggregate_list(if name == "greatest" { "max" } else { "min" }, list, &[]);
+            }
+            ("greatest", [_, ..]) => self.among(builtin::core::greatest(), name, args)?,
+            ("least", [_, ..]) => self.among(builtin::core::least(), name, args)?,
+            ("nullif", [value, other]) => {
+                let same = self.compare(value.clone(), Operator::Eq, other.clone())?;
+                self.choose(vec![same], vec![Typed::null(), value.clone()], name)?
+            }
+            ("if", [test, results @ ..]) if duckdb && results.len() == 2 => {
+                self.choose(vec![self.condition(test.clone(), "the test of if")?], results.to_vec(), name)?
+            }
+            ("num_nulls" | "num_nonnulls", [_, ..]) => args.iter().try_fold(Typed::literal(0), |count, arg| {
+                let test =
+                    if name == "num_nulls" { arg.expr.clone().is_null() } else { arg.expr.clone().is_not_null() };
+                self.arithmetic(Arithmetic::Add, count, self.cast(Typed::boolean(test), &Int32)?)
+            })?,
+            ("typeof", [value]) if duckdb => self.about(value, duckdb_typeof(&value.ty, &value.kind.subtype()))?,
+            ("hash", [_, ..]) if duckdb => {
+                let hashed = args.iter().map(|arg| self.as_hashed(arg.clone())).collect::<Result<_>>()?;
+                Typed::new(hashing::hash(exprs_of(hashed)), UInt64)
+            }
+            (floats::IS_NAN, [value]) => Typed::boolean(floats::is_nan(value.expr.clone())),
+            ("constant_or_null", [value, others @ ..]) if duckdb && !others.is_empty() => {
+                let all_present = others.iter().map(|other| other.expr.clone().is_not_null()).reduce(Expr::and);
+                self.choose(Vec::from_iter(all_present), vec![value.clone()], name)?
+            }
+            ("cast_to_type", [value, model]) if duckdb => self.cast(value.clone(), &model.ty)?,
+            ("is_histogram_other_bin", [bin]) if duckdb => match self.other_bin(&bin.ty) {
+                Ok(other) => Typed::boolean(self.compare(bin.clone(), Operator::Eq, other)?),
+                Err(_) => self.choose(vec![bin.expr.clone().is_not_null()], vec![Typed::literal(false)], name)?,
+            },
+            ("enum_code", [value @ Typed { kind: Kind::Enum(_), .. }]) => sortable(value.clone()),
+            ("enum_first" | "enum_last" | "enum_range", [Typed { kind: Kind::Enum(labels), .. }]) => {
+                let labels = self.call("list_value", labels.iter().map(Typed::text).collect())?;
+                match name {
+                    "enum_range" => labels,
+                    _ => self.call(if name == "enum_first" { "list_first" } else { "list_last" }, vec![labels])?,
+                }
+            }
+            ("pg_typeof", [value]) if !duckdb => self.about(value, pg_typeof(value))?,
+            ("try", [value]) if duckdb => self.attempt(value)?,
+            ("error", [message]) if duckdb => self.raise(message.clone())?,
+            ("random", []) => Typed::new(builtin::math::random().call(Vec::new()), Float64),
+            ("uuid" | "uuidv4" | "gen_random_uuid", []) => {
+                self.cast(Typed::new(builtin::string::uuid().call(Vec::new()), Utf8), &TEXT)?.of_kind(Kind::Uuid)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    pub fn raise(&self, message: Typed) -> Result<Typed> {
+        let raise = |call: &Call| {
+            Err(failure(call.args[0].values.as_string_view().iter().flatten().next().unwrap_or_default()))
+        };
+        Ok(Typed::new(apply("raise", vec![self.cast(message, &TEXT)?.expr], Null, raise), Null))
+    }
+
+    fn as_hashed(&self, value: Typed) -> Result<Typed> {
+        match (&value.kind, &value.ty) {
+            (Kind::Enum(_), _) => Ok(sortable(value)),
+            (Kind::Uuid, List(_)) => self.map_list(value, |element, _| self.as_hashed(element)),
+            (Kind::Uuid, Utf8View) => Ok(Typed::new(hashing::uuid_number(value.expr), HUGEINT)),
+            _ => Ok(value),
+        }
+    }
+
+    /// DataFusion's COALESCE computes each argument but the last twice.
+    fn coalesce(&self, name: &str, args: &[Typed]) -> Result<Typed> {
+        let mut args = self.unify(args.to_vec(), Meeting::Choice, name)?;
+        if let Some(deep) = args[..args.len() - 1].iter().position(|arg| is_deep(&arg.expr)) {
+            let mut rest = args.split_off(deep);
+            args.push(self.computed_once(rest[0].clone(), |value| {
+                rest[0] = value;
+                self.coalesce(name, &rest)
+            })?);
+            if let [only] = &args[..] {
+                return Ok(only.clone());
+            }
+        }
+        self.among(builtin::core::coalesce(), name, &args)
+    }
+
+    /// A constant that describes `value`. An aggregate in it still makes the query one.
+    fn about(&self, value: &Typed, text: String) -> Result<Typed> {
+        if !has_aggregate(&value.expr) {
+            return Ok(Typed::text(text));
+        }
+        self.choose(vec![value.expr.clone().is_null()], vec![Typed::text(&text), Typed::text(text)], "typeof")
+    }
+
+    /// A built-in that gives one of its arguments.
+    fn among(&self, function: Arc<ScalarUDF>, name: &str, args: &[Typed]) -> Result<Typed> {
+        let args = self.unify(args.to_vec(), Meeting::Choice, name)?;
+        let shape = args[0].like(Expr::default());
+        Ok(if shape.ty.is_null() { self.unknown(args) } else { shape.like(function.call(exprs_of(args))) })
+    }
+}
+
+fn duckdb_typeof(ty: &DataType, subtype: &Subtype) -> String {
+    match (ty, subtype) {
+        (Null, _) => "\"NULL\"".to_owned(),
+        (Utf8View, Subtype::Json | Subtype::Enum(_) | Subtype::Uuid)
+        | (Time64(_), Subtype::InUtc)
+        | (BinaryView, Subtype::Geometry)
+        | (Decimal128(38, 0), Subtype::Decimal) => subtype.to_string(),
+        (List(element), _) => format!("{}[]", duckdb_typeof(element.data_type(), subtype)),
+        (Struct(fields), _) => {
+            let field = |(index, field): (usize, &FieldRef)| {
+                let ty = duckdb_typeof(field.data_type(), subtype.field(index));
+                if is_row(fields) { ty } else { format!("{} {ty}", field.name()) }
+            };
+            format!("STRUCT({})", fields.iter().enumerate().map(field).collect::<Vec<_>>().join(", "))
+        }
+        _ => match entry_of(ty) {
+            Some((key, value)) => {
+                format!("MAP({}, {})", duckdb_typeof(key, subtype.field(0)), duckdb_typeof(value, subtype.field(1)))
+            }
+            None => type_name(ty),
+        },
+    }
+}
+
+fn pg_typeof(value: &Typed) -> String {
+    let name = match (&value.ty, &value.kind) {
+        (List(element), _) => {
+            return format!("{}[]", pg_typeof(&Typed::new(Expr::default(), element.data_type().clone())));
+        }
+        (Null, _) | (_, Kind::Untyped) => "unknown",
+        (_, Kind::Uuid) => "uuid",
+        (_, Kind::Json) => "json",
+        (_, Kind::Jsonb) => "jsonb",
+        (Float32, _) => "real",
+        (Float64, _) => "double precision",
+        (Decimal128(..), _) => "numeric",
+        (Utf8View, _) => "text",
+        (BinaryView, _) => "bytea",
+        (Time64(_), _) => "time without time zone",
+        (Timestamp(_, None), _) => "timestamp without time zone",
+        (Struct(_), _) => "record",
+        (other, _) => return type_name(other).to_lowercase(),
+    };
+    name.to_owned()
+}

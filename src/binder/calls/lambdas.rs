@@ -1,0 +1,192 @@
+//! Lambdas, and the other calls whose arguments are more than values.
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::Expr;
+use sqlparser::ast;
+
+use super::Arguments;
+use crate::binder::nodes::replace;
+use crate::binder::scope::{Env, Named, Typed, column, exprs_of};
+use crate::binder::size_limit::{is_costly, occurrences};
+use crate::binder::{Planner, refuse, unsupported};
+use crate::error::{Error, Result};
+use crate::functions::nested::lambda::Lambda;
+use crate::functions::nested::lists;
+use crate::functions::types::{element_of, list_of, type_name};
+
+impl Planner<'_> {
+    /// `None` for a function that takes only values.
+    pub fn call_with_syntax(
+        &mut self,
+        name: &str,
+        receiver: Option<&Typed>,
+        arguments: &Arguments,
+        env: &Env,
+    ) -> Result<Option<Typed>> {
+        let at = arguments.exprs.iter().position(|expr| matches!(expr, ast::Expr::Lambda(_)));
+        if let Some((at, ast::Expr::Lambda(lambda))) = at.map(|at| (at, arguments.exprs[at])) {
+            let others =
+                arguments.exprs.iter().enumerate().filter(|(position, _)| *position != at).map(|(_, expr)| *expr);
+            let args: Vec<Typed> = receiver.cloned().into_iter().chain(self.exprs(others, env)?).collect();
+            return self.call_with_lambda(name, &args, lambda, env).map(Some);
+        }
+        if name == "array_to_string_comma_default" {
+            let mut args: Vec<Typed> =
+                receiver.cloned().into_iter().chain(self.exprs(arguments.exprs.iter().copied(), env)?).collect();
+            args.extend((args.len() == 1).then(|| Typed::text(",")));
+            return self.call("array_to_string", args).map(Some);
+        }
+        if !matches!(name, "struct_pack" | "struct_insert" | "struct_update" | "make_interval") {
+            return Ok(None);
+        }
+        let mut args: Vec<_> =
+            arguments.names.iter().cloned().zip(self.exprs(arguments.exprs.iter().copied(), env)?).collect();
+        if name == "make_interval" {
+            return self.make_interval(args).map(Some);
+        }
+        let skipped = usize::from(name != "struct_pack" && receiver.is_none() && !args.is_empty());
+        let base = receiver.cloned().or(args.drain(..skipped).next().map(|(_, base)| base));
+        let field = |((name, value), expr): ((Option<String>, Typed), &&ast::Expr)| {
+            (name.unwrap_or_else(|| self.column_name(expr, env)), value)
+        };
+        let fields = args.into_iter().zip(&arguments.exprs[skipped..]).map(field).collect();
+        self.without_repeats(Vec::from_iter(base), |mut base| self.pack(base.pop(), fields, name == "struct_update"))
+            .map(Some)
+    }
+
+    fn call_with_lambda(
+        &mut self,
+        name: &str,
+        args: &[Typed],
+        lambda: &ast::LambdaFunction,
+        env: &Env,
+    ) -> Result<Typed> {
+        let function = name.trim_start_matches("list_").trim_start_matches("array_");
+        let mut list = match (function, args) {
+            _ if self.is_unknown(args) => return Ok(self.unknown(args.to_vec())),
+            ("transform" | "apply" | "filter" | "reduce", [list]) => list.clone(),
+            ("reduce", [list, initial]) => {
+                let both = list.expr.clone().is_not_null().and(initial.expr.clone().is_not_null());
+                self.choose(vec![both], vec![self.call("list_prepend", vec![initial.clone(), list.clone()])?], name)?
+            }
+            _ => return Err(unsupported(format!("{name} with a lambda and {} other arguments", args.len()))),
+        };
+        if list.ty.is_null() {
+            list = self.cast(list, &list_of(DataType::Null))?;
+        }
+        let (element, position) = self.parameters(&list)?;
+        let params = if function == "reduce" {
+            vec![self.parameters(&list)?.0, element, position]
+        } else {
+            vec![element, position]
+        };
+        refuse(&[(
+            lambda.params.len() > params.len() || lambda.params.len() < params.len() - 1,
+            &format!("this number of parameters in the lambda of {name}"),
+        )])?;
+        let mut shown = params.clone();
+        if args.len() == 2 {
+            // The initial value has no position.
+            shown[2] = self.call("subtract", vec![params[2].clone(), Typed::literal(1)])?;
+        }
+        let named = lambda
+            .params
+            .iter()
+            .zip(&shown)
+            .map(|(param, value)| Named::new(self.dialect.spell(&param.name), value.clone()));
+        let locals: Vec<Named> = env.locals.iter().cloned().chain(named).collect();
+        let body = self.expr(&lambda.body, &Env { locals: &locals, ..*env })?;
+        match function {
+            "filter" => self.filtered(list, &params, body),
+            "reduce" => {
+                let body = self.cast(body, &params[0].ty)?;
+                Ok(body.like(self.compile(&params, body.expr.clone())?.reduce(list.expr, body.ty.clone())))
+            }
+            _ => self.transformed(list, &params, body),
+        }
+    }
+
+    /// DuckDB's `TRY(value)`.
+    pub fn attempt(&self, value: &Typed) -> Result<Typed> {
+        let lambda = self.compile(&[], value.expr.clone())?;
+        if lambda.captures.is_empty() && !value.expr.is_volatile() {
+            return self
+                .constant(value, "TRY")
+                .map_or_else(|_| self.cast(Typed::null(), &value.ty), |_| Ok(value.clone()));
+        }
+        Ok(value.like(lambda.attempt(value.ty.clone())))
+    }
+
+    /// Stand-ins for an element of `list` and its position.
+    fn parameters(&self, list: &Typed) -> Result<(Typed, Typed)> {
+        let ty = element_of(&list.ty)
+            .ok_or_else(|| Error::invalid(format!("a list is needed here, not {}", type_name(&list.ty))))?;
+        let element = Typed { expr: column(&self.fresh_name("element")), ty: ty.clone(), kind: list.kind.clone() };
+        Ok((element, Typed::new(column(&self.fresh_name("position")), DataType::Int64)))
+    }
+
+    /// The list of what `body` makes of each element and its position.
+    pub fn map_list(&self, list: Typed, body: impl FnOnce(Typed, Typed) -> Result<Typed>) -> Result<Typed> {
+        let (element, position) = self.parameters(&list)?;
+        self.transformed(list, &[element.clone(), position.clone()], body(element, position)?)
+    }
+
+    pub fn filter_list(&self, list: Typed, test: impl FnOnce(Typed, Typed) -> Result<Typed>) -> Result<Typed> {
+        let (element, position) = self.parameters(&list)?;
+        self.filtered(list, &[element.clone(), position.clone()], test(element, position)?)
+    }
+
+    fn transformed(&self, list: Typed, params: &[Typed], body: Typed) -> Result<Typed> {
+        let shape = Typed { ty: list_of(body.ty.clone()), ..body.like(Expr::default()) };
+        if body.expr == params[0].expr {
+            return Ok(shape.like(list.expr));
+        }
+        Ok(shape.like(self.compile(params, body.expr)?.transform(list.expr, shape.ty.clone())))
+    }
+
+    fn filtered(&self, list: Typed, params: &[Typed], test: Typed) -> Result<Typed> {
+        let test = Typed::boolean(self.condition(test, "the test of a filter")?);
+        self.without_repeats(vec![list], |lists| {
+            let (list, mask) = (&lists[0], self.transformed(lists[0].clone(), params, test)?);
+            Ok(list.like(lists::keep_where(list.expr.clone(), mask.expr, list.ty.clone())))
+        })
+    }
+
+    fn compile(&self, params: &[Typed], body: Expr) -> Result<Lambda> {
+        Ok(Lambda::new(&exprs_of(params.to_vec()), body)?)
+    }
+
+    /// What `body` makes of `value`, which is computed once however often `body` uses it.
+    pub fn computed_once(&self, value: Typed, body: impl FnOnce(Typed) -> Result<Typed>) -> Result<Typed> {
+        let param = value.like(column(&self.fresh_name("value")));
+        let result = body(param.clone())?;
+        let lambda = Lambda::with_open_literals(&[param.expr], result.expr.clone())?;
+        Ok(result.like(lambda.call(vec![value.expr], result.ty.clone())))
+    }
+
+    /// Many functions are written in terms of others, and use an argument several times. Nested, they would grow
+    /// exponentially, and a random argument would be drawn anew.
+    pub fn without_repeats(&self, args: Vec<Typed>, body: impl FnOnce(Vec<Typed>) -> Result<Typed>) -> Result<Typed> {
+        if !args.iter().any(is_costly) {
+            return body(args);
+        }
+        let stand_in = |arg: &Typed| match self.is_variable(arg) || arg.expr.is_volatile() {
+            true => arg.like(column(&self.fresh_name("value"))),
+            false => arg.clone(),
+        };
+        let params: Vec<Typed> = args.iter().map(stand_in).collect();
+        let mut result = body(params.clone())?;
+        let stood_in: Vec<_> = params.into_iter().zip(args).filter(|(param, arg)| param.expr != arg.expr).collect();
+        if stood_in.iter().any(|(param, arg)| is_costly(arg) && occurrences(&result.expr, &param.expr) > 1) {
+            let (params, args): (Vec<Expr>, Vec<Expr>) =
+                stood_in.into_iter().map(|(param, arg)| (param.expr, arg.expr)).unzip();
+            return Ok(
+                result.like(Lambda::with_open_literals(&params, result.expr.clone())?.call(args, result.ty.clone()))
+            );
+        }
+        replace(&mut result.expr, |part| {
+            Ok(stood_in.iter().find(|(param, _)| param.expr == *part).map(|(_, arg)| arg.expr.clone()))
+        })?;
+        Ok(result)
+    }
+}

@@ -1,0 +1,200 @@
+//! Aggregates of one list's elements: `list_sum`, `list_aggregate`, and the finish of a collected aggregate.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType::{self, *};
+use datafusion::logical_expr::{Expr, lit};
+
+use crate::binder::Planner;
+use crate::binder::expr::equality::{has_own_order, sortable};
+use crate::binder::scope::Typed;
+use crate::binder::types::kind::Kind;
+use crate::error::Result;
+use crate::functions::aggregates::reductions;
+use crate::functions::aggregates::reductions::Tie;
+use crate::functions::nested::lists;
+use crate::functions::numbers::arithmetic::Arithmetic;
+use crate::functions::types::*;
+
+impl Planner<'_> {
+    /// `None` if there is no such aggregate for these arguments. A last option that is a boolean says whether the order is descending.
+    pub fn aggregate_list(&self, name: &str, list: Typed, options: &[Typed]) -> Result<Option<Typed>> {
+        let element =
+            Typed { expr: Expr::default(), ty: element_of(&list.ty).cloned().unwrap_or(Null), kind: list.kind.clone() };
+        let present = || self.filter_list(list.clone(), |element, _| Ok(Typed::boolean(element.expr.is_not_null())));
+        let at = |list: Typed, position: i64| self.call("list_extract", vec![list, Typed::literal(position)]);
+        let (options, descending) = match options {
+            [rest @ .., last] if last.ty == Boolean => (rest, Some(*last == Typed::literal(true))),
+            _ => (options, None),
+        };
+        let (is_ordered, descending) = (descending.is_some(), descending == Some(true));
+        let ordered = element.ty.is_numeric() || element.ty.is_temporal();
+        Ok(Some(match (name, options) {
+            ("count", []) => self.call("len", vec![present()?])?,
+            ("approx_count_distinct", []) => self.call("list_unique", vec![list])?,
+            ("list" | "array_agg", []) => {
+                self.choose(vec![self.call("len", vec![list.clone()])?.expr.gt(lit(0_i64))], vec![list], name)?
+            }
+            ("fsum" | "sumkahan" | "kahan_sum" | "favg", []) if element.ty.is_numeric() || element.ty.is_null() => {
+                self.overloaded(if name == "favg" { "list_favg" } else { "list_fsum" }, vec![list])?
+            }
+            ("approx_top_k", [count]) => list.like(reductions::most_frequent(
+                list.expr.clone(),
+                self.cast(count.clone(), &Int64)?.expr,
+                list.ty.clone(),
+            )),
+            ("histogram" | "histogram_exact", [bins]) => {
+                let bins = self
+                    .call("list_sort", vec![self.call("list_distinct", vec![self.cast(bins.clone(), &list.ty)?])?])?;
+                let (other, ty) = (self.other_bin(&element.ty)?, map_of(element.ty, UInt64));
+                Typed::new(
+                    reductions::binned(vec![list.expr, bins.expr, other.expr], name == "histogram_exact", ty.clone()),
+                    ty,
+                )
+            }
+            ("first" | "arbitrary", []) => at(list, 1)?,
+            ("last", []) => at(list, -1)?,
+            ("any_value", []) => element.like(lists::first_present(list.expr, element.ty.clone())),
+            ("min" | "max", []) if has_own_order(&element) => {
+                at(self.call(if name == "min" { "list_sort" } else { "list_reverse_sort" }, vec![list])?, 1)?
+            }
+            ("min" | "bool_and", []) => self.quantile(list, &Typed::literal(0.0), false, false)?,
+            ("max" | "bool_or", []) => self.quantile(list, &Typed::literal(1.0), false, false)?,
+            ("sum" | "avg" | "mean", []) if element.ty == INTERVAL => {
+                self.overloaded(if name == "sum" { "list_sum" } else { "list_avg" }, vec![list])?
+            }
+            ("sum", []) if element.ty.is_floating() => self.overloaded("list_sum", vec![list])?,
+            ("sum", []) if element.ty.is_numeric() || element.ty.is_null() => {
+                let ty = Decimal128(38, decimal_shape(&element.ty).map_or(0, |(_, scale)| scale));
+                let kind = Kind::of_number(&ty, [&element]);
+                Typed { expr: reductions::exact_sum(self.cast(list, &list_of(ty.clone()))?.expr, ty.clone()), ty, kind }
+            }
+            ("avg" | "mean", []) if element.ty.is_numeric() || element.ty.is_null() => self.arithmetic(
+                Arithmetic::Divide,
+                self.call("list_sum", vec![list.clone()])?,
+                self.call("list_count", vec![list])?,
+            )?,
+            ("avg" | "mean", []) if matches!(element.ty, Date32 | Timestamp(..)) && !self.is_postgres() => {
+                let micros =
+                    self.call("list_avg", vec![self.map_list(list, |moment, _| self.call("epoch_us", vec![moment]))?])?;
+                let mean = self.call("make_timestamp", vec![self.cast(micros, &Int64)?])?;
+                if element.ty == Date32 { mean } else { self.cast(mean, &element.ty)? }
+            }
+            ("string_agg", [] | [_]) => {
+                let any = at(present()?, 1)?.expr.is_not_null();
+                let joined =
+                    self.join_texts(list, options.first().cloned().unwrap_or_else(|| Typed::text(",")), Typed::null())?;
+                self.choose(vec![any], vec![joined], name)?
+            }
+            ("median", []) => self.quantile(list, &Typed::literal(0.5), ordered, false)?,
+            ("quantile_cont" | "percentile_cont", [fraction]) if ordered => {
+                self.quantile(list, fraction, true, descending)?
+            }
+            ("quantile" | "approx_quantile" | "quantile_disc" | "percentile_disc", [fraction]) => {
+                self.quantile(list, fraction, false, descending)?
+            }
+            ("mad", []) if element.ty.is_temporal() && element.ty != INTERVAL => {
+                let micros = self.map_list(list, |moment, _| self.call("epoch_us", vec![moment]))?;
+                let span =
+                    self.call("to_microseconds", vec![self.cast(self.call("list_mad", vec![micros])?, &Int64)?])?;
+                self.overloaded("hours as days", vec![span])?
+            }
+            ("mad", []) if element.ty.is_numeric() => {
+                let median = self.call("list_median", vec![list.clone()])?;
+                let distances = self.map_list(list, |value, _| {
+                    self.negate(self.arithmetic(Arithmetic::Subtract, value, median)?, true)
+                })?;
+                self.call("list_median", vec![distances])?
+            }
+            ("mode", []) => {
+                let tie = if !self.is_postgres() && !is_ordered {
+                    Tie::First
+                } else if descending {
+                    Tie::Greatest
+                } else {
+                    Tie::Least
+                };
+                element.like(reductions::mode(list.expr, element.ty.clone(), tie))
+            }
+            ("histogram", []) if let (Kind::Enum(labels), &TEXT) = (&element.kind, &element.ty) => {
+                let by_code = self.call("list_histogram", vec![sortable(list)])?;
+                self.computed_once(by_code, |by_code| {
+                    let codes = self.call("map_keys", vec![by_code.clone()])?;
+                    let keys = self.map_list(codes, |code, _| self.label_at(code, labels))?;
+                    self.call("map", vec![keys, self.call("map_values", vec![by_code])?])
+                })?
+            }
+            ("histogram", []) => {
+                let ty = map_of(element.ty, UInt64);
+                Typed::new(reductions::histogram(list.expr, ty.clone()), ty)
+            }
+            ("entropy", []) => Typed::new(reductions::entropy(list.expr), Float64),
+            ("bit_and" | "bit_or" | "bit_xor", []) if element.ty.is_integer() || element.ty.is_null() => self.cast(
+                self.overloaded(&format!("list_{name}"), vec![list])?,
+                if element.ty.is_null() { &Int32 } else { &element.ty },
+            )?,
+            (
+                "product" | "variance" | "var_samp" | "var_pop" | "stddev" | "stddev_samp" | "stddev_pop" | "sem"
+                | "skewness" | "kurtosis" | "kurtosis_pop",
+                [],
+            ) => {
+                return Ok(self.overloaded(&format!("list_{name}"), vec![list]).ok());
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The key under which a histogram counts the values that fit no bin.
+    pub fn other_bin(&self, ty: &DataType) -> Result<Typed> {
+        let text = match ty {
+            Utf8View | BinaryView => String::new(),
+            List(_) => "[]".to_owned(),
+            Float32 | Float64 | Date32 | Timestamp(..) => "infinity".to_owned(),
+            _ => match integer_range(ty) {
+                Some((_, greatest)) => greatest.to_string(),
+                None => return Err(crate::binder::unsupported(format!("a histogram with bins of {}", type_name(ty)))),
+            },
+        };
+        self.cast(Typed::text(text), ty)
+    }
+
+    /// The label of an ENUM at a position from 0.
+    fn label_at(&self, code: Typed, labels: &Arc<[String]>) -> Result<Typed> {
+        let all = self.call("list_value", labels.iter().map(Typed::text).collect())?;
+        let label = self.call("list_extract", vec![all, self.call("add", vec![code, Typed::literal(1)])?])?;
+        Ok(label.of_kind(Kind::Enum(labels.clone())))
+    }
+
+    /// One quantile, or a list of them for a list of fractions.
+    fn quantile(&self, list: Typed, fraction: &Typed, continuous: bool, descending: bool) -> Result<Typed> {
+        if element_of(&fraction.ty).is_some() {
+            let one = |fraction| self.quantile(list.clone(), fraction, continuous, descending);
+            let all = self.call(
+                "list_value",
+                self.constant_list(fraction, "the quantiles")?.iter().map(one).collect::<Result<_>>()?,
+            )?;
+            return self.choose(
+                vec![self.quantile(list, &Typed::literal(0.0), false, false)?.expr.is_not_null()],
+                vec![all],
+                "quantile",
+            );
+        }
+        if let (Kind::Enum(labels), Some(&TEXT)) = (&list.kind, element_of(&list.ty)) {
+            return self.label_at(self.quantile(sortable(list.clone()), fraction, false, descending)?, labels);
+        }
+        let ty: DataType = match element_of(&list.ty).cloned().unwrap_or(Null) {
+            ty if !continuous => ty,
+            Date32 => TIMESTAMP,
+            ty @ Decimal128(..) if (ty != HUGEINT || list.kind == Kind::Decimal) && !self.is_postgres() => ty,
+            ty if ty.is_numeric() => Float64,
+            ty => ty,
+        };
+        let (list, fraction) =
+            (self.cast(list, &list_of(ty.clone()))?, self.coerce(fraction.clone(), &Float64, "a quantile")?);
+        Ok(Typed {
+            expr: reductions::quantile(list.expr, fraction.expr, ty.clone(), continuous, descending),
+            ty,
+            kind: list.kind.clone(),
+        })
+    }
+}

@@ -1,0 +1,219 @@
+//! Functions that give rows, in FROM or in the select list. Each is the UNNEST of a list.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DataFusionError, TableReference, UnnestOptions};
+use datafusion::datasource::provider_as_source;
+use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Unnest, expr};
+use indexmap::IndexMap;
+use sqlparser::ast::{self, TableAlias};
+
+use super::wrong_arguments;
+use crate::binder::Planner;
+use crate::binder::nodes::{all_columns, contains, extend, replace};
+use crate::binder::scope::{Env, Named, Relation, Typed, column};
+use crate::binder::types::kind::Kind;
+use crate::error::{Error, Result};
+use crate::functions::numbers::arithmetic::Arithmetic;
+use crate::functions::types::{element_of, list_of};
+
+const LONGEST_LIST: i128 = 100_000;
+
+pub fn is_unnest(expr: &Expr) -> bool {
+    matches!(expr, Expr::Unnest(_))
+}
+
+/// How many calls of UNNEST stand inside each other.
+#[recursive::recursive]
+fn unnest_levels(expr: &Expr) -> Result<usize, DataFusionError> {
+    let mut inner = 0;
+    expr.apply_children(|child| {
+        inner = inner.max(unnest_levels(child)?);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(inner + usize::from(is_unnest(expr)))
+}
+
+/// A marker for each element of `list`, until `unnest_outputs` gives it a node.
+pub fn each_element(list: Typed) -> Result<Typed> {
+    let ty = element_of(&list.ty).ok_or_else(|| wrong_arguments("unnest", std::slice::from_ref(&list)))?.clone();
+    Ok(Typed { expr: Expr::Unnest(expr::Unnest::new(list.expr)), ty, kind: list.kind.clone() })
+}
+
+impl Planner<'_> {
+    /// The columns of a function that gives rows, each as a list; `None` for any other function.
+    pub fn row_lists(&self, name: &str, args: &[Typed]) -> Result<Option<Vec<Named>>> {
+        let list = match (name, args) {
+            ("unnest", [_, ..]) => {
+                let list = |arg: &Typed| {
+                    let mut list =
+                        if arg.ty.is_null() { self.cast(arg.clone(), &list_of(DataType::Null))? } else { arg.clone() };
+                    // PostgreSQL's nested lists are one array of several dimensions.
+                    while self.is_postgres() && element_of(&list.ty).and_then(element_of).is_some() {
+                        list = self.call("flatten", vec![list])?;
+                    }
+                    Ok::<_, Error>(list)
+                };
+                return args.iter().map(|arg| Ok(Named::new(name, list(arg)?))).collect::<Result<_>>().map(Some);
+            }
+            ("generate_series" | "range", _) => self.series(name, args)?,
+            ("generate_subscripts", [list, dimension]) if dimension.as_integer() == Some(1) => {
+                self.series("generate_series", &[Typed::literal(1), self.call("len", vec![list.clone()])?])?
+            }
+            ("regexp_split_to_table", _) => self.call("regexp_split_to_array", args.to_vec())?,
+            ("string_to_table", _) => self.call("string_to_array", args.to_vec())?,
+            ("regexp_matches", _) if self.is_postgres() => self.overloaded(name, args.to_vec())?,
+            _ => return self.json_row_lists(name, args),
+        };
+        Ok(Some(vec![Named::new(name, list)]))
+    }
+
+    fn series(&self, name: &str, args: &[Typed]) -> Result<Typed> {
+        if self.is_unknown(args) {
+            return self.cast(self.unknown(args.to_vec()), &list_of(DataType::Null));
+        }
+        if let ([start, end, step @ ..], true) =
+            (args, self.is_postgres() && args.iter().any(|arg| matches!(arg.ty, DataType::Decimal128(..))))
+        {
+            let step = step.first().cloned().unwrap_or(Typed::literal(1));
+            let steps = self.arithmetic(
+                Arithmetic::Divide,
+                self.arithmetic(Arithmetic::Subtract, end.clone(), start.clone())?,
+                self.numeric(step.clone())?,
+            )?;
+            let counts = self.overloaded(
+                name,
+                vec![Typed::literal(0), self.cast(self.call("floor", vec![steps])?, &DataType::Int64)?],
+            )?;
+            return self.map_list(counts, |count, _| {
+                self.arithmetic(Arithmetic::Add, start.clone(), self.arithmetic(Arithmetic::Multiply, count, step)?)
+            });
+        }
+        let list = self.overloaded(name, args.to_vec())?;
+        if list.ty == list_of(DataType::Int64) { self.cast(list, &list_of(self.series_type(args))) } else { Ok(list) }
+    }
+
+    /// A constant series of integers that is too long to hold as a list, as a table that makes its rows on demand.
+    fn long_series(&mut self, name: &str, args: &[Typed]) -> Result<Option<Relation>> {
+        let (start, end, step) = match args.iter().map(Typed::as_integer).collect::<Option<Vec<_>>>().as_deref() {
+            _ if name != "generate_series" && (name != "range" || self.is_postgres()) => return Ok(None),
+            Some(&[end]) if !self.is_postgres() => (0, end, 1),
+            Some(&[start, end]) => (start, end, 1),
+            Some(&[start, end, step]) => (start, end, step),
+            _ => return Ok(None),
+        };
+        if (i128::from(end) - i128::from(start)).checked_div(step.into()).is_none_or(|count| count <= LONGEST_LIST) {
+            return Ok(None);
+        }
+        let schema = Arc::new(Schema::new(vec![Field::new(name, DataType::Int64, false)]));
+        let series =
+            GenSeriesArgs::Int64Args { start, end, step, include_end: name != "range", name: "generate_series" };
+        let table = TableReference::bare(format!("{name}({start}, {end}, {step})"));
+        let scan = LogicalPlanBuilder::scan(
+            table,
+            provider_as_source(Arc::new(GenerateSeriesTable::new(schema, series))),
+            None,
+        )?
+        .build()?;
+        let number = self.cast(Typed::new(all_columns(&scan).remove(0), DataType::Int64), &self.series_type(args))?;
+        self.output(scan, vec![Named::new(name, number)]).map(Some)
+    }
+
+    fn series_type(&self, args: &[Typed]) -> DataType {
+        let narrow = self.is_postgres() && args.iter().all(|arg| matches!(arg.ty, DataType::Int16 | DataType::Int32));
+        if narrow { DataType::Int32 } else { DataType::Int64 }
+    }
+
+    pub fn table_function(
+        &mut self,
+        name: &str,
+        args: &[&ast::Expr],
+        ordinality: bool,
+        alias: Option<&TableAlias>,
+        beside: Option<&Env>,
+    ) -> Result<Relation> {
+        let nothing = Relation::one_row()?;
+        let args = self.exprs(args.iter().copied(), &Env::new(&nothing, beside))?;
+        args.iter().try_for_each(|arg| self.check_allowed(&arg.expr, "FROM", false, false))?;
+        if let (Some(alias), [json]) =
+            (alias.filter(|_| name.starts_with("json") && name.contains("_to_record")), &args[..])
+        {
+            let mut columns = self.json_records(json, name.ends_with("set"), alias)?;
+            let plan =
+                self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
+            return self.aliased(Relation::new(plan, columns), None, &[self.dialect.spell(&alias.name)]);
+        }
+        let unknown = || {
+            let error = Error::invalid(format!("the table function `{name}` is unknown or not supported"));
+            if !["postgres_", "mysql_", "sqlite_", "dblink"].iter().any(|database| name.starts_with(database)) {
+                return error;
+            }
+            error
+                .hint("other databases are not contacted: export the table, and name its files in external_models.yaml")
+                .detail("- name: raw.orders\n  path: data/orders/*.parquet".to_owned())
+        };
+        let streamed = if ordinality { None } else { self.long_series(name, &args)? };
+        let mut columns = match &streamed {
+            Some(series) => series.columns.clone(),
+            None => self.row_lists(name, &args)?.ok_or_else(unknown)?,
+        };
+        // PostgreSQL names a lone column after its table, unless the function names it.
+        if let ([only], Some(alias), true) = (&mut columns[..], alias, self.is_postgres()) {
+            only.is_whole_row = !ordinality;
+            if only.name == name {
+                only.name = self.dialect.spell(&alias.name);
+            }
+        }
+        if let Some(series) = streamed {
+            return self.aliased(Relation { columns, ..series }, alias, &[name.to_owned()]);
+        }
+        if ordinality {
+            let lengths =
+                columns.iter().map(|column| self.call("len", vec![column.value.clone()])).collect::<Result<_>>()?;
+            let numbers =
+                self.overloaded("generate_series", vec![Typed::literal(1), self.call("greatest", lengths)?])?;
+            columns.push(Named::new("ordinality", numbers.of_kind(Kind::Plain)));
+        }
+        for column in &mut columns {
+            column.value = each_element(column.value.clone())?;
+        }
+        let plan =
+            self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
+        self.aliased(Relation::new(plan, columns), alias, &[name.to_owned()])
+    }
+
+    /// Unnests side by side the lists that `exprs` ask for, inner ones first, and makes `exprs` read the elements.
+    pub fn unnest_outputs(&mut self, mut plan: LogicalPlan, mut exprs: Vec<&mut Expr>) -> Result<LogicalPlan> {
+        exprs.retain(|expr| contains(expr, is_unnest));
+        while exprs.iter().any(|expr| contains(expr, is_unnest)) {
+            let mut lists: IndexMap<Expr, String> = IndexMap::new();
+            let levels = exprs.iter().map(|expr| unnest_levels(expr)).collect::<Result<Vec<_>, _>>()?;
+            let deepest = levels.iter().copied().max().unwrap_or_default();
+            for (expr, levels) in exprs.iter_mut().zip(levels) {
+                // PostgreSQL pairs the innermost calls with each other, and DuckDB the outermost.
+                if levels < deepest && !self.is_postgres() {
+                    continue;
+                }
+                replace(expr, |part| match part {
+                    Expr::Unnest(call) if !contains(&call.expr, is_unnest) => Ok(Some(column(
+                        lists.entry((*call.expr).clone()).or_insert_with(|| self.fresh_name("element")),
+                    ))),
+                    _ => Ok(None),
+                })?;
+            }
+            let (mut lists, names): (Vec<Expr>, Vec<String>) = lists.into_iter().unzip();
+            plan = self.lift_subqueries(plan, &mut lists, true)?;
+            plan = extend(plan, lists.into_iter().zip(&names).map(|(list, name)| list.alias(name)))?;
+            let columns = names.into_iter().map(Column::new_unqualified).collect();
+            plan = LogicalPlan::Unnest(Unnest::try_new(
+                Arc::new(plan),
+                columns,
+                UnnestOptions::new().with_preserve_nulls(false),
+            )?);
+        }
+        Ok(plan)
+    }
+}

@@ -1,0 +1,223 @@
+//! The clock, and the date functions whose type depends on a constant argument or on the dialect.
+
+use arrow::datatypes::DataType::{self, Date32, Float64, Int64, Timestamp};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Operator;
+use indexmap::IndexSet;
+
+use super::wrong_arguments;
+use crate::binder::Planner;
+use crate::binder::expr::literal::interval_literal;
+use crate::binder::scope::Typed;
+use crate::binder::types::kind::Kind;
+use crate::error::{Error, Result};
+use crate::functions::cast::time_from_text::interval_unit;
+use crate::functions::numbers::arithmetic::Arithmetic;
+use crate::functions::time::calendar;
+use crate::functions::time::date_parts::Part;
+use crate::functions::types::{INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, element_of, timestamptz, type_name};
+
+/// DuckDB's functions that are named after the part they give.
+const PART_FUNCTIONS: &str = "year month day dayofmonth hour minute second millisecond microsecond quarter week \
+    weekofyear dayofweek weekday isodow dayofyear isoyear yearweek decade century millennium era epoch julian \
+    timezone_hour timezone_minute";
+
+const TAKE_PARTS: [&str; 8] =
+    ["date_part", "datepart", "date_trunc", "datetrunc", "date_diff", "datediff", "date_sub", "datesub"];
+
+impl Planner<'_> {
+    pub fn clock(&mut self, name: &str) -> Option<Typed> {
+        let now = calendar::Timestamp(self.binder.now.as_microsecond());
+        let value = match name {
+            "now"
+            | "current_timestamp"
+            | "get_current_timestamp"
+            | "transaction_timestamp"
+            | "statement_timestamp"
+            | "clock_timestamp" => ScalarValue::TimestampMicrosecond(Some(now.0), Some("UTC".into())),
+            "localtimestamp" | "current_localtimestamp" => ScalarValue::TimestampMicrosecond(Some(now.0), None),
+            "current_date" | "today" => ScalarValue::Date32(Some(now.date().0)),
+            "current_time" | "get_current_time" | "localtime" | "current_localtime" => {
+                ScalarValue::Time64Microsecond(Some(now.time().0))
+            }
+            _ => return None,
+        };
+        let read = if matches!(value, ScalarValue::Date32(_)) {
+            crate::binder::Clock::Date
+        } else {
+            crate::binder::Clock::Instant
+        };
+        self.clock_read = self.clock_read.max(read);
+        let is_in_utc = name.ends_with("current_time") && !self.is_postgres();
+        Some(Typed::literal(value).of_kind(if is_in_utc { Kind::InUtc } else { Kind::Plain }))
+    }
+
+    pub fn time_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        let duckdb = !self.is_postgres();
+        Ok(Some(match (name, args) {
+            ("date_part" | "datepart", [parts, value]) if element_of(&parts.ty).is_some() => {
+                let field = |part: Typed| {
+                    Ok((self.constant_text(&part, "a date part")?, self.call(name, vec![part, value.clone()])?))
+                };
+                let fields =
+                    self.constant_list(parts, "the date parts")?.into_iter().map(field).collect::<Result<_>>()?;
+                self.choose(vec![value.expr.clone().is_not_null()], vec![self.pack(None, fields, false)?], name)?
+            }
+            (_, [part, rest @ ..])
+                if TAKE_PARTS.contains(&name)
+                    && (self.is_variable(part) || part.expr.as_literal().is_some_and(ScalarValue::is_null)) =>
+            {
+                self.for_each_part(name, part, rest)?
+            }
+            ("time_bucket", [width, moment, zone])
+                if moment.ty == timestamptz() && zone.ty == TEXT && !self.is_a_moment(zone) =>
+            {
+                let local =
+                    self.call(name, vec![width.clone(), self.call("timezone", vec![zone.clone(), moment.clone()])?])?;
+                let on_the_clock = self.call("timezone", vec![zone.clone(), local])?;
+                // Hours and less are counted from an origin in the zone, whatever its clocks have done since.
+                let origin = self.cast(Typed::text("2000-01-03"), &TIMESTAMP)?;
+                let origin = self.call("timezone", vec![zone.clone(), origin])?;
+                let from_origin = self.overloaded(name, vec![width.clone(), moment.clone(), origin])?;
+                let days = self.call(
+                    "date_trunc",
+                    vec![Typed::text("day"), self.coerce(width.clone(), &INTERVAL, "the width")?],
+                )?;
+                let is_short = self.compare(days, Operator::Eq, interval_literal(Default::default())?)?;
+                self.choose(vec![is_short], vec![from_origin, on_the_clock], name)?
+            }
+            ("days_in_month", [_]) if duckdb => self.call("day", vec![self.call("last_day", args.to_vec())?])?,
+            ("extract" | "date_part" | "datepart", [part, value]) => {
+                self.extract(self.part(part, name)?, value, name == "extract")?
+            }
+            (_, [value]) if duckdb && PART_FUNCTIONS.split_ascii_whitespace().any(|known| known == name) => {
+                self.extract(self.part(&Typed::text(name), name)?, value, false)?
+            }
+            ("date_trunc" | "datetrunc", [part, value]) => {
+                let value = match &value.ty {
+                    &TIMESTAMP_NS => self.cast(value.clone(), &TIMESTAMP)?,
+                    Timestamp(..) | &INTERVAL => value.clone(),
+                    _ => self.coerce(
+                        value.clone(),
+                        &if duckdb { TIMESTAMP } else { timestamptz() },
+                        "the value given to date_trunc",
+                    )?,
+                };
+                value.like(self.part(part, name)?.truncate(value.expr.clone(), value.ty.clone(), self.dialect)?)
+            }
+            ("date_trunc", [part, value, zone]) if !duckdb => {
+                let local = self.call(
+                    "timezone",
+                    vec![zone.clone(), self.coerce(value.clone(), &timestamptz(), "the value given to date_trunc")?],
+                )?;
+                self.call("timezone", vec![zone.clone(), self.call(name, vec![part.clone(), local])?])?
+            }
+            ("date_diff" | "datediff" | "date_sub" | "datesub", [part, start, end]) if duckdb => {
+                let moment = |value: &Typed| match value.ty {
+                    TIME => self.overloaded("+", vec![Typed::literal(ScalarValue::Date32(Some(0))), value.clone()]),
+                    _ => self.coerce(value.clone(), &TIMESTAMP, &format!("each end of {name}")),
+                };
+                let (start, end) = (moment(start)?.expr, moment(end)?.expr);
+                Typed::new(self.part(part, name)?.difference(start, end, name.ends_with("sub"))?, Int64)
+            }
+            ("date_add", [start, step]) if duckdb => self.arithmetic(Arithmetic::Add, start.clone(), step.clone())?,
+            ("date", [value]) => self.cast(value.clone(), &Date32)?,
+            ("strftime", [format, value]) if value.ty.is_temporal() && !format.ty.is_temporal() => {
+                self.call(name, vec![value.clone(), format.clone()])?
+            }
+            ("strptime" | "try_strptime", [_, format]) if self.reads_zone(format) => {
+                self.cast(self.overloaded(name, args.to_vec())?, &timestamptz())?
+            }
+            (_, [count]) if duckdb && name.ends_with('s') && name.starts_with("to_") => {
+                let Some(unit) = interval_unit(&name[3..]) else { return Ok(None) };
+                let ty = if matches!(name, "to_seconds" | "to_milliseconds") { Float64 } else { Int64 };
+                self.overloaded(
+                    "*",
+                    vec![interval_literal(unit)?, self.coerce(count.clone(), &ty, &format!("the argument of {name}"))?],
+                )?
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn is_a_moment(&self, value: &Typed) -> bool {
+        value.kind == Kind::Untyped && self.cast(value.clone(), &timestamptz()).is_ok()
+    }
+
+    /// Whether the format, or one in a list of formats, has a time zone.
+    fn reads_zone(&self, format: &Typed) -> bool {
+        let formats = self.constant_list(format, "the formats").unwrap_or_else(|_| vec![format.clone()]);
+        formats.iter().filter_map(Typed::as_text).any(|format| format.contains("%z") || format.contains("%Z"))
+    }
+
+    /// For a part that differs from row to row: a CASE over the parts that the function takes.
+    fn for_each_part(&self, name: &str, part: &Typed, rest: &[Typed]) -> Result<Typed> {
+        let part = self.overloaded("date part name", vec![self.coerce(part.clone(), &TEXT, "a date part")?])?;
+        self.computed_once(part, |part| {
+            let (mut tests, mut results) = (vec![part.expr.clone().is_null()], vec![Typed::null()]);
+            let known: IndexSet<&str> =
+                PART_FUNCTIONS.split_ascii_whitespace().filter_map(Part::named).map(Part::name).collect();
+            for known in known {
+                let Ok(result) = self.call(name, [&[Typed::text(known)], rest].concat()) else { continue };
+                tests.push(part.expr.clone().eq(Typed::text(known).expr));
+                results.push(if result.ty == Float64 && !self.is_postgres() {
+                    self.cast(self.call("trunc", vec![result])?, &Int64)?
+                } else {
+                    result
+                });
+            }
+            if tests.len() == 1 {
+                return Err(wrong_arguments(name, &[&[part], rest].concat()));
+            }
+            results.push(
+                self.raise(self.call("concat", vec![Typed::text(format!("{name} cannot take the part ")), part])?)?,
+            );
+            self.choose(tests, results, name)
+        })
+    }
+
+    pub fn make_interval(&self, args: Vec<(Option<String>, Typed)>) -> Result<Typed> {
+        const UNITS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
+        args.into_iter().enumerate().try_fold(
+            interval_literal(Default::default())?,
+            |sum, (position, (name, count))| {
+                let name = name.as_deref().or(UNITS.get(position).copied()).filter(|name| UNITS.contains(name));
+                let unit = name
+                    .and_then(interval_unit)
+                    .ok_or_else(|| Error::invalid(format!("make_interval takes {}", UNITS.join(", "))))?;
+                let count = self.coerce(
+                    count,
+                    if name == Some("secs") { &Float64 } else { &Int64 },
+                    "an argument of make_interval",
+                )?;
+                self.overloaded("+", vec![sum, self.overloaded("*", vec![interval_literal(unit)?, count])?])
+            },
+        )
+    }
+
+    fn part(&self, part: &Typed, function: &str) -> Result<Part> {
+        let name = self.constant_text(part, &format!("the date part given to {function}"))?;
+        Part::named(&name).ok_or_else(|| Error::invalid(format!("unknown date part '{name}'")))
+    }
+
+    /// PostgreSQL's EXTRACT gives an exact number and its date_part a DOUBLE; DuckDB gives a BIGINT where it can.
+    fn extract(&self, part: Part, value: &Typed, exact: bool) -> Result<Typed> {
+        let value = match &value.ty {
+            _ if value.kind == Kind::Untyped || value.ty.is_null() || value.ty == TIMESTAMP_NS => {
+                self.cast(value.clone(), &TIMESTAMP)?
+            }
+            ty if ty.is_temporal() => value.clone(),
+            _ => return Err(wrong_arguments("date_part", &[Typed::text(""), value.clone()])),
+        };
+        let clockless = self.is_postgres() && exact && value.ty == Date32 && part.is_of_clock();
+        if clockless || !part.exists_in(&value.ty) {
+            return Err(Error::invalid(format!("{} has no part '{}'", type_name(&value.ty), part.name())));
+        }
+        let (expr, ty): (_, DataType) = part.extract(value.expr, &value.ty, self.dialect);
+        match Typed::new(expr, ty) {
+            number if self.is_postgres() && exact => self.numeric(number),
+            number if self.is_postgres() || matches!(part, Part::Epoch | Part::Julian) => self.cast(number, &Float64),
+            number => Ok(number),
+        }
+    }
+}

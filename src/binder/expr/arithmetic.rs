@@ -1,0 +1,126 @@
+//! The types of `+`, `-`, `*`, `/`, `//` and `%`.
+
+use arrow::datatypes::DataType::{self, *};
+
+use crate::binder::Planner;
+use crate::binder::scope::Typed;
+use crate::binder::types::coerce::Meeting;
+use crate::binder::types::kind::{Kind, common_kind};
+use crate::error::{Error, Result};
+use crate::functions::numbers::arithmetic::{Arithmetic, negate};
+use crate::functions::types::{INTERVAL, NUMERIC_SCALE, TIME, TIMESTAMP, decimal_shape, timestamptz, type_name};
+
+impl Planner<'_> {
+    pub fn arithmetic(&self, op: Arithmetic, left: Typed, right: Typed) -> Result<Typed> {
+        if self.is_unknown([&left, &right]) {
+            return Ok(self.unknown(vec![left, right]));
+        }
+        let adapts = |value: &Typed| value.ty.is_numeric() || value.ty.is_null() || value.kind == Kind::Untyped;
+        if !adapts(&left) || !adapts(&right) || left.kind == Kind::Untyped && right.kind == Kind::Untyped {
+            return self.temporal_arithmetic(op, left, right);
+        }
+        let (left, right) = (self.as_number(left, &right.ty)?, right);
+        let right = self.as_number(right, &left.ty)?;
+        let common = self.common_type(&[&left, &right], Meeting::Choice, op.symbol())?;
+        let whole = left.is_whole() && right.is_whole();
+        let ty = match (op, &common) {
+            (_, Float32) if self.is_postgres() && left.ty != right.ty => Float64,
+            (_, Float32) => Float32,
+            (Arithmetic::Divide, _) if !self.is_postgres() => Float64,
+            (Arithmetic::IntegerDivide, _) if !whole => Float64,
+            (_, Decimal128(..)) => return self.decimal_arithmetic(op, left, right, whole),
+            _ => common,
+        };
+        let (left, right) = (self.cast(left, &ty)?.expr, self.cast(right, &ty)?.expr);
+        Ok(Typed::new(op.expr(left, right, ty.clone(), self.dialect), ty))
+    }
+
+    /// Gives a NULL or a quoted literal the type of the number beside it.
+    fn as_number(&self, value: Typed, other: &DataType) -> Result<Typed> {
+        match other {
+            _ if value.ty.is_numeric() => Ok(value),
+            Decimal128(..) if self.is_postgres() => self.numeric(value),
+            _ => self.cast(value, if other.is_numeric() { other } else { &Int32 }),
+        }
+    }
+
+    fn decimal_arithmetic(&self, op: Arithmetic, left: Typed, right: Typed, whole: bool) -> Result<Typed> {
+        let shape = |side: &Typed| decimal_shape(&side.ty).unwrap_or((38, 0));
+        let ((p1, s1), (p2, s2)) = (shape(&left), shape(&right));
+        let (widest, finest) = (p1.max(p2), s1.max(s2));
+        let aligned = ((p1 as i8 - s1).max(p2 as i8 - s2) + finest) as u8;
+        let (mut precision, mut scale) = match op {
+            _ if whole && !self.is_postgres() => (38, 0),
+            Arithmetic::Add | Arithmetic::Subtract => (aligned + 1, finest),
+            Arithmetic::Remainder | Arithmetic::IntegerDivide => (aligned, finest),
+            Arithmetic::Multiply => (p1 + p2, s1 + s2),
+            Arithmetic::Divide => (38, finest.max(NUMERIC_SCALE)),
+        };
+        if self.is_postgres() {
+            scale = scale.min(finest.max(NUMERIC_SCALE));
+        } else if scale > 38 {
+            return Err(Error::invalid(format!("the product needs {scale} decimals, and at most 38 fit"))
+                .hint("cast to DOUBLE"));
+        } else if precision > 18 && widest <= 18 && scale < 18 && op != Arithmetic::Remainder {
+            // DuckDB stays within 64 bits when the inputs do.
+            precision = 18;
+        }
+        let ty = Decimal128(precision.min(38), scale);
+        let kind = if op == Arithmetic::Divide { Kind::Numeric } else { common_kind([&left, &right], &ty) };
+        let (left, right) = (self.cast(left, &Decimal128(p1, s1))?, self.cast(right, &Decimal128(p2, s2))?);
+        Ok(Typed { expr: op.expr(left.expr, right.expr, ty.clone(), self.dialect), ty, kind })
+    }
+
+    fn temporal_arithmetic(&self, op: Arithmetic, mut left: Typed, mut right: Typed) -> Result<Typed> {
+        if left.kind == Kind::Jsonb && op == Arithmetic::Subtract {
+            return Ok(self.overloaded("jsonb_delete", vec![left, right])?.of_kind(Kind::Jsonb));
+        }
+        if op == Arithmetic::Subtract && right.kind == Kind::Untyped && left.ty.is_temporal() {
+            right = self.cast(right, &left.ty)?;
+        } else if op == Arithmetic::Subtract && left.kind == Kind::Untyped && matches!(right.ty, Date32 | Timestamp(..))
+        {
+            left = self.cast(left, &right.ty)?;
+        }
+        if self.is_postgres() && !(op == Arithmetic::Add && (left.ty == Date32 || right.ty == Date32)) {
+            // PostgreSQL takes a time of day for a length where nothing else fits.
+            if right.ty == TIME && left.ty != TIME && !(op == Arithmetic::Add && left.ty == INTERVAL) {
+                right = self.cast(right, &INTERVAL)?;
+            } else if left.ty == TIME && (right.ty.is_numeric() || matches!(right.ty, Timestamp(..))) {
+                left = self.cast(left, &INTERVAL)?;
+            }
+        }
+        let commutes = matches!(op, Arithmetic::Add | Arithmetic::Multiply);
+        let rank = |value: &Typed| match value.ty {
+            Date32 => 3,
+            Timestamp(..) | Time64(_) => 2,
+            Interval(_) => 1,
+            _ => 0,
+        };
+        if commutes && rank(&left) < rank(&right) {
+            std::mem::swap(&mut left, &mut right);
+        }
+        if left.ty == Date32 && right.ty == INTERVAL {
+            left = self.cast(left, &TIMESTAMP)?;
+        }
+        let is_in_utc = !self.is_postgres() && (left.kind == Kind::InUtc || right.kind == Kind::InUtc);
+        match self.overloaded(op.symbol(), vec![left, right])? {
+            moment if is_in_utc && moment.ty == TIMESTAMP => self.cast(moment, &timestamptz()),
+            time if is_in_utc && time.ty == TIME => Ok(time.of_kind(Kind::InUtc)),
+            other => Ok(other),
+        }
+    }
+
+    /// `-x`, or `abs(x)` if only negative values are to be turned.
+    pub fn negate(&self, value: Typed, only_negatives: bool) -> Result<Typed> {
+        match &value.ty {
+            Null => Ok(value),
+            Interval(_) if !only_negatives => self.overloaded("*", vec![value, Typed::literal(-1_i64)]),
+            ty if ty.is_numeric() => Ok(value.like(negate(value.expr.clone(), ty.clone(), only_negatives))),
+            ty => Err(Error::invalid(format!(
+                "{} needs a number, not {}",
+                if only_negatives { "abs" } else { "-" },
+                type_name(ty)
+            ))),
+        }
+    }
+}

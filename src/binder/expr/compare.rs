@@ -1,0 +1,181 @@
+//! Comparisons. A literal takes the column's type wherever that changes no answer, so that Parquet statistics apply.
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
+
+use super::equality::{is_loose, sortable};
+use super::records::row_fields;
+use crate::binder::Planner;
+use crate::binder::nodes::case;
+use crate::binder::scope::Typed;
+use crate::binder::types::coerce::Meeting;
+use crate::binder::types::kind::{Kind, collation_among, common_kind};
+use crate::error::{Error, Result};
+use crate::functions::Caster;
+use crate::functions::nested::compare_nested;
+use crate::functions::time::nanoseconds::Nanos;
+use crate::functions::types::{TEXT, TIMESTAMP, TIMESTAMP_NS, decimal_shape, type_name};
+
+impl Planner<'_> {
+    pub fn compare(&self, left: Typed, op: Operator, right: Typed) -> Result<Expr> {
+        if let (Some(left), Some(right)) = (row_fields(&left), row_fields(&right))
+            && self.is_postgres()
+        {
+            return self.compare_rows(left, op, right);
+        }
+        let left = self.json_beside(left, &right.ty)?;
+        let right = self.json_beside(right, &left.ty)?;
+        if left.kind != Kind::Uuid
+            && right.kind == Kind::Uuid
+            && let Some(swapped) = op.swap()
+        {
+            return self.compare(right, swapped, left);
+        }
+        if let (Some(_), None, Some(swapped), false) =
+            (left.expr.as_literal(), right.expr.as_literal(), op.swap(), left.kind == Kind::Uuid)
+        {
+            return self.compare(right, swapped, left);
+        }
+        let orders = matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
+        let (ty, right) = self.comparable(&left, right, if orders { Meeting::Ordering } else { Meeting::Equality })?;
+        if matches!(ty, DataType::Timestamp(..)) && (left.ty == TIMESTAMP_NS || right.ty == TIMESTAMP_NS) {
+            let left = self.in_nanoseconds(left, matches!(op, Operator::GtEq | Operator::Lt))?;
+            let right = self.in_nanoseconds(right, matches!(op, Operator::LtEq | Operator::Gt))?;
+            return Ok(binary_expr(left.expr, op, right.expr));
+        }
+        if let Some(narrow) = self.narrowed(&right, &left.ty, &ty) {
+            return Ok(binary_expr(sortable(left).expr, op, sortable(narrow).expr));
+        }
+        if orders
+            && left.ty == DataType::Date32
+            && matches!(ty, DataType::Timestamp(..))
+            && right.expr.as_literal().is_some()
+        {
+            // The literal is past midnight, so a date is either at or before its day, or after.
+            let op = if matches!(op, Operator::Lt | Operator::LtEq) { Operator::LtEq } else { Operator::Gt };
+            return Ok(binary_expr(left.expr, op, self.cast(right, &DataType::Date32)?.expr));
+        }
+        let ty = if ty.is_null() { DataType::Int32 } else { ty };
+        let kind = if orders || ty.is_nested() {
+            common_kind([&left, &right], &ty)
+        } else {
+            collation_among([&left, &right]).unwrap_or(Kind::Plain)
+        };
+        let key = |value| Ok::<_, Error>(sortable(self.cast(value, &ty)?.of_kind(kind.clone())).expr);
+        let (left, right) = (key(left)?, key(right)?);
+        Ok(if ty.is_nested() && op != Operator::Eq {
+            compare_nested(left, op, right)
+        } else {
+            binary_expr(left, op, right)
+        })
+    }
+
+    /// In DuckDB, JSON beside a number, a boolean or a time is read as one.
+    fn json_beside(&self, value: Typed, other: &DataType) -> Result<Typed> {
+        let is_scalar = other.is_numeric() || other.is_temporal() || *other == DataType::Boolean;
+        if value.is_json() && is_scalar && !self.is_postgres() {
+            return self.cast_from_json(value, other, &Kind::Plain, true);
+        }
+        Ok(value)
+    }
+
+    /// One side of a comparison with a TIMESTAMP_NS. `is_last` says that it is the last time of a range.
+    fn in_nanoseconds(&self, value: Typed, is_last: bool) -> Result<Typed> {
+        let may_have_nanoseconds = match value.expr.as_literal() {
+            Some(ScalarValue::TimestampNanosecond(Some(nanos), _)) => Nanos(*nanos).rest() != 0,
+            Some(ScalarValue::Utf8View(Some(text))) => {
+                Nanos::read(text, self.dialect).is_some_and(|nanos| nanos.rest() != 0)
+            }
+            _ => value.ty == TIMESTAMP_NS || value.ty == TEXT,
+        };
+        if may_have_nanoseconds {
+            return self.cast(value, &TIMESTAMP_NS);
+        }
+        let name = if is_last && !self.is_variable(&value) { "nanoseconds up to" } else { "nanoseconds to compare" };
+        self.overloaded(name, vec![self.cast(value, &TIMESTAMP)?])
+    }
+
+    /// A quoted literal is in normal form beside a UUID. In PostgreSQL it is read with all its digits beside a DECIMAL, and in normal form beside JSONB.
+    fn settled_beside(&self, left: &Typed, right: Typed) -> Result<Typed> {
+        match left.ty {
+            _ if left.kind == Kind::Uuid && right.kind == Kind::Untyped => self.overloaded("as uuid", vec![right]),
+            _ if left.kind == Kind::Uuid => self.beside_uuid(right),
+            _ if right.kind != Kind::Untyped || !self.is_postgres() => Ok(right),
+            DataType::Decimal128(..) => self.numeric(right),
+            _ if left.kind == Kind::Jsonb => self.cast_to_json(right, true, true),
+            _ => Ok(right),
+        }
+    }
+
+    /// Text in the normal form of the UUID that it spells. Other text stays, and equals none.
+    pub fn beside_uuid(&self, value: Typed) -> Result<Typed> {
+        if value.ty != TEXT || value.kind == Kind::Uuid {
+            return Ok(value);
+        }
+        self.overloaded("as uuid if it is one", vec![value])
+    }
+
+    /// The type in which two values compare, and `right` with its type settled if it was a quoted literal.
+    fn comparable(&self, left: &Typed, right: Typed, meeting: Meeting) -> Result<(DataType, Typed)> {
+        let right = self.settled_beside(left, right)?;
+        let ty = self.common_type(&[left, &right], meeting, "a comparison").map_err(|_| {
+            Error::invalid(format!("cannot compare {} with {}", type_name(&left.ty), type_name(&right.ty)))
+                .hint("cast one of them")
+        })?;
+        Ok((ty, right))
+    }
+
+    /// The literal `value` as a `narrow`, if it is one and comparing there is the same as comparing in `common`.
+    fn narrowed(&self, value: &Typed, narrow: &DataType, common: &DataType) -> Option<Typed> {
+        let is_moment = |ty: &DataType| matches!(ty, DataType::Date32 | DataType::Timestamp(..));
+        let exact = [narrow, common, &value.ty].iter().all(|ty| decimal_shape(ty).is_some());
+        let literal =
+            value.expr.as_literal().filter(|_| exact || [narrow, common, &value.ty].into_iter().all(is_moment))?;
+        let (caster, written) = (Caster { dialect: self.dialect, strict: true }, literal.to_array().ok()?);
+        let narrowed = caster.array(&written, narrow).ok()?;
+        let same = *caster.array(&narrowed, &value.ty).ok()? == *written;
+        ScalarValue::try_from_array(&narrowed, 0).ok().filter(|_| same).map(Typed::literal)
+    }
+
+    /// Rows compare field by field, and a NULL that is reached makes the answer NULL.
+    pub fn compare_rows(&self, left: Vec<Typed>, op: Operator, right: Vec<Typed>) -> Result<Expr> {
+        if left.len() != right.len() {
+            return Err(Error::invalid(format!("cannot compare rows of {} and {} values", left.len(), right.len())));
+        }
+        let mut rest: Option<Expr> = None;
+        for (left, right) in left.into_iter().zip(right).rev() {
+            let here = self.compare(left.clone(), op, right.clone())?;
+            rest = Some(match (rest, op) {
+                (None, _) => here,
+                (Some(rest), Operator::Eq | Operator::IsNotDistinctFrom) => here.and(rest),
+                (Some(rest), Operator::NotEq | Operator::IsDistinctFrom) => here.or(rest),
+                (Some(rest), _) => case([(self.compare(left, Operator::Eq, right)?, rest)], Some(here)),
+            });
+        }
+        rest.ok_or_else(|| Error::invalid("cannot compare empty rows"))
+    }
+
+    pub fn in_list(&self, value: Typed, list: Vec<Typed>) -> Result<Expr> {
+        let value = if list.iter().any(|item| item.kind == Kind::Uuid) { self.beside_uuid(value)? } else { value };
+        if value.ty.is_nested() || value.ty.is_null() || is_loose(&value) || list.iter().any(is_loose) {
+            let tests = list.into_iter().map(|item| self.compare(value.clone(), Operator::Eq, item));
+            return Ok(tests
+                .collect::<Result<Vec<_>>>()?
+                .into_iter()
+                .reduce(Expr::or)
+                .unwrap_or(Typed::literal(false).expr));
+        }
+        let list = list.into_iter().map(|item| self.settled_beside(&value, item)).collect::<Result<Vec<_>>>()?;
+        let all: Vec<&Typed> = std::iter::once(&value).chain(&list).collect();
+        let ty = self.common_type(&all, Meeting::Equality, "IN")?;
+        let value = self.json_beside(value, &ty)?;
+        let narrowed: Option<Vec<_>> =
+            list.iter().map(|item| Some(self.narrowed(item, &value.ty, &ty)?.expr)).collect();
+        if let Some(narrowed) = narrowed {
+            return Ok(value.expr.in_list(narrowed, false));
+        }
+        let list = list.into_iter().map(|item| Ok(self.cast(item, &ty)?.expr)).collect::<Result<_>>()?;
+        Ok(self.cast(value, &ty)?.expr.in_list(list, false))
+    }
+}

@@ -1,0 +1,369 @@
+//! Each form of expression, bound to a typed value.
+
+mod arithmetic;
+mod compare;
+mod constants;
+pub mod equality;
+pub mod lazy_conditions;
+pub mod literal;
+mod operators;
+pub mod records;
+pub mod subquery;
+
+use std::ops::ControlFlow;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{Expr, Operator, not};
+use sqlparser::ast::{self, AccessExpr, CastKind, CeilFloorKind, DateTimeField, Spanned, Subscript, TrimWhereField};
+use sqlparser::tokenizer::Span;
+
+use self::lazy_conditions::{guarded, lazy_case, may_fail};
+use self::records::{row, row_fields};
+use super::calls::table_functions::is_unnest;
+use super::nodes::{case, contains, has_aggregate, has_window};
+use super::scope::{Env, Typed, exprs_of};
+use super::size_limit::is_deep;
+use super::types::coerce::Meeting;
+use super::types::kind::Kind;
+use super::{Planner, unsupported};
+use crate::error::{Error, Result};
+use crate::functions::nested::lists::{FROM_START, TO_END};
+use crate::functions::types::TEXT;
+use crate::model::Collation;
+use crate::sql::{Dialect, IN_DUCKDB, parse_expression, tokenize, unplaced};
+
+fn negated_if(negated: bool, test: Expr) -> Typed {
+    Typed::boolean(if negated { not(test) } else { test })
+}
+
+/// The place to show for a fault in `expr`. The parser keeps none for some forms.
+pub fn place(expr: &ast::Expr) -> Span {
+    match expr {
+        ast::Expr::Function(function) => function.name.span(),
+        ast::Expr::Dictionary(fields) => Span::union_iter(fields.iter().map(|field| field.key.span)),
+        _ => expr.span(),
+    }
+}
+
+impl Planner<'_> {
+    #[recursive::recursive]
+    pub fn expr(&mut self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
+        self.unplaced_expr(expr, env)
+            .and_then(|value| super::size_limit::check_expr(&value.expr).map(|()| value))
+            .map_err(|error| {
+                let placed = error.problems().iter().all(|problem| problem.place.is_some());
+                if placed { error } else { error.at(place(expr)) }
+            })
+    }
+
+    pub fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e ast::Expr>, env: &Env) -> Result<Vec<Typed>> {
+        exprs.into_iter().map(|expr| self.expr(expr, env)).collect()
+    }
+
+    /// The condition of a clause.
+    pub fn predicate(&mut self, expr: &ast::Expr, env: &Env, clause: &str) -> Result<Expr> {
+        let value = self.expr(expr, env)?;
+        self.condition(value, clause).map_err(|error| error.at(place(expr)))
+    }
+
+    /// Refuses what only a later clause can compute.
+    pub fn check_allowed(&self, value: &Expr, clause: &str, aggregates: bool, windows: bool) -> Result<()> {
+        let refused = if !aggregates && has_aggregate(value) {
+            "an aggregate"
+        } else if !windows && has_window(value) {
+            "a window function"
+        } else if contains(value, is_unnest) {
+            "UNNEST"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(format!("{refused} is not allowed in {clause}")))
+    }
+
+    fn call_on<'e>(&mut self, name: &str, args: impl IntoIterator<Item = &'e ast::Expr>, env: &Env) -> Result<Typed> {
+        let args = self.unpacked(args, env)?;
+        self.call(name, args)
+    }
+
+    fn in_duckdb(&mut self, call: &ast::Function, env: &Env) -> Result<Typed> {
+        let text = ast::visit_expressions(&call.args, |part| match part {
+            ast::Expr::Value(value) => ControlFlow::Break(value.clone().into_string()),
+            _ => ControlFlow::Break(None),
+        });
+        let text = text.break_value().flatten().ok_or_else(|| super::unsupported(IN_DUCKDB))?;
+        let inner = parse_expression(unplaced(tokenize(&text, Dialect::DuckDb)?), Dialect::DuckDb)?;
+        let outer = std::mem::replace(&mut self.dialect, Dialect::DuckDb);
+        let value = self.expr(&inner, env);
+        self.dialect = outer;
+        value
+    }
+
+    fn unplaced_expr(&mut self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
+        use ast::Expr as Sql;
+        match expr {
+            Sql::Identifier(name) => self.bare_name(name, env),
+            Sql::CompoundIdentifier(parts) => self.name(parts, env),
+            Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, env),
+            Sql::Value(value) => self.literal(&value.value),
+            Sql::TypedString(typed) => self.explicit_cast(self.literal(&typed.value.value)?, &typed.data_type, true),
+            Sql::Interval(interval) => self.interval(interval, env),
+            Sql::Nested(inner) => self.expr(inner, env),
+            Sql::Function(function) if function.name.to_string() == IN_DUCKDB => self.in_duckdb(function, env),
+            Sql::Function(function) => self.function(function, None, env),
+            Sql::BinaryOp { left, op, right } => self.binary(left, op, right, env),
+            Sql::UnaryOp { op, expr } => self.unary(*op, expr, env),
+            Sql::Cast { kind, expr, data_type, array: false, format: None } => {
+                let value = self.expr(expr, env)?;
+                self.explicit_cast(value, data_type, matches!(kind, CastKind::Cast | CastKind::DoubleColon))
+            }
+            Sql::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref(), env)
+            }
+            Sql::Subquery(query) => self.scalar_subquery(query, env),
+            Sql::Array(array) => self.call_on("list_value", &array.elem, env),
+            Sql::Tuple(items) => Ok(row(self.unpacked(items, env)?)),
+            Sql::Dictionary(fields) if !fields.is_empty() => {
+                let values = self.exprs(fields.iter().map(|field| &*field.value), env)?;
+                self.pack(None, fields.iter().map(|field| field.key.value.clone()).zip(values).collect(), false)
+            }
+            Sql::Map(map) => {
+                let keys = self.call_on("list_value", map.entries.iter().map(|entry| &*entry.key), env)?;
+                let values = self.call_on("list_value", map.entries.iter().map(|entry| &*entry.value), env)?;
+                self.call("map", vec![keys, values])
+            }
+            Sql::Collate { expr, collation } => {
+                let value = self.expr(expr, env)?;
+                self.collate(value, collation)
+            }
+            Sql::Extract { field, expr, .. } => {
+                let part = Typed::text(field.to_string().trim_matches(['\'', '"']));
+                let value = self.expr(expr, env)?;
+                self.call("extract", vec![part, value])
+            }
+            Sql::AtTimeZone { timestamp, time_zone } => self.call_on("timezone", [&**time_zone, timestamp], env),
+            Sql::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
+                self.call_on("ceil", [&**expr], env)
+            }
+            Sql::Floor { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
+                self.call_on("floor", [&**expr], env)
+            }
+            Sql::Position { expr, r#in } => self.call_on("strpos", [&**r#in, expr], env),
+            Sql::Substring { expr, substring_from, substring_for, .. } => {
+                let first = Sql::value(ast::Value::Number("1".into(), false));
+                let args = [&**expr, substring_from.as_deref().unwrap_or(&first)];
+                self.call_on("substring", args.into_iter().chain(substring_for.as_deref()), env)
+            }
+            Sql::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.call_on(
+                "overlay",
+                [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()),
+                env,
+            ),
+            Sql::Trim { trim_where, trim_what, expr, trim_characters } => {
+                let name = match trim_where {
+                    Some(TrimWhereField::Leading) => "ltrim",
+                    Some(TrimWhereField::Trailing) => "rtrim",
+                    Some(TrimWhereField::Both) | None => "trim",
+                };
+                let characters = trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
+                self.call_on(name, std::iter::once(&**expr).chain(characters), env)
+            }
+            _ => self.test(expr, env),
+        }
+    }
+
+    /// The forms whose value is a boolean. Any other form is refused here.
+    fn test(&mut self, expr: &ast::Expr, env: &Env) -> Result<Typed> {
+        use ast::Expr as Sql;
+        let test = match expr {
+            Sql::IsNull(value) => self.null_test(value, Expr::is_null, env)?,
+            Sql::IsNotNull(value) => self.null_test(value, Expr::is_not_null, env)?,
+            Sql::IsTrue(value) => self.predicate(value, env, "IS TRUE")?.is_true(),
+            Sql::IsNotTrue(value) => self.predicate(value, env, "IS NOT TRUE")?.is_not_true(),
+            Sql::IsFalse(value) => self.predicate(value, env, "IS FALSE")?.is_false(),
+            Sql::IsNotFalse(value) => self.predicate(value, env, "IS NOT FALSE")?.is_not_false(),
+            Sql::IsUnknown(value) => self.predicate(value, env, "IS UNKNOWN")?.is_null(),
+            Sql::IsNotUnknown(value) => self.predicate(value, env, "IS NOT UNKNOWN")?.is_not_null(),
+            Sql::IsDistinctFrom(left, right) | Sql::IsNotDistinctFrom(left, right) => {
+                let op = if matches!(expr, Sql::IsDistinctFrom(..)) {
+                    Operator::IsDistinctFrom
+                } else {
+                    Operator::IsNotDistinctFrom
+                };
+                let (left, right) = (self.expr(left, env)?, self.expr(right, env)?);
+                self.compare(left, op, right)?
+            }
+            Sql::Between { expr, negated, low, high } => {
+                let (value, low, high) = (self.expr(expr, env)?, self.expr(low, env)?, self.expr(high, env)?);
+                return Ok(negated_if(*negated, self.between(value, low, high)?));
+            }
+            Sql::InList { expr, list, negated } => {
+                let (value, list) = (self.expr(expr, env)?, self.unpacked(list, env)?);
+                return Ok(negated_if(*negated, self.in_list(value, list)?));
+            }
+            Sql::InSubquery { expr, subquery, negated } => {
+                let value = self.expr(expr, env)?;
+                return Ok(negated_if(*negated, self.any_row(value, Operator::Eq, subquery, env)?));
+            }
+            Sql::Exists { subquery, negated } => return Ok(negated_if(*negated, self.exists(subquery, env)?)),
+            Sql::AnyOp { left, compare_op, right, .. } => self.quantified(left, compare_op, right, false, env)?,
+            Sql::AllOp { left, compare_op, right } => self.quantified(left, compare_op, right, true, env)?,
+            Sql::Like { negated, any: false, expr: value, pattern, escape_char }
+            | Sql::ILike { negated, any: false, expr: value, pattern, escape_char } => {
+                let (value, pattern) = (self.expr(value, env)?, self.expr(pattern, env)?);
+                let escape = escape_char.as_ref().map(|escape| self.literal(&escape.value)).transpose()?;
+                return Ok(negated_if(*negated, self.like(value, pattern, escape, matches!(expr, Sql::ILike { .. }))?));
+            }
+            Sql::SimilarTo { negated, expr, pattern, escape_char } => {
+                let mut args = self.exprs([&**expr, pattern], env)?;
+                args.extend(escape_char.as_ref().map(|escape| self.literal(&escape.value)).transpose()?);
+                let test = self.call("similar to", args)?;
+                return Ok(negated_if(*negated, self.condition(test, "SIMILAR TO")?));
+            }
+            Sql::Wildcard(_) | Sql::QualifiedWildcard(..) => return Err(Error::invalid("`*` is not allowed here")),
+            Sql::Lambda(_) => return Err(Error::invalid("a lambda is allowed only in a list function that takes one")),
+            other => return Err(unsupported(format!("the expression `{other}`"))),
+        };
+        Ok(Typed::boolean(test))
+    }
+
+    fn between(&self, value: Typed, low: Typed, high: Typed) -> Result<Expr> {
+        let test = self.without_repeats(vec![value, low, high], |args| {
+            let is_above = self.compare(args[0].clone(), Operator::GtEq, args[1].clone())?;
+            Ok(Typed::boolean(is_above.and(self.compare(args[0].clone(), Operator::LtEq, args[2].clone())?)))
+        });
+        Ok(test?.expr)
+    }
+
+    pub fn collate(&self, value: Typed, name: &ast::ObjectName) -> Result<Typed> {
+        let mut collation = Collation::default();
+        for part in self.spell_all(name).join(".").to_lowercase().split('.') {
+            match part {
+                "c" | "posix" | "binary" => {}
+                "nocase" if !self.is_postgres() => collation.ignores_case = true,
+                "noaccent" if !self.is_postgres() => collation.ignores_accents = true,
+                _ => {
+                    let known = if self.is_postgres() {
+                        "text compares by its bytes"
+                    } else {
+                        "there are C, NOCASE and NOACCENT"
+                    };
+                    return Err(unsupported(format!("the collation {name}")).hint(known));
+                }
+            }
+        }
+        Ok(match value.kind {
+            _ if collation != Collation::default() => {
+                self.coerce(value, &TEXT, "a value with a collation")?.of_kind(Kind::Collated(collation))
+            }
+            Kind::Collated(_) => value.of_kind(Kind::Plain),
+            _ => value,
+        })
+    }
+
+    /// In PostgreSQL a row is NULL, or not NULL, when all of its fields are.
+    fn null_test(&mut self, expr: &ast::Expr, test: fn(Expr) -> Expr, env: &Env) -> Result<Expr> {
+        let value = self.expr(expr, env)?;
+        let fields = row_fields(&value).filter(|_| self.is_postgres()).unwrap_or_default();
+        Ok(fields.into_iter().map(|field| test(field.expr)).reduce(Expr::and).unwrap_or_else(|| test(value.expr)))
+    }
+
+    /// A name, or one of the clock functions that need no parentheses.
+    fn bare_name(&mut self, name: &ast::Ident, env: &Env) -> Result<Typed> {
+        const CLOCKS: [&str; 5] = ["current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"];
+        let clock = CLOCKS.iter().find(|clock| name.quote_style.is_none() && name.value.eq_ignore_ascii_case(clock));
+        match clock.and_then(|clock| self.clock(clock)) {
+            Some(now) => Ok(now),
+            None => self.name(std::slice::from_ref(name), env),
+        }
+    }
+
+    fn case(
+        &mut self,
+        operand: Option<&ast::Expr>,
+        branches: &[ast::CaseWhen],
+        otherwise: Option<&ast::Expr>,
+        env: &Env,
+    ) -> Result<Typed> {
+        let operand = operand.map(|operand| self.expr(operand, env)).transpose()?;
+        let mut conditions = Vec::new();
+        for branch in branches {
+            conditions.push(match operand {
+                Some(_) => self.expr(&branch.condition, env)?,
+                None => Typed::boolean(self.predicate(&branch.condition, env, "WHEN")?),
+            });
+        }
+        let results = self.exprs(branches.iter().map(|branch| &branch.result).chain(otherwise), env)?;
+        let Some(operand) = operand else { return self.choose(exprs_of(conditions), results, "CASE") };
+        let is_deep = is_deep(&operand.expr);
+        let choose = |operand: Typed| {
+            let tests = conditions.into_iter().zip(branches).map(|(value, branch)| {
+                self.compare(operand.clone(), Operator::Eq, value).map_err(|error| error.at(place(&branch.condition)))
+            });
+            self.choose(tests.collect::<Result<_>>()?, results, "CASE")
+        };
+        if is_deep { self.computed_once(operand, choose) } else { choose(operand) }
+    }
+
+    /// The result of the first test that holds. One more result than tests is the ELSE.
+    pub fn choose(&self, mut tests: Vec<Expr>, results: Vec<Typed>, place: &str) -> Result<Typed> {
+        let mut results = self.unify(results, Meeting::Choice, place)?;
+        if let Some(deep) = tests.iter().position(|test| is_deep(test) && !test.is_volatile()) {
+            let (mut later_tests, later_results) = (tests.split_off(deep), results.split_off(deep));
+            let rest = self.computed_once(Typed::boolean(guarded(later_tests[0].clone())), |test| {
+                later_tests[0] = test.expr;
+                self.choose(later_tests, later_results, place)
+            });
+            results.push(rest?);
+        }
+        let Some(shape) =
+            results.first().filter(|first| first.ty != DataType::Null).map(|first| first.like(Expr::default()))
+        else {
+            return Ok(self.unknown(results));
+        };
+        let mut results = results.into_iter().map(|result| result.expr);
+        let branches: Vec<_> = tests.into_iter().map(guarded).zip(results.by_ref()).collect();
+        let otherwise = results.next();
+        let protects =
+            branches.iter().flat_map(|(test, result)| [test, result]).skip(1).chain(&otherwise).any(may_fail);
+        Ok(shape.like(match shape.ty {
+            _ if branches.is_empty() => otherwise.unwrap_or_default(),
+            DataType::Boolean if protects => lazy_case(branches, otherwise),
+            _ => case(branches, otherwise),
+        }))
+    }
+
+    /// Fields, subscripts and, in DuckDB, chained calls.
+    fn access(&mut self, root: &ast::Expr, chain: &[AccessExpr], env: &Env) -> Result<Typed> {
+        let mut parts = Vec::new();
+        if let ast::Expr::Identifier(first) = root {
+            parts.push(first.clone());
+            parts.extend(chain.iter().map_while(|step| match step {
+                AccessExpr::Dot(ast::Expr::Identifier(part)) => Some(part.clone()),
+                _ => None,
+            }));
+        }
+        let mut value = if parts.is_empty() { self.expr(root, env)? } else { self.name(&parts, env)? };
+        for step in &chain[parts.len().saturating_sub(1)..] {
+            value = match step {
+                AccessExpr::Dot(ast::Expr::Identifier(name)) => self.field(value, &self.dialect.spell(name))?,
+                AccessExpr::Dot(ast::Expr::Function(function)) => self.function(function, Some(value), env)?,
+                AccessExpr::Dot(other) => return Err(unsupported(format!("the field `{other}`"))),
+                AccessExpr::Subscript(Subscript::Index { index }) => {
+                    let index = self.expr(index, env)?;
+                    self.call("array_extract", vec![value, index])?
+                }
+                AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
+                    let mut args = vec![value];
+                    for (bound, missing) in
+                        [(lower_bound, if stride.is_some() { FROM_START } else { 1 }), (upper_bound, TO_END)]
+                    {
+                        args.push(bound.as_ref().map_or(Ok(Typed::literal(missing)), |bound| self.expr(bound, env))?);
+                    }
+                    args.extend(self.exprs(stride, env)?);
+                    self.call("array_slice", args)?
+                }
+            };
+        }
+        Ok(value)
+    }
+}

@@ -1,0 +1,78 @@
+//! Making rows and structs, and reading their fields.
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Expr;
+
+use crate::binder::Planner;
+use crate::binder::scope::{Typed, not_among};
+use crate::binder::types::kind::Kind;
+use crate::error::{Error, Result};
+use crate::functions::nested;
+use crate::functions::types::*;
+
+pub fn record(fields: Vec<(String, Typed)>) -> Typed {
+    let ty = struct_of(fields.iter().map(|(name, value)| (name.clone(), value.ty.clone())));
+    let kind = Kind::of_fields(fields.iter().map(|(_, value)| &value.kind));
+    Typed { expr: nested::pack(fields.into_iter().map(|(_, value)| value.expr).collect(), ty.clone()), ty, kind }
+}
+
+pub fn row(values: Vec<Typed>) -> Typed {
+    record(values.into_iter().enumerate().map(|(index, value)| (positional_name(index), value)).collect())
+}
+
+/// The values of a row that is written out, as in `(a, b)`.
+pub fn row_fields(value: &Typed) -> Option<Vec<Typed>> {
+    let DataType::Struct(fields) = &value.ty else { return None };
+    let exprs: Vec<Expr> = match &value.expr {
+        _ if !is_row(fields) => return None,
+        Expr::ScalarFunction(call) if call.name() == nested::PACK => call.args.clone(),
+        Expr::Literal(ScalarValue::Struct(row), _) => row
+            .columns()
+            .iter()
+            .map(|field| Some(Expr::Literal(ScalarValue::try_from_array(field, 0).ok()?, None)))
+            .collect::<Option<_>>()?,
+        _ => return None,
+    };
+    let typed = exprs.into_iter().zip(fields).map(|(expr, field)| Typed::new(expr, field.data_type().clone()));
+    Some(typed.map(|value| if value.as_text().is_some() { value.of_kind(Kind::Untyped) } else { value }).collect())
+}
+
+impl Planner<'_> {
+    pub fn field(&self, value: Typed, name: &str) -> Result<Typed> {
+        match &value.ty {
+            DataType::Null => Ok(value),
+            DataType::Struct(fields) => {
+                match fields.iter().position(|field| self.dialect.same_name(field.name(), name)) {
+                    Some(index) => {
+                        Ok(Typed::new(nested::get_field(value.expr, fields, index), fields[index].data_type().clone())
+                            .of_kind(value.kind.field(index)))
+                    }
+                    None => Err(not_among(
+                        format!("unknown field `{name}`"),
+                        name,
+                        "fields",
+                        fields.iter().map(|field| field.name().as_str()).collect(),
+                    )),
+                }
+            }
+            _ if value.is_json() => self.call("->", vec![value, Typed::text(name)]),
+            DataType::Map(..) => self.call("array_extract", vec![value, Typed::text(name)]),
+            ty => Err(Error::invalid(format!("{} has no field `{name}`", type_name(ty)))),
+        }
+    }
+
+    /// A struct from arguments with names, added to `base` if there is one.
+    pub fn pack(&self, base: Option<Typed>, fields: Vec<(String, Typed)>, replaces: bool) -> Result<Typed> {
+        let old = base.map_or(Ok(Vec::new()), |base| self.fields(&base))?;
+        let mut all: Vec<(String, Typed)> = old.into_iter().map(|field| (field.name, field.value)).collect();
+        for (name, value) in fields {
+            match all.iter_mut().find(|(known, _)| self.dialect.same_name(known, &name)) {
+                Some(field) if replaces => field.1 = value,
+                Some(_) => return Err(Error::invalid(format!("the field `{name}` is given twice"))),
+                None => all.push((name, value)),
+            }
+        }
+        if all.is_empty() { Err(Error::invalid("a struct needs a field")) } else { Ok(record(all)) }
+    }
+}

@@ -1,0 +1,207 @@
+//! From a syntax tree to a typed logical plan with the values, types and names of the query's dialect.
+//!
+//! DuckDB and PostgreSQL queries are bound here, and every cast is explicit, so the plan's schema is right without
+//! DataFusion's analyzer. What is not implemented is an error with a place. DataFusion's own dialect is in `native`.
+
+mod calls;
+mod expr;
+mod native;
+mod nodes;
+mod query;
+mod row_order;
+mod scope;
+mod size_limit;
+mod types;
+
+pub use calls::aggregates::is_aggregate;
+pub use expr::lazy_conditions::{guarded, lazy_case, may_fail};
+pub use expr::subquery::is_total;
+pub use nodes::has_node;
+pub use query::asof::UNTIL;
+pub use query::from::{quoted_path, reads_files};
+pub use query::sealing::unsealed;
+pub use query::subquery_joins::{EXISTS, SUBQUERY};
+pub use row_order::{Dependence, has_unsorted_groups, is_order_free, is_unsorted_window, of_all, sort_keys};
+pub use size_limit::has_more_terms;
+
+use std::cell::Cell;
+use std::fmt::Display;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use sqlparser::ast;
+
+use self::scope::Relation;
+use self::types::type_names;
+use crate::error::{Error, Result};
+use crate::functions::types::TEXT;
+use crate::model::{Column, Subtype, find_column};
+use crate::sql::Dialect;
+
+/// What a query can read.
+pub trait Tables {
+    /// A name that is no CTE in scope, with its parts as `Dialect::spell` gives them. The plan's field names are the
+    /// columns' names, and are unique.
+    fn table(&self, name: &[String]) -> Result<Table>;
+
+    /// A `read_*` function or `parquet_scan`, by its lower-case name, which is empty for `FROM 'file.csv'`.
+    fn file(&self, function: &str, arguments: &[ast::FunctionArg]) -> Result<Table>;
+
+    /// Whether parts of the plan may be sealed. What finds an incremental model's conditions cannot see into those.
+    fn may_seal(&self) -> bool {
+        false
+    }
+
+    /// The rows of a plan over these tables. `None` where the query's columns may not depend on them, as in a model.
+    fn rows_now(&self, _: &LogicalPlan) -> Option<Result<Vec<RecordBatch>>> {
+        None
+    }
+}
+
+#[derive(Clone)]
+pub struct Table {
+    pub plan: LogicalPlan,
+    /// For each of the plan's fields.
+    subtypes: Vec<Subtype>,
+}
+
+impl Table {
+    pub fn new(plan: LogicalPlan, columns: &[Column]) -> Self {
+        let marked: Vec<Column> = columns.iter().filter(|column| !column.subtype.is_plain()).cloned().collect();
+        let subtype = |name: &str| find_column(&marked, name).map(|index| marked[index].subtype.clone());
+        let subtypes = plan.schema().fields().iter().map(|field| subtype(field.name()).unwrap_or_default()).collect();
+        Self { plan, subtypes }
+    }
+}
+
+pub struct Binder<'a> {
+    pub dialect: Dialect,
+    pub tables: &'a dyn Tables,
+    pub state: &'a SessionState,
+    pub now: jiff::Timestamp,
+}
+
+#[derive(Clone)]
+pub struct Bound {
+    /// Its field names are unique, and mean nothing.
+    pub plan: LogicalPlan,
+    /// What the user sees for each column. A name may repeat.
+    pub names: Vec<String>,
+    pub subtypes: Vec<Subtype>,
+    /// How much of `Binder::now` the plan's literals hold.
+    pub clock: Clock,
+}
+
+/// For how long the same tables give the same rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Clock {
+    #[default]
+    Unread,
+    /// Until midnight in UTC.
+    Date,
+    Instant,
+}
+
+impl Binder<'_> {
+    pub fn query(&self, query: &ast::Query) -> Result<Bound> {
+        if self.dialect == Dialect::DataFusion {
+            return native::query(self, query);
+        }
+        let mut planner = Planner::new(self);
+        let relation = planner.query(query, None).and_then(|relation| planner.with_storable_types(relation));
+        // A later failure may be no more than an echo of a wrong name.
+        Error::all(planner.wrong_names)?;
+        let relation = relation?;
+        refuse(&[(relation.columns.is_empty(), "a SELECT without columns")])?;
+        let (names, subtypes) =
+            relation.columns.into_iter().map(|column| (column.name, column.value.kind.subtype())).unzip();
+        Ok(Bound { plan: relation.plan, names, subtypes, clock: planner.clock_read })
+    }
+
+    pub fn data_type(&self, ty: &ast::DataType) -> Result<(DataType, Subtype)> {
+        Ok((type_names::resolve(ty, self.dialect)?, type_names::kind_of(ty, self.dialect).subtype()))
+    }
+}
+
+/// The state of binding one statement.
+struct Planner<'a> {
+    binder: &'a Binder<'a>,
+    dialect: Dialect,
+    /// Innermost last.
+    ctes: Vec<query::Cte>,
+    names_given: Cell<usize>,
+    /// Unknown names, each of which was bound as NULL so that the rest can be checked.
+    wrong_names: Vec<Error>,
+    /// Whether a NULL-typed column may stand for one whose type is not known.
+    has_unknown_types: bool,
+    outer_references: usize,
+    /// Aggregates of only an outer query's columns, under the names by which subqueries read them. That query takes them.
+    outer_aggregates: Vec<(String, Expr)>,
+    clock_read: Clock,
+}
+
+/// What a name that the binder has given was made from.
+pub fn stem_of(name: &str) -> &str {
+    name.split_once('#').map_or(name, |(stem, _)| stem)
+}
+
+impl<'a> Planner<'a> {
+    fn new(binder: &'a Binder<'a>) -> Self {
+        Self {
+            binder,
+            dialect: binder.dialect,
+            ctes: Vec::new(),
+            names_given: Cell::new(0),
+            wrong_names: Vec::new(),
+            has_unknown_types: false,
+            outer_references: 0,
+            outer_aggregates: Vec::new(),
+            clock_read: Clock::Unread,
+        }
+    }
+
+    fn is_postgres(&self) -> bool {
+        self.dialect == Dialect::Postgres
+    }
+
+    /// A name that nothing else in the statement's plan has, so that the plan needs no scopes.
+    fn fresh_name(&self, stem: &str) -> String {
+        self.names_given.update(|count| count + 1);
+        format!("{}#{}", stem.chars().take(32).collect::<String>(), self.names_given.get())
+    }
+
+    fn recover(&mut self, error: Error) {
+        self.has_unknown_types = true;
+        if !self.wrong_names.contains(&error) {
+            self.wrong_names.push(error);
+        }
+    }
+
+    /// Gives a column of bare NULLs the type that the dialect gives it.
+    fn with_storable_types(&mut self, relation: Relation) -> Result<Relation> {
+        if self.has_unknown_types || !relation.columns.iter().any(|column| column.value.ty.is_null()) {
+            return Ok(relation);
+        }
+        let (mut columns, ty) = (relation.columns, if self.is_postgres() { TEXT } else { DataType::Int32 });
+        for column in columns.iter_mut().filter(|column| column.value.ty.is_null()) {
+            column.value = self.cast(column.value.clone(), &ty)?;
+        }
+        self.output(relation.plan, columns)
+    }
+}
+
+fn unsupported(what: impl Display) -> Error {
+    Error::invalid(format!("{what} is not supported"))
+}
+
+/// Fails on the first of these clauses that is present.
+fn refuse(clauses: &[(bool, &str)]) -> Result<()> {
+    clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, clause)| Err(unsupported(clause)))
+}
+
+fn sql_span(span: datafusion::common::Span) -> sqlparser::tokenizer::Span {
+    let [start, end] = [span.start, span.end].map(|at| sqlparser::tokenizer::Location::new(at.line, at.column));
+    start.span_to(end)
+}

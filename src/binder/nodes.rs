@@ -1,0 +1,147 @@
+//! Plan nodes, built without the name resolution of DataFusion's builder: our names are unique already.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{NullEquality, TableReference};
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{
+    Case, Distinct, Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, Operator, Projection, SortExpr,
+    SubqueryAlias, Window, WindowUDF, binary_expr,
+};
+
+use super::Planner;
+use super::scope::{Named, Relation, Typed, column};
+use crate::error::Result;
+
+/// A plan that is read twice is computed once, if both readers hold the same `Arc`.
+pub trait Input: Into<Arc<LogicalPlan>> {}
+
+impl<T: Into<Arc<LogicalPlan>>> Input for T {}
+
+pub fn project(input: impl Input, exprs: Vec<Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Projection(Projection::try_new(exprs, input.into())?))
+}
+
+pub fn all_columns(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::Column).collect()
+}
+
+/// Adds columns.
+pub fn extend(input: impl Input, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    let input = input.into();
+    let exprs = all_columns(&input).into_iter().chain(exprs).collect();
+    project(input, exprs)
+}
+
+pub fn filter(input: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    Ok(match conditions.into_iter().reduce(Expr::and) {
+        Some(predicate) => LogicalPlan::Filter(Filter::try_new(predicate, Arc::new(input))?),
+        None => input,
+    })
+}
+
+pub fn distinct(input: LogicalPlan) -> LogicalPlan {
+    LogicalPlan::Distinct(Distinct::All(Arc::new(input)))
+}
+
+pub fn join(
+    left: impl Input,
+    right: impl Input,
+    kind: JoinType,
+    on: impl IntoIterator<Item = Expr>,
+) -> Result<LogicalPlan> {
+    let always = (kind != JoinType::Inner).then(|| Typed::literal(true).expr);
+    let (left, right, on) = (left.into(), right.into(), on.into_iter().reduce(Expr::and).or(always));
+    let join =
+        Join::try_new(left, right, Vec::new(), on, kind, JoinConstraint::On, NullEquality::NullEqualsNothing, false);
+    Ok(LogicalPlan::Join(join?))
+}
+
+pub fn not_distinct(left: Vec<Expr>, right: Vec<Expr>) -> impl Iterator<Item = Expr> {
+    left.into_iter().zip(right).map(|(left, right)| binary_expr(left, Operator::IsNotDistinctFrom, right))
+}
+
+pub fn case(branches: impl IntoIterator<Item = (Expr, Expr)>, otherwise: Option<Expr>) -> Expr {
+    let branches = branches.into_iter().map(|(when, then)| (Box::new(when), Box::new(then)));
+    Expr::Case(Case::new(None, branches.collect(), otherwise.map(Box::new)))
+}
+
+pub fn contains(expr: &Expr, wanted: impl Fn(&Expr) -> bool) -> bool {
+    expr.exists(|expr| Ok(wanted(expr))).unwrap_or(false)
+}
+
+/// Looks in subqueries too.
+pub fn has_node(plan: &LogicalPlan, wanted: impl Fn(&LogicalPlan) -> bool) -> bool {
+    let look =
+        |node: &LogicalPlan| Ok(if wanted(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    plan.apply_with_subqueries(look).is_ok_and(|ended| ended == TreeNodeRecursion::Stop)
+}
+
+pub fn has_aggregate(expr: &Expr) -> bool {
+    contains(expr, |expr| matches!(expr, Expr::AggregateFunction(_)))
+}
+
+pub fn has_window(expr: &Expr) -> bool {
+    contains(expr, |expr| matches!(expr, Expr::WindowFunction(_)))
+}
+
+/// Whether running `plan` twice may give other values.
+pub fn is_volatile(plan: &LogicalPlan) -> bool {
+    plan.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile))).unwrap_or(false)
+}
+
+/// Replaces the outermost parts of `expr` for which `replacement` gives something.
+pub fn replace(expr: &mut Expr, mut replacement: impl FnMut(&Expr) -> Result<Option<Expr>>) -> Result<()> {
+    let mut failure = None;
+    let rewritten = std::mem::take(expr).transform_down(|expr| {
+        Ok(match replacement(&expr) {
+            Ok(Some(new)) => Transformed::new(new, true, TreeNodeRecursion::Jump),
+            Ok(None) => Transformed::no(expr),
+            Err(error) => {
+                failure = Some(error);
+                Transformed::new(expr, false, TreeNodeRecursion::Stop)
+            }
+        })
+    });
+    *expr = rewritten?.data;
+    failure.map_or(Ok(()), Err)
+}
+
+impl Planner<'_> {
+    /// A relation of exactly these columns.
+    pub fn output(&mut self, input: LogicalPlan, mut columns: Vec<Named>) -> Result<Relation> {
+        let input = self.lift_subqueries(input, columns.iter_mut().map(|column| &mut column.value.expr), true)?;
+        let mut exprs = Vec::with_capacity(columns.len());
+        for named in &mut columns {
+            let name = self.fresh_name(&named.name);
+            let held = named.value.like(column(&name));
+            exprs.push(std::mem::replace(&mut named.value, held).expr.alias(name));
+        }
+        Ok(Relation::new(project(input, exprs)?, columns))
+    }
+
+    /// The same rows under column names that nothing else has, so that a query can be read twice.
+    pub fn requalify(&mut self, plan: impl Input, mut columns: Vec<Named>, stem: &str) -> Result<Relation> {
+        let qualifier = TableReference::bare(self.fresh_name(stem));
+        let plan = LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(plan.into(), qualifier)?);
+        for (named, field) in columns.iter_mut().zip(all_columns(&plan)) {
+            named.value = named.value.like(field);
+        }
+        Ok(Relation::new(plan, columns))
+    }
+
+    /// Adds a ranking function's UInt64 column.
+    pub fn ranked(
+        &mut self,
+        input: LogicalPlan,
+        function: Arc<WindowUDF>,
+        partition_by: Vec<Expr>,
+        order_by: Vec<SortExpr>,
+    ) -> Result<(LogicalPlan, Expr)> {
+        let (mut call, name) = (WindowFunction::new(function, Vec::new()), self.fresh_name("position"));
+        (call.params.partition_by, call.params.order_by) = (partition_by, order_by);
+        let window = Window::try_new(vec![Expr::from(call).alias(&name)], Arc::new(input))?;
+        Ok((LogicalPlan::Window(window), column(&name)))
+    }
+}

@@ -1,0 +1,86 @@
+//! The aliases of a select list, which its later items may reuse. An alias is copied into each use, so a chain of them
+//! could double with each item. A costly one is bound as a parameter instead, and computed once for each item.
+
+use std::ops::ControlFlow;
+
+use datafusion::logical_expr::Expr;
+use sqlparser::ast;
+
+use crate::binder::Planner;
+use crate::binder::nodes::replace;
+use crate::binder::scope::{Named, Typed, column};
+use crate::binder::size_limit::{is_costly, occurrences};
+use crate::error::Result;
+use crate::functions::nested::lambda::Lambda;
+
+#[derive(Default)]
+pub struct Aliases {
+    /// Each with its whole expression.
+    pub whole: Vec<Named>,
+    /// The same, with parameters for the costly ones.
+    short: Vec<Named>,
+    parameters: Vec<Parameter>,
+}
+
+struct Parameter {
+    name: Expr,
+    /// In terms of the parameters before it.
+    short: Expr,
+    whole: Expr,
+}
+
+impl Aliases {
+    /// A subquery can read only columns, so it gets no parameters.
+    pub fn seen_by(&self, item: &ast::SelectItem) -> &[Named] {
+        let subquery = |expr: &ast::Expr| match expr {
+            ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(()),
+            ast::Expr::Function(call) if matches!(call.args, ast::FunctionArguments::Subquery(_)) => {
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        };
+        if self.parameters.is_empty() || ast::visit_expressions(item, subquery).is_break() {
+            &self.whole
+        } else {
+            &self.short
+        }
+    }
+
+    /// The value with no parameters left in it.
+    pub fn fill_in(&self, value: &Typed) -> Result<Typed> {
+        let mut expr = value.expr.clone();
+        for Parameter { name, short, whole } in self.parameters.iter().rev() {
+            replace(&mut expr, |part| match part {
+                Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::Unnest(_) => {
+                    substituted(part.clone(), name, whole).map(Some)
+                }
+                _ => Ok(None),
+            })?;
+            expr = match occurrences(&expr, name) {
+                0 | 1 => substituted(expr, name, short)?,
+                _ => Lambda::with_open_literals(std::slice::from_ref(name), expr)?
+                    .call(vec![short.clone()], value.ty.clone()),
+            };
+        }
+        Ok(Typed { expr, ..value.clone() })
+    }
+}
+
+fn substituted(mut expr: Expr, name: &Expr, value: &Expr) -> Result<Expr> {
+    replace(&mut expr, |part| Ok((part == name).then(|| value.clone())))?;
+    Ok(expr)
+}
+
+impl Planner<'_> {
+    /// `short` is the alias's expression as it was bound.
+    pub fn add_alias(&self, aliases: &mut Aliases, alias: &Named, short: Expr) {
+        let (value, mut shown) = (&alias.value, alias.clone());
+        if is_costly(value) && self.is_variable(value) && !value.expr.is_volatile() {
+            let name = column(&self.fresh_name("alias"));
+            shown.value = value.like(name.clone());
+            aliases.parameters.push(Parameter { name, short, whole: value.expr.clone() });
+        }
+        aliases.whole.push(alias.clone());
+        aliases.short.push(shown);
+    }
+}

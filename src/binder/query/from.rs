@@ -1,0 +1,197 @@
+//! The items of FROM: tables, files, CTEs and subqueries.
+
+use std::sync::Arc;
+
+use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Spanned, TableAlias, TableFactor};
+
+use super::decorrelate::outer_references;
+use crate::binder::nodes::{all_columns, is_volatile};
+use crate::binder::scope::{Env, Named, Relation, Typed};
+use crate::binder::{Planner, Table, refuse, unsupported};
+use crate::error::{ErrorKind, Result};
+use crate::functions::cast;
+use crate::functions::types::canonical;
+
+pub fn reads_files(function: &str) -> bool {
+    function.starts_with("read_") || function == "parquet_scan"
+}
+
+/// The argument that `FROM 'file.csv'` stands for.
+pub fn quoted_path(name: &ast::ObjectName) -> Option<FunctionArg> {
+    let [part] = &name.0[..] else { return None };
+    let path = part.as_ident().filter(|ident| ident.quote_style == Some('\''))?;
+    let value = ast::Value::SingleQuotedString(path.value.clone()).with_span(path.span);
+    Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Value(value))))
+}
+
+impl Planner<'_> {
+    /// `beside` sees the items to the left, for those that may read them; `outer` does not.
+    pub fn factor(&mut self, factor: &TableFactor, beside: Option<&Env>, outer: Option<&Env>) -> Result<Relation> {
+        match factor {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                with_hints,
+                version,
+                with_ordinality,
+                partitions,
+                json_path,
+                sample,
+                index_hints,
+            } => {
+                let modified = !with_hints.is_empty()
+                    || version.is_some()
+                    || !partitions.is_empty()
+                    || json_path.is_some()
+                    || !index_hints.is_empty();
+                refuse(&[(modified, "a hint or a version after a table")])
+                    .and_then(|()| match args {
+                        Some(args) => self.table_call(name, &args.args, *with_ordinality, alias.as_ref(), beside),
+                        None => self.table(name, alias.as_ref()),
+                    })
+                    .and_then(|relation| self.table_sample(relation, sample.as_ref()))
+                    .map_err(|error| error.at(name.span()))
+            }
+            TableFactor::Function { name, args, with_ordinality, alias, .. } => self
+                .table_call(name, args, *with_ordinality, alias.as_ref(), beside)
+                .map_err(|error| error.at(name.span())),
+            TableFactor::UNNEST { alias, array_exprs, with_offset: false, with_ordinality, .. } => self
+                .table_function(
+                    "unnest",
+                    &array_exprs.iter().collect::<Vec<_>>(),
+                    *with_ordinality,
+                    alias.as_ref(),
+                    beside,
+                )
+                .map_err(|error| error.at(factor.span())),
+            TableFactor::Derived { lateral, subquery, alias, sample } => {
+                let relation = self.query(subquery, if *lateral || !self.is_postgres() { beside } else { outer })?;
+                let relation = self.table_sample(relation, sample.as_ref())?;
+                self.aliased(relation, alias.as_ref(), &["unnamed_subquery".to_owned()])
+            }
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                let mut relation = self.tables(std::slice::from_ref(table_with_joins), outer)?;
+                if alias.is_none() {
+                    return Ok(relation);
+                }
+                relation.columns.retain(|column| !column.hidden);
+                self.aliased(relation, alias.as_ref(), &[])
+            }
+            TableFactor::Pivot {
+                table,
+                aggregate_functions,
+                value_column,
+                value_source,
+                default_on_null: None,
+                alias,
+            } => {
+                let input = self.factor(table, beside, outer)?;
+                let relation = self
+                    .pivot(&input, aggregate_functions, value_column, value_source)
+                    .map_err(|error| error.at(factor.span()))?;
+                self.aliased(relation, alias.as_ref(), &[])
+            }
+            TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias } => {
+                let (input, keeps_nulls) =
+                    (self.factor(table, beside, outer)?, *null_inclusion == Some(ast::NullInclusion::IncludeNulls));
+                let relation =
+                    self.unpivot(&input, value, name, columns, keeps_nulls).map_err(|error| error.at(name.span))?;
+                self.aliased(relation, alias.as_ref(), &[])
+            }
+            other => Err(unsupported(format!("`{other}` in FROM")).at(other.span())),
+        }
+    }
+
+    fn table(&mut self, name: &ast::ObjectName, alias: Option<&TableAlias>) -> Result<Relation> {
+        let (parts, dialect) = (self.spell_all(name), self.dialect);
+        if let Some(path) = quoted_path(name) {
+            let stem = std::path::Path::new(&parts[0]).file_stem().map(|stem| stem.to_string_lossy().into_owned());
+            return self.scan(self.binder.tables.file("", &[path]), name, alias, stem.as_slice());
+        }
+        let cte =
+            self.ctes.iter_mut().rev().find(|cte| matches!(&parts[..], [only] if dialect.same_name(only, &cte.name)));
+        let Some(cte) = cte else { return self.scan(self.binder.tables.table(&parts), name, alias, &parts) };
+        cte.reads += 1;
+        if cte.reads == 2 && is_volatile(&cte.plan) && !outer_references(&cte.plan).is_empty() {
+            let what =
+                format!("reading `{}` twice, when it draws random values for each row of an outer query,", cte.name);
+            return Err(unsupported(what));
+        }
+        let (plan, columns, open) = (cte.plan.clone(), cte.columns.clone(), cte.open);
+        let relation = Relation { open, ..self.requalify(plan, columns, &parts[0])? };
+        self.aliased(relation, alias, &parts)
+    }
+
+    fn table_call(
+        &mut self,
+        name: &ast::ObjectName,
+        args: &[FunctionArg],
+        ordinality: bool,
+        alias: Option<&TableAlias>,
+        beside: Option<&Env>,
+    ) -> Result<Relation> {
+        let function = self.spell_all(name).pop().unwrap_or_default().to_lowercase();
+        if reads_files(&function) {
+            refuse(&[(ordinality, "WITH ORDINALITY on a file")])?;
+            return self.scan(self.binder.tables.file(&function, args), name, alias, &[function]);
+        }
+        let args = args.iter().map(|arg| match arg {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
+            other => Err(unsupported(format!("the argument `{other}` of {function}"))),
+        });
+        self.table_function(&function, &args.collect::<Result<Vec<_>>>()?, ordinality, alias, beside)
+    }
+
+    /// A table or a file, in our types. One that does not exist is recorded, and stands in with any columns.
+    fn scan(
+        &mut self,
+        found: Result<Table>,
+        name: &ast::ObjectName,
+        alias: Option<&TableAlias>,
+        table: &[String],
+    ) -> Result<Relation> {
+        let Table { plan, subtypes } = match found {
+            Ok(table) => table,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.recover(error.suggest(&table.join("."), self.ctes.iter().map(|cte| &cte.name)).at(name.span()));
+                return Ok(Relation { open: true, ..Relation::one_row()? });
+            }
+            Err(error) => return Err(error),
+        };
+        let fields = plan.schema().fields().clone();
+        self.has_unknown_types |= fields.iter().any(|field| field.data_type().is_null());
+        let columns = fields.iter().zip(all_columns(&plan)).zip(&subtypes).map(|((field, column), subtype)| {
+            let ty = canonical(field.data_type());
+            Named::new(
+                field.name(),
+                Typed::new(cast(column, field.data_type(), &ty, self.dialect), ty).of_kind(subtype.into()),
+            )
+        });
+        let columns: Vec<Named> = columns.collect();
+        let relation = if columns.iter().all(|column| column.value.expr.try_as_col().is_some()) {
+            self.requalify(plan, columns, table.last().map_or("", String::as_str))?
+        } else {
+            self.output(plan, columns)?
+        };
+        self.aliased(relation, alias, table)
+    }
+
+    /// Names a relation by its alias, or else `table`. DuckDB numbers the columns whose names repeat.
+    pub fn aliased(&self, mut relation: Relation, alias: Option<&TableAlias>, table: &[String]) -> Result<Relation> {
+        let table: Arc<[String]> = alias.map_or_else(|| table.into(), |alias| [self.dialect.spell(&alias.name)].into());
+        if let Some(alias) = alias {
+            relation = self.rename_columns(relation, alias)?;
+        }
+        let mut taken = std::collections::HashSet::new();
+        for column in &mut relation.columns {
+            column.table = table.clone();
+            let (stem, mut copies) = (column.name.clone(), 0);
+            while !self.is_postgres() && !taken.insert(column.name.to_ascii_lowercase()) {
+                copies += 1;
+                column.name = format!("{stem}_{copies}");
+            }
+        }
+        Ok(relation)
+    }
+}

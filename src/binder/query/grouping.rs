@@ -1,0 +1,253 @@
+//! GROUP BY, and the Aggregate node that the expressions above it are made to read from.
+
+use std::sync::Arc;
+
+use datafusion::common::Column;
+use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
+use indexmap::{IndexMap, IndexSet};
+use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, GroupByExpr};
+use sqlparser::tokenizer::Span;
+
+use super::star::call_of;
+use crate::binder::calls::aggregates::count_rows;
+use crate::binder::expr::equality::{equality_key, is_loose};
+use crate::binder::expr::place;
+use crate::binder::expr::subquery::subquery_of;
+use crate::binder::nodes::{all_columns, case, contains, has_aggregate, has_window, project, replace};
+use crate::binder::scope::{Env, Named, Typed, column};
+use crate::binder::{Planner, refuse};
+use crate::error::{Error, Result};
+
+const MOST_SETS: usize = 4096;
+
+/// A plain GROUP BY is one set.
+pub struct Grouping(pub Vec<Vec<Typed>>);
+
+impl Default for Grouping {
+    fn default() -> Self {
+        Self(vec![Vec::new()])
+    }
+}
+
+impl Planner<'_> {
+    pub fn grouping(&mut self, clause: &GroupByExpr, columns: &[Named], env: &Env) -> Result<Option<Grouping>> {
+        let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = clause;
+        refuse(&[(!modifiers.is_empty(), "a modifier after GROUP BY")])?;
+        let GroupByExpr::Expressions(items, _) = clause else {
+            let input = env.scope.plan.schema();
+            let is_own =
+                |read: &Expr| matches!(read, Expr::OuterReferenceColumn(_, column) if input.has_column(column));
+            let reads_row = |part: &Expr| match subquery_of(part) {
+                Some(subquery) => subquery.outer_ref_columns.iter().any(is_own),
+                None => matches!(part, Expr::Column(_)),
+            };
+            let is_key =
+                |Typed { expr, .. }: &Typed| !has_aggregate(expr) && !has_window(expr) && contains(expr, reads_row);
+            let keys: Vec<_> = columns.iter().map(|column| column.value.clone()).filter(is_key).collect();
+            return Ok((!keys.is_empty()).then(|| Grouping(vec![keys])));
+        };
+        let mut sets = vec![Vec::new()];
+        for item in items {
+            let choices = self.grouping_item(item, columns, env)?;
+            refuse(&[(sets.len() * choices.len() > MOST_SETS, "more than 4096 grouping sets")])?;
+            sets = sets.iter().flat_map(|set| choices.iter().map(move |choice| [&set[..], choice].concat())).collect();
+        }
+        Ok((!items.is_empty()).then_some(Grouping(sets)))
+    }
+
+    fn grouping_item(&mut self, item: &ast::Expr, columns: &[Named], env: &Env) -> Result<Vec<Vec<Typed>>> {
+        if let ast::Expr::GroupingSets(sets) = item {
+            let mut all = Vec::new();
+            for set in sets {
+                let nested = if let [only] = &set[..] { nested_sets(only) } else { None };
+                all.extend(self.grouping_item(
+                    &nested.unwrap_or_else(|| ast::Expr::Tuple(set.clone())),
+                    columns,
+                    env,
+                )?);
+            }
+            return Ok(all);
+        }
+        let mut keys = |exprs: &[ast::Expr]| -> Result<Vec<Typed>> {
+            let key = |expr| {
+                let key = self.position_or_expr(expr, columns, env, "GROUP BY")?;
+                if has_aggregate(&key.expr) || has_window(&key.expr) {
+                    self.check_allowed(&key.expr, "GROUP BY", false, false).map_err(|error| error.at(place(expr)))?;
+                }
+                Ok(key)
+            };
+            exprs.iter().map(key).collect()
+        };
+        let lists = match item {
+            ast::Expr::Rollup(lists) | ast::Expr::Cube(lists) => {
+                lists.iter().map(|list| keys(list)).collect::<Result<Vec<_>>>()?
+            }
+            ast::Expr::Tuple(items) => vec![keys(items)?],
+            _ => vec![keys(std::slice::from_ref(item))?],
+        };
+        Ok(match item {
+            ast::Expr::Rollup(_) => (0..=lists.len()).rev().map(|length| lists[..length].concat()).collect(),
+            ast::Expr::Cube(_) => {
+                refuse(&[(lists.len() > MOST_SETS.ilog2() as usize, "a CUBE of more than 12 keys")])?;
+                let subset = |mask: usize| lists.iter().enumerate().filter(move |(bit, _)| mask >> bit & 1 == 0);
+                (0..1 << lists.len()).map(|mask| subset(mask).flat_map(|(_, list)| list.clone()).collect()).collect()
+            }
+            _ => lists,
+        })
+    }
+
+    /// Aggregates `input`, and rewrites `exprs` to read the keys and the aggregates that they use.
+    pub fn group(
+        &mut self,
+        input: LogicalPlan,
+        grouping: Grouping,
+        exprs: Vec<&mut Expr>,
+        names: &[Named],
+    ) -> Result<LogicalPlan> {
+        let mut keys: IndexMap<Expr, Expr> = IndexMap::new();
+        // Where equal keys can differ, the group shows one of them.
+        let mut loose: IndexMap<Expr, Expr> = IndexMap::new();
+        for key in grouping.0.iter().flatten() {
+            if is_loose(key) {
+                loose.insert(key.expr.clone(), equality_key(key.clone()));
+            }
+            let is_column = matches!(key.expr, Expr::Column(_)) && !is_loose(key);
+            keys.entry(key.expr.clone()).or_insert(if is_column {
+                key.expr.clone()
+            } else {
+                column(&self.fresh_name("key"))
+            });
+        }
+        let mut calls: IndexMap<Expr, String> = IndexMap::new();
+        let mut computed_as = |call: Expr| column(calls.entry(call).or_insert_with(|| self.fresh_name("aggregate")));
+        for expr in exprs {
+            // A constant is a key only as a whole column, and only a set without it makes it NULL.
+            let is_constant_key = grouping.0.len() > 1 && expr.as_literal().is_some();
+            replace(expr, |part| match keys.get(part) {
+                _ if matches!(part, Expr::AggregateFunction(_)) => Ok(Some(computed_as(part.clone()))),
+                Some(held) if loose.contains_key(part) => {
+                    let shown = computed_as(first_value_udaf().call(vec![part.clone()]));
+                    Ok(Some(case([(held.clone().is_not_null(), shown)], None)))
+                }
+                Some(held) if is_constant_key || part.as_literal().is_none() => Ok(Some(held.clone())),
+                _ => self.check_grouped(part, &keys, &input, names).map(|()| None),
+            })?;
+        }
+
+        let computed_key = |(key, held): (&Expr, &Expr)| (loose.get(key).unwrap_or(key).clone(), held.clone());
+        let (mut computed, held): (Vec<Expr>, Vec<Expr>) = keys.iter().map(computed_key).unzip();
+        let (mut calls, call_names): (Vec<Expr>, Vec<String>) = calls.into_iter().unzip();
+        for call in &mut calls {
+            resolve_grouping_call(call, &keys)?;
+        }
+        let input = self.inherit_order(input, &mut calls)?;
+        let mut plan = self.unnest_outputs(input, computed.iter_mut().collect())?;
+        plan = self.lift_subqueries(plan, computed.iter_mut().chain(&mut calls), false)?;
+        if computed != held {
+            let mut needed: IndexSet<Expr> = IndexSet::new();
+            for (key, held) in computed.into_iter().zip(&held) {
+                needed.insert(if key == *held { key } else { key.alias(held.schema_name().to_string()) });
+            }
+            let read = |column: &Column| calls.iter().any(|call| call.column_refs().contains(column));
+            needed.extend(plan.schema().columns().into_iter().filter(read).map(Expr::Column));
+            plan = project(plan, needed.into_iter().collect())?;
+        }
+        let group = match &grouping.0[..] {
+            [_] => held,
+            sets => {
+                let set = |set: &Vec<Typed>| {
+                    set.iter()
+                        .filter_map(|key| keys.get(&key.expr).cloned())
+                        .collect::<IndexSet<_>>()
+                        .into_iter()
+                        .collect()
+                };
+                vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets.iter().map(set).collect()))]
+            }
+        };
+        self.aggregate_node(plan, group, calls, call_names)
+    }
+
+    fn aggregate_node(
+        &mut self,
+        input: LogicalPlan,
+        group: Vec<Expr>,
+        mut calls: Vec<Expr>,
+        mut names: Vec<String>,
+    ) -> Result<LogicalPlan> {
+        if calls.is_empty() && group.is_empty() {
+            calls.push(count_rows());
+            names.push(self.fresh_name("count"));
+        }
+        // DataFusion rewrites DISTINCT aggregates and GROUPING only where they have no alias.
+        let is_special = |expr: &Expr| match expr {
+            Expr::AggregateFunction(call) => call.params.distinct || call.func.name() == "grouping",
+            _ => false,
+        };
+        let shown: IndexSet<String> =
+            calls.iter().filter(|_| calls.iter().any(is_special)).map(|call| call.schema_name().to_string()).collect();
+        if shown.len() != calls.len() || calls.is_empty() {
+            let calls = calls.into_iter().zip(names).map(|(call, name)| call.alias(name)).collect();
+            return Ok(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), group, calls)?));
+        }
+        let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), group, calls)?);
+        let mut exprs = all_columns(&plan);
+        let calls = exprs.split_off(exprs.len() - names.len());
+        exprs.retain(|key| key.try_as_col().is_none_or(|key| key.name != Aggregate::INTERNAL_GROUPING_ID));
+        exprs.extend(calls.into_iter().zip(names).map(|(call, name)| call.alias(name)));
+        project(plan, exprs)
+    }
+
+    /// Fails if `part` is a column, or a subquery that reads one, that is no key.
+    fn check_grouped(
+        &self,
+        part: &Expr,
+        keys: &IndexMap<Expr, Expr>,
+        input: &LogicalPlan,
+        names: &[Named],
+    ) -> Result<()> {
+        let reads = subquery_of(part).map_or(std::slice::from_ref(part), |subquery| &subquery.outer_ref_columns);
+        let loose = reads.iter().find_map(|read| match read {
+            Expr::Column(column) => Some(column),
+            Expr::OuterReferenceColumn(_, column) if input.schema().has_column(column) => {
+                let key = Expr::Column(column.clone());
+                (keys.get(&key) != Some(&key)).then_some(column)
+            }
+            _ => None,
+        });
+        let Some(loose) = loose else { return Ok(()) };
+        let named = names.iter().find(|named| contains(&named.value.expr, |expr| expr.try_as_col() == Some(loose)));
+        let name = named.map_or(&loose.name, |named| &named.name);
+        let span = loose.spans().first().map_or(Span::empty(), crate::binder::sql_span);
+        Err(Error::invalid(format!("the column `{name}` must be in GROUP BY or inside an aggregate")).at(span))
+    }
+}
+
+/// Inside GROUPING SETS, the parser takes `ROLLUP (...)` and `CUBE (...)` for calls.
+fn nested_sets(item: &ast::Expr) -> Option<ast::Expr> {
+    let lists = |name| {
+        let list = |arg: &FunctionArg| match arg {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Tuple(keys))) => Some(keys.clone()),
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(key)) => Some(vec![key.clone()]),
+            _ => None,
+        };
+        call_of(item, name)?.iter().map(list).collect::<Option<Vec<_>>>()
+    };
+    lists("rollup").map(ast::Expr::Rollup).or_else(|| lists("cube").map(ast::Expr::Cube))
+}
+
+/// Points the arguments of `GROUPING(...)` at the keys.
+fn resolve_grouping_call(call: &mut Expr, keys: &IndexMap<Expr, Expr>) -> Result<()> {
+    if let Expr::AggregateFunction(call) = call
+        && call.func.name() == "grouping"
+    {
+        for arg in &mut call.params.args {
+            *arg = keys
+                .get(arg)
+                .cloned()
+                .ok_or_else(|| Error::invalid("the arguments of GROUPING must be in GROUP BY"))?;
+        }
+    }
+    Ok(())
+}

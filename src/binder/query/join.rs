@@ -1,0 +1,251 @@
+//! Joins, with the merged keys of USING and NATURAL.
+
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator};
+use sqlparser::ast::{self, JoinConstraint, JoinOperator, Spanned, TableFactor};
+
+use super::decorrelate::outer_columns;
+use super::sampling::sample_in;
+use crate::binder::expr::subquery::{has_subquery, subquery_of};
+use crate::binder::nodes::{all_columns, project};
+use crate::binder::scope::{Env, Named, Relation, Typed, column, not_among};
+use crate::binder::{Planner, nodes, unsupported};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pairing {
+    Plain,
+    /// The right side reads an outer column, which may be the left side's.
+    MaybeLateral,
+    AsOf,
+}
+
+impl Planner<'_> {
+    /// A whole FROM clause.
+    pub fn tables(&mut self, items: &[ast::TableWithJoins], outer: Option<&Env>) -> Result<Relation> {
+        let mut all: Option<Relation> = None;
+        for item in items {
+            if let Some((args, rows)) = sample_in(item).zip(all.take_if(|_| sample_in(item).is_some())) {
+                all = Some(self.sample(rows, args).map_err(|error| error.at(item.relation.span()))?);
+                continue;
+            }
+            let before = self.outer_references;
+            let beside = all.as_ref().map(|left| Env::new(left, outer));
+            let mut relation = self.factor(&item.relation, beside.as_ref().or(outer), outer)?;
+            // An item that reads its neighbours joins them first, which gives the same rows.
+            if let Some(left) = all.take_if(|_| self.outer_references > before) {
+                relation =
+                    self.join(left, relation, JoinType::Inner, &JoinConstraint::None, Pairing::MaybeLateral, outer)?;
+            }
+            for join in &item.joins {
+                let beside = all.as_ref().map(|left| Env::new(left, outer));
+                let joined = self.next_join(relation, join, beside.as_ref().or(outer), outer);
+                relation = joined.map_err(|error| error.at(join.relation.span()))?;
+            }
+            let pairing = if self.outer_references > before { Pairing::MaybeLateral } else { Pairing::Plain };
+            all = Some(match all {
+                Some(left) => self.join(left, relation, JoinType::Inner, &JoinConstraint::None, pairing, outer)?,
+                None => relation,
+            });
+        }
+        all.map_or_else(Relation::one_row, Ok)
+    }
+
+    /// `beside` sees the earlier items of FROM as well as `outer`.
+    fn next_join(
+        &mut self,
+        left: Relation,
+        join: &ast::Join,
+        beside: Option<&Env>,
+        outer: Option<&Env>,
+    ) -> Result<Relation> {
+        use JoinOperator::*;
+        let (kind, constraint) = match &join.join_operator {
+            Join(on) | Inner(on) | CrossJoin(on) => (JoinType::Inner, on),
+            Left(on) | LeftOuter(on) => (JoinType::Left, on),
+            Right(on) | RightOuter(on) => (JoinType::Right, on),
+            FullOuter(on) => (JoinType::Full, on),
+            Semi(on) | LeftSemi(on) => (JoinType::LeftSemi, on),
+            Anti(on) | LeftAnti(on) => (JoinType::LeftAnti, on),
+            _ => return Err(unsupported("this kind of join")),
+        };
+        if *constraint == JoinConstraint::None && !matches!(join.join_operator, CrossJoin(_)) {
+            return Err(Error::invalid("the join needs ON or USING").hint("write CROSS JOIN for every pair of rows"));
+        }
+        let before = self.outer_references;
+        let right = self.factor(&join.relation, Some(&Env::new(&left, beside)), outer)?;
+        let lateral = self.outer_references > before && !matches!(join.relation, TableFactor::NestedJoin { .. });
+        self.join(
+            left,
+            right,
+            kind,
+            constraint,
+            if join.global {
+                Pairing::AsOf
+            } else if lateral {
+                Pairing::MaybeLateral
+            } else {
+                Pairing::Plain
+            },
+            outer,
+        )
+    }
+
+    fn join(
+        &mut self,
+        left: Relation,
+        right: Relation,
+        kind: JoinType,
+        constraint: &JoinConstraint,
+        pairing: Pairing,
+        outer: Option<&Env>,
+    ) -> Result<Relation> {
+        self.check_distinct_tables(&left, &right)?;
+        let open = left.open || right.open;
+        let (left_width, left_columns) = (left.columns.len(), left.columns);
+        let pairs = nodes::join(left.plan.clone(), right.plan.clone(), JoinType::Inner, None)?;
+        let mut both = Relation { plan: pairs, columns: [left_columns, right.columns].concat(), open };
+        let keeps_right = !matches!(kind, JoinType::LeftSemi | JoinType::LeftAnti);
+        let (condition, merged) = match constraint {
+            JoinConstraint::None => (None, Vec::new()),
+            JoinConstraint::On(expr) => {
+                let condition = self.predicate(expr, &Env::new(&both, outer), "ON")?;
+                self.check_allowed(&condition, "ON", false, false).map_err(|error| error.at(expr.span()))?;
+                (Some(condition), Vec::new())
+            }
+            JoinConstraint::Using(names) => self.using(&both, left_width, names, kind, pairing)?,
+            JoinConstraint::Natural => {
+                let (left, right) = both.columns.split_at(left_width);
+                let shared = |column: &&Named| {
+                    right.iter().any(|other| !other.hidden && self.dialect.same_name(&other.name, &column.name))
+                };
+                let names = left.iter().filter(|column| !column.hidden).filter(shared);
+                let names: Vec<_> =
+                    names.map(|column| vec![ast::Ident::with_quote('"', &column.name)].into()).collect();
+                self.using(&both, left_width, &names, kind, pairing)?
+            }
+        };
+        let lateral = pairing == Pairing::MaybeLateral
+            && outer_columns(&right.plan).iter().any(|column| left.plan.schema().has_column(column));
+        both.plan = match condition {
+            _ if lateral => self.lateral_join(left.plan, right.plan, kind, condition)?,
+            Some(condition) if pairing == Pairing::AsOf => self.asof_join(left.plan, right.plan, kind, condition)?,
+            None if kind == JoinType::Inner => both.plan,
+            Some(condition) if has_subquery(&condition) => {
+                self.join_on_subquery(left.plan, right.plan, kind, condition)?
+            }
+            condition => nodes::join(left.plan, right.plan, kind, condition)?,
+        };
+        if keeps_right {
+            self.merge_keys(&mut both.columns, merged);
+        } else {
+            both.columns.truncate(left_width);
+        }
+        Ok(both)
+    }
+
+    fn check_distinct_tables(&self, left: &Relation, right: &Relation) -> Result<()> {
+        let Some(table) = right.columns.first().map(|column| &column.table).filter(|_| self.is_postgres()) else {
+            return Ok(());
+        };
+        if !table.is_empty()
+            && table[0] != "unnamed_subquery"
+            && left.columns.iter().any(|column| column.table == *table)
+        {
+            return Err(Error::invalid(format!("the name `{}` is used twice in FROM", table.join(".")))
+                .hint("give one an alias"));
+        }
+        Ok(())
+    }
+
+    /// The condition of USING, and its keys.
+    fn using(
+        &mut self,
+        both: &Relation,
+        left_width: usize,
+        names: &[ast::ObjectName],
+        kind: JoinType,
+        pairing: Pairing,
+    ) -> Result<(Option<Expr>, Vec<Key>)> {
+        let (mut tests, mut keys) = (Vec::new(), Vec::new());
+        for written in names {
+            let name = self.spell_all(written).join(".");
+            let mut positions = Vec::new();
+            for (side, range) in [("left", 0..left_width), ("right", left_width..both.columns.len())] {
+                let columns = &both.columns[range.clone()];
+                match self.find_column(columns, &[], &name).map_err(|error| error.at(written.span()))? {
+                    Some(found) => {
+                        positions.extend(range.into_iter().find(|index| std::ptr::eq(&both.columns[*index], found)))
+                    }
+                    None if both.open => {}
+                    None => {
+                        let message = format!("unknown column `{name}` on the {side} side of USING");
+                        let known = columns.iter().map(|column| column.name.as_str()).collect();
+                        self.recover(not_among(message, &name, "columns", known).at(written.span()));
+                    }
+                }
+            }
+            let [left, right] = positions[..] else { continue };
+            let (one, other) = (both.columns[left].value.clone(), both.columns[right].value.clone());
+            let op =
+                if pairing == Pairing::AsOf && tests.len() + 1 == names.len() { Operator::GtEq } else { Operator::Eq };
+            tests.push(self.compare(one.clone(), op, other.clone()).map_err(|error| error.at(written.span()))?);
+            let value = match kind {
+                JoinType::Full => self.call("coalesce", vec![one, other])?,
+                JoinType::Right => other,
+                _ => one,
+            };
+            keys.push(Key { left, right, value });
+        }
+        Ok((tests.into_iter().reduce(Expr::and), keys))
+    }
+
+    /// PostgreSQL puts merged keys first; DuckDB leaves each where the left side has it.
+    fn merge_keys(&self, columns: &mut Vec<Named>, keys: Vec<Key>) {
+        let mut merged = Vec::new();
+        for (index, key) in keys.into_iter().enumerate() {
+            (columns[key.left].hidden, columns[key.right].hidden) = (true, true);
+            let position = if self.is_postgres() { (0, index) } else { (key.left, 0) };
+            merged.push((position, Named::new(&columns[key.left].name, key.value)));
+        }
+        merged.sort_by_key(|(position, _)| *position);
+        for ((position, _), column) in merged.into_iter().rev() {
+            columns.insert(position, column);
+        }
+    }
+
+    /// DataFusion plans no subquery inside a join's condition, so each is computed on the side that it reads.
+    fn join_on_subquery(
+        &mut self,
+        left: LogicalPlan,
+        right: LogicalPlan,
+        kind: JoinType,
+        mut condition: Expr,
+    ) -> Result<LogicalPlan> {
+        if kind == JoinType::Inner {
+            return self.restrict(nodes::join(left, right, kind, None)?, Some(condition));
+        }
+        let kept = all_columns(&nodes::join(left.clone(), right.clone(), kind, None)?);
+        let mut sides = [left, right];
+        nodes::replace(&mut condition, |part| {
+            let Some(subquery) = subquery_of(part) else { return Ok(None) };
+            let mut reads = outer_columns(&subquery.subquery);
+            reads.extend(part.column_refs().into_iter().cloned());
+            let side = sides.iter_mut().find(|side| reads.iter().all(|column| side.schema().has_column(column)));
+            let side =
+                side.ok_or_else(|| unsupported("a subquery that reads both sides of an outer join in its ON"))?;
+            let mut value = part.clone();
+            let name = self.fresh_name("subquery");
+            *side = nodes::extend(self.lift_subqueries(side.clone(), [&mut value], true)?, [value.alias(&name)])?;
+            Ok(Some(column(&name)))
+        })?;
+        let [left, right] = sides;
+        project(nodes::join(left, right, kind, [condition])?, kept)
+    }
+}
+
+/// A key of USING: where its two columns are, and the value that its bare name has.
+struct Key {
+    left: usize,
+    right: usize,
+    value: Typed,
+}

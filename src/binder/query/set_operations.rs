@@ -1,0 +1,251 @@
+//! UNION, INTERSECT and EXCEPT.
+
+use std::sync::Arc;
+
+use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Union};
+use sqlparser::ast::{self, OrderByKind, SelectItem, SetExpr, SetOperator, SetQuantifier};
+
+use super::first_token;
+use crate::binder::Planner;
+use crate::binder::expr::equality::row_key;
+use crate::binder::nodes::{all_columns, join, not_distinct, project};
+use crate::binder::scope::{Env, Named, Relation, Typed};
+use crate::binder::types::coerce::Meeting;
+use crate::binder::types::kind::{Kind, common_kind};
+use crate::error::{Error, Result};
+use crate::functions::json;
+use crate::sql::output_name;
+
+pub fn check_width(left: &Relation, right: &Relation, op: &str) -> Result<()> {
+    let (left, right) = (left.columns.len(), right.columns.len());
+    if left == right {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("the sides of {op} have {left} and {right} columns")))
+    }
+}
+
+/// The inputs of a Union need the same names, as the optimizer may let any one of them stand for it.
+pub fn named_like(plan: LogicalPlan, model: &LogicalPlan) -> Result<LogicalPlan> {
+    let renamed =
+        all_columns(&plan).into_iter().zip(model.schema().fields()).map(|(column, field)| column.alias(field.name()));
+    let renamed = renamed.collect();
+    project(plan, renamed)
+}
+
+fn is_by_name(quantifier: SetQuantifier) -> bool {
+    matches!(quantifier, SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName)
+}
+
+/// A long chain stays one node.
+fn union(first: LogicalPlan, second: LogicalPlan) -> Result<LogicalPlan> {
+    let second = Arc::new(named_like(second, &first)?);
+    let mut inputs = if let LogicalPlan::Union(chain) = first { chain.inputs } else { vec![Arc::new(first)] };
+    inputs.push(second);
+    Ok(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?))
+}
+
+impl Planner<'_> {
+    pub fn set_operation(
+        &mut self,
+        left: &SetExpr,
+        op: SetOperator,
+        quantifier: SetQuantifier,
+        right: &SetExpr,
+        outer: Option<&Env>,
+    ) -> Result<Relation> {
+        // DuckDB finds one type for a whole chain of unions, so no value passes through a narrower one.
+        let (mut left, mut later) = (left, vec![right]);
+        while let SetExpr::SetOperation { left: earlier, op: SetOperator::Union, set_quantifier, right } = left
+            && (op, quantifier) == (SetOperator::Union, *set_quantifier)
+            && !is_by_name(quantifier)
+            && !self.is_postgres()
+        {
+            left = earlier;
+            later.push(right);
+        }
+        later.reverse();
+        let mut branches = vec![self.body(left, outer)?];
+        for branch in &later {
+            branches.push(self.body(branch, outer)?);
+        }
+        if branches.len() > 2 {
+            self.cast_to_common_types(&mut branches)?;
+        }
+        let first = branches.remove(0);
+        branches.into_iter().zip(later).try_fold(first, |first, (second, written)| {
+            self.combine(first, op, quantifier, second).map_err(|error| error.at(first_token(written)))
+        })
+    }
+
+    /// What does not fit together is left for `align_types` to tell.
+    fn cast_to_common_types(&self, branches: &mut [Relation]) -> Result<()> {
+        for position in 0..branches.iter().map(|branch| branch.columns.len()).min().unwrap_or(0) {
+            let values: Vec<&Typed> = branches.iter().map(|branch| &branch.columns[position].value).collect();
+            let Ok(ty) = self.common_type(&values, Meeting::SetOperation, "UNION") else { continue };
+            for value in branches.iter_mut().map(|branch| &mut branch.columns[position].value) {
+                if !value.ty.is_null() && !value.ty.is_nested() {
+                    let kind = Kind::of_number(&ty, [&*value]);
+                    *value = if value.ty == ty { value.clone() } else { self.cast(value.clone(), &ty)?.of_kind(kind) };
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn combine(
+        &mut self,
+        mut first: Relation,
+        op: SetOperator,
+        quantifier: SetQuantifier,
+        mut second: Relation,
+    ) -> Result<Relation> {
+        if first.open || second.open {
+            return Ok(Relation { open: true, ..first });
+        }
+        if is_by_name(quantifier) {
+            self.align_by_name(&mut first.columns, &mut second.columns);
+        }
+        let (first, second) = self.align_types(first, second, &op.to_string())?;
+        let all = matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName);
+        let plan = match op {
+            SetOperator::Union => union(first.plan, second.plan)?,
+            SetOperator::Intersect => {
+                self.matching_rows(first.plan, second.plan, &first.columns, JoinType::LeftSemi, all)?
+            }
+            SetOperator::Except | SetOperator::Minus => {
+                self.matching_rows(first.plan, second.plan, &first.columns, JoinType::LeftAnti, all)?
+            }
+        };
+        Ok(Relation::new(if all { plan } else { self.distinct_rows(plan, &first.columns)? }, first.columns))
+    }
+
+    /// In DuckDB, the ORDER BY after a set operation may name a column as any of its SELECTs writes it.
+    pub fn keys_by_position(&self, keys: &OrderByKind, body: &SetExpr, result: &Relation) -> OrderByKind {
+        let (mut keys, mut selects, mut pending) = (keys.clone(), Vec::new(), vec![body]);
+        while let Some(body) = pending.pop().filter(|_| !self.is_postgres()) {
+            match body {
+                SetExpr::Select(select) => selects.push(select),
+                SetExpr::Query(query) => pending.push(&query.body),
+                SetExpr::SetOperation { left, right, .. } => pending.extend([&**right, &**left]),
+                _ => {}
+            }
+        }
+        let is_by_name = matches!(body, SetExpr::SetOperation { set_quantifier, .. } if is_by_name(*set_quantifier));
+        let named = |name: &ast::Ident| {
+            result.columns.iter().position(|column| self.dialect.same_name(&column.name, &name.value))
+        };
+        let is_single =
+            |item: &&SelectItem| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. });
+        let items = || selects.iter().flat_map(|select| select.projection.iter().take_while(is_single).enumerate());
+        let OrderByKind::Expressions(written) = &mut keys else { return keys };
+        for key in written.iter_mut().map(|key| &mut key.expr) {
+            let is_written_as = |item: &SelectItem| match (item, &*key) {
+                (_, ast::Expr::Identifier(name))
+                    if output_name(item).is_some_and(|own| self.dialect.same_name(&own.value, &name.value)) =>
+                {
+                    true
+                }
+                (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }, key) => expr == key,
+                _ => false,
+            };
+            let in_a_select = || {
+                let (position, item) = items().find(|(_, item)| is_written_as(item))?;
+                if is_by_name { named(output_name(item)?) } else { Some(position) }
+            };
+            let position = match &*key {
+                ast::Expr::Value(_) => None,
+                ast::Expr::Identifier(name) if named(name).is_some() => None,
+                ast::Expr::CompoundIdentifier(parts) if named(&parts[0]).is_none() && !selects.is_empty() => {
+                    in_a_select().or_else(|| named(parts.last()?))
+                }
+                _ => in_a_select(),
+            };
+            if let Some(position) = position {
+                *key = ast::Expr::value(ast::Value::Number((position + 1).to_string(), false));
+            }
+        }
+        keys
+    }
+
+    fn align_by_name(&self, left: &mut Vec<Named>, right: &mut Vec<Named>) {
+        let mut rest = std::mem::take(right);
+        for column in left.iter() {
+            let position = rest.iter().position(|other| self.dialect.same_name(&other.name, &column.name));
+            right.push(
+                position.map_or_else(|| Named::new(&column.name, Typed::null()), |position| rest.remove(position)),
+            );
+        }
+        left.extend(rest.iter().map(|column| Named::new(&column.name, Typed::null())));
+        right.extend(rest);
+    }
+
+    fn align_types(&mut self, mut left: Relation, mut right: Relation, op: &str) -> Result<(Relation, Relation)> {
+        check_width(&left, &right, op)?;
+        for (position, (one, other)) in left.columns.iter_mut().zip(&mut right.columns).enumerate() {
+            for (side, plan) in [(&mut one.value, &left.plan), (&mut other.value, &right.plan)] {
+                if let Some(literal) = quoted_literal(plan, position).filter(|_| self.is_postgres()) {
+                    *side = literal;
+                }
+            }
+            if one.value.kind == Kind::Uuid || other.value.kind == Kind::Uuid {
+                one.value = self.beside_uuid(one.value.clone())?;
+                other.value = self.beside_uuid(other.value.clone())?;
+            }
+            if one.value.is_json() || other.value.is_json() {
+                for (side, plan) in [(&mut one.value, &left.plan), (&mut other.value, &right.plan)] {
+                    if side.kind == Kind::Plain && is_json_literal(plan, position) {
+                        side.kind = Kind::Json;
+                    }
+                }
+            }
+            let ty = self.common_type(
+                &[&one.value, &other.value],
+                Meeting::SetOperation,
+                &format!("the column `{}` of {op}", one.name),
+            )?;
+            let kind = common_kind([&one.value, &other.value], &ty);
+            one.value = self.cast(one.value.clone(), &ty)?.of_kind(kind);
+            other.value = self.cast(other.value.clone(), &ty)?;
+        }
+        let mut settled = |side: Relation| {
+            let unchanged = side.columns.iter().map(|column| &column.value.expr).eq(&all_columns(&side.plan));
+            if unchanged { Ok(side) } else { self.output(side.plan, side.columns) }
+        };
+        Ok((settled(left)?, settled(right)?))
+    }
+
+    /// With ALL, the n-th copy of a row matches only the n-th copy on the other side.
+    pub fn matching_rows(
+        &mut self,
+        mut left: LogicalPlan,
+        mut right: LogicalPlan,
+        types: &[Named],
+        kind: JoinType,
+        all: bool,
+    ) -> Result<LogicalPlan> {
+        let columns = all_columns(&left);
+        let (mut ours, mut theirs) = (row_key(&left, types), row_key(&right, types));
+        if all {
+            for (side, key) in [(&mut left, &mut ours), (&mut right, &mut theirs)] {
+                let (ranked, copy) = self.ranked(std::mem::take(side), row_number_udwf(), key.clone(), Vec::new())?;
+                *side = ranked;
+                key.push(copy);
+            }
+        }
+        let same = not_distinct(ours, theirs);
+        project(join(left, right, kind, same)?, columns)
+    }
+}
+
+/// A SELECT's column that is just a quoted literal. PostgreSQL gives it the other side's type.
+fn quoted_literal(plan: &LogicalPlan, position: usize) -> Option<Typed> {
+    let LogicalPlan::Projection(projection) = plan else { return None };
+    let Expr::Alias(alias) = projection.expr.get(position)? else { return None };
+    Some(Typed::text(alias.expr.as_literal()?.try_as_str()??).of_kind(Kind::Untyped))
+}
+
+fn is_json_literal(plan: &LogicalPlan, position: usize) -> bool {
+    quoted_literal(plan, position).is_some_and(|literal| literal.as_text().is_some_and(|text| json::open(text).is_ok()))
+}

@@ -1,0 +1,287 @@
+//! Select items that stand for many columns: `*`, `COLUMNS(...)` and the UNNEST of a struct.
+
+use std::ops::ControlFlow;
+
+use arrow::datatypes::DataType;
+use sqlparser::ast::{
+    self, ExcludeSelectItem, FunctionArg, FunctionArgExpr, FunctionArguments, RenameSelectItem,
+    SelectItemQualifiedWildcardKind as Qualifier, Spanned, WildcardAdditionalOptions,
+};
+
+use crate::binder::calls::table_functions::each_element;
+use crate::binder::expr::place;
+use crate::binder::scope::{Env, Named, Typed, not_among, unknown_table};
+use crate::binder::{Planner, refuse, unsupported};
+use crate::error::{Error, Result};
+use crate::functions::text::patterns::regex;
+use crate::functions::types::{element_of, type_name};
+use crate::sql::{QUALIFIER, UNPACKED_COLUMNS};
+
+/// The name under which each column of `COLUMNS(...)` is bound in turn.
+const EACH: &str = "each column";
+
+/// The arguments of `expr`, if it is a call of `name`.
+pub fn call_of<'e>(expr: &'e ast::Expr, name: &str) -> Option<&'e [FunctionArg]> {
+    let ast::Expr::Function(ast::Function { name: called, args: FunctionArguments::List(list), .. }) = expr else {
+        return None;
+    };
+    called.0.last()?.as_ident()?.value.eq_ignore_ascii_case(name).then_some(&list.args[..])
+}
+
+/// The arguments of the first `COLUMNS(...)` in `expr`, unless a subquery comes before it.
+fn columns_call(expr: &ast::Expr) -> Option<Vec<FunctionArg>> {
+    let found = ast::visit_expressions(expr, |part| match part {
+        ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(None),
+        _ => call_of(part, "columns").map_or(ControlFlow::Continue(()), |args| ControlFlow::Break(Some(args.to_vec()))),
+    });
+    found.break_value().flatten()
+}
+
+fn pattern_in(args: &[FunctionArg]) -> Option<String> {
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Value(pattern)))] = args else { return None };
+    pattern.clone().into_string()
+}
+
+impl Planner<'_> {
+    pub fn star(
+        &mut self,
+        qualifier: Option<&Qualifier>,
+        options: &WildcardAdditionalOptions,
+        env: &Env,
+    ) -> Result<Vec<Named>> {
+        let span = options.wildcard_token.0.span;
+        refuse(&[(
+            options.opt_ilike.is_some() || options.opt_except.is_some() || options.opt_alias.is_some(),
+            "this option of `*`",
+        )])?;
+        let mut columns: Vec<Named> = match qualifier {
+            None if env.scope.columns.is_empty() && !env.scope.open => {
+                return Err(Error::invalid("`*` needs a FROM clause").at(span));
+            }
+            None => env.scope.columns.iter().filter(|column| !column.hidden).cloned().collect(),
+            Some(Qualifier::ObjectName(name)) => self.columns_of(name, env)?,
+            Some(Qualifier::Expr(expr)) => {
+                let value = self.expr(expr, env)?;
+                self.fields(&value)?
+            }
+        };
+        let excluded = match &options.opt_exclude {
+            Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
+            Some(ExcludeSelectItem::Multiple(names)) => names,
+            None => &[],
+        };
+        for name in excluded {
+            for position in self.star_positions(&columns, name, env).into_iter().rev() {
+                columns.remove(position);
+            }
+        }
+        for item in options.opt_replace.iter().flat_map(|replace| &replace.items) {
+            let value = self.expr(&item.expr, env)?;
+            for position in self.star_positions(&columns, &vec![item.column_name.clone()].into(), env) {
+                columns[position] = Named::new(self.dialect.spell(&item.column_name), value.clone());
+            }
+        }
+        let renamed = match &options.opt_rename {
+            Some(RenameSelectItem::Single(item)) => std::slice::from_ref(item),
+            Some(RenameSelectItem::Multiple(items)) => items,
+            None => &[],
+        };
+        let before = if renamed.is_empty() { Vec::new() } else { columns.clone() };
+        for item in renamed {
+            let parts = item
+                .ident
+                .value
+                .split(QUALIFIER)
+                .map(|part| ast::Ident { value: part.to_owned(), ..item.ident.clone() });
+            for position in self.star_positions(&before, &parts.collect::<Vec<_>>().into(), env) {
+                columns[position].name = self.dialect.spell(&item.alias);
+            }
+        }
+        Ok(columns.into_iter().map(|column| Named::new(column.name, column.value)).collect())
+    }
+
+    /// The columns of a table, or the fields of a struct column.
+    fn columns_of(&mut self, name: &ast::ObjectName, env: &Env) -> Result<Vec<Named>> {
+        let qualifier = self.spell_all(name);
+        let columns: Vec<_> =
+            env.scope.columns.iter().filter(|column| column.is_in(&qualifier, self.dialect)).cloned().collect();
+        if !columns.is_empty() || env.scope.open {
+            return Ok(columns);
+        }
+        let parts: Vec<_> = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
+        match self.try_name(&parts, env)? {
+            Some(value) => self.fields(&value).map_err(|error| error.at(name.span())),
+            None => {
+                self.recover(unknown_table(&qualifier, &env.scope.columns).at(name.span()));
+                Ok(Vec::new())
+            }
+        }
+    }
+
+    fn star_positions(&mut self, columns: &[Named], name: &ast::ObjectName, env: &Env) -> Vec<usize> {
+        let mut qualifier = self.spell_all(name);
+        let last = qualifier.pop().unwrap_or_default();
+        let matches =
+            |column: &Named| self.dialect.same_name(&column.name, &last) && column.is_in(&qualifier, self.dialect);
+        let positions: Vec<usize> = (0..columns.len()).filter(|position| matches(&columns[*position])).collect();
+        if positions.is_empty() && !env.scope.open {
+            let known = columns.iter().map(|column| column.name.as_str()).collect();
+            self.recover(not_among(format!("unknown column `{name}`"), &last, "columns", known).at(name.span()));
+        }
+        positions
+    }
+
+    pub fn fields(&self, value: &Typed) -> Result<Vec<Named>> {
+        let DataType::Struct(fields) = &value.ty else {
+            return Err(Error::invalid(format!("{} has no fields", type_name(&value.ty))));
+        };
+        fields.iter().map(|field| Ok(Named::new(field.name(), self.field(value.clone(), field.name())?))).collect()
+    }
+
+    /// The columns that one expression of the select list gives.
+    pub fn output_columns(&mut self, expr: &ast::Expr, alias: Option<String>, env: &Env) -> Result<Vec<Named>> {
+        if let Some(mut columns) = self.for_each_column(expr, env)? {
+            if let Some(alias) = alias {
+                let pattern = columns_call(expr).and_then(|args| pattern_in(&args)).unwrap_or_default();
+                let pattern = regex(&pattern, "", self.dialect)?;
+                for column in &mut columns {
+                    let groups = pattern.captures(&column.name);
+                    let group = |number: usize| {
+                        groups.as_ref().and_then(|groups| groups.get(number)).map_or("", |found| found.as_str())
+                    };
+                    let named =
+                        (1..10).fold(alias.clone(), |name, number| name.replace(&format!("\\{number}"), group(number)));
+                    column.name = named.replace(r"\0", &column.name);
+                }
+            }
+            return Ok(columns);
+        }
+        if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)), options @ ..]) = call_of(expr, "unnest")
+            && !options.iter().any(|option| matches!(option, FunctionArg::Unnamed(_)))
+        {
+            let mut depth = self.unnest_depth(options, env)?;
+            let reads: Vec<usize> = self.ctes.iter().map(|cte| cte.reads).collect();
+            let mut value = self.expr(inner, env)?;
+            while !options.is_empty() && depth > 0 && element_of(&value.ty).is_some() {
+                (value, depth) = (each_element(value)?, depth - 1);
+            }
+            if matches!(value.ty, DataType::Struct(_)) && depth > 0 {
+                return self.leaves(&value, depth);
+            } else if !options.is_empty() {
+                return Ok(vec![Named::new(alias.unwrap_or_else(|| self.column_name(expr, env)), value)]);
+            }
+            // That only looked at the type, so it is no read of a CTE.
+            self.ctes.iter_mut().zip(reads).for_each(|(cte, reads)| cte.reads = reads);
+        }
+        let value = self.expr(expr, env)?;
+        Ok(vec![Named::new(alias.unwrap_or_else(|| self.column_name(expr, env)), value)])
+    }
+
+    /// How many levels the options of UNNEST take apart.
+    fn unnest_depth(&mut self, options: &[FunctionArg], env: &Env) -> Result<i64> {
+        let (mut depth, mut recursive) = (None, false);
+        for option in options {
+            let (FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
+            | FunctionArg::ExprNamed {
+                name: ast::Expr::Identifier(name), arg: FunctionArgExpr::Expr(value), ..
+            }) = option
+            else {
+                return Err(unsupported(format!("the argument `{option}` of unnest")));
+            };
+            let value = self.expr(value, env)?;
+            match &*name.value.to_lowercase() {
+                "recursive" => recursive = self.constant_integer(value, "recursive")? == Some(1),
+                "max_depth" => depth = self.constant_integer(value, "max_depth")?,
+                other => return Err(unsupported(format!("the named argument `{other}` of unnest"))),
+            }
+        }
+        Ok(depth.unwrap_or(if recursive { i64::MAX } else { 1 }))
+    }
+
+    fn leaves(&self, record: &Typed, depth: i64) -> Result<Vec<Named>> {
+        let expand = |field: Named| match field.value.ty {
+            DataType::Struct(_) if depth > 1 => self.leaves(&field.value, depth - 1),
+            _ => Ok(vec![field]),
+        };
+        Ok(self.fields(record)?.into_iter().map(expand).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// The values of a list of arguments, in which `*COLUMNS(...)` stands for several.
+    pub fn unpacked<'e>(&mut self, exprs: impl IntoIterator<Item = &'e ast::Expr>, env: &Env) -> Result<Vec<Typed>> {
+        let mut values = Vec::new();
+        for expr in exprs {
+            match call_of(expr, UNPACKED_COLUMNS) {
+                Some(args) => values.extend(self.selected_columns(args, env)?.into_iter().map(|column| column.value)),
+                None => values.push(self.expr(expr, env)?),
+            }
+        }
+        Ok(values)
+    }
+
+    /// If `expr` uses `COLUMNS(...)`, its value for each of those columns.
+    pub fn for_each_column(&mut self, expr: &ast::Expr, env: &Env) -> Result<Option<Vec<Named>>> {
+        let Some(args) = columns_call(expr) else { return Ok(None) };
+        let mut template = expr.clone();
+        let _: ControlFlow<()> = ast::visit_expressions_mut(&mut template, |part| {
+            if call_of(part, "columns") == Some(&args) {
+                *part = ast::Expr::Identifier(EACH.into());
+            }
+            ControlFlow::Continue(())
+        });
+        let mut expansions = Vec::new();
+        for column in self.selected_columns(&args, env).map_err(|error| error.at(place(expr)))? {
+            let locals = [Named::new(EACH, column.value)];
+            expansions.push(Named::new(column.name, self.expr(&template, &Env { locals: &locals, ..*env })?));
+        }
+        Ok(Some(expansions))
+    }
+
+    fn selected_columns(&mut self, args: &[FunctionArg], env: &Env) -> Result<Vec<Named>> {
+        let all = WildcardAdditionalOptions::default();
+        let columns = match args {
+            [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] => self.star(None, &all, env)?,
+            [FunctionArg::Unnamed(FunctionArgExpr::WildcardWithOptions(options))] => self.star(None, options, env)?,
+            [FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(name))] => self.columns_of(name, env)?,
+            [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Array(names)))] => {
+                let names = self.exprs(&names.elem, env)?;
+                let mut columns = self.star(None, &all, env)?;
+                columns.retain(|column| {
+                    names.iter().filter_map(Typed::as_text).any(|name| self.dialect.same_name(name, &column.name))
+                });
+                columns
+            }
+            [star @ .., FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Lambda(lambda)))] => {
+                let mut kept = Vec::new();
+                let offered =
+                    if star.is_empty() { self.star(None, &all, env)? } else { self.selected_columns(star, env)? };
+                for column in offered {
+                    let locals: Vec<_> = lambda
+                        .params
+                        .iter()
+                        .map(|param| Named::new(&param.name.value, Typed::text(&column.name)))
+                        .collect();
+                    let test = self.predicate(&lambda.body, &Env { locals: &locals, ..*env }, "COLUMNS")?;
+                    kept.extend(
+                        (self.constant(&Typed::boolean(test), "the test of COLUMNS")? == true.into()).then_some(column),
+                    );
+                }
+                kept
+            }
+            [FunctionArg::Unnamed(FunctionArgExpr::Expr(pattern @ ast::Expr::Value(_)))] => {
+                let pattern = self.expr(pattern, env)?;
+                let pattern = regex(&self.constant_text(&pattern, "the pattern of COLUMNS")?, "", self.dialect)?;
+                self.star(None, &all, env)?.into_iter().filter(|column| pattern.is_match(&column.name)).collect()
+            }
+            _ => {
+                return Err(
+                    unsupported("this form of COLUMNS").hint("give `*`, a pattern, a lambda or a list of names")
+                );
+            }
+        };
+        if columns.is_empty() && !env.scope.open {
+            Err(Error::not_found("COLUMNS matches no column"))
+        } else {
+            Ok(columns)
+        }
+    }
+}

@@ -1,0 +1,297 @@
+//! Typed values, the relations that hold them, and how a name finds one.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, ScalarValue};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use sqlparser::ast::{self, Ident};
+use sqlparser::tokenizer::Span;
+
+use super::Planner;
+use super::expr::records::record;
+pub use super::types::kind::Kind;
+use crate::error::{Error, Result, nearest};
+use crate::functions::types::HUGEINT;
+use crate::sql::Dialect;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Typed {
+    pub expr: Expr,
+    pub ty: DataType,
+    pub kind: Kind,
+}
+
+impl Typed {
+    pub fn new(expr: Expr, ty: DataType) -> Self {
+        Self { expr, ty, kind: Kind::Plain }
+    }
+
+    pub fn boolean(expr: Expr) -> Self {
+        Self::new(expr, DataType::Boolean)
+    }
+
+    pub fn literal(value: impl Into<ScalarValue>) -> Self {
+        let value = value.into();
+        Self { ty: value.data_type(), expr: Expr::Literal(value, None), kind: Kind::Plain }
+    }
+
+    pub fn null() -> Self {
+        Self::literal(ScalarValue::Null)
+    }
+
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::literal(ScalarValue::Utf8View(Some(text.into())))
+    }
+
+    pub fn of_kind(self, kind: Kind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Another expression of this type, such as the column that holds this value. It is no longer a literal.
+    pub fn like(&self, expr: Expr) -> Self {
+        let kind = if matches!(self.kind, Kind::Untyped | Kind::Integer) { Kind::Plain } else { self.kind.clone() };
+        Self { expr, ty: self.ty.clone(), kind }
+    }
+
+    /// Whether it is of an integer type, HUGEINT among them.
+    pub fn is_whole(&self) -> bool {
+        self.ty.is_integer() || self.ty == HUGEINT && self.kind != Kind::Decimal
+    }
+
+    pub fn is_json(&self) -> bool {
+        matches!(self.kind, Kind::Json | Kind::Jsonb) && self.ty == DataType::Utf8View
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        self.expr.as_literal()?.try_as_str()?
+    }
+
+    pub fn as_integer(&self) -> Option<i64> {
+        let value = self.expr.as_literal().filter(|_| self.ty.is_integer())?;
+        value.cast_to(&DataType::Int64).ok()?.try_into().ok()
+    }
+}
+
+/// A value under the name by which SQL reaches it.
+#[derive(Clone, Debug)]
+pub struct Named {
+    /// The parts of the table's name, or its alias.
+    pub table: Arc<[String]>,
+    pub name: String,
+    pub value: Typed,
+    /// A key of `USING` that only a qualified name reaches.
+    pub hidden: bool,
+    /// The only column of a function in FROM, which the table's name also stands for.
+    pub is_whole_row: bool,
+}
+
+impl Named {
+    pub fn new(name: impl Into<String>, value: Typed) -> Self {
+        Self { table: Arc::default(), name: name.into(), value, hidden: false, is_whole_row: false }
+    }
+
+    /// Either name may be the shorter, as tables resolve with or without a catalog.
+    pub fn is_in(&self, qualifier: &[String], dialect: Dialect) -> bool {
+        let mut parts = self.table.iter().rev().zip(qualifier.iter().rev());
+        let fits = qualifier.len() <= self.table.len() || self.table.len() > 1;
+        fits && parts.all(|(own, asked)| dialect.same_name(own, asked))
+    }
+}
+
+/// A plan, and the names for its columns. For a whole query they are the plan's fields, in order.
+#[derive(Clone)]
+pub struct Relation {
+    pub plan: LogicalPlan,
+    pub columns: Vec<Named>,
+    /// A table in it is unknown, so any name may be one of its columns.
+    pub open: bool,
+}
+
+impl Relation {
+    pub fn new(plan: LogicalPlan, columns: Vec<Named>) -> Self {
+        Self { plan, columns, open: false }
+    }
+
+    pub fn one_row() -> Result<Self> {
+        Ok(Self::new(LogicalPlanBuilder::empty(true).build()?, Vec::new()))
+    }
+}
+
+/// The names that an expression can see.
+#[derive(Clone, Copy)]
+pub struct Env<'a> {
+    pub scope: &'a Relation,
+    pub outer: Option<&'a Env<'a>>,
+    /// Parameters, which hide columns.
+    pub locals: &'a [Named],
+    /// Aliases of aggregates, and in HAVING others too, which hide columns except inside an aggregate.
+    pub totals: &'a [Named],
+    /// Aliases, which columns hide.
+    pub aliases: &'a [Named],
+    pub windows: &'a [ast::NamedWindowDefinition],
+}
+
+impl<'a> Env<'a> {
+    pub fn new(scope: &'a Relation, outer: Option<&'a Env<'a>>) -> Self {
+        Self { scope, outer, locals: &[], totals: &[], aliases: &[], windows: &[] }
+    }
+
+    fn levels(&self) -> impl Iterator<Item = &Env<'a>> {
+        std::iter::successors(Some(self), |env| env.outer)
+    }
+}
+
+/// What DuckDB's `#1` stands for, counted from 0.
+pub fn position_in(name: &str) -> Option<usize> {
+    name.strip_prefix(crate::sql::POSITION)?.parse::<usize>().ok()?.checked_sub(1)
+}
+
+pub fn column(name: &str) -> Expr {
+    Expr::Column(Column::new_unqualified(name))
+}
+
+/// Turns the columns of `plan` in `expr` into references from a subquery.
+pub fn as_outer(expr: Expr, plan: &LogicalPlan) -> Result<Expr> {
+    let rewritten = expr.transform(|expr| match expr {
+        Expr::Column(column) => {
+            let field = plan.schema().qualified_field_from_column(&column)?.1.clone();
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(rewritten?.data)
+}
+
+pub fn exprs_of(values: Vec<Typed>) -> Vec<Expr> {
+    values.into_iter().map(|value| value.expr).collect()
+}
+
+impl Planner<'_> {
+    pub fn spell_all(&self, name: &ast::ObjectName) -> Vec<String> {
+        name.0
+            .iter()
+            .map(|part| part.as_ident().map_or_else(|| part.to_string(), |ident| self.dialect.spell(ident)))
+            .collect()
+    }
+
+    /// A column, with any fields of it that the name goes on to. A wrong name is recorded and bound as NULL.
+    pub fn name(&mut self, parts: &[Ident], env: &Env) -> Result<Typed> {
+        match self.try_name(parts, env)? {
+            Some(value) => Ok(value),
+            None => {
+                if !env.levels().any(|env| env.scope.open) {
+                    self.recover(self.unknown_name(parts, env));
+                }
+                Ok(Typed::null())
+            }
+        }
+    }
+
+    pub fn try_name(&mut self, parts: &[Ident], env: &Env) -> Result<Option<Typed>> {
+        let spelled: Vec<String> = parts.iter().map(|part| self.dialect.spell(part)).collect();
+        let span = Span::union_iter(parts.iter().map(|part| part.span));
+        for (depth, level) in env.levels().enumerate() {
+            let Some((mut value, used)) = self.find(&spelled, level).map_err(|error| error.at(span))? else { continue };
+            if let Expr::Column(column) = &mut value.expr {
+                column.spans_mut().0 = datafusion::common::Span::try_from_sqlparser_span(span).into_iter().collect();
+            }
+            if depth > 0 {
+                self.outer_references += 1;
+                value.expr = as_outer(value.expr, &level.scope.plan)?;
+            }
+            let field = |value, name: &String| self.field(value, name).map_err(|error| error.at(span));
+            return spelled[used..].iter().try_fold(value, field).map(Some);
+        }
+        Ok(None)
+    }
+
+    /// The value that the first parts of a name stand for at one level, and how many parts that took.
+    fn find(&self, parts: &[String], env: &Env) -> Result<Option<(Typed, usize)>> {
+        let Some(first) = parts.first() else { return Ok(None) };
+        if let Some(position) = position_in(first) {
+            let column = env.scope.columns.iter().filter(|column| !column.hidden).nth(position);
+            return Ok(column.map(|column| (column.value.clone(), 1)));
+        }
+        let among = |names: &[Named]| {
+            let found = names.iter().rev().find(|named| self.dialect.same_name(&named.name, first));
+            found.map(|named| (named.value.clone(), 1))
+        };
+        if let Some(found) = among(env.locals).or_else(|| among(env.totals).filter(|_| parts.len() == 1)) {
+            return Ok(Some(found));
+        }
+        for at in (0..parts.len()).rev() {
+            if let Some(column) = self.find_column(&env.scope.columns, &parts[..at], &parts[at])? {
+                return Ok(Some((column.value.clone(), at + 1)));
+            }
+        }
+        if let Some(alias) = among(env.aliases) {
+            if alias.0.expr.is_volatile() {
+                return Err(Error::invalid(format!(
+                    "the alias `{first}` cannot be reused, as it would get a new value"
+                ))
+                .hint("compute it in a subquery"));
+            }
+            return Ok(Some(alias));
+        }
+        let row: Vec<_> =
+            env.scope.columns.iter().filter(|column| parts.len() == 1 && column.is_in(parts, self.dialect)).collect();
+        if let [only @ Named { is_whole_row: true, .. }] = row[..] {
+            return Ok(Some((only.value.clone(), 1)));
+        }
+        let fields = row.iter().map(|column| (column.name.clone(), column.value.clone()));
+        let Some(present) = row.iter().map(|column| column.value.expr.clone().is_not_null()).reduce(Expr::or) else {
+            return Ok(None);
+        };
+        let whole = record(fields.collect());
+        // In PostgreSQL the row that an outer join adds is itself NULL.
+        Ok(Some((if self.is_postgres() { self.choose(vec![present], vec![whole], "a row")? } else { whole }, 1)))
+    }
+
+    pub fn find_column<'c>(&self, columns: &'c [Named], qualifier: &[String], name: &str) -> Result<Option<&'c Named>> {
+        let mut found = columns.iter().filter(|column| {
+            self.dialect.same_name(&column.name, name)
+                && if qualifier.is_empty() { !column.hidden } else { column.is_in(qualifier, self.dialect) }
+        });
+        let (first, second) = (found.next(), found.next());
+        let (Some(first), Some(second)) = (first, second) else { return Ok(first) };
+        let error = Error::invalid(format!("the column name `{name}` is ambiguous"));
+        Err(match (first.table.last(), second.table.last()) {
+            (Some(one), Some(other)) if one != other => error.hint(format!("write `{one}.{name}` or `{other}.{name}`")),
+            _ => error,
+        })
+    }
+
+    fn unknown_name(&self, parts: &[Ident], env: &Env) -> Error {
+        let spelled: Vec<String> = parts.iter().map(|part| self.dialect.spell(part)).collect();
+        let span = Span::union_iter(parts.iter().map(|part| part.span));
+        let Some((name, qualifier)) = spelled.split_last() else { return Error::bug("a name has no parts") };
+        let columns: Vec<&Named> = env.levels().flat_map(|env| env.scope.columns.iter().chain(env.aliases)).collect();
+        let reached = columns.iter().filter(|column| qualifier.is_empty() || column.is_in(qualifier, self.dialect));
+        let known: Vec<&str> = reached.map(|column| column.name.as_str()).collect();
+        if known.is_empty() && !qualifier.is_empty() {
+            return unknown_table(qualifier, columns).at(span);
+        }
+        not_among(format!("unknown column `{}`", spelled.join(".")), name, "columns", known).at(span)
+    }
+}
+
+pub fn unknown_table<'a>(qualifier: &[String], columns: impl IntoIterator<Item = &'a Named>) -> Error {
+    let known = columns.into_iter().filter_map(|column| column.table.last()).map(String::as_str);
+    let name = qualifier.join(".");
+    not_among(format!("unknown table or alias `{name}`"), &name, "tables", known.collect())
+}
+
+/// An error that hints at the nearest known name, or else lists them.
+pub fn not_among(message: String, wrong: &str, plural: &str, known: Vec<&str>) -> Error {
+    const MOST_LISTED: usize = 20;
+    let error = Error::not_found(message);
+    if known.is_empty() || nearest(wrong, &known).is_some() {
+        return error.suggest(wrong, known);
+    }
+    let known: indexmap::IndexSet<&str> = known.into_iter().collect();
+    let listed: Vec<&str> =
+        known.iter().copied().take(MOST_LISTED).chain((known.len() > MOST_LISTED).then_some("...")).collect();
+    error.hint(format!("the {plural} are {}", listed.join(", ")))
+}

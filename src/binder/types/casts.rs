@@ -1,0 +1,181 @@
+//! Explicit casts, whose type names may ask for more than an Arrow type.
+
+use std::mem::discriminant;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{Expr, Operator};
+use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo};
+
+use super::kind::{Kind, collation_among};
+use super::type_names::{kind_of, parts, resolve};
+use crate::binder::Planner;
+use crate::binder::expr::literal::exact_number;
+use crate::binder::expr::records::record;
+use crate::binder::scope::Typed;
+use crate::error::{Error, Result};
+use crate::functions::nested::sort_keys;
+use crate::functions::types::*;
+use crate::functions::{can_cast, field_sources};
+
+impl Planner<'_> {
+    /// `CAST`, or `TRY_CAST` if not `strict`.
+    pub fn explicit_cast(&self, value: Typed, ty: &ast::DataType, strict: bool) -> Result<Typed> {
+        use ast::DataType as Sql;
+        let (to, postgres) = (resolve(ty, self.dialect)?, self.is_postgres());
+        let size = |size: u64| Typed::literal(size.min(i32::MAX as u64) as i64);
+        match ty {
+            Sql::JSON | Sql::JSONB => return self.cast_to_json(value, *ty == Sql::JSONB, strict),
+            Sql::Decimal(ExactNumberInfo::None) | Sql::Numeric(ExactNumberInfo::None) if postgres => {
+                return self.numeric(value);
+            }
+            _ => {}
+        }
+        let kind = kind_of(ty, self.dialect);
+        let collation = collation_among([&value]).filter(|_| to == TEXT).unwrap_or(Kind::Plain);
+        let value = match ty {
+            Sql::Custom(name, _) if ["bignum", "varint"].contains(&&*name.to_string().to_lowercase()) => {
+                let whole = match &value.ty {
+                    &TEXT => self.call("regexp_replace", vec![value, Typed::text(r"\.\d+$"), Typed::text(".0")])?,
+                    ty if ty.is_numeric() => self.call("trunc", vec![value])?,
+                    _ => value,
+                };
+                // A number that is too large here is not one for DuckDB, so it may not become NULL.
+                let is_number = self.convert(whole.clone(), &DataType::Float64, strict)?.expr.is_not_null();
+                self.choose(vec![is_number], vec![self.cast(whole, &to)?], "a cast")?
+            }
+            _ if value.kind == Kind::Uuid && value.ty == TEXT && to == BLOB && !postgres => {
+                self.call("unhex", vec![self.call("replace", vec![value, Typed::text("-"), Typed::text("")])?])?
+            }
+            // As for every integer, and unlike for a DECIMAL(38,0).
+            Sql::HugeInt | Sql::Int128 | Sql::UHugeInt | Sql::UInt128 if value.ty.is_floating() => {
+                self.convert(self.call("round_even", vec![value, Typed::literal(0)])?, &to, strict)?
+            }
+            Sql::Uuid if value.ty == BLOB && !postgres => self.call("hex", vec![value])?,
+            _ if value.is_json() && to != TEXT => self.cast_from_json(value, &to, &kind, strict)?,
+            _ if parts(ty).into_iter().any(|part| self.asks_for_more(part)) => {
+                self.cast_parts(value, ty, &to, strict)?
+            }
+            _ => self.convert(value, &to, strict)?,
+        };
+        let value = value.of_kind(if kind == Kind::Plain { collation } else { kind.clone() });
+        match ty {
+            Sql::Enum(..) => match &kind {
+                Kind::Enum(labels) => Ok(value.like(sort_keys::checked(value.expr.clone(), labels, strict))),
+                _ => Ok(value),
+            },
+            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(length))) if !postgres => {
+                let message = format!("cannot convert a list of another length to {ty}");
+                self.required(
+                    value,
+                    |list| Ok(self.call("len", vec![list])?.expr.eq(size(*length).expr)),
+                    strict.then_some(message),
+                )
+            }
+            Sql::UHugeInt | Sql::UInt128 => {
+                let message = format!("cannot convert a negative number to {ty}");
+                self.required(
+                    value,
+                    |number| self.compare(number, Operator::GtEq, Typed::literal(0)),
+                    strict.then_some(message),
+                )
+            }
+            Sql::Uuid => {
+                Ok(self.overloaded(if strict { "as uuid" } else { "try as uuid" }, vec![value])?.of_kind(kind))
+            }
+            Sql::Varchar(Some(CharacterLength::IntegerLength { length, .. }))
+            | Sql::CharacterVarying(Some(CharacterLength::IntegerLength { length, .. }))
+                if postgres =>
+            {
+                self.overloaded("left", vec![value, size(*length)])
+            }
+            // The padding of CHAR(n) is ignored by nearly everything, so it is not kept.
+            Sql::Char(length) | Sql::Character(length) if postgres => {
+                let length = if let Some(CharacterLength::IntegerLength { length, .. }) = length { *length } else { 1 };
+                self.overloaded("rtrim", vec![self.overloaded("left", vec![value, size(length)])?])
+            }
+            Sql::Timestamp(Some(digits @ ..6), _) | Sql::Time(Some(digits @ ..6), _) => {
+                let digits = if postgres || *digits == 0 { *digits } else { (*digits).next_multiple_of(3) };
+                self.overloaded("round seconds", vec![value, size(digits)])
+            }
+            Sql::Custom(name, _) => match name.to_string().to_lowercase().as_str() {
+                "timestamp_s" => self.overloaded("round seconds", vec![value, size(0)]),
+                "timestamp_ms" => self.overloaded("round seconds", vec![value, size(3)]),
+                _ => Ok(value),
+            },
+            _ => Ok(value),
+        }
+    }
+
+    /// Whether a cast to the type checks or rounds values that its Arrow type would hold.
+    fn asks_for_more(&self, ty: &ast::DataType) -> bool {
+        use ast::DataType as Sql;
+        match ty {
+            Sql::JSON | Sql::JSONB | Sql::Enum(..) | Sql::Uuid | Sql::UHugeInt | Sql::UInt128 => true,
+            Sql::Timestamp(Some(..6), _) | Sql::Time(Some(..6), _) => true,
+            Sql::Custom(name, _) => ["timestamp_s", "timestamp_ms"].contains(&&*name.to_string().to_lowercase()),
+            Sql::Varchar(Some(_)) | Sql::CharacterVarying(Some(_)) | Sql::Char(_) | Sql::Character(_) => {
+                self.is_postgres()
+            }
+            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(_))) if !self.is_postgres() => true,
+            _ => parts(ty).into_iter().any(|part| self.asks_for_more(part)),
+        }
+    }
+
+    /// Casts the elements of a list, the fields of a struct, or the keys and values of a map.
+    fn cast_parts(&self, value: Typed, ty: &ast::DataType, to: &DataType, strict: bool) -> Result<Typed> {
+        let has_same_shape = discriminant(&value.ty) == discriminant(to) && can_cast(&value.ty, to, self.dialect);
+        let value = if has_same_shape { value } else { self.convert(value, to, strict)? };
+        let each = |list, part| self.map_list(list, |item, _| self.explicit_cast(item, part, strict));
+        let parts = parts(ty);
+        self.without_repeats(vec![value], |value| match (&value[0].ty, to) {
+            (DataType::Struct(from), DataType::Struct(fields)) => {
+                let given = self.fields(&value[0])?;
+                let mut cast = Vec::new();
+                for ((source, field), part) in field_sources(from, fields).into_iter().flatten().zip(fields).zip(parts)
+                {
+                    let source = source.map_or_else(Typed::null, |index| given[index].value.clone());
+                    cast.push((field.name().clone(), self.explicit_cast(source, part, strict)?));
+                }
+                self.choose(vec![value[0].expr.clone().is_not_null()], vec![record(cast)], "a cast")
+            }
+            (DataType::Map(..), _) => {
+                let keys = each(self.call("map_keys", value.clone())?, parts[0])?;
+                let values = each(self.call("map_values", value.clone())?, parts[1])?;
+                self.call("map", vec![keys, values])
+            }
+            _ => each(value[0].clone(), parts[0]),
+        })
+    }
+
+    /// The value where it passes the test. Elsewhere an error with the message, or without one NULL.
+    fn required(
+        &self,
+        value: Typed,
+        test: impl FnOnce(Typed) -> Result<Expr>,
+        message: Option<String>,
+    ) -> Result<Typed> {
+        let otherwise = message.map_or(Ok(Typed::null()), |message| self.raise(Typed::text(message)))?;
+        self.without_repeats(vec![value], |value| {
+            self.choose(vec![test(value[0].clone())?.is_not_false()], vec![value[0].clone(), otherwise], "a cast")
+        })
+    }
+
+    /// A value as PostgreSQL's NUMERIC, with the scale that it has if that is known.
+    pub fn numeric(&self, value: Typed) -> Result<Typed> {
+        if let Some((precision, scale)) = decimal_shape(&value.ty) {
+            return self.cast(value, &DataType::Decimal128(precision, scale));
+        }
+        if let Some(exact) = value.as_text().and_then(|text| exact_number(text.trim())) {
+            return Ok(exact);
+        }
+        if value.ty == DataType::Boolean {
+            return Err(Error::invalid("cannot cast BOOLEAN to NUMERIC"));
+        }
+        let number = if value.is_json() {
+            self.cast_from_json(value, &NUMERIC, &Kind::Plain, true)
+        } else {
+            self.cast(value, &NUMERIC)
+        };
+        Ok(number?.of_kind(Kind::Numeric))
+    }
+}

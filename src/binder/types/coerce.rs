@@ -1,0 +1,194 @@
+//! Casts, and the rules by which values of different types meet.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType::{self, *};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Expr;
+
+use super::kind::Kind;
+pub use super::kind::common_kind;
+use crate::binder::Planner;
+use crate::binder::scope::Typed;
+use crate::error::{Error, Result};
+use crate::functions::types::*;
+use crate::functions::{Call, Caster, apply, can_cast, spell_as};
+use crate::sql::Dialect;
+
+/// Where types meet. DuckDB is stricter in some places than in others.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Meeting {
+    /// CASE, COALESCE, the elements of a list.
+    Choice,
+    Equality,
+    Ordering,
+    SetOperation,
+}
+
+impl Planner<'_> {
+    pub fn cast(&self, value: Typed, to: &DataType) -> Result<Typed> {
+        self.convert(value, to, true)
+    }
+
+    pub fn convert(&self, value: Typed, to: &DataType, strict: bool) -> Result<Typed> {
+        if value.ty == *to {
+            return Ok(if matches!(value.kind, Kind::Untyped | Kind::Integer) {
+                value.of_kind(Kind::Plain)
+            } else {
+                value
+            });
+        }
+        if !can_cast(&value.ty, to, self.dialect) {
+            return Err(Error::invalid(format!("cannot cast {} to {}", type_name(&value.ty), type_name(to))));
+        }
+        let caster = Caster { dialect: self.dialect, strict };
+        match (&value.kind, value.expr.as_literal()) {
+            (Kind::Untyped, Some(text)) => {
+                Ok(Typed::literal(ScalarValue::try_from_array(&caster.array(&text.to_array()?, to)?, 0)?))
+            }
+            (Kind::Numeric, _) if *to == TEXT => {
+                let text = Typed::new(caster.expr(value.expr, &value.ty, to), TEXT);
+                self.overloaded("without trailing zeros", vec![text])
+            }
+            (Kind::Json | Kind::InUtc | Kind::Geometry | Kind::Fields(_), _) if *to == TEXT && !self.is_postgres() => {
+                let subtype = value.kind.subtype();
+                let name = format!("text of {subtype}");
+                let spell =
+                    move |call: &Call| Ok(Arc::new(spell_as(&call.args[0].values, &subtype, Dialect::DuckDb)) as _);
+                Ok(Typed::new(apply(name, vec![value.expr], TEXT, spell), TEXT))
+            }
+            _ => Ok(Typed::new(caster.expr(value.expr, &value.ty, to), to.clone())),
+        }
+    }
+
+    /// A cast that SQL makes unasked, or an error that says what `place` needs.
+    pub fn coerce(&self, value: Typed, to: &DataType, place: &str) -> Result<Typed> {
+        match self.distance(&value, to) {
+            Some(_) => self.cast(value, to),
+            None => Err(Error::invalid(format!("{place} must be {}, not {}", type_name(to), type_name(&value.ty)))),
+        }
+    }
+
+    pub fn condition(&self, value: Typed, place: &str) -> Result<Expr> {
+        let lenient = !self.is_postgres() && (value.ty.is_numeric() || value.ty == TEXT);
+        Ok(if lenient { self.cast(value, &Boolean) } else { self.coerce(value, &Boolean, place) }?.expr)
+    }
+
+    /// How far-fetched it is to pass `value` as `to`; `None` if it takes an explicit cast.
+    pub fn distance(&self, value: &Typed, to: &DataType) -> Option<u32> {
+        match value.kind {
+            Kind::Untyped if *to != TEXT => Some(match to {
+                Timestamp(..) | Interval(_) => 20,
+                Float64 => 21,
+                _ => 25,
+            }),
+            _ => self.type_distance(&value.ty, to),
+        }
+    }
+
+    fn type_distance(&self, from: &DataType, to: &DataType) -> Option<u32> {
+        Some(match (from, to) {
+            _ if from == to => 0,
+            (Null, _) => 1,
+            (_, Int64) if from.is_integer() || *from == HUGEINT => 2,
+            (_, Float64) if from.is_numeric() => 5,
+            (Date32, Timestamp(_, zone)) => 3 + u32::from(zone.is_some() != self.is_postgres()),
+            (&TIMESTAMP_NS, &TIMESTAMP) => 1,
+            (Timestamp(..), Timestamp(..)) => 6,
+            (List(from), List(to)) => self.type_distance(from.data_type(), to.data_type())?,
+            _ => return None,
+        })
+    }
+
+    /// Casts the values to their common type.
+    pub fn unify(&self, values: Vec<Typed>, meeting: Meeting, place: &str) -> Result<Vec<Typed>> {
+        let ty = self.common_type(&values.iter().collect::<Vec<_>>(), meeting, place)?;
+        let kind = common_kind(&values, &ty);
+        values.into_iter().map(|value| Ok(self.cast(value, &ty)?.of_kind(kind.clone()))).collect()
+    }
+
+    pub fn common_type(&self, values: &[&Typed], meeting: Meeting, place: &str) -> Result<DataType> {
+        let yields = |value: &Typed| value.kind == Kind::Untyped || value.kind == Kind::Integer && !self.is_postgres();
+        let merge = |ty: DataType, value: &Typed| {
+            self.wider(&ty, &value.ty, meeting).ok_or_else(|| {
+                let (one, other) = (type_name(&ty), type_name(&value.ty));
+                Error::invalid(format!("{place} cannot mix {one} and {other}")).hint("cast one of them")
+            })
+        };
+        let mut ty = values.iter().copied().filter(|value| !yields(value)).try_fold(Null, merge)?;
+        for value in values.iter().filter(|value| yields(value) && value.kind == Kind::Integer) {
+            let range = integer_range(&ty).zip(value.as_integer());
+            if !range.is_some_and(|((least, greatest), value)| (least..=greatest).contains(&value.into())) {
+                ty = merge(ty, value)?;
+            }
+        }
+        let unknown = self.is_unknown(values.iter().copied());
+        Ok(if ty.is_null() && !unknown && values.iter().any(|value| value.kind == Kind::Untyped) { TEXT } else { ty })
+    }
+
+    /// Whether one of these stands for a column whose type is not known, so that no result type can be either.
+    pub fn is_unknown<'v>(&self, values: impl IntoIterator<Item = &'v Typed>) -> bool {
+        self.has_unknown_types
+            && values.into_iter().any(|value| value.ty.is_null() && value.expr.as_literal().is_none())
+    }
+
+    pub fn wider(&self, left: &DataType, right: &DataType, meeting: Meeting) -> Option<DataType> {
+        let duckdb = !self.is_postgres();
+        Some(match (left, right) {
+            _ if left == right => left.clone(),
+            (Null, other) | (other, Null) => other.clone(),
+            _ if left.is_numeric() && right.is_numeric() => self.wider_number(left, right, meeting)?,
+            (Boolean, other) | (other, Boolean) if duckdb && (other.is_integer() || *other == HUGEINT) => other.clone(),
+            (&TIMESTAMP_NS, &TIMESTAMP) => TIMESTAMP_NS,
+            (zoned @ Timestamp(_, Some(_)), &TIMESTAMP_NS) => zoned.clone(),
+            (Date32 | Timestamp(_, None), later @ Timestamp(..))
+            | (later @ Timestamp(..), Date32 | Timestamp(_, None)) => later.clone(),
+            (Utf8View, _) | (_, Utf8View) if duckdb && meeting == Meeting::SetOperation => TEXT,
+            (Utf8View, other) | (other, Utf8View) if duckdb && meeting == Meeting::Equality => other.clone(),
+            (List(left), List(right)) => list_of(self.wider(left.data_type(), right.data_type(), meeting)?),
+            (Struct(left), Struct(right)) => {
+                let by_position = is_row(left) || is_row(right);
+                if by_position && left.len() != right.len() {
+                    return None;
+                }
+                let (first, second) = if is_row(left) { (right, left) } else { (left, right) };
+                let mut fields: Vec<_> =
+                    first.iter().map(|field| (field.name().clone(), field.data_type().clone())).collect();
+                for (position, field) in second.iter().enumerate() {
+                    let same = fields.iter().position(|(name, _)| name.eq_ignore_ascii_case(field.name()));
+                    match if by_position { Some(position) } else { same } {
+                        Some(index) => fields[index].1 = self.wider(&fields[index].1, field.data_type(), meeting)?,
+                        None => fields.push((field.name().clone(), field.data_type().clone())),
+                    }
+                }
+                struct_of(fields)
+            }
+            _ => {
+                let (left, right) = entry_of(left).zip(entry_of(right))?;
+                map_of(self.wider(left.0, right.0, meeting)?, self.wider(left.1, right.1, meeting)?)
+            }
+        })
+    }
+
+    fn wider_number(&self, left: &DataType, right: &DataType, meeting: Meeting) -> Option<DataType> {
+        if let (Some(left), Some(right)) = (integer_range(left), integer_range(right)) {
+            let holds = |ty: &DataType| {
+                integer_range(ty).is_some_and(|range| range.0 <= left.0.min(right.0) && left.1.max(right.1) <= range.1)
+            };
+            return [Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64]
+                .into_iter()
+                .find(holds)
+                .or(Some(HUGEINT));
+        }
+        let compares = matches!(meeting, Meeting::Equality | Meeting::Ordering);
+        let (Some(one), Some(other)) = (decimal_shape(left), decimal_shape(right)) else {
+            let double = *left == Float64 || *right == Float64 || self.is_postgres() && compares;
+            return Some(if double { Float64 } else { Float32 });
+        };
+        let (scale, whole) = (one.1.max(other.1), (one.0 as i8 - one.1).max(other.0 as i8 - other.1));
+        // Where not all digits fit, DuckDB gives up decimals, except to compare or beside an integer.
+        let integer = [left, right].iter().any(|ty| ty.is_integer() || **ty == HUGEINT);
+        let scale = if self.is_postgres() || compares || integer { scale } else { scale.min(38 - whole) };
+        Some(Decimal128((whole + scale).min(38) as u8, scale))
+    }
+}

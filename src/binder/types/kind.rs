@@ -1,0 +1,127 @@
+//! What SQL knows about a value beyond its Arrow type.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use crate::binder::scope::Typed;
+use crate::functions::types::{HUGEINT, element_of};
+use crate::model::{Collation, Subtype};
+
+/// That of a list is that of its elements.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    /// A quoted literal, which takes the type that its place asks for.
+    Untyped,
+    /// An integer literal, which in DuckDB takes any integer type that holds it.
+    Integer,
+    Json,
+    /// PostgreSQL's JSON in normal form.
+    Jsonb,
+    /// A PostgreSQL NUMERIC whose trailing zeros are ours and not the value's.
+    Numeric,
+    Enum(Arc<[String]>),
+    Collated(Collation),
+    Uuid,
+    InUtc,
+    Geometry,
+    /// A DECIMAL(38,0) that is no HUGEINT.
+    Decimal,
+    /// Of a struct's fields, or of a map's keys and values. They are not all plain.
+    Fields(Arc<[Subtype]>),
+}
+
+impl Kind {
+    pub fn of_fields<'k>(kinds: impl IntoIterator<Item = &'k Self>) -> Self {
+        Self::from(&Subtype::of_fields(kinds.into_iter().map(Self::subtype)))
+    }
+
+    /// For a number of type `ty` that is made from `values`: it is no HUGEINT if one of them is a decimal.
+    pub fn of_number<'v>(ty: &DataType, values: impl IntoIterator<Item = &'v Typed>) -> Self {
+        let is_decimal = |value: &Typed| match innermost(&value.ty) {
+            &HUGEINT => value.kind == Self::Decimal,
+            other => matches!(other, DataType::Decimal128(..)),
+        };
+        if *innermost(ty) == HUGEINT && values.into_iter().any(is_decimal) { Self::Decimal } else { Self::Plain }
+    }
+
+    pub fn field(&self, index: usize) -> Self {
+        self.subtype().field(index).into()
+    }
+
+    /// What lasts in a stored column.
+    pub fn subtype(&self) -> Subtype {
+        match self {
+            Self::Plain | Self::Untyped | Self::Integer | Self::Numeric => Subtype::Plain,
+            Self::Json => Subtype::Json,
+            Self::Jsonb => Subtype::Jsonb,
+            Self::Enum(labels) => Subtype::Enum(labels.clone()),
+            Self::Collated(collation) => Subtype::Collated(*collation),
+            Self::Uuid => Subtype::Uuid,
+            Self::InUtc => Subtype::InUtc,
+            Self::Geometry => Subtype::Geometry,
+            Self::Decimal => Subtype::Decimal,
+            Self::Fields(fields) => Subtype::Fields(fields.clone()),
+        }
+    }
+}
+
+impl From<&Subtype> for Kind {
+    fn from(subtype: &Subtype) -> Self {
+        match subtype {
+            Subtype::Plain | Subtype::WholeMicroseconds => Self::Plain,
+            Subtype::Json => Self::Json,
+            Subtype::Jsonb => Self::Jsonb,
+            Subtype::Enum(labels) => Self::Enum(labels.clone()),
+            Subtype::Collated(collation) => Self::Collated(*collation),
+            Subtype::Uuid => Self::Uuid,
+            Subtype::InUtc => Self::InUtc,
+            Subtype::Geometry => Self::Geometry,
+            Subtype::Decimal => Self::Decimal,
+            Subtype::Fields(fields) => Self::Fields(fields.clone()),
+        }
+    }
+}
+
+/// The collation that one of the values has.
+pub fn collation_among<'v>(values: impl IntoIterator<Item = &'v Typed>) -> Option<Kind> {
+    values.into_iter().map(|value| &value.kind).find(|kind| matches!(kind, Kind::Collated(_))).cloned()
+}
+
+fn innermost(ty: &DataType) -> &DataType {
+    element_of(ty).map_or(ty, innermost)
+}
+
+/// Whether a kind means the same for both. That of a struct goes by the positions of its fields.
+fn is_alike(one: &DataType, other: &DataType) -> bool {
+    match (one, other) {
+        (DataType::Struct(one), DataType::Struct(other)) => {
+            one.iter().map(|field| field.name()).eq(other.iter().map(|field| field.name()))
+        }
+        _ => one == other,
+    }
+}
+
+/// What values still have in common once they are of type `ty`.
+pub fn common_kind<'v>(values: impl IntoIterator<Item = &'v Typed> + Clone, ty: &DataType) -> Kind {
+    let typed = || values.clone().into_iter().filter(|value| !innermost(&value.ty).is_null());
+    let present = |kind: &Kind| typed().any(|value| value.kind == *kind);
+    let first = typed().next().map_or(Kind::Plain, |value| value.kind.clone());
+    let is_shared = typed().all(|value| value.kind == first && is_alike(innermost(&value.ty), innermost(ty)));
+    match innermost(ty) {
+        DataType::Decimal128(..) if present(&Kind::Numeric) && !ty.is_nested() => Kind::Numeric,
+        DataType::Decimal128(..) => Kind::of_number(ty, typed()),
+        _ if is_shared
+            && matches!(first, Kind::Enum(_) | Kind::Fields(_) | Kind::Uuid | Kind::InUtc | Kind::Geometry) =>
+        {
+            first
+        }
+        DataType::Utf8View => match collation_among(typed()) {
+            Some(collated) => collated,
+            None if present(&Kind::Plain) => Kind::Plain,
+            None => [Kind::Jsonb, Kind::Json].into_iter().find(present).unwrap_or(Kind::Plain),
+        },
+        _ => Kind::Plain,
+    }
+}

@@ -1,0 +1,87 @@
+//! Which folder holds a gateway's state and warehouse, and whose a state is.
+//!
+//! `.vulcan/` itself belongs to the first gateway that uses it, whose name is kept in a file there. Any other has
+//! `.vulcan/gateways/<name>/`. The state holds the name too, which guards the paths that the config gives.
+
+use std::path::{Path, PathBuf};
+
+use super::Config;
+use super::yaml::keys::Key;
+use crate::error::{Error, Remark, Result};
+use crate::name::EnvName;
+use crate::state::Reader;
+use crate::storage::{Address, replace_file};
+
+const TOP: &str = ".vulcan";
+const OWNER: &str = ".vulcan/gateway";
+const TOP_STATE: &str = ".vulcan/state.redb";
+
+/// The gateway whose state this one uses. `None` in a config that names no gateways.
+pub fn state_owner(top: &Key, gateway: &Key) -> Result<Option<String>> {
+    if gateway.path() == top.get("gateways").path() {
+        return Ok(None);
+    }
+    let named = gateway.get("state_of").text()?;
+    Ok(Some(named.as_deref().unwrap_or(gateway.name()).trim().to_lowercase()))
+}
+
+/// `default` is the default gateway.
+pub fn home(root: &Path, top: &Key, [gateway, default]: [&Key; 2], remarks: &mut Vec<Remark>) -> Result<PathBuf> {
+    let Some(name) = state_owner(top, gateway)? else { return Ok(root.join(TOP)) };
+    let own = name.parse::<EnvName>().map(|name| root.join(TOP).join("gateways").join(name.as_str()));
+    let has_own = own.as_ref().is_ok_and(|folder| folder.is_dir());
+    match top_owner(root) {
+        Some(owner) if owner == name => Ok(root.join(TOP)),
+        Some(owner) => {
+            let gateways = top.get("gateways").fields()?;
+            let is_owner = |other: &Key| state_owner(top, other).is_ok_and(|used| used.as_ref() == Some(&owner));
+            if !has_own && root.join(TOP_STATE).exists() && !gateways.iter().any(is_owner) {
+                remarks.push(Remark::Warning(format!(
+                    "the state in {TOP}/ is that of the gateway `{owner}`, which the config no longer has; \
+                     if `{name}` is its new name, give it `state_of: {owner}`"
+                )));
+            }
+            own
+        }
+        None if !has_own && state_owner(top, default)?.as_ref() == Some(&name) => Ok(root.join(TOP)),
+        None => own,
+    }
+}
+
+/// A state that cannot be read is left to the command that needs it.
+fn top_owner(root: &Path) -> Option<String> {
+    let noted = std::fs::read_to_string(root.join(OWNER)).ok().map(|name| name.trim().to_owned());
+    noted.filter(|name| !name.is_empty()).or_else(|| Reader::open(&root.join(TOP_STATE)).ok()?.gateway().ok()?)
+}
+
+impl Config {
+    /// Makes `.vulcan/` this gateway's, if it uses that folder and no other has it.
+    pub fn claim_home(&self) -> Result<()> {
+        let Some(name) = &self.state_owner else { return Ok(()) };
+        let warehouse = self.root.join(TOP).join("warehouse");
+        let uses_top = self.state == self.root.join(TOP_STATE)
+            || matches!(&self.warehouse.root, Address::Local(own) if *own == warehouse);
+        let path = self.root.join(OWNER);
+        if !uses_top || path.exists() || top_owner(&self.root).is_some_and(|owner| owner != *name) {
+            return Ok(());
+        }
+        replace_file(&path, &path, |file| {
+            std::io::Write::write_all(file, format!("{name}\n").as_bytes())
+                .map_err(|cause| Error::io("write", &path, cause))
+        })
+    }
+
+    /// Fails if the state is another gateway's. `place` says where it lies.
+    pub fn check_gateway(&self, state: &Reader, place: impl std::fmt::Display) -> Result<()> {
+        match (state.gateway()?, &self.state_owner) {
+            (Some(owner), Some(own)) if owner != *own => {
+                let error =
+                    Error::conflict(format!("the state in {place} belongs to the gateway `{owner}`, not `{own}`"));
+                Err(error.hint(format!(
+                    "give `{own}` a state and a warehouse of its own, or `state_of: {owner}` if it is meant to use these"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! What the config gives to every model: variables, properties and statements.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::hooks::read_listed;
+use super::yaml::keys::Key;
+use super::yaml::unset::require_set;
+use crate::error::{Error, Remark, Result};
+use crate::model::Defaults;
+use crate::sql::{macros, number_text, quote_text};
+
+pub fn model_defaults(
+    top: &Key,
+    gateway: &Key,
+    gateway_name: Option<&str>,
+    jinja_macros: Vec<(String, macros::Value)>,
+    remarks: &mut Vec<Remark>,
+) -> Result<Defaults> {
+    let mut variables =
+        BTreeMap::from([("gateway".to_owned(), macros::Value::Text(gateway_name.unwrap_or("").to_owned()))]);
+    for variable in top.get("variables").fields()?.into_iter().chain(gateway.get("variables").fields()?) {
+        require_set(variable.value).map_err(|error| variable.blame(error))?;
+        variables.insert(variable.name().to_lowercase(), macros::Value::of_json(variable.value));
+    }
+    variables.extend(jinja_macros);
+    let mut defaults = Defaults::new(variables)?;
+    defaults.infer_names =
+        top.get("model_naming").get("infer_names").or(top.get("infer_names")).flag()?.unwrap_or_default();
+    defaults.set_time_format(top.get("time_column_format").text()?);
+    let section = top.get("model_defaults");
+    let statements = ["pre_statements", "post_statements", "on_virtual_update"];
+    let known = [Defaults::property_names(), statements.to_vec()].concat();
+    section.survey(&known, &[], remarks)?;
+    for key in section.fields()?.iter().filter(|key| key.is_given()) {
+        let name = key.name().to_lowercase();
+        require_set(key.value).map_err(|error| key.blame(error))?;
+        let value = match (name.as_str(), key.value) {
+            (name, _) if statements.contains(&name) => continue,
+            ("name" | "blueprints" | "renamed_from" | "renamed_columns", _) => {
+                return Err(key.blame(Error::invalid("this cannot be a default")));
+            }
+            (name, _) if !known.contains(&name) => continue,
+            ("audits" | "assertions" | "signals", _) => format!("({})", key.texts()?.join(", ")),
+            ("kind", Value::String(kind)) => kind.clone(),
+            ("kind", Value::Object(fields)) => {
+                let options = fields
+                    .iter()
+                    .filter(|(name, _)| *name != "name")
+                    .map(|(name, value)| format!("{name} {}", as_sql(value)));
+                format!("{} ({})", key.get("name").text()?.unwrap_or_default(), options.collect::<Vec<_>>().join(", "))
+            }
+            (_, value) => as_sql(value),
+        };
+        defaults.set(&format!("{name} {value}")).map_err(|error| key.blame(error))?;
+    }
+    let [pre, post, on_virtual_update] = statements.map(|name| read_listed(&section.get(name), defaults.dialect()));
+    defaults.set_statements([pre?, post?, on_virtual_update?]);
+    if let Some(project) = top.get("project").text()?.filter(|project| !project.is_empty()) {
+        defaults.set(&format!("project {}", quote_text(&project)))?;
+    }
+    Ok(defaults)
+}
+
+pub fn as_sql(value: &Value) -> String {
+    match value {
+        Value::String(text) => quote_text(text),
+        Value::Array(items) => format!("[{}]", items.iter().map(as_sql).collect::<Vec<_>>().join(", ")),
+        Value::Object(fields) => {
+            let fields: Vec<String> =
+                fields.iter().map(|(name, value)| format!("{}: {}", quote_text(name), as_sql(value))).collect();
+            format!("{{{}}}", fields.join(", "))
+        }
+        Value::Number(number) => number_text(number),
+        Value::Null | Value::Bool(_) => value.to_string(),
+    }
+}

@@ -1,0 +1,135 @@
+//! `notification_targets`, `users` and `username` in the config. No row depends on them, so a target that is at fault
+//! is left out with a warning.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::yaml::keys::Key;
+use crate::error::{Error, Remark, Result};
+use crate::notify::{Channel, Http, Mail, Payload, Security, Target, Topic};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_TIMEOUT_SECONDS: f64 = 600.0;
+const SLACK_API: &str = "https://slack.com/api/chat.postMessage";
+/// Each with its own keys.
+const TYPES: [(&str, &[&str]); 7] = [
+    ("console", &[]),
+    ("slack_webhook", &["url"]),
+    ("slack_api", &["token", "channel", "url"]),
+    ("teams_webhook", &["url"]),
+    ("webhook", &["url", "headers"]),
+    ("cloudevents", &["url", "headers", "source"]),
+    ("smtp", &["host", "port", "security", "user", "password", "sender", "recipients", "subject"]),
+];
+
+pub fn read_targets(top: &Key, remarks: &mut Vec<Remark>) -> Vec<Arc<Target>> {
+    let only = top.get("username").text().unwrap_or_else(|error| {
+        remarks.push(Remark::Warning(error.to_string()));
+        None
+    });
+    let only = only.filter(|name| !name.is_empty());
+    let mut lists = Vec::from_iter(only.is_none().then(|| (top.get("notification_targets"), None)));
+    for user in top.get("users").items() {
+        let name = user.get("username").text().ok().flatten().unwrap_or_default();
+        match &only {
+            None => lists.push((user.get("notification_targets"), Some(name))),
+            Some(only) if only.eq_ignore_ascii_case(&name) => lists.push((user.get("notification_targets"), None)),
+            Some(_) => {}
+        }
+    }
+    if let Some(name) = only.filter(|_| lists.is_empty() && top.get("notification_targets").is_given()) {
+        remarks.push(Remark::Warning(format!("nobody is notified: `username` is {name}, who is not among `users`")));
+    }
+    let mut targets = Vec::new();
+    for (list, owner) in lists {
+        for (index, key) in list.items().iter().enumerate() {
+            let whose = owner.as_ref().map_or(String::new(), |owner| format!(" of {owner}"));
+            let kind = key.get("type").text().ok().flatten().map_or(String::new(), |kind| format!(" ({kind})"));
+            let label = format!("notification target {}{whose}{kind}", index + 1);
+            match target(&key.unnamed(), &label, owner.clone(), remarks) {
+                Ok(target) => targets.push(Arc::new(target)),
+                Err(error) => remarks.push(Remark::Warning(format!("{label} is left out: {error}"))),
+            }
+        }
+    }
+    targets
+}
+
+fn target(key: &Key, label: &str, owner: Option<String>, remarks: &mut Vec<Remark>) -> Result<Target> {
+    let missing = |name: &str| key.blame(Error::invalid(format!("it has no `{name}`")));
+    let required = |name: &str| key.get(name).text()?.filter(|text| !text.is_empty()).ok_or_else(|| missing(name));
+    let kind = required("type")?.to_lowercase();
+    let Some((_, own)) = TYPES.iter().find(|(name, _)| *name == kind) else {
+        let names = TYPES.map(|(name, _)| name);
+        let error = Error::invalid(format!("there is no type `{kind}`"));
+        return Err(key.blame(error.suggest(&kind, names).hint(format!("the types are {}", names.join(", ")))));
+    };
+    key.survey(&[&["type", "notify_on", "timeout", "include_values"], *own].concat(), &[], remarks)?;
+    let post = |payload| {
+        let given = if own.contains(&"headers") { key.get("headers").fields()? } else { Vec::new() };
+        let headers = given.iter().map(|header| Ok((header.name().to_owned(), header.text()?.unwrap_or_default())));
+        Http::new(&required("url")?, headers.collect::<Result<_>>()?, payload).map(Channel::Http)
+    };
+    let channel = match kind.as_str() {
+        "console" => Channel::Console,
+        "slack_webhook" => post(Payload::SlackWebhook)?,
+        "teams_webhook" => post(Payload::Teams)?,
+        "webhook" => post(Payload::Plain)?,
+        "cloudevents" => post(Payload::CloudEvent { source: key.get("source").text()? })?,
+        "slack_api" => Channel::Http(Http::new(
+            key.get("url").text()?.as_deref().unwrap_or(SLACK_API),
+            vec![("authorization".to_owned(), format!("Bearer {}", required("token")?))],
+            Payload::SlackApi { channel: required("channel")? },
+        )?),
+        _ => {
+            let recipients =
+                key.get("recipients").items().into_iter().filter_map(|to| to.read(Mail::address).transpose());
+            let recipients = Some(recipients.collect::<Result<Vec<_>>>()?).filter(|all| !all.is_empty());
+            let user = key.get("user").text()?.filter(|user| !user.is_empty());
+            Channel::Mail(Box::new(Mail {
+                host: required("host")?,
+                port: key
+                    .get("port")
+                    .read(|text| text.parse().map_err(|_| Error::invalid("expected a port number")))?,
+                security: key.get("security").read(security)?,
+                login: user.map(|user| required("password").map(|password| (user, password))).transpose()?,
+                sender: key.get("sender").read(Mail::address)?.ok_or_else(|| missing("sender"))?,
+                recipients: recipients.ok_or_else(|| missing("recipients"))?,
+                subject: key.get("subject").text()?,
+            }))
+        }
+    };
+    let events =
+        Some(key.get("notify_on").texts()?).filter(|all| !all.is_empty()).ok_or_else(|| missing("notify_on"))?;
+    let topics =
+        events.iter().filter_map(|event| topic(event, label).map_err(|remark| remarks.push(remark)).ok()).collect();
+    let timeout = key.get("timeout").read(timeout)?.unwrap_or(TIMEOUT);
+    let include_values = key.get("include_values").flag()?.unwrap_or_default();
+    Ok(Target { label: label.to_owned(), channel, topics, owner, timeout, include_values })
+}
+
+fn topic(event: &str, label: &str) -> Result<Topic, Remark> {
+    match Topic::SPELLINGS.iter().find(|(name, _)| name.eq_ignore_ascii_case(event)) {
+        Some((_, topic)) => Ok(*topic),
+        None if event.starts_with("migration_") => Err(Remark::Notice(format!("{label}: {event} never happens here"))),
+        None => {
+            let error = Error::invalid(format!("{label}: there is no event `{event}`"));
+            Err(Remark::Warning(error.suggest(event, Topic::SPELLINGS.map(|(name, _)| name)).to_string()))
+        }
+    }
+}
+
+fn security(text: &str) -> Result<Security> {
+    match text.to_lowercase().as_str() {
+        "tls" | "ssl" => Ok(Security::Tls),
+        "starttls" => Ok(Security::StartTls),
+        "none" => Ok(Security::None),
+        _ => Err(Error::invalid(format!("expected tls, starttls or none, found `{text}`"))),
+    }
+}
+
+fn timeout(text: &str) -> Result<Duration> {
+    let seconds = text.parse().ok().filter(|seconds| *seconds > 0.0 && *seconds <= MAX_TIMEOUT_SECONDS);
+    let invalid = || Error::invalid(format!("expected seconds, up to {MAX_TIMEOUT_SECONDS}, found `{text}`"));
+    seconds.map(Duration::from_secs_f64).ok_or_else(invalid)
+}

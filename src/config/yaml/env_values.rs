@@ -1,0 +1,81 @@
+//! Finds which values of a YAML file came from the environment, and which of those a plan would store.
+
+use serde_json::Value;
+
+use super::Document;
+use super::env_var::EnvVars;
+use crate::config::yaml;
+use crate::model::Kind;
+use crate::project::Definitions;
+use crate::secrets;
+use crate::secrets::Secrets;
+
+/// The keys whose values reach SQL.
+const IN_SQL: [&str; 7] =
+    ["variables", "before_all", "after_all", "pre_statements", "post_statements", "on_virtual_update", "path"];
+
+/// A template may change a value on its way, so the file is compared with what it gives in an empty environment.
+pub fn remember_secrets(document: &Document, text: &str, env: &EnvVars) {
+    if !text.contains("env_var") {
+        return;
+    }
+    let without = yaml::read(&document.file, text, &EnvVars::default()).map_or(Value::Null, |without| without.value);
+    let is_named = |name: &str| ["'", "\""].iter().any(|quote| text.contains(&format!("{quote}{name}{quote}")));
+    let given = env.iter().filter(|(name, value)| is_named(name) && !value.trim().is_empty());
+    let given: Vec<(&String, &String)> = given.collect();
+    visit(&document.value, &without, None, &mut |key, leaf| {
+        let held: Vec<_> = given.iter().filter(|(_, value)| leaf.contains(value.trim())).collect();
+        held.iter().for_each(|(name, value)| secrets::remember(value, name));
+        // What the file spells out is no secret, even if a variable has chosen it.
+        if held.is_empty() && !text.contains(leaf) {
+            secrets::remember(leaf, key);
+        }
+    });
+}
+
+/// Calls `differs` with each value that SQL can use and that `without` lacks. `key` is given below such a key.
+fn visit(value: &Value, without: &Value, key: Option<&str>, differs: &mut dyn FnMut(&str, &str)) {
+    match value {
+        _ if value == without => {}
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                let is_in_sql = key.is_some() || IN_SQL.contains(&name.to_lowercase().as_str());
+                visit(field, &without[name], is_in_sql.then_some(name.as_str()), differs);
+            }
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(index, item)| visit(item, &without[index], key, differs));
+        }
+        _ => {
+            if let (Some(key), Some(leaf)) = (key, yaml::scalar(value)) {
+                differs(key, &leaf);
+            }
+        }
+    }
+}
+
+impl Definitions {
+    /// The environment may have other values by the time that these are run or replaced, so they are stored as secrets.
+    pub fn note_secrets(&mut self) {
+        if !secrets::are_any_known() {
+            return;
+        }
+        let settings = &self.settings;
+        let hooks = settings.before_all.iter().chain(&settings.after_all);
+        let mut texts: Vec<String> = hooks.map(|hook| hook.text.clone()).collect();
+        texts.extend(settings.properties.values().cloned());
+        let mut variables = vec![&settings.variables];
+        variables.extend(settings.further_variables.values());
+        for model in self.models.values() {
+            variables.push(&model.variables);
+            let statements = model.pre_statements.iter().chain(&model.post_statements).chain(&model.on_virtual_update);
+            let from_yaml = statements.filter(|statement| statement.file != model.definition.file);
+            texts.extend(from_yaml.map(|statement| statement.text.clone()));
+            texts.extend((model.kind == Kind::External).then(|| model.definition.text.clone()));
+        }
+        texts.extend(variables.into_iter().flat_map(|variables| variables.values()).map(|value| value.sql()));
+        texts.sort_unstable();
+        texts.dedup();
+        self.settings.secrets = texts.iter().flat_map(|text| secrets::found_in(text)).collect::<Secrets>();
+    }
+}

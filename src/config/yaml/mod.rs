@@ -1,0 +1,136 @@
+//! Reads YAML files, with their `{{ env_var(...) }}`, into JSON values. The only user of serde_yaml.
+
+pub mod env_values;
+pub mod env_var;
+pub mod keys;
+mod limits;
+mod places;
+pub mod template;
+pub mod unset;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use self::env_var::EnvVars;
+use self::keys::Key;
+use self::limits::{check_aliases, check_nesting};
+use self::places::{Node, first_misfit};
+use self::template::{Filled, fill, has_jinja};
+use crate::error::{Error, Result};
+
+/// A file's values, and where they stand in it.
+#[derive(Clone)]
+pub struct Document {
+    pub file: String,
+    pub value: Value,
+    pub places: Arc<Node>,
+    /// The variables that have overridden keys, each with the key's path.
+    pub overrides: Vec<(String, Vec<String>)>,
+}
+
+impl Document {
+    /// `filled` is what the text of `file` gave.
+    pub fn of(file: &str, filled: &Filled) -> Result<Self> {
+        let mut value = parse_filled(filled)?;
+        filled.taken.restore(&mut value);
+        Ok(Self { file: file.to_owned(), value, places: Node::of(filled), overrides: Vec::new() })
+    }
+
+    /// For a file that is no template.
+    pub fn plain(file: &str, text: &str) -> Result<Self> {
+        Self::of(file, &Filled::plain(text))
+    }
+
+    pub fn root(&self) -> Key<'_> {
+        Key::root(self)
+    }
+}
+
+/// A variable that is unset leaves a mark, which `require_set` finds if the value is used.
+pub fn read(file: &str, text: &str, env: &EnvVars) -> Result<Document> {
+    let filled = if has_jinja(text) { fill(&without_comments(text), env, |_| {}) } else { Ok(Filled::plain(text)) };
+    // The line is not quoted in errors, as it may hold a password.
+    filled.and_then(|filled| Document::of(file, &filled)).map_err(|error| error.in_file(file, ""))
+}
+
+/// A commented-out line is no template.
+fn without_comments(text: &str) -> String {
+    let is_comment = |line: &str| line.trim_start().starts_with('#') && line.contains('{');
+    text.lines().map(|line| if is_comment(line) { "" } else { line }).collect::<Vec<_>>().join("\n")
+}
+
+pub fn parse(text: &str) -> Result<Value> {
+    parse_filled(&Filled::plain(text))
+}
+
+fn parse_filled(filled: &Filled) -> Result<Value> {
+    let text = filled.text.as_str();
+    let malformed = |cause| malformed(&cause, filled);
+    check_nesting(text)?;
+    if text.contains('&') && text.contains('*') {
+        check_aliases(serde_yaml::Deserializer::from_str(text)).map_err(malformed)?;
+    }
+    let mut yaml: serde_yaml::Value = serde_yaml::from_str(text).map_err(malformed)?;
+    yaml.apply_merge().map_err(malformed)?;
+    serde_json::to_value(yaml)
+        .map_err(|cause| Error::invalid(format!("not valid YAML: {cause}")).at_line(first_misfit(filled).unwrap_or(0)))
+}
+
+/// serde_yaml says where it gave up, which is not always where the fault is.
+fn malformed(cause: &serde_yaml::Error, filled: &Filled) -> Error {
+    let (message, text) = (cause.to_string(), &filled.text);
+    let problem = message.split(" at line ").next().unwrap_or(&message);
+    let (problem, offset) = problem.split_once(" at position ").unwrap_or((problem, ""));
+    let line_at = |line: usize, column: usize| filled.line_in_file(line as u64, column as u64);
+    // As in ", while scanning a simple key at line 2 column 1".
+    let begun = message.rsplit_once(", while ").and_then(|(_, context)| {
+        let (line, column) = context.split_once(" at line ")?.1.split_once(" column ")?;
+        Some(line_at(line.parse().ok()?, column.parse().ok()?))
+    });
+    let stopped = cause.location().map(|at| line_at(at.line(), at.column()));
+    let line = if let Some(before) = offset.parse().ok().and_then(|offset| text.get(..offset)) {
+        Some(line_at(before.matches('\n').count() + 1, usize::MAX))
+    } else if stopped.is_none() || problem.contains("duplicate entry") {
+        first_misfit(filled).or(stopped)
+    } else if problem.contains("expected ':'") || problem.contains("end of stream") {
+        begun.or(stopped)
+    } else {
+        stopped
+    };
+    let error = Error::invalid(format!("not valid YAML: {problem}")).at_line(line.unwrap_or(0));
+    if text.lines().any(|line| line.trim_start_matches(' ').starts_with('\t')) {
+        return error.hint("indent with spaces, not tabs");
+    }
+    match begun.filter(|begun| Some(*begun) != line && problem.contains("expected ','")) {
+        Some(begun) => error.hint(format!("the bracket that is still open is on line {begun}")),
+        None => error,
+    }
+}
+
+pub fn to_yaml(value: &impl serde::Serialize) -> String {
+    serde_yaml::to_string(value).unwrap_or_else(|cause| format!("# {cause}\n"))
+}
+
+/// A string, a number or a boolean as text.
+pub fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(json_text(value)),
+        _ => None,
+    }
+}
+
+/// Compact JSON, with numbers as fingerprints spell them.
+pub fn json_text(value: &Value) -> String {
+    match value {
+        Value::Number(number) => crate::sql::number_text(number),
+        Value::Array(items) => format!("[{}]", items.iter().map(json_text).collect::<Vec<_>>().join(",")),
+        Value::Object(fields) => {
+            let fields =
+                fields.iter().map(|(name, value)| format!("{}:{}", Value::from(name.as_str()), json_text(value)));
+            format!("{{{}}}", fields.collect::<Vec<_>>().join(","))
+        }
+        Value::Null | Value::Bool(_) | Value::String(_) => value.to_string(),
+    }
+}

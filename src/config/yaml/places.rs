@@ -1,0 +1,121 @@
+//! Where each key and item of a YAML document stands. serde_yaml keeps no places, so its grammar is run once more.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
+
+use super::template::Filled;
+
+/// As in serde_yaml.
+const MAX_DEPTH: usize = 128;
+
+/// The places within one value.
+#[derive(Default)]
+pub struct Node {
+    /// Where its content starts.
+    pub line: usize,
+    /// A scalar with no quotes, as it is written.
+    pub plain: Option<String>,
+    /// Each with the line of its key.
+    fields: HashMap<String, (usize, Arc<Node>)>,
+    /// Each with its own line, which for an alias is not that of its content.
+    items: Vec<(usize, Arc<Node>)>,
+}
+
+impl Node {
+    pub fn of(filled: &Filled) -> Arc<Self> {
+        read(filled).0
+    }
+
+    pub fn field(&self, name: &str) -> Option<(usize, &Self)> {
+        if let Some((line, node)) = self.fields.get(name) {
+            return Some((*line, node));
+        }
+        let (_, merged) = self.fields.get("<<")?;
+        merged.field(name).or_else(|| merged.items.iter().find_map(|(_, each)| each.field(name)))
+    }
+
+    pub fn item(&self, position: usize) -> Option<(usize, &Self)> {
+        self.items.get(position).map(|(line, node)| (*line, &**node))
+    }
+}
+
+/// The line of the first thing that the grammar allows and a document of ours does not: a key that is there twice or is
+/// no scalar, a merge of a scalar, or a second document.
+pub fn first_misfit(filled: &Filled) -> Option<usize> {
+    read(filled).1
+}
+
+fn read(filled: &Filled) -> (Arc<Node>, Option<usize>) {
+    // The parser panics if a block scalar ends with no line break.
+    let text = format!("{}\n", filled.text);
+    let mut parser = Parser::new();
+    parser.set_input(text.as_bytes());
+    let mut reader = Reader { events: parser.map_while(Result::ok), anchors: HashMap::new(), filled, misfit: None };
+    let root = reader.next_document().and_then(|_| reader.next(0)).map(|read| read.node).unwrap_or_default();
+    (root, reader.misfit.or_else(|| reader.next_document()))
+}
+
+struct Reader<'f, I> {
+    events: I,
+    anchors: HashMap<String, Arc<Node>>,
+    filled: &'f Filled,
+    misfit: Option<usize>,
+}
+
+struct Read {
+    line: usize,
+    /// Of a scalar.
+    text: Option<String>,
+    node: Arc<Node>,
+}
+
+impl<I: Iterator<Item = Event>> Reader<'_, I> {
+    /// Returns its line.
+    fn next_document(&mut self) -> Option<usize> {
+        let start = self.events.find(|event| matches!(event.data, EventData::DocumentStart { .. }))?.start_mark;
+        Some(self.filled.line_in_file(start.line + 1, start.column + 1))
+    }
+
+    /// `None` at the end of a list or a map.
+    fn next(&mut self, depth: usize) -> Option<Read> {
+        let Event { data, start_mark: start, .. } = self.events.next().filter(|_| depth <= MAX_DEPTH)?;
+        let line = self.filled.line_in_file(start.line + 1, start.column + 1);
+        let (mut node, mut text) = (Node { line, ..Node::default() }, None);
+        let anchor = match data {
+            EventData::Alias { anchor } => {
+                return Some(Read { line, text, node: self.anchors.get(&anchor).cloned().unwrap_or_default() });
+            }
+            EventData::Scalar { anchor, value, style, .. } => {
+                node.line += usize::from(matches!(style, ScalarStyle::Literal | ScalarStyle::Folded));
+                node.plain = (style == ScalarStyle::Plain).then(|| value.clone());
+                text = Some(value);
+                anchor
+            }
+            EventData::SequenceStart { anchor, .. } => {
+                while let Some(item) = self.next(depth + 1) {
+                    node.items.push((item.line, item.node));
+                }
+                anchor
+            }
+            EventData::MappingStart { anchor, .. } => {
+                while let Some(key) = self.next(depth + 1) {
+                    if key.text.as_ref().is_none_or(|name| node.fields.contains_key(name)) {
+                        self.misfit.get_or_insert(key.line);
+                    }
+                    let value = self.next(depth + 1)?;
+                    if key.text.as_deref() == Some("<<") && value.text.is_some() {
+                        self.misfit.get_or_insert(key.line);
+                    }
+                    node.fields.extend(key.text.map(|name| (name, (key.line, value.node))));
+                }
+                anchor
+            }
+            _ => return None,
+        };
+        let node = Arc::new(node);
+        self.anchors.extend(anchor.map(|name| (name, node.clone())));
+        Some(Read { line, text, node })
+    }
+}

@@ -1,0 +1,123 @@
+//! What has become of each file of a source since it was recorded.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::engine::{EarlierFiles, Engine};
+use crate::error::Result;
+use crate::snapshot::{FileStamp, SourceRead};
+
+/// Older ones are remembered by their times alone.
+const GONE_FILES_KEPT: usize = 1000;
+
+/// One source's files as they are, beside its record.
+#[derive(Clone, Default)]
+pub struct Listing {
+    /// Each with what it was before, unless it is new.
+    pub files: Vec<(FileStamp, FileStatus)>,
+    pub gone: Vec<FileStamp>,
+}
+
+#[derive(Clone)]
+pub enum FileStatus {
+    Same,
+    New,
+    Grown(FileStamp),
+    Rewritten(FileStamp),
+    /// To another path, where the path gives its rows values.
+    Moved(FileStamp),
+}
+
+impl FileStatus {
+    pub fn rewritten(&self) -> Option<&FileStamp> {
+        if let Self::Rewritten(old) = self { Some(old) } else { None }
+    }
+}
+
+impl Listing {
+    pub fn of(engine: &Engine, source: &SourceRead) -> Result<Self> {
+        let listed =
+            engine.stamps(&source.paths).or_else(|error| error.is_missing_file().then(Vec::new).ok_or(error))?;
+        Ok(Self::compare(engine, source, listed))
+    }
+
+    pub fn compare(engine: &Engine, source: &SourceRead, listed: Vec<FileStamp>) -> Self {
+        let mut known: HashMap<&str, &FileStamp> = source.files.iter().map(|file| (file.path.as_str(), file)).collect();
+        let mut files = Vec::with_capacity(listed.len());
+        for file in listed {
+            files.push(match known.remove(file.path.as_str()) {
+                None => (file, FileStatus::New),
+                Some(old) if old.has_same_content(&file) => (file.with_contents_of(old), FileStatus::Same),
+                Some(old) if engine.has_only_grown(old, &file) => (file, FileStatus::Grown(old.clone())),
+                Some(old) => (file, FileStatus::Rewritten(old.clone())),
+            });
+        }
+        let gone = source.files.iter().filter(|file| known.contains_key(file.path.as_str())).cloned().collect();
+        Self { files, gone }
+    }
+
+    pub fn changed(&self) -> impl Iterator<Item = &(FileStamp, FileStatus)> {
+        self.files.iter().filter(|(_, status)| !matches!(status, FileStatus::Same))
+    }
+
+    pub fn is_unchanged(&self) -> bool {
+        self.gone.is_empty() && self.changed().next().is_none()
+    }
+
+    /// A file that has only been given another name is the same file.
+    pub fn follow_moves(&mut self, has_path_columns: bool) {
+        for (file, status) in self.files.iter_mut().filter(|(_, status)| matches!(status, FileStatus::New)) {
+            if let Some(old) = take_same(&mut self.gone, file) {
+                *file = file.clone().with_contents_of(&old);
+                *status = if has_path_columns { FileStatus::Moved(old) } else { FileStatus::Same };
+            }
+        }
+    }
+}
+
+impl EarlierFiles {
+    /// These files, without what they have gained by growing.
+    pub fn of(files: Vec<(FileStamp, FileStatus)>) -> Self {
+        let mut earlier = Self::default();
+        for (file, status) in files {
+            match status {
+                FileStatus::Grown(old) => earlier.grown.push(old),
+                _ => earlier.paths.push(file.path),
+            }
+        }
+        earlier
+    }
+}
+
+pub fn take_same(files: &mut Vec<FileStamp>, wanted: &FileStamp) -> Option<FileStamp> {
+    let position = files.iter().position(|file| file.content.is_some() && file.content == wanted.content)?;
+    Some(files.remove(position))
+}
+
+/// The files that `before` had, or lacked already, and that `now` has under no name, each `as_recorded`.
+pub fn still_gone(
+    before: &SourceRead,
+    now: &SourceRead,
+    is_replaced: impl Fn(&FileStamp) -> bool,
+    as_recorded: impl Fn(&FileStamp) -> FileStamp,
+) -> Vec<FileStamp> {
+    let paths: HashSet<_> = now.files.iter().map(|file| &file.path).collect();
+    let missing = before.files.iter().filter(|file| !paths.contains(&file.path) && !is_replaced(file));
+    let is_back = is_among(&now.files);
+    let mut gone = before.gone.iter().chain(missing).filter(|file| !is_back(file)).map(as_recorded).collect();
+    forget_oldest(&mut gone);
+    gone
+}
+
+/// Tells whether one of `files` has a file's content.
+pub fn is_among<'f>(files: impl IntoIterator<Item = &'f FileStamp>) -> impl Fn(&FileStamp) -> bool {
+    let contents: HashSet<_> = files.into_iter().filter_map(|file| file.content).collect();
+    move |file| file.content.is_some_and(|content| contents.contains(&content))
+}
+
+pub fn forget_oldest(gone: &mut Vec<FileStamp>) {
+    while gone.len() > GONE_FILES_KEPT {
+        let oldest = gone.remove(0);
+        gone[0].time = oldest.time.zip(gone[0].time).map(|(oldest, next)| oldest.hull(next));
+        (gone[0].content, gone[0].ids) = (None, None);
+    }
+}

@@ -1,0 +1,142 @@
+//! Tells a calendar by its rows, so that facts which are joined to its days by any key are not taken for a look-up.
+//!
+//! A calendar has one row for each day, month or other even step. Its *keys* are the columns in which each value stands
+//! for one unbroken stretch of those.
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{cast, concat_batches, partition, sort, sort_to_indices, take_record_batch};
+use arrow::datatypes::TimestampMicrosecondType;
+use datafusion::logical_expr::LogicalPlan;
+
+use super::Conditions;
+use super::bounds::{BatchTime, is_moment};
+use super::outline::{Input, Outline, is_leaf, nodes_where, planned_source};
+use super::pushdown::{CalendarKeys, Key, TimeColumns, is_name_of_time, may_be_key};
+use crate::engine::Rows;
+use crate::error::{Error, Result};
+use crate::functions::to_text;
+use crate::model::{Column, Type};
+
+/// With fewer, facts may have one row a day by chance, and their ids would pass for keys.
+const FEW_ROWS: usize = 7;
+/// A longer calendar is known by these.
+const ROWS_READ: usize = 200_000;
+/// Enough to rule out most facts.
+const FIRST_ROWS: usize = 1024;
+/// Months differ in length.
+const LONGEST_EVEN_STEP: f64 = 1.25;
+
+impl Conditions<'_> {
+    pub fn time_columns(&self, outline: &Outline, time: &BatchTime) -> TimeColumns {
+        if nodes_where(&outline.plan, is_leaf).len() < 2 {
+            return TimeColumns::default();
+        }
+        TimeColumns::of(&outline.plan, &|node| match node {
+            _ if !may_be_calendar(node) => CalendarKeys::new(),
+            LogicalPlan::TableScan(scan) => {
+                let input = outline.inputs.get(scan.table_name.table());
+                input.and_then(|input| self.keys_of_input(input)).unwrap_or_default()
+            }
+            _ if reads_no_table(node) && !time.is_in_plan(node) => self.keys_of_series(node),
+            _ => CalendarKeys::new(),
+        })
+    }
+
+    /// Whether it is a calendar of which the model reads nothing but times and flags.
+    pub fn is_list_of_days(&self, input: &Input) -> bool {
+        let readers = self.models.with_views(self.snapshot);
+        let named = match input {
+            Input::Table(name) => self.models.get(name).map(|parent| (name.as_str().to_owned(), &parent.columns)),
+            Input::Files(paths) => planned_source(&readers, paths).map(|((source, all), _)| (source.to_string(), all)),
+        };
+        let Some((label, columns)) = named else { return false };
+        let read: Vec<_> = readers.iter().flat_map(|reader| reader.lineage.inputs()).collect();
+        let is_read = |column: &&Column| read.iter().any(|input| input.0 == label && input.1 == column.name);
+        let is_of_calendar =
+            |column: &Column| column.of.is_temporal() || column.of == Type::Boolean || is_name_of_time(&column.name);
+        columns.iter().filter(is_read).all(is_of_calendar) && self.keys_of_input(input).is_some()
+    }
+
+    /// `None` if it is no calendar. Nor is an input that cannot be read, which fails the build.
+    fn keys_of_input(&self, input: &Input) -> Option<CalendarKeys> {
+        let applied = |name: &_| self.models.table(name).cloned().ok_or_else(|| Error::not_found("it is not built"));
+        self.models.calendar_keys(input, || keys_in(&self.rows_of(input, &applied).ok()?).ok()?)
+    }
+
+    fn keys_of_series(&self, series: &LogicalPlan) -> CalendarKeys {
+        let rows = || Rows::named_by_schema(self.engine, series.clone(), 0);
+        let find = || keys_in(&rows()).ok().flatten().unwrap_or_default();
+        self.series_keys.borrow_mut().entry(series.clone()).or_insert_with(find).clone()
+    }
+}
+
+fn reads_no_table(plan: &LogicalPlan) -> bool {
+    nodes_where(plan, |node| matches!(node, LogicalPlan::TableScan(_))).is_empty()
+}
+
+fn may_be_calendar(node: &LogicalPlan) -> bool {
+    let types = || node.schema().fields().iter().map(|field| field.data_type());
+    types().any(is_moment) && types().any(may_be_key)
+}
+
+/// `None` if the rows are no calendar.
+fn keys_in(rows: &Rows) -> Result<Option<CalendarKeys>> {
+    let first = |count: usize| -> Result<RecordBatch> {
+        let batches = rows.clone().limit(count)?.batches()?;
+        Ok(concat_batches(&batches[0].schema(), &batches)?)
+    };
+    let mut batch = first(FIRST_ROWS)?;
+    let has_no_repeats = |times: &ArrayRef| steps_of(times).is_some_and(|steps| !steps.contains(&0));
+    if batch.num_rows() == FIRST_ROWS && batch.columns().iter().any(has_no_repeats) {
+        batch = first(ROWS_READ)?;
+    }
+    let Some((position, times)) = batch.columns().iter().enumerate().find(|(_, times)| has_even_steps(times)) else {
+        return Ok(None);
+    };
+    // A row for unknown dates has no time, and sorts first.
+    let in_order = take_record_batch(&batch, &sort_to_indices(times, None, None)?)?;
+    let in_order = in_order.slice(times.null_count(), times.len() - times.null_count());
+    let mut keys = CalendarKeys::new();
+    for (field, values) in in_order.schema().fields().iter().zip(in_order.columns()) {
+        if may_be_key(field.data_type()) && (values.len() >= FEW_ROWS || spells(values, in_order.column(position))?) {
+            keys.extend(kind_of_key(values)?.map(|key| (field.name().clone(), key)));
+        }
+    }
+    Ok(Some(keys))
+}
+
+/// Whether each value is the start of its time in digits, as 20260131 and 202601 are.
+fn spells(values: &ArrayRef, times: &ArrayRef) -> Result<bool> {
+    let digits = |text: Option<&str>| text.unwrap_or_default().replace(|ch: char| !ch.is_ascii_digit(), "");
+    let (values, times) = (to_text(values)?, to_text(times)?);
+    let mut pairs = values.iter().map(digits).zip(times.iter().map(digits));
+    Ok(pairs.all(|(value, time)| value.len() >= "yyyymm".len() && time.starts_with(&value)))
+}
+
+/// From each time to the next, shortest first. `None` if the values are no times.
+fn steps_of(times: &ArrayRef) -> Option<Vec<u64>> {
+    let times = cast(Some(times).filter(|times| is_moment(times.data_type()))?, &Type::Timestamp.arrow()).ok()?;
+    let mut times: Vec<i64> = times.as_primitive::<TimestampMicrosecondType>().iter().flatten().collect();
+    times.sort_unstable();
+    let mut steps: Vec<u64> = times.windows(2).map(|pair| pair[1].abs_diff(pair[0])).collect();
+    steps.sort_unstable();
+    Some(steps)
+}
+
+/// Most steps are the shortest one, so weekends may be left out.
+fn has_even_steps(times: &ArrayRef) -> bool {
+    let Some(steps) = steps_of(times).filter(|_| times.null_count() < times.len()) else { return false };
+    let is_even = |least: &u64| *least > 0 && steps[steps.len() / 2] as f64 <= *least as f64 * LONGEST_EVEN_STEP;
+    steps.first().is_none_or(is_even)
+}
+
+/// `values` are in the order of time.
+fn kind_of_key(values: &ArrayRef) -> Result<Option<Key>> {
+    let sorted = sort(values, None)?;
+    let stretches = partition(std::slice::from_ref(values))?.len();
+    let distinct = partition(std::slice::from_ref(&sorted))?.len();
+    if stretches != distinct || distinct - usize::from(values.null_count() > 0) < values.len().min(2) {
+        return Ok(None);
+    }
+    Ok(Some(if &sorted == values { Key::Rising } else { Key::Unordered }))
+}

@@ -1,0 +1,107 @@
+//! Carries conditions from one table to another by *links*: the tests that compare their columns.
+
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
+
+use super::time_columns::{Key, is_name_of_time};
+use super::{Demand, Walk, conditions_of, is_beyond_row, is_over, is_subject, marked};
+use crate::engine::analysis::conditions::bounds::{comparison, contains, implied, rejects_nulls};
+
+impl Walk<'_> {
+    /// Adds what `links` ask of the rows of `inputs`, where `facts` hold.
+    pub fn follow_links(
+        &self,
+        mut demand: Demand,
+        links: &[Expr],
+        mut facts: Vec<Expr>,
+        (inputs, schema): (&[&LogicalPlan], &DFSchema),
+    ) -> Demand {
+        facts.extend(demand.timed.iter().cloned().map(marked));
+        self.add_facts_from_below(&mut facts, inputs, schema);
+        // Twice, for a condition that reaches a third table by way of a second.
+        for link in links.iter().chain(links) {
+            let mut found = implied(link, &facts, schema);
+            if found.is_empty() {
+                found.extend(self.tied_to_time(link, &facts, schema).into_iter().map(marked));
+            }
+            for fact in found {
+                if !is_over(&fact, schema) || (facts.contains(&fact) && self.time.is_in(&fact)) {
+                    continue;
+                }
+                if self.time.is_in(&fact) {
+                    demand.tests.push(fact.clone());
+                } else {
+                    demand.block(&fact);
+                }
+                add(&mut facts, [fact]);
+            }
+        }
+        demand
+    }
+
+    /// What the joins within `inputs` make of the facts, for the rows that they have not padded with NULLs. Any other time
+    /// of a table that is chosen by time is marked.
+    pub fn add_facts_from_below(&self, facts: &mut Vec<Expr>, inputs: &[&LogicalPlan], schema: &DFSchema) {
+        let mut links: Vec<Expr> = inputs.iter().flat_map(|input| conditions_within(input)).collect();
+        links.retain(|link| {
+            link.column_refs().len() > 1
+                && !contains(link, is_beyond_row)
+                && is_over(link, schema)
+                && !self.times.within(link, schema).is_empty()
+        });
+        self.mark_other_times(facts, inputs);
+        for link in &links {
+            let passes_joins = |fact: &&Expr| rejects_nulls(fact) || !self.time.is_in(fact);
+            let usable: Vec<Expr> = facts.iter().filter(passes_joins).cloned().collect();
+            let mut found = implied(link, &usable, schema);
+            if found.is_empty() {
+                found.extend(self.tied_to_time(link, facts, schema).into_iter().map(marked));
+            }
+            add(facts, found);
+            self.mark_other_times(facts, inputs);
+        }
+    }
+
+    fn mark_other_times(&self, facts: &mut Vec<Expr>, inputs: &[&LogicalPlan]) {
+        let times = self.times.beside(facts, inputs);
+        add(facts, times.into_iter().map(marked));
+    }
+
+    /// The columns of a link from which no condition follows, as far as it ties them to the batch's time all the same.
+    fn tied_to_time(&self, link: &Expr, facts: &[Expr], schema: &DFSchema) -> Vec<Column> {
+        let (columns, times) = (link.column_refs(), self.times.within(link, schema));
+        let timed: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
+        let is_of_timed_table = |column: &&Column| timed.iter().any(|timed| timed.relation == column.relation);
+        let is_equality = comparison(link).is_some_and(|(_, op, _)| op == Operator::Eq);
+        let reads_time =
+            times.iter().any(|time| timed.contains(&time)) || columns.iter().any(|column| is_subject(column, facts));
+        let is_rising = |column: &&Column| timed.contains(column) && self.times.key(column) == Some(Key::Rising);
+        if (reads_time && is_equality) || columns.iter().any(is_rising) {
+            columns.into_iter().cloned().collect()
+        } else if columns.iter().any(|column| timed.contains(column)) {
+            times
+        } else if columns.iter().any(is_of_timed_table) && is_equality {
+            // As a fact's `date_key` is with the `id` of a date dimension.
+            times.into_iter().filter(|time| is_name_of_time(&time.name)).collect()
+        } else {
+            Vec::new()
+        }
+    }
+}
+
+fn add(facts: &mut Vec<Expr>, more: impl IntoIterator<Item = Expr>) {
+    for fact in more {
+        if !facts.contains(&fact) {
+            facts.push(fact);
+        }
+    }
+}
+
+/// Those of the joins and filters at the top of `plan`, in the order in which they are written.
+#[recursive::recursive]
+fn conditions_within(plan: &LogicalPlan) -> Vec<Expr> {
+    if !matches!(plan, LogicalPlan::Join(_) | LogicalPlan::Filter(_)) {
+        return Vec::new();
+    }
+    plan.inputs().into_iter().flat_map(conditions_within).chain(conditions_of(plan)).collect()
+}

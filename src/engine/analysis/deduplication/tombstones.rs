@@ -1,0 +1,255 @@
+//! A version that deletes its key leaves no row in the table. Its *tombstone* keeps an earlier version from coming back
+//! once its file has gone: a digest of the key, a time, the branch, and the values that order the versions.
+//! A version whose row does not show its order leaves one too, where nothing else would tell that it wins.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use arrow::record_batch::RecordBatchReader;
+use datafusion::catalog::MemTable;
+use datafusion::common::{NullEquality, ScalarValue};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr, Volatility, cast,
+    create_udf, lit, when,
+};
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+use super::choices::Choice;
+use super::ranking::{is_live, tests_of_batch};
+use super::unions::Branch;
+use super::version_order::{Order, aliased, of, without_rows_like};
+use crate::binder::stem_of;
+use crate::engine::Rows;
+use crate::engine::analysis::conditions::aggregates::is_greatest;
+use crate::engine::analysis::conditions::bounds::{BatchTime, is_time};
+use crate::engine::analysis::conditions::pushdown::named;
+use crate::engine::analysis::lost_input::dating::compared_with;
+use crate::engine::analysis::lost_input::key_sets::{as_set, combined_numbers};
+use crate::engine::rows::Fit;
+use crate::engine::scan::{arrow_schema, scan_of};
+use crate::error::{Error, Result};
+use crate::functions::external;
+use crate::model::{Column, Type};
+use crate::snapshot::KeySet;
+use crate::sql::Dialect;
+use crate::time::{Interval, Timestamp};
+
+const TIME: &str = "time of the version";
+const BRANCH: &str = "branch of the version";
+const IS_LIVE: &str = "is live";
+const IS_IN_BATCH: &str = "is in the batch";
+/// A build adds one set, so that it does not write all the others again. Beyond so many they become one.
+const MAX_SETS: usize = 32;
+/// Of one build, which holds them in memory.
+const MAX_TOMBSTONES: usize = 10_000_000;
+
+/// The version that wins for each key, be it a deletion or not.
+pub struct Winners<'e> {
+    rows: Rows<'e>,
+    /// Those of a tombstone: the digest of its key, its time, its branch and its order.
+    recorded: Vec<Column>,
+    other_branches: Vec<i64>,
+    order: Order,
+    /// The model's columns by which a version's row is found.
+    identity: Vec<Column>,
+    /// Without one, a deletion wins over all that is not later, or over all of its batch and of earlier ones.
+    pub has_order: bool,
+    /// They were chosen among one batch's rows.
+    pub are_of_batch: bool,
+    /// The live ones leave tombstones too.
+    pub are_all_noted: bool,
+}
+
+/// The stored sets, as one choice sees them.
+struct Loaded<'e> {
+    rows: Rows<'e>,
+    /// Those of another key or order, which cannot be compared.
+    foreign: Vec<KeySet>,
+}
+
+/// The versions of a batch that lose to a tombstone.
+pub struct Outranked<'w, 'e> {
+    winners: &'w Winners<'e>,
+    tombstones: Loaded<'e>,
+    /// Each with the tombstone's digest, time and branch.
+    rows: Rows<'e>,
+}
+
+impl<'e> Winners<'e> {
+    /// `None` if nothing orders the versions. `identity` are positions in `columns`.
+    pub fn of(
+        query: &Rows<'e>,
+        (choice, branch, batch_time): (&Choice, &Branch, &BatchTime),
+        (columns, identity): (&[Column], &[usize]),
+        (batch, are_of_batch): (Interval, bool),
+    ) -> Option<Self> {
+        let Choice { winners, rule, above, .. } = choice;
+        let is_live = is_live(choice, batch_time).map_or(lit(true), Expr::is_true);
+        let (of_batch, mut order) = (tests_of_batch(choice, batch_time), Vec::from_iter(rule.sorts().cloned()));
+        let has_order = !order.is_empty();
+        let compared = of_batch.iter().flat_map(|test| compared_with(batch_time, test));
+        let latest = above.values.iter().flatten().filter(|value| !has_order && is_greatest((*value).clone(), winners));
+        let mut times = compared.chain(order.first().map(|sort| sort.expr.clone())).chain(latest.cloned());
+        let time = times.find(|value| is_time(value, winners));
+        let time = time.map(|time| cast(time, Type::Timestamp.arrow()));
+        if !has_order && are_of_batch {
+            let edge = when(is_live.clone(), moment(batch.start())).otherwise(moment(batch.end())).ok()?;
+            order.push(edge.sort(false, false));
+        } else if !has_order && (rule.takes_greatest || matches!(winners, LogicalPlan::Aggregate(_))) {
+            order.extend([time.clone()?.sort(false, false), is_live.clone().sort(true, false)]);
+        }
+        if rule.key.is_empty() || order.is_empty() {
+            return None;
+        }
+
+        let key = digest(rule.key.clone(), winners).ok()?.alias(format!("digest of {}", names_in(&rule.key, choice)));
+        let sorted = |(at, sort): (usize, &SortExpr)| {
+            sort.expr.clone().alias(format!("order {at} by {}", names_in([&sort.expr], choice)))
+        };
+        let mut values = vec![key, time.unwrap_or(moment(batch.start())).alias(TIME), lit(branch.id).alias(BRANCH)];
+        values.extend(order.iter().enumerate().map(sorted));
+        let recorded_count = values.len();
+        values.extend([is_live.alias(IS_LIVE), of_batch.into_iter().fold(lit(true), Expr::and).alias(IS_IN_BATCH)]);
+        for at in identity {
+            values.push(above.values[*at].clone()?.alias(&columns[*at].name));
+        }
+        let plan = LogicalPlanBuilder::from(winners.clone()).project(values).ok()?.build().ok()?;
+        let rows = Rows::named_by_schema(query.engine, plan, query.input_bytes);
+        let recorded = rows.columns().ok()?[..recorded_count].to_vec();
+        Some(Self {
+            rows: filtered(&rows, named(&recorded[0].name).is_not_null()).ok()?,
+            order: Order::by_columns(order.iter().zip(&recorded[3..])),
+            recorded,
+            other_branches: branch.other_ids.clone(),
+            identity: identity.iter().map(|at| columns[*at].clone()).collect(),
+            has_order,
+            are_of_batch,
+            are_all_noted: false,
+        })
+    }
+
+    /// `sets`, with the tombstones that these leave.
+    pub fn with_tombstones(&self, sets: &[KeySet]) -> Result<Vec<KeySet>> {
+        let noted = filtered(&self.rows, (!named(IS_LIVE)).or(lit(self.are_all_noted)))?;
+        let noted = noted.padded_to(&self.recorded, Dialect::DuckDb)?.limit(MAX_TOMBSTONES + 1)?.in_memory()?;
+        match noted.clone().sample(0)?.total as usize {
+            0 => return Ok(sets.to_vec()),
+            1..=MAX_TOMBSTONES => {}
+            _ => return Err(Error::invalid(format!("there are more than {MAX_TOMBSTONES}"))),
+        }
+        let untimed: Vec<_> = self.recorded.iter().filter(|column| column.name != TIME).cloned().collect();
+        let known = self.load(sets)?;
+        let new = without_rows_like(noted, known.rows.clone(), &untimed)?;
+        if sets.len() - known.foreign.len() < MAX_SETS {
+            return Ok(sets.iter().cloned().chain(stored(new)?).collect());
+        }
+        let all = LogicalPlanBuilder::from(known.rows.plan).union(new.plan)?.build()?;
+        Ok(known.foreign.into_iter().chain(stored(Rows::named_by_schema(self.rows.engine, all, 0))?).collect())
+    }
+
+    /// Of the live versions, or else of the deletions.
+    pub fn outranked(&self, sets: &[KeySet], are_live: bool) -> Result<Outranked<'_, 'e>> {
+        let (tombstones, key) = (self.load(sets)?, &self.recorded[0]);
+        // Those of a branch that is no longer there may be this one's under its earlier paths.
+        let is_own =
+            self.other_branches.iter().map(|other| named(BRANCH).not_eq(lit(*other))).fold(lit(true), Expr::and);
+        let chosen = filtered(&self.rows, named(IS_LIVE).eq(lit(are_live)).and(named(IS_IN_BATCH)))?;
+        let pairs = aliased(filtered(&tombstones.rows, is_own)?, &self.recorded, "noted")?.join_detailed(
+            aliased(chosen, &[&self.recorded[..], &self.identity].concat(), "chosen")?.build()?,
+            JoinType::Inner,
+            (vec![of("noted", key)], vec![of("chosen", key)]),
+            Some(self.order.wins(["noted", "chosen"])?),
+            NullEquality::NullEqualsNothing,
+        )?;
+        let noted = self.naming_columns().iter().map(|column| ("noted", column));
+        let sides = noted.chain(self.identity.iter().map(|own| ("chosen", own)));
+        let plan = pairs.project(sides.map(|(side, column)| Expr::from(of(side, column)).alias(&column.name)))?;
+        let rows = Rows::named_by_schema(self.rows.engine, plan.build()?, self.rows.input_bytes).in_memory()?;
+        Ok(Outranked { winners: self, tombstones, rows })
+    }
+
+    /// `batch` less the rows of the `revived` versions.
+    pub fn take_out(&self, revived: Rows<'e>, batch: Rows<'e>) -> Result<Rows<'e>> {
+        without_rows_like(batch, revived, &self.identity)
+    }
+
+    /// The digest, the time and the branch.
+    fn naming_columns(&self) -> &[Column] {
+        &self.recorded[..3]
+    }
+
+    fn load(&self, sets: &[KeySet]) -> Result<Loaded<'e>> {
+        let (engine, mut batches, mut foreign) = (self.rows.engine, Vec::new(), Vec::new());
+        for set in sets {
+            let reader = engine.read_set(set)?;
+            let table = MemTable::try_new(reader.schema(), vec![reader.collect::<Result<_, _>>()?])?;
+            let rows = Rows::named_by_schema(engine, scan_of("set", Arc::new(table))?, 0);
+            match rows.conform(&self.recorded, Fit::Lossless) {
+                Ok(rows) => batches.extend(rows.batches()?),
+                Err(_) => foreign.push(set.clone()),
+            }
+        }
+        let plan = scan_of("tombstones", Arc::new(MemTable::try_new(arrow_schema(&self.recorded), vec![batches])?))?;
+        Ok(Loaded { rows: Rows::named_by_schema(engine, plan, 0), foreign })
+    }
+}
+
+impl<'e> Outranked<'_, 'e> {
+    /// Those whose rival may have been in input that is lost, which is all from before `until`.
+    pub fn revived(&self, until: Option<Timestamp>) -> Result<Rows<'e>> {
+        filtered(&self.rows, is_before(until))
+    }
+
+    /// The tombstones, less those that a correction has taken out of the input. `None` if there are no such.
+    pub fn without_corrected(&self, until: Option<Timestamp>) -> Result<Option<Vec<KeySet>>> {
+        let corrected = filtered(&self.rows, !is_before(until))?;
+        // Among one batch's rows the deletion of another is not to be seen, so its absence says nothing.
+        if self.winners.are_of_batch || corrected.is_empty()? {
+            return Ok(None);
+        }
+        let left = without_rows_like(self.tombstones.rows.clone(), corrected, self.winners.naming_columns())?;
+        Ok(Some(self.tombstones.foreign.iter().cloned().chain(stored(left)?).collect()))
+    }
+}
+
+/// The columns that they read. These go into the stored names, which tell tombstones of another key or order.
+fn names_in<'x>(exprs: impl IntoIterator<Item = &'x Expr>, choice: &Choice) -> String {
+    let traced: Vec<_> = exprs.into_iter().map(|expr| choice.traced(expr)).collect();
+    let read = traced.iter().flat_map(Expr::column_refs).map(|column| stem_of(&column.name));
+    Vec::from_iter(read.collect::<BTreeSet<_>>()).join(", ")
+}
+
+fn is_before(until: Option<Timestamp>) -> Expr {
+    until.map_or(lit(false), |until| named(TIME).lt(moment(until)).is_not_false())
+}
+
+fn moment(at: Timestamp) -> Expr {
+    lit(ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None))
+}
+
+fn filtered<'e>(rows: &Rows<'e>, test: Expr) -> Result<Rows<'e>> {
+    let plan = LogicalPlanBuilder::from(rows.plan.clone()).filter(test)?.build()?;
+    Ok(Rows::named_by_schema(rows.engine, plan, rows.input_bytes))
+}
+
+/// Text is hashed, so that a deleted mail address is not to be read from the state.
+fn digest(key: Vec<Expr>, plan: &LogicalPlan) -> Result<Expr> {
+    let numbers = |arguments: &[ColumnarValue]| {
+        let numbers = combined_numbers(&ColumnarValue::values_to_arrays(arguments)?).map_err(external)?;
+        Ok(ColumnarValue::Array(Arc::new(numbers)))
+    };
+    let types = key.iter().map(|part| part.get_type(plan.schema())).collect::<Result<_, _>>()?;
+    Ok(create_udf("key_digest", types, DataType::Int64, Volatility::Immutable, Arc::new(numbers)).call(key))
+}
+
+/// `None` for no rows.
+fn stored(tombstones: Rows) -> Result<Option<KeySet>> {
+    let batches = tombstones.sorted_by(&[0])?.batches()?;
+    if batches.iter().all(|batch| batch.num_rows() == 0) {
+        return Ok(None);
+    }
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    as_set(batches[0].schema(), &batches, properties).map(Some)
+}

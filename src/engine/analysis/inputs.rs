@@ -1,0 +1,111 @@
+//! Finds what a model reads without reading it.
+
+use std::collections::HashSet;
+
+use sqlparser::ast::TableFactor;
+
+use crate::binder::{quoted_path, reads_files};
+use crate::engine::{Catalog, Engine, Relation};
+use crate::error::Result;
+use crate::hash::{Digest, Hasher};
+use crate::model::{Bindings, Kind, Source, Window};
+use crate::name::ModelName;
+use crate::snapshot::{Inputs, Snapshot, SourceRead};
+use crate::sql::{canonical, name_parts, parse_query, visit_tables};
+
+/// A walk through a query and the views under it.
+struct Walk<'a> {
+    catalog: &'a dyn Catalog,
+    seen: HashSet<ModelName>,
+    code: Hasher,
+    is_repeatable: bool,
+    inputs: Inputs,
+}
+
+impl Engine {
+    /// What building the model for `window` reads. An incremental model's files are left to `Conditions::record`.
+    pub fn inputs(&self, snapshot: &Snapshot, window: Window, catalog: &dyn Catalog) -> Result<Inputs> {
+        let model = &snapshot.model;
+        let mut walk = Walk::through(snapshot, window, catalog)?;
+        if !model.kind.is_incremental() {
+            for source in &mut walk.inputs.sources {
+                source.files = self.stamps(&source.paths)?;
+            }
+        } else if !walk.inputs.sources.is_empty() {
+            let at_any_time = Walk::through(snapshot, Window::made_up(0), catalog)?.inputs.sources;
+            let is_fixed = |paths: &Vec<String>| at_any_time.iter().any(|other| other.paths == *paths);
+            for source in &mut walk.inputs.sources {
+                source.batch = (!is_fixed(&source.paths)).then_some(window.interval);
+            }
+        }
+        let code =
+            (walk.is_repeatable && !model.has_statements()).then(|| walk.code.digest(snapshot.data_id()).finish());
+        Ok(Inputs { code, ..walk.inputs })
+    }
+
+    /// Changes when the content of one of the files does. `None` if they cannot be read.
+    pub fn sources_digest<'p>(&self, sources: impl IntoIterator<Item = &'p Vec<String>>) -> Option<Digest> {
+        let mut hasher = Hasher::new("sources");
+        for paths in sources {
+            for file in self.stamps(paths).ok()? {
+                hasher.text(&file.path).digest(file.content?);
+            }
+        }
+        Some(hasher.finish())
+    }
+}
+
+impl<'a> Walk<'a> {
+    fn through(snapshot: &Snapshot, window: Window, catalog: &'a dyn Catalog) -> Result<Self> {
+        let mut walk = Self {
+            catalog,
+            seen: HashSet::new(),
+            code: Hasher::new("code"),
+            is_repeatable: true,
+            inputs: Inputs::default(),
+        };
+        walk.model(snapshot, window).map(|()| walk)
+    }
+
+    fn model(&mut self, snapshot: &Snapshot, window: Window) -> Result<()> {
+        let (model, lineage) = (&snapshot.model, &snapshot.lineage);
+        self.is_repeatable &= lineage.columns.iter().chain([&lineage.rows]).all(|trace| !trace.volatile);
+        let Some(sql) = &model.query else { return Ok(()) };
+        let tokens = Bindings::of(model, window).expand(sql, model.dialect).map_err(|error| model.locate(error))?;
+        self.code.text(canonical(&tokens));
+        let mut query = parse_query(tokens, model.dialect).map_err(|error| model.locate(error))?;
+        // Lineage that an earlier release traced may have missed it.
+        self.is_repeatable &= !super::folded_time::reads_clock(&query);
+        let (mut names, mut sources) = (model.depends_on.clone(), Vec::new());
+        visit_tables(&mut query, model.dialect, &mut |table| {
+            let TableFactor::Table { name, args, .. } = table else { return };
+            let function = name_parts(name, model.dialect).pop().unwrap_or_default().to_lowercase();
+            match (quoted_path(name), args) {
+                (Some(path), None) => sources.push(Source::from_call("", &[path])),
+                (_, Some(args)) => {
+                    sources.extend(reads_files(&function).then(|| Source::from_call(&function, &args.args)))
+                }
+                (None, None) => names.extend(ModelName::from_parts(&name_parts(name, model.dialect))),
+            }
+        });
+        for source in sources {
+            let paths = source?.paths;
+            self.inputs.sources.push(SourceRead { paths, ..SourceRead::default() });
+        }
+        for name in names {
+            match self.seen.insert(name.clone()).then(|| self.catalog.resolve(&name, None)) {
+                None => {}
+                // Such as a `depends_on` in another database. If the query needs it, running it says so.
+                Some(Err(_) | Ok(Relation::Values(_))) => self.is_repeatable = false,
+                Some(Ok(Relation::Stored(table) | Relation::Within(table, ..))) => {
+                    self.inputs.tables.insert(table.model.clone(), table.content_digest());
+                }
+                Some(Ok(Relation::Computed { snapshot: view, window: own, .. })) => {
+                    let window = if view.model.kind == Kind::Embedded { window } else { own };
+                    self.model(&view, window)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

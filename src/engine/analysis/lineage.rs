@@ -1,0 +1,443 @@
+//! Reads from a resolved plan what each output column, and the set of rows, is computed from.
+//!
+//! Digests ignore names and aliases. Equal digests must mean equal values; unequal ones only cost a rebuild.
+//! So a plan with anything in it that is not handled here is taken to depend on everything.
+//!
+//! The order of the rows has a digest of its own, which counts only where a value can depend on it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, Join, JoinType, LogicalPlan, SortExpr, Volatility};
+
+use crate::binder::{Dependence, unsealed};
+use crate::engine::Shape;
+use crate::functions::is_cast_kernel;
+use crate::hash::{Digest, Hasher};
+use crate::snapshot::{Input, Lineage, Trace};
+use crate::{binder, functions};
+
+/// `scanned` gives the table behind each scan. `code` stands for the query where it cannot be traced.
+pub fn trace(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Digest) -> Lineage {
+    let mut tracer = Tracer::new(scanned, true);
+    tracer.root(plan).unwrap_or_else(|| opaque(plan, scanned, code))
+}
+
+/// The columns' digests without the rows under an aggregate: a sum is no more of the batch's time than its rows are.
+pub fn own_digests(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>) -> Option<Vec<Digest>> {
+    let lineage = Tracer::new(scanned, false).root(plan)?;
+    Some(lineage.columns.iter().map(|trace| trace.digest).collect())
+}
+
+fn opaque(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Digest) -> Lineage {
+    let mut shapes: Vec<&Arc<Shape>> = scanned.values().collect();
+    shapes.sort_by_key(|shape| (&shape.name, shape.rows));
+    let mut all = Mix::new("opaque");
+    all.hasher.digest(code);
+    for table in shapes.into_iter().map(|shape| of_table(shape)) {
+        all.add(&table.rows).extend(&table.columns).in_order(table.order);
+    }
+    let rows = all.volatile(true).finish();
+    let column = |index: usize| Mix::new("column").text(index).add(&rows).finish();
+    let columns = (0..plan.schema().fields().len()).map(column).collect();
+    Lineage::new(rows, columns)
+}
+
+fn of_table(shape: &Shape) -> Lineage {
+    let column = |(column, digest): (&crate::model::Column, &Digest)| Trace {
+        digest: *digest,
+        inputs: [Input(shape.name.clone(), column.name.clone())].into(),
+        is_copy: true,
+        ..Trace::default()
+    };
+    let rows = Trace { digest: shape.rows, ..Trace::default() };
+    Lineage { order: shape.order, ..Lineage::new(rows, shape.columns.iter().zip(&shape.values).map(column).collect()) }
+}
+
+/// A trace in the making.
+struct Mix {
+    hasher: Hasher,
+    inputs: BTreeSet<Input>,
+    volatile: bool,
+    arbitrary: bool,
+}
+
+impl Mix {
+    fn new(what: &str) -> Self {
+        Self { hasher: Hasher::new(what), inputs: BTreeSet::new(), volatile: false, arbitrary: false }
+    }
+
+    fn text(&mut self, text: impl ToString) -> &mut Self {
+        self.hasher.text(text.to_string());
+        self
+    }
+
+    fn add(&mut self, trace: &Trace) -> &mut Self {
+        self.hasher.digest(trace.digest);
+        self.inputs.extend(trace.inputs.iter().cloned());
+        self.arbitrary |= trace.arbitrary;
+        self.volatile(trace.volatile)
+    }
+
+    /// The trace's digest alone: lineage lists what decides the rows once, not under every column.
+    fn digest_of(&mut self, trace: &Trace) -> &mut Self {
+        self.hasher.digest(trace.digest);
+        self
+    }
+
+    fn in_order(&mut self, order: Option<Digest>) -> &mut Self {
+        self.hasher.field("order", order);
+        self
+    }
+
+    fn extend(&mut self, traces: &[Trace]) -> &mut Self {
+        traces.iter().fold(self.text(traces.len()), Self::add)
+    }
+
+    /// For where order means nothing, so that reordering columns changes no rows.
+    fn extend_unordered(&mut self, traces: &[Trace]) -> &mut Self {
+        let mut sorted = traces.to_vec();
+        sorted.sort_by_key(|trace| trace.digest);
+        self.extend(&sorted)
+    }
+
+    fn volatile(&mut self, volatile: bool) -> &mut Self {
+        self.volatile |= volatile;
+        self
+    }
+
+    fn finish(&mut self) -> Trace {
+        Trace {
+            digest: self.hasher.finish(),
+            inputs: std::mem::take(&mut self.inputs),
+            volatile: self.volatile,
+            arbitrary: self.arbitrary,
+            is_copy: false,
+        }
+    }
+}
+
+/// The columns that an expression can name.
+#[derive(Clone)]
+struct Scope {
+    schema: Arc<DFSchema>,
+    columns: Vec<Trace>,
+    order: Option<Digest>,
+}
+
+impl Scope {
+    fn find(&self, column: &Column) -> Option<Trace> {
+        self.columns.get(self.schema.maybe_index_of_column(column)?).cloned()
+    }
+}
+
+struct Tracer<'a> {
+    scanned: &'a HashMap<String, Arc<Shape>>,
+    outer: Vec<Scope>,
+    counts_grouped_rows: bool,
+    /// Each sealed part that has been traced.
+    sealed: HashMap<*const LogicalPlan, Lineage>,
+}
+
+impl<'a> Tracer<'a> {
+    fn new(scanned: &'a HashMap<String, Arc<Shape>>, counts_grouped_rows: bool) -> Self {
+        Self { scanned, outer: Vec::new(), counts_grouped_rows, sealed: HashMap::new() }
+    }
+
+    fn sealed_part(&mut self, part: &Arc<LogicalPlan>) -> Option<Lineage> {
+        if let Some(known) = self.sealed.get(&Arc::as_ptr(part)) {
+            return Some(known.clone());
+        }
+        let lineage = self.plan(part)?;
+        self.sealed.insert(Arc::as_ptr(part), lineage.clone());
+        Some(lineage)
+    }
+
+    /// A table is a set of rows, so the sort that the query ends with is no part of them, only of their order.
+    fn root(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
+        match plan {
+            LogicalPlan::Sort(sort) if sort.fetch.is_none() => {
+                let Lineage { rows, columns, order, .. } = self.root(&sort.input)?;
+                let scope = Scope { schema: sort.input.schema().clone(), columns, order };
+                let order = self.order_after(plan, &scope)?;
+                Some(Lineage { order, ..Lineage::new(rows, scope.columns) })
+            }
+            LogicalPlan::Projection(projection) => {
+                let Lineage { rows, columns, order, .. } = self.root(&projection.input)?;
+                let scope = Scope { schema: projection.input.schema().clone(), columns, order };
+                Some(Lineage { order, ..Lineage::new(rows, self.exprs(&projection.expr, &scope)?) })
+            }
+            other => self.plan(other),
+        }
+    }
+
+    fn input(&mut self, plan: &LogicalPlan) -> Option<(Trace, Scope)> {
+        let Lineage { rows, columns, order, .. } = self.plan(plan)?;
+        Some((rows, Scope { schema: plan.schema().clone(), columns, order }))
+    }
+
+    /// Sorts and windows move rows. What else does, as a join or a grouping, is in the digest of the rows.
+    fn order_after(&mut self, plan: &LogicalPlan, input: &Scope) -> Option<Option<Digest>> {
+        let keys = binder::sort_keys(plan);
+        if keys.is_empty() {
+            return Some(input.order);
+        }
+        Some(Some(Mix::new("sorted").in_order(input.order).extend(&self.sorts(&keys, input)?).finish().digest))
+    }
+
+    fn plan(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
+        let mut order = None;
+        let (rows, columns) = match plan {
+            _ if let Some(part) = unsealed(plan) => return self.sealed_part(part),
+            LogicalPlan::TableScan(scan)
+                if scan.projection.is_none() && scan.filters.is_empty() && scan.fetch.is_none() =>
+            {
+                return Some(of_table(self.scanned.get(scan.table_name.table())?));
+            }
+            LogicalPlan::SubqueryAlias(alias) => return self.plan(&alias.input),
+            LogicalPlan::Subquery(subquery) => return self.plan(&subquery.subquery),
+            LogicalPlan::Join(join) => {
+                return self.join(join).filter(|joined| joined.columns.len() == plan.schema().fields().len());
+            }
+            LogicalPlan::EmptyRelation(empty) => {
+                let column = |field: &arrow::datatypes::FieldRef| {
+                    Some(Mix::new("null").text(functions::data_type(field.data_type())?).finish())
+                };
+                (
+                    Mix::new("empty").text(empty.produce_one_row).finish(),
+                    empty.schema.fields().iter().map(column).collect::<Option<_>>()?,
+                )
+            }
+            LogicalPlan::Values(values) => {
+                let scope = Scope { schema: Arc::new(DFSchema::empty()), columns: Vec::new(), order: None };
+                let cells = values.values.iter().map(|row| self.exprs(row, &scope)).collect::<Option<Vec<_>>>()?;
+                (Mix::new("values").text(cells.len()).finish(), stacked(&cells, plan)?)
+            }
+            LogicalPlan::Union(union) => {
+                let inputs = union.inputs.iter().map(|input| self.plan(input)).collect::<Option<Vec<_>>>()?;
+                order = binder::of_all(&inputs.iter().map(|input| input.order).collect::<Vec<_>>());
+                let (rows, columns): (Vec<_>, Vec<_>) =
+                    inputs.into_iter().map(|input| (input.rows, input.columns)).unzip();
+                (Mix::new("union").extend(&rows).finish(), stacked(&columns, plan)?)
+            }
+            _ => match plan.inputs()[..] {
+                [input] => {
+                    let (rows, scope) = self.input(input)?;
+                    order = self.order_after(plan, &scope)?;
+                    self.unary(plan, rows, scope)?
+                }
+                _ => return None,
+            },
+        };
+        (columns.len() == plan.schema().fields().len()).then(|| Lineage { order, ..Lineage::new(rows, columns) })
+    }
+
+    fn unary(&mut self, plan: &LogicalPlan, rows: Trace, scope: Scope) -> Option<(Trace, Vec<Trace>)> {
+        Some(match plan {
+            LogicalPlan::Projection(projection) => (rows, self.exprs(&projection.expr, &scope)?),
+            LogicalPlan::Filter(filter) => {
+                (Mix::new("filter").add(&rows).add(&self.expr(&filter.predicate, &scope)?).finish(), scope.columns)
+            }
+            LogicalPlan::Window(window) => {
+                let over_rows = |value: &Trace| Mix::new("window").digest_of(&rows).add(value).finish();
+                let added: Vec<Trace> = self.exprs(&window.window_expr, &scope)?.iter().map(over_rows).collect();
+                (rows, [scope.columns, added].concat())
+            }
+            LogicalPlan::Aggregate(aggregate) => {
+                let grouping = self.exprs(&aggregate.group_expr, &scope)?;
+                let grouped = Mix::new("group").add(&rows).extend_unordered(&grouping).finish();
+                let mut columns = match &aggregate.group_expr[..] {
+                    [Expr::GroupingSet(sets)] => {
+                        let keys: Vec<Expr> = sets.distinct_expr().into_iter().cloned().collect();
+                        [self.exprs(&keys, &scope)?, vec![Mix::new("grouping id").extend(&grouping).finish()]].concat()
+                    }
+                    _ => grouping,
+                };
+                // A count of some rows is not the count of others.
+                let counted = if self.counts_grouped_rows { &grouped } else { &Trace::default() };
+                let over_rows = |value: &Trace| Mix::new("aggregate").digest_of(counted).add(value).finish();
+                columns.extend(self.exprs(&aggregate.aggr_expr, &scope)?.iter().map(over_rows));
+                (grouped, columns)
+            }
+            // Order decides what a LIMIT keeps and what an order-sensitive aggregate sees.
+            LogicalPlan::Sort(sort) => {
+                let keys = self.sorts(&sort.expr, &scope)?;
+                let kept = sort.fetch.map_or("all".to_owned(), |count| count.to_string());
+                (Mix::new("sort").add(&rows).extend(&keys).text(kept).finish(), scope.columns)
+            }
+            LogicalPlan::Limit(limit) => {
+                let mut kept = Mix::new("limit");
+                kept.add(&rows).text(limit.skip.is_some()).in_order(scope.order);
+                for bound in limit.skip.iter().chain(&limit.fetch) {
+                    kept.add(&self.expr(bound, &scope)?);
+                }
+                // Among ties, or with no order at all, another build may keep other rows.
+                (kept.volatile(true).finish(), scope.columns)
+            }
+            LogicalPlan::Distinct(Distinct::All(_)) => {
+                (Mix::new("distinct").add(&rows).extend_unordered(&scope.columns).finish(), scope.columns)
+            }
+            LogicalPlan::Distinct(Distinct::On(on)) => {
+                let (keys, order) = (
+                    self.exprs(&on.on_expr, &scope)?,
+                    self.sorts(on.sort_expr.as_deref().unwrap_or_default(), &scope)?,
+                );
+                let mut kept = Mix::new("distinct on");
+                kept.arbitrary = order.is_empty();
+                (
+                    kept.add(&rows).extend(&keys).extend(&order).in_order(scope.order).finish(),
+                    self.exprs(&on.select_expr, &scope)?,
+                )
+            }
+            LogicalPlan::Unnest(unnest)
+                if unnest.struct_type_columns.is_empty() && unnest.options.recursions.iter().all(|r| r.depth == 1) =>
+            {
+                let is_list = |index: &usize| unnest.list_type_columns.iter().any(|(list, _)| list == index);
+                let lists: Vec<Trace> =
+                    (0..scope.columns.len()).filter(is_list).map(|index| scope.columns[index].clone()).collect();
+                let nulls = functions::unnesting(&unnest.options.null_handling);
+                let column = |index: &usize| {
+                    Some(Mix::new("unnested").text(is_list(index)).add(scope.columns.get(*index)?).finish())
+                };
+                let columns = unnest.dependency_indices.iter().map(column).collect::<Option<_>>()?;
+                (Mix::new("unnest").add(&rows).extend(&lists).text(nulls).finish(), columns)
+            }
+            _ => return None,
+        })
+    }
+
+    fn join(&mut self, join: &Join) -> Option<Lineage> {
+        // The side is part of a column's identity: in a self-join, a.x and b.x differ.
+        let sided = |side: &str, scope: Scope| Scope {
+            columns: scope
+                .columns
+                .iter()
+                .map(|column| Trace { is_copy: column.is_copy, ..Mix::new(side).add(column).finish() })
+                .collect(),
+            ..scope
+        };
+        let (left_rows, left) = self.input(&join.left)?;
+        let left = sided("left", left);
+        let (right_rows, right) = self.nested(&left, |tracer| tracer.input(&join.right))?;
+        let right = sided("right", right);
+        let both = Scope {
+            schema: Arc::new(left.schema.join(&right.schema).ok()?),
+            columns: [left.columns.clone(), right.columns.clone()].concat(),
+            order: binder::of_all(&[left.order, right.order]),
+        };
+        let mut rows = Mix::new("join");
+        rows.text(functions::join(join)?).add(&left_rows).add(&right_rows);
+        for (left_key, right_key) in &join.on {
+            rows.text("on").add(&self.expr(left_key, &left)?).add(&self.expr(right_key, &right)?);
+        }
+        rows.extend(&self.exprs(join.filter.as_slice(), &both)?);
+        let columns = match join.join_type {
+            JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full => both.columns,
+            JoinType::LeftSemi | JoinType::LeftAnti => left.columns,
+            JoinType::RightSemi | JoinType::RightAnti => right.columns,
+            JoinType::LeftMark | JoinType::RightMark => return None,
+        };
+        Some(Lineage { order: both.order, ..Lineage::new(rows.finish(), columns) })
+    }
+
+    fn nested<T>(&mut self, outer: &Scope, inner: impl FnOnce(&mut Self) -> T) -> T {
+        self.outer.push(outer.clone());
+        let traced = inner(self);
+        self.outer.pop();
+        traced
+    }
+
+    fn exprs(&mut self, exprs: &[Expr], scope: &Scope) -> Option<Vec<Trace>> {
+        exprs.iter().map(|expr| self.expr(expr, scope)).collect()
+    }
+
+    fn sorts(&mut self, sorts: &[SortExpr], scope: &Scope) -> Option<Vec<Trace>> {
+        let key = |sort: &SortExpr| {
+            Some(
+                Mix::new("key")
+                    .text(functions::directions(std::slice::from_ref(sort)))
+                    .add(&self.expr(&sort.expr, scope)?)
+                    .finish(),
+            )
+        };
+        sorts.iter().map(key).collect()
+    }
+
+    fn expr(&mut self, expr: &Expr, scope: &Scope) -> Option<Trace> {
+        let subquery = match expr {
+            Expr::Alias(alias) => return self.expr(&alias.expr, scope),
+            Expr::Column(column) => return scope.find(column),
+            Expr::OuterReferenceColumn(_, column) => {
+                let (depth, found) = self
+                    .outer
+                    .iter()
+                    .rev()
+                    .enumerate()
+                    .find_map(|(depth, outer)| Some((depth, outer.find(column)?)))?;
+                return Some(Mix::new("outer").text(depth).add(&found).finish());
+            }
+            Expr::Exists(exists) => Some(&exists.subquery),
+            Expr::InSubquery(within) => Some(&within.subquery),
+            Expr::SetComparison(set) => Some(&set.subquery),
+            Expr::ScalarSubquery(subquery) => Some(subquery),
+            _ => None,
+        };
+        let mut mix = Mix::new("expression");
+        mix.text(functions::node(expr)?).volatile(is_volatile(expr));
+        if matches!(expr, Expr::ScalarFunction(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)) {
+            mix.text(functions::data_type(&expr.get_type(scope.schema.as_ref()).ok()?)?);
+        }
+        let dependence = Dependence::of(expr);
+        if dependence != Dependence::None {
+            mix.in_order(scope.order).arbitrary |= dependence == Dependence::Whole;
+        }
+        if let Some(subquery) = subquery {
+            let inner = self.nested(scope, |tracer| tracer.plan(&subquery.subquery))?;
+            let values = if matches!(expr, Expr::Exists(_)) { &[][..] } else { &inner.columns };
+            mix.add(&inner.rows).extend(values);
+        }
+        let mut children = Vec::new();
+        expr.apply_children(|child| {
+            children.push(child);
+            Ok(TreeNodeRecursion::Continue)
+        })
+        .ok()?;
+        let mut is_copy = is_cast(expr);
+        for child in children {
+            let child = self.expr(child, scope)?;
+            is_copy &= child.is_copy;
+            mix.add(&child);
+        }
+        Some(Trace { is_copy, ..mix.finish() })
+    }
+}
+
+/// Each column of `plan`, from the same position in each of `parts`.
+fn stacked(parts: &[Vec<Trace>], plan: &LogicalPlan) -> Option<Vec<Trace>> {
+    let column = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
+        let traces = parts.iter().map(|part| part.get(index).cloned()).collect::<Option<Vec<_>>>()?;
+        Some(Trace {
+            is_copy: traces.iter().all(|trace| trace.is_copy),
+            ..Mix::new("stacked").text(functions::data_type(field.data_type())?).extend(&traces).finish()
+        })
+    };
+    plan.schema().fields().iter().enumerate().map(column).collect()
+}
+
+fn is_cast(expr: &Expr) -> bool {
+    match expr {
+        Expr::ScalarFunction(call) => {
+            is_cast_kernel(call.name()) || matches!(call.name(), "arrow_cast" | "arrow_try_cast")
+        }
+        other => matches!(other, Expr::Cast(_)),
+    }
+}
+
+fn is_volatile(expr: &Expr) -> bool {
+    match expr {
+        Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Immutable,
+        _ => false,
+    }
+}

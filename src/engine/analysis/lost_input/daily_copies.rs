@@ -1,0 +1,78 @@
+//! The columns in which a model may keep a daily copy of its look-ups, as of each day's stock.
+
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use crate::engine::analysis::conditions::Conditions;
+use crate::engine::analysis::conditions::batch_time::constants;
+use crate::engine::analysis::conditions::outline::{Outline, nodes_where};
+use crate::engine::analysis::conditions::pushdown::columns_of;
+use crate::model::{Column, Window};
+use crate::snapshot::{Manifest, Trace};
+
+impl Conditions<'_> {
+    /// Where the time is only that of the batch or of a calendar, those that may hold how look-ups stood then. What
+    /// `count(*)` has counted, the lineage does not tell.
+    pub fn copied_columns(&self, table: &Manifest) -> Vec<Column> {
+        let is_of_no_rows =
+            |time: &Trace| self.inputs_of(self.snapshot, time).iter().all(|input| self.is_list_of_days(input));
+        let reads_no_column = |trace: &Trace| trace.inputs.is_empty() && !trace.volatile && !trace.arbitrary;
+        match self.time_trace() {
+            Some(time) if self.has_branch_of_look_ups(table, time) => self.steady_columns(table),
+            Some(time) if is_of_no_rows(time) => {
+                self.stored_columns(table, |trace| self.is_from_look_ups(trace, table) || reads_no_column(trace))
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Those that may hold a `count(*)` of look-ups, as opposed to a constant or a part of the batch's time.
+    pub fn counting_columns(&self, table: &Manifest) -> Vec<Column> {
+        let Ok(outline) = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)) else {
+            return Vec::new();
+        };
+        let counts = |node: &LogicalPlan| {
+            matches!(node, LogicalPlan::Aggregate(_)) && self.reads_only_look_ups(table, &outline, node)
+        };
+        if nodes_where(&outline.plan, counts).is_empty() {
+            return Vec::new();
+        }
+        let may_count = |(column, value): &(&Column, Expr)| {
+            column.of.arrow().is_numeric() && constants(value.clone(), &outline.plan).is_empty()
+        };
+        let columns = self.snapshot.query_columns().iter().zip(columns_of(&outline.plan));
+        columns.filter(may_count).map(|(column, _)| column.clone()).collect()
+    }
+
+    /// Whether it is a model by time range whose time is that of the batch alone.
+    pub fn has_time_of_batch(&self) -> bool {
+        !self.snapshot.model.kind.is_merged() && self.time_trace().is_some_and(|time| time.inputs.is_empty())
+    }
+
+    pub fn time_trace(&self) -> Option<&Trace> {
+        self.snapshot.lineage.columns.get(self.placing_column()?)
+    }
+
+    /// Whether a UNION puts rows of look-ups alone, with the batch's time, beside rows that are chosen by time.
+    fn has_branch_of_look_ups(&self, table: &Manifest, time: &Trace) -> bool {
+        let window = Window::made_up(0);
+        let Ok(outline) = Outline::of(self.engine, self.models, self.snapshot, window) else { return false };
+        let is_of_look_ups = |branch: &&LogicalPlan| self.reads_only_look_ups(table, &outline, branch);
+        let is_mixed = |node: &LogicalPlan| {
+            let branches = node.inputs();
+            matches!(node, LogicalPlan::Union(_))
+                && branches.iter().any(is_of_look_ups)
+                && !branches.iter().all(is_of_look_ups)
+        };
+        // In a merged model a look-up's rows may have times of their own.
+        !nodes_where(&outline.plan, is_mixed).is_empty()
+            && (!self.snapshot.model.kind.is_merged()
+                || self.batch_times(window.interval).is_some_and(|times| !times.is_empty())
+                || self.inputs_of(self.snapshot, time).iter().any(|input| self.is_list_of_days(input)))
+    }
+
+    fn reads_only_look_ups(&self, table: &Manifest, outline: &Outline, node: &LogicalPlan) -> bool {
+        let mut inputs: Vec<_> = outline.scans_below(node).into_iter().flatten().collect();
+        inputs.retain(|input| !self.is_list_of_days(input));
+        !inputs.is_empty() && inputs.iter().all(|input| self.is_look_up(input, &table.done))
+    }
+}

@@ -1,0 +1,59 @@
+//! Tells a whole export whose rows have moved to other days from one that has lost rows. Counts by day cannot, so all the
+//! ids of a source's only file are kept, where the model is to have each row just once.
+
+use super::dating::Dating;
+use super::key_sets::Keys;
+use crate::engine::analysis::changes::sources::Reader;
+use crate::engine::analysis::conditions::Conditions;
+use crate::model::Column;
+use crate::snapshot::{FileStamp, Succession};
+use crate::time::{Timestamp, Unit};
+
+/// They are held in memory, and in the state for each export that is retained.
+const MAX_IDS_KEPT: u64 = 10_000_000;
+
+impl<'a> Conditions<'a> {
+    /// Notes the ids of `file`, which has been counted. Returns whether it has every row of the `earlier` one.
+    pub fn follow_ids(
+        &self,
+        (reader, dating): (&Reader<'a>, Option<&Dating>),
+        file: &mut FileStamp,
+        earlier: Option<&FileStamp>,
+    ) -> bool {
+        // The time is tested only once the rows are deduplicated, or in some other way that reaches no scan.
+        let is_vague = dating.is_some_and(|dating| !dating.is_exact);
+        let model = &self.snapshot.model;
+        let follows_corrections = model.restates_late_data && model.grain.is_empty() && !model.kind.is_merged();
+        let sampled = || file.ids.as_ref().filter(|_| is_vague || follows_corrections)?.column_in(&reader.planned.1);
+        let ids = self.grain_in(reader).or_else(sampled).and_then(|id| self.unique_ids(reader, file, id));
+        let Some(ids) = ids else { return false };
+        file.key_set = ids.to_set().ok();
+
+        let Some((old, (before, now))) = earlier.and_then(|old| Some((old, old.time.zip(file.time)?))) else {
+            return false;
+        };
+        // Each day's extract has the same ids too. The first rows of a deduplicated export may have later versions.
+        let is_whole =
+            if is_vague { now.start() < before.end() } else { Unit::Day.floor(now.start()) <= before.start() };
+        let are_back = |old_ids| self.engine.load_keys(old_ids).is_ok_and(|old_ids| old_ids.are_among(&ids));
+        let has_all_rows = is_whole && old.key_set.as_ref().is_some_and(are_back);
+        if has_all_rows {
+            file.succession = old.content.map(Succession::Redates);
+        }
+        has_all_rows
+    }
+
+    /// The source's column that is the whole grain of a model by time range.
+    fn grain_in(&self, reader: &Reader<'a>) -> Option<&'a Column> {
+        let (model, columns) = (&self.snapshot.model, &reader.planned.1);
+        let ([_], &[at]) = (&model.grain[..], &model.columns_in(&model.grain, columns).ok()?[..]) else { return None };
+        Some(&columns[at]).filter(|column| column.of.is_key_like() && !model.kind.is_merged())
+    }
+
+    /// `None` unless each row has one of its own.
+    fn unique_ids(&self, reader: &Reader, file: &FileStamp, id: &Column) -> Option<Keys> {
+        let count = Some(file.rows.as_ref()?.before(Timestamp::MAX)).filter(|count| *count <= MAX_IDS_KEPT)?;
+        let rows = self.engine.file_rows(reader.planned, file, reader.dialect).ok()?;
+        Keys::of(rows, std::slice::from_ref(id), 0).ok().filter(|ids| ids.iter().count() as u64 >= count)
+    }
+}

@@ -1,0 +1,362 @@
+//! Tells the rows that a parent which is built whole has lost with its input from those that it now leaves out.
+//!
+//! The old input is gone, and only the counts of its rows are left. In doubt a row counts as lost, and its readers keep it.
+
+use datafusion::logical_expr::LogicalPlanBuilder;
+
+use super::merged::Grouping;
+use super::row_counts::Tie;
+use crate::engine::Rows;
+use crate::engine::analysis::changes::delta::{Comparison, Delta, net_rows};
+use crate::engine::analysis::changes::impact::{Impact, InputDelta, ParentChange};
+use crate::engine::analysis::changes::listing::{FileStatus, Listing, is_among};
+use crate::engine::analysis::changes::rewrites::thinned;
+use crate::engine::analysis::conditions::Conditions;
+use crate::error::Result;
+use crate::model::{Column, Source};
+use crate::name::ModelName;
+use crate::snapshot::{Change, FileStamp, Manifest, Snapshot, SourceRead};
+use crate::sql::Dialect;
+use crate::time::{Interval, IntervalSet, Timestamp, Unit};
+
+/// Each takes a pass over the delta.
+const RANGES_SEARCHED: usize = 20;
+
+/// The intervals that may have been changed by a loss.
+#[derive(Default)]
+struct Suspected {
+    /// Files have gone.
+    orphaned: IntervalSet,
+    overwritten: IntervalSet,
+    /// The part of those that even `on_late_data restate` takes for no correction, as an export has moved on from them.
+    left_behind: IntervalSet,
+    /// A joined source has rolled on, so a row that comes may be as wrong as one that goes.
+    frozen: IntervalSet,
+    /// A joined source has lost rows, which later intervals may have read too.
+    has_lost_joined_rows: bool,
+    /// The times of the input's lost rows, where they are those by which the model reads it.
+    times: IntervalSet,
+}
+
+/// The intervals whose rows stay.
+#[derive(Default)]
+pub struct Kept {
+    pub all: IntervalSet,
+    /// Those that need no build to see whether they can take new rows in.
+    pub unbuilt: IntervalSet,
+}
+
+impl Conditions<'_> {
+    /// Marks the intervals that keep their rows, since it is a loss of input that has changed the parent there.
+    pub fn note_losses(
+        &self,
+        table: &mut Manifest,
+        (changed, impact): (&InputDelta, &Impact),
+        old: &Manifest,
+        parent: &ParentChange,
+    ) -> Result<Kept> {
+        let Suspected { orphaned, mut overwritten, left_behind, frozen, has_lost_joined_rows, times } =
+            self.suspect(table, (changed, impact), old, parent);
+        let (new, model) = (parent.new, &self.snapshot.model);
+        if has_lost_joined_rows {
+            table.inputs.joined = table.inputs.joined.union(&impact.reached);
+        }
+        let moves_on = |above: &Snapshot| {
+            above.lineage.rows.volatile || Conditions::new(self.engine, self.models, above).shuts_out_old_rows()
+        };
+        let has_moved_on = old.inputs.losses.overwritten != new.inputs.losses.overwritten
+            && !impact.shrunk.is_empty()
+            && self.keeping_nothing(&new.model).into_iter().any(moves_on);
+        if orphaned.union(&overwritten).union(&frozen).is_empty() && !has_moved_on {
+            return Ok(Kept::default());
+        }
+        let is_replaced = impact.rows_gone > old.rows() / 2;
+        let rolled_off = self.rolled_off(changed, &table.done, [old, new])?;
+        // A filter on the clock or on a watermark drops rows that no source has lost.
+        if has_moved_on {
+            let by_clock = rolled_off.as_ref().filter(|_| !is_replaced).unwrap_or(&table.done);
+            overwritten = overwritten.union(&by_clock.intersect(&impact.shrunk));
+        }
+        if !overwritten.is_empty() {
+            overwritten =
+                overwritten.without(&self.only_moved_from((changed, impact), &table.done, &overwritten, [old, new])?);
+        }
+        overwritten = overwritten.union(&frozen);
+        if model.restates_late_data {
+            let delta = Delta { old: None, new: Some(self.engine.scan(new, &new.files)?) };
+            let has_rows = self.impact(&InputDelta { delta, ..*changed }, &overwritten, false)?.reached;
+            overwritten = overwritten.without(&has_rows.without(&left_behind));
+        }
+        let Impact { added, removed, .. } = self.impact(changed, &impact.reached, true)?;
+        // A version that had lost to one which has gone comes back on its own day.
+        let may_come_back = || {
+            let versions = orphaned.span().and_then(|span| self.versions(self.last_of(span)));
+            versions.is_some_and(|versions| !versions.keeps_first())
+        };
+        let orphaned = orphaned.intersect(&if may_come_back() { removed.union(&added) } else { removed });
+        table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
+        table.inputs.overwritten = table.inputs.overwritten.union(&overwritten);
+        if let Some(rolled_off) = rolled_off.filter(|_| !is_replaced) {
+            let reported = overwritten.without(&rolled_off).without(&frozen);
+            table.mark_late(&reported, &format!("rows have gone from {}", new.model));
+        }
+        let all = orphaned.union(&overwritten);
+        table.inputs.lose(all.span().map(|all| times.span().unwrap_or(all)));
+        let takes_no_rows = model.kind.is_merged() && self.grouping() == Grouping::Sums;
+        let unbuilt = if takes_no_rows {
+            all.clone()
+        } else {
+            all.without(&added.without(&impact.gaining_nothing).without(&frozen))
+        };
+        Ok(Kept { all, unbuilt })
+    }
+
+    /// The intervals that only lacked files which are back can be built again.
+    pub fn note_returned_files(&self, table: &mut Manifest, parent: &ParentChange) {
+        let (name, inputs) = (&parent.new.model, &table.inputs);
+        let (Some(before), Some(now)) = (inputs.counted.get(name), &parent.sources) else { return };
+        let gone = |sources: &[SourceRead]| -> Vec<FileStamp> {
+            sources.iter().flat_map(|source| &source.gone).cloned().collect()
+        };
+        let is_back = is_among(now.iter().flat_map(|source| &source.files));
+        let (back, still_gone): (Vec<_>, Vec<_>) = gone(before).into_iter().partition(is_back);
+        let now = [still_gone, gone(now)].concat();
+        let elsewhere = inputs.counted.iter().filter(|(other, _)| *other != name).flat_map(|(_, sources)| sources);
+        if back.is_empty() || elsewhere.chain(&inputs.sources).any(|source| !source.gone.is_empty()) {
+            return;
+        }
+        let reach = |files: &[FileStamp]| {
+            let times: Option<IntervalSet> = files.iter().map(|file| file.time).collect();
+            match times.map(|times| times.span()) {
+                Some(Some(span)) => self.reach_in_parent(name, span, &table.done),
+                Some(None) => IntervalSet::default(),
+                None => table.done.clone(),
+            }
+        };
+        // A row that has gone may have ruled out one of any other day.
+        let picks_versions = || table.done.span().is_some_and(|done| self.versions(self.last_of(done)).is_some());
+        let [back, away] = [&back, &now].map(|files| inputs.whole_batches(&reach(files)));
+        let freed = match now.is_empty() {
+            true => inputs.orphaned.without(&inputs.untraced.without(&back)),
+            false if picks_versions() => return,
+            false => inputs.orphaned.intersect(&back.without(&away)),
+        };
+        if now.is_empty() && inputs.all_sources().all(|source| source.keys_dropped == 0) {
+            table.inputs.joined = inputs.joined.without(&freed);
+        }
+        table.inputs.regain(&freed);
+        // No delta shows a change to a row that the parent lacked.
+        let (why, model) = ("its files are back".to_owned(), &self.snapshot.model);
+        table.take_in(&Change { why, reached: freed, takes_keys: model.kind.is_merged(), ..Change::default() }, model);
+    }
+
+    fn suspect(
+        &self,
+        table: &Manifest,
+        (changed, impact): (&InputDelta, &Impact),
+        old: &Manifest,
+        parent: &ParentChange,
+    ) -> Suspected {
+        let (name, before, now) = (&parent.new.model, old.inputs.losses, parent.new.inputs.losses);
+        let counted = parent.sources.as_ref().and_then(|sources| match table.inputs.counted.get(name) {
+            None if sources.is_empty() => Some((&[][..], sources)),
+            counted => Some((counted?.as_slice(), sources)),
+        });
+        let mut found = Suspected::default();
+        if before.files_gone != now.files_gone && counted.is_none() {
+            found.orphaned = impact.reached.clone();
+        }
+        let reads_outside = || {
+            self.keeping_nothing(name).iter().any(|above| above.model.routine().is_some() && above.parents.is_empty())
+        };
+        if before.overwritten != now.overwritten && (counted.is_none() || reads_outside()) {
+            found.overwritten = impact.shrunk.clone();
+        }
+        let (before, now) = counted.map_or((&[][..], &[][..]), |(before, now)| (before, now.as_slice()));
+        for source in before.iter().filter(|_| !impact.reached.is_empty()) {
+            let of_another_day = || now.iter().find(|now| Source::are_like(&now.paths, &source.paths));
+            match now.iter().find(|now| now.paths == source.paths).or_else(of_another_day) {
+                Some(now) => self.suspect_source(table, (changed, impact), name, [source, now], &mut found),
+                None => found.overwritten = found.overwritten.union(&impact.shrunk),
+            }
+        }
+        found
+    }
+
+    fn suspect_source(
+        &self,
+        table: &Manifest,
+        (changed, impact): (&InputDelta, &Impact),
+        parent: &ModelName,
+        [before, now]: [&SourceRead; 2],
+        found: &mut Suspected,
+    ) {
+        let (rewritten, gone) = self.rewritten_and_gone(before, now);
+        let tie = self.counter(parent, &now.paths, &table.done).map(|counter| counter.tie());
+        let time = self.time_column(changed.input, changed.columns, &table.done);
+        let reach = |times: &IntervalSet, among: &IntervalSet| -> IntervalSet {
+            let Some(time) = time else { return if times.is_empty() { times } else { among }.clone() };
+            let spans = times.iter().map(|span| self.reach_of_span(changed.input, time, span, among));
+            spans.fold(IntervalSet::default(), |all, reached| all.union(&reached))
+        };
+        // A running total has lost more than the days of the rows themselves.
+        let behind = self.down_to_sources();
+        let with_readers = |times: &IntervalSet, among: &IntervalSet| {
+            let further = times.iter().map(|span| behind.reach_behind(parent, &now.paths, span, among));
+            let own = if tie == Some(Tie::Dated) { IntervalSet::default() } else { reach(times, among) };
+            further.fold(own, |all, reached| all.union(&reached))
+        };
+        for file in &gone {
+            found.orphaned = found.orphaned.union(&match (&file.rows, tie) {
+                (Some(rows), Some(Tie::Copied | Tie::Dated)) => with_readers(&rows.days(), &impact.reached),
+                (Some(_), Some(_)) if self.snapshot.model.kind.time_column().is_some() => {
+                    found.has_lost_joined_rows = true;
+                    // A day later, as it may be in another zone.
+                    let slack = i64::from(tie == Some(Tie::Computed));
+                    let end = file.time.map_or(Timestamp::MIN, |time| Unit::Day.add(time.end_of_last_day(), slack));
+                    reach(&IntervalSet::between(Timestamp::UNIX_EPOCH, end), &impact.reached)
+                }
+                _ => impact.reached.clone(),
+            });
+        }
+        if matches!(tie, Some(Tie::Copied | Tie::Dated)) {
+            let fewer = rewritten.iter().filter_map(|[old, new]| new.fewer_than(old));
+            let lost = gone.iter().filter_map(|file| file.time.map(IntervalSet::from)).chain(fewer);
+            found.times = lost.fold(found.times.clone(), |all, times| all.union(&times));
+        }
+        found.has_lost_joined_rows |= now.has_dropped_keys(before);
+        let until = table.built_until().unwrap_or(Timestamp::MIN);
+        let total = |side: usize| -> u64 {
+            rewritten.iter().filter_map(|pair| pair[side].rows.as_ref()).map(|rows| rows.before(until)).sum()
+        };
+        let are_as_many = total(0) == total(1);
+        for [old, new] in &rewritten {
+            let (Some(fewer), Some(tie)) = (new.fewer_than(old), tie) else {
+                found.overwritten = found.overwritten.union(&impact.shrunk);
+                continue;
+            };
+            // With as many rows in all, they have moved from one day to another, unless the file has rolled on.
+            let rolled = fewer.intersect(&new.up_to_first_day());
+            let has_rolled = old.time.map(Interval::start) < new.time.map(Interval::start) || new.time.is_none();
+            let among = if are_as_many && !has_rolled && !new.replaces(old) { &impact.shrunk } else { &impact.reached };
+            found.overwritten = found.overwritten.union(&match tie {
+                _ if fewer.is_empty() => continue,
+                Tie::Copied | Tie::Dated => with_readers(&fewer, among),
+                // It is most often the same day in another zone, or its week or month.
+                Tie::Computed => reach(&fewer.extend(Unit::Day, 1, 1), among).union(&impact.shrunk),
+                Tie::Unrelated => impact.shrunk.clone(),
+            });
+            if tie != Tie::Unrelated && self.snapshot.model.restates_late_data {
+                found.left_behind = found.left_behind.union(&with_readers(&thinned(old, new, fewer, true), among));
+            }
+            let Some(rolled) = rolled.span().filter(|_| tie == Tie::Unrelated && has_rolled) else { continue };
+            found.has_lost_joined_rows = true;
+            // A dimension whose oldest row was updated seems to roll on too, but it keeps its keys.
+            let is_left_to_trial = self.snapshot.model.kind.time_column().is_some() && !now.has_dropped_keys(before);
+            if time.is_some() && !is_left_to_trial {
+                // What is joined to a row, such as its payment, is no earlier than the row.
+                let earlier = IntervalSet::between(Timestamp::UNIX_EPOCH, rolled.end());
+                found.frozen = found.frozen.union(&reach(&earlier, &impact.reached));
+            }
+        }
+    }
+
+    /// The files that were rewritten, each before and after, and those that have gone.
+    fn rewritten_and_gone(&self, before: &SourceRead, now: &SourceRead) -> (Vec<[FileStamp; 2]>, Vec<FileStamp>) {
+        // Where the path holds the date, a day's export takes the place of the last.
+        if before.paths != now.paths && before.files.len() == now.files.len() {
+            let pairs = before.files.iter().zip(&now.files).filter(|(old, new)| !old.has_same_content(new));
+            return (pairs.map(|(old, new)| [old.clone(), new.clone()]).collect(), Vec::new());
+        }
+        if let ([old], [new]) = (&before.files[..], &now.files[..])
+            && old.path != new.path
+            && !old.has_same_content(new)
+            && new.continues(old)
+        {
+            return (vec![[old.clone(), new.clone()]], Vec::new());
+        }
+        let mut listing = Listing::compare(self.engine, before, now.files.clone());
+        listing.follow_moves(false);
+        let rewritten = listing.files.into_iter().filter_map(|(new, status)| match status {
+            FileStatus::Rewritten(old) => Some([old, new]),
+            _ => None,
+        });
+        (rewritten.collect(), listing.gone)
+    }
+
+    /// The part of `suspected` from which rows have only gone to other intervals, as after a date was put right.
+    fn only_moved_from(
+        &self,
+        (changed, impact): (&InputDelta, &Impact),
+        done: &IntervalSet,
+        suspected: &IntervalSet,
+        [old, new]: [&Manifest; 2],
+    ) -> Result<IntervalSet> {
+        let timed = self.columns(changed.input, done);
+        let untimed = |columns: &[Column]| -> Vec<Column> {
+            columns
+                .iter()
+                .filter(|column| !timed.contains(&column.name) && old.columns.contains(column))
+                .cloned()
+                .collect()
+        };
+        let are_all_back = |delta: &Delta, compared: &[Column], filter| -> Result<bool> {
+            let comparison = Comparison { by: &[], compared, tells_removals: true, filter };
+            Ok(net_rows(&delta.differences(self.engine, &comparison)?).iter().all(|net| *net > 0))
+        };
+        let columns = untimed(&new.columns);
+        if columns.is_empty() {
+            return Ok(IntervalSet::default());
+        }
+        // A row is known by its first column, which is most often its id, or else by all.
+        let has_id = self.are_unique(old, &columns[..1])?;
+        let key = if has_id { &columns[..1] } else { &columns[..] };
+        // The columns that the model reads do not tell a row that has moved from another with the same amount.
+        let mut compared = untimed(changed.columns);
+        compared.extend(Vec::from_iter(key.iter().filter(|column| !compared.contains(column)).cloned()));
+        if are_all_back(&changed.delta, &compared, self.hull(changed.input, done))? {
+            return Ok(suspected.clone());
+        }
+        let time = self.time_column(changed.input, changed.columns, done);
+        let span = time.map(|time| self.engine.scan(new, &new.files)?.span_in(time)).transpose()?.flatten();
+        let (Some(time), Some(span), Some(before)) = (time, span, &changed.delta.old) else {
+            return Ok(IntervalSet::default());
+        };
+        let mut moved = Vec::new();
+        if has_id || self.are_unique(old, key)? {
+            let covered = self.reach_of_span(changed.input, time, span, &suspected.intersect(&impact.shrunk));
+            for range in covered.iter().take(RANGES_SEARCHED) {
+                let Some(filter) = self.hull(changed.input, &range.into()) else { continue };
+                let plan = LogicalPlanBuilder::from(before.plan.clone()).filter(filter)?.build()?;
+                let old = Some(Rows::named_by_schema(self.engine, plan, before.input_bytes));
+                if are_all_back(&Delta { old, new: changed.delta.new.clone() }, key, None)? {
+                    moved.push(range);
+                }
+            }
+        }
+        Ok(moved.into())
+    }
+
+    fn are_unique(&self, table: &Manifest, columns: &[Column]) -> Result<bool> {
+        let rows = self.engine.scan(table, &table.files)?.padded_to(columns, Dialect::DuckDb)?;
+        let distinct = LogicalPlanBuilder::from(rows.plan).distinct()?.build()?;
+        Ok(Rows::named_by_schema(self.engine, distinct, rows.input_bytes).sample(0)?.total == table.rows())
+    }
+
+    /// The part of `among` that read the times before the parent's first row. `None` if no one column gives its times.
+    fn rolled_off(
+        &self,
+        changed: &InputDelta,
+        among: &IntervalSet,
+        [old, new]: [&Manifest; 2],
+    ) -> Result<Option<IntervalSet>> {
+        let Some(time) = self.time_column(changed.input, changed.columns, among) else { return Ok(None) };
+        let first = |table: &Manifest| -> Result<Timestamp> {
+            Ok(self.engine.scan(table, &table.files)?.span_in(time)?.map_or(Timestamp::MAX, Interval::start))
+        };
+        let Some(before) = Interval::new(first(old)?, first(new)?) else { return Ok(Some(IntervalSet::default())) };
+        // The day that it now begins with may have been cut in two.
+        let edge = before.end().checked_add(jiff::SignedDuration::from_micros(1)).unwrap_or(Timestamp::MAX);
+        Ok(Interval::new(before.start(), edge).map(|span| self.reach_of_span(changed.input, time, span, among)))
+    }
+}

@@ -1,0 +1,7 @@
+//! Aggregates and window frames that DataFusion lacks, or computes otherwise than the dialects do.
+
+pub mod frame_lists;
+pub mod frames;
+pub mod plain;
+pub mod reductions;
+pub mod sum;

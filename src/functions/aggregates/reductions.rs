@@ -1,0 +1,351 @@
+//! Statistics of the elements of a list, which also finish the aggregates that collect one. NULLs are skipped.
+
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::datatypes::*;
+use datafusion::common::Result;
+use datafusion::logical_expr::Expr;
+
+use crate::functions::cast::fit;
+use crate::functions::kernel::{apply, failure};
+use crate::functions::nested::lists::{Lists, gather, pick};
+use crate::functions::nested::map_from_lists;
+use crate::functions::scalar::{Output, Overload, read, scalar};
+use crate::functions::time::calendar::Interval;
+use crate::functions::types::decimal_limit;
+
+type Numbers = Vec<Option<f64>>;
+
+/// The exact sum of a list of decimals.
+pub fn exact_sum(list: Expr, ty: DataType) -> Expr {
+    apply("list_exact_sum", vec![list], ty, |call| {
+        let lists = Lists::of(call, 0);
+        let values = lists.values().as_primitive::<Decimal128Type>();
+        let total = |positions: Vec<usize>| {
+            let sum = positions.iter().try_fold(0_i128, |sum, position| sum.checked_add(values.value(*position)));
+            sum.filter(|sum| sum.unsigned_abs() < decimal_limit(38, values.scale()))
+                .ok_or_else(|| failure("overflow in the sum of a list"))
+        };
+        let sums =
+            (0..call.rows).map(|row| lists.present(row).filter(|present| !present.is_empty()).map(total).transpose());
+        fit(sums.collect::<Result<_>>()?, call.returns)
+    })
+}
+
+/// The value a `fraction` of the way through the sorted elements: one of them, or if `continuous`, between two.
+pub fn quantile(list: Expr, fraction: Expr, ty: DataType, continuous: bool, descending: bool) -> Expr {
+    let name = format!(
+        "{}_quantile{}",
+        if continuous { "continuous" } else { "discrete" },
+        if descending { "_descending" } else { "" }
+    );
+    apply(name, vec![list, fraction], ty, move |call| {
+        let lists = Lists::of(call, 0);
+        let compare = lists.order()?;
+        let order =
+            |left: &usize, right: &usize| if descending { compare(*right, *left) } else { compare(*left, *right) };
+        let mut found = Vec::with_capacity(call.rows);
+        for row in 0..call.rows {
+            let present = lists.present(row).filter(|present| !present.is_empty());
+            let Some((mut present, fraction)) = present.zip(read::<f64>(&call.args[1], row)) else {
+                found.push(None);
+                continue;
+            };
+            if !(0.0..=1.0).contains(&fraction) {
+                return Err(failure(format!("a quantile must be between 0 and 1, not {fraction}")));
+            }
+            let count = present.len() as f64;
+            // The allowance keeps 0.07 * 100, which is a little over 7 in binary, at the 7th value.
+            let rank =
+                if continuous { fraction * (count - 1.0) } else { ((fraction * count - 1e-9).ceil() - 1.0).max(0.0) };
+            let (_, low, above) = present.select_nth_unstable_by(rank as usize, order);
+            let high = above.iter().copied().filter(|_| rank.fract() > 0.0).min_by(order).unwrap_or(*low);
+            found.push(Some((*low, high, rank.fract())));
+        }
+        if continuous {
+            interpolate(lists.values(), &found)
+        } else {
+            pick(lists.values(), call.rows, |row| Some(found[row]?.0))
+        }
+    })
+}
+
+/// For each row, the value part of the way from one position's to another's.
+fn interpolate(values: &ArrayRef, found: &[Option<(usize, usize, f64)>]) -> Result<ArrayRef> {
+    fn each<T: ArrowPrimitiveType>(
+        values: &ArrayRef,
+        found: &[Option<(usize, usize, f64)>],
+        between: impl Fn(T::Native, T::Native, f64) -> T::Native,
+    ) -> ArrayRef {
+        let typed = values.as_primitive::<T>();
+        let value = |(low, high, part)| {
+            if low == high { typed.value(low) } else { between(typed.value(low), typed.value(high), part) }
+        };
+        Arc::new(
+            found
+                .iter()
+                .map(|row| row.map(value))
+                .collect::<PrimitiveArray<T>>()
+                .with_data_type(values.data_type().clone()),
+        )
+    }
+    let micros =
+        |low: i64, high: i64, part: f64| low.saturating_add((high.saturating_sub(low) as f64 * part).round() as i64);
+    Ok(match values.data_type() {
+        DataType::Decimal128(..) => each::<Decimal128Type>(values, found, |low, high, part| {
+            (low as f64 + (high as f64 - low as f64) * part) as i128
+        }),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => each::<TimestampNanosecondType>(values, found, micros),
+        DataType::Timestamp(..) => each::<TimestampMicrosecondType>(values, found, micros),
+        DataType::Time64(_) => each::<Time64MicrosecondType>(values, found, micros),
+        DataType::Interval(_) => {
+            let spans = values.as_primitive::<IntervalMonthDayNanoType>();
+            let between = |(low, high, part): (usize, usize, f64)| {
+                let (low, high) = (Interval::from(spans.value(low)), Interval::from(spans.value(high)));
+                low.plus(high.plus(low.times(-1)?)?.scaled(|field| field * part)?)
+            };
+            Interval::collect(found.len(), &mut |row| found[row].map(between).transpose())?
+        }
+        _ => each::<Float64Type>(values, found, |low, high, part| match high - low {
+            span if span.is_finite() => low + span * part,
+            _ => low * (1.0 - part) + high * part,
+        }),
+    })
+}
+
+/// A list's distinct elements in order: the first position of each, and how often it occurs.
+type Tally = Vec<(usize, usize)>;
+
+fn tally(lists: &Lists, rows: usize) -> Result<Vec<Option<Tally>>> {
+    let order = lists.order()?;
+    let runs = |mut present: Vec<usize>| {
+        present.sort_by(|left, right| order(*left, *right));
+        present.chunk_by(|left, right| order(*left, *right).is_eq()).map(|run| (run[0], run.len())).collect()
+    };
+    Ok((0..rows).map(|row| lists.present(row).filter(|present| !present.is_empty()).map(runs)).collect())
+}
+
+/// Which of equally frequent values `mode` gives.
+#[derive(Clone, Copy, Debug)]
+pub enum Tie {
+    First,
+    Least,
+    Greatest,
+}
+
+pub fn mode(list: Expr, ty: DataType, tie: Tie) -> Expr {
+    apply(["mode_first", "mode_least", "mode_greatest"][tie as usize], vec![list], ty, move |call| {
+        let lists = Lists::of(call, 0);
+        let tallies = tally(&lists, call.rows)?;
+        pick(lists.values(), call.rows, |row| {
+            let rank = |(index, (position, count)): &(usize, &(usize, usize))| {
+                (*count, [usize::MAX - position, usize::MAX - index, *index][tie as usize])
+            };
+            tallies[row].as_ref()?.iter().enumerate().max_by_key(rank).map(|(_, run)| run.0)
+        })
+    })
+}
+
+pub fn histogram(list: Expr, ty: DataType) -> Expr {
+    apply("list_histogram", vec![list], ty, |call| {
+        let lists = Lists::of(call, 0);
+        let tallies = tally(&lists, call.rows)?;
+        let keys = gather(lists.values(), call.rows, |row, chosen| {
+            Ok(tallies[row].as_ref().map(|runs| chosen.extend(runs.iter().map(|run| run.0))).is_some())
+        })?;
+        let counts = Vec::<i64>::collect(call.rows, &mut |row| {
+            Ok(tallies[row].as_ref().map(|runs| runs.iter().map(|run| run.1 as i64).collect()))
+        })?;
+        let counts = arrow::compute::cast(&counts, &DataType::new_list(DataType::UInt64, true))?;
+        map_from_lists(keys.as_list(), counts.as_list())
+    })
+}
+
+/// The `count` most frequent elements, those first.
+pub fn most_frequent(list: Expr, count: Expr, ty: DataType) -> Expr {
+    apply("list_most_frequent", vec![list, count], ty, |call| {
+        let lists = Lists::of(call, 0);
+        let mut tallies = tally(&lists, call.rows)?;
+        gather(lists.values(), call.rows, |row, chosen| {
+            let (Some(runs), Some(count)) = (&mut tallies[row], read::<i64>(&call.args[1], row)) else {
+                return Ok(false);
+            };
+            runs.sort_by_key(|(first, times)| (std::cmp::Reverse(*times), *first));
+            chosen.extend(runs.iter().take(count.max(0) as usize).map(|run| run.0));
+            Ok(true)
+        })
+    })
+}
+
+/// The arguments are the list, the sorted upper ends of the bins or if `exact` their values, and the key for the rest.
+pub fn binned(args: Vec<Expr>, exact: bool, ty: DataType) -> Expr {
+    apply(if exact { "list_histogram_exact" } else { "list_histogram_in_bins" }, args, ty, move |call| {
+        let (lists, bins) = (Lists::of(call, 0), Lists::of(call, 1));
+        let keys = arrow::compute::concat(&[bins.values(), &call.args[2].values])?;
+        let order = make_comparator(bins.values(), lists.values(), Default::default())?;
+        let mut counts = Vec::with_capacity(call.rows);
+        let keys = gather(&keys, call.rows, |row, chosen| {
+            let Some((values, ends)) = lists.present(row).filter(|values| !values.is_empty()).zip(bins.present(row))
+            else {
+                counts.push(None);
+                return Ok(false);
+            };
+            let mut counted = vec![0_i64; ends.len() + 1];
+            for value in values {
+                let bin = ends.partition_point(|end| order(*end, value).is_lt());
+                let fits = !exact || ends.get(bin).is_some_and(|end| order(*end, value).is_eq());
+                counted[if fits { bin } else { ends.len() }] += 1;
+            }
+            counted.pop_if(|others| *others == 0);
+            chosen.extend(ends.into_iter().chain([bins.values().len()]).take(counted.len()));
+            counts.push(Some(counted));
+            Ok(true)
+        })?;
+        let counts = Vec::<i64>::collect(call.rows, &mut |row| Ok(counts[row].take()))?;
+        map_from_lists(
+            keys.as_list(),
+            arrow::compute::cast(&counts, &DataType::new_list(DataType::UInt64, true))?.as_list(),
+        )
+    })
+}
+
+/// The sum, and what rounding has left out of it.
+fn compensated_sum(numbers: &Numbers) -> Option<(f64, f64)> {
+    numbers.iter().flatten().fold(None, |so_far, x| {
+        let (sum, lost): (f64, f64) = so_far.unwrap_or_default();
+        let (larger, smaller) = if sum.abs() >= x.abs() { (sum, *x) } else { (*x, sum) };
+        let next = sum + x;
+        Some((next, if next.is_finite() { lost + (larger - next) + smaller } else { 0.0 }))
+    })
+}
+
+fn cosine_similarity(left: &Numbers, right: &Numbers) -> Result<Option<f64>> {
+    let dot = |left, right| paired(left, right, |a, b| a * b);
+    let cosine = dot(left, right)? / (dot(left, left)? * dot(right, right)?).sqrt();
+    Ok((!left.is_empty()).then(|| if cosine.is_nan() { -1.0 } else { cosine.clamp(-1.0, 1.0) }))
+}
+
+pub fn entropy(list: Expr) -> Expr {
+    apply("list_entropy", vec![list], DataType::Float64, |call| {
+        let tallies = tally(&Lists::of(call, 0), call.rows)?;
+        f64::collect(call.rows, &mut |row| {
+            let counts = || tallies[row].iter().flatten().map(|run| run.1 as f64);
+            let total: f64 = counts().sum();
+            Ok(Some(counts().fold(0.0, |sum, count| sum + count / total * (total / count).log2())))
+        })
+    })
+}
+
+/// The count, and the mean `power` of the distances from the mean; `None` for fewer than `least` numbers.
+fn moment(numbers: &Numbers, power: i32, least: usize) -> Option<(f64, f64)> {
+    let count = Some(numbers.iter().flatten().count()).filter(|count| *count >= least)? as f64;
+    // Measured from the first, equal numbers have exactly their own value as their mean.
+    let first = numbers.iter().flatten().next()?;
+    let mean = first + numbers.iter().flatten().map(|x| x - first).sum::<f64>() / count;
+    Some((count, numbers.iter().flatten().map(|x| (x - mean).powi(power)).sum::<f64>() / count))
+}
+
+fn sample_variance(numbers: &Numbers) -> Option<f64> {
+    moment(numbers, 2, 2).map(|(n, spread)| spread * n / (n - 1.0))
+}
+
+/// The count, and a moment in units of the standard deviation.
+fn standardized(numbers: &Numbers, power: i32, least: usize) -> Option<(f64, f64)> {
+    let (n, spread) = moment(numbers, 2, least).filter(|(_, spread)| *spread > 0.0)?;
+    Some((n, moment(numbers, power, least)?.1 / spread.powf(f64::from(power) / 2.0)))
+}
+
+fn paired(left: &Numbers, right: &Numbers, term: impl Fn(f64, f64) -> f64) -> Result<f64> {
+    let terms = left.iter().zip(right).map(|(left, right)| Some(term((*left)?, (*right)?)));
+    terms
+        .sum::<Option<f64>>()
+        .filter(|_| left.len() == right.len())
+        .ok_or_else(|| failure("the lists must have the same length, and no NULL"))
+}
+
+fn interval_sum(spans: &[Option<Interval>]) -> Result<Option<Interval>> {
+    spans.iter().flatten().try_fold(None, |sum: Option<Interval>, span| sum.unwrap_or_default().plus(*span).map(Some))
+}
+
+pub fn overloads() -> Vec<Overload> {
+    vec![
+        scalar!("list_sum", |numbers: Numbers| -> Option<f64> {
+            numbers.into_iter().flatten().reduce(|sum, x| sum + x)
+        }),
+        scalar!("list_sum", |spans: Vec<Option<Interval>>| -> Option<Interval> { interval_sum(&spans)? }),
+        scalar!("list_avg", |spans: Vec<Option<Interval>>| -> Option<Interval> {
+            interval_sum(&spans)?
+                .map(|sum| sum.scaled(|field| field / spans.iter().flatten().count() as f64))
+                .transpose()?
+        }),
+        scalar!("list_product", |numbers: Numbers| -> Option<f64> {
+            numbers.into_iter().flatten().reduce(|product, x| product * x)
+        }),
+        scalar!("list_bit_and", |numbers: Vec<Option<i64>>| -> Option<i64> {
+            numbers.into_iter().flatten().reduce(|bits, x| bits & x)
+        }),
+        scalar!("list_bit_or", |numbers: Vec<Option<i64>>| -> Option<i64> {
+            numbers.into_iter().flatten().reduce(|bits, x| bits | x)
+        }),
+        scalar!("list_var_samp, list_variance", |numbers: Numbers| -> Option<f64> { sample_variance(&numbers) }),
+        scalar!("list_stddev_samp, list_stddev", |numbers: Numbers| -> Option<f64> {
+            sample_variance(&numbers).map(f64::sqrt)
+        }),
+        scalar!("list_var_pop", |numbers: Numbers| -> Option<f64> { moment(&numbers, 2, 1).map(|(_, spread)| spread) }),
+        scalar!("list_stddev_pop", |numbers: Numbers| -> Option<f64> {
+            moment(&numbers, 2, 1).map(|(_, spread)| spread.sqrt())
+        }),
+        scalar!("list_sem", |numbers: Numbers| -> Option<f64> {
+            moment(&numbers, 2, 1).map(|(n, spread)| (spread / n).sqrt())
+        }),
+        scalar!("list_skewness", |numbers: Numbers| -> Option<f64> {
+            let skewness = standardized(&numbers, 3, 3).map(|(n, skew)| skew * (n * (n - 1.0)).sqrt() / (n - 2.0));
+            skewness.or(moment(&numbers, 2, 3).map(|_| f64::NAN))
+        }),
+        scalar!("list_kurtosis", |numbers: Numbers| -> Option<f64> {
+            standardized(&numbers, 4, 4)
+                .map(|(n, tails)| (n - 1.0) * ((n + 1.0) * tails - 3.0 * (n - 1.0)) / ((n - 2.0) * (n - 3.0)))
+        }),
+        scalar!("list_kurtosis_pop", |numbers: Numbers| -> Option<f64> {
+            standardized(&numbers, 4, 2).map(|(_, tails)| tails - 3.0)
+        }),
+        scalar!("list_dot_product, list_inner_product, array_dot_product, array_inner_product", |left: Numbers, right: Numbers| -> f64 {
+            paired(&left, &right, |a, b| a * b)?
+        })
+        .duckdb(),
+        scalar!("list_distance, array_distance", |left: Numbers, right: Numbers| -> f64 {
+            paired(&left, &right, |a, b| (a - b).powi(2))?.sqrt()
+        })
+        .duckdb(),
+        scalar!("list_cosine_similarity, array_cosine_similarity", |left: Numbers, right: Numbers| -> Option<f64> {
+            cosine_similarity(&left, &right)?
+        })
+        .duckdb(),
+        scalar!("list_cosine_distance, array_cosine_distance", |left: Numbers, right: Numbers| -> Option<f64> {
+            cosine_similarity(&left, &right)?.map(|similarity| 1.0 - similarity)
+        })
+        .duckdb(),
+        scalar!(
+            "list_negative_inner_product, list_negative_dot_product, array_negative_inner_product, array_negative_dot_product",
+            |left: Numbers, right: Numbers| -> f64 { -paired(&left, &right, |a, b| a * b)? }
+        )
+        .duckdb(),
+        scalar!("array_cross_product", |left: Numbers, right: Numbers| -> Vec<f64> {
+            let (&[Some(a), Some(b), Some(c)], &[Some(x), Some(y), Some(z)]) = (&left[..], &right[..]) else {
+                return Err(failure("a cross product needs two lists of three numbers"));
+            };
+            vec![b * z - c * y, c * x - a * z, a * y - b * x]
+        })
+        .duckdb(),
+        scalar!("list_fsum", |numbers: Numbers| -> Option<f64> { compensated_sum(&numbers).map(|(sum, lost)| sum + lost) }),
+        scalar!("list_favg", |numbers: Numbers| -> Option<f64> {
+            let count = numbers.iter().flatten().count() as f64;
+            compensated_sum(&numbers).map(|(sum, lost)| sum / count + lost / count)
+        }),
+        scalar!("list_bit_xor", |numbers: Vec<Option<i64>>| -> Option<i64> { numbers.into_iter().flatten().reduce(|bits, x| bits ^ x) }),
+        scalar!("join list", |texts: Vec<Option<&str>>, separator: &str, null: Option<&str>| -> String {
+            texts.into_iter().filter_map(|text| text.or(null)).collect::<Vec<_>>().join(separator)
+        }),
+    ]
+}

@@ -1,0 +1,245 @@
+//! Dates, times and intervals from the spellings that a cast accepts.
+
+use super::cursor::Cursor;
+use crate::functions::time::calendar::{
+    Date, HOUR, Interval, MINUTE, MONTHS, SECOND, Time, Timestamp, duckdb_zone, time_zone,
+};
+use crate::sql::Dialect;
+
+impl Cursor<'_> {
+    /// The number of the month whose name comes next: in full, or with `short` its first three letters.
+    pub fn month(&mut self, short: bool) -> Option<i64> {
+        Some(MONTHS.iter().position(|name| self.eat(if short { &name[..3] } else { name }))? as i64 + 1)
+    }
+
+    /// The position in `names` of the name, or its first three letters, that comes next.
+    pub fn name(&mut self, names: &[&str]) -> Option<i64> {
+        names.iter().position(|name| self.eat(name) || self.eat(&name[..3])).map(|index| index as i64)
+    }
+
+    /// Digits after a decimal point, as microseconds.
+    pub fn fraction(&mut self, round: bool) -> i64 {
+        let digits = self.digits(usize::MAX).bytes().chain(std::iter::repeat(b'0'));
+        let tenths = digits.take(7).fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
+        (tenths + if round { 5 } else { 0 }) / 10
+    }
+
+    /// `+HH`, `+HHMM` or `+HH:MM[:SS]`, in microseconds.
+    pub fn offset(&mut self) -> Option<i64> {
+        let sign = if self.eat("-") { -1 } else { self.eat("+").then_some(1)? };
+        let mut total = self.number(2)? * HOUR;
+        for unit in [MINUTE, SECOND] {
+            self.eat(":");
+            total += self.number(2).unwrap_or(0) * unit;
+        }
+        Some(sign * total)
+    }
+
+    fn iso_date(&mut self, dialect: Dialect) -> Option<Date> {
+        let sign = if self.eat("-") { -1 } else { 1 };
+        let first = self.digits(8);
+        let year: i64 = first.parse().ok()?;
+        if dialect == Dialect::Postgres && first.len() == 8 {
+            return Date::new(year / 10_000, year / 100 % 100, year % 100);
+        }
+        let separator = self.take_while(1, |byte| b"-/\\ .".contains(byte));
+        let month = self.number(2)?;
+        (!separator.is_empty() && self.eat(separator)).then_some(())?;
+        match dialect {
+            Dialect::Postgres if first.len() <= 2 => Date::new(self.year()?, year, month),
+            Dialect::Postgres => Date::new(year, month, self.number(2)?).filter(|_| sign * year > 0),
+            _ if separator == "." || first.len() < 2 => None,
+            _ => {
+                let day = self.number(2)?;
+                Date::new(if self.eat(" (BC)") { 1 - year } else { sign * year }, month, day)
+            }
+        }
+    }
+
+    /// A year that may be cut to two digits.
+    fn year(&mut self) -> Option<i64> {
+        let digits = self.digits(6);
+        let year: i64 = digits.parse().ok()?;
+        Some(if digits.len() > 2 { year } else { year + if year < 70 { 2000 } else { 1900 } })
+    }
+
+    /// `March 9, 2024`, `9 Mar 2024` or `2024-Mar-09`.
+    fn worded_date(&mut self) -> Option<Date> {
+        let gap = |cursor: &mut Self| _ = cursor.take_while(3, |byte| b" ,-/".contains(byte));
+        let leading = self.digits(4);
+        gap(self);
+        let month = self.name(&MONTHS)? + 1;
+        gap(self);
+        if leading.len() == 4 {
+            return Date::new(leading.parse().ok()?, month, self.number(2)?);
+        }
+        let day = leading.parse().ok().or_else(|| self.number(2))?;
+        gap(self);
+        Date::new(self.year()?, month, day)
+    }
+
+    /// Minutes or seconds. In DuckDB the text may end before them.
+    fn clock_field(&mut self, dialect: Dialect) -> Option<i64> {
+        if self.0.is_empty() && dialect == Dialect::DuckDb { Some(0) } else { self.number(2) }
+    }
+
+    fn time(&mut self, dialect: Dialect) -> Option<Time> {
+        let mut hour = self.number(2)?;
+        let minute = self.eat(":").then(|| self.clock_field(dialect))??;
+        let second = if self.eat(":") { self.clock_field(dialect)? } else { 0 };
+        let postgres = dialect == Dialect::Postgres;
+        let fraction = if self.eat(".") { self.fraction(postgres) } else { 0 };
+        if postgres {
+            self.skip_spaces();
+            if let Some(half) = ["am", "pm"].iter().position(|half| !self.0.contains('/') && self.eat(half)) {
+                hour = (hour <= 12).then_some(hour % 12 + half as i64 * 12)?;
+            }
+        }
+        Time::new(hour, minute, second * SECOND + fraction).filter(|_| postgres || second < 60)
+    }
+}
+
+/// A timestamp as written, and the same in UTC.
+pub struct Written {
+    local: Timestamp,
+    pub utc: Timestamp,
+    /// DuckDB drops an offset where no zone is wanted, but not the name of a zone other than UTC.
+    needs_zone: bool,
+}
+
+impl Written {
+    pub fn without_zone(self) -> Option<Timestamp> {
+        (!self.needs_zone).then_some(self.local)
+    }
+}
+
+pub fn special(text: &str) -> Option<Date> {
+    let names = [("infinity", Date::INFINITY), ("-infinity", Date(-Date::INFINITY.0)), ("epoch", Date(0))];
+    names.into_iter().find(|(name, _)| text.eq_ignore_ascii_case(name)).map(|(_, date)| date)
+}
+
+pub fn timestamp(text: &str, dialect: Dialect) -> Option<Written> {
+    let text = text.trim();
+    let mut cursor = Cursor(text);
+    let mut date = cursor.iso_date(dialect);
+    if date.is_none() {
+        if let Some(moment) = special(text).and_then(|date| date.at(0)) {
+            return Some(Written { local: moment, utc: moment, needs_zone: false });
+        }
+        cursor = Cursor(text);
+        date = cursor.worded_date().filter(|_| dialect == Dialect::Postgres);
+    }
+    let mut time = Time(0);
+    if !cursor.0.is_empty() {
+        (cursor.eat("T") || cursor.eat(" ")).then_some(())?;
+        cursor.skip_spaces();
+        // JDBC writes a date with a zone, and no time.
+        if dialect != Dialect::Postgres || !cursor.0.starts_with(['+', '-']) {
+            time = cursor.time(dialect)?;
+        }
+        cursor.skip_spaces();
+    }
+    let local = date?.at(time.0)?;
+    let is_named = cursor.0.starts_with(char::is_alphabetic);
+    let is_utc = ["UTC", "Z"].iter().any(|name| cursor.0.eq_ignore_ascii_case(name));
+    let utc = match cursor.0.bytes().next() {
+        None => local,
+        Some(b'+' | b'-') => Timestamp(local.0.checked_sub(cursor.offset().filter(|_| cursor.0.is_empty())?)?),
+        Some(_) if dialect == Dialect::DuckDb => local.to_utc(&duckdb_zone(cursor.0).ok()?),
+        Some(_) => local.to_utc(&time_zone(cursor.0).ok()?),
+    };
+    Some(Written { local, utc, needs_zone: is_named && !is_utc && dialect == Dialect::DuckDb })
+}
+
+pub fn needs_zone(text: &str, dialect: Dialect) -> bool {
+    timestamp(text, dialect).is_some_and(|written| written.needs_zone)
+}
+
+pub fn date(text: &str, dialect: Dialect) -> Option<Date> {
+    let mut cursor = Cursor(text);
+    let plain = cursor.iso_date(dialect).filter(|_| cursor.0.is_empty());
+    plain.or_else(|| timestamp(text, dialect).map(|written| written.local.date()))
+}
+
+pub fn time(text: &str, dialect: Dialect) -> Option<Time> {
+    let mut cursor = Cursor(text.trim());
+    let plain = cursor.time(dialect).filter(|_| cursor.0.is_empty() || cursor.offset().is_some() || cursor.eat("Z"));
+    let may_be_moment = text.contains(':') || dialect == Dialect::DuckDb;
+    plain.or_else(|| {
+        let moment = timestamp(text, dialect)?.without_zone()?;
+        (may_be_moment && moment.is_finite()).then(|| moment.time())
+    })
+}
+
+/// One of a unit, by any of its names.
+pub fn interval_unit(name: &str) -> Option<Interval> {
+    let (months, days, micros) = match name.to_ascii_lowercase().as_str() {
+        "millennium" | "millennia" | "millenniums" | "millenium" | "mil" | "mils" => (12_000, 0, 0),
+        "century" | "centuries" | "cent" | "c" => (1200, 0, 0),
+        "decade" | "decades" | "dec" | "decs" => (120, 0, 0),
+        "year" | "years" | "yr" | "yrs" | "y" => (12, 0, 0),
+        "quarter" | "quarters" => (3, 0, 0),
+        "month" | "months" | "mon" | "mons" => (1, 0, 0),
+        "week" | "weeks" | "w" => (0, 7, 0),
+        "day" | "days" | "d" => (0, 1, 0),
+        "hour" | "hours" | "hr" | "hrs" | "h" => (0, 0, HOUR),
+        "minute" | "minutes" | "min" | "mins" | "m" => (0, 0, MINUTE),
+        "second" | "seconds" | "sec" | "secs" | "s" => (0, 0, SECOND),
+        "millisecond" | "milliseconds" | "msec" | "msecs" | "ms" => (0, 0, 1000),
+        "microsecond" | "microseconds" | "usec" | "usecs" | "us" => (0, 0, 1),
+        _ => return None,
+    };
+    Some(Interval { months, days, micros })
+}
+
+/// `whole` and `fraction` units. A fraction of a year is kept to whole months.
+fn amount(unit: Interval, whole: i64, fraction: f64, dialect: Dialect) -> Option<Interval> {
+    let part = if unit.months >= 12 {
+        let months = f64::from(unit.months) * fraction;
+        Interval::new(if dialect == Dialect::Postgres { months.round() } else { months } as i128, 0, 0)
+    } else {
+        unit.scaled(|field| field * fraction)
+    };
+    unit.times(whole).ok()?.plus(part.ok()?).ok()
+}
+
+pub fn interval(text: &str, dialect: Dialect) -> Option<Interval> {
+    let mut cursor = Cursor(text.trim());
+    cursor.eat("@");
+    let postgres = dialect == Dialect::Postgres;
+    let iso = postgres && cursor.eat("P");
+    let (mut total, mut in_time) = (None::<Interval>, false);
+    loop {
+        cursor.skip_spaces();
+        if cursor.0.is_empty() {
+            return total;
+        }
+        if cursor.eat("ago") {
+            return total?.times(-1).ok().filter(|_| cursor.0.is_empty());
+        }
+        in_time |= iso && cursor.eat("T");
+        let sign = if cursor.take_while(1, |byte| b"+-".contains(byte)) == "-" { -1 } else { 1 };
+        let whole = if cursor.0.starts_with('.') { 0 } else { cursor.number(18)? };
+        let part = if cursor.eat(":") {
+            let minutes = cursor.clock_field(dialect).filter(|minutes| *minutes < 60)?;
+            let seconds =
+                if cursor.eat(":") { cursor.clock_field(dialect).filter(|seconds| *seconds < 60)? } else { 0 };
+            let rest =
+                minutes * MINUTE + seconds * SECOND + if cursor.eat(".") { cursor.fraction(postgres) } else { 0 };
+            Interval::new(0, 0, i128::from(whole) * i128::from(HOUR) + i128::from(rest)).ok()?
+        } else if postgres && cursor.eat("-") {
+            Interval::new(i128::from(whole) * 12 + i128::from(cursor.number(2)?), 0, 0).ok()?
+        } else {
+            let fraction = if cursor.eat(".") { cursor.fraction(dialect != Dialect::DuckDb) as f64 / 1e6 } else { 0.0 };
+            cursor.skip_spaces();
+            let unit = match if iso { cursor.take_while(1, u8::is_ascii_alphabetic) } else { cursor.word() } {
+                "M" if iso && !in_time => "month",
+                "" if cursor.0.is_empty() && (postgres || total.is_none()) => "second",
+                "" if postgres && cursor.0.contains(':') => "day",
+                unit => unit,
+            };
+            amount(interval_unit(unit)?, whole, fraction, dialect)?
+        };
+        total = Some(total.unwrap_or_default().plus(part.times(sign).ok()?).ok()?);
+    }
+}

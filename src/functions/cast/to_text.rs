@@ -1,0 +1,294 @@
+//! Values as text, spelled as each database casts them to VARCHAR.
+
+use std::fmt::{LowerExp, Write};
+
+use arrow::array::*;
+use arrow::datatypes::*;
+
+use super::geometry::well_known_text;
+use crate::error::Result;
+use crate::functions::time::calendar::{Date, Interval, Time, Timestamp};
+use crate::functions::time::nanoseconds::Nanos;
+use crate::functions::types::{is_row, power_of_ten};
+use crate::functions::{elements, to_canonical};
+use crate::model::{Column, Subtype};
+use crate::sql::Dialect;
+
+/// DuckDB's spelling of every value. NULL stays NULL.
+pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
+    Ok(spell(&to_canonical(array)?, Dialect::DuckDb).iter().collect())
+}
+
+/// `to_text`, for a column of which more is known than its type.
+pub fn column_text(array: &ArrayRef, column: &Column) -> Result<StringViewArray> {
+    Ok(spell_as(&to_canonical(array)?, &column.subtype, Dialect::DuckDb))
+}
+
+/// The dialect's spelling of every value of an array of a canonical type.
+pub fn spell(array: &ArrayRef, dialect: Dialect) -> StringViewArray {
+    spell_as(array, &Subtype::Plain, dialect)
+}
+
+pub fn spell_as(array: &ArrayRef, subtype: &Subtype, dialect: Dialect) -> StringViewArray {
+    if let Some(texts) = array.as_string_view_opt() {
+        return texts.clone();
+    }
+    let mut builder = StringViewBuilder::with_capacity(array.len());
+    let mut speller = Speller { out: String::new(), postgres: dialect == Dialect::Postgres };
+    for row in 0..array.len() {
+        if is_null(array, row) {
+            builder.append_null();
+        } else {
+            speller.out.clear();
+            speller.value(array, row, subtype);
+            builder.append_value(&speller.out);
+        }
+    }
+    builder.finish()
+}
+
+/// The dialect's spelling of one value that is not NULL.
+pub fn value(array: &ArrayRef, row: usize, dialect: Dialect) -> String {
+    let mut speller = Speller { out: String::new(), postgres: dialect == Dialect::Postgres };
+    speller.value(array, row, &Subtype::Plain);
+    speller.out
+}
+
+pub fn decimal(value: i128, scale: i8) -> String {
+    let mut speller = Speller { out: String::new(), postgres: false };
+    speller.decimal(value, scale, true);
+    speller.out
+}
+
+pub fn is_null(array: &ArrayRef, row: usize) -> bool {
+    array.is_null(row) || array.data_type().is_null()
+}
+
+struct Speller {
+    out: String,
+    postgres: bool,
+}
+
+/// Writing to a `String` cannot fail.
+macro_rules! put {
+    ($speller:expr, $($format:tt)*) => { _ = write!($speller.out, $($format)*) };
+}
+
+impl Speller {
+    fn value(&mut self, array: &ArrayRef, row: usize, subtype: &Subtype) {
+        macro_rules! get {
+            ($ty:ty) => {
+                array.as_primitive::<$ty>().value(row)
+            };
+        }
+        macro_rules! integer {
+            ($ty:ty) => {
+                put!(self, "{}", get!($ty))
+            };
+        }
+        downcast_integer! {
+            array.data_type() => (integer),
+            DataType::Utf8View => self.out.push_str(array.as_string_view().value(row)),
+            DataType::Boolean => put!(self, "{}", array.as_boolean().value(row)),
+            DataType::Float32 => self.float(get!(Float32Type), 6),
+            DataType::Float64 => self.float(get!(Float64Type), 15),
+            DataType::Decimal128(precision, scale) => {
+                self.decimal(get!(Decimal128Type), *scale, self.postgres || *precision as i8 > *scale);
+            }
+            DataType::BinaryView => {
+                let bytes = array.as_binary_view().value(row);
+                match (*subtype == Subtype::Geometry).then(|| well_known_text(bytes)).flatten() {
+                    Some(text) => self.out.push_str(&text),
+                    None => self.blob(bytes),
+                }
+            }
+            DataType::Date32 => self.moment(Date(get!(Date32Type)), None, false),
+            DataType::Time64(_) => {
+                self.time(Time(get!(Time64MicrosecondType)));
+                self.out.push_str(if *subtype == Subtype::InUtc { "+00" } else { "" });
+            }
+            DataType::Timestamp(TimeUnit::Nanosecond, None) => self.nanoseconds(Nanos(get!(TimestampNanosecondType))),
+            DataType::Timestamp(_, zone) => {
+                let timestamp = Timestamp(get!(TimestampMicrosecondType));
+                self.moment(timestamp.date(), Some(timestamp.time()), zone.is_some());
+            }
+            DataType::Interval(_) => self.interval(get!(IntervalMonthDayNanoType).into()),
+            DataType::List(_) => self.list(array.as_list(), row, subtype),
+            DataType::Struct(_) => self.record(array.as_struct(), row, subtype),
+            DataType::Map(..) => self.map(array.as_map(), row, subtype),
+            _ => self.out.push_str(&arrow::util::display::array_value_to_string(array, row).unwrap_or_default()),
+        }
+    }
+
+    /// The shortest digits that read back the same. PostgreSQL turns to an exponent at `sure_digits`.
+    fn float<T: Copy + Into<f64> + LowerExp + std::fmt::Display>(&mut self, value: T, sure_digits: i32) {
+        let wide: f64 = value.into();
+        if !wide.is_finite() {
+            let names = if self.postgres { ["NaN", "Infinity", "-Infinity"] } else { ["nan", "inf", "-inf"] };
+            return self.out.push_str(names[usize::from(wide > 0.0) + 2 * usize::from(wide < 0.0)]);
+        }
+        let scientific = format!("{value:e}");
+        let (digits, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
+        let exponent: i32 = exponent.parse().unwrap_or(0);
+        if (-4..if self.postgres { sure_digits } else { 16 }).contains(&exponent) {
+            put!(self, "{value}{}", if wide.fract() == 0.0 && !self.postgres { ".0" } else { "" });
+        } else {
+            put!(self, "{digits}e{exponent:+03}");
+        }
+    }
+
+    /// DuckDB writes no zero before the point if the type has no digit there.
+    fn decimal(&mut self, value: i128, scale: i8, has_whole: bool) {
+        let (sign, size, unit) = (if value < 0 { "-" } else { "" }, value.unsigned_abs(), power_of_ten(scale) as u128);
+        match usize::try_from(scale) {
+            Ok(width @ 1..) if !has_whole => put!(self, "{sign}.{size:0width$}"),
+            Ok(width @ 1..) => put!(self, "{sign}{}.{:0width$}", size / unit, size % unit),
+            _ => put!(self, "{value}{}", "0".repeat(scale.unsigned_abs().into())),
+        }
+    }
+
+    fn blob(&mut self, bytes: &[u8]) {
+        self.out.push_str(if self.postgres { "\\x" } else { "" });
+        for byte in bytes {
+            match byte {
+                _ if self.postgres => put!(self, "{byte:02x}"),
+                b' '..=b'~' if !b"\\'\"".contains(byte) => self.out.push(char::from(*byte)),
+                _ => put!(self, "\\x{byte:02X}"),
+            }
+        }
+    }
+
+    fn moment(&mut self, date: Date, time: Option<Time>, zoned: bool) {
+        if !date.is_finite() {
+            return self.out.push_str(if date.0 > 0 { "infinity" } else { "-infinity" });
+        }
+        let (year, month, day) = date.civil();
+        put!(self, "{:04}-{month:02}-{day:02}", if year > 0 { year } else { 1 - year });
+        self.out.push_str(if year <= 0 && !self.postgres { " (BC)" } else { "" });
+        if let Some(time) = time {
+            self.out.push(' ');
+            self.time(time);
+        }
+        self.out.push_str(if zoned { "+00" } else { "" });
+        self.out.push_str(if year <= 0 && self.postgres { " BC" } else { "" });
+    }
+
+    fn nanoseconds(&mut self, nanos: Nanos) {
+        let (date, time) = (nanos.rounded().date(), nanos.rounded().time());
+        if nanos.rest() == 0 {
+            return self.moment(date, Some(time), false);
+        }
+        let micros = time.clock().3;
+        self.moment(date, Some(Time(time.0 - micros)), false);
+        put!(self, ".{micros:06}{:03}", nanos.rest());
+        self.out.truncate(self.out.trim_end_matches('0').len());
+    }
+
+    fn time(&mut self, time: Time) {
+        let (hour, minute, second, micros) = time.clock();
+        put!(self, "{hour:02}:{minute:02}:{second:02}");
+        if micros != 0 {
+            put!(self, ".{micros:06}");
+            self.out.truncate(self.out.trim_end_matches('0').len());
+        }
+    }
+
+    fn interval(&mut self, interval: Interval) {
+        let start = self.out.len();
+        let month = if self.postgres { "mon" } else { "month" };
+        // After a negative field, PostgreSQL marks a positive one.
+        let mut plus = "";
+        for (count, unit) in [(interval.months / 12, "year"), (interval.months % 12, month), (interval.days, "day")] {
+            if count != 0 {
+                let plural = if count == 1 || count == -1 && !self.postgres { "" } else { "s" };
+                put!(self, "{}{count} {unit}{plural} ", if count > 0 { plus } else { "" });
+                plus = if count < 0 && self.postgres { "+" } else { "" };
+            }
+        }
+        if interval.micros == 0 && self.out.len() > start {
+            self.out.pop();
+        } else {
+            self.out.push_str(if interval.micros < 0 { "-" } else { plus });
+            self.time(Time(interval.micros.saturating_abs()));
+        }
+    }
+
+    fn list(&mut self, lists: &ListArray, row: usize, subtype: &Subtype) {
+        let (open, separator, close) = if self.postgres { ('{', ",", '}') } else { ('[', ", ", ']') };
+        self.out.push(open);
+        for (position, index) in elements(lists, row).enumerate() {
+            self.out.push_str(if position > 0 { separator } else { "" });
+            match lists.values().as_string_view_opt().filter(|_| *subtype == Subtype::Json && !self.postgres) {
+                Some(documents) if documents.is_valid(index) => self.out.push_str(documents.value(index)),
+                _ => self.member(lists.values(), index, subtype, "{},\"\\"),
+            }
+        }
+        self.out.push(close);
+    }
+
+    fn record(&mut self, records: &StructArray, row: usize, subtype: &Subtype) {
+        let is_unnamed = records.fields().first().is_some_and(|field| field.name().is_empty());
+        let named = !self.postgres && !is_unnamed && !is_row(records.fields());
+        self.out.push(if named { '{' } else { '(' });
+        for (position, (field, column)) in records.fields().iter().zip(records.columns()).enumerate() {
+            if position > 0 {
+                self.out.push_str(if self.postgres { "," } else { ", " });
+            }
+            if named {
+                self.quoted(field.name(), '\'');
+                self.out.push_str(": ");
+            }
+            if !(self.postgres && is_null(column, row)) {
+                self.member(column, row, subtype.field(position), "(),\"\\");
+            }
+        }
+
+        self.out.push(if named { '}' } else { ')' });
+    }
+
+    fn map(&mut self, maps: &MapArray, row: usize, subtype: &Subtype) {
+        self.out.push('{');
+        for (position, index) in (maps.value_offsets()[row]..maps.value_offsets()[row + 1]).enumerate() {
+            self.out.push_str(if position > 0 { ", " } else { "" });
+            self.member(maps.keys(), index as usize, subtype.field(0), "{},\"\\");
+            self.out.push('=');
+            self.member(maps.values(), index as usize, subtype.field(1), "{},\"\\");
+        }
+        self.out.push('}');
+    }
+
+    /// A value inside another, in quotes where it would not read back without. `special` is for PostgreSQL.
+    fn member(&mut self, array: &ArrayRef, row: usize, subtype: &Subtype, special: &str) {
+        if is_null(array, row) {
+            return self.out.push_str("NULL");
+        }
+        if let Some(flags) = array.as_boolean_opt().filter(|_| self.postgres) {
+            return self.out.push(if flags.value(row) { 't' } else { 'f' });
+        }
+        let start = self.out.len();
+        self.value(array, row, subtype);
+        let text = &self.out[start..];
+        let unclear = match self.postgres {
+            true => {
+                text.contains(|ch: char| ch.is_whitespace() || special.contains(ch))
+                    && array.as_list_opt::<i32>().is_none()
+            }
+            false => {
+                !array.data_type().is_nested()
+                    && (text.trim() != text || text.contains(|ch| "\"'(),:=[]{}".contains(ch)))
+            }
+        };
+        if unclear || text.is_empty() || text.eq_ignore_ascii_case("null") {
+            let text = self.out.split_off(start);
+            self.quoted(&text, if self.postgres { '"' } else { '\'' });
+        }
+    }
+
+    fn quoted(&mut self, text: &str, quote: char) {
+        self.out.push(quote);
+        for ch in text.chars() {
+            self.out.extend((ch == quote || ch == '\\').then_some('\\').into_iter().chain([ch]));
+        }
+        self.out.push(quote);
+    }
+}

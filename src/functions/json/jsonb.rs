@@ -1,0 +1,218 @@
+//! PostgreSQL's JSON operators and functions. JSONB is text in its normal form, so its parts are normal too.
+
+use datafusion::common::Result;
+
+use super::{Node, Style, item_index, open, unquoted};
+use crate::functions::kernel::failure;
+use crate::functions::scalar::{Overload, scalar};
+
+type Path<'p> = Vec<Option<&'p str>>;
+
+/// Of two members with one key, the last counts.
+fn member<'a>(json: &'a str, key: &str) -> Result<Option<&'a str>> {
+    let Node::Object(members) = open(json)? else { return Ok(None) };
+    Ok(members.iter().rfind(|member| member.0 == key).map(|member| member.1))
+}
+
+fn item(json: &str, index: i64) -> Result<Option<&str>> {
+    let Node::Array(items) = open(json)? else { return Ok(None) };
+    Ok(item_index(items.len(), index).map(|index| items[index]))
+}
+
+fn descend<'a>(json: &'a str, path: &Path) -> Result<Option<&'a str>> {
+    path.iter().try_fold(Some(json), |json, step| match json.zip(*step) {
+        Some((json, step)) if json.trim_start().starts_with('[') => {
+            step.parse().map_or(Ok(None), |index| item(json, index))
+        }
+        Some((json, step)) => member(json, step),
+        None => Ok(None),
+    })
+}
+
+fn items(json: &str) -> Result<Vec<&str>> {
+    if let Node::Array(items) = open(json)? {
+        Ok(items)
+    } else {
+        Err(failure(format!("the JSON value {json} is not an array")))
+    }
+}
+
+fn members(json: &str) -> Result<Vec<(String, &str)>> {
+    if let Node::Object(members) = open(json)? {
+        Ok(members)
+    } else {
+        Err(failure(format!("the JSON value {json} is not an object")))
+    }
+}
+
+#[recursive::recursive]
+pub fn contains(json: &str, wanted: &str) -> Result<bool> {
+    let among = |parts: &[&str], wanted: &str| {
+        parts.iter().try_fold(false, |found, part| if found { Ok(true) } else { contains(part, wanted) })
+    };
+    match (open(json)?, open(wanted)?) {
+        (Node::Object(members), Node::Object(wanted)) => wanted.iter().try_fold(true, |all, (key, value)| {
+            let values: Vec<&str> = members.iter().filter(|member| member.0 == *key).map(|member| member.1).collect();
+            Ok(all && among(&values, value)?)
+        }),
+        (Node::Array(items), Node::Array(wanted)) => {
+            wanted.iter().try_fold(true, |all, value| Ok(all && among(&items, value)?))
+        }
+        (Node::Text(text), Node::Text(wanted)) => Ok(text == wanted),
+        (Node::Word(word), Node::Word(wanted)) => Ok(word == wanted
+            || word.contains('.') != wanted.contains('.')
+                && word.parse::<f64>().is_ok_and(|number| wanted.parse() == Ok(number))),
+        _ => Ok(false),
+    }
+}
+
+/// A key of an object, or a string in an array.
+fn has_key(json: &str, key: &str) -> Result<bool> {
+    Ok(match open(json)? {
+        Node::Object(members) => members.iter().any(|member| member.0 == key),
+        Node::Array(items) => items.contains(&&*super::quote(key)),
+        Node::Text(text) => text == key,
+        Node::Word(_) => false,
+    })
+}
+
+fn concatenate(left: &str, right: &str) -> Result<String> {
+    if let (Node::Object(left), Node::Object(right)) = (open(left)?, open(right)?) {
+        return Style::Normal.write(&Style::Normal.object([left, right].concat()));
+    }
+    Style::Normal
+        .write(&Style::Normal.array(&[left, right].map(|side| items(side).unwrap_or_else(|_| vec![side])).concat()))
+}
+
+fn delete(json: &str, keys: &Path) -> Result<String> {
+    Ok(match open(json)? {
+        Node::Object(members) => {
+            Style::Normal.object(members.into_iter().filter(|member| !keys.contains(&Some(&member.0))).collect())
+        }
+        _ => {
+            let quoted: Vec<String> = keys.iter().flatten().map(|key| super::quote(key)).collect();
+            Style::Normal.array(
+                &items(json)?.into_iter().filter(|item| !quoted.iter().any(|key| key == item)).collect::<Vec<_>>(),
+            )
+        }
+    })
+}
+
+/// Puts `value` at `path`, or removes what is there.
+#[recursive::recursive]
+fn set(json: &str, path: &[Option<&str>], value: Option<&str>, create: bool) -> Result<String> {
+    let Some((Some(step), rest)) = path.split_first() else { return Ok(json.to_owned()) };
+    let changed = |old: Option<&str>| match old {
+        Some(old) if !rest.is_empty() => set(old, rest, value, create).map(Some),
+        _ => value
+            .filter(|_| old.is_some() || create && rest.is_empty())
+            .map(|value| Style::Normal.write(value))
+            .transpose(),
+    };
+    Ok(match open(json)? {
+        Node::Object(members) => {
+            let new = changed(member(json, step)?)?.map(|value| ((*step).to_owned(), value));
+            let others =
+                members.into_iter().filter(|member| member.0 != *step).map(|(key, value)| (key, value.to_owned()));
+            Style::Normal.object(others.chain(new).collect())
+        }
+        Node::Array(mut items) => {
+            let index: i64 = step.parse().map_err(|_| failure(format!("'{step}' is no position in a JSON array")))?;
+            let found = item_index(items.len(), index);
+            let new = changed(found.map(|index| items.remove(index)))?;
+            let at = found.unwrap_or(if index < 0 { 0 } else { items.len() });
+            items.splice(at..at, new.as_deref());
+            Style::Normal.array(&items)
+        }
+        _ => json.to_owned(),
+    })
+}
+
+#[recursive::recursive]
+fn strip_nulls(json: &str, style: Style) -> Result<String> {
+    Ok(match open(json)? {
+        Node::Object(members) => {
+            let kept = members.into_iter().filter(|member| member.1 != "null");
+            style.object(kept.map(|(key, value)| Ok((key, strip_nulls(value, style)?))).collect::<Result<_>>()?)
+        }
+        Node::Array(items) => {
+            style.array(&items.into_iter().map(|item| strip_nulls(item, style)).collect::<Result<Vec<_>>>()?)
+        }
+        _ => json.to_owned(),
+    })
+}
+
+#[recursive::recursive]
+fn pretty(json: &str) -> Result<String> {
+    let (parts, brackets): (Result<Vec<String>>, _) = match open(json)? {
+        Node::Object(members) => (
+            members.iter().map(|(key, value)| Ok(format!("{}: {}", super::quote(key), pretty(value)?))).collect(),
+            ["{", "}"],
+        ),
+        Node::Array(items) => (items.into_iter().map(pretty).collect(), ["[", "]"]),
+        _ => return Ok(json.to_owned()),
+    };
+    let lines: Vec<String> = parts?.iter().map(|part| format!("\n{part}").replace('\n', "\n    ")).collect();
+    Ok(format!("{}{}\n{}", brackets[0], lines.join(","), brackets[1]))
+}
+
+fn type_of(json: &str) -> Result<&'static str> {
+    Ok(match open(json)? {
+        Node::Object(_) => "object",
+        Node::Array(_) => "array",
+        Node::Text(_) => "string",
+        Node::Word("null") => "null",
+        Node::Word("true" | "false") => "boolean",
+        Node::Word(_) => "number",
+    })
+}
+
+fn count_keys(json: &str, keys: &Path) -> Result<usize> {
+    keys.iter().flatten().try_fold(0, |count, key| Ok(count + usize::from(has_key(json, key)?)))
+}
+
+pub fn overloads() -> Vec<Overload> {
+    let all = [
+        scalar!("as jsonb", |json: &str| -> String { Style::Normal.write(json)? }),
+        scalar!("->", |json: &str, key: &str| -> Option<&str> { member(json, key)? }),
+        scalar!("->", |json: &str, index: i64| -> Option<&str> { item(json, index)? }),
+        scalar!("#>", |json: &str, path: Path| -> Option<&str> { descend(json, &path)? }),
+        scalar!("?, jsonb_exists", |json: &str, key: &str| -> bool { has_key(json, key)? }),
+        scalar!("?|", |json: &str, keys: Path| -> bool { count_keys(json, &keys)? > 0 }),
+        scalar!("?&", |json: &str, keys: Path| -> bool { count_keys(json, &keys)? == keys.iter().flatten().count() }),
+        scalar!("#-", |json: &str, path: Path| -> String { set(json, &path, None, false)? }),
+        scalar!("jsonb_contains", |json: &str, wanted: &str| -> bool {
+            // An array also contains each of its scalars, though only at the top.
+            contains(json, wanted)?
+                || !wanted.trim_start().starts_with(['[', '{']) && contains(json, &format!("[{wanted}]"))?
+        }),
+        scalar!("jsonb_concat", |left: &str, right: &str| -> String { concatenate(left, right)? }),
+        scalar!("jsonb_delete", |json: &str, key: &str| -> String { delete(json, &vec![Some(key)])? }),
+        scalar!("jsonb_delete", |json: &str, keys: Path| -> String { delete(json, &keys)? }),
+        scalar!("jsonb_delete", |json: &str, index: i64| -> String {
+            items(json).and_then(|_| set(json, &[Some(&index.to_string())], None, false))?
+        }),
+        scalar!("jsonb_set", |json: &str, path: Path, value: &str| -> String {
+            set(&Style::Normal.write(json)?, &path, Some(value), true)?
+        }),
+        scalar!("jsonb_set", |json: &str, path: Path, value: &str, create: bool| -> String {
+            set(&Style::Normal.write(json)?, &path, Some(value), create)?
+        }),
+        scalar!("jsonb_pretty", |json: &str| -> String { pretty(&Style::Normal.write(json)?)? }),
+        scalar!("json_strip_nulls", |json: &str| -> String { strip_nulls(json, Style::Compact)? }),
+        scalar!("jsonb_strip_nulls", |json: &str| -> String { strip_nulls(json, Style::Normal)? }),
+        scalar!("json_typeof, jsonb_typeof", |json: &str| -> &str { type_of(json)? }),
+        scalar!("json_array_length, jsonb_array_length", |json: &str| -> i64 { items(json)?.len() as i64 }),
+        scalar!("json elements", |json: &str| -> Vec<&str> { items(json)? }),
+        scalar!("json elements_text", |json: &str| -> Vec<Option<String>> {
+            items(json)?.into_iter().map(unquoted).collect::<Result<_>>()?
+        }),
+        scalar!("json keys", |json: &str| -> Vec<String> {
+            members(json)?.into_iter().map(|member| member.0).collect()
+        }),
+        scalar!("json values", |json: &str| -> Vec<&str> {
+            members(json)?.into_iter().map(|member| member.1).collect()
+        }),
+    ];
+    all.map(Overload::postgres).into()
+}

@@ -1,0 +1,343 @@
+//! Reading JSON, which is kept as text. A document is opened one level at a time, so numbers keep their digits.
+
+pub mod jsonb;
+pub mod structure;
+pub mod to_json;
+
+use datafusion::common::Result;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::cast::cursor::Cursor;
+use super::cast::{from_text, to_text};
+use super::kernel::failure;
+use super::scalar::{Overload, scalar};
+use super::types;
+
+/// The top level of a document, with the text of each part.
+pub enum Node<'a> {
+    Object(Vec<(String, &'a str)>),
+    Array(Vec<&'a str>),
+    Text(String),
+    /// A number, a boolean or null.
+    Word(&'a str),
+}
+
+struct Members;
+
+impl<'a> Visitor<'a> for Members {
+    type Value = Vec<(String, &'a str)>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| map.next_entry::<String, &RawValue>().transpose())
+            .map(|entry| entry.map(|(key, value)| (key, value.get())))
+            .collect()
+    }
+}
+
+pub fn open(json: &str) -> Result<Node<'_>> {
+    let node = match json.trim_start().bytes().next() {
+        Some(b'{') => {
+            let mut reader = serde_json::Deserializer::from_str(json);
+            reader.deserialize_map(Members).and_then(|members| reader.end().map(|()| Node::Object(members)))
+        }
+        Some(b'[') => serde_json::from_str::<Vec<&RawValue>>(json)
+            .map(|items| Node::Array(items.into_iter().map(RawValue::get).collect())),
+        Some(b'"') => serde_json::from_str(json).map(Node::Text),
+        _ => serde_json::from_str::<&RawValue>(json).map(|word| Node::Word(word.get())),
+    };
+    node.map_err(|error| {
+        failure(format!("cannot convert '{}' to JSON: {error}", super::text::strings::between(json, 0, 80)))
+    })
+}
+
+pub fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// How a document is written out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    /// DuckDB's: no spaces, and fractions as doubles.
+    Compact,
+    /// PostgreSQL's JSONB: spaces, and each key once, the shortest first.
+    Normal,
+}
+
+impl Style {
+    #[recursive::recursive]
+    pub fn write(self, json: &str) -> Result<String> {
+        Ok(match open(json)? {
+            Node::Object(members) => self
+                .object(members.into_iter().map(|(key, value)| Ok((key, self.write(value)?))).collect::<Result<_>>()?),
+            Node::Array(items) => {
+                self.array(&items.into_iter().map(|item| self.write(item)).collect::<Result<Vec<_>>>()?)
+            }
+            Node::Text(text) => quote(&text),
+            Node::Word(word) => self.number(word).unwrap_or_else(|| word.to_owned()),
+        })
+    }
+
+    fn number(self, word: &str) -> Option<String> {
+        if self == Self::Compact {
+            return word.parse().ok().filter(|_| word.contains(['.', 'e', 'E'])).map(double);
+        }
+        let (digits, exponent) = word.split_once(['e', 'E'])?;
+        let decimals = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i64);
+        let scale = decimals.checked_sub(exponent.parse().ok()?)?.clamp(0, 38) as i8;
+        Some(to_text::decimal(
+            from_text::decimal(word, scale).filter(|value| value.abs() < types::power_of_ten(38))?,
+            scale,
+        ))
+    }
+
+    pub fn array<T: AsRef<str>>(self, items: &[T]) -> String {
+        let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
+        format!("[{}]", items.join(if self == Self::Compact { "," } else { ", " }))
+    }
+
+    pub fn object<T: AsRef<str>>(self, mut members: Vec<(String, T)>) -> String {
+        if self == Self::Normal {
+            members.reverse();
+            members.sort_by(|(left, _), (right, _)| (left.len(), left).cmp(&(right.len(), right)));
+            members.dedup_by(|later, earlier| later.0 == earlier.0);
+        }
+        let space = if self == Self::Compact { "" } else { " " };
+        let members: Vec<String> =
+            members.iter().map(|(key, value)| format!("{}:{space}{}", quote(key), value.as_ref())).collect();
+        format!("{{{}}}", members.join(&format!(",{space}")))
+    }
+}
+
+/// A double as DuckDB writes it in JSON.
+pub fn double(value: f64) -> String {
+    match value.abs() {
+        size if size != 0.0 && !(1e-6..1e21).contains(&size) => format!("{value:e}"),
+        _ => format!("{value}{}", if value.fract() == 0.0 { ".0" } else { "" }),
+    }
+}
+
+/// A string without its quotes, NULL for null, and anything else as it is.
+pub fn unquoted(json: &str) -> Result<Option<String>> {
+    Ok(match json.trim() {
+        "null" => None,
+        quoted if quoted.starts_with('"') => {
+            if let Node::Text(text) = open(quoted)? {
+                Some(text)
+            } else {
+                None
+            }
+        }
+        other => Some(other.to_owned()),
+    })
+}
+
+/// `unquoted`, for a cast to a number. A boolean is 1 or 0, and a fraction is a double, whose halves round to even.
+fn as_number(json: &str, is_whole: bool) -> Result<Option<String>> {
+    let fraction = |word: &str| word.parse::<f64>().ok().filter(|_| is_whole && word.contains('.'));
+    Ok(match json.trim() {
+        "true" => Some("1".to_owned()),
+        "false" => Some("0".to_owned()),
+        word if let Some(number) = fraction(word) => Some(number.round_ties_even().to_string()),
+        other => unquoted(other)?,
+    })
+}
+
+/// A negative index counts from the end.
+pub fn item_index(length: usize, index: i64) -> Option<usize> {
+    usize::try_from(if index < 0 { length as i64 + index } else { index }).ok().filter(|index| *index < length)
+}
+
+enum Step<'p> {
+    Key(&'p str),
+    Index(i64),
+    /// A part of a JSON pointer, which is a key or an index.
+    Either(&'p str),
+    Each,
+    /// Of an object only.
+    EachMember,
+    /// Of an array only.
+    EachItem,
+    /// The value and all that is inside it, level by level.
+    Descend,
+}
+
+/// DuckDB's `$.key[0]`, `/key/0`, or a bare key.
+fn steps(path: &str) -> Option<Vec<Step<'_>>> {
+    if let Some(pointer) = path.strip_prefix('/') {
+        return Some(pointer.split('/').map(Step::Either).collect());
+    }
+    let Some(rest) = path.strip_prefix('$') else {
+        return Some(Vec::from_iter((!path.is_empty()).then_some(Step::Key(path))));
+    };
+    let (mut cursor, mut steps) = (Cursor(rest), Vec::new());
+    while !cursor.0.is_empty() {
+        let (step, rest) = if cursor.eat(".**") {
+            steps.push(Step::Descend);
+            if !cursor.0.is_empty() {
+                continue;
+            }
+            (Step::Each, cursor.0)
+        } else if cursor.0.starts_with("..") {
+            (Step::Descend, &cursor.0[if cursor.0[2..].starts_with('[') { 2 } else { 1 }..])
+        } else if cursor.eat("[*]") {
+            (Step::EachItem, cursor.0)
+        } else if cursor.eat(".*") {
+            (Step::EachMember, cursor.0)
+        } else if cursor.eat(".\"") {
+            cursor.0.split_once('"').map(|(key, rest)| (Step::Key(key), rest))?
+        } else if cursor.eat(".") {
+            let (key, rest) = cursor.0.split_at(cursor.0.find(['.', '[']).unwrap_or(cursor.0.len()));
+            (Step::Key(Some(key).filter(|key| !key.is_empty() && *key != "*")?), rest)
+        } else {
+            let (index, rest) = cursor.0.strip_prefix('[')?.split_once(']')?;
+            (Step::Index(index.trim_start_matches('#').parse().ok()?), rest)
+        };
+        steps.push(step);
+        cursor.0 = rest;
+    }
+    Some(steps)
+}
+
+pub fn has_wildcard(path: &str) -> bool {
+    steps(path).is_some_and(|steps| {
+        steps.iter().any(|step| matches!(step, Step::Each | Step::EachMember | Step::EachItem | Step::Descend))
+    })
+}
+
+fn follow<'a>(json: &'a str, steps: &[Step]) -> Result<Vec<&'a str>> {
+    let mut found = vec![json];
+    for step in steps {
+        if matches!(step, Step::Descend) {
+            let mut level = found.clone();
+            while !level.is_empty() {
+                level = level.iter().map(|json| follow(json, &[Step::Each])).collect::<Result<Vec<_>>>()?.concat();
+                found.extend(&level);
+            }
+            continue;
+        }
+        let item = |items: Vec<&'a str>, index: Option<i64>| Some(items[item_index(items.len(), index?)?]);
+        for json in std::mem::take(&mut found) {
+            match (open(json)?, step) {
+                (Node::Object(members), Step::Key(key) | Step::Either(key)) => {
+                    found.extend(members.iter().find(|member| member.0 == *key).map(|member| member.1))
+                }
+                (Node::Object(members), Step::Each | Step::EachMember) => {
+                    found.extend(members.iter().map(|member| member.1))
+                }
+                (Node::Array(items), Step::Index(index)) => found.extend(item(items, Some(*index))),
+                (Node::Array(items), Step::Either(index)) => {
+                    found.extend(item(items, index.parse().ok().filter(|index| *index >= 0)))
+                }
+                (Node::Array(items), Step::Each | Step::EachItem) => found.extend(items),
+                _ => {}
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn extract(json: &str, path: &str) -> Result<Vec<String>> {
+    let steps = steps(path).ok_or_else(|| failure(format!("cannot use the JSON path '{path}'")))?;
+    follow(json, &steps)?.into_iter().map(|found| Style::Compact.write(found)).collect()
+}
+
+fn extract_one(json: &str, path: &str) -> Result<Option<String>> {
+    if (path.contains('*') || path.contains("..")) && has_wildcard(path) {
+        return Err(failure("a JSON path with a wildcard must be a constant"));
+    }
+    Ok(extract(json, path)?.pop())
+}
+
+pub fn type_of(json: &str) -> Result<&'static str> {
+    Ok(match open(json)? {
+        Node::Object(_) => "OBJECT",
+        Node::Array(_) => "ARRAY",
+        Node::Text(_) => "VARCHAR",
+        Node::Word("null") => "NULL",
+        Node::Word("true" | "false") => "BOOLEAN",
+        Node::Word(number) if number.parse::<u64>().is_ok() => "UBIGINT",
+        Node::Word(number) if number.parse::<i64>().is_ok() => "BIGINT",
+        Node::Word(_) => "DOUBLE",
+    })
+}
+
+/// RFC 7396.
+#[recursive::recursive]
+fn merge_patch(target: &str, patch: &str) -> Result<String> {
+    let Node::Object(changes) = open(patch)? else { return Style::Compact.write(patch) };
+    let members = if let Node::Object(members) = open(target)? { members } else { Vec::new() };
+    let kept = members.iter().filter(|member| changes.iter().all(|change| change.0 != member.0));
+    let mut merged =
+        kept.map(|(key, value)| Ok((key.clone(), Style::Compact.write(value)?))).collect::<Result<Vec<_>>>()?;
+    for (key, change) in changes.into_iter().filter(|change| change.1 != "null") {
+        let old = members.iter().find(|member| member.0 == key).map_or("null", |member| member.1);
+        merged.push((key, merge_patch(old, change)?));
+    }
+    Ok(Style::Compact.object(merged))
+}
+
+/// Whether `json` or any part of it holds `wanted`.
+#[recursive::recursive]
+fn contains_anywhere(json: &str, wanted: &str) -> Result<bool> {
+    let mut found = self::jsonb::contains(json, wanted)?;
+    for part in follow(json, &[Step::Each])? {
+        found = found || contains_anywhere(part, wanted)?;
+    }
+    Ok(found)
+}
+
+pub fn overloads() -> Vec<Overload> {
+    vec![
+        scalar!("as json", |json: &str| -> &str { open(json).map(|_| json)? }),
+        scalar!("try as json", |json: &str| -> Option<&str> { open(json).ok().map(|_| json) }),
+        scalar!("json as text", |json: &str| -> Option<String> { unquoted(json)? }),
+        scalar!("json as number", |json: &str| -> Option<String> { as_number(json, false)? }),
+        scalar!("json as integer", |json: &str| -> Option<String> { as_number(json, true)? }),
+        scalar!("json items", |json: &str| -> Option<Vec<&str>> {
+            if let Node::Array(items) = open(json)? { Some(items) } else { None }
+        }),
+        scalar!("json", |json: &str| -> String { Style::Compact.write(json)? }).duckdb(),
+        scalar!("json_valid", |json: &str| -> bool { open(json).is_ok() }).duckdb(),
+        scalar!("json_extract", |json: &str, path: &str| -> Option<String> { extract_one(json, path)? }).duckdb(),
+        scalar!("json_extract", |json: &str, index: i64| -> Option<String> {
+            extract_one(json, &format!("$[{index}]"))?
+        })
+        .duckdb(),
+        scalar!("json extract all", |json: &str, path: &str| -> Vec<String> { extract(json, path)? }).duckdb(),
+        scalar!("json each value", |json: &str| -> Vec<String> {
+            follow(json, &[Step::Each])?.into_iter().map(|part| Style::Compact.write(part)).collect::<Result<_>>()?
+        })
+        .duckdb(),
+        scalar!("json each key", |json: &str| -> Vec<String> {
+            match open(json)? {
+                Node::Object(members) => members.into_iter().map(|member| member.0).collect(),
+                Node::Array(items) => (0..items.len()).map(|index| index.to_string()).collect(),
+                _ => Vec::new(),
+            }
+        })
+        .duckdb(),
+        scalar!("json_type", |json: &str| -> &str { type_of(json)? }).duckdb(),
+        scalar!("json_array_length", |json: &str| -> i64 {
+            if let Node::Array(items) = open(json)? { items.len() as i64 } else { 0 }
+        })
+        .duckdb(),
+        scalar!("json_keys", |json: &str| -> Vec<String> {
+            if let Node::Object(members) = open(json)? {
+                members.into_iter().map(|member| member.0).collect()
+            } else {
+                Vec::new()
+            }
+        })
+        .duckdb(),
+        scalar!("json_merge_patch", |target: Option<&str>, patch: &str| -> String {
+            merge_patch(target.unwrap_or("null"), patch)?
+        })
+        .duckdb(),
+        scalar!("json_contains", |json: &str, wanted: &str| -> bool { contains_anywhere(json, wanted)? }).duckdb(),
+    ]
+}

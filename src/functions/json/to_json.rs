@@ -1,0 +1,114 @@
+//! SQL values as JSON.
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::Expr;
+
+use super::{Style, double, quote};
+use crate::functions::cast::to_text;
+use crate::functions::kernel::{apply, apply_to_any, failure};
+use crate::functions::scalar::{Output, elements, read};
+use crate::functions::types::{TEXT, is_row};
+use crate::model::Subtype;
+use crate::sql::Dialect;
+
+/// Each value as compact JSON. `subtype` says which of the texts in it are JSON already.
+pub fn to_json(value: Expr, subtype: Subtype, dialect: Dialect) -> Expr {
+    let holds = match &subtype {
+        Subtype::Json | Subtype::Jsonb => "nested_".to_owned(),
+        Subtype::Fields(_) => format!("{subtype}_"),
+        _ => String::new(),
+    };
+    apply_to_any(format!("{dialect}_{holds}to_json"), vec![value], TEXT, move |call| {
+        let values = &call.args[0].values;
+        String::collect(call.rows, &mut |row| {
+            Ok((!to_text::is_null(values, row)).then(|| write(values, row, &subtype, dialect)))
+        })
+    })
+}
+
+fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> String {
+    if to_text::is_null(array, row) {
+        return "null".to_owned();
+    }
+    let (postgres, plain) = (dialect == Dialect::Postgres, || to_text::value(array, row, dialect));
+    match array.data_type() {
+        DataType::List(_) => {
+            let lists = array.as_list::<i32>();
+            Style::Compact.array(
+                &elements(lists, row).map(|index| write(lists.values(), index, subtype, dialect)).collect::<Vec<_>>(),
+            )
+        }
+        DataType::Struct(fields) => {
+            let name = |name: &String| {
+                if !is_row(fields) {
+                    name.clone()
+                } else if postgres {
+                    name.replace('#', "f")
+                } else {
+                    String::new()
+                }
+            };
+            let members = fields.iter().zip(array.as_struct().columns());
+            Style::Compact.object(
+                members
+                    .enumerate()
+                    .map(|(index, (field, column))| {
+                        (name(field.name()), write(column, row, subtype.field(index), dialect))
+                    })
+                    .collect(),
+            )
+        }
+        DataType::Map(..) => {
+            let maps = array.as_map();
+            let entries = (maps.value_offsets()[row]..maps.value_offsets()[row + 1]).map(|index| index as usize);
+            Style::Compact.object(
+                entries
+                    .map(|index| {
+                        (
+                            to_text::value(maps.keys(), index, dialect),
+                            write(maps.values(), index, subtype.field(1), dialect),
+                        )
+                    })
+                    .collect(),
+            )
+        }
+        DataType::Timestamp(..) if postgres => {
+            quote(&(plain().replacen(' ', "T", 1) + if plain().ends_with("+00") { ":00" } else { "" }))
+        }
+        DataType::Utf8View if matches!(subtype, Subtype::Json | Subtype::Jsonb) => {
+            if postgres {
+                plain()
+            } else {
+                Style::Compact.write(&plain()).unwrap_or_else(|_| quote(&plain()))
+            }
+        }
+        DataType::Boolean => plain(),
+        ty if ty.is_numeric() => match plain().parse::<f64>() {
+            Ok(number) if !number.is_finite() => quote(&plain()),
+            Ok(number) if !postgres && (ty.is_floating() || matches!(ty, DataType::Decimal128(..=15, _))) => {
+                double(number)
+            }
+            _ => plain(),
+        },
+        _ => quote(&plain()),
+    }
+}
+
+/// An array or an object from lists of JSON values and of keys, with the given text around and between its parts.
+pub fn assemble(keys: Option<Expr>, values: Expr, [open, colon, comma, close]: [&'static str; 4]) -> Expr {
+    apply(format!("json {open}{colon}{comma}{close}"), [values].into_iter().chain(keys).collect(), TEXT, move |call| {
+        String::collect(call.rows, &mut |row| {
+            let list = |operand| read::<Vec<Option<&str>>>(operand, row);
+            let Some(values) = list(&call.args[0]) else { return Ok(None) };
+            let mut parts: Vec<String> = values.into_iter().map(|value| value.unwrap_or("null").to_owned()).collect();
+            for (part, key) in parts.iter_mut().zip(call.args.get(1).and_then(list).unwrap_or_default()) {
+                *part = format!(
+                    "{}{colon}{part}",
+                    quote(key.ok_or_else(|| failure("the key of a JSON object cannot be NULL"))?)
+                );
+            }
+            Ok(Some(format!("{open}{}{close}", parts.join(comma))))
+        })
+    })
+}

@@ -1,0 +1,164 @@
+//! PostgreSQL's templates for numbers: `to_char` and `to_number`.
+
+use datafusion::common::Result;
+
+use crate::functions::cast::cursor::Cursor;
+use crate::functions::cast::from_text;
+use crate::functions::kernel::failure;
+use crate::functions::scalar::{Overload, scalar};
+use crate::functions::time::to_char::ordinal_suffix;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Piece<'f> {
+    /// `0`, which shows even a leading zero, or `9`.
+    Digit {
+        forced: bool,
+    },
+    Point,
+    Group,
+    /// What `S`, `MI` or `SG` shows for a positive and for a negative number.
+    Sign(&'static str, &'static str),
+    /// `PR`
+    Brackets,
+    Ordinal(&'f str),
+    Literal(&'f str),
+}
+
+struct Format<'f> {
+    pieces: Vec<Piece<'f>>,
+    compact: bool,
+    /// Whether an `S` before the digits moves up to the first one shown.
+    leading_sign: bool,
+}
+
+fn parse(format: &str) -> Result<Format<'_>> {
+    if format.len() > 1000 {
+        return Err(failure("a number's template can have at most 1000 characters"));
+    }
+    let (mut cursor, mut parsed) = (Cursor(format), Format { pieces: Vec::new(), compact: false, leading_sign: false });
+    while let Some(first) = cursor.0.chars().next() {
+        let rest = cursor.0;
+        let codes =
+            ["FM", "MI", "PL", "SG", "PR", "TH", "RN", "EEEE", "V", "S", "9", "0", ".", "D", ",", "G", "L", "\""];
+        let piece = match codes.into_iter().find(|code| cursor.eat(code)) {
+            Some("FM") => {
+                parsed.compact = true;
+                continue;
+            }
+            Some("S") if !parsed.pieces.iter().any(|piece| matches!(piece, Piece::Digit { .. })) => {
+                parsed.leading_sign = true;
+                continue;
+            }
+            Some(digit @ ("9" | "0")) => Piece::Digit { forced: digit == "0" },
+            Some("." | "D") => Piece::Point,
+            Some("," | "G") => Piece::Group,
+            Some("S" | "SG") => Piece::Sign("+", "-"),
+            Some("MI") => Piece::Sign(" ", "-"),
+            Some("PR") => Piece::Brackets,
+            Some("TH") => Piece::Ordinal(&rest[..2]),
+            Some("L") => Piece::Literal(" "),
+            Some("\"") => {
+                let (quoted, after) = cursor.0.split_once('"').unwrap_or((cursor.0, ""));
+                cursor.0 = after;
+                Piece::Literal(quoted)
+            }
+            Some(code) => return Err(failure(format!("the template pattern {code} is not supported"))),
+            None => {
+                cursor.0 = &rest[first.len_utf8()..];
+                Piece::Literal(&rest[..first.len_utf8()])
+            }
+        };
+        parsed.pieces.push(piece);
+    }
+    Ok(parsed)
+}
+
+/// For each digit in `pieces`, whether it is a `0`.
+fn forced_digits(pieces: &[Piece]) -> Vec<bool> {
+    pieces.iter().filter_map(|piece| if let Piece::Digit { forced } = piece { Some(*forced) } else { None }).collect()
+}
+
+fn to_char(number: &str, format: &str) -> Result<String> {
+    let Format { pieces, compact, leading_sign } = parse(format)?;
+    let point = pieces.iter().position(|piece| *piece == Piece::Point).unwrap_or(pieces.len());
+    let (whole, fraction) = (forced_digits(&pieces[..point]), forced_digits(&pieces[point..]));
+    let value = i8::try_from(fraction.len()).ok().and_then(|scale| from_text::decimal(number, scale));
+    let value = value.ok_or_else(|| failure(format!("cannot show {number} with the format '{format}'")))?;
+
+    let width = whole.len() + fraction.len();
+    let mut digits = format!("{:0width$}", value.unsigned_abs()).into_bytes();
+    if digits.len() > width {
+        digits = vec![b'#'; width];
+    }
+    let shows = |index: &usize| digits[*index] != b'0' || *whole.iter().chain(&fraction).nth(*index).unwrap_or(&false);
+    let end = if compact { (whole.len()..width).rfind(shows).map_or(whole.len(), |last| last + 1) } else { width };
+    let start = (0..whole.len()).find(shows).unwrap_or(whole.len().saturating_sub(usize::from(end == whole.len())));
+
+    let (blank, brackets) = (if compact { "" } else { " " }, pieces.contains(&Piece::Brackets));
+    let mut sign = Some(match value < 0 {
+        _ if pieces.iter().any(|piece| matches!(piece, Piece::Sign(..))) => "",
+        true => {
+            if brackets {
+                "<"
+            } else {
+                "-"
+            }
+        }
+        false => {
+            if leading_sign {
+                "+"
+            } else {
+                blank
+            }
+        }
+    });
+    let (mut out, mut index) = (String::new(), 0);
+    for piece in pieces {
+        match piece {
+            Piece::Digit { .. } | Piece::Group if index < start || piece == Piece::Group && sign.is_some() => {
+                out.push_str(blank)
+            }
+            Piece::Digit { .. } if index >= end => {}
+            Piece::Digit { .. } => {
+                out.extend(sign.take().unwrap_or_default().chars().chain([char::from(digits[index])]))
+            }
+            Piece::Point => out.extend([sign.take().unwrap_or_default(), "."]),
+            Piece::Group => out.push(','),
+            Piece::Sign(_, negative) if value < 0 => out.push_str(negative),
+            Piece::Sign(positive, _) => out.push_str(if positive == " " { blank } else { positive }),
+            Piece::Brackets => out.push_str(if value < 0 { ">" } else { blank }),
+            Piece::Ordinal(written) => {
+                out.extend((value >= 0 && fraction.is_empty()).then(|| ordinal_suffix((value % 100) as i64, written)))
+            }
+            Piece::Literal(text) => out.push_str(text),
+        }
+        index += usize::from(matches!(piece, Piece::Digit { .. }));
+    }
+    Ok(out)
+}
+
+/// The number in `text`, as a cast reads it. Each digit of the template takes one character.
+fn to_number(text: &str, format: &str) -> Result<String> {
+    let (mut chars, mut digits) = (text.trim_start().chars().peekable(), String::new());
+    for piece in parse(format)?.pieces {
+        match piece {
+            Piece::Digit { .. } => {
+                while chars.next_if(|ch| "+-< ".contains(*ch)).is_some() {}
+                if chars.peek() != Some(&'.') {
+                    digits.extend(chars.next().filter(char::is_ascii_digit));
+                }
+            }
+            Piece::Point => digits.extend(chars.next_if_eq(&'.')),
+            Piece::Group => _ = chars.next_if_eq(&','),
+            _ => _ = chars.next_if(|ch| !ch.is_ascii_digit() && *ch != '.'),
+        }
+    }
+    Ok(if text.contains(['-', '<']) { format!("-{digits}") } else { digits })
+}
+
+pub fn overloads() -> Vec<Overload> {
+    vec![
+        scalar!("number to_char", |number: &str, format: &str| -> String { to_char(number, format)? }).postgres(),
+        scalar!("to_number", |text: &str, format: &str| -> String { to_number(text, format)? }).postgres(),
+    ]
+}

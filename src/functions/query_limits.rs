@@ -1,0 +1,150 @@
+//! What keeps a query from holding or killing the process: a way to halt it, and a bound on the values that it makes.
+//!
+//! The memory pool counts what operators hold, but not what one call of a function such as `repeat` returns.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{Expr, Join, LogicalPlan};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coop::CooperativeExec;
+
+use tokio_util::sync::CancellationToken;
+
+use super::error::external;
+use super::{apply_to_any, failure};
+use crate::engine::Limits;
+use crate::error::{Error, ErrorKind, Result};
+
+const RESTRAINED_BYTES: usize = 64 << 20;
+const RESTRAINED_COMPARISONS: usize = 1 << 28;
+
+/// A call holds its arguments, its work and its result at once, beside what the operators hold.
+const VALUES_PER_THREAD: usize = 2;
+/// However small the limit, a batch of ordinary rows must pass.
+const ALWAYS_ALLOWED_BYTES: usize = 32 << 20;
+
+thread_local! {
+    static IS_RESTRAINED: Cell<bool> = const { Cell::new(false) };
+    static LARGEST_VALUE: Cell<usize> = const { Cell::new(usize::MAX) };
+    static COMPARISONS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// From now on, this thread runs the queries of clients.
+pub fn restrain_thread() {
+    IS_RESTRAINED.set(true);
+}
+
+/// From now on, a function that runs on this thread may return only its share of the memory for one batch of rows.
+pub fn limit_thread(limits: Limits) {
+    LARGEST_VALUE.set((limits.memory / limits.threads.max(1) / VALUES_PER_THREAD).max(ALWAYS_ALLOWED_BYTES));
+    if limits.restrained {
+        restrain_thread();
+    }
+}
+
+/// For what an operator makes of one batch.
+pub fn allow_batch(bytes: usize) -> datafusion::error::Result<()> {
+    if bytes <= LARGEST_VALUE.get() {
+        return Ok(());
+    }
+    Err(DataFusionError::ResourcesExhausted(format!("one batch of values would take {} MiB or more", bytes >> 20)))
+}
+
+/// For what a function makes of one batch.
+pub fn allow_value(bytes: usize) -> datafusion::error::Result<()> {
+    if bytes > RESTRAINED_BYTES && IS_RESTRAINED.get() {
+        return Err(failure(format!(
+            "a function would make more than {} MiB of values at once",
+            RESTRAINED_BYTES >> 20
+        )));
+    }
+    allow_batch(bytes)
+}
+
+pub fn begin_batch() {
+    COMPARISONS.set(0);
+}
+
+/// For a function that compares each byte of one text with each of the other, since no call can be halted midway.
+pub fn allow_comparing(one: &str, other: &str) -> datafusion::error::Result<()> {
+    COMPARISONS.set(COMPARISONS.get().saturating_add(one.len().saturating_mul(other.len())));
+    if !IS_RESTRAINED.get() || COMPARISONS.get() <= RESTRAINED_COMPARISONS {
+        return Ok(());
+    }
+    Err(failure("the texts are too long to compare within the server's limits"))
+}
+
+#[derive(Clone)]
+pub struct Halt {
+    cancel: CancellationToken,
+    began: Instant,
+    patience: Duration,
+}
+
+impl Halt {
+    pub fn new(cancel: CancellationToken, patience: Duration) -> Self {
+        Self { cancel, began: Instant::now(), patience }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.cancel.is_cancelled() {
+            return Err(Error::new(ErrorKind::Unavailable, "the query was cancelled"));
+        }
+        if self.began.elapsed() < self.patience {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Exhausted, format!("the query took longer than the limit of {:?}", self.patience)))
+    }
+
+    /// A join's condition may let no row through for hours, so it looks at the halt.
+    pub fn checked_in_joins(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let checked = |condition: Expr| {
+            let halt = self.clone();
+            apply_to_any("unless halted", vec![condition], DataType::Boolean, move |call| {
+                halt.check().map_err(external).and(call.array(0))
+            })
+        };
+        let plan = plan.transform_up_with_subqueries(|node| match node {
+            LogicalPlan::Join(join) => {
+                Ok(Transformed::yes(LogicalPlan::Join(Join { filter: join.filter.map(checked), ..join })))
+            }
+            other => Ok(Transformed::no(other)),
+        });
+        Ok(plan?.data)
+    }
+}
+
+/// DataFusion gives way only where it reads, and a join can go on for hours on one batch. So joins give way after each
+/// batch that they make.
+pub fn giving_way(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let multiplies =
+        |node: &dyn ExecutionPlan| ["Join", "Unnest", "Recursive"].iter().any(|kind| node.name().contains(kind));
+    let plan = plan.transform_up(|node| match multiplies(node.as_ref()) {
+        true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)),
+        false => Ok(Transformed::no(node)),
+    });
+    Ok(plan?.data)
+}
+
+/// Dropping a query's stream ends its tasks.
+pub async fn unless_halted<T>(halt: Option<&Halt>, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let Some(halt) = halt else { return work.await };
+    let halted = async {
+        loop {
+            _ = tokio::time::timeout(halt.patience.saturating_sub(halt.began.elapsed()), halt.cancel.cancelled()).await;
+            if let Err(error) = halt.check() {
+                return error;
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        error = halted => Err(error),
+        ended = work => ended,
+    }
+}

@@ -1,0 +1,203 @@
+//! Filling templates: DuckDB's `printf` and `format`, and PostgreSQL's `format`.
+
+use arrow::array::{ArrayRef, Float64Array};
+use datafusion::common::Result;
+use datafusion::logical_expr::Expr;
+
+use super::encodings::{quote_identifier, quote_literal};
+use crate::functions::cast::cursor::Cursor;
+use crate::functions::cast::to_text;
+use crate::functions::kernel::{apply_to_any_after_first, failure};
+use crate::functions::scalar::{Output, read};
+use crate::functions::types::{TEXT, type_name};
+use crate::sql::Dialect;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Template {
+    /// `%5.2f`
+    Percent,
+    /// `{:5.2f}`
+    Braces,
+    /// `%s`, `%I` and `%L`, of texts.
+    Postgres,
+}
+
+/// How to show one value.
+#[derive(Default)]
+struct Slot {
+    position: Option<usize>,
+    fill: Option<char>,
+    align: Option<char>,
+    sign: &'static str,
+    zeros: bool,
+    width: usize,
+    thousands: Option<char>,
+    precision: Option<usize>,
+    kind: Option<char>,
+}
+
+impl Template {
+    pub fn expr(self, template: Expr, values: Vec<Expr>) -> Expr {
+        apply_to_any_after_first(
+            ["fill_percent", "fill_braces", "fill_postgres"][self as usize],
+            [vec![template], values].concat(),
+            TEXT,
+            move |call| {
+                String::collect(call.rows, &mut |row| {
+                    let values: Vec<_> = call.args[1..].iter().map(|arg| (&arg.values, arg.index(row))).collect();
+                    let absent =
+                        self != Self::Postgres && values.iter().any(|(array, row)| to_text::is_null(array, *row));
+                    read::<&str>(&call.args[0], row)
+                        .filter(|_| !absent)
+                        .map(|template| self.fill(template, &values))
+                        .transpose()
+                })
+            },
+        )
+    }
+
+    fn fill(self, template: &str, values: &[(&ArrayRef, usize)]) -> Result<String> {
+        let (mut out, mut cursor, mut next) = (String::new(), Cursor(template), 0);
+        let marks: &[char] = if self == Self::Braces { &['{', '}'] } else { &['%'] };
+        while let Some(at) = cursor.0.find(marks) {
+            let mark = &cursor.0[at..=at];
+            out.push_str(&cursor.0[..at]);
+            cursor.0 = &cursor.0[at + 1..];
+            if cursor.eat(mark) {
+                out.push_str(mark);
+                continue;
+            }
+            let slot = self
+                .slot(&mut cursor)
+                .filter(|_| mark != "}")
+                .ok_or_else(|| failure(format!("cannot read the format '{template}'")))?;
+            let position = slot.position.unwrap_or(next);
+            let (array, row) =
+                values.get(position).ok_or_else(|| failure(format!("too few values for the format '{template}'")))?;
+            out.push_str(&self.show(&slot, array, *row)?);
+            next = position + 1;
+        }
+        Ok(out + cursor.0)
+    }
+
+    fn slot(self, cursor: &mut Cursor) -> Option<Slot> {
+        let mut slot = Slot::default();
+        if self == Self::Braces {
+            slot.position = cursor.number(4).map(|position| position as usize);
+            cursor.eat(":");
+            let mut ahead = cursor.0.chars();
+            match (ahead.next()?, ahead.clone().next()) {
+                (fill, Some(align @ ('<' | '>' | '^'))) if fill != '}' => {
+                    (slot.fill, slot.align, cursor.0) = (Some(fill), Some(align), &ahead.as_str()[1..])
+                }
+                (align @ ('<' | '>' | '^'), _) => (slot.align, cursor.0) = (Some(align), ahead.as_str()),
+                _ => {}
+            }
+        } else {
+            let mut ahead = *cursor;
+            if let Some(position) = ahead.number(4).filter(|_| ahead.eat("$")) {
+                (slot.position, *cursor) = (Some(usize::try_from(position - 1).ok()?), ahead);
+            }
+            slot.align = Some('>');
+        }
+        for flag in cursor.take_while(8, |byte| b"-+ 0,_'".contains(byte)).chars() {
+            match flag {
+                '-' if self != Self::Braces => slot.align = Some('<'),
+                '+' => slot.sign = "+",
+                ' ' => slot.sign = " ",
+                '0' => slot.zeros = true,
+                '-' => {}
+                separator => slot.thousands = Some(separator),
+            }
+        }
+        slot.width = cursor.number(6).unwrap_or(0) as usize;
+        slot.thousands = cursor.eat(",").then_some(',').or(slot.thousands);
+        if self == Self::Percent && cursor.0.starts_with(".d") {
+            slot.thousands = Some('.');
+        }
+        slot.precision = cursor.eat(".").then(|| cursor.number(3).unwrap_or(0) as usize);
+        cursor.take_while(2, |byte| *byte == b'l');
+        slot.kind = cursor.take_while(1, u8::is_ascii_alphabetic).chars().next();
+        if self == Self::Braces { cursor.eat("}") } else { slot.kind.is_some() }.then_some(slot)
+    }
+
+    fn show(self, slot: &Slot, array: &ArrayRef, row: usize) -> Result<String> {
+        let plain = (!to_text::is_null(array, row)).then(|| to_text::value(array, row, Dialect::DuckDb));
+        let ty = array.data_type();
+        let (whole, number) = (
+            plain.as_ref().filter(|_| ty.is_numeric()).and_then(|text| text.parse::<i128>().ok()),
+            plain.as_ref().filter(|_| ty.is_numeric()).and_then(|text| text.parse::<f64>().ok()),
+        );
+        let shown = match (slot.kind, whole, number, plain) {
+            (Some('L'), .., text) if self == Self::Postgres => {
+                text.map_or_else(|| "NULL".to_owned(), |text| quote_literal(&text))
+            }
+            (Some('I'), .., Some(name)) if self == Self::Postgres => quote_identifier(&name),
+            (None | Some('d' | 'i' | 'u' | 's'), Some(whole), ..) => whole.to_string(),
+            (Some(kind @ ('x' | 'X' | 'o' | 'b')), Some(whole), ..) => {
+                // `printf` shows the bits of a negative number, and `format` its sign.
+                let (sign, bits) = match self {
+                    Self::Braces => (if whole < 0 { "-" } else { "" }, whole.unsigned_abs()),
+                    _ if ty.is_integer() => ("", u128::from(whole as u64)),
+                    _ => ("", whole as u128),
+                };
+                match kind {
+                    'x' => format!("{sign}{bits:x}"),
+                    'X' => format!("{sign}{bits:X}"),
+                    'o' => format!("{sign}{bits:o}"),
+                    _ => format!("{sign}{bits:b}"),
+                }
+            }
+            (Some('f' | 'F'), _, Some(number), _) => format!("{number:.*}", slot.precision.unwrap_or(6)),
+            (Some(kind @ ('e' | 'E')), _, Some(number), _) => {
+                let scientific = format!("{number:.*e}", slot.precision.unwrap_or(6));
+                let parts = scientific
+                    .split_once('e')
+                    .and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)));
+                parts.map_or(scientific.clone(), |(digits, exponent)| format!("{digits}{kind}{exponent:+03}"))
+            }
+            (None | Some('s'), _, Some(number), _) if slot.precision.is_none() => {
+                to_text::value(&(std::sync::Arc::new(Float64Array::from(vec![number])) as ArrayRef), 0, Dialect::DuckDb)
+            }
+            (None | Some('s'), _, None, text) => {
+                text.unwrap_or_default().chars().take(slot.precision.unwrap_or(usize::MAX)).collect()
+            }
+            (kind, ..) => {
+                return Err(failure(format!(
+                    "the format '{}' is not supported for {}",
+                    kind.unwrap_or('.'),
+                    type_name(ty)
+                )));
+            }
+        };
+        Ok(if number.is_some() { slot.pad_number(&shown) } else { slot.pad(&shown, '<') })
+    }
+}
+
+impl Slot {
+    fn pad_number(&self, shown: &str) -> String {
+        let (sign, digits) = shown.strip_prefix('-').map_or((self.sign, shown), |digits| ("-", digits));
+        let mut digits = digits.to_owned();
+        if let Some(separator) = self.thousands {
+            let whole = digits.find(|ch: char| !ch.is_ascii_digit()).unwrap_or(digits.len());
+            (1..whole).rev().filter(|at| (whole - at) % 3 == 0).for_each(|at| digits.insert(at, separator));
+        }
+        let zeros = if self.zeros && self.align != Some('<') {
+            self.width.saturating_sub(sign.len() + digits.len())
+        } else {
+            0
+        };
+        self.pad(&format!("{sign}{}{digits}", "0".repeat(zeros)), '>')
+    }
+
+    fn pad(&self, shown: &str, usual: char) -> String {
+        let room = self.width.saturating_sub(shown.chars().count());
+        let before = match self.align.unwrap_or(usual) {
+            '<' => 0,
+            '^' => room / 2,
+            _ => room,
+        };
+        let fill = |count| std::iter::repeat_n(self.fill.unwrap_or(' '), count);
+        fill(before).chain(shown.chars()).chain(fill(room - before)).collect()
+    }
+}

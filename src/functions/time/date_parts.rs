@@ -1,0 +1,286 @@
+//! The parts of dates and intervals: taking one out, truncating to one, and counting them between two times.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int64Type, TimestampMicrosecondType};
+use datafusion::common::Result;
+use datafusion::logical_expr::Expr;
+
+use super::calendar::*;
+use crate::functions::cast::time_from_text::interval_unit;
+use crate::functions::kernel::{Call, apply, failure};
+use crate::functions::scalar::{Output, read};
+use crate::functions::types::{INTERVAL, TIME};
+use crate::sql::Dialect;
+
+/// From the longest to the shortest, and then those that are no length of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Millennium,
+    Century,
+    Decade,
+    Year,
+    Quarter,
+    Month,
+    Week,
+    Day,
+    Hour,
+    Minute,
+    Second,
+    Millisecond,
+    Microsecond,
+    Epoch,
+    Dow,
+    IsoDow,
+    Doy,
+    IsoYear,
+    YearWeek,
+    Era,
+    Julian,
+    Timezone,
+}
+
+use Part::*;
+
+const LENGTHS: [Part; 13] =
+    [Millennium, Century, Decade, Year, Quarter, Month, Week, Day, Hour, Minute, Second, Millisecond, Microsecond];
+
+impl Part {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "dayofmonth" => Day,
+            "weekofyear" | "isoweek" => Week,
+            "epoch" => Epoch,
+            "dow" | "dayofweek" | "weekday" => Dow,
+            "isodow" => IsoDow,
+            "doy" | "dayofyear" => Doy,
+            "isoyear" => IsoYear,
+            "yearweek" => YearWeek,
+            "era" => Era,
+            "julian" => Julian,
+            "timezone" | "timezone_hour" | "timezone_minute" => Timezone,
+            unit => return interval_unit(unit).and_then(|unit| LENGTHS.into_iter().find(|part| part.unit() == unit)),
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        const NAMES: &str = "millennium century decade year quarter month week day hour minute second millisecond \
+            microsecond epoch dow isodow doy isoyear yearweek era julian timezone";
+        NAMES.split_ascii_whitespace().nth(self as usize).unwrap_or_default()
+    }
+
+    /// The step by which the part changes.
+    fn unit(self) -> Interval {
+        let part = match self {
+            Dow | IsoDow | Doy | Julian => Day,
+            YearWeek => Week,
+            IsoYear => Year,
+            Epoch => Second,
+            other => other,
+        };
+        interval_unit(part.name()).unwrap_or_default()
+    }
+
+    pub fn is_of_clock(self) -> bool {
+        (Hour..=Microsecond).contains(&self)
+    }
+
+    pub fn exists_in(self, ty: &DataType) -> bool {
+        match *ty {
+            TIME => self.is_of_clock() || self == Epoch,
+            INTERVAL => self <= Epoch && self != Week,
+            _ => true,
+        }
+    }
+
+    /// The part of a value of type `from`, and the type that holds it exactly.
+    pub fn extract(self, value: Expr, from: &DataType, dialect: Dialect) -> (Expr, DataType) {
+        let postgres = dialect == Dialect::Postgres;
+        let scale = match self {
+            Epoch if *from == DataType::Date32 => 0,
+            Epoch => 6,
+            Second if postgres => 6,
+            Millisecond if postgres => 3,
+            Julian if *from != DataType::Date32 => 11,
+            _ => 0,
+        };
+        let ty = if scale == 0 { DataType::Int64 } else { DataType::Decimal128(24, scale) };
+        let run = move |call: &Call| {
+            let parts = self.extract_all(call, scale, postgres)?;
+            Ok(if scale == 0 {
+                parts
+            } else {
+                Arc::new(
+                    parts
+                        .as_primitive::<Int64Type>()
+                        .unary::<_, Decimal128Type>(i128::from)
+                        .with_data_type(call.returns.clone()),
+                )
+            })
+        };
+        (apply(format!("{dialect}_{}_of", self.name()), vec![value], ty.clone(), run), ty)
+    }
+
+    fn extract_all(self, call: &Call, scale: i8, postgres: bool) -> Result<ArrayRef> {
+        let operand = &call.args[0];
+        let of = |date: Date, time: Time| date.is_finite().then(|| self.of_moment(date, time, scale, postgres));
+        let parts: Int64Array = match operand.values.data_type() {
+            DataType::Date32 => operand.values.as_primitive::<Date32Type>().unary_opt(|days| of(Date(days), Time(0))),
+            // With a zone, DuckDB counts the years before 1 as those of their era.
+            DataType::Timestamp(_, Some(_)) if matches!(self, Year | Decade) && !postgres => {
+                let times = operand.values.as_primitive::<TimestampMicrosecondType>();
+                let years = if self == Year { 1 } else { 10 };
+                let in_era = |date: Date| {
+                    let year = date.civil().0;
+                    year.max(1 - year) / years
+                };
+                times.unary_opt(|micros| Some(Timestamp(micros).date()).filter(|date| date.is_finite()).map(in_era))
+            }
+            DataType::Timestamp(..) => operand
+                .values
+                .as_primitive::<TimestampMicrosecondType>()
+                .unary_opt(|micros| of(Timestamp(micros).date(), Timestamp(micros).time())),
+            DataType::Time64(_) => (0..call.rows).map(|row| of(Date(0), read(operand, row)?)).collect(),
+            _ => {
+                return i64::collect(call.rows, &mut |row| {
+                    read(operand, row).map(|span| self.of_interval(span, scale, postgres)).transpose()
+                });
+            }
+        };
+        Ok(Arc::new(parts))
+    }
+
+    /// In units of 10^-`scale`.
+    fn of_moment(self, date: Date, time: Time, scale: i8, postgres: bool) -> i64 {
+        let year = || date.civil().0;
+        // The first century is the years 1 to 100, and the one before it is -1.
+        let ordinal = |length: i64| if year() > 0 { (year() + length - 1) / length } else { year() / length - 1 };
+        match self {
+            Millennium => ordinal(1000),
+            Century => ordinal(100),
+            Decade => year() / 10,
+            Year if postgres => ordinal(1),
+            Year => year(),
+            Quarter => (date.civil().1 + 2) / 3,
+            Month => date.civil().1,
+            Week => date.iso_week().1,
+            Day => date.civil().2,
+            Hour => time.0 / HOUR,
+            Minute => time.0 % HOUR / MINUTE,
+            Second | Millisecond | Microsecond => time.0 % MINUTE / if scale == 0 { self.unit().micros } else { 1 },
+            Epoch if scale == 0 => i64::from(date.0) * 86_400,
+            Epoch => date.at(time.0).map_or(0, |moment| moment.0),
+            Dow => date.weekday(),
+            IsoDow => date.iso_weekday(),
+            Doy => date.day_of_year(),
+            IsoYear => date.iso_week().0,
+            YearWeek => {
+                let (year, week) = date.iso_week();
+                year * 100 + if year > 0 { week } else { -week }
+            }
+            Era => i64::from(year() > 0),
+            Julian => (i64::from(date.0) + 2_440_588)
+                .saturating_mul(10_i64.pow(scale as u32))
+                .saturating_add(time.0 * 125 / 108),
+            Timezone => 0,
+        }
+    }
+
+    fn of_interval(self, span: Interval, scale: i8, postgres: bool) -> Result<i64> {
+        let months = i64::from(span.months);
+        Ok(match self {
+            Quarter => months % 12 / 3 + 1,
+            Month => months % 12,
+            Millennium | Century | Decade | Year => months / i64::from(self.unit().months),
+            Day => span.days.into(),
+            // A whole year counts 365.25 days.
+            Epoch => (span.length() + i128::from(months / 12) * i128::from(DAY * 21 / 4))
+                .try_into()
+                .map_err(|_| out_of_range("interval"))?,
+            _ => self.of_moment(Date(0), Time(span.micros), scale, postgres),
+        })
+    }
+
+    pub fn truncate(self, value: Expr, ty: DataType, dialect: Dialect) -> Result<Expr> {
+        if matches!(self, Era | Timezone) {
+            return Err(failure(format!("cannot truncate to '{}'", self.name())));
+        }
+        let (unit, postgres) = (self.unit(), dialect == Dialect::Postgres);
+        Ok(apply(format!("{dialect}_start_of_{}", self.name()), vec![value], ty, move |call| {
+            let operand = &call.args[0];
+            let Some(times) = operand.values.as_primitive_opt::<TimestampMicrosecondType>() else {
+                return Interval::collect(call.rows, &mut |row| {
+                    Ok(read(operand, row).map(|span| truncate_interval(span, unit)))
+                });
+            };
+            let start = |micros| {
+                self.start(Timestamp(micros), unit, postgres)
+                    .map(|start| start.0)
+                    .ok_or_else(|| out_of_range("timestamp"))
+            };
+            Ok(Arc::new(times.try_unary::<_, TimestampMicrosecondType, _>(start)?.with_data_type(call.returns.clone())))
+        }))
+    }
+
+    fn start(self, moment: Timestamp, unit: Interval, postgres: bool) -> Option<Timestamp> {
+        let date = moment.date();
+        let first = match self {
+            _ if !moment.is_finite() => return Some(moment),
+            _ if unit.micros > 0 => return moment.0.checked_sub(moment.0.rem_euclid(unit.micros)).map(Timestamp),
+            Week | YearWeek => date.plus_days(1 - date.iso_weekday()).ok()?,
+            IsoYear => Date::from_iso_week(date.iso_week().0, 1, 1)?,
+            _ if unit.days > 0 => date,
+            _ => {
+                let (months, origin) = (date.month_number(), if postgres && self <= Century { 12 } else { 0 });
+                let months = months - (months - origin).rem_euclid(unit.months.into());
+                Date::new(months.div_euclid(12), months.rem_euclid(12) + 1, 1)?
+            }
+        };
+        first.at(0)
+    }
+
+    /// How many boundaries of this part lie between two timestamps, or how many `whole` parts.
+    pub fn difference(self, start: Expr, end: Expr, whole: bool) -> Result<Expr> {
+        if matches!(self, Era | Timezone) {
+            return Err(failure(format!("cannot count in '{}'", self.name())));
+        }
+        let (name, unit) =
+            (format!("{}_{}s_between", if whole { "whole" } else { "crossed" }, self.name()), self.unit());
+        Ok(apply(name, vec![start, end], DataType::Int64, move |call| {
+            i64::collect(call.rows, &mut |row| {
+                let ends = read::<Timestamp>(&call.args[0], row).zip(read::<Timestamp>(&call.args[1], row));
+                ends.filter(|ends| ends.0.is_finite() && ends.1.is_finite())
+                    .map(|(start, end)| self.count(start, end, unit, whole))
+                    .transpose()
+            })
+        }))
+    }
+
+    fn count(self, start: Timestamp, end: Timestamp, unit: Interval, whole: bool) -> Result<i64> {
+        let month = |moment: Timestamp| moment.date().month_number();
+        let (months, micros) = (i64::from(unit.months), i64::from(unit.days) * DAY + unit.micros);
+        let span = end.0.checked_sub(start.0).ok_or_else(|| out_of_range("difference"))?;
+        Ok(match (whole, months) {
+            (true, 0) => span / micros,
+            (true, _) if span < 0 => -self.count(end, start, unit, whole)?,
+            (true, _) => {
+                let crossed = month(end) - month(start);
+                let reached = start.plus(Interval::new(crossed.into(), 0, 0)?)? <= end;
+                (crossed - i64::from(!reached)) / months
+            }
+            (false, 0) if unit.days == 7 => i64::from(end.date().0 - start.date().0) / 7,
+            (false, 0) => end.0.div_euclid(micros) - start.0.div_euclid(micros),
+            (false, _) if self == IsoYear => end.date().iso_week().0 - start.date().iso_week().0,
+            (false, _) => month(end).div_euclid(months) - month(start).div_euclid(months),
+        })
+    }
+}
+
+fn truncate_interval(span: Interval, unit: Interval) -> Interval {
+    match unit {
+        Interval { months: step @ 1.., .. } => Interval { months: span.months / step * step, days: 0, micros: 0 },
+        Interval { days: step @ 1.., .. } => Interval { days: span.days / step * step, micros: 0, ..span },
+        _ => Interval { micros: span.micros / unit.micros.max(1) * unit.micros, ..span },
+    }
+}

@@ -1,0 +1,260 @@
+//! DuckDB's `strftime` and `strptime`.
+
+use std::fmt::Write;
+
+use datafusion::common::{DataFusionError, Result};
+
+use super::calendar::*;
+use super::nanoseconds::Nanos;
+use crate::functions::cast::cursor::Cursor;
+use crate::functions::cast::time_from_text;
+use crate::functions::kernel::failure;
+use crate::functions::scalar::{Overload, scalar};
+
+enum Piece {
+    Literal(char),
+    /// The letter after `%`, and whether it is padded.
+    Code(char, bool),
+}
+
+fn pieces(format: &str) -> impl Iterator<Item = Piece> {
+    let mut chars = format.chars().peekable();
+    std::iter::from_fn(move || {
+        let ch = chars.next()?;
+        let padded = ch == '%' && chars.next_if_eq(&'-').is_none();
+        Some(match if ch == '%' { chars.next().unwrap_or(' ') } else { return Some(Piece::Literal(ch)) } {
+            '%' => Piece::Literal('%'),
+            code => Piece::Code(code, padded),
+        })
+    })
+}
+
+/// What a code that stands for several is short for.
+fn expansion(code: char) -> Option<&'static str> {
+    match code {
+        'c' => Some("%Y-%m-%d %H:%M:%S"),
+        'x' | 'F' => Some("%Y-%m-%d"),
+        'X' | 'T' => Some("%H:%M:%S"),
+        _ => None,
+    }
+}
+
+fn unknown_code(code: char) -> DataFusionError {
+    failure(format!("the date format %{code} is unknown or not supported"))
+}
+
+/// `nanos` are those beyond the microseconds of `moment`.
+fn strftime(moment: Timestamp, nanos: i64, format: &str, zone: &str) -> Result<String> {
+    if !moment.is_finite() {
+        return Ok(if moment.0 > 0 { "infinity" } else { "-infinity" }.to_owned());
+    }
+    let (date, mut out) = (moment.date(), String::new());
+    let ((year, month, day), (hour, minute, second, micros)) = (date.civil(), moment.time().clock());
+    for piece in pieces(format) {
+        let (code, padded) = match piece {
+            Piece::Literal(ch) => {
+                out.push(ch);
+                continue;
+            }
+            Piece::Code(code, padded) => (code, padded),
+        };
+        let (number, width) = match code {
+            'Y' => (year, if year < 0 { 1 } else { 4 }),
+            'y' => (year.rem_euclid(100), 2),
+            'G' => (date.iso_week().0, 4),
+            'm' => (month, 2),
+            'd' => (day, 2),
+            'j' => (date.day_of_year(), 3),
+            'H' => (hour, 2),
+            'I' => ((hour + 11) % 12 + 1, 2),
+            'M' => (minute, 2),
+            'S' => (second, 2),
+            'g' => (micros / 1000, 3),
+            'f' => (micros, 6),
+            'n' => (micros * 1000 + nanos, 9),
+            'u' => (date.iso_weekday(), 1),
+            'w' => (date.weekday(), 1),
+            'V' => (date.iso_week().1, 2),
+            'U' => ((date.day_of_year() + 6 - date.weekday()) / 7, 2),
+            'W' => ((date.day_of_year() + 7 - date.iso_weekday()) / 7, 2),
+            _ => {
+                match code {
+                    'a' => out.push_str(&date.day_name()[..3]),
+                    'A' => out.push_str(date.day_name()),
+                    'b' | 'h' => out.push_str(&date.month_name()[..3]),
+                    'B' => out.push_str(date.month_name()),
+                    'p' => out.push_str(if hour < 12 { "AM" } else { "PM" }),
+                    'z' => out.push_str("+00"),
+                    'Z' => out.push_str(zone),
+                    _ => out.push_str(&strftime(
+                        moment,
+                        nanos,
+                        expansion(code).ok_or_else(|| unknown_code(code))?,
+                        zone,
+                    )?),
+                }
+                continue;
+            }
+        };
+        _ = write!(out, "{number:00$}", if padded { width } else { 1 });
+    }
+    Ok(out)
+}
+
+/// The fields of a time, as a format finds them in a text.
+#[derive(Default)]
+pub struct Reading {
+    pub year: Option<i64>,
+    pub month: Option<i64>,
+    pub day: Option<i64>,
+    pub day_of_year: Option<i64>,
+    pub has_iso_year: bool,
+    pub iso_week: Option<i64>,
+    pub iso_weekday: Option<i64>,
+    /// The number of the week, and the day on which weeks start, with 0 for Sunday. Week 1 starts on the first such day.
+    pub week: Option<(i64, i64)>,
+    pub hour: i64,
+    pub afternoon: Option<bool>,
+    pub minute: i64,
+    pub micros: i64,
+    pub offset: i64,
+    pub zone: Option<jiff::tz::TimeZone>,
+}
+
+impl Reading {
+    pub fn timestamp(&self, default_year: i64) -> Option<Timestamp> {
+        if self.week.is_some() && (self.has_iso_year || self.day_of_year.is_some()) {
+            return None;
+        }
+        let year = self.year.unwrap_or(default_year);
+        // A day of the month says more than a week.
+        let date = match (self.iso_week.filter(|_| self.day.is_none()), self.day_of_year) {
+            (Some(week), _) => Date::from_iso_week(
+                year,
+                Some(week).filter(|week| (1..=53).contains(week))?,
+                self.iso_weekday.unwrap_or(1),
+            )?,
+            (_, Some(day)) => Date::new(year, 1, 1)?.plus_days(day - 1).ok().filter(|date| date.civil().0 == year)?,
+            _ if let Some((week, first_day)) = self.week.filter(|_| self.day.is_none()) => {
+                let new_year = Date::new(year, 1, 1)?;
+                let into_week = self.iso_weekday.map_or(0, |day| (day - first_day).rem_euclid(7));
+                new_year.plus_days((first_day - new_year.weekday()).rem_euclid(7) + (week - 1) * 7 + into_week).ok()?
+            }
+            _ => Date::new(year, self.month.unwrap_or(1), self.day.unwrap_or(1))?,
+        };
+        let hour = match self.afternoon {
+            Some(afternoon) => {
+                (1..=12).contains(&self.hour).then(|| self.hour % 12 + if afternoon { 12 } else { 0 })?
+            }
+            None => self.hour,
+        };
+        let time = Time::new(hour, self.minute, self.micros).filter(|_| hour < 24 && self.micros < MINUTE)?;
+        let moment = date.at(time.0 - self.offset)?;
+        Some(self.zone.as_ref().map_or(moment, |zone| moment.to_utc(zone)))
+    }
+
+    /// `None` if the text does not fit the format.
+    fn read(&mut self, cursor: &mut Cursor, format: &str) -> Option<Result<()>> {
+        for piece in pieces(format) {
+            match piece {
+                Piece::Literal(ch) if ch.is_whitespace() => cursor.skip_spaces(),
+                Piece::Literal(ch) => cursor.0 = cursor.0.strip_prefix(ch)?,
+                Piece::Code('Y', _) => self.year = Some(cursor.number(4)?),
+                Piece::Code('G', _) => {
+                    self.has_iso_year = true;
+                    self.year = self.year.or(Some(cursor.number(4)?));
+                }
+                Piece::Code('y', _) => {
+                    self.year = Some(cursor.number(2).map(|year| year + if year < 69 { 2000 } else { 1900 })?)
+                }
+                Piece::Code('m', _) => self.month = Some(cursor.number(2)?),
+                Piece::Code('b' | 'h', _) => self.month = Some(cursor.month(true)?),
+                Piece::Code('B', _) => self.month = Some(cursor.month(false)?),
+                Piece::Code('d', _) => self.day = Some(cursor.number(2)?),
+                Piece::Code('j', _) => self.day_of_year = Some(cursor.number(3)?),
+                Piece::Code('U' | 'V' | 'W', _) if self.week.is_some() || self.iso_week.is_some() => return None,
+                Piece::Code('V', _) => self.iso_week = Some(cursor.number(2)?),
+                Piece::Code(code @ ('U' | 'W'), _) => {
+                    self.week = Some((cursor.number(2).filter(|week| *week <= 53)?, i64::from(code == 'W')));
+                }
+                Piece::Code('w', _) => self.iso_weekday = Some((cursor.number(1).filter(|day| *day < 7)? + 6) % 7 + 1),
+                Piece::Code('u', _) => self.iso_weekday = Some(cursor.number(1)?),
+                Piece::Code('a' | 'A', _) => _ = cursor.name(&WEEKDAYS)?,
+                Piece::Code('H', _) => self.hour = cursor.number(2)?,
+                Piece::Code('I', _) => self.hour = cursor.number(2).filter(|hour| (1..=12).contains(hour))?,
+                Piece::Code('p', _) => self.afternoon = Some(cursor.eat("pm") || cursor.eat("am").then_some(false)?),
+                Piece::Code('M', _) => self.minute = cursor.number(2)?,
+                Piece::Code('S', _) => self.micros += cursor.number(2)? * SECOND,
+                Piece::Code(code @ ('f' | 'g' | 'n'), _) => {
+                    let digits = cursor.digits(if code == 'g' {
+                        3
+                    } else if code == 'f' {
+                        6
+                    } else {
+                        9
+                    });
+                    self.micros += (!digits.is_empty()).then(|| Cursor(digits).fraction(true))?;
+                }
+                Piece::Code('z', _) if cursor.eat("Z") => self.offset = 0,
+                Piece::Code('z', _) => {
+                    let mut groups =
+                        cursor.0.get(1..)?.split(|ch: char| !ch.is_ascii_digit() && ch != ':').next()?.split(':');
+                    self.offset = groups.all(|digits| digits.len() % 2 == 0).then(|| cursor.offset())??;
+                }
+                Piece::Code('Z', _) => {
+                    let name = cursor.take_while(64, |byte| byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte));
+                    // An offset before the name says more than it.
+                    self.zone = Some(duckdb_zone(name).ok()?).filter(|_| self.offset == 0);
+                }
+                Piece::Code(code, _) => match expansion(code) {
+                    Some(format) => _ = self.read(cursor, format)?,
+                    None => return Some(Err(unknown_code(code))),
+                },
+            }
+        }
+        Some(Ok(()))
+    }
+}
+
+/// The time by the first format that fits.
+fn try_strptime<'f>(text: &str, formats: impl IntoIterator<Item = &'f str>) -> Result<Option<Timestamp>> {
+    for format in formats {
+        let has_zone = || format.contains("%z") || format.contains("%Z");
+        if let Some(moment) = time_from_text::special(text).filter(|_| has_zone()) {
+            return Ok(moment.at(0));
+        }
+        let (mut reading, mut cursor) = (Reading::default(), Cursor(text.trim()));
+        let fits = reading.read(&mut cursor, format).transpose()?.is_some() && cursor.0.is_empty();
+        // Around New Year, `%V` counts in another year than `%Y`.
+        let mixes_years =
+            reading.iso_week.is_some() && reading.year.is_some() && !reading.has_iso_year && reading.day.is_none();
+        if let Some(moment) = reading.timestamp(1900).filter(|_| fits && !mixes_years) {
+            return Ok(Some(moment));
+        }
+    }
+    Ok(None)
+}
+
+fn strptime(text: &str, formats: &[&str]) -> Result<Timestamp> {
+    let moment = try_strptime(text, formats.iter().copied())?;
+    moment.ok_or_else(|| failure(format!("cannot read '{text}' with the format '{}'", formats.join("' or '"))))
+}
+
+pub fn overloads() -> Vec<Overload> {
+    let all = [
+        scalar!("strftime", |moment: Timestamp, format: &str| -> String { strftime(moment, 0, format, "")? }),
+        scalar!("strftime", |moment: Instant, format: &str| -> String { strftime(moment.0, 0, format, "UTC")? }),
+        scalar!("strftime", |moment: Nanos, format: &str| -> String {
+            strftime(moment.rounded(), moment.rest(), format, "")?
+        }),
+        scalar!("strptime", |text: &str, format: &str| -> Timestamp { strptime(text, &[format])? }),
+        scalar!("strptime", |text: &str, formats: Vec<Option<&str>>| -> Timestamp {
+            strptime(text, &formats.into_iter().flatten().collect::<Vec<_>>())?
+        }),
+        scalar!("try_strptime", |text: &str, format: &str| -> Option<Timestamp> { try_strptime(text, [format])? }),
+        scalar!("try_strptime", |text: &str, formats: Vec<Option<&str>>| -> Option<Timestamp> {
+            try_strptime(text, formats.into_iter().flatten())?
+        }),
+    ];
+    all.map(Overload::duckdb).into()
+}

@@ -1,0 +1,264 @@
+//! PostgreSQL's templates for dates and times: `to_char`, `to_date` and `to_timestamp`.
+
+use std::fmt::Write;
+
+use datafusion::common::{DataFusionError, Result};
+
+use super::calendar::*;
+use super::strftime::Reading;
+use crate::functions::cast::cursor::Cursor;
+use crate::functions::kernel::failure;
+use crate::functions::scalar::{Overload, scalar};
+
+/// Each comes before any other that it starts with.
+const CODES: [&str; 51] = [
+    "A.M.", "P.M.", "AM", "PM", "AD", "BC", "CC", "DAY", "DDD", "DD", "DY", "D", "FF1", "FF2", "FF3", "FF4", "FF5",
+    "FF6", "HH24", "HH12", "HH", "IDDD", "ID", "IW", "IYYY", "IYY", "IY", "I", "J", "MI", "MM", "MONTH", "MON", "MS",
+    "OF", "Q", "RM", "SSSSS", "SSSS", "SS", "TZH", "TZM", "TZ", "US", "WW", "W", "Y,YYY", "YYYY", "YYY", "YY", "Y",
+];
+
+enum Piece<'f> {
+    Literal(&'f str),
+    Code {
+        code: &'static str,
+        /// As the format has it, which decides the case of a name.
+        written: &'f str,
+        padded: bool,
+        ordinal: Option<&'f str>,
+    },
+}
+
+fn pieces(format: &str) -> Vec<Piece<'_>> {
+    let (mut cursor, mut pieces) = (Cursor(format), Vec::new());
+    while let Some(first) = cursor.0.chars().next() {
+        if cursor.eat("\"") {
+            let (quoted, rest) = cursor.0.split_once('"').unwrap_or((cursor.0, ""));
+            pieces.push(Piece::Literal(quoted));
+            cursor.0 = rest;
+            continue;
+        }
+        let padded = !(cursor.eat("FM") | cursor.eat("TM"));
+        let is_next = |code: &&str| {
+            let written = cursor.0.get(..code.len()).filter(|written| written.eq_ignore_ascii_case(code));
+            written.is_some_and(|written| {
+                written == *code || written == code.to_lowercase() || matches!(written, "Month" | "Mon" | "Day" | "Dy")
+            })
+        };
+        let Some(code) = CODES.into_iter().find(is_next) else {
+            if padded && !cursor.eat("FX") {
+                pieces.push(Piece::Literal(&cursor.0[..first.len_utf8()]));
+                cursor.0 = &cursor.0[first.len_utf8()..];
+            }
+            continue;
+        };
+        let (written, rest) = cursor.0.split_at(code.len());
+        let ordinal = rest.get(..2).filter(|suffix| matches!(*suffix, "TH" | "th"));
+        cursor.0 = &rest[ordinal.map_or(0, str::len)..];
+        pieces.push(Piece::Code { code, written, padded, ordinal });
+    }
+    pieces
+}
+
+pub fn ordinal_suffix(number: i64, written: &str) -> String {
+    let suffix = match (number.unsigned_abs() % 100 / 10, number.unsigned_abs() % 10) {
+        (1, _) | (_, 0 | 4..) => "th",
+        (_, last) => ["st", "nd", "rd"][last as usize - 1],
+    };
+    in_case_of(written, suffix)
+}
+
+fn in_case_of(written: &str, name: &str) -> String {
+    match (written.contains(char::is_uppercase), written.contains(char::is_lowercase)) {
+        (true, false) => name.to_uppercase(),
+        (false, _) => name.to_lowercase(),
+        (true, true) => name.to_owned(),
+    }
+}
+
+/// What a template can show. An interval has no date.
+struct Shown {
+    civil: (i64, i64, i64),
+    time: Time,
+    date: Option<Date>,
+    zone: &'static str,
+}
+
+impl Shown {
+    fn of(moment: Timestamp, zone: &'static str) -> Option<Self> {
+        moment.is_finite().then(|| Self {
+            civil: moment.date().civil(),
+            time: moment.time(),
+            date: Some(moment.date()),
+            zone,
+        })
+    }
+
+    fn number(&self, code: &str) -> Option<(i64, usize)> {
+        let ((year, month, day), (hour, minute, second, micros)) = (self.civil, self.time.clock());
+        let last_digits =
+            |year: i64| (if code.len() == 4 { year } else { year % 10_i64.pow(code.len() as u32) }, code.len());
+        Some(match code {
+            "YYYY" | "YYY" | "YY" | "Y" => last_digits(year),
+            "IYYY" | "IYY" | "IY" | "I" => last_digits(self.date?.iso_week().0),
+            "CC" => ((year + 99) / 100, 2),
+            "Q" => ((month + 2) / 3, 1),
+            "MM" => (month, 2),
+            "WW" => ((self.date?.day_of_year() + 6) / 7, 2),
+            "IW" => (self.date?.iso_week().1, 2),
+            "W" => ((day + 6) / 7, 1),
+            "DDD" => (self.date?.day_of_year(), 3),
+            "IDDD" => ((self.date?.iso_week().1 - 1) * 7 + self.date?.iso_weekday(), 3),
+            "DD" => (day, 2),
+            "D" => (self.date?.weekday() + 1, 1),
+            "ID" => (self.date?.iso_weekday(), 1),
+            "J" => (i64::from(self.date?.0) + 2_440_588, 1),
+            "HH24" => (hour, 2),
+            "HH12" | "HH" => ((hour + 11) % 12 + 1, 2),
+            "MI" => (minute, 2),
+            "SS" => (second, 2),
+            "SSSS" | "SSSSS" => (self.time.0 / SECOND, 1),
+            "MS" => (micros / 1000, 3),
+            "US" => (micros, 6),
+            _ => code
+                .strip_prefix("FF")?
+                .parse()
+                .ok()
+                .map(|digits: u32| (micros / 10_i64.pow(6 - digits), digits as usize))?,
+        })
+    }
+
+    fn name(&self, code: &str) -> Option<(&str, usize)> {
+        const ROMAN: [&str; 12] = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"];
+        let morning = self.time.0 % DAY < 12 * HOUR;
+        Some(match code {
+            "MONTH" => (self.date?.month_name(), 9),
+            "MON" => (&self.date?.month_name()[..3], 0),
+            "DAY" => (self.date?.day_name(), 9),
+            "DY" => (&self.date?.day_name()[..3], 0),
+            "RM" => (ROMAN[self.date?.civil().1 as usize - 1], 4),
+            "AM" | "PM" => (if morning { "AM" } else { "PM" }, 0),
+            "A.M." | "P.M." => (if morning { "A.M." } else { "P.M." }, 0),
+            "AD" | "BC" => (if self.civil.0 > 0 { "AD" } else { "BC" }, 0),
+            "TZ" => (self.zone, 0),
+            "OF" | "TZH" => ("+00", 0),
+            "TZM" => ("00", 0),
+            _ => return None,
+        })
+    }
+
+    fn show(&self, format: &str) -> Result<String> {
+        let mut out = String::new();
+        for piece in pieces(format) {
+            match piece {
+                Piece::Literal(text) => out.push_str(text),
+                Piece::Code { code, written, padded, ordinal } => {
+                    if let Some((number, width)) = self.number(code) {
+                        let is_fraction = matches!(code, "MS" | "US") || code.starts_with("FF");
+                        _ = write!(
+                            out,
+                            "{number:00$}",
+                            if padded || is_fraction { width + usize::from(number < 0) } else { 1 }
+                        );
+                        out.extend(ordinal.map(|written| ordinal_suffix(number, written)));
+                    } else {
+                        let (name, width) = self.name(code).ok_or_else(|| unsupported(written))?;
+                        _ = write!(out, "{:1$}", in_case_of(written, name), if padded { width } else { 0 });
+                    }
+                }
+            }
+        }
+        Ok(out)
+    }
+}
+
+fn unsupported(code: &str) -> DataFusionError {
+    failure(format!("the template pattern {code} is not supported for this value"))
+}
+
+/// Separators need not match, and a number is as long as its digits run, unless another number follows at once.
+fn read(text: &str, format: &str) -> Option<Result<Reading>> {
+    let (mut reading, mut cursor, pieces) = (Reading::default(), Cursor(text), pieces(format));
+    for (index, piece) in pieces.iter().enumerate() {
+        if cursor.0.is_empty() {
+            break;
+        }
+        let (code, ordinal) = match piece {
+            Piece::Code { code, ordinal, .. } => (*code, ordinal),
+            Piece::Literal(literal) => {
+                let before_offset = matches!(pieces.get(index + 1), Some(Piece::Code { code: "TZH", .. }));
+                for ch in literal.chars() {
+                    cursor.take_while(1, |byte| {
+                        (ch.is_alphanumeric() || !byte.is_ascii_alphanumeric())
+                            && !(before_offset && b"+-".contains(byte))
+                    });
+                }
+                continue;
+            }
+        };
+        cursor.skip_spaces();
+        let packed = matches!(pieces.get(index + 1), Some(Piece::Code { code, .. }) if !code.starts_with("MON"));
+        let mut number = |width: usize| cursor.number(if packed { width } else { 9 });
+        match code {
+            "YYYY" | "IYYY" => reading.year = Some(number(4)?),
+            "YY" | "IY" => {
+                reading.year = Some(
+                    number(2).map(|year| year + [2000, 1900, 0][usize::from(year >= 70) + usize::from(year >= 100)])?,
+                )
+            }
+            "MM" => reading.month = Some(number(2)?),
+            "DD" => reading.day = Some(number(2)?),
+            "DDD" => reading.day_of_year = Some(number(3)?),
+            "WW" => reading.day_of_year = Some(number(2)? * 7 - 6),
+            "IW" => reading.iso_week = Some(number(2)?),
+            "ID" => reading.iso_weekday = Some(number(1)?),
+            "Q" | "D" => _ = number(1)?,
+            "HH24" => reading.hour = number(2)?,
+            "HH12" | "HH" => (reading.hour, reading.afternoon) = (number(2)?, reading.afternoon.or(Some(false))),
+            "MI" => reading.minute = number(2)?,
+            "SS" => reading.micros += number(2)? * SECOND,
+            "MS" | "US" | "FF1" | "FF2" | "FF3" | "FF4" | "FF5" | "FF6" => reading.micros += cursor.fraction(true),
+            "MONTH" => reading.month = Some(cursor.month(false)?),
+            "MON" => reading.month = Some(cursor.month(true)?),
+            "DAY" | "DY" => _ = cursor.name(&WEEKDAYS)?,
+            "AM" | "PM" | "A.M." | "P.M." => {
+                reading.afternoon = Some(["am", "a.m.", "pm", "p.m."].iter().position(|half| cursor.eat(half))? > 1)
+            }
+            "TZH" => reading.offset = cursor.offset()?,
+            // The hours took their minutes with them.
+            "TZM" => {}
+            _ => return Some(Err(unsupported(code))),
+        }
+        cursor.take_while(ordinal.map_or(0, str::len), u8::is_ascii_alphabetic);
+    }
+    Some(Ok(reading))
+}
+
+fn to_timestamp(text: &str, format: &str) -> Result<Timestamp> {
+    let moment = read(text, format).transpose()?.and_then(|reading| reading.timestamp(0));
+    moment.ok_or_else(|| failure(format!("cannot read '{text}' with the format '{format}'")))
+}
+
+fn to_char(shown: Option<Shown>, format: &str) -> Result<Option<String>> {
+    shown.filter(|_| !format.is_empty()).map(|shown| shown.show(format)).transpose()
+}
+
+pub fn overloads() -> Vec<Overload> {
+    let all = [
+        scalar!("to_char", |moment: Timestamp, format: &str| -> Option<String> {
+            to_char(Shown::of(moment, ""), format)?
+        }),
+        scalar!("to_char", |moment: Instant, format: &str| -> Option<String> {
+            to_char(Shown::of(moment.0, "UTC"), format)?
+        }),
+        scalar!("to_char", |time: Time, format: &str| -> Option<String> {
+            to_char(Some(Shown { civil: (0, 0, 0), time, date: None, zone: "" }), format)?
+        }),
+        scalar!("to_char", |span: Interval, format: &str| -> Option<String> {
+            let civil = (i64::from(span.months) / 12, i64::from(span.months) % 12, span.days.into());
+            to_char(Some(Shown { civil, time: Time(span.micros), date: None, zone: "" }), format)?
+        }),
+        scalar!("to_timestamp", |text: &str, format: &str| -> Instant { Instant(to_timestamp(text, format)?) }),
+        scalar!("to_date", |text: &str, format: &str| -> Date { to_timestamp(text, format)?.date() }),
+    ];
+    all.map(Overload::postgres).into()
+}

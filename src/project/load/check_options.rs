@@ -1,0 +1,116 @@
+//! The options under a check's rule.
+
+use crate::config;
+use crate::config::Key;
+use crate::error::{Error, Remark, Result};
+use crate::model::{Check, Comparison, Criterion, Metric, Threshold};
+
+const MAX_SAMPLES: usize = 1000;
+const GENERAL: [&str; 12] = [
+    "name",
+    "dimension",
+    "description",
+    "tags",
+    "owner",
+    "attributes",
+    "severity",
+    "filter",
+    "warn",
+    "fail",
+    "warn_only",
+    "samples limit",
+];
+const MISSING: [&str; 2] = ["missing values", "missing regex"];
+const VALID: [&str; 9] = [
+    "valid values",
+    "invalid values",
+    "valid min",
+    "valid max",
+    "valid length",
+    "valid min length",
+    "valid max length",
+    "valid regex",
+    "invalid regex",
+];
+const FAILED_ROWS: [&str; 2] = ["fail query", "fail condition"];
+
+pub fn read_options(check: &mut Check, options: &Key, remarks: &mut Vec<Remark>) -> Result<()> {
+    let own = match check.metric {
+        Metric::Missing { .. } => MISSING.to_vec(),
+        Metric::Invalid { .. } => [&MISSING[..], &VALID].concat(),
+        Metric::FailedRows { .. } => FAILED_ROWS.to_vec(),
+        _ => Vec::new(),
+    };
+    let known = [&GENERAL[..], &own].concat();
+    options.survey(&known, &[], remarks)?;
+    let attributes = options.get("attributes");
+    let is_kept = |key: &Key| known.contains(&key.name().to_lowercase().as_str()) && key.name() != "attributes";
+    for key in attributes.fields()?.into_iter().chain(options.fields()?.into_iter().filter(is_kept)) {
+        let text = config::scalar(key.value).unwrap_or_else(|| config::json_text(key.value));
+        check.options.extend(key.is_given().then(|| (key.name().to_lowercase(), text)));
+    }
+    check.options.remove("name");
+
+    check.name = options.get("name").text()?.filter(|name| !name.is_empty()).unwrap_or_else(|| check.rule.clone());
+    check.filters.extend(options.get("filter").text()?);
+    check.fail_when = options.get("fail").read(|text| check.read_threshold(text))?;
+    check.warn_when = options.get("warn").read(|text| check.read_threshold(text))?;
+    let is_mild = options.get("severity").or(attributes.get("severity")).read(is_mild)?;
+    check.warn_only = options.get("warn_only").flag()?.or(is_mild).unwrap_or_default();
+    check.samples = options.get("samples limit").read(|text| whole(text, MAX_SAMPLES))?.unwrap_or(check.samples);
+
+    match &mut check.metric {
+        Metric::Missing { missing, .. } => *missing = criteria(options, &MISSING)?,
+        Metric::Invalid { missing, valid, .. } => {
+            (*missing, *valid) = (criteria(options, &MISSING)?, criteria(options, &VALID)?);
+            if valid.is_empty() {
+                return Err(Error::invalid("nothing says which values are valid")
+                    .hint(format!("add one of: {}", VALID.join(", "))));
+            }
+        }
+        Metric::FailedRows { query } => {
+            match (options.get("fail query").text()?, options.get("fail condition").text()?) {
+                (Some(sql), None) => *query = Some(sql),
+                (None, Some(condition)) => check.filters.push(condition),
+                _ => return Err(Error::invalid("`failed rows` needs either `fail query` or `fail condition`")),
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn criteria(options: &Key, names: &[&str]) -> Result<Vec<Criterion>> {
+    let criterion = |key: Key| {
+        let text = || key.text().map(Option::unwrap_or_default);
+        let length = |comparison| -> Result<_> {
+            let bound = key.read(|text| whole(text, u32::MAX as usize))?.unwrap_or_default();
+            Ok(Criterion::Length(Threshold::new(comparison, bound as f64)))
+        };
+        let criterion = match key.name().split_once(' ').map_or("", |(_, what)| what) {
+            "values" if key.texts()?.is_empty() => return Err(key.blame(Error::invalid("expected some values"))),
+            "values" => Criterion::Among(key.texts()?),
+            "min" => Criterion::AtLeast(text()?),
+            "max" => Criterion::AtMost(text()?),
+            "length" => length(Comparison::Equal)?,
+            "min length" => length(Comparison::AtLeast)?,
+            "max length" => length(Comparison::AtMost)?,
+            _ => Criterion::Matches(text()?),
+        };
+        Ok(if key.name().starts_with("invalid") { Criterion::Not(Box::new(criterion)) } else { criterion })
+    };
+    names.iter().map(|name| options.get(name)).filter(Key::is_given).map(criterion).collect()
+}
+
+fn is_mild(severity: &str) -> Result<bool> {
+    match severity.to_lowercase().as_str() {
+        "warning" | "warn" | "info" | "low" => Ok(true),
+        "error" | "critical" | "high" | "medium" => Ok(false),
+        _ => Err(Error::invalid(format!("expected error or warning, found `{severity}`"))),
+    }
+}
+
+fn whole(text: &str, most: usize) -> Result<usize> {
+    let number = text.parse().ok().filter(|number| *number <= most);
+    number.ok_or_else(|| Error::invalid(format!("expected a whole number up to {most}, found `{text}`")))
+}

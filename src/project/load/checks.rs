@@ -1,0 +1,127 @@
+//! Reads files of checks, in both layouts: `checks:` by model and dimension, and `kind: dq` with `rules`.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::check_options::read_options;
+use crate::config;
+use crate::config::{Document, Key};
+use crate::error::{Error, Remark, Result};
+use crate::model::Check;
+use crate::name::ModelName;
+use crate::sql::Fragment;
+
+const DIMENSIONS: [&str; 8] =
+    ["completeness", "validity", "accuracy", "consistency", "uniqueness", "timeliness", "conformity", "coverage"];
+/// Follows a model's name the second time that it is a key, which YAML would refuse.
+const REPEATED: &str = " ~";
+
+static KIND_DQ: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?im)(^|[{,])\s*["']?kind["']?\s*:\s*["']?dq\b"#).expect("a valid pattern"));
+
+/// What one file, or one entry of it, says about one model.
+pub struct Pack {
+    pub model: ModelName,
+    pub checks: Vec<Check>,
+    pub profiles: Vec<String>,
+    pub file: String,
+    pub line: usize,
+}
+
+/// Tells a file of checks from the other YAML files among the models, even if it does not parse.
+pub fn is_dq(file: &Fragment) -> bool {
+    file.text.lines().any(|line| !line.trim_start().starts_with('#') && KIND_DQ.is_match(line))
+}
+
+pub fn read(file: &Fragment, remarks: &mut Vec<Remark>) -> Result<Vec<Pack>> {
+    let document = Document::plain(&file.file, &with_distinct_models(&file.text));
+    let document = document.map_err(|error| error.in_file(&file.file, &file.text))?;
+    let top = document.root();
+    let mut reader = Reader { file, remarks };
+    if is_dq(file) {
+        top.survey(&["kind", "name", "description", "depends_on", "filter", "profiles", "rules"], &[], reader.remarks)?;
+        let target = top.get("depends_on");
+        let [model] = &target.texts()?[..] else {
+            return Err(target.blame(Error::invalid("expected the one model that the rules are about")));
+        };
+        return reader.pack(&top, model, target.line(), &[top.get("rules")]).map(|pack| vec![pack]);
+    }
+    if top.is_given() && !top.fields()?.iter().any(|field| field.name().eq_ignore_ascii_case("checks")) {
+        return Err(top.blame(Error::invalid("expected `checks:` or `kind: dq`")));
+    }
+    top.survey(&["checks"], &[], reader.remarks)?;
+    let mut entry = |entry: &Key| {
+        let model = entry.name().split(REPEATED).next().unwrap_or_default();
+        let (line, entry) = (entry.line(), entry.unnamed());
+        let is_rules = |field: &Key| !["filter", "profiles"].contains(&field.name().to_lowercase().as_str());
+        let lists: Vec<Key> = entry.fields()?.into_iter().filter(is_rules).collect();
+        entry.survey(&[&DIMENSIONS[..], &["filter", "profiles"]].concat(), &[], reader.remarks)?;
+        reader.pack(&entry, model, line, &lists)
+    };
+    Error::gather(top.get("checks").fields()?.iter().map(&mut entry))
+}
+
+struct Reader<'a> {
+    file: &'a Fragment,
+    remarks: &'a mut Vec<Remark>,
+}
+
+impl Reader<'_> {
+    fn pack(&mut self, section: &Key, model: &str, line: usize, lists: &[Key]) -> Result<Pack> {
+        let file = self.file.file.clone();
+        let model = model.parse().map_err(|error: Error| error.at_line(line).in_file(&file, &self.file.text))?;
+        let filter = section.get("filter").text()?;
+        let rules = lists.iter().flat_map(|list| list.items().into_iter().map(move |item| (list.name(), item)));
+        let checks =
+            rules.map(|(list, item)| self.check(&item, filter.as_ref(), Some(list).filter(|name| *name != "rules")));
+        Ok(Pack { model, checks: Error::gather(checks)?, profiles: section.get("profiles").texts()?, file, line })
+    }
+
+    fn check(&mut self, item: &Key, filter: Option<&String>, dimension: Option<&str>) -> Result<Check> {
+        let fields = if item.value.is_object() { item.fields()? } else { Vec::new() };
+        let (rule, options) = match fields.first() {
+            Some(first) => (first.name().to_owned(), first.unnamed()),
+            None => (config::scalar(item.value).unwrap_or_default(), item.absent("").unnamed()),
+        };
+        let (file, line, beside) = (self.file, options.line(), fields.get(1).map(Key::name));
+        let mut read = || {
+            if let Some(option) = beside {
+                return Err(Error::invalid(format!("`{option}` stands beside `{rule}`, not under it"))
+                    .hint("indent a rule's options further than the rule"));
+            }
+            let mut check = Check { file: file.file.clone(), line, ..Check::of_rule(&rule)? };
+            check.options.extend(dimension.map(|name| ("dimension".to_owned(), name.to_lowercase())));
+            check.options.extend(filter.map(|sql| ("model filter".to_owned(), sql.clone())));
+            check.filters.extend(filter.cloned());
+            read_options(&mut check, &options, self.remarks)?;
+            check.finish().map(|()| check)
+        };
+        read().map_err(|error| error.at_line(line).in_file(&file.file, &file.text))
+    }
+}
+
+/// Under `checks:` a model may have several entries, each with a filter of its own.
+fn with_distinct_models(text: &str) -> String {
+    let (mut seen, mut indent, mut is_inside) = (HashSet::new(), None, false);
+    let line = |(number, line): (usize, &str)| {
+        let code = line.trim_start();
+        let depth = line.len() - code.len();
+        if code.is_empty() || code.starts_with('#') {
+            return line.to_owned();
+        }
+        if depth == 0 {
+            is_inside = code.starts_with("checks");
+        } else if is_inside
+            && *indent.get_or_insert(depth) == depth
+            && let Some((key, rest)) = code.split_once(':')
+            && let model = key.trim().trim_matches(['"', '\''])
+            && !seen.insert(model.to_owned())
+        {
+            return format!("{}{model}{REPEATED}{number}:{rest}", &line[..depth]);
+        }
+        line.to_owned()
+    };
+    text.lines().enumerate().map(line).map(|line| line + "\n").collect()
+}

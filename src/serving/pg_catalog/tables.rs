@@ -1,0 +1,132 @@
+//! The rows of `pg_catalog`.
+
+use serde_json::json;
+use sqlparser::keywords::RESERVED_FOR_COLUMN_ALIAS;
+
+use super::fixed_tables::pg_table;
+use super::{PG_SETTINGS, PgCatalog};
+use crate::engine::{Grid, type_modifier, wire_type};
+use crate::error::Result;
+use crate::model::{Column, Type};
+use crate::serving::state_tables::{FLAG, NUMBER, TEXT, WHOLE, grid};
+
+pub const INT: Type = Type::Int(32);
+pub const PAGE_BYTES: u64 = 8192;
+pub const CLASS_OID: i32 = 1259;
+const OWNER: i32 = 10;
+const NO_TEXT: Option<&str> = None;
+
+/// They have the rows of any PostgreSQL.
+const STANDARD: [&str; 4] = ["pg_type", "pg_am", "pg_collation", "pg_tablespace"];
+/// A function in PostgreSQL.
+pub const KEYWORDS: &str = "pg_get_keywords";
+const OURS: [&str; 12] = [
+    KEYWORDS,
+    "pg_class",
+    "pg_attribute",
+    "pg_namespace",
+    "pg_description",
+    "pg_tables",
+    "pg_views",
+    "pg_database",
+    "pg_roles",
+    "pg_user",
+    "pg_settings",
+    "pg_stat_user_tables",
+];
+
+/// There are no indexes, constraints, triggers, functions and the like.
+pub fn is_empty(table: &str) -> bool {
+    !STANDARD.contains(&table) && !OURS.contains(&table)
+}
+
+fn texts() -> Type {
+    Type::List(Box::new(TEXT))
+}
+
+impl PgCatalog<'_> {
+    pub(super) fn catalog_table(&self, table: &str) -> Result<Option<Grid>> {
+        if !OURS.contains(&table) {
+            return pg_table(table, STANDARD.contains(&table));
+        }
+        let (listing, user) = (self.listing(), &self.client.user);
+        let of_kind =
+            |is_semantic| listing.relations.iter().filter(move |relation| relation.is_semantic == is_semantic);
+        let made: Result<Grid> = match table {
+            "pg_class" => self.classes(),
+            "pg_attribute" => self.attributes(),
+            "pg_description" => self.descriptions(),
+            "pg_namespace" => grid!((name, oid) in listing.schemas.iter();
+                oid: INT = oid, nspname: TEXT = name, nspowner: INT = OWNER, nspacl: texts() = NO_TEXT),
+            "pg_tables" => grid!(table in of_kind(false);
+                schemaname: TEXT = table.schema, tablename: TEXT = table.name, tableowner: TEXT = user,
+                tablespace: TEXT = NO_TEXT, hasindexes: FLAG = false, hasrules: FLAG = false, hastriggers: FLAG = false,
+                rowsecurity: FLAG = false),
+            "pg_stat_user_tables" => grid!(table in of_kind(false);
+                relid: INT = table.oid, schemaname: TEXT = table.schema, relname: TEXT = table.name,
+                n_live_tup: WHOLE = table.rows),
+            "pg_views" => grid!(view in of_kind(true);
+                schemaname: TEXT = view.schema, viewname: TEXT = view.name, viewowner: TEXT = user,
+                definition: TEXT = NO_TEXT),
+            "pg_database" => grid!(name in [&self.client.database].into_iter();
+                oid: INT = 5, datname: TEXT = name, datdba: INT = OWNER, encoding: INT = 6, datlocprovider: TEXT = "c",
+                datistemplate: FLAG = false, datallowconn: FLAG = true, datconnlimit: INT = -1, dattablespace: INT = 1663,
+                datcollate: TEXT = "C", datctype: TEXT = "C", daticulocale: TEXT = NO_TEXT, daticurules: TEXT = NO_TEXT,
+                datacl: texts() = NO_TEXT),
+            "pg_roles" => grid!(name in [user].into_iter();
+                oid: INT = OWNER, rolname: TEXT = name, rolsuper: FLAG = false, rolinherit: FLAG = true,
+                rolcreaterole: FLAG = false, rolcreatedb: FLAG = false, rolcanlogin: FLAG = true,
+                rolreplication: FLAG = false, rolbypassrls: FLAG = false, rolconnlimit: INT = -1,
+                rolvaliduntil: TEXT = NO_TEXT),
+            KEYWORDS => grid!(word in RESERVED_FOR_COLUMN_ALIAS.iter().map(|word| word.to_string().to_lowercase());
+                word: TEXT = word, catcode: TEXT = "R"),
+            "pg_user" => grid!(name in [user].into_iter();
+                usename: TEXT = name, usesysid: INT = OWNER, usecreatedb: FLAG = false, usesuper: FLAG = false),
+            _ => grid!((name, _) in PG_SETTINGS.into_iter(); name: TEXT = name, setting: TEXT = self.setting(name)),
+        };
+        made.map(Some)
+    }
+
+    pub(super) fn setting(&self, name: &str) -> Option<String> {
+        if name.eq_ignore_ascii_case("search_path") {
+            return Some(self.search_path().join(", "));
+        }
+        PG_SETTINGS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| (*value).to_owned())
+    }
+
+    fn classes(&self) -> Result<Grid> {
+        let listing = self.listing();
+        grid!(relation in listing.relations.iter();
+            oid: INT = relation.oid, relname: TEXT = relation.name, relnamespace: INT = listing.schemas[&relation.schema],
+            relkind: TEXT = if relation.is_semantic { "v" } else { "r" },
+            reltuples: NUMBER = relation.rows.map_or(-1.0, |rows| rows as f64),
+            relpages: WHOLE = relation.bytes.div_ceil(PAGE_BYTES), relnatts: INT = relation.columns.len(),
+            reltype: INT = 0, reloftype: INT = 0, relowner: INT = OWNER, relam: INT = 0, relfilenode: INT = 0,
+            reltablespace: INT = 0, reltoastrelid: INT = 0, relchecks: INT = 0, relpersistence: TEXT = "p",
+            relreplident: TEXT = "d", relhasindex: FLAG = false, relisshared: FLAG = false, relhasrules: FLAG = false,
+            relhastriggers: FLAG = false, relhassubclass: FLAG = false, relrowsecurity: FLAG = false,
+            relforcerowsecurity: FLAG = false, relispopulated: FLAG = true, relispartition: FLAG = false,
+            relacl: texts() = NO_TEXT, reloptions: texts() = NO_TEXT, relpartbound: TEXT = NO_TEXT,
+        )
+    }
+
+    fn attributes(&self) -> Result<Grid> {
+        grid!((relation, position, column, _) in self.listing().columns();
+            attrelid: INT = relation.oid, attname: TEXT = column.name, attnum: INT = position,
+            atttypid: INT = wire_type(&column.of).oid(), atttypmod: INT = type_modifier(&column.of),
+            attndims: INT = u8::from(matches!(column.of, Type::List(_))), attlen: INT = -1, attcollation: INT = 0,
+            attnotnull: FLAG = false, atthasdef: FLAG = false, attisdropped: FLAG = false, attislocal: FLAG = true,
+            attidentity: TEXT = "", attgenerated: TEXT = "", attstorage: TEXT = "p", attcompression: TEXT = "",
+            attstattarget: INT = -1, attinhcount: INT = 0, attacl: texts() = NO_TEXT, attoptions: texts() = NO_TEXT,
+            attfdwoptions: texts() = NO_TEXT,
+        )
+    }
+
+    fn descriptions(&self) -> Result<Grid> {
+        let listing = self.listing();
+        let tables = listing.relations.iter().map(|relation| (relation, 0, &relation.description));
+        let all = tables.chain(listing.columns().map(|(relation, position, _, text)| (relation, position, text)));
+        grid!((relation, position, text) in all.filter(|(.., text)| text.is_some());
+            objoid: INT = relation.oid, classoid: INT = CLASS_OID, objsubid: INT = position, description: TEXT = text)
+    }
+}

@@ -1,0 +1,219 @@
+//! An environment as clients see it at one commit: its models and its semantic layer, and nothing else.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::empty_queries::EmptyQueries;
+use super::pg_catalog::PgCatalog;
+use crate::binder::{Clock, is_aggregate};
+use crate::engine::{Catalog, Engine, Reading, Relation, Rows};
+use crate::error::{Error, Result};
+use crate::hash::{Digest, Hasher};
+use crate::model::Window;
+use crate::name::{EnvName, ModelName, NameIndex};
+use crate::semantic::{Compiled, Layer, Query, Semantics};
+use crate::snapshot::serving::{Ask, Client};
+use crate::snapshot::{Environment, Manifest, Snapshot, no_environment};
+use crate::sql::{Dialect, Fragment, IN_DUCKDB, Parameters, Tokens, bind, parse_query, require_query, with_values};
+use crate::state::Reader;
+use crate::time::{TimeSpec, Timestamp};
+use crate::workspace::Workspace;
+
+/// Planning takes more than linear time in the size of a query, and cannot be halted.
+const MAX_TOKENS: usize = 20_000;
+
+pub struct Served {
+    pub commit: Option<String>,
+    pub environment: Environment,
+    pub semantics: Arc<Semantics>,
+    pub snapshots: BTreeMap<ModelName, Arc<Snapshot>>,
+    /// With the plain tables, which only views may read.
+    pub manifests: BTreeMap<ModelName, Arc<Manifest>>,
+    /// Each changes when the rows of its model could, be it through its files or, for a view, its code.
+    pub revisions: BTreeMap<ModelName, Digest>,
+    pub names: NameIndex,
+}
+
+/// Notes which models a query reads.
+struct Confined<'a> {
+    served: &'a Served,
+    now: Timestamp,
+    read: RefCell<BTreeSet<ModelName>>,
+    pg_catalog: Option<PgCatalog<'a>>,
+}
+
+impl Served {
+    /// What `earlier` has is not decoded again.
+    pub fn read(reader: &Reader, env: &EnvName, earlier: Option<&Self>) -> Result<Self> {
+        let Some(environment) = reader.environment(env)? else {
+            return Err(no_environment(env, reader.environment_names()?.iter()));
+        };
+        let (mut snapshots, mut manifests, mut revisions) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for (name, version) in crate::snapshot::plain_tables_in(&reader.plain_tables()?, env) {
+            let manifest = reader.manifest(&version)?;
+            revisions.insert(name.clone(), manifest.files_digest());
+            manifests.insert(name, manifest);
+        }
+        for (name, entry) in &environment.entries {
+            let known = earlier.filter(|earlier| earlier.environment.entries.get(name) == Some(entry));
+            let snapshot =
+                known.map_or_else(|| reader.snapshot(entry.snapshot), |known| Ok(known.snapshots[name].clone()))?;
+            let manifest = reader.manifest(&entry.version)?;
+            let revision = match snapshot.model.kind.is_stored() {
+                true => manifest.files_digest(),
+                false => Hasher::new("view").digest(snapshot.data_id()).text(entry.start.to_string()).finish(),
+            };
+            revisions.insert(name.clone(), revision);
+            manifests.insert(name.clone(), manifest);
+            snapshots.insert(name.clone(), snapshot);
+        }
+        let semantics = match earlier.filter(|earlier| earlier.environment.semantics == environment.semantics) {
+            Some(earlier) => earlier.semantics.clone(),
+            None => {
+                environment.semantics.map(|fingerprint| reader.semantics(fingerprint)).transpose()?.unwrap_or_default()
+            }
+        };
+        let names = NameIndex::new(snapshots.keys());
+        Ok(Self { commit: reader.commit_id()?, environment, semantics, snapshots, manifests, revisions, names })
+    }
+
+    pub fn layer(&self) -> Layer<'_> {
+        Layer::new(&self.semantics, |name| Some(&self.snapshots.get(name)?.columns[..]), is_aggregate)
+    }
+
+    /// As it was applied.
+    pub fn dialect(&self) -> Dialect {
+        self.environment.settings.dialect
+    }
+
+    /// The SQL is right for as long as `has_no_rows` gives the same answers.
+    pub fn compile(&self, ask: &Ask, now: Timestamp, has_no_rows: &(dyn Fn(&str) -> bool + Sync)) -> Result<Compiled> {
+        let layer = || self.layer().looking_at_rows(has_no_rows);
+        let checked = |sql: &str| match sql.contains(IN_DUCKDB) {
+            // SQL inside it would pass by the limit on tokens.
+            true => Err(Error::invalid(format!("the name {IN_DUCKDB} is reserved"))),
+            false => self.tokens(sql, ask),
+        };
+        match ask {
+            Ask::Sql { sql, parameters } | Ask::Postgres { sql, parameters, .. } => {
+                checked(sql).map(|_| Compiled { sql: sql.clone(), parameters: parameters.clone(), is_relative: false })
+            }
+            Ask::SemanticSql(sql) | Ask::PostgresSemanticSql(sql) => {
+                let layer = if ask.is_postgres() { layer().for_postgres() } else { layer() };
+                layer.compile_sql(checked(sql)?).map_err(|error| match error.problems()[0].place {
+                    Some(_) => Fragment::whole("query", sql).locate(error),
+                    None => error,
+                })
+            }
+            Ask::Semantic(query) => layer().compile(&Query::of_json(query)?, now),
+        }
+    }
+
+    /// Semantic SQL if it reads a semantic model.
+    pub fn ask_of_client(&self, sql: String, parameters: Parameters, client: Client) -> Result<Ask> {
+        let parsed = parse_query(query_tokens(&sql, Dialect::Postgres)?, Dialect::Postgres);
+        if !parsed.is_ok_and(|mut query| PgCatalog::new(self, &client).reads_semantic_models(&mut query)) {
+            return Ok(Ask::Postgres { sql, parameters, client });
+        }
+        let sql = with_values(&sql, &parameters, Dialect::Postgres)?;
+        // DataFusion's own planner cannot share a query with another dialect.
+        Ok(if self.dialect() == Dialect::DataFusion { Ask::SemanticSql(sql) } else { Ask::PostgresSemanticSql(sql) })
+    }
+
+    fn dialect_of(&self, ask: &Ask) -> Dialect {
+        if ask.is_postgres() { Dialect::Postgres } else { self.dialect() }
+    }
+
+    /// `sql` is that of `ask`, or what it was compiled to.
+    pub fn tokens(&self, sql: &str, ask: &Ask) -> Result<Tokens> {
+        query_tokens(sql, self.dialect_of(ask))
+    }
+
+    /// With the models that the rows come from.
+    pub fn rows<'e>(
+        &self,
+        engine: &'e Engine,
+        query: &Compiled,
+        ask: &Ask,
+    ) -> Result<(Rows<'e>, Reading, BTreeSet<ModelName>)> {
+        let (tokens, dialect) = (bind(&self.tokens(&query.sql, ask)?, &query.parameters)?, self.dialect_of(ask));
+        let pg_catalog = ask.client().map(|client| PgCatalog::new(self, client));
+        let parsed = match &pg_catalog {
+            Some(pg_catalog) => pg_catalog.parse(tokens)?,
+            None => parse_query(tokens, dialect)?,
+        };
+        let catalog = Confined { served: self, now: engine.now, read: RefCell::default(), pg_catalog };
+        let (rows, mut reading) = engine.confined_query(&parsed, dialect, &catalog)?;
+        if catalog.pg_catalog.as_ref().is_some_and(PgCatalog::was_consulted) {
+            reading.clock = Clock::Instant;
+        }
+        Ok((rows, reading, catalog.read.into_inner()))
+    }
+}
+
+fn query_tokens(sql: &str, dialect: Dialect) -> Result<Tokens> {
+    let tokens = crate::sql::tokenize(sql, dialect)?;
+    if tokens.len() > MAX_TOKENS {
+        return Err(Error::invalid(format!("the SQL has more than {MAX_TOKENS} tokens")));
+    }
+    require_query(&tokens).map(|()| tokens)
+}
+
+impl Catalog for Confined<'_> {
+    fn resolve(&self, reference: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
+        if let Some(grid) = self.pg_catalog.as_ref().map(|catalog| catalog.table(reference)).transpose()?.flatten() {
+            return Ok(Relation::Values(grid));
+        }
+        let Served { environment, snapshots, manifests, names, .. } = self.served;
+        let mut suffixed = reference.without_env_suffixes().into_iter().filter(|(_, env)| *env == environment.name);
+        let plain_table = || manifests.get_key_value(reference).map(|(name, _)| name).filter(|_| scope.is_some());
+        let name =
+            names.find(reference).or_else(|| suffixed.find_map(|(name, _)| names.find(&name))).or_else(plain_table);
+        let name = name.ok_or_else(|| names.unknown(reference))?;
+        self.read.borrow_mut().insert(name.clone());
+        Ok(match snapshots.get(name).filter(|snapshot| !snapshot.model.kind.is_stored()) {
+            Some(view) => Relation::Computed {
+                snapshot: view.clone(),
+                window: Window::since(environment.entries[name].start, self.now),
+                scope: Some(environment.name.clone()),
+            },
+            None => Relation::Stored(manifests[name].clone()),
+        })
+    }
+
+    fn seed(&self, _: Digest) -> Result<Bytes> {
+        Err(Error::bug("a seed was not read from its table"))
+    }
+}
+
+impl Workspace {
+    /// Hands over the rows of a semantic query.
+    pub fn semantic_query<T>(
+        &self,
+        ask: &Ask,
+        env: Option<EnvName>,
+        time: Option<&TimeSpec>,
+        with: impl FnOnce(Rows) -> Result<T>,
+    ) -> Result<T> {
+        let _lease = self.lease();
+        let served = Served::read(&self.reader()?, &self.env_or_default(env), None)?;
+        let (engine, empty_queries) = (self.engine(Self::clock(time)), EmptyQueries::default());
+        let has_no_rows = |sql: &str| empty_queries.is_empty(sql, &served, || engine.fork(engine.now, None));
+        let query = served.compile(ask, engine.now, &has_no_rows)?;
+        let (rows, ..) = served.rows(&engine, &query, ask).map_err(Error::unplaced)?;
+        with(rows)
+    }
+
+    /// The SQL that a semantic query means, with its values as literals. It is right whatever rows come later.
+    pub fn transpile(&self, ask: &Ask, env: Option<EnvName>, time: Option<&TimeSpec>) -> Result<String> {
+        let _lease = self.lease();
+        let served = Served::read(&self.reader()?, &self.env_or_default(env), None)?;
+        let engine = self.engine(Self::clock(time));
+        let query = served.compile(ask, engine.now, &|_| false)?;
+        served.rows(&engine, &query, ask).map_err(Error::unplaced)?;
+        with_values(&query.sql, &query.parameters, served.dialect())
+    }
+}

@@ -1,0 +1,230 @@
+//! The query service behind the API: one environment, followed as other processes change it.
+//!
+//! Every submission looks at the last commit. A cached result counts only if its *truth* is the same: a digest of the
+//! SQL, the revisions of the tables that it read, the stamps of outside files, and the date if it read that.
+
+mod executions;
+mod perspectives;
+mod upkeep;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use self::executions::Flights;
+use super::empty_queries::EmptyQueries;
+use super::served::Served;
+use crate::binder::Clock;
+use crate::config::ApiSettings;
+use crate::engine::{Engine, Limits, Reading};
+use crate::error::{Error, ErrorKind, Result};
+use crate::functions::Halt;
+use crate::hash::{Digest, Hasher};
+use crate::model::Column;
+use crate::name::{EnvName, ModelName};
+use crate::semantic::Compiled;
+use crate::snapshot::serving::{Answer, Ask, Question, Statement};
+use crate::sql::spell;
+use crate::state::{Follower, Reader, ServeLog, serve_path};
+use crate::storage::Address;
+use crate::time::{Timestamp, Unit};
+use crate::workspace::{Standing, Workspace};
+pub use executions::Submission;
+use parking_lot::{Condvar, Mutex};
+pub use perspectives::Saving;
+use tokio_util::sync::CancellationToken;
+
+/// Of the text of the queries that are remembered as prepared.
+const PREPARED_BYTES: usize = 4 << 20;
+/// A submission waits while a join's key is checked. After this, the key is taken to repeat.
+const KEY_CHECK_TIME: Duration = Duration::from_secs(5);
+
+pub struct Service {
+    pub workspace: Arc<Workspace>,
+    pub env: EnvName,
+    settings: ApiSettings,
+    engine: Engine,
+    state: Follower,
+    log: ServeLog,
+    served: Mutex<Option<Arc<Served>>>,
+    /// By the ask, the plan that it was prepared under, and the date. With the size of all.
+    prepared: Mutex<(HashMap<Digest, Arc<Prepared>>, usize)>,
+    empty_queries: EmptyQueries,
+    flights: Mutex<Flights>,
+    /// Signalled when there is work, and when some has ended.
+    work_added: Condvar,
+    work_ended: Condvar,
+    /// Held while a perspective is read and written back.
+    perspective_turn: Mutex<()>,
+    is_stopping: AtomicBool,
+}
+
+/// A query that is known to be valid.
+struct Prepared {
+    id: Digest,
+    question: Arc<Question>,
+    reading: Reading,
+    /// Under the names that the query gives them, which may repeat.
+    columns: Vec<Column>,
+    /// The queries on which its SQL depends, each with whether it had no rows.
+    premises: BTreeMap<String, bool>,
+}
+
+/// A statement with all that is known about it.
+pub struct Told {
+    pub statement: Statement,
+    pub question: Arc<Question>,
+    /// `None` too once it is past retention.
+    pub answer: Option<Answer>,
+}
+
+impl Service {
+    pub fn open(workspace: Arc<Workspace>, env: Option<EnvName>) -> Result<Self> {
+        let (config, env) = (&workspace.config, workspace.env_or_default(env));
+        workspace.custody()?;
+        let limits = Limits { restrained: true, ..Limits::new(config.memory_limit, config.threads) };
+        let service = Self {
+            settings: config.api_settings()?,
+            engine: Engine::new(config.root.clone(), config.warehouse.clone(), limits, Workspace::wall()),
+            state: Follower::new(config.state.clone()),
+            log: ServeLog::open(&serve_path(&config.state), Some(&env))?,
+            served: Mutex::default(),
+            prepared: Mutex::default(),
+            empty_queries: EmptyQueries::default(),
+            flights: Mutex::default(),
+            work_added: Condvar::new(),
+            work_ended: Condvar::new(),
+            perspective_turn: Mutex::default(),
+            is_stopping: AtomicBool::new(false),
+            workspace,
+            env,
+        };
+        service.fail_pending().map(|()| service)
+    }
+
+    pub fn threads(&self) -> usize {
+        self.engine.limits.threads
+    }
+
+    /// The environment at the last commit of any process.
+    pub fn served(&self) -> Result<Arc<Served>> {
+        let (reader, known) = (self.state.read()?, self.served.lock().clone());
+        let commit = reader.commit_id()?;
+        if let Some(known) = known.as_ref().filter(|known| commit.is_some() && known.commit == commit) {
+            return Ok(known.clone());
+        }
+        let served = Served::read(&reader, &self.env, known.as_deref());
+        let served = Arc::new(served.map_err(|error| Error::new(ErrorKind::Unavailable, error.to_string()))?);
+        *self.served.lock() = Some(served.clone());
+        Ok(served)
+    }
+
+    /// For activity and checks.
+    pub fn state(&self) -> Result<(Reader, Standing)> {
+        let reader = self.state.read()?;
+        self.workspace.standing(&reader).map(|standing| (reader, standing))
+    }
+
+    pub fn tell(&self, id: &str) -> Result<Told> {
+        let statement = self.log.read()?.statement(id)?;
+        let told = statement.map(|statement| self.told(statement)).transpose()?;
+        told.filter(|told| told.question.environment == self.env)
+            .ok_or_else(|| Error::not_found(format!("there is no statement `{id}`")))
+    }
+
+    pub fn told(&self, statement: Statement) -> Result<Told> {
+        let log = self.log.read()?;
+        let answer = statement.course.answer.as_ref().map(|id| log.answer(id)).transpose()?.flatten();
+        Ok(Told { question: log.question(statement.question)?.into(), statement, answer })
+    }
+
+    pub fn answer_file(&self, id: &str) -> Address {
+        self.engine.warehouse.root.join(&Answer::path(id))
+    }
+
+    pub fn columns(&self, ask: &Ask) -> Result<Vec<Column>> {
+        Ok(self.prepare(&*self.served()?, ask, Workspace::wall())?.columns.clone())
+    }
+
+    fn prepare(&self, served: &Served, ask: &Ask, now: Timestamp) -> Result<Arc<Prepared>> {
+        let (text, applied) = (serde_json::json!(ask).to_string(), served.environment.updated_at.to_string());
+        let key = Hasher::new("ask").text(&text).text(&applied).text(Unit::Day.floor(now).to_string()).finish();
+        let has_no_rows = |sql: &str| {
+            let halt = Halt::new(CancellationToken::new(), KEY_CHECK_TIME);
+            self.empty_queries.is_empty(sql, served, || self.engine.fork(now, Some(halt)))
+        };
+        let known = self.prepared.lock().0.get(&key).cloned();
+        if let Some(known) = known.filter(|known| known.premises.iter().all(|(sql, was)| has_no_rows(sql) == *was)) {
+            return Ok(known);
+        }
+        let premises = Mutex::new(BTreeMap::new());
+        let noted = |sql: &str| *premises.lock().entry(sql.to_owned()).or_insert_with(|| has_no_rows(sql));
+        let (query, engine) = (served.compile(ask, now, &noted)?, self.engine.fork(now, None));
+        let bound = served.rows(&engine, &query, ask);
+        let (rows, reading, models) =
+            bound.map_err(|error| if let Ask::Sql { .. } = ask { error } else { error.unplaced() })?;
+        let columns =
+            rows.columns()?.into_iter().zip(rows.names).map(|(column, name)| Column { name, ..column }).collect();
+        let Compiled { sql, parameters, is_relative } = query;
+        // Case counts, as it can show in a column's name.
+        let mut fingerprint = Hasher::new("fingerprint");
+        if ask.is_postgres() {
+            // What its names mean can change with any plan.
+            fingerprint.text(serde_json::json!(ask.client()).to_string()).text(applied);
+        }
+        for token in served.tokens(&sql, ask)? {
+            fingerprint
+                .text(spell(&token.token))
+                .field("word", crate::sql::word(&token).filter(|word| !is_keyword(word)));
+        }
+        let fingerprint = fingerprint.text(serde_json::json!(parameters).to_string()).finish();
+        let (size, environment, depends_on) = (text.len() + sql.len(), self.env.clone(), models.into_iter().collect());
+        let question = Question { environment, ask: ask.clone(), sql, parameters, fingerprint, depends_on };
+        let premises = premises.into_inner();
+        let prepared = Arc::new(Prepared { id: question.id(), question: question.into(), reading, columns, premises });
+        if !is_relative {
+            let (known, bytes) = &mut *self.prepared.lock();
+            if *bytes > PREPARED_BYTES {
+                (*known, *bytes) = Default::default();
+            }
+            *bytes += size + size_of::<Prepared>() + size_of::<Question>();
+            known.insert(key, prepared.clone());
+        }
+        Ok(prepared)
+    }
+
+    fn truth(&self, prepared: &Prepared, served: &Served, now: Timestamp) -> Option<Digest> {
+        let mut hasher = Hasher::new("truth");
+        hasher.text(env!("CARGO_PKG_VERSION")).text(served.dialect().to_string()).digest(prepared.question.fingerprint);
+        for name in &prepared.question.depends_on {
+            hasher.text(name).digest(*served.revisions.get(name)?);
+        }
+        match prepared.reading.clock {
+            Clock::Unread => {}
+            Clock::Date => _ = hasher.text(Unit::Day.floor(now).to_string()),
+            Clock::Instant => return None,
+        }
+        if !prepared.reading.sources.is_empty() {
+            hasher.digest(self.engine.fork(now, None).sources_digest(&prepared.reading.sources)?);
+        }
+        Some(hasher.finish())
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+}
+
+impl Prepared {
+    fn revisions(&self, served: &Served) -> BTreeMap<ModelName, Digest> {
+        let revision = |name: &ModelName| Some((name.clone(), *served.revisions.get(name)?));
+        self.question.depends_on.iter().filter_map(revision).collect()
+    }
+}
+
+/// The words of a clause, which cannot end up in a name.
+fn is_keyword(word: &str) -> bool {
+    let clauses = "select from where group by order having limit offset as join on and or with union all desc asc";
+    clauses.split(' ').any(|keyword| keyword.eq_ignore_ascii_case(word))
+}

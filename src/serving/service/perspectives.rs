@@ -1,0 +1,152 @@
+//! Saved queries. Each holds on to its last good result.
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{Service, Submission, Told};
+use crate::error::{Error, Result};
+use crate::hash::{Digest, random_id};
+use crate::snapshot::serving::{Perspective, Statement};
+use crate::state::Note;
+use crate::workspace::Workspace;
+
+const MAX_SLUG: usize = 100;
+const MAX_PERSPECTIVES: usize = 10_000;
+
+/// A new one needs `name` and `statement_id`. In a change, what is left out stays.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Saving {
+    name: Option<String>,
+    /// By default it is made from the name.
+    slug: Option<String>,
+    statement_id: Option<String>,
+    description: Option<String>,
+    tags: Option<Vec<String>>,
+    terms: Option<Vec<String>>,
+    auto_refresh: Option<bool>,
+    /// Only describes: whoever may use the API sees every perspective.
+    is_public: Option<bool>,
+    /// Must be empty, as there are no users to tell apart.
+    allowed_user_ids: Option<Vec<String>>,
+}
+
+impl Service {
+    pub fn perspectives(&self) -> Result<Vec<Perspective>> {
+        Ok(self.log.read()?.perspectives()?.into_iter().filter(|saved| saved.environment == self.env).collect())
+    }
+
+    pub fn perspective(&self, slug: &str) -> Result<Perspective> {
+        self.log
+            .read()?
+            .perspective(&self.env, slug)?
+            .ok_or_else(|| Error::not_found(format!("there is no perspective `{slug}`")))
+    }
+
+    /// Changes the one that is called `existing`, or else makes one. A statement that has not ended is waited for.
+    pub fn save_perspective(&self, existing: Option<&str>, given: Saving) -> Result<Perspective> {
+        if given.allowed_user_ids.is_some_and(|users| !users.is_empty()) {
+            return Err(Error::invalid("`allowed_user_ids` cannot be honoured: this server does not tell users apart"));
+        }
+        let ended = given.statement_id.map(|id| self.wait_for(&id).map_err(|error| Error::invalid(error.to_string())));
+        let statement = ended.map(|told| succeeded(told?)).transpose()?;
+        let (_turn, now) = (self.perspective_turn.lock(), Workspace::wall());
+        let mut saved = match (existing, &given.name, &statement) {
+            (Some(slug), ..) if given.slug.as_ref().is_some_and(|other| other != slug) => {
+                return Err(Error::invalid("a slug cannot be changed"));
+            }
+            (Some(slug), ..) => self.perspective(slug)?,
+            (None, Some(name), Some(statement)) => Perspective {
+                id: random_id()?,
+                environment: self.env.clone(),
+                slug: self.free_slug(given.slug, name)?,
+                name: name.clone(),
+                description: None,
+                tags: Vec::new(),
+                terms: Vec::new(),
+                auto_refresh: true,
+                is_public: false,
+                statement: statement.clone(),
+                created_at: now,
+                updated_at: now,
+            },
+            _ => return Err(Error::invalid("a perspective needs `name` and `statement_id`")),
+        };
+        saved = Perspective {
+            name: given.name.unwrap_or(saved.name),
+            description: given.description.or(saved.description),
+            tags: given.tags.unwrap_or(saved.tags),
+            terms: given.terms.unwrap_or(saved.terms),
+            auto_refresh: given.auto_refresh.unwrap_or(saved.auto_refresh),
+            is_public: given.is_public.unwrap_or(saved.is_public),
+            statement: statement.unwrap_or(saved.statement),
+            updated_at: now,
+            ..saved
+        };
+        self.log.send(vec![Note::Perspective(saved.clone().into())]).wait().map(|()| saved)
+    }
+
+    pub fn remove_perspective(&self, slug: &str) -> Result<()> {
+        let _turn = self.perspective_turn.lock();
+        self.log.send(vec![Note::NoPerspective(self.env.clone(), self.perspective(slug)?.slug)]).wait()
+    }
+
+    /// What its rows would rest on if it ran now.
+    pub(super) fn truth_now(&self, saved: &Perspective) -> Option<Digest> {
+        let (served, now) = (self.served().ok()?, Workspace::wall());
+        let question = self.log.read().and_then(|log| log.question(saved.statement.question)).ok()?;
+        self.truth(self.prepare(&served, &question.ask, now).ok()?.as_ref(), &served, now)
+    }
+
+    pub fn is_stale(&self, saved: &Perspective) -> bool {
+        let has_rows = saved.statement.course.answer.as_ref().is_some_and(|id| self.answer_file(id).may_exist());
+        !has_rows || saved.statement.truth.is_none() || self.truth_now(saved) != saved.statement.truth
+    }
+
+    /// Runs its query again if it is stale, and waits for that.
+    pub fn refresh_perspective(&self, saved: Perspective) -> Result<Perspective> {
+        if !self.is_stale(&saved) {
+            return Ok(saved);
+        }
+        let submitted =
+            self.submit(&self.log.read()?.question(saved.statement.question)?.ask, Submission::default())?;
+        let statement = succeeded(self.wait_for(&submitted.statement.id)?)?;
+        let _turn = self.perspective_turn.lock();
+        // If it was given another query or refreshed meanwhile, that stands.
+        if let Some(current) =
+            self.perspective(&saved.slug).ok().filter(|current| current.statement.id == saved.statement.id)
+        {
+            self.log
+                .send(vec![Note::Perspective(Perspective { statement: statement.clone(), ..current }.into())])
+                .wait()?;
+        }
+        Ok(Perspective { statement, ..saved })
+    }
+
+    fn free_slug(&self, given: Option<String>, name: &str) -> Result<String> {
+        let words = name.split(|ch: char| !ch.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let slug = given.unwrap_or_else(|| words.collect::<Vec<_>>().join("-").to_lowercase());
+        if !(1..=MAX_SLUG).contains(&slug.len())
+            || !slug.chars().all(|ch| ch.is_ascii_alphanumeric() || "-_".contains(ch))
+        {
+            return Err(Error::invalid(format!("a slug is up to {MAX_SLUG} letters, digits, `-` and `_`")));
+        }
+        match self.perspectives()? {
+            all if all.iter().any(|saved| saved.slug == slug) => {
+                Err(Error::conflict(format!("the slug `{slug}` is taken")))
+            }
+            all if all.len() >= MAX_PERSPECTIVES => {
+                Err(Error::conflict(format!("there are {MAX_PERSPECTIVES} perspectives already")))
+            }
+            _ => Ok(slug),
+        }
+    }
+}
+
+fn succeeded(Told { statement, answer, .. }: Told) -> Result<Statement> {
+    match (&statement.course.error, answer) {
+        (Some(error), _) => Err(Error::invalid(format!("the query failed: {error}"))),
+        (None, None) => Err(Error::invalid("the statement has no result").hint("submit the query again")),
+        (None, Some(_)) => Ok(statement),
+    }
+}

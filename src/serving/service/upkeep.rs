@@ -1,0 +1,101 @@
+//! What the service does unasked: it refreshes perspectives, and keeps its log and its results within bounds.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use jiff::SignedDuration;
+
+use super::Service;
+use crate::error::{Remark, Result};
+use crate::hash::Digest;
+use crate::snapshot::serving::Answer;
+use crate::state::{Keep, ServeLog, serve_path};
+use crate::time::Timestamp;
+use crate::workspace::Workspace;
+
+const NAP: Duration = Duration::from_millis(200);
+/// The date and outside files change with no commit.
+const REFRESH_PERIOD: Duration = Duration::from_secs(30);
+/// What a client that has just asked gets to fetch its result, even if no past is to be kept.
+const TIME_TO_FETCH: Duration = Duration::from_secs(3);
+const SWEEP_PERIOD: Duration = Duration::from_secs(5 * 60);
+
+impl Service {
+    /// Until the service stops.
+    pub fn keep_up(&self) {
+        let (mut swept, mut refreshed, mut commit) = (None::<Instant>, Instant::now(), None);
+        let mut tried = HashMap::new();
+        while !self.is_stopping() {
+            let warn = |what: &str, error| self.workspace.remark([Remark::Warning(format!("{what} failed: {error}"))]);
+            if swept.is_none_or(|at| at.elapsed() > SWEEP_PERIOD) {
+                swept = Some(Instant::now());
+                self.workspace
+                    .sweep_serving(&self.log, false)
+                    .map(drop)
+                    .unwrap_or_else(|error| warn("the janitor", error));
+            }
+            let latest = self.state.read().and_then(|reader| reader.commit_id()).ok().flatten();
+            let has_moved = std::mem::replace(&mut commit, latest) != commit;
+            if has_moved || refreshed.elapsed() > REFRESH_PERIOD {
+                refreshed = Instant::now();
+                self.refresh_all(has_moved, &mut tried).unwrap_or_else(|error| warn("refreshing perspectives", error));
+            }
+            std::thread::sleep(NAP);
+        }
+    }
+
+    /// Each is tried once for each state of its data. One that reads the clock is tried when its tables change.
+    fn refresh_all(&self, has_moved: bool, tried: &mut HashMap<String, Digest>) -> Result<()> {
+        let (all, before) = (self.perspectives()?, std::mem::take(tried));
+        for saved in all.into_iter().filter(|saved| saved.auto_refresh && !self.is_stopping()) {
+            let (served, question) = (self.served()?, self.log.read()?.question(saved.statement.question)?);
+            let mut tables = crate::hash::Hasher::new("tables");
+            question
+                .depends_on
+                .iter()
+                .filter_map(|name| served.revisions.get(name))
+                .for_each(|revision| _ = tables.digest(*revision));
+            let (slug, truth) = (saved.slug.clone(), self.truth_now(&saved));
+            let state = truth.unwrap_or_else(|| tables.finish());
+            if before.get(&slug) != Some(&state) && (truth.is_some() || has_moved) {
+                let failure = self.refresh_perspective(saved).err().filter(|_| !self.is_stopping());
+                self.workspace
+                    .remark(failure.map(|error| Remark::Warning(format!("the perspective {slug} is stale: {error}"))));
+            }
+            tried.insert(slug, state);
+        }
+        Ok(())
+    }
+}
+
+impl Workspace {
+    /// Returns the sizes of the files that it removed.
+    pub fn sweep_serving(&self, log: &ServeLog, ignore_ttl: bool) -> Result<Vec<u64>> {
+        let (settings, now, warehouse) = (self.config.api_settings()?, Self::wall(), &self.config.warehouse);
+        let since =
+            |ttl| now.checked_sub(if ignore_ttl { SignedDuration::ZERO } else { ttl }).unwrap_or(Timestamp::MIN);
+        let written = serve_path(&self.config.state).metadata().and_then(|file| file.modified()).ok();
+        if ignore_ttl && written.and_then(|at| at.elapsed().ok()).is_some_and(|since| since < TIME_TO_FETCH) {
+            std::thread::sleep(TIME_TO_FETCH);
+        }
+        let known: Vec<String> = log.read()?.answers()?.into_iter().map(|answer| answer.id).collect();
+        let kept = log.forget(&Keep {
+            now,
+            statements_since: since(settings.request_ttl),
+            statements: settings.max_requests,
+            answers_since: since(settings.result_ttl),
+            answer_bytes: settings.max_result_storage,
+        })?;
+        if self.custody()?.owner.is_none() {
+            return Ok(Vec::new());
+        }
+        let [known, kept] = [known, kept.into_iter().collect()]
+            .map(|ids| ids.iter().map(|id| Answer::path(id)).collect::<std::collections::HashSet<_>>());
+        // A file that no record names may be one that is being written.
+        let abandoned = now.checked_sub(settings.timeout.saturating_mul(2)).unwrap_or(Timestamp::MIN);
+        let mut files = warehouse.result_files()?;
+        files.retain(|file| !kept.contains(&file.path) && (known.contains(&file.path) || file.modified < abandoned));
+        warehouse.discard(files.iter().map(|file| file.path.as_str()));
+        Ok(files.into_iter().map(|file| file.bytes).collect())
+    }
+}

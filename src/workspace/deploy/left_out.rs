@@ -1,0 +1,287 @@
+//! Warns of rows that a plan leaves out although the user may expect them. Whatever cannot be looked at cheaply, or at
+//! all, gives no warning.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use crate::engine::{Catalog, Engine, LeftOut, Relation, Shape};
+use crate::error::{Error, Result};
+use crate::hash::Digest;
+use crate::model::{Column, Model, Type, Window, find_column};
+use crate::name::{EnvName, ModelName, NameIndex};
+use crate::plan::{ChangeKind, Plan, PlanOptions, Task};
+use crate::project::Project;
+use crate::secrets::hide;
+use crate::snapshot::{Input, Snapshot, StateView, Trace};
+use crate::time::{Interval, Timestamp, show};
+use crate::workspace::inspect::catalogs::Local;
+
+const MODELS_NAMED: usize = 3;
+/// For one plan.
+const QUERIES_RUN: usize = 20;
+/// For one such query.
+const TABLES_READ: usize = 12;
+
+struct Search<'a> {
+    local: Local<'a>,
+    /// For a column of a model or a source, and a start.
+    known: Mutex<BTreeMap<(&'a Input, Timestamp), Option<LeftOut>>>,
+}
+
+pub fn warnings(
+    plan: &Plan,
+    project: &Project,
+    state: &StateView,
+    options: &PlanOptions,
+    engine: &Engine,
+) -> Vec<String> {
+    let mut warnings = Vec::from_iter(window_before_start(plan, options));
+    let changes: HashMap<&ModelName, ChangeKind> = plan.changes.iter().map(|each| (&each.model, each.change)).collect();
+    let base = plan.compared_with.as_ref().and_then(|base| state.environments.get(base));
+    let search = Search { local: Local { project, state, engine }, known: Mutex::default() };
+    let is_edited =
+        |task: &&Task| matches!(changes.get(task.snapshot.name()), Some(ChangeKind::Added | ChangeKind::Direct));
+    let has_moved = |task: &&Task| {
+        base.and_then(|base| base.entry_of(&task.snapshot.model)).is_some_and(|entry| entry.start != task.start)
+    };
+    let edited: Vec<&Task> = plan.tasks.iter().filter(is_edited).collect();
+    warnings.par_extend(edited.into_par_iter().filter_map(|task| search.end_date_warning(task)));
+
+    let incremental = plan.tasks.iter().filter(|task| task.snapshot.model.kind.is_incremental());
+    let searched: Vec<&Task> = incremental.filter(|task| is_edited(task) || has_moved(task)).collect();
+    let mut suspects: Vec<_> = searched.into_par_iter().map(|task| (task, search.suspected(task))).collect();
+    suspects.retain(|(_, suspected)| *suspected != Some(LeftOut::default()));
+    let (mut early, mut undated) = (BTreeMap::<Timestamp, Vec<&Task>>::new(), Vec::new());
+    for (position, (task, suspected)) in suspects.into_iter().enumerate() {
+        let confirmed = if position < QUERIES_RUN { search.by_own_query(task) } else { None };
+        let found = confirmed.or(suspected).unwrap_or_default();
+        if found.early {
+            early.entry(first_interval_start(task)).or_default().push(task);
+        }
+        if found.undated && (confirmed.is_some() || !expects_nulls(&task.snapshot.model)) {
+            undated.push(task);
+        }
+    }
+    for (start, tasks) in early {
+        warnings.push(format!(
+            "`start` leaves out rows of {}: the source has rows from before {}; set an earlier `start` to take them in",
+            listed(&tasks),
+            show(start)
+        ));
+    }
+    for task in undated {
+        let model = &task.snapshot.model;
+        let time = model.kind.time_column().map_or("time".to_owned(), |name| format!("time column `{name}`"));
+        warnings.push(format!(
+            "{} drops the rows whose {time} is NULL, as they are in no interval; \
+             give them a time with COALESCE, or leave them out with IS NOT NULL",
+            model.name
+        ));
+    }
+    warnings.iter().map(|warning| hide(warning)).collect()
+}
+
+fn window_before_start(plan: &Plan, options: &PlanOptions) -> Option<String> {
+    let asked = options.start?;
+    let is_cut = |task: &&Task| {
+        let model = &task.snapshot.model;
+        let is_meant = options.restate.is_empty() || options.restate.contains(&model.name);
+        is_meant && model.kind.is_incremental() && asked < first_interval_start(task)
+    };
+    let tasks: Vec<&Task> = plan.tasks.iter().filter(is_cut).collect();
+    let earliest = tasks.iter().map(|task| first_interval_start(task)).min()?;
+    Some(format!(
+        "--start {} is before the `start` of {}, so nothing before {} is built there; set an earlier `start` for that",
+        show(asked),
+        listed(&tasks),
+        show(earliest)
+    ))
+}
+
+fn first_interval_start(task: &Task) -> Timestamp {
+    task.snapshot.model.unit.floor(task.start)
+}
+
+fn listed(tasks: &[&Task]) -> String {
+    let names: Vec<&str> = tasks.iter().take(MODELS_NAMED).map(|task| task.snapshot.name().as_str()).collect();
+    match tasks.len() - names.len() {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
+}
+
+pub fn expects_nulls(model: &Model) -> bool {
+    mentions(model, &["coalesce", "null"])
+}
+
+fn mentions(model: &Model, words: &[&str]) -> bool {
+    let text = model.query.as_ref().map(|query| query.text.to_lowercase()).unwrap_or_default();
+    words.iter().any(|word| text.contains(word))
+}
+
+/// Such a query may be long at work on no input at all.
+fn makes_up_rows(model: &Model) -> bool {
+    model.routine().is_some() || mentions(model, &["range(", "range (", "generate_series", "date_spine", "recursive"])
+}
+
+impl<'a> Search<'a> {
+    /// By the column that the time comes from, which rules most models out. `None` if there is no such column.
+    fn suspected(&self, task: &'a Task) -> Option<LeftOut> {
+        let (snapshot, start) = (&*task.snapshot, first_interval_start(task));
+        match snapshot.model.kind.time_column().and_then(|name| find_column(&snapshot.columns, name)) {
+            Some(time) => self.in_trace(snapshot, snapshot.lineage.columns.get(time)?, start),
+            None => Some(self.in_filter(snapshot, start).unwrap_or_default()),
+        }
+    }
+
+    fn by_own_query(&self, task: &Task) -> Option<LeftOut> {
+        let model = &task.snapshot.model;
+        if model.kind.time_column().is_none() || makes_up_rows(model) {
+            return None;
+        }
+        let catalog = Cheap { local: &self.local, reader: &model.name, tables_read: Cell::new(0) };
+        self.local.engine.left_out_of_model(model, first_interval_start(task), &catalog).ok()?
+    }
+
+    /// A kind with no time column takes its interval by the only time that decides its rows, if there is one.
+    fn in_filter(&self, snapshot: &'a Snapshot, start: Timestamp) -> Option<LeftOut> {
+        let is_time = |input: &&Input| self.column(snapshot, input).is_some_and(|column| column.of.is_temporal());
+        match snapshot.lineage.rows.inputs.iter().filter(is_time).collect::<Vec<_>>()[..] {
+            [time] if mentions(&snapshot.model, &["@start_"]) => self.in_input(snapshot, time, start),
+            _ => None,
+        }
+    }
+
+    /// `None` if the times do not plainly come from a source.
+    fn in_trace(&self, snapshot: &'a Snapshot, trace: &'a Trace, start: Timestamp) -> Option<LeftOut> {
+        if trace.inputs.is_empty() || (trace.inputs.len() > 1 && !trace.is_copy) {
+            return None;
+        }
+        let mut all = LeftOut::default();
+        for input in &trace.inputs {
+            let found = self.in_input(snapshot, input, start)?;
+            all = LeftOut { undated: all.undated || found.undated, early: all.early || found.early };
+        }
+        Some(all)
+    }
+
+    fn in_input(&self, reader: &'a Snapshot, input: &'a Input, start: Timestamp) -> Option<LeftOut> {
+        if let Some(known) = self.known.lock().get(&(input, start)) {
+            return *known;
+        }
+        let Input(table, name) = input;
+        let found = match self.parent(reader, input) {
+            // It has its own warnings.
+            Some((parent, _))
+                if parent.model.kind.time_column().is_some_and(|time| time.eq_ignore_ascii_case(name)) =>
+            {
+                Some(LeftOut::default())
+            }
+            Some((parent, trace)) => self.in_trace(parent, trace, start),
+            None => {
+                self.column(reader, input).filter(|column| column.of.is_temporal())?;
+                let (source, columns) = reader.sources.iter().find(|(source, _)| source.to_string() == *table)?;
+                self.local.engine.left_out_of_source((source, columns), name, reader.model.dialect, start).ok()
+            }
+        };
+        self.known.lock().insert((input, start), found);
+        found
+    }
+
+    fn parent(&self, reader: &Snapshot, Input(table, name): &Input) -> Option<(&'a Snapshot, &'a Trace)> {
+        let parent =
+            self.local.project.snapshots.get(reader.parents.iter().find(|parent| parent.as_str() == table)?)?;
+        Some((parent, parent.lineage.columns.get(find_column(&parent.columns, name)?)?))
+    }
+
+    fn column(&self, reader: &'a Snapshot, input: &Input) -> Option<&'a Column> {
+        let of_source = || reader.sources.iter().find(|(source, _)| source.to_string() == input.0).map(|(_, all)| all);
+        let columns = self.parent(reader, input).map(|(parent, _)| &parent.columns).or_else(of_source)?;
+        columns.get(find_column(columns, &input.1)?)
+    }
+
+    fn end_date_warning(&self, task: &'a Task) -> Option<String> {
+        let snapshot = &*task.snapshot;
+        let (model, project) = (&snapshot.model, self.local.project);
+        let variable = ["end_ds", "end_date", "end_dt::date", "end_ts::date"];
+        let variable = variable.into_iter().find(|name| mentions(model, &[*name]))?;
+        let inputs = &snapshot.lineage.rows.inputs;
+        let type_of = |input: &Input| self.column(snapshot, input).map(|column| &column.of);
+        let is_text = |input: &Input| type_of(input) == Some(&Type::Text);
+        let is_parsed = mentions(model, &["timestamp", "strptime"]);
+        let has_timestamps = is_parsed || inputs.iter().any(|input| type_of(input).is_some_and(|of| of.is_timestamp()));
+        if !has_timestamps && !inputs.iter().any(is_text) {
+            return None;
+        }
+        let names = NameIndex::new(snapshot.parents.iter().chain([&model.name]));
+        let shapes = |name: &ModelName| Ok(Arc::new(Shape::of(&project.snapshots[names.require(name)?])));
+        let bounded = |window| self.local.engine.timestamps_bounded_by_end_date(model, window, &shapes);
+        // A path that holds a date names no file at a made-up time.
+        let first = Window {
+            interval: Interval::ending_at(model.unit.add(task.start, 1), model.unit),
+            now: self.local.engine.now,
+        };
+        let columns = bounded(Window::made_up(0)).or_else(|_| bounded(first)).ok()?;
+        let holds_midnights = |name: &String| match inputs.iter().find(|input| input.1.eq_ignore_ascii_case(name)) {
+            Some(input) if is_text(input) && !is_parsed => !self.holds_times_of_day(snapshot, input),
+            Some(input) => self.is_truncated(snapshot, input),
+            None => mentions(model, &["trunc"]) || !has_timestamps,
+        };
+        let column = columns.into_iter().find(|name| !holds_midnights(name))?;
+        Some(format!(
+            "{} compares the timestamp `{column}` with @{variable}, which is midnight, so the later rows of each \
+             batch's last day are left out; compare it with @end_ts or @end_dt, or cast it to DATE",
+            model.name
+        ))
+    }
+
+    /// For a column of text, by the source that it is a copy of.
+    fn holds_times_of_day(&self, reader: &Snapshot, input: &Input) -> bool {
+        if let Some((parent, trace)) = self.parent(reader, input) {
+            return trace.is_copy && trace.inputs.iter().any(|above| self.holds_times_of_day(parent, above));
+        }
+        let source = reader.sources.iter().find(|(source, _)| source.to_string() == input.0);
+        let Some((source, columns)) = source else { return false };
+        let Some(column) = find_column(columns, &input.1).map(|position| &columns[position]) else { return false };
+        self.local.engine.has_times_of_day((source, columns), column, reader.model.dialect).unwrap_or(false)
+    }
+
+    /// Whether a model above seems to have cut the column down to whole days.
+    fn is_truncated(&self, reader: &Snapshot, input: &Input) -> bool {
+        let Some((parent, trace)) = self.parent(reader, input) else { return false };
+        match trace.inputs.first() {
+            Some(above) if trace.is_copy => self.is_truncated(parent, above),
+            _ => mentions(&parent.model, &["trunc"]),
+        }
+    }
+}
+
+/// The local project, as far as it is quick to compute.
+struct Cheap<'a> {
+    local: &'a Local<'a>,
+    reader: &'a ModelName,
+    tables_read: Cell<usize>,
+}
+
+impl Catalog for Cheap<'_> {
+    fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
+        let count = self.tables_read.replace(self.tables_read.get() + 1);
+        match self.local.resolve(name, scope)? {
+            Relation::Computed { snapshot, .. }
+                if count >= TABLES_READ || makes_up_rows(&snapshot.model) || snapshot.name() == self.reader =>
+            {
+                Err(Error::invalid(format!("{name} is not built yet")))
+            }
+            relation => Ok(relation),
+        }
+    }
+
+    fn seed(&self, content: Digest) -> Result<Bytes> {
+        self.local.seed(content)
+    }
+}

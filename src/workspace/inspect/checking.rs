@@ -1,0 +1,107 @@
+//! `vulcan check`: the checks as the files have them, on the rows that an environment has.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::catalogs::Applied;
+use crate::apply::Inspector;
+use crate::error::{Error, Remark, Result};
+use crate::model::{Check, Measured, Model, Window};
+use crate::name::{EnvName, ModelName};
+use crate::project::{Definitions, Selection};
+use crate::snapshot::Inspection;
+use crate::time::TimeSpec;
+use crate::workspace::Workspace;
+
+impl Workspace {
+    /// The results of the checks that a plan has applied go on record. Those of the others are only returned.
+    pub fn check(
+        &self,
+        selectors: &[String],
+        env: Option<EnvName>,
+        time: Option<&TimeSpec>,
+    ) -> Result<Vec<Inspection>> {
+        let (definitions, env) = (self.checked_definitions()?, self.env_or_default(env));
+        let chosen = self.chosen_checks(&definitions, selectors)?;
+        if chosen.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.reader()?.view()?.environment(&env)?;
+        let writer = self.writer(self.lock("check")?)?;
+        let (reader, engine) = (Arc::new(writer.read()?), self.engine(Self::clock(time)));
+        let state = reader.view()?;
+        let environment = state.environment(&env)?;
+        let snapshots = state.snapshots_of(environment)?;
+
+        let (present, absent): (Vec<&Model>, Vec<&Model>) =
+            chosen.iter().map(Cow::as_ref).partition(|model| snapshots.contains_key(&model.name));
+        let (applied, edited): (Vec<&Model>, Vec<&Model>) = present.into_iter().partition(|model| {
+            let known = &snapshots[&model.name].model;
+            model.checks.iter().all(|check| known.checks.iter().any(|other| other.is_same(check)))
+                && model.profiles.iter().all(|column| known.profiles.contains(column))
+        });
+        let names = |models: &[&Model]| models.iter().map(|model| model.name.as_str()).collect::<Vec<_>>().join(", ");
+        if !absent.is_empty() {
+            let error = Error::not_found(format!("there are no rows to check in `{env}` for {}", names(&absent)));
+            return Err(error.hint("apply the project with `vulcan plan`, or choose other models with --select"));
+        }
+        if !edited.is_empty() {
+            self.remark([Remark::Notice(format!(
+                "not recorded, since no plan has applied them: the checks of {}",
+                names(&edited)
+            ))]);
+        }
+
+        let inspect = |model: &&Model| {
+            let entry = &environment.entries[&model.name];
+            let manifest = state.ledger.get(&entry.version)?;
+            let window = Window::of_rows(manifest.done.span(), entry.start, engine.now);
+            let table = Measured { model, columns: &snapshots[&model.name].columns, window };
+            let catalog = &Applied::new(self, &engine, reader.clone(), env.clone(), None);
+            Inspector { engine: &engine, catalog, table, manifest }.inspect(&reader, &env, state.next_op, Self::wall())
+        };
+        let inspect_all = |models: &[&Model]| models.par_iter().map(inspect).collect::<Result<Vec<_>>>();
+        let mut found: Vec<Inspection> = inspect_all(&edited)?.into_iter().map(|(found, _)| found).collect();
+        if !applied.is_empty() {
+            let report = self.context(&engine, &writer, &state).check(environment, || inspect_all(&applied))?;
+            found.extend(report.error.map_or(Ok(report.checks), Err)?);
+        }
+        found.sort_by(|left, right| left.model.cmp(&right.model));
+        Ok(found)
+    }
+
+    /// The models with the checks that are chosen. Beside the usual selectors, `MODEL.CHECK` chooses one check.
+    fn chosen_checks<'d>(&self, definitions: &'d Definitions, selectors: &[String]) -> Result<Vec<Cow<'d, Model>>> {
+        let watched = || definitions.models.values().filter(|model| model.is_watched());
+        if selectors.is_empty() {
+            return Ok(watched().map(Cow::Borrowed).collect());
+        }
+        let selection = Selection::of_snapshots(&self.config.root, []).with_definitions(definitions);
+        let (mut whole, mut single) = (BTreeSet::new(), BTreeMap::<&ModelName, Vec<Check>>::new());
+        for selector in selectors {
+            let named = |(dot, _)| Some((definitions.find(&selector[..dot].parse().ok()?).ok()?, &selector[dot + 1..]));
+            match (selection.select(std::slice::from_ref(selector)), selector.match_indices('.').find_map(named)) {
+                (Err(_), Some((model, name))) => {
+                    let check = model.checks.iter().find(|check| check.name == name).ok_or_else(|| {
+                        let error = Error::not_found(format!("{} has no check `{name}`", model.name));
+                        error.suggest(name, model.checks.iter().map(|check| &check.name))
+                    })?;
+                    let checks = single.entry(&model.name).or_default();
+                    checks.extend((!checks.contains(check)).then(|| check.clone()));
+                }
+                (models, _) => whole.extend(models?),
+            }
+        }
+        let narrowed = |model: &'d Model| match single.remove(&model.name) {
+            _ if whole.contains(&model.name) => Some(Cow::Borrowed(model)),
+            checks => Some(Cow::Owned(Model { checks: checks?, profiles: Vec::new(), ..model.clone() })),
+        };
+        Some(watched().filter_map(narrowed).collect::<Vec<_>>()).filter(|chosen| !chosen.is_empty()).ok_or_else(|| {
+            Error::not_found(format!("--select {} matches no model that has checks", selectors.join(" ")))
+                .hint("leave out --select to run all checks")
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! The graph that plans go by, seen from one model or column.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::model::find_column;
+use crate::name::{ModelName, NameIndex};
+use crate::project::Project;
+use crate::workspace::Workspace;
+
+#[derive(Serialize)]
+pub struct Family {
+    pub name: String,
+    pub upstream: Vec<Branch>,
+    pub downstream: Vec<Branch>,
+}
+
+/// One step away from the model or column asked about. Steps are in the order of a walk that goes deep first.
+#[derive(Serialize)]
+pub struct Branch {
+    pub name: String,
+    /// The neighbour on the way back.
+    pub via: String,
+    pub depth: usize,
+    /// The step is between a column and a set of rows that it filters, joins or groups, not a value made from it.
+    pub decides_rows: bool,
+}
+
+/// For each node, its neighbours in one direction.
+type Edges = BTreeMap<String, BTreeSet<(bool, String)>>;
+
+impl Workspace {
+    /// `target` is a model, or a model and a column.
+    pub fn lineage(&self, target: &str) -> Result<Family> {
+        let project = self.local_project()?;
+        let (model, column) = find(&project, target)?;
+        let (mut up, mut down) = (Edges::new(), Edges::new());
+        let mut add = |from: String, to: String, decides_rows: bool| {
+            up.entry(to.clone()).or_default().insert((decides_rows, from.clone()));
+            down.entry(from).or_default().insert((decides_rows, to));
+        };
+        for (name, snapshot) in &project.snapshots {
+            let parents = snapshot.parents.iter().map(ToString::to_string);
+            if column.is_none() {
+                parents
+                    .chain(snapshot.sources.iter().map(|(source, _)| source.to_string()))
+                    .for_each(|parent| add(parent, name.to_string(), false));
+                continue;
+            }
+            // Here a model's name stands for its set of rows.
+            parents.for_each(|parent| add(parent, name.to_string(), true));
+            snapshot.lineage.rows.inputs.iter().for_each(|input| add(input.to_string(), name.to_string(), true));
+            for (own, trace) in snapshot.columns.iter().zip(&snapshot.lineage.columns) {
+                trace.inputs.iter().for_each(|input| add(input.to_string(), format!("{name}.{}", own.name), false));
+            }
+        }
+        let name = column.as_ref().map_or(model.to_string(), |column| format!("{model}.{column}"));
+        if column.is_some() {
+            let deciding = project.snapshots[&model].lineage.rows.inputs.iter().map(|input| (true, input.to_string()));
+            up.entry(name.clone()).or_default().extend(deciding);
+        }
+        Ok(Family { upstream: walk(&name, &up), downstream: walk(&name, &down), name })
+    }
+}
+
+fn find(project: &Project, target: &str) -> Result<(ModelName, Option<String>)> {
+    let names = NameIndex::new(project.snapshots.keys());
+    let as_model = target.parse().and_then(|name| names.require(&name).cloned());
+    let as_column = target
+        .rsplit_once('.')
+        .and_then(|(model, column)| Some((names.find(&model.parse().ok()?)?, column.trim_matches('"'))));
+    match (as_model, as_column) {
+        (Err(_), Some((model, column))) => {
+            let columns = &project.snapshots[model].columns;
+            let known: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
+            let unknown = || {
+                Error::not_found(format!("{model} has no column `{column}`"))
+                    .suggest(column, &known)
+                    .hint(format!("it has {}", known.join(", ")))
+            };
+            Ok((model.clone(), Some(known[find_column(columns, column).ok_or_else(unknown)?].to_owned())))
+        }
+        (model, _) => Ok((model?, None)),
+    }
+}
+
+/// A node that is met again is listed, but not followed again.
+fn walk(start: &str, edges: &Edges) -> Vec<Branch> {
+    let next = |via: &str, depth: usize| {
+        let neighbours = edges.get(via).into_iter().flatten().rev();
+        neighbours
+            .map(|(decides_rows, name)| Branch {
+                name: name.clone(),
+                via: via.to_owned(),
+                depth,
+                decides_rows: *decides_rows,
+            })
+            .collect::<Vec<_>>()
+    };
+    let (mut found, mut followed, mut pending) = (Vec::new(), BTreeSet::new(), next(start, 1));
+    while let Some(branch) = pending.pop() {
+        if followed.insert(branch.name.clone()) {
+            pending.extend(next(&branch.name, branch.depth + 1));
+        }
+        found.push(branch);
+    }
+    found
+}

@@ -1,0 +1,56 @@
+//! Rows that are computed and not stored: of a query, or of a local definition.
+
+use super::catalogs::{Applied, Local};
+use crate::engine::Rows;
+use crate::error::Result;
+use crate::name::{EnvName, ModelName};
+use crate::project::{Definitions, Project};
+use crate::sql::{Fragment, parse_query, require_query};
+use crate::time::TimeSpec;
+use crate::workspace::{AsOf, Span, Workspace};
+
+impl Workspace {
+    /// Runs a query in the project's dialect, on one commit of the state.
+    pub fn query<T>(
+        &self,
+        sql: &str,
+        env: Option<EnvName>,
+        as_of: Option<&AsOf>,
+        time: Option<&TimeSpec>,
+        with: impl FnOnce(Rows) -> Result<T>,
+    ) -> Result<T> {
+        let _lease = self.lease();
+        let (text, dialect, reader) = (Fragment::whole("query", sql), self.config.defaults.dialect(), self.reader()?);
+        let past = as_of.map(|as_of| as_of.operation(&reader)).transpose()?;
+        let engine = self.engine(
+            past.as_ref().filter(|_| time.is_none()).map_or_else(|| Self::clock(time), |past| past.execution_time),
+        );
+        let catalog =
+            Applied::new(self, &engine, reader, env.clone().unwrap_or_else(EnvName::prod), past.map(|past| past.id));
+        env.map(|env| catalog.require_environment(&env)).transpose()?;
+        let tokens = text.tokens(dialect)?;
+        require_query(&tokens)?;
+        let rows = parse_query(tokens, dialect).and_then(|query| engine.query(&query, dialect, &catalog));
+        let rows = rows.map_err(|error| text.locate(error))?;
+        // The files are chosen, and a slow reader of the rows should not hold old pages of the state.
+        drop(catalog);
+        with(rows)
+    }
+
+    /// The rows that the local definition gives, with nothing stored.
+    pub fn evaluate<T>(&self, name: &ModelName, span: &Span, with: impl FnOnce(Rows) -> Result<T>) -> Result<T> {
+        let _lease = self.lease();
+        let mut definitions = Definitions::read(&self.config)?;
+        let name = definitions.find(name)?.name.clone();
+        definitions.keep_ancestry_of(&name);
+        let (state, engine) = (self.reader()?.view()?, self.engine(Self::clock(span.execution_time.as_ref())));
+        let project = Project::without_hooks(definitions, &state, &engine)?;
+        let snapshot = &project.snapshots[&name];
+        let rows = engine.evaluate(
+            snapshot,
+            span.window(&snapshot.model, engine.now)?,
+            &Local { project: &project, state: &state, engine: &engine },
+        )?;
+        with(rows).map_err(|error| snapshot.model.locate(error))
+    }
+}
