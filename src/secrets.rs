@@ -56,7 +56,8 @@ pub fn found_in(text: &str) -> Secrets {
 
 /// Both sides of a change, which still differ if they did.
 pub fn hide_change(old: &str, new: &str) -> [String; 2] {
-    let (old_shown, new_shown) = (hide_all(old), hide_all(new));
+    let old_shown = hide_all(old);
+    let new_shown = hide_all(new);
     if old != new && old_shown == new_shown {
         return [old_shown, format!("{} (another value)", new_shown.trim_end())];
     }
@@ -82,7 +83,8 @@ pub fn disguise(text: &str) -> String {
 
 /// Hides each word of `text` that none of the `harmless` texts has, and that names no secret.
 pub fn hide_other_words(text: &str, harmless: &[String]) -> String {
-    let (is_break, known) = (|ch: char| !ch.is_alphanumeric(), KNOWN.read());
+    let is_break = |ch: char| !ch.is_alphanumeric();
+    let known = KNOWN.read();
     let words = harmless.iter().chain(known.values()).flat_map(|text| text.split(is_break));
     let words: HashSet<String> = words.map(str::to_lowercase).collect();
     let shown = |piece: &str| match piece.trim_end_matches(is_break) {
@@ -97,7 +99,9 @@ fn replace(text: &str, everywhere: bool, found: &mut Secrets) -> String {
     if known.is_empty() {
         return text.to_owned();
     }
-    let (mut shown, mut rest, mut quote) = (String::with_capacity(text.len()), text, None);
+    let mut shown = String::with_capacity(text.len());
+    let mut rest = text;
+    let mut quote = None;
     while let Some(next) = rest.chars().next() {
         let follows_word = shown.ends_with(char::is_alphanumeric);
         let matched = |(value, name)| {

@@ -173,7 +173,8 @@ fn cancelling_stops_the_work_with_its_last_rider_and_a_full_queue_refuses() {
         server.send(&format!("DELETE query/statement/{}", statement["id"].as_str().unwrap()), &[], "")
     };
     let first = server.until(&server.sql(ENDLESS), "IN_PROGRESS");
-    let (second, queued) = (server.sql(&ENDLESS.replace("SELECT", "select ")), server.ask(&revenue()));
+    let second = server.sql(&ENDLESS.replace("SELECT", "select "));
+    let queued = server.ask(&revenue());
     assert_eq!(
         [&second["strategy"], &second["status"], &second["primary"]["request_id"]],
         [&json!("await_primary"), &first["status"], &first["id"]]
@@ -228,8 +229,8 @@ fn a_client_reads_the_applied_models_and_nothing_else() {
     project.ok("plan --auto-apply @2026-01-04");
     project.ok("plan dev --auto-apply @2026-01-04");
     let server = Server::start(&project, "");
-    let (deep, long) =
-        (format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000)), format!("SELECT 1{}", "+1".repeat(100_000)));
+    let deep = format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000));
+    let long = format!("SELECT 1{}", "+1".repeat(100_000));
     for sql in [
         "DROP TABLE store.orders",
         "COPY store.orders TO 'out.csv'",
@@ -279,7 +280,8 @@ fn hosts_origins_and_tokens_are_checked() {
     drop(server);
 
     project.edit("config.yaml", "api: {", "api: {token: hunter2hunter2, allowed_hosts: [data.example]");
-    let (server, right) = (Server::start(&project, ""), ("authorization", "Bearer hunter2hunter2"));
+    let server = Server::start(&project, "");
+    let right = ("authorization", "Bearer hunter2hunter2");
     let status = |headers: &[_]| server.send("GET meta", headers, "").status;
     assert_eq!(
         [status(&[]), status(&[("authorization", "Bearer hunter2")]), status(&[right, ("host", "data.example")])],

@@ -160,7 +160,8 @@ fn rows_by_model(project: &Project) -> Vec<String> {
 }
 
 fn late_rows_reach_every_query(kind_of_orders: &str) {
-    let (late, fresh) = (project(kind_of_orders, &[FIRST]), project(kind_of_orders, &[FIRST, LATE]));
+    let late = project(kind_of_orders, &[FIRST]);
+    let fresh = project(kind_of_orders, &[FIRST, LATE]);
     late.ok("plan @2026-01-06 --auto-apply");
     late.write("in/1.csv", format!("{HEADER}{LATE}"));
     late.ok("run @2026-01-07");

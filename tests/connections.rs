@@ -31,7 +31,8 @@ fn logged_in(server: &Server) -> TcpStream {
 }
 
 fn until_ready(socket: &mut TcpStream) -> String {
-    let (mut answer, mut byte) = (Vec::new(), [0]);
+    let mut answer = Vec::new();
+    let mut byte = [0];
     while !answer.ends_with(&message(b"Z", b"I")) {
         socket.read_exact(&mut byte).unwrap();
         answer.extend(byte);

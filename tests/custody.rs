@@ -12,7 +12,8 @@ const ORDERS: &str = "SELECT count(*), sum(amount) FROM shop.orders";
 
 /// Production, and a checkout with the same config and no state.
 fn production_and_checkout() -> (Project, Project) {
-    let (production, checkout) = (Project::of("shop"), Project::of("shop"));
+    let production = Project::of("shop");
+    let checkout = Project::of("shop");
     for project in [&production, &checkout] {
         project.connect(&json!({"warehouse": production.path("lake")}));
     }
@@ -46,7 +47,9 @@ fn a_lost_machine_comes_back_with_its_history_and_the_old_one_is_then_refused() 
     old.fails("state restore", &["nothing to restore"]);
 
     assert_eq!(new.json("state restore")["environments"], json!(["prod"]));
-    ["history", "environments"].into_iter().for_each(|line| assert_eq!(new.json(line), old.json(line)));
+    for line in ["history", "environments"] {
+        assert_eq!(new.json(line), old.json(line));
+    }
     assert_eq!(new.json("check_intervals @2026-01-05")["models"][0]["missing"][0]["waits"]["for"], "resume");
     assert_eq!(new.rows(ORDERS), old.rows(ORDERS));
     assert_refused(&old, &old.path("lake"), "this state is outdated");
@@ -70,7 +73,8 @@ fn a_backup_of_the_state_is_refused_once_the_state_has_gone_on() {
 #[test]
 fn a_lost_owner_file_gives_nothing_away_and_an_empty_folder_is_not_taken_for_the_warehouse() {
     let (production, other) = production_and_checkout();
-    let (lake, away) = (production.path("lake"), production.path("away"));
+    let lake = production.path("lake");
+    let away = production.path("away");
     production.write("lake/owner.json", "damaged");
     assert_refused(&other, &lake, "belongs to another state");
     production.ok("run @2026-01-04");
@@ -78,9 +82,9 @@ fn a_lost_owner_file_gives_nothing_away_and_an_empty_folder_is_not_taken_for_the
     assert_refused(&other, &lake, "belongs to another state");
 
     std::fs::rename(&lake, &away).unwrap();
-    ["run", "verify --repair --yes"]
-        .into_iter()
-        .for_each(|line| _ = production.fails(line, &["is not this state's warehouse"]));
+    for line in ["run", "verify --repair --yes"] {
+        production.fails(line, &["is not this state's warehouse"]);
+    }
     std::fs::rename(&away, &lake).unwrap();
     other.ok("state restore");
     assert_eq!(other.rows(ORDERS), production.rows(ORDERS));
@@ -89,7 +93,8 @@ fn a_lost_owner_file_gives_nothing_away_and_an_empty_folder_is_not_taken_for_the
 #[test]
 fn the_copy_costs_what_changed_however_long_the_history() {
     let (production, _) = production_and_checkout();
-    let (folder, mut written) = (production.path("lake/state.copy"), Vec::new());
+    let folder = production.path("lake/state.copy");
+    let mut written = Vec::new();
     for _ in 0..60 {
         let before = contents(&folder);
         production.ok("run @2026-01-03");
@@ -107,8 +112,10 @@ fn the_copy_costs_what_changed_however_long_the_history() {
 #[test]
 fn a_clone_builds_only_what_a_change_reaches_and_cannot_touch_production() {
     let (production, checkout) = production_and_checkout();
-    let (lake, rows) = (production.path("lake"), production.rows(ORDERS));
-    let (before, clone) = (contents(&lake), format!("state clone {}", lake.display()));
+    let lake = production.path("lake");
+    let rows = production.rows(ORDERS);
+    let before = contents(&lake);
+    let clone = format!("state clone {}", lake.display());
     production.fails(&clone, &["there is a state here already"]);
     checkout.fails("state clone nowhere", &["holds no copy of a state"]);
     checkout.ok(&clone);
@@ -139,7 +146,9 @@ fn a_clone_builds_only_what_a_change_reaches_and_cannot_touch_production() {
         &clone,
         "destroy --yes",
     ];
-    all.into_iter().for_each(|line| _ = checkout.ok(line));
+    for line in all {
+        checkout.ok(line);
+    }
     assert!(contents(&lake) == before);
     production.ok("run @2026-01-04");
 }
@@ -154,7 +163,9 @@ fn names_cannot_leave_the_warehouse_or_collide_on_any_disk() {
     ["plan --auto-apply", "plan ../../Up --auto-apply", "janitor --ignore-ttl"]
         .into_iter()
         .for_each(|line| _ = project.ok(line));
-    (0..).zip(names).for_each(|(index, name)| assert_eq!(project.rows(&format!("FROM {name}")), [format!("{index}")]));
+    for (index, name) in (0..).zip(names) {
+        assert_eq!(project.rows(&format!("FROM {name}")), [format!("{index}")]);
+    }
     for path in contents(&project.path(".vulcan")).into_keys() {
         let path = path.strip_prefix(project.path("")).unwrap().to_str().unwrap().to_owned();
         assert!(path.chars().all(|ch| matches!(ch, 'a'..='z' | '0'..='9' | '_' | '-' | '.' | '/')), "{path}");

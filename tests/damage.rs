@@ -129,7 +129,9 @@ fn a_damaged_state_is_refused_and_restored() {
     let expected = whole.rows(ROWS);
     let in_records = |bytes: &mut Vec<u8>| {
         let places: Vec<usize> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(b"\"rows\":100000")).collect();
-        places.into_iter().for_each(|at| bytes[at + 7] = b'2');
+        for at in places {
+            bytes[at + 7] = b'2';
+        }
     };
     let harms: [fn(&mut Vec<u8>); 5] = [
         in_records,
@@ -181,7 +183,8 @@ fn a_read_only_directory_can_be_read_and_refuses_a_writer() {
     use std::os::unix::process::CommandExt;
 
     let project = project();
-    let (expected, is_root) = (project.rows(ROWS), project.path("").metadata().unwrap().uid() == 0);
+    let expected = project.rows(ROWS);
+    let is_root = project.path("").metadata().unwrap().uid() == 0;
     // Root may write anywhere, so it hands over to a user who cannot reach the build's folder either.
     let binary = project.path("vulcan");
     std::fs::hard_link(crate::project::binary(), &binary)

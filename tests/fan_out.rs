@@ -54,7 +54,9 @@ impl Star {
 
     /// As in a table of versions. The joins still say `many_to_one`.
     fn repeat_ids(&mut self, table: usize) {
-        self.0[table].iter_mut().for_each(|row| row.id -= row.id % 2);
+        for row in self.0[table].iter_mut() {
+            row.id -= row.id % 2;
+        }
     }
 
     fn write(&self, project: &Project) {
@@ -87,16 +89,20 @@ impl Star {
 
     /// Every joined row that has this row in it, with all tables joined outward from there.
     fn around(&self, table: usize, row: usize) -> Vec<Joined> {
-        let (mut all, mut reached) = (vec![std::array::from_fn(|each| (each == table).then_some(row))], vec![table]);
+        let mut all = vec![std::array::from_fn(|each| (each == table).then_some(row))];
+        let mut reached = vec![table];
         let is_next = |reached: &[usize], from: usize, to: usize| {
             !reached.contains(&to) && (TABLES[from].1 == Some(to) || TABLES[to].1 == Some(from))
         };
         while let Some((from, to)) =
             reached.iter().find_map(|from| Some((*from, (0..TABLES.len()).find(|to| is_next(&reached, *from, *to))?)))
         {
-            let pairs = |own: usize, other: usize| match TABLES[from].1 == Some(to) {
-                true => self.0[from][own].parent == Some(self.0[to][other].id),
-                false => self.0[to][other].parent == Some(self.0[from][own].id),
+            let pairs = |own: usize, other: usize| {
+                if TABLES[from].1 == Some(to) {
+                    self.0[from][own].parent == Some(self.0[to][other].id)
+                } else {
+                    self.0[to][other].parent == Some(self.0[from][own].id)
+                }
             };
             let extend = |joined: Joined| {
                 let partners: Vec<_> = (0..self.0[to].len())
@@ -193,7 +199,8 @@ impl Filter {
 
 #[test]
 fn every_measure_counts_each_of_its_rows_once_in_a_group() {
-    let (seed, project) = (setting("VULCAN_SEED", 1), Project::empty());
+    let seed = setting("VULCAN_SEED", 1);
+    let project = Project::empty();
     let mut random = Random(seed);
     let mut star = Star::random(&mut random);
     star.write(&project);
@@ -210,7 +217,8 @@ fn every_measure_counts_each_of_its_rows_once_in_a_group() {
         let measures: BTreeSet<_> =
             (0..=random.below(3)).map(|_| (random.below(5) as usize, random.pick(&MEASURES))).collect();
         let dimensions: BTreeSet<_> = (0..random.below(3)).map(|_| random.below(5) as usize).collect();
-        let (measures, dimensions) = (Vec::from_iter(measures), Vec::from_iter(dimensions));
+        let measures = Vec::from_iter(measures);
+        let dimensions = Vec::from_iter(dimensions);
         let filter = Filter::All((0..random.below(2)).map(|_| Filter::random(&mut random, 2)).collect());
         let query = json!({
             "measures": measures.iter().map(|(table, of)| format!("{}.{of}", TABLES[*table].0)).collect::<Value>(),

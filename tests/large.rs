@@ -48,10 +48,8 @@ fn tuned_plans_over_stored_rows_answer_as_plain_ones_do() {
     assert!(expected.iter().all(|rows| rows.len() > 5));
     for connection in [json!({"threads": 2}), json!({"threads": 3, "memory_limit": "24MiB"})] {
         let found = answers("x.stored", connection);
-        QUESTIONS
-            .iter()
-            .zip(found)
-            .zip(&expected)
-            .for_each(|((question, found), expected)| assert!(found == *expected, "{question}"));
+        for ((question, found), expected) in QUESTIONS.iter().zip(found).zip(&expected) {
+            assert!(found == *expected, "{question}");
+        }
     }
 }

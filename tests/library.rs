@@ -24,7 +24,8 @@ fn it_shares_a_project_with_the_command_line() {
     assert!(project.ok("plan @2026-01-05").contains("No changes"));
 
     project.edit("models/orders.sql", "WHERE", "WHERE id > 1 AND");
-    let (outdated, in_dev) = (library.plan("prod").unwrap(), library.plan("dev").unwrap());
+    let outdated = library.plan("prod").unwrap();
+    let in_dev = library.plan("dev").unwrap();
     assert_eq!(in_dev.changed_models(), ["store.orders"]);
     in_dev.apply().unwrap();
     assert_eq!(["prod", "dev"].map(|env| number(&library, env, "SELECT count(*) FROM store.orders")), [4, 3]);

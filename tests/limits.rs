@@ -114,7 +114,9 @@ fn hostile_input_is_refused_within_a_cap_on_memory() {
     ];
     let wrong = cases.into_par_iter().filter_map(|(reason, files)| {
         let project = Project::empty();
-        files.iter().for_each(|(path, text)| project.write(path, text));
+        for (path, text) in files.iter() {
+            project.write(path, text);
+        }
         let mut capped = children::command("sh");
         capped
             .args(["-c", &format!("ulimit -d {CAP_KIB} && ulimit -t 120 && exec \"$0\" plan --auto-apply")])

@@ -27,11 +27,13 @@ struct Server {
 
 impl Server {
     fn start(serve: impl Fn(TcpStream, &Sender<Received>) + Clone + Send + 'static) -> Self {
-        let (listener, (sender, received)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (sender, received) = channel();
         let port = listener.local_addr().unwrap().port();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (serve, sender) = (serve.clone(), sender.clone());
+                let serve = serve.clone();
+                let sender = sender.clone();
                 std::thread::spawn(move || serve(stream, &sender));
             }
         });
@@ -58,7 +60,9 @@ impl Server {
 
     fn smtp() -> Self {
         Self::start(|stream, received| {
-            let (mut reader, mut head, mut answer) = (BufReader::new(&stream), String::new(), "220 here");
+            let mut reader = BufReader::new(&stream);
+            let mut head = String::new();
+            let mut answer = "220 here";
             while write!(&stream, "{answer}\r\n").is_ok() {
                 let Some(Ok(command)) = reader.by_ref().lines().next() else { return };
                 head += &format!("{command}\n");
@@ -288,7 +292,8 @@ fn an_owner_hears_of_their_own_models_and_only_in_prod() {
 fn a_target_that_is_dead_hangs_refuses_or_is_misspelled_only_warns() {
     let dead = Server::start(|stream, _| drop(stream));
     let hanging = Server::start(|mut stream, _| _ = std::io::copy(&mut stream, &mut std::io::sink()));
-    let (refusing, slack) = (Server::http("302 Found", ""), Server::http("200 OK", r#"{"error": "invalid_auth"}"#));
+    let refusing = Server::http("302 Found", "");
+    let slack = Server::http("200 OK", r#"{"error": "invalid_auth"}"#);
     let sound = Server::http("200 OK", "");
     let mail = "type: smtp, host: 127.0.0.1, sender: a@example.com, recipients: b@example.com";
     let targets = [
@@ -315,7 +320,9 @@ fn a_target_that_is_dead_hangs_refuses_or_is_misspelled_only_warns() {
 fn the_metrics_file_counts_across_commands() {
     let project = shop("name: shop\nmetrics_file: out/vulcan.prom\n");
     project.ok("plan --auto-apply @2026-01-04");
-    ["2026-01-05", "2026-01-06", "2026-01-06"].iter().for_each(|day| _ = project.ok(&format!("run @{day}")));
+    for day in ["2026-01-05", "2026-01-06", "2026-01-06"].iter() {
+        project.ok(&format!("run @{day}"));
+    }
     let metrics = project.read("out/vulcan.prom").replace("project=\"shop\",environment=\"prod\"", "");
     for line in [
         "# TYPE vulcan_operations_total counter",

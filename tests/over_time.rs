@@ -131,7 +131,8 @@ impl Question {
                 let within = rows.iter().filter(is_of_group).filter(|row| (first..after).contains(&row.day));
                 within.map(|row| row.value as f64).reduce(|sum, next| sum + next)
             };
-            let (first, after) = (start.max(from), end.min(to));
+            let first = start.max(from);
+            let after = end.min(to);
             let snapshots: BTreeSet<i64> = days().filter(|day| (first..after).contains(day)).collect();
             let measure = |name: &&str| match *name {
                 "trailing" => sum(end - 3, end),
@@ -182,7 +183,8 @@ fn json_and_sql_give_the_numbers_of_the_rows() {
         let server = Server::start(&project, "");
         for _ in 0..setting("VULCAN_QUERIES", 20) {
             let question = Question::random(&mut random);
-            let (expected, sql) = (question.answer(&rows), question.sql(&mut random));
+            let expected = question.answer(&rows);
+            let sql = question.sql(&mut random);
             let in_sql = server.post("query/semantic/sql", &json!({"sql": sql})).json(202);
             for statement in [server.ask(&question.json()), in_sql] {
                 let found = question.read(&server.rows(&statement));

@@ -48,7 +48,8 @@ fn raw_file(schema: &str, entries: Vec<KeyValue>, fill: impl Fn(&mut RowGroup)) 
 /// One value in each row, and no NULL at any of its `depth` levels.
 fn put<T: physical::DataType>(group: &mut RowGroup, values: &[T::T], depth: i16) {
     let mut column = group.next_column().unwrap().unwrap();
-    let (defined, repeated) = (vec![depth; values.len()], vec![0; values.len()]);
+    let defined = vec![depth; values.len()];
+    let repeated = vec![0; values.len()];
     column.typed::<T>().write_batch(values, Some(&defined), Some(&repeated)).unwrap();
     column.close().unwrap();
 }

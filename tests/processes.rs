@@ -92,7 +92,9 @@ fn a_plan_whose_basis_has_moved_is_refused() {
     // With this flag the plan is made before the lock is taken, as at a prompt. Added models need no verdict.
     project.write("models/one.sql", "MODEL (name shop.one, kind FULL); SELECT 1 AS n");
     let mut plans = [(); 2].map(|()| start(&project, "plan --no-auto-categorization @2026-01-04", 0));
-    plans.iter_mut().for_each(|(_, lines)| assert!(lines.any(|line| line.contains("waiting for"))));
+    for (_, lines) in plans.iter_mut() {
+        assert!(lines.any(|line| line.contains("waiting for")));
+    }
     drop(lock);
     let mut ends = plans
         .map(|(mut child, lines)| (lines.collect::<String>().contains("out of date"), child.wait().unwrap().code()));
@@ -121,7 +123,8 @@ fn a_newer_state_is_refused_untouched() {
 
 #[test]
 fn a_moved_project_runs_on_and_its_catalog_follows() {
-    let (old, new) = (Project::of("shop"), Project::empty());
+    let old = Project::of("shop");
+    let new = Project::empty();
     old.ok("plan --auto-apply @2026-01-04");
     std::fs::rename(old.path(""), new.path("moved")).unwrap();
     assert!(new.ok("-p moved plan --auto-apply @2026-01-04").contains("No changes"));
@@ -140,7 +143,9 @@ fn destroy_and_the_janitor_remove_only_what_we_wrote() {
     let project = Project::of("shop");
     project.ok("plan --auto-apply @2026-01-04");
     let theirs = [".vulcan/warehouse/shop/orders/notes/mine.parquet", ".vulcan/warehouse/catalog/mine.sql"];
-    theirs.iter().for_each(|path| project.write(path, "mine"));
+    for path in theirs.iter() {
+        project.write(path, "mine");
+    }
     project.ok("janitor --ignore-ttl");
     assert_eq!(project.call("destroy").status, Some(1), "it needs a confirmation");
     assert_eq!(project.parquet_files().len(), 4);
@@ -223,10 +228,8 @@ fn plans_runs_and_janitors_side_by_side_lose_nothing_and_fail_no_reader() {
         &["plan --auto-apply @2026-02-10", "plan dev --auto-apply @2026-02-10"],
         &["janitor --ignore-ttl"; 3],
     ];
-    let (server, whole) = (
-        Server::start(&project, ""),
-        "SELECT sum(n) = 100 * count(DISTINCT d) AND (SELECT n % 100 = 0 FROM x.total) FROM x.days",
-    );
+    let server = Server::start(&project, "");
+    let whole = "SELECT sum(n) = 100 * count(DISTINCT d) AND (SELECT n % 100 = 0 FROM x.total) FROM x.days";
     std::thread::scope(|scope| {
         let writing = writers.map(|lines| scope.spawn(|| lines.iter().for_each(|line| _ = project.ok(line))));
         while !writing.iter().all(|thread| thread.is_finished()) {

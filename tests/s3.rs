@@ -109,7 +109,8 @@ fn a_warehouse_in_a_store_lives_a_whole_life() {
 #[test]
 #[ignore = "needs an S3 server: minio"]
 fn sources_in_a_store_are_read_with_the_usual_variables_and_watched_by_their_tags() {
-    let (s3, project) = (S3::start(), Project::empty());
+    let s3 = S3::start();
+    let project = Project::empty();
     project.write(
         ".env",
         format!("AWS_ENDPOINT_URL={}\nAWS_ACCESS_KEY_ID={KEY}\nAWS_SECRET_ACCESS_KEY={SECRET}\n", s3.endpoint),
@@ -145,7 +146,8 @@ fn sources_in_a_store_are_read_with_the_usual_variables_and_watched_by_their_tag
 #[ignore = "needs an S3 server: minio"]
 fn a_store_that_fails_costs_a_bounded_number_of_tries_and_no_rows() {
     let s3 = S3::start();
-    let (before, after) = (local_rows("2026-01-03"), local_rows("2026-01-04"));
+    let before = local_rows("2026-01-03");
+    let after = local_rows("2026-01-04");
     for (index, trouble) in [Trouble::ServerError, Trouble::Silence, Trouble::LostReply].into_iter().enumerate() {
         let project = on(&s3, &index.to_string());
         project.ok("plan --auto-apply @2026-01-03");
@@ -177,7 +179,8 @@ fn a_store_that_fails_costs_a_bounded_number_of_tries_and_no_rows() {
 fn a_passing_fault_at_every_request_goes_unnoticed_also_in_a_multipart_upload() {
     let s3 = S3::start();
     for (index, trouble) in [Trouble::ServerError, Trouble::LostReply].into_iter().enumerate() {
-        let (project, mut spoiled) = (on(&s3, &index.to_string()), HashSet::new());
+        let project = on(&s3, &index.to_string());
+        let mut spoiled = HashSet::new();
         project.write(
             "models/big.sql",
             "MODEL (name x.big, kind FULL); SELECT n, sha256(n::TEXT) AS text FROM range(200000) AS t(n)",

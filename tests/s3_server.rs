@@ -48,7 +48,8 @@ impl S3 {
         let data = tempfile::tempdir().unwrap();
         std::fs::create_dir(data.path().join("lake")).unwrap();
         let [front, back] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let (endpoint, address) = (format!("http://{}", front.local_addr().unwrap()), back.local_addr().unwrap());
+        let endpoint = format!("http://{}", front.local_addr().unwrap());
+        let address = back.local_addr().unwrap();
         drop(back);
         let mut minio = children::command("minio");
         minio.args(["server", "--quiet", "--address", &address.to_string()]).arg(data.path());

@@ -9,7 +9,8 @@ use crate::project::{Ended, Project};
 
 #[test]
 fn keys_in_the_config_are_never_sent_with_the_shells_session_token() {
-    let (listener, (sender, heads)) = (TcpListener::bind("127.0.0.1:0").unwrap(), std::sync::mpsc::channel());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (sender, heads) = std::sync::mpsc::channel();
     let endpoint = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {

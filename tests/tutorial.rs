@@ -16,9 +16,11 @@ const SERVE: &str = "vulcan api --port 8000 --pg-port 5433\n";
 fn the_tutorial_does_what_it_says() {
     let project = Project::empty();
     let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let (mut printed, mut server) = (String::new(), None::<Server>);
+    let mut printed = String::new();
+    let mut server = None::<Server>;
     for block in Regex::new(r"(?s)```(\w+)\n(.*?)```").unwrap().captures_iter(include_str!("../docs/tutorial.md")) {
-        let (kind, mut text) = (&block[1], block[2].to_owned());
+        let kind = &block[1];
+        let mut text = block[2].to_owned();
         match kind {
             "text" => text.lines().for_each(|line| assert!(printed.contains(line), "{line:?} is not in:\n{printed}")),
             "sh" if text == SERVE => server = Some(Server::start(&project, "-p shop --pg-port 0")),

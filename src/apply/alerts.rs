@@ -27,7 +27,9 @@ impl Herald {
     }
 
     pub fn announce(&mut self, topic: Topic, time: Timestamp, detail: impl Into<Text>, faults: Vec<Fault>) {
-        let (project, environment, detail) = (self.project.clone(), self.environment.clone(), detail.into());
+        let project = self.project.clone();
+        let environment = self.environment.clone();
+        let detail = detail.into();
         self.outbox.post(&Message { topic, project, environment, operation: self.operation, time, detail, faults });
     }
 }

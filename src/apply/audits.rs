@@ -23,7 +23,9 @@ pub fn failing_rows(
     let rows = audit.render(model, window).and_then(|query| engine.query(&query, audit.dialect, catalog));
     let mut sample =
         rows.and_then(|rows| rows.sample(FAILING_ROWS_SHOWN)).map_err(|error| audit.locate(model, error))?;
-    sample.rows.iter_mut().flatten().flatten().for_each(|cell| *cell = hide(cell));
+    for cell in sample.rows.iter_mut().flatten().flatten() {
+        *cell = hide(cell);
+    }
     Ok(sample)
 }
 
@@ -104,7 +106,8 @@ impl Work<'_> {
         if task.audits.is_empty() {
             return Ok(());
         }
-        let (table, window) = (self.books.manifest(&task.version)?, self.stored_window(task)?);
+        let table = self.books.manifest(&task.version)?;
+        let window = self.stored_window(task)?;
         let stored = task.snapshot.model.kind.is_stored().then(|| [table.clone(), table]);
         self.audit(task, task.audits.iter().copied(), window, stored)?;
         let passed = task.audits.iter().filter_map(|position| digests.get(*position));

@@ -37,7 +37,9 @@ impl Work<'_> {
             self.tell(Event::Ended { model: built.model.clone() });
             computed?;
         } else {
-            task.batches().try_for_each(|(interval, _)| self.pass_over(task, interval, &digests))?;
+            for (interval, _) in task.batches() {
+                self.pass_over(task, interval, &digests)?;
+            }
         }
         self.guard_rows(task, &before)?;
         self.audit_stored_rows(task, &digests)
@@ -70,7 +72,8 @@ impl Work<'_> {
     /// Records an interval for which no rows are computed: one of a view, which is audited, or of an empty backfill.
     fn pass_over(&self, task: &Task, interval: Interval, digests: &[Digest]) -> Result<()> {
         let audits = digests.iter().copied().collect();
-        let (lacks, thinned) = (task.lacks.clone(), IntervalSet::default());
+        let lacks = task.lacks.clone();
+        let thinned = IntervalSet::default();
         let mut fill = Fill {
             interval,
             thinned,
@@ -101,8 +104,10 @@ impl Work<'_> {
         built: &mut BuiltModel,
     ) -> Result<()> {
         let (Some((first, _)), Some((last, partial_until))) = (batches.first(), batches.last()) else { return Ok(()) };
-        let (stored, engine) = (self.books.manifest(&task.version)?, self.context.engine);
-        let (mut table, conditions) = (Manifest::clone(&stored), self.conditions(&task.snapshot));
+        let stored = self.books.manifest(&task.version)?;
+        let engine = self.context.engine;
+        let mut table = Manifest::clone(&stored);
+        let conditions = self.conditions(&task.snapshot);
         if afresh {
             (table.files, table.done) = Default::default();
             table.inputs.renew(&Interval::ALL.into());
@@ -110,7 +115,8 @@ impl Work<'_> {
         let (mut new, mut events, mut total) = (NewFiles::new(self), Vec::new(), 0);
         self.clear_retracted(task, first.hull(*last), &mut table, &mut new)?;
         self.clear_relabelled(task, first.hull(*last), &mut table, &mut new)?;
-        let (cleared, mut thinned) = (table.files.clone(), IntervalSet::default());
+        let cleared = table.files.clone();
+        let mut thinned = IntervalSet::default();
         let mut pending: Vec<Interval> = batches.iter().rev().map(|(interval, _)| *interval).collect();
         while let Some(interval) = pending.pop() {
             let is_past = !task.is_whole() && !stored.done.intersect(&interval.into()).is_empty();
@@ -119,7 +125,8 @@ impl Work<'_> {
                 pending.extend(parts.into_iter().rev());
                 continue;
             }
-            let (began, window) = (Instant::now(), Window { interval, now: engine.now });
+            let began = Instant::now();
+            let window = Window { interval, now: engine.now };
             // Files that cannot be listed fail the build too, which says where.
             let read = engine.inputs(&task.snapshot, window, &self.books.view(Some(&built.model))).unwrap_or_default();
             if !task.is_whole() {
@@ -157,7 +164,8 @@ impl Work<'_> {
             }
             new.discard_all_but(&[&table.files[..], &cleared].concat());
             total += rows;
-            let (model, seconds) = (built.model.clone(), began.elapsed().as_secs_f64());
+            let model = built.model.clone();
+            let seconds = began.elapsed().as_secs_f64();
             events.push(Event::Built { model, interval: (!task.is_whole()).then_some(interval), rows, seconds });
         }
         new.discard_all_but(&table.files);
@@ -175,8 +183,10 @@ impl Work<'_> {
         if task.intervals.span().is_some_and(|all| all.end() == last.end()) {
             self.record_version_keys(task, first.hull(*last), &mut table);
         }
-        let (interval, audits) = (first.hull(*last), digests.iter().copied().collect());
-        (built.rows, built.intervals) = (built.rows + total, built.intervals.union(&IntervalSet::from(interval)));
+        let interval = first.hull(*last);
+        let audits = digests.iter().copied().collect();
+        built.rows = built.rows + total;
+        built.intervals = built.intervals.union(&IntervalSet::from(interval));
         let bytes = new.bytes_among(&table.files);
         let run = self.note(task, |run| {
             (run.rows, run.intervals, run.bytes) = (built.rows, built.intervals.clone(), run.bytes + bytes)
@@ -312,7 +322,8 @@ impl Work<'_> {
         view: &View,
         new: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let (model, time_column) = (&snapshot.model, snapshot.model.kind.time_column());
+        let model = &snapshot.model;
+        let time_column = snapshot.model.kind.time_column();
         let mut order = model.columns_in(&[&model.partitioned_by[..], &model.clustered_by].concat(), &table.columns)?;
         order.retain(|position| {
             time_column.is_none_or(|time| !table.columns[*position].name.eq_ignore_ascii_case(time))

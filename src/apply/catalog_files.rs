@@ -54,7 +54,9 @@ fn outdated<'s>(state: &'s StateView, warehouse: &Warehouse, project: &Path) -> 
         hasher.text(warehouse.root.to_string()).text(project.to_string_lossy());
         for entry in environment.entries.values() {
             hasher.digest(entry.snapshot).text(entry.version.to_string());
-            state.ledger.get(&entry.version)?.files.iter().for_each(|file| _ = hasher.text(&file.path));
+            for file in state.ledger.get(&entry.version)?.files.iter() {
+                hasher.text(&file.path);
+            }
         }
         let stamp = format!("{CATALOG_MARK}, and replaced as the data changes. Stamp: {}", hasher.finish());
         let [json_path, sql_path] = paths(&environment.name);
@@ -121,7 +123,9 @@ impl Publisher<'_> {
             snapshots.values().map(AsRef::as_ref).filter(|each| each.model.kind != Kind::Audit).collect();
         let entries: Vec<Entry> = shown.par_iter().map(|snapshot| self.entry(snapshot)).collect::<Result<_>>()?;
         // Views come last: one whose source is missing stops DuckDB from reading further.
-        let (mut views, mut models, mut left_out) = (String::new(), BTreeMap::new(), HashSet::new());
+        let mut views = String::new();
+        let mut models = BTreeMap::new();
+        let mut left_out = HashSet::new();
         for (snapshot, mut entry) in shown.into_iter().zip(entries) {
             let name = snapshot.name();
             let create = |query: &str| format!("CREATE OR REPLACE VIEW {} AS {query};\n", self.exposed(name));
@@ -146,11 +150,13 @@ impl Publisher<'_> {
     }
 
     fn entry(&self, snapshot: &Snapshot) -> Result<Entry<'_>> {
-        let (kind, manifest) =
-            (&snapshot.model.kind, self.state.ledger.get(&self.environment.entries[snapshot.name()].version)?);
+        let kind = &snapshot.model.kind;
+        let manifest = self.state.ledger.get(&self.environment.entries[snapshot.name()].version)?;
         let evolved = |file: &DataFile| {
             let mut columns = described(file.columns.as_ref()?);
-            columns.iter_mut().for_each(|column| column.stored_as = file.stored_as.get(&column.name).cloned());
+            for column in columns.iter_mut() {
+                column.stored_as = file.stored_as.get(&column.name).cloned();
+            }
             Some((self.path(file), columns))
         };
         let table = kind.is_stored().then(|| Table {
@@ -234,7 +240,8 @@ impl Publisher<'_> {
         for (line, token) in (1..).zip(&mut tokens) {
             token.span = Location::new(line, 1).span_to(Location::new(line, 2));
         }
-        let (mut references, mut reads) = (Vec::new(), Vec::new());
+        let mut references = Vec::new();
+        let mut reads = Vec::new();
         for (reference, span) in tables_of(parse_query(tokens.clone(), model.dialect)?, model.dialect) {
             let Some(name) = self.names.find(&reference) else {
                 return Ok(None);

@@ -74,9 +74,12 @@ fn stopped() -> Error {
 fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>) -> Result<()> {
     let warehouse = &context.engine.warehouse;
     let mut durable: StateView = context.state.clone();
-    let (mut published, mut runs) = (Instant::now(), BTreeMap::new());
+    let mut published = Instant::now();
+    let mut runs = BTreeMap::new();
     while let Ok(first) = inbox.recv() {
-        let (mut orders, mut waiting, deadline) = (Vec::new(), None, Instant::now() + GATHERING);
+        let mut orders = Vec::new();
+        let mut waiting = None;
+        let deadline = Instant::now() + GATHERING;
         let mut next = Some(first);
         while let Some(message) = next.take() {
             match message {
@@ -86,16 +89,19 @@ fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>)
                 }
                 Message::Flush(done) => waiting = Some(done),
                 Message::Finish(outcome, error) => {
-                    (operation.outcome, operation.error, operation.finished_at) =
-                        (outcome, error, Some((context.wall)()));
+                    operation.outcome = outcome;
+                    operation.error = error;
+                    operation.finished_at = Some((context.wall)());
                 }
             }
         }
         for moved in orders.iter_mut().filter_map(|order| order.moved.take()) {
-            (operation.promoted, operation.moved) = (true, moved);
+            operation.promoted = true;
+            operation.moved = moved;
         }
         if operation.finished_at.is_some() && !operation.promoted {
-            (operation.totals.affected, operation.totals.virtual_updates) = (0, 0);
+            operation.totals.affected = 0;
+            operation.totals.virtual_updates = 0;
         }
         let logged = orders.iter().flat_map(|order| &order.commit.activity.model_runs);
         runs.extend(logged.map(|run| (run.model.clone(), run.clone())));
@@ -113,12 +119,16 @@ fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>)
 
         let promotes = orders.iter().any(|order| order.commit.environment.is_some());
         for Order { commit, events, .. } in orders {
-            commit.manifests.into_iter().for_each(|manifest| durable.ledger.index(manifest));
+            for manifest in commit.manifests {
+                durable.ledger.index(manifest);
+            }
             durable.snapshots.extend(commit.snapshots.into_iter().map(|snapshot| (snapshot.id(), snapshot)));
             durable
                 .environments
                 .extend(commit.environment.map(|environment| (environment.name.clone(), environment.into())));
-            events.into_iter().for_each(|event| (context.events)(event));
+            for event in events {
+                (context.events)(event);
+            }
         }
         let is_last = operation.finished_at.is_some();
         if is_last || promotes || published.elapsed() >= CATALOG_PERIOD {
@@ -131,7 +141,9 @@ fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>)
             }
             published = Instant::now();
         }
-        waiting.into_iter().for_each(|done| _ = done.send(()));
+        for done in waiting {
+            done.send(());
+        }
         if is_last {
             break;
         }

@@ -63,7 +63,9 @@ impl<'w> NewFiles<'w> {
             ))
         })?;
         // Text and nanoseconds have no range in a file's statistics.
-        files.iter_mut().for_each(|file| file.time = file.time.or(span));
+        for file in files.iter_mut() {
+            file.time = file.time.or(span);
+        }
         self.paths.extend(files.iter().map(|file| file.path.clone()));
         Ok(files)
     }

@@ -63,7 +63,8 @@ impl Context<'_> {
             }
             catalog_files::publish(&self.writer.read()?.view()?, self.engine, self.project)?;
         }
-        (swept.files, swept.bytes) = (unheld.len(), unheld.iter().map(|file| file.bytes).sum());
+        swept.files = unheld.len();
+        swept.bytes = unheld.iter().map(|file| file.bytes).sum();
         warehouse.remove(&unheld.into_iter().map(|file| file.path).collect::<Vec<_>>())?;
         let stray = self.writer.stray_files()?;
         if !stray.is_empty() {

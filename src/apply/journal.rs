@@ -25,7 +25,8 @@ impl From<ModelRun> for Commit {
 impl Work<'_> {
     /// Changes the model's record, and returns it to be committed.
     pub(super) fn note(&self, task: &Task, change: impl FnOnce(&mut ModelRun)) -> ModelRun {
-        let (model, now) = (task.snapshot.name(), (self.context.wall)());
+        let model = task.snapshot.name();
+        let now = (self.context.wall)();
         let mut journal = self.journal.lock();
         let run =
             journal.entry(model.clone()).or_insert_with(|| ModelRun::begin(self.context.state.next_op, model, now));
@@ -42,7 +43,8 @@ impl Work<'_> {
 
     /// `position` tells two uses of one audit apart.
     pub(super) fn note_audit(&self, task: &Task, position: usize, audit: &Audit, failing: &Sample) {
-        let (failing_rows, samples) = (failing.total, failing.records());
+        let failing_rows = failing.total;
+        let samples = failing.records();
         self.note(task, |run| match run.audits.iter_mut().find(|known| known.position == position) {
             Some(known) if known.failing_rows == 0 => (known.failing_rows, known.samples) = (failing_rows, samples),
             Some(known) => known.failing_rows += failing_rows,

@@ -101,7 +101,8 @@ impl Work<'_> {
         inputs: &Inputs,
         new: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let (table, mut files) = (inputs.table, Vec::new());
+        let table = inputs.table;
+        let mut files = Vec::new();
         for file in inputs.target {
             let lacking = unfilled_columns(model, table, file);
             let (Kind::Scd2(scd2), false) = (&model.kind, lacking.is_empty()) else {
@@ -132,7 +133,8 @@ impl Work<'_> {
         mut files: Vec<DataFile>,
         new: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let (model, engine) = (&snapshot.model, self.context.engine);
+        let model = &snapshot.model;
+        let engine = self.context.engine;
         let is_unfilled =
             |files: &[DataFile]| files.iter().any(|file| !unfilled_columns(model, table, file).is_empty());
         let is_first_batch = table.done.without(&table.inherited).is_empty();
@@ -156,7 +158,8 @@ impl Work<'_> {
         let unfilled = files.iter().flat_map(|file| unfilled_columns(model, table, file));
         let unfilled = BTreeSet::from_iter(unfilled.map(|column| format!("`{}`", column.name)));
         if !unfilled.is_empty() {
-            let (name, columns) = (&model.name, Vec::from_iter(unfilled).join(", "));
+            let name = &model.name;
+            let columns = Vec::from_iter(unfilled).join(", ");
             let text = format!(
                 "{name} has NULL in {columns} for the keys that its input no longer has, until they come again"
             );

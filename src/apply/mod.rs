@@ -244,7 +244,9 @@ impl Context<'_> {
             work.run_checks(plan.tasks.iter().filter(has_news), report);
 
             if !finalized {
-                updates.into_iter().try_for_each(|model| work.run_virtual_update(model))?;
+                for model in updates {
+                    work.run_virtual_update(model)?;
+                }
                 work.run_hooks(Hook::AfterAll, false)?;
                 let environment = Some(Environment { finalized: true, ..environment.clone() });
                 work.committer.send(Commit { environment, ..Commit::default() }.into())?;
@@ -266,10 +268,9 @@ impl Context<'_> {
             |work, report| {
                 if !tasks.iter().any(Task::has_work) {
                     // Whether a parent's changes leave anything to build is known only once they have been looked at.
-                    tasks
-                        .iter()
-                        .filter(|task| task.is_behind)
-                        .try_for_each(|task| work.follow_parents(task).map(drop))?;
+                    for task in tasks.iter().filter(|task| task.is_behind) {
+                        work.follow_parents(task).map(drop)?;
+                    }
                     work.books.save(&work.committer)?;
                     report.outcome = Outcome::NothingToDo;
                     work.run_checks(tasks.iter().filter(|task| task.checks_anyway), report);
@@ -307,7 +308,8 @@ impl Context<'_> {
         seeds: &HashMap<Digest, Bytes>,
         body: impl FnOnce(&Work, &mut Report) -> Result<()>,
     ) -> Result<Report> {
-        let (id, name) = (self.state.next_op, environment.name.clone());
+        let id = self.state.next_op;
+        let name = environment.name.clone();
         let totals = Totals { due: tasks.iter().filter(|task| task.computes_rows()).count() as u64, ..totals };
         let has_work = tasks.iter().any(Task::has_work);
         let topics = alerts::topics(kind).filter(|_| has_work || kind != OperationKind::Run);
@@ -359,7 +361,9 @@ impl Context<'_> {
                 // On record from the start, so that an operation that is killed shows as interrupted.
                 work.committer.send(Commit::default().into())?;
             }
-            topics.into_iter().for_each(|[start, ..]| work.announce(start, summary.clone(), Vec::new()));
+            for [start, ..] in topics {
+                work.announce(start, summary.clone(), Vec::new());
+            }
             report.error = body(&work, &mut report).err();
             if !report.promoted {
                 report.error = Error::all(report.error.take().into_iter().chain(work.restore_exports().err())).err();

@@ -44,7 +44,8 @@ impl Work<'_> {
         for (position, interval) in batches.into_iter().enumerate() {
             let window = Window { interval, now: self.context.engine.now };
             let stage = if position == 0 { Stage::Creating } else { Stage::Evaluating };
-            let (name, env) = (&model.name, &self.environment.name);
+            let name = &model.name;
+            let env = &self.environment.name;
             let mut steps = Vec::new();
             for (fragments, rows) in [
                 (&model.pre_statements, rows_before(&table, interval.start(), position > 0)),
@@ -74,7 +75,8 @@ impl Work<'_> {
 
     /// `None` unless prod takes over a version that it has not served.
     fn replay_for(&self, task: &Task) -> Result<Option<Replay>> {
-        let (state, env) = (self.context.state, &self.environment.name);
+        let state = self.context.state;
+        let env = &self.environment.name;
         if !env.is_prod() || task.create.is_some() {
             return Ok(None);
         }

@@ -219,7 +219,9 @@ impl<'a> Books<'a> {
                 .engine
                 .warehouse
                 .discard(dropped.iter().filter(|path| tables.uncommitted.remove(*path)).map(String::as_str));
-            events.into_iter().for_each(|event| (self.context.events)(event));
+            for event in events {
+                (self.context.events)(event);
+            }
             return Ok(());
         }
         tables.committed.fill(&task.version, fill)?;

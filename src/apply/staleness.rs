@@ -18,12 +18,14 @@ impl Work<'_> {
     /// The task, with the intervals that the real changes call for.
     pub(super) fn follow_parents(&self, task: &Task) -> Result<Task> {
         self.take_back_reverted_rows(task)?;
-        let (before, conditions) = (self.books.manifest(&task.version)?, self.conditions(&task.snapshot));
+        let before = self.books.manifest(&task.version)?;
+        let conditions = self.conditions(&task.snapshot);
         let mut table = Manifest::clone(&before);
         let differing =
             |times: &IntervalSet| self.differing(task, &before, times).unwrap_or_else(|| Differing::throughout(times));
         for (name, version, read) in before.changed_parents().filter(|_| task.reads.is_some()) {
-            let (old, new) = (self.revision(read)?, self.books.manifest(version)?);
+            let old = self.revision(read)?;
+            let new = self.books.manifest(version)?;
             let is_due_anyway = task.is_whole() && !table.stale.is_empty();
             if is_due_anyway || self.books.is_in_step(read, version) {
                 continue;
@@ -51,7 +53,9 @@ impl Work<'_> {
             self.tell_of_kept_rows(task, &kept, &format!("{name} no longer has them"));
         }
         if task.reads.is_some() {
-            table.reads.values_mut().flatten().for_each(|read| read.behind = None);
+            for read in table.reads.values_mut().flatten() {
+                read.behind = None;
+            }
             table.inputs.narrow_reverted(&IntervalSet::from(Interval::ALL).without(&table.valid()));
             if !task.is_whole() {
                 self.follow_watermarks(task, &conditions, &mut table);
@@ -125,8 +129,10 @@ impl Work<'_> {
 
     /// Compares with the parents as they were read. `None` if those rows are no longer kept.
     fn differing(&self, task: &Task, table: &Manifest, times: &IntervalSet) -> Option<Differing> {
-        let (model, conditions) = (&task.snapshot.model, self.conditions(&task.snapshot));
-        let (mut then, now) = (self.books.view(Some(&model.name)), self.books.view(Some(&model.name)));
+        let model = &task.snapshot.model;
+        let conditions = self.conditions(&task.snapshot);
+        let mut then = self.books.view(Some(&model.name));
+        let now = self.books.view(Some(&model.name));
         for (name, _, read) in table.changed_parents() {
             if !conditions.is_look_up(&Input::Table(name.clone()), &table.done) {
                 then.earlier.push(self.revision(read).ok()?.filter(|old| old.model == *name)?);

@@ -61,7 +61,9 @@ impl Work<'_> {
 
     /// Whether this is another environment, and the models or hooks that prod has applied write that file.
     fn is_exported_by_prod(&self, path: &str, window: Window) -> Result<bool> {
-        let (state, env, now) = (self.context.state, &EnvName::prod(), self.context.engine.now);
+        let state = self.context.state;
+        let env = &EnvName::prod();
+        let now = self.context.engine.now;
         let Some(prod) = state.environments.get(env).filter(|_| !self.environment.name.is_prod()) else {
             return Ok(false);
         };

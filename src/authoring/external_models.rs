@@ -76,11 +76,12 @@ pub fn list_externals(outlines: &Outlines, strict: bool) -> Result<Listing> {
 
 /// The tables that models read, but that no model, file or statement makes.
 fn unlocated(outlines: &Outlines) -> Result<Vec<ModelName>> {
-    let (settings, window, env) = (&outlines.definitions.settings, Window::made_up(0), EnvName::prod());
-    let (mut read, mut statements) = (
-        BTreeSet::new(),
-        hook_statements(settings, Hook::BeforeAll, &env, outlines.definitions.models.keys(), window.now)?,
-    );
+    let settings = &outlines.definitions.settings;
+    let window = Window::made_up(0);
+    let env = EnvName::prod();
+    let mut read = BTreeSet::new();
+    let mut statements =
+        hook_statements(settings, Hook::BeforeAll, &env, outlines.definitions.models.keys(), window.now)?;
     for model in outlines.definitions.models.values() {
         let query = model.query.as_ref().map(|_| model.render(window)).transpose()?;
         read.extend(query.into_iter().flat_map(|query| tables_of(query, model.dialect)).map(|(name, _)| name));
@@ -96,7 +97,8 @@ fn unlocated(outlines: &Outlines) -> Result<Vec<ModelName>> {
 /// The files' columns. A type that the user gave stays while the values can take it.
 fn columns_now(outlines: &Outlines, entry: &Listed) -> Result<Columns> {
     let Some(model) = outlines.model(&entry.name) else { return Ok(entry.columns.clone()) };
-    let (engine, bare) = (outlines.engine, Model { columns: Vec::new(), ..model.clone() });
+    let engine = outlines.engine;
+    let bare = Model { columns: Vec::new(), ..model.clone() };
     let no_table = |name: &ModelName| Error::bug(format!("an external model read {name}"));
     let found = engine.describe(&bare, &|name| Err(no_table(name)), None)?.columns;
     let can_take = |column: &Column, of: Type| {
@@ -130,7 +132,8 @@ fn is_content(line: &str) -> bool {
 fn entries_of(text: &str) -> (String, Vec<String>, String) {
     let is_item = |line: &&str| line.trim() == "-" || line.trim_start().starts_with("- ");
     let margin = text.lines().find(is_item).map_or(0, indent_of);
-    let (mut head, mut entries) = (String::new(), Vec::new());
+    let mut head = String::new();
+    let mut entries = Vec::new();
     for line in text.lines().filter(|line| line.trim_end() != "[]") {
         if is_item(&line) && indent_of(line) == margin {
             entries.push(String::new());

@@ -59,7 +59,8 @@ pub struct Formatted {
 }
 
 pub fn format_files(config: &Config, request: &FormatRequest, remarks: &mut Vec<Remark>) -> Result<Formatted> {
-    let (style, definitions) = (style(config, request, remarks)?, Definitions::read(config)?);
+    let style = style(config, request, remarks)?;
+    let definitions = Definitions::read(config)?;
     let models: HashMap<&str, _> = definitions
         .models
         .values()

@@ -24,7 +24,8 @@ const PIECES: &str = "( ) [ ] { } , ; ' \" @ @{ {{ }} {% %} {# #} := -> . * + - 
 /// Each target is tried on its corpus as it is, where what was once found is kept, and then on mutations.
 fn fuzz<S: AsRef<str>>(corpus: &[S], target: impl Fn(&str) -> Option<()> + Sync) {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (seed, rounds): (u64, u64) = (setting("VULCAN_SEED", 1), setting("VULCAN_FUZZ_ROUNDS", 3000));
+    let seed: u64 = setting("VULCAN_SEED", 1);
+    let rounds: u64 = setting("VULCAN_FUZZ_ROUNDS", 3000);
     let corpus: Vec<&str> = corpus.iter().map(AsRef::as_ref).collect();
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, blake3::hash(&seed.to_le_bytes()).as_bytes());
     let inputs = corpus.iter().map(|&text| text.to_owned()).chain((0..rounds).map(|_| mutation(&corpus, &mut random)));
@@ -43,7 +44,8 @@ fn mutation(corpus: &[&str], random: &mut impl Rng) -> String {
     let mut below = |count: usize| random.random_range(0..count.max(1));
     let mut text = words(corpus[below(corpus.len())]);
     for _ in 0..=below(3) {
-        let (at, other) = (below(text.len() + 1), words(corpus[below(corpus.len())]));
+        let at = below(text.len() + 1);
+        let other = words(corpus[below(corpus.len())]);
         let from = below(other.len());
         let new = match below(4) {
             0 => Vec::new(),
@@ -99,8 +101,12 @@ fn read_and_render(text: &str) -> Option<()> {
     {
         _ = (Fingerprint::data_hash(&model), Fingerprint::metadata_hash(&model), model.last_tick(now()));
         _ = (model.start.as_ref().map(|start| start.as_start(now())), model.last_end(now(), now()));
-        model.audits.iter().for_each(|audit| _ = audit.render(&model, Window::made_up(0)));
-        model.signals.iter().for_each(|signal| _ = signal.condition(&model, Window::made_up(0)));
+        for audit in &model.audits {
+            audit.render(&model, Window::made_up(0));
+        }
+        for signal in &model.signals {
+            signal.condition(&model, Window::made_up(0));
+        }
         model.render(Window::made_up(0)).ok()?;
     }
     Some(())
@@ -171,7 +177,9 @@ fn check_rules() {
     let table = Measured { model: &model, columns: &columns, window: Window::made_up(0) };
     fuzz(&story_files(|name, text| name.starts_with("checks/") || text.contains("kind: dq")), |text| {
         let packs = project::read_checks(&Fragment::whole("checks/a.yml", text), &mut Vec::new()).ok()?;
-        packs.iter().flat_map(|pack| &pack.checks).for_each(|check| _ = (check.to_string(), table.measure(check)));
+        for check in packs.iter().flat_map(|pack| &pack.checks) {
+            (check.to_string(), table.measure(check));
+        }
         Some(())
     });
 }

@@ -69,7 +69,8 @@ impl Linter {
             return Ok(None);
         }
         let has_python = files_in(config, "linter")?.iter().any(|path| has_extension(path, &["py"]));
-        let (mut chosen, mut skipped) = (BTreeMap::new(), BTreeSet::new());
+        let mut chosen = BTreeMap::new();
+        let mut skipped = BTreeSet::new();
         for (list, severity) in lists {
             let key = section.get(list);
             for name in key.texts()?.iter().map(|name| name.to_lowercase()) {

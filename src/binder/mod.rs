@@ -184,7 +184,8 @@ impl<'a> Planner<'a> {
         if self.has_unknown_types || !relation.columns.iter().any(|column| column.value.ty.is_null()) {
             return Ok(relation);
         }
-        let (mut columns, ty) = (relation.columns, if self.is_postgres() { TEXT } else { DataType::Int32 });
+        let mut columns = relation.columns;
+        let ty = if self.is_postgres() { TEXT } else { DataType::Int32 };
         for column in columns.iter_mut().filter(|column| column.value.ty.is_null()) {
             column.value = self.cast(column.value.clone(), &ty)?;
         }

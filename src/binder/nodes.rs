@@ -52,7 +52,9 @@ pub fn join(
     on: impl IntoIterator<Item = Expr>,
 ) -> Result<LogicalPlan> {
     let always = (kind != JoinType::Inner).then(|| Typed::literal(true).expr);
-    let (left, right, on) = (left.into(), right.into(), on.into_iter().reduce(Expr::and).or(always));
+    let left = left.into();
+    let right = right.into();
+    let on = on.into_iter().reduce(Expr::and).or(always);
     let join =
         Join::try_new(left, right, Vec::new(), on, kind, JoinConstraint::On, NullEquality::NullEqualsNothing, false);
     Ok(LogicalPlan::Join(join?))
@@ -139,8 +141,10 @@ impl Planner<'_> {
         partition_by: Vec<Expr>,
         order_by: Vec<SortExpr>,
     ) -> Result<(LogicalPlan, Expr)> {
-        let (mut call, name) = (WindowFunction::new(function, Vec::new()), self.fresh_name("position"));
-        (call.params.partition_by, call.params.order_by) = (partition_by, order_by);
+        let mut call = WindowFunction::new(function, Vec::new());
+        let name = self.fresh_name("position");
+        call.params.partition_by = partition_by;
+        call.params.order_by = order_by;
         let window = Window::try_new(vec![Expr::from(call).alias(&name)], Arc::new(input))?;
         Ok((LogicalPlan::Window(window), column(&name)))
     }

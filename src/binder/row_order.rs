@@ -30,7 +30,8 @@ impl Dependence {
             Expr::AggregateFunction(call) if call.func.name() == "array_agg" => Self::Ties,
             Expr::AggregateFunction(call) => unless_sorted(&call.params.order_by),
             Expr::WindowFunction(call) => {
-                let (name, frame) = (call.fun.name(), &call.params.window_frame);
+                let name = call.fun.name();
+                let frame = &call.params.window_frame;
                 let is_whole_partition = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
                 let keeps_ties_together = frame.units != WindowFrameUnits::Rows || is_whole_partition;
                 if RANKS.contains(&name) || (is_order_free(name) && keeps_ties_together) {
@@ -99,6 +100,8 @@ pub fn sort_keys(plan: &LogicalPlan) -> Vec<SortExpr> {
 /// The order of rows that are made from several inputs.
 pub fn of_all(inputs: &[Option<Digest>]) -> Option<Digest> {
     let mut hasher = Hasher::new("orders");
-    inputs.iter().for_each(|order| _ = hasher.text("input").field("order", *order));
+    for order in inputs.iter() {
+        hasher.text("input").field("order", *order);
+    }
     inputs.iter().any(Option::is_some).then(|| hasher.finish())
 }

@@ -254,7 +254,8 @@ impl Planner<'_> {
             self.dialect.same_name(&column.name, name)
                 && if qualifier.is_empty() { !column.hidden } else { column.is_in(qualifier, self.dialect) }
         });
-        let (first, second) = (found.next(), found.next());
+        let first = found.next();
+        let second = found.next();
         let (Some(first), Some(second)) = (first, second) else { return Ok(first) };
         let error = Error::invalid(format!("the column name `{name}` is ambiguous"));
         Err(match (first.table.last(), second.table.last()) {

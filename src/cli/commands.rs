@@ -53,7 +53,8 @@ pub fn run(workspace: &Workspace, command: Command) -> Result<()> {
         Command::CreateExternalModels(given) => tools::create_external_models(workspace, given),
         Command::Diff(given) => {
             // A diff only looks, so nothing that a plan would need permission for stands in its way.
-            let (all, detail) = (vec!["*".to_owned()], Detail { diffs: true, every_model: true });
+            let all = vec!["*".to_owned()];
+            let detail = Detail { diffs: true, every_model: true };
             let request = PlanRequest {
                 env: given.environment,
                 allow_destructive: all.clone(),
@@ -167,7 +168,9 @@ fn table_diff(workspace: &Workspace, given: arguments::TableDiff) -> Result<()> 
     let mut diffs = workspace.table_diff(&request)?;
     for rows in diffs.iter_mut().filter_map(|diff| diff.rows.as_mut()) {
         for sample in [&mut rows.different_sample, &mut rows.only_in_source_sample, &mut rows.only_in_target_sample] {
-            sample.rows.iter_mut().flatten().flatten().for_each(|cell| *cell = hide(cell));
+            for cell in sample.rows.iter_mut().flatten().flatten() {
+                *cell = hide(cell);
+            }
         }
     }
     show(given.format == ReviewFormat::Json, &diffs, |diffs| match &diffs[..] {

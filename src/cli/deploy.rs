@@ -19,8 +19,9 @@ use crate::workspace::{PlanRequest, Planned, Workspace};
 pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
     explain_ctrl_c()?;
     let defaults = workspace.config.plan;
-    let (json, auto_apply, may_ask) =
-        (given.format == ReviewFormat::Json, given.auto_apply || defaults.auto_apply, !given.no_prompts);
+    let json = given.format == ReviewFormat::Json;
+    let auto_apply = given.auto_apply || defaults.auto_apply;
+    let may_ask = !given.no_prompts;
     let detail = Detail { diffs: !given.no_diff && !defaults.no_diff, every_model: given.verbose > 0 };
     needless(given.include_unmodified, "--include-unmodified is always on: an environment has every model");
     let is_markdown = given.format == ReviewFormat::Markdown;
@@ -58,8 +59,11 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         categorize(&mut planned, may_ask && !defaults.no_prompts)?;
     }
 
-    planned.plan.warnings.iter_mut().for_each(|warning| *warning = hide(warning));
-    let (plan, env) = (&planned.plan, planned.plan.environment.name.clone());
+    for warning in &mut planned.plan.warnings {
+        *warning = hide(warning);
+    }
+    let plan = &planned.plan;
+    let env = planned.plan.environment.name.clone();
     let mut document = if json { plan_view::json(plan, detail) } else { Value::Null };
     document["late_data"] = json!(planned.late_data);
     let asks = !auto_apply && !given.explain && !plan.is_empty();
@@ -73,7 +77,9 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         (true, _) if asks && may_ask && can_ask() => say(&plan_view::text(plan, detail)),
         (true, _) => {}
     }
-    plan.warnings.iter().for_each(|warning| remark(&Remark::Warning(warning.clone())));
+    for warning in &plan.warnings {
+        remark(&Remark::Warning(warning.clone()));
+    }
     needless(given.explain && given.auto_apply, "nothing is applied: --explain and --dry-run only show the plan");
     let agreed = if asks {
         confirm(&format!("Apply this plan to `{env}`?"), may_ask, "--auto-apply")
@@ -101,7 +107,9 @@ fn finish_comment(report: Result<Option<Report>>) -> Result<()> {
     let (summary, error) = match report {
         Ok(None) => return Ok(()),
         Ok(Some(report)) if report.error.is_none() => {
-            activity::checks(&report.checks, activity::Detail::Brief).iter().for_each(|found| say(found));
+            for found in activity::checks(&report.checks, activity::Detail::Brief).iter() {
+                say(found);
+            }
             (format!("Applied: {}.", views::built(&report)), None)
         }
         Ok(Some(Report { error, .. })) => ("The plan failed.".to_owned(), error),
@@ -151,8 +159,10 @@ pub fn revert(workspace: &Workspace, given: arguments::Revert) -> Result<()> {
         &given.allow_destructive_model,
         given.auto_apply && !given.explain,
     )?;
-    let (revert, json) = (&planned.revert, given.report.is_json());
-    let (env, undone) = (revert.environment.name.clone(), revert.undone.iter().map(|operation| operation.id));
+    let revert = &planned.revert;
+    let json = given.report.is_json();
+    let env = revert.environment.name.clone();
+    let undone = revert.undone.iter().map(|operation| operation.id);
     let document = json!({"environment": env, "undoes": undone.collect::<Vec<_>>(), "models": revert.effects});
     let asks = !given.auto_apply && !given.explain;
     if !json {
@@ -188,7 +198,9 @@ fn finish(
         fields.extend(error.as_ref().map(|error| ("errors".to_owned(), json!(error.problems()))));
         print_json(&document)?;
     } else if let Some(report) = &report {
-        activity::checks(&report.checks, activity::Detail::Brief).iter().try_for_each(|found| print(found))?;
+        for found in activity::checks(&report.checks, activity::Detail::Brief).iter() {
+            print(found)?;
+        }
         print(&as_text(report))?;
     }
     error.map_or(Ok(()), Err)

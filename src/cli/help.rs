@@ -81,7 +81,8 @@ fn of(path: &str) -> Vec<&'static str> {
 pub fn add(parent: Command, path: &str) -> Command {
     parent.mut_subcommands(|command| {
         let path = format!("{path}{}", command.get_name());
-        let (heading, lines) = (*command.get_styles().get_header(), of(&path).join("\n  vulcan "));
+        let heading = *command.get_styles().get_header();
+        let lines = of(&path).join("\n  vulcan ");
         let is_selector = |argument: &Arg| argument.get_value_names().is_some_and(|names| names == ["SELECTOR"]);
         let selectors = if command.get_arguments().any(is_selector) { SELECTORS } else { "" };
         let after = format!("{selectors}{heading}Examples:{heading:#}\n  vulcan {lines}");

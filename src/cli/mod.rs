@@ -68,7 +68,8 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
 /// Returns the exit status.
 fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments) -> Result<u8> {
     let mut paths = paths.into_iter();
-    let (root, others): (_, Vec<_>) = (paths.next().unwrap_or_else(|| ".".into()), paths.collect());
+    let root = paths.next().unwrap_or_else(|| ".".into());
+    let others: Vec<_> = paths.collect();
     if let Command::Init(arguments) = command {
         return [root].iter().chain(&others).try_for_each(|root| init::run(root, &arguments)).map(|()| 0);
     }

@@ -179,7 +179,8 @@ pub fn build_summary(plan: &Plan, task: &Task) -> String {
 
 /// What applying does, in order.
 pub fn steps(plan: &Plan) -> String {
-    let (settings, env) = (&plan.environment.settings, &plan.environment.name);
+    let settings = &plan.environment.settings;
+    let env = &plan.environment.name;
     let hooks = |name: &str, hooks: &[_]| {
         (!hooks.is_empty()).then(|| format!("Run {name} ({})", count(hooks.len() as u64, "statement")))
     };

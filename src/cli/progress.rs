@@ -39,7 +39,8 @@ impl Progress {
         match event {
             Event::Remark(text) => self.above_bar(|| remark(&text)),
             Event::Started { batches } => {
-                (self.done, self.total) = (0, batches);
+                self.done = 0;
+                self.total = batches;
                 self.bar = (batches > 0 && std::io::stderr().is_terminal()).then(|| bar(batches));
             }
             Event::Building { model } => self.building.push(model),
@@ -61,7 +62,8 @@ impl Progress {
     fn count(&mut self, batch: &str, is_slow: bool) {
         self.done += 1;
         // Changes in a parent may call for more batches than were foreseen.
-        let (done, total) = (self.done, self.total.max(self.done));
+        let done = self.done;
+        let total = self.total.max(self.done);
         if total <= BATCHES_LISTED || done <= FIRST_BATCHES || is_slow || done == total || done % (total / 20) == 0 {
             let step = paint(DIM, format_args!("[{done:>width$}/{total}]", width = total.to_string().len()));
             self.above_bar(|| say(&format!("{step} {batch}")));

@@ -54,7 +54,8 @@ pub fn run(workspace: &Workspace, given: Run) -> Result<u8> {
 
 /// Prints each run that did something, and what it then waits for if that is news. JSON is one line for each.
 pub fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<bool> {
-    let (mut stopped_by_update, mut last) = (false, String::new());
+    let mut stopped_by_update = false;
+    let mut last = String::new();
     let tell = |ran: Result<&Ran, &Error>, retry_in: Option<Duration>| {
         let error = ran.map_or_else(Some, |ran| ran.report.as_ref()?.error.as_ref());
         if let Ok(ran) = ran {
@@ -69,8 +70,12 @@ pub fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<
                 });
             }
         }
-        error.into_iter().for_each(|error| report(error, false));
-        retry_in.into_iter().for_each(|wait| say(&format!("Trying again in {:.0} s.", wait.as_secs_f64().ceil())));
+        for error in error {
+            report(error, false);
+        }
+        for wait in retry_in {
+            say(&format!("Trying again in {:.0} s.", wait.as_secs_f64().ceil()));
+        }
         if stopped_by_update { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     workspace.watch(request, &STOP, tell).map(|()| stopped_by_update)
@@ -127,7 +132,8 @@ fn text(ran: &Ran) -> String {
             let unchanged = Some(report.unchanged.len() as u64).filter(|number| *number > 0);
             let unchanged =
                 unchanged.map(|number| format!(", and found {} unchanged", count(number, "model"))).unwrap_or_default();
-            let (env, built) = (&report.environment, views::built(report));
+            let env = &report.environment;
+            let built = views::built(report);
             match report.outcome {
                 Outcome::Failure => {
                     format!("The run of `{env}` failed; it {built}{unchanged}.{}", views::failures(report))

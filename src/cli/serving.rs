@@ -36,16 +36,19 @@ pub fn transpile(
 }
 
 pub fn query(workspace: &Workspace, Query { semantic, format }: Query) -> Result<()> {
-    let (ask, time) = (semantic.ask(None)?, semantic.execution_time.as_ref());
+    let ask = semantic.ask(None)?;
+    let time = semantic.execution_time.as_ref();
     workspace.semantic_query(&ask, semantic.env, time, |rows| print_rows(&rows, format, TABLE_ROWS))
 }
 
 pub fn api(workspace: Workspace, given: Api) -> Result<()> {
     needless(given.reload, "--reload is always on: each request sees the last plan");
-    let (workspace, mut remarks) = (Arc::new(workspace), Vec::new());
+    let workspace = Arc::new(workspace);
+    let mut remarks = Vec::new();
     let access = workspace.config.api_access(&mut remarks)?;
     let service = Service::open(workspace.clone(), given.env)?;
-    let (env, unready) = (service.env.clone(), service.served().err());
+    let env = service.env.clone();
+    let unready = service.served().err();
     if let Some(error) = unready.clone().filter(|_| given.schedule) {
         return Err(error);
     }

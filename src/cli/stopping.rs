@@ -52,7 +52,8 @@ pub fn stop_on_signals() -> Result<()> {
 #[cfg(unix)]
 fn signals() -> std::io::Result<impl AsyncFnMut() -> bool + Send> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move || tokio::select! { _ = terminate.recv() => false, _ = interrupt.recv() => true })
 }
 

@@ -23,7 +23,8 @@ pub fn audit(workspace: &Workspace, given: Audit) -> Result<()> {
                 sample.to_string().trim_end()
             )
         };
-        let (all, failures) = (audited.len(), failed().count());
+        let all = audited.len();
+        let failures = failed().count();
         failed()
             .map(entry)
             .chain([format!("{}: {} passed, {failures} failed.", count(all as u64, "audit"), all - failures)])
@@ -81,11 +82,12 @@ pub fn create_test(workspace: &Workspace, given: CreateTest) -> Result<()> {
     let CreateTest { model, name, path, include_ctes, overwrite, var, report, .. } = given;
     let new = NewTest { name, path, vars: pairs(&var), include_ctes, overwrite };
     let (name, file) = workspace.create_test(&model, &queries, &new).map_err(|error| {
-        match error.to_string().contains("under `inputs`") {
-            true => error
+        if error.to_string().contains("under `inputs`") {
+            error
                 .without_hints_of("`inputs`")
-                .hint("give each table that the model reads, as in: --query TABLE 'SELECT * FROM TABLE LIMIT 5'"),
-            false => error,
+                .hint("give each table that the model reads, as in: --query TABLE 'SELECT * FROM TABLE LIMIT 5'")
+        } else {
+            error
         }
     })?;
     show(report.is_json(), &json!({"name": name, "file": file}), |_| format!("Wrote the test {name} to {file}."))
@@ -134,7 +136,8 @@ pub fn format(workspace: &Workspace, given: Format) -> Result<()> {
         normalize_functions,
         append_newline,
     })?;
-    let (changed, mut document) = (count(formatted.changed.len() as u64, "file"), json!(formatted));
+    let changed = count(formatted.changed.len() as u64, "file");
+    let mut document = json!(formatted);
     document["errors"] = json!(formatted.errors.iter().flat_map(Error::problems).collect::<Vec<_>>());
     show(report.is_json(), &document, |_| {
         let verb = if check { "would change" } else { "changed" };

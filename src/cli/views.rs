@@ -178,8 +178,8 @@ pub fn info(info: &Info, verbose: bool, checked: bool) -> String {
 pub fn holdings(swept: &Swept) -> String {
     let names: Vec<&str> = swept.environments.iter().map(|name| name.as_str()).collect();
     let names = if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) };
-    let (environments, versions) =
-        (count(swept.environments.len() as u64, "environment"), count(swept.versions as u64, "version"));
+    let environments = count(swept.environments.len() as u64, "environment");
+    let versions = count(swept.versions as u64, "version");
     format!(
         "{environments}{names}, {versions} and {} ({})",
         count(swept.files as u64, "file"),

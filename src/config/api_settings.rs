@@ -59,9 +59,12 @@ impl Config {
     pub fn api_access(&self, remarks: &mut Vec<Remark>) -> Result<Access> {
         let api = self.section("api");
         api.survey(&KEYS, &[], remarks)?;
-        let token = api.get("token").read(|token| match token.len() < SHORTEST_TOKEN {
-            true => Err(Error::invalid(format!("expected at least {SHORTEST_TOKEN} characters"))),
-            false => Ok(token.to_owned()),
+        let token = api.get("token").read(|token| {
+            if token.len() < SHORTEST_TOKEN {
+                Err(Error::invalid(format!("expected at least {SHORTEST_TOKEN} characters")))
+            } else {
+                Ok(token.to_owned())
+            }
         })?;
         Ok(Access { token, allowed_hosts: api.get("allowed_hosts").texts()? })
     }

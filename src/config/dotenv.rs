@@ -27,7 +27,9 @@ pub fn read(text: &str, process: &BTreeMap<String, String>) -> Result<Dotenv> {
     let mut cursor = Cursor(&text);
     // A name that stands alone has no value.
     let mut entries: BTreeMap<String, Option<String>> = BTreeMap::new();
-    let (mut malformed, mut bytes, mut line) = (Vec::new(), 0, 1);
+    let mut malformed = Vec::new();
+    let mut bytes = 0;
+    let mut line = 1;
     while !cursor.0.is_empty() {
         let before = cursor.0;
         cursor.skip_blanks();
@@ -116,7 +118,8 @@ impl<'t> Cursor<'t> {
 
     /// It may go on over several lines.
     fn quoted(&mut self, quote: char) -> Option<String> {
-        let (mut value, mut chars) = (String::new(), self.0[1..].chars());
+        let mut value = String::new();
+        let mut chars = self.0[1..].chars();
         loop {
             match chars.next()? {
                 '\\' => {

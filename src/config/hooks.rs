@@ -12,8 +12,8 @@ use crate::sql::{Dialect, Fragment, macros, split};
 
 pub fn read_hooks(top: &Key, defaults: &Defaults) -> Result<Settings> {
     let dialect = defaults.dialect();
-    let (before_all, after_all) =
-        (read_listed(&top.get("before_all"), dialect)?, read_listed(&top.get("after_all"), dialect)?);
+    let before_all = read_listed(&top.get("before_all"), dialect)?;
+    let after_all = read_listed(&top.get("after_all"), dialect)?;
     Ok(Settings { dialect, before_all, after_all, ..Settings::default() })
 }
 

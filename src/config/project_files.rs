@@ -72,8 +72,8 @@ pub fn read_from(base: &Path, path: &Path) -> Result<Fragment> {
 
 /// Also ends on a device that does not.
 pub fn read_at_most(path: &Path, mib: u64) -> std::io::Result<Vec<u8>> {
-    let (file, too_large) =
-        (std::fs::File::open(path)?, || std::io::Error::other(format!("it is larger than {mib} MiB")));
+    let file = std::fs::File::open(path)?;
+    let too_large = || std::io::Error::other(format!("it is larger than {mib} MiB"));
     let size = Some(file.metadata()?.len()).filter(|size| *size <= mib << 20).ok_or_else(too_large)?;
     let mut bytes = Vec::with_capacity(size as usize + 1);
     if file.take((mib << 20) + 1).read_to_end(&mut bytes)? as u64 > mib << 20 { Err(too_large()) } else { Ok(bytes) }

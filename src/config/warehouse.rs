@@ -25,9 +25,10 @@ pub fn read_warehouse(
 ) -> Result<(Warehouse, bool)> {
     let stores = Arc::new(Stores::new(read_settings(connection, variables)?));
     let is_clone = clone_folder(state).is_dir();
-    let address = match is_clone {
-        true => Some(Address::Local(clone_folder(state))),
-        false => connection.get("warehouse").read(|text| stores.address(root, text))?,
+    let address = if is_clone {
+        Some(Address::Local(clone_folder(state)))
+    } else {
+        connection.get("warehouse").read(|text| stores.address(root, text))?
     };
     Ok((Warehouse::new(address.unwrap_or_else(|| Address::Local(home.join("warehouse"))), stores), is_clone))
 }

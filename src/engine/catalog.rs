@@ -60,7 +60,8 @@ pub struct EarlierFiles {
 
 impl EarlierFiles {
     fn rows<'e>(&self, engine: &'e Engine, source: &Source, dialect: Dialect, planned: &[Column]) -> Result<Rows<'e>> {
-        let (whole, mut parts) = ((source.clone(), planned.to_vec()), Vec::new());
+        let whole = (source.clone(), planned.to_vec());
+        let mut parts = Vec::new();
         if !self.paths.is_empty() {
             let left = Source { paths: self.paths.clone(), ..source.clone() };
             parts.push(engine.planned_source_rows(&left, dialect, planned)?);
@@ -180,7 +181,9 @@ impl<'a> Expansion<'a> {
     }
 
     fn note_clock(&self, clock: Clock) {
-        self.reading.iter().map(RefCell::borrow_mut).for_each(|mut reading| reading.clock = reading.clock.max(clock));
+        for mut reading in self.reading.iter().map(RefCell::borrow_mut) {
+            reading.clock = reading.clock.max(clock);
+        }
     }
 
     fn take(&self, rows: Rows) -> LogicalPlan {
@@ -189,7 +192,8 @@ impl<'a> Expansion<'a> {
     }
 
     fn compute(&self, snapshot: &Snapshot, window: Window, scope: Option<&EnvName>) -> Result<LogicalPlan> {
-        let (engine, model) = (self.engine, &snapshot.model);
+        let engine = self.engine;
+        let model = &snapshot.model;
         if self.depth.replace(self.depth.get() + 1) >= MAX_VIEW_DEPTH {
             return Err(Error::invalid(format!("views are nested more than {MAX_VIEW_DEPTH} deep"))
                 .hint("make one of them FULL"));
@@ -280,9 +284,12 @@ impl Tables for Names<'_> {
             return Err(Error::invalid("files cannot be read here").hint("query the applied models"));
         }
         let source = Source::from_call(function, arguments)?;
-        self.expansion.reading.iter().for_each(|reading| _ = reading.borrow_mut().sources.insert(source.paths.clone()));
+        for reading in &self.expansion.reading {
+            reading.borrow_mut().sources.insert(source.paths.clone());
+        }
         let recorded = self.model.map_or(&[][..], |(snapshot, _)| &snapshot.sources);
-        let (engine, reader) = (self.expansion.engine, self.model.map(|(snapshot, _)| snapshot));
+        let engine = self.expansion.engine;
+        let reader = self.model.map(|(snapshot, _)| snapshot);
         let reader = reader.filter(|snapshot| snapshot.has_fixed_sources());
         engine.sources.notice_replacements(&source.paths);
         let rows = match reader.and_then(|snapshot| snapshot.planned_columns(&source)) {
@@ -304,7 +311,8 @@ impl Tables for Names<'_> {
 impl Rows<'_> {
     /// A column that only another branch of the model gives is NULL.
     pub(super) fn with_columns_of(self, snapshot: &Snapshot, fit: Fit) -> Result<Self> {
-        let (wanted, given) = (snapshot.query_columns(), self.columns()?);
+        let wanted = snapshot.query_columns();
+        let given = self.columns()?;
         let mut present = wanted.to_vec();
         present.retain(|column| find_column(&given, &column.name).is_some());
         if present.len() < wanted.len() && snapshot.model.branches_on_time() {

@@ -116,12 +116,14 @@ mod tests {
     fn sorts_leave_room_and_bounded_operators_are_never_refused() {
         let pool: Arc<dyn MemoryPool> = Arc::new(QueryMemory::new(100));
         let reserve = |name: &str, can_spill| MemoryConsumer::new(name).with_can_spill(can_spill).register(&pool);
-        let (sort, join, repartition) =
-            (reserve("sort", true), reserve("join", false), reserve("RepartitionExec[0]", true));
+        let sort = reserve("sort", true);
+        let join = reserve("join", false);
+        let repartition = reserve("RepartitionExec[0]", true);
         assert!(sort.try_grow(51).is_err() && sort.try_grow(50).is_ok());
         assert!(join.try_grow(51).is_err() && join.try_grow(50).is_ok());
         assert!(repartition.try_grow(30).is_ok());
-        let (late, merge) = (reserve("join", false), reserve("ExternalSorterMerge[0]", false));
+        let late = reserve("join", false);
+        let merge = reserve("ExternalSorterMerge[0]", false);
         assert!(merge.try_grow(30).is_ok());
         assert!(late.try_grow(26).is_err() && late.try_grow(25).is_ok() && late.try_grow(1).is_err());
         drop((sort, join, merge, repartition, late));

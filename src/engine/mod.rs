@@ -138,7 +138,8 @@ impl Engine {
 
     /// An engine for one more command, with its own clock and listings. The two share their threads and their memory.
     pub fn fork(&self, now: Timestamp, halt: Option<Halt>) -> Self {
-        let (session, memory_turn) = (self.session.clone(), self.memory_turn.clone());
+        let session = self.session.clone();
+        let memory_turn = self.memory_turn.clone();
         Self {
             session,
             memory_turn,

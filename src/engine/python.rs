@@ -57,7 +57,8 @@ impl Engine {
         window: Window,
         tables: &dyn Tables,
     ) -> Result<Rows<'e>> {
-        let (python, schema) = (self.python()?, arrow_schema(columns));
+        let python = self.python()?;
+        let schema = arrow_schema(columns);
         let declared = Some(NameIndex::new(model.depends_on.iter().chain([&model.name])));
         let sight = Sight { engine: self, model, window, tables, declared };
         let times = BTreeMap::from([
@@ -113,15 +114,17 @@ impl Engine {
 
 impl Sight<'_> {
     fn answer(&self, question: &Question, send: python::Rows) -> Result<Json> {
-        let (bindings, dialect) = (Bindings::of(self.model, self.window), self.model.dialect);
+        let bindings = Bindings::of(self.model, self.window);
+        let dialect = self.model.dialect;
         match question {
             Question::Variable(name) => Ok(json!(bindings.get(name).map(|value| value.sql()))),
             Question::Variables(_) => Ok(json!(bindings.names())),
             Question::Columns(_) => Err(Error::bug("only a macro can ask for columns")),
             Question::Table(written) => {
-                let name = match written.contains('@') {
-                    true => crate::sql::canonical(&bindings.expand(&Fragment::whole("", written), dialect)?),
-                    false => written.clone(),
+                let name = if written.contains('@') {
+                    crate::sql::canonical(&bindings.expand(&Fragment::whole("", written), dialect)?)
+                } else {
+                    written.clone()
                 };
                 let name: ModelName = name.replace(" . ", ".").parse()?;
                 self.admit(&name)?;

@@ -116,7 +116,9 @@ impl<'e> Rows<'e> {
                 Fit::Cast(dialect) | Fit::Padded(dialect) => dialect,
                 Fit::Lossless if given[index].of.fits(&column.of) => Dialect::DuckDb,
                 Fit::Lossless => {
-                    let (name, now, applied) = (&column.name, &given[index].of, &column.of);
+                    let name = &column.name;
+                    let now = &given[index].of;
+                    let applied = &column.of;
                     return Err(Error::invalid(format!(
                         "the column `{name}` is now {now}, but was applied as {applied}"
                     ))
@@ -176,7 +178,8 @@ impl<'e> Rows<'e> {
             Type::TimestampTz => ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), Some("UTC".into())),
             _ => ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None),
         };
-        let (mut time, of) = (Expr::from(self.plan.schema().qualified_field(index)), &columns[index].of);
+        let mut time = Expr::from(self.plan.schema().qualified_field(index));
+        let of = &columns[index].of;
         if *of == Type::TimestampNs {
             time = functions::cast(time, &of.arrow(), &Type::Timestamp.arrow(), Dialect::DuckDb);
         } else if !of.is_temporal() {
@@ -232,7 +235,8 @@ impl<'e> Rows<'e> {
 
     /// All the rows under their columns' names, in at least one batch.
     pub fn batches(&self) -> Result<Vec<RecordBatch>> {
-        let (columns, mut batches) = (self.columns()?, Vec::new());
+        let columns = self.columns()?;
+        let mut batches = Vec::new();
         let schema = arrow_schema(&columns);
         self.clone().padded_to(&columns, Dialect::DuckDb)?.for_each(|batch| {
             batches.push(RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?);
@@ -266,7 +270,9 @@ impl<'e> Rows<'e> {
         may_repeat: &AtomicBool,
         mut attempt: impl AsyncFnMut(Arc<dyn ExecutionPlan>, &SessionState) -> Result<T>,
     ) -> Result<T> {
-        let (session, halt, fitting) = (self.engine.session()?, self.engine.halt.as_ref(), FittingRows::default());
+        let session = self.engine.session()?;
+        let halt = self.engine.halt.as_ref();
+        let fitting = FittingRows::default();
         let mut try_in = |state: &SessionState| {
             let work =
                 async { attempt(rewrites::physical_plan(&self.plan, state, halt, &fitting).await?, state).await };

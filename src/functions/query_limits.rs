@@ -124,9 +124,12 @@ impl Halt {
 pub fn giving_way(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     let multiplies =
         |node: &dyn ExecutionPlan| ["Join", "Unnest", "Recursive"].iter().any(|kind| node.name().contains(kind));
-    let plan = plan.transform_up(|node| match multiplies(node.as_ref()) {
-        true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)),
-        false => Ok(Transformed::no(node)),
+    let plan = plan.transform_up(|node| {
+        if multiplies(node.as_ref()) {
+            Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as _))
+        } else {
+            Ok(Transformed::no(node))
+        }
     });
     Ok(plan?.data)
 }

@@ -173,7 +173,8 @@ macro_rules! output {
 
         impl Output for $rust {
             fn collect(rows: usize, source: Source<Self>) -> Result<ArrayRef> {
-                let (mut builder, mut bytes) = (<$builder>::with_capacity(rows), 0);
+                let mut builder = <$builder>::with_capacity(rows);
+                let mut bytes = 0;
                 for row in 0..rows {
                     let value = source(row)?;
                     bytes += value.as_ref().map_or(0, $bytes);
@@ -237,7 +238,8 @@ impl<'a, T: Input<'a>> Input<'a> for Vec<Option<T>> {
 
 impl<T: Output> Output for Vec<T> {
     fn collect(rows: usize, source: Source<Self>) -> Result<ArrayRef> {
-        let (mut items, mut lengths) = (Vec::new(), Vec::with_capacity(rows));
+        let mut items = Vec::new();
+        let mut lengths = Vec::with_capacity(rows);
         for row in 0..rows {
             let list = source(row)?;
             lengths.push(list.as_ref().map(Vec::len));

@@ -37,7 +37,8 @@ pub fn node(expr: &Expr) -> Option<String> {
         Expr::WindowFunction(call) => {
             let given = &call.params;
             let shape = call_shape(given.args.len(), given.distinct, given.filter.is_some(), given.null_treatment);
-            let (order, frame) = (directions(&given.order_by), frame(&given.window_frame)?);
+            let order = directions(&given.order_by);
+            let frame = frame(&given.window_frame)?;
             format!("window {shape} {} {order} {frame} {}", given.partition_by.len(), call.fun.name())
         }
         Expr::GroupingSet(GroupingSet::Rollup(_)) => "rollup".to_owned(),

@@ -47,7 +47,8 @@ impl Project {
     /// Reads the config in `folder`. Each plan reads the models anew.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let warnings = Arc::new(Mutex::new(BTreeSet::new()));
-        let (location, noted) = (Location { root: folder.as_ref().into(), ..Location::default() }, warnings.clone());
+        let location = Location { root: folder.as_ref().into(), ..Location::default() };
+        let noted = warnings.clone();
         let events = Arc::new(move |event| {
             if let Event::Remark(Remark::Warning(text) | Remark::Notice(text)) = event {
                 noted.lock().insert(text);
@@ -83,7 +84,8 @@ impl Project {
     ///
     /// There is always at least one batch, so that a result with no rows has a schema.
     pub fn query(&self, environment: &str, sql: &str) -> Result<Vec<RecordBatch>, Error> {
-        let (env, time) = (environment.parse()?, self.execution_time.as_ref());
+        let env = environment.parse()?;
+        let time = self.execution_time.as_ref();
         call(&self.workspace, |workspace| workspace.query(sql, Some(env), None, time, |rows| rows.batches()))
     }
 

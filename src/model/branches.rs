@@ -105,7 +105,8 @@ impl Model {
         }
         let whole = Interval::new(Timestamp::UNIX_EPOCH, after).map(|interval| Window { interval, now: after });
         let units = times.into_iter().map(|time| Window::of_unit(self.unit, time));
-        let (renderer, mut seen) = (Renderer::new(self), HashSet::new());
+        let renderer = Renderer::new(self);
+        let mut seen = HashSet::new();
         let windows = [Window::made_up(0)].into_iter().chain(units).chain(whole);
         windows.filter(|window| seen.insert(renderer.render(*window).shape)).collect()
     }

@@ -77,7 +77,8 @@ impl Check {
             if Self::of_rule(&found[2])?.metric != check.metric {
                 return Err(Error::invalid("historical_avg takes the metric that the rule measures"));
             }
-            (check.basis, threshold) = (Basis::ShareOfAverage, found.get(1).map_or("", |share| share.as_str()));
+            check.basis = Basis::ShareOfAverage;
+            threshold = found.get(1).map_or("", |share| share.as_str());
         }
         check.expected = (!threshold.is_empty()).then(|| check.read_threshold(threshold)).transpose()?;
         Ok(check)
@@ -91,7 +92,8 @@ impl Check {
             self.basis = Basis::PercentChange;
         }
         if let Some(found) = BETWEEN.captures(text) {
-            let (low, high) = (self.number(&found[2])?, self.number(&found[3])?);
+            let low = self.number(&found[2])?;
+            let high = self.number(&found[3])?;
             if low > high {
                 return Err(Error::invalid(format!("no number is {text}")).hint("give the lower bound first"));
             }
@@ -158,7 +160,8 @@ fn metric(name: &str, arguments: &str) -> Result<Metric> {
     };
     let arguments: Vec<String> =
         ARGUMENT.find_iter(arguments.trim()).map(|one| unquoted(one.as_str().trim())).collect();
-    let (percent, column) = (name.ends_with("_percent"), arguments.first().cloned().unwrap_or_default());
+    let percent = name.ends_with("_percent");
+    let column = arguments.first().cloned().unwrap_or_default();
     let known = || OTHER_METRICS.into_iter().chain(AGGREGATES.map(|(name, _)| name)).chain(["failed rows"]);
     Ok(match (name.as_str(), &arguments[..]) {
         ("row_count", []) => Metric::RowCount,

@@ -91,7 +91,9 @@ impl Measured<'_> {
     pub fn repeated(&self, columns: &[String], filters: &[String]) -> Result<Query> {
         let names = columns.iter().map(|name| self.name(name)).collect::<Result<Vec<_>>>()?;
         let kept: Vec<_> = names.iter().map(|name| format!("{name} IS NOT NULL")).chain(filters.to_vec()).collect();
-        let (key, table, kept) = (names.join(", "), self.table(), kept.join(" AND "));
+        let key = names.join(", ");
+        let table = self.table();
+        let kept = kept.join(" AND ");
         self.parse(&format!(
             "SELECT {key}, count(*) AS \"(rows)\" FROM {table} WHERE {kept} GROUP BY {key} HAVING count(*) > 1 \
              ORDER BY \"(rows)\" DESC, {key}"
@@ -152,7 +154,8 @@ impl Measured<'_> {
     }
 
     fn meets(&self, column: &str, criterion: &Criterion) -> Result<String> {
-        let (name, of) = (self.name(column)?, &self.column(column)?.of);
+        let name = self.name(column)?;
+        let of = &self.column(column)?.of;
         let text = format!("CAST({name} AS TEXT)");
         let literal = |value: &String| match value.trim().parse::<f64>() {
             _ if !is_number(of) => Ok(quote_text(value)),

@@ -46,7 +46,9 @@ impl Defaults {
     pub fn set(&mut self, property: &str) -> Result<()> {
         let tokens = crate::sql::tokenize(property, self.dialect());
         tokens.and_then(|tokens| self.draft.apply_all(&properties(&tokens)?)).map_err(Error::unplaced)?;
-        self.draft.audits.iter_mut().for_each(|call| call.span = Span::empty());
+        for call in &mut self.draft.audits {
+            call.span = Span::empty();
+        }
         Ok(())
     }
 
@@ -57,7 +59,9 @@ impl Defaults {
     /// These come before each model's own.
     pub fn set_statements(&mut self, [pre, post, on_virtual_update]: [Vec<Fragment>; 3]) {
         let model = &mut self.draft.model;
-        (model.pre_statements, model.post_statements, model.on_virtual_update) = (pre, post, on_virtual_update);
+        model.pre_statements = pre;
+        model.post_statements = post;
+        model.on_virtual_update = on_virtual_update;
     }
 
     pub fn project(&self) -> Option<&String> {
@@ -97,7 +101,8 @@ pub fn read_model(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinitio
 const MAX_BLUEPRINT_BYTES: usize = 128 << 20;
 
 fn read_all(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<ReadModels> {
-    let (tokens, dialect) = (file.tokens(defaults.dialect())?, defaults.dialect());
+    let tokens = file.tokens(defaults.dialect())?;
+    let dialect = defaults.dialect();
     let mut read = ReadModels::default();
     if tokens.is_empty() {
         return Ok(read);
@@ -156,7 +161,8 @@ pub(super) fn expand_header(
     dialect: Dialect,
 ) -> Result<Tokens> {
     let expand = |tokens| macros::expand(&[], tokens, &InHeader(variables), dialect);
-    let (mut expanded, comma) = (Vec::new(), TokenWithSpan::wrap(Token::Comma));
+    let mut expanded = Vec::new();
+    let comma = TokenWithSpan::wrap(Token::Comma);
     for property in header {
         let is_any = |names: &[&str]| names.iter().any(|name| starts_with_word(property, name));
         if is_any(&["audits", "assertions", "signals"]) && property.len() > 1 {
@@ -220,7 +226,8 @@ fn read_rest(
     for default in [&model.pre_statements, &model.post_statements, &model.on_virtual_update].into_iter().flatten() {
         mentioned.extend(macros::mentioned(&default.tokens(model.dialect)?));
     }
-    let (inline, dialect) = (read_body(file, body, &mut model)?, model.dialect);
+    let inline = read_body(file, body, &mut model)?;
+    let dialect = model.dialect;
     let resolved = Error::gather(calls.into_iter().map(|call| call.resolve(inline.iter().chain(audits), dialect)))?;
     model.audits = resolved.into_iter().flatten().collect();
     for audit in &model.audits {
@@ -237,7 +244,9 @@ fn read_rest(
 /// Sorts the statements after the header into the model, and returns the audits defined among them.
 fn read_body(file: &Fragment, body: &[TokenWithSpan], model: &mut Model) -> Result<Vec<AuditDefinition>> {
     let is_seed = matches!(model.kind, Kind::Seed { .. });
-    let (mut inline, mut past_rows, mut in_virtual_update) = (Vec::new(), false, false);
+    let mut inline = Vec::new();
+    let mut past_rows = false;
+    let mut in_virtual_update = false;
     let mut statements = split(body, &Token::SemiColon).into_iter();
     while let Some(statement) = statements.next() {
         let starts = |word: &str| starts_with_word(statement, word);
@@ -261,7 +270,8 @@ fn read_body(file: &Fragment, body: &[TokenWithSpan], model: &mut Model) -> Resu
         } else if is_query && past_rows {
             return refuse("a model has one query, and this is a second");
         } else if is_query {
-            (model.query, past_rows) = (Some(file.part(statement)), true);
+            model.query = Some(file.part(statement));
+            past_rows = true;
         } else if past_rows {
             model.post_statements.push(file.part(statement));
         } else {

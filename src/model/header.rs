@@ -64,7 +64,9 @@ pub fn properties(tokens: &[TokenWithSpan]) -> Result<Vec<Property<'_>>> {
 
 /// Splits at commas, except before `target.column = ...`, which goes on with a `when_matched` that has no brackets.
 fn with_assignments_joined(tokens: &[TokenWithSpan]) -> Vec<&[TokenWithSpan]> {
-    let (mut parts, mut start, mut end) = (Vec::new(), 0, 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut end = 0;
     for part in split(tokens, &Token::Comma) {
         let at = end + tokens[end..].iter().take_while(|token| token.token == Token::Comma).count();
         let goes_on = starts_with_word(part, "target") && part.get(1).is_some_and(|dot| dot.token == Token::Period);

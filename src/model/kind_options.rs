@@ -94,8 +94,9 @@ impl<'t> Options<'t> {
         at_change: &'static str,
     ) -> Result<Kind> {
         let mut name = |option| self.take(option).map(Value::column).transpose();
-        let (own_updated_at, valid_from, valid_to) =
-            (name("updated_at_name")?, name("valid_from_name")?, name("valid_to_name")?);
+        let own_updated_at = name("updated_at_name")?;
+        let valid_from = name("valid_from_name")?;
+        let valid_to = name("valid_to_name")?;
         let time_type = self.take("time_data_type").map(|of| of.text().unwrap_or_else(|_| written(of.0)));
         Ok(Kind::Scd2(Box::new(Scd2 {
             key: self.need("unique_key", "id")?.expressions()?,
@@ -190,7 +191,8 @@ fn csv_settings(value: Value) -> Result<BTreeMap<String, Setting>> {
     const IMPLIED: [&str; 2] = ["doublequote", "lineterminator"];
     const PANDAS_NULLS: &str =
         "#N/A,#N/A N/A,#NA,-1.#IND,-1.#QNAN,-NaN,-nan,1.#IND,1.#QNAN,<NA>,N/A,NA,NULL,NaN,None,n/a,nan,null";
-    let (mut options, mut nulls) = (BTreeMap::new(), Vec::new());
+    let mut options = BTreeMap::new();
+    let mut nulls = Vec::new();
     for setting in properties(value.inside())? {
         if setting.name == "keep_default_na" {
             let kept = if setting.value.flag()? { PANDAS_NULLS } else { "" };

@@ -163,7 +163,8 @@ fn is_no_deletion(clauses: &[Matched]) -> String {
 
 impl Writer<'_> {
     fn upsert(&self, clauses: &[Matched], filter: &str) -> Result<Texts> {
-        let (source, target) = (self.keyed(Source, &[]), self.keyed(Target, &[]));
+        let source = self.keyed(Source, &[]);
+        let target = self.keyed(Target, &[]);
         let on = format!("{} AND ({filter})", self.same_key("source", "target"));
         let mut texts = Texts {
             repeated_keys: Some(self.repeated(&table(Source), None)),
@@ -175,7 +176,9 @@ impl Writer<'_> {
         }
         let assigned =
             clauses.iter().flat_map(|clause| if let MatchAction::Set(set) = &clause.action { &set[..] } else { &[] });
-        assigned.into_iter().try_for_each(|(name, _)| self.column(name).map(drop))?;
+        for (name, _) in assigned {
+            self.column(name).map(drop)?;
+        }
         let first_that_holds = |then: &dyn Fn(&MatchAction) -> String, otherwise: &str| {
             let branch = |clause: &Matched| {
                 format!("WHEN source.vulcan_found AND ({}) THEN {}", clause.condition, then(&clause.action))
@@ -221,7 +224,8 @@ impl Writer<'_> {
     }
 
     fn history(&self, scd2: &Scd2, is_first: bool, is_past: bool) -> Result<Texts> {
-        let (from, to) = (self.column(&scd2.valid_from)?, self.column(&scd2.valid_to)?);
+        let from = self.column(&scd2.valid_from)?;
+        let to = self.column(&scd2.valid_to)?;
         let time = |sql: &str| format!("CAST({sql} AS {})", scd2.time_type);
         let updated_at = scd2.updated_at.as_deref().map(|name| self.column(name)).transpose()?;
         let now = time("@execution_ts");
@@ -230,12 +234,11 @@ impl Writer<'_> {
         extras.extend(compared.iter().enumerate().map(|(index, sql)| format!("{sql} AS vulcan_compared_{index}")));
         let differs = |index| format!("source.vulcan_compared_{index} IS DISTINCT FROM latest.vulcan_compared_{index}");
         let by_time = scd2.compared.is_none();
-        let has_changed = match by_time {
-            true => {
-                "source.vulcan_at > latest.vulcan_at OR (latest.vulcan_at IS NULL AND source.vulcan_at IS NOT NULL)"
-                    .to_owned()
-            }
-            false => (0..compared.len()).map(differs).collect::<Vec<_>>().join(" OR "),
+        let has_changed = if by_time {
+            "source.vulcan_at > latest.vulcan_at OR (latest.vulcan_at IS NULL AND source.vulcan_at IS NOT NULL)"
+                .to_owned()
+        } else {
+            (0..compared.len()).map(differs).collect::<Vec<_>>().join(" OR ")
         };
         // By time, each key's first version reaches back; by column, only those of the first load do.
         let reaches_back = match (scd2.starts_at_change, by_time) {
@@ -300,7 +303,8 @@ impl Writer<'_> {
 
     /// What a new version differs in. None, if it is told by its time.
     fn compared(&self, scd2: &Scd2) -> Result<Vec<String>> {
-        let (from, to) = (self.column(&scd2.valid_from)?, self.column(&scd2.valid_to)?);
+        let from = self.column(&scd2.valid_from)?;
+        let to = self.column(&scd2.valid_to)?;
         let is_own = |name: &String| *name != from && *name != to;
         Ok(match &scd2.compared {
             None => Vec::new(),
@@ -327,7 +331,8 @@ impl Writer<'_> {
 
     /// Joins one row for each key of `input`, with `aggregates`.
     fn join_by_key(&self, input: MergeInput, alias: &str, other: &str, aggregates: &[String]) -> String {
-        let (list, key) = (self.key_columns(aggregates), self.key.join(", "));
+        let list = self.key_columns(aggregates);
+        let key = self.key.join(", ");
         format!(
             " LEFT JOIN (SELECT {list} FROM {} GROUP BY {key}) AS {alias} ON {}",
             table(input),

@@ -111,7 +111,8 @@ impl Draft {
     }
 
     fn apply(&mut self, property: &Property) -> Result<()> {
-        let (model, value) = (&mut self.model, property.value);
+        let model = &mut self.model;
+        let value = property.value;
         let texts = || value.items().into_iter().map(Value::text).collect::<Result<Vec<_>>>();
         match property.name.as_str() {
             "name" => model.name = value.name()?,
@@ -248,7 +249,8 @@ fn renamed_columns(value: Value) -> Result<Vec<RenamedColumn>> {
             _ => return Err(item.expected("new_name = old_name")),
         };
         let [new, old] = [new, old].map(|name| Value(std::slice::from_ref(name)).column());
-        let (new, old) = (new?, old?);
+        let new = new?;
+        let old = old?;
         let is_repeated =
             |known: &RenamedColumn| known.new.eq_ignore_ascii_case(&new) || known.old.eq_ignore_ascii_case(&old);
         if new == old {

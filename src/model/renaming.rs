@@ -74,7 +74,9 @@ impl Model {
         }
         let statements = model.pre_statements.iter_mut().chain(&mut model.post_statements);
         for sql in model.query.iter_mut().chain(&mut model.locals).chain(statements) {
-            let (before, mut tokens, mut at) = (sql.tokens(self.dialect)?, Vec::new(), 0);
+            let before = sql.tokens(self.dialect)?;
+            let mut tokens = Vec::new();
+            let mut at = 0;
             while let Some(token) = before.get(at) {
                 let found = tables.iter().find_map(|(old, new)| Some((length_of_name(&before[at..], old)?, new)));
                 match found {

@@ -32,7 +32,9 @@ impl<'a> Renderer<'a> {
 
     /// A rendering that fails is one more branch. Building it says what is wrong.
     pub fn render(&self, window: Window) -> Rendering {
-        let (model, mut shape, mut distances) = (self.model, Hasher::new("shape"), Hasher::new("distances"));
+        let model = self.model;
+        let mut shape = Hasher::new("shape");
+        let mut distances = Hasher::new("distances");
         let tokens = model.query.as_ref().and_then(|sql| Bindings::of(model, window).expand(sql, model.dialect).ok());
         for token in tokens.iter().flatten() {
             let distance = match &token.token {

@@ -92,7 +92,8 @@ impl Cutter<'_> {
     }
 
     fn changes_between(&self, times: impl Iterator<Item = Timestamp>) -> Vec<Timestamp> {
-        let (mut changes, mut earlier) = (Vec::new(), None);
+        let mut changes = Vec::new();
+        let mut earlier = None;
         for later in times.map(|time| self.sample(time)) {
             if let Some(earlier) = &earlier {
                 self.search(earlier, &later, &mut changes);

@@ -91,7 +91,8 @@ impl Signal {
     }
 
     pub fn condition(&self, model: &Model, window: Window) -> Result<Condition> {
-        let (bindings, sql) = (Bindings::of(model, window), self.arguments.values().next().map_or("", String::as_str));
+        let bindings = Bindings::of(model, window);
+        let sql = self.arguments.values().next().map_or("", String::as_str);
         let value = macros::Value::of_tokens(&bindings.expand(&Fragment::whole("", sql), model.dialect)?);
         match (self.name.as_str(), value) {
             ("sql", macros::Value::Text(query) | macros::Value::Sql(query)) => {

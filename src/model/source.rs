@@ -82,8 +82,12 @@ impl Source {
     pub fn digest(&self) -> Digest {
         let mut hasher = Hasher::new("source");
         hasher.text(self.format.function());
-        self.paths.iter().for_each(|path| _ = hasher.text("path").text(path));
-        self.options.iter().for_each(|(name, setting)| setting.add_to(hasher.text("option").text(name)));
+        for path in &self.paths {
+            hasher.text("path").text(path);
+        }
+        for (name, setting) in &self.options {
+            setting.add_to(hasher.text("option").text(name));
+        }
         hasher.finish()
     }
 

@@ -163,7 +163,8 @@ impl<'t> Cursor<'t> {
         }
         if self.take("delete from") || self.take("truncate table") || self.take("truncate") {
             let (table, name) = self.name()?;
-            let (alias, condition) = (self.until(&["where"]), self.condition()?);
+            let alias = self.until(&["where"]);
+            let condition = self.condition()?;
             let parts = [
                 &self.sql("select * from")?,
                 name,
@@ -175,7 +176,8 @@ impl<'t> Cursor<'t> {
             return Ok(Statement::Rewrite { table, query: self.query(&parts)?, updated: Vec::new() });
         }
         if self.take("drop table") {
-            let (if_exists, table) = (self.take("if exists"), self.name()?.0);
+            let if_exists = self.take("if exists");
+            let table = self.name()?.0;
             self.take("cascade");
             return self.end().map(|()| Statement::Drop { table, if_exists });
         }
@@ -188,11 +190,13 @@ impl<'t> Cursor<'t> {
     }
 
     fn create(mut self) -> Result<Statement> {
-        let (replace, temporary) = (self.take("or replace"), self.take("temporary") || self.take("temp"));
+        let replace = self.take("or replace");
+        let temporary = self.take("temporary") || self.take("temp");
         if !self.take("table") {
             return Err(self.unsupported());
         }
-        let (if_absent, table) = (self.take("if not exists"), self.name()?.0);
+        let if_absent = self.take("if not exists");
+        let table = self.name()?.0;
         let contents = if self.take("as") {
             Contents::Query(self.query(&[self.rest])?)
         } else {
@@ -209,7 +213,8 @@ impl<'t> Cursor<'t> {
         if !self.take("set") {
             return Err(self.expected("SET"));
         }
-        let (assignments, condition) = (properties(self.until(&["where", "from"]))?, self.condition()?);
+        let assignments = properties(self.until(&["where", "from"]))?;
+        let condition = self.condition()?;
         let mut sql = self.sql("select *")?;
         for assignment in &assignments {
             sql.extend(

@@ -144,7 +144,9 @@ impl Message {
     pub(super) fn for_target(&self, target: &Target) -> Option<Self> {
         let mut message = self.clone();
         message.detail.settle(target.include_values);
-        message.faults.iter_mut().for_each(|fault| fault.message.settle(target.include_values));
+        for fault in &mut message.faults {
+            fault.message.settle(target.include_values);
+        }
         let Some(owner) = target.owner.as_ref().filter(|_| self.topic == Topic::DqFailure) else {
             return Some(message);
         };

@@ -89,8 +89,10 @@ pub struct Queries<'a> {
 }
 
 pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Result<String> {
-    let (mut samples, state, tallies, trends) =
-        (Samples::default(), reader.view()?, reader.tallies()?, reader.trends()?);
+    let mut samples = Samples::default();
+    let state = reader.view()?;
+    let tallies = reader.tallies()?;
+    let trends = reader.trends()?;
     if let Some(Queries { environment, counts }) = queries {
         let labels = [("project", project), ("environment", environment.as_str())];
         for (strategy, count) in ["execute", "from_cache", "await_primary"].into_iter().zip(counts.submitted) {
@@ -104,16 +106,21 @@ pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Resul
     let current = tallies
         .iter()
         .filter(|tally| tally.environment.is_prod() || state.environments.contains_key(&tally.environment));
-    current.for_each(|tally| samples.add_tally(project, tally));
+    for tally in current {
+        samples.add_tally(project, tally);
+    }
     let trends: BTreeMap<_, _> = trends.iter().map(|of| ((&of.environment, &of.model), &of.checks)).collect();
     for environment in state.environments.values() {
         for (name, entry) in &environment.entries {
-            let (model, manifest) = (&state.snapshot(entry)?.model, state.ledger.get(&entry.version)?);
+            let model = &state.snapshot(entry)?.model;
+            let manifest = state.ledger.get(&entry.version)?;
             let labels = [("project", project), ("environment", environment.name.as_str()), ("model", name.as_str())];
             let with = |label| [&labels[..], &[label]].concat();
             if model.kind.is_stored() {
                 samples.add(MODEL_ROWS, &labels, manifest.rows() as f64);
-                manifest.built_until().into_iter().for_each(|mark| samples.add(FRESH_UNTIL, &labels, seconds(mark)));
+                for mark in manifest.built_until() {
+                    samples.add(FRESH_UNTIL, &labels, seconds(mark));
+                }
             }
             if model.kind.is_incremental() {
                 let count = |times: &IntervalSet| times.batch_count(model.unit, Some(1)) as f64;
@@ -130,7 +137,9 @@ pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Resul
             }
             for (check, trend) in measured() {
                 samples.add(CHECK_FAILING, &with(("check", check)), trend.outcome.is_failure().into());
-                trend.value.into_iter().for_each(|value| samples.add(CHECK_VALUE, &with(("check", check)), value));
+                for value in trend.value {
+                    samples.add(CHECK_VALUE, &with(("check", check)), value);
+                }
             }
         }
     }

@@ -152,7 +152,8 @@ impl Courier {
 
 impl Target {
     fn send(self: &Arc<Self>, message: Message) -> Result<(), Failure> {
-        let (target, (done, wait)) = (self.clone(), channel());
+        let target = self.clone();
+        let (done, wait) = channel();
         // A socket's time-out holds for each read, so a server that drips its answer is left behind on this thread.
         std::thread::spawn(move || {
             let patience = target.timeout.saturating_mul(2);

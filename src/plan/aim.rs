@@ -30,9 +30,10 @@ impl Task {
         let model = &self.snapshot.model;
         let is_news = |until: &Timestamp| table.partial_until < Some(*until) || !table.stale.is_empty();
         self.partial_until = aim.partial_until.filter(is_news);
-        self.intervals = match self.is_whole() && self.partial_until.is_some() {
-            true => self.whole_span(&aim, table),
-            false => self.missing(&aim, table),
+        self.intervals = if self.is_whole() && self.partial_until.is_some() {
+            self.whole_span(&aim, table)
+        } else {
+            self.missing(&aim, table)
         };
         let lacking = self.lacking(&aim, table);
         let first_built = table.done.span().map(|done| done.start().max(model.unit.floor(self.start)));
@@ -48,7 +49,8 @@ impl Task {
     }
 
     pub(super) fn missing(&self, aim: &Aim, table: &Manifest) -> IntervalSet {
-        let (model, unit) = (&self.snapshot.model, self.snapshot.model.unit);
+        let model = &self.snapshot.model;
+        let unit = self.snapshot.model.unit;
         if !Self::is_ever_built(&self.snapshot) {
             return IntervalSet::default();
         }

@@ -104,7 +104,9 @@ pub fn schedule<'a>(
 
 impl Planner<'_> {
     fn add(&mut self, snapshot: &Arc<Snapshot>, assignment: &Assignment) -> Result<Trail> {
-        let (options, model, name) = (self.options, &snapshot.model, snapshot.name());
+        let options = self.options;
+        let model = &snapshot.model;
+        let name = snapshot.name();
         let mut trail = self.inherit(snapshot);
         let start = self.start(snapshot, &mut trail)?;
         let goal = self.goal(snapshot, assignment, &mut trail)?;
@@ -185,7 +187,8 @@ impl Planner<'_> {
 
     fn start(&self, snapshot: &Snapshot, trail: &mut Trail) -> Result<Timestamp> {
         // A start is fixed by its plan, so a slip in `--execution-time` must not put it in the future.
-        let (model, now) = (&snapshot.model, self.options.now.min(self.options.wall));
+        let model = &snapshot.model;
+        let now = self.options.now.min(self.options.wall);
         let mut applied = None;
         for entry in [self.base, self.prod].into_iter().flatten().filter_map(|environment| environment.entry_of(model))
         {
@@ -201,7 +204,9 @@ impl Planner<'_> {
 
     /// As far as prod has got; for a model that prod has not built, as far as its parents, else to the clock.
     fn goal(&self, snapshot: &Snapshot, assignment: &Assignment, trail: &mut Trail) -> Result<Goal<'static>> {
-        let (options, model, now) = (self.options, &snapshot.model, self.options.now);
+        let options = self.options;
+        let model = &snapshot.model;
+        let now = self.options.now;
         let tick = if options.ignore_cron { now } else { model.last_tick(now)? };
         let due = model.last_end(tick, now);
         let in_prod =
@@ -239,11 +244,12 @@ impl Planner<'_> {
     /// The times at which an edit of `start` or `end` changes rows that no stale mark would reach: those of a query that
     /// has the span as its window, and, outside prod, those that prod's table lacks.
     fn moved_span(&self, snapshot: &Snapshot, assignment: &Assignment, start: Timestamp) -> Result<IntervalSet> {
-        let (model, entry) = (&snapshot.model, self.base.and_then(|base| base.entry_of(&snapshot.model)));
+        let model = &snapshot.model;
+        let entry = self.base.and_then(|base| base.entry_of(&snapshot.model));
         let (Some(entry), Some(old)) = (entry, &assignment.old) else { return Ok(IntervalSet::default()) };
         let end = |model: &Model| model.last_end(Timestamp::MAX, self.options.now);
-        let (before, now) =
-            (IntervalSet::between(entry.start, end(&old.model)), IntervalSet::between(start, end(model)));
+        let before = IntervalSet::between(entry.start, end(&old.model));
+        let now = IntervalSet::between(start, end(model));
         Ok(match model.kind.is_incremental() {
             _ if before == now || model.kind.has_history() => IntervalSet::default(),
             true if !self.options.env.is_prod() && self.prod_versions.contains(&assignment.manifest.version) => {
@@ -274,14 +280,17 @@ impl Planner<'_> {
 
     /// The times that the model must build again although it has them.
     fn redo(&mut self, snapshot: &Snapshot, assignment: &Assignment, goal: Goal, trail: &mut Trail) -> IntervalSet {
-        let (options, name, cadence) = (self.options, snapshot.name(), Cadence::of(snapshot));
+        let options = self.options;
+        let name = snapshot.name();
+        let cadence = Cadence::of(snapshot);
         let own = self.restated.get(name).cloned().unwrap_or_default();
         // Files under a restated view make no commit whose changes could be followed, so the window stands for them.
-        let (table, is_view) =
-            (&assignment.manifest, |name: &ModelName| assignment.manifest.reads.get(name) == Some(&None));
-        let in_files = match self.restated.keys().any(is_view) && snapshot.model.kind.is_incremental() {
-            true => self.schedule.conditions(snapshot).reach_in_sources(&table.inputs, &trail.restated, &table.done),
-            false => IntervalSet::default(),
+        let table = &assignment.manifest;
+        let is_view = |name: &ModelName| assignment.manifest.reads.get(name) == Some(&None);
+        let in_files = if self.restated.keys().any(is_view) && snapshot.model.kind.is_incremental() {
+            self.schedule.conditions(snapshot).reach_in_sources(&table.inputs, &trail.restated, &table.done)
+        } else {
+            IntervalSet::default()
         };
         let asked = snapshot.model.whole_periods(&cadence.downstream(&trail.restated).union(&in_files).union(&own));
         trail.restated = if table.done.is_empty() || table.cadence != cadence {
@@ -324,7 +333,8 @@ impl Planner<'_> {
     fn check_gaps(&mut self) -> Result<()> {
         let mut gaps = Vec::new();
         for task in self.schedule.tasks.iter().filter(|task| task.snapshot.model.kind.is_stored()) {
-            let (model, now) = (&task.snapshot.model, &self.schedule.ledger.get(&task.version)?.done);
+            let model = &task.snapshot.model;
+            let now = &self.schedule.ledger.get(&task.version)?.done;
             let Some(entry) = self.base.and_then(|base| base.entry_of(model)) else { continue };
             let own =
                 IntervalSet::between(model.unit.floor(task.start), model.last_end(Timestamp::MAX, self.options.now));

@@ -253,7 +253,8 @@ pub fn in_settings(old: Option<&Settings>, new: &Settings) -> Result<Vec<Setting
             compare(name, written(before), written(after));
         }
     }
-    let (none, files) = (BTreeMap::new(), old.further_variables.keys().chain(new.further_variables.keys()));
+    let none = BTreeMap::new();
+    let files = old.further_variables.keys().chain(new.further_variables.keys());
     let further = BTreeSet::from_iter(files)
         .into_iter()
         .map(|file| [old, new].map(|side| side.further_variables.get(file).unwrap_or(&none)));

@@ -66,7 +66,8 @@ pub fn disposition(
         let head = state.ledger.get(&read.version).ok()?.as_revision();
         Some((name.clone(), read.behind.clone().unwrap_or(head)))
     };
-    let (parents, times) = (current.reads.iter().filter_map(last_read).collect(), unread.without(&lost));
+    let parents = current.reads.iter().filter_map(last_read).collect();
+    let times = unread.without(&lost);
     let held = match still_held {
         Some(held) => Reverted { times: held.times.union(&times), ..held.clone() },
         None => Reverted {
@@ -153,12 +154,15 @@ pub fn with_gathered_rows(
         if !goes_on_from_it && earlier.rows() > 0 && !lost_for_good(old, earlier, &earlier.done).is_empty() {
             return None;
         }
-        (manifest.columns, manifest.files) = (current.columns.clone(), current.files.clone());
+        manifest.columns = current.columns.clone();
+        manifest.files = current.files.clone();
         manifest.evolve(earlier.columns.clone());
-        (manifest.done, manifest.inputs) = (current.done.clone(), current.inputs.clone());
+        manifest.done = current.done.clone();
+        manifest.inputs = current.inputs.clone();
     } else if old.kind.is_merged() && !has_times() {
         // All its rows are merged in, so the later code may have written any.
-        (manifest.done, manifest.inputs) = (current.done.clone(), current.inputs.clone());
+        manifest.done = current.done.clone();
+        manifest.inputs = current.inputs.clone();
         manifest.inputs.orphaned = current.inputs.orphaned.union(&earlier.inputs.orphaned);
         manifest.inputs.overwritten = current.inputs.overwritten.union(&earlier.inputs.overwritten);
         let by_later_code = current.done.without(if goes_on_from_it { &earlier.done } else { &earlier.inherited });

@@ -122,7 +122,8 @@ pub fn plan(project: &Project, state: &StateView, options: &PlanOptions, engine:
     let base = base.map(Arc::as_ref);
 
     let assigned = versions::assign(project, state, base, options)?;
-    let (changes, mut warnings) = (change::list(project, state, base, &assigned)?, assigned.warnings.clone());
+    let changes = change::list(project, state, base, &assigned)?;
+    let mut warnings = assigned.warnings.clone();
     let models = Models::new(project.snapshots.values(), state, &options.env);
     let schedule = schedule::Schedule::new(&state.ledger, engine, &models);
     let built = backfill::schedule(project, state, base, &assigned, options, schedule)?;

@@ -83,8 +83,10 @@ pub fn past_retention(env: &EnvName, op: OpId) -> Error {
 pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> {
     let wall = engine.now;
     let Past { mut environment, snapshots, undone, revisions, allow_destructive } = past;
-    let (env, target) = (environment.name.clone(), environment.op);
-    let (current, prod_versions) = (state.environment(&env)?, state.prod_versions());
+    let env = environment.name.clone();
+    let target = environment.op;
+    let current = state.environment(&env)?;
+    let prod_versions = state.prod_versions();
     let undone_ids: BTreeSet<OpId> = undone.iter().map(|operation| operation.id).collect();
     let mut restored = Vec::new();
     for (name, entry) in &mut environment.entries {
@@ -97,7 +99,8 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
             let counted = since.iter().filter(|revision| undone_too || !undone_ids.contains(&revision.op));
             counted.flat_map(|revision| revision.changed.iter()).collect::<IntervalSet>()
         };
-        let (taken_back, outdated) = (changed(true), changed(false));
+        let taken_back = changed(true);
+        let outdated = changed(false);
         let manifest =
             Manifest { revision: head.revision, holds: head.holds.clone(), changed: taken_back.clone(), ..old.clone() };
         restored.push(if env.is_prod() || !prod_versions.contains(&entry.version) {
@@ -112,10 +115,13 @@ pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> 
     }
 
     let models = Models::new(snapshots.values(), state, &env);
-    let (mut carried, mut dropped, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
+    let mut carried = Vec::new();
+    let mut dropped = Vec::new();
+    let mut refusals = Vec::new();
     for (name, entry) in current.entries.iter().filter(|(name, _)| env.is_prod() && !allow_destructive.contains(*name))
     {
-        let (model, rows) = (&state.snapshot(entry)?.model, state.ledger.get(&entry.version)?);
+        let model = &state.snapshot(entry)?.model;
+        let rows = state.ledger.get(&entry.version)?;
         if !model.kind.is_stored() {
             continue;
         }
@@ -184,7 +190,8 @@ fn effects(state: &StateView, current: &Environment, target: &Environment, after
     for name in current.entries.keys().chain(target.entries.keys()).collect::<BTreeSet<_>>() {
         let (action, dropped) = match (current.entries.get(name), target.entries.get(name)) {
             (Some(now), Some(then)) => {
-                let (rows_now, rows_then) = (state.ledger.get(&now.version)?, after.get(&then.version)?);
+                let rows_now = state.ledger.get(&now.version)?;
+                let rows_then = after.get(&then.version)?;
                 let is_stored = state.snapshot(now)?.model.kind.is_stored();
                 let dropped = if is_stored { rows_now.done.without(&rows_then.done) } else { IntervalSet::default() };
                 match () {
@@ -215,9 +222,15 @@ impl Revert {
             ledger.note_revision_read(&restored.manifest.version)?;
             ledger.mark_whole_readers(&restored.manifest.version, &restored.taken_back, &IntervalSet::default())?;
         }
-        self.restored.iter().for_each(|restored| ledger.put(restored.manifest.clone()));
-        self.carried.iter().for_each(|carried| ledger.put(carried.manifest.clone()));
-        self.links.iter().try_for_each(|task| task.prepare(ledger))?;
+        for restored in &self.restored {
+            ledger.put(restored.manifest.clone());
+        }
+        for carried in &self.carried {
+            ledger.put(carried.manifest.clone());
+        }
+        for task in &self.links {
+            task.prepare(ledger)?;
+        }
         for (version, dropped) in &self.dropped {
             ledger.edit(version)?.inputs.reverted = Some(dropped.clone());
         }

@@ -97,11 +97,13 @@ pub fn schedule_run(
 ) -> Result<Agenda> {
     let prod_versions = state.prod_versions();
     let schedule = Schedule::new(&state.ledger, engine, models);
-    let (mut runner, mut outlooks) = (Runner { schedule, options, gate, held_from: HashMap::new() }, Vec::new());
+    let mut runner = Runner { schedule, options, gate, held_from: HashMap::new() };
+    let mut outlooks = Vec::new();
     for (name, snapshot) in &in_order(&state.snapshots_of(environment)?)? {
         let entry = &environment.entries[name];
         let mut task = runner.schedule.blank(snapshot, entry.version.clone(), entry.start);
-        let (reads, manifest) = (runner.schedule.reads(snapshot), state.ledger.get(&entry.version)?);
+        let reads = runner.schedule.reads(snapshot);
+        let manifest = state.ledger.get(&entry.version)?;
         let diverges = |version| state.ledger.get(version).is_ok_and(|parent| parent.diverges());
         // A version that prod uses, or could come to use, takes no rows from another environment's previews.
         let is_ours = environment.name.is_prod()
@@ -126,10 +128,12 @@ pub fn schedule_run(
 impl Runner<'_> {
     /// Marks what is forced, and what `auto_restatement_cron` asks for if it has ticked since it was last obeyed.
     fn restate(&self, task: &mut Task, manifest: &Manifest, in_prod: bool) -> Result<()> {
-        let (model, now) = (&task.snapshot.model, self.options.now);
+        let model = &task.snapshot.model;
+        let now = self.options.now;
         // A slip in `--execution-time` would otherwise leave the model at rest until that time.
         let can_rewind = !matches!(manifest.cadence, Cadence::InOrder { replays: false, .. });
-        let (is_real, ahead_from) = (now <= self.options.wall, manifest.inputs.ahead_from.filter(|_| can_rewind));
+        let is_real = now <= self.options.wall;
+        let ahead_from = manifest.inputs.ahead_from.filter(|_| can_rewind);
         if manifest.built_until().is_some_and(|mark| mark > now.max(self.options.wall))
             || (is_real && ahead_from.is_some())
         {
@@ -137,7 +141,8 @@ impl Runner<'_> {
         }
         let mut times = IntervalSet::default();
         if self.options.forced.contains(&model.name) && task.is_whole() {
-            (times, task.redo_reason) = (Interval::ALL.into(), "forced");
+            times = Interval::ALL.into();
+            task.redo_reason = "forced";
         }
         if let (Some(cron), Some(last), Some(mark)) =
             (&model.auto_restatement_cron, manifest.restated_at, manifest.built_until())
@@ -149,7 +154,8 @@ impl Runner<'_> {
             let from = model
                 .auto_restatement_intervals
                 .map_or(Timestamp::MIN, |count| model.unit.add(until, -i64::from(count)));
-            (times, task.restated_at) = (times.union(&IntervalSet::between(from, until)), Some(now));
+            times = times.union(&IntervalSet::between(from, until));
+            task.restated_at = Some(now);
             task.redo_reason = "auto_restatement_cron";
         }
         task.redo = manifest.cadence.own(&times).intersect(&manifest.built());
@@ -160,24 +166,28 @@ impl Runner<'_> {
         let RunOptions { now, start, end, wait_for_parents, .. } = *self.options;
         let tick = if ignore_cron { now } else { model.last_tick(now)? };
         let limit = end.map_or(tick, |end| tick.min(end));
-        let (until, partial_until) = (model.last_end(limit, now), Some(limit));
+        let until = model.last_end(limit, now);
+        let partial_until = Some(limit);
         Ok(Goal { from: start, until, wait_for_parents, partial_until, held: None })
     }
 
     /// Gives the task what is due and ready, and says what the rest waits for.
     fn aim(&mut self, task: &mut Task) -> Result<Outlook> {
         let snapshot = task.snapshot.clone();
-        let (model, manifest) = (&snapshot.model, self.schedule.ledger.get(&task.version)?.clone());
+        let model = &snapshot.model;
+        let manifest = self.schedule.ledger.get(&task.version)?.clone();
         let goal = self.goal(model, self.options.ignore_cron || self.options.forced.contains(&model.name))?;
         // A table that is built whole shows only what it has yet to cover.
         let unbuilt = |goal: Goal| {
             let mut free = task.clone();
             self.schedule.aim(&mut free, Goal { wait_for_parents: false, ..goal })?;
-            let (all, last) = (free.all_intervals(), Interval::ending_at(goal.until, model.unit));
+            let all = free.all_intervals();
+            let last = Interval::ending_at(goal.until, model.unit);
             let new = Some(all.without(&manifest.done)).filter(|new| !new.is_empty() || all.is_empty());
             Ok::<_, crate::error::Error>(if free.is_whole() { new.unwrap_or(last.into()) } else { all })
         };
-        let (due, ended) = (unbuilt(goal)?, unbuilt(self.goal(model, true)?)?);
+        let due = unbuilt(goal)?;
+        let ended = unbuilt(self.goal(model, true)?)?;
 
         let mut reasons = match &task.reads {
             None => vec![(Interval::ALL.into(), Wait::Prod)],
@@ -211,7 +221,8 @@ impl Runner<'_> {
         reasons.insert(0, (task.all_intervals(), Wait::Nothing));
         reasons.insert(1, (ended.without(&due), Wait::Cron { until: model.cron.next_tick(self.options.now) }));
         let otherwise = if parents.is_empty() { Wait::OtherIntervals } else { Wait::Parents { models: parents } };
-        let (mut left, mut missing) = (due.union(&ended), Vec::new());
+        let mut left = due.union(&ended);
+        let mut missing = Vec::new();
         for (times, waits) in reasons.into_iter().chain([(Interval::ALL.into(), otherwise)]) {
             let intervals = left.intersect(&times);
             left = left.without(&intervals);
@@ -224,7 +235,8 @@ impl Runner<'_> {
 
     /// The parts of `due` that signals, and parents that are held themselves, hold back.
     fn holds(&self, task: &Task, due: &IntervalSet, manifest: &Manifest) -> Result<Vec<(IntervalSet, Wait)>> {
-        let (model, mut holds) = (&task.snapshot.model, Vec::new());
+        let model = &task.snapshot.model;
+        let mut holds = Vec::new();
         let waits_for_parents = self.options.wait_for_parents && !model.allow_partials;
         let parents: Vec<&Task> =
             task.reads.iter().flatten().filter_map(|(name, _)| self.schedule.task(name)).collect();
@@ -251,13 +263,13 @@ impl Runner<'_> {
     }
 
     fn next_due(&self, task: &Task, manifest: &Manifest, goal: Goal) -> Option<Timestamp> {
-        let (model, now) = (&task.snapshot.model, self.options.now);
+        let model = &task.snapshot.model;
+        let now = self.options.now;
         let reached = goal.until.max(manifest.built_until().unwrap_or(goal.until)).max(model.unit.floor(task.start));
         let end = Some(model.unit.add(reached, 1)).filter(|end| *end <= model.last_end(Timestamp::MAX, now));
-        let not_before = end.filter(|_| model.kind.seed_content().is_none()).map(|end| match model.allow_partials {
-            true => now,
-            false => crate::time::minus_microsecond(end).max(now),
-        });
+        let not_before = end
+            .filter(|_| model.kind.seed_content().is_none())
+            .map(|end| if model.allow_partials { now } else { crate::time::minus_microsecond(end).max(now) });
         let restated = model.auto_restatement_cron.as_ref().and_then(|cron| cron.next_tick(now));
         not_before.and_then(|after| model.cron.next_tick(after)).into_iter().chain(restated).min()
     }

@@ -116,7 +116,9 @@ impl<'a> Schedule<'a> {
     }
 
     fn aim_at(&self, task: &Task, goal: Goal) -> Result<Aim> {
-        let (model, table, own) = (&task.snapshot.model, self.ledger.get(&task.version)?, self.own_span(task));
+        let model = &task.snapshot.model;
+        let table = self.ledger.get(&task.version)?;
+        let own = self.own_span(task);
         let may_be_partial =
             model.allow_partials && model.kind.is_stored() && model.kind.seed_content().is_none() && !task.empty;
         let is_under_way = |until: &Timestamp| {
@@ -151,7 +153,8 @@ impl<'a> Schedule<'a> {
 
     /// An upper bound on the finished intervals that the parents' changes reach, beyond those that the task builds.
     pub fn may_redo(&self, task: &Task) -> Result<IntervalSet> {
-        let (table, conditions) = (self.ledger.get(&task.version)?, self.conditions(&task.snapshot));
+        let table = self.ledger.get(&task.version)?;
+        let conditions = self.conditions(&task.snapshot);
         let is_rebuilt = task.is_whole() && !task.intervals.is_empty();
         let finished = if is_rebuilt { IntervalSet::default() } else { table.valid().without(&task.intervals) };
         let is_frozen = task.snapshot.model.disable_restatement || !task.snapshot.model.kind.is_stored();
@@ -203,7 +206,8 @@ impl<'a> Schedule<'a> {
                 self.ledger.fill(&task.version, fill)?;
             }
         }
-        let (name, position) = (task.snapshot.name().clone(), self.tasks.len());
+        let name = task.snapshot.name().clone();
+        let position = self.tasks.len();
         if !task.snapshot.model.kind.is_stored() {
             self.view_reads.insert(name.clone(), self.reads(&task.snapshot));
         }

@@ -15,12 +15,14 @@ pub fn evolve(
 ) -> Result<Vec<Column>> {
     let old = &table.columns;
     let find = |columns: &[Column], name: &str| columns.iter().find(|column| column.name == name).cloned();
-    let (mut destructive, mut additive) = (Vec::new(), Vec::new());
+    let mut destructive = Vec::new();
+    let mut additive = Vec::new();
     let keeps_old = model.on_destructive_change == OnChange::Ignore;
     let refuses_new = model.on_additive_change == OnChange::Ignore;
     let mut columns = Vec::new();
     for column in new {
-        let (name, of) = (&column.name, &column.of);
+        let name = &column.name;
+        let of = &column.of;
         columns.extend(match find(old, name) {
             Some(was) if was.of == column.of => Some(column.clone()),
             Some(was) if table.values_fit(&was, of) => {

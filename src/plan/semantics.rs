@@ -35,7 +35,8 @@ pub fn list(old: &Semantics, new: &Semantics, models: &[Change]) -> Vec<Semantic
             .filter(|other| changed.contains(*other))
             .map(|other| format!("joins {other}"))
             .collect();
-        let (kind, change) = ("semantic_model", ChangeKind::Indirect);
+        let kind = "semantic_model";
+        let change = ChangeKind::Indirect;
         changes.extend((!reasons.is_empty()).then(|| SemanticChange {
             kind,
             name: name.clone(),

@@ -94,7 +94,8 @@ pub fn assign(
 
 /// The models that hand a new order on to a reader whose values change. They may hang on that order.
 fn reordered<'a>(project: &'a Project, state: &StateView, base: Option<&Environment>) -> HashSet<&'a ModelName> {
-    let (mut wanted, mut reordered) = (HashSet::new(), HashSet::new());
+    let mut wanted = HashSet::new();
+    let mut reordered = HashSet::new();
     for (name, new) in project.snapshots.iter().rev() {
         let old = base.and_then(|base| state.snapshot(base.entries.get(name)?).ok());
         if wanted.contains(name) && old.is_some_and(|old| old.lineage.order != new.lineage.order) {
@@ -121,7 +122,8 @@ pub fn unused_version(state: &StateView, snapshot: &Snapshot, purpose: &str) -> 
 
 impl<'a> Assigner<'a> {
     fn assign(&mut self, new: &Arc<Snapshot>, refusals: &mut Vec<Error>) -> Result<Assignment> {
-        let (options, model) = (self.options, &new.model);
+        let options = self.options;
+        let model = &new.model;
         let old = self.deployed(self.base, new)?;
         let prod = self.deployed(self.state.environments.get(&EnvName::prod()).map(Arc::as_ref), new)?;
         let kind = change::kind_of(old.map(|(snapshot, _)| snapshot), new);
@@ -288,7 +290,8 @@ impl<'a> Assigner<'a> {
     /// What the model goes on from in the environment, which has its former name while a rename is pending.
     fn deployed(&self, environment: Option<&Environment>, new: &Snapshot) -> Result<Option<Deployed<'a>>> {
         let Some(entry) = environment.and_then(|environment| environment.entry_of(&new.model)) else { return Ok(None) };
-        let (old, renames) = (self.state.snapshot(entry)?, &self.project.renames);
+        let old = self.state.snapshot(entry)?;
+        let renames = &self.project.renames;
         let is_own =
             if old.name() == new.name() { !renames.is_taken(old) } else { renames.succession(old, new).is_some() };
         Ok(is_own.then_some((old, self.state.ledger.get(&entry.version)?)))
@@ -307,7 +310,8 @@ impl<'a> Assigner<'a> {
         let mut columns = clone.columns.clone();
         columns.sort_by_key(|column| find_column(&new.columns, &column.name).unwrap_or(usize::MAX));
         clone.evolve(columns);
-        (clone.preview, clone.same_as) = (source.preview.clone(), Some(source.version.clone()));
+        clone.preview = source.preview.clone();
+        clone.same_as = Some(source.version.clone());
         Some((Arc::new(clone), Origin::Moved))
     }
 
@@ -315,7 +319,8 @@ impl<'a> Assigner<'a> {
     fn causes(&self, old: &Snapshot, new: &Snapshot) -> Vec<(&Assignment, Vec<String>)> {
         let cause = |name: &ModelName| {
             let parent = self.done.models.get(name)?;
-            let (before, after) = (parent.old.as_ref()?, self.project.snapshots.get(name)?);
+            let before = parent.old.as_ref()?;
+            let after = self.project.snapshots.get(name)?;
             if self.project.renames.succession(before, after).is_some_and(|succession| succession.is_same) {
                 return None;
             }
@@ -346,7 +351,8 @@ impl<'a> Assigner<'a> {
         new: &Snapshot,
         effective_from: Option<Timestamp>,
     ) -> Result<Option<Manifest>> {
-        let (model, options) = (&new.model, self.options);
+        let model = &new.model;
+        let options = self.options;
         let succession = self.project.renames.succession(old, new);
         let old = succession.map_or(old, |succession| &succession.before);
         let source = &source.renamed(new.name(), succession.map_or(&[], |succession| &succession.columns));

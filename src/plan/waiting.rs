@@ -14,9 +14,11 @@ const GAPS_FOLLOWED: usize = 8;
 impl Schedule<'_> {
     /// Each parent that some of `times` must wait for, with all the times that it holds back.
     pub fn waits(&self, snapshot: &Snapshot, times: &IntervalSet) -> Result<Vec<(ModelName, IntervalSet)>> {
-        let (conditions, mut waits) = (self.conditions(snapshot), Vec::new());
+        let conditions = self.conditions(snapshot);
+        let mut waits = Vec::new();
         for parent in self.stored_parents(snapshot) {
-            let (name, gaps) = (parent.snapshot.name(), self.gaps(parent)?);
+            let name = parent.snapshot.name();
+            let gaps = self.gaps(parent)?;
             let is_looked_up = || !times.is_empty() && conditions.is_look_up(&Input::Table(name.clone()), times);
             if gaps.is_empty() || (parent.is_whole() && (times.is_empty() || is_looked_up())) {
                 continue;

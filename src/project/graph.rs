@@ -56,7 +56,8 @@ impl Graph {
     /// The models in layers, each of which needs only the layers before it, and an error for each cycle.
     pub fn layers<'a>(&'a self, models: &BTreeMap<ModelName, Model>) -> (Vec<Vec<&'a ModelName>>, Vec<Error>) {
         let graph = graph_of(self.edges.keys().map(|name| (name, self.waits_for(name))));
-        let (mut layers, mut errors): (Vec<Vec<_>>, _) = (Vec::new(), Vec::new());
+        let mut layers: Vec<Vec<_>> = Vec::new();
+        let mut errors = Vec::new();
         let mut depths: HashMap<&ModelName, usize> = HashMap::new();
         for group in kosaraju_scc(&graph) {
             let Some(first) = group.iter().min().copied() else { continue };
@@ -70,7 +71,9 @@ impl Graph {
             layers.resize_with(layers.len().max(depth + 1), Vec::new);
             layers[depth].push(first);
         }
-        layers.iter_mut().for_each(|layer| layer.sort());
+        for layer in layers.iter_mut() {
+            layer.sort();
+        }
         (layers, errors)
     }
 
@@ -138,7 +141,9 @@ impl Edges {
         // What a pre-statement reads may reach the rows by way of a plain table.
         let read_before = read_before.flat_map(|query| known(query, model.dialect)).map(|(name, _)| name);
         edges.declared.extend(read_before.filter(|name| *name != model.name));
-        edges.declared.iter().for_each(|name| _ = edges.parents.entry(name.clone()).or_insert(Span::empty()));
+        for name in &edges.declared {
+            edges.parents.entry(name.clone()).or_insert(Span::empty());
+        }
 
         let statements = model_statements(model, &model.post_statements, window, Stage::Creating, &EnvName::prod());
         let read_after = statements
@@ -183,7 +188,9 @@ fn graph_of<'a, P: Iterator<Item = &'a ModelName>>(
     let mut graph = DiGraphMap::new();
     for (name, parents) in nodes {
         graph.add_node(name);
-        parents.for_each(|parent| _ = graph.add_edge(name, parent, ()));
+        for parent in parents {
+            graph.add_edge(name, parent, ());
+        }
     }
     graph
 }

@@ -94,7 +94,8 @@ impl<'a> Selection<'a> {
                 next.entry(*here).or_default().push(*there);
             }
         }
-        let (mut reached, mut pending) = (Names::new(), Vec::from_iter(from));
+        let mut reached = Names::new();
+        let mut pending = Vec::from_iter(from);
         while let Some(name) = pending.pop() {
             if reached.insert(name) {
                 pending.extend(next.get(name).into_iter().flatten());
@@ -175,7 +176,9 @@ impl<'a> Parser<'_, 'a> {
             let excluded = self.term()?;
             self.selection.matching(|name, _| !excluded.contains(name))
         } else {
-            let (upstream, core, downstream) = (self.take('+'), self.core()?, self.take('+'));
+            let upstream = self.take('+');
+            let core = self.core()?;
+            let downstream = self.take('+');
             let directions = [(upstream, true), (downstream, false)].into_iter().filter(|(asked, _)| *asked);
             directions
                 .flat_map(|(_, upstream)| self.selection.reach(core.clone(), upstream))

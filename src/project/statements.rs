@@ -49,7 +49,8 @@ pub fn hook_statements<'f, 'm>(
             models.iter().map(|name| (name.schema_in(env), format!("{}.{}", name.schema_in(env), name.table())));
         let (schemas, views): (BTreeSet<String>, BTreeSet<String>) = exposed.unzip();
         let list = |names: BTreeSet<String>| macros::Value::List(names.into_iter().map(macros::Value::Text).collect());
-        let (schemas, views) = (list(schemas), list(views));
+        let schemas = list(schemas);
+        let views = list(views);
         let read = |hook: &'f Fragment| {
             let variables = settings.further_variables.get(&hook.file).unwrap_or(&settings.variables);
             let bindings =

@@ -58,7 +58,8 @@ impl Python {
     /// `root` leads to the project from the first one, and is empty or ends in a slash. `files` are relative to it.
     pub fn discover(&self, root: &str, files: &[String], dialect: Dialect) -> Result<Discovered> {
         let request = json!({"do": "discover", "root": root, "files": files, "dialect": sqlglot_name(dialect)});
-        let (key, began) = (Answers::key(&request), SystemTime::now());
+        let key = Answers::key(&request);
+        let began = SystemTime::now();
         let interpreter =
             self.setup.find_interpreter().map(|path| (path, self.setup.env_vars.get("PYTHONPATH").cloned()));
         self.answers.begin_storing();
@@ -73,7 +74,8 @@ impl Python {
         if let Some(kept) = kept.filter(|kept| self.contents(&kept.discovered) == kept.contents) {
             return Ok(kept.discovered);
         }
-        let (interpreter, done) = (interpreter?, self.call_alone::<Discovered>(&request)?);
+        let interpreter = interpreter?;
+        let done = self.call_alone::<Discovered>(&request)?;
         let discovered = done.value;
         let kept = Kept { interpreter, contents: self.contents(&discovered), stamps: stamps(&discovered), discovered };
         let Discovered { files, faults, is_steady, .. } = &kept.discovered;

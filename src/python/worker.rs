@@ -126,7 +126,8 @@ impl Drop for Worker {
 }
 
 fn read_frames(output: ChildStdout, frames: &SyncSender<(u8, Vec<u8>)>) -> std::io::Result<()> {
-    let (mut output, mut line) = (BufReader::new(output), Vec::new());
+    let mut output = BufReader::new(output);
+    let mut line = Vec::new();
     while line != GREETING {
         line.clear();
         if output.read_until(b'\n', &mut line)? == 0 {
@@ -137,7 +138,8 @@ fn read_frames(output: ChildStdout, frames: &SyncSender<(u8, Vec<u8>)>) -> std::
         let mut head = [0; 9];
         output.read_exact(&mut head)?;
         let [tag, length @ ..] = head;
-        let (length, mut payload) = (u64::from_le_bytes(length), Vec::new());
+        let length = u64::from_le_bytes(length);
+        let mut payload = Vec::new();
         let is_whole = output.by_ref().take(length).read_to_end(&mut payload)? as u64 == length;
         if !is_whole || frames.send((tag, payload)).is_err() {
             return Ok(());

@@ -56,7 +56,8 @@ impl Grain {
     }
 
     fn floor(self, at: DateTime) -> Result<DateTime, jiff::Error> {
-        let (day, time) = (at.date(), |minute, second| Time::new(at.hour(), minute, second, 0));
+        let day = at.date();
+        let time = |minute, second| Time::new(at.hour(), minute, second, 0);
         Ok(match self {
             Self::Second => day.to_datetime(time(at.minute(), at.second())?),
             Self::Minute => day.to_datetime(time(at.minute(), 0)?),

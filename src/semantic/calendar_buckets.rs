@@ -141,7 +141,9 @@ impl Grouping<'_, '_> {
     /// Takes out of `selection` what reads the dimension, if anything does.
     fn take_read(&self, dimension: &DateDimension, time: &Sql, selection: &mut Selection) -> Result<Option<Read>> {
         let own = |sql: &Sql| dimension.own(sql).ok_or_else(|| misread(dimension, sql));
-        let (mut keys, mut conditions, mut first) = (Vec::new(), Vec::new(), None);
+        let mut keys = Vec::new();
+        let mut conditions = Vec::new();
+        let mut first = None;
         for (position, key) in self.keys.iter().enumerate().filter(|(_, key)| self.reads(dimension, key, time)) {
             let name = format!("{ABOUT}{position}\"");
             // The buckets have the columns of one dimension.

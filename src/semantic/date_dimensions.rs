@@ -64,7 +64,8 @@ impl<'a> Layer<'a> {
                 Some((column, side))
             })
         };
-        let ((joined, joined_side), (own, _)) = (side(step.from)?, side(step.to)?);
+        let (joined, joined_side) = side(step.from)?;
+        let (own, _) = side(step.to)?;
         let day = if self.holds_times(&own) {
             let period = self.rounded(joined_side).period;
             period.is_none_or(|period| period == Grain::Day.into()).then(|| own.clone())

@@ -140,7 +140,8 @@ fn fields_of_format(format: &str) -> Option<Vec<Field>> {
         (&["FM"], &[]),
     ];
     let has_percents = format.contains('%');
-    let (mut rest, mut fields) = (format, Vec::new());
+    let mut rest = format;
+    let mut fields = Vec::new();
     while let Some(next) = rest.chars().next() {
         let starts_field = if has_percents { next == '%' } else { next.is_alphabetic() };
         if starts_field {

@@ -179,7 +179,8 @@ impl Semantics {
         }
         theirs.models.append(&mut self.models);
         theirs.metrics.append(&mut self.metrics);
-        (self.models, self.metrics) = (theirs.models, theirs.metrics);
+        self.models = theirs.models;
+        self.metrics = theirs.metrics;
     }
 }
 

@@ -60,7 +60,8 @@ impl Sql {
 /// `{orders.amount}` becomes a quoted name, which unlike a bare one has to be found.
 pub fn parse(text: &str, dialect: Dialect) -> Result<Expr> {
     let tokens = tokenize(text, dialect)?;
-    let (mut rest, mut unbraced) = (&tokens[..], Vec::new());
+    let mut rest = &tokens[..];
+    let mut unbraced = Vec::new();
     while let [first, after @ ..] = rest {
         let name = after.iter().take_while(|part| matches!(part.token, Token::Word(_) | Token::Period)).count();
         if first.token == Token::LBrace && after.get(name).is_some_and(|close| close.token == Token::RBrace) {
@@ -109,7 +110,8 @@ pub fn as_call(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
 
 /// The conditions that AND joins.
 pub fn conjuncts(test: &Expr) -> Vec<&Expr> {
-    let (mut found, mut pending) = (Vec::new(), vec![test]);
+    let mut found = Vec::new();
+    let mut pending = vec![test];
     while let Some(next) = pending.pop() {
         match next {
             Expr::Nested(inner) => pending.push(inner),
@@ -199,7 +201,9 @@ impl<F: FnMut(&Expr) -> Result<Option<Expr>>> VisitorMut for Rewriter<F> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        self.pending.take().into_iter().for_each(|replacement| *expr = replacement);
+        for replacement in self.pending.take() {
+            *expr = replacement;
+        }
         ControlFlow::Continue(())
     }
 }

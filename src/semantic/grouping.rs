@@ -97,7 +97,8 @@ impl<'l, 'a> Grouping<'l, 'a> {
 
     /// The column as a TIMESTAMP in the query's zone. A date is the same in every zone.
     pub fn local(&self, model: &str, column: &Column) -> Sql {
-        let (value, dialect) = (Sql::column(model, &column.name), self.layer.dialect);
+        let value = Sql::column(model, &column.name);
+        let dialect = self.layer.dialect;
         let time = value.map(|value| format!("CAST({value} AS TIMESTAMP)"));
         match column.of {
             Type::Timestamp | Type::TimestampTz | Type::TimestampNs => {
@@ -143,7 +144,8 @@ impl<'l, 'a> Grouping<'l, 'a> {
     }
 
     fn part(&self, owner: &str, values: Vec<usize>) -> Result<Part> {
-        let (keys, conditions) = (self.keys.clone(), self.conditions.clone());
+        let keys = self.keys.clone();
+        let conditions = self.conditions.clone();
         let mut selection = Selection { owner, keys, conditions, further_join: String::new(), passes: Vec::new() };
         let first = values.first().map(|position| &self.aggregates[*position]);
         match first.and_then(|first| first.window) {
@@ -240,11 +242,15 @@ impl<'l, 'a> Grouping<'l, 'a> {
 
     /// Two at a time, so that each NULL gets its type from the other side.
     fn side_by_side(&self, left: Part, right: Part) -> Part {
-        let (values, keys) = ([&left.values[..], &right.values].concat(), (0..self.keys.len()).map(key_name));
+        let values = [&left.values[..], &right.values].concat();
+        let keys = (0..self.keys.len()).map(key_name);
         let padded = |part: &Part| {
-            let value = |position: &usize| match part.values.contains(position) {
-                true => value_name(*position),
-                false => format!("NULL AS {}", value_name(*position)),
+            let value = |position: &usize| {
+                if part.values.contains(position) {
+                    value_name(*position)
+                } else {
+                    format!("NULL AS {}", value_name(*position))
+                }
             };
             let columns: Vec<String> = keys.clone().chain(values.iter().map(value)).collect();
             select(&columns, &format!("{} AS part", nested(&part.sql)), &[], 0)

@@ -27,7 +27,8 @@ impl Step<'_> {
 impl<'a> Layer<'a> {
     /// The joins that lead from `root` to all of `targets`, each after the one that it builds on.
     pub(super) fn tree<'t>(&self, root: &str, targets: impl IntoIterator<Item = &'t str>) -> Result<Vec<Step<'a>>> {
-        let (root, mut tree) = (self.model(root)?.0, Vec::<Step>::new());
+        let root = self.model(root)?.0;
+        let mut tree = Vec::<Step>::new();
         for target in targets {
             if target == root || tree.iter().any(|step| step.to == target) {
                 continue;

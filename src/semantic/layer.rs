@@ -80,9 +80,10 @@ impl<'a> Layer<'a> {
     pub(super) fn model(&self, name: &str) -> Result<(&'a str, &'a SemanticModel)> {
         named(&self.semantics.models, name).ok_or_else(|| {
             let error = Error::not_found(format!("there is no semantic model `{name}`"));
-            let hint = match self.semantics.models.is_empty() {
-                true => "none is applied: define one in semantics/, then run `vulcan plan`".to_owned(),
-                false => format!("there are {}", self.columns.keys().copied().collect::<Vec<_>>().join(", ")),
+            let hint = if self.semantics.models.is_empty() {
+                "none is applied: define one in semantics/, then run `vulcan plan`".to_owned()
+            } else {
+                format!("there are {}", self.columns.keys().copied().collect::<Vec<_>>().join(", "))
             };
             error.suggest(name, self.columns.keys()).hint(hint)
         })
@@ -169,7 +170,8 @@ impl<'a> Layer<'a> {
 
     /// An expression of a definition in `own`, with its names as references.
     pub(super) fn read(&self, own: &str, text: &str) -> Result<Expr> {
-        let (mut expr, layer) = (expression::parse(text, self.semantics.dialect)?, self.with_hidden());
+        let mut expr = expression::parse(text, self.semantics.dialect)?;
+        let layer = self.with_hidden();
         rewrite(&mut expr, |expr| {
             let (model, name) = match name_parts(expr) {
                 Some([name]) => (own, name),

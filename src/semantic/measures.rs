@@ -100,7 +100,9 @@ impl Grouping<'_, '_> {
     }
 
     fn add_aggregate(&mut self, within: &Within, owner: &str, call: Sql, filters: Vec<Sql>) -> String {
-        let (member, owner, window) = (within.member.to_owned(), owner.to_owned(), within.window);
+        let member = within.member.to_owned();
+        let owner = owner.to_owned();
+        let window = within.window;
         let new = Aggregate { member, owner, call, filters, window, stock: within.stock.clone() };
         // The same text may mean one thing in a definition, and another in a query.
         let has_one_dialect = self.layer.dialect == self.layer.semantics.dialect;

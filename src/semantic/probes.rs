@@ -18,7 +18,8 @@ pub struct Probe<'a> {
 
 impl<'a> Layer<'a> {
     pub fn model_probes(&self) -> Vec<Probe<'a>> {
-        let (layer, mut probes) = (self.with_hidden(), Vec::new());
+        let layer = self.with_hidden();
+        let mut probes = Vec::new();
         let mut add = |subject: String, origin, sql: Result<String>| {
             let query = sql.map(|sql| Compiled { sql, parameters: Default::default(), is_relative: false });
             probes.push(Probe { subject, origin, query });
@@ -31,7 +32,9 @@ impl<'a> Layer<'a> {
                     Role::Measure(measure) => {
                         let mut grouping = Grouping::new(&layer);
                         let sql = grouping.measure(member).and_then(|value| {
-                            grouping.aggregates.iter_mut().for_each(|aggregate| aggregate.window = None);
+                            for aggregate in &mut grouping.aggregates {
+                                aggregate.window = None;
+                            }
                             Ok(select(&[value], &grouping.table(&[])?, &[], 0))
                         });
                         add(format!("measure {member}"), &measure.origin, sql);
@@ -64,9 +67,12 @@ impl<'a> Layer<'a> {
             let asked = Query { metric: Some(name.clone()), dimensions, ..Query::default() };
             let query = self.compile(&asked, Timestamp::UNIX_EPOCH);
             let is_hidden = |_: &Error| self.with_hidden().compile(&asked, Timestamp::UNIX_EPOCH).is_ok();
-            let query = query.map_err(|error| match is_hidden(&error) {
-                true => error.hint("it is hidden, and a metric shows its members to clients"),
-                false => error,
+            let query = query.map_err(|error| {
+                if is_hidden(&error) {
+                    error.hint("it is hidden, and a metric shows its members to clients")
+                } else {
+                    error
+                }
             });
             Probe { subject: format!("metric {name}"), origin: &metric.origin, query }
         };
@@ -77,7 +83,8 @@ impl<'a> Layer<'a> {
         let named: BTreeSet<_> =
             semantic.includes.iter().chain(&semantic.excludes).chain(semantic.dimensions.keys()).collect();
         let check = |written: &String| {
-            let (column, said) = (self.column(name, written)?, semantic.dimensions.get(written));
+            let column = self.column(name, written)?;
+            let said = semantic.dimensions.get(written);
             let has_buckets = said.is_some_and(|said| !said.granularities.is_empty());
             if has_buckets {
                 super::filter::require_time(&column.of).map_err(|error| error.context(written))

@@ -110,7 +110,9 @@ impl Layer<'_> {
         if compiler.outputs.is_empty() {
             return Err(Error::invalid("the query has no measure and no dimension"));
         }
-        query.filters.iter().try_for_each(|filter| compiler.add_filter(filter, 0))?;
+        for filter in &query.filters {
+            compiler.add_filter(filter, 0)?;
+        }
         let order = compiler.order(&query.order)?;
 
         let Compiler { mut grouping, values, outputs, having, times } = compiler;
@@ -135,7 +137,8 @@ impl Layer<'_> {
     }
 
     fn with_metric(&self, query: &Query) -> Result<Query> {
-        let (mut query, metrics) = (query.clone(), &self.semantics.metrics);
+        let mut query = query.clone();
+        let metrics = &self.semantics.metrics;
         let Some(name) = query.metric.take() else { return Ok(query) };
         let (_, metric) = named(metrics, &name).ok_or_else(|| {
             Error::not_found(format!("there is no metric `{name}`")).suggest(&name, metrics.keys()).about_member(&name)
@@ -149,7 +152,9 @@ impl Layer<'_> {
             filters.extend([and, or].into_iter().flatten().flatten());
         }
         for member in members {
-            metric.dimensions.get(member).into_iter().for_each(|meant| member.clone_from(meant));
+            for meant in metric.dimensions.get(member) {
+                member.clone_from(meant);
+            }
         }
         if let Some(time) = &metric.time {
             query.time_dimensions.resize_with(query.time_dimensions.len().max(1), Default::default);
@@ -222,7 +227,8 @@ impl<'a> Compiler<'_, 'a> {
 
     fn add_time(&mut self, given: &TimeDimension) -> Result<()> {
         let member = self.member(&given.dimension, DIMENSION)?;
-        let (of, time) = (self.grouping.layer.type_of(member), self.local(member)?);
+        let of = self.grouping.layer.type_of(member);
+        let time = self.local(member)?;
         require_time(&of)?;
         let mut axis = Axis { time: time.clone(), buckets: None, range: None };
         if let Some(name) = &given.granularity {
@@ -270,7 +276,8 @@ impl<'a> Compiler<'_, 'a> {
             }
             Filter { member: Some(written), operator: Some(operator), values, and: None, or: None } => {
                 let (member, subject) = self.subject(written)?;
-                let (of, values) = (self.grouping.layer.type_of(member), values.as_deref().unwrap_or_default());
+                let of = self.grouping.layer.type_of(member);
+                let values = values.as_deref().unwrap_or_default();
                 let condition = self.values.condition(&subject, &of, operator, values);
                 return Ok((
                     condition.map_err(|error| error.about_member(written))?,

@@ -32,7 +32,8 @@ struct Scope<'l, 'a> {
 impl Layer<'_> {
     pub fn compile_sql(&self, mut tokens: Tokens) -> Result<Compiled> {
         fold_case(&mut tokens);
-        let (dialect, mut faults) = (self.dialect, Vec::new());
+        let dialect = self.dialect;
+        let mut faults = Vec::new();
         let mut query = parse_query(tokens, dialect)?;
         visit_tables(&mut query, dialect, &mut |table| {
             let TableFactor::Table { name, args: None, alias, .. } = table else { return };
@@ -245,7 +246,9 @@ impl<'l, 'a> Scope<'l, 'a> {
         }
         let from = if is_grouped { self.grouped(select, order, &keys)? } else { self.plain(select, order)? };
         if let Some(TableWithJoins { relation: TableFactor::Table { name, alias, .. }, joins }) = &mut first {
-            (*name, *alias, *joins) = (ObjectName::from(vec![Ident::new(from)]), None, Vec::new());
+            *name = ObjectName::from(vec![Ident::new(from)]);
+            *alias = None;
+            *joins = Vec::new();
         }
         select.from.extend(first);
         Ok(())

@@ -105,7 +105,9 @@ impl Grouping<'_, '_> {
         }
 
         // A key that is the same throughout each snapshot, such as a fiscal quarter, is about time too.
-        let (mut splits, mut verdicts, mut scope) = (Vec::new(), Vec::new(), Vec::new());
+        let mut splits = Vec::new();
+        let mut verdicts = Vec::new();
+        let mut scope = Vec::new();
         for (position, key) in selection.keys.iter().enumerate().filter(|(position, _)| *position != shown) {
             let name = key_name(position);
             if is_of_time(key) {
@@ -134,7 +136,8 @@ impl Grouping<'_, '_> {
 
         let mut columns: Vec<String> = (0..shown).map(key_name).collect();
         for position in values {
-            let (name, aggregate) = (value_name(*position), &self.aggregates[*position]);
+            let name = value_name(*position);
+            let aggregate = &self.aggregates[*position];
             let number = format!("CAST({name} AS DOUBLE PRECISION)");
             let value = match stock.treatment {
                 Treatment::First => format!("max({name}) FILTER (WHERE from_first = 1)"),

@@ -93,7 +93,9 @@ impl Grouping<'_, '_> {
             None => (ranged.into_iter().find(|time| !self.is_grouped_by(time)), None),
         };
 
-        let (mut spans, mut bucket_tests, mut bounds) = (vec![Span::default()], Vec::new(), Vec::new());
+        let mut spans = vec![Span::default()];
+        let mut bucket_tests = Vec::new();
+        let mut bounds = Vec::new();
         let mut is_complete = true;
         for test in &tests {
             let sql = layer.row(test)?.map(|sql| format!("({sql})"));
@@ -150,7 +152,9 @@ impl Grouping<'_, '_> {
     /// date, or else one in parts.
     fn bucketed_time<'e>(&self, keys: &[(&'e Expr, usize)], ranged: &[&Expr]) -> Result<Option<(&'e Expr, Buckets)>> {
         let nearest_range = ranged.first().map(|time| self.distance_of(time));
-        let (mut rounded, mut plain, mut in_parts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut rounded = Vec::new();
+        let mut plain = Vec::new();
+        let mut in_parts = Vec::new();
         for (key, _) in keys {
             let time = self.layer.time_in_key(key);
             if !self.can_move_along(time) {
@@ -338,7 +342,8 @@ impl Layer<'_> {
 
 /// The conditions that must all hold. `NOT (a OR b)` is two, of which one may be about time.
 fn separate_conditions(filter: &Expr) -> Vec<Expr> {
-    let (mut found, mut pending) = (Vec::new(), vec![(filter, false)]);
+    let mut found = Vec::new();
+    let mut pending = vec![(filter, false)];
     while let Some(next) = pending.pop() {
         match next {
             (Expr::Nested(inner), is_negated) => pending.push((&**inner, is_negated)),

@@ -103,7 +103,8 @@ impl Layer<'_> {
 
     /// The times that `test` may keep within a range, if it is taken for a condition on rows.
     pub(super) fn times_cut_by(&self, test: &Expr) -> Vec<(String, String)> {
-        let (mut cut, mut pending) = (Vec::new(), vec![test]);
+        let mut cut = Vec::new();
+        let mut pending = vec![test];
         while let Some(next) = pending.pop() {
             match next {
                 Expr::Nested(inner)
@@ -149,7 +150,8 @@ fn unnested(mut expr: &Expr) -> &Expr {
 
 /// `expr` with `time` in the place of its one column, which has the type `of`.
 pub fn with_time(expr: &Expr, time: &str, of: &Type) -> Option<String> {
-    let (mut expr, value) = (expr.clone(), raw(format!("CAST({time} AS {of})")));
+    let mut expr = expr.clone();
+    let value = raw(format!("CAST({time} AS {of})"));
     rewrite(&mut expr, |expr| Ok(as_reference(expr).map(|_| value.clone()))).ok()?;
     Some(spelled(expr))
 }

@@ -13,7 +13,8 @@ impl Layer<'_> {
     pub(super) fn buckets(&self, keys: &[(&Expr, usize)], time: &Expr) -> Result<Option<Buckets>> {
         let Some((period, start_of_time)) = self.finest_period(keys, time) else { return Ok(None) };
         let mut buckets = Buckets { period, start_of_time, keys: Vec::new(), periods: Vec::new() };
-        let (whole, stand_in) = (self.row(time)?, raw(self.rounded(time).of_time));
+        let whole = self.row(time)?;
+        let stand_in = raw(self.rounded(time).of_time);
         for (key, position) in keys {
             if !self.is_about_time(&self.row(key)?, &whole) {
                 continue;
@@ -41,7 +42,8 @@ impl Layer<'_> {
 
     /// With the start of one, as SQL about `TIME`. Only whole keys count: a formula may give two periods one value.
     fn finest_period(&self, keys: &[(&Expr, usize)], time: &Expr) -> Option<(Period, String)> {
-        let (mut found, mut fields): (Vec<(Period, String)>, Vec<Field>) = (Vec::new(), Vec::new());
+        let mut found: Vec<(Period, String)> = Vec::new();
+        let mut fields: Vec<Field> = Vec::new();
         for (key, _) in keys {
             let key = uncast(key);
             let (inner, part) = date_part(key).unwrap_or((key, Vec::new()));
@@ -69,7 +71,8 @@ impl Layer<'_> {
 
     /// How long each use of `time` in `key` stays the same. `None` if one may change at any instant.
     fn lasting_periods(&self, key: &Expr, time: &Expr, whole: &Sql) -> Option<Vec<Period>> {
-        let (mut rest, mut periods) = (key.clone(), Vec::new());
+        let mut rest = key.clone();
+        let mut periods = Vec::new();
         let take_out = |expr: &Expr| {
             let (inner, part) = date_part(expr).unwrap_or((expr, Vec::new()));
             let rounded = self.rounded(inner);

@@ -82,15 +82,16 @@ impl History {
     }
 
     fn event(&self, operation: &Operation) -> Result<Value> {
-        let (runs, mut event) = (self.reader.model_runs(Some(operation.id))?, head(operation));
+        let runs = self.reader.model_runs(Some(operation.id))?;
+        let mut event = head(operation);
         event["models_affected"] = runs.iter().map(|run| run.model.as_str()).collect();
         event["quality_by_dimension"] = quality::by_dimension(&self.reader.inspections(Some(operation.id))?);
         Ok(event)
     }
 
     fn detail(&self, operation: &Operation, takes: impl Fn(&ModelName) -> bool) -> Result<Value> {
-        let (mut runs, mut found) =
-            (self.reader.model_runs(Some(operation.id))?, self.reader.inspections(Some(operation.id))?);
+        let mut runs = self.reader.model_runs(Some(operation.id))?;
+        let mut found = self.reader.inspections(Some(operation.id))?;
         runs.retain(|run| takes(&run.model));
         found.retain(|found| takes(&found.model));
         let by_model = |view: fn(&Inspection) -> Option<Value>| {
@@ -147,7 +148,8 @@ pub async fn run(State(app): Shared, Path(id): Path<String>) -> Reply {
 #[utoipa::path(get, path = "/api/v1/activity/timeline/models/{model}/runs", params(Selection), responses((status = 200, body = Object)))]
 pub async fn model_runs(State(app): Shared, Path(model): Path<String>, Params(selection): Params<Selection>) -> Reply {
     blocking(app, move |app| {
-        let (history, selection) = (History::read(app)?, Selection { model_name: Some(model), ..selection });
+let history = History::read(app)?;
+let selection = Selection { model_name: Some(model), ..selection };
         let (page, pagination, total) = history.select(&selection)?;
         let runs = page.into_iter().map(|run| history.detail(run, |model| selection.takes_model(model))).collect::<Result<Value>>()?;
         Ok(Json(json!({"model_name": selection.model_name, "environment": app.service.env, "runs": runs, "total": total, "pagination": pagination})))
@@ -164,7 +166,8 @@ fn action(operation: &Operation) -> &'static str {
 }
 
 fn head(operation: &Operation) -> Value {
-    let (id, action) = (operation.id.to_string(), action(operation));
+    let id = operation.id.to_string();
+    let action = action(operation);
     json!({
         "action": action,
         "kind": operation.kind,
@@ -183,7 +186,8 @@ fn head(operation: &Operation) -> Value {
 }
 
 fn model(run: &ModelRun, operation: &Operation) -> Value {
-    let (start, millis) = (run.started_at.as_millisecond(), (run.seconds * 1000.0) as i64);
+    let start = run.started_at.as_millisecond();
+    let millis = (run.seconds * 1000.0) as i64;
     let is_cut_off = run.outcome == ModelOutcome::Running && operation.outcome != Outcome::Running;
     let intervals = run
         .intervals

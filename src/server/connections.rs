@@ -67,7 +67,8 @@ impl Connections {
             self.make_room().await;
         }
         _ = socket.set_nodelay(true);
-        let (mut open, evicted) = (self.open.lock(), CancellationToken::new());
+        let mut open = self.open.lock();
+        let evicted = CancellationToken::new();
         let id = open.next_id;
         open.next_id += 1;
         open.all.insert(id, Entry { waiting_since: Some(Instant::now()), evicted: evicted.clone() });

@@ -47,7 +47,8 @@ impl From<Error> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let (Self(status, error), problems) = (&self, self.1.problems());
+        let Self(status, error) = &self;
+        let problems = self.1.problems();
         let member = problems.iter().find_map(|problem| problem.member.clone());
         let body = Json(Complaint { detail: error.to_string(), member, errors: problems.to_vec() });
         match *status {

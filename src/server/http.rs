@@ -23,7 +23,8 @@ const MAX_HEAD_BYTES: usize = 128 << 10;
 
 /// Once `stop` has ended, returns when the responses that are on their way are sent.
 pub async fn serve(listener: TcpListener, routes: Router, connections: Arc<Connections>, stop: impl Future) {
-    let (mut open, stopping) = (JoinSet::new(), CancellationToken::new());
+    let mut open = JoinSet::new();
+    let stopping = CancellationToken::new();
     let accept = async {
         loop {
             let (socket, slot) = connections.accept(&listener).await;
@@ -41,7 +42,8 @@ pub async fn serve(listener: TcpListener, routes: Router, connections: Arc<Conne
 }
 
 async fn converse(socket: TcpStream, slot: Arc<Slot>, routes: Router, stopping: CancellationToken) {
-    let (routes, own) = (TowerToHyperService::new(routes), slot.clone());
+    let routes = TowerToHyperService::new(routes);
+    let own = slot.clone();
     let answer = service_fn(move |request: hyper::Request<Incoming>| {
         let slot = own.clone();
         if request.body().is_end_stream() {

@@ -15,7 +15,8 @@ use crate::time::Timestamp;
 #[utoipa::path(get, path = "/api/v1/meta", responses((status = 200, body = Object)))]
 pub async fn describe(State(app): Shared) -> Reply {
     blocking(app, |app| {
-        let (served, config) = (app.service.served()?, &app.service.workspace.config);
+        let served = app.service.served()?;
+        let config = &app.service.workspace.config;
         let settings = &served.environment.settings;
         let mut product = json!({"name": config.audience.project, "environment": served.environment.name});
         for (name, text) in &settings.properties {
@@ -70,7 +71,8 @@ fn models(served: &Served, snapshot: &Snapshot) -> Vec<Value> {
             json!({"model_name": other, "relationship": join.relationship, "expression": join.expression})
         };
         let mut entry = described(plain.clone(), &semantic.about);
-        (entry["has_semantic"], entry["alias"]) = (true.into(), alias.as_str().into());
+entry["has_semantic"] = true.into();
+entry["alias"] = alias.as_str().into();
         entry["fields"] = served.layer().members(alias).into_iter().map(|member| field(snapshot, member)).collect();
         entry["joins"] = semantic.joins.iter().map(join).collect();
         entry
@@ -99,8 +101,10 @@ fn field(snapshot: &Snapshot, Member { name, role, .. }: Member) -> Value {
             said.into_iter().fold(field, |field, said| described(field, &said.about))
         }
         Role::Measure(measure) => {
-            (field["measure_type"], field["expression"]) = (json!(measure.of), json!(measure.expression));
-            (field["filters"], field["rolling_window"]) = (json!(measure.filters), json!(measure.rolling_window));
+            field["measure_type"] = json!(measure.of);
+            field["expression"] = json!(measure.expression);
+            field["filters"] = json!(measure.filters);
+            field["rolling_window"] = json!(measure.rolling_window);
             described(field, &measure.about)
         }
         Role::Segment(segment) => {
@@ -134,8 +138,8 @@ fn metric(served: &Served, name: &str, metric: &Metric) -> Value {
 }
 
 fn graph(served: &Served) -> Value {
-    let (semantics, edge) =
-        (&served.semantics, |from: &str, to: &str, kind: &str| json!({"from_name": from, "to_name": to, "type": kind}));
+    let semantics = &served.semantics;
+    let edge = |from: &str, to: &str, kind: &str| json!({"from_name": from, "to_name": to, "type": kind});
     let models = served.snapshots.keys().map(|name| json!({"name": name, "type": "model"}));
     let nodes = models.chain(semantics.metrics.keys().map(|name| json!({"name": name, "type": "metric"})));
     let table = |alias: &str| semantics.models.get(alias).map_or("", |semantic| semantic.model.as_str());
@@ -153,7 +157,8 @@ fn graph(served: &Served) -> Value {
 }
 
 fn status(served: &Served, Snapshot { model, .. }: &Snapshot) -> Value {
-    let (now, manifest) = (Timestamp::now(), &served.manifests[&model.name]);
+    let now = Timestamp::now();
+    let manifest = &served.manifests[&model.name];
     let is_behind = manifest.built_until() < model.due_until(now).ok() && model.kind.seed_content().is_none();
     json!({
         "model_name": model.name,
@@ -167,6 +172,8 @@ fn status(served: &Served, Snapshot { model, .. }: &Snapshot) -> Value {
 }
 
 fn described(mut entry: Value, about: &About) -> Value {
-    about.iter().for_each(|(name, value)| entry[name] = value.clone());
+    for (name, value) in about.iter() {
+        entry[name] = value.clone();
+    }
     entry
 }

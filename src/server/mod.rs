@@ -158,8 +158,8 @@ impl Server {
             let served =
                 lives.chain([Service::keep_up as _]).try_for_each(|life| start(life).map(drop)).and_then(|()| {
                     runtime.block_on(async {
-                        let (listener, connections) =
-                            (tokio::net::TcpListener::from_std(listener)?, Connections::new());
+                        let listener = tokio::net::TcpListener::from_std(listener)?;
+                        let connections = Connections::new();
                         if let Some(listener) = postgres {
                             let listener = tokio::net::TcpListener::from_std(listener)?;
                             tokio::spawn(postgres::serve(app.clone(), listener, connections.clone()));
@@ -227,7 +227,9 @@ fn link(path: impl std::fmt::Display) -> Value {
 
 /// The part of `all` that `limit` and `offset` ask for, and how it lies in the whole.
 fn paginate<T>(all: Vec<T>, limit: Option<usize>, offset: Option<usize>) -> (Vec<T>, Value) {
-    let (limit, offset, total) = (limit.unwrap_or(50).min(1000), offset.unwrap_or(0), all.len());
+    let limit = limit.unwrap_or(50).min(1000);
+    let offset = offset.unwrap_or(0);
+    let total = all.len();
     let position = json!({"limit": limit, "offset": offset, "has_more": total > offset.saturating_add(limit)});
     (all.into_iter().skip(offset).take(limit).collect(), position)
 }

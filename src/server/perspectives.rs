@@ -33,7 +33,8 @@ pub struct Refresh {
 #[utoipa::path(get, path = "/api/v1/perspectives", params(Listing), responses((status = 200, body = Object)))]
 pub async fn list(State(app): Shared, Params(listing): Params<Listing>) -> Reply {
     blocking(app, move |app| {
-        let (mut all, is_public) = (app.service.perspectives()?, flag("is_public", &listing.is_public)?);
+        let mut all = app.service.perspectives()?;
+        let is_public = flag("is_public", &listing.is_public)?;
         all.retain(|saved| is_public.is_none_or(|is_public| saved.is_public == is_public));
         let (page, pagination) = paginate(all, listing.limit, listing.offset);
         let items = page.into_iter().map(|saved| view(app, saved)).collect::<Reply<Vec<_>>>()?;
@@ -97,8 +98,8 @@ fn refreshed(app: &App, slug: &str, asked: &Refresh, unasked: fn(&Perspective) -
 }
 
 fn view(app: &App, saved: Perspective) -> Reply<Value> {
-    let (question, path) =
-        (app.service.told(saved.statement.clone())?.question, format!("perspectives/{}", saved.slug));
+    let question = app.service.told(saved.statement.clone())?.question;
+    let path = format!("perspectives/{}", saved.slug);
     Ok(json!({
         "id": saved.id,
         "perspective_id": saved.id,

@@ -25,7 +25,8 @@ pub async fn ready(State(app): Shared) -> Reply {
 #[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain")))]
 pub async fn metrics(State(app): Shared) -> Reply<([(HeaderName, &'static str); 1], String)> {
     blocking(app, |app| {
-        let (service, (reader, _)) = (&app.service, app.service.state()?);
+        let service = &app.service;
+        let (reader, _) = app.service.state()?;
         let queries = Queries { environment: &service.env, counts: service.counts() };
         let text = render(&service.workspace.config.audience.project, &reader, Some(queries))?;
         Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))

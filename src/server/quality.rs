@@ -49,7 +49,8 @@ pub async fn checks(
 #[utoipa::path(get, path = "/api/v1/quality/checks/{identity}", params(Selection), responses((status = 200, body = Object), (status = 404, body = Complaint)))]
 pub async fn check(State(app): Shared, Path(wanted): Path<String>, Params(selection): Params<Selection>) -> Reply {
     blocking(app, move |app| {
-        let (history, mut all) = (History::read(app)?, Vec::new());
+let history = History::read(app)?;
+let mut all = Vec::new();
         for operation in history.operations.iter().filter(|operation| selection.takes_time(operation.started_at)) {
             for mut found in history.reader.inspections(Some(operation.id))? {
                 found.checks.retain(|check| identity(&found.model, check) == wanted);
@@ -130,7 +131,8 @@ pub fn by_dimension(all: &[Inspection]) -> Value {
     let counts = |outcomes: Vec<CheckOutcome>| {
         let [pass, warn, fail, error] =
             CheckOutcome::ALL.map(|wanted| outcomes.iter().filter(|outcome| **outcome == wanted).count());
-        let (total, rate) = (outcomes.len(), 100.0 * pass as f64 / outcomes.len() as f64);
+        let total = outcomes.len();
+        let rate = 100.0 * pass as f64 / outcomes.len() as f64;
         json!({"pass": pass, "warn": warn, "fail": fail, "error": error, "not_evaluated": 0, "total": total, "pass_rate": rate})
     };
     groups.into_iter().map(|(dimension, outcomes)| (dimension, counts(outcomes))).collect()
@@ -155,8 +157,10 @@ pub fn result(found: &Inspection, check: &CheckResult) -> Value {
 /// A check as its newest result describes it.
 fn with_runs(results: &[(&Inspection, &CheckResult)]) -> Value {
     let run = |(found, check): &(&Inspection, &CheckResult)| {
-        let (mut result, at) = (result(found, check), found.at.as_millisecond());
-        let (reasons, diagnostics) = (result["outcome_reasons"].take(), result["diagnostics"].take());
+        let mut result = result(found, check);
+        let at = found.at.as_millisecond();
+        let reasons = result["outcome_reasons"].take();
+        let diagnostics = result["diagnostics"].take();
         json!({
             "run_id": found.op.to_string(),
             "outcome": check.outcome,

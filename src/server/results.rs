@@ -118,7 +118,8 @@ pub async fn respond(
     }
     let answer = answer.ok_or_else(gone)?;
     if format == Format::Parquet {
-        let (address, lifetime) = (app.service.answer_file(&answer.id), Duration::from_secs(URL_SECONDS as u64));
+        let address = app.service.answer_file(&answer.id);
+        let lifetime = Duration::from_secs(URL_SECONDS as u64);
         let sign = move |_: &App| address.exists()?.then(|| address.signed_url(lifetime)).ok_or_else(gone);
         if let Some(url) = blocking(app.clone(), sign).await? {
             return Ok(Redirect::temporary(&url).into_response());
@@ -148,15 +149,13 @@ fn page(app: &App, statement: &str, answer: &Answer, wanted: &Wanted, format: Fo
         Some(names) => Error::gather(names.split(',').map(position))?,
         None => (0..answer.columns.len()).collect(),
     };
-    let (page, file) = (
-        Page { columns, offset: wanted.offset.unwrap_or(0), limit: wanted.limit },
-        ResultFile::open(open(&app.service.answer_file(&answer.id))?)?,
-    );
+    let page = Page { columns, offset: wanted.offset.unwrap_or(0), limit: wanted.limit };
+    let file = ResultFile::open(open(&app.service.answer_file(&answer.id))?)?;
     if format == Format::Csv {
         return Ok(file.lines(&page, PageFormat::Csv { inert: flag("raw", &wanted.raw)? != Some(true) })?.concat());
     }
-    let (rows, columns) =
-        (file.lines(&page, PageFormat::Json)?, page.columns.iter().map(|position| &answer.columns[*position]));
+    let rows = file.lines(&page, PageFormat::Json)?;
+    let columns = page.columns.iter().map(|position| &answer.columns[*position]);
     let fields: [(&str, Value); 6] = [
         ("cols", columns.clone().map(|column| column.name.as_str()).collect()),
         ("types", columns.map(typed).collect()),

@@ -189,14 +189,17 @@ pub fn typed(column: &Column) -> Value {
 
 impl From<Told> for StatementView {
     fn from(Told { statement, question, answer }: Told) -> Self {
-        let (course, at, path) =
-            (statement.course, statement.submitted_at, format!("query/statement/{}", statement.id));
+        let course = statement.course;
+        let at = statement.submitted_at;
+        let path = format!("query/statement/{}", statement.id);
         let cached_at = course.ended_at.filter(|_| statement.strategy == Strategy::FromCache);
         let (started, ended) = cached_at.map_or((course.started_at, course.ended_at), |_| (None, Some(at)));
         let millis =
             |from: Option<Timestamp>, to: Option<Timestamp>| Some(from?.duration_until(to?).as_millis().max(0) as i64);
         let mut links = json!({"self": link(&path), "result": link(format!("{path}/result"))});
-        statement.primary.iter().for_each(|id| links["primary"] = link(format!("query/statement/{id}")));
+        for id in &statement.primary {
+            links["primary"] = link(format!("query/statement/{id}"));
+        }
         Self {
             id: statement.id,
             status: statement.status,

@@ -32,7 +32,8 @@ fn millis(at: impl Into<Option<Timestamp>>) -> Option<i64> {
 }
 
 fn requests(log: &Reader, _: &Reader) -> Result<Grid> {
-    let (questions, statements) = (log.questions()?, log.statements()?);
+    let questions = log.questions()?;
+    let statements = log.statements()?;
     let all =
         statements.iter().filter_map(|statement| Some((statement, questions.get(&statement.question.to_string())?)));
     grid!((statement, question) in all;

@@ -51,7 +51,9 @@ impl Served {
         let Some(environment) = reader.environment(env)? else {
             return Err(no_environment(env, reader.environment_names()?.iter()));
         };
-        let (mut snapshots, mut manifests, mut revisions) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        let mut snapshots = BTreeMap::new();
+        let mut manifests = BTreeMap::new();
+        let mut revisions = BTreeMap::new();
         for (name, version) in crate::snapshot::plain_tables_in(&reader.plain_tables()?, env) {
             let manifest = reader.manifest(&version)?;
             revisions.insert(name.clone(), manifest.files_digest());
@@ -62,9 +64,10 @@ impl Served {
             let snapshot =
                 known.map_or_else(|| reader.snapshot(entry.snapshot), |known| Ok(known.snapshots[name].clone()))?;
             let manifest = reader.manifest(&entry.version)?;
-            let revision = match snapshot.model.kind.is_stored() {
-                true => manifest.files_digest(),
-                false => Hasher::new("view").digest(snapshot.data_id()).text(entry.start.to_string()).finish(),
+            let revision = if snapshot.model.kind.is_stored() {
+                manifest.files_digest()
+            } else {
+                Hasher::new("view").digest(snapshot.data_id()).text(entry.start.to_string()).finish()
             };
             revisions.insert(name.clone(), revision);
             manifests.insert(name.clone(), manifest);
@@ -139,7 +142,8 @@ impl Served {
         query: &Compiled,
         ask: &Ask,
     ) -> Result<(Rows<'e>, Reading, BTreeSet<ModelName>)> {
-        let (tokens, dialect) = (bind(&self.tokens(&query.sql, ask)?, &query.parameters)?, self.dialect_of(ask));
+        let tokens = bind(&self.tokens(&query.sql, ask)?, &query.parameters)?;
+        let dialect = self.dialect_of(ask);
         let pg_catalog = ask.client().map(|client| PgCatalog::new(self, client));
         let parsed = match &pg_catalog {
             Some(pg_catalog) => pg_catalog.parse(tokens)?,
@@ -200,7 +204,8 @@ impl Workspace {
     ) -> Result<T> {
         let _lease = self.lease();
         let served = Served::read(&self.reader()?, &self.env_or_default(env), None)?;
-        let (engine, empty_queries) = (self.engine(Self::clock(time)), EmptyQueries::default());
+        let engine = self.engine(Self::clock(time));
+        let empty_queries = EmptyQueries::default();
         let has_no_rows = |sql: &str| empty_queries.is_empty(sql, &served, || engine.fork(engine.now, None));
         let query = served.compile(ask, engine.now, &has_no_rows)?;
         let (rows, ..) = served.rows(&engine, &query, ask).map_err(Error::unplaced)?;

@@ -105,7 +105,8 @@ fn model_runs(reader: &Reader, standing: &Standing) -> Result<Grid> {
 }
 
 fn intervals(reader: &Reader, _: &Standing) -> Result<Grid> {
-    let (state, mut ranges) = (reader.view()?, Vec::new());
+    let state = reader.view()?;
+    let mut ranges = Vec::new();
     for environment in state.environments.values() {
         for (name, entry) in &environment.entries {
             let manifest = state.ledger.get(&entry.version)?;
@@ -127,7 +128,8 @@ fn intervals(reader: &Reader, _: &Standing) -> Result<Grid> {
 }
 
 fn snapshots(reader: &Reader, _: &Standing) -> Result<Grid> {
-    let (state, mut served) = (reader.view()?, Vec::new());
+    let state = reader.view()?;
+    let mut served = Vec::new();
     for environment in state.environments.values() {
         for entry in environment.entries.values() {
             served.push((&environment.name, entry, state.snapshot(entry)?, state.ledger.get(&entry.version)?));

@@ -31,7 +31,8 @@ pub struct ModelRun {
 impl ModelRun {
     pub fn begin(op: OpId, model: &ModelName, started_at: Timestamp) -> Self {
         let (intervals, rows, bytes, seconds, audits, error, reasons) = Default::default();
-        let (model, outcome) = (model.clone(), ModelOutcome::Running);
+        let model = model.clone();
+        let outcome = ModelOutcome::Running;
         Self { op, model, outcome, started_at, intervals, rows, bytes, seconds, audits, error, reasons }
     }
 }

@@ -63,7 +63,9 @@ pub struct Settings {
 /// Whoever reads an environment, from the state or from an export, can then show none of them.
 fn remembered<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Secrets, D::Error> {
     let stored = Secrets::deserialize(deserializer)?;
-    stored.iter().for_each(|(value, name)| secrets::remember(value, name));
+    for (value, name) in stored.iter() {
+        secrets::remember(value, name);
+    }
     Ok(stored)
 }
 

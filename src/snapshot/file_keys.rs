@@ -125,9 +125,10 @@ impl IdSample {
         if all.iter().all(|(_, id)| !on_any_day.contains(id)) || (missing > 0 && 2 * missing >= expected.len()) {
             return Some(Succession::Replaces(content));
         }
-        let has_its_rows = match expected.is_empty() {
-            true => all.iter().all(|(_, id)| on_any_day.contains(id)),
-            false => expected.iter().all(|row| found.contains(row)),
+        let has_its_rows = if expected.is_empty() {
+            all.iter().all(|(_, id)| on_any_day.contains(id))
+        } else {
+            expected.iter().all(|row| found.contains(row))
         };
         (has_its_rows && !self.has_repeats).then_some(Succession::Continues(content))
     }

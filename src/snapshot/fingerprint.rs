@@ -25,14 +25,18 @@ impl Fingerprint {
         hash_sql(&mut hasher, "python", &model.routine().map(|_| Model::own_call("")), model)?;
         hash_sql(&mut hasher, "local", &model.locals, model)?;
         for (name, layout) in [("partitioned_by", &model.partitioned_by), ("clustered_by", &model.clustered_by)] {
-            layout.iter().for_each(|sql| _ = hasher.text(name).text(sql));
+            for sql in layout.iter() {
+                hasher.text(name).text(sql);
+            }
         }
         for column in &model.columns {
             hasher.text("column").text(&column.name).text(&column.of);
         }
         if let Kind::Seed { content, options, .. } = &model.kind {
             hasher.text("seed").digest(*content);
-            options.iter().for_each(|(name, setting)| setting.add_to(hasher.text(name)));
+            for (name, setting) in options.iter() {
+                setting.add_to(hasher.text(name));
+            }
         }
         Ok(hasher.finish())
     }
@@ -78,17 +82,23 @@ impl Fingerprint {
         }
         for signal in &model.signals {
             hasher.text("signal").text(&signal.name);
-            signal.arguments.iter().for_each(|(name, sql)| _ = hasher.text("argument").text(name).text(sql));
+            for (name, sql) in &signal.arguments {
+                hasher.text("argument").text(name).text(sql);
+            }
             for name in macros::reach(signal.mentioned(model.dialect)?, &model.variables) {
                 hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));
             }
         }
         for check in &model.checks {
             hasher.text("rule").text(&check.name).text(&check.rule);
-            check.options.iter().for_each(|(name, text)| _ = hasher.text("option").text(name).text(text.trim()));
+            for (name, text) in &check.options {
+                hasher.text("option").text(name).text(text.trim());
+            }
             hash_sql(&mut hasher, "check", &check.sql(), model)?;
         }
-        model.profiles.iter().for_each(|column| _ = hasher.text("profile").text(column));
+        for column in &model.profiles {
+            hasher.text("profile").text(column);
+        }
         let tags = model.tags.iter().map(|tag| ("tag", tag.as_str()));
         let grain = model.grain.iter().map(|column| ("grain", column.as_str()));
         let depends_on = model.depends_on.iter().map(|parent| ("depends_on", parent.as_str()));
@@ -103,7 +113,9 @@ impl Fingerprint {
     /// `parents` are the data ids of the parents, in the order of their names.
     pub fn upstream_hash(parents: impl Iterator<Item = Digest>) -> Digest {
         let mut hasher = Hasher::new("parents");
-        parents.for_each(|parent| _ = hasher.digest(parent));
+        for parent in parents {
+            hasher.digest(parent);
+        }
         hasher.finish()
     }
 
@@ -111,7 +123,9 @@ impl Fingerprint {
     pub fn with_columns_from_files(upstream: Digest, columns: &[Column]) -> Digest {
         let mut hasher = Hasher::new("files");
         hasher.digest(upstream);
-        columns.iter().for_each(|column| _ = hasher.text(&column.name).text(column.of.to_string()));
+        for column in columns.iter() {
+            hasher.text(&column.name).text(column.of.to_string());
+        }
         hasher.finish()
     }
 }

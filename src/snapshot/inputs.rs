@@ -155,7 +155,8 @@ impl FileStamp {
 
     /// The times for which it has fewer of the rows that `old` had. `None` if either was not counted.
     pub fn fewer_than(&self, old: &Self) -> Option<IntervalSet> {
-        let (before, now) = (old.rows.as_ref()?, self.rows.as_ref()?);
+        let before = old.rows.as_ref()?;
+        let now = self.rows.as_ref()?;
         Some(if self.replaces(old) { before.days() } else { before.fewer_in(now) })
     }
 
@@ -181,9 +182,10 @@ impl FileStamp {
     pub fn may_have_last_rows_of(&self, old: &Self) -> bool {
         // A file whose rows were not counted may hold any.
         let (Some(before), Some(now)) = (old.time, self.time) else { return self.rows.is_none() };
-        let may_have_them = match self.path == old.path {
-            true => !self.replaces(old),
-            false => before.end() <= now.end() && !lacks_last_ids(self, old),
+        let may_have_them = if self.path == old.path {
+            !self.replaces(old)
+        } else {
+            before.end() <= now.end() && !lacks_last_ids(self, old)
         };
         self.continues(old) || (now.start() < before.end() && may_have_them)
     }
@@ -378,7 +380,9 @@ impl Inputs {
             self.lost_until = None;
         }
         if self.orphaned.is_empty() && self.joined.is_empty() {
-            self.sources.iter_mut().for_each(|source| source.gone.clear());
+            for source in &mut self.sources {
+                source.gone.clear();
+            }
         }
     }
 }

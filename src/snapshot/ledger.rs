@@ -47,7 +47,9 @@ pub struct Ledger {
 impl FromIterator<Arc<Manifest>> for Ledger {
     fn from_iter<I: IntoIterator<Item = Arc<Manifest>>>(manifests: I) -> Self {
         let mut ledger = Self::default();
-        manifests.into_iter().for_each(|manifest| ledger.index(manifest));
+        for manifest in manifests {
+            ledger.index(manifest);
+        }
         ledger
     }
 }
@@ -100,7 +102,8 @@ impl Ledger {
     /// Puts the version under the given parents.
     pub fn link(&mut self, version: &VersionId, snapshot: &Snapshot, reads: &Reads) -> Result<()> {
         let current = self.get(version)?.clone();
-        let (cadence, restatement_disabled) = (Cadence::of(snapshot), snapshot.model.disable_restatement);
+        let cadence = Cadence::of(snapshot);
+        let restatement_disabled = snapshot.model.disable_restatement;
         let linked = current.reads.iter().map(|(name, read)| (name, read.as_ref().map(|read| &read.version)));
         let same_parents = linked.eq(reads.iter().map(|(name, version)| (name, version.as_ref())));
         if same_parents && current.cadence == cadence && current.restatement_disabled == restatement_disabled {
@@ -118,21 +121,27 @@ impl Ledger {
                 current.reads.iter().find(is_former).map(|(_, read)| read)
             };
             let Some(Some(old)) = current.reads.get(name).or_else(by_former_name) else { continue };
-            (new.until, new.behind) = (new.until.max(old.until), old.behind.clone());
+            new.until = new.until.max(old.until);
+            new.behind = old.behind.clone();
             if new.behind.is_none() && !self.are_in_step(&old.version, &new.version) {
                 let op = self.manifests.get(&old.version).map(|old| old.op).unwrap_or_default();
                 new.behind = Some(Revision { version: old.version.clone(), op });
             }
         }
         let manifest = self.edit(version)?;
-        (manifest.cadence, manifest.restatement_disabled, manifest.reads) = (cadence, restatement_disabled, now_read);
-        reads.keys().for_each(|name| _ = self.readers.entry(name.clone()).or_default().insert(version.clone()));
+        manifest.cadence = cadence;
+        manifest.restatement_disabled = restatement_disabled;
+        manifest.reads = now_read;
+        for name in reads.keys() {
+            self.readers.entry(name.clone()).or_default().insert(version.clone());
+        }
         Ok(())
     }
 
     /// Whether two versions of a model were built from the same input, so that their rows need not be compared.
     pub fn are_in_step(&self, old: &VersionId, new: &VersionId) -> bool {
-        let (mut pending, mut seen) = (vec![(old, new)], HashSet::new());
+        let mut pending = vec![(old, new)];
+        let mut seen = HashSet::new();
         while let Some((old, new)) = pending.pop() {
             if old == new || !seen.insert((old, new)) {
                 continue;
@@ -177,7 +186,8 @@ impl Ledger {
     pub fn fill(&mut self, version: &VersionId, fill: Fill) -> Result<()> {
         let before = self.get(version)?.clone();
         let mut after = Manifest::clone(&before);
-        let (is_whole, filled) = (before.cadence == Cadence::Whole, IntervalSet::from(fill.interval));
+        let is_whole = before.cadence == Cadence::Whole;
+        let filled = IntervalSet::from(fill.interval);
         let is_computed = fill.files.is_some();
         after.files = fill.files.unwrap_or(after.files);
         after.inputs = fill.inputs.unwrap_or(after.inputs);
@@ -264,7 +274,8 @@ impl Ledger {
             (reader.version.clone(), rewritten.union(&caught_up.intersect(&before(reader.built_until()))))
         };
         let readers = self.readers_of(&parent).filter(|(reader, _)| reader.cadence == Cadence::Whole);
-        let (marks, why): (Vec<_>, _) = (readers.map(reach).collect(), format!("{} changed", parent.model));
+        let marks: Vec<_> = readers.map(reach).collect();
+        let why = format!("{} changed", parent.model);
         marks.iter().try_for_each(|(reader, times)| self.mark_stale(reader, times, &why))
     }
 

@@ -176,7 +176,8 @@ impl DataFile {
 
 impl Cadence {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let (model, unit) = (&snapshot.model, snapshot.model.unit);
+        let model = &snapshot.model;
+        let unit = snapshot.model.unit;
         match &model.kind {
             Kind::TimeRange { .. } if model.reads_itself => Self::InOrder { unit, replays: true },
             Kind::TimeRange { .. } => Self::Intervals { unit, lookback: model.lookback },
@@ -290,7 +291,8 @@ impl Manifest {
         for times in [&mut self.done, &mut self.stale, &mut self.inherited] {
             *times = times.without(&lost);
         }
-        (self.changed, self.partial_until) = (self.changed.union(&missing), None);
+        self.changed = self.changed.union(&missing);
+        self.partial_until = None;
         missing
     }
 
@@ -313,10 +315,12 @@ impl Manifest {
     pub fn files_digest(&self) -> Digest {
         let mut hasher = Hasher::new("files");
         hasher.text(&self.version.0);
-        self.columns.iter().for_each(|column| _ = hasher.text(&column.name).text(column.of.to_string()));
-        self.files
-            .iter()
-            .for_each(|file| _ = hasher.text(&file.path).field("columns", file.columns.as_ref().map(Vec::len)));
+        for column in &self.columns {
+            hasher.text(&column.name).text(column.of.to_string());
+        }
+        for file in self.files.iter() {
+            hasher.text(&file.path).field("columns", file.columns.as_ref().map(Vec::len));
+        }
         hasher.finish()
     }
 
@@ -351,15 +355,21 @@ impl Manifest {
     /// Equal for tables whose files have the same bytes, wherever they lie.
     pub fn content_digest(&self) -> Digest {
         let mut hasher = Hasher::new("revision");
-        self.columns.iter().for_each(|column| _ = hasher.text(&column.name).text(column.of.to_string()));
-        self.files.iter().for_each(|file| _ = hasher.digest(file.checksum));
+        for column in &self.columns {
+            hasher.text(&column.name).text(column.of.to_string());
+        }
+        for file in &self.files {
+            hasher.digest(file.checksum);
+        }
         hasher.finish()
     }
 
     /// The files that `other` has no copy of.
     pub fn files_beyond(&self, other: &Self) -> Vec<DataFile> {
         let mut copies: HashMap<Digest, Vec<&DataFile>> = HashMap::new();
-        other.files.iter().for_each(|file| copies.entry(file.checksum).or_default().push(file));
+        for file in &other.files {
+            copies.entry(file.checksum).or_default().push(file);
+        }
         let mut has_copy = |file: &DataFile| {
             let copies = copies.get_mut(&file.checksum)?;
             let columns = file.stored_columns(&self.columns);
@@ -373,13 +383,15 @@ impl Manifest {
     pub fn rewind(&mut self, mark: Timestamp) {
         let ahead = IntervalSet::between(mark, Timestamp::MAX);
         self.changed = self.changed.union(&self.done.intersect(&ahead));
-        (self.done, self.partial_until) = (self.done.without(&ahead), None);
+        self.done = self.done.without(&ahead);
+        self.partial_until = None;
         self.restated_at = self.restated_at.min(Some(mark));
         self.inputs.ahead_from = None;
         if self.cadence == Cadence::Whole {
             self.mark_stale(&Interval::ALL.into(), "it was built for a time that has not come");
         } else {
-            (self.stale, self.inherited) = (self.stale.without(&ahead), self.inherited.without(&ahead));
+            self.stale = self.stale.without(&ahead);
+            self.inherited = self.inherited.without(&ahead);
         }
     }
 }

@@ -29,7 +29,8 @@ impl RowCounts {
             *days.entry(hour.div_euclid(24)).or_default() += rows;
         }
         let latest = by_hour.range(..=now.as_second() / HOUR).rev().take(if unit < Unit::Day { HOURS_KEPT } else { 0 });
-        let (this_hour, reach) = (now.as_second() / HOUR, HOURS_KEPT as i64);
+        let this_hour = now.as_second() / HOUR;
+        let reach = HOURS_KEPT as i64;
         let recent = by_hour.range(this_hour - reach..this_hour + reach).filter_map(|(hour, _)| span(*hour, HOUR));
         Self { days, hours: latest.map(|(hour, rows)| (*hour, *rows)).collect(), recent_hours: recent.collect() }
     }

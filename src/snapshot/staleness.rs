@@ -137,7 +137,9 @@ impl Manifest {
 
     pub(super) fn forget_settled_reasons(&mut self) {
         let open = self.stale.union(&self.inputs.late);
-        self.reasons.iter_mut().for_each(|reason| reason.intervals = reason.intervals.intersect(&open));
+        for reason in &mut self.reasons {
+            reason.intervals = reason.intervals.intersect(&open);
+        }
         self.reasons.retain(|reason| !reason.intervals.is_empty());
     }
 

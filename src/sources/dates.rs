@@ -146,10 +146,12 @@ fn read_date(text: &str, order: Order) -> Option<Date> {
 /// Microseconds since midnight, and the offset from UTC in seconds if one is given.
 pub fn read_time(text: &str) -> Option<(i64, Option<i64>)> {
     let clock_end = text.find(|ch: char| !ch.is_ascii_digit() && ch != ':' && ch != '.').unwrap_or(text.len());
-    let (clock, suffix) = (&text[..clock_end], text[clock_end..].trim_start());
+    let clock = &text[..clock_end];
+    let suffix = text[clock_end..].trim_start();
     let (clock, fraction) = clock.split_once('.').unwrap_or((clock, "0"));
     let mut parts = clock.split(':');
-    let (hour, minute) = (number(parts.next()?, 1..=2)?, number(parts.next()?, 2..=2)?);
+    let hour = number(parts.next()?, 1..=2)?;
+    let minute = number(parts.next()?, 2..=2)?;
     let second = parts.next().map_or(Some(0), |second| number(second, 2..=2))?;
     let micros = number(fraction, 1..=9)? * 10_i64.pow(9 - fraction.len() as u32) / 1000;
     let (hour, offset) = match suffix.to_ascii_uppercase().as_str() {

@@ -19,7 +19,8 @@ const BLOCK_BYTES: u64 = 64 << 10;
 /// The file as it is now, and how many of its bytes are whole lines.
 pub fn pin(path: &Path) -> Result<Option<(PinnedFile, u64)>> {
     let Some(file) = PinnedFile::at(path)? else { return Ok(None) };
-    let (address, listed) = (Address::Local(path.to_owned()), file.listed());
+    let address = Address::Local(path.to_owned());
+    let listed = file.listed();
     let is_fresh = || listed.modified.duration_until(Timestamp::now()).abs() < REST;
     if !is_fresh() || !ends_within_a_line(path, listed.bytes) {
         return Ok(Some((file, listed.bytes)));
@@ -37,7 +38,8 @@ pub fn pin(path: &Path) -> Result<Option<(PinnedFile, u64)>> {
 
 /// Parquet, JSON and compressed files show by themselves whether they are complete.
 fn ends_within_a_line(path: &Path, bytes: u64) -> bool {
-    let (address, format) = (Address::Local(path.to_owned()), Format::of_path(&path.to_string_lossy()));
+    let address = Address::Local(path.to_owned());
+    let format = Format::of_path(&path.to_string_lossy());
     let (Ok(start), Ok(end)) = (address.read_range(0..4), address.read_range(bytes.saturating_sub(1)..bytes)) else {
         return false;
     };

@@ -35,7 +35,8 @@ impl Sources {
     }
 
     fn source_file(&self, label: String, address: Address, Listed { bytes, modified, etag, .. }: Listed) -> SourceFile {
-        let (address, footers) = (address.pinned_to(etag.clone()), self.footers.clone());
+        let address = address.pinned_to(etag.clone());
+        let footers = self.footers.clone();
         SourceFile { label, address, bytes, modified, etag, footers, content: None, pinned: None }
     }
 
@@ -71,7 +72,8 @@ impl Sources {
     }
 
     fn on_disk(&self, pattern: &str) -> Result<Vec<SourceFile>> {
-        let (project, exact) = (&self.project, self.project.join(pattern));
+        let project = &self.project;
+        let exact = self.project.join(pattern);
         if exact.is_dir() {
             return Err(Error::invalid(format!("`{pattern}` is a directory"))
                 .hint(format!("name its files with a glob, as in '{}/**/*.parquet'", pattern.trim_end_matches('/'))));

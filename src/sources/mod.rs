@@ -164,7 +164,8 @@ impl Engine {
             return Err(Error::bug("only a seed has a seed file"));
         };
         let mut options = self.source_options(Format::Csv, options)?;
-        (options.header, options.of_seed) = (Some(true), true);
+        options.header = Some(true);
+        options.of_seed = true;
         options.types.extend_from_slice(types);
         let files = [SourceFile::in_memory(path, bytes)];
         let table =
@@ -177,7 +178,8 @@ impl Engine {
     }
 
     fn source(&self, source: &Source, dialect: Dialect, expected: &[Column], is_planned: bool) -> Result<SourceTable> {
-        let (tables, fold_names) = (&self.sources.tables, dialect != Dialect::DuckDb);
+        let tables = &self.sources.tables;
+        let fold_names = dialect != Dialect::DuckDb;
         let key = TableKey { source: source.clone(), fold_names, expected: expected.to_vec(), is_planned };
         // Usually the files are as expected, and the pass that found their types need not be repeated.
         for earlier in [Vec::new(), expected.to_vec()] {
@@ -189,7 +191,8 @@ impl Engine {
         }
         once(tables, key, || {
             let options = self.source_options(source.format, &source.options)?;
-            let (options, files) = (Options { is_planned, ..options }, self.sources.list(&source.paths)?);
+            let options = Options { is_planned, ..options };
+            let files = self.sources.list(&source.paths)?;
             Request { files: &files, options: &options, fold_names, expected, siblings: None }.open(source.format)
         })
     }
@@ -198,7 +201,9 @@ impl Engine {
 impl Request<'_> {
     fn open(&self, format: Format) -> Result<SourceTable> {
         if format != Format::Parquet {
-            self.files.iter().try_for_each(|file| file.require_text(self.options.encoding))?;
+            for file in &self.files {
+                file.require_text(self.options.encoding)?;
+            }
         }
         match format {
             Format::Parquet => parquet::open(self),

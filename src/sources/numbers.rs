@@ -136,7 +136,9 @@ mod tests {
 
     fn type_of(values: &[&str]) -> Type {
         let mut digits = Digits::default();
-        values.iter().for_each(|value| digits.add(&Number::read(value, Marks::PLAIN).unwrap()));
+        for value in values.iter() {
+            digits.add(&Number::read(value, Marks::PLAIN).unwrap());
+        }
         digits.narrowest()
     }
 

@@ -44,7 +44,8 @@ impl Request<'_> {
         let first = partitions.first().map(Vec::as_slice).unwrap_or_default();
         let stray = partitions.iter().position(|file| keys(file) != keys(first));
         if let (Some(stray), Some(true)) = (stray, self.options.hive_partitioning) {
-            let (stray, first) = (&self.files[stray].label, &self.files[0].label);
+            let stray = &self.files[stray].label;
+            let first = &self.files[0].label;
             return Err(Error::invalid(format!("{stray} and {first} are not partitioned by the same keys")));
         }
         let mut columns = Vec::new();

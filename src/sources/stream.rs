@@ -120,7 +120,8 @@ impl PartitionStream for Share {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema.clone(), 2);
-        let (sender, share) = (stream.tx(), self.clone());
+        let sender = stream.tx();
+        let share = self.clone();
         stream.spawn_blocking(move || {
             let wanted: Vec<Column> =
                 share.projection.iter().filter_map(|index| share.table.own.get(*index).cloned()).collect();

@@ -38,7 +38,8 @@ impl VisitorMut for Namer {
             if let (Some(alias), SelectItem::UnnamedExpr(expr @ (Expr::Cast { .. } | Expr::Nested(_)))) =
                 (output_name(item), &*item)
             {
-                (*item, self.0) = (SelectItem::ExprWithAlias { expr: expr.clone(), alias: alias.clone() }, true);
+                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: alias.clone() };
+                self.0 = true;
             }
         }
         ControlFlow::Continue(())

@@ -56,7 +56,8 @@ fn pieces(tokens: &[TokenWithSpan]) -> Vec<Piece> {
     let mut joined = vec![false; tokens.len() + 1];
     for index in (1..tokens.len()).filter(|index| touch(&tokens[index - 1], &tokens[*index])) {
         let is_text = |token: &TokenWithSpan| word(token).is_some() || matches!(token.token, Token::Number(..));
-        let (before, token) = (&tokens[..index], &tokens[index]);
+        let before = &tokens[..index];
+        let token = &tokens[index];
         let after_variable = index >= 4 && is_braced(&tokens[index - 4..])
             || matches!(before, [.., at, name] if at.token == Token::AtSign && word(name).is_some());
         let after_text = is_text(&tokens[index - 1]);
@@ -197,7 +198,8 @@ mod tests {
         let datafusion = "= == <> <> < > <= >= <=> + - * * * / // % || | & && ^ ^@ ~ ~* !~ !~* ~~ ~~* !~~ !~~* ! !! << >> \
             |/ ||/ -> ->> #> #>> #- # @> <@ @? @@ ? ? | ? & : :: := => . ( ) [ ] { } , 1_000 1.5e3 .5 1. 1L X'1F' X'ff' \
             B'01' N'a''b' u & 'a' 'a\n' 'a' 'a' $1 $a 'a''b' \"A\"\"b\" ab @ a @ { a } ⁀_b c_ ⁀@ d @ f ( G )";
-        let (duckdb, postgres) = (datafusion.replace("B'01'", "b '01'"), datafusion.replace("//", "/ /"));
+        let duckdb = datafusion.replace("B'01'", "b '01'");
+        let postgres = datafusion.replace("//", "/ /");
         assert_eq!(spelled, [&duckdb, &postgres, datafusion]);
     }
 

@@ -65,7 +65,8 @@ fn without_percent(tokens: Slice) -> Option<Slice> {
 impl Clauses {
     /// How many tokens of `rest` it has taken, if they start with such a clause.
     fn respell(&mut self, rest: Slice) -> Option<usize> {
-        let (first, span) = (&rest[0], rest[0].span);
+        let first = &rest[0];
+        let span = rest[0].span;
         let second = rest.get(1).map_or(&Token::EOF, |token| &token.token);
         let before = self.out.last().map_or(&Token::EOF, |token| &token.token);
         if *before == Token::Period && first.token == Token::Mul && self.dialect == Dialect::DuckDb {
@@ -123,7 +124,8 @@ impl Clauses {
     fn frame_exclusion(&mut self, rest: Slice) -> Option<usize> {
         let what =
             ["current row", "group", "ties", "no others"].into_iter().find(|words| has_words(&rest[1..], words))?;
-        let (length, start) = (1 + what.split(' ').count(), *self.starts.last()?);
+        let length = 1 + what.split(' ').count();
+        let start = *self.starts.last()?;
         let ends_frame = is_any(self.out.last()?, &["row", "preceding", "following"]);
         if !ends_frame || rest.get(length)?.token != Token::RParen {
             return None;
@@ -142,20 +144,27 @@ impl Clauses {
     fn sample<'t>(&self, tokens: Slice<'t>, span: Span) -> Option<(Tokens, Slice<'t>)> {
         let (mut method, mut seed, size, mut after);
         if let Some((inside, rest)) = parenthesized(tokens.get(usize::from(word(tokens.first()?).is_some())..)?) {
-            (method, seed, size, after) = (word(&tokens[0]), None, inside, rest);
+            method = word(&tokens[0]);
+            seed = None;
+            size = inside;
+            after = rest;
         } else {
             let has_unit =
                 tokens.get(1).is_some_and(|unit| unit.token == Token::Mod || is_any(unit, &["percent", "rows"]));
-            (method, seed) = (None, None);
+            method = None;
+            seed = None;
             (size, after) = tokens.split_at(1 + usize::from(has_unit));
             if let Some((inside, rest)) = parenthesized(after) {
                 let options = split(inside, &Token::Comma);
-                (method, seed, after) = (Some(word(options.first()?.first()?)?), options.get(1).copied(), rest);
+                method = Some(word(options.first()?.first()?)?);
+                seed = options.get(1).copied();
+                after = rest;
             }
         }
         if has_words(after, "repeatable") {
             let (inside, rest) = parenthesized(&after[1..])?;
-            (seed, after) = (Some(inside), rest);
+            seed = Some(inside);
+            after = rest;
         }
         let (size, unit) = match without_percent(size) {
             Some(size) => (size, "percent"),
@@ -170,9 +179,11 @@ impl Clauses {
     /// It is written last, but applies to the rows of FROM.
     fn using_sample(&mut self, rest: Slice) -> Option<usize> {
         let (sample, after) = self.sample(&rest[2..], rest[0].span)?;
-        let (mut depth, mut end_of_from) = (0, self.out.len());
+        let mut depth = 0;
+        let mut end_of_from = self.out.len();
         for position in (self.starts.last().copied().unwrap_or(0)..self.out.len()).rev() {
-            let (token, before) = (&self.out[position], &self.out[position.saturating_sub(1)]);
+            let token = &self.out[position];
+            let before = &self.out[position.saturating_sub(1)];
             depth += nesting(&token.token);
             if depth != 0 || is_any(before, &["distinct", "within"]) {
                 continue;

@@ -39,7 +39,8 @@ impl Fragment {
     /// The part from the first of `tokens` to the last, which must be this fragment's own.
     pub fn part(&self, tokens: &[TokenWithSpan]) -> Self {
         let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { return Self::whole(&self.file, "") };
-        let (start, end) = (first.span.start, last.span.end);
+        let start = first.span.start;
+        let end = last.span.end;
         let padding = " ".repeat((start.column as usize).saturating_sub(1));
         let text = self.text.get(self.offset(start)..self.offset(end)).unwrap_or_default();
         Self { file: self.file.clone(), line: start.line as usize, text: padding + text }

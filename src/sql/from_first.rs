@@ -18,7 +18,8 @@ enum Stage {
 
 pub fn add_select_lists(tokens: Tokens) -> Tokens {
     let mut out: Tokens = Vec::with_capacity(tokens.len());
-    let (mut stage, mut outer) = (Stage::Start, Vec::new());
+    let mut stage = Stage::Start;
+    let mut outer = Vec::new();
     for token in tokens {
         let is_one_of = |words: &[&str]| words.iter().any(|word| is_word(&token.token, word));
         let is_field = out.last().is_some_and(|last| last.token == Token::Period);

@@ -91,7 +91,8 @@ impl sqlparser::dialect::Dialect for Grammar {
         if let Err(stopped) = super::limits::count_try() {
             return Some(Err(stopped));
         }
-        let (first, second) = (&parser.peek_token_ref().token, &parser.peek_nth_token_ref(1).token);
+        let first = &parser.peek_token_ref().token;
+        let second = &parser.peek_nth_token_ref(1).token;
         match first {
             Token::Minus => {
                 parser.advance_token();
@@ -191,10 +192,12 @@ impl Grammar {
                 (false, false) => PGILikeMatch,
                 (false, true) => PGNotILikeMatch,
             };
-            let (left, right) = (left(), Box::new(parser.parse_prefix()?));
-            return Ok(Some(match is_word(&second, "all") {
-                true => Expr::AllOp { left, compare_op, right },
-                false => Expr::AnyOp { left, compare_op, right, is_some: false },
+            let left = left();
+            let right = Box::new(parser.parse_prefix()?);
+            return Ok(Some(if is_word(&second, "all") {
+                Expr::AllOp { left, compare_op, right }
+            } else {
+                Expr::AnyOp { left, compare_op, right, is_some: false }
             }));
         } else {
             return Ok(None);
@@ -230,7 +233,8 @@ fn lambda(parser: &mut Parser) -> Parsed {
 
 /// Whether something in parentheses and then a comma lie this far ahead. sqlparser would take that for one query.
 fn starts_with_subquery(parser: &Parser, ahead: usize) -> bool {
-    let (start, mut depth) = (parser.index() + ahead, 0);
+    let start = parser.index() + ahead;
+    let mut depth = 0;
     let end = (start..).find(|index| {
         depth += nesting(&parser.token_at(*index).token);
         depth <= 0 || parser.token_at(*index).token == Token::EOF

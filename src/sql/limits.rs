@@ -30,7 +30,8 @@ pub fn too_deep() -> Error {
 
 /// Brackets, and the forms of a type that nest without them.
 pub fn check_nesting(tokens: &[TokenWithSpan]) -> Result<()> {
-    let (mut open, mut in_type) = (0usize, 0);
+    let mut open = 0usize;
+    let mut in_type = 0;
     for (at, token) in tokens.iter().enumerate() {
         let before = &tokens[at.saturating_sub(1)].token;
         match token.token {

@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 pub type Parameters = serde_json::Map<String, Value>;
 
 pub fn bind(tokens: &[TokenWithSpan], parameters: &Parameters) -> Result<Tokens> {
-    let (mut bound, mut rest) = (Vec::with_capacity(tokens.len()), tokens);
+    let mut bound = Vec::with_capacity(tokens.len());
+    let mut rest = tokens;
     while let [first, after @ ..] = rest {
         let value = match (&first.token, after.first()) {
             (Token::Placeholder(name), _) => {

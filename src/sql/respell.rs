@@ -86,7 +86,8 @@ impl Respeller<'_> {
     }
 
     fn step(&mut self) {
-        let (duckdb, ours) = (self.dialect == Dialect::DuckDb, self.dialect != Dialect::DataFusion);
+        let duckdb = self.dialect == Dialect::DuckDb;
+        let ours = self.dialect != Dialect::DataFusion;
         let touching = matches!(self.rest, [one, other, ..] if is_one_operator(one, other));
         let starts_argument = |distance| matches!(self.behind(distance), Token::LParen | Token::Comma);
         let group = self.groups.last();
@@ -105,7 +106,9 @@ impl Respeller<'_> {
                 _ => self.keep(1),
             },
             (Token::Comma, _) => {
-                self.groups.last_mut().into_iter().for_each(|group| group.argument += 1);
+                for group in self.groups.last_mut() {
+                    group.argument += 1;
+                }
                 self.keep(1);
             }
             // Anywhere else, `a = 1` in a call is a comparison.
@@ -267,7 +270,8 @@ impl Respeller<'_> {
 
     /// Turns `name: value` into `value AS name`.
     fn prefix_alias(&mut self) {
-        let (name, value) = (self.rest[0].clone(), &self.rest[2..]);
+        let name = self.rest[0].clone();
+        let value = &self.rest[2..];
         let mut depth = 0;
         let length = value.iter().position(|token| {
             depth += nesting(&token.token);

@@ -17,7 +17,8 @@ const MAX_BYTES_REREAD: usize = 20_000_000;
 
 /// A Jinja block, which need not be SQL, becomes one token. A Jinja comment is a comment anywhere.
 pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
-    let (mut tokens, mut done) = (Vec::new(), 0);
+    let mut tokens = Vec::new();
+    let mut done = 0;
     // What is done is blanked, so that the rest keeps its place.
     let after = |done: usize, until: usize| {
         let blank = text[..done].chars().map(|ch| if ch == '\n' { ch } else { ' ' });

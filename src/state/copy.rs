@@ -35,7 +35,8 @@ impl Custody {
     /// `changed` are the records in which the state differs from the copy, if that is known. `file` is the state's own.
     pub(super) fn update_copy(&mut self, state: &Reader, file: &Path, changed: Option<Keys>) -> Result<()> {
         let before = self.owner.clone().unwrap_or_default();
-        let (mut copy, mut keys) = (before.copy.clone(), changed);
+        let mut copy = before.copy.clone();
+        let mut keys = changed;
         while let (Some(known), Some(newest)) = (&mut keys, copy.last())
             && newest.bytes <= 2 * state.size_of(known)?
         {
@@ -52,10 +53,13 @@ impl Custody {
             Ok(self.warehouse.root.join(&part.path()).describe()?.is_some_and(|file| file.bytes == part.bytes))
         };
         if keys.is_none() || copy.is_empty() || Error::gather(copy.iter().map(is_there))?.contains(&false) {
-            (copy, keys) = (Vec::new(), None);
+            copy = Vec::new();
+            keys = None;
         }
         let replaced: Vec<String> = before.copy[copy.len()..].iter().map(Part::path).collect();
-        copy.iter().for_each(|part| part.take_mode_of(file, &self.warehouse));
+        for part in copy.iter() {
+            part.take_mode_of(file, &self.warehouse);
+        }
         copy.push(Part::write(&self.warehouse, state, file, keys.as_ref())?);
         self.replace(Owner { state: state.id()?.unwrap_or_default(), commits: state.commits()?, copy, ..before })?;
         self.keep_spare()?;
@@ -99,7 +103,8 @@ impl Part {
 
     fn write(warehouse: &Warehouse, state: &Reader, state_file: &Path, keys: Option<&Keys>) -> Result<Self> {
         let part = Self { id: random_id()?, bytes: 0, checksum: Digest::default() };
-        let (path, address) = (part.path(), warehouse.root.join(&part.path()));
+        let path = part.path();
+        let address = warehouse.root.join(&part.path());
         let write = || {
             let mut file = BufWriter::with_capacity(1 << 18, Checksummed::new(address.create()?));
             part.take_mode_of(state_file, warehouse);
@@ -136,7 +141,8 @@ impl Part {
         if !address.may_exist() {
             return Err(damaged());
         }
-        let (mut file, mut hasher) = (BufReader::new(address.stream(self.bytes)?), blake3::Hasher::new());
+        let mut file = BufReader::new(address.stream(self.bytes)?);
+        let mut hasher = blake3::Hasher::new();
         while hasher.count() < self.bytes {
             let mut field = || {
                 read_field(&mut file, &mut hasher).map_err(|cause| match cause.kind() {
@@ -144,7 +150,9 @@ impl Part {
                     _ => address.failed("read", cause),
                 })
             };
-            let (table, key, value) = (field()?.unwrap_or_default(), field()?.unwrap_or_default(), field()?);
+            let table = field()?.unwrap_or_default();
+            let key = field()?.unwrap_or_default();
+            let value = field()?;
             let table = records::ALL.into_iter().find(|known| known.name().as_bytes() == table).ok_or_else(damaged)?;
             visit(table, str::from_utf8(&key).map_err(|_| damaged())?, value.as_deref())?;
         }
@@ -153,7 +161,8 @@ impl Part {
 }
 
 fn read_field(file: &mut impl Read, hasher: &mut blake3::Hasher) -> io::Result<Option<Vec<u8>>> {
-    let (mut head, mut bytes) = ([0; 4], Vec::new());
+    let mut head = [0; 4];
+    let mut bytes = Vec::new();
     file.read_exact(&mut head)?;
     let length = Some(u32::from_le_bytes(head)).filter(|length| *length != REMOVED);
     file.take(length.unwrap_or(0).into()).read_to_end(&mut bytes)?;
@@ -165,7 +174,8 @@ impl Reader {
     /// The records under `keys`, or all. One that is damaged fails it, so that a good copy is not replaced by a bad one.
     fn visit(&self, keys: Option<&Keys>, visit: Visit) -> Result<()> {
         for definition in records::ALL {
-            let (name, table) = (definition.name(), self.table(definition)?);
+            let name = definition.name();
+            let table = self.table(definition)?;
             let mut sound = |key: &str, value: Option<&[u8]>| {
                 value.map_or(Ok(()), |value| records::check(definition, key, value))?;
                 visit(definition, key, value)

@@ -36,7 +36,9 @@ impl Writer {
             put_format(transaction)?;
             put(transaction, records::META, "turns", &own)
         })?;
-        turn.changed.iter_mut().for_each(|keys| keys.extend(changed.iter().cloned()));
+        for keys in &mut turn.changed {
+            keys.extend(changed.iter().cloned());
+        }
         turn.has_changes = true;
         Ok(())
     }
@@ -52,19 +54,24 @@ impl Writer {
     /// The turn comes after `become_owner`, so that a state which fails to become another never owns that one's warehouse.
     pub(super) fn take_turn_as(&self, become_owner: impl FnOnce(&Transaction) -> Result<()>) -> Result<()> {
         let mut turn = self.turn.lock();
-        let (before, state) = (turn.custody.owner.clone().unwrap_or_default(), self.read()?);
-        let (new, commits) = (random_id()?, state.commits()?.max(before.commits));
+        let before = turn.custody.owner.clone().unwrap_or_default();
+        let state = self.read()?;
+        let new = random_id()?;
+        let commits = state.commits()?.max(before.commits);
         // An earlier try may have got through, although it seemed to fail.
         let mut turns: BTreeSet<String> = state.get(records::META, "turns")?.unwrap_or_default();
         turns.extend([before.turn.clone(), new.clone()]);
         transact(&self.database, |transaction| {
             become_owner(transaction)?;
-            self.gateway.iter().try_for_each(|name| put(transaction, records::META, "gateway", name))?;
+            for name in &self.gateway {
+                put(transaction, records::META, "gateway", name)?;
+            }
             put(transaction, records::META, "commits", &commits)?;
             put(transaction, records::META, "turns", &turns)
         })?;
         turn.custody.replace(Owner { state: self.read()?.id()?.unwrap_or_default(), turn: new, ..before })?;
-        (turn.is_taken, turn.has_changes) = (true, true);
+        turn.is_taken = true;
+        turn.has_changes = true;
         Ok(())
     }
 

@@ -43,7 +43,8 @@ impl Lease {
 
     /// Whether all readers that began before now have ended, or do so soon.
     pub fn outlast_readers(state: &Path) -> Result<bool> {
-        let (folder, deadline) = (beside(state, "readers"), Instant::now() + PATIENCE);
+        let folder = beside(state, "readers");
+        let deadline = Instant::now() + PATIENCE;
         let failed = |cause| Error::io("lock", &folder, cause);
         if folder.join(CURRENT).exists() {
             std::fs::rename(folder.join(CURRENT), folder.join(random_id()?)).map_err(failed)?;

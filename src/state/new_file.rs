@@ -81,7 +81,8 @@ impl NewStateFile {
     }
 
     fn from_copy(path: &Path, from: &Warehouse, fill: impl Fn(&Transaction, &Custody) -> Result<()>) -> Result<Self> {
-        let (mut custody, mut tries) = (Custody::read(from)?, 1..TRIES);
+        let mut custody = Custody::read(from)?;
+        let mut tries = 1..TRIES;
         loop {
             let error = match Self::write(path, |transaction| fill(transaction, &custody)) {
                 Ok(new) => return Ok(new),

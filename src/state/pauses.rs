@@ -15,13 +15,16 @@ impl Reader {
             Ok((env.parse()?, model.parse()?, records::decode(bytes)?))
         })?;
         let mut pauses: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
-        all.into_iter().for_each(|(env, model, since)| _ = pauses.entry(env).or_default().insert(model, since));
+        for (env, model, since) in all {
+            pauses.entry(env).or_default().insert(model, since);
+        }
         Ok(pauses)
     }
 
     pub fn paused(&self, env: &EnvName) -> Result<BTreeSet<ModelName>> {
         // `0` follows `/`.
-        let (first, end) = (format!("{env}/"), format!("{env}0"));
+        let first = format!("{env}/");
+        let end = format!("{env}0");
         let names = self.entries(records::PAUSES, first.as_str()..end.as_str(), |key, _| key[first.len()..].parse())?;
         Ok(names.into_iter().collect())
     }

@@ -110,7 +110,8 @@ impl Reader {
     }
 
     pub(super) fn past<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Vec<T>> {
-        let (first, last) = (past_key(key, OpId(0)), past_key(key, OpId(u64::MAX)));
+        let first = past_key(key, OpId(0));
+        let last = past_key(key, OpId(u64::MAX));
         self.entries(table, first.as_str()..=last.as_str(), |_, bytes| decode(bytes).map(|past: Past<T>| past.record))
     }
 

@@ -94,7 +94,10 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 fn depth(json: &[u8]) -> usize {
-    let (mut bytes, mut in_text, mut open, mut deepest) = (json.iter(), false, 0, 0);
+    let mut bytes = json.iter();
+    let mut in_text = false;
+    let mut open = 0;
+    let mut deepest = 0;
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => in_text = !in_text,

@@ -35,7 +35,8 @@ impl Writer {
     pub fn remove_environments(&self, wall: Timestamp, which: impl Fn(&Environment) -> bool) -> Result<Vec<EnvName>> {
         let removed: Vec<Environment> = self.read()?.environments()?.into_iter().filter(which).collect();
         if !removed.is_empty() {
-            let (pauses, plain_tables) = (self.read()?.pauses()?, self.read()?.plain_tables()?);
+            let pauses = self.read()?.pauses()?;
+            let plain_tables = self.read()?.plain_tables()?;
             self.transact(|transaction| {
                 removed.iter().try_for_each(|record| {
                     put_past(transaction, records::PAST_ENVIRONMENTS, record.name.as_str(), record.op, record, wall)?;
@@ -131,7 +132,9 @@ impl Writer {
             gone.extend(unused_snapshots);
         }
         self.transact(|transaction| {
-            gone.iter().try_for_each(|(table, key)| remove(transaction, *table, key))?;
+            for (table, key) in gone.iter() {
+                remove(transaction, *table, key)?;
+            }
             put(transaction, records::META, "swept_at", &wall)
         })?;
         Ok(Pruned { versions: unused.len(), held_files, held_operations })

@@ -74,7 +74,8 @@ impl ServeLog {
         crate::storage::keep_from_others(path);
         let database =
             Arc::new(builder().set_cache_size(CACHE_BYTES).open(path).map_err(failed).map_err(in_state(path))?);
-        let ((batches, inbox), shared) = (channel::<Batch>(), database.clone());
+        let (batches, inbox) = channel::<Batch>();
+        let shared = database.clone();
         std::thread::spawn(move || {
             while let Ok(first) = inbox.recv() {
                 let all: Vec<Batch> = [first].into_iter().chain(inbox.try_iter()).collect();
@@ -119,7 +120,9 @@ fn claim(path: &Path, env: &EnvName) -> Result<File> {
 
 fn write<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n Note>) -> Result<()> {
     let open = |table| transaction.open_table(table).map_err(failed);
-    let (mut statements, mut pending, mut questions) = (open(STATEMENTS)?, open(PENDING)?, open(QUESTIONS)?);
+    let mut statements = open(STATEMENTS)?;
+    let mut pending = open(PENDING)?;
+    let mut questions = open(QUESTIONS)?;
     let mut uses: BTreeMap<String, Timestamp> = BTreeMap::new();
     for note in notes {
         match note {
@@ -129,7 +132,8 @@ fn write<'n>(transaction: &Transaction, notes: impl Iterator<Item = &'n Note>) -
                 }
             }
             Note::Statement(statement) => {
-                let (id, at) = (statement.id.as_str(), statement.submitted_at);
+                let id = statement.id.as_str();
+                let at = statement.submitted_at;
                 statements.insert(id, &encode(statement)?[..]).map_err(failed)?;
                 if statement.status.is_final() { pending.remove(id) } else { pending.insert(id, &[][..]) }
                     .map_err(failed)?;

@@ -40,9 +40,12 @@ impl ServeLog {
 
         let reader = self.read()?;
         let uses = reader.entries(USES, .., |key, bytes| Ok((key.to_owned(), decode::<Timestamp>(bytes)?)))?;
-        let (uses, mut answers): (HashMap<_, _>, _) = (uses.into_iter().collect(), reader.answers()?);
+        let uses: HashMap<_, _> = uses.into_iter().collect();
+        let mut answers = reader.answers()?;
         answers.sort_by_key(|answer| std::cmp::Reverse(uses.get(&answer.id).copied()));
-        let (mut gone, mut kept, mut bytes) = (Vec::<(Table, String)>::new(), HashSet::new(), 0);
+        let mut gone = Vec::<(Table, String)>::new();
+        let mut kept = HashSet::new();
+        let mut bytes = 0;
         for answer in answers {
             bytes += answer.bytes;
             let is_wanted =
@@ -71,7 +74,9 @@ impl ServeLog {
                 for (table, key) in some {
                     let used: Option<Timestamp> = get(&transaction.open_table(USES).map_err(failed)?, key)?;
                     if used.as_ref() == uses.get(key) {
-                        [*table, USES].into_iter().try_for_each(|table| remove(transaction, table, key))?;
+                        for table in [*table, USES] {
+                            remove(transaction, table, key)?;
+                        }
                     } else {
                         kept.insert(key.clone());
                     }

@@ -147,7 +147,8 @@ impl Reader {
             let versions = export.used_versions();
             export.snapshots.retain(|snapshot| snapshots.contains(&snapshot.id()));
             export.manifests.retain(|manifest| versions.contains(&manifest.version));
-            (export.past_environments, export.past_manifests) = (Vec::new(), Vec::new());
+            export.past_environments = Vec::new();
+            export.past_manifests = Vec::new();
         }
         Ok(export)
     }
@@ -159,36 +160,33 @@ impl Writer {
         let blobs = export.blob_bytes()?;
         self.copy_anew();
         self.take_turn_as(|transaction| {
-            records::ALL.iter().try_for_each(|table| transaction.delete_table(*table).map(drop).map_err(failed))?;
+            for table in records::ALL.iter() {
+                transaction.delete_table(*table).map(drop).map_err(failed)?;
+            }
             put_identity(transaction, export.id.as_deref().unwrap_or_default())?;
 
-            export
-                .environments
-                .iter()
-                .try_for_each(|env| put(transaction, records::ENVIRONMENTS, env.name.as_str(), env))?;
-            export
-                .snapshots
-                .iter()
-                .try_for_each(|snapshot| put(transaction, records::SNAPSHOTS, &snapshot.id().to_string(), snapshot))?;
-            export
-                .manifests
-                .iter()
-                .try_for_each(|head| put(transaction, records::MANIFESTS, &head.version.to_string(), head))?;
-            export
-                .plain_tables
-                .iter()
-                .try_for_each(|(name, version)| put(transaction, records::PLAIN_TABLES, name.as_str(), version))?;
-            blobs
-                .iter()
-                .try_for_each(|(digest, bytes)| put_bytes(transaction, records::BLOBS, &digest.to_string(), bytes))?;
-            export
-                .operations
-                .iter()
-                .try_for_each(|operation| put(transaction, records::OPERATIONS, &op_key(operation.id), operation))?;
+            for env in export.environments.iter() {
+                put(transaction, records::ENVIRONMENTS, env.name.as_str(), env)?;
+            }
+            for snapshot in export.snapshots.iter() {
+                put(transaction, records::SNAPSHOTS, &snapshot.id().to_string(), snapshot)?;
+            }
+            for head in export.manifests.iter() {
+                put(transaction, records::MANIFESTS, &head.version.to_string(), head)?;
+            }
+            for (name, version) in export.plain_tables.iter() {
+                put(transaction, records::PLAIN_TABLES, name.as_str(), version)?;
+            }
+            for (digest, bytes) in blobs.iter() {
+                put_bytes(transaction, records::BLOBS, &digest.to_string(), bytes)?;
+            }
+            for operation in export.operations.iter() {
+                put(transaction, records::OPERATIONS, &op_key(operation.id), operation)?;
+            }
             for (env, paused) in &export.pauses {
-                paused
-                    .iter()
-                    .try_for_each(|(model, since)| put(transaction, records::PAUSES, &model_key(env, model), since))?;
+                for (model, since) in paused.iter() {
+                    put(transaction, records::PAUSES, &model_key(env, model), since)?;
+                }
             }
             activity::write(transaction, &[&export.activity])?;
             for past in &export.past_environments {

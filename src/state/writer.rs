@@ -98,7 +98,9 @@ impl Writer {
                 put(transaction, records::MANIFESTS, &key, &next)?;
                 write_key_sets(transaction, manifest)?;
             }
-            commits.iter().try_for_each(|commit| write_definitions(transaction, commit, wall))?;
+            for commit in commits.iter() {
+                write_definitions(transaction, commit, wall)?;
+            }
             activity::write(transaction, &commits.iter().map(|commit| &commit.activity).collect::<Vec<_>>())?;
             if operation.finished_at.is_some() {
                 activity::count(transaction, operation)?;

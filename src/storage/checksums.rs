@@ -54,7 +54,8 @@ impl<W> Checksummed<W> {
 impl<W: Write> Write for Checksummed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = &bytes[..self.inner.write(bytes)?];
-        let (mut rest, mut at) = (written, self.bytes());
+        let mut rest = written;
+        let mut at = self.bytes();
         self.whole.update(written);
         if let Some((_, footer)) = &mut self.footer {
             footer.update(std::mem::take(&mut rest));
@@ -62,7 +63,8 @@ impl<W: Write> Write for Checksummed<W> {
         while !rest.is_empty() {
             let (part, further) = rest.split_at(rest.len().min((BLOCK_BYTES - at % BLOCK_BYTES) as usize));
             self.block.update(part);
-            (rest, at) = (further, at + part.len() as u64);
+            rest = further;
+            at = at + part.len() as u64;
             if at % BLOCK_BYTES == 0 {
                 self.blocks.push(std::mem::take(&mut self.block).finalize());
             }

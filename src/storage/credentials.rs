@@ -107,7 +107,9 @@ impl<'a, K: FromStr + Eq + Hash> Given<'a, K> {
         let (taken, others): (Vec<&[K]>, Vec<_>) =
             ways.iter().copied().partition(|way| way.iter().any(|key| self.configured.contains(key)));
         if !taken.is_empty() {
-            others.into_iter().flatten().for_each(|key| _ = self.values.remove(key));
+            for key in others.into_iter().flatten() {
+                self.values.remove(key);
+            }
         }
     }
 

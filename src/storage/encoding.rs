@@ -93,7 +93,9 @@ impl Spread {
     }
 
     fn of<T: Copy + Eq + Hash>(values: impl Iterator<Item = T>) -> Self {
-        let (mut spread, mut seen, mut last) = (Self::default(), HashSet::new(), None);
+        let mut spread = Self::default();
+        let mut seen = HashSet::new();
+        let mut last = None;
         for value in values {
             spread.values += 1;
             if last.replace(value) != Some(value) {

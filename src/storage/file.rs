@@ -100,8 +100,8 @@ impl FileWriter {
         sink.flush().map_err(|cause| failed(&self.path, cause))?;
         sink.inner.get_mut().finish()?;
         let time = time_column.and_then(|index| {
-            let ((first, last), scale) =
-                (self.stats.get(index)?.range?, micros_per_value(&self.columns.get(index)?.of));
+            let (first, last) = self.stats.get(index)?.range?;
+            let scale = micros_per_value(&self.columns.get(index)?.of);
             let at = |value: i64| Timestamp::from_microsecond(value.saturating_mul(scale)).ok();
             Interval::new(at(first)?, at(last.saturating_add(1))?)
         });
@@ -124,8 +124,8 @@ pub fn footer_range(footer: &ParquetMetaData, schema: &Schema, column: &Column) 
     (*schema.field_with_name(&column.name).ok()?.data_type() == column.of.arrow() && has_range(&column.of))
         .then_some(())?;
     let bounds = StatisticsConverter::try_new(&column.name, schema, footer.file_metadata().schema_descr()).ok()?;
-    let (least, greatest) =
-        (bounds.row_group_mins(footer.row_groups()).ok()?, bounds.row_group_maxes(footer.row_groups()).ok()?);
+    let least = bounds.row_group_mins(footer.row_groups()).ok()?;
+    let greatest = bounds.row_group_maxes(footer.row_groups()).ok()?;
     min(&integers(&least, &column.of)?).zip(max(&integers(&greatest, &column.of)?))
 }
 

@@ -103,7 +103,8 @@ pub fn remove_empty_folders(file: &Path, root: &Path) {
 /// The file gets its name only when it is whole and synced, so a reader, or a crash, finds the old one or the new.
 /// Errors call it `shown`.
 pub fn replace_file(path: &Path, shown: &Path, fill: impl FnOnce(&mut std::fs::File) -> Result<()>) -> Result<()> {
-    let (folder, failed) = (path.parent().unwrap_or(Path::new(".")), |cause| Error::io("write", shown, cause));
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let failed = |cause| Error::io("write", shown, cause);
     std::fs::create_dir_all(folder).map_err(failed)?;
     let mut new =
         tempfile::Builder::new().prefix(".").make_in(folder, |path| std::fs::File::create_new(path)).map_err(failed)?;

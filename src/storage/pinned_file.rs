@@ -228,7 +228,8 @@ mod tests {
     #[test]
     fn a_read_gives_the_pinned_version_or_fails() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, other) = (folder.path().join("a"), folder.path().join("b"));
+        let path = folder.path().join("a");
+        let other = folder.path().join("b");
         std::fs::write(&path, "one\n").unwrap();
         let file = Arc::new(PinnedFile::at(&path).unwrap().unwrap());
         assert_eq!(text(&file).unwrap(), "one\n");

@@ -83,7 +83,8 @@ impl ParquetFile {
         }
         let mut start =
             self.seal.map_or(self.bytes.saturating_sub(FOOTER_GUESS_BYTES), |seal| seal.start.min(self.bytes));
-        let (mut reader, mut tail) = (ParquetMetaDataReader::new(), Bytes::new());
+        let mut reader = ParquetMetaDataReader::new();
+        let mut tail = Bytes::new();
         while tail.len() as u64 != self.bytes - start || tail.is_empty() {
             tail = read(start..self.bytes).await?;
             let is_whole = self.seal.is_none_or(|seal| seal.checksum == blake3::hash(&tail).into());
@@ -120,7 +121,8 @@ impl ParquetFile {
         let mut entries = file.key_value_metadata().cloned().unwrap_or_default();
         entries
             .push(KeyValue::new(LABEL_KEY.to_owned(), self.label.clone().unwrap_or_else(|| self.address.to_string())));
-        let (writer, orders) = (file.created_by().map(str::to_owned), file.column_orders().cloned());
+        let writer = file.created_by().map(str::to_owned);
+        let orders = file.column_orders().cloned();
         let file =
             FileMetaData::new(file.version(), file.num_rows(), writer, Some(entries), file.schema_descr_ptr(), orders);
         ParquetMetaData::new(file, footer.into_builder().take_row_groups())

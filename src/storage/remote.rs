@@ -71,7 +71,8 @@ impl Object {
     }
 
     pub(super) async fn read_ranges(&self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
-        let ((store, path), etag) = (self.connect()?, self.etag.clone());
+        let (store, path) = self.connect()?;
+        let etag = self.etag.clone();
         let read = async move {
             let one = |range| fetch(store.clone(), path.clone(), etag.clone(), range);
             object_store::coalesce_ranges(&ranges, one, GAP_BYTES).await
@@ -88,7 +89,8 @@ impl Object {
     }
 
     pub(super) fn swap(&self, seen: Option<&Seen>, content: Bytes) -> Result<Option<Seen>> {
-        let (mode, sent) = (seen.map_or(PutMode::Create, |seen| PutMode::Update(seen.tag.clone())), content.clone());
+        let mode = seen.map_or(PutMode::Create, |seen| PutMode::Update(seen.tag.clone()));
+        let sent = content.clone();
         let put = self.wait("write", async move |store, path| store.put_opts(&path, sent.into(), mode.into()).await);
         let error = match put {
             Ok(put) => return Ok(Some(Seen { content, tag: put.into() })),
@@ -157,7 +159,8 @@ impl Object {
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
-        let ((store, path), (answer, answered)) = (self.connect()?, std::sync::mpsc::channel());
+        let (store, path) = self.connect()?;
+        let (answer, answered) = std::sync::mpsc::channel();
         if self.bucket.fell_silent.lock().is_some_and(|at| at.elapsed() < SILENCE / 2) {
             return Err(Error::new(
                 ErrorKind::Unavailable,
@@ -165,7 +168,8 @@ impl Object {
             )
             .hint("check the network and the endpoint, then try again"));
         }
-        let (request, began) = (request(store, path), Instant::now());
+        let request = request(store, path);
+        let began = Instant::now();
         requests()?.spawn(async move { _ = answer.send(request.await) });
         let answer = answered.recv().map_err(lost)?;
         if answer.is_err() && began.elapsed() > SILENCE {
@@ -176,8 +180,8 @@ impl Object {
 
     fn failed(&self, action: &str, cause: object_store::Error) -> Error {
         use object_store::Error::*;
-        let (lacks_bucket, said) =
-            (cause.to_string().contains("NoSuchBucket"), self.bucket.without_secrets(&cause.to_string()));
+        let lacks_bucket = cause.to_string().contains("NoSuchBucket");
+        let said = self.bucket.without_secrets(&cause.to_string());
         let error = |kind, why: &str| Error::new(kind, format!("cannot {action} {self}: {why}"));
         match cause {
             _ if lacks_bucket => error(ErrorKind::Unavailable, "there is no such bucket"),
@@ -208,7 +212,9 @@ fn listed(path: String, object: ObjectMeta) -> Listed {
 
 async fn fetch(store: Store, path: Path, etag: Option<String>, range: Range<u64>) -> object_store::Result<Bytes> {
     let part = |start: u64| {
-        let (store, path, range) = (store.clone(), path.clone(), start..range.end.min(start + PART_BYTES));
+        let store = store.clone();
+        let path = path.clone();
+        let range = start..range.end.min(start + PART_BYTES);
         let options = GetOptions { range: Some(range.into()), if_match: etag.clone(), ..GetOptions::default() };
         async move { store.get_opts(&path, options).await?.bytes().await }
     };

@@ -140,7 +140,8 @@ impl TableSink {
         let of = &self.columns[index].of;
         let times = integers(batch.column(index), of).ok_or_else(|| Error::bug("the time column holds no times"))?;
         let scale = micros_per_value(of);
-        let (first, end) = (span.start().as_microsecond() / scale, span.end().as_microsecond() / scale);
+        let first = span.start().as_microsecond() / scale;
+        let end = span.end().as_microsecond() / scale;
         let count = self.lanes.len() as i64;
         let slice = (end - first) / count + 1;
         let mut rows = vec![Vec::new(); self.lanes.len()];

@@ -31,12 +31,14 @@ pub struct TimeFormat(String);
 impl TimeFormat {
     /// The format as strftime spells it, or `None` if it is the default.
     pub fn read(written: &str) -> Result<Option<String>> {
-        let (mut format, mut rest) = (String::new(), written);
+        let mut format = String::new();
+        let mut rest = written;
         while let Some(next) = rest.chars().next() {
             let known = PATTERNS.iter().find(|(pattern, _)| !written.contains('%') && rest.starts_with(pattern));
             let (taken, given) =
                 known.map_or((next.len_utf8(), &rest[..next.len_utf8()]), |(from, to)| (from.len(), to));
-            (format, rest) = (format + given, &rest[taken..]);
+            format = format + given;
+            rest = &rest[taken..];
         }
         if Self(format.clone()).finest_unit().is_none() {
             return Err(

@@ -63,7 +63,9 @@ impl Workspace {
     }
 
     pub fn remark(&self, remarks: impl IntoIterator<Item = Remark>) {
-        remarks.into_iter().for_each(|remark| (self.events)(Event::Remark(remark)));
+        for remark in remarks {
+            (self.events)(Event::Remark(remark));
+        }
     }
 
     /// Passes on what `work` remarks, even if it fails.

@@ -14,8 +14,8 @@ pub struct Span {
 
 impl Span {
     pub(super) fn bounds(&self, now: Timestamp) -> Result<(Option<Timestamp>, Option<Timestamp>)> {
-        let (start, end) =
-            (self.start.as_ref().map(|start| start.as_start(now)), self.end.as_ref().map(|end| end.as_end(now)));
+        let start = self.start.as_ref().map(|start| start.as_start(now));
+        let end = self.end.as_ref().map(|end| end.as_end(now));
         if start.zip(end).is_some_and(|(start, end)| start >= end) {
             return Err(Error::invalid("--start is not before --end").hint("give an earlier --start, or a later --end"));
         }

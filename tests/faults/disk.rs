@@ -34,7 +34,8 @@ pub struct Struck {
 }
 
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let (source, library) = ("tests/faults/disk.c", Path::new(env!("CARGO_TARGET_TMPDIR")).join("disk.so"));
+    let source = "tests/faults/disk.c";
+    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("disk.so");
     let draft = library.with_extension(std::process::id().to_string());
     let mut compile = children::command("cc");
     compile
@@ -45,7 +46,8 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 pub fn strike(project: &Project, line: &str, fault: Fault, at: u64) -> Struck {
-    let (root, durable) = (project.path("").components().collect::<PathBuf>(), tempfile::tempdir().unwrap());
+    let root = project.path("").components().collect::<PathBuf>();
+    let durable = tempfile::tempdir().unwrap();
     let record = |path: &Path| durable.path().join(path.metadata().unwrap().ino().to_string());
     for entry in WalkDir::new(&root).into_iter().map(Result::unwrap) {
         let content = if entry.file_type().is_dir() {
@@ -72,7 +74,9 @@ pub fn strike(project: &Project, line: &str, fault: Fault, at: u64) -> Struck {
     } else if fault == Fault::LoseAll && home.exists() {
         std::fs::remove_dir_all(&home).unwrap();
         let listed = std::fs::read_to_string(record(&root)).unwrap();
-        listed.lines().filter(|line| line.ends_with(" .vulcan")).for_each(|line| rebuild(&root, line, durable.path()));
+        for line in listed.lines().filter(|line| line.ends_with(" .vulcan")) {
+            rebuild(&root, line, durable.path());
+        }
     }
     let noted = |name| std::fs::read_to_string(durable.path().join(name)).ok();
     let calls = noted("count").and_then(|count| count.split(' ').next()?.parse().ok()).unwrap_or(0);
@@ -90,10 +94,13 @@ fn entries(folder: &Path) -> String {
 
 fn rebuild(folder: &Path, entry: &str, durable: &Path) {
     let [inode, is_folder, name] = entry.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{entry}") };
-    let (path, content) = (folder.join(name), std::fs::read(durable.join(inode)).unwrap_or_default());
+    let path = folder.join(name);
+    let content = std::fs::read(durable.join(inode)).unwrap_or_default();
     if is_folder == "0" {
         return std::fs::write(path, content).unwrap();
     }
     std::fs::create_dir(&path).unwrap();
-    String::from_utf8(content).unwrap().lines().for_each(|entry| rebuild(&path, entry, durable));
+    for entry in String::from_utf8(content).unwrap().lines() {
+        rebuild(&path, entry, durable);
+    }
 }

@@ -138,7 +138,8 @@ impl Stage {
         let project = project();
         project.ok("plan --auto-apply @2026-01-03");
         (scenario.prepare)(&project);
-        let (stepped, whole) = (project.copy(), project.copy());
+        let stepped = project.copy();
+        let whole = project.copy();
         let mut commits = vec![tables(&project)];
         commits.extend(scenario.steps.iter().map(|line| (stepped.ok(line), tables(&stepped)).1));
         let began = Instant::now();
@@ -155,7 +156,8 @@ impl Stage {
     }
 
     fn check(&self, project: &Project, has_succeeded: bool) {
-        let (found, end) = (tables(project), self.commits.last().unwrap());
+        let found = tables(project);
+        let end = self.commits.last().unwrap();
         // A run commits each table on its own.
         let is_table_of_a_commit = |(index, rows)| self.commits.iter().flatten().any(|commit| &commit[index] == rows);
         let is_commit = self.commits.contains(&found)
@@ -197,8 +199,8 @@ static STAGES: std::sync::LazyLock<Vec<Stage>> =
 
 #[test]
 fn a_fault_at_any_write_leaves_an_earlier_commit_and_a_command_that_can_be_repeated() {
-    let (mut random, takes_all) =
-        (Random(setting("VULCAN_SEED", 1)), std::env::var("VULCAN_FAULTS").is_ok_and(|all| all == "all"));
+    let mut random = Random(setting("VULCAN_SEED", 1));
+    let takes_all = std::env::var("VULCAN_FAULTS").is_ok_and(|all| all == "all");
     let mut strikes = Vec::new();
     for (stage, fault) in STAGES.iter().flat_map(|stage| FAULTS.map(|fault| (stage, fault))) {
         let drawn = 1 + random.below(stage.calls);
@@ -258,7 +260,8 @@ fn the_janitor_makes_room_on_a_full_disk() {
     for factor in ["rate", "rate * 2"] {
         project.edit("models/days.sql", "n * rate", &format!("n * {factor} * 3"));
         project.ok("plan --auto-apply @2026-01-03");
-        let (rows, files) = (tables(&project), project.parquet_files().len());
+        let rows = tables(&project);
+        let files = project.parquet_files().len();
         let ended = strike(&project, "run @2026-01-04", Fault::NoRoom, u64::MAX).ended;
         assert!(ended.status == Some(1) && ended.err.contains("os error 28"), "{}", ended.text());
         let ended = strike(&project, "janitor --ignore-ttl", Fault::NoRoom, u64::MAX).ended;

@@ -14,7 +14,8 @@ fn compare(arguments: &[String]) -> Ended {
 #[test]
 #[ignore = "needs Python"]
 fn generated_queries_give_the_rows_that_duckdb_gives() {
-    let (seed, count) = (setting("VULCAN_SEED", 1), setting("VULCAN_QUERIES", 120));
+    let seed = setting("VULCAN_SEED", 1);
+    let count = setting("VULCAN_QUERIES", 120);
     let ended = compare(&[format!("--seed={seed}"), format!("--count={count}")]);
     assert_eq!(ended.status, Some(0), "{}", ended.text());
 }

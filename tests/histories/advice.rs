@@ -43,18 +43,24 @@ struct Shop {
 fn no_advised_command_loses_an_order() {
     play_seeds(|seed| {
         let mut shop = Shop::new(seed);
-        (0..2).for_each(|_| shop.end_day());
+        for _ in (0..2) {
+            shop.end_day();
+        }
         shop.export(false);
         shop.call("plan --auto-apply");
-        (0..STEPS).for_each(|_| shop.step());
+        for _ in (0..STEPS) {
+            shop.step();
+        }
     });
 }
 
 impl Shop {
     fn new(seed: u64) -> Self {
-        let (mut random, project) = (Random(seed), Project::empty());
+        let mut random = Random(seed);
+        let project = Project::empty();
         let (day, rest) = SHAPES[seed as usize % SHAPES.len()];
-        let (lookback, late) = (random.pick(&["0", "2"]), random.pick(&["add", "add", "restate"]));
+        let lookback = random.pick(&["0", "2"]);
+        let late = random.pick(&["add", "add", "restate"]);
         let mut log = Vec::new();
         let mut model = |name: &str, kind: &str, query: &str| {
             let text = format!("MODEL (name s.{name}, kind {}); {query}", kind.replace("LOOKBACK", lookback));
@@ -108,7 +114,8 @@ impl Shop {
         self.is_whole &= self.first_id == 0 && !skips_orders;
         for (id, (day, amount)) in self.orders.iter().enumerate().skip(self.first_id) {
             if !skips_orders || day + 1 == self.today || self.random.below(2) == 0 {
-                let (at, spelled) = (format!("{} 00:{id:02}:00", date(*day)), date(*day).replace('-', "_"));
+                let at = format!("{} 00:{id:02}:00", date(*day));
+                let spelled = date(*day).replace('-', "_");
                 csv += &format!("{id},{at},{at},{spelled},{},{amount}\n", START_EPOCH + day * 86_400 + id as u64 * 60);
             }
         }

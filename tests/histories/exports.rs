@@ -45,18 +45,24 @@ struct Shop {
 fn every_kind_has_the_paid_orders_of_all_days() {
     play_seeds(|seed| {
         let mut shop = Shop::new(seed);
-        (0..2).for_each(|_| shop.end_day());
+        for _ in (0..2) {
+            shop.end_day();
+        }
         shop.write_models();
         shop.call("plan --auto-apply");
         shop.edit();
-        (0..STEPS).for_each(|_| shop.step());
+        for _ in (0..STEPS) {
+            shop.step();
+        }
     });
 }
 
 impl Shop {
     fn new(seed: u64) -> Self {
         let mut random = Random(seed);
-        let (is_one_file, is_behind_view, lookback) = (random.below(2) == 0, random.below(3) == 0, random.below(2) * 2);
+        let is_one_file = random.below(2) == 0;
+        let is_behind_view = random.below(3) == 0;
+        let lookback = random.below(2) * 2;
         let (orders, first_day, first_open_day, today, edits, parent_edits, has_reverted, log) = Default::default();
         let project = Project::empty();
         Self {
@@ -137,7 +143,9 @@ impl Shop {
         }
         self.log.push(format!("{files:?}"));
         _ = std::fs::remove_dir_all(self.project.path("in"));
-        files.into_iter().for_each(|(name, csv)| self.project.write(format!("in/{name}.csv"), csv));
+        for (name, csv) in files {
+            self.project.write(format!("in/{name}.csv"), csv);
+        }
     }
 
     /// It changes no row, but makes new tables.
@@ -183,7 +191,9 @@ impl Shop {
     }
 
     fn story(&self) -> String {
-        let (seed, view, lookback) = (self.seed, self.is_behind_view, self.lookback);
+        let seed = self.seed;
+        let view = self.is_behind_view;
+        let lookback = self.lookback;
         format!("VULCAN_SEED={seed}, behind a view: {view}, lookback: {lookback}\n{}", self.log.join("\n"))
     }
 }

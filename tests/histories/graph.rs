@@ -149,7 +149,8 @@ impl Graph {
     pub fn edit(&mut self, random: &mut Random) {
         // Edits near the top have the most to reach.
         let index = random.below(MODELS as u64).min(random.below(MODELS as u64)) as usize;
-        let (other, model) = (Model::random(index, random), &mut self.models[index]);
+        let other = Model::random(index, random);
+        let model = &mut self.models[index];
         match random.below(14) {
             0..=2 => model.a = other.a,
             3..=5 => model.b = other.b,
@@ -242,7 +243,8 @@ impl Model {
     }
 
     fn kind(&self) -> String {
-        let (key, batches) = (self.key(), format!("batch_size {}", self.batch_size));
+        let key = self.key();
+        let batches = format!("batch_size {}", self.batch_size);
         let looking_back = format!("{batches}, lookback {}", self.lookback);
         match self.kind {
             Kind::Incremental | Kind::SelfReading => {
@@ -276,7 +278,8 @@ impl Model {
         } else {
             "a::BIGINT AS a, b::BIGINT AS b"
         };
-        let (columns, query) = (format!("id, k, day::DATE AS day, {values}"), self.query(index));
+        let columns = format!("id, k, day::DATE AS day, {values}");
+        let query = self.query(index);
         let one_for = |key: &str| {
             let order = if has_extra { "day DESC, id, k, a, b, extra" } else { "day DESC, id, k, a, b" };
             format!(

@@ -48,7 +48,9 @@ fn any_history_ends_in_the_rows_of_a_build_from_nothing() {
     play_seeds(|seed| {
         let mut history = History::new(seed);
         history.plan_prod("");
-        (0..STEPS).for_each(|_| history.step());
+        for _ in (0..STEPS) {
+            history.step();
+        }
         history.plan_prod("");
     });
 }
@@ -65,7 +67,9 @@ fn play_seeds(play: fn(u64)) {
 
 fn write(project: &Project, inputs: &Inputs, late: &[LateRow], failing: bool) {
     events::write(project, &inputs.corrections, late);
-    inputs.graph.files(failing).into_iter().for_each(|(path, text)| project.write(path, text));
+    for (path, text) in inputs.graph.files(failing) {
+        project.write(path, text);
+    }
 }
 
 impl History {
@@ -74,14 +78,18 @@ impl History {
         let local = Inputs { graph: Graph::random(&mut random), corrections: vec![0; DAYS as usize] };
         let (late, drafts, applied, log, fresh) = Default::default();
         let project = Project::empty();
-        (1..5).for_each(|day| project.write(format!("ready/2026-01-{day:02}"), ""));
+        for day in (1..5) {
+            project.write(format!("ready/2026-01-{day:02}"), "");
+        }
         Self { seed, random, project, local, late, drafts, applied, dev: None, today: 5, log, fresh }
     }
 
     fn step(&mut self) {
         if self.random.below(3) > 0 {
             self.drafts.push(self.local.graph.clone());
-            (0..=self.random.below(2)).for_each(|_| self.local.graph.edit(&mut self.random));
+            for _ in (0..=self.random.below(2)) {
+                self.local.graph.edit(&mut self.random);
+            }
         } else if !self.drafts.is_empty() && self.random.below(2) == 0 {
             self.local.graph = self.drafts[self.random.below(self.drafts.len() as u64) as usize].clone();
         }
@@ -146,7 +154,8 @@ impl History {
     fn take_file_away(&mut self) {
         self.local.corrections.clone_from(&self.applied.last().unwrap().1.corrections);
         write(&self.project, &self.local, &self.late, false);
-        let (day, is_archived) = (self.random.below(self.today - 1), self.random.below(3) > 0);
+        let day = self.random.below(self.today - 1);
+        let is_archived = self.random.below(3) > 0;
         self.log.push(format!("{} goes, archived: {is_archived}", events::path(day)));
         if is_archived {
             std::fs::remove_file(self.project.path(events::path(day))).unwrap();
@@ -278,7 +287,8 @@ impl History {
     fn suffer_faults(&mut self) {
         use crate::faults::disk::{FAULTS, strike};
         let suffer = |history: &mut Self, line: &str| {
-            let (fault, at) = (FAULTS[history.random.below(5) as usize], 1 + history.random.below(150));
+            let fault = FAULTS[history.random.below(5) as usize];
+            let at = 1 + history.random.below(150);
             let call = strike(&history.project, line, fault, at).call;
             history.log.push(format!("vulcan {line}, with {fault:?} at {call:?}"));
         };
@@ -288,7 +298,8 @@ impl History {
         // The plan may have been applied all the same.
         let environments = self.project.json("environments");
         let prod = environments.as_array().unwrap().iter().find(|env| env["name"] == "prod").unwrap();
-        let (operation, (last, before)) = (prod["operation"].as_u64().unwrap(), self.applied.last().unwrap().clone());
+        let operation = prod["operation"].as_u64().unwrap();
+        let (last, before) = self.applied.last().unwrap().clone();
         if operation != last {
             self.applied.push((operation, if flags.is_empty() { self.local.clone() } else { before }));
         }
@@ -322,7 +333,8 @@ impl History {
     }
 
     fn check(&mut self, env: &str, inputs: Inputs) {
-        let (query, clock) = (inputs.graph.dump(), self.clock());
+        let query = inputs.graph.dump();
+        let clock = self.clock();
         let found = self.project.rows(&if env == "dev" { query.replace("x.m", "x__dev.m") } else { query.clone() });
         let build = |(inputs, ..): &(Inputs, u64, usize)| {
             let fresh = Project::empty();

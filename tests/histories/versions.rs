@@ -71,9 +71,13 @@ fn a_version_replaces_one_in_a_day_that_the_same_batch_keeps() {
 
 fn play(seed: u64) {
     let mut shop = Shop::new(seed);
-    (0..3).for_each(|_| shop.end_day());
+    for _ in (0..3) {
+        shop.end_day();
+    }
     shop.call("plan --auto-apply");
-    (0..STEPS).for_each(|_| shop.step());
+    for _ in (0..STEPS) {
+        shop.step();
+    }
     shop.put_back();
     shop.end_day();
     shop.call("run");
@@ -111,9 +115,12 @@ fn the_deletions_of_many_runs_outlive_their_files() {
 
 impl Shop {
     fn new(seed: u64) -> Self {
-        let (mut random, project) = (Random(seed), Project::empty());
-        let (kind, choice) = (random.pick(&["FULL", "VIEW"]), random.pick(&CHOICES).replace("FILES", FILES));
-        let (lookback, day) = (random.pick(&["0", "2"]), random.pick(&["day", "day", "day::TEXT"]));
+        let mut random = Random(seed);
+        let project = Project::empty();
+        let kind = random.pick(&["FULL", "VIEW"]);
+        let choice = random.pick(&CHOICES).replace("FILES", FILES);
+        let lookback = random.pick(&["0", "2"]);
+        let day = random.pick(&["day", "day", "day::TEXT"]);
         let stamp = random.pick(&["@start_date", "@end_date", "@start_ds", "@end_ds"]);
         let mut log = vec![format!("{kind}, lookback {lookback}, {day}, {stamp}: {choice}")];
         let mut model = |name: &str, kind: &str, query: &str| {
@@ -163,7 +170,9 @@ impl Shop {
         if !self.archived.is_empty() && self.random.below(2) == 0 {
             self.repeat_old_versions();
         }
-        (0..=self.random.below(4) / 3).for_each(|_| self.end_day());
+        for _ in (0..=self.random.below(4) / 3) {
+            self.end_day();
+        }
         self.call("run");
         self.check();
     }

@@ -15,14 +15,16 @@ use crate::time::{Interval, IntervalSet};
 impl Work<'_> {
     /// Marks the intervals that a merged table is about to go over again, and that today's look-ups would overwrite.
     pub fn note_outdated_copies(&self, task: &Task, table: &mut Manifest) -> Result<()> {
-        let (engine, snapshot) = (self.context.engine, &task.snapshot);
+        let engine = self.context.engine;
+        let snapshot = &task.snapshot;
         let times = task.intervals.intersect(&table.inputs.outdated).without(&table.inputs.irreplaceable());
         let times = times.without(&self.asked_for(task));
         let Some(span) = times.span().filter(|_| table.cadence.replays_merges(&snapshot.model.kind)) else {
             return Ok(());
         };
         let (copied, true) = self.copied_columns(snapshot, table, &times, false) else { return Ok(()) };
-        let (model, mut scratch) = (self.conditions(snapshot).by_time(table), NewFiles::new(self));
+        let model = self.conditions(snapshot).by_time(table);
+        let mut scratch = NewFiles::new(self);
         let again = self.recompute(snapshot, table, &times, &|_| {}, &mut scratch);
         let [stored, again] =
             [&*table, &again].map(|table| engine.scan(table, &table.files)?.within(&model.kind, span));
@@ -46,8 +48,8 @@ impl Work<'_> {
         if copied.is_empty() {
             return (copied, false);
         }
-        let (looked_up, alone) =
-            (conditions.looked_up_columns(table), self.rows_of_look_ups_alone(snapshot, table, times, before_plan));
+        let looked_up = conditions.looked_up_columns(table);
+        let alone = self.rows_of_look_ups_alone(snapshot, table, times, before_plan);
         let counting = conditions.counting_columns(table);
         let is_count = |column: &Column| counting.contains(column) && has_counts(&alone, column);
         copied.retain(|column| looked_up.contains(column) || is_count(column));

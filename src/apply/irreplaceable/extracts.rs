@@ -37,7 +37,8 @@ impl Work<'_> {
                 return Ok(false);
             }
         }
-        let (key, time) = (versions.key_names().join(", "), versions.by_time.kind.time_column().unwrap_or_default());
+        let key = versions.key_names().join(", ");
+        let time = versions.by_time.kind.time_column().unwrap_or_default();
         let hint = if versions.has_key() {
             format!(
                 "give the model `grain ({key})` to keep one version of each row, or `grain ({key}, {time})` to keep them all"

@@ -57,7 +57,8 @@ impl Work<'_> {
         }
         for (saved, times) in &revisions {
             let trial = Trial { work: self, snapshot, table, saved, before_plan };
-            let (input, stored) = (self.conditions(snapshot).earlier_input(saved), trial.sizes(table, span)?);
+            let input = self.conditions(snapshot).earlier_input(saved);
+            let stored = trial.sizes(table, span)?;
             // An export's latest days may hold a refund, or a dimension's updated rows. A loss shows with and without them.
             let mut lost = trial.lost(&stored, &input.with_latest_days(), times, &suspects.lacking)?;
             if input.leaves_out_days() {
@@ -78,7 +79,9 @@ impl Work<'_> {
         let Some(span) = times.span() else { return Ok(StoredRowsBack::default()) };
         let saved = self.before_command(table)?;
         let trial = Trial { work: self, snapshot, table, saved: saved.as_ref().unwrap_or(table), before_plan };
-        let (engine, model, conditions) = (self.context.engine, &snapshot.model, self.conditions(snapshot));
+        let engine = self.context.engine;
+        let model = &snapshot.model;
+        let conditions = self.conditions(snapshot);
         let mut input = conditions.earlier_input(trial.saved);
         // A parent that is built whole may have held the lost rows when it was last read.
         input.to_compute.extend(table.reads.keys().cloned());
@@ -154,7 +157,8 @@ impl Trial<'_> {
     fn recompute(&self, input: &EarlierInput, times: &IntervalSet, scratch: &mut NewFiles) -> Result<Manifest> {
         let tables = self.earlier_tables(input)?;
         let as_it_was = |view: &mut View| {
-            (view.before_plan, view.refresh) = (self.before_plan, Some(Refresh::All));
+            view.before_plan = self.before_plan;
+            view.refresh = Some(Refresh::All);
             (view.earlier, view.earlier_files) = (tables.clone(), input.files.clone());
         };
         let replayed = if self.snapshot.model.kind.is_merged() { &self.table.done } else { times };
@@ -162,14 +166,17 @@ impl Trial<'_> {
     }
 
     fn sizes(&self, table: &Manifest, span: Interval) -> Result<Sizes> {
-        let (engine, conditions) = (self.work.context.engine, self.work.conditions(self.snapshot));
-        let (model, columns) = (conditions.by_time(self.table), conditions.steady_columns(self.table));
+        let engine = self.work.context.engine;
+        let conditions = self.work.conditions(self.snapshot);
+        let model = conditions.by_time(self.table);
+        let columns = conditions.steady_columns(self.table);
         engine.sizes(&model, engine.scan(table, &table.files)?.within(&model.kind, span)?, &columns)
     }
 
     /// As the table last read them, or else as the command found them. Those that are left out are computed again.
     fn earlier_tables(&self, input: &EarlierInput) -> Result<Vec<Arc<Manifest>>> {
-        let (state, mut tables) = (self.work.context.state, Vec::new());
+        let state = self.work.context.state;
+        let mut tables = Vec::new();
         for (_, _, read) in self.saved.changed_parents() {
             tables.extend(self.work.revision(read)?);
         }

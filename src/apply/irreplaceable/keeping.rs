@@ -41,7 +41,9 @@ impl Work<'_> {
         computed: Result<Vec<DataFile>>,
         new: &mut NewFiles,
     ) -> Result<(Vec<DataFile>, Kept)> {
-        let (engine, model, inputs) = (self.context.engine, &task.snapshot.model, &table.inputs);
+        let engine = self.context.engine;
+        let model = &task.snapshot.model;
+        let inputs = &table.inputs;
         let past = table.done.union(&inputs.irreplaceable()).intersect(&batch.into()).without(&self.asked_for(task));
         let Some(time_column) = model.kind.time_column().filter(|_| !past.is_empty()) else {
             return Ok((computed?, Kept::default()));
@@ -49,9 +51,10 @@ impl Work<'_> {
         let conditions = self.conditions(&task.snapshot);
         // The first must come back row for row. In the others values may change, but there may not be fewer rows.
         let exact = past.intersect(&inputs.irreplaceable());
-        let counted = match conditions.reads_only_outside() {
-            true => past.clone(),
-            false => past.intersect(&table.uncorrected().without(&inputs.revalued).union(&inputs.overwritten)),
+        let counted = if conditions.reads_only_outside() {
+            past.clone()
+        } else {
+            past.intersect(&table.uncorrected().without(&inputs.revalued).union(&inputs.overwritten))
         };
         let files = match computed {
             Err(error) if error.is_missing_file() && exact == batch.into() => Vec::new(),
@@ -67,7 +70,8 @@ impl Work<'_> {
         let rows = |files: &[DataFile], times| engine.scan(table, files)?.within(&model.kind, times);
         let shortfall =
             |compared: &[_]| engine.shortfall(model, rows(&table.files, span)?, Some(rows(&files, span)?), compared);
-        let (mut kept, mut in_doubt) = (IntervalSet::default(), IntervalSet::default());
+        let mut kept = IntervalSet::default();
+        let mut in_doubt = IntervalSet::default();
         if !exact.is_empty() || !counted.is_empty() || !joined.is_empty() {
             let found = shortfall(&conditions.steady_columns(table))?;
             kept = found.lacking.intersect(&exact);
@@ -99,7 +103,8 @@ impl Work<'_> {
             self.tell_of_kept_rows(task, &kept, &super::cause(table, &kept));
         }
         let patched = self.patch(&task.snapshot, table, &kept.union(&in_doubt), new)?;
-        let (untouched, all) = (kept.without(&patched.times), kept.union(&patched.times));
+        let untouched = kept.without(&patched.times);
+        let all = kept.union(&patched.times);
         if all.is_empty() {
             return Ok((files, Kept::default()));
         }

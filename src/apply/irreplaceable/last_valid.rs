@@ -24,7 +24,9 @@ impl Work<'_> {
         times: &IntervalSet,
     ) -> Result<Vec<(Manifest, IntervalSet)>> {
         let Some(saved) = self.before_command(table)? else { return Ok(Vec::new()) };
-        let (mut found, mut pending, mut rest) = (Vec::new(), times.intersect(&saved.stale), times.clone());
+        let mut found = Vec::new();
+        let mut pending = times.intersect(&saved.stale);
+        let mut rest = times.clone();
         if !pending.is_empty() {
             let revisions = self.context.writer.read()?.revisions(&table.version)?;
             for older in revisions.into_iter().rev().filter(|older| older.op < saved.op) {
@@ -45,7 +47,8 @@ impl Work<'_> {
     }
 
     fn with_same_rows(&self, snapshot: &Snapshot, tables: [&Manifest; 2], times: &IntervalSet) -> Result<IntervalSet> {
-        let (engine, model) = (self.context.engine, &snapshot.model);
+        let engine = self.context.engine;
+        let model = &snapshot.model;
         let Some(span) = times.span().filter(|_| tables[0].files != tables[1].files) else { return Ok(times.clone()) };
         let [older, newer] = tables.map(|table| engine.scan(table, &table.files)?.within(&model.kind, span));
         Ok(times.without(&engine.shortfall(model, older?, Some(newer?), &tables[1].columns)?.differing()))

@@ -80,7 +80,8 @@ impl Work<'_> {
         batch: Vec<DataFile>,
         new: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let (model, lost) = (&task.snapshot.model, table.inputs.irreplaceable());
+        let model = &task.snapshot.model;
+        let lost = table.inputs.irreplaceable();
         let is_new = table.built_until().is_some_and(|mark| mark <= window.interval.start());
         // Going over the lost days themselves is left to `keep_gathered_rows`.
         let is_later =
@@ -92,7 +93,8 @@ impl Work<'_> {
         let until = table.inputs.lost_until.map_or(span.end(), |until| until.min(span.end()));
         let reads_lost = conditions.reads_before(table, window.interval, until);
         let warn = |what: &str| {
-            let (name, cause) = (&model.name, super::cause(table, &lost));
+            let name = &model.name;
+            let cause = super::cause(table, &lost);
             let times = IntervalSet::from(window.interval);
             self.warn_of_late_data(format!(
                 "{name} reads for {times} earlier days whose input is lost ({cause}), so {what}; to keep such days, gather \
@@ -112,9 +114,10 @@ impl Work<'_> {
         let partitioned_by = model.columns_in(&model.partitioned_by, &table.columns)?;
         let partition_time = partitioned_by.iter().map(|at| &table.columns[*at]).find(|column| column.of.is_temporal());
         let own_time = conditions.time_copy(table).filter(|_| grouping == Grouping::None).map(|time| time.column);
-        let time = match is_partition {
-            true => own_time.or(partition_time.map(|column| column.name.clone())),
-            false => conditions.period_in_key().filter(|_| conditions.keeps_copies(&table.done)),
+        let time = if is_partition {
+            own_time.or(partition_time.map(|column| column.name.clone()))
+        } else {
+            conditions.period_in_key().filter(|_| conditions.keeps_copies(&table.done))
         };
         let is_placed = time.is_some();
         // With no filter on its time, it has also read the rows of days that were not due.
@@ -166,7 +169,8 @@ impl Work<'_> {
         new: &mut NewFiles,
     ) -> Result<()> {
         let mut lost = self.lost_intervals(task, stored).intersect(&replayed.into());
-        let (model, engine) = (&task.snapshot.model, self.context.engine);
+        let model = &task.snapshot.model;
+        let engine = self.context.engine;
         if lost.is_empty() || stored.files.is_empty() || !stored.cadence.replays() || stored.files == table.files {
             return Ok(());
         }
@@ -176,7 +180,8 @@ impl Work<'_> {
         if conditions.keeps_copies(&stored.done) && stored.inputs.orphaned.is_empty() && !is_copy {
             return Ok(());
         }
-        let (time, window) = (conditions.time_copy(stored), Window { interval: replayed, now: engine.now });
+        let time = conditions.time_copy(stored);
+        let window = Window { interval: replayed, now: engine.now };
         if let Some(kind) = time.as_ref().and_then(|time| time.as_time_range())
             && conditions.has_time_in_key(stored)
         {
@@ -253,7 +258,8 @@ impl Work<'_> {
         lost: &IntervalSet,
         new: &mut NewFiles,
     ) -> Result<IntervalSet> {
-        let (inputs, conditions) = (&stored.inputs, self.conditions(&task.snapshot));
+        let inputs = &stored.inputs;
+        let conditions = self.conditions(&task.snapshot);
         let files = inputs.all_sources().flat_map(|source| &source.files);
         let covered = files.filter_map(|file| file.time).collect::<IntervalSet>();
         let [covered, other_rows] =
@@ -263,7 +269,8 @@ impl Work<'_> {
         if times.is_empty() || conditions.scans_unless_picking().is_none() {
             return Ok(IntervalSet::default());
         }
-        let (engine, model) = (self.context.engine, conditions.by_time(stored));
+        let engine = self.context.engine;
+        let model = conditions.by_time(stored);
         let again = self.recompute(&task.snapshot, stored, &times, &|_| {}, new);
         let [before, after] =
             [stored, &again].map(|table| engine.scan(table, &table.files)?.during(&model.kind, &times));

@@ -93,9 +93,10 @@ pub(super) fn cause(table: &Manifest, times: &IntervalSet) -> String {
 
 /// What to do about files that have gone.
 pub(super) fn way_back(table: &Manifest) -> &'static str {
-    match table.inputs.counted.values().flatten().all(|source| source.gone.is_empty()) {
-        true => "put the input back",
-        false => "put the input back and build the FULL model that reads it with `vulcan run --force`",
+    if table.inputs.counted.values().flatten().all(|source| source.gone.is_empty()) {
+        "put the input back"
+    } else {
+        "put the input back and build the FULL model that reads it with `vulcan run --force`"
     }
 }
 
@@ -120,9 +121,10 @@ impl Work<'_> {
             self.note_changed_files_behind_parents(&mut served);
             self.guard_reverted_rows(&served, None)?;
             self.conditions(served.snapshot).follow_batches(&mut served.table)?;
-            let lost = match served.snapshot.model.kind.has_history() {
-                true => served.table.done.clone(),
-                false => self.lost(&served, self.doubts(&served, None), None)?,
+            let lost = if served.snapshot.model.kind.has_history() {
+                served.table.done.clone()
+            } else {
+                self.lost(&served, self.doubts(&served, None), None)?
             };
             self.refuse(&served, None, &lost)
         };
@@ -134,7 +136,8 @@ impl Work<'_> {
         if !self.environment.name.is_prod() {
             return self.tell_of_rows_only_in_prod(task);
         }
-        let (model, prod) = (&task.snapshot.model, self.context.state.environments.get(&self.environment.name));
+        let model = &task.snapshot.model;
+        let prod = self.context.state.environments.get(&self.environment.name);
         let entry = prod.and_then(|prod| prod.entry_of(model));
         let Some(entry) = entry.filter(|entry| entry.version != task.version || !task.redo.is_empty()) else {
             return Ok(());
@@ -162,7 +165,8 @@ impl Work<'_> {
         if !is_continued {
             let same_input = built_before_loss(&served.table, &draft);
             doubts.counted = doubts.counted.union(&doubts.exact.intersect(&same_input));
-            (doubts.exact, doubts.joined) = (doubts.exact.without(&same_input), doubts.joined.without(&same_input));
+            doubts.exact = doubts.exact.without(&same_input);
+            doubts.joined = doubts.joined.without(&same_input);
         }
         let lost = self.lost(&served, doubts, model.kind.is_stored().then_some(&draft))?;
         self.refuse(&served, Some(task), &lost)
@@ -177,7 +181,8 @@ impl Work<'_> {
 
     /// Another environment drops nothing, but what it builds may lack those rows.
     fn tell_of_rows_only_in_prod(&self, task: &Task) -> Result<()> {
-        let (model, before) = (&task.snapshot.model, self.context.state.environments.get(&self.environment.name));
+        let model = &task.snapshot.model;
+        let before = self.context.state.environments.get(&self.environment.name);
         let is_switched =
             before.and_then(|before| before.entry_of(model)).is_none_or(|old| old.version != task.version);
         let is_new = |served: &&Manifest| served.version != task.version && (is_switched || !task.redo.is_empty());
@@ -187,7 +192,9 @@ impl Work<'_> {
         let own = self.books.manifest(&task.version)?;
         let lost = served.inputs.irreplaceable().intersect(&own.done).without(&own.inputs.irreplaceable());
         if !lost.is_empty() {
-            let (name, cause, back) = (&model.name, cause(served, &lost), way_back(served));
+            let name = &model.name;
+            let cause = cause(served, &lost);
+            let back = way_back(served);
             let text =
                 format!("{name} may lack rows of {lost} that only prod has kept: {cause}; to build them, {back}");
             self.tell(Event::Remark(Remark::Warning(text)));
@@ -199,7 +206,8 @@ impl Work<'_> {
     fn note_changed_files_behind_parents(&self, served: &mut Served) {
         let sources = served.table.inputs.counted.values().flatten();
         let Ok(changes) = self.context.engine.changed_files(sources) else { return };
-        let (done, inputs) = (&served.table.done, &mut served.table.inputs);
+        let done = &served.table.done;
+        let inputs = &mut served.table.inputs;
         served.has_stale_parents = !changes.is_empty();
         if !changes.removed.is_empty() {
             inputs.orphaned = done.clone();
@@ -217,7 +225,8 @@ impl Work<'_> {
     /// `None` unless this is a plan of prod, and the table has rows to lose that the user has not given up.
     fn served(&self, entry: &Entry) -> Result<Option<Served<'_>>> {
         let Some(plan) = self.plan.filter(|_| self.environment.name.is_prod()) else { return Ok(None) };
-        let (snapshot, table) = (self.context.state.snapshot(entry)?, self.context.state.ledger.get(&entry.version)?);
+        let snapshot = self.context.state.snapshot(entry)?;
+        let table = self.context.state.ledger.get(&entry.version)?;
         let is_guarded = snapshot.model.kind.is_incremental()
             && table.rows() > 0
             && !plan.allow_destructive.contains(snapshot.name());
@@ -235,8 +244,8 @@ impl Work<'_> {
             if old.inputs.losses != new.inputs.losses || read.behind.is_some() {
                 let env = &self.environment.name;
                 let models = Models::new(state.snapshots_of(state.environment(env)?)?.values(), state, env);
-                let (last_read, mut marked) =
-                    (read.behind.map(|read| self.revision(&read)).transpose()?, served.table.clone());
+                let last_read = read.behind.map(|read| self.revision(&read)).transpose()?;
+                let mut marked = served.table.clone();
                 let old = last_read.unwrap_or(Some(old.clone()));
                 let conditions = Conditions::new(self.context.engine, &models, served.snapshot);
                 let change = self.parent_change(&conditions, &marked, old.as_deref(), &new);
@@ -248,7 +257,8 @@ impl Work<'_> {
     }
 
     fn doubts(&self, Served { snapshot, table, .. }: &Served, task: Option<&Task>) -> Doubts {
-        let (model, inputs) = (&snapshot.model, &table.inputs);
+        let model = &snapshot.model;
+        let inputs = &table.inputs;
         let restated = self.plan.filter(|plan| plan.restated_below.contains_key(&model.name));
         let mut doubts = Doubts { exact: inputs.orphaned.clone(), ..Doubts::default() };
         // A key's values are meant to be overwritten, unless each day has its own keys.
@@ -259,12 +269,14 @@ impl Work<'_> {
             if overwrites || (model.kind.is_merged() && names_window) {
                 doubts.counted = inputs.overwritten.without(&self.named_window(task));
             } else if !names_window {
-                (doubts.exact, doubts.copied) = (inputs.irreplaceable(), inputs.outdated.clone());
+                doubts.exact = inputs.irreplaceable();
+                doubts.copied = inputs.outdated.clone();
                 doubts.joined = inputs.joined.clone();
             }
             return doubts;
         }
-        (doubts.copied, doubts.joined) = (inputs.outdated.clone(), inputs.joined.clone());
+        doubts.copied = inputs.outdated.clone();
+        doubts.joined = inputs.joined.clone();
         let is_opaque = model.routine().is_some() || model.has_statements() || snapshot.lineage.rows.volatile;
         let changed =
             if is_opaque { &table.done } else { &inputs.late.without(&inputs.revalued).union(&inputs.outdated) };
@@ -291,7 +303,8 @@ impl Work<'_> {
         let exact = doubts.exact.clone();
         let grown = differing.intersect(&exact).without(&short);
         let differing = differing.intersect(&doubts.joined);
-        let (mut doubts, mut scratch) = (doubts.within(&short), NewFiles::new(self));
+        let mut doubts = doubts.within(&short);
+        let mut scratch = NewFiles::new(self);
         let lacking = std::mem::take(&mut doubts.joined);
         let mut lost = IntervalSet::default();
         if !doubts.all().is_empty() {
@@ -316,7 +329,9 @@ impl Work<'_> {
         (doubts, copied): (&Doubts, &[Column]),
         other: Option<&Manifest>,
     ) -> Result<(IntervalSet, IntervalSet)> {
-        let (engine, model, table) = (self.context.engine, &served.snapshot.model, &served.table);
+        let engine = self.context.engine;
+        let model = &served.snapshot.model;
+        let table = &served.table;
         let Some(span) = doubts.all().span() else { return Ok(Default::default()) };
         let rows = |table: &Manifest| -> Result<Rows> { engine.scan(table, &table.files)?.within(&model.kind, span) };
         let has_columns = |other: &&Manifest| {
@@ -326,12 +341,14 @@ impl Work<'_> {
         let shortfall =
             |compared: &[Column]| engine.shortfall(model, rows(table)?, other.map(rows).transpose()?, compared);
 
-        let (mut short, mut differing) = (IntervalSet::default(), IntervalSet::default());
+        let mut short = IntervalSet::default();
+        let mut differing = IntervalSet::default();
         let conditions = self.conditions(served.snapshot);
         let row_for_row = doubts.exact.union(&doubts.joined);
         if !row_for_row.is_empty() {
             let found = shortfall(&conditions.steady_columns(table))?;
-            (short, differing) = (found.lacking.intersect(&row_for_row), found.differing().intersect(&row_for_row));
+            short = found.lacking.intersect(&row_for_row);
+            differing = found.differing().intersect(&row_for_row);
         }
         if !doubts.copied.is_empty() {
             short = short.union(&shortfall(copied)?.lacking.intersect(&doubts.copied));
@@ -358,14 +375,17 @@ impl Work<'_> {
         if lost.is_empty() {
             return Ok(());
         }
-        let (old, name) = (&served.snapshot.model, served.snapshot.name());
-        let why = match old.kind.has_history() {
-            true => "they are the history that it has gathered".to_owned(),
-            false => cause(&served.table, lost),
+        let old = &served.snapshot.model;
+        let name = served.snapshot.name();
+        let why = if old.kind.has_history() {
+            "they are the history that it has gathered".to_owned()
+        } else {
+            cause(&served.table, lost)
         };
         let what = if task.is_some() { "the plan" } else { "removing the model" };
         let message = format!("{what} would drop rows of {name} from {lost} that cannot be built again: {why}");
-        let (is_restated, back) = (self.plan.is_some_and(|plan| !plan.restated.is_empty()), way_back(&served.table));
+        let is_restated = self.plan.is_some_and(|plan| !plan.restated.is_empty());
+        let back = way_back(&served.table);
         let way_out = match task {
             None => "if it has another name now, give that model `renamed_from`",
             Some(_) if is_restated && old.kind.is_merged() => {

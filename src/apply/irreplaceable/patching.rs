@@ -29,7 +29,8 @@ impl Work<'_> {
         new: &mut NewFiles,
     ) -> Result<Patched> {
         let times = times.intersect(&table.stale).intersect(&table.inputs.outdated).without(&table.inputs.late);
-        let (times, mut patched) = (self.reading_no_lost_rows(snapshot, table, &times), Patched::default());
+        let times = self.reading_no_lost_rows(snapshot, table, &times);
+        let mut patched = Patched::default();
         let Some(layout) = times.span().and_then(|_| self.conditions(snapshot).layout(table)) else {
             return Ok(patched);
         };
@@ -57,8 +58,10 @@ impl Work<'_> {
         let before = self.recompute(snapshot, table, &input.times, &as_it_was, new);
         let after = self.recompute(snapshot, table, &input.times, &|_| {}, new);
 
-        let (engine, conditions) = (self.context.engine, self.conditions(snapshot));
-        let (model, compared) = (conditions.by_time(table), conditions.steady_columns(table));
+        let engine = self.context.engine;
+        let conditions = self.conditions(snapshot);
+        let model = conditions.by_time(table);
+        let compared = conditions.steady_columns(table);
         let rows = |files: &[DataFile]| engine.scan(table, files)?.within(&model.kind, span);
         let time = snapshot.model.kind.time_column().map(|time| (time, span));
         let mut write = |rows: Rows| new.write(table, &rows, time);
@@ -98,7 +101,8 @@ impl Work<'_> {
         for (timed, _) in conditions.timed_inputs(table) {
             let Input::Table(name) = timed else { continue };
             let [last_read, read] = [saved, table].map(|table| table.reads.get(&name)?.as_ref());
-            let (last_read, now) = (last_read?, self.books.manifest(&read?.version).ok()?);
+            let last_read = last_read?;
+            let now = self.books.manifest(&read?.version).ok()?;
             let then = match &last_read.behind {
                 Some(revision) => self.revision(revision).ok()??,
                 None => Arc::clone(self.context.state.ledger.get(&last_read.version).ok()?),

@@ -21,7 +21,8 @@ impl<'a> Work<'a> {
         mut batch: Vec<DataFile>,
         new: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let (engine, conditions) = (self.context.engine, self.conditions(&task.snapshot));
+        let engine = self.context.engine;
+        let conditions = self.conditions(&task.snapshot);
         let is_restated = !self.asked_for(task).intersect(&interval.into()).is_empty();
         let rankings = if table.files.is_empty() { Vec::new() } else { conditions.rankings_by_unique_key(interval) };
         if rankings.is_empty() {
@@ -114,10 +115,11 @@ impl<'a> Work<'a> {
         table: &mut Manifest,
         kept: &[DataFile],
     ) -> Result<()> {
-        let (engine, kind) = (self.context.engine, Kind::TimeRange { time_column: time.to_owned(), format: None });
+        let engine = self.context.engine;
+        let kind = Kind::TimeRange { time_column: time.to_owned(), format: None };
         let [given, kept] = [&table.files[..], kept].map(|files| engine.scan(table, files)?.during(&kind, lost));
-        let (model, compared) =
-            (Model { kind, ..task.snapshot.model.clone() }, self.conditions(&task.snapshot).steady_columns(table));
+        let model = Model { kind, ..task.snapshot.model.clone() };
+        let compared = self.conditions(&task.snapshot).steady_columns(table);
         let found = engine.shortfall(&model, given?, Some(kept?), &compared)?;
         let tied = found.lacking.intersect(&found.gaining);
         self.tell_of_kept_rows(task, &tied, &super::cause(table, &tied));
@@ -146,12 +148,15 @@ impl<'a> Work<'a> {
         batch: &[DataFile],
         kept: &IntervalSet,
     ) -> Result<IntervalSet> {
-        let (engine, model, conditions) = (self.context.engine, &task.snapshot.model, self.conditions(&task.snapshot));
+        let engine = self.context.engine;
+        let model = &task.snapshot.model;
+        let conditions = self.conditions(&task.snapshot);
         let Some(ranking) = kept.span().and_then(|span| conditions.ranking(span)).filter(Ranking::has_order) else {
             return Ok(IntervalSet::default());
         };
         let [stored, new] = [&table.files[..], batch].map(|files| engine.scan(table, files)?.during(&model.kind, kept));
-        let (stored, new) = (stored?, new?);
+        let stored = stored?;
+        let new = new?;
         // A key that it gains may be one that a lost version had ruled out.
         let other_keys = engine.shortfall(model, stored.clone(), Some(new.clone()), &ranking.key())?.differing();
         let unbeaten = ranking.unbeaten(stored, new.clone())?;

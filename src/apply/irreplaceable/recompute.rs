@@ -19,12 +19,14 @@ impl Work<'_> {
         adjust: &dyn Fn(&mut View),
         scratch: &mut NewFiles,
     ) -> Manifest {
-        let (model, now) = (&snapshot.model, self.context.engine.now);
+        let model = &snapshot.model;
+        let now = self.context.engine.now;
         let mut rebuilt = Manifest { files: Vec::new(), done: IntervalSet::default(), ..table.clone() };
         let mut pending = self.conditions(snapshot).past_batches(table, times);
         pending.reverse();
         while let Some(interval) = pending.pop() {
-            let (window, mut view) = (Window { interval, now }, self.books.view(Some(&model.name)));
+            let window = Window { interval, now };
+            let mut view = self.books.view(Some(&model.name));
             let own = Arc::new(if model.kind.is_merged() { &rebuilt } else { table }.clone());
             view.candidate = Some([own.clone(), own]);
             adjust(&mut view);

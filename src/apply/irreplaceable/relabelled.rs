@@ -18,7 +18,9 @@ impl Work<'_> {
         table: &mut Manifest,
         new: &mut NewFiles,
     ) -> Result<()> {
-        let (snapshot, model, lost) = (&task.snapshot, &task.snapshot.model, self.lost_intervals(task, table));
+        let snapshot = &task.snapshot;
+        let model = &task.snapshot.model;
+        let lost = self.lost_intervals(task, table);
         // A rewritten file that has fewer rows may have lost the key.
         let thinned = table.uncorrected().without(&table.inputs.revalued);
         let times = table.done.intersect(&replayed.into()).without(&lost).without(&thinned);
@@ -30,7 +32,8 @@ impl Work<'_> {
         } else if !lost.intersect(&replayed.into()).is_empty() {
             return Ok(());
         }
-        let (columns, window) = (table.columns.clone(), Window { interval: replayed, now: self.context.engine.now });
+        let columns = table.columns.clone();
+        let window = Window { interval: replayed, now: self.context.engine.now };
         let [by_key, by_own] = [model, &own].map(|model| ShortBatch::of(model, &columns, window));
         let given = self.recompute(snapshot, table, &times, &|_| {}, new);
         let old = self.write_from_both((model, &by_key.relabelled(&by_own)?), table, &given.files, new)?;
@@ -62,7 +65,8 @@ impl Work<'_> {
         new: &mut NewFiles,
     ) -> Result<bool> {
         let Some(own) = self.by_own_key(task, stored, lost) else { return Ok(false) };
-        let (model, conditions) = (&task.snapshot.model, self.conditions(&task.snapshot));
+        let model = &task.snapshot.model;
+        let conditions = self.conditions(&task.snapshot);
         let placed = conditions.has_time_in_key(stored).then(|| conditions.by_time(stored).kind);
         let gathered = self.rows_of(stored, placed.as_ref().map(|kind| (kind, lost)), table, new)?;
         let columns = table.columns.clone();
@@ -77,13 +81,14 @@ impl Work<'_> {
 
     /// The model with the part of its key that is not looked up. `None` unless the rest may have changed for `times`.
     fn by_own_key(&self, task: &Task, table: &Manifest, times: &IntervalSet) -> Option<Model> {
-        let (model, conditions) = (&task.snapshot.model, self.conditions(&task.snapshot));
+        let model = &task.snapshot.model;
+        let conditions = self.conditions(&task.snapshot);
         let outdated = times.intersect(&table.inputs.outdated);
         if !table.cadence.replays_merges(&model.kind) || outdated.is_empty() {
             return None;
         }
-        let (whole, looked_up) =
-            (model.kind.key().unwrap_or(&model.partitioned_by), conditions.looked_up_columns(table));
+        let whole = model.kind.key().unwrap_or(&model.partitioned_by);
+        let looked_up = conditions.looked_up_columns(table);
         let is_own =
             |part: &&String| model.columns_in(&[String::clone(part)], &looked_up).is_ok_and(|found| found.is_empty());
         let key: Vec<String> = whole.iter().filter(is_own).cloned().collect();

@@ -30,7 +30,8 @@ impl Work<'_> {
         if cleared.is_empty() || !table.cadence.replays_merges(&model.kind) {
             return Ok(());
         }
-        let (conditions, before) = (self.conditions(&task.snapshot), table.clone());
+        let conditions = self.conditions(&task.snapshot);
+        let before = table.clone();
         let window = Window { interval: replayed, now: self.context.engine.now };
         let columns = table.columns.clone();
         let short = ShortBatch::of(model, &columns, window);
@@ -40,9 +41,10 @@ impl Work<'_> {
             table.files = new.write(table, &others, None)?;
             table.inputs.overwritten = table.inputs.overwritten.without(&cleared);
         } else if let Some(given) = self.rows_once_given(task, table, &cleared, new)? {
-            let compared = match is_known_by_key(&conditions, &model.kind, table, &cleared) {
-                true => Vec::new(),
-                false => conditions.steady_columns(table),
+            let compared = if is_known_by_key(&conditions, &model.kind, table, &cleared) {
+                Vec::new()
+            } else {
+                conditions.steady_columns(table)
             };
             table.files = self.write_from_both((model, &short.unmatched(&compared)?), table, &given, new)?;
         } else {

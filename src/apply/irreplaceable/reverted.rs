@@ -34,7 +34,8 @@ impl Work<'_> {
         let Some(entry) = served.find(|entry| entry.version == held.table.version) else {
             return Ok(IntervalSet::default());
         };
-        let (snapshot, mut table) = (state.snapshot(entry)?, Manifest::clone(state.ledger.get(&entry.version)?));
+        let snapshot = state.snapshot(entry)?;
+        let mut table = Manifest::clone(state.ledger.get(&entry.version)?);
         // A source that cannot be read must not stop a revert. The next run looks at it again.
         _ = self.conditions(snapshot).follow_sources(&mut table);
         let times = held.times.intersect(&table.inputs.joined);
@@ -45,7 +46,8 @@ impl Work<'_> {
     fn copy_gathered_rows(&self, revert: &Revert) -> Result<()> {
         let models = Models::new(revert.snapshots.values(), self.context.state, &self.environment.name);
         for carried in revert.carried.iter().filter(|carried| !carried.times.is_empty()) {
-            let (table, snapshot) = (&carried.manifest, &revert.snapshots[&carried.manifest.model]);
+            let table = &carried.manifest;
+            let snapshot = &revert.snapshots[&carried.manifest.model];
             let conditions = Conditions::new(self.context.engine, &models, snapshot);
             let since = revert.undone.first().map(|plan| plan.id).unwrap_or_default();
             let files =
@@ -57,10 +59,12 @@ impl Work<'_> {
 
     /// Takes back the rows of the table that a revert replaced, where their input has gone before they were built again.
     pub fn take_back_reverted_rows(&self, task: &Task) -> Result<()> {
-        let (table, model) = (self.books.manifest(&task.version)?, &task.snapshot.model);
+        let table = self.books.manifest(&task.version)?;
+        let model = &task.snapshot.model;
         let reverted = if task.reads.is_some() { self.reverted_table(&task.snapshot, &table)? } else { None };
         let Some((later, lost)) = reverted else { return Ok(()) };
-        let (mut table, conditions) = (Manifest::clone(&table), self.conditions(&task.snapshot));
+        let mut table = Manifest::clone(&table);
+        let conditions = self.conditions(&task.snapshot);
         // The other table has no rows to lose in a day that was refunded whole, but this one has.
         let mut followed = table.clone();
         self.follow_since(&conditions, &mut followed, table.changed_parents().map(|(name, _, read)| (name, read)))?;
@@ -76,7 +80,8 @@ impl Work<'_> {
         let Some(mut kept) = gathered.flatten() else { return self.books.replace(task, table, &self.committer) };
         let since = table.inputs.reverted.as_ref().map(|held| held.since).unwrap_or_default();
         kept.files = self.copy_rows((model, &conditions), (&later, since), &kept, &times)?;
-        (kept.changed, kept.inputs.reverted) = (kept.changed.union(&times), table.inputs.reverted.clone());
+        kept.changed = kept.changed.union(&times);
+        kept.inputs.reverted = table.inputs.reverted.clone();
         kept.inputs.narrow_reverted(&later.done.without(&lost));
         self.tell_of_kept_rows(task, &lost, &super::cause(&later, &lost));
         self.books.replace(task, kept, &self.committer)
@@ -163,7 +168,8 @@ impl Work<'_> {
         table: &Manifest,
         times: &IntervalSet,
     ) -> Result<Vec<DataFile>> {
-        let (mut table, mut new) = (table.clone(), NewFiles::new(self));
+        let mut table = table.clone();
+        let mut new = NewFiles::new(self);
         if let Some(time_column) = model.kind.time_column() {
             for range in times.iter() {
                 let rows = self.context.engine.scan(from, &from.files)?.within(&model.kind, range)?;
@@ -193,7 +199,8 @@ impl Work<'_> {
 
     /// The model's table as each plan from `since` on left it, up to its revision `last`.
     fn as_plans_left(&self, last: &Manifest, since: OpId) -> Result<Vec<Manifest>> {
-        let (reader, mut tables) = (self.context.writer.read()?, Vec::new());
+        let reader = self.context.writer.read()?;
+        let mut tables = Vec::new();
         let is_undone =
             |plan: &Operation| plan.promoted && plan.environment.is_prod() && (since..=last.op).contains(&plan.id);
         for plan in reader.operations()?.into_iter().filter(is_undone) {

@@ -61,7 +61,8 @@ impl<'a> Work<'a> {
         batch: Interval,
         refresh: Option<Refresh>,
     ) -> Result<Option<Rows<'a>>> {
-        let (engine, mut view) = (self.context.engine, self.books.view(Some(task.snapshot.name())));
+        let engine = self.context.engine;
+        let mut view = self.books.view(Some(task.snapshot.name()));
         view.refresh = refresh;
         match engine.evaluate(&task.snapshot, Window { interval: batch, now: engine.now }, &view) {
             Err(error) if error.is_missing_file() => Ok(None),
@@ -93,10 +94,13 @@ impl<'a> Work<'a> {
         [lost, gained]: [&IntervalSet; 2],
         table: &mut Manifest,
     ) -> Result<Superseded<'a>> {
-        let (engine, model, Search { versions, query, batch }) = (self.context.engine, &task.snapshot.model, search);
+        let engine = self.context.engine;
+        let model = &task.snapshot.model;
+        let Search { versions, query, batch } = search;
         // A version that the query leaves out, such as a refund, is in no batch.
         let times = table.valid().union(&(*batch).into()).without(lost).union(gained);
-        let (by_time, mut found) = (&versions.by_time, Superseded::default());
+        let by_time = &versions.by_time;
+        let mut found = Superseded::default();
         let kept = engine.scan(table, &table.files)?.during(&by_time.kind, lost)?;
         found.losers = versions.losers(query, &times, kept)?;
         // History that a forward-only change has kept would not follow even if its files were there.
@@ -104,7 +108,8 @@ impl<'a> Work<'a> {
         let undecided = match &found.losers {
             Some(losers) => {
                 let decided = engine.intervals_of(by_time, losers.rows(false)?)?;
-                (found.stored, found.new) = (decided.intersect(lost), decided.without(lost));
+                found.stored = decided.intersect(lost);
+                found.new = decided.without(lost);
                 engine.intervals_of(by_time, losers.rows(true)?)?
             }
             None => self.with_lost_keys(task, search, [&times, &following.without(gained)], table)?,
@@ -143,10 +148,12 @@ impl<'a> Work<'a> {
         [times, lost]: [&IntervalSet; 2],
         table: &Manifest,
     ) -> Result<IntervalSet> {
-        let (record, new) = (&table.inputs.versions, times.without(&table.done));
+        let record = &table.inputs.versions;
+        let new = times.without(&table.done);
         let unknown = lost.without(&record.recorded);
         if !unknown.is_empty() && !new.is_empty() && record.arrival == Arrival::Drops {
-            let (name, cause) = (task.snapshot.name(), super::cause(table, &unknown));
+            let name = task.snapshot.name();
+            let cause = super::cause(table, &unknown);
             let text = format!(
                 "{name} deduplicates the rows of {new} without those of {unknown}, whose keys are not known: {cause}"
             );
@@ -194,7 +201,8 @@ impl<'a> Work<'a> {
         let search =
             if lost.intersect(&replayed.into()).is_empty() { None } else { self.search(task, table, replayed)? };
         let Some(search) = search else { return Ok(IntervalSet::default()) };
-        let (engine, compared) = (self.context.engine, self.conditions(&task.snapshot).steady_columns(stored));
+        let engine = self.context.engine;
+        let compared = self.conditions(&task.snapshot).steady_columns(stored);
         let [before, after] = [stored, table].map(|table| engine.scan(table, &table.files));
         let gained =
             engine.shortfall(&search.versions.by_time, before?, Some(after?), &compared)?.gaining.intersect(&lost);
@@ -215,7 +223,8 @@ impl<'a> Work<'a> {
         lost: &IntervalSet,
         table: &mut Manifest,
     ) -> Result<()> {
-        let (engine, by_time) = (self.context.engine, &versions.by_time);
+        let engine = self.context.engine;
+        let by_time = &versions.by_time;
         let kept = engine.scan(table, &table.files)?.during(&by_time.kind, lost)?;
         let Some(losers) = versions.losers(query, lost, kept.clone())? else { return Ok(()) };
         let left = losers.taken_out_of(kept.clone())?;
@@ -227,7 +236,8 @@ impl<'a> Work<'a> {
 
     /// Notes the keys that count in each interval, for when its files have gone. `built` is what was just built.
     pub fn record_version_keys(&self, task: &Task, built: Interval, table: &mut Manifest) {
-        let (engine, lost) = (self.context.engine, table.inputs.irreplaceable());
+        let engine = self.context.engine;
+        let lost = table.inputs.irreplaceable();
         let Some(versions) = self.versions(task, table, built).filter(|versions| !versions.has_key()) else { return };
         let mut times = table.valid().union(&built.into()).without(&lost);
         // A FULL parent may still have the rows of files that have gone.
@@ -253,6 +263,7 @@ impl<'a> Work<'a> {
         let others: BTreeMap<_, _> =
             record.keys_in(&record.recorded.without(&times)).map(|(start, keys)| (*start, keys.clone())).collect();
         keys.extend(others);
-        (record.keys, record.recorded) = (keys, record.recorded.union(&times));
+        record.keys = keys;
+        record.recorded = record.recorded.union(&times);
     }
 }

@@ -97,7 +97,8 @@ impl<'a> Work<'a> {
 
     /// There are none unless the model reads files, and has versions that leave tombstones.
     fn winners(&self, task: &Task, interval: Interval, table: &mut Manifest) -> Result<Found<'a>> {
-        let (conditions, mut found) = (self.conditions(&task.snapshot), Found::default());
+        let conditions = self.conditions(&task.snapshot);
+        let mut found = Found::default();
         if task.is_whole() || !conditions.reads_files() {
             return Ok(found);
         }
@@ -123,7 +124,8 @@ impl<'a> Work<'a> {
         (batch, rebuilt): (Interval, &IntervalSet),
         table: &Manifest,
     ) -> Result<IntervalSet> {
-        let (model, lost) = (&task.snapshot.model, table.inputs.irreplaceable());
+        let model = &task.snapshot.model;
+        let lost = table.inputs.irreplaceable();
         let times = self.context.engine.intervals_of(&versions.by_time, revived.clone())?.intersect(rebuilt);
         let is_unknown = table.inputs.versions.arrival == Arrival::Unknown;
         if times.is_empty()

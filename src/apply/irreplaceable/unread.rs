@@ -10,7 +10,8 @@ use crate::time::{Interval, IntervalSet};
 impl Work<'_> {
     /// For the files behind a parent that is built whole.
     pub fn note_unread_rows(&self, conditions: &Conditions, table: &mut Manifest, change: &ParentChange) {
-        let (parent, built_until) = (&change.new.model, table.built_until());
+        let parent = &change.new.model;
+        let built_until = table.built_until();
         for before in table.inputs.counted.get(parent).into_iter().flatten() {
             let Some(now) = change.sources.iter().flatten().find(|now| now.paths == before.paths) else { continue };
             for text in
@@ -28,10 +29,12 @@ impl Work<'_> {
             |rows: &&UnreadRows| is_due(rows) && !table.inputs.all_sources().any(|source| rows.may_be_in(source));
         let is_given_up = self.may_drop(table) || task.snapshot.model.keeps_finished_intervals();
         if let Some(rows) = table.inputs.unread.iter().find(is_missing).filter(|_| !is_given_up) {
-            let (path, interval) = (&rows.file.path, IntervalSet::from(rows.interval));
-            let way_back = match table.inputs.counted.is_empty() {
-                true => "deliver them again",
-                false => "deliver them again and build the FULL model that reads them with `vulcan run --force`",
+            let path = &rows.file.path;
+            let interval = IntervalSet::from(rows.interval);
+            let way_back = if table.inputs.counted.is_empty() {
+                "deliver them again"
+            } else {
+                "deliver them again and build the FULL model that reads them with `vulcan run --force`"
             };
             let message = format!("the rows that {path} had for {interval} went before that was due");
             return Err(Error::invalid(message).hint(format!(

@@ -43,11 +43,13 @@ impl Work<'_> {
         if watched.is_empty() {
             return;
         }
-        let (context, op) = (self.context, report.id);
+        let context = self.context;
+        let op = report.id;
         let recorded = self.record_checks(report, || {
             let reader = context.writer.read()?;
             let inspect = |task: &&Task| {
-                let (model, manifest) = (&task.snapshot.model, self.books.manifest(&task.version)?);
+                let model = &task.snapshot.model;
+                let manifest = self.books.manifest(&task.version)?;
                 let window = self.stored_window(task)?;
                 let table = Measured { model, columns: &task.snapshot.columns, window };
                 let inspector =
@@ -62,9 +64,9 @@ impl Work<'_> {
         recorded.unwrap_or_else(|error| warn(format!("the checks could not be run: {error}")));
         for found in &report.checks {
             let faults = found.profiles.iter().filter(|figure| figure.name == "error");
-            faults.for_each(|fault| {
+            for fault in faults {
                 warn(format!("cannot profile {}: {}", found.model, fault.value.as_str().unwrap_or_default()))
-            });
+            }
         }
     }
 

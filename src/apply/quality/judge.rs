@@ -71,7 +71,8 @@ mod tests {
 
     #[test]
     fn a_number_is_judged_by_those_before_it() {
-        let (anomaly, growing) = ("anomaly detection for row_count", [100.0, 110.0, 120.0, 130.0, 140.0]);
+        let anomaly = "anomaly detection for row_count";
+        let growing = [100.0, 110.0, 120.0, 130.0, 140.0];
         for (rule, earlier, value, outcome) in [
             (anomaly, &growing[..], 150.0, Pass),
             (anomaly, &growing, 170.0, Fail),

@@ -36,7 +36,9 @@ struct Scanned(HashMap<String, Result<Option<String>>>);
 impl Inspector<'_> {
     /// What was found, and the model's trends with that.
     pub fn inspect(&self, reader: &Reader, env: &EnvName, op: OpId, at: Timestamp) -> Result<(Inspection, Trends)> {
-        let (environment, model, checks) = (env.clone(), self.table.model.name.clone(), &self.table.model.checks);
+        let environment = env.clone();
+        let model = self.table.model.name.clone();
+        let checks = &self.table.model.checks;
         let mut trends = reader.trends_of(env, &model)?.map(|trends| trends.checks).unwrap_or_default();
         let mut results = Vec::new();
         let measures: Vec<Result<Measure>> = checks.iter().map(|check| self.table.measure(check)).collect();
@@ -51,7 +53,9 @@ impl Inspector<'_> {
                 .collect();
             earlier.drain(..earlier.len().saturating_sub(if check.basis == Basis::Value { 0 } else { HISTORY }));
             let result = self.check(check, measure, &scanned, &earlier);
-            let (measure, outcome, value) = (measure_digest(check), result.outcome, result.value);
+            let measure = measure_digest(check);
+            let outcome = result.outcome;
+            let value = result.value;
             trends.insert(check.name.clone(), Trend { measure, rows, outcome, value, earlier });
             results.push(result);
         }
@@ -169,7 +173,9 @@ mod tests {
         let metric = Metric::Invalid { column: "a".into(), percent: false, missing, valid };
         checks.push(Check { metric, filters: vec!["b > 0".into()], ..checks[0].clone() });
         let mut all = Hasher::new("all");
-        checks.iter().for_each(|check| _ = all.digest(measure_digest(check)));
+        for check in checks.iter() {
+            all.digest(measure_digest(check));
+        }
         assert_eq!(all.finish().to_string(), "e6a83edc3d0619050a6e916800dc5f65");
     }
 }

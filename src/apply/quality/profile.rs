@@ -60,7 +60,8 @@ impl Inspector<'_> {
 
     fn figures(&self, column: &Column, scanned: &Scanned) -> Result<Figures> {
         let percent = |part: f64, whole: f64| Value::from(100.0 * part / whole.max(1.0));
-        let (rows, mut present) = (scanned.number(ROW_COUNT)?.unwrap_or_default(), 0.0);
+        let rows = scanned.number(ROW_COUNT)?.unwrap_or_default();
+        let mut present = 0.0;
         let mut figures = Figures::new();
         for (name, sql) in self.aggregates(column) {
             let text = scanned.text(&sql)?;
@@ -105,7 +106,8 @@ impl Inspector<'_> {
         let below = |edge: &f64| format!("count(*) FILTER (WHERE {value} < CAST('{edge:e}' AS DOUBLE PRECISION))");
         let aggregates: Vec<String> = edges[1..BUCKETS].iter().map(below).chain([format!("count({value})")]).collect();
         let scanned = self.scan(aggregates.iter().cloned());
-        let (mut counts, mut before) = (Vec::new(), 0);
+        let mut counts = Vec::new();
+        let mut before = 0;
         for sql in &aggregates {
             let so_far = scanned.number(sql)?.unwrap_or_default() as u64;
             counts.push(so_far.saturating_sub(std::mem::replace(&mut before, so_far)));

@@ -130,9 +130,12 @@ pub fn compare(
 /// The positions, on each side and in order, of the rows that have no exact twin on the other.
 fn unmatched(wanted: &[Row], found: &[Row]) -> (Vec<usize>, Vec<usize>) {
     let mut spare: HashMap<&Row, Vec<usize>> = HashMap::new();
-    found.iter().enumerate().for_each(|(index, row)| spare.entry(row).or_default().push(index));
+    for (index, row) in found.iter().enumerate() {
+        spare.entry(row).or_default().push(index);
+    }
     let missing = (0..wanted.len()).filter(|index| spare.get_mut(&wanted[*index]).and_then(Vec::pop).is_none());
-    let (missing, mut unexpected) = (missing.collect(), spare.into_values().flatten().collect::<Vec<_>>());
+    let missing = missing.collect();
+    let mut unexpected = spare.into_values().flatten().collect::<Vec<_>>();
     unexpected.sort_unstable();
     (missing, unexpected)
 }
@@ -225,9 +228,12 @@ impl Difference {
             [label].into_iter().chain(shown.iter().map(|at| cell(*at))).map(Some).collect()
         };
         let changed = self.changed.iter().take(limit).map(|Change { row, expected, actual, differs }| {
-            line(format!("row {row}"), &|at| match differs[at] {
-                true => format!("expected {}, got {}", show(&expected[at]), show(&actual[at])),
-                false => show(&actual[at]),
+            line(format!("row {row}"), &|at| {
+                if differs[at] {
+                    format!("expected {}, got {}", show(&expected[at]), show(&actual[at]))
+                } else {
+                    show(&actual[at])
+                }
             })
         });
         let others = [("missing", &self.missing), ("unexpected", &self.unexpected)]

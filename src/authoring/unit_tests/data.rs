@@ -69,7 +69,9 @@ impl Data {
             return Ok(Self { rows: written(key)?, columns: Vec::new(), partial, place });
         }
         key.survey(&["rows", "query", "path", "format", "csv_settings", "columns", "partial"], &[], remarks)?;
-        let (rows, path, query) = (key.get("rows"), key.get("path").text()?, key.get("query").text()?);
+        let rows = key.get("rows");
+        let path = key.get("path").text()?;
+        let query = key.get("query").text()?;
         let is_csv = key.get("format").read(|format| match format.to_lowercase().as_str() {
             known @ ("csv" | "yaml") => Ok(known == "csv"),
             _ => Err(Error::invalid(format!("expected yaml or csv, found `{format}`"))),

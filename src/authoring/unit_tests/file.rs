@@ -36,7 +36,8 @@ pub(super) fn is_test_file(path: &Path) -> bool {
 pub fn read_tests(config: &Config, paths: &[PathBuf], remarks: &mut Vec<Remark>) -> Result<Vec<UnitTest>> {
     let read = |path: &PathBuf| {
         let owner = config.projects().find(|project| path.starts_with(project.root.join("tests")));
-        let (config, mut remarks) = (owner.unwrap_or(config), Vec::new());
+        let config = owner.unwrap_or(config);
+        let mut remarks = Vec::new();
         (read_text(config, path).and_then(|file| read_file(config, &file, &mut remarks)), remarks)
     };
     let (tests, remarked): (Vec<_>, Vec<_>) = paths.par_iter().map(read).unzip();

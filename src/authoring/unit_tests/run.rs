@@ -37,7 +37,10 @@ impl UnitTest {
             Some(Err(error)) => (Status::Failed, Vec::new(), Some(error)),
         };
         let Self { name, file, line, model, description, .. } = self;
-        let (name, file, model, description) = (name.clone(), file.clone(), model.clone(), description.clone());
+        let name = name.clone();
+        let file = file.clone();
+        let model = model.clone();
+        let description = description.clone();
         TestResult { name, file, line: *line, model, description, status, differences, errors }
     }
 }
@@ -45,7 +48,8 @@ impl UnitTest {
 impl<'a> Trial<'a> {
     /// A time variable that the test leaves out is 1970-01-01, so that no result depends on the day.
     pub fn new(test: &'a UnitTest, outlines: &'a Outlines<'a>, model: &'a Model) -> Self {
-        let (vars, epoch) = (&test.vars, Timestamp::UNIX_EPOCH);
+        let vars = &test.vars;
+        let epoch = Timestamp::UNIX_EPOCH;
         let frozen = vars.execution_time.as_ref().map(|time| time.as_start(outlines.engine.now));
         let clock = frozen.unwrap_or(outlines.engine.now);
         let start = vars.start.as_ref().map_or(epoch, |start| start.as_start(clock));
@@ -101,15 +105,15 @@ impl<'a> Trial<'a> {
             return Err(Error::not_found(format!("{} has no such CTE", self.model.name))
                 .suggest(name, all.iter().map(|cte| &cte.alias.name.value)));
         };
-        let (cte, dialect) = (&all[position], self.model.dialect);
+        let cte = &all[position];
+        let dialect = self.model.dialect;
         // Reading a CTE by its name need not keep its order.
         let stands_alone = cte.query.order_by.is_some() && cte.alias.columns.is_empty() && cte.query.with.is_none();
-        let mut query = match stands_alone {
-            true => cte.query.as_ref().clone(),
-            false => {
-                let sql = format!("SELECT * FROM {}", quote_name(&dialect.spell(&cte.alias.name)));
-                parse_query(tokenize(&sql, dialect)?, dialect)?
-            }
+        let mut query = if stands_alone {
+            cte.query.as_ref().clone()
+        } else {
+            let sql = format!("SELECT * FROM {}", quote_name(&dialect.spell(&cte.alias.name)));
+            parse_query(tokenize(&sql, dialect)?, dialect)?
         };
         let visible = if with.recursive { all } else { &all[..position + usize::from(!stands_alone)] };
         query.with = (!visible.is_empty()).then(|| With { cte_tables: visible.to_vec(), ..with.clone() });
@@ -125,7 +129,8 @@ impl<'a> Trial<'a> {
 
     /// `within` are the models into which this one is being inlined.
     fn bind(&self, model: &Model, query: Option<&Query>, dates: bool, within: &[&ModelName]) -> Result<Rows<'a>> {
-        let (engine, given) = (self.outlines.engine, NameIndex::new(self.test.inputs.keys()));
+        let engine = self.outlines.engine;
+        let given = NameIndex::new(self.test.inputs.keys());
         let within = [within, &[&model.name]].concat();
         let table = |name: &ModelName| match (given.find(name), self.outlines.model(name)) {
             (Some(input), _) => {
@@ -153,7 +158,8 @@ impl<'a> Trial<'a> {
 
     /// The rows with all the columns of the table that they stand for.
     fn input(&self, name: &ModelName, data: &Data, dates: bool) -> Result<Grid> {
-        let (engine, dialect) = (self.outlines.engine, self.model.dialect);
+        let engine = self.outlines.engine;
+        let dialect = self.model.dialect;
         let mut columns = self.outlines.columns(name).unwrap_or_default();
         let is_typed = !columns.is_empty() && columns.iter().all(|column| column.of != Type::Unknown);
         let new = |name: &str, of| match name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
@@ -181,7 +187,9 @@ impl<'a> Trial<'a> {
                 }
                 None => {
                     columns.push(new(&column.name, Type::Unknown));
-                    rows.iter_mut().for_each(|row| row.push(Json::Null));
+                    for row in rows.iter_mut() {
+                        row.push(Json::Null);
+                    }
                     columns.len() - 1
                 }
             };
@@ -189,7 +197,9 @@ impl<'a> Trial<'a> {
                 columns[index].of = column.of.clone();
             }
             let cells = rows.iter_mut().zip(&given.rows).filter(|(_, given)| !given[from].is_null());
-            cells.for_each(|(row, given)| row[index] = given[from].clone());
+            for (row, given) in cells {
+                row[index] = given[from].clone();
+            }
         }
         for (index, column) in columns.iter_mut().enumerate().filter(|(_, column)| column.of == Type::Unknown) {
             column.of = type_of(&rows.iter().map(|row| &row[index]).collect::<Vec<_>>(), dialect, dates);

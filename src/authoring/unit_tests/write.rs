@@ -36,7 +36,8 @@ pub fn write_test(
     new: &NewTest,
     remarks: &mut Vec<Remark>,
 ) -> Result<(String, String)> {
-    let (config, name) = (outlines.config, new.name.clone().unwrap_or_else(|| format!("test_{}", model.name.table())));
+    let config = outlines.config;
+    let name = new.name.clone().unwrap_or_else(|| format!("test_{}", model.name.table()));
     let given = new.path.as_ref().unwrap_or(&name);
     if !Path::new(given).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
         return Err(Error::invalid(format!("{given} is not a path inside tests/")));
@@ -117,9 +118,10 @@ fn input(outlines: &Outlines, table: &ModelName, grid: &Grid) -> String {
     let types: String = (grid.columns.iter().filter(|column| !is_known(&column.name)))
         .map(|column| format!("        {}: {}\n", yaml_text(&column.name), yaml_text(&column.of.to_string())))
         .collect();
-    match types.is_empty() {
-        true => rows(table.as_str(), grid, 4),
-        false => format!("    {}:\n      columns:\n{types}{}", yaml_text(table.as_str()), rows("rows", grid, 6)),
+    if types.is_empty() {
+        rows(table.as_str(), grid, 4)
+    } else {
+        format!("    {}:\n      columns:\n{types}{}", yaml_text(table.as_str()), rows("rows", grid, 6))
     }
 }
 

@@ -71,7 +71,8 @@ impl Aggregation {
     }
 
     fn emit_ordered(&self, function: Arc<AggregateUDF>, args: Vec<Expr>, order: &[SortKey]) -> Expr {
-        let (filter, order) = (self.filter.clone().map(Box::new), sorts(order.iter().cloned()));
+        let filter = self.filter.clone().map(Box::new);
+        let order = sorts(order.iter().cloned());
         match &self.over {
             Some(over @ Over { irregular: Some(frame), .. }) => over.reduce(
                 frame,
@@ -109,7 +110,8 @@ impl Aggregation {
         // DataFusion's DISTINCT goes by bytes, and in a frame gives the values in no order.
         if self.distinct && (has_own_order(value) || value.ty.is_nested() || self.over.is_some()) {
             let all = Self { distinct: false, ..self.clone() };
-            let (values, keys) = (all.collect(value), all.collect(&sortable(value.clone())));
+            let values = all.collect(value);
+            let keys = all.collect(&sortable(value.clone()));
             return shape.like(first_of_each(values.expr, keys.expr, shape.ty.clone()));
         }
         let values = list(self, value.expr.clone());
@@ -260,8 +262,8 @@ impl Planner<'_> {
 
     fn average(&self, value: &Typed, call: &Aggregation) -> Result<Typed> {
         let Some((_, scale)) = decimal_shape(&value.ty) else {
-            let (total, count) =
-                (self.sum(&self.cast(value.clone(), &Float64)?, call)?, self.cast(call.count(value), &Float64)?);
+            let total = self.sum(&self.cast(value.clone(), &Float64)?, call)?;
+            let count = self.cast(call.count(value), &Float64)?;
             return self.arithmetic(Arithmetic::Divide, total, count);
         };
         let ty = Decimal128(38, scale);
@@ -407,9 +409,9 @@ impl Planner<'_> {
                 _,
             ) => self.json_aggregate(name, args, call),
             (_, [value, options @ ..]) => {
-                options
-                    .iter()
-                    .try_for_each(|option| self.constant(option, &format!("an option of {name}")).map(drop))?;
+                for option in options.iter() {
+                    self.constant(option, &format!("an option of {name}")).map(drop)?;
+                }
                 self.aggregate_list(name, call.collect(value), options)?.ok_or_else(|| wrong_arguments(name, args))
             }
             _ => Err(wrong_arguments(name, args)),

@@ -147,7 +147,8 @@ impl Planner<'_> {
     fn filtered(&self, list: Typed, params: &[Typed], test: Typed) -> Result<Typed> {
         let test = Typed::boolean(self.condition(test, "the test of a filter")?);
         self.without_repeats(vec![list], |lists| {
-            let (list, mask) = (&lists[0], self.transformed(lists[0].clone(), params, test)?);
+            let list = &lists[0];
+            let mask = self.transformed(lists[0].clone(), params, test)?;
             Ok(list.like(lists::keep_where(list.expr.clone(), mask.expr, list.ty.clone())))
         })
     }
@@ -170,9 +171,12 @@ impl Planner<'_> {
         if !args.iter().any(is_costly) {
             return body(args);
         }
-        let stand_in = |arg: &Typed| match self.is_variable(arg) || arg.expr.is_volatile() {
-            true => arg.like(column(&self.fresh_name("value"))),
-            false => arg.clone(),
+        let stand_in = |arg: &Typed| {
+            if self.is_variable(arg) || arg.expr.is_volatile() {
+                arg.like(column(&self.fresh_name("value")))
+            } else {
+                arg.clone()
+            }
         };
         let params: Vec<Typed> = args.iter().map(stand_in).collect();
         let mut result = body(params.clone())?;

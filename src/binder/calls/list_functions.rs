@@ -53,11 +53,10 @@ impl Planner<'_> {
             ("concat", _) if name != "concat" || args.iter().any(is_list) => {
                 let joined = self.joined_lists(args.to_vec())?;
                 // To DuckDB a NULL list is an empty one here, unless it has no type.
-                match self.is_postgres() || !args.iter().any(is_list) {
-                    true => joined,
-                    false => {
-                        joined.like(self.call("coalesce", vec![joined.clone(), self.make_list(Vec::new())?])?.expr)
-                    }
+                if self.is_postgres() || !args.iter().any(is_list) {
+                    joined
+                } else {
+                    joined.like(self.call("coalesce", vec![joined.clone(), self.make_list(Vec::new())?])?.expr)
                 }
             }
             ("has_any" | "has_all" | "intersect", [left, right]) => {
@@ -80,10 +79,12 @@ impl Planner<'_> {
     }
 
     fn function_of_list(&self, name: &str, function: &str, list: &Typed, args: &[Typed]) -> Result<Option<Typed>> {
-        let (postgres, element) = (self.is_postgres(), element_of(&list.ty).cloned().unwrap_or(DataType::Null));
+        let postgres = self.is_postgres();
+        let element = element_of(&list.ty).cloned().unwrap_or(DataType::Null);
         let position =
             |value: &Typed| self.coerce(value.clone(), &Int64, "a position in a list").map(|value| value.expr);
-        let (expr, ty) = (list.expr.clone(), list.ty.clone());
+        let expr = list.expr.clone();
+        let ty = list.ty.clone();
         let length =
             || self.cast(Typed::new(lists::length(list.expr.clone()), Int64), if postgres { &Int32 } else { &Int64 });
         let same = |left: Typed, right: &Typed| self.compare(left, Operator::IsNotDistinctFrom, right.clone());
@@ -285,7 +286,8 @@ impl Planner<'_> {
     }
 
     fn sort_list(&self, function: &str, list: &Typed, options: &[Typed]) -> Result<Typed> {
-        let (mut ascending, mut nulls_first) = (function != "reverse_sort", false);
+        let mut ascending = function != "reverse_sort";
+        let mut nulls_first = false;
         for option in options {
             match self.constant_text(option, "a sort order")?.to_uppercase().as_str() {
                 order @ ("ASC" | "DESC") => ascending = order == "ASC",

@@ -25,7 +25,8 @@ impl Planner<'_> {
                 let (key, value) =
                     element_of(&keys.ty).zip(element_of(&values.ty)).ok_or_else(|| wrong_arguments(name, args))?;
                 let key = if key.is_null() { &DataType::Int32 } else { key };
-                let (keys, ty) = (self.cast(keys.clone(), &list_of(key.clone()))?, map_of(key.clone(), value.clone()));
+                let keys = self.cast(keys.clone(), &list_of(key.clone()))?;
+                let ty = map_of(key.clone(), value.clone());
                 let kind = Kind::of_fields([&keys.kind, &values.kind]);
                 Typed { expr: nested::make_map(keys.expr, values.expr.clone(), ty.clone()), ty, kind }
             }
@@ -41,7 +42,8 @@ impl Planner<'_> {
                 let maps = self.unify(args.to_vec(), Meeting::Choice, name)?;
                 let sides = maps.iter().map(|map| sides(map).ok_or_else(|| wrong_arguments(name, args)));
                 let (keys, values) = sides.collect::<Result<(Vec<_>, Vec<_>)>>()?;
-                let (keys, values) = (self.joined_lists(keys)?, self.joined_lists(values)?);
+                let keys = self.joined_lists(keys)?;
+                let values = self.joined_lists(values)?;
                 maps[0].like(nested::map_of_last_values(keys.expr, values.expr, maps[0].ty.clone()))
             }
             ("map_keys" | "map_values" | "map_extract", [null, ..]) if null.ty.is_null() => {

@@ -45,7 +45,9 @@ static OVERLOADS: LazyLock<HashMap<&'static str, Vec<(String, &'static Overload)
         let dialect = overload.only.map(|dialect| format!("{dialect} ")).unwrap_or_default();
         let kernel =
             format!("{dialect}{}[{}]", overload.names.split(", ").next().unwrap_or_default(), params.join(","));
-        overload.names.split(", ").for_each(|name| by_name.entry(name).or_default().push((kernel.clone(), overload)));
+        for name in overload.names.split(", ") {
+            by_name.entry(name).or_default().push((kernel.clone(), overload));
+        }
     }
     by_name
 });
@@ -238,13 +240,16 @@ impl Planner<'_> {
             within_group,
         };
         let place = if call.over.is_some() { "a window function's arguments" } else { "an aggregate" };
-        call.inputs().try_for_each(|input| self.check_allowed(input, place, call.over.is_some(), false))?;
+        for input in call.inputs() {
+            self.check_allowed(input, place, call.over.is_some(), false)?;
+        }
         Ok(call)
     }
 
     /// An aggregate of only an outer query's columns is one of that query's, and a constant here.
     fn lend_to_outer_query(&mut self, value: Typed) -> Result<Typed> {
-        let (name, mut call) = (self.fresh_name("aggregate"), value.expr.clone());
+        let name = self.fresh_name("aggregate");
+        let mut call = value.expr.clone();
         replace(&mut call, |part| match part {
             Expr::OuterReferenceColumn(_, column) => Ok(Some(Expr::Column(column.clone()))),
             _ => Ok(None),

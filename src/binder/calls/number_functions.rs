@@ -25,7 +25,8 @@ impl Planner<'_> {
             ("multiply", [left, right]) => self.arithmetic(Arithmetic::Multiply, left.clone(), right.clone())?,
             ("divide", [left, right]) => self.arithmetic(Arithmetic::IntegerDivide, left.clone(), right.clone())?,
             ("div", [left, right]) if self.is_postgres() => {
-                let (left, right) = (self.numeric(left.clone())?, self.numeric(right.clone())?);
+                let left = self.numeric(left.clone())?;
+                let right = self.numeric(right.clone())?;
                 let whole = self.arithmetic(
                     Arithmetic::Subtract,
                     left.clone(),

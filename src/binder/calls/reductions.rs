@@ -27,7 +27,8 @@ impl Planner<'_> {
             [rest @ .., last] if last.ty == Boolean => (rest, Some(*last == Typed::literal(true))),
             _ => (options, None),
         };
-        let (is_ordered, descending) = (descending.is_some(), descending == Some(true));
+        let is_ordered = descending.is_some();
+        let descending = descending == Some(true);
         let ordered = element.ty.is_numeric() || element.ty.is_temporal();
         Ok(Some(match (name, options) {
             ("count", []) => self.call("len", vec![present()?])?,
@@ -46,7 +47,8 @@ impl Planner<'_> {
             ("histogram" | "histogram_exact", [bins]) => {
                 let bins = self
                     .call("list_sort", vec![self.call("list_distinct", vec![self.cast(bins.clone(), &list.ty)?])?])?;
-                let (other, ty) = (self.other_bin(&element.ty)?, map_of(element.ty, UInt64));
+                let other = self.other_bin(&element.ty)?;
+                let ty = map_of(element.ty, UInt64);
                 Typed::new(
                     reductions::binned(vec![list.expr, bins.expr, other.expr], name == "histogram_exact", ty.clone()),
                     ty,
@@ -189,8 +191,8 @@ impl Planner<'_> {
             ty if ty.is_numeric() => Float64,
             ty => ty,
         };
-        let (list, fraction) =
-            (self.cast(list, &list_of(ty.clone()))?, self.coerce(fraction.clone(), &Float64, "a quantile")?);
+        let list = self.cast(list, &list_of(ty.clone()))?;
+        let fraction = self.coerce(fraction.clone(), &Float64, "a quantile")?;
         Ok(Typed {
             expr: reductions::quantile(list.expr, fraction.expr, ty.clone(), continuous, descending),
             ty,

@@ -137,7 +137,9 @@ impl Planner<'_> {
     ) -> Result<Relation> {
         let nothing = Relation::one_row()?;
         let args = self.exprs(args.iter().copied(), &Env::new(&nothing, beside))?;
-        args.iter().try_for_each(|arg| self.check_allowed(&arg.expr, "FROM", false, false))?;
+        for arg in args.iter() {
+            self.check_allowed(&arg.expr, "FROM", false, false)?;
+        }
         if let (Some(alias), [json]) =
             (alias.filter(|_| name.starts_with("json") && name.contains("_to_record")), &args[..])
         {

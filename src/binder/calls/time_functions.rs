@@ -117,7 +117,8 @@ impl Planner<'_> {
                     TIME => self.overloaded("+", vec![Typed::literal(ScalarValue::Date32(Some(0))), value.clone()]),
                     _ => self.coerce(value.clone(), &TIMESTAMP, &format!("each end of {name}")),
                 };
-                let (start, end) = (moment(start)?.expr, moment(end)?.expr);
+                let start = moment(start)?.expr;
+                let end = moment(end)?.expr;
                 Typed::new(self.part(part, name)?.difference(start, end, name.ends_with("sub"))?, Int64)
             }
             ("date_add", [start, step]) if duckdb => self.arithmetic(Arithmetic::Add, start.clone(), step.clone())?,
@@ -154,7 +155,8 @@ impl Planner<'_> {
     fn for_each_part(&self, name: &str, part: &Typed, rest: &[Typed]) -> Result<Typed> {
         let part = self.overloaded("date part name", vec![self.coerce(part.clone(), &TEXT, "a date part")?])?;
         self.computed_once(part, |part| {
-            let (mut tests, mut results) = (vec![part.expr.clone().is_null()], vec![Typed::null()]);
+            let mut tests = vec![part.expr.clone().is_null()];
+            let mut results = vec![Typed::null()];
             let known: IndexSet<&str> =
                 PART_FUNCTIONS.split_ascii_whitespace().filter_map(Part::named).map(Part::name).collect();
             for known in known {

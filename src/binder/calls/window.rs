@@ -32,7 +32,9 @@ pub fn is_window_function(name: &str) -> bool {
 /// Moves the work on lists that `value` collects over a window into the window function. Otherwise each row would
 /// get a copy of its whole frame.
 pub fn reduced_in_frame(value: Typed) -> Result<Typed> {
-    let (mut body, mut args, mut shared) = (value.expr.clone(), IndexSet::new(), None);
+    let mut body = value.expr.clone();
+    let mut args = IndexSet::new();
+    let mut shared = None;
     let mut movable = true;
     replace(&mut body, |part| match part {
         Expr::WindowFunction(call) if call.fun.name() == "array_agg" && !call.params.distinct => {
@@ -102,8 +104,8 @@ impl Planner<'_> {
             return Err(Error::invalid(format!("the clauses of the window `{}` cannot be overridden", name.value))
                 .at(name.span));
         }
-        let (partition_by, order_by) =
-            ([base.partition_by, spec.partition_by.clone()].concat(), [base.order_by, spec.order_by.clone()].concat());
+        let partition_by = [base.partition_by, spec.partition_by.clone()].concat();
+        let order_by = [base.order_by, spec.order_by.clone()].concat();
         Ok(WindowSpec { partition_by, order_by, ..spec.clone() })
     }
 
@@ -116,7 +118,8 @@ impl Planner<'_> {
         ])?;
         if !reads_frame {
             // This frame lets rows stream.
-            (over.frame, over.irregular) = (WindowFrame::new(Some(true)), None);
+            over.frame = WindowFrame::new(Some(true));
+            over.irregular = None;
         } else if let Some(value) = self.value_in_frame(name, &call, &mut over)? {
             return Ok(value);
         }
@@ -176,11 +179,13 @@ impl Planner<'_> {
                 let function = if (name == "lag") == (offset >= 0) { lead_lag::lag_udwf } else { lead_lag::lead_udwf };
                 let shifted = |value: Expr| emit(function(), vec![value, lit(offset.abs())]);
                 let Some(default) = options.get(1) else { return Ok(value.like(shifted(value.expr.clone()))) };
-                let ty = match self.is_postgres() || value.ty.is_null() {
-                    true => self.common_type(&[value, default], Meeting::Choice, name)?,
-                    false => value.ty.clone(),
+                let ty = if self.is_postgres() || value.ty.is_null() {
+                    self.common_type(&[value, default], Meeting::Choice, name)?
+                } else {
+                    value.ty.clone()
                 };
-                let (value, default) = (self.cast(value.clone(), &ty)?, self.cast(default.clone(), &ty)?);
+                let value = self.cast(value.clone(), &ty)?;
+                let default = self.cast(default.clone(), &ty)?;
                 let marker = if call.ignore_nulls { value.expr.clone() } else { lit(true) };
                 Ok(value.like(case([(shifted(marker).is_null(), default.expr)], Some(shifted(value.expr.clone())))))
             }

@@ -19,7 +19,7 @@ impl Planner<'_> {
         if !adapts(&left) || !adapts(&right) || left.kind == Kind::Untyped && right.kind == Kind::Untyped {
             return self.temporal_arithmetic(op, left, right);
         }
-        let (left, right) = (self.as_number(left, &right.ty)?, right);
+        let left = self.as_number(left, &right.ty)?;
         let right = self.as_number(right, &left.ty)?;
         let common = self.common_type(&[&left, &right], Meeting::Choice, op.symbol())?;
         let whole = left.is_whole() && right.is_whole();
@@ -31,7 +31,8 @@ impl Planner<'_> {
             (_, Decimal128(..)) => return self.decimal_arithmetic(op, left, right, whole),
             _ => common,
         };
-        let (left, right) = (self.cast(left, &ty)?.expr, self.cast(right, &ty)?.expr);
+        let left = self.cast(left, &ty)?.expr;
+        let right = self.cast(right, &ty)?.expr;
         Ok(Typed::new(op.expr(left, right, ty.clone(), self.dialect), ty))
     }
 
@@ -46,8 +47,10 @@ impl Planner<'_> {
 
     fn decimal_arithmetic(&self, op: Arithmetic, left: Typed, right: Typed, whole: bool) -> Result<Typed> {
         let shape = |side: &Typed| decimal_shape(&side.ty).unwrap_or((38, 0));
-        let ((p1, s1), (p2, s2)) = (shape(&left), shape(&right));
-        let (widest, finest) = (p1.max(p2), s1.max(s2));
+        let (p1, s1) = shape(&left);
+        let (p2, s2) = shape(&right);
+        let widest = p1.max(p2);
+        let finest = s1.max(s2);
         let aligned = ((p1 as i8 - s1).max(p2 as i8 - s2) + finest) as u8;
         let (mut precision, mut scale) = match op {
             _ if whole && !self.is_postgres() => (38, 0),
@@ -67,7 +70,8 @@ impl Planner<'_> {
         }
         let ty = Decimal128(precision.min(38), scale);
         let kind = if op == Arithmetic::Divide { Kind::Numeric } else { common_kind([&left, &right], &ty) };
-        let (left, right) = (self.cast(left, &Decimal128(p1, s1))?, self.cast(right, &Decimal128(p2, s2))?);
+        let left = self.cast(left, &Decimal128(p1, s1))?;
+        let right = self.cast(right, &Decimal128(p2, s2))?;
         Ok(Typed { expr: op.expr(left.expr, right.expr, ty.clone(), self.dialect), ty, kind })
     }
 

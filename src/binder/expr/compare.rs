@@ -63,7 +63,8 @@ impl Planner<'_> {
             collation_among([&left, &right]).unwrap_or(Kind::Plain)
         };
         let key = |value| Ok::<_, Error>(sortable(self.cast(value, &ty)?.of_kind(kind.clone())).expr);
-        let (left, right) = (key(left)?, key(right)?);
+        let left = key(left)?;
+        let right = key(right)?;
         Ok(if ty.is_nested() && op != Operator::Eq {
             compare_nested(left, op, right)
         } else {
@@ -132,7 +133,8 @@ impl Planner<'_> {
         let exact = [narrow, common, &value.ty].iter().all(|ty| decimal_shape(ty).is_some());
         let literal =
             value.expr.as_literal().filter(|_| exact || [narrow, common, &value.ty].into_iter().all(is_moment))?;
-        let (caster, written) = (Caster { dialect: self.dialect, strict: true }, literal.to_array().ok()?);
+        let caster = Caster { dialect: self.dialect, strict: true };
+        let written = literal.to_array().ok()?;
         let narrowed = caster.array(&written, narrow).ok()?;
         let same = *caster.array(&narrowed, &value.ty).ok()? == *written;
         ScalarValue::try_from_array(&narrowed, 0).ok().filter(|_| same).map(Typed::literal)

@@ -47,7 +47,8 @@ impl Planner<'_> {
         if !columns.iter().any(|column| is_loose(&column.value)) {
             return Ok(distinct(plan));
         }
-        let (kept, key) = (all_columns(&plan), row_key(&plan, columns));
+        let kept = all_columns(&plan);
+        let key = row_key(&plan, columns);
         let (ranked, position) = self.ranked(plan, row_number_udwf(), key, Vec::new())?;
         project(filter(ranked, [position.eq(lit(1_u64))])?, kept)
     }

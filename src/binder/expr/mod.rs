@@ -189,15 +189,19 @@ impl Planner<'_> {
                 } else {
                     Operator::IsNotDistinctFrom
                 };
-                let (left, right) = (self.expr(left, env)?, self.expr(right, env)?);
+                let left = self.expr(left, env)?;
+                let right = self.expr(right, env)?;
                 self.compare(left, op, right)?
             }
             Sql::Between { expr, negated, low, high } => {
-                let (value, low, high) = (self.expr(expr, env)?, self.expr(low, env)?, self.expr(high, env)?);
+                let value = self.expr(expr, env)?;
+                let low = self.expr(low, env)?;
+                let high = self.expr(high, env)?;
                 return Ok(negated_if(*negated, self.between(value, low, high)?));
             }
             Sql::InList { expr, list, negated } => {
-                let (value, list) = (self.expr(expr, env)?, self.unpacked(list, env)?);
+                let value = self.expr(expr, env)?;
+                let list = self.unpacked(list, env)?;
                 return Ok(negated_if(*negated, self.in_list(value, list)?));
             }
             Sql::InSubquery { expr, subquery, negated } => {
@@ -209,7 +213,8 @@ impl Planner<'_> {
             Sql::AllOp { left, compare_op, right } => self.quantified(left, compare_op, right, true, env)?,
             Sql::Like { negated, any: false, expr: value, pattern, escape_char }
             | Sql::ILike { negated, any: false, expr: value, pattern, escape_char } => {
-                let (value, pattern) = (self.expr(value, env)?, self.expr(pattern, env)?);
+                let value = self.expr(value, env)?;
+                let pattern = self.expr(pattern, env)?;
                 let escape = escape_char.as_ref().map(|escape| self.literal(&escape.value)).transpose()?;
                 return Ok(negated_if(*negated, self.like(value, pattern, escape, matches!(expr, Sql::ILike { .. }))?));
             }
@@ -308,7 +313,8 @@ impl Planner<'_> {
     pub fn choose(&self, mut tests: Vec<Expr>, results: Vec<Typed>, place: &str) -> Result<Typed> {
         let mut results = self.unify(results, Meeting::Choice, place)?;
         if let Some(deep) = tests.iter().position(|test| is_deep(test) && !test.is_volatile()) {
-            let (mut later_tests, later_results) = (tests.split_off(deep), results.split_off(deep));
+            let mut later_tests = tests.split_off(deep);
+            let later_results = results.split_off(deep);
             let rest = self.computed_once(Typed::boolean(guarded(later_tests[0].clone())), |test| {
                 later_tests[0] = test.expr;
                 self.choose(later_tests, later_results, place)

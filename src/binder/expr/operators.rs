@@ -28,7 +28,8 @@ pub fn comparison(op: &BinaryOperator) -> Option<Operator> {
 
 impl Planner<'_> {
     pub fn binary(&mut self, left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr, env: &Env) -> Result<Typed> {
-        let (left, right) = (self.expr(left, env)?, self.expr(right, env)?);
+        let left = self.expr(left, env)?;
+        let right = self.expr(right, env)?;
         if !left.ty.is_nested() || *op != BinaryOperator::StringConcat {
             return self.operate(left, op, right);
         }
@@ -122,7 +123,8 @@ impl Planner<'_> {
     }
 
     fn on_hugeints(&self, op: String, left: Typed, right: Typed) -> Result<Typed> {
-        let (left, right) = (self.cast(left, &HUGEINT)?.expr, self.cast(right, &HUGEINT)?.expr);
+        let left = self.cast(left, &HUGEINT)?.expr;
+        let right = self.cast(right, &HUGEINT)?.expr;
         Ok(Typed::new(wide_bits(op, left, right), HUGEINT))
     }
 
@@ -151,16 +153,18 @@ impl Planner<'_> {
             )));
         }
         let kind = collation_among([&left, &right]).unwrap_or(Kind::Plain);
-        let (left, right) = (self.cast(left, &TEXT)?.expr, self.cast(right, &TEXT)?.expr);
+        let left = self.cast(left, &TEXT)?.expr;
+        let right = self.cast(right, &TEXT)?.expr;
         Ok(Typed::new(binary_expr(left, Operator::StringConcat, right), TEXT).of_kind(kind))
     }
 
     /// DataFusion's LIKE always escapes with a backslash, so the pattern is respelled for it.
     pub fn like(&self, value: Typed, pattern: Typed, escape: Option<Typed>, ignore_case: bool) -> Result<Expr> {
-        let (value, pattern) =
-            (self.coerce(value, &TEXT, "the left side of LIKE")?, self.coerce(pattern, &TEXT, "a LIKE pattern")?);
+        let value = self.coerce(value, &TEXT, "the left side of LIKE")?;
+        let pattern = self.coerce(pattern, &TEXT, "a LIKE pattern")?;
         let kind = collation_among([&value, &pattern]).unwrap_or(Kind::Plain);
-        let (value, pattern) = (sortable(value.of_kind(kind.clone())), sortable(pattern.of_kind(kind)));
+        let value = sortable(value.of_kind(kind.clone()));
+        let pattern = sortable(pattern.of_kind(kind));
         let escape = escape.unwrap_or_else(|| Typed::text(if self.is_postgres() { "\\" } else { "" }));
         let pattern = self.overloaded("like pattern", vec![pattern, escape])?;
         Ok(Expr::Like(Like::new(false, Box::new(value.expr), Box::new(pattern.expr), None, ignore_case)))

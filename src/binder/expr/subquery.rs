@@ -75,7 +75,8 @@ impl Planner<'_> {
     pub fn list_subquery(&mut self, query: &ast::Query, env: &Env) -> Result<Typed> {
         let Relation { plan, mut columns, .. } = self.single_column(query, env)?;
         let (plan, order) = self.with_order(&Arc::new(plan.clone()))?.unwrap_or((plan, Vec::new()));
-        let (value, name) = (columns.remove(0).value, self.fresh_name("list"));
+        let value = columns.remove(0).value;
+        let name = self.fresh_name("list");
         let collect = AggregateFunction::new_udf(array_agg_udaf(), vec![value.expr], false, None, order, None);
         let plan = Aggregate::try_new(Arc::new(plan), Vec::new(), vec![Expr::AggregateFunction(collect).alias(&name)])?;
         let list = Expr::ScalarSubquery(subquery(project(LogicalPlan::Aggregate(plan), vec![column(&name)])?));
@@ -98,7 +99,8 @@ impl Planner<'_> {
                 values.len()
             )));
         }
-        let (mut probes, mut columns) = (Vec::new(), Vec::new());
+        let mut probes = Vec::new();
+        let mut columns = Vec::new();
         for (mut value, mut column) in values.into_iter().zip(relation.columns) {
             if value.kind == Kind::Uuid || column.value.kind == Kind::Uuid {
                 (value, column.value) = (self.beside_uuid(value)?, self.beside_uuid(column.value)?);

@@ -28,7 +28,8 @@ pub struct Hardening<'a> {
 
 pub fn harden(plan: LogicalPlan, hardening: &Hardening) -> DfResult<LogicalPlan> {
     let hardened = plan.transform_up_with_subqueries(|node| {
-        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+        let schema = merge_schema(&node.inputs());
+        let names = NamePreserver::new(&node);
         let node = node.map_expressions(|expr| {
             let name = names.save(&expr);
             let hardened = expr.transform_up(|expr| harden_expr(expr, &schema, hardening).map(Transformed::yes))?;

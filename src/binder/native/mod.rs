@@ -55,7 +55,8 @@ pub fn query(binder: &Binder, query: &ast::Query) -> Result<Bound> {
     let plan = planned.map_err(placed)?;
     super::size_limit::check_plan(&plan).map_err(|error| error.at(start))?;
     let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-    let (reads_clock, keeps_nanoseconds) = (Cell::new(false), has_nanoseconds(&plan));
+    let reads_clock = Cell::new(false);
+    let keeps_nanoseconds = has_nanoseconds(&plan);
     let plan = TypeCoercion::new()
         .analyze(plan, context.options())
         .and_then(|plan| harden(plan, &Hardening { binder, reads_clock: &reads_clock, keeps_nanoseconds }))

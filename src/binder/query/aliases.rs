@@ -74,7 +74,8 @@ fn substituted(mut expr: Expr, name: &Expr, value: &Expr) -> Result<Expr> {
 impl Planner<'_> {
     /// `short` is the alias's expression as it was bound.
     pub fn add_alias(&self, aliases: &mut Aliases, alias: &Named, short: Expr) {
-        let (value, mut shown) = (&alias.value, alias.clone());
+        let value = &alias.value;
+        let mut shown = alias.clone();
         if is_costly(value) && self.is_variable(value) && !value.expr.is_volatile() {
             let name = column(&self.fresh_name("alias"));
             shown.value = value.like(name.clone());

@@ -27,7 +27,10 @@ impl Planner<'_> {
         let reads = |expr: &Expr, side: &LogicalPlan| {
             expr.any_column_refs() && expr.column_refs().iter().all(|column| side.schema().has_column(column))
         };
-        let (mut keys, mut bound, mut of_right, mut of_both) = (Vec::new(), None, Vec::new(), false);
+        let mut keys = Vec::new();
+        let mut bound = None;
+        let mut of_right = Vec::new();
+        let mut of_both = false;
         for test in split_conjunction(&condition) {
             let sides = match test {
                 Expr::BinaryExpr(test) if reads(&test.left, &left) && reads(&test.right, &right) => {
@@ -57,7 +60,8 @@ impl Planner<'_> {
         }
         // A right row that cannot match ends no other's time.
         keys.extend(conjunction(of_right).map(Expr::is_true));
-        let (mut next, name) = (WindowFunction::new(lead_udwf(), vec![time.clone()]), self.fresh_name(UNTIL));
+        let mut next = WindowFunction::new(lead_udwf(), vec![time.clone()]);
+        let name = self.fresh_name(UNTIL);
         next.params.partition_by = keys;
         next.params.order_by = vec![SortExpr::new(time, looks_back, false)];
         let right = LogicalPlan::Window(Window::try_new(vec![Expr::from(next).alias(&name)], Arc::new(right))?);

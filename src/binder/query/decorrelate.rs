@@ -61,7 +61,8 @@ impl Domain {
     }
 
     fn substitute(&self, expr: &Expr) -> Result<Expr> {
-        let (mut expr, keys) = (expr.clone(), self.keys());
+        let mut expr = expr.clone();
+        let keys = self.keys();
         replace(&mut expr, |part| match part {
             Expr::OuterReferenceColumn(_, column) => {
                 Ok(self.outer.iter().position(|outer| outer == column).map(|index| keys[index].clone()))
@@ -236,7 +237,8 @@ impl Planner<'_> {
             LogicalPlan::Sort(sort) => ((*sort.input).clone(), sort.expr.clone()),
             other => self.with_order(&node.input)?.unwrap_or_else(|| (other.clone(), Vec::new())),
         };
-        let (input, kept) = (self.push(&input, domain)?, [all_columns(&node.input), domain.keys()].concat());
+        let input = self.push(&input, domain)?;
+        let kept = [all_columns(&node.input), domain.keys()].concat();
         let (ranked, position) = self.ranked(input, row_number_udwf(), domain.keys(), order)?;
         let last = fetch.map(|fetch| position.clone().lt_eq(lit(skip.saturating_add(fetch) as u64)));
         project(filter(ranked, last.into_iter().chain([position.gt(lit(skip as u64))]))?, kept)
@@ -246,7 +248,8 @@ impl Planner<'_> {
         if matches!(node.group_expr[..], [Expr::GroupingSet(_)]) {
             return Err(unsupported("ROLLUP, CUBE or GROUPING SETS in a correlated subquery"));
         }
-        let (inner, results) = (self.renamed(domain)?, &fields[node.group_expr.len()..]);
+        let inner = self.renamed(domain)?;
+        let results = &fields[node.group_expr.len()..];
         let groups = if node.group_expr.is_empty() { &inner } else { domain };
         let calls = groups.substitute_all(&node.aggr_expr, results)?;
         let input = Arc::new(self.push(&node.input, groups)?);
@@ -260,9 +263,12 @@ impl Planner<'_> {
         }
         // Without GROUP BY there is a row even for no input, and in it a count is 0.
         let counts = |expr: &Expr| matches!(expr, Expr::AggregateFunction(call) if call.func.name() == "count");
-        let values = node.aggr_expr.iter().zip(results).map(|(call, field)| match contains(call, counts) {
-            true => named_as(case([(field.clone().is_null(), lit(0_i64))], Some(field.clone())), field),
-            false => field.clone(),
+        let values = node.aggr_expr.iter().zip(results).map(|(call, field)| {
+            if contains(call, counts) {
+                named_as(case([(field.clone().is_null(), lit(0_i64))], Some(field.clone())), field)
+            } else {
+                field.clone()
+            }
         });
         let values = values.chain(domain.keys()).collect();
         project(join(domain.plan.clone(), grouped, JoinType::Left, not_distinct(domain.keys(), inner.keys()))?, values)

@@ -93,8 +93,8 @@ impl Planner<'_> {
                 self.aliased(relation, alias.as_ref(), &[])
             }
             TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias } => {
-                let (input, keeps_nulls) =
-                    (self.factor(table, beside, outer)?, *null_inclusion == Some(ast::NullInclusion::IncludeNulls));
+                let input = self.factor(table, beside, outer)?;
+                let keeps_nulls = *null_inclusion == Some(ast::NullInclusion::IncludeNulls);
                 let relation =
                     self.unpivot(&input, value, name, columns, keeps_nulls).map_err(|error| error.at(name.span))?;
                 self.aliased(relation, alias.as_ref(), &[])
@@ -104,7 +104,8 @@ impl Planner<'_> {
     }
 
     fn table(&mut self, name: &ast::ObjectName, alias: Option<&TableAlias>) -> Result<Relation> {
-        let (parts, dialect) = (self.spell_all(name), self.dialect);
+        let parts = self.spell_all(name);
+        let dialect = self.dialect;
         if let Some(path) = quoted_path(name) {
             let stem = std::path::Path::new(&parts[0]).file_stem().map(|stem| stem.to_string_lossy().into_owned());
             return self.scan(self.binder.tables.file("", &[path]), name, alias, stem.as_slice());
@@ -118,7 +119,9 @@ impl Planner<'_> {
                 format!("reading `{}` twice, when it draws random values for each row of an outer query,", cte.name);
             return Err(unsupported(what));
         }
-        let (plan, columns, open) = (cte.plan.clone(), cte.columns.clone(), cte.open);
+        let plan = cte.plan.clone();
+        let columns = cte.columns.clone();
+        let open = cte.open;
         let relation = Relation { open, ..self.requalify(plan, columns, &parts[0])? };
         self.aliased(relation, alias, &parts)
     }
@@ -186,7 +189,8 @@ impl Planner<'_> {
         let mut taken = std::collections::HashSet::new();
         for column in &mut relation.columns {
             column.table = table.clone();
-            let (stem, mut copies) = (column.name.clone(), 0);
+            let stem = column.name.clone();
+            let mut copies = 0;
             while !self.is_postgres() && !taken.insert(column.name.to_ascii_lowercase()) {
                 copies += 1;
                 column.name = format!("{stem}_{copies}");

@@ -101,7 +101,8 @@ impl Planner<'_> {
     ) -> Result<Relation> {
         self.check_distinct_tables(&left, &right)?;
         let open = left.open || right.open;
-        let (left_width, left_columns) = (left.columns.len(), left.columns);
+        let left_width = left.columns.len();
+        let left_columns = left.columns;
         let pairs = nodes::join(left.plan.clone(), right.plan.clone(), JoinType::Inner, None)?;
         let mut both = Relation { plan: pairs, columns: [left_columns, right.columns].concat(), open };
         let keeps_right = !matches!(kind, JoinType::LeftSemi | JoinType::LeftAnti);
@@ -166,7 +167,8 @@ impl Planner<'_> {
         kind: JoinType,
         pairing: Pairing,
     ) -> Result<(Option<Expr>, Vec<Key>)> {
-        let (mut tests, mut keys) = (Vec::new(), Vec::new());
+        let mut tests = Vec::new();
+        let mut keys = Vec::new();
         for written in names {
             let name = self.spell_all(written).join(".");
             let mut positions = Vec::new();
@@ -185,7 +187,8 @@ impl Planner<'_> {
                 }
             }
             let [left, right] = positions[..] else { continue };
-            let (one, other) = (both.columns[left].value.clone(), both.columns[right].value.clone());
+            let one = both.columns[left].value.clone();
+            let other = both.columns[right].value.clone();
             let op =
                 if pairing == Pairing::AsOf && tests.len() + 1 == names.len() { Operator::GtEq } else { Operator::Eq };
             tests.push(self.compare(one.clone(), op, other.clone()).map_err(|error| error.at(written.span()))?);
@@ -203,7 +206,8 @@ impl Planner<'_> {
     fn merge_keys(&self, columns: &mut Vec<Named>, keys: Vec<Key>) {
         let mut merged = Vec::new();
         for (index, key) in keys.into_iter().enumerate() {
-            (columns[key.left].hidden, columns[key.right].hidden) = (true, true);
+            columns[key.left].hidden = true;
+            columns[key.right].hidden = true;
             let position = if self.is_postgres() { (0, index) } else { (key.left, 0) };
             merged.push((position, Named::new(&columns[key.left].name, key.value)));
         }

@@ -176,7 +176,8 @@ impl Planner<'_> {
 
     /// Applies the column list of an alias.
     pub fn rename_columns(&self, mut relation: Relation, alias: &ast::TableAlias) -> Result<Relation> {
-        let (given, present) = (alias.columns.len(), relation.columns.len());
+        let given = alias.columns.len();
+        let present = relation.columns.len();
         if given > present && !relation.open {
             let message = format!("`{}` has {present} columns, but {given} names are given", alias.name.value);
             return Err(Error::invalid(message).at(alias.name.span));

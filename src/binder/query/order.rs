@@ -219,7 +219,9 @@ impl Planner<'_> {
         let orders: Vec<_> = calls.iter_mut().filter_map(unordered).collect();
         let ordered = if orders.is_empty() { None } else { self.with_order(&Arc::new(input.clone()))? };
         let Some((plan, keys)) = ordered else { return Ok(input) };
-        orders.into_iter().for_each(|order| order.clone_from(&keys));
+        for order in orders {
+            order.clone_from(&keys);
+        }
         Ok(plan)
     }
 
@@ -229,7 +231,9 @@ impl Planner<'_> {
             return Ok(relation);
         }
         let order = self.sort_keys(ending, &relation.columns, &Env::new(&relation, outer))?;
-        order.iter().try_for_each(|key| self.check_allowed(&key.value.expr, "this ORDER BY", false, false))?;
+        for key in order.iter() {
+            self.check_allowed(&key.value.expr, "this ORDER BY", false, false)?;
+        }
         Ok(Relation { open: relation.open, ..self.finish(relation.plan, relation.columns, None, order, ending)? })
     }
 
@@ -322,7 +326,8 @@ impl Planner<'_> {
 
     /// Adds a column with the number of all rows.
     pub fn counted(&mut self, plan: LogicalPlan) -> Result<(LogicalPlan, Typed)> {
-        let (call, name) = (WindowFunction::new(count_udaf(), vec![lit(1_i64)]), self.fresh_name("count"));
+        let call = WindowFunction::new(count_udaf(), vec![lit(1_i64)]);
+        let name = self.fresh_name("count");
         let window = Window::try_new(vec![Expr::from(call).alias(&name)], Arc::new(plan))?;
         Ok((LogicalPlan::Window(window), Typed::new(column(&name), DataType::Int64)))
     }
@@ -333,7 +338,8 @@ pub fn sort(plan: LogicalPlan, sorts: Vec<SortExpr>) -> LogicalPlan {
 }
 
 pub fn limit(plan: LogicalPlan, skip: i64, fetch: Option<i64>) -> LogicalPlan {
-    let (skip, fetch) = (Some(Box::new(lit(skip))), fetch.map(|count| Box::new(lit(count))));
+    let skip = Some(Box::new(lit(skip)));
+    let fetch = fetch.map(|count| Box::new(lit(count)));
     LogicalPlan::Limit(Limit { skip, fetch, input: Arc::new(plan) })
 }
 

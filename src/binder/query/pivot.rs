@@ -66,7 +66,8 @@ impl Planner<'_> {
     ) -> Result<Relation> {
         let env = Env::new(input, None);
         let mut axes = Vec::new();
-        let (mut totals, mut columns) = (Vec::new(), Vec::new());
+        let mut totals = Vec::new();
+        let mut columns = Vec::new();
         for written in aggregates {
             if let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(on))]) = call_of(&written.expr, PIVOT_ON) {
                 axes.push(self.written_axis(input, on)?);
@@ -181,7 +182,8 @@ impl Planner<'_> {
 
     fn listed_axis(&mut self, input: &Relation, keys: &[ast::Expr], listed: &[ExprWithAlias]) -> Result<Axis> {
         let env = Env::new(input, None);
-        let (keys, mut values) = (self.exprs(keys, &env)?, Vec::new());
+        let keys = self.exprs(keys, &env)?;
+        let mut values = Vec::new();
         for ExprWithAlias { expr, alias } in listed {
             let parts = match expr {
                 ast::Expr::Tuple(parts) if keys.len() > 1 => &parts[..],
@@ -190,7 +192,8 @@ impl Planner<'_> {
             if parts.len() != keys.len() {
                 return Err(Error::invalid(format!("each value of this PIVOT needs {} parts", keys.len())));
             }
-            let (mut labels, mut tests) = (Vec::new(), Vec::new());
+            let mut labels = Vec::new();
+            let mut tests = Vec::new();
             for (part, key) in parts.iter().zip(&keys) {
                 let value = if let ast::Expr::Identifier(word) = part {
                     Typed::text(&word.value)
@@ -224,8 +227,10 @@ impl Planner<'_> {
             ast::Expr::Nested(only) => vec![(**only).clone()],
             only => vec![only.clone()],
         };
-        let (env, targets) = (Env::new(input, None), parts(value));
-        let (mut labels, mut stacked) = (Vec::new(), Vec::new());
+        let env = Env::new(input, None);
+        let targets = parts(value);
+        let mut labels = Vec::new();
+        let mut stacked = Vec::new();
         for ExprWithAlias { expr, alias } in sources {
             let mut columns = Vec::new();
             for part in parts(expr) {

@@ -61,7 +61,8 @@ impl Planner<'_> {
                 }
             }
             (unit, method) => {
-                let (unit, method) = (unit.unwrap_or_default(), method.unwrap_or_default());
+                let unit = unit.unwrap_or_default();
+                let method = method.unwrap_or_default();
                 return Err(unsupported(format!("a sample in {unit} by the method `{method}`"))
                     .hint("a number of rows takes reservoir; a percentage also takes system and bernoulli"));
             }

@@ -74,7 +74,8 @@ impl Planner<'_> {
 }
 
 fn repeats_itself(plan: &LogicalPlan) -> Result<bool> {
-    let (mut steps, mut nodes) = (0, HashSet::new());
+    let mut steps = 0;
+    let mut nodes = HashSet::new();
     plan.apply_with_subqueries(|node| {
         steps += 1;
         nodes.insert(std::ptr::from_ref(node));

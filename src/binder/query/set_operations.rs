@@ -18,7 +18,8 @@ use crate::functions::json;
 use crate::sql::output_name;
 
 pub fn check_width(left: &Relation, right: &Relation, op: &str) -> Result<()> {
-    let (left, right) = (left.columns.len(), right.columns.len());
+    let left = left.columns.len();
+    let right = right.columns.len();
     if left == right {
         Ok(())
     } else {
@@ -56,7 +57,8 @@ impl Planner<'_> {
         outer: Option<&Env>,
     ) -> Result<Relation> {
         // DuckDB finds one type for a whole chain of unions, so no value passes through a narrower one.
-        let (mut left, mut later) = (left, vec![right]);
+        let mut left = left;
+        let mut later = vec![right];
         while let SetExpr::SetOperation { left: earlier, op: SetOperator::Union, set_quantifier, right } = left
             && (op, quantifier) == (SetOperator::Union, *set_quantifier)
             && !is_by_name(quantifier)
@@ -123,7 +125,9 @@ impl Planner<'_> {
 
     /// In DuckDB, the ORDER BY after a set operation may name a column as any of its SELECTs writes it.
     pub fn keys_by_position(&self, keys: &OrderByKind, body: &SetExpr, result: &Relation) -> OrderByKind {
-        let (mut keys, mut selects, mut pending) = (keys.clone(), Vec::new(), vec![body]);
+        let mut keys = keys.clone();
+        let mut selects = Vec::new();
+        let mut pending = vec![body];
         while let Some(body) = pending.pop().filter(|_| !self.is_postgres()) {
             match body {
                 SetExpr::Select(select) => selects.push(select),
@@ -226,7 +230,8 @@ impl Planner<'_> {
         all: bool,
     ) -> Result<LogicalPlan> {
         let columns = all_columns(&left);
-        let (mut ours, mut theirs) = (row_key(&left, types), row_key(&right, types));
+        let mut ours = row_key(&left, types);
+        let mut theirs = row_key(&right, types);
         if all {
             for (side, key) in [(&mut left, &mut ours), (&mut right, &mut theirs)] {
                 let (ranked, copy) = self.ranked(std::mem::take(side), row_number_udwf(), key.clone(), Vec::new())?;

@@ -163,7 +163,8 @@ impl Planner<'_> {
             let reads: Vec<usize> = self.ctes.iter().map(|cte| cte.reads).collect();
             let mut value = self.expr(inner, env)?;
             while !options.is_empty() && depth > 0 && element_of(&value.ty).is_some() {
-                (value, depth) = (each_element(value)?, depth - 1);
+                value = each_element(value)?;
+                depth = depth - 1;
             }
             if matches!(value.ty, DataType::Struct(_)) && depth > 0 {
                 return self.leaves(&value, depth);
@@ -171,7 +172,9 @@ impl Planner<'_> {
                 return Ok(vec![Named::new(alias.unwrap_or_else(|| self.column_name(expr, env)), value)]);
             }
             // That only looked at the type, so it is no read of a CTE.
-            self.ctes.iter_mut().zip(reads).for_each(|(cte, reads)| cte.reads = reads);
+            for (cte, reads) in self.ctes.iter_mut().zip(reads) {
+                cte.reads = reads;
+            }
         }
         let value = self.expr(expr, env)?;
         Ok(vec![Named::new(alias.unwrap_or_else(|| self.column_name(expr, env)), value)])
@@ -179,7 +182,8 @@ impl Planner<'_> {
 
     /// How many levels the options of UNNEST take apart.
     fn unnest_depth(&mut self, options: &[FunctionArg], env: &Env) -> Result<i64> {
-        let (mut depth, mut recursive) = (None, false);
+        let mut depth = None;
+        let mut recursive = false;
         for option in options {
             let (FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
             | FunctionArg::ExprNamed {

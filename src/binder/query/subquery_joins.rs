@@ -110,7 +110,8 @@ impl Planner<'_> {
     fn join_value(&mut self, input: &mut LogicalPlan, rows: &Subquery) -> Result<Expr> {
         let mut plan = (*rows.subquery).clone();
         let mut value = all_columns(&plan).remove(0);
-        let (name, count) = (self.fresh_name(SUBQUERY), self.fresh_name("count"));
+        let name = self.fresh_name(SUBQUERY);
+        let count = self.fresh_name("count");
         if plan.max_rows().is_some_and(|rows| rows <= 1) {
             plan = project(plan, vec![value.alias(&name)])?;
             value = column(&name);
@@ -177,7 +178,8 @@ fn top_correlation<'p>(mut plan: &'p LogicalPlan, outer: &LogicalPlan) -> Option
     if !outer_columns(plan).iter().all(|column| outer.schema().has_column(column)) {
         return None;
     }
-    let (mut tests, mut is_nested) = (Vec::new(), false);
+    let mut tests = Vec::new();
+    let mut is_nested = false;
     loop {
         plan = match plan {
             LogicalPlan::Projection(node) if !node.expr.iter().any(Expr::contains_outer) => &node.input,

@@ -21,7 +21,8 @@ impl Planner<'_> {
     /// `CAST`, or `TRY_CAST` if not `strict`.
     pub fn explicit_cast(&self, value: Typed, ty: &ast::DataType, strict: bool) -> Result<Typed> {
         use ast::DataType as Sql;
-        let (to, postgres) = (resolve(ty, self.dialect)?, self.is_postgres());
+        let to = resolve(ty, self.dialect)?;
+        let postgres = self.is_postgres();
         let size = |size: u64| Typed::literal(size.min(i32::MAX as u64) as i64);
         match ty {
             Sql::JSON | Sql::JSONB => return self.cast_to_json(value, *ty == Sql::JSONB, strict),

@@ -111,7 +111,8 @@ impl Planner<'_> {
         let yields = |value: &Typed| value.kind == Kind::Untyped || value.kind == Kind::Integer && !self.is_postgres();
         let merge = |ty: DataType, value: &Typed| {
             self.wider(&ty, &value.ty, meeting).ok_or_else(|| {
-                let (one, other) = (type_name(&ty), type_name(&value.ty));
+                let one = type_name(&ty);
+                let other = type_name(&value.ty);
                 Error::invalid(format!("{place} cannot mix {one} and {other}")).hint("cast one of them")
             })
         };
@@ -185,7 +186,8 @@ impl Planner<'_> {
             let double = *left == Float64 || *right == Float64 || self.is_postgres() && compares;
             return Some(if double { Float64 } else { Float32 });
         };
-        let (scale, whole) = (one.1.max(other.1), (one.0 as i8 - one.1).max(other.0 as i8 - other.1));
+        let scale = one.1.max(other.1);
+        let whole = (one.0 as i8 - one.1).max(other.0 as i8 - other.1);
         // Where not all digits fit, DuckDB gives up decimals, except to compare or beside an integer.
         let integer = [left, right].iter().any(|ty| ty.is_integer() || **ty == HUGEINT);
         let scale = if self.is_postgres() || compares || integer { scale } else { scale.min(38 - whole) };

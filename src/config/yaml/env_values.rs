@@ -25,7 +25,9 @@ pub fn remember_secrets(document: &Document, text: &str, env: &EnvVars) {
     let given: Vec<(&String, &String)> = given.collect();
     visit(&document.value, &without, None, &mut |key, leaf| {
         let held: Vec<_> = given.iter().filter(|(_, value)| leaf.contains(value.trim())).collect();
-        held.iter().for_each(|(name, value)| secrets::remember(value, name));
+        for (name, value) in held.iter() {
+            secrets::remember(value, name);
+        }
         // What the file spells out is no secret, even if a variable has chosen it.
         if held.is_empty() && !text.contains(leaf) {
             secrets::remember(leaf, key);
@@ -44,7 +46,9 @@ fn visit(value: &Value, without: &Value, key: Option<&str>, differs: &mut dyn Fn
             }
         }
         Value::Array(items) => {
-            items.iter().enumerate().for_each(|(index, item)| visit(item, &without[index], key, differs));
+            for (index, item) in items.iter().enumerate() {
+                visit(item, &without[index], key, differs);
+            }
         }
         _ => {
             if let (Some(key), Some(leaf)) = (key, yaml::scalar(value)) {

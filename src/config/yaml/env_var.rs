@@ -38,7 +38,8 @@ pub fn add_env_var(jinja: &mut Environment<'static>, tags: &str, env: &EnvVars) 
     unset::add_tests(jinja);
     let plain = Arc::new(jinja.clone());
     for name in FILTER.captures_iter(tags).map(|found| found[1].to_owned()).collect::<BTreeSet<_>>() {
-        let (taken, plain) = (shared.clone(), plain.clone());
+        let taken = shared.clone();
+        let plain = plain.clone();
         jinja.add_filter(name.clone(), move |arguments: Rest<ValueOrKwargs>| {
             taken.lock().filter(&plain, &name, &arguments.into_values())
         });
@@ -54,7 +55,8 @@ pub fn add_env_var(jinja: &mut Environment<'static>, tags: &str, env: &EnvVars) 
     });
     let taken = shared.clone();
     jinja.set_formatter(move |out, state, value| taken.lock().print(out, state, value));
-    let (taken, env) = (shared.clone(), env.clone());
+    let taken = shared.clone();
+    let env = env.clone();
     jinja.add_function("env_var", move |name: String, default: Option<Value>, named: Kwargs| {
         let default = default.or(named.get("default")?);
         named.assert_all_used()?;
@@ -81,7 +83,9 @@ impl Taken {
             Json::String(text) => *text = self.restored(text),
             Json::Array(items) => items.iter_mut().for_each(|item| self.restore(item)),
             Json::Object(fields) => {
-                fields.values_mut().for_each(|field| self.restore(field));
+                for field in fields.values_mut() {
+                    self.restore(field);
+                }
                 *fields =
                     std::mem::take(fields).into_iter().map(|(name, field)| (self.restored(&name), field)).collect();
             }
@@ -143,7 +147,9 @@ impl Taken {
     fn follow(&mut self, inputs: &[Value], result: &Value) {
         let is_held = |text: &String| self.held.iter().any(|held| text.contains(held));
         if inputs.iter().flat_map(texts).any(|text| is_held(&text)) {
-            texts(result).iter().for_each(|text| self.hold(text));
+            for text in texts(result).iter() {
+                self.hold(text);
+            }
         }
     }
 

@@ -165,7 +165,8 @@ impl<'a> Key<'a> {
     pub fn survey(&self, honoured: &[&str], without_effect: &[&str], remarks: &mut Vec<Remark>) -> Result<Vec<String>> {
         let mut idle = Vec::new();
         for field in self.fields()? {
-            let (name, path) = (field.name().to_lowercase(), field.path.join("."));
+            let name = field.name().to_lowercase();
+            let path = field.path.join(".");
             if without_effect.contains(&name.as_str()) {
                 idle.push(path);
             } else if !honoured.contains(&name.as_str()) {

@@ -79,7 +79,8 @@ fn parse_filled(filled: &Filled) -> Result<Value> {
 
 /// serde_yaml says where it gave up, which is not always where the fault is.
 fn malformed(cause: &serde_yaml::Error, filled: &Filled) -> Error {
-    let (message, text) = (cause.to_string(), &filled.text);
+    let message = cause.to_string();
+    let text = &filled.text;
     let problem = message.split(" at line ").next().unwrap_or(&message);
     let (problem, offset) = problem.split_once(" at position ").unwrap_or((problem, ""));
     let line_at = |line: usize, column: usize| filled.line_in_file(line as u64, column as u64);

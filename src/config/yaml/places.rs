@@ -82,7 +82,8 @@ impl<I: Iterator<Item = Event>> Reader<'_, I> {
     fn next(&mut self, depth: usize) -> Option<Read> {
         let Event { data, start_mark: start, .. } = self.events.next().filter(|_| depth <= MAX_DEPTH)?;
         let line = self.filled.line_in_file(start.line + 1, start.column + 1);
-        let (mut node, mut text) = (Node { line, ..Node::default() }, None);
+        let mut node = Node { line, ..Node::default() };
+        let mut text = None;
         let anchor = match data {
             EventData::Alias { anchor } => {
                 return Some(Read { line, text, node: self.anchors.get(&anchor).cloned().unwrap_or_default() });

@@ -78,7 +78,8 @@ fn fit_for_unset(tag: &str) -> String {
     let as_test = |found: &Captures| if &found[1] == "=" { " is none" } else { " is not none" };
     let tag = NONE_COMPARED.replace_all(tag, as_test);
     let as_text = |call: &Captures| {
-        let (before, after) = (&tag[..call.get_match().start()], &tag[call.get_match().end()..]);
+        let before = &tag[..call.get_match().start()];
+        let after = &tag[call.get_match().end()..];
         let is_joined = before.trim_end().ends_with('+') || after.trim_start().starts_with('+');
         if is_joined { format!("({} ~ '')", &call[0]) } else { call[0].to_owned() }
     };

@@ -44,7 +44,9 @@ impl Binding<'_> {
         let reads_clock = branches.iter().any(|branch| branch.reads_clock)
             || ["now", "today", "current_date", "current_timestamp"].into_iter().any(mentions)
             || model.variables_mentioned()?.iter().any(|name| name.starts_with("execution_"));
-        all.lineage.traces_mut().for_each(|trace| trace.volatile |= reads_clock);
+        for trace in all.lineage.traces_mut() {
+            trace.volatile |= reads_clock;
+        }
         Ok(all)
     }
 }
@@ -90,7 +92,8 @@ fn common_type(column: &Column, other: &Type) -> Result<Type> {
 }
 
 fn digest_of_inputs(model: &Model, all: &Described, branches: &[Traced]) -> Result<Digest> {
-    let (read, mentions) = (all.lineage.inputs(), model.mentions());
+    let read = all.lineage.inputs();
+    let mentions = model.mentions();
     let counts = |table: &str, column: &Column| {
         mentions(&column.name)
             || find_column(&all.columns, &column.name).is_some()

@@ -176,9 +176,12 @@ impl Engine {
 
     fn added_columns(&self, model: &Model) -> Result<Vec<Column>> {
         let Kind::Scd2(scd2) = &model.kind else { return Ok(Vec::new()) };
-        let of = self.parse_type(&scd2.time_type, model.dialect).and_then(|of| match of.is_temporal() {
-            true => Ok(of),
-            false => Err(Error::invalid(format!("`time_data_type` is {of}, not a date or a timestamp"))),
+        let of = self.parse_type(&scd2.time_type, model.dialect).and_then(|of| {
+            if of.is_temporal() {
+                Ok(of)
+            } else {
+                Err(Error::invalid(format!("`time_data_type` is {of}, not a date or a timestamp")))
+            }
         });
         let of = of.map_err(|error| model.locate_property("time_data_type", error))?;
         Ok(model.kind.added_columns().into_iter().map(|name| Column::new(name, of.clone())).collect())
@@ -236,11 +239,14 @@ impl Engine {
         if !declared.is_empty() {
             columns = declared.to_vec();
         }
-        let (mut hashers, mut count) = (vec![Hasher::new("values"); columns.len()], 0);
+        let mut hashers = vec![Hasher::new("values"); columns.len()];
+        let mut count = 0;
         rows.for_each(|batch| {
             count += batch.num_rows();
             for (array, hasher) in batch.columns().iter().zip(&mut hashers) {
-                to_text(array)?.iter().for_each(|value| _ = hasher.text("row").field("value", value));
+                for value in to_text(array)?.iter() {
+                    hasher.text("row").field("value", value);
+                }
             }
             Ok(())
         })?;
@@ -300,11 +306,13 @@ impl Binding<'_> {
     /// For a query that is the same at all times but for their values. It is bound at two made-up times. What differs
     /// between them depends on the time, and the pair of digests tells a time variable from a literal that equals it.
     fn at_any_time(&self) -> Result<Described> {
-        let (model, windows) = (self.model, [0, 1].map(Window::made_up));
+        let model = self.model;
+        let windows = [0, 1].map(Window::made_up);
         let mentioned = model.variables_mentioned()?;
         let query = model.render(windows[0])?;
         let mut first = self.trace(&query, windows[0])?;
-        let (reads_clock, named) = (first.reads_clock, first.named.clone());
+        let reads_clock = first.reads_clock;
+        let named = first.named.clone();
         if !reads_clock && !mentioned.iter().any(|name| Bindings::is_time_variable(name)) {
             return Ok(first.described);
         }
@@ -317,8 +325,8 @@ impl Binding<'_> {
                 // A mark stands where only a constant can, so it is not known what the time reaches.
                 let code = Fingerprint::data_hash(model)?;
                 for trace in first.described.lineage.traces_mut() {
-                    (trace.digest, trace.volatile) =
-                        (Hasher::new("timed").digest(trace.digest).digest(code).finish(), true);
+                    trace.digest = Hasher::new("timed").digest(trace.digest).digest(code).finish();
+                    trace.volatile = true;
                 }
                 return Ok(first.described);
             };
@@ -327,7 +335,8 @@ impl Binding<'_> {
         }
         let second = second?;
         let own = first.own_digests().zip(second.own_digests());
-        let (lineage, other) = (&mut first.described.lineage, second.described.lineage);
+        let lineage = &mut first.described.lineage;
+        let other = second.described.lineage;
         let merge = |trace: &mut Trace, other: &Trace, volatile: bool| {
             if trace.digest != other.digest {
                 trace.digest = Hasher::new("timed").digest(trace.digest).digest(other.digest).finish();

@@ -116,7 +116,8 @@ impl<F: FnMut(&mut Expr)> VisitorMut for Constants<F> {
     }
 
     fn post_visit_table_factor(&mut self, _: &mut TableFactor) -> ControlFlow<()> {
-        (self.is_in_source, self.is_in_call) = (false, false);
+        self.is_in_source = false;
+        self.is_in_call = false;
         ControlFlow::Continue(())
     }
 

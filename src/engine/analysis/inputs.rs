@@ -68,7 +68,8 @@ impl<'a> Walk<'a> {
     }
 
     fn model(&mut self, snapshot: &Snapshot, window: Window) -> Result<()> {
-        let (model, lineage) = (&snapshot.model, &snapshot.lineage);
+        let model = &snapshot.model;
+        let lineage = &snapshot.lineage;
         self.is_repeatable &= lineage.columns.iter().chain([&lineage.rows]).all(|trace| !trace.volatile);
         let Some(sql) = &model.query else { return Ok(()) };
         let tokens = Bindings::of(model, window).expand(sql, model.dialect).map_err(|error| model.locate(error))?;
@@ -76,7 +77,8 @@ impl<'a> Walk<'a> {
         let mut query = parse_query(tokens, model.dialect).map_err(|error| model.locate(error))?;
         // Lineage that an earlier release traced may have missed it.
         self.is_repeatable &= !super::folded_time::reads_clock(&query);
-        let (mut names, mut sources) = (model.depends_on.clone(), Vec::new());
+        let mut names = model.depends_on.clone();
+        let mut sources = Vec::new();
         visit_tables(&mut query, model.dialect, &mut |table| {
             let TableFactor::Table { name, args, .. } = table else { return };
             let function = name_parts(name, model.dialect).pop().unwrap_or_default().to_lowercase();

@@ -280,10 +280,8 @@ impl<'a> Tracer<'a> {
                 (Mix::new("distinct").add(&rows).extend_unordered(&scope.columns).finish(), scope.columns)
             }
             LogicalPlan::Distinct(Distinct::On(on)) => {
-                let (keys, order) = (
-                    self.exprs(&on.on_expr, &scope)?,
-                    self.sorts(on.sort_expr.as_deref().unwrap_or_default(), &scope)?,
-                );
+                let keys = self.exprs(&on.on_expr, &scope)?;
+                let order = self.sorts(on.sort_expr.as_deref().unwrap_or_default(), &scope)?;
                 let mut kept = Mix::new("distinct on");
                 kept.arbitrary = order.is_empty();
                 (

@@ -71,7 +71,8 @@ impl Rows<'_> {
         self.for_each(|batch| {
             for object in json_objects(names.iter(), batch.columns(), batch.num_rows())? {
                 write!(out, "{before}{object}").map_err(unwritable)?;
-                (before, any) = (if as_array { ",\n" } else { "\n" }, true);
+                before = if as_array { ",\n" } else { "\n" };
+                any = true;
             }
             Ok(())
         })?;

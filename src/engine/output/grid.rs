@@ -41,8 +41,8 @@ impl Engine {
             array_of(&grid.rows.iter().map(|row| &row[index]).collect::<Vec<_>>(), &column.of)
                 .map_err(|error| error.context(format_args!("column `{}`", column.name)))
         });
-        let (schema, size) =
-            (arrow_schema(&grid.columns), RecordBatchOptions::new().with_row_count(Some(grid.rows.len())));
+        let schema = arrow_schema(&grid.columns);
+        let size = RecordBatchOptions::new().with_row_count(Some(grid.rows.len()));
         let batch = RecordBatch::try_new_with_options(schema.clone(), Error::gather(arrays)?, &size)?;
         let table = MemTable::try_new(schema, vec![vec![batch]])?;
         Ok(Rows::named_by_schema(self, scan_of(name, Arc::new(table))?, 0))

@@ -44,7 +44,8 @@ impl ResultFile {
 
     /// A line for each row, after the header if it is CSV.
     pub fn lines(self, page: &Page, format: PageFormat) -> Result<Vec<String>> {
-        let (mut lines, mut bytes) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut bytes = 0;
         if let PageFormat::Csv { inert } = format {
             let names = page.columns.iter().filter_map(|index| self.0.schema().fields().get(*index));
             lines.push(csv(names.map(|field| Some(spreadsheet_text(field.name(), inert)))));
@@ -66,8 +67,8 @@ impl ResultFile {
 }
 
 fn batch_lines(batch: &RecordBatch, format: PageFormat) -> Result<Vec<String>> {
-    let (columns, rows) =
-        (batch.columns().iter().map(to_canonical).collect::<Result<Vec<_>, _>>()?, 0..batch.num_rows());
+    let columns = batch.columns().iter().map(to_canonical).collect::<Result<Vec<_>, _>>()?;
+    let rows = 0..batch.num_rows();
     let PageFormat::Csv { inert } = format else {
         let values = columns.iter().map(json_cells).collect::<Result<Vec<_>>>()?;
         return Ok(rows

@@ -86,7 +86,8 @@ pub fn wire_type_name(wire: &WireType) -> Option<String> {
 pub fn wire_rows(batch: &RecordBatch, columns: &[(Column, bool)]) -> Result<Vec<BytesMut>> {
     let mut rows = vec![BytesMut::new(); batch.num_rows()];
     for (array, (column, is_binary)) in batch.columns().iter().zip(columns) {
-        let (array, wire) = (to_canonical(array)?, wire_type(&column.of));
+        let array = to_canonical(array)?;
+        let wire = wire_type(&column.of);
         let array: ArrayRef = match &column.of {
             // The file has them as text.
             Type::Interval => cast_array(&array, &column.of.arrow(), Dialect::DuckDb)?,
@@ -150,15 +151,22 @@ fn put_cell(out: &mut BytesMut, array: &ArrayRef, row: usize, of: &Type) {
         DataType::Interval(_) => {
             let Interval { months, days, micros } = get!(IntervalMonthDayNanoType).into();
             out.put_i64(micros);
-            [days, months].into_iter().for_each(|count| out.put_i32(count));
+            for count in [days, months] {
+                out.put_i32(count);
+            }
         }
         _ => match (array.as_list_opt::<i32>(), of) {
             (Some(lists), Type::List(item)) => {
-                let (items, count) = (lists.values(), lists.value_length(row));
+                let items = lists.values();
+                let count = lists.value_length(row);
                 let has_null = elements(lists, row).any(|index| is_null(items, index));
                 let head = [(count > 0).into(), has_null.into(), wire_type(item).oid() as i32, count, 1];
-                head[..if count > 0 { 5 } else { 3 }].iter().for_each(|word| out.put_i32(*word));
-                elements(lists, row).for_each(|index| put_cell(out, items, index, item));
+                for word in head[..if count > 0 { 5 } else { 3 }].iter() {
+                    out.put_i32(*word);
+                }
+                for index in elements(lists, row) {
+                    put_cell(out, items, index, item);
+                }
             }
             _ => out.put_slice(value(array, row, Dialect::Postgres).as_bytes()),
         },
@@ -171,7 +179,8 @@ fn put_cell(out: &mut BytesMut, array: &ArrayRef, row: usize, of: &Type) {
 fn put_numeric(out: &mut BytesMut, text: &str) {
     let size = text.trim_start_matches('-');
     let (whole, fraction) = size.split_once('.').unwrap_or((size, ""));
-    let (before, after) = (whole.len().next_multiple_of(4), fraction.len().next_multiple_of(4));
+    let before = whole.len().next_multiple_of(4);
+    let after = fraction.len().next_multiple_of(4);
     let padded = format!("{whole:0>before$}{fraction:0<after$}");
     let group = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + u16::from(digit - b'0'));
     let groups: Vec<u16> = padded.as_bytes().chunks(4).map(group).collect();
@@ -181,7 +190,9 @@ fn put_numeric(out: &mut BytesMut, text: &str) {
     out.put_i16((before / 4) as i16 - 1 - first as i16);
     out.put_u16(if size == text { 0 } else { NEGATIVE });
     out.put_u16(fraction.len() as u16);
-    groups.iter().for_each(|group| out.put_u16(*group));
+    for group in groups.iter() {
+        out.put_u16(*group);
+    }
 }
 
 /// The text form of a value that a client sent in binary.
@@ -222,7 +233,9 @@ fn read(rest: &mut &[u8], wire: &WireType) -> Option<String> {
             micros => spelled(&TimestampMicrosecondArray::from(vec![micros.saturating_add(EPOCH_MICROS)])),
         },
         WireType::INTERVAL => {
-            let (micros, days, months) = (rest.try_get_i64().ok()?, rest.try_get_i32().ok()?, rest.try_get_i32().ok()?);
+            let micros = rest.try_get_i64().ok()?;
+            let days = rest.try_get_i32().ok()?;
+            let months = rest.try_get_i32().ok()?;
             format!("{months} months {days} days {micros} microseconds")
         }
         _ => read_array(rest)?,
@@ -231,7 +244,10 @@ fn read(rest: &mut &[u8], wire: &WireType) -> Option<String> {
 
 fn read_numeric(rest: &mut &[u8]) -> Option<String> {
     let mut word = || rest.try_get_u16().ok();
-    let (count, weight, sign, scale) = (word()?, i32::from(word()? as i16), word()?, usize::from(word()?));
+    let count = word()?;
+    let weight = i32::from(word()? as i16);
+    let sign = word()?;
+    let scale = usize::from(word()?);
     let groups = (0..count).map(|_| word().filter(|group| *group < 10_000)).collect::<Option<Vec<_>>>()?;
     let digits = |power: i32| {
         format!("{:04}", usize::try_from(weight - power).ok().and_then(|index| groups.get(index)).unwrap_or(&0))

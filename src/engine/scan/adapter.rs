@@ -49,7 +49,8 @@ impl PhysicalExprAdapter for Adapter {
 
 impl Adapter {
     fn column(&self, name: &str) -> Result<Expr> {
-        let (to, fields) = (self.table.field_with_name(name)?.data_type(), self.file.fields());
+        let to = self.table.field_with_name(name)?.data_type();
+        let fields = self.file.fields();
         let in_other_case = || fields.iter().position(|field| field.name().eq_ignore_ascii_case(name));
         let Some(index) = fields.iter().position(|field| field.name() == name).or_else(in_other_case) else {
             return Ok(lit(ScalarValue::try_from(to)?));
@@ -67,7 +68,8 @@ impl Adapter {
     fn converted(&self, column: Expr, field: &Field, to: &DataType) -> Expr {
         static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
         const NAME: &str = "from_file";
-        let (from, wanted) = (field.clone(), to.clone());
+        let from = field.clone();
+        let wanted = to.clone();
         let label = self.file.metadata().get(LABEL_KEY).cloned().unwrap_or_default();
         let call = move |arguments: &[ColumnarValue]| {
             let converted = convert(&ColumnarValue::values_to_arrays(arguments)?[0], &from, &wanted);

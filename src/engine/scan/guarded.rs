@@ -161,7 +161,8 @@ impl MorselPlanner for Step<Box<dyn MorselPlanner>> {
 
 impl Morsel for Step<Box<dyn Morsel>> {
     fn into_stream(self: Box<Self>) -> BoxStream<'static, Result<RecordBatch>> {
-        let (mut batches, file) = (self.inner.into_stream(), self.file);
+        let mut batches = self.inner.into_stream();
+        let file = self.file;
         let next = move |context: &mut std::task::Context<'_>| {
             polled(&file, || batches.poll_next_unpin(context).map(Option::transpose)).map(Result::transpose)
         };

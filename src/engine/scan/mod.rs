@@ -225,7 +225,8 @@ fn file_statistics(file: &DataFile, columns: &[Column]) -> Statistics {
 }
 
 fn with_intervals_decoded(stored: Expr, of: &Type) -> Expr {
-    let (from, to) = (stored_type(of).arrow(), of.arrow());
+    let from = stored_type(of).arrow();
+    let to = of.arrow();
     if from == to {
         return stored;
     }

@@ -136,7 +136,8 @@ async fn joins_on_equal_keys_are_hash_joins() {
 #[tokio::test]
 async fn the_clock_is_the_one_supplied() {
     for dialect in [DuckDb, Postgres, DataFusion] {
-        let (database, sql) = (Database::new(dialect), "SELECT now(), current_date");
+        let database = Database::new(dialect);
+        let sql = "SELECT now(), current_date";
         assert_eq!(database.answer(sql).await.unwrap(), ["2026-01-04 05:06:07+00 | 2026-01-04"]);
         assert!(
             database.bind(sql).unwrap().clock != crate::binder::Clock::Unread

@@ -36,7 +36,8 @@ fn same_line(found: &str, expected: &str, dialect: Dialect) -> bool {
 }
 
 pub async fn play(path: &Path, dialect: Dialect) -> Vec<String> {
-    let (mut database, mut failures) = (Database::new(dialect), Vec::new());
+    let mut database = Database::new(dialect);
+    let mut failures = Vec::new();
     let script = std::fs::read_to_string(path).unwrap();
     for block in script.split("\n\n").map(|block| block.trim_matches('\n')).filter(|block| !block.starts_with('#')) {
         let Some((sql, expected)) = block.split_once("\n----") else {
@@ -66,7 +67,8 @@ pub async fn play(path: &Path, dialect: Dialect) -> Vec<String> {
 
 async fn play_all(dialect: Dialect) {
     let scripts = glob::glob(&format!("{}/tests/sql/{dialect}/*.sql", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let (mut played, mut failures) = (0, Vec::new());
+    let mut played = 0;
+    let mut failures = Vec::new();
     for script in scripts {
         failures.extend(play(&script.unwrap(), dialect).await);
         played += 1;

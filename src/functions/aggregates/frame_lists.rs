@@ -19,8 +19,8 @@ use crate::functions::types::list_of;
 /// `body` reads the list of each argument as `$0`, `$1` ...
 pub fn reduce_frame(body: Expr, returns: DataType) -> Arc<AggregateUDF> {
     let body = Arc::new(Body::new(body));
-    let (name, signature) =
-        (format!("reduce_frame({})", body.digest()), Signature::variadic_any(Volatility::Immutable));
+    let name = format!("reduce_frame({})", body.digest());
+    let signature = Signature::variadic_any(Volatility::Immutable);
     Arc::new(AggregateUDF::new_from_impl(Reduce { name, body, returns, signature }))
 }
 

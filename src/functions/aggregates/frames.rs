@@ -109,7 +109,8 @@ impl Frame {
         };
         let runs = edge(0)?.into_iter().zip(edge(1)?).enumerate().map(|(row, (start, end))| {
             let (start, end) = start.zip(end).filter(|(start, end)| start < end).unwrap_or_default();
-            let (own, peers) = (row..row + 1, starts[group_of(row)]..starts[group_of(row) + 1]);
+            let own = row..row + 1;
+            let peers = starts[group_of(row)]..starts[group_of(row) + 1];
             let (hole, kept) = match self.exclusion {
                 Exclusion::NoOthers => (0..0, 0..0),
                 Exclusion::CurrentRow => (own, 0..0),
@@ -155,7 +156,8 @@ impl WindowUDFImpl for Framed {
 
 impl PartitionEvaluator for Framed {
     fn evaluate_all(&mut self, args: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
-        let (counts, values) = (args[LEADING_ARGS - 1].as_boolean(), &args[LEADING_ARGS + self.frame.order.len()..]);
+        let counts = args[LEADING_ARGS - 1].as_boolean();
+        let values = &args[LEADING_ARGS + self.frame.order.len()..];
         let mut counted_before = vec![0];
         for counts in counts {
             counted_before.push(counted_before[counted_before.len() - 1] + usize::from(counts == Some(true)));
@@ -175,10 +177,13 @@ impl PartitionEvaluator for Framed {
             }
             Reduction::Aggregate { function, distinct } => {
                 let blocks = Blocks::new(function, *distinct, counted)?;
-                let (mut results, mut bytes) = (Vec::with_capacity(rows), 0);
+                let mut results = Vec::with_capacity(rows);
+                let mut bytes = 0;
                 for runs in frames {
                     let mut total = blocks.aggregate.create_accumulator()?;
-                    runs.into_iter().try_for_each(|run| blocks.add(total.as_mut(), 0, run))?;
+                    for run in runs {
+                        blocks.add(total.as_mut(), 0, run)?;
+                    }
                     let result = total.evaluate()?;
                     bytes += result.size();
                     allow_value(bytes)?;

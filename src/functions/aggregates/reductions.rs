@@ -102,7 +102,8 @@ fn interpolate(values: &ArrayRef, found: &[Option<(usize, usize, f64)>]) -> Resu
         DataType::Interval(_) => {
             let spans = values.as_primitive::<IntervalMonthDayNanoType>();
             let between = |(low, high, part): (usize, usize, f64)| {
-                let (low, high) = (Interval::from(spans.value(low)), Interval::from(spans.value(high)));
+                let low = Interval::from(spans.value(low));
+                let high = Interval::from(spans.value(high));
                 low.plus(high.plus(low.times(-1)?)?.scaled(|field| field * part)?)
             };
             Interval::collect(found.len(), &mut |row| found[row].map(between).transpose())?
@@ -181,7 +182,8 @@ pub fn most_frequent(list: Expr, count: Expr, ty: DataType) -> Expr {
 /// The arguments are the list, the sorted upper ends of the bins or if `exact` their values, and the key for the rest.
 pub fn binned(args: Vec<Expr>, exact: bool, ty: DataType) -> Expr {
     apply(if exact { "list_histogram_exact" } else { "list_histogram_in_bins" }, args, ty, move |call| {
-        let (lists, bins) = (Lists::of(call, 0), Lists::of(call, 1));
+        let lists = Lists::of(call, 0);
+        let bins = Lists::of(call, 1);
         let keys = arrow::compute::concat(&[bins.values(), &call.args[2].values])?;
         let order = make_comparator(bins.values(), lists.values(), Default::default())?;
         let mut counts = Vec::with_capacity(call.rows);

@@ -124,7 +124,9 @@ impl Total {
             }
             let (sum, overflowed) =
                 if sign > 0 { self.sum.overflowing_add(value) } else { self.sum.overflowing_sub(value) };
-            (self.sum, self.count, wrapped) = (sum, self.count + sign, wrapped | overflowed);
+            self.sum = sum;
+            self.count = self.count + sign;
+            wrapped = wrapped | overflowed;
         });
         if wrapped { Err(overflow(&self.returns)) } else { Ok(()) }
     }

@@ -100,7 +100,11 @@ pub fn blob(text: &str, dialect: Dialect) -> Option<Vec<u8>> {
 fn split_outside(text: &str, separator: char, dialect: Dialect) -> Option<Vec<&str>> {
     let (opening, closing, quotes) =
         if dialect == Dialect::Postgres { ("{", "}", "\"") } else { ("[{(", "]})", "\"'") };
-    let (mut pieces, mut start, mut depth, mut quote, mut escaped) = (Vec::new(), 0, 0_usize, None, false);
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    let mut depth = 0_usize;
+    let mut quote = None;
+    let mut escaped = false;
     for (at, ch) in text.char_indices() {
         match quote {
             _ if escaped => escaped = false,
@@ -131,7 +135,9 @@ fn unquote(item: &str, dialect: Dialect) -> Option<String> {
         return Some(item.to_owned());
     }
     let is_quote = |ch: char| ch == '"' || ch == '\'' && dialect != Dialect::Postgres;
-    let (mut text, mut open, mut chars) = (String::new(), None, item.chars().peekable());
+    let mut text = String::new();
+    let mut open = None;
+    let mut chars = item.chars().peekable();
     while let Some(ch) = chars.next() {
         match open {
             _ if ch == '\\' => text.push(chars.next_if(|next| open.is_some() || "\"'".contains(*next)).unwrap_or(ch)),

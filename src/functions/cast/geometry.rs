@@ -41,8 +41,8 @@ impl Reader<'_> {
     fn geometry(&mut self, level: usize) -> Option<(String, String)> {
         self.is_little_endian = self.bytes.try_get_u8().ok().filter(|_| level < MOST_LEVELS)? == 1;
         let code = self.number()?;
-        let (shape, (suffix, coordinates)) =
-            (*SHAPES.get((code % 1000).checked_sub(1)?)?, *DIMENSIONS.get(code / 1000)?);
+        let shape = *SHAPES.get((code % 1000).checked_sub(1)?)?;
+        let (suffix, coordinates) = *DIMENSIONS.get(code / 1000)?;
         let line = |reader: &mut Self| reader.list(|reader| reader.point(coordinates));
         let body = match shape {
             "POINT" => match self.point(coordinates)? {

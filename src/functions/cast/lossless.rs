@@ -24,7 +24,8 @@ pub fn convert(given: &ArrayRef, to: &Type) -> Result<ArrayRef> {
     }
     let values = to_canonical(&given)?;
     if matches!(given.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, Some(_))) {
-        let (back, shown) = (cast(&values, given.data_type())?, cast(&given, &DataType::Utf8)?);
+        let back = cast(&values, given.data_type())?;
+        let shown = cast(&given, &DataType::Utf8)?;
         refuse_first(distinct(&back, &given)?.iter().map(|differs| differs == Some(true)), &shown, to)?;
     }
     // A plain cast would drop an offset rather than apply it.
@@ -39,7 +40,8 @@ fn cast_to(values: &ArrayRef, to: &Type) -> Result<ArrayRef> {
 }
 
 fn require_same(given: &ArrayRef, converted: &ArrayRef) -> Result<()> {
-    let (from, to) = (Type::of(given.data_type())?, Type::of(converted.data_type())?);
+    let from = Type::of(given.data_type())?;
+    let to = Type::of(converted.data_type())?;
     let floats = |values| Ok::<_, Error>(cast_to(values, &Type::Double)?.as_primitive::<Float64Type>().clone());
     match (&from, &to) {
         (Type::List(_) | Type::Struct(_) | Type::Map(..), Type::Text) => {
@@ -79,7 +81,8 @@ fn require_same(given: &ArrayRef, converted: &ArrayRef) -> Result<()> {
             };
             let last_digit = if let Type::Decimal(_, scale) = to { 10f64.powi(-i32::from(scale)) } else { 1.0 };
             let tolerance = |size: f64| (noise * size.max(1.0)).min(last_digit / 100.0).max(precision * size);
-            let (before, after) = (floats(given)?, floats(converted)?);
+            let before = floats(given)?;
+            let after = floats(converted)?;
             let differs = |(before, after): (Option<f64>, Option<f64>)| {
                 before.zip(after).is_some_and(|(before, after)| (before - after).abs() > tolerance(before.abs()))
             };

@@ -103,7 +103,8 @@ pub fn divide_rounding(value: i128, divisor: i128) -> i128 {
 }
 
 fn decimals_to_doubles(decimals: &Decimal128Array) -> Float64Array {
-    let (scale, unit) = (decimals.scale(), power_of_ten(decimals.scale()) as f64);
+    let scale = decimals.scale();
+    let unit = power_of_ten(decimals.scale()) as f64;
     decimals.unary(|value| match i64::try_from(value) {
         Ok(small) if small.unsigned_abs() < 1 << 53 => small as f64 / unit,
         // Parsing rounds once, where converting and then dividing would round twice.
@@ -167,11 +168,13 @@ impl Caster {
         if arrow_casts_alike(from, to) {
             return arrow_cast(array, to, false);
         }
-        let (source, target) = (to_canonical(array)?, canonical(to));
+        let source = to_canonical(array)?;
+        let target = canonical(to);
         let result = if *source.data_type() == target { source.clone() } else { self.convert(&source, &target)? };
         if self.strict && result.null_count() > source.null_count() {
             let row = (0..source.len()).find(|row| result.is_null(*row) && source.is_valid(*row)).unwrap_or(0);
-            let (value, ty) = (to_text::value(&source, row, self.dialect), type_name(to));
+            let value = to_text::value(&source, row, self.dialect);
+            let ty = type_name(to);
             return Err(failure(match from.is_numeric() {
                 true => format!("overflow: cannot convert {value} to {ty}"),
                 false
@@ -273,7 +276,8 @@ impl Caster {
                 map_from_lists(keys.as_list(), side(&values, &|field, row| field * array.len() + row)?.as_list())?
             }
             (Map(..), Map(entry, _)) => {
-                let (maps, (key, value)) = (array.as_map(), entry_of(to).ok_or_else(|| no_cast(to, to))?);
+                let maps = array.as_map();
+                let (key, value) = entry_of(to).ok_or_else(|| no_cast(to, to))?;
                 let Struct(fields) = entry.data_type() else { return Err(no_cast(array.data_type(), to)) };
                 let columns = vec![self.array(maps.keys(), key)?, self.array(maps.values(), value)?];
                 let entries = StructArray::try_new(fields.clone(), columns, None)?;
@@ -297,8 +301,8 @@ impl Caster {
             Some((_, from_scale)) => {
                 let exact =
                     if array.data_type().is_integer() { arrow_cast(array, &HUGEINT, false)? } else { array.clone() };
-                let (exact, factor) =
-                    (exact.as_primitive::<Decimal128Type>(), power_of_ten((scale - from_scale).abs()));
+                let exact = exact.as_primitive::<Decimal128Type>();
+                let factor = power_of_ten((scale - from_scale).abs());
                 match scale.cmp(&from_scale) {
                     std::cmp::Ordering::Equal => exact.clone(),
                     std::cmp::Ordering::Less => exact.unary(|value| divide_rounding(value, factor)),
@@ -306,7 +310,8 @@ impl Caster {
                 }
             }
             None => {
-                let (doubles, unit) = (arrow_cast(array, &DataType::Float64, false)?, power_of_ten(scale) as f64);
+                let doubles = arrow_cast(array, &DataType::Float64, false)?;
+                let unit = power_of_ten(scale) as f64;
                 // PostgreSQL keeps the digits that the float is sure of.
                 let digits = if *array.data_type() == DataType::Float32 { 5 } else { 14 };
                 doubles.as_primitive::<Float64Type>().unary_opt(|value| match self.dialect {
@@ -368,7 +373,8 @@ impl Caster {
                     });
                     self.array(&(Arc::new(StringViewArray::from_iter(values)) as ArrayRef), field.data_type())
                 };
-                let (columns, nulls) = (fields.iter().map(column), rows.iter().map(Option::is_some).collect());
+                let columns = fields.iter().map(column);
+                let nulls = rows.iter().map(Option::is_some).collect();
                 Ok(Arc::new(StructArray::try_new(fields.clone(), columns.collect::<Result<_>>()?, Some(nulls))?))
             }
             Map(..) => {

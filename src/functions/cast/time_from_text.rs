@@ -208,7 +208,8 @@ pub fn interval(text: &str, dialect: Dialect) -> Option<Interval> {
     cursor.eat("@");
     let postgres = dialect == Dialect::Postgres;
     let iso = postgres && cursor.eat("P");
-    let (mut total, mut in_time) = (None::<Interval>, false);
+    let mut total = None::<Interval>;
+    let mut in_time = false;
     loop {
         cursor.skip_spaces();
         if cursor.0.is_empty() {

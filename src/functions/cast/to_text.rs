@@ -139,7 +139,9 @@ impl Speller {
 
     /// DuckDB writes no zero before the point if the type has no digit there.
     fn decimal(&mut self, value: i128, scale: i8, has_whole: bool) {
-        let (sign, size, unit) = (if value < 0 { "-" } else { "" }, value.unsigned_abs(), power_of_ten(scale) as u128);
+        let sign = if value < 0 { "-" } else { "" };
+        let size = value.unsigned_abs();
+        let unit = power_of_ten(scale) as u128;
         match usize::try_from(scale) {
             Ok(width @ 1..) if !has_whole => put!(self, "{sign}.{size:0width$}"),
             Ok(width @ 1..) => put!(self, "{sign}{}.{:0width$}", size / unit, size % unit),
@@ -174,7 +176,8 @@ impl Speller {
     }
 
     fn nanoseconds(&mut self, nanos: Nanos) {
-        let (date, time) = (nanos.rounded().date(), nanos.rounded().time());
+        let date = nanos.rounded().date();
+        let time = nanos.rounded().time();
         if nanos.rest() == 0 {
             return self.moment(date, Some(time), false);
         }
@@ -268,15 +271,10 @@ impl Speller {
         let start = self.out.len();
         self.value(array, row, subtype);
         let text = &self.out[start..];
-        let unclear = match self.postgres {
-            true => {
-                text.contains(|ch: char| ch.is_whitespace() || special.contains(ch))
-                    && array.as_list_opt::<i32>().is_none()
-            }
-            false => {
-                !array.data_type().is_nested()
-                    && (text.trim() != text || text.contains(|ch| "\"'(),:=[]{}".contains(ch)))
-            }
+        let unclear = if self.postgres {
+            text.contains(|ch: char| ch.is_whitespace() || special.contains(ch)) && array.as_list_opt::<i32>().is_none()
+        } else {
+            !array.data_type().is_nested() && (text.trim() != text || text.contains(|ch| "\"'(),:=[]{}".contains(ch)))
         };
         if unclear || text.is_empty() || text.eq_ignore_ascii_case("null") {
             let text = self.out.split_off(start);

@@ -174,7 +174,8 @@ fn steps(path: &str) -> Option<Vec<Step<'_>>> {
     let Some(rest) = path.strip_prefix('$') else {
         return Some(Vec::from_iter((!path.is_empty()).then_some(Step::Key(path))));
     };
-    let (mut cursor, mut steps) = (Cursor(rest), Vec::new());
+    let mut cursor = Cursor(rest);
+    let mut steps = Vec::new();
     while !cursor.0.is_empty() {
         let (step, rest) = if cursor.eat(".**") {
             steps.push(Step::Descend);

@@ -9,7 +9,9 @@ use crate::functions::scalar::{Overload, scalar};
 /// What all of the documents have in common.
 #[recursive::recursive]
 fn structure(documents: &[&str]) -> Result<String> {
-    let (mut types, mut items, mut members) = (Vec::new(), Vec::new(), IndexMap::<String, Vec<&str>>::new());
+    let mut types = Vec::new();
+    let mut items = Vec::new();
+    let mut members = IndexMap::<String, Vec<&str>>::new();
     for document in documents {
         types.push(type_of(document)?);
         match open(document)? {
@@ -47,7 +49,8 @@ fn pretty(json: &str, depth: usize) -> Result<String> {
         ),
         _ => return Style::Compact.write(json),
     };
-    let (outer, inner) = ("    ".repeat(depth), "    ".repeat(depth + 1));
+    let outer = "    ".repeat(depth);
+    let inner = "    ".repeat(depth + 1);
     Ok(format!("{}\n{inner}{}\n{outer}{}", brackets[0], parts?.join(&format!(",\n{inner}")), brackets[1]))
 }
 

@@ -31,7 +31,8 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
     if to_text::is_null(array, row) {
         return "null".to_owned();
     }
-    let (postgres, plain) = (dialect == Dialect::Postgres, || to_text::value(array, row, dialect));
+    let postgres = dialect == Dialect::Postgres;
+    let plain = || to_text::value(array, row, dialect);
     match array.data_type() {
         DataType::List(_) => {
             let lists = array.as_list::<i32>();

@@ -187,7 +187,8 @@ impl Lambda {
         run: fn(&Self, &Call) -> Result<ArrayRef>,
     ) -> Expr {
         let volatility = if self.body.expr.is_volatile() { Volatility::Volatile } else { Volatility::Immutable };
-        let (name, args) = (format!("{name}({})", self.body.digest()), [args, self.captures.clone()].concat());
+        let name = format!("{name}({})", self.body.digest());
+        let args = [args, self.captures.clone()].concat();
         build(name, args, returns, typed_args, volatility, Arc::new(move |call| run(&self, call)))
     }
 

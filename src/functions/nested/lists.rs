@@ -24,7 +24,8 @@ pub fn gather(
     rows: usize,
     mut choose: impl FnMut(usize, &mut Vec<usize>) -> Result<bool>,
 ) -> Result<ArrayRef> {
-    let (mut positions, mut lengths) = (Vec::new(), Vec::with_capacity(rows));
+    let mut positions = Vec::new();
+    let mut lengths = Vec::with_capacity(rows);
     for row in 0..rows {
         let before = positions.len();
         lengths.push(choose(row, &mut positions)?.then_some(positions.len() - before));
@@ -262,7 +263,8 @@ pub fn distinct(list: Expr, ty: DataType) -> Expr {
 /// The first of the values for each of the keys that run beside them.
 pub fn first_of_each(values: Expr, keys: Expr, ty: DataType) -> Expr {
     apply("list_first_of_each", vec![values, keys], ty, |call| {
-        let (values, keys) = (Lists::of(call, 0), Lists::of(call, 1));
+        let values = Lists::of(call, 0);
+        let keys = Lists::of(call, 1);
         let order = keys.order()?;
         gather(values.values(), call.rows, |row, chosen| {
             let Some(pairs) = keys.get(row).zip(values.get(row)).map(|(keys, values)| keys.zip(values)) else {
@@ -297,7 +299,8 @@ const FEW_ROWS: usize = 32;
 /// Where a value first is in a list, from 1. NULL finds NULL.
 pub fn position(list: Expr, value: Expr) -> Expr {
     apply_to_any_after_first("list_position", vec![list, value], DataType::Int32, |call| {
-        let (lists, value) = (Lists::of(call, 0), &call.args[1]);
+        let lists = Lists::of(call, 0);
+        let value = &call.args[1];
         let wanted = normalized(&value.values);
         let order = comparator(lists.values(), &wanted)?;
         if let Some(range) = lists.get(0).filter(|_| call.args[0].constant && call.rows > FEW_ROWS) {

@@ -36,14 +36,15 @@ pub fn field(records: &StructArray, index: usize) -> Result<ArrayRef> {
 }
 
 pub fn get_field(record: Expr, fields: &Fields, index: usize) -> Expr {
-    let (name, ty) = (format!("field {}", fields[index].name()), fields[index].data_type().clone());
+    let name = format!("field {}", fields[index].name());
+    let ty = fields[index].data_type().clone();
     apply(name, vec![record], ty, move |call| field(call.args[0].values.as_struct(), index))
 }
 
 pub fn map_from_lists(keys: &ListArray, values: &ListArray) -> Result<ArrayRef> {
     let either_null = arrow::compute::or(&arrow::compute::is_null(keys)?, &arrow::compute::is_null(values)?)?;
-    let (keys, values) =
-        (compact(nullif(keys, &either_null)?.as_list())?, compact(nullif(values, &either_null)?.as_list())?);
+    let keys = compact(nullif(keys, &either_null)?.as_list())?;
+    let values = compact(nullif(values, &either_null)?.as_list())?;
     if keys.offsets() != values.offsets() {
         return Err(failure("a map needs as many keys as values"));
     }
@@ -68,7 +69,8 @@ pub fn map_from_lists(keys: &ListArray, values: &ListArray) -> Result<ArrayRef> 
 pub fn compare_nested(left: Expr, op: Operator, right: Expr) -> Expr {
     let name = format!("nested {}", crate::functions::stable_names::operator(op).unwrap_or_default());
     apply(name, vec![left, right], DataType::Boolean, move |call| {
-        let (left, right) = (call.array(0)?, call.array(1)?);
+        let left = call.array(0)?;
+        let right = call.array(1)?;
         let order = make_comparator(&left, &right, SortOptions { descending: false, nulls_first: false })?;
         let test = |row| match (op, order(row, row)) {
             (Operator::IsDistinctFrom, order) => Some(order.is_ne()),
@@ -116,7 +118,8 @@ pub fn make_map(keys: Expr, values: Expr, ty: DataType) -> Expr {
 /// A key that repeats keeps its first place and gets its last value.
 pub fn map_of_last_values(keys: Expr, values: Expr, ty: DataType) -> Expr {
     apply("map_of_last_values", vec![keys, values], ty, |call| {
-        let (keys, values) = (compact(call.array(0)?.as_list())?, compact(call.array(1)?.as_list())?);
+        let keys = compact(call.array(0)?.as_list())?;
+        let values = compact(call.array(1)?.as_list())?;
         let order = make_comparator(keys.values(), keys.values(), SortOptions::default())?;
         let ends_of_runs = |row| {
             let mut sorted: Vec<usize> = elements(&keys, row).collect();

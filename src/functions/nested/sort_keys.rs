@@ -23,7 +23,8 @@ pub fn positions(labels: &[String]) -> HashMap<String, i32> {
 
 /// Text that is no label is an error if `strict`, and otherwise NULL.
 pub fn checked(value: Expr, labels: &Arc<[String]>, strict: bool) -> Expr {
-    let (positions, ty) = (positions(labels), Subtype::Enum(labels.clone()));
+    let positions = positions(labels);
+    let ty = Subtype::Enum(labels.clone());
     apply(format!("{}as {ty}", if strict { "" } else { "try " }), vec![value], TEXT, move |call| {
         <&str>::collect(call.rows, &mut |row| match read::<&str>(&call.args[0], row) {
             Some(text) if strict && !positions.contains_key(text) => {

@@ -103,7 +103,8 @@ impl Operation<'_> {
         if self.lenient && self.op != Arithmetic::IntegerDivide {
             return self.each::<T>(result);
         }
-        let (finite, divides) = (|value: T::Native| value.into().is_finite(), self.op.divides());
+        let finite = |value: T::Native| value.into().is_finite();
+        let divides = self.op.divides();
         self.each::<T>(|a, b| {
             let overflowed = |result| !finite(result) && finite(a) && finite(b);
             result(a, b).filter(|result| !(divides && b.into() == 0.0 || overflowed(*result)))
@@ -112,7 +113,8 @@ impl Operation<'_> {
 
     fn decimals(&self, precision: u8, scale: i8) -> Result<ArrayRef> {
         let scale_of = |side: usize| decimal_shape(self.call.args[side].values.data_type()).map_or(0, |shape| shape.1);
-        let (left, right) = (scale_of(0), scale_of(1));
+        let left = scale_of(0);
+        let right = scale_of(1);
         let limit = decimal_limit(precision, scale);
         let fits = move |value: &i128| value.unsigned_abs() < limit;
         let factors = (power_of_ten(scale - left), power_of_ten(scale - right));
@@ -143,11 +145,13 @@ impl Operation<'_> {
 
     /// Runs over all slots without looking at NULLs, and goes back over them only if something failed.
     fn each<T: ArrowPrimitiveType>(&self, op: impl Fn(T::Native, T::Native) -> Option<T::Native>) -> Result<ArrayRef> {
-        let (left, right) = (&self.call.args[0], &self.call.args[1]);
+        let left = &self.call.args[0];
+        let right = &self.call.args[1];
         if [left, right].iter().any(|side| side.constant && side.values.is_null(0)) {
             return Ok(new_null_array(self.call.returns, self.call.rows));
         }
-        let (a, b) = (left.values.as_primitive::<T>(), right.values.as_primitive::<T>());
+        let a = left.values.as_primitive::<T>();
+        let b = right.values.as_primitive::<T>();
         let mut failed = false;
         let mut compute = |a, b| {
             let result = op(a, b);
@@ -162,7 +166,8 @@ impl Operation<'_> {
         let mut nulls = NullBuffer::union(a.nulls().filter(|_| !left.constant), b.nulls().filter(|_| !right.constant));
         if failed {
             let is_valid = |row: usize| {
-                let (a, b) = (a.value(left.index(row)), b.value(right.index(row)));
+                let a = a.value(left.index(row));
+                let b = b.value(right.index(row));
                 match nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                     true if op(a, b).is_none() => self.explain(row, b.is_zero()).map(|()| false),
                     valid => Ok(valid),
@@ -181,7 +186,8 @@ impl Operation<'_> {
         let [a, b] = [0, 1]
             .map(|side| &self.call.args[side])
             .map(|side| to_text::value(&side.values, side.index(row), Dialect::DuckDb));
-        let (ty, op) = (type_name(self.call.returns), self.op);
+        let ty = type_name(self.call.returns);
+        let op = self.op;
         Err(failure(format!("overflow in {ty} {}: {a} {} {b}", op.noun(), op.symbol())))
     }
 }
@@ -216,7 +222,8 @@ pub fn quotient(dividend: (i128, i8), divisor: (i128, i8), scale: i8) -> Option<
         let shift = weight * 4 + i32::from(scale);
         (weight, value.saturating_abs() / power_of_ten(shift) * power_of_ten(-shift))
     };
-    let (top, bottom) = (leading_group(dividend), leading_group(divisor));
+    let top = leading_group(dividend);
+    let bottom = leading_group(divisor);
     let weight = top.0 - bottom.0 - i32::from(top.1 <= bottom.1);
     let kept = (16 - 4 * weight).max(dividend.1.max(divisor.1).into()).clamp(0, scale.into());
     let shift = kept + i32::from(divisor.1) - i32::from(dividend.1);
@@ -259,9 +266,11 @@ pub fn negate(value: Expr, ty: DataType, only_negatives: bool) -> Expr {
 /// An average from an exact sum and a count.
 pub fn mean(sum: Expr, count: Expr) -> Expr {
     apply("mean_of_sum", vec![sum, count], DataType::Float64, |call| {
-        let (sums, counts) = (call.array(0)?, call.array(1)?);
+        let sums = call.array(0)?;
+        let counts = call.array(1)?;
         let unit = power_of_ten(decimal_shape(sums.data_type()).map_or(0, |shape| shape.1)) as f64;
-        let (sums, counts) = (sums.as_primitive::<Decimal128Type>(), counts.as_primitive::<Int64Type>());
+        let sums = sums.as_primitive::<Decimal128Type>();
+        let counts = counts.as_primitive::<Int64Type>();
         let means: Float64Array = binary(sums, counts, |sum, count| sum as f64 / (count as f64 * unit))?;
         Ok(Arc::new(means))
     })
@@ -279,7 +288,8 @@ pub fn wide_bits(op: String, left: Expr, right: Expr) -> Expr {
                 .ok_or_else(|| failure("overflow in <<")),
             _ => Ok(x ^ y),
         };
-        let (left, right) = (call.array(0)?, call.array(1)?);
+        let left = call.array(0)?;
+        let right = call.array(1)?;
         let pairs = left.as_primitive::<Decimal128Type>().iter().zip(right.as_primitive::<Decimal128Type>());
         let results = pairs.map(|(x, y)| x.zip(y).map(|(x, y)| compute(x, y)).transpose());
         Ok(Arc::new(results.collect::<Result<Decimal128Array>>()?.with_data_type(HUGEINT)))

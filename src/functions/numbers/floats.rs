@@ -64,7 +64,8 @@ pub fn is_nan(value: Expr) -> Expr {
 /// SUM over a frame that slides. Subtracting the rows that leave would keep their rounding errors for good.
 pub fn sliding_sum() -> Arc<AggregateUDF> {
     let accumulator = Arc::new(|_: AccumulatorArgs| Ok(Box::new(Frame::default()) as Box<dyn Accumulator>));
-    let (input, state) = (vec![DataType::Float64], Arc::new(Vec::new()));
+    let input = vec![DataType::Float64];
+    let state = Arc::new(Vec::new());
     Arc::new(create_udaf("sliding_sum", input, Arc::new(DataType::Float64), Volatility::Immutable, accumulator, state))
 }
 

@@ -29,7 +29,8 @@ fn settled(sine: f64) -> f64 {
 }
 
 fn gcd(a: i64, b: i64) -> i128 {
-    let (mut a, mut b) = (i128::from(a).abs(), i128::from(b).abs());
+    let mut a = i128::from(a).abs();
+    let mut b = i128::from(b).abs();
     while b != 0 {
         (a, b) = (b, a % b);
     }

@@ -35,7 +35,8 @@ fn parse(format: &str) -> Result<Format<'_>> {
     if format.len() > 1000 {
         return Err(failure("a number's template can have at most 1000 characters"));
     }
-    let (mut cursor, mut parsed) = (Cursor(format), Format { pieces: Vec::new(), compact: false, leading_sign: false });
+    let mut cursor = Cursor(format);
+    let mut parsed = Format { pieces: Vec::new(), compact: false, leading_sign: false };
     while let Some(first) = cursor.0.chars().next() {
         let rest = cursor.0;
         let codes =
@@ -81,7 +82,8 @@ fn forced_digits(pieces: &[Piece]) -> Vec<bool> {
 fn to_char(number: &str, format: &str) -> Result<String> {
     let Format { pieces, compact, leading_sign } = parse(format)?;
     let point = pieces.iter().position(|piece| *piece == Piece::Point).unwrap_or(pieces.len());
-    let (whole, fraction) = (forced_digits(&pieces[..point]), forced_digits(&pieces[point..]));
+    let whole = forced_digits(&pieces[..point]);
+    let fraction = forced_digits(&pieces[point..]);
     let value = i8::try_from(fraction.len()).ok().and_then(|scale| from_text::decimal(number, scale));
     let value = value.ok_or_else(|| failure(format!("cannot show {number} with the format '{format}'")))?;
 
@@ -94,7 +96,8 @@ fn to_char(number: &str, format: &str) -> Result<String> {
     let end = if compact { (whole.len()..width).rfind(shows).map_or(whole.len(), |last| last + 1) } else { width };
     let start = (0..whole.len()).find(shows).unwrap_or(whole.len().saturating_sub(usize::from(end == whole.len())));
 
-    let (blank, brackets) = (if compact { "" } else { " " }, pieces.contains(&Piece::Brackets));
+    let blank = if compact { "" } else { " " };
+    let brackets = pieces.contains(&Piece::Brackets);
     let mut sign = Some(match value < 0 {
         _ if pieces.iter().any(|piece| matches!(piece, Piece::Sign(..))) => "",
         true => {
@@ -112,7 +115,8 @@ fn to_char(number: &str, format: &str) -> Result<String> {
             }
         }
     });
-    let (mut out, mut index) = (String::new(), 0);
+    let mut out = String::new();
+    let mut index = 0;
     for piece in pieces {
         match piece {
             Piece::Digit { .. } | Piece::Group if index < start || piece == Piece::Group && sign.is_some() => {
@@ -139,7 +143,8 @@ fn to_char(number: &str, format: &str) -> Result<String> {
 
 /// The number in `text`, as a cast reads it. Each digit of the template takes one character.
 fn to_number(text: &str, format: &str) -> Result<String> {
-    let (mut chars, mut digits) = (text.trim_start().chars().peekable(), String::new());
+    let mut chars = text.trim_start().chars().peekable();
+    let mut digits = String::new();
     for piece in parse(format)?.pieces {
         match piece {
             Piece::Digit { .. } => {

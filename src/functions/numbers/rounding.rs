@@ -28,7 +28,8 @@ impl Rounding {
     /// `returns` is the type of `value`, except that a decimal may have another scale.
     pub fn expr(self, value: Expr, digits: Expr, returns: DataType) -> Expr {
         apply(format!("{}_to_digits", self.name()), vec![value, digits], returns, move |call| {
-            let (values, digits) = (call.array(0)?, call.array(1)?);
+            let values = call.array(0)?;
+            let digits = call.array(1)?;
             let digits = digits.as_primitive::<Int64Type>();
             let Some(((_, from), (_, to))) = decimal_shape(values.data_type()).zip(decimal_shape(call.returns)) else {
                 let doubles = cast(&values, &DataType::Float64)?;
@@ -49,7 +50,8 @@ impl Rounding {
                     self.divide(value, power_of_ten(dropped)).saturating_mul(power_of_ten(i64::from(to) - digits))
                 }
             })?;
-            let (nulls, fitted) = (rounded.null_count(), fit(rounded, call.returns)?);
+            let nulls = rounded.null_count();
+            let fitted = fit(rounded, call.returns)?;
             if fitted.null_count() > nulls {
                 return Err(failure(format!(
                     "overflow in {}: a result does not fit in {}",

@@ -27,7 +27,9 @@ fn sha1(bytes: &[u8]) -> Vec<u8> {
     let mut hash: [u32; 5] = [0x6745_2301, 0xEFCD_AB89, 0x98BA_DCFE, 0x1032_5476, 0xC3D2_E1F0];
     for block in message.chunks(64) {
         let mut words: Vec<u32> = block.as_chunks().0.iter().map(|word| u32::from_be_bytes(*word)).collect();
-        (16..80).for_each(|t| words.push((words[t - 3] ^ words[t - 8] ^ words[t - 14] ^ words[t - 16]).rotate_left(1)));
+        for t in (16..80) {
+            words.push((words[t - 3] ^ words[t - 8] ^ words[t - 14] ^ words[t - 16]).rotate_left(1));
+        }
         let mixed = words.into_iter().enumerate().fold(hash, |[a, b, c, d, e], (t, word)| {
             let (choice, constant) = match t / 20 {
                 0 => ((b & c) | (!b & d), 0x5A82_7999),

@@ -36,7 +36,8 @@ fn components<'p>(path: &'p str, separator: &str) -> Vec<&'p str> {
 
 /// With one decimal, which is cut and not rounded.
 fn size_text(bytes: i64, base: u64, units: [&str; 5]) -> String {
-    let (sign, size) = (if bytes < 0 { "-" } else { "" }, bytes.unsigned_abs());
+    let sign = if bytes < 0 { "-" } else { "" };
+    let size = bytes.unsigned_abs();
     match size.checked_ilog(base).unwrap_or(0).min(units.len() as u32) {
         0 => format!("{bytes} byte{}", if size == 1 { "" } else { "s" }),
         power => {

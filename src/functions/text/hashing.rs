@@ -108,8 +108,10 @@ fn of_scalar(values: &ArrayRef, row: usize) -> u64 {
         DataType::Decimal128(..=18, _) => wide(get!(Decimal128Type) as i64),
         DataType::Decimal128(..) => wide(get!(Decimal128Type) as i64) ^ wide((get!(Decimal128Type) >> 64) as i64),
         DataType::Interval(_) => {
-            let (length, day) = (Interval::from(get!(IntervalMonthDayNanoType)).length(), i128::from(DAY));
-            let (days, micros) = (length.div_euclid(day), length.rem_euclid(day));
+            let length = Interval::from(get!(IntervalMonthDayNanoType)).length();
+            let day = i128::from(DAY);
+            let days = length.div_euclid(day);
+            let micros = length.rem_euclid(day);
             wide(days.div_euclid(30) as i64) ^ wide(days.rem_euclid(30) as i64) ^ wide(micros as i64)
         }
         DataType::BinaryView => of_bytes(values.as_binary_view().value(row)),

@@ -58,7 +58,9 @@ fn compile(pattern: &str, flags: &str, dialect: Dialect) -> Result<Regex> {
 
 /// A pattern in the syntax of the regex crate, whose classes are Unicode and can nest.
 fn respell(pattern: &str, dialect: Dialect) -> String {
-    let (mut out, mut in_class, mut rest) = (String::new(), false, pattern);
+    let mut out = String::new();
+    let mut in_class = false;
+    let mut rest = pattern;
     while let Some(ch) = rest.chars().next() {
         let mut taken = ch.len_utf8();
         match ch {
@@ -121,7 +123,8 @@ fn like_pattern(pattern: &str, escape: &str) -> Result<String> {
     if length(escape) > 1 {
         return Err(failure("an ESCAPE is one character or none"));
     }
-    let (mut out, mut chars) = (String::new(), pattern.chars());
+    let mut out = String::new();
+    let mut chars = pattern.chars();
     while let Some(ch) = chars.next() {
         match ch {
             _ if escape.starts_with(ch) => {
@@ -135,7 +138,9 @@ fn like_pattern(pattern: &str, escape: &str) -> Result<String> {
 }
 
 fn similar_to(text: &str, pattern: &str, escape: &str) -> Result<bool> {
-    let (mut out, mut chars, mut in_class) = (String::new(), pattern.chars(), false);
+    let mut out = String::new();
+    let mut chars = pattern.chars();
+    let mut in_class = false;
     while let Some(ch) = chars.next() {
         in_class = ch == '[' || in_class && ch != ']';
         match ch {
@@ -161,13 +166,15 @@ fn group<'t>(found: &Captures<'t>, index: i64) -> Option<&'t str> {
 
 /// `\1` in `replacement` stands for a group.
 fn replace(text: &str, pattern: &str, replacement: &str, flags: &str, dialect: Dialect) -> Result<String> {
-    let (regex, limit) = (regex(pattern, flags, dialect)?, usize::from(!flags.contains('g')));
+    let regex = regex(pattern, flags, dialect)?;
+    let limit = usize::from(!flags.contains('g'));
     if !replacement.contains('\\') {
         return Ok(regex.replacen(text, limit, regex::NoExpand(replacement)).into_owned());
     }
     let whole = if dialect == Postgres { '&' } else { '0' };
     let expand = |found: &Captures| {
-        let (mut out, mut chars) = (String::new(), replacement.chars().peekable());
+        let mut out = String::new();
+        let mut chars = replacement.chars().peekable();
         while let Some(ch) = chars.next() {
             match chars.next_if(|next| ch == '\\' && (matches!(next, '1'..='9' | '\\') || *next == whole)) {
                 None | Some('\\') => out.push(ch),
@@ -189,7 +196,8 @@ fn extract_all<'t>(text: &'t str, pattern: &str, index: i64, flags: &str) -> Res
         return Err(failure(format!("the regular expression '{pattern}' has no group {index}")));
     }
     // Unlike in the crate's own iterator, an empty match counts also where another has just ended.
-    let (mut all, mut start) = (Vec::new(), Some(0));
+    let mut all = Vec::new();
+    let mut start = Some(0);
     while let Some(found) = start.and_then(|start| regex.captures_at(text, start)) {
         all.push(group(&found, index));
         let whole = found.get_match();
@@ -213,7 +221,8 @@ fn matches<'t>(text: &'t str, pattern: &str, flags: &str) -> Result<Vec<Vec<Opti
 
 /// An empty match at the start, at the end or just after another splits nothing.
 fn split<'t>(text: &'t str, pattern: &str, flags: &str, dialect: Dialect) -> Result<Vec<&'t str>> {
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     for found in regex(pattern, flags, dialect)?.find_iter(text) {
         if !found.is_empty() || found.start() > start && found.start() < text.len() {
             parts.push(&text[start..found.start()]);

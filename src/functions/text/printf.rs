@@ -57,7 +57,9 @@ impl Template {
     }
 
     fn fill(self, template: &str, values: &[(&ArrayRef, usize)]) -> Result<String> {
-        let (mut out, mut cursor, mut next) = (String::new(), Cursor(template), 0);
+        let mut out = String::new();
+        let mut cursor = Cursor(template);
+        let mut next = 0;
         let marks: &[char] = if self == Self::Braces { &['{', '}'] } else { &['%'] };
         while let Some(at) = cursor.0.find(marks) {
             let mark = &cursor.0[at..=at];
@@ -96,7 +98,8 @@ impl Template {
         } else {
             let mut ahead = *cursor;
             if let Some(position) = ahead.number(4).filter(|_| ahead.eat("$")) {
-                (slot.position, *cursor) = (Some(usize::try_from(position - 1).ok()?), ahead);
+                slot.position = Some(usize::try_from(position - 1).ok()?);
+                *cursor = ahead;
             }
             slot.align = Some('>');
         }
@@ -124,10 +127,8 @@ impl Template {
     fn show(self, slot: &Slot, array: &ArrayRef, row: usize) -> Result<String> {
         let plain = (!to_text::is_null(array, row)).then(|| to_text::value(array, row, Dialect::DuckDb));
         let ty = array.data_type();
-        let (whole, number) = (
-            plain.as_ref().filter(|_| ty.is_numeric()).and_then(|text| text.parse::<i128>().ok()),
-            plain.as_ref().filter(|_| ty.is_numeric()).and_then(|text| text.parse::<f64>().ok()),
-        );
+        let whole = plain.as_ref().filter(|_| ty.is_numeric()).and_then(|text| text.parse::<i128>().ok());
+        let number = plain.as_ref().filter(|_| ty.is_numeric()).and_then(|text| text.parse::<f64>().ok());
         let shown = match (slot.kind, whole, number, plain) {
             (Some('L'), .., text) if self == Self::Postgres => {
                 text.map_or_else(|| "NULL".to_owned(), |text| quote_literal(&text))
@@ -180,7 +181,9 @@ impl Slot {
         let mut digits = digits.to_owned();
         if let Some(separator) = self.thousands {
             let whole = digits.find(|ch: char| !ch.is_ascii_digit()).unwrap_or(digits.len());
-            (1..whole).rev().filter(|at| (whole - at) % 3 == 0).for_each(|at| digits.insert(at, separator));
+            for at in (1..whole).rev().filter(|at| (whole - at) % 3 == 0) {
+                digits.insert(at, separator);
+            }
         }
         let zeros = if self.zeros && self.align != Some('<') {
             self.width.saturating_sub(sign.len() + digits.len())

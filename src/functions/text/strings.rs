@@ -58,7 +58,8 @@ fn recase(ch: char, upper: bool) -> char {
 pub fn change_case(text: Expr, upper: bool, dialect: Dialect) -> Expr {
     let capital_s = upper && dialect == Dialect::DuckDb;
     apply(format!("{dialect}_{}", if upper { "upper" } else { "lower" }), vec![text], TEXT, move |call| {
-        let (mut builder, mut buffer) = (StringViewBuilder::with_capacity(call.rows), String::new());
+        let mut builder = StringViewBuilder::with_capacity(call.rows);
+        let mut buffer = String::new();
         for text in call.args[0].values.as_string_view() {
             buffer.clear();
             match text {
@@ -167,7 +168,8 @@ fn overlay(text: &str, with: &str, start: i64, count: i64) -> Result<String> {
 fn graphemes(text: &str, start: i64, count: i64) -> String {
     let all: Vec<&str> = text.graphemes(true).collect();
     let start = if start < 0 { (all.len() as i64 + start).max(0) } else { start - 1 };
-    let (one, other) = (start, start.saturating_add(count));
+    let one = start;
+    let other = start.saturating_add(count);
     let [start, end] = [one.min(other), one.max(other)].map(|at| at.clamp(0, all.len() as i64) as usize);
     all[start..end].concat()
 }

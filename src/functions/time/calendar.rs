@@ -146,8 +146,10 @@ impl Date {
 
     /// A day that the new month lacks becomes its last.
     fn plus_months(self, months: i32) -> Option<Self> {
-        let (total, day) = (self.month_number() + i64::from(months), self.civil().2);
-        let (year, month) = (total.div_euclid(12), total.rem_euclid(12) + 1);
+        let total = self.month_number() + i64::from(months);
+        let day = self.civil().2;
+        let year = total.div_euclid(12);
+        let month = total.rem_euclid(12) + 1;
         Self::new(year, month, day.min(days_in_month(year, month)))
     }
 
@@ -273,19 +275,22 @@ impl Interval {
     }
 
     pub fn plus(self, other: Self) -> Result<Self> {
-        let (left, right) = (self.wide(), other.wide());
+        let left = self.wide();
+        let right = other.wide();
         Self::new(left.0 + right.0, left.1 + right.1, left.2 + right.2)
     }
 
     pub fn times(self, factor: i64) -> Result<Self> {
-        let ((months, days, micros), factor) = (self.wide(), i128::from(factor));
+        let (months, days, micros) = self.wide();
+        let factor = i128::from(factor);
         Self::new(months * factor, days * factor, micros * factor)
     }
 
     /// Scales each field, and hands fractions of months and days down to the next.
     pub fn scaled(self, scale: impl Fn(f64) -> f64) -> Result<Self> {
         let settle = |value: f64| (value * 1e6).round() / 1e6;
-        let (months, days) = (scale(self.months.into()), scale(self.days.into()));
+        let months = scale(self.months.into());
+        let days = scale(self.days.into());
         let month_days = settle(months.fract() * 30.0);
         let seconds = settle((days.fract() + month_days.fract()) * 86_400.0);
         let carried = (seconds / 86_400.0).trunc();

@@ -206,7 +206,8 @@ impl Part {
         if matches!(self, Era | Timezone) {
             return Err(failure(format!("cannot truncate to '{}'", self.name())));
         }
-        let (unit, postgres) = (self.unit(), dialect == Dialect::Postgres);
+        let unit = self.unit();
+        let postgres = dialect == Dialect::Postgres;
         Ok(apply(format!("{dialect}_start_of_{}", self.name()), vec![value], ty, move |call| {
             let operand = &call.args[0];
             let Some(times) = operand.values.as_primitive_opt::<TimestampMicrosecondType>() else {
@@ -232,7 +233,8 @@ impl Part {
             IsoYear => Date::from_iso_week(date.iso_week().0, 1, 1)?,
             _ if unit.days > 0 => date,
             _ => {
-                let (months, origin) = (date.month_number(), if postgres && self <= Century { 12 } else { 0 });
+                let months = date.month_number();
+                let origin = if postgres && self <= Century { 12 } else { 0 };
                 let months = months - (months - origin).rem_euclid(unit.months.into());
                 Date::new(months.div_euclid(12), months.rem_euclid(12) + 1, 1)?
             }
@@ -245,8 +247,8 @@ impl Part {
         if matches!(self, Era | Timezone) {
             return Err(failure(format!("cannot count in '{}'", self.name())));
         }
-        let (name, unit) =
-            (format!("{}_{}s_between", if whole { "whole" } else { "crossed" }, self.name()), self.unit());
+        let name = format!("{}_{}s_between", if whole { "whole" } else { "crossed" }, self.name());
+        let unit = self.unit();
         Ok(apply(name, vec![start, end], DataType::Int64, move |call| {
             i64::collect(call.rows, &mut |row| {
                 let ends = read::<Timestamp>(&call.args[0], row).zip(read::<Timestamp>(&call.args[1], row));
@@ -259,7 +261,8 @@ impl Part {
 
     fn count(self, start: Timestamp, end: Timestamp, unit: Interval, whole: bool) -> Result<i64> {
         let month = |moment: Timestamp| moment.date().month_number();
-        let (months, micros) = (i64::from(unit.months), i64::from(unit.days) * DAY + unit.micros);
+        let months = i64::from(unit.months);
+        let micros = i64::from(unit.days) * DAY + unit.micros;
         let span = end.0.checked_sub(start.0).ok_or_else(|| out_of_range("difference"))?;
         Ok(match (whole, months) {
             (true, 0) => span / micros,

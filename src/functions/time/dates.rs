@@ -142,8 +142,10 @@ fn age(end: Timestamp, start: Timestamp) -> Result<Option<Interval>> {
     if !end.is_finite() || !start.is_finite() {
         return Ok(None);
     }
-    let (earlier, later) = (start.min(end), start.max(end));
-    let (from, to) = (earlier.date().civil(), later.date().civil());
+    let earlier = start.min(end);
+    let later = start.max(end);
+    let from = earlier.date().civil();
+    let to = later.date().civil();
     let micros = later.time().0 - earlier.time().0;
     let days = to.2 - from.2 - i64::from(micros < 0);
     let months = (to.0 - from.0) * 12 + to.1 - from.1 - i64::from(days < 0);
@@ -155,12 +157,14 @@ fn age(end: Timestamp, start: Timestamp) -> Result<Option<Interval>> {
 
 /// Turns 24 hours into a day, 30 days into a month, or both.
 fn justify(span: Interval, hours: bool, days: bool) -> Result<Interval> {
-    let (day, months) = (i128::from(DAY), i128::from(span.months));
-    let (mut whole_days, mut micros) =
-        (i128::from(span.days) + if days { months * 30 } else { 0 }, i128::from(span.micros));
+    let day = i128::from(DAY);
+    let months = i128::from(span.months);
+    let mut whole_days = i128::from(span.days) + if days { months * 30 } else { 0 };
+    let mut micros = i128::from(span.micros);
     if hours {
         let total = whole_days * day + micros;
-        (whole_days, micros) = (total / day, total % day);
+        whole_days = total / day;
+        micros = total % day;
     }
     if days {
         Interval::new(whole_days / 30, whole_days % 30, micros)

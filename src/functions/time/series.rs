@@ -36,7 +36,8 @@ fn moments(start: Timestamp, end: Timestamp, step: Interval, inclusive: bool) ->
         return Err(too_long());
     }
     allow_value(((i128::from(end.0) - i128::from(start.0)) / step.length()).max(0) as usize * size_of::<i64>())?;
-    let (mut all, mut next) = (Vec::new(), start);
+    let mut all = Vec::new();
+    let mut next = start;
     while if next == end { inclusive } else { (next < end) == signs.contains(&1) } {
         all.push(next);
         next = next.plus(step)?;

@@ -48,8 +48,10 @@ fn strftime(moment: Timestamp, nanos: i64, format: &str, zone: &str) -> Result<S
     if !moment.is_finite() {
         return Ok(if moment.0 > 0 { "infinity" } else { "-infinity" }.to_owned());
     }
-    let (date, mut out) = (moment.date(), String::new());
-    let ((year, month, day), (hour, minute, second, micros)) = (date.civil(), moment.time().clock());
+    let date = moment.date();
+    let mut out = String::new();
+    let (year, month, day) = date.civil();
+    let (hour, minute, second, micros) = moment.time().clock();
     for piece in pieces(format) {
         let (code, padded) = match piece {
             Piece::Literal(ch) => {
@@ -223,7 +225,8 @@ fn try_strptime<'f>(text: &str, formats: impl IntoIterator<Item = &'f str>) -> R
         if let Some(moment) = time_from_text::special(text).filter(|_| has_zone()) {
             return Ok(moment.at(0));
         }
-        let (mut reading, mut cursor) = (Reading::default(), Cursor(text.trim()));
+        let mut reading = Reading::default();
+        let mut cursor = Cursor(text.trim());
         let fits = reading.read(&mut cursor, format).transpose()?.is_some() && cursor.0.is_empty();
         // Around New Year, `%V` counts in another year than `%Y`.
         let mixes_years =

@@ -29,7 +29,8 @@ enum Piece<'f> {
 }
 
 fn pieces(format: &str) -> Vec<Piece<'_>> {
-    let (mut cursor, mut pieces) = (Cursor(format), Vec::new());
+    let mut cursor = Cursor(format);
+    let mut pieces = Vec::new();
     while let Some(first) = cursor.0.chars().next() {
         if cursor.eat("\"") {
             let (quoted, rest) = cursor.0.split_once('"').unwrap_or((cursor.0, ""));
@@ -94,7 +95,8 @@ impl Shown {
     }
 
     fn number(&self, code: &str) -> Option<(i64, usize)> {
-        let ((year, month, day), (hour, minute, second, micros)) = (self.civil, self.time.clock());
+        let (year, month, day) = self.civil;
+        let (hour, minute, second, micros) = self.time.clock();
         let last_digits =
             |year: i64| (if code.len() == 4 { year } else { year % 10_i64.pow(code.len() as u32) }, code.len());
         Some(match code {
@@ -177,7 +179,9 @@ fn unsupported(code: &str) -> DataFusionError {
 
 /// Separators need not match, and a number is as long as its digits run, unless another number follows at once.
 fn read(text: &str, format: &str) -> Option<Result<Reading>> {
-    let (mut reading, mut cursor, pieces) = (Reading::default(), Cursor(text), pieces(format));
+    let mut reading = Reading::default();
+    let mut cursor = Cursor(text);
+    let pieces = pieces(format);
     for (index, piece) in pieces.iter().enumerate() {
         if cursor.0.is_empty() {
             break;

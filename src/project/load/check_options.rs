@@ -62,7 +62,8 @@ pub fn read_options(check: &mut Check, options: &Key, remarks: &mut Vec<Remark>)
     match &mut check.metric {
         Metric::Missing { missing, .. } => *missing = criteria(options, &MISSING)?,
         Metric::Invalid { missing, valid, .. } => {
-            (*missing, *valid) = (criteria(options, &MISSING)?, criteria(options, &VALID)?);
+            *missing = criteria(options, &MISSING)?;
+            *valid = criteria(options, &VALID)?;
             if valid.is_empty() {
                 return Err(Error::invalid("nothing says which values are valid")
                     .hint(format!("add one of: {}", VALID.join(", "))));

@@ -54,7 +54,8 @@ pub fn read(file: &Fragment, remarks: &mut Vec<Remark>) -> Result<Vec<Pack>> {
     top.survey(&["checks"], &[], reader.remarks)?;
     let mut entry = |entry: &Key| {
         let model = entry.name().split(REPEATED).next().unwrap_or_default();
-        let (line, entry) = (entry.line(), entry.unnamed());
+        let line = entry.line();
+        let entry = entry.unnamed();
         let is_rules = |field: &Key| !["filter", "profiles"].contains(&field.name().to_lowercase().as_str());
         let lists: Vec<Key> = entry.fields()?.into_iter().filter(is_rules).collect();
         entry.survey(&[&DIMENSIONS[..], &["filter", "profiles"]].concat(), &[], reader.remarks)?;
@@ -85,7 +86,9 @@ impl Reader<'_> {
             Some(first) => (first.name().to_owned(), first.unnamed()),
             None => (config::scalar(item.value).unwrap_or_default(), item.absent("").unnamed()),
         };
-        let (file, line, beside) = (self.file, options.line(), fields.get(1).map(Key::name));
+        let file = self.file;
+        let line = options.line();
+        let beside = fields.get(1).map(Key::name);
         let mut read = || {
             if let Some(option) = beside {
                 return Err(Error::invalid(format!("`{option}` stands beside `{rule}`, not under it"))
@@ -104,7 +107,9 @@ impl Reader<'_> {
 
 /// Under `checks:` a model may have several entries, each with a filter of its own.
 fn with_distinct_models(text: &str) -> String {
-    let (mut seen, mut indent, mut is_inside) = (HashSet::new(), None, false);
+    let mut seen = HashSet::new();
+    let mut indent = None;
+    let mut is_inside = false;
     let line = |(number, line): (usize, &str)| {
         let code = line.trim_start();
         let depth = line.len() - code.len();

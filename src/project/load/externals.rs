@@ -97,7 +97,8 @@ fn read_entry(
         .text()?
         .map(|text| BTreeMap::from([("description".to_owned(), text)]))
         .unwrap_or_default();
-    (model.query, model.columns) = (Some(query), columns);
+    model.query = Some(query);
+    model.columns = columns;
     Ok(External::Located(Box::new(model)))
 }
 

@@ -156,7 +156,9 @@ impl Definitions {
                 Ok((models, without_effect, disabled)) => {
                     self.disabled.extend(disabled);
                     all_without_effect.extend(without_effect);
-                    models.into_iter().for_each(|(model, seed)| self.add(model, seed));
+                    for (model, seed) in models {
+                        self.add(model, seed);
+                    }
                 }
                 Err((error, name)) => {
                     self.errors.push(error);
@@ -189,7 +191,9 @@ impl Definitions {
             }
         }
         for semantic in self.semantics.models.values_mut() {
-            names.find(&semantic.model).into_iter().for_each(|name| semantic.model = name.clone());
+            for name in names.find(&semantic.model) {
+                semantic.model = name.clone();
+            }
         }
         // SQLMesh's own metrics are SQL.
         let others = files_in(config, "metrics")?.into_iter().filter(|path| has_extension(path, &["sql"]));
@@ -269,7 +273,8 @@ impl Definitions {
     /// Keeps one model and what it is built from, so that a fault elsewhere does not stand in its way.
     pub fn keep_ancestry_of(&mut self, name: &ModelName) {
         let graph = super::graph::Graph::of(self);
-        let (mut kept, mut pending) = (BTreeSet::new(), vec![name]);
+        let mut kept = BTreeSet::new();
+        let mut pending = vec![name];
         while let Some(name) = pending.pop() {
             if kept.insert(name.clone()) {
                 pending.extend(graph.waits_for(name));

@@ -97,7 +97,8 @@ impl Reader<'_> {
     fn dimensions(&mut self, key: &Key, semantic: &mut SemanticModel) -> Result<()> {
         let described = if key.value.is_object() {
             key.survey(&["includes", "excludes", "enhancements"], &[], self.remarks)?;
-            (semantic.includes, semantic.excludes) = (key.get("includes").texts()?, key.get("excludes").texts()?);
+            semantic.includes = key.get("includes").texts()?;
+            semantic.excludes = key.get("excludes").texts()?;
             if !semantic.includes.is_empty() && !semantic.excludes.is_empty() {
                 return Err(key.blame(Error::invalid("give `includes` or `excludes`, not both")));
             }
@@ -169,8 +170,9 @@ impl Reader<'_> {
     fn add_metric(&mut self, key: &Key, name: &str) -> Result<()> {
         let own =
             ["kind", "measure", "ts", "time", "granularity", "default_granularity", "dimensions", "slices", "segments"];
-        let (about, listed, mut dimensions) =
-            (self.about(key, &own)?, key.get("dimensions").or(key.get("slices")), BTreeMap::new());
+        let about = self.about(key, &own)?;
+        let listed = key.get("dimensions").or(key.get("slices"));
+        let mut dimensions = BTreeMap::new();
         for (slice, key) in entries(&listed)? {
             let member = if key.value.is_object() { required(&key, "ref")? } else { key.text()?.unwrap_or_default() };
             insert(&mut dimensions, slice.rsplit('.').next().unwrap_or_default(), member, &key)?;
@@ -239,7 +241,8 @@ fn rolling_window(key: &Key) -> Result<RollingWindow> {
         "start" | "end" => Ok(text == "start"),
         _ => Err(Error::invalid(format!("expected start or end, found `{text}`"))),
     })?;
-    let (trailing, leading) = (key.get("trailing").read(reach)?, key.get("leading").read(reach)?);
+    let trailing = key.get("trailing").read(reach)?;
+    let leading = key.get("leading").read(reach)?;
     if trailing.is_none() && leading.is_none() {
         return Err(key.blame(Error::invalid("it needs `trailing` or `leading`")));
     }

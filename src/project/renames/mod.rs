@@ -121,7 +121,8 @@ impl<'a> Comparison<'a> {
 
     /// The deployed model of another name whose rows `new` is to take over.
     fn former(&self, new: &Snapshot) -> Result<Option<&'a Arc<Snapshot>>> {
-        let (model, env) = (&new.model, &self.environment.name);
+        let model = &new.model;
+        let env = &self.environment.name;
         let Some(old) = model.renamed_from.as_ref().and_then(|name| self.deployed(name)) else { return Ok(None) };
         let refuse = |why: String, hint: &str| {
             let error = Error::invalid(format!("{} cannot be renamed from {}: {why}", model.name, old.name()));
@@ -145,7 +146,8 @@ impl<'a> Comparison<'a> {
 
 /// Those of the model's `renamed_columns` that `old` has not been through, spelled as the two snapshots do.
 fn pending_columns(old: &Snapshot, new: &Snapshot) -> Result<Vec<RenamedColumn>> {
-    let (model, mut pending) = (&new.model, Vec::new());
+    let model = &new.model;
+    let mut pending = Vec::new();
     let undone: Vec<_> =
         model.renamed_columns.iter().filter(|each| !old.model.renamed_columns.contains(each)).collect();
     let find = |side: &Snapshot, name: &str| find_column(&side.columns, name).map(|at| side.columns[at].name.clone());
@@ -184,7 +186,9 @@ fn check_former_names(project: &Project, environments: &[&Environment], remarks:
     let mut going = deployed.clone();
     for model in models() {
         going.remove(&model.name);
-        model.renamed_from.iter().for_each(|name| _ = going.remove(name));
+        for name in &model.renamed_from {
+            going.remove(name);
+        }
     }
     let mut errors = Vec::new();
     for model in models().filter(|model| !deployed.is_empty() && !deployed.contains(&model.name)) {

@@ -42,9 +42,12 @@ impl<'a> Sameness<'a> {
     /// The new table, with the digests that the old one has wherever the two are the same.
     fn shape(&self, new: &Snapshot) -> Shape {
         let identity = if self.has_same_rows { self.old.name().to_string() } else { format!("new {}", new.name()) };
-        let as_before = |column: &Column| match self.same_columns.contains(&column.name) {
-            true => Column::new(self.old_name(&column.name), column.of.clone()),
-            false => Column::new(format!("\0new {}", column.name), column.of.clone()),
+        let as_before = |column: &Column| {
+            if self.same_columns.contains(&column.name) {
+                Column::new(self.old_name(&column.name), column.of.clone())
+            } else {
+                Column::new(format!("\0new {}", column.name), column.of.clone())
+            }
         };
         let mut shape = Shape::outside(new.name().to_string(), &identity, new.columns.iter().map(as_before).collect());
         shape.columns = new.columns.clone();
@@ -89,7 +92,8 @@ impl<'a> Comparison<'a> {
         if let Some(reached) = self.reached.get(name) {
             return Some(reached.clone());
         }
-        let (old, new) = (self.kept(name)?, self.project.snapshots.get(name)?);
+        let old = self.kept(name)?;
+        let new = self.project.snapshots.get(name)?;
         let names = new.columns.iter().map(|column| column.name.clone());
         Some(Sameness {
             old,
@@ -144,7 +148,8 @@ impl<'a> Comparison<'a> {
             let parent = table.parse::<ModelName>().ok().and_then(|name| self.reached.get(&name));
             parent.is_some_and(|parent| parent.renamed.iter().any(|renamed| renamed.new == *column))
         };
-        let (mut found, mut has_chance) = (Sameness::none(old, declared), after.lineage.rows.volatile);
+        let mut found = Sameness::none(old, declared);
+        let mut has_chance = after.lineage.rows.volatile;
         for (column, trace) in after.columns.iter().zip(&after.lineage.columns) {
             let pairs = before.columns.iter().zip(&before.lineage.columns);
             let mut equal = pairs.filter(|(_, other)| other.digest == trace.digest).map(|(other, _)| &other.name);
@@ -159,7 +164,8 @@ impl<'a> Comparison<'a> {
             has_chance |= trace.volatile;
             found.same_columns.insert(column.name.clone());
         }
-        let (renamed, model) = (old.model.with_renamed_columns(&found.renamed)?, &new.model);
+        let renamed = old.model.with_renamed_columns(&found.renamed)?;
+        let model = &new.model;
         let is_seed = model.kind.seed_content().is_some() && renamed.kind.seed_content().is_some();
         let has_same_kind = (is_seed && Fingerprint::frame_hash(&renamed)? == Fingerprint::frame_hash(model)?)
             || (renamed.kind == model.kind

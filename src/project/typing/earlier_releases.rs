@@ -87,7 +87,8 @@ impl<'a> Typing<'a> {
             return;
         }
         let Ok(again) = self.describe_again(applied, environment) else { return };
-        let (stored, traced) = (&applied.lineage, described.lineage.clone());
+        let stored = &applied.lineage;
+        let traced = described.lineage.clone();
         let is_same = again.columns == described.columns && again.lineage == traced && applied.columns == again.columns;
         if is_same && applied.model.query == model.query {
             described.lineage = stored.clone();

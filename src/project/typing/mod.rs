@@ -59,7 +59,8 @@ impl Project {
     pub fn build(definitions: &mut Definitions, state: &StateView, env: &EnvName, engine: &Engine) -> Result<Self> {
         earlier_releases::keep_applied_routines(definitions, state, env);
         let untouched = Untouched::find(definitions, state, env);
-        let (graph, settings) = (Graph::knowing(definitions, &untouched), &definitions.settings.clone());
+        let graph = Graph::knowing(definitions, &untouched);
+        let settings = &definitions.settings.clone();
         let (layers, cycles) = graph.layers(&definitions.models);
         let mut errors = [definitions.errors.clone(), cycles].concat();
         let mut typing = Typing::new(definitions, &graph, untouched, state, env, engine)?;
@@ -102,7 +103,8 @@ impl Project {
             errors.par_extend(watched.par_iter().filter_map(|snapshot| typing.check_checks(snapshot).err()));
             errors.extend(typing.check_semantics(&snapshots).err());
         }
-        let (skipped, warnings) = (Vec::from_iter(typing.skipped.into_inner()), typing.warnings.into_inner());
+        let skipped = Vec::from_iter(typing.skipped.into_inner());
+        let warnings = typing.warnings.into_inner();
         definitions.remarks.extend(warnings);
         if !skipped.is_empty() {
             definitions.remarks.push(Remark::Notice(format!(
@@ -270,7 +272,8 @@ impl<'a> Typing<'a> {
 
     /// The model with what only its place in the graph can tell.
     fn informed<'m>(&self, model: &'m Model) -> Result<Cow<'m, Model>> {
-        let (edges, mut informed) = (&self.graph.edges[&model.name], Cow::Borrowed(model));
+        let edges = &self.graph.edges[&model.name];
+        let mut informed = Cow::Borrowed(model);
         if edges.reads_itself != model.reads_itself {
             informed.to_mut().reads_itself = edges.reads_itself;
         }

@@ -88,7 +88,8 @@ impl<'a> Outlines<'a> {
     /// `readers` are the models whose columns wait for these.
     fn columns_under(&self, name: &ModelName, readers: &[&ModelName]) -> Option<Vec<Column>> {
         let Some(model) = self.model(name) else {
-            let (listed, dialect) = (self.listed(name)?, self.config.defaults.dialect());
+            let listed = self.listed(name)?;
+            let dialect = self.config.defaults.dialect();
             let typed = |(name, of): &(String, String)| {
                 Column::new(
                     name,
@@ -168,7 +169,8 @@ pub fn shape(name: &ModelName, columns: Option<Vec<Column>>) -> Result<Arc<Shape
 
 /// The SELECTs that give the query's rows. The first names its columns.
 pub fn outer_selects(query: &Query) -> Vec<&Select> {
-    let (mut selects, mut pending) = (Vec::new(), vec![query.body.as_ref()]);
+    let mut selects = Vec::new();
+    let mut pending = vec![query.body.as_ref()];
     while let Some(body) = pending.pop() {
         match body {
             SetExpr::Select(select) => selects.push(select.as_ref()),

@@ -38,7 +38,9 @@ pub fn columns_after(
         }
         Statement::Insert { columns: named, .. } => {
             let columns = existing()?;
-            named.iter().try_for_each(|name| position(&columns, name).map(drop))?;
+            for name in named.iter() {
+                position(&columns, name).map(drop)?;
+            }
             let wanted = if named.is_empty() { columns.len() } else { named.len() };
             if given.len() != wanted {
                 return Err(Error::invalid(format!(

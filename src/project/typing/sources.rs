@@ -19,7 +19,8 @@ impl Typing<'_> {
         if let Some(held) = self.definitions.held.get(known.name()) {
             return known.sources == held.sources;
         }
-        let (model, engine) = (&known.model, self.engine);
+        let model = &known.model;
+        let engine = self.engine;
         if known.has_fixed_sources() && model.varies_with_time() {
             let planned = |source: &Source| known.planned_columns(source).unwrap_or_default();
             let sources = engine.dated_sources_due(model, &planned).unwrap_or_default();
@@ -72,7 +73,8 @@ impl Typing<'_> {
 
     /// A new column that only some of the files have is no change, as `*` could not read it. It warns of each.
     pub(super) fn only_gains_unreadable_columns(&self, known: &Snapshot, now: &Described) -> bool {
-        let (mut sources, mut gained) = (now.sources.clone(), Vec::new());
+        let mut sources = now.sources.clone();
+        let mut gained = Vec::new();
         for (source, columns) in &mut sources {
             let mut faults = self.engine.source_faults(source, known.model.dialect, columns);
             faults.retain(|(name, _)| find_column(known.planned_columns(source).unwrap_or_default(), name).is_none());
@@ -145,7 +147,8 @@ pub fn parents_hash(model: &Model, described: &Described, upstream: Digest, take
 
 /// Lineage does not list a column that only sorts, so one that the query names counts too.
 fn columns_read(model: &Model, described: &Described) -> BTreeSet<(String, String)> {
-    let (inputs, mentions) = (described.lineage.inputs(), model.mentions());
+    let inputs = described.lineage.inputs();
+    let mentions = model.mentions();
     let mut read = BTreeSet::new();
     for (source, columns) in &described.sources {
         let is_read = |column: &&Column| {

@@ -92,7 +92,8 @@ impl Typing<'_> {
 
     /// Each stage builds on the one before, whose faults it would only repeat.
     pub(super) fn check_semantics(&self, snapshots: &IndexMap<ModelName, Arc<Snapshot>>) -> Result<()> {
-        let (semantics, dialect) = (&self.definitions.semantics, self.definitions.semantics.dialect);
+        let semantics = &self.definitions.semantics;
+        let dialect = self.definitions.semantics.dialect;
         Error::all(semantics.models.iter().filter_map(|(name, semantic)| {
             let missing = self.graph.names.require(&semantic.model).err()?;
             Some(semantic.origin.locate(missing.context(format_args!("semantic model {name}"))))

@@ -36,7 +36,8 @@ async fn product(State(app): Shared) -> Json<Value> {
 
 async fn graph(State(app): Shared) -> Reply<Json<Graph>> {
     blocking(app, |app| {
-        let (served, project) = (app.service.served()?, &app.service.workspace.config.audience.project);
+        let served = app.service.served()?;
+        let project = &app.service.workspace.config.audience.project;
         Ok(Json(Graph::of(project, served.snapshots.values().map(Arc::as_ref).collect())))
     })
     .await
@@ -48,10 +49,13 @@ async fn operation(State(app): Shared, Path(id): Path<String>) -> Reply {
 
 async fn model(State(app): Shared, Path(name): Path<String>) -> Reply {
     blocking(app, move |app| {
-        let (served, history) = (app.service.served()?, History::read(app)?);
+let served = app.service.served()?;
+let history = History::read(app)?;
         let name = NameIndex::new(served.snapshots.keys()).require(&name.parse()?)?.clone();
-        let (snapshot, manifest) = (&served.snapshots[&name], &served.manifests[&name]);
-        let (model, columns) = (&snapshot.model, &snapshot.columns);
+let snapshot = &served.snapshots[&name];
+let manifest = &served.manifests[&name];
+let model = &snapshot.model;
+let columns = &snapshot.columns;
         let column = |(column, description): (&Column, _)| {
             json!({"name": column.name, "type": column.of.to_string(), "description": description})
         };
@@ -89,7 +93,8 @@ fn coverage(served: &Served, Snapshot { model, .. }: &Snapshot) -> Result<Option
     if !model.kind.is_stored() || matches!(model.kind, Kind::Seed { .. }) {
         return Ok(None);
     }
-    let (manifest, start) = (&served.manifests[&model.name], served.environment.entries[&model.name].start);
+    let manifest = &served.manifests[&model.name];
+    let start = served.environment.entries[&model.name].start;
     let pair = |span: Interval| [span.start(), span.end()].map(|at| at.as_millisecond());
     let pairs = |set: &IntervalSet| set.iter().map(pair).collect::<Vec<_>>();
     let due = Interval::new(start, model.due_until(Timestamp::now())?).map(pair);
@@ -101,13 +106,15 @@ fn coverage(served: &Served, Snapshot { model, .. }: &Snapshot) -> Result<Option
 
 /// Each time that the environment took another definition or table, newest first.
 fn versions(reader: &Reader, served: &Served, snapshot: &Snapshot) -> Result<Vec<Value>> {
-    let (name, current) = (snapshot.name(), reader.environments()?);
+    let name = snapshot.name();
+    let current = reader.environments()?;
     let mut past = reader.past_environments(&served.environment.name)?;
     past.push(served.environment.clone());
     past.dedup_by(|later, earlier| later.entries.get(name) == earlier.entries.get(name));
     let version = |environment: &Environment| {
         let entry = environment.entries.get(name)?;
-        let (snapshot, manifest) = (reader.snapshot(entry.snapshot).ok(), reader.manifest(&entry.version).ok());
+        let snapshot = reader.snapshot(entry.snapshot).ok();
+        let manifest = reader.manifest(&entry.version).ok();
         let users = current.iter().filter(|other| other.entries.get(name) == Some(entry));
         Some(json!({
             "op": environment.op,

@@ -34,8 +34,8 @@ pub enum Command {
 }
 
 pub fn parse(sql: &str) -> PgWireResult<Vec<Command>> {
-    let (text, too_long) =
-        (Fragment::whole("query", sql), |what: &str| refusal("54000", format!("the SQL has more than {what}")));
+    let text = Fragment::whole("query", sql);
+    let too_long = |what: &str| refusal("54000", format!("the SQL has more than {what}"));
     if sql.len() > MAX_BODY_BYTES {
         return Err(too_long("1 MiB"));
     }
@@ -66,9 +66,12 @@ fn of_session(tokens: &[TokenWithSpan]) -> PgWireResult<Option<Command>> {
         let value = (!["default"].eq(values)).then(|| values.iter().map(|value| (*value).to_owned()).collect());
         Command::Set { name: name.to_lowercase(), value, is_local }
     };
-    let checked = |modes: &[&str], command| match modes.contains(&"serializable") || modes.contains(&"repeatable") {
-        true => Err(refusal("0A000", "the only isolation level is READ COMMITTED: each query sees the last commit")),
-        false => Ok(command),
+    let checked = |modes: &[&str], command| {
+        if modes.contains(&"serializable") || modes.contains(&"repeatable") {
+            Err(refusal("0A000", "the only isolation level is READ COMMITTED: each query sees the last commit"))
+        } else {
+            Ok(command)
+        }
     };
     Ok(Some(match &words[..] {
         ["begin", modes @ ..] | ["start", "transaction", modes @ ..] => checked(modes, Command::Begin)?,

@@ -47,12 +47,16 @@ struct Connection {
 struct Handlers(Arc<Connection>);
 
 pub async fn serve(app: Arc<App>, listener: TcpListener, connections: Arc<Connections>) {
-    let (all, seats) = (Arc::new(ConnectionManager::new()), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    let all = Arc::new(ConnectionManager::new());
+    let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let secret = login::Secret::of(&app);
     loop {
         let (socket, slot) = connections.accept(&listener).await;
         let Ok((socket, hang_up)) = HangUp::watch(socket) else { continue };
-        let (app, all, seats, login) = (app.clone(), all.clone(), seats.clone(), secret.clone().map(login::scram));
+        let app = app.clone();
+        let all = all.clone();
+        let seats = seats.clone();
+        let login = secret.clone().map(login::scram);
         let connection = Arc::new(Connection { app, all, seats, slot, hang_up, login, session: Mutex::default() });
         tokio::spawn(async move {
             tokio::select! {

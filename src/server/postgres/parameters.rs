@@ -18,7 +18,8 @@ pub type Bound = (Option<String>, Option<WireType>);
 
 /// The client's own types, and for the rest what the SQL around each suggests, else text.
 pub fn types(sql: &str, given: &[Option<WireType>], catalog: &PgCatalog) -> Result<Vec<WireType>> {
-    let (tokens, mut types) = (tokenize(sql, Dialect::Postgres)?, given.to_vec());
+    let tokens = tokenize(sql, Dialect::Postgres)?;
+    let mut types = given.to_vec();
     for (position, token) in tokens.iter().enumerate() {
         let Some(number) = number(token) else { continue };
         types.resize(types.len().max(number), None);

@@ -112,12 +112,13 @@ impl Connection {
     }
 
     async fn parameter_types(&self, stored: &StoredStatement<Prepared>) -> PgWireResult<Vec<WireType>> {
-        let (Prepared { command, told }, given) = (&stored.statement, stored.parameter_types.clone());
+        let Prepared { command, told } = &stored.statement;
+        let given = stored.parameter_types.clone();
         if let Some(known) = &told.lock().parameters {
             return Ok(known.clone());
         }
-        let (sql, client) =
-            (self.sql_of(command)?.unwrap_or_default(), self.with_session(|session| Ok(session.client()))?);
+        let sql = self.sql_of(command)?.unwrap_or_default();
+        let client = self.with_session(|session| Ok(session.client()))?;
         let find =
             move |app: &super::App| parameters::types(&sql, &given, &PgCatalog::new(&*app.service.served()?, &client));
         let types = self.blocking(find).await?;

@@ -41,8 +41,8 @@ pub fn fields(columns: &[Column], format: &Format) -> PgWireResult<Vec<FieldInfo
 
 impl Connection {
     async fn ask(&self, sql: &str, values: &[Bound]) -> PgWireResult<Ask> {
-        let (client, (sql, parameters)) =
-            (self.with_session(|session| Ok(session.client()))?, parameters::bind(sql, values)?);
+        let client = self.with_session(|session| Ok(session.client()))?;
+        let (sql, parameters) = parameters::bind(sql, values)?;
         Ok(self.blocking(move |app| app.service.served()?.ask_of_client(sql, parameters, client)).await?)
     }
 
@@ -52,7 +52,8 @@ impl Connection {
     }
 
     pub(super) async fn rows(&self, sql: &str, values: &[Bound], format: &Format) -> PgWireResult<QueryResponse> {
-        let (ask, patience) = (self.ask(sql, values).await?, self.with_session(|session| Ok(session.timeout()))?);
+        let ask = self.ask(sql, values).await?;
+        let patience = self.with_session(|session| Ok(session.timeout()))?;
         let shared = self.app.clone();
         let submit = move |app: &App| {
             let (told, columns) = app.service.submit_with_columns(&ask, Default::default())?;

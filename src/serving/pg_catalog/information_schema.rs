@@ -18,7 +18,8 @@ const CONSTRAINT_COLUMNS: &str = "constraint_catalog constraint_schema constrain
 
 impl PgCatalog<'_> {
     pub(super) fn information_table(&self, table: &str) -> Result<Option<Grid>> {
-        let (listing, database) = (self.listing(), &self.client.database);
+        let listing = self.listing();
+        let database = &self.client.database;
         let made: Result<Grid> = match table {
             "schemata" => grid!(name in listing.schemas.keys();
                 catalog_name: TEXT = database, schema_name: TEXT = name, schema_owner: TEXT = self.client.user),

@@ -164,7 +164,8 @@ impl<'a> PgCatalog<'a> {
 
     fn listing(&self) -> &Listing {
         self.listing.get_or_init(|| {
-            let (mut relations, mut taken) = ([self.models(), self.semantic_models()], HashSet::new());
+            let mut relations = [self.models(), self.semantic_models()];
+            let mut taken = HashSet::new();
             // From the name, as a client keeps an oid across queries, and so across commits.
             let mut oid_of = |name: &str| {
                 let wanted = (crc32fast::hash(name.as_bytes()) >> 2) as i32 + FIRST_OID;
@@ -182,7 +183,8 @@ impl<'a> PgCatalog<'a> {
 
     fn models(&self) -> Vec<Relation> {
         let listed = self.served.snapshots.iter().map(|(name, snapshot)| {
-            let (model, files) = (&snapshot.model, &self.served.manifests[name].files);
+            let model = &snapshot.model;
+            let files = &self.served.manifests[name].files;
             Relation {
                 schema: name.schema().unwrap_or("main").to_owned(),
                 name: name.table().to_owned(),

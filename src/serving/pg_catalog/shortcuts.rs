@@ -38,7 +38,10 @@ fn cut(body: &mut SetExpr) -> bool {
                 let alias = output_name(item).cloned().unwrap_or_else(|| Ident::with_quote('"', "?column?"));
                 *item = SelectItem::ExprWithAlias { expr: Expr::value(Value::Null), alias };
             }
-            (select.from, select.selection, select.having, select.distinct) = (Vec::new(), Some(never()), None, None);
+            select.from = Vec::new();
+            select.selection = Some(never());
+            select.having = None;
+            select.distinct = None;
             select.group_by = GroupByExpr::Expressions(Vec::new(), Vec::new());
             true
         }

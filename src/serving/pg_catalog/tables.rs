@@ -49,7 +49,8 @@ impl PgCatalog<'_> {
         if !OURS.contains(&table) {
             return pg_table(table, STANDARD.contains(&table));
         }
-        let (listing, user) = (self.listing(), &self.client.user);
+        let listing = self.listing();
+        let user = &self.client.user;
         let of_kind =
             |is_semantic| listing.relations.iter().filter(move |relation| relation.is_semantic == is_semantic);
         let made: Result<Grid> = match table {

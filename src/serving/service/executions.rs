@@ -69,7 +69,9 @@ struct Job {
 
 impl Flight {
     fn advance(&mut self, course: Course) -> Vec<Note> {
-        self.riders.iter_mut().for_each(|rider| rider.follow(&course));
+        for rider in &mut self.riders {
+            rider.follow(&course);
+        }
         self.course = course;
         self.riders.iter().cloned().map(Note::Statement).collect()
     }
@@ -83,12 +85,11 @@ impl Service {
 
     pub fn submit_with_columns(&self, ask: &Ask, submission: Submission) -> Result<(Told, Vec<Column>)> {
         let lease = self.state.lease();
-        let (served, now) = (self.served()?, Workspace::wall());
+        let served = self.served()?;
+        let now = Workspace::wall();
         let prepared = self.prepare(&served, ask, now)?;
-        let (truth, ttl) = (
-            self.truth(&prepared, &served, now),
-            submission.ttl_minutes.map(|ttl| SignedDuration::from_mins(ttl.into())),
-        );
+        let truth = self.truth(&prepared, &served, now);
+        let ttl = submission.ttl_minutes.map(|ttl| SignedDuration::from_mins(ttl.into()));
         let is_usable = |course: &Course| {
             let is_young = course.ended_at.zip(ttl).is_none_or(|(ended, ttl)| ended.duration_until(now) < ttl);
             let has_rows = course.answer.as_ref().is_some_and(|id| self.answer_file(id).may_exist());
@@ -126,7 +127,8 @@ impl Service {
                 if flight.riders.len() >= MAX_RIDERS {
                     return Err(busy(format!("{MAX_RIDERS} requests are waiting for this query")));
                 }
-                (statement.strategy, statement.primary) = (Strategy::AwaitPrimary, Some(flight.job.primary.clone()));
+                statement.strategy = Strategy::AwaitPrimary;
+                statement.primary = Some(flight.job.primary.clone());
                 statement.status = flight.riders.first().map_or(Status::Queued, |rider| rider.status);
                 statement.follow(&flight.course);
                 flight.riders.push(statement.clone());
@@ -139,9 +141,11 @@ impl Service {
                 if self.is_stopping() || waiting.is_some_and(|waiting| waiting as u64 >= self.settings.max_queue) {
                     return Err(busy("the queue is full".to_owned()));
                 }
-                (statement.strategy, statement.status) =
-                    (Strategy::Execute, if waiting.is_some() { Status::Queued } else { Status::Accepted });
-                let (primary, prepared, cancel) = (statement.id.clone(), prepared.clone(), CancellationToken::new());
+                statement.strategy = Strategy::Execute;
+                statement.status = if waiting.is_some() { Status::Queued } else { Status::Accepted };
+                let primary = statement.id.clone();
+                let prepared = prepared.clone();
+                let cancel = CancellationToken::new();
                 let job = Arc::new(Job { primary, prepared, served, now, truth, ttl, cancel, _lease: lease });
                 flights.all.insert(key, Flight { job, riders: vec![statement.clone()], course: Course::default() });
                 flights.queue.push_back(key);
@@ -167,12 +171,12 @@ impl Service {
             });
         let mut notes = Vec::new();
         if let Some((mut statement, abandoned)) = found {
-            abandoned
-                .and_then(|key| flights.all.remove(&key))
-                .into_iter()
-                .for_each(|flight| flight.job.cancel.cancel());
+            for flight in abandoned.and_then(|key| flights.all.remove(&key)) {
+                flight.job.cancel.cancel();
+            }
             flights.queue.retain(|key| Some(*key) != abandoned);
-            (statement.status, statement.course.ended_at) = (Status::Cancelled, Some(Workspace::wall()));
+            statement.status = Status::Cancelled;
+            statement.course.ended_at = Some(Workspace::wall());
             notes.push(Note::Statement(statement));
         }
         let receipt = self.log.send(notes);
@@ -215,7 +219,9 @@ impl Service {
         let mut flights = self.flights.lock();
         self.is_stopping.store(true, Ordering::Relaxed);
         flights.queue.clear();
-        flights.all.drain().for_each(|(_, flight)| flight.job.cancel.cancel());
+        for (_, flight) in flights.all.drain() {
+            flight.job.cancel.cancel();
+        }
         let receipt = self.log.send(Vec::new());
         drop(flights);
         let failed = receipt.wait().and_then(|()| self.fail_pending());
@@ -225,7 +231,8 @@ impl Service {
     }
 
     pub(super) fn fail_pending(&self) -> Result<()> {
-        let (log, mut notes) = (self.log.read()?, Vec::new());
+        let log = self.log.read()?;
+        let mut notes = Vec::new();
         for mut statement in log.pending_statements()? {
             if log.question(statement.question)?.environment == self.env {
                 let error = Some("the server stopped before the query ended; submit it again".to_owned());
@@ -241,7 +248,8 @@ impl Service {
         flights.idle_workers += 1;
         self.work_added.wait_while(&mut flights, |flights| flights.queue.is_empty() && !self.is_stopping());
         flights.idle_workers -= 1;
-        let (key, now) = (flights.queue.pop_front()?, Workspace::wall());
+        let key = flights.queue.pop_front()?;
+        let now = Workspace::wall();
         flights.counts.running += 1;
         let flight = flights.all.get_mut(&key)?;
         self.log.send(flight.advance(Course { started_at: Some(now), ..Course::default() }));
@@ -249,7 +257,8 @@ impl Service {
     }
 
     fn land(&self, key: Digest, job: &Job, started_at: Timestamp, answer: Result<Answer>) {
-        let (now, id) = (Workspace::wall(), answer.as_ref().ok().map(|answer| answer.id.clone()));
+        let now = Workspace::wall();
+        let id = answer.as_ref().ok().map(|answer| answer.id.clone());
         let error = answer.as_ref().err().map(|error| error.clone().unplaced().to_string());
         let course = Course { started_at: Some(started_at), ended_at: Some(now), answer: id.clone(), error };
         let entry = job.truth.map(|truth| CacheEntry {
@@ -263,7 +272,8 @@ impl Service {
         });
         let mut flights = self.flights.lock();
         let counts = &mut flights.counts;
-        (counts.running, counts.executed) = (counts.running - 1, counts.executed + 1);
+        counts.running = counts.running - 1;
+        counts.executed = counts.executed + 1;
         counts.failed += u64::from(id.is_none() && !job.cancel.is_cancelled());
         // After a cancellation, the key may be that of another flight.
         let Some(flight) = flights.all.get_mut(&key).filter(|_| !job.cancel.is_cancelled()) else {
@@ -282,7 +292,9 @@ impl Service {
 
     fn execute(&self, job: &Job) -> Result<Answer> {
         let halt = Halt::new(job.cancel.clone(), self.settings.timeout.unsigned_abs());
-        let (engine, question, id) = (self.engine.fork(job.now, Some(halt)), &job.prepared.question, random_id()?);
+        let engine = self.engine.fork(job.now, Some(halt));
+        let question = &job.prepared.question;
+        let id = random_id()?;
         let query = Compiled { sql: question.sql.clone(), parameters: question.parameters.clone(), is_relative: false };
         let most = self.settings.max_rows;
         let rows = job
@@ -301,7 +313,9 @@ impl Service {
                 );
             }
             file.file.get_mut().finish().and_then(|()| engine.warehouse.sync([path.as_str()]))?;
-            let (columns, sql, created_at) = (rows.columns()?, query.sql.clone(), Workspace::wall());
+            let columns = rows.columns()?;
+            let sql = query.sql.clone();
+            let created_at = Workspace::wall();
             Ok(Answer { id: id.clone(), rows: count, bytes: file.bytes, columns, sql, created_at })
         };
         write().inspect_err(|_| engine.warehouse.discard([path.as_str()]))

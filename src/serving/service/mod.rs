@@ -81,7 +81,8 @@ pub struct Told {
 
 impl Service {
     pub fn open(workspace: Arc<Workspace>, env: Option<EnvName>) -> Result<Self> {
-        let (config, env) = (&workspace.config, workspace.env_or_default(env));
+        let config = &workspace.config;
+        let env = workspace.env_or_default(env);
         workspace.custody()?;
         let limits = Limits { restrained: true, ..Limits::new(config.memory_limit, config.threads) };
         let service = Self {
@@ -109,7 +110,8 @@ impl Service {
 
     /// The environment at the last commit of any process.
     pub fn served(&self) -> Result<Arc<Served>> {
-        let (reader, known) = (self.state.read()?, self.served.lock().clone());
+        let reader = self.state.read()?;
+        let known = self.served.lock().clone();
         let commit = reader.commit_id()?;
         if let Some(known) = known.as_ref().filter(|known| commit.is_some() && known.commit == commit) {
             return Ok(known.clone());
@@ -148,7 +150,8 @@ impl Service {
     }
 
     fn prepare(&self, served: &Served, ask: &Ask, now: Timestamp) -> Result<Arc<Prepared>> {
-        let (text, applied) = (serde_json::json!(ask).to_string(), served.environment.updated_at.to_string());
+        let text = serde_json::json!(ask).to_string();
+        let applied = served.environment.updated_at.to_string();
         let key = Hasher::new("ask").text(&text).text(&applied).text(Unit::Day.floor(now).to_string()).finish();
         let has_no_rows = |sql: &str| {
             let halt = Halt::new(CancellationToken::new(), KEY_CHECK_TIME);
@@ -160,7 +163,8 @@ impl Service {
         }
         let premises = Mutex::new(BTreeMap::new());
         let noted = |sql: &str| *premises.lock().entry(sql.to_owned()).or_insert_with(|| has_no_rows(sql));
-        let (query, engine) = (served.compile(ask, now, &noted)?, self.engine.fork(now, None));
+        let query = served.compile(ask, now, &noted)?;
+        let engine = self.engine.fork(now, None);
         let bound = served.rows(&engine, &query, ask);
         let (rows, reading, models) =
             bound.map_err(|error| if let Ask::Sql { .. } = ask { error } else { error.unplaced() })?;
@@ -179,7 +183,9 @@ impl Service {
                 .field("word", crate::sql::word(&token).filter(|word| !is_keyword(word)));
         }
         let fingerprint = fingerprint.text(serde_json::json!(parameters).to_string()).finish();
-        let (size, environment, depends_on) = (text.len() + sql.len(), self.env.clone(), models.into_iter().collect());
+        let size = text.len() + sql.len();
+        let environment = self.env.clone();
+        let depends_on = models.into_iter().collect();
         let question = Question { environment, ask: ask.clone(), sql, parameters, fingerprint, depends_on };
         let premises = premises.into_inner();
         let prepared = Arc::new(Prepared { id: question.id(), question: question.into(), reading, columns, premises });

@@ -50,7 +50,8 @@ impl Service {
         }
         let ended = given.statement_id.map(|id| self.wait_for(&id).map_err(|error| Error::invalid(error.to_string())));
         let statement = ended.map(|told| succeeded(told?)).transpose()?;
-        let (_turn, now) = (self.perspective_turn.lock(), Workspace::wall());
+        let _turn = self.perspective_turn.lock();
+        let now = Workspace::wall();
         let mut saved = match (existing, &given.name, &statement) {
             (Some(slug), ..) if given.slug.as_ref().is_some_and(|other| other != slug) => {
                 return Err(Error::invalid("a slug cannot be changed"));
@@ -93,7 +94,8 @@ impl Service {
 
     /// What its rows would rest on if it ran now.
     pub(super) fn truth_now(&self, saved: &Perspective) -> Option<Digest> {
-        let (served, now) = (self.served().ok()?, Workspace::wall());
+        let served = self.served().ok()?;
+        let now = Workspace::wall();
         let question = self.log.read().and_then(|log| log.question(saved.statement.question)).ok()?;
         self.truth(self.prepare(&served, &question.ask, now).ok()?.as_ref(), &served, now)
     }

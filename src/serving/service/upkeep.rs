@@ -23,7 +23,9 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(5 * 60);
 impl Service {
     /// Until the service stops.
     pub fn keep_up(&self) {
-        let (mut swept, mut refreshed, mut commit) = (None::<Instant>, Instant::now(), None);
+        let mut swept = None::<Instant>;
+        let mut refreshed = Instant::now();
+        let mut commit = None;
         let mut tried = HashMap::new();
         while !self.is_stopping() {
             let warn = |what: &str, error| self.workspace.remark([Remark::Warning(format!("{what} failed: {error}"))]);
@@ -46,16 +48,17 @@ impl Service {
 
     /// Each is tried once for each state of its data. One that reads the clock is tried when its tables change.
     fn refresh_all(&self, has_moved: bool, tried: &mut HashMap<String, Digest>) -> Result<()> {
-        let (all, before) = (self.perspectives()?, std::mem::take(tried));
+        let all = self.perspectives()?;
+        let before = std::mem::take(tried);
         for saved in all.into_iter().filter(|saved| saved.auto_refresh && !self.is_stopping()) {
-            let (served, question) = (self.served()?, self.log.read()?.question(saved.statement.question)?);
+            let served = self.served()?;
+            let question = self.log.read()?.question(saved.statement.question)?;
             let mut tables = crate::hash::Hasher::new("tables");
-            question
-                .depends_on
-                .iter()
-                .filter_map(|name| served.revisions.get(name))
-                .for_each(|revision| _ = tables.digest(*revision));
-            let (slug, truth) = (saved.slug.clone(), self.truth_now(&saved));
+            for revision in question.depends_on.iter().filter_map(|name| served.revisions.get(name)) {
+                tables.digest(*revision);
+            }
+            let slug = saved.slug.clone();
+            let truth = self.truth_now(&saved);
             let state = truth.unwrap_or_else(|| tables.finish());
             if before.get(&slug) != Some(&state) && (truth.is_some() || has_moved) {
                 let failure = self.refresh_perspective(saved).err().filter(|_| !self.is_stopping());
@@ -71,7 +74,9 @@ impl Service {
 impl Workspace {
     /// Returns the sizes of the files that it removed.
     pub fn sweep_serving(&self, log: &ServeLog, ignore_ttl: bool) -> Result<Vec<u64>> {
-        let (settings, now, warehouse) = (self.config.api_settings()?, Self::wall(), &self.config.warehouse);
+        let settings = self.config.api_settings()?;
+        let now = Self::wall();
+        let warehouse = &self.config.warehouse;
         let since =
             |ttl| now.checked_sub(if ignore_ttl { SignedDuration::ZERO } else { ttl }).unwrap_or(Timestamp::MIN);
         let written = serve_path(&self.config.state).metadata().and_then(|file| file.modified()).ok();

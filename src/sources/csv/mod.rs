@@ -121,7 +121,9 @@ fn share_evidence(files: &mut [CsvFile]) -> Spellings {
     for file in files.iter_mut() {
         let all: Vec<Evidence> = file.columns.iter().map(|(_, _, evidence)| evidence.clone()).collect();
         for (_, _, evidence) in &mut file.columns {
-            all.iter().for_each(|other| evidence.learn_from(other));
+            for other in all.iter() {
+                evidence.learn_from(other);
+            }
         }
     }
     let mut agreed: HashMap<String, Evidence> = HashMap::new();
@@ -143,7 +145,9 @@ pub fn spellings(request: &Request) -> Spellings {
 impl Spellings {
     fn teach(&self, files: &mut [CsvFile]) {
         for (_, name, evidence) in files.iter_mut().flat_map(|file| &mut file.columns) {
-            self.0.get(&name.to_lowercase()).into_iter().for_each(|agreed| evidence.learn_from(agreed));
+            for agreed in self.0.get(&name.to_lowercase()) {
+                evidence.learn_from(agreed);
+            }
         }
     }
 }
@@ -196,7 +200,8 @@ impl CsvFile {
                         file.error_at(line, Error::invalid(format!("there are more than {MAX_COLUMNS} columns")))
                     );
                 }
-                (first, csv.width) = (Some((line, record.clone())), record.len());
+                first = Some((line, record.clone()));
+                csv.width = record.len();
                 evidence = vec![Evidence::new(&layout); record.len()];
                 return Ok(true);
             }
@@ -217,9 +222,10 @@ impl CsvFile {
             Ok(true)
         })?;
         for (margin, line, record) in suspects {
-            match margin.confirm(line, &record, &evidence, &layout)? {
-                true => csv.margins.push(line),
-                false => add(&mut evidence, line, &record),
+            if margin.confirm(line, &record, &evidence, &layout)? {
+                csv.margins.push(line)
+            } else {
+                add(&mut evidence, line, &record)
             }
         }
         let Some((first_line, first)) = first else { return Ok(csv) };
@@ -275,7 +281,8 @@ impl CsvFile {
     /// The line and the value from which on the column is no longer of that type.
     fn first_misfit(&self, position: usize, of: &Type) -> Result<(u64, String)> {
         let layout = &self.layout;
-        let (mut evidence, mut is_header) = (Evidence::new(layout), self.has_header);
+        let mut evidence = Evidence::new(layout);
+        let mut is_header = self.has_header;
         let mut found = None;
         let read = layout.each_record(&mut |line, record| {
             if std::mem::take(&mut is_header) || self.margins.contains(&line) || !self.is_whole(line, record)? {
@@ -399,14 +406,17 @@ struct Batch {
 
 impl Batch {
     fn push(&mut self, line: u64, record: &StringRecord, width: usize) {
-        (0..width).for_each(|index| self.cells.push_field(record.get(index).unwrap_or("")));
+        for index in (0..width) {
+            self.cells.push_field(record.get(index).unwrap_or(""));
+        }
         self.lines.push(line);
     }
 }
 
 impl StreamedFile for CsvFile {
     fn read(&self, columns: &[Column], emit: Emit) -> Result<()> {
-        let (mut batch, mut is_header) = (Batch::default(), self.has_header);
+        let mut batch = Batch::default();
+        let mut is_header = self.has_header;
         let converts = |line, record: &StringRecord| {
             let mut alone = Batch::default();
             alone.push(line, record, self.width);

@@ -127,7 +127,8 @@ impl Layout {
                 break;
             }
         }
-        let (quote, text) = (self.quote(), Unspaced::new(skipped, self));
+        let quote = self.quote();
+        let text = Unspaced::new(skipped, self);
         let left = Cell::new(MAX_RECORD_BYTES);
         let text = Metered { inner: text, left: &left };
         let mut reader = ReaderBuilder::new()

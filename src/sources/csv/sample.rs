@@ -37,7 +37,9 @@ impl Sample {
             _ => {}
         }
         let mut widths: BTreeMap<usize, usize> = BTreeMap::new();
-        records.iter().for_each(|(_, record)| *widths.entry(record.len()).or_default() += 1);
+        for (_, record) in records.iter() {
+            *widths.entry(record.len()).or_default() += 1;
+        }
         let (width, agreeing) = widths.into_iter().max_by_key(|(width, count)| (*count, *width)).unwrap_or_default();
         Ok(Self { records, width, agreeing })
     }

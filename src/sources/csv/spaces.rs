@@ -68,7 +68,8 @@ impl<R: Read> Unspaced<R> {
 
     /// The position after the quote that closes the one at `opening`, if one opens there and one closes it.
     fn after_quoted(&mut self, opening: usize) -> Result<Option<usize>> {
-        let (quote, escape) = (self.quote, self.escape);
+        let quote = self.quote;
+        let escape = self.escape;
         if quote.is_none() || self.peek(opening)? != quote {
             return Ok(None);
         }
@@ -160,7 +161,8 @@ impl<R: Read> Unspaced<R> {
     fn refill(&mut self) -> Result<()> {
         self.input.drain(..self.start);
         self.output.clear();
-        (self.start, self.given) = (0, 0);
+        self.start = 0;
+        self.given = 0;
         self.peek(0)?;
         let held = self.input.len();
         let needs_marks = self.marks_empty_lines

@@ -217,7 +217,9 @@ impl Objects {
 
     fn into_values(self) -> Seen {
         let mut values = Seen::Nothing;
-        self.keys.into_values().for_each(|key| values.merge(key.seen));
+        for key in self.keys.into_values() {
+            values.merge(key.seen);
+        }
         values
     }
 
@@ -229,7 +231,8 @@ impl Objects {
     fn are_maps(&self) -> bool {
         let mut kinds = self.values().filter_map(Seen::kind);
         let first = kinds.next();
-        let (are_alike, are_many) = (kinds.all(|kind| Some(kind) == first), self.keys.len() >= MANY_KEYS);
+        let are_alike = kinds.all(|kind| Some(kind) == first);
+        let are_many = self.keys.len() >= MANY_KEYS;
         if are_alike { are_many || self.is_sparse() } else { are_many && self.is_sparse() }
     }
 

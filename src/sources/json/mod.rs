@@ -44,7 +44,9 @@ struct JsonFile {
 
 pub fn open(request: &Request) -> Result<SourceTable> {
     let options = request.options;
-    let (mut all, mut files, mut faults) = (Seen::Nothing, Vec::new(), Faults::default());
+    let mut all = Seen::Nothing;
+    let mut files = Vec::new();
+    let mut faults = Faults::default();
     for file in request.files {
         let encoding = match options.encoding {
             None if !is_utf8(file)? => Some(WINDOWS_1252),
@@ -179,7 +181,8 @@ impl JsonFile {
 
     /// The error for the value from which on the key is no longer of its planned type.
     fn first_misfit(&self, planned: &Column) -> Result<Error> {
-        let (breaks, mut seen) = (Cell::new(0), Seen::Nothing);
+        let breaks = Cell::new(0);
+        let mut seen = Seen::Nothing;
         let mut error = self.file.error_at(0, misfit("a value", planned));
         let text = BufReader::new(CountingLines { inner: self.file.open_text(self.encoding)?, breaks: &breaks });
         self.each_record_in(text, &mut |record| {
@@ -279,9 +282,10 @@ impl JsonFile {
 impl StreamedFile for JsonFile {
     fn read(&self, columns: &[Column], emit: Emit) -> Result<()> {
         let mut flush = |records: Vec<Box<RawValue>>| {
-            let objects: Vec<Object> = match self.is_keyed {
-                true => records.iter().map(|record| Object::from([(WHOLE_RECORD.to_owned(), &**record)])).collect(),
-                false => records.iter().map(|record| fields(record)).collect(),
+            let objects: Vec<Object> = if self.is_keyed {
+                records.iter().map(|record| Object::from([(WHOLE_RECORD.to_owned(), &**record)])).collect()
+            } else {
+                records.iter().map(|record| fields(record)).collect()
             };
             emit(self.arrays(&objects, columns).map_err(|error| self.file.error_at(0, error))?, records.len())
         };

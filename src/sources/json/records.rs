@@ -91,7 +91,8 @@ impl JsonFile {
         let first =
             self.file.open_text(self.encoding)?.bytes().find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
         if first.transpose().map_err(unreadable)? == Some(b'[') {
-            let (mut json, mut stopped) = (serde_json::Deserializer::from_reader(text), None);
+            let mut json = serde_json::Deserializer::from_reader(text);
+            let mut stopped = None;
             let read =
                 json.deserialize_seq(Items { each: &mut checked, stopped: &mut stopped }).and_then(|()| json.end());
             return stopped.unwrap_or_else(|| read.map_err(malformed));

@@ -18,7 +18,8 @@ pub fn each_batch(
     columns: Vec<usize>,
     mut each: impl FnMut(&RecordBatch) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
-    let (footer, parquet) = (file.footer()?, file.parquet());
+    let footer = file.footer()?;
+    let parquet = file.parquet();
     let read = || {
         let mask = ProjectionMask::roots(footer.parquet_schema(), columns);
         let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(parquet.reader(), footer);

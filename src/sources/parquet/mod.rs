@@ -86,7 +86,8 @@ fn has_variant(column: &parquet::schema::types::Type) -> bool {
 
 fn footer(file: &SourceFile) -> Result<Footer> {
     let footer = file.footer()?;
-    let (metadata, schema) = (footer.metadata(), footer.schema());
+    let metadata = footer.metadata();
+    let schema = footer.schema();
     let range = |field: &FieldRef| {
         let column = Column::new(field.name(), Type::of(field.data_type()).ok()?);
         Some((field.name().clone(), footer_range(metadata, schema, &column)?))
@@ -163,8 +164,9 @@ fn united_columns(request: &Request, each_file: &[Vec<Column>], faults: &mut Fau
 fn clash(column: &str, found: &[(&Type, &SourceFile)]) -> Error {
     let each: Vec<String> = found.iter().map(|(of, file)| format!("{of} in {}", file.label)).collect();
     let can_be_text = common(&found.iter().map(|(of, _)| *of).collect::<Vec<_>>(), true).is_some();
-    Error::invalid(format!("`{column}` is {}", each.join(", but "))).hint(match can_be_text {
-        true => "to read it as text, add `union_by_name = true`",
-        false => "read the kinds of file apart, cast, and put them together with UNION ALL",
+    Error::invalid(format!("`{column}` is {}", each.join(", but "))).hint(if can_be_text {
+        "to read it as text, add `union_by_name = true`"
+    } else {
+        "read the kinds of file apart, cast, and put them together with UNION ALL"
     })
 }

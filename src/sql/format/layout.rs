@@ -34,7 +34,8 @@ struct Layout<'a> {
 }
 
 pub fn file(pieces: Vec<Piece>, style: &Style) -> Result<String> {
-    let (nodes, mut layout) = (nest(pieces, style)?, Layout { page: Page::default(), style });
+    let nodes = nest(pieces, style)?;
+    let mut layout = Layout { page: Page::default(), style };
     let Some((end, nodes)) = nodes.split_last() else { return Ok(String::new()) };
     for mut statement in nodes.split_inclusive(|node| node.is_any(";")) {
         layout.page.paragraph();
@@ -59,8 +60,10 @@ pub fn file(pieces: Vec<Piece>, style: &Style) -> Result<String> {
 
 impl Layout<'_> {
     fn query(&mut self, nodes: &[Node]) {
-        let (margin, pad) = (self.page.margin, self.style.pad);
-        let (mut starts, mut index) = (Vec::new(), 0);
+        let margin = self.page.margin;
+        let pad = self.style.pad;
+        let mut starts = Vec::new();
+        let mut index = 0;
         while index < nodes.len() {
             let found = clause(nodes, index);
             starts.extend(found.map(|(length, body)| (index, length, body)));
@@ -109,7 +112,8 @@ impl Layout<'_> {
 
     /// One item on each line, from the current one.
     fn items(&mut self, nodes: &[Node], item: fn(&mut Self, &[Node])) {
-        let (margin, mut rest) = (self.page.margin, nodes);
+        let margin = self.page.margin;
+        let mut rest = nodes;
         while let Some(comma) = rest.iter().position(|node| node.is_any(",")) {
             item(self, &rest[..comma]);
             let next = rest.get(comma + 1);
@@ -141,9 +145,10 @@ impl Layout<'_> {
             return self.flat(nodes);
         }
         let mut in_between = false;
-        self.lines(nodes, |node| match node.is_any("and") {
-            true => !std::mem::take(&mut in_between),
-            false => {
+        self.lines(nodes, |node| {
+            if node.is_any("and") {
+                !std::mem::take(&mut in_between)
+            } else {
                 in_between |= node.is_any("between");
                 node.is_any("or")
             }

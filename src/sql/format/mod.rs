@@ -115,7 +115,8 @@ LIMIT 3";
     #[test]
     fn a_comment_stays_with_its_column_wherever_the_commas_go() {
         let sql = "select a, -- of a\n-- of b\nb /* too */, c -- of c\n;";
-        let (trailing, leading) = (laid_out(sql, STYLE), laid_out(sql, Style { leading_comma: true, ..STYLE }));
+        let trailing = laid_out(sql, STYLE);
+        let leading = laid_out(sql, Style { leading_comma: true, ..STYLE });
         assert_eq!(trailing, "SELECT\n  a, -- of a\n  -- of b\n  b, /* too */\n  c; -- of c");
         assert_eq!(leading, "SELECT\n  a -- of a\n  -- of b\n  , b /* too */\n  , c; -- of c");
         assert_eq!(laid_out(&leading, STYLE), trailing);

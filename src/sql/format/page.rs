@@ -17,11 +17,13 @@ pub struct Page {
 
 impl Page {
     pub fn line(&mut self, margin: usize) {
-        (self.margin, self.breaks) = (margin, self.breaks.max(1));
+        self.margin = margin;
+        self.breaks = self.breaks.max(1);
     }
 
     pub fn paragraph(&mut self) {
-        (self.margin, self.breaks) = (0, 2);
+        self.margin = 0;
+        self.breaks = 2;
     }
 
     /// The width of the line so far.
@@ -58,7 +60,9 @@ impl Page {
         if !self.behind.is_empty() && !is_separator {
             self.line(self.margin);
         }
-        piece.inline.iter().for_each(|comment| self.write(comment, true));
+        for comment in &piece.inline {
+            self.write(comment, true);
+        }
         self.write(&piece.text, piece.spaced || !piece.inline.is_empty());
         self.behind.extend(piece.behind.iter().cloned());
     }

@@ -62,7 +62,8 @@ struct Reader {
 }
 
 pub fn read(text: &str, dialect: Dialect) -> Result<Vec<Piece>> {
-    let (mut reader, mut done) = (Reader::default(), 0);
+    let mut reader = Reader::default();
+    let mut done = 0;
     // Spaces stand in for what has been read, so that places stay those of the file.
     let until = |done: usize, end: usize| text[..done].replace(|ch| ch != '\n', " ") + &text[done..end];
     let offset = |at: Location| {
@@ -70,7 +71,8 @@ pub fn read(text: &str, dialect: Dialect) -> Result<Vec<Piece>> {
         line + text[line..].chars().take(at.column as usize - 1).map(char::len_utf8).sum::<usize>()
     };
     for block in tokenize(text, dialect)?.iter().filter(|token| Block::of(&token.token).is_some()) {
-        let (start, end) = (offset(block.span.start), offset(block.span.end));
+        let start = offset(block.span.start);
+        let end = offset(block.span.end);
         reader.sql(&until(done, start), dialect)?;
         reader.piece(&text[start..end], Kind::Jinja, block.span.start);
         done = end;
@@ -94,7 +96,8 @@ impl Reader {
         let tokens = Tokenizer::new(&Lexicon(dialect), text).tokenize_with_location();
         let tokens = tokens
             .map_err(|cause| Error::invalid(cause.message.to_lowercase()).at(cause.location.span_to(cause.location)))?;
-        let (mut rest, mut at) = (text, Location::new(1, 1));
+        let mut rest = text;
+        let mut at = Location::new(1, 1);
         for token in &tokens {
             let Span { start, end } = token.span;
             let mut length = 0;
@@ -160,10 +163,12 @@ impl Reader {
                 self.pieces[owner].behind.append(&mut self.on_line);
             }
             if piece.is(";") {
-                (piece.above, piece.inline) = (std::mem::take(&mut self.above), std::mem::take(&mut self.on_line));
+                piece.above = std::mem::take(&mut self.above);
+                piece.inline = std::mem::take(&mut self.on_line);
             }
         } else {
-            (piece.above, piece.inline) = (std::mem::take(&mut self.above), std::mem::take(&mut self.on_line));
+            piece.above = std::mem::take(&mut self.above);
+            piece.inline = std::mem::take(&mut self.on_line);
             self.owner = Some(self.pieces.len());
         }
         self.pieces.push(piece);

@@ -36,7 +36,8 @@ pub fn is_header(keyword: &Piece, open: &Piece) -> bool {
 
 pub fn nest(mut pieces: Vec<Piece>, style: &Style) -> Result<Vec<Node>> {
     dress(&mut pieces, style);
-    let (mut nodes, mut outer): (Vec<Node>, Vec<(Piece, Vec<Node>)>) = (Vec::new(), Vec::new());
+    let mut nodes: Vec<Node> = Vec::new();
+    let mut outer: Vec<(Piece, Vec<Node>)> = Vec::new();
     let refuse = |piece: &Piece, why: &str| {
         Error::invalid(format!("this `{}` {why}", piece.text)).at(piece.at.span_to(piece.at))
     };
@@ -68,18 +69,22 @@ pub fn nest(mut pieces: Vec<Piece>, style: &Style) -> Result<Vec<Node>> {
 /// A header's words and a macro's arguments may be read as text, so they keep their case.
 fn dress(pieces: &mut [Piece], style: &Style) {
     // The depth at which the header or the macro call that we are in began.
-    let (mut depth, mut header, mut call) = (0usize, None, None);
+    let mut depth = 0usize;
+    let mut header = None;
+    let mut call = None;
     for index in 0..pieces.len() {
         let (before, rest) = pieces.split_at_mut(index);
         let [piece, after @ ..] = rest else { break };
-        let (last, next) = (before.last(), after.first());
+        let last = before.last();
+        let next = after.first();
         piece.spaced = last.is_some_and(|_| is_spaced(before, piece, header.map(|header| depth - header)));
         if piece.is_any("( [ {") {
             call = call.or(last.filter(|last| last.kind == Kind::Macro).map(|_| depth));
             depth += 1;
         } else if piece.is_any(") ] }") {
             depth = depth.saturating_sub(1);
-            (header, call) = (header.filter(|start| *start < depth), call.filter(|start| *start < depth));
+            header = header.filter(|start| *start < depth);
+            call = call.filter(|start| *start < depth);
         } else if last.is_none_or(|last| last.is(";")) && next.is_some_and(|next| is_header(piece, next)) {
             piece.text.make_ascii_uppercase();
             header = Some(depth);

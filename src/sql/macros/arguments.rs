@@ -63,7 +63,8 @@ impl<'t> Call<'t> {
 
     /// Matches the arguments to `parameters`, of which the first `required` must be given.
     pub fn named(&self, parameters: &[&'static str], required: usize) -> Result<Named<'t>> {
-        let (mut given, mut next) = (HashMap::new(), 0);
+        let mut given = HashMap::new();
+        let mut next = 0;
         for argument in &self.arguments {
             let name = keyword(argument).map(|name| if name == "except_" { "exclude".to_owned() } else { name });
             let position = match &name {
@@ -77,9 +78,10 @@ impl<'t> Call<'t> {
             given.insert(parameters[position], &argument[if name.is_some() { 2 } else { 0 }..]);
             next = position + 1;
         }
-        match parameters[..required].iter().all(|parameter| given.contains_key(parameter)) {
-            true => Ok(Named { given }),
-            false => Err(self.misused(&parameters[..required].join(", "))),
+        if parameters[..required].iter().all(|parameter| given.contains_key(parameter)) {
+            Ok(Named { given })
+        } else {
+            Err(self.misused(&parameters[..required].join(", ")))
         }
     }
 }
@@ -133,7 +135,8 @@ impl Expander<'_> {
             values = items(only);
         }
         if values.len() != lambda.parameters.len() {
-            let (wanted, given) = (lambda.parameters.join(", "), values.len());
+            let wanted = lambda.parameters.join(", ");
+            let given = values.len();
             return Err(Error::invalid(format!("the function takes ({wanted}), but the number of values is {given}")));
         }
         let outer = self.parameters.len();

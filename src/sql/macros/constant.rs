@@ -108,7 +108,9 @@ fn value(expr: &Expr) -> Result<Constant> {
             Some(negated_if(*negated, is_in(expr, each(list)?.into_iter().flat_map(Constant::items).collect())?))
         }
         Expr::Between { expr, negated, low, high } => {
-            let (middle, low, high) = (value(expr)?, value(low)?, value(high)?);
+            let middle = value(expr)?;
+            let low = value(low)?;
+            let high = value(high)?;
             let edges = binary(low, &Op::LtEq, middle.clone()).zip(binary(middle, &Op::LtEq, high));
             edges.and_then(|(low, high)| binary(low, &Op::And, high)).map(|inside| negated_if(*negated, inside.truth()))
         }
@@ -181,7 +183,8 @@ fn binary(left: Constant, op: &Op, right: Constant) -> Option<Constant> {
         (Op::Modulo, Integer(left), Integer(right)) => Integer(left.checked_rem(*right)?),
         (Op::DuckIntegerDivide, Integer(left), Integer(right)) => Integer(left.checked_div(*right)?),
         _ => {
-            let (left, right) = (left.number()?, right.number()?);
+            let left = left.number()?;
+            let right = right.number()?;
             let result = match op {
                 Op::Plus => left + right,
                 Op::Minus => left - right,

@@ -19,7 +19,8 @@ static CAPTURES: LazyLock<Regex> = LazyLock::new(|| pattern(r"@(\w+)\s*\(|\bend(
 
 pub fn may_decide(tokens: &[TokenWithSpan], variables: &BTreeMap<String, Value>, is_it: fn(&str) -> bool) -> bool {
     let reaches = |names: BTreeSet<String>| reach(names, variables).iter().any(|name| is_it(name));
-    let (mut is_defined, mut has_conditions) = (false, false);
+    let mut is_defined = false;
+    let mut has_conditions = false;
     for (index, token) in tokens.iter().enumerate() {
         let rest = &tokens[index..];
         let decides = if let Some(block) = Block::of(&token.token) {

@@ -66,7 +66,9 @@ impl<'v> Expander<'v> {
     }
 
     fn walk(&mut self, tokens: &[TokenWithSpan]) -> Result<Tokens> {
-        let (mut out, mut errors, mut rest) = (Vec::with_capacity(tokens.len()), Vec::new(), tokens);
+        let mut out = Vec::with_capacity(tokens.len());
+        let mut errors = Vec::new();
+        let mut rest = tokens;
         while !rest.is_empty() {
             let before = out.len();
             let (used, stepped) = self.step(rest, &mut out);
@@ -278,7 +280,8 @@ fn glued_name(tokens: &[TokenWithSpan]) -> Option<(Vec<Piece<'_>>, usize)> {
     if !tokens.iter().take(2).any(|token| token.token == Token::AtSign) {
         return None;
     }
-    let (mut pieces, mut used) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut used = 0;
     while let Some(next) = tokens.get(used).filter(|next| used == 0 || touches(&tokens[used - 1], next)) {
         let rest = &tokens[used..];
         let (piece, length) = match (braced(rest), variable(rest), &next.token) {

@@ -132,7 +132,9 @@ impl Routine {
         let mut hasher = Hasher::new("python sql");
         for expansion in &self.planned {
             hasher.text("call");
-            expansion.pieces.iter().for_each(|piece| _ = hasher.text(piece));
+            for piece in &expansion.pieces {
+                hasher.text(piece);
+            }
         }
         format!("{code}, giving {}", hasher.finish())
     }

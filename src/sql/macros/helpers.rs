@@ -74,7 +74,8 @@ impl Expander<'_> {
             .get("alias")
             .map_or(Ok(relation.last().into_iter().cloned().collect()), |alias| self.expand(alias))?;
         let excluded = self.list(given.get("exclude").copied().as_slice())?;
-        let (prefix, suffix) = (self.text_or(given.get("prefix"), "")?, self.text_or(given.get("suffix"), "")?);
+        let prefix = self.text_or(given.get("prefix"), "")?;
+        let suffix = self.text_or(given.get("suffix"), "")?;
         let quoted = self.flag_or(given.get("quote_identifiers"), true)?;
         let columns = match self.table(&relation) {
             Table::Columns(columns) => columns,
@@ -151,13 +152,18 @@ impl Expander<'_> {
             Some(argument) => self.expand(argument),
             None => self.tokens(default),
         };
-        let (column, then, otherwise) = (sql_or("column", "")?, sql_or("then_value", "1")?, sql_or("else_value", "0")?);
+        let column = sql_or("column", "")?;
+        let then = sql_or("then_value", "1")?;
+        let otherwise = sql_or("else_value", "0")?;
         let mut text_or = |name, default| self.text_or(given.get(name), default);
-        let (aggregate, comparison) = (text_or("agg", "SUM")?, text_or("cmp", "=")?);
-        let (prefix, suffix) = (text_or("prefix", "")?, text_or("suffix", "")?);
+        let aggregate = text_or("agg", "SUM")?;
+        let comparison = text_or("cmp", "=")?;
+        let prefix = text_or("prefix", "")?;
+        let suffix = text_or("suffix", "")?;
         let mut flag_or = |name, default| self.flag_or(given.get(name), default);
-        let (aliased, quoted, distinct) =
-            (flag_or("alias", true)?, flag_or("quote", true)?, flag_or("distinct", false)?);
+        let aliased = flag_or("alias", true)?;
+        let quoted = flag_or("quote", true)?;
+        let distinct = flag_or("distinct", false)?;
         let sql = format!(
             "?({} CASE WHEN ? ? ? THEN ? ELSE ? END){}",
             if distinct { "DISTINCT" } else { "" },
@@ -174,7 +180,8 @@ impl Expander<'_> {
 
     fn deduplicate(&mut self, call: &Call) -> Result<Tokens> {
         let given = call.named(&["relation", "partition_by", "order_by"], 2)?.given;
-        let (relation, keys) = (self.expand(given["relation"])?, self.list(&[given["partition_by"]])?);
+        let relation = self.expand(given["relation"])?;
+        let keys = self.list(&[given["partition_by"]])?;
         let order = self.list(given.get("order_by").copied().as_slice())?;
         let order = order.iter().map(|term| self.tokens(&text_of(term))).collect::<Result<Vec<_>>>()?;
         let sql = format!(
@@ -204,7 +211,8 @@ impl Expander<'_> {
 
     fn surrogate_key(&mut self, call: &Call) -> Result<Tokens> {
         let (fields, function) = call.apart_from("hash_function");
-        let (fields, function) = (self.operands(call, &fields)?, self.text_or(function.as_ref(), "md5")?);
+        let fields = self.operands(call, &fields)?;
+        let function = self.text_or(function.as_ref(), "md5")?;
         let joined = vec![format!("COALESCE(CAST(? AS TEXT), '{NULL_IN_KEY}')"); fields.len()].join(" || '|' || ");
         self.fill(&format!("?({joined})"), &[vec![named(&function, false)], fields].concat())
     }

@@ -80,12 +80,14 @@ pub fn read_definitions(file: &Fragment) -> Result<Vec<(String, Value)>> {
     if let Err(cause) = environment(&text).map_err(|error| file.locate(error))?.template_from_str(&text) {
         return Err(file.locate(refused(&cause).at_line(cause.line().unwrap_or(1))));
     }
-    let (mut definitions, mut open) = (Vec::new(), Vec::new());
+    let mut definitions = Vec::new();
+    let mut open = Vec::new();
     for tag in DEFINITION.captures_iter(&text) {
         let whole = tag.get_match();
         open.extend(tag.get(1).map(|name| (name.as_str(), whole.start())));
         if let Some((name, start)) = tag.get(2).and_then(|_| open.pop()).filter(|_| open.is_empty()) {
-            let (line, text) = (text[..start].matches('\n').count() + 1, text[start..whole.end()].to_owned());
+            let line = text[..start].matches('\n').count() + 1;
+            let text = text[start..whole.end()].to_owned();
             definitions.push((key(name), Value::Jinja(Fragment { file: file.file.clone(), line, text })));
         }
     }
@@ -149,7 +151,9 @@ fn environment(template: &str) -> Result<Environment<'static>> {
 fn with_variables(mut jinja: Environment<'static>, values: BTreeMap<String, Value>) -> Environment<'static> {
     let values: Arc<BTreeMap<String, Jinja>> =
         Arc::new(values.iter().map(|(name, value)| (name.clone(), to_jinja(value))).collect());
-    values.iter().for_each(|(name, value)| jinja.add_global(name.clone(), value.clone()));
+    for (name, value) in values.iter() {
+        jinja.add_global(name.clone(), value.clone());
+    }
     let gateway = values.get("gateway").cloned().unwrap_or_default();
     jinja.add_function("gateway", move || gateway.clone());
     let keys: [fn(&str) -> String; 2] = [str::to_owned, blueprint_key];

@@ -15,10 +15,15 @@ static BOUNDARY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)(\{\{.*?\}\}|\
 
 /// Marks each place at which output can resume. No mark stands next to white space that a tag could strip.
 pub fn with_marks(template: &str, first_line: usize) -> String {
-    let (mut marked, mut from, mut line, mut column) = (String::new(), 0, first_line, 1);
+    let mut marked = String::new();
+    let mut from = 0;
+    let mut line = first_line;
+    let mut column = 1;
     for boundary in BOUNDARY.find_iter(template) {
-        let (passed, rest) = (&template[from..boundary.end()], &template[boundary.end()..]);
-        (from, line) = (boundary.end(), line + passed.matches('\n').count());
+        let passed = &template[from..boundary.end()];
+        let rest = &template[boundary.end()..];
+        from = boundary.end();
+        line = line + passed.matches('\n').count();
         column = passed.chars().fold(column, |column, ch| if ch == '\n' { 1 } else { column + 1 });
         marked += passed;
         if !rest.is_empty() && !["{%", "{#", "{{-"].iter().any(|tag| rest.starts_with(tag)) {
@@ -46,7 +51,9 @@ impl Places {
     }
 
     fn of(marked: &str, start: Location) -> Option<Self> {
-        let (mut text, mut marks, mut here) = (String::new(), Vec::new(), Location::new(1, 1));
+        let mut text = String::new();
+        let mut marks = Vec::new();
+        let mut here = Location::new(1, 1);
         for (index, piece) in marked.split(MARK).enumerate() {
             if index % 2 == 1 {
                 let (line, column) = piece.split_once(':')?;

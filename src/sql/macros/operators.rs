@@ -23,11 +23,9 @@ impl Expander<'_> {
     pub fn call(&mut self, call: &Call) -> Result<Vec<Tokens>> {
         let mut results = self.dispatch(call)?;
         // What the macro added itself has no place of its own.
-        results
-            .iter_mut()
-            .flatten()
-            .filter(|token| token.span.start.line == 0)
-            .for_each(|token| token.span = call.span);
+        for token in results.iter_mut().flatten().filter(|token| token.span.start.line == 0) {
+            token.span = call.span;
+        }
         Ok(results)
     }
 

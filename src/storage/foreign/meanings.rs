@@ -118,7 +118,8 @@ impl Leaves<'_> {
 
     fn meaning(&self, of: &DataType) -> Option<Meaning> {
         let column = self.written.file_metadata().schema_descr().column(self.next);
-        let (logical, converted) = (column.logical_type_ref(), column.converted_type());
+        let logical = column.logical_type_ref();
+        let converted = column.converted_type();
         Some(match (of, self.hint()) {
             (DataType::FixedSizeBinary(16), _) if logical == Some(&LogicalType::Uuid) => Meaning::Uuid,
             (DataType::FixedSizeBinary(16), Some(Hint::Int128 { is_signed: true })) => Meaning::Int128,

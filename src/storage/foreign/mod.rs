@@ -35,7 +35,8 @@ pub fn mended(footer: ParquetMetaData) -> Result<ParquetMetaData> {
     let add = |total: i64, group: &RowGroupMetaData| total.checked_add(group.num_rows()).filter(|sum| *sum >= total);
     let rows = groups.iter().try_fold(0, add);
     let rows = rows.ok_or_else(|| ParquetError::General("a row group has an impossible number of rows".to_owned()))?;
-    let (writer, orders) = (written.created_by().map(str::to_owned), written.column_orders().cloned());
+    let writer = written.created_by().map(str::to_owned);
+    let orders = written.column_orders().cloned();
     Ok(ParquetMetaData::new(FileMetaData::new(written.version(), rows, writer, entries, schema, orders), groups))
 }
 

@@ -64,8 +64,11 @@ impl Workspace {
     /// Newest first.
     pub fn history(&self, env: Option<&EnvName>) -> Result<Vec<Operation>> {
         let reader = self.reader()?;
-        let (mut all, standing) = (reader.operations()?, self.standing(&reader)?);
-        all.iter_mut().for_each(|operation| operation.outcome = standing.of(operation));
+        let mut all = reader.operations()?;
+        let standing = self.standing(&reader)?;
+        for operation in all.iter_mut() {
+            operation.outcome = standing.of(operation);
+        }
         if let Some(env) = env.filter(|env| all.iter().all(|operation| operation.environment != **env)) {
             return Err(no_environment(env, all.iter().map(|operation| &operation.environment)));
         }
@@ -83,7 +86,8 @@ impl Workspace {
         let env = self.env_or_default(env);
         let lock = (hold_lock && self.config.state.exists()).then(|| self.lock("revert")).transpose()?;
         let reader = self.reader()?;
-        let (mut state, engine) = (reader.view()?, self.engine(Self::wall()));
+        let mut state = reader.view()?;
+        let engine = self.engine(Self::wall());
         let current = state.environment(&env)?.clone();
         let deployed = state.snapshots_of(&current)?;
         let allow_destructive =
@@ -131,7 +135,8 @@ impl Workspace {
 
     pub fn revert(&self, planned: PlannedRevert) -> Result<Report> {
         let writer = self.writer(planned.lock.map_or_else(|| self.lock("revert"), Ok)?)?;
-        let (reader, engine) = (writer.read()?, self.engine(Self::wall()));
+        let reader = writer.read()?;
+        let engine = self.engine(Self::wall());
         // The files that the old revisions name may have been lost, or at a prompt removed by the janitor.
         if let Some(missing) = engine.warehouse.missing(planned.revert.restored_files())?.first() {
             return Err(

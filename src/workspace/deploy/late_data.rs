@@ -76,7 +76,8 @@ pub fn note_losses(state: &mut StateView, env: &EnvName, engine: &Engine) -> Res
     for Finding { after, .. } in find(&tables, &Models::new(snapshots.values(), state, env), engine) {
         // Only this is taken over: the rest of what was found stays to be found, and acted on, by a run.
         let mut table = Manifest::clone(state.ledger.get(&after.version)?);
-        (table.inputs.orphaned, table.inputs.overwritten) = (after.inputs.orphaned, after.inputs.overwritten);
+        table.inputs.orphaned = after.inputs.orphaned;
+        table.inputs.overwritten = after.inputs.overwritten;
         table.inputs.joined = after.inputs.joined;
         state.ledger.index(table.into());
     }
@@ -90,7 +91,8 @@ fn note_losses_to_come(
     env: &EnvName,
     engine: &Engine,
 ) -> Result<()> {
-    let (environment, mut losing) = (state.environment(env)?.clone(), BTreeSet::new());
+    let environment = state.environment(env)?.clone();
+    let mut losing = BTreeSet::new();
     for (name, snapshot) in &in_order(snapshots)? {
         let mut table = Manifest::clone(state.ledger.get(&environment.entries[name].version)?);
         let is_below_one = snapshot.parents.iter().any(|parent| losing.contains(parent));
@@ -130,7 +132,8 @@ impl Finding {
 
     /// A source that cannot be read is left as it was recorded, and looked at again by the next command.
     pub fn fault(&self) -> Option<(&ModelName, Error)> {
-        let (model, error) = (&self.before.model, self.changes.as_ref().err()?);
+        let model = &self.before.model;
+        let error = self.changes.as_ref().err()?;
         Some((model, error.clone().context(format_args!("late data for {model} cannot be looked for"))))
     }
 
@@ -139,7 +142,8 @@ impl Finding {
         let Ok(FileChanges { undated, unread, .. }) = &self.changes else { return Vec::new() };
         let mut texts = unread.clone();
         if !undated.is_empty() && !self.expects_nulls {
-            let (model, files) = (&self.before.model, listed(undated));
+            let model = &self.before.model;
+            let files = listed(undated);
             texts.push(format!("{model} drops the rows of {files} whose time is NULL, as they are in no interval"));
         }
         texts.into_iter().map(Remark::Warning).collect()
@@ -147,10 +151,8 @@ impl Finding {
 
     /// `state` has this finding recorded.
     pub fn late(&self, state: &StateView, env: &EnvName) -> Option<Late> {
-        let (table, changes) = (
-            &self.after,
-            FileChanges { undated: Vec::new(), unread: Vec::new(), ..self.changes.as_ref().ok()?.clone() },
-        );
+        let table = &self.after;
+        let changes = FileChanges { undated: Vec::new(), unread: Vec::new(), ..self.changes.as_ref().ok()?.clone() };
         let taken_in = table.stale.without(&self.before.stale);
         let pending = table.inputs.late.without(&table.stale);
         let intervals = taken_in.union(&pending).union(&changes.missed);
@@ -177,8 +179,8 @@ impl Finding {
 pub fn behind_whole(table: &Manifest, env: &EnvName, engine: &Engine) -> Option<Late> {
     let changes = engine.changed_files(&table.inputs.sources).ok().filter(|changes| !changes.is_empty())?;
     let (intervals, orphaned, taken_in, why, may_be_thinned) = Default::default();
-    let (model, command) =
-        (table.model.clone(), Some(format!("{} --force {}", command("run", env), shell_word(table.model.as_str()))));
+    let model = table.model.clone();
+    let command = Some(format!("{} --force {}", command("run", env), shell_word(table.model.as_str())));
     Some(Late {
         model,
         changes,
@@ -197,7 +199,9 @@ pub fn behind_whole(table: &Manifest, env: &EnvName, engine: &Engine) -> Option<
 /// in the model or below it.
 fn restatement(table: &Manifest, pending: &IntervalSet, state: &StateView, env: &EnvName) -> Option<String> {
     let environment = state.environments.get(env).filter(|_| !table.restatement_disabled && !pending.is_empty())?;
-    let (mut reached, mut unsafe_times, mut next) = (vec![table], IntervalSet::default(), 0);
+    let mut reached = vec![table];
+    let mut unsafe_times = IntervalSet::default();
+    let mut next = 0;
     while let Some(parent) = reached.get(next).copied() {
         let kept = parent.inputs.irreplaceable().union(&parent.inherited);
         // A merged table is restated from the window's start on, and only overwritten input lets that through.
@@ -230,11 +234,10 @@ fn restatement(table: &Manifest, pending: &IntervalSet, state: &StateView, env: 
 }
 
 fn window_flags(window: Interval, unit: Unit) -> String {
-    match unit < Unit::Day {
-        true => format!("--start {} --end {}", window.start(), window.end()),
-        false => {
-            format!("--start {} --end {}", show(window.start()), show(Unit::Day.floor(minus_microsecond(window.end()))))
-        }
+    if unit < Unit::Day {
+        format!("--start {} --end {}", window.start(), window.end())
+    } else {
+        format!("--start {} --end {}", show(window.start()), show(Unit::Day.floor(minus_microsecond(window.end()))))
     }
 }
 
@@ -285,7 +288,8 @@ impl std::fmt::Display for Late {
         let FileChanges { files, removed, .. } = &self.changes;
         let named = [(files, "changed"), (removed, "went")].into_iter().filter(|(paths, _)| !paths.is_empty());
         let what = named.map(|(paths, fate)| format!("{} {fate}", listed(paths))).collect::<Vec<_>>().join(", and ");
-        let (model, command) = (&self.model, self.command.as_deref());
+        let model = &self.model;
+        let command = self.command.as_deref();
         if self.is_whole {
             let command = command.unwrap_or_default();
             return write!(

@@ -56,7 +56,8 @@ pub fn warnings(
     let searched: Vec<&Task> = incremental.filter(|task| is_edited(task) || has_moved(task)).collect();
     let mut suspects: Vec<_> = searched.into_par_iter().map(|task| (task, search.suspected(task))).collect();
     suspects.retain(|(_, suspected)| *suspected != Some(LeftOut::default()));
-    let (mut early, mut undated) = (BTreeMap::<Timestamp, Vec<&Task>>::new(), Vec::new());
+    let mut early = BTreeMap::<Timestamp, Vec<&Task>>::new();
+    let mut undated = Vec::new();
     for (position, (task, suspected)) in suspects.into_iter().enumerate() {
         let confirmed = if position < QUERIES_RUN { search.by_own_query(task) } else { None };
         let found = confirmed.or(suspected).unwrap_or_default();
@@ -132,7 +133,8 @@ fn makes_up_rows(model: &Model) -> bool {
 impl<'a> Search<'a> {
     /// By the column that the time comes from, which rules most models out. `None` if there is no such column.
     fn suspected(&self, task: &'a Task) -> Option<LeftOut> {
-        let (snapshot, start) = (&*task.snapshot, first_interval_start(task));
+        let snapshot = &*task.snapshot;
+        let start = first_interval_start(task);
         match snapshot.model.kind.time_column().and_then(|name| find_column(&snapshot.columns, name)) {
             Some(time) => self.in_trace(snapshot, snapshot.lineage.columns.get(time)?, start),
             None => Some(self.in_filter(snapshot, start).unwrap_or_default()),
@@ -207,7 +209,8 @@ impl<'a> Search<'a> {
 
     fn end_date_warning(&self, task: &'a Task) -> Option<String> {
         let snapshot = &*task.snapshot;
-        let (model, project) = (&snapshot.model, self.local.project);
+        let model = &snapshot.model;
+        let project = self.local.project;
         let variable = ["end_ds", "end_date", "end_dt::date", "end_ts::date"];
         let variable = variable.into_iter().find(|name| mentions(model, &[*name]))?;
         let inputs = &snapshot.lineage.rows.inputs;

@@ -71,8 +71,11 @@ impl Workspace {
         reader: Reader,
         engine: &Engine,
     ) -> Result<Survey> {
-        let (env, now, mut state) = (self.env_or_default(request.env.clone()), engine.now, reader.view()?);
-        let (environment, (start, end)) = (&state.environment(&env)?.clone(), request.span.bounds(now)?);
+        let env = self.env_or_default(request.env.clone());
+        let now = engine.now;
+        let mut state = reader.view()?;
+        let environment = &state.environment(&env)?.clone();
+        let (start, end) = request.span.bounds(now)?;
         let snapshots = state.snapshots_of(environment)?;
         let selection = Selection::of_snapshots(&self.config.root, snapshots.values());
         let selected = selection
@@ -87,7 +90,8 @@ impl Workspace {
             return Err(Error::invalid(format!("{name} is paused")).hint(format!("run `vulcan resume {name}` first")));
         }
 
-        let (prod_versions, mut tables) = (state.prod_versions(), Vec::new());
+        let prod_versions = state.prod_versions();
+        let mut tables = Vec::new();
         for (name, entry) in
             environment.entries.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only.contains(*name)))
         {
@@ -97,7 +101,9 @@ impl Workspace {
         let models = Models::new(snapshots.values(), &state, &env);
         late_data::remember_stamps(&state, engine);
         let findings = late_data::find(&tables, &models, engine);
-        findings.iter().try_for_each(|finding| finding.record(&mut state.ledger).map(drop))?;
+        for finding in findings.iter() {
+            finding.record(&mut state.ledger).map(drop)?;
+        }
         let mut late_data: Vec<Late> = findings.iter().filter_map(|finding| finding.late(&state, &env)).collect();
 
         let is_unmatched = only.as_ref().is_some_and(BTreeSet::is_empty);
@@ -139,7 +145,9 @@ impl Workspace {
         for task in tasks.iter().filter(|task| task.is_whole() && task.aim.is_some() && !task.computes_rows()) {
             late_data.extend(late_data::behind_whole(state.ledger.get(&task.version)?, &environment.name, &onlooker));
         }
-        late_data.iter_mut().for_each(|late| late.name_gateway(self.config.chosen_gateway.as_deref()));
+        for late in late_data.iter_mut() {
+            late.name_gateway(self.config.chosen_gateway.as_deref());
+        }
         let still_waiting = |outlook: &Outlook| {
             let missing: Vec<_> =
                 outlook.missing.iter().filter(|missing| missing.waits != Wait::Nothing).cloned().collect();

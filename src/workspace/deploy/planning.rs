@@ -70,7 +70,8 @@ impl Planned {
 impl Workspace {
     /// Changes nothing.
     pub fn plan(&self, request: &PlanRequest) -> Result<Planned> {
-        let (config, env) = (&self.config, self.env_or_default(request.env.clone()));
+        let config = &self.config;
+        let env = self.env_or_default(request.env.clone());
         let lock = request.hold_lock.then(|| self.lock("plan")).transpose()?;
         if request.hold_lock && !config.state.exists() {
             self.custody()?;
@@ -84,7 +85,8 @@ impl Workspace {
         }
         let reader = self.reader()?;
         let (state, mut definitions) = rayon::join(|| reader.view(), || Definitions::read(config));
-        let (mut state, engine) = (state?, self.engine(now));
+        let mut state = state?;
+        let engine = self.engine(now);
         let create_from = request.create_from.clone().unwrap_or_else(EnvName::prod);
         if request.create_from.is_some() && state.environments.contains_key(&env) {
             self.remark([Remark::Notice(format!("--create-from has no effect: `{env}` exists already"))]);
@@ -176,7 +178,9 @@ impl Workspace {
         let mut late_data: Vec<Late> =
             findings.iter().filter_map(|finding| finding.late(&state, &options.env)).collect();
         late_data.retain(|late| is_planned(late) && !late.is_taken_in_by(&plan.tasks));
-        late_data.iter_mut().for_each(|late| late.name_gateway(self.config.chosen_gateway.as_deref()));
+        for late in late_data.iter_mut() {
+            late.name_gateway(self.config.chosen_gateway.as_deref());
+        }
         self.remark(late_data.iter().map(Late::remark));
         drop_later(definitions);
         Ok(Planned { plan, late_data, findings, project, options, state, engine, lock })
@@ -192,7 +196,8 @@ impl Workspace {
             let notice = "the project has edits, which a restatement leaves out; `vulcan plan` applies them";
             self.remark([Remark::Notice(notice.to_owned())]);
         }
-        let (seeds, settings) = (Default::default(), base.settings.clone());
+        let seeds = Default::default();
+        let settings = base.settings.clone();
         Ok(Project {
             snapshots,
             seeds,
@@ -260,7 +265,8 @@ impl Workspace {
         let writer = self.writer(lock.take().map_or_else(|| self.lock("plan"), Ok)?)?;
         if !is_held {
             // Time has passed at a prompt: the state and the sources are looked at again.
-            (*state, *engine) = (writer.read()?.view()?, engine.fork(plan.now, None));
+            *state = writer.read()?.view()?;
+            *engine = engine.fork(plan.now, None);
             plan.check_basis(state)?;
             let deployed = plan.compared_with.as_ref().map(|base| state.snapshots_of(state.environment(base)?));
             *findings = look_at_sources(plan, state, &deployed.transpose()?.unwrap_or_default(), engine)?;
@@ -301,10 +307,11 @@ fn look_at_sources(
     engine: &Engine,
 ) -> Result<Vec<Finding>> {
     late_data::remember_stamps(state, engine);
-    let (base, prod_versions) =
-        (plan.compared_with.as_ref().map(|base| state.environment(base)).transpose()?, state.prod_versions());
+    let base = plan.compared_with.as_ref().map(|base| state.environment(base)).transpose()?;
+    let prod_versions = state.prod_versions();
     let is_ours = |version: &VersionId| plan.environment.name.is_prod() || !prod_versions.contains(version);
-    let (mut served, mut taken_up) = (Vec::new(), Vec::new());
+    let mut served = Vec::new();
+    let mut taken_up = Vec::new();
     for (name, entry) in base.iter().flat_map(|base| &base.entries).filter(|(_, entry)| is_ours(&entry.version)) {
         let table = state.ledger.get(&entry.version)?;
         served.extend(deployed.get(name).map(|snapshot| (snapshot.as_ref(), table)));

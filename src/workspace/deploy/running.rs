@@ -49,8 +49,9 @@ pub struct Pass<'a> {
 impl Workspace {
     /// Reads no model file. A failed build is in the report.
     pub fn run(&self, request: &RunRequest) -> Result<Ran> {
-        let (now, resting, stop) =
-            (Self::clock(request.span.execution_time.as_ref()), BTreeSet::new(), AtomicBool::new(false));
+        let now = Self::clock(request.span.execution_time.as_ref());
+        let resting = BTreeSet::new();
+        let stop = AtomicBool::new(false);
         self.pass(request, &Pass { now, resting: &resting, stop: &stop, records_idle: true, applied_by: None })
     }
 
@@ -66,12 +67,15 @@ impl Workspace {
     /// One clock and one listing of each source, for as many operations as it takes: it ends one to let a waiting
     /// command in, and begins another if its own work may have satisfied a signal.
     fn work_off(&self, request: &RunRequest, pass: &Pass) -> Result<Ran> {
-        let (env, engine, path) = (self.env_or_default(request.env.clone()), self.engine(pass.now), &self.config.state);
+        let env = self.env_or_default(request.env.clone());
+        let engine = self.engine(pass.now);
+        let path = &self.config.state;
         if !path.exists() {
             return self.custody().and(Err(no_environment(&env, [].iter())));
         }
-        let (mut report, mut applied_by, mut resting): (Option<Report>, _, _) =
-            (None, pass.applied_by, pass.resting.clone());
+        let mut report: Option<Report> = None;
+        let mut applied_by = pass.applied_by;
+        let mut resting = pass.resting.clone();
         let mut request = request.clone();
         loop {
             let writer = self.writer(WriterLock::acquire_for_run(path, |holder| self.tell_of_waiting(holder))?)?;

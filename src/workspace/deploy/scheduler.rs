@@ -62,9 +62,12 @@ impl Workspace {
         let clock = || Self::wall().checked_add(offset).unwrap_or(Timestamp::MAX);
         // Under no name is the retry of a failure that belongs to no model, such as a hook's.
         let mut retries: BTreeMap<Option<ModelName>, Retry> = BTreeMap::new();
-        let (mut applied_by, mut polls, mut told) = (None, 0, Vec::new());
+        let mut applied_by = None;
+        let mut polls = 0;
+        let mut told = Vec::new();
         while !stop.load(Ordering::Relaxed) {
-            let (orders, began) = (self.orders(request), Instant::now());
+            let orders = self.orders(request);
+            let began = Instant::now();
             let resting =
                 retries.iter().filter(|(_, retry)| retry.at > began).filter_map(|(name, _)| name.clone()).collect();
             let ran =
@@ -87,7 +90,8 @@ impl Workspace {
                     let late: Vec<Remark> = prospect.late_data.iter().map(|late| late.remark()).collect();
                     self.remark(late.iter().filter(|remark| report.is_none() && !told.contains(*remark)).cloned());
                     polls = if prospect.awaits_outside && report.is_none() { polls + 1 } else { 0 };
-                    (applied_by, told) = (Some(*op), late);
+                    applied_by = Some(*op);
+                    told = late;
                     let until_due =
                         prospect.next_due.map(|due| clock().duration_until(due).try_into().unwrap_or_default());
                     let until_poll = prospect.awaits_outside.then(|| SIGNAL_POLLS.after(polls));
@@ -106,13 +110,16 @@ impl Workspace {
     }
 
     fn orders(&self, request: &RunRequest) -> Orders {
-        let (env, reader) = (self.env_or_default(request.env.clone()), self.reader().ok()?);
+        let env = self.env_or_default(request.env.clone());
+        let reader = self.reader().ok()?;
         Some((reader.environment(&env).ok()??.op, reader.paused(&env).ok()?))
     }
 
     /// True if it was cut short because `has_news` held. That is asked only when the state's file has been written.
     fn sleep(&self, length: Duration, stop: &AtomicBool, has_news: impl Fn() -> bool) -> bool {
-        let (until, mut next_look, mut seen) = (Instant::now() + length, Instant::now(), None);
+        let until = Instant::now() + length;
+        let mut next_look = Instant::now();
+        let mut seen = None;
         while !stop.load(Ordering::Relaxed) && Instant::now() < until {
             if Instant::now() >= next_look {
                 let written = std::fs::metadata(&self.config.state).and_then(|file| file.modified()).ok();

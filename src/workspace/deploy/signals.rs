@@ -44,7 +44,8 @@ impl<'a> Signals<'a> {
             return Ok(unready);
         }
         let now = self.engine.now;
-        let (mut unready, mut last): (Vec<Interval>, Option<(Condition, bool)>) = (Vec::new(), None);
+        let mut unready: Vec<Interval> = Vec::new();
+        let mut last: Option<(Condition, bool)> = None;
         for interval in asked.batches(model.unit, Some(1)) {
             let condition = signal.condition(model, Window { interval, now })?;
             let is_ready = match (&condition, last) {

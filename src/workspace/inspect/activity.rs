@@ -39,9 +39,12 @@ pub struct Account {
 impl Workspace {
     pub fn account(&self, id: OpId) -> Result<Account> {
         let reader = self.reader()?;
-        let (operation, standing) = (AsOf::Operation(id).operation(&reader)?, self.standing(&reader)?);
+        let operation = AsOf::Operation(id).operation(&reader)?;
+        let standing = self.standing(&reader)?;
         let mut models = reader.model_runs(Some(id))?;
-        models.iter_mut().for_each(|run| run.outcome = standing.of_model(run));
+        for run in models.iter_mut() {
+            run.outcome = standing.of_model(run);
+        }
         models.sort_by_key(|run| run.started_at);
         let operation = Operation { outcome: standing.of(&operation), ..operation };
         Ok(Account { operation, models, checks: reader.inspections(Some(id))? })

@@ -34,7 +34,8 @@ struct Subject<'a> {
 impl Workspace {
     pub fn audit(&self, selectors: &[String], env: Option<EnvName>, span: &Span) -> Result<Vec<Audited>> {
         let _lease = self.lease();
-        let (definitions, env) = (self.checked_definitions()?, self.env_or_default(env));
+        let definitions = self.checked_definitions()?;
+        let env = self.env_or_default(env);
         let chosen = Selection::of_snapshots(&self.config.root, []).with_definitions(&definitions).select(selectors)?;
         let engine = self.engine(Self::clock(span.execution_time.as_ref()));
         let (start, end) = span.bounds(engine.now)?;
@@ -68,7 +69,8 @@ impl Subject<'_> {
 
     fn run(&self, audit: &Audit, window: Window, engine: &Engine) -> Result<Audited> {
         let sample = failing_rows(engine, audit, self.model, window, self)?;
-        let (model, blocking) = (self.model.name.clone(), audit.blocking);
+        let model = self.model.name.clone();
+        let blocking = audit.blocking;
         Ok(Audited { model, audit: audit.name.clone(), blocking, failing_rows: sample.total, sample })
     }
 }

@@ -114,10 +114,8 @@ impl<'a> Applied<'a> {
                 table(&self.reader, &self.workspace.standing(&self.reader)?).map(Relation::Values).map(Some)
             }
             (None, Some(true)) if name.table().starts_with('_') => {
-                let (error, names) = (
-                    Error::not_found(format!("the state has no table {name}")),
-                    [&STATE_TABLES.map(|(name, _)| name)[..], &QUERY_TABLES.map(|(name, _)| name)].concat(),
-                );
+                let error = Error::not_found(format!("the state has no table {name}"));
+                let names = [&STATE_TABLES.map(|(name, _)| name)[..], &QUERY_TABLES.map(|(name, _)| name)].concat();
                 Err(error.suggest(name.table(), &names).hint(format!("it has {}", names.join(", "))))
             }
             _ => Ok(None),
@@ -144,13 +142,10 @@ impl Catalog for Applied<'_> {
         let env = scope.unwrap_or(&self.env);
         if let Some((entry, env)) = self.entry(name, env)? {
             let snapshot = self.reader.snapshot(entry.snapshot)?;
-            return Ok(match snapshot.model.kind.is_stored() {
-                true => Relation::Stored(self.manifest(&entry.version, &env)?),
-                false => Relation::Computed {
-                    snapshot,
-                    window: Window::since(entry.start, self.engine.now),
-                    scope: Some(env),
-                },
+            return Ok(if snapshot.model.kind.is_stored() {
+                Relation::Stored(self.manifest(&entry.version, &env)?)
+            } else {
+                Relation::Computed { snapshot, window: Window::since(entry.start, self.engine.now), scope: Some(env) }
             });
         }
         if let Some(version) = crate::snapshot::plain_tables_in(&self.reader.plain_tables()?, env).get(name) {
@@ -186,7 +181,8 @@ impl Catalog for Local<'_> {
             return self.state.ledger.get(version).cloned().map(Relation::Stored);
         }
         let snapshot = &self.project.snapshots[NameIndex::new(self.project.snapshots.keys()).require(reference)?];
-        let (content, prod_versions) = (snapshot.content_id(), self.state.prod_versions());
+        let content = snapshot.content_id();
+        let prod_versions = self.state.prod_versions();
         let built =
             self.state.ledger.iter().filter(|manifest| manifest.holds.contains(&content) && !manifest.done.is_empty());
         let best = built

@@ -24,14 +24,16 @@ impl Workspace {
         env: Option<EnvName>,
         time: Option<&TimeSpec>,
     ) -> Result<Vec<Inspection>> {
-        let (definitions, env) = (self.checked_definitions()?, self.env_or_default(env));
+        let definitions = self.checked_definitions()?;
+        let env = self.env_or_default(env);
         let chosen = self.chosen_checks(&definitions, selectors)?;
         if chosen.is_empty() {
             return Ok(Vec::new());
         }
         self.reader()?.view()?.environment(&env)?;
         let writer = self.writer(self.lock("check")?)?;
-        let (reader, engine) = (Arc::new(writer.read()?), self.engine(Self::clock(time)));
+        let reader = Arc::new(writer.read()?);
+        let engine = self.engine(Self::clock(time));
         let state = reader.view()?;
         let environment = state.environment(&env)?;
         let snapshots = state.snapshots_of(environment)?;
@@ -80,7 +82,8 @@ impl Workspace {
             return Ok(watched().map(Cow::Borrowed).collect());
         }
         let selection = Selection::of_snapshots(&self.config.root, []).with_definitions(definitions);
-        let (mut whole, mut single) = (BTreeSet::new(), BTreeMap::<&ModelName, Vec<Check>>::new());
+        let mut whole = BTreeSet::new();
+        let mut single = BTreeMap::<&ModelName, Vec<Check>>::new();
         for selector in selectors {
             let named = |(dot, _)| Some((definitions.find(&selector[..dot].parse().ok()?).ok()?, &selector[dot + 1..]));
             match (selection.select(std::slice::from_ref(selector)), selector.match_indices('.').find_map(named)) {

@@ -130,7 +130,9 @@ fn lay_out(nodes: &mut [Node]) {
     let config = Config { ranking_type: RankingType::Up, dummy_vertices: false, transpose: false, ..Config::default() };
     let mut start = 0.0;
     for (component, ..) in rust_sugiyama::from_vertices_and_edges(&vertices, &short, &config) {
-        component.iter().for_each(|(node, (across, _))| nodes[*node].order = start + across);
+        for (node, (across, _)) in component.iter() {
+            nodes[*node].order = start + across;
+        }
         start = component.iter().map(|(node, _)| nodes[*node].order).fold(start, f64::max) + 1.0;
     }
 }

@@ -36,7 +36,8 @@ impl Workspace {
     pub fn lineage(&self, target: &str) -> Result<Family> {
         let project = self.local_project()?;
         let (model, column) = find(&project, target)?;
-        let (mut up, mut down) = (Edges::new(), Edges::new());
+        let mut up = Edges::new();
+        let mut down = Edges::new();
         let mut add = |from: String, to: String, decides_rows: bool| {
             up.entry(to.clone()).or_default().insert((decides_rows, from.clone()));
             down.entry(from).or_default().insert((decides_rows, to));
@@ -44,16 +45,22 @@ impl Workspace {
         for (name, snapshot) in &project.snapshots {
             let parents = snapshot.parents.iter().map(ToString::to_string);
             if column.is_none() {
-                parents
-                    .chain(snapshot.sources.iter().map(|(source, _)| source.to_string()))
-                    .for_each(|parent| add(parent, name.to_string(), false));
+                for parent in parents.chain(snapshot.sources.iter().map(|(source, _)| source.to_string())) {
+                    add(parent, name.to_string(), false);
+                }
                 continue;
             }
             // Here a model's name stands for its set of rows.
-            parents.for_each(|parent| add(parent, name.to_string(), true));
-            snapshot.lineage.rows.inputs.iter().for_each(|input| add(input.to_string(), name.to_string(), true));
+            for parent in parents {
+                add(parent, name.to_string(), true);
+            }
+            for input in &snapshot.lineage.rows.inputs {
+                add(input.to_string(), name.to_string(), true);
+            }
             for (own, trace) in snapshot.columns.iter().zip(&snapshot.lineage.columns) {
-                trace.inputs.iter().for_each(|input| add(input.to_string(), format!("{name}.{}", own.name), false));
+                for input in &trace.inputs {
+                    add(input.to_string(), format!("{name}.{}", own.name), false);
+                }
             }
         }
         let name = column.as_ref().map_or(model.to_string(), |column| format!("{model}.{column}"));
@@ -99,7 +106,9 @@ fn walk(start: &str, edges: &Edges) -> Vec<Branch> {
             })
             .collect::<Vec<_>>()
     };
-    let (mut found, mut followed, mut pending) = (Vec::new(), BTreeSet::new(), next(start, 1));
+    let mut found = Vec::new();
+    let mut followed = BTreeSet::new();
+    let mut pending = next(start, 1);
     while let Some(branch) = pending.pop() {
         if followed.insert(branch.name.clone()) {
             pending.extend(next(&branch.name, branch.depth + 1));

@@ -79,13 +79,14 @@ impl Workspace {
 
     /// With `in_prod`, a preview is refused: prod would never use its directory.
     pub fn table(&self, name: &ModelName, env: Option<EnvName>, in_prod: bool) -> Result<Table> {
-        let (env, engine) = (self.env_or_default(env), self.engine(Self::wall()));
+        let env = self.env_or_default(env);
+        let engine = self.engine(Self::wall());
         let catalog = Applied::new(self, &engine, self.reader()?, env.clone(), None);
         let Some((entry, env)) = catalog.entry(name, &env)? else {
             return Err(catalog.require_environment(&env)?.names.unknown(name));
         };
-        let (kind, manifest) =
-            (catalog.reader.snapshot(entry.snapshot)?.model.kind.clone(), catalog.reader.manifest(&entry.version)?);
+        let kind = catalog.reader.snapshot(entry.snapshot)?.model.kind.clone();
+        let manifest = catalog.reader.manifest(&entry.version)?;
         let model = manifest.model.clone();
         if !kind.is_stored() {
             return Err(Error::invalid(format!("{model} is of kind {kind}, so it has no files of its own"))
@@ -113,7 +114,8 @@ impl Workspace {
 
     /// With `check_state`, also opens the state and sees that the warehouse is its own.
     pub fn info(&self, check_state: bool) -> Result<Info> {
-        let (config, definitions) = (&self.config, self.checked_definitions()?);
+        let config = &self.config;
+        let definitions = self.checked_definitions()?;
         let reader = if check_state { self.reader()? } else { Default::default() };
         if check_state {
             self.custody()?;

@@ -20,7 +20,9 @@ impl Workspace {
         with: impl FnOnce(Rows) -> Result<T>,
     ) -> Result<T> {
         let _lease = self.lease();
-        let (text, dialect, reader) = (Fragment::whole("query", sql), self.config.defaults.dialect(), self.reader()?);
+        let text = Fragment::whole("query", sql);
+        let dialect = self.config.defaults.dialect();
+        let reader = self.reader()?;
         let past = as_of.map(|as_of| as_of.operation(&reader)).transpose()?;
         let engine = self.engine(
             past.as_ref().filter(|_| time.is_none()).map_or_else(|| Self::clock(time), |past| past.execution_time),
@@ -43,7 +45,8 @@ impl Workspace {
         let mut definitions = Definitions::read(&self.config)?;
         let name = definitions.find(name)?.name.clone();
         definitions.keep_ancestry_of(&name);
-        let (state, engine) = (self.reader()?.view()?, self.engine(Self::clock(span.execution_time.as_ref())));
+        let state = self.reader()?.view()?;
+        let engine = self.engine(Self::clock(span.execution_time.as_ref()));
         let project = Project::without_hooks(definitions, &state, &engine)?;
         let snapshot = &project.snapshots[&name];
         let rows = engine.evaluate(

@@ -86,7 +86,8 @@ fn inlined(
         return Err(Error::invalid(format!("expanding takes more than {MAX_EXPANSIONS} queries"))
             .hint("name the models to expand"));
     }
-    let (mut query, mut failure) = (model.render(window)?, None);
+    let mut query = model.render(window)?;
+    let mut failure = None;
     visit_tables(&mut query, model.dialect, &mut |table| {
         let TableFactor::Table { name, alias, args: None, .. } = table else { return };
         let name = ModelName::from_parts(&name_parts(name, model.dialect)).ok().filter(|_| file_path(name).is_none());

@@ -156,7 +156,9 @@ impl Comparison<'_> {
             !self.request.skip_columns.iter().any(|skipped| skipped.eq_ignore_ascii_case(&column.name))
         });
         if !key.is_empty() && !self.request.skip_grain_check {
-            (0..2).try_for_each(|side| self.check_key(&tables[side], &sides[side], side, &key))?;
+            for side in (0..2) {
+                self.check_key(&tables[side], &sides[side], side, &key)?;
+            }
         }
         Ok(TableDiff {
             source: tables[0].to_string(),
@@ -171,7 +173,8 @@ impl Comparison<'_> {
     }
 
     fn check_key(&self, table: &ModelName, rows: &str, side: usize, key: &[Pair]) -> Result<()> {
-        let (columns, alias) = (values(side, key).join(", "), ALIASES[side]);
+        let columns = values(side, key).join(", ");
+        let alias = ALIASES[side];
         let repeated = self
             .rows(&format!(
                 "SELECT {columns}, COUNT(*) AS \"rows\" FROM {rows} AS {alias} GROUP BY {columns} HAVING COUNT(*) > 1"
@@ -202,7 +205,8 @@ impl Comparison<'_> {
         let counted: Vec<String> =
             tests.enumerate().map(|(index, test)| format!("COUNT(CASE WHEN {test} THEN 1 END) AS n{index}")).collect();
         let counts = self.numbers(&format!("SELECT {} {joined}", counted.join(", ")))?;
-        let (matched, equal_by_column) = (counts[0] + counts[1], &counts[classes.len()..]);
+        let matched = counts[0] + counts[1];
+        let equal_by_column = &counts[classes.len()..];
 
         let sample = |class: usize, side: usize, shown: Vec<String>| {
             if counts[class] == 0 || self.request.samples == 0 {

@@ -27,7 +27,8 @@ pub struct TestRequest {
 
 impl Workspace {
     pub fn test(&self, request: &TestRequest) -> Result<Vec<TestResult>> {
-        let (config, engine) = (&self.config, self.engine(Self::wall()));
+        let config = &self.config;
+        let engine = self.engine(Self::wall());
         let definitions = Definitions::read(config)?;
         let outlines = Outlines::new(config, &definitions, &engine, None);
         let mut tests = if request.tests.is_empty() { self.tests_in(&find_tests(config)?)? } else { Vec::new() };
@@ -61,7 +62,8 @@ impl Workspace {
     /// `None` if the linter is not enabled. With no names, every model is linted.
     pub fn lint(&self, names: &[ModelName]) -> Result<Option<Vec<Violation>>> {
         let Some(linter) = self.linter()? else { return Ok(None) };
-        let (definitions, engine) = (Definitions::read(&self.config)?, self.engine(Self::wall()));
+        let definitions = Definitions::read(&self.config)?;
+        let engine = self.engine(Self::wall());
         let models: Vec<&Model> = match names {
             [] => definitions.check().map(|()| definitions.models.values().collect()),
             _ => Error::gather(names.iter().collect::<BTreeSet<_>>().into_iter().map(|name| definitions.find(name))),
@@ -119,7 +121,8 @@ impl Workspace {
         let place = [&root.join(path), Path::new(path)].into_iter().find_map(|place| place.canonicalize().ok());
         let place = place
             .ok_or_else(|| Error::not_found(format!("there is no file {path}")).hint("-k chooses tests by name"))?;
-        let (all, mut tests) = (find_tests(&self.config)?, Vec::new());
+        let all = find_tests(&self.config)?;
+        let mut tests = Vec::new();
         if place.is_dir() {
             tests = self.tests_in(&all.into_iter().filter(|file| file.starts_with(&place)).collect::<Vec<_>>())?;
         } else if place.extension().is_some_and(|extension| extension == "sql") {

@@ -14,8 +14,10 @@ impl Workspace {
         queries: &[(ModelName, String)],
         new: &NewTest,
     ) -> Result<(String, String)> {
-        let (definitions, engine) = (Definitions::read(&self.config)?, self.engine(Self::wall()));
-        let (model, outlines) = (definitions.find(model)?, Outlines::new(&self.config, &definitions, &engine, None));
+        let definitions = Definitions::read(&self.config)?;
+        let engine = self.engine(Self::wall());
+        let model = definitions.find(model)?;
+        let outlines = Outlines::new(&self.config, &definitions, &engine, None);
         let fetch = |(table, sql): &(ModelName, String)| {
             Ok((table.clone(), self.query(sql, None, None, None, |rows| rows.grid())?))
         };
@@ -28,7 +30,8 @@ impl Workspace {
     }
 
     pub fn create_external_models(&self, strict: bool) -> Result<Listing> {
-        let (definitions, engine) = (Definitions::read(&self.config)?, self.engine(Self::wall()));
+        let definitions = Definitions::read(&self.config)?;
+        let engine = self.engine(Self::wall());
         definitions.check()?;
         let listing = list_externals(&Outlines::new(&self.config, &definitions, &engine, None), strict)?;
         self.remark(listing.without_path.iter().map(|name| {

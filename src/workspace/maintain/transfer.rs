@@ -27,7 +27,8 @@ impl Workspace {
     pub fn import_state(&self, file: &Path, replace: bool) -> Result<Vec<EnvName>> {
         let bytes = std::fs::read(file).map_err(|cause| Error::io("read", file, cause))?;
         let mut export = Export::read(&bytes).map_err(|error| error.in_file(&file.display().to_string(), ""))?;
-        let (lock, custody) = (self.lock("state import")?, Custody::read(&self.config.warehouse)?);
+        let lock = self.lock("state import")?;
+        let custody = Custody::read(&self.config.warehouse)?;
         let is_replacing = replace || self.reader()?.last_operation()?.is_none();
         if let Err(refusal) = custody.check(&self.reader()?) {
             match custody.owner.as_ref().filter(|owner| is_replacing && export.id.as_ref() == Some(&owner.state)) {
@@ -47,7 +48,9 @@ impl Workspace {
 
     /// Makes the state again from its copy in the warehouse. Returns its environments, and where a file that was in the way went.
     pub fn restore_state(&self) -> Result<(Vec<EnvName>, Option<PathBuf>)> {
-        let (lock, path, warehouse) = (self.lock("state restore")?, &self.config.state, &self.config.warehouse);
+        let lock = self.lock("state restore")?;
+        let path = &self.config.state;
+        let warehouse = &self.config.warehouse;
         let custody = Custody::read(warehouse)?;
         match self.reader().and_then(|state| state.check_records().map(|()| state)) {
             Ok(state) if custody.owner.is_some() && custody.check(&state).is_ok() => {
@@ -75,10 +78,12 @@ impl Workspace {
 
     /// Becomes a copy of the state of the warehouse at `origin`, whose files it reads in place. Returns its environments.
     pub fn clone_state(&mut self, origin: &str) -> Result<Vec<EnvName>> {
-        let (lock, path, stores) =
-            (self.lock("state clone")?, &self.config.state, self.config.warehouse.stores.clone());
+        let lock = self.lock("state clone")?;
+        let path = &self.config.state;
+        let stores = self.config.warehouse.stores.clone();
         let here = std::env::current_dir().map_err(|cause| Error::io("open", ".".as_ref(), cause))?;
-        let (origin, folder) = (Warehouse::new(stores.address(&here, origin)?, stores.clone()), clone_folder(path));
+        let origin = Warehouse::new(stores.address(&here, origin)?, stores.clone());
+        let folder = clone_folder(path);
         if path.exists() && !self.config.is_clone {
             return Err(Error::conflict(format!("there is a state here already: {}", path.display()))
                 .hint("clone into a fresh checkout, or into another --gateway"));
@@ -97,7 +102,8 @@ impl Workspace {
         let emptied = if folder.exists() { std::fs::remove_dir_all(&folder) } else { Ok(()) };
         emptied.and_then(|()| create_folder(&folder)).map_err(|cause| Error::io("create", &folder, cause))?;
         new.install()?;
-        (self.config.warehouse, self.config.is_clone) = (Warehouse::new(Address::Local(folder), stores), true);
+        self.config.warehouse = Warehouse::new(Address::Local(folder), stores);
+        self.config.is_clone = true;
         let writer = self.writer(lock)?;
         writer.take_turn()?;
         self.settle(&writer)
@@ -105,7 +111,8 @@ impl Workspace {
 
     /// Makes the catalog files follow a state that has changed as a whole.
     fn settle(&self, writer: &Writer) -> Result<Vec<EnvName>> {
-        let (state, engine) = (writer.read()?.view()?, self.engine(Self::wall()));
+        let state = writer.read()?.view()?;
+        let engine = self.engine(Self::wall());
         apply::publish(&state, &engine, &self.config.root)?;
         self.context(&engine, writer, &state).remove_expired(|_| false)?;
         Ok(state.environments.into_keys().collect())
@@ -113,7 +120,8 @@ impl Workspace {
 
     /// Drops what has lost its files since the export, and fails if an environment needs any of that.
     fn keep_usable(&self, export: &mut Export, is_replacing: bool) -> Result<()> {
-        let (warehouse, state) = (&self.config.warehouse, self.reader()?.view()?);
+        let warehouse = &self.config.warehouse;
+        let state = self.reader()?.view()?;
         let gone = warehouse.missing(export.files())?;
         let missing = |manifest: &Manifest| {
             let is_kept_as_it_is = !is_replacing && state.ledger.contains(&manifest.version);

@@ -23,7 +23,8 @@ impl Workspace {
                 .hint("`vulcan revert` undoes a plan; `vulcan destroy` removes everything"));
         }
         let writer = self.writer_for(env, "invalidate")?;
-        let (state, engine) = (writer.read()?.view()?, self.engine(Self::wall()));
+        let state = writer.read()?.view()?;
+        let engine = self.engine(Self::wall());
         writer.set_expiry(state.environment(env)?, Self::wall())?;
         self.context(&engine, &writer, &state).remove_expired(|expired| sync && expired == env).map(drop)
     }
@@ -32,7 +33,8 @@ impl Workspace {
     pub fn set_paused(&self, selectors: &[String], env: Option<EnvName>, paused: bool) -> Result<BTreeSet<ModelName>> {
         let env = self.env_or_default(env);
         let writer = self.writer_for(&env, if paused { "pause" } else { "resume" })?;
-        let (state, before) = (writer.read()?.view()?, writer.read()?.paused(&env)?);
+        let state = writer.read()?.view()?;
+        let before = writer.read()?.paused(&env)?;
         let snapshots = state.snapshots_of(state.environment(&env)?)?;
         let mut chosen = Selection::of_snapshots(&self.config.root, snapshots.values()).select(selectors)?;
         chosen.retain(|name| !paused || Task::is_ever_built(&snapshots[name]));
@@ -52,14 +54,16 @@ impl Workspace {
         self.custody()?;
         release_reserve(&self.config.state, &self.config.warehouse);
         let writer = self.writer(lock)?;
-        let (state, engine) = (writer.read()?.view()?, self.engine(Self::wall()));
+        let state = writer.read()?.view()?;
+        let engine = self.engine(Self::wall());
         apply::publish(&state, &engine, &self.config.root)?;
         let kept = self.config.retention;
         let retention = if ignore_ttl { Retention { snapshots: SignedDuration::ZERO, ..kept } } else { kept };
         let mut swept = self.context(&engine, &writer, &state).sweep(retention)?;
         if let Some(path) = Some(serve_path(&self.config.state)).filter(|path| path.exists()) {
             let removed = self.sweep_serving(&ServeLog::open(&path, None)?, ignore_ttl)?;
-            (swept.files, swept.bytes) = (swept.files + removed.len(), swept.bytes + removed.iter().sum::<u64>());
+            swept.files = swept.files + removed.len();
+            swept.bytes = swept.bytes + removed.iter().sum::<u64>();
         }
         // Only now, as it takes the reserve back.
         drop(writer);
@@ -83,8 +87,10 @@ impl Workspace {
         if !self.config.state.exists() {
             return self.holdings();
         }
-        let (writer, warehouse) = (self.writer(self.lock("destroy")?)?, &self.config.warehouse);
-        let (held, id) = (self.holdings()?, writer.read()?.id()?);
+        let writer = self.writer(self.lock("destroy")?)?;
+        let warehouse = &self.config.warehouse;
+        let held = self.holdings()?;
+        let id = writer.read()?.id()?;
         // The state forgets first, so that an interrupted destroy leaves no manifest without its files.
         writer.replace_with(&Export::empty(id)).and_then(|()| writer.update_copy())?;
         let data = warehouse.data_files()?.into_iter().chain(warehouse.result_files()?).map(|file| file.path);

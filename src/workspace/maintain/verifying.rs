@@ -58,9 +58,10 @@ impl Verified {
     }
 
     pub fn is_sound(&self) -> bool {
-        match self.repaired {
-            true => self.damaged.iter().all(|damage| damage.intervals.is_some()),
-            false => self.damaged.is_empty() && self.state_copy.is_none(),
+        if self.repaired {
+            self.damaged.iter().all(|damage| damage.intervals.is_some())
+        } else {
+            self.damaged.is_empty() && self.state_copy.is_none()
         }
     }
 }
@@ -138,7 +139,8 @@ impl Workspace {
         faults: &BTreeMap<String, Fault>,
         given_up: &[ModelName],
     ) -> Result<(Vec<Damage>, Vec<Arc<Manifest>>)> {
-        let (mut ledger, mut damaged) = (state.ledger.clone(), Vec::new());
+        let mut ledger = state.ledger.clone();
+        let mut damaged = Vec::new();
         let is_lost = |file: &DataFile| faults.contains_key(&file.path);
         let mut state = state.clone();
         for env in state.environments.keys().filter(|_| !faults.is_empty()).cloned().collect::<Vec<_>>() {

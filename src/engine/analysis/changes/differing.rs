@@ -68,8 +68,11 @@ impl Conditions<'_> {
         if times.is_empty() || !self.can_be_tried(table) {
             return Differing::throughout(times);
         }
-        let (engine, snapshot, model) = (self.engine, self.snapshot, self.by_time(table));
-        let (mut all, mut gaining) = (IntervalSet::default(), IntervalSet::default());
+        let engine = self.engine;
+        let snapshot = self.snapshot;
+        let model = self.by_time(table);
+        let mut all = IntervalSet::default();
+        let mut gaining = IntervalSet::default();
         for interval in self.past_batches(table, times) {
             let rows = |input| engine.evaluate(snapshot, Window { interval, now: engine.now }, input);
             let compare = || engine.shortfall(&model, rows(then)?, Some(rows(now)?), snapshot.query_columns());
@@ -91,7 +94,8 @@ impl Conditions<'_> {
 impl<'c> FileTrial<'c> {
     /// `listings` are those of the table's sources. `None` if there is nothing to try, or nothing to compare with.
     pub fn of(conditions: &'c Conditions<'c>, table: &Manifest, listings: &[Listing]) -> Option<Self> {
-        let (mut earlier, mut has_other_changes) = (HashMap::new(), table.changed_parents().next().is_some());
+        let mut earlier = HashMap::new();
+        let mut has_other_changes = table.changed_parents().next().is_some();
         for (source, listing) in table.inputs.sources.iter().zip(listings).filter(|(_, now)| !now.is_unchanged()) {
             let input = Input::Files(source.paths.clone());
             let is_timed = source.batch.is_none() && !conditions.is_look_up(&input, &table.done);
@@ -106,8 +110,8 @@ impl<'c> FileTrial<'c> {
         if earlier.is_empty() || !table.changed_parents().all(|(name, ..)| is_looked_up(name)) {
             return None;
         }
-        let (table, (kind_by_time, shows_each_row, for_late_rows, for_losses)) =
-            (Arc::new(table.clone()), Default::default());
+        let table = Arc::new(table.clone());
+        let (kind_by_time, shows_each_row, for_late_rows, for_losses) = Default::default();
         Some(Self {
             conditions,
             table,
@@ -127,7 +131,8 @@ impl<'c> FileTrial<'c> {
             return reached.clone();
         }
         // A late row that only takes the place of a lost one shows in neither run.
-        let (conditions, inputs) = (self.conditions, &marked.inputs);
+        let conditions = self.conditions;
+        let inputs = &marked.inputs;
         let mut in_doubt = reached.intersect(&inputs.irreplaceable());
         let has_lost_others = inputs.all_sources().any(|source| source.paths != paths && !source.gone.is_empty());
         let is_only_loss = inputs.joined.is_empty() && !has_lost_others;
@@ -143,8 +148,10 @@ impl<'c> FileTrial<'c> {
 
     /// The part of `reached` whose stored rows do not come back without the files that have gone from `paths`.
     pub fn reached_by_loss(&mut self, paths: &[String], reached: &IntervalSet) -> IntervalSet {
-        let (conditions, table) = (self.conditions, &self.table);
-        let (engine, snapshot) = (conditions.engine, conditions.snapshot);
+        let conditions = self.conditions;
+        let table = &self.table;
+        let engine = conditions.engine;
+        let snapshot = conditions.snapshot;
         let kind = self.kind_by_time.get_or_init(|| conditions.by_time(table).kind);
         if !self.earlier.contains_key(paths) || !conditions.can_be_tried(table) || kind.time_column().is_none() {
             return reached.clone();

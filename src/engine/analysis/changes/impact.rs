@@ -58,7 +58,9 @@ impl Conditions<'_> {
         differing: &dyn Fn(&IntervalSet) -> Differing,
     ) -> IntervalSet {
         let ParentChange { old, new, written, .. } = *parent;
-        let (model, input, done) = (&self.snapshot.model, Input::Table(new.model.clone()), table.done.clone());
+        let model = &self.snapshot.model;
+        let input = Input::Table(new.model.clone());
+        let done = table.done.clone();
         let has_intervals = self.models.get(&new.model).is_some_and(|parent| parent.model.kind.time_column().is_some());
         if self.keeps_history_from(&new.model) {
             return IntervalSet::default();
@@ -84,7 +86,8 @@ impl Conditions<'_> {
         let kept =
             old.and_then(|old| self.compare(table, &mut change, old, parent, differing)).unwrap_or_else(|error| {
                 change.why = format!("{}, and cannot be compared: {error}", change.why);
-                (change.reached, change.takes_keys) = (done.clone(), model.kind.is_merged());
+                change.reached = done.clone();
+                change.takes_keys = model.kind.is_merged();
                 if new.inputs.losses != Losses::default() {
                     table.inputs.overwritten = done;
                 }
@@ -103,7 +106,8 @@ impl Conditions<'_> {
 
     /// The finished intervals of a table with history that would have read a new row of the parent, and never will.
     pub fn missed_rows(&self, table: &Manifest, parent: &ParentChange) -> Result<IntervalSet> {
-        let (new, input) = (parent.new, Input::Table(parent.new.model.clone()));
+        let new = parent.new;
+        let input = Input::Table(parent.new.model.clone());
         let old = parent.old.filter(|old| old.version == new.version && self.keeps_history_from(&new.model));
         let Some(old) = old.filter(|_| self.has_exact_condition(&input, &table.done)) else {
             return Ok(IntervalSet::default());
@@ -122,7 +126,8 @@ impl Conditions<'_> {
         written: Option<Interval>,
         among: &IntervalSet,
     ) -> Result<Impact> {
-        let (input, columns) = (Input::Table(new.model.clone()), self.columns_read(&new.model, &new.columns));
+        let input = Input::Table(new.model.clone());
+        let columns = self.columns_read(&new.model, &new.columns);
         self.impact(
             &InputDelta { input: &input, delta: self.delta(old, new, written)?, columns: &columns },
             among,
@@ -175,7 +180,8 @@ impl Conditions<'_> {
         differing: &dyn Fn(&IntervalSet) -> Differing,
     ) -> Result<IntervalSet> {
         let new = parent.new;
-        let (input, columns) = (Input::Table(new.model.clone()), self.columns_read(&new.model, &new.columns));
+        let input = Input::Table(new.model.clone());
+        let columns = self.columns_read(&new.model, &new.columns);
         let changed = InputDelta { input: &input, delta: self.delta(old, new, parent.written)?, columns: &columns };
         let timed = self.columns(&input, &table.done);
         if let Some(name) = timed.iter().find(|name| find_column(&old.columns, name).is_none())
@@ -189,8 +195,8 @@ impl Conditions<'_> {
             let found = differing(&tried);
             impact.gaining_nothing = tried.without(&found.gaining);
             let differing = found.all.union(&table.stale);
-            (impact.reached, impact.shrunk) =
-                (impact.reached.intersect(&differing), impact.shrunk.intersect(&differing));
+            impact.reached = impact.reached.intersect(&differing);
+            impact.shrunk = impact.shrunk.intersect(&differing);
         }
         let kept = self.note_losses(table, (&changed, &impact), old, parent)?;
         change.reached = impact.reached.without(&kept.unbuilt);

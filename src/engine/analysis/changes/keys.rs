@@ -50,7 +50,8 @@ fn visit(
             below(&aggregate.input, &[&aggregate.group_expr[..], &aggregate.aggr_expr].concat(), &deciding)
         }
         LogicalPlan::Window(window) => {
-            let (read, added) = (columns_in(&deciding), plan.schema().columns());
+            let read = columns_in(&deciding);
+            let added = plan.schema().columns();
             let mut functions = added[window.input.schema().fields().len()..].iter().zip(&window.window_expr);
             functions
                 .all(|(column, function)| !read.contains(column) || ranks_within_key(function, &keys, &window.input))

@@ -118,6 +118,7 @@ pub fn forget_oldest(gone: &mut Vec<FileStamp>) {
     while gone.len() > GONE_FILES_KEPT {
         let oldest = gone.remove(0);
         gone[0].time = oldest.time.zip(gone[0].time).map(|(oldest, next)| oldest.hull(next));
-        (gone[0].content, gone[0].ids) = (None, None);
+        gone[0].content = None;
+        gone[0].ids = None;
     }
 }

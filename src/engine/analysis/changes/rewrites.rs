@@ -41,7 +41,8 @@ impl Conditions<'_> {
         if !is_placed && is_only_file && old_time.is_none() {
             table.inputs.overwritten = table.inputs.overwritten.union(&reach(None).without(&with_rows));
         }
-        let (mut reached, mut is_news) = (with_rows.union(&reach(old.time.filter(|_| is_placed))), false);
+        let mut reached = with_rows.union(&reach(old.time.filter(|_| is_placed)));
+        let mut is_news = false;
         let covered = || new.time.map(|time| reach(Some(time))).unwrap_or_default();
         if let Some(rolled_off) = old_time.filter(|_| !new.redates(old)).and_then(|old| rolled_off(old, new.time)) {
             let left = reach(Some(rolled_off));
@@ -73,7 +74,8 @@ impl Conditions<'_> {
             return is_news;
         }
         // The next export may no longer have these rows, so they cannot wait for a restatement.
-        let (gained, lost) = (gained.unwrap_or_default(), table.inputs.irreplaceable());
+        let gained = gained.unwrap_or_default();
+        let lost = table.inputs.irreplaceable();
         let mut late_rows =
             if has_rolled_on { gained.intersect(&reached).without(&lost) } else { IntervalSet::default() };
         // A merge loses no row, so it takes them for the days whose earlier rows are gone too.

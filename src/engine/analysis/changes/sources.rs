@@ -104,7 +104,8 @@ impl<'a> Conditions<'a> {
         let pending = table.uncorrected().without(&table.stale).without(&table.inputs.irreplaceable());
         if model.restates_late_data && !model.disable_restatement && table.inherited.is_empty() && !pending.is_empty() {
             table.inputs.late = table.inputs.late.without(&pending);
-            let (why, takes_keys) = ("its input was corrected".to_owned(), model.kind.is_merged());
+            let why = "its input was corrected".to_owned();
+            let takes_keys = model.kind.is_merged();
             table.take_in(&Change { why, reached: pending, takes_keys, ..Change::default() }, model);
         }
     }
@@ -172,10 +173,12 @@ impl<'a> Conditions<'a> {
             change.why = format!("late rows in {}", file.path);
             if let FileStatus::Moved(old) = status {
                 change.why = format!("{} was moved to {}", old.path, file.path);
-                (change.reached, change.takes_keys) = (change.reached.union(&reach(old.time)), model.kind.is_merged());
+                change.reached = change.reached.union(&reach(old.time));
+                change.takes_keys = model.kind.is_merged();
             } else if let Some(again) = &exported_again {
                 change.why = format!("{} is a new export", file.path);
-                (change.reached, change.takes_keys) = (change.reached.union(again), model.kind.is_merged());
+                change.reached = change.reached.union(again);
+                change.takes_keys = model.kind.is_merged();
             }
             if let Some(gone) = take_same(&mut source.gone, file) {
                 let still_gone =
@@ -260,7 +263,9 @@ impl<'a> Conditions<'a> {
             changes.removed.extend(beyond(&now.gone, &source.gone).iter().map(|file| hide(&file.path)));
         }
         listing.files = now.files.into_iter().map(|file| (file, FileStatus::Same)).collect();
-        (source.gone, source.keys_dropped, source.has_lost_a_file) = (now.gone, now.keys_dropped, now.has_lost_a_file);
+        source.gone = now.gone;
+        source.keys_dropped = now.keys_dropped;
+        source.has_lost_a_file = now.has_lost_a_file;
     }
 
     /// For a table with history, a file that is rewritten or removed is no news, unless it has more rows for a finished day.
@@ -343,16 +348,17 @@ impl<'a> Conditions<'a> {
                 self.date_look_up(&readers, None, &mut source);
                 self.note_keys(&readers, None, &mut source);
             } else if let Some(reader) = self.reader(&source, &batch.into()) {
-                let (engine, unit, dating) =
-                    (self.engine, self.snapshot.model.unit, self.dating(&reader, &batch.into()));
-                source.files.par_iter_mut().for_each(|file| {
+                let engine = self.engine;
+                let unit = self.snapshot.model.unit;
+                let dating = self.dating(&reader, &batch.into());
+                for file in source.files.par_iter_mut() {
                     if let Some(dating) = &dating {
                         dating.count(file, None);
                     } else if let Some(time) = reader.time {
                         let rows = engine.file_rows(reader.planned, file, reader.dialect);
                         _ = rows.and_then(|rows| engine.take_census(&rows, (time, unit), file, None));
                     }
-                });
+                }
                 if let [file] = &mut source.files[..] {
                     self.follow_ids((&reader, dating.as_ref()), file, None);
                 }
@@ -371,7 +377,9 @@ impl<'a> Conditions<'a> {
         for source in &before.sources {
             let same_paths = now.sources.iter().find(|now| now.paths == source.paths);
             let mut listing = same_paths.map(|now| Listing::compare(self.engine, source, now.files.clone()));
-            listing.iter_mut().for_each(|listing| listing.follow_moves(false));
+            for listing in listing.iter_mut() {
+                listing.follow_moves(false);
+            }
             if listing.as_ref().is_some_and(|listing| !listing.gone.is_empty()) {
                 losses.files_gone = Some(op);
             }

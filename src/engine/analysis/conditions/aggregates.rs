@@ -30,7 +30,9 @@ pub fn comparisons(aggregate: &Aggregate) -> Vec<Expr> {
         Ok(TreeNodeRecursion::Continue)
     };
     // The visitor cannot fail.
-    aggregate.aggr_expr.iter().for_each(|function| _ = function.apply(&mut look));
+    for function in &aggregate.aggr_expr {
+        function.apply(&mut look);
+    }
     found
 }
 

@@ -24,7 +24,8 @@ impl Conditions<'_> {
 
     /// The batches that have built `batch`, if they were several. In one, all their rows would get the same time.
     pub fn cut_as_built(&self, table: &Manifest, batch: Interval) -> Option<Vec<Interval>> {
-        let (model, together) = (&self.snapshot.model, table.inputs.built_together.as_deref().unwrap_or_default());
+        let model = &self.snapshot.model;
+        let together = table.inputs.built_together.as_deref().unwrap_or_default();
         let from = |start| {
             let built = together.binary_search_by_key(&start, |built| built.start()).ok().map(|at| together[at]);
             let built = built.filter(|built| built.end() <= batch.end()).unwrap_or_else(|| model.period_at(start));
@@ -104,7 +105,8 @@ impl Conditions<'_> {
             self.placing_column().filter(|_| self.time_trace().is_some_and(|time| time.inputs.is_empty()))?;
         let column = &self.snapshot.query_columns()[position];
         let has_own_time = |batch: Interval| {
-            let (times, own) = (self.times_in(batch), batch.start()..batch.end());
+            let times = self.times_in(batch);
+            let own = batch.start()..batch.end();
             !times.is_empty() && times.iter().all(|time| time.is_some_and(|time| own.contains(&time)))
         };
         // The start of a month lies within one of its days too.

@@ -108,7 +108,8 @@ fn keys_in(rows: &Rows) -> Result<Option<CalendarKeys>> {
 /// Whether each value is the start of its time in digits, as 20260131 and 202601 are.
 fn spells(values: &ArrayRef, times: &ArrayRef) -> Result<bool> {
     let digits = |text: Option<&str>| text.unwrap_or_default().replace(|ch: char| !ch.is_ascii_digit(), "");
-    let (values, times) = (to_text(values)?, to_text(times)?);
+    let values = to_text(values)?;
+    let times = to_text(times)?;
     let mut pairs = values.iter().map(digits).zip(times.iter().map(digits));
     Ok(pairs.all(|(value, time)| value.len() >= "yyyymm".len() && time.starts_with(&value)))
 }

@@ -102,9 +102,12 @@ impl Batch {
     fn timed_scans(&self, input: &Input) -> Vec<Vec<Expr>> {
         let is_timed = |scan: &&Demand| !scan.tests.is_empty() || !scan.timed.is_empty();
         let (timed, others): (Vec<_>, Vec<_>) = self.scans.get(input).into_iter().flatten().partition(is_timed);
-        let tests = |scan: &Demand| match others.is_empty() {
-            true => scan.tests.clone(),
-            false => scan.tests.iter().filter_map(|test| self.time.half(test, Edge::Upper)).collect(),
+        let tests = |scan: &Demand| {
+            if others.is_empty() {
+                scan.tests.clone()
+            } else {
+                scan.tests.iter().filter_map(|test| self.time.half(test, Edge::Upper)).collect()
+            }
         };
         timed.into_iter().map(tests).collect()
     }
@@ -183,7 +186,8 @@ impl<'a> Conditions<'a> {
 
     /// The columns of `input` that decide which keys a merged model gets. `None` if any change may take a key away.
     pub fn deciding(&self, input: &Input, interval: Interval) -> Option<BTreeSet<String>> {
-        let (model, outline) = (&self.snapshot.model, self.outline(interval).ok()?);
+        let model = &self.snapshot.model;
+        let outline = self.outline(interval).ok()?;
         let positions =
             model.columns_in(model.kind.key().unwrap_or(&model.partitioned_by), self.snapshot.query_columns()).ok()?;
         let columns = columns_of(&outline.plan);
@@ -252,19 +256,22 @@ impl<'a> Conditions<'a> {
         else {
             return IntervalSet::from(span).widen(unit).intersect(among);
         };
-        let (mut pending, mut reached) = (self.runs(among), Vec::new());
+        let mut pending = self.runs(among);
+        let mut reached = Vec::new();
         let is_not_later =
             |interval| self.at(input, interval).is_some_and(|at| self.passes(&least, &adapted(&at.upper)));
         let is_not_earlier =
             |interval| self.at(input, interval).is_some_and(|at| self.passes(&greatest, &adapted(&at.lower)));
         while let Some(range) = pending.pop() {
-            let (first, last) = (self.first_of(range), self.last_of(range));
+            let first = self.first_of(range);
+            let last = self.last_of(range);
             if self.bound.borrow().len() > MAX_INTERVALS_BOUND {
                 reached.push(range);
             } else if is_not_later(last) && is_not_earlier(first) {
-                match first == range || (is_not_later(first) && is_not_earlier(last)) {
-                    true => reached.push(range),
-                    false => pending.extend(self.halves(range)),
+                if first == range || (is_not_later(first) && is_not_earlier(last)) {
+                    reached.push(range)
+                } else {
+                    pending.extend(self.halves(range))
                 }
             }
         }
@@ -319,7 +326,8 @@ impl<'a> Conditions<'a> {
     /// for the batch's time where it is read out of sight, as by Python or a statement. Out of sight, so is one that has
     /// the model's own time column.
     fn assumed(&self, name: &ModelName, batch: &Batch, interval: Interval) -> Option<Condition> {
-        let (model, parent) = (&self.snapshot.model, self.models.get(name)?);
+        let model = &self.snapshot.model;
+        let parent = self.models.get(name)?;
         let is_in_sight = batch.scans.contains_key(&Input::Table(name.clone()));
         let has_own_time = || model.kind.time_column().and_then(|time| find_column(&parent.columns, time)).is_some();
         let kind = match parent.model.kind {
@@ -365,7 +373,9 @@ impl<'a> Conditions<'a> {
     }
 
     fn outline(&self, interval: Interval) -> Result<Outline> {
-        let (engine, models, snapshot) = (self.engine, self.models, self.snapshot);
+        let engine = self.engine;
+        let models = self.models;
+        let snapshot = self.snapshot;
         let made_up = Window { interval, now: Window::made_up(1).now };
         let outline = match self.reading {
             Reading::AsItIs => return Outline::of(engine, models, snapshot, Window { interval, now: engine.now }),

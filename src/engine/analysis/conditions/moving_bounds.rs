@@ -120,7 +120,8 @@ impl Conditions<'_> {
 
     /// The same for every watermark, of whichever table. It notes their values in `table`.
     pub fn follow_watermarks(&self, table: &mut Manifest, table_of: &TableOf) -> IntervalSet {
-        let (now, mut missed) = (self.read_watermarks(table_of), IntervalSet::default());
+        let now = self.read_watermarks(table_of);
+        let mut missed = IntervalSet::default();
         let then = std::mem::replace(&mut table.inputs.watermarks, now.clone());
         if then == now || !then.iter().map(Option::is_some).eq(now.iter().map(Option::is_some)) {
             return missed;
@@ -188,7 +189,8 @@ impl Conditions<'_> {
         [then, now]: &[Horizon; 2],
         why: &str,
     ) -> IntervalSet {
-        let (model, opened) = (&self.snapshot.model, now.let_through_since(then));
+        let model = &self.snapshot.model;
+        let opened = now.let_through_since(then);
         let still = self.held_still();
         let reached = opened.iter().map(|span| still.reach_of_span(input, time, span, &table.done));
         let reached = reached.fold(IntervalSet::default(), |all, reached| all.union(&reached));
@@ -203,7 +205,8 @@ impl Conditions<'_> {
     /// it cannot be worked out. A row's other dates and timestamps are taken to be near the one by which it is chosen.
     fn horizons<const N: usize>(&self, table: &Manifest, input: &Input, anchors: [Anchor; N]) -> Option<[Horizon; N]> {
         let tests: Vec<_> = anchors.iter().map(|anchor| self.moving_test(input, anchor)).collect::<Option<_>>()?;
-        let (unit, done) = (self.snapshot.model.unit.clamp(Unit::Hour, Unit::Day), table.done.span()?);
+        let unit = self.snapshot.model.unit.clamp(Unit::Hour, Unit::Day);
+        let done = table.done.span()?;
         let end = done
             .end()
             .max(unit.add(anchors.iter().filter_map(Anchor::latest).max()?, 1))

@@ -103,7 +103,8 @@ impl Models {
 
     /// The model, and the views that it reads, directly or through others.
     pub fn with_views<'a>(&'a self, snapshot: &'a Snapshot) -> Vec<&'a Snapshot> {
-        let (mut found, mut next) = (vec![snapshot], 0);
+        let mut found = vec![snapshot];
+        let mut next = 0;
         while let Some(reader) = found.get(next).copied() {
             for parent in reader.parents.iter().filter_map(|name| self.snapshots.get(name)) {
                 if !parent.model.kind.is_stored() && found.iter().all(|known| known.name() != parent.name()) {

@@ -64,7 +64,8 @@ impl Conditions<'_> {
     }
 
     fn read(&self, watermark: &Watermark, inputs: &HashMap<String, Input>, table_of: &TableOf) -> Result<Timestamp> {
-        let (mut scans, mut bytes) = (HashMap::new(), 0);
+        let mut scans = HashMap::new();
+        let mut bytes = 0;
         let mut names = Vec::new();
         watermark.query.apply_with_subqueries(|node| {
             if let LogicalPlan::TableScan(scan) = node {

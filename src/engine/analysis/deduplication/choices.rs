@@ -114,7 +114,8 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
             (winners, node.input.as_ref(), rule.with_lasting_order(&node.input))
         }
         LogicalPlan::Distinct(Distinct::On(node)) => {
-            let (key, order) = (node.on_expr.clone(), node.sort_expr.clone());
+            let key = node.on_expr.clone();
+            let order = node.sort_expr.clone();
             let whole = DistinctOn::try_new(key.clone(), columns_of(&node.input), order.clone(), node.input.clone());
             return Some(Choice {
                 winners: LogicalPlan::Distinct(Distinct::On(whole.ok()?)),
@@ -130,7 +131,8 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
         LogicalPlan::Filter(node) => {
             let with_rule = |test: Expr| Some((by_subquery(&test, &node.input)?, test));
             let (rule, test) = conjuncts(&node.predicate).into_iter().find_map(with_rule)?;
-            let (mut input, mut above) = (node.input.as_ref(), above.through(plan, &columns_of(plan), &node.input));
+            let mut input = node.input.as_ref();
+            let mut above = above.through(plan, &columns_of(plan), &node.input);
             // The other tests of a WHERE are bound below it. They judge the winner, unless its rivals are tested too.
             if let LogicalPlan::Filter(others) = input
                 && !tests_its_rows(&test)
@@ -193,7 +195,8 @@ impl Choice {
 
 impl Above {
     fn whole(plan: &LogicalPlan) -> Self {
-        let (values, read) = (columns_of(plan).into_iter().map(Some).collect(), plan.schema().columns().into_iter());
+        let values = columns_of(plan).into_iter().map(Some).collect();
+        let read = plan.schema().columns().into_iter();
         Self { values, tests: Vec::new(), is_in_union: false, read: read.collect() }
     }
 
@@ -230,7 +233,8 @@ fn by_window(node: &Window, time: &Expr, tests: &[Expr]) -> Option<(Rule, Option
     let results = node.schema.columns().into_iter().skip(node.input.schema().fields().len()).map(Expr::Column);
     results.zip(&node.window_expr).find_map(|(result, function)| {
         let Expr::WindowFunction(call) = function.clone().unalias() else { return None };
-        let (name, sorts) = (call.fun.name(), &call.params.order_by);
+        let name = call.fun.name();
+        let sorts = &call.params.order_by;
         let is_result = |expr: &Expr| *without_casts(expr) == result;
         let extreme = extreme_order(name, &call.params.args).filter(|_| sorts.is_empty());
         let order_under = |test: &Expr| match (test, name) {
@@ -252,7 +256,8 @@ fn by_window(node: &Window, time: &Expr, tests: &[Expr]) -> Option<(Rule, Option
             None if extreme.is_some() && contains(time, is_result) => (Vec::new(), None),
             None => return None,
         };
-        let (key, window) = (call.params.partition_by.clone(), Some(function.clone()));
+        let key = call.params.partition_by.clone();
+        let window = Some(function.clone());
         Some((Rule { key, order, window, ..Rule::default() }, test))
     })
 }
@@ -262,7 +267,8 @@ fn by_first_values(node: &Window, time: &Expr, above: &Above) -> Option<(Rule, L
     let results = node.schema.columns().into_iter().skip(node.input.schema().fields().len()).map(Expr::Column);
     let (_, function) = results.zip(&node.window_expr).find(|(result, _)| contains(time, |part| part == result))?;
     let Expr::WindowFunction(mut call) = function.clone().unalias() else { return None };
-    let (key, order) = (call.params.partition_by.clone(), call.params.order_by.clone());
+    let key = call.params.partition_by.clone();
+    let order = call.params.order_by.clone();
     let mut rows = node.input.as_ref();
     while let LogicalPlan::Window(below) = rows {
         rows = &below.input;
@@ -275,7 +281,8 @@ fn by_first_values(node: &Window, time: &Expr, above: &Above) -> Option<(Rule, L
     if !is_plain || above.values.iter().flatten().chain(&above.tests).any(is_of_one_row) {
         return None;
     }
-    (call.fun, call.params.args) = (row_number_udwf().into(), Vec::new());
+    call.fun = row_number_udwf().into();
+    call.params.args = Vec::new();
     let numbered =
         LogicalPlanBuilder::from(LogicalPlan::Window(node.clone())).window([Expr::WindowFunction(call).alias(RANK)]);
     let winners = numbered.ok()?.filter(named(RANK).eq(lit(1_u64))).ok()?.build().ok()?;

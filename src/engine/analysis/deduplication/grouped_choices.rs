@@ -27,7 +27,8 @@ pub fn by_grouping(node: &Aggregate, above: &Above) -> Option<(LogicalPlan, Rule
         return Some((LogicalPlan::Aggregate(node.clone()), Rule { key, takes_greatest, ..Rule::default() }));
     };
     let mut giving = functions.filter(|(_, of)| extreme_of(of).as_ref().map(plain) == Some(plain(order)));
-    let (mut aggregates, given) = (node.aggr_expr.clone(), giving.next().map(|(result, _)| result.clone()));
+    let mut aggregates = node.aggr_expr.clone();
+    let given = giving.next().map(|(result, _)| result.clone());
     // `arg_max` alone does not give the value that it goes by.
     if given.is_none() {
         aggregates.push(if order.asc { min(order.expr.clone()) } else { max(order.expr.clone()) }.alias(ORDER));

@@ -65,7 +65,8 @@ type KeysByTime = BTreeMap<Timestamp, Keys>;
 impl Conditions<'_> {
     /// `None` unless versions that come from files, and lie in different intervals, take each other's place.
     pub fn versions(&self, batch: Interval) -> Option<Versions> {
-        let (columns, own) = (self.snapshot.query_columns(), self.outline_through_full_models(batch)?);
+        let columns = self.snapshot.query_columns();
+        let own = self.outline_through_full_models(batch)?;
         let time = self.placing_column().or_else(|| self.compared_as_date(&own))?;
         let mut choices = Some(find_choices(&own.plan, time)).filter(|choices| !choices.is_empty())?;
         let other = self.outline_through_full_models(Window::made_up(0).interval)?;
@@ -104,7 +105,8 @@ impl Conditions<'_> {
         };
         self.key_columns().into_iter().find(|at| {
             let Some(Choice { above, .. }) = find_choices(&own.plan, *at).pop() else { return false };
-            let (column, value) = (&self.snapshot.query_columns()[*at], above.values[*at].as_ref().map(without_casts));
+            let column = &self.snapshot.query_columns()[*at];
+            let value = above.values[*at].as_ref().map(without_casts);
             let mut bounds = above.tests.iter().filter_map(bound);
             bounds
                 .any(|(tested, _, limit)| Some(without_casts(tested)) == value && is_date(limit, &column.of).is_some())
@@ -118,7 +120,8 @@ impl Conditions<'_> {
 
     /// Whether the tests above the choice shut out the times just before and after `batch`.
     pub fn lie_in(&self, versions: &Versions, batch: Interval) -> Option<bool> {
-        let (choice, time) = (Some(&versions.choice).filter(|choice| !choice.above.is_in_union)?, versions.time);
+        let choice = Some(&versions.choice).filter(|choice| !choice.above.is_in_union)?;
+        let time = versions.time;
         let is_by_day = !self.snapshot.query_columns()[time].of.is_timestamp();
         let time = without_casts(choice.above.values[time].as_ref()?);
         let of = time.get_type(choice.winners.schema()).ok().filter(is_moment)?;
@@ -168,7 +171,8 @@ impl Versions {
         let new = self.during(query, LogicalPlanBuilder::from(choice.winners.clone()).project(values)?, times)?;
 
         let key: Vec<Column> = key.iter().map(|at| self.columns[*at].clone()).collect();
-        let (engine, bytes) = (new.engine, new.input_bytes + kept.input_bytes);
+        let engine = new.engine;
+        let bytes = new.input_bytes + kept.input_bytes;
         let mut pairs = aliased(new, &self.columns, "new")?.join_detailed(
             aliased(kept, &self.columns, "kept")?.build()?,
             JoinType::Inner,
@@ -210,7 +214,9 @@ impl Versions {
 
     /// Those of `times` for which the query chooses a version with a key in one of the `kept` sets.
     pub fn with_keys_of(&self, query: &Rows, times: &IntervalSet, kept: &[&KeySet]) -> Result<IntervalSet> {
-        let (engine, unit, by_time) = (query.engine, self.by_time.unit, self.keys(query, times, false)?);
+        let engine = query.engine;
+        let unit = self.by_time.unit;
+        let by_time = self.keys(query, times, false)?;
         let mut chosen: Vec<_> =
             by_time.iter().flat_map(|(start, keys)| keys.iter().map(move |key| (key, start))).collect();
         chosen.sort_unstable();
@@ -224,7 +230,8 @@ impl Versions {
 
     /// With `only_counted`, without the versions that the query leaves out further up, as it may unpaid orders.
     fn keys(&self, query: &Rows, times: &IntervalSet, only_counted: bool) -> Result<KeysByTime> {
-        let (time, model) = (&self.columns[self.time], &self.by_time);
+        let time = &self.columns[self.time];
+        let model = &self.by_time;
         let mut found: BTreeMap<Timestamp, Vec<i64>> = BTreeMap::new();
         for (branch, Choice { winners, rule, above, .. }) in self.choices(query).enumerate() {
             let tests = above.tests.iter().filter(|test| only_counted && self.holds_at_any_time(test, &winners));

@@ -38,16 +38,20 @@ impl Conditions<'_> {
         rankings.retain(|ranking| ranking.has_deletions || ranking.needs_all_noted);
         // A key with the day in it is left to `Versions`. With no time, another table's part of it may gather history.
         let is_by_day = rankings.iter().any(|ranking| !ranking.is_by_unique_key) && self.versions(batch).is_some();
-        rankings.retain(|ranking| match ranking.is_by_unique_key {
-            true => ranking.has_winner || ranking.is_timed,
-            false => ranking.is_timed && !is_by_day,
+        rankings.retain(|ranking| {
+            if ranking.is_by_unique_key {
+                ranking.has_winner || ranking.is_timed
+            } else {
+                ranking.is_timed && !is_by_day
+            }
         });
         rankings
     }
 
     fn rankings_within_unique_key(&self, batch: Interval) -> Vec<Ranking> {
         let rankings = self.snapshot.model.kind.replaces_by_key().then(|| self.rankings(batch)).flatten();
-        let (mut rankings, own) = (rankings.unwrap_or_default(), self.key_columns());
+        let mut rankings = rankings.unwrap_or_default();
+        let own = self.key_columns();
         let is_within = |ranking: &Ranking| {
             let label = ranking.branch.label.as_ref().map(|(at, _)| at);
             ranking.key.iter().all(|at| own.contains(at) || label == Some(at))
@@ -74,7 +78,8 @@ impl Conditions<'_> {
     /// `None` unless each of the model's rows has a version of its own, whose columns give its unique key. Otherwise
     /// the parts of that key in which two versions may differ.
     fn rest_of_unique_key(&self, choice: &Choice, batch_time: &BatchTime) -> Option<Vec<usize>> {
-        let (own, columns) = (self.key_columns(), self.snapshot.query_columns());
+        let own = self.key_columns();
+        let columns = self.snapshot.query_columns();
         let is_steady = |value: Expr| !batch_time.is_in(&value) && !value.is_volatile();
         let is_given =
             |at: &usize| choice.above.values[*at].as_ref().is_some_and(|value| is_steady(choice.traced(value)));
@@ -105,7 +110,8 @@ impl Conditions<'_> {
         (found_by, choice, branch): (usize, &Choice, Branch),
         batch_time: &BatchTime,
     ) -> Option<Ranking> {
-        let (columns, values) = (self.snapshot.query_columns(), &choice.above.values);
+        let columns = self.snapshot.query_columns();
+        let values = &choice.above.values;
         let of_batch = |other: Outline| Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
         let is_within_batch = batch_time.is_in_plan(&choice.winners)
             && of_batch(self.outline_through_full_models(Window::made_up(0).interval)?).is_in_plan(&choice.winners);
@@ -114,14 +120,16 @@ impl Conditions<'_> {
         let is_by_day =
             || !self.keeps_copies(&batch.into()) && (self.placing_column().is_some() || self.versions(batch).is_some());
         let rest = self.rest_of_unique_key(choice, batch_time).filter(|rest| rest.is_empty() || !is_by_day());
-        let (is_by_unique_key, rest) = (rest.is_some(), rest.unwrap_or_default());
+        let is_by_unique_key = rest.is_some();
+        let rest = rest.unwrap_or_default();
         let selected = selected_key(choice, columns);
         let shares_keys = (choice.above.is_in_union && branch.label.is_none())
             || (selected.is_none() && !self.holds_whole_key(choice));
         let mut key = selected.or_else(|| is_by_unique_key.then(|| self.key_columns()))?;
         key.extend(Vec::from_iter(rest.iter().filter(|at| !key.contains(at))));
         key.extend(branch.label.as_ref().map(|(at, _)| *at).filter(|at| !key.contains(at)));
-        let (mut order, mut identity) = (Order::of(own, choice, columns), key.clone());
+        let mut order = Order::of(own, choice, columns);
+        let mut identity = key.clone();
         let first_sort = choice.rule.sorts().next();
         let takes_greatest = first_sort.map_or(choice.rule.takes_greatest, |sort| !sort.asc);
         let has_winner = takes_greatest || !order.is_empty();

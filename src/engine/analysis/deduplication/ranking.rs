@@ -101,8 +101,10 @@ impl Ranking {
 
     /// `rows`, less those over which one of `rivals` wins. Those may be `deletions`.
     pub fn unbeaten<'e>(&self, rows: Rows<'e>, rivals: Rows<'e>) -> Result<Rows<'e>> {
-        let (engine, bytes, all, key) =
-            (rows.engine, rows.input_bytes + rivals.input_bytes, rows.columns()?, self.key());
+        let engine = rows.engine;
+        let bytes = rows.input_bytes + rivals.input_bytes;
+        let all = rows.columns()?;
+        let key = self.key();
         let wins_ties = Column::new(WINS_TIES, Type::Boolean);
         let compared: Vec<_> = self.compared().map(|at| self.columns[at].clone()).chain([wins_ties.clone()]).collect();
         let wins = self.order.wins(["rivals", "own"])?;

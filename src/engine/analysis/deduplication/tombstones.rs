@@ -87,7 +87,8 @@ impl<'e> Winners<'e> {
     ) -> Option<Self> {
         let Choice { winners, rule, above, .. } = choice;
         let is_live = is_live(choice, batch_time).map_or(lit(true), Expr::is_true);
-        let (of_batch, mut order) = (tests_of_batch(choice, batch_time), Vec::from_iter(rule.sorts().cloned()));
+        let of_batch = tests_of_batch(choice, batch_time);
+        let mut order = Vec::from_iter(rule.sorts().cloned());
         let has_order = !order.is_empty();
         let compared = of_batch.iter().flat_map(|test| compared_with(batch_time, test));
         let latest = above.values.iter().flatten().filter(|value| !has_order && is_greatest((*value).clone(), winners));
@@ -151,7 +152,8 @@ impl<'e> Winners<'e> {
 
     /// Of the live versions, or else of the deletions.
     pub fn outranked(&self, sets: &[KeySet], are_live: bool) -> Result<Outranked<'_, 'e>> {
-        let (tombstones, key) = (self.load(sets)?, &self.recorded[0]);
+        let tombstones = self.load(sets)?;
+        let key = &self.recorded[0];
         // Those of a branch that is no longer there may be this one's under its earlier paths.
         let is_own =
             self.other_branches.iter().map(|other| named(BRANCH).not_eq(lit(*other))).fold(lit(true), Expr::and);
@@ -181,7 +183,9 @@ impl<'e> Winners<'e> {
     }
 
     fn load(&self, sets: &[KeySet]) -> Result<Loaded<'e>> {
-        let (engine, mut batches, mut foreign) = (self.rows.engine, Vec::new(), Vec::new());
+        let engine = self.rows.engine;
+        let mut batches = Vec::new();
+        let mut foreign = Vec::new();
         for set in sets {
             let reader = engine.read_set(set)?;
             let table = MemTable::try_new(reader.schema(), vec![reader.collect::<Result<_, _>>()?])?;

@@ -46,7 +46,8 @@ pub fn branches(outline: &Outline, choices: &[Choice], batch_time: &BatchTime) -
 
 fn label(plan: &LogicalPlan, choice: &Choice, batch_time: &BatchTime) -> Option<(usize, Expr)> {
     columns_of(plan).into_iter().zip(&choice.above.values).enumerate().find_map(|(at, (column, own))| {
-        let (own, all) = (own.as_ref()?, constants(column, plan)?);
+        let own = own.as_ref()?;
+        let all = constants(column, plan)?;
         let is_steady = all.iter().all(|constant| !batch_time.is_in(constant));
         let is_only_own = all.iter().filter(|constant| *constant == without_casts(own)).count() == 1;
         (all.len() > 1 && is_steady && is_only_own).then(|| (at, own.clone()))

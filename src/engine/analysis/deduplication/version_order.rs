@@ -138,7 +138,9 @@ pub fn aliased(rows: Rows, columns: &[Column], side: &str) -> Result<LogicalPlan
 
 /// `rows`, less those that equal one of `others` in `columns`.
 pub fn without_rows_like<'e>(rows: Rows<'e>, others: Rows<'e>, columns: &[Column]) -> Result<Rows<'e>> {
-    let (engine, bytes, all) = (rows.engine, rows.input_bytes + others.input_bytes, rows.columns()?);
+    let engine = rows.engine;
+    let bytes = rows.input_bytes + others.input_bytes;
+    let all = rows.columns()?;
     let left = aliased(others, columns, "others")?.join_detailed(
         aliased(rows, &all, "all")?.build()?,
         JoinType::RightAnti,

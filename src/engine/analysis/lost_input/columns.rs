@@ -31,7 +31,8 @@ impl Conditions<'_> {
     /// The position of the time column, or else of a time in the key or the partition: a date or a timestamp, or text
     /// or a number that spells one.
     pub fn placing_column(&self) -> Option<usize> {
-        let (model, columns) = (&self.snapshot.model, self.snapshot.query_columns());
+        let model = &self.snapshot.model;
+        let columns = self.snapshot.query_columns();
         if let Some(time) = model.kind.time_column() {
             return find_column(columns, time);
         }
@@ -42,7 +43,8 @@ impl Conditions<'_> {
 
     /// The positions of those that decide which stored rows a batch replaces.
     pub fn key_columns(&self) -> Vec<usize> {
-        let (model, columns) = (&self.snapshot.model, self.snapshot.query_columns());
+        let model = &self.snapshot.model;
+        let columns = self.snapshot.query_columns();
         match model.kind.time_column() {
             Some(time) => Vec::from_iter(find_column(columns, time)),
             None => model.columns_in(model.kind.key().unwrap_or(&model.partitioned_by), columns).unwrap_or_default(),
@@ -75,7 +77,8 @@ impl Conditions<'_> {
     }
 
     pub fn by_column(&self, position: usize) -> Model {
-        let (model, column) = (&self.snapshot.model, &self.snapshot.query_columns()[position]);
+        let model = &self.snapshot.model;
+        let column = &self.snapshot.query_columns()[position];
         let by_column = Kind::TimeRange { time_column: column.name.clone(), format: None };
         Model { kind: if model.kind.is_merged() { by_column } else { model.kind.clone() }, ..model.clone() }
     }
@@ -100,7 +103,8 @@ impl Conditions<'_> {
         [stored, again]: [Rows; 2],
         outdated: &IntervalSet,
     ) -> Result<Shortfall> {
-        let (model, compared) = (self.by_time(table), self.steady_columns(table));
+        let model = self.by_time(table);
+        let compared = self.steady_columns(table);
         let found = self.engine.shortfall(&model, stored.clone(), Some(again.clone()), &compared)?;
         let relabelled = self.only_relabelled(table, [stored, again], &found.differing().intersect(outdated))?;
         Ok(Shortfall {
@@ -115,7 +119,9 @@ impl Conditions<'_> {
         if times.is_empty() {
             return Ok(IntervalSet::default());
         }
-        let (engine, model, mut others) = (self.engine, self.by_time(table), self.steady_columns(table));
+        let engine = self.engine;
+        let model = self.by_time(table);
+        let mut others = self.steady_columns(table);
         let labels = self.stored_columns(table, |trace| self.is_from_look_ups(trace, table));
         let is_number = |column: &Column| column.of.arrow().is_numeric();
         let is_label = |column: &Column| labels.contains(column) && !is_number(column);

@@ -79,7 +79,8 @@ impl<'a> Conditions<'a> {
     /// The model's column that holds the computed time by which just one interval reads each of a source's rows.
     pub fn column_of_dates(&self, reader: &Reader<'a>, last: Interval) -> Option<&'a Column> {
         let bound = self.outline_with_time(last)?;
-        let (dating, plan) = (self.dating_in(&bound, reader, last).filter(|dating| dating.is_exact)?, &bound.0.plan);
+        let dating = self.dating_in(&bound, reader, last).filter(|dating| dating.is_exact)?;
+        let plan = &bound.0.plan;
         let around = IntervalSet::from(last).extend(dating.unit, 1, 1);
         let has_union = !nodes_where(plan, |node| matches!(node, LogicalPlan::Union(_))).is_empty();
         if has_union || self.reach_of_dates(&dating, last, &around) != last.into() {
@@ -167,7 +168,9 @@ pub fn compared_with(time: &BatchTime, test: &Expr) -> Vec<Expr> {
         Ok(TreeNodeRecursion::Continue)
     };
     // The visitor cannot fail.
-    conjuncts(test).iter().for_each(|part| _ = part.apply(&mut look));
+    for part in conjuncts(test).iter() {
+        part.apply(&mut look);
+    }
     values
 }
 

@@ -42,7 +42,9 @@ impl EarlierInput {
 
     pub fn with_latest_days(&self) -> Self {
         let mut whole = self.clone();
-        whole.files.values_mut().for_each(|files| files.later = IntervalSet::default());
+        for files in whole.files.values_mut() {
+            files.later = IntervalSet::default();
+        }
         whole
     }
 
@@ -124,7 +126,8 @@ impl Conditions<'_> {
         let has_lost_rows = is_losing || !now.gone.is_empty();
         let is_rewritten =
             has_replacements || read.iter().any(|(_, status)| matches!(status, FileStatus::Rewritten(_)));
-        let (paths, parent) = (before.paths.clone(), parent.cloned());
+        let paths = before.paths.clone();
+        let parent = parent.cloned();
         input.sources.push(SourceHistory { paths, parent, is_joined, has_lost_rows, is_rewritten });
         if read.is_empty() {
             return;

@@ -21,7 +21,8 @@ use crate::snapshot::{FileStamp, Input, KeySet, Snapshot, SourceRead};
 impl Conditions<'_> {
     /// Notes the keys of each file of `now`, and counts it if the new ones lack a key of a file that they replace.
     pub fn note_keys(&self, readers: &[&Snapshot], before: Option<&SourceRead>, now: &mut SourceRead) {
-        let (engine, earlier) = (self.engine, before.map_or(&[][..], |before| &before.files));
+        let engine = self.engine;
+        let earlier = before.map_or(&[][..], |before| &before.files);
         now.keys_dropped = before.map_or(0, |before| before.keys_dropped);
         let known: HashMap<_, _> = earlier.iter().filter_map(|file| file.content.zip(file.key_set.as_ref())).collect();
         for file in &mut now.files {
@@ -88,7 +89,9 @@ impl Conditions<'_> {
     fn deciding_columns_of(&self, source: &Source) -> HashSet<&str> {
         let above = self.snapshot.parents.iter().flat_map(|name| self.keeping_nothing(name));
         let mut pending: Vec<_> = above.chain([self.snapshot]).map(|reader| (reader, &reader.lineage.rows)).collect();
-        let (label, mut found, mut seen) = (source.to_string(), HashSet::new(), BTreeSet::new());
+        let label = source.to_string();
+        let mut found = HashSet::new();
+        let mut seen = BTreeSet::new();
         while let Some((reader, trace)) = pending.pop() {
             for Input(table, column) in trace.inputs.iter().filter(|input| seen.insert(*input)) {
                 found.extend((*table == label).then_some(column.as_str()));

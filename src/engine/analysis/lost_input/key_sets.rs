@@ -58,7 +58,8 @@ impl Engine {
 impl Keys {
     /// Those of `rows` that hold no NULL. There are none unless there are `least_rows`.
     pub fn of(rows: Rows, columns: &[Column], least_rows: usize) -> Result<Self> {
-        let (mut keys, mut count) = (Vec::new(), 0);
+        let mut keys = Vec::new();
+        let mut count = 0;
         let add = |batch: RecordBatch| {
             count += batch.num_rows();
             let mut more: Vec<i64> = combined_numbers(batch.columns())?.iter().flatten().collect();
@@ -106,7 +107,9 @@ impl Keys {
 pub fn as_set(schema: SchemaRef, batches: &[RecordBatch], properties: WriterProperties) -> Result<KeySet> {
     let write = || {
         let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties))?;
-        batches.iter().try_for_each(|batch| writer.write(batch))?;
+        for batch in batches.iter() {
+            writer.write(batch)?;
+        }
         writer.into_inner()
     };
     Ok(KeySet::new(write().map_err(ArrowError::from)?.into()))

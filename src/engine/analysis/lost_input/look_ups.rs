@@ -28,10 +28,10 @@ impl Conditions<'_> {
             self.engine.file_rows(planned, file, dialect).ok()?.span_in(column).ok()?
         };
         let engine_now = self.engine.now;
-        now.files.par_iter_mut().for_each(|file| {
+        for file in now.files.par_iter_mut() {
             let as_before = file.content.and_then(|content| known.get(&content).copied());
             file.time = as_before.or_else(|| by_first_date(file)).or_else(|| until_it_came(file, engine_now));
-        });
+        }
         if let Some(before) = before {
             now.gone = lost_files(before, now, engine_now);
             now.has_lost_a_file =
@@ -53,7 +53,9 @@ impl Conditions<'_> {
     /// Marks the intervals that may hold rows which the source has lost, and frees those whose files are back.
     /// Returns the former, as far as they had no mark yet.
     pub fn follow_look_up(&self, table: &mut Manifest, before: &SourceRead, now: &SourceRead) -> IntervalSet {
-        let (model, done, marked) = (&self.snapshot.model, table.done.clone(), table.inputs.irreplaceable());
+        let model = &self.snapshot.model;
+        let done = table.done.clone();
+        let marked = table.inputs.irreplaceable();
         let gone = beyond(&now.gone, &before.gone);
         if model.kind.has_history() || (self.keeps_copies(&done) && !self.gathers_all_files(before, &gone)) {
             return IntervalSet::default();
@@ -71,7 +73,8 @@ impl Conditions<'_> {
         if !back.is_empty() && table.inputs.all_sources().all(has_no_other_loss) {
             let freed = if now.gone.is_empty() { done.clone() } else { back.without(&behind(&beyond(&now.gone, &[]))) };
             table.inputs.orphaned = table.inputs.orphaned.without(&freed);
-            let (why, reached) = ("its files are back".to_owned(), freed.intersect(&table.inputs.late));
+            let why = "its files are back".to_owned();
+            let reached = freed.intersect(&table.inputs.late);
             table.inputs.joined = table.inputs.joined.without(&reached);
             table.take_in(&Change { why, reached, ..Change::default() }, model);
         }
@@ -84,7 +87,8 @@ impl Conditions<'_> {
             table.inputs.joined = done.clone();
         }
         // A dimension whose oldest row was updated seems to roll on too, so a table by time range waits for the trial.
-        let (orphaned, overwritten) = (behind(&gone), up_to(dropped_until.filter(|_| model.kind.is_merged())));
+        let orphaned = behind(&gone);
+        let overwritten = up_to(dropped_until.filter(|_| model.kind.is_merged()));
         table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
         table.inputs.overwritten = table.inputs.overwritten.union(&overwritten);
         let lost = orphaned.union(&overwritten);

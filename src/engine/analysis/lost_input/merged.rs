@@ -42,7 +42,8 @@ impl TimeCopy {
 
 impl Conditions<'_> {
     pub fn time_copy(&self, table: &Manifest) -> Option<TimeCopy> {
-        let (timed, last) = (self.timed_inputs(table), self.last_of(table.done.span()?));
+        let timed = self.timed_inputs(table);
+        let last = self.last_of(table.done.span()?);
         let copies = timed.iter().filter_map(|(_, time)| self.copy_of((*time)?, &timed, last));
         let copy = copies.min_by_key(|copy| !copy.is_exact).or_else(|| self.copy_of_batch_time(last));
         if copy.as_ref().is_some_and(|copy| copy.is_exact) {
@@ -93,7 +94,8 @@ impl Conditions<'_> {
 
     /// Whether each key or partition belongs to one interval.
     pub fn has_time_in_key(&self, table: &Manifest) -> bool {
-        let (key, columns) = (self.key_columns(), self.snapshot.query_columns());
+        let key = self.key_columns();
+        let columns = self.snapshot.query_columns();
         self.time_copy(table).is_some_and(|time| time.is_exact && key.iter().any(|at| columns[*at].name == time.column))
     }
 
@@ -244,7 +246,8 @@ impl Conditions<'_> {
 
     pub fn timed_inputs(&self, table: &Manifest) -> Vec<(Input, Option<&Column>)> {
         let of_parent = |name: &ModelName| {
-            let (parent, input) = (self.models.get(name)?, Input::Table(name.clone()));
+            let parent = self.models.get(name)?;
+            let input = Input::Table(name.clone());
             let time = self.time_column(&input, &parent.columns, &table.done);
             (!self.is_look_up(&input, &table.done)).then_some((input, time))
         };

@@ -45,7 +45,8 @@ impl<'a> Conditions<'a> {
 
     /// The source's column that is the whole grain of a model by time range.
     fn grain_in(&self, reader: &Reader<'a>) -> Option<&'a Column> {
-        let (model, columns) = (&self.snapshot.model, &reader.planned.1);
+        let model = &self.snapshot.model;
+        let columns = &reader.planned.1;
         let ([_], &[at]) = (&model.grain[..], &model.columns_in(&model.grain, columns).ok()?[..]) else { return None };
         Some(&columns[at]).filter(|column| column.of.is_key_like() && !model.kind.is_merged())
     }

@@ -57,7 +57,8 @@ impl Conditions<'_> {
     ) -> Result<Kept> {
         let Suspected { orphaned, mut overwritten, left_behind, frozen, has_lost_joined_rows, times } =
             self.suspect(table, (changed, impact), old, parent);
-        let (new, model) = (parent.new, &self.snapshot.model);
+        let new = parent.new;
+        let model = &self.snapshot.model;
         if has_lost_joined_rows {
             table.inputs.joined = table.inputs.joined.union(&impact.reached);
         }
@@ -113,7 +114,8 @@ impl Conditions<'_> {
 
     /// The intervals that only lacked files which are back can be built again.
     pub fn note_returned_files(&self, table: &mut Manifest, parent: &ParentChange) {
-        let (name, inputs) = (&parent.new.model, &table.inputs);
+        let name = &parent.new.model;
+        let inputs = &table.inputs;
         let (Some(before), Some(now)) = (inputs.counted.get(name), &parent.sources) else { return };
         let gone = |sources: &[SourceRead]| -> Vec<FileStamp> {
             sources.iter().flat_map(|source| &source.gone).cloned().collect()
@@ -146,7 +148,8 @@ impl Conditions<'_> {
         }
         table.inputs.regain(&freed);
         // No delta shows a change to a row that the parent lacked.
-        let (why, model) = ("its files are back".to_owned(), &self.snapshot.model);
+        let why = "its files are back".to_owned();
+        let model = &self.snapshot.model;
         table.take_in(&Change { why, reached: freed, takes_keys: model.kind.is_merged(), ..Change::default() }, model);
     }
 
@@ -157,7 +160,9 @@ impl Conditions<'_> {
         old: &Manifest,
         parent: &ParentChange,
     ) -> Suspected {
-        let (name, before, now) = (&parent.new.model, old.inputs.losses, parent.new.inputs.losses);
+        let name = &parent.new.model;
+        let before = old.inputs.losses;
+        let now = parent.new.inputs.losses;
         let counted = parent.sources.as_ref().and_then(|sources| match table.inputs.counted.get(name) {
             None if sources.is_empty() => Some((&[][..], sources)),
             counted => Some((counted?.as_slice(), sources)),

@@ -62,7 +62,8 @@ impl Conditions<'_> {
         if !self.can_be_tried(table) || above.any(|model| model.model.routine().is_some()) {
             return None;
         }
-        let (engine, window) = (self.engine, Window::made_up(0));
+        let engine = self.engine;
+        let window = Window::made_up(0);
         // A late row that replaces or joins an earlier one may change a row that the look-up now hides.
         let own = Outline::of(engine, self.models, self.snapshot, window).ok()?;
         let is_of_facts = |input: &Input| !self.is_look_up(input, &table.done) && !self.is_list_of_days(input);
@@ -89,8 +90,11 @@ impl Conditions<'_> {
     /// `None` unless `node` groups the rows that `plan` gives, by what it selects.
     fn groups(&self, table: &Manifest, plan: &LogicalPlan, node: &LogicalPlan) -> Option<Groups> {
         let LogicalPlan::Aggregate(aggregate) = node else { return None };
-        let (made, steady) = ([&aggregate.group_expr[..], &aggregate.aggr_expr].concat(), self.steady_columns(table));
-        let (mut key, mut totals, mut has_others) = (Vec::new(), Vec::new(), false);
+        let made = [&aggregate.group_expr[..], &aggregate.aggr_expr].concat();
+        let steady = self.steady_columns(table);
+        let mut key = Vec::new();
+        let mut totals = Vec::new();
+        let mut has_others = false;
         let mut unselected: Vec<Expr> = aggregate.group_expr.iter().map(|part| part.clone().unalias()).collect();
         for (column, value) in self.snapshot.query_columns().iter().zip(columns_of(plan)) {
             let (value, _) = Some(definition(value, plan)).filter(|(_, at)| *at == node)?;
@@ -160,9 +164,11 @@ impl Conditions<'_> {
 impl<'e> Rows<'e> {
     /// As `EXCEPT ALL`, where rows are equal if they are in the `compared` columns.
     pub fn beyond(self, other: Self, compared: &[Column]) -> Result<Self> {
-        let (engine, bytes, columns) = (self.engine, self.input_bytes + other.input_bytes, self.columns()?);
-        let (mut place, mut net) =
-            (WindowFunction::new(row_number_udwf(), Vec::new()), WindowFunction::new(sum_udaf(), vec![named(SIGN)]));
+        let engine = self.engine;
+        let bytes = self.input_bytes + other.input_bytes;
+        let columns = self.columns()?;
+        let mut place = WindowFunction::new(row_number_udwf(), Vec::new());
+        let mut net = WindowFunction::new(sum_udaf(), vec![named(SIGN)]);
         net.params.partition_by = names(compared).collect();
         place.params.partition_by = names(compared).chain([named(SIGN)]).collect();
         let plan = with_signs(self, other, &columns)?
@@ -177,7 +183,9 @@ impl<'e> Rows<'e> {
 impl Groups {
     /// Adds up each group's rows in `plus`, less those in `minus`. Also returns the groups for which that cannot be done.
     pub fn add_up<'e>(&self, plus: Rows<'e>, minus: Rows<'e>) -> Result<[Rows<'e>; 2]> {
-        let (engine, bytes, columns) = (plus.engine, plus.input_bytes + minus.input_bytes, plus.columns()?);
+        let engine = plus.engine;
+        let bytes = plus.input_bytes + minus.input_bytes;
+        let columns = plus.columns()?;
         let mut values = vec![sum(named(SIGN)).alias(NET), count(named(SIGN)).alias(PARTS)];
         for column in columns.iter().filter(|column| !self.key.contains(column)) {
             let value = named(&column.name);

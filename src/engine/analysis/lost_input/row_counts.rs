@@ -92,7 +92,8 @@ impl<'a> Conditions<'a> {
     }
 
     fn count_rows(&self, counter: &Counter, before: Option<&SourceRead>, source: &mut SourceRead) -> Option<()> {
-        let (engine, earlier) = (self.engine, before.map_or(&[][..], |before| &before.files));
+        let engine = self.engine;
+        let earlier = before.map_or(&[][..], |before| &before.files);
         let known: HashMap<&str, &FileStamp> = earlier.iter().map(|file| (file.path.as_str(), file)).collect();
         for file in &mut source.files {
             if let Some(known) = known.get(file.path.as_str()).filter(|known| known.has_same_content(file)) {
@@ -107,7 +108,8 @@ impl<'a> Conditions<'a> {
         }
         let only_file =
             earlier.first().filter(|_| earlier.len() == 1 && source.files.len() == 1 && !self.gathers_versions());
-        let (paths, unit) = (&source.paths, self.snapshot.model.unit);
+        let paths = &source.paths;
+        let unit = self.snapshot.model.unit;
         let count = |file: &mut FileStamp| -> Result<()> {
             let old = known.get(file.path.as_str()).copied().or(only_file);
             match counter {
@@ -169,7 +171,8 @@ impl<'a> Conditions<'a> {
         let time = self.time_column(&Input::Table(parent.name().clone()), &parent.columns, among);
         let mut pending: Vec<(&'a Snapshot, &str, bool)> =
             time.into_iter().map(|time| (parent.as_ref(), time.name.as_str(), true)).collect();
-        let (mut origins, mut seen) = (Vec::new(), HashSet::new());
+        let mut origins = Vec::new();
+        let mut seen = HashSet::new();
         while let Some((reader, name, is_copy)) = pending.pop() {
             let trace = find_column(&reader.columns, name).and_then(|position| reader.lineage.columns.get(position));
             let Some(trace) = trace.filter(|_| seen.insert((reader.name(), name, is_copy))) else { continue };
@@ -178,7 +181,8 @@ impl<'a> Conditions<'a> {
                 if let Some(planned) = reader.sources.iter().find(|(source, _)| source.to_string() == *table)
                     && let Some(position) = find_column(&planned.1, name)
                 {
-                    let (dialect, tie) = (reader.model.dialect, if is_copy { Tie::Copied } else { Tie::Computed });
+                    let dialect = reader.model.dialect;
+                    let tie = if is_copy { Tie::Copied } else { Tie::Computed };
                     origins.push((reader, Origin { planned, dialect, column: &planned.1[position], tie }));
                 }
                 let above = reader.parents.iter().find(|above| above.as_str() == table);
@@ -199,7 +203,9 @@ impl<'a> Conditions<'a> {
 
     /// The model and those above it, as far as they are not incremental.
     pub fn keeping_nothing(&self, name: &ModelName) -> Vec<&'a Snapshot> {
-        let (mut found, mut pending, mut seen) = (Vec::new(), vec![name], HashSet::new());
+        let mut found = Vec::new();
+        let mut pending = vec![name];
+        let mut seen = HashSet::new();
         while let Some(name) = pending.pop() {
             let model = self.models.get(name).filter(|each| !each.model.kind.is_incremental() && seen.insert(name));
             pending.extend(model.iter().flat_map(|model| &model.parents));
@@ -215,7 +221,8 @@ fn names(reader: &Snapshot, source: &Source, paths: &[String]) -> bool {
 
 /// `None` if a table on the way was built again after the one below it.
 fn sources_behind(parent: &Manifest, manifests: Manifests) -> Option<Vec<SourceRead>> {
-    let (mut sources, mut seen) = (Vec::<SourceRead>::new(), HashSet::new());
+    let mut sources = Vec::<SourceRead>::new();
+    let mut seen = HashSet::new();
     let mut pending = vec![manifests(&parent.version).ok()?];
     while let Some(table) = pending.pop() {
         if table.cadence != Cadence::Whole {

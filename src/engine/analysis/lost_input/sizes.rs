@@ -121,7 +121,8 @@ impl Engine {
 
 /// The rows under their columns' names, and the time column.
 fn with_time<'e>(model: &Model, rows: Rows<'e>) -> Result<(Rows<'e>, Option<Column>)> {
-    let (all, time) = (rows.columns()?, time_column_of(model, &rows)?);
+    let all = rows.columns()?;
+    let time = time_column_of(model, &rows)?;
     Ok((rows.padded_to(&all, Dialect::DuckDb)?, time))
 }
 

@@ -23,7 +23,8 @@ impl Conditions<'_> {
         let may_be_unread = |old: &&FileStamp| {
             old.content.is_some() && !is_present(old) && old.time.is_some_and(|time| to_come.contains(&time.end()))
         };
-        let (model, behind) = (&self.snapshot.model, self.down_to_sources());
+        let model = &self.snapshot.model;
+        let behind = self.down_to_sources();
         let first_reader = |time: Timestamp| {
             let row = instant(time)?;
             let around = IntervalSet::from(row).widen(Unit::Day).extend(Unit::Day, 1, 1).widen(model.unit);

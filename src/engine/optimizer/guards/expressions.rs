@@ -53,7 +53,8 @@ fn is_membership(test: &Expr) -> bool {
 
 /// The values that the condition holds against a list, or against what may become one.
 fn listed(condition: &Expr) -> HashSet<&Expr> {
-    let (mut found, mut pending) = (HashSet::new(), vec![(condition, false)]);
+    let mut found = HashSet::new();
+    let mut pending = vec![(condition, false)];
     while let Some((test, is_alternative)) = pending.pop() {
         match test {
             Expr::InList(list) => _ = found.insert(&*list.expr),
@@ -174,7 +175,8 @@ fn without_needless_order(mut expr: Expr, _: &DFSchema) -> Rewritten<Expr> {
     let Expr::AggregateFunction(call) = &mut expr else { return Ok(Transformed::no(expr)) };
     let takes_order = call.func.order_sensitivity() != AggregateOrderSensitivity::Insensitive
         && !crate::binder::is_order_free(call.func.name());
-    let (count, mut seen) = (call.params.order_by.len(), HashSet::new());
+    let count = call.params.order_by.len();
+    let mut seen = HashSet::new();
     call.params.order_by.retain(|key| takes_order && seen.insert(key.expr.clone()));
     let changed = call.params.order_by.len() < count;
     Ok(Transformed::new_transformed(expr, changed))

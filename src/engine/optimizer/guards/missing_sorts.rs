@@ -19,7 +19,8 @@ pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {
 }
 
 fn sort_inputs(node: Plan) -> Rewritten<Plan> {
-    let (mut required, is_blind) = (node.required_input_ordering().into_iter(), misses_its_partitions(&node));
+    let mut required = node.required_input_ordering().into_iter();
+    let is_blind = misses_its_partitions(&node);
     node.map_children(|input| {
         let Some(order) = required.next().flatten().map(|orders| orders.into_single()) else {
             return Ok(Transformed::no(input));

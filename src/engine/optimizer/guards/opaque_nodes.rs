@@ -117,7 +117,8 @@ pub fn is_running_extreme(node: &Plan) -> bool {
     let bounded = node.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
     let calls = bounded.or_else(|| node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr));
     calls.unwrap_or_default().iter().any(|call| {
-        let (frame, call) = (call.get_window_frame(), call.as_any());
+        let frame = call.get_window_frame();
+        let call = call.as_any();
         let growing = call.downcast_ref::<PlainAggregateWindowExpr>().map(PlainAggregateWindowExpr::get_aggregate_expr);
         let sliding =
             call.downcast_ref::<SlidingAggregateWindowExpr>().map(SlidingAggregateWindowExpr::get_aggregate_expr);

@@ -80,7 +80,8 @@ impl ExecutionPlan for Chain {
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (input, partitions) = (self.input.clone(), 0..self.input.output_partitioning().partition_count());
+        let input = self.input.clone();
+        let partitions = 0..self.input.output_partitioning().partition_count();
         let is_parallel = context.session_config().target_partitions() > 1;
         let partitions = partitions.map(move |partition| input.execute(partition, context.clone()));
         let rows = if is_parallel {

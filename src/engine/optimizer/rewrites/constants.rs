@@ -74,9 +74,10 @@ pub fn keep_out_of_columns(plan: LogicalPlan, state: &SessionState) -> Result<Lo
             None => Ok(Transformed::no(part)),
         })
     })?;
-    let plan = match filled_in.transformed {
-        true => Optimizer::with_rules(column_pruning(state)).optimize(filled_in.data, state, |_, _| {})?,
-        false => filled_in.data,
+    let plan = if filled_in.transformed {
+        Optimizer::with_rules(column_pruning(state)).optimize(filled_in.data, state, |_, _| {})?
+    } else {
+        filled_in.data
     };
     let counted = plan.transform_up_with_subqueries(|mut node| {
         if let LogicalPlan::Projection(node) = &mut node {
@@ -108,7 +109,8 @@ fn count_copies(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> 
     let mut changed = false;
     for value in copied.into_iter().filter(|value| is_constant_list(value, schema)) {
         let ty = value.get_type(schema)?;
-        (*value, changed) = (unmovable(std::mem::take(value), ty), true);
+        *value = unmovable(std::mem::take(value), ty);
+        changed = true;
     }
     Ok(Transformed::new_transformed(expr, changed))
 }

@@ -30,7 +30,8 @@ fn fenced(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<usize>)> {
             let schema = node.input.schema();
             let mut terms = Vec::with_capacity(width);
             for (expr, name) in node.expr.iter_mut().zip(node.schema.columns()) {
-                let (mut own, mut filled_in) = (0, 0);
+                let mut own = 0;
+                let mut filled_in = 0;
                 expr.apply(|part| {
                     let position = part.try_as_col().and_then(|column| schema.maybe_index_of_column(column));
                     own += usize::from(!matches!(part, Expr::Alias(_)));
@@ -39,7 +40,9 @@ fn fenced(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<usize>)> {
                 })?;
                 if own > 1 && filled_in > MOST_TERMS {
                     let fence = unmovable(expr.clone().unalias(), expr.get_type(schema)?);
-                    (*expr, own, filled_in) = (fence.alias_qualified(name.relation, name.name), 1, 0);
+                    *expr = fence.alias_qualified(name.relation, name.name);
+                    own = 1;
+                    filled_in = 0;
                 }
                 terms.push(own + filled_in);
             }

@@ -271,11 +271,14 @@ impl TableProvider for SharedTable {
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         // A function may fail on rows that only another reader wants.
-        let support = |filter: &&Expr| match filter.exists(|part| {
-            Ok(matches!(part, Expr::ScalarFunction(_) | Expr::ScalarSubquery(_) | Expr::OuterReferenceColumn(..)))
-        })? {
-            true => Ok(TableProviderFilterPushDown::Unsupported),
-            false => Ok(TableProviderFilterPushDown::Inexact),
+        let support = |filter: &&Expr| {
+            if filter.exists(|part| {
+                Ok(matches!(part, Expr::ScalarFunction(_) | Expr::ScalarSubquery(_) | Expr::OuterReferenceColumn(..)))
+            })? {
+                Ok(TableProviderFilterPushDown::Unsupported)
+            } else {
+                Ok(TableProviderFilterPushDown::Inexact)
+            }
         };
         filters.iter().map(support).collect()
     }

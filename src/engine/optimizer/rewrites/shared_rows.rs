@@ -79,7 +79,8 @@ impl Partition {
         let reservation = MemoryConsumer::new("SharedRows").with_can_spill(true).register(context.memory_pool());
         let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
         let spills = Arc::new(SpillManager::new(context.runtime_env(), metrics, rows.schema()));
-        let (mut held, mut file) = (Vec::new(), None);
+        let mut held = Vec::new();
+        let mut file = None;
         while let Some(batch) = rows.try_next().await? {
             if file.is_none() && reservation.try_grow(batch.get_array_memory_size()).is_err() {
                 file = Some(spills.create_in_progress_file("rows that are read twice")?);
@@ -147,7 +148,9 @@ impl ExecutionPlan for SharedExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (computed, columns, schema) = (self.rows.computed(context), self.columns.clone(), self.schema());
+        let computed = self.rows.computed(context);
+        let columns = self.columns.clone();
+        let schema = self.schema();
         let batches = stream::once(async move { computed.await.map_err(DataFusionError::Shared)?[partition].read() });
         let projected = batches.try_flatten().map(move |batch| {
             let batch = batch?.project(&columns)?;

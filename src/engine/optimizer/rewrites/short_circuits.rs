@@ -38,7 +38,8 @@ fn in_filtered_arguments(mut call: Expr) -> Result<Transformed<Expr>> {
     let mut changed = false;
     if let Some(filter) = filter.filter(|filter| !filter.is_volatile()) {
         for arg in args.iter_mut().filter(|arg| may_fail(arg)) {
-            (*arg, changed) = (lazy_case([(guarded(filter.clone()), std::mem::take(arg))], None), true);
+            *arg = lazy_case([(guarded(filter.clone()), std::mem::take(arg))], None);
+            changed = true;
         }
     }
     Ok(Transformed::new_transformed(call, changed))

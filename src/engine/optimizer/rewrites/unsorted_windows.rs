@@ -22,7 +22,8 @@ pub fn sort_by_input(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 fn sorted(window: Window) -> Result<LogicalPlan> {
-    let (columns, width) = (window.schema.columns(), window.input.schema().fields().len());
+    let columns = window.schema.columns();
+    let width = window.input.schema().fields().len();
     let number = Expr::from(WindowFunction::new(row_number_udwf(), Vec::new())).alias(POSITION);
     let numbered = LogicalPlan::Window(Window::try_new(vec![number], window.input)?);
     let calls = window.window_expr.into_iter().zip(&columns[width..]).map(|(call, column)| {

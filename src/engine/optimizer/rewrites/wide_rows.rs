@@ -144,7 +144,8 @@ impl ExecutionPlan for CheckRepeats {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (repeats, batch_rows) = (self.repeats.clone(), context.session_config().batch_size());
+        let repeats = self.repeats.clone();
+        let batch_rows = context.session_config().batch_size();
         let fitting = self.fitting.clone();
         let checked = self.input.execute(partition, context)?.map(move |batch| {
             let batch = batch?;

@@ -22,7 +22,8 @@ const SORTED_FROM_PAIRS: usize = 1 << 20;
 pub fn replace(node: &Plan, _: usize) -> Option<Plan> {
     let aggregate = node.downcast_ref::<AggregateExec>().filter(|aggregate| !aggregate.group_expr().is_empty())?;
     let ours = |function: &Arc<AggregateFunctionExpr>| {
-        let ([argument], schema) = (<[_; 1]>::try_from(function.expressions()).ok()?, aggregate.input_schema());
+        let [argument] = <[_; 1]>::try_from(function.expressions()).ok()?;
+        let schema = aggregate.input_schema();
         let is_integer = argument.data_type(&schema).ok()?.is_signed_integer();
         (is_integer && function.is_distinct() && *function.fun() == *count_udaf() && function.order_bys().is_empty())
             .then_some(())?;
@@ -113,14 +114,20 @@ impl Pairs {
     fn take(&mut self, emit: EmitTo) -> (Vec<usize>, Vec<i64>) {
         let Self { groups, values, group_count, .. } = std::mem::replace(self, Self::new(self.of.clone()));
         let mut ends = vec![0; group_count + 1];
-        groups.iter().for_each(|group| ends[*group as usize + 1] += 1);
-        (1..ends.len()).for_each(|group| ends[group] += ends[group - 1]);
+        for group in groups.iter() {
+            ends[*group as usize + 1] += 1;
+        }
+        for group in (1..ends.len()) {
+            ends[group] += ends[group - 1];
+        }
         let mut sorted = vec![0; values.len()];
         for (group, value) in groups.into_iter().zip(values) {
             sorted[ends[group as usize]] = value;
             ends[group as usize] += 1;
         }
-        let (mut counts, mut start, mut kept) = (Vec::with_capacity(group_count), 0, 0);
+        let mut counts = Vec::with_capacity(group_count);
+        let mut start = 0;
+        let mut kept = 0;
         for end in ends.into_iter().take(group_count) {
             sorted[start..end].sort_unstable();
             let before = kept;
@@ -143,12 +150,14 @@ impl Pairs {
 
     fn keep(&mut self, counts: &[usize], values: Vec<i64>) {
         self.groups = (0..).zip(counts).flat_map(|(group, count)| std::iter::repeat_n(group, *count)).collect();
-        (self.group_count, self.sort_at) = (counts.len(), SORTED_FROM_PAIRS.max(3 * values.len()));
+        self.group_count = counts.len();
+        self.sort_at = SORTED_FROM_PAIRS.max(3 * values.len());
         self.values = values;
     }
 
     fn as_lists(&self, counts: impl IntoIterator<Item = usize>, values: Vec<i64>) -> Result<Vec<ArrayRef>> {
-        let (item, values) = (Field::new_list_field(self.of.clone(), true), cast(&Int64Array::from(values), &self.of)?);
+        let item = Field::new_list_field(self.of.clone(), true);
+        let values = cast(&Int64Array::from(values), &self.of)?;
         Ok(vec![Arc::new(ListArray::try_new(item.into(), OffsetBuffer::from_lengths(counts), values, None)?)])
     }
 }
@@ -174,7 +183,9 @@ impl GroupsAccumulator for Pairs {
         count: usize,
     ) -> Result<()> {
         for (group, value) in groups.iter().zip(counted(&values[0], filter)?) {
-            value.into_iter().for_each(|value| self.add(*group, value));
+            for value in value {
+                self.add(*group, value);
+            }
         }
         self.end_batch(count);
         Ok(())
@@ -183,9 +194,12 @@ impl GroupsAccumulator for Pairs {
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
         let lists = states[0].as_list::<i32>();
         let values = cast(lists.values(), &DataType::Int64)?;
-        let (values, offsets) = (values.as_primitive::<Int64Type>().values(), lists.value_offsets());
+        let values = values.as_primitive::<Int64Type>().values();
+        let offsets = lists.value_offsets();
         for (row, group) in groups.iter().enumerate().filter(|(row, _)| lists.is_valid(*row)) {
-            values[offsets[row] as usize..offsets[row + 1] as usize].iter().for_each(|value| self.add(*group, *value));
+            for value in values[offsets[row] as usize..offsets[row + 1] as usize].iter() {
+                self.add(*group, *value);
+            }
         }
         self.end_batch(count);
         Ok(())

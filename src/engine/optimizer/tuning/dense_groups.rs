@@ -47,7 +47,8 @@ pub fn replace(node: &Plan, partitions: usize) -> Option<Plan> {
     let input = is_plain.then(|| statistics(aggregate.input()))??;
     let number = |bound: Option<&ScalarValue>| i64::try_from(bound?.cast_to(&DataType::Int64).ok()?).ok();
     let keys = input.column_statistics.get(key)?;
-    let (least, greatest) = (number(keys.min_value.get_value())?, number(keys.max_value.get_value())?);
+    let least = number(keys.min_value.get_value())?;
+    let greatest = number(keys.max_value.get_value())?;
     let span = usize::try_from(greatest.checked_sub(least)?).ok()?.saturating_add(1);
     // Where keys seldom repeat, DataFusion does better by skipping this stage.
     let repeats = span <= MAX_SPAN.min(input.num_rows.get_value()? / partitions / 2);
@@ -164,7 +165,8 @@ impl ExecutionPlan for DenseGroups {
         if memory.try_grow(self.span * size_of::<u32>()).is_err() {
             return self.aggregate.execute(partition, context);
         }
-        let (schema, batch_rows) = (self.schema(), context.session_config().batch_size());
+        let schema = self.schema();
+        let batch_rows = context.session_config().batch_size();
         let rows = self.aggregate.input().execute(partition, context)?.fuse();
         let input: SendableRecordBatchStream =
             Box::pin(RecordBatchStreamAdapter::new(self.aggregate.input().schema(), rows));

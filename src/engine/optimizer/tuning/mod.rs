@@ -57,7 +57,8 @@ fn statistics(plan: &Plan) -> Option<Arc<Statistics>> {
 fn share_small_side(node: &Plan, partitions: usize) -> Option<Plan> {
     let join = node.downcast_ref::<HashJoinExec>().filter(|join| *join.partition_mode() == PartitionMode::Auto)?;
     let rows = |side| statistics(side)?.num_rows.get_value().copied();
-    let (left, right) = (rows(join.left())?, rows(join.right())?);
+    let left = rows(join.left())?;
+    let right = rows(join.right())?;
     (left.min(right).saturating_mul(partitions) <= left.max(right)).then_some(())?;
     Some(Arc::new(join.builder().with_partition_mode(PartitionMode::CollectLeft).build().ok()?))
 }

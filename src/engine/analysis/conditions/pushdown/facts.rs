@@ -45,7 +45,8 @@ impl Walk<'_> {
 
     /// The facts of `input`, for the columns of `plan`, which are `values`.
     fn lift(&self, plan: &LogicalPlan, input: &LogicalPlan, values: &[Expr]) -> Vec<Expr> {
-        let (facts, placeholder) = (self.facts(input), named("lifted column"));
+        let facts = self.facts(input);
+        let placeholder = named("lifted column");
         let mut lifted = Vec::new();
         for (column, value) in columns_of(plan).into_iter().zip(values) {
             let value = value.clone().unalias();

@@ -69,7 +69,8 @@ impl Walk<'_> {
 
     /// The columns of a link from which no condition follows, as far as it ties them to the batch's time all the same.
     fn tied_to_time(&self, link: &Expr, facts: &[Expr], schema: &DFSchema) -> Vec<Column> {
-        let (columns, times) = (link.column_refs(), self.times.within(link, schema));
+        let columns = link.column_refs();
+        let times = self.times.within(link, schema);
         let timed: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
         let is_of_timed_table = |column: &&Column| timed.iter().any(|timed| timed.relation == column.relation);
         let is_equality = comparison(link).is_some_and(|(_, op, _)| op == Operator::Eq);

@@ -68,7 +68,9 @@ impl Demand {
     fn keep(self, may_pass: impl Fn(&Expr) -> bool) -> Self {
         let (tests, blocked): (Vec<_>, Vec<_>) = self.tests.into_iter().partition(may_pass);
         let mut kept = Self { tests, timed: self.timed };
-        blocked.iter().for_each(|test| kept.block(test));
+        for test in blocked.iter() {
+            kept.block(test);
+        }
         kept
     }
 
@@ -216,7 +218,9 @@ impl Walk<'_> {
         if inside.tests.len() == asked.tests.len() && inside.timed.is_subset(&asked.timed) {
             return asked;
         }
-        inside.tests[asked.tests.len()..].iter().for_each(|test| asked.block(test));
+        for test in inside.tests[asked.tests.len()..].iter() {
+            asked.block(test);
+        }
         asked.timed.extend(inside.timed);
         match counted_if {
             Some(condition) => self.filter(asked, &conjuncts(&condition), &[input], outer),
@@ -332,7 +336,9 @@ fn is_subject(column: &Column, facts: &[Expr]) -> bool {
 
 fn input_schema(inputs: &[&LogicalPlan]) -> DFSchema {
     let mut schema = DFSchema::empty();
-    inputs.iter().for_each(|input| schema.merge(input.schema()));
+    for input in inputs.iter() {
+        schema.merge(input.schema());
+    }
     schema
 }
 

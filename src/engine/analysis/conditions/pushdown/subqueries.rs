@@ -40,7 +40,8 @@ impl Walk<'_> {
             Expr::SetComparison(set) => (&*set.expr, false),
             _ => return Demand::default(),
         };
-        let (schema, mut demand) = (input_schema(&plan.inputs()), Demand::default());
+        let schema = input_schema(&plan.inputs());
+        let mut demand = Demand::default();
         let placeholder = named("compared column");
         let mut found = implied(&placeholder.clone().eq(probe.clone()), facts, &schema);
         let is_implied = !found.is_empty();

@@ -44,7 +44,8 @@ impl TimeColumns {
     /// Returns those among the node's own columns.
     #[recursive::recursive]
     fn add(&mut self, plan: &LogicalPlan, in_rows: &dyn Fn(&LogicalPlan) -> CalendarKeys) -> HashMap<Column, Key> {
-        let (shown, columns) = (in_rows(plan), plan.schema().columns());
+        let shown = in_rows(plan);
+        let columns = plan.schema().columns();
         let mut keys: HashMap<Column, Key> =
             columns.iter().filter_map(|column| Some((column.clone(), *shown.get(&column.name)?))).collect();
         if keys.is_empty() {
@@ -82,7 +83,8 @@ impl TimeColumns {
 
     /// Those of each table in `inputs` that one of `facts` is about.
     pub fn beside(&self, facts: &[Expr], inputs: &[&LogicalPlan]) -> Vec<Column> {
-        let (known, mut times): (Vec<&Column>, _) = (facts.iter().flat_map(Expr::column_refs).collect(), Vec::new());
+        let known: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
+        let mut times = Vec::new();
         for table in inputs.iter().flat_map(|input| joined_tables(input)).map(LogicalPlan::schema) {
             let own: Vec<_> = known.iter().filter(|known| table.has_column(known)).map(|own| &own.relation).collect();
             let is_time =
@@ -148,7 +150,8 @@ fn joined_tables(plan: &LogicalPlan) -> Vec<&LogicalPlan> {
 
 /// As are `d_date_sk`, `OrderDateKey`, `dateid`, `time_id` and `fiscal_year`.
 pub fn is_name_of_time(name: &str) -> bool {
-    let (mut spaced, mut follows_small) = (String::new(), false);
+    let mut spaced = String::new();
+    let mut follows_small = false;
     for letter in stem_of(name).chars() {
         if letter.is_uppercase() && follows_small {
             spaced.push('_');
