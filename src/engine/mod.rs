@@ -31,7 +31,6 @@ pub use analysis::lost_input::patches::{BeforeLateRows, Layout};
 pub use analysis::lost_input::sizes::Sizes;
 pub use catalog::{Catalog, EarlierFiles, Reading, Relation};
 pub use optimizer::guards::expressions::mend_expression;
-pub use output::grid::rows_of_batch;
 pub use rows::Fit;
 pub use scan::digits::Numeral;
 pub use scan::values::decoded;

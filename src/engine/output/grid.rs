@@ -79,7 +79,7 @@ pub fn cell_text(value: &Value) -> Option<String> {
     }
 }
 
-pub fn rows_of_batch(batch: &RecordBatch) -> Result<Vec<Vec<Value>>> {
+fn rows_of_batch(batch: &RecordBatch) -> Result<Vec<Vec<Value>>> {
     let columns = batch.columns().iter().map(values_of).collect::<Result<Vec<_>>>()?;
     Ok((0..batch.num_rows()).map(|row| columns.iter().map(|all| all[row].clone()).collect()).collect())
 }

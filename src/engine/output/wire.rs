@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::datatypes::*;
 use bytes::{Buf, BufMut, BytesMut};
-pub use datafusion_postgres::pgwire::api::Type as WireType;
+pub use pgwire::api::Type as WireType;
 
 use super::export::json_values;
 use crate::error::{Error, Result};

@@ -2,8 +2,6 @@
 
 pub mod data;
 
-use std::sync::LazyLock;
-
 use axum::Router;
 use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::IntoResponse;
@@ -28,13 +26,8 @@ const PAGE_SCRIPTS: &str = concat!(
 /// The browser itself refuses any outside request. Plotly writes styles into the page.
 const POLICY: &str =
     "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
-
-/// The crate hands it out only in a script element, with another library behind it.
-static PLOTLY: LazyLock<String> = LazyLock::new(|| {
-    let elements = plotly::Plot::offline_js_sources();
-    let first = elements.split_once('>').and_then(|(_, rest)| rest.split_once("</script>"));
-    first.map(|(script, _)| script.to_owned()).unwrap_or_default()
-});
+/// The "basic" bundle of Plotly.js 3.0.1, as its makers publish it. Its licence lies beside it.
+const PLOTLY: &str = include_str!("plotly/plotly-basic.min.js");
 
 pub fn is_file(path: &str) -> bool {
     path == "/" || path.starts_with("/static/")
@@ -52,7 +45,7 @@ pub fn files<S: Clone + Send + Sync + 'static>() -> Router<S> {
         .route("/", get(async move || index()))
         .route("/static/style.css", get(async move || (typed("css"), STYLE)))
         .route("/static/app.js", get(async move || (typed("javascript"), script(PAGE_SCRIPTS))))
-        .route("/static/plotly.js", get(async move || (typed("javascript"), PLOTLY.as_str())))
+        .route("/static/plotly.js", get(async move || (typed("javascript"), PLOTLY)))
 }
 
 pub fn graph_file(graph: &Graph) -> String {

@@ -1,6 +1,6 @@
 //! Tells a client's queries from the statements about its session.
 
-use datafusion_postgres::pgwire::error::PgWireResult;
+use pgwire::error::PgWireResult;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::refusal;

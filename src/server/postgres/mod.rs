@@ -1,4 +1,4 @@
-//! The Postgres wire, on the protocol of datafusion-postgres. Its queries go through the same service as those over
+//! The Postgres wire, on the protocol of the pgwire crate. Its queries go through the same service as those over
 //! HTTP, and so have the same queue, limits, cache and log.
 
 mod command;
@@ -17,12 +17,12 @@ use self::session::Session;
 use super::App;
 use super::connections::{Connections, Slot};
 use crate::error::{Error, ErrorKind};
-use datafusion_postgres::pgwire::api::auth::StartupHandler;
-use datafusion_postgres::pgwire::api::cancel::{CancelHandler, DefaultCancelHandler};
-use datafusion_postgres::pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler};
-use datafusion_postgres::pgwire::api::{ConnectionManager, PgWireServerHandlers};
-use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
-use datafusion_postgres::pgwire::tokio::process_socket;
+use pgwire::api::auth::StartupHandler;
+use pgwire::api::cancel::{CancelHandler, DefaultCancelHandler};
+use pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler};
+use pgwire::api::{ConnectionManager, PgWireServerHandlers};
+use pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
+use pgwire::tokio::process_socket;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;

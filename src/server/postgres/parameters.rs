@@ -1,6 +1,6 @@
 //! `$1` and its like. A value is always bound as a text literal, under a cast if the client gave it a type.
 
-use datafusion_postgres::pgwire::api::portal::{Format, Portal};
+use pgwire::api::portal::{Format, Portal};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::engine::{WIRE_TYPES, WireType, text_of_binary, wire_type, wire_type_name};

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use datafusion_postgres::pgwire::api::portal::Format;
-use datafusion_postgres::pgwire::api::results::{FieldFormat, FieldInfo, QueryResponse};
-use datafusion_postgres::pgwire::error::PgWireResult;
-use datafusion_postgres::pgwire::messages::data::DataRow;
+use pgwire::api::portal::Format;
+use pgwire::api::results::{FieldFormat, FieldInfo, QueryResponse};
+use pgwire::error::PgWireResult;
+use pgwire::messages::data::DataRow;
 use futures::{TryStreamExt, stream};
 use tokio::task::spawn_blocking;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use datafusion_postgres::pgwire::error::PgWireResult;
+use pgwire::error::PgWireResult;
 
 use super::{fatal, refusal};
 use crate::serving::PG_SETTINGS;

@@ -1,33 +1,57 @@
-//! The tables of PostgreSQL's catalog that say nothing about the data, as datafusion-postgres has them.
+//! The tables of PostgreSQL's catalog that say nothing about the data. Most have no rows.
+//!
+//! `record.py` writes `fixed_tables.json` from a real database.
 
-use std::sync::{Arc, LazyLock};
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
-use datafusion::catalog::{CatalogProviderList, MemoryCatalogProviderList};
-use datafusion_postgres::datafusion_pg_catalog::pg_catalog::context::EmptyContextProvider;
-use datafusion_postgres::datafusion_pg_catalog::pg_catalog::{
-    PgCatalogSchemaProvider, PgCatalogStaticTables, PgCatalogTable,
-};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
 
-use crate::engine::{Grid, rows_of_batch};
-use crate::error::{Error, Result};
+use crate::engine::Grid;
 use crate::model::{Column, Type};
 
-type Tables = PgCatalogSchemaProvider<Arc<dyn CatalogProviderList>, EmptyContextProvider>;
-
-static TABLES: LazyLock<Result<Tables>> = LazyLock::new(|| {
-    let no_catalogs = Arc::new(MemoryCatalogProviderList::new());
-    Ok(Tables::try_new(no_catalogs, Arc::new(PgCatalogStaticTables::try_new()?), EmptyContextProvider)?)
+static TABLES: LazyLock<HashMap<String, FixedTable>> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("fixed_tables.json")).expect("record.py wrote it")
 });
 
-/// Its columns, and `with_rows` the rows that it has in a new PostgreSQL database.
-pub fn pg_table(name: &str, with_rows: bool) -> Result<Option<Grid>> {
-    let Some(table) = TABLES.as_ref().map_err(Error::clone)?.build_table_by_name(name)? else { return Ok(None) };
-    let mut grid = Grid::default();
-    for field in table.schema().fields() {
-        grid.columns.push(Column::new(field.name(), Type::of(field.data_type())?.or_known(&Type::Text)));
+#[derive(Deserialize)]
+struct FixedTable {
+    columns: IndexMap<String, ColumnType>,
+    rows: Vec<Vec<Value>>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ColumnType {
+    Boolean,
+    SmallInt,
+    Integer,
+    BigInt,
+    Real,
+    Text,
+}
+
+impl From<ColumnType> for Type {
+    fn from(of: ColumnType) -> Self {
+        match of {
+            ColumnType::Boolean => Self::Boolean,
+            ColumnType::SmallInt => Self::Int(16),
+            ColumnType::Integer => Self::Int(32),
+            ColumnType::BigInt => Self::Int(64),
+            ColumnType::Real => Self::Float,
+            ColumnType::Text => Self::Text,
+        }
     }
-    if let (PgCatalogTable::Static(table), true) = (table, with_rows) {
-        grid.rows = Error::gather(table.data().iter().map(rows_of_batch))?.concat();
-    }
-    Ok(Some(grid))
+}
+
+pub fn fixed_table(name: &str) -> Option<Grid> {
+    let table = TABLES.get(name)?;
+    let columns = table.columns.iter().map(|(name, of)| Column::new(name, Type::from(*of)));
+    Some(Grid { columns: columns.collect(), rows: table.rows.clone() })
+}
+
+pub fn has_fixed_rows(name: &str) -> bool {
+    TABLES.get(name).is_some_and(|table| !table.rows.is_empty())
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use sqlparser::keywords::RESERVED_FOR_COLUMN_ALIAS;
 
-use super::fixed_tables::pg_table;
+use super::fixed_tables::{fixed_table, has_fixed_rows};
 use super::{PG_SETTINGS, PgCatalog};
 use crate::engine::{Grid, type_modifier, wire_type};
 use crate::error::Result;
@@ -16,8 +16,6 @@ pub const CLASS_OID: i32 = 1259;
 const OWNER: i32 = 10;
 const NO_TEXT: Option<&str> = None;
 
-/// They have the rows of any PostgreSQL.
-const STANDARD: [&str; 4] = ["pg_type", "pg_am", "pg_collation", "pg_tablespace"];
 /// A function in PostgreSQL.
 pub const KEYWORDS: &str = "pg_get_keywords";
 const OURS: [&str; 12] = [
@@ -37,7 +35,7 @@ const OURS: [&str; 12] = [
 
 /// There are no indexes, constraints, triggers, functions and the like.
 pub fn is_empty(table: &str) -> bool {
-    !STANDARD.contains(&table) && !OURS.contains(&table)
+    !has_fixed_rows(table) && !OURS.contains(&table)
 }
 
 fn texts() -> Type {
@@ -47,7 +45,7 @@ fn texts() -> Type {
 impl PgCatalog<'_> {
     pub(super) fn catalog_table(&self, table: &str) -> Result<Option<Grid>> {
         if !OURS.contains(&table) {
-            return pg_table(table, STANDARD.contains(&table));
+            return Ok(fixed_table(table));
         }
         let listing = self.listing();
         let user = &self.client.user;
