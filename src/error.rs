@@ -1,11 +1,11 @@
-//! The one error type: a kind for callers, and a message, a place and a hint for people.
+//! The one error type: a code for callers, and a message, a place and a hint for people.
 //!
 //! Secrets are hidden in each text as it comes in, so an error can be printed, stored or served as it is.
 
 use std::fmt;
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use sqlparser::tokenizer::Span;
 
 use crate::secrets::hide;
@@ -13,10 +13,71 @@ use crate::secrets::hide;
 const MAX_MESSAGE_BYTES: usize = 8000;
 /// Comparing two names takes the product of their lengths.
 const MAX_SUGGESTED_BYTES: usize = 300;
-const NO_FILE: &str = "no file matches";
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// What exactly is wrong. Code that has to tell two errors apart asks for this, never for the words of a message.
+///
+/// Each kind has a general code of its own name. Add a finer one when a caller needs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    Invalid,
+    Syntax,
+    /// A statement where only a query may stand.
+    NotAQuery,
+    AmbiguousColumn,
+    UnknownFunction,
+    /// A value that a cast does not take.
+    CannotConvert,
+    /// A unit test gives no rows for a table that its model reads.
+    MissingTestInput,
+
+    NotFound,
+    UnknownTable,
+    /// The `t` of `t.a`.
+    UnknownQualifier,
+    UnknownColumn,
+    UnknownSetting,
+    /// A source's path or glob matches no file.
+    MissingFile,
+
+    Conflict,
+    Unavailable,
+    Exhausted,
+    Corrupt,
+    Bug,
+}
+
+impl Code {
+    pub fn kind(self) -> ErrorKind {
+        match self {
+            Self::Invalid
+            | Self::Syntax
+            | Self::NotAQuery
+            | Self::AmbiguousColumn
+            | Self::UnknownFunction
+            | Self::CannotConvert
+            | Self::MissingTestInput => ErrorKind::Invalid,
+            Self::NotFound
+            | Self::UnknownTable
+            | Self::UnknownQualifier
+            | Self::UnknownColumn
+            | Self::UnknownSetting
+            | Self::MissingFile => ErrorKind::NotFound,
+            Self::Conflict => ErrorKind::Conflict,
+            Self::Unavailable => ErrorKind::Unavailable,
+            Self::Exhausted => ErrorKind::Exhausted,
+            Self::Corrupt => ErrorKind::Corrupt,
+            Self::Bug => ErrorKind::Bug,
+        }
+    }
+
+    fn serialize_kind<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.kind().serialize(serializer)
+    }
+}
+
+/// The few groups of codes that users see, in JSON and in the library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
@@ -51,7 +112,8 @@ pub struct Place {
 /// One thing that is wrong.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Problem {
-    pub kind: ErrorKind,
+    #[serde(rename = "kind", serialize_with = "Code::serialize_kind")]
+    pub code: Code,
     pub message: String,
     pub place: Option<Place>,
     pub hint: Option<String>,
@@ -86,13 +148,13 @@ impl Remark {
 pub struct Error(Vec<Problem>);
 
 impl Error {
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
         let mut message = hide(&message.into());
         if message.len() > MAX_MESSAGE_BYTES {
             message.replace_range(message.floor_char_boundary(MAX_MESSAGE_BYTES).., "…");
         }
         Self(vec![Problem {
-            kind,
+            code,
             message,
             place: None,
             hint: None,
@@ -103,30 +165,30 @@ impl Error {
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Invalid, message)
+        Self::new(Code::Invalid, message)
     }
 
     pub fn not_found(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::NotFound, message)
+        Self::new(Code::NotFound, message)
     }
 
     pub fn conflict(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Conflict, message)
+        Self::new(Code::Conflict, message)
     }
 
     pub fn corrupt(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Corrupt, message)
+        Self::new(Code::Corrupt, message)
     }
 
     pub fn bug(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Bug, message)
+        Self::new(Code::Bug, message)
     }
 
     /// `action` completes "cannot ... PATH".
     pub fn io(action: &str, path: &Path, cause: std::io::Error) -> Self {
         use std::io::ErrorKind as Cause;
-        let kind = if cause.kind() == Cause::NotFound { ErrorKind::NotFound } else { ErrorKind::Unavailable };
-        let error = Self::new(kind, format!("cannot {action} {}: {cause}", path.display()));
+        let code = if cause.kind() == Cause::NotFound { Code::NotFound } else { Code::Unavailable };
+        let error = Self::new(code, format!("cannot {action} {}: {cause}", path.display()));
         match cause.kind() {
             Cause::PermissionDenied | Cause::ReadOnlyFilesystem => error.hint("give this user access to it"),
             Cause::StorageFull | Cause::QuotaExceeded => {
@@ -153,17 +215,22 @@ impl Error {
         Self::all(errors).map(|()| values)
     }
 
+    /// That of the first problem.
+    pub fn code(&self) -> Code {
+        self.0.first().map_or(Code::Bug, |problem| problem.code)
+    }
+
     pub fn kind(&self) -> ErrorKind {
-        self.0.first().map_or(ErrorKind::Bug, |problem| problem.kind)
+        self.code().kind()
     }
 
     pub fn no_file(pattern: &str) -> Self {
-        Self::not_found(format!("{NO_FILE} `{pattern}`"))
+        Self::new(Code::MissingFile, format!("no file matches `{pattern}`"))
     }
 
     /// Whether all that is wrong is that a source has no file.
     pub fn is_missing_file(&self) -> bool {
-        self.0.iter().all(|problem| problem.kind == ErrorKind::NotFound && problem.message.starts_with(&hide(NO_FILE)))
+        self.0.iter().all(|problem| problem.code == Code::MissingFile)
     }
 
     pub fn problems(&self) -> &[Problem] {
@@ -172,7 +239,7 @@ impl Error {
 
     /// The problems of one kind, if any.
     pub fn only(mut self, kind: ErrorKind) -> Option<Self> {
-        self.0.retain(|problem| problem.kind == kind);
+        self.0.retain(|problem| problem.code.kind() == kind);
         (!self.0.is_empty()).then_some(self)
     }
 
@@ -182,9 +249,13 @@ impl Error {
         self.each(|problem| _ = problem.hint.get_or_insert_with(|| hint.clone()))
     }
 
-    /// Drops the hints that hold `text`.
-    pub fn without_hints_of(self, text: &str) -> Self {
-        self.each(|problem| _ = problem.hint.take_if(|hint| hint.contains(text)))
+    /// Replaces the hint of the problems with this code, for a caller that knows a better way out.
+    pub fn rehint(self, code: Code, hint: &str) -> Self {
+        self.each(|problem| {
+            if problem.code == code {
+                problem.hint = Some(hide(hint));
+            }
+        })
     }
 
     pub fn detail(self, detail: String) -> Self {
@@ -198,7 +269,7 @@ impl Error {
     /// For those who may not see rows. Any message about wrong data may quote some, so only its place is told.
     pub fn without_cells(&self) -> String {
         let line = |problem: &Problem| {
-            if problem.quotes_no_cell || !matches!(problem.kind, ErrorKind::Invalid | ErrorKind::Bug) {
+            if problem.quotes_no_cell || !matches!(problem.code.kind(), ErrorKind::Invalid | ErrorKind::Bug) {
                 return problem.to_string();
             }
             let place = problem.place.as_ref().map(|place| format!(" at {place}"));

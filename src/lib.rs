@@ -43,6 +43,8 @@ mod time;
 
 mod sql;
 
+mod dialect;
+
 mod model;
 
 mod semantic;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 
 const MAX_MODEL_LENGTH: usize = 1000;
 const MAX_ENV_LENGTH: usize = 100;
@@ -120,7 +120,7 @@ impl NameIndex {
     }
 
     pub fn unknown(&self, reference: &ModelName) -> Error {
-        Error::not_found(format!("there is no model or table named `{reference}`"))
+        Error::new(Code::UnknownTable, format!("there is no model or table named `{reference}`"))
             .suggest(reference.as_str(), self.0.values().flatten())
     }
 }

@@ -19,7 +19,7 @@ use crate::name::{EnvName, ModelName, NameIndex};
 use crate::project::{in_order, tables_of};
 use crate::secrets::{found_in, is_distinctive};
 use crate::snapshot::{DataFile, Environment, Manifest, Snapshot, StateView, VersionId};
-use crate::sql::{Dialect, name_cast_columns, parse_query, quote_name, quote_text, spell, tokenize};
+use crate::sql::{name_cast_columns, parse_query, quote_name, quote_text, spell, tokenize};
 use crate::storage::{CATALOG_MARK, Warehouse, is_url};
 
 /// By a column's name, the one that it has in a file.
@@ -228,13 +228,13 @@ impl Publisher<'_> {
     /// DuckDB reads it as we do, and it holds no secret.
     fn view_query(&self, snapshot: &Snapshot) -> Result<Option<(String, Vec<&ModelName>)>> {
         let model = &snapshot.model;
-        let is_duckdb = model.dialect == Dialect::DuckDb || model.kind == Kind::External;
+        let is_duckdb = model.dialect.rules().runs_in_duckdb || model.kind == Kind::External;
         let Some(query) = model.query.as_ref().filter(|_| is_duckdb) else { return Ok(None) };
         let window = Window::since(self.environment.entries[&model.name].start, self.engine.now);
         let mut tokens = Bindings::of(model, window).expand(query, model.dialect)?;
-        let mut named = parse_query(tokens.clone(), model.dialect)?;
+        let mut named = parse_query(tokens.clone(), model.dialect.syntax())?;
         if name_cast_columns(&mut named) {
-            tokens = tokenize(&named.to_string(), model.dialect)?;
+            tokens = tokenize(&named.to_string(), model.dialect.syntax())?;
         }
         // Tokens from one macro share a place, so each gets a line of its own to be found by.
         for (line, token) in (1..).zip(&mut tokens) {
@@ -242,7 +242,7 @@ impl Publisher<'_> {
         }
         let mut references = Vec::new();
         let mut reads = Vec::new();
-        for (reference, span) in tables_of(parse_query(tokens.clone(), model.dialect)?, model.dialect) {
+        for (reference, span) in tables_of(parse_query(tokens.clone(), model.dialect.syntax())?, model.dialect) {
             let Some(name) = self.names.find(&reference) else {
                 return Ok(None);
             };

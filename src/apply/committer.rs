@@ -7,7 +7,7 @@ use std::thread::{Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use super::{Context, Event, catalog_files};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Code, Error, Result};
 use crate::snapshot::{Operation, Outcome, StateView, VersionId};
 use crate::state::Commit;
 
@@ -68,7 +68,7 @@ impl<'a> Committer<'a> {
 }
 
 fn stopped() -> Error {
-    Error::new(ErrorKind::Unavailable, "stopped, because a commit failed")
+    Error::new(Code::Unavailable, "stopped, because a commit failed")
 }
 
 fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use super::Work;
 use super::staging::View;
+use crate::dialect::Dialect;
 use crate::engine::{Export, Rows};
 use crate::error::{Error, Result};
 use crate::hash::{Hasher, random_id};
@@ -9,7 +10,7 @@ use crate::model::{Format, Model, Statement, Window};
 use crate::name::{EnvName, ModelName};
 use crate::project::{Hook, Stage, columns_after, hook_statements, model_statements};
 use crate::snapshot::{Manifest, VersionId, is_plain_table_of};
-use crate::sql::{Dialect, Fragment};
+use crate::sql::Fragment;
 use crate::storage::normalized;
 use crate::time::Timestamp;
 

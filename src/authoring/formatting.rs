@@ -92,7 +92,8 @@ pub fn format_files(config: &Config, request: &FormatRequest, remarks: &mut Vec<
             return Ok(None);
         }
         let dialect = model.map_or(config.defaults.dialect(), |model| model.dialect);
-        let text = format(&file.text, dialect, &style).map_err(|error| error.in_file(&file.name, &file.text))?;
+        let text =
+            format(&file.text, dialect.syntax(), &style).map_err(|error| error.in_file(&file.name, &file.text))?;
         if text != file.text && !request.check {
             file.replace(&text)?;
         }

@@ -9,12 +9,13 @@ use proptest::prelude::{Rng, RngExt};
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use crate::config::{Config, Location};
+use crate::dialect::Dialect;
 use crate::model::{Column, Defaults, Measured, Type, Window, read_model};
 use crate::project;
 use crate::project::{Definitions, Selection};
 use crate::semantic::{Layer, Query, Semantics};
 use crate::snapshot::Fingerprint;
-use crate::sql::{Dialect, Fragment, tokenize};
+use crate::sql::{Fragment, tokenize};
 use crate::time::{Cron, TimeFormat, TimeSpec, Timestamp, parse_duration};
 
 const PIECES: &str = "( ) [ ] { } , ; ' \" @ @{ {{ }} {% %} {# #} := -> . * + - / % = < > ! & | ^ ~ : \\ $ \n é 𝄞 ß İ \0 \
@@ -215,7 +216,7 @@ fn semantic_queries() {
     with_layer(&definitions("fixtures/store").semantics, |layer| {
         fuzz(&corpus, |text| match serde_json::from_str(text) {
             Ok(json) => layer.compile(&Query::of_json(&json).ok()?, now()).ok().map(drop),
-            Err(_) => layer.compile_sql(tokenize(text, Dialect::DuckDb).ok()?).ok().map(drop),
+            Err(_) => layer.compile_sql(tokenize(text, Dialect::DuckDb.syntax()).ok()?).ok().map(drop),
         })
     });
 }

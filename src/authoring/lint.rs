@@ -9,7 +9,7 @@ use sqlparser::tokenizer::{Span, Token};
 
 use super::unit_tests::file::{find_tests, read_tests};
 use crate::config::{Config, files_in, has_extension};
-use crate::error::{Error, Problem, Remark, Result};
+use crate::error::{Code, Error, Problem, Remark, Result};
 use crate::model::{Kind, Model, Window};
 use crate::name::ModelName;
 use crate::project::{Outlines, informed, outer_selects, shape, tables_of};
@@ -138,7 +138,7 @@ impl Subject<'_> {
 
     fn in_header(&self, message: String) -> Error {
         let file = &self.model.definition;
-        let tokens = crate::sql::tokenize(&file.text, self.model.dialect).unwrap_or_default();
+        let tokens = crate::sql::tokenize(&file.text, self.model.dialect.syntax()).unwrap_or_default();
         file.locate(Error::invalid(message).at(tokens.first().map_or(Span::empty(), |token| token.span)))
     }
 
@@ -170,7 +170,7 @@ fn wrong_columns(subject: &Subject) -> Vec<Error> {
         return Vec::new();
     };
     let is_about_a_column = |problem: &&Problem| {
-        ["unknown column", "unknown table or alias", "is ambiguous"].iter().any(|words| problem.message.contains(words))
+        matches!(problem.code, Code::UnknownColumn | Code::UnknownQualifier | Code::AmbiguousColumn)
     };
     let violation = |problem: &Problem| {
         let at = |place: &crate::error::Place, width: usize| (place.line as u64, (place.column + width) as u64).into();
@@ -194,7 +194,7 @@ fn ambiguous_projections(subject: &Subject) -> Vec<Error> {
     let first = subject.query.as_ref().and_then(|query| outer_selects(query).first().copied());
     let mut seen = HashSet::new();
     let violation = |item: &SelectItem| match (output_name(item), item) {
-        (Some(name), _) => (!seen.insert(subject.model.dialect.spell(name)))
+        (Some(name), _) => (!seen.insert(subject.model.dialect.syntax().spell(name)))
             .then(|| subject.in_query(name.span, format!("two columns are named `{}`", name.value))),
         (None, SelectItem::UnnamedExpr(Expr::Value(_))) => None,
         // Where the query can be typed, the column gets a name of the engine's making.
@@ -235,7 +235,7 @@ fn any_star(subject: &Subject) -> Vec<Error> {
         |star| subject.in_query(star, format!("{} selects `*`", subject.model.name)).hint("name the columns");
     // One that a macro or a template gives was not written.
     let is_written = |star: &Span| {
-        let tokens = subject.model.query.as_ref().and_then(|query| query.tokens(subject.model.dialect).ok());
+        let tokens = subject.model.query.as_ref().and_then(|query| query.tokens(subject.model.dialect.syntax()).ok());
         tokens.into_iter().flatten().any(|token| token.token == Token::Mul && token.span == *star)
     };
     subject.star().filter(is_written).map(violation).into_iter().collect()

@@ -35,10 +35,10 @@ use sqlparser::ast;
 
 use self::scope::Relation;
 use self::types::type_names;
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::types::TEXT;
 use crate::model::{Column, Subtype, find_column};
-use crate::sql::Dialect;
 
 /// What a query can read.
 pub trait Tables {

@@ -12,9 +12,10 @@ use sqlparser::tokenizer::Span;
 use super::Planner;
 use super::expr::records::record;
 pub use super::types::kind::Kind;
-use crate::error::{Error, Result, nearest};
+use crate::dialect::Dialect;
+use crate::error::{Code, Error, Result, nearest};
 use crate::functions::types::HUGEINT;
-use crate::sql::Dialect;
+use crate::model::GENERATED_PREFIX;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Typed {
@@ -96,7 +97,7 @@ impl Named {
     pub fn is_in(&self, qualifier: &[String], dialect: Dialect) -> bool {
         let mut parts = self.table.iter().rev().zip(qualifier.iter().rev());
         let fits = qualifier.len() <= self.table.len() || self.table.len() > 1;
-        fits && parts.all(|(own, asked)| dialect.same_name(own, asked))
+        fits && parts.all(|(own, asked)| dialect.syntax().same_name(own, asked))
     }
 }
 
@@ -172,7 +173,7 @@ impl Planner<'_> {
     pub fn spell_all(&self, name: &ast::ObjectName) -> Vec<String> {
         name.0
             .iter()
-            .map(|part| part.as_ident().map_or_else(|| part.to_string(), |ident| self.dialect.spell(ident)))
+            .map(|part| part.as_ident().map_or_else(|| part.to_string(), |ident| self.dialect.syntax().spell(ident)))
             .collect()
     }
 
@@ -190,7 +191,7 @@ impl Planner<'_> {
     }
 
     pub fn try_name(&mut self, parts: &[Ident], env: &Env) -> Result<Option<Typed>> {
-        let spelled: Vec<String> = parts.iter().map(|part| self.dialect.spell(part)).collect();
+        let spelled: Vec<String> = parts.iter().map(|part| self.dialect.syntax().spell(part)).collect();
         let span = Span::union_iter(parts.iter().map(|part| part.span));
         for (depth, level) in env.levels().enumerate() {
             let Some((mut value, used)) = self.find(&spelled, level).map_err(|error| error.at(span))? else { continue };
@@ -215,7 +216,7 @@ impl Planner<'_> {
             return Ok(column.map(|column| (column.value.clone(), 1)));
         }
         let among = |names: &[Named]| {
-            let found = names.iter().rev().find(|named| self.dialect.same_name(&named.name, first));
+            let found = names.iter().rev().find(|named| self.dialect.syntax().same_name(&named.name, first));
             found.map(|named| (named.value.clone(), 1))
         };
         if let Some(found) = among(env.locals).or_else(|| among(env.totals).filter(|_| parts.len() == 1)) {
@@ -251,13 +252,13 @@ impl Planner<'_> {
 
     pub fn find_column<'c>(&self, columns: &'c [Named], qualifier: &[String], name: &str) -> Result<Option<&'c Named>> {
         let mut found = columns.iter().filter(|column| {
-            self.dialect.same_name(&column.name, name)
+            self.dialect.syntax().same_name(&column.name, name)
                 && if qualifier.is_empty() { !column.hidden } else { column.is_in(qualifier, self.dialect) }
         });
         let first = found.next();
         let second = found.next();
         let (Some(first), Some(second)) = (first, second) else { return Ok(first) };
-        let error = Error::invalid(format!("the column name `{name}` is ambiguous"));
+        let error = Error::new(Code::AmbiguousColumn, format!("the column name `{name}` is ambiguous"));
         Err(match (first.table.last(), second.table.last()) {
             (Some(one), Some(other)) if one != other => error.hint(format!("write `{one}.{name}` or `{other}.{name}`")),
             _ => error,
@@ -265,7 +266,7 @@ impl Planner<'_> {
     }
 
     fn unknown_name(&self, parts: &[Ident], env: &Env) -> Error {
-        let spelled: Vec<String> = parts.iter().map(|part| self.dialect.spell(part)).collect();
+        let spelled: Vec<String> = parts.iter().map(|part| self.dialect.syntax().spell(part)).collect();
         let span = Span::union_iter(parts.iter().map(|part| part.span));
         let Some((name, qualifier)) = spelled.split_last() else { return Error::bug("a name has no parts") };
         let columns: Vec<&Named> = env.levels().flat_map(|env| env.scope.columns.iter().chain(env.aliases)).collect();
@@ -274,20 +275,22 @@ impl Planner<'_> {
         if known.is_empty() && !qualifier.is_empty() {
             return unknown_table(qualifier, columns).at(span);
         }
-        not_among(format!("unknown column `{}`", spelled.join(".")), name, "columns", known).at(span)
+        not_among(Code::UnknownColumn, format!("unknown column `{}`", spelled.join(".")), name, "columns", known)
+            .at(span)
     }
 }
 
 pub fn unknown_table<'a>(qualifier: &[String], columns: impl IntoIterator<Item = &'a Named>) -> Error {
     let known = columns.into_iter().filter_map(|column| column.table.last()).map(String::as_str);
     let name = qualifier.join(".");
-    not_among(format!("unknown table or alias `{name}`"), &name, "tables", known.collect())
+    not_among(Code::UnknownQualifier, format!("unknown table or alias `{name}`"), &name, "tables", known.collect())
 }
 
 /// An error that hints at the nearest known name, or else lists them.
-pub fn not_among(message: String, wrong: &str, plural: &str, known: Vec<&str>) -> Error {
+pub fn not_among(code: Code, message: String, wrong: &str, plural: &str, mut known: Vec<&str>) -> Error {
     const MOST_LISTED: usize = 20;
-    let error = Error::not_found(message);
+    let error = Error::new(code, message);
+    known.retain(|name| !name.starts_with(GENERATED_PREFIX));
     if known.is_empty() || nearest(wrong, &known).is_some() {
         return error.suggest(wrong, known);
     }

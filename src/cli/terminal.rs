@@ -8,7 +8,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use crate::engine::Sample;
-use crate::error::{Error, ErrorKind, Problem, Remark, Result};
+use crate::error::{Code, Error, ErrorKind, Problem, Remark, Result};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -51,7 +51,7 @@ pub fn print(text: &str) -> Result<()> {
     HAS_PRINTED.store(true, Ordering::Relaxed);
     match writeln!(anstream::stdout(), "{}", text.strip_suffix('\n').unwrap_or(text)) {
         Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::new(ErrorKind::Unavailable, format!("cannot write the result: {cause}")))
+            Err(Error::new(Code::Unavailable, format!("cannot write the result: {cause}")))
         }
         _ => Ok(()),
     }
@@ -141,7 +141,7 @@ fn next_step(problem: &Problem) -> String {
         .place
         .as_ref()
         .map(|place| place.file.as_deref().filter(|file| *file != "query").unwrap_or("the query"));
-    match (problem.kind, file) {
+    match (problem.code.kind(), file) {
         (ErrorKind::Invalid | ErrorKind::NotFound, Some(file)) => format!("correct {file}, then try again"),
         (ErrorKind::Invalid, None) => "correct this, then try again; --help describes the command".into(),
         (ErrorKind::NotFound, None) => "check the name, then try again".into(),
@@ -183,7 +183,7 @@ fn render_as(level: Level, problem: &Problem) -> String {
     let mut text = Renderer::styled().render(&[group]);
     text.extend(problem.hint.iter().map(|hint| format!("\n{} {hint}", paint(BOLD, "hint:"))));
     text.extend(problem.detail.iter().flat_map(|detail| detail.lines()).map(|line| format!("\n    {line}")));
-    if problem.kind == ErrorKind::Bug {
+    if problem.code.kind() == ErrorKind::Bug {
         text += "\nThis is a fault in vulcan, not in your project. Nothing that was committed is affected.";
     }
     text

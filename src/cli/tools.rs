@@ -6,7 +6,7 @@ use super::arguments::{Audit, CreateExternalModels, CreateTest, Format, Lint, Te
 use super::terminal::{GREEN, RED, YELLOW, needless, paint, render, render_warning, show};
 use super::views::count;
 use crate::authoring::{FormatRequest, NewTest, Severity, Status, TestResult};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::name::ModelName;
 use crate::workspace::{Audited, DIFF_ROWS, TestRequest, Workspace};
 
@@ -82,13 +82,8 @@ pub fn create_test(workspace: &Workspace, given: CreateTest) -> Result<()> {
     let CreateTest { model, name, path, include_ctes, overwrite, var, report, .. } = given;
     let new = NewTest { name, path, vars: pairs(&var), include_ctes, overwrite };
     let (name, file) = workspace.create_test(&model, &queries, &new).map_err(|error| {
-        if error.to_string().contains("under `inputs`") {
-            error
-                .without_hints_of("`inputs`")
-                .hint("give each table that the model reads, as in: --query TABLE 'SELECT * FROM TABLE LIMIT 5'")
-        } else {
-            error
-        }
+        let hint = "give each table that the model reads, as in: --query TABLE 'SELECT * FROM TABLE LIMIT 5'";
+        error.rehint(Code::MissingTestInput, hint)
     })?;
     show(report.is_json(), &json!({"name": name, "file": file}), |_| format!("Wrote the test {name} to {file}."))
 }

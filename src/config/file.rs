@@ -40,7 +40,8 @@ pub fn env_vars(root: &Path, named: Option<&Path>, remarks: &mut Vec<Remark>) ->
     if named.is_none() && !path.is_file() {
         return Ok(Arc::new(process));
     }
-    let text = decode_text(&std::fs::read(&path).map_err(|cause| Error::io("read", &path, cause))?);
+    let text = std::fs::read(&path).and_then(|bytes| decode_text(&bytes));
+    let text = text.map_err(|cause| Error::io("read", &path, cause))?;
     let shown = named.unwrap_or(Path::new(".env")).display().to_string();
     // No line is quoted, as it may hold a password.
     let mut file = dotenv::read(&text, &process).map_err(|error| error.in_file(&shown, ""))?;

@@ -5,10 +5,11 @@ use sqlparser::tokenizer::Token;
 use super::Config;
 use super::project_files::relative;
 use super::yaml::keys::Key;
+use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::model::{Defaults, Statement};
 use crate::snapshot::Settings;
-use crate::sql::{Dialect, Fragment, macros, split};
+use crate::sql::{Fragment, macros, split};
 
 pub fn read_hooks(top: &Key, defaults: &Defaults) -> Result<Settings> {
     let dialect = defaults.dialect();
@@ -21,7 +22,7 @@ pub fn read_hooks(top: &Key, defaults: &Defaults) -> Result<Settings> {
 pub fn add_hooks(settings: &mut Settings, project: &Config, defaults: &Defaults) -> Result<()> {
     let own = &project.settings;
     let hooks = || own.before_all.iter().chain(&own.after_all);
-    let tokens = hooks().map(|hook| hook.tokens(own.dialect)).collect::<Result<Vec<_>>>()?;
+    let tokens = hooks().map(|hook| hook.tokens(own.dialect.syntax())).collect::<Result<Vec<_>>>()?;
     let variables = macros::used(macros::mentioned(&tokens.concat()), &defaults.variables);
     if project.base() == project.root {
         *settings = Settings { variables, requirements: std::mem::take(&mut settings.requirements), ..own.clone() };
@@ -40,7 +41,7 @@ pub fn read_listed(key: &Key, dialect: Dialect) -> Result<Vec<Fragment>> {
     for item in key.items() {
         let Some(text) = item.text()? else { continue };
         let whole = Fragment { file: key.file.to_owned(), line: item.value_line().max(1), text };
-        for statement in split(&whole.tokens(dialect)?, &Token::SemiColon) {
+        for statement in split(&whole.tokens(dialect.syntax())?, &Token::SemiColon) {
             statements.push(match Statement::read(statement, dialect) {
                 // These are skipped anyway, and are where keys and passwords stand.
                 Ok(Statement::Skipped(words))

@@ -66,8 +66,9 @@ pub fn read_text(config: &Config, path: &Path) -> Result<Fragment> {
 pub fn read_from(base: &Path, path: &Path) -> Result<Fragment> {
     let file = relative_to(base, path);
     let most = if has_extension(path, &["sql"]) { MAX_SQL_MIB } else { MAX_YAML_MIB };
-    let bytes = read_at_most(path, most).map_err(|cause| Error::io("read", file.as_ref(), cause))?;
-    Ok(Fragment::whole(&file, &decode_text(&bytes)))
+    let text = read_at_most(path, most).and_then(|bytes| decode_text(&bytes));
+    let text = text.map_err(|cause| Error::io("read", file.as_ref(), cause))?;
+    Ok(Fragment::whole(&file, &text))
 }
 
 /// Also ends on a device that does not.

@@ -13,12 +13,12 @@ use sqlparser::ast::{FunctionArg, Query};
 use super::rows::Fit;
 use super::{Engine, Grid, Rows};
 use crate::binder::{Clock, Table, Tables};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Bindings, Column, Kind, Model, Signal, Source, Window, find_column};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{FileStamp, Manifest, Snapshot};
-use crate::sql::Dialect;
 use crate::sql::macros::Routine;
 use crate::time::{Interval, IntervalSet, Timestamp};
 

@@ -49,10 +49,11 @@ pub use rows::Rows;
 use self::analysis::describe;
 use self::analysis::lost_input::key_sets;
 use self::session::Session;
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::Halt;
 use crate::model::{Column, Type};
-use crate::sql::{Dialect, parse_data_type, tokenize};
+use crate::sql::{parse_data_type, tokenize};
 use crate::storage::Warehouse;
 use crate::time::Timestamp;
 use crate::{binder, functions, sources};
@@ -171,7 +172,7 @@ impl Engine {
 
     /// A column of the type that `sql` names.
     pub fn parse_column(&self, name: &str, sql: &str, dialect: Dialect) -> Result<Column> {
-        let parsed = tokenize(sql, dialect).and_then(|tokens| parse_data_type(tokens, dialect));
+        let parsed = tokenize(sql, dialect.syntax()).and_then(|tokens| parse_data_type(tokens, dialect.syntax()));
         let no_tables =
             describe::Typing::new(self, &|name| Err(Error::bug(format!("a type read {name}"))), dialect, &[]);
         let typed = parsed.and_then(|parsed| self.binder(dialect, &no_tables, self.now)?.data_type(&parsed));

@@ -22,7 +22,7 @@ use crate::functions::convert;
 use crate::model::{Bindings, Column, DeclaredColumn, Model, Signal, Window, find_column};
 use crate::name::{ModelName, NameIndex};
 use crate::python;
-use crate::python::{Python, sqlglot_name};
+use crate::python::Python;
 use crate::sources::{Emit, StreamedFile, table_of};
 use crate::sql::macros::{Question, Routine, Variables};
 use crate::sql::{Fragment, parse_query, quote_table, tokenize};
@@ -71,7 +71,7 @@ impl Engine {
         let request = json!({
             "do": "model",
             "routine": routine,
-            "dialect": sqlglot_name(model.dialect),
+            "dialect": model.dialect.syntax().sqlglot_name,
             "times": times.into_iter().map(|(name, at)| (name, spelled(at))).collect::<BTreeMap<_, _>>(),
             "columns": model.columns.iter().map(declared_type).collect::<BTreeMap<_, _>>(),
             "variables": model.variables.keys().filter(is_passed).collect::<Vec<_>>(),
@@ -101,7 +101,7 @@ impl Engine {
         let request = json!({
             "do": "signal",
             "routine": routine,
-            "dialect": sqlglot_name(model.dialect),
+            "dialect": model.dialect.syntax().sqlglot_name,
             "batch": batch.collect::<Vec<_>>(),
             "arguments": signal.values(model, sight.window)?,
         });
@@ -131,10 +131,12 @@ impl Sight<'_> {
                 Ok(json!(quote_table(&name)))
             }
             Question::Query(sql) => {
-                let mut tokens = tokenize(sql, dialect)?;
+                let mut tokens = tokenize(sql, dialect.syntax())?;
                 crate::sql::fold_case(&mut tokens);
-                let bound =
-                    self.engine.binder(dialect, self, self.window.now)?.query(&parse_query(tokens, dialect)?)?;
+                let bound = self
+                    .engine
+                    .binder(dialect, self, self.window.now)?
+                    .query(&parse_query(tokens, dialect.syntax())?)?;
                 let rows = Rows::new(self.engine, bound.plan, bound.names, 0);
                 let fields = rows.columns()?.into_iter().map(|column| without_views(&column.field()));
                 let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));

@@ -4,10 +4,10 @@ use sqlparser::ast::{FunctionArg, Query};
 
 use super::{Engine, Rows};
 use crate::binder::{Table, Tables};
+use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::model::{Model, Source, Window};
 use crate::name::ModelName;
-use crate::sql::Dialect;
 use crate::sql::macros::Routine;
 use crate::time::Timestamp;
 

@@ -3,7 +3,7 @@
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Code, Error};
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
@@ -16,7 +16,7 @@ impl From<DataFusionError> for Error {
         }
         match error.find_root() {
             DataFusionError::ResourcesExhausted(cause) => {
-                Self::new(ErrorKind::Exhausted, "the query needs more memory than the limit allows")
+                Self::new(Code::Exhausted, "the query needs more memory than the limit allows")
                     .hint("raise `memory_limit` under `connection` in config.yaml, or give the model a `batch_size`")
                     .detail(cause.clone())
             }
@@ -25,7 +25,7 @@ impl From<DataFusionError> for Error {
             DataFusionError::NotImplemented(message) => Self::invalid(format!("not supported: {message}")),
             DataFusionError::Internal(message) => Self::bug(format!("the engine failed: {message}")),
             root @ (DataFusionError::IoError(_) | DataFusionError::ObjectStore(_)) => {
-                Self::new(ErrorKind::Unavailable, root.message())
+                Self::new(Code::Unavailable, root.message())
             }
             root => Self::invalid(root.message()),
         }

@@ -16,10 +16,17 @@ use datafusion::logical_expr::{
 };
 
 use super::copy_size::take_within_limit;
+use super::error::external;
+use crate::error::{Code, Error};
 
 /// An error about a user's data.
 pub fn failure(message: impl Into<String>) -> DataFusionError {
     DataFusionError::Execution(message.into())
+}
+
+/// A value that a cast does not take.
+pub fn cannot_convert(message: String) -> DataFusionError {
+    external(Error::new(Code::CannotConvert, message))
 }
 
 /// One argument. A constant holds a single value for all rows.

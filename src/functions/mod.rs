@@ -28,8 +28,8 @@ use self::json::{jsonb, structure};
 use self::numbers::{math, number_format};
 use self::text::{encodings, file_names, patterns, strings};
 use self::time::{dates, nanoseconds, series, strftime, to_char};
+use crate::dialect::Dialect;
 use crate::error::Result;
-use crate::sql::Dialect;
 pub use cast::lossless::convert;
 pub use cast::to_text::{column_text, is_null, spell, spell_as, to_text, value};
 pub use cast::{

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::error::external;
 use super::{apply_to_any, failure};
 use crate::engine::Limits;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Code, Error, Result};
 
 const RESTRAINED_BYTES: usize = 64 << 20;
 const RESTRAINED_COMPARISONS: usize = 1 << 28;
@@ -93,12 +93,12 @@ impl Halt {
 
     pub fn check(&self) -> Result<()> {
         if self.cancel.is_cancelled() {
-            return Err(Error::new(ErrorKind::Unavailable, "the query was cancelled"));
+            return Err(Error::new(Code::Unavailable, "the query was cancelled"));
         }
         if self.began.elapsed() < self.patience {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::Exhausted, format!("the query took longer than the limit of {:?}", self.patience)))
+        Err(Error::new(Code::Exhausted, format!("the query took longer than the limit of {:?}", self.patience)))
     }
 
     /// A join's condition may let no row through for hours, so it looks at the halt.

@@ -12,7 +12,7 @@ use super::query_limits::allow_value;
 use super::time::calendar::{Date, Instant, Interval, Time, Timestamp};
 use super::time::nanoseconds::Nanos;
 use super::types::{BLOB, INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, list_of, timestamptz};
-use crate::sql::Dialect;
+use crate::dialect::Dialect;
 
 /// One signature of a function, and what computes it.
 pub struct Overload {

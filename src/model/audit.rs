@@ -9,9 +9,10 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::built_in_audits::BuiltIn;
 use super::header::Value;
 use super::{Bindings, Model, Window};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
-use crate::sql::{Dialect, Fragment, canonical, macros, quote_name, tokenize};
+use crate::sql::{Fragment, canonical, macros, quote_name, tokenize};
 
 /// The schema under which an audit finds the rows that it is to check: `@this_model`.
 pub const BATCH_SCHEMA: &str = "vulcan__batch";
@@ -39,10 +40,10 @@ impl Audit {
         }
         hasher.field(
             "query",
-            self.query.as_ref().map(|query| query.tokens(self.dialect)).transpose()?.as_deref().map(canonical),
+            self.query.as_ref().map(|query| query.tokens(self.dialect.syntax())).transpose()?.as_deref().map(canonical),
         );
         for local in &model.locals {
-            hasher.text("local").text(canonical(&local.tokens(model.dialect)?));
+            hasher.text("local").text(canonical(&local.tokens(model.dialect.syntax())?));
         }
         for name in macros::reach(self.mentioned()?, &model.variables) {
             hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));
@@ -55,7 +56,7 @@ impl Audit {
         let arguments = self.arguments.values().map(|sql| Fragment::whole("", sql));
         let fragments =
             self.query.iter().cloned().chain(arguments).filter(|fragment| fragment.text.contains(['@', '{']));
-        let tokens = fragments.map(|fragment| fragment.tokens(self.dialect)).collect::<Result<Vec<_>>>()?;
+        let tokens = fragments.map(|fragment| fragment.tokens(self.dialect.syntax())).collect::<Result<Vec<_>>>()?;
         Ok(tokens.iter().flat_map(|tokens| macros::mentioned(tokens)).collect())
     }
 
@@ -67,7 +68,7 @@ impl Audit {
     /// The columns of a plain `not_null`, which a file's statistics can pass without a query.
     pub fn not_null_columns(&self) -> Option<Vec<String>> {
         let columns = self.arguments.get("columns").filter(|_| self.query.is_none() && self.name == "not_null")?;
-        let tokens = tokenize(columns, self.dialect).ok()?;
+        let tokens = tokenize(columns, self.dialect.syntax()).ok()?;
         let name = |item: Value| match item.0 {
             [TokenWithSpan { token: Token::Word(name), .. }] => Some(name.value.clone()),
             _ => None,

@@ -8,8 +8,9 @@ use super::built_in_audits::BuiltIn;
 use super::file::{expand_header, read_header};
 use super::header::{Value, block, properties};
 use super::{Audit, Defaults, Kind, Model};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, Fragment, macros, split, starts_with_word, tokenize, written};
+use crate::sql::{Fragment, macros, split, starts_with_word, tokenize, written};
 
 /// An audit as a model names it: `not_null(columns := (id))`.
 #[derive(Clone)]
@@ -36,7 +37,7 @@ pub struct AuditDefinition {
 impl AuditCall {
     /// Reads a call that stands outside any model's file.
     pub fn parse(text: &str, dialect: Dialect) -> Result<Self> {
-        let tokens = Some(tokenize(text, dialect)?).filter(|tokens| !tokens.is_empty());
+        let tokens = Some(tokenize(text, dialect.syntax())?).filter(|tokens| !tokens.is_empty());
         let call = Self::read(Value(&tokens.ok_or_else(|| Error::invalid("an audit has no name"))?));
         call.map(|call| Self { span: Span::empty(), ..call }).map_err(Error::unplaced)
     }
@@ -91,7 +92,7 @@ impl AuditCall {
 
 impl AuditDefinition {
     pub fn read_file(file: &Fragment, dialect: Dialect) -> Result<Vec<Self>> {
-        let tokens = file.tokens(dialect)?;
+        let tokens = file.tokens(dialect.syntax())?;
         let mut statements = split(&tokens, &Token::SemiColon).into_iter();
         let mut audits = Vec::new();
         while let Some(header) = statements.next() {
@@ -178,7 +179,7 @@ impl AuditDefinition {
 pub fn standalone_audit(audit: &AuditDefinition, header: &Fragment, defaults: &Defaults) -> Result<Model> {
     const SHARED: [&str; 9] =
         ["name", "cron", "cron_tz", "interval_unit", "start", "end", "owner", "tags", "depends_on"];
-    let tokens = header.tokens(audit.dialect)?;
+    let tokens = header.tokens(audit.dialect.syntax())?;
     let given = split(block(&tokens, "AUDIT")?.0, &Token::Comma).into_iter();
     let given: Vec<_> = given.filter(|property| SHARED.iter().any(|name| starts_with_word(property, name))).collect();
     let given = expand_header(&given, &defaults.variables, audit.dialect);
@@ -190,7 +191,7 @@ pub fn standalone_audit(audit: &AuditDefinition, header: &Fragment, defaults: &D
     let definition = Fragment { text: format!("{};{gap}{}", header.text, audit.query.text), ..header.clone() };
     Ok(Model {
         query: Some(audit.query.clone()),
-        variables: macros::used(macros::mentioned(&audit.query.tokens(audit.dialect)?), &defaults.variables),
+        variables: macros::used(macros::mentioned(&audit.query.tokens(audit.dialect.syntax())?), &defaults.variables),
         audits: vec![audit.of_own_rows(header.line)],
         cron,
         unit,

@@ -166,7 +166,11 @@ impl Model {
     }
 
     fn own_tokens(&self) -> Tokens {
-        self.locals.iter().chain(&self.query).flat_map(|sql| sql.tokens(self.dialect).unwrap_or_default()).collect()
+        self.locals
+            .iter()
+            .chain(&self.query)
+            .flat_map(|sql| sql.tokens(self.dialect.syntax()).unwrap_or_default())
+            .collect()
     }
 }
 

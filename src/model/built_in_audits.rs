@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::sql::Dialect;
 
 #[derive(Clone, Copy)]
 pub struct BuiltIn {
@@ -184,7 +184,7 @@ impl BuiltIn {
     }
 
     pub fn query(self, dialect: Dialect) -> String {
-        let matches = if dialect == Dialect::DuckDb { "regexp_matches(" } else { "regexp_like(" };
+        let matches = &format!("{}(", dialect.rules().generated.regex_test);
         let audited = "FROM (SELECT * FROM @this_model WHERE @condition) AS audited";
         format!("{DEFINITIONS} {}", self.sql.replace("MATCHES(", matches).replace("FROM audited", audited))
     }

@@ -11,7 +11,7 @@ use super::check::{AGGREGATES, Check, Criterion, Metric};
 use super::{Bindings, Column, Model, Type, Window, find_column};
 use crate::error::{Error, Result};
 use crate::name::{ModelName, NameIndex};
-use crate::sql::{Dialect, bracketed, parse_query, quote_name, quote_table, quote_text, tokenize, written};
+use crate::sql::{bracketed, parse_query, quote_name, quote_table, quote_text, tokenize, written};
 
 /// A model's table, as SQL is written about it.
 #[derive(Clone, Copy)]
@@ -134,14 +134,14 @@ impl Measured<'_> {
     }
 
     fn parse(&self, sql: &str) -> Result<Query> {
-        parse_query(tokenize(sql, self.model.dialect)?, self.model.dialect)
+        parse_query(tokenize(sql, self.model.dialect.syntax())?, self.model.dialect.syntax())
     }
 
     /// In brackets that it cannot close.
     fn condition(&self, sql: &str) -> Result<String> {
         let tokens = Bindings::of(self.model, self.window).expand(&Check::fragment(sql), self.model.dialect)?;
         let condition = format!("({})", written(&tokens));
-        match bracketed(&tokenize(&condition, self.model.dialect)?) {
+        match bracketed(&tokenize(&condition, self.model.dialect.syntax())?) {
             Some(_) => Ok(condition),
             None => Err(Error::invalid(format!("the brackets of `{}` do not match", sql.trim()))),
         }
@@ -181,7 +181,7 @@ impl Measured<'_> {
                 format!("({})", length.bounds.iter().map(bound).collect::<Vec<_>>().join(" AND "))
             }
             Criterion::Matches(pattern) => {
-                let function = if self.model.dialect == Dialect::DuckDb { "regexp_matches" } else { "regexp_like" };
+                let function = self.model.dialect.rules().generated.regex_test;
                 format!("{function}({text}, {})", quote_text(pattern))
             }
             Criterion::Not(inner) => format!("NOT ({})", self.meets(column, inner)?),

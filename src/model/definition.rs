@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::{Token, Word};
 
 use super::{Audit, Check, Column, Kind, Signal, find_column};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::name::ModelName;
 use crate::sql::macros::Value;
-use crate::sql::{Dialect, Fragment, tokenize};
+use crate::sql::{Fragment, tokenize};
 use crate::time::{Cron, TimeSpec, Timestamp, Unit};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -227,7 +228,8 @@ impl Model {
 impl Model {
     /// One for each of `columns`.
     pub fn column_descriptions(&self, columns: &[Column]) -> Vec<Option<String>> {
-        let tokens = self.labels.get("column_descriptions").and_then(|label| tokenize(label, self.dialect).ok());
+        let tokens =
+            self.labels.get("column_descriptions").and_then(|label| tokenize(label, self.dialect.syntax()).ok());
         let text = |token: &Token| match token {
             Token::Word(Word { value, .. }) | Token::SingleQuotedString(value) => Some(value.clone()),
             _ => None,

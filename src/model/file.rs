@@ -7,10 +7,11 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use super::header::{Value, block, properties};
 use super::properties::{Draft, WITHOUT_EFFECT, known};
 use super::{AuditDefinition, Bindings, Kind, Model};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::name::ModelName;
 use crate::sql::macros::{Block, Variables};
-use crate::sql::{Dialect, Fragment, Tokens, macros, split, starts_query, starts_with_word};
+use crate::sql::{Fragment, Tokens, macros, split, starts_query, starts_with_word};
 
 /// What the project gives to every model.
 #[derive(Clone)]
@@ -44,7 +45,7 @@ impl Defaults {
 
     /// Sets one default, given as it would stand in a header. Errors have no place.
     pub fn set(&mut self, property: &str) -> Result<()> {
-        let tokens = crate::sql::tokenize(property, self.dialect());
+        let tokens = crate::sql::tokenize(property, self.dialect().syntax());
         tokens.and_then(|tokens| self.draft.apply_all(&properties(&tokens)?)).map_err(Error::unplaced)?;
         for call in &mut self.draft.audits {
             call.span = Span::empty();
@@ -101,7 +102,7 @@ pub fn read_model(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinitio
 const MAX_BLUEPRINT_BYTES: usize = 128 << 20;
 
 fn read_all(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<ReadModels> {
-    let tokens = file.tokens(defaults.dialect())?;
+    let tokens = file.tokens(defaults.dialect().syntax())?;
     let dialect = defaults.dialect();
     let mut read = ReadModels::default();
     if tokens.is_empty() {
@@ -123,7 +124,7 @@ fn read_all(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) ->
     match blueprints.first() {
         None => add(&defaults.variables)?,
         Some(given) => {
-            let all = read_blueprints(&macros::expand(&[], given, &InHeader(&defaults.variables), dialect)?)?;
+            let all = read_blueprints(&macros::expand(&[], given, &InHeader(&defaults.variables), dialect.syntax())?)?;
             let most = MAX_BLUEPRINT_BYTES / file.text.len();
             if all.len() > most {
                 return Err(
@@ -160,7 +161,7 @@ pub(super) fn expand_header(
     variables: &BTreeMap<String, macros::Value>,
     dialect: Dialect,
 ) -> Result<Tokens> {
-    let expand = |tokens| macros::expand(&[], tokens, &InHeader(variables), dialect);
+    let expand = |tokens| macros::expand(&[], tokens, &InHeader(variables), dialect.syntax());
     let mut expanded = Vec::new();
     let comma = TokenWithSpan::wrap(Token::Comma);
     for property in header {
@@ -224,7 +225,7 @@ fn read_rest(
 ) -> Result<Model> {
     let mut mentioned = macros::mentioned(body);
     for default in [&model.pre_statements, &model.post_statements, &model.on_virtual_update].into_iter().flatten() {
-        mentioned.extend(macros::mentioned(&default.tokens(model.dialect)?));
+        mentioned.extend(macros::mentioned(&default.tokens(model.dialect.syntax())?));
     }
     let inline = read_body(file, body, &mut model)?;
     let dialect = model.dialect;

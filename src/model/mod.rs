@@ -44,3 +44,6 @@ pub use source::{Format, Setting, Source};
 pub use statement::{Alteration, Contents, Statement};
 pub use subtype::{Collation, Subtype};
 pub use types::{Column, Type, find_column, unused_name};
+
+/// Starts the names of the columns that our own SQL adds, as in a merge. No hint offers them to a user.
+pub const GENERATED_PREFIX: &str = "vulcan_";

@@ -233,7 +233,7 @@ fn grain(value: Value) -> Vec<String> {
 
 fn declared_columns(value: Value, model: &Model) -> Result<Vec<DeclaredColumn>> {
     let column = |property: Property| {
-        parse_data_type(property.value.0.to_vec(), model.dialect)?;
+        parse_data_type(property.value.0.to_vec(), model.dialect.syntax())?;
         let name = Value(std::slice::from_ref(property.name_as_written)).column()?;
         Ok(DeclaredColumn { name, of: canonical(property.value.0) })
     };

@@ -47,7 +47,7 @@ impl Model {
             *name = RenamedColumn::new_name(renamed, name).to_owned();
         }
         for sql in expressions {
-            let before = tokenize(sql, self.dialect)?;
+            let before = tokenize(sql, self.dialect.syntax())?;
             let mut tokens = before.clone();
             for token in &mut tokens {
                 if let Token::Word(word) = &mut token.token {
@@ -74,13 +74,13 @@ impl Model {
         }
         let statements = model.pre_statements.iter_mut().chain(&mut model.post_statements);
         for sql in model.query.iter_mut().chain(&mut model.locals).chain(statements) {
-            let before = sql.tokens(self.dialect)?;
+            let before = sql.tokens(self.dialect.syntax())?;
             let mut tokens = Vec::new();
             let mut at = 0;
             while let Some(token) = before.get(at) {
                 let found = tables.iter().find_map(|(old, new)| Some((length_of_name(&before[at..], old)?, new)));
                 match found {
-                    Some((_, new)) => tokens.extend(tokenize(&quote_table(new), self.dialect)?),
+                    Some((_, new)) => tokens.extend(tokenize(&quote_table(new), self.dialect.syntax())?),
                     None => tokens.push(token.clone()),
                 }
                 at += found.map_or(1, |(length, _)| length);

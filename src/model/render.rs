@@ -8,10 +8,11 @@ use sqlparser::ast::Query;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::{Column, Kind, Model, find_column};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::sql::macros::{Expansion, Table, Value, Variables};
-use crate::sql::{Dialect, Fragment, Tokens, fold_case, macros, name_cast_columns, parse_query, quote_table, tokenize};
+use crate::sql::{Fragment, Tokens, fold_case, macros, name_cast_columns, parse_query, quote_table, tokenize};
 use crate::time::{Interval, Timestamp, Unit, civil, minus_microsecond};
 
 const STAGE: &str = "runtime_stage";
@@ -85,16 +86,17 @@ impl<'a> Bindings<'a> {
 
     /// Errors are placed, but in no file yet.
     pub fn expand(&self, sql: &Fragment, dialect: Dialect) -> Result<Tokens> {
-        let locals = self.model.iter().flat_map(|model| &model.locals).map(|local| local.tokens(dialect));
+        let locals = self.model.iter().flat_map(|model| &model.locals).map(|local| local.tokens(dialect.syntax()));
         let locals = locals.collect::<Result<Vec<_>>>()?.concat();
-        let mut tokens = macros::expand(&locals, &tokenize(&sql.in_place(), dialect)?, self, dialect)?;
+        let mut tokens =
+            macros::expand(&locals, &tokenize(&sql.in_place(), dialect.syntax())?, self, dialect.syntax())?;
         tokens.drain(..tokens.iter().take_while(|token| token.token == Token::SemiColon).count());
         fold_case(&mut tokens);
         Ok(tokens)
     }
 
     pub fn query(&self, sql: &Fragment, dialect: Dialect) -> Result<Query> {
-        let mut query = parse_query(self.expand(sql, dialect)?, dialect)?;
+        let mut query = parse_query(self.expand(sql, dialect)?, dialect.syntax())?;
         name_cast_columns(&mut query);
         Ok(query)
     }
@@ -172,8 +174,12 @@ impl Variables for Bindings<'_> {
 impl Model {
     /// The variables and macros that the query may use.
     pub fn variables_mentioned(&self) -> Result<BTreeSet<String>> {
-        let tokens =
-            self.query.iter().chain(&self.locals).map(|sql| sql.tokens(self.dialect)).collect::<Result<Vec<_>>>()?;
+        let tokens = self
+            .query
+            .iter()
+            .chain(&self.locals)
+            .map(|sql| sql.tokens(self.dialect.syntax()))
+            .collect::<Result<Vec<_>>>()?;
         Ok(macros::reach(macros::mentioned(&tokens.concat()), &self.variables))
     }
 
@@ -196,7 +202,7 @@ impl Model {
             if let Token::Word(name) = token.token { find_column(columns, &name.value) } else { None }
         };
         let positions: IndexSet<usize> =
-            tokenize(&expressions.join(" "), self.dialect)?.into_iter().filter_map(column).collect();
+            tokenize(&expressions.join(" "), self.dialect.syntax())?.into_iter().filter_map(column).collect();
         Ok(positions.into_iter().collect())
     }
 

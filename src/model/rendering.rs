@@ -46,7 +46,8 @@ impl<'a> Renderer<'a> {
                 None => _ = shape.text(token.token.to_string()),
             }
         }
-        let query = tokens.filter(|_| self.may_read_files).and_then(|tokens| parse_query(tokens, model.dialect).ok());
+        let query =
+            tokens.filter(|_| self.may_read_files).and_then(|tokens| parse_query(tokens, model.dialect.syntax()).ok());
         for source in query.into_iter().flat_map(|mut query| Source::all_in(&mut query, model.dialect)) {
             shape.digest(source.digest());
         }

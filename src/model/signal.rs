@@ -9,9 +9,10 @@ use sqlparser::ast::Query;
 
 use super::header::Value;
 use super::{Bindings, Model, Window};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::sql::macros::{Role, Routine};
-use crate::sql::{Dialect, Fragment, macros, written};
+use crate::sql::{Fragment, macros, written};
 use crate::time::parse_duration;
 
 /// Each with its one argument, and an example of that.
@@ -84,7 +85,7 @@ impl Signal {
 
     /// The variables that it may use.
     pub fn mentioned(&self, dialect: Dialect) -> Result<BTreeSet<String>> {
-        let tokens = self.arguments.values().map(|sql| Fragment::whole("", sql).tokens(dialect));
+        let tokens = self.arguments.values().map(|sql| Fragment::whole("", sql).tokens(dialect.syntax()));
         let mut names = macros::mentioned(&tokens.collect::<Result<Vec<_>>>()?.concat());
         names.insert(Role::Signal.key(&self.name));
         Ok(names)

@@ -8,9 +8,10 @@ use sqlparser::ast::{
     self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Query, Spanned, TableFactor, UnaryOperator,
 };
 
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
-use crate::sql::{Dialect, name_parts, visit_tables};
+use crate::sql::{name_parts, visit_tables};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -94,9 +95,9 @@ impl Source {
     /// Those that the query reads. A call with a fault is left out: binding it says what is wrong.
     pub fn all_in(query: &mut Query, dialect: Dialect) -> Vec<Self> {
         let mut sources = Vec::new();
-        visit_tables(query, dialect, &mut |table| match table {
+        visit_tables(query, dialect.syntax(), &mut |table| match table {
             TableFactor::Table { name, args: Some(args), .. } => {
-                let function = name_parts(name, dialect).pop().unwrap_or_default().to_lowercase();
+                let function = name_parts(name, dialect.syntax()).pop().unwrap_or_default().to_lowercase();
                 sources.extend(Self::from_call(&function, &args.args).ok());
             }
             TableFactor::Table { name, .. } => {

@@ -10,11 +10,10 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::header::{Value, properties};
 use super::{DeclaredColumn, Format};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::name::ModelName;
-use crate::sql::{
-    Dialect, Tokens, canonical, closing, has_words, is_any, parse_query, split, starts_query, tokenize, unplaced,
-};
+use crate::sql::{Tokens, canonical, closing, has_words, is_any, parse_query, split, starts_query, tokenize, unplaced};
 
 /// Statements that mean nothing without a warehouse, by their first words.
 const WITHOUT_MEANING: [&str; 25] = [
@@ -360,11 +359,11 @@ impl<'t> Cursor<'t> {
 
     /// Our own tokens, which have no place.
     fn sql(&self, text: &str) -> Result<Tokens> {
-        tokenize(text, self.dialect).map(unplaced)
+        tokenize(text, self.dialect.syntax()).map(unplaced)
     }
 
     fn query(&self, parts: &[&[TokenWithSpan]]) -> Result<Box<Query>> {
-        parse_query(parts.concat(), self.dialect).map(Box::new)
+        parse_query(parts.concat(), self.dialect.syntax()).map(Box::new)
     }
 
     fn expected(&self, what: &str) -> Error {

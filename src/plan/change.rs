@@ -249,7 +249,7 @@ pub fn in_settings(old: Option<&Settings>, new: &Settings) -> Result<Vec<Setting
         let written = |hooks: &[Fragment]| {
             hooks.iter().map(|hook| format!("{};", hook.text.trim())).reduce(|all, next| all + "\n" + &next)
         };
-        if meaning(before, old.dialect)? != meaning(after, new.dialect)? {
+        if meaning(before, old.dialect.syntax())? != meaning(after, new.dialect.syntax())? {
             compare(name, written(before), written(after));
         }
     }

@@ -12,11 +12,12 @@ use sqlparser::tokenizer::Span;
 
 use super::load::untouched::Untouched;
 use super::{Definitions, Stage, model_statements};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::{Model, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::snapshot::Snapshot;
-use crate::sql::{Dialect, file_path, name_parts, visit_tables};
+use crate::sql::{file_path, name_parts, visit_tables};
 
 pub struct Graph {
     pub names: NameIndex,
@@ -171,11 +172,13 @@ impl Edges {
 /// Every table that the query names, with its place.
 pub fn tables_of(mut query: Query, dialect: Dialect) -> Vec<(ModelName, Span)> {
     let mut found = Vec::new();
-    visit_tables(&mut query, dialect, &mut |table| {
+    visit_tables(&mut query, dialect.syntax(), &mut |table| {
         if let TableFactor::Table { name, args: None, .. } = table
             && file_path(name).is_none()
         {
-            found.extend(ModelName::from_parts(&name_parts(name, dialect)).ok().map(|parsed| (parsed, name.span())));
+            found.extend(
+                ModelName::from_parts(&name_parts(name, dialect.syntax())).ok().map(|parsed| (parsed, name.span())),
+            );
         }
     });
     found

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use sqlparser::tokenizer::Token;
 
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::{Bindings, Model, Statement, Window};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::Settings;
-use crate::sql::{Dialect, Fragment, macros, split};
+use crate::sql::{Fragment, macros, split};
 use crate::storage::normalized;
 use crate::time::Timestamp;
 

@@ -15,7 +15,7 @@ use super::Python;
 use super::worker::PACKAGE;
 use crate::error::Result;
 use crate::hash::{Digest, Hasher};
-use crate::sql::Dialect;
+use crate::sql::Syntax;
 use crate::sql::macros::{Arguments, Expansion, Foreign, Given, Question, Routine};
 
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -76,18 +76,18 @@ impl Foreign for Python {
         &self,
         routine: &Routine,
         arguments: &Arguments,
-        dialect: Dialect,
+        syntax: &'static Syntax,
         answer: &dyn Fn(&Question) -> Result<Json>,
     ) -> Result<Given> {
         let answers = &self.answers;
-        let key = Answers::key(&json!([routine.digest, routine.name, arguments, dialect]));
+        let key = Answers::key(&json!([routine.digest, routine.name, arguments, syntax.sqlglot_name]));
         let known = answers.expansions.lock().get(&key).cloned();
         let known = known.or_else(|| answers.read(key)).unwrap_or_default();
         if let Some(known) = known.iter().find(|known| known.holds(answer)) {
             return Ok(Given { expansion: known.clone(), is_from_outside: false });
         }
         let request =
-            json!({"do": "macro", "routine": routine, "arguments": arguments, "dialect": super::sqlglot_name(dialect)});
+            json!({"do": "macro", "routine": routine, "arguments": arguments, "dialect": syntax.sqlglot_name});
         let mut asked = Vec::new();
         let mut noting = |question: &Question, _: super::Rows| {
             let given = answer(question);

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::answers::Answers;
-use super::{Fault, Python, sqlglot_name};
+use super::{Fault, Python};
+use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::hash::Digest;
-use crate::sql::Dialect;
 use crate::sql::macros::Routine;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ struct Kept {
 impl Python {
     /// `root` leads to the project from the first one, and is empty or ends in a slash. `files` are relative to it.
     pub fn discover(&self, root: &str, files: &[String], dialect: Dialect) -> Result<Discovered> {
-        let request = json!({"do": "discover", "root": root, "files": files, "dialect": sqlglot_name(dialect)});
+        let request = json!({"do": "discover", "root": root, "files": files, "dialect": dialect.syntax().sqlglot_name});
         let key = Answers::key(&request);
         let began = SystemTime::now();
         let interpreter =

@@ -14,7 +14,6 @@ use std::time::{Duration, Instant};
 
 use self::worker::{Frame, Worker};
 use crate::error::{Error, Result};
-use crate::sql::Dialect;
 use crate::sql::macros::Question;
 use arrow::array::RecordBatch;
 pub use discovery::{Discovered, FoundModel};
@@ -141,9 +140,4 @@ impl From<Fault> for Error {
         let text = "\n".repeat(line.saturating_sub(1)) + &source;
         file.into_iter().fold(error, |error, file| error.at_line(line).in_file(&file, &text))
     }
-}
-
-/// It has no dialect for DataFusion, whose SQL follows PostgreSQL's.
-pub fn sqlglot_name(dialect: Dialect) -> &'static str {
-    if dialect == Dialect::DuckDb { "duckdb" } else { "postgres" }
 }

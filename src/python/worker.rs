@@ -11,7 +11,7 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 
 use super::Setup;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Code, Error, Result};
 
 /// Whatever the interpreter prints before this line is not ours.
 const GREETING: &[u8] = b"vulcan worker\n";
@@ -114,7 +114,7 @@ impl Worker {
             self.process.try_wait().ok()?
         });
         let how = status.map_or("it closed its pipes".to_owned(), |status| status.to_string());
-        Error::new(ErrorKind::Unavailable, format!("the Python worker ended before it was done ({how})"))
+        Error::new(Code::Unavailable, format!("the Python worker ended before it was done ({how})"))
             .hint("if it printed no cause above, it crashed or was killed, perhaps for lack of memory")
     }
 }

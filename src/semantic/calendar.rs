@@ -8,8 +8,9 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span};
 use serde::{Deserialize, Serialize};
 
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, quote_text};
+use crate::sql::quote_text;
 use crate::time::Timestamp;
 
 /// A Monday that begins a year, so that weeks and months are counted from where people expect.

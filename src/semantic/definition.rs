@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Grain, Period};
+use crate::dialect::Dialect;
 use crate::error::Error;
 use crate::hash::Digest;
 use crate::name::ModelName;
-use crate::sql::Dialect;
 
 /// What is kept as it was written: `description`, `tags`, `format`, `behavior` and the like.
 pub type About = BTreeMap<String, Value>;

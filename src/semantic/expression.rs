@@ -9,8 +9,9 @@ use std::ops::ControlFlow;
 use sqlparser::ast::{self, Expr, Ident, Value, VisitMut, VisitorMut, visit_expressions_mut};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, IN_DUCKDB, parse_expression, quote_name, quote_text, tokenize};
+use crate::sql::{IN_DUCKDB, parse_expression, quote_name, quote_text, tokenize};
 
 const SEGMENT: &str = "#segment";
 
@@ -59,7 +60,7 @@ impl Sql {
 
 /// `{orders.amount}` becomes a quoted name, which unlike a bare one has to be found.
 pub fn parse(text: &str, dialect: Dialect) -> Result<Expr> {
-    let tokens = tokenize(text, dialect)?;
+    let tokens = tokenize(text, dialect.syntax())?;
     let mut rest = &tokens[..];
     let mut unbraced = Vec::new();
     while let [first, after @ ..] = rest {
@@ -75,7 +76,7 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Expr> {
             rest = after;
         }
     }
-    parse_expression(unbraced, dialect)
+    parse_expression(unbraced, dialect.syntax())
 }
 
 pub fn name_parts(expr: &Expr) -> Option<&[Ident]> {

@@ -7,9 +7,10 @@ use super::MeasureType;
 use super::calendar::{Calendar, Range};
 use super::expression::Sql;
 use super::layer::{Layer, Member, Role};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::{Type, is_number};
-use crate::sql::{Dialect, Parameters};
+use crate::sql::Parameters;
 
 const OPERATORS: [&str; 22] = [
     "equals",

@@ -12,9 +12,10 @@ use super::joins::Step;
 use super::rolling::{Axis, reads_bucket};
 use super::stock::Stock;
 use super::{Layer, RollingWindow};
+use crate::dialect::Failure;
 use crate::error::{Error, Result};
 use crate::model::{Column, Type};
-use crate::sql::{Dialect, quote_name, quote_text};
+use crate::sql::{quote_name, quote_text};
 
 const ROW: &str = "\"#row\"";
 
@@ -275,11 +276,13 @@ impl Layer<'_> {
     /// A boolean that fails the query. `number` is any that is not constant.
     pub(super) fn failure(&self, message: &str, number: &str) -> String {
         let message = quote_text(message);
-        match self.dialect {
-            Dialect::DuckDb => format!("error({message})"),
-            Dialect::Postgres => in_duckdb(&format!("CAST(error({message}) AS BOOLEAN)")),
-            // It has no function that fails. The number keeps the cast from being tried while planning.
-            _ => format!("CAST(concat({message}, repeat(' ', CAST({number} AS BIGINT) % 2)) AS BOOLEAN)"),
+        match self.dialect.rules().generated.failure {
+            Failure::ErrorFunction => format!("error({message})"),
+            Failure::DuckDbErrorFunction => in_duckdb(&format!("CAST(error({message}) AS BOOLEAN)")),
+            // The number keeps the cast from being tried while planning.
+            Failure::FailingCast => {
+                format!("CAST(concat({message}, repeat(' ', CAST({number} AS BIGINT) % 2)) AS BOOLEAN)")
+            }
         }
     }
 

@@ -6,10 +6,11 @@ use sqlparser::ast::Expr;
 
 use super::expression::{Sql, as_reference, in_duckdb, name_parts, raw, reference, rewrite, spelled};
 use super::{Dimension, Measure, Segment, SemanticModel, Semantics, expression};
-use crate::error::{Error, Result};
+use crate::dialect::Dialect;
+use crate::error::{Code, Error, Result};
 use crate::model::{Column, Type, find_column};
 use crate::name::ModelName;
-use crate::sql::{Dialect, quote_name, quote_table};
+use crate::sql::{quote_name, quote_table};
 
 #[derive(Clone)]
 pub struct Layer<'a> {
@@ -79,7 +80,7 @@ impl<'a> Layer<'a> {
 
     pub(super) fn model(&self, name: &str) -> Result<(&'a str, &'a SemanticModel)> {
         named(&self.semantics.models, name).ok_or_else(|| {
-            let error = Error::not_found(format!("there is no semantic model `{name}`"));
+            let error = Error::new(Code::UnknownTable, format!("there is no semantic model `{name}`"));
             let hint = if self.semantics.models.is_empty() {
                 "none is applied: define one in semantics/, then run `vulcan plan`".to_owned()
             } else {
@@ -110,7 +111,7 @@ impl<'a> Layer<'a> {
         let (model, semantic) = self.model(model)?;
         let columns = self.columns_of(model);
         find_column(columns, name).map(|index| &columns[index]).ok_or_else(|| {
-            Error::not_found(format!("{} has no column `{name}`", semantic.model))
+            Error::new(Code::UnknownColumn, format!("{} has no column `{name}`", semantic.model))
                 .suggest(name, columns.iter().map(|column| &column.name))
         })
     }
@@ -157,7 +158,7 @@ impl<'a> Layer<'a> {
             let known = all.iter().filter(|member| roles.contains(&member.role.name()));
             Err(match same.first() {
                 Some(other) => Error::invalid(format!("`{written}` is a {}, not a {wanted}", other.role.name())),
-                None => Error::not_found(format!("there is no {wanted} `{written}`"))
+                None => Error::new(Code::UnknownColumn, format!("there is no {wanted} `{written}`"))
                     .suggest(name, known.map(|member| member.name)),
             })
         };

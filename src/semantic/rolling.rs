@@ -4,7 +4,6 @@ use super::expression::Sql;
 use super::grouping::{Grouping, Selection, nested};
 use super::{Period, Reach, RollingWindow};
 use crate::error::{Error, Result};
-use crate::sql::Dialect;
 
 pub const BUCKET: &str = "\"#bucket\"";
 pub const BUCKET_END: &str = "\"#bucket_end\"";
@@ -221,8 +220,8 @@ impl Grouping<'_, '_> {
         let rows = format!("SELECT min({0}) AS first_row, max({0}) AS last_row FROM {table}", axis.time.text);
         let earliest = format!("CAST({} AS TIMESTAMP)", buckets.start_of_time.replace(TIME, &first));
         let ends = format!("SELECT {earliest} AS earliest, {last} AS latest FROM ({rows}) AS extent");
-        let series = format!("generate_series(earliest, latest, {step})");
-        let series = if self.layer.dialect == Dialect::Postgres { series } else { format!("unnest({series})") };
+        let bounds = format!("earliest, latest, {step}");
+        let series = self.layer.dialect.rules().generated.series_in_select.replace("{bounds}", &bounds);
         let all = format!("SELECT {series} AS bucket FROM ({ends}) AS ends");
         let all = format!("SELECT CAST(bucket AS TIMESTAMP) AS {BUCKET} FROM ({all}) AS series");
         let Some(range) = &axis.range else { return Ok(all) };

@@ -14,7 +14,7 @@ use super::grouping::{Grouping, key_name};
 use super::layer::{MEASURE, Member, Role};
 use super::measures::Within;
 use super::{Compiled, Layer, MeasureType};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::sql;
 use crate::sql::{Tokens, fold_case, output_name, parse_query, visit_tables};
 
@@ -34,17 +34,17 @@ impl Layer<'_> {
         fold_case(&mut tokens);
         let dialect = self.dialect;
         let mut faults = Vec::new();
-        let mut query = parse_query(tokens, dialect)?;
-        visit_tables(&mut query, dialect, &mut |table| {
+        let mut query = parse_query(tokens, dialect.syntax())?;
+        visit_tables(&mut query, dialect.syntax(), &mut |table| {
             let TableFactor::Table { name, args: None, alias, .. } = table else { return };
             if alias.as_ref().is_some_and(|alias| !alias.columns.is_empty()) {
                 faults.push(Error::invalid("the members of a semantic model cannot be renamed in FROM"));
             }
-            let written = sql::name_parts(name, dialect).join(".");
+            let written = sql::name_parts(name, dialect.syntax()).join(".");
             match self.model(written.strip_prefix("public.").unwrap_or(&written)) {
                 Ok((model, _)) => *name = ObjectName::from(vec![Ident::new(MARK), Ident::new(model)]),
                 Err(_) if written.trim_start_matches("public.").contains('.') => faults.push(
-                    Error::not_found(format!("there is no semantic model `{written}`"))
+                    Error::new(Code::UnknownTable, format!("there is no semantic model `{written}`"))
                         .hint("semantic models have no schema, and a query on them can read no other table")
                         .about_member(&written),
                 ),

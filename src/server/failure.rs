@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 
-use crate::error::{Error, ErrorKind, Problem};
+use crate::error::{Code, Error, ErrorKind, Problem};
 
 pub struct Failure(pub StatusCode, pub Error);
 
@@ -22,8 +22,8 @@ pub struct Complaint {
 
 impl Failure {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        let kind = if status == StatusCode::NOT_FOUND { ErrorKind::NotFound } else { ErrorKind::Invalid };
-        Self(status, Error::new(kind, message))
+        let code = if status == StatusCode::NOT_FOUND { Code::NotFound } else { Code::Invalid };
+        Self(status, Error::new(code, message))
     }
 
     /// A name in a query that is not found is a fault of the request, not a resource that is missing.

@@ -24,7 +24,7 @@ use self::failure::Failure;
 use self::page::data;
 use crate::config::Access;
 use crate::engine::STACK_BYTES;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Code, Error, Result};
 use crate::functions::restrain_thread;
 use crate::serving::Service;
 use axum::extract::DefaultBodyLimit;
@@ -94,7 +94,7 @@ pub struct Server {
 impl Server {
     pub fn bind(service: Service, access: Access, host: &str, port: u16, pg_port: Option<u16>) -> Result<Self> {
         let addresses = std::net::ToSocketAddrs::to_socket_addrs(&(host, 0)).map_err(|cause| {
-            Error::new(ErrorKind::Unavailable, format!("cannot listen on {host}: {cause}"))
+            Error::new(Code::Unavailable, format!("cannot listen on {host}: {cause}"))
                 .hint("give --host an address of this machine")
         });
         let addresses: Vec<SocketAddr> = addresses?.collect();
@@ -107,7 +107,7 @@ impl Server {
             let with_port: Vec<_> = addresses.iter().map(|address| SocketAddr::new(address.ip(), port)).collect();
             let listener = TcpListener::bind(&with_port[..]);
             listener.and_then(|listener| listener.set_nonblocking(true).map(|()| listener)).map_err(|cause| {
-                Error::new(ErrorKind::Unavailable, format!("cannot listen on {host}:{port}: {cause}"))
+                Error::new(Code::Unavailable, format!("cannot listen on {host}:{port}: {cause}"))
                     .hint(format!("choose another {flag}; 0 takes any that is free"))
             })
         };
@@ -235,5 +235,5 @@ fn paginate<T>(all: Vec<T>, limit: Option<usize>, offset: Option<usize>) -> (Vec
 }
 
 fn broken(cause: std::io::Error) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("the server failed: {cause}"))
+    Error::new(Code::Unavailable, format!("the server failed: {cause}"))
 }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::empty_queries::EmptyQueries;
 use super::pg_catalog::PgCatalog;
 use crate::binder::{Clock, is_aggregate};
+use crate::dialect::{Dialect, Planner};
 use crate::engine::{Catalog, Engine, Reading, Relation, Rows};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
@@ -17,7 +18,7 @@ use crate::name::{EnvName, ModelName, NameIndex};
 use crate::semantic::{Compiled, Layer, Query, Semantics};
 use crate::snapshot::serving::{Ask, Client};
 use crate::snapshot::{Environment, Manifest, Snapshot, no_environment};
-use crate::sql::{Dialect, Fragment, IN_DUCKDB, Parameters, Tokens, bind, parse_query, require_query, with_values};
+use crate::sql::{Fragment, IN_DUCKDB, Parameters, Tokens, bind, parse_query, require_query, with_values};
 use crate::state::Reader;
 use crate::time::{TimeSpec, Timestamp};
 use crate::workspace::Workspace;
@@ -117,13 +118,17 @@ impl Served {
 
     /// Semantic SQL if it reads a semantic model.
     pub fn ask_of_client(&self, sql: String, parameters: Parameters, client: Client) -> Result<Ask> {
-        let parsed = parse_query(query_tokens(&sql, Dialect::Postgres)?, Dialect::Postgres);
+        let parsed = parse_query(query_tokens(&sql, Dialect::Postgres)?, Dialect::Postgres.syntax());
         if !parsed.is_ok_and(|mut query| PgCatalog::new(self, &client).reads_semantic_models(&mut query)) {
             return Ok(Ask::Postgres { sql, parameters, client });
         }
-        let sql = with_values(&sql, &parameters, Dialect::Postgres)?;
+        let sql = with_values(&sql, &parameters, Dialect::Postgres.syntax())?;
         // DataFusion's own planner cannot share a query with another dialect.
-        Ok(if self.dialect() == Dialect::DataFusion { Ask::SemanticSql(sql) } else { Ask::PostgresSemanticSql(sql) })
+        Ok(if self.dialect().rules().planner == Planner::DataFusion {
+            Ask::SemanticSql(sql)
+        } else {
+            Ask::PostgresSemanticSql(sql)
+        })
     }
 
     fn dialect_of(&self, ask: &Ask) -> Dialect {
@@ -147,7 +152,7 @@ impl Served {
         let pg_catalog = ask.client().map(|client| PgCatalog::new(self, client));
         let parsed = match &pg_catalog {
             Some(pg_catalog) => pg_catalog.parse(tokens)?,
-            None => parse_query(tokens, dialect)?,
+            None => parse_query(tokens, dialect.syntax())?,
         };
         let catalog = Confined { served: self, now: engine.now, read: RefCell::default(), pg_catalog };
         let (rows, mut reading) = engine.confined_query(&parsed, dialect, &catalog)?;
@@ -159,7 +164,7 @@ impl Served {
 }
 
 fn query_tokens(sql: &str, dialect: Dialect) -> Result<Tokens> {
-    let tokens = crate::sql::tokenize(sql, dialect)?;
+    let tokens = crate::sql::tokenize(sql, dialect.syntax())?;
     if tokens.len() > MAX_TOKENS {
         return Err(Error::invalid(format!("the SQL has more than {MAX_TOKENS} tokens")));
     }
@@ -219,6 +224,6 @@ impl Workspace {
         let engine = self.engine(Self::clock(time));
         let query = served.compile(ask, engine.now, &|_| false)?;
         served.rows(&engine, &query, ask).map_err(Error::unplaced)?;
-        with_values(&query.sql, &query.parameters, served.dialect())
+        with_values(&query.sql, &query.parameters, served.dialect().syntax())
     }
 }

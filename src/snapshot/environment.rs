@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{OpId, VersionId};
+use crate::dialect::Dialect;
 use crate::hash::Digest;
 use crate::model::Model;
 use crate::name::{EnvName, ModelName};
 use crate::secrets;
 use crate::secrets::Secrets;
+use crate::sql::Fragment;
 use crate::sql::macros::Value;
-use crate::sql::{Dialect, Fragment};
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -172,7 +172,7 @@ fn hash_sql<'a>(
     model: &Model,
 ) -> Result<()> {
     for fragment in sql {
-        let tokens = fragment.tokens(model.dialect)?;
+        let tokens = fragment.tokens(model.dialect.syntax())?;
         hasher.text(part).text(canonical(&tokens));
         for name in macros::reach(macros::mentioned(&tokens), &model.variables) {
             hasher.field(&name, model.variables.get(&name).map(macros::Value::sql));

@@ -8,12 +8,13 @@ use parking_lot::Mutex;
 use super::files::SourceFile;
 use super::options::Options;
 use super::{Once, Request, csv, once};
+use crate::dialect::Dialect;
 use crate::engine::{Engine, Rows, scan_of};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Format, Source};
 use crate::snapshot::FileStamp;
-use crate::sql::Dialect;
+use crate::sql::NameCase;
 use crate::storage::{Address, side_by_side};
 use crate::time::Timestamp;
 
@@ -99,7 +100,7 @@ impl Engine {
         let options = self.source_options(source.format, &source.options)?;
         let options = Options { is_planned: true, ..options };
         let files = [SourceFile { bytes: stamp.bytes, ..file.clone() }];
-        let fold_names = dialect != Dialect::DuckDb;
+        let fold_names = dialect.syntax().names == NameCase::FoldedToLower;
         let all = Request { files: &listed, options: &options, fold_names, expected: columns, siblings: None };
         let siblings = || once(&self.sources.spellings, (source.clone(), fold_names), || Ok(csv::spellings(&all)));
         let request = Request { files: &files, siblings: Some(&siblings), ..all };

@@ -5,11 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use encoding_rs::{Encoding, WINDOWS_1252};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Encoding, UTF_8};
 use flate2::bufread::MultiGzDecoder;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 
+use super::encoding::{decoded, default_encoding};
 use crate::error::{Error, Result};
 use crate::storage::{Address, Footers, ParquetFile, PinnedFile, without_panic};
 use crate::time::Timestamp;
@@ -43,12 +43,6 @@ impl std::fmt::Debug for SourceFile {
     }
 }
 
-/// Text as its byte-order mark says, else UTF-8, else Windows-1252, with every line ending made `\n`.
-pub fn decode_text(bytes: &[u8]) -> String {
-    let unmarked = if std::str::from_utf8(bytes).is_ok() { encoding_rs::UTF_8 } else { WINDOWS_1252 };
-    unmarked.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
-}
-
 impl SourceFile {
     pub fn in_memory(label: &str, content: Bytes) -> Self {
         let bytes = content.len() as u64;
@@ -75,24 +69,36 @@ impl SourceFile {
         footer.map_err(|panic| file.unreadable(panic))?.map_err(|cause| file.unreadable(cause))
     }
 
-    /// The content, unzipped and turned into UTF-8. A byte-order mark overrules `encoding`. With neither, bytes pass
-    /// through unchecked, and the caller finds out whether they are UTF-8.
-    pub fn open_text(&self, encoding: Option<&'static Encoding>) -> Result<impl BufRead + use<>> {
-        let failed = |cause| Error::io("read", Path::new(&self.label), cause);
+    /// The content, unzipped and turned into UTF-8.
+    pub fn open_text(&self, encoding: &'static Encoding) -> Result<impl BufRead + use<>> {
+        Ok(decoded(self.open_unzipped()?, encoding))
+    }
+
+    /// The encoding that the call names, or else the default. Finding that reads the whole file.
+    pub fn encoding(&self, named: Option<&'static Encoding>) -> Result<&'static Encoding> {
+        match named {
+            Some(encoding) => Ok(encoding),
+            None => default_encoding(self.open_unzipped()?).map_err(|cause| self.unreadable(cause)),
+        }
+    }
+
+    fn open_unzipped(&self) -> Result<Box<dyn Read>> {
+        let failed = |cause| self.unreadable(cause);
         let mut raw = self.open_bytes(self.bytes)?;
-        let plain: Box<dyn Read> = match raw.fill_buf().map_err(failed)? {
+        Ok(match raw.fill_buf().map_err(failed)? {
             start if start.starts_with(&GZIP_MAGIC) => Box::new(MultiGzDecoder::new(raw)),
             start if start.starts_with(&ZSTD_MAGIC) => Box::new(zstd::Decoder::with_buffer(raw).map_err(failed)?),
             _ => raw,
-        };
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
-        Ok(BufReader::with_capacity(1 << 16, decoder.build(plain)))
+        })
+    }
+
+    pub fn unreadable(&self, cause: std::io::Error) -> Error {
+        Error::io("read", Path::new(&self.label), cause)
     }
 
     /// The first `bytes` of the version that was listed.
     pub fn open_bytes(&self, bytes: u64) -> Result<Box<dyn BufRead>> {
-        let failed = |cause| Error::io("read", Path::new(&self.label), cause);
+        let failed = |cause| self.unreadable(cause);
         Ok(match (&self.content, &self.pinned) {
             (Some(content), _) => Box::new(Cursor::new(content.clone()).take(bytes)),
             (None, Some(pinned)) => Box::new(BufReader::new(pinned.stream(bytes).map_err(failed)?)),
@@ -106,8 +112,9 @@ impl SourceFile {
 
     /// An export that failed, or has only just begun, leaves a file with nothing in it. That is no table without rows.
     pub fn require_text(&self, encoding: Option<&'static Encoding>) -> Result<()> {
-        let first = self.open_text(encoding)?.bytes().find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
-        let first = first.transpose().map_err(|cause| Error::io("read", Path::new(&self.label), cause))?;
+        let text = self.open_text(encoding.unwrap_or(UTF_8))?;
+        let first = text.bytes().find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
+        let first = first.transpose().map_err(|cause| self.unreadable(cause))?;
         if first == Some(GZIP_MAGIC[0]) && self.bytes == 1 {
             return Err(self.error_at(0, Error::invalid("the file is cut short")));
         }

@@ -6,6 +6,7 @@
 mod column_errors;
 mod csv;
 mod dates;
+mod encoding;
 mod file_digests;
 mod files;
 mod growing;
@@ -28,14 +29,15 @@ use std::sync::{Arc, OnceLock};
 use self::column_errors::{Faults, lacking};
 use self::files::SourceFile;
 use self::options::Options;
+use crate::dialect::Dialect;
 use crate::engine::{Engine, Fit, Rows, scan_of};
 use crate::error::{Error, Result};
 use crate::model::{Column, Format, Kind, Model, Setting, Source, Type, find_column, unused_name};
-use crate::sql::Dialect;
+use crate::sql::NameCase;
 use crate::storage::{Footers, Stores};
 use bytes::Bytes;
 use datafusion::catalog::TableProvider;
-pub use files::decode_text;
+pub use encoding::decode_text;
 use parking_lot::Mutex;
 
 type Once<T> = Arc<OnceLock<Result<T>>>;
@@ -179,7 +181,7 @@ impl Engine {
 
     fn source(&self, source: &Source, dialect: Dialect, expected: &[Column], is_planned: bool) -> Result<SourceTable> {
         let tables = &self.sources.tables;
-        let fold_names = dialect != Dialect::DuckDb;
+        let fold_names = dialect.syntax().names == NameCase::FoldedToLower;
         let key = TableKey { source: source.clone(), fold_names, expected: expected.to_vec(), is_planned };
         // Usually the files are as expected, and the pass that found their types need not be repeated.
         for earlier in [Vec::new(), expected.to_vec()] {
@@ -201,7 +203,7 @@ impl Engine {
 impl Request<'_> {
     fn open(&self, format: Format) -> Result<SourceTable> {
         if format != Format::Parquet {
-            for file in &self.files {
+            for file in self.files {
                 file.require_text(self.options.encoding)?;
             }
         }

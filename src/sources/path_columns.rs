@@ -8,10 +8,10 @@ use super::column_errors::{Faults, misfit};
 use super::files::SourceFile;
 use super::numbers::{Marks, Number};
 use super::{Request, holds};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::cast_array;
 use crate::model::{Column, Type, find_column};
-use crate::sql::Dialect;
 
 /// A column that has one value for each file.
 #[derive(Clone, Debug)]

@@ -5,14 +5,14 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::markers::*;
 use super::token_runs::{closing, has_words, is_any, is_word, nesting, split, word};
-use super::{Dialect, Tokens};
+use super::{SampleUnit, Syntax, Tokens};
 
 type Slice<'t> = &'t [TokenWithSpan];
 
 const AFTER_FROM: [&str; 5] = ["where", "group", "having", "window", "qualify"];
 
-pub fn respell_clauses(tokens: Tokens, dialect: Dialect) -> Tokens {
-    let mut clauses = Clauses { out: Vec::with_capacity(tokens.len()), starts: Vec::new(), dialect };
+pub fn respell_clauses(tokens: Tokens, syntax: &'static Syntax) -> Tokens {
+    let mut clauses = Clauses { out: Vec::with_capacity(tokens.len()), starts: Vec::new(), syntax };
     let mut rest = &tokens[..];
     while let Some(first) = rest.first() {
         let used = clauses.respell(rest).unwrap_or_else(|| {
@@ -33,7 +33,7 @@ struct Clauses {
     out: Tokens,
     /// For each open bracket, where its inside starts in `out`.
     starts: Vec<usize>,
-    dialect: Dialect,
+    syntax: &'static Syntax,
 }
 
 fn placed(tokens: impl IntoIterator<Item = Token>, span: Span) -> Tokens {
@@ -69,7 +69,7 @@ impl Clauses {
         let span = rest[0].span;
         let second = rest.get(1).map_or(&Token::EOF, |token| &token.token);
         let before = self.out.last().map_or(&Token::EOF, |token| &token.token);
-        if *before == Token::Period && first.token == Token::Mul && self.dialect == Dialect::DuckDb {
+        if *before == Token::Period && first.token == Token::Mul && self.syntax.column_selectors {
             return self.star_with_test(rest);
         }
         if *before == Token::Period || is_word(before, "as") {
@@ -91,31 +91,32 @@ impl Clauses {
             );
             return Some(rest.len() - after.len());
         }
-        if self.dialect != Dialect::DuckDb {
-            return None;
-        }
+        let Syntax { column_selectors, nested_values, from_first, query_samples, .. } = *self.syntax;
         let starts_item = matches!(before, Token::LParen | Token::LBracket | Token::Comma);
         match (&first.token, second) {
-            (Token::Sharp, Token::Number(position, _)) => {
+            (Token::Sharp, Token::Number(position, _)) if column_selectors => {
                 self.out.push(TokenWithSpan::new(name(&format!("{POSITION}{position}")), span))
             }
-            (Token::Mul, columns) if is_word(columns, "columns") && starts_item => {
+            (Token::Mul, columns) if column_selectors && is_word(columns, "columns") && starts_item => {
                 self.out.push(TokenWithSpan::new(name(UNPACKED_COLUMNS), span))
             }
-            (Token::Minus, Token::Colon) if *before == Token::Colon => {
+            (Token::Minus, Token::Colon) if nested_values && *before == Token::Colon => {
                 self.out.extend(placed([Token::Number(i32::MAX.to_string(), false), Token::Colon], span));
             }
-            (Token::Mul, _) if starts_item || ["select", "distinct", "by"].iter().any(|word| is_word(before, word)) => {
+            (Token::Mul, _)
+                if column_selectors
+                    && (starts_item || ["select", "distinct", "by"].iter().any(|word| is_word(before, word))) =>
+            {
                 return self.star_with_test(rest).or_else(|| self.star_as_key(first));
             }
             (values, Token::LParen)
-                if is_word(values, "values") && (is_word(before, "from") || is_word(before, "join")) =>
+                if from_first && is_word(values, "values") && (is_word(before, "from") || is_word(before, "join")) =>
             {
                 return self.bare_values(rest);
             }
-            _ if has_words(rest, "using sample") => return self.using_sample(rest),
-            (limit, _) if is_word(limit, "limit") => return self.percent_limit(rest),
-            (rename, Token::LParen) if is_word(rename, "rename") => return self.renames(rest),
+            _ if query_samples && has_words(rest, "using sample") => return self.using_sample(rest),
+            (limit, _) if query_samples && is_word(limit, "limit") => return self.percent_limit(rest),
+            (rename, Token::LParen) if column_selectors && is_word(rename, "rename") => return self.renames(rest),
             _ => return None,
         }
         Some(2)
@@ -169,7 +170,10 @@ impl Clauses {
         let (size, unit) = match without_percent(size) {
             Some(size) => (size, "percent"),
             None if is_word(&size.last()?.token, "rows") => (&size[..size.len() - 1], "rows"),
-            None => (size, if self.dialect == Dialect::Postgres { "percent" } else { "rows" }),
+            None => match self.syntax.sample_unit {
+                SampleUnit::Rows => (size, "rows"),
+                SampleUnit::Percent => (size, "percent"),
+            },
         };
         let text = |text: &str| placed([Token::SingleQuotedString(text.to_lowercase())], span);
         let seed = seed.map_or_else(|| placed([Token::make_keyword("NULL")], span), <[_]>::to_vec);
@@ -254,7 +258,7 @@ impl Clauses {
         }
         let values = &rest[..rest.len() - after.len()];
         self.out.extend(placed([Token::LParen], rest[0].span));
-        self.out.extend(respell_clauses(values.to_vec(), self.dialect));
+        self.out.extend(respell_clauses(values.to_vec(), self.syntax));
         self.out.extend(placed([Token::RParen], rest[0].span));
         Some(values.len())
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::{Location, TokenWithSpan};
 
-use super::{Dialect, Tokens, tokenize};
+use super::{Syntax, Tokens, tokenize};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,8 +22,8 @@ impl Fragment {
     }
 
     /// The tokens, with their places in the file.
-    pub fn tokens(&self, dialect: Dialect) -> Result<Tokens> {
-        tokenize(&self.in_place(), dialect).map_err(|error| self.locate(error))
+    pub fn tokens(&self, syntax: &'static Syntax) -> Result<Tokens> {
+        tokenize(&self.in_place(), syntax).map_err(|error| self.locate(error))
     }
 
     /// Says that the error arose in this fragment.

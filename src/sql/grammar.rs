@@ -10,25 +10,25 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Span, Token};
 
+use super::Syntax;
 use super::token_runs::{is_word, nesting};
 
 type Parsed<T = Expr> = Result<T, ParserError>;
 
 #[derive(Debug)]
-pub struct Grammar {
-    pub duckdb: bool,
-}
+pub struct Grammar(pub &'static Syntax);
 
+/// Answers sqlparser's questions: those after `always` with yes, and the others by a rule of `Syntax`.
 macro_rules! supports {
-    (both: $($shared:ident),*; duckdb: $($own:ident),*) => {
-        $(fn $shared(&self) -> bool { true })*
-        $(fn $own(&self) -> bool { self.duckdb })*
+    (always: $($always:ident),*; $($rule:ident: $($question:ident),*;)*) => {
+        $(fn $always(&self) -> bool { true })*
+        $($(fn $question(&self) -> bool { self.0.$rule })*)*
     };
 }
 
 impl sqlparser::dialect::Dialect for Grammar {
     fn dialect(&self) -> TypeId {
-        if self.duckdb { TypeId::of::<DuckDbDialect>() } else { TypeId::of::<PostgreSqlDialect>() }
+        self.0.parser.type_id()
     }
 
     fn is_identifier_start(&self, ch: char) -> bool {
@@ -50,20 +50,20 @@ impl sqlparser::dialect::Dialect for Grammar {
 
     // PostgreSQL has no `{key: value}`, but the options of `read_csv` need it.
     supports!(
-        both: supports_filter_during_aggregation, supports_group_by_expr, supports_bitwise_shift_operators,
-            supports_named_fn_args_with_assignment_operator, supports_dictionary_syntax, allow_extract_custom,
-            allow_extract_single_quotes, supports_array_typedef_with_brackets, supports_notnull_operator,
-            supports_comma_separated_trim,  supports_select_expr_star,
+        always: supports_filter_during_aggregation, supports_group_by_expr,
+            supports_bitwise_shift_operators, supports_named_fn_args_with_assignment_operator,
+            supports_dictionary_syntax, allow_extract_custom, allow_extract_single_quotes,
+            supports_array_typedef_with_brackets, supports_notnull_operator,
+            supports_comma_separated_trim, supports_select_expr_star,
             supports_window_clause_named_window_reference, supports_trailing_commas;
-        duckdb: support_map_literal_syntax, supports_from_first_select, supports_order_by_all,
-            supports_select_wildcard_exclude, supports_select_wildcard_replace, supports_select_wildcard_rename,
-            supports_window_function_null_treatment_arg, supports_map_literal_with_angle_brackets,
-            supports_values_as_table_factor,  supports_factorial_operator
+        nested_values: support_map_literal_syntax, supports_map_literal_with_angle_brackets;
+        from_first: supports_from_first_select, supports_values_as_table_factor;
+        column_selectors: supports_order_by_all, supports_select_wildcard_exclude,
+            supports_select_wildcard_replace, supports_select_wildcard_rename;
+        short_aggregate_modifiers: supports_window_function_null_treatment_arg;
+        duckdb_operators: supports_factorial_operator;
+        empty_select_list: supports_empty_projections;
     );
-
-    fn supports_empty_projections(&self) -> bool {
-        !self.duckdb
-    }
 
     fn prec_value(&self, precedence: Precedence) -> u8 {
         match precedence {
@@ -81,7 +81,7 @@ impl sqlparser::dialect::Dialect for Grammar {
             Token::DoubleTilde | Token::DoubleTildeAsterisk => Precedence::PgOther,
             Token::ExclamationMarkDoubleTilde | Token::ExclamationMarkDoubleTildeAsterisk => Precedence::PgOther,
             word if is_word(word, "isnull") => Precedence::Is,
-            word if self.duckdb && is_word(word, "glob") => Precedence::Like,
+            word if self.0.duckdb_operators && is_word(word, "glob") => Precedence::Like,
             _ => return PostgreSqlDialect {}.get_next_precedence(parser),
         };
         Some(Ok(self.prec_value(precedence)))
@@ -106,13 +106,13 @@ impl sqlparser::dialect::Dialect for Grammar {
                 Some(parser.parse_identifier().map(Expr::Identifier))
             }
             Token::LParen
-                if self.duckdb && is_word(second, "from")
+                if self.0.from_first && is_word(second, "from")
                     || is_word(second, "values") && parser.peek_nth_token_ref(2).token == Token::LParen =>
             {
                 Some(subquery(parser).map(Expr::Subquery))
             }
-            Token::LBracket if self.duckdb && is_comprehension(parser) => Some(comprehension(parser)),
-            word if self.duckdb && is_word(word, "lambda") && matches!(second, Token::Word(_)) => {
+            Token::LBracket if self.0.lambdas && is_comprehension(parser) => Some(comprehension(parser)),
+            word if self.0.lambdas && is_word(word, "lambda") && matches!(second, Token::Word(_)) => {
                 matches!(parser.peek_nth_token_ref(2).token, Token::Colon | Token::Comma)
                     .then(|| parser.maybe_parse(lambda).transpose())?
             }
@@ -155,7 +155,7 @@ impl Grammar {
         let [first, second] = [0, 1].map(|ahead| parser.peek_nth_token(ahead + usize::from(negated)).token);
         let skip =
             |parser: &mut Parser, count: usize| (0..count + usize::from(negated)).for_each(|_| parser.advance_token());
-        let test = if self.duckdb && is_word(&first, "in") && second != Token::LParen {
+        let test = if self.0.duckdb_operators && is_word(&first, "in") && second != Token::LParen {
             skip(parser, 1);
             Expr::BinaryOp {
                 left: left(),

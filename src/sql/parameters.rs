@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
-use super::{Dialect, Tokens, spell, tokenize};
+use super::{Syntax, Tokens, spell, tokenize};
 use crate::error::{Error, Result};
 
 pub type Parameters = serde_json::Map<String, Value>;
@@ -33,19 +33,19 @@ pub fn bind(tokens: &[TokenWithSpan], parameters: &Parameters) -> Result<Tokens>
 }
 
 /// For showing: the SQL as it is laid out, with each `$name` as a literal.
-pub fn with_values(sql: &str, parameters: &Parameters, dialect: Dialect) -> Result<String> {
+pub fn with_values(sql: &str, parameters: &Parameters, syntax: &'static Syntax) -> Result<String> {
     let spelled = |value| Ok(literal(value)?.iter().map(spell).collect());
-    replace_placeholders(sql, dialect, |name| parameters.get(name).map(spelled).transpose())
+    replace_placeholders(sql, syntax, |name| parameters.get(name).map(spelled).transpose())
 }
 
 /// Puts what `replace` gives, if anything, in the place of each `$name`.
 pub fn replace_placeholders(
     sql: &str,
-    dialect: Dialect,
+    syntax: &'static Syntax,
     replace: impl Fn(&str) -> Result<Option<String>>,
 ) -> Result<String> {
     let mut lines: Vec<String> = sql.split('\n').map(str::to_owned).collect();
-    for TokenWithSpan { token, span } in tokenize(sql, dialect)?.into_iter().rev() {
+    for TokenWithSpan { token, span } in tokenize(sql, syntax)?.into_iter().rev() {
         let (Token::Placeholder(name), Location { line, column }) = (token, span.start) else { continue };
         let text = name.strip_prefix('$').map(&replace).transpose()?.flatten();
         let (Some(text), Some(line)) = (text, lines.get_mut(line as usize - 1)) else {

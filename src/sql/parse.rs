@@ -12,47 +12,49 @@ use super::grammar::Grammar;
 use super::limits::{MAX_NESTING, check_chains, check_tree, too_deep, with_bounded_tries};
 use super::pivot::respell_pivots;
 use super::respell::respell;
+use super::syntax::OWN_SYNTAX;
 use super::token_runs::is_any;
 use super::unsupported::refusal;
-use super::{Dialect, Tokens};
-use crate::error::{Error, Result};
+use super::{ParserDialect, Syntax, Tokens};
+use crate::error::{Code, Error, Result};
 
-pub fn parse_query(tokens: Tokens, dialect: Dialect) -> Result<Query> {
-    parse(tokens, dialect, |parser| parser.parse_query().map(|query| *query))
+pub fn parse_query(tokens: Tokens, syntax: &'static Syntax) -> Result<Query> {
+    parse(tokens, syntax, |parser| parser.parse_query().map(|query| *query))
 }
 
-pub fn parse_expression(tokens: Tokens, dialect: Dialect) -> Result<Expr> {
-    parse(tokens, dialect, |parser| parser.parse_expr())
+pub fn parse_expression(tokens: Tokens, syntax: &'static Syntax) -> Result<Expr> {
+    parse(tokens, syntax, |parser| parser.parse_expr())
 }
 
-pub fn parse_data_type(tokens: Tokens, dialect: Dialect) -> Result<DataType> {
-    parse(tokens, dialect, |parser| parser.parse_data_type())
+pub fn parse_data_type(tokens: Tokens, syntax: &'static Syntax) -> Result<DataType> {
+    parse(tokens, syntax, |parser| parser.parse_data_type())
 }
 
 /// Runs `rule`, which must use up the tokens but for closing semicolons.
 fn parse<T: Visit>(
-    tokens: Tokens,
-    dialect: Dialect,
+    mut tokens: Tokens,
+    syntax: &'static Syntax,
     rule: impl Fn(&mut Parser) -> Result<T, ParserError>,
 ) -> Result<T> {
     check_chains(&tokens)?;
-    let grammar: &dyn sqlparser::dialect::Dialect = match dialect {
-        Dialect::DuckDb => &Grammar { duckdb: true },
-        Dialect::Postgres => &Grammar { duckdb: false },
-        Dialect::DataFusion => &GenericDialect {},
-    };
-    let tokens = if dialect == Dialect::DuckDb { add_select_lists(respell_pivots(tokens)?) } else { tokens };
-    let tokens = if dialect == Dialect::DataFusion { tokens } else { respell_clauses(tokens, dialect) };
-    if dialect == Dialect::DataFusion {
+    if syntax.pivot_statements {
+        tokens = respell_pivots(tokens)?;
+    }
+    if syntax.from_first {
+        tokens = add_select_lists(tokens);
+    }
+    if syntax.standard_clauses {
+        tokens = respell_clauses(tokens, syntax);
+    } else {
         refuse_frame_exclusion(&tokens)?;
     }
     let last = tokens.last().map(|token| token.span);
-    let tried = |grammar| {
-        let mut parser = Parser::new(grammar)
-            .with_recursion_limit(MAX_NESTING)
-            .with_tokens_with_locations(respell(&tokens, dialect));
-        let parsed = with_bounded_tries(tokens.len(), || rule(&mut parser))
-            .ok_or_else(|| Error::invalid("syntax error, inside calls that are nested too deeply to tell where"))?;
+    let tried = |grammar: &dyn sqlparser::dialect::Dialect| {
+        let mut parser =
+            Parser::new(grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(respell(&tokens, syntax));
+        let parsed = with_bounded_tries(tokens.len(), || rule(&mut parser)).ok_or_else(|| {
+            Error::new(Code::Syntax, "syntax error, inside calls that are nested too deeply to tell where")
+        })?;
         let ended = parsed.and_then(|parsed| {
             while parser.consume_token(&Token::SemiColon) {}
             match parser.peek_token() {
@@ -62,9 +64,12 @@ fn parse<T: Visit>(
         });
         Ok::<_, Error>(ended)
     };
-    // Only our own grammar counts its tries, so it goes first.
-    let bounded = if dialect == Dialect::DataFusion { tried(&Grammar { duckdb: true }).map(drop) } else { Ok(()) };
-    let parsed = bounded.and_then(|()| tried(grammar)?.map_err(|error| syntax_error(error, &tokens)));
+    let parsed = match syntax.parser {
+        ParserDialect::DuckDb | ParserDialect::Postgres => tried(&Grammar(syntax)),
+        // Only our own grammar counts its tries, so it goes first.
+        ParserDialect::Generic => tried(&Grammar(&OWN_SYNTAX)).and_then(|_| tried(&GenericDialect {})),
+    };
+    let parsed = parsed.and_then(|parsed| parsed.map_err(|error| syntax_error(error, &tokens)));
     let checked = parsed.and_then(|parsed| check_tree(&parsed, tokens.len()).map(|()| parsed));
     checked.map_err(|error| last.into_iter().fold(error, Error::at))
 }
@@ -92,7 +97,7 @@ pub fn require_query(tokens: &[TokenWithSpan]) -> Result<()> {
     {
         return Ok(());
     }
-    Err(Error::invalid(format!("only queries can be run here, not {verb}")).hint(match &*verb {
+    Err(Error::new(Code::NotAQuery, format!("only queries can be run here, not {verb}")).hint(match &*verb {
         "SHOW" | "DESCRIBE" | "DESC" => {
             "`vulcan fetchdf 'SELECT * FROM vulcan._snapshots'` lists the models, and `vulcan dag` their columns"
         }
@@ -116,7 +121,7 @@ fn syntax_error(error: ParserError, tokens: &[TokenWithSpan]) -> Error {
     }
     let text =
         text.replacen("Expected: ", "expected ", 1).replace("found: EOF", "found nothing").replace("found: ", "found ");
-    let error = Error::invalid(format!("syntax error: {text}")).at(place.span_to(place));
+    let error = Error::new(Code::Syntax, format!("syntax error: {text}")).at(place.span_to(place));
     if text.ends_with("found {") {
         error.hint("Jinja must stand between JINJA_QUERY_BEGIN; and JINJA_END;")
     } else {

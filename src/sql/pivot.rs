@@ -7,7 +7,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::Tokens;
 use super::markers::{PIVOT_ON, PIVOT_TOTAL};
 use super::token_runs::{is_word, split};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 
 type Slice<'t> = &'t [TokenWithSpan];
 
@@ -53,7 +53,9 @@ fn clause(keyword: &TokenWithSpan, source: Slice, rest: Slice) -> Result<Tokens>
             .and_then(|rest| after(rest, "name"))
             .and_then(|rest| Some((rest.get(..1)?, after(&rest[1..], "value").or(after(&rest[1..], "values"))?)));
         if names.is_none() && !rest.is_empty() {
-            return Err(Error::invalid("syntax error: expected INTO NAME column VALUE column").at(rest[0].span));
+            return Err(
+                Error::new(Code::Syntax, "syntax error: expected INTO NAME column VALUE column").at(rest[0].span)
+            );
         }
         let (name, value) = names.unzip();
         let value = match value {

@@ -4,16 +4,16 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{ObjectName, Query, TableFactor, VisitMut, VisitorMut};
 
-use super::Dialect;
+use super::Syntax;
 
 /// Calls `found` on every table in `FROM` that is not a CTE in scope. Table functions are included.
-pub fn visit_tables(query: &mut Query, dialect: Dialect, found: &mut dyn FnMut(&mut TableFactor)) {
-    let _ = query.visit(&mut Scopes { dialect, found, queries: Vec::new() });
+pub fn visit_tables(query: &mut Query, syntax: &'static Syntax, found: &mut dyn FnMut(&mut TableFactor)) {
+    let _ = query.visit(&mut Scopes { syntax, found, queries: Vec::new() });
 }
 
 /// The parts of a name, as the dialect spells them.
-pub fn name_parts(name: &ObjectName, dialect: Dialect) -> Vec<String> {
-    name.0.iter().filter_map(|part| part.as_ident()).map(|ident| dialect.spell(ident)).collect()
+pub fn name_parts(name: &ObjectName, syntax: &'static Syntax) -> Vec<String> {
+    name.0.iter().filter_map(|part| part.as_ident()).map(|ident| syntax.spell(ident)).collect()
 }
 
 /// The path in `FROM 'data/orders.csv'`.
@@ -24,7 +24,7 @@ pub fn file_path(name: &ObjectName) -> Option<&str> {
 }
 
 struct Scopes<'a> {
-    dialect: Dialect,
+    syntax: &'static Syntax,
     found: &'a mut dyn FnMut(&mut TableFactor),
     queries: Vec<Ctes>,
 }
@@ -40,7 +40,7 @@ impl VisitorMut for Scopes<'_> {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
         let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
-        let names: Vec<String> = ctes.map(|cte| self.dialect.spell(&cte.alias.name)).collect();
+        let names: Vec<String> = ctes.map(|cte| self.syntax.spell(&cte.alias.name)).collect();
         let visible = if query.with.as_ref().is_some_and(|with| with.recursive) { names.len() } else { 0 };
         self.queries.push(Ctes { names, visible });
         ControlFlow::Continue(())
@@ -56,10 +56,10 @@ impl VisitorMut for Scopes<'_> {
 
     fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<()> {
         if let TableFactor::Table { name, args, .. } = table {
-            let parts = name_parts(name, self.dialect);
+            let parts = name_parts(name, self.syntax);
             let mut ctes = self.queries.iter().flat_map(|ctes| ctes.names.iter().take(ctes.visible));
             let is_cte =
-                matches!(&parts[..], [only] if args.is_none() && ctes.any(|cte| self.dialect.same_name(cte, only)));
+                matches!(&parts[..], [only] if args.is_none() && ctes.any(|cte| self.syntax.same_name(cte, only)));
             if !is_cte {
                 (self.found)(table);
             }
@@ -74,9 +74,9 @@ mod tests {
     use crate::sql::{parse_query, tokenize};
 
     fn tables(sql: &str) -> Vec<String> {
-        let mut query = parse_query(tokenize(sql, Dialect::DuckDb).unwrap(), Dialect::DuckDb).unwrap();
+        let mut query = parse_query(tokenize(sql, &crate::sql::OWN_SYNTAX).unwrap(), &crate::sql::OWN_SYNTAX).unwrap();
         let mut names = Vec::new();
-        visit_tables(&mut query, Dialect::DuckDb, &mut |table| names.push(table.to_string()));
+        visit_tables(&mut query, &crate::sql::OWN_SYNTAX, &mut |table| names.push(table.to_string()));
         names
     }
 

@@ -6,7 +6,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
 use super::token_runs::{is_one_operator, is_word, nesting};
-use super::{Dialect, Tokens};
+use super::{Syntax, Tokens};
 
 /// The functions whose second argument is a lambda, where `->` is not the JSON operator.
 const TAKE_LAMBDAS: &str = "list_transform array_transform list_apply array_apply apply list_filter array_filter \
@@ -52,12 +52,12 @@ struct Respeller<'a> {
     rest: &'a [TokenWithSpan],
     out: Tokens,
     groups: Vec<Group>,
-    dialect: Dialect,
+    syntax: &'static Syntax,
 }
 
 #[recursive::recursive]
-pub fn respell(tokens: &[TokenWithSpan], dialect: Dialect) -> Tokens {
-    let mut respeller = Respeller { rest: tokens, out: Vec::with_capacity(tokens.len()), groups: Vec::new(), dialect };
+pub fn respell(tokens: &[TokenWithSpan], syntax: &'static Syntax) -> Tokens {
+    let mut respeller = Respeller { rest: tokens, out: Vec::with_capacity(tokens.len()), groups: Vec::new(), syntax };
     while !respeller.rest.is_empty() {
         respeller.step();
     }
@@ -86,12 +86,11 @@ impl Respeller<'_> {
     }
 
     fn step(&mut self) {
-        let duckdb = self.dialect == Dialect::DuckDb;
-        let ours = self.dialect != Dialect::DataFusion;
+        let syntax = self.syntax;
         let touching = matches!(self.rest, [one, other, ..] if is_one_operator(one, other));
         let starts_argument = |distance| matches!(self.behind(distance), Token::LParen | Token::Comma);
         let group = self.groups.last();
-        if duckdb && starts_argument(0) && group.is_some_and(takes_lambda) && self.lambda() {
+        if syntax.lambdas && starts_argument(0) && group.is_some_and(takes_lambda) && self.lambda() {
             return;
         }
         let reads_file = self
@@ -99,7 +98,7 @@ impl Respeller<'_> {
             .last()
             .is_some_and(|group| group.function.starts_with("read_") || group.function == "parquet_scan");
         match (self.ahead(0), self.ahead(1)) {
-            (Token::LParen, Token::RParen) if duckdb && self.is_after_type() => self.replace(2, []),
+            (Token::LParen, Token::RParen) if syntax.nested_values && self.is_after_type() => self.replace(2, []),
             (Token::LParen | Token::LBracket | Token::LBrace, _) => self.open(),
             (Token::RParen | Token::RBracket | Token::RBrace, _) => match self.groups.pop() {
                 Some(Group { is_map_type: true, .. }) => self.replace(1, [Token::Gt]),
@@ -117,43 +116,47 @@ impl Respeller<'_> {
             {
                 self.replace(1, [Token::Assignment]);
             }
-            (Token::Mul, Token::Mul) if duckdb && touching => self.replace(2, [Token::Caret]),
-            (Token::EscapedStringLiteral(text), _) if duckdb => {
+            (Token::Mul, Token::Mul) if syntax.duckdb_operators && touching => self.replace(2, [Token::Caret]),
+            (Token::EscapedStringLiteral(text), _) if syntax.duckdb_literals => {
                 self.replace(1, [Token::SingleQuotedString(text.clone())])
             }
-            (Token::Placeholder(mark), next) if self.dialect == Dialect::Postgres && mark == "?" => match next {
+            (Token::Placeholder(mark), next) if syntax.question_mark_operators && mark == "?" => match next {
                 Token::Pipe if touching => self.replace(2, [Token::QuestionPipe]),
                 Token::Ampersand if touching => self.replace(2, [Token::QuestionAnd]),
                 _ => self.replace(1, [Token::Question]),
             },
             // `x.trim()` has none of the grammar of `trim(...)`.
-            (Token::Word(word), Token::LParen) if duckdb && *self.behind(0) == Token::Period => {
+            (Token::Word(word), Token::LParen) if syntax.method_calls && *self.behind(0) == Token::Period => {
                 self.replace(1, [Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() })]);
             }
             // The parser would take these for ODBC's literals.
             (Token::Word(key), Token::Colon)
-                if duckdb && *self.behind(0) == Token::LBrace && ["d", "t", "ts"].contains(&&*key.value) =>
+                if syntax.nested_values
+                    && *self.behind(0) == Token::LBrace
+                    && ["d", "t", "ts"].contains(&&*key.value) =>
             {
                 self.replace(1, [Token::make_word(&key.value, Some('"'))]);
             }
             // The parser would take these for aliases.
             (word, _)
-                if duckdb
+                if syntax.duckdb_literals
                     && is_word(self.behind(1), "interval")
                     && let Some(unit) = singular_unit(word) =>
             {
                 self.replace(1, [Token::make_keyword(unit)]);
             }
-            (word, Token::LParen) if duckdb && is_word(word, "row") && self.is_type_after(self.behind(0)) => {
+            (word, Token::LParen)
+                if syntax.nested_values && is_word(word, "row") && self.is_type_after(self.behind(0)) =>
+            {
                 self.replace(1, [Token::make_keyword("STRUCT")]);
             }
-            (word, next) if duckdb && is_word(word, "positional") && is_word(next, "join") => {
+            (word, next) if syntax.asof_joins && is_word(word, "positional") && is_word(next, "join") => {
                 // It would be taken for an alias.
                 self.keep(1);
                 self.replace(0, [Token::Period]);
             }
             (word, next)
-                if duckdb
+                if syntax.asof_joins
                     && is_word(word, "asof")
                     && ["join", "left", "inner", "right", "full", "semi", "anti"]
                         .iter()
@@ -162,7 +165,7 @@ impl Respeller<'_> {
                 self.replace(1, [Token::make_keyword("GLOBAL")]);
             }
             (Token::Word(word), _)
-                if ours
+                if syntax.standard_clauses
                     && (FOREIGN_KEYWORDS.contains(&word.keyword)
                         || word.keyword == Keyword::VIEW && *self.behind(0) == Token::Comma) =>
             {
@@ -170,7 +173,7 @@ impl Respeller<'_> {
             }
             // DuckDB itself refuses this, but SQLMesh takes it, so projects have it.
             (word, Token::LParen)
-                if duckdb
+                if syntax.column_selectors
                     && is_word(word, "except")
                     && *self.behind(0) == Token::Mul
                     && *self.ahead(2) != Token::LParen
@@ -178,22 +181,25 @@ impl Respeller<'_> {
             {
                 self.replace(1, [Token::make_keyword("EXCLUDE")]);
             }
-            (word, next) if ours && is_word(word, "array") && self.is_after_type() => match next {
+            (word, next) if syntax.standard_clauses && is_word(word, "array") && self.is_after_type() => match next {
                 Token::LBracket => self.replace(1, []),
                 _ => self.replace(1, [Token::LBracket, Token::RBracket]),
             },
-            (word, Token::SingleQuotedString(_)) if duckdb && let Some(digits) = timestamp_digits(word) => {
+            (word, Token::SingleQuotedString(_))
+                if syntax.duckdb_literals
+                    && let Some(digits) = timestamp_digits(word) =>
+            {
                 let digits = Token::Number(digits.to_owned(), false);
                 self.replace(1, [Token::make_keyword("TIMESTAMP"), Token::LParen, digits, Token::RParen]);
             }
             // A hint that changes no result.
-            (word, Token::LParen) if duckdb && is_word(word, "materialized") => {
+            (word, Token::LParen) if syntax.materialized_hints && is_word(word, "materialized") => {
                 self.out.pop_if(|before| is_word(&before.token, "not"));
                 self.replace(1, []);
             }
-            (Token::Word(_), Token::Colon) if duckdb && self.starts_select_item() => self.prefix_alias(),
+            (Token::Word(_), Token::Colon) if syntax.prefix_aliases && self.starts_select_item() => self.prefix_alias(),
             (side, from)
-                if ours
+                if syntax.standard_clauses
                     && is_word(from, "from")
                     && ["both", "leading", "trailing"].iter().any(|word| is_word(side, word)) =>
             {
@@ -231,15 +237,16 @@ impl Respeller<'_> {
     }
 
     fn open(&mut self) {
-        let duckdb = self.dialect == Dialect::DuckDb;
         let function = match (self.behind(0), self.ahead(0)) {
             (Token::Word(word), Token::LParen) => word.value.to_lowercase(),
             _ => String::new(),
         };
         let in_type = self.is_type_after(self.behind(1));
-        let is_map_type = duckdb && in_type && function == "map";
-        let bare_filter =
-            duckdb && function == "filter" && *self.behind(1) == Token::RParen && !is_word(self.ahead(1), "where");
+        let is_map_type = self.syntax.nested_values && in_type && function == "map";
+        let bare_filter = self.syntax.short_aggregate_modifiers
+            && function == "filter"
+            && *self.behind(1) == Token::RParen
+            && !is_word(self.ahead(1), "where");
         let argument = usize::from(*self.behind(1) == Token::Period);
         self.groups.push(Group {
             in_type: in_type && matches!(&*function, "map" | "struct"),
@@ -280,7 +287,7 @@ impl Respeller<'_> {
             depth < 0 || depth == 0 && ends
         });
         let (value, rest) = value.split_at(length.unwrap_or(value.len()));
-        self.out.extend(respell(value, self.dialect));
+        self.out.extend(respell(value, self.syntax));
         self.out.extend([TokenWithSpan::new(Token::make_keyword("AS"), name.span), name]);
         self.rest = rest;
     }

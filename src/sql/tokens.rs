@@ -2,10 +2,9 @@
 
 use std::any::TypeId;
 
-use sqlparser::dialect::{DuckDbDialect, GenericDialect, PostgreSqlDialect};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
-use super::Dialect;
+use super::Syntax;
 use super::macros::Block;
 use crate::error::{Error, Result};
 
@@ -16,7 +15,7 @@ pub type Tokens = Vec<TokenWithSpan>;
 const MAX_BYTES_REREAD: usize = 20_000_000;
 
 /// A Jinja block, which need not be SQL, becomes one token. A Jinja comment is a comment anywhere.
-pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
+pub fn tokenize(text: &str, syntax: &'static Syntax) -> Result<Tokens> {
     let mut tokens = Vec::new();
     let mut done = 0;
     // What is done is blanked, so that the rest keeps its place.
@@ -30,7 +29,7 @@ pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
         if bytes_read > MAX_BYTES_REREAD {
             return Err(Error::invalid("there are too many Jinja blocks and comments for a file of this size"));
         }
-        let before = (keyword.start >= done).then(|| tokenize_sql(&after(done, keyword.end), dialect).ok()).flatten();
+        let before = (keyword.start >= done).then(|| tokenize_sql(&after(done, keyword.end), syntax).ok()).flatten();
         // In a comment or a string, the keyword starts nothing.
         let Some([before @ .., begin, _]) = before.as_deref() else { continue };
         if begin.span.start != location(&text[..keyword.start]) {
@@ -46,9 +45,9 @@ pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
         );
     }
     if done == 0 {
-        return tokenize_sql(text, dialect);
+        return tokenize_sql(text, syntax);
     }
-    tokens.extend(tokenize_sql(&after(done, text.len()), dialect)?);
+    tokens.extend(tokenize_sql(&after(done, text.len()), syntax)?);
     Ok(tokens)
 }
 
@@ -63,8 +62,8 @@ fn location(text: &str) -> Location {
     Location::new(text.matches('\n').count() as u64 + 1, last_line.chars().count() as u64 + 1)
 }
 
-fn tokenize_sql(text: &str, dialect: Dialect) -> Result<Tokens> {
-    let mut tokens = Tokenizer::new(&Lexicon(dialect), text)
+fn tokenize_sql(text: &str, syntax: &'static Syntax) -> Result<Tokens> {
+    let mut tokens = Tokenizer::new(&Lexicon(syntax), text)
         .tokenize_with_location()
         .map_err(|error| Error::invalid(error.message.to_lowercase()).at(error.location.span_to(error.location)))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
@@ -73,15 +72,11 @@ fn tokenize_sql(text: &str, dialect: Dialect) -> Result<Tokens> {
 
 /// A dialect's lexical rules, except that `@` never joins a name or an operator: it starts a macro.
 #[derive(Debug)]
-pub(super) struct Lexicon(pub(super) Dialect);
+pub(super) struct Lexicon(pub(super) &'static Syntax);
 
 impl sqlparser::dialect::Dialect for Lexicon {
     fn dialect(&self) -> TypeId {
-        match self.0 {
-            Dialect::DuckDb => TypeId::of::<DuckDbDialect>(),
-            Dialect::Postgres => TypeId::of::<PostgreSqlDialect>(),
-            Dialect::DataFusion => TypeId::of::<GenericDialect>(),
-        }
+        self.0.parser.type_id()
     }
 
     fn is_identifier_start(&self, ch: char) -> bool {

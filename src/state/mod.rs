@@ -37,7 +37,7 @@ pub use serving_retention::Keep;
 pub use transfer::Export;
 pub use writer::{Commit, Writer};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Code, Error, Result};
 
 /// The layout of the stored records. A state with a higher number is refused untouched.
 pub const FORMAT: u32 = 2;
@@ -68,11 +68,7 @@ fn failed(cause: impl Into<redb::Error>) -> Error {
         // A file of another redb is as good as damaged: the copy in the warehouse is the way out of both.
         other => matches!(other, redb::Error::Corrupted(_) | redb::Error::UpgradeRequired(_)),
     };
-    if is_damaged {
-        damaged(cause)
-    } else {
-        Error::new(ErrorKind::Unavailable, format!("cannot use the state: {cause}"))
-    }
+    if is_damaged { damaged(cause) } else { Error::new(Code::Unavailable, format!("cannot use the state: {cause}")) }
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

@@ -17,7 +17,7 @@ use parquet::file::properties::WriterProperties;
 use super::address::NewFile;
 use super::intervals::encode_intervals;
 use super::{Address, Checksummed, Warehouse, stored_type, without_float_bounds};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Code, Error, Result};
 use crate::hash::random_id;
 use crate::model::{Column, Type};
 use crate::snapshot::{ColumnStats, DataFile};
@@ -145,7 +145,7 @@ pub fn micros_per_value(time_type: &Type) -> i64 {
 
 fn failed(path: &Address, cause: impl std::fmt::Display) -> Error {
     Error::new(
-        ErrorKind::Unavailable,
+        Code::Unavailable,
         format!("cannot write {path}: {}", cause.to_string().trim_start_matches("External: ")),
     )
 }

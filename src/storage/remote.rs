@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 
 use super::address::{Listed, Seen, unless_missing};
 use super::stores::Bucket;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Code, Error, Result};
 use crate::time::Timestamp;
 
 /// The most that one request carries, so that its time limit suits a file of any size. S3 wants parts of at least 5 MiB.
@@ -162,11 +162,8 @@ impl Object {
         let (store, path) = self.connect()?;
         let (answer, answered) = std::sync::mpsc::channel();
         if self.bucket.fell_silent.lock().is_some_and(|at| at.elapsed() < SILENCE / 2) {
-            return Err(Error::new(
-                ErrorKind::Unavailable,
-                format!("cannot {action} {self}: the store does not answer"),
-            )
-            .hint("check the network and the endpoint, then try again"));
+            return Err(Error::new(Code::Unavailable, format!("cannot {action} {self}: the store does not answer"))
+                .hint("check the network and the endpoint, then try again"));
         }
         let request = request(store, path);
         let began = Instant::now();
@@ -182,17 +179,17 @@ impl Object {
         use object_store::Error::*;
         let lacks_bucket = cause.to_string().contains("NoSuchBucket");
         let said = self.bucket.without_secrets(&cause.to_string());
-        let error = |kind, why: &str| Error::new(kind, format!("cannot {action} {self}: {why}"));
+        let error = |code, why: &str| Error::new(code, format!("cannot {action} {self}: {why}"));
         match cause {
-            _ if lacks_bucket => error(ErrorKind::Unavailable, "there is no such bucket"),
-            NotFound { .. } => error(ErrorKind::NotFound, "there is no such object"),
+            _ if lacks_bucket => error(Code::Unavailable, "there is no such bucket"),
+            NotFound { .. } => error(Code::NotFound, "there is no such object"),
             Precondition { .. } if self.etag.is_some() => {
-                error(ErrorKind::Conflict, "it changed while it was being read").hint("try again")
+                error(Code::Conflict, "it changed while it was being read").hint("try again")
             }
             PermissionDenied { .. } | Unauthenticated { .. } => {
-                error(ErrorKind::Unavailable, &said).hint("check the credentials, and what they may do")
+                error(Code::Unavailable, &said).hint("check the credentials, and what they may do")
             }
-            _ => error(ErrorKind::Unavailable, &said),
+            _ => error(Code::Unavailable, &said),
         }
     }
 }

@@ -43,7 +43,7 @@ struct Shop {
 fn no_advised_command_loses_an_order() {
     play_seeds(|seed| {
         let mut shop = Shop::new(seed);
-        for _ in (0..2) {
+        for _ in 0..2 {
             shop.end_day();
         }
         shop.export(false);

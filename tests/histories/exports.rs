@@ -45,7 +45,7 @@ struct Shop {
 fn every_kind_has_the_paid_orders_of_all_days() {
     play_seeds(|seed| {
         let mut shop = Shop::new(seed);
-        for _ in (0..2) {
+        for _ in 0..2 {
             shop.end_day();
         }
         shop.write_models();

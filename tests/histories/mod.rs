@@ -78,7 +78,7 @@ impl History {
         let local = Inputs { graph: Graph::random(&mut random), corrections: vec![0; DAYS as usize] };
         let (late, drafts, applied, log, fresh) = Default::default();
         let project = Project::empty();
-        for day in (1..5) {
+        for day in 1..5 {
             project.write(format!("ready/2026-01-{day:02}"), "");
         }
         Self { seed, random, project, local, late, drafts, applied, dev: None, today: 5, log, fresh }

@@ -71,7 +71,7 @@ fn a_version_replaces_one_in_a_day_that_the_same_batch_keeps() {
 
 fn play(seed: u64) {
     let mut shop = Shop::new(seed);
-    for _ in (0..3) {
+    for _ in 0..3 {
         shop.end_day();
     }
     shop.call("plan --auto-apply");

@@ -4,12 +4,13 @@ use super::joined_losses::Suspects;
 use super::patching::Patched;
 use crate::apply::Work;
 use crate::apply::files::NewFiles;
+use crate::dialect::Dialect;
 use crate::engine::Grouping;
 use crate::error::{Error, Result};
 use crate::model::{Kind, MatchAction, Matched, Model, ShortBatch, Window};
 use crate::plan::Task;
 use crate::snapshot::{Cadence, DataFile, Manifest, WITHHELD};
-use crate::sql::{Dialect, quote_name};
+use crate::sql::quote_name;
 use crate::time::{Interval, IntervalSet};
 
 impl Work<'_> {

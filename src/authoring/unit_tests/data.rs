@@ -9,11 +9,12 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::config::{Config, Key, MAX_SEED_MIB, read_at_most, read_text};
+use crate::dialect::Dialect;
 use crate::engine::{Engine, Grid, spelled_as};
 use crate::error::{Error, Remark, Result};
 use crate::model::{Column, Kind, Model, Setting, Type};
 use crate::name::ModelName;
-use crate::sql::{Dialect, Fragment, parse_query, tokenize};
+use crate::sql::{Fragment, parse_query, tokenize};
 use crate::time::Timestamp;
 
 /// The names of `csv_settings`, which are those of pandas, and of our reader's options.
@@ -122,11 +123,18 @@ impl Data {
             }
             Rows::Query(sql) => {
                 let no_table = |name: &ModelName| Err(Error::invalid(format!("a test's query cannot read {name}")));
-                let run = |dialect| {
-                    engine.query_on(&parse_query(tokenize(sql, dialect)?, dialect)?, dialect, now, &no_table)?.grid()
+                let run = |dialect: Dialect| {
+                    engine
+                        .query_on(
+                            &parse_query(tokenize(sql, dialect.syntax())?, dialect.syntax())?,
+                            dialect,
+                            now,
+                            &no_table,
+                        )?
+                        .grid()
                 };
                 // Elsewhere tests run on DuckDB whatever the models' dialect, so their queries may be written for it.
-                run(dialect).or_else(|error| run(Dialect::DuckDb).map_err(|_| error.unplaced()))
+                run(dialect.syntax()).or_else(|error| run(Dialect::DuckDb.syntax()).map_err(|_| error.unplaced()))
             }
         }
     }
@@ -192,7 +200,9 @@ pub fn type_of(values: &[&Value], dialect: Dialect, dates: bool) -> Type {
         let is_short = texts.iter().all(|text| text.len() <= 12 && !text.contains('e'));
         match scale {
             None if is_short || all(&|value| !value.is_f64()) => Type::Decimal(38, 0),
-            Some(scale) if is_short && dialect == Dialect::Postgres => Type::Decimal(12 + scale as u8, scale as i8),
+            Some(scale) if is_short && dialect.rules().test_fractions_are_decimals => {
+                Type::Decimal(12 + scale as u8, scale as i8)
+            }
             _ => Type::Double,
         }
     } else if dates && all(&is_time) {

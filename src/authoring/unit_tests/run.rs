@@ -7,7 +7,7 @@ use super::compare::{Difference, Order, compare};
 use super::data::{Data, type_of};
 use super::{Status, TestResult, UnitTest};
 use crate::engine::{Grid, Rows};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::model::{Column, Kind, Model, Type, Window, find_column};
 use crate::name::{ModelName, NameIndex};
 use crate::project::{Outlines, informed};
@@ -112,8 +112,8 @@ impl<'a> Trial<'a> {
         let mut query = if stands_alone {
             cte.query.as_ref().clone()
         } else {
-            let sql = format!("SELECT * FROM {}", quote_name(&dialect.spell(&cte.alias.name)));
-            parse_query(tokenize(&sql, dialect)?, dialect)?
+            let sql = format!("SELECT * FROM {}", quote_name(&dialect.syntax().spell(&cte.alias.name)));
+            parse_query(tokenize(&sql, dialect.syntax())?, dialect.syntax())?
         };
         let visible = if with.recursive { all } else { &all[..position + usize::from(!stands_alone)] };
         query.with = (!visible.is_empty()).then(|| With { cte_tables: visible.to_vec(), ..with.clone() });
@@ -145,7 +145,7 @@ impl<'a> Trial<'a> {
             (None, Some(parent)) if parent.kind == Kind::Embedded && !within.contains(&&parent.name) => {
                 self.bind(parent, Some(&self.render(parent)?), dates, &within)
             }
-            _ => Err(Error::invalid(format!("it gives no rows for {name}"))
+            _ => Err(Error::new(Code::MissingTestInput, format!("it gives no rows for {name}"))
                 .hint(format!("add `{name}` under `inputs`; `[]` stands for no rows"))),
         };
         let rows = match (query, model.routine()) {
@@ -165,7 +165,7 @@ impl<'a> Trial<'a> {
         let new = |name: &str, of| match name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
             Some(quoted) => Column::new(quoted, of),
             None if name.contains(' ') => Column::new(name, of),
-            None => Column::new(dialect.spell(&name.into()), of),
+            None => Column::new(dialect.syntax().spell(&name.into()), of),
         };
         for (name, sql) in &data.columns {
             let of = engine.parse_type(sql, dialect).or_else(|_| engine.parse_type(sql, Default::default()));

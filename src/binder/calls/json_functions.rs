@@ -229,7 +229,7 @@ impl Planner<'_> {
         };
         let object = each_element(objects)?;
         let column = |column: &TableAliasColumnDef| {
-            let name = self.dialect.spell(&column.name);
+            let name = self.dialect.syntax().spell(&column.name);
             let ty =
                 column.data_type.as_ref().ok_or_else(|| Error::invalid(format!("the column `{name}` needs a type")))?;
             let member = self.call("->", vec![object.clone(), Typed::text(&name)])?;
@@ -301,7 +301,7 @@ impl Planner<'_> {
     fn json_structure(&self, structure: &str) -> Result<(DataType, Kind)> {
         match open(structure)? {
             Node::Text(name) => {
-                let ty = parse_data_type(tokenize(&name, self.dialect)?, self.dialect)?;
+                let ty = parse_data_type(tokenize(&name, self.dialect.syntax())?, self.dialect.syntax())?;
                 Ok((resolve(&ty, self.dialect)?, kind_of(&ty, self.dialect)))
             }
             Node::Array(items) if items.len() == 1 => {

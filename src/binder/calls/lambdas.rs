@@ -93,7 +93,7 @@ impl Planner<'_> {
             .params
             .iter()
             .zip(&shown)
-            .map(|(param, value)| Named::new(self.dialect.spell(&param.name), value.clone()));
+            .map(|(param, value)| Named::new(self.dialect.syntax().spell(&param.name), value.clone()));
         let locals: Vec<Named> = env.locals.iter().cloned().chain(named).collect();
         let body = self.expr(&lambda.body, &Env { locals: &locals, ..*env })?;
         match function {

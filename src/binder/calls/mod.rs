@@ -192,7 +192,7 @@ impl Planner<'_> {
                 FunctionArg::Unnamed(arg) => (None, arg),
                 FunctionArg::Named { name, arg, .. }
                 | FunctionArg::ExprNamed { name: ast::Expr::Identifier(name), arg, .. } => {
-                    (Some(self.dialect.spell(name)), arg)
+                    (Some(self.dialect.syntax().spell(name)), arg)
                 }
                 FunctionArg::ExprNamed { .. } => return Err(unsupported(format!("the argument `{written}`"))),
             };

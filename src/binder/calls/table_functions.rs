@@ -146,7 +146,7 @@ impl Planner<'_> {
             let mut columns = self.json_records(json, name.ends_with("set"), alias)?;
             let plan =
                 self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
-            return self.aliased(Relation::new(plan, columns), None, &[self.dialect.spell(&alias.name)]);
+            return self.aliased(Relation::new(plan, columns), None, &[self.dialect.syntax().spell(&alias.name)]);
         }
         let unknown = || {
             let error = Error::invalid(format!("the table function `{name}` is unknown or not supported"));
@@ -166,7 +166,7 @@ impl Planner<'_> {
         if let ([only], Some(alias), true) = (&mut columns[..], alias, self.is_postgres()) {
             only.is_whole_row = !ordinality;
             if only.name == name {
-                only.name = self.dialect.spell(&alias.name);
+                only.name = self.dialect.syntax().spell(&alias.name);
             }
         }
         if let Some(series) = streamed {

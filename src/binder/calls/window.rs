@@ -76,7 +76,9 @@ impl Planner<'_> {
 
     /// A definition sees only those before it, so there can be no cycle.
     fn named_window(&self, name: &ast::Ident, known: &[ast::NamedWindowDefinition]) -> Result<WindowSpec> {
-        let same = |other: &ast::Ident| self.dialect.same_name(&self.dialect.spell(other), &self.dialect.spell(name));
+        let same = |other: &ast::Ident| {
+            self.dialect.syntax().same_name(&self.dialect.syntax().spell(other), &self.dialect.syntax().spell(name))
+        };
         let Some(position) = known.iter().position(|definition| same(&definition.0)) else {
             let names = known.iter().map(|definition| &definition.0.value);
             return Err(Error::not_found(format!("unknown window `{}`", name.value))

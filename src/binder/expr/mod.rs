@@ -26,11 +26,12 @@ use super::size_limit::is_deep;
 use super::types::coerce::Meeting;
 use super::types::kind::Kind;
 use super::{Planner, unsupported};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::nested::lists::{FROM_START, TO_END};
 use crate::functions::types::TEXT;
 use crate::model::Collation;
-use crate::sql::{Dialect, IN_DUCKDB, parse_expression, tokenize, unplaced};
+use crate::sql::{IN_DUCKDB, parse_expression, tokenize, unplaced};
 
 fn negated_if(negated: bool, test: Expr) -> Typed {
     Typed::boolean(if negated { not(test) } else { test })
@@ -91,7 +92,7 @@ impl Planner<'_> {
             _ => ControlFlow::Break(None),
         });
         let text = text.break_value().flatten().ok_or_else(|| super::unsupported(IN_DUCKDB))?;
-        let inner = parse_expression(unplaced(tokenize(&text, Dialect::DuckDb)?), Dialect::DuckDb)?;
+        let inner = parse_expression(unplaced(tokenize(&text, Dialect::DuckDb.syntax())?), Dialect::DuckDb.syntax())?;
         let outer = std::mem::replace(&mut self.dialect, Dialect::DuckDb);
         let value = self.expr(&inner, env);
         self.dialect = outer;
@@ -351,7 +352,9 @@ impl Planner<'_> {
         let mut value = if parts.is_empty() { self.expr(root, env)? } else { self.name(&parts, env)? };
         for step in &chain[parts.len().saturating_sub(1)..] {
             value = match step {
-                AccessExpr::Dot(ast::Expr::Identifier(name)) => self.field(value, &self.dialect.spell(name))?,
+                AccessExpr::Dot(ast::Expr::Identifier(name)) => {
+                    self.field(value, &self.dialect.syntax().spell(name))?
+                }
                 AccessExpr::Dot(ast::Expr::Function(function)) => self.function(function, Some(value), env)?,
                 AccessExpr::Dot(other) => return Err(unsupported(format!("the field `{other}`"))),
                 AccessExpr::Subscript(Subscript::Index { index }) => {

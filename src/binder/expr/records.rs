@@ -7,7 +7,7 @@ use datafusion::logical_expr::Expr;
 use crate::binder::Planner;
 use crate::binder::scope::{Typed, not_among};
 use crate::binder::types::kind::Kind;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::functions::nested;
 use crate::functions::types::*;
 
@@ -43,12 +43,13 @@ impl Planner<'_> {
         match &value.ty {
             DataType::Null => Ok(value),
             DataType::Struct(fields) => {
-                match fields.iter().position(|field| self.dialect.same_name(field.name(), name)) {
+                match fields.iter().position(|field| self.dialect.syntax().same_name(field.name(), name)) {
                     Some(index) => {
                         Ok(Typed::new(nested::get_field(value.expr, fields, index), fields[index].data_type().clone())
                             .of_kind(value.kind.field(index)))
                     }
                     None => Err(not_among(
+                        Code::NotFound,
                         format!("unknown field `{name}`"),
                         name,
                         "fields",
@@ -67,7 +68,7 @@ impl Planner<'_> {
         let old = base.map_or(Ok(Vec::new()), |base| self.fields(&base))?;
         let mut all: Vec<(String, Typed)> = old.into_iter().map(|field| (field.name, field.value)).collect();
         for (name, value) in fields {
-            match all.iter_mut().find(|(known, _)| self.dialect.same_name(known, &name)) {
+            match all.iter_mut().find(|(known, _)| self.dialect.syntax().same_name(known, &name)) {
                 Some(field) if replaces => field.1 = value,
                 Some(_) => return Err(Error::invalid(format!("the field `{name}` is given twice"))),
                 None => all.push((name, value)),

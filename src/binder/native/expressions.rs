@@ -12,13 +12,13 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Windo
 
 use crate::binder::expr::lazy_conditions::lazy_case;
 use crate::binder::{Binder, Planner};
+use crate::dialect::Dialect;
 use crate::functions::aggregates::plain::without_shortcuts;
 use crate::functions::aggregates::sum::checked_sum;
 use crate::functions::hidden;
 use crate::functions::numbers::arithmetic::{Arithmetic, negate};
 use crate::functions::numbers::floats;
 use crate::functions::types::decimal_shape;
-use crate::sql::Dialect;
 
 pub struct Hardening<'a> {
     pub binder: &'a Binder<'a>,

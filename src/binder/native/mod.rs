@@ -28,10 +28,10 @@ use super::nodes::{all_columns, has_node, project};
 use super::query::first_token;
 use super::query::from::{quoted_path, reads_files};
 use super::{Binder, Bound, Planner, unsupported};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::numbers::floats;
 use crate::functions::types::{TIME, TIMESTAMP, TIMESTAMP_NS, canonical, in_microseconds, timestamptz};
-use crate::sql::Dialect;
 
 /// The schema under which the files of a query are planned as tables, by their number.
 const FILES: &str = "file read by the query";

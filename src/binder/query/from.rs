@@ -110,8 +110,11 @@ impl Planner<'_> {
             let stem = std::path::Path::new(&parts[0]).file_stem().map(|stem| stem.to_string_lossy().into_owned());
             return self.scan(self.binder.tables.file("", &[path]), name, alias, stem.as_slice());
         }
-        let cte =
-            self.ctes.iter_mut().rev().find(|cte| matches!(&parts[..], [only] if dialect.same_name(only, &cte.name)));
+        let cte = self
+            .ctes
+            .iter_mut()
+            .rev()
+            .find(|cte| matches!(&parts[..], [only] if dialect.syntax().same_name(only, &cte.name)));
         let Some(cte) = cte else { return self.scan(self.binder.tables.table(&parts), name, alias, &parts) };
         cte.reads += 1;
         if cte.reads == 2 && is_volatile(&cte.plan) && !outer_references(&cte.plan).is_empty() {
@@ -182,7 +185,8 @@ impl Planner<'_> {
 
     /// Names a relation by its alias, or else `table`. DuckDB numbers the columns whose names repeat.
     pub fn aliased(&self, mut relation: Relation, alias: Option<&TableAlias>, table: &[String]) -> Result<Relation> {
-        let table: Arc<[String]> = alias.map_or_else(|| table.into(), |alias| [self.dialect.spell(&alias.name)].into());
+        let table: Arc<[String]> =
+            alias.map_or_else(|| table.into(), |alias| [self.dialect.syntax().spell(&alias.name)].into());
         if let Some(alias) = alias {
             relation = self.rename_columns(relation, alias)?;
         }

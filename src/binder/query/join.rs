@@ -9,7 +9,7 @@ use crate::binder::expr::subquery::{has_subquery, subquery_of};
 use crate::binder::nodes::{all_columns, project};
 use crate::binder::scope::{Env, Named, Relation, Typed, column, not_among};
 use crate::binder::{Planner, nodes, unsupported};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Pairing {
@@ -117,7 +117,9 @@ impl Planner<'_> {
             JoinConstraint::Natural => {
                 let (left, right) = both.columns.split_at(left_width);
                 let shared = |column: &&Named| {
-                    right.iter().any(|other| !other.hidden && self.dialect.same_name(&other.name, &column.name))
+                    right
+                        .iter()
+                        .any(|other| !other.hidden && self.dialect.syntax().same_name(&other.name, &column.name))
                 };
                 let names = left.iter().filter(|column| !column.hidden).filter(shared);
                 let names: Vec<_> =
@@ -182,7 +184,9 @@ impl Planner<'_> {
                     None => {
                         let message = format!("unknown column `{name}` on the {side} side of USING");
                         let known = columns.iter().map(|column| column.name.as_str()).collect();
-                        self.recover(not_among(message, &name, "columns", known).at(written.span()));
+                        self.recover(
+                            not_among(Code::UnknownColumn, message, &name, "columns", known).at(written.span()),
+                        );
                     }
                 }
             }

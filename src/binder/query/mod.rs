@@ -70,8 +70,8 @@ impl Planner<'_> {
         ])?;
         let depth = self.ctes.len();
         for (with, cte) in query.with.iter().flat_map(|with| with.cte_tables.iter().map(move |cte| (with, cte))) {
-            let name = self.dialect.spell(&cte.alias.name);
-            if self.ctes[depth..].iter().any(|other| self.dialect.same_name(&other.name, &name)) {
+            let name = self.dialect.syntax().spell(&cte.alias.name);
+            if self.ctes[depth..].iter().any(|other| self.dialect.syntax().same_name(&other.name, &name)) {
                 return Err(Error::invalid(format!("the CTE `{name}` is defined twice")).at(cte.alias.name.span));
             }
             let recursive = if with.recursive { self.recursive_cte(&name, cte, outer)? } else { None };
@@ -165,10 +165,9 @@ impl Planner<'_> {
 
     fn names_table(&self, mut query: ast::Query, wanted: &str) -> bool {
         let mut is_named = false;
-        visit_tables(&mut query, self.dialect, &mut |table| {
+        visit_tables(&mut query, self.dialect.syntax(), &mut |table| {
             if let ast::TableFactor::Table { name, args: None, .. } = table {
-                is_named |=
-                    matches!(&name_parts(name, self.dialect)[..], [only] if self.dialect.same_name(only, wanted));
+                is_named |= matches!(&name_parts(name, self.dialect.syntax())[..], [only] if self.dialect.syntax().same_name(only, wanted));
             }
         });
         is_named
@@ -184,7 +183,7 @@ impl Planner<'_> {
         }
         refuse(&[(alias.columns.iter().any(|column| column.data_type.is_some()), "a type in a list of column names")])?;
         for (column, name) in relation.columns.iter_mut().zip(&alias.columns) {
-            column.name = self.dialect.spell(&name.name);
+            column.name = self.dialect.syntax().spell(&name.name);
         }
         Ok(relation)
     }

@@ -28,8 +28,8 @@ impl Planner<'_> {
     fn postgres_name(&self, expr: &ast::Expr) -> Option<String> {
         use ast::Expr as Sql;
         let name = match expr {
-            Sql::Identifier(name) => return Some(self.dialect.spell(name)),
-            Sql::CompoundIdentifier(parts) => return parts.last().map(|name| self.dialect.spell(name)),
+            Sql::Identifier(name) => return Some(self.dialect.syntax().spell(name)),
+            Sql::CompoundIdentifier(parts) => return parts.last().map(|name| self.dialect.syntax().spell(name)),
             Sql::CompoundFieldAccess { root, access_chain } => {
                 let field = access_chain
                     .iter()
@@ -48,7 +48,7 @@ impl Planner<'_> {
             Sql::TypedString(typed) => return Some(cast_column_name(&typed.data_type)),
             Sql::Subquery(query) => {
                 return match query.body.as_select()?.projection.first()? {
-                    ast::SelectItem::ExprWithAlias { alias, .. } => Some(self.dialect.spell(alias)),
+                    ast::SelectItem::ExprWithAlias { alias, .. } => Some(self.dialect.syntax().spell(alias)),
                     ast::SelectItem::UnnamedExpr(expr) => self.postgres_name(expr),
                     _ => None,
                 };

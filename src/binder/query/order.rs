@@ -17,7 +17,7 @@ use crate::binder::expr::subquery::has_subquery;
 use crate::binder::nodes::{all_columns, extend, filter, project};
 use crate::binder::scope::{Env, Named, Relation, Typed, column, position_in};
 use crate::binder::{Planner, refuse};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::sql::PERCENT;
 
 #[derive(Default)]
@@ -153,15 +153,17 @@ impl Planner<'_> {
     /// An output column by its name or position, or else an expression on the input.
     fn output_or_expr(&mut self, expr: &ast::Expr, columns: &[Named], env: &Env, clause: &str) -> Result<Typed> {
         if let ast::Expr::Identifier(name) = expr {
-            let spelled = self.dialect.spell(name);
+            let spelled = self.dialect.syntax().spell(name);
             if let Some(column) = position_in(&spelled).and_then(|position| columns.get(position)) {
                 return Ok(column.value.clone());
             }
-            let mut found = columns.iter().rev().filter(|column| self.dialect.same_name(&column.name, &spelled));
+            let mut found =
+                columns.iter().rev().filter(|column| self.dialect.syntax().same_name(&column.name, &spelled));
             if let Some(last) = found.next() {
-                let aliased = env.aliases.iter().any(|alias| self.dialect.same_name(&alias.name, &spelled));
+                let aliased = env.aliases.iter().any(|alias| self.dialect.syntax().same_name(&alias.name, &spelled));
                 if !aliased && found.any(|other| other.value.expr != last.value.expr) {
-                    return Err(Error::invalid(format!("`{spelled}` is ambiguous in {clause}")).at(name.span));
+                    return Err(Error::new(Code::AmbiguousColumn, format!("`{spelled}` is ambiguous in {clause}"))
+                        .at(name.span));
                 }
                 return Ok(last.value.clone());
             }

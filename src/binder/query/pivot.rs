@@ -247,7 +247,8 @@ impl Planner<'_> {
             stacked.extend(columns);
         }
         let mut columns = unused(input, stacked.iter().map(|source| &source.value));
-        let mut added = vec![Named::new(self.dialect.spell(name), each_element(self.call("list_value", labels)?)?)];
+        let mut added =
+            vec![Named::new(self.dialect.syntax().spell(name), each_element(self.call("list_value", labels)?)?)];
         for (position, target) in targets.iter().enumerate() {
             let values = stacked.iter().skip(position).step_by(targets.len()).map(|source| source.value.clone());
             let values = self.unify(values.collect(), Meeting::Choice, "the value column of UNPIVOT")?;

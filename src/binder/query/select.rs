@@ -144,7 +144,11 @@ impl Planner<'_> {
             match item {
                 SelectItem::UnnamedExpr(expr) => outputs.columns.extend(self.output_columns(expr, None, &env)?),
                 SelectItem::ExprWithAlias { expr, alias } => {
-                    outputs.columns.extend(self.output_columns(expr, Some(self.dialect.spell(alias)), &env)?);
+                    outputs.columns.extend(self.output_columns(
+                        expr,
+                        Some(self.dialect.syntax().spell(alias)),
+                        &env,
+                    )?);
                 }
                 SelectItem::Wildcard(options) => {
                     outputs.open |= env.scope.open;

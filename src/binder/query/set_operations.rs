@@ -138,7 +138,7 @@ impl Planner<'_> {
         }
         let is_by_name = matches!(body, SetExpr::SetOperation { set_quantifier, .. } if is_by_name(*set_quantifier));
         let named = |name: &ast::Ident| {
-            result.columns.iter().position(|column| self.dialect.same_name(&column.name, &name.value))
+            result.columns.iter().position(|column| self.dialect.syntax().same_name(&column.name, &name.value))
         };
         let is_single =
             |item: &&SelectItem| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. });
@@ -147,7 +147,8 @@ impl Planner<'_> {
         for key in written.iter_mut().map(|key| &mut key.expr) {
             let is_written_as = |item: &SelectItem| match (item, &*key) {
                 (_, ast::Expr::Identifier(name))
-                    if output_name(item).is_some_and(|own| self.dialect.same_name(&own.value, &name.value)) =>
+                    if output_name(item)
+                        .is_some_and(|own| self.dialect.syntax().same_name(&own.value, &name.value)) =>
                 {
                     true
                 }
@@ -176,7 +177,7 @@ impl Planner<'_> {
     fn align_by_name(&self, left: &mut Vec<Named>, right: &mut Vec<Named>) {
         let mut rest = std::mem::take(right);
         for column in left.iter() {
-            let position = rest.iter().position(|other| self.dialect.same_name(&other.name, &column.name));
+            let position = rest.iter().position(|other| self.dialect.syntax().same_name(&other.name, &column.name));
             right.push(
                 position.map_or_else(|| Named::new(&column.name, Typed::null()), |position| rest.remove(position)),
             );

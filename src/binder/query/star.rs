@@ -12,7 +12,7 @@ use crate::binder::calls::table_functions::each_element;
 use crate::binder::expr::place;
 use crate::binder::scope::{Env, Named, Typed, not_among, unknown_table};
 use crate::binder::{Planner, refuse, unsupported};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::functions::text::patterns::regex;
 use crate::functions::types::{element_of, type_name};
 use crate::sql::{QUALIFIER, UNPACKED_COLUMNS};
@@ -78,7 +78,7 @@ impl Planner<'_> {
         for item in options.opt_replace.iter().flat_map(|replace| &replace.items) {
             let value = self.expr(&item.expr, env)?;
             for position in self.star_positions(&columns, &vec![item.column_name.clone()].into(), env) {
-                columns[position] = Named::new(self.dialect.spell(&item.column_name), value.clone());
+                columns[position] = Named::new(self.dialect.syntax().spell(&item.column_name), value.clone());
             }
         }
         let renamed = match &options.opt_rename {
@@ -94,7 +94,7 @@ impl Planner<'_> {
                 .split(QUALIFIER)
                 .map(|part| ast::Ident { value: part.to_owned(), ..item.ident.clone() });
             for position in self.star_positions(&before, &parts.collect::<Vec<_>>().into(), env) {
-                columns[position].name = self.dialect.spell(&item.alias);
+                columns[position].name = self.dialect.syntax().spell(&item.alias);
             }
         }
         Ok(columns.into_iter().map(|column| Named::new(column.name, column.value)).collect())
@@ -121,12 +121,16 @@ impl Planner<'_> {
     fn star_positions(&mut self, columns: &[Named], name: &ast::ObjectName, env: &Env) -> Vec<usize> {
         let mut qualifier = self.spell_all(name);
         let last = qualifier.pop().unwrap_or_default();
-        let matches =
-            |column: &Named| self.dialect.same_name(&column.name, &last) && column.is_in(&qualifier, self.dialect);
+        let matches = |column: &Named| {
+            self.dialect.syntax().same_name(&column.name, &last) && column.is_in(&qualifier, self.dialect)
+        };
         let positions: Vec<usize> = (0..columns.len()).filter(|position| matches(&columns[*position])).collect();
         if positions.is_empty() && !env.scope.open {
             let known = columns.iter().map(|column| column.name.as_str()).collect();
-            self.recover(not_among(format!("unknown column `{name}`"), &last, "columns", known).at(name.span()));
+            self.recover(
+                not_among(Code::UnknownColumn, format!("unknown column `{name}`"), &last, "columns", known)
+                    .at(name.span()),
+            );
         }
         positions
     }
@@ -250,7 +254,10 @@ impl Planner<'_> {
                 let names = self.exprs(&names.elem, env)?;
                 let mut columns = self.star(None, &all, env)?;
                 columns.retain(|column| {
-                    names.iter().filter_map(Typed::as_text).any(|name| self.dialect.same_name(name, &column.name))
+                    names
+                        .iter()
+                        .filter_map(Typed::as_text)
+                        .any(|name| self.dialect.syntax().same_name(name, &column.name))
                 });
                 columns
             }

@@ -10,10 +10,10 @@ use super::kind::Kind;
 pub use super::kind::common_kind;
 use crate::binder::Planner;
 use crate::binder::scope::Typed;
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::types::*;
 use crate::functions::{Call, Caster, apply, can_cast, spell_as};
-use crate::sql::Dialect;
 
 /// Where types meet. DuckDB is stricter in some places than in others.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,9 +5,9 @@ use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
 
 use super::kind::Kind;
 use crate::binder::unsupported;
+use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::functions::types::*;
-use crate::sql::Dialect;
 
 pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
     use ast::DataType as Sql;
@@ -50,7 +50,10 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
         Sql::Map(key, value) => map_of(resolve(key, dialect)?, resolve(value, dialect)?),
         Sql::Struct(fields, _) if !fields.is_empty() => {
             let field = |(index, field): (usize, &ast::StructField)| {
-                let name = field.field_name.as_ref().map_or_else(|| positional_name(index), |name| dialect.spell(name));
+                let name = field
+                    .field_name
+                    .as_ref()
+                    .map_or_else(|| positional_name(index), |name| dialect.syntax().spell(name));
                 Ok((name, resolve(&field.field_type, dialect)?))
             };
             struct_of(fields.iter().enumerate().map(field).collect::<Result<Vec<_>>>()?)

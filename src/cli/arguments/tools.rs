@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::Report;
+use crate::dialect::Dialect;
 use crate::name::ModelName;
-use crate::sql::{Case, Dialect};
+use crate::sql::Case;
 
 #[derive(Args)]
 pub struct Test {

@@ -1,11 +1,11 @@
 //! What a model's header adds to what its query gives: declared columns, and what its kind makes of them.
 
+use crate::dialect::NullColumn;
 use crate::engine::Described;
 use crate::error::{Error, Result};
 use crate::hash::Hasher;
 use crate::model::{Column, Kind, Model, Type, find_column};
 use crate::snapshot::{Fingerprint, Trace};
-use crate::sql::Dialect;
 use crate::time::{TimeFormat, Unit};
 
 /// Applies what the header says to what the query gives.
@@ -30,7 +30,10 @@ pub fn apply_header(
         lineage.columns = positions.into_iter().filter_map(|index| lineage.columns.get(index).cloned()).collect();
         *columns = declared.to_vec();
     }
-    let bare_null = if model.dialect == Dialect::DuckDb { Type::Int(32) } else { Type::Text };
+    let bare_null = match model.dialect.rules().null_column {
+        NullColumn::Integer => Type::Int(32),
+        NullColumn::Text => Type::Text,
+    };
     for (column, trace) in columns.iter_mut().zip(&mut lineage.columns) {
         column.of = column.of.clone().or_known(&bare_null);
         let mut stored = Hasher::new("stored");

@@ -12,15 +12,15 @@ use sqlparser::ast::{FunctionArg, Query};
 use super::declared::apply_header;
 use super::{folded_time, lineage};
 use crate::binder::{Clock, Table, Tables};
+use crate::dialect::Dialect;
 use crate::engine::scan::arrow_schema;
 use crate::engine::{Engine, Rows};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::functions::to_text;
 use crate::hash::{Digest, Hasher};
 use crate::model::{Bindings, Column, Kind, Model, Source, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Fingerprint, Input, Lineage, Snapshot, Trace};
-use crate::sql::Dialect;
 
 /// A table as its readers see it.
 #[derive(Debug)]
@@ -215,9 +215,8 @@ impl Engine {
         let described = match seed {
             Some(bytes) if declared.is_empty() => self.describe_seed(model, bytes, &declared),
             Some(bytes) => self.describe_seed(model, bytes.clone(), &declared).map_err(|error| {
-                let placed = self
-                    .misfit_in_seed(model, bytes, &declared)
-                    .filter(|_| error.problems()[0].message.contains("convert"));
+                let placed =
+                    self.misfit_in_seed(model, bytes, &declared).filter(|_| error.code() == Code::CannotConvert);
                 placed
                     .unwrap_or(error)
                     .hint("correct the value, or if it means NULL, list it: csv_settings (na_values = ('NA', '-'))")

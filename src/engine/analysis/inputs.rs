@@ -74,20 +74,20 @@ impl<'a> Walk<'a> {
         let Some(sql) = &model.query else { return Ok(()) };
         let tokens = Bindings::of(model, window).expand(sql, model.dialect).map_err(|error| model.locate(error))?;
         self.code.text(canonical(&tokens));
-        let mut query = parse_query(tokens, model.dialect).map_err(|error| model.locate(error))?;
+        let mut query = parse_query(tokens, model.dialect.syntax()).map_err(|error| model.locate(error))?;
         // Lineage that an earlier release traced may have missed it.
         self.is_repeatable &= !super::folded_time::reads_clock(&query);
         let mut names = model.depends_on.clone();
         let mut sources = Vec::new();
-        visit_tables(&mut query, model.dialect, &mut |table| {
+        visit_tables(&mut query, model.dialect.syntax(), &mut |table| {
             let TableFactor::Table { name, args, .. } = table else { return };
-            let function = name_parts(name, model.dialect).pop().unwrap_or_default().to_lowercase();
+            let function = name_parts(name, model.dialect.syntax()).pop().unwrap_or_default().to_lowercase();
             match (quoted_path(name), args) {
                 (Some(path), None) => sources.push(Source::from_call("", &[path])),
                 (_, Some(args)) => {
                     sources.extend(reads_files(&function).then(|| Source::from_call(&function, &args.args)))
                 }
-                (None, None) => names.extend(ModelName::from_parts(&name_parts(name, model.dialect))),
+                (None, None) => names.extend(ModelName::from_parts(&name_parts(name, model.dialect.syntax()))),
             }
         });
         for source in sources {

@@ -9,11 +9,11 @@ use sqlparser::ast::{self, BinaryOperator, visit_expressions_mut};
 
 use super::conditions::aggregates::definition;
 use super::describe::{Shapes, Typing};
+use crate::dialect::Dialect;
 use crate::engine::{Catalog, Engine, Rows};
 use crate::error::Result;
 use crate::functions::without_casts;
 use crate::model::{Column, Format, Kind, Model, Source, Type, Window, find_column};
-use crate::sql::Dialect;
 use crate::time::{Interval, Timestamp, Unit, minus_microsecond};
 
 /// A query is run a second time only on so little input.

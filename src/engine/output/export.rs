@@ -10,12 +10,12 @@ use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
+use crate::dialect::Dialect;
 use crate::engine::Rows;
 use crate::engine::scan::arrow_schema;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Code, Error, Result};
 use crate::functions::{column_text, to_text};
 use crate::model::{Column, Type};
-use crate::sql::Dialect;
 use crate::storage::{with_intervals_as, without_float_bounds};
 
 const ROW_GROUP_BYTES: usize = 32 << 20;
@@ -120,7 +120,7 @@ pub fn csv_line(text: &mut String, delimiter: char, cells: impl Iterator<Item = 
 }
 
 fn unwritable(cause: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("cannot write the result: {cause}"))
+    Error::new(Code::Unavailable, format!("cannot write the result: {cause}"))
 }
 
 fn json_objects<'n>(names: impl Iterator<Item = &'n String>, arrays: &[ArrayRef], rows: usize) -> Result<Vec<String>> {

@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::export::{csv_line, json_values};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Code, Error, Result};
 use crate::functions::{to_canonical, to_text};
 
 const MAX_PAGE_BYTES: usize = 64 << 20;
@@ -57,7 +57,7 @@ impl ResultFile {
             bytes += new.iter().map(String::len).sum::<usize>();
             if bytes > MAX_PAGE_BYTES {
                 let error =
-                    Error::new(ErrorKind::Exhausted, format!("the page is larger than {} MiB", MAX_PAGE_BYTES >> 20));
+                    Error::new(Code::Exhausted, format!("the page is larger than {} MiB", MAX_PAGE_BYTES >> 20));
                 return Err(error.hint("use `limit` and `offset`, or the format parquet"));
             }
             lines.extend(new);

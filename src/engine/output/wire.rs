@@ -10,12 +10,12 @@ use bytes::{Buf, BufMut, BytesMut};
 pub use pgwire::api::Type as WireType;
 
 use super::export::json_values;
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::time::calendar::{Date, Interval, Timestamp};
 use crate::functions::types::in_microseconds;
 use crate::functions::{cast_array, elements, is_null, spell, to_canonical, value};
 use crate::model::{Column, Type};
-use crate::sql::Dialect;
 
 /// PostgreSQL counts from 2000.
 const EPOCH_DAYS: i32 = 10_957;

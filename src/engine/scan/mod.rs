@@ -31,11 +31,11 @@ use datafusion::physical_plan::empty::EmptyExec;
 use indexmap::IndexMap;
 
 use super::{Engine, Rows};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::external;
 use crate::model::{Column, Type};
 use crate::snapshot::{DataFile, Manifest};
-use crate::sql::Dialect;
 use crate::storage::{ParquetFile, decode_intervals, stored_type};
 
 #[derive(Debug)]

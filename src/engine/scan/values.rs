@@ -13,10 +13,10 @@ use arrow::datatypes::{
 };
 
 use super::digits::require_exact;
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::types::TIMESTAMP_NS;
 use crate::functions::{cast_array, to_canonical};
-use crate::sql::Dialect;
 use crate::storage::{Meaning, convert_parts};
 
 pub fn convert(array: &ArrayRef, field: &Field, to: &DataType) -> Result<ArrayRef> {

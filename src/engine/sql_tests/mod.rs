@@ -14,9 +14,10 @@ use sqlparser::ast;
 use super::optimizer::rewrites;
 use super::session;
 use crate::binder::{Binder, Bound, Table, Tables};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions;
-use crate::sql::{Dialect, parse_query, tokenize};
+use crate::sql::{parse_query, tokenize};
 
 struct Database {
     dialect: Dialect,
@@ -45,7 +46,7 @@ impl Database {
     fn bind(&self, sql: &str) -> Result<Bound> {
         let now = "2026-01-04T05:06:07Z".parse().unwrap();
         Binder { dialect: self.dialect, tables: self, state: &self.state, now }
-            .query(&parse_query(tokenize(sql, self.dialect)?, self.dialect)?)
+            .query(&parse_query(tokenize(sql, self.dialect.syntax())?, self.dialect.syntax())?)
     }
 
     async fn run(&self, sql: &str) -> Result<(Vec<String>, arrow::array::RecordBatch)> {

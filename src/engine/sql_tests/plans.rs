@@ -4,9 +4,9 @@ use arrow::datatypes::DataType;
 use datafusion::physical_plan::displayable;
 
 use super::Database;
+use crate::dialect::Dialect;
+use crate::dialect::Dialect::{DataFusion, DuckDb, Postgres};
 use crate::functions::types::TIMESTAMP;
-use crate::sql::Dialect;
-use crate::sql::Dialect::{DataFusion, DuckDb, Postgres};
 
 async fn shop(dialect: Dialect) -> Database {
     let mut database = Database::new(DuckDb);

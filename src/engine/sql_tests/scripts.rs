@@ -6,8 +6,8 @@
 use std::path::Path;
 
 use super::Database;
+use crate::dialect::Dialect;
 use crate::error::Error;
-use crate::sql::Dialect;
 
 /// Fractions may differ in their last digits, and PostgreSQL's in their trailing zeros.
 /// It prints a boolean as a letter.

@@ -1,8 +1,8 @@
 //! Numbers, booleans, blobs and nested values from the spellings that a cast accepts.
 
 use super::cursor::Cursor;
+use crate::dialect::Dialect;
 use crate::functions::types::power_of_ten;
-use crate::sql::Dialect;
 
 /// A number in units of 10^-`scale`, rounded half away from zero.
 pub fn decimal(text: &str, scale: i8) -> Option<i128> {

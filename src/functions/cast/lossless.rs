@@ -6,10 +6,10 @@ use arrow::compute::kernels::cmp::distinct;
 use arrow::datatypes::{DataType, Float64Type, TimeUnit};
 
 use super::to_text::to_text;
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::{cast_array, to_canonical};
 use crate::model::Type;
-use crate::sql::Dialect;
 
 /// Arithmetic on floats leaves 0.1 + 0.2 a little off 0.3, which is no digit that a decimal would lose.
 const FLOAT_NOISE: f64 = 1e-12;

@@ -16,7 +16,7 @@ use arrow::datatypes::*;
 use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::logical_expr::{Cast, Expr};
 
-use super::kernel::{apply, apply_to_any, failure};
+use super::kernel::{apply, apply_to_any};
 use super::nested;
 use super::nested::lists::{compact, gather};
 use super::nested::map_from_lists;
@@ -24,7 +24,8 @@ use super::scalar::{Blob, Output};
 use super::time::calendar::{self, Date, Time};
 use super::time::nanoseconds::Nanos;
 use super::types::*;
-use crate::sql::Dialect;
+use crate::dialect::Dialect;
+use crate::functions::kernel::cannot_convert;
 
 /// How to convert.
 #[derive(Clone, Copy)]
@@ -175,7 +176,7 @@ impl Caster {
             let row = (0..source.len()).find(|row| result.is_null(*row) && source.is_valid(*row)).unwrap_or(0);
             let value = to_text::value(&source, row, self.dialect);
             let ty = type_name(to);
-            return Err(failure(match from.is_numeric() {
+            return Err(cannot_convert(match from.is_numeric() {
                 true => format!("overflow: cannot convert {value} to {ty}"),
                 false
                     if matches!(target, TIMESTAMP | TIMESTAMP_NS)
@@ -389,7 +390,7 @@ impl Caster {
 }
 
 fn no_cast(from: &DataType, to: &DataType) -> DataFusionError {
-    failure(format!("cannot convert {} to {}", type_name(from), type_name(to)))
+    cannot_convert(format!("cannot convert {} to {}", type_name(from), type_name(to)))
 }
 
 /// Gives unscaled values their integer or decimal type. What is out of its range becomes NULL.

@@ -8,7 +8,8 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use crate::functions::json::{Style, open};
-use crate::functions::kernel::{apply, failure};
+use crate::functions::kernel::apply;
+use crate::functions::kernel::cannot_convert;
 use crate::functions::nested::lists::compact;
 use crate::functions::nested::sort_keys;
 use crate::functions::scalar::Output;
@@ -65,7 +66,7 @@ pub fn map_leaves(
 
 fn check_texts(values: &ArrayRef, subtype: &Subtype) -> Result<ArrayRef> {
     let Some(texts) = values.as_string_view_opt() else { return Ok(values.clone()) };
-    let misfit = |text: &str| failure(format!("cannot convert '{text}' to {subtype}"));
+    let misfit = |text: &str| cannot_convert(format!("cannot convert '{text}' to {subtype}"));
     let rewritten = |rewrite: &dyn Fn(&str) -> Result<String>| {
         let mut texts = texts.iter();
         String::collect(values.len(), &mut |_| texts.next().flatten().map(rewrite).transpose())

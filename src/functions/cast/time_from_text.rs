@@ -1,10 +1,10 @@
 //! Dates, times and intervals from the spellings that a cast accepts.
 
 use super::cursor::Cursor;
+use crate::dialect::Dialect;
 use crate::functions::time::calendar::{
     Date, HOUR, Interval, MINUTE, MONTHS, SECOND, Time, Timestamp, duckdb_zone, time_zone,
 };
-use crate::sql::Dialect;
 
 impl Cursor<'_> {
     /// The number of the month whose name comes next: in full, or with `short` its first three letters.

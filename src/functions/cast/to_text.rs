@@ -6,13 +6,13 @@ use arrow::array::*;
 use arrow::datatypes::*;
 
 use super::geometry::well_known_text;
+use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::functions::time::calendar::{Date, Interval, Time, Timestamp};
 use crate::functions::time::nanoseconds::Nanos;
 use crate::functions::types::{is_row, power_of_ten};
 use crate::functions::{elements, to_canonical};
 use crate::model::{Column, Subtype};
-use crate::sql::Dialect;
 
 /// DuckDB's spelling of every value. NULL stays NULL.
 pub fn to_text(array: &ArrayRef) -> Result<StringArray> {

@@ -13,6 +13,7 @@ use super::cast::{from_text, to_text};
 use super::kernel::failure;
 use super::scalar::{Overload, scalar};
 use super::types;
+use crate::functions::kernel::cannot_convert;
 
 /// The top level of a document, with the text of each part.
 pub enum Node<'a> {
@@ -51,7 +52,7 @@ pub fn open(json: &str) -> Result<Node<'_>> {
         _ => serde_json::from_str::<&RawValue>(json).map(|word| Node::Word(word.get())),
     };
     node.map_err(|error| {
-        failure(format!("cannot convert '{}' to JSON: {error}", super::text::strings::between(json, 0, 80)))
+        cannot_convert(format!("cannot convert '{}' to JSON: {error}", super::text::strings::between(json, 0, 80)))
     })
 }
 

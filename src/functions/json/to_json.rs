@@ -5,12 +5,12 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 
 use super::{Style, double, quote};
+use crate::dialect::Dialect;
 use crate::functions::cast::to_text;
 use crate::functions::kernel::{apply, apply_to_any, failure};
 use crate::functions::scalar::{Output, elements, read};
 use crate::functions::types::{TEXT, is_row};
 use crate::model::Subtype;
-use crate::sql::Dialect;
 
 /// Each value as compact JSON. `subtype` says which of the texts in it are JSON already.
 pub fn to_json(value: Expr, subtype: Subtype, dialect: Dialect) -> Expr {

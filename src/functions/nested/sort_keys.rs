@@ -9,7 +9,8 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use crate::functions::cast::subtypes::map_leaves;
-use crate::functions::kernel::{apply, failure};
+use crate::functions::kernel::apply;
+use crate::functions::kernel::cannot_convert;
 use crate::functions::numbers::floats::normalized;
 use crate::functions::scalar::{Output, read};
 use crate::functions::text::strings::strip_accents;
@@ -28,7 +29,7 @@ pub fn checked(value: Expr, labels: &Arc<[String]>, strict: bool) -> Expr {
     apply(format!("{}as {ty}", if strict { "" } else { "try " }), vec![value], TEXT, move |call| {
         <&str>::collect(call.rows, &mut |row| match read::<&str>(&call.args[0], row) {
             Some(text) if strict && !positions.contains_key(text) => {
-                Err(failure(format!("cannot convert '{text}' to {ty}")))
+                Err(cannot_convert(format!("cannot convert '{text}' to {ty}")))
             }
             text => Ok(text.filter(|text| positions.contains_key(*text))),
         })

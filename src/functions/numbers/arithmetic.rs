@@ -9,10 +9,10 @@ use arrow::datatypes::*;
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
+use crate::dialect::Dialect;
 use crate::functions::cast::{divide_rounding, to_text};
 use crate::functions::kernel::{Call, apply, failure};
 use crate::functions::types::{HUGEINT, decimal_limit, decimal_shape, power_of_ten, type_name};
-use crate::sql::Dialect;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arithmetic {

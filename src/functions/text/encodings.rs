@@ -6,11 +6,12 @@ use datafusion::common::{DataFusionError, Result};
 use md5::{Digest, Md5};
 use sha2::{Sha224, Sha256, Sha384, Sha512};
 
+use crate::dialect::Dialect;
 use crate::functions::cast::from_text;
 use crate::functions::cast::from_text::hexadecimal;
+use crate::functions::kernel::cannot_convert;
 use crate::functions::kernel::failure;
 use crate::functions::scalar::{Blob, Overload, scalar};
-use crate::sql::Dialect;
 
 fn hex(bytes: &[u8]) -> String {
     bytes
@@ -27,7 +28,7 @@ fn sha1(bytes: &[u8]) -> Vec<u8> {
     let mut hash: [u32; 5] = [0x6745_2301, 0xEFCD_AB89, 0x98BA_DCFE, 0x1032_5476, 0xC3D2_E1F0];
     for block in message.chunks(64) {
         let mut words: Vec<u32> = block.as_chunks().0.iter().map(|word| u32::from_be_bytes(*word)).collect();
-        for t in (16..80) {
+        for t in 16..80 {
             words.push((words[t - 3] ^ words[t - 8] ^ words[t - 14] ^ words[t - 16]).rotate_left(1));
         }
         let mixed = words.into_iter().enumerate().fold(hash, |[a, b, c, d, e], (t, word)| {
@@ -51,7 +52,7 @@ fn sha1(bytes: &[u8]) -> Vec<u8> {
 }
 
 fn unreadable(text: &str, what: &str) -> DataFusionError {
-    failure(format!("cannot convert '{text}' to {what}"))
+    cannot_convert(format!("cannot convert '{text}' to {what}"))
 }
 
 fn from_base64(text: &str) -> Result<Blob> {

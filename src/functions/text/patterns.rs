@@ -7,10 +7,10 @@ use datafusion::common::Result;
 use regex::{Captures, Regex, RegexBuilder};
 
 use super::strings::{between, length};
+use crate::dialect::Dialect;
+use crate::dialect::Dialect::{DuckDb, Postgres};
 use crate::functions::kernel::failure;
 use crate::functions::scalar::{Overload, scalar};
-use crate::sql::Dialect;
-use crate::sql::Dialect::{DuckDb, Postgres};
 
 const MOST_CACHED: usize = 32;
 

@@ -5,12 +5,12 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use super::encodings::{quote_identifier, quote_literal};
+use crate::dialect::Dialect;
 use crate::functions::cast::cursor::Cursor;
 use crate::functions::cast::to_text;
 use crate::functions::kernel::{apply_to_any_after_first, failure};
 use crate::functions::scalar::{Output, read};
 use crate::functions::types::{TEXT, type_name};
-use crate::sql::Dialect;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Template {

@@ -10,11 +10,11 @@ use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::patterns::regex;
+use crate::dialect::Dialect;
 use crate::functions::kernel::{apply, failure};
 use crate::functions::query_limits::{allow_comparing, allow_value};
 use crate::functions::scalar::{Blob, Output, Overload, read, scalar};
 use crate::functions::types::TEXT;
-use crate::sql::Dialect;
 
 /// The longest text that a function may build, in bytes.
 const LONGEST: usize = 1 << 30;

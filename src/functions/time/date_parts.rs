@@ -8,11 +8,11 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use super::calendar::*;
+use crate::dialect::Dialect;
 use crate::functions::cast::time_from_text::interval_unit;
 use crate::functions::kernel::{Call, apply, failure};
 use crate::functions::scalar::{Output, read};
 use crate::functions::types::{INTERVAL, TIME};
-use crate::sql::Dialect;
 
 /// From the longest to the shortest, and then those that are no length of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,9 +1,9 @@
 //! TIMESTAMP_NS. It is stored, compared and written with all its digits; most functions take it as a TIMESTAMP.
 
 use super::calendar::{MINUTE, SECOND, Timestamp};
+use crate::dialect::Dialect;
 use crate::functions::cast::time_from_text;
 use crate::functions::scalar::{Overload, scalar};
-use crate::sql::Dialect;
 
 /// Nanoseconds since 1970-01-01, in no zone. Its infinities are the same numbers as those of a `Timestamp`.
 #[derive(Clone, Copy, Debug)]

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use crate::config;
 use crate::config::{Config, Key, files_in, has_extension, read_text};
+use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::name::ModelName;
-use crate::sql::{Dialect, Fragment};
+use crate::sql::Fragment;
 
 /// Only the first that exists counts. `schema.yaml` is the older name.
 const NAMES: [&str; 3] = ["external_models.yaml", "external_models.yml", "schema.yaml"];

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use crate::config;
 use crate::config::{Config, Key, as_sql, require_set};
+use crate::dialect::Dialect;
 use crate::error::{Error, Remark, Result};
 use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, Format, Kind, Model};
 use crate::name::ModelName;
-use crate::sql::{Dialect, Fragment, macros, quote_name};
+use crate::sql::{Fragment, macros, quote_name};
 
 const HONOURED: [&str; 7] = ["name", "path", "format", "options", "columns", "gateway", "description"];
 const WITHOUT_EFFECT: [&str; 8] =
@@ -83,7 +84,7 @@ fn read_entry(
     // Only DuckDB's grammar has the `{...}` that some options need.
     let dialect = if query.text.contains(" = {") { Dialect::DuckDb } else { defaults.dialect() };
     let mut model = Model::new(name, Kind::External, dialect, definition);
-    let mut mentioned = macros::mentioned(&query.tokens(dialect)?);
+    let mut mentioned = macros::mentioned(&query.tokens(dialect.syntax())?);
     for given in entry.get("audits").items().iter().chain(&entry.get("assertions").items()) {
         let audit = audit_call(given, dialect).and_then(|call| call.resolve(audits.iter(), dialect));
         if let Some(audit) = audit.map_err(|error| given.blame(error))? {

@@ -210,7 +210,7 @@ impl Definitions {
         let Some(model) = self.models.get_mut(name) else { return Ok(()) };
         for mut check in pack.checks {
             for sql in check.sql() {
-                let tokens = sql.tokens(model.dialect).map_err(|error| check.locate(error))?;
+                let tokens = sql.tokens(model.dialect.syntax()).map_err(|error| check.locate(error))?;
                 for (name, value) in macros::used(macros::mentioned(&tokens), &defaults.variables) {
                     model.variables.entry(name).or_insert(value);
                 }

@@ -143,7 +143,7 @@ pub fn written_columns(model: &Model, engine: &Engine) -> Option<Vec<Column>> {
             | SelectItem::ExprWithAlias { expr: Expr::Cast { data_type, .. }, .. } => typed(&data_type.to_string()),
             _ => Type::Unknown,
         };
-        Some(Column::new(model.dialect.spell(output_name(item)?), of))
+        Some(Column::new(model.dialect.syntax().spell(output_name(item)?), of))
     };
     let columns: Vec<Column> = outer_selects(&query).first()?.projection.iter().map(column).collect::<Option<_>>()?;
     let names: HashSet<_> = columns.iter().map(|column| &column.name).collect();

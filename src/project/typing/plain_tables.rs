@@ -1,9 +1,9 @@
 //! What a statement does to the columns of a plain table.
 
+use crate::dialect::Dialect;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::{Alteration, Column, Contents, DeclaredColumn, Statement, Type, find_column};
-use crate::sql::Dialect;
 
 /// The columns that the statement's table has afterwards, or `None` if there is no such table then.
 /// `before` are those that it has now, and `given` those of the statement's query.

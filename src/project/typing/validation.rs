@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::Typing;
 use crate::binder::is_aggregate;
+use crate::dialect::Dialect;
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::model::{Check, Column, Condition, Measured, Merge, Model, Signal, Statement, Window};
 use crate::name::ModelName;
@@ -14,7 +15,7 @@ use crate::project::statements::Placed;
 use crate::project::{Stage, columns_after, model_statements, tables_of};
 use crate::semantic::{Layer, Probe};
 use crate::snapshot::Snapshot;
-use crate::sql::{Dialect, Fragment, bind, parse_query, tokenize};
+use crate::sql::{Fragment, bind, parse_query, tokenize};
 
 impl Typing<'_> {
     pub(super) fn check_depends_on(&self, model: &Model) -> Result<()> {
@@ -99,8 +100,9 @@ impl Typing<'_> {
             Some(semantic.origin.locate(missing.context(format_args!("semantic model {name}"))))
         }))?;
         let fault = |Probe { subject, origin, query }: Probe| {
-            let query =
-                query.and_then(|query| parse_query(bind(&tokenize(&query.sql, dialect)?, &query.parameters)?, dialect));
+            let query = query.and_then(|query| {
+                parse_query(bind(&tokenize(&query.sql, dialect.syntax())?, &query.parameters)?, dialect.syntax())
+            });
             let error =
                 query.and_then(|query| self.engine.type_query(&query, dialect, &|name| self.shape(name))).err()?;
             Some(origin.locate(error.context(subject)))
@@ -133,9 +135,7 @@ impl Typing<'_> {
                 .try_for_each(|query| self.engine.type_query(query, model.dialect, &shapes).map(drop))
         });
         let hint = format!("keys and conditions are {} SQL on the model's columns", model.dialect);
-        typed.map_err(|error| {
-            model.locate_property("kind", error.without_hints_of("vulcan_").hint(hint).context(&model.kind))
-        })
+        typed.map_err(|error| model.locate_property("kind", error.hint(hint).context(&model.kind)))
     }
 
     /// `own` are the model's columns, where it is not among the typed ones yet.

@@ -4,8 +4,9 @@ use pgwire::error::PgWireResult;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::refusal;
+use crate::dialect::Dialect;
 use crate::server::MAX_BODY_BYTES;
-use crate::sql::{Dialect, Fragment, spell, split};
+use crate::sql::{Fragment, spell, split};
 
 const MAX_STATEMENTS: usize = 1000;
 /// Answers asyncpg's walk through nested types, of which there are only arrays here.
@@ -39,7 +40,7 @@ pub fn parse(sql: &str) -> PgWireResult<Vec<Command>> {
     if sql.len() > MAX_BODY_BYTES {
         return Err(too_long("1 MiB"));
     }
-    let tokens = text.tokens(Dialect::Postgres)?;
+    let tokens = text.tokens(Dialect::Postgres.syntax())?;
     let statements: Vec<_> =
         split(&tokens, &Token::SemiColon).into_iter().filter(|tokens| !tokens.is_empty()).collect();
     if statements.len() > MAX_STATEMENTS {

@@ -16,14 +16,14 @@ use self::login::Login;
 use self::session::Session;
 use super::App;
 use super::connections::{Connections, Slot};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Code, Error};
+use parking_lot::Mutex;
 use pgwire::api::auth::StartupHandler;
 use pgwire::api::cancel::{CancelHandler, DefaultCancelHandler};
 use pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler};
 use pgwire::api::{ConnectionManager, PgWireServerHandlers};
 use pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 use pgwire::tokio::process_socket;
-use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
@@ -113,19 +113,19 @@ fn fatal(code: &str, message: impl Into<String>) -> PgWireError {
 impl From<Error> for PgWireError {
     fn from(error: Error) -> Self {
         let Some(problem) = error.problems().first() else { return refusal("XX000", "") };
-        let says = |words: &str| problem.message.contains(words);
-        let code = match problem.kind {
-            _ if says("only queries can be run") => "25006",
-            _ if says("syntax error") => "42601",
-            ErrorKind::NotFound if says("no setting") => "42704",
-            ErrorKind::NotFound if says("column") => "42703",
-            ErrorKind::NotFound if says("function") => "42883",
-            ErrorKind::NotFound => "42P01",
-            ErrorKind::Invalid => "42000",
-            ErrorKind::Conflict => "40001",
-            ErrorKind::Unavailable | ErrorKind::Exhausted => "53000",
-            ErrorKind::Corrupt => "XX001",
-            ErrorKind::Bug => "XX000",
+        let code = match problem.code {
+            Code::NotAQuery => "25006",
+            Code::Syntax => "42601",
+            Code::AmbiguousColumn => "42702",
+            Code::UnknownColumn => "42703",
+            Code::UnknownSetting => "42704",
+            Code::UnknownFunction => "42883",
+            Code::NotFound | Code::UnknownTable | Code::UnknownQualifier | Code::MissingFile => "42P01",
+            Code::Invalid | Code::CannotConvert | Code::MissingTestInput => "42000",
+            Code::Conflict => "40001",
+            Code::Unavailable | Code::Exhausted => "53000",
+            Code::Corrupt => "XX001",
+            Code::Bug => "XX000",
         };
         let mut info = ErrorInfo::new("ERROR".to_owned(), code.to_owned(), problem.message.replace('\0', ""));
         info.hint = problem.hint.as_ref().map(|hint| hint.replace('\0', ""));

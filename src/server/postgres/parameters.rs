@@ -3,10 +3,11 @@
 use pgwire::api::portal::{Format, Portal};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use crate::dialect::Dialect;
 use crate::engine::{WIRE_TYPES, WireType, text_of_binary, wire_type, wire_type_name};
 use crate::error::{Error, Result};
 use crate::serving::PgCatalog;
-use crate::sql::{Dialect, Parameters, replace_placeholders, spell, tokenize};
+use crate::sql::{Parameters, replace_placeholders, spell, tokenize};
 
 /// What the protocol can count.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -18,7 +19,7 @@ pub type Bound = (Option<String>, Option<WireType>);
 
 /// The client's own types, and for the rest what the SQL around each suggests, else text.
 pub fn types(sql: &str, given: &[Option<WireType>], catalog: &PgCatalog) -> Result<Vec<WireType>> {
-    let tokens = tokenize(sql, Dialect::Postgres)?;
+    let tokens = tokenize(sql, Dialect::Postgres.syntax())?;
     let mut types = given.to_vec();
     for (position, token) in tokens.iter().enumerate() {
         let Some(number) = number(token) else { continue };
@@ -98,7 +99,7 @@ fn with_dashes(uuid: String) -> String {
 }
 
 pub fn bind(sql: &str, values: &[Bound]) -> Result<(String, Parameters)> {
-    let sql = replace_placeholders(sql, Dialect::Postgres, |name| {
+    let sql = replace_placeholders(sql, Dialect::Postgres.syntax(), |name| {
         let value = name.parse::<usize>().ok().and_then(|number| values.get(number.checked_sub(1)?));
         let (text, wire) =
             value.ok_or_else(|| Error::invalid(format!("there is no value for the parameter ${name}")))?;

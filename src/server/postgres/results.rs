@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use futures::{TryStreamExt, stream};
 use pgwire::api::portal::Format;
 use pgwire::api::results::{FieldFormat, FieldInfo, QueryResponse};
 use pgwire::error::PgWireResult;
 use pgwire::messages::data::DataRow;
-use futures::{TryStreamExt, stream};
 use tokio::task::spawn_blocking;
 
 use super::parameters::Bound;

@@ -12,9 +12,8 @@ use serde_json::Value;
 use crate::engine::Grid;
 use crate::model::{Column, Type};
 
-static TABLES: LazyLock<HashMap<String, FixedTable>> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("fixed_tables.json")).expect("record.py wrote it")
-});
+static TABLES: LazyLock<HashMap<String, FixedTable>> =
+    LazyLock::new(|| serde_json::from_str(include_str!("fixed_tables.json")).expect("record.py wrote it"));
 
 #[derive(Deserialize)]
 struct FixedTable {

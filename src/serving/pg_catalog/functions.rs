@@ -11,7 +11,7 @@ use sqlparser::tokenizer::Token;
 use super::tables::{CLASS_OID, PAGE_BYTES};
 use super::{CATALOG, DIALECT, PUBLIC, PgCatalog};
 use crate::engine::{WIRE_TYPES, WireType};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::sql::{Tokens, parse_expression, quote_text, tokenize, word};
 
 /// Each describes something that is not here.
@@ -127,7 +127,7 @@ fn is_made_text(expr: &Expr) -> bool {
 }
 
 fn filled(sql: &str, arguments: &[Expr]) -> Result<Expr> {
-    let mut meant = parse_expression(tokenize(sql, DIALECT)?, DIALECT).map_err(Error::unplaced)?;
+    let mut meant = parse_expression(tokenize(sql, DIALECT.syntax())?, DIALECT.syntax()).map_err(Error::unplaced)?;
     let _: ControlFlow<()> = visit_expressions_mut(&mut meant, |expr| {
         if let Expr::Value(value) = expr
             && let Value::Placeholder(name) = &value.value
@@ -148,7 +148,7 @@ impl PgCatalog<'_> {
     /// SQL in which `$1` and `$2` stand for the arguments.
     fn meaning(&self, name: &str, arguments: &[Expr]) -> Result<Option<String>> {
         let text = |text: &str| format!("CAST({} AS TEXT)", quote_text(text));
-        let missing = |what: &str, name: &str| Error::not_found(format!("there is no {what} `{name}`"));
+        let missing = |code, what: &str, name: &str| Error::new(code, format!("there is no {what} `{name}`"));
         let oid = |found: Option<i32>| found.map_or("CAST(NULL AS INTEGER)".to_owned(), |oid| oid.to_string());
         Ok(Some(match (name, arguments.first().and_then(literal), arguments.len()) {
             ("version", _, 0) => text(&format!("PostgreSQL 16.0 (vulcan {})", env!("CARGO_PKG_VERSION"))),
@@ -160,7 +160,7 @@ impl PgCatalog<'_> {
                 format!("CAST(ARRAY[{}] AS TEXT[])", path.join(", "))
             }
             ("current_setting", Some(setting), _) => {
-                text(&self.setting(setting).ok_or_else(|| missing("setting", setting))?)
+                text(&self.setting(setting).ok_or_else(|| missing(Code::UnknownSetting, "setting", setting))?)
             }
             ("pg_backend_pid", ..) => std::process::id().to_string(),
             ("pg_encoding_to_char", ..) => text("UTF8"),
@@ -176,7 +176,7 @@ impl PgCatalog<'_> {
             ("obj_description", _, 1..) => description("0"),
             ("col_description", _, 2) => description("$2"),
             ("pg_table_size" | "pg_relation_size" | "pg_total_relation_size", Some(table), 1) => {
-                let oid = self.oid_of_table(table).ok_or_else(|| missing("table", table))?;
+                let oid = self.oid_of_table(table).ok_or_else(|| missing(Code::UnknownTable, "table", table))?;
                 looked_up("pg_class", &format!("relpages * {PAGE_BYTES}"), &oid.to_string())
             }
             ("pg_table_size" | "pg_relation_size" | "pg_total_relation_size", _, 1) => {
@@ -196,10 +196,14 @@ impl PgCatalog<'_> {
             ("to_regclass", Some(table), 1) => oid(self.oid_of_table(table)),
             ("to_regtype", Some(name), 1) => oid(oid_of_type(name)),
             // As in PostgreSQL, a name gives an oid, and an oid shows as its name.
-            ("regclass", Some(table), 1) => oid(Some(self.oid_of_table(table).ok_or_else(|| missing("table", table))?)),
-            ("regtype", Some(name), 1) => oid(Some(oid_of_type(name).ok_or_else(|| missing("type", name))?)),
+            ("regclass", Some(table), 1) => {
+                oid(Some(self.oid_of_table(table).ok_or_else(|| missing(Code::UnknownTable, "table", table))?))
+            }
+            ("regtype", Some(name), 1) => {
+                oid(Some(oid_of_type(name).ok_or_else(|| missing(Code::NotFound, "type", name))?))
+            }
             ("regnamespace", Some(name), 1) => {
-                self.listing().schemas.get(name).ok_or_else(|| missing("schema", name))?.to_string()
+                self.listing().schemas.get(name).ok_or_else(|| missing(Code::NotFound, "schema", name))?.to_string()
             }
             ("regclass" | "to_regclass", _, 1) if name == "to_regclass" || is_made_text(&arguments[0]) => {
                 let arm = |table: &super::Relation| {

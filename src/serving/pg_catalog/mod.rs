@@ -14,13 +14,14 @@ use std::sync::OnceLock;
 use sqlparser::ast::{Ident, ObjectName, Query, TableFactor};
 
 use super::served::Served;
+use crate::dialect::Dialect;
 use crate::engine::Grid;
 use crate::error::Result;
 use crate::model::{Column, Type};
 use crate::name::ModelName;
 use crate::semantic::{MeasureType, Member, Role};
 use crate::snapshot::serving::Client;
-use crate::sql::{Dialect, Tokens, name_parts, parse_query, visit_tables};
+use crate::sql::{Tokens, name_parts, parse_query, visit_tables};
 
 const DIALECT: Dialect = Dialect::Postgres;
 const PUBLIC: &str = "public";
@@ -82,15 +83,15 @@ impl<'a> PgCatalog<'a> {
 
     /// The query with every table's full name, and in SQL that the engine knows.
     pub fn parse(&self, tokens: Tokens) -> Result<Query> {
-        let mut query = parse_query(functions::without_qualifiers(tokens), DIALECT)?;
-        visit_tables(&mut query, DIALECT, &mut |table| {
+        let mut query = parse_query(functions::without_qualifiers(tokens), DIALECT.syntax())?;
+        visit_tables(&mut query, DIALECT.syntax(), &mut |table| {
             if let TableFactor::Table { name, args, .. } = table
-                && name_parts(name, DIALECT) == [tables::KEYWORDS]
+                && name_parts(name, DIALECT.syntax()) == [tables::KEYWORDS]
             {
                 *args = None;
             }
             if let TableFactor::Table { name, args: None, .. } = table
-                && let [table] = &name_parts(name, DIALECT)[..]
+                && let [table] = &name_parts(name, DIALECT.syntax())[..]
                 && let Some(schema) = self.schema_of(table)
             {
                 *name = ObjectName::from([&schema, table].map(|part| Ident::with_quote('"', part)).to_vec());
@@ -102,9 +103,9 @@ impl<'a> PgCatalog<'a> {
 
     pub fn reads_semantic_models(&self, query: &mut Query) -> bool {
         let mut found = false;
-        visit_tables(query, DIALECT, &mut |table| {
+        visit_tables(query, DIALECT.syntax(), &mut |table| {
             let TableFactor::Table { name, args: None, .. } = table else { return };
-            found |= match &name_parts(name, DIALECT)[..] {
+            found |= match &name_parts(name, DIALECT.syntax())[..] {
                 [table] => self.schema_of(table).is_some_and(|schema| schema == PUBLIC) && self.is_semantic(table),
                 [schema, table] => schema == PUBLIC && self.is_semantic(table),
                 _ => false,

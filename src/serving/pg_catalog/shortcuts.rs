@@ -102,7 +102,7 @@ fn joins_nothing(from: &TableWithJoins) -> bool {
 fn is_empty(table: &TableFactor) -> bool {
     match table {
         TableFactor::Table { name, args: None, .. } => {
-            matches!(&name_parts(name, DIALECT)[..], [schema, table] if schema == CATALOG && tables::is_empty(table))
+            matches!(&name_parts(name, DIALECT.syntax())[..], [schema, table] if schema == CATALOG && tables::is_empty(table))
         }
         TableFactor::NestedJoin { table_with_joins, .. } => joins_nothing(table_with_joins),
         TableFactor::Derived { subquery, .. } => subquery.body.as_select().is_some_and(was_cut),

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Prepared, Service, Told};
 use crate::engine::{Export, ResultFile};
-use crate::error::{Error, ErrorKind, Remark, Result};
+use crate::error::{Code, Error, Remark, Result};
 use crate::functions::Halt;
 use crate::hash::{Digest, Hasher, random_id};
 use crate::model::Column;
@@ -323,7 +323,7 @@ impl Service {
 }
 
 fn busy(why: String) -> Error {
-    Error::new(ErrorKind::Unavailable, why).hint("try again shortly")
+    Error::new(Code::Unavailable, why).hint("try again shortly")
 }
 
 struct Bounded {

@@ -18,7 +18,7 @@ use super::served::Served;
 use crate::binder::Clock;
 use crate::config::ApiSettings;
 use crate::engine::{Engine, Limits, Reading};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Code, Error, Result};
 use crate::functions::Halt;
 use crate::hash::{Digest, Hasher};
 use crate::model::Column;
@@ -117,7 +117,7 @@ impl Service {
             return Ok(known.clone());
         }
         let served = Served::read(&reader, &self.env, known.as_deref());
-        let served = Arc::new(served.map_err(|error| Error::new(ErrorKind::Unavailable, error.to_string()))?);
+        let served = Arc::new(served.map_err(|error| Error::new(Code::Unavailable, error.to_string()))?);
         *self.served.lock() = Some(served.clone());
         Ok(served)
     }

@@ -19,15 +19,14 @@ use super::numbers::{Digits, Number};
 use super::options::Options;
 use super::stream::{BATCH_ROWS, Emit, StreamedFile};
 use super::{Request, SourceTable, holds, stream, wider};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::cast_array;
 use crate::model::{Column, Type, find_column};
-use crate::sql::Dialect;
 use arrow::array::{
     ArrayRef, Date32Array, StringArray, StringViewArray, Time64MicrosecondArray, TimestampMicrosecondArray,
 };
 use csv::StringRecord;
-use encoding_rs::WINDOWS_1252;
 use indexmap::IndexSet;
 
 const MAX_COLUMNS: usize = 10_000;
@@ -155,18 +154,11 @@ impl Spellings {
 impl CsvFile {
     fn inspect(file: &SourceFile, request: &Request) -> Result<Self> {
         let mut options = request.options.clone();
+        options.encoding = Some(file.encoding(options.encoding)?);
         loop {
             match Self::inspect_as(file, request, &options) {
                 Ok(csv) => return Ok(csv),
                 Err(Stop::Failed(error)) => return Err(error),
-                Err(Stop::NotUtf8(_)) if options.encoding != Some(WINDOWS_1252) => {
-                    options.encoding = Some(WINDOWS_1252)
-                }
-                Err(Stop::NotUtf8(line)) => {
-                    return Err(
-                        file.error_at(line, Error::invalid("the file is marked as UTF-8, but this line is not"))
-                    );
-                }
                 Err(Stop::Backslash(_)) if options.escape.is_none() => options.escape = Some(b'\\'),
                 Err(Stop::Backslash(line)) => return Err(open_quote(file, line)),
             }
@@ -406,7 +398,7 @@ struct Batch {
 
 impl Batch {
     fn push(&mut self, line: u64, record: &StringRecord, width: usize) {
-        for index in (0..width) {
+        for index in 0..width {
             self.cells.push_field(record.get(index).unwrap_or(""));
         }
         self.lines.push(line);

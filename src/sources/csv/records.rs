@@ -5,6 +5,7 @@ use std::io::{BufRead, Read};
 use std::ops::Range;
 
 use csv::{ByteRecord, ReaderBuilder, StringRecord};
+use encoding_rs::UTF_8;
 
 use super::sample::Sample;
 use super::spaces::Unspaced;
@@ -56,7 +57,6 @@ impl<R: Read> Read for Metered<'_, R> {
 }
 
 pub enum Stop {
-    NotUtf8(u64),
     /// The line escapes a quote with a backslash, and the layout has no escape.
     Backslash(u64),
     Failed(Error),
@@ -80,7 +80,10 @@ impl Layout {
             blank_cells: 0,
         };
         let mut start = Vec::new();
-        file.open_text(options.encoding)?.take(64).read_to_end(&mut start).map_err(|cause| layout.unreadable(cause))?;
+        file.open_text(options.encoding.unwrap_or(UTF_8))?
+            .take(64)
+            .read_to_end(&mut start)
+            .map_err(|cause| layout.unreadable(cause))?;
         if start.contains(&0) || start.starts_with(b"PK\x03\x04") {
             let error =
                 Error::invalid("this is not text in a known encoding: it has NUL bytes, or is a ZIP or Excel file");
@@ -120,7 +123,8 @@ impl Layout {
     /// Calls `each` with the line and the cells of every record, until it returns false. Blank ones are left out,
     /// but for `blank_rows`.
     pub fn each_record(&self, each: &mut dyn FnMut(u64, &StringRecord) -> Result<bool>) -> Result<(), Stop> {
-        let mut text = Lines { inner: self.file.open_text(self.options.encoding)?, after_return: false };
+        let mut text =
+            Lines { inner: self.file.open_text(self.options.encoding.unwrap_or(UTF_8))?, after_return: false };
         let mut skipped = std::io::BufReader::new(&mut text);
         for _ in 0..self.skip {
             if skipped.skip_until(b'\n').map_err(|cause| self.unreadable(cause))? == 0 {
@@ -159,7 +163,7 @@ impl Layout {
                 bytes.clear();
                 bytes.extend(std::iter::repeat_n(b"", self.blank_cells));
             }
-            let record = StringRecord::from_byte_record(bytes).map_err(|_| Stop::NotUtf8(line))?;
+            let record = StringRecord::from_byte_record(bytes).map_err(|_| self.not_utf8(line))?;
             let is_row = !record.as_slice().trim().is_empty() || self.blank_rows.contains(&line);
             if is_row && !each(line, &record)? {
                 break;
@@ -181,11 +185,12 @@ impl Layout {
         match stop {
             Stop::Failed(error) => error,
             Stop::Backslash(line) => open_quote(&self.file, line),
-            Stop::NotUtf8(line) => {
-                let hint = format!("name its encoding: {}", self.options.spell("encoding", "'windows-1252'"));
-                self.file.error_at(line, Error::invalid("this line is not UTF-8").hint(hint))
-            }
         }
+    }
+
+    fn not_utf8(&self, line: u64) -> Error {
+        let hint = format!("name its encoding: {}", self.options.spell("encoding", "'windows-1252'"));
+        self.file.error_at(line, Error::invalid("this line is not UTF-8").hint(hint))
     }
 
     fn unreadable(&self, cause: std::io::Error) -> Error {

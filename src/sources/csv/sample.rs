@@ -28,7 +28,6 @@ impl Sample {
             Ok(records.len() < SAMPLE_RECORDS)
         });
         match read {
-            Err(stop @ Stop::NotUtf8(_)) => return Err(stop),
             Err(Stop::Backslash(_)) if layout.options.escape.is_none() => {
                 let options = Options { escape: Some(b'\\'), ..layout.options.clone() };
                 return Self::take(&Layout { options, ..layout.clone() });

@@ -5,7 +5,7 @@ mod inferred_type;
 mod records;
 
 use std::cell::Cell;
-use std::io::{BufRead, BufReader};
+use std::io::BufReader;
 use std::sync::Arc;
 
 use self::inferred_type::Seen;
@@ -16,15 +16,15 @@ use super::files::SourceFile;
 use super::options::Options;
 use super::stream::{BATCH_ROWS, Emit, StreamedFile};
 use super::{Request, SourceTable, stream};
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::cast_array;
 use crate::functions::json::Style;
 use crate::model::{Column, Subtype, Type, find_column};
-use crate::sql::Dialect;
 use arrow::array::{ArrayRef, ListArray, MapArray, StringArray, StringViewArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field};
-use encoding_rs::{Encoding, WINDOWS_1252};
+use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
@@ -36,7 +36,7 @@ type Object<'j> = IndexMap<String, &'j RawValue>;
 #[derive(Debug)]
 struct JsonFile {
     file: SourceFile,
-    encoding: Option<&'static Encoding>,
+    encoding: &'static Encoding,
     options: Options,
     /// Each record is one value, a map.
     is_keyed: bool,
@@ -48,10 +48,7 @@ pub fn open(request: &Request) -> Result<SourceTable> {
     let mut files = Vec::new();
     let mut faults = Faults::default();
     for file in request.files {
-        let encoding = match options.encoding {
-            None if !is_utf8(file)? => Some(WINDOWS_1252),
-            given => given,
-        };
+        let encoding = file.encoding(options.encoding)?;
         let mut json = JsonFile { file: file.clone(), encoding, options: options.clone(), is_keyed: false };
         if !options.complete {
             let mut records = Seen::Nothing;
@@ -121,18 +118,6 @@ fn are_keyed(records: &Seen, request: &Request) -> bool {
         Seen::Object(records) => records.are_keyed_records(request.expected),
         other => other.is_nested(),
     }
-}
-
-fn is_utf8(file: &SourceFile) -> Result<bool> {
-    let mut text = file.open_text(None)?;
-    let mut line = Vec::new();
-    while text.read_until(b',', &mut line).map_err(|cause| Error::io("read", file.label.as_ref(), cause))? > 0 {
-        if std::str::from_utf8(&line).is_err() {
-            return Ok(false);
-        }
-        line.clear();
-    }
-    Ok(true)
 }
 
 fn fields(value: &RawValue) -> Object<'_> {

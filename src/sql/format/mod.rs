@@ -7,7 +7,7 @@ mod page;
 mod pieces;
 mod tree;
 
-use super::Dialect;
+use super::Syntax;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -42,14 +42,14 @@ impl std::str::FromStr for Case {
     }
 }
 
-pub fn format(text: &str, dialect: Dialect, style: &Style) -> Result<String> {
-    let pieces = pieces::read(text, dialect)?;
+pub fn format(text: &str, syntax: &'static Syntax, style: &Style) -> Result<String> {
+    let pieces = pieces::read(text, syntax)?;
     let meaning = pieces::meaning(&pieces);
     let mut laid_out = layout::file(pieces, style)?;
     if !laid_out.is_empty() && (style.append_newline || text.ends_with('\n')) {
         laid_out.push('\n');
     }
-    match pieces::read(&laid_out, dialect) {
+    match pieces::read(&laid_out, syntax) {
         Ok(pieces) if pieces::meaning(&pieces) == meaning => Ok(laid_out),
         _ => Err(Error::invalid("this file is left as it is, since laying it out would change its tokens")
             .hint("add `formatting false` to its header")),
@@ -71,8 +71,8 @@ mod tests {
     };
 
     fn laid_out(sql: &str, style: Style) -> String {
-        let once = format(sql, Dialect::DuckDb, &style).unwrap();
-        assert_eq!(format(&once, Dialect::DuckDb, &style).unwrap(), once, "a second pass changed it");
+        let once = format(sql, &crate::sql::OWN_SYNTAX, &style).unwrap();
+        assert_eq!(format(&once, &crate::sql::OWN_SYNTAX, &style).unwrap(), once, "a second pass changed it");
         once
     }
 

@@ -5,7 +5,7 @@ use sqlparser::tokenizer::{Location, Span, Token, Tokenizer, Whitespace};
 use crate::error::{Error, Result};
 use crate::sql::macros::Block;
 use crate::sql::tokens::Lexicon;
-use crate::sql::{Dialect, tokenize};
+use crate::sql::{Syntax, tokenize};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -61,7 +61,7 @@ struct Reader {
     touching: bool,
 }
 
-pub fn read(text: &str, dialect: Dialect) -> Result<Vec<Piece>> {
+pub fn read(text: &str, syntax: &'static Syntax) -> Result<Vec<Piece>> {
     let mut reader = Reader::default();
     let mut done = 0;
     // Spaces stand in for what has been read, so that places stay those of the file.
@@ -70,14 +70,14 @@ pub fn read(text: &str, dialect: Dialect) -> Result<Vec<Piece>> {
         let line: usize = text.split_inclusive('\n').take(at.line as usize - 1).map(str::len).sum();
         line + text[line..].chars().take(at.column as usize - 1).map(char::len_utf8).sum::<usize>()
     };
-    for block in tokenize(text, dialect)?.iter().filter(|token| Block::of(&token.token).is_some()) {
+    for block in tokenize(text, syntax)?.iter().filter(|token| Block::of(&token.token).is_some()) {
         let start = offset(block.span.start);
         let end = offset(block.span.end);
-        reader.sql(&until(done, start), dialect)?;
+        reader.sql(&until(done, start), syntax)?;
         reader.piece(&text[start..end], Kind::Jinja, block.span.start);
         done = end;
     }
-    reader.sql(&until(done, text.len()), dialect)?;
+    reader.sql(&until(done, text.len()), syntax)?;
     reader.end_line();
     reader.piece("", Kind::End, Location::empty());
     Ok(reader.pieces)
@@ -92,8 +92,8 @@ pub fn meaning(pieces: &[Piece]) -> (Vec<String>, Vec<String>) {
 }
 
 impl Reader {
-    fn sql(&mut self, text: &str, dialect: Dialect) -> Result<()> {
-        let tokens = Tokenizer::new(&Lexicon(dialect), text).tokenize_with_location();
+    fn sql(&mut self, text: &str, syntax: &'static Syntax) -> Result<()> {
+        let tokens = Tokenizer::new(&Lexicon(syntax), text).tokenize_with_location();
         let tokens = tokens
             .map_err(|cause| Error::invalid(cause.message.to_lowercase()).at(cause.location.span_to(cause.location)))?;
         let mut rest = text;

@@ -154,7 +154,7 @@ impl Expander<'_> {
         let was_computing = std::mem::replace(&mut self.is_computing, true);
         let tokens = expression(self);
         self.is_computing = was_computing;
-        constant::evaluate(tokens?, self.dialect)
+        constant::evaluate(tokens?, self.syntax)
     }
 
     pub fn holds(&mut self, condition: Argument) -> Result<bool> {

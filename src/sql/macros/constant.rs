@@ -8,7 +8,7 @@ use sqlparser::ast::{
 
 use crate::error::{Error, Result};
 use crate::sql::parse::parse_expression;
-use crate::sql::{Dialect, Tokens, quote_text};
+use crate::sql::{Syntax, Tokens, quote_text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Constant {
@@ -23,8 +23,8 @@ pub enum Constant {
 
 use Constant::{Boolean, Float, Integer, List, Null, Text};
 
-pub fn evaluate(tokens: Tokens, dialect: Dialect) -> Result<Constant> {
-    value(&parse_expression(tokens, dialect)?)
+pub fn evaluate(tokens: Tokens, syntax: &'static Syntax) -> Result<Constant> {
+    value(&parse_expression(tokens, syntax)?)
 }
 
 impl Constant {

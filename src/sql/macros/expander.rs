@@ -6,7 +6,7 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use super::arguments::{Call, Lambda};
 use super::{Block, PLACEHOLDER, Value, Variables, braced, clauses, jinja, touches, variable};
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, Tokens, bracketed, closing, span_of, split, tokenize, unplaced, word, written};
+use crate::sql::{Syntax, Tokens, bracketed, closing, span_of, split, tokenize, unplaced, word, written};
 
 const MAX_DEPTH: usize = 100;
 /// Text counts as a token for each `BYTES_PER_TOKEN`.
@@ -15,7 +15,7 @@ const BYTES_PER_TOKEN: usize = 16;
 
 pub struct Expander<'v> {
     pub variables: &'v dyn Variables,
-    pub dialect: Dialect,
+    pub syntax: &'static Syntax,
     /// Made by `@DEF`. A later one hides an earlier one.
     pub definitions: Vec<(String, Defined)>,
     /// The parameters of the lambdas that are being applied. They may be written without `@`.
@@ -38,10 +38,10 @@ enum Piece<'t> {
 }
 
 impl<'v> Expander<'v> {
-    pub fn new(variables: &'v dyn Variables, dialect: Dialect) -> Self {
+    pub fn new(variables: &'v dyn Variables, syntax: &'static Syntax) -> Self {
         Self {
             variables,
-            dialect,
+            syntax,
             definitions: Vec::new(),
             parameters: Vec::new(),
             is_computing: false,
@@ -99,7 +99,7 @@ impl<'v> Expander<'v> {
         }
         let first = &rest[0];
         if let Some(block) = Block::of(&first.token) {
-            let rendered = jinja::render(block, first.span.start, self.variables, self.dialect);
+            let rendered = jinja::render(block, first.span.start, self.variables, self.syntax);
             return (1, rendered.and_then(|tokens| self.expand(&tokens)).map(|tokens| out.extend(tokens)));
         }
         let is_function = rest.get(1).is_some_and(|next| next.token == Token::LParen);
@@ -199,7 +199,7 @@ impl<'v> Expander<'v> {
 
     /// SQL that the user did not write as such, so it has no place yet.
     pub fn tokens(&self, sql: &str) -> Result<Tokens> {
-        let tokens = tokenize(sql, self.dialect).map_err(Error::unplaced)?;
+        let tokens = tokenize(sql, self.syntax).map_err(Error::unplaced)?;
         Ok(unplaced(tokens))
     }
 

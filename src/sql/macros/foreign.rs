@@ -15,7 +15,7 @@ use super::expander::Expander;
 use super::{Table, Value};
 use crate::error::{Error, Result};
 use crate::hash::Hasher;
-use crate::sql::{Dialect, Tokens, unplaced, written};
+use crate::sql::{Syntax, Tokens, unplaced, written};
 
 static FOREIGN: RwLock<Option<Weak<dyn Foreign>>> = RwLock::new(None);
 
@@ -102,7 +102,7 @@ pub trait Foreign: Send + Sync {
         &self,
         routine: &Routine,
         arguments: &Arguments,
-        dialect: Dialect,
+        syntax: &'static Syntax,
         answer: &dyn Fn(&Question) -> Result<Json>,
     ) -> Result<Given>;
 }
@@ -163,7 +163,7 @@ impl Expander<'_> {
         }
         let pieces = self.pieces(routine, &call.name, &arguments)?;
         let pieces = pieces.iter().map(|sql| {
-            let tokens = crate::sql::tokenize(sql, self.dialect).and_then(|tokens| self.expand(&tokens));
+            let tokens = crate::sql::tokenize(sql, self.syntax).and_then(|tokens| self.expand(&tokens));
             let tokens = tokens.map_err(|error| error.unplaced().context(format_args!("what @{} gave", call.name)))?;
             Ok(unplaced(tokens))
         });
@@ -181,10 +181,10 @@ impl Expander<'_> {
         }
         let foreign = FOREIGN.read().as_ref().and_then(Weak::upgrade);
         let foreign = foreign.ok_or_else(|| Error::bug("a Python macro is called with no project open"))?;
-        let Given { expansion, is_from_outside } = foreign.expand(routine, arguments, self.dialect, &answer)?;
+        let Given { expansion, is_from_outside } = foreign.expand(routine, arguments, self.syntax, &answer)?;
         // SQL that depends on the time cannot be stored for every interval, but what is stored shows if it is still so.
         for planned in routine.planned.iter().filter(|_| is_from_outside) {
-            let again = foreign.expand(routine, &planned.arguments, self.dialect, &|question| planned.answer(question));
+            let again = foreign.expand(routine, &planned.arguments, self.syntax, &|question| planned.answer(question));
             if !again.is_ok_and(|again| again.expansion.pieces == planned.pieces) {
                 let error = Error::invalid(format!("{} gives other SQL than when it was planned", routine.name));
                 return Err(error.hint("a file or a variable that it reads has changed; `vulcan plan` takes that in"));

@@ -7,7 +7,7 @@ use super::constant::Constant;
 use super::expander::{Expander, name_token, text_of};
 use super::{Table, constant};
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, Tokens, span_of, split};
+use crate::sql::{Tokens, span_of, split};
 
 pub const NAMES: [&str; 11] = [
     "star",
@@ -41,8 +41,7 @@ impl Expander<'_> {
             "safe_sub" => self.sum_of_known(call, " - ")?,
             "safe_div" => {
                 let operands = self.required(call, ["numerator", "denominator"], &[])?;
-                // The quotient has a fraction in every dialect.
-                let numerator = if self.dialect == Dialect::DuckDb { "(?)" } else { "CAST(? AS DOUBLE PRECISION)" };
+                let numerator = self.syntax.fractional_numerator;
                 self.fill(&format!("{numerator} / NULLIF(?, 0)"), &operands)?
             }
             _ => {
@@ -99,7 +98,7 @@ impl Expander<'_> {
     fn union(&mut self, call: &Call) -> Result<Tokens> {
         let mut tables = self.all_results(&call.arguments)?;
         let mut leading = |is_it: fn(&Constant) -> bool| {
-            let value = constant::evaluate(tables.first()?.clone(), self.dialect).ok().filter(is_it)?;
+            let value = constant::evaluate(tables.first()?.clone(), self.syntax).ok().filter(is_it)?;
             tables.remove(0);
             Some(value)
         };
@@ -199,13 +198,7 @@ impl Expander<'_> {
                 .at(span_of(&given[0]))
                 .hint("the steps are day, week, month, quarter and year")
         })?;
-        let edge = "CAST(CAST(? AS DATE) AS TIMESTAMP)";
-        let series = match self.dialect {
-            Dialect::DataFusion => format!(
-                "(SELECT UNNEST(generate_series(CAST(? AS DATE), CAST(? AS DATE), INTERVAL '{step}')) AS moment) AS spine"
-            ),
-            _ => format!("generate_series({edge}, {edge}, INTERVAL '{step}') AS spine(moment)"),
-        };
+        let series = self.syntax.date_spine.replace("{step}", step);
         self.fill(&format!("SELECT CAST(moment AS DATE) AS date_{part} FROM {series}"), &given[1..])
     }
 

@@ -15,7 +15,7 @@ use super::jinja_places::{Places, with_marks};
 use super::moment::moment;
 use super::{ANY, Value, Variables, blueprint_key, collections};
 use crate::error::{Error, Result};
-use crate::sql::{Dialect, Fragment, Tokens, tokenize};
+use crate::sql::{Fragment, Syntax, Tokens, tokenize};
 
 /// One step, or 64 bytes that are made, costs one.
 const FUEL: u64 = 1_000_000;
@@ -95,7 +95,12 @@ pub fn read_definitions(file: &Fragment) -> Result<Vec<(String, Value)>> {
 }
 
 /// `start` is where the block stands in its file.
-pub(super) fn render(block: Block, start: Location, variables: &dyn Variables, dialect: Dialect) -> Result<Tokens> {
+pub(super) fn render(
+    block: Block,
+    start: Location,
+    variables: &dyn Variables,
+    syntax: &'static Syntax,
+) -> Result<Tokens> {
     let values: BTreeMap<String, Value> =
         variables.names().into_iter().filter_map(|name| Some((name.clone(), variables.get(&name)?))).collect();
     let definitions = super::used(mentioned(block.text), &values).into_values();
@@ -122,7 +127,7 @@ pub(super) fn render(block: Block, start: Location, variables: &dyn Variables, d
     // A filter on captured text can see the marks. Then every token is placed at the start of the block.
     let marked = render(&with_marks(body, first_line)).unwrap_or_default();
     let places = Places::within(plain, &marked, start);
-    match tokenize(&places.text, dialect) {
+    match tokenize(&places.text, syntax) {
         Ok(tokens) => Ok(places.move_to_template(tokens)),
         Err(error) => Err(error.unplaced().context("in what the template gives")),
     }

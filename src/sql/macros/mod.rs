@@ -29,7 +29,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{Dialect, Fragment, Tokens, number_text, quote_text, word};
+use super::{Fragment, Syntax, Tokens, number_text, quote_text, word};
 use crate::error::Result;
 
 /// `@name` or `@{name}` within a string or a quoted name.
@@ -127,9 +127,9 @@ pub fn expand(
     definitions: &[TokenWithSpan],
     tokens: &[TokenWithSpan],
     variables: &dyn Variables,
-    dialect: Dialect,
+    syntax: &'static Syntax,
 ) -> Result<Tokens> {
-    let mut expander = expander::Expander::new(variables, dialect);
+    let mut expander = expander::Expander::new(variables, syntax);
     expander.expand(definitions)?;
     expander.expand(tokens)
 }

@@ -63,7 +63,7 @@ impl Expander<'_> {
             ("sql", [text, ..]) => {
                 let text = text_of(&self.expand(text)?);
                 let tokens =
-                    tokenize(&self.interpolate(&text, true), self.dialect).and_then(|tokens| self.expand(&tokens));
+                    tokenize(&self.interpolate(&text, true), self.syntax).and_then(|tokens| self.expand(&tokens));
                 Ok(vec![unplaced(tokens.map_err(Error::unplaced)?)])
             }
             ("sql", _) => Err(call.misused("'text'")),

@@ -34,16 +34,16 @@ fn variables() -> BTreeMap<String, Value> {
 }
 
 fn expanded(sql: &str) -> Result<String> {
-    let tokens = tokenize(sql, Dialect::DuckDb)?;
+    let tokens = tokenize(sql, &crate::sql::OWN_SYNTAX)?;
     // With only what the fingerprint would cover.
     let variables = Fixed(used(mentioned(&tokens), &variables()));
-    expand(&[], &tokens, &variables, Dialect::DuckDb).map(|tokens| canonical(&tokens))
+    expand(&[], &tokens, &variables, &crate::sql::OWN_SYNTAX).map(|tokens| canonical(&tokens))
 }
 
 #[track_caller]
 fn check(cases: &[(&str, &str)]) {
     for (sql, expected) in cases {
-        assert_eq!(expanded(sql), Ok(canonical(&tokenize(expected, Dialect::DuckDb).unwrap())), "{sql}");
+        assert_eq!(expanded(sql), Ok(canonical(&tokenize(expected, &crate::sql::OWN_SYNTAX).unwrap())), "{sql}");
     }
 }
 

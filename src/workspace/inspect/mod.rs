@@ -17,12 +17,12 @@ use serde::Serialize;
 
 use self::catalogs::Applied;
 use super::Workspace;
+use crate::dialect::Dialect;
 use crate::engine::Limits;
 use crate::error::{Error, Result};
 use crate::model::Kind;
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Environment, OpId, VersionId};
-use crate::sql::Dialect;
 use crate::storage::is_url;
 use crate::time::Timestamp;
 

@@ -30,9 +30,9 @@ impl Workspace {
         let catalog =
             Applied::new(self, &engine, reader, env.clone().unwrap_or_else(EnvName::prod), past.map(|past| past.id));
         env.map(|env| catalog.require_environment(&env)).transpose()?;
-        let tokens = text.tokens(dialect)?;
+        let tokens = text.tokens(dialect.syntax())?;
         require_query(&tokens)?;
-        let rows = parse_query(tokens, dialect).and_then(|query| engine.query(&query, dialect, &catalog));
+        let rows = parse_query(tokens, dialect.syntax()).and_then(|query| engine.query(&query, dialect, &catalog));
         let rows = rows.map_err(|error| text.locate(error))?;
         // The files are chosen, and a slow reader of the rows should not hold old pages of the state.
         drop(catalog);

@@ -2,13 +2,14 @@
 
 use sqlparser::ast::{Ident, Query, TableAlias, TableFactor};
 
+use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::{Model, Window};
 use crate::name::ModelName;
 use crate::project::{Definitions, Outlines};
 use crate::secrets::{disguise, hide, hide_other_words};
 use crate::sql::macros::Value;
-use crate::sql::{Dialect, file_path, name_parts, visit_tables};
+use crate::sql::{file_path, name_parts, visit_tables};
 use crate::workspace::{Span, Workspace};
 
 const MAX_EXPANSIONS: usize = 1000;
@@ -88,9 +89,10 @@ fn inlined(
     }
     let mut query = model.render(window)?;
     let mut failure = None;
-    visit_tables(&mut query, model.dialect, &mut |table| {
+    visit_tables(&mut query, model.dialect.syntax(), &mut |table| {
         let TableFactor::Table { name, alias, args: None, .. } = table else { return };
-        let name = ModelName::from_parts(&name_parts(name, model.dialect)).ok().filter(|_| file_path(name).is_none());
+        let name =
+            ModelName::from_parts(&name_parts(name, model.dialect.syntax())).ok().filter(|_| file_path(name).is_none());
         let Some(parent) =
             name.and_then(|name| definitions.find(&name).ok()).filter(|parent| failure.is_none() && wanted(parent))
         else {

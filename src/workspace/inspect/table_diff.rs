@@ -3,12 +3,13 @@
 use serde::Serialize;
 
 use super::catalogs::Applied;
+use crate::dialect::Dialect;
 use crate::engine::{Engine, Rows, Sample};
 use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
 use crate::name::{EnvName, ModelName};
 use crate::project::Selection;
-use crate::sql::{Dialect, parse_query, quote_name, quote_table, tokenize};
+use crate::sql::{parse_query, quote_name, quote_table, tokenize};
 use crate::workspace::Workspace;
 
 #[derive(Clone, Debug, Default)]
@@ -156,7 +157,7 @@ impl Comparison<'_> {
             !self.request.skip_columns.iter().any(|skipped| skipped.eq_ignore_ascii_case(&column.name))
         });
         if !key.is_empty() && !self.request.skip_grain_check {
-            for side in (0..2) {
+            for side in 0..2 {
                 self.check_key(&tables[side], &sides[side], side, &key)?;
             }
         }
@@ -253,7 +254,7 @@ impl Comparison<'_> {
     }
 
     fn rows(&self, sql: &str) -> Result<Rows<'_>> {
-        let query = tokenize(sql, self.dialect).and_then(|tokens| parse_query(tokens, self.dialect));
+        let query = tokenize(sql, self.dialect.syntax()).and_then(|tokens| parse_query(tokens, self.dialect.syntax()));
         query.and_then(|query| self.engine.query(&query, self.dialect, self.catalog)).map_err(Error::unplaced)
     }
 

@@ -10,12 +10,12 @@ use arrow::row::{RowConverter, SortField};
 use datafusion::functions_aggregate::sum::sum;
 use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf, lit};
 
+use crate::dialect::Dialect;
 use crate::engine::analysis::conditions::pushdown::named;
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
 use crate::functions::{external, to_text};
 use crate::model::{Column, find_column};
-use crate::sql::Dialect;
 
 const NET: &str = "net rows";
 const DIGEST: &str = "row digest";

@@ -11,6 +11,7 @@ use super::differing::FileTrial;
 use super::impact::InputDelta;
 use super::listing::{FileStatus, Listing, forget_oldest, take_same};
 use super::rewrites::{Rewrite, reach_of_all};
+use crate::dialect::Dialect;
 use crate::engine::Engine;
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::outline::{Input, Outline, planned_source};
@@ -19,7 +20,6 @@ use crate::error::Result;
 use crate::model::{Column, Source, Window};
 use crate::secrets::hide;
 use crate::snapshot::{Change, FileStamp, Inputs, Losses, Manifest, OpId, Snapshot, SourceRead};
-use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// Of the batches whose paths hold their time. It bounds the manifest, and what an idle run has to list.
@@ -351,14 +351,14 @@ impl<'a> Conditions<'a> {
                 let engine = self.engine;
                 let unit = self.snapshot.model.unit;
                 let dating = self.dating(&reader, &batch.into());
-                for file in source.files.par_iter_mut() {
+                source.files.par_iter_mut().for_each(|file| {
                     if let Some(dating) = &dating {
                         dating.count(file, None);
                     } else if let Some(time) = reader.time {
                         let rows = engine.file_rows(reader.planned, file, reader.dialect);
                         _ = rows.and_then(|rows| engine.take_census(&rows, (time, unit), file, None));
                     }
-                }
+                });
                 if let [file] = &mut source.files[..] {
                     self.follow_ids((&reader, dating.as_ref()), file, None);
                 }

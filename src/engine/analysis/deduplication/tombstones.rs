@@ -21,6 +21,7 @@ use super::ranking::{is_live, tests_of_batch};
 use super::unions::Branch;
 use super::version_order::{Order, aliased, of, without_rows_like};
 use crate::binder::stem_of;
+use crate::dialect::Dialect;
 use crate::engine::Rows;
 use crate::engine::analysis::conditions::aggregates::is_greatest;
 use crate::engine::analysis::conditions::bounds::{BatchTime, is_time};
@@ -33,7 +34,6 @@ use crate::error::{Error, Result};
 use crate::functions::external;
 use crate::model::{Column, Type};
 use crate::snapshot::KeySet;
-use crate::sql::Dialect;
 use crate::time::{Interval, Timestamp};
 
 const TIME: &str = "time of the version";

@@ -6,6 +6,7 @@ use datafusion::logical_expr::{
 };
 
 use super::choices::{Choice, RANKS};
+use crate::dialect::Dialect;
 use crate::engine::Rows;
 use crate::engine::analysis::conditions::bounds::{contains, is_time, replace};
 use crate::engine::analysis::conditions::outline::{Outline, nodes_where};
@@ -13,7 +14,6 @@ use crate::engine::analysis::conditions::pushdown::is_subquery;
 use crate::error::Result;
 use crate::functions::without_casts;
 use crate::model::{Column, Type};
-use crate::sql::Dialect;
 
 /// Qualifies the model's columns, apart from those of its input.
 const TABLE: &str = "own table";

@@ -15,12 +15,12 @@ use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::WriterProperties;
 use twox_hash::XxHash64;
 
+use crate::dialect::Dialect;
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::Column;
 use crate::snapshot::KeySet;
-use crate::sql::Dialect;
 
 /// As many as always fit in 63 bits.
 const MAX_DIGITS: usize = 18;

@@ -28,10 +28,10 @@ impl Conditions<'_> {
             self.engine.file_rows(planned, file, dialect).ok()?.span_in(column).ok()?
         };
         let engine_now = self.engine.now;
-        for file in now.files.par_iter_mut() {
+        now.files.par_iter_mut().for_each(|file| {
             let as_before = file.content.and_then(|content| known.get(&content).copied());
             file.time = as_before.or_else(|| by_first_date(file)).or_else(|| until_it_came(file, engine_now));
-        }
+        });
         if let Some(before) = before {
             now.gone = lost_files(before, now, engine_now);
             now.has_lost_a_file =

@@ -6,6 +6,7 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 
 use super::merged::Grouping;
 use super::row_counts::Tie;
+use crate::dialect::Dialect;
 use crate::engine::Rows;
 use crate::engine::analysis::changes::delta::{Comparison, Delta, net_rows};
 use crate::engine::analysis::changes::impact::{Impact, InputDelta, ParentChange};
@@ -16,7 +17,6 @@ use crate::error::Result;
 use crate::model::{Column, Source};
 use crate::name::ModelName;
 use crate::snapshot::{Change, FileStamp, Manifest, Snapshot, SourceRead};
-use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp, Unit};
 
 /// Each takes a pass over the delta.

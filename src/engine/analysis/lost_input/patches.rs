@@ -13,6 +13,7 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, lit, when};
 
 use super::merged::{Grouping, grouping_of, picks_rows};
+use crate::dialect::Dialect;
 use crate::engine::analysis::changes::differing::without_late_rows;
 use crate::engine::analysis::changes::listing::{FileStatus, Listing};
 use crate::engine::analysis::conditions::Conditions;
@@ -25,7 +26,6 @@ use crate::error::Result;
 use crate::functions::without_casts;
 use crate::model::{Column, Window};
 use crate::snapshot::{Manifest, SourceRead};
-use crate::sql::Dialect;
 use crate::time::IntervalSet;
 
 const SIGN: &str = "row sign";

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::dating::Dating;
+use crate::dialect::Dialect;
 use crate::engine::analysis::changes::listing::still_gone;
 use crate::engine::analysis::changes::sources::Reader;
 use crate::engine::analysis::conditions::Conditions;
@@ -16,7 +17,6 @@ use crate::error::Result;
 use crate::model::{Column, Source, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Cadence, FileStamp, Manifest, Snapshot, SourceRead, VersionId};
-use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet};
 
 pub type Manifests<'m> = &'m dyn Fn(&VersionId) -> Result<Arc<Manifest>>;

@@ -6,11 +6,11 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{cast, max, min};
 use arrow::datatypes::{DataType, Int64Type, TimestampMicrosecondType};
 
+use crate::dialect::Dialect;
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
 use crate::model::{Column, Type};
 use crate::snapshot::{FileStamp, IdSample, RowCounts, Succession};
-use crate::sql::Dialect;
 use crate::time::{Interval, Timestamp, Unit};
 
 const MICROS_PER_HOUR: i64 = 3_600_000_000;

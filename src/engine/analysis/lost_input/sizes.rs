@@ -10,11 +10,11 @@ use datafusion::functions_aggregate::expr_fn::{count, sum};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, cast, lit};
 
 use super::shortfall::{time_column_of, times_in};
+use crate::dialect::Dialect;
 use crate::engine::analysis::conditions::pushdown::named;
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
 use crate::model::{Column, Model, Type};
-use crate::sql::Dialect;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// Sums of the same floats in another order differ by less than this part.

@@ -117,7 +117,7 @@ impl Pairs {
         for group in groups.iter() {
             ends[*group as usize + 1] += 1;
         }
-        for group in (1..ends.len()) {
+        for group in 1..ends.len() {
             ends[group] += ends[group - 1];
         }
         let mut sorted = vec![0; values.len()];

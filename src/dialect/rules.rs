@@ -1,0 +1,51 @@
+//! The questions that every dialect answers. None has a default, so a new dialect must decide each.
+
+use crate::sql::Syntax;
+
+pub struct Rules {
+    /// As the config and a model's header write it. Fingerprints hash it.
+    pub name: &'static str,
+    pub aliases: &'static [&'static str],
+    pub syntax: Syntax,
+    pub planner: Planner,
+    /// Whether DuckDB itself can run a query as it is written, as it does a view of a catalog file.
+    pub runs_in_duckdb: bool,
+    /// The type in which a column of untyped NULLs is stored.
+    pub null_column: NullColumn,
+    /// Whether `1.5` in a unit test's input is a DECIMAL, where the column's type is not given.
+    pub test_fractions_are_decimals: bool,
+    pub generated: GeneratedSql,
+}
+
+/// What turns the syntax tree into a logical plan.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Planner {
+    Binder,
+    /// It cannot share a query with another dialect.
+    DataFusion,
+}
+
+#[derive(Clone, Copy)]
+pub enum NullColumn {
+    Integer,
+    Text,
+}
+
+/// The pieces of our own SQL for which the dialects have no common function.
+pub struct GeneratedSql {
+    /// The function that tells whether a regular expression matches anywhere in a text.
+    pub regex_test: &'static str,
+    /// An item of a select list that gives a row for each time of the series `{bounds}`.
+    pub series_in_select: &'static str,
+    pub failure: Failure,
+}
+
+/// How an expression fails its query with a message.
+#[derive(Clone, Copy)]
+pub enum Failure {
+    ErrorFunction,
+    /// DuckDB's `error`, inside `sql::IN_DUCKDB`.
+    DuckDbErrorFunction,
+    /// A cast of the message to BOOLEAN.
+    FailingCast,
+}
