@@ -13,7 +13,7 @@ mod scope;
 mod size_limit;
 mod types;
 
-pub use calls::aggregates::is_aggregate;
+pub use crate::functions::registry::is_aggregate;
 pub use expr::lazy_conditions::{guarded, lazy_case, may_fail};
 pub use expr::subquery::is_total;
 pub use nodes::has_node;
@@ -35,14 +35,14 @@ use sqlparser::ast;
 
 use self::scope::Relation;
 use self::types::type_names;
-use crate::dialect::Dialect;
+use crate::dialect::{self, Decimals, Dialect, NullColumn, Rules};
 use crate::error::{Error, Result};
 use crate::functions::types::TEXT;
 use crate::model::{Column, Subtype, find_column};
 
 /// What a query can read.
 pub trait Tables {
-    /// A name that is no CTE in scope, with its parts as `Dialect::spell` gives them. The plan's field names are the
+    /// A name that is no CTE in scope, with its parts as `Syntax::spell` gives them. The plan's field names are the
     /// columns' names, and are unique.
     fn table(&self, name: &[String]) -> Result<Table>;
 
@@ -106,7 +106,7 @@ pub enum Clock {
 
 impl Binder<'_> {
     pub fn query(&self, query: &ast::Query) -> Result<Bound> {
-        if self.dialect == Dialect::DataFusion {
+        if self.dialect.rules().planner == dialect::Planner::DataFusion {
             return native::query(self, query);
         }
         let mut planner = Planner::new(self);
@@ -162,8 +162,21 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn is_postgres(&self) -> bool {
-        self.dialect == Dialect::Postgres
+    fn rules(&self) -> &'static Rules {
+        self.dialect.rules()
+    }
+
+    /// Whether decimals are PostgreSQL's NUMERIC.
+    fn has_numeric(&self) -> bool {
+        match self.rules().numbers.decimals {
+            Decimals::Numeric => true,
+            Decimals::FixedWidth => false,
+        }
+    }
+
+    /// The type of a length or a position.
+    fn count_type(&self) -> DataType {
+        if self.rules().types.counts_are_integer { DataType::Int32 } else { DataType::Int64 }
     }
 
     /// A name that nothing else in the statement's plan has, so that the plan needs no scopes.
@@ -185,7 +198,10 @@ impl<'a> Planner<'a> {
             return Ok(relation);
         }
         let mut columns = relation.columns;
-        let ty = if self.is_postgres() { TEXT } else { DataType::Int32 };
+        let ty = match self.rules().types.null_column {
+            NullColumn::Integer => DataType::Int32,
+            NullColumn::Text => TEXT,
+        };
         for column in columns.iter_mut().filter(|column| column.value.ty.is_null()) {
             column.value = self.cast(column.value.clone(), &ty)?;
         }

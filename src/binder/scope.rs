@@ -246,8 +246,14 @@ impl Planner<'_> {
             return Ok(None);
         };
         let whole = record(fields.collect());
-        // In PostgreSQL the row that an outer join adds is itself NULL.
-        Ok(Some((if self.is_postgres() { self.choose(vec![present], vec![whole], "a row")? } else { whole }, 1)))
+        Ok(Some((
+            if self.rules().queries.rows_are_null_by_fields {
+                self.choose(vec![present], vec![whole], "a row")?
+            } else {
+                whole
+            },
+            1,
+        )))
     }
 
     pub fn find_column<'c>(&self, columns: &'c [Named], qualifier: &[String], name: &str) -> Result<Option<&'c Named>> {

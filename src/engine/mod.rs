@@ -30,7 +30,6 @@ pub use analysis::lost_input::merged::Grouping;
 pub use analysis::lost_input::patches::{BeforeLateRows, Layout};
 pub use analysis::lost_input::sizes::Sizes;
 pub use catalog::{Catalog, EarlierFiles, Reading, Relation};
-pub use optimizer::guards::expressions::mend_expression;
 pub use rows::Fit;
 pub use scan::digits::Numeral;
 pub use scan::values::decoded;
@@ -51,6 +50,7 @@ use self::analysis::lost_input::key_sets;
 use self::session::Session;
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
+use crate::functions;
 use crate::functions::Halt;
 use crate::model::{Column, Type};
 use crate::sql::{parse_data_type, tokenize};
@@ -79,6 +79,14 @@ impl Limits {
             memory: memory.unwrap_or_else(|| (machine_memory() as f64 * DEFAULT_MEMORY_SHARE) as usize),
             threads: threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
             restrained: false,
+        }
+    }
+
+    /// Holds the functions that run on this thread to these limits.
+    fn apply_to_thread(self) {
+        functions::limit_thread(self.memory / self.threads.max(1));
+        if self.restrained {
+            functions::restrain_thread();
         }
     }
 
@@ -152,7 +160,7 @@ impl Engine {
     }
 
     fn session(&self) -> Result<&Session> {
-        functions::limit_thread(self.limits);
+        self.limits.apply_to_thread();
         self.session.get_or_init(|| Session::new(self.limits)).as_ref().map_err(Error::clone)
     }
 

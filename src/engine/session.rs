@@ -36,7 +36,7 @@ impl Session {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(limits.threads)
             .thread_stack_size(STACK_BYTES / 8)
-            .on_thread_start(move || functions::limit_thread(limits))
+            .on_thread_start(move || limits.apply_to_thread())
             .enable_time()
             .build()
             .map_err(|cause| Error::bug(format!("cannot start the engine's threads: {cause}")))?;

@@ -11,23 +11,18 @@ mod kernel;
 pub mod nested;
 pub mod numbers;
 mod query_limits;
+pub mod registry;
+pub mod safe_expressions;
 mod scalar;
 mod stable_names;
 pub mod text;
 pub mod time;
 pub mod types;
 
-use std::sync::LazyLock;
-
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 
-use self::aggregates::reductions;
-use self::json::{jsonb, structure};
-use self::numbers::{math, number_format};
-use self::text::{encodings, file_names, patterns, strings};
-use self::time::{dates, nanoseconds, series, strftime, to_char};
 use crate::dialect::Dialect;
 use crate::error::Result;
 pub use cast::lossless::convert;
@@ -36,7 +31,7 @@ pub use cast::{
     Caster, can_cast, cast_operand, field_sources, is_cast_kernel, to_canonical, typed_null, without_casts,
 };
 pub use error::external;
-pub use kernel::{Call, Operand, apply, apply_to_any, failure, hidden, unmovable};
+pub use kernel::{Call, Kernel, KernelUdf, Operand, failure, hidden, unmovable};
 pub use query_limits::{Halt, allow_batch, giving_way, limit_thread, restrain_thread, unless_halted};
 pub use scalar::{Overload, elements};
 pub use stable_names::{data_type, directions, join, node, unnesting};
@@ -49,29 +44,4 @@ pub fn cast(expr: Expr, from: &DataType, to: &DataType, dialect: Dialect) -> Exp
 /// The dialect's CAST of an array. The error names the first value that does not fit.
 pub fn cast_array(array: &ArrayRef, to: &DataType, dialect: Dialect) -> Result<ArrayRef> {
     Ok(Caster { dialect, strict: true }.array(array, to)?)
-}
-
-/// Every function of fixed types. A name with a space in it is one that only the binder calls.
-pub fn overloads() -> &'static [Overload] {
-    static ALL: LazyLock<Vec<Overload>> = LazyLock::new(|| {
-        let families = [
-            dates::overloads,
-            encodings::overloads,
-            file_names::overloads,
-            json::overloads,
-            structure::overloads,
-            jsonb::overloads,
-            math::overloads,
-            nanoseconds::overloads,
-            patterns::overloads,
-            reductions::overloads,
-            series::overloads,
-            strftime::overloads,
-            strings::overloads,
-            to_char::overloads,
-            number_format::overloads,
-        ];
-        families.into_iter().flat_map(|family| family()).collect()
-    });
-    &ALL
 }

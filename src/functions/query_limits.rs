@@ -9,15 +9,14 @@ use std::time::{Duration, Instant};
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::{Expr, Join, LogicalPlan};
+use datafusion::logical_expr::{ColumnarValue, Expr, Join, LogicalPlan, Volatility, create_udf};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 
 use tokio_util::sync::CancellationToken;
 
 use super::error::external;
-use super::{apply_to_any, failure};
-use crate::engine::Limits;
+use super::failure;
 use crate::error::{Code, Error, Result};
 
 const RESTRAINED_BYTES: usize = 64 << 20;
@@ -40,11 +39,8 @@ pub fn restrain_thread() {
 }
 
 /// From now on, a function that runs on this thread may return only its share of the memory for one batch of rows.
-pub fn limit_thread(limits: Limits) {
-    LARGEST_VALUE.set((limits.memory / limits.threads.max(1) / VALUES_PER_THREAD).max(ALWAYS_ALLOWED_BYTES));
-    if limits.restrained {
-        restrain_thread();
-    }
+pub fn limit_thread(memory_per_thread: usize) {
+    LARGEST_VALUE.set((memory_per_thread / VALUES_PER_THREAD).max(ALWAYS_ALLOWED_BYTES));
 }
 
 /// For what an operator makes of one batch.
@@ -104,10 +100,23 @@ impl Halt {
     /// A join's condition may let no row through for hours, so it looks at the halt.
     pub fn checked_in_joins(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let checked = |condition: Expr| {
+            if condition.as_literal().is_some() {
+                return condition;
+            }
+            // No `Kernel`, as it belongs to this process.
             let halt = self.clone();
-            apply_to_any("unless halted", vec![condition], DataType::Boolean, move |call| {
-                halt.check().map_err(external).and(call.array(0))
-            })
+            let run = move |args: &[ColumnarValue]| {
+                halt.check().map_err(external)?;
+                Ok(args[0].clone())
+            };
+            let test = create_udf(
+                "unless halted",
+                vec![DataType::Boolean],
+                DataType::Boolean,
+                Volatility::Immutable,
+                Arc::new(run),
+            );
+            test.call(vec![condition])
         };
         let plan = plan.transform_up_with_subqueries(|node| match node {
             LogicalPlan::Join(join) => {

@@ -11,26 +11,38 @@ use super::kernel::{Call, Operand};
 use super::query_limits::allow_value;
 use super::time::calendar::{Date, Instant, Interval, Time, Timestamp};
 use super::time::nanoseconds::Nanos;
-use super::types::{BLOB, INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, list_of, timestamptz};
-use crate::dialect::Dialect;
+use super::types::{BLOB, INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, list_of, timestamptz, type_name};
+use crate::dialect::Library;
 
 /// One signature of a function, and what computes it.
 pub struct Overload {
     /// Separated by commas; the first names the kernel.
     pub names: &'static str,
-    pub only: Option<Dialect>,
+    pub library: Library,
     pub params: Vec<DataType>,
     pub returns: DataType,
     pub run: fn(&Call) -> Result<ArrayRef>,
 }
 
 impl Overload {
+    /// As plans and stored lineage have it, such as `duckdb sha1[VARCHAR]`.
+    pub fn kernel_name(&self) -> String {
+        let library = match self.library {
+            Library::Shared => "",
+            Library::DuckDb => "duckdb ",
+            Library::Postgres => "postgres ",
+        };
+        let name = self.names.split(", ").next().unwrap_or_default();
+        let params: Vec<String> = self.params.iter().map(type_name).collect();
+        format!("{library}{name}[{}]", params.join(","))
+    }
+
     pub fn duckdb(self) -> Self {
-        Self { only: Some(Dialect::DuckDb), ..self }
+        Self { library: Library::DuckDb, ..self }
     }
 
     pub fn postgres(self) -> Self {
-        Self { only: Some(Dialect::Postgres), ..self }
+        Self { library: Library::Postgres, ..self }
     }
 }
 
@@ -41,7 +53,7 @@ macro_rules! scalar {
         use $crate::functions::scalar::{Input, Output, Overload, SqlType};
         Overload {
             names: $names,
-            only: None,
+            library: $crate::dialect::Library::Shared,
             params: vec![$(<$ty as SqlType>::data_type()),*],
             returns: <$out as SqlType>::data_type(),
             run: |call| {

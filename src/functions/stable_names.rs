@@ -9,6 +9,7 @@ use datafusion::logical_expr::expr::{NullTreatment, SetQuantifier};
 use datafusion::logical_expr::{
     Expr, GroupingSet, Join, JoinType, Operator, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
 };
+use serde::{Deserialize, Serialize};
 
 use super::cast::to_text::to_text;
 use crate::model::Type;
@@ -172,7 +173,24 @@ pub fn unnesting(nulls: &NullHandling) -> &'static str {
 }
 
 pub fn directions(sorts: &[SortExpr]) -> String {
-    sorts.iter().map(|sort| format!("{} {};", sort.asc, sort.nulls_first)).collect()
+    spell_directions(sorts.iter().map(Direction::of))
+}
+
+pub fn spell_directions(keys: impl IntoIterator<Item = Direction>) -> String {
+    keys.into_iter().map(|key| format!("{} {};", key.ascending, key.nulls_first)).collect()
+}
+
+/// How one key sorts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Direction {
+    pub ascending: bool,
+    pub nulls_first: bool,
+}
+
+impl Direction {
+    pub fn of(key: &SortExpr) -> Self {
+        Self { ascending: key.asc, nulls_first: key.nulls_first }
+    }
 }
 
 fn literal(value: &ScalarValue) -> Option<String> {

@@ -26,24 +26,6 @@ use crate::functions::numbers::arithmetic::{Arithmetic, mean};
 use crate::functions::numbers::floats;
 use crate::functions::types::{TEXT, decimal_shape, list_of};
 
-const ACCUMULATED: &str = "count count_star count_if countif sum avg mean min max \
-    bool_and bool_or every bit_and bit_or bit_xor first last arbitrary any_value arg_min arg_max argmin argmax min_by \
-    max_by arg_min_null arg_max_null stddev stddev_samp stddev_pop variance var_samp var_pop corr covar_pop covar_samp \
-    regr_slope regr_intercept regr_r2 regr_avgx regr_avgy regr_sxx regr_syy regr_sxy regr_count grouping grouping_id \
-    approx_count_distinct arg_min_nulls_last arg_max_nulls_last";
-const COLLECTED: &str = "list array_agg string_agg group_concat listagg median mode quantile quantile_cont \
-    quantile_disc approx_quantile percentile_cont percentile_disc product skewness kurtosis kurtosis_pop entropy mad \
-    sem histogram geomean geometric_mean weighted_avg wavg json_agg jsonb_agg json_group_array json_object_agg \
-    jsonb_object_agg json_group_object json_group_structure fsum sumkahan kahan_sum favg histogram_exact approx_top_k";
-
-pub fn aggregate_names() -> impl Iterator<Item = &'static str> {
-    ACCUMULATED.split_ascii_whitespace().chain(COLLECTED.split_ascii_whitespace())
-}
-
-pub fn is_aggregate(name: &str) -> bool {
-    aggregate_names().any(|known| known == name)
-}
-
 pub fn count_rows() -> Expr {
     builtin::count::count_udaf().call(vec![lit(1_i64)])
 }
@@ -142,7 +124,8 @@ impl Planner<'_> {
             call.args.insert(0, key.value);
             // Of equally frequent values, `mode` gives the first in that order.
             call.args.extend(
-                (!key.ascending || name == "mode" && !self.is_postgres()).then(|| Typed::literal(!key.ascending)),
+                (!key.ascending || name == "mode" && self.rules().numbers.mode_takes_first_seen)
+                    .then(|| Typed::literal(!key.ascending)),
             );
         } else if call.within_group && !matches!(name, "listagg" | "string_agg") || name.starts_with("percentile") {
             return Err(Error::invalid(format!(
@@ -159,7 +142,7 @@ impl Planner<'_> {
         let untyped = match name {
             "bool_and" | "bool_or" | "every" => Boolean,
             "string_agg" | "group_concat" | "listagg" => TEXT,
-            _ if self.is_postgres() && !matches!(name, "sum" | "avg") => TEXT,
+            _ if self.rules().coercion.null_aggregates_as_text && !matches!(name, "sum" | "avg") => TEXT,
             _ => Int32,
         };
         let args =
@@ -184,7 +167,7 @@ impl Planner<'_> {
                 let ones = self.cast(Typed::boolean(self.condition(test.clone(), name)?), &Int32)?;
                 self.sum(&ones, call)?
             }
-            ("sum", [value]) if value.ty == Boolean && !self.is_postgres() => {
+            ("sum", [value]) if value.ty == Boolean && self.rules().numbers.sums_booleans => {
                 self.sum(&self.cast(value.clone(), &Int32)?, call)?
             }
             ("sum", [value]) if value.ty.is_numeric() => self.sum(value, call)?,
@@ -236,7 +219,7 @@ impl Planner<'_> {
                     call.emit(builtin::grouping::grouping_udaf(), args.iter().map(|arg| arg.expr.clone()).collect()),
                     Int32,
                 );
-                self.cast(bits, if self.is_postgres() { &Int32 } else { &Int64 })?
+                self.cast(bits, &self.count_type())?
             }
             _ => return self.statistic(name, args, call),
         }))
@@ -252,10 +235,13 @@ impl Planner<'_> {
                 true => doubles.like(call.emit(floats::sliding_sum(), vec![doubles.expr.clone()])),
                 false => doubles.like(call.emit(builtin::sum::sum_udaf(), vec![doubles.expr.clone()])),
             };
-            return self.cast(total, if self.is_postgres() { &value.ty } else { &Float64 });
+            return self.cast(total, if self.rules().numbers.sums_stay_narrow { &value.ty } else { &Float64 });
         };
-        let ty =
-            if self.is_postgres() && matches!(value.ty, Int8 | Int16 | Int32) { Int64 } else { Decimal128(38, scale) };
+        let ty = if self.rules().numbers.sums_stay_narrow && matches!(value.ty, Int8 | Int16 | Int32) {
+            Int64
+        } else {
+            Decimal128(38, scale)
+        };
         let kind = if value.kind == Kind::Numeric { Kind::Numeric } else { Kind::of_number(&ty, [value]) };
         Ok(Typed { expr: call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty, kind })
     }
@@ -268,7 +254,7 @@ impl Planner<'_> {
         };
         let ty = Decimal128(38, scale);
         let total = Typed::new(call.emit(checked_sum(ty.clone()), vec![value.expr.clone()]), ty);
-        if self.is_postgres() {
+        if self.rules().numbers.exact_statistics {
             return self.arithmetic(Arithmetic::Divide, total, call.count(value));
         }
         Ok(Typed::new(mean(total.expr, call.count(value).expr), Float64))
@@ -332,7 +318,7 @@ impl Planner<'_> {
         }
         Ok(Some(match args {
             _ if name == "regr_count" => self.cast(value, &Int64)?,
-            [exact] if self.is_postgres() && !exact.ty.is_floating() => self.numeric(value)?,
+            [exact] if self.rules().numbers.exact_statistics && !exact.ty.is_floating() => self.numeric(value)?,
             _ => value,
         }))
     }
@@ -381,7 +367,7 @@ impl Planner<'_> {
             ("string_agg" | "group_concat" | "listagg", [value, separator @ ..]) if separator.len() <= 1 => {
                 let separator = separator.first().cloned().unwrap_or_else(|| Typed::text(","));
                 self.constant(&separator, &format!("the separator of {name}"))?;
-                let separator = if self.is_postgres() {
+                let separator = if self.rules().text.null_separator_is_empty {
                     self.call("coalesce", vec![separator, Typed::text("")])?
                 } else {
                     separator

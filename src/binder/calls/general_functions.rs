@@ -16,64 +16,73 @@ use crate::binder::size_limit::is_deep;
 use crate::binder::types::coerce::Meeting;
 use crate::binder::types::kind::Kind;
 use crate::error::Result;
+use crate::functions::Kernel;
 use crate::functions::numbers::arithmetic::Arithmetic;
 use crate::functions::numbers::floats;
+use crate::functions::registry::GeneralFn;
 use crate::functions::text::hashing;
 use crate::functions::types::*;
-use crate::functions::{Call, apply, failure};
 use crate::model::Subtype;
 
 impl Planner<'_> {
-    pub fn general_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
-        let duckdb = !self.is_postgres();
-        Ok(Some(match (name, args) {
-            ("coalesce", [_, ..]) | ("ifnull", [_, _]) => self.coalesce(name, args)?,
-            ("greatest" | "least", [_, ..]) if args.iter().any(has_own_order) => {
+    pub fn general_function(&self, function: GeneralFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        Ok(Some(match (function, args) {
+            (GeneralFn::Coalesce, [_, ..]) | (GeneralFn::IfNull, [_, _]) => self.coalesce(name, args)?,
+            (GeneralFn::Greatest | GeneralFn::Least, [_, ..]) if args.iter().any(has_own_order) => {
                 let list = self.call("list_value", args.to_vec())?;
-                return self.aggregate_list(if name == "greatest" { "max" } else { "min" }, list, &[]);
+                return self.aggregate_list(if function == GeneralFn::Greatest { "max" } else { "min" }, list, &[]);
             }
-            ("greatest", [_, ..]) => self.among(builtin::core::greatest(), name, args)?,
-            ("least", [_, ..]) => self.among(builtin::core::least(), name, args)?,
-            ("nullif", [value, other]) => {
+            (GeneralFn::Greatest, [_, ..]) => self.among(builtin::core::greatest(), name, args)?,
+            (GeneralFn::Least, [_, ..]) => self.among(builtin::core::least(), name, args)?,
+            (GeneralFn::NullIf, [value, other]) => {
                 let same = self.compare(value.clone(), Operator::Eq, other.clone())?;
                 self.choose(vec![same], vec![Typed::null(), value.clone()], name)?
             }
-            ("if", [test, results @ ..]) if duckdb && results.len() == 2 => {
+            (GeneralFn::If, [test, results @ ..]) if results.len() == 2 => {
                 self.choose(vec![self.condition(test.clone(), "the test of if")?], results.to_vec(), name)?
             }
-            ("num_nulls" | "num_nonnulls", [_, ..]) => args.iter().try_fold(Typed::literal(0), |count, arg| {
-                let test =
-                    if name == "num_nulls" { arg.expr.clone().is_null() } else { arg.expr.clone().is_not_null() };
-                self.arithmetic(Arithmetic::Add, count, self.cast(Typed::boolean(test), &Int32)?)
-            })?,
-            ("typeof", [value]) if duckdb => self.about(value, duckdb_typeof(&value.ty, &value.kind.subtype()))?,
-            ("hash", [_, ..]) if duckdb => {
+            (GeneralFn::CountNulls | GeneralFn::CountNonNulls, [_, ..]) => {
+                args.iter().try_fold(Typed::literal(0), |count, arg| {
+                    let test = if function == GeneralFn::CountNulls {
+                        arg.expr.clone().is_null()
+                    } else {
+                        arg.expr.clone().is_not_null()
+                    };
+                    self.arithmetic(Arithmetic::Add, count, self.cast(Typed::boolean(test), &Int32)?)
+                })?
+            }
+            (GeneralFn::TypeOf, [value]) => self.about(value, duckdb_typeof(&value.ty, &value.kind.subtype()))?,
+            (GeneralFn::Hash, [_, ..]) => {
                 let hashed = args.iter().map(|arg| self.as_hashed(arg.clone())).collect::<Result<_>>()?;
                 Typed::new(hashing::hash(exprs_of(hashed)), UInt64)
             }
-            (floats::IS_NAN, [value]) => Typed::boolean(floats::is_nan(value.expr.clone())),
-            ("constant_or_null", [value, others @ ..]) if duckdb && !others.is_empty() => {
+            (GeneralFn::IsNan, [value]) => Typed::boolean(floats::is_nan(value.expr.clone())),
+            (GeneralFn::ConstantOrNull, [value, others @ ..]) if !others.is_empty() => {
                 let all_present = others.iter().map(|other| other.expr.clone().is_not_null()).reduce(Expr::and);
                 self.choose(Vec::from_iter(all_present), vec![value.clone()], name)?
             }
-            ("cast_to_type", [value, model]) if duckdb => self.cast(value.clone(), &model.ty)?,
-            ("is_histogram_other_bin", [bin]) if duckdb => match self.other_bin(&bin.ty) {
+            (GeneralFn::CastToType, [value, model]) => self.cast(value.clone(), &model.ty)?,
+            (GeneralFn::IsOtherBin, [bin]) => match self.other_bin(&bin.ty) {
                 Ok(other) => Typed::boolean(self.compare(bin.clone(), Operator::Eq, other)?),
                 Err(_) => self.choose(vec![bin.expr.clone().is_not_null()], vec![Typed::literal(false)], name)?,
             },
-            ("enum_code", [value @ Typed { kind: Kind::Enum(_), .. }]) => sortable(value.clone()),
-            ("enum_first" | "enum_last" | "enum_range", [Typed { kind: Kind::Enum(labels), .. }]) => {
+            (GeneralFn::EnumCode, [value @ Typed { kind: Kind::Enum(_), .. }]) => sortable(value.clone()),
+            (
+                GeneralFn::EnumFirst | GeneralFn::EnumLast | GeneralFn::EnumRange,
+                [Typed { kind: Kind::Enum(labels), .. }],
+            ) => {
                 let labels = self.call("list_value", labels.iter().map(Typed::text).collect())?;
-                match name {
-                    "enum_range" => labels,
-                    _ => self.call(if name == "enum_first" { "list_first" } else { "list_last" }, vec![labels])?,
+                match function {
+                    GeneralFn::EnumFirst => self.call("list_first", vec![labels])?,
+                    GeneralFn::EnumLast => self.call("list_last", vec![labels])?,
+                    _ => labels,
                 }
             }
-            ("pg_typeof", [value]) if !duckdb => self.about(value, pg_typeof(value))?,
-            ("try", [value]) if duckdb => self.attempt(value)?,
-            ("error", [message]) if duckdb => self.raise(message.clone())?,
-            ("random", []) => Typed::new(builtin::math::random().call(Vec::new()), Float64),
-            ("uuid" | "uuidv4" | "gen_random_uuid", []) => {
+            (GeneralFn::PgTypeOf, [value]) => self.about(value, pg_typeof(value))?,
+            (GeneralFn::Try, [value]) => self.attempt(value)?,
+            (GeneralFn::Raise, [message]) => self.raise(message.clone())?,
+            (GeneralFn::Random, []) => Typed::new(builtin::math::random().call(Vec::new()), Float64),
+            (GeneralFn::Uuid, []) => {
                 self.cast(Typed::new(builtin::string::uuid().call(Vec::new()), Utf8), &TEXT)?.of_kind(Kind::Uuid)
             }
             _ => return Ok(None),
@@ -81,10 +90,7 @@ impl Planner<'_> {
     }
 
     pub fn raise(&self, message: Typed) -> Result<Typed> {
-        let raise = |call: &Call| {
-            Err(failure(call.args[0].values.as_string_view().iter().flatten().next().unwrap_or_default()))
-        };
-        Ok(Typed::new(apply("raise", vec![self.cast(message, &TEXT)?.expr], Null, raise), Null))
+        Ok(Typed::new(Kernel::Raise.apply(vec![self.cast(message, &TEXT)?.expr], Null), Null))
     }
 
     fn as_hashed(&self, value: Typed) -> Result<Typed> {

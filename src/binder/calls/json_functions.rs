@@ -14,34 +14,19 @@ use crate::binder::types::type_names::{kind_of, resolve};
 use crate::error::{Error, Result};
 use crate::functions::json::to_json::{assemble, to_json};
 use crate::functions::json::{Node, has_wildcard, open};
+use crate::functions::registry::{JsonFn, RowsFn};
 use crate::functions::types::{TEXT, element_of, entry_of, list_of, struct_of};
 use crate::sql::{parse_data_type, tokenize};
 
-/// In DuckDB these take a struct, a list or a map as the JSON that it would be.
-const READERS: &str = "-> ->> json json_extract json_extract_path json_extract_string json_extract_path_text \
-    json_value json_exists json_type json_keys json_array_length json_structure json_contains json_valid from_json";
-
 impl Planner<'_> {
-    pub fn json_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
-        match (name, args) {
-            ("to_json" | "to_jsonb" | "json_quote" | "row_to_json" | "array_to_json", [value]) => {
-                self.stored_as(name, self.to_json(value.clone())?).map(Some)
+    pub fn json_function(&self, function: JsonFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        Ok(Some(match (function, args) {
+            (JsonFn::ToJson, [value]) => self.stored_as(name, self.to_json(value.clone())?)?,
+            (JsonFn::Subscript, [json, _]) if json.is_json() => self.call_registered("->", args.to_vec())?,
+            (JsonFn::OfNested, [nested, rest @ ..]) if nested.ty.is_nested() => {
+                self.call(name, [&[self.to_json(nested.clone())?], rest].concat())?
             }
-            ("array_extract", [json, _]) if json.is_json() => self.json_function("->", args),
-            _ if self.is_postgres() => self.postgres_json(name, args),
-            _ => self.duckdb_json(name, args),
-        }
-    }
-
-    fn duckdb_json(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
-        if let [nested, rest @ ..] = args
-            && nested.ty.is_nested()
-            && READERS.split_ascii_whitespace().any(|reader| reader == name)
-        {
-            return self.call(name, [&[self.to_json(nested.clone())?], rest].concat()).map(Some);
-        }
-        Ok(Some(match (name, args) {
-            ("->" | "json_extract" | "json_extract_path", [json, path]) => match element_of(&path.ty) {
+            (JsonFn::Extract, [json, path]) => match element_of(&path.ty) {
                 Some(_) => {
                     let parts = self.map_list(path.clone(), |path, _| self.call(name, vec![json.clone(), path]))?;
                     self.choose(vec![json.expr.clone().is_not_null()], vec![parts], name)?
@@ -52,64 +37,51 @@ impl Planner<'_> {
                 None => self.overloaded("json_extract", args.to_vec())?,
             }
             .of_kind(Kind::Json),
-            ("->>" | "json_extract_string" | "json_extract_path_text", [_, _]) => {
-                self.json_as_text(self.call("->", args.to_vec())?)?
-            }
-            ("json_value", [_, _]) => self.json_scalar(self.call("->", args.to_vec())?)?,
-            ("json_exists", [json, path]) if path.ty == TEXT && !path.as_text().is_some_and(has_wildcard) => self
+            (JsonFn::ExtractText, [_, _]) => self.json_as_text(self.call("->", args.to_vec())?)?,
+            (JsonFn::Value, [_, _]) => self.json_scalar(self.call("->", args.to_vec())?)?,
+            (JsonFn::Exists, [json, path]) if path.ty == TEXT && !path.as_text().is_some_and(has_wildcard) => self
                 .choose(
                     vec![json.expr.clone().is_not_null()],
                     vec![Typed::boolean(self.call("->", args.to_vec())?.expr.is_not_null())],
                     name,
                 )?,
-            ("json_type" | "json_keys" | "json_array_length", [_, _]) => match self.call("->", args.to_vec())? {
+            (JsonFn::AtPath, [_, _]) => match self.call("->", args.to_vec())? {
                 part if part.ty == TEXT => self.call(name, vec![part])?,
                 parts => self.map_list(parts, |part, _| self.call(name, vec![part]))?,
             },
-            ("json_merge_patch", [first, second, rest @ ..]) if !rest.is_empty() => {
+            (JsonFn::MergeMany, [first, second, rest @ ..]) if !rest.is_empty() => {
                 let merged = self.call(name, vec![first.clone(), second.clone()])?;
                 self.call(name, [&[merged], rest].concat())?
             }
-            ("json_exists", [json, path]) if element_of(&path.ty).is_some() => {
+            (JsonFn::Exists, [json, path]) if element_of(&path.ty).is_some() => {
                 self.map_list(path.clone(), |path, _| self.call(name, vec![json.clone(), path]))?
             }
-            ("json_exists", [_, _]) => {
+            (JsonFn::Exists, [_, _]) => {
                 self.map_list(self.call("->", args.to_vec())?, |_, _| Ok(Typed::literal(true)))?
             }
-            ("json" | "json_merge_patch" | "json_structure", _) => {
-                self.overloaded(name, args.to_vec())?.of_kind(Kind::Json)
-            }
-            ("json_array", _) => self.build_json(name, None, args, ["[", "", ",", "]"])?,
-            ("json_object", _) => self.build_json_object(name, args, ["{", ":", ",", "}"])?,
-            ("from_json" | "json_transform" | "from_json_strict" | "json_transform_strict", [json, structure]) => {
+            (JsonFn::GivesJson, _) => self.overloaded(name, args.to_vec())?.of_kind(Kind::Json),
+            (JsonFn::CompactArray, _) => self.build_json(name, None, args, ["[", "", ",", "]"])?,
+            (JsonFn::CompactObject, _) => self.build_json_object(name, args, ["{", ":", ",", "}"])?,
+            (JsonFn::Transform { strict }, [json, structure]) => {
                 let (ty, kind) = self.json_structure(&self.constant_text(structure, "the structure")?)?;
-                self.cast_from_json(
-                    self.coerce(json.clone(), &TEXT, "the JSON")?,
-                    &ty,
-                    &kind,
-                    name.ends_with("strict"),
-                )?
+                self.cast_from_json(self.coerce(json.clone(), &TEXT, "the JSON")?, &ty, &kind, strict)?
             }
-            _ => return Ok(None),
-        }))
-    }
-
-    fn postgres_json(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
-        let part_of = |json: &Typed| if json.kind == Kind::Jsonb { Kind::Jsonb } else { Kind::Json };
-        Ok(Some(match (name.trim_start_matches("jsonb_").trim_start_matches("json_"), args) {
-            ("->" | "#>" | "#-", [json, _]) => self.overloaded(name, args.to_vec())?.of_kind(part_of(json)),
-            ("->>" | "#>>", [_, _]) => self.json_as_text(self.call(&name[..2], args.to_vec())?)?,
-            _ if !name.starts_with("json") => return Ok(None),
-            (function @ ("extract_path" | "extract_path_text"), [json, path @ ..]) => {
+            (JsonFn::Part, [json, _]) => {
+                let kind = if json.kind == Kind::Jsonb { Kind::Jsonb } else { Kind::Json };
+                self.overloaded(name, args.to_vec())?.of_kind(kind)
+            }
+            // `->>` is the text of `->`, and `#>>` that of `#>`.
+            (JsonFn::PartText, [_, _]) => self.json_as_text(self.call(&name[..2], args.to_vec())?)?,
+            (JsonFn::PartAtKeys | JsonFn::PartTextAtKeys, [json, path @ ..]) => {
                 let args = vec![self.json_argument(name, json)?, self.call("list_value", path.to_vec())?];
-                self.call(if function == "extract_path" { "#>" } else { "#>>" }, args)?
+                self.call(if function == JsonFn::PartAtKeys { "#>" } else { "#>>" }, args)?
             }
-            ("set" | "strip_nulls", [json, rest @ ..]) => {
+            (JsonFn::KeepsType, [json, rest @ ..]) => {
                 let json = self.json_argument(name, json)?;
                 self.overloaded(name, [std::slice::from_ref(&json), rest].concat())?.of_kind(json.kind.clone())
             }
-            ("build_array", _) => self.build_json(name, None, args, ["[", "", ", ", "]"])?,
-            ("build_object", _) => self.build_json_object(name, args, ["{", " : ", ", ", "}"])?,
+            (JsonFn::SpacedArray, _) => self.build_json(name, None, args, ["[", "", ", ", "]"])?,
+            (JsonFn::SpacedObject, _) => self.build_json_object(name, args, ["{", " : ", ", ", "}"])?,
             _ => return Ok(None),
         }))
     }
@@ -126,7 +98,9 @@ impl Planner<'_> {
 
     fn to_json(&self, value: Typed) -> Result<Typed> {
         let value = match value.kind {
-            _ if value.is_json() => return if self.is_postgres() { Ok(value) } else { self.call("json", vec![value]) },
+            _ if value.is_json() => {
+                return if self.rules().json.keeps_text { Ok(value) } else { self.call("json", vec![value]) };
+            }
             Kind::Numeric if value.ty.is_numeric() => return Ok(self.cast(value, &TEXT)?.of_kind(Kind::Json)),
             _ => value,
         };
@@ -187,8 +161,8 @@ impl Planner<'_> {
     }
 
     /// The columns of the JSON functions that give rows, each as a list.
-    pub fn json_row_lists(&self, name: &str, args: &[Typed]) -> Result<Option<Vec<Named>>> {
-        if let ("json_each", [json, path @ ..], false) = (name, args, self.is_postgres()) {
+    pub fn json_row_lists(&self, function: RowsFn, name: &str, args: &[Typed]) -> Result<Option<Vec<Named>>> {
+        if let (RowsFn::JsonEachWithTypes, [json, path @ ..]) = (function, args) {
             let json = if path.is_empty() { json.clone() } else { self.call("->", args.to_vec())? };
             let values = self.overloaded("json each value", vec![json.clone()])?.of_kind(Kind::Json);
             let types = self.map_list(values.clone(), |value, _| self.call("json_type", vec![value]))?;
@@ -198,9 +172,7 @@ impl Planner<'_> {
                 Named::new("type", types),
             ]));
         }
-        let function =
-            name.strip_prefix("jsonb_").or_else(|| name.strip_prefix("json_")).filter(|_| self.is_postgres());
-        let (Some(function), [json]) = (function, args) else { return Ok(None) };
+        let [json] = args else { return Ok(None) };
         let parts = |kernel: &str| {
             let json = self.json_argument(name, json)?;
             let kind = if matches!(kernel, "json elements" | "json values") { json.kind.clone() } else { Kind::Plain };
@@ -208,11 +180,13 @@ impl Planner<'_> {
             if list.ty.is_null() { self.cast(list, &list_of(DataType::Null)) } else { Ok(list) }
         };
         Ok(Some(match function {
-            "array_elements" => vec![Named::new("value", parts("json elements")?)],
-            "array_elements_text" => vec![Named::new("value", parts("json elements_text")?)],
-            "object_keys" => vec![Named::new(name, parts("json keys")?)],
-            "each" => vec![Named::new("key", parts("json keys")?), Named::new("value", parts("json values")?)],
-            "each_text" => vec![
+            RowsFn::JsonElements => vec![Named::new("value", parts("json elements")?)],
+            RowsFn::JsonElementsText => vec![Named::new("value", parts("json elements_text")?)],
+            RowsFn::JsonKeys => vec![Named::new(name, parts("json keys")?)],
+            RowsFn::JsonEach => {
+                vec![Named::new("key", parts("json keys")?), Named::new("value", parts("json values")?)]
+            }
+            RowsFn::JsonEachText => vec![
                 Named::new("key", parts("json keys")?),
                 Named::new("value", self.json_as_text(parts("json values")?)?),
             ],
@@ -243,12 +217,14 @@ impl Planner<'_> {
     }
 
     pub fn cast_to_json(&self, value: Typed, normal: bool, strict: bool) -> Result<Typed> {
-        let kind = if normal && self.is_postgres() { Kind::Jsonb } else { Kind::Json };
+        let kind = if normal && self.rules().json.has_jsonb { Kind::Jsonb } else { Kind::Json };
         let json = match value.ty {
             _ if value.is_json() && (value.kind == kind || kind == Kind::Json) => value,
             TEXT | DataType::Null if kind == Kind::Jsonb => self.overloaded("as jsonb", vec![value])?,
             TEXT | DataType::Null => self.overloaded(if strict { "as json" } else { "try as json" }, vec![value])?,
-            _ if self.is_postgres() => return Err(wrong_arguments("a cast to JSON", &[value]).hint("use to_json")),
+            _ if !self.rules().json.casts_any_value => {
+                return Err(wrong_arguments("a cast to JSON", &[value]).hint("use to_json"));
+            }
             _ => self.to_json(value)?,
         };
         Ok(json.of_kind(kind))
@@ -287,7 +263,7 @@ impl Planner<'_> {
                 vec![json.of_kind(kind.clone())],
                 "a cast",
             ),
-            _ if to.is_numeric() && !self.is_postgres() => {
+            _ if to.is_numeric() && self.rules().json.casts_any_value => {
                 let name = if to.is_integer() { "json as integer" } else { "json as number" };
                 self.convert(self.overloaded(name, vec![json])?, to, strict)
             }

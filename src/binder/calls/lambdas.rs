@@ -12,6 +12,7 @@ use crate::binder::{Planner, refuse, unsupported};
 use crate::error::{Error, Result};
 use crate::functions::nested::lambda::Lambda;
 use crate::functions::nested::lists;
+use crate::functions::registry::{Form, LambdaFn, NamedFn};
 use crate::functions::types::{element_of, list_of, type_name};
 
 impl Planner<'_> {
@@ -30,28 +31,22 @@ impl Planner<'_> {
             let args: Vec<Typed> = receiver.cloned().into_iter().chain(self.exprs(others, env)?).collect();
             return self.call_with_lambda(name, &args, lambda, env).map(Some);
         }
-        if name == "array_to_string_comma_default" {
-            let mut args: Vec<Typed> =
-                receiver.cloned().into_iter().chain(self.exprs(arguments.exprs.iter().copied(), env)?).collect();
-            args.extend((args.len() == 1).then(|| Typed::text(",")));
-            return self.call("array_to_string", args).map(Some);
-        }
-        if !matches!(name, "struct_pack" | "struct_insert" | "struct_update" | "make_interval") {
-            return Ok(None);
-        }
+        let [Form::Named(function)] = *self.functions().forms(name) else { return Ok(None) };
         let mut args: Vec<_> =
             arguments.names.iter().cloned().zip(self.exprs(arguments.exprs.iter().copied(), env)?).collect();
-        if name == "make_interval" {
+        if function == NamedFn::MakeInterval {
             return self.make_interval(args).map(Some);
         }
-        let skipped = usize::from(name != "struct_pack" && receiver.is_none() && !args.is_empty());
+        let skipped = usize::from(function != NamedFn::StructPack && receiver.is_none() && !args.is_empty());
         let base = receiver.cloned().or(args.drain(..skipped).next().map(|(_, base)| base));
         let field = |((name, value), expr): ((Option<String>, Typed), &&ast::Expr)| {
             (name.unwrap_or_else(|| self.column_name(expr, env)), value)
         };
         let fields = args.into_iter().zip(&arguments.exprs[skipped..]).map(field).collect();
-        self.without_repeats(Vec::from_iter(base), |mut base| self.pack(base.pop(), fields, name == "struct_update"))
-            .map(Some)
+        self.without_repeats(Vec::from_iter(base), |mut base| {
+            self.pack(base.pop(), fields, function == NamedFn::StructUpdate)
+        })
+        .map(Some)
     }
 
     fn call_with_lambda(
@@ -61,13 +56,15 @@ impl Planner<'_> {
         lambda: &ast::LambdaFunction,
         env: &Env,
     ) -> Result<Typed> {
-        let function = name.trim_start_matches("list_").trim_start_matches("array_");
-        let mut list = match (function, args) {
-            _ if self.is_unknown(args) => return Ok(self.unknown(args.to_vec())),
-            ("transform" | "apply" | "filter" | "reduce", [list]) => list.clone(),
-            ("reduce", [list, initial]) => {
+        if self.is_unknown(args) {
+            return Ok(self.unknown(args.to_vec()));
+        }
+        let (function, mut list) = match (self.functions().forms(name), args) {
+            (&[Form::Lambda(function)], [list]) => (function, list.clone()),
+            ([Form::Lambda(LambdaFn::Reduce)], [list, initial]) => {
                 let both = list.expr.clone().is_not_null().and(initial.expr.clone().is_not_null());
-                self.choose(vec![both], vec![self.call("list_prepend", vec![initial.clone(), list.clone()])?], name)?
+                let with_initial = self.call("list_prepend", vec![initial.clone(), list.clone()])?;
+                (LambdaFn::Reduce, self.choose(vec![both], vec![with_initial], name)?)
             }
             _ => return Err(unsupported(format!("{name} with a lambda and {} other arguments", args.len()))),
         };
@@ -75,7 +72,7 @@ impl Planner<'_> {
             list = self.cast(list, &list_of(DataType::Null))?;
         }
         let (element, position) = self.parameters(&list)?;
-        let params = if function == "reduce" {
+        let params = if function == LambdaFn::Reduce {
             vec![self.parameters(&list)?.0, element, position]
         } else {
             vec![element, position]
@@ -97,12 +94,12 @@ impl Planner<'_> {
         let locals: Vec<Named> = env.locals.iter().cloned().chain(named).collect();
         let body = self.expr(&lambda.body, &Env { locals: &locals, ..*env })?;
         match function {
-            "filter" => self.filtered(list, &params, body),
-            "reduce" => {
+            LambdaFn::Filter => self.filtered(list, &params, body),
+            LambdaFn::Reduce => {
                 let body = self.cast(body, &params[0].ty)?;
                 Ok(body.like(self.compile(&params, body.expr.clone())?.reduce(list.expr, body.ty.clone())))
             }
-            _ => self.transformed(list, &params, body),
+            LambdaFn::Transform => self.transformed(list, &params, body),
         }
     }
 

@@ -14,126 +14,123 @@ use crate::binder::types::kind::{Kind, collation_among, common_kind};
 use crate::error::{Error, Result};
 use crate::functions::aggregates::reductions::entropy;
 use crate::functions::nested::lists;
+use crate::functions::registry::ListFn;
 use crate::functions::types::{TEXT, element_of, list_of, type_name};
 
-/// One name for each function: DuckDB has most under both `list_` and `array_`.
-fn plain_name(name: &str) -> &str {
-    match name.strip_prefix("list_").or_else(|| name.strip_prefix("array_")) {
-        Some("pack") => "value",
-        Some("element") => "extract",
-        Some("cat") => "concat",
-        Some("has") => "contains",
-        Some("indexof") => "position",
-        Some("push_back") => "append",
-        Some("aggr") => "aggregate",
-        Some(rest) => rest,
-        None if matches!(
-            name,
-            "len" | "length" | "cardinality" | "concat" | "contains" | "flatten" | "grade_up" | "trim_array" | "repeat"
-        ) =>
-        {
-            name
-        }
-        None => "",
-    }
-}
-
 impl Planner<'_> {
-    pub fn list_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+    pub fn list_function(&self, function: ListFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         let is_list = |value: &Typed| element_of(&value.ty).is_some();
-        Ok(Some(match (plain_name(name), args) {
-            ("", _) => return Ok(None),
-            ("value", _) => self.make_list(args.to_vec())?,
-            ("prepend", [value, list]) => {
+        Ok(Some(match (function, args) {
+            (ListFn::Make, _) => self.make_list(args.to_vec())?,
+            (ListFn::Prepend, [value, list]) => {
                 self.join_lists(vec![self.make_list(vec![value.clone()])?, list.clone()], Some(value))?
             }
-            ("append", [list, value]) => {
+            (ListFn::Append, [list, value]) => {
                 self.join_lists(vec![list.clone(), self.make_list(vec![value.clone()])?], Some(value))?
             }
-            ("concat", _) if name != "concat" || args.iter().any(is_list) => {
+            (ListFn::ToStringWithCommas, [list]) => {
+                self.call("array_to_string", vec![list.clone(), Typed::text(",")])?
+            }
+            (ListFn::ToStringWithCommas, _) => self.call("array_to_string", args.to_vec())?,
+            (ListFn::ConcatIfList, _) if !args.iter().any(is_list) => return Ok(None),
+            (ListFn::Concat | ListFn::ConcatIfList, _) => {
                 let joined = self.joined_lists(args.to_vec())?;
-                // To DuckDB a NULL list is an empty one here, unless it has no type.
-                if self.is_postgres() || !args.iter().any(is_list) {
+                // A NULL of no type stays NULL.
+                if !self.rules().lists.null_list_is_empty || !args.iter().any(is_list) {
                     joined
                 } else {
                     joined.like(self.call("coalesce", vec![joined.clone(), self.make_list(Vec::new())?])?.expr)
                 }
             }
-            ("has_any" | "has_all" | "intersect", [left, right]) => {
+            (ListFn::HasAny | ListFn::HasAll | ListFn::Intersect, [left, right]) => {
                 let lists = self.unify(vec![left.clone(), right.clone()], Meeting::Choice, name)?;
                 if !is_list(&lists[0]) {
                     return Err(wrong_arguments(name, args));
                 }
-                self.overlap(plain_name(name), &lists[0], &lists[1])?
+                self.overlap(function, name, &lists[0], &lists[1])?
             }
-            ("fill", [value, sizes]) if self.is_postgres() => {
+            (ListFn::Fill, [value, sizes]) => {
                 let count = self.call("list_extract", vec![sizes.clone(), Typed::literal(1)])?;
                 self.map_list(self.overloaded("generate_series", vec![Typed::literal(1), count])?, |_, _| {
                     Ok(value.clone())
                 })?
             }
-            (function, [list, rest @ ..]) if is_list(list) => return self.function_of_list(name, function, list, rest),
+            (_, [list, rest @ ..]) if is_list(list) => return self.function_of_list(name, function, list, rest),
+            // A name such as `length` may also be that of a function of text.
             (_, [null, ..]) if null.ty.is_null() && name.contains('_') => self.unknown(args.to_vec()),
             _ => return Ok(None),
         }))
     }
 
-    fn function_of_list(&self, name: &str, function: &str, list: &Typed, args: &[Typed]) -> Result<Option<Typed>> {
-        let postgres = self.is_postgres();
+    fn function_of_list(&self, name: &str, function: ListFn, list: &Typed, args: &[Typed]) -> Result<Option<Typed>> {
+        let rules = &self.rules().lists;
         let element = element_of(&list.ty).cloned().unwrap_or(DataType::Null);
         let position =
             |value: &Typed| self.coerce(value.clone(), &Int64, "a position in a list").map(|value| value.expr);
         let expr = list.expr.clone();
         let ty = list.ty.clone();
-        let length =
-            || self.cast(Typed::new(lists::length(list.expr.clone()), Int64), if postgres { &Int32 } else { &Int64 });
+        let length = || self.cast(Typed::new(lists::length(list.expr.clone()), Int64), &self.count_type());
         let same = |left: Typed, right: &Typed| self.compare(left, Operator::IsNotDistinctFrom, right.clone());
         Ok(Some(match (function, args) {
-            ("cardinality", []) if element_of(&element).is_some() => {
+            (ListFn::Cardinality, []) if element_of(&element).is_some() => {
                 self.call(name, vec![self.call("flatten", vec![list.clone()])?])?
             }
-            ("len" | "length" | "cardinality", []) => length()?,
-            ("length" | "upper" | "lower", [dimension]) if dimension.as_integer() == Some(1) => match function {
-                _ if !postgres => length()?,
-                "lower" => self
-                    .call("nullif", vec![self.call("least", vec![length()?, Typed::literal(1)])?, Typed::literal(0)])?,
-                _ => self.call("nullif", vec![length()?, Typed::literal(0)])?,
-            },
-            ("length" | "upper", [dimension]) if dimension.as_integer() == Some(2) => self.call(
+            (ListFn::Length | ListFn::Cardinality, []) => length()?,
+            (ListFn::Length | ListFn::UpperBound | ListFn::LowerBound, [dimension])
+                if dimension.as_integer() == Some(1) =>
+            {
+                match function {
+                    _ if !rules.empty_has_no_dimensions => length()?,
+                    ListFn::LowerBound => self.call(
+                        "nullif",
+                        vec![self.call("least", vec![length()?, Typed::literal(1)])?, Typed::literal(0)],
+                    )?,
+                    _ => self.call("nullif", vec![length()?, Typed::literal(0)])?,
+                }
+            }
+            (ListFn::Length | ListFn::UpperBound, [dimension]) if dimension.as_integer() == Some(2) => self.call(
                 name,
                 vec![self.call("list_extract", vec![list.clone(), Typed::literal(1)])?, Typed::literal(1)],
             )?,
-            ("extract", [index]) => Typed {
-                expr: lists::element(expr, position(index)?, element.clone(), !postgres),
+            (ListFn::Extract, [index]) => Typed {
+                expr: lists::element(expr, position(index)?, element.clone(), rules.negative_positions_wrap),
                 ty: element,
                 kind: list.kind.clone(),
             },
-            ("slice", [first, last, step @ ..]) if step.len() <= 1 => {
+            (ListFn::Slice, [first, last, step @ ..]) if step.len() <= 1 => {
                 let step = step.first().cloned().unwrap_or(Typed::literal(1));
-                list.like(lists::slice(vec![expr, position(first)?, position(last)?, position(&step)?], ty, !postgres))
+                list.like(lists::slice(
+                    vec![expr, position(first)?, position(last)?, position(&step)?],
+                    ty,
+                    rules.negative_positions_wrap,
+                ))
             }
-            ("pop_back", []) => self.call("list_slice", vec![list.clone(), Typed::literal(1), Typed::literal(-2)])?,
-            ("pop_front", []) => self.call("list_slice", vec![list.clone(), Typed::literal(2), Typed::literal(-1)])?,
-            ("trim_array", [count]) => self.call(
+            (ListFn::PopBack, []) => {
+                self.call("list_slice", vec![list.clone(), Typed::literal(1), Typed::literal(-2)])?
+            }
+            (ListFn::PopFront, []) => {
+                self.call("list_slice", vec![list.clone(), Typed::literal(2), Typed::literal(-1)])?
+            }
+            (ListFn::Trim, [count]) => self.call(
                 "list_slice",
                 vec![list.clone(), Typed::literal(1), self.call("subtract", vec![length()?, count.clone()])?],
             )?,
-            ("push_front", [value]) => self.call("list_prepend", vec![value.clone(), list.clone()])?,
-            ("reverse", []) => list.like(lists::reverse(expr, ty)),
-            ("distinct", []) => list.like(lists::distinct(expr, ty)),
-            ("unique", []) => Typed::new(lists::length(lists::distinct(expr, ty)), Int64),
-            ("flatten", []) if element_of(&element).is_some() => {
+            (ListFn::PushFront, [value]) => self.call("list_prepend", vec![value.clone(), list.clone()])?,
+            (ListFn::Reverse, []) => list.like(lists::reverse(expr, ty)),
+            (ListFn::Distinct, []) => list.like(lists::distinct(expr, ty)),
+            (ListFn::CountDistinct, []) => Typed::new(lists::length(lists::distinct(expr, ty)), Int64),
+            (ListFn::Flatten, []) if element_of(&element).is_some() => {
                 Typed::new(lists::flatten(expr, element.clone()), element).of_kind(list.kind.clone())
             }
-            ("where", [mask]) => {
+            (ListFn::Where, [mask]) => {
                 list.like(lists::keep_where(expr, self.coerce(mask.clone(), &list_of(Boolean), "the mask")?.expr, ty))
             }
-            ("select", [positions]) => {
+            (ListFn::Select, [positions]) => {
                 let selected =
                     self.map_list(positions.clone(), |index, _| self.call("list_extract", vec![list.clone(), index]))?;
                 self.choose(vec![expr.is_not_null()], vec![selected], name)?
             }
-            ("position", [value]) => {
+            (ListFn::Position, [value]) => {
                 let ty = self.common_type(&[&Typed::new(Expr::default(), element), value], Meeting::Choice, name)?;
                 let kind = collation_among([list, value]).unwrap_or(Kind::Plain);
                 let key = |value: &Typed, ty: &DataType| {
@@ -141,7 +138,7 @@ impl Planner<'_> {
                 };
                 Typed::new(lists::position(key(list, &list_of(ty.clone()))?, key(value, &ty)?), Int32)
             }
-            ("contains", [value]) => {
+            (ListFn::Contains, [value]) => {
                 let found = self.call("list_position", vec![list.clone(), value.clone()])?.expr.is_not_null();
                 self.choose(
                     vec![expr.is_not_null().and(value.expr.clone().is_not_null())],
@@ -149,7 +146,7 @@ impl Planner<'_> {
                     name,
                 )?
             }
-            ("positions", [value]) => {
+            (ListFn::Positions, [value]) => {
                 let positions = self.map_list(list.clone(), |_, position| self.cast(position, &Int32))?;
                 self.call(
                     "list_where",
@@ -159,13 +156,13 @@ impl Planner<'_> {
                     ],
                 )?
             }
-            ("remove", [value]) => {
+            (ListFn::Remove, [value]) => {
                 self.filter_list(list.clone(), |element, _| Ok(Typed::boolean(not(same(element, value)?))))?
             }
-            ("replace", [old, new]) => self.map_list(list.clone(), |element, _| {
+            (ListFn::Replace, [old, new]) => self.map_list(list.clone(), |element, _| {
                 self.choose(vec![same(element.clone(), old)?], vec![new.clone(), element], name)
             })?,
-            ("resize", [size, fill @ ..]) if fill.len() <= 1 => self.map_list(
+            (ListFn::Resize, [size, fill @ ..]) if fill.len() <= 1 => self.map_list(
                 self.overloaded(
                     "generate_series",
                     vec![Typed::literal(1), self.choose(vec![expr.is_not_null()], vec![size.clone()], name)?],
@@ -175,7 +172,7 @@ impl Planner<'_> {
                     self.choose(vec![self.compare(index, Operator::LtEq, length()?)?], [&[old], fill].concat(), name)
                 },
             )?,
-            ("zip", _) => {
+            (ListFn::Zip, _) => {
                 let all = [std::slice::from_ref(list), args].concat();
                 let lengths = all.iter().map(|list| self.call("len", vec![list.clone()]));
                 let lengths = lengths.chain([Ok(Typed::literal(0_i64))]).collect::<Result<_>>()?;
@@ -189,27 +186,31 @@ impl Planner<'_> {
                     },
                 )?
             }
-            ("sort" | "reverse_sort" | "grade_up", _) => self.sort_list(function, list, args)?,
-            ("to_string", [separator, null @ ..]) if null.len() <= 1 => {
-                let separator = if separator.ty.is_null() && !postgres { Typed::text(",") } else { separator.clone() };
+            (ListFn::Sort | ListFn::ReverseSort | ListFn::GradeUp, _) => self.sort_list(function, list, args)?,
+            (ListFn::ToString, [separator, null @ ..]) if null.len() <= 1 => {
+                let separator = if separator.ty.is_null() && rules.null_separator_is_comma {
+                    Typed::text(",")
+                } else {
+                    separator.clone()
+                };
                 self.join_texts(list.clone(), separator, null.first().cloned().unwrap_or_else(Typed::null))?
             }
-            ("repeat", [count]) => {
+            (ListFn::Repeat, [count]) => {
                 let copies = self.map_list(self.overloaded("range", vec![count.clone()])?, |_, _| Ok(list.clone()))?;
                 let repeated = list.like(lists::flatten(copies.expr, ty));
                 self.choose(vec![expr.is_not_null()], vec![repeated], name)?
             }
-            ("aggregate", [aggregate, options @ ..]) => {
+            (ListFn::AggregateByName, [aggregate, options @ ..]) => {
                 let aggregate = self.constant_text(aggregate, "the name of the aggregate")?.to_lowercase();
                 let value = self.aggregate_list(&aggregate, list.clone(), options)?;
                 value.ok_or_else(|| {
                     Error::invalid(format!("{name} cannot compute `{aggregate}` of {}", type_name(&list.ty)))
                 })?
             }
-            ("entropy", []) => {
+            (ListFn::Entropy, []) => {
                 self.choose(vec![expr.clone().is_not_null()], vec![Typed::new(entropy(expr), DataType::Float64)], name)?
             }
-            _ if name.starts_with("list_") && !postgres => return self.aggregate_list(function, list.clone(), args),
+            (ListFn::Aggregate, _) => return self.aggregate_list(name.trim_start_matches("list_"), list.clone(), args),
             _ => return Ok(None),
         }))
     }
@@ -254,25 +255,26 @@ impl Planner<'_> {
     pub fn concatenate_lists(&self, left: Typed, right: Typed) -> Result<Typed> {
         let is_element =
             |value: &Typed| element_of(&value.ty).is_none() && !value.ty.is_null() && value.kind != Kind::Untyped;
-        match (is_element(&left), is_element(&right)) {
-            (true, _) if self.is_postgres() => self.call("array_prepend", vec![left, right]),
-            (_, true) if self.is_postgres() => self.call("array_append", vec![left, right]),
-            _ if self.is_postgres() => self.join_lists(vec![left, right], None),
-            _ => {
-                let both = left.expr.clone().is_not_null().and(right.expr.clone().is_not_null());
-                self.choose(vec![both], vec![self.join_lists(vec![left, right], None)?], "||")
-            }
+        if !self.rules().lists.concatenation_takes_elements {
+            let both = left.expr.clone().is_not_null().and(right.expr.clone().is_not_null());
+            self.choose(vec![both], vec![self.join_lists(vec![left, right], None)?], "||")
+        } else if is_element(&left) {
+            self.call("array_prepend", vec![left, right])
+        } else if is_element(&right) {
+            self.call("array_append", vec![left, right])
+        } else {
+            self.join_lists(vec![left, right], None)
         }
     }
 
-    fn overlap(&self, function: &str, left: &Typed, right: &Typed) -> Result<Typed> {
+    fn overlap(&self, function: ListFn, name: &str, left: &Typed, right: &Typed) -> Result<Typed> {
         let has = |list: &Typed, element: Typed| self.call("list_contains", vec![list.clone(), element]);
-        if function == "intersect" {
+        if function == ListFn::Intersect {
             return self.call("list_distinct", vec![self.filter_list(left.clone(), |element, _| has(right, element))?]);
         }
         let test = |found: Expr| match function {
-            "has_any" => found.is_true(),
-            _ if self.is_postgres() => found.is_not_true(),
+            ListFn::HasAny => found.is_true(),
+            _ if self.rules().lists.null_is_never_contained => found.is_not_true(),
             _ => found.is_false(),
         };
         let any = lists::any(
@@ -280,13 +282,13 @@ impl Planner<'_> {
         );
         self.choose(
             vec![left.expr.clone().is_not_null()],
-            vec![Typed::boolean(if function == "has_any" { any } else { not(any) })],
-            function,
+            vec![Typed::boolean(if function == ListFn::HasAny { any } else { not(any) })],
+            name,
         )
     }
 
-    fn sort_list(&self, function: &str, list: &Typed, options: &[Typed]) -> Result<Typed> {
-        let mut ascending = function != "reverse_sort";
+    fn sort_list(&self, function: ListFn, list: &Typed, options: &[Typed]) -> Result<Typed> {
+        let mut ascending = function != ListFn::ReverseSort;
         let mut nulls_first = false;
         for option in options {
             match self.constant_text(option, "a sort order")?.to_uppercase().as_str() {
@@ -296,7 +298,7 @@ impl Planner<'_> {
             }
         }
         let keys = self.map_list(list.clone(), |element, _| Ok(sortable(element)))?;
-        let values = if function == "grade_up" {
+        let values = if function == ListFn::GradeUp {
             self.map_list(list.clone(), |_, position| Ok(position))?
         } else {
             list.clone()
@@ -323,8 +325,7 @@ impl Planner<'_> {
                 return self.in_list(value, items).map(|found| if all { not(found) } else { found });
             }
         }
-        if !self.is_postgres() {
-            // To DuckDB a NULL list has no elements.
+        if self.rules().lists.null_list_is_empty {
             list = self.call("coalesce", vec![list, self.make_list(Vec::new())?])?;
         }
         let negated_if_all = |test: Expr| if all { not(test) } else { test };

@@ -11,17 +11,18 @@ use crate::binder::types::coerce::Meeting;
 use crate::binder::types::kind::Kind;
 use crate::error::Result;
 use crate::functions::nested;
+use crate::functions::registry::MapFn;
 use crate::functions::types::*;
 
 impl Planner<'_> {
-    pub fn map_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+    pub fn map_function(&self, function: MapFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         let is_of_null = args.iter().any(|arg| arg.ty.is_null());
-        Ok(Some(match (name, args) {
-            ("map", []) => self.call(name, vec![self.call("list_value", Vec::new())?; 2])?,
-            ("map", [_, _]) | ("map_from_entries", [_]) if is_of_null => {
+        Ok(Some(match (function, args) {
+            (MapFn::Make, []) => self.call(name, vec![self.call("list_value", Vec::new())?; 2])?,
+            (MapFn::Make, [_, _]) | (MapFn::FromEntries, [_]) if is_of_null => {
                 self.cast(self.unknown(args.to_vec()), &map_of(DataType::Int32, DataType::Int32))?
             }
-            ("map", [keys, values]) => {
+            (MapFn::Make, [keys, values]) => {
                 let (key, value) =
                     element_of(&keys.ty).zip(element_of(&values.ty)).ok_or_else(|| wrong_arguments(name, args))?;
                 let key = if key.is_null() { &DataType::Int32 } else { key };
@@ -30,7 +31,7 @@ impl Planner<'_> {
                 let kind = Kind::of_fields([&keys.kind, &values.kind]);
                 Typed { expr: nested::make_map(keys.expr, values.expr.clone(), ty.clone()), ty, kind }
             }
-            ("map_from_entries", [entries]) => {
+            (MapFn::FromEntries, [entries]) => {
                 let side = |position| {
                     self.map_list(entries.clone(), |entry, _| {
                         self.call("struct_extract", vec![entry, Typed::literal(position)])
@@ -38,7 +39,7 @@ impl Planner<'_> {
                 };
                 self.call("map", vec![side(1)?, side(2)?])?
             }
-            ("map_concat", [_, _, ..]) if args.iter().any(|arg| !arg.ty.is_null()) => {
+            (MapFn::Concat, [_, _, ..]) if args.iter().any(|arg| !arg.ty.is_null()) => {
                 let maps = self.unify(args.to_vec(), Meeting::Choice, name)?;
                 let sides = maps.iter().map(|map| sides(map).ok_or_else(|| wrong_arguments(name, args)));
                 let (keys, values) = sides.collect::<Result<(Vec<_>, Vec<_>)>>()?;
@@ -46,39 +47,39 @@ impl Planner<'_> {
                 let values = self.joined_lists(values)?;
                 maps[0].like(nested::map_of_last_values(keys.expr, values.expr, maps[0].ty.clone()))
             }
-            ("map_keys" | "map_values" | "map_extract", [null, ..]) if null.ty.is_null() => {
+            (MapFn::Keys | MapFn::Values | MapFn::ListOf, [null, ..]) if null.ty.is_null() => {
                 self.cast(null.clone(), &list_of(DataType::Null))?
             }
             (_, [null, ..]) if null.ty.is_null() && name.starts_with("map_") => self.unknown(args.to_vec()),
             (_, [map, rest @ ..]) => match sides(map) {
-                Some((keys, values)) => return self.function_of_map(name, keys, values, rest),
+                Some((keys, values)) => return self.function_of_map(function, keys, values, rest),
                 None => return Ok(None),
             },
             _ => return Ok(None),
         }))
     }
 
-    fn function_of_map(&self, name: &str, keys: Typed, values: Typed, args: &[Typed]) -> Result<Option<Typed>> {
-        Ok(Some(match (name, args) {
-            ("map_keys", []) => keys,
-            ("map_values", []) => values,
-            ("cardinality", []) => self.call("len", vec![keys])?,
-            ("map_entries", []) => self.map_list(keys, |key, position| {
+    fn function_of_map(&self, function: MapFn, keys: Typed, values: Typed, args: &[Typed]) -> Result<Option<Typed>> {
+        Ok(Some(match (function, args) {
+            (MapFn::Keys, []) => keys,
+            (MapFn::Values, []) => values,
+            (MapFn::Cardinality, []) => self.call("len", vec![keys])?,
+            (MapFn::Entries, []) => self.map_list(keys, |key, position| {
                 Ok(record(vec![
                     ("key".to_owned(), key),
                     ("value".to_owned(), self.call("list_extract", vec![values, position])?),
                 ]))
             })?,
-            ("map_contains" | "contains", [key]) => self.call("list_contains", vec![keys, key.clone()])?,
-            ("map_contains_value", [value]) => self.call("list_contains", vec![values, value.clone()])?,
-            ("map_contains_entry", [key, value]) => {
-                let found = self.function_of_map("map_extract", keys, values, std::slice::from_ref(key))?;
+            (MapFn::ContainsKey, [key]) => self.call("list_contains", vec![keys, key.clone()])?,
+            (MapFn::ContainsValue, [value]) => self.call("list_contains", vec![values, value.clone()])?,
+            (MapFn::ContainsEntry, [key, value]) => {
+                let found = self.function_of_map(MapFn::ListOf, keys, values, std::slice::from_ref(key))?;
                 self.call("list_contains", found.into_iter().chain([value.clone()]).collect())?
             }
-            ("array_extract" | "map_extract_value", [key]) => {
+            (MapFn::ValueOf, [key]) => {
                 self.call("list_extract", vec![values, self.call("list_position", vec![keys, key.clone()])?])?
             }
-            ("map_extract" | "element_at", [wanted]) => {
+            (MapFn::ListOf, [wanted]) => {
                 let mask = self.map_list(keys, |key, _| self.operate(key, &BinaryOperator::Eq, wanted.clone()))?;
                 self.call("list_where", vec![values, mask])?
             }

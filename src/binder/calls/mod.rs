@@ -1,4 +1,4 @@
-//! Function calls: taking one apart, and finding what implements it.
+//! Function calls: taking one apart, and passing it to the form that the registry gives for its name.
 
 pub mod aggregates;
 mod frames;
@@ -9,6 +9,7 @@ mod list_functions;
 mod map_functions;
 mod number_functions;
 mod reductions;
+mod scalar;
 mod struct_functions;
 pub mod table_functions;
 mod text_functions;
@@ -25,36 +26,16 @@ use sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, NullTreatment,
 };
 
-use self::aggregates::{Aggregation, aggregate_names, is_aggregate};
+use self::aggregates::Aggregation;
 use self::table_functions::each_element;
-use self::window::{WINDOW_FUNCTIONS, is_window_function};
 use super::expr::equality::sortable;
 use super::nodes::replace;
 use super::scope::{Env, Typed};
 use super::types::kind::{Kind, collation_among};
 use super::{Planner, refuse, unsupported};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
+use crate::functions::registry::{Form, RowsFn};
 use crate::functions::types::{TEXT, type_name};
-use crate::functions::{Call, Operand, Overload, apply, overloads, typed_null};
-
-/// Each name's overloads, with the name of the kernel of each.
-static OVERLOADS: LazyLock<HashMap<&'static str, Vec<(String, &'static Overload)>>> = LazyLock::new(|| {
-    let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
-    for overload in overloads() {
-        let params: Vec<String> = overload.params.iter().map(type_name).collect();
-        let dialect = overload.only.map(|dialect| format!("{dialect} ")).unwrap_or_default();
-        let kernel =
-            format!("{dialect}{}[{}]", overload.names.split(", ").next().unwrap_or_default(), params.join(","));
-        for name in overload.names.split(", ") {
-            by_name.entry(name).or_default().push((kernel.clone(), overload));
-        }
-    }
-    by_name
-});
-
-/// The commonest functions that have no overloads, for hints.
-const OTHER_NAMES: &str =
-    "abs ceil coalesce concat concat_ws date_part date_trunc floor greatest least lower nullif round trunc upper";
 
 /// A call's arguments and the clauses among them, not yet bound.
 #[derive(Default)]
@@ -80,27 +61,6 @@ pub fn wrong_arguments(name: &str, args: &[Typed]) -> Error {
     }
 }
 
-/// Tries a constant format, pattern or zone on a harmless value, so that a fault in it is found before any row is read.
-fn check_pattern(name: &str, args: &[Expr], overload: &Overload) -> Result<()> {
-    let takes_pattern =
-        name.contains("regex") || matches!(name, "strftime" | "try_strptime" | "to_char" | "timezone" | "similar to");
-    let subject = usize::from(name == "timezone");
-    let sample = |(position, (arg, ty)): (usize, (&Expr, &DataType))| match arg.as_literal() {
-        _ if position == subject => ScalarValue::new_default(ty).ok(),
-        literal => literal.cloned(),
-    };
-    let samples = args.iter().zip(&overload.params).enumerate().map(sample);
-    if let Some(samples) = takes_pattern.then(|| samples.collect::<Option<Vec<_>>>()).flatten() {
-        let operand = |value: &ScalarValue| Ok(Operand { values: value.to_array()?, constant: true });
-        (overload.run)(&Call {
-            args: samples.iter().map(operand).collect::<Result<_>>()?,
-            rows: 1,
-            returns: &overload.returns,
-        })?;
-    }
-    Ok(())
-}
-
 impl Planner<'_> {
     /// `receiver` is what stands before the dot in a chained call.
     pub fn function(&mut self, function: &ast::Function, mut receiver: Option<Typed>, env: &Env) -> Result<Typed> {
@@ -110,8 +70,11 @@ impl Planner<'_> {
         if !matches!(qualifier, [schema] if ["pg_catalog", "main"].contains(&&*schema.value.to_lowercase()))
             && !qualifier.is_empty()
         {
-            let value = if self.is_postgres() { None } else { self.try_name(qualifier, env)? };
-            receiver = Some(value.ok_or_else(|| Error::invalid(format!("unknown function `{}`", function.name)))?);
+            let value = if self.dialect.syntax().method_calls { self.try_name(qualifier, env)? } else { None };
+            receiver =
+                Some(value.ok_or_else(|| {
+                    Error::new(Code::UnknownFunction, format!("unknown function `{}`", function.name))
+                })?);
         }
         refuse(&[(function.parameters != FunctionArguments::None, "a second list of arguments")])?;
         if let FunctionArguments::Subquery(query) = &function.args {
@@ -122,22 +85,9 @@ impl Planner<'_> {
         if let Some(table) = &arguments.whole_row {
             receiver = Some(self.name(table, env)?);
         }
-        if is_aggregate(&name) || is_window_function(&name) {
+        if matches!(self.functions().forms(&name), [Form::Aggregate | Form::Window]) {
             let call = self.aggregation(function, &arguments, receiver, env)?;
-            let is_outer = call.over.is_none()
-                && call.inputs().any(Expr::contains_outer)
-                && !call.inputs().any(Expr::any_column_refs);
-            if is_outer && !is_window_function(&name) {
-                let value = self.aggregate_function(&name, call)?;
-                return self.lend_to_outer_query(value);
-            }
-            return if is_window_function(&name)
-                || function.over.is_some() && call.order.is_empty() && matches!(&*name, "first" | "last")
-            {
-                self.window_function(&name, call)
-            } else {
-                self.aggregate_function(&name, call)
-            };
+            return self.aggregate_or_window(&name, call);
         }
         let aggregates = function.over.is_some() || function.filter.is_some() || !function.within_group.is_empty();
         if aggregates
@@ -155,29 +105,52 @@ impl Planner<'_> {
             return Err(unsupported(format!("the named argument `{parameter}` of {name}")));
         }
         let args: Vec<Typed> = receiver.into_iter().chain(self.unpacked(arguments.exprs, env)?).collect();
-        if let Some(now) = args.is_empty().then(|| self.clock(&name)).flatten() {
-            return Ok(now);
+        if let Some(value) = self.call_with_clock(&name, &args) {
+            return value;
         }
-        if let ([digits], "current_timestamp" | "localtimestamp" | "current_time" | "localtime") = (&args[..], &*name) {
-            let now = self.clock(&name);
-            return self.overloaded("round seconds", now.into_iter().chain([digits.clone()]).collect());
+        match self.rows_in_select(&name, &args)? {
+            Some(value) => Ok(value),
+            None => self.call(&name, args),
         }
-        if let ([moment], "age") = (&args[..], &*name) {
-            let today = self.clock("current_date");
-            return self.call("age", today.into_iter().chain([moment.clone()]).collect());
+    }
+
+    fn aggregate_or_window(&mut self, name: &str, call: Aggregation) -> Result<Typed> {
+        let takes_frame_order = call.over.is_some() && call.order.is_empty() && matches!(name, "first" | "last");
+        if takes_frame_order || self.functions().forms(name) == [Form::Window] {
+            return self.window_function(name, call);
         }
-        if !matches!(&*name, "range" | "generate_series") || self.is_postgres() {
-            match self.row_lists(&name, &args)?.as_deref() {
-                Some([list]) => return each_element(list.value.clone()),
-                Some(_) => {
-                    return Err(
-                        unsupported(format!("{name} with several columns in a select list")).hint("put it in FROM")
-                    );
-                }
-                None => {}
+        let is_outer =
+            call.over.is_none() && call.inputs().any(Expr::contains_outer) && !call.inputs().any(Expr::any_column_refs);
+        let value = self.aggregate_function(name, call)?;
+        if is_outer { self.lend_to_outer_query(value) } else { Ok(value) }
+    }
+
+    /// `None` unless the call reads the clock.
+    fn call_with_clock(&mut self, name: &str, args: &[Typed]) -> Option<Result<Typed>> {
+        match (name, args) {
+            (_, []) => self.clock(name).map(Ok),
+            ("current_timestamp" | "localtimestamp" | "current_time" | "localtime", [digits]) => {
+                let now = self.clock(name)?;
+                Some(self.overloaded("round seconds", vec![now, digits.clone()]))
             }
+            ("age", [moment]) => {
+                let today = self.clock("current_date")?;
+                Some(self.call("age", vec![today, moment.clone()]))
+            }
+            _ => None,
         }
-        self.call(&name, args)
+    }
+
+    /// `None` unless the function gives rows when it stands in a select list.
+    fn rows_in_select(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        if self.rows_function(name) == Some(RowsFn::Series) && !self.rules().queries.series_gives_rows_in_select {
+            return Ok(None);
+        }
+        match self.row_lists(name, args)?.as_deref() {
+            None => Ok(None),
+            Some([list]) => each_element(list.value.clone()).map(Some),
+            Some(_) => Err(unsupported(format!("{name} with several columns in a select list")).hint("put it in FROM")),
+        }
     }
 
     fn arguments<'q>(&self, function: &'q ast::Function) -> Result<Arguments<'q>> {
@@ -202,7 +175,9 @@ impl Planner<'_> {
                     arguments.names.push(name);
                 }
                 FunctionArgExpr::Wildcard if list.args.len() == 1 => arguments.star = true,
-                FunctionArgExpr::QualifiedWildcard(table) if list.args.len() == 1 && self.is_postgres() => {
+                FunctionArgExpr::QualifiedWildcard(table)
+                    if list.args.len() == 1 && self.rules().queries.whole_row_arguments =>
+                {
                     arguments.whole_row = table.0.iter().map(|part| part.as_ident().cloned()).collect();
                 }
                 _ => return Err(unsupported(format!("the argument `{written}`"))),
@@ -258,121 +233,5 @@ impl Planner<'_> {
         let reference = Expr::OuterReferenceColumn(field, Column::new_unqualified(&name));
         self.outer_aggregates.push((name, call));
         Ok(value.like(reference))
-    }
-
-    /// A scalar function by its SQL name.
-    pub fn call(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
-        if self.is_unknown(&args) {
-            return Ok(self.unknown(args));
-        }
-        let is_lazy = matches!(name, "coalesce" | "ifnull" | "if" | "try" | "typeof" | "pg_typeof");
-        if is_lazy { self.call_once(name, args) } else { self.without_repeats(args, |args| self.call_once(name, args)) }
-    }
-
-    fn call_once(&self, name: &str, mut args: Vec<Typed>) -> Result<Typed> {
-        let collation = collation_among(&args).filter(|_| args.iter().all(|arg| !arg.ty.is_nested()));
-        let searches = ["contains", "starts_with", "prefix", "ends_with", "suffix", "strpos", "instr"].contains(&name);
-        if let Some(kind) = collation.as_ref().filter(|_| searches) {
-            args = args.into_iter().map(|arg| sortable(arg.of_kind(kind.clone()))).collect();
-        }
-        let value = self.call_in_families(name, args)?;
-        Ok(match collation {
-            Some(kind) if value.ty == TEXT && value.kind == Kind::Plain => value.of_kind(kind),
-            _ => value,
-        })
-    }
-
-    fn call_in_families(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
-        let families = [
-            Self::general_function,
-            Self::number_function,
-            Self::text_function,
-            Self::time_function,
-            Self::json_function,
-            Self::list_function,
-            Self::struct_function,
-            Self::map_function,
-        ];
-        for family in families {
-            if let Some(value) = family(self, name, &args)? {
-                return Ok(value);
-            }
-        }
-        let value = self.overloaded(name, args)?;
-        // PostgreSQL counts and measures in INTEGER.
-        if self.is_postgres() && value.ty == DataType::Int64 { self.cast(value, &DataType::Int32) } else { Ok(value) }
-    }
-
-    /// The overload that needs the least casting.
-    pub fn overloaded(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
-        if self.is_unknown(&args) {
-            return Ok(self.unknown(args));
-        }
-        let named = OVERLOADS.get(name).map_or(&[][..], Vec::as_slice);
-        let candidates = || named.iter().filter(|(_, overload)| overload.only.is_none_or(|only| only == self.dialect));
-        let cost = |overload: &Overload| -> Option<u32> {
-            (overload.params.len() == args.len())
-                .then(|| args.iter().zip(&overload.params).map(|(arg, to)| self.distance(arg, to)).sum())?
-        };
-        let best =
-            candidates().filter_map(|candidate| Some((cost(candidate.1)?, candidate))).min_by_key(|(cost, _)| *cost);
-        let Some((_, (kernel, overload))) = best else {
-            if candidates().next().is_none() {
-                return Err(self.unknown_function(name, &args));
-            }
-            let signature = |(_, overload): &(_, &Overload)| {
-                format!("({})", overload.params.iter().map(type_name).collect::<Vec<_>>().join(", "))
-            };
-            let hint = match name.starts_with(char::is_alphabetic) {
-                true => format!("it takes {}", candidates().map(signature).collect::<Vec<_>>().join(" or ")),
-                false if args.iter().any(|arg| arg.kind == Kind::Plain && arg.ty == DataType::Utf8View) => {
-                    "cast the text, or join texts with ||".to_owned()
-                }
-                false => "cast one of them".to_owned(),
-            };
-            return Err(wrong_arguments(name, &args).hint(hint));
-        };
-        let args: Vec<Expr> = args
-            .into_iter()
-            .zip(&overload.params)
-            .map(|(arg, to)| Ok(self.cast(arg, to)?.expr))
-            .collect::<Result<_>>()?;
-        check_pattern(name, &args, overload)?;
-        Ok(Typed::new(apply(kernel, args, overload.returns.clone(), overload.run), overload.returns.clone()))
-    }
-
-    fn unknown_function(&self, name: &str, args: &[Typed]) -> Error {
-        if !name.starts_with(char::is_alphabetic) {
-            return wrong_arguments(name, args);
-        }
-        let types: Vec<String> = args.iter().map(|arg| type_name(&arg.ty)).collect();
-        let message = format!(
-            "the function `{name}({})` is unknown or not supported in the {} dialect",
-            types.join(", "),
-            self.dialect
-        );
-        let usable = |overloads: &[(String, &Overload)]| {
-            overloads.iter().any(|(_, overload)| overload.only.is_none_or(|only| only == self.dialect))
-        };
-        let named = OVERLOADS
-            .iter()
-            .filter(|(name, overloads)| !name.contains(' ') && usable(overloads))
-            .map(|(name, _)| *name);
-        let known = named
-            .chain(aggregate_names())
-            .chain(WINDOW_FUNCTIONS.split(' '))
-            .chain(OTHER_NAMES.split_ascii_whitespace());
-        let similar: Vec<&str> = known.filter(|known| known.len().abs_diff(name.len()) <= 2).collect();
-        if similar.contains(&name) {
-            wrong_arguments(name, args)
-        } else {
-            Error::invalid(message).suggest(name, similar)
-        }
-    }
-
-    /// A NULL of no type. It keeps `args`, which may hold aggregates and columns that the query depends on.
-    pub fn unknown(&self, args: Vec<Typed>) -> Typed {
-        let args = args.into_iter().map(|arg| arg.expr).collect();
-        Typed::new(typed_null(args, DataType::Null), DataType::Null)
     }
 }

@@ -76,7 +76,9 @@ impl Planner<'_> {
                 self.call("list_sum", vec![list.clone()])?,
                 self.call("list_count", vec![list])?,
             )?,
-            ("avg" | "mean", []) if matches!(element.ty, Date32 | Timestamp(..)) && !self.is_postgres() => {
+            ("avg" | "mean", [])
+                if matches!(element.ty, Date32 | Timestamp(..)) && self.rules().times.averages_moments =>
+            {
                 let micros =
                     self.call("list_avg", vec![self.map_list(list, |moment, _| self.call("epoch_us", vec![moment]))?])?;
                 let mean = self.call("make_timestamp", vec![self.cast(micros, &Int64)?])?;
@@ -109,7 +111,7 @@ impl Planner<'_> {
                 self.call("list_median", vec![distances])?
             }
             ("mode", []) => {
-                let tie = if !self.is_postgres() && !is_ordered {
+                let tie = if self.rules().numbers.mode_takes_first_seen && !is_ordered {
                     Tie::First
                 } else if descending {
                     Tie::Greatest
@@ -187,7 +189,11 @@ impl Planner<'_> {
         let ty: DataType = match element_of(&list.ty).cloned().unwrap_or(Null) {
             ty if !continuous => ty,
             Date32 => TIMESTAMP,
-            ty @ Decimal128(..) if (ty != HUGEINT || list.kind == Kind::Decimal) && !self.is_postgres() => ty,
+            ty @ Decimal128(..)
+                if (ty != HUGEINT || list.kind == Kind::Decimal) && self.rules().numbers.quantiles_keep_decimals =>
+            {
+                ty
+            }
             ty if ty.is_numeric() => Float64,
             ty => ty,
         };

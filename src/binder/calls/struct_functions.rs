@@ -7,12 +7,13 @@ use crate::binder::Planner;
 use crate::binder::expr::records::row;
 use crate::binder::scope::Typed;
 use crate::error::{Error, Result};
+use crate::functions::registry::StructFn;
 use crate::functions::types::is_row;
 
 impl Planner<'_> {
-    pub fn struct_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+    pub fn struct_function(&self, function: StructFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         let (record, fields, rest) = match args {
-            [_, ..] if name == "row" => return Ok(Some(row(args.to_vec()))),
+            [_, ..] if function == StructFn::Row => return Ok(Some(row(args.to_vec()))),
             [record @ Typed { ty: DataType::Struct(fields), .. }, rest @ ..] => (record, fields, rest),
             [null, ..] if null.ty.is_null() && name.starts_with("struct_") => {
                 return Ok(Some(self.unknown(args.to_vec())));
@@ -22,26 +23,26 @@ impl Planner<'_> {
         let values =
             |record| Ok::<Vec<Typed>, Error>(self.fields(record)?.into_iter().map(|field| field.value).collect());
         let unless_null = |value| self.choose(vec![record.expr.clone().is_not_null()], vec![value], name);
-        Ok(Some(match (name, rest) {
-            ("struct_extract" | "array_extract" | "struct_extract_at", [key]) => {
+        Ok(Some(match (function, rest) {
+            (StructFn::Extract, [key]) => {
                 let by_position =
                     key.as_integer().and_then(|position| fields.get(usize::try_from(position).ok()?.checked_sub(1)?));
                 let name = by_position
                     .map_or_else(|| self.constant_text(key, "the name of a field"), |field| Ok(field.name().clone()))?;
                 self.field(record.clone(), &name)?
             }
-            ("struct_keys", []) if !is_row(fields) => {
+            (StructFn::Keys, []) if !is_row(fields) => {
                 unless_null(self.call("list_value", fields.iter().map(|field| Typed::text(field.name())).collect())?)?
             }
-            ("struct_values", []) => unless_null(row(values(record)?))?,
-            ("struct_concat", _) if is_row(fields) => {
+            (StructFn::Values, []) => unless_null(row(values(record)?))?,
+            (StructFn::Concat, _) if is_row(fields) => {
                 row(args.iter().map(values).collect::<Result<Vec<_>>>()?.concat())
             }
-            ("struct_concat", _) => {
+            (StructFn::Concat, _) => {
                 let fields = args.iter().map(|record| self.fields(record)).collect::<Result<Vec<_>>>()?.concat();
                 self.pack(None, fields.into_iter().map(|field| (field.name, field.value)).collect(), false)?
             }
-            ("struct_position" | "struct_indexof", [wanted]) => {
+            (StructFn::Position, [wanted]) => {
                 // A field of a type that does not compare with the value is not the value.
                 let test = |value| self.compare(value, Operator::IsNotDistinctFrom, wanted.clone()).ok();
                 let tests = values(record)?
@@ -52,7 +53,7 @@ impl Planner<'_> {
                 positions.push(self.cast(Typed::null(), &DataType::Int32)?);
                 unless_null(self.choose(tests, positions, name)?)?
             }
-            ("struct_contains" | "struct_has" | "contains", [wanted]) => {
+            (StructFn::Contains, [wanted]) => {
                 let found = Typed::boolean(self.call("struct_position", args.to_vec())?.expr.is_not_null());
                 unless_null(self.choose(vec![wanted.expr.clone().is_not_null()], vec![found], name)?)?
             }

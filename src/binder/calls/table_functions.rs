@@ -16,8 +16,9 @@ use crate::binder::Planner;
 use crate::binder::nodes::{all_columns, contains, extend, replace};
 use crate::binder::scope::{Env, Named, Relation, Typed, column};
 use crate::binder::types::kind::Kind;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::functions::numbers::arithmetic::Arithmetic;
+use crate::functions::registry::{Form, RowsFn};
 use crate::functions::types::{element_of, list_of};
 
 const LONGEST_LIST: i128 = 100_000;
@@ -44,29 +45,36 @@ pub fn each_element(list: Typed) -> Result<Typed> {
 }
 
 impl Planner<'_> {
+    pub fn rows_function(&self, name: &str) -> Option<RowsFn> {
+        self.functions().forms(name).iter().find_map(|form| match form {
+            Form::Rows(function) => Some(*function),
+            _ => None,
+        })
+    }
+
     /// The columns of a function that gives rows, each as a list; `None` for any other function.
     pub fn row_lists(&self, name: &str, args: &[Typed]) -> Result<Option<Vec<Named>>> {
-        let list = match (name, args) {
-            ("unnest", [_, ..]) => {
+        let Some(function) = self.rows_function(name) else { return Ok(None) };
+        let list = match (function, args) {
+            (RowsFn::Unnest, [_, ..]) => {
                 let list = |arg: &Typed| {
                     let mut list =
                         if arg.ty.is_null() { self.cast(arg.clone(), &list_of(DataType::Null))? } else { arg.clone() };
-                    // PostgreSQL's nested lists are one array of several dimensions.
-                    while self.is_postgres() && element_of(&list.ty).and_then(element_of).is_some() {
+                    while self.rules().queries.unnest_flattens && element_of(&list.ty).and_then(element_of).is_some() {
                         list = self.call("flatten", vec![list])?;
                     }
                     Ok::<_, Error>(list)
                 };
                 return args.iter().map(|arg| Ok(Named::new(name, list(arg)?))).collect::<Result<_>>().map(Some);
             }
-            ("generate_series" | "range", _) => self.series(name, args)?,
-            ("generate_subscripts", [list, dimension]) if dimension.as_integer() == Some(1) => {
+            (RowsFn::Series, _) => self.series(name, args)?,
+            (RowsFn::Subscripts, [list, dimension]) if dimension.as_integer() == Some(1) => {
                 self.series("generate_series", &[Typed::literal(1), self.call("len", vec![list.clone()])?])?
             }
-            ("regexp_split_to_table", _) => self.call("regexp_split_to_array", args.to_vec())?,
-            ("string_to_table", _) => self.call("string_to_array", args.to_vec())?,
-            ("regexp_matches", _) if self.is_postgres() => self.overloaded(name, args.to_vec())?,
-            _ => return self.json_row_lists(name, args),
+            (RowsFn::SplitByPattern, _) => self.call("regexp_split_to_array", args.to_vec())?,
+            (RowsFn::Split, _) => self.call("string_to_array", args.to_vec())?,
+            (RowsFn::Matches, _) => self.overloaded(name, args.to_vec())?,
+            _ => return self.json_row_lists(function, name, args),
         };
         Ok(Some(vec![Named::new(name, list)]))
     }
@@ -75,9 +83,11 @@ impl Planner<'_> {
         if self.is_unknown(args) {
             return self.cast(self.unknown(args.to_vec()), &list_of(DataType::Null));
         }
-        if let ([start, end, step @ ..], true) =
-            (args, self.is_postgres() && args.iter().any(|arg| matches!(arg.ty, DataType::Decimal128(..))))
-        {
+        if let ([start, end, step @ ..], true) = (
+            args,
+            self.rules().numbers.series_follow_argument_types
+                && args.iter().any(|arg| matches!(arg.ty, DataType::Decimal128(..))),
+        ) {
             let step = step.first().cloned().unwrap_or(Typed::literal(1));
             let steps = self.arithmetic(
                 Arithmetic::Divide,
@@ -98,9 +108,13 @@ impl Planner<'_> {
 
     /// A constant series of integers that is too long to hold as a list, as a table that makes its rows on demand.
     fn long_series(&mut self, name: &str, args: &[Typed]) -> Result<Option<Relation>> {
+        let overloads = self.functions().get(name).map_or(&[][..], |function| &function.overloads);
+        let takes_so_many = overloads.iter().any(|(_, overload)| overload.params.len() == args.len());
+        if self.rows_function(name) != Some(RowsFn::Series) || !takes_so_many {
+            return Ok(None);
+        }
         let (start, end, step) = match args.iter().map(Typed::as_integer).collect::<Option<Vec<_>>>().as_deref() {
-            _ if name != "generate_series" && (name != "range" || self.is_postgres()) => return Ok(None),
-            Some(&[end]) if !self.is_postgres() => (0, end, 1),
+            Some(&[end]) => (0, end, 1),
             Some(&[start, end]) => (start, end, 1),
             Some(&[start, end, step]) => (start, end, step),
             _ => return Ok(None),
@@ -123,7 +137,8 @@ impl Planner<'_> {
     }
 
     fn series_type(&self, args: &[Typed]) -> DataType {
-        let narrow = self.is_postgres() && args.iter().all(|arg| matches!(arg.ty, DataType::Int16 | DataType::Int32));
+        let narrow = self.rules().numbers.series_follow_argument_types
+            && args.iter().all(|arg| matches!(arg.ty, DataType::Int16 | DataType::Int32));
         if narrow { DataType::Int32 } else { DataType::Int64 }
     }
 
@@ -140,16 +155,17 @@ impl Planner<'_> {
         for arg in args.iter() {
             self.check_allowed(&arg.expr, "FROM", false, false)?;
         }
-        if let (Some(alias), [json]) =
-            (alias.filter(|_| name.starts_with("json") && name.contains("_to_record")), &args[..])
+        if let Some(function @ (RowsFn::JsonRecord | RowsFn::JsonRecords)) = self.rows_function(name)
+            && let (Some(alias), [json]) = (alias, &args[..])
         {
-            let mut columns = self.json_records(json, name.ends_with("set"), alias)?;
+            let mut columns = self.json_records(json, function == RowsFn::JsonRecords, alias)?;
             let plan =
                 self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
             return self.aliased(Relation::new(plan, columns), None, &[self.dialect.syntax().spell(&alias.name)]);
         }
         let unknown = || {
-            let error = Error::invalid(format!("the table function `{name}` is unknown or not supported"));
+            let error =
+                Error::new(Code::UnknownFunction, format!("the table function `{name}` is unknown or not supported"));
             if !["postgres_", "mysql_", "sqlite_", "dblink"].iter().any(|database| name.starts_with(database)) {
                 return error;
             }
@@ -162,8 +178,8 @@ impl Planner<'_> {
             Some(series) => series.columns.clone(),
             None => self.row_lists(name, &args)?.ok_or_else(unknown)?,
         };
-        // PostgreSQL names a lone column after its table, unless the function names it.
-        if let ([only], Some(alias), true) = (&mut columns[..], alias, self.is_postgres()) {
+        if let ([only], Some(alias), true) = (&mut columns[..], alias, self.rules().queries.function_column_takes_alias)
+        {
             only.is_whole_row = !ordinality;
             if only.name == name {
                 only.name = self.dialect.syntax().spell(&alias.name);
@@ -195,8 +211,7 @@ impl Planner<'_> {
             let levels = exprs.iter().map(|expr| unnest_levels(expr)).collect::<Result<Vec<_>, _>>()?;
             let deepest = levels.iter().copied().max().unwrap_or_default();
             for (expr, levels) in exprs.iter_mut().zip(levels) {
-                // PostgreSQL pairs the innermost calls with each other, and DuckDB the outermost.
-                if levels < deepest && !self.is_postgres() {
+                if levels < deepest && !self.rules().queries.unnest_pairs_innermost {
                     continue;
                 }
                 replace(expr, |part| match part {

@@ -5,37 +5,35 @@ use arrow::datatypes::DataType::*;
 use crate::binder::Planner;
 use crate::binder::scope::{Typed, exprs_of};
 use crate::error::Result;
+use crate::functions::registry::TextFn;
 use crate::functions::text::printf::Template;
 use crate::functions::text::strings;
 use crate::functions::types::*;
 
 impl Planner<'_> {
-    pub fn text_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+    pub fn text_function(&self, function: TextFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         let texts = || args.iter().map(|arg| self.displayed(arg.clone())).collect::<Result<Vec<_>>>();
-        Ok(Some(match (name, args) {
-            ("concat", [_, ..]) if self.is_postgres() || args.iter().all(|arg| element_of(&arg.ty).is_none()) => {
+        Ok(Some(match (function, args) {
+            (TextFn::ConcatUnlessList, _) if args.iter().any(|arg| element_of(&arg.ty).is_some()) => return Ok(None),
+            (TextFn::Concat | TextFn::ConcatUnlessList, [_, ..]) => {
                 Typed::new(strings::join(Typed::text("").expr, exprs_of(texts()?)), TEXT)
             }
-            ("concat_ws", [_, _, ..]) => {
+            (TextFn::ConcatWs, [_, _, ..]) => {
                 let mut texts = exprs_of(texts()?);
                 Typed::new(strings::join(texts.remove(0), texts), TEXT)
             }
-            ("printf" | "format", [template, values @ ..]) => {
+            (TextFn::Fill(style), [template, values @ ..]) => {
                 let template = self.coerce(template.clone(), &TEXT, &format!("the first argument of {name}"))?;
-                let (style, values) = match name {
-                    _ if self.is_postgres() => (Template::Postgres, texts()?.split_off(1)),
-                    "printf" => (Template::Percent, values.to_vec()),
-                    _ => (Template::Braces, values.to_vec()),
-                };
+                let values = if style == Template::Postgres { texts()?.split_off(1) } else { values.to_vec() };
                 Typed::new(style.expr(template.expr, exprs_of(values)), TEXT)
             }
-            ("quote_literal" | "quote_nullable", [value]) if value.ty != TEXT => {
+            (TextFn::OfAnyAsText, [value]) if value.ty != TEXT => {
                 self.call(name, vec![self.cast(value.clone(), &TEXT)?])?
             }
-            ("to_char", [number, format]) if number.ty.is_numeric() => {
+            (TextFn::NumberToChar, [number, format]) if number.ty.is_numeric() => {
                 self.overloaded("number to_char", vec![self.cast(number.clone(), &TEXT)?, format.clone()])?
             }
-            ("regexp_extract", [text, pattern, names]) if element_of(&names.ty).is_some() => {
+            (TextFn::RegexpExtract, [text, pattern, names]) if element_of(&names.ty).is_some() => {
                 let groups = self.constant_list(names, "the names of the groups")?.into_iter().zip(1..);
                 let field = |(name, group): (Typed, i64)| {
                     let value =
@@ -45,7 +43,7 @@ impl Planner<'_> {
                 let fields = self.pack(None, groups.map(field).collect::<Result<_>>()?, false)?;
                 self.choose(vec![text.expr.clone().is_not_null()], vec![fields], name)?
             }
-            ("regexp_extract_all", [text, pattern, names, flags @ ..]) if element_of(&names.ty).is_some() => {
+            (TextFn::RegexpExtractAll, [text, pattern, names, flags @ ..]) if element_of(&names.ty).is_some() => {
                 let group = |index: i64| {
                     self.overloaded(name, [&[text.clone(), pattern.clone(), Typed::literal(index)], flags].concat())
                 };
@@ -61,13 +59,13 @@ impl Planner<'_> {
                     self.pack(None, names.iter().zip(groups).map(field).collect::<Result<_>>()?, false)
                 })?
             }
-            ("to_number", [_, _]) => self.numeric(self.overloaded(name, args.to_vec())?)?,
-            ("to_hex", [number]) if self.is_postgres() && number.ty == Int32 => {
+            (TextFn::ToNumber, [_, _]) => self.numeric(self.overloaded(name, args.to_vec())?)?,
+            (TextFn::IntegerToHex, [number]) if number.ty == Int32 => {
                 self.overloaded("narrow to_hex", args.to_vec())?
             }
-            ("lower" | "lcase" | "upper" | "ucase", [text]) => {
+            (TextFn::Lower | TextFn::Upper, [text]) => {
                 let text = self.coerce(text.clone(), &TEXT, &format!("the argument of {name}"))?;
-                Typed::new(strings::change_case(text.expr, name.starts_with('u'), self.dialect), TEXT)
+                Typed::new(strings::change_case(text.expr, function == TextFn::Upper, self.dialect), TEXT)
             }
             _ => return Ok(None),
         }))
@@ -75,7 +73,7 @@ impl Planner<'_> {
 
     /// A value as the database prints it, which for PostgreSQL's booleans is not their cast to text.
     pub fn displayed(&self, value: Typed) -> Result<Typed> {
-        let shorten = self.is_postgres() && value.ty == Boolean;
+        let shorten = self.rules().output.short_booleans && value.ty == Boolean;
         let text = self.cast(value, &TEXT)?;
         if shorten { self.overloaded("left", vec![text, Typed::literal(1)]) } else { Ok(text) }
     }

@@ -6,6 +6,7 @@ use datafusion::logical_expr::Operator;
 use indexmap::IndexSet;
 
 use super::wrong_arguments;
+use crate::binder::Clock;
 use crate::binder::Planner;
 use crate::binder::expr::literal::interval_literal;
 use crate::binder::scope::Typed;
@@ -13,49 +14,37 @@ use crate::binder::types::kind::Kind;
 use crate::error::{Error, Result};
 use crate::functions::cast::time_from_text::interval_unit;
 use crate::functions::numbers::arithmetic::Arithmetic;
+use crate::functions::registry::TimeFn;
+use crate::functions::registry::{ClockFn, Form};
 use crate::functions::time::calendar;
 use crate::functions::time::date_parts::Part;
 use crate::functions::types::{INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, element_of, timestamptz, type_name};
 
-/// DuckDB's functions that are named after the part they give.
-const PART_FUNCTIONS: &str = "year month day dayofmonth hour minute second millisecond microsecond quarter week \
+/// The parts that a function takes where the part differs from row to row.
+const PARTS: &str = "year month day dayofmonth hour minute second millisecond microsecond quarter week \
     weekofyear dayofweek weekday isodow dayofyear isoyear yearweek decade century millennium era epoch julian \
     timezone_hour timezone_minute";
 
-const TAKE_PARTS: [&str; 8] =
-    ["date_part", "datepart", "date_trunc", "datetrunc", "date_diff", "datediff", "date_sub", "datesub"];
-
 impl Planner<'_> {
+    /// `None` unless `name` reads the clock.
     pub fn clock(&mut self, name: &str) -> Option<Typed> {
+        let [Form::Clock(function)] = *self.functions().forms(name) else { return None };
         let now = calendar::Timestamp(self.binder.now.as_microsecond());
-        let value = match name {
-            "now"
-            | "current_timestamp"
-            | "get_current_timestamp"
-            | "transaction_timestamp"
-            | "statement_timestamp"
-            | "clock_timestamp" => ScalarValue::TimestampMicrosecond(Some(now.0), Some("UTC".into())),
-            "localtimestamp" | "current_localtimestamp" => ScalarValue::TimestampMicrosecond(Some(now.0), None),
-            "current_date" | "today" => ScalarValue::Date32(Some(now.date().0)),
-            "current_time" | "get_current_time" | "localtime" | "current_localtime" => {
-                ScalarValue::Time64Microsecond(Some(now.time().0))
-            }
-            _ => return None,
+        let value = match function {
+            ClockFn::Instant => ScalarValue::TimestampMicrosecond(Some(now.0), Some("UTC".into())),
+            ClockFn::Timestamp => ScalarValue::TimestampMicrosecond(Some(now.0), None),
+            ClockFn::Date => ScalarValue::Date32(Some(now.date().0)),
+            ClockFn::Time | ClockFn::ZonedTime => ScalarValue::Time64Microsecond(Some(now.time().0)),
         };
-        let read = if matches!(value, ScalarValue::Date32(_)) {
-            crate::binder::Clock::Date
-        } else {
-            crate::binder::Clock::Instant
-        };
+        let read = if function == ClockFn::Date { Clock::Date } else { Clock::Instant };
         self.clock_read = self.clock_read.max(read);
-        let is_in_utc = name.ends_with("current_time") && !self.is_postgres();
+        let is_in_utc = function == ClockFn::ZonedTime && self.rules().times.times_keep_zone;
         Some(Typed::literal(value).of_kind(if is_in_utc { Kind::InUtc } else { Kind::Plain }))
     }
 
-    pub fn time_function(&self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
-        let duckdb = !self.is_postgres();
-        Ok(Some(match (name, args) {
-            ("date_part" | "datepart", [parts, value]) if element_of(&parts.ty).is_some() => {
+    pub fn time_function(&self, function: TimeFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        Ok(Some(match (function, args) {
+            (TimeFn::DatePart, [parts, value]) if element_of(&parts.ty).is_some() => {
                 let field = |part: Typed| {
                     Ok((self.constant_text(&part, "a date part")?, self.call(name, vec![part, value.clone()])?))
                 };
@@ -63,13 +52,12 @@ impl Planner<'_> {
                     self.constant_list(parts, "the date parts")?.into_iter().map(field).collect::<Result<_>>()?;
                 self.choose(vec![value.expr.clone().is_not_null()], vec![self.pack(None, fields, false)?], name)?
             }
-            (_, [part, rest @ ..])
-                if TAKE_PARTS.contains(&name)
-                    && (self.is_variable(part) || part.expr.as_literal().is_some_and(ScalarValue::is_null)) =>
+            (TimeFn::DatePart | TimeFn::Trunc | TimeFn::CrossedParts | TimeFn::WholeParts, [part, rest @ ..])
+                if self.is_variable(part) || part.expr.as_literal().is_some_and(ScalarValue::is_null) =>
             {
                 self.for_each_part(name, part, rest)?
             }
-            ("time_bucket", [width, moment, zone])
+            (TimeFn::Bucket, [width, moment, zone])
                 if moment.ty == timestamptz() && zone.ty == TEXT && !self.is_a_moment(zone) =>
             {
                 let local =
@@ -86,52 +74,50 @@ impl Planner<'_> {
                 let is_short = self.compare(days, Operator::Eq, interval_literal(Default::default())?)?;
                 self.choose(vec![is_short], vec![from_origin, on_the_clock], name)?
             }
-            ("days_in_month", [_]) if duckdb => self.call("day", vec![self.call("last_day", args.to_vec())?])?,
-            ("extract" | "date_part" | "datepart", [part, value]) => {
-                self.extract(self.part(part, name)?, value, name == "extract")?
+            (TimeFn::DaysInMonth, [_]) => self.call("day", vec![self.call("last_day", args.to_vec())?])?,
+            (TimeFn::Extract | TimeFn::DatePart, [part, value]) => {
+                self.extract(self.part(part, name)?, value, function == TimeFn::Extract)?
             }
-            (_, [value]) if duckdb && PART_FUNCTIONS.split_ascii_whitespace().any(|known| known == name) => {
-                self.extract(self.part(&Typed::text(name), name)?, value, false)?
-            }
-            ("date_trunc" | "datetrunc", [part, value]) => {
+            (TimeFn::OwnPart, [value]) => self.extract(self.part(&Typed::text(name), name)?, value, false)?,
+            (TimeFn::Trunc, [part, value]) => {
                 let value = match &value.ty {
                     &TIMESTAMP_NS => self.cast(value.clone(), &TIMESTAMP)?,
                     Timestamp(..) | &INTERVAL => value.clone(),
                     _ => self.coerce(
                         value.clone(),
-                        &if duckdb { TIMESTAMP } else { timestamptz() },
+                        &if self.rules().coercion.dates_prefer_zone { timestamptz() } else { TIMESTAMP },
                         "the value given to date_trunc",
                     )?,
                 };
                 value.like(self.part(part, name)?.truncate(value.expr.clone(), value.ty.clone(), self.dialect)?)
             }
-            ("date_trunc", [part, value, zone]) if !duckdb => {
+            (TimeFn::TruncInZone, [part, value, zone]) => {
                 let local = self.call(
                     "timezone",
                     vec![zone.clone(), self.coerce(value.clone(), &timestamptz(), "the value given to date_trunc")?],
                 )?;
                 self.call("timezone", vec![zone.clone(), self.call(name, vec![part.clone(), local])?])?
             }
-            ("date_diff" | "datediff" | "date_sub" | "datesub", [part, start, end]) if duckdb => {
+            (TimeFn::CrossedParts | TimeFn::WholeParts, [part, start, end]) => {
                 let moment = |value: &Typed| match value.ty {
                     TIME => self.overloaded("+", vec![Typed::literal(ScalarValue::Date32(Some(0))), value.clone()]),
                     _ => self.coerce(value.clone(), &TIMESTAMP, &format!("each end of {name}")),
                 };
                 let start = moment(start)?.expr;
                 let end = moment(end)?.expr;
-                Typed::new(self.part(part, name)?.difference(start, end, name.ends_with("sub"))?, Int64)
+                Typed::new(self.part(part, name)?.difference(start, end, function == TimeFn::WholeParts)?, Int64)
             }
-            ("date_add", [start, step]) if duckdb => self.arithmetic(Arithmetic::Add, start.clone(), step.clone())?,
-            ("date", [value]) => self.cast(value.clone(), &Date32)?,
-            ("strftime", [format, value]) if value.ty.is_temporal() && !format.ty.is_temporal() => {
+            (TimeFn::Add, [start, step]) => self.arithmetic(Arithmetic::Add, start.clone(), step.clone())?,
+            (TimeFn::Date, [value]) => self.cast(value.clone(), &Date32)?,
+            (TimeFn::Strftime, [format, value]) if value.ty.is_temporal() && !format.ty.is_temporal() => {
                 self.call(name, vec![value.clone(), format.clone()])?
             }
-            ("strptime" | "try_strptime", [_, format]) if self.reads_zone(format) => {
+            (TimeFn::Strptime, [_, format]) if self.reads_zone(format) => {
                 self.cast(self.overloaded(name, args.to_vec())?, &timestamptz())?
             }
-            (_, [count]) if duckdb && name.ends_with('s') && name.starts_with("to_") => {
-                let Some(unit) = interval_unit(&name[3..]) else { return Ok(None) };
-                let ty = if matches!(name, "to_seconds" | "to_milliseconds") { Float64 } else { Int64 };
+            (TimeFn::WholeUnits | TimeFn::FractionalUnits, [count]) => {
+                let Some(unit) = interval_unit(name.trim_start_matches("to_")) else { return Ok(None) };
+                let ty = if function == TimeFn::FractionalUnits { Float64 } else { Int64 };
                 self.overloaded(
                     "*",
                     vec![interval_literal(unit)?, self.coerce(count.clone(), &ty, &format!("the argument of {name}"))?],
@@ -158,11 +144,11 @@ impl Planner<'_> {
             let mut tests = vec![part.expr.clone().is_null()];
             let mut results = vec![Typed::null()];
             let known: IndexSet<&str> =
-                PART_FUNCTIONS.split_ascii_whitespace().filter_map(Part::named).map(Part::name).collect();
+                PARTS.split_ascii_whitespace().filter_map(Part::named).map(Part::name).collect();
             for known in known {
                 let Ok(result) = self.call(name, [&[Typed::text(known)], rest].concat()) else { continue };
                 tests.push(part.expr.clone().eq(Typed::text(known).expr));
-                results.push(if result.ty == Float64 && !self.is_postgres() {
+                results.push(if result.ty == Float64 && !self.rules().times.parts_are_fractional {
                     self.cast(self.call("trunc", vec![result])?, &Int64)?
                 } else {
                     result
@@ -211,14 +197,17 @@ impl Planner<'_> {
             ty if ty.is_temporal() => value.clone(),
             _ => return Err(wrong_arguments("date_part", &[Typed::text(""), value.clone()])),
         };
-        let clockless = self.is_postgres() && exact && value.ty == Date32 && part.is_of_clock();
+        let rules = &self.rules().times;
+        let clockless = rules.dates_have_no_clock && exact && value.ty == Date32 && part.is_of_clock();
         if clockless || !part.exists_in(&value.ty) {
             return Err(Error::invalid(format!("{} has no part '{}'", type_name(&value.ty), part.name())));
         }
         let (expr, ty): (_, DataType) = part.extract(value.expr, &value.ty, self.dialect);
         match Typed::new(expr, ty) {
-            number if self.is_postgres() && exact => self.numeric(number),
-            number if self.is_postgres() || matches!(part, Part::Epoch | Part::Julian) => self.cast(number, &Float64),
+            number if rules.parts_are_fractional && exact => self.numeric(number),
+            number if rules.parts_are_fractional || matches!(part, Part::Epoch | Part::Julian) => {
+                self.cast(number, &Float64)
+            }
             number => Ok(number),
         }
     }

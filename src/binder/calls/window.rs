@@ -22,13 +22,6 @@ use crate::functions::aggregates::frame_lists::reduce_frame;
 use crate::functions::aggregates::frames::{Edge, Exclusion, Reduction};
 use crate::sql::split_exclusion;
 
-pub const WINDOW_FUNCTIONS: &str =
-    "row_number rank dense_rank rank_dense percent_rank cume_dist ntile lag lead first_value last_value nth_value";
-
-pub fn is_window_function(name: &str) -> bool {
-    WINDOW_FUNCTIONS.split(' ').any(|known| known == name)
-}
-
 /// Moves the work on lists that `value` collects over a window into the window function. Otherwise each row would
 /// get a copy of its whole frame.
 pub fn reduced_in_frame(value: Typed) -> Result<Typed> {
@@ -146,7 +139,7 @@ impl Planner<'_> {
             ("ntile", [count]) if count.ty.is_null() => self.cast(Typed::null(), &DataType::Int64),
             ("ntile", [count]) => {
                 let tile = counted(ntile::ntile_udwf(), vec![positive(count)?])?;
-                self.cast(tile, if self.is_postgres() { &DataType::Int32 } else { &DataType::Int64 })
+                self.cast(tile, &self.count_type())
             }
             ("first_value" | "first", [value]) => {
                 Ok(value.like(emit(nth_value::first_value_udwf(), vec![value.expr.clone()])))
@@ -181,7 +174,7 @@ impl Planner<'_> {
                 let function = if (name == "lag") == (offset >= 0) { lead_lag::lag_udwf } else { lead_lag::lead_udwf };
                 let shifted = |value: Expr| emit(function(), vec![value, lit(offset.abs())]);
                 let Some(default) = options.get(1) else { return Ok(value.like(shifted(value.expr.clone()))) };
-                let ty = if self.is_postgres() || value.ty.is_null() {
+                let ty = if self.rules().coercion.lag_default_widens || value.ty.is_null() {
                     self.common_type(&[value, default], Meeting::Choice, name)?
                 } else {
                     value.ty.clone()

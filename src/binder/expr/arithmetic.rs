@@ -24,9 +24,9 @@ impl Planner<'_> {
         let common = self.common_type(&[&left, &right], Meeting::Choice, op.symbol())?;
         let whole = left.is_whole() && right.is_whole();
         let ty = match (op, &common) {
-            (_, Float32) if self.is_postgres() && left.ty != right.ty => Float64,
+            (_, Float32) if self.rules().coercion.real_meets_others_as_double && left.ty != right.ty => Float64,
             (_, Float32) => Float32,
-            (Arithmetic::Divide, _) if !self.is_postgres() => Float64,
+            (Arithmetic::Divide, _) if self.rules().numbers.division_gives_double => Float64,
             (Arithmetic::IntegerDivide, _) if !whole => Float64,
             (_, Decimal128(..)) => return self.decimal_arithmetic(op, left, right, whole),
             _ => common,
@@ -40,7 +40,7 @@ impl Planner<'_> {
     fn as_number(&self, value: Typed, other: &DataType) -> Result<Typed> {
         match other {
             _ if value.ty.is_numeric() => Ok(value),
-            Decimal128(..) if self.is_postgres() => self.numeric(value),
+            Decimal128(..) if self.has_numeric() => self.numeric(value),
             _ => self.cast(value, if other.is_numeric() { other } else { &Int32 }),
         }
     }
@@ -53,13 +53,13 @@ impl Planner<'_> {
         let finest = s1.max(s2);
         let aligned = ((p1 as i8 - s1).max(p2 as i8 - s2) + finest) as u8;
         let (mut precision, mut scale) = match op {
-            _ if whole && !self.is_postgres() => (38, 0),
+            _ if whole && !self.has_numeric() => (38, 0),
             Arithmetic::Add | Arithmetic::Subtract => (aligned + 1, finest),
             Arithmetic::Remainder | Arithmetic::IntegerDivide => (aligned, finest),
             Arithmetic::Multiply => (p1 + p2, s1 + s2),
             Arithmetic::Divide => (38, finest.max(NUMERIC_SCALE)),
         };
-        if self.is_postgres() {
+        if self.has_numeric() {
             scale = scale.min(finest.max(NUMERIC_SCALE));
         } else if scale > 38 {
             return Err(Error::invalid(format!("the product needs {scale} decimals, and at most 38 fit"))
@@ -85,7 +85,9 @@ impl Planner<'_> {
         {
             left = self.cast(left, &right.ty)?;
         }
-        if self.is_postgres() && !(op == Arithmetic::Add && (left.ty == Date32 || right.ty == Date32)) {
+        if self.rules().coercion.times_pass_for_intervals
+            && !(op == Arithmetic::Add && (left.ty == Date32 || right.ty == Date32))
+        {
             // PostgreSQL takes a time of day for a length where nothing else fits.
             if right.ty == TIME && left.ty != TIME && !(op == Arithmetic::Add && left.ty == INTERVAL) {
                 right = self.cast(right, &INTERVAL)?;
@@ -106,7 +108,7 @@ impl Planner<'_> {
         if left.ty == Date32 && right.ty == INTERVAL {
             left = self.cast(left, &TIMESTAMP)?;
         }
-        let is_in_utc = !self.is_postgres() && (left.kind == Kind::InUtc || right.kind == Kind::InUtc);
+        let is_in_utc = self.rules().times.times_keep_zone && (left.kind == Kind::InUtc || right.kind == Kind::InUtc);
         match self.overloaded(op.symbol(), vec![left, right])? {
             moment if is_in_utc && moment.ty == TIMESTAMP => self.cast(moment, &timestamptz()),
             time if is_in_utc && time.ty == TIME => Ok(time.of_kind(Kind::InUtc)),

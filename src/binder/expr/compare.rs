@@ -20,7 +20,7 @@ use crate::functions::types::{TEXT, TIMESTAMP, TIMESTAMP_NS, decimal_shape, type
 impl Planner<'_> {
     pub fn compare(&self, left: Typed, op: Operator, right: Typed) -> Result<Expr> {
         if let (Some(left), Some(right)) = (row_fields(&left), row_fields(&right))
-            && self.is_postgres()
+            && self.rules().queries.rows_compare_by_fields
         {
             return self.compare_rows(left, op, right);
         }
@@ -75,7 +75,7 @@ impl Planner<'_> {
     /// In DuckDB, JSON beside a number, a boolean or a time is read as one.
     fn json_beside(&self, value: Typed, other: &DataType) -> Result<Typed> {
         let is_scalar = other.is_numeric() || other.is_temporal() || *other == DataType::Boolean;
-        if value.is_json() && is_scalar && !self.is_postgres() {
+        if value.is_json() && is_scalar && self.rules().coercion.json_meets_scalars {
             return self.cast_from_json(value, other, &Kind::Plain, true);
         }
         Ok(value)
@@ -102,7 +102,7 @@ impl Planner<'_> {
         match left.ty {
             _ if left.kind == Kind::Uuid && right.kind == Kind::Untyped => self.overloaded("as uuid", vec![right]),
             _ if left.kind == Kind::Uuid => self.beside_uuid(right),
-            _ if right.kind != Kind::Untyped || !self.is_postgres() => Ok(right),
+            _ if right.kind != Kind::Untyped || !self.rules().coercion.quoted_literals_keep_precision => Ok(right),
             DataType::Decimal128(..) => self.numeric(right),
             _ if left.kind == Kind::Jsonb => self.cast_to_json(right, true, true),
             _ => Ok(right),

@@ -50,16 +50,18 @@ impl Planner<'_> {
     pub fn number(&self, written: &str) -> Result<Typed> {
         let digits = written.replace('_', "");
         if let Ok(value) = digits.parse::<i64>() {
-            let narrow = i32::try_from(value).ok().filter(|value| self.is_postgres() || *value != i32::MIN);
+            let narrow = i32::try_from(value)
+                .ok()
+                .filter(|value| self.rules().numbers.least_integer_is_integer || *value != i32::MIN);
             return Ok(narrow.map_or_else(|| Typed::literal(value), Typed::literal).of_kind(Kind::Integer));
         }
         if let Ok(value) = digits.parse::<i128>()
-            && !self.is_postgres()
+            && !self.has_numeric()
         {
             return Ok(Typed::literal(ScalarValue::Decimal128(Some(value), 38, 0)));
         }
         match exact_number(&digits) {
-            Some(exact) if self.is_postgres() => Ok(exact),
+            Some(exact) if self.has_numeric() => Ok(exact),
             None if !digits.contains(['.', 'e', 'E']) => {
                 Err(unsupported(format!("the integer {digits}, which needs more than 128 bits,"))
                     .hint("end it with e0 for a DOUBLE"))
@@ -85,7 +87,7 @@ impl Planner<'_> {
             return self.cast(text, &INTERVAL);
         };
         let name = field.to_string().to_lowercase();
-        if has_unit && self.is_postgres() {
+        if has_unit && self.rules().times.interval_field_truncates {
             return self.call("date_trunc", vec![Typed::text(name), self.cast(value, &INTERVAL)?]);
         }
         let unit =

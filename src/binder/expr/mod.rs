@@ -245,10 +245,10 @@ impl Planner<'_> {
         for part in self.spell_all(name).join(".").to_lowercase().split('.') {
             match part {
                 "c" | "posix" | "binary" => {}
-                "nocase" if !self.is_postgres() => collation.ignores_case = true,
-                "noaccent" if !self.is_postgres() => collation.ignores_accents = true,
+                "nocase" if self.rules().types.collations => collation.ignores_case = true,
+                "noaccent" if self.rules().types.collations => collation.ignores_accents = true,
                 _ => {
-                    let known = if self.is_postgres() {
+                    let known = if !self.rules().types.collations {
                         "text compares by its bytes"
                     } else {
                         "there are C, NOCASE and NOACCENT"
@@ -269,7 +269,7 @@ impl Planner<'_> {
     /// In PostgreSQL a row is NULL, or not NULL, when all of its fields are.
     fn null_test(&mut self, expr: &ast::Expr, test: fn(Expr) -> Expr, env: &Env) -> Result<Expr> {
         let value = self.expr(expr, env)?;
-        let fields = row_fields(&value).filter(|_| self.is_postgres()).unwrap_or_default();
+        let fields = row_fields(&value).filter(|_| self.rules().queries.rows_are_null_by_fields).unwrap_or_default();
         Ok(fields.into_iter().map(|field| test(field.expr)).reduce(Expr::and).unwrap_or_else(|| test(value.expr)))
     }
 

@@ -67,9 +67,9 @@ impl Planner<'_> {
             PGNotILikeMatch => return negated(self.operate(left, &PGILikeMatch, right)?),
             PGRegexNotMatch => return negated(self.operate(left, &PGRegexMatch, right)?),
             PGRegexNotIMatch => return negated(self.operate(left, &PGRegexIMatch, right)?),
-            PGRegexMatch if self.is_postgres() => "regexp_like",
+            PGRegexMatch if self.rules().text.tilde_matches_anywhere => "regexp_like",
             PGRegexMatch => "regexp_full_match",
-            PGRegexIMatch if self.is_postgres() => {
+            PGRegexIMatch if self.rules().text.tilde_matches_anywhere => {
                 return self.call("regexp_like", vec![left, right, Typed::text("i")]);
             }
             ArrowAt => return self.operate(right, &AtArrow, left),
@@ -145,7 +145,9 @@ impl Planner<'_> {
         if both(&|side| side.ty == BLOB) {
             return self.overloaded("||", vec![left, right]);
         }
-        if self.is_postgres() && ![&left, &right].iter().any(|side| side.ty == TEXT || side.ty.is_null()) {
+        if self.rules().coercion.concatenation_needs_text
+            && ![&left, &right].iter().any(|side| side.ty == TEXT || side.ty.is_null())
+        {
             return Err(Error::invalid(format!(
                 "cannot apply || to {} and {}",
                 type_name(&left.ty),
@@ -165,7 +167,7 @@ impl Planner<'_> {
         let kind = collation_among([&value, &pattern]).unwrap_or(Kind::Plain);
         let value = sortable(value.of_kind(kind.clone()));
         let pattern = sortable(pattern.of_kind(kind));
-        let escape = escape.unwrap_or_else(|| Typed::text(if self.is_postgres() { "\\" } else { "" }));
+        let escape = escape.unwrap_or_else(|| Typed::text(self.rules().text.like_escape));
         let pattern = self.overloaded("like pattern", vec![pattern, escape])?;
         Ok(Expr::Like(Like::new(false, Box::new(value.expr), Box::new(pattern.expr), None, ignore_case)))
     }

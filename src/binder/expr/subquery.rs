@@ -12,7 +12,7 @@ use crate::binder::types::coerce::Meeting;
 use crate::binder::types::kind::{Kind, common_kind};
 use crate::binder::{Planner, unsupported};
 use crate::error::{Error, Result};
-use crate::functions::apply_to_any;
+use crate::functions::Kernel;
 use crate::functions::types::list_of;
 use arrow::datatypes::DataType;
 use datafusion::common::Spans;
@@ -64,11 +64,7 @@ impl Planner<'_> {
         let is_safe = relation.plan.schema().field(0).is_nullable() && is_total(&relation.plan);
         let value = relation.columns[0].value.like(Expr::ScalarSubquery(subquery(relation.plan)));
         // DataFusion forgets that a subquery without a row is NULL, also where its optimizer finds that no row holds one.
-        Ok(if is_safe {
-            value
-        } else {
-            value.like(apply_to_any("or_null", vec![value.expr.clone()], value.ty.clone(), |call| call.array(0)))
-        })
+        Ok(if is_safe { value } else { value.like(Kernel::OrNull.apply(vec![value.expr.clone()], value.ty.clone())) })
     }
 
     /// `ARRAY(query)`, in the order of the query's rows.

@@ -66,7 +66,10 @@ impl Planner<'_> {
                 )
                 .map_err(|error| error.at(factor.span())),
             TableFactor::Derived { lateral, subquery, alias, sample } => {
-                let relation = self.query(subquery, if *lateral || !self.is_postgres() { beside } else { outer })?;
+                let relation = self.query(
+                    subquery,
+                    if *lateral || self.rules().queries.subqueries_are_lateral { beside } else { outer },
+                )?;
                 let relation = self.table_sample(relation, sample.as_ref())?;
                 self.aliased(relation, alias.as_ref(), &["unnamed_subquery".to_owned()])
             }
@@ -195,7 +198,7 @@ impl Planner<'_> {
             column.table = table.clone();
             let stem = column.name.clone();
             let mut copies = 0;
-            while !self.is_postgres() && !taken.insert(column.name.to_ascii_lowercase()) {
+            while self.rules().queries.renames_repeated_columns && !taken.insert(column.name.to_ascii_lowercase()) {
                 copies += 1;
                 column.name = format!("{stem}_{copies}");
             }

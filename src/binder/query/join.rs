@@ -147,7 +147,9 @@ impl Planner<'_> {
     }
 
     fn check_distinct_tables(&self, left: &Relation, right: &Relation) -> Result<()> {
-        let Some(table) = right.columns.first().map(|column| &column.table).filter(|_| self.is_postgres()) else {
+        let Some(table) =
+            right.columns.first().map(|column| &column.table).filter(|_| self.rules().queries.table_names_must_differ)
+        else {
             return Ok(());
         };
         if !table.is_empty()
@@ -212,7 +214,7 @@ impl Planner<'_> {
         for (index, key) in keys.into_iter().enumerate() {
             columns[key.left].hidden = true;
             columns[key.right].hidden = true;
-            let position = if self.is_postgres() { (0, index) } else { (key.left, 0) };
+            let position = if self.rules().queries.using_keys_come_first { (0, index) } else { (key.left, 0) };
             merged.push((position, Named::new(&columns[key.left].name, key.value)));
         }
         merged.sort_by_key(|(position, _)| *position);

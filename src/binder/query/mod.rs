@@ -203,7 +203,8 @@ impl Planner<'_> {
         }
         let mut rows: Vec<Vec<Named>> = vec![Vec::new(); values.rows.len()];
         for (index, column) in cells.into_iter().enumerate() {
-            let name = if self.is_postgres() { format!("column{}", index + 1) } else { format!("col{index}") };
+            let rules = &self.rules().queries;
+            let name = format!("{}{}", rules.values_column_prefix, rules.first_values_column + index);
             for (row, value) in rows.iter_mut().zip(self.unify(column, Meeting::Choice, "VALUES")?) {
                 row.push(Named::new(&name, value));
             }

@@ -5,13 +5,18 @@ use sqlparser::ast::{self, AccessExpr, BinaryOperator, FunctionArg, FunctionArgE
 use crate::binder::Planner;
 use crate::binder::scope::Env;
 use crate::binder::types::type_names::resolve;
+use crate::dialect::ColumnNames;
 use crate::functions::types::type_name;
 
 impl Planner<'_> {
     pub fn column_name(&self, expr: &ast::Expr, env: &Env) -> String {
-        if self.is_postgres() {
-            return self.postgres_name(expr).unwrap_or_else(|| "?column?".to_owned());
+        match self.rules().queries.column_names {
+            ColumnNames::ByExpression => self.name_by_expression(expr, env),
+            ColumnNames::ByFunctionOrColumn => self.postgres_name(expr).unwrap_or_else(|| "?column?".to_owned()),
         }
+    }
+
+    fn name_by_expression(&self, expr: &ast::Expr, env: &Env) -> String {
         let name = match expr {
             ast::Expr::Nested(inner) => return self.column_name(inner, env),
             ast::Expr::Identifier(name) => Some((name, None)),

@@ -113,7 +113,11 @@ impl Planner<'_> {
     /// NULL sorts last, except that PostgreSQL counts it as the greatest value.
     fn sort_key(&self, value: Typed, options: OrderByOptions) -> SortKey {
         let ascending = options.asc.unwrap_or(true);
-        SortKey { value, ascending, nulls_first: options.nulls_first.unwrap_or(self.is_postgres() && !ascending) }
+        SortKey {
+            value,
+            ascending,
+            nulls_first: options.nulls_first.unwrap_or(self.rules().queries.nulls_first_when_descending && !ascending),
+        }
     }
 
     /// The ORDER BY of an aggregate or a window.

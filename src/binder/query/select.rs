@@ -42,7 +42,7 @@ impl Planner<'_> {
         let Outputs { mut columns, aliases, open } = self.outputs(select, &env)?;
         let aliases = aliases.whole;
 
-        let reusable = if self.is_postgres() { &[] } else { &aliases[..] };
+        let reusable = if !self.rules().queries.reuses_aliases { &[] } else { &aliases[..] };
         let totals: Vec<Named> = reusable.iter().filter(|alias| has_aggregate(&alias.value.expr)).cloned().collect();
         let early = Env { aliases: reusable, ..env };
         let late = Env { totals: &totals, ..early };
@@ -99,7 +99,7 @@ impl Planner<'_> {
 
         if select.distinct == Some(Distinct::Distinct) {
             distinct_on = Some(columns.iter().map(|column| column.value.clone()).collect());
-            if self.is_postgres()
+            if self.rules().queries.distinct_sorts_only_by_outputs
                 && order.iter().any(|key| columns.iter().all(|column| column.value.expr != key.value.expr))
             {
                 return Err(Error::invalid("with SELECT DISTINCT, what ORDER BY uses must be in the select list"));
@@ -139,7 +139,10 @@ impl Planner<'_> {
         let everything = [SelectItem::Wildcard(Default::default())];
         let items = if select.flavor == SelectFlavor::FromFirstNoSelect { &everything[..] } else { &select.projection };
         for item in items {
-            let env = Env { aliases: if self.is_postgres() { &[] } else { outputs.aliases.seen_by(item) }, ..*env };
+            let env = Env {
+                aliases: if !self.rules().queries.reuses_aliases { &[] } else { outputs.aliases.seen_by(item) },
+                ..*env
+            };
             let earlier = outputs.columns.len();
             match item {
                 SelectItem::UnnamedExpr(expr) => outputs.columns.extend(self.output_columns(expr, None, &env)?),
@@ -172,7 +175,10 @@ impl Planner<'_> {
         if outputs.columns.is_empty() && outputs.open {
             outputs.columns.push(Named::new("", Typed::null()));
         }
-        refuse(&[(outputs.columns.is_empty() && !self.is_postgres(), "a SELECT without columns")])?;
+        refuse(&[(
+            outputs.columns.is_empty() && !self.dialect.syntax().empty_select_list,
+            "a SELECT without columns",
+        )])?;
         Ok(outputs)
     }
 }

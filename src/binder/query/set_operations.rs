@@ -62,7 +62,7 @@ impl Planner<'_> {
         while let SetExpr::SetOperation { left: earlier, op: SetOperator::Union, set_quantifier, right } = left
             && (op, quantifier) == (SetOperator::Union, *set_quantifier)
             && !is_by_name(quantifier)
-            && !self.is_postgres()
+            && self.rules().queries.union_chain_has_one_type
         {
             left = earlier;
             later.push(right);
@@ -128,7 +128,7 @@ impl Planner<'_> {
         let mut keys = keys.clone();
         let mut selects = Vec::new();
         let mut pending = vec![body];
-        while let Some(body) = pending.pop().filter(|_| !self.is_postgres()) {
+        while let Some(body) = pending.pop().filter(|_| self.rules().queries.union_sorts_by_expressions) {
             match body {
                 SetExpr::Select(select) => selects.push(select),
                 SetExpr::Query(query) => pending.push(&query.body),
@@ -190,7 +190,9 @@ impl Planner<'_> {
         check_width(&left, &right, op)?;
         for (position, (one, other)) in left.columns.iter_mut().zip(&mut right.columns).enumerate() {
             for (side, plan) in [(&mut one.value, &left.plan), (&mut other.value, &right.plan)] {
-                if let Some(literal) = quoted_literal(plan, position).filter(|_| self.is_postgres()) {
+                if let Some(literal) =
+                    quoted_literal(plan, position).filter(|_| self.rules().queries.union_literals_adapt)
+                {
                     *side = literal;
                 }
             }

@@ -147,7 +147,7 @@ impl Planner<'_> {
         if let Some(mut columns) = self.for_each_column(expr, env)? {
             if let Some(alias) = alias {
                 let pattern = columns_call(expr).and_then(|args| pattern_in(&args)).unwrap_or_default();
-                let pattern = regex(&pattern, "", self.dialect)?;
+                let pattern = regex(&pattern, "", self.rules().text.regex)?;
                 for column in &mut columns {
                     let groups = pattern.captures(&column.name);
                     let group = |number: usize| {
@@ -280,7 +280,8 @@ impl Planner<'_> {
             }
             [FunctionArg::Unnamed(FunctionArgExpr::Expr(pattern @ ast::Expr::Value(_)))] => {
                 let pattern = self.expr(pattern, env)?;
-                let pattern = regex(&self.constant_text(&pattern, "the pattern of COLUMNS")?, "", self.dialect)?;
+                let pattern =
+                    regex(&self.constant_text(&pattern, "the pattern of COLUMNS")?, "", self.rules().text.regex)?;
                 self.star(None, &all, env)?.into_iter().filter(|column| pattern.is_match(&column.name)).collect()
             }
             _ => {

@@ -12,6 +12,7 @@ use crate::binder::Planner;
 use crate::binder::expr::literal::exact_number;
 use crate::binder::expr::records::record;
 use crate::binder::scope::Typed;
+use crate::dialect::BareDecimal;
 use crate::error::{Error, Result};
 use crate::functions::nested::sort_keys;
 use crate::functions::types::*;
@@ -22,11 +23,13 @@ impl Planner<'_> {
     pub fn explicit_cast(&self, value: Typed, ty: &ast::DataType, strict: bool) -> Result<Typed> {
         use ast::DataType as Sql;
         let to = resolve(ty, self.dialect)?;
-        let postgres = self.is_postgres();
+        let rules = &self.rules().types;
         let size = |size: u64| Typed::literal(size.min(i32::MAX as u64) as i64);
         match ty {
             Sql::JSON | Sql::JSONB => return self.cast_to_json(value, *ty == Sql::JSONB, strict),
-            Sql::Decimal(ExactNumberInfo::None) | Sql::Numeric(ExactNumberInfo::None) if postgres => {
+            Sql::Decimal(ExactNumberInfo::None) | Sql::Numeric(ExactNumberInfo::None)
+                if let BareDecimal::AnyScale = rules.bare_decimal =>
+            {
                 return self.numeric(value);
             }
             _ => {}
@@ -44,14 +47,14 @@ impl Planner<'_> {
                 let is_number = self.convert(whole.clone(), &DataType::Float64, strict)?.expr.is_not_null();
                 self.choose(vec![is_number], vec![self.cast(whole, &to)?], "a cast")?
             }
-            _ if value.kind == Kind::Uuid && value.ty == TEXT && to == BLOB && !postgres => {
+            _ if value.kind == Kind::Uuid && value.ty == TEXT && to == BLOB && rules.uuids_cast_to_blobs => {
                 self.call("unhex", vec![self.call("replace", vec![value, Typed::text("-"), Typed::text("")])?])?
             }
             // As for every integer, and unlike for a DECIMAL(38,0).
             Sql::HugeInt | Sql::Int128 | Sql::UHugeInt | Sql::UInt128 if value.ty.is_floating() => {
                 self.convert(self.call("round_even", vec![value, Typed::literal(0)])?, &to, strict)?
             }
-            Sql::Uuid if value.ty == BLOB && !postgres => self.call("hex", vec![value])?,
+            Sql::Uuid if value.ty == BLOB && rules.uuids_cast_to_blobs => self.call("hex", vec![value])?,
             _ if value.is_json() && to != TEXT => self.cast_from_json(value, &to, &kind, strict)?,
             _ if parts(ty).into_iter().any(|part| self.asks_for_more(part)) => {
                 self.cast_parts(value, ty, &to, strict)?
@@ -64,7 +67,7 @@ impl Planner<'_> {
                 Kind::Enum(labels) => Ok(value.like(sort_keys::checked(value.expr.clone(), labels, strict))),
                 _ => Ok(value),
             },
-            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(length))) if !postgres => {
+            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(length))) if rules.list_lengths_are_checked => {
                 let message = format!("cannot convert a list of another length to {ty}");
                 self.required(
                     value,
@@ -85,17 +88,18 @@ impl Planner<'_> {
             }
             Sql::Varchar(Some(CharacterLength::IntegerLength { length, .. }))
             | Sql::CharacterVarying(Some(CharacterLength::IntegerLength { length, .. }))
-                if postgres =>
+                if rules.text_lengths_cut =>
             {
                 self.overloaded("left", vec![value, size(*length)])
             }
             // The padding of CHAR(n) is ignored by nearly everything, so it is not kept.
-            Sql::Char(length) | Sql::Character(length) if postgres => {
+            Sql::Char(length) | Sql::Character(length) if rules.text_lengths_cut => {
                 let length = if let Some(CharacterLength::IntegerLength { length, .. }) = length { *length } else { 1 };
                 self.overloaded("rtrim", vec![self.overloaded("left", vec![value, size(length)])?])
             }
             Sql::Timestamp(Some(digits @ ..6), _) | Sql::Time(Some(digits @ ..6), _) => {
-                let digits = if postgres || *digits == 0 { *digits } else { (*digits).next_multiple_of(3) };
+                let digits =
+                    if rules.exact_second_digits || *digits == 0 { *digits } else { (*digits).next_multiple_of(3) };
                 self.overloaded("round seconds", vec![value, size(digits)])
             }
             Sql::Custom(name, _) => match name.to_string().to_lowercase().as_str() {
@@ -115,9 +119,11 @@ impl Planner<'_> {
             Sql::Timestamp(Some(..6), _) | Sql::Time(Some(..6), _) => true,
             Sql::Custom(name, _) => ["timestamp_s", "timestamp_ms"].contains(&&*name.to_string().to_lowercase()),
             Sql::Varchar(Some(_)) | Sql::CharacterVarying(Some(_)) | Sql::Char(_) | Sql::Character(_) => {
-                self.is_postgres()
+                self.rules().types.text_lengths_cut
             }
-            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(_))) if !self.is_postgres() => true,
+            Sql::Array(ArrayElemTypeDef::SquareBracket(_, Some(_))) if self.rules().types.list_lengths_are_checked => {
+                true
+            }
             _ => parts(ty).into_iter().any(|part| self.asks_for_more(part)),
         }
     }

@@ -12,8 +12,9 @@ use crate::binder::Planner;
 use crate::binder::scope::Typed;
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
+use crate::functions::cast::to_text;
 use crate::functions::types::*;
-use crate::functions::{Call, Caster, apply, can_cast, spell_as};
+use crate::functions::{Call, Caster, can_cast, spell_as};
 
 /// Where types meet. DuckDB is stricter in some places than in others.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,12 +51,10 @@ impl Planner<'_> {
                 let text = Typed::new(caster.expr(value.expr, &value.ty, to), TEXT);
                 self.overloaded("without trailing zeros", vec![text])
             }
-            (Kind::Json | Kind::InUtc | Kind::Geometry | Kind::Fields(_), _) if *to == TEXT && !self.is_postgres() => {
-                let subtype = value.kind.subtype();
-                let name = format!("text of {subtype}");
-                let spell =
-                    move |call: &Call| Ok(Arc::new(spell_as(&call.args[0].values, &subtype, Dialect::DuckDb)) as _);
-                Ok(Typed::new(apply(name, vec![value.expr], TEXT, spell), TEXT))
+            (Kind::Json | Kind::InUtc | Kind::Geometry | Kind::Fields(_), _)
+                if *to == TEXT && self.rules().output.shows_subtypes =>
+            {
+                Ok(Typed::new(to_text::text_of(value.expr, value.kind.subtype()), TEXT))
             }
             _ => Ok(Typed::new(caster.expr(value.expr, &value.ty, to), to.clone())),
         }
@@ -70,7 +69,7 @@ impl Planner<'_> {
     }
 
     pub fn condition(&self, value: Typed, place: &str) -> Result<Expr> {
-        let lenient = !self.is_postgres() && (value.ty.is_numeric() || value.ty == TEXT);
+        let lenient = self.rules().coercion.casts_conditions && (value.ty.is_numeric() || value.ty == TEXT);
         Ok(if lenient { self.cast(value, &Boolean) } else { self.coerce(value, &Boolean, place) }?.expr)
     }
 
@@ -92,7 +91,7 @@ impl Planner<'_> {
             (Null, _) => 1,
             (_, Int64) if from.is_integer() || *from == HUGEINT => 2,
             (_, Float64) if from.is_numeric() => 5,
-            (Date32, Timestamp(_, zone)) => 3 + u32::from(zone.is_some() != self.is_postgres()),
+            (Date32, Timestamp(_, zone)) => 3 + u32::from(zone.is_some() != self.rules().coercion.dates_prefer_zone),
             (&TIMESTAMP_NS, &TIMESTAMP) => 1,
             (Timestamp(..), Timestamp(..)) => 6,
             (List(from), List(to)) => self.type_distance(from.data_type(), to.data_type())?,
@@ -108,7 +107,9 @@ impl Planner<'_> {
     }
 
     pub fn common_type(&self, values: &[&Typed], meeting: Meeting, place: &str) -> Result<DataType> {
-        let yields = |value: &Typed| value.kind == Kind::Untyped || value.kind == Kind::Integer && !self.is_postgres();
+        let yields = |value: &Typed| {
+            value.kind == Kind::Untyped || value.kind == Kind::Integer && self.rules().coercion.integer_literals_adapt
+        };
         let merge = |ty: DataType, value: &Typed| {
             self.wider(&ty, &value.ty, meeting).ok_or_else(|| {
                 let one = type_name(&ty);
@@ -134,18 +135,24 @@ impl Planner<'_> {
     }
 
     pub fn wider(&self, left: &DataType, right: &DataType, meeting: Meeting) -> Option<DataType> {
-        let duckdb = !self.is_postgres();
+        let rules = &self.rules().coercion;
         Some(match (left, right) {
             _ if left == right => left.clone(),
             (Null, other) | (other, Null) => other.clone(),
             _ if left.is_numeric() && right.is_numeric() => self.wider_number(left, right, meeting)?,
-            (Boolean, other) | (other, Boolean) if duckdb && (other.is_integer() || *other == HUGEINT) => other.clone(),
+            (Boolean, other) | (other, Boolean)
+                if rules.booleans_meet_integers && (other.is_integer() || *other == HUGEINT) =>
+            {
+                other.clone()
+            }
             (&TIMESTAMP_NS, &TIMESTAMP) => TIMESTAMP_NS,
             (zoned @ Timestamp(_, Some(_)), &TIMESTAMP_NS) => zoned.clone(),
             (Date32 | Timestamp(_, None), later @ Timestamp(..))
             | (later @ Timestamp(..), Date32 | Timestamp(_, None)) => later.clone(),
-            (Utf8View, _) | (_, Utf8View) if duckdb && meeting == Meeting::SetOperation => TEXT,
-            (Utf8View, other) | (other, Utf8View) if duckdb && meeting == Meeting::Equality => other.clone(),
+            (Utf8View, _) | (_, Utf8View) if rules.text_meets_any_type && meeting == Meeting::SetOperation => TEXT,
+            (Utf8View, other) | (other, Utf8View) if rules.text_meets_any_type && meeting == Meeting::Equality => {
+                other.clone()
+            }
             (List(left), List(right)) => list_of(self.wider(left.data_type(), right.data_type(), meeting)?),
             (Struct(left), Struct(right)) => {
                 let by_position = is_row(left) || is_row(right);
@@ -183,14 +190,19 @@ impl Planner<'_> {
         }
         let compares = matches!(meeting, Meeting::Equality | Meeting::Ordering);
         let (Some(one), Some(other)) = (decimal_shape(left), decimal_shape(right)) else {
-            let double = *left == Float64 || *right == Float64 || self.is_postgres() && compares;
+            let double =
+                *left == Float64 || *right == Float64 || self.rules().coercion.real_meets_others_as_double && compares;
             return Some(if double { Float64 } else { Float32 });
         };
         let scale = one.1.max(other.1);
         let whole = (one.0 as i8 - one.1).max(other.0 as i8 - other.1);
         // Where not all digits fit, DuckDB gives up decimals, except to compare or beside an integer.
         let integer = [left, right].iter().any(|ty| ty.is_integer() || **ty == HUGEINT);
-        let scale = if self.is_postgres() || compares || integer { scale } else { scale.min(38 - whole) };
+        let scale = if self.rules().coercion.mixed_decimals_keep_scale || compares || integer {
+            scale
+        } else {
+            scale.min(38 - whole)
+        };
         Some(Decimal128((whole + scale).min(38) as u8, scale))
     }
 }

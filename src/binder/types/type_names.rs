@@ -5,13 +5,13 @@ use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
 
 use super::kind::Kind;
 use crate::binder::unsupported;
-use crate::dialect::Dialect;
+use crate::dialect::{BareDecimal, Dialect};
 use crate::error::Result;
 use crate::functions::types::*;
 
 pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
     use ast::DataType as Sql;
-    let postgres = dialect == Dialect::Postgres;
+    let rules = &dialect.rules().types;
     Ok(match ty {
         Sql::Bool | Sql::Boolean => DataType::Boolean,
         Sql::TinyInt(_) => DataType::Int8,
@@ -24,14 +24,13 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
         Sql::UBigInt | Sql::UInt64 | Sql::BigIntUnsigned(_) => DataType::UInt64,
         Sql::HugeInt | Sql::Int128 | Sql::UHugeInt | Sql::UInt128 => HUGEINT,
         Sql::Enum(..) => TEXT,
-        Sql::Float(ExactNumberInfo::None) if postgres => DataType::Float64,
+        Sql::Float(ExactNumberInfo::None) if rules.bare_float_is_double => DataType::Float64,
         Sql::Float(ExactNumberInfo::Precision(25..)) => DataType::Float64,
         Sql::Float(_) | Sql::Float4 | Sql::Real => DataType::Float32,
         Sql::Double(_) | Sql::DoublePrecision | Sql::Float8 => DataType::Float64,
-        Sql::Decimal(size) | Sql::Numeric(size) | Sql::Dec(size) => match (*size, dialect) {
-            (ExactNumberInfo::None, Dialect::DuckDb) => DataType::Decimal128(18, 3),
-            (ExactNumberInfo::None, Dialect::Postgres) => NUMERIC,
-            (ExactNumberInfo::None, Dialect::DataFusion) => DataType::Decimal128(38, 10),
+        Sql::Decimal(size) | Sql::Numeric(size) | Sql::Dec(size) => match (*size, rules.bare_decimal) {
+            (ExactNumberInfo::None, BareDecimal::Fixed(precision, scale)) => DataType::Decimal128(precision, scale),
+            (ExactNumberInfo::None, BareDecimal::AnyScale) => NUMERIC,
             (ExactNumberInfo::Precision(precision), _) => decimal(precision, 0)?,
             (ExactNumberInfo::PrecisionAndScale(precision, scale), _) => decimal(precision, scale)?,
         },
@@ -40,7 +39,11 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
         Sql::Blob(_) | Sql::Bytea | Sql::Binary(_) | Sql::Varbinary(_) => BLOB,
         Sql::Date => DataType::Date32,
         Sql::Time(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIME,
-        Sql::Timestamp(Some(7..), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) if !postgres => TIMESTAMP_NS,
+        Sql::Timestamp(Some(7..), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)
+            if rules.nanosecond_timestamps =>
+        {
+            TIMESTAMP_NS
+        }
         Sql::Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => timestamptz(),
         Sql::Timestamp(..) | Sql::Datetime(_) => TIMESTAMP,
         Sql::Interval { fields: None, precision: None } => INTERVAL,
@@ -79,7 +82,7 @@ pub fn resolve(ty: &ast::DataType, dialect: Dialect) -> Result<DataType> {
 pub fn kind_of(ty: &ast::DataType, dialect: Dialect) -> Kind {
     use ast::DataType as Sql;
     match ty {
-        Sql::JSONB if dialect == Dialect::Postgres => Kind::Jsonb,
+        Sql::JSONB if dialect.rules().json.has_jsonb => Kind::Jsonb,
         Sql::JSON | Sql::JSONB => Kind::Json,
         Sql::Uuid => Kind::Uuid,
         Sql::Decimal(_) | Sql::Numeric(_) | Sql::Dec(_) if resolve(ty, dialect).is_ok_and(|ty| ty == HUGEINT) => {

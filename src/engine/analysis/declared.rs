@@ -30,7 +30,7 @@ pub fn apply_header(
         lineage.columns = positions.into_iter().filter_map(|index| lineage.columns.get(index).cloned()).collect();
         *columns = declared.to_vec();
     }
-    let bare_null = match model.dialect.rules().null_column {
+    let bare_null = match model.dialect.rules().types.null_column {
         NullColumn::Integer => Type::Int(32),
         NullColumn::Text => Type::Text,
     };

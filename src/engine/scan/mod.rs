@@ -33,7 +33,7 @@ use indexmap::IndexMap;
 use super::{Engine, Rows};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::functions::external;
+use crate::functions::{Kernel, external};
 use crate::model::{Column, Type};
 use crate::snapshot::{DataFile, Manifest};
 use crate::storage::{ParquetFile, decode_intervals, stored_type};
@@ -225,15 +225,6 @@ fn file_statistics(file: &DataFile, columns: &[Column]) -> Statistics {
 }
 
 fn with_intervals_decoded(stored: Expr, of: &Type) -> Expr {
-    let from = stored_type(of).arrow();
-    let to = of.arrow();
-    if from == to {
-        return stored;
-    }
-    let wanted = to.clone();
-    let decode = move |arguments: &[ColumnarValue]| {
-        let arrays = ColumnarValue::values_to_arrays(arguments)?;
-        Ok(ColumnarValue::Array(decode_intervals(&arrays[0], &wanted).map_err(external)?))
-    };
-    create_udf("stored_interval", vec![from], to, Volatility::Immutable, Arc::new(decode)).call(vec![stored])
+    let ty = of.arrow();
+    if stored_type(of).arrow() == ty { stored } else { Kernel::StoredInterval.apply(vec![stored], ty) }
 }

@@ -5,9 +5,10 @@ mod scripts;
 
 use std::collections::HashMap;
 
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ScalarUDF};
 use datafusion::prelude::SessionConfig;
 use sqlparser::ast;
 
@@ -16,7 +17,7 @@ use super::session;
 use crate::binder::{Binder, Bound, Table, Tables};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::functions;
+use crate::functions::{self, KernelUdf};
 use crate::sql::{parse_query, tokenize};
 
 struct Database {
@@ -36,6 +37,27 @@ impl Tables for Database {
     }
 }
 
+/// The plan as another process would have it: each kernel has been through JSON.
+fn with_rebuilt_kernels(plan: LogicalPlan) -> LogicalPlan {
+    let rebuilt =
+        plan.transform_up_with_subqueries(|node| node.map_expressions(|expr| expr.transform_up(rebuilt_kernel)));
+    rebuilt.unwrap().data
+}
+
+fn rebuilt_kernel(mut expr: Expr) -> datafusion::common::Result<Transformed<Expr>> {
+    if let Expr::ScalarFunction(call) = &mut expr
+        && let Some(udf) = KernelUdf::of(&call.func)
+    {
+        let kernel = serde_json::from_str(&serde_json::to_string(&udf.kernel).unwrap()).unwrap();
+        let body = udf.body.as_ref().map(|body| body.expr.clone().transform_up(rebuilt_kernel).unwrap().data);
+        let again = KernelUdf::new(kernel, call.args.len(), udf.returns.clone(), body);
+        assert_eq!(&again, udf);
+        call.func = ScalarUDF::new_from_impl(again).into();
+        return Ok(Transformed::yes(expr));
+    }
+    Ok(Transformed::no(expr))
+}
+
 impl Database {
     fn new(dialect: Dialect) -> Self {
         let config = SessionConfig::new().with_target_partitions(2);
@@ -52,7 +74,9 @@ impl Database {
     async fn run(&self, sql: &str) -> Result<(Vec<String>, arrow::array::RecordBatch)> {
         let bound = self.bind(sql)?;
         let schema = bound.plan.schema().inner().clone();
-        let plan = rewrites::physical_plan(&bound.plan, &self.state, None, &Default::default()).await?;
+        let plan =
+            rewrites::physical_plan(&with_rebuilt_kernels(bound.plan.clone()), &self.state, None, &Default::default())
+                .await?;
         let batches = datafusion::physical_plan::collect(plan, self.state.task_ctx()).await?;
         let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
         let schema = arrow::datatypes::Schema::new(fields.collect::<Vec<_>>()).into();

@@ -6,9 +6,10 @@ use arrow::array::*;
 use arrow::datatypes::*;
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
+use serde::{Deserialize, Serialize};
 
 use crate::functions::cast::fit;
-use crate::functions::kernel::{apply, failure};
+use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::nested::lists::{Lists, gather, pick};
 use crate::functions::nested::map_from_lists;
 use crate::functions::scalar::{Output, Overload, read, scalar};
@@ -19,56 +20,59 @@ type Numbers = Vec<Option<f64>>;
 
 /// The exact sum of a list of decimals.
 pub fn exact_sum(list: Expr, ty: DataType) -> Expr {
-    apply("list_exact_sum", vec![list], ty, |call| {
-        let lists = Lists::of(call, 0);
-        let values = lists.values().as_primitive::<Decimal128Type>();
-        let total = |positions: Vec<usize>| {
-            let sum = positions.iter().try_fold(0_i128, |sum, position| sum.checked_add(values.value(*position)));
-            sum.filter(|sum| sum.unsigned_abs() < decimal_limit(38, values.scale()))
-                .ok_or_else(|| failure("overflow in the sum of a list"))
-        };
-        let sums =
-            (0..call.rows).map(|row| lists.present(row).filter(|present| !present.is_empty()).map(total).transpose());
-        fit(sums.collect::<Result<_>>()?, call.returns)
-    })
+    Kernel::ExactSum.apply(vec![list], ty)
+}
+
+pub fn run_exact_sum(call: &Call) -> Result<ArrayRef> {
+    let lists = Lists::of(call, 0);
+    let values = lists.values().as_primitive::<Decimal128Type>();
+    let total = |positions: Vec<usize>| {
+        let sum = positions.iter().try_fold(0_i128, |sum, position| sum.checked_add(values.value(*position)));
+        sum.filter(|sum| sum.unsigned_abs() < decimal_limit(38, values.scale()))
+            .ok_or_else(|| failure("overflow in the sum of a list"))
+    };
+    let sums =
+        (0..call.rows).map(|row| lists.present(row).filter(|present| !present.is_empty()).map(total).transpose());
+    fit(sums.collect::<Result<_>>()?, call.returns)
 }
 
 /// The value a `fraction` of the way through the sorted elements: one of them, or if `continuous`, between two.
 pub fn quantile(list: Expr, fraction: Expr, ty: DataType, continuous: bool, descending: bool) -> Expr {
-    let name = format!(
-        "{}_quantile{}",
-        if continuous { "continuous" } else { "discrete" },
-        if descending { "_descending" } else { "" }
-    );
-    apply(name, vec![list, fraction], ty, move |call| {
-        let lists = Lists::of(call, 0);
-        let compare = lists.order()?;
-        let order =
-            |left: &usize, right: &usize| if descending { compare(*right, *left) } else { compare(*left, *right) };
-        let mut found = Vec::with_capacity(call.rows);
-        for row in 0..call.rows {
-            let present = lists.present(row).filter(|present| !present.is_empty());
-            let Some((mut present, fraction)) = present.zip(read::<f64>(&call.args[1], row)) else {
-                found.push(None);
-                continue;
-            };
-            if !(0.0..=1.0).contains(&fraction) {
-                return Err(failure(format!("a quantile must be between 0 and 1, not {fraction}")));
-            }
-            let count = present.len() as f64;
-            // The allowance keeps 0.07 * 100, which is a little over 7 in binary, at the 7th value.
-            let rank =
-                if continuous { fraction * (count - 1.0) } else { ((fraction * count - 1e-9).ceil() - 1.0).max(0.0) };
-            let (_, low, above) = present.select_nth_unstable_by(rank as usize, order);
-            let high = above.iter().copied().filter(|_| rank.fract() > 0.0).min_by(order).unwrap_or(*low);
-            found.push(Some((*low, high, rank.fract())));
+    Kernel::Quantile { continuous, descending }.apply(vec![list, fraction], ty)
+}
+
+pub fn quantile_name(continuous: bool, descending: bool) -> String {
+    let kind = if continuous { "continuous" } else { "discrete" };
+    format!("{kind}_quantile{}", if descending { "_descending" } else { "" })
+}
+
+pub fn run_quantile(call: &Call, continuous: bool, descending: bool) -> Result<ArrayRef> {
+    let lists = Lists::of(call, 0);
+    let compare = lists.order()?;
+    let order = |left: &usize, right: &usize| if descending { compare(*right, *left) } else { compare(*left, *right) };
+    let mut found = Vec::with_capacity(call.rows);
+    for row in 0..call.rows {
+        let present = lists.present(row).filter(|present| !present.is_empty());
+        let Some((mut present, fraction)) = present.zip(read::<f64>(&call.args[1], row)) else {
+            found.push(None);
+            continue;
+        };
+        if !(0.0..=1.0).contains(&fraction) {
+            return Err(failure(format!("a quantile must be between 0 and 1, not {fraction}")));
         }
-        if continuous {
-            interpolate(lists.values(), &found)
-        } else {
-            pick(lists.values(), call.rows, |row| Some(found[row]?.0))
-        }
-    })
+        let count = present.len() as f64;
+        // The allowance keeps 0.07 * 100, which is a little over 7 in binary, at the 7th value.
+        let rank =
+            if continuous { fraction * (count - 1.0) } else { ((fraction * count - 1e-9).ceil() - 1.0).max(0.0) };
+        let (_, low, above) = present.select_nth_unstable_by(rank as usize, order);
+        let high = above.iter().copied().filter(|_| rank.fract() > 0.0).min_by(order).unwrap_or(*low);
+        found.push(Some((*low, high, rank.fract())));
+    }
+    if continuous {
+        interpolate(lists.values(), &found)
+    } else {
+        pick(lists.values(), call.rows, |row| Some(found[row]?.0))
+    }
 }
 
 /// For each row, the value part of the way from one position's to another's.
@@ -128,7 +132,7 @@ fn tally(lists: &Lists, rows: usize) -> Result<Vec<Option<Tally>>> {
 }
 
 /// Which of equally frequent values `mode` gives.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Tie {
     First,
     Least,
@@ -136,80 +140,87 @@ pub enum Tie {
 }
 
 pub fn mode(list: Expr, ty: DataType, tie: Tie) -> Expr {
-    apply(["mode_first", "mode_least", "mode_greatest"][tie as usize], vec![list], ty, move |call| {
-        let lists = Lists::of(call, 0);
-        let tallies = tally(&lists, call.rows)?;
-        pick(lists.values(), call.rows, |row| {
-            let rank = |(index, (position, count)): &(usize, &(usize, usize))| {
-                (*count, [usize::MAX - position, usize::MAX - index, *index][tie as usize])
-            };
-            tallies[row].as_ref()?.iter().enumerate().max_by_key(rank).map(|(_, run)| run.0)
-        })
+    Kernel::Mode { tie }.apply(vec![list], ty)
+}
+
+pub fn run_mode(call: &Call, tie: Tie) -> Result<ArrayRef> {
+    let lists = Lists::of(call, 0);
+    let tallies = tally(&lists, call.rows)?;
+    pick(lists.values(), call.rows, |row| {
+        let rank = |(index, (position, count)): &(usize, &(usize, usize))| {
+            (*count, [usize::MAX - position, usize::MAX - index, *index][tie as usize])
+        };
+        tallies[row].as_ref()?.iter().enumerate().max_by_key(rank).map(|(_, run)| run.0)
     })
 }
 
 pub fn histogram(list: Expr, ty: DataType) -> Expr {
-    apply("list_histogram", vec![list], ty, |call| {
-        let lists = Lists::of(call, 0);
-        let tallies = tally(&lists, call.rows)?;
-        let keys = gather(lists.values(), call.rows, |row, chosen| {
-            Ok(tallies[row].as_ref().map(|runs| chosen.extend(runs.iter().map(|run| run.0))).is_some())
-        })?;
-        let counts = Vec::<i64>::collect(call.rows, &mut |row| {
-            Ok(tallies[row].as_ref().map(|runs| runs.iter().map(|run| run.1 as i64).collect()))
-        })?;
-        let counts = arrow::compute::cast(&counts, &DataType::new_list(DataType::UInt64, true))?;
-        map_from_lists(keys.as_list(), counts.as_list())
-    })
+    Kernel::Histogram.apply(vec![list], ty)
+}
+
+pub fn run_histogram(call: &Call) -> Result<ArrayRef> {
+    let lists = Lists::of(call, 0);
+    let tallies = tally(&lists, call.rows)?;
+    let keys = gather(lists.values(), call.rows, |row, chosen| {
+        Ok(tallies[row].as_ref().map(|runs| chosen.extend(runs.iter().map(|run| run.0))).is_some())
+    })?;
+    let counts = Vec::<i64>::collect(call.rows, &mut |row| {
+        Ok(tallies[row].as_ref().map(|runs| runs.iter().map(|run| run.1 as i64).collect()))
+    })?;
+    let counts = arrow::compute::cast(&counts, &DataType::new_list(DataType::UInt64, true))?;
+    map_from_lists(keys.as_list(), counts.as_list())
 }
 
 /// The `count` most frequent elements, those first.
 pub fn most_frequent(list: Expr, count: Expr, ty: DataType) -> Expr {
-    apply("list_most_frequent", vec![list, count], ty, |call| {
-        let lists = Lists::of(call, 0);
-        let mut tallies = tally(&lists, call.rows)?;
-        gather(lists.values(), call.rows, |row, chosen| {
-            let (Some(runs), Some(count)) = (&mut tallies[row], read::<i64>(&call.args[1], row)) else {
-                return Ok(false);
-            };
-            runs.sort_by_key(|(first, times)| (std::cmp::Reverse(*times), *first));
-            chosen.extend(runs.iter().take(count.max(0) as usize).map(|run| run.0));
-            Ok(true)
-        })
+    Kernel::MostFrequent.apply(vec![list, count], ty)
+}
+
+pub fn run_most_frequent(call: &Call) -> Result<ArrayRef> {
+    let lists = Lists::of(call, 0);
+    let mut tallies = tally(&lists, call.rows)?;
+    gather(lists.values(), call.rows, |row, chosen| {
+        let (Some(runs), Some(count)) = (&mut tallies[row], read::<i64>(&call.args[1], row)) else {
+            return Ok(false);
+        };
+        runs.sort_by_key(|(first, times)| (std::cmp::Reverse(*times), *first));
+        chosen.extend(runs.iter().take(count.max(0) as usize).map(|run| run.0));
+        Ok(true)
     })
 }
 
 /// The arguments are the list, the sorted upper ends of the bins or if `exact` their values, and the key for the rest.
 pub fn binned(args: Vec<Expr>, exact: bool, ty: DataType) -> Expr {
-    apply(if exact { "list_histogram_exact" } else { "list_histogram_in_bins" }, args, ty, move |call| {
-        let lists = Lists::of(call, 0);
-        let bins = Lists::of(call, 1);
-        let keys = arrow::compute::concat(&[bins.values(), &call.args[2].values])?;
-        let order = make_comparator(bins.values(), lists.values(), Default::default())?;
-        let mut counts = Vec::with_capacity(call.rows);
-        let keys = gather(&keys, call.rows, |row, chosen| {
-            let Some((values, ends)) = lists.present(row).filter(|values| !values.is_empty()).zip(bins.present(row))
-            else {
-                counts.push(None);
-                return Ok(false);
-            };
-            let mut counted = vec![0_i64; ends.len() + 1];
-            for value in values {
-                let bin = ends.partition_point(|end| order(*end, value).is_lt());
-                let fits = !exact || ends.get(bin).is_some_and(|end| order(*end, value).is_eq());
-                counted[if fits { bin } else { ends.len() }] += 1;
-            }
-            counted.pop_if(|others| *others == 0);
-            chosen.extend(ends.into_iter().chain([bins.values().len()]).take(counted.len()));
-            counts.push(Some(counted));
-            Ok(true)
-        })?;
-        let counts = Vec::<i64>::collect(call.rows, &mut |row| Ok(counts[row].take()))?;
-        map_from_lists(
-            keys.as_list(),
-            arrow::compute::cast(&counts, &DataType::new_list(DataType::UInt64, true))?.as_list(),
-        )
-    })
+    Kernel::Binned { exact }.apply(args, ty)
+}
+
+pub fn run_binned(call: &Call, exact: bool) -> Result<ArrayRef> {
+    let lists = Lists::of(call, 0);
+    let bins = Lists::of(call, 1);
+    let keys = arrow::compute::concat(&[bins.values(), &call.args[2].values])?;
+    let order = make_comparator(bins.values(), lists.values(), Default::default())?;
+    let mut counts = Vec::with_capacity(call.rows);
+    let keys = gather(&keys, call.rows, |row, chosen| {
+        let Some((values, ends)) = lists.present(row).filter(|values| !values.is_empty()).zip(bins.present(row)) else {
+            counts.push(None);
+            return Ok(false);
+        };
+        let mut counted = vec![0_i64; ends.len() + 1];
+        for value in values {
+            let bin = ends.partition_point(|end| order(*end, value).is_lt());
+            let fits = !exact || ends.get(bin).is_some_and(|end| order(*end, value).is_eq());
+            counted[if fits { bin } else { ends.len() }] += 1;
+        }
+        counted.pop_if(|others| *others == 0);
+        chosen.extend(ends.into_iter().chain([bins.values().len()]).take(counted.len()));
+        counts.push(Some(counted));
+        Ok(true)
+    })?;
+    let counts = Vec::<i64>::collect(call.rows, &mut |row| Ok(counts[row].take()))?;
+    map_from_lists(
+        keys.as_list(),
+        arrow::compute::cast(&counts, &DataType::new_list(DataType::UInt64, true))?.as_list(),
+    )
 }
 
 /// The sum, and what rounding has left out of it.
@@ -229,13 +240,15 @@ fn cosine_similarity(left: &Numbers, right: &Numbers) -> Result<Option<f64>> {
 }
 
 pub fn entropy(list: Expr) -> Expr {
-    apply("list_entropy", vec![list], DataType::Float64, |call| {
-        let tallies = tally(&Lists::of(call, 0), call.rows)?;
-        f64::collect(call.rows, &mut |row| {
-            let counts = || tallies[row].iter().flatten().map(|run| run.1 as f64);
-            let total: f64 = counts().sum();
-            Ok(Some(counts().fold(0.0, |sum, count| sum + count / total * (total / count).log2())))
-        })
+    Kernel::Entropy.apply(vec![list], DataType::Float64)
+}
+
+pub fn run_entropy(call: &Call) -> Result<ArrayRef> {
+    let tallies = tally(&Lists::of(call, 0), call.rows)?;
+    f64::collect(call.rows, &mut |row| {
+        let counts = || tallies[row].iter().flatten().map(|run| run.1 as f64);
+        let total: f64 = counts().sum();
+        Ok(Some(counts().fold(0.0, |sum, count| sum + count / total * (total / count).log2())))
     })
 }
 

@@ -1,7 +1,7 @@
 //! Numbers, booleans, blobs and nested values from the spellings that a cast accepts.
 
 use super::cursor::Cursor;
-use crate::dialect::Dialect;
+use crate::dialect::{BlobInput, Dialect};
 use crate::functions::types::power_of_ten;
 
 /// A number in units of 10^-`scale`, rounded half away from zero.
@@ -40,7 +40,7 @@ pub fn integer(text: &str, dialect: Dialect) -> Option<i128> {
         return Some(value.into());
     }
     match text.split_at_checked(2) {
-        _ if dialect != Dialect::DuckDb => text.parse().ok(),
+        _ if !dialect.rules().input.loose_numbers => text.parse().ok(),
         Some(("0x" | "0X", digits)) => u64::from_str_radix(&digits.replace('_', ""), 16).ok().map(i128::from),
         Some(("0b" | "0B", digits)) => u64::from_str_radix(&digits.replace('_', ""), 2).ok().map(i128::from),
         _ => decimal(&without_separators(text)?, 0),
@@ -57,20 +57,21 @@ fn without_separators(text: &str) -> Option<String> {
 
 pub fn float<T: std::str::FromStr + Copy + Into<f64>>(text: &str, dialect: Dialect) -> Option<T> {
     let text = text.trim();
-    let duckdb = dialect == Dialect::DuckDb;
-    let value: T = text.parse().ok().or_else(|| without_separators(text).filter(|_| duckdb)?.parse().ok())?;
+    let is_loose = dialect.rules().input.loose_numbers;
+    let value: T = text.parse().ok().or_else(|| without_separators(text).filter(|_| is_loose)?.parse().ok())?;
     let overflowed = value.into().is_infinite() && text.bytes().any(|byte| byte.is_ascii_digit());
-    (duckdb || !overflowed).then_some(value)
+    (is_loose || !overflowed).then_some(value)
 }
 
 pub fn boolean(text: &str, dialect: Dialect) -> Option<bool> {
-    let postgres = dialect == Dialect::Postgres;
-    let text = if postgres { text.trim() } else { text };
+    let abbreviated = dialect.rules().input.boolean_abbreviations;
+    let text = if abbreviated { text.trim() } else { text };
     let among = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    if among(&["true", "t", "1", "yes", "y"]) || postgres && among(&["on", "tr", "tru", "ye"]) {
+    if among(&["true", "t", "1", "yes", "y"]) || abbreviated && among(&["on", "tr", "tru", "ye"]) {
         return Some(true);
     }
-    (among(&["false", "f", "0", "no", "n"]) || postgres && among(&["off", "of", "fa", "fal", "fals"])).then_some(false)
+    (among(&["false", "f", "0", "no", "n"]) || abbreviated && among(&["off", "of", "fa", "fal", "fals"]))
+        .then_some(false)
 }
 
 pub fn hexadecimal(digits: &str) -> Option<Vec<u8>> {
@@ -80,9 +81,9 @@ pub fn hexadecimal(digits: &str) -> Option<Vec<u8>> {
 }
 
 pub fn blob(text: &str, dialect: Dialect) -> Option<Vec<u8>> {
-    match (dialect, text.strip_prefix("\\x")) {
-        (Dialect::Postgres, Some(digits)) => hexadecimal(digits).filter(|_| digits.len() % 2 == 0),
-        (Dialect::DuckDb, _) if text.is_ascii() => {
+    match (dialect.rules().input.blobs, text.strip_prefix("\\x")) {
+        (BlobInput::HexOrPlain, Some(digits)) => hexadecimal(digits).filter(|_| digits.len() % 2 == 0),
+        (BlobInput::Escapes, _) if text.is_ascii() => {
             let mut pieces = text.split('\\');
             let mut bytes = pieces.next()?.as_bytes().to_vec();
             for piece in pieces {
@@ -91,15 +92,15 @@ pub fn blob(text: &str, dialect: Dialect) -> Option<Vec<u8>> {
             }
             Some(bytes)
         }
-        (Dialect::DuckDb, _) => None,
-        _ => Some(text.replace("\\\\", "\\").into_bytes()),
+        (BlobInput::Escapes, _) => None,
+        (BlobInput::HexOrPlain | BlobInput::Plain, _) => Some(text.replace("\\\\", "\\").into_bytes()),
     }
 }
 
 /// Splits at each `separator` that is outside quotes and brackets.
 fn split_outside(text: &str, separator: char, dialect: Dialect) -> Option<Vec<&str>> {
     let (opening, closing, quotes) =
-        if dialect == Dialect::Postgres { ("{", "}", "\"") } else { ("[{(", "]})", "\"'") };
+        if dialect.rules().input.lists_in_braces { ("{", "}", "\"") } else { ("[{(", "]})", "\"'") };
     let mut pieces = Vec::new();
     let mut start = 0;
     let mut depth = 0_usize;
@@ -110,7 +111,8 @@ fn split_outside(text: &str, separator: char, dialect: Dialect) -> Option<Vec<&s
             _ if escaped => escaped = false,
             // Outside quotes, DuckDB escapes only a quote.
             _ if ch == '\\' => {
-                escaped = quote.is_some() || dialect == Dialect::Postgres || text[at + 1..].starts_with(['"', '\''])
+                escaped =
+                    quote.is_some() || dialect.rules().input.lists_in_braces || text[at + 1..].starts_with(['"', '\''])
             }
             Some(open) => quote = (ch != open).then_some(open),
             None if quotes.contains(ch) => quote = Some(ch),
@@ -134,7 +136,7 @@ fn unquote(item: &str, dialect: Dialect) -> Option<String> {
     if item.starts_with(['[', '{', '(']) {
         return Some(item.to_owned());
     }
-    let is_quote = |ch: char| ch == '"' || ch == '\'' && dialect != Dialect::Postgres;
+    let is_quote = |ch: char| ch == '"' || ch == '\'' && !dialect.rules().input.lists_in_braces;
     let mut text = String::new();
     let mut open = None;
     let mut chars = item.chars().peekable();
@@ -151,7 +153,7 @@ fn unquote(item: &str, dialect: Dialect) -> Option<String> {
 
 /// The elements of `[a, b]`, or of `{a,b}` in PostgreSQL.
 pub fn list(text: &str, dialect: Dialect) -> Option<Vec<Option<String>>> {
-    let (open, close) = if dialect == Dialect::Postgres { ('{', '}') } else { ('[', ']') };
+    let (open, close) = if dialect.rules().input.lists_in_braces { ('{', '}') } else { ('[', ']') };
     let items = split_outside(text.trim().strip_prefix(open)?.strip_suffix(close)?, ',', dialect)?;
     Some(items.into_iter().map(|item| unquote(item, dialect)).collect())
 }
@@ -162,7 +164,7 @@ pub fn row(text: &str, dialect: Dialect) -> Option<Vec<Option<String>>> {
     Some(
         items
             .into_iter()
-            .map(|item| unquote(item, dialect).filter(|_| !item.is_empty() || dialect != Dialect::Postgres))
+            .map(|item| unquote(item, dialect).filter(|_| !item.is_empty() || !dialect.rules().input.lists_in_braces))
             .collect(),
     )
 }

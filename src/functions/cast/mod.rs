@@ -15,8 +15,8 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
 use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::logical_expr::{Cast, Expr};
+use serde::{Deserialize, Serialize};
 
-use super::kernel::{apply, apply_to_any};
 use super::nested;
 use super::nested::lists::{compact, gather};
 use super::nested::map_from_lists;
@@ -25,10 +25,10 @@ use super::time::calendar::{self, Date, Time};
 use super::time::nanoseconds::Nanos;
 use super::types::*;
 use crate::dialect::Dialect;
-use crate::functions::kernel::cannot_convert;
+use crate::functions::kernel::{Call, Kernel, cannot_convert};
 
 /// How to convert.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Caster {
     pub dialect: Dialect,
     /// Whether a value that does not fit is an error, and not NULL.
@@ -59,9 +59,11 @@ pub fn can_cast(from: &DataType, to: &DataType, dialect: Dialect) -> bool {
     use DataType::*;
     match (from, to) {
         (Null | Utf8View, _) | (_, Utf8View) => true,
-        (Boolean, other) | (other, Boolean) if other.is_numeric() => dialect != Dialect::Postgres || *other == Int32,
+        (Boolean, other) | (other, Boolean) if other.is_numeric() => {
+            !dialect.rules().types.booleans_cast_only_to_integer || *other == Int32
+        }
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) | (Timestamp(..), Time64(_)) => true,
-        (Time64(_), Interval(_)) | (Interval(_), Time64(_)) => dialect == Dialect::Postgres,
+        (Time64(_), Interval(_)) | (Interval(_), Time64(_)) => dialect.rules().types.times_cast_to_intervals,
         (List(from), List(to)) => can_cast(from.data_type(), to.data_type(), dialect),
         (Struct(from), Struct(to)) => field_sources(from, to).is_some_and(|sources| {
             let fits = |(source, field): (Option<usize>, &FieldRef)| {
@@ -115,7 +117,11 @@ fn decimals_to_doubles(decimals: &Decimal128Array) -> Float64Array {
 
 /// A NULL of type `ty`, whatever `args` are.
 pub fn typed_null(args: Vec<Expr>, ty: DataType) -> Expr {
-    apply_to_any("typed_null", args, ty, |call| Ok(new_null_array(call.returns, call.rows)))
+    Kernel::TypedNull.apply(args, ty)
+}
+
+pub fn run_typed_null(call: &Call) -> Result<ArrayRef> {
+    Ok(new_null_array(call.returns, call.rows))
 }
 
 /// Whether `Caster::expr` gave the name. Those of other kernels may hold a user's words.
@@ -140,6 +146,10 @@ pub fn without_casts(mut expr: &Expr) -> &Expr {
 }
 
 impl Caster {
+    pub fn kernel_name(self, to: &DataType) -> String {
+        format!("{}_{}cast_to_{}", self.dialect, if self.strict { "" } else { "try_" }, type_name(to))
+    }
+
     pub fn expr(self, expr: Expr, from: &DataType, to: &DataType) -> Expr {
         if from == to {
             return expr;
@@ -154,8 +164,7 @@ impl Caster {
         if arrow_casts_alike(from, to) && expr.as_literal().is_none() {
             return Expr::Cast(Cast::new(Box::new(expr), to.clone()));
         }
-        let name = format!("{}_{}cast_to_{}", self.dialect, if self.strict { "" } else { "try_" }, type_name(to));
-        apply(name, vec![expr], to.clone(), move |call| self.array(&call.args[0].values, call.returns))
+        Kernel::Cast { caster: self }.apply(vec![expr], to.clone())
     }
 
     pub fn array(self, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
@@ -313,15 +322,19 @@ impl Caster {
             None => {
                 let doubles = arrow_cast(array, &DataType::Float64, false)?;
                 let unit = power_of_ten(scale) as f64;
-                // PostgreSQL keeps the digits that the float is sure of.
-                let digits = if *array.data_type() == DataType::Float32 { 5 } else { 14 };
-                doubles.as_primitive::<Float64Type>().unary_opt(|value| match self.dialect {
-                    _ if !value.is_finite() => None,
-                    _ if to.is_integer() => Some(value.round_ties_even() as i128),
-                    Dialect::Postgres => from_text::decimal(&format!("{value:.digits$e}"), scale),
-                    _ => Some((value * unit).round())
-                        .filter(|units| units.abs() < i128::MAX as f64)
-                        .map(|units| units as i128),
+                let sure_decimals = if *array.data_type() == DataType::Float32 { 5 } else { 14 };
+                let by_sure_digits = self.dialect.rules().types.floats_cast_by_sure_digits;
+                doubles.as_primitive::<Float64Type>().unary_opt(|value| {
+                    if !value.is_finite() {
+                        None
+                    } else if to.is_integer() {
+                        Some(value.round_ties_even() as i128)
+                    } else if by_sure_digits {
+                        from_text::decimal(&format!("{value:.sure_decimals$e}"), scale)
+                    } else {
+                        let units = (value * unit).round();
+                        (units.abs() < i128::MAX as f64).then_some(units as i128)
+                    }
                 })
             }
         };
@@ -350,7 +363,7 @@ impl Caster {
             }),
             &TIMESTAMP_NS => each(texts, |text| Nanos::read(text, dialect)),
             Timestamp(_, zone) => {
-                let keeps_clock = zone.is_none() && dialect != Dialect::DataFusion;
+                let keeps_clock = zone.is_none() && dialect.rules().input.timestamps_ignore_offset;
                 let read = |text| {
                     let written = time_from_text::timestamp(text, dialect)?;
                     if keeps_clock { written.without_zone() } else { Some(written.utc) }

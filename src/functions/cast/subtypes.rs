@@ -8,8 +8,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use crate::functions::json::{Style, open};
-use crate::functions::kernel::apply;
-use crate::functions::kernel::cannot_convert;
+use crate::functions::kernel::{Call, Kernel, cannot_convert};
 use crate::functions::nested::lists::compact;
 use crate::functions::nested::sort_keys;
 use crate::functions::scalar::Output;
@@ -24,7 +23,11 @@ pub fn is_checked(subtype: &Subtype) -> bool {
 }
 
 pub fn checked(value: Expr, ty: DataType, subtype: Subtype) -> Expr {
-    apply(format!("declared {subtype}"), vec![value], ty, move |call| check(&call.args[0].values, &subtype))
+    Kernel::Declared { subtype }.apply(vec![value], ty)
+}
+
+pub fn run_checked(call: &Call, subtype: Subtype) -> Result<ArrayRef> {
+    check(&call.args[0].values, &subtype)
 }
 
 pub fn check(values: &ArrayRef, subtype: &Subtype) -> Result<ArrayRef> {

@@ -39,21 +39,23 @@ impl Cursor<'_> {
         let sign = if self.eat("-") { -1 } else { 1 };
         let first = self.digits(8);
         let year: i64 = first.parse().ok()?;
-        if dialect == Dialect::Postgres && first.len() == 8 {
+        if dialect.rules().input.loose_dates && first.len() == 8 {
             return Date::new(year / 10_000, year / 100 % 100, year % 100);
         }
         let separator = self.take_while(1, |byte| b"-/\\ .".contains(byte));
         let month = self.number(2)?;
         (!separator.is_empty() && self.eat(separator)).then_some(())?;
-        match dialect {
-            Dialect::Postgres if first.len() <= 2 => Date::new(self.year()?, year, month),
-            Dialect::Postgres => Date::new(year, month, self.number(2)?).filter(|_| sign * year > 0),
-            _ if separator == "." || first.len() < 2 => None,
-            _ => {
-                let day = self.number(2)?;
-                Date::new(if self.eat(" (BC)") { 1 - year } else { sign * year }, month, day)
+        if dialect.rules().input.loose_dates {
+            if first.len() <= 2 {
+                return Date::new(self.year()?, year, month);
             }
+            return Date::new(year, month, self.number(2)?).filter(|_| sign * year > 0);
         }
+        if separator == "." || first.len() < 2 {
+            return None;
+        }
+        let day = self.number(2)?;
+        Date::new(if self.eat(" (BC)") { 1 - year } else { sign * year }, month, day)
     }
 
     /// A year that may be cut to two digits.
@@ -80,22 +82,22 @@ impl Cursor<'_> {
 
     /// Minutes or seconds. In DuckDB the text may end before them.
     fn clock_field(&mut self, dialect: Dialect) -> Option<i64> {
-        if self.0.is_empty() && dialect == Dialect::DuckDb { Some(0) } else { self.number(2) }
+        if self.0.is_empty() && dialect.rules().input.cut_short_times { Some(0) } else { self.number(2) }
     }
 
     fn time(&mut self, dialect: Dialect) -> Option<Time> {
         let mut hour = self.number(2)?;
         let minute = self.eat(":").then(|| self.clock_field(dialect))??;
         let second = if self.eat(":") { self.clock_field(dialect)? } else { 0 };
-        let postgres = dialect == Dialect::Postgres;
-        let fraction = if self.eat(".") { self.fraction(postgres) } else { 0 };
-        if postgres {
+        let is_loose = dialect.rules().input.loose_times;
+        let fraction = if self.eat(".") { self.fraction(is_loose) } else { 0 };
+        if is_loose {
             self.skip_spaces();
             if let Some(half) = ["am", "pm"].iter().position(|half| !self.0.contains('/') && self.eat(half)) {
                 hour = (hour <= 12).then_some(hour % 12 + half as i64 * 12)?;
             }
         }
-        Time::new(hour, minute, second * SECOND + fraction).filter(|_| postgres || second < 60)
+        Time::new(hour, minute, second * SECOND + fraction).filter(|_| is_loose || second < 60)
     }
 }
 
@@ -127,14 +129,14 @@ pub fn timestamp(text: &str, dialect: Dialect) -> Option<Written> {
             return Some(Written { local: moment, utc: moment, needs_zone: false });
         }
         cursor = Cursor(text);
-        date = cursor.worded_date().filter(|_| dialect == Dialect::Postgres);
+        date = cursor.worded_date().filter(|_| dialect.rules().input.loose_dates);
     }
     let mut time = Time(0);
     if !cursor.0.is_empty() {
         (cursor.eat("T") || cursor.eat(" ")).then_some(())?;
         cursor.skip_spaces();
         // JDBC writes a date with a zone, and no time.
-        if dialect != Dialect::Postgres || !cursor.0.starts_with(['+', '-']) {
+        if !dialect.rules().input.loose_dates || !cursor.0.starts_with(['+', '-']) {
             time = cursor.time(dialect)?;
         }
         cursor.skip_spaces();
@@ -145,10 +147,10 @@ pub fn timestamp(text: &str, dialect: Dialect) -> Option<Written> {
     let utc = match cursor.0.bytes().next() {
         None => local,
         Some(b'+' | b'-') => Timestamp(local.0.checked_sub(cursor.offset().filter(|_| cursor.0.is_empty())?)?),
-        Some(_) if dialect == Dialect::DuckDb => local.to_utc(&duckdb_zone(cursor.0).ok()?),
+        Some(_) if dialect.rules().input.named_zones_need_zoned_type => local.to_utc(&duckdb_zone(cursor.0).ok()?),
         Some(_) => local.to_utc(&time_zone(cursor.0).ok()?),
     };
-    Some(Written { local, utc, needs_zone: is_named && !is_utc && dialect == Dialect::DuckDb })
+    Some(Written { local, utc, needs_zone: is_named && !is_utc && dialect.rules().input.named_zones_need_zoned_type })
 }
 
 pub fn needs_zone(text: &str, dialect: Dialect) -> bool {
@@ -164,7 +166,7 @@ pub fn date(text: &str, dialect: Dialect) -> Option<Date> {
 pub fn time(text: &str, dialect: Dialect) -> Option<Time> {
     let mut cursor = Cursor(text.trim());
     let plain = cursor.time(dialect).filter(|_| cursor.0.is_empty() || cursor.offset().is_some() || cursor.eat("Z"));
-    let may_be_moment = text.contains(':') || dialect == Dialect::DuckDb;
+    let may_be_moment = text.contains(':') || dialect.rules().input.cut_short_times;
     plain.or_else(|| {
         let moment = timestamp(text, dialect)?.without_zone()?;
         (may_be_moment && moment.is_finite()).then(|| moment.time())
@@ -196,7 +198,7 @@ pub fn interval_unit(name: &str) -> Option<Interval> {
 fn amount(unit: Interval, whole: i64, fraction: f64, dialect: Dialect) -> Option<Interval> {
     let part = if unit.months >= 12 {
         let months = f64::from(unit.months) * fraction;
-        Interval::new(if dialect == Dialect::Postgres { months.round() } else { months } as i128, 0, 0)
+        Interval::new(if dialect.rules().input.loose_intervals { months.round() } else { months } as i128, 0, 0)
     } else {
         unit.scaled(|field| field * fraction)
     };
@@ -206,8 +208,8 @@ fn amount(unit: Interval, whole: i64, fraction: f64, dialect: Dialect) -> Option
 pub fn interval(text: &str, dialect: Dialect) -> Option<Interval> {
     let mut cursor = Cursor(text.trim());
     cursor.eat("@");
-    let postgres = dialect == Dialect::Postgres;
-    let iso = postgres && cursor.eat("P");
+    let is_loose = dialect.rules().input.loose_intervals;
+    let iso = is_loose && cursor.eat("P");
     let mut total = None::<Interval>;
     let mut in_time = false;
     loop {
@@ -226,17 +228,21 @@ pub fn interval(text: &str, dialect: Dialect) -> Option<Interval> {
             let seconds =
                 if cursor.eat(":") { cursor.clock_field(dialect).filter(|seconds| *seconds < 60)? } else { 0 };
             let rest =
-                minutes * MINUTE + seconds * SECOND + if cursor.eat(".") { cursor.fraction(postgres) } else { 0 };
+                minutes * MINUTE + seconds * SECOND + if cursor.eat(".") { cursor.fraction(is_loose) } else { 0 };
             Interval::new(0, 0, i128::from(whole) * i128::from(HOUR) + i128::from(rest)).ok()?
-        } else if postgres && cursor.eat("-") {
+        } else if is_loose && cursor.eat("-") {
             Interval::new(i128::from(whole) * 12 + i128::from(cursor.number(2)?), 0, 0).ok()?
         } else {
-            let fraction = if cursor.eat(".") { cursor.fraction(dialect != Dialect::DuckDb) as f64 / 1e6 } else { 0.0 };
+            let fraction = if cursor.eat(".") {
+                cursor.fraction(dialect.rules().input.rounds_interval_fractions) as f64 / 1e6
+            } else {
+                0.0
+            };
             cursor.skip_spaces();
             let unit = match if iso { cursor.take_while(1, u8::is_ascii_alphabetic) } else { cursor.word() } {
                 "M" if iso && !in_time => "month",
-                "" if cursor.0.is_empty() && (postgres || total.is_none()) => "second",
-                "" if postgres && cursor.0.contains(':') => "day",
+                "" if cursor.0.is_empty() && (is_loose || total.is_none()) => "second",
+                "" if is_loose && cursor.0.contains(':') => "day",
                 unit => unit,
             };
             amount(interval_unit(unit)?, whole, fraction, dialect)?

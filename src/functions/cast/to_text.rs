@@ -6,13 +6,17 @@ use arrow::array::*;
 use arrow::datatypes::*;
 
 use super::geometry::well_known_text;
-use crate::dialect::Dialect;
+use crate::dialect::{Dialect, TextOutput};
 use crate::error::Result;
+use crate::functions::kernel::{Call, Kernel};
 use crate::functions::time::calendar::{Date, Interval, Time, Timestamp};
 use crate::functions::time::nanoseconds::Nanos;
+use crate::functions::types::TEXT;
 use crate::functions::types::{is_row, power_of_ten};
 use crate::functions::{elements, to_canonical};
 use crate::model::{Column, Subtype};
+use datafusion::logical_expr::Expr;
+use std::sync::Arc;
 
 /// DuckDB's spelling of every value. NULL stays NULL.
 pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
@@ -34,7 +38,7 @@ pub fn spell_as(array: &ArrayRef, subtype: &Subtype, dialect: Dialect) -> String
         return texts.clone();
     }
     let mut builder = StringViewBuilder::with_capacity(array.len());
-    let mut speller = Speller { out: String::new(), postgres: dialect == Dialect::Postgres };
+    let mut speller = Speller { out: String::new(), format: &dialect.rules().output };
     for row in 0..array.len() {
         if is_null(array, row) {
             builder.append_null();
@@ -47,15 +51,24 @@ pub fn spell_as(array: &ArrayRef, subtype: &Subtype, dialect: Dialect) -> String
     builder.finish()
 }
 
+/// The text of a value whose subtype decides how it is written, such as JSON inside a list.
+pub fn text_of(value: Expr, subtype: Subtype) -> Expr {
+    Kernel::TextOf { subtype }.apply(vec![value], TEXT)
+}
+
+pub fn run_text_of(call: &Call, subtype: Subtype) -> datafusion::common::Result<ArrayRef> {
+    Ok(Arc::new(spell_as(&call.args[0].values, &subtype, Dialect::DuckDb)))
+}
+
 /// The dialect's spelling of one value that is not NULL.
 pub fn value(array: &ArrayRef, row: usize, dialect: Dialect) -> String {
-    let mut speller = Speller { out: String::new(), postgres: dialect == Dialect::Postgres };
+    let mut speller = Speller { out: String::new(), format: &dialect.rules().output };
     speller.value(array, row, &Subtype::Plain);
     speller.out
 }
 
 pub fn decimal(value: i128, scale: i8) -> String {
-    let mut speller = Speller { out: String::new(), postgres: false };
+    let mut speller = Speller { out: String::new(), format: &Dialect::DuckDb.rules().output };
     speller.decimal(value, scale, true);
     speller.out
 }
@@ -66,7 +79,7 @@ pub fn is_null(array: &ArrayRef, row: usize) -> bool {
 
 struct Speller {
     out: String,
-    postgres: bool,
+    format: &'static TextOutput,
 }
 
 /// Writing to a `String` cannot fail.
@@ -93,7 +106,7 @@ impl Speller {
             DataType::Float32 => self.float(get!(Float32Type), 6),
             DataType::Float64 => self.float(get!(Float64Type), 15),
             DataType::Decimal128(precision, scale) => {
-                self.decimal(get!(Decimal128Type), *scale, self.postgres || *precision as i8 > *scale);
+                self.decimal(get!(Decimal128Type), *scale, self.format.always_leading_zero || *precision as i8 > *scale);
             }
             DataType::BinaryView => {
                 let bytes = array.as_binary_view().value(row);
@@ -124,14 +137,14 @@ impl Speller {
     fn float<T: Copy + Into<f64> + LowerExp + std::fmt::Display>(&mut self, value: T, sure_digits: i32) {
         let wide: f64 = value.into();
         if !wide.is_finite() {
-            let names = if self.postgres { ["NaN", "Infinity", "-Infinity"] } else { ["nan", "inf", "-inf"] };
+            let names = self.format.non_finite;
             return self.out.push_str(names[usize::from(wide > 0.0) + 2 * usize::from(wide < 0.0)]);
         }
         let scientific = format!("{value:e}");
         let (digits, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
         let exponent: i32 = exponent.parse().unwrap_or(0);
-        if (-4..if self.postgres { sure_digits } else { 16 }).contains(&exponent) {
-            put!(self, "{value}{}", if wide.fract() == 0.0 && !self.postgres { ".0" } else { "" });
+        if (-4..if self.format.exponent_past_sure_digits { sure_digits } else { 16 }).contains(&exponent) {
+            put!(self, "{value}{}", if wide.fract() == 0.0 { self.format.whole_float_suffix } else { "" });
         } else {
             put!(self, "{digits}e{exponent:+03}");
         }
@@ -150,10 +163,10 @@ impl Speller {
     }
 
     fn blob(&mut self, bytes: &[u8]) {
-        self.out.push_str(if self.postgres { "\\x" } else { "" });
+        self.out.push_str(if self.format.hex_blobs { "\\x" } else { "" });
         for byte in bytes {
             match byte {
-                _ if self.postgres => put!(self, "{byte:02x}"),
+                _ if self.format.hex_blobs => put!(self, "{byte:02x}"),
                 b' '..=b'~' if !b"\\'\"".contains(byte) => self.out.push(char::from(*byte)),
                 _ => put!(self, "\\x{byte:02X}"),
             }
@@ -166,13 +179,13 @@ impl Speller {
         }
         let (year, month, day) = date.civil();
         put!(self, "{:04}-{month:02}-{day:02}", if year > 0 { year } else { 1 - year });
-        self.out.push_str(if year <= 0 && !self.postgres { " (BC)" } else { "" });
+        self.out.push_str(if year <= 0 { self.format.era_after_date } else { "" });
         if let Some(time) = time {
             self.out.push(' ');
             self.time(time);
         }
         self.out.push_str(if zoned { "+00" } else { "" });
-        self.out.push_str(if year <= 0 && self.postgres { " BC" } else { "" });
+        self.out.push_str(if year <= 0 { self.format.era_at_end } else { "" });
     }
 
     fn nanoseconds(&mut self, nanos: Nanos) {
@@ -198,14 +211,14 @@ impl Speller {
 
     fn interval(&mut self, interval: Interval) {
         let start = self.out.len();
-        let month = if self.postgres { "mon" } else { "month" };
+        let month = self.format.month_unit;
         // After a negative field, PostgreSQL marks a positive one.
         let mut plus = "";
         for (count, unit) in [(interval.months / 12, "year"), (interval.months % 12, month), (interval.days, "day")] {
             if count != 0 {
-                let plural = if count == 1 || count == -1 && !self.postgres { "" } else { "s" };
+                let plural = if count == 1 || count == -1 && !self.format.signed_interval_fields { "" } else { "s" };
                 put!(self, "{}{count} {unit}{plural} ", if count > 0 { plus } else { "" });
-                plus = if count < 0 && self.postgres { "+" } else { "" };
+                plus = if count < 0 && self.format.signed_interval_fields { "+" } else { "" };
             }
         }
         if interval.micros == 0 && self.out.len() > start {
@@ -217,11 +230,15 @@ impl Speller {
     }
 
     fn list(&mut self, lists: &ListArray, row: usize, subtype: &Subtype) {
-        let (open, separator, close) = if self.postgres { ('{', ",", '}') } else { ('[', ", ", ']') };
+        let (open, separator, close) = if self.format.lists_in_braces { ('{', ",", '}') } else { ('[', ", ", ']') };
         self.out.push(open);
         for (position, index) in elements(lists, row).enumerate() {
             self.out.push_str(if position > 0 { separator } else { "" });
-            match lists.values().as_string_view_opt().filter(|_| *subtype == Subtype::Json && !self.postgres) {
+            match lists
+                .values()
+                .as_string_view_opt()
+                .filter(|_| *subtype == Subtype::Json && self.format.shows_subtypes)
+            {
                 Some(documents) if documents.is_valid(index) => self.out.push_str(documents.value(index)),
                 _ => self.member(lists.values(), index, subtype, "{},\"\\"),
             }
@@ -231,17 +248,17 @@ impl Speller {
 
     fn record(&mut self, records: &StructArray, row: usize, subtype: &Subtype) {
         let is_unnamed = records.fields().first().is_some_and(|field| field.name().is_empty());
-        let named = !self.postgres && !is_unnamed && !is_row(records.fields());
+        let named = !self.format.lists_in_braces && !is_unnamed && !is_row(records.fields());
         self.out.push(if named { '{' } else { '(' });
         for (position, (field, column)) in records.fields().iter().zip(records.columns()).enumerate() {
             if position > 0 {
-                self.out.push_str(if self.postgres { "," } else { ", " });
+                self.out.push_str(if self.format.lists_in_braces { "," } else { ", " });
             }
             if named {
                 self.quoted(field.name(), '\'');
                 self.out.push_str(": ");
             }
-            if !(self.postgres && is_null(column, row)) {
+            if !(self.format.lists_in_braces && is_null(column, row)) {
                 self.member(column, row, subtype.field(position), "(),\"\\");
             }
         }
@@ -265,20 +282,20 @@ impl Speller {
         if is_null(array, row) {
             return self.out.push_str("NULL");
         }
-        if let Some(flags) = array.as_boolean_opt().filter(|_| self.postgres) {
+        if let Some(flags) = array.as_boolean_opt().filter(|_| self.format.short_booleans) {
             return self.out.push(if flags.value(row) { 't' } else { 'f' });
         }
         let start = self.out.len();
         self.value(array, row, subtype);
         let text = &self.out[start..];
-        let unclear = if self.postgres {
+        let unclear = if self.format.lists_in_braces {
             text.contains(|ch: char| ch.is_whitespace() || special.contains(ch)) && array.as_list_opt::<i32>().is_none()
         } else {
             !array.data_type().is_nested() && (text.trim() != text || text.contains(|ch| "\"'(),:=[]{}".contains(ch)))
         };
         if unclear || text.is_empty() || text.eq_ignore_ascii_case("null") {
             let text = self.out.split_off(start);
-            self.quoted(&text, if self.postgres { '"' } else { '\'' });
+            self.quoted(&text, if self.format.lists_in_braces { '"' } else { '\'' });
         }
     }
 

@@ -7,23 +7,30 @@ use datafusion::logical_expr::Expr;
 use super::{Style, double, quote};
 use crate::dialect::Dialect;
 use crate::functions::cast::to_text;
-use crate::functions::kernel::{apply, apply_to_any, failure};
+use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::scalar::{Output, elements, read};
 use crate::functions::types::{TEXT, is_row};
 use crate::model::Subtype;
+use datafusion::common::Result;
 
 /// Each value as compact JSON. `subtype` says which of the texts in it are JSON already.
 pub fn to_json(value: Expr, subtype: Subtype, dialect: Dialect) -> Expr {
-    let holds = match &subtype {
+    Kernel::ToJson { subtype, dialect }.apply(vec![value], TEXT)
+}
+
+pub fn kernel_name(subtype: &Subtype, dialect: Dialect) -> String {
+    let holds = match subtype {
         Subtype::Json | Subtype::Jsonb => "nested_".to_owned(),
         Subtype::Fields(_) => format!("{subtype}_"),
         _ => String::new(),
     };
-    apply_to_any(format!("{dialect}_{holds}to_json"), vec![value], TEXT, move |call| {
-        let values = &call.args[0].values;
-        String::collect(call.rows, &mut |row| {
-            Ok((!to_text::is_null(values, row)).then(|| write(values, row, &subtype, dialect)))
-        })
+    format!("{dialect}_{holds}to_json")
+}
+
+pub fn run_to_json(call: &Call, subtype: Subtype, dialect: Dialect) -> Result<ArrayRef> {
+    let values = &call.args[0].values;
+    String::collect(call.rows, &mut |row| {
+        Ok((!to_text::is_null(values, row)).then(|| write(values, row, &subtype, dialect)))
     })
 }
 
@@ -31,7 +38,7 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
     if to_text::is_null(array, row) {
         return "null".to_owned();
     }
-    let postgres = dialect == Dialect::Postgres;
+    let rules = &dialect.rules().json;
     let plain = || to_text::value(array, row, dialect);
     match array.data_type() {
         DataType::List(_) => {
@@ -44,7 +51,7 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
             let name = |name: &String| {
                 if !is_row(fields) {
                     name.clone()
-                } else if postgres {
+                } else if rules.row_fields_are_numbered {
                     name.replace('#', "f")
                 } else {
                     String::new()
@@ -74,11 +81,11 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
                     .collect(),
             )
         }
-        DataType::Timestamp(..) if postgres => {
+        DataType::Timestamp(..) if rules.iso_timestamps => {
             quote(&(plain().replacen(' ', "T", 1) + if plain().ends_with("+00") { ":00" } else { "" }))
         }
         DataType::Utf8View if matches!(subtype, Subtype::Json | Subtype::Jsonb) => {
-            if postgres {
+            if rules.keeps_text {
                 plain()
             } else {
                 Style::Compact.write(&plain()).unwrap_or_else(|_| quote(&plain()))
@@ -87,7 +94,9 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
         DataType::Boolean => plain(),
         ty if ty.is_numeric() => match plain().parse::<f64>() {
             Ok(number) if !number.is_finite() => quote(&plain()),
-            Ok(number) if !postgres && (ty.is_floating() || matches!(ty, DataType::Decimal128(..=15, _))) => {
+            Ok(number)
+                if rules.numbers_as_doubles && (ty.is_floating() || matches!(ty, DataType::Decimal128(..=15, _))) =>
+            {
                 double(number)
             }
             _ => plain(),
@@ -97,19 +106,22 @@ fn write(array: &ArrayRef, row: usize, subtype: &Subtype, dialect: Dialect) -> S
 }
 
 /// An array or an object from lists of JSON values and of keys, with the given text around and between its parts.
-pub fn assemble(keys: Option<Expr>, values: Expr, [open, colon, comma, close]: [&'static str; 4]) -> Expr {
-    apply(format!("json {open}{colon}{comma}{close}"), [values].into_iter().chain(keys).collect(), TEXT, move |call| {
-        String::collect(call.rows, &mut |row| {
-            let list = |operand| read::<Vec<Option<&str>>>(operand, row);
-            let Some(values) = list(&call.args[0]) else { return Ok(None) };
-            let mut parts: Vec<String> = values.into_iter().map(|value| value.unwrap_or("null").to_owned()).collect();
-            for (part, key) in parts.iter_mut().zip(call.args.get(1).and_then(list).unwrap_or_default()) {
-                *part = format!(
-                    "{}{colon}{part}",
-                    quote(key.ok_or_else(|| failure("the key of a JSON object cannot be NULL"))?)
-                );
-            }
-            Ok(Some(format!("{open}{}{close}", parts.join(comma))))
-        })
+pub fn assemble(keys: Option<Expr>, values: Expr, marks: [&str; 4]) -> Expr {
+    Kernel::AssembleJson { marks: marks.map(str::to_owned) }.apply([values].into_iter().chain(keys).collect(), TEXT)
+}
+
+pub fn run_assemble(call: &Call, marks: [String; 4]) -> Result<ArrayRef> {
+    let [open, colon, comma, close] = &marks;
+    String::collect(call.rows, &mut |row| {
+        let list = |operand| read::<Vec<Option<&str>>>(operand, row);
+        let Some(values) = list(&call.args[0]) else { return Ok(None) };
+        let mut parts: Vec<String> = values.into_iter().map(|value| value.unwrap_or("null").to_owned()).collect();
+        for (part, key) in parts.iter_mut().zip(call.args.get(1).and_then(list).unwrap_or_default()) {
+            *part = format!(
+                "{}{colon}{part}",
+                quote(key.ok_or_else(|| failure("the key of a JSON object cannot be NULL"))?)
+            );
+        }
+        Ok(Some(format!("{open}{}{close}", parts.join(comma.as_str()))))
     })
 }

@@ -9,18 +9,19 @@ use arrow::array::*;
 use arrow::compute::interleave;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, DataFusionError, Result, ScalarValue};
+use datafusion::common::{DFSchema, DataFusionError, Result, ScalarValue, internal_err};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{ColumnarValue, Expr, Volatility};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr, expressions};
 use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
 
 use super::lists::{compact, pick};
-use crate::engine::mend_expression;
 use crate::functions::copy_size::take_within_limit;
-use crate::functions::kernel::{Call, Operand, build, failure, returns_of};
+use crate::functions::kernel::{Call, Kernel, KernelUdf, Operand, Typed, failure};
+use crate::functions::safe_expressions::mend_expression;
 use crate::functions::scalar::{elements, into_lists};
 use crate::functions::stable_names;
 use crate::hash::Digest;
@@ -28,7 +29,7 @@ use crate::hash::Digest;
 /// An expression over the columns `$0`, `$1` ..., planned when it first sees their types.
 #[derive(Debug)]
 pub struct Body {
-    expr: Expr,
+    pub expr: Expr,
     planned: OnceLock<Arc<dyn PhysicalExpr>>,
 }
 
@@ -47,7 +48,11 @@ impl Body {
                 Expr::Alias(_) => return Ok(TreeNodeRecursion::Continue),
                 _ => stable_names::node(part),
             };
-            let returns = if let Expr::ScalarFunction(call) = part { returns_of(&call.func) } else { None };
+            let returns = if let Expr::ScalarFunction(call) = part {
+                KernelUdf::of(&call.func).map(|udf| &udf.returns)
+            } else {
+                None
+            };
             let mut children = 0;
             part.apply_children(|_| {
                 children += 1;
@@ -121,11 +126,10 @@ pub struct Lambda {
     pub captures: Vec<Expr>,
 }
 
-const CALL: &str = "let";
-
 /// Whether `Lambda::call` made it.
 pub fn is_call(expr: &Expr) -> bool {
-    matches!(expr, Expr::ScalarFunction(call) if call.name().split_once('(').is_some_and(|(name, _)| name == CALL))
+    let Expr::ScalarFunction(call) = expr else { return false };
+    KernelUdf::of(&call.func).is_some_and(|udf| matches!(udf.kernel, Kernel::Lambda { op: LambdaOp::Call, .. }))
 }
 
 /// An expression ready to run outside a plan. Simplifying it is needed, as COALESCE has no kernel.
@@ -178,24 +182,84 @@ impl Lambda {
     }
 
     /// A kernel whose arguments are `args` and then the captures.
-    fn kernel(
-        self,
-        name: &str,
-        args: Vec<Expr>,
-        returns: DataType,
-        typed_args: usize,
-        run: fn(&Self, &Call) -> Result<ArrayRef>,
-    ) -> Expr {
-        let volatility = if self.body.expr.is_volatile() { Volatility::Volatile } else { Volatility::Immutable };
-        let name = format!("{name}({})", self.body.digest());
-        let args = [args, self.captures.clone()].concat();
-        build(name, args, returns, typed_args, volatility, Arc::new(move |call| run(&self, call)))
+    fn kernel(self, op: LambdaOp, mut args: Vec<Expr>, returns: DataType) -> Expr {
+        let kernel = Kernel::Lambda { op, captures: self.captures.len(), digest: self.body.digest() };
+        args.extend(self.captures);
+        KernelUdf::new(kernel, args.len(), returns, Some(self.body.expr)).call(args)
     }
 
+    /// The body for `args`, each of which is computed once however often the body uses it.
+    pub fn call(self, args: Vec<Expr>, ty: DataType) -> Expr {
+        self.kernel(LambdaOp::Call, args, ty)
+    }
+
+    /// The body, which has no parameters, or NULL in the rows where it fails.
+    pub fn attempt(self, ty: DataType) -> Expr {
+        self.kernel(LambdaOp::Try, Vec::new(), ty)
+    }
+
+    /// The parameters are the element and its position.
+    pub fn transform(self, list: Expr, ty: DataType) -> Expr {
+        self.kernel(LambdaOp::Transform, vec![list], ty)
+    }
+
+    /// The parameters are the result so far, the element and its position.
+    pub fn reduce(self, list: Expr, ty: DataType) -> Expr {
+        self.kernel(LambdaOp::Reduce, vec![list], ty)
+    }
+}
+
+/// What a kernel does with a lambda's body. Each has a method of `Lambda`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LambdaOp {
+    Call,
+    Try,
+    Transform,
+    Reduce,
+}
+
+impl LambdaOp {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Call => "let",
+            Self::Try => "try",
+            Self::Transform => "transform",
+            Self::Reduce => "reduce",
+        }
+    }
+
+    pub fn typed_arguments(self) -> Typed {
+        match self {
+            Self::Call | Self::Try => Typed::None,
+            Self::Transform | Self::Reduce => Typed::First,
+        }
+    }
+
+    /// The last `captures` arguments are the values that the body reads from the query.
+    pub fn run(self, call: &Call, captures: usize) -> Result<ArrayRef> {
+        let Some(body) = call.body else { return internal_err!("a lambda has no body") };
+        let batch = LambdaBatch { call, body, captures: &call.args[call.args.len() - captures..] };
+        match self {
+            Self::Call => body.run_on(call.args.clone(), call.rows),
+            Self::Try => batch.attempt(0..call.rows as u64),
+            Self::Transform => batch.transform(),
+            Self::Reduce => batch.reduce(),
+        }
+    }
+}
+
+/// One batch of rows for a lambda.
+struct LambdaBatch<'a> {
+    call: &'a Call<'a>,
+    body: &'a Body,
+    captures: &'a [Operand],
+}
+
+impl LambdaBatch<'_> {
     /// `rows` says which row's captures go with each value of the parameters.
-    fn run(&self, call: &Call, params: Vec<ArrayRef>, rows: &UInt64Array) -> Result<ArrayRef> {
+    fn run(&self, params: Vec<ArrayRef>, rows: &UInt64Array) -> Result<ArrayRef> {
         let mut columns: Vec<_> = params.into_iter().map(|values| Operand { values, constant: false }).collect();
-        for capture in &call.args[call.args.len() - self.captures.len()..] {
+        for capture in self.captures {
             let values =
                 if capture.constant { capture.values.clone() } else { take_within_limit(&capture.values, rows)? };
             columns.push(Operand { values, constant: capture.constant });
@@ -203,68 +267,54 @@ impl Lambda {
         self.body.run_on(columns, rows.len())
     }
 
-    /// The body for `args`, each of which is computed once however often the body uses it.
-    pub fn call(self, args: Vec<Expr>, ty: DataType) -> Expr {
-        self.kernel(CALL, args, ty, 0, |lambda, call| lambda.body.run_on(call.args.clone(), call.rows))
-    }
-
-    /// The body, which has no parameters, or NULL in the rows where it fails.
-    pub fn attempt(self, ty: DataType) -> Expr {
-        self.kernel("try", Vec::new(), ty, 0, |lambda, call| lambda.attempt_rows(call, 0..call.rows as u64))
-    }
-
     /// Halves the rows until those that fail stand alone.
-    fn attempt_rows(&self, call: &Call, rows: std::ops::Range<u64>) -> Result<ArrayRef> {
+    fn attempt(&self, rows: std::ops::Range<u64>) -> Result<ArrayRef> {
         let middle = rows.start.midpoint(rows.end);
-        match self.run(call, Vec::new(), &rows.clone().collect()) {
+        match self.run(Vec::new(), &rows.clone().collect()) {
             Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => Err(error),
-            Err(_) if rows.end - rows.start == 1 => Ok(new_null_array(call.returns, 1)),
-            Err(_) => Ok(arrow::compute::concat(&[
-                &self.attempt_rows(call, rows.start..middle)?,
-                &self.attempt_rows(call, middle..rows.end)?,
-            ])?),
+            Err(_) if rows.end - rows.start == 1 => Ok(new_null_array(self.call.returns, 1)),
+            Err(_) => {
+                let first_half = self.attempt(rows.start..middle)?;
+                let second_half = self.attempt(middle..rows.end)?;
+                Ok(arrow::compute::concat(&[&first_half, &second_half])?)
+            }
             values => values,
         }
     }
 
-    /// The parameters are the element and its position.
-    pub fn transform(self, list: Expr, ty: DataType) -> Expr {
-        self.kernel("transform", vec![list], ty, 1, |lambda, call| {
-            let lists = compact(call.array(0)?.as_list())?;
-            let slots = || {
-                (0..call.rows).flat_map(|row| (1..=elements(&lists, row).len()).map(move |position| (row, position)))
-            };
-            let positions = Arc::new(Int64Array::from_iter_values(slots().map(|(_, position)| position as i64)));
-            let rows = UInt64Array::from_iter_values(slots().map(|(row, _)| row as u64));
-            let lengths: Vec<_> =
-                (0..call.rows).map(|row| lists.is_valid(row).then(|| elements(&lists, row).len())).collect();
-            into_lists(lambda.run(call, vec![lists.values().clone(), positions], &rows)?, &lengths)
-        })
+    fn transform(&self) -> Result<ArrayRef> {
+        let call = self.call;
+        let lists = compact(call.array(0)?.as_list())?;
+        let slots =
+            || (0..call.rows).flat_map(|row| (1..=elements(&lists, row).len()).map(move |position| (row, position)));
+        let positions = Arc::new(Int64Array::from_iter_values(slots().map(|(_, position)| position as i64)));
+        let rows = UInt64Array::from_iter_values(slots().map(|(row, _)| row as u64));
+        let lengths: Vec<_> =
+            (0..call.rows).map(|row| lists.is_valid(row).then(|| elements(&lists, row).len())).collect();
+        into_lists(self.run(vec![lists.values().clone(), positions], &rows)?, &lengths)
     }
 
-    /// The parameters are the result so far, the element and its position. All rows advance together.
-    pub fn reduce(self, list: Expr, ty: DataType) -> Expr {
-        self.kernel("reduce", vec![list], ty, 1, |lambda, call| {
-            let lists = compact(call.array(0)?.as_list())?;
-            if (0..call.rows).any(|row| lists.is_valid(row) && elements(&lists, row).is_empty()) {
-                return Err(failure("cannot reduce an empty list"));
+    /// All rows advance together, one element at a time.
+    fn reduce(&self) -> Result<ArrayRef> {
+        let call = self.call;
+        let lists = compact(call.array(0)?.as_list())?;
+        if (0..call.rows).any(|row| lists.is_valid(row) && elements(&lists, row).is_empty()) {
+            return Err(failure("cannot reduce an empty list"));
+        }
+        let mut results = pick(lists.values(), call.rows, |row| elements(&lists, row).next())?;
+        for step in 1.. {
+            let going: BooleanArray = (0..call.rows).map(|row| Some(elements(&lists, row).len() > step)).collect();
+            let rows: Vec<usize> = going.values().set_indices().collect();
+            if rows.is_empty() {
+                break;
             }
-            let mut results = pick(lists.values(), call.rows, |row| elements(&lists, row).next())?;
-            for step in 1.. {
-                let going: BooleanArray = (0..call.rows).map(|row| Some(elements(&lists, row).len() > step)).collect();
-                let rows: Vec<usize> = going.values().set_indices().collect();
-                if rows.is_empty() {
-                    break;
-                }
-                let so_far = arrow::compute::filter(&results, &going)?;
-                let next = pick(lists.values(), rows.len(), |index| elements(&lists, rows[index]).nth(step))?;
-                let positions = Arc::new(Int64Array::from_value(step as i64 + 1, rows.len()));
-                let stepped =
-                    lambda.run(call, vec![so_far, next, positions], &rows.iter().map(|row| *row as u64).collect())?;
-                let source = |row| rows.binary_search(&row).map_or((0, row), |index| (1, index));
-                results = interleave(&[&results, &stepped], &(0..call.rows).map(source).collect::<Vec<_>>())?;
-            }
-            Ok(results)
-        })
+            let so_far = arrow::compute::filter(&results, &going)?;
+            let next = pick(lists.values(), rows.len(), |index| elements(&lists, rows[index]).nth(step))?;
+            let positions = Arc::new(Int64Array::from_value(step as i64 + 1, rows.len()));
+            let stepped = self.run(vec![so_far, next, positions], &rows.iter().map(|row| *row as u64).collect())?;
+            let source = |row| rows.binary_search(&row).map_or((0, row), |index| (1, index));
+            results = interleave(&[&results, &stepped], &(0..call.rows).map(source).collect::<Vec<_>>())?;
+        }
+        Ok(results)
     }
 }

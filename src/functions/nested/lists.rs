@@ -12,10 +12,11 @@ use datafusion::logical_expr::{Expr, SortExpr};
 use super::sort_keys;
 use crate::functions::cast::to_text::is_null;
 use crate::functions::copy_size::take_within_limit;
-use crate::functions::kernel::{Call, Operand, apply, apply_to_any, apply_to_any_after_first, failure};
+use crate::functions::kernel::{Call, Kernel, Operand, failure};
 use crate::functions::numbers::floats::normalized;
 use crate::functions::query_limits::allow_value;
 use crate::functions::scalar::{Output, elements, into_lists, read};
+use crate::functions::stable_names::Direction;
 use crate::model::Subtype;
 
 /// A list for each row, from the positions in `values` that `choose` adds. It returns false for a NULL list.
@@ -50,28 +51,29 @@ pub fn compact(lists: &ListArray) -> Result<ListArray> {
 
 /// Sorts each list by the lists of keys that run beside it.
 pub fn sorted_by(values: Expr, keys: Vec<SortExpr>, ty: DataType) -> Expr {
+    let directions = keys.iter().map(Direction::of).collect();
+    Kernel::SortedBy { directions }
+        .apply(std::iter::once(values).chain(keys.into_iter().map(|key| key.expr)).collect(), ty)
+}
+
+pub fn run_sorted_by(call: &Call, directions: Vec<Direction>) -> Result<ArrayRef> {
     let options: Vec<_> =
-        keys.iter().map(|key| SortOptions { descending: !key.asc, nulls_first: key.nulls_first }).collect();
-    let name = format!("sorted_by[{}]", crate::functions::stable_names::directions(&keys));
-    apply(name, std::iter::once(values).chain(keys.into_iter().map(|key| key.expr)).collect(), ty, move |call| {
-        let lists = call.arrays()?.iter().map(|lists| compact(lists.as_list())).collect::<Result<Vec<_>>>()?;
-        let orders = lists[1..]
-            .iter()
-            .zip(&options)
-            .map(|(keys, options)| make_comparator(keys.values(), keys.values(), *options));
-        let orders = orders.collect::<Result<Vec<_>, _>>()?;
-        gather(lists[0].values(), call.rows, |row, chosen| {
-            let start = chosen.len();
-            chosen.extend(elements(&lists[0], row));
-            chosen[start..].sort_by(|left, right| {
-                orders
-                    .iter()
-                    .map(|order| order(*left, *right))
-                    .find(|order| order.is_ne())
-                    .unwrap_or(std::cmp::Ordering::Equal)
-            });
-            Ok(lists[0].is_valid(row))
-        })
+        directions.iter().map(|key| SortOptions { descending: !key.ascending, nulls_first: key.nulls_first }).collect();
+    let lists = call.arrays()?.iter().map(|lists| compact(lists.as_list())).collect::<Result<Vec<_>>>()?;
+    let orders =
+        lists[1..].iter().zip(&options).map(|(keys, options)| make_comparator(keys.values(), keys.values(), *options));
+    let orders = orders.collect::<Result<Vec<_>, _>>()?;
+    gather(lists[0].values(), call.rows, |row, chosen| {
+        let start = chosen.len();
+        chosen.extend(elements(&lists[0], row));
+        chosen[start..].sort_by(|left, right| {
+            orders
+                .iter()
+                .map(|order| order(*left, *right))
+                .find(|order| order.is_ne())
+                .unwrap_or(std::cmp::Ordering::Equal)
+        });
+        Ok(lists[0].is_valid(row))
     })
 }
 
@@ -120,18 +122,13 @@ fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynComparator> {
 }
 
 /// A function that makes each list from positions in the first argument's.
-fn rearrange(
-    name: impl Into<String>,
-    args: Vec<Expr>,
-    ty: DataType,
-    choose: impl Fn(&Call, usize, Range<usize>) -> Result<Option<Vec<usize>>> + Send + Sync + 'static,
-) -> Expr {
-    apply(name, args, ty, move |call| {
-        let lists = Lists::of(call, 0);
-        gather(lists.values(), call.rows, |row, chosen| {
-            let positions = lists.get(row).map(|range| choose(call, row, range)).transpose()?.flatten();
-            Ok(positions.map(|positions| chosen.extend(positions)).is_some())
-        })
+fn rearrange(call: &Call, choose: impl Fn(usize, Range<usize>) -> Result<Option<Vec<usize>>>) -> Result<ArrayRef> {
+    let lists = Lists::of(call, 0);
+    gather(lists.values(), call.rows, |row, chosen| {
+        let Some(range) = lists.get(row) else { return Ok(false) };
+        let Some(positions) = choose(row, range)? else { return Ok(false) };
+        chosen.extend(positions);
+        Ok(true)
     })
 }
 
@@ -143,39 +140,45 @@ fn pooled<'a>(arrays: impl Iterator<Item = &'a ArrayRef>) -> Result<(ArrayRef, V
 }
 
 pub fn make(values: Vec<Expr>, ty: DataType) -> Expr {
-    apply_to_any("make_list", values, ty, |call| {
-        if let (DataType::List(element), true) = (call.returns, call.args.is_empty()) {
-            return into_lists(new_empty_array(element.data_type()), &[Some(0)]);
-        }
-        let (values, starts) = pooled(call.args.iter().map(|arg| &arg.values))?;
-        gather(&values, call.rows, |row, chosen| {
-            chosen.extend(call.args.iter().zip(&starts).map(|(arg, start)| start + arg.index(row)));
-            Ok(true)
-        })
+    Kernel::MakeList.apply(values, ty)
+}
+
+pub fn run_make(call: &Call) -> Result<ArrayRef> {
+    if let (DataType::List(element), true) = (call.returns, call.args.is_empty()) {
+        return into_lists(new_empty_array(element.data_type()), &[Some(0)]);
+    }
+    let (values, starts) = pooled(call.args.iter().map(|arg| &arg.values))?;
+    gather(&values, call.rows, |row, chosen| {
+        chosen.extend(call.args.iter().zip(&starts).map(|(arg, start)| start + arg.index(row)));
+        Ok(true)
     })
 }
 
 /// A NULL list counts as empty, unless all are NULL.
 pub fn concatenate(lists: Vec<Expr>, ty: DataType) -> Expr {
-    apply("concatenate_lists", lists, ty, |call| {
-        let lists: Vec<Lists> = (0..call.args.len()).map(|position| Lists::of(call, position)).collect();
-        let (values, starts) = pooled(lists.iter().map(Lists::values))?;
-        gather(&values, call.rows, |row, chosen| {
-            chosen.extend(
-                lists
-                    .iter()
-                    .zip(&starts)
-                    .flat_map(|(list, start)| list.get(row).unwrap_or_default().map(move |position| start + position)),
-            );
-            Ok(lists.iter().any(|list| list.get(row).is_some()))
-        })
+    Kernel::ConcatenateLists.apply(lists, ty)
+}
+
+pub fn run_concatenate(call: &Call) -> Result<ArrayRef> {
+    let lists: Vec<Lists> = (0..call.args.len()).map(|position| Lists::of(call, position)).collect();
+    let (values, starts) = pooled(lists.iter().map(Lists::values))?;
+    gather(&values, call.rows, |row, chosen| {
+        chosen.extend(
+            lists
+                .iter()
+                .zip(&starts)
+                .flat_map(|(list, start)| list.get(row).unwrap_or_default().map(move |position| start + position)),
+        );
+        Ok(lists.iter().any(|list| list.get(row).is_some()))
     })
 }
 
 pub fn length(list: Expr) -> Expr {
-    apply("list_length", vec![list], DataType::Int64, |call| {
-        i64::collect(call.rows, &mut |row| Ok(Lists::of(call, 0).get(row).map(|range| range.len() as i64)))
-    })
+    Kernel::ListLength.apply(vec![list], DataType::Int64)
+}
+
+pub fn run_length(call: &Call) -> Result<ArrayRef> {
+    i64::collect(call.rows, &mut |row| Ok(Lists::of(call, 0).get(row).map(|range| range.len() as i64)))
 }
 
 /// Positions count from 1, and negative ones from the end if `wraps`.
@@ -184,20 +187,24 @@ fn offset(position: i64, length: usize, wraps: bool) -> i64 {
 }
 
 pub fn element(list: Expr, position: Expr, ty: DataType, wraps: bool) -> Expr {
-    apply(if wraps { "list_element_from_either_end" } else { "list_element" }, vec![list, position], ty, move |call| {
-        let lists = Lists::of(call, 0);
-        pick(lists.values(), call.rows, |row| {
-            let mut range = lists.get(row)?;
-            range.nth(offset(read(&call.args[1], row)?, range.len(), wraps).try_into().ok()?)
-        })
+    Kernel::ListElement { wraps }.apply(vec![list, position], ty)
+}
+
+pub fn run_element(call: &Call, wraps: bool) -> Result<ArrayRef> {
+    let lists = Lists::of(call, 0);
+    pick(lists.values(), call.rows, |row| {
+        let mut range = lists.get(row)?;
+        range.nth(offset(read(&call.args[1], row)?, range.len(), wraps).try_into().ok()?)
     })
 }
 
 pub fn first_present(list: Expr, ty: DataType) -> Expr {
-    apply("list_first_present", vec![list], ty, |call| {
-        let lists = Lists::of(call, 0);
-        pick(lists.values(), call.rows, |row| lists.get(row)?.find(|position| !is_null(lists.values(), *position)))
-    })
+    Kernel::ListFirstPresent.apply(vec![list], ty)
+}
+
+pub fn run_first_present(call: &Call) -> Result<ArrayRef> {
+    let lists = Lists::of(call, 0);
+    pick(lists.values(), call.rows, |row| lists.get(row)?.find(|position| !is_null(lists.values(), *position)))
 }
 
 /// The bounds of a slice that are left out. With a negative step, it starts at the list's end.
@@ -206,7 +213,11 @@ pub const TO_END: i64 = i32::MAX as i64;
 
 /// The arguments are the list, the first and the last position, and the step.
 pub fn slice(args: Vec<Expr>, ty: DataType, wraps: bool) -> Expr {
-    rearrange(if wraps { "list_slice_from_either_end" } else { "list_slice" }, args, ty, move |call, row, range| {
+    Kernel::ListSlice { wraps }.apply(args, ty)
+}
+
+pub fn run_slice(call: &Call, wraps: bool) -> Result<ArrayRef> {
+    rearrange(call, |row, range| {
         let [Some(first), Some(last), Some(step)] = [1, 2, 3].map(|position| read::<i64>(&call.args[position], row))
         else {
             return Ok(None);
@@ -226,12 +237,20 @@ pub fn slice(args: Vec<Expr>, ty: DataType, wraps: bool) -> Expr {
 }
 
 pub fn reverse(list: Expr, ty: DataType) -> Expr {
-    rearrange("list_reverse", vec![list], ty, |_, _, range| Ok(Some(range.rev().collect())))
+    Kernel::ListReverse.apply(vec![list], ty)
+}
+
+pub fn run_reverse(call: &Call) -> Result<ArrayRef> {
+    rearrange(call, |_, range| Ok(Some(range.rev().collect())))
 }
 
 /// The elements where the list of booleans beside them is true.
 pub fn keep_where(list: Expr, mask: Expr, ty: DataType) -> Expr {
-    rearrange("list_where", vec![list, mask], ty, |call, row, range| {
+    Kernel::ListWhere.apply(vec![list, mask], ty)
+}
+
+pub fn run_keep_where(call: &Call) -> Result<ArrayRef> {
+    rearrange(call, |row, range| {
         let mask = read::<Vec<Option<bool>>>(&call.args[1], row);
         Ok(mask.map(|mask| {
             range
@@ -246,50 +265,56 @@ pub fn keep_where(list: Expr, mask: Expr, ty: DataType) -> Expr {
 
 /// Without NULLs and repeats.
 pub fn distinct(list: Expr, ty: DataType) -> Expr {
-    apply("list_distinct", vec![list], ty, |call| {
-        let lists = Lists::of(call, 0);
-        let order = lists.order()?;
-        gather(lists.values(), call.rows, |row, chosen| {
-            let Some(mut positions) = lists.present(row) else { return Ok(false) };
-            positions.sort_by(|left, right| order(*left, *right));
-            positions.dedup_by(|left, right| order(*left, *right).is_eq());
-            positions.sort_unstable();
-            chosen.extend(positions);
-            Ok(true)
-        })
+    Kernel::ListDistinct.apply(vec![list], ty)
+}
+
+pub fn run_distinct(call: &Call) -> Result<ArrayRef> {
+    let lists = Lists::of(call, 0);
+    let order = lists.order()?;
+    gather(lists.values(), call.rows, |row, chosen| {
+        let Some(mut positions) = lists.present(row) else { return Ok(false) };
+        positions.sort_by(|left, right| order(*left, *right));
+        positions.dedup_by(|left, right| order(*left, *right).is_eq());
+        positions.sort_unstable();
+        chosen.extend(positions);
+        Ok(true)
     })
 }
 
 /// The first of the values for each of the keys that run beside them.
 pub fn first_of_each(values: Expr, keys: Expr, ty: DataType) -> Expr {
-    apply("list_first_of_each", vec![values, keys], ty, |call| {
-        let values = Lists::of(call, 0);
-        let keys = Lists::of(call, 1);
-        let order = keys.order()?;
-        gather(values.values(), call.rows, |row, chosen| {
-            let Some(pairs) = keys.get(row).zip(values.get(row)).map(|(keys, values)| keys.zip(values)) else {
-                return Ok(false);
-            };
-            let mut pairs: Vec<_> = pairs.collect();
-            pairs.sort_by(|left, right| order(left.0, right.0));
-            pairs.dedup_by(|left, right| order(left.0, right.0).is_eq());
-            pairs.sort_unstable();
-            chosen.extend(pairs.into_iter().map(|pair| pair.1));
-            Ok(true)
-        })
+    Kernel::ListFirstOfEach.apply(vec![values, keys], ty)
+}
+
+pub fn run_first_of_each(call: &Call) -> Result<ArrayRef> {
+    let values = Lists::of(call, 0);
+    let keys = Lists::of(call, 1);
+    let order = keys.order()?;
+    gather(values.values(), call.rows, |row, chosen| {
+        let Some(pairs) = keys.get(row).zip(values.get(row)).map(|(keys, values)| keys.zip(values)) else {
+            return Ok(false);
+        };
+        let mut pairs: Vec<_> = pairs.collect();
+        pairs.sort_by(|left, right| order(left.0, right.0));
+        pairs.dedup_by(|left, right| order(left.0, right.0).is_eq());
+        pairs.sort_unstable();
+        chosen.extend(pairs.into_iter().map(|pair| pair.1));
+        Ok(true)
     })
 }
 
 pub fn flatten(lists: Expr, ty: DataType) -> Expr {
-    apply("list_flatten", vec![lists], ty, |call| {
-        let outer = Lists::of(call, 0);
-        let inner = outer.values().as_list::<i32>();
-        gather(inner.values(), call.rows, |row, chosen| {
-            Ok(outer
-                .present(row)
-                .map(|lists| chosen.extend(lists.into_iter().flat_map(|list| elements(inner, list))))
-                .is_some())
-        })
+    Kernel::ListFlatten.apply(vec![lists], ty)
+}
+
+pub fn run_flatten(call: &Call) -> Result<ArrayRef> {
+    let outer = Lists::of(call, 0);
+    let inner = outer.values().as_list::<i32>();
+    gather(inner.values(), call.rows, |row, chosen| {
+        Ok(outer
+            .present(row)
+            .map(|lists| chosen.extend(lists.into_iter().flat_map(|list| elements(inner, list))))
+            .is_some())
     })
 }
 
@@ -298,45 +323,49 @@ const FEW_ROWS: usize = 32;
 
 /// Where a value first is in a list, from 1. NULL finds NULL.
 pub fn position(list: Expr, value: Expr) -> Expr {
-    apply_to_any_after_first("list_position", vec![list, value], DataType::Int32, |call| {
-        let lists = Lists::of(call, 0);
-        let value = &call.args[1];
-        let wanted = normalized(&value.values);
-        let order = comparator(lists.values(), &wanted)?;
-        if let Some(range) = lists.get(0).filter(|_| call.args[0].constant && call.rows > FEW_ROWS) {
-            // The rows' values are sorted and not the list, which may be far longer than a batch.
-            let among_rows = comparator(&wanted, &wanted)?;
-            let mut rows: Vec<usize> = (0..call.rows).collect();
-            rows.sort_unstable_by(|left, right| among_rows(*left, *right));
-            let mut found = vec![None; call.rows];
-            for (position, number) in range.zip(1..) {
-                let equal = rows[rows.partition_point(|row| order(position, *row).is_gt())..].iter();
-                for row in equal.take_while(|row| order(position, **row).is_eq()) {
-                    if found[*row].is_some() {
-                        break;
-                    }
-                    found[*row] = Some(number);
+    Kernel::ListPosition.apply(vec![list, value], DataType::Int32)
+}
+
+pub fn run_position(call: &Call) -> Result<ArrayRef> {
+    let lists = Lists::of(call, 0);
+    let value = &call.args[1];
+    let wanted = normalized(&value.values);
+    let order = comparator(lists.values(), &wanted)?;
+    if let Some(range) = lists.get(0).filter(|_| call.args[0].constant && call.rows > FEW_ROWS) {
+        // The rows' values are sorted and not the list, which may be far longer than a batch.
+        let among_rows = comparator(&wanted, &wanted)?;
+        let mut rows: Vec<usize> = (0..call.rows).collect();
+        rows.sort_unstable_by(|left, right| among_rows(*left, *right));
+        let mut found = vec![None; call.rows];
+        for (position, number) in range.zip(1..) {
+            let equal = rows[rows.partition_point(|row| order(position, *row).is_gt())..].iter();
+            for row in equal.take_while(|row| order(position, **row).is_eq()) {
+                if found[*row].is_some() {
+                    break;
                 }
+                found[*row] = Some(number);
             }
-            return Ok(Arc::new(Int32Array::from(found)));
         }
-        i32::collect(call.rows, &mut |row| {
-            Ok(lists
-                .get(row)
-                .and_then(|mut range| range.position(|position| order(position, value.index(row)).is_eq()))
-                .map(|index| index as i32 + 1))
-        })
+        return Ok(Arc::new(Int32Array::from(found)));
+    }
+    i32::collect(call.rows, &mut |row| {
+        Ok(lists
+            .get(row)
+            .and_then(|mut range| range.position(|position| order(position, value.index(row)).is_eq()))
+            .map(|index| index as i32 + 1))
     })
 }
 
 /// Whether any of a list's booleans is true, by the rules of OR.
 pub fn any(tests: Expr) -> Expr {
-    apply("list_any", vec![tests], DataType::Boolean, |call| {
-        bool::collect(call.rows, &mut |row| {
-            let tests = read::<Vec<Option<bool>>>(&call.args[0], row);
-            Ok(tests.and_then(|tests| {
-                if tests.contains(&Some(true)) { Some(true) } else { (!tests.contains(&None)).then_some(false) }
-            }))
-        })
+    Kernel::ListAny.apply(vec![tests], DataType::Boolean)
+}
+
+pub fn run_any(call: &Call) -> Result<ArrayRef> {
+    bool::collect(call.rows, &mut |row| {
+        let tests = read::<Vec<Option<bool>>>(&call.args[0], row);
+        Ok(tests.and_then(|tests| {
+            if tests.contains(&Some(true)) { Some(true) } else { (!tests.contains(&None)).then_some(false) }
+        }))
     })
 }

@@ -9,8 +9,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 
 use crate::functions::cast::subtypes::map_leaves;
-use crate::functions::kernel::apply;
-use crate::functions::kernel::cannot_convert;
+use crate::functions::kernel::{Call, Kernel, cannot_convert};
 use crate::functions::numbers::floats::normalized;
 use crate::functions::scalar::{Output, read};
 use crate::functions::text::strings::strip_accents;
@@ -24,15 +23,17 @@ pub fn positions(labels: &[String]) -> HashMap<String, i32> {
 
 /// Text that is no label is an error if `strict`, and otherwise NULL.
 pub fn checked(value: Expr, labels: &Arc<[String]>, strict: bool) -> Expr {
-    let positions = positions(labels);
-    let ty = Subtype::Enum(labels.clone());
-    apply(format!("{}as {ty}", if strict { "" } else { "try " }), vec![value], TEXT, move |call| {
-        <&str>::collect(call.rows, &mut |row| match read::<&str>(&call.args[0], row) {
-            Some(text) if strict && !positions.contains_key(text) => {
-                Err(cannot_convert(format!("cannot convert '{text}' to {ty}")))
-            }
-            text => Ok(text.filter(|text| positions.contains_key(*text))),
-        })
+    Kernel::AsEnum { labels: labels.clone(), strict }.apply(vec![value], TEXT)
+}
+
+pub fn run_checked(call: &Call, labels: Arc<[String]>, strict: bool) -> Result<ArrayRef> {
+    let positions = positions(&labels);
+    let ty = Subtype::Enum(labels);
+    <&str>::collect(call.rows, &mut |row| match read::<&str>(&call.args[0], row) {
+        Some(text) if strict && !positions.contains_key(text) => {
+            Err(cannot_convert(format!("cannot convert '{text}' to {ty}")))
+        }
+        text => Ok(text.filter(|text| positions.contains_key(*text))),
     })
 }
 
@@ -55,12 +56,11 @@ pub fn needs_key(ty: &DataType, subtype: &Subtype, or_order: bool) -> bool {
 /// A value that compares in Arrow as `value` does in SQL, and its type. That of a label is its position from 0.
 pub fn sort_key(value: Expr, ty: &DataType, subtype: Subtype) -> (Expr, DataType) {
     let ty = keys(&new_empty_array(ty), &subtype).map_or_else(|_| ty.clone(), |keys| keys.data_type().clone());
-    (
-        apply(format!("sort key of {subtype}"), vec![value], ty.clone(), move |call| {
-            keys(&call.args[0].values, &subtype)
-        }),
-        ty,
-    )
+    (Kernel::SortKey { subtype }.apply(vec![value], ty.clone()), ty)
+}
+
+pub fn run_sort_key(call: &Call, subtype: Subtype) -> Result<ArrayRef> {
+    keys(&call.args[0].values, &subtype)
 }
 
 /// The keys of `sort_key`, computed.

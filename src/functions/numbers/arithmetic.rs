@@ -8,13 +8,14 @@ use arrow::compute::binary;
 use arrow::datatypes::*;
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
+use serde::{Deserialize, Serialize};
 
 use crate::dialect::Dialect;
 use crate::functions::cast::{divide_rounding, to_text};
-use crate::functions::kernel::{Call, apply, failure};
+use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::types::{HUGEINT, decimal_limit, decimal_shape, power_of_ten, type_name};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Arithmetic {
     Add,
     Subtract,
@@ -41,13 +42,17 @@ impl Arithmetic {
 
     /// Both sides have the type `returns`, except that decimals keep their own precision and scale.
     pub fn expr(self, left: Expr, right: Expr, returns: DataType, dialect: Dialect) -> Expr {
-        let duckdb = dialect == Dialect::DuckDb;
-        let name = format!(
-            "{}{}",
-            self.noun().replace(' ', "_"),
-            if duckdb && (self.divides() || returns.is_floating()) { "_lenient" } else { "" }
-        );
-        apply(name, vec![left, right], returns, move |call| Operation { op: self, call, lenient: duckdb }.run())
+        let lenient = dialect.rules().numbers.lenient_arithmetic;
+        Kernel::Arithmetic { op: self, lenient }.apply(vec![left, right], returns)
+    }
+
+    pub fn kernel_name(self, lenient: bool, returns: &DataType) -> String {
+        let differs = lenient && (self.divides() || returns.is_floating());
+        format!("{}{}", self.noun().replace(' ', "_"), if differs { "_lenient" } else { "" })
+    }
+
+    pub fn run(self, call: &Call, lenient: bool) -> Result<ArrayRef> {
+        Operation { op: self, call, lenient }.run()
     }
 }
 
@@ -238,6 +243,10 @@ pub fn quotient(dividend: (i128, i8), divisor: (i128, i8), scale: i8) -> Option<
 
 /// `-x`, or `abs(x)` if only negative values are to be turned.
 pub fn negate(value: Expr, ty: DataType, only_negatives: bool) -> Expr {
+    Kernel::Negate { only_negatives }.apply(vec![value], ty)
+}
+
+pub fn run_negate(call: &Call, only_negatives: bool) -> Result<ArrayRef> {
     fn turn<T: ArrowPrimitiveType>(array: &ArrayRef, only_negatives: bool) -> Result<ArrayRef> {
         let turned = array.as_primitive::<T>().try_unary::<_, T, _>(|value| match value {
             _ if only_negatives && !value.is_lt(T::Native::ZERO) => Ok(value),
@@ -247,51 +256,54 @@ pub fn negate(value: Expr, ty: DataType, only_negatives: bool) -> Expr {
         })?;
         Ok(Arc::new(turned.with_data_type(array.data_type().clone())))
     }
-    apply(if only_negatives { "checked_abs" } else { "checked_negation" }, vec![value], ty, move |call| {
-        let array = &call.args[0].values;
-        macro_rules! turn {
-            ($ty:ty) => {
-                turn::<$ty>(array, only_negatives)
-            };
-        }
-        downcast_integer! {
-            call.returns => (turn),
-            DataType::Float32 => turn!(Float32Type),
-            DataType::Float64 => turn!(Float64Type),
-            _ => turn!(Decimal128Type),
-        }
-    })
+
+    let array = &call.args[0].values;
+    macro_rules! turn {
+        ($ty:ty) => {
+            turn::<$ty>(array, only_negatives)
+        };
+    }
+    downcast_integer! {
+        call.returns => (turn),
+        DataType::Float32 => turn!(Float32Type),
+        DataType::Float64 => turn!(Float64Type),
+        _ => turn!(Decimal128Type),
+    }
 }
 
 /// An average from an exact sum and a count.
 pub fn mean(sum: Expr, count: Expr) -> Expr {
-    apply("mean_of_sum", vec![sum, count], DataType::Float64, |call| {
-        let sums = call.array(0)?;
-        let counts = call.array(1)?;
-        let unit = power_of_ten(decimal_shape(sums.data_type()).map_or(0, |shape| shape.1)) as f64;
-        let sums = sums.as_primitive::<Decimal128Type>();
-        let counts = counts.as_primitive::<Int64Type>();
-        let means: Float64Array = binary(sums, counts, |sum, count| sum as f64 / (count as f64 * unit))?;
-        Ok(Arc::new(means))
-    })
+    Kernel::MeanOfSum.apply(vec![sum, count], DataType::Float64)
+}
+
+pub fn run_mean(call: &Call) -> Result<ArrayRef> {
+    let sums = call.array(0)?;
+    let counts = call.array(1)?;
+    let unit = power_of_ten(decimal_shape(sums.data_type()).map_or(0, |shape| shape.1)) as f64;
+    let sums = sums.as_primitive::<Decimal128Type>();
+    let counts = counts.as_primitive::<Int64Type>();
+    let means: Float64Array = binary(sums, counts, |sum, count| sum as f64 / (count as f64 * unit))?;
+    Ok(Arc::new(means))
 }
 
 /// A bitwise operator or a shift on HUGEINTs.
 pub fn wide_bits(op: String, left: Expr, right: Expr) -> Expr {
-    apply(format!("hugeint {op}"), vec![left, right], HUGEINT, move |call| {
-        let compute = |x: i128, y: i128| match (op.as_str(), u32::try_from(y).ok()) {
-            ("&", _) => Ok(x & y),
-            ("|", _) => Ok(x | y),
-            (">>", by) => Ok(by.and_then(|by| x.checked_shr(by)).unwrap_or(0)),
-            ("<<", by) => by
-                .and_then(|by| x.checked_shl(by).filter(|shifted| shifted >> by == x))
-                .ok_or_else(|| failure("overflow in <<")),
-            _ => Ok(x ^ y),
-        };
-        let left = call.array(0)?;
-        let right = call.array(1)?;
-        let pairs = left.as_primitive::<Decimal128Type>().iter().zip(right.as_primitive::<Decimal128Type>());
-        let results = pairs.map(|(x, y)| x.zip(y).map(|(x, y)| compute(x, y)).transpose());
-        Ok(Arc::new(results.collect::<Result<Decimal128Array>>()?.with_data_type(HUGEINT)))
-    })
+    Kernel::HugeIntBits { op }.apply(vec![left, right], HUGEINT)
+}
+
+pub fn run_wide_bits(call: &Call, op: String) -> Result<ArrayRef> {
+    let compute = |x: i128, y: i128| match (op.as_str(), u32::try_from(y).ok()) {
+        ("&", _) => Ok(x & y),
+        ("|", _) => Ok(x | y),
+        (">>", by) => Ok(by.and_then(|by| x.checked_shr(by)).unwrap_or(0)),
+        ("<<", by) => by
+            .and_then(|by| x.checked_shl(by).filter(|shifted| shifted >> by == x))
+            .ok_or_else(|| failure("overflow in <<")),
+        _ => Ok(x ^ y),
+    };
+    let left = call.array(0)?;
+    let right = call.array(1)?;
+    let pairs = left.as_primitive::<Decimal128Type>().iter().zip(right.as_primitive::<Decimal128Type>());
+    let results = pairs.map(|(x, y)| x.zip(y).map(|(x, y)| compute(x, y)).transpose());
+    Ok(Arc::new(results.collect::<Result<Decimal128Array>>()?.with_data_type(HUGEINT)))
 }

@@ -1,5 +1,6 @@
 //! Floats, where DataFusion gives wrong values: their NaN, their two zeros, and their aggregates.
 
+use crate::functions::kernel::{Call, Kernel};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
@@ -9,8 +10,6 @@ use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Expr, Volatility, create_udaf};
 
-use crate::functions::kernel::{apply, apply_to_any};
-
 /// Flips the bits of negative floats, so that all order as integers. It is its own inverse.
 fn reflect(bits: i64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
@@ -18,21 +17,25 @@ fn reflect(bits: i64) -> i64 {
 
 /// A DOUBLE as a BIGINT of the same rank, NaN last. DataFusion's grouped MIN and MAX lose NaN and the infinities.
 pub fn to_rank(value: Expr) -> Expr {
-    apply("rank_of_double", vec![value], DataType::Int64, |call| {
-        let rank = |value: f64| reflect(if value.is_nan() { value.abs() } else { value }.to_bits() as i64);
-        Ok(Arc::new(call.args[0].values.as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
-    })
+    Kernel::RankOfDouble.apply(vec![value], DataType::Int64)
+}
+
+pub fn run_to_rank(call: &Call) -> Result<ArrayRef> {
+    let rank = |value: f64| reflect(if value.is_nan() { value.abs() } else { value }.to_bits() as i64);
+    Ok(Arc::new(call.args[0].values.as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
 }
 
 pub fn from_rank(rank: Expr) -> Expr {
-    apply("double_of_rank", vec![rank], DataType::Float64, |call| {
-        Ok(Arc::new(
-            call.args[0]
-                .values
-                .as_primitive::<Int64Type>()
-                .unary::<_, Float64Type>(|rank| f64::from_bits(reflect(rank) as u64)),
-        ))
-    })
+    Kernel::DoubleOfRank.apply(vec![rank], DataType::Float64)
+}
+
+pub fn run_from_rank(call: &Call) -> Result<ArrayRef> {
+    Ok(Arc::new(
+        call.args[0]
+            .values
+            .as_primitive::<Int64Type>()
+            .unary::<_, Float64Type>(|rank| f64::from_bits(reflect(rank) as u64)),
+    ))
 }
 
 /// The same values with one zero and one NaN, so that those which are equal in SQL have the same bits.
@@ -48,17 +51,20 @@ pub fn normalized(values: &ArrayRef) -> ArrayRef {
 
 /// The name of `is_nan` in every dialect.
 pub const IS_NAN: &str = "is_not_a_number";
+pub const WITHOUT_NEGATIVE_ZERO: &str = "without negative zero";
 
 /// Takes a value of any type, and is false for those that are no floats.
 pub fn is_nan(value: Expr) -> Expr {
-    apply_to_any(IS_NAN, vec![value], DataType::Boolean, |call| {
-        let values = call.array(0)?;
-        if !values.data_type().is_floating() {
-            return Ok(Arc::new(BooleanArray::new(BooleanBuffer::new_unset(call.rows), None)));
-        }
-        let doubles = arrow::compute::cast(&values, &DataType::Float64)?;
-        Ok(Arc::new(BooleanArray::from_unary(doubles.as_primitive::<Float64Type>(), f64::is_nan)))
-    })
+    Kernel::IsNan.apply(vec![value], DataType::Boolean)
+}
+
+pub fn run_is_nan(call: &Call) -> Result<ArrayRef> {
+    let values = call.array(0)?;
+    if !values.data_type().is_floating() {
+        return Ok(Arc::new(BooleanArray::new(BooleanBuffer::new_unset(call.rows), None)));
+    }
+    let doubles = arrow::compute::cast(&values, &DataType::Float64)?;
+    Ok(Arc::new(BooleanArray::from_unary(doubles.as_primitive::<Float64Type>(), f64::is_nan)))
 }
 
 /// SUM over a frame that slides. Subtracting the rows that leave would keep their rounding errors for good.

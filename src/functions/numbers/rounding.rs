@@ -4,12 +4,15 @@ use arrow::array::{Array, AsArray, Decimal128Array};
 use arrow::compute::{binary, cast};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use datafusion::logical_expr::Expr;
+use serde::{Deserialize, Serialize};
 
 use crate::functions::cast::{divide_rounding, fit};
-use crate::functions::kernel::{apply, failure};
+use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::types::{decimal_shape, power_of_ten, type_name};
+use arrow::array::ArrayRef;
+use datafusion::common::Result;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Rounding {
     /// Halves go away from zero.
     Nearest,
@@ -27,40 +30,41 @@ impl Rounding {
 
     /// `returns` is the type of `value`, except that a decimal may have another scale.
     pub fn expr(self, value: Expr, digits: Expr, returns: DataType) -> Expr {
-        apply(format!("{}_to_digits", self.name()), vec![value, digits], returns, move |call| {
-            let values = call.array(0)?;
-            let digits = call.array(1)?;
-            let digits = digits.as_primitive::<Int64Type>();
-            let Some(((_, from), (_, to))) = decimal_shape(values.data_type()).zip(decimal_shape(call.returns)) else {
-                let doubles = cast(&values, &DataType::Float64)?;
-                let rounded =
-                    binary::<_, _, _, Float64Type>(doubles.as_primitive::<Float64Type>(), digits, |value, digits| {
-                        self.float(value, digits)
-                    })?;
-                return Ok(cast(&rounded, call.returns)?);
-            };
-            let units =
-                if values.data_type().is_integer() { cast(&values, &DataType::Decimal128(38, 0))? } else { values };
-            let rounded: Decimal128Array = binary(units.as_primitive::<Decimal128Type>(), digits, |value, digits| {
-                let digits = digits.clamp(-100, from.min(to).into());
-                let dropped = i64::from(from) - digits;
-                if dropped > 38 {
-                    0
-                } else {
-                    self.divide(value, power_of_ten(dropped)).saturating_mul(power_of_ten(i64::from(to) - digits))
-                }
-            })?;
-            let nulls = rounded.null_count();
-            let fitted = fit(rounded, call.returns)?;
-            if fitted.null_count() > nulls {
-                return Err(failure(format!(
-                    "overflow in {}: a result does not fit in {}",
-                    self.name(),
-                    type_name(call.returns)
-                )));
+        Kernel::Round { mode: self }.apply(vec![value, digits], returns)
+    }
+
+    pub fn run(self, call: &Call) -> Result<ArrayRef> {
+        let values = call.array(0)?;
+        let digits = call.array(1)?;
+        let digits = digits.as_primitive::<Int64Type>();
+        let Some(((_, from), (_, to))) = decimal_shape(values.data_type()).zip(decimal_shape(call.returns)) else {
+            let doubles = cast(&values, &DataType::Float64)?;
+            let rounded =
+                binary::<_, _, _, Float64Type>(doubles.as_primitive::<Float64Type>(), digits, |value, digits| {
+                    self.float(value, digits)
+                })?;
+            return Ok(cast(&rounded, call.returns)?);
+        };
+        let units = if values.data_type().is_integer() { cast(&values, &DataType::Decimal128(38, 0))? } else { values };
+        let rounded: Decimal128Array = binary(units.as_primitive::<Decimal128Type>(), digits, |value, digits| {
+            let digits = digits.clamp(-100, from.min(to).into());
+            let dropped = i64::from(from) - digits;
+            if dropped > 38 {
+                0
+            } else {
+                self.divide(value, power_of_ten(dropped)).saturating_mul(power_of_ten(i64::from(to) - digits))
             }
-            Ok(fitted)
-        })
+        })?;
+        let nulls = rounded.null_count();
+        let fitted = fit(rounded, call.returns)?;
+        if fitted.null_count() > nulls {
+            return Err(failure(format!(
+                "overflow in {}: a result does not fit in {}",
+                self.name(),
+                type_name(call.returns)
+            )));
+        }
+        Ok(fitted)
     }
 
     fn divide(self, value: i128, unit: i128) -> i128 {

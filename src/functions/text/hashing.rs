@@ -7,10 +7,11 @@ use arrow::datatypes::*;
 use datafusion::logical_expr::Expr;
 
 use crate::functions::cast::to_text::is_null;
-use crate::functions::kernel::{apply, apply_to_any};
+use crate::functions::kernel::{Call, Kernel};
 use crate::functions::scalar::elements;
 use crate::functions::time::calendar::{DAY, Interval};
 use crate::functions::types::{HUGEINT, TIMESTAMP_NS};
+use datafusion::common::Result;
 
 const OF_NULL: u64 = 0xbf58_476d_1ce4_e5b9;
 const MULTIPLIER: u64 = 0xd6e8_feb8_6659_fd93;
@@ -19,28 +20,34 @@ const LENGTH_MULTIPLIER: u64 = 0xc6a4_a793_5bd1_e995;
 
 /// The arguments, and the elements and fields inside them, are hashed one after the other.
 pub fn hash(values: Vec<Expr>) -> Expr {
-    apply_to_any("hash", values, DataType::UInt64, |call| {
-        let of_row = |row| call.args.iter().fold(None, |so_far, arg| add(so_far, &arg.values, arg.index(row)));
-        Ok(Arc::new(UInt64Array::from_iter_values((0..call.rows).map(|row| of_row(row).unwrap_or(OF_NULL)))))
-    })
+    Kernel::Hash.apply(values, DataType::UInt64)
+}
+
+pub fn run_hash(call: &Call) -> Result<ArrayRef> {
+    let of_row = |row| call.args.iter().fold(None, |so_far, arg| add(so_far, &arg.values, arg.index(row)));
+    Ok(Arc::new(UInt64Array::from_iter_values((0..call.rows).map(|row| of_row(row).unwrap_or(OF_NULL)))))
 }
 
 /// What DuckDB hashes for a UUID: its 128 bits, with the first flipped.
 pub fn uuid_number(uuid: Expr) -> Expr {
-    apply("uuid as number", vec![uuid], HUGEINT, |call| {
-        let number =
-            |text: &str| u128::from_str_radix(&text.replace('-', ""), 16).ok().map(|bits| (bits ^ 1 << 127) as i128);
-        let numbers: Decimal128Array = call.args[0].values.as_string_view().iter().map(|text| number(text?)).collect();
-        Ok(Arc::new(numbers.with_data_type(HUGEINT)))
-    })
+    Kernel::UuidAsNumber.apply(vec![uuid], HUGEINT)
+}
+
+pub fn run_uuid_number(call: &Call) -> Result<ArrayRef> {
+    let number =
+        |text: &str| u128::from_str_radix(&text.replace('-', ""), 16).ok().map(|bits| (bits ^ 1 << 127) as i128);
+    let numbers: Decimal128Array = call.args[0].values.as_string_view().iter().map(|text| number(text?)).collect();
+    Ok(Arc::new(numbers.with_data_type(HUGEINT)))
 }
 
 /// A hash as a number from 0 up to 1.
 pub fn fraction(hash: Expr) -> Expr {
-    apply("hash as fraction", vec![hash], DataType::Float64, |call| {
-        let fraction = |hash: u64| (hash >> 11) as f64 / (1_u64 << 53) as f64;
-        Ok(Arc::new(call.args[0].values.as_primitive::<UInt64Type>().unary::<_, Float64Type>(fraction)))
-    })
+    Kernel::HashAsFraction.apply(vec![hash], DataType::Float64)
+}
+
+pub fn run_fraction(call: &Call) -> Result<ArrayRef> {
+    let fraction = |hash: u64| (hash >> 11) as f64 / (1_u64 << 53) as f64;
+    Ok(Arc::new(call.args[0].values.as_primitive::<UInt64Type>().unary::<_, Float64Type>(fraction)))
 }
 
 fn fold_halves(bits: u64) -> u64 {

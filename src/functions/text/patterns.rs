@@ -7,44 +7,43 @@ use datafusion::common::Result;
 use regex::{Captures, Regex, RegexBuilder};
 
 use super::strings::{between, length};
-use crate::dialect::Dialect;
-use crate::dialect::Dialect::{DuckDb, Postgres};
+use crate::dialect::RegexSyntax::{self, Postgres, Re2};
 use crate::functions::kernel::failure;
 use crate::functions::scalar::{Overload, scalar};
 
 const MOST_CACHED: usize = 32;
 
 /// The compiled form of a pattern, from a small cache: nearly every call has the same pattern as the last.
-pub fn regex(pattern: &str, flags: &str, dialect: Dialect) -> Result<Rc<Regex>> {
-    type Entry = (String, String, Dialect, Rc<Regex>);
+pub fn regex(pattern: &str, flags: &str, syntax: RegexSyntax) -> Result<Rc<Regex>> {
+    type Entry = (String, String, RegexSyntax, Rc<Regex>);
     thread_local!(static CACHE: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) });
     CACHE.with_borrow_mut(|cache| {
         if let Some(entry) =
-            cache.iter().rev().find(|entry| entry.0 == pattern && entry.1 == flags && entry.2 == dialect)
+            cache.iter().rev().find(|entry| entry.0 == pattern && entry.1 == flags && entry.2 == syntax)
         {
             return Ok(entry.3.clone());
         }
         if cache.len() == MOST_CACHED {
             cache.remove(0);
         }
-        let compiled = Rc::new(compile(pattern, flags, dialect)?);
-        cache.push((pattern.to_owned(), flags.to_owned(), dialect, compiled.clone()));
+        let compiled = Rc::new(compile(pattern, flags, syntax)?);
+        cache.push((pattern.to_owned(), flags.to_owned(), syntax, compiled.clone()));
         Ok(compiled)
     })
 }
 
 /// The flag `=` is ours: the whole text must match.
-fn compile(pattern: &str, flags: &str, dialect: Dialect) -> Result<Regex> {
-    let known = if dialect == Postgres { "=gicnmpwsxq" } else { "=gicnmpsl" };
+fn compile(pattern: &str, flags: &str, syntax: RegexSyntax) -> Result<Regex> {
+    let known = if syntax == Postgres { "=gicnmpwsxq" } else { "=gicnmpsl" };
     if let Some(flag) = flags.chars().find(|flag| !known.contains(*flag)) {
         return Err(failure(format!("unknown regular expression option '{flag}'")));
     }
-    let source = if flags.contains(['l', 'q']) { regex::escape(pattern) } else { respell(pattern, dialect) };
+    let source = if flags.contains(['l', 'q']) { regex::escape(pattern) } else { respell(pattern, syntax) };
     let source = if flags.contains('=') { format!(r"\A(?:{source})\z") } else { source };
     let built = RegexBuilder::new(&source)
         .case_insensitive(flags.rfind('i') > flags.rfind('c'))
-        .dot_matches_new_line(if dialect == Postgres { !flags.contains(['n', 'm', 'p']) } else { flags.contains('s') })
-        .multi_line(dialect == Postgres && flags.contains(['n', 'm', 'w']))
+        .dot_matches_new_line(if syntax == Postgres { !flags.contains(['n', 'm', 'p']) } else { flags.contains('s') })
+        .multi_line(syntax == Postgres && flags.contains(['n', 'm', 'w']))
         .ignore_whitespace(flags.contains('x'))
         .build();
     built.map_err(|error| {
@@ -57,7 +56,7 @@ fn compile(pattern: &str, flags: &str, dialect: Dialect) -> Result<Regex> {
 }
 
 /// A pattern in the syntax of the regex crate, whose classes are Unicode and can nest.
-fn respell(pattern: &str, dialect: Dialect) -> String {
+fn respell(pattern: &str, syntax: RegexSyntax) -> String {
     let mut out = String::new();
     let mut in_class = false;
     let mut rest = pattern;
@@ -67,14 +66,14 @@ fn respell(pattern: &str, dialect: Dialect) -> String {
             '\\' => {
                 let next = rest[1..].chars().next();
                 taken += next.map_or(0, char::len_utf8);
-                out.push_str(match (next, dialect) {
+                out.push_str(match (next, syntax) {
                     (Some('d'), _) => "[0-9]",
                     (Some('D'), _) => "[^0-9]",
-                    (Some('w'), DuckDb) => "[0-9A-Za-z_]",
-                    (Some('W'), DuckDb) => "[^0-9A-Za-z_]",
-                    (Some('s'), DuckDb) => r"[\t\n\f\r ]",
-                    (Some('S'), DuckDb) => r"[^\t\n\f\r ]",
-                    (Some('b'), DuckDb) => r"(?-u:\b)",
+                    (Some('w'), Re2) => "[0-9A-Za-z_]",
+                    (Some('W'), Re2) => "[^0-9A-Za-z_]",
+                    (Some('s'), Re2) => r"[\t\n\f\r ]",
+                    (Some('S'), Re2) => r"[^\t\n\f\r ]",
+                    (Some('b'), Re2) => r"(?-u:\b)",
                     (Some('b'), Postgres) => r"\x08",
                     (Some('y'), Postgres) => r"\b",
                     (Some('Y'), Postgres) => r"\B",
@@ -87,7 +86,7 @@ fn respell(pattern: &str, dialect: Dialect) -> String {
             }
             '[' if in_class && rest.starts_with("[:") && rest.contains(":]") => {
                 taken = rest.find(":]").map_or(1, |end| end + 2);
-                out.push_str(match (&rest[..taken], dialect) {
+                out.push_str(match (&rest[..taken], syntax) {
                     ("[:alpha:]", Postgres) => r"\p{Alphabetic}",
                     ("[:alnum:]", Postgres) => r"\p{Alphabetic}0-9",
                     ("[:upper:]", Postgres) => r"\p{Uppercase}",
@@ -165,13 +164,13 @@ fn group<'t>(found: &Captures<'t>, index: i64) -> Option<&'t str> {
 }
 
 /// `\1` in `replacement` stands for a group.
-fn replace(text: &str, pattern: &str, replacement: &str, flags: &str, dialect: Dialect) -> Result<String> {
-    let regex = regex(pattern, flags, dialect)?;
+fn replace(text: &str, pattern: &str, replacement: &str, flags: &str, syntax: RegexSyntax) -> Result<String> {
+    let regex = regex(pattern, flags, syntax)?;
     let limit = usize::from(!flags.contains('g'));
     if !replacement.contains('\\') {
         return Ok(regex.replacen(text, limit, regex::NoExpand(replacement)).into_owned());
     }
-    let whole = if dialect == Postgres { '&' } else { '0' };
+    let whole = if syntax == Postgres { '&' } else { '0' };
     let expand = |found: &Captures| {
         let mut out = String::new();
         let mut chars = replacement.chars().peekable();
@@ -187,11 +186,11 @@ fn replace(text: &str, pattern: &str, replacement: &str, flags: &str, dialect: D
 }
 
 fn extract<'t>(text: &'t str, pattern: &str, index: i64, flags: &str) -> Result<&'t str> {
-    Ok(regex(pattern, flags, DuckDb)?.captures(text).and_then(|found| group(&found, index)).unwrap_or_default())
+    Ok(regex(pattern, flags, Re2)?.captures(text).and_then(|found| group(&found, index)).unwrap_or_default())
 }
 
 fn extract_all<'t>(text: &'t str, pattern: &str, index: i64, flags: &str) -> Result<Vec<Option<&'t str>>> {
-    let regex = regex(pattern, flags, DuckDb)?;
+    let regex = regex(pattern, flags, Re2)?;
     if !(0..regex.captures_len() as i64).contains(&index) {
         return Err(failure(format!("the regular expression '{pattern}' has no group {index}")));
     }
@@ -220,10 +219,10 @@ fn matches<'t>(text: &'t str, pattern: &str, flags: &str) -> Result<Vec<Vec<Opti
 }
 
 /// An empty match at the start, at the end or just after another splits nothing.
-fn split<'t>(text: &'t str, pattern: &str, flags: &str, dialect: Dialect) -> Result<Vec<&'t str>> {
+fn split<'t>(text: &'t str, pattern: &str, flags: &str, syntax: RegexSyntax) -> Result<Vec<&'t str>> {
     let mut parts = Vec::new();
     let mut start = 0;
-    for found in regex(pattern, flags, dialect)?.find_iter(text) {
+    for found in regex(pattern, flags, syntax)?.find_iter(text) {
         if !found.is_empty() || found.start() > start && found.start() < text.len() {
             parts.push(&text[start..found.start()]);
             start = found.end();
@@ -270,21 +269,21 @@ pub fn overloads() -> Vec<Overload> {
 
 fn duckdb() -> Vec<Overload> {
     vec![
-        scalar!("regexp_matches", |text: &str, pattern: &str| -> bool { regex(pattern, "", DuckDb)?.is_match(text) }),
+        scalar!("regexp_matches", |text: &str, pattern: &str| -> bool { regex(pattern, "", Re2)?.is_match(text) }),
         scalar!("regexp_matches", |text: &str, pattern: &str, flags: &str| -> bool {
-            regex(pattern, flags, DuckDb)?.is_match(text)
+            regex(pattern, flags, Re2)?.is_match(text)
         }),
         scalar!("regexp_full_match, similar to", |text: &str, pattern: &str| -> bool {
-            regex(pattern, "=", DuckDb)?.is_match(text)
+            regex(pattern, "=", Re2)?.is_match(text)
         }),
         scalar!("regexp_full_match", |text: &str, pattern: &str, flags: &str| -> bool {
-            regex(pattern, &format!("={flags}"), DuckDb)?.is_match(text)
+            regex(pattern, &format!("={flags}"), Re2)?.is_match(text)
         }),
         scalar!("regexp_replace", |text: &str, pattern: &str, with: &str| -> String {
-            replace(text, pattern, with, "", DuckDb)?
+            replace(text, pattern, with, "", Re2)?
         }),
         scalar!("regexp_replace", |text: &str, pattern: &str, with: &str, flags: &str| -> String {
-            replace(text, pattern, with, flags, DuckDb)?
+            replace(text, pattern, with, flags, Re2)?
         }),
         scalar!("regexp_extract", |text: &str, pattern: &str| -> &str { extract(text, pattern, 0, "")? }),
         scalar!("regexp_extract", |text: &str, pattern: &str, index: Option<i64>| -> &str {
@@ -305,7 +304,7 @@ fn duckdb() -> Vec<Overload> {
         scalar!("regexp_split_to_array, string_split_regex, str_split_regex", |text: &str,
                                                                                pattern: Option<&str>|
          -> Vec<&str> {
-            pattern.map_or(Ok(vec![text]), |pattern| split(text, pattern, "", DuckDb))?
+            pattern.map_or(Ok(vec![text]), |pattern| split(text, pattern, "", Re2))?
         }),
         scalar!("regexp_escape", |text: &str| -> String {
             text.chars()

@@ -3,16 +3,17 @@
 use arrow::array::{ArrayRef, Float64Array};
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
+use serde::{Deserialize, Serialize};
 
 use super::encodings::{quote_identifier, quote_literal};
 use crate::dialect::Dialect;
 use crate::functions::cast::cursor::Cursor;
 use crate::functions::cast::to_text;
-use crate::functions::kernel::{apply_to_any_after_first, failure};
+use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::scalar::{Output, read};
 use crate::functions::types::{TEXT, type_name};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Template {
     /// `%5.2f`
     Percent,
@@ -38,22 +39,18 @@ struct Slot {
 
 impl Template {
     pub fn expr(self, template: Expr, values: Vec<Expr>) -> Expr {
-        apply_to_any_after_first(
-            ["fill_percent", "fill_braces", "fill_postgres"][self as usize],
-            [vec![template], values].concat(),
-            TEXT,
-            move |call| {
-                String::collect(call.rows, &mut |row| {
-                    let values: Vec<_> = call.args[1..].iter().map(|arg| (&arg.values, arg.index(row))).collect();
-                    let absent =
-                        self != Self::Postgres && values.iter().any(|(array, row)| to_text::is_null(array, *row));
-                    read::<&str>(&call.args[0], row)
-                        .filter(|_| !absent)
-                        .map(|template| self.fill(template, &values))
-                        .transpose()
-                })
-            },
-        )
+        Kernel::Fill { template: self }.apply([vec![template], values].concat(), TEXT)
+    }
+
+    pub fn run(self, call: &Call) -> Result<ArrayRef> {
+        String::collect(call.rows, &mut |row| {
+            let values: Vec<_> = call.args[1..].iter().map(|arg| (&arg.values, arg.index(row))).collect();
+            let absent = self != Self::Postgres && values.iter().any(|(array, row)| to_text::is_null(array, *row));
+            read::<&str>(&call.args[0], row)
+                .filter(|_| !absent)
+                .map(|template| self.fill(template, &values))
+                .transpose()
+        })
     }
 
     fn fill(self, template: &str, values: &[(&ArrayRef, usize)]) -> Result<String> {

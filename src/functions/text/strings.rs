@@ -10,37 +10,42 @@ use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::patterns::regex;
-use crate::dialect::Dialect;
-use crate::functions::kernel::{apply, failure};
+use crate::dialect::{Dialect, RegexSyntax};
+use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::query_limits::{allow_comparing, allow_value};
 use crate::functions::scalar::{Blob, Output, Overload, read, scalar};
 use crate::functions::types::TEXT;
+use arrow::array::ArrayRef;
 
 /// The longest text that a function may build, in bytes.
 const LONGEST: usize = 1 << 30;
 
 /// The texts that are not NULL, with `separator` between them.
 pub fn join(separator: Expr, texts: Vec<Expr>) -> Expr {
-    apply("join_texts", [vec![separator], texts].concat(), TEXT, |call| {
-        String::collect(call.rows, &mut |row| {
-            let texts = call.args[1..].iter().filter_map(|text| read::<&str>(text, row));
-            Ok(read::<&str>(&call.args[0], row).map(|separator| texts.collect::<Vec<_>>().join(separator)))
-        })
+    Kernel::JoinTexts.apply([vec![separator], texts].concat(), TEXT)
+}
+
+pub fn run_join(call: &Call) -> Result<ArrayRef> {
+    String::collect(call.rows, &mut |row| {
+        let texts = call.args[1..].iter().filter_map(|text| read::<&str>(text, row));
+        Ok(read::<&str>(&call.args[0], row).map(|separator| texts.collect::<Vec<_>>().join(separator)))
     })
 }
 
 /// `||`, which counts what it is about to make.
 pub fn concatenate(left: Expr, right: Expr) -> Expr {
-    apply("concatenate_texts", vec![left, right], TEXT, |call| {
-        let sides = call.arrays()?;
-        allow_value(sides.iter().flat_map(|side| side.as_string_view().lengths()).map(|length| length as usize).sum())?;
-        Ok(concat_elements_dyn(&sides[0], &sides[1])?)
-    })
+    Kernel::ConcatenateTexts.apply(vec![left, right], TEXT)
+}
+
+pub fn run_concatenate(call: &Call) -> Result<ArrayRef> {
+    let sides = call.arrays()?;
+    allow_value(sides.iter().flat_map(|side| side.as_string_view().lengths()).map(|length| length as usize).sum())?;
+    Ok(concat_elements_dyn(&sides[0], &sides[1])?)
 }
 
 pub fn strip_accents(text: &str) -> Result<String> {
     let decomposed = DecomposingNormalizer::new_nfd().normalize(text);
-    let bare = regex(r"\p{M}", "", Dialect::DuckDb)?.replace_all(&decomposed, "");
+    let bare = regex(r"\p{M}", "", RegexSyntax::Re2)?.replace_all(&decomposed, "");
     Ok(ComposingNormalizer::new_nfc().normalize(&bare).into_owned())
 }
 
@@ -56,27 +61,27 @@ fn recase(ch: char, upper: bool) -> char {
 }
 
 pub fn change_case(text: Expr, upper: bool, dialect: Dialect) -> Expr {
-    let capital_s = upper && dialect == Dialect::DuckDb;
-    apply(format!("{dialect}_{}", if upper { "upper" } else { "lower" }), vec![text], TEXT, move |call| {
-        let mut builder = StringViewBuilder::with_capacity(call.rows);
-        let mut buffer = String::new();
-        for text in call.args[0].values.as_string_view() {
-            buffer.clear();
-            match text {
-                Some(text) if text.is_ascii() => {
-                    buffer.push_str(text);
-                    if upper { buffer.make_ascii_uppercase() } else { buffer.make_ascii_lowercase() }
-                }
-                _ => buffer.extend(
-                    text.unwrap_or_default()
-                        .chars()
-                        .map(|ch| if capital_s && ch == 'ß' { 'ẞ' } else { recase(ch, upper) }),
-                ),
+    Kernel::ChangeCase { upper, dialect }.apply(vec![text], TEXT)
+}
+
+pub fn run_change_case(call: &Call, upper: bool, dialect: Dialect) -> Result<ArrayRef> {
+    let capital_s = upper && dialect.rules().text.capital_sharp_s;
+    let mut builder = StringViewBuilder::with_capacity(call.rows);
+    let mut buffer = String::new();
+    for text in call.args[0].values.as_string_view() {
+        buffer.clear();
+        match text {
+            Some(text) if text.is_ascii() => {
+                buffer.push_str(text);
+                if upper { buffer.make_ascii_uppercase() } else { buffer.make_ascii_lowercase() }
             }
-            builder.append_option(text.and(Some(&buffer)));
+            _ => buffer.extend(
+                text.unwrap_or_default().chars().map(|ch| if capital_s && ch == 'ß' { 'ẞ' } else { recase(ch, upper) }),
+            ),
         }
-        Ok(Arc::new(builder.finish()))
-    })
+        builder.append_option(text.and(Some(&buffer)));
+    }
+    Ok(Arc::new(builder.finish()))
 }
 
 pub fn length(text: &str) -> i64 {

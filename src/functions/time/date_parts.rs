@@ -6,16 +6,17 @@ use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int64Type, TimestampMicrosecondType};
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
+use serde::{Deserialize, Serialize};
 
 use super::calendar::*;
-use crate::dialect::Dialect;
+use crate::dialect::{Dialect, TimeRules};
 use crate::functions::cast::time_from_text::interval_unit;
-use crate::functions::kernel::{Call, apply, failure};
+use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::scalar::{Output, read};
 use crate::functions::types::{INTERVAL, TIME};
 
 /// From the longest to the shortest, and then those that are no length of time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Part {
     Millennium,
     Century,
@@ -96,39 +97,34 @@ impl Part {
 
     /// The part of a value of type `from`, and the type that holds it exactly.
     pub fn extract(self, value: Expr, from: &DataType, dialect: Dialect) -> (Expr, DataType) {
-        let postgres = dialect == Dialect::Postgres;
+        let with_fraction = dialect.rules().times.seconds_have_fraction;
         let scale = match self {
             Epoch if *from == DataType::Date32 => 0,
             Epoch => 6,
-            Second if postgres => 6,
-            Millisecond if postgres => 3,
+            Second if with_fraction => 6,
+            Millisecond if with_fraction => 3,
             Julian if *from != DataType::Date32 => 11,
             _ => 0,
         };
         let ty = if scale == 0 { DataType::Int64 } else { DataType::Decimal128(24, scale) };
-        let run = move |call: &Call| {
-            let parts = self.extract_all(call, scale, postgres)?;
-            Ok(if scale == 0 {
-                parts
-            } else {
-                Arc::new(
-                    parts
-                        .as_primitive::<Int64Type>()
-                        .unary::<_, Decimal128Type>(i128::from)
-                        .with_data_type(call.returns.clone()),
-                )
-            })
-        };
-        (apply(format!("{dialect}_{}_of", self.name()), vec![value], ty.clone(), run), ty)
+        (Kernel::DatePart { part: self, dialect }.apply(vec![value], ty.clone()), ty)
     }
 
-    fn extract_all(self, call: &Call, scale: i8, postgres: bool) -> Result<ArrayRef> {
+    pub fn run_extract(self, call: &Call, dialect: Dialect) -> Result<ArrayRef> {
+        let rules = &dialect.rules().times;
+        let DataType::Decimal128(_, scale) = call.returns else { return self.extract_all(call, 0, rules) };
+        let parts = self.extract_all(call, *scale, rules)?;
+        let decimals = parts.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from);
+        Ok(Arc::new(decimals.with_data_type(call.returns.clone())))
+    }
+
+    fn extract_all(self, call: &Call, scale: i8, rules: &TimeRules) -> Result<ArrayRef> {
         let operand = &call.args[0];
-        let of = |date: Date, time: Time| date.is_finite().then(|| self.of_moment(date, time, scale, postgres));
+        let of = |date: Date, time: Time| date.is_finite().then(|| self.of_moment(date, time, scale, rules));
         let parts: Int64Array = match operand.values.data_type() {
             DataType::Date32 => operand.values.as_primitive::<Date32Type>().unary_opt(|days| of(Date(days), Time(0))),
             // With a zone, DuckDB counts the years before 1 as those of their era.
-            DataType::Timestamp(_, Some(_)) if matches!(self, Year | Decade) && !postgres => {
+            DataType::Timestamp(_, Some(_)) if matches!(self, Year | Decade) && rules.zoned_years_count_in_era => {
                 let times = operand.values.as_primitive::<TimestampMicrosecondType>();
                 let years = if self == Year { 1 } else { 10 };
                 let in_era = |date: Date| {
@@ -144,7 +140,7 @@ impl Part {
             DataType::Time64(_) => (0..call.rows).map(|row| of(Date(0), read(operand, row)?)).collect(),
             _ => {
                 return i64::collect(call.rows, &mut |row| {
-                    read(operand, row).map(|span| self.of_interval(span, scale, postgres)).transpose()
+                    read(operand, row).map(|span| self.of_interval(span, scale, rules)).transpose()
                 });
             }
         };
@@ -152,7 +148,7 @@ impl Part {
     }
 
     /// In units of 10^-`scale`.
-    fn of_moment(self, date: Date, time: Time, scale: i8, postgres: bool) -> i64 {
+    fn of_moment(self, date: Date, time: Time, scale: i8, rules: &TimeRules) -> i64 {
         let year = || date.civil().0;
         // The first century is the years 1 to 100, and the one before it is -1.
         let ordinal = |length: i64| if year() > 0 { (year() + length - 1) / length } else { year() / length - 1 };
@@ -160,7 +156,7 @@ impl Part {
             Millennium => ordinal(1000),
             Century => ordinal(100),
             Decade => year() / 10,
-            Year if postgres => ordinal(1),
+            Year if rules.has_no_year_zero => ordinal(1),
             Year => year(),
             Quarter => (date.civil().1 + 2) / 3,
             Month => date.civil().1,
@@ -187,7 +183,7 @@ impl Part {
         }
     }
 
-    fn of_interval(self, span: Interval, scale: i8, postgres: bool) -> Result<i64> {
+    fn of_interval(self, span: Interval, scale: i8, rules: &TimeRules) -> Result<i64> {
         let months = i64::from(span.months);
         Ok(match self {
             Quarter => months % 12 / 3 + 1,
@@ -198,7 +194,7 @@ impl Part {
             Epoch => (span.length() + i128::from(months / 12) * i128::from(DAY * 21 / 4))
                 .try_into()
                 .map_err(|_| out_of_range("interval"))?,
-            _ => self.of_moment(Date(0), Time(span.micros), scale, postgres),
+            _ => self.of_moment(Date(0), Time(span.micros), scale, rules),
         })
     }
 
@@ -206,25 +202,25 @@ impl Part {
         if matches!(self, Era | Timezone) {
             return Err(failure(format!("cannot truncate to '{}'", self.name())));
         }
-        let unit = self.unit();
-        let postgres = dialect == Dialect::Postgres;
-        Ok(apply(format!("{dialect}_start_of_{}", self.name()), vec![value], ty, move |call| {
-            let operand = &call.args[0];
-            let Some(times) = operand.values.as_primitive_opt::<TimestampMicrosecondType>() else {
-                return Interval::collect(call.rows, &mut |row| {
-                    Ok(read(operand, row).map(|span| truncate_interval(span, unit)))
-                });
-            };
-            let start = |micros| {
-                self.start(Timestamp(micros), unit, postgres)
-                    .map(|start| start.0)
-                    .ok_or_else(|| out_of_range("timestamp"))
-            };
-            Ok(Arc::new(times.try_unary::<_, TimestampMicrosecondType, _>(start)?.with_data_type(call.returns.clone())))
-        }))
+        Ok(Kernel::DateTrunc { part: self, dialect }.apply(vec![value], ty))
     }
 
-    fn start(self, moment: Timestamp, unit: Interval, postgres: bool) -> Option<Timestamp> {
+    pub fn run_truncate(self, call: &Call, dialect: Dialect) -> Result<ArrayRef> {
+        let unit = self.unit();
+        let rules = &dialect.rules().times;
+        let operand = &call.args[0];
+        let Some(times) = operand.values.as_primitive_opt::<TimestampMicrosecondType>() else {
+            return Interval::collect(call.rows, &mut |row| {
+                Ok(read(operand, row).map(|span| truncate_interval(span, unit)))
+            });
+        };
+        let start = |micros| {
+            self.start(Timestamp(micros), unit, rules).map(|start| start.0).ok_or_else(|| out_of_range("timestamp"))
+        };
+        Ok(Arc::new(times.try_unary::<_, TimestampMicrosecondType, _>(start)?.with_data_type(call.returns.clone())))
+    }
+
+    fn start(self, moment: Timestamp, unit: Interval, rules: &TimeRules) -> Option<Timestamp> {
         let date = moment.date();
         let first = match self {
             _ if !moment.is_finite() => return Some(moment),
@@ -234,7 +230,7 @@ impl Part {
             _ if unit.days > 0 => date,
             _ => {
                 let months = date.month_number();
-                let origin = if postgres && self <= Century { 12 } else { 0 };
+                let origin = if rules.centuries_start_at_one && self <= Century { 12 } else { 0 };
                 let months = months - (months - origin).rem_euclid(unit.months.into());
                 Date::new(months.div_euclid(12), months.rem_euclid(12) + 1, 1)?
             }
@@ -247,16 +243,17 @@ impl Part {
         if matches!(self, Era | Timezone) {
             return Err(failure(format!("cannot count in '{}'", self.name())));
         }
-        let name = format!("{}_{}s_between", if whole { "whole" } else { "crossed" }, self.name());
+        Ok(Kernel::DateDiff { part: self, whole }.apply(vec![start, end], DataType::Int64))
+    }
+
+    pub fn run_difference(self, call: &Call, whole: bool) -> Result<ArrayRef> {
         let unit = self.unit();
-        Ok(apply(name, vec![start, end], DataType::Int64, move |call| {
-            i64::collect(call.rows, &mut |row| {
-                let ends = read::<Timestamp>(&call.args[0], row).zip(read::<Timestamp>(&call.args[1], row));
-                ends.filter(|ends| ends.0.is_finite() && ends.1.is_finite())
-                    .map(|(start, end)| self.count(start, end, unit, whole))
-                    .transpose()
-            })
-        }))
+        i64::collect(call.rows, &mut |row| {
+            let ends = read::<Timestamp>(&call.args[0], row).zip(read::<Timestamp>(&call.args[1], row));
+            ends.filter(|ends| ends.0.is_finite() && ends.1.is_finite())
+                .map(|(start, end)| self.count(start, end, unit, whole))
+                .transpose()
+        })
     }
 
     fn count(self, start: Timestamp, end: Timestamp, unit: Interval, whole: bool) -> Result<i64> {

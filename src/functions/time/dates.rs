@@ -11,15 +11,18 @@ use jiff::tz::{Offset, TimeZone};
 use super::calendar::*;
 use super::date_parts::Part;
 use crate::functions::cast::cursor::Cursor;
-use crate::functions::kernel::{apply, failure};
+use crate::functions::kernel::{Call, Kernel, failure};
 use crate::functions::scalar::{Overload, scalar};
 use crate::functions::types::HUGEINT;
+use arrow::array::ArrayRef;
 
 pub fn interval_length(interval: Expr) -> Expr {
-    apply("interval_length", vec![interval], HUGEINT, |call| {
-        let intervals = call.args[0].values.as_primitive::<IntervalMonthDayNanoType>();
-        Ok(Arc::new(intervals.unary::<_, Decimal128Type>(|span| Interval::from(span).length()).with_data_type(HUGEINT)))
-    })
+    Kernel::IntervalLength.apply(vec![interval], HUGEINT)
+}
+
+pub fn run_interval_length(call: &Call) -> Result<ArrayRef> {
+    let intervals = call.args[0].values.as_primitive::<IntervalMonthDayNanoType>();
+    Ok(Arc::new(intervals.unary::<_, Decimal128Type>(|span| Interval::from(span).length()).with_data_type(HUGEINT)))
 }
 
 pub fn overloads() -> Vec<Overload> {

@@ -15,7 +15,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use super::opaque_nodes::Opaque;
 use super::rules::{LogicalRule, Plan, Rewritten, around_each_physical, logical, logical_position};
 use crate::error::Result;
-use crate::functions::apply_to_any;
+use crate::functions::Kernel;
 
 /// A filter that reads no column goes below any aggregate, also one that gives a row for no input.
 pub fn keep_over_totals(builder: &mut SessionStateBuilder) -> Result<()> {
@@ -75,8 +75,7 @@ pub fn give_join_filters_a_column(builder: &mut SessionStateBuilder) -> Result<(
             && let Some((key, _)) = join.on.first()
             && let Some(filter) = join.filter.take_if(|filter| !filter.any_column_refs() && *filter != lit(true))
         {
-            let with_column =
-                apply_to_any("first of", vec![filter, key.clone()], DataType::Boolean, |call| call.array(0));
+            let with_column = Kernel::FirstOf.apply(vec![filter, key.clone()], DataType::Boolean);
             join.filter = Some(with_column);
             return Ok(Transformed::yes(node));
         }

@@ -1,4 +1,14 @@
 //! The questions that every dialect answers. None has a default, so a new dialect must decide each.
+//!
+//! The comment of a `bool` says what holds where it is true.
+
+mod queries;
+mod text_forms;
+mod values;
+
+pub use queries::*;
+pub use text_forms::*;
+pub use values::*;
 
 use crate::sql::Syntax;
 
@@ -8,13 +18,32 @@ pub struct Rules {
     pub aliases: &'static [&'static str],
     pub syntax: Syntax,
     pub planner: Planner,
+    /// The sets of functions that it has, from `functions/registry/`.
+    pub libraries: &'static [Library],
+    pub queries: QueryRules,
+    pub coercion: CoercionRules,
+    pub types: TypeRules,
+    pub numbers: NumberRules,
+    pub times: TimeRules,
+    pub text: TextRules,
+    pub lists: ListRules,
+    pub json: JsonRules,
+    pub input: TextInput,
+    pub output: TextOutput,
     /// Whether DuckDB itself can run a query as it is written, as it does a view of a catalog file.
     pub runs_in_duckdb: bool,
-    /// The type in which a column of untyped NULLs is stored.
-    pub null_column: NullColumn,
     /// Whether `1.5` in a unit test's input is a DECIMAL, where the column's type is not given.
     pub test_fractions_are_decimals: bool,
     pub generated: GeneratedSql,
+}
+
+/// A set of functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Library {
+    /// Those that we take in both DuckDB's and PostgreSQL's dialect.
+    Shared,
+    DuckDb,
+    Postgres,
 }
 
 /// What turns the syntax tree into a logical plan.
@@ -23,12 +52,6 @@ pub enum Planner {
     Binder,
     /// It cannot share a query with another dialect.
     DataFusion,
-}
-
-#[derive(Clone, Copy)]
-pub enum NullColumn {
-    Integer,
-    Text,
 }
 
 /// The pieces of our own SQL for which the dialects have no common function.

@@ -1,12 +1,11 @@
-//! The one scalar UDF behind all of our functions.
+//! The one scalar UDF behind all of our functions. It runs a `Kernel`, which is plain data.
 //!
 //! The binder has already chosen the overload and cast the arguments, so a kernel has fixed types and coerces nothing.
-//! A name stands for one behaviour: whatever else decides the result must be an argument or the return type.
-//! Stored lineage hashes the names, so they stay as they are.
+
+mod table;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, UInt64Array, new_empty_array};
 use arrow::datatypes::DataType;
@@ -14,9 +13,12 @@ use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+pub use table::{Kernel, Typed};
 
 use super::copy_size::take_within_limit;
 use super::error::external;
+use super::nested::lambda::Body;
+use super::query_limits::begin_batch;
 use crate::error::{Code, Error};
 
 /// An error about a user's data.
@@ -47,6 +49,8 @@ pub struct Call<'a> {
     pub args: Vec<Operand>,
     pub rows: usize,
     pub returns: &'a DataType,
+    /// Of a lambda.
+    pub body: Option<&'a Body>,
 }
 
 impl Call<'_> {
@@ -64,85 +68,60 @@ impl Call<'_> {
     }
 }
 
-/// Applies `run` to `args`. Literals are computed at once, so that comparisons can see them; a failure is left for
-/// run time, as the expression may sit in a branch that is never taken.
-pub fn apply(
-    name: impl Into<String>,
-    args: Vec<Expr>,
-    returns: DataType,
-    run: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
-) -> Expr {
-    build(name.into(), args, returns, usize::MAX, Volatility::Immutable, Arc::new(run))
-}
-
-/// `apply`, for a kernel that works on arguments of any type, even Arrow's NULL type.
-pub fn apply_to_any(
-    name: impl Into<String>,
-    args: Vec<Expr>,
-    returns: DataType,
-    run: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
-) -> Expr {
-    build(name.into(), args, returns, 0, Volatility::Immutable, Arc::new(run))
-}
-
-/// `apply_to_any`, for a kernel that relies on the type of its first argument.
-pub fn apply_to_any_after_first(
-    name: impl Into<String>,
-    args: Vec<Expr>,
-    returns: DataType,
-    run: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
-) -> Expr {
-    build(name.into(), args, returns, 1, Volatility::Immutable, Arc::new(run))
+impl Kernel {
+    /// A call of this kernel on `args`.
+    pub fn apply(self, args: Vec<Expr>, returns: DataType) -> Expr {
+        KernelUdf::new(self, args.len(), returns, None).call(args)
+    }
 }
 
 /// The same value, in a call that the optimizer cannot see through.
 pub fn hidden(value: Expr, ty: DataType) -> Expr {
-    apply_to_any("hidden", vec![value], ty, |call| call.array(0))
+    Kernel::Hidden.apply(vec![value], ty)
 }
 
 /// The same value, in a call that the optimizer neither moves nor copies.
 pub fn unmovable(value: Expr, ty: DataType) -> Expr {
-    build("unmovable".to_owned(), vec![value], ty, 0, Volatility::Volatile, Arc::new(|call| call.array(0)))
+    Kernel::Unmovable.apply(vec![value], ty)
 }
 
-/// `typed_args` says how many of the first arguments must have a type.
-pub fn build(
+/// The arguments of `new` are all that it takes to make the same function again.
+pub struct KernelUdf {
+    pub kernel: Kernel,
+    pub returns: DataType,
+    pub body: Option<Body>,
     name: String,
-    args: Vec<Expr>,
-    returns: DataType,
-    typed_args: usize,
-    volatility: Volatility,
-    run: Arc<Run>,
-) -> Expr {
-    let signature = match args.len() {
-        0 => Signature::nullary(volatility),
-        count => Signature::any(count, volatility),
-    };
-    let kernel = Kernel { name, returns, typed_args, signature, run };
-    let literals: Option<Vec<_>> =
-        args.iter().map(|arg| arg.as_literal().cloned().map(ColumnarValue::Scalar)).collect();
-    match literals.map(|literals| kernel.evaluate(literals, 1)) {
-        Some(Ok(ColumnarValue::Scalar(value))) => Expr::Literal(value, None),
-        _ => ScalarUDF::new_from_impl(kernel).call(args),
-    }
-}
-
-/// The type that `function` gives, if it is a kernel.
-pub fn returns_of(function: &ScalarUDF) -> Option<&DataType> {
-    function.inner().downcast_ref::<Kernel>().map(|kernel| &kernel.returns)
-}
-
-type Run = dyn Fn(&Call) -> Result<ArrayRef> + Send + Sync;
-
-struct Kernel {
-    name: String,
-    returns: DataType,
-    typed_args: usize,
     signature: Signature,
-    run: Arc<Run>,
 }
 
-impl Kernel {
+impl KernelUdf {
+    /// `body` is that of a `Kernel::Lambda`.
+    pub fn new(kernel: Kernel, argument_count: usize, returns: DataType, body: Option<Expr>) -> Self {
+        let is_volatile = kernel == Kernel::Unmovable || body.as_ref().is_some_and(Expr::is_volatile);
+        let volatility = if is_volatile { Volatility::Volatile } else { Volatility::Immutable };
+        let signature = match argument_count {
+            0 => Signature::nullary(volatility),
+            count => Signature::any(count, volatility),
+        };
+        Self { name: kernel.name(&returns), kernel, returns, body: body.map(Body::new), signature }
+    }
+
+    /// `None` for a function of DataFusion's.
+    pub fn of(function: &ScalarUDF) -> Option<&Self> {
+        function.inner().downcast_ref()
+    }
+
+    /// Literals are computed at once, so that comparisons can see them. A failure is left for run time, as the
+    /// expression may sit in a branch that is never taken.
+    pub fn call(self, args: Vec<Expr>) -> Expr {
+        let literals: Option<Vec<_>> =
+            args.iter().map(|arg| arg.as_literal().cloned().map(ColumnarValue::Scalar)).collect();
+        match literals.map(|literals| self.evaluate(literals, 1)) {
+            Some(Ok(ColumnarValue::Scalar(value))) => Expr::Literal(value, None),
+            _ => ScalarUDF::new_from_impl(self).call(args),
+        }
+    }
+
     fn evaluate(&self, args: Vec<ColumnarValue>, rows: usize) -> Result<ColumnarValue> {
         let operand = |arg| match arg {
             ColumnarValue::Array(values) => Ok(Operand { values, constant: false }),
@@ -152,13 +131,19 @@ impl Kernel {
         if rows == 0 {
             return Ok(ColumnarValue::Array(new_empty_array(&self.returns)));
         }
+        let typed = match self.kernel.typed_arguments() {
+            Typed::All => args.len(),
+            Typed::First => 1,
+            Typed::None => 0,
+        };
         // The optimizer probes filters with untyped NULLs, and takes an error as "cannot tell".
-        if args.iter().take(self.typed_args).any(|arg| arg.values.data_type().is_null()) {
+        if args.iter().take(typed).any(|arg| arg.values.data_type().is_null()) {
             return Err(failure(format!("{} cannot take a NULL of no type", self.name)));
         }
         let constant = args.iter().all(|arg| arg.constant) && self.signature.volatility == Volatility::Immutable;
-        crate::functions::query_limits::begin_batch();
-        let result = (self.run)(&Call { args, rows: if constant { 1 } else { rows }, returns: &self.returns })?;
+        begin_batch();
+        let rows = if constant { 1 } else { rows };
+        let result = self.kernel.run(&Call { args, rows, returns: &self.returns, body: self.body.as_ref() })?;
         if constant {
             ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar)
         } else {
@@ -167,7 +152,7 @@ impl Kernel {
     }
 }
 
-impl ScalarUDFImpl for Kernel {
+impl ScalarUDFImpl for KernelUdf {
     fn name(&self) -> &str {
         &self.name
     }
@@ -185,22 +170,22 @@ impl ScalarUDFImpl for Kernel {
     }
 }
 
-impl PartialEq for Kernel {
+impl PartialEq for KernelUdf {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name && self.returns == other.returns
     }
 }
 
-impl Eq for Kernel {}
+impl Eq for KernelUdf {}
 
-impl Hash for Kernel {
+impl Hash for KernelUdf {
     fn hash<H: Hasher>(&self, state: &mut H) {
         // DataFusion shares common subexpressions by their hash and the function's name alone.
         (&self.name, &self.returns).hash(state);
     }
 }
 
-impl fmt::Debug for Kernel {
+impl fmt::Debug for KernelUdf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)
     }

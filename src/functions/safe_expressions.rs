@@ -1,0 +1,120 @@
+//! Rewrites the expressions that DataFusion simplifies or evaluates wrongly.
+//!
+//! `engine/optimizer/guards/expressions.rs` applies these to plans, and says what each prevents. They stand here because
+//! the body of a lambda runs outside any plan.
+
+use std::collections::HashSet;
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, binary_expr};
+
+use super::kernel::{Kernel, hidden};
+use super::numbers::floats::WITHOUT_NEGATIVE_ZERO;
+
+/// For an expression that runs outside a plan, as the body of a lambda does.
+pub fn mend_expression(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let mend = |part| {
+        let part = apart(part, schema)?.transform_data(|part| with_equal_zeros(part, schema))?;
+        part.transform_data(|part| with_hidden_items(part, schema))
+    };
+    Ok(expr.transform_up(mend)?.data)
+}
+
+pub fn apart(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let is_xor = |part: &Expr| matches!(part, Expr::BinaryExpr(inner) if inner.op == Operator::BitwiseXor);
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expr else { return Ok(Transformed::no(expr)) };
+    let are_merged = || {
+        let on_the_right = listed(right);
+        !on_the_right.is_empty() && !on_the_right.is_disjoint(&listed(left))
+    };
+    let (left, right) = match op {
+        Operator::BitwiseXor if is_xor(left) => (hidden(*left.clone(), left.get_type(schema)?), *right.clone()),
+        Operator::BitwiseXor if is_xor(right) => (*left.clone(), hidden(*right.clone(), right.get_type(schema)?)),
+        Operator::Or if is_membership(right) && is_membership(left) => return Ok(Transformed::no(expr)),
+        Operator::And | Operator::Or if are_merged() => (*left.clone(), hidden(*right.clone(), DataType::Boolean)),
+        _ => return Ok(Transformed::no(expr)),
+    };
+    Ok(Transformed::yes(binary_expr(left, *op, right)))
+}
+
+/// An OR of such tests becomes one list, and rightly so.
+#[recursive::recursive]
+fn is_membership(test: &Expr) -> bool {
+    match test {
+        Expr::InList(list) => !list.negated,
+        Expr::BinaryExpr(either) if either.op == Operator::Or => {
+            is_membership(&either.right) && is_membership(&either.left)
+        }
+        Expr::BinaryExpr(test) => test.op == Operator::Eq,
+        _ => false,
+    }
+}
+
+/// The values that the condition holds against a list, or against what may become one.
+fn listed(condition: &Expr) -> HashSet<&Expr> {
+    let mut found = HashSet::new();
+    let mut pending = vec![(condition, false)];
+    while let Some((test, is_alternative)) = pending.pop() {
+        match test {
+            Expr::InList(list) => _ = found.insert(&*list.expr),
+            Expr::Not(inner) => pending.push((inner, is_alternative)),
+            Expr::BinaryExpr(both) if matches!(both.op, Operator::And | Operator::Or) => {
+                pending.extend([&*both.left, &*both.right].map(|side| (side, both.op == Operator::Or)));
+            }
+            Expr::BinaryExpr(test) if test.op == Operator::Eq && is_alternative => {
+                found.extend([&*test.left, &*test.right].into_iter().filter(|side| side.as_literal().is_none()));
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// A column is hidden too, as its definition may yet be put in its place.
+pub fn with_hidden_items(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let Expr::InList(test) = &mut expr else { return Ok(Transformed::no(expr)) };
+    let mut changed = false;
+    for item in &mut test.list {
+        if item.any_column_refs() || item.contains_outer() || item.is_volatile() {
+            let ty = item.get_type(schema)?;
+            *item = hidden(std::mem::take(item), ty);
+            changed = true;
+        }
+    }
+    Ok(Transformed::new_transformed(expr, changed))
+}
+
+pub fn with_equal_zeros(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let changed = match &mut expr {
+        Expr::InList(list) => normalize(std::iter::once(&mut *list.expr).chain(&mut list.list), schema),
+        Expr::AggregateFunction(call) => {
+            let distinct = call.params.distinct;
+            let keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
+            normalize(keys.chain(call.params.args.iter_mut().filter(|_| distinct)), schema)
+        }
+        Expr::WindowFunction(call) => {
+            let params = &mut call.params;
+            let keys = params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut params.partition_by);
+            normalize(keys.chain(params.args.iter_mut().filter(|_| params.distinct)), schema)
+        }
+        _ => false,
+    };
+    Ok(Transformed::new_transformed(expr, changed))
+}
+
+/// Returns whether any of them needed it.
+pub fn normalize<'e>(values: impl Iterator<Item = &'e mut Expr>, schema: &DFSchema) -> bool {
+    let mut changed = false;
+    for value in values {
+        let Some(ty) = value.get_type(schema).ok().filter(DataType::is_floating) else { continue };
+        if matches!(value, Expr::ScalarFunction(call) if call.name() == WITHOUT_NEGATIVE_ZERO) {
+            continue;
+        }
+        let before = std::mem::take(value);
+        *value = Kernel::WithoutNegativeZero.apply(vec![before.clone()], ty);
+        changed |= *value != before;
+    }
+    changed
+}
