@@ -85,16 +85,17 @@ impl Audit {
         for (name, sql) in built_in.iter().flat_map(|built_in| built_in.defaults()) {
             bindings = bindings.with(name, macros::Value::Sql(sql.to_owned()));
         }
+        let mut arguments = Vec::new();
         for (name, sql) in &self.arguments {
             let tokens = bindings.expand(&Fragment::whole("", sql), self.dialect).map_err(Error::unplaced)?;
             bindings = bindings.with(name, macros::Value::of_tokens(&tokens));
+            arguments.push((name.as_str(), tokens));
         }
-        let query =
-            self.query.clone().or_else(|| built_in.map(|built_in| Fragment::whole("", &built_in.query(self.dialect))));
-        bindings.query(
-            &query.ok_or_else(|| Error::corrupt(format!("there is no built-in audit `{}`", self.name)))?,
-            self.dialect,
-        )
+        match (&self.query, built_in) {
+            (Some(query), _) => bindings.query(query, self.dialect),
+            (None, Some(built_in)) => built_in.query(&arguments, bindings, self.dialect),
+            (None, None) => Err(Error::corrupt(format!("there is no built-in audit `{}`", self.name))),
+        }
     }
 
     /// Says that the error arose in this audit of `model`.

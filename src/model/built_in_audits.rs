@@ -2,8 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use sqlparser::ast::Query;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::Bindings;
+use super::generated::{UserSql, user_sql};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
+use crate::sql::macros::{self, Value};
+use crate::sql::{
+    OWN_SYNTAX, Tokens, bracketed, fold_case, has_words, is_any, parse_expression, split, starts_query, tokenize,
+    written,
+};
 
 #[derive(Clone, Copy)]
 pub struct BuiltIn {
@@ -183,9 +193,51 @@ impl BuiltIn {
         Err(Error::invalid(fault).hint(format!("its arguments are {}; write each as name := value", known.join(", "))))
     }
 
-    pub fn query(self, dialect: Dialect) -> String {
-        let matches = &format!("{}(", dialect.rules().generated.regex_test);
+    /// `arguments` are expanded, and `bindings` has the defaults.
+    pub fn query(self, arguments: &[(&str, Tokens)], mut bindings: Bindings, dialect: Dialect) -> Result<Query> {
+        for (name, tokens) in arguments {
+            if let Some(value) = as_placeholders(name, tokens, dialect) {
+                bindings = bindings.with(name, value);
+            }
+        }
+        let matches = format!("{}(", dialect.rules().generated.regex_test);
         let audited = "FROM (SELECT * FROM @this_model WHERE @condition) AS audited";
-        format!("{DEFINITIONS} {}", self.sql.replace("MATCHES(", matches).replace("FROM audited", audited))
+        let template = self.sql.replace("MATCHES(", &matches).replace("FROM audited", audited);
+        let definitions = tokenize(DEFINITIONS, &OWN_SYNTAX)?;
+        let mut tokens = macros::expand(&definitions, &tokenize(&template, &OWN_SYNTAX)?, &bindings, &OWN_SYNTAX)?;
+        fold_case(&mut tokens);
+        UserSql { dialect, tokenize: &|sql| tokenize(sql, dialect.syntax()) }.parse_tokens(tokens)
     }
+}
+
+/// The argument with a placeholder for each of the user's expressions. `None` where the template has to see the value.
+fn as_placeholders(parameter: &str, tokens: &[TokenWithSpan], dialect: Dialect) -> Option<Value> {
+    let list = |items: &[TokenWithSpan]| {
+        let items: Vec<String> =
+            split(items, &Token::Comma).into_iter().map(|item| placeholder(item, dialect)).collect();
+        items.join(", ")
+    };
+    match (parameter, tokens) {
+        ("inclusive" | "dependent", _) => None,
+        ("partition_clause", [only]) if let Token::SingleQuotedString(clause) = &only.token => {
+            let clause = tokenize(clause, dialect.syntax()).ok()?;
+            has_words(&clause, "partition by").then(|| Value::Text(format!("PARTITION BY {}", list(&clause[2..]))))
+        }
+        ("columns" | "criteria" | "is_in" | "patterns", _)
+            if let Some(items) = bracketed(tokens).filter(|inside| !starts_query(inside)) =>
+        {
+            Some(Value::Sql(format!("[{}]", list(items))))
+        }
+        _ => Some(Value::Sql(placeholder(tokens, dialect))),
+    }
+}
+
+/// NULL stays as it is, since the templates test for it. So does what is more than an expression, such as a pattern with
+/// its `ESCAPE`.
+fn placeholder(tokens: &[TokenWithSpan], dialect: Dialect) -> String {
+    let is_null = matches!(tokens, [only] if is_any(only, &["null"]));
+    if is_null || parse_expression(tokens.to_vec(), dialect.syntax()).is_err() {
+        return written(tokens);
+    }
+    user_sql(&written(tokens))
 }

@@ -8,10 +8,11 @@ use std::ops::ControlFlow;
 use sqlparser::ast::{Query, SetExpr, TableFactor, VisitMut, VisitorMut};
 
 use super::check::{AGGREGATES, Check, Criterion, Metric};
+use super::generated::{UserSql, user_sql};
 use super::{Bindings, Column, Model, Type, Window, find_column};
 use crate::error::{Error, Result};
 use crate::name::{ModelName, NameIndex};
-use crate::sql::{bracketed, parse_query, quote_name, quote_table, quote_text, tokenize, written};
+use crate::sql::{bracketed, quote_name, quote_table, quote_text, tokenize, written};
 
 /// A model's table, as SQL is written about it.
 #[derive(Clone, Copy)]
@@ -134,7 +135,8 @@ impl Measured<'_> {
     }
 
     fn parse(&self, sql: &str) -> Result<Query> {
-        parse_query(tokenize(sql, self.model.dialect.syntax())?, self.model.dialect.syntax())
+        let dialect = self.model.dialect;
+        UserSql { dialect, tokenize: &|sql| tokenize(sql, dialect.syntax()) }.parse(sql)
     }
 
     /// In brackets that it cannot close.
@@ -142,7 +144,7 @@ impl Measured<'_> {
         let tokens = Bindings::of(self.model, self.window).expand(&Check::fragment(sql), self.model.dialect)?;
         let condition = format!("({})", written(&tokens));
         match bracketed(&tokenize(&condition, self.model.dialect.syntax())?) {
-            Some(_) => Ok(condition),
+            Some(_) => Ok(user_sql(&condition)),
             None => Err(Error::invalid(format!("the brackets of `{}` do not match", sql.trim()))),
         }
     }

@@ -1,13 +1,14 @@
 //! The queries that work a batch into a table, for the kinds that do not replace an interval.
 //!
-//! They are plain SQL in the model's dialect, since keys and conditions are the user's own expressions.
+//! Keys and conditions are the user's own expressions: see `generated.rs`.
 
 use sqlparser::ast::Query;
 
+use super::generated::user_sql;
 use super::{BATCH_SCHEMA, Bindings, Column, Kind, MatchAction, Matched, Model, Scd2, Window, find_column};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
-use crate::sql::{Fragment, quote_name};
+use crate::sql::quote_name;
 
 /// The tables that the queries read. Each has the model's columns.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,8 +61,16 @@ pub struct ColumnFill {
 }
 
 struct Writer<'a> {
-    key: &'a [String],
+    /// In our own SQL.
+    key: Vec<String>,
     columns: &'a [Column],
+}
+
+/// A value by which the versions of an SCD2 row differ.
+struct Compared {
+    written: String,
+    /// In our own SQL.
+    sql: String,
 }
 
 /// SQL for the fields of `Merge`.
@@ -78,11 +87,12 @@ struct Texts {
 impl Merge {
     /// `None` for a kind that leaves the stored rows alone. `columns` are the table's, and `is_first` says that it begins with this batch.
     pub fn of(model: &Model, columns: &[Column], window: Window, is_first: bool) -> Result<Option<Self>> {
-        let writer = |key| Writer { key, columns };
+        let writer = |key| Writer::new(key, columns);
         let (key, texts) = match &model.kind {
-            Kind::UniqueKey { key, when_matched, merge_filter } => {
-                (&key[..], writer(key).upsert(when_matched, merge_filter.as_deref().unwrap_or("TRUE"))?)
-            }
+            Kind::UniqueKey { key, when_matched, merge_filter } => (
+                &key[..],
+                writer(key).upsert(when_matched, &merge_filter.as_deref().map_or("TRUE".to_owned(), user_sql))?,
+            ),
             Kind::Partition => (&model.partitioned_by[..], writer(&model.partitioned_by).replace_partitions()),
             // A row goes for being absent from the batch, so any file may be affected.
             Kind::Scd2(scd2) => (
@@ -92,7 +102,7 @@ impl Merge {
             _ => return Ok(None),
         };
         let bindings = Bindings::of(model, window);
-        let query = |sql: String| bindings.query(&Fragment::whole("", &sql), model.dialect);
+        let query = |sql: String| bindings.generated_query(&sql, model.dialect);
         let Texts { repeated_keys, additions, joined, is_affected, is_kept, values } = texts;
         let is_key = |column: &&Column| key.contains(&column.name) || key.contains(&quote_name(&column.name));
         Ok(Some(Self {
@@ -112,11 +122,11 @@ impl Merge {
 impl ColumnFill {
     /// `added` are those of the table's `columns` that the target lacks.
     pub fn of(model: &Model, scd2: &Scd2, [columns, added]: [&[Column]; 2], window: Window) -> Result<Self> {
-        let writer = Writer { key: &scd2.key, columns };
+        let mut writer = Writer::new(&scd2.key, columns);
         let to = writer.column(&scd2.valid_to)?;
         let mut compared = Vec::new();
-        for sql in writer.compared(scd2)? {
-            if model.columns_in(std::slice::from_ref(&sql), added)?.is_empty() {
+        for Compared { written, sql } in writer.compared(scd2)? {
+            if model.columns_in(&[written], added)?.is_empty() {
                 compared.push(sql);
             }
         }
@@ -124,8 +134,7 @@ impl ColumnFill {
             compared.push(writer.column(updated_at)?);
         }
         // A row is unchanged if it is equal in these, so they serve as further parts of the key.
-        let key = [&scd2.key[..], &compared].concat();
-        let writer = Writer { key: &key, columns };
+        writer.key.extend(compared);
         let joined = format!(
             "{} AS target LEFT JOIN {} AS source ON {}",
             writer.keyed(Target, &[]),
@@ -136,7 +145,7 @@ impl ColumnFill {
         let side = |column: &Column| if added.contains(column) { "source" } else { "target" };
         let filled = writer.list(|column, name| format!("{}.{name}", side(column)));
         let kept = writer.list(|_, name| format!("target.{name}"));
-        let query = |sql: String| Bindings::of(model, window).query(&Fragment::whole("", &sql), model.dialect);
+        let query = |sql: String| Bindings::of(model, window).generated_query(&sql, model.dialect);
         Ok(Self {
             filled: query(format!("SELECT {filled} FROM {joined} WHERE {is_filled}"))?,
             others: query(format!("SELECT {kept} FROM {joined} WHERE NOT ({is_filled})"))?,
@@ -156,12 +165,17 @@ fn is_no_deletion(clauses: &[Matched]) -> String {
     if !deletes || !names(of_row[0], Source) {
         return "TRUE".to_owned();
     }
-    let branch =
-        |clause: &Matched| format!("WHEN ({}) THEN {}", clause.condition, clause.action != MatchAction::Delete);
+    let branch = |clause: &Matched| {
+        format!("WHEN ({}) THEN {}", user_sql(&clause.condition), clause.action != MatchAction::Delete)
+    };
     format!("CASE {} ELSE TRUE END", of_row.into_iter().map(branch).collect::<Vec<_>>().join(" "))
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn new(key: &[String], columns: &'a [Column]) -> Self {
+        Self { key: key.iter().map(|sql| user_sql(sql)).collect(), columns }
+    }
+
     fn upsert(&self, clauses: &[Matched], filter: &str) -> Result<Texts> {
         let source = self.keyed(Source, &[]);
         let target = self.keyed(Target, &[]);
@@ -181,7 +195,7 @@ impl Writer<'_> {
         }
         let first_that_holds = |then: &dyn Fn(&MatchAction) -> String, otherwise: &str| {
             let branch = |clause: &Matched| {
-                format!("WHEN source.vulcan_found AND ({}) THEN {}", clause.condition, then(&clause.action))
+                format!("WHEN source.vulcan_found AND ({}) THEN {}", user_sql(&clause.condition), then(&clause.action))
             };
             format!("CASE {} ELSE {otherwise} END", clauses.iter().map(branch).collect::<Vec<_>>().join(" "))
         };
@@ -192,8 +206,7 @@ impl Writer<'_> {
                 MatchAction::Set(set) => set
                     .iter()
                     .find(|(set, _)| set.eq_ignore_ascii_case(&column.name))
-                    .map_or(&old, |(_, value)| value)
-                    .clone(),
+                    .map_or(old.clone(), |(_, value)| user_sql(value)),
                 MatchAction::SetAll => format!("source.{name}"),
                 MatchAction::Delete => old.clone(),
             };
@@ -228,10 +241,12 @@ impl Writer<'_> {
         let to = self.column(&scd2.valid_to)?;
         let time = |sql: &str| format!("CAST({sql} AS {})", scd2.time_type);
         let updated_at = scd2.updated_at.as_deref().map(|name| self.column(name)).transpose()?;
-        let now = time("@execution_ts");
+        let now = time(&user_sql("@execution_ts"));
         let compared = self.compared(scd2)?;
         let mut extras = vec![format!("{} AS vulcan_at", updated_at.as_deref().map_or(now.clone(), time))];
-        extras.extend(compared.iter().enumerate().map(|(index, sql)| format!("{sql} AS vulcan_compared_{index}")));
+        extras.extend(
+            compared.iter().enumerate().map(|(index, value)| format!("{} AS vulcan_compared_{index}", value.sql)),
+        );
         let differs = |index| format!("source.vulcan_compared_{index} IS DISTINCT FROM latest.vulcan_compared_{index}");
         let by_time = scd2.compared.is_none();
         let has_changed = if by_time {
@@ -285,7 +300,7 @@ impl Writer<'_> {
         if scd2.closes_deleted {
             joined += &self.join_by_key(Source, "source", "target", &[]);
             // Where old snapshots of a table are gone through, a row went when the first one without it was taken.
-            let deleted = if is_past && !by_time && updated_at.is_some() { time("@start_ts") } else { now };
+            let deleted = if is_past && !by_time && updated_at.is_some() { time(&user_sql("@start_ts")) } else { now };
             end =
                 format!("CASE WHEN source.vulcan_found IS NULL THEN GREATEST({deleted}, target.{from}) ELSE {end} END");
         }
@@ -302,16 +317,17 @@ impl Writer<'_> {
     }
 
     /// What a new version differs in. None, if it is told by its time.
-    fn compared(&self, scd2: &Scd2) -> Result<Vec<String>> {
+    fn compared(&self, scd2: &Scd2) -> Result<Vec<Compared>> {
         let from = self.column(&scd2.valid_from)?;
         let to = self.column(&scd2.valid_to)?;
         let is_own = |name: &String| *name != from && *name != to;
         Ok(match &scd2.compared {
             None => Vec::new(),
             Some(all) if all.is_empty() => {
-                self.columns.iter().map(|column| quote_name(&column.name)).filter(is_own).collect()
+                let names = self.columns.iter().map(|column| quote_name(&column.name)).filter(is_own);
+                names.map(|name| Compared { written: name.clone(), sql: name }).collect()
             }
-            Some(some) => some.clone(),
+            Some(some) => some.iter().map(|sql| Compared { written: sql.clone(), sql: user_sql(sql) }).collect(),
         })
     }
 

@@ -10,6 +10,7 @@ mod check_rule;
 mod check_sql;
 mod definition;
 mod file;
+mod generated;
 mod header;
 mod kind;
 mod kind_options;

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use sqlparser::ast::Query;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::generated::UserSql;
 use super::{Column, Kind, Model, find_column};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
@@ -99,6 +100,12 @@ impl<'a> Bindings<'a> {
         let mut query = parse_query(self.expand(sql, dialect)?, dialect.syntax())?;
         name_cast_columns(&mut query);
         Ok(query)
+    }
+
+    /// A query that we wrote. Macros are expanded only in the user's expressions within it.
+    pub fn generated_query(&self, sql: &str, dialect: Dialect) -> Result<Query> {
+        let expand = |sql: &str| self.expand(&Fragment::whole("", sql), dialect);
+        UserSql { dialect, tokenize: &expand }.parse(sql)
     }
 
     /// `@start_*` or `@end_*`.

@@ -3,10 +3,11 @@
 use sqlparser::ast::Query;
 
 use super::MergeInput::{Source, Target};
+use super::generated::user_sql;
 use super::merge::table;
 use super::{Bindings, Column, Model, Window, find_column};
 use crate::error::Result;
-use crate::sql::{Fragment, quote_name};
+use crate::sql::quote_name;
 
 pub struct ShortBatch<'a> {
     pub model: &'a Model,
@@ -60,7 +61,8 @@ impl<'a> ShortBatch<'a> {
 
     fn key(&self) -> impl Iterator<Item = String> {
         self.model.kind.key().unwrap_or(&self.model.partitioned_by).iter().map(|sql| {
-            find_column(self.columns, sql).map_or(sql.clone(), |position| quote_name(&self.columns[position].name))
+            find_column(self.columns, sql)
+                .map_or_else(|| user_sql(sql), |position| quote_name(&self.columns[position].name))
         })
     }
 
@@ -74,6 +76,6 @@ impl<'a> ShortBatch<'a> {
             self.at_risk,
             table(Source)
         );
-        Bindings::of(self.model, self.window).query(&Fragment::whole("", &sql), self.model.dialect)
+        Bindings::of(self.model, self.window).generated_query(&sql, self.model.dialect)
     }
 }
