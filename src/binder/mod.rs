@@ -64,7 +64,7 @@ pub trait Tables {
 pub struct Table {
     pub plan: LogicalPlan,
     /// For each of the plan's fields.
-    subtypes: Vec<Subtype>,
+    pub subtypes: Vec<Subtype>,
 }
 
 impl Table {

@@ -284,7 +284,7 @@ impl Tables for Names<'_> {
             return Err(Error::invalid("files cannot be read here").hint("query the applied models"));
         }
         let source = Source::from_call(function, arguments)?;
-        for reading in &self.expansion.reading {
+        if let Some(reading) = &self.expansion.reading {
             reading.borrow_mut().sources.insert(source.paths.clone());
         }
         let recorded = self.model.map_or(&[][..], |(snapshot, _)| &snapshot.sources);

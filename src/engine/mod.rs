@@ -12,6 +12,7 @@ mod python;
 mod rows;
 mod scan;
 mod session;
+mod source_rows;
 #[cfg(test)]
 mod sql_tests;
 mod test_inputs;
@@ -30,10 +31,6 @@ pub use analysis::lost_input::merged::Grouping;
 pub use analysis::lost_input::patches::{BeforeLateRows, Layout};
 pub use analysis::lost_input::sizes::Sizes;
 pub use catalog::{Catalog, EarlierFiles, Reading, Relation};
-pub use rows::Fit;
-pub use scan::digits::Numeral;
-pub use scan::values::decoded;
-pub use scan::{ParquetTable, arrow_schema, scan_of};
 
 pub use analysis::describe::{Described, Shape};
 pub use analysis::left_out::LeftOut;
@@ -50,7 +47,6 @@ use self::analysis::lost_input::key_sets;
 use self::session::Session;
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::functions;
 use crate::functions::Halt;
 use crate::model::{Column, Type};
 use crate::sql::{parse_data_type, tokenize};
@@ -115,8 +111,6 @@ pub struct Engine {
     /// The time that models see.
     pub now: Timestamp,
     pub sources: sources::Sources,
-    /// Shared with forks: it outlasts a command, as each entry says which state of a file it is for.
-    pub file_digests: Arc<sources::FileDigests>,
     /// Made on first use: a plan that finds nothing changed never needs it.
     session: Arc<OnceLock<Result<Session>>>,
     /// Held shared by each query, and alone by one that ran out of memory and tries again.
@@ -135,7 +129,6 @@ impl Engine {
             limits,
             now,
             sources,
-            file_digests: Arc::default(),
             session: Arc::default(),
             memory_turn: Arc::default(),
             halt: None,
@@ -152,7 +145,7 @@ impl Engine {
             session,
             memory_turn,
             halt,
-            file_digests: self.file_digests.clone(),
+            sources: self.sources.fork(),
             python: self.python.clone(),
             blobs: self.blobs.clone(),
             ..Self::new(self.sources.project.clone(), self.warehouse.clone(), self.limits, now)

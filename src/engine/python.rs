@@ -14,7 +14,7 @@ use arrow::ipc::writer::StreamWriter;
 use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
 
-use super::scan::{arrow_schema, scan_of};
+use super::scan::scan_of;
 use super::{Engine, Rows};
 use crate::binder::{Table, Tables};
 use crate::error::{Error, Result};
@@ -23,6 +23,7 @@ use crate::model::{Bindings, Column, DeclaredColumn, Model, Signal, Window, find
 use crate::name::{ModelName, NameIndex};
 use crate::python;
 use crate::python::Python;
+use crate::sources::arrow_schema;
 use crate::sources::{Emit, StreamedFile, table_of};
 use crate::sql::macros::{Question, Routine, Variables};
 use crate::sql::{Fragment, parse_query, quote_table, tokenize};

@@ -11,7 +11,6 @@ use super::optimizer::guards::rules;
 use super::optimizer::{guards, rewrites, tuning};
 use super::{Limits, QUERY_MEMORY_SHARE, STACK_BYTES, memory};
 use crate::error::{Error, Result};
-use crate::functions;
 
 /// Unbounded, one sort's merge takes all the memory that the others need for theirs.
 const SPILLS_MERGED_AT_ONCE: usize = 8;

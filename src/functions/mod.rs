@@ -26,7 +26,7 @@ use datafusion::logical_expr::Expr;
 use crate::dialect::Dialect;
 use crate::error::Result;
 pub use cast::lossless::convert;
-pub use cast::to_text::{column_text, is_null, spell, spell_as, to_text, value};
+pub use cast::to_text::{column_text, is_null, spell, to_text, value};
 pub use cast::{
     Caster, can_cast, cast_operand, field_sources, is_cast_kernel, to_canonical, typed_null, without_casts,
 };

@@ -1,4 +1,4 @@
-//! What source files hold: a digest of their bytes, and their rows as they were.
+//! The version of each source file: its *stamp*, with a digest of its bytes.
 
 use std::collections::HashMap;
 
@@ -6,15 +6,12 @@ use jiff::SignedDuration;
 use parking_lot::Mutex;
 
 use super::files::SourceFile;
-use super::options::Options;
-use super::{Once, Request, csv, once};
-use crate::dialect::Dialect;
-use crate::engine::{Engine, Rows, scan_of};
-use crate::error::{Error, Result};
-use crate::hash::{Digest, Hasher};
-use crate::model::{Column, Format, Source};
+use super::{Once, once};
+use super::{Sources, kind_of};
+use crate::error::Result;
+use crate::hash::Digest;
+use crate::model::Format;
 use crate::snapshot::FileStamp;
-use crate::sql::NameCase;
 use crate::storage::{Address, side_by_side};
 use crate::time::Timestamp;
 
@@ -35,23 +32,23 @@ fn state_of(file: &FileStamp) -> Option<FileState> {
     is_vouched_for.then(|| (file.path.clone(), file.bytes, file.changed, file.etag.clone()))
 }
 
-impl Engine {
+impl Sources {
     /// Spares reading these files again while they stay as they are.
     pub fn remember_stamps<'a>(&self, stamps: impl Iterator<Item = &'a FileStamp>) {
-        let mut digests = self.file_digests.0.lock();
+        let mut digests = self.digests.0.lock();
         for (state, content) in stamps.filter_map(|file| state_of(file).zip(file.content)) {
             digests.entry(state).or_default().get_or_init(|| Ok(content));
         }
     }
 
-    /// From the one listing that this engine makes of the paths.
+    /// From the one listing that this command makes of the paths.
     pub fn stamps(&self, paths: &[String]) -> Result<Vec<FileStamp>> {
-        let mut digests = self.file_digests.0.lock();
+        let mut digests = self.digests.0.lock();
         if digests.len() > MAX_DIGESTS_KEPT {
             digests.clear();
         }
         drop(digests);
-        side_by_side(&self.sources.list(paths)?, |file| self.stamp(file))
+        side_by_side(&self.list(paths)?, |file| self.stamp(file))
     }
 
     fn stamp(&self, file: &SourceFile) -> Result<FileStamp> {
@@ -68,59 +65,16 @@ impl Engine {
             succession: None,
             key_set: None,
         };
-        let read = || match &file.etag {
-            // A query reads only parts of such an object, and it cannot grow.
-            Some(etag) if Format::of_path(&file.label) == Some(Format::Parquet) => {
-                Ok(Hasher::new("entity tag").text(etag).finish())
-            }
-            _ => digest_of(file, file.bytes),
-        };
-        stamp.content = Some(state_of(&stamp).map_or_else(read, |state| once(&self.file_digests.0, state, read))?);
+        let read = || kind_of(Format::of_path(&file.label).unwrap_or(Format::Csv)).version(file);
+        stamp.content = Some(state_of(&stamp).map_or_else(read, |state| once(&self.digests.0, state, read))?);
         Ok(stamp)
     }
 
     /// Whether the file starts with all that it held before.
     pub fn has_only_grown(&self, old: &FileStamp, new: &FileStamp) -> bool {
-        let start = || digest_of(&self.sources.file(&new.path).ok()??, old.bytes).ok();
+        let start = || self.file(&new.path).ok()??.digest_of_first(old.bytes).ok();
         old.bytes < new.bytes && old.content.is_some() && start() == old.content
     }
-
-    /// The rows in the first `stamp.bytes` of one of the source's files.
-    pub fn file_rows<'e>(
-        &'e self,
-        (source, columns): &(Source, Vec<Column>),
-        stamp: &FileStamp,
-        dialect: Dialect,
-    ) -> Result<Rows<'e>> {
-        let listed = self.sources.list(&source.paths)?;
-        let file = listed.iter().find(|file| file.label == stamp.path).ok_or_else(|| Error::no_file(&stamp.path))?;
-        if listed.len() == 1 && file.bytes == stamp.bytes {
-            return self.planned_source_rows(source, dialect, columns);
-        }
-        let options = self.source_options(source.format, &source.options)?;
-        let options = Options { is_planned: true, ..options };
-        let files = [SourceFile { bytes: stamp.bytes, ..file.clone() }];
-        let fold_names = dialect.syntax().names == NameCase::FoldedToLower;
-        let all = Request { files: &listed, options: &options, fold_names, expected: columns, siblings: None };
-        let siblings = || once(&self.sources.spellings, (source.clone(), fold_names), || Ok(csv::spellings(&all)));
-        let request = Request { files: &files, siblings: Some(&siblings), ..all };
-        let table = request.open(source.format)?;
-        Ok(Rows::named_by_schema(self, scan_of(&stamp.path, table.provider)?, table.bytes))
-    }
-
-    /// Whether a path or a glob names a file.
-    pub fn has_file(&self, path: &str) -> Result<bool> {
-        match self.sources.list(&[path.to_owned()]) {
-            Err(error) if error.is_missing_file() => Ok(false),
-            listed => listed.map(|_| true),
-        }
-    }
-}
-
-fn digest_of(file: &SourceFile, bytes: u64) -> Result<Digest> {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update_reader(file.open_bytes(bytes)?).map_err(|cause| file.address.failed("read", cause))?;
-    Ok(hasher.finalize().into())
 }
 
 /// `None` if the file is no longer as it was listed, or could change and keep this time.

@@ -11,6 +11,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 
 use super::encoding::{decoded, default_encoding};
 use crate::error::{Error, Result};
+use crate::hash::Digest;
 use crate::storage::{Address, Footers, ParquetFile, PinnedFile, without_panic};
 use crate::time::Timestamp;
 
@@ -104,6 +105,12 @@ impl SourceFile {
             (None, Some(pinned)) => Box::new(BufReader::new(pinned.stream(bytes).map_err(failed)?)),
             (None, None) => Box::new(BufReader::new(self.address.stream(bytes)?.take(bytes))),
         })
+    }
+
+    pub fn digest_of_first(&self, bytes: u64) -> Result<Digest> {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update_reader(self.open_bytes(bytes)?).map_err(|cause| self.address.failed("read", cause))?;
+        Ok(hasher.finalize().into())
     }
 
     pub fn is_replaced(&self) -> bool {

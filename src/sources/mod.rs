@@ -16,23 +16,26 @@ mod numbers;
 mod options;
 mod parquet;
 mod path_columns;
+mod request;
 mod stream;
 mod table_formats;
 
-pub use file_digests::FileDigests;
+pub use parquet::table::{ParquetTable, arrow_schema, bounds};
 pub use stream::{Emit, StreamedFile, table_of};
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use self::column_errors::{Faults, lacking};
+use self::file_digests::FileDigests;
 use self::files::SourceFile;
 use self::options::Options;
+use self::request::{Request, holds, wider};
 use crate::dialect::Dialect;
-use crate::engine::{Engine, Fit, Rows, scan_of};
 use crate::error::{Error, Result};
-use crate::model::{Column, Format, Kind, Model, Setting, Source, Type, find_column, unused_name};
+use crate::hash::Digest;
+use crate::model::{Column, Format, Setting, Source};
+use crate::snapshot::FileStamp;
 use crate::sql::NameCase;
 use crate::storage::{Footers, Stores};
 use bytes::Bytes;
@@ -50,6 +53,60 @@ struct TableKey {
     is_planned: bool,
 }
 
+/// What a kind of source has to answer. Each has a folder of its own, and an arm in `kind_of`.
+trait SourceKind {
+    /// The columns, and a scan of the rows.
+    fn open(&self, request: &Request) -> Result<SourceTable>;
+
+    /// A digest that changes whenever the file's rows may have.
+    fn version(&self, file: &SourceFile) -> Result<Digest> {
+        file.digest_of_first(file.bytes)
+    }
+
+    /// The rows of one file that came or grew, read as they are within the `whole` source.
+    fn open_delta(&self, whole: &Request, file: SourceFile) -> Result<SourceTable> {
+        self.open(&Request { files: &[file], ..*whole })
+    }
+}
+
+fn kind_of(format: Format) -> &'static dyn SourceKind {
+    match format {
+        Format::Parquet => &parquet::Parquet,
+        Format::Csv => &csv::Csv,
+        Format::Json => &json::Json,
+    }
+}
+
+/// Makes a column of a name and the SQL of a type, as the options `types` and `columns` give them.
+pub type ColumnParser<'a> = &'a dyn Fn(&str, &str) -> Result<Column>;
+
+/// How a query wants a source read.
+#[derive(Clone, Copy)]
+pub struct SourceQuery<'a> {
+    pub source: &'a Source,
+    pub dialect: Dialect,
+    /// The columns as declared or as applied.
+    pub expected: &'a [Column],
+    /// Whether the rows must have exactly those.
+    pub is_planned: bool,
+    pub parse_column: ColumnParser<'a>,
+}
+
+impl SourceQuery<'_> {
+    fn options(&self) -> Result<Options> {
+        let options = Options::read(self.source.format, &self.source.options, self.parse_column)?;
+        Ok(Options { is_planned: self.is_planned, ..options })
+    }
+
+    fn folds_names(&self) -> bool {
+        match self.dialect.syntax().names {
+            NameCase::FoldedToLower => true,
+            NameCase::Ignored => false,
+        }
+    }
+}
+
+/// The sources of one command. It lists and inspects each once.
 pub struct Sources {
     pub project: PathBuf,
     stores: Arc<Stores>,
@@ -61,33 +118,81 @@ pub struct Sources {
     spellings: Mutex<HashMap<(Source, bool), Once<csv::Spellings>>>,
     /// Whether each folder holds the log of a Delta or Iceberg table.
     logs: Mutex<HashMap<String, Once<bool>>>,
+    /// Shared with forks: it outlasts a command, as each entry says which state of a file it is for.
+    digests: Arc<FileDigests>,
 }
 
 #[derive(Clone)]
-struct SourceTable {
-    columns: Vec<Column>,
-    provider: Arc<dyn TableProvider>,
-    bytes: u64,
+pub struct SourceTable {
+    pub columns: Vec<Column>,
+    /// Scans the rows, and is told of the query's filters.
+    pub provider: Arc<dyn TableProvider>,
+    pub bytes: u64,
     /// By the column's name.
-    faults: Vec<(String, Error)>,
-}
-
-/// What a reader of any format is given.
-struct Request<'a> {
-    files: &'a [SourceFile],
-    options: &'a Options,
-    /// Unquoted names are lower case in this dialect, so plain headers are lowered to match.
-    fold_names: bool,
-    /// The columns as declared or as applied. They settle what the values leave open, such as an empty column's type.
-    expected: &'a [Column],
-    /// Where `files` are only some of the source's: how all of them spell their values.
-    siblings: Option<&'a dyn Fn() -> Result<csv::Spellings>>,
+    pub faults: Vec<(String, Error)>,
 }
 
 impl Sources {
     pub fn new(project: PathBuf, stores: Arc<Stores>) -> Self {
-        let (footers, listings, tables, queried, spellings, logs) = Default::default();
-        Self { project, stores, footers, listings, tables, queried, spellings, logs }
+        let (footers, listings, tables, queried, spellings, logs, digests) = Default::default();
+        Self { project, stores, footers, listings, tables, queried, spellings, logs, digests }
+    }
+
+    /// For one more command, which lists the files anew.
+    pub fn fork(&self) -> Self {
+        Self { digests: self.digests.clone(), ..Self::new(self.project.clone(), self.stores.clone()) }
+    }
+
+    pub fn open(&self, query: SourceQuery) -> Result<SourceTable> {
+        let SourceQuery { source, expected, is_planned, .. } = query;
+        let fold_names = query.folds_names();
+        let key = TableKey { source: source.clone(), fold_names, expected: expected.to_vec(), is_planned };
+        // Usually the files are as expected, and the pass that found their types need not be repeated.
+        for earlier in [Vec::new(), expected.to_vec()] {
+            let earlier = TableKey { expected: earlier, is_planned: false, ..key.clone() };
+            let inspected = self.tables.lock().get(&earlier).and_then(|cell| cell.get().cloned());
+            if let Some(Ok(table)) = inspected
+                && table.columns == expected
+            {
+                return Ok(table);
+            }
+        }
+        once(&self.tables, key, || {
+            let options = query.options()?;
+            let files = self.list(&source.paths)?;
+            let request = Request { files: &files, options: &options, fold_names, expected, siblings: None };
+            kind_of(source.format).open(&request)
+        })
+    }
+
+    /// The rows in the first `stamp.bytes` of one of the source's files. `None` where those are all that the source has.
+    pub fn open_delta(&self, query: SourceQuery, stamp: &FileStamp) -> Result<Option<SourceTable>> {
+        let SourceQuery { source, expected, .. } = query;
+        let listed = self.list(&source.paths)?;
+        let file = listed.iter().find(|file| file.label == stamp.path).ok_or_else(|| Error::no_file(&stamp.path))?;
+        if listed.len() == 1 && file.bytes == stamp.bytes {
+            return Ok(None);
+        }
+        let options = query.options()?;
+        let fold_names = query.folds_names();
+        let whole = Request { files: &listed, options: &options, fold_names, expected, siblings: None };
+        let siblings = || once(&self.spellings, (source.clone(), fold_names), || Ok(csv::spellings(&whole)));
+        let part = SourceFile { bytes: stamp.bytes, ..file.clone() };
+        kind_of(source.format).open_delta(&Request { siblings: Some(&siblings), ..whole }, part).map(Some)
+    }
+
+    /// Whether a path or a glob names a file.
+    pub fn has_file(&self, path: &str) -> Result<bool> {
+        match self.list(&[path.to_owned()]) {
+            Ok(_) => Ok(true),
+            Err(error) if error.is_missing_file() => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The command itself may have written a source, by `COPY` or in Python, and what follows is to read that.
+    pub fn expect_replacements(&self) {
+        self.queried.lock().clear();
     }
 
     fn list(&self, paths: &[String]) -> Result<Vec<SourceFile>> {
@@ -118,195 +223,22 @@ fn once<K: Eq + std::hash::Hash, T: Clone>(
     cell.get_or_init(make).clone()
 }
 
-impl Engine {
-    /// The command itself may have written a source, by `COPY` or in Python, and what follows is to read that.
-    pub fn expect_replaced_sources(&self) {
-        self.sources.queried.lock().clear();
-    }
+/// A CSV file with a header, whose bytes are in a snapshot.
+pub struct Seed<'a> {
+    pub path: &'a str,
+    pub bytes: Bytes,
+    pub options: &'a BTreeMap<String, Setting>,
+    /// These overrule what the values suggest.
+    pub types: &'a [Column],
+}
 
-    /// The source's `columns` that no query could read, each with the reason.
-    pub fn source_faults(&self, source: &Source, dialect: Dialect, columns: &[Column]) -> Vec<(String, Error)> {
-        self.source(source, dialect, columns, false).map(|table| table.faults).unwrap_or_default()
-    }
-
-    pub fn source_columns(&self, source: &Source, dialect: Dialect, expected: &[Column]) -> Result<Vec<Column>> {
-        Ok(self.source(source, dialect, expected, false)?.columns)
-    }
-
-    pub fn source_rows<'e>(&'e self, source: &Source, dialect: Dialect, expected: &[Column]) -> Result<Rows<'e>> {
-        let table = self.source(source, dialect, expected, false)?;
-        Ok(Rows::named_by_schema(self, scan_of(&source.to_string(), table.provider)?, table.bytes)
-            .with_subtypes_of(&table.columns))
-    }
-
-    /// The rows with exactly the `planned` columns.
-    pub fn planned_source_rows<'e>(
-        &'e self,
-        source: &Source,
-        dialect: Dialect,
-        planned: &[Column],
-    ) -> Result<Rows<'e>> {
-        let table = self.source(source, dialect, planned, true)?;
-        let rows = Rows::named_by_schema(self, scan_of(&source.to_string(), table.provider)?, table.bytes);
-        if table.columns == planned { Ok(rows.with_subtypes_of(planned)) } else { rows.conform(planned, Fit::Lossless) }
-    }
-
-    pub fn seed_rows<'e>(&'e self, model: &Model, bytes: Bytes, expected: &[Column]) -> Result<Rows<'e>> {
-        self.read_seed(model, bytes, expected, &[])
-    }
-
-    /// A cast knows no lines, so a seed whose cast has failed is read again, with the types given to the reader.
-    pub fn misfit_in_seed(&self, model: &Model, bytes: Bytes, declared: &[Column]) -> Option<Error> {
-        let error = self.read_seed(model, bytes, declared, declared).and_then(|rows| rows.sample(0)).err();
-        error.filter(|error| error.problems()[0].place.as_ref().is_some_and(|place| place.line > 0))
-    }
-
-    fn read_seed<'e>(&'e self, model: &Model, bytes: Bytes, expected: &[Column], types: &[Column]) -> Result<Rows<'e>> {
-        let Kind::Seed { path, options, .. } = &model.kind else {
-            return Err(Error::bug("only a seed has a seed file"));
-        };
-        let mut options = self.source_options(Format::Csv, options)?;
+impl Seed<'_> {
+    pub fn open(self, expected: &[Column], parse_column: ColumnParser) -> Result<SourceTable> {
+        let mut options = Options::read(Format::Csv, self.options, parse_column)?;
         options.header = Some(true);
         options.of_seed = true;
-        options.types.extend_from_slice(types);
-        let files = [SourceFile::in_memory(path, bytes)];
-        let table =
-            csv::open(&Request { files: &files, options: &options, fold_names: true, expected, siblings: None })?;
-        Ok(Rows::named_by_schema(self, scan_of(path, table.provider)?, 0))
-    }
-
-    fn source_options(&self, format: Format, given: &BTreeMap<String, Setting>) -> Result<Options> {
-        Options::read(format, given, &|name, sql| self.parse_column(name, sql, Dialect::DuckDb))
-    }
-
-    fn source(&self, source: &Source, dialect: Dialect, expected: &[Column], is_planned: bool) -> Result<SourceTable> {
-        let tables = &self.sources.tables;
-        let fold_names = dialect.syntax().names == NameCase::FoldedToLower;
-        let key = TableKey { source: source.clone(), fold_names, expected: expected.to_vec(), is_planned };
-        // Usually the files are as expected, and the pass that found their types need not be repeated.
-        for earlier in [Vec::new(), expected.to_vec()] {
-            let earlier = TableKey { expected: earlier, is_planned: false, ..key.clone() };
-            let inspected = tables.lock().get(&earlier).and_then(|cell| cell.get().cloned());
-            if let Some(table) = inspected.and_then(Result::ok).filter(|table| table.columns == expected) {
-                return Ok(table);
-            }
-        }
-        once(tables, key, || {
-            let options = self.source_options(source.format, &source.options)?;
-            let options = Options { is_planned, ..options };
-            let files = self.sources.list(&source.paths)?;
-            Request { files: &files, options: &options, fold_names, expected, siblings: None }.open(source.format)
-        })
-    }
-}
-
-impl Request<'_> {
-    fn open(&self, format: Format) -> Result<SourceTable> {
-        if format != Format::Parquet {
-            for file in self.files {
-                file.require_text(self.options.encoding)?;
-            }
-        }
-        match format {
-            Format::Parquet => parquet::open(self),
-            Format::Csv => csv::open(self),
-            Format::Json => json::open(self),
-        }
-    }
-
-    /// The names of a file's columns as queries see them: trimmed, never empty and never alike.
-    fn column_names<'n>(&self, written: impl Iterator<Item = &'n str>) -> Vec<String> {
-        let mut names: Vec<String> = Vec::new();
-        for (index, name) in written.map(str::trim).enumerate() {
-            let is_plain = name.chars().all(|ch| ch.is_alphanumeric() || ch == '_');
-            let name = match name {
-                "" => format!("column{index}"),
-                _ if self.options.normalize_names => {
-                    let words =
-                        name.split(|ch: char| !ch.is_alphanumeric() && ch != '_').filter(|word| !word.is_empty());
-                    words.collect::<Vec<_>>().join("_").to_lowercase()
-                }
-                _ if self.fold_names && is_plain => name.to_ascii_lowercase(),
-                _ => name.to_owned(),
-            };
-            names.push(unused_name(&name, names.iter()));
-        }
-        names
-    }
-
-    /// One list of columns for all files, which are matched by name.
-    fn unite(
-        &self,
-        each_file: &[Vec<Column>],
-        common: impl Fn(&Type, &Type) -> Type,
-        faults: &mut Faults,
-    ) -> Vec<Column> {
-        let mut united: Vec<Column> = Vec::new();
-        for column in each_file.iter().flatten() {
-            match find_column(&united, &column.name) {
-                Some(index) => united[index].of = common(&united[index].of, &column.of),
-                None => united.push(column.clone()),
-            }
-        }
-        if self.options.is_planned {
-            let is_gone = |planned: &&Column| find_column(&united, &planned.name).is_none();
-            let gone = self.expected.iter().filter(is_gone).filter(|planned| !self.is_in_path(&planned.name));
-            united.extend(gone.cloned().collect::<Vec<_>>());
-        }
-        // A file with no record in it has no header either, and lacks nothing.
-        let with_columns = self.files.iter().zip(each_file).filter(|(_, columns)| !columns.is_empty());
-        for (file, columns) in with_columns.filter(|_| !self.options.union_by_name) {
-            for missing in united.iter().filter(|column| find_column(columns, &column.name).is_none()) {
-                faults.add(&missing.name, lacking(&file.label, &missing.name));
-            }
-        }
-        united
-    }
-
-    /// The column as the plan fixed it, unless the call itself gives its type.
-    fn planned(&self, name: &str) -> Option<&Column> {
-        let is_fixed = self.options.is_planned && find_column(&self.options.types, name).is_none();
-        find_column(self.expected, name).filter(|_| is_fixed).map(|index| &self.expected[index])
-    }
-
-    /// The type to read a column of text as, given the narrowest that holds its values.
-    fn settle(&self, name: &str, found: Type) -> Type {
-        if let Some(index) = find_column(&self.options.types, name) {
-            return self.options.types[index].of.clone();
-        }
-        match find_column(self.expected, name).map(|index| &self.expected[index].of) {
-            _ if self.options.all_varchar => Type::Text,
-            Some(expected) if self.options.is_planned || holds(expected, &found) => expected.clone(),
-            _ => found.or_known(&Type::Text),
-        }
-    }
-
-    fn bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.bytes).sum()
-    }
-}
-
-/// Whether text whose narrowest type is `found` can be read as `expected`.
-fn holds(expected: &Type, found: &Type) -> bool {
-    match (expected, found) {
-        (Type::Text, _) | (Type::Double, Type::Int(64)) => true,
-        (Type::Decimal(38, scale), Type::Decimal(_, needed)) => needed <= scale,
-        (Type::Decimal(_, 1..), Type::Int(_) | Type::Double | Type::Decimal(..)) => true,
-        _ => found.fits(expected),
-    }
-}
-
-/// The narrowest type that holds the values of both, if they are of one family.
-fn wider(left: &Type, right: &Type) -> Option<Type> {
-    let whole = Type::Decimal(38, 0);
-    match (left, right) {
-        _ if left.fits(right) => Some(right.clone()),
-        _ if right.fits(left) => Some(left.clone()),
-        (Type::Int(_) | Type::UInt(_), Type::Float | Type::Double)
-        | (Type::Float | Type::Double, Type::Int(_) | Type::UInt(_)) => Some(Type::Double),
-        (Type::Decimal(_, left), Type::Decimal(_, right)) => Some(Type::Decimal(38, *left.max(right))),
-        (Type::Decimal(_, scale), Type::Int(_) | Type::UInt(_))
-        | (Type::Int(_) | Type::UInt(_), Type::Decimal(_, scale)) => Some(Type::Decimal(38, *scale)),
-        _ => (left.fits(&whole) && right.fits(&whole)).then_some(whole),
+        options.types.extend_from_slice(self.types);
+        let files = [SourceFile::in_memory(self.path, self.bytes)];
+        csv::open(&Request { files: &files, options: &options, fold_names: true, expected, siblings: None })
     }
 }

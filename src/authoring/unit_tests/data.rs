@@ -134,7 +134,7 @@ impl Data {
                         .grid()
                 };
                 // Elsewhere tests run on DuckDB whatever the models' dialect, so their queries may be written for it.
-                run(dialect.syntax()).or_else(|error| run(Dialect::DuckDb.syntax()).map_err(|_| error.unplaced()))
+                run(dialect).or_else(|error| run(Dialect::DuckDb).map_err(|_| error.unplaced()))
             }
         }
     }

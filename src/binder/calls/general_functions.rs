@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::array::AsArray;
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::FieldRef;
 use datafusion::functions as builtin;

@@ -16,11 +16,10 @@ mod text_functions;
 mod time_functions;
 mod window;
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
-use datafusion::common::{Column, ScalarValue};
+use arrow::datatypes::Field;
+use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, NullTreatment,
@@ -28,14 +27,12 @@ use sqlparser::ast::{
 
 use self::aggregates::Aggregation;
 use self::table_functions::each_element;
-use super::expr::equality::sortable;
 use super::nodes::replace;
 use super::scope::{Env, Typed};
-use super::types::kind::{Kind, collation_among};
 use super::{Planner, refuse, unsupported};
 use crate::error::{Code, Error, Result};
 use crate::functions::registry::{Form, RowsFn};
-use crate::functions::types::{TEXT, type_name};
+use crate::functions::types::type_name;
 
 /// A call's arguments and the clauses among them, not yet bound.
 #[derive(Default)]

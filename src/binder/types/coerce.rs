@@ -1,7 +1,5 @@
 //! Casts, and the rules by which values of different types meet.
 
-use std::sync::Arc;
-
 use arrow::datatypes::DataType::{self, *};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
@@ -10,11 +8,10 @@ use super::kind::Kind;
 pub use super::kind::common_kind;
 use crate::binder::Planner;
 use crate::binder::scope::Typed;
-use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::cast::to_text;
 use crate::functions::types::*;
-use crate::functions::{Call, Caster, can_cast, spell_as};
+use crate::functions::{Caster, can_cast};
 
 /// Where types meet. DuckDB is stricter in some places than in others.
 #[derive(Clone, Copy, PartialEq, Eq)]

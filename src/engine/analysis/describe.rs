@@ -13,7 +13,6 @@ use super::declared::apply_header;
 use super::{folded_time, lineage};
 use crate::binder::{Clock, Table, Tables};
 use crate::dialect::Dialect;
-use crate::engine::scan::arrow_schema;
 use crate::engine::{Engine, Rows};
 use crate::error::{Code, Error, Result};
 use crate::functions::to_text;
@@ -21,6 +20,7 @@ use crate::hash::{Digest, Hasher};
 use crate::model::{Bindings, Column, Kind, Model, Source, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Fingerprint, Input, Lineage, Snapshot, Trace};
+use crate::sources::arrow_schema;
 
 /// A table as its readers see it.
 #[derive(Debug)]

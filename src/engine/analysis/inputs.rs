@@ -29,7 +29,7 @@ impl Engine {
         let mut walk = Walk::through(snapshot, window, catalog)?;
         if !model.kind.is_incremental() {
             for source in &mut walk.inputs.sources {
-                source.files = self.stamps(&source.paths)?;
+                source.files = self.sources.stamps(&source.paths)?;
             }
         } else if !walk.inputs.sources.is_empty() {
             let at_any_time = Walk::through(snapshot, Window::made_up(0), catalog)?.inputs.sources;
@@ -47,7 +47,7 @@ impl Engine {
     pub fn sources_digest<'p>(&self, sources: impl IntoIterator<Item = &'p Vec<String>>) -> Option<Digest> {
         let mut hasher = Hasher::new("sources");
         for paths in sources {
-            for file in self.stamps(paths).ok()? {
+            for file in self.sources.stamps(paths).ok()? {
                 hasher.text(&file.path).digest(file.content?);
             }
         }

@@ -12,10 +12,10 @@ use parquet::file::properties::WriterProperties;
 
 use crate::dialect::Dialect;
 use crate::engine::Rows;
-use crate::engine::scan::arrow_schema;
 use crate::error::{Code, Error, Result};
 use crate::functions::{column_text, to_text};
 use crate::model::{Column, Type};
+use crate::sources::arrow_schema;
 use crate::storage::{with_intervals_as, without_float_bounds};
 
 const ROW_GROUP_BYTES: usize = 32 << 20;

@@ -13,11 +13,12 @@ use datafusion::datasource::MemTable;
 use serde_json::Value;
 
 use crate::dialect::Dialect;
-use crate::engine::scan::{arrow_schema, scan_of};
+use crate::engine::scan::scan_of;
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::functions::{cast_array, to_canonical, to_text};
 use crate::model::{Column, Model, Type, find_column};
+use crate::sources::arrow_schema;
 
 /// Lists are arrays, and structs and maps objects. The engine gives every other value as text, so no digit is lost.
 #[derive(Clone, Debug, Default)]

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use self::column_types::{Evidence, Spelling};
 use self::records::{Layout, Stop, open_quote};
 use self::title_and_total_rows::Margin;
+use super::SourceKind;
 use super::column_errors::{Faults, misfit};
 use super::dates::read_time;
 use super::files::SourceFile;
@@ -46,6 +47,15 @@ struct CsvFile {
 /// What a source's files agree on, by the column's name in lower case.
 #[derive(Clone)]
 pub struct Spellings(HashMap<String, Evidence>);
+
+pub struct Csv;
+
+impl SourceKind for Csv {
+    fn open(&self, request: &Request) -> Result<SourceTable> {
+        request.require_text()?;
+        open(request)
+    }
+}
 
 pub fn open(request: &Request) -> Result<SourceTable> {
     let mut files = request.files.iter().map(|file| CsvFile::inspect(file, request)).collect::<Result<Vec<_>>>()?;
@@ -144,7 +154,7 @@ pub fn spellings(request: &Request) -> Spellings {
 impl Spellings {
     fn teach(&self, files: &mut [CsvFile]) {
         for (_, name, evidence) in files.iter_mut().flat_map(|file| &mut file.columns) {
-            for agreed in self.0.get(&name.to_lowercase()) {
+            if let Some(agreed) = self.0.get(&name.to_lowercase()) {
                 evidence.learn_from(agreed);
             }
         }

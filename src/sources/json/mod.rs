@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use self::inferred_type::Seen;
 use self::records::CountingLines;
+use super::SourceKind;
 use super::column_errors::{Faults, misfit};
 use super::dates::{Moment, Order, starts_with_year};
 use super::files::SourceFile;
@@ -42,7 +43,16 @@ struct JsonFile {
     is_keyed: bool,
 }
 
-pub fn open(request: &Request) -> Result<SourceTable> {
+pub struct Json;
+
+impl SourceKind for Json {
+    fn open(&self, request: &Request) -> Result<SourceTable> {
+        request.require_text()?;
+        open(request)
+    }
+}
+
+fn open(request: &Request) -> Result<SourceTable> {
     let options = request.options;
     let mut all = Seen::Nothing;
     let mut files = Vec::new();

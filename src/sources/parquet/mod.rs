@@ -2,19 +2,22 @@
 
 mod leaves;
 mod nanoseconds;
+pub mod table;
 mod types;
 mod wide_numbers;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use self::table::ParquetTable;
 use self::types::{Reading, common, holds, subtype_of};
 use self::wide_numbers::Widths;
+use super::SourceKind;
 use super::column_errors::{Faults, misfit};
 use super::files::SourceFile;
 use super::{Request, SourceTable};
-use crate::engine::ParquetTable;
 use crate::error::{Error, Result};
+use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Subtype, Type, find_column};
 use crate::storage::{footer_range, side_by_side};
 use arrow::datatypes::{FieldRef, Fields};
@@ -31,7 +34,23 @@ struct Footer {
     ranges: HashMap<String, (i64, i64)>,
 }
 
-pub fn open(request: &Request) -> Result<SourceTable> {
+pub struct Parquet;
+
+impl SourceKind for Parquet {
+    fn open(&self, request: &Request) -> Result<SourceTable> {
+        open(request)
+    }
+
+    fn version(&self, file: &SourceFile) -> Result<Digest> {
+        match &file.etag {
+            // A query reads only parts of such an object, and it cannot grow.
+            Some(etag) => Ok(Hasher::new("entity tag").text(etag).finish()),
+            None => file.digest_of_first(file.bytes),
+        }
+    }
+}
+
+fn open(request: &Request) -> Result<SourceTable> {
     let files: Vec<SourceFile> = request.files.iter().filter(|file| !is_bookkeeping(file)).cloned().collect();
     let has_columns = !files.is_empty() || request.options.is_planned;
     open_all(&Request { files: if has_columns { &files } else { request.files }, ..*request })

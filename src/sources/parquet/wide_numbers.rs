@@ -9,7 +9,8 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields};
 
 use super::leaves::{each_batch, each_leaf};
-use crate::engine::{Numeral, decoded};
+use super::table::digits::Numeral;
+use super::table::values::decoded;
 use crate::error::Result;
 use crate::model::Type;
 use crate::sources::files::SourceFile;

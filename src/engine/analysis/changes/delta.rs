@@ -55,7 +55,7 @@ impl Delta<'_> {
                 None => side.into(),
             });
         }
-        let Some(both) = both else { return Ok(RecordBatch::new_empty(crate::engine::scan::arrow_schema(&[]))) };
+        let Some(both) = both else { return Ok(RecordBatch::new_empty(crate::sources::arrow_schema(&[]))) };
 
         let by: Vec<Expr> = comparison.by.iter().map(|column| named(&column.name)).collect();
         let net = sum(named(NET)).alias(NET);

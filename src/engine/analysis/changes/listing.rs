@@ -35,8 +35,10 @@ impl FileStatus {
 
 impl Listing {
     pub fn of(engine: &Engine, source: &SourceRead) -> Result<Self> {
-        let listed =
-            engine.stamps(&source.paths).or_else(|error| error.is_missing_file().then(Vec::new).ok_or(error))?;
+        let listed = engine
+            .sources
+            .stamps(&source.paths)
+            .or_else(|error| error.is_missing_file().then(Vec::new).ok_or(error))?;
         Ok(Self::compare(engine, source, listed))
     }
 
@@ -47,7 +49,7 @@ impl Listing {
             files.push(match known.remove(file.path.as_str()) {
                 None => (file, FileStatus::New),
                 Some(old) if old.has_same_content(&file) => (file.with_contents_of(old), FileStatus::Same),
-                Some(old) if engine.has_only_grown(old, &file) => (file, FileStatus::Grown(old.clone())),
+                Some(old) if engine.sources.has_only_grown(old, &file) => (file, FileStatus::Grown(old.clone())),
                 Some(old) => (file, FileStatus::Rewritten(old.clone())),
             });
         }

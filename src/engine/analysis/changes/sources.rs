@@ -342,7 +342,7 @@ impl<'a> Conditions<'a> {
                 continue;
             }
             // Files that cannot be read fail the build too, which says where.
-            source.files = self.engine.stamps(&source.paths).unwrap_or_default();
+            source.files = self.engine.sources.stamps(&source.paths).unwrap_or_default();
             if source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &batch.into()) {
                 let readers = self.models.with_views(self.snapshot);
                 self.date_look_up(&readers, None, &mut source);

@@ -31,7 +31,7 @@ pub fn comparisons(aggregate: &Aggregate) -> Vec<Expr> {
     };
     // The visitor cannot fail.
     for function in &aggregate.aggr_expr {
-        function.apply(&mut look);
+        _ = function.apply(&mut look);
     }
     found
 }

@@ -14,12 +14,12 @@ use super::pushdown::CalendarKeys;
 use crate::binder::{Clock, Table, Tables};
 use crate::dialect::Dialect;
 use crate::engine::rows::Fit;
-use crate::engine::scan::arrow_schema;
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, Source, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::snapshot::{Manifest, Snapshot, StateView, VersionId, plain_tables_in};
+use crate::sources::arrow_schema;
 use crate::time::Timestamp;
 
 const MAX_SCANS_OPENED: usize = 100;

@@ -29,11 +29,12 @@ use crate::engine::analysis::conditions::pushdown::named;
 use crate::engine::analysis::lost_input::dating::compared_with;
 use crate::engine::analysis::lost_input::key_sets::{as_set, combined_numbers};
 use crate::engine::rows::Fit;
-use crate::engine::scan::{arrow_schema, scan_of};
+use crate::engine::scan::scan_of;
 use crate::error::{Error, Result};
 use crate::functions::external;
 use crate::model::{Column, Type};
 use crate::snapshot::KeySet;
+use crate::sources::arrow_schema;
 use crate::time::{Interval, Timestamp};
 
 const TIME: &str = "time of the version";

@@ -169,7 +169,7 @@ pub fn compared_with(time: &BatchTime, test: &Expr) -> Vec<Expr> {
     };
     // The visitor cannot fail.
     for part in conjuncts(test).iter() {
-        part.apply(&mut look);
+        _ = part.apply(&mut look);
     }
     values
 }

@@ -104,7 +104,8 @@ impl Conditions<'_> {
             Some(parent) => self.keeping_nothing(parent),
             None => self.models.with_views(self.snapshot),
         };
-        let mut now = SourceRead { files: self.engine.stamps(&before.paths).unwrap_or_default(), ..before.clone() };
+        let mut now =
+            SourceRead { files: self.engine.sources.stamps(&before.paths).unwrap_or_default(), ..before.clone() };
         self.date_look_up(&readers, Some(before), &mut now);
         if is_joined {
             self.note_keys(&readers, Some(before), &mut now);

@@ -103,7 +103,7 @@ impl<'a> Conditions<'a> {
         if source.files.iter().all(|file| file.rows.is_some()) {
             return Some(());
         }
-        if !source.has_same_files(&SourceRead { files: engine.stamps(&source.paths).ok()?, ..source.clone() }) {
+        if !source.has_same_files(&SourceRead { files: engine.sources.stamps(&source.paths).ok()?, ..source.clone() }) {
             return None;
         }
         let only_file =

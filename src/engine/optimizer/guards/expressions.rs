@@ -3,16 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::rules::{LogicalRule, Rewritten, before_logical, logical, once_after_analysis, rewrite_expressions};
 use crate::error::Result;
-use crate::functions::numbers::floats;
 use crate::functions::safe_expressions::{apart, normalize, with_equal_zeros, with_hidden_items};
 
 /// Two lists for one value are merged as sets, as if nothing in them could be NULL or a column. An XOR is likewise

@@ -183,7 +183,7 @@ impl GroupsAccumulator for Pairs {
         count: usize,
     ) -> Result<()> {
         for (group, value) in groups.iter().zip(counted(&values[0], filter)?) {
-            for value in value {
+            if let Some(value) = value {
                 self.add(*group, value);
             }
         }

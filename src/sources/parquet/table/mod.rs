@@ -1,4 +1,4 @@
-//! Scans of Parquet files that we already know, so that planning lists no directory and reads no footer.
+//! A table over Parquet files that we already know, ours or a source's, so that planning lists no directory and reads no footer.
 
 mod adapter;
 pub mod digits;
@@ -11,32 +11,26 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::{ColumnStatistics, ScalarValue, Statistics, TableReference};
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use parquet::arrow::async_reader::AsyncFileReader;
 
+use datafusion::datasource::TableType;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfigBuilder, FileSource, ParquetFileReaderFactory, ParquetSource,
 };
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::datasource::{TableType, provider_as_source};
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, Volatility, create_udf,
-};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
-use indexmap::IndexMap;
 
-use super::{Engine, Rows};
-use crate::dialect::Dialect;
-use crate::error::{Error, Result};
-use crate::functions::{Kernel, external};
-use crate::model::{Column, Type};
-use crate::snapshot::{DataFile, Manifest};
-use crate::storage::{ParquetFile, decode_intervals, stored_type};
+use crate::error::Error;
+use crate::functions::external;
+use crate::model::Column;
+use crate::storage::ParquetFile;
 
 #[derive(Debug)]
 pub struct ParquetTable {
@@ -65,6 +59,12 @@ impl ParquetTable {
             column_statistics: Statistics::unknown_column(schema.table_schema()),
         };
         Self { schema, files, readers: Readers(readers).into(), statistics }
+    }
+
+    /// For our own files, whose statistics are exact.
+    pub fn with_column_statistics(mut self, columns: Vec<ColumnStatistics>) -> Self {
+        self.statistics.column_statistics = columns;
+        self
     }
 
     /// Another writer's bounds may be loose or wrong, so they only serve estimates.
@@ -150,81 +150,8 @@ pub fn arrow_schema(columns: &[Column]) -> SchemaRef {
     Arc::new(Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>()))
 }
 
-pub fn scan_of(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
-    Ok(LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(table), None)?.build()?)
-}
-
-impl Engine {
-    /// The rows in `files`, with the columns that the manifest has now.
-    pub fn scan<'e>(&'e self, manifest: &Manifest, files: &[DataFile]) -> Result<Rows<'e>> {
-        let mut by_columns: IndexMap<_, Vec<&DataFile>> = IndexMap::new();
-        for file in files {
-            let columns = file.columns.as_deref().unwrap_or(&manifest.columns);
-            by_columns.entry((columns, &file.stored_as)).or_default().push(file);
-        }
-        let mut plan: Option<LogicalPlan> = None;
-        for ((columns, _), files) in &by_columns {
-            let part = self.scan_alike(manifest, columns, files)?.padded_to(&manifest.columns, Dialect::DuckDb)?.plan;
-            plan = Some(match plan {
-                Some(earlier) => LogicalPlanBuilder::from(earlier).union(part)?.build()?,
-                None => part,
-            });
-        }
-        let plan = plan.map_or_else(|| self.scan_alike(manifest, &manifest.columns, &[]).map(|rows| rows.plan), Ok)?;
-        Ok(Rows::named_by_schema(self, plan, files.iter().map(|file| file.bytes).sum()))
-    }
-
-    fn scan_alike<'e>(&'e self, manifest: &Manifest, columns: &[Column], files: &[&DataFile]) -> Result<Rows<'e>> {
-        let as_stored = |column: &Column| {
-            let name = files.first().map_or(column.name.as_str(), |file| file.stored_name(&column.name));
-            Column::new(name, stored_type(&column.of))
-        };
-        let stored: Vec<Column> = columns.iter().map(as_stored).collect();
-        let known = |(position, file): (usize, &&DataFile)| {
-            let listed =
-                ParquetTable::listed(position, file.bytes).with_statistics(Arc::new(file_statistics(file, columns)));
-            Ok((listed, self.warehouse.parquet(file)?))
-        };
-        let listed = files.iter().enumerate().map(known).collect::<Result<Vec<_>>>()?;
-        let each_file = listed.iter().filter_map(|(file, _)| file.statistics.as_deref());
-        let merged = Statistics::try_merge_iter(each_file, &arrow_schema(&stored))?;
-        let mut table = ParquetTable::new(&stored, &[], listed, files.iter().map(|file| file.rows).sum());
-        table.statistics.column_statistics = merged.column_statistics;
-        let mut plan = scan_of(manifest.model.as_str(), Arc::new(table))?;
-        if stored != columns {
-            let decode = |(value, column): (datafusion::common::Column, &Column)| {
-                with_intervals_decoded(value.into(), &column.of).alias(&column.name)
-            };
-            let decoded: Vec<Expr> = plan.schema().columns().into_iter().zip(columns).map(decode).collect();
-            plan = LogicalPlanBuilder::from(plan).project(decoded)?.build()?;
-        }
-        Ok(Rows::named_by_schema(self, plan, 0))
-    }
-}
-
-fn bounds(range: Option<(i64, i64)>, of: &DataType) -> [Precision<ScalarValue>; 2] {
+pub fn bounds(range: Option<(i64, i64)>, of: &DataType) -> [Precision<ScalarValue>; 2] {
     let through = if *of == DataType::Date32 { DataType::Int32 } else { DataType::Int64 };
     let typed = |value: i64| ScalarValue::from(value).cast_to(&through).ok()?.cast_to(of).ok();
     <[_; 2]>::from(range.unzip()).map(|value| value.and_then(typed).map_or(Precision::Absent, Precision::Exact))
-}
-
-fn file_statistics(file: &DataFile, columns: &[Column]) -> Statistics {
-    let of_column = |column: &Column| {
-        let Some(stats) = file.stats.get(&column.name) else { return ColumnStatistics::new_unknown() };
-        let [least, greatest] = bounds(stats.range, &column.of.arrow());
-        ColumnStatistics::new_unknown()
-            .with_null_count(Precision::Exact(stats.nulls as usize))
-            .with_min_value(least)
-            .with_max_value(greatest)
-    };
-    Statistics {
-        num_rows: Precision::Exact(file.rows as usize),
-        total_byte_size: Precision::Inexact(file.bytes as usize),
-        column_statistics: columns.iter().map(of_column).collect(),
-    }
-}
-
-fn with_intervals_decoded(stored: Expr, of: &Type) -> Expr {
-    let ty = of.arrow();
-    if stored_type(of).arrow() == ty { stored } else { Kernel::StoredInterval.apply(vec![stored], ty) }
 }
