@@ -5,7 +5,7 @@ use sqlparser::ast::Expr;
 use super::expression::{Sql, as_call, as_reference, raw, rewrite, spelled};
 use super::grouping::{Aggregate, Grouping, value_name};
 use super::layer::{MEASURE, Member, Role};
-use super::stock::Stock;
+use super::over_time::stock::Stock;
 use super::{MeasureType, RollingWindow};
 use crate::error::{Error, Result};
 

@@ -3,35 +3,26 @@
 //! Pure. A measure is computed over the rows of its own model, each counted once in a group, so no join can inflate it.
 
 mod calendar;
-mod calendar_buckets;
-mod date_dimensions;
-mod date_parts;
 mod definition;
 mod expression;
-mod filter;
 mod grouping;
 mod joins;
+mod json;
 mod layer;
 mod measures;
-mod named_times;
+mod over_time;
 mod probes;
-mod query;
-mod repeats;
-mod rolling;
 mod select;
-mod stock;
-mod time_axis;
-mod time_conditions;
-mod time_keys;
+mod unique_keys;
 
 pub use calendar::{Grain, Period};
 pub use definition::{
     About, Dimension, Join, Measure, MeasureType, Metric, Origin, Reach, Relationship, RollingWindow, Segment,
     SemanticModel, Semantics,
 };
+pub use json::Query;
 pub use layer::{Layer, Member, Role};
 pub use probes::Probe;
-pub use query::Query;
 
 use crate::sql::Parameters;
 

@@ -87,7 +87,7 @@ impl<'a> Layer<'a> {
             let said = semantic.dimensions.get(written);
             let has_buckets = said.is_some_and(|said| !said.granularities.is_empty());
             if has_buckets {
-                super::filter::require_time(&column.of).map_err(|error| error.context(written))
+                super::json::filter::require_time(&column.of).map_err(|error| error.context(written))
             } else {
                 Ok(())
             }

@@ -67,7 +67,7 @@ fn tokenize_sql(text: &str, syntax: &'static Syntax) -> Result<Tokens> {
         .tokenize_with_location()
         .map_err(|error| Error::invalid(error.message.to_lowercase()).at(error.location.span_to(error.location)))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    super::limits::check_nesting(&tokens).map(|()| tokens)
+    super::parse::limits::check_nesting(&tokens).map(|()| tokens)
 }
 
 /// A dialect's lexical rules, except that `@` never joins a name or an operator: it starts a macro.

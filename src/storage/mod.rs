@@ -4,9 +4,6 @@
 
 mod address;
 mod checksums;
-mod credentials;
-mod encoding;
-mod file;
 mod foreign;
 mod intervals;
 mod listing;
@@ -15,8 +12,7 @@ mod nested;
 mod pinned_file;
 mod reading;
 mod remote;
-mod sink;
-mod stores;
+mod writing;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -24,9 +20,6 @@ use std::sync::Arc;
 
 pub use address::{Address, Listed, NewFile, Seen};
 pub use checksums::Checksummed;
-pub use credentials::is_store_option;
-pub use encoding::without_float_bounds;
-pub use file::footer_range;
 pub use foreign::{Meaning, is_decoding, without_panic};
 pub use intervals::{decode_intervals, stored_type, with_intervals_as};
 pub use listing::{CATALOG_MARK, COPIES, OWNER_FILE, SPARE_OWNER_FILE};
@@ -34,8 +27,11 @@ pub use local::{create_folder, create_private, keep_from_others, replace_file, s
 pub use nested::{convert_parts, has_leaf};
 pub use pinned_file::PinnedFile;
 pub use reading::{Footers, LABEL_KEY, ParquetFile};
-pub use sink::TableSink;
-pub use stores::{StoreSettings, Stores, normalized};
+pub use remote::credentials::is_store_option;
+pub use remote::stores::{StoreSettings, Stores, normalized};
+pub use writing::encoding::without_float_bounds;
+pub use writing::file::footer_range;
+pub use writing::sink::TableSink;
 
 use crate::error::{Error, Result};
 use crate::snapshot::DataFile;

@@ -5,14 +5,14 @@ use sqlparser::ast::BinaryOperator::{And, Divide, Eq, Gt, GtEq, Lt, LtEq, Minus,
 use sqlparser::ast::{DataType, Expr, UnaryOperator};
 
 use super::date_parts::{date_part, named_part};
-use super::expression::{as_call, as_reference, is_segment, raw, rewrite, spelled};
-use super::rolling::{BUCKET, MICROSECOND};
-use super::{Layer, Period};
 use crate::model::Type;
+use crate::semantic::expression::{as_call, as_reference, is_segment, raw, rewrite, spelled};
+use crate::semantic::over_time::rolling::{BUCKET, MICROSECOND};
+use crate::semantic::{Layer, Period};
 
 impl Layer<'_> {
     /// `test` as SQL about `BUCKET`, if it reads only parts of `time` that last as long as a bucket, as a month does.
-    pub(super) fn as_test_of_parts(&self, test: &Expr, time: &Expr, bucket: Period) -> Option<String> {
+    pub fn as_test_of_parts(&self, test: &Expr, time: &Expr, bucket: Period) -> Option<String> {
         let mut rest = test.clone();
         let lasting = |expr: &Expr| {
             if is_segment(expr) {
@@ -33,7 +33,7 @@ impl Layer<'_> {
     }
 
     /// `test` as SQL about `BUCKET`, if it compares a constant with what only grows or only falls with `time`, as an age does.
-    pub(super) fn as_monotonic_test(&self, test: &Expr, time: &Expr, bucket: Period) -> Option<String> {
+    pub fn as_monotonic_test(&self, test: &Expr, time: &Expr, bucket: Period) -> Option<String> {
         let between = |subject: &Expr, low: &Expr, high: &Expr| {
             let [above, below] = [(GtEq, low), (LtEq, high)].map(|(op, edge)| {
                 let half = Expr::BinaryOp { left: subject.clone().into(), op, right: edge.clone().into() };
@@ -102,7 +102,7 @@ impl Layer<'_> {
     }
 
     /// The times that `test` may keep within a range, if it is taken for a condition on rows.
-    pub(super) fn times_cut_by(&self, test: &Expr) -> Vec<(String, String)> {
+    pub fn times_cut_by(&self, test: &Expr) -> Vec<(String, String)> {
         let mut cut = Vec::new();
         let mut pending = vec![test];
         while let Some(next) = pending.pop() {

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use sqlparser::ast::{BinaryOperator, Expr};
 
-use super::expression::{Sql, as_reference, conjuncts, reference};
-use super::grouping::Grouping;
-use super::joins::Step;
-use super::{Grain, Layer};
+use crate::semantic::expression::{Sql, as_reference, conjuncts, reference};
+use crate::semantic::grouping::Grouping;
+use crate::semantic::joins::Step;
+use crate::semantic::{Grain, Layer};
 
 /// A date with one of these in its name is not the row's own day.
 const OTHER_DAYS: [&str; 13] =
@@ -81,7 +81,7 @@ impl<'a> Layer<'a> {
     }
 
     /// Those that `owner` reaches, of which `read` holds a column, or the key.
-    pub(super) fn date_dimensions(&self, owner: &str, read: &[&Sql]) -> Vec<DateDimension<'a>> {
+    pub fn date_dimensions(&self, owner: &str, read: &[&Sql]) -> Vec<DateDimension<'a>> {
         let columns = || read.iter().flat_map(|sql| &sql.columns);
         let tree = self.tree(owner, columns().map(|(model, _)| model.as_str())).unwrap_or_default();
         let reached = self.model(owner).map(|(owner, _)| owner).into_iter().chain(tree.iter().map(|step| step.to));
@@ -103,13 +103,13 @@ impl<'a> Grouping<'_, 'a> {
     }
 
     /// How many joins lie between the rolling measures and `time`, not counting one to a date dimension.
-    pub(super) fn distance(&self, time: &Sql) -> usize {
+    pub fn distance(&self, time: &Sql) -> usize {
         let trees = self.rolling_owners().into_iter().filter_map(|owner| self.layer.tree(owner, time.models()).ok());
         trees.flatten().filter(|step| self.layer.date_dimension(step).is_none()).count()
     }
 
     /// Whether `time` only describes the day of a date dimension, as the start of its month does.
-    pub(super) fn is_part_of_a_day(&self, time: &Sql) -> bool {
+    pub fn is_part_of_a_day(&self, time: &Sql) -> bool {
         self.rolling_dimensions(&[time]).iter().any(|dimension| {
             let is_other = |column: &Column| column.0 == dimension.model && Some(column) != dimension.day.as_ref();
             dimension.day.is_some() && time.columns.iter().any(is_other)
@@ -117,7 +117,7 @@ impl<'a> Grouping<'_, 'a> {
     }
 
     /// The columns among `others` that a date dimension's join puts on the same day as `time`.
-    pub(super) fn same_days(&self, time: &Sql, others: &Sql) -> Vec<Expr> {
+    pub fn same_days(&self, time: &Sql, others: &Sql) -> Vec<Expr> {
         let dimensions = self.rolling_dimensions(&[time, others]).into_iter().filter(|each| !each.is_joined_by_key);
         let pairs = dimensions.filter_map(|dimension| Some((dimension.joined, dimension.day?)));
         let both_ways = pairs.flat_map(|(joined, day)| [(joined.clone(), day.clone()), (day, joined)]);

@@ -9,9 +9,9 @@ use futures::future::BoxFuture;
 use object_store::ObjectStore;
 use parking_lot::Mutex;
 
-use super::Address;
-use super::remote::Object;
+use super::Object;
 use crate::error::{Error, Result};
+use crate::storage::Address;
 
 const SCHEMES: [(&str, Provider); 6] = [
     ("s3", Provider::Aws),
@@ -24,7 +24,7 @@ const SCHEMES: [(&str, Provider); 6] = [
 const MAX_MESSAGE_CHARS: usize = 400;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Provider {
+pub enum Provider {
     Aws,
     Google,
     Azure,
@@ -46,7 +46,7 @@ pub struct Stores {
     buckets: Mutex<HashMap<String, Arc<Bucket>>>,
 }
 
-pub(super) struct Bucket {
+pub struct Bucket {
     pub url: String,
     pub provider: Provider,
     pub settings: Arc<StoreSettings>,
@@ -55,10 +55,10 @@ pub(super) struct Bucket {
     pub fell_silent: Mutex<Option<Instant>>,
 }
 
-pub(super) type Sign =
+pub type Sign =
     Arc<dyn Fn(object_store::path::Path, Duration) -> BoxFuture<'static, object_store::Result<String>> + Send + Sync>;
 
-pub(super) struct Client {
+pub struct Client {
     pub store: Arc<dyn ObjectStore>,
     pub sign: Option<Sign>,
 }

@@ -5,13 +5,13 @@
 
 use serde_json::Value;
 
-use super::expression::Sql;
-use super::grouping::{Grouping, Selection, key_name, nested, select, value_name};
-use super::layer::Member;
 use super::rolling::reads_bucket;
-use super::{Grain, Measure};
 use crate::error::{Error, Result};
 use crate::model::Type;
+use crate::semantic::expression::Sql;
+use crate::semantic::grouping::{Grouping, Selection, key_name, nested, select, value_name};
+use crate::semantic::layer::Member;
+use crate::semantic::{Grain, Measure};
 
 #[derive(Clone, PartialEq)]
 pub struct Stock {
@@ -29,7 +29,7 @@ enum Treatment {
 
 impl Grouping<'_, '_> {
     /// `None` unless the measure is a stock.
-    pub(super) fn stock(&self, member: Member, measure: &Measure) -> Result<Option<Stock>> {
+    pub fn stock(&self, member: Member, measure: &Measure) -> Result<Option<Stock>> {
         let Some(behavior) = measure.behavior().and_then(Value::as_object) else { return Ok(None) };
         let text = |name: &str| {
             let (_, value) = behavior.iter().find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null())?;
@@ -83,7 +83,7 @@ impl Grouping<'_, '_> {
     }
 
     /// The groups of `selection`, with the aggregates at `values` taken over their snapshots.
-    pub(super) fn over_snapshots(&self, stock: &Stock, mut selection: Selection, values: &[usize]) -> Result<String> {
+    pub fn over_snapshots(&self, stock: &Stock, mut selection: Selection, values: &[usize]) -> Result<String> {
         let is_of_bucket =
             |sql: &Sql| reads_bucket(sql) && sql.columns.iter().all(|column| self.layer.holds_times(column));
         let is_of_time = |sql: &Sql| is_of_bucket(sql) || sql.columns.is_subset(&stock.period.columns);

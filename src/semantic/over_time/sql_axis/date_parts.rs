@@ -2,8 +2,8 @@
 
 use sqlparser::ast::Expr;
 
-use super::Grain;
-use super::expression::as_call;
+use crate::semantic::Grain;
+use crate::semantic::expression::as_call;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Field {

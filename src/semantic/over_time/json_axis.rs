@@ -1,9 +1,9 @@
 //! The times that a JSON query names, and the one of them that rolling windows move along.
 
-use super::Grain;
-use super::expression::Sql;
-use super::grouping::Grouping;
 use super::rolling::{Axis, Buckets, Range, TIME};
+use crate::semantic::Grain;
+use crate::semantic::expression::Sql;
+use crate::semantic::grouping::Grouping;
 
 #[derive(Default)]
 pub struct NamedTimes {

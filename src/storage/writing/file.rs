@@ -14,13 +14,13 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::WriterProperties;
 
-use super::address::NewFile;
-use super::intervals::encode_intervals;
-use super::{Address, Checksummed, Warehouse, stored_type, without_float_bounds};
 use crate::error::{Code, Error, Result};
 use crate::hash::random_id;
 use crate::model::{Column, Type};
 use crate::snapshot::{ColumnStats, DataFile};
+use crate::storage::address::NewFile;
+use crate::storage::intervals::encode_intervals;
+use crate::storage::{Address, Checksummed, Warehouse, stored_type, without_float_bounds};
 use crate::time::{Interval, Timestamp};
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;

@@ -2,8 +2,8 @@
 
 use sqlparser::tokenizer::{Location, TokenWithSpan};
 
-use super::token_runs::is_any;
 use crate::error::Error;
+use crate::sql::token_runs::is_any;
 
 /// `_` stands for any one token.
 const PHRASES: &[(&str, &str)] = &[

@@ -2,8 +2,8 @@
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::Tokens;
-use super::token_runs::{is_word, nesting};
+use crate::sql::Tokens;
+use crate::sql::token_runs::{is_word, nesting};
 
 const CLAUSES: [&str; 5] = ["where", "group", "having", "qualify", "window"];
 const SET_OPERATORS: [&str; 3] = ["union", "intersect", "except"];

@@ -3,14 +3,14 @@
 use sqlparser::ast::{DataType, Expr};
 
 use super::date_parts::{Field, date_part, singled_out};
-use super::expression::{Sql, raw, rewrite};
-use super::rolling::{Buckets, TIME};
-use super::{Layer, Period};
 use crate::error::Result;
+use crate::semantic::expression::{Sql, raw, rewrite};
+use crate::semantic::over_time::rolling::{Buckets, TIME};
+use crate::semantic::{Layer, Period};
 
 impl Layer<'_> {
     /// The finest buckets of `time` that the keys single out. Each key comes with its position.
-    pub(super) fn buckets(&self, keys: &[(&Expr, usize)], time: &Expr) -> Result<Option<Buckets>> {
+    pub fn buckets(&self, keys: &[(&Expr, usize)], time: &Expr) -> Result<Option<Buckets>> {
         let Some((period, start_of_time)) = self.finest_period(keys, time) else { return Ok(None) };
         let mut buckets = Buckets { period, start_of_time, keys: Vec::new(), periods: Vec::new() };
         let whole = self.row(time)?;
@@ -35,7 +35,7 @@ impl Layer<'_> {
     }
 
     /// The time that `key` rounds, or gives a part of.
-    pub(super) fn time_in_key<'e>(&self, key: &'e Expr) -> &'e Expr {
+    pub fn time_in_key<'e>(&self, key: &'e Expr) -> &'e Expr {
         let key = uncast(key);
         self.rounded(date_part(key).map_or(key, |(inner, _)| inner)).time
     }
@@ -91,12 +91,12 @@ impl Layer<'_> {
     }
 
     /// A key that also reads another time, such as the days from order to delivery, is about the row instead.
-    pub(super) fn is_about_time(&self, key: &Sql, time: &Sql) -> bool {
+    pub fn is_about_time(&self, key: &Sql, time: &Sql) -> bool {
         !key.columns.is_disjoint(&time.columns)
             && !key.columns.difference(&time.columns).any(|column| self.holds_times(column))
     }
 
-    pub(super) fn holds_times(&self, (model, name): &(String, String)) -> bool {
+    pub fn holds_times(&self, (model, name): &(String, String)) -> bool {
         self.column(model, name).is_ok_and(|column| column.of.is_temporal())
     }
 }

@@ -1,9 +1,9 @@
 //! Rolling windows: each row is put into every bucket of time whose window holds it.
 
-use super::expression::Sql;
-use super::grouping::{Grouping, Selection, nested};
-use super::{Period, Reach, RollingWindow};
 use crate::error::{Error, Result};
+use crate::semantic::expression::Sql;
+use crate::semantic::grouping::{Grouping, Selection, nested};
+use crate::semantic::{Period, Reach, RollingWindow};
 
 pub const BUCKET: &str = "\"#bucket\"";
 pub const BUCKET_END: &str = "\"#bucket_end\"";
@@ -113,7 +113,7 @@ impl Selection<'_> {
 }
 
 impl Grouping<'_, '_> {
-    pub(super) fn roll(&self, window: RollingWindow, selection: &mut Selection) -> Result<()> {
+    pub fn roll(&self, window: RollingWindow, selection: &mut Selection) -> Result<()> {
         if let Some((day, periods)) = self.calendar_periods(selection)? {
             selection.join_buckets(&periods);
             selection.keep_window(window, &day, if window.from_start { BUCKET } else { BUCKET_END });

@@ -1,16 +1,18 @@
 //! A query in JSON.
 
+pub mod filter;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use self::filter::{Values, require_time};
 use super::calendar::Calendar;
 use super::expression::{Sql, conjuncts};
-use super::filter::{Values, require_time};
 use super::grouping::{Grouping, key_name, select};
 use super::layer::{DIMENSION, MEASURE, Member, Role, SEGMENT, named};
-use super::named_times::NamedTimes;
-use super::rolling::{Axis, Buckets, Range, Span, TIME};
+use super::over_time::json_axis::NamedTimes;
+use super::over_time::rolling::{Axis, Buckets, Range, Span, TIME};
 use super::{Compiled, Grain, Layer, Period};
 use crate::error::{Error, Result};
 use crate::model::Type;

@@ -1,5 +1,8 @@
 //! Objects in a store. Requests run on threads of their own, so that any thread may wait for one.
 
+pub mod credentials;
+pub mod stores;
+
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -13,8 +16,8 @@ use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 use tokio::runtime::Runtime;
 
+use self::stores::Bucket;
 use super::address::{Listed, Seen, unless_missing};
-use super::stores::Bucket;
 use crate::error::{Code, Error, Result};
 use crate::time::Timestamp;
 

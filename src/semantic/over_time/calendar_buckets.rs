@@ -2,11 +2,11 @@
 //! for those of a row, they would split a window or cut it short.
 
 use super::date_dimensions::DateDimension;
-use super::expression::Sql;
-use super::grouping::{Grouping, Selection, nested, select};
 use super::rolling::{BUCKET, BUCKET_END};
-use super::{Grain, Period};
 use crate::error::{Error, Result};
+use crate::semantic::expression::Sql;
+use crate::semantic::grouping::{Grouping, Selection, nested, select};
+use crate::semantic::{Grain, Period};
 
 /// Starts the name of a key that the query for the buckets gives.
 const ABOUT: &str = "\"#about_";
@@ -26,7 +26,7 @@ struct Read {
 impl Grouping<'_, '_> {
     /// Where only a date dimension's columns make groups of time, as a fiscal period does: its day, and a query for the
     /// first and the last day of each group.
-    pub(super) fn calendar_periods(&self, selection: &mut Selection) -> Result<Option<(Sql, String)>> {
+    pub fn calendar_periods(&self, selection: &mut Selection) -> Result<Option<(Sql, String)>> {
         if self.axis.as_ref().is_some_and(|axis| axis.buckets.is_some()) {
             return Ok(None);
         }
@@ -82,7 +82,7 @@ impl Grouping<'_, '_> {
 
     /// Moves the keys and conditions that read a date dimension from the rows of `selection` to `starts`, the query for its
     /// buckets.
-    pub(super) fn describe_buckets(&self, selection: &mut Selection, starts: &mut String) -> Result<()> {
+    pub fn describe_buckets(&self, selection: &mut Selection, starts: &mut String) -> Result<()> {
         let time = self.axis.as_ref().map(|axis| axis.time.clone()).unwrap_or_default();
         let period = self.axis.as_ref().and_then(|axis| Some(axis.buckets.as_ref()?.period));
         let all: Vec<&Sql> = self.keys.iter().chain(&self.conditions).chain([&time]).collect();

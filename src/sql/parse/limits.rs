@@ -7,8 +7,8 @@ use sqlparser::ast::{Expr, Query, Select, Visit, Visitor};
 use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::token_runs::is_word;
 use crate::error::{Error, Result};
+use crate::sql::token_runs::is_word;
 
 pub const MAX_NESTING: usize = 200;
 const MAX_EXPRESSION_DEPTH: usize = 2000;

@@ -1,20 +1,24 @@
 //! Tokens to syntax trees.
 
+mod grammar;
+pub mod limits;
+mod unsupported;
+
 use sqlparser::ast::{DataType, Expr, Query, Visit};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
-use super::clauses::respell_clauses;
-use super::from_first::add_select_lists;
-use super::grammar::Grammar;
-use super::limits::{MAX_NESTING, check_chains, check_tree, too_deep, with_bounded_tries};
-use super::pivot::respell_pivots;
-use super::respell::respell;
+use self::grammar::Grammar;
+use self::limits::{MAX_NESTING, check_chains, check_tree, too_deep, with_bounded_tries};
+use self::unsupported::refusal;
+use super::respell::clauses::respell_clauses;
+use super::respell::expressions::respell;
+use super::respell::from_first::add_select_lists;
+use super::respell::pivot::respell_pivots;
 use super::syntax::OWN_SYNTAX;
 use super::token_runs::is_any;
-use super::unsupported::refusal;
 use super::{ParserDialect, Syntax, Tokens};
 use crate::error::{Code, Error, Result};
 

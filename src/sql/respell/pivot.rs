@@ -4,10 +4,10 @@
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::Tokens;
 use super::markers::{PIVOT_ON, PIVOT_TOTAL};
-use super::token_runs::{is_word, split};
 use crate::error::{Code, Error, Result};
+use crate::sql::Tokens;
+use crate::sql::token_runs::{is_word, split};
 
 type Slice<'t> = &'t [TokenWithSpan];
 

@@ -5,8 +5,8 @@
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
-use super::token_runs::{is_one_operator, is_word, nesting};
-use super::{Syntax, Tokens};
+use crate::sql::token_runs::{is_one_operator, is_word, nesting};
+use crate::sql::{Syntax, Tokens};
 
 /// The functions whose second argument is a lambda, where `->` is not the JSON operator.
 const TAKE_LAMBDAS: &str = "list_transform array_transform list_apply array_apply apply list_filter array_filter \
@@ -177,7 +177,7 @@ impl Respeller<'_> {
                     && is_word(word, "except")
                     && *self.behind(0) == Token::Mul
                     && *self.ahead(2) != Token::LParen
-                    && !super::starts_query(&self.rest[2..]) =>
+                    && !crate::sql::starts_query(&self.rest[2..]) =>
             {
                 self.replace(1, [Token::make_keyword("EXCLUDE")]);
             }

@@ -4,8 +4,8 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::markers::*;
-use super::token_runs::{closing, has_words, is_any, is_word, nesting, split, word};
-use super::{SampleUnit, Syntax, Tokens};
+use crate::sql::token_runs::{closing, has_words, is_any, is_word, nesting, split, word};
+use crate::sql::{SampleUnit, Syntax, Tokens};
 
 type Slice<'t> = &'t [TokenWithSpan];
 

@@ -1,16 +1,20 @@
 //! Finds in a SELECT what a JSON query says outright: its buckets of time, and its date range.
 
+mod bucket_tests;
+mod date_parts;
+mod keys;
+
 use sqlparser::ast::BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
 use sqlparser::ast::{BinaryOperator, DataType, Expr, UnaryOperator, Value};
 
-use super::date_parts::year_of;
-use super::expression::{Sql, as_call, as_reference, has_segment, spelled};
-use super::grouping::Grouping;
+use self::bucket_tests::with_time;
+use self::date_parts::year_of;
 use super::rolling::{Axis, Buckets, MICROSECOND, Range, Span, TIME};
-use super::time_conditions::with_time;
-use super::{Grain, Layer, Period};
 use crate::error::Result;
 use crate::model::Type;
+use crate::semantic::expression::{Sql, as_call, as_reference, has_segment, spelled};
+use crate::semantic::grouping::Grouping;
+use crate::semantic::{Grain, Layer, Period};
 
 const MAX_SPANS: usize = 100;
 
@@ -82,7 +86,7 @@ impl Times {
 
 impl Grouping<'_, '_> {
     /// Takes in the condition of WHERE, once the aggregates are known. `keys` are those of GROUP BY, each with its position.
-    pub(super) fn add_time_and_conditions(&mut self, keys: &[(&Expr, usize)], filter: Option<&Expr>) -> Result<()> {
+    pub fn add_time_and_conditions(&mut self, keys: &[(&Expr, usize)], filter: Option<&Expr>) -> Result<()> {
         let layer = self.layer;
         let tests = filter.map(separate_conditions).unwrap_or_default();
         let mut ranged: Vec<&Expr> = tests.iter().filter_map(|test| layer.ranged_time(test)).collect();
@@ -188,7 +192,7 @@ impl Grouping<'_, '_> {
 }
 
 impl Layer<'_> {
-    pub(super) fn rounded<'e>(&self, expr: &'e Expr) -> Rounded<'e> {
+    pub fn rounded<'e>(&self, expr: &'e Expr) -> Rounded<'e> {
         let wrapped = |inner: &'e Expr, period: Option<Period>, wrap: &dyn Fn(&str) -> String| {
             let inner = self.rounded(inner);
             let coarser = inner.period.into_iter().chain(period).max_by_key(|period| period.seconds());
@@ -334,7 +338,7 @@ impl Layer<'_> {
     }
 
     /// NULL is left out, since `greatest` would pass over it.
-    pub(super) fn is_constant(&self, expr: &Expr) -> bool {
+    pub fn is_constant(&self, expr: &Expr) -> bool {
         let is_null = matches!(expr, Expr::Value(value) if value.value == Value::Null);
         !is_null && self.row(expr).is_ok_and(|sql| sql.columns.is_empty())
     }

@@ -10,8 +10,8 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Span, Token};
 
-use super::Syntax;
-use super::token_runs::{is_word, nesting};
+use crate::sql::Syntax;
+use crate::sql::token_runs::{is_word, nesting};
 
 type Parsed<T = Expr> = Result<T, ParserError>;
 

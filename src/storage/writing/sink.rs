@@ -15,11 +15,12 @@ use rayon::prelude::*;
 
 use parquet::file::properties::WriterProperties;
 
+use super::encoding;
 use super::file::{FileWriter, integers, micros_per_value};
-use super::{Warehouse, encoding};
 use crate::error::{Error, Result};
 use crate::model::Column;
 use crate::snapshot::DataFile;
+use crate::storage::Warehouse;
 use crate::time::Interval;
 
 /// Each lane has buffers of its own for every column.

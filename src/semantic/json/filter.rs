@@ -3,13 +3,13 @@
 use jiff::civil::{DateTime, Time};
 use serde_json::{Number, Value};
 
-use super::MeasureType;
-use super::calendar::{Calendar, Range};
-use super::expression::Sql;
-use super::layer::{Layer, Member, Role};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::{Type, is_number};
+use crate::semantic::MeasureType;
+use crate::semantic::calendar::{Calendar, Range};
+use crate::semantic::expression::Sql;
+use crate::semantic::layer::{Layer, Member, Role};
 use crate::sql::Parameters;
 
 const OPERATORS: [&str; 22] = [
@@ -178,7 +178,7 @@ impl Values {
 
 impl Layer<'_> {
     /// As far as it can be told without the engine.
-    pub(super) fn type_of(&self, member: Member) -> Type {
+    pub fn type_of(&self, member: Member) -> Type {
         let measure = match member.role {
             Role::Dimension(column, _) => return column.of.clone(),
             Role::Segment(_) => return Type::Boolean,

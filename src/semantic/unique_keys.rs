@@ -10,7 +10,7 @@ use crate::model::Type;
 
 impl Layer<'_> {
     /// False only if the rows are known to hold each of the join's keys once.
-    pub(super) fn may_repeat(&self, step: &Step) -> bool {
+    pub fn may_repeat(&self, step: &Step) -> bool {
         step.fans_out() || self.repeated_keys(step).is_none_or(|query| !(self.has_no_rows)(&query))
     }
 
