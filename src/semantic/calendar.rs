@@ -30,6 +30,7 @@ pub enum Grain {
     Year,
 }
 
+/// A length of time, such as `7 days`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Period {
@@ -38,8 +39,9 @@ pub struct Period {
 }
 
 /// Half-open, in local time.
-pub type Range = (DateTime, DateTime);
+pub type DateRange = (DateTime, DateTime);
 
+/// The time zone and the clock of one query.
 #[derive(Clone)]
 pub struct Calendar {
     zone: TimeZone,
@@ -104,13 +106,13 @@ impl Period {
         format!("INTERVAL '{count} {}s'", grain.name())
     }
 
-    /// With months of average length, so only for telling the longer of two.
+    /// Months have their average length, so this is only good for telling the longer of two periods.
     pub(super) fn seconds(self) -> i64 {
         const MONTH: i64 = 2_629_800;
         i64::from(self.count) * [1, 60, 3600, 86_400, 604_800, MONTH, 3 * MONTH, 12 * MONTH][self.grain as usize]
     }
 
-    /// Whether each of these lies within one `other`, as a day does in a month and a week does not.
+    /// Whether each such period lies within one `other`, as a day does in a month and a week does not.
     pub(super) fn nests_in(self, other: Self) -> bool {
         let unit = if self.grain < Grain::Month && other.grain >= Grain::Month { Grain::Day } else { other.grain };
         self == other || Self::from(unit).seconds().checked_rem(self.seconds()) == Some(0)
@@ -127,7 +129,7 @@ impl Period {
         match (dialect, months) {
             _ if self.count == 1 => format!("date_trunc('{}', {time})", self.grain.name()),
             (Dialect::DuckDb, _) => format!("time_bucket({}, {time}, {ORIGIN})", self.interval()),
-            // Its date_bin takes no months.
+            // PostgreSQL's date_bin takes no months.
             (Dialect::Postgres, Some(months)) => {
                 let since = format!("(date_part('year', {time}) - 2001) * 12 + date_part('month', {time}) - 1");
                 format!("({ORIGIN} + floor(({since}) / {months}) * {months} * INTERVAL '1 month')")
@@ -182,15 +184,16 @@ impl Calendar {
     }
 
     pub fn new(zone: Option<&str>, now: Timestamp) -> Result<Self> {
-        let named = zone.filter(|name| !name.eq_ignore_ascii_case("utc")).map(|name| {
-            crate::time::zone(name).ok_or_else(|| {
+        let zone = match zone {
+            Some(name) if !name.eq_ignore_ascii_case("utc") => crate::time::zone(name).ok_or_else(|| {
                 Error::invalid(format!("`{name}` is not a time zone")).hint("name one such as Europe/Berlin")
-            })
-        });
-        Ok(Self { zone: named.transpose()?.unwrap_or(TimeZone::UTC), now, is_relative: false })
+            })?,
+            _ => TimeZone::UTC,
+        };
+        Ok(Self { zone, now, is_relative: false })
     }
 
-    /// A TIMESTAMP in UTC, as one in this zone.
+    /// SQL that converts `time`, a TIMESTAMP in UTC, to this zone.
     pub fn local(&self, time: &str, dialect: Dialect) -> String {
         match (self.zone.iana_name().filter(|name| *name != "UTC").map(quote_text), dialect) {
             (None, _) => time.to_owned(),
@@ -201,7 +204,7 @@ impl Calendar {
         }
     }
 
-    /// Text holds a date, which is never shifted, or a time in UTC.
+    /// As `local`, for text. Text holds either a date, which is never shifted, or a time in UTC.
     pub fn local_of_text(&self, text: &str, dialect: Dialect) -> String {
         let time = format!("CAST({text} AS TIMESTAMP)");
         match self.local(&time, dialect) {
@@ -216,19 +219,19 @@ impl Calendar {
     }
 
     /// All that the text stands for: a day, an instant, or words such as `last 7 days`.
-    pub fn range(&mut self, text: &str) -> Result<Range> {
+    pub fn range(&mut self, text: &str) -> Result<DateRange> {
         let text = text.trim();
-        if let Some(range) = self.written(text) {
+        if let Some(range) = self.absolute_range(text) {
             return Ok(range);
         }
         self.is_relative = true;
-        self.relative(&text.to_lowercase()).ok_or_else(|| {
+        self.relative_range(&text.to_lowercase()).ok_or_else(|| {
             Error::invalid(format!("`{text}` is not a date"))
                 .hint("write 2026-01-31, 2026-01-31T09:30:00, today, last month or last 7 days")
         })
     }
 
-    fn written(&self, text: &str) -> Option<Range> {
+    fn absolute_range(&self, text: &str) -> Option<DateRange> {
         let start = text.parse().map(|instant| self.zone.to_datetime(instant)).or_else(|_| text.parse()).ok()?;
         // Clients end a day with 23:59:59.999.
         let length = match text.contains(':') {
@@ -240,7 +243,7 @@ impl Calendar {
         Some((start, start.saturating_add(length)))
     }
 
-    fn relative(&self, text: &str) -> Option<Range> {
+    fn relative_range(&self, text: &str) -> Option<DateRange> {
         let unit = |word: &str| word.trim_end_matches('s').parse::<Grain>().ok();
         let number = |word: &str| word.parse::<u32>().ok().filter(|count| *count > 0).map(i64::from);
         let (grain, first, end) = match text.split_whitespace().collect::<Vec<_>>()[..] {
@@ -256,7 +259,7 @@ impl Calendar {
             _ => return None,
         };
         let current = grain.floor(self.zone.to_datetime(self.now)).ok()?;
-        grain.add(current, first).ok().zip(grain.add(current, end).ok())
+        Some((grain.add(current, first).ok()?, grain.add(current, end).ok()?))
     }
 }
 

@@ -36,12 +36,12 @@ pub struct SemanticModel {
     /// Only these columns are dimensions, unless it is empty.
     pub includes: Vec<String>,
     pub excludes: Vec<String>,
-    /// What is said about single columns.
+    /// The settings of single columns, by column name.
     pub dimensions: BTreeMap<String, Dimension>,
     /// With the implicit `count`.
     pub measures: BTreeMap<String, Measure>,
     pub segments: BTreeMap<String, Segment>,
-    /// By the name of the other side.
+    /// By the name of the joined semantic model.
     pub joins: BTreeMap<String, Join>,
     #[serde(skip)]
     pub origin: Origin,
@@ -61,7 +61,7 @@ pub struct Dimension {
 pub struct Measure {
     #[serde(rename = "type")]
     pub of: MeasureType,
-    /// A count without one counts rows.
+    /// A count with no expression counts rows.
     pub expression: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub filters: Vec<String>,
@@ -100,6 +100,7 @@ pub struct RollingWindow {
     pub from_start: bool,
 }
 
+/// How far a rolling window extends in one direction.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", untagged)]
 pub enum Reach {
@@ -163,24 +164,30 @@ impl Semantics {
         self.models.is_empty() && self.metrics.is_empty()
     }
 
-    /// The stored form, with its fingerprint.
+    /// The stored form, with its fingerprint. `None` if nothing is defined.
     pub fn encoded(&self) -> Option<(Digest, Vec<u8>)> {
-        let bytes = (!self.is_empty()).then(|| serde_json::json!(self).to_string().into_bytes())?;
+        if self.is_empty() {
+            return None;
+        }
+        let bytes = serde_json::json!(self).to_string().into_bytes();
         Some((blake3::hash(&bytes).into(), bytes))
     }
 
     /// Keeps the local definitions that are about the `chosen` models, and takes the others as they are deployed.
     pub fn keep_changes_of(&mut self, chosen: impl Fn(&ModelName) -> bool, deployed: &Self) {
-        let mut theirs = deployed.clone();
-        for (side, is_local) in [(&mut *self, true), (&mut theirs, false)] {
-            side.models.retain(|_, semantic| chosen(&semantic.model) == is_local);
-            let models = &side.models;
-            side.metrics.retain(|_, metric| metric.models().take(1).any(|name| models.contains_key(name)));
-        }
-        theirs.models.append(&mut self.models);
-        theirs.metrics.append(&mut self.metrics);
-        self.models = theirs.models;
-        self.metrics = theirs.metrics;
+        self.retain_models(&chosen);
+        let mut merged = deployed.clone();
+        merged.retain_models(|model| !chosen(model));
+        merged.models.append(&mut self.models);
+        merged.metrics.append(&mut self.metrics);
+        self.models = merged.models;
+        self.metrics = merged.metrics;
+    }
+
+    /// A metric stays if the model of its measure does.
+    fn retain_models(&mut self, keep: impl Fn(&ModelName) -> bool) {
+        self.models.retain(|_, semantic| keep(&semantic.model));
+        self.metrics.retain(|_, metric| metric.models().next().is_some_and(|name| self.models.contains_key(name)));
     }
 }
 
@@ -223,7 +230,7 @@ impl Relationship {
 }
 
 impl Origin {
-    /// A deployed definition is in no file.
+    /// Places the error at this definition. A deployed definition is in no file, so its errors have no place.
     pub fn locate(&self, error: Error) -> Error {
         if self.file.is_empty() {
             error.unplaced()

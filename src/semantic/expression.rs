@@ -15,14 +15,17 @@ use crate::sql::{IN_DUCKDB, parse_expression, quote_name, quote_text, tokenize};
 
 const SEGMENT: &str = "#segment";
 
-/// An expression about one joined row.
+/// The name of a semantic model, and that of one of its columns.
+pub type ColumnRef = (String, String);
+
+/// An expression about one joined row, with the columns that it reads.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sql {
     /// With columns as `"model"."column"`.
     pub text: String,
     /// With columns as `"model.column"`, which is how a subquery hands them on.
     pub flat: String,
-    pub columns: BTreeSet<(String, String)>,
+    pub columns: BTreeSet<ColumnRef>,
 }
 
 impl Sql {
@@ -34,11 +37,16 @@ impl Sql {
         }
     }
 
+    /// An expression that reads no model's column.
+    pub fn without_columns(text: &str) -> Self {
+        Self { text: text.to_owned(), flat: text.to_owned(), columns: BTreeSet::new() }
+    }
+
     pub fn map(&self, wrap: impl Fn(&str) -> String) -> Self {
         Self { text: wrap(&self.text), flat: wrap(&self.flat), columns: self.columns.clone() }
     }
 
-    pub fn with_column(&self, old: &(String, String), new: &(String, String)) -> Self {
+    pub fn with_column(&self, old: &ColumnRef, new: &ColumnRef) -> Self {
         let [from, to] = [old, new].map(|(model, name)| Self::column(model, name));
         let columns = self.columns.iter().map(|column| if column == old { new } else { column }).cloned().collect();
         Self { text: self.text.replace(&from.text, &to.text), flat: self.flat.replace(&from.flat, &to.flat), columns }
@@ -58,7 +66,8 @@ impl Sql {
     }
 }
 
-/// `{orders.amount}` becomes a quoted name, which unlike a bare one has to be found.
+/// Parses an expression of a definition. `{orders.amount}` becomes a quoted name, which unlike a bare one has to
+/// be found.
 pub fn parse(text: &str, dialect: Dialect) -> Result<Expr> {
     let tokens = tokenize(text, dialect.syntax())?;
     let mut rest = &tokens[..];
@@ -128,16 +137,17 @@ pub fn raw(text: impl Into<String>) -> Expr {
     Expr::Value(Value::Placeholder(text.into()).with_empty_span())
 }
 
+/// Marks `sql` as being in DuckDB's dialect, inside a query of another.
 pub fn in_duckdb(sql: &str) -> String {
     format!("{IN_DUCKDB}({})", quote_text(sql))
 }
 
-/// Like `in_duckdb` once it is spelled. Until then, the references in it can still be rewritten.
+/// Becomes `in_duckdb` when it is written out. Until then, the references in it can still be rewritten.
 pub fn later_in_duckdb(expr: Expr) -> Expr {
     Expr::Prefixed { prefix: Ident::new(IN_DUCKDB), value: expr.into() }
 }
 
-/// Marks a condition of a segment until it is spelled. It picks rows, whatever it says of a time.
+/// Marks a condition as part of a segment, until it is written out. A segment filters rows even if it tests a time.
 pub fn as_segment(test: Expr) -> Expr {
     Expr::Prefixed { prefix: Ident::new(SEGMENT), value: test.into() }
 }
@@ -151,8 +161,8 @@ pub fn has_segment(test: &Expr) -> bool {
     ast::visit_expressions(test, stop_at_one).is_break()
 }
 
-/// The parser's own printing takes two quotes in a text for one that is escaped already.
-pub fn spelled(mut node: impl VisitMut + Display) -> String {
+/// Writes out a syntax tree. sqlparser's own printing would take two quotes in a string for one escaped quote.
+pub fn to_sql(mut node: impl VisitMut + Display) -> String {
     let _: ControlFlow<()> = visit_expressions_mut(&mut node, |expr| {
         match expr {
             Expr::Value(ast::ValueWithSpan { value: Value::SingleQuotedString(text), .. }) => {
@@ -167,9 +177,12 @@ pub fn spelled(mut node: impl VisitMut + Display) -> String {
     node.to_string()
 }
 
-/// Offers each expression outside subqueries to `replace`, outermost first. What it gives is not looked into.
+/// Offers each expression outside subqueries to `replace`, outermost first. A replacement is not looked into.
 pub fn rewrite(node: &mut impl VisitMut, replace: impl FnMut(&Expr) -> Result<Option<Expr>>) -> Result<()> {
-    node.visit(&mut Rewriter { replace, subqueries: 0, pending: None }).break_value().map_or(Ok(()), Err)
+    match node.visit(&mut Rewriter { replace, subqueries: 0, pending: None }) {
+        ControlFlow::Continue(()) => Ok(()),
+        ControlFlow::Break(error) => Err(error),
+    }
 }
 
 struct Rewriter<F> {
@@ -193,16 +206,22 @@ impl<F: FnMut(&Expr) -> Result<Option<Expr>>> VisitorMut for Rewriter<F> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        match if self.subqueries == 0 { (self.replace)(expr) } else { Ok(None) } {
+        if self.subqueries > 0 {
+            return ControlFlow::Continue(());
+        }
+        match (self.replace)(expr) {
             Ok(None) => {}
-            Ok(replacement) => (*expr, self.pending) = (raw(""), replacement),
+            Ok(Some(replacement)) => {
+                *expr = raw("");
+                self.pending = Some(replacement);
+            }
             Err(error) => return ControlFlow::Break(error),
         }
         ControlFlow::Continue(())
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        for replacement in self.pending.take() {
+        if let Some(replacement) = self.pending.take() {
             *expr = replacement;
         }
         ControlFlow::Continue(())

@@ -1,24 +1,21 @@
-//! The heart of every query: groups, with aggregates that no join inflates.
+//! Writes the SQL for groups with aggregates that no join inflates. Every semantic query ends up here.
 //!
-//! Each model that has aggregates gets a part of its own, which starts from that model's rows. If a join on the way may give
-//! a row several partners, the rows are numbered first and brought back to one for each group. Parts are put side by side
-//! with UNION ALL and GROUP BY, under which NULL keys meet.
+//! Each model that has aggregates gets a part of its own: a subquery that starts from that model's rows. The parts
+//! are put side by side with UNION ALL and GROUP BY, under which NULL keys meet.
 
 use std::collections::BTreeSet;
 
 use super::calendar::Calendar;
-use super::expression::{Sql, in_duckdb};
-use super::joins::Step;
-use super::over_time::rolling::{Axis, reads_bucket};
+use super::expression::{ColumnRef, Sql, in_duckdb};
+use super::over_time::axis::TimeAxis;
 use super::over_time::stock::Stock;
 use super::{Layer, RollingWindow};
 use crate::dialect::Failure;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{Column, Type};
-use crate::sql::{quote_name, quote_text};
+use crate::sql::quote_text;
 
-const ROW: &str = "\"#row\"";
-
+/// One call of an aggregate function, such as `sum(amount)`.
 #[derive(Clone, PartialEq)]
 pub struct Aggregate {
     /// The measure that asked for it. Empty if the query itself did.
@@ -31,33 +28,34 @@ pub struct Aggregate {
     pub stock: Option<Stock>,
 }
 
-pub struct Grouping<'l, 'a> {
+/// A query that is being put together: its group keys, its conditions on rows, and its aggregates.
+pub struct GroupedQuery<'l, 'a> {
     pub layer: &'l Layer<'a>,
     /// For the query's time zone.
     pub calendar: Calendar,
     pub keys: Vec<Sql>,
     pub conditions: Vec<Sql>,
     pub aggregates: Vec<Aggregate>,
-    pub axis: Option<Axis>,
-    /// Those of `conditions` that pick buckets if they read a date dimension. Segments and a JSON query's filters never do.
+    pub axis: Option<TimeAxis>,
+    /// Those of `conditions` that select buckets if they read a date dimension. Segments and JSON filters never do.
     pub bucket_conditions: Vec<Sql>,
-    /// The columns of time that one of `conditions` may keep within a range.
-    pub cut_times: BTreeSet<(String, String)>,
+    /// The time columns that one of `conditions` may keep within a range.
+    pub cut_times: BTreeSet<ColumnRef>,
 }
 
 /// The rows of one model that a part takes, and their groups.
-pub struct Selection<'s> {
+pub struct RowSelection<'s> {
     pub owner: &'s str,
     pub keys: Vec<Sql>,
     pub conditions: Vec<Sql>,
-    /// Follows the joins of the models.
-    pub further_join: String,
+    /// For a rolling window, the join to its buckets. It follows the joins of the models.
+    pub bucket_join: String,
     /// The names of the keys that stand for conditions. A group in which one is false will not be shown.
     pub passes: Vec<String>,
 }
 
-/// A query with the columns of all the keys, and of the aggregates at `values`.
-struct Part {
+/// A query with a column for each key, and one for each aggregate whose position is in `values`.
+struct QueryPart {
     sql: String,
     values: Vec<usize>,
 }
@@ -71,17 +69,30 @@ pub fn value_name(position: usize) -> String {
 }
 
 impl Aggregate {
-    pub fn calls(&self, start: &str) -> bool {
-        self.call.text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start))
+    /// Whether the call starts with `prefix`, such as `sum(`.
+    pub fn calls(&self, prefix: &str) -> bool {
+        self.call.text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
     }
 
-    /// A group that it has no rows for gets 0.
+    /// All its filters as one condition.
+    pub fn filter(&self) -> Option<String> {
+        (!self.filters.is_empty()).then(|| Sql::joined(&self.filters, "AND").text)
+    }
+
+    /// A count is 0, not NULL, in a group that it has no rows for.
     pub fn is_count(&self) -> bool {
         self.calls("count(")
     }
 }
 
-impl<'l, 'a> Grouping<'l, 'a> {
+impl RowSelection<'_> {
+    /// The keys as items of a select list.
+    pub fn key_columns(&self) -> Vec<String> {
+        self.keys.iter().enumerate().map(|(position, key)| format!("{} AS {}", key.text, key_name(position))).collect()
+    }
+}
+
+impl<'l, 'a> GroupedQuery<'l, 'a> {
     pub fn new(layer: &'l Layer<'a>) -> Self {
         let calendar = Calendar::utc();
         Self {
@@ -110,54 +121,63 @@ impl<'l, 'a> Grouping<'l, 'a> {
         }
     }
 
-    /// Returns its position.
+    /// Returns the key's position.
     pub fn add_key(&mut self, key: Sql) -> usize {
-        self.keys.iter().position(|known| *known == key).unwrap_or_else(|| {
-            self.keys.push(key);
-            self.keys.len() - 1
-        })
+        if let Some(position) = self.keys.iter().position(|known| *known == key) {
+            return position;
+        }
+        self.keys.push(key);
+        self.keys.len() - 1
     }
 
-    /// One row for each group, as it stands in FROM. Without aggregates, the groups are those in the rows of whichever
-    /// of `models` has the finest ones.
+    /// A subquery with one row for each group, as it stands in FROM. Without aggregates, the groups are those in the
+    /// rows of whichever of `models` has the finest ones.
     pub fn table(&self, models: &[&str]) -> Result<String> {
-        let mut alike: Vec<Vec<usize>> = Vec::new();
-        let kind = |position: usize| {
-            let aggregate = &self.aggregates[position];
+        let mut parts = Vec::new();
+        for values in self.aggregates_by_part() {
+            let first = &self.aggregates[values[0]];
+            parts.push(self.part(&first.owner, values).map_err(|error| error.about_member(&first.member))?);
+        }
+        let whole = match parts.into_iter().reduce(|left, right| self.side_by_side(left, right)) {
+            Some(whole) => whole,
+            None => self.part(self.layer.finest_model(models)?, Vec::new())?,
+        };
+        Ok(format!("{} AS grouped", subquery(&whole.sql)))
+    }
+
+    /// The positions of the aggregates, in lists of those that can be computed from the same rows.
+    fn aggregates_by_part(&self) -> Vec<Vec<usize>> {
+        let mut kinds = Vec::new();
+        let mut parts: Vec<Vec<usize>> = Vec::new();
+        for (position, aggregate) in self.aggregates.iter().enumerate() {
             // Its values would tell apart the copies of a row, which the other aggregates must take once.
             let alone = self.repeating_source(aggregate).map(|_| position);
-            (&aggregate.owner, aggregate.window, &aggregate.stock, alone)
-        };
-        let kinds: Vec<_> = (0..self.aggregates.len()).map(kind).collect();
-        for position in 0..self.aggregates.len() {
-            match alike.iter_mut().find(|group| kinds[group[0]] == kinds[position]) {
-                Some(group) => group.push(position),
-                None => alike.push(vec![position]),
+            let kind = (&aggregate.owner, aggregate.window, &aggregate.stock, alone);
+            match kinds.iter().position(|known| *known == kind) {
+                Some(part) => parts[part].push(position),
+                None => {
+                    kinds.push(kind);
+                    parts.push(vec![position]);
+                }
             }
         }
-        let parts = alike.into_iter().map(|values| {
-            let first = &self.aggregates[values[0]];
-            self.part(&first.owner, values).map_err(|error| error.about_member(&first.member))
-        });
-        let whole = parts.collect::<Result<Vec<_>>>()?.into_iter().reduce(|left, right| self.side_by_side(left, right));
-        let whole = whole.map_or_else(|| self.part(self.layer.finest(models)?, Vec::new()), Ok)?;
-        Ok(format!("{} AS grouped", nested(&whole.sql)))
+        parts
     }
 
-    fn part(&self, owner: &str, values: Vec<usize>) -> Result<Part> {
+    fn part(&self, owner: &str, values: Vec<usize>) -> Result<QueryPart> {
         let keys = self.keys.clone();
         let conditions = self.conditions.clone();
-        let mut selection = Selection { owner, keys, conditions, further_join: String::new(), passes: Vec::new() };
+        let mut selection = RowSelection { owner, keys, conditions, bucket_join: String::new(), passes: Vec::new() };
         let first = values.first().map(|position| &self.aggregates[*position]);
         match first.and_then(|first| first.window) {
-            Some(window) => self.roll(window, &mut selection)?,
+            Some(window) => self.apply_window(window, &mut selection)?,
             None => selection.conditions.extend(self.rows_in_range()),
         }
         let sql = match first.and_then(|first| first.stock.as_ref()) {
             Some(stock) => self.over_snapshots(stock, selection, &values)?,
             None => self.aggregated(selection, &values)?,
         };
-        Ok(Part { sql, values })
+        Ok(QueryPart { sql, values })
     }
 
     pub(super) fn rows_in_range(&self) -> Option<Sql> {
@@ -165,87 +185,45 @@ impl<'l, 'a> Grouping<'l, 'a> {
     }
 
     /// A query with the keys of `selection`, and the aggregates at `values`.
-    pub(super) fn aggregated(&self, selection: Selection, values: &[usize]) -> Result<String> {
-        let Selection { owner, keys, conditions, further_join, passes: shown_if } = selection;
-        let aggregates = || values.iter().map(|position| (*position, &self.aggregates[*position]));
-        let in_aggregates = aggregates().flat_map(|(_, aggregate)| aggregate.filters.iter().chain([&aggregate.call]));
-        let named = keys.iter().chain(&conditions).chain(in_aggregates).flat_map(Sql::models);
-        let tree = self.layer.tree(owner, named)?;
-        let mut columns: Vec<String> =
-            keys.iter().enumerate().map(|(position, key)| format!("{} AS {}", key.text, key_name(position))).collect();
-        let filtered = |position: usize, call: &str, filter: Option<String>| {
-            let filter = filter.map(|filter| format!(" FILTER (WHERE {filter})")).unwrap_or_default();
-            format!("{} AS {}", self.in_own_dialect(position, format!("{call}{filter}")), value_name(position))
+    pub(super) fn aggregated(&self, selection: RowSelection, values: &[usize]) -> Result<String> {
+        let mut read: Vec<&Sql> = selection.keys.iter().chain(&selection.conditions).collect();
+        for position in values {
+            let aggregate = &self.aggregates[*position];
+            read.extend(&aggregate.filters);
+            read.push(&aggregate.call);
+        }
+        let tree = self.layer.join_tree(selection.owner, read.into_iter().flat_map(Sql::models))?;
+        if !values.is_empty() && tree.iter().any(|step| self.layer.may_repeat(step)) {
+            return self.aggregated_once_per_row(selection, values, &tree);
+        }
+        let mut columns = selection.key_columns();
+        for position in values {
+            let aggregate = &self.aggregates[*position];
+            columns.push(self.value_column(*position, &aggregate.call.text, aggregate.filter()));
+        }
+        let from = self.layer.with_joins(&self.layer.table(selection.owner)?, &tree)? + &selection.bucket_join;
+        Ok(select(&columns, &from, &selection.conditions, selection.keys.len()))
+    }
+
+    /// The item of a select list that computes the aggregate at `position`.
+    pub(super) fn value_column(&self, position: usize, call: &str, filter: Option<String>) -> String {
+        let value = match filter {
+            Some(filter) => format!("{call} FILTER (WHERE {filter})"),
+            None => call.to_owned(),
         };
-        let filter_of = |aggregate: &Aggregate| {
-            (!aggregate.filters.is_empty()).then(|| Sql::joined(&aggregate.filters, "AND").text)
-        };
-
-        if values.is_empty() || !tree.iter().any(|step| self.layer.may_repeat(step)) {
-            columns.extend(aggregates().map(|(position, each)| filtered(position, &each.call.text, filter_of(each))));
-            let from = self.layer.joined(&self.layer.table(owner)?, &tree)? + &further_join;
-            return Ok(select(&columns, &from, &conditions, keys.len()));
-        }
-        // Numbering keeps the engine from moving a condition down to the scan, so that is done here.
-        let is_own = |condition: &Sql| !reads_bucket(condition) && condition.models().all(|model| model == owner);
-        let (own, conditions): (Vec<_>, Vec<_>) = conditions.into_iter().partition(is_own);
-        let numbered = select(&[format!("*, row_number() OVER () AS {ROW}")], &self.layer.table(owner)?, &own, 0);
-        let from = self.layer.joined(&format!("{} AS {}", nested(&numbered), quote_name(owner)), &tree)?;
-        let read: BTreeSet<_> = aggregates().flat_map(|(_, aggregate)| &aggregate.call.columns).collect();
-        let mut names: Vec<String> = (0..keys.len()).map(key_name).chain([ROW.to_owned()]).collect();
-        columns.push(ROW.to_owned());
-        for column in read.into_iter().map(|(model, name)| Sql::column(model, name)) {
-            columns.push(format!("{} AS {}", column.text, column.flat));
-            names.push(column.flat);
-        }
-        let mut outer: Vec<String> = (0..keys.len()).map(key_name).collect();
-        let distinct = names.len();
-        let mut having = String::new();
-        for (position, aggregate) in aggregates() {
-            let passes = filter_of(aggregate).map(|filter| {
-                columns.push(format!("{} AS meets_{position}", self.in_own_dialect(position, filter)));
-                names.push(format!("bool_or(meets_{position}) AS passes_{position}"));
-                format!("passes_{position}")
-            });
-            having += &self.one_value_for_each_row(aggregate, shown_if.iter().chain(&passes));
-            outer.push(filtered(position, &aggregate.call.flat, passes));
-        }
-        let joined = select(&columns, &(from + &further_join), &conditions, 0);
-        let once = select(&names, &format!("{} AS joined", nested(&joined)), &[], distinct);
-        Ok(select(&outer, &format!("{} AS each_row_once", nested(&once)), &[], keys.len()) + &having)
+        format!("{} AS {}", self.in_aggregate_dialect(position, value), value_name(position))
     }
 
-    /// A model whose columns the aggregate reads, and of which a row may have several.
-    fn repeating_source(&self, aggregate: &Aggregate) -> Option<&'a str> {
-        let tree = self.layer.tree(&aggregate.owner, aggregate.call.models()).ok()?;
-        tree.iter().find(|step| self.layer.may_repeat(step)).map(|step| step.to)
+    /// A measure's aggregate is in the dialect of the definitions, and any other in that of the query.
+    pub(super) fn in_aggregate_dialect(&self, position: usize, sql: String) -> String {
+        if self.aggregates[position].member.is_empty() { sql } else { self.layer.in_definition_dialect(&sql) }
     }
 
-    /// A HAVING that fails the query if a row has several values to add, since none of them is the right one.
-    fn one_value_for_each_row<'t>(&self, aggregate: &Aggregate, counts_if: impl Iterator<Item = &'t String>) -> String {
-        let ignores_repeats = ["min(", "max(", "count(DISTINCT "].iter().any(|start| aggregate.calls(start));
-        let Some(source) = self.repeating_source(aggregate).filter(|_| !ignores_repeats) else { return String::new() };
-        let counted = counts_if.fold("TRUE".to_owned(), |all, test| format!("{all} AND {test}"));
-        let row = format!("CASE WHEN {counted} THEN {ROW} END");
-        let message = format!(
-            "{} reads {source}, where a row of {} has several partners with different values; \
-             narrow the join or the query to one of them",
-            if aggregate.member.is_empty() { "an aggregate" } else { &aggregate.member },
-            aggregate.owner
-        );
-        let failure = self.layer.failure(&message, "count(*)");
-        format!("\nHAVING CASE WHEN count({row}) = count(DISTINCT {row}) THEN TRUE ELSE {failure} END")
-    }
-
-    fn in_own_dialect(&self, aggregate: usize, sql: String) -> String {
-        if self.aggregates[aggregate].member.is_empty() { sql } else { self.layer.defined(&sql) }
-    }
-
-    /// Two at a time, so that each NULL gets its type from the other side.
-    fn side_by_side(&self, left: Part, right: Part) -> Part {
+    /// Merges two parts into one. Only two at a time, so that each NULL gets its type from the other side.
+    fn side_by_side(&self, left: QueryPart, right: QueryPart) -> QueryPart {
         let values = [&left.values[..], &right.values].concat();
         let keys = (0..self.keys.len()).map(key_name);
-        let padded = |part: &Part| {
+        let padded = |part: &QueryPart| {
             let value = |position: &usize| {
                 if part.values.contains(position) {
                     value_name(*position)
@@ -254,27 +232,21 @@ impl<'l, 'a> Grouping<'l, 'a> {
                 }
             };
             let columns: Vec<String> = keys.clone().chain(values.iter().map(value)).collect();
-            select(&columns, &format!("{} AS part", nested(&part.sql)), &[], 0)
+            select(&columns, &format!("{} AS part", subquery(&part.sql)), &[], 0)
         };
         let merged = |position: &usize| match (value_name(*position), self.aggregates[*position].is_count()) {
             (name, true) => format!("coalesce(max({name}), 0) AS {name}"),
             (name, false) => format!("max({name}) AS {name}"),
         };
-        let both = nested(&format!("{}\nUNION ALL\n{}", padded(&left), padded(&right)));
+        let both = subquery(&format!("{}\nUNION ALL\n{}", padded(&left), padded(&right)));
         let columns: Vec<String> = keys.clone().chain(values.iter().map(merged)).collect();
-        Part { sql: select(&columns, &format!("{both} AS parts"), &[], self.keys.len()), values }
+        QueryPart { sql: select(&columns, &format!("{both} AS parts"), &[], self.keys.len()), values }
     }
 }
 
 impl Layer<'_> {
-    /// The first of `models` whose rows determine those of the others, or else the first.
-    pub(super) fn finest<'m>(&self, models: &[&'m str]) -> Result<&'m str> {
-        let finest = models.iter().find(|model| self.determines(model, models.iter().copied())).or(models.first());
-        finest.copied().ok_or_else(|| Error::invalid("the query has no measure and no dimension"))
-    }
-
-    /// A boolean that fails the query. `number` is any that is not constant.
-    pub(super) fn failure(&self, message: &str, number: &str) -> String {
+    /// SQL for a boolean that fails the query with `message`. `number` is SQL for any number that is not constant.
+    pub(super) fn failing_condition(&self, message: &str, number: &str) -> String {
         let message = quote_text(message);
         match self.dialect.rules().generated.failure {
             Failure::ErrorFunction => format!("error({message})"),
@@ -285,28 +257,23 @@ impl Layer<'_> {
             }
         }
     }
+}
 
-    pub(super) fn joined(&self, root: &str, tree: &[Step]) -> Result<String> {
-        tree.iter().try_fold(root.to_owned(), |from, Step { to, defined: (side, condition), .. }| {
-            Ok(format!(
-                "{from}\nLEFT JOIN {} ON {}",
-                self.table(to)?,
-                self.defined(&self.condition(side, condition)?.text)
-            ))
-        })
+/// A SELECT that is grouped by its first `key_count` columns.
+pub fn select(columns: &[String], from: &str, conditions: &[Sql], key_count: usize) -> String {
+    let mut sql = format!("SELECT {}\nFROM {from}", columns.join(", "));
+    if !conditions.is_empty() {
+        let conditions: Vec<&str> = conditions.iter().map(|condition| condition.text.as_str()).collect();
+        sql += &format!("\nWHERE {}", conditions.join(" AND "));
     }
+    if key_count > 0 {
+        let positions: Vec<String> = (1..=key_count).map(|position| position.to_string()).collect();
+        sql += &format!("\nGROUP BY {}", positions.join(", "));
+    }
+    sql
 }
 
-/// The first `keys` columns are grouped by.
-pub fn select(columns: &[String], from: &str, conditions: &[Sql], keys: usize) -> String {
-    let conditions: Vec<&str> = conditions.iter().map(|condition| condition.text.as_str()).collect();
-    let keys: Vec<String> = (1..=keys).map(|position| position.to_string()).collect();
-    let clauses = [("WHERE", conditions.join(" AND ")), ("GROUP BY", keys.join(", "))];
-    let clauses = clauses.iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| format!("\n{name} {text}"));
-    format!("SELECT {}\nFROM {from}{}", columns.join(", "), clauses.collect::<String>())
-}
-
-/// Not indented, since a line may break inside a text.
-pub fn nested(sql: &str) -> String {
+/// Puts a query in brackets. It is not indented, since a line may break inside a string.
+pub fn subquery(sql: &str) -> String {
     format!("(\n{sql}\n)")
 }

@@ -1,10 +1,13 @@
 //! The semantic layer: measures, dimensions and joins by name, and the SQL that a question about them means.
 //!
-//! Pure. A measure is computed over the rows of its own model, each counted once in a group, so no join can inflate it.
+//! A query comes as JSON (`json`) or as SQL (`select`). Either fills in a `GroupedQuery`, which writes the SQL. A
+//! measure is computed over the rows of its own model, each counted once in a group, so no join can inflate it.
+//! Nothing here does I/O.
 
 mod calendar;
 mod definition;
 mod expression;
+mod fan_out;
 mod grouping;
 mod joins;
 mod json;
@@ -26,6 +29,7 @@ pub use probes::Probe;
 
 use crate::sql::Parameters;
 
+/// A semantic query as plain SQL.
 pub struct Compiled {
     pub sql: String,
     pub parameters: Parameters,

@@ -1,10 +1,10 @@
-//! For each definition, a query that can be typed only if the definition is sound.
+//! Validates definitions: for each one, writes a query that can be typed only if the definition is sound.
 
 use std::collections::BTreeSet;
 
-use super::expression::Sql;
-use super::grouping::{Grouping, select};
-use super::layer::Role;
+use super::grouping::{GroupedQuery, select};
+use super::json::filter::require_time;
+use super::layer::{Member, Role};
 use super::{Compiled, Layer, Metric, Origin, Query, SemanticModel};
 use crate::error::{Error, Result};
 use crate::time::Timestamp;
@@ -30,21 +30,13 @@ impl<'a> Layer<'a> {
                 match member.role {
                     Role::Dimension(..) => {}
                     Role::Measure(measure) => {
-                        let mut grouping = Grouping::new(&layer);
-                        let sql = grouping.measure(member).and_then(|value| {
-                            for aggregate in &mut grouping.aggregates {
-                                aggregate.window = None;
-                            }
-                            Ok(select(&[value], &grouping.table(&[])?, &[], 0))
-                        });
-                        add(format!("measure {member}"), &measure.origin, sql);
+                        add(format!("measure {member}"), &measure.origin, layer.probe_measure(member));
                     }
                     Role::Segment(segment) => {
-                        let condition = layer.condition(name, &segment.expression);
                         add(
                             format!("segment {member}"),
                             &segment.origin,
-                            condition.and_then(|test| layer.probe_rows(name, test)),
+                            layer.probe_segment(name, &segment.expression),
                         );
                     }
                 }
@@ -60,44 +52,54 @@ impl<'a> Layer<'a> {
         probes
     }
 
-    /// With the eyes of a client, who has to be able to query it.
+    /// Hidden members are left out, since a client has to be able to query a metric.
     pub fn metric_probes(&self) -> Vec<Probe<'a>> {
-        let probe = |(name, metric): (&String, &'a Metric)| {
-            let dimensions = metric.dimensions.keys().cloned().collect();
-            let asked = Query { metric: Some(name.clone()), dimensions, ..Query::default() };
-            let query = self.compile(&asked, Timestamp::UNIX_EPOCH);
-            let is_hidden = |_: &Error| self.with_hidden().compile(&asked, Timestamp::UNIX_EPOCH).is_ok();
-            let query = query.map_err(|error| {
-                if is_hidden(&error) {
-                    error.hint("it is hidden, and a metric shows its members to clients")
-                } else {
-                    error
-                }
-            });
-            Probe { subject: format!("metric {name}"), origin: &metric.origin, query }
-        };
-        self.semantics.metrics.iter().map(probe).collect()
+        let mut probes = Vec::new();
+        for (name, metric) in &self.semantics.metrics {
+            let query = self.probe_metric(name, metric);
+            probes.push(Probe { subject: format!("metric {name}"), origin: &metric.origin, query });
+        }
+        probes
+    }
+
+    fn probe_metric(&self, name: &str, metric: &Metric) -> Result<Compiled> {
+        let dimensions = metric.dimensions.keys().cloned().collect();
+        let query = Query { metric: Some(name.to_owned()), dimensions, ..Query::default() };
+        match self.compile(&query, Timestamp::UNIX_EPOCH) {
+            Err(error) if self.with_hidden().compile(&query, Timestamp::UNIX_EPOCH).is_ok() => {
+                Err(error.hint("it is hidden, and a metric shows its members to clients"))
+            }
+            compiled => compiled,
+        }
+    }
+
+    fn probe_measure(&self, member: Member) -> Result<String> {
+        let mut grouping = GroupedQuery::new(self);
+        let value = grouping.measure(member)?;
+        // A rolling window needs a time to move along, and this query has none.
+        for aggregate in &mut grouping.aggregates {
+            aggregate.window = None;
+        }
+        Ok(select(&[value], &grouping.table(&[])?, &[], 0))
     }
 
     fn probe_dimensions(&self, name: &str, semantic: &SemanticModel) -> Result<String> {
         let named: BTreeSet<_> =
             semantic.includes.iter().chain(&semantic.excludes).chain(semantic.dimensions.keys()).collect();
-        let check = |written: &String| {
+        let check = |written: &String| -> Result<()> {
             let column = self.column(name, written)?;
-            let said = semantic.dimensions.get(written);
-            let has_buckets = said.is_some_and(|said| !said.granularities.is_empty());
-            if has_buckets {
-                super::json::filter::require_time(&column.of).map_err(|error| error.context(written))
-            } else {
-                Ok(())
+            if semantic.dimensions.get(written).is_some_and(|dimension| !dimension.granularities.is_empty()) {
+                require_time(&column.of).map_err(|error| error.context(written))?;
             }
+            Ok(())
         };
         Error::gather(named.into_iter().map(check))?;
         Ok(select(&["1".to_owned()], &self.table(name)?, &[], 0))
     }
 
-    fn probe_rows(&self, name: &str, condition: Sql) -> Result<String> {
-        let from = self.joined(&self.table(name)?, &self.tree(name, condition.models())?)?;
+    fn probe_segment(&self, name: &str, expression: &str) -> Result<String> {
+        let condition = self.condition(name, expression)?;
+        let from = self.with_joins(&self.table(name)?, &self.join_tree(name, condition.models())?)?;
         Ok(select(&["1".to_owned()], &from, &[condition], 0))
     }
 

@@ -5,19 +5,18 @@ use sqlparser::ast::{BinaryOperator, Expr};
 use super::Layer;
 use super::expression::{Sql, as_reference, conjuncts};
 use super::grouping::select;
-use super::joins::Step;
+use super::joins::JoinStep;
 use crate::model::Type;
 
 impl Layer<'_> {
-    /// False only if the rows are known to hold each of the join's keys once.
-    pub fn may_repeat(&self, step: &Step) -> bool {
+    /// Whether the join may repeat a row. False only if the joined table is known to hold each key once.
+    pub fn may_repeat(&self, step: &JoinStep) -> bool {
         step.fans_out() || self.repeated_keys(step).is_none_or(|query| !(self.has_no_rows)(&query))
     }
 
-    /// A query for the keys that repeat where the join leads. `None` if it equates no columns.
-    fn repeated_keys(&self, step: &Step) -> Option<String> {
-        let (side, condition) = step.defined;
-        let condition = self.read(side, condition).ok()?;
+    /// A query for the keys that repeat in the joined table. `None` if the join equates no columns.
+    fn repeated_keys(&self, step: &JoinStep) -> Option<String> {
+        let condition = self.parse_definition(step.defined_in, step.condition).ok()?;
         let key: Vec<Sql> = conjuncts(&condition).into_iter().filter_map(|test| self.equated(test, step)).collect();
         if key.is_empty() {
             return None;
@@ -29,7 +28,7 @@ impl Layer<'_> {
     }
 
     /// The column of `step.to` that `test` equates with one of `step.from`.
-    fn equated(&self, test: &Expr, step: &Step) -> Option<Sql> {
+    fn equated(&self, test: &Expr, step: &JoinStep) -> Option<Sql> {
         let Expr::BinaryOp { left, op: BinaryOperator::Eq, right } = test else { return None };
         // Under a cast two keys may become one, as '1' and '01' do.
         let is_exact = match (self.column_type(left)?, self.column_type(right)?) {
@@ -39,6 +38,7 @@ impl Layer<'_> {
         };
         let sides = [as_reference(left)?, as_reference(right)?];
         let (model, column) = sides.into_iter().find(|(model, _)| *model == step.to)?;
-        (is_exact && sides.iter().any(|(model, _)| *model == step.from)).then(|| Sql::column(model, column))
+        let reads_other_side = sides.iter().any(|(model, _)| *model == step.from);
+        (is_exact && reads_other_side).then(|| Sql::column(model, column))
     }
 }

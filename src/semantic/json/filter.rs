@@ -7,7 +7,7 @@ use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::{Type, is_number};
 use crate::semantic::MeasureType;
-use crate::semantic::calendar::{Calendar, Range};
+use crate::semantic::calendar::{Calendar, DateRange};
 use crate::semantic::expression::Sql;
 use crate::semantic::layer::{Layer, Member, Role};
 use crate::sql::Parameters;
@@ -36,63 +36,48 @@ const OPERATORS: [&str; 22] = [
     "afterDate",
     "afterOrOnDate",
 ];
-/// More than this, and a float would not hold them.
+/// A float holds this many digits exactly. A longer number is bound as a decimal.
 const EXACT_DIGITS: usize = 15;
 
-pub struct Values {
+/// Writes conditions on the values of a query, and collects those values as parameters.
+pub struct ValueBinder {
     pub parameters: Parameters,
     pub calendar: Calendar,
     pub dialect: Dialect,
 }
 
-impl Values {
+impl ValueBinder {
     pub fn condition(&mut self, subject: &Sql, of: &Type, operator: &str, values: &[Value]) -> Result<Sql> {
         if !OPERATORS.contains(&operator) {
             let error = Error::invalid(format!("there is no operator `{operator}`")).suggest(operator, OPERATORS);
             return Err(error.hint(format!("the operators are {}", OPERATORS.join(", "))));
         }
-        let plain = operator.strip_prefix("not").unwrap_or(operator).to_lowercase();
+        let positive = operator.strip_prefix("not").unwrap_or(operator).to_lowercase();
         let only = || match values {
             [only] => text_of(only),
             _ => Err(Error::invalid(format!("`{operator}` takes one value, not {}", values.len()))),
         };
         let mut compared = |comparison: &str, value: &str| {
-            self.typed(value, of).map(|value| subject.map(|subject| format!("{subject} {comparison} {value}")))
+            self.bind_typed(value, of).map(|value| subject.map(|subject| format!("{subject} {comparison} {value}")))
         };
-        let holds = match plain.as_str() {
+        let holds = match positive.as_str() {
             "set" => subject.map(|subject| format!("{subject} IS NOT NULL")),
             "gt" => compared(">", &only()?)?,
             "gte" => compared(">=", &only()?)?,
             "lt" => compared("<", &only()?)?,
             "lte" => compared("<=", &only()?)?,
-            "indaterange" => self.range(values).and_then(|range| self.within(subject, of, range))?,
+            "indaterange" => {
+                let range = self.range(values)?;
+                self.within(subject, of, range)?
+            }
             "beforedate" | "beforeorondate" | "afterdate" | "afterorondate" => {
                 let (start, end) = self.calendar.range(&only()?)?;
-                let edge = if matches!(plain.as_str(), "beforedate" | "afterorondate") { start } else { end };
-                self.beyond(subject, of, if plain.starts_with("before") { "<" } else { ">=" }, edge)?
+                let edge = if matches!(positive.as_str(), "beforedate" | "afterorondate") { start } else { end };
+                self.compare_time(subject, of, if positive.starts_with("before") { "<" } else { ">=" }, edge)?
             }
             _ if values.is_empty() => return Err(Error::invalid(format!("`{operator}` needs `values`"))),
-            "equals" | "in" => {
-                let given =
-                    values.iter().filter(|value| !value.is_null()).map(|value| self.typed(&text_of(value)?, of));
-                let given = given.collect::<Result<Vec<_>>>()?.join(", ");
-                let among = (!given.is_empty()).then(|| subject.map(|subject| format!("{subject} IN ({given})")));
-                let is_null =
-                    values.contains(&Value::Null).then(|| subject.map(|subject| format!("{subject} IS NULL")));
-                Sql::joined(&Vec::from_iter(among.into_iter().chain(is_null)), "OR")
-            }
-            _ => {
-                let text = subject.map(|subject| format!("lower(CAST({subject} AS TEXT))"));
-                let finds = |value: &Value| {
-                    let part = format!("lower({})", self.bind(text_of(value)?));
-                    Ok(text.map(|text| match plain.as_str() {
-                        "contains" => format!("strpos({text}, {part}) > 0"),
-                        "startswith" => format!("starts_with({text}, {part})"),
-                        _ => format!("right({text}, length({part})) = {part}"),
-                    }))
-                };
-                Sql::joined(&values.iter().map(finds).collect::<Result<Vec<_>>>()?, "OR")
-            }
+            "equals" | "in" => self.equals_any(subject, of, values)?,
+            text_operator => self.matches_any(subject, text_operator, values)?,
         };
         // A NULL is not equal to a value, and contains nothing; whether it is outside a range is unknown.
         Ok(holds.map(|holds| match operator {
@@ -102,8 +87,39 @@ impl Values {
         }))
     }
 
-    /// One date or phrase, or the first and the last.
-    pub fn range(&mut self, values: &[Value]) -> Result<Range> {
+    fn equals_any(&mut self, subject: &Sql, of: &Type, values: &[Value]) -> Result<Sql> {
+        let mut parameters = Vec::new();
+        for value in values.iter().filter(|value| !value.is_null()) {
+            parameters.push(self.bind_typed(&text_of(value)?, of)?);
+        }
+        let mut tests = Vec::new();
+        if !parameters.is_empty() {
+            let list = parameters.join(", ");
+            tests.push(subject.map(|subject| format!("{subject} IN ({list})")));
+        }
+        if values.contains(&Value::Null) {
+            tests.push(subject.map(|subject| format!("{subject} IS NULL")));
+        }
+        Ok(Sql::joined(&tests, "OR"))
+    }
+
+    /// `operator` is `contains`, `startswith` or `endswith`. Case is ignored.
+    fn matches_any(&mut self, subject: &Sql, operator: &str, values: &[Value]) -> Result<Sql> {
+        let text = subject.map(|subject| format!("lower(CAST({subject} AS TEXT))"));
+        let mut tests = Vec::new();
+        for value in values {
+            let part = format!("lower({})", self.bind(text_of(value)?));
+            tests.push(text.map(|text| match operator {
+                "contains" => format!("strpos({text}, {part}) > 0"),
+                "startswith" => format!("starts_with({text}, {part})"),
+                _ => format!("right({text}, length({part})) = {part}"),
+            }));
+        }
+        Ok(Sql::joined(&tests, "OR"))
+    }
+
+    /// `values` are one date or phrase, or the first date and the last.
+    pub fn range(&mut self, values: &[Value]) -> Result<DateRange> {
         let ranges = values.iter().map(|value| self.calendar.range(&text_of(value)?)).collect::<Result<Vec<_>>>()?;
         match ranges[..] {
             [only] => Ok(only),
@@ -113,17 +129,20 @@ impl Values {
         }
     }
 
-    pub fn within(&mut self, subject: &Sql, of: &Type, (start, end): Range) -> Result<Sql> {
-        Ok(Sql::joined(&[self.beyond(subject, of, ">=", start)?, self.beyond(subject, of, "<", end)?], "AND"))
+    pub fn within(&mut self, subject: &Sql, of: &Type, (start, end): DateRange) -> Result<Sql> {
+        Ok(Sql::joined(
+            &[self.compare_time(subject, of, ">=", start)?, self.compare_time(subject, of, "<", end)?],
+            "AND",
+        ))
     }
 
     pub fn timestamp(&mut self, at: DateTime) -> String {
         format!("CAST({} AS TIMESTAMP)", self.bind(at.strftime("%Y-%m-%d %H:%M:%S%.6f").to_string()))
     }
 
-    fn beyond(&mut self, subject: &Sql, of: &Type, comparison: &str, edge: DateTime) -> Result<Sql> {
+    fn compare_time(&mut self, subject: &Sql, of: &Type, comparison: &str, edge: DateTime) -> Result<Sql> {
         require_time(of)?;
-        let edge = self.moment(edge, of);
+        let edge = self.bind_time(edge, of);
         Ok(subject.map(|subject| match of {
             Type::Text | Type::Unknown => {
                 format!("{} {comparison} {edge}", self.calendar.local_of_text(subject, self.dialect))
@@ -132,8 +151,8 @@ impl Values {
         }))
     }
 
-    /// A local time, in the column's own type so that files can be passed over.
-    fn moment(&mut self, local: DateTime, of: &Type) -> String {
+    /// Binds a local time in the column's own type, so that a scan can skip files by their bounds.
+    fn bind_time(&mut self, local: DateTime, of: &Type) -> String {
         match of {
             Type::Date if local.time() == Time::MIN => format!("CAST({} AS DATE)", self.bind(local.date().to_string())),
             Type::TimestampNs if local.nanosecond() != 0 => {
@@ -146,7 +165,8 @@ impl Values {
         }
     }
 
-    fn typed(&mut self, text: &str, of: &Type) -> Result<String> {
+    /// Binds `text` as a value of the type `of`.
+    fn bind_typed(&mut self, text: &str, of: &Type) -> Result<String> {
         let unfit = |wanted: &str| Error::invalid(format!("`{text}` is not {wanted}"));
         let number = text.trim().parse::<Number>().ok();
         match (of, number) {
@@ -155,7 +175,10 @@ impl Values {
                 "false" | "0" => Ok(self.bind(false)),
                 _ => Err(unfit("true or false")),
             },
-            _ if of.is_temporal() => self.calendar.range(text).map(|(start, _)| self.moment(start, of)),
+            _ if of.is_temporal() => {
+                let (start, _) = self.calendar.range(text)?;
+                Ok(self.bind_time(start, of))
+            }
             (_, None) if is_number(of) => Err(unfit("a number")),
             (_, Some(number)) if is_number(of) || *of == Type::Unknown => {
                 let digits = text.chars().filter(char::is_ascii_digit).count();
@@ -177,7 +200,7 @@ impl Values {
 }
 
 impl Layer<'_> {
-    /// As far as it can be told without the engine.
+    /// The member's type, as far as it can be told without the engine.
     pub fn type_of(&self, member: Member) -> Type {
         let measure = match member.role {
             Role::Dimension(column, _) => return column.of.clone(),
@@ -185,7 +208,7 @@ impl Layer<'_> {
             Role::Measure(measure) => measure,
         };
         let of_column = || {
-            let value = self.read(member.model, measure.expression.as_ref()?).ok()?;
+            let value = self.parse_definition(member.model, measure.expression.as_ref()?).ok()?;
             self.column_type(&value).cloned()
         };
         match measure.of {
@@ -198,7 +221,7 @@ impl Layer<'_> {
     }
 }
 
-/// Text may hold dates.
+/// Text passes too, since it may hold dates.
 pub fn require_time(of: &Type) -> Result<()> {
     let fits = of.is_temporal() || matches!(of, Type::Text | Type::Unknown);
     if fits { Ok(()) } else { Err(Error::invalid(format!("it is {of}, not a date or a timestamp"))) }

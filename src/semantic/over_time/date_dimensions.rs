@@ -1,128 +1,176 @@
-//! Date dimensions: models that are joined by a time alone, and whose columns are therefore parts of that time.
+//! Date dimensions: calendar tables, which are joined by a time alone. Their columns, such as a fiscal quarter, are
+//! therefore parts of that time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use sqlparser::ast::{BinaryOperator, Expr};
 
-use crate::semantic::expression::{Sql, as_reference, conjuncts, reference};
-use crate::semantic::grouping::Grouping;
-use crate::semantic::joins::Step;
+use crate::semantic::expression::{ColumnRef, Sql, as_reference, conjuncts, reference};
+use crate::semantic::grouping::GroupedQuery;
+use crate::semantic::joins::JoinStep;
 use crate::semantic::{Grain, Layer};
 
 /// A date with one of these in its name is not the row's own day.
 const OTHER_DAYS: [&str; 13] =
     ["week", "month", "quarter", "year", "period", "start", "end", "first", "last", "prev", "prior", "next", "ago"];
 
-/// A model and its column.
-type Column = (String, String);
+/// By the two models of a join, the date dimension that it leads to, if any. A query asks about the same joins many
+/// times, and each answer takes parsing the join's condition.
+#[derive(Clone, Default)]
+pub struct DateJoinCache(Arc<Mutex<BTreeMap<(String, String), Option<DateDimension>>>>);
 
-pub struct DateDimension<'a> {
-    pub model: &'a str,
-    /// The time or the key that leads to it.
-    pub joined: Column,
+#[derive(Clone)]
+pub struct DateDimension {
+    pub model: String,
+    /// The other model's column in the join: a time, or a key such as `date_key`.
+    pub joined: ColumnRef,
     pub is_joined_by_key: bool,
-    /// Its column that equals `joined`, unless the join rounds that.
-    twin: Option<Column>,
-    /// `None` if its rows stand for longer periods.
-    pub day: Option<Column>,
+    /// The dimension's column that equals `joined`, unless the join rounds that.
+    equal_column: Option<ColumnRef>,
+    /// The column with each row's day. `None` if the rows stand for longer periods.
+    pub day: Option<ColumnRef>,
 }
 
-impl DateDimension<'_> {
-    /// Whether `time` is in it, or leads to it.
+impl DateDimension {
+    /// Whether `time` is a column of the dimension, or is joined to it.
     pub fn is_of(&self, time: &Sql) -> bool {
         time.columns.contains(&self.joined) || time.models().any(|model| model == self.model)
     }
 
-    /// A key does not say which time of its model it stands for.
+    /// As `is_of`, but also true for any time beside a key, since a key does not say which time it stands for.
     pub fn may_be_of(&self, time: &Sql) -> bool {
         self.is_of(time) || self.is_joined_by_key && time.models().any(|model| model == self.joined.0)
     }
 
-    pub fn holds(&self, column: &Column) -> bool {
+    pub fn holds(&self, column: &ColumnRef) -> bool {
         column.0 == self.model || *column == self.joined
     }
 
-    /// `sql` about the dimension's own rows, if it reads nothing else.
-    pub fn own(&self, sql: &Sql) -> Option<Sql> {
-        let sql = match &self.twin {
-            Some(twin) => sql.with_column(&self.joined, twin),
+    /// `sql` rewritten to read only the dimension's own rows, if it can be.
+    pub fn on_own_rows(&self, sql: &Sql) -> Option<Sql> {
+        let sql = match &self.equal_column {
+            Some(column) => sql.with_column(&self.joined, column),
             None => sql.clone(),
         };
-        let is_own = sql.models().all(|model| model == self.model);
-        is_own.then_some(sql)
+        let reads_nothing_else = sql.models().all(|model| model == self.model);
+        reads_nothing_else.then_some(sql)
     }
 }
 
 impl<'a> Layer<'a> {
-    fn date_dimension(&self, step: &Step<'a>) -> Option<DateDimension<'a>> {
-        let condition = self.read(step.defined.0, step.defined.1).ok().filter(|_| !step.fans_out())?;
+    /// The date dimension that the join leads to, if it leads to one.
+    fn date_dimension(&self, step: &JoinStep) -> Option<DateDimension> {
+        let mut known = self.date_joins.0.lock();
+        let join = (step.from.to_owned(), step.to.to_owned());
+        known.entry(join).or_insert_with(|| self.read_date_join(step)).clone()
+    }
+
+    fn read_date_join(&self, step: &JoinStep) -> Option<DateDimension> {
+        if step.fans_out() {
+            return None;
+        }
+        let condition = self.parse_definition(step.defined_in, step.condition).ok()?;
         let [Expr::BinaryOp { left, op: BinaryOperator::Eq, right }] = conjuncts(&condition)[..] else { return None };
-        let side = |model: &str| {
-            [left, right].into_iter().find_map(|side| {
-                let mut columns = self.row(side).ok()?.columns;
-                let column = columns.pop_first().filter(|(own, _)| own == model && columns.is_empty())?;
-                Some((column, side))
-            })
-        };
-        let (joined, joined_side) = side(step.from)?;
-        let (own, _) = side(step.to)?;
-        let day = if self.holds_times(&own) {
+        let (joined, joined_side) = self.side_of_model([left, right], step.from)?;
+        let (target, _) = self.side_of_model([left, right], step.to)?;
+        let day = if self.holds_times(&target) {
             let period = self.rounded(joined_side).period;
-            period.is_none_or(|period| period == Grain::Day.into()).then(|| own.clone())
-        } else if is_date_key(&own.1) || is_date_key(&joined.1) {
-            let mut times = self.columns_of(step.to).iter().filter(|column| column.of.is_temporal());
-            let day = times.find(|column| !OTHER_DAYS.iter().any(|word| has_word(&column.name, word)));
-            day.map(|column| (step.to.to_owned(), column.name.clone()))
+            period.is_none_or(|period| period == Grain::Day.into()).then(|| target.clone())
+        } else if is_date_key(&target.1) || is_date_key(&joined.1) {
+            self.day_column(step.to)
         } else {
             return None;
         };
-        let twin = (as_reference(left).is_some() && as_reference(right).is_some()).then_some(own);
-        Some(DateDimension { model: step.to, is_joined_by_key: !self.holds_times(&joined), joined, twin, day })
+        let equates_columns = as_reference(left).is_some() && as_reference(right).is_some();
+        Some(DateDimension {
+            model: step.to.to_owned(),
+            is_joined_by_key: !self.holds_times(&joined),
+            joined,
+            equal_column: equates_columns.then_some(target),
+            day,
+        })
     }
 
-    /// Those that `owner` reaches, of which `read` holds a column, or the key.
-    pub fn date_dimensions(&self, owner: &str, read: &[&Sql]) -> Vec<DateDimension<'a>> {
-        let columns = || read.iter().flat_map(|sql| &sql.columns);
-        let tree = self.tree(owner, columns().map(|(model, _)| model.as_str())).unwrap_or_default();
-        let reached = self.model(owner).map(|(owner, _)| owner).into_iter().chain(tree.iter().map(|step| step.to));
-        let others = reached.flat_map(|model| self.steps_from(model)).filter(|step| !tree.contains(step));
-        let by_key = others
-            .filter_map(|step| self.date_dimension(&step))
-            .filter(|dimension| dimension.is_joined_by_key && columns().any(|column| *column == dimension.joined));
-        tree.iter().filter_map(|step| self.date_dimension(step)).chain(by_key).collect()
+    /// The side of an equality that reads just one column, of `model`, with that column.
+    fn side_of_model<'e>(&self, sides: [&'e Expr; 2], model: &str) -> Option<(ColumnRef, &'e Expr)> {
+        for side in sides {
+            if let Some(column) = self.only_column(side)
+                && column.0 == model
+            {
+                return Some((column, side));
+            }
+        }
+        None
+    }
+
+    /// The first date of the model that is not named for another day.
+    fn day_column(&self, model: &str) -> Option<ColumnRef> {
+        let mut times = self.columns_of(model).iter().filter(|column| column.of.is_temporal());
+        let day = times.find(|column| !OTHER_DAYS.iter().any(|word| has_word(&column.name, word)))?;
+        Some((model.to_owned(), day.name.clone()))
+    }
+
+    /// The date dimensions that `owner` is joined to, and whose columns or whose key one of `read` uses.
+    pub fn date_dimensions(&self, owner: &str, read: &[&Sql]) -> Vec<DateDimension> {
+        let columns: Vec<&ColumnRef> = read.iter().flat_map(|sql| &sql.columns).collect();
+        let tree = self.join_tree(owner, columns.iter().map(|(model, _)| model.as_str())).unwrap_or_default();
+        let mut found: Vec<DateDimension> = tree.iter().filter_map(|step| self.date_dimension(step)).collect();
+
+        // A key can be read without taking the join that it is for.
+        let Ok((owner, _)) = self.model(owner) else { return found };
+        let reached = std::iter::once(owner).chain(tree.iter().map(|step| step.to));
+        for step in reached.flat_map(|model| self.steps_from(model)) {
+            if !tree.contains(&step)
+                && let Some(dimension) = self.date_dimension(&step)
+                && dimension.is_joined_by_key
+                && columns.contains(&&dimension.joined)
+            {
+                found.push(dimension);
+            }
+        }
+        found
     }
 }
 
-impl<'a> Grouping<'_, 'a> {
+impl GroupedQuery<'_, '_> {
+    /// The models whose rows the rolling measures take.
     fn rolling_owners(&self) -> BTreeSet<&str> {
         self.aggregates.iter().filter(|each| each.window.is_some()).map(|each| each.owner.as_str()).collect()
     }
 
-    fn rolling_dimensions(&self, read: &[&Sql]) -> Vec<DateDimension<'a>> {
+    fn rolling_dimensions(&self, read: &[&Sql]) -> Vec<DateDimension> {
         self.rolling_owners().into_iter().flat_map(|owner| self.layer.date_dimensions(owner, read)).collect()
     }
 
     /// How many joins lie between the rolling measures and `time`, not counting one to a date dimension.
     pub fn distance(&self, time: &Sql) -> usize {
-        let trees = self.rolling_owners().into_iter().filter_map(|owner| self.layer.tree(owner, time.models()).ok());
+        let trees =
+            self.rolling_owners().into_iter().filter_map(|owner| self.layer.join_tree(owner, time.models()).ok());
         trees.flatten().filter(|step| self.layer.date_dimension(step).is_none()).count()
     }
 
     /// Whether `time` only describes the day of a date dimension, as the start of its month does.
     pub fn is_part_of_a_day(&self, time: &Sql) -> bool {
         self.rolling_dimensions(&[time]).iter().any(|dimension| {
-            let is_other = |column: &Column| column.0 == dimension.model && Some(column) != dimension.day.as_ref();
+            let is_other = |column: &ColumnRef| column.0 == dimension.model && Some(column) != dimension.day.as_ref();
             dimension.day.is_some() && time.columns.iter().any(is_other)
         })
     }
 
     /// The columns among `others` that a date dimension's join puts on the same day as `time`.
     pub fn same_days(&self, time: &Sql, others: &Sql) -> Vec<Expr> {
-        let dimensions = self.rolling_dimensions(&[time, others]).into_iter().filter(|each| !each.is_joined_by_key);
-        let pairs = dimensions.filter_map(|dimension| Some((dimension.joined, dimension.day?)));
-        let both_ways = pairs.flat_map(|(joined, day)| [(joined.clone(), day.clone()), (day, joined)]);
-        let same = both_ways.filter(|(one, other)| time.columns.contains(one) && others.columns.contains(other));
-        same.map(|(_, (model, name))| reference(&model, &name)).collect()
+        let mut same = Vec::new();
+        for dimension in self.rolling_dimensions(&[time, others]) {
+            let DateDimension { is_joined_by_key: false, joined, day: Some(day), .. } = dimension else { continue };
+            for (one, other) in [(&joined, &day), (&day, &joined)] {
+                if time.columns.contains(one) && others.columns.contains(other) {
+                    same.push(reference(&other.0, &other.1));
+                }
+            }
+        }
+        same
     }
 }
 

@@ -1,22 +1,22 @@
 //! The times that a JSON query names, and the one of them that rolling windows move along.
 
-use super::rolling::{Axis, Buckets, Range, TIME};
+use super::axis::{AxisRange, Buckets, TIME, TimeAxis};
 use crate::semantic::Grain;
 use crate::semantic::expression::Sql;
-use crate::semantic::grouping::Grouping;
+use crate::semantic::grouping::GroupedQuery;
 
 #[derive(Default)]
 pub struct NamedTimes {
-    axes: Vec<Axis>,
-    /// The positions of those with buckets, in the order in which they got them.
+    axes: Vec<TimeAxis>,
+    /// The positions of the axes with buckets, in the order in which they got them.
     bucketed: Vec<usize>,
     /// The axes from this position on are only dates among the dimensions.
     time_dimensions: usize,
 }
 
 impl NamedTimes {
-    /// Time dimensions come before all dates.
-    pub fn add(&mut self, axis: Axis) {
+    /// Adds a time dimension. All of those must be added before any date.
+    pub fn add(&mut self, axis: TimeAxis) {
         self.merge(axis);
         self.time_dimensions = self.axes.len();
     }
@@ -24,11 +24,11 @@ impl NamedTimes {
     /// A plain date counts as buckets of a day.
     pub fn add_date(&mut self, time: Sql, key: usize) {
         let buckets = Buckets::of_key(key, &time, Grain::Day.into(), format!("CAST({TIME} AS DATE)"));
-        self.merge(Axis { time, buckets: Some(buckets), range: None });
+        self.merge(TimeAxis { time, buckets: Some(buckets), range: None });
     }
 
     /// A time that is named again gets the finest of its buckets, and what its ranges share.
-    fn merge(&mut self, new: Axis) {
+    fn merge(&mut self, new: TimeAxis) {
         let position = self.axes.iter().position(|known| known.time == new.time).unwrap_or(self.axes.len());
         if new.buckets.is_some() {
             self.bucketed.push(position);
@@ -37,20 +37,23 @@ impl NamedTimes {
             self.axes.push(new);
             return;
         };
-        known.buckets = known.buckets.take().into_iter().chain(new.buckets).reduce(Buckets::merge);
-        known.range = shared(known.range.take(), new.range);
+        known.buckets = match (known.buckets.take(), new.buckets) {
+            (Some(one), Some(other)) => Some(one.merge(other)),
+            (one, other) => one.or(other),
+        };
+        known.range = intersection(known.range.take(), new.range);
     }
 
-    /// The ranges of the other times become conditions. `grouping` has all its aggregates.
-    pub fn choose_axis(mut self, grouping: &mut Grouping) {
+    /// Sets the axis of `grouping`, which must have all its aggregates. The ranges of the other times become conditions.
+    pub fn choose_axis(mut self, grouping: &mut GroupedQuery) {
         let mut chosen = self.nearest(grouping).map(|position| self.axes.remove(position));
         for other in self.axes {
             match &mut chosen {
                 Some(axis) if !grouping.same_days(&axis.time, &other.time).is_empty() => {
-                    axis.range = shared(axis.range.take(), other.range);
+                    axis.range = intersection(axis.range.take(), other.range);
                 }
                 _ => {
-                    let Some(Range { rows_within, .. }) = other.range else { continue };
+                    let Some(AxisRange { rows_within, .. }) = other.range else { continue };
                     grouping.cut_times.extend(other.time.columns);
                     grouping.bucket_conditions.push(rows_within.clone());
                     grouping.conditions.push(rows_within);
@@ -61,7 +64,7 @@ impl NamedTimes {
     }
 
     /// The nearest time with buckets, or else with a range. A mere date gives way to a range that is as near.
-    fn nearest(&self, grouping: &Grouping) -> Option<usize> {
+    fn nearest(&self, grouping: &GroupedQuery) -> Option<usize> {
         let distance = |position: &usize| grouping.distance(&self.axes[*position].time);
         let can_move = |position: &usize| !grouping.is_part_of_a_day(&self.axes[*position].time);
         let has_range = |position: &usize| self.axes[*position].range.is_some();
@@ -77,10 +80,14 @@ impl NamedTimes {
     }
 }
 
-fn shared(one: Option<Range>, other: Option<Range>) -> Option<Range> {
-    one.into_iter().chain(other).reduce(|one, other| Range {
-        spans: vec![one.spans[0].intersect(&other.spans[0])],
-        rows_within: Sql::joined(&[one.rows_within, other.rows_within], "AND"),
-        ..one
-    })
+/// A range of a JSON query is a single span.
+fn intersection(one: Option<AxisRange>, other: Option<AxisRange>) -> Option<AxisRange> {
+    match (one, other) {
+        (Some(one), Some(other)) => Some(AxisRange {
+            spans: vec![one.spans[0].intersect(&other.spans[0])],
+            rows_within: Sql::joined(&[one.rows_within, other.rows_within], "AND"),
+            ..one
+        }),
+        (one, other) => one.or(other),
+    }
 }

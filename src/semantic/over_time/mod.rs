@@ -2,9 +2,10 @@
 //!
 //! A rolling window moves along a time axis. `json_axis` and `sql_axis` find that axis in the two kinds of query.
 
+pub mod axis;
 mod calendar_buckets;
-mod date_dimensions;
+pub mod date_dimensions;
 pub mod json_axis;
-pub mod rolling;
+mod rolling;
 mod sql_axis;
 pub mod stock;

@@ -1,105 +1,17 @@
 //! Rolling windows: each row is put into every bucket of time whose window holds it.
 
+use super::axis::{BUCKET, BUCKET_END, Buckets, MICROSECOND, TIME, TimeAxis, extreme};
 use crate::error::{Error, Result};
-use crate::semantic::expression::Sql;
-use crate::semantic::grouping::{Grouping, Selection, nested};
-use crate::semantic::{Period, Reach, RollingWindow};
+use crate::semantic::expression::{ColumnRef, Sql};
+use crate::semantic::grouping::{GroupedQuery, RowSelection, subquery};
+use crate::semantic::{Reach, RollingWindow};
 
-pub const BUCKET: &str = "\"#bucket\"";
-pub const BUCKET_END: &str = "\"#bucket_end\"";
-/// Stands for the time in the SQL of `Buckets`.
-pub const TIME: &str = "\"#time\"";
-pub const MICROSECOND: &str = "INTERVAL '1 microsecond'";
-
-/// The time that rolling windows move along.
-pub struct Axis {
-    /// A local TIMESTAMP.
-    pub time: Sql,
-    pub buckets: Option<Buckets>,
-    pub range: Option<Range>,
-}
-
-pub struct Buckets {
-    pub period: Period,
-    /// The start of the bucket that holds `TIME`.
-    pub start_of_time: String,
-    /// The keys that describe a bucket: the position of each, and its SQL about `TIME`.
-    pub keys: Vec<(usize, Sql)>,
-    /// The periods that those keys name.
-    pub periods: Vec<Period>,
-}
-
-/// The times that a query asks for. They pick the buckets of a rolling measure, and the rows of any other.
-pub struct Range {
-    pub spans: Vec<Span>,
-    /// What else a bucket must pass, as SQL about `BUCKET`.
-    pub bucket_tests: Vec<String>,
-    pub rows_within: Sql,
-    /// False if a condition had too many spans to be among `spans`.
-    pub is_complete: bool,
-}
-
-/// Half-open. Each end is SQL for a TIMESTAMP, or is open.
-#[derive(Clone, Default)]
-pub struct Span {
-    pub start: Option<String>,
-    pub end: Option<String>,
-}
-
-impl Buckets {
-    /// Those of the one key at `position`.
-    pub fn of_key(position: usize, time: &Sql, period: Period, start_of_time: String) -> Self {
-        let keys = vec![(position, time.map(|_| start_of_time.clone()))];
-        Self { period, start_of_time, keys, periods: vec![period] }
-    }
-
-    /// The finer of the two, described by the keys of both.
-    pub fn merge(self, other: Self) -> Self {
-        let (mut finer, coarser) =
-            if other.period.seconds() < self.period.seconds() { (other, self) } else { (self, other) };
-        finer.keys.extend(coarser.keys);
-        finer.periods.extend(coarser.periods);
-        finer
-    }
-}
-
-impl Span {
-    pub fn intersect(&self, other: &Self) -> Self {
-        Self {
-            start: extreme("greatest", [&self.start, &other.start].into_iter().flatten().cloned().collect()),
-            end: extreme("least", [&self.end, &other.end].into_iter().flatten().cloned().collect()),
-        }
-    }
-
-    /// `edge`, or NULL if the span is empty.
-    fn unless_empty(&self, edge: &str) -> String {
-        match (&self.start, &self.end) {
-            (Some(start), Some(end)) => format!("CASE WHEN {start} < {end} THEN {edge} END"),
-            _ => edge.to_owned(),
-        }
-    }
-
-    fn meets_bucket(&self, period: Period) -> String {
-        let bucket = Self { start: Some(BUCKET.to_owned()), end: Some(format!("{BUCKET} + {}", period.interval())) };
-        let shared = self.intersect(&bucket);
-        format!("{} < {}", shared.start.unwrap_or_default(), shared.end.unwrap_or_default())
-    }
-}
-
-impl Range {
-    /// SQL about `BUCKET`.
-    pub fn meets_bucket(&self, period: Period) -> String {
-        let met: Vec<String> = self.spans.iter().map(|span| span.meets_bucket(period)).collect();
-        let others: String = self.bucket_tests.iter().map(|test| format!(" AND {test}")).collect();
-        format!("({}){others}", met.join(" OR "))
-    }
-}
-
-impl Selection<'_> {
+impl RowSelection<'_> {
     fn join_buckets(&mut self, buckets: &str) {
-        self.further_join = format!("\nCROSS JOIN {} AS \"#buckets\"", nested(buckets));
+        self.bucket_join = format!("\nCROSS JOIN {} AS \"#buckets\"", subquery(buckets));
     }
 
+    /// Keeps the rows whose `time` lies in the window around `anchor`.
     fn keep_window(&mut self, window: RollingWindow, time: &Sql, anchor: &str) {
         for (reach, comparison, sign) in [(window.trailing, ">=", '-'), (window.leading, "<", '+')] {
             let edge = match reach {
@@ -112,33 +24,34 @@ impl Selection<'_> {
     }
 }
 
-impl Grouping<'_, '_> {
-    pub fn roll(&self, window: RollingWindow, selection: &mut Selection) -> Result<()> {
+impl GroupedQuery<'_, '_> {
+    /// Makes `selection` give each bucket the rows in its window.
+    pub fn apply_window(&self, window: RollingWindow, selection: &mut RowSelection) -> Result<()> {
         if let Some((day, periods)) = self.calendar_periods(selection)? {
             selection.join_buckets(&periods);
             selection.keep_window(window, &day, if window.from_start { BUCKET } else { BUCKET_END });
             return Ok(());
         }
-        let Some((axis, anchor)) = self.axis.as_ref().and_then(|axis| Some((axis, axis.anchor(window)?))) else {
-            return self.without_anchor(window, selection);
-        };
+        let Some(axis) = &self.axis else { return self.without_anchor(window, selection) };
+        let Some(anchor) = axis.anchor(window) else { return self.without_anchor(window, selection) };
         self.check_axis(axis)?;
         self.check_conditions()?;
-        let starts = axis.buckets.as_ref().map(|buckets| self.bucket_starts(axis, buckets, window));
-        let mut starts = starts.transpose()?.unwrap_or_default();
-        self.describe_buckets(selection, &mut starts)?;
         if let Some(buckets) = &axis.buckets {
+            let starts = self.bucket_starts(axis, buckets, window)?;
+            let starts = self.describe_buckets(selection, &axis.time, buckets.period, starts)?;
             for (position, key) in &buckets.keys {
                 selection.keys[*position] = key.map(|key| key.replace(TIME, BUCKET));
             }
             selection.join_buckets(&starts);
+        } else {
+            self.refuse_date_dimensions(selection)?;
         }
         selection.keep_window(window, &axis.time, &anchor);
         Ok(())
     }
 
-    /// Only a running total has a value then: that of the rows which pass the conditions.
-    fn without_anchor(&self, window: RollingWindow, selection: &mut Selection) -> Result<()> {
+    /// With no time to count a window from, only a running total has a value: that of the rows which pass the conditions.
+    fn without_anchor(&self, window: RollingWindow, selection: &mut RowSelection) -> Result<()> {
         // Each group would get only its own rows.
         let mut columns = self.keys.iter().flat_map(|key| &key.columns);
         if let Some((_, name)) = columns.find(|column| self.layer.holds_times(column)) {
@@ -150,7 +63,7 @@ impl Grouping<'_, '_> {
                  give WHERE both ends of a range",
             ));
         }
-        self.describe_buckets(selection, &mut String::new())?;
+        self.refuse_date_dimensions(selection)?;
         selection.conditions.extend(self.rows_in_range());
         self.check_conditions()
     }
@@ -158,12 +71,15 @@ impl Grouping<'_, '_> {
     /// Refuses a condition that would take rows out of a window though it may mean a range.
     fn check_conditions(&self) -> Result<()> {
         let moves_along =
-            |column: &&(String, String)| self.axis.as_ref().is_none_or(|axis| axis.time.columns.contains(column));
-        self.cut_times.iter().find(moves_along).map_or(Ok(()), |(_, name)| Err(window_cut_short(name)))
+            |column: &&ColumnRef| self.axis.as_ref().is_none_or(|axis| axis.time.columns.contains(column));
+        match self.cut_times.iter().find(moves_along) {
+            Some((_, name)) => Err(window_cut_short(name)),
+            None => Ok(()),
+        }
     }
 
     /// Refuses the groups and conditions that would cut a window into pieces.
-    fn check_axis(&self, axis: &Axis) -> Result<()> {
+    fn check_axis(&self, axis: &TimeAxis) -> Result<()> {
         let name = axis.time.columns.first().map_or("time", |(_, name)| name.as_str());
         let described = axis.buckets.as_ref().map_or(&[][..], |buckets| &buckets.keys);
         for (position, key) in self.keys.iter().enumerate() {
@@ -174,7 +90,7 @@ impl Grouping<'_, '_> {
         // By cohort and age, the window would move along the cohorts.
         let mut times = self.keys.iter().flat_map(|key| &key.columns).filter(|column| self.layer.holds_times(column));
         let is_nearer =
-            |(model, name): &&(String, String)| self.distance(&Sql::column(model, name)) < self.distance(&axis.time);
+            |(model, name): &&ColumnRef| self.distance(&Sql::column(model, name)) < self.distance(&axis.time);
         if let Some((_, nearer)) = times.find(is_nearer) {
             return Err(no_buckets(nearer));
         }
@@ -200,7 +116,7 @@ impl Grouping<'_, '_> {
     }
 
     /// A query for the buckets in the range. An end that is open is where the rows end.
-    fn bucket_starts(&self, axis: &Axis, buckets: &Buckets, window: RollingWindow) -> Result<String> {
+    fn bucket_starts(&self, axis: &TimeAxis, buckets: &Buckets, window: RollingWindow) -> Result<String> {
         let spans = axis.range.as_ref().map_or(&[][..], |range| &range.spans);
         let step = buckets.period.interval();
         let start = spans.iter().map(|span| span.start.clone()).collect::<Option<_>>();
@@ -229,27 +145,6 @@ impl Grouping<'_, '_> {
     }
 }
 
-impl Axis {
-    /// What the window is counted from. Without buckets, the range is the one bucket.
-    fn anchor(&self, window: RollingWindow) -> Option<String> {
-        if let Some(buckets) = &self.buckets {
-            let end = format!("{BUCKET} + {}", buckets.period.interval());
-            return Some(if window.from_start { BUCKET.to_owned() } else { end });
-        }
-        let edge = |span: &Span| if window.from_start { span.start.clone() } else { span.end.clone() };
-        let spans = &self.range.as_ref()?.spans;
-        if let [only] = &spans[..] {
-            return edge(only);
-        }
-        let edges = spans.iter().map(|span| Some(span.unless_empty(&edge(span)?))).collect::<Option<_>>()?;
-        extreme(if window.from_start { "least" } else { "greatest" }, edges)
-    }
-}
-
-pub fn reads_bucket(sql: &Sql) -> bool {
-    sql.text.contains(BUCKET) || sql.text.contains(BUCKET_END)
-}
-
 fn window_cut_short(time: &str) -> Error {
     Error::invalid(format!("WHERE tests `{time}` in a way that would cut a rolling window short")).hint(format!(
         "write a range, as in {time} >= '2026-01-01' AND {time} < '2026-02-01'; to leave out rows, use a segment or \
@@ -274,8 +169,4 @@ fn reached(row: &str, sign: char, reach: Option<Reach>) -> Option<String> {
         Some(Reach::By(period)) => Some(format!("{row} {sign} {} {sign} INTERVAL '3 days'", period.interval())),
         None => Some(row.to_owned()),
     }
-}
-
-fn extreme(function: &str, mut times: Vec<String>) -> Option<String> {
-    if times.len() > 1 { Some(format!("{function}({})", times.join(", "))) } else { times.pop() }
 }

@@ -1,20 +1,23 @@
-//! Conditions on a time that are no plain range. One picks the buckets of a rolling measure, or picks rows by their place
-//! in the day, week or month. Any other could cut a window short.
+//! Conditions on a time that are no plain range, such as `month(sold) = 2`.
+//!
+//! Such a condition either selects the buckets of a rolling measure, or filters rows by their place in the day, week or
+//! month. Any other could cut a window short.
 
 use sqlparser::ast::BinaryOperator::{And, Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Multiply, NotEq, Or, Plus};
 use sqlparser::ast::{DataType, Expr, UnaryOperator};
 
 use super::date_parts::{date_part, named_part};
 use crate::model::Type;
-use crate::semantic::expression::{as_call, as_reference, is_segment, raw, rewrite, spelled};
-use crate::semantic::over_time::rolling::{BUCKET, MICROSECOND};
+use crate::semantic::expression::{ColumnRef, as_call, as_reference, is_segment, raw, rewrite, to_sql};
+use crate::semantic::over_time::axis::{BUCKET, MICROSECOND};
 use crate::semantic::{Layer, Period};
 
 impl Layer<'_> {
     /// `test` as SQL about `BUCKET`, if it reads only parts of `time` that last as long as a bucket, as a month does.
     pub fn as_test_of_parts(&self, test: &Expr, time: &Expr, bucket: Period) -> Option<String> {
         let mut rest = test.clone();
-        let lasting = |expr: &Expr| {
+        // Blanks out each such part. The test reads nothing else if it is then a constant.
+        let blank_lasting_part = |expr: &Expr| {
             if is_segment(expr) {
                 return Ok(Some(time.clone()));
             }
@@ -24,7 +27,7 @@ impl Layer<'_> {
             let grain = part.max(rounded.period.map(|period| period.grain));
             Ok((rounded.time == time && grain >= Some(bucket.grain)).then(|| raw("NULL")))
         };
-        rewrite(&mut rest, lasting).ok()?;
+        rewrite(&mut rest, blank_lasting_part).ok()?;
         if self.is_constant(test) || !self.is_constant(&rest) {
             return None;
         }
@@ -94,6 +97,7 @@ impl Layer<'_> {
         }
     }
 
+    /// SQL for whether `test` holds at the first or the last instant of the bucket.
     fn at_either_end(&self, test: &Expr, time: &Expr, bucket: Period) -> Option<String> {
         let of = self.column_type(time).filter(|of| of.is_temporal())?;
         let first = with_time(test, BUCKET, of)?;
@@ -102,7 +106,7 @@ impl Layer<'_> {
     }
 
     /// The times that `test` may keep within a range, if it is taken for a condition on rows.
-    pub fn times_cut_by(&self, test: &Expr) -> Vec<(String, String)> {
+    pub fn times_cut_by(&self, test: &Expr) -> Vec<ColumnRef> {
         let mut cut = Vec::new();
         let mut pending = vec![test];
         while let Some(next) = pending.pop() {
@@ -121,9 +125,11 @@ impl Layer<'_> {
     }
 
     /// For a test with no AND or OR. One that reads several columns is about the row, as `sold > joined` is.
-    fn time_cut_by(&self, test: &Expr) -> Option<(String, String)> {
-        let mut columns = self.row(test).ok()?.columns;
-        let column = columns.pop_first().filter(|column| columns.is_empty() && self.holds_times(column))?;
+    fn time_cut_by(&self, test: &Expr) -> Option<ColumnRef> {
+        let column = self.only_column(test)?;
+        if !self.holds_times(&column) {
+            return None;
+        }
         let mut rest = test.clone();
         rewrite(&mut rest, |expr| Ok(picks_rows(expr).then(|| raw("NULL")))).ok()?;
         let leaves_gaps = matches!(
@@ -134,6 +140,7 @@ impl Layer<'_> {
     }
 }
 
+/// Whether a test of `expr` is known to filter rows and to mean no range, as one of the weekday is.
 fn picks_rows(expr: &Expr) -> bool {
     let recurs = date_part(expr).is_some_and(|(_, fields)| fields.iter().all(|field| field.recurs_within_a_month()));
     recurs
@@ -153,5 +160,5 @@ pub fn with_time(expr: &Expr, time: &str, of: &Type) -> Option<String> {
     let mut expr = expr.clone();
     let value = raw(format!("CAST({time} AS {of})"));
     rewrite(&mut expr, |expr| Ok(as_reference(expr).map(|_| value.clone()))).ok()?;
-    Some(spelled(expr))
+    Some(to_sql(expr))
 }

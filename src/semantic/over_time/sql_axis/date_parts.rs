@@ -6,7 +6,7 @@ use crate::semantic::Grain;
 use crate::semantic::expression::as_call;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Field {
+pub enum DateField {
     Year,
     Quarter,
     Month,
@@ -18,11 +18,11 @@ pub enum Field {
     Hour,
     Minute,
     Second,
-    /// Stays the same for that long, but is not used to tell such periods apart.
+    /// A part such as the decade. It stays the same for that long, but is not used to tell such periods apart.
     Other(Grain),
 }
 
-impl Field {
+impl DateField {
     /// The period throughout which it stays the same.
     pub fn grain(self) -> Grain {
         match self {
@@ -44,24 +44,24 @@ impl Field {
 }
 
 /// The finest period that `fields` single out, given the `known` ones: a year and a month do, a month alone does not.
-pub fn singled_out(fields: &[Field], mut known: Vec<Grain>) -> Option<Grain> {
-    const STEPS: [(Grain, Field, Grain); 11] = [
-        (Grain::Year, Field::Quarter, Grain::Quarter),
-        (Grain::Year, Field::Month, Grain::Month),
-        (Grain::Quarter, Field::Month, Grain::Month),
-        (Grain::Year, Field::DayOfYear, Grain::Day),
-        (Grain::Quarter, Field::DayOfYear, Grain::Day),
-        (Grain::Month, Field::DayOfYear, Grain::Day),
-        (Grain::Month, Field::DayOfMonth, Grain::Day),
-        (Grain::Week, Field::Weekday, Grain::Day),
-        (Grain::Day, Field::Hour, Grain::Hour),
-        (Grain::Hour, Field::Minute, Grain::Minute),
-        (Grain::Minute, Field::Second, Grain::Second),
+pub fn singled_out(fields: &[DateField], mut known: Vec<Grain>) -> Option<Grain> {
+    const STEPS: [(Grain, DateField, Grain); 11] = [
+        (Grain::Year, DateField::Quarter, Grain::Quarter),
+        (Grain::Year, DateField::Month, Grain::Month),
+        (Grain::Quarter, DateField::Month, Grain::Month),
+        (Grain::Year, DateField::DayOfYear, Grain::Day),
+        (Grain::Quarter, DateField::DayOfYear, Grain::Day),
+        (Grain::Month, DateField::DayOfYear, Grain::Day),
+        (Grain::Month, DateField::DayOfMonth, Grain::Day),
+        (Grain::Week, DateField::Weekday, Grain::Day),
+        (Grain::Day, DateField::Hour, Grain::Hour),
+        (Grain::Hour, DateField::Minute, Grain::Minute),
+        (Grain::Minute, DateField::Second, Grain::Second),
     ];
-    if fields.contains(&Field::Year) {
+    if fields.contains(&DateField::Year) {
         known.push(Grain::Year);
     }
-    if fields.contains(&Field::IsoYear) && fields.contains(&Field::IsoWeek) {
+    if fields.contains(&DateField::IsoYear) && fields.contains(&DateField::IsoWeek) {
         known.push(Grain::Week);
     }
     for (within, field, finer) in STEPS {
@@ -74,11 +74,12 @@ pub fn singled_out(fields: &[Field], mut known: Vec<Grain>) -> Option<Grain> {
 
 /// The time of which `expr` is the year.
 pub fn year_of(expr: &Expr) -> Option<&Expr> {
-    named_part(expr).filter(|(name, _)| name == "year").map(|(_, time)| time)
+    let (name, time) = named_part(expr)?;
+    (name == "year").then_some(time)
 }
 
 /// The time of which `expr` gives a part, and the fields in that part.
-pub fn date_part(expr: &Expr) -> Option<(&Expr, Vec<Field>)> {
+pub fn date_part(expr: &Expr) -> Option<(&Expr, Vec<DateField>)> {
     if let Some((function, arguments)) = as_call(expr)
         && let ("strftime" | "to_char" | "date_format", [time, Expr::Value(format)]) =
             (function.as_str(), &arguments[..])
@@ -87,24 +88,25 @@ pub fn date_part(expr: &Expr) -> Option<(&Expr, Vec<Field>)> {
     }
     let (name, time) = named_part(expr)?;
     let fields = match name.as_str() {
-        "year" => vec![Field::Year],
-        "quarter" => vec![Field::Quarter],
-        "month" | "monthname" => vec![Field::Month],
-        "last_day" => vec![Field::Year, Field::Month],
-        "isoyear" => vec![Field::IsoYear],
-        "week" | "weekofyear" => vec![Field::IsoWeek],
-        "yearweek" => vec![Field::IsoYear, Field::IsoWeek],
-        "dayofyear" | "doy" => vec![Field::DayOfYear],
-        "day" | "dayofmonth" => vec![Field::DayOfMonth],
-        "dayofweek" | "weekday" | "dow" | "isodow" | "dayname" => vec![Field::Weekday],
-        "hour" => vec![Field::Hour],
-        "minute" => vec![Field::Minute],
-        "decade" | "century" | "millennium" => vec![Field::Other(Grain::Year)],
+        "year" => vec![DateField::Year],
+        "quarter" => vec![DateField::Quarter],
+        "month" | "monthname" => vec![DateField::Month],
+        "last_day" => vec![DateField::Year, DateField::Month],
+        "isoyear" => vec![DateField::IsoYear],
+        "week" | "weekofyear" => vec![DateField::IsoWeek],
+        "yearweek" => vec![DateField::IsoYear, DateField::IsoWeek],
+        "dayofyear" | "doy" => vec![DateField::DayOfYear],
+        "day" | "dayofmonth" => vec![DateField::DayOfMonth],
+        "dayofweek" | "weekday" | "dow" | "isodow" | "dayname" => vec![DateField::Weekday],
+        "hour" => vec![DateField::Hour],
+        "minute" => vec![DateField::Minute],
+        "decade" | "century" | "millennium" => vec![DateField::Other(Grain::Year)],
         _ => return None,
     };
     Some((time, fields))
 }
 
+/// The name of the part and the time, in `extract(name FROM time)`, `date_part('name', time)` or `name(time)`.
 pub fn named_part(expr: &Expr) -> Option<(String, &Expr)> {
     if let Expr::Extract { field, expr: time, .. } = expr {
         return Some((field.to_string().to_lowercase().replace('\'', ""), time));
@@ -120,23 +122,23 @@ pub fn named_part(expr: &Expr) -> Option<(String, &Expr)> {
 }
 
 /// `None` if the format has a field that is not known here.
-fn fields_of_format(format: &str) -> Option<Vec<Field>> {
+fn fields_of_format(format: &str) -> Option<Vec<DateField>> {
     // A spelling comes before those that it starts with.
-    const SPELLINGS: [(&[&str], &[Field]); 15] = [
-        (&["%F"], &[Field::Year, Field::Month, Field::DayOfMonth]),
-        (&["%Y", "%y", "YYYY", "yyyy", "YY"], &[Field::Year]),
-        (&["Q"], &[Field::Quarter]),
-        (&["%m", "%-m", "%b", "%B", "MM", "mm", "Month", "MONTH", "Mon", "MON"], &[Field::Month]),
-        (&["%G", "IYYY"], &[Field::IsoYear]),
-        (&["%V", "IW"], &[Field::IsoWeek]),
-        (&["%U", "%W", "WW"], &[Field::Other(Grain::Day)]),
-        (&["%j", "DDD"], &[Field::DayOfYear]),
-        (&["%d", "%-d", "DD", "dd"], &[Field::DayOfMonth]),
-        (&["%a", "%A", "%u", "%w", "Day", "DAY", "Dy", "DY"], &[Field::Weekday]),
-        (&["%H", "%-H", "HH24"], &[Field::Hour]),
-        (&["%I", "%p", "HH12", "AM", "PM"], &[Field::Other(Grain::Hour)]),
-        (&["%M", "MI"], &[Field::Minute]),
-        (&["%S", "SS"], &[Field::Second]),
+    const SPELLINGS: [(&[&str], &[DateField]); 15] = [
+        (&["%F"], &[DateField::Year, DateField::Month, DateField::DayOfMonth]),
+        (&["%Y", "%y", "YYYY", "yyyy", "YY"], &[DateField::Year]),
+        (&["Q"], &[DateField::Quarter]),
+        (&["%m", "%-m", "%b", "%B", "MM", "mm", "Month", "MONTH", "Mon", "MON"], &[DateField::Month]),
+        (&["%G", "IYYY"], &[DateField::IsoYear]),
+        (&["%V", "IW"], &[DateField::IsoWeek]),
+        (&["%U", "%W", "WW"], &[DateField::Other(Grain::Day)]),
+        (&["%j", "DDD"], &[DateField::DayOfYear]),
+        (&["%d", "%-d", "DD", "dd"], &[DateField::DayOfMonth]),
+        (&["%a", "%A", "%u", "%w", "Day", "DAY", "Dy", "DY"], &[DateField::Weekday]),
+        (&["%H", "%-H", "HH24"], &[DateField::Hour]),
+        (&["%I", "%p", "HH12", "AM", "PM"], &[DateField::Other(Grain::Hour)]),
+        (&["%M", "MI"], &[DateField::Minute]),
+        (&["%S", "SS"], &[DateField::Second]),
         (&["FM"], &[]),
     ];
     let has_percents = format.contains('%');

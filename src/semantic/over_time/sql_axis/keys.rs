@@ -1,11 +1,11 @@
-//! The keys of a SELECT that read one time: the buckets that they make together, and what each says of a bucket.
+//! Finds the buckets that the keys of GROUP BY make of one time, as `year(sold), month(sold)` make months.
 
 use sqlparser::ast::{DataType, Expr};
 
-use super::date_parts::{Field, date_part, singled_out};
+use super::date_parts::{DateField, date_part, singled_out};
 use crate::error::Result;
 use crate::semantic::expression::{Sql, raw, rewrite};
-use crate::semantic::over_time::rolling::{Buckets, TIME};
+use crate::semantic::over_time::axis::{Buckets, TIME};
 use crate::semantic::{Layer, Period};
 
 impl Layer<'_> {
@@ -13,10 +13,10 @@ impl Layer<'_> {
     pub fn buckets(&self, keys: &[(&Expr, usize)], time: &Expr) -> Result<Option<Buckets>> {
         let Some((period, start_of_time)) = self.finest_period(keys, time) else { return Ok(None) };
         let mut buckets = Buckets { period, start_of_time, keys: Vec::new(), periods: Vec::new() };
-        let whole = self.row(time)?;
+        let whole = self.row_sql(time)?;
         let stand_in = raw(self.rounded(time).of_time);
         for (key, position) in keys {
-            if !self.is_about_time(&self.row(key)?, &whole) {
+            if !self.is_about_time(&self.row_sql(key)?, &whole) {
                 continue;
             }
             // A key that changes within a bucket says nothing of it. A rolling measure refuses those.
@@ -26,7 +26,7 @@ impl Layer<'_> {
             }
             let mut of_time = (*key).clone();
             rewrite(&mut of_time, |expr| Ok((expr == time).then(|| stand_in.clone())))?;
-            let mut of_time = self.row(&of_time)?;
+            let mut of_time = self.row_sql(&of_time)?;
             of_time.columns.extend(whole.columns.iter().cloned());
             buckets.keys.push((*position, of_time));
             buckets.periods.extend(periods);
@@ -40,10 +40,11 @@ impl Layer<'_> {
         self.rounded(date_part(key).map_or(key, |(inner, _)| inner)).time
     }
 
-    /// With the start of one, as SQL about `TIME`. Only whole keys count: a formula may give two periods one value.
+    /// The finest period that the keys single out, and SQL about `TIME` for its start. Only whole keys count, since a
+    /// formula may give two periods one value.
     fn finest_period(&self, keys: &[(&Expr, usize)], time: &Expr) -> Option<(Period, String)> {
         let mut found: Vec<(Period, String)> = Vec::new();
-        let mut fields: Vec<Field> = Vec::new();
+        let mut fields: Vec<DateField> = Vec::new();
         for (key, _) in keys {
             let key = uncast(key);
             let (inner, part) = date_part(key).unwrap_or((key, Vec::new()));
@@ -87,22 +88,18 @@ impl Layer<'_> {
             Ok(Some(raw("NULL")))
         };
         rewrite(&mut rest, take_out).ok()?;
-        self.row(&rest).ok()?.columns.is_disjoint(&whole.columns).then_some(periods)
+        self.row_sql(&rest).ok()?.columns.is_disjoint(&whole.columns).then_some(periods)
     }
 
-    /// A key that also reads another time, such as the days from order to delivery, is about the row instead.
+    /// Whether `key` reads `time` and no other. One that does, such as the days from order to delivery, is about the row.
     pub fn is_about_time(&self, key: &Sql, time: &Sql) -> bool {
         !key.columns.is_disjoint(&time.columns)
             && !key.columns.difference(&time.columns).any(|column| self.holds_times(column))
     }
-
-    pub fn holds_times(&self, (model, name): &(String, String)) -> bool {
-        self.column(model, name).is_ok_and(|column| column.of.is_temporal())
-    }
 }
 
 /// Whether rounding a time to `period` leaves these fields as they are.
-fn survives(fields: &[Field], period: Period) -> bool {
+fn survives(fields: &[DateField], period: Period) -> bool {
     fields.iter().all(|field| period.nests_in(field.grain().into()))
 }
 
