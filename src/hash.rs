@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
+
 /// The first 128 bits of a BLAKE3 hash.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(u128);
@@ -46,9 +48,9 @@ impl Hasher {
 }
 
 /// 32 hex digits that have not been used before.
-pub fn random_id() -> crate::error::Result<String> {
+pub fn random_id() -> Result<String> {
     let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|cause| crate::error::Error::bug(format!("no random bytes: {cause}")))?;
+    getrandom::fill(&mut bytes).map_err(|cause| Error::bug(format!("no random bytes: {cause}")))?;
     Ok(Digest(u128::from_be_bytes(bytes)).to_string())
 }
 

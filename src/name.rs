@@ -52,13 +52,16 @@ impl ModelName {
     /// Each way to read the name as a model in an environment: `shop__dev.orders` as `shop.orders` in `dev`.
     pub fn without_env_suffixes(&self) -> Vec<(Self, EnvName)> {
         let schema = self.schema().unwrap_or_default();
-        let split =
-            |at: usize| Some((Self::from_parts(&[&schema[..at], self.table()]).ok()?, schema[at + 2..].parse().ok()?));
-        schema
-            .match_indices('_')
-            .filter(|(at, _)| schema[*at..].starts_with("__"))
-            .filter_map(|(at, _)| split(at))
-            .collect()
+        let mut readings = Vec::new();
+        for (at, _) in schema.match_indices('_') {
+            if let Some(suffix) = schema[at..].strip_prefix("__")
+                && let Ok(model) = Self::from_parts(&[&schema[..at], self.table()])
+                && let Ok(env) = suffix.parse()
+            {
+                readings.push((model, env));
+            }
+        }
+        readings
     }
 
     /// The schema under which `env` exposes this model: `shop` in prod, `shop__dev` in dev.
@@ -109,9 +112,15 @@ impl NameIndex {
 
     pub fn find(&self, reference: &ModelName) -> Option<&ModelName> {
         let candidates = self.0.get(Self::key(reference))?;
+        if let Some(exact) = candidates.get(reference) {
+            return Some(exact);
+        }
         let has_catalog = |name: &ModelName| name.without_catalog() != name.as_str();
         let mut fitting = candidates.iter().filter(|name| !(has_catalog(name) && has_catalog(reference)));
-        candidates.get(reference).or_else(|| fitting.next().filter(|_| fitting.next().is_none()))
+        match (fitting.next(), fitting.next()) {
+            (Some(only), None) => Some(only),
+            _ => None,
+        }
     }
 
     /// As `find`, but a miss is an error that suggests the nearest name.

@@ -16,6 +16,14 @@ static KNOWN: RwLock<Secrets> = RwLock::new(BTreeMap::new());
 
 const NOT_SHOWN: &str = "(not shown)";
 
+#[derive(Clone, Copy, PartialEq)]
+enum TextKind {
+    /// It may hold a short value by chance.
+    Message,
+    /// Variables of the environment were filled into it.
+    FilledIn,
+}
+
 pub fn remember(value: &str, name: &str) {
     let value = value.trim();
     if !value.is_empty() && !KNOWN.read().contains_key(value) {
@@ -37,24 +45,24 @@ pub fn is_distinctive(value: &str) -> bool {
     }
 }
 
-/// For a message. A value that is not distinctive is hidden only between quotes.
+/// Hides the secrets in a message. A value that is not distinctive is hidden only between quotes.
 pub fn hide(text: &str) -> String {
-    replace(text, false, &mut Secrets::new())
+    replace(text, TextKind::Message, &mut Secrets::new())
 }
 
-/// For text that the environment has filled in, where any match is the value.
+/// Hides the secrets in text that the environment has filled in, where any match is the value.
 pub fn hide_all(text: &str) -> String {
-    replace(text, true, &mut Secrets::new())
+    replace(text, TextKind::FilledIn, &mut Secrets::new())
 }
 
-/// Those that `hide_all` would hide.
+/// The secrets that `hide_all` would hide.
 pub fn found_in(text: &str) -> Secrets {
     let mut found = Secrets::new();
-    replace(text, true, &mut found);
+    replace(text, TextKind::FilledIn, &mut found);
     found
 }
 
-/// Both sides of a change, which still differ if they did.
+/// Hides the secrets on both sides of a change, so that the sides still differ if they did.
 pub fn hide_change(old: &str, new: &str) -> [String; 2] {
     let old_shown = hide_all(old);
     let new_shown = hide_all(new);
@@ -68,7 +76,8 @@ pub fn hide_change(old: &str, new: &str) -> [String; 2] {
     [old_shown, new_shown]
 }
 
-/// The text with other letters and digits in each distinctive value, which can still be cut up as it was.
+/// Changes the letters and digits of each distinctive secret in the text. Its length and its punctuation stay, so
+/// that a query can still cut it up as before.
 pub fn disguise(text: &str) -> String {
     let other = |ch: char| match ch {
         '9' => '1',
@@ -77,8 +86,11 @@ pub fn disguise(text: &str) -> String {
         _ if ch.is_alphanumeric() => char::from_u32(u32::from(ch) + 1).unwrap_or(ch),
         _ => ch,
     };
-    let values = found_in(text).into_keys().filter(|value| is_distinctive(value));
-    values.fold(text.to_owned(), |text, value| text.replace(&value, &value.chars().map(other).collect::<String>()))
+    let mut disguised = text.to_owned();
+    for value in found_in(text).into_keys().filter(|value| is_distinctive(value)) {
+        disguised = disguised.replace(&value, &value.chars().map(other).collect::<String>());
+    }
+    disguised
 }
 
 /// Hides each word of `text` that none of the `harmless` texts has, and that names no secret.
@@ -94,7 +106,8 @@ pub fn hide_other_words(text: &str, harmless: &[String]) -> String {
     text.split_inclusive(is_break).map(shown).collect()
 }
 
-fn replace(text: &str, everywhere: bool, found: &mut Secrets) -> String {
+/// Puts `${NAME}` in the place of each secret, and adds those to `found`.
+fn replace(text: &str, kind: TextKind, found: &mut Secrets) -> String {
     let known = KNOWN.read();
     if known.is_empty() {
         return text.to_owned();
@@ -107,7 +120,7 @@ fn replace(text: &str, everywhere: bool, found: &mut Secrets) -> String {
         let matched = |(value, name)| {
             let length = spelling_at(rest, value)?;
             let is_whole_word = !follows_word && !rest[length..].starts_with(char::is_alphanumeric);
-            let is_hidden = is_distinctive(value) || (is_whole_word && (everywhere || quote.is_some()));
+            let is_hidden = is_distinctive(value) || (is_whole_word && (kind == TextKind::FilledIn || quote.is_some()));
             is_hidden.then_some((length, value, name))
         };
         let length = if let Some(length) = placeholder_at(rest, &known) {
@@ -117,7 +130,10 @@ fn replace(text: &str, everywhere: bool, found: &mut Secrets) -> String {
             found.insert(value.to_owned(), name.to_owned());
             shown += &format!("${{{name}}}");
             length
-        } else if let Some((length, name)) = quoted_part_at(rest, &known).filter(|_| !everywhere && quote.is_none()) {
+        } else if kind == TextKind::Message
+            && quote.is_none()
+            && let Some((length, name)) = quoted_part_at(rest, &known)
+        {
             shown += &format!("'${{{name}}}'");
             length
         } else {
@@ -162,12 +178,17 @@ fn spelled_at(text: &str, value: &str, doubles_backslashes: bool) -> Option<usiz
 
 /// A quoted piece of a value, such as the password that a query has cut from a URL, or a quoted encoding of one.
 fn quoted_part_at<'k>(text: &str, known: &'k Secrets) -> Option<(usize, &'k str)> {
-    let (part, _) = text.strip_prefix('\'')?.split_once('\'').filter(|(part, _)| is_distinctive(part))?;
-    // A whole value may hold a quote.
-    let is_whole = known.keys().any(|value| spelling_at(&text[1..], value).is_some());
+    let (part, _) = text.strip_prefix('\'')?.split_once('\'')?;
+    if !is_distinctive(part) {
+        return None;
+    }
+    // A whole value may hold a quote, so it is left to be matched as a whole.
+    if known.keys().any(|value| spelling_at(&text[1..], value).is_some()) {
+        return None;
+    }
     let decoded = decodings(part);
     let is_encoded = |value: &str| is_distinctive(value) && decoded.iter().any(|text| text.contains(value));
-    let (_, name) = known.iter().find(|(value, _)| !is_whole && (value.contains(part) || is_encoded(value)))?;
+    let (_, name) = known.iter().find(|(value, _)| value.contains(part) || is_encoded(value))?;
     Some((part.len() + 2, name))
 }
 
@@ -183,7 +204,8 @@ fn decodings(text: &str) -> Vec<String> {
     all.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).filter(|decoded| decoded != text).collect()
 }
 
-/// Text may be hidden twice, and a name may hold its own value.
+/// The length of a `${NAME}` at the start of `text`. It must stay as it is: text may be hidden twice, and a name may
+/// hold its own value.
 fn placeholder_at(text: &str, known: &Secrets) -> Option<usize> {
     let (name, _) = text.strip_prefix("${")?.split_once('}')?;
     known.values().any(|known| known == name).then_some(name.len() + 3)

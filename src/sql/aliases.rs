@@ -6,9 +6,9 @@ use sqlparser::ast::{Expr, Ident, Query, Select, SelectItem, VisitMut, VisitorMu
 
 /// Returns whether there was any such column.
 pub fn name_cast_columns(query: &mut Query) -> bool {
-    let mut namer = Namer(false);
+    let mut namer = Namer { named_any: false };
     let _ = query.visit(&mut namer);
-    namer.0
+    namer.named_any
 }
 
 /// The alias, or the column that is selected, perhaps with a cast.
@@ -28,18 +28,20 @@ pub fn output_name(item: &SelectItem) -> Option<&Ident> {
     }
 }
 
-struct Namer(bool);
+struct Namer {
+    named_any: bool,
+}
 
 impl VisitorMut for Namer {
     type Break = ();
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
         for item in &mut select.projection {
-            if let (Some(alias), SelectItem::UnnamedExpr(expr @ (Expr::Cast { .. } | Expr::Nested(_)))) =
-                (output_name(item), &*item)
+            if let SelectItem::UnnamedExpr(expr @ (Expr::Cast { .. } | Expr::Nested(_))) = &*item
+                && let Some(alias) = output_name(item)
             {
                 *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: alias.clone() };
-                self.0 = true;
+                self.named_any = true;
             }
         }
         ControlFlow::Continue(())

@@ -13,7 +13,7 @@ pub fn canonical(tokens: &[TokenWithSpan]) -> String {
         matches!(next.token, Token::RParen | Token::RBracket)
             || word(next).is_some_and(|w| w.eq_ignore_ascii_case("from"))
     };
-    let kept = pieces(tokens).into_iter().enumerate().filter_map(|(index, piece)| {
+    let kept = spelled_tokens(tokens).into_iter().enumerate().filter_map(|(index, spelled)| {
         let next = tokens.get(index + 1);
         match tokens[index].token {
             Token::SemiColon => None,
@@ -22,8 +22,8 @@ pub fn canonical(tokens: &[TokenWithSpan]) -> String {
             Token::AtSign if !is_braced(&tokens[index..]) && !next.is_some_and(|next| touch(&tokens[index], next)) => {
                 Some("@·".to_owned())
             }
-            _ if piece.continues_name => Some(format!("⁀{}", piece.text)),
-            _ => Some(piece.text),
+            _ if spelled.continues_name => Some(format!("⁀{}", spelled.text)),
+            _ => Some(spelled.text),
         }
     });
     kept.collect::<Vec<_>>().join(" ")
@@ -32,30 +32,57 @@ pub fn canonical(tokens: &[TokenWithSpan]) -> String {
 /// SQL that reads back as the same tokens, with each macro and each name that is joined from one kept in one piece.
 pub fn written(tokens: &[TokenWithSpan]) -> String {
     let mut sql = String::new();
-    for (index, piece) in pieces(tokens).into_iter().enumerate() {
+    for (index, spelled) in spelled_tokens(tokens).into_iter().enumerate() {
         if let Some(previous) = tokens[..index].last() {
-            let is_joined = piece.continues_name
+            let is_joined = spelled.continues_name
                 || previous.token == Token::AtSign
                 || (2..=3).any(|back| index >= back && is_braced(&tokens[index - back..]))
                 || is_one_operator(previous, &tokens[index]);
-            sql.extend((!is_joined).then_some(' '));
+            if !is_joined {
+                sql.push(' ');
+            }
         }
-        sql += &piece.text;
+        sql += &spelled.text;
     }
     sql
 }
 
-struct Piece {
+struct SpelledToken {
     text: String,
     /// It makes one name with what stands before it, as in `total_@year` or `@{year}_usd`.
     continues_name: bool,
 }
 
 /// A word keeps its case in a macro's arguments and in a joined name, as it may end up within quotes.
-fn pieces(tokens: &[TokenWithSpan]) -> Vec<Piece> {
+fn spelled_tokens(tokens: &[TokenWithSpan]) -> Vec<SpelledToken> {
+    let joined = name_continuations(tokens);
+    let mut spelled = Vec::with_capacity(tokens.len());
+    // The end of the last macro call that has begun.
+    let mut call_end = 0;
+    for (index, token) in tokens.iter().enumerate() {
+        if let [at, name, open, ..] = &tokens[index..]
+            && index >= call_end
+            && (&at.token, &open.token) == (&Token::AtSign, &Token::LParen)
+            && word(name).is_some()
+        {
+            call_end = closing(&tokens[index + 2..]).map_or(tokens.len(), |close| index + 2 + close);
+        }
+        let names_variable = tokens[..index].last().is_some_and(|previous| previous.token == Token::AtSign);
+        let keeps_case = !names_variable && (index < call_end || joined[index] || joined[index + 1]);
+        let text = match word(token) {
+            Some(word) if keeps_case => word.to_owned(),
+            _ => spell(&token.token),
+        };
+        spelled.push(SpelledToken { text, continues_name: joined[index] });
+    }
+    spelled
+}
+
+/// For each token, whether it makes one name with the token before it. A last `false` stands for the end.
+fn name_continuations(tokens: &[TokenWithSpan]) -> Vec<bool> {
+    let is_text = |token: &TokenWithSpan| word(token).is_some() || matches!(token.token, Token::Number(..));
     let mut joined = vec![false; tokens.len() + 1];
     for index in (1..tokens.len()).filter(|index| touch(&tokens[index - 1], &tokens[*index])) {
-        let is_text = |token: &TokenWithSpan| word(token).is_some() || matches!(token.token, Token::Number(..));
         let before = &tokens[..index];
         let token = &tokens[index];
         let after_variable = index >= 4 && is_braced(&tokens[index - 4..])
@@ -66,21 +93,7 @@ fn pieces(tokens: &[TokenWithSpan]) -> Vec<Piece> {
             _ => is_text(token) && (after_variable || after_text && joined[index - 1]),
         };
     }
-    let mut call_ends = 0;
-    let piece = |(index, token): (usize, &TokenWithSpan)| {
-        if let [at, name, open, ..] = &tokens[index..]
-            && index >= call_ends
-            && (&at.token, &open.token) == (&Token::AtSign, &Token::LParen)
-            && word(name).is_some()
-        {
-            call_ends = closing(&tokens[index + 2..]).map_or(tokens.len(), |close| index + 2 + close);
-        }
-        let names_variable = tokens[..index].last().is_some_and(|previous| previous.token == Token::AtSign);
-        let keeps_case = !names_variable && (index < call_ends || joined[index] || joined[index + 1]);
-        let text = word(token).filter(|_| keeps_case).map_or_else(|| spell(&token.token), str::to_owned);
-        Piece { text, continues_name: joined[index] }
-    };
-    tokens.iter().enumerate().map(piece).collect()
+    joined
 }
 
 fn touch(left: &TokenWithSpan, right: &TokenWithSpan) -> bool {
@@ -112,8 +125,9 @@ pub fn spell(token: &Token) -> String {
 
 /// A number of the config. Fingerprints hash this, so it is not left to serde_json's printer.
 pub fn number_text(number: &serde_json::Number) -> String {
-    match number.as_f64().filter(|_| number.is_f64()) {
+    match number.as_f64() {
         None => number.to_string(),
+        Some(_) if !number.is_f64() => number.to_string(),
         Some(float) if float != 0.0 && !(1e-5..1e16).contains(&float.abs()) => format!("{float:e}"),
         Some(float) if float.fract() == 0.0 => format!("{float}.0"),
         Some(float) => float.to_string(),
@@ -182,7 +196,6 @@ mod tests {
     }
 
     /// If one of these fails, the change would rebuild users' models.
-
     #[test]
     fn the_spelling_of_numbers_never_moves() {
         for text in ["7", "-7", "0.0", "0.1", "2.0", "-2.5", "0.00001", "1e-7", "1000000000000000.0", "1e21", "1.5e300"]

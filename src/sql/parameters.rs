@@ -12,24 +12,29 @@ pub fn bind(tokens: &[TokenWithSpan], parameters: &Parameters) -> Result<Tokens>
     let mut bound = Vec::with_capacity(tokens.len());
     let mut rest = tokens;
     while let [first, after @ ..] = rest {
-        let value = match (&first.token, after.first()) {
-            (Token::Placeholder(name), _) => {
-                name.strip_prefix('$').and_then(|name| parameters.get(name)).map(|value| (value, 0))
-            }
-            (Token::Colon, Some(TokenWithSpan { token: Token::Word(name), span })) if span.start == first.span.end => {
-                parameters.get(&name.value).map(|value| (value, 1))
-            }
-            _ => None,
-        };
-        match value {
-            Some((value, _)) => {
-                bound.extend(literal(value)?.into_iter().map(|token| TokenWithSpan::new(token, first.span)))
-            }
-            None => bound.push(first.clone()),
+        if let Some((name, after_name)) = split_parameter(rest)
+            && let Some(value) = parameters.get(name)
+        {
+            bound.extend(literal(value)?.into_iter().map(|token| TokenWithSpan::new(token, first.span)));
+            rest = after_name;
+        } else {
+            bound.push(first.clone());
+            rest = after;
         }
-        rest = &after[value.map_or(0, |(_, more)| more)..];
     }
     Ok(bound)
+}
+
+/// The name of the parameter that the tokens start with, and the tokens after it.
+fn split_parameter(tokens: &[TokenWithSpan]) -> Option<(&str, &[TokenWithSpan])> {
+    let (first, after) = tokens.split_first()?;
+    match (&first.token, after.first()) {
+        (Token::Placeholder(name), _) => Some((name.strip_prefix('$')?, after)),
+        (Token::Colon, Some(TokenWithSpan { token: Token::Word(name), span })) if span.start == first.span.end => {
+            Some((&name.value, &after[1..]))
+        }
+        _ => None,
+    }
 }
 
 /// For showing: the SQL as it is laid out, with each `$name` as a literal.
@@ -46,13 +51,13 @@ pub fn replace_placeholders(
 ) -> Result<String> {
     let mut lines: Vec<String> = sql.split('\n').map(str::to_owned).collect();
     for TokenWithSpan { token, span } in tokenize(sql, syntax)?.into_iter().rev() {
-        let (Token::Placeholder(name), Location { line, column }) = (token, span.start) else { continue };
-        let text = name.strip_prefix('$').map(&replace).transpose()?.flatten();
-        let (Some(text), Some(line)) = (text, lines.get_mut(line as usize - 1)) else {
-            continue;
-        };
+        let Token::Placeholder(placeholder) = token else { continue };
+        let Some(name) = placeholder.strip_prefix('$') else { continue };
+        let Some(text) = replace(name)? else { continue };
+        let Location { line, column } = span.start;
+        let Some(line) = lines.get_mut(line as usize - 1) else { continue };
         let start = line.char_indices().nth(column as usize - 1).map_or(line.len(), |(at, _)| at);
-        line.replace_range(start..start + name.len(), &text);
+        line.replace_range(start..start + placeholder.len(), &text);
     }
     Ok(lines.join("\n"))
 }

@@ -2,6 +2,8 @@
 
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
+pub type TokenSlice<'t> = &'t [TokenWithSpan];
+
 /// Splits at each `separator` that is outside all brackets. Empty parts are left out.
 pub fn split<'t>(tokens: &'t [TokenWithSpan], separator: &Token) -> Vec<&'t [TokenWithSpan]> {
     let mut depth = 0usize;
@@ -81,7 +83,7 @@ pub fn is_any(token: &TokenWithSpan, words: &[&str]) -> bool {
     words.iter().any(|word| is_word(&token.token, word))
 }
 
-/// `**`, `?|` and `?&` are two tokens each. Those of a variable's value all have the variable's place.
+/// `**`, `?|` and `?&` are two tokens each. In a variable's value, both have the variable's place.
 pub fn is_one_operator(left: &TokenWithSpan, right: &TokenWithSpan) -> bool {
     (left.span.end == right.span.start || left.span == right.span)
         && match (&left.token, &right.token) {

@@ -6,6 +6,7 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use super::Syntax;
 use super::macros::Block;
+use super::parse::limits::check_nesting;
 use crate::error::{Error, Result};
 
 /// Tokens without white space or comments.
@@ -18,18 +19,16 @@ const MAX_BYTES_REREAD: usize = 20_000_000;
 pub fn tokenize(text: &str, syntax: &'static Syntax) -> Result<Tokens> {
     let mut tokens = Vec::new();
     let mut done = 0;
-    // What is done is blanked, so that the rest keeps its place.
-    let after = |done: usize, until: usize| {
-        let blank = text[..done].chars().map(|ch| if ch == '\n' { ch } else { ' ' });
-        blank.collect::<String>() + &text[done..until]
-    };
     let mut bytes_read = 0;
     for (keyword, end) in Block::candidates(text) {
-        bytes_read += if keyword.start >= done { text.len() } else { 0 };
+        if keyword.start < done {
+            continue;
+        }
+        bytes_read += text.len();
         if bytes_read > MAX_BYTES_REREAD {
             return Err(Error::invalid("there are too many Jinja blocks and comments for a file of this size"));
         }
-        let before = (keyword.start >= done).then(|| tokenize_sql(&after(done, keyword.end), syntax).ok()).flatten();
+        let before = tokenize_sql(&blank_before(&text[..keyword.end], done), syntax).ok();
         // In a comment or a string, the keyword starts nothing.
         let Some([before @ .., begin, _]) = before.as_deref() else { continue };
         if begin.span.start != location(&text[..keyword.start]) {
@@ -38,22 +37,27 @@ pub fn tokenize(text: &str, syntax: &'static Syntax) -> Result<Tokens> {
         let is_comment = begin.token == Token::LBrace;
         let unclosed = if is_comment { "this comment has no #}" } else { "this block has no JINJA_END" };
         done = end.ok_or_else(|| Error::invalid(unclosed).at(begin.span))?;
-        let block = Token::Placeholder(text[keyword.start..done].replace("\r\n", "\n"));
         tokens.extend_from_slice(before);
-        tokens.extend(
-            (!is_comment).then(|| TokenWithSpan::new(block, begin.span.start.span_to(location(&text[..done])))),
-        );
+        if !is_comment {
+            let block = Token::Placeholder(text[keyword.start..done].replace("\r\n", "\n"));
+            tokens.push(TokenWithSpan::new(block, begin.span.start.span_to(location(&text[..done]))));
+        }
     }
     if done == 0 {
         return tokenize_sql(text, syntax);
     }
-    tokens.extend(tokenize_sql(&after(done, text.len()), syntax)?);
+    tokens.extend(tokenize_sql(&blank_before(text, done), syntax)?);
     Ok(tokens)
 }
 
-/// For SQL that the user did not write as such.
+/// The tokens without their places, for SQL that the user did not write as such.
 pub fn unplaced(tokens: Tokens) -> Tokens {
     tokens.into_iter().map(|token| TokenWithSpan::wrap(token.token)).collect()
+}
+
+/// `text` with spaces in the place of all before `start`, so that the rest keeps its lines and columns.
+pub(super) fn blank_before(text: &str, start: usize) -> String {
+    text[..start].replace(|ch| ch != '\n', " ") + &text[start..]
 }
 
 /// The place just after `text`.
@@ -63,16 +67,22 @@ fn location(text: &str) -> Location {
 }
 
 fn tokenize_sql(text: &str, syntax: &'static Syntax) -> Result<Tokens> {
-    let mut tokens = Tokenizer::new(&Lexicon(syntax), text)
-        .tokenize_with_location()
-        .map_err(|error| Error::invalid(error.message.to_lowercase()).at(error.location.span_to(error.location)))?;
+    let mut tokens = tokenize_with_whitespace(text, syntax)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    super::parse::limits::check_nesting(&tokens).map(|()| tokens)
+    check_nesting(&tokens)?;
+    Ok(tokens)
+}
+
+/// Comments count as white space. The text must have no Jinja.
+pub(super) fn tokenize_with_whitespace(text: &str, syntax: &'static Syntax) -> Result<Vec<TokenWithSpan>> {
+    Tokenizer::new(&Lexicon(syntax), text)
+        .tokenize_with_location()
+        .map_err(|error| Error::invalid(error.message.to_lowercase()).at(error.location.span_to(error.location)))
 }
 
 /// A dialect's lexical rules, except that `@` never joins a name or an operator: it starts a macro.
 #[derive(Debug)]
-pub(super) struct Lexicon(pub(super) &'static Syntax);
+struct Lexicon(&'static Syntax);
 
 impl sqlparser::dialect::Dialect for Lexicon {
     fn dialect(&self) -> TypeId {

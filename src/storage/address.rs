@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::local;
-use super::remote::Object;
+use super::remote::RemoteObject;
 use crate::error::{Error, ErrorKind, Result};
 use crate::time::Timestamp;
 
@@ -18,9 +18,10 @@ use crate::time::Timestamp;
 pub enum Address {
     /// Absolute.
     Local(PathBuf),
-    Remote(Object),
+    Remote(RemoteObject),
 }
 
+/// What a listing says of one file.
 #[derive(Clone, Debug)]
 pub struct Listed {
     /// Relative to the folder that was listed.
@@ -30,7 +31,7 @@ pub struct Listed {
     pub etag: Option<String>,
 }
 
-/// A small file as it was read, for a replacement that holds only if it is still so.
+/// A small file as it was read. `swap` replaces the file only if it is still the same.
 #[derive(Clone)]
 pub struct Seen {
     pub content: Bytes,
@@ -126,7 +127,8 @@ impl Address {
             Self::Remote(object) => {
                 let mut copy = tempfile::tempfile().map_err(failed)?;
                 std::io::copy(&mut object.stream(object.describe()?.bytes), &mut copy).map_err(failed)?;
-                copy.rewind().map(|()| copy).map_err(failed)
+                copy.rewind().map_err(failed)?;
+                Ok(copy)
             }
         }
     }
@@ -140,7 +142,7 @@ impl Address {
         Ok(NewFile { file: file.map_err(|cause| self.failed("create", cause))?, address: self.clone() })
     }
 
-    /// Durably. A reader sees the old content or the new, never a part.
+    /// Replaces the file durably. A reader sees the old content or the new, never a part.
     pub fn replace(&self, content: Bytes) -> Result<()> {
         match self {
             Self::Local(path) => local::replace(path, &content),

@@ -17,11 +17,13 @@ pub const BLOCK_BYTES: u64 = 16 << 10;
 const SEALED_FROM_BYTES: u64 = 256 << 10;
 const FOOTER_KEY: &str = "vulcan.crc32";
 
+/// A writer that computes the checksums of what passes through it.
 pub struct Checksummed<W> {
     pub inner: W,
     whole: blake3::Hasher,
     blocks: Vec<u32>,
     block: crc32fast::Hasher,
+    /// Where the footer starts, and its hash so far.
     footer: Option<(u64, blake3::Hasher)>,
 }
 
@@ -38,9 +40,12 @@ impl<W> Checksummed<W> {
         self.whole.finalize().into()
     }
 
-    /// Ends the data. Returns what the footer must hold.
+    /// Ends the data. Returns the entry that the footer must hold, unless the file is too small for a seal.
     pub fn begin_footer(&mut self) -> Option<KeyValue> {
-        self.footer = Some((Some(self.bytes()).filter(|bytes| *bytes >= SEALED_FROM_BYTES)?, blake3::Hasher::new()));
+        if self.bytes() < SEALED_FROM_BYTES {
+            return None;
+        }
+        self.footer = Some((self.bytes(), blake3::Hasher::new()));
         self.blocks.push(std::mem::take(&mut self.block).finalize());
         let bytes: Vec<u8> = self.blocks.iter().flat_map(|crc| crc.to_le_bytes()).collect();
         Some(KeyValue::new(FOOTER_KEY.to_owned(), STANDARD.encode(bytes)))
@@ -54,17 +59,18 @@ impl<W> Checksummed<W> {
 impl<W: Write> Write for Checksummed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = &bytes[..self.inner.write(bytes)?];
-        let mut rest = written;
         let mut at = self.bytes();
         self.whole.update(written);
         if let Some((_, footer)) = &mut self.footer {
-            footer.update(std::mem::take(&mut rest));
+            footer.update(written);
+            return Ok(written.len());
         }
+        let mut rest = written;
         while !rest.is_empty() {
             let (part, further) = rest.split_at(rest.len().min((BLOCK_BYTES - at % BLOCK_BYTES) as usize));
             self.block.update(part);
             rest = further;
-            at = at + part.len() as u64;
+            at += part.len() as u64;
             if at % BLOCK_BYTES == 0 {
                 self.blocks.push(std::mem::take(&mut self.block).finalize());
             }

@@ -18,7 +18,7 @@ pub fn stored_type(of: &Type) -> Type {
     with_intervals_as(of, &Type::Struct(parts()))
 }
 
-/// At any depth.
+/// The type `of`, with `instead` in the place of each interval, at any depth.
 pub fn with_intervals_as(of: &Type, instead: &Type) -> Type {
     let inner = |of: &Type| with_intervals_as(of, instead);
     match of {
@@ -52,15 +52,18 @@ pub fn decode_intervals(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if array.data_type() == to {
         return Ok(array.clone());
     }
-    let decoded = || {
-        let stored = array.as_struct_opt()?;
-        let months = stored.column_by_name("months")?.as_primitive_opt::<Int32Type>()?.values().iter();
-        let days = stored.column_by_name("days")?.as_primitive_opt::<Int32Type>()?.values().iter();
-        let micros = stored.column_by_name("micros")?.as_primitive_opt::<Int64Type>()?.values().iter();
-        let values =
-            months.zip(days).zip(micros).map(|((m, d), us)| IntervalMonthDayNano::new(*m, *d, us.saturating_mul(1000)));
-        Some(Arc::new(IntervalMonthDayNanoArray::new(values.collect(), stored.nulls().cloned())) as ArrayRef)
-    };
-    let nested = convert_parts(array, to, &|part, _, to| decode_intervals(part, to))?;
-    nested.or_else(decoded).ok_or_else(|| Error::corrupt("a stored interval column has the wrong layout"))
+    if let Some(nested) = convert_parts(array, to, &|part, _, to| decode_intervals(part, to))? {
+        return Ok(nested);
+    }
+    intervals_from_struct(array).ok_or_else(|| Error::corrupt("a stored interval column has the wrong layout"))
+}
+
+fn intervals_from_struct(array: &ArrayRef) -> Option<ArrayRef> {
+    let stored = array.as_struct_opt()?;
+    let months = stored.column_by_name("months")?.as_primitive_opt::<Int32Type>()?.values().iter();
+    let days = stored.column_by_name("days")?.as_primitive_opt::<Int32Type>()?.values().iter();
+    let micros = stored.column_by_name("micros")?.as_primitive_opt::<Int64Type>()?.values().iter();
+    let values =
+        months.zip(days).zip(micros).map(|((m, d), us)| IntervalMonthDayNano::new(*m, *d, us.saturating_mul(1000)));
+    Some(Arc::new(IntervalMonthDayNanoArray::new(values.collect(), stored.nulls().cloned())))
 }

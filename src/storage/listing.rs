@@ -1,11 +1,11 @@
 //! Finding our own files. Only names of the form that we give are ever listed, so that nothing of the user's is
 //! removed, even from a directory that is shared.
 
-use super::{Address, Listed, Warehouse};
+use super::{Listed, Warehouse};
 use crate::error::Result;
 use crate::snapshot::serving::RESULTS;
 
-/// No directory of a model has a dot in its name.
+/// No directory of a model has a dot in its name, so these names cannot collide with one.
 pub const OWNER_FILE: &str = "owner.json";
 /// The folder of the state's copy.
 pub const COPIES: &str = "state.copy";
@@ -42,7 +42,8 @@ impl Warehouse {
     pub fn catalog_files(&self, kept: &[String]) -> Result<Vec<String>> {
         let mut found = Vec::new();
         for Listed { path, .. } in self.files_in("catalog", |_| true)? {
-            if let Some(stem) = path.strip_suffix(".sql").filter(|_| !kept.contains(&path))
+            if let Some(stem) = path.strip_suffix(".sql")
+                && !kept.contains(&path)
                 && self.root.join(&path).starts_with(CATALOG_MARK)?
             {
                 found.extend([format!("{stem}.json"), path.clone()]);
@@ -52,7 +53,7 @@ impl Warehouse {
     }
 
     fn files_in(&self, folder: &str, test: impl Fn(&str) -> bool) -> Result<Vec<Listed>> {
-        let files = Address::list(&self.root.join(folder), 1)?.into_iter().filter(|file| test(&file.path));
+        let files = self.root.join(folder).list(1)?.into_iter().filter(|file| test(&file.path));
         Ok(files.map(|file| Listed { path: format!("{folder}/{}", file.path), ..file }).collect())
     }
 }

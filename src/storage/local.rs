@@ -28,16 +28,23 @@ fn untagged(content: Bytes) -> Seen {
 pub fn read_ranges(path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
     let read_all = || {
         let mut file = File::open(path)?;
-        let end = file.metadata()?.len();
-        let read = |range: &Range<u64>| {
-            let length = range.end.min(end).saturating_sub(range.start);
-            let mut bytes = Vec::with_capacity(length as usize);
-            file.seek(SeekFrom::Start(range.start))?;
-            (&file).take(length).read_to_end(&mut bytes).map(|_| bytes.into())
-        };
-        ranges.iter().map(read).collect::<io::Result<_>>()
+        let size = file.metadata()?.len();
+        read_ranges_of(&mut file, size, ranges)
     };
     read_all().map_err(|cause| Error::io("read", path, cause))
+}
+
+/// A range that reaches past `size` is cut short.
+pub fn read_ranges_of(file: &mut File, size: u64, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+    let mut parts = Vec::with_capacity(ranges.len());
+    for range in ranges {
+        let length = range.end.min(size).saturating_sub(range.start);
+        let mut part = Vec::with_capacity(length as usize);
+        file.seek(SeekFrom::Start(range.start))?;
+        (&*file).take(length).read_to_end(&mut part)?;
+        parts.push(part.into());
+    }
+    Ok(parts)
 }
 
 pub fn create(path: &Path) -> io::Result<File> {
@@ -57,25 +64,38 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
         std::fs::rename(&draft, path)?;
         sync_folder(folder_of(path))
     };
-    write().inspect_err(|_| _ = std::fs::remove_file(&draft)).map_err(|cause| Error::io("write", path, cause))
+    if let Err(cause) = write() {
+        _ = std::fs::remove_file(&draft);
+        return Err(Error::io("write", path, cause));
+    }
+    Ok(())
 }
 
 pub fn swap(path: &Path, seen: Option<&Seen>, content: Bytes) -> Result<Option<Seen>> {
-    let lock = || {
-        if seen.is_none() {
-            create_folder(folder_of(path))?;
-        }
-        let folder = cfg!(unix).then(|| File::open(folder_of(path))).transpose()?;
-        folder.as_ref().map(File::lock).transpose().map(|_| folder)
-    };
-    let _lock = lock().map_err(|cause| Error::io("write", path, cause))?;
-    if unless_missing(read_small(path))?.as_ref().map(|now| &now.content) != seen.map(|seen| &seen.content) {
+    let failed = |cause| Error::io("write", path, cause);
+    if seen.is_none() {
+        create_folder(folder_of(path)).map_err(failed)?;
+    }
+    let _lock = lock_folder(folder_of(path)).map_err(failed)?;
+    let current = unless_missing(read_small(path))?;
+    if current.as_ref().map(|current| &current.content) != seen.map(|seen| &seen.content) {
         return Ok(None);
     }
-    replace(path, &content).map(|()| Some(untagged(content)))
+    replace(path, &content)?;
+    Ok(Some(untagged(content)))
 }
 
-/// What is removed meanwhile is passed over.
+/// The lock lasts until the result is dropped. Only Unix can open a folder, so elsewhere there is none.
+fn lock_folder(folder: &Path) -> io::Result<Option<File>> {
+    if !cfg!(unix) {
+        return Ok(None);
+    }
+    let handle = File::open(folder)?;
+    handle.lock()?;
+    Ok(Some(handle))
+}
+
+/// A file that is removed during the listing is passed over.
 pub fn list(folder: &Path, depth: usize) -> Result<Vec<Listed>> {
     let mut found = Vec::new();
     for entry in walkdir::WalkDir::new(folder).max_depth(depth) {
@@ -83,7 +103,9 @@ pub fn list(folder: &Path, depth: usize) -> Result<Vec<Listed>> {
             Some(cause) => Error::io("list", folder, cause),
             None => Error::bug("a listing followed a link"),
         }))?;
-        if let Some(entry) = entry.filter(|entry| entry.file_type().is_file()) {
+        if let Some(entry) = entry
+            && entry.file_type().is_file()
+        {
             let relative = entry.path().strip_prefix(folder).unwrap_or(entry.path());
             found.extend(unless_missing(describe(entry.path(), relative.to_string_lossy().replace('\\', "/")))?);
         }
@@ -95,9 +117,13 @@ pub fn remove(path: &Path) -> Result<()> {
     unless_missing(std::fs::remove_file(path).map_err(|cause| Error::io("remove", path, cause))).map(drop)
 }
 
-/// Those above `file`, up to `root`.
+/// Removes the empty folders above `file`, up to `root`.
 pub fn remove_empty_folders(file: &Path, root: &Path) {
-    _ = file.ancestors().skip(1).take_while(|folder| folder.starts_with(root)).try_for_each(std::fs::remove_dir);
+    for folder in file.ancestors().skip(1) {
+        if !folder.starts_with(root) || std::fs::remove_dir(folder).is_err() {
+            break;
+        }
+    }
 }
 
 /// The file gets its name only when it is whole and synced, so a reader, or a crash, finds the old one or the new.
@@ -135,14 +161,18 @@ pub fn keep_from_others(path: &Path) {
     }
 }
 
-/// Durably, with the folders above it. One that is there may have been made by a thread or a process that did not sync it.
+/// Creates the folder and those above it, durably. All are synced, since one that is already there may have been made
+/// by a thread or a process that did not sync it.
 pub fn create_folder(folder: &Path) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
-
-    folder.ancestors().skip(1).try_for_each(|above| match sync_folder(above) {
-        Err(cause) if is_not_ours(&cause) => Ok(()),
-        synced => synced,
-    })
+    for above in folder.ancestors().skip(1) {
+        if let Err(cause) = sync_folder(above)
+            && !is_not_ours(&cause)
+        {
+            return Err(cause);
+        }
+    }
+    Ok(())
 }
 
 /// A folder that cannot be opened or synced at all was not made by us.

@@ -37,7 +37,7 @@ use crate::error::{Error, Result};
 use crate::snapshot::DataFile;
 
 /// A journalling file system serves concurrent syncs with one write to its log, and a store answers each request slowly.
-const WAITS_AT_ONCE: usize = 16;
+const IO_THREADS: usize = 16;
 
 #[derive(Clone)]
 pub struct Warehouse {
@@ -63,7 +63,7 @@ impl Warehouse {
         self.locate(path).map_or_else(|_| path.to_owned(), |address| address.to_string())
     }
 
-    /// Those of the paths at which there is no file.
+    /// The paths at which there is no file.
     pub fn missing<'a>(&self, paths: impl IntoIterator<Item = &'a str>) -> Result<BTreeSet<String>> {
         let paths: Vec<&str> = BTreeSet::from_iter(paths).into_iter().collect();
         let found = side_by_side(&paths, |path| self.locate(path)?.exists())?;
@@ -71,7 +71,7 @@ impl Warehouse {
     }
 
     pub fn parquet(&self, file: &DataFile) -> Result<ParquetFile> {
-        Ok(ParquetFile::own(self.locate(&file.path)?, file, self.footers.clone()))
+        Ok(ParquetFile::in_warehouse(self.locate(&file.path)?, file, self.footers.clone()))
     }
 
     /// Makes the files durable, with the directory entries that lead to them.
@@ -90,7 +90,7 @@ impl Warehouse {
 
     /// For files that no manifest ever named. One that cannot be removed is left to the janitor.
     pub fn discard<'a>(&self, files: impl IntoIterator<Item = &'a str>) {
-        // Another thread may be about to write into a folder that this empties.
+        // Empty folders stay, since another thread may be about to write into one.
         for file in files {
             _ = match self.root.join(file) {
                 Address::Local(path) => local::remove(&path),
@@ -102,10 +102,14 @@ impl Warehouse {
     /// Removes the files, and the directories that this leaves empty.
     pub fn remove(&self, files: &[String]) -> Result<()> {
         match &self.root {
-            Address::Local(root) => files
-                .iter()
-                .map(|file| root.join(file))
-                .try_for_each(|path| local::remove(&path).map(|()| local::remove_empty_folders(&path, root))),
+            Address::Local(root) => {
+                for file in files {
+                    let path = root.join(file);
+                    local::remove(&path)?;
+                    local::remove_empty_folders(&path, root);
+                }
+                Ok(())
+            }
             Address::Remote(root) => side_by_side(files, |file| root.join(file).remove()).map(drop),
         }
     }
@@ -115,18 +119,20 @@ pub fn is_url(path: &str) -> bool {
     path.contains("://")
 }
 
-/// For work that mostly waits for a disk or a store.
+/// Maps the items on several threads, keeping their order. For work that mostly waits for a disk or a store.
 pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     let each = |share: &[T]| share.iter().map(&work).collect::<Result<Vec<R>>>();
     if items.len() < 2 {
         return each(items);
     }
     std::thread::scope(|scope| {
-        let shares = items.chunks(items.len().div_ceil(WAITS_AT_ONCE));
+        let shares = items.chunks(items.len().div_ceil(IO_THREADS));
         let threads: Vec<_> = shares.map(|share| scope.spawn(move || each(share))).collect();
-        let ended =
-            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Err(Error::bug("a read panicked"))));
-        Ok(ended.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        let mut results = Vec::with_capacity(items.len());
+        for thread in threads {
+            results.extend(thread.join().unwrap_or_else(|_| Err(Error::bug("a read panicked")))?);
+        }
+        Ok(results)
     })
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{DataType, Field, Fields};
 
 use crate::error::Result;
 
@@ -21,15 +21,13 @@ pub fn convert_parts(array: &ArrayRef, to: &DataType, convert: Convert) -> Resul
             Arc::new(ListArray::try_new(item.clone(), lists.offsets().clone(), values, nulls)?)
         }
         (DataType::Struct(from), DataType::Struct(fields)) => {
-            let column = |(position, field): (usize, &FieldRef)| {
-                let is_in_place = from.get(position).is_some_and(|own| own.name() == field.name());
-                let elsewhere = || from.iter().position(|own| own.name().eq_ignore_ascii_case(field.name()));
-                match is_in_place.then_some(position).or_else(elsewhere) {
-                    Some(index) => convert(array.as_struct().column(index), &from[index], field.data_type()),
-                    None => Ok(new_null_array(field.data_type(), array.len())),
-                }
-            };
-            let columns = fields.iter().enumerate().map(column).collect::<Result<_>>()?;
+            let mut columns = Vec::with_capacity(fields.len());
+            for (position, field) in fields.iter().enumerate() {
+                columns.push(match find_field(from, field.name(), position) {
+                    Some(index) => convert(array.as_struct().column(index), &from[index], field.data_type())?,
+                    None => new_null_array(field.data_type(), array.len()),
+                });
+            }
             Arc::new(StructArray::try_new_with_length(fields.clone(), columns, nulls, array.len())?)
         }
         (DataType::Map(..), DataType::Map(entry, _)) => {
@@ -42,6 +40,14 @@ pub fn convert_parts(array: &ArrayRef, to: &DataType, convert: Convert) -> Resul
         }
         _ => return Ok(None),
     }))
+}
+
+/// The position of the field `name`, which is looked for at `expected` first.
+fn find_field(fields: &Fields, name: &str, expected: usize) -> Option<usize> {
+    if fields.get(expected).is_some_and(|field| field.name() == name) {
+        return Some(expected);
+    }
+    fields.iter().position(|field| field.name().eq_ignore_ascii_case(name))
 }
 
 /// Whether the field passes the test, or one at any depth inside it does.

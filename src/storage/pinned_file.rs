@@ -15,6 +15,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::Listed;
+use super::local::read_ranges_of;
 use crate::error::{Error, Result};
 use crate::time::Timestamp;
 
@@ -28,7 +29,7 @@ pub struct PinnedFile {
     path: PathBuf,
     stamp: Stamp,
     held: Option<Handle>,
-    /// By length, those of the prefixes that were read to their end. They tell an append from a rewrite.
+    /// The checksum of each prefix that was read to its end, by its length. They tell an append from a rewrite.
     checksums: Mutex<HashMap<u64, u32>>,
 }
 
@@ -77,7 +78,7 @@ impl PinnedFile {
         Listed { path: String::new(), bytes: self.stamp.bytes, modified, etag: None }
     }
 
-    /// Tells it from the other versions at its path.
+    /// A text that tells this version from the others at its path.
     pub fn version(&self) -> String {
         format!("{:?}", self.stamp)
     }
@@ -95,28 +96,21 @@ impl PinnedFile {
         !has_grown || known.is_none() || known != checksum(&handle, bytes).ok()
     }
 
-    /// The first `bytes`.
+    /// A reader of the first `bytes`.
     pub fn stream(self: &Arc<Self>, bytes: u64) -> io::Result<impl Read + Send + use<>> {
         let handle = self.handle()?;
         // A reader that stops early never comes to the check at the end.
         if Stamp::of_handle(&handle)? != self.stamp {
             self.verify(&handle, bytes, checksum(&handle, bytes)?)?;
         }
-        Ok(Stream { file: self.clone(), prefix: Prefix::new(handle, bytes) })
+        Ok(VerifiedStream { file: self.clone(), prefix: Prefix::new(handle, bytes) })
     }
 
     pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let read_all = || {
             let handle = self.handle()?;
             let mut file = handle.lock();
-            let mut parts = Vec::with_capacity(ranges.len());
-            for range in ranges {
-                let length = range.end.min(self.stamp.bytes).saturating_sub(range.start);
-                let mut part = Vec::with_capacity(length as usize);
-                file.seek(SeekFrom::Start(range.start))?;
-                (&*file).take(length).read_to_end(&mut part)?;
-                parts.push(part.into());
-            }
+            let parts = read_ranges_of(&mut file, self.stamp.bytes, ranges)?;
             if Stamp::of(&file.metadata()?) == self.stamp { Ok(parts) } else { Err(changed()) }
         };
         read_all().map_err(|cause| Error::io("read", &self.path, cause))
@@ -191,12 +185,12 @@ impl Read for Prefix {
     }
 }
 
-struct Stream {
+struct VerifiedStream {
     file: Arc<PinnedFile>,
     prefix: Prefix,
 }
 
-impl Read for Stream {
+impl Read for VerifiedStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.prefix.read(buffer)?;
         let Prefix { handle, position, bytes, checksum } = &self.prefix;

@@ -21,30 +21,54 @@ use crate::snapshot::{DataFile, Seal};
 pub const LABEL_KEY: &str = "vulcan.label";
 const FOOTER_GUESS_BYTES: u64 = 64 << 10;
 const CACHE_BYTES: usize = 32 << 20;
-const REPAIR: &str = "`vulcan verify` tells what is lost, and how to mend it";
+const REPAIR_HINT: &str = "`vulcan verify` tells what is lost, and how to mend it";
 
 #[derive(Clone)]
 pub struct ParquetFile {
     address: Address,
-    /// Of a file that is not ours: its path as the user would write it.
+    /// Set for a file that is not ours: its path as the user would write it.
     label: Option<String>,
     pub bytes: u64,
-    /// Of a file of ours. One that is read whole is all footer.
+    /// Set for a file of ours. A small file is read whole, so its seal covers all of it.
     seal: Option<Seal>,
-    /// Of a local file that is not ours.
+    /// Set for a local file that is not ours.
     pinned: Option<Arc<PinnedFile>>,
     cache: Arc<Footers>,
 }
 
-/// By address, so a file that is not pinned must stay the same for as long as this lives.
+/// A cache of footers. The key is the address, so a file that is not pinned must stay the same while the cache lives.
 #[derive(Default)]
-pub struct Footers(Mutex<(HashMap<String, Arc<Footer>>, usize)>);
+pub struct Footers(Mutex<CachedFooters>);
 
-struct Footer {
+#[derive(Default)]
+struct CachedFooters {
+    by_file: HashMap<String, Arc<ParsedFooter>>,
+    bytes: usize,
+}
+
+struct ParsedFooter {
     metadata: Arc<ParquetMetaData>,
     /// The end of the file.
     tail: Bytes,
+    /// The CRC-32 of each block before the tail.
     blocks: Vec<u32>,
+}
+
+impl Footers {
+    fn get(&self, key: &str) -> Option<Arc<ParsedFooter>> {
+        self.0.lock().by_file.get(key).cloned()
+    }
+
+    /// A cache that is full starts afresh.
+    fn insert(&self, key: String, footer: Arc<ParsedFooter>) {
+        let bytes = footer.tail.len() + footer.metadata.memory_size();
+        let mut cached = self.0.lock();
+        if cached.bytes > CACHE_BYTES {
+            *cached = CachedFooters::default();
+        }
+        cached.bytes += bytes;
+        cached.by_file.insert(key, footer);
+    }
 }
 
 impl ParquetFile {
@@ -58,7 +82,7 @@ impl ParquetFile {
         Self { address, label: Some(label.to_owned()), bytes, seal: None, pinned, cache }
     }
 
-    pub(super) fn own(address: Address, file: &DataFile, cache: Arc<Footers>) -> Self {
+    pub(super) fn in_warehouse(address: Address, file: &DataFile, cache: Arc<Footers>) -> Self {
         let seal = file.seal.unwrap_or(Seal { start: 0, checksum: file.checksum });
         Self { address, label: None, bytes: file.bytes, seal: Some(seal), pinned: None, cache }
     }
@@ -67,7 +91,7 @@ impl ParquetFile {
         self.label.is_some()
     }
 
-    /// Blocks.
+    /// This blocks the thread.
     pub fn metadata(&self) -> Result<Arc<ParquetMetaData>> {
         let footer = self.footer(async |range| match &self.pinned {
             Some(pinned) => Ok(pinned.read_ranges(&[range])?.swap_remove(0)),
@@ -76,11 +100,30 @@ impl ParquetFile {
         Ok(futures::executor::block_on(footer)?.metadata.clone())
     }
 
-    async fn footer<F: Future<Output = Result<Bytes>>>(&self, read: impl Fn(Range<u64>) -> F) -> Result<Arc<Footer>> {
+    async fn footer<F: Future<Output = Result<Bytes>>>(
+        &self,
+        read: impl Fn(Range<u64>) -> F,
+    ) -> Result<Arc<ParsedFooter>> {
         let key = self.address.to_string() + &self.pinned.as_deref().map(PinnedFile::version).unwrap_or_default();
-        if let Some(known) = self.cache.0.lock().0.get(&key) {
-            return Ok(known.clone());
+        if let Some(known) = self.cache.get(&key) {
+            return Ok(known);
         }
+        let (mut metadata, tail) = self.read_footer(read).await?;
+        if self.is_foreign() {
+            let mended = without_panic(|| foreign::mended(metadata)).map_err(|panic| self.unreadable(panic))?;
+            metadata = mended.map_err(|cause| self.unreadable(cause))?;
+        }
+        let metadata = Arc::new(self.labelled(metadata));
+        let footer = Arc::new(ParsedFooter { blocks: blocks_in(&metadata).unwrap_or_default(), metadata, tail });
+        self.cache.insert(key, footer.clone());
+        Ok(footer)
+    }
+
+    /// Reads more and more of the file's end, until that holds the whole footer. Returns those bytes too.
+    async fn read_footer<F: Future<Output = Result<Bytes>>>(
+        &self,
+        read: impl Fn(Range<u64>) -> F,
+    ) -> Result<(ParquetMetaData, Bytes)> {
         let mut start =
             self.seal.map_or(self.bytes.saturating_sub(FOOTER_GUESS_BYTES), |seal| seal.start.min(self.bytes));
         let mut reader = ParquetMetaDataReader::new();
@@ -98,21 +141,7 @@ impl ParquetFile {
                 parsed => parsed.map_err(|cause| self.unreadable(cause))?,
             }
         }
-        let mut metadata = reader.finish().map_err(|cause| self.unreadable(cause))?;
-        if self.is_foreign() {
-            let mended = without_panic(|| foreign::mended(metadata)).map_err(|panic| self.unreadable(panic))?;
-            metadata = mended.map_err(|cause| self.unreadable(cause))?;
-        }
-        let metadata = Arc::new(self.labelled(metadata));
-        let bytes = tail.len() + metadata.memory_size();
-        let footer = Arc::new(Footer { blocks: blocks_in(&metadata).unwrap_or_default(), metadata, tail });
-        let (known, held) = &mut *self.cache.0.lock();
-        if *held > CACHE_BYTES {
-            (*known, *held) = Default::default();
-        }
-        *held += bytes;
-        known.insert(key, footer.clone());
-        Ok(footer)
+        Ok((reader.finish().map_err(|cause| self.unreadable(cause))?, tail))
     }
 
     /// The label also sets the file's schema apart from the table's. Were they equal, a scan would skip its adapter.
@@ -134,13 +163,13 @@ impl ParquetFile {
         }
         self.address.read_ranges(ranges).await.map_err(|error| match error.kind() {
             ErrorKind::NotFound if self.seal.is_some() => {
-                Error::corrupt(format!("the file {} is missing", self.address)).hint(REPAIR)
+                Error::corrupt(format!("the file {} is missing", self.address)).hint(REPAIR_HINT)
             }
             _ => error,
         })
     }
 
-    async fn read(&self, footer: &Footer, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+    async fn read(&self, footer: &ParsedFooter, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
         let tail_start = self.bytes - footer.tail.len() as u64;
         if ranges.iter().any(|range| range.start > range.end || range.end > self.bytes) {
             return Err(self.unreadable("it points past its end"));
@@ -152,26 +181,35 @@ impl ParquetFile {
         let wanted: Vec<_> = ranges.iter().filter(|range| range.start < tail_start).map(in_blocks).collect();
         let fetched = if wanted.is_empty() { Vec::new() } else { self.fetch(wanted.clone()).await? };
         let mut fetched = wanted.into_iter().zip(fetched);
-        let cut = |range: Range<u64>| {
-            let (start, bytes) = match (range.start < tail_start).then(|| fetched.next()).flatten() {
-                Some((read, bytes)) => (read.start, self.checked(footer, read.start, bytes)?),
-                None => (tail_start, footer.tail.clone()),
+        let mut parts = Vec::with_capacity(ranges.len());
+        for range in ranges {
+            let (start, bytes) = if range.start < tail_start
+                && let Some((read, bytes)) = fetched.next()
+            {
+                self.check_blocks(footer, read.start, &bytes)?;
+                (read.start, bytes)
+            } else {
+                (tail_start, footer.tail.clone())
             };
             let within = (range.start - start) as usize..(range.end - start) as usize;
-            (within.end <= bytes.len()).then(|| bytes.slice(within)).ok_or_else(|| self.unreadable("it is cut short"))
-        };
-        ranges.into_iter().map(cut).collect()
+            if within.end > bytes.len() {
+                return Err(self.unreadable("it is cut short"));
+            }
+            parts.push(bytes.slice(within));
+        }
+        Ok(parts)
     }
 
-    fn checked(&self, footer: &Footer, start: u64, bytes: Bytes) -> Result<Bytes> {
+    /// `bytes` are whole blocks, from the offset `start` on. A file that is not ours has no checksums.
+    fn check_blocks(&self, footer: &ParsedFooter, start: u64, bytes: &[u8]) -> Result<()> {
         let mut blocks = ((start / BLOCK_BYTES) as usize..).zip(bytes.chunks(BLOCK_BYTES as usize));
         let is_sound = |(index, block)| footer.blocks.get(index) == Some(&crc32fast::hash(block));
-        if self.seal.is_none() || blocks.all(is_sound) { Ok(bytes) } else { Err(self.unreadable("")) }
+        if self.seal.is_none() || blocks.all(is_sound) { Ok(()) } else { Err(self.unreadable("")) }
     }
 
     pub fn unreadable(&self, cause: impl std::fmt::Display) -> Error {
         let Some(label) = &self.label else {
-            return Error::corrupt(format!("the file {} is damaged", self.address)).hint(REPAIR);
+            return Error::corrupt(format!("the file {} is damaged", self.address)).hint(REPAIR_HINT);
         };
         let cause = cause.to_string();
         let cause = cause.rsplit("Parquet error: ").next().unwrap_or(&cause);
@@ -194,17 +232,17 @@ impl ParquetFile {
 
 struct FileReader {
     file: ParquetFile,
-    footer: Option<Arc<Footer>>,
+    footer: Option<Arc<ParsedFooter>>,
 }
 
 impl FileReader {
-    async fn footer(&mut self) -> Result<Arc<Footer>, ParquetError> {
+    async fn footer(&mut self) -> Result<Arc<ParsedFooter>, ParquetError> {
         let file = &self.file;
         let footer = match self.footer.take() {
             Some(footer) => footer,
             None => {
                 let read = |range| async move { Ok(file.fetch(vec![range]).await?.swap_remove(0)) };
-                file.footer(read).await.map_err(carried)?
+                file.footer(read).await.map_err(as_parquet_error)?
             }
         };
         Ok(self.footer.insert(footer).clone())
@@ -219,7 +257,7 @@ impl AsyncFileReader for FileReader {
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>, ParquetError>> {
         Box::pin(async move {
             let footer = self.footer().await?;
-            self.file.read(&footer, ranges).await.map_err(carried)
+            self.file.read(&footer, ranges).await.map_err(as_parquet_error)
         })
     }
 
@@ -231,7 +269,7 @@ impl AsyncFileReader for FileReader {
     }
 }
 
-fn carried(error: Error) -> ParquetError {
+fn as_parquet_error(error: Error) -> ParquetError {
     ParquetError::External(Box::new(error))
 }
 

@@ -27,18 +27,20 @@ pub struct Cron {
 impl Cron {
     pub fn new(expression: &str, zone: Option<&str>) -> Result<Self> {
         let cron = Self { expression: expression.trim().to_owned(), zone: zone.map(str::to_owned) };
-        cron.last_tick(Timestamp::UNIX_EPOCH).map(|_| cron)
+        cron.last_tick(Timestamp::UNIX_EPOCH)?;
+        Ok(cron)
     }
 
     /// The latest tick at or before `now`.
     pub fn last_tick(&self, now: Timestamp) -> Result<Timestamp> {
-        if let Some((_, tick)) =
-            LAST_ANSWERS.with_borrow(|known| known.get(self).copied()).filter(|(asked, _)| *asked == now)
+        if let Some((asked_at, tick)) = LAST_ANSWERS.with_borrow(|known| known.get(self).copied())
+            && asked_at == now
         {
             return Ok(tick);
         }
-        self.find_last_tick(now)
-            .inspect(|tick| _ = LAST_ANSWERS.with_borrow_mut(|known| known.insert(self.clone(), (now, *tick))))
+        let tick = self.find_last_tick(now)?;
+        LAST_ANSWERS.with_borrow_mut(|known| known.insert(self.clone(), (now, tick)));
+        Ok(tick)
     }
 
     fn find_last_tick(&self, now: Timestamp) -> Result<Timestamp> {

@@ -31,15 +31,7 @@ pub struct TimeFormat(String);
 impl TimeFormat {
     /// The format as strftime spells it, or `None` if it is the default.
     pub fn read(written: &str) -> Result<Option<String>> {
-        let mut format = String::new();
-        let mut rest = written;
-        while let Some(next) = rest.chars().next() {
-            let known = PATTERNS.iter().find(|(pattern, _)| !written.contains('%') && rest.starts_with(pattern));
-            let (taken, given) =
-                known.map_or((next.len_utf8(), &rest[..next.len_utf8()]), |(from, to)| (from.len(), to));
-            format = format + given;
-            rest = &rest[taken..];
-        }
+        let format = if written.contains('%') { written.to_owned() } else { as_strftime(written) };
         if Self(format.clone()).finest_unit().is_none() {
             return Err(
                 Error::invalid(format!("`{written}` is not a format of dates or times")).hint("write it as '%Y-%m-%d'")
@@ -50,29 +42,37 @@ impl TimeFormat {
 
     /// A number has none of the format's separators.
     pub fn new(format: Option<&str>, is_number: bool) -> Self {
-        Self(
-            format
-                .unwrap_or(DEFAULT)
-                .chars()
-                .filter(|ch| !is_number || *ch == '%' || ch.is_ascii_alphabetic())
-                .collect(),
-        )
+        let mut format = format.unwrap_or(DEFAULT).to_owned();
+        if is_number {
+            format.retain(|ch| ch == '%' || ch.is_ascii_alphabetic());
+        }
+        Self(format)
     }
 
-    /// Under the default format a date may have a time after it.
     pub fn parse(&self, text: &str) -> Result<Timestamp> {
-        let by_format = || {
-            let mut parts = BrokenDownTime::parse(&self.0, text).ok()?;
-            parts.to_timestamp().ok().or_else(|| {
-                parts.set_month(parts.month().or(Some(1))).and(parts.set_day(parts.day().or(Some(1)))).ok()?;
-                parts.to_datetime().ok().map(instant)
-            })
-        };
-        let as_iso = || text.parse().ok().or_else(|| text.parse().ok().map(instant)).filter(|_| self.0 == DEFAULT);
-        by_format().or_else(as_iso).ok_or_else(|| {
+        self.parse_exactly(text).or_else(|| self.parse_iso(text)).ok_or_else(|| {
             Error::invalid(format!("the time column holds `{text}`, which does not have the format {}", self.0))
                 .hint("give the format, as in time_column (ds, '%Y%m%d')")
         })
+    }
+
+    /// A format with no month or no day means the first.
+    fn parse_exactly(&self, text: &str) -> Option<Timestamp> {
+        let mut parts = BrokenDownTime::parse(&self.0, text).ok()?;
+        if let Ok(timestamp) = parts.to_timestamp() {
+            return Some(timestamp);
+        }
+        parts.set_month(parts.month().or(Some(1))).ok()?;
+        parts.set_day(parts.day().or(Some(1))).ok()?;
+        parts.to_datetime().ok().map(instant)
+    }
+
+    /// Under the default format a date may have a time after it.
+    fn parse_iso(&self, text: &str) -> Option<Timestamp> {
+        if self.0 != DEFAULT {
+            return None;
+        }
+        text.parse().ok().or_else(|| text.parse().ok().map(instant))
     }
 
     /// The shortest interval that the format can tell from the next.
@@ -83,6 +83,22 @@ impl TimeFormat {
             .into_iter()
             .find(|unit| unit.floor(sample) == read_back)
     }
+}
+
+/// Translates `PATTERNS`, as `YYYY-MM` to `%Y-%m`.
+fn as_strftime(written: &str) -> String {
+    let mut format = String::new();
+    let mut rest = written;
+    while let Some(next) = rest.chars().next() {
+        if let Some((pattern, directive)) = PATTERNS.iter().find(|(pattern, _)| rest.starts_with(pattern)) {
+            format.push_str(directive);
+            rest = &rest[pattern.len()..];
+        } else {
+            format.push(next);
+            rest = &rest[next.len_utf8()..];
+        }
+    }
+    format
 }
 
 #[cfg(test)]

@@ -121,7 +121,7 @@ impl IntervalSet {
         self.intersect(&Self(starts.zip(ends).filter_map(|(start, end)| Interval::new(start, end)).collect()))
     }
 
-    /// With all of each of `parts` that it touches.
+    /// The set, plus the whole of each of `parts` that it overlaps.
     pub fn with_whole(&self, parts: &[Interval]) -> Self {
         let touched = parts.iter().filter(|part| !self.intersect(&(**part).into()).is_empty());
         self.union(&touched.copied().collect())

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::{Timestamp, Unit, civil, instant};
 use crate::error::{Error, Result};
 
-/// A date, an instant, or a time relative to the clock such as `2 weeks ago`. Always readable.
+/// A date, an instant, or a time relative to the clock such as `2 weeks ago`. The text is known to parse.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TimeSpec(String);
 
-enum Moment {
+enum DayOrInstant {
     /// A whole day: as an end, it includes that day.
     Day(Timestamp),
     Instant(Timestamp),
@@ -22,8 +22,8 @@ enum Moment {
 
 impl TimeSpec {
     pub fn as_start(&self, now: Timestamp) -> Timestamp {
-        match moment(&self.0, now) {
-            Some(Moment::Day(at) | Moment::Instant(at)) => at,
+        match resolve(&self.0, now) {
+            Some(DayOrInstant::Day(at) | DayOrInstant::Instant(at)) => at,
             None => now,
         }
     }
@@ -37,11 +37,11 @@ impl TimeSpec {
 
     /// The first instant that is no longer included.
     pub fn as_end(&self, now: Timestamp) -> Timestamp {
-        match moment(&self.0, now) {
-            Some(Moment::Day(day)) => Unit::Day.add(day, 1),
+        match resolve(&self.0, now) {
+            Some(DayOrInstant::Day(day)) => Unit::Day.add(day, 1),
             // 23:59:59 is how people write the end of a day.
-            Some(Moment::Instant(at)) if at.as_second().rem_euclid(3600) == 3599 => Unit::Hour.ceil(at),
-            Some(Moment::Instant(at)) => at,
+            Some(DayOrInstant::Instant(at)) if at.as_second().rem_euclid(3600) == 3599 => Unit::Hour.ceil(at),
+            Some(DayOrInstant::Instant(at)) => at,
             None => now,
         }
     }
@@ -51,7 +51,7 @@ impl FromStr for TimeSpec {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match moment(text.trim(), Timestamp::UNIX_EPOCH) {
+        match resolve(text.trim(), Timestamp::UNIX_EPOCH) {
             Some(_) => Ok(Self(text.trim().to_owned())),
             None => Err(Error::invalid(format!("`{text}` is not a date or a time"))
                 .hint("write 2026-01-31, '2026-01-31 09:30:00', yesterday or '2 weeks ago'")),
@@ -65,22 +65,20 @@ impl fmt::Display for TimeSpec {
     }
 }
 
-fn moment(text: &str, now: Timestamp) -> Option<Moment> {
-    let day = |date: Date| Moment::Day(instant(date.into()));
+fn resolve(text: &str, now: Timestamp) -> Option<DayOrInstant> {
+    let day = |date: Date| DayOrInstant::Day(instant(date.into()));
     let lower = text.to_lowercase();
     match lower.as_str() {
-        "now" => return Some(Moment::Instant(now)),
-        "today" => return Some(Moment::Day(Unit::Day.floor(now))),
-        "yesterday" => return Some(Moment::Day(Unit::Day.add(now, -1))),
-        "tomorrow" => return Some(Moment::Day(Unit::Day.add(now, 1))),
+        "now" => return Some(DayOrInstant::Instant(now)),
+        "today" => return Some(DayOrInstant::Day(Unit::Day.floor(now))),
+        "yesterday" => return Some(DayOrInstant::Day(Unit::Day.add(now, -1))),
+        "tomorrow" => return Some(DayOrInstant::Day(Unit::Day.add(now, 1))),
         _ => {}
     }
-    let relative = (lower.strip_suffix(" ago").and_then(span).map(|span| -span))
-        .or_else(|| lower.strip_prefix("in ").and_then(span));
-    if let Some(span) = relative {
+    if let Some(span) = offset_from_now(&lower) {
         let moved = civil(now).checked_add(span).ok()?;
         let whole_days = span.get_hours() == 0 && span.get_minutes() == 0 && span.get_seconds() == 0;
-        return Some(if whole_days { day(moved.date()) } else { Moment::Instant(instant(moved)) });
+        return Some(if whole_days { day(moved.date()) } else { DayOrInstant::Instant(instant(moved)) });
     }
     let as_date = |format: &&str| Date::strptime(format, text).ok().filter(|date| date.year() >= 1000);
     let formats = ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%b %d %Y", "%B %d %Y", "%b %d, %Y", "%B %d, %Y", "%d %b %Y"];
@@ -88,13 +86,22 @@ fn moment(text: &str, now: Timestamp) -> Option<Moment> {
         return Some(day(date));
     }
     if text.len() >= 12 && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Timestamp::from_millisecond(text.parse().ok()?).ok().map(Moment::Instant);
+        return Timestamp::from_millisecond(text.parse().ok()?).ok().map(DayOrInstant::Instant);
     }
     let zoned = text.parse::<Timestamp>().ok();
-    zoned.or_else(|| text.parse::<DateTime>().ok().map(instant)).map(Moment::Instant)
+    zoned.or_else(|| text.parse::<DateTime>().ok().map(instant)).map(DayOrInstant::Instant)
 }
 
-fn span(text: &str) -> Option<Span> {
+/// `2 weeks ago` or `in 3 days`.
+fn offset_from_now(text: &str) -> Option<Span> {
+    if let Some(back) = text.strip_suffix(" ago").and_then(parse_span) {
+        return Some(-back);
+    }
+    text.strip_prefix("in ").and_then(parse_span)
+}
+
+/// `2 weeks` or `an hour`.
+fn parse_span(text: &str) -> Option<Span> {
     let counted = text.strip_prefix("a ").or_else(|| text.strip_prefix("an ")).map(|unit| format!("1 {unit}"));
     counted.as_deref().unwrap_or(text).parse().ok().filter(|span: &Span| !span.is_negative())
 }
@@ -103,7 +110,7 @@ fn span(text: &str) -> Option<Span> {
 pub fn parse_duration(text: &str) -> Result<SignedDuration> {
     let lower = text.trim().to_lowercase();
     let epoch = civil(Timestamp::UNIX_EPOCH);
-    let end = span(lower.strip_prefix("in ").unwrap_or(&lower)).and_then(|span| epoch.checked_add(span).ok());
+    let end = parse_span(lower.strip_prefix("in ").unwrap_or(&lower)).and_then(|span| epoch.checked_add(span).ok());
     end.map(|end| end.duration_since(epoch)).ok_or_else(|| {
         Error::invalid(format!("`{text}` is not a length of time")).hint("write it as '2 hours' or '1 week'")
     })

@@ -27,7 +27,7 @@ impl Unit {
 
     /// The longest unit that always fits into `seconds`, else the shortest.
     pub fn fitting(seconds: i64) -> Self {
-        Self::ALL.into_iter().rfind(|unit| unit.shortest() <= seconds).unwrap_or(Self::FiveMinute)
+        Self::ALL.into_iter().rfind(|unit| unit.shortest_seconds() <= seconds).unwrap_or(Self::FiveMinute)
     }
 
     pub fn name(self) -> &'static str {
@@ -42,7 +42,7 @@ impl Unit {
         }
     }
 
-    fn shortest(self) -> i64 {
+    fn shortest_seconds(self) -> i64 {
         match self {
             Self::FiveMinute => 300,
             Self::QuarterHour => 900,
@@ -59,7 +59,7 @@ impl Unit {
         match self {
             Self::Year => civil(at).year().into(),
             Self::Month => i64::from(civil(at).year()) * 12 + i64::from(civil(at).month()) - 1,
-            _ => (at.as_second() - i64::from(at.subsec_nanosecond() < 0)).div_euclid(self.shortest()),
+            _ => (at.as_second() - i64::from(at.subsec_nanosecond() < 0)).div_euclid(self.shortest_seconds()),
         }
     }
 
@@ -70,7 +70,7 @@ impl Unit {
         let start = match self {
             Self::Year => first_of(index, 1),
             Self::Month => first_of(index.div_euclid(12), index.rem_euclid(12) + 1),
-            _ => Timestamp::from_second(index.saturating_mul(self.shortest())).ok(),
+            _ => Timestamp::from_second(index.saturating_mul(self.shortest_seconds())).ok(),
         };
         start.unwrap_or(if index < 0 { Timestamp::MIN } else { Timestamp::MAX })
     }

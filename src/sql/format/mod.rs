@@ -2,9 +2,10 @@
 //!
 //! It works on tokens, not on a syntax tree, so macros and statements that we cannot parse come through whole.
 
+mod clauses;
 mod layout;
+mod lexemes;
 mod page;
-mod pieces;
 mod tree;
 
 use super::Syntax;
@@ -12,9 +13,9 @@ use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub struct Style {
-    /// Of the lines under a clause's keyword.
+    /// The indentation of the lines under a clause's keyword.
     pub pad: usize,
-    /// Of the lines inside brackets.
+    /// The indentation of the lines inside brackets.
     pub indent: usize,
     pub max_text_width: usize,
     pub leading_comma: bool,
@@ -43,14 +44,14 @@ impl std::str::FromStr for Case {
 }
 
 pub fn format(text: &str, syntax: &'static Syntax, style: &Style) -> Result<String> {
-    let pieces = pieces::read(text, syntax)?;
-    let meaning = pieces::meaning(&pieces);
-    let mut laid_out = layout::file(pieces, style)?;
+    let lexemes = lexemes::read(text, syntax)?;
+    let meaning = lexemes::meaning(&lexemes);
+    let mut laid_out = layout::file(lexemes, style)?;
     if !laid_out.is_empty() && (style.append_newline || text.ends_with('\n')) {
         laid_out.push('\n');
     }
-    match pieces::read(&laid_out, syntax) {
-        Ok(pieces) if pieces::meaning(&pieces) == meaning => Ok(laid_out),
+    match lexemes::read(&laid_out, syntax) {
+        Ok(lexemes) if lexemes::meaning(&lexemes) == meaning => Ok(laid_out),
         _ => Err(Error::invalid("this file is left as it is, since laying it out would change its tokens")
             .hint("add `formatting false` to its header")),
     }

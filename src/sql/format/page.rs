@@ -1,21 +1,21 @@
 //! The text that is being laid out. It puts each comment where it belongs, whatever lines are asked for.
 
-use super::pieces::Piece;
+use super::lexemes::Lexeme;
 
 #[derive(Default)]
-pub struct Page {
+pub struct PageWriter {
     text: String,
-    /// Of the current line, or of the one that has been asked for.
+    /// The indentation of the current line, or of the one that has been asked for.
     pub margin: usize,
-    /// The line breaks to write before the next piece.
+    /// The line breaks to write before the next lexeme.
     breaks: usize,
     /// Comments that wait for the end of the line, so that a comma can come before them.
     behind: Vec<String>,
-    /// Whether the next piece's comments have been written already.
-    is_introduced: bool,
+    /// Whether the next lexeme's comments have been written already.
+    wrote_comments_above: bool,
 }
 
-impl Page {
+impl PageWriter {
     pub fn line(&mut self, margin: usize) {
         self.margin = margin;
         self.breaks = self.breaks.max(1);
@@ -29,17 +29,17 @@ impl Page {
     /// The width of the line so far.
     pub fn column(&self) -> usize {
         let written = self.text.rsplit('\n').next().map_or(0, |line| line.chars().count());
-        if self.is_fresh() { self.margin } else { written }
+        if self.is_at_line_start() { self.margin } else { written }
     }
 
-    /// Whether the next piece starts a line.
-    pub fn is_fresh(&self) -> bool {
+    /// Whether the next lexeme starts a line.
+    pub fn is_at_line_start(&self) -> bool {
         self.breaks > 0 || !self.behind.is_empty() || self.text.is_empty()
     }
 
-    /// Writes the comments above a piece now, as a leading comma must stand below them.
-    pub fn introduce(&mut self, piece: &Piece) {
-        for comment in &piece.above {
+    /// Writes the comments above a lexeme now, as a leading comma must stand below them.
+    pub fn write_comments_above(&mut self, lexeme: &Lexeme) {
+        for comment in &lexeme.above {
             self.line(self.margin);
             if comment.is_empty() {
                 self.breaks = 2;
@@ -48,23 +48,23 @@ impl Page {
                 self.line(self.margin);
             }
         }
-        self.is_introduced = true;
+        self.wrote_comments_above = true;
     }
 
-    pub fn put(&mut self, piece: &Piece) {
-        if !self.is_introduced {
-            self.introduce(piece);
+    pub fn put(&mut self, lexeme: &Lexeme) {
+        if !self.wrote_comments_above {
+            self.write_comments_above(lexeme);
         }
-        let is_separator = piece.is_any(", ;") && piece.inline.is_empty();
-        self.is_introduced &= piece.is(",") && self.breaks > 0;
+        let is_separator = lexeme.is_any(", ;") && lexeme.inline.is_empty();
+        self.wrote_comments_above &= lexeme.is(",") && self.breaks > 0;
         if !self.behind.is_empty() && !is_separator {
             self.line(self.margin);
         }
-        for comment in &piece.inline {
+        for comment in &lexeme.inline {
             self.write(comment, true);
         }
-        self.write(&piece.text, piece.spaced || !piece.inline.is_empty());
-        self.behind.extend(piece.behind.iter().cloned());
+        self.write(&lexeme.text, lexeme.spaced || !lexeme.inline.is_empty());
+        self.behind.extend(lexeme.behind.iter().cloned());
     }
 
     pub fn finish(mut self) -> String {
@@ -84,6 +84,9 @@ impl Page {
     }
 
     fn end_line(&mut self) {
-        self.text.extend(self.behind.drain(..).flat_map(|comment| [" ".to_owned(), comment]));
+        for comment in self.behind.drain(..) {
+            self.text.push(' ');
+            self.text += &comment;
+        }
     }
 }

@@ -113,8 +113,10 @@ impl sqlparser::dialect::Dialect for Grammar {
             }
             Token::LBracket if self.0.lambdas && is_comprehension(parser) => Some(comprehension(parser)),
             word if self.0.lambdas && is_word(word, "lambda") && matches!(second, Token::Word(_)) => {
-                matches!(parser.peek_nth_token_ref(2).token, Token::Colon | Token::Comma)
-                    .then(|| parser.maybe_parse(lambda).transpose())?
+                match parser.peek_nth_token_ref(2).token {
+                    Token::Colon | Token::Comma => parser.maybe_parse(lambda).transpose(),
+                    _ => None,
+                }
             }
             _ => None,
         }
@@ -153,8 +155,11 @@ impl Grammar {
     fn negatable(&self, parser: &mut Parser, left: &dyn Fn() -> Box<Expr>, precedence: u8) -> Parsed<Option<Expr>> {
         let negated = is_word(&parser.peek_token_ref().token, "not");
         let [first, second] = [0, 1].map(|ahead| parser.peek_nth_token(ahead + usize::from(negated)).token);
-        let skip =
-            |parser: &mut Parser, count: usize| (0..count + usize::from(negated)).for_each(|_| parser.advance_token());
+        let skip = |parser: &mut Parser, count: usize| {
+            for _ in 0..count + usize::from(negated) {
+                parser.advance_token();
+            }
+        };
         let test = if self.0.duckdb_operators && is_word(&first, "in") && second != Token::LParen {
             skip(parser, 1);
             Expr::BinaryOp {
@@ -172,38 +177,50 @@ impl Grammar {
             Expr::InList { expr: left(), list, negated: false }
         } else if is_word(&first, "between") && is_word(&second, "symmetric") {
             skip(parser, 2);
-            let one = Box::new(parser.parse_subexpr(precedence)?);
-            parser.expect_keyword_is(Keyword::AND)?;
-            let other = Box::new(parser.parse_subexpr(precedence)?);
-            let between = |low, high| Box::new(Expr::Between { expr: left(), negated: false, low, high });
-            Expr::BinaryOp {
-                left: between(one.clone(), other.clone()),
-                op: BinaryOperator::Or,
-                right: between(other, one),
-            }
+            between_symmetric(parser, left(), precedence)?
         } else if (is_word(&first, "like") || is_word(&first, "ilike"))
             && ["any", "some", "all"].iter().any(|word| is_word(&second, word))
         {
-            use BinaryOperator::{PGILikeMatch, PGLikeMatch, PGNotILikeMatch, PGNotLikeMatch};
             skip(parser, 2);
-            let compare_op = match (is_word(&first, "like"), negated) {
-                (true, false) => PGLikeMatch,
-                (true, true) => PGNotLikeMatch,
-                (false, false) => PGILikeMatch,
-                (false, true) => PGNotILikeMatch,
-            };
-            let left = left();
-            let right = Box::new(parser.parse_prefix()?);
-            return Ok(Some(if is_word(&second, "all") {
-                Expr::AllOp { left, compare_op, right }
-            } else {
-                Expr::AnyOp { left, compare_op, right, is_some: false }
-            }));
+            return quantified_like(parser, left(), like_operator(&first, negated), &second).map(Some);
         } else {
             return Ok(None);
         };
         let test = Expr::Nested(Box::new(test));
         Ok(Some(if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(test) } } else { test }))
+    }
+}
+
+/// Parses the bounds of `subject BETWEEN SYMMETRIC`, and tests them in either order.
+fn between_symmetric(parser: &mut Parser, subject: Box<Expr>, precedence: u8) -> Parsed {
+    let one = Box::new(parser.parse_subexpr(precedence)?);
+    parser.expect_keyword_is(Keyword::AND)?;
+    let other = Box::new(parser.parse_subexpr(precedence)?);
+    let between = |expr, low, high| Box::new(Expr::Between { expr, negated: false, low, high });
+    Ok(Expr::BinaryOp {
+        left: between(subject.clone(), one.clone(), other.clone()),
+        op: BinaryOperator::Or,
+        right: between(subject, other, one),
+    })
+}
+
+/// `word` is LIKE or ILIKE.
+fn like_operator(word: &Token, negated: bool) -> BinaryOperator {
+    match (is_word(word, "like"), negated) {
+        (true, false) => BinaryOperator::PGLikeMatch,
+        (true, true) => BinaryOperator::PGNotLikeMatch,
+        (false, false) => BinaryOperator::PGILikeMatch,
+        (false, true) => BinaryOperator::PGNotILikeMatch,
+    }
+}
+
+/// Parses the patterns after `left LIKE ANY`. `quantifier` is ANY, SOME or ALL.
+fn quantified_like(parser: &mut Parser, left: Box<Expr>, compare_op: BinaryOperator, quantifier: &Token) -> Parsed {
+    let right = Box::new(parser.parse_prefix()?);
+    if is_word(quantifier, "all") {
+        Ok(Expr::AllOp { left, compare_op, right })
+    } else {
+        Ok(Expr::AnyOp { left, compare_op, right, is_some: false })
     }
 }
 

@@ -8,7 +8,7 @@ use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::error::{Error, Result};
-use crate::sql::token_runs::is_word;
+use crate::sql::token_runs::{is_any, is_word};
 
 pub const MAX_NESTING: usize = 200;
 const MAX_EXPRESSION_DEPTH: usize = 2000;
@@ -28,7 +28,7 @@ pub fn too_deep() -> Error {
     Error::invalid(format!("the SQL is nested more than {MAX_NESTING} levels deep"))
 }
 
-/// Brackets, and the forms of a type that nest without them.
+/// Checks the depth of brackets, and of the forms of a type that nest without them.
 pub fn check_nesting(tokens: &[TokenWithSpan]) -> Result<()> {
     let mut open = 0usize;
     let mut in_type = 0;
@@ -52,47 +52,57 @@ pub fn check_nesting(tokens: &[TokenWithSpan]) -> Result<()> {
     Ok(())
 }
 
-/// What makes a tree deep without brackets, before the tree is built.
+/// Checks what makes a syntax tree deep, with or without brackets, before the tree is built.
 pub fn check_chains(tokens: &[TokenWithSpan]) -> Result<()> {
-    let limits = [
-        (&["union", "except", "intersect"][..], MAX_SET_OPERATIONS, "set operations"),
-        (&["join"], MAX_JOINS, "joins"),
-    ];
-    for (words, most, what) in limits.into_iter().filter(|_| tokens.len() > FEW_TOKENS) {
-        if let Some(excess) =
-            tokens.iter().filter(|token| words.iter().any(|word| is_word(&token.token, word))).nth(most)
-        {
-            return Err(Error::invalid(format!("the SQL has more than {most} {what}")).at(excess.span));
-        }
+    if tokens.len() > FEW_TOKENS {
+        check_word_count(tokens, &["union", "except", "intersect"], MAX_SET_OPERATIONS, "set operations")?;
+        check_word_count(tokens, &["join"], MAX_JOINS, "joins")?;
     }
     check_nesting(tokens)
 }
 
-pub fn check_tree(tree: &impl Visit, tokens: usize) -> Result<()> {
-    match (tokens > FEW_TOKENS).then(|| tree.visit(&mut Depth(0))) {
-        Some(ControlFlow::Break((most, what))) => Err(Error::invalid(format!("the SQL has more than {most} {what}"))),
-        _ => Ok(()),
+fn check_word_count(tokens: &[TokenWithSpan], words: &[&str], most: usize, what: &str) -> Result<()> {
+    match tokens.iter().filter(|token| is_any(token, words)).nth(most) {
+        Some(excess) => Err(too_many(most, what).at(excess.span)),
+        None => Ok(()),
     }
 }
 
-struct Depth(usize);
+pub fn check_tree(tree: &impl Visit, token_count: usize) -> Result<()> {
+    if token_count > FEW_TOKENS
+        && let ControlFlow::Break((most, what)) = tree.visit(&mut TreeLimits { depth: 0 })
+    {
+        return Err(too_many(most, what));
+    }
+    Ok(())
+}
 
+fn too_many(most: usize, what: &str) -> Error {
+    Error::invalid(format!("the SQL has more than {most} {what}"))
+}
+
+struct TreeLimits {
+    /// The number of expressions around the visitor.
+    depth: usize,
+}
+
+/// Breaks with the limit that was passed, and what it counts.
 type Excess = ControlFlow<(usize, &'static str)>;
 
 fn at_most(found: usize, most: usize, what: &'static str) -> Excess {
     if found > most { ControlFlow::Break((most, what)) } else { ControlFlow::Continue(()) }
 }
 
-impl Visitor for Depth {
+impl Visitor for TreeLimits {
     type Break = (usize, &'static str);
 
     fn pre_visit_expr(&mut self, _: &Expr) -> Excess {
-        self.0 += 1;
-        at_most(self.0, MAX_EXPRESSION_DEPTH, "operators in a chain")
+        self.depth += 1;
+        at_most(self.depth, MAX_EXPRESSION_DEPTH, "operators in a chain")
     }
 
     fn post_visit_expr(&mut self, _: &Expr) -> Excess {
-        self.0 -= 1;
+        self.depth -= 1;
         ControlFlow::Continue(())
     }
 
@@ -110,9 +120,13 @@ impl Visitor for Depth {
 /// `None` if it had to be stopped.
 pub fn with_bounded_tries<T>(tokens: usize, parse: impl FnOnce() -> T) -> Option<T> {
     TRIES_LEFT.set((tokens + FEW_TOKENS).saturating_mul(TRIES_PER_TOKEN));
-    Some(parse()).filter(|_| TRIES_LEFT.replace(usize::MAX) > 0)
+    let parsed = parse();
+    let tries_left = TRIES_LEFT.replace(usize::MAX);
+    (tries_left > 0).then_some(parsed)
 }
 
 pub fn count_try() -> Result<(), ParserError> {
-    TRIES_LEFT.get().checked_sub(1).map(|left| TRIES_LEFT.set(left)).ok_or(ParserError::RecursionLimitExceeded)
+    let left = TRIES_LEFT.get().checked_sub(1).ok_or(ParserError::RecursionLimitExceeded)?;
+    TRIES_LEFT.set(left);
+    Ok(())
 }

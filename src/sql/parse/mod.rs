@@ -1,4 +1,4 @@
-//! Tokens to syntax trees.
+//! Parses tokens into syntax trees: respells what sqlparser lacks, bounds its work, and words its errors.
 
 mod grammar;
 pub mod limits;
@@ -52,30 +52,49 @@ fn parse<T: Visit>(
     } else {
         refuse_frame_exclusion(&tokens)?;
     }
-    let last = tokens.last().map(|token| token.span);
-    let tried = |grammar: &dyn sqlparser::dialect::Dialect| {
+    parse_respelled(&tokens, syntax, rule).map_err(|error| match tokens.last() {
+        // For an error that has no place yet.
+        Some(last) => error.at(last.span),
+        None => error,
+    })
+}
+
+fn parse_respelled<T: Visit>(
+    tokens: &[TokenWithSpan],
+    syntax: &'static Syntax,
+    rule: impl Fn(&mut Parser) -> Result<T, ParserError>,
+) -> Result<T> {
+    // The outer error says that the parser had to be stopped.
+    let attempt = |grammar: &dyn sqlparser::dialect::Dialect| -> Result<Result<T, ParserError>> {
         let mut parser =
-            Parser::new(grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(respell(&tokens, syntax));
+            Parser::new(grammar).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(respell(tokens, syntax));
         let parsed = with_bounded_tries(tokens.len(), || rule(&mut parser)).ok_or_else(|| {
             Error::new(Code::Syntax, "syntax error, inside calls that are nested too deeply to tell where")
         })?;
-        let ended = parsed.and_then(|parsed| {
-            while parser.consume_token(&Token::SemiColon) {}
-            match parser.peek_token() {
-                next if next.token == Token::EOF => Ok(parsed),
-                next => parser.expected("the end of the statement", next),
-            }
-        });
-        Ok::<_, Error>(ended)
+        Ok(parsed.and_then(|parsed| {
+            expect_end(&mut parser)?;
+            Ok(parsed)
+        }))
     };
     let parsed = match syntax.parser {
-        ParserDialect::DuckDb | ParserDialect::Postgres => tried(&Grammar(syntax)),
-        // Only our own grammar counts its tries, so it goes first.
-        ParserDialect::Generic => tried(&Grammar(&OWN_SYNTAX)).and_then(|_| tried(&GenericDialect {})),
+        ParserDialect::DuckDb | ParserDialect::Postgres => attempt(&Grammar(syntax))?,
+        ParserDialect::Generic => {
+            // Only our own grammar counts its tries, so it goes first.
+            _ = attempt(&Grammar(&OWN_SYNTAX))?;
+            attempt(&GenericDialect {})?
+        }
     };
-    let parsed = parsed.and_then(|parsed| parsed.map_err(|error| syntax_error(error, &tokens)));
-    let checked = parsed.and_then(|parsed| check_tree(&parsed, tokens.len()).map(|()| parsed));
-    checked.map_err(|error| last.into_iter().fold(error, Error::at))
+    let tree = parsed.map_err(|error| syntax_error(error, tokens))?;
+    check_tree(&tree, tokens.len())?;
+    Ok(tree)
+}
+
+fn expect_end(parser: &mut Parser) -> Result<(), ParserError> {
+    while parser.consume_token(&Token::SemiColon) {}
+    match parser.peek_token() {
+        next if next.token == Token::EOF => Ok(()),
+        next => parser.expected("the end of the statement", next),
+    }
 }
 
 fn refuse_frame_exclusion(tokens: &[TokenWithSpan]) -> Result<()> {

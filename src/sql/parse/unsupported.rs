@@ -5,7 +5,7 @@ use sqlparser::tokenizer::{Location, TokenWithSpan};
 use crate::error::Error;
 use crate::sql::token_runs::is_any;
 
-/// `_` stands for any one token.
+/// Each phrase, with what the error calls it. `_` stands for any one token.
 const PHRASES: &[(&str, &str)] = &[
     ("positional join", "POSITIONAL JOIN"),
     ("( describe", "DESCRIBE"),
@@ -45,16 +45,20 @@ pub fn refusal(tokens: &[TokenWithSpan], stopped_at: Location) -> Option<Error> 
     const NEAR: usize = 5;
     let end = tokens.iter().position(|token| token.span.start == stopped_at)?;
     let is_in_pivot = tokens[..end].iter().any(|token| is_any(token, &["pivot"]));
-    (end.saturating_sub(NEAR)..=end).find_map(|at| {
-        let fits = |(offset, word): (usize, &str)| {
-            tokens
-                .get(at + offset)
-                .is_some_and(|token| word == "_" || token.token.to_string().eq_ignore_ascii_case(word))
-        };
-        let covers =
-            |phrase: &str| at + phrase.split(' ').count() + 1 >= end && phrase.split(' ').enumerate().all(fits);
-        let (_, what) =
-            PHRASES.iter().chain(IN_PIVOT.iter().filter(|_| is_in_pivot)).find(|(phrase, _)| covers(phrase))?;
-        Some(Error::invalid(format!("{what} is not supported")).at(tokens[at].span))
+    let in_pivot = if is_in_pivot { IN_PIVOT } else { &[] };
+    for start in end.saturating_sub(NEAR)..=end {
+        for (phrase, what) in PHRASES.iter().chain(in_pivot) {
+            let reaches_stop = start + phrase.split(' ').count() + 1 >= end;
+            if reaches_stop && starts_with_phrase(&tokens[start..], phrase) {
+                return Some(Error::invalid(format!("{what} is not supported")).at(tokens[start].span));
+            }
+        }
+    }
+    None
+}
+
+fn starts_with_phrase(tokens: &[TokenWithSpan], phrase: &str) -> bool {
+    phrase.split(' ').enumerate().all(|(index, word)| {
+        tokens.get(index).is_some_and(|token| word == "_" || token.token.to_string().eq_ignore_ascii_case(word))
     })
 }

@@ -4,125 +4,123 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::markers::*;
-use crate::sql::token_runs::{closing, has_words, is_any, is_word, nesting, split, word};
+use super::sample::SampleClause;
+use crate::sql::token_runs::{TokenSlice, closing, has_words, is_any, is_word, nesting, split, word};
 use crate::sql::{SampleUnit, Syntax, Tokens};
-
-type Slice<'t> = &'t [TokenWithSpan];
 
 const AFTER_FROM: [&str; 5] = ["where", "group", "having", "window", "qualify"];
 
 pub fn respell_clauses(tokens: Tokens, syntax: &'static Syntax) -> Tokens {
-    let mut clauses = Clauses { out: Vec::with_capacity(tokens.len()), starts: Vec::new(), syntax };
+    let mut clauses = ClauseRespeller { out: Vec::with_capacity(tokens.len()), starts: Vec::new(), syntax };
     let mut rest = &tokens[..];
     while let Some(first) = rest.first() {
-        let used = clauses.respell(rest).unwrap_or_else(|| {
-            clauses.out.push(first.clone());
-            match nesting(&first.token) {
-                1 => clauses.starts.push(clauses.out.len()),
-                -1 => _ = clauses.starts.pop(),
-                _ => {}
-            }
-            1
-        });
-        rest = &rest[used..];
+        if let Some(used) = clauses.respell(rest) {
+            rest = &rest[used..];
+        } else {
+            clauses.keep(first);
+            rest = &rest[1..];
+        }
     }
     clauses.out
 }
 
-struct Clauses {
+struct ClauseRespeller {
     out: Tokens,
     /// For each open bracket, where its inside starts in `out`.
     starts: Vec<usize>,
     syntax: &'static Syntax,
 }
 
-fn placed(tokens: impl IntoIterator<Item = Token>, span: Span) -> Tokens {
+pub(super) fn placed(tokens: impl IntoIterator<Item = Token>, span: Span) -> Tokens {
     tokens.into_iter().map(|token| TokenWithSpan::new(token, span)).collect()
 }
 
-fn name(text: &str) -> Token {
+fn quoted_name(text: &str) -> Token {
     Token::make_word(text, Some('"'))
 }
 
-fn call(function: &str, args: &[Tokens], span: Span) -> Tokens {
+pub(super) fn call(function: &str, args: &[Tokens], span: Span) -> Tokens {
     let args = args.join(&TokenWithSpan::new(Token::Comma, span));
-    [placed([name(function), Token::LParen], span), args, placed([Token::RParen], span)].concat()
+    [placed([quoted_name(function), Token::LParen], span), args, placed([Token::RParen], span)].concat()
 }
 
-/// What is inside the brackets that the tokens start with, and what follows them.
-fn parenthesized(tokens: Slice) -> Option<(Slice, Slice)> {
-    let end = closing(tokens).filter(|_| tokens[0].token == Token::LParen)?;
+/// What is inside the parentheses that the tokens start with, and what follows them.
+pub(super) fn parenthesized(tokens: TokenSlice) -> Option<(TokenSlice, TokenSlice)> {
+    if tokens.first()?.token != Token::LParen {
+        return None;
+    }
+    let end = closing(tokens)?;
     Some((&tokens[1..end], &tokens[end + 1..]))
 }
 
-fn without_percent(tokens: Slice) -> Option<Slice> {
-    tokens
-        .split_last()
-        .filter(|(last, _)| last.token == Token::Mod || is_word(&last.token, "percent"))
-        .map(|(_, size)| size)
+/// The tokens before a closing `%` or PERCENT.
+pub(super) fn without_percent(tokens: TokenSlice) -> Option<TokenSlice> {
+    let (last, size) = tokens.split_last()?;
+    (last.token == Token::Mod || is_word(&last.token, "percent")).then_some(size)
 }
 
-impl Clauses {
-    /// How many tokens of `rest` it has taken, if they start with such a clause.
-    fn respell(&mut self, rest: Slice) -> Option<usize> {
-        let first = &rest[0];
-        let span = rest[0].span;
-        let second = rest.get(1).map_or(&Token::EOF, |token| &token.token);
-        let before = self.out.last().map_or(&Token::EOF, |token| &token.token);
-        if *before == Token::Period && first.token == Token::Mul && self.syntax.column_selectors {
-            return self.star_with_test(rest);
+impl ClauseRespeller {
+    fn keep(&mut self, token: &TokenWithSpan) {
+        self.out.push(token.clone());
+        match nesting(&token.token) {
+            1 => self.starts.push(self.out.len()),
+            -1 => _ = self.starts.pop(),
+            _ => {}
         }
-        if *before == Token::Period || is_word(before, "as") {
-            return None;
-        }
-        if is_word(&first.token, "table") && matches!(second, Token::Word(_)) {
-            let starts_query = matches!(before, Token::EOF | Token::LParen | Token::RParen)
-                || ["union", "intersect", "except", "all", "distinct", "name"].iter().any(|word| is_word(before, word));
-            let select = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
-            return starts_query.then(|| self.out.extend(placed(select, span))).map(|()| 1);
-        }
-        if is_word(&first.token, "exclude") {
-            return self.frame_exclusion(rest);
-        }
-        if is_word(&first.token, "tablesample") {
-            let (sample, after) = self.sample(&rest[1..], span)?;
-            self.out.extend(
-                [vec![first.clone()], placed([Token::LParen], span), sample, placed([Token::RParen], span)].concat(),
-            );
-            return Some(rest.len() - after.len());
-        }
-        let Syntax { column_selectors, nested_values, from_first, query_samples, .. } = *self.syntax;
-        let starts_item = matches!(before, Token::LParen | Token::LBracket | Token::Comma);
-        match (&first.token, second) {
-            (Token::Sharp, Token::Number(position, _)) if column_selectors => {
-                self.out.push(TokenWithSpan::new(name(&format!("{POSITION}{position}")), span))
-            }
-            (Token::Mul, columns) if column_selectors && is_word(columns, "columns") && starts_item => {
-                self.out.push(TokenWithSpan::new(name(UNPACKED_COLUMNS), span))
-            }
-            (Token::Minus, Token::Colon) if nested_values && *before == Token::Colon => {
-                self.out.extend(placed([Token::Number(i32::MAX.to_string(), false), Token::Colon], span));
-            }
-            (Token::Mul, _)
-                if column_selectors
-                    && (starts_item || ["select", "distinct", "by"].iter().any(|word| is_word(before, word))) =>
-            {
-                return self.star_with_test(rest).or_else(|| self.star_as_key(first));
-            }
-            (values, Token::LParen)
-                if from_first && is_word(values, "values") && (is_word(before, "from") || is_word(before, "join")) =>
-            {
-                return self.bare_values(rest);
-            }
-            _ if query_samples && has_words(rest, "using sample") => return self.using_sample(rest),
-            (limit, _) if query_samples && is_word(limit, "limit") => return self.percent_limit(rest),
-            (rename, Token::LParen) if column_selectors && is_word(rename, "rename") => return self.renames(rest),
-            _ => return None,
-        }
-        Some(2)
     }
 
-    fn frame_exclusion(&mut self, rest: Slice) -> Option<usize> {
+    /// Writes `tokens` in the place of the first `count` of `rest`, and returns that count.
+    fn replace(&mut self, rest: TokenSlice, count: usize, tokens: impl IntoIterator<Item = Token>) -> Option<usize> {
+        self.out.extend(placed(tokens, rest[0].span));
+        Some(count)
+    }
+
+    /// Respells the clause that `rest` starts with, if there is one. Returns how many tokens it has taken, as the
+    /// methods for the single clauses do.
+    fn respell(&mut self, rest: TokenSlice) -> Option<usize> {
+        let Syntax { column_selectors, nested_values, from_first, query_samples, .. } = *self.syntax;
+        let second = rest.get(1).map_or(&Token::EOF, |token| &token.token);
+        let before = self.out.last().map_or(&Token::EOF, |token| &token.token);
+        let follows = |words: &[&str]| words.iter().any(|word| is_word(before, word));
+        let starts_item = matches!(before, Token::LParen | Token::LBracket | Token::Comma);
+        match (&rest[0].token, second) {
+            (Token::Mul, _) if column_selectors && *before == Token::Period => self.star_with_test(rest),
+            // Here any word is a name.
+            _ if *before == Token::Period || follows(&["as"]) => None,
+            (table, Token::Word(_)) if is_word(table, "table") => {
+                let starts_query = matches!(before, Token::EOF | Token::LParen | Token::RParen)
+                    || follows(&["union", "intersect", "except", "all", "distinct", "name"]);
+                if !starts_query {
+                    return None;
+                }
+                self.replace(rest, 1, [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")])
+            }
+            (exclude, _) if is_word(exclude, "exclude") => self.frame_exclusion(rest),
+            (sample, _) if is_word(sample, "tablesample") => self.table_sample(rest),
+            (Token::Sharp, Token::Number(position, _)) if column_selectors => {
+                self.replace(rest, 2, [quoted_name(&format!("{POSITION}{position}"))])
+            }
+            (Token::Mul, columns) if column_selectors && is_word(columns, "columns") && starts_item => {
+                self.replace(rest, 2, [quoted_name(UNPACKED_COLUMNS)])
+            }
+            (Token::Minus, Token::Colon) if nested_values && *before == Token::Colon => {
+                self.replace(rest, 2, [Token::Number(i32::MAX.to_string(), false), Token::Colon])
+            }
+            (Token::Mul, _) if column_selectors && (starts_item || follows(&["select", "distinct", "by"])) => {
+                self.star_with_test(rest).or_else(|| self.star_as_key(&rest[0]))
+            }
+            (values, Token::LParen) if from_first && is_word(values, "values") && follows(&["from", "join"]) => {
+                self.bare_values(rest)
+            }
+            _ if query_samples && has_words(rest, "using sample") => self.using_sample(rest),
+            (limit, _) if query_samples && is_word(limit, "limit") => self.percent_limit(rest),
+            (rename, Token::LParen) if column_selectors && is_word(rename, "rename") => self.renames(rest),
+            _ => None,
+        }
+    }
+
+    /// `EXCLUDE TIES` and the like at the end of a frame, as a marker at the start of its window.
+    fn frame_exclusion(&mut self, rest: TokenSlice) -> Option<usize> {
         let what =
             ["current row", "group", "ties", "no others"].into_iter().find(|words| has_words(&rest[1..], words))?;
         let length = 1 + what.split(' ').count();
@@ -135,54 +133,27 @@ impl Clauses {
             Token::Word(base) if base.keyword == Keyword::NoKeyword => Some(base.value.clone()),
             _ => None,
         };
-        let marker =
-            TokenWithSpan::new(name(&with_exclusion(what, base.as_deref().unwrap_or_default())), self.out[start].span);
+        let marker = TokenWithSpan::new(
+            quoted_name(&with_exclusion(what, base.as_deref().unwrap_or_default())),
+            self.out[start].span,
+        );
         self.out.splice(start..start + usize::from(base.is_some()), [marker]);
         Some(length)
     }
 
-    /// `10%`, `50 ROWS (reservoir, 42)` or `bernoulli (10%) REPEATABLE (42)`, and what follows it.
-    fn sample<'t>(&self, tokens: Slice<'t>, span: Span) -> Option<(Tokens, Slice<'t>)> {
-        let (mut method, mut seed, size, mut after);
-        if let Some((inside, rest)) = parenthesized(tokens.get(usize::from(word(tokens.first()?).is_some())..)?) {
-            method = word(&tokens[0]);
-            seed = None;
-            size = inside;
-            after = rest;
-        } else {
-            let has_unit =
-                tokens.get(1).is_some_and(|unit| unit.token == Token::Mod || is_any(unit, &["percent", "rows"]));
-            method = None;
-            seed = None;
-            (size, after) = tokens.split_at(1 + usize::from(has_unit));
-            if let Some((inside, rest)) = parenthesized(after) {
-                let options = split(inside, &Token::Comma);
-                method = Some(word(options.first()?.first()?)?);
-                seed = options.get(1).copied();
-                after = rest;
-            }
-        }
-        if has_words(after, "repeatable") {
-            let (inside, rest) = parenthesized(&after[1..])?;
-            seed = Some(inside);
-            after = rest;
-        }
-        let (size, unit) = match without_percent(size) {
-            Some(size) => (size, "percent"),
-            None if is_word(&size.last()?.token, "rows") => (&size[..size.len() - 1], "rows"),
-            None => match self.syntax.sample_unit {
-                SampleUnit::Rows => (size, "rows"),
-                SampleUnit::Percent => (size, "percent"),
-            },
-        };
-        let text = |text: &str| placed([Token::SingleQuotedString(text.to_lowercase())], span);
-        let seed = seed.map_or_else(|| placed([Token::make_keyword("NULL")], span), <[_]>::to_vec);
-        Some((call(SAMPLE, &[size.to_vec(), text(unit), text(method.unwrap_or_default()), seed], span), after))
+    fn table_sample(&mut self, rest: TokenSlice) -> Option<usize> {
+        let span = rest[0].span;
+        let (sample, after) = SampleClause::split(&rest[1..])?;
+        let sample = sample.as_call(self.syntax.sample_unit, span)?;
+        self.out.push(rest[0].clone());
+        self.out.extend([placed([Token::LParen], span), sample, placed([Token::RParen], span)].concat());
+        Some(rest.len() - after.len())
     }
 
-    /// It is written last, but applies to the rows of FROM.
-    fn using_sample(&mut self, rest: Slice) -> Option<usize> {
-        let (sample, after) = self.sample(&rest[2..], rest[0].span)?;
+    /// USING SAMPLE is written last, but applies to the rows of FROM, so it becomes the last item there.
+    fn using_sample(&mut self, rest: TokenSlice) -> Option<usize> {
+        let (sample, after) = SampleClause::split(&rest[2..])?;
+        let sample = sample.as_call(self.syntax.sample_unit, rest[0].span)?;
         let mut depth = 0;
         let mut end_of_from = self.out.len();
         for position in (self.starts.last().copied().unwrap_or(0)..self.out.len()).rev() {
@@ -204,7 +175,8 @@ impl Clauses {
         None
     }
 
-    fn percent_limit(&mut self, rest: Slice) -> Option<usize> {
+    /// `LIMIT 10%`.
+    fn percent_limit(&mut self, rest: TokenSlice) -> Option<usize> {
         let mut depth = 0;
         let end = rest.iter().position(|token| {
             depth += nesting(&token.token);
@@ -213,14 +185,17 @@ impl Clauses {
                     && (token.token == Token::SemiColon || is_any(token, &["offset", "union", "except", "intersect"]))
         });
         let end = end.unwrap_or(rest.len());
-        let share = without_percent(&rest[1..end]).filter(|share| !share.is_empty())?;
+        let share = without_percent(&rest[1..end])?;
+        if share.is_empty() {
+            return None;
+        }
         self.out.push(rest[0].clone());
         self.out.extend(call(PERCENT, &[share.to_vec()], rest[0].span));
         Some(end)
     }
 
     /// `* LIKE 'a%'`, also after `t.` or `EXCLUDE (...)`, as the COLUMNS that it stands for.
-    fn star_with_test(&mut self, rest: Slice) -> Option<usize> {
+    fn star_with_test(&mut self, rest: TokenSlice) -> Option<usize> {
         let span = rest[0].span;
         let after_star = if has_words(&rest[1..], "exclude") { parenthesized(&rest[2..])?.1 } else { &rest[1..] };
         let tests = ["like", "ilike", "glob", "similar to", "not like", "not ilike", "not similar to"];
@@ -232,7 +207,10 @@ impl Clauses {
         let qualifiers = self.out.rchunks_exact(2).take_while(|pair| pair[1].token == Token::Period).count();
         let qualifier = self.out.split_off(self.out.len() - 2 * qualifiers);
         let star = &rest[..rest.len() - after_star.len()];
-        let lambda = placed([Token::make_word("lambda", None), name("column"), Token::Colon, name("column")], span);
+        let lambda = placed(
+            [Token::make_word("lambda", None), quoted_name("column"), Token::Colon, quoted_name("column")],
+            span,
+        );
         self.out.extend(call("columns", &[[&qualifier, star].concat(), [&lambda, test].concat()], span));
         Some(star.len() + test.len())
     }
@@ -248,7 +226,7 @@ impl Clauses {
 
     /// `FROM VALUES (1), (2)`, with the brackets that the parser needs.
     #[recursive::recursive]
-    fn bare_values(&mut self, rest: Slice) -> Option<usize> {
+    fn bare_values(&mut self, rest: TokenSlice) -> Option<usize> {
         let mut after = parenthesized(&rest[1..])?.1;
         while let [comma, next @ ..] = after
             && comma.token == Token::Comma
@@ -264,19 +242,22 @@ impl Clauses {
     }
 
     /// In `RENAME (t.old AS new)`, the qualified names as one word each.
-    fn renames(&mut self, rest: Slice) -> Option<usize> {
+    fn renames(&mut self, rest: TokenSlice) -> Option<usize> {
         let (inside, after) = parenthesized(&rest[1..])?;
         let mut items = Vec::new();
         for item in split(inside, &Token::Comma) {
-            let (old, new) =
-                item.split_at_checked(item.len().checked_sub(2)?).filter(|(_, new)| is_word(&new[0].token, "as"))?;
-            let parts = old
-                .iter()
-                .filter_map(|part| if let Token::Word(part) = &part.token { Some(&*part.value) } else { None });
-            items.push(
-                [placed([name(&parts.collect::<Vec<_>>().join(&QUALIFIER.to_string()))], item[0].span), new.to_vec()]
-                    .concat(),
-            );
+            let (old, new) = item.split_at_checked(item.len().checked_sub(2)?)?;
+            if !is_word(&new[0].token, "as") {
+                return None;
+            }
+            let mut parts = Vec::new();
+            for token in old {
+                if let Token::Word(part) = &token.token {
+                    parts.push(part.value.as_str());
+                }
+            }
+            let old = quoted_name(&parts.join(&QUALIFIER.to_string()));
+            items.push([placed([old], item[0].span), new.to_vec()].concat());
         }
         self.out.push(rest[0].clone());
         self.out.extend(call("", &items, rest[0].span).into_iter().skip(1));

@@ -1,4 +1,4 @@
-//! Tokens respelled as the equivalents that the parser knows. Each keeps its place in the user's text.
+//! Respells single words and operators, such as `**` as `^` and `x -> x + 1` as `lambda x: x + 1`.
 //!
 //! The syntax tree has no field for DuckDB's `ASOF JOIN`, so it travels as a join marked `global`.
 
@@ -37,10 +37,9 @@ const AFTER_SELECT_LIST: [&str; 12] = [
     "except",
 ];
 
-/// An open bracket.
 #[derive(Default)]
-struct Group {
-    /// The lower-case word before it.
+struct OpenBracket {
+    /// The word before the bracket, in lower case.
     function: String,
     /// Which argument we are in. A chained call starts at 1.
     argument: usize,
@@ -51,13 +50,13 @@ struct Group {
 struct Respeller<'a> {
     rest: &'a [TokenWithSpan],
     out: Tokens,
-    groups: Vec<Group>,
+    brackets: Vec<OpenBracket>,
     syntax: &'static Syntax,
 }
 
 #[recursive::recursive]
 pub fn respell(tokens: &[TokenWithSpan], syntax: &'static Syntax) -> Tokens {
-    let mut respeller = Respeller { rest: tokens, out: Vec::with_capacity(tokens.len()), groups: Vec::new(), syntax };
+    let mut respeller = Respeller { rest: tokens, out: Vec::with_capacity(tokens.len()), brackets: Vec::new(), syntax };
     while !respeller.rest.is_empty() {
         respeller.step();
     }
@@ -85,28 +84,29 @@ impl Respeller<'_> {
         self.rest = &self.rest[count..];
     }
 
+    /// Takes the next token, or the few that belong together. The first arm that fits wins.
     fn step(&mut self) {
         let syntax = self.syntax;
         let touching = matches!(self.rest, [one, other, ..] if is_one_operator(one, other));
-        let starts_argument = |distance| matches!(self.behind(distance), Token::LParen | Token::Comma);
-        let group = self.groups.last();
-        if syntax.lambdas && starts_argument(0) && group.is_some_and(takes_lambda) && self.lambda() {
+        let starts_argument = matches!(self.behind(0), Token::LParen | Token::Comma);
+        let bracket = self.brackets.last();
+        if syntax.lambdas && starts_argument && bracket.is_some_and(takes_lambda) && self.lambda() {
             return;
         }
         let reads_file = self
-            .groups
+            .brackets
             .last()
-            .is_some_and(|group| group.function.starts_with("read_") || group.function == "parquet_scan");
+            .is_some_and(|bracket| bracket.function.starts_with("read_") || bracket.function == "parquet_scan");
         match (self.ahead(0), self.ahead(1)) {
             (Token::LParen, Token::RParen) if syntax.nested_values && self.is_after_type() => self.replace(2, []),
             (Token::LParen | Token::LBracket | Token::LBrace, _) => self.open(),
-            (Token::RParen | Token::RBracket | Token::RBrace, _) => match self.groups.pop() {
-                Some(Group { is_map_type: true, .. }) => self.replace(1, [Token::Gt]),
+            (Token::RParen | Token::RBracket | Token::RBrace, _) => match self.brackets.pop() {
+                Some(OpenBracket { is_map_type: true, .. }) => self.replace(1, [Token::Gt]),
                 _ => self.keep(1),
             },
             (Token::Comma, _) => {
-                for group in self.groups.last_mut() {
-                    group.argument += 1;
+                if let Some(bracket) = self.brackets.last_mut() {
+                    bracket.argument += 1;
                 }
                 self.keep(1);
             }
@@ -211,11 +211,11 @@ impl Respeller<'_> {
     }
 
     fn is_type_after(&self, before: &Token) -> bool {
-        self.starts_cast(before) || self.groups.last().is_some_and(|group| group.in_type)
+        self.starts_cast(before) || self.brackets.last().is_some_and(|bracket| bracket.in_type)
     }
 
     fn starts_cast(&self, token: &Token) -> bool {
-        let in_cast = self.groups.last().is_some_and(|group| group.function.ends_with("cast"));
+        let in_cast = self.brackets.last().is_some_and(|bracket| bracket.function.ends_with("cast"));
         *token == Token::DoubleColon || in_cast && is_word(token, "as")
     }
 
@@ -248,7 +248,7 @@ impl Respeller<'_> {
             && *self.behind(1) == Token::RParen
             && !is_word(self.ahead(1), "where");
         let argument = usize::from(*self.behind(1) == Token::Period);
-        self.groups.push(Group {
+        self.brackets.push(OpenBracket {
             in_type: in_type && matches!(&*function, "map" | "struct"),
             function,
             argument,
@@ -319,7 +319,7 @@ fn timestamp_digits(word: &Token) -> Option<&'static str> {
     types.into_iter().find(|(name, _)| is_word(word, name)).map(|(_, digits)| digits)
 }
 
-fn takes_lambda(group: &Group) -> bool {
-    ["columns", super::markers::UNPACKED_COLUMNS].contains(&&*group.function)
-        || group.argument == 1 && TAKE_LAMBDAS.split_ascii_whitespace().any(|name| name == group.function)
+fn takes_lambda(bracket: &OpenBracket) -> bool {
+    ["columns", super::markers::UNPACKED_COLUMNS].contains(&&*bracket.function)
+        || bracket.argument == 1 && TAKE_LAMBDAS.split_ascii_whitespace().any(|name| name == bracket.function)
 }

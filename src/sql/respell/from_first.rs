@@ -10,7 +10,7 @@ const SET_OPERATORS: [&str; 3] = ["union", "intersect", "except"];
 
 /// How far the query in one pair of brackets has got.
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum QueryProgress {
     Start,
     From,
     Selected,
@@ -18,21 +18,23 @@ enum Stage {
 
 pub fn add_select_lists(tokens: Tokens) -> Tokens {
     let mut out: Tokens = Vec::with_capacity(tokens.len());
-    let mut stage = Stage::Start;
+    let mut progress = QueryProgress::Start;
     let mut outer = Vec::new();
     for token in tokens {
         let is_one_of = |words: &[&str]| words.iter().any(|word| is_word(&token.token, word));
         let is_field = out.last().is_some_and(|last| last.token == Token::Period);
         match nesting(&token.token) {
-            1 => outer.push(std::mem::replace(&mut stage, Stage::Start)),
-            -1 => stage = outer.pop().unwrap_or(stage),
+            1 => outer.push(std::mem::replace(&mut progress, QueryProgress::Start)),
+            -1 => progress = outer.pop().unwrap_or(progress),
             _ if is_field => {}
-            _ if is_one_of(&["select"]) => stage = Stage::Selected,
-            _ if is_one_of(&SET_OPERATORS) => stage = Stage::Start,
-            _ if stage == Stage::Start && is_one_of(&["from"]) && !ends_a_comparison(&out) => stage = Stage::From,
-            _ if stage == Stage::From && is_one_of(&CLAUSES) && !is_within(&out) => {
+            _ if is_one_of(&["select"]) => progress = QueryProgress::Selected,
+            _ if is_one_of(&SET_OPERATORS) => progress = QueryProgress::Start,
+            _ if progress == QueryProgress::Start && is_one_of(&["from"]) && !ends_a_comparison(&out) => {
+                progress = QueryProgress::From
+            }
+            _ if progress == QueryProgress::From && is_one_of(&CLAUSES) && !follows_within(&out) => {
                 out.extend([Token::make_keyword("SELECT"), Token::Mul].map(|new| TokenWithSpan::new(new, token.span)));
-                stage = Stage::Selected;
+                progress = QueryProgress::Selected;
             }
             _ => {}
         }
@@ -47,6 +49,6 @@ fn ends_a_comparison(before: &[TokenWithSpan]) -> bool {
 }
 
 /// As in `WITHIN GROUP`.
-fn is_within(before: &[TokenWithSpan]) -> bool {
+fn follows_within(before: &[TokenWithSpan]) -> bool {
     before.last().is_some_and(|last| is_word(&last.token, "within"))
 }

@@ -7,3 +7,4 @@ pub mod expressions;
 pub mod from_first;
 pub mod markers;
 pub mod pivot;
+mod sample;

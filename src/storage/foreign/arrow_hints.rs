@@ -18,7 +18,7 @@ pub enum Hint {
     Int128 { is_signed: bool },
 }
 
-/// One for each leaf column, or none at all.
+/// An entry for each leaf column. `None` if the footer has no Arrow schema that fits the file.
 pub fn hints(file: &FileMetaData) -> Option<Vec<Option<Hint>>> {
     let entry = file.key_value_metadata()?.iter().find(|entry| entry.key == ARROW_SCHEMA_META_KEY)?;
     let bytes = STANDARD.decode(entry.value.as_ref()?).ok()?;
@@ -31,9 +31,13 @@ pub fn hints(file: &FileMetaData) -> Option<Vec<Option<Hint>>> {
 }
 
 fn add_leaves(field: ipc::Field, hints: &mut Vec<Option<Hint>>) {
-    match field.children().filter(|children| !children.is_empty()) {
-        Some(children) => children.iter().for_each(|child| add_leaves(child, hints)),
-        None => hints.push(hint(field)),
+    match field.children() {
+        Some(children) if !children.is_empty() => {
+            for child in children {
+                add_leaves(child, hints);
+            }
+        }
+        _ => hints.push(hint(field)),
     }
 }
 

@@ -63,7 +63,8 @@ impl Meaning {
     }
 }
 
-/// For the `mended` form of the schema that is `written`. `None` if the decoder's own choice is right.
+/// The Arrow schema to decode a file to, given its footer as `written` and its `mended` schema. `None` if
+/// the decoder's own choice is right.
 pub fn arrow_schema(written: &ParquetMetaData, mended: &SchemaDescriptor) -> Result<Option<Schema>> {
     let plain = parquet_to_arrow_schema(mended, None)?;
     let mut leaves = Leaves { written, hints: hints(written.file_metadata()).unwrap_or_default(), next: 0 };
@@ -106,8 +107,8 @@ impl Leaves<'_> {
         let hinted = if let Some(Hint::Type(hinted)) = self.hint() { hinted } else { plain };
         let is_int96 = self.written.file_metadata().schema_descr().column(self.next).physical_type() == Physical::INT96;
         match (plain, hinted) {
-            (Timestamp(unit, own), _) => {
-                let zone = if let Timestamp(_, zone @ Some(_)) = hinted { zone } else { own };
+            (Timestamp(unit, plain_zone), _) => {
+                let zone = if let Timestamp(_, zone @ Some(_)) = hinted { zone } else { plain_zone };
                 // Nanoseconds reach only from 1677 to 2262.
                 Timestamp(if is_int96 { TimeUnit::Microsecond } else { *unit }, zone.clone())
             }
@@ -144,11 +145,12 @@ impl Leaves<'_> {
 
     /// GeoParquet 1 names its columns in the footer's `geo` entry.
     fn is_listed_as_geometry(&self, path: &[String]) -> bool {
+        let [name] = path else { return false };
         let mut entries = self.written.file_metadata().key_value_metadata().into_iter().flatten();
-        let listing = entries
-            .find(|entry| entry.key == "geo")
-            .and_then(|entry| serde_json::from_str::<serde_json::Value>(entry.value.as_ref()?).ok());
-        matches!((listing, path), (Some(listing), [name]) if listing["columns"][name]["encoding"] == "WKB")
+        let Some(text) = entries.find(|entry| entry.key == "geo").and_then(|entry| entry.value.as_ref()) else {
+            return false;
+        };
+        serde_json::from_str::<serde_json::Value>(text).is_ok_and(|geo| geo["columns"][name]["encoding"] == "WKB")
     }
 
     fn may_be_negative(&self) -> bool {

@@ -32,15 +32,24 @@ pub fn mended(footer: ParquetMetaData) -> Result<ParquetMetaData> {
     let groups = footer.into_builder().take_row_groups();
     let groups = groups.into_iter().map(|group| mended_group(group, &written)).collect::<Result<Vec<_>>>()?;
     // Some writers leave the total at 0, and the decoder would stop there.
-    let add = |total: i64, group: &RowGroupMetaData| total.checked_add(group.num_rows()).filter(|sum| *sum >= total);
-    let rows = groups.iter().try_fold(0, add);
-    let rows = rows.ok_or_else(|| ParquetError::General("a row group has an impossible number of rows".to_owned()))?;
+    let rows = total_rows(&groups)?;
     let writer = written.created_by().map(str::to_owned);
     let orders = written.column_orders().cloned();
     Ok(ParquetMetaData::new(FileMetaData::new(written.version(), rows, writer, entries, schema, orders), groups))
 }
 
-/// With names that SQL can tell apart, as in `a`, `A_1`.
+fn total_rows(groups: &[RowGroupMetaData]) -> Result<i64> {
+    let mut total = 0i64;
+    for group in groups {
+        total = match total.checked_add(group.num_rows()) {
+            Some(sum) if sum >= total => sum,
+            _ => return Err(ParquetError::General("a row group has an impossible number of rows".to_owned())),
+        };
+    }
+    Ok(total)
+}
+
+/// The fields of a group, with names that SQL can tell apart: `a` and `A` become `a` and `A_1`.
 fn mended_fields(group: &Type) -> Result<Vec<TypePtr>> {
     let mut taken = HashSet::new();
     let mut fields = Vec::new();
@@ -60,7 +69,7 @@ fn mended_field(field: &TypePtr, name: &str) -> Result<TypePtr> {
     // The decoder drops an interval's months, so it is to hand over the bytes.
     let is_interval = info.converted_type() == ConvertedType::INTERVAL;
     let converted = if is_interval { ConvertedType::NONE } else { info.converted_type() };
-    let logical = info.logical_type_ref().cloned().filter(|_| !is_interval);
+    let logical = if is_interval { None } else { info.logical_type_ref().cloned() };
     let mended = match field.as_ref() {
         Type::PrimitiveType { .. } if name == field.name() && !is_interval => return Ok(field.clone()),
         Type::PrimitiveType { physical_type, type_length, scale, precision, .. } => {

@@ -29,21 +29,21 @@ const GAP_BYTES: u64 = 1 << 20;
 
 /// After a failure that took this long, requests fail at once for half as long. Each step of cleaning up would
 /// otherwise wait as long again.
-const SILENCE: Duration = Duration::from_secs(20);
+const SLOW_FAILURE: Duration = Duration::from_secs(20);
 
-static REQUESTS: LazyLock<io::Result<Runtime>> =
+static RUNTIME: LazyLock<io::Result<Runtime>> =
     LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().enable_all().build());
 
 type Store = Arc<dyn ObjectStore>;
 
 #[derive(Clone)]
-pub struct Object {
+pub struct RemoteObject {
     bucket: Arc<Bucket>,
     key: String,
     etag: Option<String>,
 }
 
-impl Object {
+impl RemoteObject {
     pub(super) fn new(bucket: Arc<Bucket>, key: &str) -> Self {
         Self { bucket, key: key.trim_matches('/').to_owned(), etag: None }
     }
@@ -80,7 +80,7 @@ impl Object {
             let one = |range| fetch(store.clone(), path.clone(), etag.clone(), range);
             object_store::coalesce_ranges(&ranges, one, GAP_BYTES).await
         };
-        requests()?.spawn(read).await.map_err(lost)?.map_err(|cause| self.failed("read", cause))
+        runtime()?.spawn(read).await.map_err(could_not_run)?.map_err(|cause| self.failed("read", cause))
     }
 
     pub(super) fn stream(&self, bytes: u64) -> impl Read + Send + use<> {
@@ -109,7 +109,8 @@ impl Object {
 
     pub(super) fn upload(&self, file: &mut File) -> Result<()> {
         let unreadable = |cause| Error::io("send", self.to_string().as_ref(), cause);
-        let bytes = file.rewind().and_then(|()| file.metadata()).map_err(unreadable)?.len();
+        file.rewind().map_err(unreadable)?;
+        let bytes = file.metadata().map_err(unreadable)?.len();
         let mut file = file.try_clone().map_err(unreadable)?;
         if bytes <= PART_BYTES {
             return self.replace(next_part(&mut file).map_err(unreadable)?);
@@ -121,7 +122,11 @@ impl Object {
                 Err(cause) => Err(object_store::Error::Generic { store: "the disk", source: cause.into() }),
             });
             let sent = parts.try_buffer_unordered(PARTS_AT_ONCE).try_collect::<()>().await;
-            let Err(cause) = async { sent.map(|()| upload.complete())?.await }.await else { return Ok(()) };
+            let completed = match sent {
+                Ok(()) => upload.complete().await,
+                Err(cause) => Err(cause),
+            };
+            let Err(cause) = completed else { return Ok(()) };
             // If only the last reply was lost, the object is there, and the upload is unknown to a second try.
             if store.head(&path).await.is_ok_and(|object| object.size == bytes) {
                 return Ok(());
@@ -158,22 +163,23 @@ impl Object {
         Ok((self.bucket.client()?.store.clone(), path))
     }
 
+    /// Runs a request, and blocks until it is answered.
     fn wait<T: Send + 'static, F>(&self, action: &str, request: impl FnOnce(Store, Path) -> F) -> Result<T>
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
         let (store, path) = self.connect()?;
         let (answer, answered) = std::sync::mpsc::channel();
-        if self.bucket.fell_silent.lock().is_some_and(|at| at.elapsed() < SILENCE / 2) {
+        if self.bucket.last_slow_failure.lock().is_some_and(|at| at.elapsed() < SLOW_FAILURE / 2) {
             return Err(Error::new(Code::Unavailable, format!("cannot {action} {self}: the store does not answer"))
                 .hint("check the network and the endpoint, then try again"));
         }
         let request = request(store, path);
         let began = Instant::now();
-        requests()?.spawn(async move { _ = answer.send(request.await) });
-        let answer = answered.recv().map_err(lost)?;
-        if answer.is_err() && began.elapsed() > SILENCE {
-            *self.bucket.fell_silent.lock() = Some(Instant::now());
+        runtime()?.spawn(async move { _ = answer.send(request.await) });
+        let answer = answered.recv().map_err(could_not_run)?;
+        if answer.is_err() && began.elapsed() > SLOW_FAILURE {
+            *self.bucket.last_slow_failure.lock() = Some(Instant::now());
         }
         answer.map_err(|cause| self.failed(action, cause))
     }
@@ -181,7 +187,7 @@ impl Object {
     fn failed(&self, action: &str, cause: object_store::Error) -> Error {
         use object_store::Error::*;
         let lacks_bucket = cause.to_string().contains("NoSuchBucket");
-        let said = self.bucket.without_secrets(&cause.to_string());
+        let message = self.bucket.without_secrets(&cause.to_string());
         let error = |code, why: &str| Error::new(code, format!("cannot {action} {self}: {why}"));
         match cause {
             _ if lacks_bucket => error(Code::Unavailable, "there is no such bucket"),
@@ -190,18 +196,18 @@ impl Object {
                 error(Code::Conflict, "it changed while it was being read").hint("try again")
             }
             PermissionDenied { .. } | Unauthenticated { .. } => {
-                error(Code::Unavailable, &said).hint("check the credentials, and what they may do")
+                error(Code::Unavailable, &message).hint("check the credentials, and what they may do")
             }
-            _ => error(Code::Unavailable, &said),
+            _ => error(Code::Unavailable, &message),
         }
     }
 }
 
-fn requests() -> Result<&'static Runtime> {
-    REQUESTS.as_ref().map_err(lost)
+fn runtime() -> Result<&'static Runtime> {
+    RUNTIME.as_ref().map_err(could_not_run)
 }
 
-fn lost(cause: impl fmt::Display) -> Error {
+fn could_not_run(cause: impl fmt::Display) -> Error {
     Error::bug(format!("a request to the store could not run: {cause}"))
 }
 
@@ -220,16 +226,20 @@ async fn fetch(store: Store, path: Path, etag: Option<String>, range: Range<u64>
     };
     let starts = (range.start..range.end).step_by(PART_BYTES as usize);
     let parts: Vec<Bytes> = stream::iter(starts).map(part).buffered(PARTS_AT_ONCE).try_collect().await?;
-    Ok(<[Bytes; 1]>::try_from(parts).map_or_else(|several| several.concat().into(), |[only]| only))
+    Ok(match &parts[..] {
+        [only] => only.clone(),
+        several => several.concat().into(),
+    })
 }
 
 fn next_part(file: &mut File) -> io::Result<Bytes> {
     let mut part = Vec::new();
-    file.take(PART_BYTES).read_to_end(&mut part).map(|_| part.into())
+    file.take(PART_BYTES).read_to_end(&mut part)?;
+    Ok(part.into())
 }
 
 struct Download {
-    object: Object,
+    object: RemoteObject,
     left: Range<u64>,
     ready: Bytes,
 }
@@ -245,7 +255,7 @@ impl Read for Download {
     }
 }
 
-impl fmt::Display for Object {
+impl fmt::Display for RemoteObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}{}", self.bucket.url, if self.key.is_empty() { "" } else { "/" }, self.key)
     }

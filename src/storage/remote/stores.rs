@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use object_store::ObjectStore;
 use parking_lot::Mutex;
 
-use super::Object;
+use super::RemoteObject;
 use crate::error::{Error, Result};
 use crate::storage::Address;
 
@@ -50,17 +50,18 @@ pub struct Bucket {
     pub url: String,
     pub provider: Provider,
     pub settings: Arc<StoreSettings>,
-    client: OnceLock<Result<Client>>,
+    client: OnceLock<Result<StoreClient>>,
     /// When a request last failed after a long wait.
-    pub fell_silent: Mutex<Option<Instant>>,
+    pub last_slow_failure: Mutex<Option<Instant>>,
 }
 
-pub type Sign =
+/// Makes a signed URL for an object, which lasts for the given time.
+pub type SignUrl =
     Arc<dyn Fn(object_store::path::Path, Duration) -> BoxFuture<'static, object_store::Result<String>> + Send + Sync>;
 
-pub struct Client {
+pub struct StoreClient {
     pub store: Arc<dyn ObjectStore>,
-    pub sign: Option<Sign>,
+    pub sign: Option<SignUrl>,
 }
 
 impl Stores {
@@ -90,24 +91,28 @@ impl Stores {
             provider,
             settings: self.settings.clone(),
             client: OnceLock::new(),
-            fell_silent: Mutex::default(),
+            last_slow_failure: Mutex::default(),
         };
         let bucket = self.buckets.lock().entry(url.clone()).or_insert_with(|| new().into()).clone();
-        Ok(Address::Remote(Object::new(bucket, key)))
+        Ok(Address::Remote(RemoteObject::new(bucket, key)))
     }
 }
 
 impl Bucket {
-    pub fn client(&self) -> Result<&Client> {
+    pub fn client(&self) -> Result<&StoreClient> {
         self.client.get_or_init(|| super::credentials::connect(self)).as_ref().map_err(Error::clone)
     }
 
-    /// A store's complaint on one line. It may repeat the request.
+    /// A store's error message on one line, and without the secrets that it may repeat from the request.
     pub fn without_secrets(&self, message: &str) -> String {
         let is_secret = |name: &str| ["key", "secret", "token"].iter().any(|word| name.to_lowercase().contains(word));
-        let all = self.settings.options.iter().chain(self.settings.variables.iter());
-        let secrets = all.filter(|(name, value)| is_secret(name) && value.len() >= 6);
-        let message = secrets.fold(message.to_owned(), |message, (_, secret)| message.replace(secret, "***"));
+        let mut message = message.to_owned();
+        for (name, value) in self.settings.options.iter().chain(self.settings.variables.iter()) {
+            if is_secret(name) && value.len() >= 6 {
+                message = message.replace(value, "***");
+            }
+        }
+        // Of a body in XML, only the reason is kept.
         let inside = |tag: &str| message.split_once(&format!("<{tag}>"))?.1.split('<').next();
         let reason = inside("Message").or(inside("Code")).unwrap_or_default();
         let words = message.split('<').next().unwrap_or_default().split_whitespace().chain(reason.split_whitespace());
@@ -117,14 +122,15 @@ impl Bucket {
     }
 }
 
-/// Without `.` and `..`.
+/// The path without `.` and `..`.
 pub fn normalized(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut whole, part| {
+    let mut normal = PathBuf::new();
+    for part in path.components() {
         if part == Component::ParentDir {
-            whole.pop();
+            normal.pop();
         } else {
-            whole.push(part);
+            normal.push(part);
         }
-        whole
-    })
+    }
+    normal
 }

@@ -24,10 +24,12 @@ const TEXT_REPEATS: f64 = 1.1;
 /// With this many runs for each value, every page holds nearly all of them, and its bounds would rule nothing out.
 const RUNS_WHEN_MIXED: usize = 16;
 
+/// How the values of a column repeat.
 #[derive(Default)]
 struct Spread {
     values: usize,
     distinct: usize,
+    /// The stretches of equal values.
     runs: usize,
 }
 

@@ -1,16 +1,14 @@
 //! Writes one Parquet file, gathering what its manifest says about it.
 
 use std::io::{BufWriter, Write};
-
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::compute::{cast, max, min};
 use arrow::datatypes::{Int64Type, Schema, SchemaRef};
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::WriterProperties;
 
@@ -77,9 +75,8 @@ impl FileWriter {
         let columns = batch.columns().iter().zip(self.schema.fields());
         let encoded = columns.map(|(array, field)| encode_intervals(array, field.data_type()));
         let stored = RecordBatch::try_new(self.schema.clone(), encoded.collect::<Result<_>>()?);
-        self.writer
-            .write(&stored.map_err(|cause| failed(&self.path, cause))?)
-            .map_err(|cause| failed(&self.path, cause))?;
+        let stored = stored.map_err(|cause| failed(&self.path, cause))?;
+        self.writer.write(&stored).map_err(|cause| failed(&self.path, cause))?;
         if self.writer.memory_size() > self.row_group_bytes {
             self.writer.flush().map_err(|cause| failed(&self.path, cause))?;
         }
@@ -88,7 +85,8 @@ impl FileWriter {
 
     /// The file is complete afterwards, but not yet synced.
     pub fn finish(mut self, time_column: Option<usize>) -> Result<DataFile> {
-        self.writer.flush().and_then(|()| Ok(self.writer.sync()?)).map_err(|cause| failed(&self.path, cause))?;
+        self.writer.flush().map_err(|cause| failed(&self.path, cause))?;
+        self.writer.sync().map_err(|cause| failed(&self.path, cause))?;
         if let Some(checksums) = self.writer.inner_mut().begin_footer() {
             self.writer.append_key_value_metadata(checksums);
         }
@@ -99,12 +97,7 @@ impl FileWriter {
         let sink = self.writer.inner_mut();
         sink.flush().map_err(|cause| failed(&self.path, cause))?;
         sink.inner.get_mut().finish()?;
-        let time = time_column.and_then(|index| {
-            let (first, last) = self.stats.get(index)?.range?;
-            let scale = micros_per_value(&self.columns.get(index)?.of);
-            let at = |value: i64| Timestamp::from_microsecond(value.saturating_mul(scale)).ok();
-            Interval::new(at(first)?, at(last.saturating_add(1))?)
-        });
+        let time = time_column.and_then(|index| time_span(self.stats.get(index)?, &self.columns.get(index)?.of));
         Ok(DataFile {
             path: self.relative,
             rows: self.rows,
@@ -121,21 +114,33 @@ impl FileWriter {
 
 /// The least and greatest value of an integer, date or timestamp column, as the footer's statistics give them.
 pub fn footer_range(footer: &ParquetMetaData, schema: &Schema, column: &Column) -> Option<(i64, i64)> {
-    (*schema.field_with_name(&column.name).ok()?.data_type() == column.of.arrow() && has_range(&column.of))
-        .then_some(())?;
+    let stored = schema.field_with_name(&column.name).ok()?.data_type();
+    if *stored != column.of.arrow() || !has_range(&column.of) {
+        return None;
+    }
     let bounds = StatisticsConverter::try_new(&column.name, schema, footer.file_metadata().schema_descr()).ok()?;
     let least = bounds.row_group_mins(footer.row_groups()).ok()?;
     let greatest = bounds.row_group_maxes(footer.row_groups()).ok()?;
     min(&integers(&least, &column.of)?).zip(max(&integers(&greatest, &column.of)?))
 }
 
+/// The interval that holds all the values of a time column.
+fn time_span(stats: &ColumnStats, time_type: &Type) -> Option<Interval> {
+    let (first, last) = stats.range?;
+    let scale = micros_per_value(time_type);
+    let at = |value: i64| Timestamp::from_microsecond(value.saturating_mul(scale)).ok();
+    Interval::new(at(first)?, at(last.saturating_add(1))?)
+}
+
 fn has_range(of: &Type) -> bool {
     matches!(of, Type::Int(_) | Type::Date | Type::Timestamp | Type::TimestampTz)
 }
 
-/// The values of a column whose range the manifest keeps.
+/// A column's values as integers. `None` unless the manifest keeps a range for its type.
 pub fn integers(array: &ArrayRef, of: &Type) -> Option<Int64Array> {
-    has_range(of).then_some(())?;
+    if !has_range(of) {
+        return None;
+    }
     Some(cast(array, &Type::Int(64).arrow()).ok()?.as_primitive_opt::<Int64Type>()?.clone())
 }
 

@@ -11,9 +11,8 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::{BatchCoalescer, take_record_batch};
 use parking_lot::Mutex;
-use rayon::prelude::*;
-
 use parquet::file::properties::WriterProperties;
+use rayon::prelude::*;
 
 use super::encoding;
 use super::file::{FileWriter, integers, micros_per_value};
@@ -40,19 +39,19 @@ pub struct TableSink {
     time: Option<(usize, Interval)>,
     memory: usize,
     /// The rows of each partition, until together they prove the result large.
-    held: Vec<Mutex<Held>>,
+    held: Vec<Mutex<HeldRows>>,
     held_bytes: AtomicUsize,
     /// Chosen from the first rows.
     properties: OnceLock<WriterProperties>,
     lanes: Vec<Mutex<Option<FileWriter>>>,
-    /// Each with its lane.
+    /// The files that are full, each with its lane.
     finished: Mutex<Vec<(usize, DataFile)>>,
-    /// Removed on drop, unless `finish` has handed them over.
+    /// The paths of all files. They are removed on drop, unless `finish` has handed them over.
     created: Mutex<Vec<String>>,
 }
 
 #[derive(Default)]
-struct Held {
+struct HeldRows {
     /// Copies the rows, so that a few of them cannot pin the large buffers that they were cut from.
     coalescer: Option<BatchCoalescer>,
     batches: Vec<RecordBatch>,
@@ -110,14 +109,21 @@ impl TableSink {
             self.held_bytes.fetch_add(held.push(batch)?, Ordering::Relaxed);
             return Ok(());
         }
-        held.take()?.iter().chain([&batch]).try_for_each(|batch| self.spread(partition, batch))
+        for earlier in held.take()? {
+            self.spread(partition, &earlier)?;
+        }
+        self.spread(partition, &batch)
     }
 
     /// The files, in order. No rows make no file.
     pub fn finish(&self) -> Result<Vec<DataFile>> {
         for (partition, held) in self.held.iter().enumerate() {
             for batch in held.lock().take()? {
-                if self.is_large() { self.spread(partition, &batch) } else { self.append(0, &batch) }?;
+                if self.is_large() {
+                    self.spread(partition, &batch)?;
+                } else {
+                    self.append(0, &batch)?;
+                }
             }
         }
         let open = self.lanes.iter().enumerate().filter_map(|(lane, writer)| Some((lane, writer.lock().take()?)));
@@ -133,13 +139,33 @@ impl TableSink {
         self.properties.get_or_init(|| encoding::properties(&self.columns, batch))
     }
 
+    /// Appends each row to its lane.
     fn spread(&self, partition: usize, batch: &RecordBatch) -> Result<()> {
+        // The encodings are chosen from a whole batch, and not from one lane's rows.
         self.properties(batch);
-        let Some((index, span)) = self.time.filter(|_| self.lanes.len() > 1) else {
-            return self.append(partition % self.lanes.len(), batch);
+        let (time_column, span) = match self.time {
+            Some(time) if self.lanes.len() > 1 => time,
+            _ => return self.append(partition % self.lanes.len(), batch),
         };
-        let of = &self.columns[index].of;
-        let times = integers(batch.column(index), of).ok_or_else(|| Error::bug("the time column holds no times"))?;
+        let rows = self.rows_by_lane(batch, time_column, span)?;
+        let mut lanes: Vec<_> = rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect();
+        while !lanes.is_empty() {
+            // A lane that another partition is writing to is left for later.
+            let free = lanes.iter().position(|(lane, _)| !self.lanes[*lane].is_locked());
+            let (lane, rows) = lanes.swap_remove(free.unwrap_or(0));
+            if rows.len() == batch.num_rows() {
+                return self.append(lane, batch);
+            }
+            self.append(lane, &take_record_batch(batch, &UInt32Array::from(rows)).map_err(arrow_failed)?)?;
+        }
+        Ok(())
+    }
+
+    /// For each lane, the numbers of the rows that lie in its slice of `span`.
+    fn rows_by_lane(&self, batch: &RecordBatch, time_column: usize, span: Interval) -> Result<Vec<Vec<u32>>> {
+        let of = &self.columns[time_column].of;
+        let times =
+            integers(batch.column(time_column), of).ok_or_else(|| Error::bug("the time column holds no times"))?;
         let scale = micros_per_value(of);
         let first = span.start().as_microsecond() / scale;
         let end = span.end().as_microsecond() / scale;
@@ -149,17 +175,7 @@ impl TableSink {
         for (row, time) in times.values().iter().enumerate() {
             rows[(time.saturating_sub(first) / slice).clamp(0, count - 1) as usize].push(row as u32);
         }
-        let mut lanes: Vec<_> = rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).collect();
-        while !lanes.is_empty() {
-            // A lane that another partition is writing to is left for later.
-            let (lane, rows) =
-                lanes.swap_remove(lanes.iter().position(|(lane, _)| !self.lanes[*lane].is_locked()).unwrap_or(0));
-            if rows.len() == batch.num_rows() {
-                return self.append(lane, batch);
-            }
-            self.append(lane, &take_record_batch(batch, &UInt32Array::from(rows)).map_err(arrow_failed)?)?;
-        }
-        Ok(())
+        Ok(rows)
     }
 
     fn append(&self, position: usize, batch: &RecordBatch) -> Result<()> {
@@ -183,8 +199,10 @@ impl TableSink {
             }
         };
         writer.write(batch)?;
-        let closed = lane.take_if(|writer| writer.bytes() >= FILE_BYTES).map(|full| self.close(full)).transpose()?;
-        self.finished.lock().extend(closed.map(|file| (position, file)));
+        if let Some(full) = lane.take_if(|writer| writer.bytes() >= FILE_BYTES) {
+            let file = self.close(full)?;
+            self.finished.lock().push((position, file));
+        }
         Ok(())
     }
 
@@ -199,7 +217,7 @@ impl Drop for TableSink {
     }
 }
 
-impl Held {
+impl HeldRows {
     /// Returns how many bytes it has grown by.
     fn push(&mut self, batch: RecordBatch) -> Result<usize> {
         let coalescer = self.coalescer.get_or_insert_with(|| BatchCoalescer::new(batch.schema(), HELD_BATCH_ROWS));
