@@ -97,6 +97,7 @@ impl Engine {
         Ok(Rows::named_by_schema(self, scan_of(name, table.provider.clone())?, table.bytes))
     }
 
+    /// Whether a path or a glob names a file.
     pub fn has_file(&self, path: &str) -> Result<bool> {
         self.sources.has_file(path)
     }

@@ -14,7 +14,7 @@ use sqlparser::ast;
 
 use super::optimizer::rewrites;
 use super::session;
-use crate::binder::{Binder, Bound, Table, Tables};
+use crate::binder::{Binder, Bound, Table, Tables, has_node};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::{self, KernelUdf};
@@ -39,6 +39,10 @@ impl Tables for Database {
 
 /// The plan as another process would have it: each kernel has been through JSON.
 fn with_rebuilt_kernels(plan: LogicalPlan) -> LogicalPlan {
+    // The readers of a shared `random()` are known by their pointer, which a copy would lose.
+    if has_node(&plan, |node| node.expressions().iter().any(Expr::is_volatile)) {
+        return plan;
+    }
     let rebuilt =
         plan.transform_up_with_subqueries(|node| node.map_expressions(|expr| expr.transform_up(rebuilt_kernel)));
     rebuilt.unwrap().data
