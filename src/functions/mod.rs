@@ -31,7 +31,9 @@ pub use cast::{
     Caster, can_cast, cast_operand, field_sources, is_cast_kernel, to_canonical, typed_null, without_casts,
 };
 pub use error::external;
-pub use kernel::{Call, Kernel, KernelUdf, Operand, failure, hidden, unmovable};
+#[cfg(test)]
+pub use kernel::KernelUdf;
+pub use kernel::{Call, Kernel, Operand, failure, hidden, unmovable};
 pub use query_limits::{Halt, allow_batch, giving_way, limit_thread, restrain_thread, unless_halted};
 pub use scalar::{Overload, elements};
 pub use stable_names::{data_type, directions, join, node, unnesting};

@@ -6,8 +6,7 @@ use jiff::SignedDuration;
 use parking_lot::Mutex;
 
 use super::files::SourceFile;
-use super::{Once, once};
-use super::{Sources, kind_of};
+use super::{Once, Sources, kind_of, once};
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::model::Format;

@@ -15,10 +15,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
-use super::arrow_schema;
 use super::column_errors::Faults;
 use super::path_columns::PathColumn;
-use super::{Request, SourceTable};
+use super::{Request, SourceTable, arrow_schema};
 use crate::error::{Error, Result};
 use crate::functions::cast::subtypes;
 use crate::functions::external;

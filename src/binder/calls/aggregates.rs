@@ -3,109 +3,26 @@
 //! The common ones run as accumulators. The others collect a list for each group, and reduce it with the list
 //! function of the same name.
 
-use std::sync::Arc;
-
-use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::DataType::*;
 use datafusion::functions_aggregate as builtin;
-use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, lit};
+use datafusion::logical_expr::{Expr, lit};
 
-use super::frames::Over;
+use super::aggregation::Aggregation;
 use super::window::reduced_in_frame;
 use super::wrong_arguments;
-use crate::binder::expr::equality::{equality_key, has_own_order, sortable};
-use crate::binder::query::order::{SortKey, sorts};
+use crate::binder::expr::equality::has_own_order;
+use crate::binder::query::order::SortKey;
 use crate::binder::scope::Typed;
 use crate::binder::types::kind::Kind;
 use crate::binder::{Planner, refuse};
 use crate::error::{Error, Result};
-use crate::functions::aggregates::frames::Reduction;
 use crate::functions::aggregates::sum::checked_sum;
-use crate::functions::nested::lists::{first_of_each, sorted_by};
 use crate::functions::numbers::arithmetic::{Arithmetic, mean};
 use crate::functions::numbers::floats;
-use crate::functions::types::{TEXT, decimal_shape, list_of};
+use crate::functions::types::{TEXT, decimal_shape};
 
 pub fn count_rows() -> Expr {
     builtin::count::count_udaf().call(vec![lit(1_i64)])
-}
-
-/// A call of an aggregate or a window function, with its parts bound.
-#[derive(Clone, Default)]
-pub struct Aggregation {
-    pub args: Vec<Typed>,
-    pub distinct: bool,
-    pub filter: Option<Expr>,
-    pub order: Vec<SortKey>,
-    pub within_group: bool,
-    pub ignore_nulls: bool,
-    pub over: Option<Over>,
-}
-
-impl Aggregation {
-    pub fn inputs(&self) -> impl Iterator<Item = &Expr> {
-        self.args.iter().chain(self.order.iter().map(|key| &key.value)).map(|value| &value.expr).chain(&self.filter)
-    }
-
-    /// `function` of `args` on this call's rows, in no order.
-    fn emit(&self, function: Arc<AggregateUDF>, args: Vec<Expr>) -> Expr {
-        self.emit_ordered(function, args, &[])
-    }
-
-    fn emit_ordered(&self, function: Arc<AggregateUDF>, args: Vec<Expr>, order: &[SortKey]) -> Expr {
-        let filter = self.filter.clone().map(Box::new);
-        let order = sorts(order.iter().cloned());
-        match &self.over {
-            Some(over @ Over { irregular: Some(frame), .. }) => over.reduce(
-                frame,
-                Reduction::Aggregate { function, distinct: self.distinct },
-                args,
-                self.filter.clone(),
-            ),
-            Some(over) => {
-                over.call(function.into(), args, |params| (params.filter, params.distinct) = (filter, self.distinct))
-            }
-            None => {
-                Expr::AggregateFunction(AggregateFunction::new_udf(function, args, self.distinct, filter, order, None))
-            }
-        }
-    }
-
-    fn only_where(&self, test: Expr) -> Self {
-        Self { filter: self.filter.clone().into_iter().chain([test]).reduce(Expr::and), ..self.clone() }
-    }
-
-    fn count(&self, value: &Typed) -> Typed {
-        let counted = if self.distinct { equality_key(value.clone()) } else { value.expr.clone() };
-        Typed::new(self.emit(builtin::count::count_udaf(), vec![counted]), Int64)
-    }
-
-    /// Some of DataFusion's accumulators cannot forget a row, which a frame that slides needs.
-    fn slides(&self) -> bool {
-        self.over.as_ref().is_some_and(|over| !over.frame.is_ever_expanding())
-    }
-
-    /// The values as a list, in this call's order; NULL if there are none.
-    pub fn collect(&self, value: &Typed) -> Typed {
-        let shape = Typed { ty: list_of(value.ty.clone()), ..value.like(Expr::default()) };
-        let list = |call: &Self, expr: Expr| call.emit(builtin::array_agg::array_agg_udaf(), vec![expr]);
-        // DataFusion's DISTINCT goes by bytes, and in a frame gives the values in no order.
-        if self.distinct && (has_own_order(value) || value.ty.is_nested() || self.over.is_some()) {
-            let all = Self { distinct: false, ..self.clone() };
-            let values = all.collect(value);
-            let keys = all.collect(&sortable(value.clone()));
-            return shape.like(first_of_each(values.expr, keys.expr, shape.ty.clone()));
-        }
-        let values = list(self, value.expr.clone());
-        if self.order.is_empty() {
-            return shape.like(values);
-        }
-        // Collecting the keys beside the values and sorting afterwards is vectorised, unlike DataFusion's ordered collection.
-        let collected =
-            |key: SortExpr| key.with_expr(if self.distinct { values.clone() } else { list(self, key.expr.clone()) });
-        let keys = sorts(self.order.iter().cloned()).into_iter().map(collected).collect();
-        shape.like(sorted_by(values, keys, shape.ty.clone()))
-    }
 }
 
 impl Planner<'_> {
@@ -115,26 +32,7 @@ impl Planner<'_> {
             let counts = call.args.iter().map(|arg| Ok(call.count(&self.cast(arg.clone(), &TEXT)?)));
             return Ok(self.unknown(counts.collect::<Result<_>>()?));
         }
-        if call.within_group
-            && matches!(name, "mode" | "percentile_cont" | "percentile_disc" | "quantile_cont" | "quantile_disc")
-        {
-            let Ok([key]) = <[SortKey; 1]>::try_from(std::mem::take(&mut call.order)) else {
-                return Err(Error::invalid(format!("WITHIN GROUP of {name} takes one key")));
-            };
-            call.args.insert(0, key.value);
-            // Of equally frequent values, `mode` gives the first in that order.
-            call.args.extend(
-                (!key.ascending || name == "mode" && self.rules().numbers.mode_takes_first_seen)
-                    .then(|| Typed::literal(!key.ascending)),
-            );
-        } else if call.within_group && !matches!(name, "listagg" | "string_agg") || name.starts_with("percentile") {
-            return Err(Error::invalid(format!(
-                "WITHIN GROUP belongs with mode, percentile_cont and percentile_disc, and they need it; this is {name}"
-            )));
-        }
-        if let ("quantile" | "quantile_cont" | "quantile_disc", [key]) = (name, &call.order[..]) {
-            call.args.extend((!key.ascending).then(|| Typed::literal(true)));
-        }
+        self.order_into_arguments(name, &mut call)?;
         if call.distinct && call.order.iter().any(|key| call.args.first().is_none_or(|arg| arg.expr != key.value.expr))
         {
             return Err(Error::invalid("with DISTINCT, an aggregate can be ordered only by its argument"));
@@ -148,12 +46,42 @@ impl Planner<'_> {
         let args =
             call.args.iter().map(|arg| self.cast(arg.clone(), if arg.ty.is_null() { &untyped } else { &arg.ty }));
         let args = args.collect::<Result<Vec<_>>>()?;
-        let value = self.accumulated(name, &args, &call)?.map_or_else(|| self.collected(name, &args, &call), Ok)?;
+        let value = match self.accumulated(name, &args, &call)? {
+            Some(value) => value,
+            None => self.collected(name, &args, &call)?,
+        };
         match (&call.over, name) {
             (None, _) => Ok(value),
             (_, "entropy") => self.call("coalesce", vec![reduced_in_frame(value)?, Typed::literal(0.0)]),
             _ => reduced_in_frame(value),
         }
+    }
+
+    /// `percentile_cont(0.5) WITHIN GROUP (ORDER BY x DESC)` becomes `percentile_cont(x, 0.5, true)`.
+    fn order_into_arguments(&self, name: &str, call: &mut Aggregation) -> Result<()> {
+        let is_ordered_set =
+            matches!(name, "mode" | "percentile_cont" | "percentile_disc" | "quantile_cont" | "quantile_disc");
+        if call.within_group && is_ordered_set {
+            let Ok([key]) = <[SortKey; 1]>::try_from(std::mem::take(&mut call.order)) else {
+                return Err(Error::invalid(format!("WITHIN GROUP of {name} takes one key")));
+            };
+            call.args.insert(0, key.value);
+            // Of equally frequent values, `mode` gives the first in that order.
+            if !key.ascending || name == "mode" && self.rules().numbers.mode_takes_first_seen {
+                call.args.push(Typed::literal(!key.ascending));
+            }
+        } else if call.within_group && !matches!(name, "listagg" | "string_agg") || name.starts_with("percentile") {
+            return Err(Error::invalid(format!(
+                "WITHIN GROUP belongs with mode, percentile_cont and percentile_disc, and they \
+                 need it; this is {name}"
+            )));
+        }
+        if let ("quantile" | "quantile_cont" | "quantile_disc", [key]) = (name, &call.order[..])
+            && !key.ascending
+        {
+            call.args.push(Typed::literal(true));
+        }
+        Ok(())
     }
 
     fn accumulated(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Option<Typed>> {
@@ -175,14 +103,7 @@ impl Planner<'_> {
             ("min" | "max", [value]) if has_own_order(value) || value.ty.is_nested() => {
                 self.extreme(value, value, name == "min", &call.only_where(value.expr.clone().is_not_null()))?
             }
-            ("min" | "max", [value]) if value.ty.is_floating() => {
-                let rank = Typed::new(floats::to_rank(self.cast(value.clone(), &Float64)?.expr), Int64);
-                let best = same(
-                    if name == "min" { builtin::min_max::min_udaf() } else { builtin::min_max::max_udaf() },
-                    &rank,
-                );
-                self.cast(Typed::new(floats::from_rank(best.expr), Float64), &value.ty)?
-            }
+            ("min" | "max", [value]) if value.ty.is_floating() => self.extreme_float(value, name == "min", call)?,
             ("min", [value]) => same(builtin::min_max::min_udaf(), value),
             ("max", [value]) => same(builtin::min_max::max_udaf(), value),
             ("bool_and" | "every" | "bool_or", [test]) => {
@@ -228,12 +149,11 @@ impl Planner<'_> {
     fn sum(&self, value: &Typed, call: &Aggregation) -> Result<Typed> {
         let Some((_, scale)) = decimal_shape(&value.ty) else {
             let doubles = self.cast(value.clone(), &Float64)?;
-            let total = match call.slides() {
-                _ if call.distinct || !call.order.is_empty() => {
-                    self.overloaded("list_sum", vec![call.collect(&doubles)])?
-                }
-                true => doubles.like(call.emit(floats::sliding_sum(), vec![doubles.expr.clone()])),
-                false => doubles.like(call.emit(builtin::sum::sum_udaf(), vec![doubles.expr.clone()])),
+            let total = if call.distinct || !call.order.is_empty() {
+                self.overloaded("list_sum", vec![call.collect(&doubles)])?
+            } else {
+                let function = if call.slides() { floats::sliding_sum() } else { builtin::sum::sum_udaf() };
+                doubles.like(call.emit(function, vec![doubles.expr.clone()]))
             };
             return self.cast(total, if self.rules().numbers.sums_stay_narrow { &value.ty } else { &Float64 });
         };
@@ -283,72 +203,12 @@ impl Planner<'_> {
         self.pick(value, false, &Aggregation { order: order.collect(), distinct: false, ..call.clone() })
     }
 
-    fn statistic(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Option<Typed>> {
-        let (function, arity) = match name {
-            "stddev" | "stddev_samp" | "variance" | "var_samp" => (builtin::variance::var_samp_udaf(), 1),
-            "stddev_pop" | "var_pop" => (builtin::variance::var_pop_udaf(), 1),
-            "corr" | "covar_pop" => (builtin::covariance::covar_pop_udaf(), 2),
-            "covar_samp" => (builtin::covariance::covar_samp_udaf(), 2),
-            _ => match self.binder.state.aggregate_functions().get(name).filter(|_| name.starts_with("regr_")) {
-                Some(function) => (function.clone(), 2),
-                None => return Ok(None),
-            },
-        };
-        if args.len() != arity || !args.iter().all(|arg| arg.ty.is_numeric()) {
-            return Err(wrong_arguments(name, args));
-        }
-        let doubles = args.iter().map(|arg| self.cast(arg.clone(), &Float64)).collect::<Result<Vec<_>>>()?;
-        if let [y, x] = &doubles[..] {
-            refuse(&[(call.distinct, &format!("DISTINCT in {name}"))])?;
-            if let Some(value) = self.correlation(name, y, x, call)? {
-                return Ok(Some(value));
-            }
-        }
-        let mut value = if arity == 1 && (call.slides() || call.distinct) {
-            self.overloaded(
-                if name.ends_with("pop") { "list_var_pop" } else { "list_var_samp" },
-                vec![call.collect(&doubles[0])],
-            )?
-        } else {
-            let ty: DataType = if name == "regr_count" { UInt64 } else { Float64 };
-            Typed::new(self.afresh(call)?.emit(function, doubles.into_iter().map(|arg| arg.expr).collect()), ty)
-        };
-        if name.starts_with("stddev") {
-            value = self.overloaded("sqrt", vec![value])?;
-        }
-        Ok(Some(match args {
-            _ if name == "regr_count" => self.cast(value, &Int64)?,
-            [exact] if self.rules().numbers.exact_statistics && !exact.ty.is_floating() => self.numeric(value)?,
-            _ => value,
-        }))
-    }
-
-    /// Taking rows out of a running statistic loses digits, so a frame that slides is computed afresh.
-    fn afresh(&self, call: &Aggregation) -> Result<Aggregation> {
-        let mut afresh = call.clone();
-        if let Some(over) = afresh.over.as_mut().filter(|_| call.slides()) {
-            over.irregular = Some(self.as_irregular(over)?);
-        }
-        Ok(afresh)
-    }
-
-    /// The statistics of two values that divide by a variance. DataFusion's lose digits, and give NULL where it is 0.
-    fn correlation(&self, name: &str, y: &Typed, x: &Typed, call: &Aggregation) -> Result<Option<Typed>> {
-        if !matches!(name, "corr" | "regr_r2" | "regr_slope") {
-            return Ok(None);
-        }
-        let pairs = call.only_where(y.expr.clone().is_not_null().and(x.expr.clone().is_not_null()));
-        let covariance =
-            self.afresh(&pairs)?.emit(builtin::covariance::covar_pop_udaf(), vec![y.expr.clone(), x.expr.clone()]);
-        let variance = |value: &Typed| {
-            self.aggregate_function(
-                "var_pop",
-                Aggregation { args: vec![value.clone()], order: Vec::new(), ..pairs.clone() },
-            )
-        };
-        let value = self
-            .overloaded(&format!("finish {name}"), vec![Typed::new(covariance, Float64), variance(y)?, variance(x)?])?;
-        Ok(Some(value))
+    /// By an integer that sorts as SQL sorts floats, with NaN as the greatest.
+    fn extreme_float(&self, value: &Typed, least: bool, call: &Aggregation) -> Result<Typed> {
+        let rank = floats::to_rank(self.cast(value.clone(), &Float64)?.expr);
+        let function = if least { builtin::min_max::min_udaf() } else { builtin::min_max::max_udaf() };
+        let best = floats::from_rank(call.emit(function, vec![rank]));
+        self.cast(Typed::new(best, Float64), &value.ty)
     }
 
     fn collected(&self, name: &str, args: &[Typed], call: &Aggregation) -> Result<Typed> {
@@ -396,7 +256,7 @@ impl Planner<'_> {
             ) => self.json_aggregate(name, args, call),
             (_, [value, options @ ..]) => {
                 for option in options.iter() {
-                    self.constant(option, &format!("an option of {name}")).map(drop)?;
+                    self.constant(option, &format!("an option of {name}"))?;
                 }
                 self.aggregate_list(name, call.collect(value), options)?.ok_or_else(|| wrong_arguments(name, args))
             }

@@ -7,6 +7,7 @@ use arrow::datatypes::FieldRef;
 use datafusion::functions as builtin;
 use datafusion::logical_expr::{Expr, Operator, ScalarUDF};
 
+use super::type_of::{duckdb_typeof, pg_typeof};
 use crate::binder::Planner;
 use crate::binder::expr::equality::{has_own_order, sortable};
 use crate::binder::nodes::has_aggregate;
@@ -41,14 +42,7 @@ impl Planner<'_> {
                 self.choose(vec![self.condition(test.clone(), "the test of if")?], results.to_vec(), name)?
             }
             (GeneralFn::CountNulls | GeneralFn::CountNonNulls, [_, ..]) => {
-                args.iter().try_fold(Typed::literal(0), |count, arg| {
-                    let test = if function == GeneralFn::CountNulls {
-                        arg.expr.clone().is_null()
-                    } else {
-                        arg.expr.clone().is_not_null()
-                    };
-                    self.arithmetic(Arithmetic::Add, count, self.cast(Typed::boolean(test), &Int32)?)
-                })?
+                self.count_arguments(args, function == GeneralFn::CountNulls)?
             }
             (GeneralFn::TypeOf, [value]) => self.about(value, duckdb_typeof(&value.ty, &value.kind.subtype()))?,
             (GeneralFn::Hash, [_, ..]) => {
@@ -86,6 +80,16 @@ impl Planner<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// How many are NULL, or how many are not.
+    fn count_arguments(&self, args: &[Typed], nulls: bool) -> Result<Typed> {
+        let mut count = Typed::literal(0);
+        for arg in args {
+            let test = if nulls { arg.expr.clone().is_null() } else { arg.expr.clone().is_not_null() };
+            count = self.arithmetic(Arithmetic::Add, count, self.cast(Typed::boolean(test), &Int32)?)?;
+        }
+        Ok(count)
     }
 
     pub fn raise(&self, message: Typed) -> Result<Typed> {
@@ -131,50 +135,4 @@ impl Planner<'_> {
         let shape = args[0].like(Expr::default());
         Ok(if shape.ty.is_null() { self.unknown(args) } else { shape.like(function.call(exprs_of(args))) })
     }
-}
-
-fn duckdb_typeof(ty: &DataType, subtype: &Subtype) -> String {
-    match (ty, subtype) {
-        (Null, _) => "\"NULL\"".to_owned(),
-        (Utf8View, Subtype::Json | Subtype::Enum(_) | Subtype::Uuid)
-        | (Time64(_), Subtype::InUtc)
-        | (BinaryView, Subtype::Geometry)
-        | (Decimal128(38, 0), Subtype::Decimal) => subtype.to_string(),
-        (List(element), _) => format!("{}[]", duckdb_typeof(element.data_type(), subtype)),
-        (Struct(fields), _) => {
-            let field = |(index, field): (usize, &FieldRef)| {
-                let ty = duckdb_typeof(field.data_type(), subtype.field(index));
-                if is_row(fields) { ty } else { format!("{} {ty}", field.name()) }
-            };
-            format!("STRUCT({})", fields.iter().enumerate().map(field).collect::<Vec<_>>().join(", "))
-        }
-        _ => match entry_of(ty) {
-            Some((key, value)) => {
-                format!("MAP({}, {})", duckdb_typeof(key, subtype.field(0)), duckdb_typeof(value, subtype.field(1)))
-            }
-            None => type_name(ty),
-        },
-    }
-}
-
-fn pg_typeof(value: &Typed) -> String {
-    let name = match (&value.ty, &value.kind) {
-        (List(element), _) => {
-            return format!("{}[]", pg_typeof(&Typed::new(Expr::default(), element.data_type().clone())));
-        }
-        (Null, _) | (_, Kind::Untyped) => "unknown",
-        (_, Kind::Uuid) => "uuid",
-        (_, Kind::Json) => "json",
-        (_, Kind::Jsonb) => "jsonb",
-        (Float32, _) => "real",
-        (Float64, _) => "double precision",
-        (Decimal128(..), _) => "numeric",
-        (Utf8View, _) => "text",
-        (BinaryView, _) => "bytea",
-        (Time64(_), _) => "time without time zone",
-        (Timestamp(_, None), _) => "timestamp without time zone",
-        (Struct(_), _) => "record",
-        (other, _) => return type_name(other).to_lowercase(),
-    };
-    name.to_owned()
 }

@@ -37,16 +37,19 @@ impl Planner<'_> {
         if function == NamedFn::MakeInterval {
             return self.make_interval(args).map(Some);
         }
-        let skipped = usize::from(function != NamedFn::StructPack && receiver.is_none() && !args.is_empty());
-        let base = receiver.cloned().or(args.drain(..skipped).next().map(|(_, base)| base));
-        let field = |((name, value), expr): ((Option<String>, Typed), &&ast::Expr)| {
-            (name.unwrap_or_else(|| self.column_name(expr, env)), value)
-        };
-        let fields = args.into_iter().zip(&arguments.exprs[skipped..]).map(field).collect();
-        self.without_repeats(Vec::from_iter(base), |mut base| {
-            self.pack(base.pop(), fields, function == NamedFn::StructUpdate)
-        })
-        .map(Some)
+        // `struct_insert` and `struct_update` start from the struct that is their first argument.
+        let mut base = receiver.cloned();
+        let mut exprs = &arguments.exprs[..];
+        if function != NamedFn::StructPack && base.is_none() && !args.is_empty() {
+            base = Some(args.remove(0).1);
+            exprs = &exprs[1..];
+        }
+        let mut fields = Vec::new();
+        for ((name, value), expr) in args.into_iter().zip(exprs) {
+            fields.push((name.unwrap_or_else(|| self.column_name(expr, env)), value));
+        }
+        let replaces = function == NamedFn::StructUpdate;
+        self.without_repeats(Vec::from_iter(base), |mut base| self.pack(base.pop(), fields, replaces)).map(Some)
     }
 
     fn call_with_lambda(

@@ -65,10 +65,7 @@ impl Planner<'_> {
             (MapFn::Values, []) => values,
             (MapFn::Cardinality, []) => self.call("len", vec![keys])?,
             (MapFn::Entries, []) => self.map_list(keys, |key, position| {
-                Ok(record(vec![
-                    ("key".to_owned(), key),
-                    ("value".to_owned(), self.call("list_extract", vec![values, position])?),
-                ]))
+                Ok(record(vec![("key".to_owned(), key), ("value".to_owned(), self.element_at(values, position)?)]))
             })?,
             (MapFn::ContainsKey, [key]) => self.call("list_contains", vec![keys, key.clone()])?,
             (MapFn::ContainsValue, [value]) => self.call("list_contains", vec![values, value.clone()])?,

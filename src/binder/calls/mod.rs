@@ -1,19 +1,25 @@
 //! Function calls: taking one apart, and passing it to the form that the registry gives for its name.
 
 pub mod aggregates;
+mod aggregation;
 mod frames;
 mod general_functions;
+mod json_casts;
 mod json_functions;
+mod json_rows;
 mod lambdas;
 mod list_functions;
+mod list_operations;
 mod map_functions;
 mod number_functions;
 mod reductions;
 mod scalar;
+mod statistics;
 mod struct_functions;
 pub mod table_functions;
 mod text_functions;
 mod time_functions;
+mod type_of;
 mod window;
 
 use std::sync::Arc;
@@ -25,7 +31,7 @@ use sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, NullTreatment,
 };
 
-use self::aggregates::Aggregation;
+use self::aggregation::Aggregation;
 use self::table_functions::each_element;
 use super::nodes::replace;
 use super::scope::{Env, Typed};

@@ -24,12 +24,9 @@ impl Planner<'_> {
             (NumberFn::Div, [left, right]) => {
                 let left = self.numeric(left.clone())?;
                 let right = self.numeric(right.clone())?;
-                let whole = self.arithmetic(
-                    Arithmetic::Subtract,
-                    left.clone(),
-                    self.arithmetic(Arithmetic::Remainder, left, right.clone())?,
-                )?;
-                self.cast(self.arithmetic(Arithmetic::Divide, whole, right)?, &HUGEINT)?
+                let remainder = self.arithmetic(Arithmetic::Remainder, left.clone(), right.clone())?;
+                let multiple = self.arithmetic(Arithmetic::Subtract, left, remainder)?;
+                self.cast(self.arithmetic(Arithmetic::Divide, multiple, right)?, &HUGEINT)?
             }
             (NumberFn::Factorial, [_]) => self.cast(self.overloaded(name, args.to_vec())?, &HUGEINT)?,
             (NumberFn::TrimScale, [value]) => self.numeric(value.clone())?.of_kind(Kind::Numeric),
@@ -50,10 +47,10 @@ impl Planner<'_> {
                 let ty = if matches!(value.ty, Decimal128(..)) { Decimal128(1, 0) } else { Float64 };
                 self.cast(self.overloaded(name, args.to_vec())?, &ty)?
             }
-            (NumberFn::InCommonType, [left, right]) => self.cast(
-                self.overloaded(name, args.to_vec())?,
-                &self.common_type(&[left, right], Meeting::Choice, name)?,
-            )?,
+            (NumberFn::InCommonType, [left, right]) => {
+                let value = self.overloaded(name, args.to_vec())?;
+                self.cast(value, &self.common_type(&[left, right], Meeting::Choice, name)?)?
+            }
             (NumberFn::NumericForNumeric, _) if are_exact && args.iter().any(|arg| !arg.ty.is_integer()) => {
                 self.numeric(self.overloaded(name, args.to_vec())?)?
             }
@@ -75,9 +72,10 @@ impl Planner<'_> {
                 .coerce(value.clone(), &Float64, "the value to round")
                 .map_err(|_| wrong_arguments(mode.name(), std::slice::from_ref(value)))?,
         };
-        let digits = digits.map_or(Ok(Typed::literal(0_i64)), |digits| {
-            self.coerce(digits.clone(), &Int64, "the number of decimals")
-        })?;
+        let digits = match digits {
+            Some(digits) => self.coerce(digits.clone(), &Int64, "the number of decimals")?,
+            None => Typed::literal(0_i64),
+        };
         let mode = if self.rules().numbers.rounds_doubles_to_even
             && value.ty == Float64
             && mode == Rounding::Nearest

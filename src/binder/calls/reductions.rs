@@ -22,7 +22,7 @@ impl Planner<'_> {
         let element =
             Typed { expr: Expr::default(), ty: element_of(&list.ty).cloned().unwrap_or(Null), kind: list.kind.clone() };
         let present = || self.filter_list(list.clone(), |element, _| Ok(Typed::boolean(element.expr.is_not_null())));
-        let at = |list: Typed, position: i64| self.call("list_extract", vec![list, Typed::literal(position)]);
+        let at = |list: Typed, position: i64| self.element_at(list, Typed::literal(position));
         let (options, descending) = match options {
             [rest @ .., last] if last.ty == Boolean => (rest, Some(*last == Typed::literal(true))),
             _ => (options, None),
@@ -45,14 +45,7 @@ impl Planner<'_> {
                 list.ty.clone(),
             )),
             ("histogram" | "histogram_exact", [bins]) => {
-                let bins = self
-                    .call("list_sort", vec![self.call("list_distinct", vec![self.cast(bins.clone(), &list.ty)?])?])?;
-                let other = self.other_bin(&element.ty)?;
-                let ty = map_of(element.ty, UInt64);
-                Typed::new(
-                    reductions::binned(vec![list.expr, bins.expr, other.expr], name == "histogram_exact", ty.clone()),
-                    ty,
-                )
+                self.histogram_in_bins(list, &element.ty, bins, name == "histogram_exact")?
             }
             ("first" | "arbitrary", []) => at(list, 1)?,
             ("last", []) => at(list, -1)?,
@@ -79,10 +72,7 @@ impl Planner<'_> {
             ("avg" | "mean", [])
                 if matches!(element.ty, Date32 | Timestamp(..)) && self.rules().times.averages_moments =>
             {
-                let micros =
-                    self.call("list_avg", vec![self.map_list(list, |moment, _| self.call("epoch_us", vec![moment]))?])?;
-                let mean = self.call("make_timestamp", vec![self.cast(micros, &Int64)?])?;
-                if element.ty == Date32 { mean } else { self.cast(mean, &element.ty)? }
+                self.mean_of_moments(list, &element.ty)?
             }
             ("string_agg", [] | [_]) => {
                 let any = at(present()?, 1)?.expr.is_not_null();
@@ -98,9 +88,8 @@ impl Planner<'_> {
                 self.quantile(list, fraction, false, descending)?
             }
             ("mad", []) if element.ty.is_temporal() && element.ty != INTERVAL => {
-                let micros = self.map_list(list, |moment, _| self.call("epoch_us", vec![moment]))?;
-                let span =
-                    self.call("to_microseconds", vec![self.cast(self.call("list_mad", vec![micros])?, &Int64)?])?;
+                let deviation = self.call("list_mad", vec![self.as_microseconds(list)?])?;
+                let span = self.call("to_microseconds", vec![self.cast(deviation, &Int64)?])?;
                 self.overloaded("hours as days", vec![span])?
             }
             ("mad", []) if element.ty.is_numeric() => {
@@ -121,12 +110,7 @@ impl Planner<'_> {
                 element.like(reductions::mode(list.expr, element.ty.clone(), tie))
             }
             ("histogram", []) if let (Kind::Enum(labels), &TEXT) = (&element.kind, &element.ty) => {
-                let by_code = self.call("list_histogram", vec![sortable(list)])?;
-                self.computed_once(by_code, |by_code| {
-                    let codes = self.call("map_keys", vec![by_code.clone()])?;
-                    let keys = self.map_list(codes, |code, _| self.label_at(code, labels))?;
-                    self.call("map", vec![keys, self.call("map_values", vec![by_code])?])
-                })?
+                self.histogram_of_labels(list, labels)?
             }
             ("histogram", []) => {
                 let ty = map_of(element.ty, UInt64);
@@ -146,6 +130,35 @@ impl Planner<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    fn as_microseconds(&self, moments: Typed) -> Result<Typed> {
+        self.map_list(moments, |moment, _| self.call("epoch_us", vec![moment]))
+    }
+
+    /// That of dates is a TIMESTAMP.
+    fn mean_of_moments(&self, list: Typed, element: &DataType) -> Result<Typed> {
+        let micros = self.call("list_avg", vec![self.as_microseconds(list)?])?;
+        let mean = self.call("make_timestamp", vec![self.cast(micros, &Int64)?])?;
+        if *element == Date32 { Ok(mean) } else { self.cast(mean, element) }
+    }
+
+    fn histogram_in_bins(&self, list: Typed, element: &DataType, bins: &Typed, exact: bool) -> Result<Typed> {
+        let bins = self.call("list_distinct", vec![self.cast(bins.clone(), &list.ty)?])?;
+        let bins = self.call("list_sort", vec![bins])?;
+        let other = self.other_bin(element)?;
+        let ty = map_of(element.clone(), UInt64);
+        Ok(Typed::new(reductions::binned(vec![list.expr, bins.expr, other.expr], exact, ty.clone()), ty))
+    }
+
+    /// The keys are in the order of the ENUM.
+    fn histogram_of_labels(&self, list: Typed, labels: &Arc<[String]>) -> Result<Typed> {
+        let by_code = self.call("list_histogram", vec![sortable(list)])?;
+        self.computed_once(by_code, |by_code| {
+            let codes = self.call("map_keys", vec![by_code.clone()])?;
+            let keys = self.map_list(codes, |code, _| self.label_at(code, labels))?;
+            self.call("map", vec![keys, self.call("map_values", vec![by_code])?])
+        })
     }
 
     /// The key under which a histogram counts the values that fit no bin.
@@ -172,16 +185,13 @@ impl Planner<'_> {
     /// One quantile, or a list of them for a list of fractions.
     fn quantile(&self, list: Typed, fraction: &Typed, continuous: bool, descending: bool) -> Result<Typed> {
         if element_of(&fraction.ty).is_some() {
-            let one = |fraction| self.quantile(list.clone(), fraction, continuous, descending);
-            let all = self.call(
-                "list_value",
-                self.constant_list(fraction, "the quantiles")?.iter().map(one).collect::<Result<_>>()?,
-            )?;
-            return self.choose(
-                vec![self.quantile(list, &Typed::literal(0.0), false, false)?.expr.is_not_null()],
-                vec![all],
-                "quantile",
-            );
+            let mut quantiles = Vec::new();
+            for fraction in self.constant_list(fraction, "the quantiles")? {
+                quantiles.push(self.quantile(list.clone(), &fraction, continuous, descending)?);
+            }
+            let quantiles = self.call("list_value", quantiles)?;
+            let least = self.quantile(list, &Typed::literal(0.0), false, false)?;
+            return self.unless_null(&least, quantiles, "quantile");
         }
         if let (Kind::Enum(labels), Some(&TEXT)) = (&list.kind, element_of(&list.ty)) {
             return self.label_at(self.quantile(sortable(list.clone()), fraction, false, descending)?, labels);

@@ -27,20 +27,24 @@ impl Planner<'_> {
         use GeneralFn::{Coalesce, If, IfNull, PgTypeOf, Try, TypeOf};
         let is_lazy =
             matches!(self.functions().forms(name), [Form::General(Coalesce | IfNull | If | Try | TypeOf | PgTypeOf)]);
-        if is_lazy { self.call_once(name, args) } else { self.without_repeats(args, |args| self.call_once(name, args)) }
+        if is_lazy {
+            self.call_with_collation(name, args)
+        } else {
+            self.without_repeats(args, |args| self.call_with_collation(name, args))
+        }
     }
 
-    fn call_once(&self, name: &str, mut args: Vec<Typed>) -> Result<Typed> {
-        let collation = collation_among(&args).filter(|_| args.iter().all(|arg| !arg.ty.is_nested()));
-        let searches = ["contains", "starts_with", "prefix", "ends_with", "suffix", "strpos", "instr"].contains(&name);
-        if let Some(kind) = collation.as_ref().filter(|_| searches) {
-            args = args.into_iter().map(|arg| sortable(arg.of_kind(kind.clone()))).collect();
+    /// Applies the collation of the arguments to a search, and hands it on to a result that is text.
+    fn call_with_collation(&self, name: &str, mut args: Vec<Typed>) -> Result<Typed> {
+        let is_flat = args.iter().all(|arg| !arg.ty.is_nested());
+        let Some(collation) = collation_among(&args).filter(|_| is_flat) else {
+            return self.call_registered(name, args);
+        };
+        if ["contains", "starts_with", "prefix", "ends_with", "suffix", "strpos", "instr"].contains(&name) {
+            args = args.into_iter().map(|arg| sortable(arg.of_kind(collation.clone()))).collect();
         }
         let value = self.call_registered(name, args)?;
-        Ok(match collation {
-            Some(kind) if value.ty == TEXT && value.kind == Kind::Plain => value.of_kind(kind),
-            _ => value,
-        })
+        Ok(if value.ty == TEXT && value.kind == Kind::Plain { value.of_kind(collation) } else { value })
     }
 
     pub fn call_registered(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
@@ -115,6 +119,11 @@ impl Planner<'_> {
         let args = args.into_iter().map(|arg| arg.expr).collect();
         Typed::new(typed_null(args, DataType::Null), DataType::Null)
     }
+
+    /// `result`, or NULL where `value` is.
+    pub fn unless_null(&self, value: &Typed, result: Typed, name: &str) -> Result<Typed> {
+        self.choose(vec![value.expr.clone().is_not_null()], vec![result], name)
+    }
 }
 
 fn no_overload(name: &str, args: &[Typed], overloads: &[(&str, &Overload)]) -> Error {
@@ -140,20 +149,16 @@ fn no_overload(name: &str, args: &[Typed], overloads: &[(&str, &Overload)]) -> E
 fn check_pattern(name: &str, args: &[Expr], overload: &Overload) -> Result<()> {
     let takes_pattern =
         name.contains("regex") || matches!(name, "strftime" | "try_strptime" | "to_char" | "timezone" | "similar to");
-    let subject = usize::from(name == "timezone");
-    let sample = |(position, (arg, ty)): (usize, (&Expr, &DataType))| match arg.as_literal() {
-        _ if position == subject => ScalarValue::new_default(ty).ok(),
-        literal => literal.cloned(),
-    };
-    let samples = args.iter().zip(&overload.params).enumerate().map(sample);
-    if let Some(samples) = takes_pattern.then(|| samples.collect::<Option<Vec<_>>>()).flatten() {
-        let operand = |value: &ScalarValue| Ok(Operand { values: value.to_array()?, constant: true });
-        (overload.run)(&Call {
-            args: samples.iter().map(operand).collect::<Result<_>>()?,
-            rows: 1,
-            returns: &overload.returns,
-            body: None,
-        })?;
+    if !takes_pattern {
+        return Ok(());
     }
+    let subject = usize::from(name == "timezone");
+    let mut samples = Vec::new();
+    for (position, (arg, ty)) in args.iter().zip(&overload.params).enumerate() {
+        let sample = if position == subject { ScalarValue::new_default(ty).ok() } else { arg.as_literal().cloned() };
+        let Some(sample) = sample else { return Ok(()) };
+        samples.push(Operand { values: sample.to_array()?, constant: true });
+    }
+    (overload.run)(&Call { args: samples, rows: 1, returns: &overload.returns, body: None })?;
     Ok(())
 }

@@ -22,7 +22,7 @@ impl Planner<'_> {
         };
         let values =
             |record| Ok::<Vec<Typed>, Error>(self.fields(record)?.into_iter().map(|field| field.value).collect());
-        let unless_null = |value| self.choose(vec![record.expr.clone().is_not_null()], vec![value], name);
+        let unless_null = |value| self.unless_null(record, value, name);
         Ok(Some(match (function, rest) {
             (StructFn::Extract, [key]) => {
                 let by_position =
@@ -43,19 +43,21 @@ impl Planner<'_> {
                 self.pack(None, fields.into_iter().map(|field| (field.name, field.value)).collect(), false)?
             }
             (StructFn::Position, [wanted]) => {
-                // A field of a type that does not compare with the value is not the value.
-                let test = |value| self.compare(value, Operator::IsNotDistinctFrom, wanted.clone()).ok();
-                let tests = values(record)?
-                    .into_iter()
-                    .zip(1..)
-                    .filter_map(|(value, position)| Some((test(value)?, Typed::literal(position))));
-                let (tests, mut positions): (Vec<_>, Vec<_>) = tests.unzip();
+                let mut tests = Vec::new();
+                let mut positions = Vec::new();
+                for (value, position) in values(record)?.into_iter().zip(1..) {
+                    // A field of a type that does not compare with the value is not the value.
+                    if let Ok(test) = self.compare(value, Operator::IsNotDistinctFrom, wanted.clone()) {
+                        tests.push(test);
+                        positions.push(Typed::literal(position));
+                    }
+                }
                 positions.push(self.cast(Typed::null(), &DataType::Int32)?);
                 unless_null(self.choose(tests, positions, name)?)?
             }
             (StructFn::Contains, [wanted]) => {
                 let found = Typed::boolean(self.call("struct_position", args.to_vec())?.expr.is_not_null());
-                unless_null(self.choose(vec![wanted.expr.clone().is_not_null()], vec![found], name)?)?
+                unless_null(self.unless_null(wanted, found, name)?)?
             }
             _ => return Ok(None),
         }))

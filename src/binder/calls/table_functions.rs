@@ -57,15 +57,11 @@ impl Planner<'_> {
         let Some(function) = self.rows_function(name) else { return Ok(None) };
         let list = match (function, args) {
             (RowsFn::Unnest, [_, ..]) => {
-                let list = |arg: &Typed| {
-                    let mut list =
-                        if arg.ty.is_null() { self.cast(arg.clone(), &list_of(DataType::Null))? } else { arg.clone() };
-                    while self.rules().queries.unnest_flattens && element_of(&list.ty).and_then(element_of).is_some() {
-                        list = self.call("flatten", vec![list])?;
-                    }
-                    Ok::<_, Error>(list)
-                };
-                return args.iter().map(|arg| Ok(Named::new(name, list(arg)?))).collect::<Result<_>>().map(Some);
+                let mut columns = Vec::new();
+                for arg in args {
+                    columns.push(Named::new(name, self.list_to_unnest(arg)?));
+                }
+                return Ok(Some(columns));
             }
             (RowsFn::Series, _) => self.series(name, args)?,
             (RowsFn::Subscripts, [list, dimension]) if dimension.as_integer() == Some(1) => {
@@ -79,31 +75,40 @@ impl Planner<'_> {
         Ok(Some(vec![Named::new(name, list)]))
     }
 
+    fn list_to_unnest(&self, value: &Typed) -> Result<Typed> {
+        let mut list = value.clone();
+        if list.ty.is_null() {
+            list = self.cast(list, &list_of(DataType::Null))?;
+        }
+        while self.rules().queries.unnest_flattens && element_of(&list.ty).and_then(element_of).is_some() {
+            list = self.call("flatten", vec![list])?;
+        }
+        Ok(list)
+    }
+
     fn series(&self, name: &str, args: &[Typed]) -> Result<Typed> {
         if self.is_unknown(args) {
             return self.cast(self.unknown(args.to_vec()), &list_of(DataType::Null));
         }
-        if let ([start, end, step @ ..], true) = (
-            args,
-            self.rules().numbers.series_follow_argument_types
-                && args.iter().any(|arg| matches!(arg.ty, DataType::Decimal128(..))),
-        ) {
-            let step = step.first().cloned().unwrap_or(Typed::literal(1));
-            let steps = self.arithmetic(
-                Arithmetic::Divide,
-                self.arithmetic(Arithmetic::Subtract, end.clone(), start.clone())?,
-                self.numeric(step.clone())?,
-            )?;
-            let counts = self.overloaded(
-                name,
-                vec![Typed::literal(0), self.cast(self.call("floor", vec![steps])?, &DataType::Int64)?],
-            )?;
-            return self.map_list(counts, |count, _| {
-                self.arithmetic(Arithmetic::Add, start.clone(), self.arithmetic(Arithmetic::Multiply, count, step)?)
-            });
+        if let [start, end, step @ ..] = args
+            && self.rules().numbers.series_follow_argument_types
+            && args.iter().any(|arg| matches!(arg.ty, DataType::Decimal128(..)))
+        {
+            return self.decimal_series(name, start, end, step.first().cloned().unwrap_or(Typed::literal(1)));
         }
         let list = self.overloaded(name, args.to_vec())?;
         if list.ty == list_of(DataType::Int64) { self.cast(list, &list_of(self.series_type(args))) } else { Ok(list) }
+    }
+
+    fn decimal_series(&self, name: &str, start: &Typed, end: &Typed, step: Typed) -> Result<Typed> {
+        let span = self.arithmetic(Arithmetic::Subtract, end.clone(), start.clone())?;
+        let steps = self.arithmetic(Arithmetic::Divide, span, self.numeric(step.clone())?)?;
+        let whole_steps = self.cast(self.call("floor", vec![steps])?, &DataType::Int64)?;
+        let counts = self.overloaded(name, vec![Typed::literal(0), whole_steps])?;
+        self.map_list(counts, |count, _| {
+            let offset = self.arithmetic(Arithmetic::Multiply, count, step)?;
+            self.arithmetic(Arithmetic::Add, start.clone(), offset)
+        })
     }
 
     /// A constant series of integers that is too long to hold as a list, as a table that makes its rows on demand.
@@ -163,22 +168,13 @@ impl Planner<'_> {
                 self.unnest_outputs(nothing.plan, columns.iter_mut().map(|column| &mut column.value.expr).collect())?;
             return self.aliased(Relation::new(plan, columns), None, &[self.dialect.syntax().spell(&alias.name)]);
         }
-        let unknown = || {
-            let error =
-                Error::new(Code::UnknownFunction, format!("the table function `{name}` is unknown or not supported"));
-            if !["postgres_", "mysql_", "sqlite_", "dblink"].iter().any(|database| name.starts_with(database)) {
-                return error;
-            }
-            error
-                .hint("other databases are not contacted: export the table, and name its files in external_models.yaml")
-                .detail("- name: raw.orders\n  path: data/orders/*.parquet".to_owned())
-        };
         let streamed = if ordinality { None } else { self.long_series(name, &args)? };
         let mut columns = match &streamed {
             Some(series) => series.columns.clone(),
-            None => self.row_lists(name, &args)?.ok_or_else(unknown)?,
+            None => self.row_lists(name, &args)?.ok_or_else(|| unknown_table_function(name))?,
         };
-        if let ([only], Some(alias), true) = (&mut columns[..], alias, self.rules().queries.function_column_takes_alias)
+        if let ([only], Some(alias)) = (&mut columns[..], alias)
+            && self.rules().queries.function_column_takes_alias
         {
             only.is_whole_row = !ordinality;
             if only.name == name {
@@ -191,8 +187,7 @@ impl Planner<'_> {
         if ordinality {
             let lengths =
                 columns.iter().map(|column| self.call("len", vec![column.value.clone()])).collect::<Result<_>>()?;
-            let numbers =
-                self.overloaded("generate_series", vec![Typed::literal(1), self.call("greatest", lengths)?])?;
+            let numbers = self.one_to(self.call("greatest", lengths)?)?;
             columns.push(Named::new("ordinality", numbers.of_kind(Kind::Plain)));
         }
         for column in &mut columns {
@@ -233,4 +228,15 @@ impl Planner<'_> {
         }
         Ok(plan)
     }
+}
+
+fn unknown_table_function(name: &str) -> Error {
+    let message = format!("the table function `{name}` is unknown or not supported");
+    let error = Error::new(Code::UnknownFunction, message);
+    if !["postgres_", "mysql_", "sqlite_", "dblink"].iter().any(|database| name.starts_with(database)) {
+        return error;
+    }
+    let hint = "other databases are not contacted: export the table, and name its files in \
+        external_models.yaml";
+    error.hint(hint).detail("- name: raw.orders\n  path: data/orders/*.parquet".to_owned())
 }

@@ -34,30 +34,10 @@ impl Planner<'_> {
                 self.overloaded("number to_char", vec![self.cast(number.clone(), &TEXT)?, format.clone()])?
             }
             (TextFn::RegexpExtract, [text, pattern, names]) if element_of(&names.ty).is_some() => {
-                let groups = self.constant_list(names, "the names of the groups")?.into_iter().zip(1..);
-                let field = |(name, group): (Typed, i64)| {
-                    let value =
-                        self.overloaded("regexp_extract", vec![text.clone(), pattern.clone(), Typed::literal(group)])?;
-                    Ok((self.constant_text(&name, "the name of a group")?, value))
-                };
-                let fields = self.pack(None, groups.map(field).collect::<Result<_>>()?, false)?;
-                self.choose(vec![text.expr.clone().is_not_null()], vec![fields], name)?
+                self.named_groups(text, pattern, names)?
             }
             (TextFn::RegexpExtractAll, [text, pattern, names, flags @ ..]) if element_of(&names.ty).is_some() => {
-                let group = |index: i64| {
-                    self.overloaded(name, [&[text.clone(), pattern.clone(), Typed::literal(index)], flags].concat())
-                };
-                let names = self.constant_list(names, "the names of the groups")?;
-                let groups = (1..=names.len() as i64).map(group).collect::<Result<Vec<_>>>()?;
-                self.map_list(group(0)?, |_, position| {
-                    let field = |(name, group): (&Typed, Typed)| {
-                        Ok((
-                            self.constant_text(name, "the name of a group")?,
-                            self.call("list_extract", vec![group, position.clone()])?,
-                        ))
-                    };
-                    self.pack(None, names.iter().zip(groups).map(field).collect::<Result<_>>()?, false)
-                })?
+                self.all_named_groups([text, pattern], names, flags)?
             }
             (TextFn::ToNumber, [_, _]) => self.numeric(self.overloaded(name, args.to_vec())?)?,
             (TextFn::IntegerToHex, [number]) if number.ty == Int32 => {
@@ -69,6 +49,35 @@ impl Planner<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// A struct of the first match's groups, under `names`.
+    fn named_groups(&self, text: &Typed, pattern: &Typed, names: &Typed) -> Result<Typed> {
+        let mut fields = Vec::new();
+        for (name, group) in self.constant_list(names, "the names of the groups")?.iter().zip(1_i64..) {
+            let args = vec![text.clone(), pattern.clone(), Typed::literal(group)];
+            let value = self.overloaded("regexp_extract", args)?;
+            fields.push((self.constant_text(name, "the name of a group")?, value));
+        }
+        self.unless_null(text, self.pack(None, fields, false)?, "regexp_extract")
+    }
+
+    /// A list with such a struct for each match.
+    fn all_named_groups(&self, [text, pattern]: [&Typed; 2], names: &Typed, flags: &[Typed]) -> Result<Typed> {
+        let group_of_each_match = |group: i64| {
+            let args = [text.clone(), pattern.clone(), Typed::literal(group)];
+            self.overloaded("regexp_extract_all", [&args, flags].concat())
+        };
+        let names = self.constant_list(names, "the names of the groups")?;
+        let groups = (1..=names.len() as i64).map(group_of_each_match).collect::<Result<Vec<_>>>()?;
+        self.map_list(group_of_each_match(0)?, |_, position| {
+            let mut fields = Vec::new();
+            for (name, group) in names.iter().zip(groups) {
+                let name = self.constant_text(name, "the name of a group")?;
+                fields.push((name, self.element_at(group, position.clone())?));
+            }
+            self.pack(None, fields, false)
+        })
     }
 
     /// A value as the database prints it, which for PostgreSQL's booleans is not their cast to text.

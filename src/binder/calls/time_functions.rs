@@ -6,16 +6,14 @@ use datafusion::logical_expr::Operator;
 use indexmap::IndexSet;
 
 use super::wrong_arguments;
-use crate::binder::Clock;
-use crate::binder::Planner;
 use crate::binder::expr::literal::interval_literal;
 use crate::binder::scope::Typed;
 use crate::binder::types::kind::Kind;
+use crate::binder::{Clock, Planner};
 use crate::error::{Error, Result};
 use crate::functions::cast::time_from_text::interval_unit;
 use crate::functions::numbers::arithmetic::Arithmetic;
-use crate::functions::registry::TimeFn;
-use crate::functions::registry::{ClockFn, Form};
+use crate::functions::registry::{ClockFn, Form, TimeFn};
 use crate::functions::time::calendar;
 use crate::functions::time::date_parts::Part;
 use crate::functions::types::{INTERVAL, TEXT, TIME, TIMESTAMP, TIMESTAMP_NS, element_of, timestamptz, type_name};
@@ -45,12 +43,7 @@ impl Planner<'_> {
     pub fn time_function(&self, function: TimeFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         Ok(Some(match (function, args) {
             (TimeFn::DatePart, [parts, value]) if element_of(&parts.ty).is_some() => {
-                let field = |part: Typed| {
-                    Ok((self.constant_text(&part, "a date part")?, self.call(name, vec![part, value.clone()])?))
-                };
-                let fields =
-                    self.constant_list(parts, "the date parts")?.into_iter().map(field).collect::<Result<_>>()?;
-                self.choose(vec![value.expr.clone().is_not_null()], vec![self.pack(None, fields, false)?], name)?
+                self.several_parts(name, parts, value)?
             }
             (TimeFn::DatePart | TimeFn::Trunc | TimeFn::CrossedParts | TimeFn::WholeParts, [part, rest @ ..])
                 if self.is_variable(part) || part.expr.as_literal().is_some_and(ScalarValue::is_null) =>
@@ -60,52 +53,24 @@ impl Planner<'_> {
             (TimeFn::Bucket, [width, moment, zone])
                 if moment.ty == timestamptz() && zone.ty == TEXT && !self.is_a_moment(zone) =>
             {
-                let local =
-                    self.call(name, vec![width.clone(), self.call("timezone", vec![zone.clone(), moment.clone()])?])?;
-                let on_the_clock = self.call("timezone", vec![zone.clone(), local])?;
-                // Hours and less are counted from an origin in the zone, whatever its clocks have done since.
-                let origin = self.cast(Typed::text("2000-01-03"), &TIMESTAMP)?;
-                let origin = self.call("timezone", vec![zone.clone(), origin])?;
-                let from_origin = self.overloaded(name, vec![width.clone(), moment.clone(), origin])?;
-                let days = self.call(
-                    "date_trunc",
-                    vec![Typed::text("day"), self.coerce(width.clone(), &INTERVAL, "the width")?],
-                )?;
-                let is_short = self.compare(days, Operator::Eq, interval_literal(Default::default())?)?;
-                self.choose(vec![is_short], vec![from_origin, on_the_clock], name)?
+                self.bucket_in_zone(width, moment, zone)?
             }
             (TimeFn::DaysInMonth, [_]) => self.call("day", vec![self.call("last_day", args.to_vec())?])?,
             (TimeFn::Extract | TimeFn::DatePart, [part, value]) => {
                 self.extract(self.part(part, name)?, value, function == TimeFn::Extract)?
             }
             (TimeFn::OwnPart, [value]) => self.extract(self.part(&Typed::text(name), name)?, value, false)?,
-            (TimeFn::Trunc, [part, value]) => {
-                let value = match &value.ty {
-                    &TIMESTAMP_NS => self.cast(value.clone(), &TIMESTAMP)?,
-                    Timestamp(..) | &INTERVAL => value.clone(),
-                    _ => self.coerce(
-                        value.clone(),
-                        &if self.rules().coercion.dates_prefer_zone { timestamptz() } else { TIMESTAMP },
-                        "the value given to date_trunc",
-                    )?,
-                };
-                value.like(self.part(part, name)?.truncate(value.expr.clone(), value.ty.clone(), self.dialect)?)
-            }
+            (TimeFn::Trunc, [part, value]) => self.date_trunc(name, part, value)?,
             (TimeFn::TruncInZone, [part, value, zone]) => {
-                let local = self.call(
-                    "timezone",
-                    vec![zone.clone(), self.coerce(value.clone(), &timestamptz(), "the value given to date_trunc")?],
-                )?;
-                self.call("timezone", vec![zone.clone(), self.call(name, vec![part.clone(), local])?])?
+                let instant = self.coerce(value.clone(), &timestamptz(), "the value given to date_trunc")?;
+                let start = self.call(name, vec![part.clone(), self.at_zone(zone, instant)?])?;
+                self.at_zone(zone, start)?
             }
             (TimeFn::CrossedParts | TimeFn::WholeParts, [part, start, end]) => {
-                let moment = |value: &Typed| match value.ty {
-                    TIME => self.overloaded("+", vec![Typed::literal(ScalarValue::Date32(Some(0))), value.clone()]),
-                    _ => self.coerce(value.clone(), &TIMESTAMP, &format!("each end of {name}")),
-                };
-                let start = moment(start)?.expr;
-                let end = moment(end)?.expr;
-                Typed::new(self.part(part, name)?.difference(start, end, function == TimeFn::WholeParts)?, Int64)
+                let start = self.end_of_difference(name, start)?.expr;
+                let end = self.end_of_difference(name, end)?.expr;
+                let whole = function == TimeFn::WholeParts;
+                Typed::new(self.part(part, name)?.difference(start, end, whole)?, Int64)
             }
             (TimeFn::Add, [start, step]) => self.arithmetic(Arithmetic::Add, start.clone(), step.clone())?,
             (TimeFn::Date, [value]) => self.cast(value.clone(), &Date32)?,
@@ -118,13 +83,59 @@ impl Planner<'_> {
             (TimeFn::WholeUnits | TimeFn::FractionalUnits, [count]) => {
                 let Some(unit) = interval_unit(name.trim_start_matches("to_")) else { return Ok(None) };
                 let ty = if function == TimeFn::FractionalUnits { Float64 } else { Int64 };
-                self.overloaded(
-                    "*",
-                    vec![interval_literal(unit)?, self.coerce(count.clone(), &ty, &format!("the argument of {name}"))?],
-                )?
+                let count = self.coerce(count.clone(), &ty, &format!("the argument of {name}"))?;
+                self.overloaded("*", vec![interval_literal(unit)?, count])?
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// `date_part(['year', 'month'], t)` is a struct.
+    fn several_parts(&self, name: &str, parts: &Typed, value: &Typed) -> Result<Typed> {
+        let mut fields = Vec::new();
+        for part in self.constant_list(parts, "the date parts")? {
+            let field = self.constant_text(&part, "a date part")?;
+            fields.push((field, self.call(name, vec![part, value.clone()])?));
+        }
+        self.unless_null(value, self.pack(None, fields, false)?, name)
+    }
+
+    fn at_zone(&self, zone: &Typed, moment: Typed) -> Result<Typed> {
+        self.call("timezone", vec![zone.clone(), moment])
+    }
+
+    fn bucket_in_zone(&self, width: &Typed, moment: &Typed, zone: &Typed) -> Result<Typed> {
+        let local = self.at_zone(zone, moment.clone())?;
+        let on_the_clock = self.at_zone(zone, self.call("time_bucket", vec![width.clone(), local])?)?;
+        // Hours and less are counted from an origin in the zone, whatever its clocks have done since.
+        let origin = self.at_zone(zone, self.cast(Typed::text("2000-01-03"), &TIMESTAMP)?)?;
+        let from_origin = self.overloaded("time_bucket", vec![width.clone(), moment.clone(), origin])?;
+        let width = self.coerce(width.clone(), &INTERVAL, "the width")?;
+        let days = self.call("date_trunc", vec![Typed::text("day"), width])?;
+        let is_short = self.compare(days, Operator::Eq, interval_literal(Default::default())?)?;
+        self.choose(vec![is_short], vec![from_origin, on_the_clock], "time_bucket")
+    }
+
+    fn date_trunc(&self, name: &str, part: &Typed, value: &Typed) -> Result<Typed> {
+        let value = match &value.ty {
+            &TIMESTAMP_NS => self.cast(value.clone(), &TIMESTAMP)?,
+            Timestamp(..) | &INTERVAL => value.clone(),
+            _ => {
+                let ty = if self.rules().coercion.dates_prefer_zone { timestamptz() } else { TIMESTAMP };
+                self.coerce(value.clone(), &ty, "the value given to date_trunc")?
+            }
+        };
+        let start = self.part(part, name)?.truncate(value.expr.clone(), value.ty.clone(), self.dialect)?;
+        Ok(value.like(start))
+    }
+
+    /// As a TIMESTAMP. A time of day is put on one fixed date.
+    fn end_of_difference(&self, name: &str, value: &Typed) -> Result<Typed> {
+        if value.ty == TIME {
+            let date = Typed::literal(ScalarValue::Date32(Some(0)));
+            return self.overloaded("+", vec![date, value.clone()]);
+        }
+        self.coerce(value.clone(), &TIMESTAMP, &format!("each end of {name}"))
     }
 
     fn is_a_moment(&self, value: &Typed) -> bool {
@@ -157,30 +168,26 @@ impl Planner<'_> {
             if tests.len() == 1 {
                 return Err(wrong_arguments(name, &[&[part], rest].concat()));
             }
-            results.push(
-                self.raise(self.call("concat", vec![Typed::text(format!("{name} cannot take the part ")), part])?)?,
-            );
+            let complaint = Typed::text(format!("{name} cannot take the part "));
+            results.push(self.raise(self.call("concat", vec![complaint, part])?)?);
             self.choose(tests, results, name)
         })
     }
 
     pub fn make_interval(&self, args: Vec<(Option<String>, Typed)>) -> Result<Typed> {
         const UNITS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
-        args.into_iter().enumerate().try_fold(
-            interval_literal(Default::default())?,
-            |sum, (position, (name, count))| {
-                let name = name.as_deref().or(UNITS.get(position).copied()).filter(|name| UNITS.contains(name));
-                let unit = name
-                    .and_then(interval_unit)
-                    .ok_or_else(|| Error::invalid(format!("make_interval takes {}", UNITS.join(", "))))?;
-                let count = self.coerce(
-                    count,
-                    if name == Some("secs") { &Float64 } else { &Int64 },
-                    "an argument of make_interval",
-                )?;
-                self.overloaded("+", vec![sum, self.overloaded("*", vec![interval_literal(unit)?, count])?])
-            },
-        )
+        let mut sum = interval_literal(Default::default())?;
+        for (position, (name, count)) in args.into_iter().enumerate() {
+            let name = name.as_deref().or(UNITS.get(position).copied());
+            let Some(unit) = name.filter(|name| UNITS.contains(name)).and_then(interval_unit) else {
+                return Err(Error::invalid(format!("make_interval takes {}", UNITS.join(", "))));
+            };
+            let ty = if name == Some("secs") { Float64 } else { Int64 };
+            let count = self.coerce(count, &ty, "an argument of make_interval")?;
+            let span = self.overloaded("*", vec![interval_literal(unit)?, count])?;
+            sum = self.overloaded("+", vec![sum, span])?;
+        }
+        Ok(sum)
     }
 
     fn part(&self, part: &Typed, function: &str) -> Result<Part> {

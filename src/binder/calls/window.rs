@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Window, WindowFrame, WindowFun
 use indexmap::{IndexMap, IndexSet};
 use sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
 
-use super::aggregates::Aggregation;
+use super::aggregation::Aggregation;
 use super::frames::{Irregular, Over};
 use super::wrong_arguments;
 use crate::binder::expr::equality::equality_key;
@@ -199,7 +199,7 @@ impl Planner<'_> {
         let counts = call.ignore_nulls.then(|| value.expr.clone().is_not_null());
         if !call.order.is_empty() {
             let sorted = Aggregation { filter: counts, ..call.clone() }.collect(value);
-            return reduced_in_frame(self.call("list_extract", vec![sorted, position])?).map(Some);
+            return reduced_in_frame(self.element_at(sorted, position)?).map(Some);
         }
         let is_plain = name != "nth_value" || position.as_integer().is_some_and(|position| position > 0);
         let frame = match over.irregular.take() {

@@ -9,8 +9,7 @@ use sha2::{Sha224, Sha256, Sha384, Sha512};
 use crate::dialect::Dialect;
 use crate::functions::cast::from_text;
 use crate::functions::cast::from_text::hexadecimal;
-use crate::functions::kernel::cannot_convert;
-use crate::functions::kernel::failure;
+use crate::functions::kernel::{cannot_convert, failure};
 use crate::functions::scalar::{Blob, Overload, scalar};
 
 fn hex(bytes: &[u8]) -> String {

@@ -10,13 +10,12 @@ use std::sync::Arc;
 
 use self::inferred_type::Seen;
 use self::records::CountingLines;
-use super::SourceKind;
 use super::column_errors::{Faults, misfit};
 use super::dates::{Moment, Order, starts_with_year};
 use super::files::SourceFile;
 use super::options::Options;
 use super::stream::{BATCH_ROWS, Emit, StreamedFile};
-use super::{Request, SourceTable, stream};
+use super::{Request, SourceKind, SourceTable, stream};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::cast_array;

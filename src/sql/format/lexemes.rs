@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::{Location, Span, Token, Whitespace};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::sql::macros::Block;
 use crate::sql::tokens::{blank_before, tokenize_with_whitespace};
 use crate::sql::{Syntax, tokenize};

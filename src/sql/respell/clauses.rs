@@ -5,8 +5,8 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::markers::*;
 use super::sample::SampleClause;
-use crate::sql::token_runs::{TokenSlice, closing, has_words, is_any, is_word, nesting, split, word};
-use crate::sql::{SampleUnit, Syntax, Tokens};
+use crate::sql::token_runs::{TokenSlice, closing, has_words, is_any, is_word, nesting, split};
+use crate::sql::{Syntax, Tokens};
 
 const AFTER_FROM: [&str; 5] = ["where", "group", "having", "window", "qualify"];
 
