@@ -7,7 +7,7 @@ use sqlparser::ast::Query;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::built_in_audits::BuiltIn;
-use super::header::Value;
+use super::header::HeaderValue;
 use super::{Bindings, Model, Window};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
@@ -69,11 +69,11 @@ impl Audit {
     pub fn not_null_columns(&self) -> Option<Vec<String>> {
         let columns = self.arguments.get("columns").filter(|_| self.query.is_none() && self.name == "not_null")?;
         let tokens = tokenize(columns, self.dialect.syntax()).ok()?;
-        let name = |item: Value| match item.0 {
+        let name = |item: HeaderValue| match item.0 {
             [TokenWithSpan { token: Token::Word(name), .. }] => Some(name.value.clone()),
             _ => None,
         };
-        Value(&tokens).items().into_iter().map(name).collect()
+        HeaderValue(&tokens).items().into_iter().map(name).collect()
     }
 
     /// The query for the failing rows. It reads the rows to check as `BATCH_SCHEMA.<table>`.

@@ -6,7 +6,7 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::built_in_audits::BuiltIn;
 use super::file::{expand_header, read_header};
-use super::header::{Value, block, properties};
+use super::header::{HeaderValue, block, properties};
 use super::{Audit, Defaults, Kind, Model};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
@@ -38,11 +38,11 @@ impl AuditCall {
     /// Reads a call that stands outside any model's file.
     pub fn parse(text: &str, dialect: Dialect) -> Result<Self> {
         let tokens = Some(tokenize(text, dialect.syntax())?).filter(|tokens| !tokens.is_empty());
-        let call = Self::read(Value(&tokens.ok_or_else(|| Error::invalid("an audit has no name"))?));
+        let call = Self::read(HeaderValue(&tokens.ok_or_else(|| Error::invalid("an audit has no name"))?));
         call.map(|call| Self { span: Span::empty(), ..call }).map_err(Error::unplaced)
     }
 
-    pub(super) fn read(value: Value) -> Result<Self> {
+    pub(super) fn read(value: HeaderValue) -> Result<Self> {
         let (name, given) = value.call()?;
         let mut call = Self { name, arguments: BTreeMap::new(), blocking: None, span: value.span() };
         for argument in given {
@@ -109,7 +109,7 @@ impl AuditDefinition {
         dialect: Dialect,
     ) -> Result<Self> {
         let (inside, rest) = block(header, "AUDIT")?;
-        let here = Value(&header[..1]).span();
+        let here = HeaderValue(&header[..1]).span();
         // Its `@DEF` statements are kept in front of the query.
         let mut query: Vec<TokenWithSpan> = Vec::new();
         for statement in Some(rest).filter(|rest| !rest.is_empty()).into_iter().chain(following) {
@@ -183,10 +183,10 @@ pub fn standalone_audit(audit: &AuditDefinition, header: &Fragment, defaults: &D
     let given = split(block(&tokens, "AUDIT")?.0, &Token::Comma).into_iter();
     let given: Vec<_> = given.filter(|property| SHARED.iter().any(|name| starts_with_word(property, name))).collect();
     let given = expand_header(&given, &defaults.variables, audit.dialect);
-    let draft = given
+    let builder = given
         .and_then(|given| read_header(header, &given, tokens[0].span, defaults))
         .map_err(|error| header.locate(error))?;
-    let Model { name, cron, unit, start, end, tags, depends_on, labels, .. } = draft.model;
+    let Model { name, cron, unit, start, end, tags, depends_on, labels, .. } = builder.model;
     let gap = "\n".repeat(audit.query.line.saturating_sub(header.line + header.text.matches('\n').count()));
     let definition = Fragment { text: format!("{};{gap}{}", header.text, audit.query.text), ..header.clone() };
     Ok(Model {

@@ -34,12 +34,12 @@ impl Model {
 
     /// Whether a time can decide what the query is, rather than only stand in it as a value.
     pub fn branches_on_time(&self) -> bool {
-        let may = |text: &str| {
+        let may_have_macros = |text: &str| {
             let after_name = |rest: &str| rest.trim_start_matches(is_word).trim_start().starts_with(['(', '{']);
             text.split('@').skip(1).any(after_name) || text.contains("{{") || text.contains("{%")
         };
-        self.query.iter().chain(&self.locals).any(|sql| may(&sql.text))
-            && macros::may_decide(&self.own_tokens(), &self.variables, Bindings::is_time_variable)
+        self.query.iter().chain(&self.locals).any(|sql| may_have_macros(&sql.text))
+            && macros::may_decide(&self.query_tokens(), &self.variables, Bindings::is_time_variable)
     }
 
     pub fn has_dated_paths(&self) -> bool {
@@ -49,7 +49,8 @@ impl Model {
             && self.sources_at(Window::made_up(0)) != self.sources_at(Window::made_up(1))
     }
 
-    /// A model that is not built in batches has one start for good, so such a path would name its first files for ever.
+    /// Refuses `@start_*` in a path of a model that has no batches. Its start never moves, so it would read its first files
+    /// for ever.
     pub fn check_dated_paths(&self) -> Result<()> {
         if self.has_batches() || !self.has_dated_paths() {
             return Ok(());
@@ -73,14 +74,14 @@ impl Model {
         self.kind.is_incremental() || self.kind == Kind::Embedded
     }
 
-    /// False only if no rendering does.
+    /// False only if the query reads no file, whichever branch it takes.
     pub fn may_read_files(&self) -> bool {
         const SIGNS: [&str; 8] = ["read_", "parquet", ".pq", ".csv", ".tsv", ".txt", "json", ".gz"];
         let written = self.written_text().to_lowercase();
         SIGNS.iter().any(|sign| written.contains(sign))
     }
 
-    /// The sources that the query reads then. None if it cannot be rendered.
+    /// The sources that the query reads in this window. Empty if it cannot be rendered.
     pub fn sources_at(&self, window: Window) -> Vec<Source> {
         self.render(window).map(|mut query| Source::all_in(&mut query, self.dialect)).unwrap_or_default()
     }
@@ -97,10 +98,13 @@ impl Model {
         let after = Unit::Year.add(dates.last().copied().unwrap_or(year(*YEARS.start())), 1);
         // Each rendering in Python is a call to the worker.
         let is_cheap = !self.calls_python();
-        times.extend((0..if is_cheap { 31 } else { 7 }).map(|day| Unit::Day.add(after, day)));
+        let days = if is_cheap { 31 } else { 7 };
+        times.extend((0..days).map(|day| Unit::Day.add(after, day)));
         if is_cheap {
             times.extend((1..12).map(|month| Unit::Month.add(after, month)));
-            times.extend((1..24).filter(|_| self.unit < Unit::Day).map(|hour| Unit::Hour.add(after, hour)));
+            if self.unit < Unit::Day {
+                times.extend((1..24).map(|hour| Unit::Hour.add(after, hour)));
+            }
             times.extend(YEARS.map(year));
         }
         let whole = Interval::new(Timestamp::UNIX_EPOCH, after).map(|interval| Window { interval, now: after });
@@ -114,7 +118,7 @@ impl Model {
     /// The dotted names in its SQL and Jinja, whichever branch they stand in. Most are of columns.
     pub fn names_written(&self) -> BTreeSet<ModelName> {
         let mut text = String::new();
-        for token in self.own_tokens() {
+        for token in self.query_tokens() {
             match (&token.token, Block::of(&token.token)) {
                 (_, Some(block)) => text += &format!(" {} ", COMMENT.replace_all(block.text, " ")),
                 (Token::Word(word), _) if text.ends_with('.') => text += &word.value,
@@ -138,7 +142,7 @@ impl Model {
         }
     }
 
-    /// In order.
+    /// The dates that occur in its text, in order.
     pub(super) fn dates_written(&self) -> Vec<Timestamp> {
         let date = |found: regex::Captures| {
             let part =
@@ -165,7 +169,7 @@ impl Model {
         texts.join("\n")
     }
 
-    fn own_tokens(&self) -> Tokens {
+    fn query_tokens(&self) -> Tokens {
         self.locals
             .iter()
             .chain(&self.query)

@@ -182,7 +182,7 @@ impl Model {
         }
     }
 
-    /// Whether it takes in no change to them.
+    /// Whether late and changed input leaves its finished intervals alone.
     pub fn keeps_finished_intervals(&self) -> bool {
         self.only_warns_of_late_data || self.disable_restatement
     }
@@ -191,6 +191,7 @@ impl Model {
         !self.pre_statements.is_empty() || !self.post_statements.is_empty()
     }
 
+    /// Whether it has checks or profiles.
     pub fn is_watched(&self) -> bool {
         !self.checks.is_empty() || !self.profiles.is_empty()
     }
@@ -223,9 +224,7 @@ impl Model {
             _ => self.definition.locate(error.unplaced()),
         }
     }
-}
 
-impl Model {
     /// One for each of `columns`.
     pub fn column_descriptions(&self, columns: &[Column]) -> Vec<Option<String>> {
         let tokens =

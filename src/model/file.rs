@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
-use super::header::{Value, block, properties};
-use super::properties::{Draft, WITHOUT_EFFECT, known};
+use super::header::{HeaderValue, block, properties};
+use super::properties::{ModelBuilder, WITHOUT_EFFECT, known};
 use super::{AuditDefinition, Bindings, Kind, Model};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
@@ -16,7 +16,7 @@ use crate::sql::{Fragment, Tokens, macros, split, starts_query, starts_with_word
 /// What the project gives to every model.
 #[derive(Clone)]
 pub struct Defaults {
-    draft: Draft,
+    builder: ModelBuilder,
     /// With the Jinja macros.
     pub variables: BTreeMap<String, macros::Value>,
     /// A model with no `name` is named after its path.
@@ -36,7 +36,7 @@ impl Defaults {
     pub fn new(variables: BTreeMap<String, macros::Value>) -> Result<Self> {
         let blank =
             Model::new(ModelName::from_parts(&["unnamed"])?, Kind::View, Dialect::default(), Fragment::whole("", ""));
-        Ok(Self { draft: Draft::new(blank), variables, infer_names: false })
+        Ok(Self { builder: ModelBuilder::new(blank), variables, infer_names: false })
     }
 
     pub fn property_names() -> Vec<&'static str> {
@@ -45,36 +45,37 @@ impl Defaults {
 
     /// Sets one default, given as it would stand in a header. Errors have no place.
     pub fn set(&mut self, property: &str) -> Result<()> {
-        let tokens = crate::sql::tokenize(property, self.dialect().syntax());
-        tokens.and_then(|tokens| self.draft.apply_all(&properties(&tokens)?)).map_err(Error::unplaced)?;
-        for call in &mut self.draft.audits {
+        let tokens = crate::sql::tokenize(property, self.dialect().syntax()).map_err(Error::unplaced)?;
+        let properties = properties(&tokens).map_err(Error::unplaced)?;
+        self.builder.apply_all(&properties).map_err(Error::unplaced)?;
+        for call in &mut self.builder.audits {
             call.span = Span::empty();
         }
         Ok(())
     }
 
     pub fn set_time_format(&mut self, format: Option<String>) {
-        self.draft.time_format = format;
+        self.builder.time_format = format;
     }
 
     /// These come before each model's own.
     pub fn set_statements(&mut self, [pre, post, on_virtual_update]: [Vec<Fragment>; 3]) {
-        let model = &mut self.draft.model;
+        let model = &mut self.builder.model;
         model.pre_statements = pre;
         model.post_statements = post;
         model.on_virtual_update = on_virtual_update;
     }
 
     pub fn project(&self) -> Option<&String> {
-        self.draft.model.labels.get("project")
+        self.builder.model.labels.get("project")
     }
 
     pub(super) fn kind(&self) -> &Kind {
-        &self.draft.model.kind
+        &self.builder.model.kind
     }
 
     pub fn dialect(&self) -> Dialect {
-        self.draft.model.dialect
+        self.builder.model.dialect
     }
 }
 
@@ -112,29 +113,30 @@ fn read_all(file: &Fragment, defaults: &Defaults, audits: &[AuditDefinition]) ->
     let (blueprints, header): (Vec<_>, Vec<_>) =
         split(header, &Token::Comma).into_iter().partition(|property| starts_with_word(property, "blueprints"));
     let mut add = |variables: &BTreeMap<String, macros::Value>| {
-        let mut draft = read_header(file, &expand_header(&header, variables, dialect)?, tokens[0].span, defaults)?;
-        read.without_effect.append(&mut draft.without_effect);
-        if draft.enabled {
-            read.models.push(read_rest(file, body, draft, variables, audits)?);
+        let mut builder = read_header(file, &expand_header(&header, variables, dialect)?, tokens[0].span, defaults)?;
+        read.without_effect.append(&mut builder.without_effect);
+        if builder.enabled {
+            read.models.push(read_rest(file, body, builder, variables, audits)?);
         } else {
-            read.disabled.push(draft.model.name);
+            read.disabled.push(builder.model.name);
         }
         Ok::<_, Error>(())
     };
-    match blueprints.first() {
-        None => add(&defaults.variables)?,
-        Some(given) => {
-            let all = read_blueprints(&macros::expand(&[], given, &InHeader(&defaults.variables), dialect.syntax())?)?;
-            let most = MAX_BLUEPRINT_BYTES / file.text.len();
-            if all.len() > most {
-                return Err(
-                    Error::invalid(format!("a file of this size can have at most {most} blueprints")).at(given[0].span)
-                );
-            }
-            for own in all {
-                add(&defaults.variables.clone().into_iter().chain(own).collect())?;
-            }
-        }
+    let Some(property) = blueprints.first() else {
+        add(&defaults.variables)?;
+        return Ok(read);
+    };
+    let expanded = macros::expand(&[], property, &InHeader(&defaults.variables), dialect.syntax())?;
+    let blueprints = read_blueprints(&expanded)?;
+    let most = MAX_BLUEPRINT_BYTES / file.text.len();
+    if blueprints.len() > most {
+        let message = format!("a file of this size can have at most {most} blueprints");
+        return Err(Error::invalid(message).at(property[0].span));
+    }
+    for blueprint in blueprints {
+        let mut variables = defaults.variables.clone();
+        variables.extend(blueprint);
+        add(&variables)?;
     }
     Ok(read)
 }
@@ -146,7 +148,7 @@ fn read_blueprints(property: &[TokenWithSpan]) -> Result<Vec<Vec<(String, macros
     let opens = |tokens: &[TokenWithSpan]| tokens.first().is_some_and(|first| first.token == Token::LParen);
     let inside = crate::sql::bracketed(list).filter(|inside| inside.is_empty() || opens(inside)).unwrap_or(list);
     let blueprint = |tokens| {
-        let variables = properties(Value(tokens).inside())?.into_iter().flat_map(|variable| {
+        let variables = properties(HeaderValue(tokens).inside())?.into_iter().flat_map(|variable| {
             let value = macros::Value::of_tokens(variable.value.0);
             [(macros::blueprint_key(&variable.name), value.clone()), (variable.name, value)]
         });
@@ -167,7 +169,8 @@ pub(super) fn expand_header(
     for property in header {
         let is_any = |names: &[&str]| names.iter().any(|name| starts_with_word(property, name));
         if is_any(&["audits", "assertions", "signals"]) && property.len() > 1 {
-            let item = |Value(call)| if call[0].token == Token::AtSign { expand(call) } else { Ok(call.to_vec()) };
+            let item =
+                |HeaderValue(call)| if call[0].token == Token::AtSign { expand(call) } else { Ok(call.to_vec()) };
             let items = properties(property)?[0].value.items().into_iter().map(item).collect::<Result<Vec<_>>>()?;
             let [open, close] = [Token::LParen, Token::RParen].map(TokenWithSpan::wrap);
             expanded.extend([vec![property[0].clone(), open], items.join(&comma), vec![close]].concat());
@@ -175,10 +178,16 @@ pub(super) fn expand_header(
             expanded.extend_from_slice(property);
         } else {
             let is_bare_cron = is_any(&["cron"]) && property.len() == 3;
-            let tokens =
-                expand(property).or_else(|error| if is_bare_cron { Ok(property.to_vec()) } else { Err(error) })?;
+            let tokens = match expand(property) {
+                Ok(tokens) => tokens,
+                // `cron @daily` is no macro.
+                Err(_) if is_bare_cron => property.to_vec(),
+                Err(error) => return Err(error),
+            };
             // A macro that gives nothing takes its property away.
-            expanded.extend(Some(tokens).filter(|tokens| tokens.len() > 1 || property.len() == 1).unwrap_or_default());
+            if tokens.len() > 1 || property.len() == 1 {
+                expanded.extend(tokens);
+            }
         }
         expanded.push(comma.clone());
     }
@@ -190,24 +199,27 @@ pub(super) fn read_header(
     header: &[TokenWithSpan],
     start: Span,
     defaults: &Defaults,
-) -> Result<Draft> {
+) -> Result<ModelBuilder> {
     let given = properties(header)?;
-    let mut draft = defaults.draft.clone();
-    draft.model.definition = file.clone();
+    let mut builder = defaults.builder.clone();
+    builder.model.definition = file.clone();
     if !given.iter().any(|property| property.name == "name") {
         let unnamed = || {
             Error::invalid("this model has no name")
                 .at(start)
                 .hint("add `name schema.table` to MODEL (...), or set `infer_names: true` in the config")
         };
-        draft.model.name = name_from_path(&file.file).filter(|_| defaults.infer_names).ok_or_else(unnamed)?;
+        if !defaults.infer_names {
+            return Err(unnamed());
+        }
+        builder.model.name = name_from_path(&file.file).ok_or_else(unnamed)?;
     }
-    draft.apply_all(&given)?;
-    if draft.enabled {
+    builder.apply_all(&given)?;
+    if builder.enabled {
         let named = |names: &[&str]| given.iter().rfind(|property| names.contains(&property.name.as_str()));
-        draft.finish(|names| named(names).map_or(start, |property| property.value.span()))?;
+        builder.finish(|names| named(names).map_or(start, |property| property.value.span()))?;
     }
-    Ok(draft)
+    Ok(builder)
 }
 
 /// `models/shop/orders.sql` holds `shop.orders`.
@@ -219,7 +231,7 @@ fn name_from_path(path: &str) -> Option<ModelName> {
 fn read_rest(
     file: &Fragment,
     body: &[TokenWithSpan],
-    Draft { mut model, audits: calls, .. }: Draft,
+    ModelBuilder { mut model, audits: calls, .. }: ModelBuilder,
     variables: &BTreeMap<String, macros::Value>,
     audits: &[AuditDefinition],
 ) -> Result<Model> {
@@ -246,12 +258,12 @@ fn read_rest(
 fn read_body(file: &Fragment, body: &[TokenWithSpan], model: &mut Model) -> Result<Vec<AuditDefinition>> {
     let is_seed = matches!(model.kind, Kind::Seed { .. });
     let mut inline = Vec::new();
-    let mut past_rows = false;
+    let mut is_after_query = false;
     let mut in_virtual_update = false;
     let mut statements = split(body, &Token::SemiColon).into_iter();
     while let Some(statement) = statements.next() {
         let starts = |word: &str| starts_with_word(statement, word);
-        let refuse = |message: &str| Err(Error::invalid(message).at(Value(&statement[..1]).span()));
+        let refuse = |message: &str| Err(Error::invalid(message).at(HeaderValue(&statement[..1]).span()));
         let is_query = starts_query(statement)
             || statement[0].token == Token::LParen
             || macros::gives_query(statement)
@@ -265,15 +277,15 @@ fn read_body(file: &Fragment, body: &[TokenWithSpan], model: &mut Model) -> Resu
         } else if in_virtual_update {
             model.on_virtual_update.push(file.part(statement));
         } else if is_seed && statement[0].token == Token::AtSign && starts_with_word(&statement[1..], "insert_seed") {
-            past_rows = true;
+            is_after_query = true;
         } else if is_query && is_seed {
             return refuse("a seed takes its rows from its file, so it cannot have a query");
-        } else if is_query && past_rows {
+        } else if is_query && is_after_query {
             return refuse("a model has one query, and this is a second");
         } else if is_query {
             model.query = Some(file.part(statement));
-            past_rows = true;
-        } else if past_rows {
+            is_after_query = true;
+        } else if is_after_query {
             model.post_statements.push(file.part(statement));
         } else {
             model.pre_statements.push(file.part(statement));
@@ -289,11 +301,8 @@ fn read_body(file: &Fragment, body: &[TokenWithSpan], model: &mut Model) -> Resu
     }
     if !is_seed && model.query.is_none() {
         let error = Error::invalid(format!("{} has no query", model.name)).hint("write a SELECT after the header");
-        return Err(body
-            .iter()
-            .find(|token| token.token != Token::SemiColon)
-            .into_iter()
-            .fold(error, |e, token| e.at(token.span)));
+        let first = body.iter().find(|token| token.token != Token::SemiColon);
+        return Err(error.at(first.map_or(Span::empty(), |token| token.span)));
     }
     Ok(inline)
 }

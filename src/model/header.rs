@@ -10,13 +10,13 @@ use crate::sql::{bracketed, canonical, closing, quote_name, span_of, split, star
 
 /// The tokens of one value. Never empty.
 #[derive(Clone, Copy)]
-pub struct Value<'t>(pub &'t [TokenWithSpan]);
+pub struct HeaderValue<'t>(pub &'t [TokenWithSpan]);
 
 pub struct Property<'t> {
     /// In lower case.
     pub name: String,
     pub name_as_written: &'t TokenWithSpan,
-    pub value: Value<'t>,
+    pub value: HeaderValue<'t>,
 }
 
 impl Property<'_> {
@@ -47,10 +47,14 @@ pub fn properties(tokens: &[TokenWithSpan]) -> Result<Vec<Property<'_>>> {
     let mut found: Vec<Property> = Vec::new();
     for part in with_assignments_joined(tokens) {
         let first = &part[0];
-        let name = Value(&part[..1]).text().map_err(|_| Value(part).expected("the name of a property"))?.to_lowercase();
+        let name = HeaderValue(&part[..1])
+            .text()
+            .map_err(|_| HeaderValue(part).expected("the name of a property"))?
+            .to_lowercase();
         let has_sign =
             part.get(1).is_some_and(|sign| matches!(sign.token, Token::Assignment | Token::Eq | Token::RArrow));
-        let property = Property { name, name_as_written: first, value: Value(&part[1 + usize::from(has_sign)..]) };
+        let property =
+            Property { name, name_as_written: first, value: HeaderValue(&part[1 + usize::from(has_sign)..]) };
         if property.value.0.is_empty() {
             return Err(property.refuse(format!("`{}` has no value", property.name)));
         }
@@ -79,7 +83,7 @@ fn with_assignments_joined(tokens: &[TokenWithSpan]) -> Vec<&[TokenWithSpan]> {
     parts
 }
 
-impl<'t> Value<'t> {
+impl<'t> HeaderValue<'t> {
     pub fn span(self) -> Span {
         span_of(self.0)
     }
@@ -119,7 +123,7 @@ impl<'t> Value<'t> {
 
     /// One or more pieces of SQL. A string among them is a column's name.
     pub fn expressions(self) -> Result<Vec<String>> {
-        let sql = |item: Value| match item.0 {
+        let sql = |item: HeaderValue| match item.0 {
             [TokenWithSpan { token: Token::SingleQuotedString(name), .. }] => quote_name(name),
             tokens => written(tokens),
         };
@@ -155,8 +159,8 @@ impl<'t> Value<'t> {
         bracketed(self.0).unwrap_or(self.0)
     }
 
-    pub fn items(self) -> Vec<Value<'t>> {
-        split(self.inside(), &Token::Comma).into_iter().map(Value).collect()
+    pub fn items(self) -> Vec<HeaderValue<'t>> {
+        split(self.inside(), &Token::Comma).into_iter().map(HeaderValue).collect()
     }
 
     /// `name` or `name (properties)`, with the name in lower case.

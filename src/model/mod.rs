@@ -8,6 +8,7 @@ mod built_in_audits;
 mod check;
 mod check_rule;
 mod check_sql;
+mod csv_settings;
 mod definition;
 mod file;
 mod generated;

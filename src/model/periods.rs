@@ -6,16 +6,21 @@ use super::Model;
 use crate::time::{Interval, IntervalSet, Timestamp, minus_microsecond};
 
 impl Model {
-    /// Just the interval, where `batch_size` would cut the period anyway.
+    /// The period that holds `at`. Where `batch_size` would cut the period anyway, it is just the one interval.
     pub fn period_at(&self, at: Timestamp) -> Interval {
-        let own = Interval::ending_at(self.unit.add(self.unit.floor(at), 1), self.unit);
-        let between_ticks = || {
-            let last = minus_microsecond(own.end());
-            let [start, end] = [self.cron.last_tick(last).ok()?, self.cron.next_tick(last)?];
-            let period = Interval::new(self.unit.floor(start), self.unit.floor(end))?.hull(own);
-            self.batch_size.is_none_or(|size| u64::from(size) >= self.unit.count(period)).then_some(period)
-        };
-        between_ticks().unwrap_or(own)
+        let interval = Interval::ending_at(self.unit.add(self.unit.floor(at), 1), self.unit);
+        let fits_a_batch = |period| self.batch_size.is_none_or(|size| u64::from(size) >= self.unit.count(period));
+        match self.between_ticks(interval) {
+            Some(period) if fits_a_batch(period) => period,
+            _ => interval,
+        }
+    }
+
+    fn between_ticks(&self, interval: Interval) -> Option<Interval> {
+        let last_instant = minus_microsecond(interval.end());
+        let start = self.unit.floor(self.cron.last_tick(last_instant).ok()?);
+        let end = self.unit.floor(self.cron.next_tick(last_instant)?);
+        Some(Interval::new(start, end)?.hull(interval))
     }
 
     pub fn whole_periods(&self, times: &IntervalSet) -> IntervalSet {

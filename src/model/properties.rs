@@ -2,8 +2,8 @@
 
 use sqlparser::tokenizer::{Span, Token};
 
-use super::header::{Property, Value, properties};
-use super::kind_options::Options;
+use super::header::{HeaderValue, Property, properties};
+use super::kind_options::KindOptions;
 use super::{AuditCall, DeclaredColumn, Kind, Model, OnChange, RenamedColumn, Signal};
 use crate::error::{Error, Result};
 use crate::sql::{canonical, parse_data_type};
@@ -74,7 +74,7 @@ const GENERAL: [&str; 27] = [
 
 /// A model while its properties are being read: first the project's defaults, then its own.
 #[derive(Clone)]
-pub struct Draft {
+pub struct ModelBuilder {
     pub model: Model,
     pub enabled: bool,
     pub audits: Vec<AuditCall>,
@@ -88,7 +88,7 @@ pub struct Draft {
     disable_restatement: Option<bool>,
 }
 
-impl Draft {
+impl ModelBuilder {
     pub fn new(model: Model) -> Self {
         Self {
             model,
@@ -103,17 +103,19 @@ impl Draft {
     }
 
     pub fn apply_all(&mut self, properties: &[Property]) -> Result<()> {
-        Error::all(
-            properties
-                .iter()
-                .filter_map(|property| self.apply(property).map_err(|e| e.at(property.value.span())).err()),
-        )
+        let mut errors = Vec::new();
+        for property in properties {
+            if let Err(error) = self.apply(property) {
+                errors.push(error.at(property.value.span()));
+            }
+        }
+        Error::all(errors)
     }
 
     fn apply(&mut self, property: &Property) -> Result<()> {
         let model = &mut self.model;
         let value = property.value;
-        let texts = || value.items().into_iter().map(Value::text).collect::<Result<Vec<_>>>();
+        let texts = || value.items().into_iter().map(HeaderValue::text).collect::<Result<Vec<_>>>();
         match property.name.as_str() {
             "name" => model.name = value.name()?,
             "kind" => self.apply_kind(value)?,
@@ -125,19 +127,24 @@ impl Draft {
                 }
             }
             "cron_tz" => model.cron = Cron::new(&model.cron.expression, Some(&value.text()?))?,
-            "interval_unit" => (model.unit, self.explicit_unit) = (value.parse::<Unit>()?, true),
+            "interval_unit" => {
+                model.unit = value.parse::<Unit>()?;
+                self.explicit_unit = true;
+            }
             "start" => model.start = Some(value.parse()?),
             "end" => model.end = Some(value.parse()?),
             "audits" | "assertions" => {
                 self.audits.extend(Error::gather(value.items().into_iter().map(AuditCall::read))?)
             }
             "columns" => model.columns = declared_columns(value, model)?,
-            "depends_on" => model.depends_on = value.items().into_iter().map(Value::name).collect::<Result<_>>()?,
+            "depends_on" => {
+                model.depends_on = value.items().into_iter().map(HeaderValue::name).collect::<Result<_>>()?
+            }
             "stamp" => model.stamp = Some(value.text()?),
             "renamed_from" => model.renamed_from = Some(value.name()?),
             "renamed_columns" => model.renamed_columns = renamed_columns(value)?,
             "enabled" => self.enabled = value.flag()?,
-            "profiles" => model.profiles = value.items().into_iter().map(Value::column).collect::<Result<_>>()?,
+            "profiles" => model.profiles = value.items().into_iter().map(HeaderValue::column).collect::<Result<_>>()?,
             "tags" => model.tags = texts()?,
             "ignored_rules" => model.ignored_rules = texts()?.iter().map(|rule| rule.to_lowercase()).collect(),
             "formatting" => model.formatting = value.flag()?,
@@ -152,13 +159,12 @@ impl Draft {
             "batch_concurrency" => _ = value.number(1)?,
             "signals" => model.signals = Error::gather(value.items().into_iter().map(Signal::read))?,
             "on_late_data" => {
-                (model.restates_late_data, model.only_warns_of_late_data) = match value.text()?.to_lowercase().as_str()
-                {
-                    "add" => (false, false),
-                    "restate" => (true, false),
-                    "warn" => (false, true),
-                    _ => return Err(value.expected("add, restate or warn")),
+                let choice = value.text()?.to_lowercase();
+                if !["add", "restate", "warn"].contains(&choice.as_str()) {
+                    return Err(value.expected("add, restate or warn"));
                 }
+                model.restates_late_data = choice == "restate";
+                model.only_warns_of_late_data = choice == "warn";
             }
             "allow_partials" => model.allow_partials = value.flag()?,
             "auto_restatement_cron" => model.auto_restatement_cron = Some(Cron::new(&value.text()?, None)?),
@@ -174,8 +180,8 @@ impl Draft {
         Ok(())
     }
 
-    fn apply_kind(&mut self, value: Value) -> Result<()> {
-        let mut options = Options::of(value)?;
+    fn apply_kind(&mut self, value: HeaderValue) -> Result<()> {
+        let mut options = KindOptions::of(value)?;
         self.model.kind = options.read_kind(self.time_format.as_deref())?;
         let shared = if self.model.kind.is_incremental() { &KIND_PROPERTIES[..] } else { &[] };
         for option in &options.left {
@@ -217,7 +223,7 @@ pub fn known() -> Vec<&'static str> {
     [&GENERAL[..], &LABELS, &WITHOUT_EFFECT, &KIND_PROPERTIES].concat()
 }
 
-fn on_change(value: Value) -> Result<OnChange> {
+fn on_change(value: HeaderValue) -> Result<OnChange> {
     let text = value.text()?;
     let found = OnChange::ALL.into_iter().find(|choice| choice.name().eq_ignore_ascii_case(&text));
     found.ok_or_else(|| value.expected("error, warn, allow or ignore"))
@@ -225,32 +231,31 @@ fn on_change(value: Value) -> Result<OnChange> {
 
 /// Of several grains, as in `grains (id, (day, customer))`, the first in brackets counts. Without brackets,
 /// all the names are one grain.
-fn grain(value: Value) -> Vec<String> {
+fn grain(value: HeaderValue) -> Vec<String> {
     let items = value.items();
     let first_group = items.iter().find(|item| item.0[0].token == Token::LParen).map(|group| group.items());
     first_group.unwrap_or(items).into_iter().map(|item| item.text().unwrap_or_else(|_| canonical(item.0))).collect()
 }
 
-fn declared_columns(value: Value, model: &Model) -> Result<Vec<DeclaredColumn>> {
+fn declared_columns(value: HeaderValue, model: &Model) -> Result<Vec<DeclaredColumn>> {
     let column = |property: Property| {
         parse_data_type(property.value.0.to_vec(), model.dialect.syntax())?;
-        let name = Value(std::slice::from_ref(property.name_as_written)).column()?;
+        let name = HeaderValue(std::slice::from_ref(property.name_as_written)).column()?;
         Ok(DeclaredColumn { name, of: canonical(property.value.0) })
     };
     properties(value.inside())?.into_iter().map(column).collect()
 }
 
 /// `(new_name = old_name, ...)`
-fn renamed_columns(value: Value) -> Result<Vec<RenamedColumn>> {
+fn renamed_columns(value: HeaderValue) -> Result<Vec<RenamedColumn>> {
     let mut renamed: Vec<RenamedColumn> = Vec::new();
     for item in value.items() {
         let (new, old) = match item.0 {
             [new, sign, old] if matches!(sign.token, Token::Eq | Token::Assignment) => (new, old),
             _ => return Err(item.expected("new_name = old_name")),
         };
-        let [new, old] = [new, old].map(|name| Value(std::slice::from_ref(name)).column());
-        let new = new?;
-        let old = old?;
+        let new = HeaderValue(std::slice::from_ref(new)).column()?;
+        let old = HeaderValue(std::slice::from_ref(old)).column()?;
         let is_repeated =
             |known: &RenamedColumn| known.new.eq_ignore_ascii_case(&new) || known.old.eq_ignore_ascii_case(&old);
         if new == old {

@@ -49,7 +49,10 @@ pub fn read_python_model(
 impl Model {
     /// The function that gives its rows, if one does.
     pub fn routine(&self) -> Option<&Arc<Routine>> {
-        self.query.is_none().then(|| self.variables.get(&Role::Model.key(OWN_FUNCTION))?.routine()).flatten()
+        if self.query.is_some() {
+            return None;
+        }
+        self.variables.get(&Role::Model.key(OWN_FUNCTION))?.routine()
     }
 
     pub fn calls_python(&self) -> bool {
@@ -60,14 +63,14 @@ impl Model {
     /// A fault is left for typing to report.
     pub fn store_python_sql(&mut self) {
         let Some(query) = &self.query else { return };
-        let mut given = Vec::new();
+        let mut expansions = Vec::new();
         for window in [Window::made_up(0), Window::of_unit(self.unit, FAR_AHEAD)] {
             let mut bindings = Bindings::of(self, window);
             bindings.expansions = Some(Default::default());
             _ = bindings.expand(query, self.dialect);
-            given.extend(bindings.expansions.unwrap_or_default().into_inner());
+            expansions.extend(bindings.expansions.unwrap_or_default().into_inner());
         }
-        for (key, expansion) in given {
+        for (key, expansion) in expansions {
             if let Some(Value::Python(routine)) = self.variables.get_mut(&key)
                 && !routine.planned.contains(&expansion)
             {

@@ -46,10 +46,13 @@ impl<'a> Renderer<'a> {
                 None => _ = shape.text(token.token.to_string()),
             }
         }
-        let query =
-            tokens.filter(|_| self.may_read_files).and_then(|tokens| parse_query(tokens, model.dialect.syntax()).ok());
-        for source in query.into_iter().flat_map(|mut query| Source::all_in(&mut query, model.dialect)) {
-            shape.digest(source.digest());
+        if self.may_read_files
+            && let Some(tokens) = tokens
+            && let Ok(mut query) = parse_query(tokens, model.dialect.syntax())
+        {
+            for source in Source::all_in(&mut query, model.dialect) {
+                shape.digest(source.digest());
+            }
         }
         Rendering { shape: shape.finish(), distances: distances.finish() }
     }
@@ -63,17 +66,18 @@ impl<'a> Renderer<'a> {
         if EPOCH_DIGITS.contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return (!self.written.contains(literal)).then_some(0);
         }
-        let mut own = [window.interval.start(), minus_microsecond(window.interval.end()), window.now].map(civil);
+        let mut window_times =
+            [window.interval.start(), minus_microsecond(window.interval.end()), window.now].map(civil);
         let time = match literal.parse::<Date>() {
             Ok(date) if literal.len() <= 10 => {
-                own = own.map(|time| time.date().into());
+                window_times = window_times.map(|time| time.date().into());
                 DateTime::from(date)
             }
             _ => literal.parse::<DateTime>().ok()?,
         };
-        if own.contains(&time) {
+        if window_times.contains(&time) {
             return Some(0);
         }
-        (!self.written.contains(literal)).then(|| time.duration_since(own[0]).as_secs())
+        (!self.written.contains(literal)).then(|| time.duration_since(window_times[0]).as_secs())
     }
 }

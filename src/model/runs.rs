@@ -17,8 +17,11 @@ struct Cutter<'a> {
     now: Timestamp,
 }
 
-/// The start of one interval, and how the queries read in it.
-type Sample = (Timestamp, Vec<Rendering>);
+/// How the queries are rendered for one interval.
+struct RenderedInterval {
+    start: Timestamp,
+    renderings: Vec<Rendering>,
+}
 
 impl Model {
     /// False if `runs` never cuts.
@@ -37,7 +40,10 @@ impl Model {
         if self.unit.count(interval) < 2 || !self.may_have_runs() {
             return Ok(vec![interval]);
         }
-        let models: Vec<&Model> = self.embedded.iter().chain(self.varies_with_time().then_some(self)).collect();
+        let mut models: Vec<&Model> = self.embedded.iter().collect();
+        if self.varies_with_time() {
+            models.push(self);
+        }
         let renderers = models.iter().copied().map(Renderer::new).collect();
         let cutter = Cutter { models, renderers, unit: self.unit, now };
         let edges: Vec<Timestamp> =
@@ -55,12 +61,12 @@ impl Cutter<'_> {
         self.renderers.iter().map(|renderer| renderer.render(Window { interval, now: self.now })).collect()
     }
 
-    fn sample(&self, within: Timestamp) -> Sample {
+    fn sample(&self, within: Timestamp) -> RenderedInterval {
         let interval = Interval::ending_at(self.unit.add(within, 1), self.unit);
-        (interval.start(), self.render(interval))
+        RenderedInterval { start: interval.start(), renderings: self.render(interval) }
     }
 
-    /// The starts of the intervals that read otherwise than the one before.
+    /// The starts of the intervals that are rendered otherwise than the one before.
     fn changes(&self, interval: Interval) -> Vec<Timestamp> {
         let mut times: BTreeSet<Timestamp> = starts(interval, self.step(interval)).collect();
         times.insert(self.unit.floor(minus_microsecond(interval.end())));
@@ -103,27 +109,29 @@ impl Cutter<'_> {
         changes
     }
 
-    fn search(&self, earlier: &Sample, later: &Sample, changes: &mut Vec<Timestamp>) {
-        let Some(between) = Interval::new(earlier.0, later.0).filter(|_| earlier.1 != later.1) else { return };
+    fn search(&self, earlier: &RenderedInterval, later: &RenderedInterval, changes: &mut Vec<Timestamp>) {
+        if earlier.renderings == later.renderings {
+            return;
+        }
+        let Some(between) = Interval::new(earlier.start, later.start) else { return };
         let count = self.unit.count(between) as i64;
-        if count == 1 {
-            return changes.push(later.0);
-        }
         // Most changes are at midnight or on the hour, where the samples are.
-        if self.sample(self.unit.add(later.0, -1)).1 == earlier.1 {
-            return changes.push(later.0);
+        if count == 1 || self.sample(self.unit.add(later.start, -1)).renderings == earlier.renderings {
+            changes.push(later.start);
+            return;
         }
-        let middle = self.sample(self.unit.add(earlier.0, count / 2));
+        let middle = self.sample(self.unit.add(earlier.start, count / 2));
         self.search(earlier, &middle, changes);
         self.search(&middle, later, changes);
     }
 
-    /// A condition on the window's length, such as `@start_ds = @end_ds`, reads otherwise for a run than for its parts.
+    /// Halves a run until it is rendered as its first interval is. A condition such as `@start_ds = @end_ds` needs that.
     fn add_run(&self, run: Interval, runs: &mut Vec<Interval>) {
         let count = self.unit.count(run) as i64;
         let shapes = |renderings: Vec<Rendering>| renderings.into_iter().map(|rendering| rendering.shape);
-        if count < 2 || shapes(self.render(run)).eq(shapes(self.sample(run.start()).1)) {
-            return runs.push(run);
+        if count < 2 || shapes(self.render(run)).eq(shapes(self.sample(run.start()).renderings)) {
+            runs.push(run);
+            return;
         }
         let middle = self.unit.add(run.start(), count / 2);
         for half in [Interval::new(run.start(), middle), Interval::new(middle, run.end())].into_iter().flatten() {

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::Query;
 
-use super::header::Value;
+use super::header::HeaderValue;
 use super::{Bindings, Model, Window};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
@@ -43,7 +43,7 @@ pub enum Condition {
 }
 
 impl Signal {
-    pub(super) fn read(value: Value) -> Result<Self> {
+    pub(super) fn read(value: HeaderValue) -> Result<Self> {
         let (name, given) = value.call()?;
         let arguments = given.into_iter().map(|argument| (argument.name, written(argument.value.0))).collect();
         Ok(Self { name, arguments, line: value.span().start.line as usize })

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::DataType::*;
 use datafusion::functions as builtin;
 use datafusion::logical_expr::{Expr, Operator, ScalarUDF};
 
@@ -22,7 +21,6 @@ use crate::functions::numbers::floats;
 use crate::functions::registry::GeneralFn;
 use crate::functions::text::hashing;
 use crate::functions::types::*;
-use crate::model::Subtype;
 
 impl Planner<'_> {
     pub fn general_function(&self, function: GeneralFn, name: &str, args: &[Typed]) -> Result<Option<Typed>> {

@@ -1,25 +1,12 @@
 //! The names of types as `typeof` and `pg_typeof` give them.
 
-use crate::binder::Planner;
-use crate::binder::expr::equality::{has_own_order, sortable};
-use crate::binder::nodes::has_aggregate;
-use crate::binder::scope::{Typed, exprs_of};
-use crate::binder::size_limit::is_deep;
-use crate::binder::types::coerce::Meeting;
+use crate::binder::scope::Typed;
 use crate::binder::types::kind::Kind;
-use crate::error::Result;
-use crate::functions::Kernel;
-use crate::functions::numbers::arithmetic::Arithmetic;
-use crate::functions::numbers::floats;
-use crate::functions::registry::GeneralFn;
-use crate::functions::text::hashing;
 use crate::functions::types::*;
 use crate::model::Subtype;
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::FieldRef;
-use datafusion::functions as builtin;
-use datafusion::logical_expr::{Expr, Operator, ScalarUDF};
-use std::sync::Arc;
+use datafusion::logical_expr::Expr;
 
 pub fn duckdb_typeof(ty: &DataType, subtype: &Subtype) -> String {
     match (ty, subtype) {

@@ -2,10 +2,13 @@
 //!
 //! Keys and conditions are the user's own expressions: see `generated.rs`.
 
+mod scd2;
+
+pub use scd2::ColumnFill;
 use sqlparser::ast::Query;
 
 use super::generated::user_sql;
-use super::{BATCH_SCHEMA, Bindings, Column, Kind, MatchAction, Matched, Model, Scd2, Window, find_column};
+use super::{BATCH_SCHEMA, Bindings, Column, Kind, MatchAction, Matched, Model, Window, find_column};
 use crate::error::{Error, Result};
 use crate::name::ModelName;
 use crate::sql::quote_name;
@@ -52,29 +55,15 @@ pub struct Merge {
     pub matching_columns: Vec<String>,
 }
 
-/// The queries that give an SCD2 table's current versions their values in columns that were added after them.
-pub struct ColumnFill {
-    /// The current versions that the batch has unchanged, with its values in those columns.
-    pub filled: Query,
-    /// The other rows of the target.
-    pub others: Query,
-}
-
-struct Writer<'a> {
+/// Writes the SQL of one model's merge.
+struct MergeSql<'a> {
     /// In our own SQL.
     key: Vec<String>,
     columns: &'a [Column],
 }
 
-/// A value by which the versions of an SCD2 row differ.
-struct Compared {
-    written: String,
-    /// In our own SQL.
-    sql: String,
-}
-
 /// SQL for the fields of `Merge`.
-struct Texts {
+struct MergeParts {
     repeated_keys: Option<String>,
     additions: Option<String>,
     /// The target, joined with what decides its fate.
@@ -87,8 +76,8 @@ struct Texts {
 impl Merge {
     /// `None` for a kind that leaves the stored rows alone. `columns` are the table's, and `is_first` says that it begins with this batch.
     pub fn of(model: &Model, columns: &[Column], window: Window, is_first: bool) -> Result<Option<Self>> {
-        let writer = |key| Writer::new(key, columns);
-        let (key, texts) = match &model.kind {
+        let writer = |key| MergeSql::new(key, columns);
+        let (key, parts) = match &model.kind {
             Kind::UniqueKey { key, when_matched, merge_filter } => (
                 &key[..],
                 writer(key).upsert(when_matched, &merge_filter.as_deref().map_or("TRUE".to_owned(), user_sql))?,
@@ -97,13 +86,13 @@ impl Merge {
             // A row goes for being absent from the batch, so any file may be affected.
             Kind::Scd2(scd2) => (
                 if scd2.closes_deleted { &[] } else { &scd2.key[..] },
-                writer(&scd2.key).history(scd2, is_first, window.interval.end() < model.due_until(window.now)?)?,
+                writer(&scd2.key).scd2(scd2, is_first, window.interval.end() < model.due_until(window.now)?)?,
             ),
             _ => return Ok(None),
         };
         let bindings = Bindings::of(model, window);
         let query = |sql: String| bindings.generated_query(&sql, model.dialect);
-        let Texts { repeated_keys, additions, joined, is_affected, is_kept, values } = texts;
+        let MergeParts { repeated_keys, additions, joined, is_affected, is_kept, values } = parts;
         let is_key = |column: &&Column| key.contains(&column.name) || key.contains(&quote_name(&column.name));
         Ok(Some(Self {
             repeated_keys: repeated_keys.map(query).transpose()?,
@@ -116,40 +105,6 @@ impl Merge {
 
     pub fn queries(&self) -> impl Iterator<Item = &Query> {
         self.repeated_keys.iter().chain(&self.additions).chain([&self.affected, &self.remaining])
-    }
-}
-
-impl ColumnFill {
-    /// `added` are those of the table's `columns` that the target lacks.
-    pub fn of(model: &Model, scd2: &Scd2, [columns, added]: [&[Column]; 2], window: Window) -> Result<Self> {
-        let mut writer = Writer::new(&scd2.key, columns);
-        let to = writer.column(&scd2.valid_to)?;
-        let mut compared = Vec::new();
-        for Compared { written, sql } in writer.compared(scd2)? {
-            if model.columns_in(&[written], added)?.is_empty() {
-                compared.push(sql);
-            }
-        }
-        if let (None, Some(updated_at)) = (&scd2.compared, &scd2.updated_at) {
-            compared.push(writer.column(updated_at)?);
-        }
-        // A row is unchanged if it is equal in these, so they serve as further parts of the key.
-        writer.key.extend(compared);
-        let joined = format!(
-            "{} AS target LEFT JOIN {} AS source ON {}",
-            writer.keyed(Target, &[]),
-            writer.keyed_rows(&batch_rows(scd2), &[]),
-            writer.same_key("source", "target")
-        );
-        let is_filled = format!("target.{to} IS NULL AND source.vulcan_found IS NOT NULL");
-        let side = |column: &Column| if added.contains(column) { "source" } else { "target" };
-        let filled = writer.list(|column, name| format!("{}.{name}", side(column)));
-        let kept = writer.list(|_, name| format!("target.{name}"));
-        let query = |sql: String| Bindings::of(model, window).generated_query(&sql, model.dialect);
-        Ok(Self {
-            filled: query(format!("SELECT {filled} FROM {joined} WHERE {is_filled}"))?,
-            others: query(format!("SELECT {kept} FROM {joined} WHERE NOT ({is_filled})"))?,
-        })
     }
 }
 
@@ -171,27 +126,27 @@ fn is_no_deletion(clauses: &[Matched]) -> String {
     format!("CASE {} ELSE TRUE END", of_row.into_iter().map(branch).collect::<Vec<_>>().join(" "))
 }
 
-impl<'a> Writer<'a> {
+impl<'a> MergeSql<'a> {
     fn new(key: &[String], columns: &'a [Column]) -> Self {
         Self { key: key.iter().map(|sql| user_sql(sql)).collect(), columns }
     }
 
-    fn upsert(&self, clauses: &[Matched], filter: &str) -> Result<Texts> {
+    fn upsert(&self, clauses: &[Matched], filter: &str) -> Result<MergeParts> {
         let source = self.keyed(Source, &[]);
         let target = self.keyed(Target, &[]);
         let on = format!("{} AND ({filter})", self.same_key("source", "target"));
-        let mut texts = Texts {
+        let mut parts = MergeParts {
             repeated_keys: Some(self.repeated(&table(Source), None)),
             joined: format!("{target} AS target LEFT JOIN {source} AS source ON {on}"),
             ..self.replace_partitions()
         };
         if clauses.is_empty() {
-            return Ok(texts);
+            return Ok(parts);
         }
         let assigned =
             clauses.iter().flat_map(|clause| if let MatchAction::Set(set) = &clause.action { &set[..] } else { &[] });
         for (name, _) in assigned {
-            self.column(name).map(drop)?;
+            self.column(name)?;
         }
         let first_that_holds = |then: &dyn Fn(&MatchAction) -> String, otherwise: &str| {
             let branch = |clause: &Matched| {
@@ -199,8 +154,8 @@ impl<'a> Writer<'a> {
             };
             format!("CASE {} ELSE {otherwise} END", clauses.iter().map(branch).collect::<Vec<_>>().join(" "))
         };
-        texts.is_kept = first_that_holds(&|action| (*action != MatchAction::Delete).to_string(), "TRUE");
-        texts.values = self.list(|column, name| {
+        parts.is_kept = first_that_holds(&|action| (*action != MatchAction::Delete).to_string(), "TRUE");
+        parts.values = self.list(|column, name| {
             let old = format!("target.{name}");
             let value = |action: &MatchAction| match action {
                 MatchAction::Set(set) => set
@@ -212,17 +167,17 @@ impl<'a> Writer<'a> {
             };
             first_that_holds(&value, &old)
         });
-        texts.additions = Some(format!(
+        parts.additions = Some(format!(
             "SELECT {} FROM {source} AS source LEFT JOIN {target} AS target ON {on} \
              WHERE target.vulcan_found IS NULL AND {}",
             self.list(|_, name| format!("source.{name}")),
             is_no_deletion(clauses)
         ));
-        Ok(texts)
+        Ok(parts)
     }
 
-    fn replace_partitions(&self) -> Texts {
-        Texts {
+    fn replace_partitions(&self) -> MergeParts {
+        MergeParts {
             repeated_keys: None,
             additions: None,
             joined: format!(
@@ -234,101 +189,6 @@ impl<'a> Writer<'a> {
             is_kept: "source.vulcan_found IS NULL".to_owned(),
             values: self.list(|_, name| format!("target.{name}")),
         }
-    }
-
-    fn history(&self, scd2: &Scd2, is_first: bool, is_past: bool) -> Result<Texts> {
-        let from = self.column(&scd2.valid_from)?;
-        let to = self.column(&scd2.valid_to)?;
-        let time = |sql: &str| format!("CAST({sql} AS {})", scd2.time_type);
-        let updated_at = scd2.updated_at.as_deref().map(|name| self.column(name)).transpose()?;
-        let now = time(&user_sql("@execution_ts"));
-        let compared = self.compared(scd2)?;
-        let mut extras = vec![format!("{} AS vulcan_at", updated_at.as_deref().map_or(now.clone(), time))];
-        extras.extend(
-            compared.iter().enumerate().map(|(index, value)| format!("{} AS vulcan_compared_{index}", value.sql)),
-        );
-        let differs = |index| format!("source.vulcan_compared_{index} IS DISTINCT FROM latest.vulcan_compared_{index}");
-        let by_time = scd2.compared.is_none();
-        let has_changed = if by_time {
-            "source.vulcan_at > latest.vulcan_at OR (latest.vulcan_at IS NULL AND source.vulcan_at IS NOT NULL)"
-                .to_owned()
-        } else {
-            (0..compared.len()).map(differs).collect::<Vec<_>>().join(" OR ")
-        };
-        // By time, each key's first version reaches back; by column, only those of the first load do.
-        let reaches_back = match (scd2.starts_at_change, by_time) {
-            (true, _) => "FALSE".to_owned(),
-            (false, true) => "past.vulcan_found IS NULL".to_owned(),
-            (false, false) => is_first.to_string(),
-        };
-        let in_order =
-            |of: &str| format!("OVER (PARTITION BY {} ORDER BY {of}.vulcan_at NULLS FIRST)", self.keys_of(of));
-        let epoch = time("'1970-01-01 00:00:00'");
-        // No version starts before the one before it did, or before its key was deleted.
-        let start = format!(
-            "CASE WHEN {reaches_back} AND ROW_NUMBER() {} = 1 THEN {epoch} \
-             ELSE GREATEST(COALESCE(source.vulcan_at, {now}), past.vulcan_from, past.vulcan_to) END",
-            in_order("source")
-        );
-        let batch = batch_rows(scd2);
-        let edges = [format!("MAX({from}) AS vulcan_from"), format!("MAX({to}) AS vulcan_to")];
-        let versions = format!(
-            "SELECT source.*, {start} AS vulcan_start FROM {} AS source \
-             LEFT JOIN {} AS latest ON {} {} WHERE latest.vulcan_found IS NULL OR {has_changed}",
-            self.keyed_rows(&batch, &extras),
-            self.keyed_rows(&format!("{} WHERE {to} IS NULL", table(Target)), &extras),
-            self.same_key("source", "latest"),
-            self.join_by_key(Target, "past", "source", &edges),
-        );
-        let bounded = self.list(|_, name| match name {
-            _ if name == from => "vulcan_start".to_owned(),
-            _ if name == to => "vulcan_end".to_owned(),
-            _ => name.to_owned(),
-        });
-        let additions = format!(
-            "SELECT {bounded} FROM (SELECT *, LEAD(vulcan_start) {} AS vulcan_end FROM ({versions}) AS versions) AS bounded \
-             WHERE vulcan_end IS DISTINCT FROM vulcan_start",
-            in_order("versions")
-        );
-
-        let mut joined = format!(
-            "{} AS target {}",
-            self.keyed(Target, &[]),
-            self.join_by_key(Added, "added", "target", &[format!("MIN({from}) AS vulcan_from")])
-        );
-        let mut end = "added.vulcan_from".to_owned();
-        if scd2.closes_deleted {
-            joined += &self.join_by_key(Source, "source", "target", &[]);
-            // Where old snapshots of a table are gone through, a row went when the first one without it was taken.
-            let deleted = if is_past && !by_time && updated_at.is_some() { time(&user_sql("@start_ts")) } else { now };
-            end =
-                format!("CASE WHEN source.vulcan_found IS NULL THEN GREATEST({deleted}, target.{from}) ELSE {end} END");
-        }
-        Ok(Texts {
-            repeated_keys: Some(self.repeated(&batch, updated_at.as_deref().filter(|_| by_time))),
-            additions: Some(additions),
-            joined,
-            is_affected: format!("target.{to} IS NULL AND ({end}) IS NOT NULL"),
-            is_kept: "TRUE".to_owned(),
-            values: self.list(|_, name| {
-                if name == to { format!("COALESCE(target.{to}, {end})") } else { format!("target.{name}") }
-            }),
-        })
-    }
-
-    /// What a new version differs in. None, if it is told by its time.
-    fn compared(&self, scd2: &Scd2) -> Result<Vec<Compared>> {
-        let from = self.column(&scd2.valid_from)?;
-        let to = self.column(&scd2.valid_to)?;
-        let is_own = |name: &String| *name != from && *name != to;
-        Ok(match &scd2.compared {
-            None => Vec::new(),
-            Some(all) if all.is_empty() => {
-                let names = self.columns.iter().map(|column| quote_name(&column.name)).filter(is_own);
-                names.map(|name| Compared { written: name.clone(), sql: name }).collect()
-            }
-            Some(some) => some.iter().map(|sql| Compared { written: sql.clone(), sql: user_sql(sql) }).collect(),
-        })
     }
 
     fn repeated(&self, rows: &str, also: Option<&str>) -> String {
@@ -384,15 +244,6 @@ impl<'a> Writer<'a> {
                 .suggest(name, self.columns.iter().map(|column| &column.name))
                 .hint("select it in the query")
         })
-    }
-}
-
-/// By time, a batch may repeat a row.
-fn batch_rows(scd2: &Scd2) -> String {
-    if scd2.compared.is_none() {
-        format!("(SELECT DISTINCT * FROM {}) AS source", table(Source))
-    } else {
-        table(Source)
     }
 }
 

@@ -1,19 +1,15 @@
-//! The statements of hooks, and those before and after a model's query.
-//!
-//! They can query, export, and keep plain tables of their own. A change to such a table is expressed as a query for
-//! its new rows, made from the user's own tokens so that errors keep their place.
+//! Reads one statement from its tokens.
 
-use std::collections::BTreeMap;
-
-use sqlparser::ast::Query;
-use sqlparser::tokenizer::{Token, TokenWithSpan};
-
-use super::header::{Value, properties};
-use super::{DeclaredColumn, Format};
+use super::{Alteration, Contents, Statement};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
+use crate::model::header::{HeaderValue, properties};
+use crate::model::{DeclaredColumn, Format};
 use crate::name::ModelName;
 use crate::sql::{Tokens, canonical, closing, has_words, is_any, parse_query, split, starts_query, tokenize, unplaced};
+use sqlparser::ast::Query;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+use std::collections::BTreeMap;
 
 /// Statements that mean nothing without a warehouse, by their first words.
 const WITHOUT_MEANING: [&str; 25] = [
@@ -48,144 +44,68 @@ const SETTINGS_WITH_MEANING: [&str; 7] =
     ["timezone", "time", "search_path", "integer_division", "default_order", "default_null_order", "variable"];
 const CONSTRAINTS: [&str; 8] = ["primary", "unique", "not", "null", "references", "check", "constraint", "foreign"];
 
-pub enum Statement {
-    Query(Box<Query>),
-    Export {
-        query: Box<Query>,
-        path: String,
-        format: Format,
-        header: bool,
-        delimiter: u8,
-        /// It stands in another environment, and prod would write the same file.
-        is_prods: bool,
-    },
-    Create {
-        table: ModelName,
-        contents: Contents,
-        replace: bool,
-        if_absent: bool,
-        temporary: bool,
-    },
-    /// With no `columns`, the query fills the table's in order.
-    Insert {
-        table: ModelName,
-        columns: Vec<String>,
-        query: Box<Query>,
-    },
-    /// UPDATE and DELETE: `query` gives the rows that remain. Its last columns are the new values for `updated`.
-    Rewrite {
-        table: ModelName,
-        query: Box<Query>,
-        updated: Vec<String>,
-    },
-    Alter {
-        table: ModelName,
-        change: Alteration,
-    },
-    Drop {
-        table: ModelName,
-        if_exists: bool,
-    },
-    /// With its first words.
-    Skipped(String),
+pub struct StatementReader<'t> {
+    pub rest: &'t [TokenWithSpan],
+    pub dialect: Dialect,
 }
 
-pub enum Contents {
-    Columns(Vec<DeclaredColumn>),
-    Query(Box<Query>),
-}
-
-pub enum Alteration {
-    AddColumn { column: DeclaredColumn, if_absent: bool },
-    DropColumn { name: String, if_exists: bool },
-}
-
-impl Statement {
-    pub fn read(tokens: &[TokenWithSpan], dialect: Dialect) -> Result<Self> {
-        let start = tokens.first().map_or(sqlparser::tokenizer::Span::empty(), |token| token.span);
-        Cursor { rest: tokens, dialect }.statement().map_err(|error| error.at(start))
-    }
-
-    /// The table that it creates, changes or drops.
-    pub fn target(&self) -> Option<&ModelName> {
-        match self {
-            Self::Create { table, .. }
-            | Self::Insert { table, .. }
-            | Self::Rewrite { table, .. }
-            | Self::Alter { table, .. }
-            | Self::Drop { table, .. } => Some(table),
-            Self::Query(_) | Self::Export { .. } | Self::Skipped(_) => None,
+impl<'t> StatementReader<'t> {
+    pub fn statement(mut self) -> Result<Statement> {
+        if let Some(words) = self.words_without_meaning() {
+            Ok(Statement::Skipped(words.to_uppercase()))
+        } else if self.at_query() {
+            Ok(Statement::Query(self.query(&[self.rest])?))
+        } else if self.take("create") {
+            self.create()
+        } else if self.take("insert into") {
+            self.insert()
+        } else if self.take("delete from") || self.take("truncate table") || self.take("truncate") {
+            self.delete()
+        } else if self.take("drop table") {
+            self.drop_table()
+        } else if self.take("update") {
+            self.update()
+        } else if self.take("alter table") {
+            self.alter()
+        } else if self.take("copy") {
+            self.export()
+        } else {
+            Err(self.unsupported())
         }
     }
 
-    pub fn query(&self) -> Option<&Query> {
-        match self {
-            Self::Query(query)
-            | Self::Export { query, .. }
-            | Self::Create { contents: Contents::Query(query), .. }
-            | Self::Insert { query, .. }
-            | Self::Rewrite { query, .. } => Some(query),
-            _ => None,
-        }
-    }
-}
-
-struct Cursor<'t> {
-    rest: &'t [TokenWithSpan],
-    dialect: Dialect,
-}
-
-impl<'t> Cursor<'t> {
-    fn statement(mut self) -> Result<Statement> {
+    /// The first words of a statement that can be skipped.
+    fn words_without_meaning(&self) -> Option<&'static str> {
         let changes_values = self.rest.iter().take(3).any(|token| is_any(token, &SETTINGS_WITH_MEANING));
-        if let Some(skipped) = WITHOUT_MEANING
-            .iter()
-            .find(|words| self.at(words) && !(changes_values && ["set", "pragma"].contains(words)))
-        {
-            return Ok(Statement::Skipped(skipped.to_uppercase()));
+        let must_run = |words: &str| changes_values && ["set", "pragma"].contains(&words);
+        WITHOUT_MEANING.into_iter().find(|words| self.at(words) && !must_run(words))
+    }
+
+    fn insert(mut self) -> Result<Statement> {
+        let table = self.name()?.0;
+        let mut columns = Vec::new();
+        if self.at_bracket() && !(Self { rest: &self.rest[1..], ..self }).at_query() {
+            columns = self.bracket()?.items().into_iter().map(HeaderValue::text).collect::<Result<_>>()?;
         }
-        if self.at_query() {
-            return Ok(Statement::Query(self.query(&[self.rest])?));
-        }
-        if self.take("create") {
-            return self.create();
-        }
-        if self.take("insert into") {
-            let table = self.name()?.0;
-            let has_list = self.at_bracket() && !Self { rest: &self.rest[1..], ..self }.at_query();
-            let columns = if has_list {
-                self.bracket()?.items().into_iter().map(Value::text).collect::<Result<_>>()?
-            } else {
-                Vec::new()
-            };
-            return Ok(Statement::Insert { table, columns, query: self.query(&[self.rest])? });
-        }
-        if self.take("delete from") || self.take("truncate table") || self.take("truncate") {
-            let (table, name) = self.name()?;
-            let alias = self.until(&["where"]);
-            let condition = self.condition()?;
-            let parts = [
-                &self.sql("select * from")?,
-                name,
-                alias,
-                &self.sql("where (")?,
-                &condition,
-                &self.sql(") is not true")?,
-            ];
-            return Ok(Statement::Rewrite { table, query: self.query(&parts)?, updated: Vec::new() });
-        }
-        if self.take("drop table") {
-            let if_exists = self.take("if exists");
-            let table = self.name()?.0;
-            self.take("cascade");
-            return self.end().map(|()| Statement::Drop { table, if_exists });
-        }
-        match () {
-            () if self.take("update") => self.update(),
-            () if self.take("alter table") => self.alter(),
-            () if self.take("copy") => self.export(),
-            () => Err(self.unsupported()),
-        }
+        Ok(Statement::Insert { table, columns, query: self.query(&[self.rest])? })
+    }
+
+    fn delete(mut self) -> Result<Statement> {
+        let (table, name) = self.name()?;
+        let alias = self.until(&["where"]);
+        let condition = self.condition()?;
+        let select = self.sql("select * from")?;
+        let is_kept = [self.sql("where (")?, condition, self.sql(") is not true")?].concat();
+        let query = self.query(&[&select, name, alias, &is_kept])?;
+        Ok(Statement::Rewrite { table, query, updated: Vec::new() })
+    }
+
+    fn drop_table(mut self) -> Result<Statement> {
+        let if_exists = self.take("if exists");
+        let table = self.name()?.0;
+        self.take("cascade");
+        self.end()?;
+        Ok(Statement::Drop { table, if_exists })
     }
 
     fn create(mut self) -> Result<Statement> {
@@ -201,7 +121,8 @@ impl<'t> Cursor<'t> {
         } else {
             let definitions = self.bracket()?.items().into_iter().filter(|item| !is_any(&item.0[0], &CONSTRAINTS));
             let columns = definitions.map(|item| column(item.0)).collect::<Result<_>>()?;
-            self.end().map(|()| Contents::Columns(columns))?
+            self.end()?;
+            Contents::Columns(columns)
         };
         Ok(Statement::Create { table, contents, replace, if_absent, temporary })
     }
@@ -241,7 +162,7 @@ impl<'t> Cursor<'t> {
         let change = if self.take("add column") || self.take("add") {
             Alteration::AddColumn { if_absent: self.take("if not exists"), column: column(self.rest)? }
         } else if (self.take("drop column") || self.take("drop")) && !self.rest.is_empty() {
-            Alteration::DropColumn { if_exists: self.take("if exists"), name: Value(self.rest).text()? }
+            Alteration::DropColumn { if_exists: self.take("if exists"), name: HeaderValue(self.rest).text()? }
         } else {
             return Err(self.expected("ADD COLUMN or DROP COLUMN"));
         };
@@ -264,11 +185,7 @@ impl<'t> Cursor<'t> {
             _ => return Err(self.expected("TO and a path in quotes")),
         };
         self.take("with");
-        let mut options = BTreeMap::new();
-        for option in if self.at_bracket() { self.bracket()?.items() } else { Vec::new() } {
-            let value = if option.0.len() > 1 { Value(&option.0[1..]).text()? } else { "true".to_owned() };
-            options.insert(Value(&option.0[..1]).text()?.to_lowercase(), value);
-        }
+        let mut options = self.export_options()?;
         self.end()?;
         let format = match options.remove("format") {
             Some(name) => Format::of_path(&name)
@@ -296,6 +213,20 @@ impl<'t> Cursor<'t> {
         }
     }
 
+    /// `(FORMAT csv, HEADER)`, by lower-case names.
+    fn export_options(&mut self) -> Result<BTreeMap<String, String>> {
+        let mut options = BTreeMap::new();
+        if !self.at_bracket() {
+            return Ok(options);
+        }
+        for option in self.bracket()?.items() {
+            let (name, value) = option.0.split_at(1);
+            let value = if value.is_empty() { "true".to_owned() } else { HeaderValue(value).text()? };
+            options.insert(HeaderValue(name).text()?.to_lowercase(), value);
+        }
+        Ok(options)
+    }
+
     fn at(&self, words: &str) -> bool {
         has_words(self.rest, words)
     }
@@ -310,7 +241,9 @@ impl<'t> Cursor<'t> {
 
     fn take(&mut self, words: &str) -> bool {
         let found = self.at(words);
-        self.advance(if found { words.split(' ').count() } else { 0 });
+        if found {
+            self.advance(words.split(' ').count());
+        }
         found
     }
 
@@ -331,13 +264,17 @@ impl<'t> Cursor<'t> {
 
     /// The condition after WHERE, which is TRUE if there is none.
     fn condition(&mut self) -> Result<Tokens> {
-        if self.take("where") { Ok(self.rest.to_vec()) } else { self.end().and_then(|()| self.sql("true")) }
+        if self.take("where") {
+            return Ok(self.rest.to_vec());
+        }
+        self.end()?;
+        self.sql("true")
     }
 
-    fn bracket(&mut self) -> Result<Value<'t>> {
+    fn bracket(&mut self) -> Result<HeaderValue<'t>> {
         let close =
             closing(self.rest).filter(|_| self.at_bracket()).ok_or_else(|| self.expected("a list in brackets"))?;
-        Ok(Value(self.advance(close + 1)))
+        Ok(HeaderValue(self.advance(close + 1)))
     }
 
     fn name(&mut self) -> Result<(ModelName, &'t [TokenWithSpan])> {
@@ -369,7 +306,7 @@ impl<'t> Cursor<'t> {
     fn expected(&self, what: &str) -> Error {
         match self.rest {
             [] => Error::invalid(format!("expected {what}, found nothing")),
-            rest => Value(&rest[..1]).expected(what),
+            rest => HeaderValue(&rest[..1]).expected(what),
         }
     }
 
@@ -392,5 +329,5 @@ fn column(tokens: &[TokenWithSpan]) -> Result<DeclaredColumn> {
     if type_length == 0 || split(tokens, &Token::Comma).len() > 1 {
         return Err(Error::invalid("expected a column's name and type"));
     }
-    Ok(DeclaredColumn { name: Value(&tokens[..1]).text()?, of: canonical(&tokens[1..=type_length]) })
+    Ok(DeclaredColumn { name: HeaderValue(&tokens[..1]).text()?, of: canonical(&tokens[1..=type_length]) })
 }
