@@ -3,8 +3,6 @@
 mod edit_files;
 mod external_models;
 mod formatting;
-#[cfg(test)]
-mod fuzz;
 mod lint;
 mod unit_tests;
 

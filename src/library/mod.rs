@@ -1,13 +1,13 @@
 //! All that other programs may use. Each name here is a promise: add, but never change or remove.
 
-mod calling;
+mod threads;
 mod error;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use self::calling::{Aside, call};
+use self::threads::{Aside, call};
 use crate::apply;
 use crate::apply::Event;
 use crate::config::Location;
@@ -54,7 +54,7 @@ impl Project {
                 noted.lock().insert(text);
             }
         });
-        let workspace = calling::on_deep_stack(|| Workspace::open(&location, events))?;
+        let workspace = threads::on_deep_stack(|| Workspace::open(&location, events))?;
         Ok(Self { workspace: Aside::new(workspace), execution_time: None, warnings })
     }
 

@@ -2,6 +2,8 @@
 //!
 //! Faults are gathered on the way, so that one command reports them all.
 
+#[cfg(test)]
+mod fuzz;
 mod graph;
 mod load;
 #[cfg(test)]
@@ -20,8 +22,6 @@ use indexmap::IndexMap;
 pub use load::Definitions;
 pub use load::external_entries::{Listed, in_file, main_file};
 pub use load::python::{read_setup, refuse_config};
-#[cfg(test)]
-pub use load::{checks::read as read_checks, semantics::read as read_semantics};
 pub use renames::{Renames, Succession};
 pub use selector::Selection;
 pub use statements::{Hook, Stage, hook_statements, model_statements};

@@ -28,7 +28,7 @@ macro_rules! modules {
 pub static PACKAGE: LazyLock<String> = LazyLock::new(|| {
     let modules = modules!(
         "channel" "dates" "values" "frames" "contexts" "api" "importer" "sources" "analysis" "header" "faults"
-        "lookout" "discover" "calls" "config_py" "serve"
+        "io_audit" "discover" "calls" "config_py" "serve"
     );
     serde_json::json!(modules).to_string()
 });

@@ -12,7 +12,7 @@ from . import api, calls, config_py, faults
 from .channel import Channel, VulcanError
 from .discover import discover
 from .importer import Importer
-from .lookout import Lookout
+from .io_audit import IoAudit
 
 
 def main() -> None:

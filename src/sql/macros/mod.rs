@@ -9,7 +9,7 @@ mod collections;
 mod constant;
 mod decisions;
 mod expander;
-mod foreign;
+mod routines;
 mod helpers;
 mod jinja;
 mod jinja_places;
@@ -22,7 +22,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 pub use decisions::may_decide;
-pub use foreign::{Arguments, Expansion, Foreign, Given, Question, Role, Routine, as_argument, set_foreign};
+pub use routines::{Arguments, Expansion, Foreign, Given, Question, Role, Routine, as_argument, set_foreign};
 pub use jinja::{Block, bounded_jinja, read_definitions};
 pub use jinja_places::{Places, with_marks};
 use regex::Regex;

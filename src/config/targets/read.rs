@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::yaml::keys::Key;
+use crate::config::yaml::keys::Key;
 use crate::error::{Error, Remark, Result};
 use crate::notify::{Channel, Http, Mail, Payload, Security, Target, Topic};
 

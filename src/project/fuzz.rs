@@ -8,11 +8,10 @@ use std::path::Path;
 use proptest::prelude::{Rng, RngExt};
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
+use super::{Definitions, Selection, load};
 use crate::config::{Config, Location};
 use crate::dialect::Dialect;
 use crate::model::{Column, Defaults, Measured, Type, Window, read_model};
-use crate::project;
-use crate::project::{Definitions, Selection};
 use crate::semantic::{Layer, Query, Semantics};
 use crate::snapshot::Fingerprint;
 use crate::sql::{Fragment, tokenize};
@@ -177,7 +176,7 @@ fn check_rules() {
         [("id", Type::Int(64)), ("amount", Type::Double), ("day", Type::Date)].map(|(name, of)| Column::new(name, of));
     let table = Measured { model: &model, columns: &columns, window: Window::made_up(0) };
     fuzz(&story_files(|name, text| name.starts_with("checks/") || text.contains("kind: dq")), |text| {
-        let packs = project::read_checks(&Fragment::whole("checks/a.yml", text), &mut Vec::new()).ok()?;
+        let packs = load::checks::read(&Fragment::whole("checks/a.yml", text), &mut Vec::new()).ok()?;
         for check in packs.iter().flat_map(|pack| &pack.checks) {
             (check.to_string(), table.measure(check));
         }
@@ -203,7 +202,7 @@ fn semantic_definitions() {
     corpus.sort();
     fuzz(&corpus, |text| {
         let mut read = Semantics::default();
-        project::read_semantics(&Fragment::whole("semantics/a.yml", text), &mut read, &mut Vec::new()).ok()?;
+        load::semantics::read(&Fragment::whole("semantics/a.yml", text), &mut read, &mut Vec::new()).ok()?;
         with_layer(&read, |layer| _ = (layer.model_probes(), layer.metric_probes()));
         Some(())
     });
