@@ -10,7 +10,6 @@ mod clients;
 mod conditions;
 #[cfg(unix)]
 mod connections;
-mod custody;
 mod damage;
 mod fan_out;
 #[cfg(target_os = "linux")]
@@ -29,6 +28,7 @@ mod limits;
 mod notifications;
 mod output;
 mod over_time;
+mod ownership;
 mod parquet_files;
 mod processes;
 mod project;

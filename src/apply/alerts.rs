@@ -11,15 +11,15 @@ use crate::notify::{Audience, Fault, Message, Outbox, Text, Topic};
 use crate::snapshot::{CheckOutcome, CheckResult, OpId, OperationKind};
 use crate::time::Timestamp;
 
-/// One operation's line to the targets.
-pub struct Herald {
+/// Sends one operation's messages to the notification targets.
+pub struct Notifier {
     outbox: Outbox,
     project: String,
     environment: EnvName,
     operation: Option<OpId>,
 }
 
-impl Herald {
+impl Notifier {
     pub fn new(audience: &Audience, events: &Events, environment: &EnvName, operation: Option<OpId>) -> Self {
         let events = events.clone();
         let outbox = Outbox::new(&audience.targets, move |remark| events(Event::Remark(remark)));
@@ -45,7 +45,7 @@ pub(super) fn topics(kind: OperationKind) -> Option<[Topic; 3]> {
 
 impl Work<'_> {
     pub(super) fn announce(&self, topic: Topic, detail: String, faults: Vec<Fault>) {
-        self.herald.lock().announce(topic, (self.context.wall)(), detail, faults);
+        self.notifier.lock().announce(topic, (self.context.wall)(), detail, faults);
     }
 
     /// The audits and checks that failed, in one message.

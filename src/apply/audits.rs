@@ -59,7 +59,7 @@ impl Work<'_> {
     }
 
     pub(super) fn stored_window(&self, task: &Task) -> Result<Window> {
-        Ok(Window::of_rows(self.books.manifest(&task.version)?.done.span(), task.start, self.context.engine.now))
+        Ok(Window::of_rows(self.staging.manifest(&task.version)?.done.span(), task.start, self.context.engine.now))
     }
 
     fn run_audits(
@@ -70,7 +70,7 @@ impl Work<'_> {
         candidate: Option<[Arc<Manifest>; 2]>,
     ) -> Result<()> {
         let model = &task.snapshot.model;
-        let mut view = self.books.view(Some(&model.name));
+        let mut view = self.staging.view(Some(&model.name));
         view.candidate = candidate;
         let check = |position: usize, audit: &Audit| {
             if view.candidate.as_ref().is_some_and(|[_, batch]| passes_by_statistics(audit, batch)) {
@@ -106,12 +106,12 @@ impl Work<'_> {
         if task.audits.is_empty() {
             return Ok(());
         }
-        let table = self.books.manifest(&task.version)?;
+        let table = self.staging.manifest(&task.version)?;
         let window = self.stored_window(task)?;
         let stored = task.snapshot.model.kind.is_stored().then(|| [table.clone(), table]);
         self.audit(task, task.audits.iter().copied(), window, stored)?;
         let passed = task.audits.iter().filter_map(|position| digests.get(*position));
-        self.books.stage(|ledger| ledger.edit(&task.version).map(|manifest| manifest.audits.extend(passed)))
+        self.staging.stage(|ledger| ledger.edit(&task.version).map(|manifest| manifest.audits.extend(passed)))
     }
 }
 

@@ -22,13 +22,13 @@ type Batch = (Interval, Option<Timestamp>);
 impl Work<'_> {
     pub(super) fn perform(&self, task: &Task, built: &mut BuiltModel) -> Result<()> {
         task.fault.clone().map_or(Ok(()), Err)?;
-        self.books.prepare(task)?;
+        self.staging.prepare(task)?;
         if (self.context.must_stop)() {
             return Ok(());
         }
         let task = &self.follow_parents(task)?;
         self.replay_statements(task)?;
-        let before = self.books.manifest(&task.version)?;
+        let before = self.staging.manifest(&task.version)?;
         let digests = if task.has_work() { task.audit_digests()? } else { Vec::new() };
         if task.computes_rows() {
             self.log(task, |run| run.reasons = task.reasons.clone())?;
@@ -86,12 +86,12 @@ impl Work<'_> {
         };
         if task.empty {
             // No audit ran, so rows that are there from before have been through no more than they had.
-            let manifest = self.books.manifest(&task.version)?;
+            let manifest = self.staging.manifest(&task.version)?;
             fill.audits.retain(|audit| manifest.files.is_empty() || manifest.audits.contains(audit));
         } else {
             self.audit(task, 0..digests.len(), Window { interval, now: self.context.engine.now }, None)?;
         }
-        self.books.record(task, fill, Progress::default(), &self.committer)
+        self.staging.record(task, fill, Progress::default(), &self.committer)
     }
 
     /// Builds batches that follow each other, and records them as one. With `afresh` they start from no rows.
@@ -104,7 +104,7 @@ impl Work<'_> {
         built: &mut BuiltModel,
     ) -> Result<()> {
         let (Some((first, _)), Some((last, partial_until))) = (batches.first(), batches.last()) else { return Ok(()) };
-        let stored = self.books.manifest(&task.version)?;
+        let stored = self.staging.manifest(&task.version)?;
         let engine = self.context.engine;
         let mut table = Manifest::clone(&stored);
         let conditions = self.conditions(&task.snapshot);
@@ -128,7 +128,8 @@ impl Work<'_> {
             let began = Instant::now();
             let window = Window { interval, now: engine.now };
             // Files that cannot be listed fail the build too, which says where.
-            let read = engine.inputs(&task.snapshot, window, &self.books.view(Some(&built.model))).unwrap_or_default();
+            let read =
+                engine.inputs(&task.snapshot, window, &self.staging.view(Some(&built.model))).unwrap_or_default();
             if !task.is_whole() {
                 conditions.record(&mut table.inputs, read, interval);
             } else if table.inputs.prove_unchanged(&read) && table.stale.is_empty() {
@@ -201,7 +202,7 @@ impl Work<'_> {
             empty: false,
             partial_until: *partial_until,
         };
-        self.books.record(task, fill, Progress { events, run: Some(run) }, &self.committer)
+        self.staging.record(task, fill, Progress { events, run: Some(run) }, &self.committer)
     }
 
     /// What a table that is built whole, and those above it, have lost of their sources.
@@ -213,7 +214,7 @@ impl Work<'_> {
         let before = served.filter(|_| table.done.is_empty()).map_or(&table.inputs, |served| &served.inputs);
         let mut losses = self.conditions(&task.snapshot).losses(before, read, window, state.next_op);
         for parent in table.reads.values().flatten() {
-            losses = losses.latest(self.books.manifest(&parent.version)?.inputs.losses);
+            losses = losses.latest(self.staging.manifest(&parent.version)?.inputs.losses);
         }
         Ok(losses)
     }
@@ -247,7 +248,7 @@ impl Work<'_> {
         };
         let events = vec![Event::Unchanged { model: built.model.clone() }];
         let run = Some(self.note(task, |run| run.intervals = interval.into()));
-        self.books.record(task, fill, Progress { events, run }, &self.committer)
+        self.staging.record(task, fill, Progress { events, run }, &self.committer)
     }
 
     /// Computes and audits one batch, and works it into `table`. Returns its row count, and the other intervals that lose rows.
@@ -263,7 +264,7 @@ impl Work<'_> {
         self.require_unread_rows(task, window.interval, table).map_err(failed)?;
         let _turn = model.has_statements().then(|| self.statement_turn.lock());
         let stage = if table.done.is_empty() { Stage::Creating } else { Stage::Evaluating };
-        let mut view = self.books.view(Some(&model.name));
+        let mut view = self.staging.view(Some(&model.name));
         view.candidate = (model.has_statements() || model.reads_itself)
             .then(|| Arc::new(table.clone()))
             .map(|own| [own.clone(), own]);

@@ -134,7 +134,7 @@ fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>)
         if is_last || promotes || published.elapsed() >= CATALOG_PERIOD {
             // The commit stands whatever becomes of these files, and the next command repairs them.
             let publish = |()| catalog_files::publish(&durable, context.engine, context.project);
-            if let Err(error) = context.writer.confirm_custody().and_then(publish) {
+            if let Err(error) = context.writer.confirm_ownership().and_then(publish) {
                 (context.events)(Event::Remark(crate::error::Remark::Warning(format!(
                     "the catalog files are out of date: {error}"
                 ))));

@@ -68,7 +68,7 @@ impl Context<'_> {
         warehouse.remove(&unheld.into_iter().map(|file| file.path).collect::<Vec<_>>())?;
         let stray = self.writer.stray_files()?;
         if !stray.is_empty() {
-            self.writer.confirm_custody().and_then(|()| warehouse.remove(&stray))?;
+            self.writer.confirm_ownership().and_then(|()| warehouse.remove(&stray))?;
         }
         Ok(swept)
     }

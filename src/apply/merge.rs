@@ -37,7 +37,7 @@ impl Work<'_> {
         source: &[DataFile],
         new: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let models = self.books.view(Some(&model.name));
+        let models = self.staging.view(Some(&model.name));
         let inputs = Inputs { models: &models, table, source, target: &table.files, added: &[] };
         let rows = self.context.engine.query(query, model.dialect, &inputs)?;
         new.write(table, &rows.padded_to(&table.columns, model.dialect)?, None)
@@ -52,7 +52,7 @@ impl Work<'_> {
         source: &[DataFile],
         new: &mut NewFiles,
     ) -> Result<Vec<DataFile>> {
-        let models = self.books.view(Some(&model.name));
+        let models = self.staging.view(Some(&model.name));
         let mut work = || {
             let Some(merge) = Merge::of(model, &table.columns, window, table.done.is_empty())? else {
                 return Ok([&table.files, source].concat());
@@ -141,7 +141,7 @@ impl Work<'_> {
         if !is_first_batch || !is_unfilled(&files) || self.conditions(snapshot).keeps_copies(&table.done) {
             return Ok(files);
         }
-        let models = self.books.view(Some(&model.name));
+        let models = self.staging.view(Some(&model.name));
         let mut pending = model.batches(&table.done, engine.now);
         while let Some(interval) = pending.pop().filter(|_| is_unfilled(&files)) {
             let window = Window { interval, now: engine.now };

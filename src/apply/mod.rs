@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use self::committer::Committer;
 use self::journal::Journal;
-use self::staging::Books;
+use self::staging::Staging;
 use crate::engine::{Engine, Models};
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
@@ -38,7 +38,7 @@ use crate::project::Hook;
 use crate::snapshot::{Environment, Inspection, OpId, Operation, OperationKind, Outcome, StateView, Totals};
 use crate::state::{Commit, Writer};
 use crate::time::{Interval, IntervalSet, Timestamp};
-pub use alerts::Herald;
+pub use alerts::Notifier;
 pub use audits::failing_rows;
 use bytes::Bytes;
 pub use catalog_files::{are_outdated, publish};
@@ -172,11 +172,11 @@ struct Work<'a> {
     /// The plan that is being applied, if it is one.
     plan: Option<&'a Plan>,
     models: Models,
-    books: Books<'a>,
+    staging: Staging<'a>,
     /// The warnings of late data and of rows that were kept, for one notification.
     late_data: Mutex<Vec<String>>,
     journal: Journal,
-    herald: Mutex<Herald>,
+    notifier: Mutex<Notifier>,
     committer: Committer<'a>,
     /// Statements share their tables, so those of one model run at a time.
     statement_turn: Mutex<()>,
@@ -216,7 +216,7 @@ impl Context<'_> {
             work.run_hooks(Hook::BeforeAll, true)?;
             work.guard_removed_models()?;
             if environment.name.is_prod() {
-                work.books.stage(|ledger| ledger.restate(&plan.restated_below))?;
+                work.staging.stage(|ledger| ledger.restate(&plan.restated_below))?;
             }
             pool::run(work, &plan.tasks, report)?;
 
@@ -271,14 +271,14 @@ impl Context<'_> {
                     for task in tasks.iter().filter(|task| task.is_behind) {
                         work.follow_parents(task).map(drop)?;
                     }
-                    work.books.save(&work.committer)?;
+                    work.staging.save(&work.committer)?;
                     report.outcome = Outcome::NothingToDo;
                     work.run_checks(tasks.iter().filter(|task| task.checks_anyway), report);
                     return Ok(());
                 }
                 work.run_hooks(Hook::BeforeAll, false)?;
                 let built = pool::run(work, tasks, report);
-                work.books.save(&work.committer)?;
+                work.staging.save(&work.committer)?;
                 let completed = report.completed(tasks).into_iter().filter(|task| !task.checks_anyway);
                 work.run_checks(completed.chain(tasks.iter().filter(|task| task.checks_anyway)), report);
                 Error::all([built.err(), work.run_hooks(Hook::AfterAll, false).err()].into_iter().flatten())
@@ -313,7 +313,7 @@ impl Context<'_> {
         let totals = Totals { due: tasks.iter().filter(|task| task.computes_rows()).count() as u64, ..totals };
         let has_work = tasks.iter().any(Task::has_work);
         let topics = alerts::topics(kind).filter(|_| has_work || kind != OperationKind::Run);
-        let herald = Mutex::new(Herald::new(self.audience, self.events, &name, Some(id)));
+        let notifier = Mutex::new(Notifier::new(self.audience, self.events, &name, Some(id)));
         let operation = Operation {
             summary: summary.clone(),
             totals,
@@ -342,17 +342,17 @@ impl Context<'_> {
         let snapshots = tasks.iter().map(|task| &task.snapshot).chain(served.values());
         let models = Models::new(snapshots, self.state, &environment.name);
         std::thread::scope(|scope| {
-            let books = Books::new(self, environment, tasks, seeds);
+            let staging = Staging::new(self, environment, tasks, seeds);
             let work = Work {
                 context: self,
                 environment,
                 tasks,
                 plan,
                 models,
-                books,
+                staging,
                 late_data: Mutex::new(self.late_data.to_vec()),
                 journal: Journal::default(),
-                herald,
+                notifier,
                 committer: Committer::start(scope, self, operation),
                 statement_turn: Default::default(),
                 replaced_exports: Default::default(),
@@ -371,7 +371,7 @@ impl Context<'_> {
             if report.error.is_some() {
                 report.outcome = Outcome::Failure;
             }
-            work.books.discard_uncommitted();
+            work.staging.discard_uncommitted();
             work.announce_faults(&report);
             let late_data = work.late_data.lock().join("\n");
             if !late_data.is_empty() {
@@ -382,7 +382,7 @@ impl Context<'_> {
             if let Some([_, end, failure]) = topics.filter(|_| finished.is_ok() || kind != OperationKind::Run) {
                 let topic = if finished.is_ok() && report.error.is_none() { end } else { failure };
                 let detail = finished.as_ref().map_or_else(Into::into, |()| report.account());
-                work.herald.lock().announce(topic, (self.wall)(), detail, Vec::new());
+                work.notifier.lock().announce(topic, (self.wall)(), detail, Vec::new());
             }
             finished
         })?;
@@ -394,7 +394,7 @@ impl Context<'_> {
 impl Work<'_> {
     /// One transaction for the environment and every draft.
     fn promote(&self, commit: Commit) -> Result<()> {
-        self.books.promote(commit, &self.committer)?;
+        self.staging.promote(commit, &self.committer)?;
         self.committer.flush()
     }
 

@@ -30,7 +30,7 @@ impl Work<'_> {
             return Ok(());
         }
         let Some(replay) = self.replay_for(task)? else { return Ok(()) };
-        let table = self.books.manifest(&task.version)?;
+        let table = self.staging.manifest(&task.version)?;
         let batches: Vec<Interval> = match task.is_whole() {
             true if task.computes_rows() => Vec::new(),
             true => table.done.span().into_iter().collect(),
@@ -40,7 +40,7 @@ impl Work<'_> {
             }
         };
         let _turn = self.statement_turn.lock();
-        let mut view = self.books.view(Some(&model.name));
+        let mut view = self.staging.view(Some(&model.name));
         for (position, interval) in batches.into_iter().enumerate() {
             let window = Window { interval, now: self.context.engine.now };
             let stage = if position == 0 { Stage::Creating } else { Stage::Evaluating };

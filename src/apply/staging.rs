@@ -21,7 +21,7 @@ use crate::snapshot::{DataFile, Environment, Fill, Ledger, Manifest, ModelRun, R
 use crate::state::Commit;
 use crate::time::IntervalSet;
 
-pub struct Books<'a> {
+pub struct Staging<'a> {
     context: &'a Context<'a>,
     environment: &'a Environment,
     tasks: HashMap<&'a ModelName, &'a Task>,
@@ -59,7 +59,7 @@ pub struct Progress {
 
 /// The names that one query sees.
 pub struct View<'b, 'a> {
-    books: &'b Books<'a>,
+    staging: &'b Staging<'a>,
     /// A model's rows as they would be, and the batch among them that is being checked.
     pub candidate: Option<[Arc<Manifest>; 2]>,
     /// The model that `@this_model` means.
@@ -83,7 +83,7 @@ pub enum Refresh {
     All,
 }
 
-impl<'a> Books<'a> {
+impl<'a> Staging<'a> {
     pub fn new(
         context: &'a Context<'a>,
         environment: &'a Environment,
@@ -114,7 +114,7 @@ impl<'a> Books<'a> {
 
     pub fn view<'b>(&'b self, subject: Option<&'b ModelName>) -> View<'b, 'a> {
         View {
-            books: self,
+            staging: self,
             candidate: None,
             subject,
             before_plan: false,
@@ -325,13 +325,13 @@ fn difference(before: &Manifest, after: &Manifest) -> (Vec<String>, Vec<String>)
 
 impl Catalog for View<'_, '_> {
     fn resolve(&self, reference: &ModelName, _: Option<&EnvName>) -> Result<Relation> {
-        let Books { context, environment, tasks, names, .. } = self.books;
+        let Staging { context, environment, tasks, names, .. } = self.staging;
         let is_batch = reference.schema() == Some(BATCH_SCHEMA);
         let applied = context.state.environments.get(&environment.name).filter(|_| self.refresh.is_some());
         let removed = || applied?.entries.get_key_value(reference).map(|(name, _)| name);
         let name = match (names.require(self.subject.filter(|_| is_batch).unwrap_or(reference)), removed()) {
             (_, Some(name)) | (Ok(name), _) => name,
-            (Err(unknown), _) => return self.books.plain_table(reference)?.map(Relation::Stored).ok_or(unknown),
+            (Err(unknown), _) => return self.staging.plain_table(reference)?.map(Relation::Stored).ok_or(unknown),
         };
         if let Some([whole, batch]) = self.candidate.as_ref().filter(|_| self.subject == Some(name)) {
             return Ok(Relation::Stored(if is_batch { batch } else { whole }.clone()));
@@ -362,7 +362,7 @@ impl Catalog for View<'_, '_> {
             });
         }
         // Before its task has begun, a new version is not in the ledger.
-        self.books
+        self.staging
             .manifest(&entry.version)
             .or_else(|error| tasks[name].create.clone().ok_or(error))
             .map(Relation::Stored)
@@ -373,6 +373,6 @@ impl Catalog for View<'_, '_> {
     }
 
     fn seed(&self, content: Digest) -> Result<Bytes> {
-        self.books.seeds.get(&content).cloned().map_or_else(|| self.books.context.writer.read()?.seed(content), Ok)
+        self.staging.seeds.get(&content).cloned().map_or_else(|| self.staging.context.writer.read()?.seed(content), Ok)
     }
 }

@@ -18,16 +18,16 @@ impl Work<'_> {
     /// The task, with the intervals that the real changes call for.
     pub(super) fn follow_parents(&self, task: &Task) -> Result<Task> {
         self.take_back_reverted_rows(task)?;
-        let before = self.books.manifest(&task.version)?;
+        let before = self.staging.manifest(&task.version)?;
         let conditions = self.conditions(&task.snapshot);
         let mut table = Manifest::clone(&before);
         let differing =
             |times: &IntervalSet| self.differing(task, &before, times).unwrap_or_else(|| Differing::throughout(times));
         for (name, version, read) in before.changed_parents().filter(|_| task.reads.is_some()) {
             let old = self.revision(read)?;
-            let new = self.books.manifest(version)?;
+            let new = self.staging.manifest(version)?;
             let is_due_anyway = task.is_whole() && !table.stale.is_empty();
-            if is_due_anyway || self.books.is_in_step(read, version) {
+            if is_due_anyway || self.staging.is_in_step(read, version) {
                 continue;
             }
             if task.is_whole() {
@@ -86,7 +86,7 @@ impl Work<'_> {
         self.keep_merged_rows(&mut task, &mut table);
         self.tell_of_withheld_changes(&task, &before, &table);
         if table != *before {
-            self.books.replace(&task, table, &self.committer)?;
+            self.staging.replace(&task, table, &self.committer)?;
         }
         Ok(task)
     }
@@ -94,7 +94,7 @@ impl Work<'_> {
     fn follow_watermarks(&self, task: &Task, conditions: &Conditions, table: &mut Manifest) {
         let table_of = |name: &ModelName| {
             let version = task.reads.as_ref().and_then(|reads| reads.get(name)?.as_ref());
-            self.books.manifest(version.ok_or_else(|| Error::not_found(format!("{name} is not stored")))?)
+            self.staging.manifest(version.ok_or_else(|| Error::not_found(format!("{name} is not stored")))?)
         };
         let missed = conditions.follow_watermarks(table, &table_of);
         self.tell_of_missed_rows(task, &missed, "its query held rows back until later ones came");
@@ -111,13 +111,13 @@ impl Work<'_> {
         let at_start = self.context.state.ledger.get(&new.version).ok().map(|table| table.as_revision());
         let is_one_step = old.is_some_and(|old| Some(old.as_revision()) == at_start);
         let written = new.changed.span().filter(|_| is_one_step && matches!(new.cadence, Cadence::Intervals { .. }));
-        let sources = conditions.count_sources(reader, new, &|version| self.books.manifest(version));
+        let sources = conditions.count_sources(reader, new, &|version| self.staging.manifest(version));
         ParentChange { old, new, written, sources }
     }
 
     /// Notes the sources behind the parents that are built whole, whose present rows the table has read.
     pub(super) fn record_source_counts(&self, conditions: &Conditions, table: &mut Manifest) {
-        let manifests = |version: &_| self.books.manifest(version);
+        let manifests = |version: &_| self.staging.manifest(version);
         for (name, read) in &table.reads {
             let Some(parent) = read.as_ref().and_then(|read| manifests(&read.version).ok()) else { continue };
             let counted = conditions.count_sources(table, &parent, &manifests).filter(|sources| !sources.is_empty());
@@ -131,8 +131,8 @@ impl Work<'_> {
     fn differing(&self, task: &Task, table: &Manifest, times: &IntervalSet) -> Option<Differing> {
         let model = &task.snapshot.model;
         let conditions = self.conditions(&task.snapshot);
-        let mut then = self.books.view(Some(&model.name));
-        let now = self.books.view(Some(&model.name));
+        let mut then = self.staging.view(Some(&model.name));
+        let now = self.staging.view(Some(&model.name));
         for (name, _, read) in table.changed_parents() {
             if !conditions.is_look_up(&Input::Table(name.clone()), &table.done) {
                 then.earlier.push(self.revision(read).ok()?.filter(|old| old.model == *name)?);

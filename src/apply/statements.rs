@@ -18,7 +18,7 @@ impl Work<'_> {
     /// Before a plan, hooks read the models as the environment still serves them.
     pub(super) fn run_hooks(&self, hook: Hook, before_plan: bool) -> Result<()> {
         let settings = &self.environment.settings;
-        let mut view = self.books.view(None);
+        let mut view = self.staging.view(None);
         view.before_plan = before_plan;
         let statements = hook_statements(
             settings,
@@ -40,7 +40,7 @@ impl Work<'_> {
             &model.on_virtual_update,
             window,
             Stage::Promoting,
-            &self.books.view(Some(&model.name)),
+            &self.staging.view(Some(&model.name)),
         )
     }
 
@@ -120,7 +120,7 @@ impl Work<'_> {
         rows: Option<Rows>,
         dialect: Dialect,
     ) -> Result<()> {
-        let before = self.books.plain_table(name)?;
+        let before = self.staging.plain_table(name)?;
         let given = rows.as_ref().map(Rows::columns).transpose()?.unwrap_or_default();
         let columns = columns_after(
             statement,
@@ -130,7 +130,7 @@ impl Work<'_> {
             self.context.engine,
         )?;
         let Some(columns) = columns else {
-            return before.map_or(Ok(()), |_| self.books.put_plain_table(name, None, false, &self.committer));
+            return before.map_or(Ok(()), |_| self.staging.put_plain_table(name, None, false, &self.committer));
         };
         let new_version = || Ok::<VersionId, Error>(Hasher::new("table").text(random_id()?).finish().into());
         let is_borrowed = |table: &Manifest| {
@@ -164,7 +164,7 @@ impl Work<'_> {
             let kept = if matches!(statement, Statement::Insert { .. }) { &table.files[..] } else { &[] };
             table.files = self.write_plain(&table, &rows.padded_to(&table.columns, dialect)?, kept)?;
         }
-        self.books.put_plain_table(
+        self.staging.put_plain_table(
             name,
             Some(table),
             matches!(statement, Statement::Create { temporary: true, .. }),

@@ -16,7 +16,7 @@ use crate::name::ModelName;
 use crate::plan::{Missing, Outlook, Wait};
 use crate::snapshot::Outcome;
 use crate::time::{Timestamp, show as show_time};
-use crate::workspace::{Idle, Prospect, Ran, RunRequest, Workspace};
+use crate::workspace::{Idle, PendingWork, Ran, RunRequest, Workspace};
 
 /// How many waiting models a run names.
 const LISTED: usize = 10;
@@ -59,7 +59,7 @@ pub fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<
     let tell = |ran: Result<&Ran, &Error>, retry_in: Option<Duration>| {
         let error = ran.map_or_else(Some, |ran| ran.report.as_ref()?.error.as_ref());
         if let Ok(ran) = ran {
-            let is_news = std::mem::replace(&mut last, waiting(&ran.prospect)) != last;
+            let is_news = std::mem::replace(&mut last, waiting(&ran.pending)) != last;
             stopped_by_update = ran.stopped_by_update;
             if ran.report.is_some() || stopped_by_update || is_news {
                 // With nobody left to read it, the work still has to go on.
@@ -82,7 +82,7 @@ pub fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<
 }
 
 pub fn check_intervals(workspace: &Workspace, given: CheckIntervals) -> Result<()> {
-    let (prospect, mut outlooks) = workspace.check_intervals(&RunRequest {
+    let (pending, mut outlooks) = workspace.check_intervals(&RunRequest {
         env: given.environment,
         span: given.window.into(),
         select: given.select_model,
@@ -90,15 +90,15 @@ pub fn check_intervals(workspace: &Workspace, given: CheckIntervals) -> Result<(
         ..RunRequest::default()
     })?;
     outlooks.sort_by(|left, right| left.model.cmp(&right.model));
-    let document = json!({"models": outlooks, "next_due": prospect.next_due, "late_data": prospect.late_data});
+    let document = json!({"models": outlooks, "next_due": pending.next_due, "late_data": pending.late_data});
     show(given.report.is_json(), &document, |_| {
         let lacking = tree("Missing", outlooks.iter().filter(|outlook| !outlook.missing.is_empty()), usize::MAX);
-        let none = if prospect.reason == Some(Idle::NoModelSelected) {
+        let none = if pending.reason == Some(Idle::NoModelSelected) {
             "The selection matches no model."
         } else {
             "No interval is missing."
         };
-        format!("{}\n{}", lacking.unwrap_or(none.to_owned()), next_due(&prospect))
+        format!("{}\n{}", lacking.unwrap_or(none.to_owned()), next_due(&pending))
     })
 }
 
@@ -117,7 +117,7 @@ pub fn set_paused(workspace: &Workspace, given: Pause, paused: bool) -> Result<(
 fn document(ran: &Ran) -> Value {
     let mut fields = json!(ran.report).as_object().cloned().unwrap_or_default();
     fields.entry("outcome").or_insert(json!(Outcome::NothingToDo));
-    fields.extend(json!(ran.prospect).as_object().cloned().unwrap_or_default());
+    fields.extend(json!(ran.pending).as_object().cloned().unwrap_or_default());
     fields.insert("environment_updated".to_owned(), json!(ran.stopped_by_update));
     fields.extend(
         ran.report.iter().flat_map(|report| &report.error).map(|error| ("errors".to_owned(), json!(error.problems()))),
@@ -126,7 +126,7 @@ fn document(ran: &Ran) -> Value {
 }
 
 fn text(ran: &Ran) -> String {
-    let done = match (&ran.report, ran.prospect.reason) {
+    let done = match (&ran.report, ran.pending.reason) {
         _ if ran.stopped_by_update => return "Stopped, because the environment has been changed.".to_owned(),
         (Some(report), None) => {
             let unchanged = Some(report.unchanged.len() as u64).filter(|number| *number > 0);
@@ -153,20 +153,20 @@ fn text(ran: &Ran) -> String {
         ),
     };
     let found = ran.report.as_ref().and_then(|report| checks(&report.checks, Detail::Brief));
-    format!("{}{done}\n{}", found.map(|text| text + "\n").unwrap_or_default(), waiting(&ran.prospect))
+    format!("{}{done}\n{}", found.map(|text| text + "\n").unwrap_or_default(), waiting(&ran.pending))
 }
 
 /// That a weekly model has not taken Tuesday yet is no news.
-fn waiting(prospect: &Prospect) -> String {
+fn waiting(pending: &PendingWork) -> String {
     let is_held = |outlook: &&Outlook| {
         outlook.missing.iter().any(|missing| matches!(missing.waits, Wait::Signal { .. } | Wait::Resume | Wait::Retry))
     };
-    tree("Held back", prospect.waiting.iter().filter(is_held), LISTED).map(|tree| tree + "\n").unwrap_or_default()
-        + &next_due(prospect)
+    tree("Held back", pending.waiting.iter().filter(is_held), LISTED).map(|tree| tree + "\n").unwrap_or_default()
+        + &next_due(pending)
 }
 
-fn next_due(prospect: &Prospect) -> String {
-    prospect
+fn next_due(pending: &PendingWork) -> String {
+    pending
         .next_due
         .map_or("No further work is scheduled.".to_owned(), |due| format!("Next work is due at {} UTC.", time(due)))
 }

@@ -1,7 +1,7 @@
 //! All that other programs may use. Each name here is a promise: add, but never change or remove.
 
-mod threads;
 mod error;
+mod threads;
 
 use std::collections::BTreeSet;
 use std::path::Path;

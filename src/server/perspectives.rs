@@ -86,8 +86,9 @@ pub async fn result(
     Params(wanted): Params<Wanted>,
     headers: HeaderMap,
 ) -> Reply<Response> {
-    let latest =
-        move |app: &App| Ok(app.service.told(refreshed(app, &slug, &asked, |saved| saved.auto_refresh)?.statement)?);
+    let latest = move |app: &App| {
+        Ok(app.service.details_of(refreshed(app, &slug, &asked, |saved| saved.auto_refresh)?.statement)?)
+    };
     respond(app.clone(), blocking(app, latest).await?, wanted, &headers).await
 }
 
@@ -98,7 +99,7 @@ fn refreshed(app: &App, slug: &str, asked: &Refresh, unasked: fn(&Perspective) -
 }
 
 fn view(app: &App, saved: Perspective) -> Reply<Value> {
-    let question = app.service.told(saved.statement.clone())?.question;
+    let question = app.service.details_of(saved.statement.clone())?.question;
     let path = format!("perspectives/{}", saved.slug);
     Ok(json!({
         "id": saved.id,

@@ -18,7 +18,7 @@ use super::{App, Failure, Reply, Shared, blocking, link};
 use crate::engine::{Page, PageFormat, ResultFile};
 use crate::error::{Error, ErrorKind};
 use crate::model::find_column;
-use crate::serving::Told;
+use crate::serving::StatementDetails;
 use crate::snapshot::serving::{Answer, Status};
 use crate::storage::Address;
 use crate::time::Timestamp;
@@ -79,8 +79,8 @@ pub async fn of_statement(
     Params(wanted): Params<Wanted>,
     headers: HeaderMap,
 ) -> Reply<Response> {
-    let told = blocking(app.clone(), move |app| Ok(app.service.tell(&id)?)).await?;
-    respond(app, told, wanted, &headers).await
+    let details = blocking(app.clone(), move |app| Ok(app.service.details(&id)?)).await?;
+    respond(app, details, wanted, &headers).await
 }
 
 /// Download a Parquet file by the URL that a result gave
@@ -105,7 +105,7 @@ pub async fn download(State(app): Shared, Path(file): Path<String>, Params(signe
 
 pub async fn respond(
     app: Arc<App>,
-    Told { statement, answer, .. }: Told,
+    StatementDetails { statement, answer, .. }: StatementDetails,
     wanted: Wanted,
     headers: &HeaderMap,
 ) -> Reply<Response> {

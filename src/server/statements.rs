@@ -13,7 +13,7 @@ use super::{App, Failure, Reply, Shared, blocking, link};
 use crate::error::Error;
 use crate::model::Column;
 use crate::semantic::Query;
-use crate::serving::{Submission, Told};
+use crate::serving::{StatementDetails, Submission};
 use crate::snapshot::serving::{Ask, Status, Strategy};
 use crate::sql::Parameters;
 use crate::time::Timestamp;
@@ -133,7 +133,7 @@ pub async fn submit_sql(State(app): Shared, Params(options): Params<Options>, bo
 #[utoipa::path(get, path = "/api/v1/query/statement/{id}",
     responses((status = 200, body = StatementView), (status = 404, body = Complaint)))]
 pub async fn poll(State(app): Shared, Path(id): Path<String>) -> Reply<Json<StatementView>> {
-    blocking(app, move |app| Ok(Json(app.service.tell(&id)?.into()))).await
+    blocking(app, move |app| Ok(Json(app.service.details(&id)?.into()))).await
 }
 
 /// Cancel a statement, and its work unless others wait for that too
@@ -187,8 +187,8 @@ pub fn typed(column: &Column) -> Value {
     json!({"name": column.name, "type": column.of.to_string()})
 }
 
-impl From<Told> for StatementView {
-    fn from(Told { statement, question, answer }: Told) -> Self {
+impl From<StatementDetails> for StatementView {
+    fn from(StatementDetails { statement, question, answer }: StatementDetails) -> Self {
         let course = statement.course;
         let at = statement.submitted_at;
         let path = format!("query/statement/{}", statement.id);

@@ -10,5 +10,5 @@ mod state_tables;
 pub use pg_catalog::{PG_SETTINGS, PgCatalog};
 pub use query_tables::QUERY_TABLES;
 pub use served::Served;
-pub use service::{Saving, Service, Submission, Told};
+pub use service::{Saving, Service, StatementDetails, Submission};
 pub use state_tables::STATE_TABLES;

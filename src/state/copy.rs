@@ -10,7 +10,7 @@ use std::path::Path;
 use redb::{ReadableTable, TableHandle};
 use serde::{Deserialize, Serialize};
 
-use super::ownership::{Custody, Owner};
+use super::ownership::{Owner, Ownership};
 use super::records::Table;
 use super::{Reader, failed, records};
 use crate::error::{Error, Result};
@@ -31,7 +31,7 @@ pub struct Part {
     checksum: Digest,
 }
 
-impl Custody {
+impl Ownership {
     /// `changed` are the records in which the state differs from the copy, if that is known. `file` is the state's own.
     pub(super) fn update_copy(&mut self, state: &Reader, file: &Path, changed: Option<Keys>) -> Result<()> {
         let before = self.owner.clone().unwrap_or_default();

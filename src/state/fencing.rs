@@ -1,106 +1,108 @@
-//! A writer's turn at the warehouse: taken before its first change, and ended with a copy of the state.
+//! A writer's fencing token: acquired before its first change, so that every other copy of the state is refused.
+//!
+//! The writer ends by updating the state's copy in the warehouse.
 
 use std::collections::BTreeSet;
 
 use super::copy::Keys;
 use super::ownership::Owner;
 use super::transaction::{Transaction, put, put_format, transact};
-use super::{Custody, Lease, Reader, Writer, records};
+use super::{Lease, Ownership, Reader, Writer, records};
 use crate::error::Result;
 use crate::hash::random_id;
 
-pub struct Turn {
-    custody: Custody,
-    is_taken: bool,
+pub struct FencingToken {
+    ownership: Ownership,
+    is_acquired: bool,
     has_changes: bool,
     /// Where the state differs from its copy, unless an earlier writer left that behind.
     changed: Option<Keys>,
 }
 
-impl Turn {
-    pub fn new(custody: Custody, state: &Reader) -> Result<Self> {
-        let is_copied =
-            custody.check(state).is_ok() && custody.owner.as_ref().map(|owner| owner.commits) == Some(state.commits()?);
-        Ok(Self { custody, is_taken: false, has_changes: false, changed: is_copied.then(Keys::new) })
+impl FencingToken {
+    pub fn new(ownership: Ownership, state: &Reader) -> Result<Self> {
+        let is_copied = ownership.check(state).is_ok()
+            && ownership.owner.as_ref().map(|owner| owner.commits) == Some(state.commits()?);
+        Ok(Self { ownership, is_acquired: false, has_changes: false, changed: is_copied.then(Keys::new) })
     }
 }
 
 impl Writer {
     pub(super) fn transact(&self, change: impl FnOnce(&Transaction) -> Result<()>) -> Result<()> {
-        self.take_turn()?;
-        let mut turn = self.turn.lock();
-        let own = Vec::from_iter(turn.custody.owner.as_ref().map(|owner| owner.turn.clone()));
+        self.acquire_token()?;
+        let mut token = self.token.lock();
+        let own = Vec::from_iter(token.ownership.owner.as_ref().map(|owner| owner.token.clone()));
         let changed = transact(&self.database, |transaction| {
             change(transaction)?;
             // An earlier format differs only in fields that have defaults, so its first change is its migration.
             put_format(transaction)?;
             put(transaction, records::META, "turns", &own)
         })?;
-        for keys in &mut turn.changed {
+        for keys in &mut token.changed {
             keys.extend(changed.iter().cloned());
         }
-        turn.has_changes = true;
+        token.has_changes = true;
         Ok(())
     }
 
     /// Every other copy of the state is outdated from then on. The first change does this too.
-    pub fn take_turn(&self) -> Result<()> {
-        if self.turn.lock().is_taken {
+    pub fn acquire_token(&self) -> Result<()> {
+        if self.token.lock().is_acquired {
             return Ok(());
         }
-        self.take_turn_as(|_| Ok(()))
+        self.acquire_token_as(|_| Ok(()))
     }
 
-    /// The turn comes after `become_owner`, so that a state which fails to become another never owns that one's warehouse.
-    pub(super) fn take_turn_as(&self, become_owner: impl FnOnce(&Transaction) -> Result<()>) -> Result<()> {
-        let mut turn = self.turn.lock();
-        let before = turn.custody.owner.clone().unwrap_or_default();
+    /// The token comes after `become_owner`, so that a state which fails to become another never owns that one's warehouse.
+    pub(super) fn acquire_token_as(&self, become_owner: impl FnOnce(&Transaction) -> Result<()>) -> Result<()> {
+        let mut token = self.token.lock();
+        let before = token.ownership.owner.clone().unwrap_or_default();
         let state = self.read()?;
         let new = random_id()?;
         let commits = state.commits()?.max(before.commits);
         // An earlier try may have got through, although it seemed to fail.
-        let mut turns: BTreeSet<String> = state.get(records::META, "turns")?.unwrap_or_default();
-        turns.extend([before.turn.clone(), new.clone()]);
+        let mut tokens: BTreeSet<String> = state.get(records::META, "turns")?.unwrap_or_default();
+        tokens.extend([before.token.clone(), new.clone()]);
         transact(&self.database, |transaction| {
             become_owner(transaction)?;
             for name in &self.gateway {
                 put(transaction, records::META, "gateway", name)?;
             }
             put(transaction, records::META, "commits", &commits)?;
-            put(transaction, records::META, "turns", &turns)
+            put(transaction, records::META, "turns", &tokens)
         })?;
-        turn.custody.replace(Owner { state: self.read()?.id()?.unwrap_or_default(), turn: new, ..before })?;
-        turn.is_taken = true;
-        turn.has_changes = true;
+        token.ownership.replace(Owner { state: self.read()?.id()?.unwrap_or_default(), token: new, ..before })?;
+        token.is_acquired = true;
+        token.has_changes = true;
         Ok(())
     }
 
     /// The next copy is a whole one: for a change that `put` and `remove` do not see, or a copy that is damaged.
     pub fn copy_anew(&self) {
-        self.turn.lock().changed = None;
+        self.token.lock().changed = None;
     }
 
     /// Fails if another copy of the state has taken the warehouse since.
-    pub fn confirm_custody(&self) -> Result<()> {
-        self.turn.lock().custody.confirm()
+    pub fn confirm_ownership(&self) -> Result<()> {
+        self.token.lock().ownership.confirm()
     }
 
     /// Makes it safe to remove the files that the state does not name: its copy names none of them afterwards, and no
     /// query reads one. False if a query may still do so.
     pub fn release_files(&self) -> Result<bool> {
-        self.take_turn().and_then(|()| self.update_copy()).and_then(|()| self.confirm_custody())?;
+        self.acquire_token().and_then(|()| self.update_copy()).and_then(|()| self.confirm_ownership())?;
         Lease::outlast_readers(&self.lock.state)
     }
 
     /// The parts of copies that interrupted commands left behind.
     pub fn stray_files(&self) -> Result<Vec<String>> {
-        self.turn.lock().custody.stray_parts()
+        self.token.lock().ownership.stray_parts()
     }
 
     pub fn update_copy(&self) -> Result<()> {
-        let Turn { custody, has_changes, changed, .. } = &mut *self.turn.lock();
+        let FencingToken { ownership, has_changes, changed, .. } = &mut *self.token.lock();
         if std::mem::take(has_changes) {
-            custody.update_copy(&self.read()?, &self.lock.state, changed.take())?;
+            ownership.update_copy(&self.read()?, &self.lock.state, changed.take())?;
             *changed = Some(Keys::new());
         }
         Ok(())
@@ -112,9 +114,9 @@ impl Drop for Writer {
         // So that no reader has to create its file.
         Lease::take(&self.lock.state);
         self.update_copy().unwrap_or_else(&self.warn);
-        let custody = &self.turn.lock().custody;
-        if custody.owner.is_some() {
-            super::reserve::fill(&self.lock.state, &custody.warehouse);
+        let ownership = &self.token.lock().ownership;
+        if ownership.owner.is_some() {
+            super::reserve::fill(&self.lock.state, &ownership.warehouse);
         }
     }
 }

@@ -29,7 +29,7 @@ pub use follower::Follower;
 pub use lease::Lease;
 pub use lock::WriterLock;
 pub use new_file::NewStateFile;
-pub use ownership::Custody;
+pub use ownership::Ownership;
 pub use reader::Reader;
 pub use reserve::release_reserve;
 pub use serving::{Note, ServeLog, serve_path};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use redb::TableHandle;
 
-use super::ownership::Custody;
+use super::ownership::Ownership;
 use super::records::{Past, decode, encode};
 use super::transaction::{Transaction, put, put_bytes, put_identity, remove, transact};
 use super::{Reader, beside, builder, failed, in_state, records};
@@ -40,12 +40,17 @@ impl NewStateFile {
 
     /// The state that owns the warehouse.
     pub fn restored(path: &Path, warehouse: &Warehouse) -> Result<Self> {
-        Self::from_copy(path, warehouse, |transaction, custody| {
-            custody.visit_copy(&mut |table, key, value| match value {
+        Self::from_copy(path, warehouse, |transaction, ownership| {
+            ownership.visit_copy(&mut |table, key, value| match value {
                 Some(value) => put_bytes(transaction, table, key, value),
                 None => remove(transaction, table, key),
             })?;
-            put(transaction, records::META, "turns", &Vec::from_iter(custody.owner.as_ref().map(|owner| &owner.turn)))
+            put(
+                transaction,
+                records::META,
+                "turns",
+                &Vec::from_iter(ownership.owner.as_ref().map(|owner| &owner.token)),
+            )
         })
     }
 
@@ -56,8 +61,8 @@ impl NewStateFile {
                 file.path = warehouse.root.join(&file.path).url();
             }
         };
-        Self::from_copy(path, warehouse, |transaction, custody| {
-            custody.visit_copy(&mut |table, key, value| {
+        Self::from_copy(path, warehouse, |transaction, ownership| {
+            ownership.visit_copy(&mut |table, key, value| {
                 let value = match value {
                     None => return remove(transaction, table, key),
                     Some(value) if table.name() == records::MANIFESTS.name() => {
@@ -80,16 +85,16 @@ impl NewStateFile {
         })
     }
 
-    fn from_copy(path: &Path, from: &Warehouse, fill: impl Fn(&Transaction, &Custody) -> Result<()>) -> Result<Self> {
-        let mut custody = Custody::read(from)?;
+    fn from_copy(path: &Path, from: &Warehouse, fill: impl Fn(&Transaction, &Ownership) -> Result<()>) -> Result<Self> {
+        let mut ownership = Ownership::read(from)?;
         let mut tries = 1..TRIES;
         loop {
-            let error = match Self::write(path, |transaction| fill(transaction, &custody)) {
+            let error = match Self::write(path, |transaction| fill(transaction, &ownership)) {
                 Ok(new) => return Ok(new),
                 Err(error) => error,
             };
-            let before = std::mem::replace(&mut custody, Custody::read(from)?);
-            if before.owner == custody.owner || tries.next().is_none() {
+            let before = std::mem::replace(&mut ownership, Ownership::read(from)?);
+            if before.owner == ownership.owner || tries.next().is_none() {
                 return Err(error);
             }
         }

@@ -1,7 +1,7 @@
 //! Ties a warehouse to one state. To any other, the first one's files would be orphans to clean up.
 //!
-//! Before its first change, each writer takes a turn: it notes a random id in the state, and then puts it into the
-//! warehouse's owner file, if that has not changed. A state is the owner if it knows the file's turn and has no fewer
+//! Before its first change, each writer acquires a fencing token: it notes a random id in the state, and then puts it into the
+//! warehouse's owner file, if that has not changed. A state is the owner if it knows the file's token and has no fewer
 //! commits than the file. That refuses an unrelated state, an old copy, and a twin as soon as the other has written.
 
 use std::collections::BTreeSet;
@@ -21,7 +21,8 @@ const FILES_SAMPLED: usize = 16;
 pub struct Owner {
     pub(super) format: u32,
     pub state: String,
-    pub(super) turn: String,
+    #[serde(rename = "turn")]
+    pub(super) token: String,
     /// The number of the state's commit that `copy` holds.
     pub commits: u64,
     /// Oldest first.
@@ -30,13 +31,13 @@ pub struct Owner {
 
 /// The owner file, as it was last read or written.
 #[derive(Clone)]
-pub struct Custody {
+pub struct Ownership {
     pub(super) warehouse: Warehouse,
     pub owner: Option<Owner>,
     seen: Option<Seen>,
 }
 
-impl Custody {
+impl Ownership {
     pub fn read(warehouse: &Warehouse) -> Result<Self> {
         let address = warehouse.root.join(OWNER_FILE);
         let damaged = |cause| {
@@ -61,13 +62,13 @@ impl Custody {
         Ok(Self { warehouse: warehouse.clone(), owner, seen })
     }
 
-    /// For a command that does not hold the writer lock, and so may look between the two halves of a turn.
+    /// For a command that does not hold the writer lock, and so may look between the two steps of acquiring a token.
     pub fn read_checked(warehouse: &Warehouse, state: impl Fn() -> Result<Reader>) -> Result<Self> {
         loop {
-            let custody = Self::read(warehouse)?;
-            let checked = custody.check(&state()?);
-            if checked.is_ok() || Self::read(warehouse)?.owner == custody.owner {
-                return checked.map(|()| custody);
+            let ownership = Self::read(warehouse)?;
+            let checked = ownership.check(&state()?);
+            if checked.is_ok() || Self::read(warehouse)?.owner == ownership.owner {
+                return checked.map(|()| ownership);
             }
         }
     }
@@ -75,8 +76,8 @@ impl Custody {
     /// Fails if the warehouse has another owner.
     pub fn check(&self, state: &Reader) -> Result<()> {
         let Some(owner) = &self.owner else { return self.check_unowned(state) };
-        let turns: Vec<String> = state.get(records::META, "turns")?.unwrap_or_default();
-        if turns.contains(&owner.turn) && state.commits()? >= owner.commits {
+        let tokens: Vec<String> = state.get(records::META, "turns")?.unwrap_or_default();
+        if tokens.contains(&owner.token) && state.commits()? >= owner.commits {
             return Ok(());
         }
         Err(if state.id()?.as_ref() == Some(&owner.state) { self.outdated() } else { self.foreign() })
@@ -111,7 +112,7 @@ impl Custody {
             .hint("`vulcan state restore` brings the newer one here")
     }
 
-    /// Fails if another state has taken a turn since.
+    /// Fails if another state has acquired a token since.
     pub(super) fn confirm(&self) -> Result<()> {
         if Self::read(&self.warehouse)?.owner == self.owner { Ok(()) } else { Err(self.outdated()) }
     }

@@ -159,7 +159,7 @@ impl Writer {
     pub fn replace_with(&self, export: &Export) -> Result<()> {
         let blobs = export.blob_bytes()?;
         self.copy_anew();
-        self.take_turn_as(|transaction| {
+        self.acquire_token_as(|transaction| {
             for table in records::ALL.iter() {
                 transaction.delete_table(*table).map(drop).map_err(failed)?;
             }

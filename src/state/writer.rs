@@ -8,10 +8,10 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use redb::{Database, ReadableTable};
 
-use super::fencing::Turn;
+use super::fencing::FencingToken;
 use super::records::{get, op_key};
 use super::transaction::{Transaction, put, put_bytes, put_past, remove};
-use super::{Custody, NewStateFile, Reader, WriterLock, activity, builder, failed, guarded, in_state, records};
+use super::{NewStateFile, Ownership, Reader, WriterLock, activity, builder, failed, guarded, in_state, records};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::ModelName;
@@ -36,7 +36,7 @@ pub struct Writer {
     pub(super) database: Database,
     /// The revisions that this writer made, which are newer than those that its caller read.
     written: Mutex<HashMap<VersionId, u64>>,
-    pub(super) turn: Mutex<Turn>,
+    pub(super) token: Mutex<FencingToken>,
     pub(super) warn: Box<dyn Fn(Error) + Send + Sync>,
     /// The state is this gateway's from the first change on.
     pub(super) gateway: Option<String>,
@@ -44,11 +44,11 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Creates the state if there is none. `custody` must have been read under the lock, and checked unless the state
+    /// Creates the state if there is none. `ownership` must have been read under the lock, and checked unless the state
     /// is to take the warehouse over. `warn` is told if the copy cannot be written.
     pub fn open(
         lock: WriterLock,
-        custody: Custody,
+        ownership: Ownership,
         gateway: Option<String>,
         warn: impl Fn(Error) + Send + Sync + 'static,
     ) -> Result<Self> {
@@ -57,11 +57,11 @@ impl Writer {
             NewStateFile::empty(path)?.install()?;
         }
         // A newer format is refused before a writable handle can touch the file.
-        let turn = Turn::new(custody, &Reader::open(path)?)?;
+        let token = FencingToken::new(ownership, &Reader::open(path)?)?;
         crate::storage::keep_from_others(path);
         let database = guarded(|| builder().open(path).map_err(failed)).map_err(in_state(path))?;
 
-        Ok(Self { database, written: Mutex::default(), turn: turn.into(), warn: Box::new(warn), gateway, lock })
+        Ok(Self { database, written: Mutex::default(), token: token.into(), warn: Box::new(warn), gateway, lock })
     }
 
     pub fn read(&self) -> Result<Reader> {

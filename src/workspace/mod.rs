@@ -8,7 +8,7 @@ mod span;
 use std::sync::Arc;
 
 pub use deploy::history::AsOf;
-pub use deploy::pending_work::{Idle, Prospect};
+pub use deploy::pending_work::{Idle, PendingWork};
 pub use deploy::planning::{PlanRequest, Planned};
 pub use deploy::running::{Ran, RunRequest};
 pub use inspect::activity::Account;
@@ -30,7 +30,7 @@ use crate::error::{Remark, Result};
 use crate::name::EnvName;
 use crate::project::{Definitions, Project, Renames};
 use crate::snapshot::{StateView, no_environment};
-use crate::state::{Custody, Lease, Reader, Writer, WriterLock};
+use crate::state::{Lease, Ownership, Reader, Writer, WriterLock};
 use crate::storage::keep_from_others;
 use crate::time::{TimeSpec, Timestamp};
 
@@ -163,22 +163,22 @@ impl Workspace {
 
     /// Opens the state for writing, once the warehouse is known to be its own.
     fn writer(&self, lock: WriterLock) -> Result<Writer> {
-        let custody = Custody::read(&self.config.warehouse)?;
-        custody.check(&self.reader()?)?;
-        self.writer_taking_over(lock, custody)
+        let ownership = Ownership::read(&self.config.warehouse)?;
+        ownership.check(&self.reader()?)?;
+        self.writer_taking_over(lock, ownership)
     }
 
-    fn writer_taking_over(&self, lock: WriterLock, custody: Custody) -> Result<Writer> {
+    fn writer_taking_over(&self, lock: WriterLock, ownership: Ownership) -> Result<Writer> {
         let events = self.events.clone();
         self.config.claim_home()?;
-        Writer::open(lock, custody, self.config.state_owner.clone(), move |error| {
+        Writer::open(lock, ownership, self.config.state_owner.clone(), move |error| {
             events(Event::Remark(Remark::Warning(format!("the state's copy in the warehouse is out of date: {error}"))))
         })
     }
 
     /// Fails if the warehouse is another state's. For commands that do not hold the lock.
-    pub fn custody(&self) -> Result<Custody> {
-        Custody::read_checked(&self.config.warehouse, || self.reader())
+    pub fn ownership(&self) -> Result<Ownership> {
+        Ownership::read_checked(&self.config.warehouse, || self.reader())
     }
 
     fn context<'a>(&'a self, engine: &'a Engine, writer: &'a Writer, state: &'a StateView) -> Context<'a> {

@@ -94,7 +94,7 @@ impl Work<'_> {
                     }
                     Input::Table(name) => {
                         let read = table.reads.get(name).and_then(Option::as_ref);
-                        let parent = read.and_then(|read| self.books.manifest(&read.version).ok());
+                        let parent = read.and_then(|read| self.staging.manifest(&read.version).ok());
                         view.earlier.extend(
                             parent.map(|parent| Arc::new(Manifest { files: Vec::new(), ..Manifest::clone(&parent) })),
                         );

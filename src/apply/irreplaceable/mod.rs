@@ -160,7 +160,7 @@ impl Work<'_> {
         if !served.table.inputs.doubtful().is_empty() {
             self.conditions(served.snapshot).follow_batches(&mut served.table)?;
         }
-        let draft = self.books.manifest(&task.version)?;
+        let draft = self.staging.manifest(&task.version)?;
         let mut doubts = self.doubts(&served, Some(task)).within(&replaced);
         if !is_continued {
             let same_input = built_before_loss(&served.table, &draft);
@@ -189,7 +189,7 @@ impl Work<'_> {
         let Some(served) = self.served_in_prod(model).filter(|_| self.plan.is_some()).filter(is_new) else {
             return Ok(());
         };
-        let own = self.books.manifest(&task.version)?;
+        let own = self.staging.manifest(&task.version)?;
         let lost = served.inputs.irreplaceable().intersect(&own.done).without(&own.inputs.irreplaceable());
         if !lost.is_empty() {
             let name = &model.name;
@@ -238,7 +238,7 @@ impl Work<'_> {
         let state = self.context.state;
         for (name, read) in served.table.reads.clone() {
             let (Some(read), Some(entry)) = (read, self.environment.entries.get(&name)) else { continue };
-            let (Ok(old), Ok(new)) = (state.ledger.get(&read.version), self.books.manifest(&entry.version)) else {
+            let (Ok(old), Ok(new)) = (state.ledger.get(&read.version), self.staging.manifest(&entry.version)) else {
                 continue;
             };
             if old.inputs.losses != new.inputs.losses || read.behind.is_some() {

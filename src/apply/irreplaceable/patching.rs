@@ -102,7 +102,7 @@ impl Work<'_> {
             let Input::Table(name) = timed else { continue };
             let [last_read, read] = [saved, table].map(|table| table.reads.get(&name)?.as_ref());
             let last_read = last_read?;
-            let now = self.books.manifest(&read?.version).ok()?;
+            let now = self.staging.manifest(&read?.version).ok()?;
             let then = match &last_read.behind {
                 Some(revision) => self.revision(revision).ok()??,
                 None => Arc::clone(self.context.state.ledger.get(&last_read.version).ok()?),

@@ -26,7 +26,7 @@ impl Work<'_> {
         pending.reverse();
         while let Some(interval) = pending.pop() {
             let window = Window { interval, now };
-            let mut view = self.books.view(Some(&model.name));
+            let mut view = self.staging.view(Some(&model.name));
             let own = Arc::new(if model.kind.is_merged() { &rebuilt } else { table }.clone());
             view.candidate = Some([own.clone(), own]);
             adjust(&mut view);

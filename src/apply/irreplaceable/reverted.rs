@@ -15,7 +15,7 @@ impl Work<'_> {
     pub fn stage_revert(&self, revert: &Revert) -> Result<()> {
         let lost = revert.held_tables().map(|(version, held)| Ok((version, self.held_rows_lost_in_joins(held)?)));
         let lost = lost.collect::<Result<Vec<_>>>()?;
-        self.books.stage(|ledger| {
+        self.staging.stage(|ledger| {
             revert.play(ledger)?;
             for (version, times) in lost {
                 if let Some(held) = &mut ledger.edit(version)?.inputs.reverted {
@@ -52,14 +52,14 @@ impl Work<'_> {
             let since = revert.undone.first().map(|plan| plan.id).unwrap_or_default();
             let files =
                 self.copy_rows((&snapshot.model, &conditions), (&carried.from, since), table, &carried.times)?;
-            self.books.stage_files(&table.version, files)?;
+            self.staging.stage_files(&table.version, files)?;
         }
         Ok(())
     }
 
     /// Takes back the rows of the table that a revert replaced, where their input has gone before they were built again.
     pub fn take_back_reverted_rows(&self, task: &Task) -> Result<()> {
-        let table = self.books.manifest(&task.version)?;
+        let table = self.staging.manifest(&task.version)?;
         let model = &task.snapshot.model;
         let reverted = if task.reads.is_some() { self.reverted_table(&task.snapshot, &table)? } else { None };
         let Some((later, lost)) = reverted else { return Ok(()) };
@@ -77,14 +77,14 @@ impl Work<'_> {
         // A merged table takes its intervals in order.
         let times = if model.kind.is_merged() { later.done.without(&table.done).union(&lost) } else { lost.clone() };
         let gathered = (!lost.is_empty()).then(|| with_gathered_rows(model, &table, &later, &times, &conditions));
-        let Some(mut kept) = gathered.flatten() else { return self.books.replace(task, table, &self.committer) };
+        let Some(mut kept) = gathered.flatten() else { return self.staging.replace(task, table, &self.committer) };
         let since = table.inputs.reverted.as_ref().map(|held| held.since).unwrap_or_default();
         kept.files = self.copy_rows((model, &conditions), (&later, since), &kept, &times)?;
         kept.changed = kept.changed.union(&times);
         kept.inputs.reverted = table.inputs.reverted.clone();
         kept.inputs.narrow_reverted(&later.done.without(&lost));
         self.tell_of_kept_rows(task, &lost, &super::cause(&later, &lost));
-        self.books.replace(task, kept, &self.committer)
+        self.staging.replace(task, kept, &self.committer)
     }
 
     /// The table that a revert replaced, with the changes that it lacks as its `taken_in`, and the times for which it has
@@ -140,7 +140,7 @@ impl Work<'_> {
         parents: impl Iterator<Item = (&'r ModelName, &'r Revision)>,
     ) -> Result<()> {
         for (name, revision) in parents {
-            let new = self.environment.entries.get(name).and_then(|entry| self.books.manifest(&entry.version).ok());
+            let new = self.environment.entries.get(name).and_then(|entry| self.staging.manifest(&entry.version).ok());
             let (Some(old), Some(new)) = (self.revision(revision)?, new) else { continue };
             // A parent by time range takes back its own rows.
             if !matches!(new.cadence, Cadence::Intervals { .. }) && old.content_digest() != new.content_digest() {

@@ -62,7 +62,7 @@ impl<'a> Work<'a> {
         refresh: Option<Refresh>,
     ) -> Result<Option<Rows<'a>>> {
         let engine = self.context.engine;
-        let mut view = self.books.view(Some(task.snapshot.name()));
+        let mut view = self.staging.view(Some(task.snapshot.name()));
         view.refresh = refresh;
         match engine.evaluate(&task.snapshot, Window { interval: batch, now: engine.now }, &view) {
             Err(error) if error.is_missing_file() => Ok(None),

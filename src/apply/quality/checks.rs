@@ -49,11 +49,11 @@ impl Work<'_> {
             let reader = context.writer.read()?;
             let inspect = |task: &&Task| {
                 let model = &task.snapshot.model;
-                let manifest = self.books.manifest(&task.version)?;
+                let manifest = self.staging.manifest(&task.version)?;
                 let window = self.stored_window(task)?;
                 let table = Measured { model, columns: &task.snapshot.columns, window };
                 let inspector =
-                    Inspector { engine: context.engine, catalog: &self.books.view(None), table, manifest: &manifest };
+                    Inspector { engine: context.engine, catalog: &self.staging.view(None), table, manifest: &manifest };
                 let (found, mut trends) = inspector.inspect(&reader, &self.environment.name, op, (context.wall)())?;
                 trends.checks.retain(|name, _| model.checks.iter().any(|check| check.name == *name));
                 Ok((found, trends))

@@ -32,7 +32,7 @@ OWN_TEXT = {"__doc__", "getdoc", "getsource", "getsourcelines", "getcomments"}
 CLOCK = {"now", "utcnow", "today", "time", "time_ns", "random", "uuid1", "uuid4", "secrets"}
 CLOCK |= {"yesterday", "yesterday_ds"}
 CHANGEABLE = CLOCK | {"environ", "getenv", "exists", "isfile", "is_file", "stat"}
-# What opens a file in native code is not heard by the lookout.
+# What opens a file in native code is not seen by the I/O audit.
 NATIVE_READERS = re.compile(r"(read|scan|open)_|(connect|dataset|duckdb|pyarrow|polars)$")
 ANY_VARIABLE = {"*", "start_ts", "execution_ts"}
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)

@@ -11,7 +11,7 @@ from .importer import Importer
 OUTSIDE = {"open", "os.listdir", "os.scandir", "os.system", "socket.connect", "subprocess.Popen", "sqlite3.connect"}
 
 
-class Lookout:
+class IoAudit:
     """An answer may be kept only if the code that gave it read no file and called no service."""
 
     def __init__(self, importer: Importer) -> None:

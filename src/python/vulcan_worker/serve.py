@@ -20,16 +20,16 @@ def main() -> None:
     end_with_vulcan(channel)
     api.install()
     importer = Importer()
-    lookout = Lookout(importer)
+    io_audit = IoAudit(importer)
     while True:
         request = json.loads(channel.receive()[1])
-        lookout.has_seen = False
+        io_audit.has_seen = False
         try:
             value = perform(request, importer, channel)
         except BaseException as error:  # The user's code may call exit().
             channel.tell(failed=faults.report(error, importer.files))
         else:
-            channel.tell(done={"value": value, "looked_outside": lookout.has_seen})
+            channel.tell(done={"value": value, "looked_outside": io_audit.has_seen})
 
 
 def perform(request: dict[str, Any], importer: Importer, channel: Channel) -> Any:

@@ -29,12 +29,12 @@ const MAX_ROWS_AT_ONCE: i32 = 1 << 20;
 #[derive(Clone)]
 pub struct Prepared {
     command: Command,
-    told: Arc<Mutex<Told>>,
+    described: Arc<Mutex<DescribedTypes>>,
 }
 
 /// The types that the client was last told.
 #[derive(Default)]
-struct Told {
+struct DescribedTypes {
     parameters: Option<Vec<WireType>>,
     columns: Option<Vec<WireType>>,
 }
@@ -55,7 +55,7 @@ impl QueryParser for Parser {
         if commands.len() > 1 {
             return Err(refusal("42601", "a prepared statement holds one command"));
         }
-        Ok(commands.pop().map(|command| Prepared { command, told: Arc::default() }))
+        Ok(commands.pop().map(|command| Prepared { command, described: Arc::default() }))
     }
 
     // These two cannot wait for the engine, so `Connection` describes statements itself.
@@ -110,9 +110,9 @@ impl Connection {
     }
 
     async fn parameter_types(&self, stored: &StoredStatement<Prepared>) -> PgWireResult<Vec<WireType>> {
-        let Prepared { command, told } = &stored.statement;
+        let Prepared { command, described } = &stored.statement;
         let given = stored.parameter_types.clone();
-        if let Some(known) = &told.lock().parameters {
+        if let Some(known) = &described.lock().parameters {
             return Ok(known.clone());
         }
         let sql = self.sql_of(command)?.unwrap_or_default();
@@ -120,13 +120,13 @@ impl Connection {
         let find =
             move |app: &super::App| parameters::types(&sql, &given, &PgCatalog::new(&*app.service.served()?, &client));
         let types = self.blocking(find).await?;
-        Ok(told.lock().parameters.insert(types).clone())
+        Ok(described.lock().parameters.insert(types).clone())
     }
 
     async fn describe(&self, prepared: &Prepared, values: &[Bound], format: &Format) -> PgWireResult<Vec<FieldInfo>> {
         let Some(sql) = self.sql_of(&prepared.command)? else { return Ok(Vec::new()) };
         let fields = results::fields(&self.columns(&sql, values).await?, format)?;
-        prepared.told.lock().columns = Some(types_of(&fields));
+        prepared.described.lock().columns = Some(types_of(&fields));
         Ok(fields)
     }
 }
@@ -222,7 +222,7 @@ impl ExtendedQueryHandler for Connection {
         C::Error: Debug,
         PgWireError: From<C::Error>,
     {
-        let Prepared { command, told } = &portal.statement.statement;
+        let Prepared { command, described } = &portal.statement.statement;
         let values = parameters::values(portal, &self.parameter_types(&portal.statement).await?)?;
         deallocate(command, client.portal_store());
         let mut rows = match self.execute(command, &values, &portal.result_column_format).await? {
@@ -230,7 +230,7 @@ impl ExtendedQueryHandler for Connection {
             other => return Ok(other),
         };
         // In PostgreSQL's words, which drivers look for to prepare the statement again.
-        if told.lock().columns.as_ref().is_some_and(|told| *told != types_of(&rows.row_schema())) {
+        if described.lock().columns.as_ref().is_some_and(|described| *described != types_of(&rows.row_schema())) {
             return Err(refusal("0A000", "cached plan must not change result type"));
         }
         if max_rows > 0 {

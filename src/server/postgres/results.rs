@@ -56,19 +56,19 @@ impl Connection {
         let patience = self.with_session(|session| Ok(session.timeout()))?;
         let shared = self.app.clone();
         let submit = move |app: &App| {
-            let (told, columns) = app.service.submit_with_columns(&ask, Default::default())?;
-            Ok((Waiting(Some((shared, told.statement.id.clone()))), told.statement.id, columns))
+            let (details, columns) = app.service.submit_with_columns(&ask, Default::default())?;
+            Ok((Waiting(Some((shared, details.statement.id.clone()))), details.statement.id, columns))
         };
         let (mut waiting, id, columns) = self.blocking(submit).await?;
         let ended = self.blocking(move |app| app.service.wait_for(&id));
-        let told = tokio::select! {
-            told = tokio::time::timeout(patience.unwrap_or(std::time::Duration::MAX), ended) => told,
+        let details = tokio::select! {
+            details = tokio::time::timeout(patience.unwrap_or(std::time::Duration::MAX), ended) => details,
             () = self.hang_up.happened() => return Err(fatal("08006", "the client has closed the connection")),
         };
-        let told = told.map_err(|_| refusal("57014", "the query took longer than `statement_timeout`"))??;
+        let details = details.map_err(|_| refusal("57014", "the query took longer than `statement_timeout`"))??;
         waiting.0 = None;
-        let Some(answer) = told.answer else {
-            let why = told.statement.course.error.unwrap_or_else(|| "the query was cancelled".to_owned());
+        let Some(answer) = details.answer else {
+            let why = details.statement.course.error.unwrap_or_else(|| "the query was cancelled".to_owned());
             return Err(refusal(if why.contains("took longer") { "57014" } else { "22000" }, why));
         };
         let file = self.blocking(move |app| ResultFile::open(app.service.answer_file(&answer.id).open()?)).await?;

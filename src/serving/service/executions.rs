@@ -1,7 +1,7 @@
-//! From a submission to its result. A flight is one execution, and its riders are the statements that wait for it.
+//! From a submission to its result. Identical statements share one execution of their query.
 //!
-//! Notes are sent to the log under the lock of the flights, so the log has them in the order in which things happened.
-//! A flight is forgotten only once its end is durable, so an identical query always finds it or its cache entry.
+//! Notes are sent to the log under the lock of the executions, so the log has them in the order in which things happened.
+//! An execution is forgotten only once its end is durable, so an identical query always finds it or its cache entry.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -14,7 +14,7 @@ use jiff::SignedDuration;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Prepared, Service, Told};
+use super::{Prepared, Service, StatementDetails};
 use crate::engine::{Export, ResultFile};
 use crate::error::{Code, Error, Remark, Result};
 use crate::functions::Halt;
@@ -29,7 +29,7 @@ use crate::time::Timestamp;
 use crate::workspace::Workspace;
 
 const FAILURE_MEMORY: SignedDuration = SignedDuration::from_mins(5);
-const MAX_RIDERS: usize = 10_000;
+const MAX_WAITING: usize = 10_000;
 const MAX_RESULT_BYTES: u64 = 1 << 30;
 
 #[derive(Default)]
@@ -42,16 +42,17 @@ pub struct Submission {
 }
 
 #[derive(Default)]
-pub struct Flights {
-    all: HashMap<Digest, Flight>,
+pub struct Executions {
+    all: HashMap<Digest, Execution>,
     queue: VecDeque<Digest>,
     idle_workers: usize,
     counts: Counts,
 }
 
-struct Flight {
+struct Execution {
     job: Arc<Job>,
-    riders: Vec<Statement>,
+    /// Those that wait for it.
+    statements: Vec<Statement>,
     course: Course,
 }
 
@@ -67,23 +68,23 @@ struct Job {
     cancel: CancellationToken,
 }
 
-impl Flight {
+impl Execution {
     fn advance(&mut self, course: Course) -> Vec<Note> {
-        for rider in &mut self.riders {
-            rider.follow(&course);
+        for waiting in &mut self.statements {
+            waiting.follow(&course);
         }
         self.course = course;
-        self.riders.iter().cloned().map(Note::Statement).collect()
+        self.statements.iter().cloned().map(Note::Statement).collect()
     }
 }
 
 impl Service {
     /// Returns once the request is on record.
-    pub fn submit(&self, ask: &Ask, submission: Submission) -> Result<Told> {
-        self.submit_with_columns(ask, submission).map(|(told, _)| told)
+    pub fn submit(&self, ask: &Ask, submission: Submission) -> Result<StatementDetails> {
+        self.submit_with_columns(ask, submission).map(|(details, _)| details)
     }
 
-    pub fn submit_with_columns(&self, ask: &Ask, submission: Submission) -> Result<(Told, Vec<Column>)> {
+    pub fn submit_with_columns(&self, ask: &Ask, submission: Submission) -> Result<(StatementDetails, Vec<Column>)> {
         let lease = self.state.lease();
         let served = self.served()?;
         let now = Workspace::wall();
@@ -117,27 +118,27 @@ impl Service {
         };
 
         let early = cached()?;
-        let mut flights = self.flights.lock();
-        let under_way = truth.and_then(|truth| flights.all.get_mut(&truth));
+        let mut executions = self.executions.lock();
+        let under_way = truth.and_then(|truth| executions.all.get_mut(&truth));
         let just_ended =
-            under_way.as_ref().map(|flight| flight.course.clone()).filter(|course| course.ended_at.is_some());
+            under_way.as_ref().map(|execution| execution.course.clone()).filter(|course| course.ended_at.is_some());
         match (early.map_or_else(cached, |hit| Ok(Some(hit)))?.or(just_ended.filter(is_usable)), under_way) {
             (Some(course), _) => statement.follow(&course),
-            (None, Some(flight)) if flight.course.ended_at.is_none() => {
-                if flight.riders.len() >= MAX_RIDERS {
-                    return Err(busy(format!("{MAX_RIDERS} requests are waiting for this query")));
+            (None, Some(execution)) if execution.course.ended_at.is_none() => {
+                if execution.statements.len() >= MAX_WAITING {
+                    return Err(busy(format!("{MAX_WAITING} requests are waiting for this query")));
                 }
                 statement.strategy = Strategy::AwaitPrimary;
-                statement.primary = Some(flight.job.primary.clone());
-                statement.status = flight.riders.first().map_or(Status::Queued, |rider| rider.status);
-                statement.follow(&flight.course);
-                flight.riders.push(statement.clone());
+                statement.primary = Some(execution.job.primary.clone());
+                statement.status = execution.statements.first().map_or(Status::Queued, |waiting| waiting.status);
+                statement.follow(&execution.course);
+                execution.statements.push(statement.clone());
             }
             (None, ended) => {
                 let key = truth
                     .filter(|_| ended.is_none())
                     .unwrap_or_else(|| Hasher::new("alone").text(&statement.id).finish());
-                let waiting = flights.queue.len().checked_sub(flights.idle_workers);
+                let waiting = executions.queue.len().checked_sub(executions.idle_workers);
                 if self.is_stopping() || waiting.is_some_and(|waiting| waiting as u64 >= self.settings.max_queue) {
                     return Err(busy("the queue is full".to_owned()));
                 }
@@ -147,83 +148,91 @@ impl Service {
                 let prepared = prepared.clone();
                 let cancel = CancellationToken::new();
                 let job = Arc::new(Job { primary, prepared, served, now, truth, ttl, cancel, _lease: lease });
-                flights.all.insert(key, Flight { job, riders: vec![statement.clone()], course: Course::default() });
-                flights.queue.push_back(key);
+                executions
+                    .all
+                    .insert(key, Execution { job, statements: vec![statement.clone()], course: Course::default() });
+                executions.queue.push_back(key);
                 self.work_added.notify_one();
             }
         }
-        flights.counts.submitted[statement.strategy as usize] += 1;
+        executions.counts.submitted[statement.strategy as usize] += 1;
         let receipt = self
             .log
             .send(vec![Note::Asked(prepared.id, prepared.question.clone()), Note::Statement(statement.clone())]);
-        drop(flights);
+        drop(executions);
         receipt.wait()?;
-        Ok((Told { statement, question: prepared.question.clone(), answer: None }, prepared.columns.clone()))
+        Ok((
+            StatementDetails { statement, question: prepared.question.clone(), answer: None },
+            prepared.columns.clone(),
+        ))
     }
 
-    /// The work stops with its last rider.
-    pub fn cancel(&self, id: &str) -> Result<Told> {
-        let mut flights = self.flights.lock();
-        let found =
-            flights.all.iter_mut().filter(|(_, flight)| flight.course.ended_at.is_none()).find_map(|(key, flight)| {
-                let rider = flight.riders.remove(flight.riders.iter().position(|rider| rider.id == id)?);
-                Some((rider, flight.riders.is_empty().then_some(*key)))
-            });
+    /// The work stops when the last statement that waits for it is cancelled.
+    pub fn cancel(&self, id: &str) -> Result<StatementDetails> {
+        let mut executions = self.executions.lock();
+        let found = executions.all.iter_mut().filter(|(_, execution)| execution.course.ended_at.is_none()).find_map(
+            |(key, execution)| {
+                let waiting =
+                    execution.statements.remove(execution.statements.iter().position(|waiting| waiting.id == id)?);
+                Some((waiting, execution.statements.is_empty().then_some(*key)))
+            },
+        );
         let mut notes = Vec::new();
         if let Some((mut statement, abandoned)) = found {
-            for flight in abandoned.and_then(|key| flights.all.remove(&key)) {
-                flight.job.cancel.cancel();
+            for execution in abandoned.and_then(|key| executions.all.remove(&key)) {
+                execution.job.cancel.cancel();
             }
-            flights.queue.retain(|key| Some(*key) != abandoned);
+            executions.queue.retain(|key| Some(*key) != abandoned);
             statement.status = Status::Cancelled;
             statement.course.ended_at = Some(Workspace::wall());
             notes.push(Note::Statement(statement));
         }
         let receipt = self.log.send(notes);
-        drop(flights);
+        drop(executions);
         self.work_ended.notify_all();
-        let told = receipt.wait().and_then(|()| self.tell(id))?;
-        if told.statement.status == Status::Cancelled {
-            Ok(told)
+        let details = receipt.wait().and_then(|()| self.details(id))?;
+        if details.statement.status == Status::Cancelled {
+            Ok(details)
         } else {
             Err(Error::conflict("the statement has ended already"))
         }
     }
 
     /// Returns once the statement has ended.
-    pub fn wait_for(&self, id: &str) -> Result<Told> {
-        let mut flights = self.flights.lock();
-        let is_under_way =
-            |flights: &mut Flights| flights.all.values().flat_map(|flight| &flight.riders).any(|rider| rider.id == id);
-        self.work_ended.wait_while(&mut flights, is_under_way);
+    pub fn wait_for(&self, id: &str) -> Result<StatementDetails> {
+        let mut executions = self.executions.lock();
+        let is_under_way = |executions: &mut Executions| {
+            executions.all.values().flat_map(|execution| &execution.statements).any(|waiting| waiting.id == id)
+        };
+        self.work_ended.wait_while(&mut executions, is_under_way);
         let receipt = self.log.send(Vec::new());
-        drop(flights);
-        receipt.wait().and_then(|()| self.tell(id))
+        drop(executions);
+        receipt.wait().and_then(|()| self.details(id))
     }
 
     pub fn counts(&self) -> Counts {
-        let flights = self.flights.lock();
-        Counts { queued: flights.queue.len(), ..flights.counts }
+        let executions = self.executions.lock();
+        Counts { queued: executions.queue.len(), ..executions.counts }
     }
 
     /// A worker's life.
     pub fn work(&self) {
-        while let Some((key, job, started_at)) = self.take_off() {
+        while let Some((key, job, started_at)) = self.start_next() {
             let answer = catch_unwind(AssertUnwindSafe(|| self.execute(&job)));
-            self.land(key, &job, started_at, answer.unwrap_or_else(|_| Err(Error::bug("the engine panicked"))));
+            self.finish(key, &job, started_at, answer.unwrap_or_else(|_| Err(Error::bug("the engine panicked"))));
         }
     }
 
     /// Fails the work in hand, and lets the workers end.
     pub fn stop(&self) -> Result<()> {
-        let mut flights = self.flights.lock();
+        let mut executions = self.executions.lock();
         self.is_stopping.store(true, Ordering::Relaxed);
-        flights.queue.clear();
-        for (_, flight) in flights.all.drain() {
-            flight.job.cancel.cancel();
+        executions.queue.clear();
+        for (_, execution) in executions.all.drain() {
+            execution.job.cancel.cancel();
         }
         let receipt = self.log.send(Vec::new());
-        drop(flights);
+        drop(executions);
         let failed = receipt.wait().and_then(|()| self.fail_pending());
         self.work_added.notify_all();
         self.work_ended.notify_all();
@@ -243,20 +252,20 @@ impl Service {
         self.log.send(notes).wait()
     }
 
-    fn take_off(&self) -> Option<(Digest, Arc<Job>, Timestamp)> {
-        let mut flights = self.flights.lock();
-        flights.idle_workers += 1;
-        self.work_added.wait_while(&mut flights, |flights| flights.queue.is_empty() && !self.is_stopping());
-        flights.idle_workers -= 1;
-        let key = flights.queue.pop_front()?;
+    fn start_next(&self) -> Option<(Digest, Arc<Job>, Timestamp)> {
+        let mut executions = self.executions.lock();
+        executions.idle_workers += 1;
+        self.work_added.wait_while(&mut executions, |executions| executions.queue.is_empty() && !self.is_stopping());
+        executions.idle_workers -= 1;
+        let key = executions.queue.pop_front()?;
         let now = Workspace::wall();
-        flights.counts.running += 1;
-        let flight = flights.all.get_mut(&key)?;
-        self.log.send(flight.advance(Course { started_at: Some(now), ..Course::default() }));
-        Some((key, flight.job.clone(), now))
+        executions.counts.running += 1;
+        let execution = executions.all.get_mut(&key)?;
+        self.log.send(execution.advance(Course { started_at: Some(now), ..Course::default() }));
+        Some((key, execution.job.clone(), now))
     }
 
-    fn land(&self, key: Digest, job: &Job, started_at: Timestamp, answer: Result<Answer>) {
+    fn finish(&self, key: Digest, job: &Job, started_at: Timestamp, answer: Result<Answer>) {
         let now = Workspace::wall();
         let id = answer.as_ref().ok().map(|answer| answer.id.clone());
         let error = answer.as_ref().err().map(|error| error.clone().unplaced().to_string());
@@ -270,23 +279,23 @@ impl Service {
             expires_at: if id.is_some() { job.ttl } else { Some(FAILURE_MEMORY) }
                 .and_then(|ttl| now.checked_add(ttl).ok()),
         });
-        let mut flights = self.flights.lock();
-        let counts = &mut flights.counts;
+        let mut executions = self.executions.lock();
+        let counts = &mut executions.counts;
         counts.running = counts.running - 1;
         counts.executed = counts.executed + 1;
         counts.failed += u64::from(id.is_none() && !job.cancel.is_cancelled());
-        // After a cancellation, the key may be that of another flight.
-        let Some(flight) = flights.all.get_mut(&key).filter(|_| !job.cancel.is_cancelled()) else {
+        // After a cancellation, the key may be that of another execution.
+        let Some(execution) = executions.all.get_mut(&key).filter(|_| !job.cancel.is_cancelled()) else {
             return self.engine.warehouse.discard(id.map(|id| Answer::path(&id)).as_deref());
         };
         let notes =
-            answer.ok().map(Note::Answer).into_iter().chain(entry.map(Note::Cached)).chain(flight.advance(course));
+            answer.ok().map(Note::Answer).into_iter().chain(entry.map(Note::Cached)).chain(execution.advance(course));
         let receipt = self.log.send(notes.collect());
-        drop(flights);
+        drop(executions);
         if let Err(error) = receipt.wait() {
             self.workspace.remark([Remark::Warning(format!("the end of a query was not recorded: {error}"))]);
         }
-        self.flights.lock().all.remove(&key);
+        self.executions.lock().all.remove(&key);
         self.work_ended.notify_all();
     }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use self::executions::Flights;
+use self::executions::Executions;
 use super::empty_queries::EmptyQueries;
 use super::served::Served;
 use crate::binder::Clock;
@@ -51,7 +51,7 @@ pub struct Service {
     /// By the ask, the plan that it was prepared under, and the date. With the size of all.
     prepared: Mutex<(HashMap<Digest, Arc<Prepared>>, usize)>,
     empty_queries: EmptyQueries,
-    flights: Mutex<Flights>,
+    executions: Mutex<Executions>,
     /// Signalled when there is work, and when some has ended.
     work_added: Condvar,
     work_ended: Condvar,
@@ -72,7 +72,7 @@ struct Prepared {
 }
 
 /// A statement with all that is known about it.
-pub struct Told {
+pub struct StatementDetails {
     pub statement: Statement,
     pub question: Arc<Question>,
     /// `None` too once it is past retention.
@@ -83,7 +83,7 @@ impl Service {
     pub fn open(workspace: Arc<Workspace>, env: Option<EnvName>) -> Result<Self> {
         let config = &workspace.config;
         let env = workspace.env_or_default(env);
-        workspace.custody()?;
+        workspace.ownership()?;
         let limits = Limits { restrained: true, ..Limits::new(config.memory_limit, config.threads) };
         let service = Self {
             settings: config.api_settings()?,
@@ -93,7 +93,7 @@ impl Service {
             served: Mutex::default(),
             prepared: Mutex::default(),
             empty_queries: EmptyQueries::default(),
-            flights: Mutex::default(),
+            executions: Mutex::default(),
             work_added: Condvar::new(),
             work_ended: Condvar::new(),
             perspective_turn: Mutex::default(),
@@ -128,17 +128,18 @@ impl Service {
         self.workspace.standing(&reader).map(|standing| (reader, standing))
     }
 
-    pub fn tell(&self, id: &str) -> Result<Told> {
+    pub fn details(&self, id: &str) -> Result<StatementDetails> {
         let statement = self.log.read()?.statement(id)?;
-        let told = statement.map(|statement| self.told(statement)).transpose()?;
-        told.filter(|told| told.question.environment == self.env)
+        let details = statement.map(|statement| self.details_of(statement)).transpose()?;
+        details
+            .filter(|details| details.question.environment == self.env)
             .ok_or_else(|| Error::not_found(format!("there is no statement `{id}`")))
     }
 
-    pub fn told(&self, statement: Statement) -> Result<Told> {
+    pub fn details_of(&self, statement: Statement) -> Result<StatementDetails> {
         let log = self.log.read()?;
         let answer = statement.course.answer.as_ref().map(|id| log.answer(id)).transpose()?.flatten();
-        Ok(Told { question: log.question(statement.question)?.into(), statement, answer })
+        Ok(StatementDetails { question: log.question(statement.question)?.into(), statement, answer })
     }
 
     pub fn answer_file(&self, id: &str) -> Address {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{Service, Submission, Told};
+use super::{Service, StatementDetails, Submission};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, random_id};
 use crate::snapshot::serving::{Perspective, Statement};
@@ -49,7 +49,7 @@ impl Service {
             return Err(Error::invalid("`allowed_user_ids` cannot be honoured: this server does not tell users apart"));
         }
         let ended = given.statement_id.map(|id| self.wait_for(&id).map_err(|error| Error::invalid(error.to_string())));
-        let statement = ended.map(|told| succeeded(told?)).transpose()?;
+        let statement = ended.map(|details| succeeded(details?)).transpose()?;
         let _turn = self.perspective_turn.lock();
         let now = Workspace::wall();
         let mut saved = match (existing, &given.name, &statement) {
@@ -145,7 +145,7 @@ impl Service {
     }
 }
 
-fn succeeded(Told { statement, answer, .. }: Told) -> Result<Statement> {
+fn succeeded(StatementDetails { statement, answer, .. }: StatementDetails) -> Result<Statement> {
     match (&statement.course.error, answer) {
         (Some(error), _) => Err(Error::invalid(format!("the query failed: {error}"))),
         (None, None) => Err(Error::invalid("the statement has no result").hint("submit the query again")),

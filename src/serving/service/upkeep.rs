@@ -91,7 +91,7 @@ impl Workspace {
             answers_since: since(settings.result_ttl),
             answer_bytes: settings.max_result_storage,
         })?;
-        if self.custody()?.owner.is_none() {
+        if self.ownership()?.owner.is_none() {
             return Ok(Vec::new());
         }
         let [known, kept] = [known, kept.into_iter().collect()]

@@ -9,12 +9,12 @@ mod collections;
 mod constant;
 mod decisions;
 mod expander;
-mod routines;
 mod helpers;
 mod jinja;
 mod jinja_places;
 mod moment;
 mod operators;
+mod routines;
 #[cfg(test)]
 mod tests;
 
@@ -22,10 +22,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 pub use decisions::may_decide;
-pub use routines::{Arguments, Expansion, Foreign, Given, Question, Role, Routine, as_argument, set_foreign};
 pub use jinja::{Block, bounded_jinja, read_definitions};
 pub use jinja_places::{Places, with_marks};
 use regex::Regex;
+pub use routines::{Arguments, Expansion, Foreign, Given, Question, Role, Routine, as_argument, set_foreign};
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 

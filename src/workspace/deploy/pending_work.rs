@@ -33,7 +33,7 @@ pub enum Idle {
 
 /// What is left waiting, and until when.
 #[derive(Debug, Serialize)]
-pub struct Prospect {
+pub struct PendingWork {
     /// Given if there was nothing to do.
     pub reason: Option<Idle>,
     /// By the clock that models see.
@@ -49,19 +49,19 @@ pub struct Survey {
     pub state: StateView,
     pub tasks: Vec<Task>,
     pub outlooks: Vec<Outlook>,
-    pub prospect: Prospect,
+    pub pending: PendingWork,
     pub awaits_query: bool,
 }
 
 impl Workspace {
     /// What each model lacks, and what that waits for. Changes nothing.
-    pub fn check_intervals(&self, request: &RunRequest) -> Result<(Prospect, Vec<Outlook>)> {
+    pub fn check_intervals(&self, request: &RunRequest) -> Result<(PendingWork, Vec<Outlook>)> {
         let _lease = self.lease();
         let engine = self.engine(Self::clock(request.span.execution_time.as_ref()));
         let survey = self.survey(request, &BTreeSet::new(), self.reader()?, &engine)?;
-        self.remark(survey.prospect.late_data.iter().map(|late| late.remark()));
+        self.remark(survey.pending.late_data.iter().map(|late| late.remark()));
         Error::all(survey.tasks.iter().filter_map(|task| task.fault.clone()))?;
-        Ok((survey.prospect, survey.outlooks))
+        Ok((survey.pending, survey.outlooks))
     }
 
     pub fn survey(
@@ -167,9 +167,10 @@ impl Workspace {
         };
         let next_due = outlooks.iter().filter_map(|outlook| outlook.next_due).chain(signals.delayed_until.get()).min();
         let reason = (!tasks.iter().any(Task::has_work)).then_some(reason);
-        let prospect = Prospect { reason, next_due, waiting, late_data, awaits_outside: signals.awaits_outside.get() };
+        let pending =
+            PendingWork { reason, next_due, waiting, late_data, awaits_outside: signals.awaits_outside.get() };
         let awaits_query = signals.awaits_query.get();
-        Ok(Survey { state, tasks, outlooks, prospect, awaits_query })
+        Ok(Survey { state, tasks, outlooks, pending, awaits_query })
     }
 }
 

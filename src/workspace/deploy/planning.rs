@@ -74,7 +74,7 @@ impl Workspace {
         let env = self.env_or_default(request.env.clone());
         let lock = request.hold_lock.then(|| self.lock("plan")).transpose()?;
         if request.hold_lock && !config.state.exists() {
-            self.custody()?;
+            self.ownership()?;
         }
         let now = Self::clock(request.span.execution_time.as_ref());
         let (start, end) = request.span.bounds(now)?;

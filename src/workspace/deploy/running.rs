@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::pending_work::{Prospect, Survey};
-use crate::apply::{Context, Herald, Report};
+use super::pending_work::{PendingWork, Survey};
+use crate::apply::{Context, Notifier, Report};
 use crate::error::{Remark, Result};
 use crate::name::{EnvName, ModelName};
 use crate::notify::Topic;
@@ -29,7 +29,7 @@ pub struct RunRequest {
 pub struct Ran {
     /// `None` if it was not worth recording.
     pub report: Option<Report>,
-    pub prospect: Prospect,
+    pub pending: PendingWork,
     /// The plan or revert whose models it ran.
     pub applied_by: OpId,
     pub stopped_by_update: bool,
@@ -58,9 +58,9 @@ impl Workspace {
     /// A run that cannot begin has no operation to tell of its failure, so that is told here.
     pub fn pass(&self, request: &RunRequest, pass: &Pass) -> Result<Ran> {
         self.work_off(request, pass).inspect_err(|error| {
-            let mut herald =
-                Herald::new(&self.config.audience, &self.events, &self.env_or_default(request.env.clone()), None);
-            herald.announce(Topic::RunFailure, Self::wall(), error, Vec::new());
+            let mut notifier =
+                Notifier::new(&self.config.audience, &self.events, &self.env_or_default(request.env.clone()), None);
+            notifier.announce(Topic::RunFailure, Self::wall(), error, Vec::new());
         })
     }
 
@@ -71,7 +71,7 @@ impl Workspace {
         let engine = self.engine(pass.now);
         let path = &self.config.state;
         if !path.exists() {
-            return self.custody().and(Err(no_environment(&env, [].iter())));
+            return self.ownership().and(Err(no_environment(&env, [].iter())));
         }
         let mut report: Option<Report> = None;
         let mut applied_by = pass.applied_by;
@@ -79,18 +79,18 @@ impl Workspace {
         let mut request = request.clone();
         loop {
             let writer = self.writer(WriterLock::acquire_for_run(path, |holder| self.tell_of_waiting(holder))?)?;
-            let Survey { state, tasks, prospect, awaits_query, .. } =
+            let Survey { state, tasks, pending, awaits_query, .. } =
                 self.survey(&request, &resting, writer.read()?, &engine)?;
             let environment = state.environment(&env)?;
             let stopped_by_update =
                 request.stop_on_env_update && applied_by.replace(environment.op).is_some_and(|op| op != environment.op);
-            let corrections = prospect.late_data.iter().filter(|late| late.is_new_correction());
+            let corrections = pending.late_data.iter().filter(|late| late.is_new_correction());
             let corrections: Vec<String> = corrections.map(ToString::to_string).collect();
             let is_behind = tasks.iter().any(|task| task.is_behind);
             let has_tasks = tasks.iter().any(|task| task.has_work() || (task.checks_anyway && report.is_none()));
             let has_work = (has_tasks || is_behind || !corrections.is_empty()) && !stopped_by_update;
             if report.is_none() && (has_work || pass.records_idle) {
-                self.remark(prospect.late_data.iter().map(|late| late.remark()));
+                self.remark(pending.late_data.iter().map(|late| late.remark()));
                 self.remark(clock_ahead(pass.now));
             }
             let has_yielded = AtomicBool::new(false);
@@ -123,10 +123,10 @@ impl Workspace {
                 self.remark([Remark::Warning(format!("the janitor failed, which does not affect the run: {error}"))]);
             }
             let reason =
-                prospect.reason.filter(|_| report.as_ref().is_none_or(|report| report.outcome == Outcome::NothingToDo));
+                pending.reason.filter(|_| report.as_ref().is_none_or(|report| report.outcome == Outcome::NothingToDo));
             return Ok(Ran {
                 report,
-                prospect: Prospect { reason, ..prospect },
+                pending: PendingWork { reason, ..pending },
                 applied_by: environment.op,
                 stopped_by_update,
             });

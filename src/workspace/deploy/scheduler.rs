@@ -86,15 +86,15 @@ impl Workspace {
             match &ran {
                 Err(error) if applied_by.is_none() => return Err(error.clone()),
                 Err(_) => {}
-                Ok(Ran { report, prospect, applied_by: op, .. }) => {
-                    let late: Vec<Remark> = prospect.late_data.iter().map(|late| late.remark()).collect();
+                Ok(Ran { report, pending, applied_by: op, .. }) => {
+                    let late: Vec<Remark> = pending.late_data.iter().map(|late| late.remark()).collect();
                     self.remark(late.iter().filter(|remark| report.is_none() && !told.contains(*remark)).cloned());
-                    polls = if prospect.awaits_outside && report.is_none() { polls + 1 } else { 0 };
+                    polls = if pending.awaits_outside && report.is_none() { polls + 1 } else { 0 };
                     applied_by = Some(*op);
                     told = late;
                     let until_due =
-                        prospect.next_due.map(|due| clock().duration_until(due).try_into().unwrap_or_default());
-                    let until_poll = prospect.awaits_outside.then(|| SIGNAL_POLLS.after(polls));
+                        pending.next_due.map(|due| clock().duration_until(due).try_into().unwrap_or_default());
+                    let until_poll = pending.awaits_outside.then(|| SIGNAL_POLLS.after(polls));
                     let sooner = [Some(LONGEST_SLEEP), until_due, until_poll].into_iter().flatten();
                     sleep = sooner.filter(|_| !retries.contains_key(&None)).fold(sleep, Duration::min);
                 }

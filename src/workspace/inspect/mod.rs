@@ -118,7 +118,7 @@ impl Workspace {
         let definitions = self.checked_definitions()?;
         let reader = if check_state { self.reader()? } else { Default::default() };
         if check_state {
-            self.custody()?;
+            self.ownership()?;
         }
         let count = |kind| definitions.models.values().filter(|model| model.kind == kind).count();
         let external_models = count(Kind::External);

@@ -7,7 +7,7 @@ use crate::config::clone_folder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::name::EnvName;
 use crate::snapshot::{Manifest, Operation, OperationKind, Outcome, no_environment};
-use crate::state::{Custody, Export, NewStateFile, Writer};
+use crate::state::{Export, NewStateFile, Ownership, Writer};
 use crate::storage::{Address, Warehouse, create_folder};
 use crate::workspace::Workspace;
 
@@ -28,10 +28,10 @@ impl Workspace {
         let bytes = std::fs::read(file).map_err(|cause| Error::io("read", file, cause))?;
         let mut export = Export::read(&bytes).map_err(|error| error.in_file(&file.display().to_string(), ""))?;
         let lock = self.lock("state import")?;
-        let custody = Custody::read(&self.config.warehouse)?;
+        let ownership = Ownership::read(&self.config.warehouse)?;
         let is_replacing = replace || self.reader()?.last_operation()?.is_none();
-        if let Err(refusal) = custody.check(&self.reader()?) {
-            match custody.owner.as_ref().filter(|owner| is_replacing && export.id.as_ref() == Some(&owner.state)) {
+        if let Err(refusal) = ownership.check(&self.reader()?) {
+            match ownership.owner.as_ref().filter(|owner| is_replacing && export.id.as_ref() == Some(&owner.state)) {
                 Some(owner) if !replace && owner.commits > export.commits => {
                     return Err(Error::conflict("the export is older than the state that last wrote to the warehouse")
                         .hint("`vulcan state restore` brings that one back; --replace goes back to the export"));
@@ -41,7 +41,7 @@ impl Workspace {
             }
         }
         self.keep_usable(&mut export, is_replacing)?;
-        let writer = self.writer_taking_over(lock, custody)?;
+        let writer = self.writer_taking_over(lock, ownership)?;
         if is_replacing { writer.replace_with(&export) } else { Self::merge_environments(&writer, &export) }?;
         self.settle(&writer).map(|_| export.environments.into_iter().map(|environment| environment.name).collect())
     }
@@ -51,9 +51,9 @@ impl Workspace {
         let lock = self.lock("state restore")?;
         let path = &self.config.state;
         let warehouse = &self.config.warehouse;
-        let custody = Custody::read(warehouse)?;
+        let ownership = Ownership::read(warehouse)?;
         match self.reader().and_then(|state| state.check_records().map(|()| state)) {
-            Ok(state) if custody.owner.is_some() && custody.check(&state).is_ok() => {
+            Ok(state) if ownership.owner.is_some() && ownership.check(&state).is_ok() => {
                 return Err(Error::invalid(
                     "there is nothing to restore: this state is the warehouse's own, and is sound",
                 )
@@ -72,7 +72,7 @@ impl Workspace {
         }
         new.install()?;
         let writer = self.writer(lock)?;
-        writer.take_turn()?;
+        writer.acquire_token()?;
         Ok((self.settle(&writer)?, aside))
     }
 
@@ -105,7 +105,7 @@ impl Workspace {
         self.config.warehouse = Warehouse::new(Address::Local(folder), stores);
         self.config.is_clone = true;
         let writer = self.writer(lock)?;
-        writer.take_turn()?;
+        writer.acquire_token()?;
         self.settle(&writer)
     }
 

@@ -48,10 +48,10 @@ impl Workspace {
 
     pub fn janitor(&self, ignore_ttl: bool) -> Result<Swept> {
         if !self.config.state.exists() {
-            return self.custody().map(|_| Swept::default());
+            return self.ownership().map(|_| Swept::default());
         }
         let lock = self.lock("janitor")?;
-        self.custody()?;
+        self.ownership()?;
         release_reserve(&self.config.state, &self.config.warehouse);
         let writer = self.writer(lock)?;
         let state = writer.read()?.view()?;
@@ -72,7 +72,7 @@ impl Workspace {
 
     /// What `destroy` would remove.
     pub fn holdings(&self) -> Result<Swept> {
-        let files = if self.custody()?.owner.is_some() { self.config.warehouse.data_files()? } else { Vec::new() };
+        let files = if self.ownership()?.owner.is_some() { self.config.warehouse.data_files()? } else { Vec::new() };
         let reader = self.reader()?;
         Ok(Swept {
             environments: reader.environment_names()?,

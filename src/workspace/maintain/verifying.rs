@@ -78,7 +78,7 @@ impl Workspace {
     pub fn verify(&self, given_up: &[ModelName]) -> Result<Verified> {
         if !self.config.state.exists() {
             let absent = format!("there is no state at {}", self.config.state.display());
-            self.custody().map_err(|error| error.context(&absent))?;
+            self.ownership().map_err(|error| error.context(&absent))?;
             return Err(Error::not_found(format!("{absent}, so nothing was verified"))
                 .hint("`vulcan plan` makes one; or check -p and --gateway"));
         }
@@ -124,9 +124,9 @@ impl Workspace {
 
     fn fault_of_copy(&self) -> Result<Option<String>> {
         loop {
-            let custody = self.custody()?;
-            let fault = custody.check_copy().err().map(|error| error.problems()[0].message.clone());
-            if fault.is_none() || self.custody()?.owner == custody.owner {
+            let ownership = self.ownership()?;
+            let fault = ownership.check_copy().err().map(|error| error.problems()[0].message.clone());
+            if fault.is_none() || self.ownership()?.owner == ownership.owner {
                 return Ok(fault);
             }
         }
