@@ -141,8 +141,8 @@ fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>)
             }
             published = Instant::now();
         }
-        for done in waiting {
-            done.send(());
+        if let Some(done) = waiting {
+            _ = done.send(());
         }
         if is_last {
             break;

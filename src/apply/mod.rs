@@ -361,7 +361,7 @@ impl Context<'_> {
                 // On record from the start, so that an operation that is killed shows as interrupted.
                 work.committer.send(Commit::default().into())?;
             }
-            for [start, ..] in topics {
+            if let Some([start, ..]) = topics {
                 work.announce(start, summary.clone(), Vec::new());
             }
             report.error = body(&work, &mut report).err();

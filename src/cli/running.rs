@@ -70,10 +70,10 @@ pub fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<
                 });
             }
         }
-        for error in error {
+        if let Some(error) = error {
             report(error, false);
         }
-        for wait in retry_in {
+        if let Some(wait) = retry_in {
             say(&format!("Trying again in {:.0} s.", wait.as_secs_f64().ceil()));
         }
         if stopped_by_update { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

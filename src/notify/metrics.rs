@@ -118,7 +118,7 @@ pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Resul
             let with = |label| [&labels[..], &[label]].concat();
             if model.kind.is_stored() {
                 samples.add(MODEL_ROWS, &labels, manifest.rows() as f64);
-                for mark in manifest.built_until() {
+                if let Some(mark) = manifest.built_until() {
                     samples.add(FRESH_UNTIL, &labels, seconds(mark));
                 }
             }
@@ -137,7 +137,7 @@ pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Resul
             }
             for (check, trend) in measured() {
                 samples.add(CHECK_FAILING, &with(("check", check)), trend.outcome.is_failure().into());
-                for value in trend.value {
+                if let Some(value) = trend.value {
                     samples.add(CHECK_VALUE, &with(("check", check)), value);
                 }
             }

@@ -102,10 +102,10 @@ fn read_and_render(text: &str) -> Option<()> {
         _ = (Fingerprint::data_hash(&model), Fingerprint::metadata_hash(&model), model.last_tick(now()));
         _ = (model.start.as_ref().map(|start| start.as_start(now())), model.last_end(now(), now()));
         for audit in &model.audits {
-            audit.render(&model, Window::made_up(0));
+            _ = audit.render(&model, Window::made_up(0));
         }
         for signal in &model.signals {
-            signal.condition(&model, Window::made_up(0));
+            _ = signal.condition(&model, Window::made_up(0));
         }
         model.render(Window::made_up(0)).ok()?;
     }
@@ -178,7 +178,7 @@ fn check_rules() {
     fuzz(&story_files(|name, text| name.starts_with("checks/") || text.contains("kind: dq")), |text| {
         let packs = load::checks::read(&Fragment::whole("checks/a.yml", text), &mut Vec::new()).ok()?;
         for check in packs.iter().flat_map(|pack| &pack.checks) {
-            (check.to_string(), table.measure(check));
+            _ = (check.to_string(), table.measure(check));
         }
         Some(())
     });

@@ -197,7 +197,7 @@ impl From<StatementDetails> for StatementView {
         let millis =
             |from: Option<Timestamp>, to: Option<Timestamp>| Some(from?.duration_until(to?).as_millis().max(0) as i64);
         let mut links = json!({"self": link(&path), "result": link(format!("{path}/result"))});
-        for id in &statement.primary {
+        if let Some(id) = &statement.primary {
             links["primary"] = link(format!("query/statement/{id}"));
         }
         Self {

@@ -38,7 +38,7 @@ impl Writer {
             put_format(transaction)?;
             put(transaction, records::META, "turns", &own)
         })?;
-        for keys in &mut token.changed {
+        if let Some(keys) = &mut token.changed {
             keys.extend(changed.iter().cloned());
         }
         token.has_changes = true;
@@ -53,7 +53,7 @@ impl Writer {
         self.acquire_token_as(|_| Ok(()))
     }
 
-    /// The token comes after `become_owner`, so that a state which fails to become another never owns that one's warehouse.
+    /// `become_owner` comes first, so that a state which fails to become another never owns that one's warehouse.
     pub(super) fn acquire_token_as(&self, become_owner: impl FnOnce(&Transaction) -> Result<()>) -> Result<()> {
         let mut token = self.token.lock();
         let before = token.ownership.owner.clone().unwrap_or_default();
@@ -65,7 +65,7 @@ impl Writer {
         tokens.extend([before.token.clone(), new.clone()]);
         transact(&self.database, |transaction| {
             become_owner(transaction)?;
-            for name in &self.gateway {
+            if let Some(name) = &self.gateway {
                 put(transaction, records::META, "gateway", name)?;
             }
             put(transaction, records::META, "commits", &commits)?;

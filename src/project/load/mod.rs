@@ -191,7 +191,7 @@ impl Definitions {
             }
         }
         for semantic in self.semantics.models.values_mut() {
-            for name in names.find(&semantic.model) {
+            if let Some(name) = names.find(&semantic.model) {
                 semantic.model = name.clone();
             }
         }

@@ -186,7 +186,7 @@ fn check_former_names(project: &Project, environments: &[&Environment], remarks:
     let mut going = deployed.clone();
     for model in models() {
         going.remove(&model.name);
-        for name in &model.renamed_from {
+        if let Some(name) = &model.renamed_from {
             going.remove(name);
         }
     }

@@ -1,6 +1,6 @@
 //! From a submission to its result. Identical statements share one execution of their query.
 //!
-//! Notes are sent to the log under the lock of the executions, so the log has them in the order in which things happened.
+//! Notes are sent to the log under the lock of the executions, so the log has them in their true order.
 //! An execution is forgotten only once its end is durable, so an identical query always finds it or its cache entry.
 
 use std::collections::{HashMap, VecDeque};
@@ -179,7 +179,7 @@ impl Service {
         );
         let mut notes = Vec::new();
         if let Some((mut statement, abandoned)) = found {
-            for execution in abandoned.and_then(|key| executions.all.remove(&key)) {
+            if let Some(execution) = abandoned.and_then(|key| executions.all.remove(&key)) {
                 execution.job.cancel.cancel();
             }
             executions.queue.retain(|key| Some(*key) != abandoned);
