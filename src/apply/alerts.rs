@@ -3,11 +3,11 @@
 use serde_json::{Map, Value};
 
 use super::{Context, Event, Events, Report, Work};
+use crate::config::targets::{Audience, Topic};
 use crate::error::Remark;
 use crate::model::{Metric, Model};
 use crate::name::{EnvName, ModelName};
-use crate::notify;
-use crate::notify::{Audience, Fault, Message, Outbox, Text, Topic};
+use crate::notify::{Fault, Message, Outbox, Text, metrics};
 use crate::snapshot::{CheckOutcome, CheckResult, OpId, OperationKind};
 use crate::time::Timestamp;
 
@@ -119,8 +119,8 @@ impl Report {
 impl Context<'_> {
     pub(super) fn write_metrics(&self) {
         let Some(path) = &self.audience.metrics_file else { return };
-        let text = self.writer.read().and_then(|reader| notify::render(&self.audience.project, &reader, None));
-        if let Err(error) = text.and_then(|text| notify::write(path, &text)) {
+        let text = self.writer.read().and_then(|reader| metrics::render(&self.audience.project, &reader, None));
+        if let Err(error) = text.and_then(|text| metrics::write(path, &text)) {
             (self.events)(Event::Remark(Remark::Warning(format!("the metrics file is out of date: {error}"))));
         }
     }

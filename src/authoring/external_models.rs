@@ -8,12 +8,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::edit_files::{Editable, yaml_text};
+use crate::config::yaml;
 use crate::error::{Error, Result};
 use crate::model::{Column, Model, Type, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
-use crate::project::{Hook, Listed, Outlines, Stage, hook_statements, model_statements, tables_of};
+use crate::project::external_entries::{self, Listed};
+use crate::project::{Hook, Outlines, Stage, hook_statements, model_statements, tables_of};
 use crate::sql::Fragment;
-use crate::{config, project};
 
 static FLOW_COLUMNS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\bcolumns:\s*\{[^{}]*\}").expect("a valid pattern"));
@@ -35,7 +36,7 @@ pub struct Listing {
 /// With `strict`, a table without a path is an error. After an error the file is as it was.
 pub fn list_externals(outlines: &Outlines, strict: bool) -> Result<Listing> {
     let config = outlines.config;
-    let name = project::main_file(config);
+    let name = external_entries::main_file(config);
     let file = Editable::open(&config.root.join(name), name.to_owned())?;
     let without_path = unlocated(outlines)?;
     if strict {
@@ -44,12 +45,13 @@ pub fn list_externals(outlines: &Outlines, strict: bool) -> Result<Listing> {
     }
     let added: Vec<ModelName> = without_path.iter().filter(|name| !outlines.is_declared(name)).cloned().collect();
 
-    let read = |text: &str| config::read(&file.name, text, &config.env_vars).map(|document| document.value);
+    let read = |text: &str| yaml::read(&file.name, text, &config.env_vars).map(|document| document.value);
     let mut intended = read(&file.text)?.as_array().cloned().unwrap_or_default();
     let (head, mut entries, margin) = entries_of(&file.text);
     let mut refreshed = Vec::new();
-    let located =
-        project::in_file(config, &Fragment::whole(&file.name, &file.text))?.into_iter().filter(|entry| entry.has_path);
+    let located = external_entries::in_file(config, &Fragment::whole(&file.name, &file.text))?
+        .into_iter()
+        .filter(|entry| entry.has_path);
     let found = Error::gather(located.map(|entry| Ok((columns_now(outlines, &entry)?, entry))))?;
     for (columns, entry) in found.into_iter().filter(|(columns, entry)| *columns != entry.columns) {
         if let (Some(text), Some(Value::Object(fields))) =

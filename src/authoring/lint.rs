@@ -12,7 +12,8 @@ use crate::config::{Config, files_in, has_extension};
 use crate::error::{Code, Error, Problem, Remark, Result};
 use crate::model::{Kind, Model, Window};
 use crate::name::ModelName;
-use crate::project::{Outlines, informed, outer_selects, shape, tables_of};
+use crate::project::outlines::{informed, outer_selects, shape};
+use crate::project::{Outlines, tables_of};
 use crate::sql::output_name;
 
 type Check = fn(&Subject) -> Vec<Error>;

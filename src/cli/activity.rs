@@ -10,7 +10,8 @@ use super::views::{Tree, count, table, time, words};
 use crate::engine::{Sample, cell_text};
 use crate::error::{Error, Result};
 use crate::snapshot::{CheckOutcome, CheckResult, Inspection, ModelRun, OpId};
-use crate::workspace::{Account, Workspace};
+use crate::state::OperationDetails;
+use crate::workspace::Workspace;
 
 const HISTORY_ROWS: usize = 50;
 
@@ -40,7 +41,7 @@ pub fn check(workspace: &Workspace, given: Check) -> Result<()> {
 pub fn history(workspace: &Workspace, given: History) -> Result<()> {
     let json = given.report.is_json();
     if let Some(id) = given.id {
-        return show(json, &workspace.account(OpId(id))?, account);
+        return show(json, &workspace.operation_details(OpId(id))?, account);
     }
     let mut operations = workspace.history(given.env.as_ref())?;
     let limit = given.limit.unwrap_or(if json { usize::MAX } else { HISTORY_ROWS });
@@ -86,7 +87,7 @@ fn samples(check: &CheckResult) -> String {
     Sample { columns, total: rows.len() as u64, rows }.to_string()
 }
 
-fn account(Account { operation: op, models, checks: found }: &Account) -> String {
+fn account(OperationDetails { operation: op, models, checks: found }: &OperationDetails) -> String {
     let title = paint(BOLD, format_args!("{} {} of `{}`:", words(&op.kind), op.id, op.environment));
     let facts = [
         ("Started", Some(format!("{} UTC", time(op.started_at)))),

@@ -81,7 +81,7 @@ fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments
     crate::sql::macros::set_foreign(std::sync::Arc::downgrade(&workspace.config.python) as _);
     match command {
         Command::Run(given) => running::run(&workspace, given),
-        Command::Api(given) => serving::api(workspace, given).map(|()| 0),
+        Command::Api(given) => serving::api(&workspace, given).map(|()| 0),
         Command::State(given) => state::run(&mut workspace, given).map(|()| 0),
         Command::Verify(given) => state::verify(&workspace, given),
         other => commands::run(&workspace, other).map(|()| 0),

@@ -1,6 +1,5 @@
 //! The semantic layer from the command line, and the API server.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::arguments::{Api, Form, Query, Semantic, Transpile};
@@ -11,7 +10,6 @@ use super::terminal::{needless, print, remark, report, say};
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Remark, Result};
 use crate::server::Server;
-use crate::serving::Service;
 use crate::snapshot::serving::Ask;
 use crate::workspace::{RunRequest, Workspace};
 
@@ -41,12 +39,11 @@ pub fn query(workspace: &Workspace, Query { semantic, format }: Query) -> Result
     workspace.semantic_query(&ask, semantic.env, time, |rows| print_rows(&rows, format, TABLE_ROWS))
 }
 
-pub fn api(workspace: Workspace, given: Api) -> Result<()> {
+pub fn api(workspace: &Workspace, given: Api) -> Result<()> {
     needless(given.reload, "--reload is always on: each request sees the last plan");
-    let workspace = Arc::new(workspace);
     let mut remarks = Vec::new();
     let access = workspace.config.api_access(&mut remarks)?;
-    let service = Service::open(workspace.clone(), given.env)?;
+    let service = workspace.service(given.env)?;
     let env = service.env.clone();
     let unready = service.served().err();
     if let Some(error) = unready.clone().filter(|_| given.schedule) {
@@ -64,7 +61,7 @@ pub fn api(workspace: Workspace, given: Api) -> Result<()> {
         let request = RunRequest { env: Some(env), ..RunRequest::default() };
         let schedule = move || {
             // A server whose data has stopped moving must not look healthy.
-            let ended = running::watch(&workspace, &request, false).inspect_err(|error| report(error, false));
+            let ended = running::watch(workspace, &request, false).inspect_err(|error| report(error, false));
             STOP.store(true, Ordering::Relaxed);
             ended.is_ok()
         };

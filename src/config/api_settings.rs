@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::Config;
-use super::yaml::keys::size;
+use super::yaml::size;
 use crate::error::{Error, Remark, Result};
 use crate::time::parse_duration;
 

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::project_files::read_from;
-use super::yaml::Document;
-use super::yaml::env_var::EnvVars;
+use super::yaml::{Document, EnvVars};
 use super::{dotenv, yaml};
 use crate::error::{Error, Remark, Result};
 use crate::sources::decode_text;
@@ -21,7 +20,7 @@ pub fn config_file(root: &Path, env_vars: &EnvVars) -> Result<(&'static str, Str
     match found[..] {
         [name] => Ok((name, read_from(root, &root.join(name))?.text)),
         [_, _] => Err(Error::invalid("there is both a config.yaml and a config.yml").hint("remove one of them")),
-        _ if root.join("config.py").exists() => Err(crate::project::refuse_config(root, env_vars.clone())),
+        _ if root.join("config.py").exists() => Err(super::python::refuse_config_py(root, env_vars.clone())),
         _ => {
             let is_project = |folder: &&Path| NAMES.iter().any(|name| folder.join(name).exists());
             let hint = match std::path::absolute(root).unwrap_or_default().ancestors().find(is_project) {

@@ -1,8 +1,7 @@
 //! Which gateway is used, and its connections.
 
 use super::yaml;
-use super::yaml::keys::{Key, size};
-use super::yaml::unset::require_set;
+use super::yaml::{Key, require_set, size};
 use crate::error::{Error, Remark, Result};
 
 const MIN_MEMORY: usize = 16 << 20;

@@ -6,10 +6,10 @@
 use std::path::{Path, PathBuf};
 
 use super::Config;
-use super::yaml::keys::Key;
+use super::yaml::Key;
 use crate::error::{Error, Remark, Result};
 use crate::name::EnvName;
-use crate::state::Reader;
+use crate::state::{Ownership, Reader};
 use crate::storage::{Address, replace_file};
 
 const TOP: &str = ".vulcan";
@@ -69,6 +69,18 @@ impl Config {
             std::io::Write::write_all(file, format!("{name}\n").as_bytes())
                 .map_err(|cause| Error::io("write", &path, cause))
         })
+    }
+
+    /// The state at its last commit, unless it is another gateway's.
+    pub fn read_state(&self) -> Result<Reader> {
+        let reader = Reader::open(&self.state)?;
+        self.check_gateway(&reader, self.state.display())?;
+        Ok(reader)
+    }
+
+    /// Fails if the warehouse is another state's. For commands that do not hold the writer lock.
+    pub fn check_ownership(&self) -> Result<Ownership> {
+        Ownership::read_checked(&self.warehouse, || self.read_state())
     }
 
     /// Fails if the state is another gateway's. `place` says where it lies.

@@ -4,7 +4,7 @@ use sqlparser::tokenizer::Token;
 
 use super::Config;
 use super::project_files::relative;
-use super::yaml::keys::Key;
+use super::yaml::Key;
 use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::model::{Defaults, Statement};

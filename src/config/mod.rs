@@ -8,21 +8,16 @@ mod homes;
 mod hooks;
 mod model_defaults;
 mod project_files;
-mod targets;
+mod python;
+pub mod targets;
 mod warehouse;
-mod yaml;
+pub mod yaml;
 
 pub use api_settings::{Access, ApiSettings};
 pub use hooks::add_hooks;
 pub use model_defaults::as_sql;
 pub use project_files::{MAX_SEED_MIB, files_in, has_extension, read_at_most, read_text, relative};
 pub use warehouse::clone_folder;
-pub use yaml::env_values::remember_secrets;
-pub use yaml::env_var::EnvVars;
-pub use yaml::keys::Key;
-pub use yaml::template::{Filled, fill, has_jinja};
-pub use yaml::unset::require_set;
-pub use yaml::{Document, json_text, parse, read, scalar, to_yaml};
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -34,12 +29,12 @@ use self::gateways::{embedded_connections, memory, pick_gateway, threads};
 use self::hooks::read_hooks;
 use self::model_defaults::model_defaults;
 use self::project_files::jinja_macros;
-use self::targets::read_targets;
+use self::targets::{Audience, read_targets};
 use self::warehouse::read_warehouse;
+use self::yaml::{Document, EnvVars, Key, require_set};
 use crate::error::{Error, Remark, Result};
 use crate::model::Defaults;
 use crate::name::EnvName;
-use crate::notify::Audience;
 use crate::python::Python;
 use crate::snapshot::Settings;
 use crate::storage::{Warehouse, normalized};
@@ -110,6 +105,7 @@ pub struct Location {
     pub dotenv: Option<PathBuf>,
 }
 
+#[derive(Clone)]
 pub struct Config {
     /// Absolute.
     pub root: PathBuf,
@@ -198,7 +194,7 @@ impl Config {
         let env_vars = env_vars(&root, location.dotenv.as_deref(), &mut remarks)?;
         let (file, text) = config_file(&root, &env_vars)?;
         let mut document = yaml::read(file, &text, &env_vars)?;
-        self::yaml::env_values::remember_secrets(&document, &text, &env_vars);
+        yaml::remember_secrets(&document, &text, &env_vars);
         apply_overrides(&mut document, &env_vars);
         let top = document.root();
         // The gateway may be one that only the first project defines.
@@ -299,7 +295,7 @@ impl Config {
                 enable_preview: plan.get("enable_preview").flag()?.unwrap_or(true),
                 use_finalized_state: is_on("use_finalized_state")?,
             },
-            python: Python::new(crate::project::read_setup(&top.get("python"), &root, &env_vars, &mut remarks)?).into(),
+            python: Python::new(python::read_setup(&top.get("python"), &root, &env_vars, &mut remarks)?).into(),
             root,
             env_vars,
             document: document.clone(),

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::hooks::read_listed;
-use super::yaml::keys::Key;
-use super::yaml::unset::require_set;
+use super::yaml::{Key, require_set};
 use crate::error::{Error, Remark, Result};
 use crate::model::Defaults;
 use crate::sql::{macros, number_text, quote_text};

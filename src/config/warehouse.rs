@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::yaml::env_var::EnvVars;
-use super::yaml::keys::Key;
+use super::yaml::{EnvVars, Key};
 use crate::error::{Error, Result};
 use crate::state::beside;
 use crate::storage::{Address, StoreSettings, Stores, Warehouse, is_store_option};

@@ -5,45 +5,18 @@ use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use ureq::http::{HeaderName, HeaderValue, Response, Uri};
+use ureq::http::Response;
 use ureq::tls::TlsConfig;
 
 use super::{Failure, Message};
-use crate::error::{Error, Result};
+use crate::config::targets::{Http, Payload};
+use crate::error::Result;
 use crate::hash::random_id;
 use crate::time::Timestamp;
 
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
 
-pub struct Http {
-    url: Uri,
-    headers: Vec<(HeaderName, HeaderValue)>,
-    payload: Payload,
-}
-
-pub enum Payload {
-    Plain,
-    CloudEvent { source: Option<String> },
-    SlackWebhook,
-    SlackApi { channel: String },
-    Teams,
-}
-
 impl Http {
-    /// No error repeats the URL or a header's value.
-    pub fn new(url: &str, headers: Vec<(String, String)>, payload: Payload) -> Result<Self> {
-        let url = url.trim().parse().ok().filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")));
-        let header = |(name, value): (String, String)| {
-            let parsed = name.parse().ok().zip(value.trim().parse().ok());
-            parsed.ok_or_else(|| Error::invalid(format!("the header `{name}` has a character that HTTP forbids")))
-        };
-        Ok(Self {
-            url: url.ok_or_else(|| Error::invalid("`url` is not an http or https address"))?,
-            headers: headers.into_iter().map(header).collect::<Result<_>>()?,
-            payload,
-        })
-    }
-
     pub(super) fn send(&self, message: &Message, timeout: Duration) -> Result<(), Failure> {
         #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and mail uses it too")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());

@@ -11,35 +11,13 @@ use lettre::transport::smtp::client::{Tls, TlsParameters};
 use lettre::{SmtpTransport, Transport};
 
 use super::Message;
-use crate::error::{Error, Result};
+use crate::config::targets::{Mail, Security};
+use crate::error::Result;
 use crate::hash::random_id;
 
 const TLS_PORT: u16 = 465;
 
-pub struct Mail {
-    pub host: String,
-    pub port: Option<u16>,
-    pub security: Option<Security>,
-    /// The user and the password.
-    pub login: Option<(String, String)>,
-    pub sender: Mailbox,
-    pub recipients: Vec<Mailbox>,
-    pub subject: Option<String>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Security {
-    Tls,
-    StartTls,
-    None,
-}
-
 impl Mail {
-    pub fn address(text: &str) -> Result<Mailbox> {
-        let address = text.parse().ok().filter(|_| !text.contains(char::is_control));
-        address.ok_or_else(|| Error::invalid("expected a mail address"))
-    }
-
     pub(super) fn send(&self, message: &Message, timeout: Duration) -> Result<(), String> {
         let subject = self.subject.as_ref().map_or_else(|| message.title(), |text| text.replace(char::is_control, " "));
         let head =

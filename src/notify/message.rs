@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Target;
+use crate::config::targets::{Target, Topic};
 use crate::error::{Error, Problem};
 use crate::name::{EnvName, ModelName};
 use crate::secrets::hide;
@@ -11,49 +11,6 @@ use crate::time::Timestamp;
 
 /// Slack and Teams refuse much more.
 const MAX_TEXT_CHARS: usize = 3000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Topic {
-    ApplyStart,
-    ApplyEnd,
-    ApplyFailure,
-    RunStart,
-    RunEnd,
-    RunFailure,
-    DqStart,
-    DqEnd,
-    DqFailure,
-    LateData,
-}
-
-impl Topic {
-    /// Today's spelling of each comes first.
-    pub const SPELLINGS: [(&str, Self); 14] = [
-        ("apply_start", Self::ApplyStart),
-        ("apply_end", Self::ApplyEnd),
-        ("apply_failure", Self::ApplyFailure),
-        ("run_start", Self::RunStart),
-        ("run_end", Self::RunEnd),
-        ("run_failure", Self::RunFailure),
-        ("dq_start", Self::DqStart),
-        ("dq_end", Self::DqEnd),
-        ("dq_failure", Self::DqFailure),
-        ("late_data", Self::LateData),
-        ("audit_failure", Self::DqFailure),
-        ("check_start", Self::DqStart),
-        ("check_end", Self::DqEnd),
-        ("check_failure", Self::DqFailure),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::SPELLINGS.iter().find(|(_, topic)| *topic == self).map_or("", |(name, _)| name)
-    }
-
-    pub fn is_failure(self) -> bool {
-        matches!(self, Self::ApplyFailure | Self::RunFailure | Self::DqFailure)
-    }
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Message {

@@ -1,54 +1,23 @@
 //! Tells people and monitoring systems what happened. A target that fails costs a warning, and nothing else.
-//!
-//! Targets hold secrets, so none of them can be printed or stored.
 
 mod http;
 mod mail;
 mod message;
 pub mod metrics;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-pub use http::{Http, Payload};
-pub use mail::{Mail, Security};
-pub use message::{Fault, Message, Text, Topic};
-pub use metrics::{Queries, render, write};
+pub use message::{Fault, Message, Text};
 
+use crate::config::targets::{Channel, Target};
 use crate::error::Remark;
 
 const MAX_TRIES: usize = 5;
 /// For all of an operation's messages to one target, since the command waits for them.
 const MAX_PAUSES: Duration = Duration::from_secs(60);
-
-/// Who is told, as the config has it.
-pub struct Audience {
-    /// What messages and metrics call the project.
-    pub project: String,
-    pub targets: Vec<Arc<Target>>,
-    pub metrics_file: Option<PathBuf>,
-}
-
-pub struct Target {
-    /// Its type and its place in the config, for warnings.
-    pub label: String,
-    pub channel: Channel,
-    pub topics: Vec<Topic>,
-    /// Hears only of the faults in this owner's models, and only in prod.
-    pub owner: Option<String>,
-    pub timeout: Duration,
-    /// Whether it may be told values of rows.
-    pub include_values: bool,
-}
-
-pub enum Channel {
-    Console,
-    Http(Http),
-    Mail(Box<Mail>),
-}
 
 type Remarks = Arc<dyn Fn(Remark) + Send + Sync>;
 

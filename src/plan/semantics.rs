@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::change::unified_diff;
 use super::{Change, ChangeKind};
-use crate::config::to_yaml;
+use crate::config::yaml::to_yaml;
 use crate::semantic::Semantics;
 
 #[derive(Clone, Debug, Serialize)]

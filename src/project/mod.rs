@@ -1,4 +1,4 @@
-//! From a folder to a `Project`: the config, the definitions, their graph, and each model typed against its parents.
+//! From a folder to a `Project`: the definitions, their graph, and each model typed against its parents.
 //!
 //! Faults are gathered on the way, so that one command reports them all.
 
@@ -19,14 +19,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 pub use graph::{in_order, tables_of};
 use indexmap::IndexMap;
-pub use load::Definitions;
-pub use load::external_entries::{Listed, in_file, main_file};
-pub use load::python::{read_setup, refuse_config};
+pub use load::{Definitions, external_entries};
 pub use renames::{Renames, Succession};
 pub use selector::Selection;
 pub use statements::{Hook, Stage, hook_statements, model_statements};
-pub use typing::outlines::Outlines;
-pub use typing::outlines::{informed, outer_selects, shape};
+pub use typing::outlines::{self, Outlines};
 pub use typing::plain_tables::columns_after;
 
 use crate::hash::Digest;

@@ -11,7 +11,7 @@ use super::{App, Reply, Shared, blocking, link, paginate, quality};
 use crate::error::{Error, Result};
 use crate::name::{ModelName, NameIndex};
 use crate::snapshot::{Inspection, ModelOutcome, ModelRun, OpId, Operation, OperationKind, Outcome};
-use crate::state::Reader;
+use crate::state::{OperationDetails, Reader, Standing};
 
 #[derive(Deserialize, IntoParams)]
 pub struct Selection {
@@ -30,6 +30,7 @@ pub struct Selection {
 /// The environment's operations, newest first, and the commit that they were read from.
 pub struct History {
     pub reader: Reader,
+    standing: Standing,
     pub operations: Vec<Operation>,
 }
 
@@ -49,7 +50,11 @@ impl History {
         let (reader, standing) = app.service.state()?;
         let own = reader.operations()?.into_iter().rev().filter(|operation| operation.environment == app.service.env);
         let operations = own.map(|operation| Operation { outcome: standing.of(&operation), ..operation }).collect();
-        Ok(Self { reader, operations })
+        Ok(Self { reader, standing, operations })
+    }
+
+    pub fn details(&self, id: &str) -> Result<OperationDetails> {
+        OperationDetails::read(&self.reader, &self.standing, self.find(id)?.clone())
     }
 
     pub fn find(&self, id: &str) -> Result<&Operation> {

@@ -16,7 +16,7 @@ use crate::time::Timestamp;
 pub async fn describe(State(app): Shared) -> Reply {
     blocking(app, |app| {
         let served = app.service.served()?;
-        let config = &app.service.workspace.config;
+        let config = &app.service.config;
         let settings = &served.environment.settings;
         let mut product = json!({"name": config.audience.project, "environment": served.environment.name});
         for (name, text) in &settings.properties {

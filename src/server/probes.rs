@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::failure::Complaint;
 use super::{Reply, Shared, blocking};
-use crate::notify::{Queries, render};
+use crate::notify::metrics::{Queries, render};
 
 /// Whether the server answers
 #[utoipa::path(get, path = "/livez", responses((status = 200, body = Object)))]
@@ -28,7 +28,7 @@ pub async fn metrics(State(app): Shared) -> Reply<([(HeaderName, &'static str); 
         let service = &app.service;
         let (reader, _) = app.service.state()?;
         let queries = Queries { environment: &service.env, counts: service.counts() };
-        let text = render(&service.workspace.config.audience.project, &reader, Some(queries))?;
+        let text = render(&service.config.audience.project, &reader, Some(queries))?;
         Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
     })
     .await

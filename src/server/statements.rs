@@ -146,7 +146,7 @@ pub async fn cancel(State(app): Shared, Path(id): Path<String>) -> Reply<Json<St
 fn submit(app: &App, options: &Options, body: &[u8], ask: fn(&mut Request) -> Result<Ask, &'static str>) -> Accepted {
     let mut request: Request = read_body(body)?;
     let mut ask = ask(&mut request).map_err(Error::invalid)?;
-    let served = app.service.workspace.config.gateway.as_deref().unwrap_or_default();
+    let served = app.service.config.gateway.as_deref().unwrap_or_default();
     if let Some(other) = options.gateway.as_ref().filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case(served))
     {
         return Err(Error::invalid(format!("the gateway `{other}` is not served here")).into());

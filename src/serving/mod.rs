@@ -7,8 +7,9 @@ mod served;
 mod service;
 mod state_tables;
 
+pub use empty_queries::EmptyQueries;
 pub use pg_catalog::{PG_SETTINGS, PgCatalog};
 pub use query_tables::QUERY_TABLES;
 pub use served::Served;
-pub use service::{Saving, Service, StatementDetails, Submission};
+pub use service::{Saving, Service, StatementDetails, Submission, sweep_results};
 pub use state_tables::STATE_TABLES;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::empty_queries::EmptyQueries;
 use super::pg_catalog::PgCatalog;
 use crate::binder::{Clock, is_aggregate};
 use crate::dialect::{Dialect, Planner};
@@ -20,8 +19,7 @@ use crate::snapshot::serving::{Ask, Client};
 use crate::snapshot::{Environment, Manifest, Snapshot, no_environment};
 use crate::sql::{Fragment, IN_DUCKDB, Parameters, Tokens, bind, parse_query, require_query, with_values};
 use crate::state::Reader;
-use crate::time::{TimeSpec, Timestamp};
-use crate::workspace::Workspace;
+use crate::time::Timestamp;
 
 /// Planning takes more than linear time in the size of a query, and cannot be halted.
 const MAX_TOKENS: usize = 20_000;
@@ -195,35 +193,5 @@ impl Catalog for Confined<'_> {
 
     fn seed(&self, _: Digest) -> Result<Bytes> {
         Err(Error::bug("a seed was not read from its table"))
-    }
-}
-
-impl Workspace {
-    /// Hands over the rows of a semantic query.
-    pub fn semantic_query<T>(
-        &self,
-        ask: &Ask,
-        env: Option<EnvName>,
-        time: Option<&TimeSpec>,
-        with: impl FnOnce(Rows) -> Result<T>,
-    ) -> Result<T> {
-        let _lease = self.lease();
-        let served = Served::read(&self.reader()?, &self.env_or_default(env), None)?;
-        let engine = self.engine(Self::clock(time));
-        let empty_queries = EmptyQueries::default();
-        let has_no_rows = |sql: &str| empty_queries.is_empty(sql, &served, || engine.fork(engine.now, None));
-        let query = served.compile(ask, engine.now, &has_no_rows)?;
-        let (rows, ..) = served.rows(&engine, &query, ask).map_err(Error::unplaced)?;
-        with(rows)
-    }
-
-    /// The SQL that a semantic query means, with its values as literals. It is right whatever rows come later.
-    pub fn transpile(&self, ask: &Ask, env: Option<EnvName>, time: Option<&TimeSpec>) -> Result<String> {
-        let _lease = self.lease();
-        let served = Served::read(&self.reader()?, &self.env_or_default(env), None)?;
-        let engine = self.engine(Self::clock(time));
-        let query = served.compile(ask, engine.now, &|_| false)?;
-        served.rows(&engine, &query, ask).map_err(Error::unplaced)?;
-        with_values(&query.sql, &query.parameters, served.dialect().syntax())
     }
 }

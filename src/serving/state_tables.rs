@@ -8,9 +8,8 @@ use crate::engine::Grid;
 use crate::error::Result;
 use crate::model::{Column, Type};
 use crate::snapshot::{CheckResult, Inspection, ModelRun, Operation, OperationKind, Statistic};
-use crate::state::Reader;
+use crate::state::{Reader, Standing};
 use crate::time::IntervalSet;
-use crate::workspace::Standing;
 
 pub const TEXT: Type = Type::Text;
 pub const WHOLE: Type = Type::Int(64);

@@ -11,8 +11,6 @@ pub use deploy::history::AsOf;
 pub use deploy::pending_work::{Idle, PendingWork};
 pub use deploy::planning::{PlanRequest, Planned};
 pub use deploy::running::{Ran, RunRequest};
-pub use inspect::activity::Account;
-pub use inspect::activity::Standing;
 pub use inspect::auditing::Audited;
 pub use inspect::graph::Graph;
 pub use inspect::lineage::{Branch, Family};
@@ -62,7 +60,7 @@ impl Workspace {
         env.unwrap_or_else(|| self.config.default_environment.clone())
     }
 
-    pub fn remark(&self, remarks: impl IntoIterator<Item = Remark>) {
+    fn remark(&self, remarks: impl IntoIterator<Item = Remark>) {
         for remark in remarks {
             (self.events)(Event::Remark(remark));
         }
@@ -77,16 +75,16 @@ impl Workspace {
     }
 
     /// The time that models see.
-    pub fn clock(execution_time: Option<&TimeSpec>) -> Timestamp {
+    fn clock(execution_time: Option<&TimeSpec>) -> Timestamp {
         execution_time.map_or_else(Self::wall, |time| time.as_start(Self::wall()))
     }
 
     /// In whole microseconds, as SQL has it.
-    pub fn wall() -> Timestamp {
+    fn wall() -> Timestamp {
         Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default()
     }
 
-    pub fn engine(&self, now: Timestamp) -> Engine {
+    fn engine(&self, now: Timestamp) -> Engine {
         let state = self.config.state.clone();
         Engine::new(
             self.config.root.clone(),
@@ -98,14 +96,12 @@ impl Workspace {
         .with_blobs(Arc::new(move |blob| Reader::open(&state)?.blob(blob)))
     }
 
-    pub fn reader(&self) -> Result<Reader> {
-        let reader = Reader::open(&self.config.state)?;
-        self.config.check_gateway(&reader, self.config.state.display())?;
-        Ok(reader)
+    fn reader(&self) -> Result<Reader> {
+        self.config.read_state()
     }
 
     /// For reading rows without the writer lock. The files of every later commit stay for as long as it lives.
-    pub fn lease(&self) -> Option<Lease> {
+    fn lease(&self) -> Option<Lease> {
         self.config.state.exists().then(|| Lease::take(&self.config.state))
     }
 
@@ -174,11 +170,6 @@ impl Workspace {
         Writer::open(lock, ownership, self.config.state_owner.clone(), move |error| {
             events(Event::Remark(Remark::Warning(format!("the state's copy in the warehouse is out of date: {error}"))))
         })
-    }
-
-    /// Fails if the warehouse is another state's. For commands that do not hold the lock.
-    pub fn ownership(&self) -> Result<Ownership> {
-        Ownership::read_checked(&self.config.warehouse, || self.reader())
     }
 
     fn context<'a>(&'a self, engine: &'a Engine, writer: &'a Writer, state: &'a StateView) -> Context<'a> {

@@ -4,9 +4,9 @@ use rayon::prelude::*;
 
 use super::Inspector;
 use crate::apply::{Context, Event, Report, Work};
+use crate::config::targets::Topic;
 use crate::error::{Remark, Result};
 use crate::model::Measured;
-use crate::notify::Topic;
 use crate::plan::{Plan, Task};
 use crate::snapshot::{Activity, CheckOutcome, Environment, Inspection, OperationKind, Trends};
 use crate::state::Commit;

@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use indexmap::IndexSet;
 use sqlparser::ast::Query;
 
-use crate::config::json_text;
+use crate::config::yaml::json_text;
 use crate::engine::{Catalog, Engine, Sample};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};

@@ -155,7 +155,7 @@ fn normal(value: &Value, of: &Type) -> Value {
             entries.iter().map(|(name, value)| (spelled(name.clone(), key), normal(value, item))).collect()
         }
         (Value::String(text), Type::List(_) | Type::Struct(_) | Type::Map(..)) => {
-            let parsed = crate::config::parse(text).ok().filter(|value| value.is_array() || value.is_object());
+            let parsed = crate::config::yaml::parse(text).ok().filter(|value| value.is_array() || value.is_object());
             parsed.map_or_else(|| value.clone(), |parsed| normal(&parsed, of))
         }
         (Value::Array(_) | Value::Object(_), _) => value.clone(),

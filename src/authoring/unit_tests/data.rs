@@ -8,7 +8,8 @@ use indexmap::{IndexMap, IndexSet};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::config::{Config, Key, MAX_SEED_MIB, read_at_most, read_text};
+use crate::config::yaml::Key;
+use crate::config::{Config, MAX_SEED_MIB, read_at_most, read_text};
 use crate::dialect::Dialect;
 use crate::engine::{Engine, Grid, spelled_as};
 use crate::error::{Error, Remark, Result};

@@ -9,7 +9,8 @@ use regex::Regex;
 
 use super::data::Data;
 use super::{UnitTest, Vars};
-use crate::config::{Config, Document, Filled, Key, files_in, fill, has_extension, has_jinja, read_text};
+use crate::config::yaml::{Document, Filled, Key, fill, has_jinja};
+use crate::config::{Config, files_in, has_extension, read_text};
 use crate::error::{Error, Remark, Result};
 use crate::model::Bindings;
 use crate::sql::Fragment;

@@ -4,9 +4,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config::yaml::keys::Key;
+use super::{Channel, Http, Mail, Payload, Security, Target, Topic};
+use crate::config::yaml::Key;
 use crate::error::{Error, Remark, Result};
-use crate::notify::{Channel, Http, Mail, Payload, Security, Target, Topic};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT_SECONDS: f64 = 600.0;

@@ -1,14 +1,11 @@
-//! Finds which values of a YAML file came from the environment, and which of those a plan would store.
+//! Finds which values of a YAML file came from the environment, so that no output shows them.
 
 use serde_json::Value;
 
 use super::Document;
 use super::env_var::EnvVars;
 use crate::config::yaml;
-use crate::model::Kind;
-use crate::project::Definitions;
 use crate::secrets;
-use crate::secrets::Secrets;
 
 /// The keys whose values reach SQL.
 const IN_SQL: [&str; 7] =
@@ -55,31 +52,5 @@ fn visit(value: &Value, without: &Value, key: Option<&str>, differs: &mut dyn Fn
                 differs(key, &leaf);
             }
         }
-    }
-}
-
-impl Definitions {
-    /// The environment may have other values by the time that these are run or replaced, so they are stored as secrets.
-    pub fn note_secrets(&mut self) {
-        if !secrets::are_any_known() {
-            return;
-        }
-        let settings = &self.settings;
-        let hooks = settings.before_all.iter().chain(&settings.after_all);
-        let mut texts: Vec<String> = hooks.map(|hook| hook.text.clone()).collect();
-        texts.extend(settings.properties.values().cloned());
-        let mut variables = vec![&settings.variables];
-        variables.extend(settings.further_variables.values());
-        for model in self.models.values() {
-            variables.push(&model.variables);
-            let statements = model.pre_statements.iter().chain(&model.post_statements).chain(&model.on_virtual_update);
-            let from_yaml = statements.filter(|statement| statement.file != model.definition.file);
-            texts.extend(from_yaml.map(|statement| statement.text.clone()));
-            texts.extend((model.kind == Kind::External).then(|| model.definition.text.clone()));
-        }
-        texts.extend(variables.into_iter().flat_map(|variables| variables.values()).map(|value| value.sql()));
-        texts.sort_unstable();
-        texts.dedup();
-        self.settings.secrets = texts.iter().flat_map(|text| secrets::found_in(text)).collect::<Secrets>();
     }
 }

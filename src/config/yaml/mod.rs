@@ -1,22 +1,24 @@
 //! Reads YAML files, with their `{{ env_var(...) }}`, into JSON values. The only user of serde_yaml.
 
-pub mod env_values;
-pub mod env_var;
-pub mod keys;
+mod env_values;
+mod env_var;
+mod keys;
 mod limits;
 mod places;
-pub mod template;
-pub mod unset;
+mod template;
+mod unset;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::env_var::EnvVars;
-use self::keys::Key;
+pub use self::env_values::remember_secrets;
+pub use self::env_var::EnvVars;
+pub use self::keys::{Key, size};
 use self::limits::{check_aliases, check_nesting};
 use self::places::{Node, first_misfit};
-use self::template::{Filled, fill, has_jinja};
+pub use self::template::{Filled, fill, has_jinja};
+pub use self::unset::require_set;
 use crate::error::{Error, Result};
 
 /// A file's values, and where they stand in it.

@@ -1,7 +1,7 @@
 //! The options under a check's rule.
 
-use crate::config;
-use crate::config::Key;
+use crate::config::yaml;
+use crate::config::yaml::Key;
 use crate::error::{Error, Remark, Result};
 use crate::model::{Check, Comparison, Criterion, Metric, Threshold};
 
@@ -46,7 +46,7 @@ pub fn read_options(check: &mut Check, options: &Key, remarks: &mut Vec<Remark>)
     let attributes = options.get("attributes");
     let is_kept = |key: &Key| known.contains(&key.name().to_lowercase().as_str()) && key.name() != "attributes";
     for key in attributes.fields()?.into_iter().chain(options.fields()?.into_iter().filter(is_kept)) {
-        let text = config::scalar(key.value).unwrap_or_else(|| config::json_text(key.value));
+        let text = yaml::scalar(key.value).unwrap_or_else(|| yaml::json_text(key.value));
         check.options.extend(key.is_given().then(|| (key.name().to_lowercase(), text)));
     }
     check.options.remove("name");

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::check_options::read_options;
-use crate::config;
-use crate::config::{Document, Key};
+use crate::config::yaml;
+use crate::config::yaml::{Document, Key};
 use crate::error::{Error, Remark, Result};
 use crate::model::Check;
 use crate::name::ModelName;
@@ -84,7 +84,7 @@ impl Reader<'_> {
         let fields = if item.value.is_object() { item.fields()? } else { Vec::new() };
         let (rule, options) = match fields.first() {
             Some(first) => (first.name().to_owned(), first.unnamed()),
-            None => (config::scalar(item.value).unwrap_or_default(), item.absent("").unnamed()),
+            None => (yaml::scalar(item.value).unwrap_or_default(), item.absent("").unnamed()),
         };
         let file = self.file;
         let line = options.line();

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::config;
-use crate::config::{Config, Key, files_in, has_extension, read_text};
+use crate::config::yaml;
+use crate::config::yaml::Key;
+use crate::config::{Config, files_in, has_extension, read_text};
 use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::name::ModelName;
@@ -41,7 +42,7 @@ pub fn everywhere(config: &Config) -> Vec<Listed> {
 
 /// The entries for the chosen gateway.
 pub fn in_file(config: &Config, file: &Fragment) -> Result<Vec<Listed>> {
-    let document = config::read(&file.file, &file.text, &config.env_vars)?;
+    let document = yaml::read(&file.file, &file.text, &config.env_vars)?;
     let mut all = Vec::new();
     for (position, entry) in document.root().items().iter().enumerate() {
         let is_chosen = |gateway: String| config.gateway.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(&gateway));

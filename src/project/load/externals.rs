@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::config;
-use crate::config::{Config, Key, as_sql, require_set};
+use crate::config::yaml;
+use crate::config::yaml::{Key, require_set};
+use crate::config::{Config, as_sql};
 use crate::dialect::Dialect;
 use crate::error::{Error, Remark, Result};
 use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, Format, Kind, Model};
@@ -27,8 +28,8 @@ pub fn read(
     audits: &[AuditDefinition],
     remarks: &mut Vec<Remark>,
 ) -> Result<Vec<External>> {
-    let document = config::read(&file.file, &file.text, &config.env_vars)?;
-    crate::config::remember_secrets(&document, &file.text, &config.env_vars);
+    let document = yaml::read(&file.file, &file.text, &config.env_vars)?;
+    crate::config::yaml::remember_secrets(&document, &file.text, &config.env_vars);
     let root = document.root();
     if root.is_given() && !root.value.is_array() {
         return Err(root.blame(

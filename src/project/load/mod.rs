@@ -4,8 +4,9 @@ mod check_options;
 pub mod checks;
 pub mod external_entries;
 mod externals;
-pub mod python;
+mod python;
 pub mod semantics;
+mod stored_secrets;
 pub mod untouched;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};

@@ -1,52 +1,21 @@
 //! Takes a project's Python files into its definitions.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use regex::Regex;
 
-use crate::config::{Config, EnvVars, Key, files_in, has_extension, read_text, relative, to_yaml};
-use crate::error::{Error, Remark, Result};
+use crate::config::{Config, files_in, has_extension, read_text, relative};
+use crate::error::{Error, Result};
 use crate::model::{Defaults, ReadModels, read_python_model};
 use crate::project::Definitions;
-use crate::python::{Discovered, FoundModel, Python, Setup};
+use crate::python::{Discovered, FoundModel};
 use crate::sql::Fragment;
 use crate::sql::macros::{Routine, Value};
-use crate::time::parse_duration;
 
-const TIMEOUT: Duration = Duration::from_secs(6 * 3600);
 /// Finds the names in a file that cannot be imported.
 static NAMES: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"@model\s*\(\s*(?:name\s*=\s*)?["']([\w.]+)"#).expect("a valid pattern"));
-
-/// The config's `python`: an interpreter, or a map of settings.
-pub fn read_setup(key: &Key, root: &Path, env_vars: &EnvVars, remarks: &mut Vec<Remark>) -> Result<Setup> {
-    let interpreter = if key.value.is_string() {
-        key.text()?
-    } else {
-        key.survey(&["interpreter", "timeout"], &[], remarks)?;
-        key.get("interpreter").text()?
-    };
-    let timeout = key.get("timeout").read(parse_duration)?.map_or(TIMEOUT, |length| length.unsigned_abs());
-    Ok(Setup { root: root.to_owned(), interpreter, timeout, env_vars: env_vars.clone() })
-}
-
-/// The error for a project that has only a config.py.
-pub fn refuse_config(root: &Path, env_vars: EnvVars) -> Error {
-    let python = Python::new(Setup { root: root.to_owned(), interpreter: None, timeout: TIMEOUT, env_vars });
-    let text = std::fs::read_to_string(root.join("config.py")).unwrap_or_default();
-    let settings = python.config_settings(&text).ok().filter(serde_json::Value::is_object);
-    let error = Error::invalid("config.py is not supported").in_file("config.py", "");
-    match settings.as_ref().map(to_yaml) {
-        Some(yaml) if yaml.contains("FILL_IN") => {
-            error.hint("save this as config.yaml, and replace FILL_IN").detail(yaml)
-        }
-        Some(yaml) => error.hint("save this as config.yaml").detail(yaml),
-        None => error.hint("write its settings into a config.yaml").detail("model_defaults:\n  dialect: duckdb".into()),
-    }
-}
 
 impl Definitions {
     /// Imports the files of `project`. Returns its defaults with the macros and signals among them, and its models.

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::config::{Document, Key};
+use crate::config::yaml::{Document, Key};
 use crate::error::{Error, Remark, Result};
 use crate::semantic::{
     About, Dimension, Join, Measure, MeasureType, Metric, Origin, Period, Reach, RollingWindow, Segment, SemanticModel,

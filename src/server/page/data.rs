@@ -31,20 +31,20 @@ pub fn routes() -> Router<Arc<App>> {
 }
 
 async fn product(State(app): Shared) -> Json<Value> {
-    Json(json!({"name": app.service.workspace.config.audience.project, "environment": app.service.env}))
+    Json(json!({"name": app.service.config.audience.project, "environment": app.service.env}))
 }
 
 async fn graph(State(app): Shared) -> Reply<Json<Graph>> {
     blocking(app, |app| {
         let served = app.service.served()?;
-        let project = &app.service.workspace.config.audience.project;
+        let project = &app.service.config.audience.project;
         Ok(Json(Graph::of(project, served.snapshots.values().map(Arc::as_ref).collect())))
     })
     .await
 }
 
 async fn operation(State(app): Shared, Path(id): Path<String>) -> Reply {
-    blocking(app, move |app| Ok(Json(json!(app.service.workspace.account(History::read(app)?.find(&id)?.id)?)))).await
+    blocking(app, move |app| Ok(Json(json!(History::read(app)?.details(&id)?)))).await
 }
 
 async fn model(State(app): Shared, Path(name): Path<String>) -> Reply {

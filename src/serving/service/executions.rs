@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Prepared, Service, StatementDetails};
 use crate::engine::{Export, ResultFile};
-use crate::error::{Code, Error, Remark, Result};
+use crate::error::{Code, Error, Result};
 use crate::functions::Halt;
 use crate::hash::{Digest, Hasher, random_id};
 use crate::model::Column;
@@ -26,7 +26,6 @@ use crate::snapshot::serving::{Answer, Ask, CacheEntry, Counts, Course, Statemen
 use crate::state::{Lease, Note};
 use crate::storage::NewFile;
 use crate::time::Timestamp;
-use crate::workspace::Workspace;
 
 const FAILURE_MEMORY: SignedDuration = SignedDuration::from_mins(5);
 const MAX_WAITING: usize = 10_000;
@@ -87,7 +86,7 @@ impl Service {
     pub fn submit_with_columns(&self, ask: &Ask, submission: Submission) -> Result<(StatementDetails, Vec<Column>)> {
         let lease = self.state.lease();
         let served = self.served()?;
-        let now = Workspace::wall();
+        let now = self.now();
         let prepared = self.prepare(&served, ask, now)?;
         let truth = self.truth(&prepared, &served, now);
         let ttl = submission.ttl_minutes.map(|ttl| SignedDuration::from_mins(ttl.into()));
@@ -184,7 +183,7 @@ impl Service {
             }
             executions.queue.retain(|key| Some(*key) != abandoned);
             statement.status = Status::Cancelled;
-            statement.course.ended_at = Some(Workspace::wall());
+            statement.course.ended_at = Some(self.now());
             notes.push(Note::Statement(statement));
         }
         let receipt = self.log.send(notes);
@@ -245,7 +244,7 @@ impl Service {
         for mut statement in log.pending_statements()? {
             if log.question(statement.question)?.environment == self.env {
                 let error = Some("the server stopped before the query ended; submit it again".to_owned());
-                statement.follow(&Course { error, ended_at: Some(Workspace::wall()), ..statement.course.clone() });
+                statement.follow(&Course { error, ended_at: Some(self.now()), ..statement.course.clone() });
                 notes.push(Note::Statement(statement));
             }
         }
@@ -258,7 +257,7 @@ impl Service {
         self.work_added.wait_while(&mut executions, |executions| executions.queue.is_empty() && !self.is_stopping());
         executions.idle_workers -= 1;
         let key = executions.queue.pop_front()?;
-        let now = Workspace::wall();
+        let now = self.now();
         executions.counts.running += 1;
         let execution = executions.all.get_mut(&key)?;
         self.log.send(execution.advance(Course { started_at: Some(now), ..Course::default() }));
@@ -266,7 +265,7 @@ impl Service {
     }
 
     fn finish(&self, key: Digest, job: &Job, started_at: Timestamp, answer: Result<Answer>) {
-        let now = Workspace::wall();
+        let now = self.now();
         let id = answer.as_ref().ok().map(|answer| answer.id.clone());
         let error = answer.as_ref().err().map(|error| error.clone().unplaced().to_string());
         let course = Course { started_at: Some(started_at), ended_at: Some(now), answer: id.clone(), error };
@@ -293,7 +292,7 @@ impl Service {
         let receipt = self.log.send(notes.collect());
         drop(executions);
         if let Err(error) = receipt.wait() {
-            self.workspace.remark([Remark::Warning(format!("the end of a query was not recorded: {error}"))]);
+            self.warn(format!("the end of a query was not recorded: {error}"));
         }
         self.executions.lock().all.remove(&key);
         self.work_ended.notify_all();
@@ -324,7 +323,7 @@ impl Service {
             file.file.get_mut().finish().and_then(|()| engine.warehouse.sync([path.as_str()]))?;
             let columns = rows.columns()?;
             let sql = query.sql.clone();
-            let created_at = Workspace::wall();
+            let created_at = self.now();
             Ok(Answer { id: id.clone(), rows: count, bytes: file.bytes, columns, sql, created_at })
         };
         write().inspect_err(|_| engine.warehouse.discard([path.as_str()]))

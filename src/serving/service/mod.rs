@@ -16,9 +16,9 @@ use self::executions::Executions;
 use super::empty_queries::EmptyQueries;
 use super::served::Served;
 use crate::binder::Clock;
-use crate::config::ApiSettings;
+use crate::config::{ApiSettings, Config};
 use crate::engine::{Engine, Limits, Reading};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Error, Remark, Result};
 use crate::functions::Halt;
 use crate::hash::{Digest, Hasher};
 use crate::model::Column;
@@ -26,14 +26,14 @@ use crate::name::{EnvName, ModelName};
 use crate::semantic::Compiled;
 use crate::snapshot::serving::{Answer, Ask, Question, Statement};
 use crate::sql::spell;
-use crate::state::{Follower, Reader, ServeLog, serve_path};
+use crate::state::{Follower, Reader, ServeLog, Standing, serve_path};
 use crate::storage::Address;
 use crate::time::{Timestamp, Unit};
-use crate::workspace::{Standing, Workspace};
 pub use executions::Submission;
 use parking_lot::{Condvar, Mutex};
 pub use perspectives::Saving;
 use tokio_util::sync::CancellationToken;
+pub use upkeep::sweep_results;
 
 /// Of the text of the queries that are remembered as prepared.
 const PREPARED_BYTES: usize = 4 << 20;
@@ -41,8 +41,10 @@ const PREPARED_BYTES: usize = 4 << 20;
 const KEY_CHECK_TIME: Duration = Duration::from_secs(5);
 
 pub struct Service {
-    pub workspace: Arc<Workspace>,
+    pub config: Config,
     pub env: EnvName,
+    wall: fn() -> Timestamp,
+    remark: Box<dyn Fn(Remark) + Send + Sync>,
     settings: ApiSettings,
     engine: Engine,
     state: Follower,
@@ -80,14 +82,18 @@ pub struct StatementDetails {
 }
 
 impl Service {
-    pub fn open(workspace: Arc<Workspace>, env: Option<EnvName>) -> Result<Self> {
-        let config = &workspace.config;
-        let env = workspace.env_or_default(env);
-        workspace.ownership()?;
+    /// `wall` is the wall clock. `remark` hears of what fails in the background.
+    pub fn open(
+        config: Config,
+        env: EnvName,
+        wall: fn() -> Timestamp,
+        remark: Box<dyn Fn(Remark) + Send + Sync>,
+    ) -> Result<Self> {
+        config.check_ownership()?;
         let limits = Limits { restrained: true, ..Limits::new(config.memory_limit, config.threads) };
         let service = Self {
             settings: config.api_settings()?,
-            engine: Engine::new(config.root.clone(), config.warehouse.clone(), limits, Workspace::wall()),
+            engine: Engine::new(config.root.clone(), config.warehouse.clone(), limits, wall()),
             state: Follower::new(config.state.clone()),
             log: ServeLog::open(&serve_path(&config.state), Some(&env))?,
             served: Mutex::default(),
@@ -98,7 +104,9 @@ impl Service {
             work_ended: Condvar::new(),
             perspective_turn: Mutex::default(),
             is_stopping: AtomicBool::new(false),
-            workspace,
+            config,
+            wall,
+            remark,
             env,
         };
         service.fail_pending().map(|()| service)
@@ -125,7 +133,8 @@ impl Service {
     /// For activity and checks.
     pub fn state(&self) -> Result<(Reader, Standing)> {
         let reader = self.state.read()?;
-        self.workspace.standing(&reader).map(|standing| (reader, standing))
+        let standing = Standing::find(&reader, &self.config.state, || self.state.read())?;
+        Ok((reader, standing))
     }
 
     pub fn details(&self, id: &str) -> Result<StatementDetails> {
@@ -147,7 +156,7 @@ impl Service {
     }
 
     pub fn columns(&self, ask: &Ask) -> Result<Vec<Column>> {
-        Ok(self.prepare(&*self.served()?, ask, Workspace::wall())?.columns.clone())
+        Ok(self.prepare(&*self.served()?, ask, self.now())?.columns.clone())
     }
 
     fn prepare(&self, served: &Served, ask: &Ask, now: Timestamp) -> Result<Arc<Prepared>> {
@@ -216,6 +225,14 @@ impl Service {
             hasher.digest(self.engine.fork(now, None).sources_digest(&prepared.reading.sources)?);
         }
         Some(hasher.finish())
+    }
+
+    fn now(&self) -> Timestamp {
+        (self.wall)()
+    }
+
+    fn warn(&self, warning: String) {
+        (self.remark)(Remark::Warning(warning));
     }
 
     fn is_stopping(&self) -> bool {

@@ -8,7 +8,6 @@ use crate::error::{Error, Result};
 use crate::hash::{Digest, random_id};
 use crate::snapshot::serving::{Perspective, Statement};
 use crate::state::Note;
-use crate::workspace::Workspace;
 
 const MAX_SLUG: usize = 100;
 const MAX_PERSPECTIVES: usize = 10_000;
@@ -51,7 +50,7 @@ impl Service {
         let ended = given.statement_id.map(|id| self.wait_for(&id).map_err(|error| Error::invalid(error.to_string())));
         let statement = ended.map(|details| succeeded(details?)).transpose()?;
         let _turn = self.perspective_turn.lock();
-        let now = Workspace::wall();
+        let now = self.now();
         let mut saved = match (existing, &given.name, &statement) {
             (Some(slug), ..) if given.slug.as_ref().is_some_and(|other| other != slug) => {
                 return Err(Error::invalid("a slug cannot be changed"));
@@ -95,7 +94,7 @@ impl Service {
     /// What its rows would rest on if it ran now.
     pub(super) fn truth_now(&self, saved: &Perspective) -> Option<Digest> {
         let served = self.served().ok()?;
-        let now = Workspace::wall();
+        let now = self.now();
         let question = self.log.read().and_then(|log| log.question(saved.statement.question)).ok()?;
         self.truth(self.prepare(&served, &question.ask, now).ok()?.as_ref(), &served, now)
     }

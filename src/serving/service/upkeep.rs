@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use jiff::SignedDuration;
 
 use super::Service;
-use crate::error::{Remark, Result};
+use crate::config::Config;
+use crate::error::Result;
 use crate::hash::Digest;
 use crate::snapshot::serving::Answer;
 use crate::state::{Keep, ServeLog, serve_path};
 use crate::time::Timestamp;
-use crate::workspace::Workspace;
 
 const NAP: Duration = Duration::from_millis(200);
 /// The date and outside files change with no commit.
@@ -28,19 +28,19 @@ impl Service {
         let mut commit = None;
         let mut tried = HashMap::new();
         while !self.is_stopping() {
-            let warn = |what: &str, error| self.workspace.remark([Remark::Warning(format!("{what} failed: {error}"))]);
             if swept.is_none_or(|at| at.elapsed() > SWEEP_PERIOD) {
                 swept = Some(Instant::now());
-                self.workspace
-                    .sweep_serving(&self.log, false)
-                    .map(drop)
-                    .unwrap_or_else(|error| warn("the janitor", error));
+                if let Err(error) = sweep_results(&self.config, &self.log, self.now(), false) {
+                    self.warn(format!("the janitor failed: {error}"));
+                }
             }
             let latest = self.state.read().and_then(|reader| reader.commit_id()).ok().flatten();
             let has_moved = std::mem::replace(&mut commit, latest) != commit;
             if has_moved || refreshed.elapsed() > REFRESH_PERIOD {
                 refreshed = Instant::now();
-                self.refresh_all(has_moved, &mut tried).unwrap_or_else(|error| warn("refreshing perspectives", error));
+                if let Err(error) = self.refresh_all(has_moved, &mut tried) {
+                    self.warn(format!("refreshing perspectives failed: {error}"));
+                }
             }
             std::thread::sleep(NAP);
         }
@@ -61,9 +61,11 @@ impl Service {
             let truth = self.truth_now(&saved);
             let state = truth.unwrap_or_else(|| tables.finish());
             if before.get(&slug) != Some(&state) && (truth.is_some() || has_moved) {
-                let failure = self.refresh_perspective(saved).err().filter(|_| !self.is_stopping());
-                self.workspace
-                    .remark(failure.map(|error| Remark::Warning(format!("the perspective {slug} is stale: {error}"))));
+                if let Err(error) = self.refresh_perspective(saved)
+                    && !self.is_stopping()
+                {
+                    self.warn(format!("the perspective {slug} is stale: {error}"));
+                }
             }
             tried.insert(slug, state);
         }
@@ -71,36 +73,32 @@ impl Service {
     }
 }
 
-impl Workspace {
-    /// Returns the sizes of the files that it removed.
-    pub fn sweep_serving(&self, log: &ServeLog, ignore_ttl: bool) -> Result<Vec<u64>> {
-        let settings = self.config.api_settings()?;
-        let now = Self::wall();
-        let warehouse = &self.config.warehouse;
-        let since =
-            |ttl| now.checked_sub(if ignore_ttl { SignedDuration::ZERO } else { ttl }).unwrap_or(Timestamp::MIN);
-        let written = serve_path(&self.config.state).metadata().and_then(|file| file.modified()).ok();
-        if ignore_ttl && written.and_then(|at| at.elapsed().ok()).is_some_and(|since| since < TIME_TO_FETCH) {
-            std::thread::sleep(TIME_TO_FETCH);
-        }
-        let known: Vec<String> = log.read()?.answers()?.into_iter().map(|answer| answer.id).collect();
-        let kept = log.forget(&Keep {
-            now,
-            statements_since: since(settings.request_ttl),
-            statements: settings.max_requests,
-            answers_since: since(settings.result_ttl),
-            answer_bytes: settings.max_result_storage,
-        })?;
-        if self.ownership()?.owner.is_none() {
-            return Ok(Vec::new());
-        }
-        let [known, kept] = [known, kept.into_iter().collect()]
-            .map(|ids| ids.iter().map(|id| Answer::path(id)).collect::<std::collections::HashSet<_>>());
-        // A file that no record names may be one that is being written.
-        let abandoned = now.checked_sub(settings.timeout.saturating_mul(2)).unwrap_or(Timestamp::MIN);
-        let mut files = warehouse.result_files()?;
-        files.retain(|file| !kept.contains(&file.path) && (known.contains(&file.path) || file.modified < abandoned));
-        warehouse.discard(files.iter().map(|file| file.path.as_str()));
-        Ok(files.into_iter().map(|file| file.bytes).collect())
+/// Forgets the requests and results that are past retention. Returns the sizes of the files that it removed.
+pub fn sweep_results(config: &Config, log: &ServeLog, now: Timestamp, ignore_ttl: bool) -> Result<Vec<u64>> {
+    let settings = config.api_settings()?;
+    let warehouse = &config.warehouse;
+    let since = |ttl| now.checked_sub(if ignore_ttl { SignedDuration::ZERO } else { ttl }).unwrap_or(Timestamp::MIN);
+    let written = serve_path(&config.state).metadata().and_then(|file| file.modified()).ok();
+    if ignore_ttl && written.and_then(|at| at.elapsed().ok()).is_some_and(|since| since < TIME_TO_FETCH) {
+        std::thread::sleep(TIME_TO_FETCH);
     }
+    let known: Vec<String> = log.read()?.answers()?.into_iter().map(|answer| answer.id).collect();
+    let kept = log.forget(&Keep {
+        now,
+        statements_since: since(settings.request_ttl),
+        statements: settings.max_requests,
+        answers_since: since(settings.result_ttl),
+        answer_bytes: settings.max_result_storage,
+    })?;
+    if config.check_ownership()?.owner.is_none() {
+        return Ok(Vec::new());
+    }
+    let [known, kept] = [known, kept.into_iter().collect()]
+        .map(|ids| ids.iter().map(|id| Answer::path(id)).collect::<std::collections::HashSet<_>>());
+    // A file that no record names may be one that is being written.
+    let abandoned = now.checked_sub(settings.timeout.saturating_mul(2)).unwrap_or(Timestamp::MIN);
+    let mut files = warehouse.result_files()?;
+    files.retain(|file| !kept.contains(&file.path) && (known.contains(&file.path) || file.modified < abandoned));
+    warehouse.discard(files.iter().map(|file| file.path.as_str()));
+    Ok(files.into_iter().map(|file| file.bytes).collect())
 }

@@ -74,7 +74,7 @@ impl Workspace {
         let env = self.env_or_default(request.env.clone());
         let lock = request.hold_lock.then(|| self.lock("plan")).transpose()?;
         if request.hold_lock && !config.state.exists() {
-            self.ownership()?;
+            self.config.check_ownership()?;
         }
         let now = Self::clock(request.span.execution_time.as_ref());
         let (start, end) = request.span.bounds(now)?;
@@ -259,7 +259,7 @@ impl Workspace {
     fn carry_out(&self, planned: &mut Planned) -> Result<Option<Report>> {
         let Planned { plan, late_data, findings, project, state, engine, lock, .. } = planned;
         let is_held = lock.is_some();
-        if plan.is_empty() && !apply::are_outdated(state, &engine.warehouse, &self.config.root)? {
+        if plan.is_empty() && !catalog_files::are_outdated(state, &engine.warehouse, &self.config.root)? {
             return Ok(None);
         }
         let writer = self.writer(lock.take().map_or_else(|| self.lock("plan"), Ok)?)?;
@@ -273,7 +273,7 @@ impl Workspace {
             record(findings, state)?;
         }
         if plan.is_empty() {
-            return apply::publish(state, engine, &self.config.root).map(|()| None);
+            return catalog_files::publish(state, engine, &self.config.root).map(|()| None);
         }
         let corrections: Vec<_> =
             late_data.iter().filter(|late| late.is_new_correction()).map(Late::to_string).collect();

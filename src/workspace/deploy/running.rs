@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::pending_work::{PendingWork, Survey};
 use crate::apply::{Context, Notifier, Report};
+use crate::config::targets::Topic;
 use crate::error::{Remark, Result};
 use crate::name::{EnvName, ModelName};
-use crate::notify::Topic;
 use crate::snapshot::{OpId, Outcome, no_environment};
 use crate::state::WriterLock;
 use crate::time::{Timestamp, show};
@@ -71,7 +71,7 @@ impl Workspace {
         let engine = self.engine(pass.now);
         let path = &self.config.state;
         if !path.exists() {
-            return self.ownership().and(Err(no_environment(&env, [].iter())));
+            return self.config.check_ownership().and(Err(no_environment(&env, [].iter())));
         }
         let mut report: Option<Report> = None;
         let mut applied_by = pass.applied_by;

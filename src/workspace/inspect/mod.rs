@@ -1,6 +1,6 @@
 //! Facts about the project, its environments and its tables. These commands take no writer lock.
 
-pub mod activity;
+mod activity;
 pub mod auditing;
 pub mod catalogs;
 mod checking;
@@ -8,6 +8,7 @@ pub mod graph;
 pub mod lineage;
 mod querying;
 pub mod rendering;
+mod semantic_queries;
 pub mod table_diff;
 pub mod testing;
 
@@ -118,7 +119,7 @@ impl Workspace {
         let definitions = self.checked_definitions()?;
         let reader = if check_state { self.reader()? } else { Default::default() };
         if check_state {
-            self.ownership()?;
+            self.config.check_ownership()?;
         }
         let count = |kind| definitions.models.values().filter(|model| model.kind == kind).count();
         let external_models = count(Kind::External);

@@ -72,7 +72,7 @@ impl Workspace {
     }
 
     /// Warns of what the linter only warns of, and fails with the rest, and with the `faults` that no rule covers.
-    pub fn require_clean(
+    pub(in crate::workspace) fn require_clean(
         &self,
         linter: &Linter,
         outlines: &Outlines,
@@ -93,7 +93,7 @@ impl Workspace {
         Error::all(errors.into_iter().chain(others))
     }
 
-    pub fn require_passing(
+    pub(in crate::workspace) fn require_passing(
         &self,
         files: &[PathBuf],
         outlines: &Outlines,
@@ -107,7 +107,7 @@ impl Workspace {
             .map_err(|error| error.hint("--skip-tests plans without the tests"))
     }
 
-    pub fn linter(&self) -> Result<Option<Linter>> {
+    pub(in crate::workspace) fn linter(&self) -> Result<Option<Linter>> {
         self.remarking(|remarks| Linter::configured(&self.config, remarks))
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::apply;
+use crate::apply::catalog_files;
 use crate::config::clone_folder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::name::EnvName;
@@ -113,7 +113,7 @@ impl Workspace {
     fn settle(&self, writer: &Writer) -> Result<Vec<EnvName>> {
         let state = writer.read()?.view()?;
         let engine = self.engine(Self::wall());
-        apply::publish(&state, &engine, &self.config.root)?;
+        catalog_files::publish(&state, &engine, &self.config.root)?;
         self.context(&engine, writer, &state).remove_expired(|_| false)?;
         Ok(state.environments.into_keys().collect())
     }

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
-use crate::apply;
 use crate::apply::Swept;
+use crate::apply::catalog_files;
 use crate::config::Retention;
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
 use crate::plan::Task;
 use crate::project::Selection;
+use crate::serving::sweep_results;
 use crate::state::{Export, ServeLog, release_reserve, serve_path};
 use crate::storage::{OWNER_FILE, SPARE_OWNER_FILE};
 use crate::workspace::Workspace;
@@ -48,22 +49,22 @@ impl Workspace {
 
     pub fn janitor(&self, ignore_ttl: bool) -> Result<Swept> {
         if !self.config.state.exists() {
-            return self.ownership().map(|_| Swept::default());
+            return self.config.check_ownership().map(|_| Swept::default());
         }
         let lock = self.lock("janitor")?;
-        self.ownership()?;
+        self.config.check_ownership()?;
         release_reserve(&self.config.state, &self.config.warehouse);
         let writer = self.writer(lock)?;
         let state = writer.read()?.view()?;
         let engine = self.engine(Self::wall());
-        apply::publish(&state, &engine, &self.config.root)?;
+        catalog_files::publish(&state, &engine, &self.config.root)?;
         let kept = self.config.retention;
         let retention = if ignore_ttl { Retention { snapshots: SignedDuration::ZERO, ..kept } } else { kept };
         let mut swept = self.context(&engine, &writer, &state).sweep(retention)?;
         if let Some(path) = Some(serve_path(&self.config.state)).filter(|path| path.exists()) {
-            let removed = self.sweep_serving(&ServeLog::open(&path, None)?, ignore_ttl)?;
-            swept.files = swept.files + removed.len();
-            swept.bytes = swept.bytes + removed.iter().sum::<u64>();
+            let removed = sweep_results(&self.config, &ServeLog::open(&path, None)?, Self::wall(), ignore_ttl)?;
+            swept.files += removed.len();
+            swept.bytes += removed.iter().sum::<u64>();
         }
         // Only now, as it takes the reserve back.
         drop(writer);
@@ -72,7 +73,11 @@ impl Workspace {
 
     /// What `destroy` would remove.
     pub fn holdings(&self) -> Result<Swept> {
-        let files = if self.ownership()?.owner.is_some() { self.config.warehouse.data_files()? } else { Vec::new() };
+        let files = if self.config.check_ownership()?.owner.is_some() {
+            self.config.warehouse.data_files()?
+        } else {
+            Vec::new()
+        };
         let reader = self.reader()?;
         Ok(Swept {
             environments: reader.environment_names()?,
@@ -103,7 +108,7 @@ impl Workspace {
     }
 
     /// The lock file stays: another process may be waiting on it.
-    pub fn remove_state_files(&self) -> Result<()> {
+    pub(super) fn remove_state_files(&self) -> Result<()> {
         let paths = [serve_path(&self.config.state), self.config.state.clone()];
         paths
             .iter()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::apply;
+use crate::apply::catalog_files;
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Cadence, DataFile, Manifest, Operation, OperationKind, Outcome, StateView, VersionId};
@@ -78,7 +78,7 @@ impl Workspace {
     pub fn verify(&self, given_up: &[ModelName]) -> Result<Verified> {
         if !self.config.state.exists() {
             let absent = format!("there is no state at {}", self.config.state.display());
-            self.ownership().map_err(|error| error.context(&absent))?;
+            self.config.check_ownership().map_err(|error| error.context(&absent))?;
             return Err(Error::not_found(format!("{absent}, so nothing was verified"))
                 .hint("`vulcan plan` makes one; or check -p and --gateway"));
         }
@@ -124,9 +124,9 @@ impl Workspace {
 
     fn fault_of_copy(&self) -> Result<Option<String>> {
         loop {
-            let ownership = self.ownership()?;
+            let ownership = self.config.check_ownership()?;
             let fault = ownership.check_copy().err().map(|error| error.problems()[0].message.clone());
-            if fault.is_none() || self.ownership()?.owner == ownership.owner {
+            if fault.is_none() || self.config.check_ownership()?.owner == ownership.owner {
                 return Ok(fault);
             }
         }
@@ -192,6 +192,6 @@ impl Workspace {
         writer.commit(&[&Commit { manifests: mended.to_vec(), ..Commit::default() }], &operation, wall)?;
         writer.copy_anew();
         writer.update_copy()?;
-        apply::publish(&writer.read()?.view()?, &self.engine(wall), &self.config.root)
+        catalog_files::publish(&writer.read()?.view()?, &self.engine(wall), &self.config.root)
     }
 }
