@@ -82,3 +82,42 @@ fn two_projects_keep_their_own_macros() {
     drop(second);
     assert_eq!(number(&first, "prod", "FROM x.m"), 1);
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn two_projects_run_their_own_macros_side_by_side() {
+    let projects = [1, 2].map(|n| {
+        let project = Project::empty();
+        // It reads the clock, so no plan stores its SQL. It reads a file, so it must run in its own project's folder.
+        let body = format!("time.time()\n    return {n}00 + int(open('n.txt').read())");
+        project.write(
+            "macros/own.py",
+            format!("import time\nfrom vulcan import macro\n@macro()\ndef own(evaluator):\n    {body}\n"),
+        );
+        project.write("n.txt", n.to_string());
+        project.write("models/m.sql", "MODEL (name x.m, kind VIEW); SELECT CAST(@own() AS BIGINT) AS n");
+        project
+    });
+    let libraries = projects.each_ref().map(open);
+    std::thread::scope(|scope| {
+        for (library, expected) in libraries.iter().zip([101, 202]) {
+            scope.spawn(move || {
+                library.plan("prod").unwrap().apply().unwrap();
+                for _ in 0..10 {
+                    assert_eq!(number(library, "prod", "FROM x.m"), expected);
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn a_plan_that_waits_to_be_applied_does_not_hold_up_the_janitor() {
+    let project = Project::of("store");
+    let library = open(&project);
+    library.plan("prod").unwrap().apply().unwrap();
+    let _waiting = library.plan("dev").unwrap();
+    project.edit("models/orders.sql", "WHERE", "WHERE id > 1 AND");
+    project.ok("plan --auto-apply @2026-01-05");
+    assert_ne!(project.json("janitor --ignore-ttl")["files"], 0);
+}

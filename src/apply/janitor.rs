@@ -61,7 +61,7 @@ impl Context<'_> {
                 (self.events)(Event::Remark(Remark::Notice(notice.to_owned())));
                 return Ok(swept);
             }
-            catalog_files::publish(&self.writer.read()?.view()?, self.engine, self.project)?;
+            catalog_files::publish(&*self.writer.read()?.view()?, self.engine, self.project)?;
         }
         swept.files = unheld.len();
         swept.bytes = unheld.iter().map(|file| file.bytes).sum();

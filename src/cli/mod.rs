@@ -78,7 +78,6 @@ fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments
     }
     let mut workspace =
         Workspace::open(&Location { root, others, gateway, dotenv }, progress::watcher(ignore_warnings))?;
-    crate::sql::macros::set_foreign(std::sync::Arc::downgrade(&workspace.config.python) as _);
     match command {
         Command::Run(given) => running::run(&workspace, given),
         Command::Api(given) => serving::api(&workspace, given).map(|()| 0),

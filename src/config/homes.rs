@@ -9,7 +9,7 @@ use super::Config;
 use super::yaml::Key;
 use crate::error::{Error, Remark, Result};
 use crate::name::EnvName;
-use crate::state::{Ownership, Reader};
+use crate::state::{Ownership, Reader, read_gateway};
 use crate::storage::{Address, replace_file};
 
 const TOP: &str = ".vulcan";
@@ -51,7 +51,7 @@ pub fn home(root: &Path, top: &Key, [gateway, default]: [&Key; 2], remarks: &mut
 /// A state that cannot be read is left to the command that needs it.
 fn top_owner(root: &Path) -> Option<String> {
     let noted = std::fs::read_to_string(root.join(OWNER)).ok().map(|name| name.trim().to_owned());
-    noted.filter(|name| !name.is_empty()).or_else(|| Reader::open(&root.join(TOP_STATE)).ok()?.gateway().ok()?)
+    noted.filter(|name| !name.is_empty()).or_else(|| read_gateway(&root.join(TOP_STATE)).ok()?)
 }
 
 impl Config {
@@ -73,7 +73,7 @@ impl Config {
 
     /// The state at its last commit, unless it is another gateway's.
     pub fn read_state(&self) -> Result<Reader> {
-        let reader = Reader::open(&self.state)?;
+        let reader = Reader::open(&self.state, self.macro_runner())?;
         self.check_gateway(&reader, self.state.display())?;
         Ok(reader)
     }

@@ -37,6 +37,7 @@ use crate::model::Defaults;
 use crate::name::EnvName;
 use crate::python::Python;
 use crate::snapshot::Settings;
+use crate::sql::macros::RunnerHandle;
 use crate::storage::{Warehouse, normalized};
 use crate::time::parse_duration;
 
@@ -201,6 +202,10 @@ impl Config {
         let own = top.get("gateways").fields()?;
         let gateway = gateway.filter(|name| !is_further || own.iter().any(|own| own.name().eq_ignore_ascii_case(name)));
         Self::read(&document, root, gateway, env_vars, remarks)
+    }
+
+    pub fn macro_runner(&self) -> RunnerHandle {
+        RunnerHandle::new(&self.python)
     }
 
     pub fn section(&self, name: &str) -> Key<'_> {

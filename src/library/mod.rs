@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use self::threads::{Aside, call};
+use self::threads::{Aside, on_deep_stack};
 use crate::apply;
 use crate::apply::Event;
 use crate::config::Location;
@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 /// A project's folder, with its default gateway.
 ///
 /// It may be shared between threads, and used beside the command line and the server: writers take the same lock, and
-/// readers take none. Every method blocks. Calls on different projects in one process take turns.
+/// readers take none. Every method blocks.
 pub struct Project {
     workspace: Aside<Workspace>,
     execution_time: Option<TimeSpec>,
@@ -54,7 +54,7 @@ impl Project {
                 noted.lock().insert(text);
             }
         });
-        let workspace = threads::on_deep_stack(|| Workspace::open(&location, events))?;
+        let workspace = on_deep_stack(|| Workspace::open(&location, events))?;
         Ok(Self { workspace: Aside::new(workspace), execution_time: None, warnings })
     }
 
@@ -67,7 +67,7 @@ impl Project {
     /// Works out what `vulcan plan ENVIRONMENT` would do, with its unit tests and its linter. It changes nothing.
     pub fn plan(&self, environment: &str) -> Result<Plan<'_>, Error> {
         let request = PlanRequest { env: Some(environment.parse()?), span: self.span(), ..PlanRequest::default() };
-        let planned = call(&self.workspace, |workspace| workspace.plan(&request))?;
+        let planned = on_deep_stack(|| self.workspace.plan(&request))?;
         self.warnings.lock().extend(planned.plan.warnings.iter().cloned());
         Ok(Plan { project: self, planned: Aside::new(planned) })
     }
@@ -77,7 +77,7 @@ impl Project {
     /// If a model fails, so does this, once the models that do not need it are built.
     pub fn run(&self, environment: &str) -> Result<Report, Error> {
         let request = RunRequest { env: Some(environment.parse()?), span: self.span(), ..RunRequest::default() };
-        Report::of(call(&self.workspace, |workspace| workspace.run(&request))?.report)
+        Report::of(on_deep_stack(|| self.workspace.run(&request))?.report)
     }
 
     /// Runs a query in the project's dialect on the last commit, and gathers all its rows in memory.
@@ -86,7 +86,7 @@ impl Project {
     pub fn query(&self, environment: &str, sql: &str) -> Result<Vec<RecordBatch>, Error> {
         let env = environment.parse()?;
         let time = self.execution_time.as_ref();
-        call(&self.workspace, |workspace| workspace.query(sql, Some(env), None, time, |rows| rows.batches()))
+        Ok(on_deep_stack(|| self.workspace.query(sql, Some(env), None, time, |rows| rows.batches()))?)
     }
 
     /// The warnings and notices that the command line would have printed, since this was last called.
@@ -120,7 +120,7 @@ impl Plan<'_> {
     /// It fails with [`ErrorKind::Conflict`] if what the plan was made from has changed since.
     pub fn apply(self) -> Result<Report, Error> {
         let planned = self.planned.into_inner();
-        Report::of(call(&self.project.workspace, |workspace| workspace.apply(planned))?)
+        Report::of(on_deep_stack(|| self.project.workspace.apply(planned))?)
     }
 }
 

@@ -1,59 +1,9 @@
-//! What the binary arranges once for its process, arranged for each call, since the caller's threads are not ours.
+//! The binary gives its threads deep stacks once. The caller's threads are not ours, so each call gets its own.
 
 use std::ops::Deref;
-use std::path::PathBuf;
-use std::sync::Arc;
-
-use parking_lot::{Condvar, Mutex};
 
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Result};
-use crate::python::Python;
-use crate::sql::macros::set_foreign;
-use crate::workspace::Workspace;
-
-/// Macros find their Python through the process, so one project at a time has calls under way.
-static IN_USE: Mutex<Option<InUse>> = Mutex::new(None);
-static FREED: Condvar = Condvar::new();
-
-struct InUse {
-    project: PathBuf,
-    calls: usize,
-    _python: Arc<Python>,
-}
-
-struct Turn;
-
-impl Turn {
-    fn take(Workspace { config, .. }: &Workspace) -> Self {
-        let mut in_use = IN_USE.lock();
-        FREED.wait_while(&mut in_use, |in_use| in_use.as_ref().is_some_and(|other| other.project != config.root));
-        let own = in_use.get_or_insert_with(|| {
-            set_foreign(Arc::downgrade(&config.python) as _);
-            InUse { project: config.root.clone(), calls: 0, _python: config.python.clone() }
-        });
-        own.calls += 1;
-        Self
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        IN_USE.lock().take_if(|in_use| {
-            in_use.calls -= 1;
-            in_use.calls == 0
-        });
-        FREED.notify_all();
-    }
-}
-
-pub fn call<T: Send>(
-    workspace: &Workspace,
-    work: impl FnOnce(&Workspace) -> Result<T> + Send,
-) -> Result<T, super::Error> {
-    let _turn = Turn::take(workspace);
-    Ok(on_deep_stack(|| work(workspace))?)
-}
 
 /// Also outside any async runtime of the caller's, in which the engine could not block.
 pub fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {

@@ -16,7 +16,7 @@ use super::worker::PACKAGE;
 use crate::error::Result;
 use crate::hash::{Digest, Hasher};
 use crate::sql::Syntax;
-use crate::sql::macros::{Arguments, Expansion, Foreign, Given, Question, Routine};
+use crate::sql::macros::{Arguments, Expansion, MacroOutput, MacroRunner, Question, Routine};
 
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 const CALLS_IN_MEMORY: usize = 50_000;
@@ -71,20 +71,20 @@ impl Answers {
     }
 }
 
-impl Foreign for Python {
+impl MacroRunner for Python {
     fn expand(
         &self,
         routine: &Routine,
         arguments: &Arguments,
         syntax: &'static Syntax,
         answer: &dyn Fn(&Question) -> Result<Json>,
-    ) -> Result<Given> {
+    ) -> Result<MacroOutput> {
         let answers = &self.answers;
         let key = Answers::key(&json!([routine.digest, routine.name, arguments, syntax.sqlglot_name]));
         let known = answers.expansions.lock().get(&key).cloned();
         let known = known.or_else(|| answers.read(key)).unwrap_or_default();
         if let Some(known) = known.iter().find(|known| known.holds(answer)) {
-            return Ok(Given { expansion: known.clone(), is_from_outside: false });
+            return Ok(MacroOutput { expansion: known.clone(), is_from_outside: false });
         }
         let request =
             json!({"do": "macro", "routine": routine, "arguments": arguments, "dialect": syntax.sqlglot_name});
@@ -95,7 +95,7 @@ impl Foreign for Python {
             given
         };
         let done = self.call::<Vec<String>>(&request, &mut noting, &mut |_| Ok(()))?;
-        let given = Given {
+        let given = MacroOutput {
             expansion: Expansion { arguments: arguments.clone(), asked, pieces: done.value },
             is_from_outside: !routine.is_steady || done.looked_outside,
         };

@@ -13,7 +13,7 @@ use super::{Fault, Python};
 use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::hash::Digest;
-use crate::sql::macros::Routine;
+use crate::sql::macros::{Routine, RunnerHandle};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Discovered {
@@ -56,7 +56,19 @@ struct Kept {
 
 impl Python {
     /// `root` leads to the project from the first one, and is empty or ends in a slash. `files` are relative to it.
-    pub fn discover(&self, root: &str, files: &[String], dialect: Dialect) -> Result<Discovered> {
+    pub fn discover(self: &Arc<Self>, root: &str, files: &[String], dialect: Dialect) -> Result<Discovered> {
+        let mut discovered = self.recall_or_import(root, files, dialect)?;
+        let runner = RunnerHandle::new(self);
+        for found in &mut discovered.macros {
+            runner.attach_to(&mut found.routine);
+        }
+        for found in &mut discovered.models {
+            runner.attach_to(&mut found.routine);
+        }
+        Ok(discovered)
+    }
+
+    fn recall_or_import(&self, root: &str, files: &[String], dialect: Dialect) -> Result<Discovered> {
         let request = json!({"do": "discover", "root": root, "files": files, "dialect": dialect.syntax().sqlglot_name});
         let key = Answers::key(&request);
         let began = SystemTime::now();

@@ -1,6 +1,7 @@
 //! The records of the query API as tables. Times are milliseconds since 1970, as Vulcan's are.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde_json::json;
 
@@ -10,7 +11,7 @@ use crate::engine::Grid;
 use crate::error::Result;
 use crate::model::{Column, Type};
 use crate::snapshot::serving::{Answer, CacheEntry, Strategy};
-use crate::state::Reader;
+use crate::state::{Leased, Reader};
 use crate::time::Timestamp;
 
 /// From a reader of the log, and one of the state.
@@ -74,7 +75,7 @@ fn results(log: &Reader, _: &Reader) -> Result<Grid> {
 /// Nobody marks an entry when its tables change: that is found here, as it is at each submission.
 fn fingerprints(log: &Reader, state: &Reader) -> Result<Grid> {
     let served = state.environment_names()?.into_iter().map(|env| Ok((env.clone(), Served::read(state, &env, None)?)));
-    let served: HashMap<_, _> = served.collect::<Result<_>>()?;
+    let served: HashMap<_, Leased<Arc<Served>>> = served.collect::<Result<_>>()?;
     let invalidated = |entry: &CacheEntry| {
         let served = served.get(&entry.environment)?;
         let changed = entry.revisions.iter().filter(|(name, revision)| served.revisions.get(*name) != Some(revision));

@@ -18,7 +18,7 @@ use crate::semantic::{Compiled, Layer, Query, Semantics};
 use crate::snapshot::serving::{Ask, Client};
 use crate::snapshot::{Environment, Manifest, Snapshot, no_environment};
 use crate::sql::{Fragment, IN_DUCKDB, Parameters, Tokens, bind, parse_query, require_query, with_values};
-use crate::state::Reader;
+use crate::state::{Leased, Reader};
 use crate::time::Timestamp;
 
 /// Planning takes more than linear time in the size of a query, and cannot be halted.
@@ -46,7 +46,7 @@ struct Confined<'a> {
 
 impl Served {
     /// What `earlier` has is not decoded again.
-    pub fn read(reader: &Reader, env: &EnvName, earlier: Option<&Self>) -> Result<Self> {
+    pub fn read(reader: &Reader, env: &EnvName, earlier: Option<&Self>) -> Result<Leased<Arc<Self>>> {
         let Some(environment) = reader.environment(env)? else {
             return Err(no_environment(env, reader.environment_names()?.iter()));
         };
@@ -79,7 +79,9 @@ impl Served {
             }
         };
         let names = NameIndex::new(snapshots.keys());
-        Ok(Self { commit: reader.commit_id()?, environment, semantics, snapshots, manifests, revisions, names })
+        let served =
+            Self { commit: reader.commit_id()?, environment, semantics, snapshots, manifests, revisions, names };
+        Ok(reader.leased(Arc::new(served)))
     }
 
     pub fn layer(&self) -> Layer<'_> {

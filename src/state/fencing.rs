@@ -5,9 +5,10 @@
 use std::collections::BTreeSet;
 
 use super::copy::Keys;
+use super::lease::Lease;
 use super::ownership::Owner;
 use super::transaction::{Transaction, put, put_format, transact};
-use super::{Lease, Ownership, Reader, Writer, records};
+use super::{Ownership, Reader, Writer, records};
 use crate::error::Result;
 use crate::hash::random_id;
 

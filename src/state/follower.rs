@@ -6,24 +6,26 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use redb::ReadOnlyDatabase;
 
-use super::lease::identity;
-use super::{Lease, Reader, builder};
+use super::lease::{Lease, identity};
+use super::{Reader, builder};
 use crate::error::Result;
+use crate::sql::macros::RunnerHandle;
 
 pub struct Follower {
     path: PathBuf,
+    runner: RunnerHandle,
     /// With what tells that file from another that takes its name.
     open: Mutex<Option<(u64, Arc<ReadOnlyDatabase>)>>,
     lease: Mutex<Weak<Lease>>,
 }
 
 impl Follower {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, open: Mutex::default(), lease: Mutex::default() }
+    pub fn new(path: PathBuf, runner: RunnerHandle) -> Self {
+        Self { path, runner, open: Mutex::default(), lease: Mutex::default() }
     }
 
     /// Shared where it can be, as each holds a file open.
-    pub fn lease(&self) -> Arc<Lease> {
+    fn lease(&self) -> Arc<Lease> {
         let mut shared = self.lease.lock();
         let lease =
             shared.upgrade().filter(|lease| lease.is_current()).unwrap_or_else(|| Lease::take(&self.path).into());
@@ -33,13 +35,26 @@ impl Follower {
 
     /// Sees the last commit of any process.
     pub fn read(&self) -> Result<Reader> {
-        let kept = identity(self.path.metadata()).and_then(|file| {
-            let mut open = self.open.lock();
-            if open.as_ref().is_none_or(|(known, _)| *known != file) {
-                *open = builder().open_read_only(&self.path).ok().map(|database| (file, Arc::new(database)));
-            }
-            Reader::sharing(open.as_ref()?.1.clone()).inspect_err(|_| *open = None).ok()
-        });
-        kept.map_or_else(|| Reader::open(&self.path), Ok)
+        match self.read_kept_open() {
+            Some(reader) => Ok(reader),
+            None => Reader::open(&self.path, self.runner.clone()),
+        }
+    }
+
+    fn read_kept_open(&self) -> Option<Reader> {
+        if !self.path.exists() {
+            return None;
+        }
+        let lease = self.lease();
+        let file = identity(self.path.metadata())?;
+        let mut open = self.open.lock();
+        if open.as_ref().is_none_or(|(known, _)| *known != file) {
+            *open = builder().open_read_only(&self.path).ok().map(|database| (file, Arc::new(database)));
+        }
+        let Ok(reader) = Reader::sharing(open.as_ref()?.1.clone()) else {
+            *open = None;
+            return None;
+        };
+        Some(reader.for_queries(self.runner.clone(), lease))
     }
 }

@@ -4,7 +4,9 @@
 //! cannot know the forgotten ones, and once it can lock the old file, the earlier readers are gone.
 
 use std::fs::File;
+use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::beside;
@@ -14,7 +16,44 @@ use crate::hash::random_id;
 const PATIENCE: Duration = Duration::from_secs(2);
 const CURRENT: &str = "current";
 
-pub struct Lease {
+/// A value that was read from the state. The data files that it names stay for as long as it lives.
+#[derive(Clone)]
+pub struct Leased<T> {
+    value: T,
+    _lease: Option<Arc<Lease>>,
+}
+
+impl<T> Leased<T> {
+    pub(super) fn new(value: T, lease: Option<Arc<Lease>>) -> Self {
+        Self { value, _lease: lease }
+    }
+
+    /// Hands the value over, and keeps the files until `work` has ended.
+    pub fn consume<R>(self, work: impl FnOnce(T) -> R) -> R {
+        work(self.value)
+    }
+
+    /// For a value that is kept for long, and through which no file is read without the writer lock.
+    pub fn release(self) -> T {
+        self.value
+    }
+}
+
+impl<T> Deref for Leased<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> DerefMut for Leased<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.value
+    }
+}
+
+pub(super) struct Lease {
     path: PathBuf,
     file: Option<File>,
 }

@@ -27,14 +27,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 pub use follower::Follower;
-pub use lease::Lease;
+pub use lease::Leased;
 pub use lock::WriterLock;
 pub use new_file::NewStateFile;
 pub use operation_details::{OperationDetails, Standing};
 pub use ownership::Ownership;
-pub use reader::Reader;
+pub use reader::{Reader, read_blob, read_gateway};
 pub use reserve::release_reserve;
-pub use serving::{Note, ServeLog, serve_path};
+pub use serving::{Note, ServeLog, read_serve_log, serve_path};
 pub use serving_retention::Keep;
 pub use transfer::Export;
 pub use writer::{Commit, Writer};

@@ -100,8 +100,9 @@ impl NewStateFile {
         }
     }
 
+    /// Only to look at whose state it is.
     pub fn read(&self) -> Result<Reader> {
-        Reader::open(&self.unnamed)
+        Reader::open_records(&self.unnamed)
     }
 
     pub fn install(self) -> Result<()> {

@@ -9,25 +9,42 @@ use rayon::prelude::*;
 use redb::{ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable};
 use serde::de::DeserializeOwned;
 
+use super::lease::{Lease, Leased};
 use super::records::{Past, Table, check_format, decode, past_key};
 use super::{builder, damaged, failed, guarded, in_state, records};
 use crate::error::Result;
 use crate::hash::Digest;
+use crate::model::Model;
 use crate::name::{EnvName, ModelName};
 use crate::semantic::Semantics;
 use crate::snapshot::{Environment, Manifest, OpId, Operation, Snapshot, StateView, VersionId};
+use crate::sql::macros::RunnerHandle;
 
-/// Sees one commit for as long as it lives. Before the first plan it sees an empty state.
+/// Sees one commit for as long as it lives, and keeps the janitor from that commit's files meanwhile.
+///
+/// Before the first plan it sees an empty state.
 #[derive(Default)]
 pub struct Reader {
     transaction: Option<ReadTransaction>,
+    /// For the Python routines in the snapshots and environments that it decodes.
+    runner: RunnerHandle,
+    lease: Option<Arc<Lease>>,
     // Declared last, so that it is closed after the transaction.
     _database: Option<Box<dyn Send + Sync>>,
 }
 
 impl Reader {
-    /// Creates nothing.
-    pub fn open(path: &Path) -> Result<Self> {
+    /// Creates nothing where there is no state.
+    pub fn open(path: &Path, runner: RunnerHandle) -> Result<Self> {
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        let lease = Arc::new(Lease::take(path));
+        Ok(Self::open_records(path)?.for_queries(runner, lease))
+    }
+
+    /// For records that lead to no data file and hold no Python, and so need neither a lease nor a runner.
+    pub(super) fn open_records(path: &Path) -> Result<Self> {
         if !path.exists() {
             return Ok(Self::default());
         }
@@ -39,20 +56,32 @@ impl Reader {
         opened.map_err(in_state(path))
     }
 
+    /// `lease` must have been taken before the transaction began.
+    pub(super) fn for_queries(self, runner: RunnerHandle, lease: Arc<Lease>) -> Self {
+        Self { runner, lease: Some(lease), ..self }
+    }
+
     fn owning(database: impl ReadableDatabase + Send + Sync + 'static) -> Result<Self> {
         Self::sharing(Arc::new(database))
     }
 
     pub(super) fn sharing(database: Arc<impl ReadableDatabase + Send + Sync + 'static>) -> Result<Self> {
-        let transaction = Self::of(database.as_ref())?.transaction;
-        Ok(Self { transaction, _database: Some(Box::new(database)) })
+        let reader = Self::begin(database.as_ref(), RunnerHandle::default())?;
+        Ok(Self { _database: Some(Box::new(database)), ..reader })
     }
 
-    pub(super) fn of(database: &impl ReadableDatabase) -> Result<Self> {
-        let reader = Self { transaction: Some(database.begin_read().map_err(failed)?), _database: None };
+    /// Holds no lease, which is right for the writer: its janitor would wait for it.
+    pub(super) fn begin(database: &impl ReadableDatabase, runner: RunnerHandle) -> Result<Self> {
+        let transaction = Some(database.begin_read().map_err(failed)?);
+        let reader = Self { transaction, runner, ..Self::default() };
         let format = reader.get(records::META, "format")?;
         check_format(format.ok_or_else(|| damaged("it has no format number"))?)?;
         Ok(reader)
+    }
+
+    /// For a value that names data files and may outlive the reader.
+    pub fn leased<T>(&self, value: T) -> Leased<T> {
+        Leased::new(value, self.lease.clone())
     }
 
     pub fn exists(&self) -> bool {
@@ -69,7 +98,7 @@ impl Reader {
     }
 
     /// Everything that a plan or a run works from.
-    pub fn view(&self) -> Result<StateView> {
+    pub fn view(&self) -> Result<Leased<StateView>> {
         let environments = self.environments()?;
         let mut last_finalized = BTreeMap::new();
         for unfinalized in environments.iter().filter(|env| !env.finalized) {
@@ -81,7 +110,7 @@ impl Reader {
         let ids: HashSet<Digest> = all.flat_map(|env| env.entries.values()).map(|entry| entry.snapshot).collect();
         // The ids are worked out here, side by side, for a planner that works alone.
         let with_ids = |id| self.snapshot(id).inspect(|snapshot| _ = (snapshot.id(), snapshot.content_id()));
-        Ok(StateView {
+        Ok(self.leased(StateView {
             snapshots: ids.into_par_iter().map(|id| Ok((id, with_ids(id)?))).collect::<Result<_>>()?,
             semantics: semantics.into_iter().map(|id| Ok((id, self.semantics(id)?))).collect::<Result<_>>()?,
             environments: environments.into_iter().map(|env| (env.name.clone(), Arc::new(env))).collect(),
@@ -89,11 +118,11 @@ impl Reader {
             ledger: self.all::<Arc<Manifest>>(records::MANIFESTS)?.into_iter().collect(),
             plain_tables: self.plain_tables()?,
             next_op: OpId(self.last_operation()?.map_or(0, |operation| operation.id.0) + 1),
-        })
+        }))
     }
 
     pub fn environments(&self) -> Result<Vec<Environment>> {
-        self.all(records::ENVIRONMENTS)
+        self.entries(records::ENVIRONMENTS, .., |_, bytes| Ok(self.with_runner(decode(bytes)?)))
     }
 
     pub fn environment_names(&self) -> Result<Vec<EnvName>> {
@@ -101,12 +130,30 @@ impl Reader {
     }
 
     pub fn environment(&self, name: &EnvName) -> Result<Option<Environment>> {
-        self.get(records::ENVIRONMENTS, name.as_str())
+        self.with(records::ENVIRONMENTS, name.as_str(), |bytes| Ok(self.with_runner(decode(bytes)?)))
     }
 
     /// The earlier states of an environment that are still retained, oldest first.
     pub fn past_environments(&self, name: &EnvName) -> Result<Vec<Environment>> {
-        self.past(records::PAST_ENVIRONMENTS, name.as_str())
+        let past = self.past(records::PAST_ENVIRONMENTS, name.as_str())?;
+        Ok(past.into_iter().map(|environment| self.with_runner(environment)).collect())
+    }
+
+    /// Lets the environment's hooks call their Python macros.
+    fn with_runner(&self, mut environment: Environment) -> Environment {
+        let settings = &mut environment.settings;
+        self.runner.attach_to_variables(&mut settings.variables);
+        for variables in settings.further_variables.values_mut() {
+            self.runner.attach_to_variables(variables);
+        }
+        environment
+    }
+
+    fn attach_runner(&self, model: &mut Model) {
+        self.runner.attach_to_variables(&mut model.variables);
+        for parent in &mut model.embedded {
+            self.attach_runner(parent);
+        }
     }
 
     pub(super) fn past<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Vec<T>> {
@@ -116,7 +163,10 @@ impl Reader {
     }
 
     pub fn snapshot(&self, id: Digest) -> Result<Arc<Snapshot>> {
-        self.get(records::SNAPSHOTS, &id.to_string())?.ok_or_else(|| damaged(format_args!("it lacks snapshot {id}")))
+        let stored = self.get(records::SNAPSHOTS, &id.to_string())?;
+        let mut snapshot: Snapshot = stored.ok_or_else(|| damaged(format_args!("it lacks snapshot {id}")))?;
+        self.attach_runner(&mut snapshot.model);
+        Ok(Arc::new(snapshot))
     }
 
     pub fn manifest(&self, version: &VersionId) -> Result<Arc<Manifest>> {
@@ -201,4 +251,13 @@ impl Reader {
             Some(opened) => opened.map(Some).map_err(failed),
         }
     }
+}
+
+/// The gateway that last wrote to the state at `path`, if that had a name.
+pub fn read_gateway(path: &Path) -> Result<Option<String>> {
+    Reader::open_records(path)?.gateway()
+}
+
+pub fn read_blob(path: &Path, content: Digest) -> Result<Option<Bytes>> {
+    Reader::open_records(path)?.blob(content)
 }

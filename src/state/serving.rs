@@ -64,13 +64,18 @@ pub fn serve_path(state: &Path) -> PathBuf {
     if state.ends_with("state.redb") { state.with_file_name("serve.redb") } else { beside(state, "serve.redb") }
 }
 
+/// The log beside the state at `state`, for a process that does not serve.
+pub fn read_serve_log(state: &Path) -> Result<Reader> {
+    Reader::open_records(&serve_path(state))
+}
+
 impl ServeLog {
     /// With `serving`, this is that environment's one server, so whatever the log has pending for it was cut off.
     pub fn open(path: &Path, serving: Option<&EnvName>) -> Result<Self> {
         let folder = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
         let lock = serving.map(|env| claim(&path.with_extension(format!("{env}.lock")), env)).transpose()?;
-        if path.exists() { Reader::open(path).map(drop) } else { NewStateFile::empty(path)?.install() }?;
+        if path.exists() { Reader::open_records(path).map(drop) } else { NewStateFile::empty(path)?.install() }?;
         crate::storage::keep_from_others(path);
         let database =
             Arc::new(builder().set_cache_size(CACHE_BYTES).open(path).map_err(failed).map_err(in_state(path))?);
@@ -95,7 +100,7 @@ impl ServeLog {
     }
 
     pub fn read(&self) -> Result<Reader> {
-        Reader::of(self.database.as_ref())
+        Reader::begin(self.database.as_ref(), Default::default())
     }
 
     /// Notes are written in the order in which they are sent.

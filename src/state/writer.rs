@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::name::ModelName;
 use crate::snapshot::{Activity, Environment, Manifest, Operation, Snapshot, VersionId};
+use crate::sql::macros::RunnerHandle;
 use crate::time::Timestamp;
 
 /// Every file that it names must be synced already.
@@ -40,6 +41,7 @@ pub struct Writer {
     pub(super) warn: Box<dyn Fn(Error) + Send + Sync>,
     /// The state is this gateway's from the first change on.
     pub(super) gateway: Option<String>,
+    runner: RunnerHandle,
     pub(super) lock: WriterLock,
 }
 
@@ -50,6 +52,7 @@ impl Writer {
         lock: WriterLock,
         ownership: Ownership,
         gateway: Option<String>,
+        runner: RunnerHandle,
         warn: impl Fn(Error) + Send + Sync + 'static,
     ) -> Result<Self> {
         let path = &lock.state;
@@ -57,15 +60,23 @@ impl Writer {
             NewStateFile::empty(path)?.install()?;
         }
         // A newer format is refused before a writable handle can touch the file.
-        let token = FencingToken::new(ownership, &Reader::open(path)?)?;
+        let token = FencingToken::new(ownership, &Reader::open_records(path)?)?;
         crate::storage::keep_from_others(path);
         let database = guarded(|| builder().open(path).map_err(failed)).map_err(in_state(path))?;
 
-        Ok(Self { database, written: Mutex::default(), token: token.into(), warn: Box::new(warn), gateway, lock })
+        Ok(Self {
+            database,
+            written: Mutex::default(),
+            token: token.into(),
+            warn: Box::new(warn),
+            gateway,
+            runner,
+            lock,
+        })
     }
 
     pub fn read(&self) -> Result<Reader> {
-        Reader::of(&self.database)
+        Reader::begin(&self.database, self.runner.clone())
     }
 
     /// Applies the commits in order and logs `operation`, all or nothing.

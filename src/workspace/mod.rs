@@ -28,7 +28,7 @@ use crate::error::{Remark, Result};
 use crate::name::EnvName;
 use crate::project::{Definitions, Project, Renames};
 use crate::snapshot::{StateView, no_environment};
-use crate::state::{Lease, Ownership, Reader, Writer, WriterLock};
+use crate::state::{Ownership, Reader, Writer, WriterLock, read_blob};
 use crate::storage::keep_from_others;
 use crate::time::{TimeSpec, Timestamp};
 
@@ -93,16 +93,11 @@ impl Workspace {
             now,
         )
         .with_python(self.config.python.clone())
-        .with_blobs(Arc::new(move |blob| Reader::open(&state)?.blob(blob)))
+        .with_blobs(Arc::new(move |blob| read_blob(&state, blob)))
     }
 
     fn reader(&self) -> Result<Reader> {
         self.config.read_state()
-    }
-
-    /// For reading rows without the writer lock. The files of every later commit stay for as long as it lives.
-    fn lease(&self) -> Option<Lease> {
-        self.config.state.exists().then(|| Lease::take(&self.config.state))
     }
 
     /// Types the definitions, passing on what was remarked even if that fails.
@@ -167,7 +162,7 @@ impl Workspace {
     fn writer_taking_over(&self, lock: WriterLock, ownership: Ownership) -> Result<Writer> {
         let events = self.events.clone();
         self.config.claim_home()?;
-        Writer::open(lock, ownership, self.config.state_owner.clone(), move |error| {
+        Writer::open(lock, ownership, self.config.state_owner.clone(), self.config.macro_runner(), move |error| {
             events(Event::Remark(Remark::Warning(format!("the state's copy in the warehouse is out of date: {error}"))))
         })
     }

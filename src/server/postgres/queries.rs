@@ -117,8 +117,9 @@ impl Connection {
         }
         let sql = self.sql_of(command)?.unwrap_or_default();
         let client = self.with_session(|session| Ok(session.client()))?;
-        let find =
-            move |app: &super::App| parameters::types(&sql, &given, &PgCatalog::new(&*app.service.served()?, &client));
+        let find = move |app: &super::App| {
+            parameters::types(&sql, &given, &PgCatalog::new(app.service.served()?.as_ref(), &client))
+        };
         let types = self.blocking(find).await?;
         Ok(described.lock().parameters.insert(types).clone())
     }

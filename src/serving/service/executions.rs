@@ -23,7 +23,7 @@ use crate::model::Column;
 use crate::semantic::Compiled;
 use crate::serving::served::Served;
 use crate::snapshot::serving::{Answer, Ask, CacheEntry, Counts, Course, Statement, Status, Strategy};
-use crate::state::{Lease, Note};
+use crate::state::{Leased, Note};
 use crate::storage::NewFile;
 use crate::time::Timestamp;
 
@@ -59,8 +59,7 @@ struct Job {
     /// The statement that began it.
     primary: String,
     prepared: Arc<Prepared>,
-    served: Arc<Served>,
-    _lease: Arc<Lease>,
+    served: Leased<Arc<Served>>,
     now: Timestamp,
     truth: Option<Digest>,
     ttl: Option<SignedDuration>,
@@ -84,7 +83,6 @@ impl Service {
     }
 
     pub fn submit_with_columns(&self, ask: &Ask, submission: Submission) -> Result<(StatementDetails, Vec<Column>)> {
-        let lease = self.state.lease();
         let served = self.served()?;
         let now = self.now();
         let prepared = self.prepare(&served, ask, now)?;
@@ -146,7 +144,7 @@ impl Service {
                 let primary = statement.id.clone();
                 let prepared = prepared.clone();
                 let cancel = CancellationToken::new();
-                let job = Arc::new(Job { primary, prepared, served, now, truth, ttl, cancel, _lease: lease });
+                let job = Arc::new(Job { primary, prepared, served, now, truth, ttl, cancel });
                 executions
                     .all
                     .insert(key, Execution { job, statements: vec![statement.clone()], course: Course::default() });

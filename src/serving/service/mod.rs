@@ -26,7 +26,7 @@ use crate::name::{EnvName, ModelName};
 use crate::semantic::Compiled;
 use crate::snapshot::serving::{Answer, Ask, Question, Statement};
 use crate::sql::spell;
-use crate::state::{Follower, Reader, ServeLog, Standing, serve_path};
+use crate::state::{Follower, Leased, Reader, ServeLog, Standing, serve_path};
 use crate::storage::Address;
 use crate::time::{Timestamp, Unit};
 pub use executions::Submission;
@@ -49,6 +49,7 @@ pub struct Service {
     engine: Engine,
     state: Follower,
     log: ServeLog,
+    /// As it was last read. It holds no lease, or an idle server would keep the janitor waiting.
     served: Mutex<Option<Arc<Served>>>,
     /// By the ask, the plan that it was prepared under, and the date. With the size of all.
     prepared: Mutex<(HashMap<Digest, Arc<Prepared>>, usize)>,
@@ -94,7 +95,7 @@ impl Service {
         let service = Self {
             settings: config.api_settings()?,
             engine: Engine::new(config.root.clone(), config.warehouse.clone(), limits, wall()),
-            state: Follower::new(config.state.clone()),
+            state: Follower::new(config.state.clone(), config.macro_runner()),
             log: ServeLog::open(&serve_path(&config.state), Some(&env))?,
             served: Mutex::default(),
             prepared: Mutex::default(),
@@ -117,16 +118,16 @@ impl Service {
     }
 
     /// The environment at the last commit of any process.
-    pub fn served(&self) -> Result<Arc<Served>> {
+    pub fn served(&self) -> Result<Leased<Arc<Served>>> {
         let reader = self.state.read()?;
         let known = self.served.lock().clone();
         let commit = reader.commit_id()?;
         if let Some(known) = known.as_ref().filter(|known| commit.is_some() && known.commit == commit) {
-            return Ok(known.clone());
+            return Ok(reader.leased(known.clone()));
         }
         let served = Served::read(&reader, &self.env, known.as_deref());
-        let served = Arc::new(served.map_err(|error| Error::new(Code::Unavailable, error.to_string()))?);
-        *self.served.lock() = Some(served.clone());
+        let served = served.map_err(|error| Error::new(Code::Unavailable, error.to_string()))?;
+        *self.served.lock() = Some(Arc::clone(&served));
         Ok(served)
     }
 
@@ -156,7 +157,7 @@ impl Service {
     }
 
     pub fn columns(&self, ask: &Ask) -> Result<Vec<Column>> {
-        Ok(self.prepare(&*self.served()?, ask, self.now())?.columns.clone())
+        Ok(self.prepare(self.served()?.as_ref(), ask, self.now())?.columns.clone())
     }
 
     fn prepare(&self, served: &Served, ask: &Ask, now: Timestamp) -> Result<Arc<Prepared>> {

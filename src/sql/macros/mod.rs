@@ -25,7 +25,9 @@ pub use decisions::may_decide;
 pub use jinja::{Block, bounded_jinja, read_definitions};
 pub use jinja_places::{Places, with_marks};
 use regex::Regex;
-pub use routines::{Arguments, Expansion, Foreign, Given, Question, Role, Routine, as_argument, set_foreign};
+pub use routines::{
+    Arguments, Expansion, MacroOutput, MacroRunner, Question, Role, Routine, RunnerHandle, as_argument,
+};
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 

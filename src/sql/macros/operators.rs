@@ -34,7 +34,7 @@ impl Expander<'_> {
             return self.call_defined(&function, call);
         }
         if let Some(routine) = self.routine(&call.name) {
-            return self.call_foreign(&routine, call);
+            return self.call_routine(&routine, call);
         }
         match (call.name.as_str(), &call.arguments[..]) {
             ("def", [[name], value]) => {

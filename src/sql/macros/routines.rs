@@ -1,11 +1,10 @@
-//! Macros that are written in Python. Here they are only data; whatever implements `Foreign` runs them.
+//! Macros that are written in Python. Here they are data, each with a handle to the `MacroRunner` of its project.
 //!
-//! SQL is rendered in many places that know no project, so a process has one `Foreign`: that of the last one opened.
+//! SQL is rendered in many places that know no project, so the handle travels with the routine.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
-use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -16,8 +15,6 @@ use super::{Table, Value};
 use crate::error::{Error, Result};
 use crate::hash::Hasher;
 use crate::sql::{Syntax, Tokens, unplaced, written};
-
-static FOREIGN: RwLock<Option<Weak<dyn Foreign>>> = RwLock::new(None);
 
 /// A Python function, with all the project's code that it imports.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +37,9 @@ pub struct Routine {
     /// What it gave to one model's query when that was planned.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub planned: Vec<Expansion>,
+    /// Given by whoever decodes the routine: Python's discovery, or the reader of the state.
+    #[serde(skip)]
+    runner: RunnerHandle,
 }
 
 /// One call of a macro. It holds wherever the arguments are the same, and the questions get the same answers.
@@ -50,7 +50,7 @@ pub struct Expansion {
     pub pieces: Vec<String>,
 }
 
-pub struct Given {
+pub struct MacroOutput {
     pub expansion: Expansion,
     /// It may have come from a file, a service, the environment or the clock.
     pub is_from_outside: bool,
@@ -96,7 +96,8 @@ pub enum Question {
 /// Each as SQL, and with its name if it is given by name.
 pub type Arguments = Vec<(Option<String>, String)>;
 
-pub trait Foreign: Send + Sync {
+/// Runs a project's Python macros.
+pub trait MacroRunner: Send + Sync {
     /// The pieces of SQL that the macro gives.
     fn expand(
         &self,
@@ -104,11 +105,43 @@ pub trait Foreign: Send + Sync {
         arguments: &Arguments,
         syntax: &'static Syntax,
         answer: &dyn Fn(&Question) -> Result<Json>,
-    ) -> Result<Given>;
+    ) -> Result<MacroOutput>;
 }
 
-pub fn set_foreign(foreign: Weak<dyn Foreign>) {
-    *FOREIGN.write() = Some(foreign);
+/// Leads to a project's `MacroRunner` while that project is open. It is no part of a routine's value, so all are equal.
+#[derive(Clone, Debug, Default)]
+pub struct RunnerHandle(Option<Weak<dyn MacroRunner>>);
+
+impl PartialEq for RunnerHandle {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for RunnerHandle {}
+
+impl RunnerHandle {
+    pub fn new(runner: &Arc<impl MacroRunner + 'static>) -> Self {
+        let runner: Arc<dyn MacroRunner> = runner.clone();
+        Self(Some(Arc::downgrade(&runner)))
+    }
+
+    pub fn attach_to(&self, routine: &mut Arc<Routine>) {
+        Arc::make_mut(routine).runner = self.clone();
+    }
+
+    pub fn attach_to_variables(&self, variables: &mut BTreeMap<String, Value>) {
+        for value in variables.values_mut() {
+            if let Value::Python(routine) = value {
+                self.attach_to(routine);
+            }
+        }
+    }
+
+    fn get(&self) -> Result<Arc<dyn MacroRunner>> {
+        let runner = self.0.as_ref().and_then(Weak::upgrade);
+        runner.ok_or_else(|| Error::bug("a Python macro is called with no project open"))
+    }
 }
 
 impl Role {
@@ -150,7 +183,7 @@ impl Expander<'_> {
         self.variables.get(&Role::Macro.key(name)).as_ref().and_then(Value::routine).cloned()
     }
 
-    pub fn call_foreign(&mut self, routine: &Routine, call: &Call) -> Result<Vec<Tokens>> {
+    pub fn call_routine(&mut self, routine: &Routine, call: &Call) -> Result<Vec<Tokens>> {
         let mut arguments = Arguments::new();
         for argument in &call.arguments {
             let name = keyword(argument);
@@ -179,12 +212,11 @@ impl Expander<'_> {
         if let Some(planned) = routine.planned.iter().find(is_this_call) {
             return Ok(planned.pieces.clone());
         }
-        let foreign = FOREIGN.read().as_ref().and_then(Weak::upgrade);
-        let foreign = foreign.ok_or_else(|| Error::bug("a Python macro is called with no project open"))?;
-        let Given { expansion, is_from_outside } = foreign.expand(routine, arguments, self.syntax, &answer)?;
+        let runner = routine.runner.get()?;
+        let MacroOutput { expansion, is_from_outside } = runner.expand(routine, arguments, self.syntax, &answer)?;
         // SQL that depends on the time cannot be stored for every interval, but what is stored shows if it is still so.
         for planned in routine.planned.iter().filter(|_| is_from_outside) {
-            let again = foreign.expand(routine, &planned.arguments, self.syntax, &|question| planned.answer(question));
+            let again = runner.expand(routine, &planned.arguments, self.syntax, &|question| planned.answer(question));
             if !again.is_ok_and(|again| again.expansion.pieces == planned.pieces) {
                 let error = Error::invalid(format!("{} gives other SQL than when it was planned", routine.name));
                 return Err(error.hint("a file or a variable that it reads has changed; `vulcan plan` takes that in"));

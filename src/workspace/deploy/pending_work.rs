@@ -15,7 +15,7 @@ use crate::plan;
 use crate::plan::{Agenda, Outlook, RunOptions, Task, Wait};
 use crate::project::Selection;
 use crate::snapshot::StateView;
-use crate::state::Reader;
+use crate::state::{Leased, Reader};
 use crate::time::{IntervalSet, Timestamp};
 use crate::workspace::inspect::catalogs::Applied;
 use crate::workspace::{RunRequest, Workspace};
@@ -46,7 +46,7 @@ pub struct PendingWork {
 }
 
 pub struct Survey {
-    pub state: StateView,
+    pub state: Leased<StateView>,
     pub tasks: Vec<Task>,
     pub outlooks: Vec<Outlook>,
     pub pending: PendingWork,
@@ -56,7 +56,6 @@ pub struct Survey {
 impl Workspace {
     /// What each model lacks, and what that waits for. Changes nothing.
     pub fn check_intervals(&self, request: &RunRequest) -> Result<(PendingWork, Vec<Outlook>)> {
-        let _lease = self.lease();
         let engine = self.engine(Self::clock(request.span.execution_time.as_ref()));
         let survey = self.survey(request, &BTreeSet::new(), self.reader()?, &engine)?;
         self.remark(survey.pending.late_data.iter().map(|late| late.remark()));

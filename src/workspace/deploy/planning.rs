@@ -183,6 +183,7 @@ impl Workspace {
         }
         self.remark(late_data.iter().map(Late::remark));
         drop_later(definitions);
+        let state = state.release();
         Ok(Planned { plan, late_data, findings, project, options, state, engine, lock })
     }
 
@@ -265,7 +266,7 @@ impl Workspace {
         let writer = self.writer(lock.take().map_or_else(|| self.lock("plan"), Ok)?)?;
         if !is_held {
             // Time has passed at a prompt: the state and the sources are looked at again.
-            *state = writer.read()?.view()?;
+            *state = writer.read()?.view()?.release();
             *engine = engine.fork(plan.now, None);
             plan.check_basis(state)?;
             let deployed = plan.compared_with.as_ref().map(|base| state.snapshots_of(state.environment(base)?));

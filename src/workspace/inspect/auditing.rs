@@ -33,7 +33,6 @@ struct Subject<'a> {
 
 impl Workspace {
     pub fn audit(&self, selectors: &[String], env: Option<EnvName>, span: &Span) -> Result<Vec<Audited>> {
-        let _lease = self.lease();
         let definitions = self.checked_definitions()?;
         let env = self.env_or_default(env);
         let chosen = Selection::of_snapshots(&self.config.root, []).with_definitions(&definitions).select(selectors)?;

@@ -16,7 +16,7 @@ use crate::plan::past_retention;
 use crate::project::{Definitions, Project};
 use crate::serving::{QUERY_TABLES, STATE_TABLES};
 use crate::snapshot::{Entry, Environment, Manifest, OpId, StateView, VersionId, no_environment};
-use crate::state::{Reader, serve_path};
+use crate::state::{Reader, read_serve_log};
 use crate::workspace::{Span, Workspace};
 
 /// The environments as of one commit. It reads from the state only what a query names.
@@ -104,9 +104,7 @@ impl<'a> Applied<'a> {
         if let Some((_, table)) =
             QUERY_TABLES.iter().find(|(known, _)| *known == name.table() && in_schema != Some(false))
         {
-            return table(&Reader::open(&serve_path(&self.workspace.config.state))?, &self.reader)
-                .map(Relation::Values)
-                .map(Some);
+            return table(&read_serve_log(&self.workspace.config.state)?, &self.reader).map(Relation::Values).map(Some);
         }
         let found = STATE_TABLES.iter().find(|(known, _)| *known == name.table());
         match (found, in_schema) {

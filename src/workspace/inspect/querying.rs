@@ -19,7 +19,6 @@ impl Workspace {
         time: Option<&TimeSpec>,
         with: impl FnOnce(Rows) -> Result<T>,
     ) -> Result<T> {
-        let _lease = self.lease();
         let text = Fragment::whole("query", sql);
         let dialect = self.config.defaults.dialect();
         let reader = self.reader()?;
@@ -33,15 +32,14 @@ impl Workspace {
         let tokens = text.tokens(dialect.syntax())?;
         require_query(&tokens)?;
         let rows = parse_query(tokens, dialect.syntax()).and_then(|query| engine.query(&query, dialect, &catalog));
-        let rows = rows.map_err(|error| text.locate(error))?;
+        let rows = catalog.reader.leased(rows.map_err(|error| text.locate(error))?);
         // The files are chosen, and a slow reader of the rows should not hold old pages of the state.
         drop(catalog);
-        with(rows)
+        rows.consume(with)
     }
 
     /// The rows that the local definition gives, with nothing stored.
     pub fn evaluate<T>(&self, name: &ModelName, span: &Span, with: impl FnOnce(Rows) -> Result<T>) -> Result<T> {
-        let _lease = self.lease();
         let mut definitions = Definitions::read(&self.config)?;
         let name = definitions.find(name)?.name.clone();
         definitions.keep_ancestry_of(&name);

@@ -82,7 +82,6 @@ struct Comparison<'a> {
 
 impl Workspace {
     pub fn table_diff(&self, request: &DiffRequest) -> Result<Vec<TableDiff>> {
-        let _lease = self.lease();
         let engine = self.engine(Self::wall());
         let catalog = Applied::new(self, &engine, self.reader()?, EnvName::prod(), None);
         let comparison =

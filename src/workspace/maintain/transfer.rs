@@ -115,7 +115,7 @@ impl Workspace {
         let engine = self.engine(Self::wall());
         catalog_files::publish(&state, &engine, &self.config.root)?;
         self.context(&engine, writer, &state).remove_expired(|_| false)?;
-        Ok(state.environments.into_keys().collect())
+        Ok(state.environments.keys().cloned().collect())
     }
 
     /// Drops what has lost its files since the export, and fails if an environment needs any of that.

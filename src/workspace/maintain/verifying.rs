@@ -82,7 +82,6 @@ impl Workspace {
             return Err(Error::not_found(format!("{absent}, so nothing was verified"))
                 .hint("`vulcan plan` makes one; or check -p and --gateway"));
         }
-        let _lease = self.lease();
         let reader = self.reader()?;
         reader.check_records()?;
         let state_copy = self.fault_of_copy()?;
@@ -95,7 +94,7 @@ impl Workspace {
         drop(reader);
 
         // A writer may have replaced some of the files meanwhile.
-        let (damaged, _) = self.assess(&self.reader()?.view()?, &faults, given_up)?;
+        let (damaged, _) = self.assess(&*self.reader()?.view()?, &faults, given_up)?;
         let bytes = files.iter().map(|file| file.bytes).sum();
         Ok(Verified { files: files.len(), bytes, damaged, state_copy, repaired: false, faults })
     }
@@ -192,6 +191,6 @@ impl Workspace {
         writer.commit(&[&Commit { manifests: mended.to_vec(), ..Commit::default() }], &operation, wall)?;
         writer.copy_anew();
         writer.update_copy()?;
-        catalog_files::publish(&writer.read()?.view()?, &self.engine(wall), &self.config.root)
+        catalog_files::publish(&*writer.read()?.view()?, &self.engine(wall), &self.config.root)
     }
 }
