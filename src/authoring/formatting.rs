@@ -9,6 +9,8 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::edit_files::Editable;
+use crate::config::Remarked;
+use crate::config::yaml::Key;
 use crate::config::{Config, files_in, has_extension, relative};
 use crate::error::{Error, Remark, Result};
 use crate::model::Kind;
@@ -58,9 +60,8 @@ pub struct Formatted {
     pub errors: Vec<Error>,
 }
 
-pub fn format_files(config: &Config, request: &FormatRequest, remarks: &mut Vec<Remark>) -> Result<Formatted> {
-    let style = style(config, request, remarks)?;
-    let definitions = Definitions::read(config)?;
+pub fn format_files(config: &Config, request: &FormatRequest, style: &Style) -> Result<Formatted> {
+    let definitions = Definitions::read(config)?.ignore_remarks();
     let models: HashMap<&str, _> = definitions
         .models
         .values()
@@ -93,7 +94,7 @@ pub fn format_files(config: &Config, request: &FormatRequest, remarks: &mut Vec<
         }
         let dialect = model.map_or(config.defaults.dialect(), |model| model.dialect);
         let text =
-            format(&file.text, dialect.syntax(), &style).map_err(|error| error.in_file(&file.name, &file.text))?;
+            format(&file.text, dialect.syntax(), style).map_err(|error| error.in_file(&file.name, &file.text))?;
         if text != file.text && !request.check {
             file.replace(&text)?;
         }
@@ -111,12 +112,18 @@ pub fn format_files(config: &Config, request: &FormatRequest, remarks: &mut Vec<
     Ok(formatted)
 }
 
-fn style(config: &Config, request: &FormatRequest, remarks: &mut Vec<Remark>) -> Result<Style> {
+pub fn format_style(config: &Config, request: &FormatRequest) -> Remarked<Result<Style>> {
+Remarked::collect(|remarks| {
     let section = config.section("format");
-    section.survey(&KEYS, &[], remarks)?;
+    remarks.extend(section.unknown_fields(&KEYS)?);
     if section.get("no_rewrite_casts").flag()? == Some(false) {
         remarks.push(Remark::Notice("casts are not rewritten, as that would change the models".to_owned()));
     }
+read_style(&section, request)
+})
+}
+
+fn read_style(section: &Key, request: &FormatRequest) -> Result<Style> {
     let is_on = |given: bool, key: &str| Ok::<_, Error>(given || section.get(key).flag()?.unwrap_or_default());
     let number = |given: Option<usize>, key: &str, default: usize, most: usize| {
         let read = |text: &str| {

@@ -8,6 +8,7 @@ use sqlparser::ast::{Expr, Query, SelectItem, Spanned};
 use sqlparser::tokenizer::{Span, Token};
 
 use super::unit_tests::file::{find_tests, read_tests};
+use crate::config::Remarked;
 use crate::config::{Config, files_in, has_extension};
 use crate::error::{Code, Error, Problem, Remark, Result};
 use crate::model::{Kind, Model, Window};
@@ -61,14 +62,20 @@ struct Subject<'a> {
 
 impl Linter {
     /// `None` unless the config enables it.
-    pub fn configured(config: &Config, remarks: &mut Vec<Remark>) -> Result<Option<Self>> {
-        let lists =
-            [("ignored_rules", None), ("warn_rules", Some(Severity::Warning)), ("rules", Some(Severity::Error))];
+    pub fn configured(config: &Config) -> Remarked<Result<Option<Self>>> {
+        Remarked::collect(|remarks| {
+            let section = config.section("linter");
+            remarks.extend(section.unknown_fields(&["enabled", "rules", "warn_rules", "ignored_rules", "use_project_index"])?);
+            if section.get("enabled").flag()? != Some(true) {
+                return Ok(None);
+            }
+            Ok(Some(Self::with_chosen_rules(config)?.pass_on(remarks)))
+        })
+    }
+
+    fn with_chosen_rules(config: &Config) -> Result<Remarked<Self>> {
+        let lists = [("ignored_rules", None), ("warn_rules", Some(Severity::Warning)), ("rules", Some(Severity::Error))];
         let section = config.section("linter");
-        section.survey(&["enabled", "rules", "warn_rules", "ignored_rules"], &["use_project_index"], remarks)?;
-        if section.get("enabled").flag()? != Some(true) {
-            return Ok(None);
-        }
         let has_python = files_in(config, "linter")?.iter().any(|path| has_extension(path, &["py"]));
         let mut chosen = BTreeMap::new();
         let mut skipped = BTreeSet::new();
@@ -92,19 +99,21 @@ impl Linter {
                 }
             }
         }
+let mut remarks = Vec::new();
         if !skipped.is_empty() {
             let names = skipped.into_iter().collect::<Vec<_>>().join(", ");
             remarks.push(Remark::Notice(format!("the Python rules in linter/ are skipped: {names}")));
         }
         let active = |(rule, check)| Some((rule, check, (*chosen.get(rule).or(chosen.get("all"))?)?));
-        Ok(Some(Self { rules: RULES.into_iter().filter_map(active).collect() }))
+        let rules = RULES.into_iter().filter_map(active).collect();
+Ok(Remarked { value: Self { rules }, remarks })
     }
 
     /// A query that cannot be read is an error, not a violation.
     pub fn check(&self, outlines: &Outlines, models: &[&Model]) -> Result<Vec<Violation>> {
         let needs_tests = self.rules.iter().any(|(rule, ..)| *rule == NEEDS_TESTS);
         let files = if needs_tests { find_tests(outlines.config)? } else { Vec::new() };
-        let tests = read_tests(outlines.config, &files, &mut Vec::new())?;
+        let tests = read_tests(outlines.config, &files).ignore_remarks()?;
         let tested = tests.iter().filter_map(|test| Some(&outlines.model(&test.model)?.name)).collect();
         let check = |model: &&Model| {
             let informed = informed(model, &|name| outlines.columns(name))?;

@@ -7,6 +7,6 @@ mod lint;
 mod unit_tests;
 
 pub use external_models::{Listing, list_externals};
-pub use formatting::{FormatRequest, Formatted, format_files};
+pub use formatting::{FormatRequest, Formatted, format_files, format_style};
 pub use lint::{Linter, Severity, Violation};
-pub use unit_tests::{NewTest, Status, TestResult, UnitTest, find_tests, read_tests, write_test};
+pub use unit_tests::{NewTest, Status, TestResult, UnitTest, find_tests, read_tests, compose_test};

@@ -7,6 +7,7 @@ use super::commands::{TABLE_ROWS, print_rows};
 use super::running;
 use super::stopping::{STOP, stop_on_signals};
 use super::terminal::{needless, print, remark, report, say};
+use crate::config::Remarked;
 use crate::engine::STACK_BYTES;
 use crate::error::{Error, Remark, Result};
 use crate::server::Server;
@@ -41,8 +42,7 @@ pub fn query(workspace: &Workspace, Query { semantic, format }: Query) -> Result
 
 pub fn api(workspace: &Workspace, given: Api) -> Result<()> {
     needless(given.reload, "--reload is always on: each request sees the last plan");
-    let mut remarks = Vec::new();
-    let access = workspace.config.api_access(&mut remarks)?;
+    let Remarked { value: access, mut remarks } = workspace.config.api_access()?;
     let service = workspace.service(given.env)?;
     let env = service.env.clone();
     let unready = service.served().err();

@@ -4,7 +4,8 @@ use jiff::SignedDuration;
 
 use super::Config;
 use super::yaml::size;
-use crate::error::{Error, Remark, Result};
+use crate::config::Remarked;
+use crate::error::{Error, Result};
 use crate::time::parse_duration;
 
 const KEYS: [&str; 9] = [
@@ -56,9 +57,9 @@ impl Config {
         })
     }
 
-    pub fn api_access(&self, remarks: &mut Vec<Remark>) -> Result<Access> {
+    pub fn api_access(&self) -> Result<Remarked<Access>> {
         let api = self.section("api");
-        api.survey(&KEYS, &[], remarks)?;
+        let remarks = api.unknown_fields(&KEYS)?;
         let token = api.get("token").read(|token| {
             if token.len() < SHORTEST_TOKEN {
                 Err(Error::invalid(format!("expected at least {SHORTEST_TOKEN} characters")))
@@ -66,6 +67,7 @@ impl Config {
                 Ok(token.to_owned())
             }
         })?;
-        Ok(Access { token, allowed_hosts: api.get("allowed_hosts").texts()? })
+        let access = Access { token, allowed_hosts: api.get("allowed_hosts").texts()? };
+        Ok(Remarked { value: access, remarks })
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::project_files::read_from;
 use super::yaml::{Document, EnvVars};
 use super::{dotenv, yaml};
+use crate::config::Remarked;
 use crate::error::{Error, Remark, Result};
 use crate::sources::decode_text;
 
@@ -32,23 +33,24 @@ pub fn config_file(root: &Path, env_vars: &EnvVars) -> Result<(&'static str, Str
     }
 }
 
-pub fn env_vars(root: &Path, named: Option<&Path>, remarks: &mut Vec<Remark>) -> Result<EnvVars> {
+pub fn env_vars(root: &Path, named: Option<&Path>) -> Result<Remarked<EnvVars>> {
     let as_text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
     let process: BTreeMap<String, String> = std::env::vars_os().filter_map(as_text).collect();
     let path = named.map_or(root.join(".env"), Path::to_owned);
     if named.is_none() && !path.is_file() {
-        return Ok(Arc::new(process));
+        return Ok(Remarked { value: Arc::new(process), remarks: Vec::new() });
     }
     let text = std::fs::read(&path).and_then(|bytes| decode_text(&bytes));
     let text = text.map_err(|cause| Error::io("read", &path, cause))?;
     let shown = named.unwrap_or(Path::new(".env")).display().to_string();
     // No line is quoted, as it may hold a password.
     let mut file = dotenv::read(&text, &process).map_err(|error| error.in_file(&shown, ""))?;
+    let mut remarks = Vec::new();
     for line in file.malformed {
         remarks.push(Remark::Warning(format!("{shown}:{line}: this is not NAME=value, and is passed over")));
     }
     file.values.extend(process);
-    Ok(Arc::new(file.values))
+    Ok(Remarked { value: Arc::new(file.values), remarks })
 }
 
 /// `VULCAN__A__B=x` sets the key `b` under `a`, and wins over `SQLMESH__A__B`.

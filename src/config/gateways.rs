@@ -2,6 +2,7 @@
 
 use super::yaml;
 use super::yaml::{Key, require_set, size};
+use crate::config::Remarked;
 use crate::error::{Error, Remark, Result};
 
 const MIN_MEMORY: usize = 16 << 20;
@@ -31,15 +32,19 @@ pub fn pick_gateway<'a>(top: &Key<'a>, chosen: Option<&str>) -> Result<(Key<'a>,
 }
 
 /// The connection and the state connection. One of another type is never contacted, so none of its keys is read.
-pub fn embedded_connections<'a>(top: &Key<'a>, gateway: &Key<'a>, remarks: &mut Vec<Remark>) -> Result<[Key<'a>; 2]> {
+pub fn embedded_connections<'a>(top: &Key<'a>, gateway: &Key<'a>) -> Result<Remarked<[Key<'a>; 2]>> {
+    let mut remarks = Vec::new();
     let mut foreign = Vec::new();
     let mut own = |key: Key<'a>, own_type: &str, keys: &[&str]| match yaml::scalar(key.get("type").value) {
         Some(other) if !other.eq_ignore_ascii_case(own_type) => {
             let other = if require_set(key.get("type").value).is_ok() { other } else { "configured".to_owned() };
             foreign.push(format!("the {other} {}", key.name().replace('_', " ")));
-            Ok(key.absent(""))
+            Ok::<_, Error>(key.absent(""))
         }
-        _ => key.survey(keys, &[], remarks).map(|_| key),
+        _ => {
+remarks.extend(key.unknown_fields(keys)?);
+Ok(key)
+}
     };
     let connection = gateway.get("connection").or(top.get("default_connection"));
     let connection =
@@ -52,7 +57,7 @@ pub fn embedded_connections<'a>(top: &Key<'a>, gateway: &Key<'a>, remarks: &mut 
             "{foreign} {verb} not contacted: the project runs on the embedded engine, with its state in redb"
         )));
     }
-    Ok([connection, state])
+    Ok(Remarked { value: [connection, state], remarks })
 }
 
 pub fn memory(text: &str) -> Result<usize> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Config;
 use super::yaml::Key;
+use crate::config::Remarked;
 use crate::error::{Error, Remark, Result};
 use crate::name::EnvName;
 use crate::state::{Ownership, Reader, read_gateway};
@@ -26,12 +27,13 @@ pub fn state_owner(top: &Key, gateway: &Key) -> Result<Option<String>> {
 }
 
 /// `default` is the default gateway.
-pub fn home(root: &Path, top: &Key, [gateway, default]: [&Key; 2], remarks: &mut Vec<Remark>) -> Result<PathBuf> {
-    let Some(name) = state_owner(top, gateway)? else { return Ok(root.join(TOP)) };
+pub fn home(root: &Path, top: &Key, [gateway, default]: [&Key; 2]) -> Result<Remarked<PathBuf>> {
+    let mut remarks = Vec::new();
+    let Some(name) = state_owner(top, gateway)? else { return Ok(Remarked { value: root.join(TOP), remarks }) };
     let own = name.parse::<EnvName>().map(|name| root.join(TOP).join("gateways").join(name.as_str()));
     let has_own = own.as_ref().is_ok_and(|folder| folder.is_dir());
-    match top_owner(root) {
-        Some(owner) if owner == name => Ok(root.join(TOP)),
+    let folder = match top_owner(root) {
+        Some(owner) if owner == name => root.join(TOP),
         Some(owner) => {
             let gateways = top.get("gateways").fields()?;
             let is_owner = |other: &Key| state_owner(top, other).is_ok_and(|used| used.as_ref() == Some(&owner));
@@ -41,11 +43,12 @@ pub fn home(root: &Path, top: &Key, [gateway, default]: [&Key; 2], remarks: &mut
                      if `{name}` is its new name, give it `state_of: {owner}`"
                 )));
             }
-            own
+            own?
         }
-        None if !has_own && state_owner(top, default)?.as_ref() == Some(&name) => Ok(root.join(TOP)),
-        None => own,
-    }
+        None if !has_own && state_owner(top, default)?.as_ref() == Some(&name) => root.join(TOP),
+        None => own?,
+    };
+    Ok(Remarked { value: folder, remarks })
 }
 
 /// A state that cannot be read is left to the command that needs it.

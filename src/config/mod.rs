@@ -9,6 +9,7 @@ mod hooks;
 mod model_defaults;
 mod project_files;
 mod python;
+mod remarks;
 pub mod targets;
 mod warehouse;
 pub mod yaml;
@@ -17,6 +18,7 @@ pub use api_settings::{Access, ApiSettings};
 pub use hooks::add_hooks;
 pub use model_defaults::as_sql;
 pub use project_files::{MAX_SEED_MIB, files_in, has_extension, read_at_most, read_text, relative};
+pub use remarks::Remarked;
 pub use warehouse::clone_folder;
 
 use std::path::{Path, PathBuf};
@@ -140,7 +142,6 @@ pub struct Config {
     pub others: Vec<Config>,
     /// For one of those, the root of the first.
     base: Option<PathBuf>,
-    pub remarks: Vec<Remark>,
 }
 
 /// How long the janitor keeps the past.
@@ -162,17 +163,18 @@ pub struct PlanDefaults {
 }
 
 impl Config {
-    pub fn load(location: &Location) -> Result<Self> {
-        let mut first = Self::load_one(&location.root, location.gateway.as_deref(), false, location)?;
+    pub fn load(location: &Location) -> Result<Remarked<Self>> {
+        let mut remarks = Vec::new();
+        let mut first = Self::load_one(&location.root, location.gateway.as_deref(), false, location)?.pass_on(&mut remarks);
         for root in &location.others {
             let other = Self::load_one(root, first.gateway.as_deref(), true, location);
-            let mut other = other.map_err(|error| error.context(root.display()))?;
-            if [&first].into_iter().chain(&first.others).all(|known| known.root != other.root) {
-                first.remarks.extend(other.remarks.extract_if(.., |remark| matches!(remark, Remark::Warning(_))));
-                first.others.push(Self { base: Some(first.root.clone()), ..other });
+            let other = other.map_err(|error| error.context(root.display()))?;
+            if first.projects().all(|known| known.root != other.value.root) {
+                remarks.extend(other.remarks.into_iter().filter(|remark| matches!(remark, Remark::Warning(_))));
+                first.others.push(Self { base: Some(first.root.clone()), ..other.value });
             }
         }
-        Ok(first)
+        Ok(Remarked { value: first, remarks })
     }
 
     /// This project and the further ones.
@@ -185,14 +187,14 @@ impl Config {
         self.base.as_ref().unwrap_or(&self.root)
     }
 
-    fn load_one(root: &Path, gateway: Option<&str>, is_further: bool, location: &Location) -> Result<Self> {
+    fn load_one(root: &Path, gateway: Option<&str>, is_further: bool, location: &Location) -> Result<Remarked<Self>> {
         let root = root.canonicalize().map_err(|cause| {
             Error::io("open the project", root, cause)
                 .hint("give -p the project's folder, or make one with `vulcan init`")
         })?;
         let root = if root.is_file() { root.parent().map_or(root.clone(), Path::to_owned) } else { root };
         let mut remarks = Vec::new();
-        let env_vars = env_vars(&root, location.dotenv.as_deref(), &mut remarks)?;
+        let env_vars = env_vars(&root, location.dotenv.as_deref())?.pass_on(&mut remarks);
         let (file, text) = config_file(&root, &env_vars)?;
         let mut document = yaml::read(file, &text, &env_vars)?;
         yaml::remember_secrets(&document, &text, &env_vars);
@@ -201,7 +203,8 @@ impl Config {
         // The gateway may be one that only the first project defines.
         let own = top.get("gateways").fields()?;
         let gateway = gateway.filter(|name| !is_further || own.iter().any(|own| own.name().eq_ignore_ascii_case(name)));
-        Self::read(&document, root, gateway, env_vars, remarks)
+        let config = Self::read(&document, root, gateway, env_vars)?.pass_on(&mut remarks);
+        Ok(Remarked { value: config, remarks })
     }
 
     pub fn macro_runner(&self) -> RunnerHandle {
@@ -217,18 +220,20 @@ impl Config {
         root: PathBuf,
         chosen: Option<&str>,
         env_vars: EnvVars,
-        mut remarks: Vec<Remark>,
-    ) -> Result<Self> {
+    ) -> Result<Remarked<Self>> {
         let top = &document.root();
         let without_effect: Vec<&str> = WITHOUT_EFFECT.split_whitespace().collect();
-        let mut idle = top.survey(&[&HONOURED[..], &PROPERTIES].concat(), &without_effect, &mut remarks)?;
+        let mut remarks = top.unknown_fields(&[&HONOURED[..], &PROPERTIES, &without_effect].concat())?;
+let mut idle = top.paths_among(&without_effect)?;
         let (gateway, default_gateway) = pick_gateway(top, chosen)?;
         let gateway_name = gateway.is_given().then(|| gateway.name().to_lowercase());
         let honoured = ["connection", "state_connection", "variables", "state_schema", "state_of"];
-        idle.extend(gateway.survey(&honoured, &["test_connection", "scheduler"], &mut remarks)?);
+        let without_effect = ["test_connection", "scheduler"];
+remarks.extend(gateway.unknown_fields(&[&honoured[..], &without_effect].concat())?);
+idle.extend(gateway.paths_among(&without_effect)?);
 
-        let [connection, state] = embedded_connections(top, &gateway, &mut remarks)?;
-        let home = homes::home(&root, top, [&gateway, &default_gateway], &mut remarks)?;
+        let [connection, state] = embedded_connections(top, &gateway)?.pass_on(&mut remarks);
+        let home = homes::home(&root, top, [&gateway, &default_gateway])?.pass_on(&mut remarks);
         let local_path = |text: &str| match text.strip_prefix("file://").unwrap_or(text) {
             remote if remote.contains("://") => Err(Error::invalid("only a local path is supported")),
             local => Ok(normalized(&root.join(local))),
@@ -242,8 +247,7 @@ impl Config {
             &gateway,
             gateway_name.as_deref(),
             jinja_macros(&root, &ignore_patterns)?,
-            &mut remarks,
-        )?;
+        )?.pass_on(&mut remarks);
         let mut settings = read_hooks(top, &defaults)?;
         settings.vde = top.get("vde").flag()?.unwrap_or(true);
         for key in PROPERTIES.iter().map(|name| top.get(name)).filter(Key::is_given) {
@@ -254,7 +258,8 @@ impl Config {
         let plan = top.get("plan");
         let honoured = ["auto_apply", "no_prompts", "no_diff", "forward_only", "enable_preview", "use_finalized_state"];
         let others = ["include_unmodified", "auto_categorize_changes", "always_recreate_environment"];
-        idle.extend(plan.survey(&honoured, &others, &mut remarks)?);
+        remarks.extend(plan.unknown_fields(&[&honoured[..], &others].concat())?);
+idle.extend(plan.paths_among(&others)?);
         let is_on = |name: &str| plan.get(name).flag().map(Option::unwrap_or_default);
         if !idle.is_empty() {
             remarks.push(Remark::Notice(format!(
@@ -267,7 +272,7 @@ impl Config {
         let state = state.get("path").read(local_path)?.unwrap_or_else(|| home.join("state.redb"));
         let (warehouse, is_clone) = read_warehouse(&connection, [&root, &home, &state], &env_vars)?;
         let folder_name = || root.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self {
+        let config = Self {
             chosen_gateway: gateway_name.clone().filter(|_| chosen.is_some()),
             gateway: gateway_name,
             state_owner: homes::state_owner(top, &gateway)?,
@@ -284,7 +289,7 @@ impl Config {
             },
             audience: Audience {
                 project: top.get("name").or(top.get("project")).text()?.unwrap_or_else(folder_name),
-                targets: read_targets(top, &mut remarks),
+                targets: read_targets(top).pass_on(&mut remarks),
                 metrics_file: top.get("metrics_file").read(local_path)?,
             },
             state_schema: gateway.get("state_schema").text()?.unwrap_or("vulcan".to_owned()).to_lowercase(),
@@ -300,13 +305,13 @@ impl Config {
                 enable_preview: plan.get("enable_preview").flag()?.unwrap_or(true),
                 use_finalized_state: is_on("use_finalized_state")?,
             },
-            python: Python::new(python::read_setup(&top.get("python"), &root, &env_vars, &mut remarks)?).into(),
+            python: Python::new(python::read_setup(&top.get("python"), &root, &env_vars)?.pass_on(&mut remarks)).into(),
             root,
             env_vars,
             document: document.clone(),
             others: Vec::new(),
             base: None,
-            remarks,
-        })
+        };
+        Ok(Remarked { value: config, remarks })
     }
 }

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::hooks::read_listed;
 use super::yaml::{Key, require_set};
-use crate::error::{Error, Remark, Result};
+use crate::config::Remarked;
+use crate::error::{Error, Result};
 use crate::model::Defaults;
 use crate::sql::{macros, number_text, quote_text};
 
@@ -15,8 +16,7 @@ pub fn model_defaults(
     gateway: &Key,
     gateway_name: Option<&str>,
     jinja_macros: Vec<(String, macros::Value)>,
-    remarks: &mut Vec<Remark>,
-) -> Result<Defaults> {
+) -> Result<Remarked<Defaults>> {
     let mut variables =
         BTreeMap::from([("gateway".to_owned(), macros::Value::Text(gateway_name.unwrap_or("").to_owned()))]);
     for variable in top.get("variables").fields()?.into_iter().chain(gateway.get("variables").fields()?) {
@@ -31,7 +31,7 @@ pub fn model_defaults(
     let section = top.get("model_defaults");
     let statements = ["pre_statements", "post_statements", "on_virtual_update"];
     let known = [Defaults::property_names(), statements.to_vec()].concat();
-    section.survey(&known, &[], remarks)?;
+    let remarks = section.unknown_fields(&known)?;
     for key in section.fields()?.iter().filter(|key| key.is_given()) {
         let name = key.name().to_lowercase();
         require_set(key.value).map_err(|error| key.blame(error))?;
@@ -59,7 +59,7 @@ pub fn model_defaults(
     if let Some(project) = top.get("project").text()?.filter(|project| !project.is_empty()) {
         defaults.set(&format!("project {}", quote_text(&project)))?;
     }
-    Ok(defaults)
+    Ok(Remarked { value: defaults, remarks })
 }
 
 pub fn as_sql(value: &Value) -> String {

@@ -4,22 +4,25 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::yaml::{EnvVars, Key, to_yaml};
-use crate::error::{Error, Remark, Result};
+use crate::config::Remarked;
+use crate::error::{Error, Result};
 use crate::python::{Python, Setup};
 use crate::time::parse_duration;
 
 const TIMEOUT: Duration = Duration::from_secs(6 * 3600);
 
 /// The config's `python`: an interpreter, or a map of settings.
-pub fn read_setup(key: &Key, root: &Path, env_vars: &EnvVars, remarks: &mut Vec<Remark>) -> Result<Setup> {
+pub fn read_setup(key: &Key, root: &Path, env_vars: &EnvVars) -> Result<Remarked<Setup>> {
+    let mut remarks = Vec::new();
     let interpreter = if key.value.is_string() {
         key.text()?
     } else {
-        key.survey(&["interpreter", "timeout"], &[], remarks)?;
+        remarks = key.unknown_fields(&["interpreter", "timeout"])?;
         key.get("interpreter").text()?
     };
     let timeout = key.get("timeout").read(parse_duration)?.map_or(TIMEOUT, |length| length.unsigned_abs());
-    Ok(Setup { root: root.to_owned(), interpreter, timeout, env_vars: env_vars.clone() })
+    let setup = Setup { root: root.to_owned(), interpreter, timeout, env_vars: env_vars.clone() };
+    Ok(Remarked { value: setup, remarks })
 }
 
 /// The error for a project that has only a config.py.

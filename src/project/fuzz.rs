@@ -89,7 +89,8 @@ fn root(folder: &str) -> std::path::PathBuf {
 }
 
 fn definitions(fixture: &str) -> Definitions {
-    Definitions::read(&Config::load(&Location { root: root(fixture), ..Location::default() }).unwrap()).unwrap()
+    let config = Config::load(&Location { root: root(fixture), ..Location::default() }).unwrap().ignore_remarks();
+Definitions::read(&config).unwrap().ignore_remarks()
 }
 
 fn now() -> Timestamp {
@@ -176,7 +177,7 @@ fn check_rules() {
         [("id", Type::Int(64)), ("amount", Type::Double), ("day", Type::Date)].map(|(name, of)| Column::new(name, of));
     let table = Measured { model: &model, columns: &columns, window: Window::made_up(0) };
     fuzz(&story_files(|name, text| name.starts_with("checks/") || text.contains("kind: dq")), |text| {
-        let packs = load::checks::read(&Fragment::whole("checks/a.yml", text), &mut Vec::new()).ok()?;
+        let packs = load::checks::read(&Fragment::whole("checks/a.yml", text)).ignore_remarks().ok()?;
         for check in packs.iter().flat_map(|pack| &pack.checks) {
             _ = (check.to_string(), table.measure(check));
         }
@@ -202,7 +203,7 @@ fn semantic_definitions() {
     corpus.sort();
     fuzz(&corpus, |text| {
         let mut read = Semantics::default();
-        load::semantics::read(&Fragment::whole("semantics/a.yml", text), &mut read, &mut Vec::new()).ok()?;
+        load::semantics::read(&Fragment::whole("semantics/a.yml", text), &mut read).ignore_remarks().ok()?;
         with_layer(&read, |layer| _ = (layer.model_probes(), layer.metric_probes()));
         Some(())
     });

@@ -22,7 +22,7 @@ pub use maintain::verifying::Verified;
 pub use span::Span;
 
 use crate::apply::{Context, Event, Events};
-use crate::config::{Config, Location};
+use crate::config::{Config, Location, Remarked};
 use crate::engine::{Engine, Limits};
 use crate::error::{Remark, Result};
 use crate::name::EnvName;
@@ -43,9 +43,8 @@ impl Workspace {
             Event::Remark(remark) => events(Event::Remark(remark.without_secrets())),
             other => events(other),
         });
-        let mut workspace = Self { config: Config::load(location)?, events };
-
-        let remarks = std::mem::take(&mut workspace.config.remarks);
+        let Remarked { value: config, remarks } = Config::load(location)?;
+        let workspace = Self { config, events };
         workspace.remark(remarks);
         if workspace.config.is_clone {
             workspace.remark([Remark::Notice(format!(
@@ -66,12 +65,10 @@ impl Workspace {
         }
     }
 
-    /// Passes on what `work` remarks, even if it fails.
-    fn remarking<T>(&self, work: impl FnOnce(&mut Vec<Remark>) -> T) -> T {
-        let mut remarks = Vec::new();
-        let result = work(&mut remarks);
-        self.remark(remarks);
-        result
+    /// Passes the remarks on to the user.
+    fn show<T>(&self, remarked: Remarked<T>) -> T {
+        self.remark(remarked.remarks);
+        remarked.value
     }
 
     /// The time that models see.
@@ -108,29 +105,23 @@ impl Workspace {
         env: &EnvName,
         engine: &Engine,
     ) -> Result<Project> {
-        let project = Project::build(definitions, state, env, engine).and_then(|project| {
-            let renames = Renames::find(&project, state, env, engine, &mut definitions.remarks)?;
-            Ok(Project { renames, ..project })
-        });
-        self.remark(std::mem::take(&mut definitions.remarks));
-        project
+        let project = self.show(Project::build(definitions, state, env, engine))?;
+        let renames = self.show(Renames::find(&project, state, env, engine)?);
+        Ok(Project { renames, ..project })
     }
 
     /// The local files, typed as for prod.
     fn local_project(&self) -> Result<Project> {
-        self.build(
-            &mut Definitions::read(&self.config)?,
-            &self.reader()?.view()?,
-            &EnvName::prod(),
-            &self.engine(Self::wall()),
-        )
+        let definitions = Definitions::read(&self.config)?;
+        let state = self.reader()?.view()?;
+        self.build(&mut self.show(definitions), &state, &EnvName::prod(), &self.engine(Self::wall()))
     }
 
     /// The local files, untyped. Fails if one cannot be read.
     fn checked_definitions(&self) -> Result<Definitions> {
-        let mut definitions = Definitions::read(&self.config)?;
-        self.remark(std::mem::take(&mut definitions.remarks));
-        definitions.check().map(|()| definitions)
+        let definitions = self.show(Definitions::read(&self.config)?);
+        definitions.check()?;
+        Ok(definitions)
     }
 
     /// For changing an environment, so it makes no state where there is none.

@@ -65,12 +65,18 @@ enum Rows {
 }
 
 impl Data {
-    pub fn read(config: &Config, key: &Key, partial: bool, remarks: &mut Vec<Remark>) -> Result<Self> {
+    pub fn unknown_fields(key: &Key) -> Result<Vec<Remark>> {
+        if !key.value.is_object() {
+            return Ok(Vec::new());
+        }
+        key.unknown_fields(&["rows", "query", "path", "format", "csv_settings", "columns", "partial"])
+    }
+
+    pub fn read(config: &Config, key: &Key, partial: bool) -> Result<Self> {
         let place = (key.name().to_owned(), key.line());
         if !key.value.is_object() {
             return Ok(Self { rows: written(key)?, columns: Vec::new(), partial, place });
         }
-        key.survey(&["rows", "query", "path", "format", "csv_settings", "columns", "partial"], &[], remarks)?;
         let rows = key.get("rows");
         let path = key.get("path").text()?;
         let query = key.get("query").text()?;

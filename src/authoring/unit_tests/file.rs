@@ -9,6 +9,7 @@ use regex::Regex;
 
 use super::data::Data;
 use super::{UnitTest, Vars};
+use crate::config::Remarked;
 use crate::config::yaml::{Document, Filled, Key, fill, has_jinja};
 use crate::config::{Config, files_in, has_extension, read_text};
 use crate::error::{Error, Remark, Result};
@@ -34,23 +35,26 @@ pub(super) fn is_test_file(path: &Path) -> bool {
 }
 
 /// Fails with the faults of all the files.
-pub fn read_tests(config: &Config, paths: &[PathBuf], remarks: &mut Vec<Remark>) -> Result<Vec<UnitTest>> {
+pub fn read_tests(config: &Config, paths: &[PathBuf]) -> Remarked<Result<Vec<UnitTest>>> {
     let read = |path: &PathBuf| {
         let owner = config.projects().find(|project| path.starts_with(project.root.join("tests")));
         let config = owner.unwrap_or(config);
-        let mut remarks = Vec::new();
-        (read_text(config, path).and_then(|file| read_file(config, &file, &mut remarks)), remarks)
+        Remarked::collect(|remarks| read_file(config, &read_text(config, path)?).pass_on(remarks))
     };
-    let (tests, remarked): (Vec<_>, Vec<_>) = paths.par_iter().map(read).unzip();
-    remarks.extend(remarked.into_iter().flatten().collect::<BTreeSet<_>>());
-    Ok(Error::gather(tests)?.into_iter().flatten().collect())
+    let files: Vec<_> = paths.par_iter().map(read).collect();
+    let mut distinct = BTreeSet::new();
+    let files: Vec<_> = files.into_iter().map(|file| file.pass_on(&mut distinct)).collect();
+    let tests = Error::gather(files).map(|files| files.into_iter().flatten().collect());
+    Remarked { value: tests, remarks: distinct.into_iter().collect() }
 }
 
-pub(super) fn read_file(config: &Config, file: &Fragment, remarks: &mut Vec<Remark>) -> Result<Vec<UnitTest>> {
-    let document = parse(config, file)?;
-    let root = document.root();
-    let tests = root.fields().map_err(|error| error.hint("start each test with its name, as in `test_orders:`"))?;
-    Error::gather(tests.iter().map(|test| read_test(config, test, remarks)))
+pub(super) fn read_file(config: &Config, file: &Fragment) -> Remarked<Result<Vec<UnitTest>>> {
+    Remarked::collect(|remarks| {
+        let document = parse(config, file)?;
+        let root = document.root();
+        let tests = root.fields().map_err(|error| error.hint("start each test with its name, as in `test_orders:`"))?;
+        Error::gather(tests.iter().map(|test| read_test(config, test).pass_on(remarks)))
+    })
 }
 
 pub(super) fn parse(config: &Config, file: &Fragment) -> Result<Document> {
@@ -83,9 +87,12 @@ fn fill_in(config: &Config, text: &str) -> Result<Filled> {
     })
 }
 
-fn read_test(config: &Config, test: &Key, remarks: &mut Vec<Remark>) -> Result<UnitTest> {
+fn read_test(config: &Config, test: &Key) -> Remarked<Result<UnitTest>> {
+Remarked::collect(|remarks| {
     let honoured = ["model", "description", "inputs", "outputs", "vars"];
-    if !test.survey(&honoured, &["schema", "gateway"], remarks)?.is_empty() {
+let without_effect = ["schema", "gateway"];
+remarks.extend(test.unknown_fields(&[&honoured[..], &without_effect].concat())?);
+if !test.paths_among(&without_effect)?.is_empty() {
         let notice = "a test's `schema` and `gateway` choose no database: tests run in memory, on the embedded engine";
         remarks.push(Remark::Notice(notice.to_owned()));
     }
@@ -94,16 +101,20 @@ fn read_test(config: &Config, test: &Key, remarks: &mut Vec<Remark>) -> Result<U
     let mut inputs = BTreeMap::new();
     for input in test.get("inputs").fields()? {
         let name = input.name().parse().map_err(|error| input.blame(error))?;
-        if inputs.insert(name, Data::read(config, &input, false, remarks)?).is_some() {
+remarks.extend(Data::unknown_fields(&input)?);
+if inputs.insert(name, Data::read(config, &input, false)?).is_some() {
             return Err(input.blame(Error::invalid("this input is given twice")));
         }
     }
     let section = test.get("outputs");
-    section.survey(&["query", "ctes", "partial"], &[], remarks)?;
+    remarks.extend(section.unknown_fields(&["query", "ctes", "partial"])?);
     let partial = section.get("partial").flag()?.unwrap_or_default();
     let ctes = section.get("ctes").fields()?.into_iter().map(|cte| (Some(cte.name().to_owned()), cte));
     let outputs = ctes.chain(Some(section.get("query")).filter(Key::is_given).map(|query| (None, query)));
-    let outputs = Error::gather(outputs.map(|(cte, key)| Ok((cte, Data::read(config, &key, partial, remarks)?))))?;
+    let outputs = Error::gather(outputs.map(|(cte, key)| {
+remarks.extend(Data::unknown_fields(&key)?);
+Ok((cte, Data::read(config, &key, partial)?))
+}))?;
     if outputs.is_empty() {
         return Err(lacks(&section, "`query` or `ctes` under `outputs`").hint("to expect no rows, write `query: []`"));
     }
@@ -117,6 +128,7 @@ fn read_test(config: &Config, test: &Key, remarks: &mut Vec<Remark>) -> Result<U
         outputs,
         vars: read_vars(&test.get("vars"))?,
     })
+})
 }
 
 pub(super) fn read_vars(section: &Key) -> Result<Vars> {

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 pub use compare::Difference;
 pub use file::{find_tests, read_tests};
 use serde::Serialize;
-pub use write::{NewTest, write_test};
+pub use write::{NewTest, compose_test};
 
 use crate::error::{Error, Problem};
 use crate::name::ModelName;

@@ -1,11 +1,12 @@
 //! Writes a test that expects what a model gives now.
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
 use super::file::{is_test_file, read_file};
 use super::run::Trial;
+use crate::config::Remarked;
 use crate::authoring::edit_files::{write_whole, yaml_text};
 use crate::config::relative;
 use crate::engine::{Grid, cell_text};
@@ -28,14 +29,27 @@ pub struct NewTest {
     pub overwrite: bool,
 }
 
-/// Gives the test's name and file.
-pub fn write_test(
+/// A test that is ready to be written.
+pub struct ComposedTest {
+    pub name: String,
+    /// Relative to the project.
+    pub file: String,
+    path: PathBuf,
+    text: String,
+}
+
+impl ComposedTest {
+    pub fn write(&self) -> Result<()> {
+        write_whole(&self.path, &self.text)
+    }
+}
+
+pub fn compose_test(
     outlines: &Outlines,
     model: &Model,
     inputs: &[(ModelName, Grid)],
     new: &NewTest,
-    remarks: &mut Vec<Remark>,
-) -> Result<(String, String)> {
+) -> Result<Remarked<ComposedTest>> {
     let config = outlines.config;
     let name = new.name.clone().unwrap_or_else(|| format!("test_{}", model.name.table()));
     let given = new.path.as_ref().unwrap_or(&name);
@@ -67,7 +81,7 @@ pub fn write_test(
 
     // The outputs come from the inputs as they read back, so that the test passes as it is written.
     let read = |text: String| {
-        let test = read_file(config, &Fragment::whole(&file, &text), &mut Vec::new())?.pop();
+        let test = read_file(config, &Fragment::whole(&file, &text)).ignore_remarks()?.pop();
         test.ok_or_else(|| Error::bug("the new test does not read back"))
     };
     let draft = read(format!("{text}  outputs:\n    query: []\n"))?;
@@ -85,6 +99,7 @@ pub fn write_test(
     }
     text += &rows("query", &result, 4);
 
+    let mut remarks = Vec::new();
     let mut warn = |warning: String| remarks.push(Remark::Warning(warning));
     if read(text.clone())?.run(outlines).failure(0).is_some() {
         warn(format!("{} gives other rows each time, so the test fails; leave columns out with `partial`", model.name));
@@ -95,7 +110,7 @@ pub fn write_test(
     if !is_test_file(&path) {
         warn(format!("{file} runs only when it is named, as its name does not start with `test`"));
     }
-    write_whole(&path, &text).map(|()| (name, file))
+    Ok(Remarked { value: ComposedTest { name, file, path, text }, remarks })
 }
 
 fn reads_clock(model: &Model) -> bool {

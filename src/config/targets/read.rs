@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Channel, Http, Mail, Payload, Security, Target, Topic};
+use crate::config::Remarked;
 use crate::config::yaml::Key;
 use crate::error::{Error, Remark, Result};
 
@@ -22,7 +23,8 @@ const TYPES: [(&str, &[&str]); 7] = [
     ("smtp", &["host", "port", "security", "user", "password", "sender", "recipients", "subject"]),
 ];
 
-pub fn read_targets(top: &Key, remarks: &mut Vec<Remark>) -> Vec<Arc<Target>> {
+pub fn read_targets(top: &Key) -> Remarked<Vec<Arc<Target>>> {
+    let mut remarks = Vec::new();
     let only = top.get("username").text().unwrap_or_else(|error| {
         remarks.push(Remark::Warning(error.to_string()));
         None
@@ -46,31 +48,49 @@ pub fn read_targets(top: &Key, remarks: &mut Vec<Remark>) -> Vec<Arc<Target>> {
             let whose = owner.as_ref().map_or(String::new(), |owner| format!(" of {owner}"));
             let kind = key.get("type").text().ok().flatten().map_or(String::new(), |kind| format!(" ({kind})"));
             let label = format!("notification target {}{whose}{kind}", index + 1);
-            match target(&key.unnamed(), &label, owner.clone(), remarks) {
+            match target(&key.unnamed(), &label, owner.clone()).pass_on(&mut remarks) {
                 Ok(target) => targets.push(Arc::new(target)),
                 Err(error) => remarks.push(Remark::Warning(format!("{label} is left out: {error}"))),
             }
         }
     }
-    targets
+    Remarked { value: targets, remarks }
 }
 
-fn target(key: &Key, label: &str, owner: Option<String>, remarks: &mut Vec<Remark>) -> Result<Target> {
-    let missing = |name: &str| key.blame(Error::invalid(format!("it has no `{name}`")));
-    let required = |name: &str| key.get(name).text()?.filter(|text| !text.is_empty()).ok_or_else(|| missing(name));
-    let kind = required("type")?.to_lowercase();
-    let Some((_, own)) = TYPES.iter().find(|(name, _)| *name == kind) else {
-        let names = TYPES.map(|(name, _)| name);
-        let error = Error::invalid(format!("there is no type `{kind}`"));
-        return Err(key.blame(error.suggest(&kind, names).hint(format!("the types are {}", names.join(", ")))));
-    };
-    key.survey(&[&["type", "notify_on", "timeout", "include_values"], *own].concat(), &[], remarks)?;
+fn target(key: &Key, label: &str, owner: Option<String>) -> Remarked<Result<Target>> {
+    Remarked::collect(|remarks| {
+        let kind = required(key, "type")?.to_lowercase();
+        let Some((_, own_keys)) = TYPES.iter().find(|(name, _)| *name == kind) else {
+            let names = TYPES.map(|(name, _)| name);
+            let error = Error::invalid(format!("there is no type `{kind}`"));
+            return Err(key.blame(error.suggest(&kind, names).hint(format!("the types are {}", names.join(", ")))));
+        };
+        remarks.extend(key.unknown_fields(&[&["type", "notify_on", "timeout", "include_values"], *own_keys].concat())?);
+        let channel = channel(key, &kind, own_keys)?;
+        let events = key.get("notify_on").texts()?;
+        if events.is_empty() {
+            return Err(missing(key, "notify_on"));
+        }
+        let mut topics = Vec::new();
+        for event in &events {
+            match topic(event, label) {
+                Ok(topic) => topics.push(topic),
+                Err(remark) => remarks.push(remark),
+            }
+        }
+        let timeout = key.get("timeout").read(timeout)?.unwrap_or(TIMEOUT);
+        let include_values = key.get("include_values").flag()?.unwrap_or_default();
+        Ok(Target { label: label.to_owned(), channel, topics, owner, timeout, include_values })
+    })
+}
+
+fn channel(key: &Key, kind: &str, own_keys: &[&str]) -> Result<Channel> {
     let post = |payload| {
-        let given = if own.contains(&"headers") { key.get("headers").fields()? } else { Vec::new() };
+        let given = if own_keys.contains(&"headers") { key.get("headers").fields()? } else { Vec::new() };
         let headers = given.iter().map(|header| Ok((header.name().to_owned(), header.text()?.unwrap_or_default())));
-        Http::new(&required("url")?, headers.collect::<Result<_>>()?, payload).map(Channel::Http)
+        Http::new(&required(key, "url")?, headers.collect::<Result<_>>()?, payload).map(Channel::Http)
     };
-    let channel = match kind.as_str() {
+    let channel = match kind {
         "console" => Channel::Console,
         "slack_webhook" => post(Payload::SlackWebhook)?,
         "teams_webhook" => post(Payload::Teams)?,
@@ -78,8 +98,8 @@ fn target(key: &Key, label: &str, owner: Option<String>, remarks: &mut Vec<Remar
         "cloudevents" => post(Payload::CloudEvent { source: key.get("source").text()? })?,
         "slack_api" => Channel::Http(Http::new(
             key.get("url").text()?.as_deref().unwrap_or(SLACK_API),
-            vec![("authorization".to_owned(), format!("Bearer {}", required("token")?))],
-            Payload::SlackApi { channel: required("channel")? },
+            vec![("authorization".to_owned(), format!("Bearer {}", required(key, "token")?))],
+            Payload::SlackApi { channel: required(key, "channel")? },
         )?),
         _ => {
             let recipients =
@@ -87,25 +107,27 @@ fn target(key: &Key, label: &str, owner: Option<String>, remarks: &mut Vec<Remar
             let recipients = Some(recipients.collect::<Result<Vec<_>>>()?).filter(|all| !all.is_empty());
             let user = key.get("user").text()?.filter(|user| !user.is_empty());
             Channel::Mail(Box::new(Mail {
-                host: required("host")?,
+                host: required(key, "host")?,
                 port: key
                     .get("port")
                     .read(|text| text.parse().map_err(|_| Error::invalid("expected a port number")))?,
                 security: key.get("security").read(security)?,
-                login: user.map(|user| required("password").map(|password| (user, password))).transpose()?,
-                sender: key.get("sender").read(Mail::address)?.ok_or_else(|| missing("sender"))?,
-                recipients: recipients.ok_or_else(|| missing("recipients"))?,
+                login: user.map(|user| required(key, "password").map(|password| (user, password))).transpose()?,
+                sender: key.get("sender").read(Mail::address)?.ok_or_else(|| missing(key, "sender"))?,
+                recipients: recipients.ok_or_else(|| missing(key, "recipients"))?,
                 subject: key.get("subject").text()?,
             }))
         }
     };
-    let events =
-        Some(key.get("notify_on").texts()?).filter(|all| !all.is_empty()).ok_or_else(|| missing("notify_on"))?;
-    let topics =
-        events.iter().filter_map(|event| topic(event, label).map_err(|remark| remarks.push(remark)).ok()).collect();
-    let timeout = key.get("timeout").read(timeout)?.unwrap_or(TIMEOUT);
-    let include_values = key.get("include_values").flag()?.unwrap_or_default();
-    Ok(Target { label: label.to_owned(), channel, topics, owner, timeout, include_values })
+    Ok(channel)
+}
+
+fn required(key: &Key, name: &str) -> Result<String> {
+    key.get(name).text()?.filter(|text| !text.is_empty()).ok_or_else(|| missing(key, name))
+}
+
+fn missing(key: &Key, name: &str) -> Error {
+    key.blame(Error::invalid(format!("it has no `{name}`")))
 }
 
 fn topic(event: &str, label: &str) -> Result<Topic, Remark> {

@@ -161,23 +161,27 @@ impl<'a> Key<'a> {
         error.at_line(self.line()).in_file(self.file, "")
     }
 
-    /// Warns of each field that is unknown, and returns the paths of those that are known and do nothing here.
-    pub fn survey(&self, honoured: &[&str], without_effect: &[&str], remarks: &mut Vec<Remark>) -> Result<Vec<String>> {
-        let mut idle = Vec::new();
+    /// A warning for each field that is not among `known`.
+    pub fn unknown_fields(&self, known: &[&str]) -> Result<Vec<Remark>> {
+        let mut warnings = Vec::new();
         for field in self.fields()? {
             let name = field.name().to_lowercase();
-            let path = field.path.join(".");
-            if without_effect.contains(&name.as_str()) {
-                idle.push(path);
-            } else if !honoured.contains(&name.as_str()) {
-                let near = nearest(&name, honoured.iter().chain(without_effect));
-                let hint = near.map_or(String::new(), |near| format!("; did you mean `{near}`?"));
-                let place =
-                    if field.line() > 0 { format!("{}:{}", self.file, field.line()) } else { self.file.to_owned() };
-                remarks.push(Remark::Warning(format!("{place}: unknown key `{path}`{hint}")));
+            if known.contains(&name.as_str()) {
+                continue;
             }
+            let path = field.path.join(".");
+            let hint = nearest(&name, known).map_or(String::new(), |near| format!("; did you mean `{near}`?"));
+            let place = if field.line() > 0 { format!("{}:{}", self.file, field.line()) } else { self.file.to_owned() };
+            warnings.push(Remark::Warning(format!("{place}: unknown key `{path}`{hint}")));
         }
-        Ok(idle)
+        Ok(warnings)
+    }
+
+    /// The paths of the fields that are among `names`.
+    pub fn paths_among(&self, names: &[&str]) -> Result<Vec<String>> {
+        let mut fields = self.fields()?;
+        fields.retain(|field| names.contains(&field.name().to_lowercase().as_str()));
+        Ok(fields.iter().map(|field| field.path.join(".")).collect())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::config::yaml;
 use crate::config::yaml::Key;
-use crate::error::{Error, Remark, Result};
+use crate::error::{Error, Result};
 use crate::model::{Check, Comparison, Criterion, Metric, Threshold};
 
 const MAX_SAMPLES: usize = 1000;
@@ -34,15 +34,18 @@ const VALID: [&str; 9] = [
 ];
 const FAILED_ROWS: [&str; 2] = ["fail query", "fail condition"];
 
-pub fn read_options(check: &mut Check, options: &Key, remarks: &mut Vec<Remark>) -> Result<()> {
+pub fn known_options(check: &Check) -> Vec<&'static str> {
     let own = match check.metric {
         Metric::Missing { .. } => MISSING.to_vec(),
         Metric::Invalid { .. } => [&MISSING[..], &VALID].concat(),
         Metric::FailedRows { .. } => FAILED_ROWS.to_vec(),
         _ => Vec::new(),
     };
-    let known = [&GENERAL[..], &own].concat();
-    options.survey(&known, &[], remarks)?;
+    [&GENERAL[..], &own].concat()
+}
+
+pub fn read_options(check: &mut Check, options: &Key) -> Result<()> {
+    let known = known_options(check);
     let attributes = options.get("attributes");
     let is_kept = |key: &Key| known.contains(&key.name().to_lowercase().as_str()) && key.name() != "attributes";
     for key in attributes.fields()?.into_iter().chain(options.fields()?.into_iter().filter(is_kept)) {

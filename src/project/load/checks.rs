@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::check_options::read_options;
+use super::check_options::{known_options, read_options};
+use crate::config::Remarked;
 use crate::config::yaml;
 use crate::config::yaml::{Document, Key};
 use crate::error::{Error, Remark, Result};
@@ -35,41 +36,47 @@ pub fn is_dq(file: &Fragment) -> bool {
     file.text.lines().any(|line| !line.trim_start().starts_with('#') && KIND_DQ.is_match(line))
 }
 
-pub fn read(file: &Fragment, remarks: &mut Vec<Remark>) -> Result<Vec<Pack>> {
+pub fn read(file: &Fragment) -> Remarked<Result<Vec<Pack>>> {
+    let mut reader = ChecksReader { file, remarks: Vec::new() };
+    let packs = reader.packs();
+    Remarked { value: packs, remarks: reader.remarks }
+}
+
+struct ChecksReader<'a> {
+    file: &'a Fragment,
+    remarks: Vec<Remark>,
+}
+
+impl ChecksReader<'_> {
+fn packs(&mut self) -> Result<Vec<Pack>> {
+let file = self.file;
     let document = Document::plain(&file.file, &with_distinct_models(&file.text));
     let document = document.map_err(|error| error.in_file(&file.file, &file.text))?;
     let top = document.root();
-    let mut reader = Reader { file, remarks };
     if is_dq(file) {
-        top.survey(&["kind", "name", "description", "depends_on", "filter", "profiles", "rules"], &[], reader.remarks)?;
+        self.remarks.extend(top.unknown_fields(&["kind", "name", "description", "depends_on", "filter", "profiles", "rules"])?);
         let target = top.get("depends_on");
         let [model] = &target.texts()?[..] else {
             return Err(target.blame(Error::invalid("expected the one model that the rules are about")));
         };
-        return reader.pack(&top, model, target.line(), &[top.get("rules")]).map(|pack| vec![pack]);
+        return self.pack(&top, model, target.line(), &[top.get("rules")]).map(|pack| vec![pack]);
     }
     if top.is_given() && !top.fields()?.iter().any(|field| field.name().eq_ignore_ascii_case("checks")) {
         return Err(top.blame(Error::invalid("expected `checks:` or `kind: dq`")));
     }
-    top.survey(&["checks"], &[], reader.remarks)?;
+    self.remarks.extend(top.unknown_fields(&["checks"])?);
     let mut entry = |entry: &Key| {
         let model = entry.name().split(REPEATED).next().unwrap_or_default();
         let line = entry.line();
         let entry = entry.unnamed();
         let is_rules = |field: &Key| !["filter", "profiles"].contains(&field.name().to_lowercase().as_str());
         let lists: Vec<Key> = entry.fields()?.into_iter().filter(is_rules).collect();
-        entry.survey(&[&DIMENSIONS[..], &["filter", "profiles"]].concat(), &[], reader.remarks)?;
-        reader.pack(&entry, model, line, &lists)
+        self.remarks.extend(entry.unknown_fields(&[&DIMENSIONS[..], &["filter", "profiles"]].concat())?);
+        self.pack(&entry, model, line, &lists)
     };
     Error::gather(top.get("checks").fields()?.iter().map(&mut entry))
 }
 
-struct Reader<'a> {
-    file: &'a Fragment,
-    remarks: &'a mut Vec<Remark>,
-}
-
-impl Reader<'_> {
     fn pack(&mut self, section: &Key, model: &str, line: usize, lists: &[Key]) -> Result<Pack> {
         let file = self.file.file.clone();
         let model = model.parse().map_err(|error: Error| error.at_line(line).in_file(&file, &self.file.text))?;
@@ -98,7 +105,8 @@ impl Reader<'_> {
             check.options.extend(dimension.map(|name| ("dimension".to_owned(), name.to_lowercase())));
             check.options.extend(filter.map(|sql| ("model filter".to_owned(), sql.clone())));
             check.filters.extend(filter.cloned());
-            read_options(&mut check, &options, self.remarks)?;
+            self.remarks.extend(options.unknown_fields(&known_options(&check))?);
+read_options(&mut check, &options)?;
             check.finish().map(|()| check)
         };
         read().map_err(|error| error.at_line(line).in_file(&file.file, &file.text))

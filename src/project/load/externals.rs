@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use crate::config::Remarked;
 use crate::config::yaml;
 use crate::config::yaml::{Key, require_set};
 use crate::config::{Config, as_sql};
 use crate::dialect::Dialect;
-use crate::error::{Error, Remark, Result};
+use crate::error::{Error, Result};
 use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, Format, Kind, Model};
 use crate::name::ModelName;
 use crate::sql::{Fragment, macros, quote_name};
 
 const HONOURED: [&str; 7] = ["name", "path", "format", "options", "columns", "gateway", "description"];
+const AUDIT_KEYS: [&str; 2] = ["audits", "assertions"];
 const WITHOUT_EFFECT: [&str; 8] =
     ["dialect", "owner", "tags", "terms", "grain", "grains", "column_descriptions", "column_tags"];
 
@@ -21,36 +23,31 @@ pub enum External {
     Unlocated(ModelName),
 }
 
-pub fn read(
-    file: &Fragment,
-    config: &Config,
-    defaults: &Defaults,
-    audits: &[AuditDefinition],
-    remarks: &mut Vec<Remark>,
-) -> Result<Vec<External>> {
-    let document = yaml::read(&file.file, &file.text, &config.env_vars)?;
-    crate::config::yaml::remember_secrets(&document, &file.text, &config.env_vars);
-    let root = document.root();
-    if root.is_given() && !root.value.is_array() {
-        return Err(root.blame(
-            Error::invalid("expected a list of external models").hint("start each with `- name: schema.table`"),
-        ));
-    }
-    let mut externals = Vec::new();
-    for entry in root.items() {
-        let name =
-            entry.get("name").text()?.ok_or_else(|| entry.blame(Error::invalid("an external model has no `name`")))?;
-        let gateway = entry.get("gateway").text()?;
-        if gateway
-            .is_none_or(|gateway| config.gateway.as_ref().is_some_and(|chosen| chosen.eq_ignore_ascii_case(&gateway)))
-        {
-            entry.survey(&[&HONOURED[..], &["audits", "assertions"]].concat(), &WITHOUT_EFFECT, remarks)?;
+pub fn read(file: &Fragment, config: &Config, defaults: &Defaults, audits: &[AuditDefinition]) -> Remarked<Result<Vec<External>>> {
+    Remarked::collect(|remarks| {
+        let document = yaml::read(&file.file, &file.text, &config.env_vars)?;
+        yaml::remember_secrets(&document, &file.text, &config.env_vars);
+        let root = document.root();
+        if root.is_given() && !root.value.is_array() {
+            let error = Error::invalid("expected a list of external models");
+            return Err(root.blame(error.hint("start each with `- name: schema.table`")));
+        }
+        let is_chosen = |gateway: &str| config.gateway.as_ref().is_some_and(|chosen| chosen.eq_ignore_ascii_case(gateway));
+        let mut externals = Vec::new();
+        for entry in root.items() {
+            let Some(name) = entry.get("name").text()? else {
+                return Err(entry.blame(Error::invalid("an external model has no `name`")));
+            };
+            if entry.get("gateway").text()?.is_some_and(|gateway| !is_chosen(&gateway)) {
+                continue;
+            }
+            remarks.extend(entry.unknown_fields(&[&HONOURED[..], &AUDIT_KEYS, &WITHOUT_EFFECT].concat())?);
             let line = entry.get("name").line();
             let external = read_entry(&entry, &name, line, defaults, audits);
             externals.push(external.map_err(|error| error.at_line(line).in_file(&file.file, &file.text))?);
         }
-    }
-    Ok(externals)
+        Ok(externals)
+    })
 }
 
 fn read_entry(

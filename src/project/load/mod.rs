@@ -19,6 +19,7 @@ use regex::Regex;
 
 use self::checks::Pack;
 use self::externals::External;
+use crate::config::Remarked;
 use crate::config::{Config, MAX_SEED_MIB, files_in, has_extension, read_at_most, read_text, relative};
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
@@ -49,12 +50,12 @@ pub struct Definitions {
     /// Those that are to stay as they are applied, whatever their sources have now.
     pub held: BTreeMap<ModelName, Arc<Snapshot>>,
     pub errors: Vec<Error>,
-    pub remarks: Vec<Remark>,
 }
 
 impl Definitions {
     /// Faults in the files are kept for `Project::build`, which adds its own.
-    pub fn read(config: &Config) -> Result<Self> {
+    pub fn read(config: &Config) -> Result<Remarked<Self>> {
+let mut remarks = Vec::new();
         let mut definitions = Self::default();
         definitions.semantics.dialect = config.defaults.dialect();
         let mut without_effect = BTreeSet::new();
@@ -62,21 +63,21 @@ impl Definitions {
         for project in config.projects() {
             let (defaults, in_python) = definitions.read_python(config, project)?;
             let audits = definitions.read_audits(project, &defaults)?;
-            definitions.add_externals(project, &defaults, &audits)?;
+            remarks.extend(definitions.add_externals(project, &defaults, &audits)?);
             without_effect.extend(definitions.add_models(project, &defaults, &audits, &in_python)?);
             crate::config::add_hooks(&mut definitions.settings, project, &defaults)?;
             all_defaults.push(defaults);
         }
         for (project, defaults) in config.projects().zip(&all_defaults) {
-            definitions.add_yaml_files(project, defaults)?;
+            remarks.extend(definitions.add_yaml_files(project, defaults)?);
         }
         if !without_effect.is_empty() {
             let names = without_effect.into_iter().collect::<Vec<_>>().join(", ");
-            definitions.remarks.push(Remark::Notice(format!("these model properties have no effect here: {names}")));
+            remarks.push(Remark::Notice(format!("these model properties have no effect here: {names}")));
         }
         definitions.check_renames();
         definitions.note_secrets();
-        Ok(definitions)
+        Ok(Remarked { value: definitions, remarks })
     }
 
     /// Only the external models, which can be queried before any plan.
@@ -112,10 +113,11 @@ impl Definitions {
         Ok(audits)
     }
 
-    fn add_externals(&mut self, config: &Config, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<()> {
+    fn add_externals(&mut self, config: &Config, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<Vec<Remark>> {
+let mut remarks = Vec::new();
         for path in self::external_entries::files(config)? {
             match read_text(config, &path)
-                .and_then(|file| externals::read(&file, config, defaults, audits, &mut self.remarks))
+                .and_then(|file| externals::read(&file, config, defaults, audits).pass_on(&mut remarks))
             {
                 Err(error) => self.errors.push(error),
                 Ok(externals) => externals.into_iter().for_each(|external| match external {
@@ -124,7 +126,7 @@ impl Definitions {
                 }),
             }
         }
-        Ok(())
+        Ok(remarks)
     }
 
     /// Returns the properties that were given and do nothing here.
@@ -171,21 +173,22 @@ impl Definitions {
     }
 
     /// The files that say more about the models.
-    fn add_yaml_files(&mut self, config: &Config, defaults: &Defaults) -> Result<()> {
+    fn add_yaml_files(&mut self, config: &Config, defaults: &Defaults) -> Result<Vec<Remark>> {
+let mut remarks = Vec::new();
         let names = NameIndex::new(self.models.keys().chain(&self.unreadable).chain(&self.disabled));
         let mut unread = Vec::new();
         for folder in ["checks", "dq", "models", "semantics", "metrics"] {
             for path in files_in(config, folder)?.iter().filter(|path| has_extension(path, &["yaml", "yml"])) {
                 let file = read_text(config, path)?;
                 if ["checks", "dq"].contains(&folder) || checks::is_dq(&file) {
-                    let packs = checks::read(&file, &mut self.remarks).map_err(|error| self.errors.push(error));
+                    let packs = checks::read(&file).pass_on(&mut remarks).map_err(|error| self.errors.push(error));
                     for pack in packs.unwrap_or_default() {
                         let added = self.add_checks(pack, &names, defaults);
                         self.errors.extend(added.err());
                     }
                     continue;
                 }
-                match semantics::read(&file, &mut self.semantics, &mut self.remarks) {
+                match semantics::read(&file, &mut self.semantics).pass_on(&mut remarks) {
                     Ok(is_ours) => unread.extend((!is_ours).then_some(file.file)),
                     Err(error) => self.errors.push(error),
                 }
@@ -201,9 +204,9 @@ impl Definitions {
         unread.extend(others.map(|path| relative(config, &path)));
         if !unread.is_empty() {
             let what = "not read, as they are no YAML of `kind` dq, semantic or metric";
-            self.remarks.push(Remark::Notice(format!("these files are {what}: {}", unread.join(", "))));
+            remarks.push(Remark::Notice(format!("these files are {what}: {}", unread.join(", "))));
         }
-        Ok(())
+        Ok(remarks)
     }
 
     fn add_checks(&mut self, pack: Pack, names: &NameIndex, defaults: &Defaults) -> Result<()> {

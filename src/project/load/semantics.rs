@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::config::Remarked;
 use crate::config::yaml::{Document, Key};
 use crate::error::{Error, Remark, Result};
 use crate::semantic::{
@@ -31,13 +32,24 @@ const MODELS: [&str; 2] = ["semantic_models", "models"];
 const METRICS: [&str; 2] = ["metrics", "semantic_metrics"];
 
 /// Adds the file's definitions. False if it holds something else.
-pub fn read(file: &Fragment, semantics: &mut Semantics, remarks: &mut Vec<Remark>) -> Result<bool> {
+pub fn read(file: &Fragment, semantics: &mut Semantics) -> Remarked<Result<bool>> {
+    let mut reader = SemanticsReader { semantics, remarks: Vec::new() };
+    let is_semantic = reader.add_file(file);
+    Remarked { value: is_semantic, remarks: reader.remarks }
+}
+
+struct SemanticsReader<'a> {
+    semantics: &'a mut Semantics,
+    remarks: Vec<Remark>,
+}
+
+impl SemanticsReader<'_> {
+fn add_file(&mut self, file: &Fragment) -> Result<bool> {
     let document = Document::plain(&file.file, &file.text).map_err(|error| error.in_file(&file.file, &file.text))?;
     let top = document.root();
-    let mut reader = Reader { semantics, remarks };
     match top.get("kind").text()?.map(|kind| kind.to_lowercase()).as_deref() {
-        Some("semantic") => reader.add_model(&top, &required(&top, "depends_on")?, Some(required(&top, "name")?))?,
-        Some("metric") => reader.add_metric(&top, &required(&top, "name")?)?,
+        Some("semantic") => self.add_model(&top, &required(&top, "depends_on")?, Some(required(&top, "name")?))?,
+        Some("metric") => self.add_metric(&top, &required(&top, "name")?)?,
         Some(_) => return Ok(false),
         None => {
             let [models, metrics] = [MODELS, METRICS].map(|[name, other]| top.get(name).or(top.get(other)));
@@ -45,21 +57,15 @@ pub fn read(file: &Fragment, semantics: &mut Semantics, remarks: &mut Vec<Remark
             if !models.value.is_object() && !metrics.is_given() {
                 return Ok(!top.is_given());
             }
-            top.survey(&[MODELS, METRICS].concat(), &[], reader.remarks)?;
-            let models = Error::gather(models.fields()?.iter().map(|key| reader.add_model(key, key.name(), None)));
-            let metrics = Error::gather(entries(&metrics)?.iter().map(|(name, key)| reader.add_metric(key, name)));
+            self.remarks.extend(top.unknown_fields(&[MODELS, METRICS].concat())?);
+            let models = Error::gather(models.fields()?.iter().map(|key| self.add_model(key, key.name(), None)));
+            let metrics = Error::gather(entries(&metrics)?.iter().map(|(name, key)| self.add_metric(key, name)));
             Error::all(models.err().into_iter().chain(metrics.err()))?;
         }
     }
     Ok(true)
 }
 
-struct Reader<'a> {
-    semantics: &'a mut Semantics,
-    remarks: &'a mut Vec<Remark>,
-}
-
-impl Reader<'_> {
     fn add_model(&mut self, key: &Key, model: &str, name: Option<String>) -> Result<()> {
         let own = ["kind", "depends_on", "alias", "dimensions", "measures", "segments", "joins", "policies"];
         let about = self.about(key, &own)?;
@@ -96,7 +102,7 @@ impl Reader<'_> {
 
     fn dimensions(&mut self, key: &Key, semantic: &mut SemanticModel) -> Result<()> {
         let described = if key.value.is_object() {
-            key.survey(&["includes", "excludes", "enhancements"], &[], self.remarks)?;
+            self.remarks.extend(key.unknown_fields(&["includes", "excludes", "enhancements"])?);
             semantic.includes = key.get("includes").texts()?;
             semantic.excludes = key.get("excludes").texts()?;
             if !semantic.includes.is_empty() && !semantic.excludes.is_empty() {
@@ -197,7 +203,7 @@ impl Reader<'_> {
 
     /// Warns of the keys that are neither `own` nor descriptive.
     fn about(&mut self, key: &Key, own: &[&str]) -> Result<About> {
-        key.survey(&[own, &ABOUT, &["name"]].concat(), &[], self.remarks)?;
+        self.remarks.extend(key.unknown_fields(&[own, &ABOUT, &["name"]].concat())?);
         let given = ABOUT.iter().map(|name| key.get(name)).filter(Key::is_given);
         Ok(given.map(|field| (field.name().to_owned(), field.value.clone())).collect())
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use self::sameness::Sameness;
 use super::Project;
+use crate::config::Remarked;
 use crate::engine::Engine;
 use crate::error::{Error, Remark, Result};
 use crate::hash::Digest;
@@ -50,12 +51,11 @@ impl Renames {
         state: &StateView,
         env: &EnvName,
         engine: &Engine,
-        remarks: &mut Vec<Remark>,
-    ) -> Result<Self> {
+    ) -> Result<Remarked<Self>> {
         let mut renames = Self::default();
         let declares = |new: &Arc<Snapshot>| new.model.renamed_from.is_some() || !new.model.renamed_columns.is_empty();
         if !project.snapshots.values().any(declares) {
-            return Ok(renames);
+            return Ok(Remarked { value: renames, remarks: Vec::new() });
         }
         let is_new = !state.environments.contains_key(env);
         let mut compared = Vec::new();
@@ -70,8 +70,7 @@ impl Renames {
                 }
             }
         }
-        check_former_names(project, &compared, remarks)?;
-        Ok(renames)
+        Ok(Remarked { value: renames, remarks: check_former_names(project, &compared)? })
     }
 
     pub fn succession(&self, old: &Snapshot, new: &Snapshot) -> Option<&Succession> {
@@ -179,7 +178,7 @@ fn pending_columns(old: &Snapshot, new: &Snapshot) -> Result<Vec<RenamedColumn>>
 }
 
 /// A name that was never applied is harmless in a new state. Where a model is about to go, it is a slip.
-fn check_former_names(project: &Project, environments: &[&Environment], remarks: &mut Vec<Remark>) -> Result<()> {
+fn check_former_names(project: &Project, environments: &[&Environment]) -> Result<Vec<Remark>> {
     let deployed: HashSet<&ModelName> =
         environments.iter().flat_map(|environment| environment.entries.keys()).collect();
     let models = || project.snapshots.values().map(|snapshot| &snapshot.model);
@@ -191,6 +190,7 @@ fn check_former_names(project: &Project, environments: &[&Environment], remarks:
         }
     }
     let mut errors = Vec::new();
+    let mut remarks = Vec::new();
     for model in models().filter(|model| !deployed.is_empty() && !deployed.contains(&model.name)) {
         let Some(former) = model.renamed_from.as_ref().filter(|name| !deployed.contains(name)) else { continue };
         let message = format!("{} is renamed from {former}, but no model of that name is applied", model.name);
@@ -202,5 +202,6 @@ fn check_former_names(project: &Project, environments: &[&Environment], remarks:
                 .push(model.locate_property("renamed_from", error.hint("correct the name, or remove `renamed_from`")));
         }
     }
-    Error::all(errors)
+    Error::all(errors)?;
+    Ok(remarks)
 }

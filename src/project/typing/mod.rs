@@ -21,6 +21,7 @@ use self::outlines::written_columns;
 use super::graph::{Graph, tables_of};
 use super::load::untouched::Untouched;
 use super::{Definitions, Hook, Project, hook_statements};
+use crate::config::Remarked;
 use crate::engine::{Described, Engine, Shape};
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::hash::{Digest, Hasher};
@@ -55,15 +56,18 @@ struct Typing<'a> {
 }
 
 impl Project {
-    /// Fails with every fault in the project. Remarks are added to `definitions`.
-    pub fn build(definitions: &mut Definitions, state: &StateView, env: &EnvName, engine: &Engine) -> Result<Self> {
+    /// Fails with every fault in the project.
+    pub fn build(definitions: &mut Definitions, state: &StateView, env: &EnvName, engine: &Engine) -> Remarked<Result<Self>> {
         earlier_releases::keep_applied_routines(definitions, state, env);
         let untouched = Untouched::find(definitions, state, env);
         let graph = Graph::knowing(definitions, &untouched);
         let settings = &definitions.settings.clone();
         let (layers, cycles) = graph.layers(&definitions.models);
         let mut errors = [definitions.errors.clone(), cycles].concat();
-        let mut typing = Typing::new(definitions, &graph, untouched, state, env, engine)?;
+        let mut typing = match Typing::new(definitions, &graph, untouched, state, env, engine) {
+Ok(typing) => typing,
+Err(error) => return Remarked { value: Err(error), remarks: Vec::new() },
+};
         let hooks = |hook| hook_statements(settings, hook, env, definitions.models.keys(), engine.now);
         let stored = typing.plain.lock().clone();
         // Models may read the tables that before_all makes. Its faults are found below, once it can see the models.
@@ -104,28 +108,30 @@ impl Project {
             errors.extend(typing.check_semantics(&snapshots).err());
         }
         let skipped = Vec::from_iter(typing.skipped.into_inner());
-        let warnings = typing.warnings.into_inner();
-        definitions.remarks.extend(warnings);
+        let mut remarks = Vec::from_iter(typing.warnings.into_inner());
         if !skipped.is_empty() {
-            definitions.remarks.push(Remark::Notice(format!(
+            remarks.push(Remark::Notice(format!(
                 "these statements mean nothing here, and are skipped: {}",
                 skipped.join(", ")
             )));
         }
-        Error::all(errors)?;
-        Ok(Self {
+        if let Err(error) = Error::all(errors) {
+return Remarked { value: Err(error), remarks };
+}
+let project = Self {
             snapshots,
             seeds: definitions.seeds.clone(),
             settings: settings.clone(),
             semantics: definitions.semantics.clone().into(),
             renames: Default::default(),
-        })
+        };
+Remarked { value: Ok(project), remarks }
     }
 
     /// For looking at part of a project, where hooks would name models that are left out.
     pub fn without_hooks(mut definitions: Definitions, state: &StateView, engine: &Engine) -> Result<Self> {
         definitions.settings = Settings::default();
-        Self::build(&mut definitions, state, &EnvName::prod(), engine)
+        Self::build(&mut definitions, state, &EnvName::prod(), engine).ignore_remarks()
     }
 }
 

@@ -84,7 +84,9 @@ impl Workspace {
             );
         }
         let reader = self.reader()?;
-        let (state, mut definitions) = rayon::join(|| reader.view(), || Definitions::read(config));
+        let (state, definitions) = rayon::join(|| reader.view(), || Definitions::read(config));
+let mut remarks = Vec::new();
+let mut definitions = definitions.map(|read| read.pass_on(&mut remarks));
         let mut state = state?;
         let engine = self.engine(now);
         let create_from = request.create_from.clone().unwrap_or_else(EnvName::prod);
@@ -99,7 +101,7 @@ impl Workspace {
         } else {
             let definitions = definitions.as_mut().map_err(|error| error.clone())?;
             let local = Local { state: &state, base: base.as_deref(), env: &env, engine: &engine };
-            self.edited_project(request, definitions, &reader, local)?
+            self.edited_project(request, definitions, remarks, &reader, local)?
         };
         drop(reader);
 
@@ -213,6 +215,7 @@ impl Workspace {
         &self,
         request: &PlanRequest,
         definitions: &mut Definitions,
+        remarks: Vec<Remark>,
         reader: &Reader,
         Local { state, base, env, engine }: Local,
     ) -> Result<(Project, Option<BTreeSet<ModelName>>)> {
@@ -234,6 +237,7 @@ impl Workspace {
         {
             definitions.seeds.insert(content, reader.seed(content)?);
         }
+        self.remark(remarks);
         let project = self.build(definitions, state, env, engine);
         if !request.skip_linter
             && let Some(linter) = self.linter()?

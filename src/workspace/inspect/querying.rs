@@ -40,7 +40,7 @@ impl Workspace {
 
     /// The rows that the local definition gives, with nothing stored.
     pub fn evaluate<T>(&self, name: &ModelName, span: &Span, with: impl FnOnce(Rows) -> Result<T>) -> Result<T> {
-        let mut definitions = Definitions::read(&self.config)?;
+        let mut definitions = Definitions::read(&self.config)?.ignore_remarks();
         let name = definitions.find(name)?.name.clone();
         definitions.keep_ancestry_of(&name);
         let state = self.reader()?.view()?;

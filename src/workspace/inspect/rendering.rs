@@ -29,7 +29,7 @@ impl Workspace {
         expand: &Expand,
         is_formatted: bool,
     ) -> Result<(String, Dialect)> {
-        let mut definitions = Definitions::read(&self.config)?;
+        let mut definitions = Definitions::read(&self.config)?.ignore_remarks();
         let engine = self.engine(Self::wall());
         let informed = Outlines::new(&self.config, &definitions, &engine, None).informed_models();
         definitions.models.extend(informed.into_iter().map(|model| (model.name.clone(), model)));

@@ -29,7 +29,7 @@ impl Workspace {
     pub fn test(&self, request: &TestRequest) -> Result<Vec<TestResult>> {
         let config = &self.config;
         let engine = self.engine(Self::wall());
-        let definitions = Definitions::read(config)?;
+        let definitions = Definitions::read(config)?.ignore_remarks();
         let outlines = Outlines::new(config, &definitions, &engine, None);
         let mut tests = if request.tests.is_empty() { self.tests_in(&find_tests(config)?)? } else { Vec::new() };
         for given in &request.tests {
@@ -62,7 +62,7 @@ impl Workspace {
     /// `None` if the linter is not enabled. With no names, every model is linted.
     pub fn lint(&self, names: &[ModelName]) -> Result<Option<Vec<Violation>>> {
         let Some(linter) = self.linter()? else { return Ok(None) };
-        let definitions = Definitions::read(&self.config)?;
+        let definitions = Definitions::read(&self.config)?.ignore_remarks();
         let engine = self.engine(Self::wall());
         let models: Vec<&Model> = match names {
             [] => definitions.check().map(|()| definitions.models.values().collect()),
@@ -108,11 +108,11 @@ impl Workspace {
     }
 
     pub(in crate::workspace) fn linter(&self) -> Result<Option<Linter>> {
-        self.remarking(|remarks| Linter::configured(&self.config, remarks))
+        self.show(Linter::configured(&self.config))
     }
 
     fn tests_in(&self, files: &[PathBuf]) -> Result<Vec<UnitTest>> {
-        self.remarking(|remarks| read_tests(&self.config, files, remarks))
+        self.show(read_tests(&self.config, files))
     }
 
     fn tests_named(&self, given: &str, outlines: &Outlines) -> Result<Vec<UnitTest>> {

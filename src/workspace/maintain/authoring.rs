@@ -1,6 +1,6 @@
 //! Commands that write the project's own files.
 
-use crate::authoring::{FormatRequest, Formatted, Listing, NewTest, format_files, list_externals, write_test};
+use crate::authoring::{FormatRequest, Formatted, Listing, NewTest, format_files, format_style, list_externals, compose_test};
 use crate::error::{Error, Remark, Result};
 use crate::name::ModelName;
 use crate::project::{Definitions, Outlines};
@@ -14,7 +14,7 @@ impl Workspace {
         queries: &[(ModelName, String)],
         new: &NewTest,
     ) -> Result<(String, String)> {
-        let definitions = Definitions::read(&self.config)?;
+        let definitions = Definitions::read(&self.config)?.ignore_remarks();
         let engine = self.engine(Self::wall());
         let model = definitions.find(model)?;
         let outlines = Outlines::new(&self.config, &definitions, &engine, None);
@@ -22,15 +22,18 @@ impl Workspace {
             Ok((table.clone(), self.query(sql, None, None, None, |rows| rows.grid())?))
         };
         let inputs = Error::gather(queries.iter().map(fetch))?;
-        self.remarking(|remarks| write_test(&outlines, model, &inputs, new, remarks))
+        let test = self.show(compose_test(&outlines, model, &inputs, new)?);
+test.write()?;
+Ok((test.name, test.file))
     }
 
     pub fn format(&self, request: &FormatRequest) -> Result<Formatted> {
-        self.remarking(|remarks| format_files(&self.config, request, remarks))
+        let style = self.show(format_style(&self.config, request))?;
+format_files(&self.config, request, &style)
     }
 
     pub fn create_external_models(&self, strict: bool) -> Result<Listing> {
-        let definitions = Definitions::read(&self.config)?;
+        let definitions = Definitions::read(&self.config)?.ignore_remarks();
         let engine = self.engine(Self::wall());
         definitions.check()?;
         let listing = list_externals(&Outlines::new(&self.config, &definitions, &engine, None), strict)?;
