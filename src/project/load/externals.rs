@@ -1,16 +1,16 @@
 //! `external_models.yaml`: files under a name. Each becomes a model that is a view of its files.
 
-use std::collections::BTreeMap;
+use super::external_model::{ExternalFiles, ExternalModel};
 
 use crate::config::Remarked;
 use crate::config::yaml;
 use crate::config::yaml::{Key, require_set};
-use crate::config::{Config, as_sql};
+use crate::config::{Config};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
-use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, Format, Kind, Model};
+use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, Format, Model};
 use crate::name::ModelName;
-use crate::sql::{Fragment, macros, quote_name};
+use crate::sql::{Fragment, quote_name};
 
 const HONOURED: [&str; 7] = ["name", "path", "format", "options", "columns", "gateway", "description"];
 const AUDIT_KEYS: [&str; 2] = ["audits", "assertions"];
@@ -50,55 +50,53 @@ pub fn read(file: &Fragment, config: &Config, defaults: &Defaults, audits: &[Aud
     })
 }
 
-fn read_entry(
-    entry: &Key,
-    name: &str,
-    line: usize,
-    defaults: &Defaults,
-    audits: &[AuditDefinition],
-) -> Result<External> {
+fn read_entry(entry: &Key, name: &str, line: usize, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<External> {
     let name: ModelName = name.parse()?;
-    let paths = entry.get("path").texts()?;
-    let Some(first_path) = paths.first() else { return Ok(External::Unlocated(name)) };
-    let format =
-        Format::of_path(&entry.get("format").text()?.unwrap_or_else(|| first_path.clone())).ok_or_else(|| {
-            Error::invalid(format!("cannot tell the format of {name}"))
-                .hint("add `format: parquet`, `format: csv` or `format: json`")
-        })?;
+    let Some(files) = read_files(entry, &name)? else { return Ok(External::Unlocated(name)) };
+    let columns = read_columns(entry)?;
+    let dialect = files.dialect(defaults.dialect());
+    let external = ExternalModel {
+        name,
+        files,
+        columns,
+        dialect,
+        audits: read_audits(entry, audits, dialect)?,
+        description: entry.get("description").text()?,
+        file: entry.file.to_owned(),
+        line,
+    };
+    Ok(External::Located(Box::new(external.into_model(&defaults.variables)?)))
+}
 
-    let mut arguments = vec![as_sql(&if paths.len() == 1 { first_path.as_str().into() } else { paths.into() })];
+/// `None` if the entry has no `path`.
+fn read_files(entry: &Key, name: &ModelName) -> Result<Option<ExternalFiles>> {
+    let paths = entry.get("path").texts()?;
+    let Some(first_path) = paths.first() else { return Ok(None) };
+    let named_format = entry.get("format").text()?;
+    let Some(format) = Format::of_path(named_format.as_ref().unwrap_or(first_path)) else {
+        return Err(Error::invalid(format!("cannot tell the format of {name}"))
+            .hint("add `format: parquet`, `format: csv` or `format: json`"));
+    };
+    let mut options = Vec::new();
     for option in entry.get("options").fields()? {
         require_set(option.value).map_err(|error| option.blame(error))?;
-        arguments.push(format!("{} = {}", quote_name(option.name()), as_sql(option.value)));
+        options.push((option.name().to_owned(), option.value.clone()));
     }
-    let text = format!("SELECT * FROM {}({})", format.function(), arguments.join(", "));
-    let column = |key: &Key| Ok(DeclaredColumn { name: key.name().to_owned(), of: key.text()?.unwrap_or_default() });
-    let columns: Vec<DeclaredColumn> = entry.get("columns").fields()?.iter().map(column).collect::<Result<_>>()?;
+    Ok(Some(ExternalFiles { format, paths, options }))
+}
 
-    let described: Vec<String> = columns.iter().map(|column| format!("\n  {}: {}", column.name, column.of)).collect();
-    let definition =
-        Fragment { file: entry.file.to_owned(), line, text: format!("{name}: {text}{}\n", described.concat()) };
-    let query = Fragment { text, ..definition.clone() };
-    // Only DuckDB's grammar has the `{...}` that some options need.
-    let dialect = if query.text.contains(" = {") { Dialect::DuckDb } else { defaults.dialect() };
-    let mut model = Model::new(name, Kind::External, dialect, definition);
-    let mut mentioned = macros::mentioned(&query.tokens(dialect.syntax())?);
-    for given in entry.get("audits").items().iter().chain(&entry.get("assertions").items()) {
-        let audit = audit_call(given, dialect).and_then(|call| call.resolve(audits.iter(), dialect));
-        if let Some(audit) = audit.map_err(|error| given.blame(error))? {
-            mentioned.extend(audit.mentioned()?);
-            model.audits.push(Audit { line, ..audit });
-        }
+fn read_columns(entry: &Key) -> Result<Vec<DeclaredColumn>> {
+    let column = |key: &Key| Ok(DeclaredColumn { name: key.name().to_owned(), of: key.text()?.unwrap_or_default() });
+    entry.get("columns").fields()?.iter().map(column).collect()
+}
+
+fn read_audits(entry: &Key, defined: &[AuditDefinition], dialect: Dialect) -> Result<Vec<Audit>> {
+    let mut audits = Vec::new();
+    for item in AUDIT_KEYS.iter().flat_map(|key| entry.get(key).items()) {
+        let audit = audit_call(&item, dialect).and_then(|call| call.resolve(defined.iter(), dialect));
+        audits.extend(audit.map_err(|error| item.blame(error))?);
     }
-    model.variables = macros::used(mentioned, &defaults.variables);
-    model.labels = entry
-        .get("description")
-        .text()?
-        .map(|text| BTreeMap::from([("description".to_owned(), text)]))
-        .unwrap_or_default();
-    model.query = Some(query);
-    model.columns = columns;
-    Ok(External::Located(Box::new(model)))
+    Ok(audits)
 }
 
 /// `not_null(columns := (id))`, or `{name: not_null, columns: "[id]"}`, whose values are SQL.

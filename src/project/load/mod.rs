@@ -3,6 +3,7 @@
 mod check_options;
 pub mod checks;
 pub mod external_entries;
+mod external_model;
 mod externals;
 mod python;
 pub mod semantics;
