@@ -49,7 +49,7 @@ impl Work<'_> {
 
     /// For each model that was built or newly audited. They see all its rows.
     pub(super) fn run_late_audits(&self, completed: Vec<&Task>) -> Result<()> {
-        let due = completed.into_iter().filter(|task| !task.empty && !task.snapshot.late_audits.is_empty());
+        let due = completed.into_iter().filter(|task| !task.marks_done() && !task.snapshot.late_audits.is_empty());
         Error::all(due.filter_map(|task| {
             let positions = task.snapshot.late_audits.iter().copied();
             let ran = self.stored_window(task).and_then(|window| self.run_audits(task, positions, window, None));

@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::hash::Digest;
 use crate::model::{Model, Window};
 use crate::name::EnvName;
-use crate::plan::Task;
+use crate::plan::{Build, Task};
 use crate::project::Stage;
 use crate::snapshot::{Cadence, DataFile, Fill, Inputs, Losses, Manifest, Snapshot};
 use crate::time::{Interval, IntervalSet, Timestamp};
@@ -21,7 +21,9 @@ type Batch = (Interval, Option<Timestamp>);
 
 impl Work<'_> {
     pub(super) fn perform(&self, task: &Task, built: &mut BuiltModel) -> Result<()> {
-        task.fault.clone().map_or(Ok(()), Err)?;
+        if let Build::Fail(error) = &task.build {
+return Err(error.clone());
+}
         self.staging.prepare(task)?;
         if (self.context.must_stop)() {
             return Ok(());
@@ -62,7 +64,7 @@ impl Work<'_> {
         let mark = table.built_until().filter(|_| matches!(table.cadence, Cadence::InOrder { .. }));
         let past: Vec<Batch> =
             std::iter::from_fn(|| batches.next_if(|(batch, _)| Some(batch.start()) < mark)).collect();
-        self.commit_batches(task, &past, task.afresh, digests, built)?;
+        self.commit_batches(task, &past, task.starts_afresh(), digests, built)?;
         for batch in batches.take_while(|_| !(self.context.must_stop)()) {
             self.commit_batches(task, &[batch], false, digests, built)?;
         }
@@ -81,10 +83,10 @@ impl Work<'_> {
             inputs: None,
             audits,
             lacks,
-            empty: task.empty,
+            empty: task.marks_done(),
             partial_until: None,
         };
-        if task.empty {
+        if task.marks_done() {
             // No audit ran, so rows that are there from before have been through no more than they had.
             let manifest = self.staging.manifest(&task.version)?;
             fill.audits.retain(|audit| manifest.files.is_empty() || manifest.audits.contains(audit));

@@ -4,6 +4,7 @@
 //! A crash anywhere on it leaves only orphans.
 
 mod alerts;
+mod analyzer;
 mod audits;
 mod build;
 pub mod catalog_files;
@@ -39,6 +40,7 @@ use crate::snapshot::{Environment, Inspection, OpId, Operation, OperationKind, O
 use crate::state::{Commit, Writer};
 use crate::time::{Interval, IntervalSet, Timestamp};
 pub use alerts::Notifier;
+pub use analyzer::EngineAnalyzer;
 pub use audits::failing_rows;
 use bytes::Bytes;
 pub use janitor::Swept;

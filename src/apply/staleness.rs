@@ -74,8 +74,7 @@ impl Work<'_> {
         if task.computes_rows() || !table.stale.is_empty() {
             conditions.follow_batches(&mut table)?;
         }
-        let mut task = task.clone();
-        task.take_aim(&table);
+        let task = task.replanned_for(&table);
         self.note_joined_losses(&task, &mut table)?;
         self.note_outdated_copies(&task, &mut table)?;
         if task.reads.is_some() && !table.inputs.retracted.is_empty() {
@@ -83,7 +82,7 @@ impl Work<'_> {
                 table.inputs.retracted_from.entry(name.clone()).or_insert_with(|| read.clone());
             }
         }
-        self.keep_merged_rows(&mut task, &mut table);
+        let task = self.keep_merged_rows(task, &mut table);
         self.tell_of_withheld_changes(&task, &before, &table);
         if table != *before {
             self.staging.replace(&task, table, &self.committer)?;

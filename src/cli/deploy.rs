@@ -59,16 +59,14 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         categorize(&mut planned, may_ask && !defaults.no_prompts)?;
     }
 
-    for warning in &mut planned.plan.warnings {
-        *warning = hide(warning);
-    }
+    let warnings = planned.warnings();
     let plan = &planned.plan;
     let env = planned.plan.environment.name.clone();
-    let mut document = if json { plan_view::json(plan, detail) } else { Value::Null };
+    let mut document = if json { plan_view::json(plan, &warnings, detail) } else { Value::Null };
     document["late_data"] = json!(planned.late_data);
     let asks = !auto_apply && !given.explain && !plan.is_empty();
     match (json, plan.is_empty()) {
-        _ if is_markdown => print(&markdown::plan(plan, detail))?,
+        _ if is_markdown => print(&markdown::plan(plan, &warnings, detail))?,
         (false, true) => print(&format!("No changes: `{env}` matches the project, and has nothing to build."))?,
         (false, false) if given.explain => {
             print(&format!("{}\n\n{}", plan_view::text(plan, detail), plan_view::steps(plan)))?
@@ -77,8 +75,8 @@ pub fn plan(workspace: &Workspace, given: arguments::Plan) -> Result<()> {
         (true, _) if asks && may_ask && can_ask() => say(&plan_view::text(plan, detail)),
         (true, _) => {}
     }
-    for warning in &plan.warnings {
-        remark(&Remark::Warning(warning.clone()));
+    for warning in warnings {
+        remark(&Remark::Warning(warning));
     }
     needless(given.explain && given.auto_apply, "nothing is applied: --explain and --dry-run only show the plan");
     let agreed = if asks {

@@ -13,7 +13,7 @@ const LISTED: usize = 50;
 const MAX_CELL_CHARS: usize = 120;
 const MAX_DIFF_LINES: usize = 80;
 
-pub fn plan(plan: &Plan, detail: Detail) -> String {
+pub fn plan(plan: &Plan, warnings: &[String], detail: Detail) -> String {
     let env = &plan.environment.name;
     let base = plan
         .compared_with
@@ -44,7 +44,7 @@ pub fn plan(plan: &Plan, detail: Detail) -> String {
     blocks.push(
         table(&["To build", "Intervals"], builds, detail.every_model).unwrap_or("Nothing needs building.".to_owned()),
     );
-    blocks.extend(plan.warnings.iter().map(|warning| format!("**Warning:**\n\n{}", fenced("", warning))));
+    blocks.extend(warnings.iter().map(|warning| format!("**Warning:**\n\n{}", fenced("", warning))));
 
     let of_models = plan.changes.iter().map(|change| (change.model.as_str(), &change.diff));
     let diffs = of_models.chain(plan.semantic_changes.iter().map(|change| (change.name.as_str(), &change.diff)));

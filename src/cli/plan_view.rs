@@ -16,10 +16,10 @@ pub struct Detail {
     pub every_model: bool,
 }
 
-pub fn json(plan: &Plan, detail: Detail) -> Value {
+pub fn json(plan: &Plan, warnings: &[String], detail: Detail) -> Value {
     let backfill = |task: &Task| json!({"model": task.snapshot.name(), "intervals": task.all_intervals(), "preview": task.preview, "batches": task.batch_count(), "whole": task.is_whole(), "reasons": task.reasons});
     let audited = plan.tasks.iter().filter(|task| !task.audits.is_empty());
-    let marked = plan.tasks.iter().filter(|task| task.empty && !task.intervals.is_empty());
+    let marked = plan.tasks.iter().filter(|task| task.marks_done() && !task.intervals.is_empty());
     let mut document = changes_json(plan, detail);
     document["backfill"] = plan.backfills().map(backfill).collect();
     let in_doubt = plan.tasks.iter().filter(|task| !task.may_redo.is_empty());
@@ -31,7 +31,7 @@ pub fn json(plan: &Plan, detail: Detail) -> Value {
     document["restated"] = json!(plan.restated.keys().collect::<Vec<_>>());
     document["audits"] =
         audited.map(|task| json!({"model": task.snapshot.name(), "audits": audit_names(task)})).collect();
-    document["warnings"] = json!(plan.warnings);
+    document["warnings"] = json!(warnings);
     document
 }
 
@@ -136,7 +136,7 @@ pub fn text(plan: &Plan, detail: Detail) -> String {
     let build = |task: &Task| line(task, build_summary(plan, task));
     let tasks = || plan.tasks.iter().filter(|task| task.snapshot.model.kind.is_stored());
     let mut marked = tasks()
-        .filter(|task| task.empty && !task.intervals.is_empty())
+        .filter(|task| task.marks_done() && !task.intervals.is_empty())
         .map(|task| line(task, task.intervals.to_string()));
     let left_stale = tasks().filter(|task| !task.redo.is_empty() && task.intervals.is_empty());
     let mut left_stale =
@@ -171,7 +171,7 @@ pub fn build_summary(plan: &Plan, task: &Task) -> String {
         notes.push(if is_all { why.clone() } else { format!("{intervals}: {why}") });
     }
     notes.extend(task.preview.then(|| "preview".to_owned()));
-    notes.extend(task.afresh.then(|| "from the start".to_owned()));
+    notes.extend(task.starts_afresh().then(|| "from the start".to_owned()));
     notes.extend(task.partial().map(|partial| format!("{partial} as far as it has got")));
     let what = if task.is_whole() { "full refresh".to_owned() } else { task.all_intervals().to_string() };
     if notes.is_empty() { what } else { format!("{what} ({})", notes.join(", ")) }

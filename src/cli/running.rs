@@ -16,7 +16,7 @@ use crate::name::ModelName;
 use crate::plan::{Missing, Outlook, Wait};
 use crate::snapshot::Outcome;
 use crate::time::{Timestamp, show as show_time};
-use crate::workspace::{Idle, PendingWork, Ran, RunRequest, Workspace};
+use crate::workspace::{Idle, PendingWork, RunOutcome, RunRequest, Workspace};
 
 /// How many waiting models a run names.
 const LISTED: usize = 10;
@@ -56,7 +56,7 @@ pub fn run(workspace: &Workspace, given: Run) -> Result<u8> {
 pub fn watch(workspace: &Workspace, request: &RunRequest, json: bool) -> Result<bool> {
     let mut stopped_by_update = false;
     let mut last = String::new();
-    let tell = |ran: Result<&Ran, &Error>, retry_in: Option<Duration>| {
+    let tell = |ran: Result<&RunOutcome, &Error>, retry_in: Option<Duration>| {
         let error = ran.map_or_else(Some, |ran| ran.report.as_ref()?.error.as_ref());
         if let Ok(ran) = ran {
             let is_news = std::mem::replace(&mut last, waiting(&ran.pending)) != last;
@@ -114,7 +114,7 @@ pub fn set_paused(workspace: &Workspace, given: Pause, paused: bool) -> Result<(
     })
 }
 
-fn document(ran: &Ran) -> Value {
+fn document(ran: &RunOutcome) -> Value {
     let mut fields = json!(ran.report).as_object().cloned().unwrap_or_default();
     fields.entry("outcome").or_insert(json!(Outcome::NothingToDo));
     fields.extend(json!(ran.pending).as_object().cloned().unwrap_or_default());
@@ -125,7 +125,7 @@ fn document(ran: &Ran) -> Value {
     fields.into()
 }
 
-fn text(ran: &Ran) -> String {
+fn text(ran: &RunOutcome) -> String {
     let done = match (&ran.report, ran.pending.reason) {
         _ if ran.stopped_by_update => return "Stopped, because the environment has been changed.".to_owned(),
         (Some(report), None) => {

@@ -68,7 +68,7 @@ impl Project {
     pub fn plan(&self, environment: &str) -> Result<Plan<'_>, Error> {
         let request = PlanRequest { env: Some(environment.parse()?), span: self.span(), ..PlanRequest::default() };
         let planned = on_deep_stack(|| self.workspace.plan(&request))?;
-        self.warnings.lock().extend(planned.plan.warnings.iter().cloned());
+        self.warnings.lock().extend(planned.warnings());
         Ok(Plan { project: self, planned: Aside::new(planned) })
     }
 

@@ -5,7 +5,7 @@
 
 use super::Task;
 use crate::model::Kind;
-use crate::snapshot::{Cadence, Manifest};
+use crate::snapshot::{Cadence, Manifest, Reason};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 /// What a task is to reach, and may take.
@@ -14,7 +14,7 @@ pub struct Aim {
     pub from: Option<Timestamp>,
     pub until: Timestamp,
     /// From the model's `start` to its `end`.
-    pub own: IntervalSet,
+    pub span: IntervalSet,
     /// The part of that which nothing holds back.
     pub ready: IntervalSet,
     /// How far the interval that is under way may be built.
@@ -24,10 +24,16 @@ pub struct Aim {
 }
 
 impl Task {
-    /// Sets what to build. A task with no aim builds nothing.
-    pub fn take_aim(&mut self, table: &Manifest) {
+    /// The task that the planner would have made, had it known the table to be as it is now.
+    pub fn replanned_for(&self, table: &Manifest) -> Self {
+        let mut task = self.clone();
+        task.choose_intervals(table);
+        task
+    }
+
+    /// A task with no aim builds nothing.
+    pub(super) fn choose_intervals(&mut self, table: &Manifest) {
         let Some(aim) = self.aim.clone() else { return };
-        let model = &self.snapshot.model;
         let is_news = |until: &Timestamp| table.partial_until < Some(*until) || !table.stale.is_empty();
         self.partial_until = aim.partial_until.filter(is_news);
         self.intervals = if self.is_whole() && self.partial_until.is_some() {
@@ -35,17 +41,26 @@ impl Task {
         } else {
             self.missing(&aim, table)
         };
-        let lacking = self.lacking(&aim, table);
-        let first_built = table.done.span().map(|done| done.start().max(model.unit.floor(self.start)));
-        self.afresh = model.kind.is_merged()
-            && !lacking.intersect(&self.intervals).intersect(&table.done).is_empty()
-            && lacking.span().zip(first_built).is_some_and(|(lacking, first)| lacking.start() <= first);
+        self.set_afresh(self.must_start_again(&aim, table));
 
         self.reasons = table.reasons_for(&self.intervals.intersect(&table.built()));
         let looked_back = self.intervals.intersect(&table.valid());
-        if !looked_back.is_empty() && !self.is_whole() && model.lookback > 0 {
-            self.reasons.push(crate::snapshot::Reason { intervals: looked_back, why: "lookback".to_owned() });
+        if !looked_back.is_empty() && !self.is_whole() && self.snapshot.model.lookback > 0 {
+            self.reasons.push(Reason { intervals: looked_back, why: "lookback".to_owned() });
         }
+    }
+
+    /// Whether a merged table is to be built again from its very first interval.
+    fn must_start_again(&self, aim: &Aim, table: &Manifest) -> bool {
+        let model = &self.snapshot.model;
+        if !model.kind.is_merged() {
+            return false;
+        }
+        let lacking = self.lacking(aim, table);
+        let (Some(lacking_span), Some(done)) = (lacking.span(), table.done.span()) else { return false };
+        let first_built = done.start().max(model.unit.floor(self.start));
+        let rebuilt = lacking.intersect(&self.intervals).intersect(&table.done);
+        !rebuilt.is_empty() && lacking_span.start() <= first_built
     }
 
     pub(super) fn missing(&self, aim: &Aim, table: &Manifest) -> IntervalSet {
@@ -56,12 +71,12 @@ impl Task {
         }
         if self.is_whole() {
             let is_due = |mark| mark < aim.until && self.start < aim.until && !matches!(model.kind, Kind::Seed { .. });
-            let is_built = table.stale.is_empty() && !table.built_until().is_none_or(is_due);
+            let is_built = table.stale.is_empty() && table.built_until().is_some_and(|mark| !is_due(mark));
             return if is_built { IntervalSet::default() } else { self.whole_span(aim, table) };
         }
         let wanted = IntervalSet::between(aim.from.map_or(Timestamp::MIN, |from| unit.floor(from)), aim.until);
         let caused = table.stale.without(&aim.stale_before).union(&table.stale.intersect(&self.redo));
-        let missing = wanted.without(&table.valid()).union(&caused).widen(unit).intersect(&aim.own);
+        let missing = wanted.without(&table.valid()).union(&caused).widen(unit).intersect(&aim.span);
         let missing = match table.cadence {
             Cadence::InOrder { .. } => self.in_order(aim, table, &missing),
             _ => missing.intersect(&aim.ready),
@@ -78,16 +93,16 @@ impl Task {
 
     /// All that a model which takes its intervals in order has yet to take: what it lacks, and everything after that.
     fn lacking(&self, aim: &Aim, table: &Manifest) -> IntervalSet {
-        let mut lacking = aim.own.without(&table.valid()).widen(self.snapshot.model.unit);
+        let mut lacking = aim.span.without(&table.valid()).widen(self.snapshot.model.unit);
         if let Cadence::InOrder { replays: false, .. } = table.cadence
-            && let Some(good) =
-                table.valid().span().filter(|good| lacking.span().is_some_and(|gaps| gaps.start() < good.end()))
+            && let Some(good) = table.valid().span()
+&& lacking.span().is_some_and(|gaps| gaps.start() < good.end())
         {
             // What came after a gap is mixed into the rows, so the gap is closed by starting again, or never.
             let after = IntervalSet::between(good.end(), Timestamp::MAX);
-            lacking = if table.restatement_disabled { lacking.intersect(&after) } else { aim.own.clone() };
+            lacking = if table.restatement_disabled { lacking.intersect(&after) } else { aim.span.clone() };
         }
-        IntervalSet::between(lacking.span().map_or(Timestamp::MAX, Interval::start), Timestamp::MAX).intersect(&aim.own)
+        IntervalSet::between(lacking.span().map_or(Timestamp::MAX, Interval::start), Timestamp::MAX).intersect(&aim.span)
     }
 
     /// One unbroken run from the first interval that is lacking. One that goes back must catch up again with what the

@@ -1,18 +1,17 @@
 //! How the project differs from an environment, and whom each difference reaches.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::diff;
 use super::versions::Assigned;
 use crate::error::Result;
-use crate::model::Kind;
 use crate::name::ModelName;
 use crate::project::{Project, Succession};
-use crate::secrets::{hide, hide_all, hide_change};
-use crate::snapshot::{Environment, Settings, Snapshot, StateView};
-use crate::sql::{Fragment, canonical};
+use crate::secrets::hide;
+use crate::snapshot::{Environment, Snapshot, StateView};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -70,13 +69,6 @@ pub struct Change {
     pub diff: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct SettingChange {
-    pub name: String,
-    pub from: Option<String>,
-    pub to: Option<String>,
-}
-
 pub fn kind_of(old: Option<&Arc<Snapshot>>, new: &Snapshot) -> Option<ChangeKind> {
     let Some(old) = old else { return Some(ChangeKind::Added) };
     let files_changed =
@@ -96,11 +88,15 @@ pub fn breakages(old: &Snapshot, new: &Snapshot) -> Vec<String> {
     if !has_same_rows(old, new) {
         return vec!["its rows can change".to_owned()];
     }
-    let fate = |name: &String| match new.exported_column(name) {
-        None => Some(format!("removes {name}")),
-        now => (now != old.exported_column(name)).then(|| format!("changes {name}")),
-    };
-    old.columns.iter().filter_map(|column| fate(&column.name)).collect()
+    let mut breakages = Vec::new();
+    for name in old.columns.iter().map(|column| &column.name) {
+        match new.exported_column(name) {
+            None => breakages.push(format!("removes {name}")),
+            values if values != old.exported_column(name) => breakages.push(format!("changes {name}")),
+            _ => {}
+        }
+    }
+    breakages
 }
 
 pub fn additions(old: &Snapshot, new: &Snapshot) -> Vec<String> {
@@ -109,9 +105,14 @@ pub fn additions(old: &Snapshot, new: &Snapshot) -> Vec<String> {
 }
 
 pub fn renames(old: &Snapshot, new: &Snapshot, succession: Option<&Succession>) -> Vec<String> {
-    let columns = succession.into_iter().flat_map(|succession| &succession.columns);
-    let columns = columns.map(|column| format!("renames {} to {}", column.old, column.new));
-    (old.name() != new.name()).then(|| format!("renamed from {}", old.name())).into_iter().chain(columns).collect()
+    let mut reasons = Vec::new();
+    if old.name() != new.name() {
+        reasons.push(format!("renamed from {}", old.name()));
+    }
+    if let Some(succession) = succession {
+        reasons.extend(succession.columns.iter().map(|column| format!("renames {} to {}", column.old, column.new)));
+    }
+    reasons
 }
 
 fn has_same_rows(old: &Snapshot, new: &Snapshot) -> bool {
@@ -146,7 +147,10 @@ pub fn list(
     for (name, new) in &project.snapshots {
         let assignment = &assigned.models[name];
         if let Some((change, category)) = assignment.change {
-            let diff = assignment.old.as_ref().map_or_else(|| added_checks(new), |old| diff(old, new));
+            let diff = match &assignment.old {
+Some(old) => diff::between_definitions(old, new),
+None => diff::added_checks(new),
+};
             let reasons = assignment.reasons.iter().map(|reason| hide(reason)).collect();
             changes.push(Change { model: name.clone(), change, category, reasons, diff });
         }
@@ -171,102 +175,3 @@ pub fn list(
     Ok(changes)
 }
 
-/// They are in files of their own, which the name of an added model does not stand for.
-fn added_checks(new: &Snapshot) -> Option<String> {
-    let lines = new.model.checks.iter().map(|check| format!("+{}\n", check.heading()));
-    lines.reduce(|all, next| all + &next)
-}
-
-fn diff(old: &Snapshot, new: &Snapshot) -> Option<String> {
-    let edited = (old.fingerprint.data, old.fingerprint.metadata) != (new.fingerprint.data, new.fingerprint.metadata);
-    let definitions = [old, new].map(|snapshot| snapshot.model.definition.text.clone());
-    // Only an external model's text is filled in from the environment.
-    let is_external = [old, new].iter().any(|snapshot| snapshot.model.kind == Kind::External);
-    let definitions = if is_external { hide_change(&definitions[0], &definitions[1]) } else { definitions };
-    let names: BTreeSet<&String> = old.model.variables.keys().chain(new.model.variables.keys()).collect();
-    let values = |name: &String| {
-        let values = [old, new].map(|side| side.model.variables.get(name).filter(|value| value.routine().is_none()));
-        shown(values.map(|value| value.map(|value| value.sql())))
-    };
-    let [old_text, new_text] = [(0, old), (1, new)].map(|(side, snapshot)| {
-        let model = &snapshot.model;
-        // What the file does not show, so that a change made elsewhere still has a diff.
-        let variables = names.iter().filter_map(|name| Some(format!("@{name} = {}\n", values(name)[side].as_ref()?)));
-        let routines = model.variables.values().filter_map(|value| value.routine());
-        let modules = routines.flat_map(|routine| routine.modules.values());
-        let modules = modules.filter(|module| module.file != model.definition.file);
-        let modules: BTreeSet<_> =
-            modules.map(|module| format!("# {}\n{}\n", module.file, module.text.trim_end())).collect();
-        let audits = model
-            .audits
-            .iter()
-            .filter_map(|audit| audit.query.as_ref().filter(|query| query.file != model.definition.file));
-        let audits = audits.map(|query| format!("-- {}\n{}\n", query.file, query.text.trim_end()));
-        [format!("{}\n", definitions[side].trim_end())]
-            .into_iter()
-            .chain(variables)
-            .chain(modules)
-            .chain(audits)
-            .chain(model.checks.iter().map(ToString::to_string))
-            .chain(model.profiles.iter().map(|column| format!("profile {column}\n")))
-            .collect::<String>()
-    });
-    unified_diff(&old_text, &new_text).filter(|_| edited)
-}
-
-/// The old and the new value, without secrets.
-fn shown(sides: [Option<String>; 2]) -> [Option<String>; 2] {
-    match sides {
-        [Some(old), Some(new)] => hide_change(&old, &new).map(Some),
-        _ => sides.map(|side| side.as_deref().map(hide_all)),
-    }
-}
-
-pub fn unified_diff(old: &str, new: &str) -> Option<String> {
-    (old != new).then(|| similar::TextDiff::from_lines(old, new).unified_diff().context_radius(2).to_string())
-}
-
-pub fn in_settings(old: Option<&Settings>, new: &Settings) -> Result<Vec<SettingChange>> {
-    let blank = Settings { vde: true, ..Settings::default() };
-    let old = old.unwrap_or(&blank);
-    let mut changes = Vec::new();
-    let mut compare = |name: &str, from: Option<String>, to: Option<String>| {
-        if from != to {
-            let [from, to] = shown([from, to]);
-            changes.push(SettingChange { name: name.to_owned(), from, to });
-        }
-    };
-    for name in old.properties.keys().chain(new.properties.keys()).collect::<BTreeSet<_>>() {
-        compare(name, old.properties.get(name).cloned(), new.properties.get(name).cloned());
-    }
-    compare("vde", Some(old.vde.to_string()), Some(new.vde.to_string()));
-    for (name, before, after) in
-        [("before_all", &old.before_all, &new.before_all), ("after_all", &old.after_all, &new.after_all)]
-    {
-        let meaning = |hooks: &[Fragment], dialect| {
-            hooks.iter().map(|hook| Ok(canonical(&hook.tokens(dialect)?))).collect::<Result<Vec<_>>>()
-        };
-        let written = |hooks: &[Fragment]| {
-            hooks.iter().map(|hook| format!("{};", hook.text.trim())).reduce(|all, next| all + "\n" + &next)
-        };
-        if meaning(before, old.dialect.syntax())? != meaning(after, new.dialect.syntax())? {
-            compare(name, written(before), written(after));
-        }
-    }
-    let none = BTreeMap::new();
-    let files = old.further_variables.keys().chain(new.further_variables.keys());
-    let further = BTreeSet::from_iter(files)
-        .into_iter()
-        .map(|file| [old, new].map(|side| side.further_variables.get(file).unwrap_or(&none)));
-    for [old, new] in [[&old.variables, &new.variables]].into_iter().chain(further) {
-        for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-            let [from, to] = [old, new].map(|variables| variables.get(name).map(|value| value.sql()));
-            compare(&format!("@{}", name.trim_start_matches("python:")), from, to);
-        }
-    }
-    for name in old.requirements.keys().chain(new.requirements.keys()).collect::<BTreeSet<_>>() {
-        let [from, to] = [old, new].map(|settings| settings.requirements.get(name).cloned());
-        compare(&format!("requirement {name}"), from, to);
-    }
-    Ok(changes)
-}

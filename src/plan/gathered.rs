@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
+use super::QueryAnalysis;
 use super::versions::unused_version;
-use crate::engine::Conditions;
 use crate::error::{Error, Result};
 use crate::model::{Column, Model, OnChange};
-use crate::name::ModelName;
-use crate::snapshot::{Manifest, OpId, Read, Reverted, Snapshot, StateView};
+use crate::snapshot::{Manifest, OpId, Reverted, Snapshot, StateView};
 use crate::time::{Interval, IntervalSet};
 
 const REVERTED: &str = "the code that built it was reverted";
@@ -28,63 +27,114 @@ pub enum Disposition {
     Carried(Box<Carried>),
 }
 
-/// `touched` is set where the earlier table is an earlier revision: the times that later runs have written or marked.
-/// `first_undone` is the operation that put it out of use.
-pub fn disposition(
-    state: &StateView,
-    (model, current): (&Model, &Arc<Manifest>),
-    (snapshot, earlier): (&Snapshot, &Manifest),
-    (first_undone, touched): (OpId, Option<&IntervalSet>),
-    conditions: &Conditions,
-) -> Result<Disposition> {
-    if let Some(renamed) = rename_back(state, current, snapshot, earlier).filter(|_| touched.is_none()) {
-        return Ok(Disposition::Carried(renamed.into()));
-    }
-    let is_same_table = current.version == earlier.version && touched.is_none();
-    let since = current.done.without(&earlier.done);
-    let is_later = |table: &&Arc<Manifest>| {
-        table.model == current.model && table.version != earlier.version && table.op >= first_undone
-    };
-    let taken_in: IntervalSet =
-        state.ledger.iter().filter(is_later).chain([current]).flat_map(|table| table.inputs.taken_in.iter()).collect();
-    let unread = since.union(&taken_in.intersect(touched.unwrap_or(&current.done)));
-    // No run has followed the last revert yet, so the table that it replaced has read the most.
-    let still_held = current.inputs.reverted.as_ref().filter(|held| held.table.version != earlier.version);
-    if is_same_table || (unread.is_empty() && still_held.is_none()) || model.on_destructive_change == OnChange::Allow {
-        return Ok(Disposition::Gone);
-    }
-    let lost = lost_for_good(model, current, &unread);
-    let Some(mut carried) = carry(state, (model, current), (snapshot, earlier), &since.union(&lost), conditions) else {
-        return if current.rows() == 0 {
-            Ok(Disposition::Gone)
-        } else {
-            refuse(model, &lost.union(&unread.intersect(&current.inputs.joined))).map(|()| Disposition::Gone)
+/// A current table, and the earlier one that a revert puts in its place.
+pub struct Replacement<'a> {
+    pub state: &'a StateView,
+    pub model: &'a Model,
+    pub current: &'a Arc<Manifest>,
+    pub old: &'a Snapshot,
+    pub earlier: &'a Manifest,
+    /// The operation that put the earlier table out of use.
+    pub first_undone: OpId,
+    /// If that table is an earlier revision of the current one: the times that later runs have written or marked.
+    pub touched: Option<&'a IntervalSet>,
+}
+
+impl Replacement<'_> {
+    /// `query` is that of the old definition.
+    pub fn disposition(&self, query: &dyn QueryAnalysis) -> Result<Disposition> {
+        let Self { model, current, earlier, .. } = *self;
+        if self.touched.is_none() {
+            if let Some(renamed) = self.rename_back() {
+                return Ok(Disposition::Carried(renamed.into()));
+            }
+            if current.version == earlier.version {
+                return Ok(Disposition::Gone);
+            }
+        }
+        let built_since = current.done.without(&earlier.done);
+        let unread = built_since.union(&self.late_rows_since());
+        // No run has followed the last revert yet, so the table that it replaced has read the most.
+        let still_held = current.inputs.reverted.as_ref().filter(|held| held.table.version != earlier.version);
+        if (unread.is_empty() && still_held.is_none()) || model.on_destructive_change == OnChange::Allow {
+            return Ok(Disposition::Gone);
+        }
+        let lost = lost_for_good(model, current, &unread);
+        let Some(mut carried) = self.carry(&built_since.union(&lost), query) else {
+            if current.rows() > 0 {
+                refuse(model, &lost.union(&unread.intersect(&current.inputs.joined)))?;
+            }
+            return Ok(Disposition::Gone);
         };
-    };
-    let last_read = |(name, read): (&ModelName, &Option<Read>)| {
-        let read = read.as_ref()?;
-        let head = state.ledger.get(&read.version).ok()?.as_revision();
-        Some((name.clone(), read.behind.clone().unwrap_or(head)))
-    };
-    let parents = current.reads.iter().filter_map(last_read).collect();
-    let times = unread.without(&lost);
-    let held = match still_held {
-        Some(held) => Reverted { times: held.times.union(&times), ..held.clone() },
-        None => Reverted {
-            table: current.as_revision(),
-            parents,
+        let replaceable = unread.without(&lost);
+        let held = match still_held {
+            Some(held) => Reverted { times: held.times.union(&replaceable), ..held.clone() },
+            None => self.hold_current_table(replaceable),
+        };
+        // Input that has gone before will go again.
+        let is_at_risk = model.kind.has_history() || !current.inputs.irreplaceable().is_empty();
+        if !is_at_risk || carried.times.is_empty() {
+            return Ok(Disposition::Dropped(held));
+        }
+        carried.manifest.inputs.reverted = if held.times.is_empty() { None } else { Some(held) };
+        Ok(Disposition::Carried(carried.into()))
+    }
+
+    /// The times for which later tables have taken in late rows that the earlier one has not seen.
+    fn late_rows_since(&self) -> IntervalSet {
+        let is_later = |table: &&Arc<Manifest>| {
+            table.model == self.current.model && table.version != self.earlier.version && table.op >= self.first_undone
+        };
+        let tables = self.state.ledger.iter().filter(is_later).chain([self.current]);
+        let taken_in: IntervalSet = tables.flat_map(|table| table.inputs.taken_in.iter()).collect();
+        taken_in.intersect(self.touched.unwrap_or(&self.current.done))
+    }
+
+    /// Keeps the current table, and its parents as it read them, until a run has built `times` again.
+    fn hold_current_table(&self, times: IntervalSet) -> Reverted {
+        let mut parents = Vec::new();
+        for (name, read) in &self.current.reads {
+            if let Some(read) = read && let Ok(parent) = self.state.ledger.get(&read.version) {
+                parents.push((name.clone(), read.behind.clone().unwrap_or_else(|| parent.as_revision())));
+            }
+        }
+        Reverted {
+            table: self.current.as_revision(),
+            parents: parents.into_iter().collect(),
             times,
             lost_in_joins: IntervalSet::default(),
-            since: first_undone,
-        },
-    };
-    // Input that has gone before will go again.
-    let is_at_risk = model.kind.has_history() || !current.inputs.irreplaceable().is_empty();
-    if !is_at_risk || carried.times.is_empty() {
-        return Ok(Disposition::Dropped(held));
+            since: self.first_undone,
+        }
     }
-    carried.manifest.inputs.reverted = (!held.times.is_empty()).then_some(held);
-    Ok(Disposition::Carried(carried.into()))
+
+    /// The current table under its earlier names, if nothing else has changed.
+    fn rename_back(&self) -> Option<Carried> {
+        let Self { current, earlier, .. } = *self;
+        if current.same_as.as_ref() != Some(&earlier.version) && earlier.same_as.as_ref() != Some(&current.version) {
+            return None;
+        }
+        let version = unused_version(self.state, self.old, "renamed back");
+        let mut manifest = current.named_as(earlier).clone_as(version, earlier.is_versioned());
+        manifest.evolve(earlier.columns.clone());
+        manifest.same_as = Some(current.version.clone());
+        Some(Carried { manifest, from: current.clone(), times: IntervalSet::default() })
+    }
+
+    /// `None` if the earlier definition cannot hold the rows of `times`, or a merged table would lose others by them.
+    fn carry(&self, times: &IntervalSet, query: &dyn QueryAnalysis) -> Option<Carried> {
+        let Self { current, old, earlier, .. } = *self;
+        let mut model = self.model.clone();
+        for columns in current.renames_to(earlier).iter() {
+            model = model.with_renamed_columns(columns).ok()?;
+        }
+        if !old.model.kind.is_incremental() || !old.model.kind.continues(&model.kind) {
+            return None;
+        }
+        let from = Arc::new(current.named_as(earlier));
+        let clone = earlier.clone_as(unused_version(self.state, old, "gathered"), earlier.is_versioned());
+        let manifest = with_gathered_rows(&old.model, &clone, &from, times, query)?;
+        Some(Carried { manifest, from, times: times.clone() })
+    }
 }
 
 /// `is_as_planned` says that no run has added to the table, which is then no more than its plan built.
@@ -101,37 +151,6 @@ fn lost_for_good(model: &Model, current: &Manifest, times: &IntervalSet) -> Inte
     if model.kind.has_history() { times.clone() } else { times.intersect(&current.inputs.irreplaceable()) }
 }
 
-/// The current table under its earlier names, if nothing else has changed.
-fn rename_back(state: &StateView, current: &Arc<Manifest>, snapshot: &Snapshot, earlier: &Manifest) -> Option<Carried> {
-    if current.same_as.as_ref() != Some(&earlier.version) && earlier.same_as.as_ref() != Some(&current.version) {
-        return None;
-    }
-    let version = unused_version(state, snapshot, "renamed back");
-    let mut manifest = current.named_as(earlier).clone_as(version, earlier.is_versioned());
-    manifest.evolve(earlier.columns.clone());
-    manifest.same_as = Some(current.version.clone());
-    Some(Carried { manifest, from: current.clone(), times: IntervalSet::default() })
-}
-
-/// `None` if the earlier definition cannot hold those rows, or a merged table would lose others by them.
-fn carry(
-    state: &StateView,
-    (model, current): (&Model, &Manifest),
-    (snapshot, earlier): (&Snapshot, &Manifest),
-    times: &IntervalSet,
-    conditions: &Conditions,
-) -> Option<Carried> {
-    let rename = |model: Model, columns: &Vec<_>| model.with_renamed_columns(columns).ok();
-    let model = current.renames_to(earlier).iter().try_fold(model.clone(), rename)?;
-    if !snapshot.model.kind.is_incremental() || !snapshot.model.kind.continues(&model.kind) {
-        return None;
-    }
-    let from = Arc::new(current.named_as(earlier));
-    let clone = earlier.clone_as(unused_version(state, snapshot, "gathered"), earlier.is_versioned());
-    let manifest = with_gathered_rows(&snapshot.model, &clone, &from, times, conditions)?;
-    Some(Carried { manifest, from, times: times.clone() })
-}
-
 /// `earlier`, with the `times` of `current` among its own. Their rows remain to be copied, but for a merged table that
 /// cannot take an interval twice: that goes on from the files of `current`.
 pub fn with_gathered_rows(
@@ -139,7 +158,7 @@ pub fn with_gathered_rows(
     earlier: &Manifest,
     current: &Manifest,
     times: &IntervalSet,
-    conditions: &Conditions,
+    query: &dyn QueryAnalysis,
 ) -> Option<Manifest> {
     let mut manifest = earlier.clone();
     manifest.audits = &earlier.audits & &current.audits;
@@ -149,7 +168,6 @@ pub fn with_gathered_rows(
         return None;
     }
     let goes_on_from_it = earlier.done.without(&current.inherited).is_empty();
-    let has_times = || conditions.time_copy(earlier).is_some_and(|time| time.is_exact);
     if old.kind.is_merged() && !earlier.cadence.replays() {
         if !goes_on_from_it && earlier.rows() > 0 && !lost_for_good(old, earlier, &earlier.done).is_empty() {
             return None;
@@ -159,7 +177,7 @@ pub fn with_gathered_rows(
         manifest.evolve(earlier.columns.clone());
         manifest.done = current.done.clone();
         manifest.inputs = current.inputs.clone();
-    } else if old.kind.is_merged() && !has_times() {
+    } else if old.kind.is_merged() && !query.stores_exact_time(earlier) {
         // All its rows are merged in, so the later code may have written any.
         manifest.done = current.done.clone();
         manifest.inputs = current.inputs.clone();
@@ -171,17 +189,7 @@ pub fn with_gathered_rows(
         if !times.widen(old.unit).without(&current.done).is_empty() {
             return None;
         }
-        manifest.done = manifest.done.union(times);
-        manifest.inputs.orphaned = manifest.inputs.orphaned.union(&times.intersect(&current.inputs.orphaned));
-        manifest.inputs.overwritten = manifest.inputs.overwritten.union(&times.intersect(&current.inputs.overwritten));
-        manifest.inputs.lost_until = manifest.inputs.lost_until.max(current.inputs.lost_until);
-        watch_files_of(&mut manifest, current, times);
-        let replaceable = times.without(&lost_for_good(old, current, times));
-        manifest.mark_stale(&replaceable, REVERTED);
-        if old.kind.is_merged() {
-            manifest.mark_stale(&manifest.cadence.downstream(&replaceable), REVERTED);
-            manifest.inputs.retracted = manifest.inputs.retracted.union(&replaceable);
-        }
+        add_intervals(&mut manifest, old, current, times);
     }
     manifest.inputs.adopt_absent_rows(&current.inputs);
     if !old.kind.is_merged() || !earlier.cadence.replays() {
@@ -189,6 +197,21 @@ pub fn with_gathered_rows(
         manifest.inherited = manifest.inherited.union(&stays);
     }
     Some(manifest)
+}
+
+/// Counts `times` as built, and marks stale the part that the old code can build again.
+fn add_intervals(manifest: &mut Manifest, old: &Model, current: &Manifest, times: &IntervalSet) {
+        manifest.done = manifest.done.union(times);
+        manifest.inputs.orphaned = manifest.inputs.orphaned.union(&times.intersect(&current.inputs.orphaned));
+        manifest.inputs.overwritten = manifest.inputs.overwritten.union(&times.intersect(&current.inputs.overwritten));
+        manifest.inputs.lost_until = manifest.inputs.lost_until.max(current.inputs.lost_until);
+        watch_files_of(manifest, current, times);
+        let replaceable = times.without(&lost_for_good(old, current, times));
+        manifest.mark_stale(&replaceable, REVERTED);
+        if old.kind.is_merged() {
+            manifest.mark_stale(&manifest.cadence.downstream(&replaceable), REVERTED);
+            manifest.inputs.retracted = manifest.inputs.retracted.union(&replaceable);
+        }
 }
 
 /// So that `table` knows it when the files go that its rows of `times` came from.

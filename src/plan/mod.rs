@@ -3,35 +3,45 @@
 //! Showing a plan and applying it read the same tasks, so the preview cannot drift from the work.
 
 mod aim;
+mod analysis;
 mod backfill;
+mod basis;
 mod change;
+mod diff;
 mod gathered;
+mod outlook;
 mod revert;
 mod run;
 mod schedule;
 mod schema;
 mod semantics;
+mod settings;
 mod task;
+#[cfg(test)]
+mod tests;
 mod versions;
 mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use change::{Category, Change, ChangeKind, SettingChange};
+pub use analysis::{Analyzer, QueryAnalysis};
+pub use change::{Category, Change, ChangeKind};
 pub use gathered::with_gathered_rows;
 use jiff::SignedDuration;
-pub use revert::{Action, Past, Revert, past_retention, revert};
-pub use run::{Agenda, Missing, Outlook, RunOptions, Wait, schedule_run};
+pub use revert::{Action, Revert, RevertTarget, past_retention, revert};
+pub use outlook::{Missing, Outlook, Wait};
+pub use run::{RunOptions, RunPlan, schedule_run};
 pub use semantics::SemanticChange;
-pub use task::Task;
+pub use settings::SettingChange;
+pub use task::{Build, Task};
 
-use crate::engine::{Engine, Models};
+use self::basis::Basis;
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
 use crate::project::Project;
 use crate::semantic::Semantics;
-use crate::snapshot::{Environment, OpId, StateView, VersionId};
+use crate::snapshot::{Environment, OpId, StateView};
 use crate::time::{IntervalSet, Timestamp};
 
 #[derive(Clone, Debug)]
@@ -98,42 +108,22 @@ pub struct Plan {
     basis: Basis,
 }
 
-/// What a plan or a revert was made from. If any of it moves, it is void.
-struct Basis {
-    environments: [(Option<OpId>, EnvName); 2],
-    revisions: Vec<(Option<u64>, VersionId)>,
-}
-
-/// `engine` only binds queries, to tell what each batch reads.
-pub fn plan(project: &Project, state: &StateView, options: &PlanOptions, engine: &Engine) -> Result<Plan> {
+pub fn plan(project: &Project, state: &StateView, options: &PlanOptions, analyzer: &dyn Analyzer) -> Result<Plan> {
     let env = &options.env;
     if !project.settings.vde && !env.is_prod() {
         return Err(Error::invalid(format!("there can be no environment `{env}` with `vde: false`"))
             .hint("without the virtual layer there is only prod; set `vde: true` to use others"));
     }
-    let current =
-        state.environments.get(env).filter(|current| current.expires_at.is_none_or(|expiry| expiry > options.wall));
-    let base = match current {
-        Some(current) if options.use_finalized_state && !current.finalized => state.last_finalized.get(env),
-        Some(current) => Some(current),
-        None if options.create_from.is_prod() => state.environments.get(&options.create_from),
-        None => Some(state.environment(&options.create_from)?),
-    };
-    let base = base.map(Arc::as_ref);
+    let is_live = |environment: &&Arc<Environment>| environment.expires_at.is_none_or(|expiry| expiry > options.wall);
+    let current = state.environments.get(env).filter(is_live);
+    let base = base_environment(state, current, options)?;
 
     let assigned = versions::assign(project, state, base, options)?;
     let changes = change::list(project, state, base, &assigned)?;
-    let mut warnings = assigned.warnings.clone();
-    let models = Models::new(project.snapshots.values(), state, &options.env);
-    let schedule = schedule::Schedule::new(&state.ledger, engine, &models);
-    let built = backfill::schedule(project, state, base, &assigned, options, schedule)?;
-    warnings.extend(built.warnings);
+    let scheduled = backfill::schedule(project, state, base, &assigned, options, analyzer)?;
 
-    let basis = Basis::new(
-        state,
-        env,
-        built.entries.values().map(|entry| &entry.version).chain(base.into_iter().flat_map(Environment::versions)),
-    );
+    let new_versions = scheduled.entries.values().map(|entry| &entry.version);
+    let basis = Basis::new(state, env, new_versions.chain(base.into_iter().flat_map(Environment::versions)));
     Ok(Plan {
         environment: Environment {
             name: env.clone(),
@@ -142,7 +132,7 @@ pub fn plan(project: &Project, state: &StateView, options: &PlanOptions, engine:
             expires_at: options.ttl.and_then(|ttl| options.wall.checked_add(ttl).ok()),
             finalized: false,
             settings: project.settings.clone(),
-            entries: built.entries,
+            entries: scheduled.entries,
             semantics: project.semantics.encoded().map(|(fingerprint, _)| fingerprint),
         },
         is_new: current.is_none(),
@@ -151,15 +141,26 @@ pub fn plan(project: &Project, state: &StateView, options: &PlanOptions, engine:
         semantic_changes: semantics::list(&state.semantics_of(base), &project.semantics, &changes),
         semantics: project.semantics.clone(),
         changes,
-        setting_changes: change::in_settings(base.map(|base| &base.settings), &project.settings)?,
-        restated: built.restated,
-        restated_below: built.restated_below,
+        setting_changes: settings::list(base.map(|base| &base.settings), &project.settings)?,
+        restated: scheduled.restated,
+        restated_below: scheduled.restated_below,
         allow_destructive: options.allow_destructive.clone(),
-        tasks: built.tasks,
-        warnings,
+        tasks: scheduled.tasks,
+        warnings: [assigned.warnings, scheduled.warnings].concat(),
         now: options.now,
         basis,
     })
+}
+
+/// The environment that the project is compared with.
+fn base_environment<'a>(state: &'a StateView, current: Option<&'a Arc<Environment>>, options: &PlanOptions) -> Result<Option<&'a Environment>> {
+    let base = match current {
+        Some(current) if options.use_finalized_state && !current.finalized => state.last_finalized.get(&options.env),
+        Some(current) => Some(current),
+        None if options.create_from.is_prod() => state.environments.get(&options.create_from),
+        None => Some(state.environment(&options.create_from)?),
+    };
+    Ok(base.map(Arc::as_ref))
 }
 
 impl Plan {
@@ -184,45 +185,19 @@ impl Plan {
 
     /// For the history: "2 added, 1 direct, restated shop.orders".
     pub fn summary(&self) -> String {
-        let counts = self
-            .changes
-            .chunk_by(|left, right| left.change == right.change)
-            .map(|same| format!("{} {}", same.len(), same[0].change.name()));
-        let settings = self.setting_changes.iter().map(|setting| format!("set {}", setting.name));
-        let restated = self.restated.keys().map(|name| format!("restated {name}"));
-        let built = Some(self.backfills().count()).filter(|count| *count > 0).map(|count| format!("{count} to build"));
-        let semantic =
-            Some(self.semantic_changes.len()).filter(|count| *count > 0).map(|count| format!("{count} semantic"));
-        counts.chain(semantic).chain(settings).chain(restated).chain(built).collect::<Vec<_>>().join(", ")
-    }
-}
-
-impl Basis {
-    /// Prod counts for every environment: it sets how far to build, and which versions are off limits.
-    fn new<'a>(state: &'a StateView, env: &EnvName, versions: impl Iterator<Item = &'a VersionId>) -> Self {
-        let environments = [env.clone(), EnvName::prod()].map(|name| (Self::op(state, &name), name));
-        let revisions =
-            versions.chain(state.prod_versions()).map(|version| (Self::revision(state, version), version.clone()));
-        Self { environments, revisions: revisions.collect() }
-    }
-
-    fn op(state: &StateView, name: &EnvName) -> Option<OpId> {
-        state.environments.get(name).map(|environment| environment.op)
-    }
-
-    fn revision(state: &StateView, version: &VersionId) -> Option<u64> {
-        state.ledger.get(version).ok().map(|manifest| manifest.revision)
-    }
-
-    fn check(&self, state: &StateView, what: &str) -> Result<()> {
-        let moved = match self.environments.iter().find(|(op, name)| Self::op(state, name) != *op) {
-            Some((_, name)) => format!("the environment `{name}` has changed"),
-            None if self.revisions.iter().any(|(revision, version)| Self::revision(state, version) != *revision) => {
-                "its tables have been written to".to_owned()
-            }
-            None => return Ok(()),
-        };
-        Err(Error::conflict(format!("the {what} is out of date: {moved} since it was made"))
-            .hint(format!("nothing was changed; {what} again")))
+        let mut parts = Vec::new();
+        for group in self.changes.chunk_by(|left, right| left.change == right.change) {
+            parts.push(format!("{} {}", group.len(), group[0].change.name()));
+        }
+        if !self.semantic_changes.is_empty() {
+            parts.push(format!("{} semantic", self.semantic_changes.len()));
+        }
+        parts.extend(self.setting_changes.iter().map(|setting| format!("set {}", setting.name)));
+        parts.extend(self.restated.keys().map(|name| format!("restated {name}")));
+        let to_build = self.backfills().count();
+        if to_build > 0 {
+            parts.push(format!("{to_build} to build"));
+        }
+        parts.join(", ")
     }
 }

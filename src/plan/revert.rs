@@ -8,23 +8,23 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::gathered::{Carried, Disposition};
+use super::gathered::{Carried, Disposition, Replacement};
 use super::schedule::Schedule;
 use super::versions::unused_version;
-use super::{Basis, Task, gathered};
-use crate::engine::{Conditions, Engine, Models};
+use super::{Analyzer, Basis, Task, gathered};
+use crate::model::Model;
 use crate::error::{Error, Result};
 use crate::name::{EnvName, ModelName};
 use crate::project::in_order;
 use crate::snapshot::{
-    Environment, Ledger, Manifest, OpId, Operation, Preview, Reverted, Snapshot, StateView, VersionId,
+    Entry, Environment, Ledger, Manifest, OpId, Operation, Preview, Reverted, Snapshot, StateView, VersionId,
 };
-use crate::time::IntervalSet;
+use crate::time::{IntervalSet, Timestamp};
 
 const TAKEN_BACK: &str = "a revert took back later work";
 
 /// What the state remembers of the time to go back to.
-pub struct Past {
+pub struct RevertTarget {
     pub environment: Environment,
     pub snapshots: BTreeMap<ModelName, Arc<Snapshot>>,
     /// The promotions since then, oldest first.
@@ -80,141 +80,173 @@ pub fn past_retention(env: &EnvName, op: OpId) -> Error {
         .hint("`snapshot_ttl` in config.yaml sets how long the past is kept")
 }
 
-pub fn revert(state: &StateView, past: Past, engine: &Engine) -> Result<Revert> {
-    let wall = engine.now;
-    let Past { mut environment, snapshots, undone, revisions, allow_destructive } = past;
+pub fn revert(state: &StateView, target: RevertTarget, wall: Timestamp, analyzer: &dyn Analyzer) -> Result<Revert> {
+    let RevertTarget { environment, snapshots, undone, revisions, allow_destructive } = target;
     let env = environment.name.clone();
-    let target = environment.op;
     let current = state.environment(&env)?;
-    let prod_versions = state.prod_versions();
-    let undone_ids: BTreeSet<OpId> = undone.iter().map(|operation| operation.id).collect();
-    let mut restored = Vec::new();
-    for (name, entry) in &mut environment.entries {
-        let head = state.ledger.get(&entry.version).map_err(|_| past_retention(&env, target))?;
-        let Some(first) = undone.iter().find(|operation| operation.moved.contains(&entry.version)) else { continue };
-        let all = revisions.get(&entry.version).map_or(&[][..], Vec::as_slice);
-        let (before, since) = all.split_at(all.partition_point(|revision| revision.op < first.id));
-        let old = before.last().ok_or_else(|| past_retention(&env, first.id.previous()))?;
-        let changed = |undone_too: bool| {
-            let counted = since.iter().filter(|revision| undone_too || !undone_ids.contains(&revision.op));
-            counted.flat_map(|revision| revision.changed.iter()).collect::<IntervalSet>()
-        };
-        let taken_back = changed(true);
-        let outdated = changed(false);
-        let manifest =
-            Manifest { revision: head.revision, holds: head.holds.clone(), changed: taken_back.clone(), ..old.clone() };
-        restored.push(if env.is_prod() || !prod_versions.contains(&entry.version) {
-            Restored { manifest, taken_back, outdated }
-        } else {
-            // Prod has come to use the version, so this environment gets its old rows as a clone.
-            entry.version = unused_version(state, &snapshots[name], "revert");
-            let manifest =
-                Manifest { preview: Some(Preview::Filled), ..manifest.clone_as(entry.version.clone(), true) };
-            Restored { manifest, taken_back: IntervalSet::default(), outdated }
-        });
-    }
-
-    let models = Models::new(snapshots.values(), state, &env);
-    let mut carried = Vec::new();
-    let mut dropped = Vec::new();
-    let mut refusals = Vec::new();
-    for (name, entry) in current.entries.iter().filter(|(name, _)| env.is_prod() && !allow_destructive.contains(*name))
-    {
-        let model = &state.snapshot(entry)?.model;
-        let rows = state.ledger.get(&entry.version)?;
-        if !model.kind.is_stored() {
-            continue;
-        }
-        let is_other_name = |old: &&Arc<Snapshot>| {
-            model.renamed_from.as_ref() == Some(old.name()) || old.model.renamed_from.as_ref() == Some(name)
-        };
-        let Some(old) = snapshots.get(name).or_else(|| snapshots.values().find(is_other_name)) else {
-            refusals.extend(gathered::check_removal(model, rows, undone_ids.contains(&rows.op)).err());
-            continue;
-        };
-        let Some(target) = environment.entries.get_mut(old.name()) else { continue };
-        let position = restored.iter().position(|restored| restored.manifest.version == target.version);
-        let earlier =
-            position.map_or(state.ledger.get(&target.version)?.as_ref(), |position| &restored[position].manifest);
-        let since =
-            (undone_ids.first().copied().unwrap_or_default(), position.map(|position| &restored[position].outdated));
-        match gathered::disposition(state, (model, rows), (old, earlier), since, &Conditions::new(engine, &models, old))
-        {
-            Err(refusal) => refusals.push(refusal),
-            Ok(Disposition::Gone) => {}
-            Ok(Disposition::Dropped(rows)) => dropped.push((target.version.clone(), rows)),
-            Ok(Disposition::Carried(mut new)) => {
-                if let Some(position) = position {
-                    new.manifest.mark_stale(&restored.remove(position).outdated.without(&new.times), TAKEN_BACK);
-                }
-                target.version = new.manifest.version.clone();
-                carried.push(*new);
-            }
-        }
-    }
-    Error::all(refusals)?;
-
-    let mut schedule = Schedule::new(&state.ledger, engine, &models);
-    for (name, snapshot) in &in_order(&snapshots)? {
-        let entry = &environment.entries[name];
-        let mut task = schedule.blank(snapshot, entry.version.clone(), entry.start);
-        let is_ours = env.is_prod() || !prod_versions.contains(&entry.version);
-        task.reads = (is_ours && Task::is_ever_built(snapshot)).then(|| schedule.reads(snapshot));
-        schedule.add(task)?;
-    }
-    environment = Environment { updated_at: wall, expires_at: current.expires_at, finalized: true, ..environment };
-    let basis = Basis::new(state, &env, environment.versions().chain(current.versions()));
     let mut revert = Revert {
-        environment,
+        environment: Environment { updated_at: wall, expires_at: current.expires_at, finalized: true, ..environment },
         snapshots,
         undone,
         effects: Vec::new(),
-        carried,
-        dropped,
-        restored,
-        links: schedule.tasks,
-        basis,
+        carried: Vec::new(),
+        dropped: Vec::new(),
+        restored: Vec::new(),
+        links: Vec::new(),
+        basis: Basis::new(state, &env, current.versions()),
     };
-    let mut after = state.ledger.clone();
-    revert.play(&mut after)?;
-    revert.effects = effects(state, current, &revert.environment, &after)?;
-    for effect in &mut revert.effects {
-        let carried = revert.carried.iter().find(|carried| carried.manifest.model == effect.model);
-        effect.kept = carried.map(|carried| carried.times.clone()).unwrap_or_default();
+    revert.restore_revisions(state, &revisions)?;
+    if env.is_prod() {
+        let mut refusals = Vec::new();
+        for (_, entry) in current.entries.iter().filter(|(name, _)| !allow_destructive.contains(*name)) {
+            let model = &state.snapshot(entry)?.model;
+            let table = state.ledger.get(&entry.version)?;
+            refusals.extend(revert.protect_gathered_rows(state, model, table, analyzer).err());
+        }
+        Error::all(refusals)?;
     }
+    revert.links = revert.link_to_old_parents(state, wall, analyzer)?;
+    revert.basis = Basis::new(state, &env, revert.environment.versions().chain(current.versions()));
+    revert.effects = revert.effects_on(current, state)?;
     Ok(revert)
 }
 
-fn effects(state: &StateView, current: &Environment, target: &Environment, after: &Ledger) -> Result<Vec<Effect>> {
-    let mut effects = Vec::new();
-    for name in current.entries.keys().chain(target.entries.keys()).collect::<BTreeSet<_>>() {
-        let (action, dropped) = match (current.entries.get(name), target.entries.get(name)) {
-            (Some(now), Some(then)) => {
-                let rows_now = state.ledger.get(&now.version)?;
-                let rows_then = after.get(&then.version)?;
-                let is_stored = state.snapshot(now)?.model.kind.is_stored();
-                let dropped = if is_stored { rows_now.done.without(&rows_then.done) } else { IntervalSet::default() };
-                match () {
-                    () if now.snapshot != then.snapshot => (Action::RestoreDefinition, dropped),
-                    () if rows_now.files != rows_then.files || !dropped.is_empty() => (Action::RestoreRows, dropped),
-                    () => continue,
-                }
+/// The steps of planning.
+impl Revert {
+    /// Takes each version that the undone plans wrote to back to its revision from before the first of them.
+    fn restore_revisions(&mut self, state: &StateView, revisions: &HashMap<VersionId, Vec<Manifest>>) -> Result<()> {
+        let env = &self.environment.name;
+        let prod_versions = state.prod_versions();
+        for (name, entry) in &mut self.environment.entries {
+            let head = state.ledger.get(&entry.version).map_err(|_| past_retention(env, self.environment.op))?;
+            let Some(first) = self.undone.iter().find(|operation| operation.moved.contains(&entry.version)) else { continue };
+            let all = revisions.get(&entry.version).map_or(&[][..], Vec::as_slice);
+            let (before, since) = all.split_at(all.partition_point(|revision| revision.op < first.id));
+            let old = before.last().ok_or_else(|| past_retention(env, first.id.previous()))?;
+            let mut taken_back: IntervalSet = since.iter().flat_map(|revision| revision.changed.iter()).collect();
+            let not_undone = since.iter().filter(|revision| !is_among(&self.undone, revision.op));
+            let outdated = not_undone.flat_map(|revision| revision.changed.iter()).collect();
+            let mut manifest = Manifest { revision: head.revision, holds: head.holds.clone(), changed: taken_back.clone(), ..old.clone() };
+            if !env.is_prod() && prod_versions.contains(&entry.version) {
+                // Prod has come to use the version, so this environment gets its old rows as a clone.
+                entry.version = unused_version(state, &self.snapshots[name], "revert");
+                manifest = Manifest { preview: Some(Preview::Filled), ..manifest.clone_as(entry.version.clone(), true) };
+                taken_back = IntervalSet::default();
             }
-            (Some(_), None) => (Action::Remove, IntervalSet::default()),
-            (None, then) => {
-                let renamed = current.versions().filter_map(|version| state.ledger.get(version).ok());
-                let mut renamed =
-                    renamed.filter(|now| now.renames.last().is_some_and(|last| last.former_name == *name));
-                let rows_then = then.map(|then| after.get(&then.version)).transpose()?;
-                let dropped = renamed.next().zip(rows_then).map(|(now, then)| now.done.without(&then.done));
-                (Action::BringBack, dropped.unwrap_or_default())
-            }
-        };
-        effects.push(Effect { model: name.clone(), action, dropped, kept: IntervalSet::default() });
+            self.restored.push(Restored { manifest, taken_back, outdated });
+        }
+        Ok(())
     }
-    Ok(effects)
+
+    /// Carries over the rows of one current table that no run could build again, or refuses to drop them.
+    fn protect_gathered_rows(&mut self, state: &StateView, model: &Model, table: &Arc<Manifest>, analyzer: &dyn Analyzer) -> Result<()> {
+        if !model.kind.is_stored() {
+            return Ok(());
+        }
+        let is_other_name = |old: &&Arc<Snapshot>| {
+            model.renamed_from.as_ref() == Some(old.name()) || old.model.renamed_from.as_ref() == Some(&model.name)
+        };
+        let Some(old) = self.snapshots.get(&model.name).or_else(|| self.snapshots.values().find(is_other_name)) else {
+            return gathered::check_removal(model, table, is_among(&self.undone, table.op));
+        };
+        let Some(entry) = self.environment.entries.get_mut(old.name()) else { return Ok(()) };
+        let position = self.restored.iter().position(|restored| restored.manifest.version == entry.version);
+        let restored = position.map(|position| &self.restored[position]);
+        let replacement = Replacement {
+            state,
+            model,
+            current: table,
+            old,
+            earlier: match restored {
+                Some(restored) => &restored.manifest,
+                None => state.ledger.get(&entry.version)?,
+            },
+            first_undone: self.undone.iter().map(|operation| operation.id).min().unwrap_or_default(),
+            touched: restored.map(|restored| &restored.outdated),
+        };
+        match replacement.disposition(&*analyzer.analyze(old))? {
+            Disposition::Gone => {}
+            Disposition::Dropped(rows) => self.dropped.push((entry.version.clone(), rows)),
+            Disposition::Carried(mut carried) => {
+                if let Some(position) = position {
+                    let outdated = self.restored.remove(position).outdated;
+                    carried.manifest.mark_stale(&outdated.without(&carried.times), TAKEN_BACK);
+                }
+                entry.version = carried.manifest.version.clone();
+                self.carried.push(*carried);
+            }
+        }
+        Ok(())
+    }
+
+    fn link_to_old_parents(&self, state: &StateView, wall: Timestamp, analyzer: &dyn Analyzer) -> Result<Vec<Task>> {
+        let prod_versions = state.prod_versions();
+        let mut schedule = Schedule::new(&state.ledger, wall, analyzer);
+        for (name, snapshot) in &in_order(&self.snapshots)? {
+            let entry = &self.environment.entries[name];
+            let mut task = schedule.blank(snapshot, entry.version.clone(), entry.start);
+            let may_write = self.environment.name.is_prod() || !prod_versions.contains(&entry.version);
+            if may_write && Task::is_ever_built(snapshot) {
+                task.reads = Some(schedule.reads(snapshot));
+            }
+            schedule.push(task);
+        }
+        Ok(schedule.tasks)
+    }
+
+    /// What becomes of each model, found by playing the revert on a copy of the ledger.
+    fn effects_on(&self, current: &Environment, state: &StateView) -> Result<Vec<Effect>> {
+        let mut after = state.ledger.clone();
+        self.play(&mut after)?;
+        let mut effects = Vec::new();
+        let names: BTreeSet<_> = current.entries.keys().chain(self.environment.entries.keys()).collect();
+        for name in names {
+            let effect = match (current.entries.get(name), self.environment.entries.get(name)) {
+                (Some(now), Some(then)) => restoration(state, now, then, &after)?,
+                (None, Some(then)) => {
+                    let dropped = dropped_by_renaming_back(state, current, name, after.get(&then.version)?);
+                    Some((Action::BringBack, dropped))
+                }
+                (_, None) => Some((Action::Remove, IntervalSet::default())),
+            };
+            let Some((action, dropped)) = effect else { continue };
+            let carried = self.carried.iter().find(|carried| carried.manifest.model == *name);
+            let kept = carried.map(|carried| carried.times.clone()).unwrap_or_default();
+            effects.push(Effect { model: name.clone(), action, dropped, kept });
+        }
+        Ok(effects)
+    }
 }
 
+fn is_among(operations: &[Operation], id: OpId) -> bool {
+    operations.iter().any(|operation| operation.id == id)
+}
+
+/// For a model that stays: what is restored, if anything, and the times that it loses.
+fn restoration(state: &StateView, now: &Entry, then: &Entry, after: &Ledger) -> Result<Option<(Action, IntervalSet)>> {
+    let table_now = state.ledger.get(&now.version)?;
+    let table_then = after.get(&then.version)?;
+    let is_stored = state.snapshot(now)?.model.kind.is_stored();
+    let dropped = if is_stored { table_now.done.without(&table_then.done) } else { IntervalSet::default() };
+    if now.snapshot != then.snapshot {
+        Ok(Some((Action::RestoreDefinition, dropped)))
+    } else if table_now.files != table_then.files || !dropped.is_empty() {
+        Ok(Some((Action::RestoreRows, dropped)))
+    } else {
+        Ok(None)
+    }
+}
+
+/// A model that comes back may have gone on under another name, and gained intervals there.
+fn dropped_by_renaming_back(state: &StateView, current: &Environment, name: &ModelName, restored: &Manifest) -> IntervalSet {
+    let mut tables = current.versions().filter_map(|version| state.ledger.get(version).ok());
+    match tables.find(|table| table.renames.last().is_some_and(|last| last.former_name == *name)) {
+        Some(renamed) => renamed.done.without(&restored.done),
+        None => IntervalSet::default(),
+    }
+}
+
+/// For applying.
 impl Revert {
     pub fn play(&self, ledger: &mut Ledger) -> Result<()> {
         // Readers are marked first, so that those which are restored too lose the marks again.
@@ -234,9 +266,10 @@ impl Revert {
         for (version, dropped) in &self.dropped {
             ledger.edit(version)?.inputs.reverted = Some(dropped.clone());
         }
-        self.restored
-            .iter()
-            .try_for_each(|restored| ledger.mark_stale(&restored.manifest.version, &restored.outdated, TAKEN_BACK))
+for restored in &self.restored {
+ledger.mark_stale(&restored.manifest.version, &restored.outdated, TAKEN_BACK)?;
+}
+Ok(())
     }
 
     /// Each version that is to hold the table which it replaces.

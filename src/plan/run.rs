@@ -1,18 +1,16 @@
 //! What a run does: every interval that is due or stale and that nothing holds back, from the applied state alone.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
-use serde::Serialize;
-
-use super::Task;
+use super::{Analyzer, Build, Missing, Outlook, Task, Wait};
 use super::schedule::{Goal, Schedule};
-use crate::engine::{Engine, Models};
-use crate::error::Result;
-use crate::model::{Model, Signal};
+use crate::error::{Error, Result};
+use crate::model::{Metric, Model, Signal};
 use crate::name::ModelName;
 use crate::project::in_order;
-use crate::snapshot::{Cadence, Environment, Manifest, StateView};
-use crate::time::{Interval, IntervalSet, Timestamp};
+use crate::snapshot::{Cadence, Environment, Manifest, Reads, Snapshot, StateView, VersionId};
+use crate::time::{Interval, IntervalSet, Timestamp, minus_microsecond};
 
 #[derive(Clone, Debug)]
 pub struct RunOptions {
@@ -29,136 +27,156 @@ pub struct RunOptions {
     /// Those to build now, whether they are due or not.
     pub forced: BTreeSet<ModelName>,
     pub wall: Timestamp,
+    /// For the models with a check of freshness, the execution time at which that last ran.
+    pub last_checked: HashMap<ModelName, Timestamp>,
+    /// The models whose source files could not be searched for late rows, each with the reason.
+    pub source_errors: BTreeMap<ModelName, Error>,
 }
 
 /// Gives the part of some intervals that one of a model's signals does not let through.
-pub type Gate<'a> = &'a dyn Fn(&Model, &Signal, &IntervalSet) -> Result<IntervalSet>;
+pub type AskSignal<'a> = &'a dyn Fn(&Model, &Signal, &IntervalSet) -> Result<IntervalSet>;
 
-/// What keeps an interval from being built.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(tag = "for", rename_all = "snake_case")]
-pub enum Wait {
-    /// The next run builds it.
-    Nothing,
-    Cron {
-        until: Option<Timestamp>,
-    },
-    Signal {
-        signal: String,
-    },
-    Resume,
-    Retry,
-    Parents {
-        models: Vec<ModelName>,
-    },
-    /// Those before it; or, with `lookback`, the new one that it is built with.
-    OtherIntervals,
-    /// The table is prod's, so only a run of prod builds it.
-    Prod,
-}
-
-/// Where one model stands.
-#[derive(Clone, Debug, Serialize)]
-pub struct Outlook {
-    pub model: ModelName,
-    pub missing: Vec<Missing>,
-    /// When the clock next gives it work.
-    pub next_due: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Missing {
-    pub intervals: IntervalSet,
-    pub waits: Wait,
-}
-
-pub struct Agenda {
+pub struct RunPlan {
     /// One for each model, parents first.
     pub tasks: Vec<Task>,
     /// One for each chosen model that has anything to build, ever.
     pub outlooks: Vec<Outlook>,
+    /// Those of the options' `source_errors` that no task fails with.
+    pub warnings: Vec<Error>,
 }
 
-struct Runner<'a> {
-    schedule: Schedule<'a>,
+struct RunPlanner<'a> {
+    state: &'a StateView,
+    environment: &'a Environment,
     options: &'a RunOptions,
-    gate: Gate<'a>,
+    ask_signal: AskSignal<'a>,
+    prod_versions: HashSet<&'a VersionId>,
+    schedule: Schedule<'a>,
+    outlooks: Vec<Outlook>,
+    /// Those that no task has taken yet.
+    source_errors: BTreeMap<ModelName, Error>,
     /// For a model that is held back and has no intervals to show it, the time from which its readers must wait.
     held_from: HashMap<ModelName, Timestamp>,
 }
 
-pub fn schedule_run(
-    state: &StateView,
-    environment: &Environment,
-    options: &RunOptions,
-    engine: &Engine,
-    models: &Models,
-    gate: Gate,
-) -> Result<Agenda> {
-    let prod_versions = state.prod_versions();
-    let schedule = Schedule::new(&state.ledger, engine, models);
-    let mut runner = Runner { schedule, options, gate, held_from: HashMap::new() };
-    let mut outlooks = Vec::new();
-    for (name, snapshot) in &in_order(&state.snapshots_of(environment)?)? {
-        let entry = &environment.entries[name];
-        let mut task = runner.schedule.blank(snapshot, entry.version.clone(), entry.start);
-        let reads = runner.schedule.reads(snapshot);
-        let manifest = state.ledger.get(&entry.version)?;
-        let diverges = |version| state.ledger.get(version).is_ok_and(|parent| parent.diverges());
-        // A version that prod uses, or could come to use, takes no rows from another environment's previews.
-        let is_ours = environment.name.is_prod()
-            || (!prod_versions.contains(&entry.version)
-                && (manifest.preview.is_some() || !reads.values().flatten().any(diverges)));
-        let is_chosen = Task::is_ever_built(snapshot) && options.only.as_ref().is_none_or(|only| only.contains(name));
-        if is_ours && Task::is_ever_built(snapshot) {
-            if is_chosen && !options.paused.contains(name) && !options.resting.contains(name) {
-                runner.restate(&mut task, manifest, environment.name.is_prod())?;
-            }
-            task.reads = Some(reads);
-            task.prepare(&mut runner.schedule.ledger)?;
-        }
-        if is_chosen {
-            outlooks.push(runner.aim(&mut task)?);
-        }
-        runner.schedule.add(task)?;
+pub fn schedule_run(state: &StateView, environment: &Environment, options: &RunOptions, analyzer: &dyn Analyzer, ask_signal: AskSignal) -> Result<RunPlan> {
+    let mut planner = RunPlanner {
+        state,
+        environment,
+        options,
+        ask_signal,
+        prod_versions: state.prod_versions(),
+        schedule: Schedule::new(&state.ledger, options.now, analyzer),
+        outlooks: Vec::new(),
+        source_errors: options.source_errors.clone(),
+        held_from: HashMap::new(),
+    };
+    for snapshot in in_order(&state.snapshots_of(environment)?)?.values() {
+        planner.add_task(snapshot)?;
     }
-    Ok(Agenda { tasks: runner.schedule.tasks, outlooks })
+    let warnings = planner.source_errors.into_values().collect();
+    Ok(RunPlan { tasks: planner.schedule.tasks, outlooks: planner.outlooks, warnings })
 }
 
-impl Runner<'_> {
+impl RunOptions {
+    pub fn checks_freshness(model: &Model) -> bool {
+        model.checks.iter().any(|check| matches!(check.metric, Metric::Freshness { .. }))
+    }
+}
+
+impl RunPlanner<'_> {
+    fn add_task(&mut self, snapshot: &Arc<Snapshot>) -> Result<()> {
+        let options = self.options;
+        let name = snapshot.name();
+        let entry = &self.environment.entries[name];
+        let table = self.state.ledger.get(&entry.version)?;
+        let is_ever_built = Task::is_ever_built(snapshot);
+        let is_chosen = is_ever_built && options.only.as_ref().is_none_or(|only| only.contains(name));
+        let is_active = !options.paused.contains(name) && !options.resting.contains(name);
+
+        let mut task = self.schedule.blank(snapshot, entry.version.clone(), entry.start);
+        let reads = self.schedule.reads(snapshot);
+        if is_ever_built && self.may_write(table, &reads) {
+            if is_chosen && is_active {
+                task.rewind_to = self.rewind_mark(&snapshot.model, table);
+                self.restate(&mut task, table)?;
+            }
+            task.reads = Some(reads);
+            task.prepare(&mut self.schedule.ledger)?;
+        }
+        if is_chosen {
+            let outlook = self.choose_intervals(&mut task)?;
+            self.outlooks.push(outlook);
+            task.checks_anyway = self.is_freshness_due(&snapshot.model)?;
+        }
+        // A build that needs the file fails on it by itself.
+        if is_active && !task.has_work() && let Some(error) = self.source_errors.remove(name) {
+            task.build = Build::Fail(error);
+        }
+        self.schedule.simulate(&mut task)?;
+        self.schedule.push(task);
+        Ok(())
+    }
+
+    /// A version that prod uses, or could come to use, takes no rows from another environment's previews.
+    fn may_write(&self, table: &Manifest, reads: &Reads) -> bool {
+        if self.environment.name.is_prod() {
+            return true;
+        }
+        if self.prod_versions.contains(&table.version) {
+            return false;
+        }
+        let diverges = |version: &VersionId| self.state.ledger.get(version).is_ok_and(|parent| parent.diverges());
+        table.preview.is_some() || !reads.values().flatten().any(diverges)
+    }
+
+    /// Rows age most when none are built, so their freshness is checked at each cron tick whatever else happens.
+    fn is_freshness_due(&self, model: &Model) -> Result<bool> {
+        if !RunOptions::checks_freshness(model) {
+            return Ok(false);
+        }
+        let tick = model.last_tick(self.options.now)?;
+        Ok(self.options.last_checked.get(&model.name).is_none_or(|last| *last < tick))
+    }
+
+    /// A slip in `--execution-time` would otherwise leave the model at rest until that time.
+    fn rewind_mark(&self, model: &Model, table: &Manifest) -> Option<Timestamp> {
+        let RunOptions { now, wall, .. } = *self.options;
+        let can_rewind = !matches!(table.cadence, Cadence::InOrder { replays: false, .. });
+        let ahead_from = if can_rewind { table.inputs.ahead_from } else { None };
+        let is_in_future = table.built_until().is_some_and(|mark| mark > now.max(wall));
+        let was_built_ahead = now <= wall && ahead_from.is_some();
+        if !is_in_future && !was_built_ahead {
+            return None;
+        }
+        let current = model.unit.floor(now);
+        Some(ahead_from.map_or(current, |from| from.min(current)))
+    }
+
     /// Marks what is forced, and what `auto_restatement_cron` asks for if it has ticked since it was last obeyed.
-    fn restate(&self, task: &mut Task, manifest: &Manifest, in_prod: bool) -> Result<()> {
+    fn restate(&self, task: &mut Task, table: &Manifest) -> Result<()> {
         let model = &task.snapshot.model;
         let now = self.options.now;
-        // A slip in `--execution-time` would otherwise leave the model at rest until that time.
-        let can_rewind = !matches!(manifest.cadence, Cadence::InOrder { replays: false, .. });
-        let is_real = now <= self.options.wall;
-        let ahead_from = manifest.inputs.ahead_from.filter(|_| can_rewind);
-        if manifest.built_until().is_some_and(|mark| mark > now.max(self.options.wall))
-            || (is_real && ahead_from.is_some())
-        {
-            task.rewind_to = ahead_from.into_iter().chain([model.unit.floor(now)]).min();
-        }
         let mut times = IntervalSet::default();
         if self.options.forced.contains(&model.name) && task.is_whole() {
             times = Interval::ALL.into();
             task.redo_reason = "forced";
         }
-        if let (Some(cron), Some(last), Some(mark)) =
-            (&model.auto_restatement_cron, manifest.restated_at, manifest.built_until())
-            && in_prod
+        if let (Some(cron), Some(last), Some(mark)) = (&model.auto_restatement_cron, table.restated_at, table.built_until())
+            && self.environment.name.is_prod()
             && !model.disable_restatement
             && cron.last_tick(now)? > last
         {
             let until = model.due_until(now)?.max(mark);
-            let from = model
-                .auto_restatement_intervals
-                .map_or(Timestamp::MIN, |count| model.unit.add(until, -i64::from(count)));
+            let from = match model.auto_restatement_intervals {
+                Some(count) => model.unit.add(until, -i64::from(count)),
+                None => Timestamp::MIN,
+            };
             times = times.union(&IntervalSet::between(from, until));
             task.restated_at = Some(now);
             task.redo_reason = "auto_restatement_cron";
         }
-        task.redo = manifest.cadence.own(&times).intersect(&manifest.built());
+        task.redo = table.cadence.own(&times).intersect(&table.built());
         Ok(())
     }
 
@@ -166,111 +184,146 @@ impl Runner<'_> {
         let RunOptions { now, start, end, wait_for_parents, .. } = *self.options;
         let tick = if ignore_cron { now } else { model.last_tick(now)? };
         let limit = end.map_or(tick, |end| tick.min(end));
-        let until = model.last_end(limit, now);
-        let partial_until = Some(limit);
-        Ok(Goal { from: start, until, wait_for_parents, partial_until, held: None })
+        Ok(Goal { from: start, until: model.last_end(limit, now), wait_for_parents, partial_until: Some(limit), held: None })
     }
 
     /// Gives the task what is due and ready, and says what the rest waits for.
-    fn aim(&mut self, task: &mut Task) -> Result<Outlook> {
+    fn choose_intervals(&mut self, task: &mut Task) -> Result<Outlook> {
         let snapshot = task.snapshot.clone();
         let model = &snapshot.model;
-        let manifest = self.schedule.ledger.get(&task.version)?.clone();
+        let table = self.schedule.ledger.get(&task.version)?.clone();
         let goal = self.goal(model, self.options.ignore_cron || self.options.forced.contains(&model.name))?;
-        // A table that is built whole shows only what it has yet to cover.
-        let unbuilt = |goal: Goal| {
-            let mut free = task.clone();
-            self.schedule.aim(&mut free, Goal { wait_for_parents: false, ..goal })?;
-            let all = free.all_intervals();
-            let last = Interval::ending_at(goal.until, model.unit);
-            let new = Some(all.without(&manifest.done)).filter(|new| !new.is_empty() || all.is_empty());
-            Ok::<_, crate::error::Error>(if free.is_whole() { new.unwrap_or(last.into()) } else { all })
-        };
-        let due = unbuilt(goal)?;
-        let ended = unbuilt(self.goal(model, true)?)?;
+        let due = self.unbuilt(task, &table, goal)?;
+        let ended = self.unbuilt(task, &table, self.goal(model, true)?)?;
 
-        let mut reasons = match &task.reads {
-            None => vec![(Interval::ALL.into(), Wait::Prod)],
-            Some(_) if self.options.paused.contains(&model.name) => vec![(Interval::ALL.into(), Wait::Resume)],
-            Some(_) if self.options.resting.contains(&model.name) => vec![(Interval::ALL.into(), Wait::Retry)],
-            Some(_) => self.holds(task, &due, &manifest).unwrap_or_else(|error| {
-                task.fault = Some(error);
-                Vec::new()
-            }),
-        };
-        let held: IntervalSet =
-            reasons.iter().flat_map(|(times, _)| times.intersect(&due).iter().collect::<Vec<_>>()).collect();
-        let is_stopped = matches!(reasons.first(), Some((_, Wait::Prod | Wait::Resume | Wait::Retry)))
-            || (task.is_whole() && !held.is_empty());
-        if !is_stopped {
+        let stop = self.stop_reason(task);
+        let mut holds = Vec::new();
+        match &stop {
+            Some(reason) => holds.push(Missing::new(Interval::ALL, reason.clone())),
+            None => match self.holds(task, &due, &table) {
+                Ok(found) => holds = found,
+                Err(error) => task.build = Build::Fail(error),
+            },
+        }
+        let held: IntervalSet = holds.iter().flat_map(|hold| hold.intervals.iter()).collect();
+        let held = held.intersect(&due);
+        if stop.is_none() && (held.is_empty() || !task.is_whole()) {
             self.schedule.aim(task, Goal { held: Some(&held), ..goal })?;
         }
-        if let Some(first) = held.span().filter(|_| task.reads.is_some() && model.kind.time_column().is_none()) {
-            let from = if task.is_whole() {
-                manifest.built_until().unwrap_or(Timestamp::MIN).min(first.start())
-            } else {
-                first.start()
-            };
-            self.held_from.insert(model.name.clone(), from);
-        }
+        self.hold_back_readers(task, &table, &held);
 
-        let left = due.without(&task.all_intervals());
-        let waits = self.schedule.waits(&snapshot, &left)?.into_iter();
-        let parents: Vec<_> =
-            waits.filter(|(_, held)| !held.intersect(&left).is_empty()).map(|(name, _)| name).collect();
-        reasons.insert(0, (task.all_intervals(), Wait::Nothing));
-        reasons.insert(1, (ended.without(&due), Wait::Cron { until: model.cron.next_tick(self.options.now) }));
-        let otherwise = if parents.is_empty() { Wait::OtherIntervals } else { Wait::Parents { models: parents } };
-        let mut left = due.union(&ended);
-        let mut missing = Vec::new();
-        for (times, waits) in reasons.into_iter().chain([(Interval::ALL.into(), otherwise)]) {
-            let intervals = left.intersect(&times);
-            left = left.without(&intervals);
-            missing.extend((!intervals.is_empty()).then_some(Missing { intervals, waits }));
+        let mut causes = vec![
+            Missing::new(task.all_intervals(), Wait::Nothing),
+            Missing::new(ended.without(&due), Wait::Cron { until: model.cron.next_tick(self.options.now) }),
+        ];
+        causes.extend(holds);
+        causes.push(Missing::new(Interval::ALL, self.other_wait(&snapshot, &due.without(&task.all_intervals()))?));
+        let next_due = match stop {
+            Some(Wait::Prod | Wait::Resume) => None,
+            _ => self.next_due(task, &table, goal),
+        };
+        Ok(Outlook { model: model.name.clone(), missing: Missing::explain(due.union(&ended), causes), next_due })
+    }
+
+    /// What the task would build if nothing held it back. A table that is built whole shows only what it has yet to cover.
+    fn unbuilt(&self, task: &Task, table: &Manifest, goal: Goal) -> Result<IntervalSet> {
+        let mut unhindered = task.clone();
+        self.schedule.aim(&mut unhindered, Goal { wait_for_parents: false, ..goal })?;
+        let all = unhindered.all_intervals();
+        if !task.is_whole() || all.is_empty() {
+            return Ok(all);
         }
-        let is_active = task.reads.is_some() && !self.options.paused.contains(&model.name);
-        let next_due = self.next_due(task, &manifest, goal).filter(|_| is_active);
-        Ok(Outlook { model: model.name.clone(), missing, next_due })
+        let new = all.without(&table.done);
+        Ok(if new.is_empty() { Interval::ending_at(goal.until, task.snapshot.model.unit).into() } else { new })
+    }
+
+    /// What keeps the task from building anything at all.
+    fn stop_reason(&self, task: &Task) -> Option<Wait> {
+        let name = task.snapshot.name();
+        if task.reads.is_none() {
+            Some(Wait::Prod)
+        } else if self.options.paused.contains(name) {
+            Some(Wait::Resume)
+        } else if self.options.resting.contains(name) {
+            Some(Wait::Retry)
+        } else {
+            None
+        }
     }
 
     /// The parts of `due` that signals, and parents that are held themselves, hold back.
-    fn holds(&self, task: &Task, due: &IntervalSet, manifest: &Manifest) -> Result<Vec<(IntervalSet, Wait)>> {
+    fn holds(&self, task: &Task, due: &IntervalSet, table: &Manifest) -> Result<Vec<Missing>> {
         let model = &task.snapshot.model;
         let mut holds = Vec::new();
-        let waits_for_parents = self.options.wait_for_parents && !model.allow_partials;
-        let parents: Vec<&Task> =
-            task.reads.iter().flatten().filter_map(|(name, _)| self.schedule.task(name)).collect();
-        for name in parents.iter().map(|parent| parent.snapshot.name()).filter(|_| waits_for_parents) {
-            let after =
-                self.held_from.get(name).map(|from| IntervalSet::between(*from, Timestamp::MAX).widen(model.unit));
-            holds.extend(after.map(|after| (after, Wait::Parents { models: vec![name.clone()] })));
+        let parents: Vec<&Task> = task.reads.iter().flatten().filter_map(|(name, _)| self.schedule.task(name)).collect();
+        if self.options.wait_for_parents && !model.allow_partials {
+            for name in parents.iter().map(|parent| parent.snapshot.name()) {
+                if let Some(from) = self.held_from.get(name) {
+                    let after = IntervalSet::between(*from, Timestamp::MAX).widen(model.unit);
+                    holds.push(Missing::new(after, Wait::Parents { models: vec![name.clone()] }));
+                }
+            }
         }
-        // What was let through once is not asked about again: the sign of it may be long gone.
-        let asked = match due.span().filter(|_| task.is_whole()) {
-            Some(span) => Interval::ending_at(span.end(), model.unit).into(),
-            None => due.clone(),
+        let asked = match due.span() {
+            Some(span) if task.is_whole() => Interval::ending_at(span.end(), model.unit).into(),
+            _ => due.clone(),
         };
-        let asked = asked.without(&manifest.done);
+        // What was let through once is not asked about again: the sign of it may be long gone.
+        let asked = asked.without(&table.done);
+        if asked.is_empty() {
+            return Ok(holds);
+        }
         // A view builds nothing, so its signals hold back its readers.
         let views = parents.iter().map(|parent| &parent.snapshot.model).filter(|parent| !parent.kind.is_stored());
-        for owner in [model].into_iter().chain(views).filter(|_| !asked.is_empty()) {
+        for owner in [model].into_iter().chain(views) {
             for signal in &owner.signals {
-                let unready = (self.gate)(owner, signal, &asked.widen(owner.unit))?.widen(model.unit).intersect(&asked);
-                holds.push((unready, Wait::Signal { signal: signal.to_string() }));
+                let unready = (self.ask_signal)(owner, signal, &asked.widen(owner.unit))?;
+                let unready = unready.widen(model.unit).intersect(&asked);
+                holds.push(Missing::new(unready, Wait::Signal { signal: signal.to_string() }));
             }
         }
         Ok(holds)
     }
 
-    fn next_due(&self, task: &Task, manifest: &Manifest, goal: Goal) -> Option<Timestamp> {
+    /// A table with no time column shows its readers no gap, so the time from which it is held is noted for them.
+    fn hold_back_readers(&mut self, task: &Task, table: &Manifest, held: &IntervalSet) {
+        let model = &task.snapshot.model;
+        let Some(held) = held.span() else { return };
+        if task.reads.is_none() || model.kind.time_column().is_some() {
+            return;
+        }
+        let mut from = held.start();
+        if task.is_whole() {
+            from = from.min(table.built_until().unwrap_or(Timestamp::MIN));
+        }
+        self.held_from.insert(model.name.clone(), from);
+    }
+
+    /// What the due intervals that are `left` wait for, where no signal, pause or cron explains it.
+    fn other_wait(&self, snapshot: &Snapshot, left: &IntervalSet) -> Result<Wait> {
+        let mut models = Vec::new();
+        for (parent, held) in self.schedule.waits(snapshot, left)? {
+            if !held.intersect(left).is_empty() {
+                models.push(parent);
+            }
+        }
+        Ok(if models.is_empty() { Wait::OtherIntervals } else { Wait::Parents { models } })
+    }
+
+    /// The earlier of the tick that makes the next interval due, and that of the next automatic restatement.
+    fn next_due(&self, task: &Task, table: &Manifest, goal: Goal) -> Option<Timestamp> {
         let model = &task.snapshot.model;
         let now = self.options.now;
-        let reached = goal.until.max(manifest.built_until().unwrap_or(goal.until)).max(model.unit.floor(task.start));
-        let end = Some(model.unit.add(reached, 1)).filter(|end| *end <= model.last_end(Timestamp::MAX, now));
-        let not_before = end
-            .filter(|_| model.kind.seed_content().is_none())
-            .map(|end| if model.allow_partials { now } else { crate::time::minus_microsecond(end).max(now) });
-        let restated = model.auto_restatement_cron.as_ref().and_then(|cron| cron.next_tick(now));
-        not_before.and_then(|after| model.cron.next_tick(after)).into_iter().chain(restated).min()
+        let reached = goal.until.max(table.built_until().unwrap_or(goal.until)).max(model.unit.floor(task.start));
+        let next_end = model.unit.add(reached, 1);
+        let mut ticks = Vec::new();
+        if next_end <= model.last_end(Timestamp::MAX, now) && model.kind.seed_content().is_none() {
+            let not_before = if model.allow_partials { now } else { minus_microsecond(next_end).max(now) };
+            ticks.extend(model.cron.next_tick(not_before));
+        }
+        if let Some(cron) = &model.auto_restatement_cron {
+            ticks.extend(cron.next_tick(now));
+        }
+        ticks.into_iter().min()
     }
 }

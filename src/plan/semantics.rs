@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::change::unified_diff;
-use super::{Change, ChangeKind};
+use super::{Change, ChangeKind, diff};
 use crate::config::yaml::to_yaml;
 use crate::semantic::Semantics;
 
@@ -22,28 +21,22 @@ pub struct SemanticChange {
 pub fn list(old: &Semantics, new: &Semantics, models: &[Change]) -> Vec<SemanticChange> {
     let is_changed = |name| models.iter().any(|change| change.model == name && change.change != ChangeKind::Metadata);
     let mut changes = compare("semantic_model", &old.models, &new.models, |semantic| {
-        let mut reasons =
-            Vec::from_iter(is_changed(semantic.model.clone()).then(|| format!("reads {}", semantic.model)));
-        reasons.extend((old.dialect != new.dialect).then(|| "its dialect changes".to_owned()));
+        let mut reasons = Vec::new();
+        if is_changed(semantic.model.clone()) {
+            reasons.push(format!("reads {}", semantic.model));
+        }
+        if old.dialect != new.dialect {
+            reasons.push("its dialect changes".to_owned());
+        }
         reasons
     });
     let changed: BTreeSet<String> = changes.iter().map(|change| change.name.clone()).collect();
     for (name, semantic) in new.models.iter().filter(|(name, _)| !changed.contains(*name)) {
-        let reasons: Vec<String> = semantic
-            .joins
-            .keys()
-            .filter(|other| changed.contains(*other))
-            .map(|other| format!("joins {other}"))
-            .collect();
-        let kind = "semantic_model";
-        let change = ChangeKind::Indirect;
-        changes.extend((!reasons.is_empty()).then(|| SemanticChange {
-            kind,
-            name: name.clone(),
-            change,
-            reasons,
-            diff: None,
-        }));
+        let joined = semantic.joins.keys().filter(|other| changed.contains(*other));
+        let reasons: Vec<String> = joined.map(|other| format!("joins {other}")).collect();
+        if !reasons.is_empty() {
+            changes.push(SemanticChange { kind: "semantic_model", name: name.clone(), change: ChangeKind::Indirect, reasons, diff: None });
+        }
     }
     let changed: BTreeSet<String> = changes.iter().map(|change| change.name.clone()).collect();
     changes.extend(compare("metric", &old.metrics, &new.metrics, |metric| {
@@ -61,16 +54,25 @@ fn compare<T: Serialize>(
     new: &BTreeMap<String, T>,
     reached: impl Fn(&T) -> Vec<String>,
 ) -> Vec<SemanticChange> {
-    let change = |name: &String| {
-        let (change, reasons, diff) = match (old.get(name), new.get(name)) {
-            (None, _) => (ChangeKind::Added, Vec::new(), None),
-            (_, None) => (ChangeKind::Removed, Vec::new(), None),
-            (Some(old), Some(new)) => match unified_diff(&to_yaml(old), &to_yaml(new)) {
-                None => (ChangeKind::Indirect, Some(reached(new)).filter(|reasons| !reasons.is_empty())?, None),
-                diff => (ChangeKind::Direct, Vec::new(), diff),
-            },
-        };
-        Some(SemanticChange { kind, name: name.clone(), change, reasons, diff })
-    };
-    old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
+    let mut changes = Vec::new();
+    let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    for name in names {
+        let plain = |change| SemanticChange { kind, name: name.clone(), change, reasons: Vec::new(), diff: None };
+        match (old.get(name), new.get(name)) {
+            (None, _) => changes.push(plain(ChangeKind::Added)),
+            (_, None) => changes.push(plain(ChangeKind::Removed)),
+            (Some(old), Some(new)) => {
+                let diff = diff::unified(&to_yaml(old), &to_yaml(new));
+                if diff.is_some() {
+                    changes.push(SemanticChange { diff, ..plain(ChangeKind::Direct) });
+                    continue;
+                }
+                let reasons = reached(new);
+                if !reasons.is_empty() {
+                    changes.push(SemanticChange { reasons, ..plain(ChangeKind::Indirect) });
+                }
+            }
+        }
+    }
+    changes
 }

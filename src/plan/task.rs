@@ -28,7 +28,8 @@ pub struct Task {
     pub redo_reason: &'static str,
     /// The times from here on were built for a clock that was ahead, and count as not built.
     pub rewind_to: Option<Timestamp>,
-    /// `None` if the task is to build nothing.
+    pub build: Build,
+    /// Which intervals it is to reach. `None` if it is to build none.
     pub aim: Option<Aim>,
     pub intervals: IntervalSet,
     /// Why those of `intervals` that are built already are built again.
@@ -39,23 +40,32 @@ pub struct Task {
     pub is_behind: bool,
     /// For a table that is built whole, as in its manifest.
     pub lacks: IntervalSet,
-    /// The table starts again from no rows.
-    pub afresh: bool,
     /// With `allow_partials`: the interval that is under way is built too, as it stands at this time.
     pub partial_until: Option<Timestamp>,
     /// To record as the version's last automatic restatement.
     pub restated_at: Option<Timestamp>,
-    /// The intervals are recorded as done, with nothing computed.
-    pub empty: bool,
     /// Positions in the model's audits of those that its stored rows have not been through.
     pub audits: Vec<usize>,
     /// Nothing of it is committed before promotion.
     pub draft: bool,
     pub preview: bool,
-    /// Deciding what to build failed, and so does the task.
-    pub fault: Option<Error>,
     /// Its checks run even if it builds nothing.
     pub checks_anyway: bool,
+}
+
+/// How a task's intervals are built.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Build {
+    /// The model's query is run, and its rows are worked into the table.
+    Compute,
+    /// The same, but a merged table starts again from no rows.
+    ComputeAfresh,
+    /// The model stores nothing, as a view, so only its audits run.
+    AuditOnly,
+    /// `--empty-backfill`: they count as done, with nothing computed. With `afresh`, computing would have started again.
+    MarkDone { afresh: bool },
+    /// Deciding what to build failed, and so does the task.
+    Fail(Error),
 }
 
 impl Task {
@@ -66,7 +76,7 @@ impl Task {
 
     pub fn has_work(&self) -> bool {
         let has_marks = !self.redo.is_empty() || self.rewind_to.is_some();
-        self.fault.is_some() || self.has_batches() || !self.audits.is_empty() || has_marks
+        matches!(self.build, Build::Fail(_)) || self.has_batches() || !self.audits.is_empty() || has_marks
     }
 
     fn has_batches(&self) -> bool {
@@ -74,7 +84,29 @@ impl Task {
     }
 
     pub fn computes_rows(&self) -> bool {
-        self.has_batches() && !self.empty && self.snapshot.model.kind.is_stored()
+        self.has_batches() && !self.marks_done() && self.snapshot.model.kind.is_stored()
+    }
+
+    pub fn marks_done(&self) -> bool {
+        matches!(self.build, Build::MarkDone { .. })
+    }
+
+    pub fn starts_afresh(&self) -> bool {
+        matches!(self.build, Build::ComputeAfresh | Build::MarkDone { afresh: true })
+    }
+
+    /// The same task for a table that must not start again from no rows.
+    pub fn keeping_rows(mut self) -> Self {
+        self.set_afresh(false);
+        self
+    }
+
+    pub(super) fn set_afresh(&mut self, afresh: bool) {
+        match self.build {
+            Build::Compute | Build::ComputeAfresh => self.build = if afresh { Build::ComputeAfresh } else { Build::Compute },
+            Build::MarkDone { .. } => self.build = Build::MarkDone { afresh },
+            Build::AuditOnly | Build::Fail(_) => {}
+        }
     }
 
     pub fn is_whole(&self) -> bool {
@@ -83,21 +115,23 @@ impl Task {
 
     /// Each batch, with how far it goes if it is partial.
     pub fn batches(&self) -> impl Iterator<Item = (Interval, Option<Timestamp>)> + '_ {
-        let whole =
-            self.intervals.batches(self.snapshot.model.unit, self.batch_size()).flat_map(|batch| self.runs(batch));
-        let in_one = self.partial_until.filter(|_| self.is_whole());
-        whole
-            .map(move |interval| (interval, in_one))
-            .chain(self.partial().map(|interval| (interval, self.partial_until)))
+        let batches = self.intervals.batches(self.snapshot.model.unit, self.batch_size());
+        // A table that is built whole takes in the unfinished interval with its one batch.
+        let reaches = if self.is_whole() { self.partial_until } else { None };
+        let finished = batches.flat_map(|batch| self.runs(batch)).map(move |interval| (interval, reaches));
+        finished.chain(self.partial().map(|interval| (interval, self.partial_until)))
     }
 
+    /// Cuts a batch where the query changes, as at a branch on the date.
     fn runs(&self, batch: Interval) -> Vec<Interval> {
-        let runs = self.is_cut().then(|| self.snapshot.model.runs(batch, self.now).ok());
-        runs.flatten().unwrap_or_else(|| vec![batch])
+        if !self.is_cut() {
+            return vec![batch];
+        }
+        self.snapshot.model.runs(batch, self.now).unwrap_or_else(|_| vec![batch])
     }
 
     fn is_cut(&self) -> bool {
-        !self.empty && self.snapshot.model.may_have_runs()
+        !self.marks_done() && self.snapshot.model.may_have_runs()
     }
 
     pub fn all_intervals(&self) -> IntervalSet {
@@ -112,7 +146,10 @@ impl Task {
     /// The interval that is built although it is not over.
     pub fn partial(&self) -> Option<Interval> {
         let unit = self.snapshot.model.unit;
-        self.partial_until.filter(|_| !self.is_whole()).map(|until| Interval::ending_at(unit.ceil(until), unit))
+        if self.is_whole() {
+return None;
+}
+self.partial_until.map(|until| Interval::ending_at(unit.ceil(until), unit))
     }
 
     pub fn batch_count(&self) -> u64 {
@@ -123,7 +160,7 @@ impl Task {
     }
 
     fn batch_size(&self) -> Option<u32> {
-        self.snapshot.model.batch_size.filter(|_| !self.is_whole() && !self.empty)
+        if self.is_whole() || self.marks_done() { None } else { self.snapshot.model.batch_size }
     }
 
     pub fn audit_digests(&self) -> Result<Vec<Digest>> {
@@ -133,7 +170,7 @@ impl Task {
 
     /// The steps that come before any batch.
     pub fn prepare(&self, ledger: &mut Ledger) -> Result<()> {
-        if let Some(manifest) = self.create.as_ref().filter(|_| !ledger.contains(&self.version)) {
+        if let Some(manifest) = &self.create && !ledger.contains(&self.version) {
             ledger.put(Manifest::clone(manifest));
         }
         ledger.adopt(&self.version, &self.snapshot)?;

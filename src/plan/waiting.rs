@@ -1,8 +1,7 @@
 //! The intervals of a model that must wait for a parent.
 
-use super::Task;
+use super::{QueryAnalysis, Task};
 use super::schedule::Schedule;
-use crate::engine::{Conditions, Input};
 use crate::error::Result;
 use crate::name::ModelName;
 use crate::snapshot::Snapshot;
@@ -14,13 +13,12 @@ const GAPS_FOLLOWED: usize = 8;
 impl Schedule<'_> {
     /// Each parent that some of `times` must wait for, with all the times that it holds back.
     pub fn waits(&self, snapshot: &Snapshot, times: &IntervalSet) -> Result<Vec<(ModelName, IntervalSet)>> {
-        let conditions = self.conditions(snapshot);
+        let query = self.analyzer.analyze(snapshot);
         let mut waits = Vec::new();
         for parent in self.stored_parents(snapshot) {
             let name = parent.snapshot.name();
             let gaps = self.gaps(parent)?;
-            let is_looked_up = || !times.is_empty() && conditions.is_look_up(&Input::Table(name.clone()), times);
-            if gaps.is_empty() || (parent.is_whole() && (times.is_empty() || is_looked_up())) {
+            if gaps.is_empty() || (parent.is_whole() && (times.is_empty() || query.looks_up(name, times))) {
                 continue;
             }
             let mut held = gaps.widen(snapshot.model.unit);
@@ -28,8 +26,8 @@ impl Schedule<'_> {
             let first_built = self.ledger.get(&parent.version)?.done.span().map_or(Timestamp::MAX, Interval::start);
             let awaited: Vec<Interval> = gaps.iter().filter(|gap| gap.start() > first_built).collect();
             for gap in awaited.into_iter().rev().take(GAPS_FOLLOWED) {
-                let reached = conditions.reach_in_parent(name, gap, &times.without(&held));
-                if !reached.is_empty() && !reads_without_end(&conditions, name, &reached) {
+                let reached = query.intervals_reading_parent(name, gap, &times.without(&held));
+                if !reached.is_empty() && !reads_without_end(&*query, name, &reached) {
                     held = held.union(&reached);
                 }
             }
@@ -40,14 +38,18 @@ impl Schedule<'_> {
 
     /// What a table that is built whole would lack if it were built now.
     pub fn lacks(&self, snapshot: &Snapshot) -> Result<IntervalSet> {
-        self.stored_parents(snapshot).try_fold(IntervalSet::default(), |all, parent| Ok(all.union(&self.gaps(parent)?)))
+        let mut lacks = IntervalSet::default();
+for parent in self.stored_parents(snapshot) {
+lacks = lacks.union(&self.gaps(parent)?);
+}
+Ok(lacks)
     }
 
     /// The times for which a table has no good rows yet.
     fn gaps(&self, task: &Task) -> Result<IntervalSet> {
         let table = self.ledger.get(&task.version)?;
         Ok(match task.snapshot.model.kind.time_column() {
-            Some(_) => self.own_span(task).without(&table.valid()),
+            Some(_) => self.model_span(task).without(&table.valid()),
             None => table.lacks.clone(),
         })
     }
@@ -61,7 +63,7 @@ impl Schedule<'_> {
 }
 
 /// A model that reads all later rows could never begin, so it is built again as they come.
-fn reads_without_end(conditions: &Conditions, parent: &ModelName, among: &IntervalSet) -> bool {
+fn reads_without_end(query: &dyn QueryAnalysis, parent: &ModelName, among: &IntervalSet) -> bool {
     let far_off = Interval::ending_at(Unit::Year.add(Timestamp::MAX, -1000), Unit::Year);
-    !conditions.reach_in_parent(parent, far_off, among).is_empty()
+    !query.intervals_reading_parent(parent, far_off, among).is_empty()
 }

@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 pub use deploy::history::AsOf;
 pub use deploy::pending_work::{Idle, PendingWork};
-pub use deploy::planning::{PlanRequest, Planned};
-pub use deploy::running::{Ran, RunRequest};
+pub use deploy::plan_request::PlanRequest;
+pub use deploy::planning::Planned;
+pub use deploy::running::{RunOutcome, RunRequest};
 pub use inspect::auditing::Audited;
 pub use inspect::graph::Graph;
 pub use inspect::lineage::{Branch, Family};

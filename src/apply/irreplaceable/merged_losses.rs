@@ -15,21 +15,21 @@ use crate::time::{Interval, IntervalSet};
 
 impl Work<'_> {
     /// A merged table whose input is not what it was does not start again from no rows.
-    pub fn keep_merged_rows(&self, task: &mut Task, table: &mut Manifest) {
+    pub fn keep_merged_rows(&self, task: Task, table: &mut Manifest) -> Task {
         let at_risk = table.inputs.irreplaceable().union(&table.uncorrected());
         let has_lost_others = table.cadence.replays()
-            && !self.named_window(task).is_empty()
-            && !table.inputs.overwritten.without(&self.named_window(task)).is_empty();
-        let is_asked_for = !self.asked_for(task).is_empty() && (self.may_drop(table) || !has_lost_others);
-        if !task.afresh || at_risk.is_empty() || is_asked_for {
-            return;
+            && !self.named_window(&task).is_empty()
+            && !table.inputs.overwritten.without(&self.named_window(&task)).is_empty();
+        let is_asked_for = !self.asked_for(&task).is_empty() && (self.may_drop(table) || !has_lost_others);
+        if !task.starts_afresh() || at_risk.is_empty() || is_asked_for {
+            return task;
         }
         if let Cadence::InOrder { replays: false, .. } = table.cadence {
             let withheld = std::mem::take(&mut table.stale).without(&table.inputs.late);
             table.mark_late(&withheld, WITHHELD);
-            task.take_aim(table);
+            return task.replanned_for(table).keeping_rows();
         }
-        task.afresh = false;
+        task.keeping_rows()
     }
 
     /// Marks the intervals that a merged table is about to go over again, and whose rows need what a joined source has lost.
@@ -43,7 +43,7 @@ impl Work<'_> {
         let lost = self.lost_in_joins(&task.snapshot, table, &suspects, false)?;
         table.inputs.keep(&lost);
         // It was to start again, which may have been for keys that have left.
-        if task.afresh && !lost.is_empty() {
+        if task.starts_afresh() && !lost.is_empty() {
             table.inputs.retracted = table.inputs.retracted.union(&table.stale.intersect(&table.inputs.taken_in));
         }
         Ok(())

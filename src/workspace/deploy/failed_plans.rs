@@ -10,8 +10,8 @@ use crate::plan::{Plan, Task};
 use crate::snapshot::{Cadence, Manifest, OperationKind, Read, StateView};
 use crate::state::Reader;
 
-/// Keeps later planning from finding those that `plan` takes up and whose input has changed by more than late rows.
-/// No environment has served them, so they hold no row that anyone could miss. Returns whether there were any.
+/// Hides from later planning each version of a failed plan that `plan` reuses, if its input has changed by more than
+/// late rows. No environment has served it, so it holds no row that anyone could miss. Returns whether there was one.
 pub fn forget_outdated(
     plan: &Plan,
     findings: &[Finding],
@@ -20,9 +20,9 @@ pub fn forget_outdated(
     reader: &dyn Fn() -> Result<Reader>,
 ) -> Result<bool> {
     let served: HashSet<_> = state.environments.values().flat_map(|environment| environment.versions()).collect();
-    let is_taken_up = |task: &&Task| task.create.is_none() && !served.contains(&task.version);
+    let is_reused_leftover = |task: &&Task| task.create.is_none() && !served.contains(&task.version);
     let mut outdated = HashSet::new();
-    for task in plan.tasks.iter().filter(is_taken_up) {
+    for task in plan.tasks.iter().filter(is_reused_leftover) {
         let table = state.ledger.get(&task.version)?;
         if table.holds.is_empty() {
             continue;

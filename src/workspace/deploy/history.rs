@@ -1,13 +1,15 @@
 //! Looking back, and going back.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::str::FromStr;
 
 use super::late_data;
-use crate::apply::Report;
+use crate::apply::{EngineAnalyzer, Report};
+use crate::engine::Models;
 use crate::error::{Error, Result};
-use crate::name::EnvName;
+use crate::name::{EnvName, ModelName};
 use crate::plan;
-use crate::plan::{Past, Revert, past_retention};
+use crate::plan::{Revert, RevertTarget, past_retention};
 use crate::project::Selection;
 use crate::snapshot::{OpId, Operation, no_environment};
 use crate::state::{Reader, WriterLock};
@@ -69,7 +71,7 @@ impl Workspace {
         for operation in all.iter_mut() {
             operation.outcome = standing.of(operation);
         }
-        if let Some(env) = env.filter(|env| all.iter().all(|operation| operation.environment != **env)) {
+        if let Some(env) = env && all.iter().all(|operation| operation.environment != *env) {
             return Err(no_environment(env, all.iter().map(|operation| &operation.environment)));
         }
         Ok(all.into_iter().rev().filter(|operation| env.is_none_or(|env| operation.environment == *env)).collect())
@@ -84,57 +86,29 @@ impl Workspace {
         hold_lock: bool,
     ) -> Result<PlannedRevert> {
         let env = self.env_or_default(env);
-        let lock = (hold_lock && self.config.state.exists()).then(|| self.lock("revert")).transpose()?;
+        let lock = if hold_lock && self.config.state.exists() { Some(self.lock("revert")?) } else { None };
         let reader = self.reader()?;
         let mut state = reader.view()?;
         let engine = self.engine(Self::wall());
         let current = state.environment(&env)?.clone();
         let deployed = state.snapshots_of(&current)?;
-        let allow_destructive =
-            Selection::of_snapshots(&self.config.root, deployed.values()).select(allow_destructive)?;
+        let allow_destructive = Selection::of_snapshots(&self.config.root, deployed.values()).select(allow_destructive)?;
         late_data::note_losses(&mut state, &env, &engine)?;
-        let to = to
-            .map(|id| AsOf::Operation(id).operation(&reader))
-            .transpose()?
-            .map_or(current.op.previous(), |operation| operation.id);
-        let promotions =
-            reader.operations()?.into_iter().filter(|operation| operation.promoted && operation.environment == env);
-        let (earlier, undone): (Vec<_>, Vec<_>) = promotions.partition(|operation| operation.id <= to);
-        if undone.is_empty() {
-            return Err(Error::invalid(format!("no plan has changed `{env}` since operation {to}"))
-                .hint("a revert undoes plans, not runs"));
-        }
-        let Some(environment) = reader.environment_as_of(&env, to)? else {
-            return Err(match earlier.last() {
-                Some(operation) => past_retention(&env, operation.id),
-                None => Error::invalid(format!(
-                    "there is nothing to go back to: operation {} created `{env}`",
-                    undone[0].id
-                ))
-                .hint("to change it, edit the models and run `vulcan plan`"),
-            });
+        let to = match to {
+            Some(id) => AsOf::Operation(id).operation(&reader)?.id,
+            None => current.op.previous(),
         };
-        let moved =
-            environment.versions().filter(|version| undone.iter().any(|operation| operation.moved.contains(version)));
-        let revisions =
-            moved.map(|version| Ok((version.clone(), reader.revisions(version)?))).collect::<Result<_>>()?;
-        let snapshots = environment
-            .entries
-            .iter()
-            .map(|(name, entry)| Ok((name.clone(), reader.snapshot(entry.snapshot)?)))
-            .collect::<Result<_>>()?;
-        Ok(PlannedRevert {
-            revert: plan::revert(
-                &state,
-                Past { environment, snapshots, undone, revisions, allow_destructive },
-                &engine,
-            )?,
-            lock,
-        })
+        let target = read_revert_target(&reader, &env, to, allow_destructive)?;
+        let models = Models::new(target.snapshots.values(), &state, &env);
+        let revert = plan::revert(&state, target, engine.now, &EngineAnalyzer { engine: &engine, models: &models })?;
+        Ok(PlannedRevert { revert, lock })
     }
 
     pub fn revert(&self, planned: PlannedRevert) -> Result<Report> {
-        let writer = self.writer(planned.lock.map_or_else(|| self.lock("revert"), Ok)?)?;
+        let writer = self.writer(match planned.lock {
+            Some(lock) => lock,
+            None => self.lock("revert")?,
+        })?;
         let reader = writer.read()?;
         let engine = self.engine(Self::wall());
         // The files that the old revisions name may have been lost, or at a prompt removed by the janitor.
@@ -147,4 +121,29 @@ impl Workspace {
         drop(reader);
         self.context(&engine, &writer, &state).revert(&planned.revert)
     }
+}
+
+/// The environment as operation `to` left it, and what has happened to it since.
+fn read_revert_target(reader: &Reader, env: &EnvName, to: OpId, allow_destructive: BTreeSet<ModelName>) -> Result<RevertTarget> {
+    let promotions = reader.operations()?.into_iter().filter(|operation| operation.promoted && operation.environment == *env);
+    let (earlier, undone): (Vec<_>, Vec<_>) = promotions.partition(|operation| operation.id <= to);
+    let Some(first_undone) = undone.first() else {
+        return Err(Error::invalid(format!("no plan has changed `{env}` since operation {to}")).hint("a revert undoes plans, not runs"));
+    };
+    let Some(environment) = reader.environment_as_of(env, to)? else {
+        if let Some(operation) = earlier.last() {
+            return Err(past_retention(env, operation.id));
+        }
+        let error = format!("there is nothing to go back to: operation {} created `{env}`", first_undone.id);
+        return Err(Error::invalid(error).hint("to change it, edit the models and run `vulcan plan`"));
+    };
+    let mut revisions = HashMap::new();
+    let mut snapshots = BTreeMap::new();
+    for (name, entry) in &environment.entries {
+        if undone.iter().any(|operation| operation.moved.contains(&entry.version)) {
+            revisions.insert(entry.version.clone(), reader.revisions(&entry.version)?);
+        }
+        snapshots.insert(name.clone(), reader.snapshot(entry.snapshot)?);
+    }
+    Ok(RevertTarget { environment, snapshots, undone, revisions, allow_destructive })
 }

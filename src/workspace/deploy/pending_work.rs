@@ -1,20 +1,20 @@
 //! What a run would do now, and what is left waiting. It changes nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::late_data;
-use super::late_data::{Finding, Late};
+use super::late_data::{self, Finding, LateData};
+use super::plan_request::chosen;
 use super::signals::Signals;
+use crate::apply::EngineAnalyzer;
 use crate::engine::{Engine, Models};
 use crate::error::{Error, Remark, Result};
-use crate::model::{Metric, Model};
 use crate::name::{EnvName, ModelName};
-use crate::plan;
-use crate::plan::{Agenda, Outlook, RunOptions, Task, Wait};
+use crate::plan::{self, Build, Outlook, RunOptions, RunPlan, Task, Wait};
 use crate::project::Selection;
-use crate::snapshot::StateView;
+use crate::snapshot::{Environment, Snapshot, StateView};
 use crate::state::{Leased, Reader};
 use crate::time::{IntervalSet, Timestamp};
 use crate::workspace::inspect::catalogs::Applied;
@@ -39,17 +39,19 @@ pub struct PendingWork {
     /// By the clock that models see.
     pub next_due: Option<Timestamp>,
     pub waiting: Vec<Outlook>,
-    pub late_data: Vec<Late>,
+    pub late_data: Vec<LateData>,
     /// Whether a signal waits for something that no clock can foresee.
     #[serde(skip)]
     pub awaits_outside: bool,
 }
 
+/// All that a run needs to begin.
 pub struct Survey {
     pub state: Leased<StateView>,
     pub tasks: Vec<Task>,
     pub outlooks: Vec<Outlook>,
     pub pending: PendingWork,
+    /// Whether a signal waits for a query, which the run's own work may satisfy.
     pub awaits_query: bool,
 }
 
@@ -58,126 +60,142 @@ impl Workspace {
     pub fn check_intervals(&self, request: &RunRequest) -> Result<(PendingWork, Vec<Outlook>)> {
         let engine = self.engine(Self::clock(request.span.execution_time.as_ref()));
         let survey = self.survey(request, &BTreeSet::new(), self.reader()?, &engine)?;
-        self.remark(survey.pending.late_data.iter().map(|late| late.remark()));
-        Error::all(survey.tasks.iter().filter_map(|task| task.fault.clone()))?;
+        self.remark(survey.pending.late_data.iter().map(LateData::remark));
+        Error::all(survey.tasks.iter().filter_map(|task| match &task.build {
+            Build::Fail(error) => Some(error.clone()),
+            _ => None,
+        }))?;
         Ok((survey.pending, survey.outlooks))
     }
 
-    pub fn survey(
-        &self,
-        request: &RunRequest,
-        resting: &BTreeSet<ModelName>,
-        reader: Reader,
-        engine: &Engine,
-    ) -> Result<Survey> {
+    /// Looks at the sources, asks the signals, and plans a run. `resting` are the models that wait for a retry.
+    pub(super) fn survey(&self, request: &RunRequest, resting: &BTreeSet<ModelName>, reader: Reader, engine: &Engine) -> Result<Survey> {
         let env = self.env_or_default(request.env.clone());
-        let now = engine.now;
         let mut state = reader.view()?;
-        let environment = &state.environment(&env)?.clone();
-        let (start, end) = request.span.bounds(now)?;
-        let snapshots = state.snapshots_of(environment)?;
-        let selection = Selection::of_snapshots(&self.config.root, snapshots.values());
-        let selected = selection
-            .select_if_any(&request.select, &mut |unknown| self.remark([Remark::Warning(unknown.to_string())]))?;
-        let forced = super::planning::chosen(&selection, "--force", &request.force)?;
-        let only = selected
-            .map(|selected| &selected | &forced)
-            .map(|selected| if request.no_auto_upstream { selected } else { selection.with_ancestors(&selected) });
-        let paused: BTreeSet<ModelName> = reader.paused(&env)?;
+        let environment = state.environment(&env)?.clone();
+        let snapshots = state.snapshots_of(&environment)?;
+        let mut options = self.run_options(request, &env, &snapshots, &reader, engine.now)?;
+        options.resting = resting.clone();
 
+        let models = Models::new(snapshots.values(), &state, &env);
+        let findings = look_at_sources(&state, &environment, &options, &models, engine)?;
+        late_data::record(&findings, &mut state.ledger)?;
+        for (model, error) in findings.iter().filter_map(Finding::fault) {
+            options.source_errors.insert(model.clone(), error);
+        }
+
+        let catalog = Applied::new(self, engine, reader, env.clone(), None);
+        let signals = Signals::new(engine, &catalog);
+        let ask_signal = |model: &_, signal: &_, asked: &_| {
+            if request.ignore_signals { Ok(IntervalSet::default()) } else { signals.unready(model, signal, asked) }
+        };
+        let analyzer = EngineAnalyzer { engine, models: &models };
+        let RunPlan { tasks, outlooks, warnings } = plan::schedule_run(&state, &environment, &options, &analyzer, &ask_signal)?;
+        self.remark(findings.iter().flat_map(Finding::warnings));
+        self.remark(warnings.iter().map(|error| Remark::Warning(error.to_string())));
+
+        let waiting = still_waiting(&outlooks);
+        let has_work = tasks.iter().any(Task::has_work);
+        let pending = PendingWork {
+            reason: if has_work { None } else { Some(idle_reason(&options, &outlooks, &waiting)) },
+            next_due: outlooks.iter().filter_map(|outlook| outlook.next_due).chain(signals.delayed_until.get()).min(),
+            waiting,
+            late_data: self.late_data_left_by_run(&tasks, &findings, &state, &env, engine)?,
+            awaits_outside: signals.awaits_outside.get(),
+        };
+        Ok(Survey { state, tasks, outlooks, pending, awaits_query: signals.awaits_query.get() })
+    }
+
+    /// Resolves the request's selectors and times, and reads what the planner needs of the state's other records.
+    fn run_options(&self, request: &RunRequest, env: &EnvName, snapshots: &BTreeMap<ModelName, Arc<Snapshot>>, reader: &Reader, now: Timestamp) -> Result<RunOptions> {
+        let (start, end) = request.span.bounds(now)?;
+        let selection = Selection::of_snapshots(&self.config.root, snapshots.values());
+        let mut only = selection.select_if_any(&request.select, &mut |unknown| self.remark([Remark::Warning(unknown.to_string())]))?;
+        let forced = chosen(&selection, "--force", &request.force)?;
+        if let Some(only) = &mut only {
+            only.extend(forced.iter().cloned());
+            if !request.no_auto_upstream {
+                *only = selection.with_ancestors(only);
+            }
+        }
+        let paused: BTreeSet<ModelName> = reader.paused(env)?;
         if let Some(name) = forced.intersection(&paused).next() {
             return Err(Error::invalid(format!("{name} is paused")).hint(format!("run `vulcan resume {name}` first")));
         }
-
-        let prod_versions = state.prod_versions();
-        let mut tables = Vec::new();
-        for (name, entry) in
-            environment.entries.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only.contains(*name)))
-        {
-            let is_ours = env.is_prod() || !prod_versions.contains(&entry.version);
-            tables.extend(is_ours.then_some((snapshots[name].as_ref(), state.ledger.get(&entry.version)?)));
+        let mut last_checked = HashMap::new();
+        for (name, snapshot) in snapshots {
+            if RunOptions::checks_freshness(&snapshot.model) && let Some(trends) = reader.trends_of(env, name)? {
+                last_checked.insert(name.clone(), trends.checked_as_of);
+            }
         }
-        let models = Models::new(snapshots.values(), &state, &env);
-        late_data::remember_stamps(&state, engine);
-        let findings = late_data::find(&tables, &models, engine);
-        for finding in findings.iter() {
-            finding.record(&mut state.ledger).map(drop)?;
-        }
-        let mut late_data: Vec<Late> = findings.iter().filter_map(|finding| finding.late(&state, &env)).collect();
-
-        let is_unmatched = only.as_ref().is_some_and(BTreeSet::is_empty);
-        let options = RunOptions {
+        Ok(RunOptions {
             now,
+            wall: Self::wall(),
             start,
             end,
             ignore_cron: request.ignore_cron,
             only,
             wait_for_parents: !request.no_auto_upstream,
             paused,
-            resting: resting.clone(),
+            resting: BTreeSet::new(),
             forced,
-            wall: Self::wall(),
-        };
-        let catalog = Applied::new(self, engine, reader, env, None);
-        let signals = Signals::new(engine, &catalog);
-        let gate = |model: &_, signal: &_, asked: &_| {
-            if request.ignore_signals { Ok(IntervalSet::default()) } else { signals.unready(model, signal, asked) }
-        };
-        let Agenda { mut tasks, outlooks } = plan::schedule_run(&state, environment, &options, engine, &models, &gate)?;
-        let chosen: BTreeSet<&ModelName> = outlooks.iter().map(|outlook| &outlook.model).collect();
-        for task in tasks.iter_mut().filter(|task| chosen.contains(task.snapshot.name())) {
-            task.checks_anyway = is_freshness_due(&task.snapshot.model, &catalog.reader, &environment.name, now)?;
-        }
+            last_checked,
+            source_errors: BTreeMap::new(),
+        })
+    }
 
-        self.remark(findings.iter().flat_map(Finding::warnings));
-        for (model, error) in findings.iter().filter_map(Finding::fault) {
-            let is_active = !options.paused.contains(model) && !options.resting.contains(model);
-            // A build that needs the file fails on it by itself.
-            match tasks.iter_mut().find(|task| task.snapshot.name() == model && is_active && !task.has_work()) {
-                Some(task) => task.fault = Some(error),
-                None => self.remark([Remark::Warning(error.to_string())]),
-            }
-        }
-        late_data.retain(|late| !late.is_taken_in_by(&tasks));
+    fn late_data_left_by_run(&self, tasks: &[Task], findings: &[Finding], state: &StateView, env: &EnvName, engine: &Engine) -> Result<Vec<LateData>> {
+        let mut left: Vec<LateData> = findings.iter().filter_map(|finding| finding.late_data(state, env)).collect();
+        left.retain(|late| !late.is_taken_in_by(tasks));
         // With a listing of its own, as a hook or a model may yet write files that a build is to see.
-        let onlooker = engine.fork(now, None);
+        let engine = engine.fork(engine.now, None);
         for task in tasks.iter().filter(|task| task.is_whole() && task.aim.is_some() && !task.computes_rows()) {
-            late_data.extend(late_data::behind_whole(state.ledger.get(&task.version)?, &environment.name, &onlooker));
+            left.extend(late_data::behind_whole(state.ledger.get(&task.version)?, env, &engine));
         }
-        for late in late_data.iter_mut() {
+        for late in &mut left {
             late.name_gateway(self.config.chosen_gateway.as_deref());
         }
-        let still_waiting = |outlook: &Outlook| {
-            let missing: Vec<_> =
-                outlook.missing.iter().filter(|missing| missing.waits != Wait::Nothing).cloned().collect();
-            (!missing.is_empty()).then(|| Outlook { missing, ..outlook.clone() })
-        };
-        let waiting: Vec<Outlook> = outlooks.iter().filter_map(still_waiting).collect();
-        let waits_for = |test: fn(&Wait) -> bool| {
-            waiting.iter().flat_map(|outlook| &outlook.missing).any(|missing| test(&missing.waits))
-        };
-        let all_paused = !outlooks.is_empty() && outlooks.iter().all(|outlook| options.paused.contains(&outlook.model));
-        let reason = match () {
-            () if is_unmatched => Idle::NoModelSelected,
-            () if waits_for(|wait| matches!(wait, Wait::Signal { .. })) => Idle::BlockedBySignals,
-            () if all_paused || waits_for(|wait| matches!(wait, Wait::Resume | Wait::Retry)) => Idle::Paused,
-            () if waits_for(|wait| matches!(wait, Wait::Cron { .. })) => Idle::NotScheduled,
-            () => Idle::UpToDate,
-        };
-        let next_due = outlooks.iter().filter_map(|outlook| outlook.next_due).chain(signals.delayed_until.get()).min();
-        let reason = (!tasks.iter().any(Task::has_work)).then_some(reason);
-        let pending =
-            PendingWork { reason, next_due, waiting, late_data, awaits_outside: signals.awaits_outside.get() };
-        let awaits_query = signals.awaits_query.get();
-        Ok(Survey { state, tasks, outlooks, pending, awaits_query })
+        Ok(left)
     }
 }
 
-/// Rows age most when none are built, so their freshness is checked at each cron tick whatever else happens.
-fn is_freshness_due(model: &Model, reader: &Reader, env: &EnvName, now: Timestamp) -> Result<bool> {
-    if !model.checks.iter().any(|check| matches!(check.metric, Metric::Freshness { .. })) {
-        return Ok(false);
+/// Looks at the files behind the chosen tables. Outside prod, prod's are left to prod.
+fn look_at_sources(state: &StateView, environment: &Environment, options: &RunOptions, models: &Models, engine: &Engine) -> Result<Vec<Finding>> {
+    let prod_versions = state.prod_versions();
+    let mut tables = Vec::new();
+    for (name, entry) in &environment.entries {
+        let is_chosen = options.only.as_ref().is_none_or(|only| only.contains(name));
+        let may_write = environment.name.is_prod() || !prod_versions.contains(&entry.version);
+        if is_chosen && may_write {
+            tables.push((state.snapshot(entry)?.as_ref(), state.ledger.get(&entry.version)?));
+        }
     }
-    let last = reader.trends_of(env, &model.name)?.map(|trends| trends.checked_as_of);
-    Ok(last < Some(model.last_tick(now)?))
+    late_data::remember_stamps(state, engine);
+    Ok(late_data::find(&tables, models, engine))
+}
+
+/// The outlooks without what this run builds.
+fn still_waiting(outlooks: &[Outlook]) -> Vec<Outlook> {
+    let mut waiting = outlooks.to_vec();
+    for outlook in &mut waiting {
+        outlook.missing.retain(|missing| missing.waits != Wait::Nothing);
+    }
+    waiting.retain(|outlook| !outlook.missing.is_empty());
+    waiting
+}
+
+fn idle_reason(options: &RunOptions, outlooks: &[Outlook], waiting: &[Outlook]) -> Idle {
+    let waits = || waiting.iter().flat_map(|outlook| &outlook.missing).map(|missing| &missing.waits);
+    let all_paused = !outlooks.is_empty() && outlooks.iter().all(|outlook| options.paused.contains(&outlook.model));
+    if options.only.as_ref().is_some_and(BTreeSet::is_empty) {
+        Idle::NoModelSelected
+    } else if waits().any(|wait| matches!(wait, Wait::Signal { .. })) {
+        Idle::BlockedBySignals
+    } else if all_paused || waits().any(|wait| matches!(wait, Wait::Resume | Wait::Retry)) {
+        Idle::Paused
+    } else if waits().any(|wait| matches!(wait, Wait::Cron { .. })) {
+        Idle::NotScheduled
+    } else {
+        Idle::UpToDate
+    }
 }

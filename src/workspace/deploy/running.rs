@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::late_data::{self, LateData};
 use super::pending_work::{PendingWork, Survey};
 use crate::apply::{Context, Notifier, Report};
 use crate::config::targets::Topic;
+use crate::engine::Engine;
 use crate::error::{Remark, Result};
 use crate::name::{EnvName, ModelName};
 use crate::snapshot::{OpId, Outcome, no_environment};
@@ -26,7 +28,7 @@ pub struct RunRequest {
     pub stop_on_env_update: bool,
 }
 
-pub struct Ran {
+pub struct RunOutcome {
     /// `None` if it was not worth recording.
     pub report: Option<Report>,
     pub pending: PendingWork,
@@ -46,9 +48,29 @@ pub struct Pass<'a> {
     pub applied_by: Option<OpId>,
 }
 
+/// What one operation of a run hands to the next.
+struct RunProgress {
+    request: RunRequest,
+    /// With those that have failed in this run.
+    resting: BTreeSet<ModelName>,
+    /// Of all its operations so far.
+    report: Option<Report>,
+    applied_by: Option<OpId>,
+}
+
+impl RunProgress {
+    fn add(&mut self, latest: Report) {
+        self.resting.extend(latest.failed.iter().cloned());
+        self.report = Some(match self.report.take() {
+            Some(earlier) => earlier.followed_by(latest),
+            None => latest,
+        });
+    }
+}
+
 impl Workspace {
     /// Reads no model file. A failed build is in the report.
-    pub fn run(&self, request: &RunRequest) -> Result<Ran> {
+    pub fn run(&self, request: &RunRequest) -> Result<RunOutcome> {
         let now = Self::clock(request.span.execution_time.as_ref());
         let resting = BTreeSet::new();
         let stop = AtomicBool::new(false);
@@ -56,8 +78,8 @@ impl Workspace {
     }
 
     /// A run that cannot begin has no operation to tell of its failure, so that is told here.
-    pub fn pass(&self, request: &RunRequest, pass: &Pass) -> Result<Ran> {
-        self.work_off(request, pass).inspect_err(|error| {
+    pub(super) fn pass(&self, request: &RunRequest, pass: &Pass) -> Result<RunOutcome> {
+        self.run_operations(request, pass).inspect_err(|error| {
             let mut notifier =
                 Notifier::new(&self.config.audience, &self.events, &self.env_or_default(request.env.clone()), None);
             notifier.announce(Topic::RunFailure, Self::wall(), error, Vec::new());
@@ -66,79 +88,85 @@ impl Workspace {
 
     /// One clock and one listing of each source, for as many operations as it takes: it ends one to let a waiting
     /// command in, and begins another if its own work may have satisfied a signal.
-    fn work_off(&self, request: &RunRequest, pass: &Pass) -> Result<Ran> {
+    fn run_operations(&self, request: &RunRequest, pass: &Pass) -> Result<RunOutcome> {
         let env = self.env_or_default(request.env.clone());
         let engine = self.engine(pass.now);
-        let path = &self.config.state;
-        if !path.exists() {
-            return self.config.check_ownership().and(Err(no_environment(&env, [].iter())));
+        if !self.config.state.exists() {
+            self.config.check_ownership()?;
+            return Err(no_environment(&env, [].iter()));
         }
-        let mut report: Option<Report> = None;
-        let mut applied_by = pass.applied_by;
-        let mut resting = pass.resting.clone();
-        let mut request = request.clone();
+        let mut progress = RunProgress { request: request.clone(), resting: pass.resting.clone(), report: None, applied_by: pass.applied_by };
         loop {
-            let writer = self.writer(WriterLock::acquire_for_run(path, |holder| self.tell_of_waiting(holder))?)?;
-            let Survey { state, tasks, pending, awaits_query, .. } =
-                self.survey(&request, &resting, writer.read()?, &engine)?;
-            let environment = state.environment(&env)?;
-            let stopped_by_update =
-                request.stop_on_env_update && applied_by.replace(environment.op).is_some_and(|op| op != environment.op);
-            let corrections = pending.late_data.iter().filter(|late| late.is_new_correction());
-            let corrections: Vec<String> = corrections.map(ToString::to_string).collect();
-            let is_behind = tasks.iter().any(|task| task.is_behind);
-            let has_tasks = tasks.iter().any(|task| task.has_work() || (task.checks_anyway && report.is_none()));
-            let has_work = (has_tasks || is_behind || !corrections.is_empty()) && !stopped_by_update;
-            if report.is_none() && (has_work || pass.records_idle) {
-                self.remark(pending.late_data.iter().map(|late| late.remark()));
+            if let Some(outcome) = self.run_operation(&env, pass, &mut progress, &engine)? {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// Takes the writer lock, and builds what is due. `None` if another operation is to follow.
+    fn run_operation(&self, env: &EnvName, pass: &Pass, progress: &mut RunProgress, engine: &Engine) -> Result<Option<RunOutcome>> {
+        let path = &self.config.state;
+        let writer = self.writer(WriterLock::acquire_for_run(path, |holder| self.tell_of_waiting(holder))?)?;
+        let Survey { state, tasks, mut pending, awaits_query, .. } = self.survey(&progress.request, &progress.resting, writer.read()?, engine)?;
+        let environment = state.environment(env)?;
+        let was_applied_by = progress.applied_by.replace(environment.op);
+        let stopped_by_update = progress.request.stop_on_env_update && was_applied_by.is_some_and(|op| op != environment.op);
+
+        let is_first = progress.report.is_none();
+        let corrections = late_data::new_corrections(&pending.late_data);
+        let is_behind = tasks.iter().any(|task| task.is_behind);
+        let has_tasks = tasks.iter().any(|task| task.has_work() || (task.checks_anyway && is_first));
+        let has_work = (has_tasks || is_behind || !corrections.is_empty()) && !stopped_by_update;
+
+        let has_yielded = AtomicBool::new(false);
+        let must_stop = || {
+            if !has_yielded.load(Ordering::Relaxed) && WriterLock::is_wanted(path) {
+                has_yielded.store(true, Ordering::Relaxed);
+            }
+            has_yielded.load(Ordering::Relaxed) || pass.stop.load(Ordering::Relaxed)
+        };
+        let context = Context { must_stop: &must_stop, late_data: &corrections, ..self.context(engine, &writer, &state) };
+        if has_work || (is_first && pass.records_idle) {
+            if is_first {
+                self.remark(pending.late_data.iter().map(LateData::remark));
                 self.remark(clock_ahead(pass.now));
             }
-            let has_yielded = AtomicBool::new(false);
-            let must_stop = || {
-                let is_wanted = has_yielded.load(Ordering::Relaxed) || WriterLock::is_wanted(path);
-                has_yielded.fetch_or(is_wanted, Ordering::Relaxed) || is_wanted || pass.stop.load(Ordering::Relaxed)
-            };
-            let context =
-                Context { must_stop: &must_stop, late_data: &corrections, ..self.context(&engine, &writer, &state) };
-            if has_work || (report.is_none() && pass.records_idle) {
-                let latest = context.run(environment, &tasks, resting.len())?;
-                let has_built = !latest.built.is_empty();
-                // Changes that were only looked at may have left intervals to build.
-                let has_looked = is_behind && latest.outcome == Outcome::NothingToDo;
-                if !has_yielded.load(Ordering::Relaxed) {
-                    request.force.clear();
-                }
-                resting.extend(latest.failed.iter().cloned());
-                report = Some(report.into_iter().fold(latest, |later, earlier| earlier.followed_by(later)));
-                let goes_on = has_yielded.load(Ordering::Relaxed) || (awaits_query && has_built) || has_looked;
-                if goes_on && !pass.stop.load(Ordering::Relaxed) {
-                    continue;
-                }
+            let latest = context.run(environment, &tasks, progress.resting.len())?;
+            let may_have_satisfied_signal = awaits_query && !latest.built.is_empty();
+            // Changes that were only looked at may have left intervals to build.
+            let has_only_looked = is_behind && latest.outcome == Outcome::NothingToDo;
+            let has_yielded = has_yielded.load(Ordering::Relaxed);
+            if !has_yielded {
+                progress.request.force.clear();
             }
-            if report.is_some()
-                && !request.skip_janitor
-                && !stopped_by_update
-                && let Err(error) = context.tidy_after_run(self.config.retention)
-            {
-                self.remark([Remark::Warning(format!("the janitor failed, which does not affect the run: {error}"))]);
+            progress.add(latest);
+            if (has_yielded || may_have_satisfied_signal || has_only_looked) && !pass.stop.load(Ordering::Relaxed) {
+                return Ok(None);
             }
-            let reason =
-                pending.reason.filter(|_| report.as_ref().is_none_or(|report| report.outcome == Outcome::NothingToDo));
-            return Ok(Ran {
-                report,
-                pending: PendingWork { reason, ..pending },
-                applied_by: environment.op,
-                stopped_by_update,
-            });
+        }
+        let report = progress.report.take();
+        if report.is_some() && !progress.request.skip_janitor && !stopped_by_update {
+            self.tidy_after_run(&context);
+        }
+        if report.as_ref().is_some_and(|report| report.outcome != Outcome::NothingToDo) {
+            pending.reason = None;
+        }
+        Ok(Some(RunOutcome { report, pending, applied_by: environment.op, stopped_by_update }))
+    }
+
+    fn tidy_after_run(&self, context: &Context) {
+        if let Err(error) = context.tidy_after_run(self.config.retention) {
+            self.remark([Remark::Warning(format!("the janitor failed, which does not affect the run: {error}"))]);
         }
     }
 }
 
 fn clock_ahead(now: Timestamp) -> Option<Remark> {
-    (now > Workspace::wall()).then(|| {
-        Remark::Warning(format!(
-            "the execution time {} is in the future; a run at an earlier time builds the intervals since then again",
-            show(now)
-        ))
-    })
+    if now <= Workspace::wall() {
+        return None;
+    }
+    Some(Remark::Warning(format!(
+        "the execution time {} is in the future; a run at an earlier time builds the intervals since then again",
+        show(now)
+    )))
 }

@@ -5,12 +5,15 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use jiff::SignedDuration;
+
+use super::pending_work::PendingWork;
 use super::running::Pass;
 use crate::error::{Error, Remark, Result};
 use crate::name::ModelName;
 use crate::snapshot::OpId;
 use crate::time::Timestamp;
-use crate::workspace::{Ran, RunRequest, Workspace};
+use crate::workspace::{RunOutcome, RunRequest, Workspace};
 
 /// How soon a request to stop, and a new plan, are noticed.
 const NAP: Duration = Duration::from_millis(100);
@@ -31,7 +34,7 @@ struct Retry {
     at: Instant,
 }
 
-/// What must change for the scheduler to wake early.
+/// The last plan or revert, and the paused models. A change in either wakes the scheduler early.
 type Orders = Option<(OpId, BTreeSet<ModelName>)>;
 
 impl Backoff {
@@ -40,11 +43,62 @@ impl Backoff {
     }
 }
 
-impl Retry {
-    fn after(earlier: Option<&Self>) -> Self {
-        let failures = earlier.map_or(0, |earlier| earlier.failures);
-        Self { failures: failures + 1, at: Instant::now() + RETRIES.after(failures) }
+/// When failed work is tried again. Under no name is a failure that belongs to no model, such as a hook's.
+#[derive(Default)]
+struct Retries(BTreeMap<Option<ModelName>, Retry>);
+
+impl Retries {
+    /// The models whose time to be tried again has not come.
+    fn resting_at(&self, now: Instant) -> BTreeSet<ModelName> {
+        self.0.iter().filter(|(_, retry)| retry.at > now).filter_map(|(name, _)| name.clone()).collect()
     }
+
+    /// Takes in what failed in the pass that `began` then, and forgets what that pass tried with success.
+    fn update(&mut self, began: Instant, failed: Vec<Option<ModelName>>) {
+        let mut renewed = Vec::new();
+        for name in failed {
+            let failures = self.0.get(&name).map_or(0, |earlier| earlier.failures);
+            renewed.push((name, Retry { failures: failures + 1, at: Instant::now() + RETRIES.after(failures) }));
+        }
+        self.0.retain(|_, retry| retry.at > began);
+        self.0.extend(renewed);
+    }
+
+    fn next_in(&self) -> Option<Duration> {
+        self.0.values().map(|retry| retry.at.saturating_duration_since(Instant::now())).min()
+    }
+
+    fn concern_whole_run(&self) -> bool {
+        self.0.contains_key(&None)
+    }
+}
+
+fn has_failed(outcome: &Result<RunOutcome>) -> bool {
+    match outcome {
+        Ok(outcome) => outcome.report.as_ref().is_some_and(|report| report.error.is_some()),
+        Err(_) => true,
+    }
+}
+
+/// The keys of `Retries` for one pass.
+fn failures(outcome: &Result<RunOutcome>) -> Vec<Option<ModelName>> {
+    match outcome {
+        Ok(RunOutcome { report: Some(report), .. }) if !report.failed.is_empty() => report.failed.iter().cloned().map(Some).collect(),
+        _ if has_failed(outcome) => vec![None],
+        _ => Vec::new(),
+    }
+}
+
+/// How long until the clock or a signal may give work. `polls` counts the passes in a row that signals have held back.
+fn time_until_work(pending: &PendingWork, polls: u32, now: Timestamp) -> Duration {
+    let mut wait = LONGEST_SLEEP;
+    if let Some(due) = pending.next_due {
+        wait = wait.min(now.duration_until(due).try_into().unwrap_or_default());
+    }
+    if pending.awaits_outside {
+        wait = wait.min(SIGNAL_POLLS.after(polls));
+    }
+    wait
 }
 
 impl Workspace {
@@ -54,56 +108,50 @@ impl Workspace {
         &self,
         request: &RunRequest,
         stop: &AtomicBool,
-        mut each: impl FnMut(Result<&Ran, &Error>, Option<Duration>) -> ControlFlow<()>,
+        mut each: impl FnMut(Result<&RunOutcome, &Error>, Option<Duration>) -> ControlFlow<()>,
     ) -> Result<()> {
         // With --execution-time, the clock starts there and goes on.
-        let offset = Self::wall().duration_until(Self::clock(request.span.execution_time.as_ref()));
-        let offset = request.span.execution_time.as_ref().map(|_| offset).unwrap_or_default();
+        let offset = match &request.span.execution_time {
+            Some(time) => Self::wall().duration_until(Self::clock(Some(time))),
+            None => SignedDuration::ZERO,
+        };
         let clock = || Self::wall().checked_add(offset).unwrap_or(Timestamp::MAX);
-        // Under no name is the retry of a failure that belongs to no model, such as a hook's.
-        let mut retries: BTreeMap<Option<ModelName>, Retry> = BTreeMap::new();
+        let mut retries = Retries::default();
         let mut applied_by = None;
         let mut polls = 0;
-        let mut told = Vec::new();
+        let mut shown_late_data = Vec::new();
         while !stop.load(Ordering::Relaxed) {
             let orders = self.orders(request);
             let began = Instant::now();
-            let resting =
-                retries.iter().filter(|(_, retry)| retry.at > began).filter_map(|(name, _)| name.clone()).collect();
-            let ran =
-                self.pass(request, &Pass { now: clock(), resting: &resting, stop, records_idle: false, applied_by });
+            let resting = retries.resting_at(began);
+            let outcome = self.pass(request, &Pass { now: clock(), resting: &resting, stop, records_idle: false, applied_by });
             self.config.python.dismiss();
-            let report = ran.as_ref().ok().and_then(|ran| ran.report.as_ref());
-            let mut failed: Vec<_> = report.iter().flat_map(|report| &report.failed).cloned().map(Some).collect();
-            let has_failed = ran.is_err() || report.is_some_and(|report| report.error.is_some());
-            failed.extend((has_failed && failed.is_empty()).then_some(None));
-            let again: Vec<_> = failed.into_iter().map(|name| (Retry::after(retries.get(&name)), name)).collect();
-            retries.retain(|_, retry| retry.at > began);
-            retries.extend(again.into_iter().map(|(retry, name)| (name, retry)));
-            let retry_in = retries.values().map(|retry| retry.at.saturating_duration_since(Instant::now())).min();
+            retries.update(began, failures(&outcome));
+            let retry_in = retries.next_in();
 
             let mut sleep = retry_in.unwrap_or(LONGEST_SLEEP);
-            match &ran {
+            match &outcome {
                 Err(error) if applied_by.is_none() => return Err(error.clone()),
                 Err(_) => {}
-                Ok(Ran { report, pending, applied_by: op, .. }) => {
-                    let late: Vec<Remark> = pending.late_data.iter().map(|late| late.remark()).collect();
-                    self.remark(late.iter().filter(|remark| report.is_none() && !told.contains(*remark)).cloned());
-                    polls = if pending.awaits_outside && report.is_none() { polls + 1 } else { 0 };
+                Ok(RunOutcome { report, pending, applied_by: op, .. }) => {
                     applied_by = Some(*op);
-                    told = late;
-                    let until_due =
-                        pending.next_due.map(|due| clock().duration_until(due).try_into().unwrap_or_default());
-                    let until_poll = pending.awaits_outside.then(|| SIGNAL_POLLS.after(polls));
-                    let sooner = [Some(LONGEST_SLEEP), until_due, until_poll].into_iter().flatten();
-                    sleep = sooner.filter(|_| !retries.contains_key(&None)).fold(sleep, Duration::min);
+                    let late_data: Vec<Remark> = pending.late_data.iter().map(|late| late.remark()).collect();
+                    // A pass that is recorded has shown its own.
+                    if report.is_none() {
+                        self.remark(late_data.iter().filter(|remark| !shown_late_data.contains(*remark)).cloned());
+                    }
+                    shown_late_data = late_data;
+                    polls = if pending.awaits_outside && report.is_none() { polls + 1 } else { 0 };
+                    if !retries.concern_whole_run() {
+                        sleep = sleep.min(time_until_work(pending, polls, clock()));
+                    }
                 }
             }
-            if each(ran.as_ref(), retry_in.filter(|_| has_failed)).is_break() {
+            if each(outcome.as_ref(), if has_failed(&outcome) { retry_in } else { None }).is_break() {
                 break;
             }
             if self.sleep(sleep, stop, || self.orders(request) != orders) {
-                retries.clear();
+                retries = Retries::default();
             }
         }
         Ok(())

@@ -33,10 +33,10 @@ impl<'a> Signals<'a> {
 
     /// The part of `asked` that the signal holds back.
     pub fn unready(&self, model: &Model, signal: &Signal, asked: &IntervalSet) -> Result<IntervalSet> {
-        self.judge(model, signal, asked).map_err(|error| signal.locate(model, error))
+        self.ask(model, signal, asked).map_err(|error| signal.locate(model, error))
     }
 
-    fn judge(&self, model: &Model, signal: &Signal, asked: &IntervalSet) -> Result<IntervalSet> {
+    fn ask(&self, model: &Model, signal: &Signal, asked: &IntervalSet) -> Result<IntervalSet> {
         if let Some(routine) = signal.routine(model) {
             let unready = asked.without(&self.engine.ask_signal((model, signal, routine), asked, self.catalog)?);
             self.awaits_outside.update(|awaits| awaits || !unready.is_empty());
@@ -51,10 +51,10 @@ impl<'a> Signals<'a> {
             let is_ready = match (&condition, last) {
                 (_, Some((same, is_ready))) if same == condition => is_ready,
                 (Condition::FileExists(path), _) => self.engine.has_file(path)?,
-                (Condition::Sql(query), _) => self.holds(query, model)?,
+                (Condition::Sql(query), _) => self.query_is_true(query, model)?,
                 (Condition::Delay(length), _) => {
-                    let ripe_until = model.unit.floor(now.checked_sub(*length).unwrap_or(Timestamp::MIN));
-                    let unready = asked.intersect(&IntervalSet::between(ripe_until, Timestamp::MAX));
+                    let ready_until = model.unit.floor(now.checked_sub(*length).unwrap_or(Timestamp::MIN));
+                    let unready = asked.intersect(&IntervalSet::between(ready_until, Timestamp::MAX));
                     let over =
                         unready.span().and_then(|span| model.unit.add(span.start(), 1).checked_add(*length).ok());
                     self.delayed_until.update(|known| known.into_iter().chain(over).min());
@@ -72,7 +72,7 @@ impl<'a> Signals<'a> {
     }
 
     /// A file that is not there yet is an answer, not a fault.
-    fn holds(&self, query: &Query, model: &Model) -> Result<bool> {
+    fn query_is_true(&self, query: &Query, model: &Model) -> Result<bool> {
         match self.engine.query(query, model.dialect, self.catalog).and_then(|rows| rows.limit(1)?.sample(1)) {
             Err(error) if error.is_missing_file() => Ok(false),
             Err(error) => Err(error),

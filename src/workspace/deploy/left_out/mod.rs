@@ -1,24 +1,24 @@
 //! Warns of rows that a plan leaves out although the user may expect them. Whatever cannot be looked at cheaply, or at
 //! all, gives no warning.
 
+mod end_date;
+
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use crate::engine::{Catalog, Engine, LeftOut, Relation, Shape};
+use crate::engine::{Catalog, Engine, LeftOut, Relation};
 use crate::error::{Error, Result};
 use crate::hash::Digest;
-use crate::model::{Column, Model, Type, Window, find_column};
-use crate::name::{EnvName, ModelName, NameIndex};
+use crate::model::{Column, Model, find_column};
+use crate::name::{EnvName, ModelName};
 use crate::plan::{ChangeKind, Plan, PlanOptions, Task};
 use crate::project::Project;
-use crate::secrets::hide;
 use crate::snapshot::{Input, Snapshot, StateView, Trace};
-use crate::time::{Interval, Timestamp, show};
+use crate::time::{Timestamp, show};
 use crate::workspace::inspect::catalogs::Local;
 
 const MODELS_NAMED: usize = 3;
@@ -54,37 +54,25 @@ pub fn warnings(
 
     let incremental = plan.tasks.iter().filter(|task| task.snapshot.model.kind.is_incremental());
     let searched: Vec<&Task> = incremental.filter(|task| is_edited(task) || has_moved(task)).collect();
-    let mut suspects: Vec<_> = searched.into_par_iter().map(|task| (task, search.suspected(task))).collect();
-    suspects.retain(|(_, suspected)| *suspected != Some(LeftOut::default()));
-    let mut early = BTreeMap::<Timestamp, Vec<&Task>>::new();
-    let mut undated = Vec::new();
-    for (position, (task, suspected)) in suspects.into_iter().enumerate() {
-        let confirmed = if position < QUERIES_RUN { search.by_own_query(task) } else { None };
-        let found = confirmed.or(suspected).unwrap_or_default();
-        if found.early {
-            early.entry(first_interval_start(task)).or_default().push(task);
-        }
-        if found.undated && (confirmed.is_some() || !expects_nulls(&task.snapshot.model)) {
-            undated.push(task);
-        }
-    }
-    for (start, tasks) in early {
-        warnings.push(format!(
-            "`start` leaves out rows of {}: the source has rows from before {}; set an earlier `start` to take them in",
-            listed(&tasks),
-            show(start)
-        ));
-    }
-    for task in undated {
-        let model = &task.snapshot.model;
-        let time = model.kind.time_column().map_or("time".to_owned(), |name| format!("time column `{name}`"));
-        warnings.push(format!(
-            "{} drops the rows whose {time} is NULL, as they are in no interval; \
-             give them a time with COALESCE, or leave them out with IS NOT NULL",
-            model.name
-        ));
-    }
-    warnings.iter().map(|warning| hide(warning)).collect()
+    warnings.extend(search.early_and_undated_warnings(searched));
+    warnings
+}
+
+fn early_warning(start: Timestamp, tasks: &[&Task]) -> String {
+    format!(
+        "`start` leaves out rows of {}: the source has rows from before {}; set an earlier `start` to take them in",
+        listed(tasks),
+        show(start)
+    )
+}
+
+fn undated_warning(model: &Model) -> String {
+    let time = model.kind.time_column().map_or("time".to_owned(), |name| format!("time column `{name}`"));
+    format!(
+        "{} drops the rows whose {time} is NULL, as they are in no interval; \
+         give them a time with COALESCE, or leave them out with IS NOT NULL",
+        model.name
+    )
 }
 
 fn window_before_start(plan: &Plan, options: &PlanOptions) -> Option<String> {
@@ -131,6 +119,25 @@ fn makes_up_rows(model: &Model) -> bool {
 }
 
 impl<'a> Search<'a> {
+    /// Warns of rows from before a model's `start`, and of rows with no time.
+    fn early_and_undated_warnings(&self, tasks: Vec<&'a Task>) -> Vec<String> {
+        let mut suspects: Vec<_> = tasks.into_par_iter().map(|task| (task, self.suspected(task))).collect();
+        suspects.retain(|(_, suspected)| *suspected != Some(LeftOut::default()));
+        let mut early = BTreeMap::<Timestamp, Vec<&Task>>::new();
+        let mut undated = Vec::new();
+        for (position, (task, suspected)) in suspects.into_iter().enumerate() {
+            let confirmed = if position < QUERIES_RUN { self.by_own_query(task) } else { None };
+            let found = confirmed.or(suspected).unwrap_or_default();
+            if found.early {
+                early.entry(first_interval_start(task)).or_default().push(task);
+            }
+            if found.undated && (confirmed.is_some() || !expects_nulls(&task.snapshot.model)) {
+                undated.push(undated_warning(&task.snapshot.model));
+            }
+        }
+        early.iter().map(|(start, tasks)| early_warning(*start, tasks)).chain(undated).collect()
+    }
+
     /// By the column that the time comes from, which rules most models out. `None` if there is no such column.
     fn suspected(&self, task: &'a Task) -> Option<LeftOut> {
         let snapshot = &*task.snapshot;
@@ -146,7 +153,7 @@ impl<'a> Search<'a> {
         if model.kind.time_column().is_none() || makes_up_rows(model) {
             return None;
         }
-        let catalog = Cheap { local: &self.local, reader: &model.name, tables_read: Cell::new(0) };
+        let catalog = CheapCatalog { local: &self.local, reader: &model.name, tables_read: Cell::new(0) };
         self.local.engine.left_out_of_model(model, first_interval_start(task), &catalog).ok()?
     }
 
@@ -186,7 +193,9 @@ impl<'a> Search<'a> {
             }
             Some((parent, trace)) => self.in_trace(parent, trace, start),
             None => {
-                self.column(reader, input).filter(|column| column.of.is_temporal())?;
+                if !self.column(reader, input)?.of.is_temporal() {
+return None;
+}
                 let (source, columns) = reader.sources.iter().find(|(source, _)| source.to_string() == *table)?;
                 self.local.engine.left_out_of_source((source, columns), name, reader.model.dialect, start).ok()
             }
@@ -207,71 +216,16 @@ impl<'a> Search<'a> {
         columns.get(find_column(columns, &input.1)?)
     }
 
-    fn end_date_warning(&self, task: &'a Task) -> Option<String> {
-        let snapshot = &*task.snapshot;
-        let model = &snapshot.model;
-        let project = self.local.project;
-        let variable = ["end_ds", "end_date", "end_dt::date", "end_ts::date"];
-        let variable = variable.into_iter().find(|name| mentions(model, &[*name]))?;
-        let inputs = &snapshot.lineage.rows.inputs;
-        let type_of = |input: &Input| self.column(snapshot, input).map(|column| &column.of);
-        let is_text = |input: &Input| type_of(input) == Some(&Type::Text);
-        let is_parsed = mentions(model, &["timestamp", "strptime"]);
-        let has_timestamps = is_parsed || inputs.iter().any(|input| type_of(input).is_some_and(|of| of.is_timestamp()));
-        if !has_timestamps && !inputs.iter().any(is_text) {
-            return None;
-        }
-        let names = NameIndex::new(snapshot.parents.iter().chain([&model.name]));
-        let shapes = |name: &ModelName| Ok(Arc::new(Shape::of(&project.snapshots[names.require(name)?])));
-        let bounded = |window| self.local.engine.timestamps_bounded_by_end_date(model, window, &shapes);
-        // A path that holds a date names no file at a made-up time.
-        let first = Window {
-            interval: Interval::ending_at(model.unit.add(task.start, 1), model.unit),
-            now: self.local.engine.now,
-        };
-        let columns = bounded(Window::made_up(0)).or_else(|_| bounded(first)).ok()?;
-        let holds_midnights = |name: &String| match inputs.iter().find(|input| input.1.eq_ignore_ascii_case(name)) {
-            Some(input) if is_text(input) && !is_parsed => !self.holds_times_of_day(snapshot, input),
-            Some(input) => self.is_truncated(snapshot, input),
-            None => mentions(model, &["trunc"]) || !has_timestamps,
-        };
-        let column = columns.into_iter().find(|name| !holds_midnights(name))?;
-        Some(format!(
-            "{} compares the timestamp `{column}` with @{variable}, which is midnight, so the later rows of each \
-             batch's last day are left out; compare it with @end_ts or @end_dt, or cast it to DATE",
-            model.name
-        ))
-    }
-
-    /// For a column of text, by the source that it is a copy of.
-    fn holds_times_of_day(&self, reader: &Snapshot, input: &Input) -> bool {
-        if let Some((parent, trace)) = self.parent(reader, input) {
-            return trace.is_copy && trace.inputs.iter().any(|above| self.holds_times_of_day(parent, above));
-        }
-        let source = reader.sources.iter().find(|(source, _)| source.to_string() == input.0);
-        let Some((source, columns)) = source else { return false };
-        let Some(column) = find_column(columns, &input.1).map(|position| &columns[position]) else { return false };
-        self.local.engine.has_times_of_day((source, columns), column, reader.model.dialect).unwrap_or(false)
-    }
-
-    /// Whether a model above seems to have cut the column down to whole days.
-    fn is_truncated(&self, reader: &Snapshot, input: &Input) -> bool {
-        let Some((parent, trace)) = self.parent(reader, input) else { return false };
-        match trace.inputs.first() {
-            Some(above) if trace.is_copy => self.is_truncated(parent, above),
-            _ => mentions(&parent.model, &["trunc"]),
-        }
-    }
 }
 
 /// The local project, as far as it is quick to compute.
-struct Cheap<'a> {
+struct CheapCatalog<'a> {
     local: &'a Local<'a>,
     reader: &'a ModelName,
     tables_read: Cell<usize>,
 }
 
-impl Catalog for Cheap<'_> {
+impl Catalog for CheapCatalog<'_> {
     fn resolve(&self, name: &ModelName, scope: Option<&EnvName>) -> Result<Relation> {
         let count = self.tables_read.replace(self.tables_read.get() + 1);
         match self.local.resolve(name, scope)? {
