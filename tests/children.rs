@@ -7,6 +7,7 @@ use std::process::{Child, Command};
 /// To be used in place of `Command::new`.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
+    command.env_remove("RUST_LOG");
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, unix::WATCHDOG.id() as i32);
     command

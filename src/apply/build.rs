@@ -127,6 +127,7 @@ return Err(error.clone());
                 pending.extend(parts.into_iter().rev());
                 continue;
             }
+let _span = tracing::debug_span!("batch", %interval).entered();
             let began = Instant::now();
             let window = Window { interval, now: engine.now };
             // Files that cannot be listed fail the build too, which says where.
@@ -169,6 +170,7 @@ return Err(error.clone());
             total += rows;
             let model = built.model.clone();
             let seconds = began.elapsed().as_secs_f64();
+tracing::debug!(rows, seconds, "built a batch");
             events.push(Event::Built { model, interval: (!task.is_whole()).then_some(interval), rows, seconds });
         }
         new.discard_all_but(&table.files);
@@ -237,6 +239,7 @@ return Err(error.clone());
             Window { interval, now: self.context.engine.now },
             Some([rows.clone(), rows]),
         )?;
+tracing::debug!("nothing that it reads has changed");
         built.unchanged = true;
         let fill = Fill {
             interval,

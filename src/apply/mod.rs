@@ -396,7 +396,9 @@ impl Work<'_> {
     /// One transaction for the environment and every draft.
     fn promote(&self, commit: Commit) -> Result<()> {
         self.staging.promote(commit, &self.committer)?;
-        self.committer.flush()
+        self.committer.flush()?;
+tracing::debug!(environment = %self.environment.name, "promoted");
+Ok(())
     }
 
     fn tell(&self, event: Event) {

@@ -6,6 +6,7 @@ mod commands;
 mod deploy;
 mod help;
 mod init;
+mod log;
 mod markdown;
 mod plan_view;
 mod progress;
@@ -66,7 +67,8 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
 }
 
 /// Returns the exit status.
-fn run(Arguments { paths, gateway, dotenv, ignore_warnings, command }: Arguments) -> Result<u8> {
+fn run(Arguments { paths, gateway, dotenv, ignore_warnings, debug, command }: Arguments) -> Result<u8> {
+    log::start(debug);
     let mut paths = paths.into_iter();
     let root = paths.next().unwrap_or_else(|| ".".into());
     let others: Vec<_> = paths.collect();

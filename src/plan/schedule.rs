@@ -229,6 +229,11 @@ build: if snapshot.model.kind.is_stored() { Build::Compute } else { Build::Audit
     /// Takes a task that is complete.
     pub fn push(&mut self, task: Task) {
         let name = task.snapshot.name().clone();
+if task.has_work() {
+tracing::debug!(model = %name, build = task.build.name(), intervals = %task.all_intervals(), draft = task.draft, "planned a task");
+} else {
+tracing::debug!(model = %name, "nothing to build");
+}
         if !task.snapshot.model.kind.is_stored() {
             self.view_reads.insert(name.clone(), self.reads(&task.snapshot));
         }

@@ -68,6 +68,18 @@ pub enum Build {
     Fail(Error),
 }
 
+impl Build {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Compute => "compute",
+            Self::ComputeAfresh => "compute afresh",
+            Self::AuditOnly => "audit only",
+            Self::MarkDone { .. } => "mark done",
+            Self::Fail(_) => "fail",
+        }
+    }
+}
+
 impl Task {
     /// Whether a model has anything to build, ever. A view has only its audits and checks to run.
     pub fn is_ever_built(snapshot: &Snapshot) -> bool {

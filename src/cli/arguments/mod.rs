@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Print no warnings or notices about the project
     #[arg(long, global = true, help_heading = "Project")]
     pub ignore_warnings: bool,
+    /// Write a log to stderr; RUST_LOG chooses what is logged
+    #[arg(long, global = true, help_heading = "Project")]
+    pub debug: bool,
     #[command(subcommand)]
     pub command: Command,
 }

@@ -102,6 +102,7 @@ impl<'a> Assigner<'a> {
         self.guard_history(&comparison, &choice);
         self.warn_of_lost_forward_only_rows(&comparison, &choice);
         let explanation = self.explain(&comparison, &choice);
+tracing::debug!(model = %new.name(), change = ?explanation.change, origin = ?choice.origin, version = %choice.manifest.version, "chose a version");
 
         let rebuilt_from_old_rows = comparison.is_below_old_rows && !comparison.keeps_rows_with(&choice);
         Ok(Assignment {

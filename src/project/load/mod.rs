@@ -56,6 +56,7 @@ pub struct Definitions {
 impl Definitions {
     /// Faults in the files are kept for `Project::build`, which adds its own.
     pub fn read(config: &Config) -> Result<Remarked<Self>> {
+let _span = tracing::debug_span!("load").entered();
 let mut remarks = Vec::new();
         let mut definitions = Self::default();
         definitions.semantics.dialect = config.defaults.dialect();
@@ -78,6 +79,7 @@ let mut remarks = Vec::new();
         }
         definitions.check_renames();
         definitions.note_secrets();
+tracing::debug!(models = definitions.models.len(), errors = definitions.errors.len(), "read the project's files");
         Ok(Remarked { value: definitions, remarks })
     }
 

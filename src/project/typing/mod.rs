@@ -171,11 +171,13 @@ impl<'a> Typing<'a> {
     }
 
     fn model(&self, model: &Model) -> (Typed, Option<Error>) {
+let _span = tracing::debug_span!("typing", model = %model.name).entered();
         let is_sound = |name| matches!(self.typed.get(name), Some(Typed::Snapshot(..)));
         let error = if self.graph.waits_for(&model.name).all(is_sound) {
             match self.snapshot(model) {
                 Ok(snapshot) => {
-                    let faults = self.check_attachments(&snapshot).err();
+                    tracing::debug!(snapshot = %snapshot.id(), columns = snapshot.columns.len(), "typed");
+let faults = self.check_attachments(&snapshot).err();
                     return (Typed::Snapshot(snapshot, OnceLock::new()), faults);
                 }
                 Err(error) => Some(error),
