@@ -4,6 +4,7 @@ mod activity;
 pub mod auditing;
 pub mod catalogs;
 mod checking;
+mod evaluation;
 pub mod graph;
 pub mod lineage;
 mod querying;

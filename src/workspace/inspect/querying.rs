@@ -1,6 +1,7 @@
 //! Rows that are computed and not stored: of a query, or of a local definition.
 
 use super::catalogs::{Applied, Local};
+use super::evaluation::evaluate_in_runs;
 use crate::engine::Rows;
 use crate::error::Result;
 use crate::name::{EnvName, ModelName};
@@ -47,11 +48,8 @@ impl Workspace {
         let engine = self.engine(Self::clock(span.execution_time.as_ref()));
         let project = Project::without_hooks(definitions, &state, &engine)?;
         let snapshot = &project.snapshots[&name];
-        let rows = engine.evaluate(
-            snapshot,
-            span.window(&snapshot.model, engine.now)?,
-            &Local { project: &project, state: &state, engine: &engine },
-        )?;
+        let window = span.window(&snapshot.model, engine.now)?;
+        let rows = evaluate_in_runs(snapshot, window, &Local { project: &project, state: &state, engine: &engine })?;
         with(rows).map_err(|error| snapshot.model.locate(error))
     }
 }
