@@ -22,8 +22,8 @@ type Batch = (Interval, Option<Timestamp>);
 impl Work<'_> {
     pub(super) fn perform(&self, task: &Task, built: &mut BuiltModel) -> Result<()> {
         if let Build::Fail(error) = &task.build {
-return Err(error.clone());
-}
+            return Err(error.clone());
+        }
         self.staging.prepare(task)?;
         if (self.context.must_stop)() {
             return Ok(());
@@ -127,7 +127,7 @@ return Err(error.clone());
                 pending.extend(parts.into_iter().rev());
                 continue;
             }
-let _span = tracing::debug_span!("batch", %interval).entered();
+            let _span = tracing::debug_span!("batch", %interval).entered();
             let began = Instant::now();
             let window = Window { interval, now: engine.now };
             // Files that cannot be listed fail the build too, which says where.
@@ -170,7 +170,7 @@ let _span = tracing::debug_span!("batch", %interval).entered();
             total += rows;
             let model = built.model.clone();
             let seconds = began.elapsed().as_secs_f64();
-tracing::debug!(rows, seconds, "built a batch");
+            tracing::debug!(rows, seconds, "built a batch");
             events.push(Event::Built { model, interval: (!task.is_whole()).then_some(interval), rows, seconds });
         }
         new.discard_all_but(&table.files);
@@ -239,7 +239,7 @@ tracing::debug!(rows, seconds, "built a batch");
             Window { interval, now: self.context.engine.now },
             Some([rows.clone(), rows]),
         )?;
-tracing::debug!("nothing that it reads has changed");
+        tracing::debug!("nothing that it reads has changed");
         built.unchanged = true;
         let fill = Fill {
             interval,

@@ -115,7 +115,7 @@ fn serve(context: &Context, mut operation: Operation, inbox: &Receiver<Message>)
             &operation,
             (context.wall)(),
         )?;
-tracing::debug!(operation = %operation.id, commits = orders.len(), "committed");
+        tracing::debug!(operation = %operation.id, commits = orders.len(), "committed");
         warehouse.discard(replaced);
 
         let promotes = orders.iter().any(|order| order.commit.environment.is_some());

@@ -45,7 +45,7 @@ impl Context<'_> {
 
     pub fn sweep(&self, retention: Retention) -> Result<Swept> {
         let warehouse = &self.engine.warehouse;
-let _span = tracing::debug_span!("janitor").entered();
+        let _span = tracing::debug_span!("janitor").entered();
         let environments = self.remove_expired(|_| true)?;
         let wall = (self.wall)();
         let [cutoff, activity_cutoff] =
@@ -58,7 +58,7 @@ let _span = tracing::debug_span!("janitor").entered();
         unheld.retain(|file| file.modified <= cutoff && !pruned.held_files.contains(&file.path));
         if !unheld.is_empty() {
             if !self.writer.release_files()? {
-tracing::debug!(files = unheld.len(), "files stay for a running query");
+                tracing::debug!(files = unheld.len(), "files stay for a running query");
                 let notice = "some files stay until the next clean-up, as a query that is running may read them";
                 (self.events)(Event::Remark(Remark::Notice(notice.to_owned())));
                 return Ok(swept);
@@ -68,7 +68,13 @@ tracing::debug!(files = unheld.len(), "files stay for a running query");
         swept.files = unheld.len();
         swept.bytes = unheld.iter().map(|file| file.bytes).sum();
         warehouse.remove(&unheld.into_iter().map(|file| file.path).collect::<Vec<_>>())?;
-tracing::debug!(environments = swept.environments.len(), versions = swept.versions, files = swept.files, bytes = swept.bytes, "removed");
+        tracing::debug!(
+            environments = swept.environments.len(),
+            versions = swept.versions,
+            files = swept.files,
+            bytes = swept.bytes,
+            "removed"
+        );
         let stray = self.writer.stray_files()?;
         if !stray.is_empty() {
             self.writer.confirm_ownership().and_then(|()| warehouse.remove(&stray))?;

@@ -44,7 +44,7 @@ impl Work<'_> {
     /// `position` tells two uses of one audit apart.
     pub(super) fn note_audit(&self, task: &Task, position: usize, audit: &Audit, failing: &Sample) {
         let failing_rows = failing.total;
-tracing::debug!(audit = %audit.name, failing_rows, blocking = audit.blocking, "audited");
+        tracing::debug!(audit = %audit.name, failing_rows, blocking = audit.blocking, "audited");
         let samples = failing.records();
         self.note(task, |run| match run.audits.iter_mut().find(|known| known.position == position) {
             Some(known) if known.failing_rows == 0 => (known.failing_rows, known.samples) = (failing_rows, samples),

@@ -397,8 +397,8 @@ impl Work<'_> {
     fn promote(&self, commit: Commit) -> Result<()> {
         self.staging.promote(commit, &self.committer)?;
         self.committer.flush()?;
-tracing::debug!(environment = %self.environment.name, "promoted");
-Ok(())
+        tracing::debug!(environment = %self.environment.name, "promoted");
+        Ok(())
     }
 
     fn tell(&self, event: Event) {

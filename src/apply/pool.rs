@@ -96,13 +96,13 @@ pub fn run(work: &Work, tasks: &[Task], report: &mut Report) -> Result<()> {
 /// A panic in the engine fails its model, and leaves the others to finish.
 fn attempt(work: &Work, task: &Task) -> (BuiltModel, Result<()>) {
     let model = task.snapshot.name();
-let _span = tracing::debug_span!("task", %model).entered();
+    let _span = tracing::debug_span!("task", %model).entered();
     let mut built = BuiltModel { model: model.clone(), intervals: Default::default(), rows: 0, unchanged: false };
     let result = catch_unwind(AssertUnwindSafe(|| work.perform(task, &mut built)));
     let result = result.unwrap_or_else(|_| Err(Error::bug(format!("{model}: the engine panicked"))));
-if let Err(error) = &result {
-tracing::debug!(kind = ?error.kind(), "failed");
-}
+    if let Err(error) = &result {
+        tracing::debug!(kind = ?error.kind(), "failed");
+    }
     let logged = work.log_end(task, built.unchanged, result.as_ref().err());
     (built, result.and(logged))
 }

@@ -113,14 +113,14 @@ pub fn format_files(config: &Config, request: &FormatRequest, style: &Style) -> 
 }
 
 pub fn format_style(config: &Config, request: &FormatRequest) -> Remarked<Result<Style>> {
-Remarked::collect(|remarks| {
-    let section = config.section("format");
-    remarks.extend(section.unknown_fields(&KEYS)?);
-    if section.get("no_rewrite_casts").flag()? == Some(false) {
-        remarks.push(Remark::Notice("casts are not rewritten, as that would change the models".to_owned()));
-    }
-read_style(&section, request)
-})
+    Remarked::collect(|remarks| {
+        let section = config.section("format");
+        remarks.extend(section.unknown_fields(&KEYS)?);
+        if section.get("no_rewrite_casts").flag()? == Some(false) {
+            remarks.push(Remark::Notice("casts are not rewritten, as that would change the models".to_owned()));
+        }
+        read_style(&section, request)
+    })
 }
 
 fn read_style(section: &Key, request: &FormatRequest) -> Result<Style> {

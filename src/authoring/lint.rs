@@ -65,7 +65,13 @@ impl Linter {
     pub fn configured(config: &Config) -> Remarked<Result<Option<Self>>> {
         Remarked::collect(|remarks| {
             let section = config.section("linter");
-            remarks.extend(section.unknown_fields(&["enabled", "rules", "warn_rules", "ignored_rules", "use_project_index"])?);
+            remarks.extend(section.unknown_fields(&[
+                "enabled",
+                "rules",
+                "warn_rules",
+                "ignored_rules",
+                "use_project_index",
+            ])?);
             if section.get("enabled").flag()? != Some(true) {
                 return Ok(None);
             }
@@ -74,7 +80,8 @@ impl Linter {
     }
 
     fn with_chosen_rules(config: &Config) -> Result<Remarked<Self>> {
-        let lists = [("ignored_rules", None), ("warn_rules", Some(Severity::Warning)), ("rules", Some(Severity::Error))];
+        let lists =
+            [("ignored_rules", None), ("warn_rules", Some(Severity::Warning)), ("rules", Some(Severity::Error))];
         let section = config.section("linter");
         let has_python = files_in(config, "linter")?.iter().any(|path| has_extension(path, &["py"]));
         let mut chosen = BTreeMap::new();
@@ -99,14 +106,14 @@ impl Linter {
                 }
             }
         }
-let mut remarks = Vec::new();
+        let mut remarks = Vec::new();
         if !skipped.is_empty() {
             let names = skipped.into_iter().collect::<Vec<_>>().join(", ");
             remarks.push(Remark::Notice(format!("the Python rules in linter/ are skipped: {names}")));
         }
         let active = |(rule, check)| Some((rule, check, (*chosen.get(rule).or(chosen.get("all"))?)?));
         let rules = RULES.into_iter().filter_map(active).collect();
-Ok(Remarked { value: Self { rules }, remarks })
+        Ok(Remarked { value: Self { rules }, remarks })
     }
 
     /// A query that cannot be read is an error, not a violation.

@@ -9,4 +9,4 @@ mod unit_tests;
 pub use external_models::{Listing, list_externals};
 pub use formatting::{FormatRequest, Formatted, format_files, format_style};
 pub use lint::{Linter, Severity, Violation};
-pub use unit_tests::{NewTest, Status, TestResult, UnitTest, find_tests, read_tests, compose_test};
+pub use unit_tests::{NewTest, Status, TestResult, UnitTest, compose_test, find_tests, read_tests};

@@ -12,7 +12,6 @@ use super::{activity, arguments, markdown, plan_view, views};
 use crate::apply::Report;
 use crate::error::{Error, Remark, Result};
 use crate::plan::{Category, ChangeKind};
-use crate::secrets::hide;
 use crate::snapshot::OpId;
 use crate::workspace::{PlanRequest, Planned, Workspace};
 

@@ -42,8 +42,8 @@ impl Progress {
                 self.done = 0;
                 self.total = batches;
                 // The log's lines would tear the bar.
-let has_room = std::io::stderr().is_terminal() && !super::log::is_on();
-self.bar = (batches > 0 && has_room).then(|| bar(batches));
+                let has_room = std::io::stderr().is_terminal() && !super::log::is_on();
+                self.bar = (batches > 0 && has_room).then(|| bar(batches));
             }
             Event::Building { model } => self.building.push(model),
             Event::Ended { model } => self.building.retain(|other| *other != model),

@@ -42,9 +42,9 @@ pub fn embedded_connections<'a>(top: &Key<'a>, gateway: &Key<'a>) -> Result<Rema
             Ok::<_, Error>(key.absent(""))
         }
         _ => {
-remarks.extend(key.unknown_fields(keys)?);
-Ok(key)
-}
+            remarks.extend(key.unknown_fields(keys)?);
+            Ok(key)
+        }
     };
     let connection = gateway.get("connection").or(top.get("default_connection"));
     let connection =

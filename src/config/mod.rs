@@ -165,7 +165,8 @@ pub struct PlanDefaults {
 impl Config {
     pub fn load(location: &Location) -> Result<Remarked<Self>> {
         let mut remarks = Vec::new();
-        let mut first = Self::load_one(&location.root, location.gateway.as_deref(), false, location)?.pass_on(&mut remarks);
+        let mut first =
+            Self::load_one(&location.root, location.gateway.as_deref(), false, location)?.pass_on(&mut remarks);
         for root in &location.others {
             let other = Self::load_one(root, first.gateway.as_deref(), true, location);
             let other = other.map_err(|error| error.context(root.display()))?;
@@ -215,22 +216,17 @@ impl Config {
         self.document.root().get(name)
     }
 
-    fn read(
-        document: &Document,
-        root: PathBuf,
-        chosen: Option<&str>,
-        env_vars: EnvVars,
-    ) -> Result<Remarked<Self>> {
+    fn read(document: &Document, root: PathBuf, chosen: Option<&str>, env_vars: EnvVars) -> Result<Remarked<Self>> {
         let top = &document.root();
         let without_effect: Vec<&str> = WITHOUT_EFFECT.split_whitespace().collect();
         let mut remarks = top.unknown_fields(&[&HONOURED[..], &PROPERTIES, &without_effect].concat())?;
-let mut idle = top.paths_among(&without_effect)?;
+        let mut idle = top.paths_among(&without_effect)?;
         let (gateway, default_gateway) = pick_gateway(top, chosen)?;
         let gateway_name = gateway.is_given().then(|| gateway.name().to_lowercase());
         let honoured = ["connection", "state_connection", "variables", "state_schema", "state_of"];
         let without_effect = ["test_connection", "scheduler"];
-remarks.extend(gateway.unknown_fields(&[&honoured[..], &without_effect].concat())?);
-idle.extend(gateway.paths_among(&without_effect)?);
+        remarks.extend(gateway.unknown_fields(&[&honoured[..], &without_effect].concat())?);
+        idle.extend(gateway.paths_among(&without_effect)?);
 
         let [connection, state] = embedded_connections(top, &gateway)?.pass_on(&mut remarks);
         let home = homes::home(&root, top, [&gateway, &default_gateway])?.pass_on(&mut remarks);
@@ -242,12 +238,8 @@ idle.extend(gateway.paths_among(&without_effect)?);
         let ignore_patterns = top.get("ignore_patterns").read_each(|text| {
             glob::Pattern::new(text).map_err(|cause| Error::invalid(format!("not a valid glob: {}", cause.msg)))
         })?;
-        let defaults = model_defaults(
-            top,
-            &gateway,
-            gateway_name.as_deref(),
-            jinja_macros(&root, &ignore_patterns)?,
-        )?.pass_on(&mut remarks);
+        let defaults = model_defaults(top, &gateway, gateway_name.as_deref(), jinja_macros(&root, &ignore_patterns)?)?
+            .pass_on(&mut remarks);
         let mut settings = read_hooks(top, &defaults)?;
         settings.vde = top.get("vde").flag()?.unwrap_or(true);
         for key in PROPERTIES.iter().map(|name| top.get(name)).filter(Key::is_given) {
@@ -259,7 +251,7 @@ idle.extend(gateway.paths_among(&without_effect)?);
         let honoured = ["auto_apply", "no_prompts", "no_diff", "forward_only", "enable_preview", "use_finalized_state"];
         let others = ["include_unmodified", "auto_categorize_changes", "always_recreate_environment"];
         remarks.extend(plan.unknown_fields(&[&honoured[..], &others].concat())?);
-idle.extend(plan.paths_among(&others)?);
+        idle.extend(plan.paths_among(&others)?);
         let is_on = |name: &str| plan.get(name).flag().map(Option::unwrap_or_default);
         if !idle.is_empty() {
             remarks.push(Remark::Notice(format!(

@@ -96,13 +96,14 @@ impl Task {
         let mut lacking = aim.span.without(&table.valid()).widen(self.snapshot.model.unit);
         if let Cadence::InOrder { replays: false, .. } = table.cadence
             && let Some(good) = table.valid().span()
-&& lacking.span().is_some_and(|gaps| gaps.start() < good.end())
+            && lacking.span().is_some_and(|gaps| gaps.start() < good.end())
         {
             // What came after a gap is mixed into the rows, so the gap is closed by starting again, or never.
             let after = IntervalSet::between(good.end(), Timestamp::MAX);
             lacking = if table.restatement_disabled { lacking.intersect(&after) } else { aim.span.clone() };
         }
-        IntervalSet::between(lacking.span().map_or(Timestamp::MAX, Interval::start), Timestamp::MAX).intersect(&aim.span)
+        IntervalSet::between(lacking.span().map_or(Timestamp::MAX, Interval::start), Timestamp::MAX)
+            .intersect(&aim.span)
     }
 
     /// One unbroken run from the first interval that is lacking. One that goes back must catch up again with what the

@@ -148,9 +148,9 @@ pub fn list(
         let assignment = &assigned.models[name];
         if let Some((change, category)) = assignment.change {
             let diff = match &assignment.old {
-Some(old) => diff::between_definitions(old, new),
-None => diff::added_checks(new),
-};
+                Some(old) => diff::between_definitions(old, new),
+                None => diff::added_checks(new),
+            };
             let reasons = assignment.reasons.iter().map(|reason| hide(reason)).collect();
             changes.push(Change { model: name.clone(), change, category, reasons, diff });
         }
@@ -174,4 +174,3 @@ None => diff::added_checks(new),
     changes.sort_by(|left, right| (left.change, &left.model).cmp(&(right.change, &right.model)));
     Ok(changes)
 }
-

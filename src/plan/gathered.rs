@@ -94,7 +94,9 @@ impl Replacement<'_> {
     fn hold_current_table(&self, times: IntervalSet) -> Reverted {
         let mut parents = Vec::new();
         for (name, read) in &self.current.reads {
-            if let Some(read) = read && let Ok(parent) = self.state.ledger.get(&read.version) {
+            if let Some(read) = read
+                && let Ok(parent) = self.state.ledger.get(&read.version)
+            {
                 parents.push((name.clone(), read.behind.clone().unwrap_or_else(|| parent.as_revision())));
             }
         }
@@ -201,17 +203,17 @@ pub fn with_gathered_rows(
 
 /// Counts `times` as built, and marks stale the part that the old code can build again.
 fn add_intervals(manifest: &mut Manifest, old: &Model, current: &Manifest, times: &IntervalSet) {
-        manifest.done = manifest.done.union(times);
-        manifest.inputs.orphaned = manifest.inputs.orphaned.union(&times.intersect(&current.inputs.orphaned));
-        manifest.inputs.overwritten = manifest.inputs.overwritten.union(&times.intersect(&current.inputs.overwritten));
-        manifest.inputs.lost_until = manifest.inputs.lost_until.max(current.inputs.lost_until);
-        watch_files_of(manifest, current, times);
-        let replaceable = times.without(&lost_for_good(old, current, times));
-        manifest.mark_stale(&replaceable, REVERTED);
-        if old.kind.is_merged() {
-            manifest.mark_stale(&manifest.cadence.downstream(&replaceable), REVERTED);
-            manifest.inputs.retracted = manifest.inputs.retracted.union(&replaceable);
-        }
+    manifest.done = manifest.done.union(times);
+    manifest.inputs.orphaned = manifest.inputs.orphaned.union(&times.intersect(&current.inputs.orphaned));
+    manifest.inputs.overwritten = manifest.inputs.overwritten.union(&times.intersect(&current.inputs.overwritten));
+    manifest.inputs.lost_until = manifest.inputs.lost_until.max(current.inputs.lost_until);
+    watch_files_of(manifest, current, times);
+    let replaceable = times.without(&lost_for_good(old, current, times));
+    manifest.mark_stale(&replaceable, REVERTED);
+    if old.kind.is_merged() {
+        manifest.mark_stale(&manifest.cadence.downstream(&replaceable), REVERTED);
+        manifest.inputs.retracted = manifest.inputs.retracted.union(&replaceable);
+    }
 }
 
 /// So that `table` knows it when the files go that its rows of `times` came from.

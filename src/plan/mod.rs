@@ -29,8 +29,8 @@ pub use analysis::{Analyzer, QueryAnalysis};
 pub use change::{Category, Change, ChangeKind};
 pub use gathered::with_gathered_rows;
 use jiff::SignedDuration;
-pub use revert::{Action, Revert, RevertTarget, past_retention, revert};
 pub use outlook::{Missing, Outlook, Wait};
+pub use revert::{Action, Revert, RevertTarget, past_retention, revert};
 pub use run::{RunOptions, RunPlan, schedule_run};
 pub use semantics::SemanticChange;
 pub use settings::SettingChange;
@@ -153,7 +153,11 @@ pub fn plan(project: &Project, state: &StateView, options: &PlanOptions, analyze
 }
 
 /// The environment that the project is compared with.
-fn base_environment<'a>(state: &'a StateView, current: Option<&'a Arc<Environment>>, options: &PlanOptions) -> Result<Option<&'a Environment>> {
+fn base_environment<'a>(
+    state: &'a StateView,
+    current: Option<&'a Arc<Environment>>,
+    options: &PlanOptions,
+) -> Result<Option<&'a Environment>> {
     let base = match current {
         Some(current) if options.use_finalized_state && !current.finalized => state.last_finalized.get(&options.env),
         Some(current) => Some(current),

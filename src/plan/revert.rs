@@ -12,8 +12,8 @@ use super::gathered::{Carried, Disposition, Replacement};
 use super::schedule::Schedule;
 use super::versions::unused_version;
 use super::{Analyzer, Basis, Task, gathered};
-use crate::model::Model;
 use crate::error::{Error, Result};
+use crate::model::Model;
 use crate::name::{EnvName, ModelName};
 use crate::project::in_order;
 use crate::snapshot::{
@@ -119,18 +119,26 @@ impl Revert {
         let prod_versions = state.prod_versions();
         for (name, entry) in &mut self.environment.entries {
             let head = state.ledger.get(&entry.version).map_err(|_| past_retention(env, self.environment.op))?;
-            let Some(first) = self.undone.iter().find(|operation| operation.moved.contains(&entry.version)) else { continue };
+            let Some(first) = self.undone.iter().find(|operation| operation.moved.contains(&entry.version)) else {
+                continue;
+            };
             let all = revisions.get(&entry.version).map_or(&[][..], Vec::as_slice);
             let (before, since) = all.split_at(all.partition_point(|revision| revision.op < first.id));
             let old = before.last().ok_or_else(|| past_retention(env, first.id.previous()))?;
             let mut taken_back: IntervalSet = since.iter().flat_map(|revision| revision.changed.iter()).collect();
             let not_undone = since.iter().filter(|revision| !is_among(&self.undone, revision.op));
             let outdated = not_undone.flat_map(|revision| revision.changed.iter()).collect();
-            let mut manifest = Manifest { revision: head.revision, holds: head.holds.clone(), changed: taken_back.clone(), ..old.clone() };
+            let mut manifest = Manifest {
+                revision: head.revision,
+                holds: head.holds.clone(),
+                changed: taken_back.clone(),
+                ..old.clone()
+            };
             if !env.is_prod() && prod_versions.contains(&entry.version) {
                 // Prod has come to use the version, so this environment gets its old rows as a clone.
                 entry.version = unused_version(state, &self.snapshots[name], "revert");
-                manifest = Manifest { preview: Some(Preview::Filled), ..manifest.clone_as(entry.version.clone(), true) };
+                manifest =
+                    Manifest { preview: Some(Preview::Filled), ..manifest.clone_as(entry.version.clone(), true) };
                 taken_back = IntervalSet::default();
             }
             self.restored.push(Restored { manifest, taken_back, outdated });
@@ -139,7 +147,13 @@ impl Revert {
     }
 
     /// Carries over the rows of one current table that no run could build again, or refuses to drop them.
-    fn protect_gathered_rows(&mut self, state: &StateView, model: &Model, table: &Arc<Manifest>, analyzer: &dyn Analyzer) -> Result<()> {
+    fn protect_gathered_rows(
+        &mut self,
+        state: &StateView,
+        model: &Model,
+        table: &Arc<Manifest>,
+        analyzer: &dyn Analyzer,
+    ) -> Result<()> {
         if !model.kind.is_stored() {
             return Ok(());
         }
@@ -238,7 +252,12 @@ fn restoration(state: &StateView, now: &Entry, then: &Entry, after: &Ledger) -> 
 }
 
 /// A model that comes back may have gone on under another name, and gained intervals there.
-fn dropped_by_renaming_back(state: &StateView, current: &Environment, name: &ModelName, restored: &Manifest) -> IntervalSet {
+fn dropped_by_renaming_back(
+    state: &StateView,
+    current: &Environment,
+    name: &ModelName,
+    restored: &Manifest,
+) -> IntervalSet {
     let mut tables = current.versions().filter_map(|version| state.ledger.get(version).ok());
     match tables.find(|table| table.renames.last().is_some_and(|last| last.former_name == *name)) {
         Some(renamed) => renamed.done.without(&restored.done),
@@ -266,10 +285,10 @@ impl Revert {
         for (version, dropped) in &self.dropped {
             ledger.edit(version)?.inputs.reverted = Some(dropped.clone());
         }
-for restored in &self.restored {
-ledger.mark_stale(&restored.manifest.version, &restored.outdated, TAKEN_BACK)?;
-}
-Ok(())
+        for restored in &self.restored {
+            ledger.mark_stale(&restored.manifest.version, &restored.outdated, TAKEN_BACK)?;
+        }
+        Ok(())
     }
 
     /// Each version that is to hold the table which it replaces.

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Analyzer, Build, Missing, Outlook, Task, Wait};
 use super::schedule::{Goal, Schedule};
+use super::{Analyzer, Build, Missing, Outlook, Task, Wait};
 use crate::error::{Error, Result};
 use crate::model::{Metric, Model, Signal};
 use crate::name::ModelName;
@@ -59,7 +59,13 @@ struct RunPlanner<'a> {
     held_from: HashMap<ModelName, Timestamp>,
 }
 
-pub fn schedule_run(state: &StateView, environment: &Environment, options: &RunOptions, analyzer: &dyn Analyzer, ask_signal: AskSignal) -> Result<RunPlan> {
+pub fn schedule_run(
+    state: &StateView,
+    environment: &Environment,
+    options: &RunOptions,
+    analyzer: &dyn Analyzer,
+    ask_signal: AskSignal,
+) -> Result<RunPlan> {
     let mut planner = RunPlanner {
         state,
         environment,
@@ -110,7 +116,10 @@ impl RunPlanner<'_> {
             task.checks_anyway = self.is_freshness_due(&snapshot.model)?;
         }
         // A build that needs the file fails on it by itself.
-        if is_active && !task.has_work() && let Some(error) = self.source_errors.remove(name) {
+        if is_active
+            && !task.has_work()
+            && let Some(error) = self.source_errors.remove(name)
+        {
             task.build = Build::Fail(error);
         }
         self.schedule.simulate(&mut task)?;
@@ -162,7 +171,8 @@ impl RunPlanner<'_> {
             times = Interval::ALL.into();
             task.redo_reason = "forced";
         }
-        if let (Some(cron), Some(last), Some(mark)) = (&model.auto_restatement_cron, table.restated_at, table.built_until())
+        if let (Some(cron), Some(last), Some(mark)) =
+            (&model.auto_restatement_cron, table.restated_at, table.built_until())
             && self.environment.name.is_prod()
             && !model.disable_restatement
             && cron.last_tick(now)? > last
@@ -184,7 +194,13 @@ impl RunPlanner<'_> {
         let RunOptions { now, start, end, wait_for_parents, .. } = *self.options;
         let tick = if ignore_cron { now } else { model.last_tick(now)? };
         let limit = end.map_or(tick, |end| tick.min(end));
-        Ok(Goal { from: start, until: model.last_end(limit, now), wait_for_parents, partial_until: Some(limit), held: None })
+        Ok(Goal {
+            from: start,
+            until: model.last_end(limit, now),
+            wait_for_parents,
+            partial_until: Some(limit),
+            held: None,
+        })
     }
 
     /// Gives the task what is due and ready, and says what the rest waits for.
@@ -255,7 +271,8 @@ impl RunPlanner<'_> {
     fn holds(&self, task: &Task, due: &IntervalSet, table: &Manifest) -> Result<Vec<Missing>> {
         let model = &task.snapshot.model;
         let mut holds = Vec::new();
-        let parents: Vec<&Task> = task.reads.iter().flatten().filter_map(|(name, _)| self.schedule.task(name)).collect();
+        let parents: Vec<&Task> =
+            task.reads.iter().flatten().filter_map(|(name, _)| self.schedule.task(name)).collect();
         if self.options.wait_for_parents && !model.allow_partials {
             for name in parents.iter().map(|parent| parent.snapshot.name()) {
                 if let Some(from) = self.held_from.get(name) {

@@ -5,8 +5,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{Analyzer, Build, QueryAnalysis, Task};
 use super::aim::Aim;
+use super::{Analyzer, Build, QueryAnalysis, Task};
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::name::ModelName;
@@ -43,7 +43,7 @@ impl<'a> Schedule<'a> {
             ledger: before.clone(),
             tasks: Vec::new(),
             now,
- analyzer,
+            analyzer,
             positions: HashMap::new(),
             view_reads: HashMap::new(),
         }
@@ -68,7 +68,7 @@ impl<'a> Schedule<'a> {
             redo: IntervalSet::default(),
             redo_reason: RESTATED,
             rewind_to: None,
-build: if snapshot.model.kind.is_stored() { Build::Compute } else { Build::AuditOnly },
+            build: if snapshot.model.kind.is_stored() { Build::Compute } else { Build::AuditOnly },
             aim: None,
             intervals: IntervalSet::default(),
             reasons: Vec::new(),
@@ -136,7 +136,8 @@ build: if snapshot.model.kind.is_stored() { Build::Compute } else { Build::Audit
     /// How far the task may build the interval that is under way, if at all.
     fn partial_until(&self, task: &Task, goal: Goal, built_until: Option<Timestamp>) -> Option<Timestamp> {
         let model = &task.snapshot.model;
-        if !model.allow_partials || !model.kind.is_stored() || model.kind.seed_content().is_some() || task.marks_done() {
+        if !model.allow_partials || !model.kind.is_stored() || model.kind.seed_content().is_some() || task.marks_done()
+        {
             return None;
         }
         let until = goal.partial_until?;
@@ -173,7 +174,14 @@ build: if snapshot.model.kind.is_stored() { Build::Compute } else { Build::Audit
     }
 
     /// The part of the reader's `finished` intervals that one parent's changes may reach.
-    fn reached_by(&self, parent: &Task, read: &Read, reader: &Task, query: &dyn QueryAnalysis, finished: &IntervalSet) -> IntervalSet {
+    fn reached_by(
+        &self,
+        parent: &Task,
+        read: &Read,
+        reader: &Task,
+        query: &dyn QueryAnalysis,
+        finished: &IntervalSet,
+    ) -> IntervalSet {
         let name = parent.snapshot.name();
         let is_switched = read.behind.as_ref().is_some_and(|behind| behind.version != read.version);
         let before = self.before.get(&reader.version);
@@ -194,7 +202,9 @@ build: if snapshot.model.kind.is_stored() { Build::Compute } else { Build::Audit
         }
         let has_time_column = parent.snapshot.model.kind.time_column().is_some();
         match changed.span() {
-            Some(span) if !may_differ_anywhere && has_time_column => query.intervals_reading_parent(name, span, finished),
+            Some(span) if !may_differ_anywhere && has_time_column => {
+                query.intervals_reading_parent(name, span, finished)
+            }
             _ => finished.clone(),
         }
     }
@@ -229,11 +239,11 @@ build: if snapshot.model.kind.is_stored() { Build::Compute } else { Build::Audit
     /// Takes a task that is complete.
     pub fn push(&mut self, task: Task) {
         let name = task.snapshot.name().clone();
-if task.has_work() {
-tracing::debug!(model = %name, build = task.build.name(), intervals = %task.all_intervals(), draft = task.draft, "planned a task");
-} else {
-tracing::debug!(model = %name, "nothing to build");
-}
+        if task.has_work() {
+            tracing::debug!(model = %name, build = task.build.name(), intervals = %task.all_intervals(), draft = task.draft, "planned a task");
+        } else {
+            tracing::debug!(model = %name, "nothing to build");
+        }
         if !task.snapshot.model.kind.is_stored() {
             self.view_reads.insert(name.clone(), self.reads(&task.snapshot));
         }

@@ -26,7 +26,8 @@ pub fn evolve(model: &Model, table: &Manifest, new: &[Column], options: &PlanOpt
                 columns.push(if refuses_new { was.clone() } else { column.clone() });
             }
             Some(was) => {
-                let effect = if was.of.is_kept_as(of) { "keeps its old values as text" } else { "drops its old values" };
+                let effect =
+                    if was.of.is_kept_as(of) { "keeps its old values as text" } else { "drops its old values" };
                 destructive.push(format!("changes {name} from {} to {of}, which {effect}", was.of));
                 columns.push(if keeps_old { was.clone() } else { column.clone() });
             }
@@ -77,7 +78,8 @@ fn judge(model: &Model, sort: &str, policy: OnChange, changes: &[String]) -> Res
     let message = format!("the change to {name} is {sort}: it {}", changes.join(", and "));
     match policy {
         OnChange::Error => {
-            let hint = format!("if that is meant, pass `--allow-{sort}-model {name}`, or set `on_{sort}_change` on the model");
+            let hint =
+                format!("if that is meant, pass `--allow-{sort}-model {name}`, or set `on_{sort}_change` on the model");
             Err(model.definition.locate(Error::invalid(message).hint(hint)))
         }
         OnChange::Warn => Ok(Some(message)),

@@ -35,7 +35,13 @@ pub fn list(old: &Semantics, new: &Semantics, models: &[Change]) -> Vec<Semantic
         let joined = semantic.joins.keys().filter(|other| changed.contains(*other));
         let reasons: Vec<String> = joined.map(|other| format!("joins {other}")).collect();
         if !reasons.is_empty() {
-            changes.push(SemanticChange { kind: "semantic_model", name: name.clone(), change: ChangeKind::Indirect, reasons, diff: None });
+            changes.push(SemanticChange {
+                kind: "semantic_model",
+                name: name.clone(),
+                change: ChangeKind::Indirect,
+                reasons,
+                diff: None,
+            });
         }
     }
     let changed: BTreeSet<String> = changes.iter().map(|change| change.name.clone()).collect();

@@ -26,7 +26,9 @@ pub fn list(old: Option<&Settings>, new: &Settings) -> Result<Vec<SettingChange>
         changes.extend(compare(name, old.properties.get(name).cloned(), new.properties.get(name).cloned()));
     }
     changes.extend(compare("vde", Some(old.vde.to_string()), Some(new.vde.to_string())));
-    for (name, before, after) in [("before_all", &old.before_all, &new.before_all), ("after_all", &old.after_all, &new.after_all)] {
+    for (name, before, after) in
+        [("before_all", &old.before_all, &new.before_all), ("after_all", &old.after_all, &new.after_all)]
+    {
         if !mean_the_same(before, old.dialect, after, new.dialect)? {
             changes.extend(compare(name, as_written(before), as_written(after)));
         }

@@ -115,7 +115,9 @@ impl Task {
 
     pub(super) fn set_afresh(&mut self, afresh: bool) {
         match self.build {
-            Build::Compute | Build::ComputeAfresh => self.build = if afresh { Build::ComputeAfresh } else { Build::Compute },
+            Build::Compute | Build::ComputeAfresh => {
+                self.build = if afresh { Build::ComputeAfresh } else { Build::Compute }
+            }
             Build::MarkDone { .. } => self.build = Build::MarkDone { afresh },
             Build::AuditOnly | Build::Fail(_) => {}
         }
@@ -159,9 +161,9 @@ impl Task {
     pub fn partial(&self) -> Option<Interval> {
         let unit = self.snapshot.model.unit;
         if self.is_whole() {
-return None;
-}
-self.partial_until.map(|until| Interval::ending_at(unit.ceil(until), unit))
+            return None;
+        }
+        self.partial_until.map(|until| Interval::ending_at(unit.ceil(until), unit))
     }
 
     pub fn batch_count(&self) -> u64 {
@@ -182,7 +184,9 @@ self.partial_until.map(|until| Interval::ending_at(unit.ceil(until), unit))
 
     /// The steps that come before any batch.
     pub fn prepare(&self, ledger: &mut Ledger) -> Result<()> {
-        if let Some(manifest) = &self.create && !ledger.contains(&self.version) {
+        if let Some(manifest) = &self.create
+            && !ledger.contains(&self.version)
+        {
             ledger.put(Manifest::clone(manifest));
         }
         ledger.adopt(&self.version, &self.snapshot)?;

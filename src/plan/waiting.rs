@@ -1,7 +1,7 @@
 //! The intervals of a model that must wait for a parent.
 
-use super::{QueryAnalysis, Task};
 use super::schedule::Schedule;
+use super::{QueryAnalysis, Task};
 use crate::error::Result;
 use crate::name::ModelName;
 use crate::snapshot::Snapshot;
@@ -39,10 +39,10 @@ impl Schedule<'_> {
     /// What a table that is built whole would lack if it were built now.
     pub fn lacks(&self, snapshot: &Snapshot) -> Result<IntervalSet> {
         let mut lacks = IntervalSet::default();
-for parent in self.stored_parents(snapshot) {
-lacks = lacks.union(&self.gaps(parent)?);
-}
-Ok(lacks)
+        for parent in self.stored_parents(snapshot) {
+            lacks = lacks.union(&self.gaps(parent)?);
+        }
+        Ok(lacks)
     }
 
     /// The times for which a table has no good rows yet.

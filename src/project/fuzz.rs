@@ -90,7 +90,7 @@ fn root(folder: &str) -> std::path::PathBuf {
 
 fn definitions(fixture: &str) -> Definitions {
     let config = Config::load(&Location { root: root(fixture), ..Location::default() }).unwrap().ignore_remarks();
-Definitions::read(&config).unwrap().ignore_remarks()
+    Definitions::read(&config).unwrap().ignore_remarks()
 }
 
 fn now() -> Timestamp {

@@ -36,7 +36,8 @@ fn stored_ids_never_move() {
     let now = "2026-02-01T00:00:00Z".parse().unwrap();
     let engine = Engine::new(config.root.clone(), config.warehouse.clone(), Limits::new(None, None), now);
     let mut definitions = Definitions::read(&config).unwrap().ignore_remarks();
-    let mut project = Project::build(&mut definitions, &StateView::default(), &EnvName::prod(), &engine).ignore_remarks().unwrap();
+    let mut project =
+        Project::build(&mut definitions, &StateView::default(), &EnvName::prod(), &engine).ignore_remarks().unwrap();
     project.snapshots.sort_keys();
     let mut ids = "\n".to_owned();
     for (name, snapshot) in &project.snapshots {

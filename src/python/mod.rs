@@ -99,10 +99,10 @@ impl Python {
 
     /// The rows that Python gives go to `take`. A worker is used again only if its call came to a proper end.
     pub fn call<T: DeserializeOwned>(&self, request: &Json, answer: Answering, take: Rows) -> Result<Done<T>> {
-let action = request["do"].as_str().unwrap_or_default();
-let routine = request["routine"]["name"].as_str();
-let _span = tracing::debug_span!("python", action, routine).entered();
-let began = Instant::now();
+        let action = request["do"].as_str().unwrap_or_default();
+        let routine = request["routine"]["name"].as_str();
+        let _span = tracing::debug_span!("python", action, routine).entered();
+        let began = Instant::now();
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find_map(Worker::if_alive);
         let mut worker = idle.map_or_else(|| Worker::start(&self.setup), Ok)?;
         let deadline = Instant::now().checked_add(self.setup.timeout);
@@ -126,7 +126,7 @@ let began = Instant::now();
                 Message::Failed(fault) => break Err(Error::from(fault)),
             }
         };
-tracing::debug!(seconds = began.elapsed().as_secs_f64(), raised = ended.is_err(), "Python returned");
+        tracing::debug!(seconds = began.elapsed().as_secs_f64(), raised = ended.is_err(), "Python returned");
         self.idle.lock().push(worker);
         let Done { value, looked_outside } = ended?;
         Ok(Done { value: serde_json::from_value(value).map_err(garbled)?, looked_outside })

@@ -88,47 +88,50 @@ fn fill_in(config: &Config, text: &str) -> Result<Filled> {
 }
 
 fn read_test(config: &Config, test: &Key) -> Remarked<Result<UnitTest>> {
-Remarked::collect(|remarks| {
-    let honoured = ["model", "description", "inputs", "outputs", "vars"];
-let without_effect = ["schema", "gateway"];
-remarks.extend(test.unknown_fields(&[&honoured[..], &without_effect].concat())?);
-if !test.paths_among(&without_effect)?.is_empty() {
-        let notice = "a test's `schema` and `gateway` choose no database: tests run in memory, on the embedded engine";
-        remarks.push(Remark::Notice(notice.to_owned()));
-    }
-    let lacks = |key: &Key, what: &str| key.blame(Error::invalid(format!("the test has no {what}")));
-    let model = test.get("model").read(str::parse)?.ok_or_else(|| lacks(test, "`model`"))?;
-    let mut inputs = BTreeMap::new();
-    for input in test.get("inputs").fields()? {
-        let name = input.name().parse().map_err(|error| input.blame(error))?;
-remarks.extend(Data::unknown_fields(&input)?);
-if inputs.insert(name, Data::read(config, &input, false)?).is_some() {
-            return Err(input.blame(Error::invalid("this input is given twice")));
+    Remarked::collect(|remarks| {
+        let honoured = ["model", "description", "inputs", "outputs", "vars"];
+        let without_effect = ["schema", "gateway"];
+        remarks.extend(test.unknown_fields(&[&honoured[..], &without_effect].concat())?);
+        if !test.paths_among(&without_effect)?.is_empty() {
+            let notice =
+                "a test's `schema` and `gateway` choose no database: tests run in memory, on the embedded engine";
+            remarks.push(Remark::Notice(notice.to_owned()));
         }
-    }
-    let section = test.get("outputs");
-    remarks.extend(section.unknown_fields(&["query", "ctes", "partial"])?);
-    let partial = section.get("partial").flag()?.unwrap_or_default();
-    let ctes = section.get("ctes").fields()?.into_iter().map(|cte| (Some(cte.name().to_owned()), cte));
-    let outputs = ctes.chain(Some(section.get("query")).filter(Key::is_given).map(|query| (None, query)));
-    let outputs = Error::gather(outputs.map(|(cte, key)| {
-remarks.extend(Data::unknown_fields(&key)?);
-Ok((cte, Data::read(config, &key, partial)?))
-}))?;
-    if outputs.is_empty() {
-        return Err(lacks(&section, "`query` or `ctes` under `outputs`").hint("to expect no rows, write `query: []`"));
-    }
-    Ok(UnitTest {
-        name: test.name().to_owned(),
-        file: test.file.to_owned(),
-        line: test.line(),
-        model,
-        description: test.get("description").text()?,
-        inputs,
-        outputs,
-        vars: read_vars(&test.get("vars"))?,
+        let lacks = |key: &Key, what: &str| key.blame(Error::invalid(format!("the test has no {what}")));
+        let model = test.get("model").read(str::parse)?.ok_or_else(|| lacks(test, "`model`"))?;
+        let mut inputs = BTreeMap::new();
+        for input in test.get("inputs").fields()? {
+            let name = input.name().parse().map_err(|error| input.blame(error))?;
+            remarks.extend(Data::unknown_fields(&input)?);
+            if inputs.insert(name, Data::read(config, &input, false)?).is_some() {
+                return Err(input.blame(Error::invalid("this input is given twice")));
+            }
+        }
+        let section = test.get("outputs");
+        remarks.extend(section.unknown_fields(&["query", "ctes", "partial"])?);
+        let partial = section.get("partial").flag()?.unwrap_or_default();
+        let ctes = section.get("ctes").fields()?.into_iter().map(|cte| (Some(cte.name().to_owned()), cte));
+        let outputs = ctes.chain(Some(section.get("query")).filter(Key::is_given).map(|query| (None, query)));
+        let outputs = Error::gather(outputs.map(|(cte, key)| {
+            remarks.extend(Data::unknown_fields(&key)?);
+            Ok((cte, Data::read(config, &key, partial)?))
+        }))?;
+        if outputs.is_empty() {
+            return Err(
+                lacks(&section, "`query` or `ctes` under `outputs`").hint("to expect no rows, write `query: []`")
+            );
+        }
+        Ok(UnitTest {
+            name: test.name().to_owned(),
+            file: test.file.to_owned(),
+            line: test.line(),
+            model,
+            description: test.get("description").text()?,
+            inputs,
+            outputs,
+            vars: read_vars(&test.get("vars"))?,
+        })
     })
-})
 }
 
 pub(super) fn read_vars(section: &Key) -> Result<Vars> {

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::file::{is_test_file, read_file};
 use super::run::Trial;
-use crate::config::Remarked;
 use crate::authoring::edit_files::{write_whole, yaml_text};
+use crate::config::Remarked;
 use crate::config::relative;
 use crate::engine::{Grid, cell_text};
 use crate::error::{Error, Remark, Result};

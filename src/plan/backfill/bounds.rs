@@ -28,7 +28,9 @@ impl Planner<'_> {
     /// The time that an earlier plan fixed for the same `start`.
     fn applied_start(&self, model: &Model) -> Result<Option<Timestamp>> {
         for environment in [self.base, self.prod].into_iter().flatten() {
-            if let Some(entry) = environment.entry_of(model) && self.state.snapshot(entry)?.model.start == model.start {
+            if let Some(entry) = environment.entry_of(model)
+                && self.state.snapshot(entry)?.model.start == model.start
+            {
                 return Ok(Some(entry.start));
             }
         }
@@ -36,13 +38,20 @@ impl Planner<'_> {
     }
 
     /// As far as prod has got; for a model that prod has not built, as far as its parents, else to the clock.
-    pub(super) fn goal(&self, snapshot: &Snapshot, assignment: &Assignment, inheritance: &mut Inheritance) -> Result<Goal<'static>> {
+    pub(super) fn goal(
+        &self,
+        snapshot: &Snapshot,
+        assignment: &Assignment,
+        inheritance: &mut Inheritance,
+    ) -> Result<Goal<'static>> {
         let options = self.options;
         let model = &snapshot.model;
         let tick = if options.ignore_cron { options.now } else { model.last_tick(options.now)? };
         let due = model.last_end(tick, options.now);
         let in_prod = self.built_in_prod_until(model)?;
-        if let Some(mark) = in_prod && model.kind.is_stored() {
+        if let Some(mark) = in_prod
+            && model.kind.is_stored()
+        {
             inheritance.horizon = if mark < due { Some(mark) } else { None };
         }
         let mut until = in_prod.unwrap_or_else(|| inheritance.horizon.map_or(due, |horizon| horizon.min(due)));

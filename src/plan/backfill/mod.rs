@@ -55,7 +55,14 @@ struct Planner<'a> {
     warnings: Vec<String>,
 }
 
-pub fn schedule<'a>(project: &'a Project, state: &'a StateView, base: Option<&'a Environment>, assigned: &Assigned, options: &'a PlanOptions, analyzer: &'a dyn Analyzer) -> Result<Scheduled> {
+pub fn schedule<'a>(
+    project: &'a Project,
+    state: &'a StateView,
+    base: Option<&'a Environment>,
+    assigned: &Assigned,
+    options: &'a PlanOptions,
+    analyzer: &'a dyn Analyzer,
+) -> Result<Scheduled> {
     let prod_versions = state.prod_versions();
     let mut planner = Planner {
         state,
@@ -79,10 +86,16 @@ pub fn schedule<'a>(project: &'a Project, state: &'a StateView, base: Option<&'a
 }
 
 /// The models that are restated or have a table which is not prod's, with all that those are built from.
-fn needed_models<'a>(project: &'a Project, assigned: &Assigned, prod_versions: &HashSet<&VersionId>, options: &PlanOptions) -> HashSet<&'a ModelName> {
+fn needed_models<'a>(
+    project: &'a Project,
+    assigned: &Assigned,
+    prod_versions: &HashSet<&VersionId>,
+    options: &PlanOptions,
+) -> HashSet<&'a ModelName> {
     let mut needed = HashSet::new();
     for (name, snapshot) in project.snapshots.iter().rev() {
-        let has_own_table = snapshot.model.kind.is_stored() && !prod_versions.contains(&assigned.models[name].manifest.version);
+        let has_own_table =
+            snapshot.model.kind.is_stored() && !prod_versions.contains(&assigned.models[name].manifest.version);
         if has_own_table || needed.contains(name) || options.restate.contains(name) {
             needed.insert(name);
             needed.extend(snapshot.waits_for());
@@ -146,7 +159,13 @@ impl Planner<'_> {
     }
 
     /// Outside prod, gives the task a preview if it would write to prod's table, or write rows that prod must never get.
-    fn isolate_from_prod(&self, task: &mut Task, assignment: &Assignment, goal: Goal, inheritance: &mut Inheritance) -> Result<()> {
+    fn isolate_from_prod(
+        &self,
+        task: &mut Task,
+        assignment: &Assignment,
+        goal: Goal,
+        inheritance: &mut Inheritance,
+    ) -> Result<()> {
         if self.options.env.is_prod() {
             return Ok(());
         }
@@ -157,7 +176,9 @@ impl Planner<'_> {
             && self.needed.contains(snapshot.name())
             && snapshot.model.kind.is_stored()
             && (task.create.is_some() || !self.schedule.missing(task, goal)?.is_empty());
-        let diverges = !inheritance.restated.is_empty() || (inheritance.diverges && !is_borrowed) || (task.marks_done() && lacks_rows);
+        let diverges = !inheritance.restated.is_empty()
+            || (inheritance.diverges && !is_borrowed)
+            || (task.marks_done() && lacks_rows);
         let preview = if diverges && Task::is_ever_built(snapshot) && !assignment.manifest.diverges() {
             Preview::Diverged
         } else if is_borrowed && lacks_rows {
@@ -251,7 +272,8 @@ impl Planner<'_> {
             }
         }
         let tasks = self.schedule.tasks;
-        let entry = |task: &Task| Entry { snapshot: task.snapshot.id(), version: task.version.clone(), start: task.start };
+        let entry =
+            |task: &Task| Entry { snapshot: task.snapshot.id(), version: task.version.clone(), start: task.start };
         let entries = tasks.iter().map(|task| (task.snapshot.name().clone(), entry(task))).collect();
         Scheduled { tasks, entries, restated: self.restated, restated_below, warnings: self.warnings }
     }

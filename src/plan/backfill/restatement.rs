@@ -36,7 +36,13 @@ fn is_protected(snapshot: &Snapshot, options: &PlanOptions) -> bool {
 
 impl Planner<'_> {
     /// Gives the task the times that it must build again although it has them.
-    pub(super) fn mark_redo(&mut self, task: &mut Task, assignment: &Assignment, goal: Goal, inheritance: &mut Inheritance) -> Result<()> {
+    pub(super) fn mark_redo(
+        &mut self,
+        task: &mut Task,
+        assignment: &Assignment,
+        goal: Goal,
+        inheritance: &mut Inheritance,
+    ) -> Result<()> {
         let snapshot = &task.snapshot;
         let name = snapshot.name();
         let table = &assignment.manifest;
@@ -95,7 +101,13 @@ impl Planner<'_> {
     }
 
     /// Where a forward-only change, of the model or above it, takes effect.
-    fn effective_times(&self, snapshot: &Snapshot, origin: Origin, goal: Goal, from_above: &IntervalSet) -> IntervalSet {
+    fn effective_times(
+        &self,
+        snapshot: &Snapshot,
+        origin: Origin,
+        goal: Goal,
+        from_above: &IntervalSet,
+    ) -> IntervalSet {
         let Origin::ForwardOnly { effective_from } = origin else {
             return if snapshot.model.kind.is_stored() { IntervalSet::default() } else { from_above.clone() };
         };

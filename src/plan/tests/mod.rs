@@ -64,7 +64,13 @@ fn prod_reuses_the_versions_that_dev_has_built() {
 fn a_breaking_change_rebuilds_its_children_in_new_versions() {
     let world = deployed();
     let plan = world.plan(&edited_shop(), &options("prod", 4));
-    assert_eq!(changes(&plan), [("s.orders", ChangeKind::Direct, Category::Breaking), ("s.revenue", ChangeKind::Indirect, Category::IndirectBreaking)]);
+    assert_eq!(
+        changes(&plan),
+        [
+            ("s.orders", ChangeKind::Direct, Category::Breaking),
+            ("s.revenue", ChangeKind::Indirect, Category::IndirectBreaking)
+        ]
+    );
     assert_eq!(plan.changes[1].reasons, ["the rows of s.orders can change"]);
     for task in &plan.tasks {
         assert!(!world.state.ledger.contains(&task.version));

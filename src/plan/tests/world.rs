@@ -6,9 +6,14 @@ use std::sync::Arc;
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Defaults, Type, read_model};
 use crate::name::{EnvName, ModelName};
-use crate::plan::{self, Analyzer, Backfill, Plan, PlanOptions, QueryAnalysis, Revert, RevertTarget, RunOptions, RunPlan, Task};
+use crate::plan::{
+    self, Analyzer, Backfill, Plan, PlanOptions, QueryAnalysis, Revert, RevertTarget, RunOptions, RunPlan, Task,
+};
 use crate::project::Project;
-use crate::snapshot::{Environment, Fill, Fingerprint, Inputs, Lineage, Manifest, OpId, Operation, OperationKind, Settings, Snapshot, StateView, Trace};
+use crate::snapshot::{
+    Environment, Fill, Fingerprint, Inputs, Lineage, Manifest, OpId, Operation, OperationKind, Settings, Snapshot,
+    StateView, Trace,
+};
 use crate::sql::Fragment;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
@@ -23,7 +28,8 @@ pub fn days(start: u8, end: u8) -> IntervalSet {
 
 /// A daily model with the one column `day`. Any edit to its query, or above it, changes its rows.
 pub fn snapshot(name: &str, query: &str, parent: Option<&Arc<Snapshot>>) -> Arc<Snapshot> {
-    let text = format!("MODEL (name {name}, kind INCREMENTAL_BY_TIME_RANGE (time_column day), start '2026-01-01'); {query}");
+    let text =
+        format!("MODEL (name {name}, kind INCREMENTAL_BY_TIME_RANGE (time_column day), start '2026-01-01'); {query}");
     let defaults = Defaults::new(Default::default()).unwrap();
     let model = read_model(&Fragment::whole("m.sql", &text), &defaults, &[]).unwrap().models.remove(0);
     let above = parent.map_or(Digest::default(), |parent| parent.lineage.rows.digest);

@@ -91,7 +91,19 @@ impl<'a> Assigner<'a> {
         let is_below_old_rows = parents().any(|parent| parent.keeps_old_rows);
         let must_keep_old_rows = is_below_old_rows || (forward_only_is_demanded && (is_direct || is_indirect));
 
-        Ok(Comparison { new, old, prod, kind, causes, verdict, is_forced, is_excused, is_forward_only, is_below_old_rows, must_keep_old_rows })
+        Ok(Comparison {
+            new,
+            old,
+            prod,
+            kind,
+            causes,
+            verdict,
+            is_forced,
+            is_excused,
+            is_forward_only,
+            is_below_old_rows,
+            must_keep_old_rows,
+        })
     }
 
     /// What the model goes on from in the environment, which has its former name while a rename is pending.

@@ -47,7 +47,9 @@ pub enum Origin {
     New,
     /// A clone with the same rows, because `vde` was switched or something was renamed.
     Moved,
-    ForwardOnly { effective_from: Option<Timestamp> },
+    ForwardOnly {
+        effective_from: Option<Timestamp>,
+    },
 }
 
 /// The version that a model gets.
@@ -71,7 +73,12 @@ struct Assigner<'a> {
     refusals: Vec<Error>,
 }
 
-pub fn assign(project: &Project, state: &StateView, base: Option<&Environment>, options: &PlanOptions) -> Result<Assigned> {
+pub fn assign(
+    project: &Project,
+    state: &StateView,
+    base: Option<&Environment>,
+    options: &PlanOptions,
+) -> Result<Assigned> {
     let mut assigner = Assigner {
         project,
         state,
@@ -102,7 +109,7 @@ impl<'a> Assigner<'a> {
         self.guard_history(&comparison, &choice);
         self.warn_of_lost_forward_only_rows(&comparison, &choice);
         let explanation = self.explain(&comparison, &choice);
-tracing::debug!(model = %new.name(), change = ?explanation.change, origin = ?choice.origin, version = %choice.manifest.version, "chose a version");
+        tracing::debug!(model = %new.name(), change = ?explanation.change, origin = ?choice.origin, version = %choice.manifest.version, "chose a version");
 
         let rebuilt_from_old_rows = comparison.is_below_old_rows && !comparison.keeps_rows_with(&choice);
         Ok(Assignment {

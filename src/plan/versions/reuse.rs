@@ -27,7 +27,12 @@ pub struct VersionIndex<'a> {
 }
 
 impl<'a> VersionIndex<'a> {
-    pub fn new(project: &'a Project, state: &'a StateView, base: Option<&Environment>, options: &PlanOptions) -> Result<Self> {
+    pub fn new(
+        project: &'a Project,
+        state: &'a StateView,
+        base: Option<&Environment>,
+        options: &PlanOptions,
+    ) -> Result<Self> {
         let mut reusable: Vec<_> = state.ledger.iter().filter(|table| table.preview.is_none()).collect();
         if options.now <= options.wall {
             // These were built by a clock that was ahead.
@@ -94,7 +99,9 @@ impl<'a> Assigner<'a> {
             return None;
         }
         let old = self.usable_old(comparison);
-        if comparison.is_excused && let Some(old) = old {
+        if comparison.is_excused
+            && let Some(old) = old
+        {
             return Some(old.table);
         }
         if self.index.reordered.contains(new.name()) {

@@ -48,34 +48,42 @@ struct ChecksReader<'a> {
 }
 
 impl ChecksReader<'_> {
-fn packs(&mut self) -> Result<Vec<Pack>> {
-let file = self.file;
-    let document = Document::plain(&file.file, &with_distinct_models(&file.text));
-    let document = document.map_err(|error| error.in_file(&file.file, &file.text))?;
-    let top = document.root();
-    if is_dq(file) {
-        self.remarks.extend(top.unknown_fields(&["kind", "name", "description", "depends_on", "filter", "profiles", "rules"])?);
-        let target = top.get("depends_on");
-        let [model] = &target.texts()?[..] else {
-            return Err(target.blame(Error::invalid("expected the one model that the rules are about")));
+    fn packs(&mut self) -> Result<Vec<Pack>> {
+        let file = self.file;
+        let document = Document::plain(&file.file, &with_distinct_models(&file.text));
+        let document = document.map_err(|error| error.in_file(&file.file, &file.text))?;
+        let top = document.root();
+        if is_dq(file) {
+            self.remarks.extend(top.unknown_fields(&[
+                "kind",
+                "name",
+                "description",
+                "depends_on",
+                "filter",
+                "profiles",
+                "rules",
+            ])?);
+            let target = top.get("depends_on");
+            let [model] = &target.texts()?[..] else {
+                return Err(target.blame(Error::invalid("expected the one model that the rules are about")));
+            };
+            return self.pack(&top, model, target.line(), &[top.get("rules")]).map(|pack| vec![pack]);
+        }
+        if top.is_given() && !top.fields()?.iter().any(|field| field.name().eq_ignore_ascii_case("checks")) {
+            return Err(top.blame(Error::invalid("expected `checks:` or `kind: dq`")));
+        }
+        self.remarks.extend(top.unknown_fields(&["checks"])?);
+        let mut entry = |entry: &Key| {
+            let model = entry.name().split(REPEATED).next().unwrap_or_default();
+            let line = entry.line();
+            let entry = entry.unnamed();
+            let is_rules = |field: &Key| !["filter", "profiles"].contains(&field.name().to_lowercase().as_str());
+            let lists: Vec<Key> = entry.fields()?.into_iter().filter(is_rules).collect();
+            self.remarks.extend(entry.unknown_fields(&[&DIMENSIONS[..], &["filter", "profiles"]].concat())?);
+            self.pack(&entry, model, line, &lists)
         };
-        return self.pack(&top, model, target.line(), &[top.get("rules")]).map(|pack| vec![pack]);
+        Error::gather(top.get("checks").fields()?.iter().map(&mut entry))
     }
-    if top.is_given() && !top.fields()?.iter().any(|field| field.name().eq_ignore_ascii_case("checks")) {
-        return Err(top.blame(Error::invalid("expected `checks:` or `kind: dq`")));
-    }
-    self.remarks.extend(top.unknown_fields(&["checks"])?);
-    let mut entry = |entry: &Key| {
-        let model = entry.name().split(REPEATED).next().unwrap_or_default();
-        let line = entry.line();
-        let entry = entry.unnamed();
-        let is_rules = |field: &Key| !["filter", "profiles"].contains(&field.name().to_lowercase().as_str());
-        let lists: Vec<Key> = entry.fields()?.into_iter().filter(is_rules).collect();
-        self.remarks.extend(entry.unknown_fields(&[&DIMENSIONS[..], &["filter", "profiles"]].concat())?);
-        self.pack(&entry, model, line, &lists)
-    };
-    Error::gather(top.get("checks").fields()?.iter().map(&mut entry))
-}
 
     fn pack(&mut self, section: &Key, model: &str, line: usize, lists: &[Key]) -> Result<Pack> {
         let file = self.file.file.clone();
@@ -106,7 +114,7 @@ let file = self.file;
             check.options.extend(filter.map(|sql| ("model filter".to_owned(), sql.clone())));
             check.filters.extend(filter.cloned());
             self.remarks.extend(options.unknown_fields(&known_options(&check))?);
-read_options(&mut check, &options)?;
+            read_options(&mut check, &options)?;
             check.finish().map(|()| check)
         };
         read().map_err(|error| error.at_line(line).in_file(&file.file, &file.text))

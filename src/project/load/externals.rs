@@ -2,10 +2,10 @@
 
 use super::external_model::{ExternalFiles, ExternalModel};
 
+use crate::config::Config;
 use crate::config::Remarked;
 use crate::config::yaml;
 use crate::config::yaml::{Key, require_set};
-use crate::config::{Config};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, Format, Model};
@@ -23,7 +23,12 @@ pub enum External {
     Unlocated(ModelName),
 }
 
-pub fn read(file: &Fragment, config: &Config, defaults: &Defaults, audits: &[AuditDefinition]) -> Remarked<Result<Vec<External>>> {
+pub fn read(
+    file: &Fragment,
+    config: &Config,
+    defaults: &Defaults,
+    audits: &[AuditDefinition],
+) -> Remarked<Result<Vec<External>>> {
     Remarked::collect(|remarks| {
         let document = yaml::read(&file.file, &file.text, &config.env_vars)?;
         yaml::remember_secrets(&document, &file.text, &config.env_vars);
@@ -32,7 +37,8 @@ pub fn read(file: &Fragment, config: &Config, defaults: &Defaults, audits: &[Aud
             let error = Error::invalid("expected a list of external models");
             return Err(root.blame(error.hint("start each with `- name: schema.table`")));
         }
-        let is_chosen = |gateway: &str| config.gateway.as_ref().is_some_and(|chosen| chosen.eq_ignore_ascii_case(gateway));
+        let is_chosen =
+            |gateway: &str| config.gateway.as_ref().is_some_and(|chosen| chosen.eq_ignore_ascii_case(gateway));
         let mut externals = Vec::new();
         for entry in root.items() {
             let Some(name) = entry.get("name").text()? else {
@@ -50,7 +56,13 @@ pub fn read(file: &Fragment, config: &Config, defaults: &Defaults, audits: &[Aud
     })
 }
 
-fn read_entry(entry: &Key, name: &str, line: usize, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<External> {
+fn read_entry(
+    entry: &Key,
+    name: &str,
+    line: usize,
+    defaults: &Defaults,
+    audits: &[AuditDefinition],
+) -> Result<External> {
     let name: ModelName = name.parse()?;
     let Some(files) = read_files(entry, &name)? else { return Ok(External::Unlocated(name)) };
     let columns = read_columns(entry)?;

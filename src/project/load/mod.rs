@@ -56,8 +56,8 @@ pub struct Definitions {
 impl Definitions {
     /// Faults in the files are kept for `Project::build`, which adds its own.
     pub fn read(config: &Config) -> Result<Remarked<Self>> {
-let _span = tracing::debug_span!("load").entered();
-let mut remarks = Vec::new();
+        let _span = tracing::debug_span!("load").entered();
+        let mut remarks = Vec::new();
         let mut definitions = Self::default();
         definitions.semantics.dialect = config.defaults.dialect();
         let mut without_effect = BTreeSet::new();
@@ -79,7 +79,11 @@ let mut remarks = Vec::new();
         }
         definitions.check_renames();
         definitions.note_secrets();
-tracing::debug!(models = definitions.models.len(), errors = definitions.errors.len(), "read the project's files");
+        tracing::debug!(
+            models = definitions.models.len(),
+            errors = definitions.errors.len(),
+            "read the project's files"
+        );
         Ok(Remarked { value: definitions, remarks })
     }
 
@@ -116,8 +120,13 @@ tracing::debug!(models = definitions.models.len(), errors = definitions.errors.l
         Ok(audits)
     }
 
-    fn add_externals(&mut self, config: &Config, defaults: &Defaults, audits: &[AuditDefinition]) -> Result<Vec<Remark>> {
-let mut remarks = Vec::new();
+    fn add_externals(
+        &mut self,
+        config: &Config,
+        defaults: &Defaults,
+        audits: &[AuditDefinition],
+    ) -> Result<Vec<Remark>> {
+        let mut remarks = Vec::new();
         for path in self::external_entries::files(config)? {
             match read_text(config, &path)
                 .and_then(|file| externals::read(&file, config, defaults, audits).pass_on(&mut remarks))
@@ -177,7 +186,7 @@ let mut remarks = Vec::new();
 
     /// The files that say more about the models.
     fn add_yaml_files(&mut self, config: &Config, defaults: &Defaults) -> Result<Vec<Remark>> {
-let mut remarks = Vec::new();
+        let mut remarks = Vec::new();
         let names = NameIndex::new(self.models.keys().chain(&self.unreadable).chain(&self.disabled));
         let mut unread = Vec::new();
         for folder in ["checks", "dq", "models", "semantics", "metrics"] {

@@ -44,27 +44,28 @@ struct SemanticsReader<'a> {
 }
 
 impl SemanticsReader<'_> {
-fn add_file(&mut self, file: &Fragment) -> Result<bool> {
-    let document = Document::plain(&file.file, &file.text).map_err(|error| error.in_file(&file.file, &file.text))?;
-    let top = document.root();
-    match top.get("kind").text()?.map(|kind| kind.to_lowercase()).as_deref() {
-        Some("semantic") => self.add_model(&top, &required(&top, "depends_on")?, Some(required(&top, "name")?))?,
-        Some("metric") => self.add_metric(&top, &required(&top, "name")?)?,
-        Some(_) => return Ok(false),
-        None => {
-            let [models, metrics] = [MODELS, METRICS].map(|[name, other]| top.get(name).or(top.get(other)));
-            // A list under `models:` is how dbt describes its own.
-            if !models.value.is_object() && !metrics.is_given() {
-                return Ok(!top.is_given());
+    fn add_file(&mut self, file: &Fragment) -> Result<bool> {
+        let document =
+            Document::plain(&file.file, &file.text).map_err(|error| error.in_file(&file.file, &file.text))?;
+        let top = document.root();
+        match top.get("kind").text()?.map(|kind| kind.to_lowercase()).as_deref() {
+            Some("semantic") => self.add_model(&top, &required(&top, "depends_on")?, Some(required(&top, "name")?))?,
+            Some("metric") => self.add_metric(&top, &required(&top, "name")?)?,
+            Some(_) => return Ok(false),
+            None => {
+                let [models, metrics] = [MODELS, METRICS].map(|[name, other]| top.get(name).or(top.get(other)));
+                // A list under `models:` is how dbt describes its own.
+                if !models.value.is_object() && !metrics.is_given() {
+                    return Ok(!top.is_given());
+                }
+                self.remarks.extend(top.unknown_fields(&[MODELS, METRICS].concat())?);
+                let models = Error::gather(models.fields()?.iter().map(|key| self.add_model(key, key.name(), None)));
+                let metrics = Error::gather(entries(&metrics)?.iter().map(|(name, key)| self.add_metric(key, name)));
+                Error::all(models.err().into_iter().chain(metrics.err()))?;
             }
-            self.remarks.extend(top.unknown_fields(&[MODELS, METRICS].concat())?);
-            let models = Error::gather(models.fields()?.iter().map(|key| self.add_model(key, key.name(), None)));
-            let metrics = Error::gather(entries(&metrics)?.iter().map(|(name, key)| self.add_metric(key, name)));
-            Error::all(models.err().into_iter().chain(metrics.err()))?;
         }
+        Ok(true)
     }
-    Ok(true)
-}
 
     fn add_model(&mut self, key: &Key, model: &str, name: Option<String>) -> Result<()> {
         let own = ["kind", "depends_on", "alias", "dimensions", "measures", "segments", "joins", "policies"];

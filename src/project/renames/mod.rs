@@ -46,12 +46,7 @@ struct Comparison<'a> {
 }
 
 impl Renames {
-    pub fn find(
-        project: &Project,
-        state: &StateView,
-        env: &EnvName,
-        engine: &Engine,
-    ) -> Result<Remarked<Self>> {
+    pub fn find(project: &Project, state: &StateView, env: &EnvName, engine: &Engine) -> Result<Remarked<Self>> {
         let mut renames = Self::default();
         let declares = |new: &Arc<Snapshot>| new.model.renamed_from.is_some() || !new.model.renamed_columns.is_empty();
         if !project.snapshots.values().any(declares) {

@@ -57,7 +57,12 @@ struct Typing<'a> {
 
 impl Project {
     /// Fails with every fault in the project.
-    pub fn build(definitions: &mut Definitions, state: &StateView, env: &EnvName, engine: &Engine) -> Remarked<Result<Self>> {
+    pub fn build(
+        definitions: &mut Definitions,
+        state: &StateView,
+        env: &EnvName,
+        engine: &Engine,
+    ) -> Remarked<Result<Self>> {
         earlier_releases::keep_applied_routines(definitions, state, env);
         let untouched = Untouched::find(definitions, state, env);
         let graph = Graph::knowing(definitions, &untouched);
@@ -65,9 +70,9 @@ impl Project {
         let (layers, cycles) = graph.layers(&definitions.models);
         let mut errors = [definitions.errors.clone(), cycles].concat();
         let mut typing = match Typing::new(definitions, &graph, untouched, state, env, engine) {
-Ok(typing) => typing,
-Err(error) => return Remarked { value: Err(error), remarks: Vec::new() },
-};
+            Ok(typing) => typing,
+            Err(error) => return Remarked { value: Err(error), remarks: Vec::new() },
+        };
         let hooks = |hook| hook_statements(settings, hook, env, definitions.models.keys(), engine.now);
         let stored = typing.plain.lock().clone();
         // Models may read the tables that before_all makes. Its faults are found below, once it can see the models.
@@ -116,16 +121,16 @@ Err(error) => return Remarked { value: Err(error), remarks: Vec::new() },
             )));
         }
         if let Err(error) = Error::all(errors) {
-return Remarked { value: Err(error), remarks };
-}
-let project = Self {
+            return Remarked { value: Err(error), remarks };
+        }
+        let project = Self {
             snapshots,
             seeds: definitions.seeds.clone(),
             settings: settings.clone(),
             semantics: definitions.semantics.clone().into(),
             renames: Default::default(),
         };
-Remarked { value: Ok(project), remarks }
+        Remarked { value: Ok(project), remarks }
     }
 
     /// For looking at part of a project, where hooks would name models that are left out.
@@ -171,13 +176,13 @@ impl<'a> Typing<'a> {
     }
 
     fn model(&self, model: &Model) -> (Typed, Option<Error>) {
-let _span = tracing::debug_span!("typing", model = %model.name).entered();
+        let _span = tracing::debug_span!("typing", model = %model.name).entered();
         let is_sound = |name| matches!(self.typed.get(name), Some(Typed::Snapshot(..)));
         let error = if self.graph.waits_for(&model.name).all(is_sound) {
             match self.snapshot(model) {
                 Ok(snapshot) => {
                     tracing::debug!(snapshot = %snapshot.id(), columns = snapshot.columns.len(), "typed");
-let faults = self.check_attachments(&snapshot).err();
+                    let faults = self.check_attachments(&snapshot).err();
                     return (Typed::Snapshot(snapshot, OnceLock::new()), faults);
                 }
                 Err(error) => Some(error),

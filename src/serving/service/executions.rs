@@ -152,7 +152,7 @@ impl Service {
                 self.work_added.notify_one();
             }
         }
-tracing::debug!(query = %prepared.question.fingerprint, strategy = ?statement.strategy, "submitted");
+        tracing::debug!(query = %prepared.question.fingerprint, strategy = ?statement.strategy, "submitted");
         executions.counts.submitted[statement.strategy as usize] += 1;
         let receipt = self
             .log
@@ -216,7 +216,7 @@ tracing::debug!(query = %prepared.question.fingerprint, strategy = ?statement.st
     /// A worker's life.
     pub fn work(&self) {
         while let Some((key, job, started_at)) = self.start_next() {
-let _span = tracing::debug_span!("query", fingerprint = %job.prepared.question.fingerprint).entered();
+            let _span = tracing::debug_span!("query", fingerprint = %job.prepared.question.fingerprint).entered();
             let answer = catch_unwind(AssertUnwindSafe(|| self.execute(&job)));
             self.finish(key, &job, started_at, answer.unwrap_or_else(|_| Err(Error::bug("the engine panicked"))));
         }
@@ -266,11 +266,11 @@ let _span = tracing::debug_span!("query", fingerprint = %job.prepared.question.f
 
     fn finish(&self, key: Digest, job: &Job, started_at: Timestamp, answer: Result<Answer>) {
         let now = self.now();
-let seconds = now.duration_since(started_at).as_secs_f64();
-match &answer {
-Ok(answer) => tracing::debug!(rows = answer.rows, bytes = answer.bytes, seconds, "executed"),
-Err(error) => tracing::debug!(kind = ?error.kind(), seconds, "failed"),
-}
+        let seconds = now.duration_since(started_at).as_secs_f64();
+        match &answer {
+            Ok(answer) => tracing::debug!(rows = answer.rows, bytes = answer.bytes, seconds, "executed"),
+            Err(error) => tracing::debug!(kind = ?error.kind(), seconds, "failed"),
+        }
         let id = answer.as_ref().ok().map(|answer| answer.id.clone());
         let error = answer.as_ref().err().map(|error| error.clone().unplaced().to_string());
         let course = Course { started_at: Some(started_at), ended_at: Some(now), answer: id.clone(), error };

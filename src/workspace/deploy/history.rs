@@ -71,7 +71,9 @@ impl Workspace {
         for operation in all.iter_mut() {
             operation.outcome = standing.of(operation);
         }
-        if let Some(env) = env && all.iter().all(|operation| operation.environment != *env) {
+        if let Some(env) = env
+            && all.iter().all(|operation| operation.environment != *env)
+        {
             return Err(no_environment(env, all.iter().map(|operation| &operation.environment)));
         }
         Ok(all.into_iter().rev().filter(|operation| env.is_none_or(|env| operation.environment == *env)).collect())
@@ -92,7 +94,8 @@ impl Workspace {
         let engine = self.engine(Self::wall());
         let current = state.environment(&env)?.clone();
         let deployed = state.snapshots_of(&current)?;
-        let allow_destructive = Selection::of_snapshots(&self.config.root, deployed.values()).select(allow_destructive)?;
+        let allow_destructive =
+            Selection::of_snapshots(&self.config.root, deployed.values()).select(allow_destructive)?;
         late_data::note_losses(&mut state, &env, &engine)?;
         let to = match to {
             Some(id) => AsOf::Operation(id).operation(&reader)?.id,
@@ -124,11 +127,18 @@ impl Workspace {
 }
 
 /// The environment as operation `to` left it, and what has happened to it since.
-fn read_revert_target(reader: &Reader, env: &EnvName, to: OpId, allow_destructive: BTreeSet<ModelName>) -> Result<RevertTarget> {
-    let promotions = reader.operations()?.into_iter().filter(|operation| operation.promoted && operation.environment == *env);
+fn read_revert_target(
+    reader: &Reader,
+    env: &EnvName,
+    to: OpId,
+    allow_destructive: BTreeSet<ModelName>,
+) -> Result<RevertTarget> {
+    let promotions =
+        reader.operations()?.into_iter().filter(|operation| operation.promoted && operation.environment == *env);
     let (earlier, undone): (Vec<_>, Vec<_>) = promotions.partition(|operation| operation.id <= to);
     let Some(first_undone) = undone.first() else {
-        return Err(Error::invalid(format!("no plan has changed `{env}` since operation {to}")).hint("a revert undoes plans, not runs"));
+        return Err(Error::invalid(format!("no plan has changed `{env}` since operation {to}"))
+            .hint("a revert undoes plans, not runs"));
     };
     let Some(environment) = reader.environment_as_of(env, to)? else {
         if let Some(operation) = earlier.last() {

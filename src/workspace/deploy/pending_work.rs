@@ -69,7 +69,13 @@ impl Workspace {
     }
 
     /// Looks at the sources, asks the signals, and plans a run. `resting` are the models that wait for a retry.
-    pub(super) fn survey(&self, request: &RunRequest, resting: &BTreeSet<ModelName>, reader: Reader, engine: &Engine) -> Result<Survey> {
+    pub(super) fn survey(
+        &self,
+        request: &RunRequest,
+        resting: &BTreeSet<ModelName>,
+        reader: Reader,
+        engine: &Engine,
+    ) -> Result<Survey> {
         let env = self.env_or_default(request.env.clone());
         let mut state = reader.view()?;
         let environment = state.environment(&env)?.clone();
@@ -90,7 +96,8 @@ impl Workspace {
             if request.ignore_signals { Ok(IntervalSet::default()) } else { signals.unready(model, signal, asked) }
         };
         let analyzer = EngineAnalyzer { engine, models: &models };
-        let RunPlan { tasks, outlooks, warnings } = plan::schedule_run(&state, &environment, &options, &analyzer, &ask_signal)?;
+        let RunPlan { tasks, outlooks, warnings } =
+            plan::schedule_run(&state, &environment, &options, &analyzer, &ask_signal)?;
         self.remark(findings.iter().flat_map(Finding::warnings));
         self.remark(warnings.iter().map(|error| Remark::Warning(error.to_string())));
 
@@ -107,10 +114,18 @@ impl Workspace {
     }
 
     /// Resolves the request's selectors and times, and reads what the planner needs of the state's other records.
-    fn run_options(&self, request: &RunRequest, env: &EnvName, snapshots: &BTreeMap<ModelName, Arc<Snapshot>>, reader: &Reader, now: Timestamp) -> Result<RunOptions> {
+    fn run_options(
+        &self,
+        request: &RunRequest,
+        env: &EnvName,
+        snapshots: &BTreeMap<ModelName, Arc<Snapshot>>,
+        reader: &Reader,
+        now: Timestamp,
+    ) -> Result<RunOptions> {
         let (start, end) = request.span.bounds(now)?;
         let selection = Selection::of_snapshots(&self.config.root, snapshots.values());
-        let mut only = selection.select_if_any(&request.select, &mut |unknown| self.remark([Remark::Warning(unknown.to_string())]))?;
+        let mut only = selection
+            .select_if_any(&request.select, &mut |unknown| self.remark([Remark::Warning(unknown.to_string())]))?;
         let forced = chosen(&selection, "--force", &request.force)?;
         if let Some(only) = &mut only {
             only.extend(forced.iter().cloned());
@@ -124,7 +139,9 @@ impl Workspace {
         }
         let mut last_checked = HashMap::new();
         for (name, snapshot) in snapshots {
-            if RunOptions::checks_freshness(&snapshot.model) && let Some(trends) = reader.trends_of(env, name)? {
+            if RunOptions::checks_freshness(&snapshot.model)
+                && let Some(trends) = reader.trends_of(env, name)?
+            {
                 last_checked.insert(name.clone(), trends.checked_as_of);
             }
         }
@@ -144,7 +161,14 @@ impl Workspace {
         })
     }
 
-    fn late_data_left_by_run(&self, tasks: &[Task], findings: &[Finding], state: &StateView, env: &EnvName, engine: &Engine) -> Result<Vec<LateData>> {
+    fn late_data_left_by_run(
+        &self,
+        tasks: &[Task],
+        findings: &[Finding],
+        state: &StateView,
+        env: &EnvName,
+        engine: &Engine,
+    ) -> Result<Vec<LateData>> {
         let mut left: Vec<LateData> = findings.iter().filter_map(|finding| finding.late_data(state, env)).collect();
         left.retain(|late| !late.is_taken_in_by(tasks));
         // With a listing of its own, as a hook or a model may yet write files that a build is to see.
@@ -160,7 +184,13 @@ impl Workspace {
 }
 
 /// Looks at the files behind the chosen tables. Outside prod, prod's are left to prod.
-fn look_at_sources(state: &StateView, environment: &Environment, options: &RunOptions, models: &Models, engine: &Engine) -> Result<Vec<Finding>> {
+fn look_at_sources(
+    state: &StateView,
+    environment: &Environment,
+    options: &RunOptions,
+    models: &Models,
+    engine: &Engine,
+) -> Result<Vec<Finding>> {
     let prod_versions = state.prod_versions();
     let mut tables = Vec::new();
     for (name, entry) in &environment.entries {

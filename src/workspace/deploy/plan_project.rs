@@ -37,7 +37,13 @@ pub struct LoadedProject {
 }
 
 impl Workspace {
-    pub(super) fn load_project(&self, request: &PlanRequest, files: Result<Remarked<Definitions>>, reader: Reader, baseline: &Baseline) -> Result<LoadedProject> {
+    pub(super) fn load_project(
+        &self,
+        request: &PlanRequest,
+        files: Result<Remarked<Definitions>>,
+        reader: Reader,
+        baseline: &Baseline,
+    ) -> Result<LoadedProject> {
         if request.only_restates() {
             let project = self.applied_project(files.ok().map(Remarked::ignore_remarks), baseline)?;
             return Ok(LoadedProject { project, definitions: None, selected: None });
@@ -46,7 +52,9 @@ impl Workspace {
         let selected = self.keep_selected_edits(request, &mut files.value, &reader, baseline)?;
         let mut definitions = self.show(files);
         let project = self.build(&mut definitions, baseline.state, baseline.env, baseline.engine);
-        if !request.skip_linter && let Some(linter) = self.linter()? {
+        if !request.skip_linter
+            && let Some(linter) = self.linter()?
+        {
             let outlines = Outlines::new(&self.config, &definitions, baseline.engine, project.as_ref().ok());
             self.require_clean(&linter, &outlines, selected.as_ref(), project.as_ref().err())?;
         }
@@ -68,7 +76,8 @@ impl Workspace {
         let is_applied = |model: &Model| {
             snapshots.get(&model.name).is_some_and(|applied| applied.model.definition.text == model.definition.text)
         };
-        let is_unedited = |local: Definitions| local.models.len() == snapshots.len() && local.models.values().all(is_applied);
+        let is_unedited =
+            |local: Definitions| local.models.len() == snapshots.len() && local.models.values().all(is_applied);
         if !local.is_some_and(is_unedited) {
             let notice = "the project has edits, which a restatement leaves out; `vulcan plan` applies them";
             self.remark([Remark::Notice(notice.to_owned())]);
@@ -84,7 +93,13 @@ impl Workspace {
 
     /// Takes the models that are not selected, and those of other projects, as they are deployed.
     /// Returns the rest, unless that is all.
-    fn keep_selected_edits(&self, request: &PlanRequest, definitions: &mut Definitions, reader: &Reader, baseline: &Baseline) -> Result<Option<BTreeSet<ModelName>>> {
+    fn keep_selected_edits(
+        &self,
+        request: &PlanRequest,
+        definitions: &mut Definitions,
+        reader: &Reader,
+        baseline: &Baseline,
+    ) -> Result<Option<BTreeSet<ModelName>>> {
         let deployed = baseline.deployed;
         let mut selected = definitions.keep_other_projects(&self.config, deployed);
         if !request.select.is_empty() {
@@ -95,7 +110,9 @@ impl Workspace {
             selected = Some(named);
         }
         if let Some(selected) = &selected {
-            definitions.semantics.keep_changes_of(|model| selected.contains(model), &baseline.state.semantics_of(baseline.base));
+            definitions
+                .semantics
+                .keep_changes_of(|model| selected.contains(model), &baseline.state.semantics_of(baseline.base));
             for content in deployed.values().filter_map(|snapshot| snapshot.model.kind.seed_content()) {
                 definitions.seeds.insert(content, reader.seed(content)?);
             }
@@ -104,7 +121,14 @@ impl Workspace {
     }
 
     /// Runs the unit tests that concern the plan, and fails if one does.
-    pub(super) fn test_plan(&self, request: &PlanRequest, loaded: &LoadedProject, plan: &Plan, options: &PlanOptions, engine: &Engine) -> Result<()> {
+    pub(super) fn test_plan(
+        &self,
+        request: &PlanRequest,
+        loaded: &LoadedProject,
+        plan: &Plan,
+        options: &PlanOptions,
+        engine: &Engine,
+    ) -> Result<()> {
         let Some(definitions) = &loaded.definitions else { return Ok(()) };
         let files = if request.skip_tests { Vec::new() } else { find_tests(&self.config)? };
         if files.is_empty() {
@@ -121,7 +145,8 @@ impl Workspace {
         }
         // With nothing to apply, it is not worth starting an interpreter.
         let snapshots = &loaded.project.snapshots;
-        let is_python = |name: &ModelName| snapshots.get(name).is_some_and(|snapshot| snapshot.model.routine().is_some());
+        let is_python =
+            |name: &ModelName| snapshots.get(name).is_some_and(|snapshot| snapshot.model.routine().is_some());
         if plan.is_empty() && snapshots.keys().any(is_python) {
             let mut in_sql = tested.unwrap_or_else(|| snapshots.keys().cloned().collect());
             in_sql.retain(|name| !is_python(name));
@@ -140,4 +165,3 @@ fn secret_in_column_name(snapshot: &Snapshot) -> Option<Error> {
     let error = Error::invalid(format!("the name of the column `{name}` holds a value from the environment"));
     Some(snapshot.model.locate(error.hint("give it a name with AS")))
 }
-

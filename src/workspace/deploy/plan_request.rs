@@ -60,7 +60,12 @@ impl PlanRequest {
 
 impl Workspace {
     /// Resolves the request's selectors and times, and adds the config's defaults.
-    pub(super) fn plan_options(&self, request: &PlanRequest, project: &Project, baseline: &Baseline) -> Result<PlanOptions> {
+    pub(super) fn plan_options(
+        &self,
+        request: &PlanRequest,
+        project: &Project,
+        baseline: &Baseline,
+    ) -> Result<PlanOptions> {
         let config = &self.config;
         let env = baseline.env.clone();
         let now = baseline.engine.now;

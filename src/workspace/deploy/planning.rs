@@ -95,7 +95,14 @@ impl Workspace {
     }
 
     /// Which sources matter is known only from a plan, and what they hold can change it. So it may be made again.
-    fn plan_with_late_data(&self, project: &Project, state: &mut StateView, deployed: &BTreeMap<ModelName, Arc<Snapshot>>, options: &PlanOptions, engine: &Engine) -> Result<(Plan, Vec<Finding>)> {
+    fn plan_with_late_data(
+        &self,
+        project: &Project,
+        state: &mut StateView,
+        deployed: &BTreeMap<ModelName, Arc<Snapshot>>,
+        options: &PlanOptions,
+        engine: &Engine,
+    ) -> Result<(Plan, Vec<Finding>)> {
         let (mut plan, findings) = loop {
             let plan = make_plan(project, state, options, engine)?;
             let findings = look_at_sources(&plan, state, deployed, engine)?;
@@ -188,7 +195,12 @@ fn snapshots_of(environment: Option<&Environment>, state: &StateView) -> Result<
 }
 
 /// Looks at the files behind the tables that the plan replaces or goes on with. Outside prod, prod's are left to prod.
-fn look_at_sources(plan: &Plan, state: &StateView, deployed: &BTreeMap<ModelName, Arc<Snapshot>>, engine: &Engine) -> Result<Vec<Finding>> {
+fn look_at_sources(
+    plan: &Plan,
+    state: &StateView,
+    deployed: &BTreeMap<ModelName, Arc<Snapshot>>,
+    engine: &Engine,
+) -> Result<Vec<Finding>> {
     late_data::remember_stamps(state, engine);
     let env = &plan.environment.name;
     let base = compared_environment(plan, state)?;
@@ -197,7 +209,9 @@ fn look_at_sources(plan: &Plan, state: &StateView, deployed: &BTreeMap<ModelName
 
     let mut served = Vec::new();
     for (name, entry) in base.iter().flat_map(|base| &base.entries) {
-        if may_write(&entry.version) && let Some(snapshot) = deployed.get(name) {
+        if may_write(&entry.version)
+            && let Some(snapshot) = deployed.get(name)
+        {
             served.push((snapshot.as_ref(), state.ledger.get(&entry.version)?));
         }
     }

@@ -95,7 +95,12 @@ impl Workspace {
             self.config.check_ownership()?;
             return Err(no_environment(&env, [].iter()));
         }
-        let mut progress = RunProgress { request: request.clone(), resting: pass.resting.clone(), report: None, applied_by: pass.applied_by };
+        let mut progress = RunProgress {
+            request: request.clone(),
+            resting: pass.resting.clone(),
+            report: None,
+            applied_by: pass.applied_by,
+        };
         loop {
             if let Some(outcome) = self.run_operation(&env, pass, &mut progress, &engine)? {
                 return Ok(outcome);
@@ -104,13 +109,21 @@ impl Workspace {
     }
 
     /// Takes the writer lock, and builds what is due. `None` if another operation is to follow.
-    fn run_operation(&self, env: &EnvName, pass: &Pass, progress: &mut RunProgress, engine: &Engine) -> Result<Option<RunOutcome>> {
+    fn run_operation(
+        &self,
+        env: &EnvName,
+        pass: &Pass,
+        progress: &mut RunProgress,
+        engine: &Engine,
+    ) -> Result<Option<RunOutcome>> {
         let path = &self.config.state;
         let writer = self.writer(WriterLock::acquire_for_run(path, |holder| self.tell_of_waiting(holder))?)?;
-        let Survey { state, tasks, mut pending, awaits_query, .. } = self.survey(&progress.request, &progress.resting, writer.read()?, engine)?;
+        let Survey { state, tasks, mut pending, awaits_query, .. } =
+            self.survey(&progress.request, &progress.resting, writer.read()?, engine)?;
         let environment = state.environment(env)?;
         let was_applied_by = progress.applied_by.replace(environment.op);
-        let stopped_by_update = progress.request.stop_on_env_update && was_applied_by.is_some_and(|op| op != environment.op);
+        let stopped_by_update =
+            progress.request.stop_on_env_update && was_applied_by.is_some_and(|op| op != environment.op);
 
         let is_first = progress.report.is_none();
         let corrections = late_data::new_corrections(&pending.late_data);
@@ -125,7 +138,8 @@ impl Workspace {
             }
             has_yielded.load(Ordering::Relaxed) || pass.stop.load(Ordering::Relaxed)
         };
-        let context = Context { must_stop: &must_stop, late_data: &corrections, ..self.context(engine, &writer, &state) };
+        let context =
+            Context { must_stop: &must_stop, late_data: &corrections, ..self.context(engine, &writer, &state) };
         if has_work || (is_first && pass.records_idle) {
             if is_first {
                 self.remark(pending.late_data.iter().map(LateData::remark));

@@ -83,7 +83,9 @@ fn has_failed(outcome: &Result<RunOutcome>) -> bool {
 /// The keys of `Retries` for one pass.
 fn failures(outcome: &Result<RunOutcome>) -> Vec<Option<ModelName>> {
     match outcome {
-        Ok(RunOutcome { report: Some(report), .. }) if !report.failed.is_empty() => report.failed.iter().cloned().map(Some).collect(),
+        Ok(RunOutcome { report: Some(report), .. }) if !report.failed.is_empty() => {
+            report.failed.iter().cloned().map(Some).collect()
+        }
         _ if has_failed(outcome) => vec![None],
         _ => Vec::new(),
     }
@@ -124,7 +126,8 @@ impl Workspace {
             let orders = self.orders(request);
             let began = Instant::now();
             let resting = retries.resting_at(began);
-            let outcome = self.pass(request, &Pass { now: clock(), resting: &resting, stop, records_idle: false, applied_by });
+            let outcome =
+                self.pass(request, &Pass { now: clock(), resting: &resting, stop, records_idle: false, applied_by });
             self.config.python.dismiss();
             retries.update(began, failures(&outcome));
             let retry_in = retries.next_in();

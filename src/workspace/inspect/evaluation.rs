@@ -29,7 +29,8 @@ pub fn evaluate_in_runs<'e>(snapshot: &Arc<Snapshot>, window: Window, local: &Lo
     let query = parse_query(tokenize(&selects.join(" UNION ALL "), dialect.syntax())?, dialect.syntax())?;
     let rows = local.engine.query(&query, dialect, &Runs { snapshot, runs, local }).map_err(|error| {
         // The user has not written the union, so a place in it would mislead.
-        let is_in_a_file = error.problems().iter().any(|problem| problem.place.as_ref().is_some_and(|place| place.file.is_some()));
+        let is_in_a_file =
+            error.problems().iter().any(|problem| problem.place.as_ref().is_some_and(|place| place.file.is_some()));
         if is_in_a_file { error } else { error.unplaced().hint("evaluate a shorter window, with --start and --end") }
     })?;
     // As those of a window that is not cut.

@@ -1,6 +1,8 @@
 //! Commands that write the project's own files.
 
-use crate::authoring::{FormatRequest, Formatted, Listing, NewTest, format_files, format_style, list_externals, compose_test};
+use crate::authoring::{
+    FormatRequest, Formatted, Listing, NewTest, compose_test, format_files, format_style, list_externals,
+};
 use crate::error::{Error, Remark, Result};
 use crate::name::ModelName;
 use crate::project::{Definitions, Outlines};
@@ -23,13 +25,13 @@ impl Workspace {
         };
         let inputs = Error::gather(queries.iter().map(fetch))?;
         let test = self.show(compose_test(&outlines, model, &inputs, new)?);
-test.write()?;
-Ok((test.name, test.file))
+        test.write()?;
+        Ok((test.name, test.file))
     }
 
     pub fn format(&self, request: &FormatRequest) -> Result<Formatted> {
         let style = self.show(format_style(&self.config, request))?;
-format_files(&self.config, request, &style)
+        format_files(&self.config, request, &style)
     }
 
     pub fn create_external_models(&self, strict: bool) -> Result<Listing> {

@@ -18,7 +18,9 @@ pub fn restatement(table: &Manifest, pending: &IntervalSet, state: &StateView, e
     let restate = format!("{} --restate-model {}", command("plan", env), shell_word(table.model.as_str()));
     Some(match table.cadence {
         Cadence::Intervals { unit, .. } => format!("{restate} {}", window_flags(window, unit)),
-        Cadence::InOrder { unit, .. } if !unsafe_times.is_empty() => format!("{restate} {}", window_flags(window, unit)),
+        Cadence::InOrder { unit, .. } if !unsafe_times.is_empty() => {
+            format!("{restate} {}", window_flags(window, unit))
+        }
         _ => restate,
     })
 }
@@ -69,4 +71,3 @@ pub fn shell_word(name: &str) -> String {
     let is_plain = name.chars().all(|ch| ch.is_alphanumeric() || "._".contains(ch));
     if is_plain { name.to_owned() } else { format!("'{}'", name.replace('\'', r"'\''")) }
 }
-

@@ -16,7 +16,6 @@ use crate::name::{EnvName, ModelName};
 use crate::project::in_order;
 use crate::snapshot::{Ledger, Manifest, Snapshot, StateView, VersionId};
 
-
 /// A table whose sources have been looked at.
 pub struct Finding {
     before: Arc<Manifest>,
@@ -44,10 +43,10 @@ pub fn find(tables: &[(&Snapshot, &Arc<Manifest>)], models: &Models, engine: &En
 pub fn note_losses(state: &mut StateView, env: &EnvName, engine: &Engine) -> Result<()> {
     let environment = state.environment(env)?.clone();
     let snapshots = state.snapshots_of(&environment)?;
-let mut tables = Vec::new();
-for (name, entry) in &environment.entries {
-tables.push((snapshots[name].as_ref(), state.ledger.get(&entry.version)?));
-}
+    let mut tables = Vec::new();
+    for (name, entry) in &environment.entries {
+        tables.push((snapshots[name].as_ref(), state.ledger.get(&entry.version)?));
+    }
     remember_stamps(state, engine);
     for Finding { after, .. } in find(&tables, &Models::new(snapshots.values(), state, env), engine) {
         // Only this is taken over: the rest of what was found stays to be found, and acted on, by a run.
@@ -76,8 +75,8 @@ fn note_losses_to_come(
             let is_losing =
                 engine.changed_files(&table.inputs.sources).is_ok_and(|changes| !changes.removed.is_empty());
             if has_losing_parent || is_losing {
-losing.insert(name.clone());
-}
+                losing.insert(name.clone());
+            }
         } else if has_losing_parent {
             table.inputs.orphaned = table.done.clone();
             state.ledger.index(table.into());
@@ -134,6 +133,4 @@ impl Finding {
         }
         texts.into_iter().map(Remark::Warning).collect()
     }
-
 }
-

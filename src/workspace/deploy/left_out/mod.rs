@@ -194,8 +194,8 @@ impl<'a> Search<'a> {
             Some((parent, trace)) => self.in_trace(parent, trace, start),
             None => {
                 if !self.column(reader, input)?.of.is_temporal() {
-return None;
-}
+                    return None;
+                }
                 let (source, columns) = reader.sources.iter().find(|(source, _)| source.to_string() == *table)?;
                 self.local.engine.left_out_of_source((source, columns), name, reader.model.dialect, start).ok()
             }
@@ -215,7 +215,6 @@ return None;
         let columns = self.parent(reader, input).map(|(parent, _)| &parent.columns).or_else(of_source)?;
         columns.get(find_column(columns, &input.1)?)
     }
-
 }
 
 /// The local project, as far as it is quick to compute.
