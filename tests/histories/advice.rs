@@ -48,7 +48,7 @@ fn no_advised_command_loses_an_order() {
         }
         shop.export(false);
         shop.call("plan --auto-apply");
-        for _ in (0..STEPS) {
+        for _ in 0..STEPS {
             shop.step();
         }
     });

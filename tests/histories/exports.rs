@@ -51,7 +51,7 @@ fn every_kind_has_the_paid_orders_of_all_days() {
         shop.write_models();
         shop.call("plan --auto-apply");
         shop.edit();
-        for _ in (0..STEPS) {
+        for _ in 0..STEPS {
             shop.step();
         }
     });

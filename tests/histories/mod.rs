@@ -48,7 +48,7 @@ fn any_history_ends_in_the_rows_of_a_build_from_nothing() {
     play_seeds(|seed| {
         let mut history = History::new(seed);
         history.plan_prod("");
-        for _ in (0..STEPS) {
+        for _ in 0..STEPS {
             history.step();
         }
         history.plan_prod("");
@@ -87,7 +87,7 @@ impl History {
     fn step(&mut self) {
         if self.random.below(3) > 0 {
             self.drafts.push(self.local.graph.clone());
-            for _ in (0..=self.random.below(2)) {
+            for _ in 0..=self.random.below(2) {
                 self.local.graph.edit(&mut self.random);
             }
         } else if !self.drafts.is_empty() && self.random.below(2) == 0 {

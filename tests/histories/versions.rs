@@ -75,7 +75,7 @@ fn play(seed: u64) {
         shop.end_day();
     }
     shop.call("plan --auto-apply");
-    for _ in (0..STEPS) {
+    for _ in 0..STEPS {
         shop.step();
     }
     shop.put_back();
@@ -170,7 +170,7 @@ impl Shop {
         if !self.archived.is_empty() && self.random.below(2) == 0 {
             self.repeat_old_versions();
         }
-        for _ in (0..=self.random.below(4) / 3) {
+        for _ in 0..=self.random.below(4) / 3 {
             self.end_day();
         }
         self.call("run");
