@@ -25,6 +25,8 @@ mod layers;
 mod library;
 #[cfg(unix)]
 mod limits;
+#[cfg(unix)]
+mod manual;
 mod notifications;
 mod output;
 mod over_time;
@@ -43,6 +45,4 @@ mod s3_listings;
 mod s3_server;
 mod server;
 mod settings;
-#[cfg(unix)]
-mod tutorial;
 mod unattended;
