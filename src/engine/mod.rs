@@ -5,6 +5,7 @@
 
 mod analysis;
 mod catalog;
+mod execution;
 mod memory;
 mod optimizer;
 mod output;
@@ -22,12 +23,12 @@ use std::sync::{Arc, OnceLock};
 
 pub use analysis::changes::{Differing, FileChanges, ParentChange};
 pub use analysis::conditions::Conditions;
-pub use analysis::conditions::outline::{Input, Models};
+pub use analysis::conditions::models::{Input, Models};
 pub use analysis::deduplication::ranking::Ranking;
 pub use analysis::deduplication::tombstones::Winners;
 pub use analysis::deduplication::{Losers, Versions};
 pub use analysis::lost_input::earlier_input::EarlierInput;
-pub use analysis::lost_input::merged::Grouping;
+pub use analysis::lost_input::grouping::Grouping;
 pub use analysis::lost_input::patches::{BeforeLateRows, Layout};
 pub use analysis::lost_input::sizes::Sizes;
 pub use catalog::{Catalog, EarlierFiles, Reading, Relation};
@@ -42,8 +43,8 @@ pub use output::wire::{WIRE_TYPES, WireType, text_of_binary, type_modifier, wire
 use parking_lot::RwLock;
 pub use rows::Rows;
 
-use self::analysis::describe;
 use self::analysis::lost_input::key_sets;
+use self::analysis::query_tracing::Typing;
 use self::session::Session;
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
@@ -174,8 +175,7 @@ impl Engine {
     /// A column of the type that `sql` names.
     pub fn parse_column(&self, name: &str, sql: &str, dialect: Dialect) -> Result<Column> {
         let parsed = tokenize(sql, dialect.syntax()).and_then(|tokens| parse_data_type(tokens, dialect.syntax()));
-        let no_tables =
-            describe::Typing::new(self, &|name| Err(Error::bug(format!("a type read {name}"))), dialect, &[]);
+        let no_tables = Typing::new(self, &|name| Err(Error::bug(format!("a type read {name}"))), dialect, &[]);
         let typed = parsed.and_then(|parsed| self.binder(dialect, &no_tables, self.now)?.data_type(&parsed));
         let (arrow, subtype) = typed.map_err(Error::unplaced)?;
         Ok(Column { name: name.to_owned(), of: Type::of(&arrow)?, subtype })

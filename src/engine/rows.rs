@@ -1,42 +1,21 @@
 //! A query that is ready to run.
 
-use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::{AsArray, TimestampMicrosecondArray};
 use datafusion::common::ScalarValue;
-use datafusion::execution::SessionState;
 use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf, lit};
-use datafusion::physical_plan::{
-    ExecutionPlan, SendableRecordBatchStream, displayable, execute_stream, execute_stream_partitioned,
-};
-use futures::StreamExt;
-use tokio::task::JoinSet;
 
 use super::Engine;
-use super::optimizer::rewrites;
-use super::optimizer::rewrites::FittingRows;
-use super::session::prefer_merge_joins;
 use crate::binder::{Bound, Table};
 use crate::dialect::Dialect;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
+use crate::functions;
 use crate::functions::cast::subtypes;
+use crate::functions::external;
 use crate::functions::json::to_json::to_json;
-use crate::functions::{external, unless_halted};
 use crate::model::{Column, Kind, Subtype, Type, find_column, unused_name};
-use crate::snapshot::DataFile;
-use crate::sources::arrow_schema;
-use crate::storage::TableSink;
 use crate::time::{Interval, IntervalSet, TimeFormat, Timestamp, Unit};
-use crate::{binder, functions};
-
-/// Below this much input, a query runs as one partition.
-const PARALLEL_FROM_BYTES: u64 = 1 << 20;
-/// Or below this much, if a value depends on the order of rows in a group. Beyond it DuckDB keeps no order there either.
-const PARALLEL_UNSORTED_FROM_BYTES: u64 = 16 << 20;
-/// Merging spills holds a few batches of each, so a second try gets one row of batch for this much of the limit.
-const MEMORY_PER_FRUGAL_ROW: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Rows<'e> {
@@ -205,112 +184,6 @@ impl<'e> Rows<'e> {
         self.plan = LogicalPlanBuilder::from(self.plan).limit(0, Some(rows.min(i64::MAX as usize)))?.build()?;
         Ok(self)
     }
-
-    /// Streams the rows into files. `new_sink` is called again if the first try runs out of memory.
-    pub fn write(&self, new_sink: impl Fn() -> TableSink) -> Result<Vec<DataFile>> {
-        self.run(&AtomicBool::new(true), async |plan, state| {
-            let streams = execute_stream_partitioned(plan, state.task_ctx())?;
-            let sink = Arc::new(new_sink().for_partitions(streams.len()));
-            match <[_; 1]>::try_from(streams) {
-                Ok([only]) => drain(only, |batch| sink.write(0, batch)).await?,
-                Err(streams) => {
-                    let mut tasks = JoinSet::new();
-                    for (partition, stream) in streams.into_iter().enumerate() {
-                        let sink = sink.clone();
-                        tasks.spawn(async move { drain(stream, |batch| sink.write(partition, batch)).await });
-                    }
-                    while let Some(ended) = tasks.join_next().await {
-                        if let Err(error) =
-                            ended.unwrap_or_else(|cause| Err(Error::bug(format!("the engine failed: {cause}"))))
-                        {
-                            tasks.shutdown().await;
-                            return Err(error);
-                        }
-                    }
-                }
-            }
-            sink.finish()
-        })
-    }
-
-    /// All the rows under their columns' names, in at least one batch.
-    pub fn batches(&self) -> Result<Vec<RecordBatch>> {
-        let columns = self.columns()?;
-        let mut batches = Vec::new();
-        let schema = arrow_schema(&columns);
-        self.clone().padded_to(&columns, Dialect::DuckDb)?.for_each(|batch| {
-            batches.push(RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?);
-            Ok(())
-        })?;
-        Ok(if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches })
-    }
-
-    /// Hands over the rows in the query's order.
-    pub fn for_each(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        let nothing_given = AtomicBool::new(true);
-        self.run(&nothing_given, async |plan, state| {
-            let stream = execute_stream(rewrites::as_one(plan)?, state.task_ctx())?;
-            drain(stream, |batch| {
-                nothing_given.store(false, Ordering::Relaxed);
-                each(batch)
-            })
-            .await
-        })
-    }
-
-    /// The operators that would run, each above its inputs.
-    pub fn explain(&self) -> Result<String> {
-        self.run(&AtomicBool::new(false), async |plan, _| Ok(displayable(plan.as_ref()).indent(false).to_string()))
-    }
-
-    /// A query that runs out of memory is tried again, alone: in smaller batches if a join would copy long lists into
-    /// too many rows at once, and otherwise with sort-merge joins, as hash joins cannot spill.
-    fn run<T>(
-        &self,
-        may_repeat: &AtomicBool,
-        mut attempt: impl AsyncFnMut(Arc<dyn ExecutionPlan>, &SessionState) -> Result<T>,
-    ) -> Result<T> {
-        let session = self.engine.session()?;
-        let halt = self.engine.halt.as_ref();
-        let fitting = FittingRows::default();
-        let mut try_in = |state: &SessionState| {
-            let work =
-                async { attempt(rewrites::physical_plan(&self.plan, state, halt, &fitting).await?, state).await };
-            session.runtime.block_on(unless_halted(halt, work))
-        };
-        let is_serial = self.input_bytes < PARALLEL_FROM_BYTES
-            || self.input_bytes < PARALLEL_UNSORTED_FROM_BYTES && binder::has_unsorted_groups(&self.plan);
-        let mut state = Cow::Borrowed(if is_serial { &session.serial } else { &session.parallel });
-        let mut ended = {
-            let _turn = self.engine.memory_turn.read();
-            try_in(&state)
-        };
-        let mut is_frugal = false;
-        while ended.as_ref().is_err_and(|error| error.kind() == ErrorKind::Exhausted)
-            && may_repeat.load(Ordering::Relaxed)
-        {
-            // Time that ran out is exhaustion too, and waiting to be alone would hold up every other query.
-            halt.map_or(Ok(()), crate::functions::Halt::check)?;
-            let fitting_rows = fitting.lock().take();
-            let batch_rows = match fitting_rows {
-                Some(rows) => rows,
-                None if is_frugal => break,
-                None => {
-                    is_frugal = true;
-                    prefer_merge_joins(state.to_mut().config_mut().options_mut());
-                    (self.engine.limits.memory / MEMORY_PER_FRUGAL_ROW).clamp(64, 1024).min(state.config().batch_size())
-                }
-            };
-            state
-                .to_mut()
-                .config_mut()
-                .options_mut()
-                .set("datafusion.execution.batch_size", &batch_rows.to_string())?;
-            let _turn = self.engine.memory_turn.write();
-            ended = try_in(&state);
-        }
-        ended
-    }
 }
 
 /// Volatile, so that it is not moved ahead of the query's own filters, to fail on rows that those leave out.
@@ -324,13 +197,4 @@ fn parsed_time(text: Expr, format: TimeFormat) -> Expr {
     };
     create_udf(&name, vec![Type::Text.arrow()], Type::Timestamp.arrow(), Volatility::Volatile, Arc::new(parse))
         .call(vec![text])
-}
-
-async fn drain(mut stream: SendableRecordBatchStream, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-    while let Some(batch) = stream.next().await.transpose()? {
-        if batch.num_rows() > 0 {
-            each(batch)?;
-        }
-    }
-    Ok(())
 }

@@ -7,8 +7,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
 
-use super::optimizer::guards::rules;
-use super::optimizer::{guards, rewrites, tuning};
+use super::optimizer::{guards, rewrites, rules, tuning};
 use super::{Limits, QUERY_MEMORY_SHARE, STACK_BYTES, memory};
 use crate::error::{Error, Result};
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::describe::{Binding, Traced};
+use super::query_tracing::{Binding, Traced};
 use crate::engine::{Described, Shape};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};

@@ -1,26 +1,21 @@
 //! Types a model against its parents, and traces its lineage, without reading a stored row.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::common::TableReference;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, LogicalTableSource};
-use sqlparser::ast::{FunctionArg, Query};
+use sqlparser::ast::Query;
 
 use super::declared::apply_header;
-use super::{folded_time, lineage};
-use crate::binder::{Clock, Table, Tables};
+use super::lineage;
+use super::query_tracing::{Binding, StandIns, Typing};
 use crate::dialect::Dialect;
 use crate::engine::{Engine, Rows};
 use crate::error::{Code, Error, Result};
 use crate::functions::to_text;
 use crate::hash::{Digest, Hasher};
-use crate::model::{Bindings, Column, Kind, Model, Source, Window, find_column};
+use crate::model::{Column, Kind, Model, Source, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Fingerprint, Input, Lineage, Snapshot, Trace};
-use crate::sources::arrow_schema;
 
 /// A table as its readers see it.
 #[derive(Debug)]
@@ -60,107 +55,15 @@ impl Shape {
         Self { name, rows, values: columns.iter().map(value).collect(), columns, order: None }
     }
 
-    fn outside_rows(identity: &str) -> Digest {
+    pub(super) fn outside_rows(identity: &str) -> Digest {
         Hasher::new("outside").text(identity).finish()
-    }
-}
-
-/// Sources whose columns are known already. One whose path holds a time names no file at a made-up one.
-#[derive(Clone, Copy, Default)]
-pub struct StandIns<'a> {
-    /// At a real time. They give the names and the columns.
-    pub real: &'a [(Source, Vec<Column>)],
-    /// The query reads no others.
-    pub is_complete: bool,
-    /// At the first made-up time, once that is known, in the order in which the query reads them. They give the
-    /// columns' digests: like a filter, the time in a path chooses rows, and changes no value.
-    pub first: &'a [Source],
-}
-
-/// One rendering of a query, bound.
-pub struct Traced {
-    pub described: Described,
-    pub reads_clock: bool,
-    /// The sources as this rendering names them.
-    named: Vec<Source>,
-    pub scanned: Vec<Arc<Shape>>,
-    plan: LogicalPlan,
-    by_scan: HashMap<String, Arc<Shape>>,
-}
-
-impl Traced {
-    fn own_digests(&self) -> Option<Vec<Digest>> {
-        lineage::own_digests(&self.plan, &self.by_scan)
-    }
-}
-
-/// Gives the binder tables that have columns and no rows, and notes which it asked for.
-pub struct Typing<'a> {
-    engine: &'a Engine,
-    shapes: Shapes<'a>,
-    dialect: Dialect,
-    expected: &'a [Column],
-    stand_ins: StandIns<'a>,
-    may_seal: bool,
-    scanned: RefCell<HashMap<String, Arc<Shape>>>,
-    sources: RefCell<Vec<(Source, Vec<Column>)>>,
-    named: RefCell<Vec<Source>>,
-}
-
-impl<'a> Typing<'a> {
-    pub fn new(engine: &'a Engine, shapes: Shapes<'a>, dialect: Dialect, expected: &'a [Column]) -> Self {
-        Self {
-            engine,
-            shapes,
-            dialect,
-            expected,
-            stand_ins: StandIns::default(),
-            may_seal: false,
-            scanned: RefCell::default(),
-            sources: RefCell::default(),
-            named: RefCell::default(),
-        }
-    }
-
-    fn scan(&self, shape: Arc<Shape>) -> Result<Table> {
-        let source = Arc::new(LogicalTableSource::new(arrow_schema(&shape.columns)));
-        let key = format!("{} #{}", shape.name, self.scanned.borrow().len());
-        let plan = LogicalPlanBuilder::scan(TableReference::bare(key.as_str()), source, None)?.build()?;
-        let table = Table::new(plan, &shape.columns);
-        self.scanned.borrow_mut().insert(key, shape);
-        Ok(table)
-    }
-}
-
-impl Tables for Typing<'_> {
-    fn may_seal(&self) -> bool {
-        self.may_seal
-    }
-
-    fn table(&self, name: &[String]) -> Result<Table> {
-        self.scan((self.shapes)(&ModelName::from_parts(name)?)?)
-    }
-
-    fn file(&self, function: &str, arguments: &[FunctionArg]) -> Result<Table> {
-        let source = Source::from_call(function, arguments)?;
-        let StandIns { real, is_complete, first } = self.stand_ins;
-        let (real, columns) = match source.among(real, || is_complete) {
-            Some(known) => known.clone(),
-            None => (source.clone(), self.engine.source_columns(&source, self.dialect, self.expected)?),
-        };
-        let first = first.get(self.named.borrow().len()).unwrap_or(&source);
-        let shape = Shape::outside(real.to_string(), &first.digest().to_string(), columns.clone());
-        let shape = Shape { rows: Shape::outside_rows(&source.digest().to_string()), ..shape };
-        self.sources.borrow_mut().push((real, columns));
-        self.named.borrow_mut().push(source);
-        self.scan(Arc::new(shape))
     }
 }
 
 impl Engine {
     /// The columns that the query gives.
     pub fn type_query(&self, query: &Query, dialect: Dialect, shapes: Shapes) -> Result<Vec<Column>> {
-        let typing = Typing { may_seal: true, ..Typing::new(self, shapes, dialect, &[]) };
+        let typing = Typing::new(self, shapes, dialect, &[]).sealing();
         let bound = self.binder(dialect, &typing, self.now)?.query(query)?;
         Rows::bound(self, bound, 0).columns()
     }
@@ -270,84 +173,6 @@ impl Engine {
         let stand_ins = StandIns { real: &real, is_complete: !is_branching, first: &[] };
         let binding = Binding { engine: self, model, shapes, expected, stand_ins };
         if is_branching { binding.every_branch() } else { binding.at_any_time() }
-    }
-}
-
-/// What a model's query is bound against.
-#[derive(Clone, Copy)]
-pub struct Binding<'a> {
-    pub engine: &'a Engine,
-    pub model: &'a Model,
-    shapes: Shapes<'a>,
-    expected: &'a [Column],
-    pub stand_ins: StandIns<'a>,
-}
-
-impl Binding<'_> {
-    pub fn trace(&self, query: &Query, window: Window) -> Result<Traced> {
-        let Self { engine, model, shapes, expected, stand_ins } = *self;
-        let may_seal = !model.kind.is_incremental();
-        let typing = Typing { stand_ins, may_seal, ..Typing::new(engine, shapes, model.dialect, expected) };
-        let bound = engine.binder(model.dialect, &typing, window.now)?.query(query)?;
-        let lineage = lineage::trace(&bound.plan, &typing.scanned.borrow(), Fingerprint::data_hash(model)?);
-        let columns = Rows::bound(engine, bound.clone(), 0).columns()?;
-        let by_scan = typing.scanned.take();
-        Ok(Traced {
-            described: Described { columns, lineage, sources: typing.sources.take() },
-            reads_clock: bound.clock != Clock::Unread,
-            named: typing.named.take(),
-            scanned: by_scan.values().cloned().collect(),
-            plan: bound.plan,
-            by_scan,
-        })
-    }
-
-    /// For a query that is the same at all times but for their values. It is bound at two made-up times. What differs
-    /// between them depends on the time, and the pair of digests tells a time variable from a literal that equals it.
-    fn at_any_time(&self) -> Result<Described> {
-        let model = self.model;
-        let windows = [0, 1].map(Window::made_up);
-        let mentioned = model.variables_mentioned()?;
-        let query = model.render(windows[0])?;
-        let mut first = self.trace(&query, windows[0])?;
-        let reads_clock = first.reads_clock;
-        let named = first.named.clone();
-        if !reads_clock && !mentioned.iter().any(|name| Bindings::is_time_variable(name)) {
-            return Ok(first.described);
-        }
-        let later = Binding { stand_ins: StandIns { first: &named, ..self.stand_ins }, ..*self };
-        let mut queries = [query, model.render(windows[1])?];
-        let is_marked = folded_time::mark(&mut queries);
-        let second = later.trace(&queries[1], windows[1]);
-        if is_marked {
-            let (Ok(mut marked), Ok(_)) = (self.trace(&queries[0], windows[0]), &second) else {
-                // A mark stands where only a constant can, so it is not known what the time reaches.
-                let code = Fingerprint::data_hash(model)?;
-                for trace in first.described.lineage.traces_mut() {
-                    trace.digest = Hasher::new("timed").digest(trace.digest).digest(code).finish();
-                    trace.volatile = true;
-                }
-                return Ok(first.described);
-            };
-            marked.described = Described { lineage: marked.described.lineage, ..first.described };
-            first = marked;
-        }
-        let second = second?;
-        let own = first.own_digests().zip(second.own_digests());
-        let lineage = &mut first.described.lineage;
-        let other = second.described.lineage;
-        let merge = |trace: &mut Trace, other: &Trace, volatile: bool| {
-            if trace.digest != other.digest {
-                trace.digest = Hasher::new("timed").digest(trace.digest).digest(other.digest).finish();
-                trace.volatile |= volatile;
-            }
-        };
-        let rows_follow_clock = reads_clock || mentioned.iter().any(|name| name.starts_with("execution_"));
-        merge(&mut lineage.rows, &other.rows, rows_follow_clock);
-        for (index, (trace, other)) in lineage.columns.iter_mut().zip(&other.columns).enumerate() {
-            merge(trace, other, own.as_ref().is_none_or(|(first, second)| first.get(index) != second.get(index)));
-        }
-        Ok(first.described)
     }
 }
 

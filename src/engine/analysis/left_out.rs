@@ -7,8 +7,9 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator};
 use sqlparser::ast::{self, BinaryOperator, visit_expressions_mut};
 
-use super::conditions::aggregates::definition;
-use super::describe::{Shapes, Typing};
+use super::describe::Shapes;
+use super::plans::definition;
+use super::query_tracing::Typing;
 use crate::dialect::Dialect;
 use crate::engine::{Catalog, Engine, Rows};
 use crate::error::Result;

@@ -12,3 +12,5 @@ mod inputs;
 pub mod left_out;
 mod lineage;
 pub mod lost_input;
+mod plans;
+pub mod query_tracing;

@@ -2,4 +2,5 @@
 
 pub mod guards;
 pub mod rewrites;
+pub mod rules;
 pub mod tuning;

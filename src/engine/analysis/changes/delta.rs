@@ -11,7 +11,7 @@ use datafusion::functions_aggregate::sum::sum;
 use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf, lit};
 
 use crate::dialect::Dialect;
-use crate::engine::analysis::conditions::pushdown::named;
+use crate::engine::analysis::plans::named;
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
 use crate::functions::{external, to_text};

@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::listing::{FileStatus, Listing};
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::outline::{Input, Models};
+use crate::engine::analysis::conditions::models::{Input, Models};
 use crate::engine::{Catalog, EarlierFiles, Relation};
 use crate::error::{Error, Result};
 use crate::hash::Digest;

@@ -8,7 +8,7 @@ use super::delta::{Comparison, Delta, net_rows};
 use super::differing::Differing;
 use crate::engine::Engine;
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::outline::Input;
+use crate::engine::analysis::conditions::models::Input;
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, find_column};
 use crate::name::ModelName;

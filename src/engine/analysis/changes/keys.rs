@@ -5,8 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use datafusion::common::Column;
 use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 
-use crate::engine::analysis::conditions::bounds::contains;
-use crate::engine::analysis::conditions::pushdown::{columns_of, is_grouping_set, is_subquery, origin, substitute};
+use crate::engine::analysis::plans::{columns_of, contains, is_grouping_set, is_subquery, origin, substitute};
 
 /// By the name of each scan, the columns that decide which `keys` the plan gives. `None` if even a row that is added
 /// may take a key away, as under NOT EXISTS or HAVING.

@@ -5,7 +5,9 @@ pub mod differing;
 pub mod impact;
 pub mod keys;
 pub mod listing;
+mod recording;
 pub mod rewrites;
+pub mod source_readers;
 pub mod sources;
 
 pub use differing::Differing;

@@ -2,7 +2,7 @@
 //! or an extract of other rows. Its old rows are known only by their counts and a few ids.
 
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::lost_input::merged::Grouping;
+use crate::engine::analysis::lost_input::grouping::Grouping;
 use crate::snapshot::{Change, FileStamp, Manifest};
 use crate::time::{Interval, IntervalSet, Timestamp};
 

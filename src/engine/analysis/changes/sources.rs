@@ -3,7 +3,6 @@
 //! A file that is new or has only grown brings late rows. One that is rewritten is left to `rewrites`.
 //! One that has gone leaves rows that cannot be built again.
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 use super::delta::Delta;
@@ -11,19 +10,15 @@ use super::differing::FileTrial;
 use super::impact::InputDelta;
 use super::listing::{FileStatus, Listing, forget_oldest, take_same};
 use super::rewrites::{Rewrite, reach_of_all};
-use crate::dialect::Dialect;
+use super::source_readers::Reader;
 use crate::engine::Engine;
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::outline::{Input, Outline, planned_source};
+use crate::engine::analysis::conditions::models::Input;
 use crate::engine::analysis::lost_input::look_ups::beyond;
 use crate::error::Result;
-use crate::model::{Column, Source, Window};
 use crate::secrets::hide;
-use crate::snapshot::{Change, FileStamp, Inputs, Losses, Manifest, OpId, Snapshot, SourceRead};
-use crate::time::{Interval, IntervalSet, Timestamp};
-
-/// Of the batches whose paths hold their time. It bounds the manifest, and what an idle run has to list.
-const BATCHES_WATCHED: usize = 500;
+use crate::snapshot::{Change, FileStamp, Manifest, SourceRead};
+use crate::time::{Interval, IntervalSet};
 
 /// The files that differ from those that finished intervals were built from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -48,16 +43,6 @@ impl FileChanges {
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.removed.is_empty()
     }
-}
-
-/// How a model reads one source.
-#[derive(Clone)]
-pub struct Reader<'a> {
-    pub input: Input,
-    pub planned: &'a (Source, Vec<Column>),
-    pub dialect: Dialect,
-    /// The date or timestamp column by which its rows are chosen, if there is just one.
-    pub time: Option<&'a Column>,
 }
 
 impl Engine {
@@ -222,16 +207,6 @@ impl<'a> Conditions<'a> {
         Ok(())
     }
 
-    /// The part of `done` that reads a file's rows of `time`, or all of it if they cannot be placed.
-    fn reach_of_file(&self, reader: Option<&Reader>, time: Option<Interval>, done: &IntervalSet) -> IntervalSet {
-        match (reader, time) {
-            (Some(Reader { input, time: Some(column), .. }), Some(time)) => {
-                self.reach_of_span(input, column, time, done)
-            }
-            _ => done.clone(),
-        }
-    }
-
     /// If a source's only file has given way to a later export under another name: the times of the rows that this lacks.
     fn follow_new_name(&self, reader: Option<&Reader>, listing: &mut Listing) -> Result<Option<IntervalSet>> {
         let ([old], [(new, FileStatus::New)]) = (&listing.gone[..], &mut listing.files[..]) else { return Ok(None) };
@@ -329,116 +304,5 @@ impl<'a> Conditions<'a> {
         let changed = InputDelta { input: &reader.input, delta: Delta { old, new: Some(new) }, columns: &columns };
         let reached = self.impact(&changed, done, false)?.reached;
         Ok(Change { takes_keys: self.takes_keys(&changed, &reached)?, reached, ..Change::default() })
-    }
-
-    /// The record of an incremental model once a batch that reads `now` is added to it.
-    pub fn record(&self, inputs: &mut Inputs, now: Inputs, batch: Interval) {
-        for mut source in now.sources {
-            let is_same = |known: &&mut SourceRead| {
-                known.paths == source.paths && known.batch.is_some() == source.batch.is_some()
-            };
-            if let Some(known) = inputs.sources.iter_mut().find(is_same) {
-                known.batch = known.batch.zip(source.batch).map(|(earlier, batch)| earlier.hull(batch));
-                continue;
-            }
-            // Files that cannot be read fail the build too, which says where.
-            source.files = self.engine.sources.stamps(&source.paths).unwrap_or_default();
-            if source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &batch.into()) {
-                let readers = self.models.with_views(self.snapshot);
-                self.date_look_up(&readers, None, &mut source);
-                self.note_keys(&readers, None, &mut source);
-            } else if let Some(reader) = self.reader(&source, &batch.into()) {
-                let engine = self.engine;
-                let unit = self.snapshot.model.unit;
-                let dating = self.dating(&reader, &batch.into());
-                source.files.par_iter_mut().for_each(|file| {
-                    if let Some(dating) = &dating {
-                        dating.count(file, None);
-                    } else if let Some(time) = reader.time {
-                        let rows = engine.file_rows(reader.planned, file, reader.dialect);
-                        _ = rows.and_then(|rows| engine.take_census(&rows, (time, unit), file, None));
-                    }
-                });
-                if let [file] = &mut source.files[..] {
-                    self.follow_ids((&reader, dating.as_ref()), file, None);
-                }
-            }
-            inputs.sources.push(source);
-        }
-        inputs.sources.sort_by_key(|source| std::cmp::Reverse(source.batch.map_or(Timestamp::MAX, Interval::end)));
-        let unwatched =
-            inputs.sources.drain(BATCHES_WATCHED.min(inputs.sources.len())..).filter_map(|source| source.batch);
-        inputs.outdated = inputs.outdated.union(&unwatched.collect());
-    }
-
-    /// What a table that is built whole loses if operation `op` builds it from `now`, where it was built from `before`.
-    pub fn losses(&self, before: &Inputs, now: &Inputs, window: Window, op: OpId) -> Losses {
-        let mut losses = before.losses;
-        for source in &before.sources {
-            let same_paths = now.sources.iter().find(|now| now.paths == source.paths);
-            let mut listing = same_paths.map(|now| Listing::compare(self.engine, source, now.files.clone()));
-            for listing in listing.iter_mut() {
-                listing.follow_moves(false);
-            }
-            if listing.as_ref().is_some_and(|listing| !listing.gone.is_empty()) {
-                losses.files_gone = Some(op);
-            }
-            if listing
-                .is_none_or(|listing| listing.changed().any(|(_, status)| matches!(status, FileStatus::Rewritten(_))))
-            {
-                losses.overwritten = Some(op);
-            }
-        }
-        // That takes two bindings, and matters only to a reader that keeps rows.
-        let shuts_out_rows = || self.models.is_above_incremental(self.snapshot.name()) && self.shuts_out_old_rows();
-        if self.reads_only_outside() || self.keeps_rows_by_clock(window) || shuts_out_rows() {
-            losses.overwritten = Some(op);
-        }
-        losses
-    }
-
-    /// Whether it is Python that reads no model, and so takes its rows from where we cannot look.
-    pub fn reads_only_outside(&self) -> bool {
-        self.snapshot.model.routine().is_some() && self.snapshot.parents.is_empty()
-    }
-
-    fn keeps_rows_by_clock(&self, window: Window) -> bool {
-        let readers = self.models.with_views(self.snapshot);
-        let reads_clock =
-            || Outline::of(self.engine, self.models, self.snapshot, window).is_ok_and(|plan| plan.reads_clock);
-        readers.iter().any(|reader| reader.lineage.rows.volatile) && (self.names_execution_time() || reads_clock())
-    }
-
-    /// The part of `among` that reads rows of `times` from the model's source files.
-    pub fn reach_in_sources(&self, inputs: &Inputs, times: &IntervalSet, among: &IntervalSet) -> IntervalSet {
-        let readers = inputs.sources.iter().filter_map(|source| self.reader(source, among));
-        let reach = |reader: Reader| {
-            let spans = reader.time.into_iter().flat_map(|column| times.iter().map(move |span| (column, span)));
-            spans.map(|(column, span)| self.reach_of_span(&reader.input, column, span, among)).collect::<Vec<_>>()
-        };
-        readers.flat_map(reach).fold(IntervalSet::default(), |all, reached| all.union(&reached))
-    }
-
-    /// The sources that are read by the batch's time, each with the one date or timestamp column that chooses its rows.
-    pub fn timed_sources(&self, table: &Manifest) -> Vec<(Input, Option<&'a Column>)> {
-        let readers = table.inputs.sources.iter().filter_map(|source| self.reader(source, &table.done));
-        let timed = readers.filter(|reader| !self.is_look_up(&reader.input, &table.done));
-        timed.map(|reader| (reader.input, reader.time)).collect()
-    }
-
-    /// `None` where the paths hold the batch's time, and so tell by themselves what belongs to it.
-    pub fn reader(&self, source: &SourceRead, among: &IntervalSet) -> Option<Reader<'a>> {
-        if source.batch.is_some() {
-            return None;
-        }
-        self.reader_in(&self.models.with_views(self.snapshot), &source.paths, among)
-    }
-
-    /// For the source that one of `models` names.
-    pub fn reader_in(&self, models: &[&'a Snapshot], paths: &[String], among: &IntervalSet) -> Option<Reader<'a>> {
-        let (planned, dialect) = planned_source(models, paths)?;
-        let input = Input::Files(paths.to_vec());
-        let time = self.time_column(&input, &planned.1, among);
-        Some(Reader { input, planned, dialect, time })
     }
 }

@@ -5,7 +5,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Aggregate, Expr, Filter, LogicalPlan};
 
 use super::bounds::{comparison, conjuncts};
-use super::pushdown::{columns_of, substitute};
+use crate::engine::analysis::plans::{definition, substitute};
 use crate::functions::without_casts;
 
 /// What a row must meet to count in any of the aggregates. `None` if one of them takes every row.
@@ -73,20 +73,6 @@ pub fn is_having(filter: &Filter) -> bool {
     };
     let first_result = node.schema.fields().len() - node.aggr_expr.len();
     test.column_refs().iter().any(|column| node.schema.maybe_index_of_column(column) >= Some(first_result))
-}
-
-/// `expr` in the columns of the first node below that does more than compute, name, filter or sort, and that node.
-#[recursive::recursive]
-pub fn definition(expr: Expr, plan: &LogicalPlan) -> (Expr, &LogicalPlan) {
-    match plan {
-        LogicalPlan::Projection(node) => definition(substitute(&expr, plan.schema(), &node.expr), &node.input),
-        LogicalPlan::SubqueryAlias(node) => {
-            definition(substitute(&expr, plan.schema(), &columns_of(&node.input)), &node.input)
-        }
-        LogicalPlan::Filter(node) => definition(expr, &node.input),
-        LogicalPlan::Sort(node) if node.fetch.is_none() => definition(expr, &node.input),
-        _ => (expr, plan),
-    }
 }
 
 /// When a CASE gives other than NULL, or for a sum other than zero.

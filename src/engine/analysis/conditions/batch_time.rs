@@ -3,13 +3,11 @@
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
 use super::Conditions;
-use super::aggregates::definition;
-use super::bounds::contains;
 use super::outline::Outline;
-use super::pushdown::{columns_of, is_over, is_subquery, substitute};
 use crate::engine::Rows;
 use crate::engine::analysis::lost_input::merged::TimeCopy;
 use crate::engine::analysis::lost_input::shortfall::times_in;
+use crate::engine::analysis::plans::{columns_of, contains, definition, is_over, is_subquery, substitute};
 use crate::error::Result;
 use crate::model::Window;
 use crate::snapshot::{Cadence, Manifest, Snapshot};

@@ -4,10 +4,11 @@
 use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, cast, lit};
 
+use crate::engine::analysis::plans::{contains, is_moment, is_time, replace};
 use crate::functions::cast_operand;
 
 /// Smaller numbers may be a month or a weekday, which come round again.
@@ -87,21 +88,6 @@ impl BatchTime {
             }
         }
     }
-}
-
-pub fn contains(expr: &Expr, wanted: impl Fn(&Expr) -> bool) -> bool {
-    expr.exists(|expr| Ok(wanted(expr))).unwrap_or(false)
-}
-
-/// `expr` with each outermost part that `replacement` knows replaced.
-pub fn replace(expr: &Expr, replacement: impl Fn(&Expr) -> Option<Expr>) -> Expr {
-    let replaced = expr.clone().transform_down(|part| {
-        Ok(match replacement(&part) {
-            Some(new) => Transformed::new(new, true, TreeNodeRecursion::Jump),
-            None => Transformed::no(part),
-        })
-    });
-    replaced.map_or_else(|_| expr.clone(), |replaced| replaced.data)
 }
 
 /// The parts of a conjunction, with BETWEEN and IN among columns as comparisons, and `least` as one for each limit.
@@ -196,10 +182,6 @@ pub fn is_only_about(expr: &Expr, part: &Expr) -> bool {
     expr.any_column_refs() && !replace(expr, |found| (found == part).then(|| lit(0))).any_column_refs()
 }
 
-pub fn is_moment(of: &DataType) -> bool {
-    matches!(of, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
-}
-
 pub fn comparison(test: &Expr) -> Option<(&Expr, Operator, &Expr)> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = test else { return None };
     match op {
@@ -280,9 +262,4 @@ fn rises_with_time(limit: &Expr) -> bool {
         (None, Ok(ScalarValue::Int64(Some(number)))) => number >= LEAST_RISING_NUMBER,
         _ => false,
     }
-}
-
-/// Whether a value in the columns of `input` is a date or a timestamp.
-pub fn is_time(value: &Expr, input: &LogicalPlan) -> bool {
-    value.get_type(input.schema()).is_ok_and(|of| is_moment(&of))
 }

@@ -9,10 +9,12 @@ use arrow::datatypes::TimestampMicrosecondType;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::Conditions;
-use super::bounds::{BatchTime, is_moment};
-use super::outline::{Input, Outline, is_leaf, nodes_where, planned_source};
+use super::bounds::BatchTime;
+use super::models::Input;
+use super::outline::{Outline, planned_source};
 use super::pushdown::{CalendarKeys, Key, TimeColumns, is_name_of_time, may_be_key};
 use crate::engine::Rows;
+use crate::engine::analysis::plans::{is_leaf, is_moment, nodes_where};
 use crate::error::{Error, Result};
 use crate::functions::to_text;
 use crate::model::{Column, Type};

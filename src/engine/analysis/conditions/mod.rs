@@ -7,33 +7,28 @@ pub mod aggregates;
 pub mod batch_time;
 pub mod bounds;
 mod calendars;
+pub mod models;
 mod moving_bounds;
 pub mod outline;
 pub mod pushdown;
+mod reach;
 mod watermarks;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
-use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray};
-use arrow::compute::filter_record_batch;
-use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, DataFusionError};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
-use datafusion::physical_expr::PhysicalExpr;
 
 use self::bounds::{BatchTime, Edge, Literals};
-use self::outline::{Input, Models, Outline, empty_table};
-use self::pushdown::{CalendarKeys, Demand, TimeColumns, columns_of, push_down};
+use self::models::{Input, Models};
+use self::outline::{Outline, empty_table};
+use self::pushdown::{CalendarKeys, Demand, TimeColumns, push_down};
 use self::watermarks::with_watermarks;
 use super::changes::keys::deciding_columns;
+use super::plans::columns_of;
 use crate::engine::{Engine, Rows};
-use crate::error::{Error, Result};
-use crate::functions::nested::lambda::physical;
+use crate::error::Result;
 use crate::model::{Column, Kind, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::Snapshot;
@@ -41,7 +36,6 @@ use crate::time::{Interval, IntervalSet, Timestamp, minus_microsecond};
 
 /// Past this many intervals, a range that may be reached is taken whole.
 const MAX_INTERVALS_BOUND: usize = 4096;
-const MAX_ROWS_TRIED_ALONE: usize = 100_000;
 
 pub struct Conditions<'a> {
     pub engine: &'a Engine,
@@ -197,116 +191,6 @@ impl<'a> Conditions<'a> {
         Some(own.flat_map(|(_, columns)| columns).collect())
     }
 
-    /// A condition that all the rows meet which any interval of `among` reads.
-    pub fn hull(&self, input: &Input, among: &IntervalSet) -> Option<Expr> {
-        let [run] = self.runs(&among.span()?.into())[..] else { return None };
-        Some(self.at(input, self.first_of(run))?.lower.and(self.at(input, self.last_of(run))?.upper))
-    }
-
-    /// Calls `found` with each part of `among` that some of `rows` belong to, and with those rows.
-    pub fn search(
-        &self,
-        input: &Input,
-        rows: &RecordBatch,
-        among: &IntervalSet,
-        found: &mut dyn FnMut(Interval, &RecordBatch),
-    ) {
-        let mut pending: Vec<_> = self.runs(among).into_iter().map(|run| (run, rows.clone())).collect();
-        while let Some((range, rows)) = pending.pop() {
-            if rows.num_rows() == 0 {
-                continue;
-            }
-            if self.bound.borrow().len() > MAX_INTERVALS_BOUND {
-                found(range, &rows);
-                continue;
-            }
-            let Some(last) = self.at(input, self.last_of(range)) else { continue };
-            let is_one = self.first_of(range) == range;
-            let rows = self.passing(&rows, if is_one { &last.exact } else { &last.upper });
-            if rows.num_rows() == 0 {
-                continue;
-            }
-            let first = self.at(input, self.first_of(range)).unwrap_or_else(|| last.clone());
-            let rows = self.passing(&rows, &first.lower);
-            let is_read_throughout =
-                is_one || self.passing(&rows, &first.exact.and(last.exact)).num_rows() == rows.num_rows();
-            if !is_read_throughout {
-                pending.extend(self.halves(range).map(|half| (half, rows.clone())));
-            } else if rows.num_rows() > 0 {
-                found(range, &rows);
-            }
-        }
-    }
-
-    /// The part of `among` that may read a row of `input` whose `column` lies in `span`.
-    pub fn reach_of_span(&self, input: &Input, column: &Column, span: Interval, among: &IntervalSet) -> IntervalSet {
-        self.reach_by(input, (column, span), among, &Expr::clone)
-    }
-
-    /// The same for a column that the conditions read once they are `adapted`.
-    pub fn reach_by(
-        &self,
-        input: &Input,
-        (column, span): (&Column, Interval),
-        among: &IntervalSet,
-        adapted: &dyn Fn(&Expr) -> Expr,
-    ) -> IntervalSet {
-        let unit = self.snapshot.model.unit;
-        let [Ok(least), Ok(greatest)] = [span.start(), minus_microsecond(span.end())].map(|at| one_row(column, at))
-        else {
-            return IntervalSet::from(span).widen(unit).intersect(among);
-        };
-        let mut pending = self.runs(among);
-        let mut reached = Vec::new();
-        let is_not_later =
-            |interval| self.at(input, interval).is_some_and(|at| self.passes(&least, &adapted(&at.upper)));
-        let is_not_earlier =
-            |interval| self.at(input, interval).is_some_and(|at| self.passes(&greatest, &adapted(&at.lower)));
-        while let Some(range) = pending.pop() {
-            let first = self.first_of(range);
-            let last = self.last_of(range);
-            if self.bound.borrow().len() > MAX_INTERVALS_BOUND {
-                reached.push(range);
-            } else if is_not_later(last) && is_not_earlier(first) {
-                if first == range || (is_not_later(first) && is_not_earlier(last)) {
-                    reached.push(range)
-                } else {
-                    pending.extend(self.halves(range))
-                }
-            }
-        }
-        reached.into()
-    }
-
-    fn halves(&self, range: Interval) -> impl Iterator<Item = Interval> + use<> {
-        let unit = self.snapshot.model.unit;
-        let middle = unit.add(range.start(), (unit.count(range) / 2) as i64);
-        let middle = self.period_at(middle).start().max(self.first_of(range).end());
-        [Interval::new(range.start(), middle), Interval::new(middle, range.end())].into_iter().flatten()
-    }
-
-    fn passes(&self, row: &RecordBatch, test: &Expr) -> bool {
-        self.passing(row, test).num_rows() > 0
-    }
-
-    fn passing(&self, rows: &RecordBatch, test: &Expr) -> RecordBatch {
-        let attempt = || -> Result<RecordBatch> {
-            let test = compile(test, rows)?;
-            let verdicts = |rows: &RecordBatch| test.evaluate(rows)?.into_array(rows.num_rows());
-            let passes = match verdicts(rows) {
-                Ok(passes) => passes.as_boolean().clone(),
-                // A value on which the condition fails is one that the query leaves out before it gets that far.
-                Err(error) if rows.num_rows() <= MAX_ROWS_TRIED_ALONE && is_about_value(&error) => {
-                    let passes = |row| verdicts(&rows.slice(row, 1)).is_ok_and(|one| one.as_boolean().true_count() > 0);
-                    BooleanArray::from((0..rows.num_rows()).map(passes).collect::<Vec<_>>())
-                }
-                Err(error) => return Err(error.into()),
-            };
-            Ok(filter_record_batch(rows, &passes)?)
-        };
-        attempt().unwrap_or_else(|_| rows.clone())
-    }
-
     fn at_edges(&self, input: &Input, among: &IntervalSet) -> Vec<Condition> {
         let runs = self.runs(&among.span().into_iter().collect());
         runs.into_iter().rev().take(MAX_INTERVALS_BOUND).filter_map(|run| self.at(input, self.last_of(run))).collect()
@@ -404,30 +288,4 @@ impl<'a> Conditions<'a> {
         let period = self.period_at(minus_microsecond(range.end()));
         Interval::new(period.start().max(range.start()), range.end()).unwrap_or(range)
     }
-}
-
-pub fn compile(test: &Expr, rows: &RecordBatch) -> Result<Arc<dyn PhysicalExpr>> {
-    let schema = DFSchema::try_from(rows.schema())?;
-    let coerced = test.clone().rewrite(&mut TypeCoercionRewriter::new(&schema))?.data;
-    Ok(physical(coerced, &schema)?)
-}
-
-/// As opposed to a condition that cannot be evaluated at all.
-fn is_about_value(error: &DataFusionError) -> bool {
-    matches!(
-        error.find_root(),
-        DataFusionError::ArrowError(..) | DataFusionError::Execution(_) | DataFusionError::External(_)
-    )
-}
-
-fn one_row(column: &Column, at: Timestamp) -> Result<RecordBatch> {
-    if !column.of.is_temporal() {
-        return Err(Error::invalid(format!("`{}` is no date or timestamp", column.name)));
-    }
-    let value = TimestampMicrosecondArray::from(vec![at.as_microsecond()]);
-    let value = match column.of.arrow() {
-        of @ DataType::Timestamp(TimeUnit::Microsecond, _) => Arc::new(value.with_data_type(of)),
-        of => arrow::compute::cast(&value, &of)?,
-    };
-    Ok(RecordBatch::try_from_iter([(&column.name, value)])?)
 }

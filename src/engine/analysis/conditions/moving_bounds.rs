@@ -8,11 +8,14 @@ use arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
 
-use super::bounds::{Edge, Literals, is_moment};
-use super::outline::{Input, Models, Outline};
+use super::Conditions;
+use super::bounds::{Edge, Literals};
+use super::models::{Input, Models};
+use super::outline::Outline;
 use super::pushdown::{Demand, push_down_bounds};
+use super::reach::compile;
 use super::watermarks::{TableOf, with_watermarks};
-use super::{Conditions, compile};
+use crate::engine::analysis::plans::is_moment;
 use crate::error::Result;
 use crate::model::{Bindings, Column, Window};
 use crate::snapshot::{Change, Manifest, Snapshot};

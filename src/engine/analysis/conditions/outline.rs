@@ -1,121 +1,27 @@
 //! A model's plan for one batch, through its views, over tables that have columns and no rows.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use datafusion::common::TableReference;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, LogicalTableSource};
-use parking_lot::Mutex;
 use sqlparser::ast::FunctionArg;
 
-use super::pushdown::CalendarKeys;
+use super::models::{Input, Models};
 use crate::binder::{Clock, Table, Tables};
 use crate::dialect::Dialect;
+use crate::engine::analysis::plans::{is_leaf, nodes_where};
 use crate::engine::rows::Fit;
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, Source, Window};
-use crate::name::{EnvName, ModelName, NameIndex};
-use crate::snapshot::{Manifest, Snapshot, StateView, VersionId, plain_tables_in};
+use crate::name::ModelName;
+use crate::snapshot::Snapshot;
 use crate::sources::arrow_schema;
 use crate::time::Timestamp;
 
 const MAX_SCANS_OPENED: usize = 100;
-
-/// What a model can read.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Input {
-    Table(ModelName),
-    /// A source, by its paths or globs.
-    Files(Vec<String>),
-}
-
-/// The models of one environment, and the plain tables beside them.
-pub struct Models {
-    names: NameIndex,
-    snapshots: HashMap<ModelName, Arc<Snapshot>>,
-    plain_tables: HashMap<ModelName, Arc<Manifest>>,
-    /// As the environment has them, or else prod: each model's table, and its start.
-    applied: HashMap<ModelName, (Arc<Manifest>, Timestamp)>,
-    calendar_keys: Mutex<HashMap<Input, Option<CalendarKeys>>>,
-    above_incremental: OnceLock<HashSet<ModelName>>,
-}
-
-impl Models {
-    pub fn new<'a>(snapshots: impl Iterator<Item = &'a Arc<Snapshot>>, state: &StateView, env: &EnvName) -> Self {
-        let snapshots: HashMap<_, _> = snapshots.map(|snapshot| (snapshot.name().clone(), snapshot.clone())).collect();
-        let table = |version: &VersionId| state.ledger.get(version).ok().cloned();
-        let plain = plain_tables_in(&state.plain_tables, env);
-        let environment = state.environments.get(env).or_else(|| state.environments.get(&EnvName::prod()));
-        let entries = environment.into_iter().flat_map(|environment| &environment.entries);
-        Self {
-            names: NameIndex::new(snapshots.keys()),
-            snapshots,
-            plain_tables: plain.iter().filter_map(|(name, version)| Some((name.clone(), table(version)?))).collect(),
-            applied: entries
-                .filter_map(|(name, entry)| Some((name.clone(), (table(&entry.version)?, entry.start))))
-                .collect(),
-            calendar_keys: Mutex::default(),
-            above_incremental: OnceLock::new(),
-        }
-    }
-
-    pub fn get(&self, name: &ModelName) -> Option<&Arc<Snapshot>> {
-        self.snapshots.get(self.names.find(name)?)
-    }
-
-    pub fn table(&self, name: &ModelName) -> Option<&Arc<Manifest>> {
-        self.applied.get(self.names.find(name)?).map(|(table, _)| table)
-    }
-
-    pub fn start(&self, name: &ModelName) -> Option<Timestamp> {
-        self.applied.get(self.names.find(name)?).map(|(_, start)| *start)
-    }
-
-    pub fn plain_table(&self, name: &ModelName) -> Option<&Arc<Manifest>> {
-        self.plain_tables.get(name)
-    }
-
-    /// What was first found for an input holds for all its readers.
-    pub fn calendar_keys(&self, input: &Input, find: impl FnOnce() -> Option<CalendarKeys>) -> Option<CalendarKeys> {
-        let known = self.calendar_keys.lock().get(input).cloned();
-        let keys = known.unwrap_or_else(find);
-        self.calendar_keys.lock().entry(input.clone()).or_insert(keys).clone()
-    }
-
-    /// Whether an incremental model reads it, directly or through others.
-    pub fn is_above_incremental(&self, name: &ModelName) -> bool {
-        let ancestors = || {
-            let incremental = self.snapshots.values().filter(|snapshot| snapshot.model.kind.is_incremental());
-            let mut pending: Vec<_> = incremental.flat_map(|snapshot| &snapshot.parents).collect();
-            let mut found = HashSet::new();
-            while let Some(name) = pending.pop() {
-                if found.insert(name.clone()) {
-                    pending.extend(self.snapshots.get(name).into_iter().flat_map(|parent| &parent.parents));
-                }
-            }
-            found
-        };
-        self.above_incremental.get_or_init(ancestors).contains(name)
-    }
-
-    /// The model, and the views that it reads, directly or through others.
-    pub fn with_views<'a>(&'a self, snapshot: &'a Snapshot) -> Vec<&'a Snapshot> {
-        let mut found = vec![snapshot];
-        let mut next = 0;
-        while let Some(reader) = found.get(next).copied() {
-            for parent in reader.parents.iter().filter_map(|name| self.snapshots.get(name)) {
-                if !parent.model.kind.is_stored() && found.iter().all(|known| known.name() != parent.name()) {
-                    found.push(parent);
-                }
-            }
-            next += 1;
-        }
-        found
-    }
-}
 
 pub struct Outline {
     pub plan: LogicalPlan,
@@ -167,21 +73,6 @@ impl Outline {
                 .bind()?;
         Ok(Self { plan, inputs: inputs.into_inner(), reads_clock: reads_clock.get() })
     }
-}
-
-/// Those in subqueries too.
-pub fn nodes_where(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) -> Vec<LogicalPlan> {
-    let mut found = Vec::new();
-    // The visitor cannot fail.
-    _ = plan.apply_with_subqueries(|node| {
-        found.extend(test(node).then(|| node.clone()));
-        Ok(TreeNodeRecursion::Continue)
-    });
-    found
-}
-
-pub fn is_leaf(node: &LogicalPlan) -> bool {
-    node.inputs().is_empty()
 }
 
 /// The source with those paths and its columns, as the first of `readers` that has it planned them, and that one's dialect.

@@ -10,11 +10,10 @@ use datafusion::logical_expr::{
 };
 
 use super::Conditions;
-use super::aggregates::definition;
-use super::bounds::{is_moment, replace};
-use super::outline::{Input, Models, Outline, planned_source};
-use super::pushdown::columns_of;
+use super::models::{Input, Models};
+use super::outline::{Outline, planned_source};
 use crate::engine::Rows;
+use crate::engine::analysis::plans::{columns_of, definition, is_moment, replace};
 use crate::error::{Error, Result};
 use crate::model::Window;
 use crate::name::ModelName;

@@ -3,10 +3,10 @@
 
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, SortExpr};
 
-use super::choices::{RANKS, find_ranked_choices};
+use super::choices::find_ranked_choices;
 use super::grouped_choices::{extreme_of, order_of, plain_order};
-use crate::engine::analysis::conditions::bounds::is_time;
-use crate::engine::analysis::conditions::outline::nodes_where;
+use super::window_choices::RANKS;
+use crate::engine::analysis::plans::{is_time, nodes_where};
 
 /// The nodes of `plan` that take values from other rows than the one that wins, or the latest.
 pub fn blends(plan: &LogicalPlan) -> Vec<LogicalPlan> {

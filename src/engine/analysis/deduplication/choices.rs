@@ -4,25 +4,14 @@
 use std::collections::HashSet;
 
 use datafusion::common::Column;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{
-    Distinct, DistinctOn, Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, Window, lit,
-};
+use datafusion::logical_expr::{Distinct, DistinctOn, Expr, LogicalPlan, LogicalPlanBuilder, SortExpr};
 
-use super::grouped_choices::{by_grouping, extreme_of, extreme_order, order_of};
-use crate::binder::{SUBQUERY, stem_of};
-use crate::engine::analysis::conditions::aggregates::definition;
-use crate::engine::analysis::conditions::bounds::{both_ways, conjuncts, contains, replace};
-use crate::engine::analysis::conditions::outline::{is_leaf, nodes_where};
-use crate::engine::analysis::conditions::pushdown::{
-    columns_of, conditions_of, is_grouping_set, is_over, is_subquery, named, subquery_of, substitute,
-};
-use crate::functions::without_casts;
-
-pub const RANKS: [&str; 3] = ["row_number", "rank", "dense_rank"];
-const RANK: &str = "rank of the version";
+use super::grouped_choices::by_grouping;
+use super::self_comparisons::{by_join, by_subquery, tests_its_rows};
+use super::window_choices::{by_first_values, by_window};
+use crate::engine::analysis::conditions::bounds::conjuncts;
+use crate::engine::analysis::plans::{columns_of, definition, is_grouping_set, is_over, replace, substitute};
 
 /// One place that chooses. All its expressions are in the columns of `winners`.
 pub struct Choice {
@@ -54,15 +43,6 @@ pub struct Above {
     pub is_in_union: bool,
     /// The node's columns that are read.
     pub read: HashSet<Column>,
-}
-
-/// The comparisons of a row with its rivals.
-#[derive(Default)]
-struct Comparisons {
-    rule: Rule,
-    /// The row stays if it has no such rival.
-    is_negated: bool,
-    picks_one: bool,
 }
 
 /// Those that decide the column at position `time`, one for each branch of a UNION that has any.
@@ -226,181 +206,4 @@ impl Above {
 pub fn filtered(plan: &LogicalPlan, tests: impl IntoIterator<Item = Expr>) -> Option<LogicalPlan> {
     let Some(test) = conjunction(tests) else { return Some(plan.clone()) };
     LogicalPlanBuilder::from(plan.clone()).filter(test).ok()?.build().ok()
-}
-
-/// With the one of `tests` that lets the winners through.
-fn by_window(node: &Window, time: &Expr, tests: &[Expr]) -> Option<(Rule, Option<Expr>)> {
-    let results = node.schema.columns().into_iter().skip(node.input.schema().fields().len()).map(Expr::Column);
-    results.zip(&node.window_expr).find_map(|(result, function)| {
-        let Expr::WindowFunction(call) = function.clone().unalias() else { return None };
-        let name = call.fun.name();
-        let sorts = &call.params.order_by;
-        let is_result = |expr: &Expr| *without_casts(expr) == result;
-        let extreme = extreme_order(name, &call.params.args).filter(|_| sorts.is_empty());
-        let order_under = |test: &Expr| match (test, name) {
-            (Expr::IsNull(next), "lead") if is_result(next) => Some(sorts.iter().map(SortExpr::reverse).collect()),
-            (Expr::IsNull(last), "lag") if is_result(last) => Some(sorts.clone()),
-            _ => {
-                let (op, other) = both_ways(test).find(|(own, ..)| is_result(own)).map(|(_, op, other)| (op, other))?;
-                match (op, without_casts(other).as_literal().map(ToString::to_string).as_deref()) {
-                    (Operator::Eq | Operator::LtEq, Some("1")) | (Operator::Lt, Some("2")) => {
-                        RANKS.contains(&name).then(|| sorts.clone())
-                    }
-                    (Operator::Eq, None) => extreme.clone().map(|sort| vec![sort]),
-                    _ => None,
-                }
-            }
-        };
-        let (order, test) = match tests.iter().find_map(|test| Some((order_under(test)?, test))) {
-            Some((order, test)) => (order, Some(test.clone())),
-            None if extreme.is_some() && contains(time, is_result) => (Vec::new(), None),
-            None => return None,
-        };
-        let key = call.params.partition_by.clone();
-        let window = Some(function.clone());
-        Some((Rule { key, order, window, ..Rule::default() }, test))
-    })
-}
-
-/// For `SELECT DISTINCT id, first_value(amount) OVER (PARTITION BY id ORDER BY ...)`. With one row for each key.
-fn by_first_values(node: &Window, time: &Expr, above: &Above) -> Option<(Rule, LogicalPlan)> {
-    let results = node.schema.columns().into_iter().skip(node.input.schema().fields().len()).map(Expr::Column);
-    let (_, function) = results.zip(&node.window_expr).find(|(result, _)| contains(time, |part| part == result))?;
-    let Expr::WindowFunction(mut call) = function.clone().unalias() else { return None };
-    let key = call.params.partition_by.clone();
-    let order = call.params.order_by.clone();
-    let mut rows = node.input.as_ref();
-    while let LogicalPlan::Window(below) = rows {
-        rows = &below.input;
-    }
-    let is_of_one_row = |used: &Expr| {
-        let rest = replace(used, |part| key.contains(part).then(Expr::default));
-        rest.column_refs().iter().any(|column| rows.schema().has_column(column))
-    };
-    let is_plain = call.fun.name() == "first_value" && !order.is_empty() && call.params.null_treatment.is_none();
-    if !is_plain || above.values.iter().flatten().chain(&above.tests).any(is_of_one_row) {
-        return None;
-    }
-    call.fun = row_number_udwf().into();
-    call.params.args = Vec::new();
-    let numbered =
-        LogicalPlanBuilder::from(LogicalPlan::Window(node.clone())).window([Expr::WindowFunction(call).alias(RANK)]);
-    let winners = numbered.ok()?.filter(named(RANK).eq(lit(1_u64))).ok()?.build().ok()?;
-    Some((Rule { key, order, window: Some(function.clone()), ..Rule::default() }, winners))
-}
-
-fn by_subquery(test: &Expr, input: &LogicalPlan) -> Option<Rule> {
-    let mut found = Comparisons::default();
-    let rivals = match test {
-        Expr::Exists(exists) => {
-            found.is_negated = exists.negated;
-            subquery_of(test)?
-        }
-        Expr::Not(exists) if matches!(**exists, Expr::Exists(_)) => {
-            found.is_negated = true;
-            subquery_of(exists)?
-        }
-        Expr::InSubquery(within) if !within.negated => {
-            let rivals = subquery_of(test)?;
-            found.add((&within.expr, Operator::Eq, columns_of(rivals).first()?), rivals);
-            rivals
-        }
-        _ => {
-            let (own, op, value) = both_ways(test).find(|(.., value)| contains(value, is_subquery))?;
-            let rivals = subquery_within(value)?;
-            found.add((own, op, columns_of(rivals).first()?), rivals);
-            rivals
-        }
-    };
-    let as_own = |part: &Expr| match part {
-        Expr::OuterReferenceColumn(_, column) => Some(Expr::Column(column.clone())),
-        _ => None,
-    };
-    for node in nodes_where(rivals, |node| matches!(node, LogicalPlan::Filter(_))) {
-        for link in conditions_of(&node).iter().filter(|link| link.contains_outer()) {
-            match both_ways(link).find(|(own, _, other)| !own.any_column_refs() && !other.contains_outer()) {
-                Some((own, op, other)) => found.add((&replace(own, as_own), op, other), &node),
-                None => found.picks_one |= found.is_negated,
-            }
-        }
-    }
-    found.rule_between(input, rivals)
-}
-
-/// Whether the subquery in `test` has a condition that does not link it to the outer row.
-fn tests_its_rows(test: &Expr) -> bool {
-    let filters = |rivals| nodes_where(rivals, |node| matches!(node, LogicalPlan::Filter(_)));
-    let filters = subquery_within(test).map(filters).unwrap_or_default();
-    filters.iter().flat_map(conditions_of).any(|condition| !condition.contains_outer())
-}
-
-fn subquery_within(value: &Expr) -> Option<&LogicalPlan> {
-    let mut found = None;
-    // The visitor cannot fail.
-    _ = value.apply(|part| {
-        found = found.or(subquery_of(part));
-        Ok(TreeNodeRecursion::Continue)
-    });
-    found
-}
-
-/// With those of `tests` that let the winners through.
-fn by_join(plan: &LogicalPlan, join: &Join, tests: &[Expr]) -> Option<(Rule, Vec<Expr>)> {
-    let with_rivals = |own: &LogicalPlan, rivals: &LogicalPlan| {
-        let is_of = |side: &LogicalPlan, expr: &Expr| expr.any_column_refs() && is_over(expr, side.schema());
-        let is_link = |test: &Expr| !is_over(test, own.schema()) && !is_over(test, rivals.schema());
-        let is_unmatched = |test: &Expr| matches!(test, Expr::IsNull(value) if is_of(rivals, value));
-        let is_left = join.join_type == JoinType::Left;
-        let tests: Vec<Expr> =
-            tests.iter().filter(|test| is_link(test) || (is_left && is_unmatched(test))).cloned().collect();
-        let is_negated = join.join_type == JoinType::LeftAnti || tests.iter().any(is_unmatched);
-        // Such a join only labels the rows, whatever it compares.
-        if is_left && tests.is_empty() {
-            return None;
-        }
-        let mut found = Comparisons { is_negated, ..Comparisons::default() };
-        for link in conditions_of(plan).iter().chain(&tests).filter(|link| is_link(link)) {
-            match both_ways(link).find(|(left, _, right)| is_of(own, left) && is_of(rivals, right)) {
-                Some(link) => found.add(link, rivals),
-                None => found.picks_one |= is_negated,
-            }
-        }
-        Some((found.rule_between(own, rivals)?, tests))
-    };
-    match join.join_type {
-        JoinType::Inner => with_rivals(&join.left, &join.right).or_else(|| with_rivals(&join.right, &join.left)),
-        JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti => with_rivals(&join.left, &join.right),
-        _ => None,
-    }
-}
-
-impl Comparisons {
-    /// `other` is in the columns of `rivals`.
-    fn add(&mut self, (own, op, other): (&Expr, Operator, &Expr), rivals: &LogicalPlan) {
-        let is_lifted = other.column_refs().iter().any(|column| stem_of(&column.name) == SUBQUERY);
-        let value = match definition(other.clone(), rivals) {
-            (value, LogicalPlan::Aggregate(node)) => {
-                substitute(&value, &node.schema, &[&node.group_expr[..], &node.aggr_expr].concat())
-            }
-            (value, _) => value,
-        };
-        let is_picked = is_lifted || contains(&value, |part| order_of(part).is_some());
-        let least_wins = match op {
-            Operator::Eq if !is_picked => return self.rule.key.push(own.clone()),
-            Operator::Eq if !self.is_negated => extreme_of(without_casts(&value)).map(|sort| sort.asc),
-            Operator::Lt | Operator::Gt if self.is_negated => Some(op == Operator::Gt),
-            _ => return,
-        };
-        self.picks_one = true;
-        self.rule.order.extend(least_wins.map(|is_ascending| own.clone().sort(is_ascending, false)));
-    }
-
-    /// `None` unless the rivals are rows of the same table.
-    fn rule_between(self, own: &LogicalPlan, rivals: &LogicalPlan) -> Option<Rule> {
-        let tables = |plan: &LogicalPlan| -> HashSet<Vec<String>> {
-            let names = |leaf: &LogicalPlan| leaf.schema().fields().iter().map(|field| field.name().clone()).collect();
-            nodes_where(plan, is_leaf).iter().map(names).collect()
-        };
-        (self.picks_one && !tables(own).is_disjoint(&tables(rivals))).then_some(self.rule)
-    }
 }

@@ -4,9 +4,7 @@ use datafusion::functions_aggregate::expr_fn::{max, min};
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, SortExpr};
 
 use super::choices::{Above, Rule};
-use crate::engine::analysis::conditions::aggregates::definition;
-use crate::engine::analysis::conditions::bounds::{contains, is_time};
-use crate::engine::analysis::conditions::pushdown::named;
+use crate::engine::analysis::plans::{contains, definition, is_time, named};
 use crate::functions::without_casts;
 
 const ORDER: &str = "order of the versions";

@@ -8,9 +8,11 @@ mod choices;
 mod grouped_choices;
 mod ranked_keys;
 pub mod ranking;
+mod self_comparisons;
 pub mod tombstones;
 mod unions;
 mod version_order;
+mod window_choices;
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -23,11 +25,12 @@ use self::tombstones::Winners;
 use self::unions::{Branch, branches};
 use self::version_order::{Order, aliased, all_of, of, selected_key, without_rows_like};
 use super::conditions::Conditions;
-use super::conditions::bounds::{BatchTime, Literals, bound, contains, is_moment, is_time, replace};
-use super::conditions::outline::{Input, Outline};
-use super::conditions::pushdown::{is_subquery, named};
+use super::conditions::bounds::{BatchTime, Literals, bound};
+use super::conditions::models::Input;
+use super::conditions::outline::Outline;
 use super::lost_input::key_sets::{Keys, combined_numbers};
 use super::lost_input::shortfall::times_in;
+use super::plans::{contains, is_moment, is_subquery, is_time, named, replace};
 use crate::engine::Rows;
 use crate::error::Result;
 use crate::functions::without_casts;

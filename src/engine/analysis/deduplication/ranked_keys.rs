@@ -7,9 +7,11 @@ use super::ranking::{Ranking, deciding_choices, is_live, tests_of_batch};
 use super::unions::{Branch, branches};
 use super::version_order::{Order, selected_key};
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::bounds::{BatchTime, Literals, contains, is_time};
-use crate::engine::analysis::conditions::outline::{Input, Outline};
-use crate::engine::analysis::lost_input::merged::Grouping;
+use crate::engine::analysis::conditions::bounds::{BatchTime, Literals};
+use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::outline::Outline;
+use crate::engine::analysis::lost_input::grouping::Grouping;
+use crate::engine::analysis::plans::{contains, is_time};
 use crate::model::{Source, Type, Window};
 use crate::time::Interval;
 

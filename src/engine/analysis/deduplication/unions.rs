@@ -3,11 +3,11 @@
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 
 use super::choices::Choice;
-use crate::engine::analysis::conditions::aggregates::definition;
 use crate::engine::analysis::conditions::bounds::BatchTime;
-use crate::engine::analysis::conditions::outline::{Input, Outline};
-use crate::engine::analysis::conditions::pushdown::{columns_of, is_over};
+use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::outline::Outline;
 use crate::engine::analysis::lost_input::key_sets::hash;
+use crate::engine::analysis::plans::{columns_of, definition, is_over};
 use crate::functions::without_casts;
 
 /// Where a choice stands among those that are found for one column. Without a `UNION` it is the only one.

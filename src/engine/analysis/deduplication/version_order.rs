@@ -5,12 +5,12 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SortExpr, binary_expr, lit, when,
 };
 
-use super::choices::{Choice, RANKS};
+use super::choices::Choice;
+use super::window_choices::RANKS;
 use crate::dialect::Dialect;
 use crate::engine::Rows;
-use crate::engine::analysis::conditions::bounds::{contains, is_time, replace};
-use crate::engine::analysis::conditions::outline::{Outline, nodes_where};
-use crate::engine::analysis::conditions::pushdown::is_subquery;
+use crate::engine::analysis::conditions::outline::Outline;
+use crate::engine::analysis::plans::{contains, is_subquery, is_time, nodes_where, replace};
 use crate::error::Result;
 use crate::functions::without_casts;
 use crate::model::{Column, Type};

@@ -4,14 +4,14 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
-use super::merged::Grouping;
+use super::grouping::Grouping;
 use super::shortfall::Shortfall;
 use crate::engine::Rows;
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::aggregates::definition;
 use crate::engine::analysis::conditions::batch_time::constants;
-use crate::engine::analysis::conditions::outline::{Input, Outline};
-use crate::engine::analysis::conditions::pushdown::{columns_of, is_over, substitute};
+use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::outline::Outline;
+use crate::engine::analysis::plans::{columns_of, definition, is_over, substitute};
 use crate::error::Result;
 use crate::functions::{cast_operand, without_casts};
 use crate::model::{Column, Kind, Model, Type, Window, find_column};

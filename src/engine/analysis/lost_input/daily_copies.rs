@@ -4,8 +4,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::batch_time::constants;
-use crate::engine::analysis::conditions::outline::{Outline, nodes_where};
-use crate::engine::analysis::conditions::pushdown::columns_of;
+use crate::engine::analysis::conditions::outline::Outline;
+use crate::engine::analysis::plans::{columns_of, nodes_where};
 use crate::model::{Column, Window};
 use crate::snapshot::{Manifest, Trace};
 

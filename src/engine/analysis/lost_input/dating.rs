@@ -10,13 +10,13 @@ use datafusion::logical_expr::{
     Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, binary_expr, cast, lit, try_cast, when,
 };
 
-use crate::engine::analysis::changes::sources::Reader;
+use crate::engine::analysis::changes::source_readers::Reader;
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::aggregates::{definition, without_extreme};
-use crate::engine::analysis::conditions::bounds::{BatchTime, bound, conjuncts, is_only_about, replace};
-use crate::engine::analysis::conditions::outline::{Outline, nodes_where};
-use crate::engine::analysis::conditions::pushdown::{
-    columns_of, conditions_of, is_grouping_set, is_over, named, substitute,
+use crate::engine::analysis::conditions::aggregates::without_extreme;
+use crate::engine::analysis::conditions::bounds::{BatchTime, bound, conjuncts, is_only_about};
+use crate::engine::analysis::conditions::outline::Outline;
+use crate::engine::analysis::plans::{
+    columns_of, conditions_of, definition, is_grouping_set, is_over, named, nodes_where, replace, substitute,
 };
 use crate::engine::{Engine, Rows};
 use crate::error::Result;

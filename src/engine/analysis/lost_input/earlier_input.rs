@@ -6,7 +6,7 @@ use super::look_ups::{beyond, dates, rolled_on_to};
 use crate::engine::EarlierFiles;
 use crate::engine::analysis::changes::listing::{FileStatus, Listing};
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::outline::Input;
+use crate::engine::analysis::conditions::models::Input;
 use crate::name::ModelName;
 use crate::snapshot::{FileStamp, Manifest, Snapshot, SourceRead};
 use crate::time::{Interval, IntervalSet, Timestamp};

@@ -13,7 +13,7 @@ use super::look_ups::beyond;
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::bounds::comparison;
 use crate::engine::analysis::conditions::outline::{Outline, planned_source};
-use crate::engine::analysis::conditions::pushdown::conditions_of;
+use crate::engine::analysis::plans::conditions_of;
 use crate::error::Result;
 use crate::model::{Column, Source, Window, find_column};
 use crate::snapshot::{FileStamp, Input, KeySet, Snapshot, SourceRead};

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
-use super::merged::Grouping;
+use super::grouping::Grouping;
 use crate::engine::analysis::changes::impact::ParentChange;
 use crate::engine::analysis::changes::listing::still_gone;
 use crate::engine::analysis::conditions::Conditions;

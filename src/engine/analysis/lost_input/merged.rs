@@ -1,30 +1,16 @@
 //! What a merged model's query says of its stored rows, which belong to no interval by themselves.
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::Expr;
 
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::aggregates::{definition, is_greatest, is_having};
-use crate::engine::analysis::conditions::bounds::{Literals, contains, is_time};
-use crate::engine::analysis::conditions::outline::{Input, Outline, nodes_where};
-use crate::engine::analysis::conditions::pushdown::{columns_of, is_subquery, substitute};
-use crate::engine::analysis::deduplication::blends::blends;
-use crate::functions::without_casts;
+use crate::engine::analysis::conditions::aggregates::is_greatest;
+use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::outline::Outline;
+use crate::engine::analysis::plans::columns_of;
 use crate::model::{Column, Kind, Model, Type, Window, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Manifest, Snapshot, Trace};
 use crate::time::{Interval, IntervalSet, Timestamp};
-
-/// How a model's rows come from those of its sources.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Grouping {
-    /// One by one.
-    None,
-    /// A row may stand for others, as the latest of a key does.
-    Picks,
-    /// A row may be made of several, and be wrong if one is missing.
-    Sums,
-}
 
 /// A merged model's own copy of the time by which it chooses its rows.
 pub struct TimeCopy {
@@ -99,22 +85,6 @@ impl Conditions<'_> {
         self.time_copy(table).is_some_and(|time| time.is_exact && key.iter().any(|at| columns[*at].name == time.column))
     }
 
-    /// Whether a new row of `input` that changes the result does so without the input's other rows too.
-    pub fn shows_each_row_of(&self, input: &Input) -> bool {
-        self.scans_unless_picking().is_some_and(|scans| scans.iter().filter(|scan| *scan == input).count() == 1)
-    }
-
-    /// The input of each scan, through FULL models too. `None` if whether a row counts may depend on other rows.
-    pub fn scans_unless_picking(&self) -> Option<Vec<Input>> {
-        let outline = Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?;
-        let has_subquery = |node: &LogicalPlan| match node {
-            LogicalPlan::Filter(filter) => contains(&filter.predicate, is_subquery),
-            _ => false,
-        };
-        let scans = outline.scans_below(&outline.plan).into_iter().flatten().cloned().collect();
-        nodes_where(&outline.plan, |node| picks_rows(node) || has_subquery(node)).is_empty().then_some(scans)
-    }
-
     /// The column that holds the greatest `time` of each group.
     fn latest_time(&self, time: &Column) -> Option<&Column> {
         let plan = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?.plan;
@@ -141,56 +111,6 @@ impl Conditions<'_> {
             }
         };
         trace.is_copy && !trace.inputs.is_empty() && trace.inputs.iter().all(is_that)
-    }
-
-    /// Here, or in a model above that keeps nothing.
-    pub fn grouping(&self) -> Grouping {
-        let of = |model: &Snapshot| match Outline::of(self.engine, self.models, model, Window::made_up(0)) {
-            Ok(outline) => grouping_in(&outline.plan),
-            Err(_) if model.model.kind.seed_content().is_some() => Grouping::None,
-            Err(_) => Grouping::Sums,
-        };
-        let above = self.snapshot.parents.iter().flat_map(|name| self.keeping_nothing(name));
-        match above.map(of).fold(of(self.snapshot), Grouping::max) {
-            Grouping::Picks if self.blends_all_days() == Some(true) => Grouping::Sums,
-            grouping => grouping,
-        }
-    }
-
-    fn blends_all_days(&self) -> Option<bool> {
-        let plan = self.outline_through_full_models(Window::made_up(0).interval)?.plan;
-        let blends = Some(blends(&plan)).filter(|blends| !blends.is_empty())?;
-        let other = self.outline_through_full_models(Window::made_up(1).interval)?.plan;
-        let time = Literals::of(&plan).beyond(&Literals::of(&other));
-        Some(blends.iter().any(|node| !time.is_in_plan(node)))
-    }
-
-    /// The column of the unique key by which a query with no filter on its time groups a source's rows, if it is their
-    /// first date or timestamp, or the start of its day or month. No row then counts for a later key.
-    pub fn period_in_key(&self) -> Option<String> {
-        let outline = self.outline_through_full_models(Window::made_up(0).interval)?;
-        let is_period = |at: &usize| {
-            let (column, LogicalPlan::Aggregate(node)) =
-                definition(columns_of(&outline.plan).swap_remove(*at), &outline.plan)
-            else {
-                return false;
-            };
-            let grouped = substitute(&column, &node.schema, &[&node.group_expr[..], &node.aggr_expr].concat());
-            let (value, scan @ LogicalPlan::TableScan(_)) = definition(grouped, &node.input) else { return false };
-            let time = match without_casts(&value) {
-                Expr::ScalarFunction(call) if call.name().contains("_start_of_") => {
-                    call.args.first().map(without_casts)
-                }
-                value => Some(value),
-            };
-            time.is_some() && time == columns_of(scan).iter().find(|column| is_time(column, scan))
-        };
-        let columns = self.snapshot.query_columns();
-        self.key_columns()
-            .into_iter()
-            .filter(|at| columns[*at].of.is_temporal())
-            .find(is_period)
-            .map(|at| columns[at].name.clone())
     }
 
     /// Whether a batch may read rows from before `until` of an input that can lose them. `None` if nothing tells.
@@ -221,29 +141,6 @@ impl Conditions<'_> {
         if answers.contains(&Some(true)) { Some(true) } else { (!answers.contains(&None)).then_some(false) }
     }
 
-    /// Whether the query sums rows of `input` that the batch's time has not chosen, as for a customer's lifetime total.
-    fn sums_all_days(&self, input: &Input, batch: Interval) -> Option<bool> {
-        let outline = |interval| {
-            Outline::of(self.engine, self.models, self.snapshot, Window { interval, now: self.engine.now }).ok()
-        };
-        let Outline { plan, inputs, .. } = outline(batch)?;
-        let time = Literals::of(&plan).beyond(&Literals::of(&outline(Window::made_up(0).interval)?.plan));
-        let takes_all = |sum: &LogicalPlan| {
-            let mut found = false;
-            sum.apply(|node| {
-                found |=
-                    matches!(node, LogicalPlan::TableScan(scan) if inputs.get(scan.table_name.table()) == Some(input));
-                let chooses = !matches!(node, LogicalPlan::Projection(_))
-                    && node.expressions().iter().any(|expr| time.is_in(expr));
-                Ok(if chooses { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
-            })?;
-            Ok(found)
-        };
-        let blends = blends(&plan);
-        let is_sum = |node: &LogicalPlan| grouping_of(node) == Grouping::Sums || blends.contains(node);
-        plan.exists(|node| if is_sum(node) { takes_all(node) } else { Ok(false) }).ok()
-    }
-
     pub fn timed_inputs(&self, table: &Manifest) -> Vec<(Input, Option<&Column>)> {
         let of_parent = |name: &ModelName| {
             let parent = self.models.get(name)?;
@@ -253,36 +150,5 @@ impl Conditions<'_> {
         };
         let parents = table.reads.iter().filter(|(_, read)| read.is_some()).filter_map(|(name, _)| of_parent(name));
         self.timed_sources(table).into_iter().chain(parents).collect()
-    }
-}
-
-/// Whether it depends on the other rows if a row counts.
-pub fn picks_rows(node: &LogicalPlan) -> bool {
-    match node {
-        LogicalPlan::Limit(_) => true,
-        LogicalPlan::Filter(filter) => is_having(filter),
-        _ => grouping_of(node) == Grouping::Picks,
-    }
-}
-
-fn grouping_in(plan: &LogicalPlan) -> Grouping {
-    let mut found = Grouping::None;
-    // The visitor cannot fail.
-    _ = plan.apply(|node| {
-        found = found.max(grouping_of(node));
-        Ok(TreeNodeRecursion::Continue)
-    });
-    found
-}
-
-pub fn grouping_of(node: &LogicalPlan) -> Grouping {
-    let picks = |function: &Expr| match function.clone().unalias() {
-        Expr::AggregateFunction(call) => ["max", "first_value", "last_value"].contains(&call.func.name()),
-        _ => false,
-    };
-    match node {
-        LogicalPlan::Aggregate(node) if !node.aggr_expr.iter().all(picks) => Grouping::Sums,
-        LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Distinct(_) => Grouping::Picks,
-        _ => Grouping::None,
     }
 }

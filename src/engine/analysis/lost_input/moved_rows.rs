@@ -3,7 +3,7 @@
 
 use super::dating::Dating;
 use super::key_sets::Keys;
-use crate::engine::analysis::changes::sources::Reader;
+use crate::engine::analysis::changes::source_readers::Reader;
 use crate::engine::analysis::conditions::Conditions;
 use crate::model::Column;
 use crate::snapshot::{FileStamp, Succession};

@@ -12,15 +12,16 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, lit, when};
 
-use super::merged::{Grouping, grouping_of, picks_rows};
+use super::grouping::{Grouping, grouping_of, picks_rows};
 use crate::dialect::Dialect;
 use crate::engine::analysis::changes::differing::without_late_rows;
 use crate::engine::analysis::changes::listing::{FileStatus, Listing};
 use crate::engine::analysis::conditions::Conditions;
-use crate::engine::analysis::conditions::aggregates::definition;
-use crate::engine::analysis::conditions::bounds::contains;
-use crate::engine::analysis::conditions::outline::{Input, Outline, nodes_where};
-use crate::engine::analysis::conditions::pushdown::{columns_of, is_grouping_set, named, substitute};
+use crate::engine::analysis::conditions::models::Input;
+use crate::engine::analysis::conditions::outline::Outline;
+use crate::engine::analysis::plans::{
+    columns_of, contains, definition, is_grouping_set, named, nodes_where, substitute,
+};
 use crate::engine::{EarlierFiles, Rows};
 use crate::error::Result;
 use crate::functions::without_casts;

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, LogicalPlanBuilder, cast, lit};
 
 use super::shortfall::{time_column_of, times_in};
 use crate::dialect::Dialect;
-use crate::engine::analysis::conditions::pushdown::named;
+use crate::engine::analysis::plans::named;
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
 use crate::model::{Column, Model, Type};

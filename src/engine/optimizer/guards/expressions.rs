@@ -9,7 +9,9 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use super::rules::{LogicalRule, Rewritten, before_logical, logical, once_after_analysis, rewrite_expressions};
+use crate::engine::optimizer::rules::{
+    LogicalRule, Rewritten, before_logical, logical, once_after_analysis, rewrite_expressions,
+};
 use crate::error::Result;
 use crate::functions::safe_expressions::{apart, normalize, with_equal_zeros, with_hidden_items};
 

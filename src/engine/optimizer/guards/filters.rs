@@ -13,7 +13,7 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::repartition::RepartitionExec;
 
 use super::opaque_nodes::Opaque;
-use super::rules::{LogicalRule, Plan, Rewritten, around_each_physical, logical, logical_position};
+use crate::engine::optimizer::rules::{LogicalRule, Plan, Rewritten, around_each_physical, logical, logical_position};
 use crate::error::Result;
 use crate::functions::Kernel;
 

@@ -9,7 +9,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 
-use super::rules::{Plan, physical, physical_position};
+use crate::engine::optimizer::rules::{Plan, physical, physical_position};
 use crate::error::Result;
 
 pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {

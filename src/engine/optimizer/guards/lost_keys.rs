@@ -7,7 +7,7 @@ use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan};
 use indexmap::IndexSet;
 
-use super::rules::{LogicalRule, Rewritten, before_logical};
+use crate::engine::optimizer::rules::{LogicalRule, Rewritten, before_logical};
 use crate::error::Result;
 
 /// `coalesce(a.x, b.x) = c.x` is lost if `c` is joined before `b`.

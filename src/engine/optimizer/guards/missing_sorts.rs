@@ -11,7 +11,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
 use super::opaque_nodes::Opaque;
-use super::rules::{Plan, Rewritten, before_physical};
+use crate::engine::optimizer::rules::{Plan, Rewritten, before_physical};
 use crate::error::Result;
 
 pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {

@@ -11,7 +11,6 @@ mod missing_sorts;
 mod null_safe_joins;
 mod opaque_nodes;
 mod operators;
-pub mod rules;
 mod unique_keys;
 
 use datafusion::common::config::OptimizerOptions;

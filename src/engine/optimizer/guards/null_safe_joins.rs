@@ -9,7 +9,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Join, LogicalPlan, Operator, binary_expr};
 
-use super::rules::{LogicalRule, Rewritten, logical, logical_position};
+use crate::engine::optimizer::rules::{LogicalRule, Rewritten, logical, logical_position};
 use crate::error::Result;
 
 pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {

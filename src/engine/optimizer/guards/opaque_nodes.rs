@@ -22,7 +22,7 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 
-use super::rules::{Plan, Rewritten, after_physical, first_physical};
+use crate::engine::optimizer::rules::{Plan, Rewritten, after_physical, first_physical};
 
 pub fn hide(builder: &mut SessionStateBuilder, misleads: fn(&Plan) -> bool) -> crate::error::Result<()> {
     first_physical(builder, move |plan| {

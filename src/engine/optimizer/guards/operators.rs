@@ -10,7 +10,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
-use super::rules::{Plan, Rewritten, after_physical};
+use crate::engine::optimizer::rules::{Plan, Rewritten, after_physical};
 use crate::error::Result;
 
 /// A streaming window takes a RANGE that ends before the row to be complete, but that of a NULL key is all its peers.

@@ -8,7 +8,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{Distinct, LogicalPlan};
 
-use super::rules::{LogicalRule, Rewritten, before_logical};
+use crate::engine::optimizer::rules::{LogicalRule, Rewritten, before_logical};
 use crate::error::Result;
 
 /// The rules that act on what DataFusion believes to be unique.

@@ -12,7 +12,7 @@ use datafusion::physical_plan::stream::{RecordBatchReceiverStreamBuilder, Record
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::engine::optimizer::guards::rules::Plan;
+use crate::engine::optimizer::rules::Plan;
 
 /// How far a partition may run before its turn. One whose filter keeps few rows gets to its end.
 const BATCHES_AHEAD: usize = 4;

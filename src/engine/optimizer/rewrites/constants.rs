@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Project
 use datafusion::optimizer::Optimizer;
 
 use crate::binder::is_total;
-use crate::engine::optimizer::guards::rules::{column_pruning, rewrite_expressions};
+use crate::engine::optimizer::rules::{column_pruning, rewrite_expressions};
 use crate::functions::copy_size::has_lists;
 use crate::functions::unmovable;
 

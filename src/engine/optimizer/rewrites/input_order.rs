@@ -22,7 +22,7 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
 use super::chain::Chain;
 use crate::engine::optimizer::guards::Opaque;
-use crate::engine::optimizer::guards::rules::{Plan, Rewritten};
+use crate::engine::optimizer::rules::{Plan, Rewritten};
 
 /// For a plan that is to have one partition, before it is optimized.
 pub fn chain_unions(plan: Plan) -> Rewritten<Plan> {

@@ -17,9 +17,10 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::guards::rules;
+use super::rules;
 use crate::error::Result;
 use crate::functions::{Halt, giving_way};
+
 pub use input_order::as_one;
 pub use wide_rows::FittingRows;
 

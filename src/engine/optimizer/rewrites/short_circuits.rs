@@ -15,7 +15,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, conjunction, s
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 
 use crate::binder::{guarded, lazy_case, may_fail};
-use crate::engine::optimizer::guards::rules::{Plan, Rewritten, rewrite_expressions};
+use crate::engine::optimizer::rules::{Plan, Rewritten, rewrite_expressions};
 use crate::functions::nested::lambda::Lambda;
 
 /// For what DataFusion would compute ahead of the test that protects it.

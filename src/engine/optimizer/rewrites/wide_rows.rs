@@ -16,7 +16,7 @@ use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::StreamExt;
 
-use crate::engine::optimizer::guards::rules::{Plan, rewrite_expressions};
+use crate::engine::optimizer::rules::{Plan, rewrite_expressions};
 use crate::functions::copy_size::{bytes_in, has_lists};
 use crate::functions::text::strings;
 use crate::functions::types::TEXT;

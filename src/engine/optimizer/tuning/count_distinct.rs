@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Emit
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_plan::aggregates::AggregateExec;
 
-use crate::engine::optimizer::guards::rules::Plan;
+use crate::engine::optimizer::rules::Plan;
 
 const RECENT_BITS: u32 = 13;
 const SORTED_FROM_PAIRS: usize = 1 << 20;

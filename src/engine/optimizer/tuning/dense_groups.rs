@@ -20,7 +20,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Inp
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::statistics;
-use crate::engine::optimizer::guards::rules::Plan;
+use crate::engine::optimizer::rules::Plan;
 
 const MAX_SPAN: usize = 1 << 24;
 const UNSEEN: u32 = u32::MAX;

@@ -13,8 +13,8 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 
-use super::guards::rules;
-use super::guards::rules::Plan;
+use super::rules;
+use super::rules::Plan;
 
 pub fn install(builder: &mut SessionStateBuilder) -> crate::error::Result<()> {
     let joins = rules::physical_position(builder, "join_selection")?;

@@ -2,8 +2,9 @@
 
 use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 
-use super::{Walk, columns_of, is_beyond_row, is_grouping_set, is_subject, marked, named};
-use crate::engine::analysis::conditions::bounds::{conjuncts, contains, implied, replace};
+use super::{Walk, is_beyond_row, is_subject, marked};
+use crate::engine::analysis::conditions::bounds::{conjuncts, implied};
+use crate::engine::analysis::plans::{columns_of, contains, is_grouping_set, named, replace};
 
 impl Walk<'_> {
     /// Conditions with the batch's time that every row of `plan` meets.

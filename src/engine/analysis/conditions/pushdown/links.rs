@@ -4,8 +4,9 @@ use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 
 use super::time_columns::{Key, is_name_of_time};
-use super::{Demand, Walk, conditions_of, is_beyond_row, is_over, is_subject, marked};
-use crate::engine::analysis::conditions::bounds::{comparison, contains, implied, rejects_nulls};
+use super::{Demand, Walk, is_beyond_row, is_subject, marked};
+use crate::engine::analysis::conditions::bounds::{comparison, implied, rejects_nulls};
+use crate::engine::analysis::plans::{conditions_of, contains, is_over};
 
 impl Walk<'_> {
     /// Adds what `links` ask of the rows of `inputs`, where `facts` hold.

@@ -19,8 +19,13 @@ use datafusion::logical_expr::{
 
 use self::subqueries::search_for_null;
 use super::aggregates;
-use super::bounds::{BatchTime, Edge, conjuncts, contains, is_moment, is_only_about, rejects_nulls, replace};
+use super::bounds::{BatchTime, Edge, conjuncts, is_only_about, rejects_nulls};
 use crate::binder::{UNTIL, stem_of};
+use crate::engine::analysis::plans::{
+    columns_of, contains, input_schema, is_grouping_set, is_moment, is_over, is_subquery, join_conditions, named,
+    origin, replace, substitute,
+};
+
 pub use time_columns::{CalendarKeys, Key, TimeColumns, is_name_of_time, may_be_key};
 
 /// Window functions that see no row after the end of their frame.
@@ -292,38 +297,6 @@ fn looks_back(function: &Expr, test: &Expr, input: &LogicalPlan) -> bool {
     (is_asof || (stays_in_frame && ends_here)) && origin(&order.expr, input).column_refs() == test.column_refs()
 }
 
-/// `expr` in terms of the first node below that does more than name and add columns.
-pub fn origin(expr: &Expr, plan: &LogicalPlan) -> Expr {
-    match plan {
-        LogicalPlan::Projection(projection) => {
-            origin(&substitute(expr, plan.schema(), &projection.expr), &projection.input)
-        }
-        LogicalPlan::Window(window) => origin(expr, &window.input),
-        _ => expr.clone(),
-    }
-}
-
-/// `expr` with each column of `schema` replaced by the value at its position.
-pub fn substitute(expr: &Expr, schema: &DFSchema, values: &[Expr]) -> Expr {
-    replace(expr, |part| Some(values.get(schema.maybe_index_of_column(part.try_as_col()?)?)?.clone().unalias()))
-}
-
-pub fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema().columns().into_iter().map(Expr::Column).collect()
-}
-
-pub fn named(name: &str) -> Expr {
-    Column::new_unqualified(name).into()
-}
-
-pub fn is_subquery(expr: &Expr) -> bool {
-    subquery_of(expr).is_some()
-}
-
-pub fn is_grouping_set(expr: &Expr) -> bool {
-    matches!(expr, Expr::GroupingSet(_))
-}
-
 /// A fact that says nothing still marks the column as timed.
 fn marked(column: Column) -> Expr {
     Expr::from(column).is_not_null()
@@ -334,34 +307,8 @@ fn is_subject(column: &Column, facts: &[Expr]) -> bool {
     facts.iter().any(|fact| fact.column_refs() == HashSet::from([column]))
 }
 
-fn input_schema(inputs: &[&LogicalPlan]) -> DFSchema {
-    let mut schema = DFSchema::empty();
-    for input in inputs.iter() {
-        schema.merge(input.schema());
-    }
-    schema
-}
-
-/// Those of a join or a filter.
-pub fn conditions_of(plan: &LogicalPlan) -> Vec<Expr> {
-    match plan {
-        LogicalPlan::Join(join) => join_conditions(join),
-        LogicalPlan::Filter(filter) => conjuncts(&filter.predicate),
-        _ => Vec::new(),
-    }
-}
-
-fn join_conditions(join: &Join) -> Vec<Expr> {
-    let keys = join.on.iter().map(|(left, right)| left.clone().eq(right.clone()));
-    keys.chain(join.filter.iter().flat_map(conjuncts)).collect()
-}
-
 fn outer_name(column: &Column) -> Expr {
     named(&format!("outer {}", column.flat_name()))
-}
-
-pub fn is_over(expr: &Expr, schema: &DFSchema) -> bool {
-    expr.column_refs().iter().all(|column| schema.has_column(column))
 }
 
 fn moments_in(expr: &Expr, schema: &DFSchema) -> Vec<Column> {
@@ -374,14 +321,4 @@ fn moments_in(expr: &Expr, schema: &DFSchema) -> Vec<Column> {
 fn is_beyond_row(expr: &Expr) -> bool {
     is_subquery(expr)
         || matches!(expr, Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::OuterReferenceColumn(..))
-}
-
-pub fn subquery_of(expr: &Expr) -> Option<&LogicalPlan> {
-    match expr {
-        Expr::Exists(exists) => Some(&exists.subquery.subquery),
-        Expr::InSubquery(within) => Some(&within.subquery.subquery),
-        Expr::SetComparison(set) => Some(&set.subquery.subquery),
-        Expr::ScalarSubquery(subquery) => Some(&subquery.subquery),
-        _ => None,
-    }
 }

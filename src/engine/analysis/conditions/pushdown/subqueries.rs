@@ -5,12 +5,12 @@ use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::utils::find_out_reference_exprs;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 
-use super::{
-    Demand, Walk, columns_of, conditions_of, input_schema, is_subquery, marked, moments_in, named, outer_name,
-    subquery_of,
-};
+use super::{Demand, Walk, marked, moments_in, outer_name};
 use crate::binder::{EXISTS, stem_of};
-use crate::engine::analysis::conditions::bounds::{contains, implied, replace};
+use crate::engine::analysis::conditions::bounds::implied;
+use crate::engine::analysis::plans::{
+    columns_of, conditions_of, contains, input_schema, is_subquery, named, replace, subquery_of,
+};
 
 impl Walk<'_> {
     pub fn subqueries(&mut self, plan: &LogicalPlan, below: &Demand) {

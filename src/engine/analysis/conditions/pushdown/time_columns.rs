@@ -8,10 +8,10 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, ExprSchema};
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 
-use super::{columns_of, input_schema, is_subquery, outer_name, subquery_of};
+use super::outer_name;
 use crate::binder::stem_of;
 use crate::engine::analysis::conditions::aggregates::without_extreme;
-use crate::engine::analysis::conditions::bounds::{contains, is_moment};
+use crate::engine::analysis::plans::{columns_of, contains, input_schema, is_moment, is_subquery, subquery_of};
 use crate::functions::without_casts;
 
 const TIME_WORDS: &str =

@@ -5,17 +5,19 @@
 //!
 //! The order of the rows has a digest of its own, which counts only where a value can depend on it.
 
-use std::collections::{BTreeSet, HashMap};
+mod expressions;
+mod trace_builder;
+
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
-use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, Join, JoinType, LogicalPlan, SortExpr, Volatility};
+use datafusion::logical_expr::{Distinct, Expr, Join, JoinType, LogicalPlan};
 
-use crate::binder::{Dependence, unsealed};
+use self::trace_builder::Mix;
+use crate::binder::unsealed;
 use crate::engine::Shape;
-use crate::functions::is_cast_kernel;
-use crate::hash::{Digest, Hasher};
+use crate::hash::Digest;
 use crate::snapshot::{Input, Lineage, Trace};
 use crate::{binder, functions};
 
@@ -54,69 +56,6 @@ fn of_table(shape: &Shape) -> Lineage {
     };
     let rows = Trace { digest: shape.rows, ..Trace::default() };
     Lineage { order: shape.order, ..Lineage::new(rows, shape.columns.iter().zip(&shape.values).map(column).collect()) }
-}
-
-/// A trace in the making.
-struct Mix {
-    hasher: Hasher,
-    inputs: BTreeSet<Input>,
-    volatile: bool,
-    arbitrary: bool,
-}
-
-impl Mix {
-    fn new(what: &str) -> Self {
-        Self { hasher: Hasher::new(what), inputs: BTreeSet::new(), volatile: false, arbitrary: false }
-    }
-
-    fn text(&mut self, text: impl ToString) -> &mut Self {
-        self.hasher.text(text.to_string());
-        self
-    }
-
-    fn add(&mut self, trace: &Trace) -> &mut Self {
-        self.hasher.digest(trace.digest);
-        self.inputs.extend(trace.inputs.iter().cloned());
-        self.arbitrary |= trace.arbitrary;
-        self.volatile(trace.volatile)
-    }
-
-    /// The trace's digest alone: lineage lists what decides the rows once, not under every column.
-    fn digest_of(&mut self, trace: &Trace) -> &mut Self {
-        self.hasher.digest(trace.digest);
-        self
-    }
-
-    fn in_order(&mut self, order: Option<Digest>) -> &mut Self {
-        self.hasher.field("order", order);
-        self
-    }
-
-    fn extend(&mut self, traces: &[Trace]) -> &mut Self {
-        traces.iter().fold(self.text(traces.len()), Self::add)
-    }
-
-    /// For where order means nothing, so that reordering columns changes no rows.
-    fn extend_unordered(&mut self, traces: &[Trace]) -> &mut Self {
-        let mut sorted = traces.to_vec();
-        sorted.sort_by_key(|trace| trace.digest);
-        self.extend(&sorted)
-    }
-
-    fn volatile(&mut self, volatile: bool) -> &mut Self {
-        self.volatile |= volatile;
-        self
-    }
-
-    fn finish(&mut self) -> Trace {
-        Trace {
-            digest: self.hasher.finish(),
-            inputs: std::mem::take(&mut self.inputs),
-            volatile: self.volatile,
-            arbitrary: self.arbitrary,
-            is_copy: false,
-        }
-    }
 }
 
 /// The columns that an expression can name.
@@ -346,70 +285,6 @@ impl<'a> Tracer<'a> {
         self.outer.pop();
         traced
     }
-
-    fn exprs(&mut self, exprs: &[Expr], scope: &Scope) -> Option<Vec<Trace>> {
-        exprs.iter().map(|expr| self.expr(expr, scope)).collect()
-    }
-
-    fn sorts(&mut self, sorts: &[SortExpr], scope: &Scope) -> Option<Vec<Trace>> {
-        let key = |sort: &SortExpr| {
-            Some(
-                Mix::new("key")
-                    .text(functions::directions(std::slice::from_ref(sort)))
-                    .add(&self.expr(&sort.expr, scope)?)
-                    .finish(),
-            )
-        };
-        sorts.iter().map(key).collect()
-    }
-
-    fn expr(&mut self, expr: &Expr, scope: &Scope) -> Option<Trace> {
-        let subquery = match expr {
-            Expr::Alias(alias) => return self.expr(&alias.expr, scope),
-            Expr::Column(column) => return scope.find(column),
-            Expr::OuterReferenceColumn(_, column) => {
-                let (depth, found) = self
-                    .outer
-                    .iter()
-                    .rev()
-                    .enumerate()
-                    .find_map(|(depth, outer)| Some((depth, outer.find(column)?)))?;
-                return Some(Mix::new("outer").text(depth).add(&found).finish());
-            }
-            Expr::Exists(exists) => Some(&exists.subquery),
-            Expr::InSubquery(within) => Some(&within.subquery),
-            Expr::SetComparison(set) => Some(&set.subquery),
-            Expr::ScalarSubquery(subquery) => Some(subquery),
-            _ => None,
-        };
-        let mut mix = Mix::new("expression");
-        mix.text(functions::node(expr)?).volatile(is_volatile(expr));
-        if matches!(expr, Expr::ScalarFunction(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)) {
-            mix.text(functions::data_type(&expr.get_type(scope.schema.as_ref()).ok()?)?);
-        }
-        let dependence = Dependence::of(expr);
-        if dependence != Dependence::None {
-            mix.in_order(scope.order).arbitrary |= dependence == Dependence::Whole;
-        }
-        if let Some(subquery) = subquery {
-            let inner = self.nested(scope, |tracer| tracer.plan(&subquery.subquery))?;
-            let values = if matches!(expr, Expr::Exists(_)) { &[][..] } else { &inner.columns };
-            mix.add(&inner.rows).extend(values);
-        }
-        let mut children = Vec::new();
-        expr.apply_children(|child| {
-            children.push(child);
-            Ok(TreeNodeRecursion::Continue)
-        })
-        .ok()?;
-        let mut is_copy = is_cast(expr);
-        for child in children {
-            let child = self.expr(child, scope)?;
-            is_copy &= child.is_copy;
-            mix.add(&child);
-        }
-        Some(Trace { is_copy, ..mix.finish() })
-    }
 }
 
 /// Each column of `plan`, from the same position in each of `parts`.
@@ -422,20 +297,4 @@ fn stacked(parts: &[Vec<Trace>], plan: &LogicalPlan) -> Option<Vec<Trace>> {
         })
     };
     plan.schema().fields().iter().enumerate().map(column).collect()
-}
-
-fn is_cast(expr: &Expr) -> bool {
-    match expr {
-        Expr::ScalarFunction(call) => {
-            is_cast_kernel(call.name()) || matches!(call.name(), "arrow_cast" | "arrow_try_cast")
-        }
-        other => matches!(other, Expr::Cast(_)),
-    }
-}
-
-fn is_volatile(expr: &Expr) -> bool {
-    match expr {
-        Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Immutable,
-        _ => false,
-    }
 }

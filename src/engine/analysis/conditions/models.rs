@@ -1,0 +1,105 @@
+//! The models of an environment, as the analyses look them up by name.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::pushdown::CalendarKeys;
+use crate::binder::Table;
+use crate::name::{EnvName, ModelName, NameIndex};
+use crate::snapshot::{Manifest, Snapshot, StateView, VersionId, plain_tables_in};
+use crate::time::Timestamp;
+
+/// What a model can read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    Table(ModelName),
+    /// A source, by its paths or globs.
+    Files(Vec<String>),
+}
+
+/// The models of one environment, and the plain tables beside them.
+pub struct Models {
+    names: NameIndex,
+    snapshots: HashMap<ModelName, Arc<Snapshot>>,
+    plain_tables: HashMap<ModelName, Arc<Manifest>>,
+    /// As the environment has them, or else prod: each model's table, and its start.
+    applied: HashMap<ModelName, (Arc<Manifest>, Timestamp)>,
+    calendar_keys: Mutex<HashMap<Input, Option<CalendarKeys>>>,
+    above_incremental: OnceLock<HashSet<ModelName>>,
+}
+
+impl Models {
+    pub fn new<'a>(snapshots: impl Iterator<Item = &'a Arc<Snapshot>>, state: &StateView, env: &EnvName) -> Self {
+        let snapshots: HashMap<_, _> = snapshots.map(|snapshot| (snapshot.name().clone(), snapshot.clone())).collect();
+        let table = |version: &VersionId| state.ledger.get(version).ok().cloned();
+        let plain = plain_tables_in(&state.plain_tables, env);
+        let environment = state.environments.get(env).or_else(|| state.environments.get(&EnvName::prod()));
+        let entries = environment.into_iter().flat_map(|environment| &environment.entries);
+        Self {
+            names: NameIndex::new(snapshots.keys()),
+            snapshots,
+            plain_tables: plain.iter().filter_map(|(name, version)| Some((name.clone(), table(version)?))).collect(),
+            applied: entries
+                .filter_map(|(name, entry)| Some((name.clone(), (table(&entry.version)?, entry.start))))
+                .collect(),
+            calendar_keys: Mutex::default(),
+            above_incremental: OnceLock::new(),
+        }
+    }
+
+    pub fn get(&self, name: &ModelName) -> Option<&Arc<Snapshot>> {
+        self.snapshots.get(self.names.find(name)?)
+    }
+
+    pub fn table(&self, name: &ModelName) -> Option<&Arc<Manifest>> {
+        self.applied.get(self.names.find(name)?).map(|(table, _)| table)
+    }
+
+    pub fn start(&self, name: &ModelName) -> Option<Timestamp> {
+        self.applied.get(self.names.find(name)?).map(|(_, start)| *start)
+    }
+
+    pub fn plain_table(&self, name: &ModelName) -> Option<&Arc<Manifest>> {
+        self.plain_tables.get(name)
+    }
+
+    /// What was first found for an input holds for all its readers.
+    pub fn calendar_keys(&self, input: &Input, find: impl FnOnce() -> Option<CalendarKeys>) -> Option<CalendarKeys> {
+        let known = self.calendar_keys.lock().get(input).cloned();
+        let keys = known.unwrap_or_else(find);
+        self.calendar_keys.lock().entry(input.clone()).or_insert(keys).clone()
+    }
+
+    /// Whether an incremental model reads it, directly or through others.
+    pub fn is_above_incremental(&self, name: &ModelName) -> bool {
+        let ancestors = || {
+            let incremental = self.snapshots.values().filter(|snapshot| snapshot.model.kind.is_incremental());
+            let mut pending: Vec<_> = incremental.flat_map(|snapshot| &snapshot.parents).collect();
+            let mut found = HashSet::new();
+            while let Some(name) = pending.pop() {
+                if found.insert(name.clone()) {
+                    pending.extend(self.snapshots.get(name).into_iter().flat_map(|parent| &parent.parents));
+                }
+            }
+            found
+        };
+        self.above_incremental.get_or_init(ancestors).contains(name)
+    }
+
+    /// The model, and the views that it reads, directly or through others.
+    pub fn with_views<'a>(&'a self, snapshot: &'a Snapshot) -> Vec<&'a Snapshot> {
+        let mut found = vec![snapshot];
+        let mut next = 0;
+        while let Some(reader) = found.get(next).copied() {
+            for parent in reader.parents.iter().filter_map(|name| self.snapshots.get(name)) {
+                if !parent.model.kind.is_stored() && found.iter().all(|known| known.name() != parent.name()) {
+                    found.push(parent);
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+}
