@@ -1,4 +1,5 @@
-//! Adding rules beside DataFusion's, which are found by their names. A name that is gone is an error.
+//! Adds rules beside DataFusion's, which are found by their names. If an upgrade removes a name,
+//! that is an error.
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,10 +17,13 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use crate::error::{Error, Result};
 
-pub type Plan = Arc<dyn ExecutionPlan>;
+pub type PhysicalPlan = Arc<dyn ExecutionPlan>;
 pub type Rewritten<T> = datafusion::common::Result<Transformed<T>>;
 type LogicalRules = Vec<Arc<dyn OptimizerRule + Send + Sync>>;
 type PhysicalRules = Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>;
+
+/// The name of a rule that has none of its own.
+const GUARD: &str = "guard";
 
 /// The rules that only make a plan quicker.
 const OPTIONAL_LOGICAL: &str = "optimize_unions unions_to_filter eliminate_join eliminate_duplicated_expr \
@@ -39,16 +43,16 @@ pub fn physical(builder: &mut SessionStateBuilder) -> &mut PhysicalRules {
     &mut builder.physical_optimizers().get_or_insert_default().rules
 }
 
-fn gone(name: &str) -> Error {
+fn missing_rule(name: &str) -> Error {
     Error::bug(format!("DataFusion has no rule named `{name}`"))
 }
 
 pub fn logical_position(builder: &mut SessionStateBuilder, name: &str) -> Result<usize> {
-    logical(builder).iter().position(|rule| rule.name() == name).ok_or_else(|| gone(name))
+    logical(builder).iter().position(|rule| rule.name() == name).ok_or_else(|| missing_rule(name))
 }
 
 pub fn physical_position(builder: &mut SessionStateBuilder, name: &str) -> Result<usize> {
-    physical(builder).iter().position(|rule| rule.name() == name).ok_or_else(|| gone(name))
+    physical(builder).iter().position(|rule| rule.name() == name).ok_or_else(|| missing_rule(name))
 }
 
 pub fn before_logical(builder: &mut SessionStateBuilder, name: &str, rule: LogicalRule) -> Result<()> {
@@ -63,22 +67,22 @@ pub fn once_after_analysis(builder: &mut SessionStateBuilder, rule: LogicalRule)
 
 pub fn first_physical(
     builder: &mut SessionStateBuilder,
-    rewrite: impl Fn(Plan) -> Rewritten<Plan> + Send + Sync + 'static,
+    rewrite: impl Fn(PhysicalPlan) -> Rewritten<PhysicalPlan> + Send + Sync + 'static,
 ) {
     first_physical_with_options(builder, move |plan, _| rewrite(plan));
 }
 
 pub fn first_physical_with_options(
     builder: &mut SessionStateBuilder,
-    rewrite: impl Fn(Plan, &ConfigOptions) -> Rewritten<Plan> + Send + Sync + 'static,
+    rewrite: impl Fn(PhysicalPlan, &ConfigOptions) -> Rewritten<PhysicalPlan> + Send + Sync + 'static,
 ) {
-    physical(builder).insert(0, Arc::new(PhysicalRule(Box::new(rewrite))));
+    physical(builder).insert(0, named_physical(GUARD, rewrite));
 }
 
 pub fn before_physical(
     builder: &mut SessionStateBuilder,
     name: &str,
-    rewrite: fn(Plan) -> Rewritten<Plan>,
+    rewrite: fn(PhysicalPlan) -> Rewritten<PhysicalPlan>,
 ) -> Result<()> {
     let position = physical_position(builder, name)?;
     physical(builder).insert(position, physical_rule(rewrite));
@@ -88,18 +92,18 @@ pub fn before_physical(
 pub fn after_physical(
     builder: &mut SessionStateBuilder,
     name: &str,
-    rewrite: fn(Plan) -> Rewritten<Plan>,
+    rewrite: fn(PhysicalPlan) -> Rewritten<PhysicalPlan>,
 ) -> Result<()> {
     let position = physical_position(builder, name)?;
     physical(builder).insert(position + 1, physical_rule(rewrite));
     Ok(())
 }
 
-/// For a rule that runs more than once.
+/// Puts `before` and `after` around each run of the rule `name`, which may run more than once.
 pub fn around_each_physical(
     builder: &mut SessionStateBuilder,
     name: &str,
-    [before, after]: [fn(Plan) -> Rewritten<Plan>; 2],
+    [before, after]: [fn(PhysicalPlan) -> Rewritten<PhysicalPlan>; 2],
 ) -> Result<()> {
     physical_position(builder, name)?;
     let rules = physical(builder);
@@ -110,8 +114,16 @@ pub fn around_each_physical(
     Ok(())
 }
 
-fn physical_rule(rewrite: fn(Plan) -> Rewritten<Plan>) -> Arc<dyn PhysicalOptimizerRule + Send + Sync> {
-    Arc::new(PhysicalRule(Box::new(move |plan, _| rewrite(plan))))
+fn physical_rule(rewrite: fn(PhysicalPlan) -> Rewritten<PhysicalPlan>) -> Arc<dyn PhysicalOptimizerRule + Send + Sync> {
+    named_physical(GUARD, move |plan, _| rewrite(plan))
+}
+
+/// A physical rule that calls `rewrite` on the whole plan.
+pub fn named_physical(
+    name: &'static str,
+    rewrite: impl Fn(PhysicalPlan, &ConfigOptions) -> Rewritten<PhysicalPlan> + Send + Sync + 'static,
+) -> Arc<dyn PhysicalOptimizerRule + Send + Sync> {
+    Arc::new(PhysicalRule { name, rewrite: Box::new(rewrite) })
 }
 
 /// Leaves the rules without which a plan does not run.
@@ -151,13 +163,13 @@ pub fn column_pruning(state: &SessionState) -> LogicalRules {
     position.map_or_else(Vec::new, |position| rules[position.saturating_sub(1)..=position].to_vec())
 }
 
-/// Is offered each node, from the leaves up.
+/// A rule that is offered each node, from the leaves up.
 #[derive(Clone, Copy, Debug)]
 pub struct LogicalRule(pub fn(LogicalPlan) -> Rewritten<LogicalPlan>);
 
 impl OptimizerRule for LogicalRule {
     fn name(&self) -> &str {
-        "guard"
+        GUARD
     }
 
     fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Rewritten<LogicalPlan> {
@@ -167,7 +179,7 @@ impl OptimizerRule for LogicalRule {
 
 impl AnalyzerRule for LogicalRule {
     fn name(&self) -> &str {
-        "guard"
+        GUARD
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> datafusion::common::Result<LogicalPlan> {
@@ -175,18 +187,20 @@ impl AnalyzerRule for LogicalRule {
     }
 }
 
-type Rewrite = dyn Fn(Plan, &ConfigOptions) -> Rewritten<Plan> + Send + Sync;
+type PhysicalRewrite = dyn Fn(PhysicalPlan, &ConfigOptions) -> Rewritten<PhysicalPlan> + Send + Sync;
 
-/// Is given the whole plan.
-struct PhysicalRule(Box<Rewrite>);
+struct PhysicalRule {
+    name: &'static str,
+    rewrite: Box<PhysicalRewrite>,
+}
 
 impl PhysicalOptimizerRule for PhysicalRule {
-    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> datafusion::common::Result<Plan> {
-        Ok(self.0(plan, options)?.data)
+    fn optimize(&self, plan: PhysicalPlan, options: &ConfigOptions) -> datafusion::common::Result<PhysicalPlan> {
+        Ok((self.rewrite)(plan, options)?.data)
     }
 
     fn name(&self) -> &str {
-        "guard"
+        self.name
     }
 
     fn schema_check(&self) -> bool {

@@ -13,7 +13,9 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::repartition::RepartitionExec;
 
 use super::opaque_nodes::Opaque;
-use crate::engine::optimizer::rules::{LogicalRule, Plan, Rewritten, around_each_physical, logical, logical_position};
+use crate::engine::optimizer::rules::{
+    LogicalRule, PhysicalPlan, Rewritten, around_each_physical, logical, logical_position,
+};
 use crate::error::Result;
 use crate::functions::Kernel;
 
@@ -53,13 +55,15 @@ impl OptimizerRule for ExceptOverTotals {
 
 /// A physical filter finds its columns below by their names, and takes the first of two that have the same.
 pub fn keep_over_repeated_names(builder: &mut SessionStateBuilder) -> Result<()> {
-    let guard = |name| around_each_physical(builder, name, [|plan| plan.transform_up(add_barrier), remove_barriers]);
-    ["FilterPushdown", "FilterPushdown(Post)"].into_iter().try_for_each(guard)
+    for name in ["FilterPushdown", "FilterPushdown(Post)"] {
+        around_each_physical(builder, name, [|plan| plan.transform_up(bar_repeated_names), remove_barriers])?;
+    }
+    Ok(())
 }
 
 /// A projection that goes below a filter reads the wrong columns there, if the filter has dropped some.
 pub fn keep_projections_above(builder: &mut SessionStateBuilder) -> Result<()> {
-    let bar_filters = |plan: Plan| {
+    let bar_filters = |plan: PhysicalPlan| {
         plan.transform_up(|node| match node.downcast_ref::<FilterExec>() {
             Some(filter) if filter.projection().is_some() => Ok(Transformed::yes(Opaque::barrier(node))),
             _ => Ok(Transformed::no(node)),
@@ -94,7 +98,7 @@ pub fn keep_bounds_out_of_joins(builder: &mut SessionStateBuilder) -> Result<()>
     )
 }
 
-fn bar_join_without_bounds(node: Plan) -> Rewritten<Plan> {
+fn bar_join_without_bounds(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     let has_such_keys = node.downcast_ref::<HashJoinExec>().is_some_and(|join| {
         let mut types = join.on().iter().filter_map(|(key, _)| key.data_type(&join.left().schema()).ok());
         types.any(|ty| ty.is_nested() || ty.is_floating())
@@ -102,7 +106,7 @@ fn bar_join_without_bounds(node: Plan) -> Rewritten<Plan> {
     if has_such_keys { bar_sides(node) } else { Ok(Transformed::no(node)) }
 }
 
-fn bar_sides(join: Plan) -> Rewritten<Plan> {
+fn bar_sides(join: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     join.map_children(|side| Ok(Transformed::yes(Opaque::barrier(side))))
 }
 
@@ -112,12 +116,12 @@ pub fn keep_joins_from_waiting(builder: &mut SessionStateBuilder) -> Result<()> 
     around_each_physical(builder, "FilterPushdown(Post)", [|plan| plan.transform_up(bar_joins_below), remove_barriers])
 }
 
-fn bar_joins_below(node: Plan) -> Rewritten<Plan> {
-    let mode = |node: &Plan| node.downcast_ref::<HashJoinExec>().map(|join| *join.partition_mode());
+fn bar_joins_below(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
+    let mode = |node: &PhysicalPlan| node.downcast_ref::<HashJoinExec>().map(|join| *join.partition_mode());
     if mode(&node) != Some(PartitionMode::Partitioned) {
         return Ok(Transformed::no(node));
     }
-    let bar = |below: Plan| match mode(&below) {
+    let bar = |below: PhysicalPlan| match mode(&below) {
         // It reads all the partitions of its input.
         _ if below.is::<RepartitionExec>() => Ok(Transformed::new(below, false, TreeNodeRecursion::Jump)),
         Some(PartitionMode::CollectLeft) => bar_sides(below),
@@ -126,7 +130,7 @@ fn bar_joins_below(node: Plan) -> Rewritten<Plan> {
     node.map_children(|side| side.transform_down(bar))
 }
 
-fn add_barrier(node: Plan) -> Rewritten<Plan> {
+fn bar_repeated_names(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     let schema = node.schema();
     let names: HashSet<&String> = schema.fields().iter().map(|field| field.name()).collect();
     Ok(if names.len() < schema.fields().len() {
@@ -136,6 +140,6 @@ fn add_barrier(node: Plan) -> Rewritten<Plan> {
     })
 }
 
-fn remove_barriers(plan: Plan) -> Rewritten<Plan> {
+fn remove_barriers(plan: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     plan.transform_up(|node| Ok(Opaque::behind_barrier(&node).map_or(Transformed::no(node), Transformed::yes)))
 }

@@ -9,7 +9,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 
-use crate::engine::optimizer::rules::{Plan, physical, physical_position};
+use crate::engine::optimizer::rules::{PhysicalPlan, physical, physical_position};
 use crate::error::Result;
 
 pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {
@@ -23,8 +23,8 @@ pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {
 struct UnlessFiltered(Arc<dyn PhysicalOptimizerRule + Send + Sync>);
 
 impl PhysicalOptimizerRule for UnlessFiltered {
-    fn optimize(&self, plan: Plan, options: &ConfigOptions) -> datafusion::common::Result<Plan> {
-        let is_filtered_total = |node: &Plan| {
+    fn optimize(&self, plan: PhysicalPlan, options: &ConfigOptions) -> datafusion::common::Result<PhysicalPlan> {
+        let is_filtered_total = |node: &PhysicalPlan| {
             let total = node.downcast_ref::<AggregateExec>().filter(|node| node.group_expr().is_empty());
             Ok(total.is_some_and(|total| total.filter_expr().iter().any(Option::is_some)))
         };

@@ -82,7 +82,7 @@ const GUARDS: &[Guard] = &[
     // `window_equivalence_properties` in windows/mod.rs.
     Guard { name: "running_extremes", install: |builder| hide(builder, opaque_nodes::is_running_extreme) },
     // `project` in equivalence/class.rs; mended in 56.1.
-    Guard { name: "random_twins", install: |builder| hide(builder, opaque_nodes::draws_twice) },
+    Guard { name: "random_twins", install: |builder| hide(builder, opaque_nodes::repeats_volatile_call) },
     // #24958, #25408.
     Guard { name: "sorted_pages", install: opaque_nodes::hide_limits_under_sorts },
     // #23534, #26763.
@@ -107,7 +107,12 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn install(builder: &mut SessionStateBuilder, disabled: &[&str]) -> Result<()> {
-    GUARDS.iter().filter(|guard| !disabled.contains(&guard.name)).try_for_each(|guard| (guard.install)(builder))
+    for guard in GUARDS {
+        if !disabled.contains(&guard.name) {
+            (guard.install)(builder)?;
+        }
+    }
+    Ok(())
 }
 
 fn turn_off(builder: &mut SessionStateBuilder, option: fn(&mut OptimizerOptions) -> &mut bool) -> Result<()> {

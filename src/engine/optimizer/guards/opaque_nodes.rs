@@ -22,9 +22,9 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 
-use crate::engine::optimizer::rules::{Plan, Rewritten, after_physical, first_physical};
+use crate::engine::optimizer::rules::{PhysicalPlan, Rewritten, after_physical, first_physical};
 
-pub fn hide(builder: &mut SessionStateBuilder, misleads: fn(&Plan) -> bool) -> crate::error::Result<()> {
+pub fn hide(builder: &mut SessionStateBuilder, misleads: fn(&PhysicalPlan) -> bool) -> crate::error::Result<()> {
     first_physical(builder, move |plan| {
         plan.transform_up(|node| {
             Ok(if misleads(&node) { Transformed::yes(Opaque::around(node)) } else { Transformed::no(node) })
@@ -40,7 +40,7 @@ pub fn hide_limits_under_sorts(builder: &mut SessionStateBuilder) -> crate::erro
 }
 
 #[recursive::recursive]
-fn hide_limits(node: Plan, is_sorted_later: bool) -> Rewritten<Plan> {
+fn hide_limits(node: PhysicalPlan, is_sorted_later: bool) -> Rewritten<PhysicalPlan> {
     let is_limit = node.is::<GlobalLimitExec>();
     let sorts = node.is::<SortExec>() || node.required_input_ordering().iter().any(Option::is_some);
     let node = node.map_children(|input| hide_limits(input, sorts || is_sorted_later))?;
@@ -58,9 +58,9 @@ pub fn pin_sorts_under_offsets(builder: &mut SessionStateBuilder) -> crate::erro
     Ok(())
 }
 
-fn pin_sort(node: Plan) -> Rewritten<Plan> {
+fn pin_sort(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     match node.downcast_ref::<SortExec>().map(|sort| sort.expr().clone()) {
-        Some(order) => Ok(Transformed::yes(Opaque::wrap(node, Role::Pin(order)))),
+        Some(order) => Ok(Transformed::yes(Opaque::wrap(node, OpaqueRole::Pin(order)))),
         None if node.is::<ProjectionExec>() => node.map_children(pin_sort),
         None => Ok(Transformed::no(node)),
     }
@@ -72,7 +72,7 @@ pub fn read_loop_sides_once(builder: &mut SessionStateBuilder) -> crate::error::
     after_physical(builder, "SanityCheckPlan", |plan| {
         plan.transform_up(|node| match node.downcast_ref::<NestedLoopJoinExec>() {
             Some(join) => {
-                let sides = vec![Opaque::wrap(join.left().clone(), Role::Once), join.right().clone()];
+                let sides = vec![Opaque::wrap(join.left().clone(), OpaqueRole::Once), join.right().clone()];
                 replace_children_if_necessary(node, sides).map(Transformed::yes)
             }
             None => Ok(Transformed::no(node)),
@@ -82,7 +82,7 @@ pub fn read_loop_sides_once(builder: &mut SessionStateBuilder) -> crate::error::
 
 /// A column that is constant below ROLLUP, or on the optional side of an outer join, is taken to be constant after it,
 /// where it is also NULL. Sorts on it are then skipped.
-pub fn adds_nulls_to_known_values(node: &Plan) -> bool {
+pub fn adds_nulls_to_known_values(node: &PhysicalPlan) -> bool {
     if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         return !aggregate.group_expr().null_expr().is_empty() && knows_values(aggregate.input());
     }
@@ -94,26 +94,28 @@ pub fn adds_nulls_to_known_values(node: &Plan) -> bool {
 }
 
 /// A sort that is pushed into the inputs of such a union is shortened there, each in its own way.
-pub fn is_union_of_known_values(node: &Plan) -> bool {
-    let knows_any = |input: &&Plan| {
+pub fn is_union_of_known_values(node: &PhysicalPlan) -> bool {
+    let knows_any = |input: &&PhysicalPlan| {
         let known = &input.properties().eq_properties;
         !known.constants().is_empty() || known.eq_group().iter().any(|equal| equal.len() > 1)
     };
     node.is::<UnionExec>() && node.children().iter().any(knows_any)
 }
 
-/// Its rows are taken to be sorted by one side's order and then the other's, also where the first has ties. And a
-/// projection that is pushed through a sort-merge join leaves its filter reading the wrong columns.
-pub fn is_join_of_sorted_rows(node: &Plan) -> bool {
-    let sorts =
-        |node: &Plan| node.output_ordering().is_some() || node.required_input_ordering().iter().any(Option::is_some);
-    let may_be_sorted = |side: &&Plan| side.exists(|node| Ok(sorts(node))).unwrap_or(true);
+/// A join's rows are taken to be sorted by one side's order and then the other's, also where the
+/// first has ties. And a projection that is pushed through a sort-merge join leaves its filter
+/// reading the wrong columns.
+pub fn is_join_of_sorted_rows(node: &PhysicalPlan) -> bool {
+    let sorts = |node: &PhysicalPlan| {
+        node.output_ordering().is_some() || node.required_input_ordering().iter().any(Option::is_some)
+    };
+    let may_be_sorted = |side: &&PhysicalPlan| side.exists(|node| Ok(sorts(node))).unwrap_or(true);
     let is_inner = node.downcast_ref::<HashJoinExec>().is_some_and(|join| *join.join_type() == JoinType::Inner);
     node.is::<SortMergeJoinExec>() || is_inner && node.children().iter().rev().all(may_be_sorted)
 }
 
 /// A running MIN, MAX or COUNT is taken to be sorted, with its NULLs at the wrong end and whatever its frame.
-pub fn is_running_extreme(node: &Plan) -> bool {
+pub fn is_running_extreme(node: &PhysicalPlan) -> bool {
     let bounded = node.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
     let calls = bounded.or_else(|| node.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr));
     calls.unwrap_or_default().iter().any(|call| {
@@ -128,59 +130,60 @@ pub fn is_running_extreme(node: &Plan) -> bool {
 }
 
 /// Two columns with the same expression are taken to be equal, even `random()`.
-pub fn draws_twice(node: &Plan) -> bool {
+pub fn repeats_volatile_call(node: &PhysicalPlan) -> bool {
     let Some(projection) = node.downcast_ref::<ProjectionExec>() else { return false };
     let drawn: Vec<_> = projection.expr().iter().map(|column| &column.expr).filter(|expr| is_volatile(expr)).collect();
     drawn.iter().enumerate().any(|(position, expr)| drawn[..position].contains(expr))
 }
 
 /// Whether something is known of the plan's values that rows of NULLs could make untrue.
-fn knows_values(plan: &Plan) -> bool {
+fn knows_values(plan: &PhysicalPlan) -> bool {
     let is_column = |expr: &Arc<dyn PhysicalExpr>| expr.downcast_ref::<Column>().is_some();
     let known = &plan.properties().eq_properties;
     !known.constants().is_empty() || known.eq_group().iter().any(|equal| !equal.iter().all(is_column))
 }
 
-/// Its input's rows. No filter, sort, limit or projection is pushed through it.
+/// Passes on its input's rows. No filter, sort, limit or projection is pushed through it.
 #[derive(Debug)]
 pub struct Opaque {
-    input: Plan,
-    role: Role,
+    input: PhysicalPlan,
+    role: OpaqueRole,
     properties: Arc<PlanProperties>,
     has_run: AtomicBool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Role {
+enum OpaqueRole {
     /// Nothing is known of the rows but their partitioning and statistics.
     Hide,
+    /// It only stops one rule, and is removed after that.
     Barrier,
     /// It needs its input in this order.
     Pin(LexOrdering),
-    /// Its one partition is out of memory if it is run again.
+    /// It fails as out of memory if it is run a second time.
     Once,
 }
 
 impl Opaque {
-    fn wrap(input: Plan, role: Role) -> Plan {
+    fn wrap(input: PhysicalPlan, role: OpaqueRole) -> PhysicalPlan {
         let mut properties = input.properties().clone();
-        if role == Role::Hide {
+        if role == OpaqueRole::Hide {
             properties =
                 Arc::new(properties.as_ref().clone().with_eq_properties(EquivalenceProperties::new(input.schema())));
         }
         Arc::new(Self { input, role, properties, has_run: AtomicBool::new(false) })
     }
 
-    pub fn around(input: Plan) -> Plan {
-        Self::wrap(input, Role::Hide)
+    pub fn around(input: PhysicalPlan) -> PhysicalPlan {
+        Self::wrap(input, OpaqueRole::Hide)
     }
 
-    pub fn barrier(input: Plan) -> Plan {
-        Self::wrap(input, Role::Barrier)
+    pub fn barrier(input: PhysicalPlan) -> PhysicalPlan {
+        Self::wrap(input, OpaqueRole::Barrier)
     }
 
-    pub fn behind_barrier(node: &Plan) -> Option<Plan> {
-        node.downcast_ref::<Self>().filter(|node| node.role == Role::Barrier).map(|node| node.input.clone())
+    pub fn behind_barrier(node: &PhysicalPlan) -> Option<PhysicalPlan> {
+        node.downcast_ref::<Self>().filter(|node| node.role == OpaqueRole::Barrier).map(|node| node.input.clone())
     }
 }
 
@@ -199,16 +202,16 @@ impl ExecutionPlan for Opaque {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.input]
     }
 
     fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
-        vec![if let Role::Pin(order) = &self.role { Some(order.clone().into()) } else { None }]
+        vec![if let OpaqueRole::Pin(order) = &self.role { Some(order.clone().into()) } else { None }]
     }
 
     fn required_input_distribution(&self) -> Vec<Distribution> {
-        let is_pin = matches!(self.role, Role::Pin(_));
+        let is_pin = matches!(self.role, OpaqueRole::Pin(_));
         vec![if is_pin { Distribution::SinglePartition } else { Distribution::UnspecifiedDistribution }]
     }
 
@@ -223,12 +226,12 @@ impl ExecutionPlan for Opaque {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         Ok(Self::wrap(children.swap_remove(0), self.role.clone()))
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        if self.role == Role::Once && self.has_run.swap(true, Ordering::Relaxed) {
+        if self.role == OpaqueRole::Once && self.has_run.swap(true, Ordering::Relaxed) {
             return resources_err!("the smaller side of a join with no equality must fit in memory");
         }
         self.input.execute(partition, context)

@@ -10,7 +10,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
 
-use crate::engine::optimizer::rules::{Plan, Rewritten, after_physical};
+use crate::engine::optimizer::rules::{PhysicalPlan, Rewritten, after_physical};
 use crate::error::Result;
 
 /// A streaming window takes a RANGE that ends before the row to be complete, but that of a NULL key is all its peers.
@@ -18,7 +18,7 @@ pub fn read_whole_partitions(builder: &mut SessionStateBuilder) -> Result<()> {
     after_physical(builder, "EnsureRequirements", |plan| plan.transform_up(whole_partitions))
 }
 
-fn whole_partitions(node: Plan) -> Rewritten<Plan> {
+fn whole_partitions(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     let Some(window) = node.downcast_ref::<BoundedWindowAggExec>() else { return Ok(Transformed::no(node)) };
     let ends_early = window.window_expr().iter().map(|call| call.get_window_frame()).any(|frame| {
         frame.units == WindowFrameUnits::Range && matches!(frame.end_bound, WindowFrameBound::Preceding(_))
@@ -36,7 +36,7 @@ pub fn sort_nested_values_whole(builder: &mut SessionStateBuilder) -> Result<()>
     after_physical(builder, "PushdownSort", |plan| plan.transform_up(limit_after_sort))
 }
 
-fn limit_after_sort(node: Plan) -> Rewritten<Plan> {
+fn limit_after_sort(node: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     let Some((sort, rows)) = node.downcast_ref::<SortExec>().zip(node.fetch()) else {
         return Ok(Transformed::no(node));
     };

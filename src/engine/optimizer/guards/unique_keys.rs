@@ -16,7 +16,10 @@ const TRUSTING_RULES: [&str; 4] =
     ["replace_distinct_aggregate", "eliminate_join", "eliminate_duplicated_expr", "optimize_projections"];
 
 pub fn install(builder: &mut SessionStateBuilder) -> Result<()> {
-    TRUSTING_RULES.iter().try_for_each(|name| before_logical(builder, name, LogicalRule(forget_unique_keys)))
+    for name in TRUSTING_RULES {
+        before_logical(builder, name, LogicalRule(forget_unique_keys))?;
+    }
+    Ok(())
 }
 
 fn forget_unique_keys(mut node: LogicalPlan) -> Rewritten<LogicalPlan> {

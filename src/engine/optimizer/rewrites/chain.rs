@@ -12,19 +12,19 @@ use datafusion::physical_plan::stream::{RecordBatchReceiverStreamBuilder, Record
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::engine::optimizer::rules::Plan;
+use crate::engine::optimizer::rules::PhysicalPlan;
 
 /// How far a partition may run before its turn. One whose filter keeps few rows gets to its end.
 const BATCHES_AHEAD: usize = 4;
 
 #[derive(Debug)]
 pub struct Chain {
-    input: Plan,
+    input: PhysicalPlan,
     properties: Arc<PlanProperties>,
 }
 
 impl Chain {
-    pub fn of(input: Plan) -> Plan {
+    pub fn around(input: PhysicalPlan) -> PhysicalPlan {
         let mut known = input.equivalence_properties().clone();
         known.clear_orderings();
         known.clear_per_partition_constants();
@@ -64,7 +64,7 @@ impl ExecutionPlan for Chain {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.input]
     }
 
@@ -75,8 +75,8 @@ impl ExecutionPlan for Chain {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Self::of(children.swap_remove(0)))
+    fn with_new_children(self: Arc<Self>, mut children: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
+        Ok(Self::around(children.swap_remove(0)))
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {

@@ -14,7 +14,8 @@ pub fn add(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(fenced(plan)?.0)
 }
 
-/// With the number of terms that each column has once the projections below it are filled in.
+/// The fenced plan, and the number of terms that each of its columns has once the projections below
+/// are filled in.
 #[recursive::recursive]
 fn fenced(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<usize>)> {
     let mut below = Vec::new();
@@ -30,21 +31,21 @@ fn fenced(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<usize>)> {
             let schema = node.input.schema();
             let mut terms = Vec::with_capacity(width);
             for (expr, name) in node.expr.iter_mut().zip(node.schema.columns()) {
-                let mut own = 0;
+                let mut written = 0;
                 let mut filled_in = 0;
                 expr.apply(|part| {
                     let position = part.try_as_col().and_then(|column| schema.maybe_index_of_column(column));
-                    own += usize::from(!matches!(part, Expr::Alias(_)));
+                    written += usize::from(!matches!(part, Expr::Alias(_)));
                     filled_in += position.map_or(0, |position| below[0][position] - 1);
                     Ok(TreeNodeRecursion::Continue)
                 })?;
-                if own > 1 && filled_in > MOST_TERMS {
+                if written > 1 && filled_in > MOST_TERMS {
                     let fence = unmovable(expr.clone().unalias(), expr.get_type(schema)?);
                     *expr = fence.alias_qualified(name.relation, name.name);
-                    own = 1;
+                    written = 1;
                     filled_in = 0;
                 }
-                terms.push(own + filled_in);
+                terms.push(written + filled_in);
             }
             terms
         }

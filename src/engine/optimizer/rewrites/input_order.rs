@@ -22,18 +22,18 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
 use super::chain::Chain;
 use crate::engine::optimizer::guards::Opaque;
-use crate::engine::optimizer::rules::{Plan, Rewritten};
+use crate::engine::optimizer::rules::{PhysicalPlan, Rewritten};
 
 /// For a plan that is to have one partition, before it is optimized.
-pub fn chain_unions(plan: Plan) -> Rewritten<Plan> {
+pub fn chain_unions(plan: PhysicalPlan) -> Rewritten<PhysicalPlan> {
     plan.transform_up(|node| {
-        Ok(if node.is::<UnionExec>() { Transformed::yes(Chain::of(node)) } else { Transformed::no(node) })
+        Ok(if node.is::<UnionExec>() { Transformed::yes(Chain::around(node)) } else { Transformed::no(node) })
     })
 }
 
 /// For an optimized plan of several partitions: puts in order its result, and the input of each window and limit.
-pub fn restore(plan: Plan) -> Result<Plan> {
-    let reordered = |node: Plan| Ok(in_order(&node)?.map_or(Transformed::no(node), Transformed::yes));
+pub fn restore(plan: PhysicalPlan) -> Result<PhysicalPlan> {
+    let reordered = |node: PhysicalPlan| Ok(in_order(&node)?.map_or(Transformed::no(node), Transformed::yes));
     let plan = plan.transform_up(|node| {
         let reads_order =
             node.is::<BoundedWindowAggExec>() || node.is::<WindowAggExec>() || node.is::<GlobalLimitExec>();
@@ -49,22 +49,22 @@ pub fn restore(plan: Plan) -> Result<Plan> {
 }
 
 /// The plan as one partition if it is in order, and otherwise as it is.
-pub fn as_one(plan: Plan) -> Result<Plan> {
+pub fn as_one(plan: PhysicalPlan) -> Result<PhysicalPlan> {
     if has_one_partition(&plan) {
         return Ok(plan);
     }
-    Ok(in_order(&plan)?.map_or(plan, Chain::of))
+    Ok(in_order(&plan)?.map_or(plan, Chain::around))
 }
 
-fn has_one_partition(plan: &Plan) -> bool {
+fn has_one_partition(plan: &PhysicalPlan) -> bool {
     plan.output_partitioning().partition_count() == 1
 }
 
 /// `None` if it ends in a join or a grouping whose partitions have no order among them.
 #[recursive::recursive]
-fn in_order(node: &Plan) -> Result<Option<Plan>> {
+fn in_order(node: &PhysicalPlan) -> Result<Option<PhysicalPlan>> {
     if node.is::<UnionExec>() {
-        let branch = |branch: &Plan| {
+        let branch = |branch: &PhysicalPlan| {
             Ok(in_order(branch)?.unwrap_or_else(|| Arc::new(CoalescePartitionsExec::new(branch.clone()))))
         };
         let branches = node.children().into_iter().map(branch).collect::<Result<_>>()?;
@@ -75,7 +75,7 @@ fn in_order(node: &Plan) -> Result<Option<Plan>> {
         [] => Some(node.with_preserve_order(true).unwrap_or_else(|| node.clone())),
         [input] if is_round_robin(node) => in_order(input)?,
         [input] if node.is::<CoalescePartitionsExec>() => in_order(input)?.map(|input| {
-            let chained = if has_one_partition(&input) { input } else { Chain::of(input) };
+            let chained = if has_one_partition(&input) { input } else { Chain::around(input) };
             match node.fetch() {
                 Some(rows) => Arc::new(GlobalLimitExec::new(chained, 0, Some(rows))),
                 None => chained,
@@ -89,12 +89,12 @@ fn in_order(node: &Plan) -> Result<Option<Plan>> {
     Ok(ordered.or_else(|| has_one_partition(node).then(|| node.clone())))
 }
 
-fn is_round_robin(node: &Plan) -> bool {
+fn is_round_robin(node: &PhysicalPlan) -> bool {
     let repartition = node.downcast_ref::<RepartitionExec>();
     repartition.is_some_and(|node| matches!(node.partitioning(), Partitioning::RoundRobinBatch(_)))
 }
 
-fn is_row_by_row(node: &Plan) -> bool {
+fn is_row_by_row(node: &PhysicalPlan) -> bool {
     node.is::<ProjectionExec>()
         || node.is::<FilterExec>()
         || node.is::<UnnestExec>()

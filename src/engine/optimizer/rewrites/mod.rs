@@ -1,4 +1,5 @@
-//! From a bound plan to one that runs. What happens here changes no value, so lineage and conditions do not see it.
+//! From a bound plan to one that runs; `physical_plan` lists the steps. They change no value, so
+//! lineage and conditions do not see them.
 
 mod chain;
 mod constants;

@@ -29,11 +29,11 @@ const MOST_FILTER_TERMS: usize = 200;
 /// DataFusion's analyzer goes through a subquery twice for each one around it.
 const MOST_NESTING: usize = 4;
 
-type Address = *const LogicalPlan;
+type PlanAddress = *const LogicalPlan;
 
 /// The plan with a scan for each shared part, and those parts: each before the ones that read it.
 pub fn extract(plan: &LogicalPlan) -> Result<(LogicalPlan, Vec<Arc<SharedTable>>)> {
-    let mut finder = Finder::default();
+    let mut finder = SharedPartFinder::default();
     finder.count(plan, 1)?;
     if finder.sealed.is_empty() && finder.apart.is_empty() && finder.reads.values().all(|reads| *reads == 1) {
         return Ok((plan.clone(), Vec::new()));
@@ -56,7 +56,7 @@ pub fn note_readers(plan: &LogicalPlan) -> Result<()> {
 }
 
 #[derive(Clone, Default)]
-struct Traits {
+struct PartProperties {
     /// It does more than scan, filter and project, or it draws random values.
     computes: bool,
     /// How deep its subqueries are nested, down to the parts that are planned apart.
@@ -67,14 +67,14 @@ struct Traits {
 }
 
 #[derive(Default)]
-struct Finder {
-    traits: HashMap<Address, Traits>,
-    reads: HashMap<Address, usize>,
+struct SharedPartFinder {
+    properties: HashMap<PlanAddress, PartProperties>,
+    reads: HashMap<PlanAddress, usize>,
     /// These are shared whatever they do, since copies of them would double the plan.
-    sealed: HashSet<Address>,
+    sealed: HashSet<PlanAddress>,
     /// These are planned apart, even if they are read once.
-    apart: HashSet<Address>,
-    scans: HashMap<Address, LogicalPlan>,
+    apart: HashSet<PlanAddress>,
+    scans: HashMap<PlanAddress, LogicalPlan>,
     tables: Vec<Arc<SharedTable>>,
 }
 
@@ -92,70 +92,72 @@ fn subqueries(plan: &LogicalPlan) -> Result<Vec<Arc<LogicalPlan>>> {
 /// The columns of `plan` under the names that those of `shown` have.
 fn named_as(plan: LogicalPlan, shown: &LogicalPlan) -> Result<LogicalPlan> {
     let named = plan.schema().columns().into_iter().zip(shown.schema().columns());
-    let named = named.map(|(own, shown)| Expr::Column(own).alias_qualified(shown.relation, shown.name)).collect();
+    let named = named.map(|(column, shown)| Expr::Column(column).alias_qualified(shown.relation, shown.name)).collect();
     Ok(LogicalPlan::Projection(Projection::try_new(named, Arc::new(plan))?))
 }
 
-impl Finder {
+impl SharedPartFinder {
     #[recursive::recursive]
-    fn traits(&mut self, plan: &LogicalPlan) -> Result<Traits> {
+    fn properties(&mut self, plan: &LogicalPlan) -> Result<PartProperties> {
         use LogicalPlan::*;
-        if let Some(known) = self.traits.get(&(plan as Address)) {
+        if let Some(known) = self.properties.get(&(plan as PlanAddress)) {
             return Ok(known.clone());
         }
         let computes = matches!(plan, Aggregate(_) | Window(_) | Join(_) | Limit(_) | Distinct(_) | RecursiveQuery(_));
-        let mut traits = Traits { computes, ..Traits::default() };
+        let mut properties = PartProperties { computes, ..PartProperties::default() };
         for subquery in subqueries(plan)? {
-            let inner = self.traits(&subquery)?;
-            let is_own = |column: &Column| plan.inputs().iter().any(|input| input.schema().has_column(column));
-            traits.computes = true;
-            traits.nesting = traits.nesting.max(inner.nesting + 1);
-            traits.outer_columns.extend(inner.outer_columns.into_iter().filter(|column| !is_own(column)));
-            traits.work_tables.extend(inner.work_tables);
+            let inner = self.properties(&subquery)?;
+            let is_defined_here = |column: &Column| plan.inputs().iter().any(|input| input.schema().has_column(column));
+            properties.computes = true;
+            properties.nesting = properties.nesting.max(inner.nesting + 1);
+            properties.outer_columns.extend(inner.outer_columns.into_iter().filter(|column| !is_defined_here(column)));
+            properties.work_tables.extend(inner.work_tables);
         }
         for input in plan.inputs() {
-            let inner = self.traits(input)?;
-            traits.computes |= inner.computes;
-            traits.nesting = traits.nesting.max(inner.nesting);
-            traits.outer_columns.extend(inner.outer_columns);
-            traits.work_tables.extend(inner.work_tables);
+            let inner = self.properties(input)?;
+            properties.computes |= inner.computes;
+            properties.nesting = properties.nesting.max(inner.nesting);
+            properties.outer_columns.extend(inner.outer_columns);
+            properties.work_tables.extend(inner.work_tables);
         }
         plan.apply_expressions(|expr| {
             expr.apply(|part| {
-                traits.computes |= part.is_volatile_node();
+                properties.computes |= part.is_volatile_node();
                 if let Expr::OuterReferenceColumn(_, column) = part {
-                    traits.outer_columns.insert(column.clone());
+                    properties.outer_columns.insert(column.clone());
                 }
                 Ok(TreeNodeRecursion::Continue)
             })
         })?;
         match plan {
-            RecursiveQuery(recursion) => _ = traits.work_tables.remove(&recursion.name),
+            RecursiveQuery(recursion) => _ = properties.work_tables.remove(&recursion.name),
             TableScan(scan) => {
                 let provider = source_as_provider(&scan.source).ok();
                 let work = provider.as_ref().and_then(|provider| provider.downcast_ref::<CteWorkTable>());
-                traits.work_tables.extend(work.map(|table| table.name().to_owned()));
+                properties.work_tables.extend(work.map(|table| table.name().to_owned()));
             }
             _ => {}
         }
-        if traits.nesting > MOST_NESTING && traits.outer_columns.is_empty() && traits.work_tables.is_empty() {
+        if properties.nesting > MOST_NESTING && properties.outer_columns.is_empty() && properties.work_tables.is_empty()
+        {
             self.apart.insert(plan);
-            traits.nesting = 0;
+            properties.nesting = 0;
         }
-        self.traits.insert(plan, traits.clone());
-        Ok(traits)
+        self.properties.insert(plan, properties.clone());
+        Ok(properties)
     }
 
-    /// `times` is 2 for what each step of a recursion reads again.
+    /// Counts how often each part is read. `times` is 2 for a part that each step of a recursion
+    /// reads again.
     #[recursive::recursive]
     fn count(&mut self, plan: &LogicalPlan, mut times: usize) -> Result<()> {
         if let Some(part) = unsealed(plan) {
             self.sealed.insert(Arc::as_ptr(part));
             return self.count(part, times);
         }
-        let traits = self.traits(plan)?;
-        let is_worth_sharing = traits.computes || self.sealed.contains(&(plan as Address));
-        if is_worth_sharing && traits.outer_columns.is_empty() && traits.work_tables.is_empty() {
+        let properties = self.properties(plan)?;
+        let is_worth_sharing = properties.computes || self.sealed.contains(&(plan as PlanAddress));
+        if is_worth_sharing && properties.outer_columns.is_empty() && properties.work_tables.is_empty() {
             let reads = self.reads.entry(plan).or_default();
             *reads += times;
             if *reads > times {
@@ -167,12 +169,15 @@ impl Finder {
             let is_step = matches!(plan, LogicalPlan::RecursiveQuery(_)) && position == 1;
             self.count(input, if is_step { 2 } else { times })?;
         }
-        subqueries(plan)?.iter().try_for_each(|subquery| self.count(subquery, times))
+        for subquery in subqueries(plan)? {
+            self.count(&subquery, times)?;
+        }
+        Ok(())
     }
 
     #[recursive::recursive]
     fn replace(&mut self, plan: &LogicalPlan) -> Result<LogicalPlan> {
-        if let Some(scan) = self.scans.get(&(plan as Address)) {
+        if let Some(scan) = self.scans.get(&(plan as PlanAddress)) {
             return Ok(scan.clone());
         }
         if let Some(part) = unsealed(plan) {
@@ -191,8 +196,8 @@ impl Finder {
             }
             other => Ok(Transformed::no(other)),
         })?;
-        let is_read_once = self.reads.get(&(plan as Address)).is_none_or(|reads| *reads == 1);
-        if is_read_once && !self.apart.contains(&(plan as Address)) {
+        let is_read_once = self.reads.get(&(plan as PlanAddress)).is_none_or(|reads| *reads == 1);
+        if is_read_once && !self.apart.contains(&(plan as PlanAddress)) {
             return Ok(replaced.data);
         }
         let table = Arc::new(SharedTable::new(replaced.data)?);
@@ -210,12 +215,12 @@ pub struct SharedTable {
     /// Its columns are named by their positions.
     plan: LogicalPlan,
     schema: SchemaRef,
-    wanted: Mutex<Wanted>,
+    wanted: Mutex<WantedByReaders>,
     rows: OnceLock<Arc<SharedRows>>,
 }
 
 #[derive(Debug, Default)]
-struct Wanted {
+struct WantedByReaders {
     columns: BTreeSet<usize>,
     /// For each reader; `None` if it reads every row.
     filters: Vec<Option<Expr>>,
@@ -271,16 +276,18 @@ impl TableProvider for SharedTable {
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         // A function may fail on rows that only another reader wants.
-        let support = |filter: &&Expr| {
-            if filter.exists(|part| {
-                Ok(matches!(part, Expr::ScalarFunction(_) | Expr::ScalarSubquery(_) | Expr::OuterReferenceColumn(..)))
-            })? {
-                Ok(TableProviderFilterPushDown::Unsupported)
-            } else {
-                Ok(TableProviderFilterPushDown::Inexact)
-            }
+        let is_unsafe = |part: &Expr| {
+            Ok(matches!(part, Expr::ScalarFunction(_) | Expr::ScalarSubquery(_) | Expr::OuterReferenceColumn(..)))
         };
-        filters.iter().map(support).collect()
+        let mut support = Vec::new();
+        for filter in filters {
+            support.push(if filter.exists(is_unsafe)? {
+                TableProviderFilterPushDown::Unsupported
+            } else {
+                TableProviderFilterPushDown::Inexact
+            });
+        }
+        Ok(support)
     }
 
     async fn scan(

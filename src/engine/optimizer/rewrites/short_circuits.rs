@@ -15,7 +15,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, conjunction, s
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 
 use crate::binder::{guarded, lazy_case, may_fail};
-use crate::engine::optimizer::rules::{Plan, Rewritten, rewrite_expressions};
+use crate::engine::optimizer::rules::{PhysicalPlan, Rewritten, rewrite_expressions};
 use crate::functions::nested::lambda::Lambda;
 
 /// For what DataFusion would compute ahead of the test that protects it.
@@ -50,21 +50,9 @@ fn in_join_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = plan.transform_up_with_subqueries(|node| match node {
         LogicalPlan::Join(join) if join.join_type != JoinType::Inner && join.filter.as_ref().is_some_and(may_fail) => {
             let tests: Vec<Expr> = join.filter.iter().cloned().flat_map(split_conjunction_owned).collect();
-            let sides = [join.left.schema(), join.right.schema()];
-            let reads_only = |expr: &Expr, side: &DFSchema| {
-                expr.any_column_refs() && expr.column_refs().iter().all(|column| side.has_column(column))
-            };
             let mut protected = Vec::new();
             for (position, test) in tests.iter().enumerate() {
-                let protect = |key: &Expr| {
-                    let side = sides.iter().find(|side| may_fail(key) && reads_only(key, side));
-                    let earlier =
-                        tests[..position].iter().filter(|test| side.is_some_and(|side| reads_only(test, side)));
-                    match all_of(earlier.cloned()) {
-                        Some(earlier) => when(guarded(earlier), key.clone()).end(),
-                        None => Ok(key.clone()),
-                    }
-                };
+                let protect = |key: &Expr| protected_key(key, &tests[..position], &join);
                 protected.push(match test {
                     Expr::BinaryExpr(Both { left, op: Operator::Eq, right }) => protect(left)?.eq(protect(right)?),
                     other => other.clone(),
@@ -75,6 +63,21 @@ fn in_join_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
         other => Ok(Transformed::no(other)),
     });
     Ok(plan?.data)
+}
+
+/// A key that may fail is computed only for the rows that pass the `earlier` tests on its side.
+fn protected_key(key: &Expr, earlier: &[Expr], join: &Join) -> Result<Expr> {
+    let reads_only = |expr: &Expr, side: &DFSchema| {
+        expr.any_column_refs() && expr.column_refs().iter().all(|column| side.has_column(column))
+    };
+    let sides = [join.left.schema(), join.right.schema()];
+    let Some(side) = sides.into_iter().find(|side| may_fail(key) && reads_only(key, side)) else {
+        return Ok(key.clone());
+    };
+    match all_of(earlier.iter().filter(|test| reads_only(test, side)).cloned()) {
+        Some(earlier) => when(guarded(earlier), key.clone()).end(),
+        None => Ok(key.clone()),
+    }
 }
 
 /// For everything but filters, which `in_filters` takes once files have been pruned by them.
@@ -98,30 +101,34 @@ fn short_circuit(expr: Expr) -> Result<Transformed<Expr>> {
     }
 }
 
-type Test = Arc<dyn PhysicalExpr>;
+type Predicate = Arc<dyn PhysicalExpr>;
 
-pub fn in_filters(plan: Plan) -> Rewritten<Plan> {
-    plan.transform_up(|node| match node.downcast_ref::<FilterExec>().filter(|filter| calls(filter.predicate())) {
-        Some(filter) => {
-            let filter = FilterExecBuilder::from(filter).with_predicate(guard(filter.predicate())?).build()?;
-            Ok(Transformed::yes(Arc::new(filter) as _))
+pub fn in_filters(plan: PhysicalPlan) -> Rewritten<PhysicalPlan> {
+    plan.transform_up(|node| {
+        match node.downcast_ref::<FilterExec>().filter(|filter| calls_or_divides(filter.predicate())) {
+            Some(filter) => {
+                let filter = FilterExecBuilder::from(filter).with_predicate(guard(filter.predicate())?).build()?;
+                Ok(Transformed::yes(Arc::new(filter) as _))
+            }
+            None => Ok(Transformed::no(node)),
         }
-        None => Ok(Transformed::no(node)),
     })
 }
 
-fn calls(test: &Test) -> bool {
-    let divides = |expr: &Test| {
+fn calls_or_divides(test: &Predicate) -> bool {
+    let divides = |expr: &Predicate| {
         expr.downcast_ref::<BinaryExpr>().is_some_and(|both| matches!(both.op(), Operator::Divide | Operator::Modulo))
     };
     test.exists(|expr| Ok(expr.downcast_ref::<ScalarFunctionExpr>().is_some() || divides(expr))).unwrap_or(false)
 }
 
-/// The plain tests stay in the open as well, where Parquet pruning can see them.
+/// Nests the tests that may fail in `CASE`, so that each sees only the rows that the earlier ones
+/// leave. The plain tests also stay outside it, where Parquet pruning can see them.
 #[recursive::recursive]
-fn guard(test: &Test) -> Result<Test> {
-    if let Some(either) =
-        test.downcast_ref::<BinaryExpr>().filter(|either| *either.op() == Operator::Or && calls(either.right()))
+fn guard(test: &Predicate) -> Result<Predicate> {
+    if let Some(either) = test
+        .downcast_ref::<BinaryExpr>()
+        .filter(|either| *either.op() == Operator::Or && calls_or_divides(either.right()))
     {
         return expressions::case(
             None,
@@ -129,16 +136,22 @@ fn guard(test: &Test) -> Result<Test> {
             Some(guard(either.right())?),
         );
     }
-    let (calling, mut plain): (Vec<Test>, Vec<Test>) = split_conjunction(test).into_iter().cloned().partition(calls);
+    let (calling, mut plain): (Vec<Predicate>, Vec<Predicate>) =
+        split_conjunction(test).into_iter().cloned().partition(calls_or_divides);
     if calling.len() + plain.len() == 1 || calling.is_empty() {
         return Ok(test.clone());
     }
-    let mut steps: Vec<Test> = (!plain.is_empty())
-        .then(|| Ok(conjunction(plain.clone())))
-        .into_iter()
-        .chain(calling.iter().map(guard))
-        .collect::<Result<_>>()?;
-    let last = steps.pop().unwrap_or_else(|| test.clone());
-    plain.push(steps.into_iter().rev().try_fold(last, |rest, step| expressions::case(None, vec![(step, rest)], None))?);
+    let mut steps = Vec::new();
+    if !plain.is_empty() {
+        steps.push(conjunction(plain.clone()));
+    }
+    for test in &calling {
+        steps.push(guard(test)?);
+    }
+    let mut nested = steps.pop().unwrap_or_else(|| test.clone());
+    for step in steps.into_iter().rev() {
+        nested = expressions::case(None, vec![(step, nested)], None)?;
+    }
+    plain.push(nested);
     Ok(conjunction(plain))
 }

@@ -16,7 +16,7 @@ use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::StreamExt;
 
-use crate::engine::optimizer::rules::{Plan, rewrite_expressions};
+use crate::engine::optimizer::rules::{PhysicalPlan, rewrite_expressions};
 use crate::functions::copy_size::{bytes_in, has_lists};
 use crate::functions::text::strings;
 use crate::functions::types::TEXT;
@@ -43,35 +43,39 @@ pub fn count_concatenations(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 /// Checks the lists that go into each join and unnest.
-pub fn check_repeats(plan: Plan, fitting: &FittingRows) -> Result<Plan> {
-    let plan = plan.transform_up(|node| {
-        let inputs: Vec<Plan> = node.children().into_iter().cloned().collect();
-        let holds_lists = |input: &Plan| input.schema().fields().iter().any(|field| has_lists(field.data_type()));
-        if !inputs.iter().any(holds_lists) {
-            return Ok(Transformed::no(node));
-        }
-        let mut repeats = Vec::new();
-        if let Some(unnest) = node.downcast_ref::<UnnestExec>() {
-            let lists = unnest.list_column_indices().iter().map(|list| list.index_in_input_schema);
-            repeats.push(Repeats::ForElements(lists.collect()));
-        } else if node.name().contains("Join") {
-            for other in inputs.iter().rev() {
-                let statistics = StatisticsContext::new().compute(other.as_ref(), &StatisticsArgs::new())?;
-                repeats.push(Repeats::ForMatches(statistics.num_rows.get_value().copied().unwrap_or(usize::MAX)));
+pub fn check_repeats(plan: PhysicalPlan, fitting: &FittingRows) -> Result<PhysicalPlan> {
+    let plan =
+        plan.transform_up(|node| {
+            let inputs: Vec<PhysicalPlan> = node.children().into_iter().cloned().collect();
+            let holds_lists =
+                |input: &PhysicalPlan| input.schema().fields().iter().any(|field| has_lists(field.data_type()));
+            if !inputs.iter().any(holds_lists) {
+                return Ok(Transformed::no(node));
             }
-        }
-        let mut repeats = repeats.into_iter();
-        node.map_children(|input| match repeats.next().filter(|_| holds_lists(&input)) {
-            Some(repeats) => {
-                Ok(Transformed::yes(Arc::new(CheckRepeats { input, repeats, fitting: fitting.clone() }) as Plan))
+            let mut repeats = Vec::new();
+            if let Some(unnest) = node.downcast_ref::<UnnestExec>() {
+                let lists = unnest.list_column_indices().iter().map(|list| list.index_in_input_schema);
+                repeats.push(Repeats::ForElements(lists.collect()));
+            } else if node.name().contains("Join") {
+                for other in inputs.iter().rev() {
+                    let statistics = StatisticsContext::new().compute(other.as_ref(), &StatisticsArgs::new())?;
+                    repeats.push(Repeats::ForMatches(statistics.num_rows.get_value().copied().unwrap_or(usize::MAX)));
+                }
             }
-            None => Ok(Transformed::no(input)),
-        })
-    });
+            let mut repeats = repeats.into_iter();
+            node.map_children(|input| match repeats.next() {
+                Some(repeats) if holds_lists(&input) => {
+                    Ok(Transformed::yes(
+                        Arc::new(CheckRepeats { input, repeats, fitting: fitting.clone() }) as PhysicalPlan
+                    ))
+                }
+                _ => Ok(Transformed::no(input)),
+            })
+        });
     Ok(plan?.data)
 }
 
-pub fn is_check(node: &Plan) -> bool {
+pub fn is_check(node: &PhysicalPlan) -> bool {
     node.is::<CheckRepeats>()
 }
 
@@ -104,7 +108,7 @@ impl Repeats {
 
 #[derive(Debug)]
 struct CheckRepeats {
-    input: Plan,
+    input: PhysicalPlan,
     repeats: Repeats,
     fitting: FittingRows,
 }
@@ -124,7 +128,7 @@ impl ExecutionPlan for CheckRepeats {
         self.input.properties()
     }
 
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         vec![&self.input]
     }
 
@@ -135,7 +139,7 @@ impl ExecutionPlan for CheckRepeats {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         Ok(Arc::new(Self {
             input: children.swap_remove(0),
             repeats: self.repeats.clone(),

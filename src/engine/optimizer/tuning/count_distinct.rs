@@ -14,28 +14,41 @@ use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Emit
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_plan::aggregates::AggregateExec;
 
-use crate::engine::optimizer::rules::Plan;
+use crate::engine::optimizer::rules::PhysicalPlan;
 
 const RECENT_BITS: u32 = 13;
 const SORTED_FROM_PAIRS: usize = 1 << 20;
 
-pub fn replace(node: &Plan, _: usize) -> Option<Plan> {
+pub fn replace(node: &PhysicalPlan, _: usize) -> Option<PhysicalPlan> {
     let aggregate = node.downcast_ref::<AggregateExec>().filter(|aggregate| !aggregate.group_expr().is_empty())?;
-    let ours = |function: &Arc<AggregateFunctionExpr>| {
+    let replacement = |function: &Arc<AggregateFunctionExpr>| {
         let [argument] = <[_; 1]>::try_from(function.expressions()).ok()?;
         let schema = aggregate.input_schema();
         let is_integer = argument.data_type(&schema).ok()?.is_signed_integer();
-        (is_integer && function.is_distinct() && *function.fun() == *count_udaf() && function.order_bys().is_empty())
-            .then_some(())?;
-        let own = AggregateExprBuilder::new(
+        let is_count_distinct = function.is_distinct() && *function.fun() == *count_udaf();
+        if !is_integer || !is_count_distinct || !function.order_bys().is_empty() {
+            return None;
+        }
+        let builder = AggregateExprBuilder::new(
             Arc::new(AggregateUDF::new_from_impl(CountDistinct(count_udaf()))),
             vec![argument],
         );
-        own.schema(schema).alias(format!("count_distinct({})", function.name())).distinct().build().ok().map(Arc::new)
+        builder
+            .schema(schema)
+            .alias(format!("count_distinct({})", function.name()))
+            .distinct()
+            .build()
+            .ok()
+            .map(Arc::new)
     };
-    aggregate.aggr_expr().iter().find_map(ours)?;
-    let functions: Vec<_> =
-        aggregate.aggr_expr().iter().map(|function| ours(function).unwrap_or_else(|| function.clone())).collect();
+    if aggregate.aggr_expr().iter().all(|function| replacement(function).is_none()) {
+        return None;
+    }
+    let functions: Vec<_> = aggregate
+        .aggr_expr()
+        .iter()
+        .map(|function| replacement(function).unwrap_or_else(|| function.clone()))
+        .collect();
     Some(Arc::new(aggregate.with_new_aggr_exprs(functions)))
 }
 
@@ -76,8 +89,9 @@ impl AggregateUDFImpl for CountDistinct {
     }
 }
 
+/// The pairs of a group and a value, as two parallel lists. They may repeat until they are sorted.
 struct Pairs {
-    of: DataType,
+    value_type: DataType,
     group_count: usize,
     groups: Vec<u32>,
     values: Vec<i64>,
@@ -87,9 +101,9 @@ struct Pairs {
 }
 
 impl Pairs {
-    fn new(of: DataType) -> Self {
+    fn new(value_type: DataType) -> Self {
         let recent = vec![None; 1 << RECENT_BITS];
-        Self { of, group_count: 0, groups: Vec::new(), values: Vec::new(), recent, sort_at: SORTED_FROM_PAIRS }
+        Self { value_type, group_count: 0, groups: Vec::new(), values: Vec::new(), recent, sort_at: SORTED_FROM_PAIRS }
     }
 
     #[inline]
@@ -112,9 +126,9 @@ impl Pairs {
 
     /// The number of distinct values of each group, and those values, group after group.
     fn take(&mut self, emit: EmitTo) -> (Vec<usize>, Vec<i64>) {
-        let Self { groups, values, group_count, .. } = std::mem::replace(self, Self::new(self.of.clone()));
+        let Self { groups, values, group_count, .. } = std::mem::replace(self, Self::new(self.value_type.clone()));
         let mut ends = vec![0; group_count + 1];
-        for group in groups.iter() {
+        for group in &groups {
             ends[*group as usize + 1] += 1;
         }
         for group in 1..ends.len() {
@@ -156,8 +170,8 @@ impl Pairs {
     }
 
     fn as_lists(&self, counts: impl IntoIterator<Item = usize>, values: Vec<i64>) -> Result<Vec<ArrayRef>> {
-        let item = Field::new_list_field(self.of.clone(), true);
-        let values = cast(&Int64Array::from(values), &self.of)?;
+        let item = Field::new_list_field(self.value_type.clone(), true);
+        let values = cast(&Int64Array::from(values), &self.value_type)?;
         Ok(vec![Arc::new(ListArray::try_new(item.into(), OffsetBuffer::from_lengths(counts), values, None)?)])
     }
 }

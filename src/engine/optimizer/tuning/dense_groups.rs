@@ -20,7 +20,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Inp
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::statistics;
-use crate::engine::optimizer::rules::Plan;
+use crate::engine::optimizer::rules::PhysicalPlan;
 
 const MAX_SPAN: usize = 1 << 24;
 const UNSEEN: u32 = u32::MAX;
@@ -33,26 +33,31 @@ struct DenseGroups {
     span: usize,
 }
 
-pub fn replace(node: &Plan, partitions: usize) -> Option<Plan> {
+pub fn replace(node: &PhysicalPlan, partitions: usize) -> Option<PhysicalPlan> {
     let aggregate = node.downcast_ref::<AggregateExec>()?;
     let [(key, _)] = aggregate.group_expr().expr() else { return None };
     let key = key.downcast_ref::<Column>()?.index();
-    let of = aggregate.input().schema().field(key).data_type().clone();
+    let key_type = aggregate.input().schema().field(key).data_type().clone();
     let is_plain = *aggregate.mode() == AggregateMode::Partial
-        && (of.is_signed_integer() || of == DataType::Date32)
+        && (key_type.is_signed_integer() || key_type == DataType::Date32)
         && *aggregate.input_order_mode() == InputOrderMode::Linear
         && !aggregate.group_expr().has_grouping_set()
         && aggregate.limit_options().is_none()
         && aggregate.aggr_expr().iter().all(|each| each.groups_accumulator_supported() && each.order_bys().is_empty());
-    let input = is_plain.then(|| statistics(aggregate.input()))??;
+    if !is_plain {
+        return None;
+    }
+    let input = statistics(aggregate.input())?;
     let number = |bound: Option<&ScalarValue>| i64::try_from(bound?.cast_to(&DataType::Int64).ok()?).ok();
     let keys = input.column_statistics.get(key)?;
     let least = number(keys.min_value.get_value())?;
     let greatest = number(keys.max_value.get_value())?;
     let span = usize::try_from(greatest.checked_sub(least)?).ok()?.saturating_add(1);
     // Where keys seldom repeat, DataFusion does better by skipping this stage.
-    let repeats = span <= MAX_SPAN.min(input.num_rows.get_value()? / partitions / 2);
-    repeats.then(|| Arc::new(DenseGroups { aggregate: Arc::new(aggregate.clone()), key, least, span }) as Plan)
+    if span > MAX_SPAN.min(input.num_rows.get_value()? / partitions / 2) {
+        return None;
+    }
+    Some(Arc::new(DenseGroups { aggregate: Arc::new(aggregate.clone()), key, least, span }))
 }
 
 /// Accumulators rely on groups being numbered in the order of their first rows.
@@ -142,7 +147,7 @@ impl ExecutionPlan for DenseGroups {
         self.aggregate.properties()
     }
 
-    fn children(&self) -> Vec<&Plan> {
+    fn children(&self) -> Vec<&PhysicalPlan> {
         self.aggregate.children()
     }
 
@@ -153,10 +158,11 @@ impl ExecutionPlan for DenseGroups {
         self.aggregate.apply_expressions(visit)
     }
 
-    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+    fn with_new_children(self: Arc<Self>, children: Vec<PhysicalPlan>) -> Result<PhysicalPlan> {
         let plain = datafusion::physical_plan::replace_children_if_necessary(self.aggregate.clone(), children)?;
-        let same =
-            |aggregate: &AggregateExec| Arc::new(Self { aggregate: Arc::new(aggregate.clone()), ..*self }) as Plan;
+        let same = |aggregate: &AggregateExec| {
+            Arc::new(Self { aggregate: Arc::new(aggregate.clone()), ..*self }) as PhysicalPlan
+        };
         Ok(plain.downcast_ref().map(same).unwrap_or(plain))
     }
 
