@@ -1,18 +1,15 @@
-//! A query that is ready to run.
+//! `Rows`: a query that is ready to run, and the ways to narrow it or fit it to columns.
 
-use std::sync::Arc;
-
-use arrow::array::{AsArray, TimestampMicrosecondArray};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 
 use super::Engine;
 use crate::binder::{Bound, Table};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions;
+use crate::functions::Kernel;
 use crate::functions::cast::subtypes;
-use crate::functions::external;
 use crate::functions::json::to_json::to_json;
 use crate::model::{Column, Kind, Subtype, Type, find_column, unused_name};
 use crate::time::{Interval, IntervalSet, TimeFormat, Timestamp, Unit};
@@ -77,56 +74,59 @@ impl<'e> Rows<'e> {
 
     /// Picks `wanted` by name, each with exactly its type.
     pub fn conform(self, wanted: &[Column], fit: Fit) -> Result<Self> {
-        let given = self.columns()?;
-        let pick = |column: &Column| {
-            let to = column.of.arrow();
-            let Some(index) = find_column(&given, &column.name) else {
-                if let Fit::Padded(_) = fit {
-                    return Ok(lit(ScalarValue::try_from(&to)?).alias(&column.name));
-                }
-                return Err(Error::not_found(format!(
-                    "the model has the column `{}`, but its rows do not",
-                    column.name
-                ))
-                .suggest(&column.name, &self.names)
-                .hint("if a source has changed, `vulcan plan` takes the change in"));
-            };
-            let dialect = match fit {
-                Fit::Cast(dialect) | Fit::Padded(dialect) => dialect,
-                Fit::Lossless if given[index].of.fits(&column.of) => Dialect::DuckDb,
-                Fit::Lossless => {
-                    let name = &column.name;
-                    let now = &given[index].of;
-                    let applied = &column.of;
-                    return Err(Error::invalid(format!(
-                        "the column `{name}` is now {now}, but was applied as {applied}"
-                    ))
-                    .hint("mend the source, or take the change in with `vulcan plan`"));
-                }
-            };
-            let (qualifier, field) = self.plan.schema().qualified_field(index);
-            let value = Expr::from((qualifier, field));
-            let is_declared = matches!(fit, Fit::Cast(_)) && column.subtype != given[index].subtype;
-            if is_declared && subtypes::is_checked(&column.subtype) {
-                let cast = match (&column.subtype, &given[index]) {
-                    (Subtype::Json | Subtype::Jsonb, other) if column.of == Type::Text && other.of != Type::Text => {
-                        to_json(value, other.subtype.clone(), dialect)
-                    }
-                    _ => functions::cast(value, field.data_type(), &to, dialect),
-                };
-                return Ok(subtypes::checked(cast, to, column.subtype.clone()).alias(&column.name));
-            }
-            Ok(functions::cast(value, field.data_type(), &to, dialect).alias(&column.name))
-        };
-        let picked = Error::gather(wanted.iter().map(pick))?;
+        let actual = self.columns()?;
+        let picked = Error::gather(wanted.iter().map(|column| self.value_for(column, &actual, fit)))?;
         let plan = LogicalPlanBuilder::from(self.plan).project(picked)?.build()?;
         Ok(Self::named_by_schema(self.engine, plan, self.input_bytes).with_subtypes_of(wanted))
+    }
+
+    /// The expression that fills `column` from the `actual` columns of these rows.
+    fn value_for(&self, column: &Column, actual: &[Column], fit: Fit) -> Result<Expr> {
+        let name = &column.name;
+        let to = column.of.arrow();
+        let Some(index) = find_column(actual, name) else {
+            if let Fit::Padded(_) = fit {
+                return Ok(lit(ScalarValue::try_from(&to)?).alias(name));
+            }
+            let error = Error::not_found(format!("the model has the column `{name}`, but its rows do not"));
+            return Err(error
+                .suggest(name, &self.names)
+                .hint("if a source has changed, `vulcan plan` takes the change in"));
+        };
+        let found = &actual[index];
+        let dialect = match fit {
+            Fit::Cast(dialect) | Fit::Padded(dialect) => dialect,
+            Fit::Lossless if found.of.fits(&column.of) => Dialect::DuckDb,
+            Fit::Lossless => {
+                let message = format!("the column `{name}` is now {}, but was applied as {}", found.of, column.of);
+                return Err(Error::invalid(message).hint("mend the source, or take the change in with `vulcan plan`"));
+            }
+        };
+        let (qualifier, field) = self.plan.schema().qualified_field(index);
+        let value = Expr::from((qualifier, field));
+        let gains_subtype = matches!(fit, Fit::Cast(_)) && column.subtype != found.subtype;
+        if !gains_subtype || !subtypes::is_checked(&column.subtype) {
+            return Ok(functions::cast(value, field.data_type(), &to, dialect).alias(name));
+        }
+        let cast = match column.subtype {
+            Subtype::Json | Subtype::Jsonb if column.of == Type::Text && found.of != Type::Text => {
+                to_json(value, found.subtype.clone(), dialect)
+            }
+            _ => functions::cast(value, field.data_type(), &to, dialect),
+        };
+        Ok(subtypes::checked(cast, to, column.subtype.clone()).alias(name))
     }
 
     /// Casts to `columns` by name. Those that the rows lack are NULL.
     pub fn padded_to(self, columns: &[Column], dialect: Dialect) -> Result<Self> {
         if self.columns()? == columns
-            && self.plan.schema().fields().iter().zip(columns).all(|(f, c)| *f.data_type() == c.of.arrow())
+            && self
+                .plan
+                .schema()
+                .fields()
+                .iter()
+                .zip(columns)
+                .all(|(field, column)| *field.data_type() == column.of.arrow())
         {
             return Ok(self);
         }
@@ -138,11 +138,12 @@ impl<'e> Rows<'e> {
         self.by_time(kind, interval, |inside| inside)
     }
 
-    /// The other rows, those with no time among them.
+    /// Keeps the rows whose time column lies outside `times`, or is NULL.
     pub fn outside(self, kind: &Kind, times: &IntervalSet) -> Result<Self> {
         times.iter().try_fold(self, |rows, range| rows.by_time(kind, range, Expr::is_not_true))
     }
 
+    /// Keeps the rows whose time column lies in `times`.
     pub fn during(self, kind: &Kind, times: &IntervalSet) -> Result<Self> {
         let Some(span) = times.span() else { return self.limit(0) };
         self.within(kind, span)?.outside(kind, &IntervalSet::from(span).without(times))
@@ -158,12 +159,13 @@ impl<'e> Rows<'e> {
             _ => ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None),
         };
         let mut time = Expr::from(self.plan.schema().qualified_field(index));
-        let of = &columns[index].of;
-        if *of == Type::TimestampNs {
-            time = functions::cast(time, &of.arrow(), &Type::Timestamp.arrow(), Dialect::DuckDb);
-        } else if !of.is_temporal() {
-            let text = functions::cast(time, &of.arrow(), &Type::Text.arrow(), Dialect::DuckDb);
-            time = parsed_time(text, TimeFormat::new(format.as_deref(), *of != Type::Text));
+        let time_type = &columns[index].of;
+        if *time_type == Type::TimestampNs {
+            time = functions::cast(time, &time_type.arrow(), &Type::Timestamp.arrow(), Dialect::DuckDb);
+        } else if !time_type.is_temporal() {
+            let text = functions::cast(time, &time_type.arrow(), &Type::Text.arrow(), Dialect::DuckDb);
+            let format = TimeFormat::new(format.as_deref(), *time_type != Type::Text);
+            time = Kernel::TimeColumn { format }.apply(vec![text], Type::Timestamp.arrow());
         }
         let inside = time.clone().gt_eq(lit(edge(interval.start()))).and(time.lt(lit(edge(interval.end()))));
         self.plan = LogicalPlanBuilder::from(self.plan).filter(test(inside))?.build()?;
@@ -184,17 +186,4 @@ impl<'e> Rows<'e> {
         self.plan = LogicalPlanBuilder::from(self.plan).limit(0, Some(rows.min(i64::MAX as usize)))?.build()?;
         Ok(self)
     }
-}
-
-/// Volatile, so that it is not moved ahead of the query's own filters, to fail on rows that those leave out.
-fn parsed_time(text: Expr, format: TimeFormat) -> Expr {
-    let name = format!("time_column {format:?}");
-    let parse = move |arguments: &[ColumnarValue]| {
-        let texts = ColumnarValue::values_to_arrays(arguments)?;
-        let micros = |text: Option<&str>| text.map(|text| format.parse(text).map(|at| at.as_microsecond())).transpose();
-        let times: Result<TimestampMicrosecondArray> = texts[0].as_string_view().iter().map(micros).collect();
-        Ok(ColumnarValue::Array(Arc::new(times.map_err(external)?)))
-    };
-    create_udf(&name, vec![Type::Text.arrow()], Type::Timestamp.arrow(), Volatility::Volatile, Arc::new(parse))
-        .call(vec![text])
 }

@@ -1,6 +1,7 @@
 //! The format of a time column that holds text or a number.
 
 use jiff::fmt::strtime::BrokenDownTime;
+use serde::{Deserialize, Serialize};
 
 use super::{Timestamp, Unit, instant};
 use crate::error::{Error, Result};
@@ -25,7 +26,7 @@ const PATTERNS: [(&str, &str); 15] = [
     ("ss", "%S"),
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TimeFormat(String);
 
 impl TimeFormat {

@@ -97,7 +97,8 @@ pub struct KernelUdf {
 impl KernelUdf {
     /// `body` is that of a `Kernel::Lambda`.
     pub fn new(kernel: Kernel, argument_count: usize, returns: DataType, body: Option<Expr>) -> Self {
-        let is_volatile = kernel == Kernel::Unmovable || body.as_ref().is_some_and(Expr::is_volatile);
+        let is_volatile = matches!(kernel, Kernel::Unmovable | Kernel::TimeColumn { .. })
+            || body.as_ref().is_some_and(Expr::is_volatile);
         let volatility = if is_volatile { Volatility::Volatile } else { Volatility::Immutable };
         let signature = match argument_count {
             0 => Signature::nullary(volatility),

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray, TimestampMicrosecondArray};
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,7 @@ use crate::functions::time::dates;
 use crate::hash::Digest;
 use crate::model::Subtype;
 use crate::storage::decode_intervals;
+use crate::time::TimeFormat;
 
 /// Which arguments must have a type. The others may also be of Arrow's NULL type.
 #[derive(Clone, Copy)]
@@ -96,6 +97,11 @@ kernels! {
     StoredInterval:
         "stored_interval"
         => decode_intervals(&call.array(0)?, call.returns).map_err(external), typed: Typed::None;
+    /// Parses a model's time column that is held as text. It is volatile, so that it is not moved
+    /// ahead of the query's own filters, to fail on rows that those leave out.
+    TimeColumn { format: TimeFormat }:
+        format!("time_column {format:?}")
+        => run_time_column(call, &format);
 
     TypedNull: "typed_null" => cast::run_typed_null(call), typed: Typed::None;
     Cast { caster: Caster }:
@@ -205,6 +211,13 @@ kernels! {
         if exact { "list_histogram_exact" } else { "list_histogram_in_bins" }
         => reductions::run_binned(call, exact);
     Entropy: "list_entropy" => reductions::run_entropy(call);
+}
+
+fn run_time_column(call: &Call, format: &TimeFormat) -> Result<ArrayRef> {
+    let texts = arrow::compute::cast(&call.array(0)?, &DataType::Utf8View)?;
+    let parse = |text: &str| format.parse(text).map(|at| at.as_microsecond()).map_err(external);
+    let times = texts.as_string_view().iter().map(|text| text.map(parse).transpose());
+    Ok(Arc::new(times.collect::<Result<TimestampMicrosecondArray>>()?))
 }
 
 fn run_raise(call: &Call) -> Result<ArrayRef> {
