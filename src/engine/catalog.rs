@@ -7,9 +7,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::logical_expr::{Expr, LogicalPlan, Union};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{FunctionArg, Query};
 
+use super::earlier_files::EarlierFiles;
 use super::rows::Fit;
 use super::{Engine, Grid, Rows};
 use crate::binder::{Clock, Table, Tables};
@@ -18,12 +19,13 @@ use crate::error::{Error, Result};
 use crate::hash::Digest;
 use crate::model::{Bindings, Column, Kind, Model, Signal, Source, Window, find_column};
 use crate::name::{EnvName, ModelName};
-use crate::snapshot::{FileStamp, Manifest, Snapshot};
+use crate::snapshot::{Manifest, Snapshot};
 use crate::sql::macros::Routine;
 use crate::time::{Interval, IntervalSet, Timestamp};
 
 const MAX_VIEW_DEPTH: usize = 1000;
 
+/// What a table's name stands for.
 pub enum Relation {
     Stored(Arc<Manifest>),
     /// The rows whose time column lies in the interval.
@@ -46,46 +48,8 @@ pub trait Catalog {
     }
 }
 
-/// What is left of a source as it was at some time.
-#[derive(Clone, Default)]
-pub struct EarlierFiles {
-    pub paths: Vec<String>,
-    /// As they were before they grew.
-    pub grown: Vec<FileStamp>,
-    /// The times, in its first date or timestamp column, that it has gained since.
-    pub later: IntervalSet,
-    /// It is to be read as if it had lost all its rows.
-    pub is_emptied: bool,
-}
-
-impl EarlierFiles {
-    fn rows<'e>(&self, engine: &'e Engine, source: &Source, dialect: Dialect, planned: &[Column]) -> Result<Rows<'e>> {
-        let whole = (source.clone(), planned.to_vec());
-        let mut parts = Vec::new();
-        if !self.paths.is_empty() {
-            let left = Source { paths: self.paths.clone(), ..source.clone() };
-            parts.push(engine.planned_source_rows(&left, dialect, planned)?);
-        }
-        for file in &self.grown {
-            parts.push(engine.file_rows(&whole, file, dialect)?.padded_to(planned, dialect)?);
-        }
-        let bytes = parts.iter().map(|part| part.input_bytes).sum();
-        let mut plans: Vec<_> = parts.into_iter().map(|part| Arc::new(part.plan)).collect();
-        let plan = match plans.len() {
-            1 => Arc::unwrap_or_clone(plans.remove(0)),
-            _ => LogicalPlan::Union(Union::try_new_with_loose_types(plans)?),
-        };
-        let rows = Rows::named_by_schema(engine, plan, bytes);
-        match planned.iter().find(|column| column.of.is_temporal()) {
-            _ if self.is_emptied => rows.limit(0),
-            Some(time) => rows.outside(&Kind::TimeRange { time_column: time.name.clone(), format: None }, &self.later),
-            None => Ok(rows),
-        }
-    }
-}
-
-/// What the views of one query share.
-struct Expansion<'a> {
+/// What is shared while one query and the views under it are bound.
+struct ViewExpansion<'a> {
     engine: &'a Engine,
     catalog: &'a dyn Catalog,
     resolved: RefCell<HashMap<(ModelName, Option<EnvName>), Table>>,
@@ -100,15 +64,15 @@ struct Expansion<'a> {
 /// What decides a query's rows, beside the tables that it names.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
-    /// Chance counts as the instant.
+    /// How finely it depends on the clock. A random value counts as the instant.
     pub clock: Clock,
     /// The paths or globs of each source that its views read.
     pub sources: BTreeSet<Vec<String>>,
 }
 
-/// The names that one query or view sees.
-struct Names<'a> {
-    expansion: &'a Expansion<'a>,
+/// Gives the binder the tables of one query or view.
+struct CatalogTables<'a> {
+    expansion: &'a ViewExpansion<'a>,
     scope: Option<&'a EnvName>,
     dialect: Dialect,
     /// The model whose query it is, with its window.
@@ -117,7 +81,7 @@ struct Names<'a> {
 
 impl Engine {
     pub fn query<'e>(&'e self, query: &Query, dialect: Dialect, catalog: &dyn Catalog) -> Result<Rows<'e>> {
-        self.bind(query, dialect, &Expansion::new(self, catalog))
+        self.bind(query, dialect, &ViewExpansion::new(self, catalog))
     }
 
     /// A query that can read only what the catalog names.
@@ -127,21 +91,19 @@ impl Engine {
         dialect: Dialect,
         catalog: &dyn Catalog,
     ) -> Result<(Rows<'e>, Reading)> {
-        let expansion = Expansion { reading: Some(RefCell::default()), ..Expansion::new(self, catalog) };
+        let expansion = ViewExpansion { reading: Some(RefCell::default()), ..ViewExpansion::new(self, catalog) };
         let rows = self.bind(query, dialect, &expansion)?;
         rows.plan.apply_with_subqueries(|node| {
-            expansion.note_clock(if node.expressions().iter().any(Expr::is_volatile) {
-                Clock::Instant
-            } else {
-                Clock::Unread
-            });
+            if node.expressions().iter().any(Expr::is_volatile) {
+                expansion.note_clock(Clock::Instant);
+            }
             Ok(TreeNodeRecursion::Continue)
         })?;
         Ok((rows, expansion.reading.unwrap_or_default().into_inner()))
     }
 
-    fn bind<'e>(&'e self, query: &Query, dialect: Dialect, expansion: &Expansion) -> Result<Rows<'e>> {
-        let names = Names { expansion, scope: None, dialect, model: None };
+    fn bind<'e>(&'e self, query: &Query, dialect: Dialect, expansion: &ViewExpansion) -> Result<Rows<'e>> {
+        let names = CatalogTables { expansion, scope: None, dialect, model: None };
         let bound = self.binder(dialect, &names, self.now)?.query(query)?;
         expansion.note_clock(bound.clock);
         Ok(Rows::bound(self, bound, expansion.input_bytes.get()))
@@ -150,24 +112,25 @@ impl Engine {
     /// The part of `asked` that a signal in Python lets through.
     pub fn ask_signal(
         &self,
-        signal: (&Model, &Signal, &Routine),
+        (model, signal, routine): (&Model, &Signal, &Routine),
         asked: &IntervalSet,
         catalog: &dyn Catalog,
     ) -> Result<IntervalSet> {
-        let expansion = &Expansion::new(self, catalog);
-        self.python_signal(signal, asked, &Names { expansion, scope: None, dialect: signal.0.dialect, model: None })
+        let expansion = &ViewExpansion::new(self, catalog);
+        let tables = CatalogTables { expansion, scope: None, dialect: model.dialect, model: None };
+        self.python_signal(model, signal, routine, asked, &tables)
     }
 
     /// The rows that the model gives for the window, with the columns of its snapshot.
     pub fn evaluate<'e>(&'e self, snapshot: &Snapshot, window: Window, catalog: &dyn Catalog) -> Result<Rows<'e>> {
         let expansion =
-            Expansion { is_incremental: snapshot.model.kind.is_incremental(), ..Expansion::new(self, catalog) };
+            ViewExpansion { is_incremental: snapshot.model.kind.is_incremental(), ..ViewExpansion::new(self, catalog) };
         let plan = expansion.compute(snapshot, window, None)?;
         Ok(Rows::named_by_schema(self, plan, expansion.input_bytes.get()))
     }
 }
 
-impl<'a> Expansion<'a> {
+impl<'a> ViewExpansion<'a> {
     fn new(engine: &'a Engine, catalog: &'a dyn Catalog) -> Self {
         Self {
             engine,
@@ -181,11 +144,31 @@ impl<'a> Expansion<'a> {
     }
 
     fn note_clock(&self, clock: Clock) {
-        for mut reading in self.reading.iter().map(RefCell::borrow_mut) {
+        if let Some(reading) = &self.reading {
+            let mut reading = reading.borrow_mut();
             reading.clock = reading.clock.max(clock);
         }
     }
 
+    /// Notes how a view's macros and variables depend on the clock.
+    fn note_clock_in_macros(&self, model: &Model) -> Result<()> {
+        if self.reading.is_none() {
+            return Ok(());
+        }
+        if model.variables.values().filter_map(|value| value.routine()).any(|routine| !routine.is_steady) {
+            self.note_clock(Clock::Instant);
+        }
+        for name in model.variables_mentioned()? {
+            // A view's window ends now, so all but its start follow the clock.
+            if Bindings::is_time_variable(&name) && !name.starts_with("start_") {
+                let is_date = name.ends_with("_date") || name.ends_with("_ds");
+                self.note_clock(if is_date { Clock::Date } else { Clock::Instant });
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts the input of `rows`, and returns their plan.
     fn take(&self, rows: Rows) -> LogicalPlan {
         self.input_bytes.set(self.input_bytes.get().saturating_add(rows.input_bytes));
         rows.plan
@@ -201,25 +184,15 @@ impl<'a> Expansion<'a> {
         let rows = if let Kind::Seed { content, .. } = &model.kind {
             engine.seed_rows(model, self.catalog.seed(*content)?, &snapshot.columns)
         } else if let Some(routine) = model.routine() {
-            let names = Names { expansion: self, scope, dialect: model.dialect, model: Some((snapshot, window)) };
-            engine.python_rows((model, routine), snapshot.query_columns(), window, &names)
+            let names =
+                CatalogTables { expansion: self, scope, dialect: model.dialect, model: Some((snapshot, window)) };
+            engine.python_rows(model, routine, snapshot.query_columns(), window, &names)
         } else {
-            let names = Names { expansion: self, scope, dialect: model.dialect, model: Some((snapshot, window)) };
+            let names =
+                CatalogTables { expansion: self, scope, dialect: model.dialect, model: Some((snapshot, window)) };
             let bound =
                 model.render(window).and_then(|query| engine.binder(model.dialect, &names, window.now)?.query(&query));
-            if model.variables.values().filter_map(|value| value.routine()).any(|routine| !routine.is_steady) {
-                self.note_clock(Clock::Instant);
-            }
-            // A view's window ends now.
-            let mentioned = if self.reading.is_some() { model.variables_mentioned()? } else { BTreeSet::new() };
-            for name in mentioned.iter().filter(|name| Bindings::is_time_variable(name) && !name.starts_with("start_"))
-            {
-                self.note_clock(if name.ends_with("_date") || name.ends_with("_ds") {
-                    Clock::Date
-                } else {
-                    Clock::Instant
-                });
-            }
+            self.note_clock_in_macros(model)?;
             bound.inspect(|bound| self.note_clock(bound.clock)).map(|bound| Rows::bound(engine, bound, 0))
         };
         self.depth.set(self.depth.get() - 1);
@@ -231,7 +204,7 @@ impl<'a> Expansion<'a> {
     }
 }
 
-impl Tables for Names<'_> {
+impl Tables for CatalogTables<'_> {
     fn may_seal(&self) -> bool {
         !self.expansion.is_incremental
     }
@@ -246,10 +219,13 @@ impl Tables for Names<'_> {
         let table = |rows: Rows, columns: &[Column]| Table::new(expansion.take(rows), columns);
         // What depends on the reader is not shared with other readers.
         let found = match (expansion.catalog.resolve(&key.0, self.scope)?, self.model) {
-            (Relation::Stored(own), Some((reader, window))) if own.model == *reader.name() => {
+            (Relation::Stored(itself), Some((reader, window))) if itself.model == *reader.name() => {
                 // Later rows are there only when it builds an interval again, and must make no difference then.
                 let earlier = Interval::new(Timestamp::MIN, window.interval.start()).unwrap_or(Interval::ALL);
-                return Ok(table(engine.scan(&own, &own.files)?.within(&reader.model.kind, earlier)?, &own.columns));
+                return Ok(table(
+                    engine.scan(&itself, &itself.files)?.within(&reader.model.kind, earlier)?,
+                    &itself.columns,
+                ));
             }
             (Relation::Computed { snapshot, .. }, Some((reader, _))) if snapshot.name() == reader.name() => {
                 let empty =
@@ -309,12 +285,12 @@ impl Tables for Names<'_> {
 }
 
 impl Rows<'_> {
-    /// A column that only another branch of the model gives is NULL.
+    /// Casts to the snapshot's columns. One that only another branch of the model gives is NULL.
     pub(super) fn with_columns_of(self, snapshot: &Snapshot, fit: Fit) -> Result<Self> {
         let wanted = snapshot.query_columns();
-        let given = self.columns()?;
+        let actual = self.columns()?;
         let mut present = wanted.to_vec();
-        present.retain(|column| find_column(&given, &column.name).is_some());
+        present.retain(|column| find_column(&actual, &column.name).is_some());
         if present.len() < wanted.len() && snapshot.model.branches_on_time() {
             return self.conform(&present, fit)?.padded_to(wanted, snapshot.model.dialect);
         }

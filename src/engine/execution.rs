@@ -26,7 +26,8 @@ use crate::storage::TableSink;
 
 /// Below this much input, a query runs as one partition.
 const PARALLEL_FROM_BYTES: u64 = 1 << 20;
-/// Or below this much, if a value depends on the order of rows in a group. Beyond it DuckDB keeps no order there either.
+/// The same limit for a query in which a value depends on the order of rows in a group. Beyond it
+/// DuckDB keeps no order there either.
 const PARALLEL_UNSORTED_FROM_BYTES: u64 = 16 << 20;
 /// Merging spills holds a few batches of each, so a second try gets one row of batch for this much of the limit.
 const MEMORY_PER_FRUGAL_ROW: usize = 64 << 10;
@@ -39,21 +40,7 @@ impl<'e> Rows<'e> {
             let sink = Arc::new(new_sink().for_partitions(streams.len()));
             match <[_; 1]>::try_from(streams) {
                 Ok([only]) => drain(only, |batch| sink.write(0, batch)).await?,
-                Err(streams) => {
-                    let mut tasks = JoinSet::new();
-                    for (partition, stream) in streams.into_iter().enumerate() {
-                        let sink = sink.clone();
-                        tasks.spawn(async move { drain(stream, |batch| sink.write(partition, batch)).await });
-                    }
-                    while let Some(ended) = tasks.join_next().await {
-                        if let Err(error) =
-                            ended.unwrap_or_else(|cause| Err(Error::bug(format!("the engine failed: {cause}"))))
-                        {
-                            tasks.shutdown().await;
-                            return Err(error);
-                        }
-                    }
-                }
+                Err(streams) => write_in_parallel(streams, &sink).await?,
             }
             sink.finish()
         })
@@ -73,11 +60,11 @@ impl<'e> Rows<'e> {
 
     /// Hands over the rows in the query's order.
     pub fn for_each(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        let nothing_given = AtomicBool::new(true);
-        self.run(&nothing_given, async |plan, state| {
+        let may_repeat = AtomicBool::new(true);
+        self.run(&may_repeat, async |plan, state| {
             let stream = execute_stream(rewrites::as_one(plan)?, state.task_ctx())?;
             drain(stream, |batch| {
-                nothing_given.store(false, Ordering::Relaxed);
+                may_repeat.store(false, Ordering::Relaxed);
                 each(batch)
             })
             .await
@@ -89,8 +76,9 @@ impl<'e> Rows<'e> {
         self.run(&AtomicBool::new(false), async |plan, _| Ok(displayable(plan.as_ref()).indent(false).to_string()))
     }
 
-    /// A query that runs out of memory is tried again, alone: in smaller batches if a join would copy long lists into
-    /// too many rows at once, and otherwise with sort-merge joins, as hash joins cannot spill.
+    /// Plans the query and calls `attempt`. While `may_repeat` holds, one that runs out of memory
+    /// is tried again, alone. It gets smaller batches if a join would copy long lists into too many
+    /// rows at once, and otherwise sort-merge joins, as hash joins cannot spill.
     fn run<T>(
         &self,
         may_repeat: &AtomicBool,
@@ -107,16 +95,18 @@ impl<'e> Rows<'e> {
         let is_serial = self.input_bytes < PARALLEL_FROM_BYTES
             || self.input_bytes < PARALLEL_UNSORTED_FROM_BYTES && binder::has_unsorted_groups(&self.plan);
         let mut state = Cow::Borrowed(if is_serial { &session.serial } else { &session.parallel });
-        let mut ended = {
-            let _turn = self.engine.memory_turn.read();
+        let mut result = {
+            let _lock = self.engine.memory_lock.read();
             try_in(&state)
         };
         let mut is_frugal = false;
-        while ended.as_ref().is_err_and(|error| error.kind() == ErrorKind::Exhausted)
+        while result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Exhausted)
             && may_repeat.load(Ordering::Relaxed)
         {
             // Time that ran out is exhaustion too, and waiting to be alone would hold up every other query.
-            halt.map_or(Ok(()), crate::functions::Halt::check)?;
+            if let Some(halt) = halt {
+                halt.check()?;
+            }
             let fitting_rows = fitting.lock().take();
             let batch_rows = match fitting_rows {
                 Some(rows) => rows,
@@ -132,10 +122,10 @@ impl<'e> Rows<'e> {
                 .config_mut()
                 .options_mut()
                 .set("datafusion.execution.batch_size", &batch_rows.to_string())?;
-            let _turn = self.engine.memory_turn.write();
-            ended = try_in(&state);
+            let _lock = self.engine.memory_lock.write();
+            result = try_in(&state);
         }
-        ended
+        result
     }
 }
 
@@ -143,6 +133,23 @@ async fn drain(mut stream: SendableRecordBatchStream, mut each: impl FnMut(Recor
     while let Some(batch) = stream.next().await.transpose()? {
         if batch.num_rows() > 0 {
             each(batch)?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes each partition in a task of its own. The first error stops the others.
+async fn write_in_parallel(streams: Vec<SendableRecordBatchStream>, sink: &Arc<TableSink>) -> Result<()> {
+    let mut tasks = JoinSet::new();
+    for (partition, stream) in streams.into_iter().enumerate() {
+        let sink = sink.clone();
+        tasks.spawn(async move { drain(stream, |batch| sink.write(partition, batch)).await });
+    }
+    while let Some(joined) = tasks.join_next().await {
+        let result = joined.unwrap_or_else(|cause| Err(Error::bug(format!("the engine failed: {cause}"))));
+        if result.is_err() {
+            tasks.shutdown().await;
+            return result;
         }
     }
     Ok(())

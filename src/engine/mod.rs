@@ -1,10 +1,17 @@
-//! The only user of DataFusion: it types queries, traces their lineage and runs them.
+//! Types queries, traces their lineage and runs them, on DataFusion.
 //!
-//! One `Engine` serves one command. It has one clock, and lists and inspects each source once.
-//! Its methods block, so callers are plain threads.
+//! One `Engine` serves one command. It has one clock, and lists and inspects each source once. Its
+//! methods block, so callers are plain threads.
+//!
+//! - `catalog` binds a query to stored tables (`scan`), sources (`source_rows`), views and Python
+//!   (`python`). `test_inputs` does so for unit tests. The result is `Rows`.
+//! - `execution` runs `Rows` in the `session`, within its `memory`, after the `optimizer`.
+//! - `output` turns them into text, files and messages.
+//! - `analysis` reads plans: for columns and lineage, and for what a change of input means.
 
 mod analysis;
 mod catalog;
+mod earlier_files;
 mod execution;
 mod memory;
 mod optimizer;
@@ -21,31 +28,11 @@ mod test_inputs;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-pub use analysis::changes::{Differing, FileChanges, ParentChange};
-pub use analysis::conditions::Conditions;
-pub use analysis::conditions::models::{Input, Models};
-pub use analysis::deduplication::ranking::Ranking;
-pub use analysis::deduplication::tombstones::Winners;
-pub use analysis::deduplication::{Losers, Versions};
-pub use analysis::lost_input::earlier_input::EarlierInput;
-pub use analysis::lost_input::grouping::Grouping;
-pub use analysis::lost_input::patches::{BeforeLateRows, Layout};
-pub use analysis::lost_input::sizes::Sizes;
-pub use catalog::{Catalog, EarlierFiles, Reading, Relation};
-
-pub use analysis::describe::{Described, Shape};
-pub use analysis::left_out::LeftOut;
-pub use output::export::Export;
-pub use output::grid::{Grid, cell_text, spelled_as};
-pub use output::results::{Page, PageFormat, ResultFile};
-pub use output::sample::Sample;
-pub use output::wire::{WIRE_TYPES, WireType, text_of_binary, type_modifier, wire_rows, wire_type, wire_type_name};
 use parking_lot::RwLock;
-pub use rows::Rows;
 
 use self::analysis::lost_input::key_sets;
 use self::analysis::query_tracing::Typing;
-use self::session::Session;
+use self::session::EngineSession;
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::Halt;
@@ -55,18 +42,40 @@ use crate::storage::Warehouse;
 use crate::time::Timestamp;
 use crate::{binder, functions, sources};
 
+pub use analysis::changes::{Differing, FileChanges, ParentChange};
+pub use analysis::conditions::Conditions;
+pub use analysis::conditions::models::{Input, Models};
+pub use analysis::deduplication::ranking::Ranking;
+pub use analysis::deduplication::tombstones::Winners;
+pub use analysis::deduplication::{Losers, Versions};
+pub use analysis::describe::{Described, Shape};
+pub use analysis::left_out::LeftOut;
+pub use analysis::lost_input::earlier_input::EarlierInput;
+pub use analysis::lost_input::grouping::Grouping;
+pub use analysis::lost_input::patches::{BeforeLateRows, Layout};
+pub use analysis::lost_input::sizes::Sizes;
+pub use catalog::{Catalog, Reading, Relation};
+pub use earlier_files::EarlierFiles;
+pub use output::export::Export;
+pub use output::grid::{Grid, cell_text, spelled_as};
+pub use output::results::{Page, PageFormat, ResultFile};
+pub use output::sample::Sample;
+pub use output::wire::{WIRE_TYPES, WireType, text_of_binary, type_modifier, wire_rows, wire_type, wire_type_name};
+
+pub use rows::Rows;
+
 /// Planning recurses once per level of a query and of the views under it. Untouched stack costs no memory.
 pub const STACK_BYTES: usize = 256 << 20;
-/// Of the machine's or the cgroup's memory, when the config sets no limit.
+/// The share of the machine's or the cgroup's memory to use when the config sets no limit.
 const DEFAULT_MEMORY_SHARE: f64 = 0.6;
-/// Of the limit. The rest is for rows on their way into files.
+/// The share of the limit that queries get. The rest is for rows on their way into files.
 const QUERY_MEMORY_SHARE: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub memory: usize,
     pub threads: usize,
-    /// Its threads make no huge values, as its queries are those of clients.
+    /// Whether functions refuse to make huge values, because the queries come from clients.
     pub restrained: bool,
 }
 
@@ -97,12 +106,12 @@ fn machine_memory() -> u64 {
     const IF_UNKNOWN: u64 = 4 << 30;
     let Ok(mut system) = sysinfo::System::new() else { return IF_UNKNOWN };
     system.refresh_memory();
-    let own = sysinfo::get_current_pid().ok().and_then(|pid| {
+    let of_process = sysinfo::get_current_pid().ok().and_then(|pid| {
         let process = sysinfo::ProcessesToUpdate::Some(&[pid]);
         system.refresh_processes_specifics(process, false, sysinfo::ProcessRefreshKind::nothing());
         system.process(pid)?.cgroup_limits()
     });
-    let cgroups = [own, system.cgroup_limits()].into_iter().flatten().map(|limits| limits.total_memory);
+    let cgroups = [of_process, system.cgroup_limits()].into_iter().flatten().map(|limits| limits.total_memory);
     cgroups.chain([system.total_memory()]).filter(|bytes| *bytes > 0).min().unwrap_or(IF_UNKNOWN)
 }
 
@@ -113,9 +122,9 @@ pub struct Engine {
     pub now: Timestamp,
     pub sources: sources::Sources,
     /// Made on first use: a plan that finds nothing changed never needs it.
-    session: Arc<OnceLock<Result<Session>>>,
+    session: Arc<OnceLock<Result<EngineSession>>>,
     /// Held shared by each query, and alone by one that ran out of memory and tries again.
-    memory_turn: Arc<RwLock<()>>,
+    memory_lock: Arc<RwLock<()>>,
     halt: Option<Halt>,
     python: Option<Arc<crate::python::Python>>,
     blobs: Option<Arc<key_sets::Blobs>>,
@@ -131,7 +140,7 @@ impl Engine {
             now,
             sources,
             session: Arc::default(),
-            memory_turn: Arc::default(),
+            memory_lock: Arc::default(),
             halt: None,
             python: None,
             blobs: None,
@@ -140,11 +149,9 @@ impl Engine {
 
     /// An engine for one more command, with its own clock and listings. The two share their threads and their memory.
     pub fn fork(&self, now: Timestamp, halt: Option<Halt>) -> Self {
-        let session = self.session.clone();
-        let memory_turn = self.memory_turn.clone();
         Self {
-            session,
-            memory_turn,
+            session: self.session.clone(),
+            memory_lock: self.memory_lock.clone(),
             halt,
             sources: self.sources.fork(),
             python: self.python.clone(),
@@ -153,9 +160,9 @@ impl Engine {
         }
     }
 
-    fn session(&self) -> Result<&Session> {
+    fn session(&self) -> Result<&EngineSession> {
         self.limits.apply_to_thread();
-        self.session.get_or_init(|| Session::new(self.limits)).as_ref().map_err(Error::clone)
+        self.session.get_or_init(|| EngineSession::new(self.limits)).as_ref().map_err(Error::clone)
     }
 
     fn binder<'a>(

@@ -1,6 +1,7 @@
-//! Python models and signals: it answers their queries, and takes in a model's rows.
+//! Runs Python models and signals: answers their queries, and takes in a model's rows.
 //!
-//! The rows wait in a scratch file until the function has ended, so a failure halfway gives none, and memory stays flat.
+//! The rows wait in a scratch file until the function has ended. So a failure halfway gives none,
+//! and memory stays flat.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -29,16 +30,17 @@ use crate::sql::macros::{Question, Routine, Variables};
 use crate::sql::{Fragment, parse_query, quote_table, tokenize};
 use crate::time::{Interval, IntervalSet, Timestamp, minus_microsecond};
 
-/// What a function may read.
-struct Sight<'a> {
+/// Answers the questions of a Python function, and holds it to the tables that it may read.
+struct PythonAccess<'a> {
     engine: &'a Engine,
     model: &'a Model,
     window: Window,
     tables: &'a dyn Tables,
-    /// A signal has none, and may read any table.
+    /// The model's dependencies. A signal has none, and may read any table.
     declared: Option<NameIndex>,
 }
 
+/// The scratch file with a model's rows.
 #[derive(Debug)]
 struct Spool(Mutex<File>);
 
@@ -53,7 +55,8 @@ impl Engine {
 
     pub(super) fn python_rows<'e>(
         &'e self,
-        (model, routine): (&Model, &Routine),
+        model: &Model,
+        routine: &Routine,
         columns: &[Column],
         window: Window,
         tables: &dyn Tables,
@@ -61,7 +64,7 @@ impl Engine {
         let python = self.python()?;
         let schema = arrow_schema(columns);
         let declared = Some(NameIndex::new(model.depends_on.iter().chain([&model.name])));
-        let sight = Sight { engine: self, model, window, tables, declared };
+        let access = PythonAccess { engine: self, model, window, tables, declared };
         let times = BTreeMap::from([
             ("start", window.interval.start()),
             ("end", minus_microsecond(window.interval.end())),
@@ -73,18 +76,18 @@ impl Engine {
             "do": "model",
             "routine": routine,
             "dialect": model.dialect.syntax().sqlglot_name,
-            "times": times.into_iter().map(|(name, at)| (name, spelled(at))).collect::<BTreeMap<_, _>>(),
+            "times": times.into_iter().map(|(name, at)| (name, python_timestamp(at))).collect::<BTreeMap<_, _>>(),
             "columns": model.columns.iter().map(declared_type).collect::<BTreeMap<_, _>>(),
             "variables": model.variables.keys().filter(is_passed).collect::<Vec<_>>(),
         });
         let mut spool = StreamWriter::try_new(BufWriter::new(python.scratch_file()?), &schema)?;
         let mut bytes = 0;
-        python.call::<()>(&request, &mut |question, rows| sight.answer(question, rows), &mut |batch| {
-            let batch = RecordBatch::try_new(schema.clone(), pick(&batch, columns)?)?;
+        python.call::<()>(&request, &mut |question, rows| access.answer(question, rows), &mut |batch| {
+            let batch = RecordBatch::try_new(schema.clone(), declared_arrays(&batch, columns)?)?;
             bytes += batch.get_array_memory_size() as u64;
             Ok(spool.write(&batch)?)
         })?;
-        let file = spool.into_inner()?.into_inner().map_err(|cause| unspooled(cause.into_error()))?;
+        let file = spool.into_inner()?.into_inner().map_err(|cause| spool_error(cause.into_error()))?;
         let table = table_of(columns.to_vec(), Box::new(Spool(file.into())));
         Ok(Rows::named_by_schema(self, scan_of(model.name.table(), table)?, bytes))
     }
@@ -92,28 +95,31 @@ impl Engine {
     /// The part of `asked` that the signal lets through.
     pub(super) fn python_signal(
         &self,
-        (model, signal, routine): (&Model, &Signal, &Routine),
+        model: &Model,
+        signal: &Signal,
+        routine: &Routine,
         asked: &IntervalSet,
         tables: &dyn Tables,
     ) -> Result<IntervalSet> {
         let Some(interval) = asked.span() else { return Ok(IntervalSet::default()) };
-        let sight = Sight { engine: self, model, window: Window { interval, now: self.now }, tables, declared: None };
-        let batch = asked.batches(model.unit, Some(1)).map(|each| [each.start(), each.end()].map(spelled));
+        let access =
+            PythonAccess { engine: self, model, window: Window { interval, now: self.now }, tables, declared: None };
+        let batch = asked.batches(model.unit, Some(1)).map(|each| [each.start(), each.end()].map(python_timestamp));
         let request = json!({
             "do": "signal",
             "routine": routine,
             "dialect": model.dialect.syntax().sqlglot_name,
             "batch": batch.collect::<Vec<_>>(),
-            "arguments": signal.values(model, sight.window)?,
+            "arguments": signal.values(model, access.window)?,
         });
-        let answer = &mut |question: &Question, rows: python::Rows| sight.answer(question, rows);
+        let answer = &mut |question: &Question, rows: python::Rows| access.answer(question, rows);
         let ready = self.python()?.call::<Vec<[Timestamp; 2]>>(&request, answer, &mut |_| Ok(()))?.value;
         let ready: IntervalSet = ready.into_iter().filter_map(|[start, end]| Interval::new(start, end)).collect();
         Ok(ready.narrow(model.unit).intersect(asked))
     }
 }
 
-impl Sight<'_> {
+impl PythonAccess<'_> {
     fn answer(&self, question: &Question, send: python::Rows) -> Result<Json> {
         let bindings = Bindings::of(self.model, self.window);
         let dialect = self.model.dialect;
@@ -128,31 +134,35 @@ impl Sight<'_> {
                     written.clone()
                 };
                 let name: ModelName = name.replace(" . ", ".").parse()?;
-                self.admit(&name)?;
+                self.check_dependency(&name)?;
                 Ok(json!(quote_table(&name)))
             }
             Question::Query(sql) => {
-                let mut tokens = tokenize(sql, dialect.syntax())?;
-                crate::sql::fold_case(&mut tokens);
-                let bound = self
-                    .engine
-                    .binder(dialect, self, self.window.now)?
-                    .query(&parse_query(tokens, dialect.syntax())?)?;
-                let rows = Rows::new(self.engine, bound.plan, bound.names, 0);
-                let fields = rows.columns()?.into_iter().map(|column| without_views(&column.field()));
-                let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-                send(RecordBatch::new_empty(schema.clone()))?;
-                rows.for_each(|batch| {
-                    let arrays = batch.columns().iter().zip(schema.fields());
-                    let arrays = arrays.map(|(array, field)| arrow::compute::cast(array, field.data_type()));
-                    send(RecordBatch::try_new(schema.clone(), arrays.collect::<Result<_, _>>()?)?)
-                })?;
+                self.send_rows(sql, send)?;
                 Ok(Json::Null)
             }
         }
     }
 
-    fn admit(&self, name: &ModelName) -> Result<()> {
+    /// Runs a query, and sends its schema as an empty batch, then its rows.
+    fn send_rows(&self, sql: &str, send: python::Rows) -> Result<()> {
+        let dialect = self.model.dialect;
+        let mut tokens = tokenize(sql, dialect.syntax())?;
+        crate::sql::fold_case(&mut tokens);
+        let binder = self.engine.binder(dialect, self, self.window.now)?;
+        let bound = binder.query(&parse_query(tokens, dialect.syntax())?)?;
+        let rows = Rows::new(self.engine, bound.plan, bound.names, 0);
+        let fields = rows.columns()?.into_iter().map(|column| without_views(&column.field()));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        send(RecordBatch::new_empty(schema.clone()))?;
+        rows.for_each(|batch| {
+            let arrays = batch.columns().iter().zip(schema.fields());
+            let arrays = arrays.map(|(array, field)| arrow::compute::cast(array, field.data_type()));
+            send(RecordBatch::try_new(schema.clone(), arrays.collect::<Result<_, _>>()?)?)
+        })
+    }
+
+    fn check_dependency(&self, name: &ModelName) -> Result<()> {
         if self.declared.as_ref().is_none_or(|declared| declared.find(name).is_some()) {
             return Ok(());
         }
@@ -161,9 +171,10 @@ impl Sight<'_> {
     }
 }
 
-impl Tables for Sight<'_> {
+impl Tables for PythonAccess<'_> {
     fn table(&self, name: &[String]) -> Result<Table> {
-        self.admit(&ModelName::from_parts(name)?).and_then(|()| self.tables.table(name))
+        self.check_dependency(&ModelName::from_parts(name)?)?;
+        self.tables.table(name)
     }
 
     fn file(&self, function: &str, arguments: &[sqlparser::ast::FunctionArg]) -> Result<Table> {
@@ -174,7 +185,7 @@ impl Tables for Sight<'_> {
 impl StreamedFile for Spool {
     fn read(&self, columns: &[Column], emit: Emit) -> Result<()> {
         let mut file = self.0.lock();
-        file.rewind().map_err(unspooled)?;
+        file.rewind().map_err(spool_error)?;
         for batch in StreamReader::try_new(BufReader::new(&*file), None)? {
             let batch = batch?;
             let arrays = columns.iter().filter_map(|column| batch.column_by_name(&column.name).cloned());
@@ -187,17 +198,17 @@ impl StreamedFile for Spool {
 }
 
 /// The declared columns by name, each in its type. Others are left out.
-fn pick(batch: &RecordBatch, columns: &[Column]) -> Result<Vec<arrow::array::ArrayRef>> {
-    let given = batch.schema_ref().fields().iter().map(|field| Column::new(field.name(), crate::model::Type::Unknown));
-    let given: Vec<Column> = given.collect();
+fn declared_arrays(batch: &RecordBatch, columns: &[Column]) -> Result<Vec<arrow::array::ArrayRef>> {
+    let actual = batch.schema_ref().fields().iter().map(|field| Column::new(field.name(), crate::model::Type::Unknown));
+    let actual: Vec<Column> = actual.collect();
     Error::gather(columns.iter().map(|column| {
-        let names = || given.iter().map(|column| column.name.as_str());
-        let index = find_column(&given, &column.name).ok_or_else(|| {
+        let names = || actual.iter().map(|column| column.name.as_str());
+        let index = find_column(&actual, &column.name).ok_or_else(|| {
             Error::not_found(format!("the rows lack the declared column `{}`", column.name))
                 .suggest(&column.name, names())
                 .hint(format!("they have: {}", names().collect::<Vec<_>>().join(", ")))
         })?;
-        if names().filter(|name| *name == given[index].name).count() > 1 {
+        if names().filter(|name| *name == actual[index].name).count() > 1 {
             return Err(Error::invalid(format!("the rows have two columns named `{}`", column.name)));
         }
         convert(batch.column(index), &column.of)
@@ -207,7 +218,7 @@ fn pick(batch: &RecordBatch, columns: &[Column]) -> Result<Vec<arrow::array::Arr
 
 /// Older releases of pyarrow cannot read views.
 fn without_views(field: &Field) -> Field {
-    let of = match field.data_type() {
+    let data_type = match field.data_type() {
         DataType::Utf8View => DataType::Utf8,
         DataType::BinaryView => DataType::Binary,
         DataType::List(item) => DataType::List(without_views(item).into()),
@@ -215,14 +226,14 @@ fn without_views(field: &Field) -> Field {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| without_views(field)).collect()),
         other => other.clone(),
     };
-    field.clone().with_data_type(of)
+    field.clone().with_data_type(data_type)
 }
 
-/// As every release of Python reads it.
-fn spelled(at: Timestamp) -> String {
+/// A time in the form that every release of Python parses.
+fn python_timestamp(at: Timestamp) -> String {
     at.strftime("%Y-%m-%dT%H:%M:%S%.6f").to_string()
 }
 
-fn unspooled(cause: std::io::Error) -> Error {
+fn spool_error(cause: std::io::Error) -> Error {
     Error::io("keep", "the rows of a Python model".as_ref(), cause)
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, Statistics, TableReference};
-
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use indexmap::IndexMap;
@@ -16,9 +15,8 @@ use crate::error::Result;
 use crate::functions::Kernel;
 use crate::model::{Column, Type};
 use crate::snapshot::{DataFile, Manifest};
-use crate::storage::stored_type;
-
 use crate::sources::{ParquetTable, arrow_schema, bounds};
+use crate::storage::stored_type;
 
 pub fn scan_of(name: &str, table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
     Ok(LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(table), None)?.build()?)
@@ -40,10 +38,14 @@ impl Engine {
                 None => part,
             });
         }
-        let plan = plan.map_or_else(|| self.scan_alike(manifest, &manifest.columns, &[]).map(|rows| rows.plan), Ok)?;
+        let plan = match plan {
+            Some(plan) => plan,
+            None => self.scan_alike(manifest, &manifest.columns, &[])?.plan,
+        };
         Ok(Rows::named_by_schema(self, plan, files.iter().map(|file| file.bytes).sum()))
     }
 
+    /// Scans files that were all written with the same `columns`.
     fn scan_alike<'e>(&'e self, manifest: &Manifest, columns: &[Column], files: &[&DataFile]) -> Result<Rows<'e>> {
         let as_stored = |column: &Column| {
             let name = files.first().map_or(column.name.as_str(), |file| file.stored_name(&column.name));

@@ -22,14 +22,14 @@ const DISABLE: &str = "VULCAN_DISABLE";
 const OPTIMIZER: &str = "optimizer";
 const HASH_JOINS: &str = "hash_joins";
 
-pub struct Session {
+pub struct EngineSession {
     pub runtime: tokio::runtime::Runtime,
     /// Splitting a tiny query costs more than it gains; tiny models run side by side instead.
     pub serial: SessionState,
     pub parallel: SessionState,
 }
 
-impl Session {
+impl EngineSession {
     pub fn new(limits: Limits) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(limits.threads)

@@ -62,7 +62,8 @@ impl Engine {
         self.read_seed(model, bytes, expected, &[])
     }
 
-    /// A cast knows no lines, so a seed whose cast has failed is read again, with the types given to the reader.
+    /// The error of a seed whose cast has failed, with its line. A cast knows no lines, so the seed
+    /// is read again with the types given to the reader.
     pub(super) fn misfit_in_seed(&self, model: &Model, bytes: Bytes, declared: &[Column]) -> Option<Error> {
         let error = self.read_seed(model, bytes, declared, declared).and_then(|rows| rows.sample(0)).err();
         error.filter(|error| error.problems()[0].place.as_ref().is_some_and(|place| place.line > 0))
@@ -101,9 +102,11 @@ impl Engine {
     pub fn has_file(&self, path: &str) -> Result<bool> {
         self.sources.has_file(path)
     }
+
     pub fn expect_replaced_sources(&self) {
         self.sources.expect_replacements()
     }
+
     pub fn remember_stamps<'a>(&self, stamps: impl Iterator<Item = &'a FileStamp>) {
         self.sources.remember_stamps(stamps)
     }

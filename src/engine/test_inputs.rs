@@ -1,4 +1,4 @@
-//! Runs a model on rows that are given, and lets it read nothing else.
+//! Runs a model on the input rows of a unit test, and lets it read no other model.
 
 use sqlparser::ast::{FunctionArg, Query};
 
@@ -11,15 +11,15 @@ use crate::name::ModelName;
 use crate::sql::macros::Routine;
 use crate::time::Timestamp;
 
-type GivenRows<'a, 'e> = &'a dyn Fn(&ModelName) -> Result<Rows<'e>>;
+type TestRows<'a, 'e> = &'a dyn Fn(&ModelName) -> Result<Rows<'e>>;
 
-struct Given<'a, 'e> {
+struct TestTables<'a, 'e> {
     engine: &'e Engine,
     dialect: Dialect,
-    inputs: GivenRows<'a, 'e>,
+    inputs: TestRows<'a, 'e>,
 }
 
-impl Tables for Given<'_, '_> {
+impl Tables for TestTables<'_, '_> {
     fn may_seal(&self) -> bool {
         true
     }
@@ -40,9 +40,9 @@ impl Engine {
         query: &Query,
         dialect: Dialect,
         now: Timestamp,
-        inputs: GivenRows<'_, 'e>,
+        inputs: TestRows<'_, 'e>,
     ) -> Result<Rows<'e>> {
-        let bound = self.binder(dialect, &Given { engine: self, dialect, inputs }, now)?.query(query)?;
+        let bound = self.binder(dialect, &TestTables { engine: self, dialect, inputs }, now)?.query(query)?;
         let rows = Rows::bound(self, bound, 0);
         let columns = rows.columns()?;
         rows.conform(&columns, super::rows::Fit::Lossless)
@@ -51,12 +51,12 @@ impl Engine {
     /// As `query_on`, for a model that is written in Python.
     pub fn python_on<'e>(
         &'e self,
-        model: (&Model, &Routine),
+        (model, routine): (&Model, &Routine),
         window: Window,
-        inputs: GivenRows<'_, 'e>,
+        inputs: TestRows<'_, 'e>,
     ) -> Result<Rows<'e>> {
-        let mut columns = self.declared_columns(model.0)?;
-        columns.retain(|column| !model.0.kind.added_columns().contains(&column.name.as_str()));
-        self.python_rows(model, &columns, window, &Given { engine: self, dialect: model.0.dialect, inputs })
+        let mut columns = self.declared_columns(model)?;
+        columns.retain(|column| !model.kind.added_columns().contains(&column.name.as_str()));
+        self.python_rows(model, routine, &columns, window, &TestTables { engine: self, dialect: model.dialect, inputs })
     }
 }

@@ -66,17 +66,17 @@ impl Rows<'_> {
 
     fn export_json(&self, as_array: bool, out: &mut dyn Write) -> Result<()> {
         let names: Vec<String> = self.columns()?.into_iter().map(|column| column.name).collect();
-        let mut before = if as_array { "[\n" } else { "" };
-        let mut any = false;
+        let mut separator = if as_array { "[\n" } else { "" };
+        let mut has_rows = false;
         self.for_each(|batch| {
             for object in json_objects(names.iter(), batch.columns(), batch.num_rows())? {
-                write!(out, "{before}{object}").map_err(unwritable)?;
-                before = if as_array { ",\n" } else { "\n" };
-                any = true;
+                write!(out, "{separator}{object}").map_err(unwritable)?;
+                separator = if as_array { ",\n" } else { "\n" };
+                has_rows = true;
             }
             Ok(())
         })?;
-        let end = match (as_array, any) {
+        let end = match (as_array, has_rows) {
             (true, true) => "\n]\n",
             (true, false) => "[]\n",
             (false, true) => "\n",
@@ -98,15 +98,21 @@ impl Rows<'_> {
         let rows = self.clone().padded_to(&columns, Dialect::DuckDb)?;
         rows.for_each(|batch| {
             writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?).map_err(unwritable)?;
-            if writer.memory_size() > ROW_GROUP_BYTES { writer.flush().map_err(unwritable) } else { Ok(()) }
+            if writer.memory_size() > ROW_GROUP_BYTES {
+                writer.flush().map_err(unwritable)?;
+            }
+            Ok(())
         })?;
-        writer.close().map(drop).map_err(unwritable)
+        writer.close().map_err(unwritable)?;
+        Ok(())
     }
 }
 
 pub fn csv_line(text: &mut String, delimiter: char, cells: impl Iterator<Item = Option<impl AsRef<str>>>) {
     for (index, cell) in cells.enumerate() {
-        text.extend((index > 0).then_some(delimiter));
+        if index > 0 {
+            text.push(delimiter);
+        }
         match cell.as_ref().map(AsRef::as_ref) {
             None => {}
             // Quotes tell the empty string from NULL.
@@ -146,9 +152,10 @@ pub fn json_values(array: &ArrayRef) -> Result<Vec<String>> {
             };
             array.as_list::<i32>().iter().map(list).collect::<Result<_>>()?
         }
-        of => {
+        data_type => {
             let is_bare = |text: &str| {
-                *of == DataType::Boolean || (of.is_numeric() && text.ends_with(|ch: char| ch.is_ascii_digit()))
+                *data_type == DataType::Boolean
+                    || (data_type.is_numeric() && text.ends_with(|ch: char| ch.is_ascii_digit()))
             };
             let value = |text: &str| match text.split_once('.') {
                 _ if !is_bare(text) => json_string(text),

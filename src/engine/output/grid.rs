@@ -65,13 +65,13 @@ impl Rows<'_> {
     }
 }
 
-/// The text as a value of the type is spelled, if it is one.
+/// How a value of the type is spelled, if `text` can be cast to it.
 pub fn spelled_as(text: &str, of: &Type) -> Option<String> {
     let array = array_of(&[&Value::from(text)], of).ok()?;
     to_text(&array).ok()?.iter().next()?.map(str::to_owned)
 }
 
-/// A list or an object is its JSON.
+/// The text of a cell, or `None` for NULL. A list or an object gives its JSON.
 pub fn cell_text(value: &Value) -> Option<String> {
     match value {
         Value::Null => None,
@@ -142,24 +142,24 @@ fn nested(value: &Value, of: &Type) -> Result<ArrayRef> {
             let values = array_of(&items.iter().collect::<Vec<_>>(), item)?;
             Arc::new(ListArray::try_new(field, OffsetBuffer::from_lengths([items.len()]), values, None)?)
         }
-        (Value::Object(given), Type::Struct(columns), DataType::Struct(fields)) => {
+        (Value::Object(object), Type::Struct(columns), DataType::Struct(fields)) => {
             let mut values = vec![&Value::Null; columns.len()];
-            for (name, value) in given {
+            for (name, value) in object {
                 let unknown = || Error::not_found(format!("{of} has no field `{name}`"));
                 values[find_column(columns, name).ok_or_else(unknown)?] = value;
             }
             let arrays = values.into_iter().zip(columns).map(|(value, column)| array_of(&[value], &column.of));
             Arc::new(StructArray::try_new_with_length(fields, arrays.collect::<Result<_>>()?, None, 1)?)
         }
-        (Value::Object(given), Type::Map(key, item), DataType::Map(field, _)) => {
+        (Value::Object(object), Type::Map(key, item), DataType::Map(field, _)) => {
             let DataType::Struct(pair) = field.data_type().clone() else { return Err(Error::bug("a map of no pairs")) };
-            let keys: Vec<Value> = given.keys().map(|key| key.as_str().into()).collect();
+            let keys: Vec<Value> = object.keys().map(|key| key.as_str().into()).collect();
             let arrays = vec![
                 array_of(&keys.iter().collect::<Vec<_>>(), key)?,
-                array_of(&given.values().collect::<Vec<_>>(), item)?,
+                array_of(&object.values().collect::<Vec<_>>(), item)?,
             ];
             let entries = StructArray::try_new(pair, arrays, None)?;
-            Arc::new(MapArray::try_new(field, OffsetBuffer::from_lengths([given.len()]), entries, None, false)?)
+            Arc::new(MapArray::try_new(field, OffsetBuffer::from_lengths([object.len()]), entries, None, false)?)
         }
         _ => cast_texts(&[value], of)?,
     })

@@ -23,7 +23,7 @@ pub enum PageFormat {
 }
 
 pub struct Page {
-    /// Positions.
+    /// The positions of the columns to show.
     pub columns: Vec<usize>,
     pub offset: usize,
     pub limit: Option<usize>,

@@ -42,40 +42,22 @@ impl Rows<'_> {
 /// Control characters are escaped, so that data cannot steer a terminal.
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = |text: &str| {
-            text.chars()
-                .map(|ch| if ch.is_control() { ch.escape_default().to_string() } else { ch.into() })
-                .collect::<String>()
-        };
-        let header: Vec<String> = self.columns.iter().map(|name| shown(name)).collect();
+        let header: Vec<String> = self.columns.iter().map(|name| escaped(name)).collect();
         let rows: Vec<Vec<String>> = self
             .rows
             .iter()
-            .map(|row| row.iter().map(|cell| shown(cell.as_deref().unwrap_or("NULL"))).collect())
+            .map(|row| row.iter().map(|cell| escaped(cell.as_deref().unwrap_or("NULL"))).collect())
             .collect();
         let width = |column: usize| rows.iter().chain([&header]).map(|row| row[column].width()).max().unwrap_or(0);
         let widths: Vec<usize> = (0..header.len()).map(width).collect();
-        let is_number = |column: usize| {
-            self.rows.iter().filter_map(|row| row[column].as_ref()).all(|cell| cell.parse::<f64>().is_ok())
-        };
-        let to_right: Vec<bool> = (0..header.len()).map(|column| !rows.is_empty() && is_number(column)).collect();
         let rule: Vec<String> = widths.iter().map(|width| "─".repeat(*width)).collect();
         if rows.is_empty() || widths.len() == 1 || f.width().is_none_or(|room| rule.join("  ").width() <= room) {
+            let to_right: Vec<bool> = (0..header.len()).map(|column| self.holds_numbers(column)).collect();
             for row in [&header, &rule].into_iter().chain(&rows) {
-                let padded = row.iter().enumerate().map(|(column, cell)| {
-                    let padding = " ".repeat(widths[column].saturating_sub(cell.width()));
-                    if to_right[column] { padding + cell } else { format!("{cell}{padding}") }
-                });
-                writeln!(f, "{}", padded.collect::<Vec<_>>().join("  ").trim_end())?;
+                writeln!(f, "{}", aligned(row, &widths, &to_right).trim_end())?;
             }
         } else {
-            let longest = header.iter().map(|name| name.width()).max().unwrap_or(0);
-            for row in &rows {
-                writeln!(f, "{}", "─".repeat(longest))?;
-                for (name, cell) in header.iter().zip(row) {
-                    writeln!(f, "{name}{}  {cell}", " ".repeat(longest - name.width()))?;
-                }
-            }
+            write_line_per_value(f, &header, &rows)?;
         }
         match self.total.saturating_sub(self.rows.len() as u64) {
             0 => Ok(()),
@@ -84,7 +66,35 @@ impl fmt::Display for Sample {
     }
 }
 
+fn escaped(text: &str) -> String {
+    text.chars().map(|ch| if ch.is_control() { ch.escape_default().to_string() } else { ch.into() }).collect()
+}
+
+fn aligned(row: &[String], widths: &[usize], to_right: &[bool]) -> String {
+    let padded = row.iter().enumerate().map(|(column, cell)| {
+        let padding = " ".repeat(widths[column].saturating_sub(cell.width()));
+        if to_right[column] { padding + cell } else { format!("{cell}{padding}") }
+    });
+    padded.collect::<Vec<_>>().join("  ")
+}
+
+fn write_line_per_value(f: &mut fmt::Formatter<'_>, header: &[String], rows: &[Vec<String>]) -> fmt::Result {
+    let longest = header.iter().map(|name| name.width()).max().unwrap_or(0);
+    for row in rows {
+        writeln!(f, "{}", "─".repeat(longest))?;
+        for (name, cell) in header.iter().zip(row) {
+            writeln!(f, "{name}{}  {cell}", " ".repeat(longest - name.width()))?;
+        }
+    }
+    Ok(())
+}
+
 impl Sample {
+    fn holds_numbers(&self, column: usize) -> bool {
+        let mut cells = self.rows.iter().filter_map(|row| row[column].as_ref());
+        !self.rows.is_empty() && cells.all(|cell| cell.parse::<f64>().is_ok())
+    }
+
     /// Each row by its columns' names, as activity keeps it.
     pub fn records(&self) -> Vec<serde_json::Map<String, serde_json::Value>> {
         self.rows

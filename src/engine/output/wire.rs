@@ -76,10 +76,15 @@ pub fn type_modifier(of: &Type) -> i32 {
 
 /// As `format_type` spells it.
 pub fn wire_type_name(wire: &WireType) -> Option<String> {
-    let name = |(one, array, name): (WireType, WireType, &str)| {
-        (*wire == one).then(|| name.to_owned()).or_else(|| (*wire == array).then(|| format!("{name}[]")))
-    };
-    WIRE_TYPES.into_iter().find_map(name)
+    for (single, array, name) in WIRE_TYPES {
+        if *wire == single {
+            return Some(name.to_owned());
+        }
+        if *wire == array {
+            return Some(format!("{name}[]"));
+        }
+    }
+    None
 }
 
 /// The body of a `DataRow` for each row of a stored result. Each column comes with whether it is wanted in binary.
@@ -102,16 +107,18 @@ pub fn wire_rows(batch: &RecordBatch, columns: &[(Column, bool)]) -> Result<Vec<
         let array =
             if *is_binary || wire == WireType::BOOL { array } else { Arc::new(spell(&array, Dialect::Postgres)) };
         for (index, row) in rows.iter_mut().enumerate() {
-            match array.as_boolean_opt().filter(|flags| !is_binary && flags.is_valid(index)) {
-                Some(flags) => row.put_slice(if flags.value(index) { b"\0\0\0\x01t" } else { b"\0\0\0\x01f" }),
-                None => put_cell(row, &array, index, &column.of),
+            match array.as_boolean_opt() {
+                Some(flags) if !is_binary && flags.is_valid(index) => {
+                    row.put_slice(if flags.value(index) { b"\0\0\0\x01t" } else { b"\0\0\0\x01f" })
+                }
+                _ => put_cell(row, &array, index, &column.of),
             }
         }
     }
     Ok(rows)
 }
 
-/// Its length, then its binary form.
+/// Writes a value's length, then its binary form.
 fn put_cell(out: &mut BytesMut, array: &ArrayRef, row: usize, of: &Type) {
     macro_rules! get {
         ($ty:ty) => {
@@ -151,28 +158,34 @@ fn put_cell(out: &mut BytesMut, array: &ArrayRef, row: usize, of: &Type) {
         DataType::Interval(_) => {
             let Interval { months, days, micros } = get!(IntervalMonthDayNanoType).into();
             out.put_i64(micros);
-            for count in [days, months] {
-                out.put_i32(count);
-            }
+            out.put_i32(days);
+            out.put_i32(months);
         }
         _ => match (array.as_list_opt::<i32>(), of) {
-            (Some(lists), Type::List(item)) => {
-                let items = lists.values();
-                let count = lists.value_length(row);
-                let has_null = elements(lists, row).any(|index| is_null(items, index));
-                let head = [(count > 0).into(), has_null.into(), wire_type(item).oid() as i32, count, 1];
-                for word in head[..if count > 0 { 5 } else { 3 }].iter() {
-                    out.put_i32(*word);
-                }
-                for index in elements(lists, row) {
-                    put_cell(out, items, index, item);
-                }
-            }
+            (Some(lists), Type::List(item)) => put_list(out, lists, row, item),
             _ => out.put_slice(value(array, row, Dialect::Postgres).as_bytes()),
         },
     }
     let length = (out.len() - start) as i32;
     out[start - 4..start].copy_from_slice(&length.to_be_bytes());
+}
+
+/// Writes a list as an array of one dimension, or of none if it is empty.
+fn put_list(out: &mut BytesMut, lists: &ListArray, row: usize, item: &Type) {
+    let items = lists.values();
+    let count = lists.value_length(row);
+    let has_null = elements(lists, row).any(|index| is_null(items, index));
+    out.put_i32((count > 0).into());
+    out.put_i32(has_null.into());
+    out.put_i32(wire_type(item).oid() as i32);
+    if count > 0 {
+        out.put_i32(count);
+        // The index of the first element.
+        out.put_i32(1);
+    }
+    for index in elements(lists, row) {
+        put_cell(out, items, index, item);
+    }
 }
 
 /// Digits of base 10,000, lined up at the point.
@@ -190,7 +203,7 @@ fn put_numeric(out: &mut BytesMut, text: &str) {
     out.put_i16((before / 4) as i16 - 1 - first as i16);
     out.put_u16(if size == text { 0 } else { NEGATIVE });
     out.put_u16(fraction.len() as u16);
-    for group in groups.iter() {
+    for group in groups {
         out.put_u16(*group);
     }
 }
@@ -198,9 +211,10 @@ fn put_numeric(out: &mut BytesMut, text: &str) {
 /// The text form of a value that a client sent in binary.
 pub fn text_of_binary(bytes: &[u8], wire: &WireType) -> Result<String> {
     let mut rest = bytes;
-    read(&mut rest, wire).filter(|_| rest.is_empty()).ok_or_else(|| {
-        Error::invalid(format!("cannot read a binary parameter of the type {wire}")).hint("send it as text")
-    })
+    match read(&mut rest, wire) {
+        Some(text) if rest.is_empty() => Ok(text),
+        _ => Err(Error::invalid(format!("cannot read a binary parameter of the type {wire}")).hint("send it as text")),
+    }
 }
 
 fn read(rest: &mut &[u8], wire: &WireType) -> Option<String> {
@@ -254,15 +268,27 @@ fn read_numeric(rest: &mut &[u8]) -> Option<String> {
     };
     let whole: String = (0..=weight.max(0)).rev().map(digits).collect();
     let fraction: String = (1..=scale.div_ceil(4) as i32).map(|place| digits(-place)).collect();
-    let sign = [(0, ""), (NEGATIVE, "-")].into_iter().find(|(known, _)| *known == sign)?.1;
+    let sign = match sign {
+        0 => "",
+        NEGATIVE => "-",
+        _ => return None,
+    };
     Some(format!("{sign}{whole}.{}", &fraction[..scale]).trim_end_matches('.').to_owned())
 }
 
-/// Of one dimension.
+/// Reads an array of one dimension.
 fn read_array(rest: &mut &[u8]) -> Option<String> {
-    let (dimensions, _, item) = (rest.try_get_i32().ok()?, rest.try_get_i32().ok()?, rest.try_get_u32().ok()?);
-    let item = WireType::from_oid(item).filter(|item| !item.name().starts_with('_') && dimensions <= 1)?;
-    let (count, _) = if dimensions == 1 { (rest.try_get_i32().ok()?, rest.try_get_i32().ok()?) } else { (0, 0) };
+    let dimensions = rest.try_get_i32().ok()?;
+    let _has_null = rest.try_get_i32().ok()?;
+    let item = WireType::from_oid(rest.try_get_u32().ok()?)?;
+    if item.name().starts_with('_') || dimensions > 1 {
+        return None;
+    }
+    let mut count = 0;
+    if dimensions == 1 {
+        count = rest.try_get_i32().ok()?;
+        let _first_index = rest.try_get_i32().ok()?;
+    }
     let element = |_| match usize::try_from(rest.try_get_i32().ok()?) {
         Ok(length) => {
             let text = text_of_binary(rest.split_off(..length)?, &item).ok()?;
