@@ -31,7 +31,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::RwLock;
 
 use self::analysis::lost_input::key_sets;
-use self::analysis::query_tracing::Typing;
+use self::analysis::query_tracing::TypingTables;
 use self::session::EngineSession;
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
@@ -182,7 +182,7 @@ impl Engine {
     /// A column of the type that `sql` names.
     pub fn parse_column(&self, name: &str, sql: &str, dialect: Dialect) -> Result<Column> {
         let parsed = tokenize(sql, dialect.syntax()).and_then(|tokens| parse_data_type(tokens, dialect.syntax()));
-        let no_tables = Typing::new(self, &|name| Err(Error::bug(format!("a type read {name}"))), dialect, &[]);
+        let no_tables = TypingTables::new(self, &|name| Err(Error::bug(format!("a type read {name}"))), dialect, &[]);
         let typed = parsed.and_then(|parsed| self.binder(dialect, &no_tables, self.now)?.data_type(&parsed));
         let (arrow, subtype) = typed.map_err(Error::unplaced)?;
         Ok(Column { name: name.to_owned(), of: Type::of(&arrow)?, subtype })

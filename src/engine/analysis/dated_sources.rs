@@ -43,7 +43,8 @@ impl Engine {
         Ok(typed)
     }
 
-    /// Those of them that a build would read now. A table that is built whole does not read an earlier day's file.
+    /// The `dated_sources` that a build would read now. A table that is built whole does not read
+    /// an earlier day's file.
     pub fn dated_sources_due<'c>(
         &self,
         model: &Model,
@@ -58,7 +59,7 @@ impl Engine {
         Ok(sources)
     }
 
-    /// For each source, what it is called at each time. None of the lists is empty.
+    /// For each source of the query, the paths that it has over time. None of the lists is empty.
     fn sources_over_time(&self, model: &Model, is_branching: bool) -> Result<Vec<Vec<Source>>> {
         let real = self.real_windows(model)?;
         let Some(all) = real.iter().map(|window| window.interval).reduce(Interval::hull) else { return Ok(Vec::new()) };
@@ -92,9 +93,9 @@ impl Engine {
         expected: &[Column],
     ) -> Result<Vec<Column>> {
         let dialect = model.dialect;
-        let own = self.source_columns(first, dialect, expected);
+        let of_first = self.source_columns(first, dialect, expected);
         if all.len() < 2 {
-            return own;
+            return of_first;
         }
         // A file that cannot be read fails the batch that needs it, and no other.
         let is_readable = |source: &&&Source| self.source_columns(source, dialect, expected).is_ok();
@@ -102,20 +103,19 @@ impl Engine {
             let mut together = first.clone();
             together.paths = sources.into_iter().flat_map(|source| source.paths.clone()).collect();
             together.options.insert("union_by_name".to_owned(), Setting::Text("true".to_owned()));
-            if together.paths.is_empty() { own.clone() } else { self.source_columns(&together, dialect, expected) }
+            if together.paths.is_empty() { of_first.clone() } else { self.source_columns(&together, dialect, expected) }
         };
-        let Ok(mut columns) =
-            together(all.iter().collect()).or_else(|_| together(all.iter().filter(is_readable).collect()))
-        else {
-            return own;
+        let columns = together(all.iter().collect()).or_else(|_| together(all.iter().filter(is_readable).collect()));
+        let Ok(mut columns) = columns else {
+            return of_first;
         };
         // A column that only later files have is there for a query that names it, and not for `*`.
         let may_lack_columns = first.format == Format::Json || first.options.contains_key("union_by_name");
-        if let Ok(own) = &own
+        if let Ok(of_first) = &of_first
             && !may_lack_columns
         {
             let mentions = model.mentions();
-            columns.retain(|column| find_column(own, &column.name).is_some() || mentions(&column.name));
+            columns.retain(|column| find_column(of_first, &column.name).is_some() || mentions(&column.name));
         }
         Ok(columns)
     }

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use sqlparser::ast::Query;
 
 use super::declared::apply_header;
-use super::lineage;
-use super::query_tracing::{Binding, StandIns, Typing};
+use super::query_tracing::{QueryTracer, StandIns, TypingTables};
 use crate::dialect::Dialect;
+use crate::engine::rows::Fit;
 use crate::engine::{Engine, Rows};
 use crate::error::{Code, Error, Result};
 use crate::functions::to_text;
@@ -22,13 +22,17 @@ use crate::snapshot::{Fingerprint, Input, Lineage, Snapshot, Trace};
 pub struct Shape {
     pub name: String,
     pub columns: Vec<Column>,
+    /// The lineage digest of its set of rows.
     pub rows: Digest,
+    /// The lineage digest of each column.
     pub values: Vec<Digest>,
+    /// The lineage digest of the rows' order, if they have one.
     pub order: Option<Digest>,
 }
 
 pub type Shapes<'a> = &'a dyn Fn(&ModelName) -> Result<Arc<Shape>>;
 
+/// A model's columns and lineage, and the sources that it reads, each with its columns.
 pub struct Described {
     pub columns: Vec<Column>,
     pub lineage: Lineage,
@@ -63,34 +67,30 @@ impl Shape {
 impl Engine {
     /// The columns that the query gives.
     pub fn type_query(&self, query: &Query, dialect: Dialect, shapes: Shapes) -> Result<Vec<Column>> {
-        let typing = Typing::new(self, shapes, dialect, &[]).sealing();
+        let typing = TypingTables::new(self, shapes, dialect, &[]).sealing();
         let bound = self.binder(dialect, &typing, self.now)?.query(query)?;
         Rows::bound(self, bound, 0).columns()
     }
 
     pub fn declared_columns(&self, model: &Model) -> Result<Vec<Column>> {
-        let typed =
-            model.columns.iter().map(|column| match self.parse_column(&column.name, &column.of, model.dialect) {
-                Ok(column) => Ok(column),
-                Err(error) => Err(model.definition.locate(error.context(format_args!("column `{}`", column.name)))),
-            });
-        Error::gather(typed)
+        Error::gather(model.columns.iter().map(|column| {
+            let typed = self.parse_column(&column.name, &column.of, model.dialect);
+            typed.map_err(|error| model.definition.locate(error.context(format_args!("column `{}`", column.name))))
+        }))
     }
 
+    /// The columns that the kind adds to the query's, such as `valid_from`.
     fn added_columns(&self, model: &Model) -> Result<Vec<Column>> {
         let Kind::Scd2(scd2) = &model.kind else { return Ok(Vec::new()) };
-        let of = self.parse_type(&scd2.time_type, model.dialect).and_then(|of| {
-            if of.is_temporal() {
-                Ok(of)
-            } else {
-                Err(Error::invalid(format!("`time_data_type` is {of}, not a date or a timestamp")))
-            }
-        });
-        let of = of.map_err(|error| model.locate_property("time_data_type", error))?;
-        Ok(model.kind.added_columns().into_iter().map(|name| Column::new(name, of.clone())).collect())
+        let locate = |error: Error| model.locate_property("time_data_type", error);
+        let time_type = self.parse_type(&scd2.time_type, model.dialect).map_err(locate)?;
+        if !time_type.is_temporal() {
+            return Err(locate(Error::invalid(format!("`time_data_type` is {time_type}, not a date or a timestamp"))));
+        }
+        Ok(model.kind.added_columns().into_iter().map(|name| Column::new(name, time_type.clone())).collect())
     }
 
-    /// `seed` holds the file of a seed.
+    /// Finds a model's columns and lineage. For a seed, `seed` is its file.
     pub fn describe(&self, model: &Model, shapes: Shapes, seed: Option<Bytes>) -> Result<Described> {
         self.describe_with(model, shapes, seed, None)
     }
@@ -134,11 +134,10 @@ impl Engine {
 
     /// A seed's lineage is its values, so an edit reaches only the readers of the columns that it touches.
     fn describe_seed(&self, model: &Model, bytes: Bytes, declared: &[Column]) -> Result<Described> {
-        let rows = self.seed_rows(model, bytes, declared)?;
+        let mut rows = self.seed_rows(model, bytes, declared)?;
         let mut columns = rows.columns()?;
-        let fit = crate::engine::rows::Fit::Cast(model.dialect);
-        let rows = if declared.is_empty() { rows } else { rows.conform(declared, fit)? };
         if !declared.is_empty() {
+            rows = rows.conform(declared, Fit::Cast(model.dialect))?;
             columns = declared.to_vec();
         }
         let mut hashers = vec![Hasher::new("values"); columns.len()];
@@ -171,12 +170,13 @@ impl Engine {
         };
         let is_branching = model.branches_on_time();
         let stand_ins = StandIns { real: &real, is_complete: !is_branching, first: &[] };
-        let binding = Binding { engine: self, model, shapes, expected, stand_ins };
+        let binding = QueryTracer { engine: self, model, shapes, expected, stand_ins };
         if is_branching { binding.every_branch() } else { binding.at_any_time() }
     }
 }
 
-/// Nothing is known of how its rows come about, so each column is made of all that it can read, and of chance.
+/// Python cannot be traced. So each column counts as made of every column that the model can read,
+/// and as volatile.
 fn describe_python(model: &Model, shapes: Shapes, declared: &[Column]) -> Result<Described> {
     let parents = model.depends_on.iter().filter_map(|name| shapes(name).ok());
     let inputs = parents.filter(|parent| parent.name != model.name.as_str()).flat_map(|parent| {

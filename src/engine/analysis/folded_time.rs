@@ -14,7 +14,8 @@ const CLOCKS: &str = "now today age current_date current_time current_timestamp 
     current_localtimestamp localtimestamp get_current_time get_current_timestamp transaction_timestamp \
     statement_timestamp clock_timestamp";
 
-/// `queries` are one query at two times. Returns whether it changed them.
+/// Wraps the constants that depend on the time. `queries` are one query at two times. Returns
+/// whether it wrapped any.
 pub fn mark(queries: &mut [Query; 2]) -> bool {
     let texts = queries.each_mut().map(|query| {
         let mut texts = Vec::new();
@@ -82,7 +83,8 @@ fn reads_rows(expr: &Expr) -> bool {
     }
 }
 
-/// A literal or the clock, cast or not, is another value at another time.
+/// Whether it is a literal or the clock, cast or not. Those need no mark, as they differ between
+/// any two times.
 fn is_plain(expr: &Expr) -> bool {
     match expr {
         Expr::Nested(inner) | Expr::Cast { expr: inner, .. } => is_plain(inner),
@@ -91,17 +93,18 @@ fn is_plain(expr: &Expr) -> bool {
     }
 }
 
-/// The largest expressions that read no rows, but for the arguments of sources.
+/// Visits the largest expressions that read no rows, except in the arguments of sources.
 fn each_computed_constant(query: &mut Query, each: impl FnMut(&mut Expr)) {
     let _ = query.visit(&mut Constants { each, depth: 0, is_in_source: false, is_in_call: false });
 }
 
 struct Constants<F> {
     each: F,
-    /// Within a constant.
+    /// How deep the visitor is within a constant expression, or 0.
     depth: usize,
     is_in_source: bool,
-    /// A table function's arguments are folded together, so a series up to a made-up date is the same empty one twice.
+    /// In a table function even plain arguments are marked. They are folded together, and a series
+    /// up to either made-up date may be the same empty one.
     is_in_call: bool,
 }
 

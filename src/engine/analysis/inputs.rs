@@ -1,4 +1,4 @@
-//! Finds what a model reads without reading it.
+//! Lists the tables and files that a build of a model will read, without reading them.
 
 use std::collections::HashSet;
 
@@ -14,10 +14,11 @@ use crate::snapshot::{Inputs, Snapshot, SourceRead};
 use crate::sql::{canonical, name_parts, parse_query, visit_tables};
 
 /// A walk through a query and the views under it.
-struct Walk<'a> {
+struct InputFinder<'a> {
     catalog: &'a dyn Catalog,
     seen: HashSet<ModelName>,
     code: Hasher,
+    /// Whether the same code and inputs are sure to give the same rows.
     is_repeatable: bool,
     inputs: Inputs,
 }
@@ -26,21 +27,21 @@ impl Engine {
     /// What building the model for `window` reads. An incremental model's files are left to `Conditions::record`.
     pub fn inputs(&self, snapshot: &Snapshot, window: Window, catalog: &dyn Catalog) -> Result<Inputs> {
         let model = &snapshot.model;
-        let mut walk = Walk::through(snapshot, window, catalog)?;
+        let mut finder = InputFinder::through(snapshot, window, catalog)?;
         if !model.kind.is_incremental() {
-            for source in &mut walk.inputs.sources {
+            for source in &mut finder.inputs.sources {
                 source.files = self.sources.stamps(&source.paths)?;
             }
-        } else if !walk.inputs.sources.is_empty() {
-            let at_any_time = Walk::through(snapshot, Window::made_up(0), catalog)?.inputs.sources;
+        } else if !finder.inputs.sources.is_empty() {
+            let at_any_time = InputFinder::through(snapshot, Window::made_up(0), catalog)?.inputs.sources;
             let is_fixed = |paths: &Vec<String>| at_any_time.iter().any(|other| other.paths == *paths);
-            for source in &mut walk.inputs.sources {
+            for source in &mut finder.inputs.sources {
                 source.batch = (!is_fixed(&source.paths)).then_some(window.interval);
             }
         }
         let code =
-            (walk.is_repeatable && !model.has_statements()).then(|| walk.code.digest(snapshot.data_id()).finish());
-        Ok(Inputs { code, ..walk.inputs })
+            (finder.is_repeatable && !model.has_statements()).then(|| finder.code.digest(snapshot.data_id()).finish());
+        Ok(Inputs { code, ..finder.inputs })
     }
 
     /// Changes when the content of one of the files does. `None` if they cannot be read.
@@ -55,16 +56,17 @@ impl Engine {
     }
 }
 
-impl<'a> Walk<'a> {
+impl<'a> InputFinder<'a> {
     fn through(snapshot: &Snapshot, window: Window, catalog: &'a dyn Catalog) -> Result<Self> {
-        let mut walk = Self {
+        let mut finder = Self {
             catalog,
             seen: HashSet::new(),
             code: Hasher::new("code"),
             is_repeatable: true,
             inputs: Inputs::default(),
         };
-        walk.model(snapshot, window).map(|()| walk)
+        finder.model(snapshot, window)?;
+        Ok(finder)
     }
 
     fn model(&mut self, snapshot: &Snapshot, window: Window) -> Result<()> {
@@ -84,9 +86,8 @@ impl<'a> Walk<'a> {
             let function = name_parts(name, model.dialect.syntax()).pop().unwrap_or_default().to_lowercase();
             match (quoted_path(name), args) {
                 (Some(path), None) => sources.push(Source::from_call("", &[path])),
-                (_, Some(args)) => {
-                    sources.extend(reads_files(&function).then(|| Source::from_call(&function, &args.args)))
-                }
+                (_, Some(args)) if reads_files(&function) => sources.push(Source::from_call(&function, &args.args)),
+                (_, Some(_)) => {}
                 (None, None) => names.extend(ModelName::from_parts(&name_parts(name, model.dialect.syntax()))),
             }
         });
@@ -95,17 +96,24 @@ impl<'a> Walk<'a> {
             self.inputs.sources.push(SourceRead { paths, ..SourceRead::default() });
         }
         for name in names {
-            match self.seen.insert(name.clone()).then(|| self.catalog.resolve(&name, None)) {
-                None => {}
-                // Such as a `depends_on` in another database. If the query needs it, running it says so.
-                Some(Err(_) | Ok(Relation::Values(_))) => self.is_repeatable = false,
-                Some(Ok(Relation::Stored(table) | Relation::Within(table, ..))) => {
-                    self.inputs.tables.insert(table.model.clone(), table.content_digest());
-                }
-                Some(Ok(Relation::Computed { snapshot: view, window: own, .. })) => {
-                    let window = if view.model.kind == Kind::Embedded { window } else { own };
-                    self.model(&view, window)?;
-                }
+            if self.seen.insert(name.clone()) {
+                self.table(&name, window)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes a stored table, or goes on into a view.
+    fn table(&mut self, name: &ModelName, reader_window: Window) -> Result<()> {
+        match self.catalog.resolve(name, None) {
+            // Such as a `depends_on` in another database. If the query needs it, running it says so.
+            Err(_) | Ok(Relation::Values(_)) => self.is_repeatable = false,
+            Ok(Relation::Stored(table) | Relation::Within(table, ..)) => {
+                self.inputs.tables.insert(table.model.clone(), table.content_digest());
+            }
+            Ok(Relation::Computed { snapshot: view, window, .. }) => {
+                let window = if view.model.kind == Kind::Embedded { reader_window } else { window };
+                self.model(&view, window)?;
             }
         }
         Ok(())

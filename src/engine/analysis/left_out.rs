@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator};
 use sqlparser::ast::{self, BinaryOperator, visit_expressions_mut};
 
 use super::describe::Shapes;
-use super::plans::definition;
-use super::query_tracing::Typing;
+use super::plans::{definition, for_each_node, for_each_part_in_node};
+use super::query_tracing::TypingTables;
 use crate::dialect::Dialect;
 use crate::engine::{Catalog, Engine, Rows};
 use crate::error::Result;
@@ -35,7 +35,8 @@ pub struct LeftOut {
 }
 
 impl Engine {
-    /// By one of the source's `columns`, which holds dates or timestamps. Parquet's statistics mostly settle it.
+    /// Looks at a source's `time_column`, which holds dates or timestamps. Parquet's statistics
+    /// mostly settle it.
     pub fn left_out_of_source(
         &self,
         (source, columns): (&Source, &[Column]),
@@ -50,7 +51,8 @@ impl Engine {
         left_out(rows, &Kind::TimeRange { time_column: time_column.to_owned(), format: None }, start)
     }
 
-    /// By running the query without its conditions on the interval. `None` if that would take long or mean nothing.
+    /// Runs the query without its conditions on the interval. `None` if that would take long or
+    /// mean nothing.
     pub fn left_out_of_model(&self, model: &Model, start: Timestamp, catalog: &dyn Catalog) -> Result<Option<LeftOut>> {
         let window = Window::made_up(0);
         let days = [window.interval.start(), window.interval.end()].map(|at| at.strftime("%Y-%m-%d").to_string());
@@ -84,24 +86,22 @@ impl Engine {
         Ok(sample.rows.iter().flatten().flatten().any(|text| text.contains(':')))
     }
 
-    /// The columns whose timestamps, or texts, the query bounds by the midnight at which the interval's last day begins.
+    /// The timestamp or text columns that the query bounds by the midnight at which the interval's
+    /// last day begins. `ts <= @end_date` does so, and drops the rest of that day.
     pub fn timestamps_bounded_by_end_date(&self, model: &Model, window: Window, shapes: Shapes) -> Result<Vec<String>> {
-        let typing = Typing::new(self, shapes, model.dialect, &[]);
+        let typing = TypingTables::new(self, shapes, model.dialect, &[]);
         let plan = self.binder(model.dialect, &typing, window.now)?.query(&model.render(window)?)?.plan;
         let midnight = Unit::Day.floor(minus_microsecond(window.interval.end())).as_microsecond();
         let mut found = Vec::new();
-        plan.apply_with_subqueries(|node| {
-            node.apply_expressions(|expr| {
-                expr.apply(|expr| {
-                    if let Some((value, bound)) = upper_bound(expr)
-                        && timestamp_in(&as_written(bound, node)) == Some(midnight)
-                    {
-                        found.extend(column_with_time_of_day(value, node));
-                    }
-                    Ok(TreeNodeRecursion::Continue)
-                })
-            })
-        })?;
+        for_each_node(&plan, |node| {
+            for_each_part_in_node(node, |part| {
+                if let Some((value, bound)) = upper_bound(part)
+                    && timestamp_in(&as_written(bound, node)) == Some(midnight)
+                {
+                    found.extend(column_with_time_of_day(value, node));
+                }
+            });
+        });
         Ok(found)
     }
 }
@@ -140,7 +140,8 @@ fn upper_bound(expr: &Expr) -> Option<(&Expr, &Expr)> {
     }
 }
 
-/// What a query below `node` selects for the column, as a CTE of parameters does. Any other value stays as it is.
+/// If `expr` is a column, the value that a query below `node` selects for it, as a CTE of
+/// parameters does. Any other value stays as it is.
 #[recursive::recursive]
 fn as_written(expr: &Expr, node: &LogicalPlan) -> Expr {
     let has_it =

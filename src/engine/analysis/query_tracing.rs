@@ -18,23 +18,25 @@ use crate::error::Result;
 use crate::hash::{Digest, Hasher};
 use crate::model::{Bindings, Column, Model, Source, Window};
 use crate::name::ModelName;
-use crate::snapshot::{Fingerprint, Trace};
+use crate::snapshot::{Fingerprint, Lineage, Trace};
 use crate::sources::arrow_schema;
 
-/// Sources whose columns are known already. One whose path holds a time names no file at a made-up one.
+/// Sources whose columns are known already. They stand in for a source whose path holds the time,
+/// since at a made-up time that names no file.
 #[derive(Clone, Copy, Default)]
 pub struct StandIns<'a> {
-    /// At a real time. They give the names and the columns.
+    /// The sources at a real time, which give the names and the columns.
     pub real: &'a [(Source, Vec<Column>)],
     /// The query reads no others.
     pub is_complete: bool,
-    /// At the first made-up time, once that is known, in the order in which the query reads them. They give the
-    /// columns' digests: like a filter, the time in a path chooses rows, and changes no value.
+    /// The sources at the first made-up time, in the order in which the query reads them. They give
+    /// the columns' digests at the second time too: like a filter, the time in a path chooses rows,
+    /// and changes no value.
     pub first: &'a [Source],
 }
 
 /// One rendering of a query, bound.
-pub struct Traced {
+pub struct TracedQuery {
     pub described: Described,
     pub reads_clock: bool,
     /// The sources as this rendering names them.
@@ -44,14 +46,32 @@ pub struct Traced {
     by_scan: HashMap<String, Arc<Shape>>,
 }
 
-impl Traced {
+impl TracedQuery {
+    /// Merges into this lineage that of the same query at another time.
+    fn merge_with_later(&mut self, later: &Self, rows_follow_clock: bool) {
+        let merge = |trace: &mut Trace, other: &Trace, volatile: bool| {
+            if trace.digest != other.digest {
+                trace.digest = Hasher::new("timed").digest(trace.digest).digest(other.digest).finish();
+                trace.volatile |= volatile;
+            }
+        };
+        let digests = self.own_digests().zip(later.own_digests());
+        let lineage = &mut self.described.lineage;
+        let other = &later.described.lineage;
+        merge(&mut lineage.rows, &other.rows, rows_follow_clock);
+        for (index, (trace, other)) in lineage.columns.iter_mut().zip(&other.columns).enumerate() {
+            let holds_time = digests.as_ref().is_none_or(|(first, second)| first.get(index) != second.get(index));
+            merge(trace, other, holds_time);
+        }
+    }
+
     fn own_digests(&self) -> Option<Vec<Digest>> {
         lineage::own_digests(&self.plan, &self.by_scan)
     }
 }
 
 /// Gives the binder tables that have columns and no rows, and notes which it asked for.
-pub struct Typing<'a> {
+pub struct TypingTables<'a> {
     engine: &'a Engine,
     shapes: Shapes<'a>,
     dialect: Dialect,
@@ -63,7 +83,7 @@ pub struct Typing<'a> {
     named: RefCell<Vec<Source>>,
 }
 
-impl<'a> Typing<'a> {
+impl<'a> TypingTables<'a> {
     pub fn new(engine: &'a Engine, shapes: Shapes<'a>, dialect: Dialect, expected: &'a [Column]) -> Self {
         Self {
             engine,
@@ -78,7 +98,7 @@ impl<'a> Typing<'a> {
         }
     }
 
-    /// For a query that is no model's.
+    /// Lets the binder seal the parts that a query repeats.
     pub fn sealing(self) -> Self {
         Self { may_seal: true, ..self }
     }
@@ -93,7 +113,7 @@ impl<'a> Typing<'a> {
     }
 }
 
-impl Tables for Typing<'_> {
+impl Tables for TypingTables<'_> {
     fn may_seal(&self) -> bool {
         self.may_seal
     }
@@ -118,9 +138,9 @@ impl Tables for Typing<'_> {
     }
 }
 
-/// What a model's query is bound against.
+/// Binds and traces one model's query, at any time.
 #[derive(Clone, Copy)]
-pub struct Binding<'a> {
+pub struct QueryTracer<'a> {
     pub engine: &'a Engine,
     pub model: &'a Model,
     pub shapes: Shapes<'a>,
@@ -128,16 +148,16 @@ pub struct Binding<'a> {
     pub stand_ins: StandIns<'a>,
 }
 
-impl Binding<'_> {
-    pub fn trace(&self, query: &Query, window: Window) -> Result<Traced> {
+impl QueryTracer<'_> {
+    pub fn trace(&self, query: &Query, window: Window) -> Result<TracedQuery> {
         let Self { engine, model, shapes, expected, stand_ins } = *self;
         let may_seal = !model.kind.is_incremental();
-        let typing = Typing { stand_ins, may_seal, ..Typing::new(engine, shapes, model.dialect, expected) };
+        let typing = TypingTables { stand_ins, may_seal, ..TypingTables::new(engine, shapes, model.dialect, expected) };
         let bound = engine.binder(model.dialect, &typing, window.now)?.query(query)?;
         let lineage = lineage::trace(&bound.plan, &typing.scanned.borrow(), Fingerprint::data_hash(model)?);
         let columns = Rows::bound(engine, bound.clone(), 0).columns()?;
         let by_scan = typing.scanned.take();
-        Ok(Traced {
+        Ok(TracedQuery {
             described: Described { columns, lineage, sources: typing.sources.take() },
             reads_clock: bound.clock != Clock::Unread,
             named: typing.named.take(),
@@ -147,8 +167,10 @@ impl Binding<'_> {
         })
     }
 
-    /// For a query that is the same at all times but for their values. It is bound at two made-up times. What differs
-    /// between them depends on the time, and the pair of digests tells a time variable from a literal that equals it.
+    /// Describes a query that has the same shape at all times.
+    ///
+    /// It is bound at two made-up times. What differs between them depends on the time, and the
+    /// pair of digests tells a time variable from a literal that equals it.
     pub fn at_any_time(&self) -> Result<Described> {
         let model = self.model;
         let windows = [0, 1].map(Window::made_up);
@@ -160,38 +182,30 @@ impl Binding<'_> {
         if !reads_clock && !mentioned.iter().any(|name| Bindings::is_time_variable(name)) {
             return Ok(first.described);
         }
-        let later = Binding { stand_ins: StandIns { first: &named, ..self.stand_ins }, ..*self };
+        let later = QueryTracer { stand_ins: StandIns { first: &named, ..self.stand_ins }, ..*self };
         let mut queries = [query, model.render(windows[1])?];
         let is_marked = folded_time::mark(&mut queries);
         let second = later.trace(&queries[1], windows[1]);
         if is_marked {
             let (Ok(mut marked), Ok(_)) = (self.trace(&queries[0], windows[0]), &second) else {
                 // A mark stands where only a constant can, so it is not known what the time reaches.
-                let code = Fingerprint::data_hash(model)?;
-                for trace in first.described.lineage.traces_mut() {
-                    trace.digest = Hasher::new("timed").digest(trace.digest).digest(code).finish();
-                    trace.volatile = true;
-                }
+                make_all_timed(&mut first.described.lineage, Fingerprint::data_hash(model)?);
                 return Ok(first.described);
             };
             marked.described = Described { lineage: marked.described.lineage, ..first.described };
             first = marked;
         }
         let second = second?;
-        let own = first.own_digests().zip(second.own_digests());
-        let lineage = &mut first.described.lineage;
-        let other = second.described.lineage;
-        let merge = |trace: &mut Trace, other: &Trace, volatile: bool| {
-            if trace.digest != other.digest {
-                trace.digest = Hasher::new("timed").digest(trace.digest).digest(other.digest).finish();
-                trace.volatile |= volatile;
-            }
-        };
         let rows_follow_clock = reads_clock || mentioned.iter().any(|name| name.starts_with("execution_"));
-        merge(&mut lineage.rows, &other.rows, rows_follow_clock);
-        for (index, (trace, other)) in lineage.columns.iter_mut().zip(&other.columns).enumerate() {
-            merge(trace, other, own.as_ref().is_none_or(|(first, second)| first.get(index) != second.get(index)));
-        }
+        first.merge_with_later(&second, rows_follow_clock);
         Ok(first.described)
+    }
+}
+
+/// Makes every trace volatile, and dependent on the model's whole `code`.
+fn make_all_timed(lineage: &mut Lineage, code: Digest) {
+    for trace in lineage.traces_mut() {
+        trace.digest = Hasher::new("timed").digest(trace.digest).digest(code).finish();
+        trace.volatile = true;
     }
 }

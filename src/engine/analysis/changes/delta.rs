@@ -29,21 +29,21 @@ pub struct Delta<'e> {
     pub new: Option<Rows<'e>>,
 }
 
-/// How to compare the two sides.
-pub struct Comparison<'a> {
+/// What `Delta::differences` compares and reports.
+pub struct DeltaOptions<'a> {
     /// The columns whose values are reported.
     pub by: &'a [Column],
     /// Further columns in which rows may differ.
     pub compared: &'a [Column],
     /// Reports the rows that went apart from those that came, which takes memory for each row and not for each value.
     pub tells_removals: bool,
-    /// Only the rows that meet this count.
+    /// Only the rows that pass this are compared.
     pub filter: Option<Expr>,
 }
 
 impl Delta<'_> {
     /// The values of `by` at which the sides differ, and in a last column how many more rows the new side has there.
-    pub fn differences(&self, engine: &Engine, comparison: &Comparison) -> Result<RecordBatch> {
+    pub fn differences(&self, engine: &Engine, comparison: &DeltaOptions) -> Result<RecordBatch> {
         let mut compared = comparison.compared.to_vec();
         compared.retain(|column| !comparison.by.contains(column) && self.old.is_some() && self.new.is_some());
         let mut both: Option<LogicalPlanBuilder> = None;
@@ -74,13 +74,15 @@ impl Delta<'_> {
     }
 }
 
-/// The last column of what `differences` gives.
+/// The last column of `Delta::differences`: how many more rows the new side has.
 pub fn net_rows(differences: &RecordBatch) -> &[i64] {
     let last = differences.columns().last().and_then(|column| column.as_primitive_opt::<Int64Type>());
     last.map_or(&[], |net| net.values())
 }
 
-fn signed(rows: &Rows, comparison: &Comparison, compared: &[Column], sign: i64) -> Result<LogicalPlan> {
+/// One side of a delta: its `by` columns, a digest of the `compared` ones, and `sign` as each row's
+/// count.
+fn signed(rows: &Rows, comparison: &DeltaOptions, compared: &[Column], sign: i64) -> Result<LogicalPlan> {
     let mut columns = [comparison.by, compared].concat();
     let filtered = comparison.filter.iter().flat_map(Expr::column_refs);
     let filtered: Vec<&str> = filtered.map(|column| column.name.as_str()).collect();

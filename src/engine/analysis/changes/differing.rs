@@ -1,6 +1,8 @@
-//! Where no condition tells which intervals a change reaches, the query is run on its input before and after.
+//! Where no condition tells which intervals a change reaches, the query is run on its input before
+//! and after the change. That is a *trial*.
 //!
-//! Both runs see today's look-ups, so that those do not go back in time with a change that makes no difference.
+//! Both runs see today's look-ups. Otherwise a change that makes no difference would rebuild the
+//! past with them.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -8,7 +10,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::listing::{FileStatus, Listing};
+use super::listing::{FileStatus, SourceListing};
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::models::{Input, Models};
 use crate::engine::{Catalog, EarlierFiles, Relation};
@@ -19,35 +21,37 @@ use crate::name::{EnvName, ModelName};
 use crate::snapshot::{Cadence, Manifest};
 use crate::time::{IntervalSet, Timestamp};
 
+/// The intervals whose rows differ between the two runs.
 pub struct Differing {
     pub all: IntervalSet,
-    /// The part that has a row which it did not have.
+    /// The part of `all` that gains a row.
     pub gaining: IntervalSet,
 }
 
-/// Tries what has come and gone in the sources that a table reads with no condition that can be followed.
+/// The trials for the files that have come and gone in those sources of a table which no condition
+/// reaches.
 pub struct FileTrial<'c> {
     conditions: &'c Conditions<'c>,
     table: Arc<Manifest>,
-    /// Those sources without their new files and rows.
+    /// Each of these sources without its new files and rows, by its paths.
     earlier: HashMap<Vec<String>, EarlierFiles>,
     /// Whether some other input has changed, which may be a look-up.
     has_other_changes: bool,
     kind_by_time: OnceCell<Kind>,
-    /// By the paths of a source: whether its new rows show in the result without its lost ones.
+    /// Caches `Conditions::shows_each_row_of`, by the paths of a source.
     shows_each_row: HashMap<Vec<String>, bool>,
-    for_late_rows: Tried,
-    for_losses: Tried,
+    for_late_rows: TriedIntervals,
+    for_losses: TriedIntervals,
 }
 
-/// So that many files cost no more than one.
+/// The intervals that have been tried, so that many files cost no more than one.
 #[derive(Default)]
-struct Tried {
+struct TriedIntervals {
     all: IntervalSet,
     differing: IntervalSet,
 }
 
-/// What a table is built from, with some of its sources as they were.
+/// A catalog of what a table is built from, with some of its sources as they were earlier.
 struct TableInput<'a> {
     models: &'a Models,
     table: &'a Arc<Manifest>,
@@ -56,14 +60,15 @@ struct TableInput<'a> {
 }
 
 impl Differing {
-    /// For when it cannot be tried.
+    /// All of `times`, for when no trial is possible.
     pub fn throughout(times: &IntervalSet) -> Self {
         Self { all: times.clone(), gaining: times.clone() }
     }
 }
 
 impl Conditions<'_> {
-    /// Where among `times` the query gives other rows from `now` than from `then`.
+    /// The part of `times` for which the query gives other rows from the catalog `now` than from
+    /// `then`.
     pub fn differing(&self, table: &Manifest, times: &IntervalSet, [then, now]: [&dyn Catalog; 2]) -> Differing {
         if times.is_empty() || !self.can_be_tried(table) {
             return Differing::throughout(times);
@@ -93,7 +98,7 @@ impl Conditions<'_> {
 
 impl<'c> FileTrial<'c> {
     /// `listings` are those of the table's sources. `None` if there is nothing to try, or nothing to compare with.
-    pub fn of(conditions: &'c Conditions<'c>, table: &Manifest, listings: &[Listing]) -> Option<Self> {
+    pub fn new(conditions: &'c Conditions<'c>, table: &Manifest, listings: &[SourceListing]) -> Option<Self> {
         let mut earlier = HashMap::new();
         let mut has_other_changes = table.changed_parents().next().is_some();
         for (source, listing) in table.inputs.sources.iter().zip(listings).filter(|(_, now)| !now.is_unchanged()) {
@@ -110,22 +115,20 @@ impl<'c> FileTrial<'c> {
         if earlier.is_empty() || !table.changed_parents().all(|(name, ..)| is_looked_up(name)) {
             return None;
         }
-        let table = Arc::new(table.clone());
-        let (kind_by_time, shows_each_row, for_late_rows, for_losses) = Default::default();
         Some(Self {
             conditions,
-            table,
+            table: Arc::new(table.clone()),
             earlier,
             has_other_changes,
-            kind_by_time,
-            shows_each_row,
-            for_late_rows,
-            for_losses,
+            kind_by_time: OnceCell::new(),
+            shows_each_row: HashMap::new(),
+            for_late_rows: TriedIntervals::default(),
+            for_losses: TriedIntervals::default(),
         })
     }
 
-    /// The part of `reached` to which the late rows of the source at `paths` may make a difference. `marked` is the table
-    /// with what it is known to have lost by now.
+    /// The part of `reached` to which the late rows of the source at `paths` may make a difference.
+    /// `marked` is the table with the losses that are known by now.
     pub fn reached_by_late_rows(&mut self, paths: &[String], reached: &IntervalSet, marked: &Manifest) -> IntervalSet {
         if !self.earlier.contains_key(paths) {
             return reached.clone();
@@ -141,7 +144,7 @@ impl<'c> FileTrial<'c> {
             in_doubt = IntervalSet::default();
         }
         let unchanged = HashMap::new();
-        let [then, now] = [&self.earlier, &unchanged].map(|files| TableInput::of(conditions, &self.table, files));
+        let [then, now] = [&self.earlier, &unchanged].map(|files| TableInput::new(conditions, &self.table, files));
         let differing = |times: &IntervalSet| Ok(conditions.differing(&self.table, times, [&then, &now]).all);
         self.for_late_rows.differing(&reached.without(&in_doubt), differing).union(&in_doubt)
     }
@@ -156,13 +159,13 @@ impl<'c> FileTrial<'c> {
         if !self.earlier.contains_key(paths) || !conditions.can_be_tried(table) || kind.time_column().is_none() {
             return reached.clone();
         }
-        let left = TableInput::of(conditions, table, &self.earlier);
+        let remaining_input = TableInput::new(conditions, table, &self.earlier);
         let outdated = if self.has_other_changes { &table.done } else { &table.inputs.outdated };
         self.for_losses.differing(reached, |times| {
             let mut differing = IntervalSet::default();
             for interval in conditions.past_batches(table, times) {
                 let stored = engine.scan(table, &table.files)?.within(kind, interval)?;
-                let again = engine.evaluate(snapshot, Window { interval, now: engine.now }, &left)?;
+                let again = engine.evaluate(snapshot, Window { interval, now: engine.now }, &remaining_input)?;
                 let found = conditions.shortfall_apart_from_labels(table, [stored, again], outdated)?;
                 differing = differing.union(&found.differing());
             }
@@ -171,8 +174,9 @@ impl<'c> FileTrial<'c> {
     }
 }
 
-impl Tried {
-    /// What cannot be tried counts as differing.
+impl TriedIntervals {
+    /// The part of `times` that differs. `attempt` is run on what has not been tried yet, all of
+    /// which counts as differing if it fails.
     fn differing(
         &mut self,
         times: &IntervalSet,
@@ -185,15 +189,19 @@ impl Tried {
     }
 }
 
+/// The listed files without the new ones, and without what the others have gained by growing.
 /// `None` if no file is left.
-pub fn without_late_rows(mut listing: Listing) -> Option<EarlierFiles> {
+pub fn without_late_rows(mut listing: SourceListing) -> Option<EarlierFiles> {
     listing.follow_moves(false);
     listing.files.retain(|(_, status)| !matches!(status, FileStatus::New));
-    (!listing.files.is_empty()).then(|| EarlierFiles::of(listing.files))
+    if listing.files.is_empty() {
+        return None;
+    }
+    Some(EarlierFiles::of(listing.files))
 }
 
 impl<'a> TableInput<'a> {
-    fn of(
+    fn new(
         conditions: &Conditions<'a>,
         table: &'a Arc<Manifest>,
         earlier: &'a HashMap<Vec<String>, EarlierFiles>,

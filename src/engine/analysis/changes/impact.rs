@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
-use super::delta::{Comparison, Delta, net_rows};
+use super::delta::{Delta, DeltaOptions, net_rows};
 use super::differing::Differing;
-use crate::engine::Engine;
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::models::Input;
+use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, find_column};
 use crate::name::ModelName;
@@ -19,14 +19,14 @@ use crate::time::{Interval, IntervalSet};
 #[derive(Default)]
 pub struct Impact {
     pub reached: IntervalSet,
-    /// Those that read fewer rows than before.
+    /// The part of `reached` that reads fewer rows than before.
     pub shrunk: IntervalSet,
-    /// How many rows have gone from the values of time that have fewer.
+    /// How many rows have gone, summed over the times that have fewer.
     pub rows_gone: u64,
-    /// Where removals were told apart: those that read a new row, and those that read an old one.
+    /// The intervals that read a row which came. This and `removed` need `tells_removals`.
     pub added: IntervalSet,
     pub removed: IntervalSet,
-    /// Where the query was run to tell: those that get no new row.
+    /// The intervals that a trial has shown to gain no row.
     pub gaining_nothing: IntervalSet,
 }
 
@@ -39,18 +39,20 @@ pub struct InputDelta<'a> {
 
 /// A parent that has other rows than its reader last read.
 pub struct ParentChange<'a> {
-    /// With none, any row may have changed.
+    /// `None` if it is past retention, so that any row may have changed.
     pub old: Option<&'a Manifest>,
     pub new: &'a Manifest,
     /// Where it is known: the times outside which the two have the same rows.
     pub written: Option<Interval>,
-    /// Those of `new`, as `count_sources` gives them.
+    /// The sources behind `new`, as `count_sources` gives them.
     pub sources: Option<Vec<SourceRead>>,
 }
 
 impl Conditions<'_> {
-    /// Marks in `table` what follows from the change. Returns the intervals that keep rows which the parent has lost.
-    /// Where the conditions say little, `differing` is asked which of some intervals the query gives other rows for.
+    /// Marks in `table` what follows from a parent's change. Returns the intervals that keep rows
+    /// which the parent has lost.
+    ///
+    /// Where no condition reaches the parent, `differing` runs a trial on some intervals.
     pub fn follow_parent(
         &self,
         table: &mut Manifest,
@@ -61,7 +63,6 @@ impl Conditions<'_> {
         let model = &self.snapshot.model;
         let input = Input::Table(new.model.clone());
         let done = table.done.clone();
-        let has_intervals = self.models.get(&new.model).is_some_and(|parent| parent.model.kind.time_column().is_some());
         if self.keeps_history_from(&new.model) {
             return IntervalSet::default();
         }
@@ -71,20 +72,19 @@ impl Conditions<'_> {
         }
         self.follow_latest_row_of(table, parent);
         self.note_returned_files(table, parent);
-        // So it is with a new day, and with a restatement, which has marked the readers too.
+        // Most changes end here: a new day, or a restatement that has marked the readers too.
         let open = if model.kind.is_merged() { &done } else { &table.valid() };
         if written.is_some_and(|written| self.reads_none_of(&new.model, written, open)) {
             return IntervalSet::default();
         }
-        let why = match old {
-            Some(old) if old.version != new.version => format!("{} was rebuilt from other input", new.model),
-            _ => format!("rows of {} changed", new.model),
+        let mut change = self.unplaced_change(parent);
+        let compared = match old {
+            Some(old) => self.compare(table, &mut change, old, parent, differing),
+            None => Err(Error::not_found("its earlier rows are past retention")),
         };
-        let gap = old.filter(|_| has_intervals).map(|old| new.done.without(&old.done).widen(model.unit));
-        let mut change = Change { why, gap: gap.unwrap_or_default(), ..Change::default() };
-        let old = old.ok_or_else(|| Error::not_found("its earlier rows are past retention"));
-        let kept =
-            old.and_then(|old| self.compare(table, &mut change, old, parent, differing)).unwrap_or_else(|error| {
+        let kept = match compared {
+            Ok(kept) => kept,
+            Err(error) => {
                 change.why = format!("{}, and cannot be compared: {error}", change.why);
                 change.reached = done.clone();
                 change.takes_keys = model.kind.is_merged();
@@ -92,26 +92,46 @@ impl Conditions<'_> {
                     table.inputs.overwritten = done;
                 }
                 IntervalSet::default()
-            });
+            }
+        };
         table.take_in(&change, model);
         kept
+    }
+
+    /// The parent's change with its reason and its gap, but not yet the intervals that it reaches.
+    fn unplaced_change(&self, parent: &ParentChange) -> Change {
+        let ParentChange { old, new, .. } = *parent;
+        let why = match old {
+            Some(old) if old.version != new.version => format!("{} was rebuilt from other input", new.model),
+            _ => format!("rows of {} changed", new.model),
+        };
+        let mut change = Change { why, ..Change::default() };
+        if let Some(old) = old
+            && self.has_time_column(&new.model)
+        {
+            change.gap = new.done.without(&old.done).widen(self.snapshot.model.unit);
+        }
+        change
     }
 
     fn follow_latest_row_of(&self, table: &mut Manifest, parent: &ParentChange) {
         let input = Input::Table(parent.new.model.clone());
         let Some(time) = self.time_column(&input, &parent.new.columns, &table.done) else { return };
         let span = |table: &Manifest| self.engine.scan(table, &table.files).ok()?.span_in(time).ok()?;
-        self.follow_latest_row(table, (&input, time), || Some([span(parent.old?)?, span(parent.new)?]));
+        self.follow_latest_row(table, &input, time, || Some([span(parent.old?)?, span(parent.new)?]));
     }
 
     /// The finished intervals of a table with history that would have read a new row of the parent, and never will.
     pub fn missed_rows(&self, table: &Manifest, parent: &ParentChange) -> Result<IntervalSet> {
         let new = parent.new;
         let input = Input::Table(parent.new.model.clone());
-        let old = parent.old.filter(|old| old.version == new.version && self.keeps_history_from(&new.model));
-        let Some(old) = old.filter(|_| self.has_exact_condition(&input, &table.done)) else {
+        let Some(old) = parent.old else { return Ok(IntervalSet::default()) };
+        let can_tell = old.version == new.version
+            && self.keeps_history_from(&new.model)
+            && self.has_exact_condition(&input, &table.done);
+        if !can_tell {
             return Ok(IntervalSet::default());
-        };
+        }
         Ok(self.row_changes([old, new], parent.written, &table.done)?.added)
     }
 
@@ -128,23 +148,26 @@ impl Conditions<'_> {
     ) -> Result<Impact> {
         let input = Input::Table(new.model.clone());
         let columns = self.columns_read(&new.model, &new.columns);
-        self.impact(
-            &InputDelta { input: &input, delta: self.delta(old, new, written)?, columns: &columns },
-            among,
-            true,
-        )
+        let changed = InputDelta { input: &input, delta: self.delta(old, new, written)?, columns: &columns };
+        self.impact(&changed, among, true)
     }
 
-    /// A parent that has no intervals overwrites its rows, and a table with history is there to keep them.
+    /// Whether this is a table with history that does not follow the parent's changes. A parent with
+    /// no time column overwrites its rows, and such a table is there to keep them.
     fn keeps_history_from(&self, parent: &ModelName) -> bool {
         let model = &self.snapshot.model;
-        let has_intervals = self.models.get(parent).is_some_and(|parent| parent.model.kind.time_column().is_some());
-        model.kind.has_history() && (model.disable_restatement || !(has_intervals || model.restates_late_data))
+        let follows_changes = self.has_time_column(parent) || model.restates_late_data;
+        model.kind.has_history() && (model.disable_restatement || !follows_changes)
+    }
+
+    fn has_time_column(&self, parent: &ModelName) -> bool {
+        self.models.get(parent).is_some_and(|parent| parent.model.kind.time_column().is_some())
     }
 
     /// The part of `among` that may read a parent's rows of the times in `span`.
     pub fn reach_in_parent(&self, parent: &ModelName, span: Interval, among: &IntervalSet) -> IntervalSet {
-        let (input, Some(parent)) = (Input::Table(parent.clone()), self.models.get(parent)) else {
+        let input = Input::Table(parent.clone());
+        let Some(parent) = self.models.get(parent) else {
             return among.clone();
         };
         let time =
@@ -155,7 +178,8 @@ impl Conditions<'_> {
         }
     }
 
-    /// For a time that is held as text, `reach_in_parent` only guesses.
+    /// Whether `among` is sure to read no row of the parent in `span`. That takes a date or a
+    /// timestamp, since `reach_in_parent` only guesses for text.
     fn reads_none_of(&self, name: &ModelName, span: Interval, among: &IntervalSet) -> bool {
         let has_date = |parent: &Arc<Snapshot>| {
             let time = parent.model.kind.time_column().and_then(|time| find_column(&parent.columns, time));
@@ -164,13 +188,16 @@ impl Conditions<'_> {
         self.models.get(name).is_some_and(has_date) && self.reach_in_parent(name, span, among).is_empty()
     }
 
-    /// A look-up's changes do not go back in time, but they may keep the past from being built again.
+    /// Marks that a look-up has changed. That makes nothing stale, but a rebuild would no longer
+    /// give the same rows.
     pub fn note_look_up(&self, table: &mut Manifest) {
         let inputs = &mut table.inputs;
         let marks = if self.keeps_copies(&table.done) { &mut inputs.overwritten } else { &mut inputs.outdated };
         *marks = table.done.clone();
     }
 
+    /// Fills in `change` from the rows in which the parent's revisions differ. Returns the
+    /// intervals that keep lost rows.
     fn compare(
         &self,
         table: &mut Manifest,
@@ -198,7 +225,7 @@ impl Conditions<'_> {
             impact.reached = impact.reached.intersect(&differing);
             impact.shrunk = impact.shrunk.intersect(&differing);
         }
-        let kept = self.note_losses(table, (&changed, &impact), old, parent)?;
+        let kept = self.note_losses(table, &changed, &impact, old, parent)?;
         change.reached = impact.reached.without(&kept.unbuilt);
         change.takes_keys = self.takes_keys(&changed, &change.reached)?;
         Ok(kept.all)
@@ -206,23 +233,28 @@ impl Conditions<'_> {
 
     fn delta<'e>(&'e self, old: &Manifest, new: &Manifest, written: Option<Interval>) -> Result<Delta<'e>> {
         let mut delta = self.engine.delta(old, new)?;
-        if let (Some(parent), Some(written)) = (self.models.get(&new.model), written) {
-            let [old, new] =
-                [delta.old, delta.new].map(|rows| rows.map(|rows| rows.within(&parent.model.kind, written)));
-            delta = Delta { old: old.transpose()?, new: new.transpose()? };
+        let Some(parent) = self.models.get(&new.model) else { return Ok(delta) };
+        let within =
+            |rows: Option<Rows<'e>>, span: Interval| rows.map(|rows| rows.within(&parent.model.kind, span)).transpose();
+        if let Some(written) = written {
+            delta = Delta { old: within(delta.old, written)?, new: within(delta.new, written)? };
         }
         // A version that is not built as far yet has lost nothing: its rows are compared when they come.
-        if let (Some(parent), Some(built)) = (self.models.get(&new.model), new.done.span())
+        if let Some(built) = new.done.span()
             && old.version != new.version
             && !old.done.without(&new.done).is_empty()
         {
-            delta.old = delta.old.map(|rows| rows.within(&parent.model.kind, built)).transpose()?;
+            delta.old = within(delta.old, built)?;
         }
         Ok(delta)
     }
 
+    /// Whether the change may take a key out of the `reached` intervals of a merged table.
     pub fn takes_keys(&self, changed: &InputDelta, reached: &IntervalSet) -> Result<bool> {
-        let Some(span) = reached.span().filter(|_| self.snapshot.model.kind.is_merged()) else { return Ok(false) };
+        if !self.snapshot.model.kind.is_merged() {
+            return Ok(false);
+        }
+        let Some(span) = reached.span() else { return Ok(false) };
         let Some(mut deciding) = self.deciding(changed.input, self.last_of(span)) else {
             // Of Python nothing is known. Rows that only came are taken to bring keys, as they mostly do.
             return Ok(self.snapshot.model.routine().is_none() || changed.delta.old.is_some());
@@ -237,11 +269,12 @@ impl Conditions<'_> {
         Ok(!self.impact(&of_keys, reached, true)?.removed.is_empty())
     }
 
+    /// Which of `among` read the rows of a delta. See `DeltaOptions` for `tells_removals`.
     pub fn impact(&self, changed: &InputDelta, among: &IntervalSet, tells_removals: bool) -> Result<Impact> {
         let timed = self.columns(changed.input, among);
         let by: Vec<Column> = changed.columns.iter().filter(|column| timed.contains(&column.name)).cloned().collect();
         let differences = |filter| {
-            let comparison = Comparison { by: &by, compared: changed.columns, tells_removals, filter };
+            let comparison = DeltaOptions { by: &by, compared: changed.columns, tells_removals, filter };
             changed.delta.differences(self.engine, &comparison)
         };
         // The filter only saves work, and may fail on a row that the model leaves out.
@@ -250,9 +283,15 @@ impl Conditions<'_> {
         let mut note = |interval: Interval, rows: &RecordBatch| {
             let net = net_rows(rows);
             reached.push(interval);
-            shrunk.extend((net.iter().sum::<i64>() < 0).then_some(interval));
-            added.extend(net.iter().any(|net| *net > 0).then_some(interval));
-            removed.extend(net.iter().any(|net| *net < 0).then_some(interval));
+            if net.iter().sum::<i64>() < 0 {
+                shrunk.push(interval);
+            }
+            if net.iter().any(|net| *net > 0) {
+                added.push(interval);
+            }
+            if net.iter().any(|net| *net < 0) {
+                removed.push(interval);
+            }
         };
         self.search(changed.input, &differences, among, &mut note);
         let rows_gone = net_rows(&differences).iter().map(|net| net.min(&0).unsigned_abs()).sum();
@@ -269,11 +308,11 @@ impl Conditions<'_> {
     /// Whether a table that is built whole reads other values in `new` than it did in `old`.
     pub fn reads_other_rows(&self, old: &Manifest, new: &Manifest) -> Result<bool> {
         let compared = self.columns_read(&new.model, &new.columns);
-        let comparison = Comparison { by: &[], compared: &compared, tells_removals: false, filter: None };
+        let comparison = DeltaOptions { by: &[], compared: &compared, tells_removals: false, filter: None };
         Ok(self.delta(old, new, None)?.differences(self.engine, &comparison)?.num_rows() > 0)
     }
 
-    /// Those of a parent's columns that the model, or a view on the way, reads.
+    /// The parent's `columns` that the model, or a view on the way, reads.
     fn columns_read(&self, parent: &ModelName, columns: &[Column]) -> Vec<Column> {
         let readers = self.models.with_views(self.snapshot);
         let may_read_any =
@@ -290,7 +329,8 @@ impl Conditions<'_> {
 }
 
 impl Engine {
-    /// Files never change, so those that both have are left out.
+    /// The rows of the files that only one of the revisions has. Files never change, so the others
+    /// are the same.
     fn delta<'e>(&'e self, old: &Manifest, new: &Manifest) -> Result<Delta<'e>> {
         let side = |table: &Manifest, other: &Manifest| {
             let files = table.files_beyond(other);

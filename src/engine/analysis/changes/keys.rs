@@ -1,19 +1,23 @@
-//! Whether a change to a model's input can take a key out of its batches. A merge cannot take one back.
+//! Whether a change to a merged model's input can take a key out of its batches. That matters
+//! because merging the batch again would not remove the stored row.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use datafusion::common::Column;
 use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 
-use crate::engine::analysis::plans::{columns_of, contains, is_grouping_set, is_subquery, origin, substitute};
+use crate::engine::analysis::plans::{
+    aggregate_values, columns_of, contains, has_grouping_sets, is_subquery, origin, substitute,
+};
 
-/// By the name of each scan, the columns that decide which `keys` the plan gives. `None` if even a row that is added
-/// may take a key away, as under NOT EXISTS or HAVING.
+/// For each scan, by its name, the columns that decide which values of `keys` the plan gives.
+/// `None` if even a new row may take a key away, as under `NOT EXISTS` or `HAVING`.
 pub fn deciding_columns(plan: &LogicalPlan, keys: &[Expr]) -> Option<HashMap<String, BTreeSet<String>>> {
     let mut scans = HashMap::new();
     visit(plan, keys.to_vec(), keys.to_vec(), &mut scans).then_some(scans)
 }
 
+/// Adds the `deciding` columns to `scans`. Returns false if they cannot be followed.
 #[recursive::recursive]
 fn visit(
     plan: &LogicalPlan,
@@ -32,8 +36,11 @@ fn visit(
     };
     match plan {
         LogicalPlan::TableScan(scan) => {
-            let own = columns_in(&deciding).into_iter().filter(|column| plan.schema().has_column(column));
-            scans.entry(scan.table_name.table().to_owned()).or_default().extend(own.map(|column| column.name.clone()));
+            let read_here = columns_in(&deciding).into_iter().filter(|column| plan.schema().has_column(column));
+            scans
+                .entry(scan.table_name.table().to_owned())
+                .or_default()
+                .extend(read_here.map(|column| column.name.clone()));
             true
         }
         LogicalPlan::Projection(projection) => below(&projection.input, &projection.expr, &deciding),
@@ -45,8 +52,8 @@ fn visit(
             deciding.push(filter.predicate.clone());
             below(&filter.input, &[], &deciding)
         }
-        LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.iter().any(is_grouping_set) => {
-            below(&aggregate.input, &[&aggregate.group_expr[..], &aggregate.aggr_expr].concat(), &deciding)
+        LogicalPlan::Aggregate(aggregate) if !has_grouping_sets(aggregate) => {
+            below(&aggregate.input, &aggregate_values(aggregate), &deciding)
         }
         LogicalPlan::Window(window) => {
             let read = columns_in(&deciding);
@@ -73,7 +80,8 @@ fn visit(
     }
 }
 
-/// Keeping the first rows of each key keeps every key.
+/// Whether `function` ranks the rows of each key. Keeping the first rows of each key keeps every
+/// key.
 fn ranks_within_key(function: &Expr, keys: &[Expr], input: &LogicalPlan) -> bool {
     let Expr::WindowFunction(call) = function.clone().unalias() else { return false };
     let partition: Vec<Expr> = call.params.partition_by.iter().map(|key| origin(key, input)).collect();

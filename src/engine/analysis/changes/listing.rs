@@ -6,24 +6,24 @@ use crate::engine::{EarlierFiles, Engine};
 use crate::error::Result;
 use crate::snapshot::{FileStamp, SourceRead};
 
-/// Older ones are remembered by their times alone.
+/// So many files that have gone are remembered one by one, and older ones only by their times.
 const GONE_FILES_KEPT: usize = 1000;
 
-/// One source's files as they are, beside its record.
+/// One source's files as they are now, compared with those that were recorded.
 #[derive(Clone, Default)]
-pub struct Listing {
-    /// Each with what it was before, unless it is new.
+pub struct SourceListing {
     pub files: Vec<(FileStamp, FileStatus)>,
     pub gone: Vec<FileStamp>,
 }
 
+/// What has happened to a file. The stamp in a variant is the recorded one.
 #[derive(Clone)]
 pub enum FileStatus {
     Same,
     New,
     Grown(FileStamp),
     Rewritten(FileStamp),
-    /// To another path, where the path gives its rows values.
+    /// Renamed, where the path gives the rows values. Any other renamed file is `Same`.
     Moved(FileStamp),
 }
 
@@ -33,12 +33,13 @@ impl FileStatus {
     }
 }
 
-impl Listing {
-    pub fn of(engine: &Engine, source: &SourceRead) -> Result<Self> {
-        let listed = engine
-            .sources
-            .stamps(&source.paths)
-            .or_else(|error| error.is_missing_file().then(Vec::new).ok_or(error))?;
+impl SourceListing {
+    pub fn read(engine: &Engine, source: &SourceRead) -> Result<Self> {
+        let listed = match engine.sources.stamps(&source.paths) {
+            Ok(listed) => listed,
+            Err(error) if error.is_missing_file() => Vec::new(),
+            Err(error) => return Err(error),
+        };
         Ok(Self::compare(engine, source, listed))
     }
 
@@ -65,7 +66,7 @@ impl Listing {
         self.gone.is_empty() && self.changed().next().is_none()
     }
 
-    /// A file that has only been given another name is the same file.
+    /// Pairs each new file with one that has gone and had the same content: it was only renamed.
     pub fn follow_moves(&mut self, has_path_columns: bool) {
         for (file, status) in self.files.iter_mut().filter(|(_, status)| matches!(status, FileStatus::New)) {
             if let Some(old) = take_same(&mut self.gone, file) {
@@ -90,12 +91,14 @@ impl EarlierFiles {
     }
 }
 
+/// Removes from `files` the one with the content of `wanted`, and returns it.
 pub fn take_same(files: &mut Vec<FileStamp>, wanted: &FileStamp) -> Option<FileStamp> {
     let position = files.iter().position(|file| file.content.is_some() && file.content == wanted.content)?;
     Some(files.remove(position))
 }
 
-/// The files that `before` had, or lacked already, and that `now` has under no name, each `as_recorded`.
+/// The files that `before` had or already lacked, and that `now` has under no name. Those that
+/// `is_replaced` accepts do not count. `as_recorded` gives the stamp to keep for each.
 pub fn still_gone(
     before: &SourceRead,
     now: &SourceRead,
@@ -116,6 +119,7 @@ pub fn is_among<'f>(files: impl IntoIterator<Item = &'f FileStamp>) -> impl Fn(&
     move |file| file.content.is_some_and(|content| contents.contains(&content))
 }
 
+/// Folds the oldest files into the next one, until no more than `GONE_FILES_KEPT` are left.
 pub fn forget_oldest(gone: &mut Vec<FileStamp>) {
     while gone.len() > GONE_FILES_KEPT {
         let oldest = gone.remove(0);

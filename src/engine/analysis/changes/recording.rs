@@ -2,19 +2,21 @@
 
 use rayon::prelude::*;
 
-use super::listing::{FileStatus, Listing};
+use super::listing::{FileStatus, SourceListing};
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::models::Input;
 use crate::engine::analysis::conditions::outline::Outline;
 use crate::model::Window;
 use crate::snapshot::{Inputs, Losses, OpId, SourceRead};
-use crate::time::{Interval, Timestamp};
+use crate::time::{Interval, IntervalSet, Timestamp};
 
-/// Of the batches whose paths hold their time. It bounds the manifest, and what an idle run has to list.
+/// Where paths hold the batch's time, the files of only so many batches are watched. That bounds
+/// the manifest, and what an idle run has to list.
 const BATCHES_WATCHED: usize = 500;
 
 impl<'a> Conditions<'a> {
-    /// The record of an incremental model once a batch that reads `now` is added to it.
+    /// Adds to an incremental model's `inputs` the sources that `batch` is the first to read. `now`
+    /// is all that the batch reads.
     pub fn record(&self, inputs: &mut Inputs, now: Inputs, batch: Interval) {
         for mut source in now.sources {
             let is_same = |known: &&mut SourceRead| {
@@ -26,26 +28,7 @@ impl<'a> Conditions<'a> {
             }
             // Files that cannot be read fail the build too, which says where.
             source.files = self.engine.sources.stamps(&source.paths).unwrap_or_default();
-            if source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &batch.into()) {
-                let readers = self.models.with_views(self.snapshot);
-                self.date_look_up(&readers, None, &mut source);
-                self.note_keys(&readers, None, &mut source);
-            } else if let Some(reader) = self.reader(&source, &batch.into()) {
-                let engine = self.engine;
-                let unit = self.snapshot.model.unit;
-                let dating = self.dating(&reader, &batch.into());
-                source.files.par_iter_mut().for_each(|file| {
-                    if let Some(dating) = &dating {
-                        dating.count(file, None);
-                    } else if let Some(time) = reader.time {
-                        let rows = engine.file_rows(reader.planned, file, reader.dialect);
-                        _ = rows.and_then(|rows| engine.take_census(&rows, (time, unit), file, None));
-                    }
-                });
-                if let [file] = &mut source.files[..] {
-                    self.follow_ids((&reader, dating.as_ref()), file, None);
-                }
-            }
+            self.summarize_files(&mut source, &batch.into());
             inputs.sources.push(source);
         }
         inputs.sources.sort_by_key(|source| std::cmp::Reverse(source.batch.map_or(Timestamp::MAX, Interval::end)));
@@ -54,21 +37,46 @@ impl<'a> Conditions<'a> {
         inputs.outdated = inputs.outdated.union(&unwatched.collect());
     }
 
+    /// Records what is kept of each file: its times, and its row counts or keys.
+    fn summarize_files(&self, source: &mut SourceRead, batch: &IntervalSet) {
+        if source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), batch) {
+            let readers = self.models.with_views(self.snapshot);
+            self.date_look_up(&readers, None, source);
+            self.note_keys(&readers, None, source);
+            return;
+        }
+        let Some(reader) = self.reader(source, batch) else { return };
+        let engine = self.engine;
+        let unit = self.snapshot.model.unit;
+        let dating = self.dating(&reader, batch);
+        source.files.par_iter_mut().for_each(|file| {
+            if let Some(dating) = &dating {
+                dating.count(file, None);
+            } else if let Some(time) = reader.time
+                && let Ok(rows) = engine.file_rows(reader.planned, file, reader.dialect)
+            {
+                _ = engine.take_census(&rows, time, unit, file, None);
+            }
+        });
+        if let [file] = &mut source.files[..] {
+            self.follow_ids(&reader, dating.as_ref(), file, None);
+        }
+    }
+
     /// What a table that is built whole loses if operation `op` builds it from `now`, where it was built from `before`.
     pub fn losses(&self, before: &Inputs, now: &Inputs, window: Window, op: OpId) -> Losses {
         let mut losses = before.losses;
         for source in &before.sources {
-            let same_paths = now.sources.iter().find(|now| now.paths == source.paths);
-            let mut listing = same_paths.map(|now| Listing::compare(self.engine, source, now.files.clone()));
-            for listing in listing.iter_mut() {
-                listing.follow_moves(false);
-            }
-            if listing.as_ref().is_some_and(|listing| !listing.gone.is_empty()) {
+            let Some(source_now) = now.sources.iter().find(|now| now.paths == source.paths) else {
+                losses.overwritten = Some(op);
+                continue;
+            };
+            let mut listing = SourceListing::compare(self.engine, source, source_now.files.clone());
+            listing.follow_moves(false);
+            if !listing.gone.is_empty() {
                 losses.files_gone = Some(op);
             }
-            if listing
-                .is_none_or(|listing| listing.changed().any(|(_, status)| matches!(status, FileStatus::Rewritten(_))))
-            {
+            if listing.changed().any(|(_, status)| matches!(status, FileStatus::Rewritten(_))) {
                 losses.overwritten = Some(op);
             }
         }
@@ -80,15 +88,17 @@ impl<'a> Conditions<'a> {
         losses
     }
 
-    /// Whether it is Python that reads no model, and so takes its rows from where we cannot look.
+    /// Whether it is a Python model that reads no other model, so that its rows come from where
+    /// vulcan cannot look.
     pub fn reads_only_outside(&self) -> bool {
         self.snapshot.model.routine().is_some() && self.snapshot.parents.is_empty()
     }
 
+    /// Whether the clock decides which rows the model has.
     fn keeps_rows_by_clock(&self, window: Window) -> bool {
         let readers = self.models.with_views(self.snapshot);
         let reads_clock =
-            || Outline::of(self.engine, self.models, self.snapshot, window).is_ok_and(|plan| plan.reads_clock);
+            || Outline::new(self.engine, self.models, self.snapshot, window).is_ok_and(|plan| plan.reads_clock);
         readers.iter().any(|reader| reader.lineage.rows.volatile) && (self.names_execution_time() || reads_clock())
     }
 }

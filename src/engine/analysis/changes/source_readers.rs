@@ -10,7 +10,7 @@ use crate::time::{Interval, IntervalSet};
 
 /// How a model reads one source.
 #[derive(Clone)]
-pub struct Reader<'a> {
+pub struct SourceReader<'a> {
     pub input: Input,
     pub planned: &'a (Source, Vec<Column>),
     pub dialect: Dialect,
@@ -19,20 +19,26 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Conditions<'a> {
-    /// `None` where the paths hold the batch's time, and so tell by themselves what belongs to it.
-    pub fn reader(&self, source: &SourceRead, among: &IntervalSet) -> Option<Reader<'a>> {
+    /// How the model reads `source`. `None` where the paths hold the batch's time, and so tell by
+    /// themselves which interval a file belongs to.
+    pub fn reader(&self, source: &SourceRead, among: &IntervalSet) -> Option<SourceReader<'a>> {
         if source.batch.is_some() {
             return None;
         }
         self.reader_in(&self.models.with_views(self.snapshot), &source.paths, among)
     }
 
-    /// For the source that one of `models` names.
-    pub fn reader_in(&self, models: &[&'a Snapshot], paths: &[String], among: &IntervalSet) -> Option<Reader<'a>> {
+    /// How the model reads the source at `paths`, which one of `models` names.
+    pub fn reader_in(
+        &self,
+        models: &[&'a Snapshot],
+        paths: &[String],
+        among: &IntervalSet,
+    ) -> Option<SourceReader<'a>> {
         let (planned, dialect) = planned_source(models, paths)?;
         let input = Input::Files(paths.to_vec());
         let time = self.time_column(&input, &planned.1, among);
-        Some(Reader { input, planned, dialect, time })
+        Some(SourceReader { input, planned, dialect, time })
     }
 
     /// The sources that are read by the batch's time, each with the one date or timestamp column that chooses its rows.
@@ -44,23 +50,25 @@ impl<'a> Conditions<'a> {
 
     /// The part of `among` that reads rows of `times` from the model's source files.
     pub fn reach_in_sources(&self, inputs: &Inputs, times: &IntervalSet, among: &IntervalSet) -> IntervalSet {
-        let readers = inputs.sources.iter().filter_map(|source| self.reader(source, among));
-        let reach = |reader: Reader| {
-            let spans = reader.time.into_iter().flat_map(|column| times.iter().map(move |span| (column, span)));
-            spans.map(|(column, span)| self.reach_of_span(&reader.input, column, span, among)).collect::<Vec<_>>()
-        };
-        readers.flat_map(reach).fold(IntervalSet::default(), |all, reached| all.union(&reached))
+        let mut reached = IntervalSet::default();
+        for reader in inputs.sources.iter().filter_map(|source| self.reader(source, among)) {
+            let Some(column) = reader.time else { continue };
+            for span in times.iter() {
+                reached = reached.union(&self.reach_of_span(&reader.input, column, span, among));
+            }
+        }
+        reached
     }
 
     /// The part of `done` that reads a file's rows of `time`, or all of it if they cannot be placed.
     pub(super) fn reach_of_file(
         &self,
-        reader: Option<&Reader>,
+        reader: Option<&SourceReader>,
         time: Option<Interval>,
         done: &IntervalSet,
     ) -> IntervalSet {
         match (reader, time) {
-            (Some(Reader { input, time: Some(column), .. }), Some(time)) => {
+            (Some(SourceReader { input, time: Some(column), .. }), Some(time)) => {
                 self.reach_of_span(input, column, time, done)
             }
             _ => done.clone(),

@@ -1,49 +1,51 @@
-//! Reasoning about conditions that hold a batch's time: their lower and upper halves, and what they imply for other
-//! columns. Every condition that comes out holds wherever the ones that went in do.
+//! Reasons about tests that hold a batch's time: their lower and upper halves, and what they imply
+//! for other columns. From `a.day = b.day` and `a.day <= @end_date` follows `b.day <= @end_date`.
+//!
+//! Every test that comes out holds wherever the ones that went in do.
 
 use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, cast, lit};
 
-use crate::engine::analysis::plans::{contains, is_moment, is_time, replace};
+use crate::engine::analysis::plans::{contains, for_each_node, for_each_part_in_node, is_date_or_timestamp, replace};
 use crate::functions::cast_operand;
 
 /// Smaller numbers may be a month or a weekday, which come round again.
 const LEAST_RISING_NUMBER: i64 = 100_000;
 const FIRST_YEAR: i64 = 1970;
 
+/// One side of a range of time.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Edge {
+pub enum BoundSide {
     Lower,
     Upper,
 }
 
 /// How often each literal stands in a plan.
 #[derive(Default)]
-pub struct Literals(HashMap<ScalarValue, usize>);
+pub struct LiteralCounts(HashMap<ScalarValue, usize>);
 
-/// The literals that come from the batch's time.
+/// The literals that come from the batch's time. `moving_bounds` uses it for those of the clock or
+/// of a watermark.
 #[derive(Clone, Default)]
 pub struct BatchTime(HashSet<ScalarValue>);
 
-impl Literals {
-    pub fn of(plan: &LogicalPlan) -> Self {
+impl LiteralCounts {
+    pub fn in_plan(plan: &LogicalPlan) -> Self {
         let mut counts = HashMap::new();
-        let mut count = |expr: &Expr| {
-            if let Expr::Literal(value, _) = expr {
+        let mut count = |part: &Expr| {
+            if let Expr::Literal(value, _) = part {
                 *counts.entry(value.clone()).or_default() += 1;
             }
-            Ok(TreeNodeRecursion::Continue)
         };
-        // The visitors cannot fail.
-        let _ = plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut count)));
+        for_each_node(plan, |node| for_each_part_in_node(node, &mut count));
         Self(counts)
     }
 
-    /// Those that the same query does not have for another batch.
+    /// The literals that stand here more often than in `other`, which is the same query for another
+    /// batch.
     pub fn beyond(self, other: &Self) -> BatchTime {
         let is_extra = |(value, count): &(ScalarValue, usize)| other.0.get(value).is_none_or(|known| known < count);
         BatchTime(self.0.into_iter().filter(is_extra).map(|(value, _)| value).collect())
@@ -51,10 +53,16 @@ impl Literals {
 }
 
 impl BatchTime {
-    /// For a query with branches, which have literals of their own: only those that look like a time or a year.
+    /// The literals that `plan` has beyond `other`, which is the same query at another time.
+    pub fn between(plan: &LogicalPlan, other: &LogicalPlan) -> Self {
+        LiteralCounts::in_plan(plan).beyond(&LiteralCounts::in_plan(other))
+    }
+
+    /// Keeps the literals that look like a time or a year. The branches of a query differ in other
+    /// literals too.
     pub fn without_constants(mut self) -> Self {
         let is_time = |value: &ScalarValue| match (value.try_as_str().flatten(), value.cast_to(&DataType::Int64)) {
-            _ if is_moment(&value.data_type()) => true,
+            _ if is_date_or_timestamp(&value.data_type()) => true,
             (Some(text), _) => text.chars().filter(char::is_ascii_digit).count() >= 4,
             (None, Ok(ScalarValue::Int64(Some(number)))) => number >= FIRST_YEAR,
             _ => false,
@@ -68,11 +76,11 @@ impl BatchTime {
     }
 
     pub fn is_in_plan(&self, plan: &LogicalPlan) -> bool {
-        Literals::of(plan).0.keys().any(|value| self.0.contains(value))
+        LiteralCounts::in_plan(plan).0.keys().any(|value| self.0.contains(value))
     }
 
     /// The part of `test` that also holds for every later batch (`Lower`), or for every earlier one (`Upper`).
-    pub fn half(&self, test: &Expr, edge: Edge) -> Option<Expr> {
+    pub fn half(&self, test: &Expr, edge: BoundSide) -> Option<Expr> {
         match test {
             _ if !self.is_in(test) => Some(test.clone()),
             Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => {
@@ -83,14 +91,18 @@ impl BatchTime {
             }
             _ => {
                 let (value, op, limit) = bound(test)?;
-                let op = half_of(op, edge).filter(|_| rises_with_time(limit) && !self.is_in(value))?;
+                let op = half_of(op, edge)?;
+                if !rises_with_time(limit) || self.is_in(value) {
+                    return None;
+                }
                 Some(binary_expr(value.clone(), op, limit.clone()))
             }
         }
     }
 }
 
-/// The parts of a conjunction, with BETWEEN and IN among columns as comparisons, and `least` as one for each limit.
+/// The parts of a conjunction. `BETWEEN`, and `IN` with columns in its list, become plain
+/// comparisons, and `least` or `greatest` becomes one comparison for each argument.
 pub fn conjuncts(condition: &Expr) -> Vec<Expr> {
     let spelled_out = replace(condition, |part| match part {
         Expr::Between(range) if !range.negated => {
@@ -106,7 +118,8 @@ pub fn conjuncts(condition: &Expr) -> Vec<Expr> {
     parts.into_iter().flat_map(|part| each_limit(&part).unwrap_or_else(|| vec![part])).collect()
 }
 
-/// `day <= least(@end_date, (SELECT ...))` as a test for each limit, since a subquery's is followed apart.
+/// Splits `day <= least(@end_date, (SELECT ...))` into a test for each limit, so that the subquery
+/// can be followed by itself.
 fn each_limit(test: &Expr) -> Option<Vec<Expr>> {
     let (value, op, Expr::ScalarFunction(call)) = bound(test)? else { return None };
     let is_split = match op {
@@ -114,11 +127,13 @@ fn each_limit(test: &Expr) -> Option<Vec<Expr>> {
         Operator::Gt | Operator::GtEq => call.name() == "greatest",
         _ => false,
     };
-    // Both pass over a NULL, which lets no row through by itself.
+    // `least` and `greatest` ignore a NULL, but a comparison with it would let no row through.
     let has_null =
         call.args.iter().any(|limit| contains(limit, |part| part.as_literal().is_some_and(ScalarValue::is_null)));
-    (is_split && !has_null)
-        .then(|| call.args.iter().map(|limit| binary_expr(value.clone(), op, limit.clone())).collect())
+    if !is_split || has_null {
+        return None;
+    }
+    Some(call.args.iter().map(|limit| binary_expr(value.clone(), op, limit.clone())).collect())
 }
 
 /// False if a row of NULLs might pass.
@@ -131,7 +146,7 @@ pub fn rejects_nulls(test: &Expr) -> bool {
     bound(test).is_some_and(|(value, ..)| !contains(value, fills_nulls))
 }
 
-/// What `link`, a comparison between columns, says of one of its sides where `facts` hold of the other.
+/// The tests that follow from `link`, a comparison between columns, where `facts` hold.
 pub fn implied(link: &Expr, facts: &[Expr], schema: &DFSchema) -> Vec<Expr> {
     match link {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => {
@@ -145,35 +160,37 @@ pub fn implied(link: &Expr, facts: &[Expr], schema: &DFSchema) -> Vec<Expr> {
             }
             vec![from_left.unwrap_or(Expr::clone(left)).or(from_right.unwrap_or(Expr::clone(right)))]
         }
-        Expr::Not(negated) => match comparison(negated).and_then(|(left, op, right)| Some((left, op.negate()?, right)))
-        {
-            Some((left, op, right)) => implied(&binary_expr(left.clone(), op, right.clone()), facts, schema),
-            None => Vec::new(),
-        },
+        Expr::Not(negated) => {
+            let Some((left, op, right)) = comparison(negated) else { return Vec::new() };
+            let Some(op) = op.negate() else { return Vec::new() };
+            implied(&binary_expr(left.clone(), op, right.clone()), facts, schema)
+        }
         _ => {
-            let between_columns =
-                both_ways(link).filter(|(left, _, right)| left.any_column_refs() && right.any_column_refs());
-            between_columns
-                .flat_map(|link| facts.iter().filter_map(move |fact| carry_over(link, fact, schema)))
-                .collect()
+            let mut found = Vec::new();
+            for (target, op, known) in both_ways(link) {
+                if target.any_column_refs() && known.any_column_refs() {
+                    found.extend(facts.iter().filter_map(|fact| carry_over(target, op, known, fact, schema)));
+                }
+            }
+            found
         }
     }
 }
 
 /// From `target op known` and a fact about `known`, a fact about `target`.
-fn carry_over((target, op, known): (&Expr, Operator, &Expr), fact: &Expr, schema: &DFSchema) -> Option<Expr> {
+fn carry_over(target: &Expr, op: Operator, known: &Expr, fact: &Expr, schema: &DFSchema) -> Option<Expr> {
     if op == Operator::Eq && is_only_about(fact, known) {
         return Some(replace(fact, |part| (part == known).then(|| target.clone())));
     }
     let (value, fact_op, limit) = bound(fact)?;
     // A function from time to time keeps the order; one that gives a weekday does not.
-    let keeps_order = known == value || known.get_type(schema).is_ok_and(|of| is_moment(&of));
+    let keeps_order = known == value || known.get_type(schema).is_ok_and(|data_type| is_date_or_timestamp(&data_type));
     if !keeps_order || !is_only_about(known, value) {
         let facts = on_timestamp(fact, schema);
-        return facts.iter().filter_map(|fact| carry_over((target, op, known), fact, schema)).reduce(Expr::and);
+        return facts.iter().filter_map(|fact| carry_over(target, op, known, fact, schema)).reduce(Expr::and);
     }
     let at_limit = replace(known, |part| (part == value).then(|| inclusive(limit, fact_op)));
-    let halves = [Edge::Lower, Edge::Upper].into_iter().filter(|edge| half_of(fact_op, *edge).is_some());
+    let halves = [BoundSide::Lower, BoundSide::Upper].into_iter().filter(|edge| half_of(fact_op, *edge).is_some());
     halves.filter_map(|edge| Some(binary_expr(target.clone(), half_of(op, edge)?, at_limit.clone()))).reduce(Expr::and)
 }
 
@@ -182,6 +199,7 @@ pub fn is_only_about(expr: &Expr, part: &Expr) -> bool {
     expr.any_column_refs() && !replace(expr, |found| (found == part).then(|| lit(0))).any_column_refs()
 }
 
+/// The sides and the operator of `=`, `<`, `<=`, `>` or `>=`. `IS NOT DISTINCT FROM` counts as `=`.
 pub fn comparison(test: &Expr) -> Option<(&Expr, Operator, &Expr)> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = test else { return None };
     match op {
@@ -207,11 +225,14 @@ pub fn bound(test: &Expr) -> Option<(&Expr, Operator, &Expr)> {
     }
 }
 
-fn half_of(op: Operator, edge: Edge) -> Option<Operator> {
+/// The part of a comparison that bounds its value on one side: `=` gives `>=` or `<=`.
+fn half_of(op: Operator, edge: BoundSide) -> Option<Operator> {
     match (op, edge) {
-        (Operator::Eq, Edge::Lower) => Some(Operator::GtEq),
-        (Operator::Eq, Edge::Upper) => Some(Operator::LtEq),
-        (Operator::Gt | Operator::GtEq, Edge::Lower) | (Operator::Lt | Operator::LtEq, Edge::Upper) => Some(op),
+        (Operator::Eq, BoundSide::Lower) => Some(Operator::GtEq),
+        (Operator::Eq, BoundSide::Upper) => Some(Operator::LtEq),
+        (Operator::Gt | Operator::GtEq, BoundSide::Lower) | (Operator::Lt | Operator::LtEq, BoundSide::Upper) => {
+            Some(op)
+        }
         _ => None,
     }
 }
@@ -234,30 +255,35 @@ fn inclusive(limit: &Expr, op: Operator) -> Expr {
 /// What a bound on the date of a timestamp says of the timestamp itself.
 fn on_timestamp(fact: &Expr, schema: &DFSchema) -> Vec<Expr> {
     let Some((date, op, limit)) = bound(fact) else { return Vec::new() };
-    let is_of = |expr: &Expr, wanted: &DataType| expr.get_type(schema).is_ok_and(|of| of == *wanted);
-    let of = DataType::Timestamp(TimeUnit::Microsecond, None);
-    let Some(timestamp) =
-        cast_operand(date).filter(|inner| is_of(inner, &of) && is_of(date, &DataType::Date32)).cloned()
-    else {
-        return Vec::new();
-    };
-    if !is_of(limit, &DataType::Date32) {
+    let Some(timestamp) = cast_operand(date) else { return Vec::new() };
+    let has_type = |expr: &Expr, wanted: &DataType| expr.get_type(schema).is_ok_and(|found| found == *wanted);
+    let timestamp_type = DataType::Timestamp(TimeUnit::Microsecond, None);
+    if !has_type(timestamp, &timestamp_type)
+        || !has_type(date, &DataType::Date32)
+        || !has_type(limit, &DataType::Date32)
+    {
         return Vec::new();
     }
-    let midnight = cast(inclusive(limit, op), of);
+    let midnight = cast(inclusive(limit, op), timestamp_type);
     let next_midnight = midnight.clone() + lit(ScalarValue::new_interval_mdn(0, 1, 0));
-    let lower = half_of(op, Edge::Lower).map(|_| timestamp.clone().gt_eq(midnight));
-    let upper = half_of(op, Edge::Upper).map(|_| timestamp.lt(next_midnight));
-    lower.into_iter().chain(upper).collect()
+    let mut tests = Vec::new();
+    if half_of(op, BoundSide::Lower).is_some() {
+        tests.push(timestamp.clone().gt_eq(midnight));
+    }
+    if half_of(op, BoundSide::Upper).is_some() {
+        tests.push(timestamp.clone().lt(next_midnight));
+    }
+    tests
 }
 
-/// Dates and timestamps do, and so do text that starts with the year, and numbers such as 20260131.
+/// Whether a later batch has a greater `limit`. That is so for dates and timestamps, for text that
+/// starts with the year, and for numbers such as 20260131.
 fn rises_with_time(limit: &Expr) -> bool {
     let Some(value) = limit.as_literal() else {
-        return limit.get_type(&DFSchema::empty()).is_ok_and(|of| is_moment(&of));
+        return limit.get_type(&DFSchema::empty()).is_ok_and(|data_type| is_date_or_timestamp(&data_type));
     };
     match (value.try_as_str().flatten(), value.cast_to(&DataType::Int64)) {
-        _ if is_moment(&value.data_type()) => true,
+        _ if is_date_or_timestamp(&value.data_type()) => true,
         (Some(text), _) => text.get(..5).is_some_and(|start| start.ends_with('-') && start[..4].parse::<u16>().is_ok()),
         (None, Ok(ScalarValue::Int64(Some(number)))) => number >= LEAST_RISING_NUMBER,
         _ => false,

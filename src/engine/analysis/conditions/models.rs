@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::pushdown::CalendarKeys;
-use crate::binder::Table;
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::snapshot::{Manifest, Snapshot, StateView, VersionId, plain_tables_in};
 use crate::time::Timestamp;
@@ -24,7 +23,7 @@ pub struct Models {
     names: NameIndex,
     snapshots: HashMap<ModelName, Arc<Snapshot>>,
     plain_tables: HashMap<ModelName, Arc<Manifest>>,
-    /// As the environment has them, or else prod: each model's table, and its start.
+    /// Each model's table and start, in this environment or else in prod.
     applied: HashMap<ModelName, (Arc<Manifest>, Timestamp)>,
     calendar_keys: Mutex<HashMap<Input, Option<CalendarKeys>>>,
     above_incremental: OnceLock<HashSet<ModelName>>,
@@ -65,27 +64,35 @@ impl Models {
         self.plain_tables.get(name)
     }
 
-    /// What was first found for an input holds for all its readers.
+    /// The input's calendar keys. `find` runs once for all the input's readers.
     pub fn calendar_keys(&self, input: &Input, find: impl FnOnce() -> Option<CalendarKeys>) -> Option<CalendarKeys> {
         let known = self.calendar_keys.lock().get(input).cloned();
         let keys = known.unwrap_or_else(find);
         self.calendar_keys.lock().entry(input.clone()).or_insert(keys).clone()
     }
 
-    /// Whether an incremental model reads it, directly or through others.
+    /// Whether an incremental model reads the model `name`, directly or through others.
     pub fn is_above_incremental(&self, name: &ModelName) -> bool {
-        let ancestors = || {
-            let incremental = self.snapshots.values().filter(|snapshot| snapshot.model.kind.is_incremental());
-            let mut pending: Vec<_> = incremental.flat_map(|snapshot| &snapshot.parents).collect();
-            let mut found = HashSet::new();
-            while let Some(name) = pending.pop() {
-                if found.insert(name.clone()) {
-                    pending.extend(self.snapshots.get(name).into_iter().flat_map(|parent| &parent.parents));
-                }
+        self.above_incremental.get_or_init(|| self.ancestors_of_incremental_models()).contains(name)
+    }
+
+    fn ancestors_of_incremental_models(&self) -> HashSet<ModelName> {
+        let incremental = self.snapshots.values().filter(|snapshot| snapshot.model.kind.is_incremental());
+        let mut pending: Vec<_> = incremental.flat_map(|snapshot| &snapshot.parents).collect();
+        let mut found = HashSet::new();
+        while let Some(name) = pending.pop() {
+            if found.insert(name.clone())
+                && let Some(ancestor) = self.snapshots.get(name)
+            {
+                pending.extend(&ancestor.parents);
             }
-            found
-        };
-        self.above_incremental.get_or_init(ancestors).contains(name)
+        }
+        found
+    }
+
+    /// The parent of `reader` that its lineage calls `table`.
+    pub(in crate::engine) fn parent_named(&self, reader: &Snapshot, table: &str) -> Option<&Arc<Snapshot>> {
+        self.get(reader.parents.iter().find(|parent| parent.as_str() == table)?)
     }
 
     /// The model, and the views that it reads, directly or through others.

@@ -5,17 +5,16 @@
 
 use arrow::array::{AsArray, RecordBatch, TimestampMicrosecondArray};
 use arrow::datatypes::FieldRef;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
 
 use super::Conditions;
-use super::bounds::{Edge, Literals};
+use super::bounds::{BatchTime, BoundSide};
 use super::models::{Input, Models};
 use super::outline::Outline;
-use super::pushdown::{Demand, push_down_bounds};
-use super::reach::compile;
+use super::pushdown::push_down_bounds;
+use super::reach::{compile, union_all};
 use super::watermarks::{TableOf, with_watermarks};
-use crate::engine::analysis::plans::is_moment;
+use crate::engine::analysis::plans::{for_each_node, is_date_or_timestamp};
 use crate::error::Result;
 use crate::model::{Bindings, Column, Window};
 use crate::snapshot::{Change, Manifest, Snapshot};
@@ -28,7 +27,7 @@ const LATER_ROW: &str = "a later row lets more of its rows through";
 /// What a bound moves with, and where that stands.
 enum Anchor {
     Clock(Timestamp),
-    /// Of the input that it bounds. It is known without running a query.
+    /// The latest time in the input that it bounds, which is known without running a query.
     LatestRow(Timestamp),
     Watermarks(Vec<Option<Timestamp>>),
 }
@@ -50,13 +49,30 @@ impl Anchor {
     }
 }
 
-/// Which rows the bounds let through, at both edges of each of some consecutive hours or days.
+/// Which times the moving bounds let through, for one position of their anchor.
 struct Horizon {
+    /// Consecutive hours or days.
     steps: Vec<Interval>,
+    /// For each step, whether a row at its first instant passes, and one at its last.
     passes: Vec<[bool; 2]>,
 }
 
 impl Horizon {
+    /// `None` if the test cannot be evaluated. All its columns get the same time.
+    fn evaluate(bound: &MovingTest, steps: &[Interval]) -> Option<Self> {
+        let edges = steps.iter().flat_map(|step| [step.start(), minus_microsecond(step.end())]);
+        let edges = TimestampMicrosecondArray::from_iter_values(edges.map(Timestamp::as_microsecond));
+        let mut columns = Vec::new();
+        for column in &bound.columns {
+            columns.push((column.name().clone(), arrow::compute::cast(&edges, column.data_type()).ok()?));
+        }
+        let rows = RecordBatch::try_from_iter(columns).ok()?;
+        let test = compile(&bound.test, &rows).ok()?;
+        let verdicts = test.evaluate(&rows).ok()?.into_array(rows.num_rows()).ok()?;
+        let verdicts: Vec<bool> = verdicts.as_boolean_opt()?.iter().map(|passes| passes == Some(true)).collect();
+        Some(Self { steps: steps.to_vec(), passes: verdicts.as_chunks().0.to_vec() })
+    }
+
     /// The times before the first row that passes.
     fn shut_out(&self) -> Option<Interval> {
         let first = self.passes.iter().position(|edges| edges.contains(&true))?;
@@ -64,6 +80,7 @@ impl Horizon {
         Interval::new(self.steps[0].start(), end)
     }
 
+    /// The steps in which a row passes that did not pass `earlier`.
     fn let_through_since(&self, earlier: &Self) -> IntervalSet {
         let steps = self.steps.iter().zip(self.passes.iter().zip(&earlier.passes));
         let opened = steps.filter(|(_, (now, then))| now.iter().zip(*then).any(|(now, then)| *now && !then));
@@ -71,11 +88,19 @@ impl Horizon {
     }
 }
 
+/// What the scans of one input ask of its rows because of an anchor.
+struct MovingTest {
+    test: Expr,
+    /// The input's dates and timestamps. The test reads no other column.
+    columns: Vec<FieldRef>,
+}
+
 impl Models {
     /// Whether the clock may decide which rows the model reads. A view's time variables are the clock's.
     pub fn follows_clock(&self, snapshot: &Snapshot) -> bool {
-        let reads_it =
-            |reader: &&Snapshot| reader.lineage.rows.volatile || (!reader.model.kind.is_stored() && names_time(reader));
+        let reads_it = |reader: &&Snapshot| {
+            reader.lineage.rows.volatile || (!reader.model.kind.is_stored() && mentions_time_variable(reader))
+        };
         snapshot.model.routine().is_none() && self.with_views(snapshot).iter().any(reads_it)
     }
 }
@@ -85,43 +110,47 @@ impl Conditions<'_> {
     pub fn note_rows_too_old(&self, table: &mut Manifest) {
         for (input, time) in self.inputs_under_clock(table) {
             if let Some([now]) = self.horizons(table, &input, [Anchor::Clock(self.engine.now)]) {
-                self.note_shut_out(table, (&input, &time), &now);
+                self.note_shut_out(table, &input, &time, &now);
             }
         }
     }
 
-    /// Marks the intervals that have rows which the clock has let through since the last one ended. Returns those of a
-    /// table with history, which cannot take them in.
+    /// Marks as stale the intervals with rows that the clock has let through since the last build.
+    /// A table with history cannot take those rows in, so its intervals are returned instead.
     pub fn follow_clock(&self, table: &mut Manifest) -> IntervalSet {
         let mut missed = IntervalSet::default();
         let Some(then) = table.built_until() else { return missed };
         for (input, time) in self.inputs_under_clock(table) {
             if let Some(horizons) = self.horizons(table, &input, [then, self.engine.now].map(Anchor::Clock)) {
                 let why = "the clock lets more of its rows through";
-                missed = missed.union(&self.take_in_let_through(table, (&input, &time), &horizons, why));
+                missed = missed.union(&self.take_in_let_through(table, &input, &time, &horizons, why));
             }
         }
         missed
     }
 
-    /// The same for the input's latest row. `spans` gives the times of its rows, before and after a change.
+    /// Marks what follows from a bound on the input's own latest row. `spans` gives the times of
+    /// the input's rows before and after a change, and is called only if there is such a bound.
     pub fn follow_latest_row(
         &self,
         table: &mut Manifest,
-        (input, time): (&Input, &Column),
+        input: &Input,
+        time: &Column,
         spans: impl FnOnce() -> Option<[Interval; 2]>,
     ) {
         let is_bounded = self.models.may_have_watermarks(self.snapshot)
             && self.moving_test(input, &Anchor::LatestRow(self.engine.now)).is_some();
-        let anchor = |span: Interval| Anchor::LatestRow(minus_microsecond(span.end()));
-        let anchors = is_bounded.then(spans).flatten().map(|spans| spans.map(anchor));
-        if let Some(horizons) = anchors.and_then(|anchors| self.horizons(table, input, anchors)) {
-            self.note_shut_out(table, (input, time), &horizons[1]);
-            self.take_in_let_through(table, (input, time), &horizons, LATER_ROW);
+        if !is_bounded {
+            return;
         }
+        let Some(spans) = spans() else { return };
+        let anchors = spans.map(|span| Anchor::LatestRow(minus_microsecond(span.end())));
+        let Some(horizons) = self.horizons(table, input, anchors) else { return };
+        self.note_shut_out(table, input, time, &horizons[1]);
+        self.take_in_let_through(table, input, time, &horizons, LATER_ROW);
     }
 
-    /// The same for every watermark, of whichever table. It notes their values in `table`.
+    /// As `follow_clock`, for the watermarks of any table. It records their new values in `table`.
     pub fn follow_watermarks(&self, table: &mut Manifest, table_of: &TableOf) -> IntervalSet {
         let now = self.read_watermarks(table_of);
         let mut missed = IntervalSet::default();
@@ -133,31 +162,31 @@ impl Conditions<'_> {
             let anchors = [then.clone(), now.clone()].map(Anchor::Watermarks);
             let Some(horizons) = self.horizons(table, &input, anchors) else { continue };
             if horizons[0].shut_out() != horizons[1].shut_out() {
-                self.note_shut_out(table, (&input, &time), &horizons[1]);
+                self.note_shut_out(table, &input, &time, &horizons[1]);
             }
-            missed = missed.union(&self.take_in_let_through(table, (&input, &time), &horizons, LATER_ROW));
+            missed = missed.union(&self.take_in_let_through(table, &input, &time, &horizons, LATER_ROW));
         }
         missed
     }
 
     /// Whether a model that is built whole has only recent rows, as with `day = @end_date` or `day >= max(day) - 7`.
     pub fn shuts_out_old_rows(&self) -> bool {
-        let has_time = self.models.with_views(self.snapshot).into_iter().any(names_time);
+        let has_time = self.models.with_views(self.snapshot).into_iter().any(mentions_time_variable);
         if !has_time && !self.models.may_have_watermarks(self.snapshot) {
             return false;
         }
         let outline = |which| {
             let now = Window::made_up(which).now;
             let outline =
-                Outline::of(self.engine, self.models, self.snapshot, Window::since(Timestamp::UNIX_EPOCH, now));
+                Outline::new(self.engine, self.models, self.snapshot, Window::since(Timestamp::UNIX_EPOCH, now));
             with_watermarks(outline?, &mut |_, _| Some(now))
         };
         let (Ok(earlier), Ok(later)) = (outline(0), outline(1)) else { return false };
-        let moving = Literals::of(&later.plan).beyond(&Literals::of(&earlier.plan));
+        let moving = BatchTime::between(&later.plan, &earlier.plan);
         let scans = push_down_bounds(&later.plan, &moving);
         let may_be_lower = |test: &Expr| {
-            moving.half(test, Edge::Upper).is_none()
-                || moving.half(test, Edge::Lower).is_some_and(|half| moving.is_in(&half))
+            moving.half(test, BoundSide::Upper).is_none()
+                || moving.half(test, BoundSide::Lower).is_some_and(|half| moving.is_in(&half))
         };
         scans.iter().flat_map(|(_, scan)| &scan.tests).any(may_be_lower)
     }
@@ -176,8 +205,11 @@ impl Conditions<'_> {
         still.timed_inputs(table).into_iter().filter_map(|(input, time)| Some((input, time?.clone()))).collect()
     }
 
-    fn note_shut_out(&self, table: &mut Manifest, (input, time): (&Input, &Column), horizon: &Horizon) {
-        let Some(times) = horizon.shut_out().filter(|_| !self.snapshot.model.kind.has_history()) else { return };
+    fn note_shut_out(&self, table: &mut Manifest, input: &Input, time: &Column, horizon: &Horizon) {
+        if self.snapshot.model.kind.has_history() {
+            return;
+        }
+        let Some(times) = horizon.shut_out() else { return };
         let reached = self.held_still().reach_of_span(input, time, times, &table.done);
         if !reached.is_empty() {
             table.inputs.overwritten = table.inputs.overwritten.union(&reached);
@@ -188,15 +220,15 @@ impl Conditions<'_> {
     fn take_in_let_through(
         &self,
         table: &mut Manifest,
-        (input, time): (&Input, &Column),
+        input: &Input,
+        time: &Column,
         [then, now]: &[Horizon; 2],
         why: &str,
     ) -> IntervalSet {
         let model = &self.snapshot.model;
         let opened = now.let_through_since(then);
         let still = self.held_still();
-        let reached = opened.iter().map(|span| still.reach_of_span(input, time, span, &table.done));
-        let reached = reached.fold(IntervalSet::default(), |all, reached| all.union(&reached));
+        let reached = union_all(opened.iter().map(|span| still.reach_of_span(input, time, span, &table.done)));
         if model.kind.has_history() {
             return reached;
         }
@@ -204,63 +236,48 @@ impl Conditions<'_> {
         IntervalSet::default()
     }
 
-    /// From the table's first interval on, for each of the anchors. `None` if there is no such bound, or
-    /// it cannot be worked out. A row's other dates and timestamps are taken to be near the one by which it is chosen.
+    /// The horizon of each anchor, from the table's first interval on. `None` if there is no such
+    /// bound, or it cannot be worked out.
     fn horizons<const N: usize>(&self, table: &Manifest, input: &Input, anchors: [Anchor; N]) -> Option<[Horizon; N]> {
         let tests: Vec<_> = anchors.iter().map(|anchor| self.moving_test(input, anchor)).collect::<Option<_>>()?;
         let unit = self.snapshot.model.unit.clamp(Unit::Hour, Unit::Day);
         let done = table.done.span()?;
-        let end = done
-            .end()
-            .max(unit.add(anchors.iter().filter_map(Anchor::latest).max()?, 1))
-            .min(unit.add(done.end(), STEPS_PAST_TABLE));
+        let latest = anchors.iter().filter_map(Anchor::latest).max()?;
+        let end = done.end().max(unit.add(latest, 1)).min(unit.add(done.end(), STEPS_PAST_TABLE));
         let steps: Vec<Interval> = IntervalSet::between(done.start(), end).widen(unit).batches(unit, Some(1)).collect();
-        let edges = steps.iter().flat_map(|step| [step.start(), minus_microsecond(step.end())]);
-        let edges = TimestampMicrosecondArray::from_iter_values(edges.map(Timestamp::as_microsecond));
-        let horizon = |(test, columns): &(Expr, Vec<FieldRef>)| {
-            let values = |column: &FieldRef| {
-                Some((column.name().clone(), arrow::compute::cast(&edges, column.data_type()).ok()?))
-            };
-            let rows = RecordBatch::try_from_iter(columns.iter().map(values).collect::<Option<Vec<_>>>()?).ok()?;
-            let test = compile(test, &rows).ok()?;
-            let verdicts = test.evaluate(&rows).and_then(|verdicts| verdicts.into_array(rows.num_rows())).ok()?;
-            let verdicts: Vec<bool> = verdicts.as_boolean_opt()?.iter().map(|passes| passes == Some(true)).collect();
-            Some(Horizon { steps: steps.clone(), passes: verdicts.as_chunks().0.to_vec() })
-        };
-        tests.iter().map(horizon).collect::<Option<Vec<_>>>()?.try_into().ok()
+        let horizons: Vec<_> = tests.iter().map(|test| Horizon::evaluate(test, &steps)).collect::<Option<_>>()?;
+        horizons.try_into().ok()
     }
 
-    /// What every scan of the input asks of its dates and timestamps because of the anchor, and those columns.
-    fn moving_test(&self, input: &Input, anchor: &Anchor) -> Option<(Expr, Vec<FieldRef>)> {
-        let Outline { plan, inputs, .. } = self.outline_at(input, anchor).ok()?;
+    /// `None` unless every scan of the input has a bound that moves with the anchor.
+    fn moving_test(&self, input: &Input, anchor: &Anchor) -> Option<MovingTest> {
+        let outline = self.outline_at(input, anchor).ok()?;
         let elsewhere = self.outline_at(input, &anchor.moved_to(Window::made_up(0).now)).ok()?;
-        let moving = Literals::of(&plan).beyond(&Literals::of(&elsewhere.plan));
+        let moving = BatchTime::between(&outline.plan, &elsewhere.plan);
         let mut columns = Vec::new();
-        let mut note_columns = |node: &LogicalPlan| {
+        for_each_node(&outline.plan, |node| {
             if let LogicalPlan::TableScan(scan) = node
-                && inputs.get(scan.table_name.table()) == Some(input)
+                && outline.scanned_input(node) == Some(input)
             {
                 columns = scan.source.schema().fields().to_vec();
             }
-            Ok(TreeNodeRecursion::Continue)
-        };
-        plan.apply_with_subqueries(&mut note_columns).ok()?;
-        columns.retain(|column| is_moment(column.data_type()));
-        let is_bound = |test: &Expr| {
-            moving.is_in(test)
-                && test.column_refs().iter().all(|read| columns.iter().any(|column| *column.name() == read.name))
-        };
-        let scans = push_down_bounds(&plan, &moving).into_iter().filter(|(name, _)| inputs.get(name) == Some(input));
-        let of_scan = |(_, scan): (String, Demand)| {
-            scan.tests.iter().filter_map(|test| part_of(test, &is_bound)).reduce(Expr::and)
-        };
-        let test = scans.map(of_scan).collect::<Option<Vec<_>>>()?.into_iter().reduce(Expr::or)?;
-        Some((test, columns))
+        });
+        columns.retain(|column| is_date_or_timestamp(column.data_type()));
+        let is_time = |name: &String| columns.iter().any(|column| column.name() == name);
+        let is_bound = |test: &Expr| moving.is_in(test) && test.column_refs().iter().all(|read| is_time(&read.name));
+        let mut by_scan = Vec::new();
+        for (name, scan) in push_down_bounds(&outline.plan, &moving) {
+            if outline.inputs.get(&name) == Some(input) {
+                by_scan.push(scan.tests.iter().filter_map(|test| part_of(test, &is_bound)).reduce(Expr::and)?);
+            }
+        }
+        let test = by_scan.into_iter().reduce(Expr::or)?;
+        Some(MovingTest { test, columns })
     }
 
     fn outline_at(&self, input: &Input, anchor: &Anchor) -> Result<Outline> {
         let now = if let Anchor::Clock(at) = anchor { *at } else { self.engine.now };
-        let outline = Outline::of(self.engine, self.models, self.snapshot, Window { now, ..Window::made_up(0) })?;
+        let outline = Outline::new(self.engine, self.models, self.snapshot, Window { now, ..Window::made_up(0) })?;
         match anchor {
             Anchor::Clock(_) => Ok(outline),
             Anchor::LatestRow(at) => with_watermarks(outline, &mut |watermark, inputs| {
@@ -274,11 +291,11 @@ impl Conditions<'_> {
     }
 }
 
-fn names_time(snapshot: &Snapshot) -> bool {
+fn mentions_time_variable(snapshot: &Snapshot) -> bool {
     snapshot.model.variables_mentioned().unwrap_or_default().iter().any(|name| Bindings::is_time_variable(name))
 }
 
-/// The test as it is for a row whose other values leave it to the `wanted` parts.
+/// `test` with only its `wanted` parts, as it is for a row whose other values do not decide it.
 #[recursive::recursive]
 fn part_of(test: &Expr, wanted: &dyn Fn(&Expr) -> bool) -> Option<Expr> {
     match test {

@@ -1,4 +1,5 @@
-//! A model's plan for one batch, through its views, over tables that have columns and no rows.
+//! An *outline* is a model's plan for one batch, with its views filled in, over tables that have
+//! columns and no rows. It is analysed and never run.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -21,16 +22,19 @@ use crate::snapshot::Snapshot;
 use crate::sources::arrow_schema;
 use crate::time::Timestamp;
 
+/// Beyond so many scans, FULL models stay tables. Each path to a model binds it again, which is
+/// exponential in a graph of many diamonds.
 const MAX_SCANS_OPENED: usize = 100;
 
 pub struct Outline {
     pub plan: LogicalPlan,
-    /// By the name of each scan.
+    /// The input behind each scan, by the scan's name.
     pub inputs: HashMap<String, Input>,
     pub reads_clock: bool,
 }
 
-struct Stubs<'a> {
+/// Gives the binder an empty table for each input, and notes which input it stands for.
+struct EmptyTables<'a> {
     engine: &'a Engine,
     models: &'a Models,
     /// The model or view whose query is being bound.
@@ -42,7 +46,7 @@ struct Stubs<'a> {
 }
 
 impl Outline {
-    pub fn of(engine: &Engine, models: &Models, snapshot: &Snapshot, window: Window) -> Result<Self> {
+    pub fn new(engine: &Engine, models: &Models, snapshot: &Snapshot, window: Window) -> Result<Self> {
         Self::bind(engine, models, snapshot, window, false)
     }
 
@@ -53,11 +57,13 @@ impl Outline {
 
     /// The input of each leaf below a node of the plan. A leaf that makes its own rows has none.
     pub fn scans_below(&self, node: &LogicalPlan) -> Vec<Option<&Input>> {
-        let input = |leaf: LogicalPlan| match leaf {
-            LogicalPlan::TableScan(scan) => self.inputs.get(scan.table_name.table()),
-            _ => None,
-        };
-        nodes_where(node, is_leaf).into_iter().map(input).collect()
+        nodes_where(node, is_leaf).iter().map(|leaf| self.scanned_input(leaf)).collect()
+    }
+
+    /// The input that `node` reads, if it is a scan of one.
+    pub fn scanned_input(&self, node: &LogicalPlan) -> Option<&Input> {
+        let LogicalPlan::TableScan(scan) = node else { return None };
+        self.inputs.get(scan.table_name.table())
     }
 
     fn bind(
@@ -67,15 +73,24 @@ impl Outline {
         window: Window,
         opens_full_models: bool,
     ) -> Result<Self> {
-        let (inputs, reads_clock) = Default::default();
-        let plan =
-            Stubs { engine, models, reader, window, opens_full_models, inputs: &inputs, reads_clock: &reads_clock }
-                .bind()?;
+        let inputs = RefCell::default();
+        let reads_clock = Cell::new(false);
+        let tables = EmptyTables {
+            engine,
+            models,
+            reader,
+            window,
+            opens_full_models,
+            inputs: &inputs,
+            reads_clock: &reads_clock,
+        };
+        let plan = tables.bind()?;
         Ok(Self { plan, inputs: inputs.into_inner(), reads_clock: reads_clock.get() })
     }
 }
 
-/// The source with those paths and its columns, as the first of `readers` that has it planned them, and that one's dialect.
+/// Finds the source at `paths` in the first of `readers` that has it. Returns it with its planned
+/// columns, and that reader's dialect.
 pub fn planned_source<'a>(readers: &[&'a Snapshot], paths: &[String]) -> Option<(&'a (Source, Vec<Column>), Dialect)> {
     readers.iter().find_map(|reader| {
         Some((reader.sources.iter().find(|(source, _)| source.paths == paths)?, reader.model.dialect))
@@ -87,7 +102,7 @@ pub fn empty_table(name: &str, columns: &[Column]) -> Result<LogicalPlan> {
     Ok(LogicalPlanBuilder::scan(TableReference::bare(name), source, None)?.build()?)
 }
 
-impl Stubs<'_> {
+impl EmptyTables<'_> {
     #[recursive::recursive]
     fn bind(&self) -> Result<LogicalPlan> {
         let model = &self.reader.model;
@@ -105,7 +120,7 @@ impl Stubs<'_> {
     }
 }
 
-impl Tables for Stubs<'_> {
+impl Tables for EmptyTables<'_> {
     fn table(&self, name: &[String]) -> Result<Table> {
         let name = ModelName::from_parts(name)?;
         let Some(parent) = self.models.get(&name) else {
@@ -113,7 +128,6 @@ impl Tables for Stubs<'_> {
             let table = table.ok_or_else(|| Error::not_found(format!("there is no table {name}")))?;
             return Ok(Table::new(empty_table("plain", &table.columns)?, &table.columns));
         };
-        // Each way to a model binds it again, so a graph of many diamonds is cut short.
         let is_opened = self.opens_full_models
             && parent.model.kind == Kind::Full
             && parent.model.routine().is_none()
@@ -123,10 +137,9 @@ impl Tables for Stubs<'_> {
             _ if parent.model.kind.is_stored() && !is_opened => {
                 self.scan(Input::Table(parent.name().clone()), &parent.columns)
             }
-            Kind::Embedded => Stubs { reader: parent, ..*self }.bind(),
-            _ => {
-                Stubs { reader: parent, window: Window::since(Timestamp::UNIX_EPOCH, self.window.now), ..*self }.bind()
-            }
+            Kind::Embedded => EmptyTables { reader: parent, ..*self }.bind(),
+            _ => EmptyTables { reader: parent, window: Window::since(Timestamp::UNIX_EPOCH, self.window.now), ..*self }
+                .bind(),
         };
         Ok(Table::new(plan?, &parent.columns))
     }

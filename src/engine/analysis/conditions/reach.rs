@@ -21,16 +21,18 @@ use crate::functions::nested::lambda::physical;
 use crate::model::Column;
 use crate::time::{Interval, IntervalSet, Timestamp, minus_microsecond};
 
+/// If a test fails on a batch of up to so many rows, it is tried on each row by itself.
 const MAX_ROWS_TRIED_ALONE: usize = 100_000;
 
 impl<'a> Conditions<'a> {
-    /// A condition that all the rows meet which any interval of `among` reads.
+    /// One condition that covers every row which any interval of `among` reads. `None` if the query
+    /// changes its shape within them.
     pub fn hull(&self, input: &Input, among: &IntervalSet) -> Option<Expr> {
         let [run] = self.runs(&among.span()?.into())[..] else { return None };
         Some(self.at(input, self.first_of(run))?.lower.and(self.at(input, self.last_of(run))?.upper))
     }
 
-    /// Calls `found` with each part of `among` that some of `rows` belong to, and with those rows.
+    /// Calls `found` with each part of `among` that reads some of `rows`, and with those rows.
     pub fn search(
         &self,
         input: &Input,
@@ -43,20 +45,20 @@ impl<'a> Conditions<'a> {
             if rows.num_rows() == 0 {
                 continue;
             }
-            if self.bound.borrow().len() > MAX_INTERVALS_BOUND {
+            if self.has_bound_too_many() {
                 found(range, &rows);
                 continue;
             }
             let Some(last) = self.at(input, self.last_of(range)) else { continue };
-            let is_one = self.first_of(range) == range;
-            let rows = self.passing(&rows, if is_one { &last.exact } else { &last.upper });
+            let is_one_period = self.first_of(range) == range;
+            let rows = self.passing(&rows, if is_one_period { &last.exact } else { &last.upper });
             if rows.num_rows() == 0 {
                 continue;
             }
             let first = self.at(input, self.first_of(range)).unwrap_or_else(|| last.clone());
             let rows = self.passing(&rows, &first.lower);
             let is_read_throughout =
-                is_one || self.passing(&rows, &first.exact.and(last.exact)).num_rows() == rows.num_rows();
+                is_one_period || self.passing(&rows, &first.exact.and(last.exact)).num_rows() == rows.num_rows();
             if !is_read_throughout {
                 pending.extend(self.halves(range).map(|half| (half, rows.clone())));
             } else if rows.num_rows() > 0 {
@@ -67,14 +69,15 @@ impl<'a> Conditions<'a> {
 
     /// The part of `among` that may read a row of `input` whose `column` lies in `span`.
     pub fn reach_of_span(&self, input: &Input, column: &Column, span: Interval, among: &IntervalSet) -> IntervalSet {
-        self.reach_by(input, (column, span), among, &Expr::clone)
+        self.reach_by(input, column, span, among, &Expr::clone)
     }
 
-    /// The same for a column that the conditions read once they are `adapted`.
+    /// As `reach_of_span`, where `adapted` first rewrites each condition to read `column`.
     pub fn reach_by(
         &self,
         input: &Input,
-        (column, span): (&Column, Interval),
+        column: &Column,
+        span: Interval,
         among: &IntervalSet,
         adapted: &dyn Fn(&Expr) -> Expr,
     ) -> IntervalSet {
@@ -92,7 +95,7 @@ impl<'a> Conditions<'a> {
         while let Some(range) = pending.pop() {
             let first = self.first_of(range);
             let last = self.last_of(range);
-            if self.bound.borrow().len() > MAX_INTERVALS_BOUND {
+            if self.has_bound_too_many() {
                 reached.push(range);
             } else if is_not_later(last) && is_not_earlier(first) {
                 if first == range || (is_not_later(first) && is_not_earlier(last)) {
@@ -103,6 +106,10 @@ impl<'a> Conditions<'a> {
             }
         }
         reached.into()
+    }
+
+    fn has_bound_too_many(&self) -> bool {
+        self.reads_by_interval.borrow().len() > MAX_INTERVALS_BOUND
     }
 
     fn halves(&self, range: Interval) -> impl Iterator<Item = Interval> + use<> {
@@ -116,32 +123,20 @@ impl<'a> Conditions<'a> {
         self.passing(row, test).num_rows() > 0
     }
 
+    /// The rows that pass `test`, or all of them if it cannot be evaluated.
     fn passing(&self, rows: &RecordBatch, test: &Expr) -> RecordBatch {
-        let attempt = || -> Result<RecordBatch> {
-            let test = compile(test, rows)?;
-            let verdicts = |rows: &RecordBatch| test.evaluate(rows)?.into_array(rows.num_rows());
-            let passes = match verdicts(rows) {
-                Ok(passes) => passes.as_boolean().clone(),
-                // A value on which the condition fails is one that the query leaves out before it gets that far.
-                Err(error) if rows.num_rows() <= MAX_ROWS_TRIED_ALONE && is_about_value(&error) => {
-                    let passes = |row| verdicts(&rows.slice(row, 1)).is_ok_and(|one| one.as_boolean().true_count() > 0);
-                    BooleanArray::from((0..rows.num_rows()).map(passes).collect::<Vec<_>>())
-                }
-                Err(error) => return Err(error.into()),
-            };
-            Ok(filter_record_batch(rows, &passes)?)
-        };
-        attempt().unwrap_or_else(|_| rows.clone())
+        filter_rows(rows, test).unwrap_or_else(|_| rows.clone())
     }
 }
 
+/// Makes `test` ready to be evaluated on `rows`.
 pub fn compile(test: &Expr, rows: &RecordBatch) -> Result<Arc<dyn PhysicalExpr>> {
     let schema = DFSchema::try_from(rows.schema())?;
     let coerced = test.clone().rewrite(&mut TypeCoercionRewriter::new(&schema))?.data;
     Ok(physical(coerced, &schema)?)
 }
 
-/// As opposed to a condition that cannot be evaluated at all.
+/// Whether the error comes from a bad value, and not from a test that cannot be evaluated at all.
 fn is_about_value(error: &DataFusionError) -> bool {
     matches!(
         error.find_root(),
@@ -155,8 +150,27 @@ fn one_row(column: &Column, at: Timestamp) -> Result<RecordBatch> {
     }
     let value = TimestampMicrosecondArray::from(vec![at.as_microsecond()]);
     let value = match column.of.arrow() {
-        of @ DataType::Timestamp(TimeUnit::Microsecond, _) => Arc::new(value.with_data_type(of)),
-        of => arrow::compute::cast(&value, &of)?,
+        data_type @ DataType::Timestamp(TimeUnit::Microsecond, _) => Arc::new(value.with_data_type(data_type)),
+        data_type => arrow::compute::cast(&value, &data_type)?,
     };
     Ok(RecordBatch::try_from_iter([(&column.name, value)])?)
+}
+
+fn filter_rows(rows: &RecordBatch, test: &Expr) -> Result<RecordBatch> {
+    let test = compile(test, rows)?;
+    let verdicts = |rows: &RecordBatch| test.evaluate(rows)?.into_array(rows.num_rows());
+    let passes = match verdicts(rows) {
+        Ok(passes) => passes.as_boolean().clone(),
+        // A value on which the test fails is one that the query leaves out before it gets that far.
+        Err(error) if rows.num_rows() <= MAX_ROWS_TRIED_ALONE && is_about_value(&error) => {
+            let passes = |row| verdicts(&rows.slice(row, 1)).is_ok_and(|one| one.as_boolean().true_count() > 0);
+            BooleanArray::from((0..rows.num_rows()).map(passes).collect::<Vec<_>>())
+        }
+        Err(error) => return Err(error.into()),
+    };
+    Ok(filter_record_batch(rows, &passes)?)
+}
+
+pub fn union_all(sets: impl IntoIterator<Item = IntervalSet>) -> IntervalSet {
+    sets.into_iter().fold(IntervalSet::default(), |all, set| all.union(&set))
 }

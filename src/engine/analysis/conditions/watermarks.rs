@@ -1,10 +1,11 @@
 //! Times that a query reads from a table and may bound its rows by, as in `day <= (SELECT max(day) FROM payments)`.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, Projection, Subquery, WindowFunctionDefinition, lit,
 };
@@ -13,9 +14,8 @@ use super::Conditions;
 use super::models::{Input, Models};
 use super::outline::{Outline, planned_source};
 use crate::engine::Rows;
-use crate::engine::analysis::plans::{columns_of, definition, is_moment, replace};
+use crate::engine::analysis::plans::{columns_of, definition, for_each_node, is_date_or_timestamp, replace};
 use crate::error::{Error, Result};
-use crate::model::Window;
 use crate::name::ModelName;
 use crate::snapshot::{Manifest, Snapshot};
 use crate::time::Timestamp;
@@ -37,7 +37,7 @@ impl Watermark {
 }
 
 impl Models {
-    /// False for most models, and cheaper than binding their queries.
+    /// A cheap look at the SQL's text, which rules out most models without binding their queries.
     pub fn may_have_watermarks(&self, snapshot: &Snapshot) -> bool {
         let texts = self.with_views(snapshot).into_iter().flat_map(|reader| &reader.model.query);
         texts.map(|sql| sql.text.to_lowercase()).any(|sql| sql.contains("max") || sql.matches("select").count() > 1)
@@ -45,15 +45,16 @@ impl Models {
 }
 
 impl Conditions<'_> {
-    /// The value of each, in the order of `with_watermarks`. `None` stands for one that cannot be read by itself.
+    /// The value of each watermark, in the order in which `with_watermarks` meets them. `None`
+    /// stands for one that cannot be read by itself.
     pub fn read_watermarks(&self, table_of: &TableOf) -> Vec<Option<Timestamp>> {
         let mut values = Vec::new();
         if self.snapshot.model.reads_itself || !self.models.may_have_watermarks(self.snapshot) {
             return values;
         }
-        if let Ok(outline) = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)) {
+        if let Ok(outline) = self.made_up_outline() {
             let mut read = |watermark: &Watermark, inputs: &HashMap<String, Input>| {
-                let value = self.read(watermark, inputs, table_of).ok();
+                let value = self.read_watermark(watermark, inputs, table_of).ok();
                 values.push(value);
                 value
             };
@@ -62,16 +63,20 @@ impl Conditions<'_> {
         values
     }
 
-    fn read(&self, watermark: &Watermark, inputs: &HashMap<String, Input>, table_of: &TableOf) -> Result<Timestamp> {
+    fn read_watermark(
+        &self,
+        watermark: &Watermark,
+        inputs: &HashMap<String, Input>,
+        table_of: &TableOf,
+    ) -> Result<Timestamp> {
         let mut scans = HashMap::new();
         let mut bytes = 0;
         let mut names = Vec::new();
-        watermark.query.apply_with_subqueries(|node| {
+        for_each_node(&watermark.query, |node| {
             if let LogicalPlan::TableScan(scan) = node {
                 names.push(scan.table_name.clone());
             }
-            Ok(TreeNodeRecursion::Continue)
-        })?;
+        });
         for name in names {
             let input = inputs.get(name.table()).ok_or_else(|| Error::not_found("it reads a plain table"))?;
             let rows = self.rows_of(input, table_of)?;
@@ -90,6 +95,7 @@ impl Conditions<'_> {
         Ok(rows.span_in(&column)?.map_or(Timestamp::UNIX_EPOCH, |span| span.start()))
     }
 
+    /// The rows that `input` has now.
     pub fn rows_of(&self, input: &Input, table_of: &TableOf) -> Result<Rows<'_>> {
         match input {
             Input::Table(name) => table_of(name).and_then(|table| self.engine.scan(&table, &table.files)),
@@ -106,46 +112,61 @@ impl Conditions<'_> {
 pub type TableOf<'t> = dyn Fn(&ModelName) -> Result<Arc<Manifest>> + 't;
 type ValueOf<'v> = dyn FnMut(&Watermark, &HashMap<String, Input>) -> Option<Timestamp> + 'v;
 
-/// The outline with a literal in the place of each watermark for which `value_of` gives one.
+/// The outline with a literal in the place of each watermark for which `value_of` gives a time.
 pub fn with_watermarks(outline: Outline, value_of: &mut ValueOf) -> Result<Outline> {
-    let mut literal = |query: LogicalPlan, is_latest_row: bool| {
-        let of = query.schema().fields().first().map(|field| field.data_type().clone()).filter(is_moment)?;
-        let at = value_of(&Watermark { query, is_latest_row }, &outline.inputs)?;
-        ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None).cast_to(&of).ok().map(lit)
+    // `replace` takes a function that cannot be mutable.
+    let value_of = RefCell::new(value_of);
+    let literal = |watermark: Watermark| {
+        let data_type = watermark.query.schema().fields().first()?.data_type().clone();
+        if !is_date_or_timestamp(&data_type) {
+            return None;
+        }
+        let at = value_of.borrow_mut()(&watermark, &outline.inputs)?;
+        ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None).cast_to(&data_type).ok().map(lit)
     };
     let plan = outline.plan.transform_up_with_subqueries(|node| {
-        if let Some((input, latest)) = latest_rows(&node) {
-            let value = |max: Expr| {
-                let query = LogicalPlanBuilder::from(input.clone()).aggregate(Vec::<Expr>::new(), [max]).ok()?;
-                literal(query.build().ok()?, true)
-            };
-            if let Some(values) = latest.into_iter().map(value).collect::<Option<Vec<_>>>() {
-                let below = match node {
-                    LogicalPlan::Window(_) => input,
-                    _ => LogicalPlanBuilder::empty(true).build()?,
-                };
-                let names = node.schema().iter().skip(below.schema().fields().len());
-                let values = values
-                    .into_iter()
-                    .zip(names)
-                    .map(|(value, (table, field))| value.alias_qualified(table.cloned(), field.name()));
-                let values = columns_of(&below).into_iter().chain(values).collect();
-                let projection = Projection::try_new_with_schema(values, below.into(), node.schema().clone())?;
-                return Ok(Transformed::yes(LogicalPlan::Projection(projection)));
-            }
+        if let Some(filled_in) = fill_in_latest_rows(&node, &literal)? {
+            return Ok(Transformed::yes(filled_in));
         }
-        let literal = std::cell::RefCell::new(&mut literal);
-        let constant = |part: &Expr| {
-            let Expr::ScalarSubquery(Subquery { subquery, outer_ref_columns, .. }) = part else { return None };
-            match definition(columns_of(subquery).pop()?, subquery) {
-                (value, LogicalPlan::EmptyRelation(_)) => Some(value),
-                _ if outer_ref_columns.is_empty() => literal.borrow_mut()(LogicalPlan::clone(subquery), false),
-                _ => None,
-            }
-        };
-        node.map_expressions(|expr| Ok(Transformed::yes(replace(&expr, constant))))
+        node.map_expressions(|expr| Ok(Transformed::yes(replace(&expr, |part| subquery_as_constant(part, &literal)))))
     })?;
     Ok(Outline { plan: plan.data, ..outline })
+}
+
+/// A projection of literals in the place of a node that only takes the `max` of columns.
+fn fill_in_latest_rows(
+    node: &LogicalPlan,
+    literal: &dyn Fn(Watermark) -> Option<Expr>,
+) -> datafusion::common::Result<Option<LogicalPlan>> {
+    let Some((input, maxima)) = latest_rows(node) else { return Ok(None) };
+    let value = |max: Expr| {
+        let query = LogicalPlanBuilder::from(input.clone()).aggregate(Vec::<Expr>::new(), [max]).ok()?;
+        literal(Watermark { query: query.build().ok()?, is_latest_row: true })
+    };
+    let Some(values) = maxima.into_iter().map(value).collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let below = match node {
+        LogicalPlan::Window(_) => input,
+        _ => LogicalPlanBuilder::empty(true).build()?,
+    };
+    let mut columns = columns_of(&below);
+    let names = node.schema().iter().skip(columns.len());
+    for (value, (table, field)) in values.into_iter().zip(names) {
+        columns.push(value.alias_qualified(table.cloned(), field.name()));
+    }
+    let projection = Projection::try_new_with_schema(columns, below.into(), node.schema().clone())?;
+    Ok(Some(LogicalPlan::Projection(projection)))
+}
+
+/// The value of a scalar subquery that is a constant by now, or is a watermark.
+fn subquery_as_constant(expr: &Expr, literal: &dyn Fn(Watermark) -> Option<Expr>) -> Option<Expr> {
+    let Expr::ScalarSubquery(Subquery { subquery, outer_ref_columns, .. }) = expr else { return None };
+    match definition(columns_of(subquery).pop()?, subquery) {
+        (value, LogicalPlan::EmptyRelation(_)) => Some(value),
+        _ if outer_ref_columns.is_empty() => {
+            literal(Watermark { query: LogicalPlan::clone(subquery), is_latest_row: false })
+        }
+        _ => None,
+    }
 }
 
 /// The input and the aggregates of a node that only takes the `max` of columns over all its rows.

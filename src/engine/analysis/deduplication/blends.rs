@@ -1,5 +1,6 @@
-//! A row that is no sum may still be made of several: a key's latest version with its highest amount, or an order
-//! with its number among the customer's. Such a row is wrong if one of them is missing.
+//! A *blend* is a row that is no sum, and is still made of several: a key's latest version with its
+//! highest amount, or an order with its number among the customer's. It is wrong if one of them is
+//! missing.
 
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, SortExpr};
 
@@ -10,23 +11,31 @@ use crate::engine::analysis::plans::{is_time, nodes_where};
 
 /// The nodes of `plan` that take values from other rows than the one that wins, or the latest.
 pub fn blends(plan: &LogicalPlan) -> Vec<LogicalPlan> {
-    let is_choosing = |function: &Expr| {
-        let filters = nodes_where(plan, |node| matches!(node, LogicalPlan::Filter(_)));
-        let choices =
-            |node| (0..LogicalPlan::schema(node).fields().len()).flat_map(move |at| find_ranked_choices(node, at));
-        filters.iter().flat_map(choices).any(|choice| choice.rule.window.as_ref() == Some(function))
-    };
     nodes_where(plan, |node| match node {
         LogicalPlan::Aggregate(node) => !picks_alike(node),
         LogicalPlan::Window(node) => node
             .window_expr
             .iter()
-            .any(|function| !(needs_no_earlier_rows(function, &node.input) || is_choosing(function))),
+            .any(|function| !(needs_no_earlier_rows(function, &node.input) || chooses_versions(function, plan))),
         _ => false,
     })
 }
 
-/// Whether all its values come from one row, or else from the latest by one order or another.
+/// Whether `plan` filters by the window `function` to choose versions.
+fn chooses_versions(function: &Expr, plan: &LogicalPlan) -> bool {
+    for filter in nodes_where(plan, |node| matches!(node, LogicalPlan::Filter(_))) {
+        for position in 0..filter.schema().fields().len() {
+            let choices = find_ranked_choices(&filter, position);
+            if choices.iter().any(|choice| choice.rule.window.as_ref() == Some(function)) {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+/// Whether all the aggregates take their values from one row, or else all from the latest by some
+/// order.
 fn picks_alike(node: &Aggregate) -> bool {
     let orders: Vec<_> = node.aggr_expr.iter().filter_map(order_of).collect();
     let plain = |sort: &SortExpr| plain_order(sort, &node.input);
@@ -37,6 +46,7 @@ fn picks_alike(node: &Aggregate) -> bool {
     orders.iter().all(|sort| plain(sort) == plain(&orders[0])) || orders.iter().all(is_of_latest)
 }
 
+/// Whether a window function gives the same value for a row once the earlier rows have gone.
 fn needs_no_earlier_rows(function: &Expr, input: &LogicalPlan) -> bool {
     let Expr::WindowFunction(call) = function.clone().unalias() else { return false };
     let is_ascending = call.params.order_by.first().map(|sort| sort.asc);

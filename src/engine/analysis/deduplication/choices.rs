@@ -11,19 +11,23 @@ use super::grouped_choices::by_grouping;
 use super::self_comparisons::{by_join, by_subquery, tests_its_rows};
 use super::window_choices::{by_first_values, by_window};
 use crate::engine::analysis::conditions::bounds::conjuncts;
-use crate::engine::analysis::plans::{columns_of, definition, is_grouping_set, is_over, replace, substitute};
+use crate::engine::analysis::plans::{
+    aggregate_values, columns_of, definition, has_grouping_sets, is_in_schema, replace, substitute,
+};
 
-/// One place that chooses. All its expressions are in the columns of `winners`.
+/// One place where the query chooses versions. All its expressions are in the columns of `winners`.
 pub struct Choice {
+    /// A plan for the versions that win.
     pub winners: LogicalPlan,
     /// The plan in which their columns are defined.
     pub input: LogicalPlan,
-    pub rule: Rule,
+    pub rule: ChoiceRule,
     pub above: Above,
 }
 
+/// The key within which versions compete, and the order that decides.
 #[derive(Default)]
-pub struct Rule {
+pub struct ChoiceRule {
     pub key: Vec<Expr>,
     /// The first wins. It is empty where that is not known, or where the versions are blended.
     pub order: Vec<SortExpr>,
@@ -36,42 +40,43 @@ pub struct Rule {
 /// What the rest of the query does with a node's rows.
 #[derive(Clone)]
 pub struct Above {
-    /// The model's columns, as far as they come from there.
+    /// For each column of the model, its value in the node's columns, if it comes from there.
     pub values: Vec<Option<Expr>>,
-    /// Those that the rows must pass.
+    /// The tests that the rows must pass on their way up.
     pub tests: Vec<Expr>,
     pub is_in_union: bool,
     /// The node's columns that are read.
     pub read: HashSet<Column>,
 }
 
-/// Those that decide the column at position `time`, one for each branch of a UNION that has any.
+/// The choices that decide the value of the column at position `time`: at most one for each branch
+/// of a `UNION`.
 pub fn find_choices(plan: &LogicalPlan, time: usize) -> Vec<Choice> {
     search(plan, time, &|choice| choice.may_move(time), Above::whole(plan))
 }
 
-/// Those with a winner that the column at `position` comes through, even as their key.
+/// The choices with a winner that the column at `position` comes through, even if only as their
+/// key.
 pub fn find_ranked_choices(plan: &LogicalPlan, position: usize) -> Vec<Choice> {
     search(plan, position, &|choice| choice.rule.has_winner(), Above::whole(plan))
 }
 
+/// Follows the column at position `time` down the plan, to the first wanted choice in each branch.
 #[recursive::recursive]
 fn search(plan: &LogicalPlan, time: usize, is_wanted: &dyn Fn(&Choice) -> bool, above: Above) -> Vec<Choice> {
-    let Some(Some(own_time)) = above.values.get(time).cloned() else { return Vec::new() };
-    if !own_time.any_column_refs() {
+    let Some(Some(time_value)) = above.values.get(time).cloned() else { return Vec::new() };
+    if !time_value.any_column_refs() {
         return Vec::new();
     }
-    if let Some(choice) = choice_at(plan, &own_time, &above).filter(is_wanted) {
+    if let Some(choice) = choice_at(plan, &time_value, &above).filter(is_wanted) {
         return vec![choice];
     }
     let below = |input: &LogicalPlan| {
-        let made = match plan {
+        let values_below = match plan {
             LogicalPlan::Projection(node) => node.expr.clone(),
             LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => columns_of(input),
             LogicalPlan::Distinct(Distinct::On(node)) => node.select_expr.clone(),
-            LogicalPlan::Aggregate(node) if !node.group_expr.iter().any(is_grouping_set) => {
-                [&node.group_expr[..], &node.aggr_expr].concat()
-            }
+            LogicalPlan::Aggregate(node) if !has_grouping_sets(node) => aggregate_values(node),
             LogicalPlan::Join(_)
             | LogicalPlan::Filter(_)
             | LogicalPlan::Window(_)
@@ -79,11 +84,12 @@ fn search(plan: &LogicalPlan, time: usize, is_wanted: &dyn Fn(&Choice) -> bool, 
             | LogicalPlan::Distinct(Distinct::All(_)) => columns_of(plan),
             _ => return Vec::new(),
         };
-        search(input, time, is_wanted, above.through(plan, &made, input))
+        search(input, time, is_wanted, above.through(plan, &values_below, input))
     };
     plan.inputs().into_iter().flat_map(below).collect()
 }
 
+/// The choice that this very node makes, if any.
 fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
     let (winners, input, rule) = match plan {
         LogicalPlan::Window(node) => {
@@ -100,11 +106,12 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
             return Some(Choice {
                 winners: LogicalPlan::Distinct(Distinct::On(whole.ok()?)),
                 input: LogicalPlan::clone(&node.input),
-                rule: Rule { key, order: order.unwrap_or_default(), ..Rule::default() }.with_lasting_order(&node.input),
+                rule: ChoiceRule { key, order: order.unwrap_or_default(), ..ChoiceRule::default() }
+                    .with_lasting_order(&node.input),
                 above: above.through(plan, &node.select_expr, &node.input),
             });
         }
-        LogicalPlan::Aggregate(node) if !node.group_expr.iter().any(is_grouping_set) => {
+        LogicalPlan::Aggregate(node) if !has_grouping_sets(node) => {
             let (winners, rule) = by_grouping(node, above)?;
             return Some(Choice { input: winners.clone(), winners, rule, above: above.clone() });
         }
@@ -130,23 +137,24 @@ fn choice_at(plan: &LogicalPlan, time: &Expr, above: &Above) -> Option<Choice> {
     Some(Choice { winners, input: input.clone(), rule, above: above.clone() })
 }
 
-impl Rule {
+impl ChoiceRule {
     pub fn has_winner(&self) -> bool {
         !self.order.is_empty() || self.takes_greatest
     }
 
-    /// The order, less the columns of the key.
+    /// The order without the columns of the key.
     pub fn sorts(&self) -> impl Iterator<Item = &SortExpr> {
         self.order.iter().filter(|sort| !self.key.contains(&sort.expr))
     }
 
-    /// A number that a window gives the rows of `input` starts again with the next files, so it orders no others.
+    /// Cuts the order at the first value that does not last from one build to the next, as a random
+    /// one or a window's row number.
     fn with_lasting_order(mut self, input: &LogicalPlan) -> Self {
-        let is_passing = |sort: &SortExpr| match definition(sort.expr.clone(), input) {
-            (value, LogicalPlan::Window(node)) if !is_over(&value, node.input.schema()) => true,
+        let is_fleeting = |sort: &SortExpr| match definition(sort.expr.clone(), input) {
+            (value, LogicalPlan::Window(node)) if !is_in_schema(&value, node.input.schema()) => true,
             (value, _) => value.is_volatile(),
         };
-        if let Some(first) = self.order.iter().position(is_passing) {
+        if let Some(first) = self.order.iter().position(is_fleeting) {
             let dropped = self.order.split_off(first);
             let is_unordered = self.sorts().next().is_none();
             self.takes_greatest = is_unordered && !dropped[0].asc;
@@ -168,22 +176,24 @@ impl Choice {
         self.above.values[position].as_ref().is_some_and(|value| !without_key(value).any_column_refs())
     }
 
+    /// `expr` in the columns that define it, so that two spellings of one value are equal.
     pub fn traced(&self, expr: &Expr) -> Expr {
         definition(expr.clone(), &self.input).0
     }
 }
 
 impl Above {
+    /// What is above the top of `plan`: nothing but the model's columns.
     fn whole(plan: &LogicalPlan) -> Self {
         let values = columns_of(plan).into_iter().map(Some).collect();
         let read = plan.schema().columns().into_iter();
         Self { values, tests: Vec::new(), is_in_union: false, read: read.collect() }
     }
 
-    /// The same for an input of `plan`, whose columns are `made` from it.
+    /// What is above `input`, which is an input of `plan`. `made` computes the columns of `plan`.
     fn through(&self, plan: &LogicalPlan, made: &[Expr], input: &LogicalPlan) -> Self {
         let substituted = |expr: &Expr| substitute(expr, plan.schema(), made);
-        let below = |expr: &Expr| Some(substituted(expr)).filter(|expr| is_over(expr, input.schema()));
+        let below = |expr: &Expr| Some(substituted(expr)).filter(|expr| is_in_schema(expr, input.schema()));
         let mut tests: Vec<Expr> = self.tests.iter().filter_map(below).collect();
         let mut read: Vec<Expr> = self.read.iter().map(|column| substituted(&column.clone().into())).collect();
         match plan {

@@ -1,7 +1,18 @@
-//! A query that keeps one version of each row, as `QUALIFY row_number() OVER (PARTITION BY id ...) = 1` does.
+//! Queries that keep one *version* of each row, as `QUALIFY row_number() OVER (PARTITION BY id
+//! ORDER BY updated_at DESC) = 1` does (`docs/lost-input.md`, "Deduplicated rows").
 //!
-//! It cannot see a version whose file has gone. The model's table still has that one, so the two are compared there.
-//! Where the table lacks the key, the state has the keys of each interval.
+//! Such a query cannot see a version whose file has gone. The model's table still has that version,
+//! so the two are compared there. Where the table lacks the key, the state has the keys of each
+//! interval.
+//!
+//! - `choices` finds each place where the query chooses a version, and its key and order.
+//!   `window_choices`, `grouped_choices` and `self_comparisons` know the ways to write one.
+//! - `version_order` finds that key and order among the model's own columns, and `unions` tells
+//!   apart the choices in the branches of a `UNION`.
+//! - `Versions`, in this file, compares versions that lie in different intervals.
+//! - `ranking` compares versions that share an interval or a unique key. `ranked_keys` sets it up.
+//! - `tombstones` remembers the versions that leave no row, such as deletions.
+//! - `blends` finds rows that are made of several versions.
 
 pub mod blends;
 mod choices;
@@ -20,17 +31,17 @@ use datafusion::common::{NullEquality, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, cast, lit, when};
 
 use self::choices::{Choice, filtered, find_choices};
-use self::ranking::is_live;
-use self::tombstones::Winners;
-use self::unions::{Branch, branches};
-use self::version_order::{Order, aliased, all_of, of, selected_key, without_rows_like};
+use self::ranking::liveness_test;
+use self::tombstones::{WinnerSpec, Winners};
+use self::unions::{UnionBranch, branches};
+use self::version_order::{VersionOrder, aliased, all_qualified, qualified, selected_key, without_rows_like};
 use super::conditions::Conditions;
-use super::conditions::bounds::{BatchTime, Literals, bound};
+use super::conditions::bounds::{BatchTime, bound};
 use super::conditions::models::Input;
 use super::conditions::outline::Outline;
-use super::lost_input::key_sets::{Keys, combined_numbers};
+use super::lost_input::key_sets::{SortedKeys, combined_numbers};
 use super::lost_input::shortfall::times_in;
-use super::plans::{contains, is_moment, is_subquery, is_time, named, replace};
+use super::plans::{contains, is_date_or_timestamp, is_subquery, is_time, named, replace};
 use crate::engine::Rows;
 use crate::error::Result;
 use crate::functions::without_casts;
@@ -46,45 +57,52 @@ pub struct Versions {
     pub by_time: Model,
     /// The paths of the sources that the versions come from.
     pub sources: Vec<Vec<String>>,
-    /// The first, where a `UNION` has several.
+    /// Where the query chooses them. Of several in a `UNION`, it is the first.
     choice: Choice,
-    /// Those that may leave out the version that they have chosen, as they do a deletion.
-    with_deletions: Vec<Branch>,
+    /// The branches that may filter out the version which they have chosen, as they do a deletion.
+    with_deletions: Vec<UnionBranch>,
     columns: Vec<Column>,
-    /// A position in `columns`, like those below.
+    /// The position in `columns` of the time that two versions may differ in.
     time: usize,
-    /// `None` unless the model selects all of it, and its rows all come from one choice.
+    /// The positions of the key. `None` unless the model selects all of it, and its rows all come
+    /// from one choice.
     key: Option<Vec<usize>>,
-    order: Order,
+    order: VersionOrder,
     batch_time: BatchTime,
 }
 
-/// The versions that give way to one of another time, each by its key and time.
+/// The versions that lose to one of another time, each as its key and its time.
 pub struct Losers<'e>(Rows<'e>);
 
-/// By the start of each interval.
-type KeysByTime = BTreeMap<Timestamp, Keys>;
+/// The keys in each interval, by its start.
+type KeysByTime = BTreeMap<Timestamp, SortedKeys>;
 
 impl Conditions<'_> {
     /// `None` unless versions that come from files, and lie in different intervals, take each other's place.
     pub fn versions(&self, batch: Interval) -> Option<Versions> {
         let columns = self.snapshot.query_columns();
-        let own = self.outline_through_full_models(batch)?;
-        let time = self.placing_column().or_else(|| self.compared_as_date(&own))?;
-        let mut choices = Some(find_choices(&own.plan, time)).filter(|choices| !choices.is_empty())?;
-        let other = self.outline_through_full_models(Window::made_up(0).interval)?;
-        let batch_time = Literals::of(&own.plan).beyond(&Literals::of(&other.plan));
-        // Such a one chooses among one batch's rows, and other batches have their own.
+        let outline = self.outline_through_full_models(batch)?;
+        let time = self.placing_column().or_else(|| self.compared_as_date(&outline))?;
+        let mut choices = find_choices(&outline.plan, time);
+        if choices.is_empty() {
+            return None;
+        }
+        let other_batch = self.outline_through_full_models(Window::made_up(0).interval)?;
+        let batch_time = BatchTime::between(&outline.plan, &other_batch.plan);
+        // A choice among one batch's rows never meets a version of another batch.
         choices.retain(|choice| !batch_time.is_in_plan(&choice.winners));
         let paths_at_any_time = |input: &Input| match input {
-            Input::Files(paths) => other.inputs.values().any(|known| known == input).then(|| paths.clone()),
+            Input::Files(paths) => other_batch.inputs.values().any(|known| known == input).then(|| paths.clone()),
             Input::Table(_) => None,
         };
-        let inputs = choices.iter().flat_map(|choice| own.scans_below(&choice.winners)).flatten();
+        let inputs = choices.iter().flat_map(|choice| outline.scans_below(&choice.winners)).flatten();
         let sources: Vec<_> = inputs.filter_map(paths_at_any_time).collect();
-        let mut with_deletions = branches(&own, &choices, &batch_time);
-        with_deletions.retain(|branch| is_live(&choices[branch.position], &batch_time).is_some());
-        let choice = choices.into_iter().next().filter(|_| !sources.is_empty())?;
+        if sources.is_empty() {
+            return None;
+        }
+        let mut with_deletions = branches(&outline, &choices, &batch_time);
+        with_deletions.retain(|branch| liveness_test(&choices[branch.position], &batch_time).is_some());
+        let choice = choices.into_iter().next()?;
 
         Some(Versions {
             by_time: self.by_column(time),
@@ -93,21 +111,22 @@ impl Conditions<'_> {
             time,
             key: selected_key(&choice, columns).filter(|_| !choice.above.is_in_union),
             with_deletions,
-            order: Order::of(&own, &choice, columns),
+            order: VersionOrder::new(&outline, &choice, columns),
             batch_time,
             choice,
         })
     }
 
-    /// The position of a source's text or number in the key, which the query compares with dates once it has chosen.
-    fn compared_as_date(&self, own: &Outline) -> Option<usize> {
-        let is_date = |limit: &Expr, of: &Type| {
+    /// The position of a text or number in the key that the query compares with dates after it has
+    /// chosen.
+    fn compared_as_date(&self, outline: &Outline) -> Option<usize> {
+        let is_date = |limit: &Expr, data_type: &Type| {
             let row = LogicalPlanBuilder::empty(true).project([limit.clone()]).ok()?.build().ok()?;
             let text = Rows::named_by_schema(self.engine, row, 0).sample(1).ok()?.rows.pop()?.pop()??;
-            TimeFormat::new(None, *of != Type::Text).parse(&text).ok()
+            TimeFormat::new(None, *data_type != Type::Text).parse(&text).ok()
         };
         self.key_columns().into_iter().find(|at| {
-            let Some(Choice { above, .. }) = find_choices(&own.plan, *at).pop() else { return false };
+            let Some(Choice { above, .. }) = find_choices(&outline.plan, *at).pop() else { return false };
             let column = &self.snapshot.query_columns()[*at];
             let value = above.values[*at].as_ref().map(without_casts);
             let mut bounds = above.tests.iter().filter_map(bound);
@@ -121,15 +140,19 @@ impl Conditions<'_> {
         Outline::through_full_models(self.engine, self.models, self.snapshot, window).ok()
     }
 
-    /// Whether the tests above the choice shut out the times just before and after `batch`.
+    /// Whether the versions that `batch` keeps all lie within it: the tests above the choice shut
+    /// out the instants just before and after.
     pub fn lie_in(&self, versions: &Versions, batch: Interval) -> Option<bool> {
-        let choice = Some(&versions.choice).filter(|choice| !choice.above.is_in_union)?;
+        let choice = &versions.choice;
+        if choice.above.is_in_union {
+            return None;
+        }
         let time = versions.time;
         let is_by_day = !self.snapshot.query_columns()[time].of.is_timestamp();
         let time = without_casts(choice.above.values[time].as_ref()?);
-        let of = time.get_type(choice.winners.schema()).ok().filter(is_moment)?;
+        let time_type = time.get_type(choice.winners.schema()).ok().filter(is_date_or_timestamp)?;
         let is_shut_out = |at: Timestamp| {
-            let at = cast(lit(ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None)), of.clone());
+            let at = cast(lit(ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None)), time_type.clone());
             let tests = choice.above.tests.iter().map(|test| replace(test, |part| (part == time).then(|| at.clone())));
             let tests = tests.filter(|test| !test.any_column_refs() && !contains(test, is_subquery));
             let row = LogicalPlanBuilder::empty(true).project([lit(1)]).ok()?.build().ok()?;
@@ -150,13 +173,17 @@ impl Versions {
         self.key.iter().flatten().map(|at| self.columns[*at].name.as_str()).collect()
     }
 
-    /// Whether the model's grain, or else its unique key, is the versions' key with their time. `None` unless it is one of the two.
+    /// True if the model's grain, or else its unique key, is the versions' key with their time, and
+    /// false if it is the key alone. Otherwise `None`.
     pub fn has_row_for_each_time(&self, model: &Model) -> Option<bool> {
         let declared = if model.grain.is_empty() { model.kind.key()? } else { &model.grain };
         let mut others = model.columns_in(declared, &self.columns).ok()?;
         let key = self.key.as_ref().filter(|key| key.iter().all(|at| others.contains(at)))?;
         others.retain(|at| !key.contains(at));
-        (others.is_empty() || others.contains(&self.time)).then_some(!others.is_empty())
+        if others.is_empty() {
+            return Some(false);
+        }
+        others.contains(&self.time).then_some(true)
     }
 
     /// Whether the table's own rows show that a later version loses.
@@ -164,7 +191,8 @@ impl Versions {
         self.has_key() && self.order.is_ascending()
     }
 
-    /// Holds the versions that the query chooses for `times` against the `kept` rows. `None` with no key to go by.
+    /// Compares the versions that the query chooses for `times` with the `kept` rows. `None` if the
+    /// model does not select the key.
     pub fn losers<'e>(&self, query: &Rows<'e>, times: &IntervalSet, kept: Rows<'e>) -> Result<Option<Losers<'e>>> {
         let (Some(key), Some(choice)) = (&self.key, self.choices(query).next()) else { return Ok(None) };
         let is_compared = |at: &usize| *at == self.time || key.contains(at) || self.order.reads(&self.columns[*at]);
@@ -179,16 +207,16 @@ impl Versions {
         let mut pairs = aliased(new, &self.columns, "new")?.join_detailed(
             aliased(kept, &self.columns, "kept")?.build()?,
             JoinType::Inner,
-            (all_of("new", &key), all_of("kept", &key)),
+            (all_qualified("new", &key), all_qualified("kept", &key)),
             None,
             NullEquality::NullEqualsNull,
         )?;
-        let [new_time, kept_time] = ["new", "kept"].map(|side| Expr::from(of(side, &self.columns[self.time])));
+        let [new_time, kept_time] = ["new", "kept"].map(|side| Expr::from(qualified(side, &self.columns[self.time])));
         pairs = pairs.filter(new_time.clone().not_eq(kept_time.clone()))?;
 
         let new_wins = self.order.wins(["new", "kept"])?;
         let time = when(new_wins.clone(), kept_time).otherwise(new_time)?.alias(&self.columns[self.time].name);
-        let keys = key.iter().map(|column| Expr::from(of("new", column)).alias(&column.name));
+        let keys = key.iter().map(|column| Expr::from(qualified("new", column)).alias(&column.name));
         let plan = pairs.project(keys.chain([time, new_wins.is_null().alias(IS_UNDECIDED)]))?.build()?;
         Ok(Some(Losers(Rows::named_by_schema(engine, plan, bytes).in_memory()?)))
     }
@@ -198,13 +226,27 @@ impl Versions {
         !self.with_deletions.is_empty()
     }
 
+    /// The winning versions of each branch that has deletions.
     pub fn winners<'e>(&self, query: &Rows<'e>, batch: Interval) -> Vec<Winners<'e>> {
         let mut identity = self.key.clone().unwrap_or_default();
-        identity.extend(Some(self.time).filter(|time| !identity.contains(time)));
+        if !identity.contains(&self.time) {
+            identity.push(self.time);
+        }
         let choices: Vec<_> = self.choices(query).collect();
-        let of_branch = |branch: &Branch| {
-            let choice = (choices.get(branch.position)?, branch, &self.batch_time);
-            Winners::of(query, choice, (&self.columns, &identity), (batch, false))
+        let of_branch = |branch: &UnionBranch| {
+            let choice = choices.get(branch.position)?;
+            Winners::new(
+                query,
+                &WinnerSpec {
+                    choice,
+                    branch,
+                    batch_time: &self.batch_time,
+                    columns: &self.columns,
+                    identity: &identity,
+                    batch,
+                    are_of_batch: false,
+                },
+            )
         };
         self.with_deletions.iter().filter_map(of_branch).collect()
     }
@@ -215,7 +257,8 @@ impl Versions {
         keys.map(|(start, keys)| Ok((start, keys.to_set()?))).collect()
     }
 
-    /// Those of `times` for which the query chooses a version with a key in one of the `kept` sets.
+    /// The intervals of `times` for which the query chooses a version whose key is in one of the
+    /// `kept` sets.
     pub fn with_keys_of(&self, query: &Rows, times: &IntervalSet, kept: &[&KeySet]) -> Result<IntervalSet> {
         let engine = query.engine;
         let unit = self.by_time.unit;
@@ -231,7 +274,8 @@ impl Versions {
         Ok(starts.into_iter().filter_map(|start| Interval::new(start, unit.add(start, 1))).collect())
     }
 
-    /// With `only_counted`, without the versions that the query leaves out further up, as it may unpaid orders.
+    /// The keys of the chosen versions. With `only_counted`, it leaves out those that the query
+    /// filters out further up, such as unpaid orders.
     fn keys(&self, query: &Rows, times: &IntervalSet, only_counted: bool) -> Result<KeysByTime> {
         let time = &self.columns[self.time];
         let model = &self.by_time;
@@ -240,8 +284,11 @@ impl Versions {
             let tests = above.tests.iter().filter(|test| only_counted && self.holds_at_any_time(test, &winners));
             let winners = filtered(&winners, tests.cloned()).unwrap_or(winners);
             // Each branch has keys of its own.
-            let key = rule.key.into_iter().chain((branch > 0).then(|| lit(branch as u64)));
-            let key = key.enumerate().map(|(position, part)| part.alias(format!("key {position}")));
+            let mut key = rule.key;
+            if branch > 0 {
+                key.push(lit(branch as u64));
+            }
+            let key = key.into_iter().enumerate().map(|(position, part)| part.alias(format!("key {position}")));
             let values = above.values[self.time].iter().map(|value| value.clone().alias(&time.name)).chain(key);
             let rows = self.during(query, LogicalPlanBuilder::from(winners).project(values)?, times)?;
             rows.for_each(|batch| {
@@ -253,7 +300,7 @@ impl Versions {
                 Ok(())
             })?;
         }
-        Ok(found.into_iter().map(|(start, keys)| (start, Keys::sorted(keys))).collect())
+        Ok(found.into_iter().map(|(start, keys)| (start, SortedKeys::sorted(keys))).collect())
     }
 
     /// Whether a test is on the row alone, and neither on a time nor on the rows that it is grouped with.
@@ -273,13 +320,14 @@ impl Versions {
 }
 
 impl<'e> Losers<'e> {
-    /// Those that may just as well have won, or else the others.
+    /// The undecided losers, which are in a tie and may just as well have won, or else the decided
+    /// ones.
     pub fn rows(&self, are_undecided: bool) -> Result<Rows<'e>> {
         let plan = LogicalPlanBuilder::from(self.0.plan.clone()).filter(named(IS_UNDECIDED).eq(lit(are_undecided)))?;
         Ok(Rows::named_by_schema(self.0.engine, plan.build()?, self.0.input_bytes))
     }
 
-    /// The undecided ones stay.
+    /// `rows` without the decided losers.
     pub fn taken_out_of(&self, rows: Rows<'e>) -> Result<Rows<'e>> {
         let mut columns = self.0.columns()?;
         columns.pop();

@@ -17,9 +17,9 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use super::choices::Choice;
-use super::ranking::{is_live, tests_of_batch};
-use super::unions::Branch;
-use super::version_order::{Order, aliased, of, without_rows_like};
+use super::ranking::{liveness_test, tests_of_batch};
+use super::unions::UnionBranch;
+use super::version_order::{VersionOrder, aliased, qualified, without_rows_like};
 use crate::binder::stem_of;
 use crate::dialect::Dialect;
 use crate::engine::Rows;
@@ -41,21 +41,23 @@ const TIME: &str = "time of the version";
 const BRANCH: &str = "branch of the version";
 const IS_LIVE: &str = "is live";
 const IS_IN_BATCH: &str = "is in the batch";
-/// A build adds one set, so that it does not write all the others again. Beyond so many they become one.
+/// Each build adds one set, so that it need not write the others again. Beyond so many they are
+/// merged.
 const MAX_SETS: usize = 32;
-/// Of one build, which holds them in memory.
+/// The most that one build records, since it holds them in memory.
 const MAX_TOMBSTONES: usize = 10_000_000;
 
 /// The version that wins for each key, be it a deletion or not.
 pub struct Winners<'e> {
     rows: Rows<'e>,
-    /// Those of a tombstone: the digest of its key, its time, its branch and its order.
+    /// The columns of a tombstone: the digest of its key, its time, its branch and its order.
     recorded: Vec<Column>,
     other_branches: Vec<i64>,
-    order: Order,
+    order: VersionOrder,
     /// The model's columns by which a version's row is found.
     identity: Vec<Column>,
-    /// Without one, a deletion wins over all that is not later, or over all of its batch and of earlier ones.
+    /// Whether the query orders the versions. If not, a deletion wins over all that is not later,
+    /// or over all of its batch and of earlier ones.
     pub has_order: bool,
     /// They were chosen among one batch's rows.
     pub are_of_batch: bool,
@@ -63,41 +65,48 @@ pub struct Winners<'e> {
     pub are_all_noted: bool,
 }
 
+/// Where the winners are chosen, and how the model's rows show them.
+pub struct WinnerSpec<'a> {
+    pub choice: &'a Choice,
+    pub branch: &'a UnionBranch,
+    pub batch_time: &'a BatchTime,
+    pub columns: &'a [Column],
+    /// The positions in `columns` by which a version's row is found.
+    pub identity: &'a [usize],
+    pub batch: Interval,
+    /// The choice is among the rows of `batch` alone.
+    pub are_of_batch: bool,
+}
+
 /// The stored sets, as one choice sees them.
-struct Loaded<'e> {
+struct StoredTombstones<'e> {
     rows: Rows<'e>,
-    /// Those of another key or order, which cannot be compared.
+    /// The sets of another key or order, which cannot be compared.
     foreign: Vec<KeySet>,
 }
 
 /// The versions of a batch that lose to a tombstone.
 pub struct Outranked<'w, 'e> {
     winners: &'w Winners<'e>,
-    tombstones: Loaded<'e>,
-    /// Each with the tombstone's digest, time and branch.
+    tombstones: StoredTombstones<'e>,
+    /// The identity of each version, after its tombstone's digest, time and branch.
     rows: Rows<'e>,
 }
 
 impl<'e> Winners<'e> {
-    /// `None` if nothing orders the versions. `identity` are positions in `columns`.
-    pub fn of(
-        query: &Rows<'e>,
-        (choice, branch, batch_time): (&Choice, &Branch, &BatchTime),
-        (columns, identity): (&[Column], &[usize]),
-        (batch, are_of_batch): (Interval, bool),
-    ) -> Option<Self> {
+    /// `None` if nothing orders the versions.
+    pub(super) fn new(query: &Rows<'e>, spec: &WinnerSpec) -> Option<Self> {
+        let WinnerSpec { choice, branch, batch_time, columns, identity, batch, are_of_batch } = *spec;
         let Choice { winners, rule, above, .. } = choice;
-        let is_live = is_live(choice, batch_time).map_or(lit(true), Expr::is_true);
+        let is_live = liveness_test(choice, batch_time).map_or(lit(true), Expr::is_true);
         let of_batch = tests_of_batch(choice, batch_time);
         let mut order = Vec::from_iter(rule.sorts().cloned());
         let has_order = !order.is_empty();
-        let compared = of_batch.iter().flat_map(|test| compared_with(batch_time, test));
-        let latest = above.values.iter().flatten().filter(|value| !has_order && is_greatest((*value).clone(), winners));
-        let mut times = compared.chain(order.first().map(|sort| sort.expr.clone())).chain(latest.cloned());
-        let time = times.find(|value| is_time(value, winners));
-        let time = time.map(|time| cast(time, Type::Timestamp.arrow()));
+        let time = time_of_version(choice, batch_time, &of_batch);
         if !has_order && are_of_batch {
-            let edge = when(is_live.clone(), moment(batch.start())).otherwise(moment(batch.end())).ok()?;
+            let edge = when(is_live.clone(), timestamp_literal(batch.start()))
+                .otherwise(timestamp_literal(batch.end()))
+                .ok()?;
             order.push(edge.sort(false, false));
         } else if !has_order && (rule.takes_greatest || matches!(winners, LogicalPlan::Aggregate(_))) {
             order.extend([time.clone()?.sort(false, false), is_live.clone().sort(true, false)]);
@@ -110,7 +119,8 @@ impl<'e> Winners<'e> {
         let sorted = |(at, sort): (usize, &SortExpr)| {
             sort.expr.clone().alias(format!("order {at} by {}", names_in([&sort.expr], choice)))
         };
-        let mut values = vec![key, time.unwrap_or(moment(batch.start())).alias(TIME), lit(branch.id).alias(BRANCH)];
+        let mut values =
+            vec![key, time.unwrap_or(timestamp_literal(batch.start())).alias(TIME), lit(branch.id).alias(BRANCH)];
         values.extend(order.iter().enumerate().map(sorted));
         let recorded_count = values.len();
         values.extend([is_live.alias(IS_LIVE), of_batch.into_iter().fold(lit(true), Expr::and).alias(IS_IN_BATCH)]);
@@ -122,7 +132,7 @@ impl<'e> Winners<'e> {
         let recorded = rows.columns().ok()?[..recorded_count].to_vec();
         Some(Self {
             rows: filtered(&rows, named(&recorded[0].name).is_not_null()).ok()?,
-            order: Order::by_columns(order.iter().zip(&recorded[3..])),
+            order: VersionOrder::by_columns(order.iter().zip(&recorded[3..])),
             recorded,
             other_branches: branch.other_ids.clone(),
             identity: identity.iter().map(|at| columns[*at].clone()).collect(),
@@ -132,7 +142,7 @@ impl<'e> Winners<'e> {
         })
     }
 
-    /// `sets`, with the tombstones that these leave.
+    /// `sets`, with the tombstones that these winners leave.
     pub fn with_tombstones(&self, sets: &[KeySet]) -> Result<Vec<KeySet>> {
         let noted = filtered(&self.rows, (!named(IS_LIVE)).or(lit(self.are_all_noted)))?;
         let noted = noted.padded_to(&self.recorded, Dialect::DuckDb)?.limit(MAX_TOMBSTONES + 1)?.in_memory()?;
@@ -151,24 +161,27 @@ impl<'e> Winners<'e> {
         Ok(known.foreign.into_iter().chain(stored(Rows::named_by_schema(self.rows.engine, all, 0))?).collect())
     }
 
-    /// Of the live versions, or else of the deletions.
+    /// The batch's versions that lose to a tombstone in `sets`: the live ones, or else the
+    /// deletions.
     pub fn outranked(&self, sets: &[KeySet], are_live: bool) -> Result<Outranked<'_, 'e>> {
         let tombstones = self.load(sets)?;
         let key = &self.recorded[0];
-        // Those of a branch that is no longer there may be this one's under its earlier paths.
-        let is_own =
+        // The tombstones of a branch that is no longer there may be this one's, under its earlier
+        // paths.
+        let is_of_branch =
             self.other_branches.iter().map(|other| named(BRANCH).not_eq(lit(*other))).fold(lit(true), Expr::and);
         let chosen = filtered(&self.rows, named(IS_LIVE).eq(lit(are_live)).and(named(IS_IN_BATCH)))?;
-        let pairs = aliased(filtered(&tombstones.rows, is_own)?, &self.recorded, "noted")?.join_detailed(
+        let pairs = aliased(filtered(&tombstones.rows, is_of_branch)?, &self.recorded, "noted")?.join_detailed(
             aliased(chosen, &[&self.recorded[..], &self.identity].concat(), "chosen")?.build()?,
             JoinType::Inner,
-            (vec![of("noted", key)], vec![of("chosen", key)]),
+            (vec![qualified("noted", key)], vec![qualified("chosen", key)]),
             Some(self.order.wins(["noted", "chosen"])?),
             NullEquality::NullEqualsNothing,
         )?;
         let noted = self.naming_columns().iter().map(|column| ("noted", column));
-        let sides = noted.chain(self.identity.iter().map(|own| ("chosen", own)));
-        let plan = pairs.project(sides.map(|(side, column)| Expr::from(of(side, column)).alias(&column.name)))?;
+        let sides = noted.chain(self.identity.iter().map(|part| ("chosen", part)));
+        let plan =
+            pairs.project(sides.map(|(side, column)| Expr::from(qualified(side, column)).alias(&column.name)))?;
         let rows = Rows::named_by_schema(self.rows.engine, plan.build()?, self.rows.input_bytes).in_memory()?;
         Ok(Outranked { winners: self, tombstones, rows })
     }
@@ -178,12 +191,12 @@ impl<'e> Winners<'e> {
         without_rows_like(batch, revived, &self.identity)
     }
 
-    /// The digest, the time and the branch.
+    /// The columns that identify a tombstone: its digest, its time and its branch.
     fn naming_columns(&self) -> &[Column] {
         &self.recorded[..3]
     }
 
-    fn load(&self, sets: &[KeySet]) -> Result<Loaded<'e>> {
+    fn load(&self, sets: &[KeySet]) -> Result<StoredTombstones<'e>> {
         let engine = self.rows.engine;
         let mut batches = Vec::new();
         let mut foreign = Vec::new();
@@ -197,17 +210,19 @@ impl<'e> Winners<'e> {
             }
         }
         let plan = scan_of("tombstones", Arc::new(MemTable::try_new(arrow_schema(&self.recorded), vec![batches])?))?;
-        Ok(Loaded { rows: Rows::named_by_schema(engine, plan, 0), foreign })
+        Ok(StoredTombstones { rows: Rows::named_by_schema(engine, plan, 0), foreign })
     }
 }
 
 impl<'e> Outranked<'_, 'e> {
-    /// Those whose rival may have been in input that is lost, which is all from before `until`.
+    /// The versions that only win because the deletion may have been in lost input, which is all
+    /// from before `until`.
     pub fn revived(&self, until: Option<Timestamp>) -> Result<Rows<'e>> {
         filtered(&self.rows, is_before(until))
     }
 
-    /// The tombstones, less those that a correction has taken out of the input. `None` if there are no such.
+    /// The stored sets without the tombstones whose deletions a correction has taken out of the
+    /// input. `None` if there are none such.
     pub fn without_corrected(&self, until: Option<Timestamp>) -> Result<Option<Vec<KeySet>>> {
         let corrected = filtered(&self.rows, !is_before(until))?;
         // Among one batch's rows the deletion of another is not to be seen, so its absence says nothing.
@@ -219,7 +234,22 @@ impl<'e> Outranked<'_, 'e> {
     }
 }
 
-/// The columns that they read. These go into the stored names, which tell tombstones of another key or order.
+/// A version's time as a timestamp. It is the first time among the values that the batch is chosen
+/// by, the first sort key, and with no order the `max` columns.
+fn time_of_version(choice: &Choice, batch_time: &BatchTime, batch_tests: &[Expr]) -> Option<Expr> {
+    let Choice { winners, rule, above, .. } = choice;
+    let mut candidates: Vec<Expr> = batch_tests.iter().flat_map(|test| compared_with(batch_time, test)).collect();
+    match rule.sorts().next() {
+        Some(first) => candidates.push(first.expr.clone()),
+        None => candidates
+            .extend(above.values.iter().flatten().filter(|value| is_greatest((*value).clone(), winners)).cloned()),
+    }
+    let time = candidates.into_iter().find(|value| is_time(value, winners))?;
+    Some(cast(time, Type::Timestamp.arrow()))
+}
+
+/// The names of the columns that `exprs` read. They go into the stored column names, by which
+/// tombstones of another key or order are recognised.
 fn names_in<'x>(exprs: impl IntoIterator<Item = &'x Expr>, choice: &Choice) -> String {
     let traced: Vec<_> = exprs.into_iter().map(|expr| choice.traced(expr)).collect();
     let read = traced.iter().flat_map(Expr::column_refs).map(|column| stem_of(&column.name));
@@ -227,10 +257,10 @@ fn names_in<'x>(exprs: impl IntoIterator<Item = &'x Expr>, choice: &Choice) -> S
 }
 
 fn is_before(until: Option<Timestamp>) -> Expr {
-    until.map_or(lit(false), |until| named(TIME).lt(moment(until)).is_not_false())
+    until.map_or(lit(false), |until| named(TIME).lt(timestamp_literal(until)).is_not_false())
 }
 
-fn moment(at: Timestamp) -> Expr {
+fn timestamp_literal(at: Timestamp) -> Expr {
     lit(ScalarValue::TimestampMicrosecond(Some(at.as_microsecond()), None))
 }
 
@@ -249,7 +279,7 @@ fn digest(key: Vec<Expr>, plan: &LogicalPlan) -> Result<Expr> {
     Ok(create_udf("key_digest", types, DataType::Int64, Volatility::Immutable, Arc::new(numbers)).call(key))
 }
 
-/// `None` for no rows.
+/// The tombstones as a set for the state. `None` if there are none.
 fn stored(tombstones: Rows) -> Result<Option<KeySet>> {
     let batches = tombstones.sorted_by(&[0])?.batches()?;
     if batches.iter().all(|batch| batch.num_rows() == 0) {

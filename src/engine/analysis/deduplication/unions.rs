@@ -7,21 +7,23 @@ use crate::engine::analysis::conditions::bounds::BatchTime;
 use crate::engine::analysis::conditions::models::Input;
 use crate::engine::analysis::conditions::outline::Outline;
 use crate::engine::analysis::lost_input::key_sets::hash;
-use crate::engine::analysis::plans::{columns_of, definition, is_over};
+use crate::engine::analysis::plans::{columns_of, definition, is_in_schema};
 use crate::functions::without_casts;
 
 /// Where a choice stands among those that are found for one column. Without a `UNION` it is the only one.
 #[derive(Clone)]
-pub struct Branch {
+pub struct UnionBranch {
     pub position: usize,
-    /// Made of what it reads, so that it stays the same when branches are added or moved. It is stored.
+    /// A hash of what it reads, so that it stays the same when branches are added or moved. It is
+    /// stored.
     pub id: i64,
     pub other_ids: Vec<i64>,
-    /// The position of a column of the model, with a constant that no other branch has there.
+    /// A column of the model in which this branch has a constant that no other has, as its position
+    /// and that constant.
     pub label: Option<(usize, Expr)>,
 }
 
-pub fn branches(outline: &Outline, choices: &[Choice], batch_time: &BatchTime) -> Vec<Branch> {
+pub fn branches(outline: &Outline, choices: &[Choice], batch_time: &BatchTime) -> Vec<UnionBranch> {
     let names = |choice: &Choice| {
         let name = |input: &Input| match input {
             Input::Table(name) => name.to_string(),
@@ -30,12 +32,12 @@ pub fn branches(outline: &Outline, choices: &[Choice], batch_time: &BatchTime) -
         Vec::from_iter(outline.scans_below(&choice.winners).into_iter().flatten().map(name)).join("\n")
     };
     let names: Vec<_> = choices.iter().map(names).collect();
-    let id = |(position, own): (usize, &String)| {
-        let earlier_twins = names[..position].iter().filter(|other| *other == own).count();
-        hash(earlier_twins as u64, own.as_bytes())
+    let id = |(position, name_of_branch): (usize, &String)| {
+        let earlier_twins = names[..position].iter().filter(|other| *other == name_of_branch).count();
+        hash(earlier_twins as u64, name_of_branch.as_bytes())
     };
     let ids: Vec<_> = names.iter().enumerate().map(id).collect();
-    let branch = |(position, choice): (usize, &Choice)| Branch {
+    let branch = |(position, choice): (usize, &Choice)| UnionBranch {
         position,
         id: ids[position],
         other_ids: ids.iter().copied().filter(|id| *id != ids[position]).collect(),
@@ -45,12 +47,12 @@ pub fn branches(outline: &Outline, choices: &[Choice], batch_time: &BatchTime) -
 }
 
 fn label(plan: &LogicalPlan, choice: &Choice, batch_time: &BatchTime) -> Option<(usize, Expr)> {
-    columns_of(plan).into_iter().zip(&choice.above.values).enumerate().find_map(|(at, (column, own))| {
-        let own = own.as_ref()?;
+    columns_of(plan).into_iter().zip(&choice.above.values).enumerate().find_map(|(at, (column, value))| {
+        let value = value.as_ref()?;
         let all = constants(column, plan)?;
         let is_steady = all.iter().all(|constant| !batch_time.is_in(constant));
-        let is_only_own = all.iter().filter(|constant| *constant == without_casts(own)).count() == 1;
-        (all.len() > 1 && is_steady && is_only_own).then(|| (at, own.clone()))
+        let is_unique = all.iter().filter(|constant| *constant == without_casts(value)).count() == 1;
+        (all.len() > 1 && is_steady && is_unique).then(|| (at, value.clone()))
     })
 }
 
@@ -70,7 +72,7 @@ fn constants(column: Expr, plan: &LogicalPlan) -> Option<Vec<Expr>> {
             Some(each?.concat())
         }
         LogicalPlan::Distinct(Distinct::All(_)) | LogicalPlan::Join(_) | LogicalPlan::Window(_) => {
-            let input = node.inputs().into_iter().find(|input| is_over(value, input.schema()))?;
+            let input = node.inputs().into_iter().find(|input| is_in_schema(value, input.schema()))?;
             constants(value.clone(), input)
         }
         _ => None,

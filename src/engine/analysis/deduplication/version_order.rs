@@ -15,12 +15,12 @@ use crate::error::Result;
 use crate::functions::without_casts;
 use crate::model::{Column, Type};
 
-/// Qualifies the model's columns, apart from those of its input.
+/// The qualifier that tells the model's columns from those of its input. It appears in plans.
 const TABLE: &str = "own table";
 
-/// As far as the model selects it.
+/// The order of the versions, as far as the model selects its values.
 #[derive(Default)]
-pub struct Order {
+pub struct VersionOrder {
     sorts: Vec<SortExpr>,
     /// It tells apart all the versions that the query does.
     pub is_complete: bool,
@@ -32,8 +32,8 @@ pub fn selected_key(choice: &Choice, columns: &[Column]) -> Option<Vec<usize>> {
     key.collect()
 }
 
-impl Order {
-    pub fn of(outline: &Outline, choice: &Choice, columns: &[Column]) -> Self {
+impl VersionOrder {
+    pub fn new(outline: &Outline, choice: &Choice, columns: &[Column]) -> Self {
         let mut sorts = Vec::new();
         if reads_losers_too(outline, choice) {
             return Self::default();
@@ -42,7 +42,7 @@ impl Order {
             let keeps_order =
                 |of: &Type| of.is_temporal() || (*of == Type::Text && is_time(&sort.expr, &choice.winners));
             let selected = column_with(choice, &sort.expr, columns, keeps_order);
-            let value = selected.map(|(at, _)| of(TABLE, &columns[at]).into());
+            let value = selected.map(|(at, _)| qualified(TABLE, &columns[at]).into());
             let Some(value) = value.or_else(|| computed_from(choice, &sort.expr, columns)) else { break };
             sorts.push(sort.with_expr(value));
             // Versions of one day may still differ in their timestamps.
@@ -53,10 +53,10 @@ impl Order {
         Self { is_complete: !sorts.is_empty() && sorts.len() == choice.rule.sorts().count(), sorts }
     }
 
-    /// Each sort, with the column that holds its value.
+    /// A complete order, from each sort and the column that holds its value.
     pub fn by_columns<'s>(sorts: impl Iterator<Item = (&'s SortExpr, &'s Column)>) -> Self {
         Self {
-            sorts: sorts.map(|(sort, column)| sort.with_expr(of(TABLE, column).into())).collect(),
+            sorts: sorts.map(|(sort, column)| sort.with_expr(qualified(TABLE, column).into())).collect(),
             is_complete: true,
         }
     }
@@ -79,12 +79,12 @@ impl Order {
         for sort in self.sorts.iter().rev() {
             let on =
                 |side: &str| replace(&sort.expr, |part| Some(part.try_as_col()?.with_relation(side.into()).into()));
-            let [own, other] = sides.map(on);
+            let [first, second] = sides.map(on);
             let comes_first = if sort.asc { Operator::Lt } else { Operator::Gt };
-            wins = when(binary_expr(own.clone(), Operator::IsNotDistinctFrom, other.clone()), wins)
-                .when(own.clone().is_null(), lit(sort.nulls_first))
-                .when(other.clone().is_null(), lit(!sort.nulls_first))
-                .otherwise(binary_expr(own, comes_first, other))?;
+            wins = when(binary_expr(first.clone(), Operator::IsNotDistinctFrom, second.clone()), wins)
+                .when(first.clone().is_null(), lit(sort.nulls_first))
+                .when(second.clone().is_null(), lit(!sort.nulls_first))
+                .otherwise(binary_expr(first, comes_first, second))?;
         }
         Ok(wins)
     }
@@ -94,14 +94,15 @@ impl Order {
 fn computed_from(choice: &Choice, wanted: &Expr, columns: &[Column]) -> Option<Expr> {
     let selected = |part: &Expr| {
         let column = &columns[column_with(choice, part, columns, |_| false)?.0];
-        (part.get_type(choice.winners.schema()).ok()? == column.of.arrow()).then(|| of(TABLE, column).into())
+        (part.get_type(choice.winners.schema()).ok()? == column.of.arrow()).then(|| qualified(TABLE, column).into())
     };
     let value = replace(wanted, selected);
-    let is_own = value.column_refs().iter().all(|column| column.relation == Some(TABLE.into()));
-    (is_own && !value.is_volatile() && !contains(&value, is_subquery)).then_some(value)
+    let is_selected = value.column_refs().iter().all(|column| column.relation == Some(TABLE.into()));
+    (is_selected && !value.is_volatile() && !contains(&value, is_subquery)).then_some(value)
 }
 
-/// Then a row is made of more than the version that wins, and one that lacks the others must not replace it.
+/// Whether the query makes a row of more than the version that wins. A new row, which lacks the
+/// lost versions, must then not replace the stored one.
 fn reads_losers_too(outline: &Outline, choice: &Choice) -> bool {
     let blends = |function: &Expr| match function.clone().unalias() {
         Expr::WindowFunction(call) => {
@@ -116,7 +117,8 @@ fn reads_losers_too(outline: &Outline, choice: &Choice) -> bool {
     everywhere.count() > within.len() || !nodes_where(&outline.plan, has_blend).is_empty()
 }
 
-/// The position of the column that holds `wanted`, or else a cast of it to a type that `will_do`, and whether it is such a cast.
+/// The position of the model's column that holds `wanted`, and whether it holds only a cast of it.
+/// A cast counts if its type `will_do`.
 fn column_with(
     choice: &Choice,
     wanted: &Expr,
@@ -132,6 +134,7 @@ fn column_with(
     found.min_by_key(|(_, is_cast)| *is_cast)
 }
 
+/// The `columns` of `rows`, as the table `side` of a join.
 pub fn aliased(rows: Rows, columns: &[Column], side: &str) -> Result<LogicalPlanBuilder> {
     Ok(LogicalPlanBuilder::from(rows.padded_to(columns, Dialect::DuckDb)?.plan).alias(side)?)
 }
@@ -144,17 +147,18 @@ pub fn without_rows_like<'e>(rows: Rows<'e>, others: Rows<'e>, columns: &[Column
     let left = aliased(others, columns, "others")?.join_detailed(
         aliased(rows, &all, "all")?.build()?,
         JoinType::RightAnti,
-        (all_of("others", columns), all_of("all", columns)),
+        (all_qualified("others", columns), all_qualified("all", columns)),
         None,
         NullEquality::NullEqualsNull,
     )?;
     Ok(Rows::named_by_schema(engine, left.build()?, bytes))
 }
 
-pub fn of(side: &str, column: &Column) -> datafusion::common::Column {
+/// `column` in the table `side` of a join.
+pub fn qualified(side: &str, column: &Column) -> datafusion::common::Column {
     datafusion::common::Column::new(Some(side), &column.name)
 }
 
-pub fn all_of(side: &str, columns: &[Column]) -> Vec<datafusion::common::Column> {
-    columns.iter().map(|column| of(side, column)).collect()
+pub fn all_qualified(side: &str, columns: &[Column]) -> Vec<datafusion::common::Column> {
+    columns.iter().map(|column| qualified(side, column)).collect()
 }

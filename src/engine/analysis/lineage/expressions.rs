@@ -1,9 +1,10 @@
 //! Traces an expression to the columns that it reads.
 
+use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr, Volatility};
 
-use super::trace_builder::Mix;
+use super::trace_builder::TraceBuilder;
 use super::{Scope, Tracer};
 use crate::binder::Dependence;
 use crate::functions;
@@ -18,7 +19,7 @@ impl<'a> Tracer<'a> {
     pub(super) fn sorts(&mut self, sorts: &[SortExpr], scope: &Scope) -> Option<Vec<Trace>> {
         let key = |sort: &SortExpr| {
             Some(
-                Mix::new("key")
+                TraceBuilder::new("key")
                     .text(functions::directions(std::slice::from_ref(sort)))
                     .add(&self.expr(&sort.expr, scope)?)
                     .finish(),
@@ -27,38 +28,40 @@ impl<'a> Tracer<'a> {
         sorts.iter().map(key).collect()
     }
 
+    fn outer_column(&self, column: &Column) -> Option<Trace> {
+        for (depth, outer) in self.outer.iter().rev().enumerate() {
+            if let Some(found) = outer.find(column) {
+                return Some(TraceBuilder::new("outer").text(depth).add(&found).finish());
+            }
+        }
+        None
+    }
+
     pub(super) fn expr(&mut self, expr: &Expr, scope: &Scope) -> Option<Trace> {
         let subquery = match expr {
             Expr::Alias(alias) => return self.expr(&alias.expr, scope),
             Expr::Column(column) => return scope.find(column),
-            Expr::OuterReferenceColumn(_, column) => {
-                let (depth, found) = self
-                    .outer
-                    .iter()
-                    .rev()
-                    .enumerate()
-                    .find_map(|(depth, outer)| Some((depth, outer.find(column)?)))?;
-                return Some(Mix::new("outer").text(depth).add(&found).finish());
-            }
+            Expr::OuterReferenceColumn(_, column) => return self.outer_column(column),
             Expr::Exists(exists) => Some(&exists.subquery),
             Expr::InSubquery(within) => Some(&within.subquery),
             Expr::SetComparison(set) => Some(&set.subquery),
             Expr::ScalarSubquery(subquery) => Some(subquery),
             _ => None,
         };
-        let mut mix = Mix::new("expression");
-        mix.text(functions::node(expr)?).volatile(is_volatile(expr));
+        let mut trace = TraceBuilder::new("expression");
+        trace.text(functions::node(expr)?).volatile(is_volatile(expr));
         if matches!(expr, Expr::ScalarFunction(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)) {
-            mix.text(functions::data_type(&expr.get_type(scope.schema.as_ref()).ok()?)?);
+            trace.text(functions::data_type(&expr.get_type(scope.schema.as_ref()).ok()?)?);
         }
         let dependence = Dependence::of(expr);
         if dependence != Dependence::None {
-            mix.in_order(scope.order).arbitrary |= dependence == Dependence::Whole;
+            trace.in_order(scope.order);
+            trace.arbitrary |= dependence == Dependence::Whole;
         }
         if let Some(subquery) = subquery {
             let inner = self.nested(scope, |tracer| tracer.plan(&subquery.subquery))?;
             let values = if matches!(expr, Expr::Exists(_)) { &[][..] } else { &inner.columns };
-            mix.add(&inner.rows).extend(values);
+            trace.add(&inner.rows).extend(values);
         }
         let mut children = Vec::new();
         expr.apply_children(|child| {
@@ -70,9 +73,9 @@ impl<'a> Tracer<'a> {
         for child in children {
             let child = self.expr(child, scope)?;
             is_copy &= child.is_copy;
-            mix.add(&child);
+            trace.add(&child);
         }
-        Some(Trace { is_copy, ..mix.finish() })
+        Some(Trace { is_copy, ..trace.finish() })
     }
 }
 

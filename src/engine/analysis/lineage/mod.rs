@@ -1,7 +1,13 @@
-//! Reads from a resolved plan what each output column, and the set of rows, is computed from.
+//! Reads from a bound plan what each output column, and the set of rows, is computed from. Each
+//! gets a `Trace`: a digest of its computation, and the input columns behind it.
 //!
-//! Digests ignore names and aliases. Equal digests must mean equal values; unequal ones only cost a rebuild.
-//! So a plan with anything in it that is not handled here is taken to depend on everything.
+//! This file has a rule for each kind of node, `expressions` has those for expressions, and
+//! `trace_builder` combines their results. The digests are stored, so neither the text that is
+//! hashed nor its order may change.
+//!
+//! Digests ignore names and aliases. Equal digests must mean equal values; unequal ones only cost a
+//! rebuild. So a plan with anything in it that is not handled here is taken to depend on
+//! everything.
 //!
 //! The order of the rows has a digest of its own, which counts only where a value can depend on it.
 
@@ -12,9 +18,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::{Column, DFSchema};
-use datafusion::logical_expr::{Distinct, Expr, Join, JoinType, LogicalPlan};
+use datafusion::logical_expr::{Aggregate, Distinct, Expr, Join, JoinType, LogicalPlan, Unnest};
 
-use self::trace_builder::Mix;
+use self::trace_builder::TraceBuilder;
 use crate::binder::unsealed;
 use crate::engine::Shape;
 use crate::hash::Digest;
@@ -27,27 +33,29 @@ pub fn trace(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Di
     tracer.root(plan).unwrap_or_else(|| opaque(plan, scanned, code))
 }
 
-/// The columns' digests without the rows under an aggregate: a sum is no more of the batch's time than its rows are.
+/// The columns' digests, leaving out which rows an aggregate is computed over. They tell a column
+/// that holds the batch's time from a sum of rows that were only chosen by it.
 pub fn own_digests(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>) -> Option<Vec<Digest>> {
     let lineage = Tracer::new(scanned, false).root(plan)?;
     Some(lineage.columns.iter().map(|trace| trace.digest).collect())
 }
 
+/// The lineage of a plan that cannot be traced: everything depends on the code and on all inputs.
 fn opaque(plan: &LogicalPlan, scanned: &HashMap<String, Arc<Shape>>, code: Digest) -> Lineage {
     let mut shapes: Vec<&Arc<Shape>> = scanned.values().collect();
     shapes.sort_by_key(|shape| (&shape.name, shape.rows));
-    let mut all = Mix::new("opaque");
+    let mut all = TraceBuilder::new("opaque");
     all.hasher.digest(code);
-    for table in shapes.into_iter().map(|shape| of_table(shape)) {
+    for table in shapes.into_iter().map(|shape| table_lineage(shape)) {
         all.add(&table.rows).extend(&table.columns).in_order(table.order);
     }
     let rows = all.volatile(true).finish();
-    let column = |index: usize| Mix::new("column").text(index).add(&rows).finish();
+    let column = |index: usize| TraceBuilder::new("column").text(index).add(&rows).finish();
     let columns = (0..plan.schema().fields().len()).map(column).collect();
     Lineage::new(rows, columns)
 }
 
-fn of_table(shape: &Shape) -> Lineage {
+fn table_lineage(shape: &Shape) -> Lineage {
     let column = |(column, digest): (&crate::model::Column, &Digest)| Trace {
         digest: *digest,
         inputs: [Input(shape.name.clone(), column.name.clone())].into(),
@@ -74,7 +82,9 @@ impl Scope {
 
 struct Tracer<'a> {
     scanned: &'a HashMap<String, Arc<Shape>>,
+    /// The scopes of the queries around a subquery, the innermost last.
     outer: Vec<Scope>,
+    /// Whether an aggregate's digest includes the rows that it is computed over.
     counts_grouped_rows: bool,
     /// Each sealed part that has been traced.
     sealed: HashMap<*const LogicalPlan, Lineage>,
@@ -94,7 +104,8 @@ impl<'a> Tracer<'a> {
         Some(lineage)
     }
 
-    /// A table is a set of rows, so the sort that the query ends with is no part of them, only of their order.
+    /// Traces the top of a plan. A table is a set of rows, so a final sort changes only the digest
+    /// of their order.
     fn root(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
         match plan {
             LogicalPlan::Sort(sort) if sort.fetch.is_none() => {
@@ -117,13 +128,15 @@ impl<'a> Tracer<'a> {
         Some((rows, Scope { schema: plan.schema().clone(), columns, order }))
     }
 
-    /// Sorts and windows move rows. What else does, as a join or a grouping, is in the digest of the rows.
+    /// The digest of the rows' order after `plan`, which only sorts and windows change. What a join
+    /// or a grouping does to it is in the digest of the rows. The outer `None` means that it cannot
+    /// be traced.
     fn order_after(&mut self, plan: &LogicalPlan, input: &Scope) -> Option<Option<Digest>> {
         let keys = binder::sort_keys(plan);
         if keys.is_empty() {
             return Some(input.order);
         }
-        Some(Some(Mix::new("sorted").in_order(input.order).extend(&self.sorts(&keys, input)?).finish().digest))
+        Some(Some(TraceBuilder::new("sorted").in_order(input.order).extend(&self.sorts(&keys, input)?).finish().digest))
     }
 
     fn plan(&mut self, plan: &LogicalPlan) -> Option<Lineage> {
@@ -133,7 +146,7 @@ impl<'a> Tracer<'a> {
             LogicalPlan::TableScan(scan)
                 if scan.projection.is_none() && scan.filters.is_empty() && scan.fetch.is_none() =>
             {
-                return Some(of_table(self.scanned.get(scan.table_name.table())?));
+                return Some(table_lineage(self.scanned.get(scan.table_name.table())?));
             }
             LogicalPlan::SubqueryAlias(alias) => return self.plan(&alias.input),
             LogicalPlan::Subquery(subquery) => return self.plan(&subquery.subquery),
@@ -142,24 +155,24 @@ impl<'a> Tracer<'a> {
             }
             LogicalPlan::EmptyRelation(empty) => {
                 let column = |field: &arrow::datatypes::FieldRef| {
-                    Some(Mix::new("null").text(functions::data_type(field.data_type())?).finish())
+                    Some(TraceBuilder::new("null").text(functions::data_type(field.data_type())?).finish())
                 };
                 (
-                    Mix::new("empty").text(empty.produce_one_row).finish(),
+                    TraceBuilder::new("empty").text(empty.produce_one_row).finish(),
                     empty.schema.fields().iter().map(column).collect::<Option<_>>()?,
                 )
             }
             LogicalPlan::Values(values) => {
                 let scope = Scope { schema: Arc::new(DFSchema::empty()), columns: Vec::new(), order: None };
                 let cells = values.values.iter().map(|row| self.exprs(row, &scope)).collect::<Option<Vec<_>>>()?;
-                (Mix::new("values").text(cells.len()).finish(), stacked(&cells, plan)?)
+                (TraceBuilder::new("values").text(cells.len()).finish(), stacked(&cells, plan)?)
             }
             LogicalPlan::Union(union) => {
                 let inputs = union.inputs.iter().map(|input| self.plan(input)).collect::<Option<Vec<_>>>()?;
                 order = binder::of_all(&inputs.iter().map(|input| input.order).collect::<Vec<_>>());
                 let (rows, columns): (Vec<_>, Vec<_>) =
                     inputs.into_iter().map(|input| (input.rows, input.columns)).unzip();
-                (Mix::new("union").extend(&rows).finish(), stacked(&columns, plan)?)
+                (TraceBuilder::new("union").extend(&rows).finish(), stacked(&columns, plan)?)
             }
             _ => match plan.inputs()[..] {
                 [input] => {
@@ -173,41 +186,28 @@ impl<'a> Tracer<'a> {
         (columns.len() == plan.schema().fields().len()).then(|| Lineage { order, ..Lineage::new(rows, columns) })
     }
 
+    /// The traces of the rows and the columns of a node with one input.
     fn unary(&mut self, plan: &LogicalPlan, rows: Trace, scope: Scope) -> Option<(Trace, Vec<Trace>)> {
         Some(match plan {
             LogicalPlan::Projection(projection) => (rows, self.exprs(&projection.expr, &scope)?),
-            LogicalPlan::Filter(filter) => {
-                (Mix::new("filter").add(&rows).add(&self.expr(&filter.predicate, &scope)?).finish(), scope.columns)
-            }
+            LogicalPlan::Filter(filter) => (
+                TraceBuilder::new("filter").add(&rows).add(&self.expr(&filter.predicate, &scope)?).finish(),
+                scope.columns,
+            ),
             LogicalPlan::Window(window) => {
-                let over_rows = |value: &Trace| Mix::new("window").digest_of(&rows).add(value).finish();
+                let over_rows = |value: &Trace| TraceBuilder::new("window").digest_of(&rows).add(value).finish();
                 let added: Vec<Trace> = self.exprs(&window.window_expr, &scope)?.iter().map(over_rows).collect();
                 (rows, [scope.columns, added].concat())
             }
-            LogicalPlan::Aggregate(aggregate) => {
-                let grouping = self.exprs(&aggregate.group_expr, &scope)?;
-                let grouped = Mix::new("group").add(&rows).extend_unordered(&grouping).finish();
-                let mut columns = match &aggregate.group_expr[..] {
-                    [Expr::GroupingSet(sets)] => {
-                        let keys: Vec<Expr> = sets.distinct_expr().into_iter().cloned().collect();
-                        [self.exprs(&keys, &scope)?, vec![Mix::new("grouping id").extend(&grouping).finish()]].concat()
-                    }
-                    _ => grouping,
-                };
-                // A count of some rows is not the count of others.
-                let counted = if self.counts_grouped_rows { &grouped } else { &Trace::default() };
-                let over_rows = |value: &Trace| Mix::new("aggregate").digest_of(counted).add(value).finish();
-                columns.extend(self.exprs(&aggregate.aggr_expr, &scope)?.iter().map(over_rows));
-                (grouped, columns)
-            }
+            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate, &rows, &scope)?,
             // Order decides what a LIMIT keeps and what an order-sensitive aggregate sees.
             LogicalPlan::Sort(sort) => {
                 let keys = self.sorts(&sort.expr, &scope)?;
                 let kept = sort.fetch.map_or("all".to_owned(), |count| count.to_string());
-                (Mix::new("sort").add(&rows).extend(&keys).text(kept).finish(), scope.columns)
+                (TraceBuilder::new("sort").add(&rows).extend(&keys).text(kept).finish(), scope.columns)
             }
             LogicalPlan::Limit(limit) => {
-                let mut kept = Mix::new("limit");
+                let mut kept = TraceBuilder::new("limit");
                 kept.add(&rows).text(limit.skip.is_some()).in_order(scope.order);
                 for bound in limit.skip.iter().chain(&limit.fetch) {
                     kept.add(&self.expr(bound, &scope)?);
@@ -216,55 +216,53 @@ impl<'a> Tracer<'a> {
                 (kept.volatile(true).finish(), scope.columns)
             }
             LogicalPlan::Distinct(Distinct::All(_)) => {
-                (Mix::new("distinct").add(&rows).extend_unordered(&scope.columns).finish(), scope.columns)
+                (TraceBuilder::new("distinct").add(&rows).extend_unordered(&scope.columns).finish(), scope.columns)
             }
             LogicalPlan::Distinct(Distinct::On(on)) => {
                 let keys = self.exprs(&on.on_expr, &scope)?;
                 let order = self.sorts(on.sort_expr.as_deref().unwrap_or_default(), &scope)?;
-                let mut kept = Mix::new("distinct on");
+                let mut kept = TraceBuilder::new("distinct on");
                 kept.arbitrary = order.is_empty();
-                (
-                    kept.add(&rows).extend(&keys).extend(&order).in_order(scope.order).finish(),
-                    self.exprs(&on.select_expr, &scope)?,
-                )
+                kept.add(&rows).extend(&keys).extend(&order).in_order(scope.order);
+                (kept.finish(), self.exprs(&on.select_expr, &scope)?)
             }
             LogicalPlan::Unnest(unnest)
                 if unnest.struct_type_columns.is_empty() && unnest.options.recursions.iter().all(|r| r.depth == 1) =>
             {
-                let is_list = |index: &usize| unnest.list_type_columns.iter().any(|(list, _)| list == index);
-                let lists: Vec<Trace> =
-                    (0..scope.columns.len()).filter(is_list).map(|index| scope.columns[index].clone()).collect();
-                let nulls = functions::unnesting(&unnest.options.null_handling);
-                let column = |index: &usize| {
-                    Some(Mix::new("unnested").text(is_list(index)).add(scope.columns.get(*index)?).finish())
-                };
-                let columns = unnest.dependency_indices.iter().map(column).collect::<Option<_>>()?;
-                (Mix::new("unnest").add(&rows).extend(&lists).text(nulls).finish(), columns)
+                unnested(unnest, &rows, &scope)?
             }
             _ => return None,
         })
     }
 
-    fn join(&mut self, join: &Join) -> Option<Lineage> {
-        // The side is part of a column's identity: in a self-join, a.x and b.x differ.
-        let sided = |side: &str, scope: Scope| Scope {
-            columns: scope
-                .columns
-                .iter()
-                .map(|column| Trace { is_copy: column.is_copy, ..Mix::new(side).add(column).finish() })
-                .collect(),
-            ..scope
+    fn aggregate(&mut self, aggregate: &Aggregate, rows: &Trace, scope: &Scope) -> Option<(Trace, Vec<Trace>)> {
+        let grouping = self.exprs(&aggregate.group_expr, scope)?;
+        let grouped = TraceBuilder::new("group").add(rows).extend_unordered(&grouping).finish();
+        let mut columns = match &aggregate.group_expr[..] {
+            [Expr::GroupingSet(sets)] => {
+                let keys: Vec<Expr> = sets.distinct_expr().into_iter().cloned().collect();
+                [self.exprs(&keys, scope)?, vec![TraceBuilder::new("grouping id").extend(&grouping).finish()]].concat()
+            }
+            _ => grouping,
         };
+        // A count of some rows is not the count of others.
+        let counted = if self.counts_grouped_rows { &grouped } else { &Trace::default() };
+        let over_rows = |value: &Trace| TraceBuilder::new("aggregate").digest_of(counted).add(value).finish();
+        columns.extend(self.exprs(&aggregate.aggr_expr, scope)?.iter().map(over_rows));
+        Some((grouped, columns))
+    }
+
+    fn join(&mut self, join: &Join) -> Option<Lineage> {
         let (left_rows, left) = self.input(&join.left)?;
-        let left = sided("left", left);
+        let left = on_side("left", left);
         let (right_rows, right) = self.nested(&left, |tracer| tracer.input(&join.right))?;
-        let right = sided("right", right);
+        let right = on_side("right", right);
         let both = Scope {
             schema: Arc::new(left.schema.join(&right.schema).ok()?),
             columns: [left.columns.clone(), right.columns.clone()].concat(),
             order: binder::of_all(&[left.order, right.order]),
         };
-        let mut rows = Mix::new("join");
+        let mut rows = TraceBuilder::new("join");
         rows.text(functions::join(join)?).add(&left_rows).add(&right_rows);
         for (left_key, right_key) in &join.on {
             rows.text("on").add(&self.expr(left_key, &left)?).add(&self.expr(right_key, &right)?);
@@ -279,6 +277,7 @@ impl<'a> Tracer<'a> {
         Some(Lineage { order: both.order, ..Lineage::new(rows.finish(), columns) })
     }
 
+    /// Runs `inner` with `outer` as the scope of its correlated columns.
     fn nested<T>(&mut self, outer: &Scope, inner: impl FnOnce(&mut Self) -> T) -> T {
         self.outer.push(outer.clone());
         let traced = inner(self);
@@ -287,14 +286,32 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// Each column of `plan`, from the same position in each of `parts`.
+/// The columns of a `UNION` or of `VALUES`, each made from the same position in all the `parts`.
 fn stacked(parts: &[Vec<Trace>], plan: &LogicalPlan) -> Option<Vec<Trace>> {
     let column = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
         let traces = parts.iter().map(|part| part.get(index).cloned()).collect::<Option<Vec<_>>>()?;
         Some(Trace {
             is_copy: traces.iter().all(|trace| trace.is_copy),
-            ..Mix::new("stacked").text(functions::data_type(field.data_type())?).extend(&traces).finish()
+            ..TraceBuilder::new("stacked").text(functions::data_type(field.data_type())?).extend(&traces).finish()
         })
     };
     plan.schema().fields().iter().enumerate().map(column).collect()
+}
+
+fn unnested(unnest: &Unnest, rows: &Trace, scope: &Scope) -> Option<(Trace, Vec<Trace>)> {
+    let is_list = |index: &usize| unnest.list_type_columns.iter().any(|(list, _)| list == index);
+    let lists: Vec<Trace> =
+        (0..scope.columns.len()).filter(is_list).map(|index| scope.columns[index].clone()).collect();
+    let nulls = functions::unnesting(&unnest.options.null_handling);
+    let column = |index: &usize| {
+        Some(TraceBuilder::new("unnested").text(is_list(index)).add(scope.columns.get(*index)?).finish())
+    };
+    let columns = unnest.dependency_indices.iter().map(column).collect::<Option<_>>()?;
+    Some((TraceBuilder::new("unnest").add(rows).extend(&lists).text(nulls).finish(), columns))
+}
+
+/// The side of a join is part of a column's identity: in a self-join, `a.x` and `b.x` differ.
+fn on_side(side: &str, scope: Scope) -> Scope {
+    let with_side = |column: &Trace| Trace { is_copy: column.is_copy, ..TraceBuilder::new(side).add(column).finish() };
+    Scope { columns: scope.columns.iter().map(with_side).collect(), ..scope }
 }

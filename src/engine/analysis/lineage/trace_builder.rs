@@ -2,19 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::trace;
 use crate::hash::{Digest, Hasher};
 use crate::snapshot::{Input, Trace};
 
-/// A trace in the making.
-pub struct Mix {
+pub struct TraceBuilder {
     pub hasher: Hasher,
     inputs: BTreeSet<Input>,
     volatile: bool,
     pub arbitrary: bool,
 }
 
-impl Mix {
+impl TraceBuilder {
     pub fn new(what: &str) -> Self {
         Self { hasher: Hasher::new(what), inputs: BTreeSet::new(), volatile: false, arbitrary: false }
     }
@@ -31,7 +29,8 @@ impl Mix {
         self.volatile(trace.volatile)
     }
 
-    /// The trace's digest alone: lineage lists what decides the rows once, not under every column.
+    /// Adds the trace's digest without its inputs: lineage lists what decides the rows once, not
+    /// under every column.
     pub fn digest_of(&mut self, trace: &Trace) -> &mut Self {
         self.hasher.digest(trace.digest);
         self
@@ -43,10 +42,14 @@ impl Mix {
     }
 
     pub fn extend(&mut self, traces: &[Trace]) -> &mut Self {
-        traces.iter().fold(self.text(traces.len()), Self::add)
+        self.text(traces.len());
+        for trace in traces {
+            self.add(trace);
+        }
+        self
     }
 
-    /// For where order means nothing, so that reordering columns changes no rows.
+    /// As `extend`, for traces whose order means nothing, such as the keys of a `GROUP BY`.
     pub fn extend_unordered(&mut self, traces: &[Trace]) -> &mut Self {
         let mut sorted = traces.to_vec();
         sorted.sort_by_key(|trace| trace.digest);

@@ -1,7 +1,6 @@
-//! The columns by which stored rows are held against those that a build gives now.
+//! The columns by which stored rows are compared with those that a build gives now.
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
 use super::grouping::Grouping;
@@ -11,25 +10,29 @@ use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::batch_time::constants;
 use crate::engine::analysis::conditions::models::Input;
 use crate::engine::analysis::conditions::outline::Outline;
-use crate::engine::analysis::plans::{columns_of, definition, is_over, substitute};
+use crate::engine::analysis::plans::{
+    columns_of, definition, for_each_node, for_each_part_in_node, is_in_schema, substitute,
+};
 use crate::error::Result;
 use crate::functions::{cast_operand, without_casts};
-use crate::model::{Column, Kind, Model, Type, Window, find_column};
+use crate::model::{Column, Kind, Model, Type, find_column};
 use crate::snapshot::{Manifest, Snapshot, Trace};
 use crate::time::{IntervalSet, TimeFormat};
 
 impl Conditions<'_> {
-    /// Those that come out the same whenever they are built from the same input. In doubt a column counts.
+    /// The columns that come out the same whenever they are built from the same input. In doubt a
+    /// column counts.
     pub fn steady_columns(&self, table: &Manifest) -> Vec<Column> {
         let mut steady = self.stored_columns(table, |trace| !trace.volatile && !trace.arbitrary);
-        if steady.is_empty() || !self.reads_clock_or_chance() {
+        if steady.is_empty() || !self.reads_clock_or_random_values() {
             steady = self.stored_columns(table, |trace| !trace.arbitrary);
         }
         steady
     }
 
-    /// The position of the time column, or else of a time in the key or the partition: a date or a timestamp, or text
-    /// or a number that spells one.
+    /// The position of the column that places a row in its interval: the time column, or else a
+    /// time in the key or the partition. That may be a date, a timestamp, or text or a number that
+    /// spells one.
     pub fn placing_column(&self) -> Option<usize> {
         let model = &self.snapshot.model;
         let columns = self.snapshot.query_columns();
@@ -41,7 +44,7 @@ impl Conditions<'_> {
         temporal.or_else(|| key.into_iter().find(|position| self.spells_date(*position)))
     }
 
-    /// The positions of those that decide which stored rows a batch replaces.
+    /// The positions of the columns that decide which stored rows a batch replaces.
     pub fn key_columns(&self) -> Vec<usize> {
         let model = &self.snapshot.model;
         let columns = self.snapshot.query_columns();
@@ -57,13 +60,15 @@ impl Conditions<'_> {
             let text = without_casts(value).as_literal().and_then(|value| value.try_as_str().flatten());
             text.is_some_and(|text| TimeFormat::new(None, false).parse(text).is_ok())
         };
-        let outline = || Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)).ok();
-        let of = &self.snapshot.query_columns()[position].of;
-        let is_number = of.arrow().is_integer();
+        let data_type = &self.snapshot.query_columns()[position].of;
+        let is_number = data_type.arrow().is_integer();
         // A copy of a source's number, such as an id, needs no binding.
         let is_computed = || self.snapshot.lineage.columns.get(position).is_some_and(|trace| !trace.is_copy);
-        let is_possible = *of == Type::Text || (is_number && is_computed());
-        let Some(Outline { plan, .. }) = is_possible.then(outline).flatten() else { return false };
+        let is_possible = *data_type == Type::Text || (is_number && is_computed());
+        if !is_possible {
+            return false;
+        }
+        let Ok(Outline { plan, .. }) = self.made_up_outline() else { return false };
         let value = columns_of(&plan).swap_remove(position);
         match &constants(value.clone(), &plan)[..] {
             [] => is_spelled_date(value, &plan, is_number),
@@ -71,11 +76,13 @@ impl Conditions<'_> {
         }
     }
 
-    /// The model, as one by time range in that column.
+    /// The model as if it were by time range in its `placing_column`.
     pub fn by_placing_column(&self) -> Option<Model> {
         self.placing_column().map(|position| self.by_column(position))
     }
 
+    /// The model as if it were by time range in the column at `position`. Only a merged model
+    /// changes.
     pub fn by_column(&self, position: usize) -> Model {
         let model = &self.snapshot.model;
         let column = &self.snapshot.query_columns()[position];
@@ -83,7 +90,7 @@ impl Conditions<'_> {
         Model { kind: if model.kind.is_merged() { by_column } else { model.kind.clone() }, ..model.clone() }
     }
 
-    /// Those that a look-up has a part in.
+    /// The columns that read a look-up.
     pub fn looked_up_columns(&self, table: &Manifest) -> Vec<Column> {
         let is_looked_up = |input: &Input| self.is_look_up(input, &table.done);
         self.stored_columns(table, |trace| self.inputs_of(self.snapshot, trace).iter().any(is_looked_up))
@@ -96,7 +103,8 @@ impl Conditions<'_> {
         positions.iter().all(|at| lineage.columns.get(*at).is_none_or(|trace| trace.inputs.is_empty()))
     }
 
-    /// Where the rows that come `again` fall short of the `stored` ones. In `outdated`, other labels do not count.
+    /// Compares the `stored` rows with those that are built `again`. In the `outdated` intervals, a
+    /// look-up's changed labels do not count.
     pub fn shortfall_apart_from_labels(
         &self,
         table: &Manifest,
@@ -114,7 +122,8 @@ impl Conditions<'_> {
         })
     }
 
-    /// The part of `times` in which two sets of the table's rows differ only by look-ups' labels, and how those group them.
+    /// The part of `times` in which the old and the new rows differ only in labels from look-ups,
+    /// and in how those group them.
     fn only_relabelled(&self, table: &Manifest, [old, new]: [Rows; 2], times: &IntervalSet) -> Result<IntervalSet> {
         if times.is_empty() {
             return Ok(IntervalSet::default());
@@ -139,6 +148,7 @@ impl Conditions<'_> {
         Ok(times.without(&differing))
     }
 
+    /// Whether the traced column is made of look-ups and nothing else.
     pub fn is_from_look_ups(&self, trace: &Trace, table: &Manifest) -> bool {
         let inputs = self.inputs_of(self.snapshot, trace);
         !trace.volatile && !inputs.is_empty() && inputs.iter().all(|input| self.is_look_up(input, &table.done))
@@ -150,9 +160,9 @@ impl Conditions<'_> {
         mentioned.any(|name| name.starts_with("execution_"))
     }
 
-    fn reads_clock_or_chance(&self) -> bool {
-        let outline = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0));
-        self.names_execution_time() || !outline.is_ok_and(|outline| !outline.reads_clock && !has_chance(&outline.plan))
+    fn reads_clock_or_random_values(&self) -> bool {
+        let Ok(outline) = self.made_up_outline() else { return true };
+        self.names_execution_time() || outline.reads_clock || has_volatile_call(&outline.plan)
     }
 
     pub fn stored_columns(&self, table: &Manifest, is_wanted: impl Fn(&Trace) -> bool) -> Vec<Column> {
@@ -168,8 +178,7 @@ impl Conditions<'_> {
         for crate::snapshot::Input(table, column) in &trace.inputs {
             let sources = reader.sources.iter().filter(|(source, _)| source.to_string() == *table);
             inputs.extend(sources.map(|(source, _)| Input::Files(source.paths.clone())));
-            let parent = reader.parents.iter().find(|parent| parent.as_str() == table);
-            let Some(parent) = parent.and_then(|name| self.models.get(name)) else { continue };
+            let Some(parent) = self.models.parent_named(reader, table) else { continue };
             if parent.model.kind.is_stored() {
                 inputs.push(Input::Table(parent.name().clone()));
             } else if let Some(trace) =
@@ -182,30 +191,26 @@ impl Conditions<'_> {
     }
 }
 
-/// Whether it is a date that is cast to text or formatted as such a cast would, or else a number such as `20260131`.
+/// Whether `value` is a date as text in the form `2026-01-31`, or with `is_number` in the form
+/// `20260131`.
 #[recursive::recursive]
 fn is_spelled_date(value: Expr, plan: &LogicalPlan, is_number: bool) -> bool {
     let (value, node) = definition(value, plan);
     if let (Some(_), LogicalPlan::Aggregate(groups)) = (value.try_as_col(), node) {
         let below = substitute(&value, &groups.schema, &groups.group_expr);
-        return is_over(&below, groups.input.schema()) && is_spelled_date(below, &groups.input, is_number);
+        return is_in_schema(&below, groups.input.schema()) && is_spelled_date(below, &groups.input, is_number);
     }
-    let is_date = |operand: &Expr| operand.get_type(node.schema()).is_ok_and(|of| of == DataType::Date32);
+    let is_date = |operand: &Expr| operand.get_type(node.schema()).is_ok_and(|data_type| data_type == DataType::Date32);
     let format = if is_number { "%Y%m%d" } else { "%Y-%m-%d" };
-    let is_format = |part: &Expr| part.as_literal().and_then(|given| given.try_as_str()) == Some(Some(format));
+    let is_format = |part: &Expr| part.as_literal().and_then(|literal| literal.try_as_str()) == Some(Some(format));
     match without_casts(&value) {
         Expr::ScalarFunction(call) if call.name().contains("strftime") => call.args.iter().any(is_format),
         _ => !is_number && cast_operand(&value).is_some_and(is_date),
     }
 }
 
-fn has_chance(plan: &LogicalPlan) -> bool {
+fn has_volatile_call(plan: &LogicalPlan) -> bool {
     let mut found = false;
-    let mut look = |expr: &Expr| {
-        found |= expr.is_volatile_node();
-        Ok(TreeNodeRecursion::Continue)
-    };
-    // The visitors cannot fail.
-    let _ = plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut look)));
+    for_each_node(plan, |node| for_each_part_in_node(node, |part| found |= part.is_volatile_node()));
     found
 }

@@ -1,4 +1,5 @@
-//! The columns in which a model may keep a daily copy of its look-ups, as of each day's stock.
+//! Finds the columns in which a model keeps a daily copy of its look-ups, as `SELECT @end_date AS
+//! day, * FROM stock` does.
 
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
@@ -10,24 +11,25 @@ use crate::model::{Column, Window};
 use crate::snapshot::{Manifest, Trace};
 
 impl Conditions<'_> {
-    /// Where the time is only that of the batch or of a calendar, those that may hold how look-ups stood then. What
-    /// `count(*)` has counted, the lineage does not tell.
+    /// The columns that may record how look-ups stood, if the model's time comes only from the
+    /// batch or a calendar. A column that reads no input counts too, since it may be a `count(*)`.
     pub fn copied_columns(&self, table: &Manifest) -> Vec<Column> {
-        let is_of_no_rows =
+        let is_of_batch_or_calendar =
             |time: &Trace| self.inputs_of(self.snapshot, time).iter().all(|input| self.is_list_of_days(input));
         let reads_no_column = |trace: &Trace| trace.inputs.is_empty() && !trace.volatile && !trace.arbitrary;
         match self.time_trace() {
             Some(time) if self.has_branch_of_look_ups(table, time) => self.steady_columns(table),
-            Some(time) if is_of_no_rows(time) => {
+            Some(time) if is_of_batch_or_calendar(time) => {
                 self.stored_columns(table, |trace| self.is_from_look_ups(trace, table) || reads_no_column(trace))
             }
             _ => Vec::new(),
         }
     }
 
-    /// Those that may hold a `count(*)` of look-ups, as opposed to a constant or a part of the batch's time.
+    /// The columns that may hold a `count(*)` of look-ups, as opposed to a constant or a part of
+    /// the batch's time.
     pub fn counting_columns(&self, table: &Manifest) -> Vec<Column> {
-        let Ok(outline) = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)) else {
+        let Ok(outline) = self.made_up_outline() else {
             return Vec::new();
         };
         let counts = |node: &LogicalPlan| {
@@ -48,6 +50,7 @@ impl Conditions<'_> {
         !self.snapshot.model.kind.is_merged() && self.time_trace().is_some_and(|time| time.inputs.is_empty())
     }
 
+    /// The lineage of the `placing_column`.
     pub fn time_trace(&self) -> Option<&Trace> {
         self.snapshot.lineage.columns.get(self.placing_column()?)
     }
@@ -55,7 +58,7 @@ impl Conditions<'_> {
     /// Whether a UNION puts rows of look-ups alone, with the batch's time, beside rows that are chosen by time.
     fn has_branch_of_look_ups(&self, table: &Manifest, time: &Trace) -> bool {
         let window = Window::made_up(0);
-        let Ok(outline) = Outline::of(self.engine, self.models, self.snapshot, window) else { return false };
+        let Ok(outline) = Outline::new(self.engine, self.models, self.snapshot, window) else { return false };
         let is_of_look_ups = |branch: &&LogicalPlan| self.reads_only_look_ups(table, &outline, branch);
         let is_mixed = |node: &LogicalPlan| {
             let branches = node.inputs();

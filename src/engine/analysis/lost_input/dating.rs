@@ -1,22 +1,23 @@
-//! Dates the rows of a source that no one date or timestamp column chooses: their time is text, a number or computed,
-//! or is tested only after they are deduplicated.
+//! Computes a time for the rows of a source that no one date or timestamp column chooses. Their
+//! time is text, a number or an expression, or is tested only after they are deduplicated.
 //!
-//! The dates may be rough, so they tell which intervals a rewritten file has lost, while its changes still reach all.
-//! Where they are exact, they also place the rows of a merged table that selects them.
+//! The computed times may be rough. So they only tell which intervals a rewritten file has lost,
+//! while its changes still reach all. Where they are exact, they also place the rows of a merged
+//! table that selects them.
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{
     Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, binary_expr, cast, lit, try_cast, when,
 };
 
-use crate::engine::analysis::changes::source_readers::Reader;
+use crate::engine::analysis::changes::source_readers::SourceReader;
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::aggregates::without_extreme;
 use crate::engine::analysis::conditions::bounds::{BatchTime, bound, conjuncts, is_only_about};
 use crate::engine::analysis::conditions::outline::Outline;
 use crate::engine::analysis::plans::{
-    columns_of, conditions_of, definition, is_grouping_set, is_over, named, nodes_where, replace, substitute,
+    columns_of, conditions_of, definition, for_each_part, has_grouping_sets, is_in_schema, named, nodes_where, replace,
+    substitute,
 };
 use crate::engine::{Engine, Rows};
 use crate::error::Result;
@@ -26,89 +27,103 @@ use crate::snapshot::FileStamp;
 use crate::time::{Interval, IntervalSet, Unit};
 
 const TIME: &str = "time of the row";
-/// A number below each of these counts seconds, milliseconds or microseconds since 1970, each with so many microseconds.
+/// A number below each limit counts seconds, milliseconds or microseconds since 1970. Beside the
+/// limit stand the microseconds in that unit.
 const EPOCH_UNITS: [(f64, f64); 3] = [(1e11, 1e6), (1e14, 1e3), (1e17, 1.0)];
 /// A smaller number spells a date, as 20260131 does.
 const LEAST_EPOCH: f64 = 1e8;
 
-pub struct Dating<'r> {
+/// How to compute the time of a source's rows.
+pub struct RowDating<'r> {
     engine: &'r Engine,
-    reader: Reader<'r>,
+    reader: SourceReader<'r>,
     unit: Unit,
     /// What the query compares with the batch's time, in the source's columns.
     value: Expr,
-    of: DataType,
+    value_type: DataType,
     /// Whether the source's conditions are on that value alone.
     pub is_exact: bool,
 }
 
 impl<'a> Conditions<'a> {
-    /// `None` also where the reader has a column to go by.
-    pub fn dating(&self, reader: &Reader<'a>, among: &IntervalSet) -> Option<Dating<'a>> {
-        let last = self.last_of(among.span().filter(|_| reader.time.is_none())?);
-        self.dating_in(&self.outline_with_time(last)?, reader, last)
+    /// `None` if the time cannot be computed, or need not be because a column holds it.
+    pub fn dating(&self, reader: &SourceReader<'a>, among: &IntervalSet) -> Option<RowDating<'a>> {
+        if reader.time.is_some() {
+            return None;
+        }
+        let last = self.last_of(among.span()?);
+        let (outline, time) = self.outline_with_time(last)?;
+        self.dating_in(&outline, &time, reader, last)
     }
 
     fn dating_in(
         &self,
-        (outline, time): &(Outline, BatchTime),
-        reader: &Reader<'a>,
+        outline: &Outline,
+        time: &BatchTime,
+        reader: &SourceReader<'a>,
         last: Interval,
-    ) -> Option<Dating<'a>> {
+    ) -> Option<RowDating<'a>> {
         let mut values = Vec::new();
         for node in nodes_where(&outline.plan, |node| matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_))) {
             let compared = conditions_of(&node).iter().flat_map(|test| compared_with(time, test)).collect::<Vec<_>>();
             let traced = compared.into_iter().flat_map(|value| in_leaves(value, &node, without_extreme));
-            for (value, leaf) in traced.filter(|(_, leaf)| outline.scans_below(leaf) == [Some(&reader.input)]) {
-                values.extend(value.get_type(leaf.schema()).ok().map(|of| (value, of)));
+            for (value, leaf) in traced {
+                if outline.scanned_input(leaf) == Some(&reader.input)
+                    && let Ok(value_type) = value.get_type(leaf.schema())
+                {
+                    values.push((value, value_type));
+                }
             }
         }
-        let (value, of) = values.into_iter().min_by_key(|(_, of)| !of.is_temporal())?;
+        let (value, value_type) = values.into_iter().min_by_key(|(_, value_type)| !value_type.is_temporal())?;
         let condition = self.at(&reader.input, last)?;
         let is_exact = [&condition.exact, &condition.upper].iter().all(|test| is_only_about(test, &value));
-        Some(Dating {
+        Some(RowDating {
             engine: self.engine,
             reader: reader.clone(),
             unit: self.snapshot.model.unit,
             value,
-            of,
+            value_type,
             is_exact,
         })
     }
 
-    /// The model's column that holds the computed time by which just one interval reads each of a source's rows.
-    pub fn column_of_dates(&self, reader: &Reader<'a>, last: Interval) -> Option<&'a Column> {
-        let bound = self.outline_with_time(last)?;
-        let dating = self.dating_in(&bound, reader, last).filter(|dating| dating.is_exact)?;
-        let plan = &bound.0.plan;
+    /// The model's column that holds the computed time of a source's rows, if each row is read by
+    /// just one interval.
+    pub fn column_of_dates(&self, reader: &SourceReader<'a>, last: Interval) -> Option<&'a Column> {
+        let (outline, time) = self.outline_with_time(last)?;
+        let dating = self.dating_in(&outline, &time, reader, last).filter(|dating| dating.is_exact)?;
+        let plan = &outline.plan;
         let around = IntervalSet::from(last).extend(dating.unit, 1, 1);
         let has_union = !nodes_where(plan, |node| matches!(node, LogicalPlan::Union(_))).is_empty();
         if has_union || self.reach_of_dates(&dating, last, &around) != last.into() {
             return None;
         }
-        let is_that = |value: &Expr| match &in_leaves(value.clone(), plan, Expr::clone)[..] {
+        let is_dated_value = |value: &Expr| match &in_leaves(value.clone(), plan, Expr::clone)[..] {
             [(value, leaf)] => {
                 without_casts(value) == without_casts(&dating.value)
-                    && bound.0.scans_below(leaf) == [Some(&reader.input)]
+                    && outline.scanned_input(leaf) == Some(&reader.input)
             }
             _ => false,
         };
         let mut columns = self.snapshot.query_columns().iter().zip(columns_of(plan));
-        columns.find(|(column, value)| column.of.is_temporal() && is_that(value)).map(|(column, _)| column)
+        columns.find(|(column, value)| column.of.is_temporal() && is_dated_value(value)).map(|(column, _)| column)
     }
 
     /// The part of `among` that reads a source's rows of `span`. Nothing if they cannot be dated.
-    pub fn reach_of_rows(&self, reader: &Reader<'a>, span: Interval, among: &IntervalSet) -> IntervalSet {
+    pub fn reach_of_rows(&self, reader: &SourceReader<'a>, span: Interval, among: &IntervalSet) -> IntervalSet {
         match reader.time {
             Some(time) => self.reach_of_span(&reader.input, time, span, among),
-            None => {
-                self.dating(reader, among).map(|dating| self.reach_of_dates(&dating, span, among)).unwrap_or_default()
-            }
+            None => match self.dating(reader, among) {
+                Some(dating) => self.reach_of_dates(&dating, span, among),
+                None => IntervalSet::default(),
+            },
         }
     }
 
-    /// The part of `among` that reads rows of those dates, or else that they lie in.
-    pub fn reach_of_dates(&self, dating: &Dating, span: Interval, among: &IntervalSet) -> IntervalSet {
+    /// The part of `among` that reads rows whose computed time is in `span`. If that time is rough,
+    /// it is the part that `span` lies in.
+    pub fn reach_of_dates(&self, dating: &RowDating, span: Interval, among: &IntervalSet) -> IntervalSet {
         if !dating.is_exact {
             return self.snapshot.model.whole_periods(&IntervalSet::from(span).widen(dating.unit).intersect(among));
         }
@@ -116,15 +131,16 @@ impl<'a> Conditions<'a> {
             let (_, op, limit) = bound(part).filter(|(value, ..)| **value == dating.value)?;
             Some(binary_expr(named(TIME), op, dating.time_of(limit.clone()).ok()?))
         };
-        self.reach_by(&dating.reader.input, (&time_column(), span), among, &|test| replace(test, on_time))
+        self.reach_by(&dating.reader.input, &time_column(), span, among, &|test| replace(test, on_time))
     }
 }
 
-impl Dating<'_> {
-    /// A file stays undated if the value cannot be computed, as on a row that the query leaves out.
+impl RowDating<'_> {
+    /// Records the file's times and row counts. It stays without them if the time cannot be
+    /// computed, as on a row that the query leaves out.
     pub fn count(&self, file: &mut FileStamp, earlier: Option<&FileStamp>) {
         if let Ok(rows) = self.dated_rows(file) {
-            _ = self.engine.take_census(&rows, (&time_column(), self.unit), file, earlier);
+            _ = self.engine.take_census(&rows, &time_column(), self.unit, file, earlier);
         }
     }
 
@@ -135,13 +151,14 @@ impl Dating<'_> {
         Ok(Rows::named_by_schema(self.engine, plan, rows.input_bytes))
     }
 
-    /// `value` is the rows' own, or one that it is compared with. NULL where it names no time.
+    /// `value` as a timestamp, or NULL where it names no time. It is the rows' value, or a limit
+    /// that this is compared with.
     fn time_of(&self, value: Expr) -> Result<Expr> {
         let timestamp = |value: Expr| try_cast(value, Type::Timestamp.arrow());
         let spelled = |value: Expr| timestamp(try_cast(cast(value, DataType::Utf8), DataType::Date32));
-        if !self.of.is_numeric() {
+        if !self.value_type.is_numeric() {
             let time = timestamp(value.clone());
-            return Ok(if self.of.is_temporal() {
+            return Ok(if self.value_type.is_temporal() {
                 time
             } else {
                 when(time.clone().is_null(), spelled(value)).otherwise(time)?
@@ -161,20 +178,23 @@ fn time_column() -> Column {
     Column::new(TIME, Type::Timestamp)
 }
 
+/// The values that `test` compares with the batch's time.
 pub fn compared_with(time: &BatchTime, test: &Expr) -> Vec<Expr> {
     let mut values = Vec::new();
-    let mut look = |part: &Expr| {
-        values.extend(bound(part).filter(|(.., limit)| time.is_in(limit)).map(|(value, ..)| value.clone()));
-        Ok(TreeNodeRecursion::Continue)
-    };
-    // The visitor cannot fail.
-    for part in conjuncts(test).iter() {
-        _ = part.apply(&mut look);
+    for conjunct in conjuncts(test) {
+        for_each_part(&conjunct, |part| {
+            if let Some((value, _, limit)) = bound(part)
+                && time.is_in(limit)
+            {
+                values.push(value.clone());
+            }
+        });
     }
     values
 }
 
-/// `value` in the columns of each leaf that it is made from alone. `of_rows` says what an aggregate is in its rows.
+/// `value` rewritten in the columns of each leaf that gives it by itself, with that leaf. `of_rows`
+/// turns an aggregate into a value of the rows that it groups.
 #[recursive::recursive]
 fn in_leaves(value: Expr, plan: &LogicalPlan, of_rows: fn(&Expr) -> Expr) -> Vec<(Expr, &LogicalPlan)> {
     let (value, node) = definition(value, plan);
@@ -186,13 +206,13 @@ fn in_leaves(value: Expr, plan: &LogicalPlan, of_rows: fn(&Expr) -> Expr) -> Vec
         let made = match node {
             LogicalPlan::Union(_) => columns_of(input),
             LogicalPlan::Distinct(Distinct::On(first)) => first.select_expr.clone(),
-            LogicalPlan::Aggregate(groups) if !groups.group_expr.iter().any(is_grouping_set) => {
+            LogicalPlan::Aggregate(groups) if !has_grouping_sets(groups) => {
                 groups.group_expr.iter().chain(&groups.aggr_expr).map(of_rows).collect()
             }
             _ => columns_of(node),
         };
         let value = substitute(&value, node.schema(), &made);
-        if value.any_column_refs() && is_over(&value, input.schema()) {
+        if value.any_column_refs() && is_in_schema(&value, input.schema()) {
             in_leaves(value, input, of_rows)
         } else {
             Vec::new()

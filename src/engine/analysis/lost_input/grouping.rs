@@ -6,11 +6,13 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::aggregates::is_having;
-use crate::engine::analysis::conditions::bounds::Literals;
+use crate::engine::analysis::conditions::bounds::BatchTime;
 use crate::engine::analysis::conditions::models::Input;
 use crate::engine::analysis::conditions::outline::Outline;
 use crate::engine::analysis::deduplication::blends::blends;
-use crate::engine::analysis::plans::{columns_of, contains, definition, is_subquery, is_time, nodes_where, substitute};
+use crate::engine::analysis::plans::{
+    aggregate_values, columns_of, contains, definition, is_subquery, is_time, nodes_where, substitute,
+};
 use crate::functions::without_casts;
 use crate::model::Window;
 use crate::snapshot::Snapshot;
@@ -28,14 +30,15 @@ pub enum Grouping {
 }
 
 impl Conditions<'_> {
-    /// Whether a new row of `input` that changes the result does so without the input's other rows too.
+    /// Whether a new row of `input` that changes the result would do so even without the input's
+    /// other rows.
     pub fn shows_each_row_of(&self, input: &Input) -> bool {
         self.scans_unless_picking().is_some_and(|scans| scans.iter().filter(|scan| *scan == input).count() == 1)
     }
 
     /// The input of each scan, through FULL models too. `None` if whether a row counts may depend on other rows.
     pub fn scans_unless_picking(&self) -> Option<Vec<Input>> {
-        let outline = Outline::through_full_models(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?;
+        let outline = self.made_up_outline_through_full_models().ok()?;
         let has_subquery = |node: &LogicalPlan| match node {
             LogicalPlan::Filter(filter) => contains(&filter.predicate, is_subquery),
             _ => false,
@@ -44,63 +47,50 @@ impl Conditions<'_> {
         nodes_where(&outline.plan, |node| picks_rows(node) || has_subquery(node)).is_empty().then_some(scans)
     }
 
-    /// Here, or in a model above that keeps nothing.
+    /// The strongest grouping in the model or in one of its `non_incremental_ancestors`.
     pub fn grouping(&self) -> Grouping {
-        let of = |model: &Snapshot| match Outline::of(self.engine, self.models, model, Window::made_up(0)) {
+        let in_model = |model: &Snapshot| match Outline::new(self.engine, self.models, model, Window::made_up(0)) {
             Ok(outline) => grouping_in(&outline.plan),
             Err(_) if model.model.kind.seed_content().is_some() => Grouping::None,
             Err(_) => Grouping::Sums,
         };
-        let above = self.snapshot.parents.iter().flat_map(|name| self.keeping_nothing(name));
-        match above.map(of).fold(of(self.snapshot), Grouping::max) {
+        let above = self.non_incremental_ancestors();
+        match above.map(in_model).fold(in_model(self.snapshot), Grouping::max) {
             Grouping::Picks if self.blends_all_days() == Some(true) => Grouping::Sums,
             grouping => grouping,
         }
     }
 
+    /// Whether the query makes a row of several that the batch's time has not chosen.
     fn blends_all_days(&self) -> Option<bool> {
         let plan = self.outline_through_full_models(Window::made_up(0).interval)?.plan;
-        let blends = Some(blends(&plan)).filter(|blends| !blends.is_empty())?;
+        let blends = blends(&plan);
+        if blends.is_empty() {
+            return None;
+        }
         let other = self.outline_through_full_models(Window::made_up(1).interval)?.plan;
-        let time = Literals::of(&plan).beyond(&Literals::of(&other));
+        let time = BatchTime::between(&plan, &other);
         Some(blends.iter().any(|node| !time.is_in_plan(node)))
     }
 
-    /// The column of the unique key by which a query with no filter on its time groups a source's rows, if it is their
-    /// first date or timestamp, or the start of its day or month. No row then counts for a later key.
+    /// The name of a column in the unique key that is the day or month of a source's rows. No row
+    /// then counts for a later key, even if the query has no filter on its time.
     pub fn period_in_key(&self) -> Option<String> {
-        let outline = self.outline_through_full_models(Window::made_up(0).interval)?;
-        let is_period = |at: &usize| {
-            let (column, LogicalPlan::Aggregate(node)) =
-                definition(columns_of(&outline.plan).swap_remove(*at), &outline.plan)
-            else {
-                return false;
-            };
-            let grouped = substitute(&column, &node.schema, &[&node.group_expr[..], &node.aggr_expr].concat());
-            let (value, scan @ LogicalPlan::TableScan(_)) = definition(grouped, &node.input) else { return false };
-            let time = match without_casts(&value) {
-                Expr::ScalarFunction(call) if call.name().contains("_start_of_") => {
-                    call.args.first().map(without_casts)
-                }
-                value => Some(value),
-            };
-            time.is_some() && time == columns_of(scan).iter().find(|column| is_time(column, scan))
-        };
+        let plan = self.outline_through_full_models(Window::made_up(0).interval)?.plan;
         let columns = self.snapshot.query_columns();
-        self.key_columns()
-            .into_iter()
-            .filter(|at| columns[*at].of.is_temporal())
-            .find(is_period)
-            .map(|at| columns[at].name.clone())
+        let is_period =
+            |at: &usize| columns[*at].of.is_temporal() && groups_by_period(columns_of(&plan).swap_remove(*at), &plan);
+        let position = self.key_columns().into_iter().find(is_period)?;
+        Some(columns[position].name.clone())
     }
 
     /// Whether the query sums rows of `input` that the batch's time has not chosen, as for a customer's lifetime total.
     pub(super) fn sums_all_days(&self, input: &Input, batch: Interval) -> Option<bool> {
         let outline = |interval| {
-            Outline::of(self.engine, self.models, self.snapshot, Window { interval, now: self.engine.now }).ok()
+            Outline::new(self.engine, self.models, self.snapshot, Window { interval, now: self.engine.now }).ok()
         };
         let Outline { plan, inputs, .. } = outline(batch)?;
-        let time = Literals::of(&plan).beyond(&Literals::of(&outline(Window::made_up(0).interval)?.plan));
+        let time = BatchTime::between(&plan, &outline(Window::made_up(0).interval)?.plan);
         let takes_all = |sum: &LogicalPlan| {
             let mut found = false;
             sum.apply(|node| {
@@ -118,7 +108,7 @@ impl Conditions<'_> {
     }
 }
 
-/// Whether it depends on the other rows if a row counts.
+/// Whether the node keeps or drops a row depending on the other rows.
 pub fn picks_rows(node: &LogicalPlan) -> bool {
     match node {
         LogicalPlan::Limit(_) => true,
@@ -147,4 +137,17 @@ pub fn grouping_of(node: &LogicalPlan) -> Grouping {
         LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Distinct(_) => Grouping::Picks,
         _ => Grouping::None,
     }
+}
+
+/// Whether `column` groups a scan by its first date or timestamp, or by the start of that one's
+/// day or month.
+fn groups_by_period(column: Expr, plan: &LogicalPlan) -> bool {
+    let (column, LogicalPlan::Aggregate(node)) = definition(column, plan) else { return false };
+    let grouped = substitute(&column, &node.schema, &aggregate_values(node));
+    let (value, scan @ LogicalPlan::TableScan(_)) = definition(grouped, &node.input) else { return false };
+    let time = match without_casts(&value) {
+        Expr::ScalarFunction(call) if call.name().contains("_start_of_") => call.args.first().map(without_casts),
+        value => Some(value),
+    };
+    time.is_some() && time == columns_of(scan).iter().find(|column| is_time(column, scan))
 }

@@ -22,15 +22,15 @@ use crate::hash::Digest;
 use crate::model::Column;
 use crate::snapshot::KeySet;
 
-/// As many as always fit in 63 bits.
+/// So many decimal digits always fit in 63 bits.
 const MAX_DIGITS: usize = 18;
 
 /// Looks up a blob in the state.
 pub type Blobs = dyn Fn(Digest) -> Result<Option<Bytes>> + Send + Sync;
 
-/// Sorted and distinct.
+/// Keys as numbers, sorted and distinct.
 #[derive(Default)]
-pub struct Keys(Vec<i64>);
+pub struct SortedKeys(Vec<i64>);
 
 impl Engine {
     pub fn with_blobs(self, blobs: Arc<Blobs>) -> Self {
@@ -46,18 +46,18 @@ impl Engine {
         Ok(ParquetRecordBatchReader::try_new(bytes, 1 << 16).map_err(ArrowError::from)?)
     }
 
-    pub fn load_keys(&self, set: &KeySet) -> Result<Keys> {
+    pub fn load_keys(&self, set: &KeySet) -> Result<SortedKeys> {
         let mut keys = Vec::new();
         for batch in self.read_set(set)? {
             keys.extend(numbers(batch?.column(0))?.values());
         }
-        Ok(Keys(keys))
+        Ok(SortedKeys(keys))
     }
 }
 
-impl Keys {
-    /// Those of `rows` that hold no NULL. There are none unless there are `least_rows`.
-    pub fn of(rows: Rows, columns: &[Column], least_rows: usize) -> Result<Self> {
+impl SortedKeys {
+    /// The keys in `columns` that hold no NULL. There are none if there are fewer than `least_rows` rows.
+    pub fn read(rows: Rows, columns: &[Column], least_rows: usize) -> Result<Self> {
         let mut keys = Vec::new();
         let mut count = 0;
         let add = |batch: RecordBatch| {
@@ -104,10 +104,11 @@ impl Keys {
     }
 }
 
+/// Writes the batches as Parquet, in memory.
 pub fn as_set(schema: SchemaRef, batches: &[RecordBatch], properties: WriterProperties) -> Result<KeySet> {
     let write = || {
         let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties))?;
-        for batch in batches.iter() {
+        for batch in batches {
             writer.write(batch)?;
         }
         writer.into_inner()
@@ -115,7 +116,7 @@ pub fn as_set(schema: SchemaRef, batches: &[RecordBatch], properties: WriterProp
     Ok(KeySet::new(write().map_err(ArrowError::from)?.into()))
 }
 
-/// One for each row, or NULL if a part of its key is.
+/// One number for each row's key, or NULL if a part of the key is NULL.
 pub fn combined_numbers(key: &[ArrayRef]) -> Result<Int64Array> {
     let mut combined = numbers(&key[0])?;
     for column in &key[1..] {
@@ -133,7 +134,8 @@ fn numbers(values: &ArrayRef) -> Result<Int64Array> {
     })
 }
 
-/// The keys of a series such as `C10`, `C11` stay neighbours, which takes little room.
+/// Hashes the text before its last digits, and adds those. So `C10` and `C11` stay neighbours,
+/// which take little room.
 fn text_as_number(text: &str) -> i64 {
     let digits = text.bytes().rev().take(MAX_DIGITS).take_while(u8::is_ascii_digit).count();
     let (prefix, number) = text.split_at(text.len() - digits);

@@ -1,21 +1,20 @@
-//! What a merged model's query says of its stored rows, which belong to no interval by themselves.
-
-use datafusion::logical_expr::Expr;
+//! Places the stored rows of a merged model in time. They belong to no interval by themselves, but
+//! the query may select the time by which it chose them.
 
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::aggregates::is_greatest;
 use crate::engine::analysis::conditions::models::Input;
-use crate::engine::analysis::conditions::outline::Outline;
 use crate::engine::analysis::plans::columns_of;
-use crate::model::{Column, Kind, Model, Type, Window, find_column};
+use crate::model::{Column, Kind, Model, Type, find_column};
 use crate::name::ModelName;
 use crate::snapshot::{Manifest, Snapshot, Trace};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
-/// A merged model's own copy of the time by which it chooses its rows.
+/// The column in which a merged model keeps the time by which it chooses its rows.
 pub struct TimeCopy {
     pub column: String,
-    /// A row is given by just the interval that its time lies in, and in a model by partition, so is its whole partition.
+    /// Each row comes from just the interval that its time lies in. In a model by partition, so
+    /// does its whole partition.
     pub is_exact: bool,
 }
 
@@ -27,6 +26,7 @@ impl TimeCopy {
 }
 
 impl Conditions<'_> {
+    /// The column that best tells which interval a stored row came from.
     pub fn time_copy(&self, table: &Manifest) -> Option<TimeCopy> {
         let timed = self.timed_inputs(table);
         let last = self.last_of(table.done.span()?);
@@ -46,12 +46,16 @@ impl Conditions<'_> {
         column.map(|column| TimeCopy { column, is_exact: true }).or(copy)
     }
 
+    /// The model's column that copies the input's column `time`, or else holds its latest value in
+    /// each group.
     fn copy_of(&self, time: &Column, timed: &[(Input, Option<&Column>)], last: Interval) -> Option<TimeCopy> {
         let snapshot = self.snapshot;
-        let holds_time = |own: &Column| own.of.is_temporal() || (own.of == Type::Text && time.of == Type::Date);
+        let holds_time =
+            |candidate: &Column| candidate.of.is_temporal() || (candidate.of == Type::Text && time.of == Type::Date);
         let traced = snapshot.columns.iter().zip(&snapshot.lineage.columns);
-        let copies = traced.filter(|(own, trace)| holds_time(own) && self.copies(snapshot, trace, &time.name));
-        let Some((column, trace)) = copies.min_by_key(|(own, _)| own.of == Type::Text) else {
+        let copies =
+            traced.filter(|(candidate, trace)| holds_time(candidate) && self.copies(snapshot, trace, &time.name));
+        let Some((column, trace)) = copies.min_by_key(|(candidate, _)| candidate.of == Type::Text) else {
             return self.latest_time(time).map(|column| TimeCopy { column: column.name.clone(), is_exact: false });
         };
         let around = IntervalSet::from(last).extend(snapshot.model.unit, 1, 1);
@@ -74,8 +78,12 @@ impl Conditions<'_> {
     /// The model, as one by time range if it is merged and its rows can be placed in their intervals.
     pub fn by_time(&self, table: &Manifest) -> Model {
         let model = &self.snapshot.model;
-        let placed = model.kind.is_merged().then(|| self.time_copy(table)?.as_time_range()).flatten();
-        Model { kind: placed.unwrap_or_else(|| model.kind.clone()), ..model.clone() }
+        if model.kind.is_merged()
+            && let Some(kind) = self.time_copy(table).and_then(|time| time.as_time_range())
+        {
+            return Model { kind, ..model.clone() };
+        }
+        model.clone()
     }
 
     /// Whether each key or partition belongs to one interval.
@@ -87,30 +95,32 @@ impl Conditions<'_> {
 
     /// The column that holds the greatest `time` of each group.
     fn latest_time(&self, time: &Column) -> Option<&Column> {
-        let plan = Outline::of(self.engine, self.models, self.snapshot, Window::made_up(0)).ok()?.plan;
-        let mut columns = self.snapshot.columns.iter().zip(&self.snapshot.lineage.columns).zip(columns_of(&plan));
-        let is_latest = |((own, trace), value): &((&Column, &Trace), Expr)| {
-            let as_copy = Trace { is_copy: true, ..Trace::clone(trace) };
-            own.of.is_temporal()
-                && self.copies(self.snapshot, &as_copy, &time.name)
-                && is_greatest(value.clone(), &plan)
-        };
-        columns.find(is_latest).map(|((own, _), _)| own)
+        let plan = self.made_up_outline().ok()?.plan;
+        let traced = self.snapshot.columns.iter().zip(&self.snapshot.lineage.columns);
+        for ((column, trace), value) in traced.zip(columns_of(&plan)) {
+            let as_copy = Trace { is_copy: true, ..trace.clone() };
+            if column.of.is_temporal() && self.copies(self.snapshot, &as_copy, &time.name) && is_greatest(value, &plan)
+            {
+                return Some(column);
+            }
+        }
+        None
     }
 
     /// Whether the traced column is the one called `name` in a source or a table, through views.
     #[recursive::recursive]
     fn copies(&self, reader: &Snapshot, trace: &Trace, name: &str) -> bool {
-        let is_that = |crate::snapshot::Input(table, column): &crate::snapshot::Input| {
-            let parent = reader.parents.iter().find(|parent| parent.as_str() == table);
-            match parent.and_then(|parent| self.models.get(parent)).filter(|view| !view.model.kind.is_stored()) {
-                Some(view) => find_column(&view.columns, column)
-                    .and_then(|position| view.lineage.columns.get(position))
-                    .is_some_and(|trace| self.copies(view, trace, name)),
-                None => column == name,
-            }
+        let is_named_column = |crate::snapshot::Input(table, column): &crate::snapshot::Input| match self
+            .models
+            .parent_named(reader, table)
+            .filter(|view| !view.model.kind.is_stored())
+        {
+            Some(view) => find_column(&view.columns, column)
+                .and_then(|position| view.lineage.columns.get(position))
+                .is_some_and(|trace| self.copies(view, trace, name)),
+            None => column == name,
         };
-        trace.is_copy && !trace.inputs.is_empty() && trace.inputs.iter().all(is_that)
+        trace.is_copy && !trace.inputs.is_empty() && trace.inputs.iter().all(is_named_column)
     }
 
     /// Whether a batch may read rows from before `until` of an input that can lose them. `None` if nothing tells.
@@ -138,9 +148,14 @@ impl Conditions<'_> {
             Some(!self.reach_of_span(input, (*time)?, earlier, &batch.into()).is_empty())
         };
         let answers: Vec<Option<bool>> = inputs.iter().map(reads).collect();
-        if answers.contains(&Some(true)) { Some(true) } else { (!answers.contains(&None)).then_some(false) }
+        if answers.contains(&Some(true)) {
+            return Some(true);
+        }
+        if answers.contains(&None) { None } else { Some(false) }
     }
 
+    /// The sources and stored parents that are no look-ups, each with the one date or timestamp
+    /// column that chooses its rows.
     pub fn timed_inputs(&self, table: &Manifest) -> Vec<(Input, Option<&Column>)> {
         let of_parent = |name: &ModelName| {
             let parent = self.models.get(name)?;

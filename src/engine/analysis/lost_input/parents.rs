@@ -1,14 +1,16 @@
-//! Tells the rows that a parent which is built whole has lost with its input from those that it now leaves out.
+//! A parent that is built whole has fewer rows than before. This tells the rows that it has lost
+//! with its input from those that its query now leaves out, as after a refund.
 //!
-//! The old input is gone, and only the counts of its rows are left. In doubt a row counts as lost, and its readers keep it.
+//! The old input is gone, and only the counts of its rows are left. In doubt a row counts as lost,
+//! and its readers keep it.
 
-use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 
 use super::grouping::Grouping;
-use super::suspects::Suspected;
+use super::suspects::SuspectedLosses;
 use crate::dialect::Dialect;
 use crate::engine::Rows;
-use crate::engine::analysis::changes::delta::{Comparison, Delta, net_rows};
+use crate::engine::analysis::changes::delta::{Delta, DeltaOptions, net_rows};
 use crate::engine::analysis::changes::impact::{Impact, InputDelta, ParentChange};
 use crate::engine::analysis::changes::listing::is_among;
 use crate::engine::analysis::conditions::Conditions;
@@ -17,52 +19,51 @@ use crate::model::Column;
 use crate::snapshot::{Change, FileStamp, Manifest, Snapshot, SourceRead};
 use crate::time::{Interval, IntervalSet, Timestamp};
 
-/// Each takes a pass over the delta.
+/// So many ranges of time are checked for moved rows. Each takes a pass over the delta.
 const RANGES_SEARCHED: usize = 20;
 
 /// The intervals whose rows stay.
 #[derive(Default)]
-pub struct Kept {
+pub struct KeptIntervals {
     pub all: IntervalSet,
-    /// Those that need no build to see whether they can take new rows in.
+    /// The part of `all` that is not built again, as it has no new rows to take in.
     pub unbuilt: IntervalSet,
 }
 
 impl Conditions<'_> {
-    /// Marks the intervals that keep their rows, since it is a loss of input that has changed the parent there.
+    /// Marks the intervals that keep their rows because it is a loss of input that has changed the
+    /// parent there.
     pub fn note_losses(
         &self,
         table: &mut Manifest,
-        (changed, impact): (&InputDelta, &Impact),
+        changed: &InputDelta,
+        impact: &Impact,
         old: &Manifest,
         parent: &ParentChange,
-    ) -> Result<Kept> {
-        let Suspected { orphaned, mut overwritten, left_behind, frozen, has_lost_joined_rows, times } =
-            self.suspect(table, (changed, impact), old, parent);
+    ) -> Result<KeptIntervals> {
+        let SuspectedLosses { orphaned, mut overwritten, left_behind, frozen, has_lost_joined_rows, times } =
+            self.suspect(table, changed, impact, old, parent);
         let new = parent.new;
         let model = &self.snapshot.model;
         if has_lost_joined_rows {
             table.inputs.joined = table.inputs.joined.union(&impact.reached);
         }
-        let moves_on = |above: &Snapshot| {
-            above.lineage.rows.volatile || Conditions::new(self.engine, self.models, above).shuts_out_old_rows()
-        };
-        let has_moved_on = old.inputs.losses.overwritten != new.inputs.losses.overwritten
-            && !impact.shrunk.is_empty()
-            && self.keeping_nothing(&new.model).into_iter().any(moves_on);
+        let has_moved_on = !impact.shrunk.is_empty() && self.has_moved_on(old, new);
         if orphaned.union(&overwritten).union(&frozen).is_empty() && !has_moved_on {
-            return Ok(Kept::default());
+            return Ok(KeptIntervals::default());
         }
         let is_replaced = impact.rows_gone > old.rows() / 2;
         let rolled_off = self.rolled_off(changed, &table.done, [old, new])?;
+        // If most rows have gone, the parent was replaced and has not just dropped its first days.
+        let rolled_off = if is_replaced { None } else { rolled_off };
         // A filter on the clock or on a watermark drops rows that no source has lost.
         if has_moved_on {
-            let by_clock = rolled_off.as_ref().filter(|_| !is_replaced).unwrap_or(&table.done);
+            let by_clock = rolled_off.as_ref().unwrap_or(&table.done);
             overwritten = overwritten.union(&by_clock.intersect(&impact.shrunk));
         }
         if !overwritten.is_empty() {
-            overwritten =
-                overwritten.without(&self.only_moved_from((changed, impact), &table.done, &overwritten, [old, new])?);
+            let moved = self.only_moved_from(changed, impact, &table.done, &overwritten, [old, new])?;
+            overwritten = overwritten.without(&moved);
         }
         overwritten = overwritten.union(&frozen);
         if model.restates_late_data {
@@ -71,15 +72,11 @@ impl Conditions<'_> {
             overwritten = overwritten.without(&has_rows.without(&left_behind));
         }
         let Impact { added, removed, .. } = self.impact(changed, &impact.reached, true)?;
-        // A version that had lost to one which has gone comes back on its own day.
-        let may_come_back = || {
-            let versions = orphaned.span().and_then(|span| self.versions(self.last_of(span)));
-            versions.is_some_and(|versions| !versions.keeps_first())
-        };
-        let orphaned = orphaned.intersect(&if may_come_back() { removed.union(&added) } else { removed });
+        let changed_rows = if self.may_revive_versions(&orphaned) { removed.union(&added) } else { removed };
+        let orphaned = orphaned.intersect(&changed_rows);
         table.inputs.orphaned = table.inputs.orphaned.union(&orphaned);
         table.inputs.overwritten = table.inputs.overwritten.union(&overwritten);
-        if let Some(rolled_off) = rolled_off.filter(|_| !is_replaced) {
+        if let Some(rolled_off) = rolled_off {
             let reported = overwritten.without(&rolled_off).without(&frozen);
             table.mark_late(&reported, &format!("rows have gone from {}", new.model));
         }
@@ -91,10 +88,25 @@ impl Conditions<'_> {
         } else {
             all.without(&added.without(&impact.gaining_nothing).without(&frozen))
         };
-        Ok(Kept { all, unbuilt })
+        Ok(KeptIntervals { all, unbuilt })
     }
 
-    /// The intervals that only lacked files which are back can be built again.
+    /// Whether the parent, or a model above it, has dropped rows by the clock or by a watermark.
+    fn has_moved_on(&self, old: &Manifest, new: &Manifest) -> bool {
+        let moves_on = |above: &Snapshot| {
+            above.lineage.rows.volatile || Conditions::new(self.engine, self.models, above).shuts_out_old_rows()
+        };
+        old.inputs.losses.overwritten != new.inputs.losses.overwritten
+            && self.keeping_nothing(&new.model).into_iter().any(moves_on)
+    }
+
+    /// Whether a version that had lost to one in the `orphaned` intervals may come back on its own day.
+    fn may_revive_versions(&self, orphaned: &IntervalSet) -> bool {
+        let Some(span) = orphaned.span() else { return false };
+        self.versions(self.last_of(span)).is_some_and(|versions| !versions.keeps_first())
+    }
+
+    /// Frees the intervals that only lacked files behind the parent which are now back.
     pub fn note_returned_files(&self, table: &mut Manifest, parent: &ParentChange) {
         let name = &parent.new.model;
         let inputs = &table.inputs;
@@ -120,10 +132,12 @@ impl Conditions<'_> {
         // A row that has gone may have ruled out one of any other day.
         let picks_versions = || table.done.span().is_some_and(|done| self.versions(self.last_of(done)).is_some());
         let [back, away] = [&back, &now].map(|files| inputs.whole_batches(&reach(files)));
-        let freed = match now.is_empty() {
-            true => inputs.orphaned.without(&inputs.untraced.without(&back)),
-            false if picks_versions() => return,
-            false => inputs.orphaned.intersect(&back.without(&away)),
+        let freed = if now.is_empty() {
+            inputs.orphaned.without(&inputs.untraced.without(&back))
+        } else if picks_versions() {
+            return;
+        } else {
+            inputs.orphaned.intersect(&back.without(&away))
         };
         if now.is_empty() && inputs.all_sources().all(|source| source.keys_dropped == 0) {
             table.inputs.joined = inputs.joined.without(&freed);
@@ -138,7 +152,8 @@ impl Conditions<'_> {
     /// The part of `suspected` from which rows have only gone to other intervals, as after a date was put right.
     fn only_moved_from(
         &self,
-        (changed, impact): (&InputDelta, &Impact),
+        changed: &InputDelta,
+        impact: &Impact,
         done: &IntervalSet,
         suspected: &IntervalSet,
         [old, new]: [&Manifest; 2],
@@ -151,10 +166,7 @@ impl Conditions<'_> {
                 .cloned()
                 .collect()
         };
-        let are_all_back = |delta: &Delta, compared: &[Column], filter| -> Result<bool> {
-            let comparison = Comparison { by: &[], compared, tells_removals: true, filter };
-            Ok(net_rows(&delta.differences(self.engine, &comparison)?).iter().all(|net| *net > 0))
-        };
+
         let columns = untimed(&new.columns);
         if columns.is_empty() {
             return Ok(IntervalSet::default());
@@ -165,27 +177,45 @@ impl Conditions<'_> {
         // The columns that the model reads do not tell a row that has moved from another with the same amount.
         let mut compared = untimed(changed.columns);
         compared.extend(Vec::from_iter(key.iter().filter(|column| !compared.contains(column)).cloned()));
-        if are_all_back(&changed.delta, &compared, self.hull(changed.input, done))? {
+        if self.are_all_back(&changed.delta, &compared, self.hull(changed.input, done))? {
             return Ok(suspected.clone());
         }
-        let time = self.time_column(changed.input, changed.columns, done);
-        let span = time.map(|time| self.engine.scan(new, &new.files)?.span_in(time)).transpose()?.flatten();
-        let (Some(time), Some(span), Some(before)) = (time, span, &changed.delta.old) else {
+        let Some(time) = self.time_column(changed.input, changed.columns, done) else {
             return Ok(IntervalSet::default());
         };
-        let mut moved = Vec::new();
-        if has_id || self.are_unique(old, key)? {
-            let covered = self.reach_of_span(changed.input, time, span, &suspected.intersect(&impact.shrunk));
-            for range in covered.iter().take(RANGES_SEARCHED) {
-                let Some(filter) = self.hull(changed.input, &range.into()) else { continue };
-                let plan = LogicalPlanBuilder::from(before.plan.clone()).filter(filter)?.build()?;
-                let old = Some(Rows::named_by_schema(self.engine, plan, before.input_bytes));
-                if are_all_back(&Delta { old, new: changed.delta.new.clone() }, key, None)? {
-                    moved.push(range);
-                }
+        let span = self.engine.scan(new, &new.files)?.span_in(time)?;
+        let (Some(span), Some(old_rows)) = (span, &changed.delta.old) else { return Ok(IntervalSet::default()) };
+        if !has_id && !self.are_unique(old, key)? {
+            return Ok(IntervalSet::default());
+        }
+        let covered = self.reach_of_span(changed.input, time, span, &suspected.intersect(&impact.shrunk));
+        self.ranges_with_all_keys_back(changed, old_rows, key, &covered)
+    }
+
+    /// The ranges of `among` in which each of the `old_rows` still has its `key` among the new rows.
+    fn ranges_with_all_keys_back(
+        &self,
+        changed: &InputDelta,
+        old_rows: &Rows,
+        key: &[Column],
+        among: &IntervalSet,
+    ) -> Result<IntervalSet> {
+        let mut found = Vec::new();
+        for range in among.iter().take(RANGES_SEARCHED) {
+            let Some(filter) = self.hull(changed.input, &range.into()) else { continue };
+            let plan = LogicalPlanBuilder::from(old_rows.plan.clone()).filter(filter)?.build()?;
+            let old = Some(Rows::named_by_schema(self.engine, plan, old_rows.input_bytes));
+            if self.are_all_back(&Delta { old, new: changed.delta.new.clone() }, key, None)? {
+                found.push(range);
             }
         }
-        Ok(moved.into())
+        Ok(found.into())
+    }
+
+    /// Whether each old row of `delta` has a new one that equals it in the `compared` columns.
+    fn are_all_back(&self, delta: &Delta, compared: &[Column], filter: Option<Expr>) -> Result<bool> {
+        let comparison = DeltaOptions { by: &[], compared, tells_removals: true, filter };
+        Ok(net_rows(&delta.differences(self.engine, &comparison)?).iter().all(|net| *net > 0))
     }
 
     fn are_unique(&self, table: &Manifest, columns: &[Column]) -> Result<bool> {

@@ -1,6 +1,8 @@
-//! Works late rows into stored rows that a changed look-up no longer gives, as those of a deleted customer.
+//! Adds late rows to stored rows that a rebuild would no longer give, such as the orders of a
+//! customer who has been deleted from a look-up.
 //!
-//! The query is run with today's look-ups, without the late rows and with them. What differs is the *patch*.
+//! The query is run with today's look-ups, without the late rows and with them. What differs is the
+//! *patch*.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -15,17 +17,16 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuil
 use super::grouping::{Grouping, grouping_of, picks_rows};
 use crate::dialect::Dialect;
 use crate::engine::analysis::changes::differing::without_late_rows;
-use crate::engine::analysis::changes::listing::{FileStatus, Listing};
+use crate::engine::analysis::changes::listing::{FileStatus, SourceListing};
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::models::Input;
-use crate::engine::analysis::conditions::outline::Outline;
 use crate::engine::analysis::plans::{
-    columns_of, contains, definition, is_grouping_set, named, nodes_where, substitute,
+    aggregate_values, columns_of, contains, definition, is_grouping_set, named, nodes_where, substitute,
 };
 use crate::engine::{EarlierFiles, Rows};
 use crate::error::Result;
 use crate::functions::without_casts;
-use crate::model::{Column, Window};
+use crate::model::Column;
 use crate::snapshot::{Manifest, SourceRead};
 use crate::time::IntervalSet;
 
@@ -36,11 +37,12 @@ const PARTS: &str = "row parts";
 
 /// What the query makes of the rows that it has joined to its look-ups.
 pub enum Layout {
-    /// Each stays a row.
+    /// Each joined row stays a row.
     Rows,
     Groups(Groups),
 }
 
+/// The columns of a query that groups the joined rows.
 pub struct Groups {
     key: Vec<Column>,
     /// The sums and counts. `None` if there is another aggregate, such as an average.
@@ -59,50 +61,54 @@ pub struct BeforeLateRows {
 impl Conditions<'_> {
     /// `None` unless each late row counts by itself, whatever the other rows are.
     pub fn layout(&self, table: &Manifest) -> Option<Layout> {
-        let mut above = self.snapshot.parents.iter().flat_map(|name| self.keeping_nothing(name));
+        let mut above = self.non_incremental_ancestors();
         if !self.can_be_tried(table) || above.any(|model| model.model.routine().is_some()) {
             return None;
         }
-        let engine = self.engine;
-        let window = Window::made_up(0);
+
         // A late row that replaces or joins an earlier one may change a row that the look-up now hides.
-        let own = Outline::of(engine, self.models, self.snapshot, window).ok()?;
+        let outline = self.made_up_outline().ok()?;
         let is_of_facts = |input: &Input| !self.is_look_up(input, &table.done) && !self.is_list_of_days(input);
-        let reads_facts = |node: &LogicalPlan| own.scans_below(node).into_iter().flatten().any(is_of_facts);
+        let reads_facts = |node: &LogicalPlan| outline.scans_below(node).into_iter().flatten().any(is_of_facts);
         let picks = |node: &LogicalPlan| picks_rows(node) && reads_facts(node);
-        let facts = own.scans_below(&own.plan).into_iter().flatten().filter(|input| is_of_facts(input));
-        if facts.count() > 1 || !nodes_where(&own.plan, picks).is_empty() {
+        let facts = outline.scans_below(&outline.plan).into_iter().flatten().filter(|input| is_of_facts(input));
+        if facts.count() > 1 || !nodes_where(&outline.plan, picks).is_empty() {
             return None;
         }
-        let whole = Outline::through_full_models(engine, self.models, self.snapshot, window).ok()?;
+        let down_to_sources = self.made_up_outline_through_full_models().ok()?;
         let behind = self.down_to_sources();
         let reads_both = |node: &LogicalPlan| {
             let is_look_up = |input: Option<&Input>| input.is_some_and(|input| behind.is_look_up(input, &table.done));
-            whole.scans_below(node).into_iter().map(is_look_up).collect::<HashSet<_>>().len() > 1
+            down_to_sources.scans_below(node).into_iter().map(is_look_up).collect::<HashSet<_>>().len() > 1
         };
         let blends = |node: &LogicalPlan| picks_rows(node) || grouping_of(node) == Grouping::Sums;
-        match &nodes_where(&whole.plan, |node| blends(node) && reads_both(node))[..] {
+        match &nodes_where(&down_to_sources.plan, |node| blends(node) && reads_both(node))[..] {
             [] => Some(Layout::Rows),
-            [node] => self.groups(table, &whole.plan, node).map(Layout::Groups),
+            [node] => self.groups(table, &down_to_sources.plan, node).map(Layout::Groups),
             _ => None,
         }
     }
 
-    /// `None` unless `node` groups the rows that `plan` gives, by what it selects.
+    /// `None` unless `node` is the aggregate that gives the rows of `plan`, and the model selects
+    /// its whole key.
     fn groups(&self, table: &Manifest, plan: &LogicalPlan, node: &LogicalPlan) -> Option<Groups> {
         let LogicalPlan::Aggregate(aggregate) = node else { return None };
-        let made = [&aggregate.group_expr[..], &aggregate.aggr_expr].concat();
+        let made = aggregate_values(aggregate);
         let steady = self.steady_columns(table);
         let mut key = Vec::new();
         let mut totals = Vec::new();
         let mut has_others = false;
         let mut unselected: Vec<Expr> = aggregate.group_expr.iter().map(|part| part.clone().unalias()).collect();
         for (column, value) in self.snapshot.query_columns().iter().zip(columns_of(plan)) {
-            let (value, _) = Some(definition(value, plan)).filter(|(_, at)| *at == node)?;
+            let (value, defined_in) = definition(value, plan);
+            if defined_in != node {
+                return None;
+            }
             let value = substitute(&value, &aggregate.schema, &made);
             if !steady.contains(column) {
                 continue;
-            } else if !contains(&value, |part| matches!(part, Expr::AggregateFunction(_))) {
+            }
+            if !contains(&value, |part| matches!(part, Expr::AggregateFunction(_))) {
                 unselected.retain(|part| *part != value && part != without_casts(&value));
                 key.push(column.clone());
             } else if adds_up(&value, &aggregate.input, column) {
@@ -115,35 +121,22 @@ impl Conditions<'_> {
         has_whole_key.then_some(Groups { key, totals: (!has_others).then_some(totals) })
     }
 
-    /// The sources as `saved` had read them. `None` if a bound may have let rows through, or if a look-up has lost files,
-    /// which a late row may need.
+    /// The sources as `saved` had read them. `None` if a moving bound may have let rows through, or
+    /// if a look-up has lost files that a late row may need.
     pub fn files_before_late_rows(
         &self,
         saved: &Manifest,
         table: &Manifest,
         times: &IntervalSet,
     ) -> Option<BeforeLateRows> {
-        let has_lost_files = |source: &SourceRead, is_joined: bool| is_joined && !source.gone.is_empty();
-        let is_look_up = |source: &SourceRead| {
-            source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &table.done)
-        };
-        let has_lost_behind = |(parent, sources): (_, &Vec<SourceRead>)| {
-            sources
-                .iter()
-                .any(|source| has_lost_files(source, self.is_joined_behind(parent, &source.paths, &table.done)))
-        };
-        if self.has_bound_on_clock(table)
-            || !table.inputs.watermarks.is_empty()
-            || table.inputs.sources.iter().any(|source| has_lost_files(source, is_look_up(source)))
-            || table.inputs.counted.iter().any(has_lost_behind)
-        {
+        if self.has_bound_on_clock(table) || !table.inputs.watermarks.is_empty() || self.has_lost_joined_files(table) {
             return None;
         }
         let mut earlier = BeforeLateRows { times: times.clone(), ..BeforeLateRows::default() };
         let files = table.inputs.sources.iter().flat_map(|source| &source.files);
         let times_now: HashMap<_, _> = files.map(|file| (&file.path, file.time)).collect();
-        for source in saved.inputs.sources.iter().filter(|source| !is_look_up(source)) {
-            let listing = Listing::of(self.engine, source).ok()?;
+        for source in saved.inputs.sources.iter().filter(|source| !self.is_looked_up_source(table, source)) {
+            let listing = SourceListing::read(self.engine, source).ok()?;
             if listing.changed().next().is_none() {
                 continue;
             }
@@ -160,10 +153,26 @@ impl Conditions<'_> {
         }
         Some(earlier)
     }
+
+    fn is_looked_up_source(&self, table: &Manifest, source: &SourceRead) -> bool {
+        source.batch.is_none() && self.is_look_up(&Input::Files(source.paths.clone()), &table.done)
+    }
+
+    fn has_lost_joined_files(&self, table: &Manifest) -> bool {
+        if table.inputs.sources.iter().any(|source| self.is_looked_up_source(table, source) && !source.gone.is_empty())
+        {
+            return true;
+        }
+        table.inputs.counted.iter().any(|(parent, sources)| {
+            sources
+                .iter()
+                .any(|source| self.is_joined_behind(parent, &source.paths, &table.done) && !source.gone.is_empty())
+        })
+    }
 }
 
 impl<'e> Rows<'e> {
-    /// As `EXCEPT ALL`, where rows are equal if they are in the `compared` columns.
+    /// As `EXCEPT ALL`, where two rows count as equal if their `compared` columns are.
     pub fn beyond(self, other: Self, compared: &[Column]) -> Result<Self> {
         let engine = self.engine;
         let bytes = self.input_bytes + other.input_bytes;
@@ -182,7 +191,8 @@ impl<'e> Rows<'e> {
 }
 
 impl Groups {
-    /// Adds up each group's rows in `plus`, less those in `minus`. Also returns the groups for which that cannot be done.
+    /// For each group, adds up its rows in `plus` and subtracts those in `minus`. Returns the sums,
+    /// and then the groups for which that cannot be done.
     pub fn add_up<'e>(&self, plus: Rows<'e>, minus: Rows<'e>) -> Result<[Rows<'e>; 2]> {
         let engine = plus.engine;
         let bytes = plus.input_bytes + minus.input_bytes;
@@ -224,13 +234,13 @@ fn names(columns: &[Column]) -> impl Iterator<Item = Expr> {
 /// Whether `value` is a sum or a count over `input`, which `column` holds without rounding.
 fn adds_up(value: &Expr, input: &LogicalPlan, column: &Column) -> bool {
     let Expr::AggregateFunction(call) = without_casts(value) else { return false };
-    let decimals = |of: DataType| match of {
+    let decimals = |data_type: DataType| match data_type {
         DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) => scale,
         other if other.is_integer() => 0,
         _ => i8::MAX,
     };
     let is_unrounded = without_casts(value)
         .get_type(input.schema())
-        .is_ok_and(|of| column.of.arrow().is_numeric() && decimals(of) <= decimals(column.of.arrow()));
+        .is_ok_and(|data_type| column.of.arrow().is_numeric() && decimals(data_type) <= decimals(column.of.arrow()));
     ["sum", "count"].iter().any(|name| call.func.name().ends_with(name)) && !call.params.distinct && is_unrounded
 }

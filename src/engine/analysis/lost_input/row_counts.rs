@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::dating::Dating;
+use super::dating::RowDating;
 use crate::dialect::Dialect;
 use crate::engine::analysis::changes::listing::still_gone;
-use crate::engine::analysis::changes::source_readers::Reader;
+use crate::engine::analysis::changes::source_readers::SourceReader;
 use crate::engine::analysis::conditions::Conditions;
 use crate::engine::analysis::conditions::models::Input;
 use crate::error::Result;
@@ -22,44 +22,49 @@ use crate::time::{Interval, IntervalSet};
 pub type Manifests<'m> = &'m dyn Fn(&VersionId) -> Result<Arc<Manifest>>;
 
 /// What a source's rows are counted by.
-pub enum Counter<'a> {
-    Column(Origin<'a>),
+pub enum RowCounter<'a> {
+    Column(TimeOrigin<'a>),
     /// Where their time is text, a number, or made of several columns.
-    Dates(Box<Dating<'a>>),
+    Dates(Box<RowDating<'a>>),
 }
 
-pub struct Origin<'a> {
+/// A column of a source that the reader's time is made from, or that stands in for it.
+pub struct TimeOrigin<'a> {
     planned: &'a (Source, Vec<Column>),
     dialect: Dialect,
     column: &'a Column,
-    tie: Tie,
+    relation: TimeRelation,
 }
 
-/// What that column has to do with the time by which the reader chooses its parent's rows.
+/// How a source's counted time relates to the time by which the reader chooses its parent's rows.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Tie {
+pub enum TimeRelation {
     /// The time is that column, or a cast of it.
     Copied,
     /// The rows are counted by just the value that the reader's conditions test.
     Dated,
+    /// The time is computed from that column.
     Computed,
     /// The time comes from another source, and this is the first date or timestamp of this one.
     Unrelated,
 }
 
-impl Counter<'_> {
-    pub fn tie(&self) -> Tie {
+impl RowCounter<'_> {
+    pub fn relation(&self) -> TimeRelation {
         match self {
-            Self::Column(origin) => origin.tie,
-            Self::Dates(dating) if dating.is_exact => Tie::Dated,
-            Self::Dates(_) => Tie::Computed,
+            Self::Column(origin) => origin.relation,
+            Self::Dates(dating) if dating.is_exact => TimeRelation::Dated,
+            Self::Dates(_) => TimeRelation::Computed,
         }
     }
 }
 
 impl<'a> Conditions<'a> {
-    /// The sources from which `parent` was built, with their rows counted for the reader `table`. `None` once the
-    /// files have moved on. Of a look-up only the files' times are kept. What `table` has counted already is not counted again.
+    /// The sources that `parent` was built from, with their rows counted for the reader `table`.
+    /// `None` if the files have changed since.
+    ///
+    /// A look-up's files get only their times and keys. What `table` has counted already is not
+    /// counted again.
     pub fn count_sources(&self, table: &Manifest, parent: &Manifest, manifests: Manifests) -> Option<Vec<SourceRead>> {
         let mut sources = sources_behind(parent, manifests)?;
         let counted = table.inputs.counted.get(&parent.model);
@@ -91,7 +96,9 @@ impl<'a> Conditions<'a> {
         Some(sources)
     }
 
-    fn count_rows(&self, counter: &Counter, before: Option<&SourceRead>, source: &mut SourceRead) -> Option<()> {
+    /// Counts the files of `source` that `before` does not have. `None` if that fails, or if they
+    /// have changed since the parent read them.
+    fn count_rows(&self, counter: &RowCounter, before: Option<&SourceRead>, source: &mut SourceRead) -> Option<()> {
         let engine = self.engine;
         let earlier = before.map_or(&[][..], |before| &before.files);
         let known: HashMap<&str, &FileStamp> = earlier.iter().map(|file| (file.path.as_str(), file)).collect();
@@ -106,42 +113,50 @@ impl<'a> Conditions<'a> {
         if !source.has_same_files(&SourceRead { files: engine.sources.stamps(&source.paths).ok()?, ..source.clone() }) {
             return None;
         }
-        let only_file =
-            earlier.first().filter(|_| earlier.len() == 1 && source.files.len() == 1 && !self.gathers_versions());
+        // A source's only file may be a later export of the one before, whatever its name.
+        let only_file = match earlier {
+            [only] if source.files.len() == 1 && !self.gathers_versions() => Some(only),
+            _ => None,
+        };
         let paths = &source.paths;
         let unit = self.snapshot.model.unit;
         let count = |file: &mut FileStamp| -> Result<()> {
             let old = known.get(file.path.as_str()).copied().or(only_file);
             match counter {
-                Counter::Column(Origin { planned: (planned, columns), dialect, column, .. }) => {
+                RowCounter::Column(TimeOrigin { planned: (planned, columns), dialect, column, .. }) => {
                     let planned = (Source { paths: paths.clone(), ..planned.clone() }, columns.clone());
-                    engine.take_census(&engine.file_rows(&planned, file, *dialect)?, (column, unit), file, old)?;
+                    engine.take_census(&engine.file_rows(&planned, file, *dialect)?, column, unit, file, old)?;
                 }
-                Counter::Dates(dating) => dating.count(file, old),
+                RowCounter::Dates(dating) => dating.count(file, old),
             }
             Ok(())
         };
         source.files.par_iter_mut().filter(|file| file.rows.is_none()).try_for_each(count).ok()
     }
 
-    /// `None` if nothing in the source would do.
-    pub fn counter(&self, parent: &ModelName, paths: &[String], among: &IntervalSet) -> Option<Counter<'a>> {
-        let mut origins = self.origins(parent, among);
+    /// What to count the rows of the source at `paths` by. `None` if it has no time.
+    pub fn counter(&self, parent: &ModelName, paths: &[String], among: &IntervalSet) -> Option<RowCounter<'a>> {
+        let mut origins = self.time_origins(parent, among);
         let is_traced = !origins.is_empty();
-        origins.retain(|(reader, origin)| names(reader, &origin.planned.0, paths));
+        origins.retain(|(reader, origin)| is_source_at(reader, &origin.planned.0, paths));
         let by_dates = || {
             let behind = self.down_to_sources();
-            let reader = Reader { time: None, ..behind.reader_in(&self.keeping_nothing(parent), paths, among)? };
-            Some(Counter::Dates(behind.dating(&reader, among)?.into()))
+            let reader = SourceReader { time: None, ..behind.reader_in(&self.keeping_nothing(parent), paths, among)? };
+            Some(RowCounter::Dates(behind.dating(&reader, among)?.into()))
         };
         if let Some((_, last)) = origins.pop() {
             let is_one_time = origins.is_empty() && last.column.of.is_temporal();
-            return if is_one_time { Some(Counter::Column(last)) } else { by_dates() };
+            return if is_one_time { Some(RowCounter::Column(last)) } else { by_dates() };
         }
         let by_first_time = |reader: &'a Snapshot| {
-            let planned = reader.sources.iter().find(|(source, _)| names(reader, source, paths))?;
+            let planned = reader.sources.iter().find(|(source, _)| is_source_at(reader, source, paths))?;
             let column = planned.1.iter().find(|column| column.of.is_temporal())?;
-            Some(Counter::Column(Origin { planned, dialect: reader.model.dialect, column, tie: Tie::Unrelated }))
+            Some(RowCounter::Column(TimeOrigin {
+                planned,
+                dialect: reader.model.dialect,
+                column,
+                relation: TimeRelation::Unrelated,
+            }))
         };
         let dated = if is_traced { None } else { by_dates() };
         dated.or_else(|| self.keeping_nothing(parent).into_iter().find_map(by_first_time))
@@ -149,11 +164,11 @@ impl<'a> Conditions<'a> {
 
     /// Whether the time that chooses the rows of `parent` comes from another source.
     pub fn is_joined_behind(&self, parent: &ModelName, paths: &[String], among: &IntervalSet) -> bool {
-        !self.origins(parent, among).iter().any(|(reader, origin)| names(reader, &origin.planned.0, paths))
+        !self.time_origins(parent, among).iter().any(|(reader, origin)| is_source_at(reader, &origin.planned.0, paths))
     }
 
-    /// The part of `among` that reads the rows of `span` in a source behind `parent`, by the conditions of
-    /// `down_to_sources`. Nothing if none of them reaches it.
+    /// The part of `among` that reads the rows of `span` in a source behind `parent`. `self` must
+    /// come from `down_to_sources`. It is empty if no condition reaches the source.
     pub fn reach_behind(
         &self,
         parent: &ModelName,
@@ -165,29 +180,34 @@ impl<'a> Conditions<'a> {
         reader.map(|reader| self.reach_of_rows(&reader, span, among)).unwrap_or_default()
     }
 
-    /// The columns of sources from which the time is made that chooses the rows of `parent`, each with its reader.
-    fn origins(&self, parent: &ModelName, among: &IntervalSet) -> Vec<(&'a Snapshot, Origin<'a>)> {
+    /// The source columns behind the time by which the rows of `parent` are chosen, each with the
+    /// model that reads its source.
+    fn time_origins(&self, parent: &ModelName, among: &IntervalSet) -> Vec<(&'a Snapshot, TimeOrigin<'a>)> {
         let Some(parent) = self.models.get(parent) else { return Vec::new() };
-        let time = self.time_column(&Input::Table(parent.name().clone()), &parent.columns, among);
-        let mut pending: Vec<(&'a Snapshot, &str, bool)> =
-            time.into_iter().map(|time| (parent.as_ref(), time.name.as_str(), true)).collect();
+        let Some(time) = self.time_column(&Input::Table(parent.name().clone()), &parent.columns, among) else {
+            return Vec::new();
+        };
+        let mut pending: Vec<(&'a Snapshot, &str, bool)> = vec![(parent.as_ref(), time.name.as_str(), true)];
         let mut origins = Vec::new();
         let mut seen = HashSet::new();
         while let Some((reader, name, is_copy)) = pending.pop() {
+            if !seen.insert((reader.name(), name, is_copy)) {
+                continue;
+            }
             let trace = find_column(&reader.columns, name).and_then(|position| reader.lineage.columns.get(position));
-            let Some(trace) = trace.filter(|_| seen.insert((reader.name(), name, is_copy))) else { continue };
+            let Some(trace) = trace else { continue };
             let is_copy = is_copy && trace.is_copy;
             for crate::snapshot::Input(table, name) in &trace.inputs {
                 if let Some(planned) = reader.sources.iter().find(|(source, _)| source.to_string() == *table)
                     && let Some(position) = find_column(&planned.1, name)
                 {
                     let dialect = reader.model.dialect;
-                    let tie = if is_copy { Tie::Copied } else { Tie::Computed };
-                    origins.push((reader, Origin { planned, dialect, column: &planned.1[position], tie }));
+                    let relation = if is_copy { TimeRelation::Copied } else { TimeRelation::Computed };
+                    origins.push((reader, TimeOrigin { planned, dialect, column: &planned.1[position], relation }));
                 }
-                let above = reader.parents.iter().find(|above| above.as_str() == table);
-                let above = above.and_then(|above| self.models.get(above));
-                if let Some(above) = above.filter(|above| !above.model.kind.is_incremental()) {
+                if let Some(above) = self.models.parent_named(reader, table)
+                    && !above.model.kind.is_incremental()
+                {
                     pending.push((above, name, is_copy));
                 }
             }
@@ -195,31 +215,41 @@ impl<'a> Conditions<'a> {
         origins
     }
 
-    /// Whether it reads source files, itself or through models that keep nothing.
+    /// Whether the model or one of its `non_incremental_ancestors` reads source files.
     pub fn reads_files(&self) -> bool {
-        let above = self.snapshot.parents.iter().flat_map(|name| self.keeping_nothing(name));
+        let above = self.non_incremental_ancestors();
         std::iter::once(self.snapshot).chain(above).any(|model| !model.sources.is_empty())
     }
 
-    /// The model and those above it, as far as they are not incremental.
+    /// The model `name` and its ancestors, up to the first incremental ones. These models keep no rows
+    /// whose input has gone, so a loss passes through them.
     pub fn keeping_nothing(&self, name: &ModelName) -> Vec<&'a Snapshot> {
         let mut found = Vec::new();
         let mut pending = vec![name];
         let mut seen = HashSet::new();
         while let Some(name) = pending.pop() {
-            let model = self.models.get(name).filter(|each| !each.model.kind.is_incremental() && seen.insert(name));
-            pending.extend(model.iter().flat_map(|model| &model.parents));
-            found.extend(model.map(Arc::as_ref));
+            let Some(snapshot) = self.models.get(name) else { continue };
+            if !snapshot.model.kind.is_incremental() && seen.insert(name) {
+                pending.extend(&snapshot.parents);
+                found.push(snapshot.as_ref());
+            }
         }
         found
     }
+
+    /// `keeping_nothing` for each parent of this model.
+    pub(super) fn non_incremental_ancestors(&self) -> impl Iterator<Item = &'a Snapshot> {
+        self.snapshot.parents.iter().flat_map(move |parent| self.keeping_nothing(parent))
+    }
 }
 
-fn names(reader: &Snapshot, source: &Source, paths: &[String]) -> bool {
+/// Whether `source` of `reader` is the one at `paths`, perhaps on another day.
+fn is_source_at(reader: &Snapshot, source: &Source, paths: &[String]) -> bool {
     source.paths == paths || (Source::are_like(&source.paths, paths) && reader.model.has_dated_paths())
 }
 
-/// `None` if a table on the way was built again after the one below it.
+/// The sources of `parent` and of the whole tables above it. `None` if one of those was built again
+/// after its reader.
 fn sources_behind(parent: &Manifest, manifests: Manifests) -> Option<Vec<SourceRead>> {
     let mut sources = Vec::<SourceRead>::new();
     let mut seen = HashSet::new();
@@ -237,11 +267,15 @@ fn sources_behind(parent: &Manifest, manifests: Manifests) -> Option<Vec<SourceR
         }
         for read in table.reads.values().flatten() {
             let above = manifests(&read.version).ok()?;
-            let as_read = table.inputs.tables.get(&above.model).filter(|_| above.cadence == Cadence::Whole);
-            if as_read.is_some_and(|digest| *digest != above.content_digest()) {
+            if above.cadence == Cadence::Whole
+                && let Some(as_read) = table.inputs.tables.get(&above.model)
+                && *as_read != above.content_digest()
+            {
                 return None;
             }
-            pending.extend(seen.insert(read.version.clone()).then_some(above));
+            if seen.insert(read.version.clone()) {
+                pending.push(above);
+            }
         }
     }
     Some(sources)

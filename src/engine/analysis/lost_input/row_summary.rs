@@ -15,21 +15,23 @@ use crate::time::{Interval, Timestamp, Unit};
 
 const MICROS_PER_HOUR: i64 = 3_600_000_000;
 const DAYS_SAMPLED: usize = 3;
-/// Where the likeliest id repeats, so many more columns are tried, each on so many rows.
+/// If the likeliest id column has repeats, so many others are tried, each on its first `ROWS_TRIED`
+/// rows.
 const IDS_TRIED: usize = 3;
 const ROWS_TRIED: usize = 1000;
 const ID_WORDS: [&str; 9] = ["id", "uuid", "key", "no", "nr", "num", "number", "ref", "code"];
 
 #[derive(Default)]
-struct Census {
+struct RowSummary {
     span: Option<Interval>,
     by_hour: datafusion::common::HashMap<i64, u64>,
-    /// For the last days, the least checksums of ids, each with whether it came twice.
-    least: BTreeMap<i64, BTreeMap<u32, bool>>,
-    /// The earliest days, and the least checksums in them.
-    first: BTreeSet<(i64, u32)>,
+    /// For each of the last days, the smallest checksums of its ids, each with whether it came
+    /// twice.
+    last_days_ids: BTreeMap<i64, BTreeMap<u32, bool>>,
+    /// The earliest days, each with the smallest checksums of its ids.
+    first_ids: BTreeSet<(i64, u32)>,
     has_undated_rows: bool,
-    /// The days on which it has ids of an earlier file's sample.
+    /// The ids of an earlier file's sample that this file has, each after its day.
     found: HashSet<(i64, u32)>,
 }
 
@@ -41,82 +43,91 @@ impl IdSample {
 }
 
 impl Engine {
-    /// Notes in `file` the span and the counts of its `rows` by `time`, and what it is to the file whose place it took.
-    /// Returns whether some have no time.
+    /// Records in `file` the span of its `rows` by `time`, their counts, a sample of ids, and how
+    /// it relates to the `earlier` file whose place it took. Returns whether some rows have no
+    /// time.
     pub fn take_census(
         &self,
         rows: &Rows,
-        (time, unit): (&Column, Unit),
+        time: &Column,
+        unit: Unit,
         file: &mut FileStamp,
         earlier: Option<&FileStamp>,
     ) -> Result<bool> {
-        let (census, column) = match Census::with_ids(rows, time, earlier.and_then(|old| old.ids.as_ref())) {
+        let (summary, column) = match RowSummary::with_ids(rows, time, earlier.and_then(|old| old.ids.as_ref())) {
             Some(found) => found,
             // Ids that cannot be read must not fail a model that has no use for them.
-            None => (Census::of(rows, std::slice::from_ref(time), &[])?, None),
+            None => (RowSummary::read(rows, std::slice::from_ref(time), &[])?, None),
         };
 
-        let has_repeats = census.has_repeats();
-        let first_day = census.first.first().map(|(day, _)| *day);
-        file.time = census.span;
-        file.rows = Some(RowCounts::new(census.by_hour.into_iter().collect(), unit, self.now));
-        file.ids = (!census.least.is_empty()).then(|| IdSample {
-            days: census.least.iter().map(|(day, ids)| (*day, ids.keys().copied().collect())).collect(),
-            first_day: census.first.iter().filter(|(day, _)| Some(*day) == first_day).map(|(_, id)| *id).collect(),
+        let has_repeats = summary.has_repeats();
+        let first_day = summary.first_ids.first().map(|(day, _)| *day);
+        file.time = summary.span;
+        file.rows = Some(RowCounts::new(summary.by_hour.into_iter().collect(), unit, self.now));
+        file.ids = (!summary.last_days_ids.is_empty()).then(|| IdSample {
+            days: summary.last_days_ids.iter().map(|(day, ids)| (*day, ids.keys().copied().collect())).collect(),
+            first_day: summary.first_ids.iter().filter(|(day, _)| Some(*day) == first_day).map(|(_, id)| *id).collect(),
             has_repeats,
             column,
         });
         file.succession = None;
-        if let Some(old) = earlier.filter(|_| file.ids.is_some())
-            && let (Some(ids), Some(content), Some(fewer)) = (&old.ids, old.content, file.fewer_than(old))
+        if let Some(old) = earlier
+            && file.ids.is_some()
         {
-            // A file that covers the times that it did before was corrected, whatever its ids.
-            let is_possible =
-                |found: &Succession| matches!(found, Succession::Continues(_)) || file.has_moved_on_from(old);
-            file.succession = ids.succession(content, &census.found, &fewer).filter(is_possible);
-            if file.continues(old)
-                && file.begins_later_with_as_many_rows_as(old)
-                && ids.has_first_day_moved(&census.found)
-            {
-                file.succession = Some(Succession::Redates(content));
-            }
+            note_succession(file, old, &summary.found);
         }
-        Ok(census.has_undated_rows)
+        Ok(summary.has_undated_rows)
     }
 }
 
-impl Census {
-    /// Also names the column of the ids, unless it is the likeliest. That of `earlier` is taken while its ids are unique.
+/// Records whether `file` continues, replaces or redates `old`, by the sampled ids `found` in it.
+fn note_succession(file: &mut FileStamp, old: &FileStamp, found: &HashSet<(i64, u32)>) {
+    let (Some(ids), Some(content), Some(fewer)) = (&old.ids, old.content, file.fewer_than(old)) else { return };
+    // A file that covers the times that it did before was corrected, whatever its ids.
+    let is_possible =
+        |succession: &Succession| matches!(succession, Succession::Continues(_)) || file.has_moved_on_from(old);
+    file.succession = ids.succession(content, found, &fewer).filter(is_possible);
+    if file.continues(old) && file.begins_later_with_as_many_rows_as(old) && ids.has_first_day_moved(found) {
+        file.succession = Some(Succession::Redates(content));
+    }
+}
+
+impl RowSummary {
+    /// The summary with a sample of ids, and the name of their column unless it is the likeliest
+    /// one. The column of the `earlier` sample is kept as long as its ids are unique.
     fn with_ids(rows: &Rows, time: &Column, earlier: Option<&IdSample>) -> Option<(Self, Option<String>)> {
         let columns = rows.columns().ok()?;
         let ids = id_columns(&columns);
         let wanted: Vec<u32> = earlier.into_iter().flat_map(IdSample::all).collect();
-        let by = |rows: &Rows, at: usize| Self::of(rows, &[time.clone(), (*ids.get(at)?).clone()], &wanted).ok();
+        let by = |rows: &Rows, at: usize| Self::read(rows, &[time.clone(), (*ids.get(at)?).clone()], &wanted).ok();
         let name = |at: usize| (at > 0).then(|| ids[at].name.clone());
         let known = (0..ids.len()).find(|at| earlier.is_some_and(|old| old.column == name(*at))).unwrap_or(0);
-        let census = by(rows, known)?;
-        let unique = |rows: &Rows, at| by(rows, at).filter(|other| !other.least.is_empty() && !other.has_repeats());
+        let summary = by(rows, known)?;
+        let unique =
+            |rows: &Rows, at| by(rows, at).filter(|other| !other.last_days_ids.is_empty() && !other.has_repeats());
         let better = || {
             let first_rows = rows.clone().limit(ROWS_TRIED).ok()?;
             let mut others = (0..ids.len()).filter(|at| *at != known).take(IDS_TRIED);
             let at = others.find(|at| unique(&first_rows, *at).is_some())?;
             Some((unique(rows, at)?, at))
         };
-        Some(match census.has_repeats().then(better).flatten() {
-            Some((other, at)) => (Self { found: census.found, ..other }, name(at)),
-            None => (census, name(known)),
-        })
+        if summary.has_repeats()
+            && let Some((other, at)) = better()
+        {
+            return Some((Self { found: summary.found, ..other }, name(at)));
+        }
+        Some((summary, name(known)))
     }
 
     fn has_repeats(&self) -> bool {
-        self.least.values().flat_map(BTreeMap::values).any(|is_repeated| *is_repeated)
+        self.last_days_ids.values().flat_map(BTreeMap::values).any(|is_repeated| *is_repeated)
     }
 
     /// `columns` are the time, and maybe the id.
-    fn of(rows: &Rows, columns: &[Column], wanted: &[u32]) -> Result<Self> {
-        let mut census = Self::default();
-        rows.clone().padded_to(columns, Dialect::DuckDb)?.for_each(|batch| census.add(&batch, wanted))?;
-        Ok(census)
+    fn read(rows: &Rows, columns: &[Column], wanted: &[u32]) -> Result<Self> {
+        let mut summary = Self::default();
+        rows.clone().padded_to(columns, Dialect::DuckDb)?.for_each(|batch| summary.add(&batch, wanted))?;
+        Ok(summary)
     }
 
     fn add(&mut self, batch: &RecordBatch, wanted: &[u32]) -> Result<()> {
@@ -139,16 +150,18 @@ impl Census {
     }
 
     fn sample(&mut self, day: i64, id: u32) {
-        if self.first.len() < IdSample::PER_DAY || self.first.last() > Some(&(day, id)) {
-            self.first.insert((day, id));
-            if self.first.len() > IdSample::PER_DAY {
-                self.first.pop_last();
+        if self.first_ids.len() < IdSample::PER_DAY || self.first_ids.last() > Some(&(day, id)) {
+            self.first_ids.insert((day, id));
+            if self.first_ids.len() > IdSample::PER_DAY {
+                self.first_ids.pop_last();
             }
         }
-        if self.least.len() == DAYS_SAMPLED && self.least.first_key_value().is_some_and(|(first, _)| day < *first) {
+        if self.last_days_ids.len() == DAYS_SAMPLED
+            && self.last_days_ids.first_key_value().is_some_and(|(first, _)| day < *first)
+        {
             return;
         }
-        let ids = self.least.entry(day).or_default();
+        let ids = self.last_days_ids.entry(day).or_default();
         if ids.len() == IdSample::PER_DAY && ids.last_key_value().is_some_and(|(last, _)| id > *last) {
             return;
         }
@@ -156,13 +169,14 @@ impl Census {
         if ids.len() > IdSample::PER_DAY {
             ids.pop_last();
         }
-        if self.least.len() > DAYS_SAMPLED {
-            self.least.pop_first();
+        if self.last_days_ids.len() > DAYS_SAMPLED {
+            self.last_days_ids.pop_first();
         }
     }
 }
 
-/// The column `id`. Or else the first column and those named as ids are, the likeliest first.
+/// The columns that may hold a row's id, the likeliest first: `id` alone, or else the first column
+/// and those with names like `order_no`.
 fn id_columns(columns: &[Column]) -> Vec<&Column> {
     let keys = columns.iter().enumerate().filter(|(_, column)| column.of.is_key_like());
     if let Some((_, id)) = keys.clone().find(|(_, column)| column.name.eq_ignore_ascii_case("id")) {
@@ -177,7 +191,7 @@ fn id_columns(columns: &[Column]) -> Vec<&Column> {
     ids.into_iter().map(|(_, column)| column).collect()
 }
 
-/// They are stored, so they must never change.
+/// The checksums are stored, so how they are made must never change.
 fn checksums(ids: &ArrayRef) -> Result<Vec<Option<u32>>> {
     if ids.data_type().is_integer() {
         let spread = |id: i64| (id.cast_unsigned().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32;
@@ -188,7 +202,7 @@ fn checksums(ids: &ArrayRef) -> Result<Vec<Option<u32>>> {
 }
 
 impl Rows<'_> {
-    /// `None` if no row has a time.
+    /// The span of the times in `column`. `None` if no row has one.
     pub fn span_in(&self, column: &Column) -> Result<Option<Interval>> {
         let mut span = None;
         let widen = |batch: RecordBatch| {

@@ -1,27 +1,28 @@
-//! Where one set of a model's rows falls short of another.
+//! Compares a model's stored rows with another set of its rows, interval by interval.
 
 use std::collections::BTreeMap;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::TimestampMicrosecondType;
 
-use crate::engine::analysis::changes::delta::{Comparison, Delta, net_rows};
+use crate::engine::analysis::changes::delta::{Delta, DeltaOptions, net_rows};
 use crate::engine::{Engine, Rows};
 use crate::error::{Error, Result};
 use crate::functions::to_text;
 use crate::model::{Column, Kind, Model, Type, find_column};
 use crate::time::{Interval, IntervalSet, TimeFormat, Timestamp};
 
-/// For a kind that has no time column, each set is all of time or none.
+/// The intervals in which the two sets differ. For a kind with no time column, each field is all of
+/// time or empty.
 #[derive(Default)]
 pub struct Shortfall {
     /// The intervals in which a stored row has no equal.
     pub lacking: IntervalSet,
-    /// Those in which a row of the other side has none.
+    /// The intervals in which a row of the other set has no equal.
     pub gaining: IntervalSet,
-    /// Those that have fewer rows.
+    /// The intervals in which the other set has fewer rows.
     pub fewer: IntervalSet,
-    /// How many more rows there are in all.
+    /// How many more rows the other set has in all.
     pub net: i64,
 }
 
@@ -31,16 +32,16 @@ impl Shortfall {
     }
 }
 
-/// Of one interval.
+/// How the two sets differ in one interval.
 #[derive(Default)]
-struct Tally {
+struct IntervalDifference {
     is_lacking: bool,
     is_gaining: bool,
     net: i64,
 }
 
 impl Engine {
-    /// Rows count as equal if they are in the `compared` columns, and in the time column.
+    /// Two rows count as equal if their `compared` columns and their time columns are.
     pub fn shortfall(
         &self,
         model: &Model,
@@ -49,13 +50,13 @@ impl Engine {
         compared: &[Column],
     ) -> Result<Shortfall> {
         let time = time_column_of(model, &stored)?;
-        let comparison = Comparison { by: time.as_slice(), compared, tells_removals: true, filter: None };
+        let comparison = DeltaOptions { by: time.as_slice(), compared, tells_removals: true, filter: None };
         let differences = Delta { old: Some(stored), new: other }.differences(self, &comparison)?;
         let times = match &time {
             Some(column) => times_in(differences.column(0), column, &model.kind)?,
             None => vec![Some(Timestamp::MIN); differences.num_rows()],
         };
-        let mut by_interval: BTreeMap<Timestamp, Tally> = BTreeMap::new();
+        let mut by_interval: BTreeMap<Timestamp, IntervalDifference> = BTreeMap::new();
         for (at, net) in times.into_iter().zip(net_rows(&differences)) {
             let Some(at) = at else { continue };
             let tally = by_interval.entry(model.unit.floor(at)).or_default();
@@ -63,7 +64,7 @@ impl Engine {
             tally.is_gaining |= *net > 0;
             tally.net += net;
         }
-        let intervals = |test: fn(&Tally) -> bool| {
+        let intervals = |test: fn(&IntervalDifference) -> bool| {
             let starts = by_interval.iter().filter(|(_, found)| test(found)).map(|(start, _)| *start);
             let end = |start| if time.is_some() { model.unit.add(start, 1) } else { Timestamp::MAX };
             starts.filter_map(|start| Interval::new(start, end(start))).collect()
@@ -76,6 +77,7 @@ impl Engine {
         })
     }
 
+    /// The intervals that have some of `rows`.
     pub fn intervals_of(&self, model: &Model, rows: Rows) -> Result<IntervalSet> {
         Ok(self.shortfall(model, rows, None, &[])?.lacking)
     }
@@ -86,6 +88,7 @@ pub fn time_column_of(model: &Model, rows: &Rows) -> Result<Option<Column>> {
     Ok(model.kind.time_column().and_then(|name| find_column(&columns, name)).map(|index| columns[index].clone()))
 }
 
+/// The `values` of a time column as timestamps. Text and numbers are parsed by the kind's format.
 pub fn times_in(values: &ArrayRef, column: &Column, kind: &Kind) -> Result<Vec<Option<Timestamp>>> {
     if column.of.is_temporal() {
         let times = arrow::compute::cast(values, &Type::Timestamp.arrow())?;

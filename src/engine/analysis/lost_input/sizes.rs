@@ -23,12 +23,13 @@ const ROUNDING: f64 = 1e-12;
 /// The start and end of an interval. For a kind with no time column, that is all of time.
 type Times = (Timestamp, Timestamp);
 
-/// Of each interval that has rows.
+/// The sizes of each interval that has rows.
 pub struct Sizes {
+    /// Counts and sums, in the same order for each interval.
     measures: BTreeMap<Times, Vec<f64>>,
     /// A checksum of the columns that have no magnitude, such as a status.
     labels: BTreeMap<Times, u64>,
-    /// Of each text column.
+    /// The number of NULLs in each text column.
     nulls: BTreeMap<Times, Vec<f64>>,
 }
 
@@ -41,7 +42,7 @@ impl Sizes {
     /// The intervals in which a text is NULL more often, as when a deleted customer's sums make a group of their own.
     pub fn with_more_nulls_than(&self, other: &Self) -> IntervalSet {
         let has_more = |(times, nulls): &(&Times, &Vec<f64>)| {
-            other.nulls.get(times).is_some_and(|others| nulls.iter().zip(others).any(|(own, other)| own > other))
+            other.nulls.get(times).is_some_and(|others| nulls.iter().zip(others).any(|(here, other)| here > other))
         };
         self.nulls.iter().filter(has_more).filter_map(|((start, end), _)| Interval::new(*start, *end)).collect()
     }
@@ -60,9 +61,9 @@ impl Sizes {
     }
 
     fn is_less(&self, other: &Self, times: Times, measure: usize) -> bool {
-        let [own, other] =
+        let [here, other] =
             [self, other].map(|sizes| sizes.measures.get(&times).map_or(0.0, |measures| measures[measure]));
-        own < other * (1.0 - ROUNDING)
+        here < other * (1.0 - ROUNDING)
     }
 
     fn intervals_where(&self, test: impl Fn(Times, usize) -> bool) -> IntervalSet {
@@ -152,7 +153,7 @@ fn labels(model: &Model, rows: Rows, time: Option<&Column>, columns: &[Column]) 
     Ok(labels)
 }
 
-/// Of each row. The time, if there is one, is the first column.
+/// The interval of each row. The time, if there is one, is the first column.
 fn intervals_of(model: &Model, batch: &RecordBatch, time: Option<&Column>) -> Result<Vec<Option<Times>>> {
     let Some(time) = time else { return Ok(vec![Some((Timestamp::MIN, Timestamp::MAX)); batch.num_rows()]) };
     let starts = times_in(batch.column(0), time, &model.kind)?.into_iter().map(|at| Some(model.unit.floor(at?)));

@@ -1,4 +1,5 @@
-//! Rows that a file had for an interval which was not due yet, and that went with the file before it was.
+//! Finds rows that a file had for an interval which was not due yet, and that went with the file
+//! before it was. See "Rows that are not due yet" in `docs/late-data.md`.
 
 use crate::engine::analysis::changes::listing::is_among;
 use crate::engine::analysis::conditions::Conditions;
@@ -8,17 +9,18 @@ use crate::snapshot::{FileStamp, SourceRead, UnreadRows};
 use crate::time::{Interval, IntervalSet, Timestamp, Unit, minus_microsecond};
 
 impl Conditions<'_> {
-    /// Adds such rows of the files in `before` to `unread`. The source is the model's own, or else one behind `parent`.
-    /// Returns a warning for each file that is not noted, as the model does not wait.
+    /// Adds such rows of the files in `before` to `unread`, so that the model waits for them. The
+    /// source is the model's own, or else one behind `parent`. A model that never waits gets a
+    /// warning for each file instead.
     pub fn note_unread_rows(
         &self,
         (built_until, unread): (Option<Timestamp>, &mut Vec<UnreadRows>),
         parent: Option<&ModelName>,
         [before, now]: [&SourceRead; 2],
     ) -> Vec<String> {
-        let Some(mark) = built_until else { return Vec::new() };
+        let Some(built_end) = built_until else { return Vec::new() };
         // In another zone, the next interval's rows may begin before it does. A far later date is a placeholder.
-        let to_come = Unit::Day.add(mark, -1)..Unit::Year.add(mark, 100);
+        let to_come = Unit::Day.add(built_end, -1)..Unit::Year.add(built_end, 100);
         let is_present = is_among(&now.files);
         let may_be_unread = |old: &&FileStamp| {
             old.content.is_some() && !is_present(old) && old.time.is_some_and(|time| to_come.contains(&time.end()))
@@ -32,7 +34,7 @@ impl Conditions<'_> {
                 Some(parent) => behind.reach_behind(parent, &now.paths, row, &around),
                 None => self.reach_of_rows(&self.reader(now, &around)?, row, &around),
             };
-            Some(model.period_at(reached.span().filter(|reached| mark <= reached.start())?.start()))
+            Some(model.period_at(reached.span().filter(|reached| built_end <= reached.start())?.start()))
         };
         let mut warnings = Vec::new();
         for old in before.files.iter().filter(may_be_unread) {
@@ -61,7 +63,7 @@ fn last_lost_row(old: &FileStamp, files: &[FileStamp]) -> Option<Interval> {
         return instant(minus_microsecond(old.time?.end()));
     }
     // An export that overlaps the last one may still begin too late.
-    let starts = files.iter().map(|file| file.time.filter(|_| !file.redates(old)).map(Interval::start));
+    let starts = files.iter().map(|file| if file.redates(old) { None } else { file.time.map(Interval::start) });
     counts.last_before(starts.min()??)
 }
 

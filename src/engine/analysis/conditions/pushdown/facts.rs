@@ -1,25 +1,25 @@
-//! Carries conditions up a plan, so that a join can hand them to its other side.
+//! *Facts* are the tests with the batch's time that all rows of a node are known to pass. They are
+//! carried up the plan, so that a join can hand them to its other side.
 
 use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 
-use super::{Walk, is_beyond_row, is_subject, marked};
+use super::{Pushdown, is_tested_alone, needs_other_rows, timed_marker};
 use crate::engine::analysis::conditions::bounds::{conjuncts, implied};
-use crate::engine::analysis::plans::{columns_of, contains, is_grouping_set, named, replace};
+use crate::engine::analysis::plans::{columns_of, contains, has_grouping_sets, named, replace};
 
-impl Walk<'_> {
-    /// Conditions with the batch's time that every row of `plan` meets.
+impl Pushdown<'_> {
     #[recursive::recursive]
     pub fn facts(&self, plan: &LogicalPlan) -> Vec<Expr> {
         match plan {
             LogicalPlan::Filter(filter) => {
                 let mut facts = conjuncts(&filter.predicate);
-                facts.retain(|fact| self.time.is_in(fact) && !contains(fact, is_beyond_row));
-                facts.extend(self.times.beside(&facts, &[plan]).into_iter().map(marked));
+                facts.retain(|fact| self.time.is_in(fact) && !contains(fact, needs_other_rows));
+                facts.extend(self.times.beside(&facts, &[plan]).into_iter().map(timed_marker));
                 [facts, self.facts(&filter.input)].concat()
             }
             LogicalPlan::Projection(projection) => self.lift(plan, &projection.input, &projection.expr),
             LogicalPlan::SubqueryAlias(alias) => self.lift(plan, &alias.input, &columns_of(&alias.input)),
-            LogicalPlan::Aggregate(aggregate) if !aggregate.group_expr.iter().any(is_grouping_set) => {
+            LogicalPlan::Aggregate(aggregate) if !has_grouping_sets(aggregate) => {
                 self.lift(plan, &aggregate.input, &aggregate.group_expr)
             }
             LogicalPlan::Join(join) => match join.join_type {
@@ -38,25 +38,26 @@ impl Walk<'_> {
             _ if self.time.is_in_plan(plan) => columns_of(plan)
                 .iter()
                 .flat_map(|column| self.times.within(column, plan.schema()))
-                .map(marked)
+                .map(timed_marker)
                 .collect(),
             _ => Vec::new(),
         }
     }
 
-    /// The facts of `input`, for the columns of `plan`, which are `values`.
+    /// Rewrites the facts of `input` in the columns of `plan`, which are computed by `values`.
     fn lift(&self, plan: &LogicalPlan, input: &LogicalPlan, values: &[Expr]) -> Vec<Expr> {
         let facts = self.facts(input);
         let placeholder = named("lifted column");
         let mut lifted = Vec::new();
         for (column, value) in columns_of(plan).into_iter().zip(values) {
             let value = value.clone().unalias();
-            if !value.any_column_refs() && self.time.is_in(&value) && !contains(&value, is_beyond_row) {
+            if !value.any_column_refs() && self.time.is_in(&value) && !contains(&value, needs_other_rows) {
                 lifted.push(column.eq(value));
                 continue;
             }
             let found = implied(&placeholder.clone().eq(value.clone()), &facts, input.schema());
-            let is_made_of_time = |value: &Expr| value.column_refs().iter().all(|column| is_subject(column, &facts));
+            let is_made_of_time =
+                |value: &Expr| value.column_refs().iter().all(|column| is_tested_alone(column, &facts));
             if found.is_empty() && value.any_column_refs() && is_made_of_time(&value) {
                 lifted.push(column.clone().is_not_null());
             }

@@ -1,53 +1,55 @@
-//! Carries conditions from one table to another by *links*: the tests that compare their columns.
+//! Carries tests from one table to another by *links*: conditions that compare their columns, such
+//! as `orders.day = payments.day`.
 
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 
-use super::time_columns::{Key, is_name_of_time};
-use super::{Demand, Walk, is_beyond_row, is_subject, marked};
+use super::time_columns::{TimeKey, is_name_of_time};
+use super::{Pushdown, RowFilter, is_tested_alone, needs_other_rows, timed_marker};
 use crate::engine::analysis::conditions::bounds::{comparison, implied, rejects_nulls};
-use crate::engine::analysis::plans::{conditions_of, contains, is_over};
+use crate::engine::analysis::plans::{conditions_of, contains, is_in_schema};
 
-impl Walk<'_> {
+impl Pushdown<'_> {
     /// Adds what `links` ask of the rows of `inputs`, where `facts` hold.
     pub fn follow_links(
         &self,
-        mut demand: Demand,
+        mut wanted: RowFilter,
         links: &[Expr],
         mut facts: Vec<Expr>,
-        (inputs, schema): (&[&LogicalPlan], &DFSchema),
-    ) -> Demand {
-        facts.extend(demand.timed.iter().cloned().map(marked));
+        inputs: &[&LogicalPlan],
+        schema: &DFSchema,
+    ) -> RowFilter {
+        facts.extend(wanted.timed.iter().cloned().map(timed_marker));
         self.add_facts_from_below(&mut facts, inputs, schema);
         // Twice, for a condition that reaches a third table by way of a second.
         for link in links.iter().chain(links) {
             let mut found = implied(link, &facts, schema);
             if found.is_empty() {
-                found.extend(self.tied_to_time(link, &facts, schema).into_iter().map(marked));
+                found.extend(self.tied_to_time(link, &facts, schema).into_iter().map(timed_marker));
             }
             for fact in found {
-                if !is_over(&fact, schema) || (facts.contains(&fact) && self.time.is_in(&fact)) {
+                if !is_in_schema(&fact, schema) || (facts.contains(&fact) && self.time.is_in(&fact)) {
                     continue;
                 }
                 if self.time.is_in(&fact) {
-                    demand.tests.push(fact.clone());
+                    wanted.tests.push(fact.clone());
                 } else {
-                    demand.block(&fact);
+                    wanted.block(&fact);
                 }
-                add(&mut facts, [fact]);
+                add_new(&mut facts, [fact]);
             }
         }
-        demand
+        wanted
     }
 
-    /// What the joins within `inputs` make of the facts, for the rows that they have not padded with NULLs. Any other time
-    /// of a table that is chosen by time is marked.
+    /// Adds what follows from `facts` by the joins within `inputs`, for the rows that those have
+    /// not padded with NULLs.
     pub fn add_facts_from_below(&self, facts: &mut Vec<Expr>, inputs: &[&LogicalPlan], schema: &DFSchema) {
         let mut links: Vec<Expr> = inputs.iter().flat_map(|input| conditions_within(input)).collect();
         links.retain(|link| {
             link.column_refs().len() > 1
-                && !contains(link, is_beyond_row)
-                && is_over(link, schema)
+                && !contains(link, needs_other_rows)
+                && is_in_schema(link, schema)
                 && !self.times.within(link, schema).is_empty()
         });
         self.mark_other_times(facts, inputs);
@@ -56,28 +58,30 @@ impl Walk<'_> {
             let usable: Vec<Expr> = facts.iter().filter(passes_joins).cloned().collect();
             let mut found = implied(link, &usable, schema);
             if found.is_empty() {
-                found.extend(self.tied_to_time(link, facts, schema).into_iter().map(marked));
+                found.extend(self.tied_to_time(link, facts, schema).into_iter().map(timed_marker));
             }
-            add(facts, found);
+            add_new(facts, found);
             self.mark_other_times(facts, inputs);
         }
     }
 
+    /// Once a table is chosen by one time column, its others count as timed too.
     fn mark_other_times(&self, facts: &mut Vec<Expr>, inputs: &[&LogicalPlan]) {
         let times = self.times.beside(facts, inputs);
-        add(facts, times.into_iter().map(marked));
+        add_new(facts, times.into_iter().map(timed_marker));
     }
 
-    /// The columns of a link from which no condition follows, as far as it ties them to the batch's time all the same.
+    /// For a link from which no test follows: those of its columns that still depend on the batch's
+    /// time.
     fn tied_to_time(&self, link: &Expr, facts: &[Expr], schema: &DFSchema) -> Vec<Column> {
         let columns = link.column_refs();
         let times = self.times.within(link, schema);
         let timed: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
         let is_of_timed_table = |column: &&Column| timed.iter().any(|timed| timed.relation == column.relation);
         let is_equality = comparison(link).is_some_and(|(_, op, _)| op == Operator::Eq);
-        let reads_time =
-            times.iter().any(|time| timed.contains(&time)) || columns.iter().any(|column| is_subject(column, facts));
-        let is_rising = |column: &&Column| timed.contains(column) && self.times.key(column) == Some(Key::Rising);
+        let reads_time = times.iter().any(|time| timed.contains(&time))
+            || columns.iter().any(|column| is_tested_alone(column, facts));
+        let is_rising = |column: &&Column| timed.contains(column) && self.times.key(column) == Some(TimeKey::Rising);
         if (reads_time && is_equality) || columns.iter().any(is_rising) {
             columns.into_iter().cloned().collect()
         } else if columns.iter().any(|column| timed.contains(column)) {
@@ -91,7 +95,7 @@ impl Walk<'_> {
     }
 }
 
-fn add(facts: &mut Vec<Expr>, more: impl IntoIterator<Item = Expr>) {
+fn add_new(facts: &mut Vec<Expr>, more: impl IntoIterator<Item = Expr>) {
     for fact in more {
         if !facts.contains(&fact) {
             facts.push(fact);
@@ -99,7 +103,8 @@ fn add(facts: &mut Vec<Expr>, more: impl IntoIterator<Item = Expr>) {
     }
 }
 
-/// Those of the joins and filters at the top of `plan`, in the order in which they are written.
+/// The conditions of the joins and filters at the top of `plan`, in the order in which they are
+/// written.
 #[recursive::recursive]
 fn conditions_within(plan: &LogicalPlan) -> Vec<Expr> {
     if !matches!(plan, LogicalPlan::Join(_) | LogicalPlan::Filter(_)) {

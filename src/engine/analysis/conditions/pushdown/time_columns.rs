@@ -4,114 +4,146 @@
 use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, ExprSchema};
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 
 use super::outer_name;
 use crate::binder::stem_of;
 use crate::engine::analysis::conditions::aggregates::without_extreme;
-use crate::engine::analysis::plans::{columns_of, contains, input_schema, is_moment, is_subquery, subquery_of};
+use crate::engine::analysis::plans::{
+    columns_of, contains, for_each_part_in_node, input_schema, is_date_or_timestamp, is_subquery, subquery_of,
+};
 use crate::functions::without_casts;
 
 const TIME_WORDS: &str =
     "cal calendar date day ds dt fy holiday hour month mth period qtr quarter week wk year ym ymd yr yyyymm yyyymmdd";
 const KEY_WORDS: [&str; 3] = ["id", "key", "sk"];
 
-/// A number or text that stands for a time.
+/// A number or text that stands for a time, such as a calendar's `date_key`.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Key {
-    /// So a greater one is later.
+pub enum TimeKey {
+    /// A greater value is a later time.
     Rising,
     Unordered,
 }
 
-/// By the names of their columns.
-pub type CalendarKeys = HashMap<String, Key>;
+/// A calendar's keys, by the names of their columns.
+pub type CalendarKeys = HashMap<String, TimeKey>;
 
-/// The keys anywhere in one plan.
+/// The time keys among the columns of all nodes of one plan.
 #[derive(Default)]
-pub struct TimeColumns(HashMap<Column, Key>);
+pub struct TimeColumns(HashMap<Column, TimeKey>);
 
 impl TimeColumns {
-    /// `in_rows` gives the keys that a node's own rows show.
-    pub fn of(plan: &LogicalPlan, in_rows: &dyn Fn(&LogicalPlan) -> CalendarKeys) -> Self {
+    /// `calendar_keys` gives the keys of a node that is itself a calendar.
+    pub fn find(plan: &LogicalPlan, calendar_keys: &dyn Fn(&LogicalPlan) -> CalendarKeys) -> Self {
         let mut found = Self::default();
-        found.add(plan, in_rows);
+        found.add(plan, calendar_keys);
         found
     }
 
-    /// Returns those among the node's own columns.
+    /// Adds the keys of `plan` and of all below it. Returns those among its own columns.
     #[recursive::recursive]
-    fn add(&mut self, plan: &LogicalPlan, in_rows: &dyn Fn(&LogicalPlan) -> CalendarKeys) -> HashMap<Column, Key> {
-        let shown = in_rows(plan);
-        let columns = plan.schema().columns();
-        let mut keys: HashMap<Column, Key> =
-            columns.iter().filter_map(|column| Some((column.clone(), *shown.get(&column.name)?))).collect();
-        if keys.is_empty() {
-            let mut look = |part: &Expr| {
-                _ = subquery_of(part).map(|subquery| self.add(subquery, in_rows));
-                Ok(TreeNodeRecursion::Continue)
-            };
-            // The visitors cannot fail.
-            _ = plan.apply_expressions(|expr| expr.apply(&mut look));
-            let schema = input_schema(&plan.inputs());
-            for input in plan.inputs() {
-                let below = self.add(input, in_rows);
-                for ((column, field), value) in columns.iter().zip(plan.schema().fields()).zip(values_of(plan, input)) {
-                    let key = key_of(&value.unalias(), &below, &schema).filter(|_| may_be_key(field.data_type()));
-                    keys.extend(key.map(|key| (column.clone(), key)));
-                }
+    fn add(
+        &mut self,
+        plan: &LogicalPlan,
+        calendar_keys: &dyn Fn(&LogicalPlan) -> CalendarKeys,
+    ) -> HashMap<Column, TimeKey> {
+        let by_name = calendar_keys(plan);
+        let mut keys = HashMap::new();
+        for column in plan.schema().columns() {
+            if let Some(key) = by_name.get(&column.name) {
+                keys.insert(column, *key);
             }
+        }
+        if keys.is_empty() {
+            keys = self.keys_from_below(plan, calendar_keys);
         }
         for (column, key) in &keys {
             self.0.insert(column.clone(), *key);
-            self.0.extend(outer_name(column).try_as_col().map(|outer| (outer.clone(), *key)));
+            if let Expr::Column(outer) = outer_name(column) {
+                self.0.insert(outer, *key);
+            }
         }
         keys
     }
 
-    pub fn key(&self, column: &Column) -> Option<Key> {
+    /// The columns of `plan` that are computed from the keys and times of its inputs.
+    fn keys_from_below(
+        &mut self,
+        plan: &LogicalPlan,
+        calendar_keys: &dyn Fn(&LogicalPlan) -> CalendarKeys,
+    ) -> HashMap<Column, TimeKey> {
+        for_each_part_in_node(plan, |part| {
+            if let Some(subquery) = subquery_of(part) {
+                self.add(subquery, calendar_keys);
+            }
+        });
+        let columns = plan.schema().columns();
+        let schema = input_schema(&plan.inputs());
+        let mut keys = HashMap::new();
+        for input in plan.inputs() {
+            let below = self.add(input, calendar_keys);
+            for ((column, field), value) in columns.iter().zip(plan.schema().fields()).zip(values_of(plan, input)) {
+                if may_be_key(field.data_type())
+                    && let Some(key) = key_of(&value.unalias(), &below, &schema)
+                {
+                    keys.insert(column.clone(), key);
+                }
+            }
+        }
+        keys
+    }
+
+    pub fn key(&self, column: &Column) -> Option<TimeKey> {
         self.0.get(column).copied()
     }
 
-    /// Those that `expr` reads.
+    /// The time columns that `expr` reads.
     pub fn within(&self, expr: &Expr, schema: &DFSchema) -> Vec<Column> {
         let is_time = |column: &&Column| schema.field_from_column(column).is_ok_and(|field| self.has(column, field));
         expr.column_refs().into_iter().filter(is_time).cloned().collect()
     }
 
-    /// Those of each table in `inputs` that one of `facts` is about.
+    /// All the time columns of those tables in `inputs` that one of `facts` reads.
     pub fn beside(&self, facts: &[Expr], inputs: &[&LogicalPlan]) -> Vec<Column> {
-        let known: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
+        let read: Vec<&Column> = facts.iter().flat_map(Expr::column_refs).collect();
         let mut times = Vec::new();
         for table in inputs.iter().flat_map(|input| joined_tables(input)).map(LogicalPlan::schema) {
-            let own: Vec<_> = known.iter().filter(|known| table.has_column(known)).map(|own| &own.relation).collect();
-            let is_time =
-                |(column, field): &(Column, &FieldRef)| own.contains(&&column.relation) && self.has(column, field);
-            times.extend(table.columns().into_iter().zip(table.fields()).filter(is_time).map(|(column, _)| column));
+            let relations: Vec<_> =
+                read.iter().filter(|column| table.has_column(column)).map(|column| &column.relation).collect();
+            for (column, field) in table.columns().into_iter().zip(table.fields()) {
+                if relations.contains(&&column.relation) && self.has(&column, field) {
+                    times.push(column);
+                }
+            }
         }
         times
     }
 
-    /// Whether the table is a calendar with nothing but times and flags, and is `read_by` its keys alone. Facts may have
-    /// one row a day too, and would miss their late rows, so in doubt it is none.
+    /// Whether the table is a calendar with nothing but times and flags, and the columns in
+    /// `read_by` are all keys. In doubt it is not: facts may have one row a day too, and would miss
+    /// their late rows.
     pub fn is_date_dimension_read_by_key(&self, table: &DFSchema, read_by: &HashSet<Column>) -> bool {
         let is_of_calendar = |(column, field): (&Column, &FieldRef)| match field.data_type() {
             DataType::Boolean => true,
-            of => read_by.contains(column) || is_moment(of) || (may_be_key(of) && is_name_of_time(field.name())),
+            data_type => {
+                read_by.contains(column)
+                    || is_date_or_timestamp(data_type)
+                    || (may_be_key(data_type) && is_name_of_time(field.name()))
+            }
         };
         read_by.iter().all(|column| self.key(column).is_some())
             && table.columns().iter().zip(table.fields()).all(is_of_calendar)
     }
 
     fn has(&self, column: &Column, field: &Field) -> bool {
-        is_moment(field.data_type()) || self.key(column).is_some() || is_name_of_time(field.name())
+        is_date_or_timestamp(field.data_type()) || self.key(column).is_some() || is_name_of_time(field.name())
     }
 }
 
-pub fn may_be_key(of: &DataType) -> bool {
-    of.is_integer() || of.is_string() || matches!(of, DataType::Decimal128(_, 0))
+pub fn may_be_key(data_type: &DataType) -> bool {
+    data_type.is_integer() || data_type.is_string() || matches!(data_type, DataType::Decimal128(_, 0))
 }
 
 /// What the columns of `plan` are made of, as far as they come from `input`.
@@ -128,16 +160,19 @@ fn values_of(plan: &LogicalPlan, input: &LogicalPlan) -> Vec<Expr> {
     }
 }
 
-fn key_of(value: &Expr, keys: &HashMap<Column, Key>, schema: &DFSchema) -> Option<Key> {
-    if let Some(column) = without_casts(value).try_as_col().filter(|column| keys.contains_key(column)) {
-        return keys.get(column).copied();
+fn key_of(value: &Expr, keys: &HashMap<Column, TimeKey>, schema: &DFSchema) -> Option<TimeKey> {
+    if let Some(column) = without_casts(value).try_as_col()
+        && let Some(key) = keys.get(column)
+    {
+        return Some(*key);
     }
     let is_time = |column: &Column| {
-        keys.contains_key(column) || schema.field_from_column(column).is_ok_and(|field| is_moment(field.data_type()))
+        keys.contains_key(column)
+            || schema.field_from_column(column).is_ok_and(|field| is_date_or_timestamp(field.data_type()))
     };
     let reads_other_rows = contains(value, |part| is_subquery(part) || matches!(part, Expr::AggregateFunction(_)));
     (value.any_column_refs() && !reads_other_rows && value.column_refs().into_iter().all(is_time))
-        .then_some(Key::Unordered)
+        .then_some(TimeKey::Unordered)
 }
 
 #[recursive::recursive]
@@ -148,16 +183,17 @@ fn joined_tables(plan: &LogicalPlan) -> Vec<&LogicalPlan> {
     }
 }
 
-/// As are `d_date_sk`, `OrderDateKey`, `dateid`, `time_id` and `fiscal_year`.
+/// Whether a column is named like a time, as `d_date_sk`, `OrderDateKey`, `dateid`, `time_id` and
+/// `fiscal_year` are.
 pub fn is_name_of_time(name: &str) -> bool {
     let mut spaced = String::new();
-    let mut follows_small = false;
+    let mut follows_lowercase = false;
     for letter in stem_of(name).chars() {
-        if letter.is_uppercase() && follows_small {
+        if letter.is_uppercase() && follows_lowercase {
             spaced.push('_');
         }
         spaced.extend(letter.to_lowercase());
-        follows_small = letter.is_lowercase();
+        follows_lowercase = letter.is_lowercase();
     }
     let is_time_word = |word: &str| TIME_WORDS.split(' ').any(|known| known == word);
     let stem = KEY_WORDS.iter().find_map(|key| spaced.strip_suffix(key));

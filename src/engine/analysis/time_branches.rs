@@ -1,23 +1,25 @@
-//! Types and traces a query that branches on the date.
+//! Types and traces a query that branches on the date, as with `@IF(@start_ds < '2026-01-01',
+//! ...)`.
 //!
-//! The branches that can be found give the columns. No digest rests on those alone: each holds the model's whole
-//! code, and every column of a parent that any branch reads or that the code names.
+//! The branches that can be found give the columns. No sample of dates finds them all, so each
+//! digest holds the model's whole code, and every column of a parent that a branch reads or that
+//! the code names.
 
 use std::collections::BTreeMap;
 
-use super::query_tracing::{Binding, Traced};
+use super::query_tracing::{QueryTracer, TracedQuery};
 use crate::engine::{Described, Shape};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Model, Type, Window, find_column};
 use crate::snapshot::{Fingerprint, Input, Lineage, Trace};
 
-impl Binding<'_> {
+impl QueryTracer<'_> {
     pub fn every_branch(&self) -> Result<Described> {
         let model = self.model;
         let bind = |window: Window| self.trace(&model.render(window)?, window);
         // A branch of another time may name what is gone or not there yet. One that is about to be built may not.
-        let mut branches: Vec<Traced> =
+        let mut branches: Vec<TracedQuery> =
             model.branch_windows().into_iter().filter_map(|window| bind(window).ok()).collect();
         for window in self.engine.real_windows(model)? {
             match bind(window) {
@@ -54,7 +56,7 @@ impl Binding<'_> {
 fn add_branch(all: &mut Described, branch: &Described, is_declared: bool) -> Result<()> {
     let add = |trace: &mut Trace, other: &Trace| {
         // Which column of a table it is a copy of must not depend on the branch.
-        let is_rival = |input: &Input| other.inputs.iter().any(|own| own.0 == input.0 && own != input);
+        let is_rival = |input: &Input| other.inputs.iter().any(|theirs| theirs.0 == input.0 && theirs != input);
         trace.is_copy &= other.is_copy && (trace.inputs == other.inputs || !trace.inputs.iter().any(is_rival));
         trace.inputs.extend(other.inputs.iter().cloned());
         trace.volatile |= other.volatile;
@@ -80,9 +82,9 @@ fn add_branch(all: &mut Described, branch: &Described, is_declared: bool) -> Res
     Ok(())
 }
 
-/// One that holds the values of both without loss.
+/// A type that holds the values of both without loss.
 fn common_type(column: &Column, other: &Type) -> Result<Type> {
-    let scale = |of: &Type| if let Type::Decimal(_, scale) = of { *scale } else { 0 };
+    let scale = |data_type: &Type| if let Type::Decimal(_, scale) = data_type { *scale } else { 0 };
     let decimals = (1..=38).map(|precision| Type::Decimal(precision, scale(&column.of).max(scale(other))));
     let mut candidates = [column.of.clone(), other.clone(), Type::Int(64)].into_iter().chain(decimals);
     candidates.find(|common| column.of.fits(common) && other.fits(common)).ok_or_else(|| {
@@ -91,20 +93,21 @@ fn common_type(column: &Column, other: &Type) -> Result<Type> {
     })
 }
 
-fn digest_of_inputs(model: &Model, all: &Described, branches: &[Traced]) -> Result<Digest> {
+fn digest_of_inputs(model: &Model, all: &Described, branches: &[TracedQuery]) -> Result<Digest> {
     let read = all.lineage.inputs();
     let mentions = model.mentions();
-    let counts = |table: &str, column: &Column| {
+    let is_relevant = |table: &str, column: &Column| {
         mentions(&column.name)
             || find_column(&all.columns, &column.name).is_some()
             || read.contains(&Input(table.to_owned(), column.name.clone()))
     };
     let mut hasher = Hasher::new("branches");
     hasher.digest(Fingerprint::data_hash(model)?);
-    // The code holds the paths. Those here are of whichever day had a file.
+    // The paths are not hashed: the code holds them, and those here are of whichever day had a
+    // file.
     let paths: Vec<String> = all.sources.iter().map(|(source, _)| source.to_string()).collect();
     for (path, (_, columns)) in paths.iter().zip(&all.sources) {
-        for column in columns.iter().filter(|column| counts(path, column)) {
+        for column in columns.iter().filter(|column| is_relevant(path, column)) {
             hasher.text(&column.name).text(column.of.to_string());
         }
     }
@@ -112,7 +115,7 @@ fn digest_of_inputs(model: &Model, all: &Described, branches: &[Traced]) -> Resu
     let parents: BTreeMap<&String, &Shape> = scanned.map(|shape| (&shape.name, shape.as_ref())).collect();
     for (name, parent) in parents {
         hasher.digest(parent.rows).field("order", parent.order);
-        for (_, value) in parent.columns.iter().zip(&parent.values).filter(|(column, _)| counts(name, column)) {
+        for (_, value) in parent.columns.iter().zip(&parent.values).filter(|(column, _)| is_relevant(name, column)) {
             hasher.digest(*value);
         }
     }
