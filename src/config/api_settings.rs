@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::Config;
-use super::yaml::size;
+use super::yaml::parse_size;
 use crate::config::Remarked;
 use crate::error::{Error, Result};
 use crate::time::parse_duration;
@@ -32,28 +32,28 @@ pub struct ApiSettings {
     pub max_result_storage: u64,
 }
 
-/// Who may ask.
+/// Who may send requests.
 pub struct Access {
     pub token: Option<String>,
-    /// Beside the names of loopback.
+    /// Host names that are accepted in addition to the loopback names.
     pub allowed_hosts: Vec<String>,
 }
 
 impl Config {
     pub fn api_settings(&self) -> Result<ApiSettings> {
         let api = self.section("api");
-        let length = |name: &str, default| Ok::<_, Error>(api.get(name).read(parse_duration)?.unwrap_or(default));
-        let whole =
+        let duration = |name: &str, default| Ok::<_, Error>(api.get(name).read(parse_duration)?.unwrap_or(default));
+        let whole_number =
             |text: &str| text.parse().map_err(|_| Error::invalid(format!("expected a whole number, found `{text}`")));
-        let count = |name: &str, default| Ok::<_, Error>(api.get(name).read(whole)?.unwrap_or(default));
+        let count = |name: &str, default| Ok::<_, Error>(api.get(name).read(whole_number)?.unwrap_or(default));
         Ok(ApiSettings {
-            timeout: length("timeout", SignedDuration::from_mins(5))?,
+            timeout: duration("timeout", SignedDuration::from_mins(5))?,
             max_rows: count("max_rows", 1_000_000)?,
             max_queue: count("max_queue", 1000)?,
-            request_ttl: length("request_ttl", SignedDuration::from_hours(7 * 24))?,
+            request_ttl: duration("request_ttl", SignedDuration::from_hours(7 * 24))?,
             max_requests: count("max_requests", 250_000)?,
-            result_ttl: length("result_ttl", SignedDuration::from_hours(24))?,
-            max_result_storage: api.get("max_result_storage").read(size)?.map_or(10 << 30, |bytes| bytes as u64),
+            result_ttl: duration("result_ttl", SignedDuration::from_hours(24))?,
+            max_result_storage: api.get("max_result_storage").read(parse_size)?.map_or(10 << 30, |bytes| bytes as u64),
         })
     }
 

@@ -125,7 +125,7 @@ impl<'t> Cursor<'t> {
                 '\\' => {
                     let next = chars.next()?;
                     match escaped(next, quote) {
-                        Some(meant) => value.push(meant),
+                        Some(unescaped) => value.push(unescaped),
                         None => value.extend(['\\', next]),
                     }
                 }

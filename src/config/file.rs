@@ -56,21 +56,33 @@ pub fn env_vars(root: &Path, named: Option<&Path>) -> Result<Remarked<EnvVars>> 
 /// `VULCAN__A__B=x` sets the key `b` under `a`, and wins over `SQLMESH__A__B`.
 pub fn apply_overrides(config: &mut Document, env_vars: &EnvVars) {
     for prefix in ["SQLMESH__", "VULCAN__"] {
-        for (path, text) in env_vars.iter().filter_map(|(name, text)| Some((name.strip_prefix(prefix)?, text))) {
-            config.overrides.push((format!("{prefix}{path}"), path.split("__").map(str::to_owned).collect()));
-            let slot = path.split("__").fold(&mut config.value, |parent, key| {
-                let existing = parent
-                    .as_object()
-                    .and_then(|fields| fields.keys().find(|name| name.eq_ignore_ascii_case(key)).cloned());
-                if !parent.is_object() {
-                    *parent = Value::Object(serde_json::Map::new());
-                }
-                &mut parent[existing.unwrap_or_else(|| key.to_lowercase())]
-            });
-            let plain = serde_json::from_str::<Value>(text)
-                .ok()
-                .filter(|value| yaml::scalar(value).is_none_or(|same| same == *text));
-            *slot = plain.unwrap_or_else(|| Value::String(text.clone()));
+        for (variable, text) in env_vars.iter() {
+            let Some(path) = variable.strip_prefix(prefix) else { continue };
+            let path: Vec<String> = path.split("__").map(str::to_owned).collect();
+            let mut slot = &mut config.value;
+            for key in &path {
+                slot = field_or_insert(slot, key);
+            }
+            *slot = override_value(text);
+            config.overrides.push((variable.clone(), path));
         }
+    }
+}
+
+/// The field `key`, in any letter case. A `parent` that is no map becomes one.
+fn field_or_insert<'v>(parent: &'v mut Value, key: &str) -> &'v mut Value {
+    if !parent.is_object() {
+        *parent = Value::Object(serde_json::Map::new());
+    }
+    let mut names = parent.as_object().into_iter().flat_map(|fields| fields.keys());
+    let existing = names.find(|name| name.eq_ignore_ascii_case(key)).cloned();
+    &mut parent[existing.unwrap_or_else(|| key.to_lowercase())]
+}
+
+/// The text as JSON, unless that would change its spelling, as from `1.10` to `1.1`.
+fn override_value(text: &str) -> Value {
+    match serde_json::from_str(text) {
+        Ok(value) if yaml::scalar(&value).is_none_or(|spelled| spelled == text) => value,
+        _ => Value::String(text.to_owned()),
     }
 }

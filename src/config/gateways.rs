@@ -1,12 +1,13 @@
 //! Which gateway is used, and its connections.
 
 use super::yaml;
-use super::yaml::{Key, require_set, size};
+use super::yaml::{Key, parse_size, require_set};
 use crate::config::Remarked;
 use crate::error::{Error, Remark, Result};
 
 const MIN_MEMORY: usize = 16 << 20;
 const MAX_THREADS: usize = 1024;
+const CONNECTION_KEYS: [&str; 6] = ["type", "warehouse", "memory_limit", "threads", "storage", "credentials"];
 
 /// The gateway, and the one that is used when none is named.
 pub fn pick_gateway<'a>(top: &Key<'a>, chosen: Option<&str>) -> Result<(Key<'a>, Key<'a>)> {
@@ -35,21 +36,23 @@ pub fn pick_gateway<'a>(top: &Key<'a>, chosen: Option<&str>) -> Result<(Key<'a>,
 pub fn embedded_connections<'a>(top: &Key<'a>, gateway: &Key<'a>) -> Result<Remarked<[Key<'a>; 2]>> {
     let mut remarks = Vec::new();
     let mut foreign = Vec::new();
-    let mut own = |key: Key<'a>, own_type: &str, keys: &[&str]| match yaml::scalar(key.get("type").value) {
-        Some(other) if !other.eq_ignore_ascii_case(own_type) => {
-            let other = if require_set(key.get("type").value).is_ok() { other } else { "configured".to_owned() };
-            foreign.push(format!("the {other} {}", key.name().replace('_', " ")));
-            Ok::<_, Error>(key.absent(""))
-        }
-        _ => {
-            remarks.extend(key.unknown_fields(keys)?);
-            Ok(key)
+    let mut if_embedded = |key: Key<'a>, embedded_type: &str, keys: &[&str]| -> Result<Key<'a>> {
+        let written_type = key.get("type").value;
+        match yaml::scalar(written_type) {
+            Some(other) if !other.eq_ignore_ascii_case(embedded_type) => {
+                let other = if require_set(written_type).is_ok() { &other } else { "configured" };
+                foreign.push(format!("the {other} {}", key.name().replace('_', " ")));
+                Ok(key.absent(""))
+            }
+            _ => {
+                remarks.extend(key.unknown_fields(keys)?);
+                Ok(key)
+            }
         }
     };
     let connection = gateway.get("connection").or(top.get("default_connection"));
-    let connection =
-        own(connection, "datafusion", &["type", "warehouse", "memory_limit", "threads", "storage", "credentials"])?;
-    let state = own(gateway.get("state_connection"), "redb", &["type", "path"])?;
+    let connection = if_embedded(connection, "datafusion", &CONNECTION_KEYS)?;
+    let state = if_embedded(gateway.get("state_connection"), "redb", &["type", "path"])?;
     if !foreign.is_empty() {
         let verb = if foreign.len() == 1 { "is" } else { "are" };
         let foreign = foreign.join(" and ");
@@ -60,14 +63,14 @@ pub fn embedded_connections<'a>(top: &Key<'a>, gateway: &Key<'a>) -> Result<Rema
     Ok(Remarked { value: [connection, state], remarks })
 }
 
-pub fn memory(text: &str) -> Result<usize> {
-    let bytes = size(text).ok().filter(|bytes| *bytes >= MIN_MEMORY);
+pub fn parse_memory_limit(text: &str) -> Result<usize> {
+    let bytes = parse_size(text).ok().filter(|bytes| *bytes >= MIN_MEMORY);
     bytes.ok_or_else(|| {
         Error::invalid(format!("`{text}` is not a size of at least 16 MiB")).hint("write it as 2GB or 512MiB")
     })
 }
 
-pub fn threads(text: &str) -> Result<usize> {
+pub fn parse_threads(text: &str) -> Result<usize> {
     let count = text.parse().ok().filter(|count| (1..=MAX_THREADS).contains(count));
     count.ok_or_else(|| Error::invalid(format!("expected a number from 1 to {MAX_THREADS}, found `{text}`")))
 }

@@ -13,9 +13,10 @@ use crate::name::EnvName;
 use crate::state::{Ownership, Reader, read_gateway};
 use crate::storage::{Address, replace_file};
 
-const TOP: &str = ".vulcan";
-const OWNER: &str = ".vulcan/gateway";
-const TOP_STATE: &str = ".vulcan/state.redb";
+const ROOT_HOME: &str = ".vulcan";
+/// Holds the name of the gateway that `.vulcan/` belongs to.
+const OWNER_FILE: &str = ".vulcan/gateway";
+const ROOT_STATE: &str = ".vulcan/state.redb";
 
 /// The gateway whose state this one uses. `None` in a config that names no gateways.
 pub fn state_owner(top: &Key, gateway: &Key) -> Result<Option<String>> {
@@ -26,46 +27,46 @@ pub fn state_owner(top: &Key, gateway: &Key) -> Result<Option<String>> {
     Ok(Some(named.as_deref().unwrap_or(gateway.name()).trim().to_lowercase()))
 }
 
-/// `default` is the default gateway.
-pub fn home(root: &Path, top: &Key, [gateway, default]: [&Key; 2]) -> Result<Remarked<PathBuf>> {
+/// The folder for the gateway's state and warehouse.
+pub fn home(root: &Path, top: &Key, gateway: &Key, default_gateway: &Key) -> Result<Remarked<PathBuf>> {
     let mut remarks = Vec::new();
-    let Some(name) = state_owner(top, gateway)? else { return Ok(Remarked { value: root.join(TOP), remarks }) };
-    let own = name.parse::<EnvName>().map(|name| root.join(TOP).join("gateways").join(name.as_str()));
-    let has_own = own.as_ref().is_ok_and(|folder| folder.is_dir());
-    let folder = match top_owner(root) {
-        Some(owner) if owner == name => root.join(TOP),
+    let Some(name) = state_owner(top, gateway)? else { return Ok(Remarked { value: root.join(ROOT_HOME), remarks }) };
+    let own = name.parse::<EnvName>().map(|name| root.join(ROOT_HOME).join("gateways").join(name.as_str()));
+    let has_own_folder = own.as_ref().is_ok_and(|folder| folder.is_dir());
+    let folder = match root_home_owner(root) {
+        Some(owner) if owner == name => root.join(ROOT_HOME),
         Some(owner) => {
             let gateways = top.get("gateways").fields()?;
             let is_owner = |other: &Key| state_owner(top, other).is_ok_and(|used| used.as_ref() == Some(&owner));
-            if !has_own && root.join(TOP_STATE).exists() && !gateways.iter().any(is_owner) {
+            if !has_own_folder && root.join(ROOT_STATE).exists() && !gateways.iter().any(is_owner) {
                 remarks.push(Remark::Warning(format!(
-                    "the state in {TOP}/ is that of the gateway `{owner}`, which the config no longer has; \
+                    "the state in {ROOT_HOME}/ is that of the gateway `{owner}`, which the config no longer has; \
                      if `{name}` is its new name, give it `state_of: {owner}`"
                 )));
             }
             own?
         }
-        None if !has_own && state_owner(top, default)?.as_ref() == Some(&name) => root.join(TOP),
+        None if !has_own_folder && state_owner(top, default_gateway)?.as_ref() == Some(&name) => root.join(ROOT_HOME),
         None => own?,
     };
     Ok(Remarked { value: folder, remarks })
 }
 
-/// A state that cannot be read is left to the command that needs it.
-fn top_owner(root: &Path) -> Option<String> {
-    let noted = std::fs::read_to_string(root.join(OWNER)).ok().map(|name| name.trim().to_owned());
-    noted.filter(|name| !name.is_empty()).or_else(|| read_gateway(&root.join(TOP_STATE)).ok()?)
+/// The gateway that `.vulcan/` belongs to. A state that cannot be read is left to the command that needs it.
+fn root_home_owner(root: &Path) -> Option<String> {
+    let noted = std::fs::read_to_string(root.join(OWNER_FILE)).ok().map(|name| name.trim().to_owned());
+    noted.filter(|name| !name.is_empty()).or_else(|| read_gateway(&root.join(ROOT_STATE)).ok()?)
 }
 
 impl Config {
     /// Makes `.vulcan/` this gateway's, if it uses that folder and no other has it.
     pub fn claim_home(&self) -> Result<()> {
         let Some(name) = &self.state_owner else { return Ok(()) };
-        let warehouse = self.root.join(TOP).join("warehouse");
-        let uses_top = self.state == self.root.join(TOP_STATE)
+        let warehouse = self.root.join(ROOT_HOME).join("warehouse");
+        let uses_root_home = self.state == self.root.join(ROOT_STATE)
             || matches!(&self.warehouse.root, Address::Local(own) if *own == warehouse);
-        let path = self.root.join(OWNER);
-        if !uses_top || path.exists() || top_owner(&self.root).is_some_and(|owner| owner != *name) {
+        let path = self.root.join(OWNER_FILE);
+        if !uses_root_home || path.exists() || root_home_owner(&self.root).is_some_and(|owner| owner != *name) {
             return Ok(());
         }
         replace_file(&path, &path, |file| {

@@ -31,7 +31,9 @@ pub fn add_hooks(settings: &mut Settings, project: &Config, defaults: &Defaults)
     let placed = |hook: &Fragment| Fragment { file: relative(project, &project.root.join(&hook.file)), ..hook.clone() };
     settings.before_all.extend(own.before_all.iter().map(placed));
     settings.after_all.extend(own.after_all.iter().map(placed));
-    settings.further_variables.extend(hooks().next().map(|hook| (placed(hook).file, variables)));
+    if let Some(hook) = hooks().next() {
+        settings.further_variables.insert(placed(hook).file, variables);
+    }
     Ok(())
 }
 

@@ -54,8 +54,9 @@ pub fn relative(config: &Config, path: &Path) -> String {
 
 /// With `..` where it lies outside, so that the two can be moved together.
 fn relative_to(base: &Path, path: &Path) -> String {
-    let mut ways = base.ancestors().enumerate().filter_map(|(up, common)| Some((up, path.strip_prefix(common).ok()?)));
-    let (up, rest) = ways.next().unwrap_or((0, path));
+    let mut routes =
+        base.ancestors().enumerate().filter_map(|(up, common)| Some((up, path.strip_prefix(common).ok()?)));
+    let (up, rest) = routes.next().unwrap_or((0, path));
     "../".repeat(up) + &rest.to_string_lossy().replace('\\', "/")
 }
 
@@ -65,17 +66,25 @@ pub fn read_text(config: &Config, path: &Path) -> Result<Fragment> {
 
 pub fn read_from(base: &Path, path: &Path) -> Result<Fragment> {
     let file = relative_to(base, path);
-    let most = if has_extension(path, &["sql"]) { MAX_SQL_MIB } else { MAX_YAML_MIB };
-    let text = read_at_most(path, most).and_then(|bytes| decode_text(&bytes));
+    let max_mib = if has_extension(path, &["sql"]) { MAX_SQL_MIB } else { MAX_YAML_MIB };
+    let text = read_at_most(path, max_mib).and_then(|bytes| decode_text(&bytes));
     let text = text.map_err(|cause| Error::io("read", file.as_ref(), cause))?;
     Ok(Fragment::whole(&file, &text))
 }
 
-/// Also ends on a device that does not.
+/// Refuses a file of more than `mib` MiB, and also a device that never ends, whose size reads as 0.
 pub fn read_at_most(path: &Path, mib: u64) -> std::io::Result<Vec<u8>> {
-    let file = std::fs::File::open(path)?;
+    let limit = mib << 20;
     let too_large = || std::io::Error::other(format!("it is larger than {mib} MiB"));
-    let size = Some(file.metadata()?.len()).filter(|size| *size <= mib << 20).ok_or_else(too_large)?;
+    let file = std::fs::File::open(path)?;
+    let size = file.metadata()?.len();
+    if size > limit {
+        return Err(too_large());
+    }
     let mut bytes = Vec::with_capacity(size as usize + 1);
-    if file.take((mib << 20) + 1).read_to_end(&mut bytes)? as u64 > mib << 20 { Err(too_large()) } else { Ok(bytes) }
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(too_large());
+    }
+    Ok(bytes)
 }

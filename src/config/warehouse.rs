@@ -16,20 +16,23 @@ pub fn clone_folder(state: &Path) -> PathBuf {
     beside(state, "clone")
 }
 
-/// With whether it is a clone's.
+/// `clone` is the `clone_folder`, if the state is a clone.
 pub fn read_warehouse(
     connection: &Key,
-    [root, home, state]: [&Path; 3],
+    root: &Path,
+    home: &Path,
+    clone: Option<PathBuf>,
     variables: &EnvVars,
-) -> Result<(Warehouse, bool)> {
+) -> Result<Warehouse> {
     let stores = Arc::new(Stores::new(read_settings(connection, variables)?));
-    let is_clone = clone_folder(state).is_dir();
-    let address = if is_clone {
-        Some(Address::Local(clone_folder(state)))
-    } else {
-        connection.get("warehouse").read(|text| stores.address(root, text))?
+    let address = match clone {
+        Some(folder) => Address::Local(folder),
+        None => {
+            let configured = connection.get("warehouse").read(|text| stores.address(root, text))?;
+            configured.unwrap_or_else(|| Address::Local(home.join("warehouse")))
+        }
     };
-    Ok((Warehouse::new(address.unwrap_or_else(|| Address::Local(home.join("warehouse"))), stores), is_clone))
+    Ok(Warehouse::new(address, stores))
 }
 
 fn read_settings(connection: &Key, variables: &EnvVars) -> Result<StoreSettings> {

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 
-/// Who is told, as the config has it.
+/// Where notifications and metrics go.
 #[derive(Clone)]
 pub struct Audience {
     /// What messages and metrics call the project.
@@ -29,10 +29,10 @@ pub struct Target {
     pub label: String,
     pub channel: Channel,
     pub topics: Vec<Topic>,
-    /// Hears only of the faults in this owner's models, and only in prod.
+    /// If set, failed audits and checks are sent only for this owner's models, and only in prod.
     pub owner: Option<String>,
     pub timeout: Duration,
-    /// Whether it may be told values of rows.
+    /// Whether messages may quote values from rows.
     pub include_values: bool,
 }
 

@@ -25,25 +25,8 @@ const TYPES: [(&str, &[&str]); 7] = [
 
 pub fn read_targets(top: &Key) -> Remarked<Vec<Arc<Target>>> {
     let mut remarks = Vec::new();
-    let only = top.get("username").text().unwrap_or_else(|error| {
-        remarks.push(Remark::Warning(error.to_string()));
-        None
-    });
-    let only = only.filter(|name| !name.is_empty());
-    let mut lists = Vec::from_iter(only.is_none().then(|| (top.get("notification_targets"), None)));
-    for user in top.get("users").items() {
-        let name = user.get("username").text().ok().flatten().unwrap_or_default();
-        match &only {
-            None => lists.push((user.get("notification_targets"), Some(name))),
-            Some(only) if only.eq_ignore_ascii_case(&name) => lists.push((user.get("notification_targets"), None)),
-            Some(_) => {}
-        }
-    }
-    if let Some(name) = only.filter(|_| lists.is_empty() && top.get("notification_targets").is_given()) {
-        remarks.push(Remark::Warning(format!("nobody is notified: `username` is {name}, who is not among `users`")));
-    }
     let mut targets = Vec::new();
-    for (list, owner) in lists {
+    for (list, owner) in target_lists(top).pass_on(&mut remarks) {
         for (index, key) in list.items().iter().enumerate() {
             let whose = owner.as_ref().map_or(String::new(), |owner| format!(" of {owner}"));
             let kind = key.get("type").text().ok().flatten().map_or(String::new(), |kind| format!(" ({kind})"));
@@ -55,6 +38,37 @@ pub fn read_targets(top: &Key) -> Remarked<Vec<Arc<Target>>> {
         }
     }
     Remarked { value: targets, remarks }
+}
+
+/// The project's list and each user's, with its owner. With `username`, only that user's list, which has no owner then.
+fn target_lists<'a>(top: &Key<'a>) -> Remarked<Vec<(Key<'a>, Option<String>)>> {
+    let mut remarks = Vec::new();
+    let only_user = match top.get("username").text() {
+        Ok(name) => name.filter(|name| !name.is_empty()),
+        Err(error) => {
+            remarks.push(Remark::Warning(error.to_string()));
+            None
+        }
+    };
+    let mut lists = Vec::new();
+    if only_user.is_none() {
+        lists.push((top.get("notification_targets"), None));
+    }
+    for user in top.get("users").items() {
+        let name = user.get("username").text().ok().flatten().unwrap_or_default();
+        match &only_user {
+            None => lists.push((user.get("notification_targets"), Some(name))),
+            Some(only) if only.eq_ignore_ascii_case(&name) => lists.push((user.get("notification_targets"), None)),
+            Some(_) => {}
+        }
+    }
+    if let Some(name) = only_user
+        && lists.is_empty()
+        && top.get("notification_targets").is_given()
+    {
+        remarks.push(Remark::Warning(format!("nobody is notified: `username` is {name}, who is not among `users`")));
+    }
+    Remarked { value: lists, remarks }
 }
 
 fn target(key: &Key, label: &str, owner: Option<String>) -> Remarked<Result<Target>> {
@@ -101,25 +115,26 @@ fn channel(key: &Key, kind: &str, own_keys: &[&str]) -> Result<Channel> {
             vec![("authorization".to_owned(), format!("Bearer {}", required(key, "token")?))],
             Payload::SlackApi { channel: required(key, "channel")? },
         )?),
-        _ => {
-            let recipients =
-                key.get("recipients").items().into_iter().filter_map(|to| to.read(Mail::address).transpose());
-            let recipients = Some(recipients.collect::<Result<Vec<_>>>()?).filter(|all| !all.is_empty());
-            let user = key.get("user").text()?.filter(|user| !user.is_empty());
-            Channel::Mail(Box::new(Mail {
-                host: required(key, "host")?,
-                port: key
-                    .get("port")
-                    .read(|text| text.parse().map_err(|_| Error::invalid("expected a port number")))?,
-                security: key.get("security").read(security)?,
-                login: user.map(|user| required(key, "password").map(|password| (user, password))).transpose()?,
-                sender: key.get("sender").read(Mail::address)?.ok_or_else(|| missing(key, "sender"))?,
-                recipients: recipients.ok_or_else(|| missing(key, "recipients"))?,
-                subject: key.get("subject").text()?,
-            }))
-        }
+        _ => Channel::Mail(Box::new(mail(key)?)),
     };
     Ok(channel)
+}
+
+fn mail(key: &Key) -> Result<Mail> {
+    let recipients = key.get("recipients").read_each(Mail::address)?;
+    let user = key.get("user").text()?.filter(|user| !user.is_empty());
+    let host = required(key, "host")?;
+    let port = key.get("port").read(|text| text.parse().map_err(|_| Error::invalid("expected a port number")))?;
+    let security = key.get("security").read(security)?;
+    let login = match user {
+        Some(user) => Some((user, required(key, "password")?)),
+        None => None,
+    };
+    let sender = key.get("sender").read(Mail::address)?.ok_or_else(|| missing(key, "sender"))?;
+    if recipients.is_empty() {
+        return Err(missing(key, "recipients"));
+    }
+    Ok(Mail { host, port, security, login, sender, recipients, subject: key.get("subject").text()? })
 }
 
 fn required(key: &Key, name: &str) -> Result<String> {

@@ -18,15 +18,15 @@ pub fn remember_secrets(document: &Document, text: &str, env: &EnvVars) {
     }
     let without = yaml::read(&document.file, text, &EnvVars::default()).map_or(Value::Null, |without| without.value);
     let is_named = |name: &str| ["'", "\""].iter().any(|quote| text.contains(&format!("{quote}{name}{quote}")));
-    let given = env.iter().filter(|(name, value)| is_named(name) && !value.trim().is_empty());
-    let given: Vec<(&String, &String)> = given.collect();
+    let variables: Vec<(&String, &String)> =
+        env.iter().filter(|(name, value)| is_named(name) && !value.trim().is_empty()).collect();
     visit(&document.value, &without, None, &mut |key, leaf| {
-        let held: Vec<_> = given.iter().filter(|(_, value)| leaf.contains(value.trim())).collect();
-        for (name, value) in held.iter() {
+        let contained: Vec<_> = variables.iter().filter(|(_, value)| leaf.contains(value.trim())).collect();
+        for (name, value) in contained.iter() {
             secrets::remember(value, name);
         }
         // What the file spells out is no secret, even if a variable has chosen it.
-        if held.is_empty() && !text.contains(leaf) {
+        if contained.is_empty() && !text.contains(leaf) {
             secrets::remember(leaf, key);
         }
     });

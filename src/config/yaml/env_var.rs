@@ -20,53 +20,53 @@ use crate::secrets;
 pub type EnvVars = Arc<BTreeMap<String, String>>;
 
 static FILTER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\|\s*(\w+)").expect("a valid pattern"));
-static HELD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"__vulcan_held_(\d+)_").expect("a valid pattern"));
+static MASK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"__vulcan_held_(\d+)_").expect("a valid pattern"));
 
 /// What one rendering has taken from the environment.
 #[derive(Default)]
-pub struct Taken {
+pub struct UsedVariables {
     /// The values that YAML would read as syntax, with what filters have made of them. A mark holds a position here.
-    held: Vec<String>,
+    masked: Vec<String>,
     pub unset: BTreeSet<String>,
     /// The unset variable that a filter has just made the number 0, which may be compared but not printed.
     as_zero: Option<String>,
 }
 
-/// `tags` are those of the template. Each filter in them gets to know of unset and held values.
-pub fn add_env_var(jinja: &mut Environment<'static>, tags: &str, env: &EnvVars) -> Arc<Mutex<Taken>> {
-    let shared = Arc::new(Mutex::new(Taken::default()));
+/// `tags` are those of the template. Each filter in them is wrapped, to follow unset and masked values.
+pub fn add_env_var(jinja: &mut Environment<'static>, tags: &str, env: &EnvVars) -> Arc<Mutex<UsedVariables>> {
+    let shared = Arc::new(Mutex::new(UsedVariables::default()));
     unset::add_tests(jinja);
     let plain = Arc::new(jinja.clone());
     for name in FILTER.captures_iter(tags).map(|found| found[1].to_owned()).collect::<BTreeSet<_>>() {
-        let taken = shared.clone();
+        let used = shared.clone();
         let plain = plain.clone();
         jinja.add_filter(name.clone(), move |arguments: Rest<ValueOrKwargs>| {
-            taken.lock().filter(&plain, &name, &arguments.into_values())
+            used.lock().filter(&plain, &name, &arguments.into_values())
         });
     }
-    let taken = shared.clone();
+    let used = shared.clone();
     jinja.set_unknown_method_callback(move |state, value, method, arguments| {
         if has_unset_part(value) {
             return Ok(value.clone());
         }
         let result = unknown_method_callback(state, value, method, arguments)?;
-        taken.lock().follow(std::slice::from_ref(value), &result);
+        used.lock().mask_derived(std::slice::from_ref(value), &result);
         Ok(result)
     });
-    let taken = shared.clone();
-    jinja.set_formatter(move |out, state, value| taken.lock().print(out, state, value));
-    let taken = shared.clone();
+    let used = shared.clone();
+    jinja.set_formatter(move |out, state, value| used.lock().print(out, state, value));
+    let used = shared.clone();
     let env = env.clone();
     jinja.add_function("env_var", move |name: String, default: Option<Value>, named: Kwargs| {
         let default = default.or(named.get("default")?);
         named.assert_all_used()?;
-        let mut taken = taken.lock();
-        taken.as_zero = None;
+        let mut used = used.lock();
+        used.as_zero = None;
         Ok(match (env.get(&name), default) {
-            (Some(value), _) => taken.take(&name, value),
+            (Some(value), _) => used.take(&name, value),
             (None, Some(default)) => default,
             (None, None) => {
-                taken.unset.insert(name.clone());
+                used.unset.insert(name.clone());
                 Value::from_object(Unset(name))
             }
         })
@@ -74,14 +74,18 @@ pub fn add_env_var(jinja: &mut Environment<'static>, tags: &str, env: &EnvVars) 
     shared
 }
 
-impl Taken {
+impl UsedVariables {
     /// Puts the values back for their marks.
     pub fn restore(&self, value: &mut serde_json::Value) {
         use serde_json::Value as Json;
         match value {
-            _ if self.held.is_empty() => {}
+            _ if self.masked.is_empty() => {}
             Json::String(text) => *text = self.restored(text),
-            Json::Array(items) => items.iter_mut().for_each(|item| self.restore(item)),
+            Json::Array(items) => {
+                for item in items {
+                    self.restore(item);
+                }
+            }
             Json::Object(fields) => {
                 for field in fields.values_mut() {
                     self.restore(field);
@@ -95,10 +99,10 @@ impl Taken {
 
     fn restored(&self, text: &str) -> String {
         let value = |mark: &Captures| {
-            let held = mark[1].parse().ok().and_then(|position: usize| self.held.get(position));
-            held.map_or(&mark[0], String::as_str).to_owned()
+            let masked = mark[1].parse().ok().and_then(|position: usize| self.masked.get(position));
+            masked.map_or(&mark[0], String::as_str).to_owned()
         };
-        HELD.replace_all(text, value).into_owned()
+        MASK.replace_all(text, value).into_owned()
     }
 
     fn take(&mut self, name: &str, value: &str) -> Value {
@@ -106,23 +110,23 @@ impl Taken {
         if secrets::is_distinctive(value.trim()) {
             secrets::remember(value, name);
         }
-        self.hold(value);
+        self.mask(value);
         value.into()
     }
 
-    fn hold(&mut self, text: &str) {
+    fn mask(&mut self, text: &str) {
         let is_syntax = text.contains(['"', '\'', '\\', '\n', '\r', '#'])
             || text.contains(": ")
             || text.ends_with(':')
             || text.starts_with(['*', '&', '!', '%', '@', '`', '|', '>']);
-        if is_syntax && !self.held.iter().any(|known| known == text) {
-            self.held.push(text.to_owned());
+        if is_syntax && !self.masked.iter().any(|known| known == text) {
+            self.masked.push(text.to_owned());
         }
     }
 
     fn filter(&mut self, plain: &Environment, name: &str, arguments: &[Value]) -> Result<Value, Error> {
         let subject = arguments.first().cloned().unwrap_or_default();
-        if let Some(Unset(variable)) = Unset::of(&subject) {
+        if let Some(Unset(variable)) = Unset::downcast(&subject) {
             return Ok(match name {
                 "default" | "d" => arguments.get(1).cloned().unwrap_or_else(|| "".into()),
                 "int" | "float" | "length" | "count" => {
@@ -139,16 +143,16 @@ impl Taken {
             ErrorKind::UnknownFilter => Error::new(ErrorKind::UnknownFilter, format!("there is no filter `{name}`")),
             _ => cause,
         })?;
-        self.follow(arguments, &result);
+        self.mask_derived(arguments, &result);
         Ok(result)
     }
 
-    /// What is made from a held value is held too.
-    fn follow(&mut self, inputs: &[Value], result: &Value) {
-        let is_held = |text: &String| self.held.iter().any(|held| text.contains(held));
-        if inputs.iter().flat_map(texts).any(|text| is_held(&text)) {
+    /// What a filter or a method makes from a masked value is masked too.
+    fn mask_derived(&mut self, inputs: &[Value], result: &Value) {
+        let is_masked = |text: &String| self.masked.iter().any(|masked| text.contains(masked));
+        if inputs.iter().flat_map(texts).any(|text| is_masked(&text)) {
             for text in texts(result).iter() {
-                self.hold(text);
+                self.mask(text);
             }
         }
     }
@@ -156,7 +160,7 @@ impl Taken {
     fn print(&mut self, out: &mut Output, state: &mut State, value: &Value) -> Result<(), Error> {
         let printed = match self.as_zero.take() {
             Some(variable) if value.is_number() && !value.is_true() => unset::mark(&variable).into(),
-            _ if self.held.is_empty() => value.clone(),
+            _ if self.masked.is_empty() => value.clone(),
             _ if value.kind() == ValueKind::Seq => {
                 value.try_iter()?.map(|item| self.with_marks(&item)).collect::<Vec<_>>().into()
             }
@@ -168,14 +172,16 @@ impl Taken {
     /// What `tojson` and `safe` give is meant as YAML.
     fn with_marks(&mut self, value: &Value) -> Value {
         let Some(text) = value.as_str().filter(|_| !value.is_safe()) else { return value.clone() };
-        if self.held.iter().any(|held| held.contains(text)) {
-            self.hold(text);
+        if self.masked.iter().any(|masked| masked.contains(text)) {
+            self.mask(text);
         }
-        let mut longest_first: Vec<(usize, &String)> = self.held.iter().enumerate().collect();
-        longest_first.sort_by_key(|(_, held)| std::cmp::Reverse(held.len()));
-        let mark =
-            |text: String, (position, held)| text.replace::<&String>(held, &format!("__vulcan_held_{position}_"));
-        longest_first.into_iter().fold(text.to_owned(), mark).into()
+        let mut longest_first: Vec<(usize, &String)> = self.masked.iter().enumerate().collect();
+        longest_first.sort_by_key(|(_, masked)| std::cmp::Reverse(masked.len()));
+        let mut marked = text.to_owned();
+        for (position, value) in longest_first {
+            marked = marked.replace(value, &format!("__vulcan_held_{position}_"));
+        }
+        marked.into()
     }
 }
 

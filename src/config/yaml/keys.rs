@@ -3,11 +3,12 @@
 use serde_json::Value;
 
 use super::Document;
-use super::places::Node;
+use super::places::ValuePlaces;
 use super::unset::require_set;
 use crate::config::yaml;
 use crate::error::{Error, Remark, Result, nearest};
 
+/// A value in a YAML document, with the path that leads to it. A key that is absent is a `Key` too.
 #[derive(Clone)]
 pub struct Key<'a> {
     pub file: &'a str,
@@ -16,7 +17,7 @@ pub struct Key<'a> {
     pub value: &'a Value,
     /// Of the key or the item. For one that is absent, that of the nearest above it. 0 for the whole file.
     line: usize,
-    places: Option<&'a Node>,
+    places: Option<&'a ValuePlaces>,
     document: &'a Document,
 }
 
@@ -53,7 +54,7 @@ impl<'a> Key<'a> {
         self.inner(value, self.places.and_then(|places| places.field(name))).named(self, name)
     }
 
-    fn inner(&self, value: &'a Value, place: Option<(usize, &'a Node)>) -> Self {
+    fn inner(&self, value: &'a Value, place: Option<(usize, &'a ValuePlaces)>) -> Self {
         let (line, places) = place.unzip();
         Self { value, line: line.unwrap_or(self.line), places, ..self.clone() }
     }
@@ -108,6 +109,7 @@ impl<'a> Key<'a> {
         self.items().iter().filter_map(|item| item.text().transpose()).collect()
     }
 
+    /// The trimmed text of the value, through `read`. `None` if the key is absent.
     pub fn read<T>(&self, read: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
         self.text()?.map(|text| read(text.trim()).map_err(|error| self.blame(error))).transpose()
     }
@@ -127,13 +129,13 @@ impl<'a> Key<'a> {
 
     /// Any value as text. A number keeps its spelling, since version 1.10 is not version 1.1.
     pub fn as_written(&self) -> String {
-        let written = self.places.and_then(|places| places.plain.as_deref());
-        let same_number =
-            written.filter(|written| self.value.is_number() && written.parse().ok() == self.value.as_f64());
-        same_number
-            .map(str::to_owned)
-            .or_else(|| yaml::scalar(self.value))
-            .unwrap_or_else(|| yaml::json_text(self.value))
+        if self.value.is_number()
+            && let Some(written) = self.places.and_then(|places| places.plain.as_deref())
+            && written.parse().ok() == self.value.as_f64()
+        {
+            return written.to_owned();
+        }
+        yaml::scalar(self.value).unwrap_or_else(|| yaml::json_text(self.value))
     }
 
     pub fn line(&self) -> usize {
@@ -152,6 +154,7 @@ impl<'a> Key<'a> {
         self.document.overrides.iter().rfind(|(_, path)| covers(path)).map(|(variable, _)| variable.as_str())
     }
 
+    /// Gives the error this key's path, file and line.
     pub fn blame(&self, error: Error) -> Error {
         let error = match self.overridden_by() {
             Some(variable) => error.context(format!("as {variable} sets it")),
@@ -185,7 +188,8 @@ impl<'a> Key<'a> {
     }
 }
 
-pub fn size(text: &str) -> Result<usize> {
+/// Bytes, from a text such as `2GB` or `512MiB`.
+pub fn parse_size(text: &str) -> Result<usize> {
     let (number, unit) = text.split_at(text.find(|ch: char| !ch.is_ascii_digit() && ch != '.').unwrap_or(text.len()));
     let unit = unit.trim().to_lowercase();
     let base: f64 = if unit.contains('i') { 1024.0 } else { 1000.0 };

@@ -16,16 +16,18 @@ pub fn check_aliases<'de, D: Deserializer<'de>>(document: D) -> Result<(), D::Er
 }
 
 pub fn check_nesting(text: &str) -> Result<()> {
-    let deeper = |open: usize, byte| match byte {
-        b'[' | b'{' => open + 1,
-        b']' | b'}' => open.saturating_sub(1),
-        _ => open,
-    };
-    let ended =
-        text.bytes().try_fold(0, |open, byte| Some(deeper(open, byte)).filter(|open| *open <= MAX_OPEN_BRACKETS));
-    ended
-        .map(drop)
-        .ok_or_else(|| Error::invalid(format!("not valid YAML: it has more than {MAX_OPEN_BRACKETS} open brackets")))
+    let mut open: usize = 0;
+    for byte in text.bytes() {
+        match byte {
+            b'[' | b'{' => open += 1,
+            b']' | b'}' => open = open.saturating_sub(1),
+            _ => {}
+        }
+        if open > MAX_OPEN_BRACKETS {
+            return Err(Error::invalid(format!("not valid YAML: it has more than {MAX_OPEN_BRACKETS} open brackets")));
+        }
+    }
+    Ok(())
 }
 
 /// Walks a document with its aliases filled in, keeping nothing, until the bytes are spent.
@@ -37,7 +39,9 @@ impl Budget<'_> {
         let refused = || {
             E::custom(format_args!("with its aliases filled in, it takes more than {} MiB", MAX_EXPANDED_BYTES >> 20))
         };
-        self.0.get().checked_sub(bytes).map(|left| self.0.set(left)).ok_or_else(refused)
+        let left = self.0.get().checked_sub(bytes).ok_or_else(refused)?;
+        self.0.set(left);
+        Ok(())
     }
 }
 
@@ -45,7 +49,8 @@ impl<'de> DeserializeSeed<'de> for Budget<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<(), D::Error> {
-        self.spend(BYTES_PER_VALUE).and_then(|()| value.deserialize_any(self))
+        self.spend(BYTES_PER_VALUE)?;
+        value.deserialize_any(self)
     }
 }
 

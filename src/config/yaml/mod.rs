@@ -14,10 +14,10 @@ use serde_json::Value;
 
 pub use self::env_values::remember_secrets;
 pub use self::env_var::EnvVars;
-pub use self::keys::{Key, size};
+pub use self::keys::{Key, parse_size};
 use self::limits::{check_aliases, check_nesting};
-use self::places::{Node, first_misfit};
-pub use self::template::{Filled, fill, has_jinja};
+use self::places::{ValuePlaces, first_unsupported_line};
+pub use self::template::{RenderedYaml, fill, has_jinja};
 pub use self::unset::require_set;
 use crate::error::{Error, Result};
 
@@ -26,22 +26,22 @@ use crate::error::{Error, Result};
 pub struct Document {
     pub file: String,
     pub value: Value,
-    pub places: Arc<Node>,
+    pub places: Arc<ValuePlaces>,
     /// The variables that have overridden keys, each with the key's path.
     pub overrides: Vec<(String, Vec<String>)>,
 }
 
 impl Document {
-    /// `filled` is what the text of `file` gave.
-    pub fn of(file: &str, filled: &Filled) -> Result<Self> {
-        let mut value = parse_filled(filled)?;
-        filled.taken.restore(&mut value);
-        Ok(Self { file: file.to_owned(), value, places: Node::of(filled), overrides: Vec::new() })
+    /// `rendered` is the text of `file` with its Jinja filled in.
+    pub fn new(file: &str, rendered: &RenderedYaml) -> Result<Self> {
+        let mut value = parse_rendered(rendered)?;
+        rendered.used.restore(&mut value);
+        Ok(Self { file: file.to_owned(), value, places: ValuePlaces::find(rendered), overrides: Vec::new() })
     }
 
     /// For a file that is no template.
     pub fn plain(file: &str, text: &str) -> Result<Self> {
-        Self::of(file, &Filled::plain(text))
+        Self::new(file, &RenderedYaml::plain(text))
     }
 
     pub fn root(&self) -> Key<'_> {
@@ -51,9 +51,10 @@ impl Document {
 
 /// A variable that is unset leaves a mark, which `require_set` finds if the value is used.
 pub fn read(file: &str, text: &str, env: &EnvVars) -> Result<Document> {
-    let filled = if has_jinja(text) { fill(&without_comments(text), env, |_| {}) } else { Ok(Filled::plain(text)) };
+    let rendered =
+        if has_jinja(text) { fill(&without_comments(text), env, |_| {}) } else { Ok(RenderedYaml::plain(text)) };
     // The line is not quoted in errors, as it may hold a password.
-    filled.and_then(|filled| Document::of(file, &filled)).map_err(|error| error.in_file(file, ""))
+    rendered.and_then(|rendered| Document::new(file, &rendered)).map_err(|error| error.in_file(file, ""))
 }
 
 /// A commented-out line is no template.
@@ -63,29 +64,30 @@ fn without_comments(text: &str) -> String {
 }
 
 pub fn parse(text: &str) -> Result<Value> {
-    parse_filled(&Filled::plain(text))
+    parse_rendered(&RenderedYaml::plain(text))
 }
 
-fn parse_filled(filled: &Filled) -> Result<Value> {
-    let text = filled.text.as_str();
-    let malformed = |cause| malformed(&cause, filled);
+fn parse_rendered(rendered: &RenderedYaml) -> Result<Value> {
+    let text = rendered.text.as_str();
+    let malformed = |cause| malformed(&cause, rendered);
     check_nesting(text)?;
     if text.contains('&') && text.contains('*') {
         check_aliases(serde_yaml::Deserializer::from_str(text)).map_err(malformed)?;
     }
     let mut yaml: serde_yaml::Value = serde_yaml::from_str(text).map_err(malformed)?;
     yaml.apply_merge().map_err(malformed)?;
-    serde_json::to_value(yaml)
-        .map_err(|cause| Error::invalid(format!("not valid YAML: {cause}")).at_line(first_misfit(filled).unwrap_or(0)))
+    serde_json::to_value(yaml).map_err(|cause| {
+        Error::invalid(format!("not valid YAML: {cause}")).at_line(first_unsupported_line(rendered).unwrap_or(0))
+    })
 }
 
 /// serde_yaml says where it gave up, which is not always where the fault is.
-fn malformed(cause: &serde_yaml::Error, filled: &Filled) -> Error {
+fn malformed(cause: &serde_yaml::Error, rendered: &RenderedYaml) -> Error {
     let message = cause.to_string();
-    let text = &filled.text;
+    let text = &rendered.text;
     let problem = message.split(" at line ").next().unwrap_or(&message);
     let (problem, offset) = problem.split_once(" at position ").unwrap_or((problem, ""));
-    let line_at = |line: usize, column: usize| filled.line_in_file(line as u64, column as u64);
+    let line_at = |line: usize, column: usize| rendered.line_in_file(line as u64, column as u64);
     // As in ", while scanning a simple key at line 2 column 1".
     let begun = message.rsplit_once(", while ").and_then(|(_, context)| {
         let (line, column) = context.split_once(" at line ")?.1.split_once(" column ")?;
@@ -95,7 +97,7 @@ fn malformed(cause: &serde_yaml::Error, filled: &Filled) -> Error {
     let line = if let Some(before) = offset.parse().ok().and_then(|offset| text.get(..offset)) {
         Some(line_at(before.matches('\n').count() + 1, usize::MAX))
     } else if stopped.is_none() || problem.contains("duplicate entry") {
-        first_misfit(filled).or(stopped)
+        first_unsupported_line(rendered).or(stopped)
     } else if problem.contains("expected ':'") || problem.contains("end of stream") {
         begun.or(stopped)
     } else {

@@ -6,7 +6,7 @@ use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 use regex::{Captures, Regex};
 use sqlparser::tokenizer::Location;
 
-use super::env_var::{EnvVars, Taken, add_env_var};
+use super::env_var::{EnvVars, UsedVariables, add_env_var};
 use super::unset;
 use crate::error::{Error, Result};
 use crate::sql::macros::{Places, bounded_jinja, with_marks};
@@ -14,20 +14,20 @@ use crate::sql::macros::{Places, bounded_jinja, with_marks};
 static TAG: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s)\{\{.*?(\}\}|$)|\{%.*?(%\}|$)").expect("a valid pattern"));
 static NONE_COMPARED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([=!])= *[Nn]one\b").expect("a valid pattern"));
-/// With no default.
+/// A call of `env_var` that has no default.
 static CALL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"\benv_var\( *['"]\w+['"] *\)"#).expect("a valid pattern"));
 
 /// YAML that is ready to be parsed.
-pub struct Filled {
+pub struct RenderedYaml {
     pub text: String,
-    pub taken: Taken,
+    pub used: UsedVariables,
     places: Option<Places>,
 }
 
-impl Filled {
+impl RenderedYaml {
     pub fn plain(text: &str) -> Self {
-        Self { text: text.to_owned(), taken: Taken::default(), places: None }
+        Self { text: text.to_owned(), used: UsedVariables::default(), places: None }
     }
 
     /// The line in the file of a place in `text`. All count from 1.
@@ -51,7 +51,7 @@ pub fn has_jinja(text: &str) -> bool {
 }
 
 /// `extend` adds functions beside `env_var`.
-pub fn fill(text: &str, env: &EnvVars, extend: impl FnOnce(&mut Environment<'static>)) -> Result<Filled> {
+pub fn fill(text: &str, env: &EnvVars, extend: impl FnOnce(&mut Environment<'static>)) -> Result<RenderedYaml> {
     let template = TAG.replace_all(text, |tag: &Captures| fit_for_unset(&tag[0]));
     // Jinja drops the last line break.
     let template = format!("{template}\n");
@@ -62,15 +62,15 @@ pub fn fill(text: &str, env: &EnvVars, extend: impl FnOnce(&mut Environment<'sta
     extend(&mut base);
     let render = |template: &str| {
         let mut jinja = base.clone();
-        let taken = add_env_var(&mut jinja, &tags, env);
+        let used = add_env_var(&mut jinja, &tags, env);
         let rendered = jinja.render_str(template, ());
-        (rendered, std::mem::take(&mut *taken.lock()))
+        (rendered, std::mem::take(&mut *used.lock()))
     };
-    let (rendered, taken) = render(&template);
-    let filled = rendered.map_err(|cause| refusal(&cause, text, &taken))?;
+    let (result, used) = render(&template);
+    let rendered = result.map_err(|cause| template_error(&cause, text, &used))?;
     let marked = render(&with_marks(&template, 1)).0.unwrap_or_default();
-    let places = Places::within(filled.clone(), &marked, Location::new(1, 1));
-    Ok(Filled { text: filled, taken, places: Some(places) })
+    let places = Places::within(rendered.clone(), &marked, Location::new(1, 1));
+    Ok(RenderedYaml { text: rendered, used, places: Some(places) })
 }
 
 /// An unset variable is an object, which Jinja can neither find equal to `none` nor join to a text with `+`.
@@ -86,10 +86,10 @@ fn fit_for_unset(tag: &str) -> String {
     CALL.replace_all(&tag, as_text).into_owned()
 }
 
-fn refusal(cause: &minijinja::Error, text: &str, taken: &Taken) -> Error {
+fn template_error(cause: &minijinja::Error, text: &str, used: &UsedVariables) -> Error {
     let line = cause.line().unwrap_or(0);
     let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-    let unset = taken.unset.iter().find(|name| written.contains(*name));
+    let unset = used.unset.iter().find(|name| written.contains(*name));
     if let Some(name) = unset.filter(|_| cause.kind() != ErrorKind::UnknownFilter) {
         return unset::not_set(name).at_line(line);
     }

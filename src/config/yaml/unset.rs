@@ -16,7 +16,7 @@ const MARK: &str = "__vulcan_unset_";
 pub struct Unset(pub String);
 
 impl Unset {
-    pub fn of(value: &Value) -> Option<&Self> {
+    pub fn downcast(value: &Value) -> Option<&Self> {
         value.downcast_object_ref()
     }
 }
@@ -37,9 +37,9 @@ impl Object for Unset {
 
 /// People ask for a missing value in each of these ways.
 pub fn add_tests(jinja: &mut Environment) {
-    jinja.add_test("none", |value: &Value| value.is_none() || Unset::of(value).is_some());
-    jinja.add_test("undefined", |value: &Value| value.is_undefined() || Unset::of(value).is_some());
-    jinja.add_test("defined", |value: &Value| !value.is_undefined() && Unset::of(value).is_none());
+    jinja.add_test("none", |value: &Value| value.is_none() || Unset::downcast(value).is_some());
+    jinja.add_test("undefined", |value: &Value| value.is_undefined() || Unset::downcast(value).is_some());
+    jinja.add_test("defined", |value: &Value| !value.is_undefined() && Unset::downcast(value).is_none());
 }
 
 pub fn mark(name: &str) -> String {
