@@ -37,19 +37,46 @@ pub struct AuditDefinition {
 impl AuditCall {
     /// Reads a call that stands outside any model's file.
     pub fn parse(text: &str, dialect: Dialect) -> Result<Self> {
-        let tokens = Some(tokenize(text, dialect.syntax())?).filter(|tokens| !tokens.is_empty());
-        let call = Self::read(HeaderValue(&tokens.ok_or_else(|| Error::invalid("an audit has no name"))?));
-        call.map(|call| Self { span: Span::empty(), ..call }).map_err(Error::unplaced)
+        let tokens = tokenize(text, dialect.syntax())?;
+        if tokens.is_empty() {
+            return Err(Error::invalid("an audit has no name"));
+        }
+        let call = Self::read(HeaderValue(&tokens)).map_err(Error::unplaced)?;
+        Ok(Self { span: Span::empty(), ..call })
+    }
+
+    /// A call from its parts. Each argument is a name and SQL.
+    pub fn new(name: &str, arguments: &[(String, String)], dialect: Dialect) -> Result<Self> {
+        let mut call =
+            Self { name: name.trim().to_lowercase(), arguments: BTreeMap::new(), blocking: None, span: Span::empty() };
+        for (name, sql) in arguments {
+            let name = name.to_lowercase();
+            let tokens = tokenize(sql, dialect.syntax()).map_err(Error::unplaced)?;
+            if tokens.is_empty() {
+                return Err(Error::invalid(format!("`{name}` has no value")));
+            }
+            if call.arguments.contains_key(&name) {
+                return Err(Error::invalid(format!("`{name}` is given twice")));
+            }
+            call.set(name, HeaderValue(&tokens)).map_err(Error::unplaced)?;
+        }
+        Ok(call)
+    }
+
+    fn set(&mut self, name: String, value: HeaderValue) -> Result<()> {
+        if name == "blocking" {
+            self.blocking = Some(value.flag()?);
+        } else {
+            self.arguments.insert(name, written(value.0));
+        }
+        Ok(())
     }
 
     pub(super) fn read(value: HeaderValue) -> Result<Self> {
-        let (name, given) = value.call()?;
+        let (name, arguments) = value.call()?;
         let mut call = Self { name, arguments: BTreeMap::new(), blocking: None, span: value.span() };
-        for argument in given {
-            match argument.name.as_str() {
-                "blocking" => call.blocking = Some(argument.value.flag()?),
-                _ => _ = call.arguments.insert(argument.name, written(argument.value.0)),
-            }
+        for argument in arguments {
+            call.set(argument.name, argument.value)?;
         }
         Ok(call)
     }

@@ -127,10 +127,11 @@ impl<'t> HeaderValue<'t> {
             [TokenWithSpan { token: Token::SingleQuotedString(name), .. }] => quote_name(name),
             tokens => written(tokens),
         };
-        Some(self.items())
-            .filter(|items| !items.is_empty())
-            .map(|items| items.into_iter().map(sql).collect())
-            .ok_or_else(|| self.expected("one or more columns"))
+        let items = self.items();
+        if items.is_empty() {
+            return Err(self.expected("one or more columns"));
+        }
+        Ok(items.into_iter().map(sql).collect())
     }
 
     pub fn parse<T: FromStr<Err = Error>>(self) -> Result<T> {

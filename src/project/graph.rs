@@ -17,9 +17,9 @@ use crate::error::{Error, Result};
 use crate::model::{Model, Window};
 use crate::name::{EnvName, ModelName, NameIndex};
 use crate::snapshot::Snapshot;
-use crate::sql::{file_path, name_parts, visit_tables};
+use crate::sql::{Fragment, file_path, name_parts, visit_tables};
 
-pub struct Graph {
+pub struct ModelGraph {
     pub names: NameIndex,
     pub edges: BTreeMap<ModelName, Edges>,
 }
@@ -31,21 +31,25 @@ pub struct Edges {
     pub parents: BTreeMap<ModelName, Span>,
     /// The parents that no known rendering of the query reads, such as those of `depends_on`.
     pub declared: BTreeSet<ModelName>,
+    /// Other models that blocking audits or post-statements read, and that must be built first.
     pub prerequisites: BTreeSet<ModelName>,
     /// A table may read its own earlier rows. That makes it no parent of itself.
     pub reads_itself: bool,
+    /// The positions of the non-blocking audits that read other models, and so run after all builds.
     pub late_audits: BTreeSet<usize>,
 }
 
-impl Graph {
-    pub fn of(definitions: &Definitions) -> Self {
-        Self::knowing(definitions, &Untouched::default())
+impl ModelGraph {
+    pub fn new(definitions: &Definitions) -> Self {
+        Self::reusing_edges(definitions, &Untouched::default())
     }
 
-    pub(super) fn knowing(definitions: &Definitions, untouched: &Untouched) -> Self {
+    /// Takes the edges of untouched models from their snapshots, without parsing their SQL.
+    pub(super) fn reusing_edges(definitions: &Definitions, untouched: &Untouched) -> Self {
         let names = NameIndex::new(definitions.models.keys().chain(&definitions.unreadable));
-        let edges =
-            |model: &Model| untouched.with_edges(&model.name).map_or_else(|| Edges::of(model, &names), Edges::applied);
+        let edges = |model: &Model| {
+            untouched.with_edges(&model.name).map_or_else(|| Edges::from_sql(model, &names), Edges::from_snapshot)
+        };
         let edges = definitions.models.par_iter().map(|(name, model)| (name.clone(), edges(model))).collect();
         Self { names, edges }
     }
@@ -63,7 +67,9 @@ impl Graph {
         for group in kosaraju_scc(&graph) {
             let Some(first) = group.iter().min().copied() else { continue };
             if group.len() > 1 || graph.contains_edge(first, first) {
-                errors.extend(models.get(first).map(|model| self.cycle_error(&graph, model, first)));
+                if let Some(model) = models.get(first) {
+                    errors.push(self.cycle_error(&graph, model, first));
+                }
                 continue;
             }
             let depth =
@@ -81,7 +87,7 @@ impl Graph {
     fn cycle_error(&self, graph: &DiGraphMap<&ModelName, ()>, model: &Model, first: &ModelName) -> Error {
         let ways_back = self.waits_for(first).filter_map(|next| astar(graph, next, |name| name == first, |_| 1, |_| 0));
         let path = ways_back.min().map(|(_, path)| path).unwrap_or_default();
-        let places = Edges::of(model, &self.names).parents;
+        let places = Edges::from_sql(model, &self.names).parents;
         if path.len() == 1 {
             let span = places.get(first).copied().unwrap_or(Span::empty());
             return model.locate(
@@ -105,8 +111,8 @@ impl Graph {
 }
 
 impl Edges {
-    /// They have no places.
-    fn applied(snapshot: &Snapshot) -> Self {
+    /// A snapshot keeps no places.
+    fn from_snapshot(snapshot: &Snapshot) -> Self {
         Self {
             parents: snapshot.parents.iter().map(|parent| (parent.clone(), Span::empty())).collect(),
             prerequisites: snapshot.prerequisites.clone(),
@@ -116,57 +122,67 @@ impl Edges {
         }
     }
 
-    fn of(model: &Model, names: &NameIndex) -> Self {
-        let window = Window::made_up(0);
-        let known = |query: Query, dialect| {
-            tables_of(query, dialect).into_iter().filter_map(|(name, span)| Some((names.find(&name)?.clone(), span)))
-        };
+    fn from_sql(model: &Model, names: &NameIndex) -> Self {
         let mut edges = Self::default();
-        let is_branching = model.branches_on_time();
-        let windows = if is_branching { model.branch_windows() } else { vec![window] };
-        let branches = windows.into_iter().filter_map(|window| model.render(window).ok());
-        for (name, span) in branches.flat_map(|query| known(query, model.dialect)) {
-            edges.parents.entry(name).or_insert(span);
-        }
-        edges.declared = model.depends_on.iter().filter_map(|name| names.find(name)).cloned().collect();
-        let declares_itself = model.routine().is_some() && edges.declared.contains(&model.name);
-        if is_branching {
-            // A branch that none of those times took may read them.
-            edges.declared.extend(model.names_written().iter().filter_map(|name| names.find(name)).cloned());
-        }
-        edges.declared.retain(|name| !edges.parents.contains_key(name) && *name != model.name);
-        edges.reads_itself = declares_itself || (model.kind.is_stored() && edges.parents.remove(&model.name).is_some());
-
-        let statements = model_statements(model, &model.pre_statements, window, Stage::Creating, &EnvName::prod());
-        let read_before = statements.into_iter().flatten().filter_map(|(statement, _)| statement.query().cloned());
-        // What a pre-statement reads may reach the rows by way of a plain table.
-        let read_before = read_before.flat_map(|query| known(query, model.dialect)).map(|(name, _)| name);
-        edges.declared.extend(read_before.filter(|name| *name != model.name));
-        for name in &edges.declared {
-            edges.parents.entry(name.clone()).or_insert(Span::empty());
-        }
-
-        let statements = model_statements(model, &model.post_statements, window, Stage::Creating, &EnvName::prod());
-        let read_after = statements
-            .into_iter()
-            .flatten()
-            .filter_map(|(statement, _)| Some((statement.query()?.clone(), model.dialect)));
-        let others = |query, dialect| {
-            known(query, dialect)
-                .map(|(name, _)| name)
-                .filter(|name| *name != model.name && !edges.parents.contains_key(name))
-        };
-        edges.prerequisites = read_after.flat_map(|(query, dialect)| others(query, dialect)).collect();
-        for (position, audit) in model.audits.iter().enumerate().filter(|(_, audit)| audit.may_read_others()) {
-            let mut read = audit.render(model, window).into_iter().flat_map(|query| others(query, audit.dialect));
-            if audit.blocking {
-                edges.prerequisites.extend(read);
-            } else if read.next().is_some() {
-                edges.late_audits.insert(position);
-            }
-        }
+        edges.add_parents(model, names);
+        edges.add_prerequisites(model, names);
         edges
     }
+
+    fn add_parents(&mut self, model: &Model, names: &NameIndex) {
+        let is_branching = model.branches_on_time();
+        let windows = if is_branching { model.branch_windows() } else { vec![Window::made_up(0)] };
+        for query in windows.into_iter().filter_map(|window| model.render(window).ok()) {
+            for (name, span) in models_read(query, model.dialect, names) {
+                self.parents.entry(name).or_insert(span);
+            }
+        }
+        self.declared = model.depends_on.iter().filter_map(|name| names.find(name)).cloned().collect();
+        let declares_itself = model.routine().is_some() && self.declared.contains(&model.name);
+        if is_branching {
+            // A branch that none of those times took may read them.
+            self.declared.extend(model.names_written().iter().filter_map(|name| names.find(name)).cloned());
+        }
+        self.declared.retain(|name| !self.parents.contains_key(name) && *name != model.name);
+        self.reads_itself = declares_itself || (model.kind.is_stored() && self.parents.remove(&model.name).is_some());
+        // What a pre-statement reads may reach the rows by way of a plain table.
+        let read_before = read_by_statements(model, &model.pre_statements, names);
+        self.declared.extend(read_before.into_iter().filter(|name| *name != model.name));
+        for name in &self.declared {
+            self.parents.entry(name.clone()).or_insert(Span::empty());
+        }
+    }
+
+    fn add_prerequisites(&mut self, model: &Model, names: &NameIndex) {
+        let is_other = |name: &ModelName| *name != model.name && !self.parents.contains_key(name);
+        let read_after = read_by_statements(model, &model.post_statements, names);
+        self.prerequisites = read_after.into_iter().filter(is_other).collect();
+        for (position, audit) in model.audits.iter().enumerate().filter(|(_, audit)| audit.may_read_others()) {
+            let Ok(query) = audit.render(model, Window::made_up(0)) else { continue };
+            let mut others = models_read(query, audit.dialect, names).map(|(name, _)| name).filter(is_other);
+            if audit.blocking {
+                self.prerequisites.extend(others);
+            } else if others.next().is_some() {
+                self.late_audits.insert(position);
+            }
+        }
+    }
+}
+
+/// The models among the tables that the query names.
+fn models_read(query: Query, dialect: Dialect, names: &NameIndex) -> impl Iterator<Item = (ModelName, Span)> {
+    tables_of(query, dialect).into_iter().filter_map(|(name, span)| Some((names.find(&name)?.clone(), span)))
+}
+
+fn read_by_statements(model: &Model, fragments: &[Fragment], names: &NameIndex) -> Vec<ModelName> {
+    let statements = model_statements(model, fragments, Window::made_up(0), Stage::Creating, &EnvName::prod());
+    let mut read = Vec::new();
+    for (statement, _) in statements.unwrap_or_default() {
+        if let Some(query) = statement.query() {
+            read.extend(models_read(query.clone(), model.dialect, names).map(|(name, _)| name));
+        }
+    }
+    read
 }
 
 /// Every table that the query names, with its place.
@@ -175,10 +191,9 @@ pub fn tables_of(mut query: Query, dialect: Dialect) -> Vec<(ModelName, Span)> {
     visit_tables(&mut query, dialect.syntax(), &mut |table| {
         if let TableFactor::Table { name, args: None, .. } = table
             && file_path(name).is_none()
+            && let Ok(parsed) = ModelName::from_parts(&name_parts(name, dialect.syntax()))
         {
-            found.extend(
-                ModelName::from_parts(&name_parts(name, dialect.syntax())).ok().map(|parsed| (parsed, name.span())),
-            );
+            found.push((parsed, name.span()));
         }
     });
     found

@@ -23,7 +23,7 @@ pub use load::{Definitions, external_entries};
 pub use renames::{Renames, Succession};
 pub use selector::Selection;
 pub use statements::{Hook, Stage, hook_statements, model_statements};
-pub use typing::outlines::{self, Outlines};
+pub use typing::known_columns::{self, KnownColumns};
 pub use typing::plain_tables::columns_after;
 
 use crate::hash::Digest;

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use super::Definitions;
-use super::graph::Graph;
+use super::graph::ModelGraph;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Kind, Model};
 use crate::name::{ModelName, NameIndex};
@@ -16,6 +16,12 @@ const MAX_NESTING: usize = 100;
 const SIGNS: [char; 6] = ['(', ')', '&', '|', '^', '+'];
 
 type Names<'a> = BTreeSet<&'a ModelName>;
+
+#[derive(Clone, Copy)]
+enum Direction {
+    Upstream,
+    Downstream,
+}
 
 /// The models to choose from.
 pub struct Selection<'a> {
@@ -33,7 +39,7 @@ impl<'a> Selection<'a> {
 
     /// Adds the local definitions, which take the place of snapshots of the same name.
     pub fn with_definitions(mut self, definitions: &'a Definitions) -> Self {
-        let graph = Graph::of(definitions);
+        let graph = ModelGraph::new(definitions);
         let member = |(name, model): (&'a ModelName, &'a Model)| {
             (name, (model, graph.edges[name].parents.keys().cloned().collect()))
         };
@@ -67,8 +73,8 @@ impl<'a> Selection<'a> {
         let mut chosen = BTreeSet::new();
         for expression in expressions {
             let within = |error: Error| error.context(format_args!("the selector `{expression}`"));
-            let mut parser = Parser { selection: self, rest: expression, depth: 0, unknown: Vec::new() };
-            let names = parser.any().and_then(|names| {
+            let mut parser = SelectorParser { selection: self, rest: expression, depth: 0, unknown: Vec::new() };
+            let names = parser.union().and_then(|names| {
                 if parser.rest.trim().is_empty() { Ok(names) } else { Err(parser.expected("`&` or `|`")) }
             });
             chosen.extend(names.map_err(within)?.into_iter().cloned());
@@ -79,18 +85,21 @@ impl<'a> Selection<'a> {
 
     /// The models with all their ancestors.
     pub fn with_ancestors(&self, names: &BTreeSet<ModelName>) -> BTreeSet<ModelName> {
-        self.reach(self.matching(|name, _| names.contains(name)), true).into_iter().cloned().collect()
+        self.reach(self.matching(|name, _| names.contains(name)), Direction::Upstream).into_iter().cloned().collect()
     }
 
     fn matching(&self, test: impl Fn(&ModelName, &Model) -> bool) -> Names<'a> {
         self.members.iter().filter(|(name, (model, _))| test(name, model)).map(|(name, _)| *name).collect()
     }
 
-    fn reach(&self, from: Names<'a>, upstream: bool) -> Names<'a> {
+    fn reach(&self, from: Names<'a>, direction: Direction) -> Names<'a> {
         let mut next: BTreeMap<&ModelName, Vec<&'a ModelName>> = BTreeMap::new();
         for (child, (_, parents)) in &self.members {
             for (parent, _) in parents.iter().filter_map(|parent| self.members.get_key_value(parent)) {
-                let (here, there) = if upstream { (child, parent) } else { (parent, child) };
+                let (here, there) = match direction {
+                    Direction::Upstream => (child, parent),
+                    Direction::Downstream => (parent, child),
+                };
                 next.entry(*here).or_default().push(*there);
             }
         }
@@ -142,7 +151,7 @@ impl<'a> Selection<'a> {
 }
 
 /// From loosest to tightest: `|`, `&`, `^`, then `+` on either side of a name or a bracket.
-struct Parser<'s, 'a> {
+struct SelectorParser<'s, 'a> {
     selection: &'s Selection<'a>,
     rest: &'s str,
     depth: usize,
@@ -150,16 +159,16 @@ struct Parser<'s, 'a> {
     unknown: Vec<Error>,
 }
 
-impl<'a> Parser<'_, 'a> {
-    fn any(&mut self) -> Result<Names<'a>> {
-        let mut names = self.every()?;
+impl<'a> SelectorParser<'_, 'a> {
+    fn union(&mut self) -> Result<Names<'a>> {
+        let mut names = self.intersection()?;
         while self.take('|') {
-            names.extend(self.every()?);
+            names.extend(self.intersection()?);
         }
         Ok(names)
     }
 
-    fn every(&mut self) -> Result<Names<'a>> {
+    fn intersection(&mut self) -> Result<Names<'a>> {
         let mut names = self.term()?;
         while self.take('&') {
             names = &names & &self.term()?;
@@ -177,21 +186,24 @@ impl<'a> Parser<'_, 'a> {
             self.selection.matching(|name, _| !excluded.contains(name))
         } else {
             let upstream = self.take('+');
-            let core = self.core()?;
+            let operand = self.operand()?;
             let downstream = self.take('+');
-            let directions = [(upstream, true), (downstream, false)].into_iter().filter(|(asked, _)| *asked);
-            directions
-                .flat_map(|(_, upstream)| self.selection.reach(core.clone(), upstream))
-                .chain(core.iter().copied())
-                .collect()
+            let mut names = operand.clone();
+            if upstream {
+                names.extend(self.selection.reach(operand.clone(), Direction::Upstream));
+            }
+            if downstream {
+                names.extend(self.selection.reach(operand, Direction::Downstream));
+            }
+            names
         };
         self.depth -= 1;
         Ok(names)
     }
 
-    fn core(&mut self) -> Result<Names<'a>> {
+    fn operand(&mut self) -> Result<Names<'a>> {
         if self.take('(') {
-            let names = self.any()?;
+            let names = self.union()?;
             return if self.take(')') { Ok(names) } else { Err(self.expected("`)`")) };
         }
         let length = self.rest.find(|ch: char| ch.is_whitespace() || SIGNS.contains(&ch)).unwrap_or(self.rest.len());
@@ -205,7 +217,9 @@ impl<'a> Parser<'_, 'a> {
 
     fn take(&mut self, sign: char) -> bool {
         self.rest = self.rest.trim_start();
-        self.rest.strip_prefix(sign).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(sign) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn expected(&self, what: &str) -> Error {
@@ -220,10 +234,10 @@ fn changed_files(root: &Path, branch: &str) -> Result<BTreeSet<String>> {
         let output = Command::new("git").args(arguments).current_dir(root).stdin(Stdio::null()).output();
         let output = output.map_err(|cause| Error::io("run", "git".as_ref(), cause))?;
         if !output.status.success() {
-            let said = String::from_utf8_lossy(&output.stderr);
+            let stderr = String::from_utf8_lossy(&output.stderr);
             return Err(Error::invalid(format!(
                 "git cannot compare with `{branch}`: {}",
-                said.lines().next().unwrap_or("no common commit")
+                stderr.lines().next().unwrap_or("no common commit")
             ))
             .hint("fetch that branch, or name another"));
         }

@@ -15,7 +15,7 @@ use crate::storage::normalized;
 use crate::time::Timestamp;
 
 /// A statement, with the text that its errors belong to.
-pub type Placed<'f> = (Statement, &'f Fragment);
+pub type PlacedStatement<'f> = (Statement, &'f Fragment);
 
 #[derive(Clone, Copy)]
 pub enum Hook {
@@ -39,13 +39,13 @@ pub fn hook_statements<'f, 'm>(
     env: &EnvName,
     models: impl Iterator<Item = &'m ModelName>,
     now: Timestamp,
-) -> Result<Vec<Placed<'f>>> {
+) -> Result<Vec<PlacedStatement<'f>>> {
     let (hooks, stage) = match hook {
         Hook::BeforeAll => (&settings.before_all, "before_all"),
         Hook::AfterAll => (&settings.after_all, "after_all"),
     };
     let models: Vec<&ModelName> = models.take_while(|_| !hooks.is_empty()).collect();
-    marking_prods_files(env, |env| {
+    marking_exports_of_prod(env, |env| {
         let exposed =
             models.iter().map(|name| (name.schema_in(env), format!("{}.{}", name.schema_in(env), name.table())));
         let (schemas, views): (BTreeSet<String>, BTreeSet<String>) = exposed.unzip();
@@ -69,14 +69,14 @@ pub fn model_statements<'f>(
     window: Window,
     stage: Stage,
     env: &EnvName,
-) -> Result<Vec<Placed<'f>>> {
+) -> Result<Vec<PlacedStatement<'f>>> {
     let stages: &[&str] = match stage {
         _ if statements.is_empty() => &[],
         Stage::Creating => &["creating", "evaluating"],
         Stage::Evaluating => &["evaluating"],
         Stage::Promoting => &["promoting"],
     };
-    marking_prods_files(env, |env| {
+    marking_exports_of_prod(env, |env| {
         let bindings: Vec<_> =
             stages.iter().map(|stage| Bindings::of(model, window).in_env(env).at_stage(stage)).collect();
         read_all(statements, &bindings, model.dialect)
@@ -84,10 +84,10 @@ pub fn model_statements<'f>(
 }
 
 /// A file is the environment's own only if the same statements, read for prod, do not name it.
-fn marking_prods_files<'f>(
+fn marking_exports_of_prod<'f>(
     env: &EnvName,
-    read: impl Fn(&EnvName) -> Result<Vec<Placed<'f>>>,
-) -> Result<Vec<Placed<'f>>> {
+    read: impl Fn(&EnvName) -> Result<Vec<PlacedStatement<'f>>>,
+) -> Result<Vec<PlacedStatement<'f>>> {
     let mut statements = read(env)?;
     if env.is_prod() || !statements.iter().any(|(statement, _)| matches!(statement, Statement::Export { .. })) {
         return Ok(statements);
@@ -96,7 +96,7 @@ fn marking_prods_files<'f>(
     let file = |path: &str| normalized(&Path::new("/").join(path));
     for (statement, _) in &mut statements {
         if let Statement::Export { path, is_prods, .. } = statement {
-            let is_same = |(other, _): &Placed| matches!(other, Statement::Export { path: other, .. } if file(other) == file(path));
+            let is_same = |(other, _): &PlacedStatement| matches!(other, Statement::Export { path: other, .. } if file(other) == file(path));
             *is_prods = in_prod.as_ref().map_or(true, |all| all.iter().any(is_same));
         }
     }
@@ -104,7 +104,7 @@ fn marking_prods_files<'f>(
 }
 
 /// A statement that is the same at every stage runs once. A macro may give several statements, or none.
-fn read_all<'f>(fragments: &'f [Fragment], stages: &[Bindings], dialect: Dialect) -> Result<Vec<Placed<'f>>> {
+fn read_all<'f>(fragments: &'f [Fragment], stages: &[Bindings], dialect: Dialect) -> Result<Vec<PlacedStatement<'f>>> {
     let read = |fragment: &'f Fragment| {
         let mut forms = stages.iter().map(|bindings| bindings.expand(fragment, dialect)).collect::<Result<Vec<_>>>()?;
         forms.dedup();

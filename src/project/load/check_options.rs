@@ -50,7 +50,9 @@ pub fn read_options(check: &mut Check, options: &Key) -> Result<()> {
     let is_kept = |key: &Key| known.contains(&key.name().to_lowercase().as_str()) && key.name() != "attributes";
     for key in attributes.fields()?.into_iter().chain(options.fields()?.into_iter().filter(is_kept)) {
         let text = yaml::scalar(key.value).unwrap_or_else(|| yaml::json_text(key.value));
-        check.options.extend(key.is_given().then(|| (key.name().to_lowercase(), text)));
+        if key.is_given() {
+            check.options.insert(key.name().to_lowercase(), text);
+        }
     }
     check.options.remove("name");
 
@@ -58,9 +60,9 @@ pub fn read_options(check: &mut Check, options: &Key) -> Result<()> {
     check.filters.extend(options.get("filter").text()?);
     check.fail_when = options.get("fail").read(|text| check.read_threshold(text))?;
     check.warn_when = options.get("warn").read(|text| check.read_threshold(text))?;
-    let is_mild = options.get("severity").or(attributes.get("severity")).read(is_mild)?;
-    check.warn_only = options.get("warn_only").flag()?.or(is_mild).unwrap_or_default();
-    check.samples = options.get("samples limit").read(|text| whole(text, MAX_SAMPLES))?.unwrap_or(check.samples);
+    let only_warns = options.get("severity").or(attributes.get("severity")).read(only_warns)?;
+    check.warn_only = options.get("warn_only").flag()?.or(only_warns).unwrap_or_default();
+    check.samples = options.get("samples limit").read(|text| whole_number(text, MAX_SAMPLES))?.unwrap_or(check.samples);
 
     match &mut check.metric {
         Metric::Missing { missing, .. } => *missing = criteria(options, &MISSING)?,
@@ -88,7 +90,7 @@ fn criteria(options: &Key, names: &[&str]) -> Result<Vec<Criterion>> {
     let criterion = |key: Key| {
         let text = || key.text().map(Option::unwrap_or_default);
         let length = |comparison| -> Result<_> {
-            let bound = key.read(|text| whole(text, u32::MAX as usize))?.unwrap_or_default();
+            let bound = key.read(|text| whole_number(text, u32::MAX as usize))?.unwrap_or_default();
             Ok(Criterion::Length(Threshold::new(comparison, bound as f64)))
         };
         let criterion = match key.name().split_once(' ').map_or("", |(_, what)| what) {
@@ -106,7 +108,7 @@ fn criteria(options: &Key, names: &[&str]) -> Result<Vec<Criterion>> {
     names.iter().map(|name| options.get(name)).filter(Key::is_given).map(criterion).collect()
 }
 
-fn is_mild(severity: &str) -> Result<bool> {
+fn only_warns(severity: &str) -> Result<bool> {
     match severity.to_lowercase().as_str() {
         "warning" | "warn" | "info" | "low" => Ok(true),
         "error" | "critical" | "high" | "medium" => Ok(false),
@@ -114,7 +116,7 @@ fn is_mild(severity: &str) -> Result<bool> {
     }
 }
 
-fn whole(text: &str, most: usize) -> Result<usize> {
+fn whole_number(text: &str, most: usize) -> Result<usize> {
     let number = text.parse().ok().filter(|number| *number <= most);
     number.ok_or_else(|| Error::invalid(format!("expected a whole number up to {most}, found `{text}`")))
 }

@@ -23,7 +23,7 @@ static KIND_DQ: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?im)(^|[{,])\s*["']?kind["']?\s*:\s*["']?dq\b"#).expect("a valid pattern"));
 
 /// What one file, or one entry of it, says about one model.
-pub struct Pack {
+pub struct ModelChecks {
     pub model: ModelName,
     pub checks: Vec<Check>,
     pub profiles: Vec<String>,
@@ -36,10 +36,10 @@ pub fn is_dq(file: &Fragment) -> bool {
     file.text.lines().any(|line| !line.trim_start().starts_with('#') && KIND_DQ.is_match(line))
 }
 
-pub fn read(file: &Fragment) -> Remarked<Result<Vec<Pack>>> {
+pub fn read(file: &Fragment) -> Remarked<Result<Vec<ModelChecks>>> {
     let mut reader = ChecksReader { file, remarks: Vec::new() };
-    let packs = reader.packs();
-    Remarked { value: packs, remarks: reader.remarks }
+    let checks = reader.read_file();
+    Remarked { value: checks, remarks: reader.remarks }
 }
 
 struct ChecksReader<'a> {
@@ -48,7 +48,7 @@ struct ChecksReader<'a> {
 }
 
 impl ChecksReader<'_> {
-    fn packs(&mut self) -> Result<Vec<Pack>> {
+    fn read_file(&mut self) -> Result<Vec<ModelChecks>> {
         let file = self.file;
         let document = Document::plain(&file.file, &with_distinct_models(&file.text));
         let document = document.map_err(|error| error.in_file(&file.file, &file.text))?;
@@ -67,7 +67,7 @@ impl ChecksReader<'_> {
             let [model] = &target.texts()?[..] else {
                 return Err(target.blame(Error::invalid("expected the one model that the rules are about")));
             };
-            return self.pack(&top, model, target.line(), &[top.get("rules")]).map(|pack| vec![pack]);
+            return Ok(vec![self.model_checks(&top, model, target.line(), &[top.get("rules")])?]);
         }
         if top.is_given() && !top.fields()?.iter().any(|field| field.name().eq_ignore_ascii_case("checks")) {
             return Err(top.blame(Error::invalid("expected `checks:` or `kind: dq`")));
@@ -80,19 +80,25 @@ impl ChecksReader<'_> {
             let is_rules = |field: &Key| !["filter", "profiles"].contains(&field.name().to_lowercase().as_str());
             let lists: Vec<Key> = entry.fields()?.into_iter().filter(is_rules).collect();
             self.remarks.extend(entry.unknown_fields(&[&DIMENSIONS[..], &["filter", "profiles"]].concat())?);
-            self.pack(&entry, model, line, &lists)
+            self.model_checks(&entry, model, line, &lists)
         };
         Error::gather(top.get("checks").fields()?.iter().map(&mut entry))
     }
 
-    fn pack(&mut self, section: &Key, model: &str, line: usize, lists: &[Key]) -> Result<Pack> {
+    fn model_checks(&mut self, section: &Key, model: &str, line: usize, lists: &[Key]) -> Result<ModelChecks> {
         let file = self.file.file.clone();
         let model = model.parse().map_err(|error: Error| error.at_line(line).in_file(&file, &self.file.text))?;
         let filter = section.get("filter").text()?;
         let rules = lists.iter().flat_map(|list| list.items().into_iter().map(move |item| (list.name(), item)));
         let checks =
             rules.map(|(list, item)| self.check(&item, filter.as_ref(), Some(list).filter(|name| *name != "rules")));
-        Ok(Pack { model, checks: Error::gather(checks)?, profiles: section.get("profiles").texts()?, file, line })
+        Ok(ModelChecks {
+            model,
+            checks: Error::gather(checks)?,
+            profiles: section.get("profiles").texts()?,
+            file,
+            line,
+        })
     }
 
     fn check(&mut self, item: &Key, filter: Option<&String>, dimension: Option<&str>) -> Result<Check> {
@@ -110,12 +116,17 @@ impl ChecksReader<'_> {
                     .hint("indent a rule's options further than the rule"));
             }
             let mut check = Check { file: file.file.clone(), line, ..Check::of_rule(&rule)? };
-            check.options.extend(dimension.map(|name| ("dimension".to_owned(), name.to_lowercase())));
-            check.options.extend(filter.map(|sql| ("model filter".to_owned(), sql.clone())));
-            check.filters.extend(filter.cloned());
+            if let Some(name) = dimension {
+                check.options.insert("dimension".to_owned(), name.to_lowercase());
+            }
+            if let Some(sql) = filter {
+                check.options.insert("model filter".to_owned(), sql.clone());
+                check.filters.push(sql.clone());
+            }
             self.remarks.extend(options.unknown_fields(&known_options(&check))?);
             read_options(&mut check, &options)?;
-            check.finish().map(|()| check)
+            check.finish()?;
+            Ok(check)
         };
         read().map_err(|error| error.at_line(line).in_file(&file.file, &file.text))
     }

@@ -13,7 +13,7 @@ use crate::sql::Fragment;
 /// Only the first that exists counts. `schema.yaml` is the older name.
 const NAMES: [&str; 3] = ["external_models.yaml", "external_models.yml", "schema.yaml"];
 
-pub struct Listed {
+pub struct ExternalEntry {
     /// Its place among all the entries of its file.
     pub position: usize,
     pub name: ModelName,
@@ -35,13 +35,13 @@ pub fn files(config: &Config) -> Result<Vec<PathBuf>> {
 }
 
 /// A file with a fault lists nothing: `Definitions` reports it.
-pub fn everywhere(config: &Config) -> Vec<Listed> {
+pub fn everywhere(config: &Config) -> Vec<ExternalEntry> {
     let read = |path: PathBuf| in_file(config, &read_text(config, &path).ok()?).ok();
     files(config).unwrap_or_default().into_iter().filter_map(read).flatten().collect()
 }
 
 /// The entries for the chosen gateway.
-pub fn in_file(config: &Config, file: &Fragment) -> Result<Vec<Listed>> {
+pub fn in_file(config: &Config, file: &Fragment) -> Result<Vec<ExternalEntry>> {
     let document = yaml::read(&file.file, &file.text, &config.env_vars)?;
     let mut all = Vec::new();
     for (position, entry) in document.root().items().iter().enumerate() {
@@ -49,7 +49,7 @@ pub fn in_file(config: &Config, file: &Fragment) -> Result<Vec<Listed>> {
         let applies = entry.get("gateway").text()?.is_none_or(is_chosen);
         let Some(name) = entry.get("name").read(str::parse)?.filter(|_| applies) else { continue };
         let column = |key: &Key| Ok((key.name().to_owned(), key.text()?.unwrap_or_default()));
-        all.push(Listed {
+        all.push(ExternalEntry {
             position,
             name,
             has_path: entry.get("path").is_given(),

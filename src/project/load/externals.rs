@@ -10,7 +10,7 @@ use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::model::{Audit, AuditCall, AuditDefinition, DeclaredColumn, Defaults, Format, Model};
 use crate::name::ModelName;
-use crate::sql::{Fragment, quote_name};
+use crate::sql::Fragment;
 
 const HONOURED: [&str; 7] = ["name", "path", "format", "options", "columns", "gateway", "description"];
 const AUDIT_KEYS: [&str; 2] = ["audits", "assertions"];
@@ -112,19 +112,18 @@ fn read_audits(entry: &Key, defined: &[AuditDefinition], dialect: Dialect) -> Re
 }
 
 /// `not_null(columns := (id))`, or `{name: not_null, columns: "[id]"}`, whose values are SQL.
-fn audit_call(given: &Key, dialect: Dialect) -> Result<AuditCall> {
-    let Some(name) = given.get("name").text()? else {
-        return AuditCall::parse(&given.text()?.unwrap_or_default(), dialect);
+fn audit_call(call: &Key, dialect: Dialect) -> Result<AuditCall> {
+    let Some(name) = call.get("name").text()? else {
+        return AuditCall::parse(&call.text()?.unwrap_or_default(), dialect);
     };
-    let argument = |field: &Key| {
+    let mut arguments = Vec::new();
+    for field in call.fields()?.iter().filter(|field| field.name() != "name") {
         let sql = if field.value.is_array() {
             format!("[{}]", field.texts()?.join(", "))
         } else {
             field.text()?.unwrap_or_default()
         };
-        Ok(format!("{} := {sql}", quote_name(field.name())))
-    };
-    let arguments =
-        given.fields()?.iter().filter(|field| field.name() != "name").map(argument).collect::<Result<Vec<_>>>()?;
-    AuditCall::parse(&format!("{name}({})", arguments.join(", ")), dialect)
+        arguments.push((field.name().to_owned(), sql));
+    }
+    AuditCall::new(&name, &arguments, dialect)
 }

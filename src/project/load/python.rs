@@ -21,8 +21,10 @@ impl Definitions {
     /// Imports the files of `project`. Returns its defaults with the macros and signals among them, and its models.
     pub fn read_python(&mut self, first: &Config, project: &Config) -> Result<(Defaults, Vec<FoundModel>)> {
         let mut files = Vec::new();
-        let root = Some(relative(project, &project.root)).filter(|root| !root.is_empty());
-        let root = root.map(|root| root.trim_end_matches('/').to_owned() + "/").unwrap_or_default();
+        let mut root = relative(project, &project.root);
+        if !root.is_empty() {
+            root = format!("{}/", root.trim_end_matches('/'));
+        }
         for folder in ["macros", "signals", "models"] {
             for path in files_in(project, folder)?.iter().filter(|path| has_extension(path, &["py"])) {
                 let file = read_text(project, path)?;

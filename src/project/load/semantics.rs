@@ -117,15 +117,17 @@ impl SemanticsReader<'_> {
         };
         for (name, key) in described.iter().filter(|(_, key)| key.value.is_object()) {
             let granularities = self.each(&key.get("granularities"), |reader, key| {
-                if let Some(shift) = Some(key.get("offset").or(key.get("origin"))).filter(Key::is_given) {
+                let shift = key.get("offset").or(key.get("origin"));
+                if shift.is_given() {
                     let error = Error::invalid("a granularity cannot be shifted");
                     return Err(shift.blame(error.hint("compute the bucket as a column of the model")));
                 }
                 reader.about(key, &["interval"])?;
                 let period: Period = parsed(key, "interval")?;
-                Some(period)
-                    .filter(|period| period.count > 0)
-                    .ok_or_else(|| key.blame(Error::invalid("expected a positive interval")))
+                if period.count <= 0 {
+                    return Err(key.blame(Error::invalid("expected a positive interval")));
+                }
+                Ok(period)
             })?;
             let about = self.about(key, &["granularities", "public", "mask_expression"])?;
             semantic.dimensions.insert(name.clone(), Dimension { hidden: is_hidden(key)?, granularities, about });
@@ -140,11 +142,10 @@ impl SemanticsReader<'_> {
         if let Some(second) = behaviors.next() {
             return Err(second.blame(Error::invalid(format!("it is another name for `{}`; give one", config.name()))));
         }
-        let ratio = config
-            .get("numerator")
-            .text()?
-            .zip(config.get("denominator").text()?)
-            .map(|(above, below)| format!("CAST({{{above}}} AS DOUBLE PRECISION) / NULLIF({{{below}}}, 0)"));
+        let ratio =
+            config.get("numerator").text()?.zip(config.get("denominator").text()?).map(|(numerator, denominator)| {
+                format!("CAST({{{numerator}}} AS DOUBLE PRECISION) / NULLIF({{{denominator}}}, 0)")
+            });
         let expression = key.get("expression").text()?.map(|text| text.trim().to_owned()).or(ratio);
         let of = key.get("type").read(choice)?.unwrap_or(MeasureType::Number);
         let expression = expression.filter(|text| of != MeasureType::Count || text != "*");
@@ -157,8 +158,8 @@ impl SemanticsReader<'_> {
                 Error::invalid("a calculated measure cannot have filters").hint("filter the measures that it uses");
             return Err(key.blame(error));
         }
-        let rolling_window =
-            Some(key.get("rolling_window")).filter(Key::is_given).map(|key| rolling_window(&key)).transpose()?;
+        let window = key.get("rolling_window");
+        let rolling_window = if window.is_given() { Some(rolling_window(&window)?) } else { None };
         Ok(Measure { of, expression, filters, rolling_window, hidden: is_hidden(key)?, about, origin: origin(key) })
     }
 
@@ -196,10 +197,11 @@ impl SemanticsReader<'_> {
         insert(&mut self.semantics.metrics, name, metric, key)
     }
 
+    /// Reads each named member of a list or a map.
     fn each<T>(&mut self, list: &Key, read: impl Fn(&mut Self, &Key) -> Result<T>) -> Result<BTreeMap<String, T>> {
         let mut all = BTreeMap::new();
-        Error::gather(entries(list)?.iter().map(|(name, key)| insert(&mut all, name, read(self, key)?, key)))
-            .map(|_| all)
+        Error::gather(entries(list)?.iter().map(|(name, key)| insert(&mut all, name, read(self, key)?, key)))?;
+        Ok(all)
     }
 
     /// Warns of the keys that are neither `own` nor descriptive.

@@ -22,7 +22,9 @@ impl Definitions {
             let statements = model.pre_statements.iter().chain(&model.post_statements).chain(&model.on_virtual_update);
             let from_yaml = statements.filter(|statement| statement.file != model.definition.file);
             texts.extend(from_yaml.map(|statement| statement.text.clone()));
-            texts.extend((model.kind == Kind::External).then(|| model.definition.text.clone()));
+            if model.kind == Kind::External {
+                texts.push(model.definition.text.clone());
+            }
         }
         texts.extend(variables.into_iter().flat_map(|variables| variables.values()).map(|value| value.sql()));
         texts.sort_unstable();

@@ -35,13 +35,14 @@ pub struct Succession {
 }
 
 /// The project against one environment.
-struct Comparison<'a> {
+struct RenameContext<'a> {
     project: &'a Project,
     state: &'a StateView,
     environment: &'a Environment,
     engine: &'a Engine,
     /// The models that a rename reaches.
     reached: HashMap<&'a ModelName, Sameness<'a>>,
+    /// The deployed names whose rows go to a model of another name.
     taken: HashSet<&'a ModelName>,
 }
 
@@ -80,30 +81,30 @@ impl Renames {
     }
 
     fn add(&mut self, project: &Project, state: &StateView, environment: &Environment, engine: &Engine) -> Result<()> {
-        let (reached, taken) = Default::default();
-        let mut comparison = Comparison { project, state, environment, engine, reached, taken };
-        let formers = Error::gather(project.snapshots.values().map(|new| comparison.former(new)))?;
-        comparison.taken = formers.iter().flatten().copied().map(|old| old.name()).collect();
+        let mut context =
+            RenameContext { project, state, environment, engine, reached: HashMap::new(), taken: HashSet::new() };
+        let formers = Error::gather(project.snapshots.values().map(|new| context.former(new)))?;
+        context.taken = formers.iter().flatten().copied().map(|old| old.name()).collect();
         self.taken.extend(formers.iter().flatten().map(|old| old.id()));
         for (new, former) in project.snapshots.values().zip(formers) {
-            let Some(old) = former.or(comparison.kept(new.name())) else { continue };
+            let Some(old) = former.or(context.kept(new.name())) else { continue };
             let declared = pending_columns(old, new)?;
-            let is_below_one = new.parents.iter().any(|parent| comparison.reached.contains_key(parent));
+            let is_below_one = new.parents.iter().any(|parent| context.reached.contains_key(parent));
             if former.is_none() && declared.is_empty() && !is_below_one {
                 continue;
             }
-            let sameness = comparison.compare(old, new, declared)?;
+            let sameness = context.compare(old, new, declared)?;
             let before = Snapshot { model: old.model.with_renamed_columns(&sameness.renamed)?, ..Snapshot::clone(old) };
             let succession =
                 Succession { columns: sameness.renamed.clone(), before: before.into(), is_same: sameness.is_whole };
             self.successions.insert((new.name().clone(), old.id()), succession);
-            comparison.reached.insert(new.name(), sameness);
+            context.reached.insert(new.name(), sameness);
         }
         Ok(())
     }
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> RenameContext<'a> {
     fn deployed(&self, name: &ModelName) -> Option<&'a Arc<Snapshot>> {
         self.state.snapshot(self.environment.entries.get(name)?).ok()
     }
@@ -142,10 +143,10 @@ impl<'a> Comparison<'a> {
 fn pending_columns(old: &Snapshot, new: &Snapshot) -> Result<Vec<RenamedColumn>> {
     let model = &new.model;
     let mut pending = Vec::new();
-    let undone: Vec<_> =
+    let not_applied: Vec<_> =
         model.renamed_columns.iter().filter(|each| !old.model.renamed_columns.contains(each)).collect();
     let find = |side: &Snapshot, name: &str| find_column(&side.columns, name).map(|at| side.columns[at].name.clone());
-    for RenamedColumn { new: to, old: from } in undone.iter().copied() {
+    for RenamedColumn { new: to, old: from } in not_applied.iter().copied() {
         let refuse = |error: Error| Err(model.locate_property("renamed_columns", error.context("renamed_columns")));
         let missing = |side: &Snapshot, name: &str, whose: &str| {
             Error::not_found(format!("{whose} {} has no column `{name}`", side.name()))
@@ -159,11 +160,11 @@ fn pending_columns(old: &Snapshot, new: &Snapshot) -> Result<Vec<RenamedColumn>>
             }
             return refuse(missing(old, from, "as it is applied,"));
         };
-        if find(old, &to).is_some() && undone.iter().all(|other| !other.old.eq_ignore_ascii_case(&to)) {
+        if find(old, &to).is_some() && not_applied.iter().all(|other| !other.old.eq_ignore_ascii_case(&to)) {
             let error = Error::invalid(format!("{} has both `{from}` and `{to}` already", old.name()));
             return refuse(error.hint(format!("drop `{to}` in a plan of its own first")));
         }
-        if find(new, &from).is_some() && undone.iter().all(|other| !other.new.eq_ignore_ascii_case(&from)) {
+        if find(new, &from).is_some() && not_applied.iter().all(|other| !other.new.eq_ignore_ascii_case(&from)) {
             let error = Error::invalid(format!("`{from}` is still a column of {}", new.name()));
             return refuse(error.hint("its name is free for another column after this plan"));
         }
@@ -172,7 +173,7 @@ fn pending_columns(old: &Snapshot, new: &Snapshot) -> Result<Vec<RenamedColumn>>
     Ok(pending)
 }
 
-/// A name that was never applied is harmless in a new state. Where a model is about to go, it is a slip.
+/// A name that was never applied is harmless in a new state. Where a model is about to go, it is probably a typo.
 fn check_former_names(project: &Project, environments: &[&Environment]) -> Result<Vec<Remark>> {
     let deployed: HashSet<&ModelName> =
         environments.iter().flat_map(|environment| environment.entries.keys()).collect();

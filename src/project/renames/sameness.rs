@@ -6,13 +6,14 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::Comparison;
+use super::RenameContext;
 use crate::engine::{Described, Shape};
 use crate::error::{Error, Result};
 use crate::model::{Column, Kind, Model, RenamedColumn};
 use crate::name::{ModelName, NameIndex};
 use crate::snapshot::{Fingerprint, Input, Snapshot};
 
+/// How much of a deployed model a new one is proved to give again.
 #[derive(Clone)]
 pub struct Sameness<'a> {
     old: &'a Snapshot,
@@ -55,7 +56,7 @@ impl<'a> Sameness<'a> {
     }
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> RenameContext<'a> {
     pub(super) fn compare(
         &self,
         old: &'a Snapshot,
@@ -82,7 +83,7 @@ impl<'a> Comparison<'a> {
             return Ok(Sameness::none(old, declared));
         }
         match self.trace(old, new, &declared) {
-            Ok(traced) => self.judge(old, new, declared, traced),
+            Ok(traced) => self.compare_lineage(old, new, declared, traced),
             Err(_) => Ok(Sameness::none(old, declared)),
         }
     }
@@ -136,7 +137,7 @@ impl<'a> Comparison<'a> {
         ])
     }
 
-    fn judge(
+    fn compare_lineage(
         &self,
         old: &'a Snapshot,
         new: &Snapshot,
@@ -149,7 +150,7 @@ impl<'a> Comparison<'a> {
             parent.is_some_and(|parent| parent.renamed.iter().any(|renamed| renamed.new == *column))
         };
         let mut found = Sameness::none(old, declared);
-        let mut has_chance = after.lineage.rows.volatile;
+        let mut is_volatile = after.lineage.rows.volatile;
         for (column, trace) in after.columns.iter().zip(&after.lineage.columns) {
             let pairs = before.columns.iter().zip(&before.lineage.columns);
             let mut equal = pairs.filter(|(_, other)| other.digest == trace.digest).map(|(other, _)| &other.name);
@@ -161,7 +162,7 @@ impl<'a> Comparison<'a> {
             } else if !equal.any(|name| *name == name_before) {
                 continue;
             }
-            has_chance |= trace.volatile;
+            is_volatile |= trace.volatile;
             found.same_columns.insert(column.name.clone());
         }
         let renamed = old.model.with_renamed_columns(&found.renamed)?;
@@ -177,10 +178,10 @@ impl<'a> Comparison<'a> {
         if found.same_columns.len() == after.columns.len() && old.columns.len() == new.columns.len() {
             return Ok(Sameness::whole(old, new, found.renamed));
         }
-        // It is built again, which gives the same rows only if no changed column and no chance has a say in them.
+        // It is built again, which gives the same rows only if they depend on no changed column and no volatile function.
         let has_same_times = model.kind.time_column().is_none_or(|time| found.same_columns.contains(time));
         found.has_same_rows =
-            has_same_times && !(has_chance || is_seed || model.kind.is_merged() || model.reads_itself);
+            has_same_times && !(is_volatile || is_seed || model.kind.is_merged() || model.reads_itself);
         Ok(found)
     }
 }

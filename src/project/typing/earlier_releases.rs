@@ -132,6 +132,7 @@ impl<'a> Typing<'a> {
     }
 }
 
+/// `now` is a digest of the new query, `again` that of the applied query by today's rules, and `stored` the applied one.
 fn kept(now: Digest, again: Digest, stored: Digest) -> Digest {
     if now == again {
         stored

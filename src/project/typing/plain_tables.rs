@@ -6,11 +6,11 @@ use crate::error::{Error, Result};
 use crate::model::{Alteration, Column, Contents, DeclaredColumn, Statement, Type, find_column};
 
 /// The columns that the statement's table has afterwards, or `None` if there is no such table then.
-/// `before` are those that it has now, and `given` those of the statement's query.
+/// `before` are those that it has now, and `query_columns` those of the statement's query.
 pub fn columns_after(
     statement: &Statement,
     before: Option<&[Column]>,
-    given: &[Column],
+    query_columns: &[Column],
     dialect: Dialect,
     engine: &Engine,
 ) -> Result<Option<Vec<Column>>> {
@@ -33,19 +33,20 @@ pub fn columns_after(
         Statement::Create { contents: Contents::Columns(columns), .. } => {
             columns.iter().map(typed).collect::<Result<_>>()?
         }
-        Statement::Create { .. } => {
-            given.iter().map(|column| Column::new(&column.name, column.of.clone().or_known(&Type::Text))).collect()
-        }
+        Statement::Create { .. } => query_columns
+            .iter()
+            .map(|column| Column::new(&column.name, column.of.clone().or_known(&Type::Text)))
+            .collect(),
         Statement::Insert { columns: named, .. } => {
             let columns = existing()?;
             for name in named.iter() {
-                position(&columns, name).map(drop)?;
+                position(&columns, name)?;
             }
             let wanted = if named.is_empty() { columns.len() } else { named.len() };
-            if given.len() != wanted {
+            if query_columns.len() != wanted {
                 return Err(Error::invalid(format!(
                     "the INSERT gives {} values for {wanted} columns of {table}",
-                    given.len()
+                    query_columns.len()
                 )));
             }
             columns
@@ -64,12 +65,17 @@ pub fn columns_after(
                 Alteration::DropColumn { .. } if columns.len() == 1 => {
                     return Err(Error::invalid(format!("{table} has only one column")));
                 }
-                Alteration::DropColumn { name, .. } => _ = columns.remove(position(&columns, name)?),
+                Alteration::DropColumn { name, .. } => {
+                    columns.remove(position(&columns, name)?);
+                }
             }
             columns
         }
         Statement::Drop { if_exists: true, .. } => return Ok(None),
-        Statement::Drop { .. } => return existing().map(|_| None),
+        Statement::Drop { .. } => {
+            existing()?;
+            return Ok(None);
+        }
         _ => existing()?,
     }))
 }

@@ -1,5 +1,6 @@
 //! Types what comes with the models: audits, signals, checks, semantic definitions, keys and statements.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -11,13 +12,45 @@ use crate::dialect::Dialect;
 use crate::error::{Error, ErrorKind, Remark, Result};
 use crate::model::{Check, Column, Condition, Measured, Merge, Model, Signal, Statement, Window};
 use crate::name::ModelName;
-use crate::project::statements::Placed;
+use crate::project::statements::PlacedStatement;
+use crate::project::{Hook, hook_statements};
 use crate::project::{Stage, columns_after, model_statements, tables_of};
 use crate::semantic::{Layer, Probe};
 use crate::snapshot::Snapshot;
 use crate::sql::{Fragment, bind, parse_query, tokenize};
 
 impl Typing<'_> {
+    /// What can be checked only once every model is typed. `stored_tables` are the plain tables that the state has.
+    pub(super) fn check_whole_project(
+        &self,
+        snapshots: &IndexMap<ModelName, Arc<Snapshot>>,
+        stored_tables: BTreeMap<ModelName, Vec<Column>>,
+    ) -> Vec<Error> {
+        let mut errors = Vec::new();
+        // before_all must not see the tables that the models' statements make.
+        let after_models = std::mem::replace(&mut *self.plain.lock(), stored_tables);
+        errors.extend(self.check_hook(Hook::BeforeAll).err());
+        self.plain.lock().extend(after_models);
+        for model in self.definitions.models.values() {
+            errors.extend(self.check_own_statements(model, &model.on_virtual_update, None).err());
+        }
+        errors.extend(self.check_hook(Hook::AfterAll).err());
+        for snapshot in snapshots.values() {
+            errors.extend(self.check_audits(snapshot, |position| snapshot.late_audits.contains(&position)).err());
+        }
+        errors.extend(snapshots.values().filter_map(|snapshot| self.check_signals(&snapshot.model).err()));
+        let watched: Vec<_> = snapshots.values().filter(|snapshot| snapshot.model.is_watched()).collect();
+        errors.par_extend(watched.par_iter().filter_map(|snapshot| self.check_checks(snapshot).err()));
+        errors.extend(self.check_semantics(snapshots).err());
+        errors
+    }
+
+    pub(super) fn check_hook(&self, hook: Hook) -> Result<()> {
+        let settings = &self.definitions.settings;
+        let statements = hook_statements(settings, hook, self.env, self.definitions.models.keys(), self.engine.now)?;
+        self.check_statements(&statements, settings.dialect, None)
+    }
+
     pub(super) fn check_depends_on(&self, model: &Model) -> Result<()> {
         let unknown = model
             .depends_on
@@ -36,31 +69,30 @@ impl Typing<'_> {
             .get(&(&model.name, snapshot.fingerprint.data))
             .is_some_and(|known| known.iter().any(|known| Arc::ptr_eq(known, snapshot)));
         let is_unchecked = !is_deployed || !snapshot.prerequisites.is_empty();
-        let faults = self
-            .check_audits(snapshot, |position| is_unchecked && !snapshot.late_audits.contains(&position))
-            .err()
-            .into_iter();
-        let in_statements = self.check_own_statements(model, &model.post_statements, Some(&snapshot.columns)).err();
-        Error::all(
-            faults.chain(in_statements).chain((!is_deployed).then(|| self.check_header(snapshot).err()).flatten()),
-        )
+        let mut results = vec![
+            self.check_audits(snapshot, |position| is_unchecked && !snapshot.late_audits.contains(&position)),
+            self.check_own_statements(model, &model.post_statements, Some(&snapshot.columns)),
+        ];
+        if !is_deployed {
+            results.push(self.check_header(snapshot));
+        }
+        Error::all(results.into_iter().filter_map(Result::err))
     }
 
-    pub(super) fn check_audits(&self, snapshot: &Snapshot, which: impl Fn(usize) -> bool) -> Result<()> {
+    fn check_audits(&self, snapshot: &Snapshot, which: impl Fn(usize) -> bool) -> Result<()> {
         let model = &snapshot.model;
         let shapes = |name: &ModelName| self.shape_seen_by(model, &snapshot.columns, name);
-        Error::all(model.audits.iter().enumerate().filter(|(position, _)| which(*position)).filter_map(|(_, audit)| {
+        let mut errors = Vec::new();
+        for (_, audit) in model.audits.iter().enumerate().filter(|(position, _)| which(*position)) {
             let query = audit.render(model, Window::made_up(0));
-            Some(
-                audit.locate(
-                    model,
-                    query.and_then(|query| self.engine.type_query(&query, audit.dialect, &shapes)).err()?,
-                ),
-            )
-        }))
+            if let Err(error) = query.and_then(|query| self.engine.type_query(&query, audit.dialect, &shapes)) {
+                errors.push(audit.locate(model, error));
+            }
+        }
+        Error::all(errors)
     }
 
-    pub(super) fn check_signals(&self, model: &Model) -> Result<()> {
+    fn check_signals(&self, model: &Model) -> Result<()> {
         let check = |signal: &Signal| match signal.condition(model, Window::made_up(0))? {
             Condition::Sql(query) => self.engine.type_query(&query, model.dialect, &|name| self.shape(name)).map(drop),
             Condition::FileExists(_) | Condition::Delay(_) => Ok(()),
@@ -72,7 +104,7 @@ impl Typing<'_> {
     }
 
     /// A name that is gone refuses the plan. SQL whose types do not fit only warns, since a check never blocks.
-    pub(super) fn check_checks(&self, Snapshot { model, columns, .. }: &Snapshot) -> Result<()> {
+    fn check_checks(&self, Snapshot { model, columns, .. }: &Snapshot) -> Result<()> {
         let table = Measured { model, columns, window: Window::made_up(0) };
         let typed = |check: &Check| {
             let measure = table.measure(check)?;
@@ -81,7 +113,9 @@ impl Typing<'_> {
             match queries.find_map(|query| self.engine.type_query(query, model.dialect, &|name| self.shape(name)).err())
             {
                 Some(error) if error.kind() == ErrorKind::NotFound => return Err(error),
-                Some(error) => _ = self.warnings.lock().insert(Remark::Warning(check.locate(error).to_string())),
+                Some(error) => {
+                    self.warnings.lock().insert(Remark::Warning(check.locate(error).to_string()));
+                }
                 None => {}
             }
             Ok(())
@@ -92,7 +126,7 @@ impl Typing<'_> {
     }
 
     /// Each stage builds on the one before, whose faults it would only repeat.
-    pub(super) fn check_semantics(&self, snapshots: &IndexMap<ModelName, Arc<Snapshot>>) -> Result<()> {
+    fn check_semantics(&self, snapshots: &IndexMap<ModelName, Arc<Snapshot>>) -> Result<()> {
         let semantics = &self.definitions.semantics;
         let dialect = self.definitions.semantics.dialect;
         Error::all(semantics.models.iter().filter_map(|(name, semantic)| {
@@ -109,7 +143,8 @@ impl Typing<'_> {
         };
         let check = |probes: Vec<Probe>| Error::all(probes.into_par_iter().filter_map(fault).collect::<Vec<_>>());
         let layer = Layer::new(semantics, |name| Some(&snapshots.get(name)?.columns[..]), is_aggregate);
-        check(layer.model_probes()).and_then(|()| check(layer.metric_probes()))
+        check(layer.model_probes())?;
+        check(layer.metric_probes())
     }
 
     /// The keys, conditions and columns that the header names.
@@ -150,63 +185,65 @@ impl Typing<'_> {
         self.check_statements(&statements, model.dialect, own.map(|columns| (model, columns)))
     }
 
-    pub(super) fn check_statements(
+    fn check_statements(
         &self,
-        statements: &[Placed],
+        statements: &[PlacedStatement],
         dialect: Dialect,
         own: Option<(&Model, &[Column])>,
     ) -> Result<()> {
-        let shapes = |name: &ModelName| {
-            own.map_or_else(|| self.shape(name), |(model, columns)| self.shape_seen_by(model, columns, name))
-        };
-        // A pre-statement comes before the model is typed, so one that reads the model can only be checked as it runs.
-        let reads_untyped_self = |statement: &Statement| {
-            let read = statement.query().map(|query| tables_of(query.clone(), dialect)).unwrap_or_default();
-            own.is_some_and(|(model, columns)| {
-                columns.is_empty() && read.iter().any(|(name, _)| self.graph.names.find(name) == Some(&model.name))
-            })
-        };
-        let check = |statement: &Statement| {
-            if let Statement::Skipped(words) = statement {
-                self.skipped.lock().insert(words.clone());
-            }
-            if let Some(model) = statement.target().and_then(|table| self.graph.names.find(table)) {
-                return Err(Error::invalid(format!("a statement cannot change the model {model}"))
-                    .hint("a model's rows come from its query alone"));
-            }
-            if reads_untyped_self(statement) {
-                return Ok(());
-            }
-            let given = statement
-                .query()
-                .map(|query| self.engine.type_query(query, dialect, &shapes))
-                .transpose()?
-                .unwrap_or_default();
-            let Some(table) = statement.target() else { return Ok(()) };
-            let mut plain = self.plain.lock();
-            // Whether a plain CREATE finds its table there depends on when it runs, which is not known here.
-            let is_plain_create = matches!(statement, Statement::Create { if_absent: false, .. });
-            match columns_after(
-                statement,
-                plain.get(table).map(Vec::as_slice).filter(|_| !is_plain_create),
-                &given,
-                dialect,
-                self.engine,
-            )? {
-                Some(columns) => plain.insert(table.clone(), columns),
-                None => plain.remove(table),
-            };
-            Ok(())
-        };
-        for (statement, Fragment { file, line, .. }) in statements {
+        let mut errors = Vec::new();
+        for (statement, fragment) in statements {
             if matches!(statement, Statement::Export { is_prods: true, .. }) {
+                let Fragment { file, line, .. } = fragment;
                 self.warnings.lock().insert(Remark::Notice(format!(
                     "the COPY at {file}:{line} is skipped in `{}`, as the file is prod's; \
                      a path with @{{this_env}} gives each environment its own",
                     self.env
                 )));
             }
+            if let Err(error) = self.check_statement(statement, dialect, own) {
+                errors.push(fragment.locate(error));
+            }
         }
-        Error::all(statements.iter().filter_map(|(statement, fragment)| Some(fragment.locate(check(statement).err()?))))
+        Error::all(errors)
+    }
+
+    /// Types the statement, and notes what it does to the plain tables. `own` is the model that it belongs to.
+    fn check_statement(&self, statement: &Statement, dialect: Dialect, own: Option<(&Model, &[Column])>) -> Result<()> {
+        if let Statement::Skipped(words) = statement {
+            self.skipped.lock().insert(words.clone());
+        }
+        if let Some(model) = statement.target().and_then(|table| self.graph.names.find(table)) {
+            return Err(Error::invalid(format!("a statement cannot change the model {model}"))
+                .hint("a model's rows come from its query alone"));
+        }
+        let mut query_columns = Vec::new();
+        if let Some(query) = statement.query() {
+            // A pre-statement comes before the model is typed, so one that reads the model can only be checked as it runs.
+            if let Some((model, [])) = own
+                && tables_of(query.clone(), dialect)
+                    .iter()
+                    .any(|(name, _)| self.graph.names.find(name) == Some(&model.name))
+            {
+                return Ok(());
+            }
+            let shapes = |name: &ModelName| match own {
+                Some((model, columns)) => self.shape_seen_by(model, columns, name),
+                None => self.shape(name),
+            };
+            query_columns = self.engine.type_query(query, dialect, &shapes)?;
+        }
+        let Some(table) = statement.target() else { return Ok(()) };
+        let mut plain = self.plain.lock();
+        // Whether a plain CREATE finds its table there depends on when it runs, which is not known here.
+        let before = match statement {
+            Statement::Create { if_absent: false, .. } => None,
+            _ => plain.get(table).map(Vec::as_slice),
+        };
+        match columns_after(statement, before, &query_columns, dialect, self.engine)? {
+            Some(columns) => plain.insert(table.clone(), columns),
+            None => plain.remove(table),
+        };
+        Ok(())
     }
 }

@@ -15,22 +15,22 @@ use crate::error::{Error, Result};
 use crate::model::{Column, Model, Type, Window};
 use crate::name::{ModelName, NameIndex};
 use crate::project::load::external_entries;
-use crate::project::load::external_entries::Listed;
+use crate::project::load::external_entries::ExternalEntry;
 use crate::project::{Definitions, Project, tables_of};
 use crate::sql::output_name;
 
-pub struct Outlines<'a> {
+pub struct KnownColumns<'a> {
     pub config: &'a Config,
     pub definitions: &'a Definitions,
     pub engine: &'a Engine,
     /// The same definitions, if they have been typed already.
     pub project: Option<&'a Project>,
     names: NameIndex,
-    listed: OnceLock<(NameIndex, Vec<Listed>)>,
+    listed: OnceLock<(NameIndex, Vec<ExternalEntry>)>,
     found: Mutex<HashMap<ModelName, Option<Vec<Column>>>>,
 }
 
-impl<'a> Outlines<'a> {
+impl<'a> KnownColumns<'a> {
     pub fn new(
         config: &'a Config,
         definitions: &'a Definitions,
@@ -76,9 +76,9 @@ impl<'a> Outlines<'a> {
         self.columns_under(name, &[])
     }
 
-    fn listed(&self, name: &ModelName) -> Option<&Listed> {
+    fn listed(&self, name: &ModelName) -> Option<&ExternalEntry> {
         let (names, all) = self.listed.get_or_init(|| {
-            let all: Vec<Listed> = self.config.projects().flat_map(external_entries::everywhere).collect();
+            let all: Vec<ExternalEntry> = self.config.projects().flat_map(external_entries::everywhere).collect();
             (NameIndex::new(all.iter().map(|listed| &listed.name)), all)
         });
         let name = names.find(name)?;
@@ -96,7 +96,10 @@ impl<'a> Outlines<'a> {
                     self.engine.parse_type(of, listed.dialect.unwrap_or(dialect)).unwrap_or(Type::Unknown),
                 )
             };
-            return (!listed.columns.is_empty()).then(|| listed.columns.iter().map(typed).collect());
+            if listed.columns.is_empty() {
+                return None;
+            }
+            return Some(listed.columns.iter().map(typed).collect());
         };
         if let Some(snapshot) = self.project.and_then(|project| project.snapshots.get(&model.name)) {
             return Some(snapshot.columns.clone());
@@ -115,7 +118,7 @@ impl<'a> Outlines<'a> {
             shape(parent, columns.filter(|columns| is_own || columns.iter().all(|column| column.of != Type::Unknown)))
         };
         let seed = model.kind.seed_content().and_then(|content| self.definitions.seeds.get(&content).cloned());
-        let informed = informed(model, &|parent| self.columns_under(parent, &readers)).ok()?;
+        let informed = with_parent_columns(model, &|parent| self.columns_under(parent, &readers)).ok()?;
         let described = self.engine.describe(&informed, &shapes, seed).ok();
         let columns = described.map(|described| described.columns).or_else(|| written_columns(&informed, self.engine));
         self.found.lock().insert(model.name.clone(), columns.clone());
@@ -123,9 +126,12 @@ impl<'a> Outlines<'a> {
     }
 
     /// The models whose macros ask for their parents' columns, with those filled in.
-    pub fn informed_models(&self) -> Vec<Model> {
-        let filled =
-            |model| informed(model, &|parent| self.columns(parent)).ok().filter(|model| model.parent_columns.is_some());
+    pub fn models_with_parent_columns(&self) -> Vec<Model> {
+        let filled = |model| {
+            with_parent_columns(model, &|parent| self.columns(parent))
+                .ok()
+                .filter(|model| model.parent_columns.is_some())
+        };
         self.definitions.models.values().filter_map(filled).map(Cow::into_owned).collect()
     }
 }
@@ -151,7 +157,10 @@ pub fn written_columns(model: &Model, engine: &Engine) -> Option<Vec<Column>> {
 }
 
 /// The model with its parents' columns, if a macro such as `@STAR` needs them.
-pub fn informed<'m>(model: &'m Model, columns: &dyn Fn(&ModelName) -> Option<Vec<Column>>) -> Result<Cow<'m, Model>> {
+pub fn with_parent_columns<'m>(
+    model: &'m Model,
+    columns: &dyn Fn(&ModelName) -> Option<Vec<Column>>,
+) -> Result<Cow<'m, Model>> {
     let mut informed = Cow::Borrowed(model);
     if model.needs_parent_columns()? {
         let parents = tables_of(model.render(Window::made_up(0))?, model.dialect).into_iter();
