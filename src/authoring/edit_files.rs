@@ -8,7 +8,7 @@ use crate::storage::replace_file;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
-pub struct Editable {
+pub struct EditableFile {
     path: PathBuf,
     pub name: String,
     /// With LF line endings. Empty if the file does not exist yet.
@@ -17,7 +17,7 @@ pub struct Editable {
     line_ending: &'static str,
 }
 
-impl Editable {
+impl EditableFile {
     pub fn open(path: &Path, name: String) -> Result<Self> {
         let bytes = if path.exists() { std::fs::read(path) } else { Ok(Vec::new()) };
         let text =
@@ -43,8 +43,11 @@ impl Editable {
 pub fn write_whole(path: &Path, text: &str) -> Result<()> {
     let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     replace_file(&target, path, |file| {
-        let permitted = std::fs::metadata(&target).map_or(Ok(()), |old| file.set_permissions(old.permissions()));
-        permitted.and_then(|()| file.write_all(text.as_bytes())).map_err(|cause| Error::io("write", path, cause))
+        let failed = |cause| Error::io("write", path, cause);
+        if let Ok(old) = std::fs::metadata(&target) {
+            file.set_permissions(old.permissions()).map_err(failed)?;
+        }
+        file.write_all(text.as_bytes()).map_err(failed)
     })
 }
 
@@ -81,10 +84,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a.sql");
         std::fs::write(&path, "\u{feff}a\r\nb\r\n").unwrap();
-        let file = Editable::open(&path, String::new()).unwrap();
+        let file = EditableFile::open(&path, String::new()).unwrap();
         file.replace(&format!("{}c\n", file.text)).unwrap();
         assert_eq!(std::fs::read_to_string(&path).unwrap(), "\u{feff}a\r\nb\r\nc\r\n");
         std::fs::write(&path, b"caf\xe9").unwrap();
-        assert!(Editable::open(&path, String::new()).is_err());
+        assert!(EditableFile::open(&path, String::new()).is_err());
     }
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use regex::Regex;
 use serde::Serialize;
 
-use super::edit_files::Editable;
+use super::edit_files::EditableFile;
 use crate::config::Remarked;
 use crate::config::yaml::Key;
 use crate::config::{Config, files_in, has_extension, relative};
@@ -60,56 +60,71 @@ pub struct Formatted {
     pub errors: Vec<Error>,
 }
 
+enum FileOutcome {
+    Changed,
+    Unchanged,
+    Skipped,
+}
+
 pub fn format_files(config: &Config, request: &FormatRequest, style: &Style) -> Result<Formatted> {
     let definitions = Definitions::read(config)?.ignore_remarks();
-    let models: HashMap<&str, _> = definitions
-        .models
-        .values()
-        .filter(|model| model.kind != Kind::Audit)
-        .map(|model| (model.definition.file.as_str(), model))
-        .collect();
+    let models = definitions.models.values().filter(|model| model.kind != Kind::Audit);
+    let models: HashMap<&str, _> = models.map(|model| (model.definition.file.as_str(), model)).collect();
     let by_default = config.section("model_defaults").get("formatting").flag()?.unwrap_or(true);
-    let folders = config.projects().flat_map(|project| ["models", "audits"].map(|folder| files_in(project, folder)));
-    let mut paths = Error::gather(folders)?.concat();
-    paths.retain(|path| has_extension(path, &["sql"]));
-    let wanted = Error::gather(request.paths.iter().map(|given| {
-        let mut places = [config.root.join(given)].into_iter().chain(given.canonicalize());
-        let found = places.find(|place| paths.iter().any(|path| path.starts_with(place)));
-        found.ok_or_else(|| {
-            Error::not_found(format!("there is no model or audit at {}", given.display()))
-                .hint("name a .sql file or a folder under models/ or audits/")
-        })
-    }))?;
-    paths.retain(|path| wanted.is_empty() || wanted.iter().any(|place| path.starts_with(place)));
+    let paths = sql_files(config, &request.paths)?;
 
-    let has_changed = |path: &PathBuf| {
+    let format_file = |path: &PathBuf| -> Result<FileOutcome> {
         let model = models.get(relative(config, path).as_str());
         if model.is_some_and(|model| !model.formatting) {
-            return Ok(None);
+            return Ok(FileOutcome::Skipped);
         }
-        let file = Editable::open(path, relative(config, path))?;
-        let own = || FORMATTING.captures(&file.text).map(|found| found[1].eq_ignore_ascii_case("true"));
-        if model.is_none() && !own().unwrap_or(by_default) {
-            return Ok(None);
+        let file = EditableFile::open(path, relative(config, path))?;
+        if model.is_none() && !formatting_property(&file.text).unwrap_or(by_default) {
+            return Ok(FileOutcome::Skipped);
         }
         let dialect = model.map_or(config.defaults.dialect(), |model| model.dialect);
         let text =
             format(&file.text, dialect.syntax(), style).map_err(|error| error.in_file(&file.name, &file.text))?;
-        if text != file.text && !request.check {
+        if text == file.text {
+            return Ok(FileOutcome::Unchanged);
+        }
+        if !request.check {
             file.replace(&text)?;
         }
-        Ok(Some(text != file.text))
+        Ok(FileOutcome::Changed)
     };
+    let outcomes: Vec<_> = paths.par_iter().map(format_file).collect();
     let mut formatted = Formatted::default();
-    for (path, result) in paths.iter().zip(paths.par_iter().map(has_changed).collect::<Vec<Result<_>>>()) {
-        match result {
-            Ok(Some(true)) => formatted.changed.push(relative(config, path)),
-            Ok(Some(false)) => formatted.unchanged += 1,
-            Ok(None) => formatted.skipped.push(relative(config, path)),
+    for (path, outcome) in paths.iter().zip(outcomes) {
+        match outcome {
+            Ok(FileOutcome::Changed) => formatted.changed.push(relative(config, path)),
+            Ok(FileOutcome::Unchanged) => formatted.unchanged += 1,
+            Ok(FileOutcome::Skipped) => formatted.skipped.push(relative(config, path)),
             Err(error) => formatted.errors.push(error),
         }
     }
     Ok(formatted)
+}
+
+/// The SQL files of models and audits that lie in one of `named`, or all of them if it is empty.
+fn sql_files(config: &Config, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let folders = config.projects().flat_map(|project| ["models", "audits"].map(|folder| files_in(project, folder)));
+    let mut paths = Error::gather(folders)?.concat();
+    paths.retain(|path| has_extension(path, &["sql"]));
+    let wanted = Error::gather(named.iter().map(|name| {
+        let mut places = [config.root.join(name)].into_iter().chain(name.canonicalize());
+        let found = places.find(|place| paths.iter().any(|path| path.starts_with(place)));
+        found.ok_or_else(|| {
+            Error::not_found(format!("there is no model or audit at {}", name.display()))
+                .hint("name a .sql file or a folder under models/ or audits/")
+        })
+    }))?;
+    paths.retain(|path| wanted.is_empty() || wanted.iter().any(|place| path.starts_with(place)));
+    Ok(paths)
+}
+
+fn formatting_property(text: &str) -> Option<bool> {
+    FORMATTING.captures(text).map(|found| found[1].eq_ignore_ascii_case("true"))
 }
 
 pub fn format_style(config: &Config, request: &FormatRequest) -> Remarked<Result<Style>> {

@@ -2,11 +2,13 @@
 
 mod edit_files;
 mod external_models;
+mod external_models_text;
 mod formatting;
 mod lint;
+mod lint_rules;
 mod unit_tests;
 
-pub use external_models::{Listing, list_externals};
+pub use external_models::{ExternalsReport, list_externals};
 pub use formatting::{FormatRequest, Formatted, format_files, format_style};
 pub use lint::{Linter, Severity, Violation};
-pub use unit_tests::{NewTest, Status, TestResult, UnitTest, compose_test, find_tests, read_tests};
+pub use unit_tests::{NewTest, TestResult, TestStatus, UnitTest, compose_test, find_tests, read_tests};

@@ -5,21 +5,20 @@ use std::collections::HashMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::engine::{Grid, Sample, cell_text, spelled_as};
+use super::values::{normalized, same};
+use crate::engine::{Grid, Sample};
 use crate::error::{Error, Result};
 use crate::model::{Column, Type, find_column};
 use crate::name::ModelName;
 
-const RELATIVE_TOLERANCE: f64 = 1e-5;
-const ABSOLUTE_TOLERANCE: f64 = 1e-8;
 /// Pairing a missing row with the unexpected one most like it looks at every pair.
-const MOST_PAIRS: usize = 250_000;
+const MAX_PAIRS: usize = 250_000;
 /// Of a wider table, a diff of changed rows shows the first columns and those that differ.
 const NARROW: usize = 6;
 
 type Row = Vec<Value>;
 
-pub enum Order {
+pub enum RowOrder {
     Any,
     /// Sorted by the columns at these positions. Rows that tie may come in any order.
     By(Vec<usize>),
@@ -33,13 +32,13 @@ pub struct Difference {
     columns: Vec<String>,
     missing: Vec<Row>,
     unexpected: Vec<Row>,
-    changed: Vec<Change>,
+    changed: Vec<ChangedRow>,
     /// The rows are right, and `changed` has those that stand in another's place.
     wrong_order: bool,
 }
 
 #[derive(Serialize)]
-struct Change {
+struct ChangedRow {
     /// Among the expected rows, from 1.
     row: usize,
     expected: Row,
@@ -54,77 +53,122 @@ pub fn compare(
     expected: &Grid,
     actual: &Grid,
     partial: bool,
-    order: Order,
+    order: RowOrder,
 ) -> Result<Option<Difference>> {
-    let mut sources = vec![Vec::new(); actual.columns.len()];
-    for (from, Column { name, .. }) in expected.columns.iter().enumerate() {
-        let index = find_column(&actual.columns, name.trim_matches('"')).ok_or_else(|| {
-            let names: Vec<&str> = actual.columns.iter().map(|column| column.name.as_str()).collect();
-            Error::not_found(format!("the result has no column `{name}`"))
-                .suggest(name, &names)
-                .hint(format!("its columns are {}", names.join(", ")))
-        })?;
-        sources[index].push(from);
-    }
-    let is_compared = |index: &usize| !partial || expected.columns.is_empty() || !sources[*index].is_empty();
-    let kept: Vec<usize> = (0..sources.len()).filter(is_compared).collect();
-    let types: Vec<&Type> = kept.iter().map(|index| &actual.columns[*index].of).collect();
-    let cell = |row: &Row, index: usize| {
-        let given = sources[index].iter().map(|from| &row[*from]).find(|value| !value.is_null());
-        given.map_or(Value::Null, |value| normal(value, &actual.columns[index].of))
-    };
-    let wanted: Vec<Row> = expected.rows.iter().map(|row| kept.iter().map(|at| cell(row, *at)).collect()).collect();
-    let found: Vec<Row> = actual.rows.iter().map(|row| kept.iter().map(|at| row[*at].clone()).collect()).collect();
-    let differs = |want: usize, got: usize| -> Vec<bool> {
-        (0..kept.len()).map(|at| !same(&wanted[want][at], &found[got][at], types[at])).collect()
-    };
-    let change = |(want, got): (usize, usize)| Change {
-        row: want + 1,
-        expected: wanted[want].clone(),
-        actual: found[got].clone(),
-        differs: differs(want, got),
-    };
-
-    let (mut missing, mut unexpected) = unmatched(&wanted, &found);
-    let is_near =
-        |want: usize, got: usize| (0..kept.len()).all(|at| same(&wanted[want][at], &found[got][at], types[at]));
+    let sides = AlignedRows::new(expected, actual, partial)?;
+    let (mut missing, mut unexpected) = unmatched(&sides.expected, &sides.actual);
+    // Rows that differ only within the tolerance of floats match too.
     missing.retain(|want| {
-        unexpected.iter().position(|got| is_near(*want, *got)).map(|at| unexpected.remove(at)).is_none()
-    });
-    let wrong_order = missing.is_empty() && unexpected.is_empty();
-    let mut pairs = Vec::new();
-    if wrong_order {
-        let keys = match order {
-            Order::Any => return Ok(None),
-            Order::By(keys) => keys.iter().map(|key| kept.iter().position(|index| index == key)).collect(),
-            Order::Exact => None,
+        let Some(at) = unexpected.iter().position(|got| sides.differences(*want, *got).all(|differs| !differs)) else {
+            return true;
         };
-        let keys: Vec<usize> = keys.unwrap_or_else(|| (0..kept.len()).collect());
-        let is_misplaced = |row: &usize| keys.iter().any(|at| !same(&wanted[*row][*at], &found[*row][*at], types[*at]));
-        pairs.extend((0..wanted.len()).filter(is_misplaced).map(|row| (row, row)));
-        if pairs.is_empty() {
-            return Ok(None);
+        unexpected.remove(at);
+        false
+    });
+    let has_same_rows = missing.is_empty() && unexpected.is_empty();
+    let pairs = if has_same_rows { sides.misplaced(order) } else { sides.pair_alike(&mut missing, &mut unexpected) };
+    if has_same_rows && pairs.is_empty() {
+        return Ok(None);
+    }
+    let changed_row = |(want, got): (usize, usize)| ChangedRow {
+        row: want + 1,
+        expected: sides.expected[want].clone(),
+        actual: sides.actual[got].clone(),
+        differs: sides.differences(want, got).collect(),
+    };
+    Ok(Some(Difference {
+        cte,
+        columns: sides.columns.iter().map(|index| actual.columns[*index].name.clone()).collect(),
+        missing: missing.into_iter().map(|row| sides.expected[row].clone()).collect(),
+        unexpected: unexpected.into_iter().map(|row| sides.actual[row].clone()).collect(),
+        changed: pairs.into_iter().map(changed_row).collect(),
+        wrong_order: has_same_rows,
+    }))
+}
+
+/// Both sides with the compared columns only, in the same order and spelled alike.
+struct AlignedRows<'a> {
+    /// The positions of those columns in the result.
+    columns: Vec<usize>,
+    types: Vec<&'a Type>,
+    expected: Vec<Row>,
+    actual: Vec<Row>,
+}
+
+impl<'a> AlignedRows<'a> {
+    fn new(expected: &Grid, actual: &'a Grid, partial: bool) -> Result<Self> {
+        // Rows may spell a column's name differently, so a column of the result can have several in `expected`.
+        let mut sources = vec![Vec::new(); actual.columns.len()];
+        for (from, Column { name, .. }) in expected.columns.iter().enumerate() {
+            let index = find_column(&actual.columns, name.trim_matches('"')).ok_or_else(|| {
+                let names: Vec<&str> = actual.columns.iter().map(|column| column.name.as_str()).collect();
+                Error::not_found(format!("the result has no column `{name}`"))
+                    .suggest(name, &names)
+                    .hint(format!("its columns are {}", names.join(", ")))
+            })?;
+            sources[index].push(from);
         }
-    } else if missing.len() * unexpected.len() <= MOST_PAIRS {
-        let distance = |want, got| differs(want, got).into_iter().filter(|differs| *differs).count();
-        let mut candidates: Vec<(usize, usize, usize)> =
-            missing.iter().flat_map(|want| unexpected.iter().map(|got| (distance(*want, *got), *want, *got))).collect();
+        let is_compared = |index: &usize| !partial || expected.columns.is_empty() || !sources[*index].is_empty();
+        let columns: Vec<usize> = (0..sources.len()).filter(is_compared).collect();
+        let expected_cell = |row: &Row, index: usize| {
+            let written = sources[index].iter().map(|from| &row[*from]).find(|value| !value.is_null());
+            written.map_or(Value::Null, |value| normalized(value, &actual.columns[index].of))
+        };
+        let expected_row = |row: &Row| columns.iter().map(|index| expected_cell(row, *index)).collect();
+        let actual_row = |row: &Row| columns.iter().map(|index| row[*index].clone()).collect();
+        Ok(Self {
+            types: columns.iter().map(|index| &actual.columns[*index].of).collect(),
+            expected: expected.rows.iter().map(expected_row).collect(),
+            actual: actual.rows.iter().map(actual_row).collect(),
+            columns,
+        })
+    }
+
+    fn differs(&self, want: usize, got: usize, column: usize) -> bool {
+        !same(&self.expected[want][column], &self.actual[got][column], self.types[column])
+    }
+
+    /// For each column, whether the expected row `want` and the actual row `got` differ in it.
+    fn differences(&self, want: usize, got: usize) -> impl Iterator<Item = bool> {
+        (0..self.columns.len()).map(move |column| self.differs(want, got, column))
+    }
+
+    /// Where both sides have the same rows: those that stand in another's place.
+    fn misplaced(&self, order: RowOrder) -> Vec<(usize, usize)> {
+        let keys = match order {
+            RowOrder::Any => return Vec::new(),
+            RowOrder::By(keys) => keys.iter().map(|key| self.columns.iter().position(|index| index == key)).collect(),
+            RowOrder::Exact => None,
+        };
+        let keys: Vec<usize> = keys.unwrap_or_else(|| (0..self.columns.len()).collect());
+        let is_misplaced = |row: &usize| keys.iter().any(|key| self.differs(*row, *row, *key));
+        (0..self.expected.len()).filter(is_misplaced).map(|row| (row, row)).collect()
+    }
+
+    /// Takes out and pairs the missing and unexpected rows that agree in half of their columns, the most alike first.
+    fn pair_alike(&self, missing: &mut Vec<usize>, unexpected: &mut Vec<usize>) -> Vec<(usize, usize)> {
+        if missing.len() * unexpected.len() > MAX_PAIRS {
+            return Vec::new();
+        }
+        let mut candidates = Vec::new();
+        for &want in missing.iter() {
+            for &got in unexpected.iter() {
+                let distance = self.differences(want, got).filter(|differs| *differs).count();
+                if distance * 2 <= self.columns.len() {
+                    candidates.push((distance, want, got));
+                }
+            }
+        }
         candidates.sort_unstable();
-        for (_, want, got) in candidates.into_iter().take_while(|(distance, ..)| distance * 2 <= kept.len()) {
+        let mut pairs = Vec::new();
+        for (_, want, got) in candidates {
             if let (Ok(left), Ok(right)) = (missing.binary_search(&want), unexpected.binary_search(&got)) {
                 pairs.push((missing.remove(left), unexpected.remove(right)));
             }
         }
         pairs.sort_unstable();
+        pairs
     }
-    Ok(Some(Difference {
-        cte,
-        columns: kept.iter().map(|index| actual.columns[*index].name.clone()).collect(),
-        missing: missing.into_iter().map(|row| wanted[row].clone()).collect(),
-        unexpected: unexpected.into_iter().map(|row| found[row].clone()).collect(),
-        changed: pairs.into_iter().map(change).collect(),
-        wrong_order,
-    }))
 }
 
 /// The positions, on each side and in order, of the rows that have no exact twin on the other.
@@ -138,72 +182,6 @@ fn unmatched(wanted: &[Row], found: &[Row]) -> (Vec<usize>, Vec<usize>) {
     let mut unexpected = spare.into_values().flatten().collect::<Vec<_>>();
     unexpected.sort_unstable();
     (missing, unexpected)
-}
-
-/// The value as the engine spells one of this type. One that the type cannot hold stays as it is, and so differs.
-fn normal(value: &Value, of: &Type) -> Value {
-    match (value, of) {
-        (Value::Array(items), Type::List(item)) => items.iter().map(|value| normal(value, item)).collect(),
-        (Value::Object(given), Type::Struct(fields))
-            if given.keys().all(|name| find_column(fields, name).is_some()) =>
-        {
-            let given = |field: &Column| given.iter().find(|(name, _)| name.eq_ignore_ascii_case(&field.name));
-            let value = |field| given(field).map_or(Value::Null, |(_, value)| normal(value, &field.of));
-            fields.iter().map(|field| (&field.name, value(field))).collect()
-        }
-        (Value::Object(entries), Type::Map(key, item)) => {
-            entries.iter().map(|(name, value)| (spelled(name.clone(), key), normal(value, item))).collect()
-        }
-        (Value::String(text), Type::List(_) | Type::Struct(_) | Type::Map(..)) => {
-            let parsed = crate::config::yaml::parse(text).ok().filter(|value| value.is_array() || value.is_object());
-            parsed.map_or_else(|| value.clone(), |parsed| normal(&parsed, of))
-        }
-        (Value::Array(_) | Value::Object(_), _) => value.clone(),
-        _ => cell_text(value).map(|text| spelled(text, of)).into(),
-    }
-}
-
-fn spelled(text: String, of: &Type) -> String {
-    let cast = match of {
-        Type::Text | Type::Unknown => None,
-        Type::Date => spelled_as(&text, &Type::Timestamp)
-            .map_or_else(|| spelled_as(&text, of), |time| time.strip_suffix(" 00:00:00").map(str::to_owned)),
-        // A cast rounds, and 1.4 must not pass for 1.
-        Type::Int(_) | Type::UInt(_) | Type::Decimal(..) => {
-            spelled_as(&text, of).filter(|cast| cast.parse::<f64>().ok() == text.parse().ok())
-        }
-        _ => spelled_as(&text, of),
-    };
-    cast.unwrap_or(text)
-}
-
-fn same(expected: &Value, actual: &Value, of: &Type) -> bool {
-    match (expected, actual, of) {
-        _ if expected == actual => true,
-        (Value::String(want), Value::String(got), Type::Float | Type::Double | Type::Decimal(_, 1..)) => {
-            want.parse::<f64>().ok().zip(got.parse::<f64>().ok()).is_some_and(|(want, got)| {
-                got.is_finite() && (want - got).abs() <= ABSOLUTE_TOLERANCE + RELATIVE_TOLERANCE * got.abs()
-            })
-        }
-        (Value::Null, Value::String(got), Type::Float | Type::Double) => got.parse().is_ok_and(f64::is_nan),
-        (Value::Array(want), Value::Array(got), Type::List(item)) => {
-            want.len() == got.len() && want.iter().zip(got).all(|(want, got)| same(want, got, item))
-        }
-        (Value::Object(want), Value::Object(got), Type::Struct(_) | Type::Map(..)) => {
-            let type_of = |name: &str| match of {
-                Type::Struct(fields) => find_column(fields, name).map_or(of, |index| &fields[index].of),
-                Type::Map(_, item) => item,
-                _ => of,
-            };
-            want.len() == got.len()
-                && want.iter().all(|(name, want)| got.get(name).is_some_and(|got| same(want, got, type_of(name))))
-        }
-        // JSON is text here.
-        (Value::Array(_) | Value::Object(_), Value::String(got), Type::Text) => {
-            serde_json::from_str::<Value>(got).is_ok_and(|got| got == *expected)
-        }
-        _ => false,
-    }
 }
 
 impl Difference {
@@ -227,7 +205,7 @@ impl Difference {
         let line = |label: String, cell: &dyn Fn(usize) -> String| -> Vec<Option<String>> {
             [label].into_iter().chain(shown.iter().map(|at| cell(*at))).map(Some).collect()
         };
-        let changed = self.changed.iter().take(limit).map(|Change { row, expected, actual, differs }| {
+        let changed = self.changed.iter().take(limit).map(|ChangedRow { row, expected, actual, differs }| {
             line(format!("row {row}"), &|at| {
                 if differs[at] {
                     format!("expected {}, got {}", show(&expected[at]), show(&actual[at]))

@@ -44,8 +44,8 @@ const CSV_NULLS: [&str; 10] = ["NULL", "null", "None", "NA", "N/A", "n/a", "#N/A
 static DATE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d.*)?$").expect("a valid pattern"));
 
-pub struct Data {
-    rows: Rows,
+pub struct TestData {
+    rows: RowSource,
     /// Names and types.
     pub columns: Vec<(String, String)>,
     pub partial: bool,
@@ -53,7 +53,7 @@ pub struct Data {
     place: (String, usize),
 }
 
-enum Rows {
+enum RowSource {
     /// Of unknown types.
     Written(Grid),
     Csv {
@@ -64,7 +64,7 @@ enum Rows {
     Query(String),
 }
 
-impl Data {
+impl TestData {
     pub fn unknown_fields(key: &Key) -> Result<Vec<Remark>> {
         if !key.value.is_object() {
             return Ok(Vec::new());
@@ -77,42 +77,7 @@ impl Data {
         if !key.value.is_object() {
             return Ok(Self { rows: written(key)?, columns: Vec::new(), partial, place });
         }
-        let rows = key.get("rows");
-        let path = key.get("path").text()?;
-        let query = key.get("query").text()?;
-        let is_csv = key.get("format").read(|format| match format.to_lowercase().as_str() {
-            known @ ("csv" | "yaml") => Ok(known == "csv"),
-            _ => Err(Error::invalid(format!("expected yaml or csv, found `{format}`"))),
-        })?;
-        let is_csv =
-            is_csv.unwrap_or(rows.value.is_string() || path.as_ref().is_some_and(|path| path.ends_with(".csv")));
-        let csv = |name, bytes| Ok(Rows::Csv { name, bytes, options: csv_options(&key.get("csv_settings"))? });
-        let file = |path: &str| {
-            let beside_test = config.base().join(key.file).with_file_name(path);
-            let found = [config.root.join(path), beside_test].into_iter().find(|path| path.is_file());
-            let missing =
-                Error::not_found(format!("there is no file {path}")).hint("the path is relative to the project");
-            found.ok_or_else(|| key.get("path").blame(missing))
-        };
-        let rows = match (rows.is_given(), path, query) {
-            (true, None, None) if is_csv => {
-                csv(format!("the rows of {}", key.name()), rows.text()?.unwrap_or_default().into())
-            }
-            (true, None, None) => written(&rows),
-            (false, Some(path), None) if is_csv => {
-                let bytes = read_at_most(&file(&path)?, MAX_SEED_MIB)
-                    .map_err(|cause| Error::io("read", path.as_ref(), cause))?;
-                csv(path, bytes.into())
-            }
-            (false, Some(path), None) => {
-                let file = read_text(config, &file(&path)?)?;
-                let document = super::file::parse(config, &file)?;
-                let root = document.root();
-                written(&root.get("rows").or(root))
-            }
-            (false, None, Some(query)) => Ok(Rows::Query(query)),
-            _ => Err(key.blame(Error::invalid("expected exactly one of `rows`, `path` and `query`"))),
-        }?;
+        let rows = RowSource::read(config, key)?;
         let column = |key: &Key| Ok((key.name().to_owned(), key.text()?.unwrap_or_default()));
         let columns = key.get("columns").fields()?.iter().map(column).collect::<Result<_>>()?;
         Ok(Self { rows, columns, partial: partial || key.get("partial").flag()?.unwrap_or_default(), place })
@@ -121,14 +86,14 @@ impl Data {
     /// `expected` settles what the cells of a CSV leave open, such as whether `1.10` is text.
     pub fn grid(&self, engine: &Engine, dialect: Dialect, now: Timestamp, expected: &[Column]) -> Result<Grid> {
         match &self.rows {
-            Rows::Written(grid) => Ok(grid.clone()),
-            Rows::Csv { name, bytes, options } => {
+            RowSource::Written(grid) => Ok(grid.clone()),
+            RowSource::Csv { name, bytes, options } => {
                 let content = blake3::hash(bytes).into();
                 let kind = Kind::Seed { path: name.clone(), content, options: options.clone() };
                 let seed = Model::new(ModelName::from_parts(&["rows"])?, kind, dialect, Fragment::whole(name, ""));
                 engine.seed_grid(&seed, bytes.clone(), expected)
             }
-            Rows::Query(sql) => {
+            RowSource::Query(sql) => {
                 let no_table = |name: &ModelName| Err(Error::invalid(format!("a test's query cannot read {name}")));
                 let run = |dialect: Dialect| {
                     engine
@@ -151,7 +116,49 @@ impl Data {
     }
 }
 
-fn written(list: &Key) -> Result<Rows> {
+impl RowSource {
+    /// From exactly one of `rows`, `path` and `query`.
+    fn read(config: &Config, key: &Key) -> Result<Self> {
+        let rows = key.get("rows");
+        let path = key.get("path").text()?;
+        let query = key.get("query").text()?;
+        let is_csv = key.get("format").read(|format| match format.to_lowercase().as_str() {
+            known @ ("csv" | "yaml") => Ok(known == "csv"),
+            _ => Err(Error::invalid(format!("expected yaml or csv, found `{format}`"))),
+        })?;
+        let is_csv =
+            is_csv.unwrap_or(rows.value.is_string() || path.as_ref().is_some_and(|path| path.ends_with(".csv")));
+        let csv = |name, bytes| Ok(RowSource::Csv { name, bytes, options: csv_options(&key.get("csv_settings"))? });
+        let file = |path: &str| {
+            let beside_test = config.base().join(key.file).with_file_name(path);
+            let found = [config.root.join(path), beside_test].into_iter().find(|path| path.is_file());
+            let missing =
+                Error::not_found(format!("there is no file {path}")).hint("the path is relative to the project");
+            found.ok_or_else(|| key.get("path").blame(missing))
+        };
+        match (rows.is_given(), path, query) {
+            (true, None, None) if is_csv => {
+                csv(format!("the rows of {}", key.name()), rows.text()?.unwrap_or_default().into())
+            }
+            (true, None, None) => written(&rows),
+            (false, Some(path), None) if is_csv => {
+                let bytes = read_at_most(&file(&path)?, MAX_SEED_MIB)
+                    .map_err(|cause| Error::io("read", path.as_ref(), cause))?;
+                csv(path, bytes.into())
+            }
+            (false, Some(path), None) => {
+                let file = read_text(config, &file(&path)?)?;
+                let document = super::file::parse(config, &file)?;
+                let root = document.root();
+                written(&root.get("rows").or(root))
+            }
+            (false, None, Some(query)) => Ok(RowSource::Query(query)),
+            _ => Err(key.blame(Error::invalid("expected exactly one of `rows`, `path` and `query`"))),
+        }
+    }
+}
+
+fn written(list: &Key) -> Result<RowSource> {
     let shape = "write each row as `- {column: value}`, and no rows as `[]`";
     let refuse = |what: String| list.blame(Error::invalid(what).hint(shape));
     let rows = list.value.as_array().ok_or_else(|| refuse("expected a list of rows".to_owned()))?;
@@ -160,7 +167,7 @@ fn written(list: &Key) -> Result<Rows> {
     });
     let rows = rows.collect::<Result<Vec<_>>>()?;
     let names: IndexSet<&String> = rows.iter().flat_map(|row| row.keys()).collect();
-    Ok(Rows::Written(Grid {
+    Ok(RowSource::Written(Grid {
         columns: names.iter().map(|name| Column::new(*name, Type::Unknown)).collect(),
         rows: rows.iter().map(|row| names.iter().map(|name| row.get(*name).cloned().into()).collect()).collect(),
     }))

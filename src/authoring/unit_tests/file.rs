@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 use regex::Regex;
 
-use super::data::Data;
+use super::data::TestData;
 use super::{UnitTest, Vars};
 use crate::config::Remarked;
-use crate::config::yaml::{Document, Filled, Key, fill, has_jinja};
+use crate::config::yaml::{Document, Key, RenderedYaml, fill, has_jinja};
 use crate::config::{Config, files_in, has_extension, read_text};
 use crate::error::{Error, Remark, Result};
 use crate::model::Bindings;
@@ -59,15 +59,16 @@ pub(super) fn read_file(config: &Config, file: &Fragment) -> Remarked<Result<Vec
 
 pub(super) fn parse(config: &Config, file: &Fragment) -> Result<Document> {
     let read = || {
-        let mut filled = if has_jinja(&file.text) { fill_in(config, &file.text)? } else { Filled::plain(&file.text) };
-        filled.require_set()?;
-        filled.text = ODD_NUMBER.replace_all(&filled.text, "${1}'${2}${3}${4}'${5}").into_owned();
-        Document::of(&file.file, &filled)
+        let mut rendered =
+            if has_jinja(&file.text) { fill_in(config, &file.text)? } else { RenderedYaml::plain(&file.text) };
+        rendered.require_set()?;
+        rendered.text = ODD_NUMBER.replace_all(&rendered.text, "${1}'${2}${3}${4}'${5}").into_owned();
+        Document::new(&file.file, &rendered)
     };
     read().map_err(|error| error.in_file(&file.file, &file.text))
 }
 
-fn fill_in(config: &Config, text: &str) -> Result<Filled> {
+fn fill_in(config: &Config, text: &str) -> Result<RenderedYaml> {
     let mut variables = config.defaults.variables.clone();
     if let Some(named) = GATEWAY.captures(text) {
         let own = config.section("gateways").get(&named[1]).get("variables").fields()?;
@@ -102,8 +103,8 @@ fn read_test(config: &Config, test: &Key) -> Remarked<Result<UnitTest>> {
         let mut inputs = BTreeMap::new();
         for input in test.get("inputs").fields()? {
             let name = input.name().parse().map_err(|error| input.blame(error))?;
-            remarks.extend(Data::unknown_fields(&input)?);
-            if inputs.insert(name, Data::read(config, &input, false)?).is_some() {
+            remarks.extend(TestData::unknown_fields(&input)?);
+            if inputs.insert(name, TestData::read(config, &input, false)?).is_some() {
                 return Err(input.blame(Error::invalid("this input is given twice")));
             }
         }
@@ -111,10 +112,13 @@ fn read_test(config: &Config, test: &Key) -> Remarked<Result<UnitTest>> {
         remarks.extend(section.unknown_fields(&["query", "ctes", "partial"])?);
         let partial = section.get("partial").flag()?.unwrap_or_default();
         let ctes = section.get("ctes").fields()?.into_iter().map(|cte| (Some(cte.name().to_owned()), cte));
-        let outputs = ctes.chain(Some(section.get("query")).filter(Key::is_given).map(|query| (None, query)));
-        let outputs = Error::gather(outputs.map(|(cte, key)| {
-            remarks.extend(Data::unknown_fields(&key)?);
-            Ok((cte, Data::read(config, &key, partial)?))
+        let mut outputs: Vec<_> = ctes.collect();
+        if section.get("query").is_given() {
+            outputs.push((None, section.get("query")));
+        }
+        let outputs = Error::gather(outputs.into_iter().map(|(cte, key)| {
+            remarks.extend(TestData::unknown_fields(&key)?);
+            Ok((cte, TestData::read(config, &key, partial)?))
         }))?;
         if outputs.is_empty() {
             return Err(
@@ -145,7 +149,9 @@ pub(super) fn read_vars(section: &Key) -> Result<Vars> {
             "end" => vars.end = key.read(str::parse)?,
             "execution" if stem.is_some() => vars.execution_time = key.read(str::parse)?,
             "execution_time" | "latest" => vars.execution_time = key.read(str::parse)?,
-            _ => _ = vars.others.insert(name.clone(), Value::of_json(key.value)),
+            _ => {
+                vars.others.insert(name.clone(), Value::of_json(key.value));
+            }
         }
     }
     match (&vars.start, &vars.end) {

@@ -6,6 +6,7 @@ mod compare;
 mod data;
 pub mod file;
 mod run;
+mod values;
 mod write;
 
 use std::collections::BTreeMap;
@@ -26,9 +27,9 @@ pub struct UnitTest {
     pub line: usize,
     pub model: ModelName,
     description: Option<String>,
-    inputs: BTreeMap<ModelName, data::Data>,
+    inputs: BTreeMap<ModelName, data::TestData>,
     /// By the name of a CTE, or by none for the whole query.
-    outputs: Vec<(Option<String>, data::Data)>,
+    outputs: Vec<(Option<String>, data::TestData)>,
     vars: Vars,
 }
 
@@ -47,7 +48,7 @@ pub struct TestResult {
     pub line: usize,
     pub model: ModelName,
     pub description: Option<String>,
-    pub status: Status,
+    pub status: TestStatus,
     pub differences: Vec<Difference>,
     /// Why the test could not be run.
     #[serde(serialize_with = "problems")]
@@ -56,7 +57,7 @@ pub struct TestResult {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum TestStatus {
     Passed,
     Failed,
     /// Its model does not exist, or is not enabled.

@@ -3,22 +3,23 @@
 use serde_json::Value as Json;
 use sqlparser::ast::{Expr, OrderByKind, Query, With};
 
-use super::compare::{Difference, Order, compare};
-use super::data::{Data, type_of};
-use super::{Status, TestResult, UnitTest};
+use super::compare::{Difference, RowOrder, compare};
+use super::data::{TestData, type_of};
+use super::{TestResult, TestStatus, UnitTest};
+use crate::dialect::Dialect;
 use crate::engine::{Grid, Rows};
 use crate::error::{Code, Error, Result};
 use crate::model::{Column, Kind, Model, Type, Window, find_column};
 use crate::name::{ModelName, NameIndex};
-use crate::project::Outlines;
-use crate::project::outlines::informed;
+use crate::project::KnownColumns;
+use crate::project::known_columns::with_parent_columns;
 use crate::sql::macros::Value;
 use crate::sql::{parse_query, quote_name, tokenize};
 use crate::time::{Interval, Timestamp, Unit};
 
-pub(super) struct Trial<'a> {
+pub(super) struct TestRun<'a> {
     test: &'a UnitTest,
-    outlines: &'a Outlines<'a>,
+    known_columns: &'a KnownColumns<'a>,
     model: &'a Model,
     window: Window,
     /// What `now()` gives.
@@ -26,41 +27,45 @@ pub(super) struct Trial<'a> {
 }
 
 impl UnitTest {
-    pub fn run(&self, outlines: &Outlines) -> TestResult {
-        let checked = match outlines.model(&self.model) {
-            Some(model) => Some(Trial::new(self, outlines, model).check()),
-            None => outlines.faults_of(&self.model).map(Err),
+    pub fn run(&self, known_columns: &KnownColumns) -> TestResult {
+        let checked = match known_columns.model(&self.model) {
+            Some(model) => Some(TestRun::new(self, known_columns, model).check()),
+            None => known_columns.faults_of(&self.model).map(Err),
         };
         let (status, differences, errors) = match checked {
-            None => (Status::Skipped, Vec::new(), None),
-            Some(Ok(differences)) if differences.is_empty() => (Status::Passed, differences, None),
-            Some(Ok(differences)) => (Status::Failed, differences, None),
-            Some(Err(error)) => (Status::Failed, Vec::new(), Some(error)),
+            None => (TestStatus::Skipped, Vec::new(), None),
+            Some(Ok(differences)) if differences.is_empty() => (TestStatus::Passed, differences, None),
+            Some(Ok(differences)) => (TestStatus::Failed, differences, None),
+            Some(Err(error)) => (TestStatus::Failed, Vec::new(), Some(error)),
         };
-        let Self { name, file, line, model, description, .. } = self;
-        let name = name.clone();
-        let file = file.clone();
-        let model = model.clone();
-        let description = description.clone();
-        TestResult { name, file, line: *line, model, description, status, differences, errors }
+        TestResult {
+            name: self.name.clone(),
+            file: self.file.clone(),
+            line: self.line,
+            model: self.model.clone(),
+            description: self.description.clone(),
+            status,
+            differences,
+            errors,
+        }
     }
 }
 
-impl<'a> Trial<'a> {
+impl<'a> TestRun<'a> {
     /// A time variable that the test leaves out is 1970-01-01, so that no result depends on the day.
-    pub fn new(test: &'a UnitTest, outlines: &'a Outlines<'a>, model: &'a Model) -> Self {
+    pub fn new(test: &'a UnitTest, known_columns: &'a KnownColumns<'a>, model: &'a Model) -> Self {
         let vars = &test.vars;
         let epoch = Timestamp::UNIX_EPOCH;
-        let frozen = vars.execution_time.as_ref().map(|time| time.as_start(outlines.engine.now));
-        let clock = frozen.unwrap_or(outlines.engine.now);
+        let frozen = vars.execution_time.as_ref().map(|time| time.as_start(known_columns.engine.now));
+        let clock = frozen.unwrap_or(known_columns.engine.now);
         let start = vars.start.as_ref().map_or(epoch, |start| start.as_start(clock));
         let given = vars.end.as_ref().and_then(|end| Interval::new(start, end.as_end(clock)));
         let interval = given.or_else(|| Interval::new(start, Unit::Day.add(start, 1))).unwrap_or(Interval::ALL);
-        Self { test, outlines, model, window: Window { interval, now: frozen.unwrap_or(epoch) }, clock }
+        Self { test, known_columns, model, window: Window { interval, now: frozen.unwrap_or(epoch) }, clock }
     }
 
     fn check(&self) -> Result<Vec<Difference>> {
-        let whole = self.whole()?;
+        let whole = self.model_query()?;
         let differences = self.test.outputs.iter().map(|(cte, data)| {
             let blame = |error| data.blame(error, &self.test.file);
             let query = match (&whole, cte) {
@@ -69,16 +74,19 @@ impl<'a> Trial<'a> {
                 (_, None) => whole.clone(),
             };
             let actual = self.result(query.as_ref())?;
-            let expected = data.grid(self.outlines.engine, self.model.dialect, self.clock, &actual.columns);
-            let order = query.map_or(Order::Any, |query| order_of(&query, &actual.columns));
+            let expected = data.grid(self.known_columns.engine, self.model.dialect, self.clock, &actual.columns);
+            let order = query.map_or(RowOrder::Any, |query| order_of(&query, &actual.columns));
             expected.and_then(|expected| compare(cte.clone(), &expected, &actual, data.partial, order)).map_err(blame)
         });
         Ok(Error::gather(differences)?.into_iter().flatten().collect())
     }
 
     /// The model's query. One whose rows come from Python has none.
-    pub fn whole(&self) -> Result<Option<Query>> {
-        self.model.routine().is_none().then(|| self.render(self.model)).transpose()
+    pub fn model_query(&self) -> Result<Option<Query>> {
+        if self.model.routine().is_some() {
+            return Ok(None);
+        }
+        self.render(self.model).map(Some)
     }
 
     fn with_vars(&self, model: &Model) -> Model {
@@ -93,9 +101,9 @@ impl<'a> Trial<'a> {
         let columns = |name: &ModelName| {
             let input = NameIndex::new(self.test.inputs.keys()).find(name).cloned();
             let given = input.and_then(|input| self.input(name, &self.test.inputs[&input], true).ok());
-            given.map(|grid| grid.columns).or_else(|| self.outlines.columns(name))
+            given.map(|grid| grid.columns).or_else(|| self.known_columns.columns(name))
         };
-        informed(&model, &columns)?.render(self.window)
+        with_parent_columns(&model, &columns)?.render(self.window)
     }
 
     /// A query that gives the rows of one CTE of `whole`.
@@ -130,17 +138,17 @@ impl<'a> Trial<'a> {
 
     /// `within` are the models into which this one is being inlined.
     fn bind(&self, model: &Model, query: Option<&Query>, dates: bool, within: &[&ModelName]) -> Result<Rows<'a>> {
-        let engine = self.outlines.engine;
+        let engine = self.known_columns.engine;
         let given = NameIndex::new(self.test.inputs.keys());
         let within = [within, &[&model.name]].concat();
-        let table = |name: &ModelName| match (given.find(name), self.outlines.model(name)) {
+        let table = |name: &ModelName| match (given.find(name), self.known_columns.model(name)) {
             (Some(input), _) => {
                 let data = &self.test.inputs[input];
                 let rows = self.input(name, data, dates).and_then(|grid| engine.rows_of(name.as_str(), &grid));
                 rows.map_err(|error| data.blame(error, &self.test.file))
             }
             (None, Some(own)) if own.name == self.model.name => {
-                let columns = self.outlines.columns(name).unwrap_or_default();
+                let columns = self.known_columns.columns(name).unwrap_or_default();
                 engine.rows_of(name.as_str(), &Grid { columns, rows: Vec::new() })
             }
             (None, Some(parent)) if parent.kind == Kind::Embedded && !within.contains(&&parent.name) => {
@@ -158,16 +166,12 @@ impl<'a> Trial<'a> {
     }
 
     /// The rows with all the columns of the table that they stand for.
-    fn input(&self, name: &ModelName, data: &Data, dates: bool) -> Result<Grid> {
-        let engine = self.outlines.engine;
+    fn input(&self, name: &ModelName, data: &TestData, dates: bool) -> Result<Grid> {
+        let engine = self.known_columns.engine;
         let dialect = self.model.dialect;
-        let mut columns = self.outlines.columns(name).unwrap_or_default();
+        let mut columns = self.known_columns.columns(name).unwrap_or_default();
         let is_typed = !columns.is_empty() && columns.iter().all(|column| column.of != Type::Unknown);
-        let new = |name: &str, of| match name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-            Some(quoted) => Column::new(quoted, of),
-            None if name.contains(' ') => Column::new(name, of),
-            None => Column::new(dialect.syntax().spell(&name.into()), of),
-        };
+        let new = |name: &str, of| Column::new(column_name(name, dialect), of);
         for (name, sql) in &data.columns {
             let of = engine.parse_type(sql, dialect).or_else(|_| engine.parse_type(sql, Default::default()));
             let column = new(name, of.map_err(|error| error.context(format_args!("column `{name}`")))?);
@@ -212,13 +216,22 @@ impl<'a> Trial<'a> {
     }
 }
 
-fn order_of(query: &Query, columns: &[Column]) -> Order {
-    let Some(order_by) = &query.order_by else { return Order::Any };
-    let OrderByKind::Expressions(keys) = &order_by.kind else { return Order::Exact };
+/// The name of a column as a test writes it. Unless it is quoted or has a space, it is folded as SQL would fold it.
+fn column_name(written: &str, dialect: Dialect) -> String {
+    match written.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(quoted) => quoted.to_owned(),
+        None if written.contains(' ') => written.to_owned(),
+        None => dialect.syntax().spell(&written.into()),
+    }
+}
+
+fn order_of(query: &Query, columns: &[Column]) -> RowOrder {
+    let Some(order_by) = &query.order_by else { return RowOrder::Any };
+    let OrderByKind::Expressions(keys) = &order_by.kind else { return RowOrder::Exact };
     let column = |key: &Expr| match key {
         Expr::Identifier(name) => find_column(columns, &name.value),
         Expr::Value(position) => position.to_string().parse::<usize>().ok()?.checked_sub(1),
         _ => None,
     };
-    keys.iter().map(|key| column(&key.expr)).collect::<Option<_>>().map_or(Order::Exact, Order::By)
+    keys.iter().map(|key| column(&key.expr)).collect::<Option<_>>().map_or(RowOrder::Exact, RowOrder::By)
 }

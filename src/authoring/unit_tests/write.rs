@@ -5,15 +5,15 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::Value;
 
 use super::file::{is_test_file, read_file};
-use super::run::Trial;
+use super::run::TestRun;
 use crate::authoring::edit_files::{write_whole, yaml_text};
-use crate::config::Remarked;
 use crate::config::relative;
+use crate::config::{Config, Remarked};
 use crate::engine::{Grid, cell_text};
 use crate::error::{Error, Remark, Result};
 use crate::model::{Bindings, Model, Type, find_column};
 use crate::name::ModelName;
-use crate::project::Outlines;
+use crate::project::KnownColumns;
 use crate::sql::Fragment;
 
 /// A YAML number is read as a double, which holds this many digits.
@@ -45,23 +45,15 @@ impl ComposedTest {
 }
 
 pub fn compose_test(
-    outlines: &Outlines,
+    known_columns: &KnownColumns,
     model: &Model,
     inputs: &[(ModelName, Grid)],
     new: &NewTest,
 ) -> Result<Remarked<ComposedTest>> {
-    let config = outlines.config;
+    let config = known_columns.config;
     let name = new.name.clone().unwrap_or_else(|| format!("test_{}", model.name.table()));
-    let given = new.path.as_ref().unwrap_or(&name);
-    if !Path::new(given).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-        return Err(Error::invalid(format!("{given} is not a path inside tests/")));
-    }
-    let extension = if given.ends_with(".yaml") || given.ends_with(".yml") { "" } else { ".yaml" };
-    let path = config.root.join("tests").join(format!("{given}{extension}"));
+    let path = new_test_path(config, new.path.as_ref().unwrap_or(&name), new.overwrite)?;
     let file = relative(config, &path);
-    if path.exists() && !new.overwrite {
-        return Err(Error::invalid(format!("{file} exists already")).hint("pass --overwrite, or another --name"));
-    }
 
     let mut text = format!("{}:\n  model: {}\n", yaml_text(&name), yaml_text(model.name.as_str()));
     let mut vars: Vec<String> =
@@ -69,14 +61,16 @@ pub fn compose_test(
     let sets_clock =
         |name: &str| name == "execution_time" || Bindings::is_time_variable(name) && name.starts_with("exec");
     if reads_clock(model) && !new.vars.iter().any(|(name, _)| sets_clock(name)) {
-        vars.push(format!("execution_time: \"{}\"", outlines.engine.now.strftime("%Y-%m-%d %H:%M:%S")));
+        vars.push(format!("execution_time: \"{}\"", known_columns.engine.now.strftime("%Y-%m-%d %H:%M:%S")));
     }
     if !vars.is_empty() {
         text += &format!("  vars:\n    {}\n", vars.join("\n    "));
     }
-    text += if inputs.is_empty() { "" } else { "  inputs:\n" };
+    if !inputs.is_empty() {
+        text += "  inputs:\n";
+    }
     for (table, grid) in inputs {
-        text += &input(outlines, table, grid);
+        text += &input(known_columns, table, grid);
     }
 
     // The outputs come from the inputs as they read back, so that the test passes as it is written.
@@ -85,23 +79,23 @@ pub fn compose_test(
         test.ok_or_else(|| Error::bug("the new test does not read back"))
     };
     let draft = read(format!("{text}  outputs:\n    query: []\n"))?;
-    let trial = Trial::new(&draft, outlines, model);
-    let query = trial.whole()?;
-    let result = trial.result(query.as_ref())?;
+    let test_run = TestRun::new(&draft, known_columns, model);
+    let query = test_run.model_query()?;
+    let result = test_run.result(query.as_ref())?;
     text += "  outputs:\n";
     if let Some(query) = query.as_ref().filter(|_| new.include_ctes)
         && let Some(with) = &query.with
     {
         text += "    ctes:\n";
         for cte in with.cte_tables.iter().map(|cte| &cte.alias.name.value) {
-            text += &rows(cte, &trial.result(Some(&trial.cte(query, cte)?))?, 6);
+            text += &rows(cte, &test_run.result(Some(&test_run.cte(query, cte)?))?, 6);
         }
     }
     text += &rows("query", &result, 4);
 
     let mut remarks = Vec::new();
     let mut warn = |warning: String| remarks.push(Remark::Warning(warning));
-    if read(text.clone())?.run(outlines).failure(0).is_some() {
+    if read(text.clone())?.run(known_columns).failure(0).is_some() {
         warn(format!("{} gives other rows each time, so the test fails; leave columns out with `partial`", model.name));
     }
     if result.rows.is_empty() {
@@ -111,6 +105,20 @@ pub fn compose_test(
         warn(format!("{file} runs only when it is named, as its name does not start with `test`"));
     }
     Ok(Remarked { value: ComposedTest { name, file, path, text }, remarks })
+}
+
+/// `written` is relative to `tests/`, and may lack its extension.
+fn new_test_path(config: &Config, written: &str, overwrite: bool) -> Result<PathBuf> {
+    if !Path::new(written).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        return Err(Error::invalid(format!("{written} is not a path inside tests/")));
+    }
+    let extension = if written.ends_with(".yaml") || written.ends_with(".yml") { "" } else { ".yaml" };
+    let path = config.root.join("tests").join(format!("{written}{extension}"));
+    if path.exists() && !overwrite {
+        let file = relative(config, &path);
+        return Err(Error::invalid(format!("{file} exists already")).hint("pass --overwrite, or another --name"));
+    }
+    Ok(path)
 }
 
 fn reads_clock(model: &Model) -> bool {
@@ -127,8 +135,8 @@ fn var(text: &str) -> String {
 }
 
 /// With the types that the project would not give the columns.
-fn input(outlines: &Outlines, table: &ModelName, grid: &Grid) -> String {
-    let known = outlines.columns(table).unwrap_or_default();
+fn input(known_columns: &KnownColumns, table: &ModelName, grid: &Grid) -> String {
+    let known = known_columns.columns(table).unwrap_or_default();
     let is_known = |name: &str| find_column(&known, name).is_some_and(|index| known[index].of != Type::Unknown);
     let types: String = (grid.columns.iter().filter(|column| !is_known(&column.name)))
         .map(|column| format!("        {}: {}\n", yaml_text(&column.name), yaml_text(&column.of.to_string())))
