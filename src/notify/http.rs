@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 use ureq::http::Response;
 use ureq::tls::TlsConfig;
 
-use super::{Failure, Message};
+use super::{DeliveryFailure, Notification};
 use crate::config::targets::{Http, Payload};
 use crate::error::Result;
 use crate::hash::random_id;
 use crate::time::Timestamp;
 
-const MAX_ANSWER_BYTES: u64 = 1 << 20;
+const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 
 impl Http {
-    pub(super) fn send(&self, message: &Message, timeout: Duration) -> Result<(), Failure> {
+    pub(super) fn send(&self, message: &Notification, timeout: Duration) -> Result<(), DeliveryFailure> {
         #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and mail uses it too")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let config = ureq::Agent::config_builder()
@@ -32,22 +32,24 @@ impl Http {
             let kind = if let Payload::CloudEvent { .. } = self.payload { "cloudevents+json" } else { "json" };
             request = request.content_type(format!("application/{kind}; charset=utf-8"));
         }
-        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let mut answer = request.send(self.payload.of(message)?.to_string()).map_err(cause)?;
-        if !answer.status().is_success() {
-            return Err(Failure {
-                cause: format!("it answered {}", answer.status()),
-                retry_after: retry_after(&answer),
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
+        let mut response = request.send(self.payload.body(message)?.to_string()).map_err(cause)?;
+        if !response.status().is_success() {
+            return Err(DeliveryFailure {
+                cause: format!("it answered {}", response.status()),
+                retry_after: retry_after(&response),
             });
         }
         if let Payload::SlackApi { .. } = self.payload {
             // Slack refuses with status 200.
-            let body = answer.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(cause)?;
+            let body = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec().map_err(cause)?;
             let body: Value = serde_json::from_slice(&body).unwrap_or_default();
             let is_code = |code: &&str| code.chars().all(|ch| ch.is_ascii_lowercase() || ch == '_');
             if body["ok"] != true {
                 let cause = format!("it answered {}", body["error"].as_str().filter(is_code).unwrap_or("no `ok`"));
-                return Err(Failure { cause, retry_after: retry_after(&answer) });
+                return Err(DeliveryFailure { cause, retry_after: retry_after(&response) });
             }
         }
         Ok(())
@@ -55,7 +57,7 @@ impl Http {
 }
 
 impl Payload {
-    fn of(&self, message: &Message) -> Result<Value, String> {
+    fn body(&self, message: &Notification) -> Result<Value, String> {
         let mut plain = json!(message);
         plain["text"] = message.text().into();
         // Slack reads these three as markup even with `mrkdwn` off; `<!channel>` would wake everyone.
@@ -89,8 +91,8 @@ impl Payload {
 }
 
 /// The header holds seconds or a date.
-fn retry_after<B>(answer: &Response<B>) -> Option<Duration> {
-    let text = answer.headers().get("retry-after")?.to_str().ok()?.trim();
+fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
+    let text = response.headers().get("retry-after")?.to_str().ok()?.trim();
     if let Ok(seconds) = text.parse::<u32>() {
         return Some(Duration::from_secs(seconds.into()));
     }

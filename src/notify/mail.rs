@@ -10,7 +10,7 @@ use lettre::transport::smtp::authentication::Credentials;
 use lettre::transport::smtp::client::{Tls, TlsParameters};
 use lettre::{SmtpTransport, Transport};
 
-use super::Message;
+use super::Notification;
 use crate::config::targets::{Mail, Security};
 use crate::error::Result;
 use crate::hash::random_id;
@@ -18,16 +18,34 @@ use crate::hash::random_id;
 const TLS_PORT: u16 = 465;
 
 impl Mail {
-    pub(super) fn send(&self, message: &Message, timeout: Duration) -> Result<(), String> {
+    pub(super) fn send(&self, message: &Notification, timeout: Duration) -> Result<(), String> {
         let subject = self.subject.as_ref().map_or_else(|| message.title(), |text| text.replace(char::is_control, " "));
         let head =
             lettre::Message::builder().from(self.sender.clone()).subject(subject).header(ContentType::TEXT_PLAIN);
         // The sender's domain, so that the machine's name stays out of it.
         let id = format!("<{}@{}>", random_id().map_err(|error| error.to_string())?, self.sender.email.domain());
-        let head = head.message_id(Some(id)).header(MIME_VERSION_1_0);
-        let head = self.recipients.iter().cloned().fold(head, |head, recipient| head.to(recipient));
+        let mut head = head.message_id(Some(id)).header(MIME_VERSION_1_0);
+        for recipient in &self.recipients {
+            head = head.to(recipient.clone());
+        }
         let mail = head.body(message.text()).map_err(|cause| cause.to_string())?;
 
+        let server = self.transport(timeout)?;
+        match server.send(&mail) {
+            // One address that is refused must not keep the mail from the others.
+            Err(refusal) if refusal.is_permanent() && self.recipients.len() > 1 => {
+                let alone = |to: &Mailbox| {
+                    let envelope = Envelope::new(Some(self.sender.email.clone()), vec![to.email.clone()]).ok()?;
+                    Some(format!("for {} {}", to.email, cause(server.send_raw(&envelope, &mail.formatted()).err()?)))
+                };
+                let failures: Vec<String> = self.recipients.iter().filter_map(alone).collect();
+                if failures.is_empty() { Ok(()) } else { Err(failures.join(", ")) }
+            }
+            sent => sent.map(drop).map_err(cause),
+        }
+    }
+
+    fn transport(&self, timeout: Duration) -> Result<SmtpTransport, String> {
         let port = self.port.unwrap_or(match self.security {
             Some(Security::StartTls) => 587,
             Some(Security::None) => 25,
@@ -47,18 +65,7 @@ impl Mail {
         if let Some((user, password)) = self.login.clone() {
             server = server.credentials(Credentials::new(user, password));
         }
-        let server = server.build();
-        match server.send(&mail) {
-            // One address that is refused must not keep the mail from the others.
-            Err(refusal) if refusal.is_permanent() && self.recipients.len() > 1 => {
-                let alone = |to: &Mailbox| {
-                    let envelope = Envelope::new(Some(self.sender.email.clone()), vec![to.email.clone()]).ok()?;
-                    Some(format!("for {} {}", to.email, cause(server.send_raw(&envelope, &mail.formatted()).err()?)))
-                };
-                self.recipients.iter().filter_map(alone).reduce(|all, next| all + ", " + &next).map_or(Ok(()), Err)
-            }
-            sent => sent.map(drop).map_err(cause),
-        }
+        Ok(server.build())
     }
 }
 

@@ -1,4 +1,4 @@
-//! What there is to tell.
+//! A notification, and the part of it that each target may see.
 
 use serde::Serialize;
 
@@ -13,7 +13,7 @@ use crate::time::Timestamp;
 const MAX_TEXT_CHARS: usize = 3000;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Message {
+pub struct Notification {
     #[serde(rename = "event")]
     pub topic: Topic,
     pub project: String,
@@ -24,10 +24,10 @@ pub struct Message {
     /// What is to be done, what was done, or the error.
     pub detail: Text,
     #[serde(rename = "failures")]
-    pub faults: Vec<Fault>,
+    pub faults: Vec<FailedCheck>,
 }
 
-/// Words that may quote rows, which most targets must not get.
+/// A text in two forms, since most targets must not get values from rows.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(transparent)]
 pub struct Text {
@@ -52,7 +52,7 @@ impl From<&Error> for Text {
 }
 
 impl Text {
-    fn settle(&mut self, include_values: bool) {
+    fn redact(&mut self, include_values: bool) {
         let chosen = self.with_values.take().filter(|_| include_values);
         self.plain = hide(chosen.as_ref().unwrap_or(&self.plain));
     }
@@ -60,7 +60,7 @@ impl Text {
 
 /// An audit or a check that failed.
 #[derive(Clone, Debug, Serialize)]
-pub struct Fault {
+pub struct FailedCheck {
     pub model: ModelName,
     pub owner: Option<String>,
     /// `audit` or `check`.
@@ -69,7 +69,7 @@ pub struct Fault {
     pub message: Text,
 }
 
-impl Message {
+impl Notification {
     /// One line.
     pub fn title(&self) -> String {
         let what = match self.topic {
@@ -91,7 +91,7 @@ impl Message {
         let faults = self
             .faults
             .iter()
-            .map(|Fault { model, kind, name, message, .. }| format!("{model}, {kind} {name}: {}", message.plain));
+            .map(|FailedCheck { model, kind, name, message, .. }| format!("{model}, {kind} {name}: {}", message.plain));
         let lines = [self.title(), self.detail.plain.clone()].into_iter().chain(faults).filter(|line| !line.is_empty());
         let text = lines.collect::<Vec<_>>().join("\n");
         text.char_indices().nth(MAX_TEXT_CHARS).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
@@ -100,9 +100,9 @@ impl Message {
     /// The part that the target may see and that concerns it, if any.
     pub(super) fn for_target(&self, target: &Target) -> Option<Self> {
         let mut message = self.clone();
-        message.detail.settle(target.include_values);
+        message.detail.redact(target.include_values);
         for fault in &mut message.faults {
-            fault.message.settle(target.include_values);
+            fault.message.redact(target.include_values);
         }
         let Some(owner) = target.owner.as_ref().filter(|_| self.topic == Topic::DqFailure) else {
             return Some(message);

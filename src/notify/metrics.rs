@@ -5,9 +5,10 @@ use std::io::Write;
 use std::path::Path;
 
 use crate::error::{Error, Result};
+use crate::model::Model;
 use crate::name::EnvName;
 use crate::snapshot::serving::Counts;
-use crate::snapshot::{CheckOutcome, OperationKind, Outcome, Tally};
+use crate::snapshot::{CheckOutcome, Manifest, OperationKind, Outcome, Tally, Trend};
 use crate::state::Reader;
 use crate::storage::replace_file;
 use crate::time::{IntervalSet, Timestamp};
@@ -80,6 +81,50 @@ impl Samples {
             self.add(SECONDS, &labels, totals.seconds);
         }
     }
+
+    fn add_queries(&mut self, project: &str, Queries { environment, counts }: Queries) {
+        let labels = [("project", project), ("environment", environment.as_str())];
+        for (strategy, count) in ["execute", "from_cache", "await_primary"].into_iter().zip(counts.submitted) {
+            self.add(QUERY_REQUESTS, &[&labels[..], &[("strategy", strategy)]].concat(), count as f64);
+        }
+        self.add(QUERY_EXECUTIONS, &labels, counts.executed as f64);
+        self.add(QUERY_FAILURES, &labels, counts.failed as f64);
+        self.add(QUERIES_QUEUED, &labels, counts.queued as f64);
+        self.add(QUERIES_RUNNING, &labels, counts.running as f64);
+    }
+
+    fn add_table(&mut self, labels: &[(&str, &str)], model: &Model, manifest: &Manifest) {
+        if model.kind.is_stored() {
+            self.add(MODEL_ROWS, labels, manifest.rows() as f64);
+            if let Some(mark) = manifest.built_until() {
+                self.add(FRESH_UNTIL, labels, seconds(mark));
+            }
+        }
+        if model.kind.is_incremental() {
+            let count = |times: &IntervalSet| times.batch_count(model.unit, Some(1)) as f64;
+            self.add(LATE_INTERVALS, labels, count(&manifest.inputs.late.union(&manifest.inputs.missed)));
+            self.add(IRREPLACEABLE_INTERVALS, labels, count(&manifest.inputs.irreplaceable()));
+        }
+    }
+
+    /// `trends` has the last outcome of each check, by its name.
+    fn add_checks(&mut self, labels: &[(&str, &str)], model: &Model, trends: &BTreeMap<String, Trend>) {
+        if model.checks.is_empty() {
+            return;
+        }
+        let with = |label| [labels, &[label]].concat();
+        let measured = || model.checks.iter().filter_map(|check| trends.get_key_value(&check.name));
+        for outcome in CheckOutcome::ALL {
+            let count = measured().filter(|(_, trend)| trend.outcome == outcome).count();
+            self.add(CHECKS, &with(("outcome", outcome.name())), count as f64);
+        }
+        for (check, trend) in measured() {
+            self.add(CHECK_FAILING, &with(("check", check)), trend.outcome.is_failure().into());
+            if let Some(value) = trend.value {
+                self.add(CHECK_VALUE, &with(("check", check)), value);
+            }
+        }
+    }
 }
 
 /// What a server adds.
@@ -93,15 +138,8 @@ pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Resul
     let state = reader.view()?;
     let tallies = reader.tallies()?;
     let trends = reader.trends()?;
-    if let Some(Queries { environment, counts }) = queries {
-        let labels = [("project", project), ("environment", environment.as_str())];
-        for (strategy, count) in ["execute", "from_cache", "await_primary"].into_iter().zip(counts.submitted) {
-            samples.add(QUERY_REQUESTS, &[&labels[..], &[("strategy", strategy)]].concat(), count as f64);
-        }
-        samples.add(QUERY_EXECUTIONS, &labels, counts.executed as f64);
-        samples.add(QUERY_FAILURES, &labels, counts.failed as f64);
-        samples.add(QUERIES_QUEUED, &labels, counts.queued as f64);
-        samples.add(QUERIES_RUNNING, &labels, counts.running as f64);
+    if let Some(queries) = queries {
+        samples.add_queries(project, queries);
     }
     let current = tallies
         .iter()
@@ -115,31 +153,9 @@ pub fn render(project: &str, reader: &Reader, queries: Option<Queries>) -> Resul
             let model = &state.snapshot(entry)?.model;
             let manifest = state.ledger.get(&entry.version)?;
             let labels = [("project", project), ("environment", environment.name.as_str()), ("model", name.as_str())];
-            let with = |label| [&labels[..], &[label]].concat();
-            if model.kind.is_stored() {
-                samples.add(MODEL_ROWS, &labels, manifest.rows() as f64);
-                if let Some(mark) = manifest.built_until() {
-                    samples.add(FRESH_UNTIL, &labels, seconds(mark));
-                }
-            }
-            if model.kind.is_incremental() {
-                let count = |times: &IntervalSet| times.batch_count(model.unit, Some(1)) as f64;
-                samples.add(LATE_INTERVALS, &labels, count(&manifest.inputs.late.union(&manifest.inputs.missed)));
-                samples.add(IRREPLACEABLE_INTERVALS, &labels, count(&manifest.inputs.irreplaceable()));
-            }
-            let Some(known) = trends.get(&(&environment.name, name)).filter(|_| !model.checks.is_empty()) else {
-                continue;
-            };
-            let measured = || model.checks.iter().filter_map(|check| known.get_key_value(&check.name));
-            for outcome in CheckOutcome::ALL {
-                let count = measured().filter(|(_, trend)| trend.outcome == outcome).count();
-                samples.add(CHECKS, &with(("outcome", outcome.name())), count as f64);
-            }
-            for (check, trend) in measured() {
-                samples.add(CHECK_FAILING, &with(("check", check)), trend.outcome.is_failure().into());
-                if let Some(value) = trend.value {
-                    samples.add(CHECK_VALUE, &with(("check", check)), value);
-                }
+            samples.add_table(&labels, model, manifest);
+            if let Some(trends) = trends.get(&(&environment.name, name)) {
+                samples.add_checks(&labels, model, trends);
             }
         }
     }

@@ -10,7 +10,7 @@ use std::sync::mpsc::{Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-pub use message::{Fault, Message, Text};
+pub use message::{FailedCheck, Notification, Text};
 
 use crate::config::targets::{Channel, Target};
 use crate::error::Remark;
@@ -19,35 +19,35 @@ const MAX_TRIES: usize = 5;
 /// For all of an operation's messages to one target, since the command waits for them.
 const MAX_PAUSES: Duration = Duration::from_secs(60);
 
-type Remarks = Arc<dyn Fn(Remark) + Send + Sync>;
+type RemarkHandler = Arc<dyn Fn(Remark) + Send + Sync>;
 
 /// One operation's messages. Each target gets its own in order, while the work goes on. Dropping it waits for them.
 pub struct Outbox {
-    lanes: Vec<(Arc<Target>, Option<Lane>)>,
-    remark: Remarks,
+    deliveries: Vec<(Arc<Target>, Option<DeliveryThread>)>,
+    remark: RemarkHandler,
 }
 
-struct Lane {
-    messages: Sender<Message>,
+struct DeliveryThread {
+    messages: Sender<Notification>,
     thread: JoinHandle<()>,
 }
 
 /// Why a message was not delivered.
-struct Failure {
+struct DeliveryFailure {
     cause: String,
     /// How long the target wants to be left alone.
     retry_after: Option<Duration>,
 }
 
 /// Delivers one target's messages, at the pace that it asks for.
-struct Courier {
+struct PacedSender {
     target: Arc<Target>,
     not_before: Instant,
     /// What is left of `MAX_PAUSES`.
-    patience: Duration,
+    pauses_left: Duration,
 }
 
-impl From<String> for Failure {
+impl From<String> for DeliveryFailure {
     fn from(cause: String) -> Self {
         Self { cause, retry_after: None }
     }
@@ -55,42 +55,46 @@ impl From<String> for Failure {
 
 impl Outbox {
     pub fn new(targets: &[Arc<Target>], remark: impl Fn(Remark) + Send + Sync + 'static) -> Self {
-        Self { lanes: targets.iter().map(|target| (target.clone(), None)).collect(), remark: Arc::new(remark) }
+        Self { deliveries: targets.iter().map(|target| (target.clone(), None)).collect(), remark: Arc::new(remark) }
     }
 
-    pub fn post(&mut self, message: &Message) {
-        for (target, lane) in self.lanes.iter_mut().filter(|(target, _)| target.topics.contains(&message.topic)) {
+    pub fn post(&mut self, message: &Notification) {
+        for (target, delivery) in
+            self.deliveries.iter_mut().filter(|(target, _)| target.topics.contains(&message.topic))
+        {
             let Some(message) = message.for_target(target) else { continue };
             if let Channel::Console = target.channel {
                 (self.remark)(Remark::Notice(message.text()));
                 continue;
             }
-            let lane = lane.get_or_insert_with(|| Lane::start(Arc::clone(target), self.remark.clone()));
-            _ = lane.messages.send(message);
+            let delivery =
+                delivery.get_or_insert_with(|| DeliveryThread::start(Arc::clone(target), self.remark.clone()));
+            _ = delivery.messages.send(message);
         }
     }
 }
 
 impl Drop for Outbox {
     fn drop(&mut self) {
-        for Lane { messages, thread } in self.lanes.drain(..).filter_map(|(_, lane)| lane) {
+        for DeliveryThread { messages, thread } in self.deliveries.drain(..).filter_map(|(_, delivery)| delivery) {
             drop(messages);
             _ = thread.join();
         }
     }
 }
 
-impl Lane {
-    fn start(target: Arc<Target>, remark: Remarks) -> Self {
-        let (messages, inbox) = channel::<Message>();
+impl DeliveryThread {
+    fn start(target: Arc<Target>, remark: RemarkHandler) -> Self {
+        let (messages, inbox) = channel::<Notification>();
         let thread = std::thread::spawn(move || {
             let mut has_failed = false;
-            let mut courier = Courier { target: target.clone(), not_before: Instant::now(), patience: MAX_PAUSES };
+            let mut sender =
+                PacedSender { target: target.clone(), not_before: Instant::now(), pauses_left: MAX_PAUSES };
             for message in inbox {
                 // Each try may take the whole time-out, which after a failure only bad news is worth.
                 let topic = message.topic;
                 if (!has_failed || topic.is_failure())
-                    && let Err(cause) = courier.deliver(&message)
+                    && let Err(cause) = sender.deliver(&message)
                 {
                     has_failed = true;
                     remark(Remark::Warning(format!("{} was not told of {}: {cause}", target.label, topic.name())));
@@ -101,15 +105,15 @@ impl Lane {
     }
 }
 
-impl Courier {
-    fn deliver(&mut self, message: &Message) -> Result<(), String> {
+impl PacedSender {
+    fn deliver(&mut self, message: &Notification) -> Result<(), String> {
         let mut tries = 0;
         loop {
             let pause = self.not_before.saturating_duration_since(Instant::now());
             let too_long = || format!("it asks to be left alone for {} seconds", pause.as_secs_f64().ceil());
-            self.patience = self.patience.checked_sub(pause).ok_or_else(too_long)?;
+            self.pauses_left = self.pauses_left.checked_sub(pause).ok_or_else(too_long)?;
             std::thread::sleep(pause);
-            let Err(Failure { cause, retry_after }) = self.target.send(message.clone()) else { return Ok(()) };
+            let Err(DeliveryFailure { cause, retry_after }) = self.target.send(message.clone()) else { return Ok(()) };
             self.not_before = Instant::now() + retry_after.unwrap_or_default();
             tries += 1;
             if retry_after.is_none() || tries == MAX_TRIES {
@@ -120,16 +124,16 @@ impl Courier {
 }
 
 impl Target {
-    fn send(self: &Arc<Self>, message: Message) -> Result<(), Failure> {
+    fn send(self: &Arc<Self>, message: Notification) -> Result<(), DeliveryFailure> {
         let target = self.clone();
         let (done, wait) = channel();
         // A socket's time-out holds for each read, so a server that drips its answer is left behind on this thread.
         std::thread::spawn(move || {
-            let patience = target.timeout.saturating_mul(2);
+            let timeout = target.timeout.saturating_mul(2);
             done.send(match &target.channel {
                 Channel::Console => Ok(()),
-                Channel::Http(http) => http.send(&message, patience),
-                Channel::Mail(mail) => mail.send(&message, patience).map_err(Failure::from),
+                Channel::Http(http) => http.send(&message, timeout),
+                Channel::Mail(mail) => mail.send(&message, timeout).map_err(DeliveryFailure::from),
             })
         });
         wait.recv_timeout(self.timeout).unwrap_or_else(|_| Err(format!("no answer within {:?}", self.timeout).into()))

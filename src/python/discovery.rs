@@ -8,8 +8,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::answers::Answers;
-use super::{Fault, Python};
+use super::cache::AnswerCache;
+use super::{Python, PythonError};
 use crate::dialect::Dialect;
 use crate::error::Result;
 use crate::hash::Digest;
@@ -20,7 +20,7 @@ pub struct Discovered {
     /// With the signals.
     pub macros: Vec<FoundMacro>,
     pub models: Vec<FoundModel>,
-    pub faults: Vec<Fault>,
+    pub faults: Vec<PythonError>,
     /// The versions of the packages that the code imports.
     pub requirements: BTreeMap<String, String>,
     /// The files that were read.
@@ -47,7 +47,7 @@ pub struct FoundModel {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Kept {
+struct CachedDiscovery {
     discovered: Discovered,
     interpreter: (PathBuf, Option<String>),
     contents: Vec<Option<Digest>>,
@@ -57,7 +57,7 @@ struct Kept {
 impl Python {
     /// `root` leads to the project from the first one, and is empty or ends in a slash. `files` are relative to it.
     pub fn discover(self: &Arc<Self>, root: &str, files: &[String], dialect: Dialect) -> Result<Discovered> {
-        let mut discovered = self.recall_or_import(root, files, dialect)?;
+        let mut discovered = self.cached_or_import(root, files, dialect)?;
         let runner = RunnerHandle::new(self);
         for found in &mut discovered.macros {
             runner.attach_to(&mut found.routine);
@@ -68,34 +68,39 @@ impl Python {
         Ok(discovered)
     }
 
-    fn recall_or_import(&self, root: &str, files: &[String], dialect: Dialect) -> Result<Discovered> {
+    fn cached_or_import(&self, root: &str, files: &[String], dialect: Dialect) -> Result<Discovered> {
         let request = json!({"do": "discover", "root": root, "files": files, "dialect": dialect.syntax().sqlglot_name});
-        let key = Answers::key(&request);
+        let key = AnswerCache::key(&request);
         let began = SystemTime::now();
         let interpreter =
             self.setup.find_interpreter().map(|path| (path, self.setup.env_vars.get("PYTHONPATH").cloned()));
-        self.answers.begin_storing();
+        self.cache.begin_storing();
         // A machine that has lost its Python can still tell that nothing changed.
-        let has_same_packages = |kept: &Kept| {
+        let has_same_packages = |cached: &CachedDiscovery| {
             interpreter
                 .as_ref()
                 .ok()
-                .is_none_or(|now| *now == kept.interpreter && stamps(&kept.discovered) == kept.stamps)
+                .is_none_or(|now| *now == cached.interpreter && stamps(&cached.discovered) == cached.stamps)
         };
-        let kept = self.answers.read::<Kept>(key).filter(has_same_packages);
-        if let Some(kept) = kept.filter(|kept| self.contents(&kept.discovered) == kept.contents) {
-            return Ok(kept.discovered);
+        let cached = self.cache.read::<CachedDiscovery>(key).filter(has_same_packages);
+        if let Some(cached) = cached.filter(|cached| self.contents(&cached.discovered) == cached.contents) {
+            return Ok(cached.discovered);
         }
         let interpreter = interpreter?;
         let done = self.call_alone::<Discovered>(&request)?;
         let discovered = done.value;
-        let kept = Kept { interpreter, contents: self.contents(&discovered), stamps: stamps(&discovered), discovered };
-        let Discovered { files, faults, is_steady, .. } = &kept.discovered;
+        let cached = CachedDiscovery {
+            interpreter,
+            contents: self.contents(&discovered),
+            stamps: stamps(&discovered),
+            discovered,
+        };
+        let Discovered { files, faults, is_steady, .. } = &cached.discovered;
         let was_edited_meanwhile = files.iter().any(|file| modified(&self.setup.root.join(file)) > Some(began));
         if *is_steady && faults.is_empty() && !done.looked_outside && !was_edited_meanwhile {
-            self.answers.store(key, &kept);
+            self.cache.store(key, &cached);
         }
-        Ok(kept.discovered)
+        Ok(cached.discovered)
     }
 
     fn contents(&self, discovered: &Discovered) -> Vec<Option<Digest>> {

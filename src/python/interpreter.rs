@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Setup;
+use super::PythonSetup;
 use crate::error::{Error, Result};
 
 const IN_AN_ENVIRONMENT: &str = if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" };
 
-impl Setup {
+impl PythonSetup {
     /// The config's, else that of the active environment, else that of one in the project, else `python3`.
     /// Links are not followed, since a virtual environment is told by the path that starts it.
     pub(super) fn find_interpreter(&self) -> Result<PathBuf> {

@@ -2,7 +2,7 @@
 //!
 //! The worker's own package, `vulcan_worker`, is part of the binary, and is handed to each interpreter at its start.
 
-mod answers;
+mod cache;
 mod discovery;
 mod interpreter;
 mod worker;
@@ -22,7 +22,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
-pub struct Setup {
+pub struct PythonSetup {
     /// The project's, which is also the worker's working directory.
     pub root: PathBuf,
     pub interpreter: Option<String>,
@@ -32,9 +32,9 @@ pub struct Setup {
 }
 
 pub struct Python {
-    setup: Setup,
+    setup: PythonSetup,
     idle: Mutex<Vec<Worker>>,
-    answers: answers::Answers,
+    cache: cache::AnswerCache,
 }
 
 pub type Rows<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
@@ -43,10 +43,10 @@ pub type Answering<'a> = &'a mut dyn FnMut(&Question, Rows) -> Result<Json>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Message {
+enum WorkerMessage {
     Ask(Question),
     Done(Done<Json>),
-    Failed(Fault),
+    Failed(PythonError),
 }
 
 #[derive(Deserialize)]
@@ -56,9 +56,9 @@ pub struct Done<T> {
     looked_outside: bool,
 }
 
-/// An exception.
+/// An exception in the project's code.
 #[derive(Clone, Deserialize, serde::Serialize)]
-pub struct Fault {
+pub struct PythonError {
     message: String,
     file: Option<String>,
     line: usize,
@@ -70,15 +70,15 @@ pub struct Fault {
 }
 
 impl Python {
-    pub fn new(setup: Setup) -> Self {
-        let answers = answers::Answers::new(setup.root.join(".vulcan/cache/python"));
-        Self { setup, idle: Mutex::default(), answers }
+    pub fn new(setup: PythonSetup) -> Self {
+        let cache = cache::AnswerCache::new(setup.root.join(".vulcan/cache/python"));
+        Self { setup, idle: Mutex::default(), cache }
     }
 
     /// Ends the idle workers, so that the next call sees the packages as they are then.
-    pub fn dismiss(&self) {
+    pub fn stop_idle_workers(&self) {
         self.idle.lock().clear();
-        self.answers.forget();
+        self.cache.forget();
     }
 
     /// For what is on its way from Python into a table. It has no name, so it goes when it is closed.
@@ -106,7 +106,7 @@ impl Python {
         let idle = std::iter::from_fn(|| self.idle.lock().pop()).find_map(Worker::if_alive);
         let mut worker = idle.map_or_else(|| Worker::start(&self.setup), Ok)?;
         let deadline = Instant::now().checked_add(self.setup.timeout);
-        let garbled = |cause| Error::bug(format!("the Python worker sent what cannot be read: {cause}"));
+        let unreadable = |cause| Error::bug(format!("the Python worker sent what cannot be read: {cause}"));
         worker.send(request)?;
         let ended = loop {
             let message = match worker.receive(deadline)?.ok_or_else(|| self.timed_out())? {
@@ -114,22 +114,22 @@ impl Python {
                     batches.into_iter().try_for_each(&mut *take)?;
                     continue;
                 }
-                Frame::Json(bytes) => serde_json::from_slice(&bytes).map_err(garbled)?,
+                Frame::Json(bytes) => serde_json::from_slice(&bytes).map_err(unreadable)?,
             };
             match message {
-                Message::Ask(question) => {
+                WorkerMessage::Ask(question) => {
                     let reply = answer(&question, &mut |batch| worker.send_rows(&batch));
                     let refusal = |error: Error| json!({"error": error.unplaced().to_string()});
                     worker.send(&reply.map_or_else(refusal, |value| json!({"value": value})))?;
                 }
-                Message::Done(done) => break Ok(done),
-                Message::Failed(fault) => break Err(Error::from(fault)),
+                WorkerMessage::Done(done) => break Ok(done),
+                WorkerMessage::Failed(fault) => break Err(Error::from(fault)),
             }
         };
         tracing::debug!(seconds = began.elapsed().as_secs_f64(), raised = ended.is_err(), "Python returned");
         self.idle.lock().push(worker);
         let Done { value, looked_outside } = ended?;
-        Ok(Done { value: serde_json::from_value(value).map_err(garbled)?, looked_outside })
+        Ok(Done { value: serde_json::from_value(value).map_err(unreadable)?, looked_outside })
     }
 
     fn timed_out(&self) -> Error {
@@ -138,11 +138,18 @@ impl Python {
     }
 }
 
-impl From<Fault> for Error {
-    fn from(Fault { message, file, line, source, traceback, hint, .. }: Fault) -> Self {
-        let error = traceback.into_iter().fold(Error::invalid(message), Error::detail);
-        let error = hint.into_iter().fold(error, Error::hint);
+impl From<PythonError> for Error {
+    fn from(PythonError { message, file, line, source, traceback, hint, .. }: PythonError) -> Self {
+        let mut error = Error::invalid(message);
+        if let Some(traceback) = traceback {
+            error = error.detail(traceback);
+        }
+        if let Some(hint) = hint {
+            error = error.hint(hint);
+        }
+        let Some(file) = file else { return error };
+        // Only the one line is known, so blank lines stand for those before it.
         let text = "\n".repeat(line.saturating_sub(1)) + &source;
-        file.into_iter().fold(error, |error, file| error.at_line(line).in_file(&file, &text))
+        error.at_line(line).in_file(&file, &text)
     }
 }

@@ -10,7 +10,7 @@ use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 
-use super::Setup;
+use super::PythonSetup;
 use crate::error::{Code, Error, Result};
 
 /// Whatever the interpreter prints before this line is not ours.
@@ -18,7 +18,7 @@ const GREETING: &[u8] = b"vulcan worker\n";
 const JSON: u8 = b'J';
 const ARROW: u8 = b'A';
 /// A child of the worker can keep the pipe open, so its end is also looked for this often.
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 macro_rules! modules {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("vulcan_worker/", $name, ".py")))),*] };
@@ -46,7 +46,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(setup: &Setup) -> Result<Self> {
+    pub fn start(setup: &PythonSetup) -> Result<Self> {
         let interpreter = setup.find_interpreter()?;
         let mut command = Command::new(&interpreter);
         command
@@ -66,7 +66,8 @@ impl Worker {
         let mut worker = Self { process, input, frames };
         let reading = std::thread::Builder::new().spawn(move || read_frames(output, &sender));
         reading.map_err(|cause| Error::io("listen to", &interpreter, cause))?;
-        worker.write(&[PACKAGE.as_bytes()]).map(|()| worker)
+        worker.write(&[PACKAGE.as_bytes()])?;
+        Ok(worker)
     }
 
     pub fn if_alive(mut self) -> Option<Self> {
@@ -86,14 +87,14 @@ impl Worker {
     /// `None` once the deadline has passed.
     pub fn receive(&mut self, deadline: Option<Instant>) -> Result<Option<Frame>> {
         while deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            match self.frames.recv_timeout(LOOK_EVERY) {
+            match self.frames.recv_timeout(POLL_INTERVAL) {
                 Ok((ARROW, bytes)) => {
                     let batches = StreamReader::try_new(&bytes[..], None)?.collect::<Result<_, _>>()?;
                     return Ok(Some(Frame::Rows(batches)));
                 }
                 Ok((_, bytes)) => return Ok(Some(Frame::Json(bytes))),
                 Err(RecvTimeoutError::Timeout) if matches!(self.process.try_wait(), Ok(None)) => {}
-                Err(_) => return Err(self.end()),
+                Err(_) => return Err(self.exit_error()),
             }
         }
         Ok(None)
@@ -104,11 +105,11 @@ impl Worker {
     }
 
     fn write(&mut self, parts: &[&[u8]]) -> Result<()> {
-        parts.iter().try_for_each(|part| self.input.write_all(part)).map_err(|_| self.end())
+        parts.iter().try_for_each(|part| self.input.write_all(part)).map_err(|_| self.exit_error())
     }
 
     /// The pipes close a moment before the process has its status.
-    fn end(&mut self) -> Error {
+    fn exit_error(&mut self) -> Error {
         let status = (0..100).find_map(|_| {
             std::thread::sleep(Duration::from_millis(10));
             self.process.try_wait().ok()?

@@ -19,11 +19,11 @@ use crate::sql::Syntax;
 use crate::sql::macros::{Arguments, Expansion, MacroOutput, MacroRunner, Question, Routine};
 
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
-const CALLS_IN_MEMORY: usize = 50_000;
+const MAX_CALLS_IN_MEMORY: usize = 50_000;
 /// A macro that asks for the time has one for each interval, and they are searched one by one.
-const EXPANSIONS_OF_A_CALL: usize = 64;
+const MAX_EXPANSIONS_OF_A_CALL: usize = 64;
 
-pub struct Answers {
+pub struct AnswerCache {
     folder: PathBuf,
     /// Only a command that reads the project's files stores answers. Those of a run are for times that never return.
     is_storing: AtomicBool,
@@ -31,7 +31,7 @@ pub struct Answers {
     expansions: Mutex<HashMap<Digest, Vec<Expansion>>>,
 }
 
-impl Answers {
+impl AnswerCache {
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, is_storing: false.into(), swept: Once::new(), expansions: Mutex::default() }
     }
@@ -52,8 +52,11 @@ impl Answers {
         serde_json::from_slice(&std::fs::read(self.folder.join(key.to_string())).ok()?).ok()
     }
 
+    /// `None` if nothing was stored, which does no harm.
     pub fn store(&self, key: Digest, answer: &impl Serialize) -> Option<()> {
-        self.is_storing.load(Ordering::Relaxed).then_some(())?;
+        if !self.is_storing.load(Ordering::Relaxed) {
+            return None;
+        }
         std::fs::create_dir_all(&self.folder).ok()?;
         self.swept.call_once(|| self.sweep());
         let file = tempfile::NamedTempFile::new_in(&self.folder).ok()?;
@@ -79,36 +82,36 @@ impl MacroRunner for Python {
         syntax: &'static Syntax,
         answer: &dyn Fn(&Question) -> Result<Json>,
     ) -> Result<MacroOutput> {
-        let answers = &self.answers;
-        let key = Answers::key(&json!([routine.digest, routine.name, arguments, syntax.sqlglot_name]));
-        let known = answers.expansions.lock().get(&key).cloned();
-        let known = known.or_else(|| answers.read(key)).unwrap_or_default();
+        let cache = &self.cache;
+        let key = AnswerCache::key(&json!([routine.digest, routine.name, arguments, syntax.sqlglot_name]));
+        let known = cache.expansions.lock().get(&key).cloned();
+        let known = known.or_else(|| cache.read(key)).unwrap_or_default();
         if let Some(known) = known.iter().find(|known| known.holds(answer)) {
             return Ok(MacroOutput { expansion: known.clone(), is_from_outside: false });
         }
         let request =
             json!({"do": "macro", "routine": routine, "arguments": arguments, "dialect": syntax.sqlglot_name});
         let mut asked = Vec::new();
-        let mut noting = |question: &Question, _: super::Rows| {
-            let given = answer(question);
-            asked.push((question.clone(), given.clone().ok()));
-            given
+        let mut recording = |question: &Question, _: super::Rows| {
+            let reply = answer(question);
+            asked.push((question.clone(), reply.clone().ok()));
+            reply
         };
-        let done = self.call::<Vec<String>>(&request, &mut noting, &mut |_| Ok(()))?;
-        let given = MacroOutput {
+        let done = self.call::<Vec<String>>(&request, &mut recording, &mut |_| Ok(()))?;
+        let output = MacroOutput {
             expansion: Expansion { arguments: arguments.clone(), asked, pieces: done.value },
             is_from_outside: !routine.is_steady || done.looked_outside,
         };
-        if given.is_from_outside || known.len() >= EXPANSIONS_OF_A_CALL {
-            return Ok(given);
+        if output.is_from_outside || known.len() >= MAX_EXPANSIONS_OF_A_CALL {
+            return Ok(output);
         }
-        let mut all = answers.expansions.lock();
-        if all.len() > CALLS_IN_MEMORY {
+        let mut all = cache.expansions.lock();
+        if all.len() > MAX_CALLS_IN_MEMORY {
             all.clear();
         }
         let same_call = all.entry(key).or_insert(known);
-        same_call.push(given.expansion.clone());
-        answers.store(key, same_call);
-        Ok(given)
+        same_call.push(output.expansion.clone());
+        cache.store(key, same_call);
+        Ok(output)
     }
 }
