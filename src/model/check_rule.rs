@@ -80,7 +80,9 @@ impl Check {
             check.basis = Basis::ShareOfAverage;
             threshold = found.get(1).map_or("", |share| share.as_str());
         }
-        check.expected = (!threshold.is_empty()).then(|| check.read_threshold(threshold)).transpose()?;
+        if !threshold.is_empty() {
+            check.expected = Some(check.read_threshold(threshold)?);
+        }
         Ok(check)
     }
 

@@ -72,7 +72,9 @@ impl Measured<'_> {
                     Bindings::of(self.model, self.window).query(&Check::fragment(sql), self.model.dialect)?;
                 if !filters.is_empty() {
                     let own = NameIndex::new([&self.model.name]);
-                    if let ControlFlow::Break(error) = query.visit(&mut Narrow { of: self, own, rows: rows(None) }) {
+                    if let ControlFlow::Break(error) =
+                        query.visit(&mut FilterModelRows { of: self, own, rows: rows(None) })
+                    {
                         return Err(error);
                     }
                 }
@@ -196,13 +198,13 @@ pub fn is_number(of: &Type) -> bool {
 }
 
 /// Puts the filtered rows in the place of the model, wherever a query names it.
-struct Narrow<'a> {
+struct FilterModelRows<'a> {
     of: &'a Measured<'a>,
     own: NameIndex,
     rows: String,
 }
 
-impl VisitorMut for Narrow<'_> {
+impl VisitorMut for FilterModelRows<'_> {
     type Break = Error;
 
     fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {

@@ -60,9 +60,19 @@ pub enum Setting {
 impl Setting {
     pub fn add_to(&self, hasher: &mut Hasher) {
         match self {
-            Self::Text(text) => _ = hasher.text(text),
-            Self::List(items) => items.iter().for_each(|item| _ = hasher.text("item").text(item)),
-            Self::Pairs(pairs) => pairs.iter().for_each(|(key, value)| _ = hasher.text("pair").text(key).text(value)),
+            Self::Text(text) => {
+                hasher.text(text);
+            }
+            Self::List(items) => {
+                for item in items {
+                    hasher.text("item").text(item);
+                }
+            }
+            Self::Pairs(pairs) => {
+                for (key, value) in pairs {
+                    hasher.text("pair").text(key).text(value);
+                }
+            }
         }
     }
 }
@@ -147,7 +157,9 @@ impl Source {
         for argument in arguments {
             let (name, value) = named(argument)?;
             match (name, setting(value).map_err(|error| error.at(value.span()))?) {
-                (Some(name), setting) => _ = options.insert(name.to_lowercase(), setting),
+                (Some(name), setting) => {
+                    options.insert(name.to_lowercase(), setting);
+                }
                 (None, Setting::Text(path)) if paths.is_none() => paths = Some(vec![path]),
                 (None, Setting::List(list)) if paths.is_none() && !list.is_empty() => paths = Some(list),
                 (None, _) => {

@@ -16,9 +16,9 @@ use crate::model::{Column, find_column};
 
 /// By the column's name, the first that was found.
 #[derive(Default)]
-pub struct Faults(Vec<(String, Error)>);
+pub struct ColumnErrors(Vec<(String, Error)>);
 
-impl Faults {
+impl ColumnErrors {
     pub fn add(&mut self, column: &str, error: Error) {
         if !self.has(column) {
             self.0.push((column.to_owned(), error));
@@ -35,29 +35,33 @@ impl Faults {
         if faults.is_empty() {
             return table;
         }
-        SourceTable { provider: Arc::new(Guarded { table: table.provider, faults }), faults: self.0, ..table }
+        SourceTable {
+            provider: Arc::new(TableWithBadColumns { table: table.provider, faults }),
+            faults: self.0,
+            ..table
+        }
     }
 }
 
 /// `what` is a value, or a type.
-pub fn misfit(what: impl std::fmt::Display, planned: &Column) -> Error {
+pub fn type_mismatch(what: impl std::fmt::Display, planned: &Column) -> Error {
     Error::invalid(format!("{what} does not fit the column `{}`, which was planned as {}", planned.name, planned.of))
         .hint("mend the source, or take the change in with `vulcan plan`")
 }
 
-pub fn lacking(file: &str, column: &str) -> Error {
+pub fn missing_column(file: &str, column: &str) -> Error {
     Error::invalid(format!("{file} lacks the column `{column}`"))
         .hint("to read it as NULL there, add `union_by_name = true`")
 }
 
 #[derive(Debug)]
-struct Guarded {
+struct TableWithBadColumns {
     table: Arc<dyn TableProvider>,
     faults: Vec<(usize, Error)>,
 }
 
 #[async_trait]
-impl TableProvider for Guarded {
+impl TableProvider for TableWithBadColumns {
     fn schema(&self) -> SchemaRef {
         self.table.schema()
     }

@@ -21,13 +21,13 @@ const MONTHS: [&str; 12] = [
 
 /// How to take a date of three numbers that does not start with a four-digit year.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Order {
+pub enum DateOrder {
     Dmy,
     Mdy,
     Ymd,
 }
 
-impl Order {
+impl DateOrder {
     pub const ALL: [Self; 3] = [Self::Dmy, Self::Mdy, Self::Ymd];
 
     /// The `dateformat` that reads `example` in this order.
@@ -44,14 +44,14 @@ impl Order {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Moment {
+pub struct ParsedTime {
     /// Since 1970, in UTC if an offset was given.
     pub micros: i64,
     pub has_time: bool,
     pub has_offset: bool,
 }
 
-impl Moment {
+impl ParsedTime {
     pub fn days(self) -> i32 {
         self.micros.div_euclid(MICROS_PER_DAY) as i32
     }
@@ -66,9 +66,14 @@ impl Moment {
         }
     }
 
-    pub fn read(text: &str, order: Order) -> Option<Self> {
+    pub fn read(text: &str, order: DateOrder) -> Option<Self> {
         let (date, time) = split_time(text);
-        Some(Self::new(read_date(date, order)?, time.map_or(Some(None), |time| read_time(time).map(Some))?))
+        let date = read_date(date, order)?;
+        let time = match time {
+            Some(time) => Some(read_time(time)?),
+            None => None,
+        };
+        Some(Self::new(date, time))
     }
 
     /// Reads by a `strptime` format. One that covers only the date may be followed by a time.
@@ -103,10 +108,13 @@ fn split_time(text: &str) -> (&str, Option<&str>) {
 }
 
 fn number(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<i64> {
-    (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| text.parse().ok())?
+    if !lengths.contains(&text.len()) || !text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    text.parse().ok()
 }
 
-fn read_date(text: &str, order: Order) -> Option<Date> {
+fn read_date(text: &str, order: DateOrder) -> Option<Date> {
     let mut parts = text.split(['-', '/', '.', ' ', ',']).filter(|part| !part.is_empty());
     let (Some(a), Some(b), Some(c), None) = (parts.next(), parts.next(), parts.next(), parts.next()) else {
         return None;
@@ -133,10 +141,10 @@ fn read_date(text: &str, order: Order) -> Option<Date> {
         match order {
             _ if !plausible || !alike => return None,
             _ if a.len() == 4 => (year(a)?, small(b)?, small(c)?),
-            Order::Dmy => (year(c)?, small(b)?, small(a)?),
+            DateOrder::Dmy => (year(c)?, small(b)?, small(a)?),
             // Where dots are used, the day comes first.
-            Order::Mdy if mark != '.' => (year(c)?, small(a)?, small(b)?),
-            Order::Ymd if is_short && mark != '.' => (year(a)?, small(b)?, number(c, 2..=2)?),
+            DateOrder::Mdy if mark != '.' => (year(c)?, small(a)?, small(b)?),
+            DateOrder::Ymd if is_short && mark != '.' => (year(a)?, small(b)?, number(c, 2..=2)?),
             _ => return None,
         }
     };
@@ -175,9 +183,9 @@ mod tests {
     use super::*;
 
     fn readings(text: &str) -> Vec<String> {
-        let mut found: Vec<String> = Order::ALL
+        let mut found: Vec<String> = DateOrder::ALL
             .iter()
-            .filter_map(|order| Moment::read(text, *order))
+            .filter_map(|order| ParsedTime::read(text, *order))
             .map(|moment| jiff::Timestamp::from_microsecond(moment.micros).unwrap().to_string())
             .collect();
         found.dedup();

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use parking_lot::Mutex;
 
 use super::files::SourceFile;
-use super::{Once, Sources, kind_of, once};
+use super::{Memo, Sources, kind_of, once};
 use crate::error::Result;
 use crate::hash::Digest;
 use crate::model::Format;
@@ -24,7 +24,7 @@ type FileState = (String, u64, Option<Timestamp>, Option<String>);
 
 /// The digests of the files that have been read for one, here or by an earlier command.
 #[derive(Default)]
-pub struct FileDigests(Mutex<HashMap<FileState, Once<Digest>>>);
+pub struct FileDigests(Mutex<HashMap<FileState, Memo<Digest>>>);
 
 fn state_of(file: &FileStamp) -> Option<FileState> {
     let is_vouched_for = file.changed.is_some() || file.etag.is_some();

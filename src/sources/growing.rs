@@ -13,7 +13,7 @@ use crate::time::Timestamp;
 
 /// A last line with no line break is whole once the file has rested this long.
 const REST: SignedDuration = SignedDuration::from_secs(1);
-const LOOK_EVERY: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const BLOCK_BYTES: u64 = 64 << 10;
 
 /// The file as it is now, and how many of its bytes are whole lines.
@@ -26,7 +26,7 @@ pub fn pin(path: &Path) -> Result<Option<(PinnedFile, u64)>> {
         return Ok(Some((file, listed.bytes)));
     }
     while is_fresh() && address.describe()?.is_some_and(|now| now.bytes == listed.bytes) {
-        std::thread::sleep(LOOK_EVERY);
+        std::thread::sleep(POLL_INTERVAL);
     }
     let Some(later) = PinnedFile::at(path)? else { return Ok(Some((file, listed.bytes))) };
     let mut bytes = later.listed().bytes;

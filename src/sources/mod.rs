@@ -29,8 +29,8 @@ use std::sync::{Arc, OnceLock};
 
 use self::file_digests::FileDigests;
 use self::files::SourceFile;
-use self::options::Options;
-use self::request::{Request, holds, wider};
+use self::options::ReadOptions;
+use self::request::{SourceRequest, holds, wider};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::hash::Digest;
@@ -43,7 +43,7 @@ use datafusion::catalog::TableProvider;
 pub use encoding::decode_text;
 use parking_lot::Mutex;
 
-type Once<T> = Arc<OnceLock<Result<T>>>;
+type Memo<T> = Arc<OnceLock<Result<T>>>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct TableKey {
@@ -56,7 +56,7 @@ struct TableKey {
 /// What a kind of source has to answer. Each has a folder of its own, and an arm in `kind_of`.
 trait SourceKind {
     /// The columns, and a scan of the rows.
-    fn open(&self, request: &Request) -> Result<SourceTable>;
+    fn open(&self, request: &SourceRequest) -> Result<SourceTable>;
 
     /// A digest that changes whenever the file's rows may have.
     fn version(&self, file: &SourceFile) -> Result<Digest> {
@@ -64,8 +64,8 @@ trait SourceKind {
     }
 
     /// The rows of one file that came or grew, read as they are within the `whole` source.
-    fn open_delta(&self, whole: &Request, file: SourceFile) -> Result<SourceTable> {
-        self.open(&Request { files: &[file], ..*whole })
+    fn open_delta(&self, whole: &SourceRequest, file: SourceFile) -> Result<SourceTable> {
+        self.open(&SourceRequest { files: &[file], ..*whole })
     }
 }
 
@@ -93,9 +93,9 @@ pub struct SourceQuery<'a> {
 }
 
 impl SourceQuery<'_> {
-    fn options(&self) -> Result<Options> {
-        let options = Options::read(self.source.format, &self.source.options, self.parse_column)?;
-        Ok(Options { is_planned: self.is_planned, ..options })
+    fn options(&self) -> Result<ReadOptions> {
+        let options = ReadOptions::read(self.source.format, &self.source.options, self.parse_column)?;
+        Ok(ReadOptions { is_planned: self.is_planned, ..options })
     }
 
     fn folds_names(&self) -> bool {
@@ -111,13 +111,13 @@ pub struct Sources {
     pub project: PathBuf,
     stores: Arc<Stores>,
     footers: Arc<Footers>,
-    listings: Mutex<HashMap<Vec<String>, Once<Vec<SourceFile>>>>,
-    tables: Mutex<HashMap<TableKey, Once<SourceTable>>>,
+    listings: Mutex<HashMap<Vec<String>, Memo<Vec<SourceFile>>>>,
+    tables: Mutex<HashMap<TableKey, Memo<SourceTable>>>,
     /// The paths that a query has read, and that keep their listing for the rest of the command.
     queried: Mutex<HashSet<Vec<String>>>,
-    spellings: Mutex<HashMap<(Source, bool), Once<csv::Spellings>>>,
+    spellings: Mutex<HashMap<(Source, bool), Memo<csv::Spellings>>>,
     /// Whether each folder holds the log of a Delta or Iceberg table.
-    logs: Mutex<HashMap<String, Once<bool>>>,
+    logs: Mutex<HashMap<String, Memo<bool>>>,
     /// Shared with forks: it outlasts a command, as each entry says which state of a file it is for.
     digests: Arc<FileDigests>,
 }
@@ -134,8 +134,17 @@ pub struct SourceTable {
 
 impl Sources {
     pub fn new(project: PathBuf, stores: Arc<Stores>) -> Self {
-        let (footers, listings, tables, queried, spellings, logs, digests) = Default::default();
-        Self { project, stores, footers, listings, tables, queried, spellings, logs, digests }
+        Self {
+            project,
+            stores,
+            footers: Arc::default(),
+            listings: Mutex::default(),
+            tables: Mutex::default(),
+            queried: Mutex::default(),
+            spellings: Mutex::default(),
+            logs: Mutex::default(),
+            digests: Arc::default(),
+        }
     }
 
     /// For one more command, which lists the files anew.
@@ -160,7 +169,7 @@ impl Sources {
         once(&self.tables, key, || {
             let options = query.options()?;
             let files = self.list(&source.paths)?;
-            let request = Request { files: &files, options: &options, fold_names, expected, siblings: None };
+            let request = SourceRequest { files: &files, options: &options, fold_names, expected, siblings: None };
             kind_of(source.format).open(&request)
         })
     }
@@ -175,10 +184,10 @@ impl Sources {
         }
         let options = query.options()?;
         let fold_names = query.folds_names();
-        let whole = Request { files: &listed, options: &options, fold_names, expected, siblings: None };
+        let whole = SourceRequest { files: &listed, options: &options, fold_names, expected, siblings: None };
         let siblings = || once(&self.spellings, (source.clone(), fold_names), || Ok(csv::spellings(&whole)));
         let part = SourceFile { bytes: stamp.bytes, ..file.clone() };
-        kind_of(source.format).open_delta(&Request { siblings: Some(&siblings), ..whole }, part).map(Some)
+        kind_of(source.format).open_delta(&SourceRequest { siblings: Some(&siblings), ..whole }, part).map(Some)
     }
 
     /// Whether a path or a glob names a file.
@@ -215,7 +224,7 @@ impl Sources {
 }
 
 fn once<K: Eq + std::hash::Hash, T: Clone>(
-    cache: &Mutex<HashMap<K, Once<T>>>,
+    cache: &Mutex<HashMap<K, Memo<T>>>,
     key: K,
     make: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
@@ -234,11 +243,11 @@ pub struct Seed<'a> {
 
 impl Seed<'_> {
     pub fn open(self, expected: &[Column], parse_column: ColumnParser) -> Result<SourceTable> {
-        let mut options = Options::read(Format::Csv, self.options, parse_column)?;
+        let mut options = ReadOptions::read(Format::Csv, self.options, parse_column)?;
         options.header = Some(true);
-        options.of_seed = true;
+        options.is_seed = true;
         options.types.extend_from_slice(self.types);
         let files = [SourceFile::in_memory(self.path, self.bytes)];
-        csv::open(&Request { files: &files, options: &options, fold_names: true, expected, siblings: None })
+        csv::open(&SourceRequest { files: &files, options: &options, fold_names: true, expected, siblings: None })
     }
 }

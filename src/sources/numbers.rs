@@ -9,13 +9,13 @@ const DOUBLE_DIGITS: usize = 15;
 const DECIMAL_DIGITS: usize = 38;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Marks {
+pub struct NumberMarks {
     pub decimal: char,
     /// What may stand between groups of three digits.
     pub group: Option<char>,
 }
 
-impl Marks {
+impl NumberMarks {
     pub const PLAIN: Self = Self { decimal: '.', group: None };
     pub const POINT: Self = Self { decimal: '.', group: Some(',') };
     pub const COMMA: Self = Self { decimal: ',', group: Some('.') };
@@ -33,7 +33,7 @@ pub struct Number<'t> {
 }
 
 impl<'t> Number<'t> {
-    pub fn read(text: &'t str, marks: Marks) -> Option<Self> {
+    pub fn read(text: &'t str, marks: NumberMarks) -> Option<Self> {
         let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).map_or((unsigned, None), |(m, e)| (m, Some(e)));
@@ -83,7 +83,7 @@ pub fn is_non_finite(text: &str) -> bool {
 
 /// What has been seen of a column in which every value is a number.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Digits {
+pub struct DigitCounts {
     whole: usize,
     scale: usize,
     fractional: bool,
@@ -92,7 +92,7 @@ pub struct Digits {
     pub non_finite: bool,
 }
 
-impl Digits {
+impl DigitCounts {
     pub fn add(&mut self, number: &Number) {
         self.whole = self.whole.max(number.whole_digits);
         self.scale = self.scale.max(number.scale.unwrap_or(0));
@@ -135,9 +135,9 @@ mod tests {
     use super::*;
 
     fn type_of(values: &[&str]) -> Type {
-        let mut digits = Digits::default();
+        let mut digits = DigitCounts::default();
         for value in values.iter() {
-            digits.add(&Number::read(value, Marks::PLAIN).unwrap());
+            digits.add(&Number::read(value, NumberMarks::PLAIN).unwrap());
         }
         digits.narrowest()
     }
@@ -153,7 +153,7 @@ mod tests {
 
     #[test]
     fn groups_must_be_whole() {
-        let read = |text| Number::read(text, Marks::COMMA).map(|number| number.plain.into_owned());
+        let read = |text| Number::read(text, NumberMarks::COMMA).map(|number| number.plain.into_owned());
         assert_eq!(read("-1.234.567,5").as_deref(), Some("-1234567.5"));
         for text in ["1.5", "0.123", "1.23,4", "", "-", ",", "1e", "1,2,3"] {
             assert_eq!(read(text), None, "{text}");

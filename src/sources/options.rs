@@ -40,7 +40,7 @@ const CSV: [&str; 25] = [
 const JSON: [&str; 3] = ["format", "records", "maximum_object_size"];
 
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct ReadOptions {
     pub union_by_name: bool,
     pub filename: Option<String>,
     pub hive_partitioning: Option<bool>,
@@ -72,12 +72,12 @@ pub struct Options {
     pub units_row: Option<bool>,
     pub totals_row: Option<bool>,
     /// Hints then speak of `csv_settings`.
-    pub of_seed: bool,
+    pub is_seed: bool,
     /// The expected columns are those of a plan. The table has them, with their types, whatever the files hold now.
     pub is_planned: bool,
 }
 
-impl Options {
+impl ReadOptions {
     pub fn read(
         format: Format,
         given: &BTreeMap<String, Setting>,
@@ -137,7 +137,11 @@ impl Options {
         match name {
             "union_by_name" => self.union_by_name = flag()?,
             "filename" => {
-                self.filename = flag().map_or_else(|_| text().map(Some), |on| Ok(on.then(|| "filename".to_owned())))?
+                // True names the column `filename`, and a text is its name.
+                self.filename = match flag() {
+                    Ok(is_on) => is_on.then(|| "filename".to_owned()),
+                    Err(_) => Some(text()?),
+                }
             }
             "hive_partitioning" => self.hive_partitioning = Some(flag()?),
             "columns" => {
@@ -178,14 +182,16 @@ impl Options {
             "format" => one_of(&["auto", "array", "newline_delimited", "nd", "unstructured"])?,
             "records" => one_of(&["auto", "true"])?,
             // These bound DuckDB's sample and buffers. We read every value, and have no such bounds.
-            _ => _ = text()?,
+            _ => {
+                text()?;
+            }
         }
         Ok(())
     }
 
     /// How the user would write an option, for a hint.
     pub fn spell(&self, option: &str, value: &str) -> String {
-        if !self.of_seed {
+        if !self.is_seed {
             return format!("add {option} = {value} to the call");
         }
         let name = match option {

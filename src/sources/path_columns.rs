@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
 
-use super::column_errors::{Faults, misfit};
+use super::column_errors::{ColumnErrors, type_mismatch};
 use super::files::SourceFile;
-use super::numbers::{Marks, Number};
-use super::{Request, holds};
+use super::numbers::{Number, NumberMarks};
+use super::{SourceRequest, holds};
 use crate::dialect::Dialect;
 use crate::error::{Error, Result};
 use crate::functions::cast_array;
@@ -30,15 +30,15 @@ impl SourceFile {
     }
 }
 
-impl Request<'_> {
+impl SourceRequest<'_> {
     /// Whether the paths give a column of that name, if the files do not.
     pub fn is_in_path(&self, name: &str) -> bool {
-        let columns = self.path_columns(&[], &mut Faults::default()).unwrap_or_default();
+        let columns = self.path_columns(&[], &mut ColumnErrors::default()).unwrap_or_default();
         columns.iter().any(|path| path.column.name.eq_ignore_ascii_case(name))
     }
 
     /// The Hive partitions, unless the files hold such columns themselves, and the file's name if asked for.
-    pub fn path_columns(&self, own: &[Column], faults: &mut Faults) -> Result<Vec<PathColumn>> {
+    pub fn path_columns(&self, own: &[Column], faults: &mut ColumnErrors) -> Result<Vec<PathColumn>> {
         let partitions: Vec<_> = self.files.iter().map(SourceFile::partitions).collect();
         let keys = |file: &[(&str, &str)]| file.iter().map(|(key, _)| key.to_lowercase()).collect::<Vec<_>>();
         let first = partitions.first().map(Vec::as_slice).unwrap_or_default();
@@ -49,20 +49,20 @@ impl Request<'_> {
             return Err(Error::invalid(format!("{stray} and {first} are not partitioned by the same keys")));
         }
         let mut columns = Vec::new();
-        let used =
-            first.iter().enumerate().filter(|_| stray.is_none() && self.options.hive_partitioning != Some(false));
-        for (index, (key, _)) in used.filter(|(_, (key, _))| find_column(own, key).is_none()) {
+        let is_partitioned = stray.is_none() && self.options.hive_partitioning != Some(false);
+        let used = if is_partitioned { first } else { &[] };
+        for (index, (key, _)) in used.iter().enumerate().filter(|(_, (key, _))| find_column(own, key).is_none()) {
             let mut texts: StringArray = partitions.iter().map(|file| partition_value(file[index].1)).collect();
             let types: Vec<Type> = texts.iter().map(|text| text.map_or(Type::Unknown, type_of)).collect();
             let mut known = types.iter().filter(|of| **of != Type::Unknown);
             let first = known.next().unwrap_or(&Type::Date);
             let found = if known.all(|of| of == first) { first.clone() } else { Type::Text };
             let name = self.column_names([*key].into_iter()).concat();
-            let column = Column::new(&name, self.settle(&name, found));
+            let column = Column::new(&name, self.column_type(&name, found));
             if let Some(planned) = self.planned(&name)
                 && let Some(file) = types.iter().position(|of| !holds(&planned.of, of))
             {
-                let error = misfit(format_args!("'{}' in the path", texts.value(file)), planned);
+                let error = type_mismatch(format_args!("'{}' in the path", texts.value(file)), planned);
                 faults.add(&name, self.files[file].error_at(0, error));
                 texts = StringArray::new_null(self.files.len());
             }
@@ -86,7 +86,7 @@ impl Request<'_> {
 fn type_of(text: &str) -> Type {
     if text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok() {
         Type::Date
-    } else if Number::read(text, Marks::PLAIN).is_some_and(|number| number.fits_bigint() && !number.padded) {
+    } else if Number::read(text, NumberMarks::PLAIN).is_some_and(|number| number.fits_bigint() && !number.padded) {
         Type::Int(64)
     } else {
         Type::Text

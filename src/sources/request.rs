@@ -1,16 +1,16 @@
 //! What every kind of source is given, and the rules for columns that they share.
 
-use super::column_errors::{Faults, lacking};
+use super::column_errors::{ColumnErrors, missing_column};
 use super::csv;
 use super::files::SourceFile;
-use super::options::Options;
+use super::options::ReadOptions;
 use crate::error::Result;
 use crate::model::{Column, Type, find_column, unused_name};
 
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct SourceRequest<'a> {
     pub files: &'a [SourceFile],
-    pub options: &'a Options,
+    pub options: &'a ReadOptions,
     /// Unquoted names are lower case in this dialect, so plain headers are lowered to match.
     pub fold_names: bool,
     /// The columns as declared or as applied. They settle what the values leave open, such as an empty column's type.
@@ -19,7 +19,7 @@ pub struct Request<'a> {
     pub siblings: Option<&'a dyn Fn() -> Result<csv::Spellings>>,
 }
 
-impl Request<'_> {
+impl SourceRequest<'_> {
     /// The names of a file's columns as queries see them: trimmed, never empty and never alike.
     pub fn column_names<'n>(&self, written: impl Iterator<Item = &'n str>) -> Vec<String> {
         let mut names: Vec<String> = Vec::new();
@@ -45,7 +45,7 @@ impl Request<'_> {
         &self,
         each_file: &[Vec<Column>],
         common: impl Fn(&Type, &Type) -> Type,
-        faults: &mut Faults,
+        faults: &mut ColumnErrors,
     ) -> Vec<Column> {
         let mut united: Vec<Column> = Vec::new();
         for column in each_file.iter().flatten() {
@@ -63,7 +63,7 @@ impl Request<'_> {
         let with_columns = self.files.iter().zip(each_file).filter(|(_, columns)| !columns.is_empty());
         for (file, columns) in with_columns.filter(|_| !self.options.union_by_name) {
             for missing in united.iter().filter(|column| find_column(columns, &column.name).is_none()) {
-                faults.add(&missing.name, lacking(&file.label, &missing.name));
+                faults.add(&missing.name, missing_column(&file.label, &missing.name));
             }
         }
         united
@@ -76,7 +76,7 @@ impl Request<'_> {
     }
 
     /// The type to read a column of text as, given the narrowest that holds its values.
-    pub fn settle(&self, name: &str, found: Type) -> Type {
+    pub fn column_type(&self, name: &str, found: Type) -> Type {
         if let Some(index) = find_column(&self.options.types, name) {
             return self.options.types[index].of.clone();
         }

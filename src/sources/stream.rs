@@ -15,9 +15,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
-use super::column_errors::Faults;
+use super::column_errors::ColumnErrors;
 use super::path_columns::PathColumn;
-use super::{Request, SourceTable, arrow_schema};
+use super::{SourceRequest, SourceTable, arrow_schema};
 use crate::error::{Error, Result};
 use crate::functions::cast::subtypes;
 use crate::functions::external;
@@ -33,10 +33,10 @@ pub trait StreamedFile: Debug + Send + Sync {
 }
 
 #[derive(Debug)]
-struct StreamedTable(Arc<Files>);
+struct StreamedTable(Arc<StreamedFiles>);
 
 #[derive(Debug)]
-struct Files {
+struct StreamedFiles {
     files: Vec<Box<dyn StreamedFile>>,
     own: Vec<Column>,
     from_path: Vec<PathColumn>,
@@ -45,18 +45,18 @@ struct Files {
 
 /// Some of the files, with some of the columns.
 #[derive(Clone, Debug)]
-struct Share {
-    table: Arc<Files>,
+struct FilePartition {
+    table: Arc<StreamedFiles>,
     files: std::ops::Range<usize>,
     projection: Vec<usize>,
     schema: SchemaRef,
 }
 
 pub fn table(
-    request: &Request,
+    request: &SourceRequest,
     mut own: Vec<Column>,
     files: Vec<Box<dyn StreamedFile>>,
-    mut faults: Faults,
+    mut faults: ColumnErrors,
 ) -> Result<SourceTable> {
     for column in &mut own {
         // An applied column gains no subtype, as that would change its readers.
@@ -67,13 +67,14 @@ pub fn table(
     }
     let from_path = request.path_columns(&own, &mut faults)?;
     let columns: Vec<Column> = own.iter().chain(from_path.iter().map(|path| &path.column)).cloned().collect();
-    let provider = Arc::new(StreamedTable(Arc::new(Files { files, own, from_path, schema: arrow_schema(&columns) })));
+    let provider =
+        Arc::new(StreamedTable(Arc::new(StreamedFiles { files, own, from_path, schema: arrow_schema(&columns) })));
     Ok(faults.guard(SourceTable { columns, provider, bytes: request.bytes(), faults: Vec::new() }))
 }
 
 /// A table of one file that is no source.
 pub fn table_of(own: Vec<Column>, file: Box<dyn StreamedFile>) -> Arc<dyn TableProvider> {
-    Arc::new(StreamedTable(Arc::new(Files {
+    Arc::new(StreamedTable(Arc::new(StreamedFiles {
         files: vec![file],
         schema: arrow_schema(&own),
         own,
@@ -104,15 +105,19 @@ impl TableProvider for StreamedTable {
         let size = count.div_ceil(state.config().target_partitions()).max(1);
         let share = |first: usize| {
             let files = first..count.min(first + size);
-            Arc::new(Share { table: self.0.clone(), files, projection: projection.clone(), schema: schema.clone() })
-                as _
+            Arc::new(FilePartition {
+                table: self.0.clone(),
+                files,
+                projection: projection.clone(),
+                schema: schema.clone(),
+            }) as _
         };
         let shares = (0..count).step_by(size).map(share).collect();
         Ok(Arc::new(StreamingTableExec::try_new(schema, shares, None, [], false, limit)?))
     }
 }
 
-impl PartitionStream for Share {
+impl PartitionStream for FilePartition {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }
@@ -134,7 +139,7 @@ impl PartitionStream for Share {
     }
 }
 
-impl Share {
+impl FilePartition {
     fn batch(&self, file: usize, own: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
         let mut own = own.into_iter();
         let mut arrays = Vec::with_capacity(self.projection.len());

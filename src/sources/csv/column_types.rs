@@ -1,21 +1,21 @@
 //! What a column's values say about its type, and about how the file spells numbers and dates.
 
-use super::records::Layout;
+use super::records::CsvLayout;
 use crate::error::{Error, Result};
 use crate::model::Type;
-use crate::sources::dates::{Moment, Order, names_month, read_time, starts_with_year};
-use crate::sources::numbers::{Digits, Marks, Number, is_non_finite};
+use crate::sources::dates::{DateOrder, ParsedTime, names_month, read_time, starts_with_year};
+use crate::sources::numbers::{DigitCounts, Number, NumberMarks, is_non_finite};
 
 /// Every reading is possible until a value rules it out.
 #[derive(Clone, Debug)]
-pub struct Evidence {
+pub struct ColumnEvidence {
     pub seen: bool,
     boolean: bool,
     time: bool,
-    numbers: Vec<(Marks, Digits)>,
+    numbers: Vec<(NumberMarks, DigitCounts)>,
     /// A value has a leading zero, so the column is text unless its type is declared.
     padded: bool,
-    orders: Vec<Order>,
+    orders: Vec<DateOrder>,
     has_time: bool,
     has_offset: bool,
     pub names_months: bool,
@@ -26,40 +26,40 @@ pub struct Evidence {
 /// How to read one column of one file.
 #[derive(Clone, Copy, Debug)]
 pub struct Spelling {
-    pub marks: Marks,
-    pub order: Order,
+    pub marks: NumberMarks,
+    pub order: DateOrder,
 }
 
-impl Layout {
-    fn possible_marks(&self) -> Vec<Marks> {
+impl CsvLayout {
+    fn possible_marks(&self) -> Vec<NumberMarks> {
         match (self.options.decimal, self.options.thousands) {
             // Spreadsheets that write decimal commas save with semicolons or tabs.
-            (None, None) if matches!(self.delimiter, b';' | b'\t') => vec![Marks::POINT, Marks::COMMA],
-            (None, None) => vec![Marks::PLAIN],
-            (Some(','), None) => vec![Marks::COMMA],
+            (None, None) if matches!(self.delimiter, b';' | b'\t') => vec![NumberMarks::POINT, NumberMarks::COMMA],
+            (None, None) => vec![NumberMarks::PLAIN],
+            (Some(','), None) => vec![NumberMarks::COMMA],
             (decimal, group) => {
-                vec![Marks { decimal: decimal.unwrap_or(if group == Some('.') { ',' } else { '.' }), group }]
+                vec![NumberMarks { decimal: decimal.unwrap_or(if group == Some('.') { ',' } else { '.' }), group }]
             }
         }
     }
 
-    pub fn moment(&self, text: &str, order: Order) -> Option<Moment> {
+    pub fn moment(&self, text: &str, order: DateOrder) -> Option<ParsedTime> {
         let formats = [&self.options.timestamp_format, &self.options.date_format];
-        let by_format = formats.into_iter().flatten().find_map(|format| Moment::read_as(text, format));
-        let told = formats.iter().any(|format| format.is_some());
-        by_format.or_else(|| Moment::read(text, order).filter(|_| !told || starts_with_year(text)))
+        let by_format = formats.into_iter().flatten().find_map(|format| ParsedTime::read_as(text, format));
+        let has_format = formats.iter().any(|format| format.is_some());
+        by_format.or_else(|| ParsedTime::read(text, order).filter(|_| !has_format || starts_with_year(text)))
     }
 }
 
-impl Evidence {
-    pub fn new(layout: &Layout) -> Self {
+impl ColumnEvidence {
+    pub fn new(layout: &CsvLayout) -> Self {
         Self {
             seen: false,
             boolean: true,
             time: true,
-            numbers: layout.possible_marks().into_iter().map(|marks| (marks, Digits::default())).collect(),
+            numbers: layout.possible_marks().into_iter().map(|marks| (marks, DigitCounts::default())).collect(),
             padded: false,
-            orders: Order::ALL.to_vec(),
+            orders: DateOrder::ALL.to_vec(),
             has_time: false,
             has_offset: false,
             names_months: false,
@@ -68,14 +68,14 @@ impl Evidence {
     }
 
     /// `text` is trimmed and not NULL.
-    pub fn add(&mut self, text: &str, line: u64, layout: &Layout) {
+    pub fn add(&mut self, text: &str, line: u64, layout: &CsvLayout) {
         self.seen = true;
         self.boolean = self.boolean && (text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"));
         self.time = self.time && read_time(text).is_some_and(|(_, offset)| offset.is_none());
         self.numbers.retain_mut(|(marks, digits)| {
             let Some(number) = Number::read(text, *marks) else {
                 // In a seed, `NaN` is more likely pandas' word for NULL.
-                digits.non_finite = is_non_finite(text) && !layout.options.of_seed;
+                digits.non_finite = is_non_finite(text) && !layout.options.is_seed;
                 return digits.non_finite;
             };
             self.padded |= number.padded;
@@ -83,7 +83,7 @@ impl Evidence {
             true
         });
         let mut disputed = self.numbers.len() > 1 && text.contains(['.', ',']);
-        let mut first: Option<Moment> = None;
+        let mut first: Option<ParsedTime> = None;
         self.orders.retain(|order| {
             let moment = if first.is_some() && starts_with_year(text) { first } else { layout.moment(text, *order) };
             disputed |= moment.is_some() && first.is_some() && moment != first;
@@ -98,8 +98,8 @@ impl Evidence {
         }
     }
 
-    pub fn digits(&self) -> Option<Digits> {
-        self.numbers.iter().map(|(_, digits)| *digits).reduce(Digits::merge)
+    pub fn digits(&self) -> Option<DigitCounts> {
+        self.numbers.iter().map(|(_, digits)| *digits).reduce(DigitCounts::merge)
     }
 
     pub fn narrowest(&self) -> Type {
@@ -131,16 +131,16 @@ impl Evidence {
         {
             self.numbers.retain(|(own, _)| *own == marks);
         }
-        let shared: Vec<Order> = self.orders.iter().copied().filter(|order| other.orders.contains(order)).collect();
+        let shared: Vec<DateOrder> = self.orders.iter().copied().filter(|order| other.orders.contains(order)).collect();
         if !shared.is_empty() {
             self.orders = shared;
         }
     }
 
     /// Fails where the values could mean two things and nothing says which.
-    pub fn spelling(&self, column: &str, of: &Type, layout: &Layout) -> Result<Spelling> {
+    pub fn spelling(&self, column: &str, of: &Type, layout: &CsvLayout) -> Result<Spelling> {
         let marks = self.numbers.first().map_or(layout.possible_marks()[0], |(marks, _)| *marks);
-        let spelling = Spelling { marks, order: self.orders.first().copied().unwrap_or(Order::Dmy) };
+        let spelling = Spelling { marks, order: self.orders.first().copied().unwrap_or(DateOrder::Dmy) };
         let Some((line, value)) = self.disputed.as_ref().filter(|_| *of != Type::Text) else { return Ok(spelling) };
         let (readings, option, choices) = match (&self.orders[..], &self.numbers[..]) {
             ([first, second, ..], _) => {
@@ -148,7 +148,7 @@ impl Evidence {
             }
             // With semicolons a comma is the decimal mark, and with tabs a point is, unless shown otherwise.
             (_, [_, _]) if value.contains(',') && layout.delimiter == b';' => {
-                return Ok(Spelling { marks: Marks::COMMA, ..spelling });
+                return Ok(Spelling { marks: NumberMarks::COMMA, ..spelling });
             }
             (_, [_, _]) if value.contains('.') && layout.delimiter == b'\t' => return Ok(spelling),
             (_, [_, _]) => ("a fraction or thousands", "decimal_separator", [".".to_owned(), ",".to_owned()]),

@@ -7,11 +7,11 @@ use std::ops::Range;
 use csv::{ByteRecord, ReaderBuilder, StringRecord};
 use encoding_rs::UTF_8;
 
-use super::sample::Sample;
-use super::spaces::Unspaced;
+use super::sample::RecordSample;
+use super::spaces::CellCleaner;
 use crate::error::{Error, Result};
 use crate::sources::files::SourceFile;
-use crate::sources::options::Options;
+use crate::sources::options::ReadOptions;
 
 pub const MAX_RECORD_BYTES: usize = 64 << 20;
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -22,10 +22,11 @@ pub const BACKSLASH_MARK: &str = "\u{1}backslash\u{1}";
 /// Stands for an empty line that is a row, since the reader passes over empty lines.
 pub const BLANK_MARK: &str = "\u{1}blank\u{1}";
 
+/// How one file is split into records and cells.
 #[derive(Clone, Debug)]
-pub struct Layout {
+pub struct CsvLayout {
     pub file: SourceFile,
-    pub options: Options,
+    pub options: ReadOptions,
     pub delimiter: u8,
     /// The lines above the table.
     pub skip: u64,
@@ -38,12 +39,12 @@ pub struct Layout {
 }
 
 /// Fails once `left` is used up.
-struct Metered<'a, R> {
+struct LimitedRead<'a, R> {
     inner: R,
     left: &'a Cell<usize>,
 }
 
-impl<R: Read> Read for Metered<'_, R> {
+impl<R: Read> Read for LimitedRead<'_, R> {
     fn read(&mut self, into: &mut [u8]) -> std::io::Result<usize> {
         let read = self.inner.read(into)?;
         let too_long = || {
@@ -52,24 +53,26 @@ impl<R: Read> Read for Metered<'_, R> {
                 MAX_RECORD_BYTES >> 20
             ))
         };
-        self.left.get().checked_sub(read).map(|left| self.left.set(left)).map(|()| read).ok_or_else(too_long)
+        let left = self.left.get().checked_sub(read).ok_or_else(too_long)?;
+        self.left.set(left);
+        Ok(read)
     }
 }
 
-pub enum Stop {
+pub enum ReadError {
     /// The line escapes a quote with a backslash, and the layout has no escape.
     Backslash(u64),
     Failed(Error),
 }
 
-impl From<Error> for Stop {
+impl From<Error> for ReadError {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
 }
 
-impl Layout {
-    pub fn detect(file: &SourceFile, options: &Options) -> Result<Self, Stop> {
+impl CsvLayout {
+    pub fn detect(file: &SourceFile, options: &ReadOptions) -> Result<Self, ReadError> {
         let mut layout = Self {
             file: file.clone(),
             options: options.clone(),
@@ -98,9 +101,9 @@ impl Layout {
         };
         layout.skip = layout.skip.max(named.is_some().into());
         let candidates = options.delimiter.or(named).map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
-        let mut best: Option<(Sample, u8)> = None;
+        let mut best: Option<(RecordSample, u8)> = None;
         for delimiter in candidates {
-            let sample = Sample::take(&Self { delimiter, ..layout.clone() })?;
+            let sample = RecordSample::take(&Self { delimiter, ..layout.clone() })?;
             if best.as_ref().is_none_or(|(best, _)| sample.score() > best.score()) {
                 best = Some((sample, delimiter));
             }
@@ -122,9 +125,11 @@ impl Layout {
 
     /// Calls `each` with the line and the cells of every record, until it returns false. Blank ones are left out,
     /// but for `blank_rows`.
-    pub fn each_record(&self, each: &mut dyn FnMut(u64, &StringRecord) -> Result<bool>) -> Result<(), Stop> {
-        let mut text =
-            Lines { inner: self.file.open_text(self.options.encoding.unwrap_or(UTF_8))?, after_return: false };
+    pub fn each_record(&self, each: &mut dyn FnMut(u64, &StringRecord) -> Result<bool>) -> Result<(), ReadError> {
+        let mut text = UnixLineEndings {
+            inner: self.file.open_text(self.options.encoding.unwrap_or(UTF_8))?,
+            after_return: false,
+        };
         let mut skipped = std::io::BufReader::new(&mut text);
         for _ in 0..self.skip {
             if skipped.skip_until(b'\n').map_err(|cause| self.unreadable(cause))? == 0 {
@@ -132,9 +137,9 @@ impl Layout {
             }
         }
         let quote = self.quote();
-        let text = Unspaced::new(skipped, self);
+        let text = CellCleaner::new(skipped, self);
         let left = Cell::new(MAX_RECORD_BYTES);
-        let text = Metered { inner: text, left: &left };
+        let text = LimitedRead { inner: text, left: &left };
         let mut reader = ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
@@ -151,7 +156,7 @@ impl Layout {
             let inner_lines = bytes.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
             let line = (self.skip + reader.position().line()).saturating_sub(inner_lines + 1).max(1);
             if bytes.as_slice().ends_with(BACKSLASH_MARK.as_bytes()) {
-                return Err(Stop::Backslash(line));
+                return Err(ReadError::Backslash(line));
             }
             if bytes.as_slice().ends_with(OPEN_MARK.as_bytes()) {
                 return Err(open_quote(&self.file, line).into());
@@ -181,10 +186,10 @@ impl Layout {
         self.options.escape.filter(|escape| Some(*escape) != self.quote())
     }
 
-    pub fn failure(&self, stop: Stop) -> Error {
+    pub fn failure(&self, stop: ReadError) -> Error {
         match stop {
-            Stop::Failed(error) => error,
-            Stop::Backslash(line) => open_quote(&self.file, line),
+            ReadError::Failed(error) => error,
+            ReadError::Backslash(line) => open_quote(&self.file, line),
         }
     }
 
@@ -204,12 +209,12 @@ pub fn open_quote(file: &SourceFile, line: u64) -> Error {
 }
 
 /// Makes every line ending `\n`, so that a value with a line break in it is the same from any system.
-struct Lines<R> {
+struct UnixLineEndings<R> {
     inner: R,
     after_return: bool,
 }
 
-impl<R: Read> Read for Lines<R> {
+impl<R: Read> Read for UnixLineEndings<R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         loop {
             let read = self.inner.read(buffer)?;
@@ -219,7 +224,9 @@ impl<R: Read> Read for Lines<R> {
             let mut kept = 0;
             for index in 0..read {
                 let byte = buffer[index];
-                if !(std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n') {
+                let ends_crlf = self.after_return && byte == b'\n';
+                self.after_return = byte == b'\r';
+                if !ends_crlf {
                     buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
                     kept += 1;
                 }

@@ -4,36 +4,33 @@ use std::collections::BTreeMap;
 
 use csv::StringRecord;
 
-use super::records::{Layout, Stop};
+use super::records::{CsvLayout, ReadError};
 use super::title_and_total_rows::{could_be_units, is_missing};
 use crate::error::{Error, Result};
-use crate::sources::options::Options;
+use crate::sources::options::ReadOptions;
 
 const SAMPLE_RECORDS: usize = 200;
 const MAX_TITLE_RECORDS: usize = 20;
 
 /// The first records, as one delimiter splits them.
-pub struct Sample {
+pub struct RecordSample {
     pub records: Vec<(u64, StringRecord)>,
     /// The commonest number of cells, and how many records have it.
     width: usize,
     agreeing: usize,
 }
 
-impl Sample {
-    pub fn take(layout: &Layout) -> Result<Self, Stop> {
+impl RecordSample {
+    pub fn take(layout: &CsvLayout) -> Result<Self, ReadError> {
         let mut records = Vec::new();
         let read = layout.each_record(&mut |line, record| {
             records.push((line, record.clone()));
             Ok(records.len() < SAMPLE_RECORDS)
         });
-        match read {
-            Err(Stop::Backslash(_)) if layout.options.escape.is_none() => {
-                let options = Options { escape: Some(b'\\'), ..layout.options.clone() };
-                return Self::take(&Layout { options, ..layout.clone() });
-            }
-            // A wrong delimiter can leave a quote open; with the right one, the full pass reports it.
-            _ => {}
+        // Other errors do not count: a wrong delimiter can leave a quote open, and with the right one the full pass reports it.
+        if matches!(read, Err(ReadError::Backslash(_))) && layout.options.escape.is_none() {
+            let options = ReadOptions { escape: Some(b'\\'), ..layout.options.clone() };
+            return Self::take(&CsvLayout { options, ..layout.clone() });
         }
         let mut widths: BTreeMap<usize, usize> = BTreeMap::new();
         for (_, record) in records.iter() {
@@ -48,7 +45,7 @@ impl Sample {
     }
 
     /// The position of the header, if what stands above it is clearly a title; else 0.
-    pub fn header_after_title(&self, layout: &Layout) -> Result<usize> {
+    pub fn header_after_title(&self, layout: &CsvLayout) -> Result<usize> {
         let used = self.records.iter().map(|(_, record)| filled(record)).max().unwrap_or(0);
         let is_header = |record: &StringRecord| {
             record.len() >= self.width
@@ -56,10 +53,13 @@ impl Sample {
                 && record.iter().filter(|cell| is_label(cell)).count() == used
         };
         let starts_row = |record: &StringRecord| record.get(0).is_some_and(|cell| !cell.trim().is_empty());
-        let is_sparse = |record: &StringRecord| match layout.options.null_padding {
-            // Then the header itself may be shorter than the rows.
-            true => starts_row(record) && filled(record) == 1 && used > 2,
-            false => starts_row(record) && (record.len() < self.width || filled(record) * 2 <= used),
+        let is_sparse = |record: &StringRecord| {
+            if layout.options.null_padding {
+                // Then the header itself may be shorter than the rows.
+                starts_row(record) && filled(record) == 1 && used > 2
+            } else {
+                starts_row(record) && (record.len() < self.width || filled(record) * 2 <= used)
+            }
         };
         let top = || self.records.iter().take(MAX_TITLE_RECORDS).map(|(_, record)| record);
         let sparse = top().take_while(|record| is_sparse(record)).count();
@@ -76,7 +76,7 @@ impl Sample {
                 .filter_map(|(_, record)| record.get(*column))
                 .filter(|cell| !cell.trim().is_empty())
                 .peekable();
-            cells.peek().is_some() && cells.all(is_figure)
+            cells.peek().is_some() && cells.all(is_number_or_date)
         });
         let figures = figures.count();
         let has_one_gap = above.last().is_some_and(|(last, _)| last + 1 < *line)
@@ -103,10 +103,10 @@ fn filled(record: &StringRecord) -> usize {
 }
 
 /// A number or a date, in any spelling.
-pub fn is_figure(cell: &str) -> bool {
+pub fn is_number_or_date(cell: &str) -> bool {
     cell.trim().trim_start_matches(['-', '+', '.']).starts_with(|ch: char| ch.is_ascii_digit())
 }
 
 fn is_label(cell: &str) -> bool {
-    !cell.trim().is_empty() && !is_figure(cell)
+    !cell.trim().is_empty() && !is_number_or_date(cell)
 }

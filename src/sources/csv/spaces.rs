@@ -4,11 +4,11 @@
 
 use std::io::{Read, Result};
 
-use super::records::{BACKSLASH_MARK, BLANK_MARK, Layout, MAX_RECORD_BYTES, OPEN_MARK};
+use super::records::{BACKSLASH_MARK, BLANK_MARK, CsvLayout, MAX_RECORD_BYTES, OPEN_MARK};
 
 const CHUNK_BYTES: u64 = 1 << 16;
 
-pub struct Unspaced<R> {
+pub struct CellCleaner<R> {
     inner: R,
     delimiter: u8,
     quote: Option<u8>,
@@ -21,11 +21,11 @@ pub struct Unspaced<R> {
     start: usize,
     is_line_start: bool,
     output: Vec<u8>,
-    given: usize,
+    consumed: usize,
 }
 
-impl<R: Read> Unspaced<R> {
-    pub fn new(inner: R, layout: &Layout) -> Self {
+impl<R: Read> CellCleaner<R> {
+    pub fn new(inner: R, layout: &CsvLayout) -> Self {
         Self {
             inner,
             delimiter: layout.delimiter,
@@ -39,7 +39,7 @@ impl<R: Read> Unspaced<R> {
             start: 0,
             is_line_start: true,
             output: Vec::new(),
-            given: 0,
+            consumed: 0,
         }
     }
 
@@ -162,7 +162,7 @@ impl<R: Read> Unspaced<R> {
         self.input.drain(..self.start);
         self.output.clear();
         self.start = 0;
-        self.given = 0;
+        self.consumed = 0;
         self.peek(0)?;
         let held = self.input.len();
         let needs_marks = self.marks_empty_lines
@@ -182,13 +182,13 @@ impl<R: Read> Unspaced<R> {
     }
 }
 
-impl<R: Read> Read for Unspaced<R> {
+impl<R: Read> Read for CellCleaner<R> {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
-        if self.given == self.output.len() {
+        if self.consumed == self.output.len() {
             self.refill()?;
         }
-        let read = (&self.output[self.given..]).read(buffer)?;
-        self.given += read;
+        let read = (&self.output[self.consumed..]).read(buffer)?;
+        self.consumed += read;
         Ok(read)
     }
 }

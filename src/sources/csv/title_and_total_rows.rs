@@ -3,9 +3,9 @@
 
 use csv::StringRecord;
 
-use super::column_types::Evidence;
-use super::records::Layout;
-use super::sample::is_figure;
+use super::column_types::ColumnEvidence;
+use super::records::CsvLayout;
+use super::sample::is_number_or_date;
 use crate::error::{Error, Result};
 
 const TOTALS: [&str; 5] = ["total", "totals", "grand total", "subtotal", "sum"];
@@ -14,12 +14,12 @@ const DASHES: [char; 3] = ['-', '–', '—'];
 const CURRENCIES: &str = "$€£¥₹₩₽₺₪₫฿¢";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Margin {
+pub enum SpecialRow {
     Units,
     Totals,
 }
 
-impl Margin {
+impl SpecialRow {
     /// What a record looks like before the types of the other rows are known.
     pub fn suspect(record: &StringRecord, is_under_header: bool) -> Option<Self> {
         let label = record.get(0)?.trim().trim_end_matches(':');
@@ -31,12 +31,18 @@ impl Margin {
     }
 
     /// Whether the record is to be passed over. `others` is what the rest of the rows show.
-    pub fn confirm(self, line: u64, record: &StringRecord, others: &[Evidence], layout: &Layout) -> Result<bool> {
+    pub fn confirm(
+        self,
+        line: u64,
+        record: &StringRecord,
+        others: &[ColumnEvidence],
+        layout: &CsvLayout,
+    ) -> Result<bool> {
         let is_empty = |cell: &str| cell.trim().is_empty();
         let mut cells = record.iter().zip(others);
-        let (what, option, said, stands_out) = match self {
+        let (what, option, chosen, stands_out) = match self {
             Self::Units => {
-                let breaks = |cell: &str, column: &Evidence| {
+                let breaks = |cell: &str, column: &ColumnEvidence| {
                     let mut with_cell = column.clone();
                     with_cell.add(cell.trim(), line, layout);
                     column.is_typed() && !with_cell.is_typed()
@@ -51,11 +57,11 @@ impl Margin {
                     "totals",
                     "totals_row",
                     layout.options.totals_row,
-                    has_gap || others.first().is_some_and(Evidence::is_typed),
+                    has_gap || others.first().is_some_and(ColumnEvidence::is_typed),
                 )
             }
         };
-        match said {
+        match chosen {
             Some(pass_over) => Ok(pass_over),
             None if !stands_out || layout.options.all_varchar => Ok(false),
             None => {
@@ -71,7 +77,7 @@ impl Margin {
 pub fn could_be_units(record: &StringRecord) -> bool {
     let is_gap = |cell: &str| cell.trim().chars().all(|ch| DASHES.contains(&ch));
     let is_word = |cell: &str| {
-        !is_figure(cell.trim_start_matches(|ch| CURRENCIES.contains(ch))) && (is_gap(cell) || !is_missing(cell))
+        !is_number_or_date(cell.trim_start_matches(|ch| CURRENCIES.contains(ch))) && (is_gap(cell) || !is_missing(cell))
     };
     record.iter().all(is_word) && (record.get(0).is_some_and(is_gap) || record.iter().any(is_unit))
 }

@@ -9,8 +9,8 @@ use serde_json::value::RawValue;
 use super::{JsonFile, fields, items, moment};
 use crate::error::{Error, Result};
 use crate::model::{Column, Type};
-use crate::sources::dates::Moment;
-use crate::sources::numbers::{Digits, Marks, Number};
+use crate::sources::dates::ParsedTime;
+use crate::sources::numbers::{DigitCounts, Number, NumberMarks};
 use crate::sources::{holds, wider};
 
 const MAX_DEPTH: usize = 64;
@@ -21,21 +21,22 @@ const MANY_KEYS: usize = 200;
 const SPARSE: usize = 10;
 
 #[derive(Clone, Default)]
-pub enum Seen {
+pub enum InferredType {
     #[default]
     Nothing,
-    Number(Digits),
+    Number(DigitCounts),
     Plain(Type),
-    List(Box<Seen>),
-    Object(Box<Objects>),
+    List(Box<InferredType>),
+    Object(Box<InferredObject>),
     /// The values of objects with too many keys to keep.
-    Map(Box<Seen>),
+    Map(Box<InferredType>),
 }
 
 #[derive(Clone, Default)]
-pub struct Objects {
+pub struct InferredObject {
     /// In lower case: keys that differ only in case are one field, as they are to SQL.
-    keys: IndexMap<String, Key>,
+    keys: IndexMap<String, InferredField>,
+    /// How many objects there were, and how many keys they had in all.
     count: usize,
     members: usize,
     /// For the first object that had one key in two cases.
@@ -43,9 +44,10 @@ pub struct Objects {
 }
 
 #[derive(Clone)]
-struct Key {
+struct InferredField {
     name: String,
-    seen: Seen,
+    seen: InferredType,
+    /// The number of the last object that had it.
     last_object: usize,
 }
 
@@ -53,7 +55,7 @@ fn folded(key: &str) -> Cow<'_, str> {
     if key.bytes().any(|byte| byte.is_ascii_uppercase()) { key.to_ascii_lowercase().into() } else { key.into() }
 }
 
-impl Seen {
+impl InferredType {
     pub fn add(&mut self, value: &RawValue, json: &JsonFile, depth: usize) {
         let text = value.get();
         match (text.as_bytes().first(), &mut *self) {
@@ -61,13 +63,17 @@ impl Seen {
             (Some(b'{' | b'['), _) if depth > MAX_DEPTH => *self = Self::Plain(Type::Text),
             (Some(b'{'), Self::Object(objects)) => {
                 objects.add(value, json, depth + 1);
-                self.bound();
+                self.limit_fields();
             }
             (Some(b'{'), Self::Map(values)) => {
-                fields(value).into_values().for_each(|value| values.add(value, json, depth + 1))
+                for value in fields(value).into_values() {
+                    values.add(value, json, depth + 1);
+                }
             }
             (Some(b'['), Self::List(item)) => {
-                items(value).into_iter().for_each(|value| item.add(value, json, depth + 1))
+                for value in items(value) {
+                    item.add(value, json, depth + 1);
+                }
             }
             (Some(open @ (b'{' | b'[')), Self::Nothing) => {
                 *self = if *open == b'{' { Self::Object(Box::default()) } else { Self::List(Box::default()) };
@@ -75,12 +81,12 @@ impl Seen {
             }
             (Some(b't' | b'f'), _) => self.merge(Self::Plain(Type::Boolean)),
             (Some(b'"'), _) => self.merge(Self::Plain(match moment(text.trim_matches('"'), &json.options) {
-                Some(Moment { has_time: false, .. }) => Type::Date,
+                Some(ParsedTime { has_time: false, .. }) => Type::Date,
                 Some(_) => Type::Timestamp,
                 None => Type::Text,
             })),
-            _ => self.merge(Number::read(text, Marks::PLAIN).map_or(Self::Plain(Type::Text), |number| {
-                let mut digits = Digits::default();
+            _ => self.merge(Number::read(text, NumberMarks::PLAIN).map_or(Self::Plain(Type::Text), |number| {
+                let mut digits = DigitCounts::default();
                 digits.add(&number);
                 Self::Number(digits)
             })),
@@ -101,13 +107,13 @@ impl Seen {
             }
             (Self::Object(objects), Self::Object(other)) => {
                 objects.merge(*other);
-                self.bound();
+                self.limit_fields();
             }
             _ => *self = Self::Plain(Type::Text),
         }
     }
 
-    fn bound(&mut self) {
+    fn limit_fields(&mut self) {
         if let Self::Object(objects) = self
             && objects.keys.len() > MAX_FIELDS
         {
@@ -176,17 +182,18 @@ impl Seen {
     }
 }
 
-impl Objects {
+impl InferredObject {
     fn add(&mut self, object: &RawValue, json: &JsonFile, depth: usize) {
         self.count += 1;
         for (name, value) in fields(object) {
             let lower = folded(&name);
             let index = self.keys.get_index_of(lower.as_ref()).unwrap_or_else(|| {
-                let key = Key { name: name.clone(), seen: Seen::Nothing, last_object: 0 };
+                let key = InferredField { name: name.clone(), seen: InferredType::Nothing, last_object: 0 };
                 self.keys.insert_full(lower.into_owned(), key).0
             });
             let key = &mut self.keys[index];
-            if std::mem::replace(&mut key.last_object, self.count) != self.count {
+            if key.last_object != self.count {
+                key.last_object = self.count;
                 self.members += 1;
             } else if self.clash.is_none() {
                 self.clash = Some(clash(object, &name, json));
@@ -202,21 +209,23 @@ impl Objects {
         for (lower, key) in other.keys {
             match self.keys.get_mut(&lower) {
                 Some(known) => known.seen.merge(key.seen),
-                None => _ = self.keys.insert(lower, key),
+                None => {
+                    self.keys.insert(lower, key);
+                }
             }
         }
     }
 
-    pub fn get(&self, name: &str) -> Option<&Seen> {
+    pub fn get(&self, name: &str) -> Option<&InferredType> {
         self.keys.get(folded(name).as_ref()).map(|key| &key.seen)
     }
 
-    fn values(&self) -> impl Iterator<Item = &Seen> {
+    fn values(&self) -> impl Iterator<Item = &InferredType> {
         self.keys.values().map(|key| &key.seen)
     }
 
-    fn into_values(self) -> Seen {
-        let mut values = Seen::Nothing;
+    fn into_values(self) -> InferredType {
+        let mut values = InferredType::Nothing;
         for key in self.keys.into_values() {
             values.merge(key.seen);
         }
@@ -229,7 +238,7 @@ impl Objects {
 
     /// Whether the keys are data, as ids are, and not the names of fields.
     fn are_maps(&self) -> bool {
-        let mut kinds = self.values().filter_map(Seen::kind);
+        let mut kinds = self.values().filter_map(InferredType::kind);
         let first = kinds.next();
         let are_alike = kinds.all(|kind| Some(kind) == first);
         let are_many = self.keys.len() >= MANY_KEYS;
@@ -238,7 +247,7 @@ impl Objects {
 
     /// The same for whole records, where many plain values under the same keys each time are a wide table.
     pub fn are_keyed_records(&self, applied: &[Column]) -> bool {
-        let is_table = self.count > 1 && !self.is_sparse() && !self.values().any(Seen::is_nested);
+        let is_table = self.count > 1 && !self.is_sparse() && !self.values().any(InferredType::is_nested);
         let were_columns = !applied.is_empty() && (self.keys.len() < MANY_KEYS || self.are_among(applied));
         self.are_maps() && !is_table && !were_columns
     }
@@ -252,7 +261,7 @@ impl Objects {
             return Err(clash.clone());
         }
         let applied: HashMap<_, _> = applied.iter().map(|field| (folded(&field.name), &field.of)).collect();
-        let column = |(lower, key): (&String, &Key)| {
+        let column = |(lower, key): (&String, &InferredField)| {
             Ok(Column::new(&key.name, key.seen.narrowest(applied.get(lower.as_str()).copied())?))
         };
         self.keys.iter().map(column).collect()

@@ -12,13 +12,13 @@ use crate::error::{Error, Result};
 type OnRecord<'a> = &'a mut dyn FnMut(&RawValue) -> Result<bool>;
 
 /// Streams the items of a top-level array, so that the file is never held whole.
-struct Items<'a> {
+struct ArrayStreamer<'a> {
     each: OnRecord<'a>,
     /// Why the reading stopped before the end.
     stopped: &'a mut Option<Result<()>>,
 }
 
-impl<'de> Visitor<'de> for Items<'_> {
+impl<'de> Visitor<'de> for ArrayStreamer<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -82,10 +82,12 @@ impl JsonFile {
         let mut count = 0u64;
         let mut checked = |record: &RawValue| {
             count += 1;
-            match record.get().starts_with('{') {
-                true => each(record),
-                false if self.options.ignore_errors => Ok(true),
-                false => Err(self.file.error_at(0, Error::invalid(format!("record {count} is not a JSON object")))),
+            if record.get().starts_with('{') {
+                each(record)
+            } else if self.options.ignore_errors {
+                Ok(true)
+            } else {
+                Err(self.file.error_at(0, Error::invalid(format!("record {count} is not a JSON object"))))
             }
         };
         let first =
@@ -93,8 +95,9 @@ impl JsonFile {
         if first.transpose().map_err(unreadable)? == Some(b'[') {
             let mut json = serde_json::Deserializer::from_reader(text);
             let mut stopped = None;
-            let read =
-                json.deserialize_seq(Items { each: &mut checked, stopped: &mut stopped }).and_then(|()| json.end());
+            let read = json
+                .deserialize_seq(ArrayStreamer { each: &mut checked, stopped: &mut stopped })
+                .and_then(|()| json.end());
             return stopped.unwrap_or_else(|| read.map_err(malformed));
         }
         let records: Box<dyn Iterator<Item = Result<Box<RawValue>>> + '_> = if self.options.ignore_errors {

@@ -10,11 +10,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use self::table::ParquetTable;
-use self::types::{Reading, common, holds, subtype_of};
-use self::wide_numbers::Widths;
-use super::column_errors::{Faults, misfit};
+use self::types::{TypeRules, common, holds, subtype_of};
+use self::wide_numbers::NumberWidths;
+use super::column_errors::{ColumnErrors, type_mismatch};
 use super::files::SourceFile;
-use super::{Request, SourceKind, SourceTable};
+use super::{SourceKind, SourceRequest, SourceTable};
 use crate::error::{Error, Result};
 use crate::hash::{Digest, Hasher};
 use crate::model::{Column, Subtype, Type, find_column};
@@ -36,7 +36,7 @@ struct Footer {
 pub struct Parquet;
 
 impl SourceKind for Parquet {
-    fn open(&self, request: &Request) -> Result<SourceTable> {
+    fn open(&self, request: &SourceRequest) -> Result<SourceTable> {
         open(request)
     }
 
@@ -49,10 +49,10 @@ impl SourceKind for Parquet {
     }
 }
 
-fn open(request: &Request) -> Result<SourceTable> {
+fn open(request: &SourceRequest) -> Result<SourceTable> {
     let files: Vec<SourceFile> = request.files.iter().filter(|file| !is_bookkeeping(file)).cloned().collect();
     let has_columns = !files.is_empty() || request.options.is_planned;
-    open_all(&Request { files: if has_columns { &files } else { request.files }, ..*request })
+    open_all(&SourceRequest { files: if has_columns { &files } else { request.files }, ..*request })
 }
 
 fn is_bookkeeping(file: &SourceFile) -> bool {
@@ -60,9 +60,9 @@ fn is_bookkeeping(file: &SourceFile) -> bool {
     !name.contains('.') && BOOKKEEPING.iter().any(|start| name.starts_with(start))
 }
 
-fn open_all(request: &Request) -> Result<SourceTable> {
+fn open_all(request: &SourceRequest) -> Result<SourceTable> {
     let footers = side_by_side(request.files, footer)?;
-    let mut faults = Faults::default();
+    let mut faults = ColumnErrors::default();
     let own = united_columns(request, &columns_of_each(request, &footers)?, &mut faults);
     for file in request.files {
         for column in
@@ -117,15 +117,15 @@ fn footer(file: &SourceFile) -> Result<Footer> {
     })
 }
 
-fn columns_of_each(request: &Request, footers: &[Footer]) -> Result<Vec<Vec<Column>>> {
+fn columns_of_each(request: &SourceRequest, footers: &[Footer]) -> Result<Vec<Vec<Column>>> {
     let each_file = || request.files.iter().zip(footers.iter().map(|footer| &footer.fields));
-    let widths = if request.options.is_planned { Widths::default() } else { Widths::measure(each_file())? };
+    let widths = if request.options.is_planned { NumberWidths::default() } else { NumberWidths::measure(each_file())? };
     let in_nanoseconds = nanoseconds::needed(each_file(), request.expected)?;
     let column = |file: &SourceFile, field: &FieldRef| {
         let applied = find_column(request.expected, field.name()).map(|index| &request.expected[index]);
         let needs_nanoseconds =
             in_nanoseconds.get(&field.name().to_ascii_lowercase()).is_some_and(|shown| std::ptr::eq(*shown, file));
-        let of = Reading { width: widths.of(field.name()), needs_nanoseconds }
+        let of = TypeRules { width: widths.of(field.name()), needs_nanoseconds }
             .type_of(field, applied.map(|column| &column.of));
         let of = of.map_err(|error| error.context(format_args!("`{}` in {}", field.name(), file.label)))?;
         let subtype = match applied.map(|column| &column.subtype) {
@@ -139,7 +139,7 @@ fn columns_of_each(request: &Request, footers: &[Footer]) -> Result<Vec<Vec<Colu
     each_file().map(|(file, fields)| fields.iter().map(|field| column(file, field)).collect()).collect()
 }
 
-fn united_columns(request: &Request, each_file: &[Vec<Column>], faults: &mut Faults) -> Vec<Column> {
+fn united_columns(request: &SourceRequest, each_file: &[Vec<Column>], faults: &mut ColumnErrors) -> Vec<Column> {
     let may_become_text = request.options.union_by_name;
     // By a column's name in lower case: each type that it has, with the first file that has it.
     let mut types: HashMap<String, Vec<(&Type, &SourceFile)>> = HashMap::new();
@@ -165,7 +165,7 @@ fn united_columns(request: &Request, each_file: &[Vec<Column>], faults: &mut Fau
         if let Some(planned) = request.planned(&column.name) {
             // Files that each fit the plan need not fit each other.
             if let Some((of, file)) = found.iter().find(|(of, _)| !holds(&planned.of, of, may_become_text)) {
-                faults.add(&column.name, file.error_at(0, misfit(of, planned)));
+                faults.add(&column.name, file.error_at(0, type_mismatch(of, planned)));
             }
             column.of = planned.of.clone();
         } else if !found.is_empty() {

@@ -3,19 +3,19 @@
 use arrow::datatypes::{DataType, Field};
 use indexmap::IndexMap;
 
-use super::wide_numbers::{Width, is_wide};
+use super::wide_numbers::{NumberWidth, is_wide};
 use crate::error::Result;
 use crate::functions::types::TIMESTAMP_NS;
 use crate::model::{Column, Subtype, Type, find_column};
 use crate::storage::Meaning;
 
-pub struct Reading {
+pub struct TypeRules {
     /// Of the column's wide numbers, unless a plan has fixed their type.
-    pub width: Option<Width>,
+    pub width: Option<NumberWidth>,
     pub needs_nanoseconds: bool,
 }
 
-impl Reading {
+impl TypeRules {
     /// Where a value could have more than one type, it keeps the one that is `applied`.
     pub fn type_of(&self, field: &Field, applied: Option<&Type>) -> Result<Type> {
         Ok(match (field.data_type(), Meaning::of(field)) {

@@ -25,7 +25,7 @@ pub fn is_wide(leaf: &Field) -> bool {
 
 /// The most digits that any of a column's wide numbers has.
 #[derive(Clone, Copy, Default)]
-pub struct Width {
+pub struct NumberWidth {
     whole: usize,
     fraction: usize,
     declared_scale: usize,
@@ -34,9 +34,9 @@ pub struct Width {
 
 /// By the column's name in lower case.
 #[derive(Default)]
-pub struct Widths(HashMap<String, Width>);
+pub struct NumberWidths(HashMap<String, NumberWidth>);
 
-impl Widths {
+impl NumberWidths {
     pub fn measure<'a>(files: impl Iterator<Item = (&'a SourceFile, &'a Fields)>) -> Result<Self> {
         let mut widths = Self::default();
         for (file, fields) in files {
@@ -52,7 +52,7 @@ impl Widths {
         Ok(widths)
     }
 
-    pub fn of(&self, column: &str) -> Option<Width> {
+    pub fn of(&self, column: &str) -> Option<NumberWidth> {
         self.0.get(&column.to_ascii_lowercase()).copied()
     }
 
@@ -67,7 +67,7 @@ impl Widths {
     }
 }
 
-impl Width {
+impl NumberWidth {
     fn add_numbers(&mut self, numbers: &ArrayRef) -> Result<()> {
         if let DataType::Decimal256(_, scale) = numbers.data_type() {
             self.declared_scale = self.declared_scale.max(scale.unsigned_abs().into());

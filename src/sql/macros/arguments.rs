@@ -32,8 +32,8 @@ pub struct Lambda {
 }
 
 /// A call's arguments by the names of their parameters.
-pub struct Named<'t> {
-    pub given: HashMap<&'static str, Argument<'t>>,
+pub struct NamedArguments<'t> {
+    pub by_name: HashMap<&'static str, Argument<'t>>,
 }
 
 impl<'t> Call<'t> {
@@ -62,7 +62,7 @@ impl<'t> Call<'t> {
     }
 
     /// Matches the arguments to `parameters`, of which the first `required` must be given.
-    pub fn named(&self, parameters: &[&'static str], required: usize) -> Result<Named<'t>> {
+    pub fn named(&self, parameters: &[&'static str], required: usize) -> Result<NamedArguments<'t>> {
         let mut given = HashMap::new();
         let mut next = 0;
         for argument in &self.arguments {
@@ -79,7 +79,7 @@ impl<'t> Call<'t> {
             next = position + 1;
         }
         if parameters[..required].iter().all(|parameter| given.contains_key(parameter)) {
-            Ok(Named { given })
+            Ok(NamedArguments { by_name: given })
         } else {
             Err(self.misused(&parameters[..required].join(", ")))
         }
@@ -111,7 +111,10 @@ impl Expander<'_> {
     pub fn results(&mut self, argument: Argument) -> Result<Vec<Tokens>> {
         match Call::at(argument).filter(|call| call.length == argument.len() && self.is_macro(&call.name)) {
             Some(call) => self.call(&call).map_err(|error| error.at(call.span)),
-            None => Ok(Some(self.expand(argument)?).into_iter().filter(|tokens| !tokens.is_empty()).collect()),
+            None => {
+                let tokens = self.expand(argument)?;
+                Ok(if tokens.is_empty() { Vec::new() } else { vec![tokens] })
+            }
         }
     }
 

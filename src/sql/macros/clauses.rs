@@ -44,7 +44,9 @@ pub fn switch(expander: &mut Expander, call: &Call, after: &[TokenWithSpan], out
         let length = until(after, |rest| rest[0].token == Token::Comma || is_any(&rest[0], &["select", "from"]));
         let has_next = after.get(length).is_some_and(|next| next.token == Token::Comma);
         match (has_next, follows_cte) {
-            (false, true) => _ = out.pop(),
+            (false, true) => {
+                out.pop();
+            }
             (true, false) if Call::at(&after[length + 1..]).is_none() => {
                 out.push(TokenWithSpan::new(Token::make_word("with", None), call.span));
             }

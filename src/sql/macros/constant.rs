@@ -123,10 +123,11 @@ fn value(expr: &Expr) -> Result<Constant> {
         Expr::Case { operand, conditions, else_result, .. } => {
             for branch in conditions {
                 let when = value(&branch.condition)?;
-                if operand
-                    .as_ref()
-                    .map_or(Ok(when.is_true()), |operand| Ok::<_, Error>(is_in(operand, vec![when])? == Some(true)))?
-                {
+                let is_taken = match operand {
+                    Some(operand) => is_in(operand, vec![when])? == Some(true),
+                    None => when.is_true(),
+                };
+                if is_taken {
                     return value(&branch.result);
                 }
             }
@@ -200,14 +201,20 @@ fn binary(left: Constant, op: &Op, right: Constant) -> Option<Constant> {
 fn cast(from: Constant, to: &str) -> Option<Constant> {
     let is = |names: &[&str]| names.iter().any(|name| to.starts_with(name));
     let as_number = || if let Text(text) = &from { number(text.trim()) } else { from.number().map(|_| from.clone()) };
-    match () {
-        () if from == Null => Some(Null),
-        () if to == "date" => Some(Text(from.text().get(..10)?.to_owned())),
-        () if is(&["text", "varchar", "string", "timestamp"]) => Some(Text(from.text())),
-        () if is(&["double", "float", "real"]) => as_number()?.number().map(Float),
-        () if is(&["bool"]) => from.text().to_lowercase().parse().ok().map(Boolean),
-        () if to.ends_with("int") || to == "integer" => as_number().filter(|number| matches!(number, Integer(_))),
-        () => None,
+    if from == Null {
+        Some(Null)
+    } else if to == "date" {
+        Some(Text(from.text().get(..10)?.to_owned()))
+    } else if is(&["text", "varchar", "string", "timestamp"]) {
+        Some(Text(from.text()))
+    } else if is(&["double", "float", "real"]) {
+        as_number()?.number().map(Float)
+    } else if is(&["bool"]) {
+        from.text().to_lowercase().parse().ok().map(Boolean)
+    } else if to.ends_with("int") || to == "integer" {
+        as_number().filter(|number| matches!(number, Integer(_)))
+    } else {
+        None
     }
 }
 

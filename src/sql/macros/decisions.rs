@@ -17,8 +17,12 @@ static PRINTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\W\{\{-?\s*\w+(\.\w
 /// With these, what a template prints can come back as a value.
 static CAPTURES: LazyLock<Regex> = LazyLock::new(|| pattern(r"@(\w+)\s*\(|\bend(?:set|call|filter|macro)\b"));
 
-pub fn may_decide(tokens: &[TokenWithSpan], variables: &BTreeMap<String, Value>, is_it: fn(&str) -> bool) -> bool {
-    let reaches = |names: BTreeSet<String>| reach(names, variables).iter().any(|name| is_it(name));
+pub fn may_decide(
+    tokens: &[TokenWithSpan],
+    variables: &BTreeMap<String, Value>,
+    is_variable: fn(&str) -> bool,
+) -> bool {
+    let reaches = |names: BTreeSet<String>| reach(names, variables).iter().any(|name| is_variable(name));
     let mut is_defined = false;
     let mut has_conditions = false;
     for (index, token) in tokens.iter().enumerate() {

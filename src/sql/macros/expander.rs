@@ -17,7 +17,7 @@ pub struct Expander<'v> {
     pub variables: &'v dyn Variables,
     pub syntax: &'static Syntax,
     /// Made by `@DEF`. A later one hides an earlier one.
-    pub definitions: Vec<(String, Defined)>,
+    pub definitions: Vec<(String, Definition)>,
     /// The parameters of the lambdas that are being applied. They may be written without `@`.
     pub parameters: Vec<(String, Tokens)>,
     /// What is being expanded will be computed here, so each value keeps together.
@@ -27,12 +27,12 @@ pub struct Expander<'v> {
 }
 
 #[derive(Clone)]
-pub enum Defined {
+pub enum Definition {
     Value(Tokens),
     Function(Lambda),
 }
 
-enum Piece<'t> {
+enum NamePiece<'t> {
     Literal(String),
     Variable(&'t str),
 }
@@ -76,14 +76,17 @@ impl<'v> Expander<'v> {
             if self.produced > MAX_TOKENS {
                 return Err(endless().at(span_of(&rest[..used])));
             }
-            errors.extend(stepped.err().map(|error| error.at(span_of(&rest[..used]))));
+            if let Err(error) = stepped {
+                errors.push(error.at(span_of(&rest[..used])));
+            }
             rest = &rest[used..];
             if self.depth > 1 && !errors.is_empty() {
                 break;
             }
         }
 
-        Error::all(errors).map(|()| out)
+        Error::all(errors)?;
+        Ok(out)
     }
 
     /// Expands what `rest` starts with onto `out`, and says how many tokens that took.
@@ -175,14 +178,14 @@ impl<'v> Expander<'v> {
         self.parameters.iter().rfind(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 
-    pub fn defined(&self, name: &str) -> Option<&Defined> {
+    pub fn defined(&self, name: &str) -> Option<&Definition> {
         self.definitions.iter().rfind(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, defined)| defined)
     }
 
     /// The most local variable of that name.
     pub fn lookup(&self, name: &str) -> Result<Option<Tokens>> {
         match (self.parameter(name), self.defined(name)) {
-            (Some(value), _) | (_, Some(Defined::Value(value))) => Ok(Some(value.clone())),
+            (Some(value), _) | (_, Some(Definition::Value(value))) => Ok(Some(value.clone())),
             _ => self.variables.get(&name.to_lowercase()).map(|value| self.tokens(&value.sql())).transpose(),
         }
     }
@@ -212,14 +215,19 @@ impl<'v> Expander<'v> {
         }
     }
 
-    fn join(&self, pieces: &[Piece]) -> Result<String> {
-        let text = |piece: &Piece| match piece {
-            Piece::Literal(text) => Ok(text.clone()),
-            Piece::Variable(name) => self.text(name),
+    fn join(&self, pieces: &[NamePiece]) -> Result<String> {
+        let text = |piece: &NamePiece| match piece {
+            NamePiece::Literal(text) => Ok(text.clone()),
+            NamePiece::Variable(name) => self.text(name),
         };
-        pieces.iter().try_fold(String::new(), |name, piece| {
-            if name.len() > MAX_TOKENS { Err(endless()) } else { Ok(name + &text(piece)?) }
-        })
+        let mut name = String::new();
+        for piece in pieces {
+            if name.len() > MAX_TOKENS {
+                return Err(endless());
+            }
+            name += &text(piece)?;
+        }
+        Ok(name)
     }
 
     /// Fills `@{name}`, and with `unbraced` also `@name`. What is no variable stays, as it may be plain text.
@@ -229,7 +237,9 @@ impl<'v> Expander<'v> {
             let name = found.get(1).or(found.get(2).filter(|_| unbraced));
             // Once the room is used up, the result is refused anyway.
             let filled = name.filter(|_| room > 0).and_then(|name| self.text(name.as_str()).ok());
-            filled.inspect(|text| room = room.saturating_sub(text.len())).unwrap_or_else(|| found[0].to_owned())
+            let Some(filled) = filled else { return found[0].to_owned() };
+            room = room.saturating_sub(filled.len());
+            filled
         };
         if text.contains('@') { PLACEHOLDER.replace_all(text, fill).into_owned() } else { text.to_owned() }
     }
@@ -276,7 +286,7 @@ fn as_placed(value: Tokens, span: Span, before: Option<&TokenWithSpan>, after: O
 }
 
 /// A name such as `total_@year` or `@{year}_usd` at the start of `tokens`, with the number of its tokens.
-fn glued_name(tokens: &[TokenWithSpan]) -> Option<(Vec<Piece<'_>>, usize)> {
+fn glued_name(tokens: &[TokenWithSpan]) -> Option<(Vec<NamePiece<'_>>, usize)> {
     if !tokens.iter().take(2).any(|token| token.token == Token::AtSign) {
         return None;
     }
@@ -285,11 +295,11 @@ fn glued_name(tokens: &[TokenWithSpan]) -> Option<(Vec<Piece<'_>>, usize)> {
     while let Some(next) = tokens.get(used).filter(|next| used == 0 || touches(&tokens[used - 1], next)) {
         let rest = &tokens[used..];
         let (piece, length) = match (braced(rest), variable(rest), &next.token) {
-            (Some(name), ..) => (Piece::Variable(name), 4),
-            (_, Some(name), _) if Call::at(rest).is_none() => (Piece::Variable(name), 2),
-            (.., Token::Number(digits, _)) if used > 0 => (Piece::Literal(digits.clone()), 1),
+            (Some(name), ..) => (NamePiece::Variable(name), 4),
+            (_, Some(name), _) if Call::at(rest).is_none() => (NamePiece::Variable(name), 2),
+            (.., Token::Number(digits, _)) if used > 0 => (NamePiece::Literal(digits.clone()), 1),
             _ => match word(next) {
-                Some(text) => (Piece::Literal(text.to_owned()), 1),
+                Some(text) => (NamePiece::Literal(text.to_owned()), 1),
                 None => break,
             },
         };
@@ -297,5 +307,5 @@ fn glued_name(tokens: &[TokenWithSpan]) -> Option<(Vec<Piece<'_>>, usize)> {
         pieces.push(piece);
     }
     // On its own, `@name` is a value and not a name.
-    (used > 2 && pieces.iter().any(|piece| matches!(piece, Piece::Variable(_)))).then_some((pieces, used))
+    (used > 2 && pieces.iter().any(|piece| matches!(piece, NamePiece::Variable(_)))).then_some((pieces, used))
 }

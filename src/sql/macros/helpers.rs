@@ -57,8 +57,8 @@ impl Expander<'_> {
         names: [&'static str; N],
         optional: &[&'static str],
     ) -> Result<Vec<Tokens>> {
-        let given = call.named(&[&names, optional].concat(), N)?.given;
-        names.iter().map(|name| self.expand(given[name])).collect()
+        let args = call.named(&[&names, optional].concat(), N)?.by_name;
+        names.iter().map(|name| self.expand(args[name])).collect()
     }
 
     fn table(&self, relation: &[TokenWithSpan]) -> Table {
@@ -67,15 +67,14 @@ impl Expander<'_> {
     }
 
     fn star(&mut self, call: &Call) -> Result<Vec<Tokens>> {
-        let given = call.named(&["relation", "alias", "exclude", "prefix", "suffix", "quote_identifiers"], 1)?.given;
-        let relation = self.expand(given["relation"])?;
-        let alias = given
-            .get("alias")
-            .map_or(Ok(relation.last().into_iter().cloned().collect()), |alias| self.expand(alias))?;
-        let excluded = self.list(given.get("exclude").copied().as_slice())?;
-        let prefix = self.text_or(given.get("prefix"), "")?;
-        let suffix = self.text_or(given.get("suffix"), "")?;
-        let quoted = self.flag_or(given.get("quote_identifiers"), true)?;
+        let args = call.named(&["relation", "alias", "exclude", "prefix", "suffix", "quote_identifiers"], 1)?.by_name;
+        let relation = self.expand(args["relation"])?;
+        let alias =
+            args.get("alias").map_or(Ok(relation.last().into_iter().cloned().collect()), |alias| self.expand(alias))?;
+        let excluded = self.list(args.get("exclude").copied().as_slice())?;
+        let prefix = self.text_or(args.get("prefix"), "")?;
+        let suffix = self.text_or(args.get("suffix"), "")?;
+        let quoted = self.flag_or(args.get("quote_identifiers"), true)?;
         let columns = match self.table(&relation) {
             Table::Columns(columns) => columns,
             Table::Unknown if !prefix.is_empty() || !suffix.is_empty() => return Err(no_model(&relation)),
@@ -122,7 +121,9 @@ impl Expander<'_> {
             }
         }
         // Until the columns are known every table is named, so that each becomes a parent and gets typed first.
-        tables.truncate(if is_on || shared.is_none() { tables.len() } else { 1 });
+        if !is_on && shared.is_some() {
+            tables.truncate(1);
+        }
         let list = match shared.as_deref() {
             None => self.tokens("*")?,
             Some([]) => return Err(Error::invalid("the tables have no column of one name and type in common")),
@@ -146,20 +147,20 @@ impl Expander<'_> {
             "quote",
             "distinct",
         ];
-        let given = call.named(&parameters, 2)?.given;
-        let mut sql_or = |name, default| match given.get(name) {
+        let args = call.named(&parameters, 2)?.by_name;
+        let mut sql_or = |name, default| match args.get(name) {
             Some(argument) => self.expand(argument),
             None => self.tokens(default),
         };
         let column = sql_or("column", "")?;
         let then = sql_or("then_value", "1")?;
         let otherwise = sql_or("else_value", "0")?;
-        let mut text_or = |name, default| self.text_or(given.get(name), default);
+        let mut text_or = |name, default| self.text_or(args.get(name), default);
         let aggregate = text_or("agg", "SUM")?;
         let comparison = text_or("cmp", "=")?;
         let prefix = text_or("prefix", "")?;
         let suffix = text_or("suffix", "")?;
-        let mut flag_or = |name, default| self.flag_or(given.get(name), default);
+        let mut flag_or = |name, default| self.flag_or(args.get(name), default);
         let aliased = flag_or("alias", true)?;
         let quoted = flag_or("quote", true)?;
         let distinct = flag_or("distinct", false)?;
@@ -168,7 +169,7 @@ impl Expander<'_> {
             if distinct { "DISTINCT" } else { "" },
             if aliased { " AS ?" } else { "" }
         );
-        let values = self.list(&[given["values"]])?;
+        let values = self.list(&[args["values"]])?;
         let pivoted = |value: Tokens| {
             let alias = aliased.then(|| named(&format!("{prefix}{}{suffix}", text_of(&value)), quoted));
             let head = [self.tokens(&aggregate)?, column.clone(), self.tokens(&comparison)?, value];
@@ -178,10 +179,10 @@ impl Expander<'_> {
     }
 
     fn deduplicate(&mut self, call: &Call) -> Result<Tokens> {
-        let given = call.named(&["relation", "partition_by", "order_by"], 2)?.given;
-        let relation = self.expand(given["relation"])?;
-        let keys = self.list(&[given["partition_by"]])?;
-        let order = self.list(given.get("order_by").copied().as_slice())?;
+        let args = call.named(&["relation", "partition_by", "order_by"], 2)?.by_name;
+        let relation = self.expand(args["relation"])?;
+        let keys = self.list(&[args["partition_by"]])?;
+        let order = self.list(args.get("order_by").copied().as_slice())?;
         let order = order.iter().map(|term| self.tokens(&text_of(term))).collect::<Result<Vec<_>>>()?;
         let sql = format!(
             "SELECT * FROM ? QUALIFY ROW_NUMBER() OVER (PARTITION BY ? {} ?) = 1",
@@ -191,15 +192,15 @@ impl Expander<'_> {
     }
 
     fn date_spine(&mut self, call: &Call) -> Result<Tokens> {
-        let given = self.required(call, ["datepart", "start_date", "end_date"], &[])?;
-        let part = text_of(&given[0]).to_lowercase();
+        let args = self.required(call, ["datepart", "start_date", "end_date"], &[])?;
+        let part = text_of(&args[0]).to_lowercase();
         let (part, step) = DATE_PARTS.into_iter().find(|(name, _)| *name == part).ok_or_else(|| {
             Error::invalid(format!("`{part}` is not a step of a date spine"))
-                .at(span_of(&given[0]))
+                .at(span_of(&args[0]))
                 .hint("the steps are day, week, month, quarter and year")
         })?;
         let series = self.syntax.date_spine.replace("{step}", step);
-        self.fill(&format!("SELECT CAST(moment AS DATE) AS date_{part} FROM {series}"), &given[1..])
+        self.fill(&format!("SELECT CAST(moment AS DATE) AS date_{part} FROM {series}"), &args[1..])
     }
 
     fn surrogate_key(&mut self, call: &Call) -> Result<Tokens> {
@@ -213,7 +214,7 @@ impl Expander<'_> {
     fn distance(&mut self, call: &Call) -> Result<Tokens> {
         const POINTS: [&str; 4] = ["lat1", "lon1", "lat2", "lon2"];
         let points = self.required(call, POINTS, &["unit"])?;
-        let unit = call.named(&[&POINTS[..], &["unit"]].concat(), 0)?.given.remove("unit");
+        let unit = call.named(&[&POINTS[..], &["unit"]].concat(), 0)?.by_name.remove("unit");
         let per_mile = match self.text_or(unit.as_ref(), "mi")?.to_lowercase().as_str() {
             "mi" => "1.0",
             "km" => "1.60934",
@@ -236,7 +237,11 @@ impl Expander<'_> {
     }
 
     fn operands(&mut self, call: &Call, arguments: &[Argument]) -> Result<Vec<Tokens>> {
-        Some(self.all_results(arguments)?).filter(|all| !all.is_empty()).ok_or_else(|| call.misused("a, b, ..."))
+        let operands = self.all_results(arguments)?;
+        if operands.is_empty() {
+            return Err(call.misused("a, b, ..."));
+        }
+        Ok(operands)
     }
 }
 

@@ -84,8 +84,14 @@ pub fn read_definitions(file: &Fragment) -> Result<Vec<(String, Value)>> {
     let mut open = Vec::new();
     for tag in DEFINITION.captures_iter(&text) {
         let whole = tag.get_match();
-        open.extend(tag.get(1).map(|name| (name.as_str(), whole.start())));
-        if let Some((name, start)) = tag.get(2).and_then(|_| open.pop()).filter(|_| open.is_empty()) {
+        if let Some(name) = tag.get(1) {
+            open.push((name.as_str(), whole.start()));
+        }
+        let is_end = tag.get(2).is_some();
+        if is_end
+            && let Some((name, start)) = open.pop()
+            && open.is_empty()
+        {
             let line = text[..start].matches('\n').count() + 1;
             let text = text[start..whole.end()].to_owned();
             definitions.push((key(name), Value::Jinja(Fragment { file: file.file.clone(), line, text })));

@@ -23,7 +23,7 @@ pub fn with_marks(template: &str, first_line: usize) -> String {
         let passed = &template[from..boundary.end()];
         let rest = &template[boundary.end()..];
         from = boundary.end();
-        line = line + passed.matches('\n').count();
+        line += passed.matches('\n').count();
         column = passed.chars().fold(column, |column, ch| if ch == '\n' { 1 } else { column + 1 });
         marked += passed;
         if !rest.is_empty() && !["{%", "{#", "{{-"].iter().any(|tag| rest.starts_with(tag)) {
@@ -97,7 +97,8 @@ impl Places {
             }
             let width = if end.line == start.line { end.column - start.column } else { 1 };
             let span = moved.span_to(Location::new(moved.line, moved.column + width));
-            previous = Some((std::mem::replace(&mut token.span, span), span));
+            previous = Some((token.span, span));
+            token.span = span;
         }
         tokens
     }

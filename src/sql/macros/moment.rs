@@ -8,17 +8,17 @@ use minijinja::value::{Object, ObjectRepr};
 use minijinja::{Error, ErrorKind, State, Value};
 
 #[derive(Debug)]
-struct Moment {
+struct TemplateDate {
     text: String,
     at: DateTime,
 }
 
 /// Text that is no date stays text.
 pub fn moment(text: &str) -> Value {
-    text.parse().map_or_else(|_| text.into(), |at| Value::from_object(Moment { text: text.to_owned(), at }))
+    text.parse().map_or_else(|_| text.into(), |at| Value::from_object(TemplateDate { text: text.to_owned(), at }))
 }
 
-impl Object for Moment {
+impl Object for TemplateDate {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Plain
     }

@@ -3,7 +3,7 @@
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::arguments::{Call, Lambda};
-use super::expander::{Defined, Expander, text_of};
+use super::expander::{Definition, Expander, text_of};
 use super::{Value, blueprint_key, clauses, helpers};
 use crate::error::{Error, Result};
 use crate::sql::{Tokens, starts_query, starts_with_word, tokenize, unplaced, word};
@@ -15,7 +15,7 @@ impl Expander<'_> {
     pub fn is_macro(&self, name: &str) -> bool {
         OPERATORS.contains(&name)
             || helpers::NAMES.contains(&name)
-            || matches!(self.defined(name), Some(Defined::Function(_)))
+            || matches!(self.defined(name), Some(Definition::Function(_)))
             || self.routine(name).is_some()
     }
 
@@ -30,7 +30,7 @@ impl Expander<'_> {
     }
 
     fn dispatch(&mut self, call: &Call) -> Result<Vec<Tokens>> {
-        if let Some(Defined::Function(function)) = self.defined(&call.name).cloned() {
+        if let Some(Definition::Function(function)) = self.defined(&call.name).cloned() {
             return self.call_defined(&function, call);
         }
         if let Some(routine) = self.routine(&call.name) {
@@ -40,8 +40,8 @@ impl Expander<'_> {
             ("def", [[name], value]) => {
                 let name = word(name).ok_or_else(|| call.misused("name, value"))?.to_owned();
                 let defined = match Lambda::read(value) {
-                    Some(function) => Defined::Function(function),
-                    None => Defined::Value(self.expand(value)?),
+                    Some(function) => Definition::Function(function),
+                    None => Definition::Value(self.expand(value)?),
                 };
                 self.definitions.push((name, defined));
                 Ok(Vec::new())
@@ -93,7 +93,7 @@ impl Expander<'_> {
     }
 
     fn variable_or_default(&mut self, call: &Call) -> Result<Vec<Tokens>> {
-        let named = call.named(&["name", "default"], 1)?.given;
+        let named = call.named(&["name", "default"], 1)?.by_name;
         let name = self.text_or(named.get("name"), "")?.to_lowercase();
         let key = if call.name == "var" { name } else { blueprint_key(&name) };
         match (self.variables.get(&key), named.get("default")) {
@@ -132,7 +132,9 @@ impl Expander<'_> {
                 ("filter", _) => {
                     let holds =
                         self.compute(|expander| Ok(expander.apply(function, vec![item.clone()])?.concat()))?.is_true();
-                    results.extend(holds.then_some(item));
+                    if holds {
+                        results.push(item);
+                    }
                 }
                 (_, None) => results.push(item),
                 (_, Some(so_far)) => results = self.apply(function, vec![so_far.clone(), item])?,

@@ -58,12 +58,12 @@ pub struct MacroOutput {
 
 impl Expansion {
     pub fn holds(&self, answer: &dyn Fn(&Question) -> Result<Json>) -> bool {
-        self.asked.iter().all(|(question, given)| answer(question).ok() == *given)
+        self.asked.iter().all(|(question, reply)| answer(question).ok() == *reply)
     }
 
     fn answer(&self, question: &Question) -> Result<Json> {
-        let given = self.asked.iter().find(|(asked, _)| asked == question).and_then(|(_, given)| given.clone());
-        given.ok_or_else(|| Error::invalid("the plan has no answer to that"))
+        let reply = self.asked.iter().find(|(asked, _)| asked == question).and_then(|(_, reply)| reply.clone());
+        reply.ok_or_else(|| Error::invalid("the plan has no answer to that"))
     }
 }
 

@@ -23,13 +23,13 @@ use futures::{FutureExt, StreamExt};
 use object_store::ObjectStore;
 use parquet::errors::ParquetError;
 
-use super::Readers;
+use super::FileReaders;
 use crate::functions::external;
 use crate::storage::{ParquetFile, without_panic};
 
 pub(super) struct GuardedSource {
     pub inner: Arc<dyn FileSource>,
-    pub files: Arc<Readers>,
+    pub files: Arc<FileReaders>,
 }
 
 impl GuardedSource {
@@ -123,43 +123,46 @@ impl FileSource for GuardedSource {
 #[derive(Debug)]
 struct GuardedMorselizer {
     inner: Box<dyn Morselizer>,
-    files: Arc<Readers>,
+    files: Arc<FileReaders>,
 }
 
 impl Morselizer for GuardedMorselizer {
     fn plan_file(&self, listed: PartitionedFile) -> Result<Box<dyn MorselPlanner>> {
         let file = Arc::new(self.files.find(&listed)?.clone());
-        Ok(Box::new(Step { inner: self.inner.plan_file(listed)?, file }))
+        Ok(Box::new(GuardedStep { inner: self.inner.plan_file(listed)?, file }))
     }
 }
 
 /// A planner or a morsel of one file.
 #[derive(Debug)]
-struct Step<T> {
+struct GuardedStep<T> {
     inner: T,
     file: Arc<ParquetFile>,
 }
 
-impl MorselPlanner for Step<Box<dyn MorselPlanner>> {
+impl MorselPlanner for GuardedStep<Box<dyn MorselPlanner>> {
     fn plan(self: Box<Self>) -> Result<Option<MorselPlan>> {
         let Self { inner, file } = *self;
         let Some(mut plan) = guarded(&file, || inner.plan())? else { return Ok(None) };
-        let morsels = plan.take_morsels().into_iter().map(|inner| Box::new(Step { inner, file: file.clone() }) as _);
-        let planners =
-            plan.take_ready_planners().into_iter().map(|inner| Box::new(Step { inner, file: file.clone() }) as _);
+        let morsels =
+            plan.take_morsels().into_iter().map(|inner| Box::new(GuardedStep { inner, file: file.clone() }) as _);
+        let planners = plan
+            .take_ready_planners()
+            .into_iter()
+            .map(|inner| Box::new(GuardedStep { inner, file: file.clone() }) as _);
         let mut next = MorselPlan::new().with_morsels(morsels.collect()).with_planners(planners.collect());
         if let Some(mut pending) = plan.take_pending_planner() {
             next.set_pending_planner(async move {
                 let ready = std::future::poll_fn(|context| polled(&file, || pending.poll_unpin(context)));
                 let inner = ready.await?;
-                Ok(Box::new(Step { inner, file }) as Box<dyn MorselPlanner>)
+                Ok(Box::new(GuardedStep { inner, file }) as Box<dyn MorselPlanner>)
             });
         }
         Ok(Some(next))
     }
 }
 
-impl Morsel for Step<Box<dyn Morsel>> {
+impl Morsel for GuardedStep<Box<dyn Morsel>> {
     fn into_stream(self: Box<Self>) -> BoxStream<'static, Result<RecordBatch>> {
         let mut batches = self.inner.into_stream();
         let file = self.file;

@@ -36,7 +36,7 @@ use crate::storage::ParquetFile;
 pub struct ParquetTable {
     schema: TableSchema,
     files: Vec<PartitionedFile>,
-    readers: Arc<Readers>,
+    readers: Arc<FileReaders>,
     statistics: Statistics,
 }
 
@@ -58,7 +58,7 @@ impl ParquetTable {
             total_byte_size: Precision::Inexact((rows as usize).saturating_mul(row_bytes)),
             column_statistics: Statistics::unknown_column(schema.table_schema()),
         };
-        Self { schema, files, readers: Readers(readers).into(), statistics }
+        Self { schema, files, readers: FileReaders(readers).into(), statistics }
     }
 
     /// For our own files, whose statistics are exact.
@@ -83,16 +83,16 @@ impl ParquetTable {
 }
 
 #[derive(Debug)]
-struct Readers(Vec<ParquetFile>);
+struct FileReaders(Vec<ParquetFile>);
 
-impl Readers {
+impl FileReaders {
     fn find(&self, listed: &PartitionedFile) -> datafusion::error::Result<&ParquetFile> {
         let file = listed.path().as_ref().parse().ok().and_then(|position: usize| self.0.get(position));
         file.ok_or_else(|| external(Error::bug("a scan asked for a file that it was not given")))
     }
 }
 
-impl ParquetFileReaderFactory for Readers {
+impl ParquetFileReaderFactory for FileReaders {
     fn create_reader(
         &self,
         _: usize,
