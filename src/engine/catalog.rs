@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::Union;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{FunctionArg, Query};
 
@@ -128,6 +129,19 @@ impl Engine {
         let plan = expansion.compute(snapshot, window, None)?;
         Ok(Rows::named_by_schema(self, plan, expansion.input_bytes.get()))
     }
+
+    /// The same for a window that has not been cut into batches, so that the query may change within it.
+    pub fn evaluate_unbatched<'e>(
+        &'e self,
+        snapshot: &Snapshot,
+        window: Window,
+        catalog: &dyn Catalog,
+    ) -> Result<Rows<'e>> {
+        let expansion =
+            ViewExpansion { is_incremental: snapshot.model.kind.is_incremental(), ..ViewExpansion::new(self, catalog) };
+        let plan = expansion.compute_unbatched(snapshot, window, None)?;
+        Ok(Rows::named_by_schema(self, plan, expansion.input_bytes.get()))
+    }
 }
 
 impl<'a> ViewExpansion<'a> {
@@ -202,6 +216,19 @@ impl<'a> ViewExpansion<'a> {
         let rows = rows.and_then(|rows| rows.within(&model.kind, window.interval));
         rows.map(|rows| self.take(rows)).map_err(|error| model.locate(error))
     }
+
+    /// Renders the query anew wherever it changes within the window, as at a branch on the date, just as a build does.
+    fn compute_unbatched(&self, snapshot: &Snapshot, window: Window, scope: Option<&EnvName>) -> Result<LogicalPlan> {
+        let segments = snapshot.model.runs(window.interval, window.now)?;
+        if segments.len() < 2 {
+            return self.compute(snapshot, window, scope);
+        }
+        let mut plans = Vec::new();
+        for interval in segments {
+            plans.push(Arc::new(self.compute(snapshot, Window { interval, ..window }, scope)?));
+        }
+        Ok(LogicalPlan::Union(Union::try_new_with_loose_types(plans)?))
+    }
 }
 
 impl Tables for CatalogTables<'_> {
@@ -243,7 +270,7 @@ impl Tables for CatalogTables<'_> {
                 table(engine.scan(&stored, &stored.files)?.within(&kind, times)?, &stored.columns)
             }
             (Relation::Computed { snapshot, window, scope }, _) => {
-                Table::new(expansion.compute(&snapshot, window, scope.as_ref())?, &snapshot.columns)
+                Table::new(expansion.compute_unbatched(&snapshot, window, scope.as_ref())?, &snapshot.columns)
             }
         };
         expansion.resolved.borrow_mut().insert(key, found.clone());

@@ -4,7 +4,7 @@ mod activity;
 pub mod auditing;
 pub mod catalogs;
 mod checking;
-mod evaluation;
+
 pub mod graph;
 pub mod lineage;
 mod querying;
@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use self::catalogs::Applied;
+use self::catalogs::AppliedCatalog;
 use super::Workspace;
 use crate::dialect::Dialect;
 use crate::engine::Limits;
@@ -39,7 +39,7 @@ pub struct EnvironmentInfo {
 }
 
 #[derive(Serialize)]
-pub struct Table {
+pub struct TableLocation {
     pub model: ModelName,
     pub environment: EnvName,
     pub version: VersionId,
@@ -80,10 +80,10 @@ impl Workspace {
     }
 
     /// With `in_prod`, a preview is refused: prod would never use its directory.
-    pub fn table(&self, name: &ModelName, env: Option<EnvName>, in_prod: bool) -> Result<Table> {
+    pub fn table(&self, name: &ModelName, env: Option<EnvName>, in_prod: bool) -> Result<TableLocation> {
         let env = self.env_or_default(env);
         let engine = self.engine(Self::wall());
-        let catalog = Applied::new(self, &engine, self.reader()?, env.clone(), None);
+        let catalog = AppliedCatalog::new(self, &engine, self.reader()?, env.clone(), None);
         let Some((entry, env)) = catalog.entry(name, &env)? else {
             return Err(catalog.require_environment(&env)?.names.unknown(name));
         };
@@ -105,7 +105,7 @@ impl Workspace {
         let borrowed = manifest.files.last().filter(|_| manifest.files.iter().all(|file| is_url(&file.path)));
         let directory =
             borrowed.and_then(|file| file.path.rsplit_once('/')).map_or(&*manifest.directory, |(folder, _)| folder);
-        Ok(Table {
+        Ok(TableLocation {
             model,
             environment: env,
             version: entry.version,

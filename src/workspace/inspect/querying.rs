@@ -1,7 +1,6 @@
 //! Rows that are computed and not stored: of a query, or of a local definition.
 
-use super::catalogs::{Applied, Local};
-use super::evaluation::evaluate_in_runs;
+use super::catalogs::{AppliedCatalog, LocalCatalog};
 use crate::engine::Rows;
 use crate::error::Result;
 use crate::name::{EnvName, ModelName};
@@ -24,12 +23,21 @@ impl Workspace {
         let dialect = self.config.defaults.dialect();
         let reader = self.reader()?;
         let past = as_of.map(|as_of| as_of.operation(&reader)).transpose()?;
-        let engine = self.engine(
-            past.as_ref().filter(|_| time.is_none()).map_or_else(|| Self::clock(time), |past| past.execution_time),
+        let now = match &past {
+            Some(past) if time.is_none() => past.execution_time,
+            _ => Self::clock(time),
+        };
+        let engine = self.engine(now);
+        let catalog = AppliedCatalog::new(
+            self,
+            &engine,
+            reader,
+            env.clone().unwrap_or_else(EnvName::prod),
+            past.map(|past| past.id),
         );
-        let catalog =
-            Applied::new(self, &engine, reader, env.clone().unwrap_or_else(EnvName::prod), past.map(|past| past.id));
-        env.map(|env| catalog.require_environment(&env)).transpose()?;
+        if let Some(env) = &env {
+            catalog.require_environment(env)?;
+        }
         let tokens = text.tokens(dialect.syntax())?;
         require_query(&tokens)?;
         let rows = parse_query(tokens, dialect.syntax()).and_then(|query| engine.query(&query, dialect, &catalog));
@@ -49,7 +57,11 @@ impl Workspace {
         let project = Project::without_hooks(definitions, &state, &engine)?;
         let snapshot = &project.snapshots[&name];
         let window = span.window(&snapshot.model, engine.now)?;
-        let rows = evaluate_in_runs(snapshot, window, &Local { project: &project, state: &state, engine: &engine })?;
+        let rows = engine.evaluate_unbatched(
+            snapshot,
+            window,
+            &LocalCatalog { project: &project, state: &state, engine: &engine },
+        )?;
         with(rows).map_err(|error| snapshot.model.locate(error))
     }
 }
